@@ -1,0 +1,67 @@
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+use super::{harvest, home_and_settings, print};
+use crate::config::Home;
+use crate::intents::file::IntentsFile;
+use crate::intents::harvest::Options;
+use crate::monitor::metrics;
+use crate::monitor::replay::Worker;
+use crate::report::Report;
+use crate::shadow::Model;
+use crate::store::{Filter, Store};
+use crate::system::files::TextFile;
+use crate::{demo, system};
+
+const INTRODUCTION: &str = "\
+This traffic is scripted. A stand-in host sends made-up requests through `routewatch wrap --capture` to a built-in
+notes server, whose full-text search is badly worded. The proxy, the shadow and the numbers are real. Your own store
+is not touched.
+";
+
+const CONCLUSION: &str = "\
+To measure a server of your own, put `routewatch wrap --capture --` before its command in your host's config.
+";
+
+/// Watch the whole job on scripted traffic: wrap, replay, report, metrics, harvest
+#[derive(Args)]
+pub struct Demo {
+    /// The shadow: embedded or lexical
+    #[arg(long, value_parser = Model::parse)]
+    model: Option<Model>,
+}
+
+impl Demo {
+    pub async fn run(self) -> Result<()> {
+        let settings = home_and_settings()?.1;
+        let model = Model::chosen(self.model, &settings.shadow)?;
+        let folder = tempfile::Builder::new().prefix("routewatch-demo-").tempdir().context("cannot make a temporary folder")?;
+        let home = Home::at(folder.path());
+        let filter = Filter { server: None, since: system::now() };
+        print(INTRODUCTION)?;
+        demo::host::converse(&home).await?;
+
+        let store = Store::open(&home).await?;
+        let shadow = crate::config::ShadowSettings { model_dir: settings.shadow.model_dir, ..Default::default() };
+        Worker::new(&home, store.clone(), model.clone(), shadow)?.work_off().await?;
+        section("routewatch report", Report::build(&store, &filter).await?)?;
+
+        let page = metrics::render(&store, crate::config::MonitorSettings::default().window, &model).await?;
+        let is_headline = |line: &&str| !line.starts_with('#') && ["_ratio", "scored", "confusions"].iter().any(|name| line.contains(name));
+        section("GET /metrics (the headline series)", page.lines().filter(is_headline).map(|line| format!("{line}\n")).collect::<String>())?;
+
+        for (server, harvest) in harvest::gather(&store, &filter).await? {
+            let mut file = IntentsFile::from_text(Path::new("notes.intents.yaml"), TextFile::default(), None)?;
+            harvest.write(&mut file, server.catalog.as_deref(), Options::default())?;
+            section("routewatch harvest", file.text())?;
+        }
+        store.close().await;
+        print(format!("\n{CONCLUSION}"))
+    }
+}
+
+fn section(title: &str, body: impl std::fmt::Display) -> Result<()> {
+    print(format!("\n== {title} ==\n\n{body}"))
+}

@@ -1,0 +1,92 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use clap::Args;
+
+use super::{Selection, home_and_settings, names, print};
+use crate::intents::file::IntentsFile;
+use crate::intents::harvest::{Harvest, Options, Summary};
+use crate::routing::redact;
+use crate::routing::text::counted;
+use crate::store::{Filter, ServerRecord, Store};
+use crate::system::files::TextFile;
+use crate::system::notice;
+
+/// Add users' real phrasings to an intents file
+#[derive(Args)]
+pub struct HarvestIntents {
+    #[command(flatten)]
+    selection: Selection,
+    /// The YAML or JSON file to add to, or - for stdout [default: SERVER.intents.yaml, for each server]
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Also label the phrasings that the shadow was unsure of or did not replay, with the host's pick
+    #[arg(long)]
+    trust_host: bool,
+    /// Leave out phrasings for which neither the host nor the shadow picked one of the server's tools
+    #[arg(long)]
+    tools_only: bool,
+}
+
+impl HarvestIntents {
+    pub async fn run(self) -> Result<()> {
+        let store = Store::current(&home_and_settings()?.0).await?;
+        let filter = self.selection.filter(&store, 0).await?;
+        let harvests = gather(&store, &filter).await?;
+        if harvests.is_empty() {
+            notice("no turn has the user's words, so nothing was written; `routewatch report` says what is missing");
+        } else if harvests.len() > 1 && self.output.is_some() {
+            let servers = names(harvests.iter().map(|(server, _)| server));
+            bail!("an intents file is for one server; choose with --server from {servers}");
+        }
+        let options = Options { trust_host: self.trust_host, tools_only: self.tools_only };
+        for (server, harvest) in harvests {
+            let path = self.output.clone().unwrap_or_else(|| default_path(&server.name));
+            let command = server.command.as_deref().filter(|command| !command.contains(redact::MARK));
+            let is_stdout = path == Path::new("-");
+            let mut file = if is_stdout { IntentsFile::from_text(&path, TextFile::default(), command) } else { IntentsFile::open(&path, command) }?;
+            let summary = harvest.write(&mut file, server.catalog.as_deref(), options)?;
+            if is_stdout {
+                return print(file.text());
+            } else if summary.labelled + summary.unreviewed > 0 {
+                file.save()?;
+            }
+            print(describe(&path, &summary, &file))?;
+        }
+        Ok(())
+    }
+}
+
+/// The phrasings of each server that has some.
+pub async fn gather(store: &Store, filter: &Filter) -> Result<Vec<(ServerRecord, Harvest)>> {
+    let mut harvests: Vec<_> = store.servers().await?.into_iter().map(|server| (server, Harvest::default())).collect();
+    let add = |pair: crate::routing::turn::Pair| {
+        if let Some((_, harvest)) = harvests.iter_mut().find(|(server, _)| server.name == pair.server) {
+            harvest.add(pair);
+        }
+        Ok(())
+    };
+    store.each_pair(filter, add).await?;
+    harvests.retain(|(_, harvest)| !harvest.is_empty());
+    Ok(harvests)
+}
+
+/// A name that is no plain file name gets its hash, so that two servers never share a file.
+fn default_path(server: &str) -> PathBuf {
+    let plain: String = server.chars().map(|c| if c.is_alphanumeric() || "-_".contains(c) { c } else { '_' }).take(50).collect();
+    let hash = if plain == server { String::new() } else { format!("-{}", &crate::routing::short_hash(server)[..4]) };
+    format!("{plain}{hash}.intents.yaml").into()
+}
+
+fn describe(path: &Path, summary: &Summary, file: &IntentsFile) -> String {
+    let Summary { labelled, unreviewed, waiting, known } = *summary;
+    let mut text = format!("{}: added {} and {unreviewed} to review", path.display(), counted(labelled, "intent"));
+    text += &if known > 0 { format!("; {known} harvested before.\n") } else { ".\n".into() };
+    if waiting > 0 {
+        text += &format!("{waiting} of those had not been replayed yet. Next time, run `routewatch serve --once` first.\n");
+    }
+    if file.list("intents").is_empty() && !file.list("unreviewed").is_empty() {
+        text += "A test needs one intent at least. Label one under `unreviewed`, or harvest into a new file with --trust-host.\n";
+    }
+    text
+}

@@ -1,0 +1,123 @@
+//! The command line: a file for each command, with flags in and printing out.
+
+mod demo;
+mod harvest;
+mod report;
+mod route;
+mod serve;
+mod stop;
+mod turns;
+mod wrap;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::{Args, Parser, Subcommand};
+
+use crate::config::{Home, Settings, parse};
+use crate::routing::Millis;
+use crate::routing::text::printable;
+use crate::store::{Filter, ServerRecord, Store};
+
+/// Measures which MCP tool an AI host picks for each user turn, in live traffic.
+#[derive(Parser)]
+#[command(version, max_term_width = 110, after_help = "New here? Try `routewatch demo`.")]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Wrap(wrap::Wrap),
+    Report(report::ShowReport),
+    Turns(turns::Turns),
+    Harvest(harvest::HarvestIntents),
+    Route(route::Route),
+    Serve(serve::Serve),
+    /// Stop the monitor
+    Stop,
+    Demo(demo::Demo),
+    #[command(hide = true)]
+    DemoServer,
+}
+
+impl Cli {
+    pub fn run(self) -> Result<ExitCode> {
+        match self.command {
+            // The edge starts no runtime and no logger.
+            Command::Wrap(wrap) => return Ok(wrap.run()),
+            Command::Report(report) => block_on(report.run()),
+            Command::Turns(turns) => block_on(turns.run()),
+            Command::Harvest(harvest) => block_on(harvest.run()),
+            Command::Route(route) => route.run(),
+            Command::Serve(serve) => serve.run(),
+            Command::Stop => stop::run(),
+            Command::Demo(demo) => block_on(demo.run()),
+            Command::DemoServer => block_on(crate::demo::server::serve()),
+        }?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Logs to stderr. The first call decides whether lines carry their time.
+fn start_logging(with_time: bool) {
+    use tracing_subscriber::filter::{LevelFilter, Targets};
+    use tracing_subscriber::prelude::*;
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), LevelFilter::INFO);
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    let lines = if with_time { lines.boxed() } else { lines.without_time().with_level(false).boxed() };
+    let _ = tracing_subscriber::registry().with(lines).with(ours).try_init();
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    start_logging(false);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(work);
+    // A download under way must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}
+
+/// Unlike `print!`, it reports a closed pipe as an error.
+fn print(text: impl std::fmt::Display) -> Result<()> {
+    Ok(io::stdout().write_all(text.to_string().as_bytes())?)
+}
+
+fn home_and_settings() -> Result<(Home, Settings)> {
+    let home = Home::locate()?;
+    let settings = Settings::load(&home)?;
+    Ok((home, settings))
+}
+
+#[derive(Args)]
+struct Selection {
+    /// Only this server
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
+    /// Only turns since then: a span such as 24h or 30d, or a date (UTC)
+    #[arg(long, value_name = "WHEN", value_parser = parse::since)]
+    since: Option<Millis>,
+}
+
+impl Selection {
+    async fn filter(&self, store: &Store, default_since: Millis) -> Result<Filter> {
+        if let Some(name) = &self.server {
+            find_server(store.servers().await?, name)?;
+        }
+        Ok(Filter { server: self.server.clone(), since: self.since.unwrap_or(default_since) })
+    }
+}
+
+fn find_server(mut servers: Vec<ServerRecord>, name: &str) -> Result<ServerRecord> {
+    match servers.iter().position(|server| server.name == name) {
+        Some(place) => Ok(servers.swap_remove(place)),
+        None if servers.is_empty() => bail!("no server has been recorded yet; wrap one with `routewatch wrap`"),
+        None => bail!("no server is named {name:?}; choose from {}", names(&servers)),
+    }
+}
+
+fn names<'a>(servers: impl IntoIterator<Item = &'a ServerRecord>) -> String {
+    servers.into_iter().map(|server| printable(&server.name, 80)).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,106 @@
+use std::io::{BufRead, Read};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use serde_json::{Value, json};
+
+use super::{block_on, find_server, home_and_settings, names, print, start_logging};
+use crate::config::Home;
+use crate::routing::catalog::{Catalog, Tool};
+use crate::routing::text::printable;
+use crate::routing::verdict::Pick;
+use crate::shadow::embedded::Embedded;
+use crate::shadow::{Answer, Model};
+use crate::store::{ServerRecord, Store};
+
+const LONGEST_LINE: u64 = 16 << 20;
+
+/// Ask the shadow which tool a request should reach
+#[derive(Args)]
+pub struct Route {
+    /// The request
+    #[arg(required_unless_present = "batch", conflicts_with = "batch")]
+    text: Option<String>,
+    /// The server whose stored catalogue to use [default: the only one]
+    #[arg(long, value_name = "NAME", conflicts_with = "batch")]
+    server: Option<String>,
+    /// Read lines of {"query", "tools"} from stdin, and answer each with a line of {"outcome", "pick", "best"}
+    #[arg(long)]
+    batch: bool,
+    /// Answer as --batch does
+    #[arg(long)]
+    json: bool,
+    /// The shadow: embedded or lexical
+    #[arg(long, value_parser = Model::parse)]
+    model: Option<Model>,
+    /// Print what the embedded screen is told in place of its answer, for fitting it.
+    #[arg(long, hide = true, requires = "batch")]
+    evidence: bool,
+}
+
+impl Route {
+    pub fn run(self) -> Result<()> {
+        start_logging(false);
+        let (home, settings) = home_and_settings()?;
+        let model = Model::chosen(self.model, &settings.shadow)?;
+        if self.evidence {
+            let mut embedded = Embedded::load(&settings.shadow)?;
+            return batch(|catalog, query| Ok(json!(embedded.evidence(catalog, query)?)));
+        }
+        let Some(text) = self.text else {
+            let mut shadow = model.load(&settings.shadow)?;
+            return batch(|catalog, query| Ok(as_json(&shadow.ask(catalog, query)?)));
+        };
+        let server = block_on(server(&home, self.server.as_deref()))?;
+        let catalog = server.catalog.context("that server has no stored catalogue; one is stored when a host lists its tools through `wrap`")?;
+        let answer = model.load(&settings.shadow)?.ask(&catalog, &text)?;
+        print(match (&answer.pick, &answer.best) {
+            _ if self.json => format!("{}\n", as_json(&answer)),
+            (Pick::Tool(tool), _) => format!("{}\n", printable(tool, 200)),
+            (pick, Some(best)) => format!("{} (nearest: {})\n", pick.outcome(), printable(best, 200)),
+            (pick, None) => format!("{}\n", pick.outcome()),
+        })
+    }
+}
+
+async fn server(home: &Home, name: Option<&str>) -> Result<ServerRecord> {
+    let servers = Store::current(home).await?.servers().await?;
+    let name = match (name, servers.as_slice()) {
+        (Some(name), _) => name.to_owned(),
+        (None, [_, _, ..]) => bail!("choose with --server from {}", names(&servers)),
+        (None, only) => only.first().map(|server| server.name.clone()).unwrap_or_default(),
+    };
+    find_server(servers, &name)
+}
+
+fn as_json(answer: &Answer) -> Value {
+    json!({"outcome": answer.pick.outcome(), "pick": answer.pick.tool(), "best": answer.best})
+}
+
+/// Answers each line before it reads the next, so that a program can hold a dialogue.
+fn batch(mut answer: impl FnMut(&Catalog, &str) -> Result<Value>) -> Result<()> {
+    let mut input = std::io::stdin().lock();
+    for number in 1.. {
+        let mut line = Vec::new();
+        if input.by_ref().take(LONGEST_LINE + 1).read_until(b'\n', &mut line)? == 0 {
+            break;
+        }
+        if let Some((catalog, query)) = question(&line).with_context(|| format!("line {number}"))? {
+            print(format!("{}\n", answer(&catalog, &query)?))?;
+        }
+    }
+    Ok(())
+}
+
+/// Absent for an empty line.
+fn question(line: &[u8]) -> Result<Option<(Catalog, String)>> {
+    const SHAPE: &str = r#"each line must be {"query": TEXT, "tools": [{"name", "description", "inputSchema"}]}"#;
+    ensure!(line.len() as u64 <= LONGEST_LINE, "it is over the limit of {} MiB", LONGEST_LINE >> 20);
+    let line = str::from_utf8(line).ok().context("it is not UTF-8; save the file as UTF-8")?.trim_start_matches('\u{feff}').trim();
+    if line.is_empty() {
+        return Ok(None);
+    }
+    let value = crate::proxy::json::parse(line).ok().with_context(|| format!("it is not JSON; {SHAPE}"))?;
+    let tools = value["tools"].as_array().and_then(|tools| tools.iter().cloned().map(Tool::from_listing).collect());
+    Ok(Some((Catalog::new(tools.context(SHAPE)?), value["query"].as_str().context(SHAPE)?.to_owned())))
+}

@@ -1,0 +1,51 @@
+use std::net::SocketAddr;
+
+use anyhow::{Result, bail};
+use clap::Args;
+
+use super::{block_on, home_and_settings, print, start_logging};
+use crate::config::parse;
+use crate::monitor::daemon::{self, Seat};
+use crate::monitor::replay::Worker;
+use crate::routing::text::counted;
+use crate::shadow::Model;
+use crate::store::Store;
+
+/// Run the monitor in the foreground: replay turns and serve /metrics
+#[derive(Args)]
+pub struct Serve {
+    /// Where to serve [default: 127.0.0.1:19464]
+    #[arg(long, value_name = "ADDR", value_parser = parse::address)]
+    listen: Option<SocketAddr>,
+    /// End the open turns, replay all that wait, and exit. Works beside a running monitor
+    #[arg(long)]
+    once: bool,
+    /// The shadow: embedded or lexical
+    #[arg(long, value_parser = Model::parse)]
+    model: Option<Model>,
+    /// How an edge starts it.
+    #[arg(long, hide = true)]
+    detached: bool,
+}
+
+impl Serve {
+    pub fn run(self) -> Result<()> {
+        start_logging(!self.once);
+        let (home, mut settings) = home_and_settings()?;
+        let model = Model::chosen(self.model, &settings.shadow)?;
+        if self.once {
+            let work_off = async { Worker::new(&home, Store::open(&home).await?, model, settings.shadow)?.work_off().await };
+            return print(format!("Worked off {}.\n", counted(block_on(work_off)?, "waiting turn")));
+        }
+        settings.monitor.listen = self.listen.unwrap_or(settings.monitor.listen);
+        match Seat::take(&home)? {
+            Some(seat) => block_on(crate::monitor::run(&home, &seat, settings, model, self.detached)),
+            None if self.detached => Ok(()),
+            None => {
+                let address = daemon::state(&home).and_then(|state| state.address);
+                let place = address.map(|address| format!(" at http://{address}")).unwrap_or_default();
+                bail!("a monitor is already running{place}; `routewatch stop` stops it")
+            }
+        }
+    }
+}

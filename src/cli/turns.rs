@@ -1,0 +1,72 @@
+use std::io::{BufWriter, Write};
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+
+use super::{Selection, home_and_settings, print};
+use crate::report::text::table;
+use crate::routing::text::printable;
+use crate::routing::turn::{Pair, Route};
+use crate::routing::verdict::Verdict;
+use crate::store::Store;
+use crate::system::{notice, timestamp};
+
+/// List the recorded turns, oldest first
+#[derive(Args)]
+pub struct Turns {
+    /// One JSON object a line
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+impl Turns {
+    pub async fn run(self) -> Result<()> {
+        let store = Store::current(&home_and_settings()?.0).await?;
+        let filter = self.selection.filter(&store, 0).await?;
+        if self.json {
+            let mut out = BufWriter::new(std::io::stdout());
+            store.each_pair(&filter, |pair| Ok(writeln!(out, "{}", as_json(&pair))?)).await?;
+            return Ok(out.flush()?);
+        }
+        let mut rows = vec![["TIME (UTC)", "SERVER", "HOST CALLED", "SHADOW", "VERDICT", "TEXT"].map(String::from).to_vec()];
+        store.each_pair(&filter, |pair| Ok(rows.push(as_row(&pair)))).await?;
+        if rows.len() == 1 {
+            notice("no turns; `routewatch report` says what is missing");
+            return Ok(());
+        }
+        print(table("", rows))
+    }
+}
+
+fn as_json(pair: &Pair) -> serde_json::Value {
+    json!({
+        "id": pair.id,
+        "time": timestamp(pair.at),
+        "server": pair.server,
+        "host": pair.host,
+        "source": pair.source,
+        "text": pair.text,
+        "route": pair.route,
+        "calls": pair.calls,
+        "shadow": pair.shadow,
+        "shadow_pick": pair.shadow_pick,
+        "verdict": pair.verdict,
+        "skipped": pair.skipped,
+    })
+}
+
+fn as_row(pair: &Pair) -> Vec<String> {
+    let called = if pair.route == Route::Called { pair.calls.join(", ") } else { format!("({})", pair.route) };
+    let (pick, verdict) = match (pair.verdict, pair.skipped) {
+        (Some(Verdict::Unsure), _) => ("-", Verdict::Unsure.to_string()),
+        (Some(verdict), _) => (pair.shadow_pick.as_deref().unwrap_or("(none)"), verdict.to_string()),
+        (None, Some(skip)) => ("-", format!("({skip})")),
+        (None, None) => ("-", "(waiting)".into()),
+    };
+    let time = timestamp(pair.at)[..16].replace('T', " ");
+    let text = printable(pair.text.as_deref().unwrap_or("-"), 60);
+    vec![time, printable(&pair.server, 20), printable(&called, 32), printable(pick, 32), verdict, text]
+}

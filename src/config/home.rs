@@ -1,0 +1,67 @@
+//! The one folder that holds config, spool and store.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+pub const HOME_VARIABLE: &str = "ROUTEWATCH_HOME";
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Home(PathBuf);
+
+impl Home {
+    /// `~/.routewatch` on every platform: hosts strip XDG variables, and Windows redirects writes under AppData.
+    pub fn locate() -> Result<Self> {
+        let path = match std::env::var_os(HOME_VARIABLE).filter(|path| !path.is_empty()) {
+            Some(path) => expand_tilde(Path::new(&path))?,
+            None => user_folder()?.join(".routewatch"),
+        };
+        Ok(Self(std::path::absolute(path)?))
+    }
+
+    pub fn at(path: impl Into<PathBuf>) -> Self {
+        Self(path.into())
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.0.join("config.toml")
+    }
+
+    pub fn spool(&self) -> PathBuf {
+        self.0.join("spool")
+    }
+
+    pub fn store(&self) -> PathBuf {
+        self.0.join("store.db")
+    }
+
+    pub fn monitor_log(&self) -> PathBuf {
+        self.0.join("monitor.log")
+    }
+
+    /// A lock or note that matters only while some process runs.
+    pub fn run(&self, name: &str) -> PathBuf {
+        self.0.join("run").join(name)
+    }
+
+    /// Where edges and workers show that they are alive.
+    pub fn presences(&self) -> PathBuf {
+        self.run("alive")
+    }
+}
+
+pub fn user_folder() -> Result<PathBuf> {
+    std::env::home_dir().with_context(|| format!("cannot find your home folder; set {HOME_VARIABLE}"))
+}
+
+/// Hosts and TOML files pass `~` on as it is.
+pub fn expand_tilde(path: &Path) -> Result<PathBuf> {
+    match path.strip_prefix("~") {
+        Ok(rest) => Ok(user_folder()?.join(rest)),
+        Err(_) => Ok(path.to_owned()),
+    }
+}

@@ -1,0 +1,142 @@
+//! Settings: a flag, then the environment, then `config.toml`, then the default.
+
+pub mod home;
+mod layers;
+pub mod parse;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+pub use self::home::Home;
+use self::layers::Layers;
+use crate::routing::sampling::Sampling;
+use crate::routing::{MINUTE, Millis};
+
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct Settings {
+    pub shadow: ShadowSettings,
+    pub monitor: MonitorSettings,
+    pub capture: CaptureSettings,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct ShadowSettings {
+    pub model: String,
+    pub sampling: Sampling,
+    pub model_dir: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct MonitorSettings {
+    pub listen: SocketAddr,
+    pub autostart: bool,
+    pub window: Millis,
+    pub allowed_hosts: Vec<String>,
+    pub token: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct CaptureSettings {
+    pub description: String,
+    pub required: bool,
+}
+
+impl Default for ShadowSettings {
+    fn default() -> Self {
+        Self { model: "embedded".into(), sampling: Sampling { called: 1.0, silent: 1.0 }, model_dir: None }
+    }
+}
+
+impl Default for MonitorSettings {
+    fn default() -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 19464).into(),
+            autostart: true,
+            window: 7 * 24 * 60 * MINUTE,
+            allowed_hosts: Vec::new(),
+            token: None,
+        }
+    }
+}
+
+impl Default for CaptureSettings {
+    fn default() -> Self {
+        Self { description: "The user's latest message, word for word. Always include it.".into(), required: false }
+    }
+}
+
+impl Settings {
+    pub fn load(home: &Home) -> Result<Self> {
+        Self::from_layers(home, &|variable| std::env::var(variable).ok())
+    }
+
+    fn from_layers(home: &Home, environment: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
+        let mut layers = Layers::read(&home.config(), environment)?;
+        let Self { shadow, monitor, capture } = Self::default();
+        let settings = Self {
+            shadow: ShadowSettings {
+                model: layers.get("shadow.model", parse::text)?.unwrap_or(shadow.model),
+                sampling: Sampling {
+                    called: layers.get("shadow.sample_rate", parse::share)?.unwrap_or(shadow.sampling.called),
+                    silent: layers.get("shadow.silent_sample_rate", parse::share)?.unwrap_or(shadow.sampling.silent),
+                },
+                model_dir: layers.get("shadow.model_dir", parse::path)?.map(|folder| home.path().join(folder)),
+            },
+            monitor: MonitorSettings {
+                listen: layers.get("monitor.listen", parse::address)?.unwrap_or(monitor.listen),
+                autostart: layers.get("monitor.autostart", parse::switch)?.unwrap_or(monitor.autostart),
+                window: layers.get("monitor.window", parse::span)?.unwrap_or(monitor.window),
+                allowed_hosts: layers.get("monitor.allowed_hosts", parse::list)?.unwrap_or_default(),
+                token: layers.get("monitor.token", parse::text)?,
+            },
+            capture: CaptureSettings {
+                description: layers.get("capture.description", parse::text)?.unwrap_or(capture.description),
+                required: layers.get("capture.required", parse::switch)?.unwrap_or(capture.required),
+            },
+        };
+        layers.finish()?;
+        Ok(settings)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load(config: &str, environment: &[(&str, &str)]) -> Result<Settings> {
+        let folder = tempfile::tempdir().unwrap();
+        let home = Home::at(folder.path());
+        std::fs::write(home.config(), config).unwrap();
+        Settings::from_layers(&home, &|name| environment.iter().find(|set| set.0 == name).map(|set| set.1.into()))
+    }
+
+    #[test]
+    fn the_example_config_states_the_defaults() {
+        assert_eq!(load(include_str!("../../config/config.toml"), &[]).unwrap(), Settings::default());
+    }
+
+    #[test]
+    fn the_environment_outranks_the_file() {
+        let config = "[shadow]\nmodel = 'lexical'\nsample_rate = 0.5\n";
+        let shadow = load(config, &[("ROUTEWATCH_SHADOW_SAMPLE_RATE", "0.1")]).unwrap().shadow;
+        assert_eq!((shadow.model.as_str(), shadow.sampling.called), ("lexical", 0.1));
+    }
+
+    #[test]
+    fn a_file_from_windows_reads_like_a_clean_one() {
+        let clean = load("[shadow]\nsample_rate = 0.5\n", &[]).unwrap();
+        assert_eq!(load("\u{feff}# mine\r\n[Shadow]\r\n\r\nSample-Rate = \"0.5\"\r\n", &[]).unwrap(), clean);
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_its_line_and_cure() {
+        let error = |config| load(config, &[]).unwrap_err().to_string();
+        assert!(error("[shadow]\nmodle = 'x'").ends_with("line 2: there is no setting `shadow.modle`; did you mean `model` under [shadow]?"));
+        assert!(error("\nwindow = '1d'").ends_with("line 2: there is no setting `window`; did you mean `window` under [monitor]?"));
+        assert!(error("[shadow]\n\nsample_rate = 2").contains("line 3: shadow.sample_rate is \"2\"; use a number from 0 to 1"));
+        let broken = error("[monitor]\ntoken = s3cret");
+        assert!(broken.contains("line 2") && !broken.contains("s3cret"), "{broken}");
+    }
+}

@@ -1,0 +1,144 @@
+//! Adds items to a top-level list of a YAML or JSON text by inserting text, so that all else stays byte for byte.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+use serde_saphyr::granit_parser::{Event, Parser, StructureStyle};
+
+use super::render;
+use crate::system::files::line_ending;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Shape {
+    Scalar,
+    Block,
+    Flow,
+}
+
+/// Where a node and its children lie. A mapping's children are keys and values in turn.
+#[derive(Debug)]
+struct Node {
+    shape: Shape,
+    scalar: String,
+    span: Range<usize>,
+    children: Vec<Node>,
+}
+
+/// The root, and where the document ends.
+fn outline(text: &str) -> Result<(Node, usize)> {
+    let node = |shape, span| Node { shape, scalar: String::new(), span, children: Vec::new() };
+    let mut open = vec![node(Shape::Block, 0..0)];
+    let mut end = text.len();
+    for event in Parser::new_from_str(text) {
+        let (event, span) = event?;
+        let span = span.byte_range().context("the parser gave no position")?;
+        let finished = match event {
+            Event::SequenceStart { style, .. } | Event::MappingStart { style, .. } => {
+                open.push(node(if style == StructureStyle::Flow { Shape::Flow } else { Shape::Block }, span));
+                None
+            }
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => open.pop().map(|node| Node { span: node.span.start..span.end, ..node }),
+            Event::Scalar { value, .. } => Some(Node { scalar: value.into_owned(), ..node(Shape::Scalar, span) }),
+            Event::Alias { .. } => Some(node(Shape::Scalar, span)),
+            Event::DocumentEnd { .. } if text[span.clone()].starts_with("...") => {
+                end = span.start;
+                None
+            }
+            _ => None,
+        };
+        open.last_mut().context("unbalanced nesting")?.children.extend(finished);
+    }
+    Ok((open.pop().and_then(|mut document| document.children.pop()).context("it is empty")?, end))
+}
+
+/// Appends `items` to the list under `key`. A missing key is added last, in YAML below `comment`.
+pub fn append(text: &str, key: &str, comment: &str, items: &[Value]) -> Result<String> {
+    let (root, end) = outline(text)?;
+    let place = root.children.chunks(2).position(|member| member[0].scalar == key);
+    let list = place.map(|place| &root.children[2 * place + 1]);
+    let mut edited = text.to_owned();
+    let mut put = |span: Range<usize>, new: String| edited.replace_range(span, &new.replace('\n', line_ending(text)));
+    let flow_items = |column: usize| {
+        items.iter().map(|item| format!("\n{}{}", " ".repeat(column), render::flow(item))).collect::<Vec<_>>().join(",")
+    };
+    let root_column = root.children.first().map_or(0, |key| column(text, key.span.start));
+    match (root.shape, list, list.and_then(|list| list.children.last())) {
+        (_, Some(list), Some(last)) if list.shape == Shape::Flow => {
+            put(last.span.end..last.span.end, format!(",{}", flow_items(column(text, last.span.start).clamp(root_column + 1, 8))));
+        }
+        (Shape::Flow, Some(list), _) => put(list.span.clone(), format!("[{}\n  ]", flow_items(4))),
+        (Shape::Flow, None, _) => {
+            let (at, comma) = root.children.last().map_or((root.span.start + 1, ""), |last| (last.span.end, ","));
+            put(at..at, format!("{comma}\n  \"{key}\": [{}\n  ]", flow_items(4)));
+        }
+        (Shape::Block, Some(list), last) => {
+            let next_key = place.and_then(|place| root.children.get(2 * place + 2));
+            let at = end_of_section(text, next_key.map_or(end, |key| line_start(text, key.span.start)), root_column);
+            let dash = last.map_or(root_column + 2, |_| indentation(&text[line_start(text, list.span.start)..]));
+            put(at..at, format!("{}{}", open_line(&text[..at]), render::block(items, dash)));
+            if last.is_none() && !list.span.is_empty() && text[list.span.clone()].trim() != ":" {
+                put(text[..list.span.start].trim_end_matches(' ').len()..list.span.end, String::new());
+            }
+        }
+        (Shape::Block, None, _) => {
+            let heading: String = comment.lines().chain([&*format!("{key}:")]).map(|line| format!("{}{line}\n", " ".repeat(root_column))).collect();
+            put(end..end, format!("{}\n{heading}{}", open_line(&text[..end]), render::block(items, root_column + 2)));
+        }
+        (Shape::Scalar, ..) => bail!("it is not a mapping"),
+    }
+    Ok(edited)
+}
+
+fn line_start(text: &str, at: usize) -> usize {
+    text[..at].rfind(['\n', '\r']).map_or(0, |end| end + 1)
+}
+
+fn column(text: &str, at: usize) -> usize {
+    text[line_start(text, at)..at].chars().count()
+}
+
+fn indentation(line: &str) -> usize {
+    line.len() - line.trim_start_matches(' ').len()
+}
+
+/// The newline that `before` lacks, if it does.
+fn open_line(before: &str) -> &'static str {
+    if before.ends_with(['\n', '\r']) { "" } else { "\n" }
+}
+
+/// Steps back from `limit` over the blank lines and the comments that belong to what follows.
+fn end_of_section(text: &str, limit: usize, root_column: usize) -> usize {
+    let belongs_below = |line: &str| line.trim().is_empty() || (line.trim().starts_with('#') && indentation(line) <= root_column);
+    let ending = if line_ending(text) == "\r" { '\r' } else { '\n' };
+    limit - text[..limit].split_inclusive(ending).rev().take_while(|line| belongs_below(line)).map(str::len).sum::<usize>()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_item_is_added_in_the_style_of_the_file() {
+        let cases = [
+            ("k:\n  - a # é\n  # - b\n\n# next\nz: 1\n", "k:\n  - a # é\n  # - b\n  - q: x\n\n# next\nz: 1\n"),
+            ("k:\r\n- a\r\n", "k:\r\n- a\r\n- q: x\r\n"),
+            ("---\nk:\n    -\n      q: a\n...\n", "---\nk:\n    -\n      q: a\n    - q: x\n...\n"),
+            ("k:\n  - |\n    # text\n", "k:\n  - |\n    # text\n  - q: x\n"),
+            ("k:\n  - a", "k:\n  - a\n  - q: x\n"),
+            ("k: [] # none yet\nz: 1\n", "k: # none yet\n  - q: x\nz: 1\n"),
+            ("k:\nz: 1\n", "k:\n  - q: x\nz: 1\n"),
+            ("z: 1\nk: ~\n", "z: 1\nk:\n  - q: x\n"),
+            ("k: [a, ]\n", "k: [a,\n    {\"q\": \"x\"}, ]\n"),
+            ("z: 1", "z: 1\n\n# about\nk:\n  - q: x\n"),
+            ("{\"k\": []}", "{\"k\": [\n    {\"q\": \"x\"}\n  ]}"),
+            ("{\n  \"k\": [\n    {}\n  ]\n}", "{\n  \"k\": [\n    {},\n    {\"q\": \"x\"}\n  ]\n}"),
+            ("{\"z\": \"é\"}", "{\"z\": \"é\",\n  \"k\": [\n    {\"q\": \"x\"}\n  ]}"),
+        ];
+        for (before, after) in cases {
+            assert_eq!(append(before, "k", "# about", &[json!({"q": "x"})]).unwrap(), after);
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! Real phrasings into intents. A phrasing gets an `expect` only where the evidence gives it one.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::file::IntentsFile;
+use crate::routing::catalog::Catalog;
+use crate::routing::short_hash;
+use crate::routing::text::{counted, normalize};
+use crate::routing::turn::{Pair, Route, Source};
+use crate::routing::verdict::Verdict;
+
+const NONE: &str = "none";
+const UNREVIEWED: &str = "\
+# Not labelled, and not tested. To decide one, move it up into `intents` and give it an `expect`.
+# `host` and `shadow` are their picks. Where they differ, the descriptions are ambiguous: neither need be wrong.";
+const HARVESTED: &str = "# What has been harvested, so that an entry that you delete or reword does not come back.";
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Options {
+    /// Take the host's pick where no shadow disputes it.
+    pub trust_host: bool,
+    /// Leave out phrasings that neither the host nor the shadow sent to this server.
+    pub tools_only: bool,
+}
+
+/// All turns with one phrasing.
+#[derive(Debug, Default)]
+struct Phrasing {
+    query: String,
+    turns: usize,
+    is_verbatim: bool,
+    is_waiting: bool,
+    host_picks: BTreeSet<Option<String>>,
+    shadow_picks: BTreeSet<Option<String>>,
+    shadows: BTreeSet<String>,
+    verdicts: BTreeSet<Verdict>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Summary {
+    pub labelled: usize,
+    pub unreviewed: usize,
+    /// Of the unreviewed, those that still waited for the shadow.
+    pub waiting: usize,
+    pub known: usize,
+}
+
+/// One server's phrasings, in the order in which they first came.
+#[derive(Debug, Default)]
+pub struct Harvest {
+    phrasings: Vec<(String, Phrasing)>,
+    places: HashMap<String, usize>,
+}
+
+fn fingerprint(query: &str) -> String {
+    short_hash(normalize(query))[..12].to_owned()
+}
+
+impl Harvest {
+    pub fn add(&mut self, pair: Pair) {
+        let Some(text) = &pair.text else { return };
+        let place = *self.places.entry(fingerprint(text)).or_insert_with_key(|fingerprint| {
+            self.phrasings.push((fingerprint.clone(), Phrasing { query: text.clone(), ..Phrasing::default() }));
+            self.phrasings.len() - 1
+        });
+        let phrasing = &mut self.phrasings[place].1;
+        phrasing.turns += 1;
+        phrasing.is_verbatim |= pair.source != Source::Argument;
+        phrasing.is_waiting |= pair.is_waiting();
+        phrasing.host_picks.insert(pair.host_pick().filter(|_| pair.route == Route::Called).map(Into::into));
+        phrasing.verdicts.extend(pair.verdict);
+        if pair.verdict.is_some_and(|verdict| verdict != Verdict::Unsure) {
+            phrasing.shadow_picks.insert(pair.shadow_pick);
+            phrasing.shadows.extend(pair.shadow);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.phrasings.is_empty()
+    }
+
+    /// Adds the phrasings that the file has never had. `catalog` is the server's latest.
+    pub fn write(&self, file: &mut IntentsFile, catalog: Option<&Catalog>, options: Options) -> Result<Summary> {
+        let known = known_fingerprints(file);
+        let mut summary = Summary::default();
+        let (mut labelled, mut unreviewed, mut added) = (Vec::new(), Vec::new(), Vec::new());
+        for (fingerprint, phrasing) in &self.phrasings {
+            let concerns_tool = phrasing.host_picks.iter().chain(&phrasing.shadow_picks).any(Option::is_some);
+            // "Yes, do it" means nothing by itself.
+            if phrasing.verdicts.contains(&Verdict::FollowUp) || (options.tools_only && !concerns_tool) {
+                continue;
+            } else if known.contains(fingerprint) {
+                summary.known += 1;
+                continue;
+            }
+            let mut entry = json!({"id": format!("rw-{fingerprint}"), "query": phrasing.query});
+            match phrasing.label(catalog, options.trust_host, file.must_pick()) {
+                Ok((expect, basis)) => {
+                    entry["expect"] = expect.into();
+                    entry["note"] = format!("{basis}; {}", phrasing.origin()).into();
+                    labelled.push(entry);
+                }
+                Err(reason) => {
+                    entry["host"] = picks(&phrasing.host_picks);
+                    entry["shadow"] = picks(&phrasing.shadow_picks);
+                    entry["note"] = format!("{reason}; {}", phrasing.origin()).into();
+                    summary.waiting += usize::from(phrasing.is_waiting && phrasing.verdicts.is_empty());
+                    unreviewed.push(entry);
+                }
+            }
+            added.push(fingerprint.as_str());
+        }
+        file.append("intents", "", &labelled)?;
+        file.append("unreviewed", UNREVIEWED, &unreviewed)?;
+        let rows: Vec<Value> = added.chunks(8).map(|row| row.join(" ").into()).collect();
+        file.append("harvested", HARVESTED, &rows)?;
+        Ok(Summary { labelled: labelled.len(), unreviewed: unreviewed.len(), ..summary })
+    }
+}
+
+fn known_fingerprints(file: &IntentsFile) -> HashSet<String> {
+    let entries = || file.list("intents").iter().chain(file.list("unreviewed"));
+    let by_query = entries().filter_map(|entry| entry["query"].as_str()).map(fingerprint);
+    let by_id = entries().filter_map(|entry| entry["id"].as_str()?.trim().strip_prefix("rw-"));
+    let recorded = file.list("harvested").iter().filter_map(Value::as_str).flat_map(str::split_whitespace);
+    by_id.chain(recorded).map(str::to_owned).chain(by_query).collect()
+}
+
+/// One pick as its name, several as a list, and none at all as null.
+fn picks(picks: &BTreeSet<Option<String>>) -> Value {
+    match picks.iter().map(|pick| pick.as_deref().unwrap_or(NONE)).collect::<Vec<_>>()[..] {
+        [] => Value::Null,
+        [only] => only.into(),
+        ref several => several.into(),
+    }
+}
+
+impl Phrasing {
+    /// The `expect` and what it rests on, or why a person must decide.
+    fn label(&self, catalog: Option<&Catalog>, trust_host: bool, must_pick: bool) -> Result<(&str, String), &'static str> {
+        let (Some(choice), 1) = (self.host_picks.first(), self.host_picks.len()) else {
+            return Err("disputed: the host did not always choose alike");
+        };
+        if self.shadow_picks.iter().any(|pick| pick != choice) {
+            return Err("disputed: the host and the shadow differ");
+        }
+        let basis = match self.shadows.first() {
+            Some(shadow) => format!("the host and the {shadow} shadow agree"),
+            None if trust_host => "the host's pick, which no shadow confirmed".into(),
+            None if self.verdicts.is_empty() => return Err("not replayed"),
+            None => return Err("the shadow was unsure"),
+        };
+        match choice.as_deref() {
+            None if must_pick => Err("no tool fits, which `mode: select` cannot expect"),
+            Some(tool) if tool == NONE || tool.trim().is_empty() => Err("the tool's name cannot be an `expect`"),
+            Some(tool) if catalog.is_some_and(|catalog| catalog.tool(tool).is_none()) => Err("the server does not list this tool"),
+            tool => Ok((tool.unwrap_or(NONE), basis)),
+        }
+    }
+
+    fn origin(&self) -> String {
+        format!("{}{}", counted(self.turns, "turn"), if self.is_verbatim { "" } else { ", as the host's model quoted it" })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+    use crate::routing::catalog::Tool;
+    use crate::system::files::TextFile;
+
+    fn harvested(start: &str, options: Options) -> (String, String) {
+        let mut harvest = Harvest::default();
+        for pair in [
+            Pair::example("Agreed.", &["a"], Some("a"), Some(Verdict::Agree)),
+            Pair::example("agreed", &["a"], None, None),
+            Pair::example("chat", &[], None, Some(Verdict::AgreeNone)),
+            Pair::example("differ", &["a"], Some("b"), Some(Verdict::Disagree)),
+            Pair::example("detour", &["a", "b"], Some("b"), Some(Verdict::Detour)),
+            Pair::example("unclaimed", &["a"], None, Some(Verdict::Unclaimed)),
+            Pair::example("missed", &[], Some("a"), Some(Verdict::Missed)),
+            Pair::example("fickle", &["a"], Some("a"), Some(Verdict::Agree)),
+            Pair::example("fickle", &["b"], None, None),
+            Pair::example("unsure", &["b"], None, Some(Verdict::Unsure)),
+            Pair::example("waiting", &["b"], None, None),
+            Pair::example("removed", &["c"], Some("c"), Some(Verdict::Agree)),
+            Pair::example("yes", &["a"], None, Some(Verdict::FollowUp)),
+            Pair::example("yes", &["b"], None, Some(Verdict::Unsure)),
+        ] {
+            harvest.add(pair);
+        }
+        let catalog = Catalog::new(["a", "b"].iter().filter_map(|name| Tool::from_listing(json!({"name": name}))).collect());
+        let mut file = IntentsFile::from_text(Path::new("a.yaml"), TextFile::decode(start.as_bytes()).unwrap(), None).unwrap();
+        harvest.write(&mut file, Some(&catalog), options).unwrap();
+        let show = |key| {
+            let entry = |entry: &Value| format!("{}={}", entry["query"].as_str().unwrap(), entry["expect"].as_str().unwrap_or("?"));
+            file.list(key).iter().map(entry).collect::<Vec<_>>().join(" ")
+        };
+        (show("intents"), show("unreviewed"))
+    }
+
+    #[test]
+    fn only_agreement_labels() {
+        let (intents, unreviewed) = harvested("", Options::default());
+        assert_eq!(intents, "Agreed.=a chat=none");
+        assert_eq!(unreviewed, "differ=? detour=? unclaimed=? missed=? fickle=? unsure=? waiting=? removed=?");
+    }
+
+    #[test]
+    fn trusting_the_host_settles_no_dispute() {
+        let (intents, unreviewed) = harvested("", Options { trust_host: true, tools_only: true });
+        assert_eq!(intents, "Agreed.=a unsure=b waiting=b");
+        assert_eq!(unreviewed, "differ=? detour=? unclaimed=? missed=? fickle=? removed=?");
+    }
+
+    #[test]
+    fn a_users_own_intents_and_mode_are_respected() {
+        let (intents, unreviewed) = harvested("mode: select\nintents:\n- {query: AGREED, expect: b}\n", Options::default());
+        assert_eq!(intents, "AGREED=b");
+        assert!(unreviewed.starts_with("chat=? "), "{unreviewed}");
+    }
+}

@@ -1,0 +1,6 @@
+//! Intents files: requests, each with the tool that it should reach. The format is routeproof's.
+
+mod append;
+pub mod file;
+pub mod harvest;
+mod render;

@@ -1,0 +1,51 @@
+//! Values as YAML or JSON text. Whatever a string holds, every YAML parser reads it back as that string.
+
+use serde_json::Value;
+
+use crate::routing::text::is_control;
+
+/// On one line, as JSON, which is YAML too.
+pub fn flow(value: &Value) -> String {
+    let joined = |parts: Vec<String>| parts.join(", ");
+    match value {
+        Value::Array(items) => format!("[{}]", joined(items.iter().map(flow).collect())),
+        Value::Object(members) => {
+            format!("{{{}}}", joined(members.iter().map(|(key, value)| format!("\"{key}\": {}", flow(value))).collect()))
+        }
+        // JSON leaves some characters bare that YAML refuses or takes for line breaks.
+        scalar => scalar.to_string().chars().map(escaped).collect(),
+    }
+}
+
+fn escaped(character: char) -> String {
+    if is_control(character) || matches!(character, '\u{fffe}' | '\u{ffff}') {
+        format!("\\u{:04x}", u32::from(character))
+    } else {
+        character.into()
+    }
+}
+
+/// On one line, without quotes where no version of YAML needs them.
+pub fn inline(value: &Value) -> String {
+    let is_bare = |text: &str| {
+        text.starts_with(|first: char| first.is_ascii_lowercase())
+            && text.chars().all(|character| matches!(character, 'a'..='z' | '0'..='9' | '_' | '-'))
+            && !["y", "n", "yes", "no", "on", "off", "true", "false", "null", "nan", "inf", "infinity"].contains(&text)
+    };
+    match value {
+        Value::String(text) if is_bare(text) => text.clone(),
+        Value::Array(items) => format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", ")),
+        _ => flow(value),
+    }
+}
+
+/// The lines of a block list whose dashes stand at `column`.
+pub fn block(items: &[Value], column: usize) -> String {
+    let indent = " ".repeat(column);
+    let item = |item: &Value| {
+        let member = |(key, value)| format!("{key}: {}", inline(value));
+        let lines = item.as_object().map_or_else(|| vec![inline(item)], |members| members.iter().map(member).collect());
+        format!("{indent}- {}\n", lines.join(&format!("\n{indent}  ")))
+    };
+    items.iter().map(item).collect()
+}

@@ -1,0 +1,39 @@
+//! routewatch: measures which MCP tool an AI host picks for each user turn.
+
+mod cli;
+mod config;
+mod demo;
+mod hosts;
+mod intents;
+mod monitor;
+mod proxy;
+mod report;
+mod routing;
+mod shadow;
+mod store;
+mod system;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    let error = match cli::Cli::parse().run() {
+        Ok(code) => return code,
+        Err(error) => error,
+    };
+    // Whoever read the output has seen enough.
+    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    system::notice(format!("{error:#}"));
+    ExitCode::from(if error.is::<shadow::ShadowError>() { 1 } else { 2 })
+}
+
+/// Property tests draw the same cases in every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(19464);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, max_global_rejects: 100_000, ..Default::default() }
+}

@@ -1,0 +1,148 @@
+//! The monitor's life: one to a home, started by whichever edge finds none, and stopped on request.
+
+use std::fs::{self, File};
+use std::io;
+use std::net::SocketAddr;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use crate::config::Home;
+use crate::config::home::HOME_VARIABLE;
+use crate::system::{files, locks};
+
+const LOCK: &str = "monitor.lock";
+const STATE: &str = "monitor.json";
+const STOP: &str = "monitor.stop";
+const LONGEST_LOG: u64 = 1 << 20;
+const PATIENCE: Duration = Duration::from_secs(40);
+
+/// The variables that the monitor needs. The rest of an edge's environment is the server's, secrets and all.
+const VARIABLES: &[&str] = &[
+    "HOME", "USERPROFILE", "SYSTEMROOT", "TMPDIR", "TEMP", "TMP", "HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE",
+    "HF_ENDPOINT", "SSL_CERT_FILE", "SSL_CERT_DIR", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY",
+];
+
+/// What a running monitor says of itself.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct State {
+    pub pid: u32,
+    pub address: Option<SocketAddr>,
+    /// Why it has no address.
+    pub problem: Option<String>,
+}
+
+pub fn is_running(home: &Home) -> bool {
+    locks::is_held(&home.run(LOCK))
+}
+
+/// Absent if no monitor runs, or if it has only just started.
+pub fn state(home: &Home) -> Option<State> {
+    is_running(home).then(|| serde_json::from_slice(&fs::read(home.run(STATE)).ok()?).ok())?
+}
+
+/// The right to be this home's monitor.
+pub struct Seat {
+    home: Home,
+    _lock: File,
+}
+
+impl Seat {
+    pub fn take(home: &Home) -> Result<Option<Self>> {
+        let lock = home.run(LOCK);
+        let taken = locks::try_take(&lock).with_context(|| format!("cannot lock {}", lock.display()))?;
+        Ok(taken.map(|lock| {
+            let _ = fs::remove_file(home.run(STATE));
+            let _ = fs::remove_file(home.run(STOP));
+            Self { home: home.clone(), _lock: lock }
+        }))
+    }
+
+    pub fn publish(&self, address: Result<SocketAddr, String>) -> Result<()> {
+        let state = State { pid: std::process::id(), address: address.clone().ok(), problem: address.err() };
+        Ok(files::replace(&self.home.run(STATE), &serde_json::to_vec(&state)?)?)
+    }
+
+    /// True after `stop`, and once the home has been deleted: the lock then keeps out no second monitor.
+    pub fn is_revoked(&self) -> bool {
+        self.home.run(STOP).exists() || !is_running(&self.home)
+    }
+}
+
+/// Asks through a file, which works everywhere and cannot hit another process. False if no monitor ran.
+pub fn stop(home: &Home) -> Result<bool> {
+    let (asked, was_running) = (Instant::now(), is_running(home));
+    while is_running(home) {
+        if asked.elapsed() > PATIENCE {
+            let pid = state(home).map_or_else(String::new, |state| format!(" {}", state.pid));
+            bail!("the monitor does not stop; end its process{pid}, which loses nothing");
+        }
+        files::private().open(home.run(STOP))?;
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(was_running)
+}
+
+/// Starts a monitor unless one runs, and does not wait for it. If several start at once, all but one exit.
+pub fn ensure_running(home: &Home) -> io::Result<()> {
+    if is_running(home) {
+        return Ok(());
+    }
+    let log = files::private().append(true).open(home.monitor_log())?;
+    if log.metadata()?.len() > LONGEST_LOG {
+        files::private().truncate(true).open(home.monitor_log())?;
+    }
+    let is_needed = |name: &str| name.starts_with("ROUTEWATCH_") || VARIABLES.contains(&name.to_uppercase().as_str());
+    let mut monitor = Command::new(own_program()?);
+    monitor.args(["serve", "--detached"]).current_dir(home.path().ancestors().last().unwrap_or(home.path()));
+    monitor.env_clear().envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_needed)));
+    monitor.env(HOME_VARIABLE, home.path()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
+    spawn_detached(&mut monitor)
+}
+
+/// After an upgrade Linux names the running program "… (deleted)"; the new one is at the old path.
+fn own_program() -> io::Result<std::path::PathBuf> {
+    let program = std::env::current_exe()?;
+    Ok(program.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(program.clone(), Into::into))
+}
+
+/// In a session of its own, out of reach of a kill of the host's group, and no child of the edge.
+#[cfg(unix)]
+fn spawn_detached(monitor: &mut Command) -> io::Result<()> {
+    use std::os::unix::process::CommandExt;
+    // A host may have left further copies of its pipes open, which only closing all that are there can catch.
+    let open = fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    let inherited: Vec<i32> = open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(|&fd| fd > 2).collect();
+    // SAFETY: the closure allocates nothing and makes only async-signal-safe calls.
+    unsafe {
+        monitor.pre_exec(move || {
+            inherited.iter().for_each(|&fd| _ = libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC));
+            libc::setsid();
+            libc::nice(10);
+            match libc::fork() {
+                -1 => Err(io::Error::last_os_error()),
+                0 => Ok(()),
+                _ => libc::_exit(0),
+            }
+        });
+    }
+    // The edge's own reaping may come first.
+    let _ = monitor.spawn()?.wait();
+    Ok(())
+}
+
+#[cfg(windows)]
+fn spawn_detached(monitor: &mut Command) -> io::Result<()> {
+    use std::os::windows::process::CommandExt;
+
+    use windows_sys::Win32::System::Threading::{
+        BELOW_NORMAL_PRIORITY_CLASS, CREATE_BREAKAWAY_FROM_JOB, CREATE_NEW_PROCESS_GROUP, DETACHED_PROCESS,
+    };
+    crate::system::keep_stdio_from_children();
+    let flags = DETACHED_PROCESS | CREATE_NEW_PROCESS_GROUP | BELOW_NORMAL_PRIORITY_CLASS;
+    // Where the host's job forbids breaking away, the monitor ends with the host and the next edge starts another.
+    let started = monitor.creation_flags(flags | CREATE_BREAKAWAY_FROM_JOB).spawn();
+    started.or_else(|_| monitor.creation_flags(flags).spawn()).map(drop)
+}

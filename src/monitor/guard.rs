@@ -1,0 +1,90 @@
+//! Who may talk to the monitor. On loopback the danger is a web page in the user's browser; elsewhere, anyone.
+
+use std::net::IpAddr;
+
+use hyper::http::uri::Authority;
+use hyper::{HeaderMap, StatusCode, Uri, header};
+use subtle::ConstantTimeEq;
+
+use crate::config::MonitorSettings;
+
+pub type Refusal = (StatusCode, String);
+
+const OPEN_PATHS: [&str; 2] = ["/metrics", "/healthz"];
+
+pub fn check(settings: &MonitorSettings, path: &str, headers: &HeaderMap) -> Result<(), Refusal> {
+    let value = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    if settings.listen.ip().is_loopback() {
+        check_names(&settings.allowed_hosts, value(header::HOST), value(header::ORIGIN))?;
+    }
+    let needs_token = settings.token.is_some() || !settings.listen.ip().is_loopback();
+    if needs_token && !OPEN_PATHS.contains(&path) {
+        check_token(settings.token.as_deref(), value(header::AUTHORIZATION))?;
+    }
+    Ok(())
+}
+
+fn check_names(allowed: &[String], host: Option<&str>, origin: Option<&str>) -> Result<(), Refusal> {
+    let is_listed = |authority: &Authority| {
+        allowed.iter().any(|name| name.eq_ignore_ascii_case(authority.host()) || *authority == name.as_str())
+    };
+    let is_local = |authority: &Authority| {
+        let name = authority.host().trim_matches(['[', ']']);
+        name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+    };
+    let host = host.and_then(|host| host.parse::<Authority>().ok()).filter(|host| is_local(host) || is_listed(host));
+    // A page that some other program serves on localhost is as foreign as any.
+    let is_own = |origin: &str| {
+        let origin = origin.parse::<Uri>().ok().and_then(|origin| origin.authority().cloned());
+        origin.is_some_and(|origin| Some(&origin) == host.as_ref() || is_listed(&origin))
+    };
+    let foreign = if host.is_none() { Some("Host") } else { origin.filter(|origin| !is_own(origin)).map(|_| "Origin") };
+    foreign.map_or(Ok(()), |name| {
+        let cure = "To allow it, add its name to `allowed_hosts` under [monitor].";
+        Err((StatusCode::FORBIDDEN, format!("the {name} header names another site. {cure}")))
+    })
+}
+
+fn check_token(token: Option<&str>, authorization: Option<&str>) -> Result<(), Refusal> {
+    let offered = authorization.and_then(|value| value.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let problem = match (token, offered) {
+        (Some(token), Some((_, offered))) if token.as_bytes().ct_eq(offered.trim().as_bytes()).into() => return Ok(()),
+        (Some(_), _) => "send `Authorization: Bearer TOKEN`, with the `token` under [monitor]",
+        (None, _) => "beyond loopback this route needs a token; set `token` under [monitor]",
+    };
+    Err((StatusCode::UNAUTHORIZED, problem.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn status(settings: &MonitorSettings, path: &str, headers: &[(&'static str, &str)]) -> u16 {
+        let headers = headers.iter().map(|&(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+        check(settings, path, &headers).map_or_else(|(status, _)| status.as_u16(), |()| 200)
+    }
+
+    #[test]
+    fn on_loopback_only_local_names_and_its_own_pages_pass() {
+        let settings = MonitorSettings { allowed_hosts: vec!["metrics.test".into()], ..MonitorSettings::default() };
+        for host in ["localhost:1", "127.0.0.1:1", "[::1]:1", "Metrics.test:1"] {
+            assert_eq!(status(&settings, "/", &[("host", host), ("origin", &format!("http://{host}"))]), 200, "{host}");
+        }
+        for host in ["other.test", "127.0.0.1.other.test", "localhost.other.test:1", ""] {
+            assert_eq!(status(&settings, "/metrics", &[("host", host)]), 403, "{host}");
+        }
+        for origin in ["https://other.test", "null", "http://localhost:2"] {
+            assert_eq!(status(&settings, "/v1/turns", &[("host", "localhost:1"), ("origin", origin)]), 403, "{origin}");
+        }
+    }
+
+    #[test]
+    fn elsewhere_all_but_metrics_and_health_needs_the_token() {
+        let open = MonitorSettings { listen: "0.0.0.0:1".parse().unwrap(), ..MonitorSettings::default() };
+        let locked = MonitorSettings { token: Some("sesame".into()), ..open.clone() };
+        assert_eq!(OPEN_PATHS.map(|path| status(&open, path, &[("host", "other.test")])), [200, 200]);
+        assert_eq!(status(&open, "/v1/turns", &[("authorization", "Bearer ")]), 401);
+        assert_eq!(status(&locked, "/", &[("authorization", "Bearer sesam")]), 401);
+        assert_eq!(status(&locked, "/", &[("authorization", "bearer sesame")]), 200);
+    }
+}

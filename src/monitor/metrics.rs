@@ -1,0 +1,196 @@
+//! `/metrics`, made afresh from the store for each scrape, so that a rate that is not known is not there.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use anyhow::Result;
+use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
+use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, TextEncoder};
+
+use crate::routing::Millis;
+use crate::routing::rates::{Rate, SCORED, Series, Tally};
+use crate::shadow::Model;
+use crate::store::totals::{Counter, LATENCY_BOUNDS, Total};
+use crate::store::{ServerRecord, Store};
+use crate::system;
+
+const MAX_SERVERS: usize = 200;
+const MAX_TOOLS: usize = 1000;
+const OTHER: &str = "(other)";
+
+const COUNTERS: [(Counter, &str, &str); 6] = [
+    (Counter::Turns, "turns_total", "Finished turns, once for each server that the host had connected."),
+    (Counter::Replays, "replays_total", "Turns that the shadow replayed, by verdict."),
+    (Counter::ToolCalls, "tool_calls_total", "Tool calls that passed the proxy, by how they ended."),
+    (Counter::Confusions, "confusions_total", "Turns in which the host's first tool and the shadow's tool differed."),
+    (Counter::Skips, "skips_total", "Turns that were not replayed, by reason."),
+    (Counter::EventsDropped, "events_dropped_total", "Messages and events that the proxy relayed but could not record."),
+];
+
+pub async fn render(store: &Store, window: Millis, model: &Model) -> Result<String> {
+    let mut page = Page::default();
+    let mut totals = store.totals().await?;
+    totals.iter_mut().for_each(|total| page.names.cap(total));
+    page.counters(&totals)?;
+    page.rates(&store.tallies(system::now().saturating_sub(window)).await?)?;
+    page.servers(&store.servers().await?)?;
+    page.gauge("backlog_turns", "Turns that wait for the shadow.", &[])?.with_label_values::<&str>(&[]).set(store.backlog().await? as f64);
+    let up = page.gauge("shadow_up", "1 if the shadow answered when it was last asked, else 0.", &["shadow"])?;
+    if let Some(problem) = store.shadow_problem(&model.to_string()).await? {
+        up.with_label_values(&[model.to_string()]).set(f64::from(problem.is_none()));
+    }
+    let mut families = page.registry.gather();
+    families.extend(latency(&totals));
+    Ok(TextEncoder::new().encode_to_string(&families)?)
+}
+
+/// Keeps the number of series bounded. Names are admitted in the order in which they were first counted.
+#[derive(Default)]
+struct Names(HashMap<String, HashSet<String>>);
+
+impl Names {
+    fn admit_server(&mut self, server: &str) -> bool {
+        if self.0.len() < MAX_SERVERS {
+            self.0.entry(server.to_owned()).or_default();
+        }
+        self.0.contains_key(server)
+    }
+
+    fn cap(&mut self, total: &mut Total) {
+        let Some(server) = total.labels.first().cloned() else { return };
+        if !self.admit_server(&server) {
+            total.labels[0] = OTHER.into();
+        }
+        for (name, value) in total.counter.label_names().iter().zip(&mut total.labels) {
+            let admit = |tools: &mut HashSet<String>| tools.contains(value) || (tools.len() < MAX_TOOLS && tools.insert(value.clone()));
+            if name.ends_with("tool") && !self.0.get_mut(&server).is_some_and(admit) {
+                *value = OTHER.into();
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Page {
+    registry: Registry,
+    names: Names,
+}
+
+fn options(name: &str, help: &str) -> Opts {
+    Opts::new(name, help).namespace("routewatch")
+}
+
+impl Page {
+    fn gauge(&self, name: &str, help: &str, labels: &[&str]) -> Result<GaugeVec> {
+        let gauge = GaugeVec::new(options(name, help), labels)?;
+        self.registry.register(Box::new(gauge.clone()))?;
+        Ok(gauge)
+    }
+
+    fn counters(&self, totals: &[Total]) -> Result<()> {
+        for (counter, name, help) in COUNTERS {
+            let series = IntCounterVec::new(options(name, help), counter.label_names())?;
+            if counter.label_names().is_empty() {
+                series.with_label_values::<&str>(&[]);
+            }
+            for total in totals.iter().filter(|total| total.counter == counter) {
+                series.get_metric_with_label_values(&total.labels)?.inc_by(total.value.unsigned_abs());
+            }
+            self.registry.register(Box::new(series))?;
+        }
+        Ok(())
+    }
+
+    fn rates(&mut self, tallies: &BTreeMap<Series, Tally>) -> Result<()> {
+        let gauge = |name, help| self.gauge(name, help, &["server", "shadow", "source"]);
+        let disagreement = gauge("disagreement_ratio", "Share of scored turns in which the shadow picked a tool that the host did not call. It shows ambiguous descriptions, not a wrong host.")?;
+        let detour = gauge("detour_ratio", "Share of scored turns in which the host called the shadow's tool only after another.")?;
+        let unsure = gauge("unsure_ratio", "Unsure turns as a share of scored and unsure ones.")?;
+        let scored = gauge("scored_turns", "Turns in the window in which the host called the server and the shadow was sure.")?;
+        let help = "Shadow side: share of scored turns for which the shadow picked no tool. Host side: of the turns that the shadow routes to the server, the share in which the host called nothing.";
+        let to_none = self.gauge("route_to_none_ratio", help, &["server", "shadow", "source", "side"])?;
+        for (series, tally) in tallies.iter().filter(|(series, _)| self.names.admit_server(&series.server)) {
+            let labels = [series.server.as_str(), &series.shadow, series.source.into()];
+            scored.with_label_values(&labels).set(tally.count(SCORED) as f64);
+            for (rate, ratio) in Rate::ALL.into_iter().filter_map(|rate| Some((rate, tally.ratio(rate, series.source)?))) {
+                let (gauge, side): (&GaugeVec, &[&str]) = match rate {
+                    Rate::Disagreement => (&disagreement, &[]),
+                    Rate::Detour => (&detour, &[]),
+                    Rate::Unsure => (&unsure, &[]),
+                    Rate::ShadowToNone => (&to_none, &["shadow"]),
+                    Rate::HostToNone => (&to_none, &["host"]),
+                };
+                gauge.with_label_values(&[&labels, side].concat()).set(ratio);
+            }
+        }
+        Ok(())
+    }
+
+    fn servers(&mut self, servers: &[ServerRecord]) -> Result<()> {
+        let connected = self.gauge("connected_servers", "Wrapped server processes that run now.", &["server"])?;
+        let version = self.gauge("catalog_version", "1 for a server's first catalogue, and one more for each change.", &["server"])?;
+        for server in servers.iter().filter(|server| self.names.admit_server(&server.name)) {
+            connected.with_label_values(&[&server.name]).set(server.connections as f64);
+            if server.catalog.is_some() {
+                version.with_label_values(&[&server.name]).set(server.catalog_version as f64);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Built by hand, as the library's histogram can only observe values and not take up stored counts.
+fn latency(totals: &[Total]) -> Option<MetricFamily> {
+    let mut servers: BTreeMap<&str, Vec<&Total>> = BTreeMap::new();
+    for total in totals.iter().filter(|total| matches!(total.counter, Counter::LatencyBucket | Counter::LatencyMicros)) {
+        servers.entry(&total.labels[0]).or_default().push(total);
+    }
+    let metric = |(server, totals): (&&str, &Vec<&Total>)| {
+        let (buckets, sums): (Vec<&Total>, Vec<&Total>) = totals.iter().partition(|total| total.counter == Counter::LatencyBucket);
+        let up_to = |limit: i64| {
+            let within = buckets.iter().filter(|bucket| bucket.labels[1].parse().is_ok_and(|bound: i64| bound <= limit));
+            within.map(|bucket| bucket.value.unsigned_abs()).sum()
+        };
+        let bucket = |bound: i64| {
+            let mut bucket = proto::Bucket::default();
+            bucket.set_upper_bound(bound as f64 / 1e6);
+            bucket.set_cumulative_count(up_to(bound));
+            bucket
+        };
+        let mut histogram = proto::Histogram::default();
+        histogram.set_bucket(LATENCY_BOUNDS.map(bucket).to_vec());
+        histogram.set_sample_count(up_to(i64::MAX));
+        histogram.set_sample_sum(sums.iter().map(|sum| sum.value).sum::<i64>() as f64 / 1e6);
+        let mut label = LabelPair::default();
+        label.set_name("server".into());
+        label.set_value((*server).into());
+        let mut metric = Metric::from_label(vec![label]);
+        metric.set_histogram(histogram);
+        metric
+    };
+    let mut family = MetricFamily::default();
+    family.set_name("routewatch_tool_call_duration_seconds".into());
+    family.set_help("Time from a call to its reply, as the proxy saw it.".into());
+    family.set_field_type(MetricType::HISTOGRAM);
+    family.set_metric(servers.iter().map(metric).collect());
+    (!servers.is_empty()).then_some(family)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_past_the_cap_share_one_label() {
+        let mut names = Names::default();
+        let mut capped = |server: usize, tool: usize| {
+            let labels = vec![format!("s{server}"), format!("t{tool}"), "ok".into()];
+            let mut total = Total { counter: Counter::ToolCalls, labels, value: 1 };
+            names.cap(&mut total);
+            total.labels.join(" ")
+        };
+        assert!((0..MAX_TOOLS).all(|tool| capped(0, tool) == format!("s0 t{tool} ok")));
+        assert_eq!(capped(0, MAX_TOOLS), "s0 (other) ok");
+        assert!((0..MAX_SERVERS).all(|server| capped(server, 0) == format!("s{server} t0 ok")));
+        assert_eq!(capped(MAX_SERVERS, 0), "(other) (other) ok");
+    }
+}

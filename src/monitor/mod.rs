@@ -1,0 +1,134 @@
+//! The monitor: takes the spool in, replays turns and serves the metrics. All its state is in the store.
+
+mod api;
+pub mod daemon;
+mod guard;
+pub mod metrics;
+pub mod replay;
+mod routes;
+
+use std::io::ErrorKind;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use tokio::net::TcpListener;
+use tokio::time::sleep;
+
+use self::daemon::Seat;
+use self::replay::Worker;
+use crate::config::{Home, Settings};
+use crate::routing::{MINUTE, Millis};
+use crate::shadow::Model;
+use crate::store::Store;
+use crate::system;
+
+const TICK: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// A monitor that an edge started exits after this long with no server connected, no event and no request.
+const IDLE_EXIT: Millis = 30 * MINUTE;
+
+pub struct Monitor {
+    store: Store,
+    settings: Settings,
+    model: Model,
+    last_needed: AtomicI64,
+}
+
+/// Runs until it is stopped. A `detached` monitor has nobody to fail to, so it works on without its port.
+pub async fn run(home: &Home, seat: &Seat, settings: Settings, model: Model, detached: bool) -> Result<()> {
+    let store = Store::open(home).await?;
+    let worker = Worker::new(home, store.clone(), model.clone(), settings.shadow.clone())?;
+    let monitor = Arc::new(Monitor { store, settings, model, last_needed: system::now().into() });
+    tokio::select! {
+        failed = serve(monitor.clone(), seat, detached) => failed,
+        () = repeat(async || monitor.take_in().await) => Ok(()),
+        () = repeat(async || Ok(worker.step().await? > 0)) => Ok(()),
+        () = monitor.until_unwanted(seat, detached) => Ok(()),
+        signalled = stop_signal() => Ok(signalled?),
+    }
+}
+
+impl Monitor {
+    fn is_needed(&self) {
+        self.last_needed.store(system::now(), Ordering::Relaxed);
+    }
+
+    async fn take_in(&self) -> Result<bool> {
+        if self.store.take_in().await? || self.store.has_connections().await? {
+            self.is_needed();
+        }
+        Ok(false)
+    }
+
+    async fn until_unwanted(&self, seat: &Seat, detached: bool) {
+        let is_idle = || detached && system::now() - self.last_needed.load(Ordering::Relaxed) > IDLE_EXIT;
+        while !seat.is_revoked() && !is_idle() {
+            sleep(TICK).await;
+        }
+    }
+}
+
+/// Repeats a step for ever: at once while it says that it has more to do, and ever more slowly while it fails.
+/// A failure is logged once, however often it recurs.
+async fn repeat(step: impl AsyncFn() -> Result<bool>) {
+    let mut failure: Option<(String, Duration)> = None;
+    loop {
+        match step().await {
+            Ok(has_more) => {
+                failure = None;
+                if !has_more {
+                    sleep(TICK).await;
+                }
+            }
+            Err(error) => {
+                let message = format!("{error:#}");
+                let recurred = failure.take().filter(|(last, _)| *last == message);
+                if recurred.is_none() {
+                    tracing::error!("{message}");
+                }
+                let pause = recurred.map_or(4 * TICK, |(_, pause)| (2 * pause).min(LONGEST_PAUSE));
+                failure = Some((message, pause));
+                sleep(pause).await;
+            }
+        }
+    }
+}
+
+async fn serve(monitor: Arc<Monitor>, seat: &Seat, detached: bool) -> Result<()> {
+    let wanted = monitor.settings.monitor.listen;
+    let mut has_complained = false;
+    let listener = loop {
+        let error = match TcpListener::bind(wanted).await {
+            Ok(listener) => break listener,
+            Err(error) if error.kind() == ErrorKind::AddrInUse => "another program has that port".to_owned(),
+            Err(error) => error.to_string(),
+        };
+        let problem = format!("cannot listen on {wanted}: {error}. Choose another address with `listen` under [monitor].");
+        if !detached {
+            return Err(anyhow!(problem));
+        } else if !std::mem::replace(&mut has_complained, true) {
+            tracing::error!("{problem}");
+            seat.publish(Err(problem))?;
+        }
+        sleep(8 * TICK).await;
+    };
+    let address = listener.local_addr()?;
+    seat.publish(Ok(address))?;
+    tracing::info!("serving http://{address}/metrics with the {} shadow", monitor.model);
+    Ok(axum::serve(listener, routes::router(monitor)).await?)
+}
+
+async fn stop_signal() -> std::io::Result<()> {
+    #[cfg(unix)]
+    let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
+    #[cfg(unix)]
+    let terminated = terminate.recv();
+    #[cfg(not(unix))]
+    let terminated = std::future::pending::<()>();
+    tokio::select! {
+        _ = terminated => Ok(()),
+        Ok(()) = tokio::signal::ctrl_c() => Ok(()),
+    }
+}

@@ -1,0 +1,21 @@
+//! The edge: it relays bytes between a host and a server, and observes a copy.
+//!
+//! It waits for nothing but its two peers, opens no database and loads no model.
+
+pub mod capture;
+pub mod json;
+pub mod name;
+pub mod observer;
+pub mod process;
+mod queue;
+mod sieve;
+mod skim;
+pub mod stdio;
+mod tap;
+
+/// Who sent some bytes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    Host,
+    Server,
+}

@@ -1,0 +1,112 @@
+//! A server's name from its command line: readable, and the same after an upgrade or a change of arguments.
+
+/// Programs and subcommands that only start the real one.
+const LAUNCHERS: &[&str] = &[
+    "npx", "npm", "pnpm", "pnpx", "yarn", "bun", "bunx", "deno", "node", "tsx", "ts-node", "uv", "uvx", "pipx", "poetry",
+    "python", "pythonw", "py", "docker", "podman", "container", "java", "dotnet", "go", "cargo", "ruby", "php", "env",
+    "sh", "bash", "zsh", "cmd", "wsl", "powershell", "pwsh", "run", "exec", "dlx", "x", "tool", "mcp", "fastmcp",
+    "mcp-remote", "routewatch", "wrap", "/c", "/d", "/s",
+];
+/// Launchers' flags whose value does not name the server.
+const FLAGS_WITH_VALUES: &[&str] = &[
+    "-e", "--env", "--env-file", "-v", "--volume", "--mount", "-p", "--package", "--publish", "--network", "--net",
+    "--name", "-w", "--workdir", "--user", "--entrypoint", "--platform", "--pull", "--add-host", "-l", "--label",
+    "--from", "--with", "--spec", "--python", "--index", "--index-url", "--registry", "--prefix", "-r", "--require",
+    "--import", "--loader", "-cp", "--header", "--transport", "--cap-add", "--memory", "--with-requirements",
+];
+const FLAGS_WITH_PROJECTS: &[&str] = &["--directory", "--project", "--manifest-path"];
+/// File and folder names that every project has.
+const GENERIC: &[&str] = &[
+    "index", "main", "app", "cli", "run", "start", "stdio", "dist", "build", "src", "lib", "bin", "out", "target",
+    "release", "debug", "scripts", "venv", "cargo", "www", "api",
+];
+const ENDINGS: &[&str] = &["exe", "cmd", "bat", "js", "mjs", "cjs", "ts", "py", "rb", "php", "sh", "jar", "dll", "toml"];
+
+pub fn derive(command: &[String]) -> String {
+    let program = || command.first().and_then(|program| readable(program));
+    find(command).or_else(program).unwrap_or_else(|| "server".into())
+}
+
+fn find(command: &[String]) -> Option<String> {
+    let mut project = None;
+    let mut words = command.iter().map(String::as_str);
+    while let Some(word) = words.next() {
+        if matches!(word, "-c" | "-lc") {
+            return find(&last_command(words.next()?)?);
+        } else if FLAGS_WITH_PROJECTS.contains(&word) {
+            project = words.next();
+        } else if FLAGS_WITH_VALUES.contains(&word) {
+            words.next();
+        } else if !(word.starts_with('-') || is_assignment(word) || is_launcher(word)) {
+            return readable(word).or_else(|| readable(project?));
+        }
+    }
+    readable(project?)
+}
+
+/// The command that a one-line script ends in, as in `cd somewhere && node server.js`.
+fn last_command(script: &str) -> Option<Vec<String>> {
+    shlex::split(script.rsplit("&&").next()?.rsplit(';').next()?)
+}
+
+fn is_assignment(word: &str) -> bool {
+    word.split_once('=').is_some_and(|(name, _)| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
+}
+
+fn is_launcher(word: &str) -> bool {
+    let lower = word.to_lowercase();
+    let is_scoped = lower.starts_with('@');
+    let file = if lower.len() == 2 { &lower } else { stem(lower.rsplit(['/', '\\']).next().unwrap_or_default()) };
+    !is_scoped && LAUNCHERS.contains(&file.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+}
+
+/// Without a version, a tag or a file's ending.
+fn stem(part: &str) -> &str {
+    let part = part.trim_start_matches('@').split(['@', ':', '=', '[', '>']).next().unwrap_or_default();
+    part.rsplit_once('.').filter(|(_, ending)| ENDINGS.contains(ending)).map_or(part, |(stem, _)| stem)
+}
+
+/// The last telling part of a path, a package's name or a URL's host.
+fn readable(word: &str) -> Option<String> {
+    let word = word.to_lowercase();
+    let parts: Vec<&str> = match word.split_once("://") {
+        Some((_, rest)) => {
+            let host = rest.split(['/', '?']).next()?.rsplit('@').next()?.split(':').next()?;
+            let is_address = host.parse::<std::net::Ipv4Addr>().is_ok();
+            host.rsplit_once('.').filter(|_| !is_address).map_or(vec![host], |(name, _)| name.split('.').collect())
+        }
+        None => word.trim_start_matches("npm:").split(['/', '\\']).map(stem).collect(),
+    };
+    parts.into_iter().rev().find_map(|part| {
+        let is_version = |piece: &str| piece.trim_start_matches('v').chars().all(|c| c.is_ascii_digit());
+        let pieces = part.split(|c: char| !c.is_alphanumeric()).filter(|piece| !matches!(*piece, "" | "mcp" | "server"));
+        let name = pieces.filter(|piece| word.contains("://") || !is_version(piece)).collect::<Vec<_>>().join("-");
+        (!name.is_empty() && !GENERIC.contains(&name.as_str())).then(|| crate::routing::text::head(&name, 48).to_owned())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_says_which_server_it_is_and_nothing_else() {
+        let cases = [
+            ("npx -y @modelcontextprotocol/server-filesystem@2026.8.31 /srv/notes", "filesystem"),
+            ("/usr/bin/npx @playwright/mcp@latest --headless", "playwright"),
+            ("uvx --from git+https://example.test/x mcp-server-git==1.2 --repository .", "git"),
+            ("uv --directory /srv/weather run server.py", "weather"),
+            ("python3.12 -m mcp_server_time", "time"),
+            ("node /srv/recipe-box/build/index.js --token abc", "recipe-box"),
+            ("docker run -i --rm -e TOKEN -v a:/b ghcr.io/github/github-mcp-server:v1.2", "github"),
+            ("npx mcp-remote@0.1 https://user:pw@mcp.linear.app/sse?key=abc", "linear"),
+            ("npx mcp-remote http://127.0.0.1:8000/mcp", "127-0-0-1"),
+            ("java -jar /opt/billing-mcp-1.4.2.jar", "billing"),
+            ("env KEY=abc sh -c 'cd /srv && exec ./notes-server'", "notes"),
+            (r"cmd /c 'C:\Program Files\nodejs\npx.cmd' -y firecrawl-mcp", "firecrawl"),
+            ("node server.js", "node"),
+            ("cat", "cat"),
+        ];
+        for (command, name) in cases {
+            assert_eq!(super::derive(&shlex::split(command).unwrap()), name, "{command}");
+        }
+    }
+}

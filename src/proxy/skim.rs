@@ -1,0 +1,130 @@
+//! Gathers one side's bytes into lines. A long line is boiled down to the members that the tap reads.
+
+use super::sieve::{Action, Place, Sieve};
+use crate::routing::catalog::REQUEST_ARGUMENT;
+
+/// A line up to this long is read whole.
+const WHOLE: usize = 64 << 10;
+/// The most that may be left of a line after skimming, which makes it the limit on one page of tools.
+const SKIMMED: usize = 16 << 20;
+
+#[derive(Debug, Clone, Copy)]
+enum Part {
+    Message,
+    /// Params, a result, or the result within a task.
+    Body,
+    Arguments,
+    /// An object of which only the presence matters.
+    Hollow,
+}
+
+impl Place for Part {
+    fn member(self, key: &str) -> Action<Self> {
+        match (self, key) {
+            (Self::Message, "jsonrpc" | "id" | "method") => Action::Keep,
+            (Self::Message | Self::Body, "params" | "result") => Action::Enter(Self::Body),
+            (Self::Message | Self::Body, "error" | "inputResponses") => Action::Enter(Self::Hollow),
+            (Self::Body, "arguments") => Action::Enter(Self::Arguments),
+            (Self::Body, "name" | "_meta" | "clientInfo" | "cursor" | "requestId" | "requestState") => Action::Keep,
+            (Self::Body, "tools" | "nextCursor" | "isError" | "resultType" | "task" | "taskId" | "status") => {
+                Action::Keep
+            }
+            (Self::Arguments, REQUEST_ARGUMENT) => Action::Keep,
+            _ => Action::Cut,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+enum Mode {
+    #[default]
+    Whole,
+    Skimming(Sieve<Part>),
+    /// The line is no JSON: a progress bar, say.
+    Noise,
+    TooLong,
+}
+
+/// A finished line, or word that a message was beyond the limit.
+pub enum Line<'a> {
+    Read(&'a [u8]),
+    TooLong,
+}
+
+#[derive(Debug, Default)]
+pub struct Skimmer {
+    line: Vec<u8>,
+    mode: Mode,
+}
+
+impl Skimmer {
+    pub fn feed(&mut self, mut bytes: &[u8], mut each: impl FnMut(Line)) {
+        while let Some(end) = memchr::memchr(b'\n', bytes) {
+            self.extend(&bytes[..end]);
+            self.end_line(&mut each);
+            bytes = &bytes[end + 1..];
+        }
+        self.extend(bytes);
+    }
+
+    /// Ends a line that has no newline.
+    pub fn end_line(&mut self, mut each: impl FnMut(Line)) {
+        match std::mem::take(&mut self.mode) {
+            Mode::Whole | Mode::Skimming(_) => each(Line::Read(&self.line)),
+            Mode::TooLong => each(Line::TooLong),
+            Mode::Noise => {}
+        }
+        self.line.clear();
+        self.line.shrink_to(WHOLE);
+    }
+
+    fn extend(&mut self, bytes: &[u8]) {
+        match &mut self.mode {
+            Mode::Whole if self.line.len() + bytes.len() <= WHOLE => self.line.extend_from_slice(bytes),
+            Mode::Whole => {
+                let start = std::mem::take(&mut self.line);
+                let first = start.iter().chain(bytes).find(|byte| !byte.is_ascii_whitespace());
+                let is_json = matches!(first, Some(b'{' | b'['));
+                self.mode = if is_json { Mode::Skimming(Sieve::new(Part::Message)) } else { Mode::Noise };
+                self.extend(&start);
+                self.extend(bytes);
+            }
+            Mode::Skimming(sieve) => {
+                sieve.feed(bytes, &mut self.line);
+                if self.line.len() + sieve.held() > SKIMMED {
+                    *self = Self { line: Vec::new(), mode: Mode::TooLong };
+                }
+            }
+            Mode::Noise | Mode::TooLong => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lines(stream: &str) -> Vec<Option<String>> {
+        let (mut skimmer, mut lines) = (Skimmer::default(), Vec::new());
+        for chunk in stream.as_bytes().chunks(50_000) {
+            skimmer.feed(chunk, |line| match line {
+                Line::Read(bytes) => lines.push(Some(String::from_utf8(bytes.to_vec()).unwrap())),
+                Line::TooLong => lines.push(None),
+            });
+        }
+        lines
+    }
+
+    #[test]
+    fn a_long_reply_keeps_what_stands_between_and_after_its_bulk() {
+        let bulk = r#"\"isError\":false \\"#.repeat(10_000);
+        let reply = format!(r#"{{"result":{{"content":["{bulk}"],"isError":true,"more":"{bulk}"}},"id":7}}"#);
+        assert_eq!(lines(&format!("{reply}\nnext\n")), [Some(r#"{"result":{"isError":true},"id":7}"#.into()), Some("next".into())]);
+    }
+
+    #[test]
+    fn a_message_past_the_limit_is_reported_and_noise_is_not() {
+        let bulk = "x".repeat(SKIMMED + 1);
+        assert_eq!(lines(&format!("{bulk}\n{{\"id\":\"{bulk}\"}}\nnext\n")), [None, Some("next".into())]);
+    }
+}

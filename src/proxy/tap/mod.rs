@@ -1,0 +1,275 @@
+//! Reads one connection's MCP messages, of either protocol era, and tells what happened.
+
+mod pages;
+#[cfg(test)]
+mod tests;
+mod words;
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Instant;
+
+use self::pages::Pages;
+use super::Side;
+use super::json::{self, Id, Node, Object};
+use crate::routing::catalog::{Catalog, Tool};
+use crate::routing::event::{Call, Ending, What};
+use crate::routing::text::bounded_name;
+use crate::routing::turn::Outcome;
+
+/// The most requests and unfinished calls that are followed. No reply need ever come, so the oldest make room.
+const MAX_PENDING: usize = 4096;
+
+/// Where the tap's findings go.
+pub trait Sink {
+    fn event(&mut self, at: Instant, what: What);
+    fn dropped(&mut self, count: usize);
+    fn host(&mut self, client_name: &str);
+}
+
+/// What an unfinished call is waiting for.
+#[derive(PartialEq)]
+enum Waiting {
+    Reply,
+    /// The server asked for input; the host will repeat the call with this state.
+    Input(Option<String>),
+    Task(String),
+}
+
+struct Running {
+    tool: String,
+    started: Instant,
+    waiting: Waiting,
+    /// A message that might have ended this call was dropped.
+    doubtful: bool,
+}
+
+enum Request {
+    List { cursor: Option<String> },
+    Call(i64),
+    TaskStatus(i64),
+    TaskResult(i64),
+}
+
+#[derive(Default)]
+pub struct Tap {
+    capture: bool,
+    /// Each with its place in the order of asking.
+    requests: HashMap<Id, (u64, Request)>,
+    requests_seen: u64,
+    running: BTreeMap<i64, Running>,
+    calls_seen: i64,
+    pages: Pages,
+    pages_untold: bool,
+    catalog: Option<Catalog>,
+    catalog_is_partial: bool,
+}
+
+impl Tap {
+    pub fn new(capture: bool) -> Self {
+        Self { capture, ..Self::default() }
+    }
+
+    pub fn catalog(&self) -> Option<&Catalog> {
+        self.catalog.as_ref()
+    }
+
+    pub fn line(&mut self, side: Side, line: &[u8], at: Instant, sink: &mut impl Sink) {
+        if side == Side::Server && self.requests.is_empty() && self.running.is_empty() {
+            return;
+        }
+        for (_, message) in json::messages(&json::readable(line)) {
+            match (side, message.text("method").as_deref()) {
+                (Side::Host, Some(method)) => self.request(method, &message, at, sink),
+                (Side::Server, Some("notifications/tasks" | "notifications/tasks/status")) => {
+                    let task = message.child("params");
+                    if let (Some(number), Some(outcome)) = (self.call_of_task(&task), task_outcome(&task)) {
+                        self.end(number, outcome, at, sink);
+                    }
+                }
+                (Side::Server, None) => self.reply(&message, at, sink),
+                _ => {}
+            }
+        }
+    }
+
+    /// Some lines never got here.
+    pub fn missed(&mut self, lines: usize, sink: &mut impl Sink) {
+        self.running.values_mut().for_each(|call| call.doubtful = true);
+        sink.dropped(lines);
+    }
+
+    pub fn close(&mut self, at: Instant, sink: &mut impl Sink) {
+        self.tell_partial_catalog(at, sink);
+        while let Some((&number, call)) = self.running.first_key_value() {
+            let outcome = if matches!(call.waiting, Waiting::Input(_)) { Outcome::Cancelled } else { Outcome::Lost };
+            self.end(number, outcome, at, sink);
+        }
+        sink.event(at, What::Closed);
+    }
+
+    fn request(&mut self, method: &str, message: &Object, at: Instant, sink: &mut impl Sink) {
+        let params = message.child("params");
+        let meta = params.child("_meta");
+        let client = if method == "initialize" { params.get("clientInfo") } else { meta.get(CLIENT_INFO) };
+        if let Some(name) = client.and_then(Node::object).and_then(|client| client.text("name")) {
+            sink.host(&name);
+        }
+        if method == "notifications/cancelled"
+            && let Some((_, Request::Call(number))) = params.id("requestId").and_then(|id| self.requests.remove(&id))
+        {
+            self.end(number, Outcome::Cancelled, at, sink);
+        }
+        let Some(id) = message.id("id") else { return };
+        // An id that is used again has lost its first reply.
+        if let Some((_, Request::Call(number))) = self.requests.remove(&id) {
+            self.end(number, Outcome::Lost, at, sink);
+        }
+        let request = match method {
+            "tools/list" => Some(Request::List { cursor: cursor(&params, "cursor") }),
+            "tools/call" => self.call(&params, at, sink).map(Request::Call),
+            "tasks/get" | "tasks/cancel" => self.call_of_task(&params).map(Request::TaskStatus),
+            "tasks/result" => self.call_of_task(&params).map(Request::TaskResult),
+            _ => None,
+        };
+        if let Some(request) = request {
+            self.requests_seen += 1;
+            self.requests.insert(id, (self.requests_seen, request));
+            self.make_room(sink);
+        }
+    }
+
+    fn call(&mut self, params: &Object, at: Instant, sink: &mut impl Sink) -> Option<i64> {
+        let tool = bounded_name(&params.text("name")?);
+        let number = self.call_resumed_by(&tool, params).unwrap_or_else(|| {
+            self.tell_partial_catalog(at, sink);
+            self.calls_seen += 1;
+            let catalog = self.catalog.as_ref().map(|catalog| catalog.hash().to_owned());
+            let words = words::of_call(params, self.capture);
+            sink.event(at, What::Call(Call { number: self.calls_seen, tool: tool.clone(), catalog, words }));
+            self.calls_seen
+        });
+        self.running.insert(number, Running { tool, started: at, waiting: Waiting::Reply, doubtful: false });
+        Some(number)
+    }
+
+    /// A call that is repeated with the input that its server asked for is still one call.
+    fn call_resumed_by(&self, tool: &str, params: &Object) -> Option<i64> {
+        params.given("inputResponses").or(params.given("requestState"))?;
+        let waiting = Waiting::Input(request_state(params));
+        self.running.iter().find(|(_, call)| call.tool == tool && call.waiting == waiting).map(|(&number, _)| number)
+    }
+
+    fn call_of_task(&self, task: &Object) -> Option<i64> {
+        let waiting = Waiting::Task(task.text("taskId")?.into_owned());
+        self.running.iter().find(|(_, call)| call.waiting == waiting).map(|(&number, _)| number)
+    }
+
+    fn reply(&mut self, message: &Object, at: Instant, sink: &mut impl Sink) {
+        let Some((_, request)) = message.answers().and_then(|id| self.requests.remove(&id)) else { return };
+        let result = message.child("result");
+        let (number, outcome) = match request {
+            Request::List { cursor } => return self.page(cursor, &result, at, sink),
+            Request::TaskStatus(number) => (number, task_outcome(&result)),
+            Request::TaskResult(number) => (number, Some(call_outcome(message, &result))),
+            Request::Call(number) => match (postponement(&result), self.running.get_mut(&number)) {
+                (Some(waiting), Some(call)) => {
+                    call.waiting = waiting;
+                    (number, task_outcome(&result))
+                }
+                _ => (number, Some(call_outcome(message, &result))),
+            },
+        };
+        if let Some(outcome) = outcome {
+            self.end(number, outcome, at, sink);
+        }
+    }
+
+    fn page(&mut self, fetched_by: Option<String>, result: &Object, at: Instant, sink: &mut impl Sink) {
+        let Some(entries) = result.given("tools") else { return };
+        let Some(entries) = entries.items().into_iter().map(Node::value).collect::<Option<Vec<_>>>() else {
+            return sink.dropped(1);
+        };
+        let tools = entries.into_iter().filter_map(Tool::from_listing).collect();
+        self.pages.add(fetched_by, tools, cursor(result, "nextCursor"));
+        self.pages_untold = true;
+        if self.pages.is_complete() {
+            self.tell_catalog(at, sink);
+        }
+    }
+
+    /// A host that has once read every page is between pages now; any other goes by the pages that it has.
+    fn tell_partial_catalog(&mut self, at: Instant, sink: &mut impl Sink) {
+        if self.pages_untold && (self.catalog.is_none() || self.catalog_is_partial) {
+            self.tell_catalog(at, sink);
+        }
+    }
+
+    fn tell_catalog(&mut self, at: Instant, sink: &mut impl Sink) {
+        self.pages_untold = false;
+        let Some(catalog) = self.pages.catalog() else { return };
+        self.catalog_is_partial = !self.pages.is_complete();
+        if self.catalog.as_ref().is_none_or(|told| told.hash() != catalog.hash()) {
+            sink.event(at, What::Catalog(catalog.tools().to_vec()));
+            self.catalog = Some(catalog);
+        }
+    }
+
+    fn end(&mut self, number: i64, outcome: Outcome, at: Instant, sink: &mut impl Sink) {
+        let Some(call) = self.running.remove(&number) else { return };
+        if outcome == Outcome::Lost && call.doubtful {
+            return;
+        }
+        let answered = !matches!(outcome, Outcome::Cancelled | Outcome::Lost);
+        let micros = answered.then(|| at.duration_since(call.started).as_micros().try_into().unwrap_or(i64::MAX));
+        sink.event(at, What::Ended(Ending { number, outcome, micros }));
+    }
+
+    fn make_room(&mut self, sink: &mut impl Sink) {
+        if self.running.len() > MAX_PENDING {
+            self.running.pop_first();
+            sink.dropped(1);
+        }
+        if self.requests.len() > 2 * MAX_PENDING {
+            let mut order: Vec<u64> = self.requests.values().map(|&(place, _)| place).collect();
+            let oldest_kept = *order.select_nth_unstable(MAX_PENDING).1;
+            self.requests.retain(|_, &mut (place, _)| place >= oldest_kept);
+        }
+    }
+}
+
+const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
+
+fn cursor(object: &Object, key: &str) -> Option<String> {
+    object.get(key)?.label().filter(|cursor| !cursor.is_empty())
+}
+
+fn request_state(object: &Object) -> Option<String> {
+    object.text("requestState").map(|state| crate::routing::short_hash(state.as_bytes()))
+}
+
+/// What a call waits for after a reply that is not its result.
+fn postponement(result: &Object) -> Option<Waiting> {
+    if result.is("resultType", "input_required") {
+        return Some(Waiting::Input(request_state(result)));
+    }
+    let task = if result.is("resultType", "task") { result.text("taskId") } else { result.child("task").text("taskId") };
+    task.map(|id| Waiting::Task(id.into_owned()))
+}
+
+fn call_outcome(reply: &Object, result: &Object) -> Outcome {
+    match (reply.given("error"), result.get("isError").map(Node::raw)) {
+        (Some(_), _) => Outcome::RpcError,
+        (None, Some("true")) => Outcome::ToolError,
+        (None, _) => Outcome::Ok,
+    }
+}
+
+/// Absent while the task runs. Up to 2025-11-25 a task's status comes without its result or error.
+fn task_outcome(task: &Object) -> Option<Outcome> {
+    match task.text("status")?.as_ref() {
+        "failed" if task.given("error").is_none() => Some(Outcome::ToolError),
+        "completed" | "failed" => Some(call_outcome(task, &task.child("result"))),
+        "cancelled" => Some(Outcome::Cancelled),
+        _ => None,
+    }
+}

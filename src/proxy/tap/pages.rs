@@ -1,0 +1,41 @@
+//! Puts the pages of a tool list together.
+
+use std::collections::HashMap;
+
+use crate::routing::catalog::{Catalog, Tool};
+
+/// A server that pages without end must not fill the memory.
+const MAX_PAGES: usize = 1000;
+
+struct Page {
+    tools: Vec<Tool>,
+    next: Option<String>,
+}
+
+/// Pages by the cursor that fetched them, since a host with a cache may fetch one again without the others.
+#[derive(Default)]
+pub struct Pages(HashMap<Option<String>, Page>);
+
+impl Pages {
+    pub fn add(&mut self, cursor: Option<String>, tools: Vec<Tool>, next: Option<String>) {
+        if cursor.is_none() || self.0.len() >= MAX_PAGES {
+            self.0.clear();
+        }
+        self.0.insert(cursor, Page { tools, next });
+    }
+
+    /// The pages that follow on from the first.
+    fn chain(&self) -> impl Iterator<Item = &Page> {
+        let next = |page: &&Page| page.next.as_ref().and_then(|_| self.0.get(&page.next));
+        std::iter::successors(self.0.get(&None), next).take(self.0.len())
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.chain().any(|page| page.next.is_none())
+    }
+
+    /// All that the host has been shown, which for some hosts is only ever the first page.
+    pub fn catalog(&self) -> Option<Catalog> {
+        self.0.contains_key(&None).then(|| Catalog::new(self.chain().flat_map(|page| page.tools.clone()).collect()))
+    }
+}

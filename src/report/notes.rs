@@ -1,0 +1,45 @@
+//! What a report's numbers do not say, and the cure where one is missing.
+
+use super::Report;
+use crate::routing::text::{counted, printable};
+use crate::routing::turn::Source;
+use crate::routing::verdict::Skip;
+
+pub fn about(report: &Report) -> Vec<String> {
+    let mut notes = Vec::new();
+    if report.servers.is_empty() {
+        notes.push(
+            "Nothing has been recorded. In your host's config, put `routewatch wrap --capture --` before a server's \
+             command, then restart the host. `routewatch demo` shows what you will get."
+                .to_owned(),
+        );
+    }
+    for server in &report.servers {
+        let name = printable(&server.server, 80);
+        let skipped = |skip| server.skipped.get(&skip).map(|&turns| counted(turns, "turn"));
+        if server.turns == 0 {
+            notes.push(format!("{name}: no turns in this period. Ask your host for something that it does, or widen --since."));
+        }
+        notes.extend(skipped(Skip::NoText).map(|turns| {
+            format!("{name}: {turns} came without the user's words. `wrap --capture` asks the host's model for them.")
+        }));
+        notes.extend(skipped(Skip::NoCatalog).map(|turns| {
+            format!("{name}: for {turns} no stored catalogue has the host's tool. One is stored when a host lists the tools through `wrap`.")
+        }));
+        for series in server.series.iter().filter(|series| 2 * series.unsure() > series.scored + series.unsure()) {
+            let (shadow, source) = (&series.shadow, series.source);
+            notes.push(format!("{name}: {shadow} was unsure of most {source} turns, so its rates cover only the plain requests."));
+        }
+    }
+    let mut series = report.servers.iter().flat_map(|server| &server.series).peekable();
+    if series.peek().is_some() {
+        notes.push("Disagreement says that descriptions are ambiguous, not that the host was wrong.".into());
+    }
+    if series.any(|series| series.source == Source::Argument) {
+        notes.push("Words from `argument` were quoted by the model that chose the tool, which flatters agreement.".into());
+    }
+    if report.events_dropped > 0 {
+        notes.push(format!("{} could not be recorded since this store began.", counted(report.events_dropped, "event")));
+    }
+    notes
+}

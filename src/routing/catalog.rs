@@ -1,0 +1,123 @@
+//! A server's tools, as its host was told of them.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// The argument that `--capture` adds to each tool. No catalogue holds it and no server sees it.
+pub const REQUEST_ARGUMENT: &str = "routewatch_request";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Tool {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    #[serde(default, rename = "inputSchema", alias = "input_schema")]
+    pub input_schema: Value,
+}
+
+impl Tool {
+    /// Reads one entry of a `tools/list` result. Only a missing name makes it no tool.
+    pub fn from_listing(mut entry: Value) -> Option<Self> {
+        let mut input_schema = entry.get_mut("inputSchema").map(Value::take).unwrap_or_default();
+        forget_request_argument(&mut input_schema);
+        Some(Self {
+            name: entry.get("name")?.as_str()?.to_owned(),
+            description: entry.get("description").and_then(Value::as_str).map(str::to_owned),
+            input_schema,
+        })
+    }
+
+    pub fn has_required_arguments(&self) -> bool {
+        self.input_schema["required"].as_array().is_some_and(|names| !names.is_empty())
+    }
+}
+
+/// Undoes what a `--capture` proxy further along has added.
+fn forget_request_argument(schema: &mut Value) {
+    match schema {
+        Value::Object(members) => {
+            members.shift_remove(REQUEST_ARGUMENT);
+            members.values_mut().for_each(forget_request_argument);
+        }
+        Value::Array(items) => {
+            items.retain(|item| item != REQUEST_ARGUMENT);
+            items.iter_mut().for_each(forget_request_argument);
+        }
+        _ => {}
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Catalog {
+    hash: String,
+    tools: Vec<Tool>,
+}
+
+impl Catalog {
+    /// Of two tools with one name the first counts.
+    pub fn new(mut tools: Vec<Tool>) -> Self {
+        let mut names = HashSet::new();
+        tools.retain(|tool| names.insert(tool.name.clone()));
+        let mut canonical: Vec<String> = tools
+            .iter()
+            .map(|tool| {
+                let mut schema = tool.input_schema.clone();
+                schema.sort_all_objects();
+                serde_json::json!([tool.name, tool.description, schema]).to_string()
+            })
+            .collect();
+        canonical.sort();
+        Self { hash: super::short_hash(canonical.concat()), tools }
+    }
+
+    pub fn stored(hash: &str, tools: Vec<Tool>) -> Self {
+        Self { hash: hash.to_owned(), tools }
+    }
+
+    /// Names the content. The order of tools and keys is left out: some servers shuffle both at each start.
+    pub fn hash(&self) -> &str {
+        &self.hash
+    }
+
+    pub fn tools(&self) -> &[Tool] {
+        &self.tools
+    }
+
+    pub fn tool(&self, name: &str) -> Option<&Tool> {
+        self.tools.iter().find(|tool| tool.name == name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn catalog(entries: Value) -> Catalog {
+        Catalog::new(entries.as_array().unwrap().iter().cloned().filter_map(Tool::from_listing).collect())
+    }
+
+    #[test]
+    fn the_hash_follows_wording_and_ignores_order() {
+        let one = catalog(json!([{"name": "a", "inputSchema": {"type": "object", "title": "A"}}, {"name": "b"}]));
+        let shuffled = catalog(json!([{"name": "b"}, {"name": "a", "inputSchema": {"title": "A", "type": "object"}}]));
+        let reworded = catalog(json!([
+            {"name": "a", "inputSchema": {"type": "object", "title": "A"}},
+            {"name": "b", "description": "B"}
+        ]));
+        assert_eq!(one.hash(), shuffled.hash());
+        assert_ne!(one.hash(), reworded.hash());
+    }
+
+    #[test]
+    fn the_capture_argument_is_no_part_of_a_tool() {
+        let schema = json!({"properties": {"routewatch_request": {}, "path": {}}, "required": ["routewatch_request"]});
+        let tool = Tool::from_listing(json!({"name": "a", "description": 7, "inputSchema": schema})).unwrap();
+        assert_eq!(tool.input_schema, json!({"properties": {"path": {}}, "required": []}));
+        assert_eq!(tool.description, None);
+        assert!(!tool.has_required_arguments());
+    }
+}

@@ -1,0 +1,53 @@
+//! What the edge saw. These types are the spool's format: add to them, never rename or remove.
+
+use serde::{Deserialize, Serialize};
+
+use super::Millis;
+use super::catalog::Tool;
+use super::turn::{Outcome, Words};
+
+/// One connection between a host and a wrapped server.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Connection {
+    pub server: String,
+    /// The server's command line, redacted.
+    pub command: Option<String>,
+    pub host: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// Counts from 1 for each writer. A writer skips a number for each event that it drops.
+    pub seq: i64,
+    pub at: Millis,
+    pub what: What,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum What {
+    /// Says nothing but that the writer is there and how far it has counted.
+    Alive,
+    Catalog(Vec<Tool>),
+    Call(Call),
+    Ended(Ending),
+    Closed,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    /// Counts the connection's calls from 1.
+    pub number: i64,
+    pub tool: String,
+    /// The hash of what the host has listed on this connection, if it has.
+    pub catalog: Option<String>,
+    pub words: Option<Words>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub number: i64,
+    pub outcome: Outcome,
+    /// From request to reply; absent where no reply came.
+    pub micros: Option<i64>,
+}

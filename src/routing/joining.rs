@@ -1,0 +1,100 @@
+//! Which calls make one turn, and when two sources tell of the same one.
+
+use super::text::normalize;
+use super::turn::{Source, Words};
+use super::{MINUTE, Millis};
+
+/// A turn seen only on the wire ends after this long without a call.
+pub const IDLE: Millis = 3 * MINUTE;
+/// A connection that has been silent for this long starts a new session.
+pub const SESSION_BREAK: Millis = 30 * MINUTE;
+/// How long after a call its host may still tell of it.
+pub const TELLING_DELAY: Millis = 10 * MINUTE;
+
+/// A stored turn, as far as joining needs it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Known {
+    pub source: Source,
+    /// The id and the session are the host's own, where it gave them.
+    pub id: Option<String>,
+    pub session: Option<String>,
+    pub text: Option<String>,
+    pub last_at: Millis,
+}
+
+/// Whether a call with `words`, made at `at`, belongs to `turn`.
+///
+/// Without an id, `turn` must be the caller's latest one that has words.
+pub fn continues(turn: &Known, words: &Words, at: Millis) -> bool {
+    let same_words = agree(turn.text.as_deref(), words.text.as_deref());
+    turn.source == words.source
+        && same_words
+        && match &words.id {
+            Some(id) => has_id(turn, id, words.session.as_deref()),
+            None => turn.id.is_none() && turn.session == words.session && turn.text.is_some() && at - turn.last_at <= IDLE,
+        }
+}
+
+/// Hosts number their turns as they like, so an id is unique only within its session.
+pub fn has_id(turn: &Known, id: &str, session: Option<&str>) -> bool {
+    turn.id.as_deref() == Some(id) && turn.session.as_deref().zip(session).is_none_or(|(one, other)| one == other)
+}
+
+/// Whether a call that a host told of, with no id to go by, is one that `seen` made on the wire at `seen_at`.
+///
+/// Server and tool are equal already. A host that routewatch knows by name does not post turns, so its calls are
+/// never taken for another's.
+pub fn is_told_call(told: &Known, seen: &Known, seen_at: Millis, host_is_known: bool) -> bool {
+    (0..=TELLING_DELAY).contains(&(told.last_at - seen_at))
+        && seen.id.is_none()
+        && match seen.source {
+            Source::Wire => !host_is_known,
+            _ => told.text.is_some() && seen.text.is_some() && agree(told.text.as_deref(), seen.text.as_deref()),
+        }
+}
+
+fn agree(one: Option<&str>, other: Option<&str>) -> bool {
+    one.zip(other).is_none_or(|(one, other)| one == other || normalize(one) == normalize(other))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::routing::SECOND;
+
+    fn known(source: Source, text: &str, session: Option<&str>) -> Known {
+        Known { source, id: None, session: session.map(Into::into), text: Some(text.into()), last_at: 0 }
+    }
+
+    fn words(source: Source, text: Option<&str>, id: Option<&str>, session: Option<&str>) -> Words {
+        Words { source, text: text.map(Into::into), id: id.map(Into::into), session: session.map(Into::into) }
+    }
+
+    #[test]
+    fn a_quoted_request_goes_on_until_it_changes_or_idles() {
+        let turn = known(Source::Argument, "list my notes", None);
+        let quote = |text| words(Source::Argument, Some(text), None, None);
+        assert!(continues(&turn, &quote("List my notes."), IDLE));
+        assert!(!continues(&turn, &quote("list my notes"), IDLE + 1));
+        assert!(!continues(&turn, &quote("delete my notes"), 0));
+    }
+
+    #[test]
+    fn an_id_joins_unless_session_or_words_differ() {
+        let turn = Known { id: Some("1".into()), ..known(Source::Meta, "list my notes", Some("a")) };
+        assert!(continues(&turn, &words(Source::Meta, None, Some("1"), None), 10 * IDLE));
+        assert!(!continues(&turn, &words(Source::Meta, None, Some("1"), Some("b")), 0));
+        assert!(!continues(&turn, &words(Source::Meta, Some("delete them"), Some("1"), Some("a")), 0));
+    }
+
+    #[test]
+    fn a_told_call_is_never_joined_by_time_alone() {
+        let told = known(Source::Api, "list my notes", None);
+        let wordless = Known { text: None, ..known(Source::Wire, "", None) };
+        assert!(is_told_call(&told, &wordless, -SECOND, false));
+        assert!(!is_told_call(&told, &wordless, -SECOND, true));
+        assert!(!is_told_call(&told, &wordless, SECOND, false));
+        assert!(is_told_call(&told, &known(Source::Argument, "list my notes", None), -SECOND, true));
+        assert!(!is_told_call(&told, &known(Source::Argument, "read my notes", None), -SECOND, false));
+    }
+}

@@ -1,0 +1,37 @@
+//! The vocabulary of routing. Nothing here touches a clock, a file, a store or a model.
+
+pub mod catalog;
+pub mod event;
+pub mod interval;
+pub mod joining;
+pub mod rates;
+pub mod redact;
+pub mod sampling;
+pub mod text;
+pub mod turn;
+pub mod verdict;
+
+/// Milliseconds since the Unix epoch, or a span of them.
+pub type Millis = i64;
+
+pub const SECOND: Millis = 1000;
+pub const MINUTE: Millis = 60 * SECOND;
+
+/// Declares a fieldless enum whose variants have one snake-case spelling in JSON, SQL and labels.
+macro_rules! named {
+    ($(#[$meta:meta])* $name:ident { $($variants:tt)* }) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+        #[serde(rename_all = "snake_case")]
+        #[strum(serialize_all = "snake_case")]
+        pub enum $name { $($variants)* }
+    };
+}
+pub(crate) use named;
+
+/// The first 64 bits of a SHA-256, as hex: a stable name for some content.
+pub fn short_hash(content: impl AsRef<[u8]>) -> String {
+    use sha2::Digest;
+    hex::encode(&sha2::Sha256::digest(content)[..8])
+}

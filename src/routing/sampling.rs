@@ -1,0 +1,45 @@
+//! Which turns are replayed. A hash of the turn's id decides, so every run decides alike.
+
+use sha2::{Digest, Sha256};
+
+use super::turn::Route;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Sampling {
+    pub called: f64,
+    /// For turns in which the server was not called.
+    pub silent: f64,
+}
+
+impl Sampling {
+    pub fn chance(self, route: Route) -> f64 {
+        if route == Route::Called { self.called } else { self.silent }
+    }
+}
+
+/// A turn that is sampled at one chance is sampled at every higher one.
+pub fn is_sampled(turn_id: &str, chance: f64) -> bool {
+    let digest = Sha256::digest(turn_id);
+    let draw = u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]]);
+    f64::from(draw) / (f64::from(u32::MAX) + 1.0) < chance
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_share_sampled_is_the_chance() {
+        let sampled = |chance| (0..10_000).filter(|n| is_sampled(&format!("turn-{n}"), chance)).count();
+        assert_eq!(sampled(0.0), 0);
+        assert_eq!(sampled(1.0), 10_000);
+        assert!((2350..2650).contains(&sampled(0.25)), "{}", sampled(0.25));
+    }
+
+    #[test]
+    fn the_draw_never_changes() {
+        // SHA-256("abc") starts with ba7816bf, which is 0.7284 of its range.
+        assert!(!is_sampled("abc", 0.728));
+        assert!(is_sampled("abc", 0.729));
+    }
+}

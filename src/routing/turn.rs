@@ -1,0 +1,122 @@
+//! A user's turn, and that turn as one server saw it.
+
+use serde::{Deserialize, Serialize};
+
+use super::verdict::{Skip, Verdict};
+use super::{Millis, named};
+
+named! {
+    /// Where a turn's words came from.
+    Source { Hook, Api, Import, Meta, Argument, Wire }
+}
+
+impl Source {
+    /// Whether the source reports whole turns, those without a call included.
+    pub fn sees_silent_turns(self) -> bool {
+        matches!(self, Self::Hook | Self::Api | Self::Import)
+    }
+}
+
+named! {
+    /// What the host did with a turn, from one server's side.
+    Route { Called, Elsewhere, None }
+}
+
+impl Route {
+    pub fn of(calls_here: usize, calls_in_all: usize) -> Self {
+        match (calls_here, calls_in_all) {
+            (0, 0) => Self::None,
+            (0, _) => Self::Elsewhere,
+            _ => Self::Called,
+        }
+    }
+}
+
+named! {
+    /// How a call ended.
+    Outcome { Ok, ToolError, RpcError, Cancelled, Lost }
+}
+
+/// What a call on the wire said about its turn. The text is redacted.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Words {
+    pub source: Source,
+    pub text: Option<String>,
+    pub id: Option<String>,
+    pub session: Option<String>,
+}
+
+/// A finished turn as its host tells it. The text is redacted.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ToldTurn {
+    pub source: Source,
+    pub id: String,
+    pub at: Millis,
+    pub host: Option<String>,
+    pub session: Option<String>,
+    pub text: Option<String>,
+    /// The servers that the host had connected.
+    pub servers: Vec<String>,
+    pub calls: Vec<ToldCall>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct ToldCall {
+    /// Absent for a built-in tool.
+    pub server: Option<String>,
+    pub tool: String,
+}
+
+/// The unit of measurement: one turn, one server, and what one shadow made of it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Pair {
+    pub id: String,
+    pub at: Millis,
+    pub server: String,
+    pub host: Option<String>,
+    pub source: Source,
+    pub session: Option<String>,
+    pub text: Option<String>,
+    pub route: Route,
+    /// This server's tools, in the order in which the host called them.
+    pub calls: Vec<String>,
+    pub shadow: Option<String>,
+    pub shadow_pick: Option<String>,
+    pub verdict: Option<Verdict>,
+    pub skipped: Option<Skip>,
+    /// The chance that the pair had of being sampled, once that was decided.
+    pub chance: Option<f64>,
+}
+
+impl Pair {
+    /// The host's choice is its first call.
+    pub fn host_pick(&self) -> Option<&str> {
+        self.calls.first().map(String::as_str)
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.verdict.is_none() && self.skipped.is_none()
+    }
+}
+
+#[cfg(test)]
+impl Pair {
+    pub fn example(text: &str, calls: &[&str], shadow_pick: Option<&str>, verdict: Option<Verdict>) -> Self {
+        Self {
+            id: super::short_hash(text),
+            at: 0,
+            server: "files".into(),
+            host: None,
+            source: Source::Api,
+            session: None,
+            text: Some(text.into()),
+            route: Route::of(calls.len(), calls.len()),
+            calls: calls.iter().map(|&tool| tool.into()).collect(),
+            shadow: verdict.map(|_| "lexical".into()),
+            shadow_pick: shadow_pick.map(Into::into),
+            verdict,
+            skipped: None,
+            chance: verdict.map(|_| 1.0),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Text as stemmed words, and BM25 over a catalogue's own tools.
+
+use std::collections::{BTreeSet, HashMap};
+
+use rust_stemmers::{Algorithm, Stemmer};
+
+const K1: f32 = 1.2;
+const B: f32 = 0.75;
+const STOP_WORDS: &str = "a about am an and any are as at be been but by can could d did do does for from had has have \
+    he her here him his how i if in into is it its just ll m me my need no not of ok on or our please re s she should \
+    so some t than that the their them then there these they this those to us ve want was we were what when where which \
+    who why will with would yes you your";
+
+/// `getHTTPStatus_v2` is "get http status v2".
+pub fn split_name(name: &str) -> String {
+    let characters: Vec<char> = name.chars().collect();
+    let mut spaced = String::new();
+    for (at, &character) in characters.iter().enumerate() {
+        let after_lower = at > 0 && characters[at - 1].is_lowercase();
+        let before_lower = characters.get(at + 1).is_some_and(|next| next.is_lowercase());
+        if character.is_uppercase() && (after_lower || before_lower) {
+            spaced.push(' ');
+        }
+        spaced.push(if character.is_alphanumeric() { character } else { ' ' });
+    }
+    spaced.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+pub fn stems(text: &str) -> Vec<String> {
+    let stemmer = Stemmer::create(Algorithm::English);
+    let lower = text.to_lowercase();
+    let words = lower.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.filter(|word| !STOP_WORDS.split(' ').any(|stop| stop == *word)).map(|word| stemmer.stem(word).into_owned()).collect()
+}
+
+/// The distinct stems of a request.
+pub fn terms(text: &str) -> BTreeSet<String> {
+    stems(text).into_iter().collect()
+}
+
+pub struct Bm25 {
+    /// For each stem, the documents that hold it and what it adds to their scores.
+    postings: HashMap<String, Vec<(usize, f32)>>,
+    documents: usize,
+}
+
+impl Bm25 {
+    pub fn new(documents: impl Iterator<Item = String>) -> Self {
+        let documents: Vec<Vec<String>> = documents.map(|document| stems(&document)).collect();
+        let count = documents.len() as f32;
+        let average = documents.iter().map(Vec::len).sum::<usize>() as f32 / count;
+        let mut postings: HashMap<String, Vec<(usize, f32)>> = HashMap::new();
+        for (at, document) in documents.iter().enumerate() {
+            let mut counts: HashMap<&str, f32> = HashMap::new();
+            document.iter().for_each(|stem| *counts.entry(stem).or_default() += 1.0);
+            let length = K1 * (1.0 - B + B * document.len() as f32 / average);
+            for (stem, times) in counts {
+                postings.entry(stem.to_owned()).or_default().push((at, times * (K1 + 1.0) / (times + length)));
+            }
+        }
+        for holders in postings.values_mut() {
+            let rarity = (1.0 + (count - holders.len() as f32 + 0.5) / (holders.len() as f32 + 0.5)).ln();
+            holders.iter_mut().for_each(|(_, score)| *score *= rarity);
+        }
+        Self { postings, documents: documents.len() }
+    }
+
+    pub fn scores(&self, terms: &BTreeSet<String>) -> Vec<f32> {
+        let mut scores = vec![0.0; self.documents];
+        terms.iter().filter_map(|term| self.postings.get(term)).flatten().for_each(|&(at, score)| scores[at] += score);
+        scores
+    }
+
+    /// How many of the terms one document holds.
+    pub fn matches(&self, document: usize, terms: &BTreeSet<String>) -> usize {
+        let holders = terms.iter().filter_map(|term| self.postings.get(term));
+        holders.filter(|holders| holders.iter().any(|&(at, _)| at == document)).count()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_split_into_words() {
+        assert_eq!(split_name("getHTTPStatus_v2"), "get http status v2");
+        assert_eq!(split_name("git.create-branch"), "git create branch");
+    }
+
+    #[test]
+    fn a_word_in_one_of_two_equal_documents_scores_ln_2() {
+        let index = Bm25::new(["renaming files", "reading files"].map(String::from).into_iter());
+        let scores = index.scores(&terms("Please rename it"));
+        assert!((scores[0] - 2f32.ln()).abs() < 1e-6 && scores[1] == 0.0, "{scores:?}");
+    }
+}

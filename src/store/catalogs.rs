@@ -1,0 +1,125 @@
+//! Catalogues by content hash, and each server's latest.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use dashmap::DashMap;
+use sqlx::AnyConnection;
+
+use super::{Change, Store};
+use crate::routing::Millis;
+use crate::routing::catalog::Catalog;
+
+const CACHED: usize = 64;
+
+#[derive(Debug, Clone)]
+pub struct ServerRecord {
+    pub name: String,
+    pub command: Option<String>,
+    pub catalog: Option<Arc<Catalog>>,
+    /// 1 for the first catalogue, and one more for each change.
+    pub catalog_version: i64,
+    pub connections: i64,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct CatalogCache(Arc<DashMap<String, Arc<Catalog>>>);
+
+impl CatalogCache {
+    pub async fn get(&self, db: &mut AnyConnection, hash: Option<&str>) -> Result<Option<Arc<Catalog>>> {
+        let Some(hash) = hash else { return Ok(None) };
+        if let Some(catalog) = self.0.get(hash) {
+            return Ok(Some(catalog.clone()));
+        }
+        let tools: Option<String> =
+            sqlx::query_scalar("SELECT tools FROM catalogs WHERE hash = $1").bind(hash).fetch_optional(db).await?;
+        let Some(tools) = tools else { return Ok(None) };
+        let catalog = Arc::new(Catalog::stored(hash, serde_json::from_str(&tools)?));
+        if self.0.len() >= CACHED {
+            self.0.clear();
+        }
+        self.0.insert(hash.to_owned(), catalog.clone());
+        Ok(Some(catalog))
+    }
+}
+
+impl Store {
+    /// Every server that has been wrapped or named in a turn, by name.
+    pub async fn servers(&self) -> Result<Vec<ServerRecord>> {
+        let mut db = self.pool.acquire().await?;
+        let rows: Vec<(String, Option<String>, Option<String>, i64, i64)> = sqlx::query_as(
+            "SELECT name, command, catalog, catalog_version,
+                    (SELECT COUNT(*) FROM writers WHERE server = name AND closed_at IS NULL)
+             FROM servers ORDER BY name",
+        )
+        .fetch_all(&mut *db)
+        .await?;
+        let mut servers = Vec::new();
+        for (name, command, hash, catalog_version, connections) in rows {
+            let catalog = self.catalogs.get(&mut db, hash.as_deref()).await?;
+            servers.push(ServerRecord { name, command, catalog, catalog_version, connections });
+        }
+        Ok(servers)
+    }
+
+    pub async fn has_connections(&self) -> Result<bool> {
+        let open = sqlx::query("SELECT server FROM writers WHERE closed_at IS NULL LIMIT 1");
+        Ok(open.fetch_optional(&self.pool).await?.is_some())
+    }
+}
+
+impl Change {
+    pub(super) async fn note_server(&mut self, name: &str, command: Option<&str>) -> Result<()> {
+        sqlx::query(
+            "INSERT INTO servers (name, command) VALUES ($1, $2)
+             ON CONFLICT (name) DO UPDATE SET command = COALESCE(excluded.command, servers.command)",
+        )
+        .bind(name)
+        .bind(command)
+        .execute(&mut *self.db)
+        .await?;
+        Ok(())
+    }
+
+    pub(super) async fn note_catalog(&mut self, server: &str, catalog: &Catalog, at: Millis) -> Result<()> {
+        sqlx::query("INSERT INTO catalogs VALUES ($1, $2) ON CONFLICT DO NOTHING")
+            .bind(catalog.hash())
+            .bind(serde_json::to_string(catalog.tools())?)
+            .execute(&mut *self.db)
+            .await?;
+        let changed = sqlx::query(
+            "UPDATE servers SET catalog = $2, catalog_at = $3, catalog_version = catalog_version + 1
+             WHERE name = $1 AND (catalog IS NULL OR catalog <> $2)",
+        );
+        if changed.bind(server).bind(catalog.hash()).bind(at).execute(&mut *self.db).await?.rows_affected() > 0 {
+            // Turns that came before any catalogue that could explain them get their chance now.
+            sqlx::query(
+                "UPDATE pairs SET state = 'open', due_at = 0, skipped = NULL
+                 WHERE server = $1 AND skipped = 'no_catalog' AND catalog IS NULL",
+            )
+            .bind(server)
+            .execute(&mut *self.db)
+            .await?;
+        }
+        Ok(())
+    }
+
+    /// The catalogue that the host listed, if it is stored. Else the server's latest, unless that lacks the host's
+    /// `choice` and so is not what the host went by.
+    pub(super) async fn catalog_for(
+        &mut self,
+        server: &str,
+        listed: Option<&str>,
+        choice: Option<&str>,
+    ) -> Result<Option<Arc<Catalog>>> {
+        if let Some(catalog) = self.catalogs.get(&mut self.db, listed).await? {
+            return Ok(Some(catalog));
+        }
+        let latest: Option<String> = sqlx::query_scalar("SELECT catalog FROM servers WHERE name = $1 AND catalog IS NOT NULL")
+            .bind(server)
+            .fetch_optional(&mut *self.db)
+            .await?;
+        let latest = self.catalogs.get(&mut self.db, latest.as_deref()).await?;
+        Ok(latest.filter(|catalog| choice.is_none_or(|tool| catalog.tool(tool).is_some())))
+    }
+}

@@ -1,0 +1,101 @@
+//! What the reading commands and the metrics ask of the store.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use futures_util::TryStreamExt;
+use sqlx::Row;
+use sqlx::any::AnyRow;
+
+use super::{Store, parsed};
+use crate::routing::Millis;
+use crate::routing::rates::{Series, Tally};
+use crate::routing::turn::{Outcome, Pair};
+use crate::routing::verdict::Skip;
+
+#[derive(Debug, Clone, Default)]
+pub struct Filter {
+    pub server: Option<String>,
+    pub since: Millis,
+}
+
+/// How many calls to one server ended in one way.
+#[derive(Debug, Clone)]
+pub struct CallCount {
+    pub server: String,
+    pub outcome: Outcome,
+    pub count: u64,
+}
+
+impl Store {
+    /// Streams pairs, oldest first.
+    pub async fn each_pair(&self, filter: &Filter, mut each: impl FnMut(Pair) -> Result<()>) -> Result<()> {
+        let query = sqlx::query(
+            "SELECT id, pairs.at, pairs.server, host, source, session, text, route, calls, shadow, pick, verdict, chance,
+                    COALESCE(pairs.skipped, replays.skipped) AS skipped
+             FROM pairs JOIN turns ON key = pairs.turn
+             LEFT JOIN replays ON replays.turn = pairs.turn AND replays.server = pairs.server
+             WHERE pairs.at >= $1 AND ($2 IS NULL OR pairs.server = $2)
+             ORDER BY pairs.at, pairs.turn, pairs.server",
+        );
+        let mut rows = query.bind(filter.since).bind(&filter.server).fetch(&self.pool);
+        while let Some(row) = rows.try_next().await? {
+            each(pair(&row)?)?;
+        }
+        Ok(())
+    }
+
+    pub async fn tallies(&self, since: Millis) -> Result<BTreeMap<Series, Tally>> {
+        let rows: Vec<(String, String, String, Option<String>, f64, i64)> = sqlx::query_as(
+            "SELECT pairs.server, shadow, source, verdict, chance, COUNT(*)
+             FROM pairs JOIN turns ON key = pairs.turn
+             JOIN replays ON replays.turn = pairs.turn AND replays.server = pairs.server
+             WHERE pairs.at >= $1 GROUP BY pairs.server, shadow, source, verdict, chance",
+        )
+        .bind(since)
+        .fetch_all(&self.pool)
+        .await?;
+        let mut tallies: BTreeMap<Series, Tally> = BTreeMap::new();
+        for (server, shadow, source, verdict, chance, count) in rows {
+            let tally = tallies.entry(Series { server, shadow, source: parsed(&source)? }).or_default();
+            tally.add(verdict.as_deref().map(parsed).transpose()?, chance, count.unsigned_abs());
+        }
+        Ok(tallies)
+    }
+
+    pub async fn call_counts(&self, filter: &Filter) -> Result<Vec<CallCount>> {
+        let rows: Vec<(String, String, i64)> = sqlx::query_as(
+            "SELECT server, outcome, COUNT(*) FROM calls
+             WHERE outcome IS NOT NULL AND at >= $1 AND ($2 IS NULL OR server = $2) GROUP BY server, outcome",
+        )
+        .bind(filter.since)
+        .bind(&filter.server)
+        .fetch_all(&self.pool)
+        .await?;
+        let count = |(server, outcome, count): (String, String, i64)| {
+            Ok(CallCount { server, outcome: parsed(&outcome)?, count: count.unsigned_abs() })
+        };
+        rows.into_iter().map(count).collect()
+    }
+}
+
+fn pair(row: &AnyRow) -> Result<Pair> {
+    let name = |column| row.try_get::<Option<&str>, _>(column);
+    let text: Option<String> = row.try_get("text")?;
+    Ok(Pair {
+        id: row.try_get("id")?,
+        at: row.try_get("at")?,
+        server: row.try_get("server")?,
+        host: row.try_get("host")?,
+        source: parsed(row.try_get("source")?)?,
+        session: row.try_get("session")?,
+        route: parsed(row.try_get("route")?)?,
+        calls: serde_json::from_str(row.try_get("calls")?)?,
+        shadow: row.try_get("shadow")?,
+        shadow_pick: row.try_get("pick")?,
+        verdict: name("verdict")?.map(parsed).transpose()?,
+        skipped: name("skipped")?.map(parsed).transpose()?.or(text.is_none().then_some(Skip::NoText)),
+        chance: row.try_get("chance")?,
+        text,
+    })
+}

@@ -1,0 +1,180 @@
+//! The spool: events on their way from an edge to the store.
+//!
+//! Each write is a small file of its own, put in place by a rename, so a reader never meets half of one and may delete
+//! what it has taken in. A file is a [`Header`] line and then one [`Event`] a line.
+
+use std::collections::HashMap;
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Home;
+use crate::routing::Millis;
+use crate::routing::catalog::Catalog;
+use crate::routing::event::{Connection, Event, What};
+use crate::system::locks::{self, Presence};
+use crate::system::{self, files};
+
+/// The format, which is part of each file's name too: a reader leaves files of a newer one for a newer reader.
+const FORMAT: u32 = 1;
+const ENDING: &str = ".v1.jsonl";
+const DRAFT: &str = ".draft";
+/// The most that the spool may take on disk, where every file takes at least a block.
+const CAPACITY: u64 = 256 << 20;
+const BLOCK: u64 = 4096;
+const REMEASURE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Header {
+    pub format: u32,
+    pub writer: String,
+    pub connection: Connection,
+}
+
+pub struct SpoolWriter {
+    home: Home,
+    header: Header,
+    presence: Option<Presence>,
+    lines: Vec<u8>,
+    seq: i64,
+    has_news: bool,
+    /// The time in the last file's name. Names must sort in order even if the clock steps back.
+    named_at: Millis,
+    /// The spool's size when it was last measured, with what this writer has added since.
+    size: Option<(u64, Instant)>,
+    is_failing: bool,
+}
+
+impl SpoolWriter {
+    pub fn new(home: &Home, connection: Connection) -> Self {
+        Self {
+            home: home.clone(),
+            header: Header { format: FORMAT, writer: system::unique_id(), connection },
+            presence: None,
+            lines: Vec::new(),
+            seq: 0,
+            has_news: true,
+            named_at: 0,
+            size: None,
+            is_failing: false,
+        }
+    }
+
+    pub fn set_host(&mut self, host: String) {
+        self.has_news |= self.header.connection.host.as_ref() != Some(&host);
+        self.header.connection.host = Some(host);
+    }
+
+    pub fn append(&mut self, at: Millis, what: What) {
+        self.skip(1);
+        push_line(&mut self.lines, &Event { seq: self.seq, at, what });
+    }
+
+    /// Counts events that were dropped. The gap in the numbers is how the store learns of them.
+    pub fn skip(&mut self, count: usize) {
+        self.seq += count as i64;
+        self.has_news = true;
+    }
+
+    pub fn is_failing(&self) -> bool {
+        self.is_failing
+    }
+
+    /// Writes what was appended, or drops it. After a failure `catalog` is written again, as calls refer to it.
+    pub fn flush(&mut self, catalog: Option<&Catalog>) -> io::Result<()> {
+        if !self.has_news {
+            return Ok(());
+        }
+        let mut content = Vec::new();
+        push_line(&mut content, &self.header);
+        if let Some(catalog) = catalog.filter(|_| self.is_failing) {
+            // A number that is spent already: it fills no gap and makes none.
+            let what = What::Catalog(catalog.tools().to_vec());
+            push_line(&mut content, &Event { seq: 0, at: system::now(), what });
+        }
+        content.extend(std::mem::take(&mut self.lines));
+        push_line(&mut content, &Event { seq: self.seq + 1, at: system::now(), what: What::Alive });
+        let written = self.write(&content);
+        self.is_failing = written.is_err();
+        if written.is_ok() {
+            self.seq += 1;
+            self.has_news = false;
+        }
+        written
+    }
+
+    /// Leaves the count of what a full spool has cost, though there is no room even for that.
+    pub fn finish(mut self) {
+        self.size = Some((0, Instant::now()));
+        let _ = self.flush(None);
+    }
+
+    fn write(&mut self, content: &[u8]) -> io::Result<()> {
+        let folder = self.home.spool();
+        files::create_private_dir(&folder)?;
+        if !self.presence.as_ref().is_some_and(Presence::is_visible) {
+            self.presence = None;
+            self.presence = Some(Presence::announce(&self.home.presences(), &self.header.writer)?);
+        }
+        let fresh = self.size.filter(|(_, measured)| measured.elapsed() < REMEASURE);
+        let (size, _) = self.size.insert(fresh.unwrap_or_else(|| (size_on_disk(&folder), Instant::now())));
+        if *size >= CAPACITY {
+            let limit = CAPACITY >> 20;
+            return Err(io::Error::other(format!("it holds {limit} MiB; `routewatch serve --once` empties it")));
+        }
+        *size += (content.len() as u64).next_multiple_of(BLOCK);
+        self.named_at = system::now().max(self.named_at);
+        let name = format!("{:013}-{}-{:012}", self.named_at, self.header.writer, self.seq);
+        let draft = folder.join(format!("{name}{DRAFT}"));
+        let written = files::private().truncate(true).open(&draft).and_then(|mut file| file.write_all(content));
+        written.and_then(|()| fs::rename(&draft, folder.join(name + ENDING))).inspect_err(|_| drop(fs::remove_file(&draft)))
+    }
+}
+
+fn push_line(lines: &mut Vec<u8>, value: &impl Serialize) {
+    // Writing these types to memory cannot fail.
+    let _ = serde_json::to_writer(&mut *lines, value);
+    lines.push(b'\n');
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+fn size_on_disk(folder: &Path) -> u64 {
+    entries(folder).filter_map(|entry| entry.metadata().ok()).map(|file| file.len().next_multiple_of(BLOCK)).sum()
+}
+
+/// The files that are ready, oldest first.
+pub fn waiting(folder: &Path) -> Vec<PathBuf> {
+    let list = || {
+        let mut names = Vec::new();
+        for entry in entries(folder) {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if name.ends_with(ENDING) {
+                names.push(name);
+            } else if name.ends_with(DRAFT) && locks::is_stale(&entry) {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+        names.sort();
+        names
+    };
+    let writer = |name: &str| name.split('-').nth(1).unwrap_or_default().to_owned();
+    // A listing can miss a file that arrives during it and still show a later one. A second listing has them both.
+    let latest: HashMap<String, String> = list().into_iter().map(|name| (writer(&name), name)).collect();
+    let again = if latest.is_empty() { Vec::new() } else { list() };
+    let ready = again.into_iter().filter(|name| latest.get(&writer(name)).is_some_and(|latest| name <= latest));
+    ready.map(|name| folder.join(name)).collect()
+}
+
+/// A file's header and events; absent if it has no header. A broken line shows as a gap in the numbers.
+pub fn read(path: &Path) -> io::Result<Option<(Header, Vec<Event>)>> {
+    let content = fs::read(path)?;
+    let mut lines = content.split(|&byte| byte == b'\n');
+    let header = lines.next().and_then(|line| serde_json::from_slice(line).ok());
+    Ok(header.map(|header| (header, lines.filter_map(|line| serde_json::from_slice(line).ok()).collect())))
+}

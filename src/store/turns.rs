@@ -1,0 +1,125 @@
+//! Rows of the `turns` table, and merging two that tell of one turn.
+
+use anyhow::Result;
+use sqlx::Row;
+use sqlx::any::AnyRow;
+
+use super::{Change, parsed};
+use crate::routing::Millis;
+use crate::routing::joining::Known;
+
+#[derive(Debug, Clone)]
+pub(super) struct TurnRow {
+    pub key: i64,
+    pub known: Known,
+    pub host: Option<String>,
+    pub session: Option<String>,
+    pub writer: Option<String>,
+    pub merged_into: Option<i64>,
+}
+
+impl TurnRow {
+    /// A row that is not stored yet.
+    pub fn new(known: Known, host: Option<String>) -> Self {
+        Self { key: 0, session: known.session.clone(), known, host, writer: None, merged_into: None }
+    }
+
+    /// From a query that selects `turns.*`.
+    pub fn read(row: &AnyRow) -> Result<Self> {
+        Ok(Self {
+            key: row.try_get("key")?,
+            known: Known {
+                source: parsed(row.try_get("source")?)?,
+                id: row.try_get("host_id")?,
+                session: row.try_get("host_session")?,
+                text: row.try_get("text")?,
+                last_at: row.try_get("last_at")?,
+            },
+            host: row.try_get("host")?,
+            session: row.try_get("session")?,
+            writer: row.try_get("writer")?,
+            merged_into: row.try_get("merged_into")?,
+        })
+    }
+}
+
+impl Change {
+    pub(super) async fn insert_turn(&mut self, mut turn: TurnRow, id: &str, at: Millis) -> Result<TurnRow> {
+        turn.key = sqlx::query_scalar(
+            "INSERT INTO turns (id, source, host, text, at, last_at, session, host_id, host_session, writer)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING key",
+        )
+        .bind(id)
+        .bind(turn.known.source.to_string())
+        .bind(&turn.host)
+        .bind(&turn.known.text)
+        .bind(at)
+        .bind(turn.known.last_at)
+        .bind(&turn.session)
+        .bind(&turn.known.id)
+        .bind(&turn.known.session)
+        .bind(&turn.writer)
+        .fetch_one(&mut *self.db)
+        .await?;
+        Ok(turn)
+    }
+
+    /// The latest turns to which a host gave `id` and that concern `server`, or any server.
+    pub(super) async fn turns_with_id(&mut self, id: &str, server: Option<&str>) -> Result<Vec<TurnRow>> {
+        let rows = sqlx::query(
+            "SELECT * FROM turns WHERE host_id = $1 AND ($2 IS NULL
+                 OR EXISTS (SELECT 1 FROM pairs WHERE turn = turns.key AND server = $2)
+                 OR EXISTS (SELECT 1 FROM calls WHERE turn = turns.key AND server = $2 AND writer IS NOT NULL))
+             ORDER BY key DESC LIMIT 1000",
+        );
+        rows.bind(id).bind(server).fetch_all(&mut *self.db).await?.iter().map(TurnRow::read).collect()
+    }
+
+    /// Makes a turn that was seen on the wire of `server` part of the turn `told`, so that it counts once.
+    pub(super) async fn merge(&mut self, seen: &TurnRow, told: i64, server: &str) -> Result<()> {
+        let seen_pair: Option<(Option<String>, i64, i64)> =
+            sqlx::query_as("DELETE FROM pairs WHERE turn = $1 RETURNING catalog, counted, replay_counted")
+                .bind(seen.key)
+                .fetch_optional(&mut *self.db)
+                .await?;
+        let Some((catalog, counted, replay_counted)) = seen_pair else { return Ok(()) };
+        sqlx::query("DELETE FROM replays WHERE turn = $1").bind(seen.key).execute(&mut *self.db).await?;
+        sqlx::query("UPDATE turns SET merged_into = $2 WHERE key = $1").bind(seen.key).bind(told).execute(&mut *self.db).await?;
+        sqlx::query("UPDATE turns SET host = COALESCE(host, $2) WHERE key = $1")
+            .bind(told)
+            .bind(&seen.host)
+            .execute(&mut *self.db)
+            .await?;
+        sqlx::query(
+            "UPDATE pairs SET catalog = COALESCE($3, catalog), counted = counted | $4, replay_counted = replay_counted | $5
+             WHERE turn = $1 AND server = $2",
+        )
+        .bind(told)
+        .bind(server)
+        .bind(catalog)
+        .bind(counted)
+        .bind(replay_counted)
+        .execute(&mut *self.db)
+        .await?;
+        self.stale.insert(told);
+        Ok(())
+    }
+
+    /// Merges two turns that have the same id. The told calls to `server` then need no other counterpart.
+    pub(super) async fn merge_by_id(&mut self, seen: &TurnRow, told: i64, server: &str) -> Result<()> {
+        sqlx::query("UPDATE calls SET joined = 1 WHERE turn IN ($1, $2) AND server = $3")
+            .bind(seen.key)
+            .bind(told)
+            .bind(server)
+            .execute(&mut *self.db)
+            .await?;
+        self.merge(seen, told, server).await
+    }
+
+    /// Merges two turns that share a call.
+    pub(super) async fn merge_by_call(&mut self, seen: &TurnRow, told: i64, server: &str, calls: [i64; 2]) -> Result<()> {
+        let joined = sqlx::query("UPDATE calls SET joined = 1 WHERE key IN ($1, $2)").bind(calls[0]).bind(calls[1]);
+        joined.execute(&mut *self.db).await?;
+        self.merge(seen, told, server).await
+    }
+}

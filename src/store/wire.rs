@@ -1,0 +1,161 @@
+//! Turns made of the calls that an edge saw.
+
+use anyhow::Result;
+use sqlx::Row;
+
+use super::Change;
+use super::pairs::NewPair;
+use super::spool::Header;
+use super::turns::TurnRow;
+use crate::routing::event::{Call, Ending};
+use crate::routing::joining::{self, IDLE, Known, SESSION_BREAK, TELLING_DELAY};
+use crate::routing::turn::{Outcome, Route, Source, Words};
+use crate::routing::{Millis, short_hash};
+
+impl Change {
+    pub(super) async fn wire_call(&mut self, from: &Header, at: Millis, call: Call) -> Result<()> {
+        let server = &from.connection.server;
+        let catalog = self.catalog_for(server, call.catalog.as_deref(), Some(&call.tool)).await?;
+        let turn = match self.turn_continued(from, at, call.words.as_ref()).await? {
+            Ok(turn) => self.extend_turn(turn, at, &call).await?,
+            Err(new) => {
+                let id = new.known.id.clone().unwrap_or_else(|| short_hash(format!("{} {}", from.writer, call.number)));
+                let turn = self.insert_turn(new, &id, at).await?;
+                let catalog = catalog.as_ref().map(|catalog| catalog.hash());
+                let (route, calls) = (Route::Called, &[call.tool.as_str()]);
+                self.insert_pair(NewPair { turn: turn.key, server, at, catalog, route, calls, due_at: at + IDLE }).await?;
+                turn
+            }
+        };
+        let key = sqlx::query_scalar(
+            "INSERT INTO calls (turn, server, tool, at, writer, number, listed)
+             VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING key",
+        )
+        .bind(turn.key)
+        .bind(server)
+        .bind(&call.tool)
+        .bind(at)
+        .bind(&from.writer)
+        .bind(call.number)
+        .bind(i64::from(catalog.is_some_and(|catalog| catalog.tool(&call.tool).is_some())))
+        .fetch_one(&mut *self.db)
+        .await?;
+        self.find_teller(&turn, server, &call.tool, key, at).await
+    }
+
+    /// The stored turn that a call belongs to, or else the turn that it begins.
+    async fn turn_continued(&mut self, from: &Header, at: Millis, words: Option<&Words>) -> Result<Result<TurnRow, TurnRow>> {
+        let wordless = Words { source: Source::Wire, text: None, id: None, session: None };
+        let Words { source, text, id, session } = words.cloned().unwrap_or(wordless);
+        let known = Known { source, id, session, text, last_at: at };
+        let mut new = TurnRow { writer: Some(from.writer.clone()), ..TurnRow::new(known, from.connection.host.clone()) };
+        let Some(words) = words else { return Ok(Err(new)) };
+
+        let latest = sqlx::query(
+            "SELECT * FROM turns WHERE writer = $1 AND source <> 'wire' AND COALESCE(host_session, '') = $2
+             ORDER BY key DESC LIMIT 1",
+        );
+        let latest = latest.bind(&from.writer).bind(words.session.as_deref().unwrap_or_default());
+        let latest = latest.fetch_optional(&mut *self.db).await?.as_ref().map(TurnRow::read).transpose()?;
+        let candidates = match &words.id {
+            Some(id) => self.turns_with_id(id, Some(&from.connection.server)).await?,
+            None => latest.clone().into_iter().collect(),
+        };
+        let belongs = |turn: &TurnRow| {
+            // Without a session, a host that numbers its turns afresh at each start would repeat its ids.
+            let is_same_caller = turn.writer == new.writer || (turn.known.session.is_some() && words.session.is_some());
+            is_same_caller && joining::continues(&turn.known, words, at)
+        };
+        if let Some(turn) = candidates.into_iter().find(belongs) {
+            return Ok(Ok(turn));
+        }
+        if let Some(previous) = &latest {
+            self.set_due(previous.key, at).await?;
+        }
+        let ongoing = latest.filter(|previous| at - previous.known.last_at <= SESSION_BREAK).and_then(|turn| turn.session);
+        new.session = new.session.or(ongoing).or_else(|| Some(format!("{}-{at}", from.writer)));
+        Ok(Err(new))
+    }
+
+    async fn extend_turn(&mut self, turn: TurnRow, at: Millis, call: &Call) -> Result<TurnRow> {
+        sqlx::query("UPDATE turns SET last_at = $2, text = COALESCE(text, $3) WHERE key = $1")
+            .bind(turn.key)
+            .bind(at)
+            .bind(call.words.as_ref().and_then(|words| words.text.as_deref()))
+            .execute(&mut *self.db)
+            .await?;
+        self.set_due(turn.key, at + IDLE).await?;
+        self.stale.insert(turn.merged_into.unwrap_or(turn.key));
+        Ok(turn)
+    }
+
+    /// Merges the turn into one that its host has already told of, if there is one.
+    async fn find_teller(&mut self, seen: &TurnRow, server: &str, tool: &str, call: i64, at: Millis) -> Result<()> {
+        if let Some(id) = &seen.known.id {
+            let is_teller = |turn: &TurnRow| {
+                let is_timely = (turn.known.last_at - at).abs() <= TELLING_DELAY;
+                turn.writer.is_none() && is_timely && joining::has_id(&turn.known, id, seen.known.session.as_deref())
+            };
+            let teller = self.turns_with_id(id, Some(server)).await?.into_iter().find(is_teller);
+            return if let Some(told) = teller { self.merge_by_id(seen, told.key, server).await } else { Ok(()) };
+        }
+        let candidates = sqlx::query(
+            "SELECT calls.key AS call, turns.* FROM calls JOIN turns ON turns.key = calls.turn
+             WHERE calls.joined = 0 AND calls.writer IS NULL AND calls.server = $1 AND calls.tool = $2
+               AND calls.at BETWEEN $3 AND $4
+             ORDER BY calls.at LIMIT 100",
+        );
+        for row in candidates.bind(server).bind(tool).bind(at).bind(at + TELLING_DELAY).fetch_all(&mut *self.db).await? {
+            let told = TurnRow::read(&row)?;
+            if joining::is_told_call(&told.known, &seen.known, at, crate::hosts::is_known(seen.host.as_deref())) {
+                return self.merge_by_call(seen, told.key, server, [call, row.try_get("call")?]).await;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn wire_ending(&mut self, writer: &str, ending: &Ending) -> Result<()> {
+        let ended: Option<(String, String, i64)> = sqlx::query_as(
+            "UPDATE calls SET outcome = $3, micros = $4
+             WHERE writer = $1 AND number = $2 AND outcome IS NULL RETURNING server, tool, listed",
+        )
+        .bind(writer)
+        .bind(ending.number)
+        .bind(ending.outcome.to_string())
+        .bind(ending.micros)
+        .fetch_optional(&mut *self.db)
+        .await?;
+        if let Some((server, tool, listed)) = ended {
+            self.totals.add_call(&server, (listed != 0).then_some(&tool), ending);
+        }
+        Ok(())
+    }
+
+    pub(super) async fn wire_closed(&mut self, writer: &str, at: Millis) -> Result<()> {
+        sqlx::query("UPDATE writers SET closed_at = $2 WHERE id = $1").bind(writer).bind(at).execute(&mut *self.db).await?;
+        sqlx::query(
+            "UPDATE pairs SET due_at = 0
+             WHERE state = 'open' AND EXISTS (SELECT 1 FROM turns WHERE key = pairs.turn AND writer = $1)",
+        )
+        .bind(writer)
+        .execute(&mut *self.db)
+        .await?;
+        Ok(())
+    }
+
+    /// Closes the connection of an edge that was killed.
+    pub(super) async fn bury(&mut self, writer: &str) -> Result<()> {
+        let open = sqlx::query_as("SELECT seen_at, dropped FROM writers WHERE id = $1 AND closed_at IS NULL").bind(writer);
+        let Some((seen_at, dropped)): Option<(i64, i64)> = open.fetch_optional(&mut *self.db).await? else {
+            return Ok(());
+        };
+        // Where events were dropped, a call with no ending may well have had one.
+        if dropped == 0 {
+            let running = sqlx::query_scalar("SELECT number FROM calls WHERE writer = $1 AND outcome IS NULL").bind(writer);
+            for number in running.fetch_all(&mut *self.db).await? {
+                self.wire_ending(writer, &Ending { number, outcome: Outcome::Lost, micros: None }).await?;
+            }
+        }
+        self.wire_closed(writer, seen_at).await
+    }
+}

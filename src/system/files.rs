@@ -1,0 +1,145 @@
+//! Files that only their owner can read, and text files as people really save them.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+/// The largest text file that is read whole.
+const MAX_TEXT_FILE: u64 = 64 << 20;
+
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
+}
+
+/// Options that create a missing file for its owner alone.
+pub fn private() -> OpenOptions {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.create(true).write(true);
+    options
+}
+
+/// Replaces a file in one step. A link stays a link, an existing file keeps its mode, and a new one is private.
+pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let folder = target.parent().unwrap_or(Path::new("."));
+    fs::create_dir_all(folder)?;
+    let mut draft = tempfile::Builder::new().prefix(".routewatch-").tempfile_in(folder)?;
+    draft.write_all(content)?;
+    if let Ok(existing) = fs::metadata(&target) {
+        draft.as_file().set_permissions(existing.permissions())?;
+    }
+    draft.as_file().sync_all()?;
+    draft.persist(&target)?;
+    Ok(())
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+enum Encoding {
+    #[default]
+    Utf8,
+    Utf8WithMark,
+    Utf16 {
+        big_endian: bool,
+    },
+}
+
+/// A text file's content, and how to write it back the way it was saved.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct TextFile {
+    pub text: String,
+    encoding: Encoding,
+}
+
+impl TextFile {
+    /// Absent if there is no such file.
+    pub fn read(path: &Path) -> io::Result<Option<Self>> {
+        let file = match File::open(path) {
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+                return Ok(None);
+            }
+            opened => opened?,
+        };
+        let mut bytes = Vec::new();
+        if file.take(MAX_TEXT_FILE + 1).read_to_end(&mut bytes)? as u64 > MAX_TEXT_FILE {
+            return Err(io::Error::other(format!("it is over the limit of {} MiB", MAX_TEXT_FILE >> 20)));
+        }
+        Self::decode(&bytes).map(Some)
+    }
+
+    pub fn decode(bytes: &[u8]) -> io::Result<Self> {
+        let (encoding, body) = match bytes {
+            [0xef, 0xbb, 0xbf, body @ ..] => (Encoding::Utf8WithMark, body),
+            [0xff, 0xfe, body @ ..] => (Encoding::Utf16 { big_endian: false }, body),
+            [0xfe, 0xff, body @ ..] => (Encoding::Utf16 { big_endian: true }, body),
+            _ => (Encoding::Utf8, bytes),
+        };
+        let text = if let Encoding::Utf16 { big_endian } = encoding {
+            let unit = if big_endian { u16::from_be_bytes } else { u16::from_le_bytes };
+            let units: Vec<u16> = body.as_chunks().0.iter().copied().map(unit).collect();
+            String::from_utf16(&units).map_err(|_| io::Error::other("it is broken UTF-16; save it as UTF-8"))?
+        } else {
+            let text = str::from_utf8(body).map_err(|error| {
+                let line = 1 + memchr::memchr_iter(b'\n', &body[..error.valid_up_to()]).count();
+                io::Error::other(format!("line {line} is not UTF-8; save the file as UTF-8"))
+            })?;
+            text.to_owned()
+        };
+        Ok(Self { text, encoding })
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        match self.encoding {
+            Encoding::Utf8 => self.text.clone().into_bytes(),
+            Encoding::Utf8WithMark => format!("\u{feff}{}", self.text).into_bytes(),
+            Encoding::Utf16 { big_endian } => {
+                let bytes = if big_endian { u16::to_be_bytes } else { u16::to_le_bytes };
+                std::iter::once(0xfeff).chain(self.text.encode_utf16()).flat_map(bytes).collect()
+            }
+        }
+    }
+}
+
+/// The line ending that a text uses.
+pub fn line_ending(text: &str) -> &'static str {
+    match text.find(['\r', '\n']).map(|at| &text[at..]) {
+        Some(rest) if rest.starts_with("\r\n") => "\r\n",
+        Some(rest) if rest.starts_with('\r') => "\r",
+        _ => "\n",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_is_written_back_as_it_was_saved() {
+        let saved: [&[u8]; 4] = [b"a\xc3\xa9", b"\xef\xbb\xbfa\xc3\xa9", b"\xff\xfea\0\xe9\0", b"\xfe\xff\0a\0\xe9"];
+        for bytes in saved {
+            let file = TextFile::decode(bytes).unwrap();
+            assert_eq!(file.text, "aé");
+            assert_eq!(file.encode(), bytes);
+        }
+        assert!(TextFile::decode(b"a\nb\xe9").unwrap_err().to_string().contains("line 2"));
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn replacing_keeps_the_link_and_the_mode() {
+        use std::os::unix::fs::{PermissionsExt, symlink};
+        let folder = tempfile::tempdir().unwrap();
+        let (real, link) = (folder.path().join("real"), folder.path().join("link"));
+        fs::write(&real, "old").unwrap();
+        fs::set_permissions(&real, fs::Permissions::from_mode(0o640)).unwrap();
+        symlink(&real, &link).unwrap();
+        replace(&link, b"new").unwrap();
+        assert!(link.is_symlink());
+        assert_eq!(fs::read_to_string(&real).unwrap(), "new");
+        assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+    }
+}

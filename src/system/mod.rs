@@ -1,0 +1,46 @@
+//! The machine: its clock, files, locks and standard error.
+
+pub mod files;
+pub mod locks;
+
+use std::fmt::Display;
+use std::io::Write;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use crate::routing::Millis;
+
+pub fn now() -> Millis {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, millis)
+}
+
+pub fn millis(span: Duration) -> Millis {
+    span.as_millis().try_into().unwrap_or(Millis::MAX)
+}
+
+/// RFC 3339, in UTC.
+pub fn timestamp(at: Millis) -> String {
+    humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(at.max(0).unsigned_abs())).to_string()
+}
+
+/// A name that no other process has or will have.
+pub fn unique_id() -> String {
+    let fallback = || crate::routing::short_hash(format!("{:?} {}", SystemTime::now(), std::process::id()));
+    getrandom::u64().map_or_else(|_| fallback(), |random| format!("{random:016x}"))
+}
+
+/// Tells the user something on stderr, in one write. A closed stderr is no reason to stop.
+pub fn notice(message: impl Display) {
+    let _ = std::io::stderr().write_all(format!("routewatch: {message}\n").as_bytes());
+}
+
+/// A child on Windows inherits every inheritable handle, whatever its own standard streams are.
+#[cfg(windows)]
+pub fn keep_stdio_from_children() {
+    use std::os::windows::io::AsRawHandle;
+
+    use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
+    for handle in [std::io::stdin().as_raw_handle(), std::io::stdout().as_raw_handle(), std::io::stderr().as_raw_handle()] {
+        // SAFETY: it changes a flag of a handle that this process owns, and refuses a null one.
+        unsafe { SetHandleInformation(handle, HANDLE_FLAG_INHERIT, 0) };
+    }
+}
