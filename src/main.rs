@@ -35,5 +35,10 @@ fn main() -> ExitCode {
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(19464);
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, max_global_rejects: 100_000, ..Default::default() }
+    proptest::test_runner::Config {
+        rng_seed,
+        failure_persistence: None,
+        max_global_rejects: 100_000,
+        ..Default::default()
+    }
 }

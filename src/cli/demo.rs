@@ -37,7 +37,8 @@ impl Demo {
     pub async fn run(self) -> Result<()> {
         let settings = home_and_settings()?.1;
         let model = Model::chosen(self.model, &settings.shadow)?;
-        let folder = tempfile::Builder::new().prefix("routewatch-demo-").tempdir().context("cannot make a temporary folder")?;
+        let folder =
+            tempfile::Builder::new().prefix("routewatch-demo-").tempdir().context("cannot make a temporary folder")?;
         let home = Home::at(folder.path());
         let filter = Filter { server: None, since: system::now() };
         print(INTRODUCTION)?;
@@ -49,8 +50,13 @@ impl Demo {
         section("routewatch report", Report::build(&store, &filter).await?)?;
 
         let page = metrics::render(&store, crate::config::MonitorSettings::default().window, &model).await?;
-        let is_headline = |line: &&str| !line.starts_with('#') && ["_ratio", "scored", "confusions"].iter().any(|name| line.contains(name));
-        section("GET /metrics (the headline series)", page.lines().filter(is_headline).map(|line| format!("{line}\n")).collect::<String>())?;
+        let is_headline = |line: &&str| {
+            !line.starts_with('#') && ["_ratio", "scored", "confusions"].iter().any(|name| line.contains(name))
+        };
+        section(
+            "GET /metrics (the headline series)",
+            page.lines().filter(is_headline).map(|line| format!("{line}\n")).collect::<String>(),
+        )?;
 
         for (server, harvest) in harvest::gather(&store, &filter).await? {
             let mut file = IntentsFile::from_text(Path::new("notes.intents.yaml"), TextFile::default(), None)?;

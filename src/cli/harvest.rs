@@ -44,7 +44,11 @@ impl HarvestIntents {
             let path = self.output.clone().unwrap_or_else(|| default_path(&server.name));
             let command = server.command.as_deref().filter(|command| !command.contains(redact::MARK));
             let is_stdout = path == Path::new("-");
-            let mut file = if is_stdout { IntentsFile::from_text(&path, TextFile::default(), command) } else { IntentsFile::open(&path, command) }?;
+            let mut file = if is_stdout {
+                IntentsFile::from_text(&path, TextFile::default(), command)
+            } else {
+                IntentsFile::open(&path, command)
+            }?;
             let summary = harvest.write(&mut file, server.catalog.as_deref(), options)?;
             if is_stdout {
                 return print(file.text());
@@ -73,7 +77,8 @@ pub async fn gather(store: &Store, filter: &Filter) -> Result<Vec<(ServerRecord,
 
 /// A name that is no plain file name gets its hash, so that two servers never share a file.
 fn default_path(server: &str) -> PathBuf {
-    let plain: String = server.chars().map(|c| if c.is_alphanumeric() || "-_".contains(c) { c } else { '_' }).take(50).collect();
+    let plain: String =
+        server.chars().map(|c| if c.is_alphanumeric() || "-_".contains(c) { c } else { '_' }).take(50).collect();
     let hash = if plain == server { String::new() } else { format!("-{}", &crate::routing::short_hash(server)[..4]) };
     format!("{plain}{hash}.intents.yaml").into()
 }
@@ -83,7 +88,8 @@ fn describe(path: &Path, summary: &Summary, file: &IntentsFile) -> String {
     let mut text = format!("{}: added {} and {unreviewed} to review", path.display(), counted(labelled, "intent"));
     text += &if known > 0 { format!("; {known} harvested before.\n") } else { ".\n".into() };
     if waiting > 0 {
-        text += &format!("{waiting} of those had not been replayed yet. Next time, run `routewatch serve --once` first.\n");
+        text +=
+            &format!("{waiting} of those had not been replayed yet. Next time, run `routewatch serve --once` first.\n");
     }
     if file.list("intents").is_empty() && !file.list("unreviewed").is_empty() {
         text += "A test needs one intent at least. Label one under `unreviewed`, or harvest into a new file with --trust-host.\n";

@@ -29,7 +29,8 @@ impl ShowReport {
         let (home, settings) = home_and_settings()?;
         let model = Model::chosen(None, &settings.shadow)?;
         let store = Store::current(&home).await?;
-        let filter = self.selection.filter(&store, system::now().saturating_sub(settings.monitor.window).max(0)).await?;
+        let filter =
+            self.selection.filter(&store, system::now().saturating_sub(settings.monitor.window).max(0)).await?;
         let mut report = Report::build(&store, &filter).await?;
         if report.servers.iter().any(|server| server.waiting > 0) {
             report.notes.push(match store.shadow_problem(&model.to_string()).await?.flatten() {
@@ -40,7 +41,9 @@ impl ShowReport {
                 None => "No monitor is running. `routewatch serve --once` replays the turns that wait.".into(),
             });
         }
-        report.notes.extend(daemon::state(&home).and_then(|state| state.problem).map(|problem| format!("The monitor {problem}")));
+        report.notes.extend(
+            daemon::state(&home).and_then(|state| state.problem).map(|problem| format!("The monitor {problem}")),
+        );
         match self.format {
             Format::Text => print(report),
             Format::Json => print(serde_json::to_string_pretty(&report)? + "\n"),

@@ -52,7 +52,9 @@ impl Route {
             return batch(|catalog, query| Ok(as_json(&shadow.ask(catalog, query)?)));
         };
         let server = block_on(server(&home, self.server.as_deref()))?;
-        let catalog = server.catalog.context("that server has no stored catalogue; one is stored when a host lists its tools through `wrap`")?;
+        let catalog = server
+            .catalog
+            .context("that server has no stored catalogue; one is stored when a host lists its tools through `wrap`")?;
         let answer = model.load(&settings.shadow)?.ask(&catalog, &text)?;
         print(match (&answer.pick, &answer.best) {
             _ if self.json => format!("{}\n", as_json(&answer)),
@@ -96,7 +98,11 @@ fn batch(mut answer: impl FnMut(&Catalog, &str) -> Result<Value>) -> Result<()> 
 fn question(line: &[u8]) -> Result<Option<(Catalog, String)>> {
     const SHAPE: &str = r#"each line must be {"query": TEXT, "tools": [{"name", "description", "inputSchema"}]}"#;
     ensure!(line.len() as u64 <= LONGEST_LINE, "it is over the limit of {} MiB", LONGEST_LINE >> 20);
-    let line = str::from_utf8(line).ok().context("it is not UTF-8; save the file as UTF-8")?.trim_start_matches('\u{feff}').trim();
+    let line = str::from_utf8(line)
+        .ok()
+        .context("it is not UTF-8; save the file as UTF-8")?
+        .trim_start_matches('\u{feff}')
+        .trim();
     if line.is_empty() {
         return Ok(None);
     }

@@ -34,7 +34,8 @@ impl Serve {
         let (home, mut settings) = home_and_settings()?;
         let model = Model::chosen(self.model, &settings.shadow)?;
         if self.once {
-            let work_off = async { Worker::new(&home, Store::open(&home).await?, model, settings.shadow)?.work_off().await };
+            let work_off =
+                async { Worker::new(&home, Store::open(&home).await?, model, settings.shadow)?.work_off().await };
             return print(format!("Worked off {}.\n", counted(block_on(work_off)?, "waiting turn")));
         }
         settings.monitor.listen = self.listen.unwrap_or(settings.monitor.listen);

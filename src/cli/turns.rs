@@ -31,7 +31,8 @@ impl Turns {
             store.each_pair(&filter, |pair| Ok(writeln!(out, "{}", as_json(&pair))?)).await?;
             return Ok(out.flush()?);
         }
-        let mut rows = vec![["TIME (UTC)", "SERVER", "HOST CALLED", "SHADOW", "VERDICT", "TEXT"].map(String::from).to_vec()];
+        let mut rows =
+            vec![["TIME (UTC)", "SERVER", "HOST CALLED", "SHADOW", "VERDICT", "TEXT"].map(String::from).to_vec()];
         store.each_pair(&filter, |pair| Ok(rows.push(as_row(&pair)))).await?;
         if rows.len() == 1 {
             notice("no turns; `routewatch report` says what is missing");

@@ -29,7 +29,9 @@ impl Wrap {
     pub fn run(self) -> ExitCode {
         let home = Home::locate().inspect_err(|error| notice(format!("nothing is recorded: {error:#}"))).ok();
         let settings = home.as_ref().map(Settings::load).and_then(|settings| {
-            settings.inspect_err(|error| notice(format!("calls are recorded, but no monitor is started: {error:#}"))).ok()
+            settings
+                .inspect_err(|error| notice(format!("calls are recorded, but no monitor is started: {error:#}")))
+                .ok()
         });
         let autostart = settings.as_ref().is_some_and(|settings| settings.monitor.autostart);
         let capture = self.capture.then(|| Capture::new(&settings.unwrap_or_default().capture));

@@ -20,7 +20,8 @@ impl<'a> Layers<'a> {
     pub fn read(path: &Path, environment: &'a dyn Fn(&str) -> Option<String>) -> Result<Self> {
         let file = TextFile::read(path).with_context(|| format!("cannot read {}", path.display()))?;
         let text = file.unwrap_or_default().text.replace("\r\n", "\n").replace('\r', "\n");
-        let line = |span: Option<std::ops::Range<usize>>| 1 + text[..span.map_or(0, |at| at.start)].matches('\n').count();
+        let line =
+            |span: Option<std::ops::Range<usize>>| 1 + text[..span.map_or(0, |at| at.start)].matches('\n').count();
         // The parser's own display quotes the line, which may hold a token.
         let document = Document::parse(text.as_str()).map_err(|error| {
             anyhow!("{} line {}: {}; correct or remove that line", path.display(), line(error.span()), error.message())

@@ -133,9 +133,18 @@ mod tests {
     #[test]
     fn a_mistake_is_named_with_its_line_and_cure() {
         let error = |config| load(config, &[]).unwrap_err().to_string();
-        assert!(error("[shadow]\nmodle = 'x'").ends_with("line 2: there is no setting `shadow.modle`; did you mean `model` under [shadow]?"));
-        assert!(error("\nwindow = '1d'").ends_with("line 2: there is no setting `window`; did you mean `window` under [monitor]?"));
-        assert!(error("[shadow]\n\nsample_rate = 2").contains("line 3: shadow.sample_rate is \"2\"; use a number from 0 to 1"));
+        assert!(
+            error("[shadow]\nmodle = 'x'")
+                .ends_with("line 2: there is no setting `shadow.modle`; did you mean `model` under [shadow]?")
+        );
+        assert!(
+            error("\nwindow = '1d'")
+                .ends_with("line 2: there is no setting `window`; did you mean `window` under [monitor]?")
+        );
+        assert!(
+            error("[shadow]\n\nsample_rate = 2")
+                .contains("line 3: shadow.sample_rate is \"2\"; use a number from 0 to 1")
+        );
         let broken = error("[monitor]\ntoken = s3cret");
         assert!(broken.contains("line 2") && !broken.contains("s3cret"), "{broken}");
     }

@@ -42,9 +42,12 @@ pub fn since(value: &str) -> Result<Millis, String> {
     if let Ok(span) = span(value) {
         return Ok(crate::system::now().saturating_sub(span).max(0));
     }
-    let time = humantime::parse_rfc3339_weak(value).or_else(|_| humantime::parse_rfc3339(&format!("{value}T00:00:00Z")));
+    let time =
+        humantime::parse_rfc3339_weak(value).or_else(|_| humantime::parse_rfc3339(&format!("{value}T00:00:00Z")));
     let since_epoch = time.ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
-    since_epoch.map(crate::system::millis).ok_or_else(|| "use a span such as 24h or 7d, or a date such as 2026-01-31".into())
+    since_epoch
+        .map(crate::system::millis)
+        .ok_or_else(|| "use a span such as 24h or 7d, or a date such as 2026-01-31".into())
 }
 
 pub fn address(value: &str) -> Result<SocketAddr, String> {

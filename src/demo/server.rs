@@ -26,16 +26,25 @@ impl ServerHandler for Notes {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
     }
 
-    async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: RequestContext<RoleServer>) -> Result<ListToolsResult, ErrorData> {
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
         let tool = |(name, description, argument): (&'static str, &'static str, &str)| {
-            let schema = json!({"type": "object", "properties": {argument: {"type": "string"}}, "additionalProperties": false});
+            let schema =
+                json!({"type": "object", "properties": {argument: {"type": "string"}}, "additionalProperties": false});
             Tool::new(name, description, rmcp::model::object(schema))
         };
         Ok(ListToolsResult::with_all_items(TOOLS.map(tool).to_vec()))
     }
 
     /// As strict as its schemas, so that the demo fails if the capture argument ever gets here.
-    async fn call_tool(&self, call: CallToolRequestParams, _: RequestContext<RoleServer>) -> Result<CallToolResponse, ErrorData> {
+    async fn call_tool(
+        &self,
+        call: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
         let arguments = call.arguments.unwrap_or_default();
         if !TOOLS.iter().any(|&(name, _, argument)| name == call.name && arguments.keys().all(|key| key == argument)) {
             return Err(ErrorData::invalid_params("no such tool or argument", None));

@@ -38,7 +38,9 @@ fn outline(text: &str) -> Result<(Node, usize)> {
                 open.push(node(if style == StructureStyle::Flow { Shape::Flow } else { Shape::Block }, span));
                 None
             }
-            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => open.pop().map(|node| Node { span: node.span.start..span.end, ..node }),
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
+                open.pop().map(|node| Node { span: node.span.start..span.end, ..node })
+            }
             Event::Scalar { value, .. } => Some(Node { scalar: value.into_owned(), ..node(Shape::Scalar, span) }),
             Event::Alias { .. } => Some(node(Shape::Scalar, span)),
             Event::DocumentEnd { .. } if text[span.clone()].starts_with("...") => {
@@ -65,7 +67,10 @@ pub fn append(text: &str, key: &str, comment: &str, items: &[Value]) -> Result<S
     let root_column = root.children.first().map_or(0, |key| column(text, key.span.start));
     match (root.shape, list, list.and_then(|list| list.children.last())) {
         (_, Some(list), Some(last)) if list.shape == Shape::Flow => {
-            put(last.span.end..last.span.end, format!(",{}", flow_items(column(text, last.span.start).clamp(root_column + 1, 8))));
+            put(
+                last.span.end..last.span.end,
+                format!(",{}", flow_items(column(text, last.span.start).clamp(root_column + 1, 8))),
+            );
         }
         (Shape::Flow, Some(list), _) => put(list.span.clone(), format!("[{}\n  ]", flow_items(4))),
         (Shape::Flow, None, _) => {
@@ -82,7 +87,11 @@ pub fn append(text: &str, key: &str, comment: &str, items: &[Value]) -> Result<S
             }
         }
         (Shape::Block, None, _) => {
-            let heading: String = comment.lines().chain([&*format!("{key}:")]).map(|line| format!("{}{line}\n", " ".repeat(root_column))).collect();
+            let heading: String = comment
+                .lines()
+                .chain([&*format!("{key}:")])
+                .map(|line| format!("{}{line}\n", " ".repeat(root_column)))
+                .collect();
             put(end..end, format!("{}\n{heading}{}", open_line(&text[..end]), render::block(items, root_column + 2)));
         }
         (Shape::Scalar, ..) => bail!("it is not a mapping"),
@@ -109,9 +118,16 @@ fn open_line(before: &str) -> &'static str {
 
 /// Steps back from `limit` over the blank lines and the comments that belong to what follows.
 fn end_of_section(text: &str, limit: usize, root_column: usize) -> usize {
-    let belongs_below = |line: &str| line.trim().is_empty() || (line.trim().starts_with('#') && indentation(line) <= root_column);
+    let belongs_below =
+        |line: &str| line.trim().is_empty() || (line.trim().starts_with('#') && indentation(line) <= root_column);
     let ending = if line_ending(text) == "\r" { '\r' } else { '\n' };
-    limit - text[..limit].split_inclusive(ending).rev().take_while(|line| belongs_below(line)).map(str::len).sum::<usize>()
+    limit
+        - text[..limit]
+            .split_inclusive(ending)
+            .rev()
+            .take_while(|line| belongs_below(line))
+            .map(str::len)
+            .sum::<usize>()
 }
 
 #[cfg(test)]

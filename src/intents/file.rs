@@ -18,8 +18,9 @@ impl IntentsFile {
     /// The file at `path`; or, where that holds nothing yet, one for the server that `command` starts.
     pub fn open(path: &Path, command: Option<&str>) -> Result<Self> {
         let file = TextFile::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        Self::from_text(path, file.unwrap_or_default(), command)
-            .map_err(|error| anyhow!("{}: {error:#}\nIt was left as it is. Correct it, or name another file.", path.display()))
+        Self::from_text(path, file.unwrap_or_default(), command).map_err(|error| {
+            anyhow!("{}: {error:#}\nIt was left as it is. Correct it, or name another file.", path.display())
+        })
     }
 
     pub fn from_text(path: &Path, mut file: TextFile, command: Option<&str>) -> Result<Self> {
@@ -61,7 +62,10 @@ impl IntentsFile {
         expected[key] = [self.list(key), items].concat().into();
         let edited = append::append(&self.file.text, key, comment, items).and_then(|text| Ok((parse(&text)?, text)));
         let Some((content, text)) = edited.ok().filter(|(content, _)| is_same(content, &expected)) else {
-            bail!("cannot add to `{key}` in {} without changing what is there; write it as a plain list", self.path.display());
+            bail!(
+                "cannot add to `{key}` in {} without changing what is there; write it as a plain list",
+                self.path.display()
+            );
         };
         (self.content, self.file.text) = (content, text);
         Ok(())
@@ -81,7 +85,10 @@ fn parse(text: &str) -> Result<Value> {
 fn skeleton(is_json: bool, command: Option<&str>) -> String {
     let command = command.map(|command| render::flow(&command.into()));
     if is_json {
-        return format!("{{\n{}  \"intents\": []\n}}\n", command.map(|command| format!("  \"server\": {command},\n")).unwrap_or_default());
+        return format!(
+            "{{\n{}  \"intents\": []\n}}\n",
+            command.map(|command| format!("  \"server\": {command},\n")).unwrap_or_default()
+        );
     }
     format!(
         "# Real requests, harvested by routewatch. They are users' own words: read them before you share this file.\n\
@@ -94,7 +101,9 @@ fn skeleton(is_json: bool, command: Option<&str>) -> String {
 fn is_same(one: &Value, other: &Value) -> bool {
     match (one, other) {
         (Value::String(one), Value::String(other)) => one.trim_end_matches('\n') == other.trim_end_matches('\n'),
-        (Value::Array(one), Value::Array(other)) => one.len() == other.len() && one.iter().zip(other).all(|(a, b)| is_same(a, b)),
+        (Value::Array(one), Value::Array(other)) => {
+            one.len() == other.len() && one.iter().zip(other).all(|(a, b)| is_same(a, b))
+        }
         (Value::Object(one), Value::Object(other)) => {
             one.len() == other.len() && one.iter().all(|(key, a)| other.get(key).is_some_and(|b| is_same(a, b)))
         }

@@ -140,7 +140,12 @@ fn picks(picks: &BTreeSet<Option<String>>) -> Value {
 
 impl Phrasing {
     /// The `expect` and what it rests on, or why a person must decide.
-    fn label(&self, catalog: Option<&Catalog>, trust_host: bool, must_pick: bool) -> Result<(&str, String), &'static str> {
+    fn label(
+        &self,
+        catalog: Option<&Catalog>,
+        trust_host: bool,
+        must_pick: bool,
+    ) -> Result<(&str, String), &'static str> {
         let (Some(choice), 1) = (self.host_picks.first(), self.host_picks.len()) else {
             return Err("disputed: the host did not always choose alike");
         };
@@ -156,13 +161,19 @@ impl Phrasing {
         match choice.as_deref() {
             None if must_pick => Err("no tool fits, which `mode: select` cannot expect"),
             Some(tool) if tool == NONE || tool.trim().is_empty() => Err("the tool's name cannot be an `expect`"),
-            Some(tool) if catalog.is_some_and(|catalog| catalog.tool(tool).is_none()) => Err("the server does not list this tool"),
+            Some(tool) if catalog.is_some_and(|catalog| catalog.tool(tool).is_none()) => {
+                Err("the server does not list this tool")
+            }
             tool => Ok((tool.unwrap_or(NONE), basis)),
         }
     }
 
     fn origin(&self) -> String {
-        format!("{}{}", counted(self.turns, "turn"), if self.is_verbatim { "" } else { ", as the host's model quoted it" })
+        format!(
+            "{}{}",
+            counted(self.turns, "turn"),
+            if self.is_verbatim { "" } else { ", as the host's model quoted it" }
+        )
     }
 }
 
@@ -194,11 +205,15 @@ mod tests {
         ] {
             harvest.add(pair);
         }
-        let catalog = Catalog::new(["a", "b"].iter().filter_map(|name| Tool::from_listing(json!({"name": name}))).collect());
-        let mut file = IntentsFile::from_text(Path::new("a.yaml"), TextFile::decode(start.as_bytes()).unwrap(), None).unwrap();
+        let catalog =
+            Catalog::new(["a", "b"].iter().filter_map(|name| Tool::from_listing(json!({"name": name}))).collect());
+        let mut file =
+            IntentsFile::from_text(Path::new("a.yaml"), TextFile::decode(start.as_bytes()).unwrap(), None).unwrap();
         harvest.write(&mut file, Some(&catalog), options).unwrap();
         let show = |key| {
-            let entry = |entry: &Value| format!("{}={}", entry["query"].as_str().unwrap(), entry["expect"].as_str().unwrap_or("?"));
+            let entry = |entry: &Value| {
+                format!("{}={}", entry["query"].as_str().unwrap(), entry["expect"].as_str().unwrap_or("?"))
+            };
             file.list(key).iter().map(entry).collect::<Vec<_>>().join(" ")
         };
         (show("intents"), show("unreviewed"))
@@ -220,7 +235,8 @@ mod tests {
 
     #[test]
     fn a_users_own_intents_and_mode_are_respected() {
-        let (intents, unreviewed) = harvested("mode: select\nintents:\n- {query: AGREED, expect: b}\n", Options::default());
+        let (intents, unreviewed) =
+            harvested("mode: select\nintents:\n- {query: AGREED, expect: b}\n", Options::default());
         assert_eq!(intents, "AGREED=b");
         assert!(unreviewed.starts_with("chat=? "), "{unreviewed}");
     }

@@ -10,7 +10,10 @@ pub fn flow(value: &Value) -> String {
     match value {
         Value::Array(items) => format!("[{}]", joined(items.iter().map(flow).collect())),
         Value::Object(members) => {
-            format!("{{{}}}", joined(members.iter().map(|(key, value)| format!("\"{key}\": {}", flow(value))).collect()))
+            format!(
+                "{{{}}}",
+                joined(members.iter().map(|(key, value)| format!("\"{key}\": {}", flow(value))).collect())
+            )
         }
         // JSON leaves some characters bare that YAML refuses or takes for line breaks.
         scalar => scalar.to_string().chars().map(escaped).collect(),

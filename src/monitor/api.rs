@@ -30,9 +30,13 @@ fn turn(value: &Value, at: Millis) -> Result<ToldTurn, String> {
     }
     // A misspelt `calls` would turn every call into a miss.
     let keys = ["id", "text", "session", "servers", "calls"];
-    for key in value.as_object().into_iter().flat_map(|members| members.keys()).filter(|key| !keys.contains(&key.as_str())) {
+    for key in
+        value.as_object().into_iter().flat_map(|members| members.keys()).filter(|key| !keys.contains(&key.as_str()))
+    {
         let lower = key.to_lowercase();
-        if let Some(meant) = keys[2..].iter().find(|known| lower.ends_with(*known) || strsim::levenshtein(&lower, known) < 2) {
+        if let Some(meant) =
+            keys[2..].iter().find(|known| lower.ends_with(*known) || strsim::levenshtein(&lower, known) < 2)
+        {
             return Err(format!("there is no key {:?}; did you mean `{meant}`?", crate::routing::text::head(key, 40)));
         }
     }
@@ -60,7 +64,12 @@ fn turn(value: &Value, at: Millis) -> Result<ToldTurn, String> {
     })
 }
 
-fn list<T>(value: &Value, key: &str, most: usize, item: impl Fn(&Value) -> Result<T, String>) -> Result<Vec<T>, String> {
+fn list<T>(
+    value: &Value,
+    key: &str,
+    most: usize,
+    item: impl Fn(&Value) -> Result<T, String>,
+) -> Result<Vec<T>, String> {
     match value {
         Value::Null => Ok(Vec::new()),
         Value::Array(items) if items.len() <= most => items.iter().map(item).collect(),

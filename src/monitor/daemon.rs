@@ -21,8 +21,22 @@ const PATIENCE: Duration = Duration::from_secs(40);
 
 /// The variables that the monitor needs. The rest of an edge's environment is the server's, secrets and all.
 const VARIABLES: &[&str] = &[
-    "HOME", "USERPROFILE", "SYSTEMROOT", "TMPDIR", "TEMP", "TMP", "HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE",
-    "HF_ENDPOINT", "SSL_CERT_FILE", "SSL_CERT_DIR", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY",
+    "HOME",
+    "USERPROFILE",
+    "SYSTEMROOT",
+    "TMPDIR",
+    "TEMP",
+    "TMP",
+    "HF_HOME",
+    "HF_HUB_CACHE",
+    "HF_HUB_OFFLINE",
+    "HF_ENDPOINT",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
 ];
 
 /// What a running monitor says of itself.
@@ -114,7 +128,8 @@ fn spawn_detached(monitor: &mut Command) -> io::Result<()> {
     use std::os::unix::process::CommandExt;
     // A host may have left further copies of its pipes open, which only closing all that are there can catch.
     let open = fs::read_dir("/dev/fd").into_iter().flatten().flatten();
-    let inherited: Vec<i32> = open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(|&fd| fd > 2).collect();
+    let inherited: Vec<i32> =
+        open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(|&fd| fd > 2).collect();
     // SAFETY: the closure allocates nothing and makes only async-signal-safe calls.
     unsafe {
         monitor.pre_exec(move || {

@@ -46,7 +46,9 @@ fn check_names(allowed: &[String], host: Option<&str>, origin: Option<&str>) -> 
 }
 
 fn check_token(token: Option<&str>, authorization: Option<&str>) -> Result<(), Refusal> {
-    let offered = authorization.and_then(|value| value.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let offered = authorization
+        .and_then(|value| value.split_once(' '))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     let problem = match (token, offered) {
         (Some(token), Some((_, offered))) if token.as_bytes().ct_eq(offered.trim().as_bytes()).into() => return Ok(()),
         (Some(_), _) => "send `Authorization: Bearer TOKEN`, with the `token` under [monitor]",

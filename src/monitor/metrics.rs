@@ -23,7 +23,11 @@ const COUNTERS: [(Counter, &str, &str); 6] = [
     (Counter::ToolCalls, "tool_calls_total", "Tool calls that passed the proxy, by how they ended."),
     (Counter::Confusions, "confusions_total", "Turns in which the host's first tool and the shadow's tool differed."),
     (Counter::Skips, "skips_total", "Turns that were not replayed, by reason."),
-    (Counter::EventsDropped, "events_dropped_total", "Messages and events that the proxy relayed but could not record."),
+    (
+        Counter::EventsDropped,
+        "events_dropped_total",
+        "Messages and events that the proxy relayed but could not record.",
+    ),
 ];
 
 pub async fn render(store: &Store, window: Millis, model: &Model) -> Result<String> {
@@ -33,7 +37,9 @@ pub async fn render(store: &Store, window: Millis, model: &Model) -> Result<Stri
     page.counters(&totals)?;
     page.rates(&store.tallies(system::now().saturating_sub(window)).await?)?;
     page.servers(&store.servers().await?)?;
-    page.gauge("backlog_turns", "Turns that wait for the shadow.", &[])?.with_label_values::<&str>(&[]).set(store.backlog().await? as f64);
+    page.gauge("backlog_turns", "Turns that wait for the shadow.", &[])?
+        .with_label_values::<&str>(&[])
+        .set(store.backlog().await? as f64);
     let up = page.gauge("shadow_up", "1 if the shadow answered when it was last asked, else 0.", &["shadow"])?;
     if let Some(problem) = store.shadow_problem(&model.to_string()).await? {
         up.with_label_values(&[model.to_string()]).set(f64::from(problem.is_none()));
@@ -61,7 +67,9 @@ impl Names {
             total.labels[0] = OTHER.into();
         }
         for (name, value) in total.counter.label_names().iter().zip(&mut total.labels) {
-            let admit = |tools: &mut HashSet<String>| tools.contains(value) || (tools.len() < MAX_TOOLS && tools.insert(value.clone()));
+            let admit = |tools: &mut HashSet<String>| {
+                tools.contains(value) || (tools.len() < MAX_TOOLS && tools.insert(value.clone()))
+            };
             if name.ends_with("tool") && !self.0.get_mut(&server).is_some_and(admit) {
                 *value = OTHER.into();
             }
@@ -102,16 +110,25 @@ impl Page {
 
     fn rates(&mut self, tallies: &BTreeMap<Series, Tally>) -> Result<()> {
         let gauge = |name, help| self.gauge(name, help, &["server", "shadow", "source"]);
-        let disagreement = gauge("disagreement_ratio", "Share of scored turns in which the shadow picked a tool that the host did not call. It shows ambiguous descriptions, not a wrong host.")?;
-        let detour = gauge("detour_ratio", "Share of scored turns in which the host called the shadow's tool only after another.")?;
+        let disagreement = gauge(
+            "disagreement_ratio",
+            "Share of scored turns in which the shadow picked a tool that the host did not call. It shows ambiguous descriptions, not a wrong host.",
+        )?;
+        let detour = gauge(
+            "detour_ratio",
+            "Share of scored turns in which the host called the shadow's tool only after another.",
+        )?;
         let unsure = gauge("unsure_ratio", "Unsure turns as a share of scored and unsure ones.")?;
-        let scored = gauge("scored_turns", "Turns in the window in which the host called the server and the shadow was sure.")?;
+        let scored =
+            gauge("scored_turns", "Turns in the window in which the host called the server and the shadow was sure.")?;
         let help = "Shadow side: share of scored turns for which the shadow picked no tool. Host side: of the turns that the shadow routes to the server, the share in which the host called nothing.";
         let to_none = self.gauge("route_to_none_ratio", help, &["server", "shadow", "source", "side"])?;
         for (series, tally) in tallies.iter().filter(|(series, _)| self.names.admit_server(&series.server)) {
             let labels = [series.server.as_str(), &series.shadow, series.source.into()];
             scored.with_label_values(&labels).set(tally.count(SCORED) as f64);
-            for (rate, ratio) in Rate::ALL.into_iter().filter_map(|rate| Some((rate, tally.ratio(rate, series.source)?))) {
+            for (rate, ratio) in
+                Rate::ALL.into_iter().filter_map(|rate| Some((rate, tally.ratio(rate, series.source)?)))
+            {
                 let (gauge, side): (&GaugeVec, &[&str]) = match rate {
                     Rate::Disagreement => (&disagreement, &[]),
                     Rate::Detour => (&detour, &[]),
@@ -127,7 +144,11 @@ impl Page {
 
     fn servers(&mut self, servers: &[ServerRecord]) -> Result<()> {
         let connected = self.gauge("connected_servers", "Wrapped server processes that run now.", &["server"])?;
-        let version = self.gauge("catalog_version", "1 for a server's first catalogue, and one more for each change.", &["server"])?;
+        let version = self.gauge(
+            "catalog_version",
+            "1 for a server's first catalogue, and one more for each change.",
+            &["server"],
+        )?;
         for server in servers.iter().filter(|server| self.names.admit_server(&server.name)) {
             connected.with_label_values(&[&server.name]).set(server.connections as f64);
             if server.catalog.is_some() {
@@ -141,13 +162,16 @@ impl Page {
 /// Built by hand, as the library's histogram can only observe values and not take up stored counts.
 fn latency(totals: &[Total]) -> Option<MetricFamily> {
     let mut servers: BTreeMap<&str, Vec<&Total>> = BTreeMap::new();
-    for total in totals.iter().filter(|total| matches!(total.counter, Counter::LatencyBucket | Counter::LatencyMicros)) {
+    for total in totals.iter().filter(|total| matches!(total.counter, Counter::LatencyBucket | Counter::LatencyMicros))
+    {
         servers.entry(&total.labels[0]).or_default().push(total);
     }
     let metric = |(server, totals): (&&str, &Vec<&Total>)| {
-        let (buckets, sums): (Vec<&Total>, Vec<&Total>) = totals.iter().partition(|total| total.counter == Counter::LatencyBucket);
+        let (buckets, sums): (Vec<&Total>, Vec<&Total>) =
+            totals.iter().partition(|total| total.counter == Counter::LatencyBucket);
         let up_to = |limit: i64| {
-            let within = buckets.iter().filter(|bucket| bucket.labels[1].parse().is_ok_and(|bound: i64| bound <= limit));
+            let within =
+                buckets.iter().filter(|bucket| bucket.labels[1].parse().is_ok_and(|bound: i64| bound <= limit));
             within.map(|bucket| bucket.value.unsigned_abs()).sum()
         };
         let bucket = |bound: i64| {

@@ -105,7 +105,8 @@ async fn serve(monitor: Arc<Monitor>, seat: &Seat, detached: bool) -> Result<()>
             Err(error) if error.kind() == ErrorKind::AddrInUse => "another program has that port".to_owned(),
             Err(error) => error.to_string(),
         };
-        let problem = format!("cannot listen on {wanted}: {error}. Choose another address with `listen` under [monitor].");
+        let problem =
+            format!("cannot listen on {wanted}: {error}. Choose another address with `listen` under [monitor].");
         if !detached {
             return Err(anyhow!(problem));
         } else if !std::mem::replace(&mut has_complained, true) {

@@ -39,7 +39,13 @@ impl Worker {
         let id = unique_id();
         let presence = Presence::announce(&home.presences(), &id)?;
         let name = model.to_string();
-        Ok(Self { store, id, _presence: presence, name, bench: Arc::new(Mutex::new(Bench { model, settings, shadow: None })) })
+        Ok(Self {
+            store,
+            id,
+            _presence: presence,
+            name,
+            bench: Arc::new(Mutex::new(Bench { model, settings, shadow: None })),
+        })
     }
 
     /// Replays a few pairs and returns how many. If the shadow is unavailable they go on waiting.
@@ -52,7 +58,8 @@ impl Worker {
         let replay_all = move || {
             let mut bench = bench.lock().unwrap_or_else(PoisonError::into_inner);
             let mut done = Vec::new();
-            let outcome = jobs.into_iter().try_for_each(|job| bench.replay(&job).map(|replay| done.push((job, replay))));
+            let outcome =
+                jobs.into_iter().try_for_each(|job| bench.replay(&job).map(|replay| done.push((job, replay))));
             (done, outcome)
         };
         let (done, outcome) = tokio::task::spawn_blocking(replay_all).await?;
@@ -99,7 +106,9 @@ impl Bench {
         // One text that a model cannot digest must not hold up all that wait behind it.
         let judged = catch_unwind(AssertUnwindSafe(|| judge(shadow.as_mut(), &case)));
         match judged.unwrap_or_else(|_| Err(ShadowError::Failed("it panicked".into()))) {
-            Ok((pick, verdict)) => Ok(Replay { pick: pick.tool().map(Into::into), result: Ok(verdict), ..skipped(Skip::Error) }),
+            Ok((pick, verdict)) => {
+                Ok(Replay { pick: pick.tool().map(Into::into), result: Ok(verdict), ..skipped(Skip::Error) })
+            }
             Err(error @ ShadowError::Failed(_)) => {
                 tracing::warn!("{error}");
                 Ok(skipped(Skip::Error))

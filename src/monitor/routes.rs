@@ -66,8 +66,12 @@ async fn scrape(State(monitor): State<Arc<Monitor>>) -> Result<Response, Failure
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page).into_response())
 }
 
-async fn add_turns(State(monitor): State<Arc<Monitor>>, body: Result<Bytes, BytesRejection>) -> Result<Response, Failure> {
-    let body = body.map_err(|refused| Failure(refused.status(), format!("send a body of at most {} MiB", api::MAX_BODY >> 20)))?;
+async fn add_turns(
+    State(monitor): State<Arc<Monitor>>,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<Response, Failure> {
+    let body = body
+        .map_err(|refused| Failure(refused.status(), format!("send a body of at most {} MiB", api::MAX_BODY >> 20)))?;
     let turns = api::parse(&body, system::now()).map_err(|reason| Failure(StatusCode::BAD_REQUEST, reason))?;
     // The catalogue and the calls of these very turns may still be in the spool.
     monitor.store.take_in().await?;

@@ -60,7 +60,11 @@ impl<'a> Node<'a> {
 
     pub fn text(self) -> Option<Cow<'a, str>> {
         let inside = self.0.strip_prefix('"')?.strip_suffix('"')?;
-        if inside.contains('\\') { self.value()?.as_str().map(|text| text.to_owned().into()) } else { Some(inside.into()) }
+        if inside.contains('\\') {
+            self.value()?.as_str().map(|text| text.to_owned().into())
+        } else {
+            Some(inside.into())
+        }
     }
 
     /// A string, or the digits of a number.

@@ -2,17 +2,96 @@
 
 /// Programs and subcommands that only start the real one.
 const LAUNCHERS: &[&str] = &[
-    "npx", "npm", "pnpm", "pnpx", "yarn", "bun", "bunx", "deno", "node", "tsx", "ts-node", "uv", "uvx", "pipx", "poetry",
-    "python", "pythonw", "py", "docker", "podman", "container", "java", "dotnet", "go", "cargo", "ruby", "php", "env",
-    "sh", "bash", "zsh", "cmd", "wsl", "powershell", "pwsh", "run", "exec", "dlx", "x", "tool", "mcp", "fastmcp",
-    "mcp-remote", "routewatch", "wrap", "/c", "/d", "/s",
+    "npx",
+    "npm",
+    "pnpm",
+    "pnpx",
+    "yarn",
+    "bun",
+    "bunx",
+    "deno",
+    "node",
+    "tsx",
+    "ts-node",
+    "uv",
+    "uvx",
+    "pipx",
+    "poetry",
+    "python",
+    "pythonw",
+    "py",
+    "docker",
+    "podman",
+    "container",
+    "java",
+    "dotnet",
+    "go",
+    "cargo",
+    "ruby",
+    "php",
+    "env",
+    "sh",
+    "bash",
+    "zsh",
+    "cmd",
+    "wsl",
+    "powershell",
+    "pwsh",
+    "run",
+    "exec",
+    "dlx",
+    "x",
+    "tool",
+    "mcp",
+    "fastmcp",
+    "mcp-remote",
+    "routewatch",
+    "wrap",
+    "/c",
+    "/d",
+    "/s",
 ];
 /// Launchers' flags whose value does not name the server.
 const FLAGS_WITH_VALUES: &[&str] = &[
-    "-e", "--env", "--env-file", "-v", "--volume", "--mount", "-p", "--package", "--publish", "--network", "--net",
-    "--name", "-w", "--workdir", "--user", "--entrypoint", "--platform", "--pull", "--add-host", "-l", "--label",
-    "--from", "--with", "--spec", "--python", "--index", "--index-url", "--registry", "--prefix", "-r", "--require",
-    "--import", "--loader", "-cp", "--header", "--transport", "--cap-add", "--memory", "--with-requirements",
+    "-e",
+    "--env",
+    "--env-file",
+    "-v",
+    "--volume",
+    "--mount",
+    "-p",
+    "--package",
+    "--publish",
+    "--network",
+    "--net",
+    "--name",
+    "-w",
+    "--workdir",
+    "--user",
+    "--entrypoint",
+    "--platform",
+    "--pull",
+    "--add-host",
+    "-l",
+    "--label",
+    "--from",
+    "--with",
+    "--spec",
+    "--python",
+    "--index",
+    "--index-url",
+    "--registry",
+    "--prefix",
+    "-r",
+    "--require",
+    "--import",
+    "--loader",
+    "-cp",
+    "--header",
+    "--transport",
+    "--cap-add",
+    "--memory",
+    "--with-requirements",
 ];
 const FLAGS_WITH_PROJECTS: &[&str] = &["--directory", "--project", "--manifest-path"];
 /// File and folder names that every project has.
@@ -20,7 +99,8 @@ const GENERIC: &[&str] = &[
     "index", "main", "app", "cli", "run", "start", "stdio", "dist", "build", "src", "lib", "bin", "out", "target",
     "release", "debug", "scripts", "venv", "cargo", "www", "api",
 ];
-const ENDINGS: &[&str] = &["exe", "cmd", "bat", "js", "mjs", "cjs", "ts", "py", "rb", "php", "sh", "jar", "dll", "toml"];
+const ENDINGS: &[&str] =
+    &["exe", "cmd", "bat", "js", "mjs", "cjs", "ts", "py", "rb", "php", "sh", "jar", "dll", "toml"];
 
 pub fn derive(command: &[String]) -> String {
     let program = || command.first().and_then(|program| readable(program));
@@ -55,9 +135,9 @@ fn is_assignment(word: &str) -> bool {
 
 fn is_launcher(word: &str) -> bool {
     let lower = word.to_lowercase();
-    let is_scoped = lower.starts_with('@');
+    let is_package_or_url = lower.starts_with('@') || lower.contains("://");
     let file = if lower.len() == 2 { &lower } else { stem(lower.rsplit(['/', '\\']).next().unwrap_or_default()) };
-    !is_scoped && LAUNCHERS.contains(&file.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+    !is_package_or_url && LAUNCHERS.contains(&file.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
 }
 
 /// Without a version, a tag or a file's ending.
@@ -79,9 +159,11 @@ fn readable(word: &str) -> Option<String> {
     };
     parts.into_iter().rev().find_map(|part| {
         let is_version = |piece: &str| piece.trim_start_matches('v').chars().all(|c| c.is_ascii_digit());
-        let pieces = part.split(|c: char| !c.is_alphanumeric()).filter(|piece| !matches!(*piece, "" | "mcp" | "server"));
+        let pieces =
+            part.split(|c: char| !c.is_alphanumeric()).filter(|piece| !matches!(*piece, "" | "mcp" | "server"));
         let name = pieces.filter(|piece| word.contains("://") || !is_version(piece)).collect::<Vec<_>>().join("-");
-        (!name.is_empty() && !GENERIC.contains(&name.as_str())).then(|| crate::routing::text::head(&name, 48).to_owned())
+        (!name.is_empty() && !GENERIC.contains(&name.as_str()))
+            .then(|| crate::routing::text::head(&name, 48).to_owned())
     })
 }
 

@@ -22,9 +22,15 @@ pub enum Action<P> {
 enum State<P> {
     BetweenMessages,
     BeforeKey,
-    InKey { start: usize, escaped: bool },
+    InKey {
+        start: usize,
+        escaped: bool,
+    },
     BeforeValue(Action<P>),
-    InValue { keep: bool, scan: Scan },
+    InValue {
+        keep: bool,
+        scan: Scan,
+    },
     /// The line is not JSON: the rest passes.
     Opaque,
 }
@@ -110,7 +116,9 @@ impl<P: Place> Sieve<P> {
                 (b':' | b' ' | b'\t' | b'\r' | b'\n', Action::Cut) => {}
                 (b':' | b' ' | b'\t' | b'\r' | b'\n', _) => output.push(byte),
                 (b'{', Action::Enter(place)) => self.open(place, output),
-                _ => return self.switch(State::InValue { keep: !matches!(action, Action::Cut), scan: Scan::default() }),
+                _ => {
+                    return self.switch(State::InValue { keep: !matches!(action, Action::Cut), scan: Scan::default() });
+                }
             },
         }
         1

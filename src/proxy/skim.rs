@@ -119,7 +119,10 @@ mod tests {
     fn a_long_reply_keeps_what_stands_between_and_after_its_bulk() {
         let bulk = r#"\"isError\":false \\"#.repeat(10_000);
         let reply = format!(r#"{{"result":{{"content":["{bulk}"],"isError":true,"more":"{bulk}"}},"id":7}}"#);
-        assert_eq!(lines(&format!("{reply}\nnext\n")), [Some(r#"{"result":{"isError":true},"id":7}"#.into()), Some("next".into())]);
+        assert_eq!(
+            lines(&format!("{reply}\nnext\n")),
+            [Some(r#"{"result":{"isError":true},"id":7}"#.into()), Some("next".into())]
+        );
     }
 
     #[test]

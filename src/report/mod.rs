@@ -80,7 +80,11 @@ impl Evidence {
         self.tally.add(pair.verdict, chance, 1);
         let Some(verdict) = pair.verdict else { return };
         for rate in Rate::ALL.into_iter().filter(|rate| rate.whole().contains(&verdict)) {
-            self.samples.entry(rate).or_default().add(pair.session.as_deref(), 1.0 / chance, rate.part().contains(&verdict));
+            self.samples.entry(rate).or_default().add(
+                pair.session.as_deref(),
+                1.0 / chance,
+                rate.part().contains(&verdict),
+            );
         }
     }
 
@@ -91,7 +95,14 @@ impl Evidence {
         };
         let verdicts = self.tally.counts();
         let rates = Rate::ALL.into_iter().map(|rate| (rate, figure(rate))).collect();
-        SeriesReport { shadow, source, replayed: verdicts.values().sum(), scored: self.tally.count(SCORED), verdicts, rates }
+        SeriesReport {
+            shadow,
+            source,
+            replayed: verdicts.values().sum(),
+            scored: self.tally.count(SCORED),
+            verdicts,
+            rates,
+        }
     }
 }
 
@@ -130,7 +141,8 @@ impl Report {
         let mut findings = findings.ranked();
         let records = store.servers().await?;
         for record in records.iter().filter(|record| filter.server.as_ref().is_none_or(|name| *name == record.name)) {
-            servers.entry(record.name.clone()).or_default().tools = record.catalog.as_ref().map(|catalog| catalog.tools().len());
+            servers.entry(record.name.clone()).or_default().tools =
+                record.catalog.as_ref().map(|catalog| catalog.tools().len());
             for finding in findings.iter_mut().filter(|finding| finding.server == record.name) {
                 let listed = finding.tools.iter().filter_map(|name| record.catalog.as_ref()?.tool(name));
                 finding.descriptions = listed.map(|tool| (tool.name.clone(), tool.description.clone())).collect();

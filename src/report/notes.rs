@@ -18,7 +18,9 @@ pub fn about(report: &Report) -> Vec<String> {
         let name = printable(&server.server, 80);
         let skipped = |skip| server.skipped.get(&skip).map(|&turns| counted(turns, "turn"));
         if server.turns == 0 {
-            notes.push(format!("{name}: no turns in this period. Ask your host for something that it does, or widen --since."));
+            notes.push(format!(
+                "{name}: no turns in this period. Ask your host for something that it does, or widen --since."
+            ));
         }
         notes.extend(skipped(Skip::NoText).map(|turns| {
             format!("{name}: {turns} came without the user's words. `wrap --capture` asks the host's model for them.")
@@ -28,7 +30,9 @@ pub fn about(report: &Report) -> Vec<String> {
         }));
         for series in server.series.iter().filter(|series| 2 * series.unsure() > series.scored + series.unsure()) {
             let (shadow, source) = (&series.shadow, series.source);
-            notes.push(format!("{name}: {shadow} was unsure of most {source} turns, so its rates cover only the plain requests."));
+            notes.push(format!(
+                "{name}: {shadow} was unsure of most {source} turns, so its rates cover only the plain requests."
+            ));
         }
     }
     let mut series = report.servers.iter().flat_map(|server| &server.series).peekable();
@@ -36,10 +40,13 @@ pub fn about(report: &Report) -> Vec<String> {
         notes.push("Disagreement says that descriptions are ambiguous, not that the host was wrong.".into());
     }
     if series.any(|series| series.source == Source::Argument) {
-        notes.push("Words from `argument` were quoted by the model that chose the tool, which flatters agreement.".into());
+        notes.push(
+            "Words from `argument` were quoted by the model that chose the tool, which flatters agreement.".into(),
+        );
     }
     if report.events_dropped > 0 {
-        notes.push(format!("{} could not be recorded since this store began.", counted(report.events_dropped, "event")));
+        notes
+            .push(format!("{} could not be recorded since this store began.", counted(report.events_dropped, "event")));
     }
     notes
 }

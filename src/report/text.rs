@@ -73,9 +73,16 @@ impl Display for SeriesReport {
             };
             match figure {
                 Some(Figure { ratio, count, of, low, high }) => {
-                    vec![name.into(), percent(*ratio), format!("{count} of {of}"), format!("{} to {}", percent(*low), percent(*high))]
+                    vec![
+                        name.into(),
+                        percent(*ratio),
+                        format!("{count} of {of}"),
+                        format!("{} to {}", percent(*low), percent(*high)),
+                    ]
                 }
-                None if *rate == Rate::HostToNone && !self.source.sees_silent_turns() => vec![name.into(), "-".into(), "not visible".into()],
+                None if *rate == Rate::HostToNone && !self.source.sees_silent_turns() => {
+                    vec![name.into(), "-".into(), "not visible".into()]
+                }
                 None => vec![name.into(), "-".into(), "no data".into()],
             }
         };

@@ -85,7 +85,9 @@ mod tests {
 
     fn interval(turns: impl Iterator<Item = (Option<usize>, f64, bool)>) -> (f64, f64) {
         let mut sample = Sample::default();
-        turns.for_each(|(session, weight, counts)| sample.add(session.map(|n| n.to_string()).as_deref(), weight, counts));
+        turns.for_each(|(session, weight, counts)| {
+            sample.add(session.map(|n| n.to_string()).as_deref(), weight, counts)
+        });
         sample.interval().unwrap()
     }
 

@@ -31,7 +31,9 @@ pub fn continues(turn: &Known, words: &Words, at: Millis) -> bool {
         && same_words
         && match &words.id {
             Some(id) => has_id(turn, id, words.session.as_deref()),
-            None => turn.id.is_none() && turn.session == words.session && turn.text.is_some() && at - turn.last_at <= IDLE,
+            None => {
+                turn.id.is_none() && turn.session == words.session && turn.text.is_some() && at - turn.last_at <= IDLE
+            }
         }
 }
 

@@ -36,7 +36,9 @@ fn follows_up(shadow: &mut dyn Shadow, case: &Case, choice: &str) -> Result<bool
 /// With a single tool, being made to pick it shows nothing.
 fn would_ask_first(shadow: &mut dyn Shadow, case: &Case, choice: &str) -> Result<bool, ShadowError> {
     let needs_arguments = case.catalog.tool(choice).is_some_and(|tool| tool.has_required_arguments());
-    Ok(needs_arguments && case.catalog.tools().len() > 1 && shadow.force(case.catalog, case.text)?.as_deref() == Some(choice))
+    Ok(needs_arguments
+        && case.catalog.tools().len() > 1
+        && shadow.force(case.catalog, case.text)?.as_deref() == Some(choice))
 }
 
 #[cfg(test)]
@@ -69,7 +71,9 @@ mod tests {
         let listing = [json!({"name": "a", "inputSchema": {"required": ["id"]}}), json!({"name": "b"})];
         let catalog = Catalog::new(listing.into_iter().take(tools).filter_map(Tool::from_listing).collect());
         let calls: Vec<String> = calls.iter().map(|&tool| tool.into()).collect();
-        judge(&mut Literal, &Case { catalog: &catalog, text, previous, route, calls: &calls }).ok().map(|judged| judged.1)
+        judge(&mut Literal, &Case { catalog: &catalog, text, previous, route, calls: &calls })
+            .ok()
+            .map(|judged| judged.1)
     }
 
     #[test]

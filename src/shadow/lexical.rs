@@ -17,7 +17,8 @@ pub struct Lexical(PerCatalog<Bm25>);
 
 impl Shadow for Lexical {
     fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Answer, ShadowError> {
-        let index = self.0.get(catalog, || Ok(Bm25::new(catalog.tools().iter().map(|tool| Profile::of(tool).summary()))))?;
+        let index =
+            self.0.get(catalog, || Ok(Bm25::new(catalog.tools().iter().map(|tool| Profile::of(tool).summary()))))?;
         let terms = terms(text);
         let scores = index.scores(&terms);
         let order = ranking(&scores);

@@ -30,7 +30,10 @@ pub fn stems(text: &str) -> Vec<String> {
     let stemmer = Stemmer::create(Algorithm::English);
     let lower = text.to_lowercase();
     let words = lower.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty());
-    words.filter(|word| !STOP_WORDS.split(' ').any(|stop| stop == *word)).map(|word| stemmer.stem(word).into_owned()).collect()
+    words
+        .filter(|word| !STOP_WORDS.split(' ').any(|stop| stop == *word))
+        .map(|word| stemmer.stem(word).into_owned())
+        .collect()
 }
 
 /// The distinct stems of a request.

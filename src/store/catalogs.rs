@@ -115,10 +115,11 @@ impl Change {
         if let Some(catalog) = self.catalogs.get(&mut self.db, listed).await? {
             return Ok(Some(catalog));
         }
-        let latest: Option<String> = sqlx::query_scalar("SELECT catalog FROM servers WHERE name = $1 AND catalog IS NOT NULL")
-            .bind(server)
-            .fetch_optional(&mut *self.db)
-            .await?;
+        let latest: Option<String> =
+            sqlx::query_scalar("SELECT catalog FROM servers WHERE name = $1 AND catalog IS NOT NULL")
+                .bind(server)
+                .fetch_optional(&mut *self.db)
+                .await?;
         let latest = self.catalogs.get(&mut self.db, latest.as_deref()).await?;
         Ok(latest.filter(|catalog| choice.is_none_or(|tool| catalog.tool(tool).is_some())))
     }

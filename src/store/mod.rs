@@ -103,5 +103,7 @@ impl Change {
 
 /// A name from a column as its enum.
 fn parsed<T: std::str::FromStr>(name: &str) -> Result<T> {
-    name.parse().ok().with_context(|| format!("the store holds `{name}`, which this routewatch does not know; upgrade it"))
+    name.parse()
+        .ok()
+        .with_context(|| format!("the store holds `{name}`, which this routewatch does not know; upgrade it"))
 }

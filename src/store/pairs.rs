@@ -54,7 +54,11 @@ impl Change {
     }
 
     pub(super) async fn set_due(&mut self, turn: i64, due_at: Millis) -> Result<()> {
-        sqlx::query("UPDATE pairs SET due_at = $2 WHERE turn = $1").bind(turn).bind(due_at).execute(&mut *self.db).await?;
+        sqlx::query("UPDATE pairs SET due_at = $2 WHERE turn = $1")
+            .bind(turn)
+            .bind(due_at)
+            .execute(&mut *self.db)
+            .await?;
         Ok(())
     }
 
@@ -73,7 +77,8 @@ impl Change {
                 let here = calls.iter().filter(|call| call.1.as_ref() == Some(&server));
                 let (own, merged): (Vec<_>, Vec<_>) = here.partition(|call| call.0 == turn);
                 // The host's own account decides. The wire speaks where that names no call to this server.
-                let tools: Vec<&str> = if own.is_empty() { merged } else { own }.iter().map(|call| call.2.as_str()).collect();
+                let tools: Vec<&str> =
+                    if own.is_empty() { merged } else { own }.iter().map(|call| call.2.as_str()).collect();
                 self.update_pair(turn, &server, Route::of(tools.len(), calls.len()), &tools).await?;
             }
         }
@@ -104,20 +109,23 @@ impl Change {
             let choice = calls.first().map(String::as_str);
             let catalog = self.catalog_for(server, row.try_get("catalog")?, choice).await?;
             // A shadow could never agree with the choice of a tool that it is not shown.
-            let explains = catalog.as_ref().is_some_and(|catalog| choice.is_none_or(|tool| catalog.tool(tool).is_some()));
+            let explains =
+                catalog.as_ref().is_some_and(|catalog| choice.is_none_or(|tool| catalog.tool(tool).is_some()));
             let skipped = match (row.try_get::<i64, _>("length")?, explains) {
                 (0, _) => Some(Skip::NoText),
                 (_, false) => Some(Skip::NoCatalog),
                 (_, true) => None,
             };
-            sqlx::query("UPDATE pairs SET state = $3, skipped = $4, catalog = $5, counted = 1 WHERE turn = $1 AND server = $2")
-                .bind(row.try_get::<i64, _>("turn")?)
-                .bind(server)
-                .bind(if skipped.is_some() { "done" } else { "waiting" })
-                .bind(skipped.map(|skip| skip.to_string()))
-                .bind(catalog.as_ref().map(|catalog| catalog.hash()))
-                .execute(&mut *self.db)
-                .await?;
+            sqlx::query(
+                "UPDATE pairs SET state = $3, skipped = $4, catalog = $5, counted = 1 WHERE turn = $1 AND server = $2",
+            )
+            .bind(row.try_get::<i64, _>("turn")?)
+            .bind(server)
+            .bind(if skipped.is_some() { "done" } else { "waiting" })
+            .bind(skipped.map(|skip| skip.to_string()))
+            .bind(catalog.as_ref().map(|catalog| catalog.hash()))
+            .execute(&mut *self.db)
+            .await?;
             if row.try_get::<i64, _>("counted")? == 0 {
                 let host = hosts::label(row.try_get("host")?);
                 self.totals.add(Counter::Turns, &[server, host, row.try_get("source")?, row.try_get("route")?], 1);

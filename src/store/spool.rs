@@ -130,7 +130,9 @@ impl SpoolWriter {
         let name = format!("{:013}-{}-{:012}", self.named_at, self.header.writer, self.seq);
         let draft = folder.join(format!("{name}{DRAFT}"));
         let written = files::private().truncate(true).open(&draft).and_then(|mut file| file.write_all(content));
-        written.and_then(|()| fs::rename(&draft, folder.join(name + ENDING))).inspect_err(|_| drop(fs::remove_file(&draft)))
+        written
+            .and_then(|()| fs::rename(&draft, folder.join(name + ENDING)))
+            .inspect_err(|_| drop(fs::remove_file(&draft)))
     }
 }
 

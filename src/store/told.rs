@@ -39,7 +39,8 @@ impl Change {
             calls.push((insert.fetch_one(&mut *self.db).await?, call));
         }
         for server in &told.servers {
-            let here: Vec<&(i64, &ToldCall)> = calls.iter().filter(|call| call.1.server.as_ref() == Some(server)).collect();
+            let here: Vec<&(i64, &ToldCall)> =
+                calls.iter().filter(|call| call.1.server.as_ref() == Some(server)).collect();
             let tools: Vec<&str> = here.iter().map(|call| call.1.tool.as_str()).collect();
             let route = Route::of(here.len(), calls.len());
             self.note_server(server, None).await?;
@@ -68,7 +69,8 @@ impl Change {
                AND calls.at BETWEEN $3 AND $4
              ORDER BY calls.at DESC LIMIT 100",
         );
-        for row in candidates.bind(server).bind(tool).bind(at - TELLING_DELAY).bind(at).fetch_all(&mut *self.db).await? {
+        for row in candidates.bind(server).bind(tool).bind(at - TELLING_DELAY).bind(at).fetch_all(&mut *self.db).await?
+        {
             let seen = TurnRow::read(&row)?;
             let host_is_known = crate::hosts::is_known(seen.host.as_deref());
             if joining::is_told_call(&told.known, &seen.known, row.try_get("call_at")?, host_is_known) {

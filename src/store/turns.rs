@@ -84,7 +84,11 @@ impl Change {
                 .await?;
         let Some((catalog, counted, replay_counted)) = seen_pair else { return Ok(()) };
         sqlx::query("DELETE FROM replays WHERE turn = $1").bind(seen.key).execute(&mut *self.db).await?;
-        sqlx::query("UPDATE turns SET merged_into = $2 WHERE key = $1").bind(seen.key).bind(told).execute(&mut *self.db).await?;
+        sqlx::query("UPDATE turns SET merged_into = $2 WHERE key = $1")
+            .bind(seen.key)
+            .bind(told)
+            .execute(&mut *self.db)
+            .await?;
         sqlx::query("UPDATE turns SET host = COALESCE(host, $2) WHERE key = $1")
             .bind(told)
             .bind(&seen.host)
@@ -117,7 +121,13 @@ impl Change {
     }
 
     /// Merges two turns that share a call.
-    pub(super) async fn merge_by_call(&mut self, seen: &TurnRow, told: i64, server: &str, calls: [i64; 2]) -> Result<()> {
+    pub(super) async fn merge_by_call(
+        &mut self,
+        seen: &TurnRow,
+        told: i64,
+        server: &str,
+        calls: [i64; 2],
+    ) -> Result<()> {
         let joined = sqlx::query("UPDATE calls SET joined = 1 WHERE key IN ($1, $2)").bind(calls[0]).bind(calls[1]);
         joined.execute(&mut *self.db).await?;
         self.merge(seen, told, server).await

@@ -23,7 +23,8 @@ impl Change {
                 let turn = self.insert_turn(new, &id, at).await?;
                 let catalog = catalog.as_ref().map(|catalog| catalog.hash());
                 let (route, calls) = (Route::Called, &[call.tool.as_str()]);
-                self.insert_pair(NewPair { turn: turn.key, server, at, catalog, route, calls, due_at: at + IDLE }).await?;
+                self.insert_pair(NewPair { turn: turn.key, server, at, catalog, route, calls, due_at: at + IDLE })
+                    .await?;
                 turn
             }
         };
@@ -44,11 +45,17 @@ impl Change {
     }
 
     /// The stored turn that a call belongs to, or else the turn that it begins.
-    async fn turn_continued(&mut self, from: &Header, at: Millis, words: Option<&Words>) -> Result<Result<TurnRow, TurnRow>> {
+    async fn turn_continued(
+        &mut self,
+        from: &Header,
+        at: Millis,
+        words: Option<&Words>,
+    ) -> Result<Result<TurnRow, TurnRow>> {
         let wordless = Words { source: Source::Wire, text: None, id: None, session: None };
         let Words { source, text, id, session } = words.cloned().unwrap_or(wordless);
         let known = Known { source, id, session, text, last_at: at };
-        let mut new = TurnRow { writer: Some(from.writer.clone()), ..TurnRow::new(known, from.connection.host.clone()) };
+        let mut new =
+            TurnRow { writer: Some(from.writer.clone()), ..TurnRow::new(known, from.connection.host.clone()) };
         let Some(words) = words else { return Ok(Err(new)) };
 
         let latest = sqlx::query(
@@ -72,7 +79,8 @@ impl Change {
         if let Some(previous) = &latest {
             self.set_due(previous.key, at).await?;
         }
-        let ongoing = latest.filter(|previous| at - previous.known.last_at <= SESSION_BREAK).and_then(|turn| turn.session);
+        let ongoing =
+            latest.filter(|previous| at - previous.known.last_at <= SESSION_BREAK).and_then(|turn| turn.session);
         new.session = new.session.or(ongoing).or_else(|| Some(format!("{}-{at}", from.writer)));
         Ok(Err(new))
     }
@@ -105,7 +113,8 @@ impl Change {
                AND calls.at BETWEEN $3 AND $4
              ORDER BY calls.at LIMIT 100",
         );
-        for row in candidates.bind(server).bind(tool).bind(at).bind(at + TELLING_DELAY).fetch_all(&mut *self.db).await? {
+        for row in candidates.bind(server).bind(tool).bind(at).bind(at + TELLING_DELAY).fetch_all(&mut *self.db).await?
+        {
             let told = TurnRow::read(&row)?;
             if joining::is_told_call(&told.known, &seen.known, at, crate::hosts::is_known(seen.host.as_deref())) {
                 return self.merge_by_call(seen, told.key, server, [call, row.try_get("call")?]).await;
@@ -132,7 +141,11 @@ impl Change {
     }
 
     pub(super) async fn wire_closed(&mut self, writer: &str, at: Millis) -> Result<()> {
-        sqlx::query("UPDATE writers SET closed_at = $2 WHERE id = $1").bind(writer).bind(at).execute(&mut *self.db).await?;
+        sqlx::query("UPDATE writers SET closed_at = $2 WHERE id = $1")
+            .bind(writer)
+            .bind(at)
+            .execute(&mut *self.db)
+            .await?;
         sqlx::query(
             "UPDATE pairs SET due_at = 0
              WHERE state = 'open' AND EXISTS (SELECT 1 FROM turns WHERE key = pairs.turn AND writer = $1)",
@@ -145,13 +158,15 @@ impl Change {
 
     /// Closes the connection of an edge that was killed.
     pub(super) async fn bury(&mut self, writer: &str) -> Result<()> {
-        let open = sqlx::query_as("SELECT seen_at, dropped FROM writers WHERE id = $1 AND closed_at IS NULL").bind(writer);
+        let open =
+            sqlx::query_as("SELECT seen_at, dropped FROM writers WHERE id = $1 AND closed_at IS NULL").bind(writer);
         let Some((seen_at, dropped)): Option<(i64, i64)> = open.fetch_optional(&mut *self.db).await? else {
             return Ok(());
         };
         // Where events were dropped, a call with no ending may well have had one.
         if dropped == 0 {
-            let running = sqlx::query_scalar("SELECT number FROM calls WHERE writer = $1 AND outcome IS NULL").bind(writer);
+            let running =
+                sqlx::query_scalar("SELECT number FROM calls WHERE writer = $1 AND outcome IS NULL").bind(writer);
             for number in running.fetch_all(&mut *self.db).await? {
                 self.wire_ending(writer, &Ending { number, outcome: Outcome::Lost, micros: None }).await?;
             }

@@ -102,7 +102,10 @@ impl Store {
 
     /// Absent for a shadow that has never been asked; else its problem, if it has one.
     pub async fn shadow_problem(&self, name: &str) -> Result<Option<Option<String>>> {
-        Ok(sqlx::query_scalar("SELECT problem FROM shadows WHERE name = $1").bind(name).fetch_optional(&self.pool).await?)
+        Ok(sqlx::query_scalar("SELECT problem FROM shadows WHERE name = $1")
+            .bind(name)
+            .fetch_optional(&self.pool)
+            .await?)
     }
 }
 
@@ -169,8 +172,14 @@ impl Change {
             Err(skip) => return self.totals.add(Counter::Skips, &[&job.server, skip.into()], 1),
         };
         let host = hosts::label(job.host.as_deref());
-        self.totals.add(Counter::Replays, &[&job.server, host, &job.source, &replay.shadow, job.route.into(), verdict.into()], 1);
-        if let (Verdict::Disagree | Verdict::Detour, Some(chosen), Some(picked)) = (verdict, job.calls.first(), &replay.pick) {
+        self.totals.add(
+            Counter::Replays,
+            &[&job.server, host, &job.source, &replay.shadow, job.route.into(), verdict.into()],
+            1,
+        );
+        if let (Verdict::Disagree | Verdict::Detour, Some(chosen), Some(picked)) =
+            (verdict, job.calls.first(), &replay.pick)
+        {
             self.totals.add(Counter::Confusions, &[&job.server, &replay.shadow, chosen, picked], 1);
         }
     }

@@ -39,7 +39,9 @@ pub fn keep_stdio_from_children() {
     use std::os::windows::io::AsRawHandle;
 
     use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
-    for handle in [std::io::stdin().as_raw_handle(), std::io::stdout().as_raw_handle(), std::io::stderr().as_raw_handle()] {
+    for handle in
+        [std::io::stdin().as_raw_handle(), std::io::stdout().as_raw_handle(), std::io::stderr().as_raw_handle()]
+    {
         // SAFETY: it changes a flag of a handle that this process owns, and refuses a null one.
         unsafe { SetHandleInformation(handle, HANDLE_FLAG_INHERIT, 0) };
     }

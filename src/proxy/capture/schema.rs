@@ -92,7 +92,8 @@ impl<'a> Walk<'a> {
         let mut steps = reference.strip_prefix('#')?.split('/');
         steps.next().filter(|anchor| anchor.is_empty())?;
         steps.try_fold(self.schema, |node, step| {
-            let key = percent_encoding::percent_decode_str(step).decode_utf8_lossy().replace("~1", "/").replace("~0", "~");
+            let key =
+                percent_encoding::percent_decode_str(step).decode_utf8_lossy().replace("~1", "/").replace("~0", "~");
             match node.object() {
                 Some(object) => object.get(&key),
                 None => node.items().get(key.parse::<usize>().ok()?).copied(),

@@ -11,7 +11,8 @@ fn capture(required: bool) -> Capture {
 fn listed(schema: &Value, required: bool) -> Value {
     let capture = capture(required);
     capture.host_line(LIST);
-    let reply = json!({"jsonrpc": "2.0", "id": 1, "result": {"tools": [{"name": "t", "inputSchema": schema}]}}).to_string();
+    let reply =
+        json!({"jsonrpc": "2.0", "id": 1, "result": {"tools": [{"name": "t", "inputSchema": schema}]}}).to_string();
     let reply: Value = serde_json::from_slice(&capture.server_line(reply.as_bytes())).unwrap();
     reply["result"]["tools"][0]["inputSchema"].clone()
 }
@@ -75,7 +76,13 @@ fn a_list_changes_only_where_the_argument_goes() {
     let capture = capture(false);
     let reply = |added: &str| {
         let schema = format!(r#"{{"properties": {{{added} "n": {{"maximum": 18446744073709551617}}}}}}"#);
-        [br#"{"result": {"x": ""#.as_slice(), b"\xff", format!(r#"", "tools": [{{"inputSchema": {schema}}}]}}, "id": 1.0, "jsonrpc": "2.0"}}"#).as_bytes(), b"\r\n"].concat()
+        [
+            br#"{"result": {"x": ""#.as_slice(),
+            b"\xff",
+            format!(r#"", "tools": [{{"inputSchema": {schema}}}]}}, "id": 1.0, "jsonrpc": "2.0"}}"#).as_bytes(),
+            b"\r\n",
+        ]
+        .concat()
     };
     assert_eq!(capture.server_line(&reply("")), reply(""), "nobody asked for this list");
     capture.host_line(LIST);
@@ -86,10 +93,19 @@ fn a_list_changes_only_where_the_argument_goes() {
 #[test]
 fn only_a_tool_call_loses_the_argument() {
     let batch = |argument: &str| {
-        let call = format!(r#"{{"params":{{"arguments":{{{argument}"in":{{"routewatch_request":1e999}}}}}},"method":"tools/call","jsonrpc":"2.0"}}"#);
-        format!(r#"[{call} , {{"jsonrpc":"2.0","method":"prompts/get","params":{{"arguments":{{"routewatch_request":"x"}}}}}}]"#)
+        let call = format!(
+            r#"{{"params":{{"arguments":{{{argument}"in":{{"routewatch_request":1e999}}}}}},"method":"tools/call","jsonrpc":"2.0"}}"#
+        );
+        format!(
+            r#"[{call} , {{"jsonrpc":"2.0","method":"prompts/get","params":{{"arguments":{{"routewatch_request":"x"}}}}}}]"#
+        )
     };
-    for argument in [r#""routewatch_request":"a \" \ud83d","#, r#""routewatch_request":null,"#, r#""routewatch\u005frequest":{"a":[]},"#, ""] {
+    for argument in [
+        r#""routewatch_request":"a \" \ud83d","#,
+        r#""routewatch_request":null,"#,
+        r#""routewatch\u005frequest":{"a":[]},"#,
+        "",
+    ] {
         assert_eq!(str::from_utf8(&capture(false).host_line(batch(argument).as_bytes())), Ok(batch("").as_str()));
     }
 }

@@ -50,7 +50,9 @@ impl Server {
         let mut child = server.spawn()?;
         let pid = child.id().cast_signed();
         let guard = if cfg!(target_os = "linux") { None } else { Guard::over(pid).ok() };
-        let (Some(input), Some(output)) = (child.stdin.take(), child.stdout.take()) else { unreachable!("both are piped") };
+        let (Some(input), Some(output)) = (child.stdin.take(), child.stdout.take()) else {
+            unreachable!("both are piped")
+        };
         let server = Self { pid, signals, guard, exit: None, tree: Tree::new(pid), signalled: None, terminated: None };
         Ok((server, OwnedFd::from(input).into(), OwnedFd::from(output).into()))
     }
@@ -66,7 +68,8 @@ impl Server {
             let is_clear = self.sweep(&mut asked);
             if let Some((status, at)) = self.exit {
                 // A host that has signalled may have stopped reading.
-                let gave_up = self.signalled.is_some_and(|signalled| signalled.max(at).elapsed() > ORPHAN_GRACE * 3 / 2);
+                let gave_up =
+                    self.signalled.is_some_and(|signalled| signalled.max(at).elapsed() > ORPHAN_GRACE * 3 / 2);
                 if (is_clear && drained()) || gave_up {
                     return status;
                 }
@@ -185,7 +188,8 @@ pub fn take_stdio() -> io::Result<(File, File)> {
 }
 
 pub fn wait_until_ready(file: &File, writing: bool) {
-    let mut wanted = libc::pollfd { fd: file.as_raw_fd(), events: if writing { libc::POLLOUT } else { libc::POLLIN }, revents: 0 };
+    let mut wanted =
+        libc::pollfd { fd: file.as_raw_fd(), events: if writing { libc::POLLOUT } else { libc::POLLIN }, revents: 0 };
     // SAFETY: `wanted` outlives the call.
     unsafe { libc::poll(&raw mut wanted, 1, -1) };
 }

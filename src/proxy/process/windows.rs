@@ -46,7 +46,9 @@ impl Server {
         }
         let job = Job::join().inspect_err(|error| notice(format!("the server may outlive this process: {error}"))).ok();
         let mut child = server.spawn().inspect_err(|_| job.iter().for_each(Job::release))?;
-        let (Some(input), Some(output)) = (child.stdin.take(), child.stdout.take()) else { unreachable!("both are piped") };
+        let (Some(input), Some(output)) = (child.stdin.take(), child.stdout.take()) else {
+            unreachable!("both are piped")
+        };
         Ok((Self { child, job }, OwnedHandle::from(input).into(), OwnedHandle::from(output).into()))
     }
 
@@ -89,7 +91,9 @@ impl Job {
         limits.BasicLimitInformation.LimitFlags = flags;
         let size = size_of_val(&limits) as u32;
         // SAFETY: `limits` has the type and the size that the class asks for.
-        unsafe { SetInformationJobObject(self.0, JobObjectExtendedLimitInformation, (&raw const limits).cast(), size) != 0 }
+        unsafe {
+            SetInformationJobObject(self.0, JobObjectExtendedLimitInformation, (&raw const limits).cast(), size) != 0
+        }
     }
 }
 

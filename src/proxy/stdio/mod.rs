@@ -44,7 +44,8 @@ pub fn wrap(command: &[OsString], capture: Option<Capture>, recording: Recording
     let mut last_step = None;
     let exit = server.wait(|| {
         let step = steps.load(Ordering::Relaxed);
-        let (_, since) = *last_step.insert(last_step.filter(|&(last, _)| last == step).unwrap_or((step, Instant::now())));
+        let (_, since) =
+            *last_step.insert(last_step.filter(|&(last, _)| last == step).unwrap_or((step, Instant::now())));
         output.is_finished() || (step % 2 == 1 && since.elapsed() > SILENCE)
     });
     observer.finish();
@@ -58,7 +59,9 @@ fn cannot_start(program: &OsString, error: &io::Error) -> ExitCode {
         return ExitCode::from(126);
     }
     let path = std::env::var_os("PATH").unwrap_or_default();
-    notice(format!("cannot find {program:?} (PATH is {path:?}). Give its absolute path, or set PATH in the server's `env`."));
+    notice(format!(
+        "cannot find {program:?} (PATH is {path:?}). Give its absolute path, or set PATH in the server's `env`."
+    ));
     ExitCode::from(127)
 }
 

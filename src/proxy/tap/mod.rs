@@ -252,7 +252,8 @@ fn postponement(result: &Object) -> Option<Waiting> {
     if result.is("resultType", "input_required") {
         return Some(Waiting::Input(request_state(result)));
     }
-    let task = if result.is("resultType", "task") { result.text("taskId") } else { result.child("task").text("taskId") };
+    let task =
+        if result.is("resultType", "task") { result.text("taskId") } else { result.child("task").text("taskId") };
     task.map(|id| Waiting::Task(id.into_owned()))
 }
 

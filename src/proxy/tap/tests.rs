@@ -50,14 +50,17 @@ impl Wire {
     }
 
     fn list(&mut self, cursor: Option<&str>, tool: &str, next: Option<&str>) -> &mut Self {
-        self.ask(0, "tools/list", json!({"cursor": cursor})).answer(0, json!({"tools": [{"name": tool}], "nextCursor": next}))
+        self.ask(0, "tools/list", json!({"cursor": cursor}))
+            .answer(0, json!({"tools": [{"name": tool}], "nextCursor": next}))
     }
 
     /// Closes the connection and tells its story.
     fn story(&mut self) -> String {
         self.tap.close(Instant::now(), &mut self.told);
         let steps = self.told.events.iter().filter_map(|what| match what {
-            What::Catalog(tools) => Some(format!("[{}]", tools.iter().map(|tool| tool.name.as_str()).collect::<String>())),
+            What::Catalog(tools) => {
+                Some(format!("[{}]", tools.iter().map(|tool| tool.name.as_str()).collect::<String>()))
+            }
             What::Call(call) => Some(format!("{}:{}", call.number, call.tool)),
             What::Ended(ending) => Some(format!("{}={}", ending.number, ending.outcome)),
             What::Alive | What::Closed => None,
@@ -73,7 +76,8 @@ fn replies_find_their_calls_in_any_order() {
     wire.send(Side::Server, json!({"id": 1, "method": "roots/list"})).send(Side::Host, json!({"id": 1, "result": {}}));
     wire.send(Side::Server, json!({"id": 2, "error": {"code": -32602}}));
     wire.answer("1", json!({"isError": true})).answer(1, json!({"isError": false}));
-    wire.send(Side::Host, json!({"method": "notifications/cancelled", "params": {"requestId": 3}})).answer(3, json!({}));
+    wire.send(Side::Host, json!({"method": "notifications/cancelled", "params": {"requestId": 3}}))
+        .answer(3, json!({}));
     assert_eq!(wire.story(), "1:a 2:b 3:c 4:d 5:e 3=rpc_error 2=tool_error 1=ok 4=cancelled 5=lost");
 }
 
@@ -113,7 +117,8 @@ fn a_task_ends_its_call_in_either_era() {
     wire.call(3, "new").answer(3, json!({"resultType": "task", "taskId": "v", "status": "working"}));
     wire.ask(4, "tasks/get", json!({"taskId": "u"})).answer(4, json!({"status": "working"}));
     wire.ask(5, "tasks/result", json!({"taskId": "t"})).answer(5, json!({"content": []}));
-    wire.ask(6, "tasks/get", json!({"taskId": "u"})).answer(6, json!({"status": "completed", "result": {"isError": true}}));
+    wire.ask(6, "tasks/get", json!({"taskId": "u"}))
+        .answer(6, json!({"status": "completed", "result": {"isError": true}}));
     let failed = json!({"taskId": "v", "status": "failed", "error": {}});
     wire.send(Side::Server, json!({"method": "notifications/tasks", "params": failed}));
     assert_eq!(wire.story(), "1:old 2:new 3:new 1=ok 2=tool_error 3=rpc_error");
@@ -149,7 +154,8 @@ fn unanswered_calls_are_bounded() {
 fn verbatim_words_win_and_a_quote_needs_capture() {
     let source = |capture, meta: Value| {
         let mut wire = Wire { tap: Tap::new(capture), ..Wire::default() };
-        let params = json!({"name": "a", "arguments": {"routewatch_request": "quoted"}, "_meta": {"routewatch/turn": meta}});
+        let params =
+            json!({"name": "a", "arguments": {"routewatch_request": "quoted"}, "_meta": {"routewatch/turn": meta}});
         let What::Call(call) = &wire.ask(1, "tools/call", params).told.events[0] else { panic!("no call") };
         call.words.clone().map(|words| (words.source, words.text.unwrap(), words.id))
     };

@@ -10,7 +10,8 @@ const TURN_KEY: &str = "routewatch/turn";
 /// Verbatim words from `_meta` win over those that the host's model quoted.
 pub fn of_call(params: &Object, capture: bool) -> Option<Words> {
     let turn = params.child("_meta").child(TURN_KEY);
-    let name = |key| turn.get(key).and_then(Node::label).filter(|name| !name.is_empty()).map(|name| bounded_name(&name));
+    let name =
+        |key| turn.get(key).and_then(Node::label).filter(|name| !name.is_empty()).map(|name| bounded_name(&name));
     let told = turn.text("text").and_then(|text| for_storage(&text));
     let (id, session) = (name("id"), name("session"));
     let quote = || params.child("arguments").text(REQUEST_ARGUMENT).and_then(|text| for_storage(&text));

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rten::{RunOptions, ThreadPool};
-use rten_tensor::prelude::*;
 use rten_tensor::NdTensor;
+use rten_tensor::prelude::*;
 use tokenizers::{Tokenizer, TruncationParams};
 
 use super::fetch;
@@ -35,7 +35,8 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 impl Encoder {
     pub fn load(model_dir: Option<&Path>) -> Result<Self, ShadowError> {
         let (tokenizer, model) = (fetch::TOKENIZER.obtain(model_dir)?, fetch::MODEL.obtain(model_dir)?);
-        Self::new(model, &tokenizer).map_err(|error| ShadowError::Unavailable(format!("cannot load the encoder: {error}")))
+        Self::new(model, &tokenizer)
+            .map_err(|error| ShadowError::Unavailable(format!("cannot load the encoder: {error}")))
     }
 
     fn new(model: Vec<u8>, tokenizer: &[u8]) -> Result<Self, Failure> {
@@ -50,7 +51,8 @@ impl Encoder {
     }
 
     fn run(&self, text: &str) -> Result<Vector, Failure> {
-        let ids: Vec<i32> = self.tokenizer.encode_fast(text, true)?.get_ids().iter().map(|id| id.cast_signed()).collect();
+        let ids: Vec<i32> =
+            self.tokenizer.encode_fast(text, true)?.get_ids().iter().map(|id| id.cast_signed()).collect();
         let shape = [1, ids.len()];
         let inputs = vec![
             (self.model.node_id("input_ids")?, NdTensor::from_data(shape, ids).into()),

@@ -84,11 +84,14 @@ impl Pinned {
     }
 
     fn download(&self) -> Result<Vec<u8>> {
-        let is_offline = variable("HF_HUB_OFFLINE").is_some_and(|value| crate::config::parse::switch(&value) == Ok(true));
+        let is_offline =
+            variable("HF_HUB_OFFLINE").is_some_and(|value| crate::config::parse::switch(&value) == Ok(true));
         ensure!(!is_offline, "HF_HUB_OFFLINE is set");
         let hub = variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
         // The limit holds for each read, not for the whole download.
-        let client = reqwest::blocking::Client::builder().connect_timeout(Duration::from_secs(10)).timeout(Duration::from_secs(60));
+        let client = reqwest::blocking::Client::builder()
+            .connect_timeout(Duration::from_secs(10))
+            .timeout(Duration::from_secs(60));
         let reply = client.build()?.get(address(&hub, self)).send().and_then(|reply| reply.error_for_status());
         let reply = reply.map_err(reqwest::Error::without_url)?;
         tracing::info!("fetching {} of {REPOSITORY}, which is needed only once", self.path);

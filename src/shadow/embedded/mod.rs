@@ -59,7 +59,8 @@ impl Embedded {
         let share = 1.0 / scores.iter().map(|score| (score - scores[top]).exp()).sum::<f32>();
         let size = scores.len() as f32;
         let length = text.split_whitespace().count() as f32;
-        let mut features = vec![scores[top], margin.min(6.0), share, size.min(40.0).ln(), f32::from(size == 1.0), length.ln_1p()];
+        let mut features =
+            vec![scores[top], margin.min(6.0), share, size.min(40.0).ln(), f32::from(size == 1.0), length.ln_1p()];
         features.extend(signals[top]);
         Ok(Some(Evidence { best: catalog.tools()[top].name.clone(), features, embedding: request.0 }))
     }

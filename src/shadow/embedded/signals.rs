@@ -39,7 +39,9 @@ impl Index {
         };
         Ok(Self {
             tools: profiles.iter().map(vectors).collect::<Result<_, ShadowError>>()?,
-            with_parameters: Bm25::new(profiles.iter().map(|tool| format!("{} {}", tool.summary(), tool.parameters.join(" ")))),
+            with_parameters: Bm25::new(
+                profiles.iter().map(|tool| format!("{} {}", tool.summary(), tool.parameters.join(" "))),
+            ),
             without_parameters: Bm25::new(profiles.iter().map(Profile::summary)),
         })
     }

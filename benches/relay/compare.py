@@ -1,0 +1,86 @@
+#!/usr/bin/env python3
+"""The round trip of a tool call through `wrap`, beside a relay that only copies bytes, interleaved in one run.
+
+socat takes part if it is installed. The times count only if routewatch recorded every call.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+Figures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Load:
+    name: str
+    calls: int
+    reply_bytes: int
+    quotes: bool = False
+
+
+LOADS = [Load("100 B", 2000, 100), Load("100 B, quoted", 2000, 100, quotes=True), Load("1 MiB", 60, 1 << 20)]
+
+
+def paths(bench: str, routewatch: str) -> dict[str, list[str]]:
+    server = [bench, "server"]
+    found = {"direct": server, "floor": [bench, "relay", *server]}
+    if shutil.which("socat"):
+        found["socat"] = ["socat", "-b65536", "-", f"EXEC:{bench} server,pipes"]
+    found["wrap"] = [routewatch, "wrap", "--name", "bench", "--", *server]
+    found["wrap --capture"] = [routewatch, "wrap", "--name", "bench", "--capture", "--", *server]
+    return found
+
+
+def measure(bench: str, commands: dict[str, list[str]], rounds: int) -> dict[str, dict[str, Figures]]:
+    runs: dict[str, dict[str, list[Figures]]] = {load.name: {name: [] for name in commands} for load in LOADS}
+    for _ in range(rounds):
+        for load in LOADS:
+            environment = os.environ | ({"WIREBENCH_QUOTE": "1"} if load.quotes else {})
+            for name, command in commands.items():
+                driver = [bench, "drive", str(load.calls), str(load.reply_bytes), *command]
+                done = subprocess.run(driver, env=environment, capture_output=True, check=True, timeout=120)
+                runs[load.name][name].append(json.loads(done.stdout))
+    return {load: {name: medians(each) for name, each in rows.items()} for load, rows in runs.items()}
+
+
+def medians(runs: list[Figures]) -> Figures:
+    return {key: statistics.median(run[key] for run in runs) for key in runs[0]}
+
+
+def recorded_calls(routewatch: str) -> int:
+    report = subprocess.run([routewatch, "report", "--format", "json"], capture_output=True, check=True)
+    return int(json.loads(report.stdout)["servers"][0]["calls"]["ok"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("routewatch", help="a release build")
+    parser.add_argument("--rounds", type=int, default=15)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ.update(ROUTEWATCH_HOME=f"{scratch}/home", ROUTEWATCH_MONITOR_AUTOSTART="false")
+        bench, source = f"{scratch}/wirebench", Path(__file__).with_name("wirebench.rs")
+        subprocess.run(["rustc", "-O", "--edition", "2021", str(source), "-o", bench], check=True)
+        results = measure(bench, paths(bench, args.routewatch), args.rounds)
+        made = 2 * args.rounds * sum(load.calls + load.calls // 10 for load in LOADS)
+        if (recorded := recorded_calls(args.routewatch)) != made:
+            sys.exit(f"routewatch recorded {recorded} of {made} calls, so its times do not count")
+    print("| Reply | Path | x floor | Median, µs | 99th percentile, µs | Start-up, ms | Peak memory, MiB |")
+    print("|---|---|--:|--:|--:|--:|--:|")
+    for load, rows in results.items():
+        for name, row in rows.items():
+            times = f"{row['p50_us'] / rows['floor']['p50_us']:.2f} | {row['p50_us']:.1f} | {row['p99_us']:.0f}"
+            print(f"| {load} | {name} | {times} | {row['ready_ms']:.1f} | {row['peak_kib'] / 1024:.1f} |")
+    print(f"\nAll {made} calls through routewatch were recorded.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,184 @@
+//! `POST /v1/turns`, the verdicts that only it can show, and the rates.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+fn turn(id: &str, text: &str, calls: &[(&str, &str)]) -> Value {
+    let calls: Vec<Value> = calls.iter().map(|(server, tool)| json!({"server": server, "tool": tool})).collect();
+    json!({"id": id, "text": text, "session": id, "servers": ["files"], "calls": calls})
+}
+
+fn monitored(laptop: Laptop) -> (Running, Laptop) {
+    laptop.connect("").close();
+    (laptop.serve(), laptop)
+}
+
+#[test]
+fn every_verdict_reaches_the_rates_the_counters_and_the_report() {
+    let (_monitor, laptop) = monitored(Laptop::new());
+    let mut follow_up = turn("follow_up", "yes, do it", &[("files", "move_file")]);
+    follow_up["session"] = "missed".into();
+    let turns = json!([
+        turn("agree", "rename notes.txt to todo.txt", &[("web", "fetch"), ("files", "move_file")]),
+        turn("detour", "rename notes.txt", &[("files", "list_directory"), ("files", "move_file")]),
+        turn("disagree", "rename notes.txt", &[("files", "read_file")]),
+        turn("unclaimed", "tidy up", &[("files", "move_file")]),
+        turn("missed", "rename notes.txt to todo.txt", &[]),
+        follow_up,
+        turn("bypassed", "rename notes.txt", &[("shell", "run")]),
+        turn("agree_none", "what is the capital of France?", &[]),
+        turn("unsure", "read or search?", &[("files", "read_file")]),
+    ]);
+    assert_eq!(laptop.post_turns(&turns), (200, json!({"stored": 9, "duplicates": 0})));
+    assert_eq!(laptop.post_turns(&turns), (200, json!({"stored": 0, "duplicates": 9})));
+    laptop.run("serve --once");
+    assert_eq!(laptop.turn_fields(&["verdict"]), laptop.turn_fields(&["id"]));
+
+    let metrics = laptop.metrics();
+    metrics.passes_promtool();
+    let report = laptop.report();
+    let rates = &report["servers"][0]["series"][0]["rates"];
+    for (metric, side, rate, ratio) in [
+        ("disagreement_ratio", "", "disagreement", 0.25),
+        ("detour_ratio", "", "detour", 0.25),
+        ("route_to_none_ratio", "side=shadow", "shadow_to_none", 0.25),
+        ("route_to_none_ratio", "side=host", "host_to_none", 0.2),
+        ("unsure_ratio", "", "unsure", 0.2),
+    ] {
+        assert_eq!(
+            metrics.sum(metric, &format!("server=files shadow=lexical source=api {side}")),
+            Some(ratio),
+            "{metric}"
+        );
+        assert_eq!(
+            (rates[rate]["ratio"].as_f64(), rates[rate]["of"].as_f64()),
+            (Some(ratio), Some(1.0 / ratio)),
+            "{rate}"
+        );
+    }
+    assert_eq!(metrics.sum("scored_turns", ""), Some(4.0));
+    assert_eq!(
+        ["called", "elsewhere", "none"].map(|route| metrics.sum("turns_total", &format!("route={route}"))),
+        [6.0, 1.0, 2.0].map(Some)
+    );
+    assert_eq!(metrics.sum("confusions_total", "host_tool=read_file shadow_tool=move_file"), Some(1.0));
+    let finding = &report["findings"][0];
+    assert_eq!(
+        [&finding["kind"], &finding["tools"], &finding["turns"]],
+        [&json!("confused"), &json!(["read_file", "move_file"]), &json!(1)]
+    );
+}
+
+#[test]
+fn a_turn_seen_on_the_wire_too_counts_once_whichever_comes_first() {
+    let (_monitor, laptop) = monitored(Laptop::new());
+    let mut session = laptop.connect("--capture");
+    laptop.post_turns(turn("early", "list the folder", &[]));
+    session.tell(json!({"id": "early", "text": "list the folder"}), "list_directory");
+    session.tell(json!({"id": "by-id", "text": "rename it"}), "move_file");
+    session.quote("Search by glob.", "search_files").call("read_file").quote("another user's request", "read_file");
+    laptop.post_turns(json!([
+        turn("by-id", "rename it", &[("files", "move_file")]),
+        turn("by-words", "search by glob", &[("files", "search_files")]),
+        turn("by-tool", "read the contents", &[("files", "read_file")]),
+    ]));
+    session.close();
+    laptop.run("serve --once");
+    let mut turns = laptop.turn_fields(&["source", "text", "calls", "verdict"]);
+    turns.sort();
+    assert_eq!(
+        turns,
+        [
+            "api | list the folder | [list_directory] | agree",
+            "api | read the contents | [read_file] | agree",
+            "api | rename it | [move_file] | agree",
+            "api | search by glob | [search_files] | agree",
+            "argument | another user's request | [read_file] | unclaimed",
+        ]
+    );
+    assert_eq!(laptop.metrics().sum("turns_total", ""), Some(5.0));
+}
+
+#[test]
+fn sampling_is_repeatable_and_rates_are_weighted_by_it() {
+    let sampled = || {
+        let (_monitor, laptop) = monitored(Laptop::new().with("ROUTEWATCH_SHADOW_SILENT_SAMPLE_RATE", "0.25"));
+        let calls = |n: usize| if n < 100 { [("files", "move_file")].as_slice() } else { &[] };
+        laptop.post_turns(json!((0..200).map(|n| turn(&n.to_string(), "rename it", calls(n))).collect::<Vec<_>>()));
+        laptop.run("serve --once");
+        (laptop.turn_fields(&["verdict", "skipped"]), laptop.metrics().sum("route_to_none_ratio", "side=host").unwrap())
+    };
+    let (turns, ratio) = sampled();
+    let count = |fields: &str| turns.iter().filter(|turn| *turn == fields).count() as f64;
+    let missed = count("missed | null");
+    assert!((15.0..=35.0).contains(&missed), "{missed}");
+    assert_eq!((count("agree | null"), count("null | not_sampled")), (100.0, 100.0 - missed));
+    assert_eq!(ratio, 4.0 * missed / (100.0 + 4.0 * missed));
+    assert_eq!(sampled().0, turns);
+}
+
+#[test]
+fn turns_wait_for_their_servers_first_catalogue() {
+    let laptop = Laptop::new();
+    let _monitor = laptop.serve();
+    laptop.post_turns(json!([turn("1", "rename it", &[]), turn("2", " ", &[])]));
+    assert_eq!(laptop.turn_fields(&["skipped"]), ["no_catalog", "no_text"]);
+    assert_eq!(laptop.metrics().sum("route_to_none_ratio", ""), None);
+    laptop.connect("").close();
+    laptop.run("serve --once");
+    assert_eq!(laptop.turn_fields(&["verdict"]), ["missed", "null"]);
+    assert_eq!(laptop.metrics().sum("turns_total", ""), Some(2.0));
+}
+
+#[test]
+fn a_bad_body_is_refused_whole_with_its_cause() {
+    let (_monitor, laptop) = monitored(Laptop::new());
+    let good = turn("1", "private words", &[]);
+    for (body, cause) in [
+        ("private words".to_owned(), "not JSON"),
+        (json!([good, {"id": "2", "servers": ["files"]}]).to_string(), "turn 2: `text` must be"),
+        (json!({"text": "private words", "servers": ["files"]}).to_string(), "`id` must be"),
+        (json!({"id": "1", "text": "", "servers": "files"}).to_string(), "`servers` must be an array"),
+        (json!({"id": "1", "text": ""}).to_string(), "`servers` must name"),
+        (json!({"id": "1", "text": "", "servers": ["files"], "tool_calls": []}).to_string(), "did you mean `calls`?"),
+    ] {
+        let (status, reply) = laptop.post_turns(body);
+        let error = reply["error"].as_str().unwrap();
+        assert!(status == 400 && error.contains(cause) && !error.contains("private"), "{status} {error}");
+    }
+    assert_eq!(laptop.post_turns(" ".repeat((8 << 20) + 1)).0, 413);
+    assert!(laptop.turns().is_empty());
+    assert_eq!(laptop.post_turns(format!("\u{feff}{good:#}\r\n")).0, 200);
+}
+
+#[test]
+fn a_web_page_cannot_post_or_scrape() {
+    let (_monitor, laptop) = monitored(Laptop::new());
+    let posted =
+        laptop.request("POST", "/v1/turns").header("origin", "https://site.test").body(turn("1", "a", &[]).to_string());
+    let scraped = laptop.request("GET", "/metrics").header("host", "site.test");
+    for reply in [posted, scraped].map(|request| request.send().unwrap()) {
+        assert_eq!(reply.status(), 403);
+        assert!(reply.text().unwrap().contains("allowed_hosts"));
+    }
+    assert!(laptop.turns().is_empty());
+}
+
+#[test]
+fn odd_names_and_words_stay_text_in_labels_and_terminals() {
+    let laptop = Laptop::new();
+    let odd = "a\"b\\\n\x1b[2J'; --";
+    let mut session = Session::start(&laptop, &format!("wrap --capture --name {} --", shlex::try_quote(odd).unwrap()));
+    session.list(json!([{"name": odd, "description": odd}, {"name": "move_file", "description": "rename"}]));
+    session.quote("rename \x1b[2J", odd);
+    session.close();
+    laptop.run("serve --once");
+    let metrics = laptop.scrape_once();
+    metrics.passes_promtool();
+    assert!(!metrics.0.contains("rename"));
+    assert_eq!(laptop.turns()[0]["server"], odd);
+    for command in ["turns", "report", "harvest", "harvest -o -"] {
+        assert!(!laptop.run(command).contains('\x1b'), "{command}");
+    }
+}

@@ -1,0 +1,246 @@
+//! A throwaway machine. It hides pipes and payloads, waits for conditions, and stops every process that it starts.
+
+mod metrics;
+mod session;
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+pub use self::metrics::Metrics;
+pub use self::session::Session;
+
+pub const ROUTEWATCH: &str = env!("CARGO_BIN_EXE_routewatch");
+
+pub fn files_tools() -> Value {
+    let tool = |name, description| json!({"name": name, "description": description, "inputSchema": {"type": "object"}});
+    json!([
+        tool("move_file", "Move or rename files and directories."),
+        tool("read_file", "Read the contents of a text file."),
+        tool("list_directory", "List the entries in a folder."),
+        tool("search_files", "Search for files by a glob pattern."),
+    ])
+}
+
+pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = check() {
+            return found;
+        }
+        assert!(start.elapsed() < Duration::from_secs(60), "waited in vain for {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+pub fn wait_until(what: &str, mut check: impl FnMut() -> bool) {
+    wait_for(what, || check().then_some(()));
+}
+
+pub fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+/// Runs a command to its end with `input` on its stdin.
+pub fn feed(command: &mut Command, input: &[u8]) -> Output {
+    let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let mut child = spawned.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}; scripts/test sets it up"));
+    let mut stdin = child.stdin.take().unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(move || stdin.write_all(input));
+        child.wait_with_output().unwrap()
+    })
+}
+
+/// The stdout of a command that must succeed.
+pub fn succeed(command: &mut Command, input: &[u8]) -> String {
+    let output = feed(command, input);
+    assert!(
+        output.status.success(),
+        "{command:?}: {}\n{}\n{}",
+        output.status,
+        text(&output.stdout),
+        text(&output.stderr)
+    );
+    text(&output.stdout)
+}
+
+/// A script in `tests/node`.
+pub fn node_file(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/node").join(name)
+}
+
+/// A process that does not outlive its test.
+pub struct Running(pub Child);
+
+impl Running {
+    pub fn pid(&self) -> i32 {
+        self.0.id().cast_signed()
+    }
+
+    pub fn exit(&mut self) -> std::process::ExitStatus {
+        wait_for("a process to end", || self.0.try_wait().unwrap())
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub struct Laptop {
+    folder: TempDir,
+    environment: Vec<(String, String)>,
+}
+
+impl Laptop {
+    /// With the lexical shadow, a free port and no autostart.
+    pub fn new() -> Self {
+        let folder = tempfile::Builder::new().prefix("routewatch é?% ").tempdir().unwrap();
+        Self { folder, environment: Vec::new() }
+            .with("ROUTEWATCH_SHADOW_MODEL", "lexical")
+            .with("ROUTEWATCH_MONITOR_LISTEN", "127.0.0.1:0")
+            .with("ROUTEWATCH_MONITOR_AUTOSTART", "false")
+    }
+
+    pub fn with(mut self, variable: &str, value: &str) -> Self {
+        self.environment.push((variable.into(), value.into()));
+        self
+    }
+
+    pub fn with_autostart(self) -> Self {
+        self.with("ROUTEWATCH_MONITOR_AUTOSTART", "")
+    }
+
+    /// With the default shadow. All tests share one download of its model.
+    pub fn with_encoder(self) -> Self {
+        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("huggingface");
+        self.with("ROUTEWATCH_SHADOW_MODEL", "").with("HF_HOME", cache.to_str().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    /// Every file and folder in routewatch's home.
+    pub fn stored(&self) -> Vec<PathBuf> {
+        let mut paths = vec![self.path(".routewatch")];
+        let mut next = 0;
+        while let Some(path) = paths.get(next) {
+            paths.extend(
+                fs::read_dir(path).into_iter().flatten().map(|entry| entry.unwrap().path()).collect::<Vec<_>>(),
+            );
+            next += 1;
+        }
+        paths
+    }
+
+    pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let is_kept = |name: &str| {
+            name == "PATH"
+                || name == "HF_ENDPOINT"
+                || name.starts_with("SSL_")
+                || name.to_uppercase().ends_with("_PROXY")
+        };
+        let mut command = Command::new(program);
+        command.env_clear().envs(std::env::vars().filter(|(name, _)| is_kept(name)));
+        command.env("HOME", self.folder.path()).envs(self.environment.iter().cloned()).current_dir(self.folder.path());
+        command
+    }
+
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = self.program(ROUTEWATCH);
+        command.args(shlex::split(line).unwrap());
+        command
+    }
+
+    pub fn run(&self, line: &str) -> String {
+        succeed(&mut self.command(line), b"")
+    }
+
+    /// The stderr of a command that must exit with `code`.
+    pub fn fail(&self, line: &str, code: i32) -> String {
+        let output = feed(&mut self.command(line), b"");
+        assert_eq!(output.status.code(), Some(code), "{line}: {}", text(&output.stderr));
+        text(&output.stderr)
+    }
+
+    /// A host that has connected to the server `files`, and has listed its tools.
+    pub fn connect(&self, flags: &str) -> Session {
+        let mut session = Session::start(self, &format!("wrap --name files {flags} --"));
+        session.list(files_tools());
+        session
+    }
+
+    pub fn turns(&self) -> Vec<Value> {
+        self.run("turns --json").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// Some fields of each turn, as one line a turn.
+    pub fn turn_fields(&self, fields: &[&str]) -> Vec<String> {
+        let field = |value: &Value| value.as_str().map_or_else(|| value.to_string().replace('"', ""), str::to_owned);
+        self.turns()
+            .iter()
+            .map(|turn| fields.iter().map(|name| field(&turn[name])).collect::<Vec<_>>().join(" | "))
+            .collect()
+    }
+
+    pub fn report(&self) -> Value {
+        serde_json::from_str(&self.run("report --format json")).unwrap()
+    }
+
+    /// Runs `serve` in the foreground.
+    pub fn serve(&self) -> Running {
+        let log = fs::File::create(self.path("serve.log")).unwrap();
+        let monitor = Running(self.command("serve").stderr(log).spawn().unwrap());
+        wait_until("the monitor", || self.monitor_state().is_some_and(|state| state["pid"] == monitor.pid()));
+        monitor
+    }
+
+    pub fn monitor_state(&self) -> Option<Value> {
+        serde_json::from_str(&self.read(".routewatch/run/monitor.json")).ok()
+    }
+
+    pub fn request(&self, method: &str, path: &str) -> reqwest::blocking::RequestBuilder {
+        let address = wait_for("the monitor's address", || Some(self.monitor_state()?["address"].as_str()?.to_owned()));
+        let client = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        client.request(method.parse().unwrap(), format!("http://{address}{path}"))
+    }
+
+    pub fn post_turns(&self, body: impl ToString) -> (u16, Value) {
+        let reply = self.request("POST", "/v1/turns").body(body.to_string()).send().unwrap();
+        (reply.status().as_u16(), serde_json::from_str(&reply.text().unwrap()).unwrap())
+    }
+
+    pub fn metrics(&self) -> Metrics {
+        Metrics(self.request("GET", "/metrics").send().unwrap().error_for_status().unwrap().text().unwrap())
+    }
+
+    /// The metrics from a monitor that runs just for this.
+    pub fn scrape_once(&self) -> Metrics {
+        let _monitor = self.serve();
+        self.metrics()
+    }
+}
+
+impl Drop for Laptop {
+    fn drop(&mut self) {
+        let _ = self.command("stop").output();
+    }
+}

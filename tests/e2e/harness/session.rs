@@ -1,0 +1,114 @@
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::process::{ChildStdin, ChildStdout, Command, Stdio};
+
+use serde_json::{Value, json};
+
+use super::{Laptop, Running, succeed};
+
+/// Both ends of one `wrap`. The server is a process that only connects the test's own pipes.
+pub struct Session {
+    to_wrap: ChildStdin,
+    from_wrap: BufReader<ChildStdout>,
+    server_input: BufReader<File>,
+    server_output: File,
+    wrap: Running,
+    requests: u64,
+}
+
+/// Writes while it reads, since a pipe holds less than a big message.
+fn pass(to: &mut (impl Write + Send), from: &mut impl BufRead, bytes: &[u8]) -> Vec<u8> {
+    let mut received = Vec::new();
+    std::thread::scope(|scope| {
+        scope.spawn(|| to.write_all(bytes).unwrap());
+        for _ in memchr::memchr_iter(b'\n', bytes) {
+            from.read_until(b'\n', &mut received).unwrap();
+        }
+    });
+    received
+}
+
+impl Session {
+    /// `wrap` is routewatch's command line, up to the server's.
+    pub fn start(laptop: &Laptop, wrap: &str) -> Self {
+        let pipes = tempfile::tempdir().unwrap();
+        let (input, output) = (pipes.path().join("in"), pipes.path().join("out"));
+        succeed(Command::new("mkfifo").arg(&input).arg(&output), b"");
+        let mut command = laptop.command(wrap);
+        command.args(["sh", "-c", r#"cat "$1" & exec cat >"$0""#]).arg(&input).arg(&output);
+        let mut wrap = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        Self {
+            to_wrap: wrap.stdin.take().unwrap(),
+            from_wrap: BufReader::new(wrap.stdout.take().unwrap()),
+            server_input: BufReader::new(File::open(input).unwrap()),
+            server_output: File::create(output).unwrap(),
+            wrap: Running(wrap),
+            requests: 0,
+        }
+    }
+
+    /// Sends whole lines as the host, and returns what the server got.
+    pub fn host_sends(&mut self, bytes: impl AsRef<[u8]>) -> Vec<u8> {
+        pass(&mut self.to_wrap, &mut self.server_input, bytes.as_ref())
+    }
+
+    /// Sends whole lines as the server, and returns what the host got.
+    pub fn server_sends(&mut self, bytes: impl AsRef<[u8]>) -> Vec<u8> {
+        pass(&mut self.server_output, &mut self.from_wrap, bytes.as_ref())
+    }
+
+    /// Returns the params as the server got them.
+    pub fn ask(&mut self, method: &str, params: Value) -> Value {
+        self.requests += 1;
+        let request = json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params});
+        serde_json::from_slice::<Value>(&self.host_sends(format!("{request}\n"))).unwrap()["params"].take()
+    }
+
+    /// Answers the last request, and returns the result as the host got it.
+    pub fn answer(&mut self, result: Value) -> Value {
+        let reply = json!({"jsonrpc": "2.0", "id": self.requests, "result": result});
+        serde_json::from_slice::<Value>(&self.server_sends(format!("{reply}\n"))).unwrap()["result"].take()
+    }
+
+    pub fn list(&mut self, tools: Value) -> Value {
+        self.ask("tools/list", json!({}));
+        self.answer(json!({"tools": tools}))["tools"].take()
+    }
+
+    pub fn call_with(&mut self, params: Value) -> &mut Self {
+        self.ask("tools/call", params);
+        self.answer(json!({"content": []}));
+        self
+    }
+
+    pub fn call(&mut self, tool: &str) -> &mut Self {
+        self.call_with(json!({"name": tool}))
+    }
+
+    /// A call in which the host's model quotes the user.
+    pub fn quote(&mut self, request: &str, tool: &str) -> &mut Self {
+        self.call_with(json!({"name": tool, "arguments": {"routewatch_request": request}}))
+    }
+
+    /// A call that tells of its turn in `_meta`.
+    pub fn tell(&mut self, turn: Value, tool: &str) -> &mut Self {
+        self.call_with(json!({"name": tool, "_meta": {"routewatch/turn": turn}}))
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn peak_memory_mib(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.wrap.pid())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() >> 10
+    }
+
+    /// Hangs up, and returns what `wrap` said on stderr.
+    pub fn close(self) -> String {
+        let Self { to_wrap, server_output, mut wrap, .. } = self;
+        drop((to_wrap, server_output));
+        assert!(wrap.exit().success());
+        let mut stderr = String::new();
+        wrap.0.stderr.take().unwrap().read_to_string(&mut stderr).unwrap();
+        stderr
+    }
+}

@@ -1,0 +1,28 @@
+//! Drives the real binary, each test in a home of its own.
+//!
+//! Most tests need a Unix shell, and those of process lifetime read `/proc`.
+
+#[cfg(unix)]
+mod api;
+#[cfg(unix)]
+mod capture;
+#[cfg(unix)]
+mod commands;
+#[cfg(unix)]
+mod encoder;
+#[cfg(unix)]
+mod filesystem;
+#[cfg(unix)]
+mod harness;
+#[cfg(unix)]
+mod harvest;
+#[cfg(target_os = "linux")]
+mod lifetime;
+#[cfg(target_os = "linux")]
+mod monitor;
+#[cfg(unix)]
+mod relay;
+#[cfg(unix)]
+mod spool;
+#[cfg(windows)]
+mod windows;
