@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use rten::{RunOptions, ThreadPool};
+use rten::{ModelOptions, OpRegistry, RunOptions, ThreadPool};
 use rten_tensor::NdTensor;
 use rten_tensor::prelude::*;
 use tokenizers::{Tokenizer, TruncationParams};
@@ -32,6 +32,15 @@ pub struct Encoder {
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
+/// All of rten's operators would add megabytes to the program, and so to the memory of every `wrap`.
+#[rustfmt::skip]
+fn transformer_operators() -> OpRegistry {
+    rten::op_registry!(
+        Add, Cast, Concat, DequantizeLinear, Div, DynamicQuantizeLinear, Erf, Gather, MatMul, MatMulInteger, Mul, Pow,
+        ReduceMean, Reshape, Shape, Slice, Softmax, Sqrt, Sub, Transpose, Unsqueeze
+    )
+}
+
 impl Encoder {
     pub fn load(model_dir: Option<&Path>) -> Result<Self, ShadowError> {
         let (tokenizer, model) = (fetch::TOKENIZER.obtain(model_dir)?, fetch::MODEL.obtain(model_dir)?);
@@ -43,7 +52,11 @@ impl Encoder {
         let mut tokenizer = Tokenizer::from_bytes(tokenizer)?;
         let truncation = TruncationParams { max_length: MAX_TOKENS, ..TruncationParams::default() };
         tokenizer.with_padding(None).with_truncation(Some(truncation))?;
-        Ok(Self { model: rten::Model::load(model)?, tokenizer, threads: Arc::new(ThreadPool::with_num_threads(1)) })
+        Ok(Self {
+            model: ModelOptions::with_ops(transformer_operators()).load(model)?,
+            tokenizer,
+            threads: Arc::new(ThreadPool::with_num_threads(1)),
+        })
     }
 
     pub fn encode(&self, text: &str) -> Result<Vector, ShadowError> {
