@@ -1,60 +1,73 @@
 //! Takes secrets out of text before it is written anywhere.
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use regex::bytes::{Captures, Regex, RegexBuilder};
 
 pub const MARK: &str = "[redacted]";
 
-const SECRET_NAME: &str = r"(?:api[_ -]?key|access[_ -]?key|private[_ -]?key|secret(?:[_ -]?key)?|token|passw(?:or)?d|passphrase|pwd|credentials?|signature|[_.-](?:key|pass|pat|auth))";
+const NAME: &str = r"(?:api[_ -]?key|access[_ -]?key|private[_ -]?key|secret(?:[_ -]?key)?|token|passw(?:or)?d|passphrase|pwd|credentials?|signature|[_.-](?:key|pass|pat|auth))";
+const NAME_HINTS: &str = "key secret token pass pwd credential sig _pat -pat .pat auth";
+const SHORTEST_RANDOM: usize = 32;
 
-/// A pattern, and a check of what it found. Where a pattern has a group, only the group is secret.
 struct Rule {
-    pattern: Regex,
+    /// The pattern can match only a text that holds one of these, in any case. Compiling it costs milliseconds and
+    /// megabytes, which most texts never call for.
+    hints: &'static str,
+    /// Where it has a group, only the group is secret. `NAME` stands for [`NAME`].
+    pattern: &'static str,
     holds: fn(&[u8]) -> bool,
+    compiled: OnceLock<Regex>,
 }
 
-static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
-    let always: fn(&[u8]) -> bool = |_| true;
-    let issued = [
-        r"[sr]k[-_](?:ant|proj|live|test|or)[-_][\w-]{8,}",
-        r"sk-[\w-]{20,}",
-        r"(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|pypi-|whsec_|lin_api_|ya29\.)[\w.-]{10,}",
-        r"(?:hf|npm|gsk|ntn)_[A-Za-z0-9]{20,}",
-        r"(?:AKIA|ASIA)[A-Z0-9]{16}",
-        r"AIza[\w-]{30,}",
-        r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
-    ];
-    let rules = [
-        (r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|\z)".to_owned(), always),
-        (format!(r"\b(?:{})", issued.join("|")), always),
-        (r"://[^\s:/@]*:([^\s/]+)@".to_owned(), always),
-        (r"hooks\.slack\.com/services/([\w/]+)".to_owned(), always),
-        (r"(?i)\b(?:bearer|basic)\s+([\w.~+/=-]{8,})".to_owned(), is_no_word),
-        (format!(r#"(?i){SECRET_NAME}["']?\s*[:=]\s*(?:"([^"\n]+)"|'([^'\n]+)')"#), always),
-        (format!(r#"(?i)(?:{SECRET_NAME}|[?&](?:key|sig))=([^\s"'&]+)"#), always),
-        (r#"(?i)(?:passw(?:or)?d|passphrase)\s*[:=]\s*([^\s"']+)"#.to_owned(), always),
-        (format!(r#"(?i){SECRET_NAME}(?:["']?\s*[:=]\s*|\s+is\s+|\s+)["']?([^\s"',;]{{6,}})"#), has_digit_or_sign),
-        (r"[A-Za-z0-9+_-]{32,}={0,2}".to_owned(), looks_random),
-    ];
-    let build = |pattern: &str| RegexBuilder::new(pattern).unicode(false).build().expect("a valid pattern");
-    rules.into_iter().map(|(pattern, holds)| Rule { pattern: build(&pattern), holds }).collect()
-});
+const fn rule(hints: &'static str, pattern: &'static str, holds: fn(&[u8]) -> bool) -> Rule {
+    Rule { hints, pattern, holds, compiled: OnceLock::new() }
+}
 
-pub fn redact(text: &str) -> String {
-    let mut bytes = text.as_bytes().to_vec();
-    for rule in RULES.iter() {
-        let replaced = rule.pattern.replace_all(&bytes, |found: &Captures| {
+static RULES: [Rule; 13] = [
+    rule("-----begin", r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|\z)", always),
+    rule("sk- sk_ rk- rk_", r"\b(?:[sr]k[-_](?:ant|proj|live|test|or)[-_][\w-]{8,}|sk-[\w-]{20,})", always),
+    rule(
+        "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xox xapp- pypi- whsec_ lin_api_ ya29.",
+        r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|pypi-|whsec_|lin_api_|ya29\.)[\w.-]{10,}",
+        always,
+    ),
+    rule("hf_ npm_ gsk_ ntn_", r"\b(?:hf|npm|gsk|ntn)_[A-Za-z0-9]{20,}", always),
+    rule("akia asia aiza", r"\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,})", always),
+    rule("eyj", r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*", always),
+    rule("://", r"://[^\s:/@]*:([^\s/]+)@", always),
+    rule("hooks.slack.com", r"hooks\.slack\.com/services/([\w/]+)", always),
+    rule("bearer basic", r"(?i)\b(?:bearer|basic)\s+([\w.~+/=-]{8,})", is_no_word),
+    rule(NAME_HINTS, r#"(?i)NAME["']?\s*[:=]\s*(?:"([^"\n]+)"|'([^'\n]+)')"#, always),
+    rule(NAME_HINTS, r#"(?i)(?:NAME|[?&](?:key|sig))=([^\s"'&]+)"#, always),
+    rule("pass", r#"(?i)(?:passw(?:or)?d|passphrase)\s*[:=]\s*([^\s"']+)"#, always),
+    rule(NAME_HINTS, r#"(?i)NAME(?:["']?\s*[:=]\s*|\s+is\s+|\s+)["']?([^\s"',;]{6,})"#, has_digit_or_sign),
+];
+
+impl Rule {
+    fn apply(&self, text: &[u8]) -> Vec<u8> {
+        let compile = || RegexBuilder::new(&self.pattern.replace("NAME", NAME)).unicode(false).build();
+        let pattern = self.compiled.get_or_init(|| compile().expect("the tests compile every pattern"));
+        let replaced = pattern.replace_all(text, |found: &Captures| {
             let all = found.get_match();
             let secret = found.iter().skip(1).flatten().next().unwrap_or(all);
-            if secret.as_bytes().starts_with(MARK.as_bytes()) || !(rule.holds)(secret.as_bytes()) {
+            if secret.as_bytes().starts_with(MARK.as_bytes()) || !(self.holds)(secret.as_bytes()) {
                 return all.as_bytes().to_vec();
             }
-            [&bytes[all.start()..secret.start()], MARK.as_bytes(), &bytes[secret.end()..all.end()]].concat()
+            [&text[all.start()..secret.start()], MARK.as_bytes(), &text[secret.end()..all.end()]].concat()
         });
-        bytes = replaced.into_owned();
+        replaced.into_owned()
     }
-    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+pub fn redact(text: &str) -> String {
+    let lower = text.to_ascii_lowercase();
+    let rules = RULES.iter().filter(|rule| rule.hints.split(' ').any(|hint| lower.contains(hint)));
+    let bytes = rules.fold(text.as_bytes().to_vec(), |bytes, rule| rule.apply(&bytes));
+    let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+_-".contains(byte);
+    let runs = bytes.chunk_by(|one, other| is_base64(one) == is_base64(other));
+    let kept: Vec<&[u8]> = runs.map(|run| if looks_random(run) { MARK.as_bytes() } else { run }).collect();
+    String::from_utf8_lossy(&kept.concat()).into_owned()
 }
 
 /// A command line for the shell, without the values of flags that carry secrets.
@@ -75,6 +88,10 @@ pub fn redact_command(words: &[String]) -> String {
     quoted.collect::<Vec<_>>().join(" ")
 }
 
+fn always(_: &[u8]) -> bool {
+    true
+}
+
 /// "Basic authentication" is prose; "Basic dXNlcjpwdw==" is not.
 fn is_no_word(value: &[u8]) -> bool {
     value[1..].iter().any(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit())
@@ -86,6 +103,9 @@ fn has_digit_or_sign(value: &[u8]) -> bool {
 
 /// Random base64 keeps changing between capitals, small letters and digits. Names, hashes and UUIDs do not.
 fn looks_random(value: &[u8]) -> bool {
+    if value.len() < SHORTEST_RANDOM {
+        return false;
+    }
     let class = |byte: &u8| (byte.is_ascii_uppercase(), byte.is_ascii_lowercase(), byte.is_ascii_digit());
     let changes = value.windows(2).filter(|two| class(&two[0]) != class(&two[1])).count();
     let kinds = [u8::is_ascii_uppercase, u8::is_ascii_lowercase, u8::is_ascii_digit];
@@ -106,6 +126,8 @@ mod tests {
             (format!("push with ghp_{filler}, please"), "push with [redacted], please"),
             (format!("id AKIA{}", "Z".repeat(16)), "id [redacted]"),
             (format!("eyJ{filler}.eyJ{filler}.x-y expired?"), "[redacted] expired?"),
+            (format!("hf_{} or xoxb-1234567890", "a".repeat(20)), "[redacted] or [redacted]"),
+            ("https://hooks.slack.com/services/T1/B2/c".into(), "https://hooks.slack.com/services/[redacted]"),
             (format!("it is {filler}"), "it is [redacted]"),
             ("open postgres://app:p@ss@db:5432/x".into(), "open postgres://app:[redacted]@db:5432/x"),
             ("Authorization: Bearer abc.def-123".into(), "Authorization: Bearer [redacted]"),
