@@ -9,6 +9,7 @@ mod monitor;
 mod proxy;
 mod report;
 mod routing;
+mod setup;
 mod shadow;
 mod store;
 mod system;
@@ -19,6 +20,13 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    if arguments.first().is_some_and(|command| command == "hook")
+        && !arguments.iter().any(|word| word == "--help" || word == "-h")
+    {
+        cli::hook::run(&arguments[1..]);
+        return ExitCode::SUCCESS;
+    }
     let error = match cli::Cli::parse().run() {
         Ok(code) => return code,
         Err(error) => error,

@@ -69,18 +69,24 @@ def main() -> None:
     evidence = routing_sets.ask(args.routewatch, ["--evidence"], cases)
     features = np.array([row["features"] for row in evidence])
     embeddings = np.array([row["embedding"] for row in evidence])
-    labels = [0 if row["best"] in case.right else 2 if case.right else 1 for case, row in zip(cases, evidence, strict=True)]
+    labels = [
+        0 if row["best"] in case.right else 2 if case.right else 1 for case, row in zip(cases, evidence, strict=True)
+    ]
     classes = np.eye(3)[labels]
     sizes = Counter(case.set for case in cases)
     importance = np.array([1 / sizes[case.set] for case in cases])
     inputs = np.hstack([np.ones((len(cases), 1)), features, embeddings])
 
-    catalogs = sorted({(case.set, case.catalog) for case in cases}, key=lambda key: (key[0], zlib.crc32(key[1].encode())))
+    catalogs = sorted(
+        {(case.set, case.catalog) for case in cases}, key=lambda key: (key[0], zlib.crc32(key[1].encode()))
+    )
     folds = np.array([catalogs.index((case.set, case.catalog)) % FOLDS for case in cases])
     held_out = np.zeros((len(cases), 3))
     for fold in range(FOLDS):
         rest = folds != fold
-        held_out[~rest] = probabilities(inputs[~rest], fit(features[rest], embeddings[rest], classes[rest], importance[rest]))
+        held_out[~rest] = probabilities(
+            inputs[~rest], fit(features[rest], embeddings[rest], classes[rest], importance[rest])
+        )
     sure, firm = (threshold(held_out, classes, importance, precision) for precision in (SURE, FIRM))
     for title, bar in (("sure", sure), ("firm", firm)):
         answers = [answer(row["best"], chances, bar) for row, chances in zip(evidence, held_out, strict=True)]

@@ -22,7 +22,7 @@ is not touched.
 ";
 
 const CONCLUSION: &str = "\
-To measure a server of your own, put `routewatch wrap --capture --` before its command in your host's config.
+To measure your own servers, run `routewatch init`.
 ";
 
 /// Watch the whole job on scripted traffic: wrap, replay, report, metrics, harvest
@@ -36,7 +36,7 @@ pub struct Demo {
 impl Demo {
     pub async fn run(self) -> Result<()> {
         let settings = home_and_settings()?.1;
-        let model = Model::chosen(self.model, &settings.shadow)?;
+        let model = self.model.unwrap_or_else(|| settings.shadow.model.clone());
         let folder =
             tempfile::Builder::new().prefix("routewatch-demo-").tempdir().context("cannot make a temporary folder")?;
         let home = Home::at(folder.path());

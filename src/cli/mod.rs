@@ -1,7 +1,11 @@
 //! The command line: a file for each command, with flags in and printing out.
 
 mod demo;
+mod doctor;
 mod harvest;
+pub mod hook;
+mod import;
+mod init;
 mod report;
 mod route;
 mod serve;
@@ -22,7 +26,7 @@ use crate::store::{Filter, ServerRecord, Store};
 
 /// Measures which MCP tool an AI host picks for each user turn, in live traffic.
 #[derive(Parser)]
-#[command(version, max_term_width = 110, after_help = "New here? Try `routewatch demo`.")]
+#[command(version, max_term_width = 110, after_help = "New here? Try `routewatch demo`, then `routewatch init`.")]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -30,12 +34,17 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Init(init::Init),
+    /// Check each host, server, hook, the monitor and the shadow, and name the cure for what is wrong
+    Doctor,
+    Import(import::Import),
     Wrap(wrap::Wrap),
     Report(report::ShowReport),
     Turns(turns::Turns),
     Harvest(harvest::HarvestIntents),
     Route(route::Route),
     Serve(serve::Serve),
+    Hook(hook::Hook),
     /// Stop the monitor
     Stop,
     Demo(demo::Demo),
@@ -48,6 +57,10 @@ impl Cli {
         match self.command {
             // The edge starts no runtime and no logger.
             Command::Wrap(wrap) => return Ok(wrap.run()),
+            Command::Hook(_) => unreachable!("`main` takes a hook before its arguments can be refused"),
+            Command::Doctor => return block_on(doctor::run()),
+            Command::Init(init) => init.run(),
+            Command::Import(import) => block_on(import.run()),
             Command::Report(report) => block_on(report.run()),
             Command::Turns(turns) => block_on(turns.run()),
             Command::Harvest(harvest) => block_on(harvest.run()),
@@ -113,7 +126,7 @@ impl Selection {
 fn find_server(mut servers: Vec<ServerRecord>, name: &str) -> Result<ServerRecord> {
     match servers.iter().position(|server| server.name == name) {
         Some(place) => Ok(servers.swap_remove(place)),
-        None if servers.is_empty() => bail!("no server has been recorded yet; wrap one with `routewatch wrap`"),
+        None if servers.is_empty() => bail!("no server has been recorded yet; `routewatch init` wraps them"),
         None => bail!("no server is named {name:?}; choose from {}", names(&servers)),
     }
 }

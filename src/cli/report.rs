@@ -4,7 +4,7 @@ use clap::{Args, ValueEnum};
 use super::{Selection, home_and_settings, print};
 use crate::monitor::daemon;
 use crate::report::Report;
-use crate::shadow::Model;
+
 use crate::store::Store;
 use crate::system;
 
@@ -27,13 +27,13 @@ pub struct ShowReport {
 impl ShowReport {
     pub async fn run(self) -> Result<()> {
         let (home, settings) = home_and_settings()?;
-        let model = Model::chosen(None, &settings.shadow)?;
+
         let store = Store::current(&home).await?;
         let filter =
             self.selection.filter(&store, system::now().saturating_sub(settings.monitor.window).max(0)).await?;
         let mut report = Report::build(&store, &filter).await?;
         if report.servers.iter().any(|server| server.waiting > 0) {
-            report.notes.push(match store.shadow_problem(&model.to_string()).await?.flatten() {
+            report.notes.push(match store.shadow_problem(&settings.shadow.model.to_string()).await?.flatten() {
                 Some(problem) => format!("Turns are not being replayed: {problem}"),
                 None if daemon::is_running(&home) => {
                     "A turn is replayed once it has ended, which can take three minutes. `routewatch serve --once` does it now.".into()

@@ -42,7 +42,7 @@ impl Route {
     pub fn run(self) -> Result<()> {
         start_logging(false);
         let (home, settings) = home_and_settings()?;
-        let model = Model::chosen(self.model, &settings.shadow)?;
+        let model = self.model.unwrap_or_else(|| settings.shadow.model.clone());
         if self.evidence {
             let mut embedded = Embedded::load(&settings.shadow)?;
             return batch(|catalog, query| Ok(json!(embedded.evidence(catalog, query)?)));
@@ -106,7 +106,8 @@ fn question(line: &[u8]) -> Result<Option<(Catalog, String)>> {
     if line.is_empty() {
         return Ok(None);
     }
-    let value = crate::proxy::json::parse(line).ok().with_context(|| format!("it is not JSON; {SHAPE}"))?;
+    let value = crate::proxy::json::parse(line)
+        .map_err(|error| anyhow::anyhow!("it is not JSON by itself (column {}); {SHAPE}", error.column()))?;
     let tools = value["tools"].as_array().and_then(|tools| tools.iter().cloned().map(Tool::from_listing).collect());
     Ok(Some((Catalog::new(tools.context(SHAPE)?), value["query"].as_str().context(SHAPE)?.to_owned())))
 }

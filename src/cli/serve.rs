@@ -32,7 +32,7 @@ impl Serve {
     pub fn run(self) -> Result<()> {
         start_logging(!self.once);
         let (home, mut settings) = home_and_settings()?;
-        let model = Model::chosen(self.model, &settings.shadow)?;
+        let model = self.model.unwrap_or_else(|| settings.shadow.model.clone());
         if self.once {
             let work_off =
                 async { Worker::new(&home, Store::open(&home).await?, model, settings.shadow)?.work_off().await };

@@ -33,7 +33,11 @@ impl Turns {
         }
         let mut rows =
             vec![["TIME (UTC)", "SERVER", "HOST CALLED", "SHADOW", "VERDICT", "TEXT"].map(String::from).to_vec()];
-        store.each_pair(&filter, |pair| Ok(rows.push(as_row(&pair)))).await?;
+        let add = |pair| {
+            rows.push(as_row(&pair));
+            Ok(())
+        };
+        store.each_pair(&filter, add).await?;
         if rows.len() == 1 {
             notice("no turns; `routewatch report` says what is missing");
             return Ok(());
@@ -60,7 +64,11 @@ fn as_json(pair: &Pair) -> serde_json::Value {
 }
 
 fn as_row(pair: &Pair) -> Vec<String> {
-    let called = if pair.route == Route::Called { pair.calls.join(", ") } else { format!("({})", pair.route) };
+    let called = match pair.route {
+        Some(Route::Called) => pair.calls.join(", "),
+        Some(route) => format!("({route})"),
+        None => "-".into(),
+    };
     let (pick, verdict) = match (pair.verdict, pair.skipped) {
         (Some(Verdict::Unsure), _) => ("-", Verdict::Unsure.to_string()),
         (Some(verdict), _) => (pair.shadow_pick.as_deref().unwrap_or("(none)"), verdict.to_string()),

@@ -14,7 +14,7 @@ use crate::system::notice;
 #[derive(Args)]
 pub struct Wrap {
     /// The server's name in reports and metrics [default: derived from its command]
-    #[arg(long)]
+    #[arg(long, allow_hyphen_values = true)]
     name: Option<String>,
     /// Add an argument to each tool in which the host's model quotes the user's request. The server never sees it
     #[arg(long)]
@@ -36,7 +36,10 @@ impl Wrap {
         let autostart = settings.as_ref().is_some_and(|settings| settings.monitor.autostart);
         let capture = self.capture.then(|| Capture::new(&settings.unwrap_or_default().capture));
         let command: Vec<String> = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let server = self.name.filter(|name| !name.trim().is_empty()).unwrap_or_else(|| name::derive(&command));
+        let server = self
+            .name
+            .filter(|name| !name.trim().is_empty())
+            .unwrap_or_else(|| name::derive(&command, std::env::current_dir().ok().as_deref()));
         let recording = Recording { home, server: bounded_name(&server), command, capture: self.capture, autostart };
         stdio::wrap(&self.command, capture, recording)
     }

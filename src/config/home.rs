@@ -1,8 +1,12 @@
 //! The one folder that holds config, spool and store.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+
+use crate::routing::hook::ArgumentKey;
+use crate::system::{files, unique_id};
 
 pub const HOME_VARIABLE: &str = "ROUTEWATCH_HOME";
 
@@ -14,9 +18,13 @@ impl Home {
     pub fn locate() -> Result<Self> {
         let path = match std::env::var_os(HOME_VARIABLE).filter(|path| !path.is_empty()) {
             Some(path) => expand_tilde(Path::new(&path))?,
-            None => user_folder()?.join(".routewatch"),
+            None => Self::in_user_folder(&user_folder()?).0,
         };
         Ok(Self(std::path::absolute(path)?))
+    }
+
+    pub fn in_user_folder(folder: &Path) -> Self {
+        Self(folder.join(".routewatch"))
     }
 
     pub fn at(path: impl Into<PathBuf>) -> Self {
@@ -41,6 +49,24 @@ impl Home {
 
     pub fn monitor_log(&self) -> PathBuf {
         self.0.join("monitor.log")
+    }
+
+    /// Backups and records of what `init` changed.
+    pub fn setup(&self) -> PathBuf {
+        self.0.join("setup")
+    }
+
+    /// Made by whoever needs it first.
+    pub fn argument_key(&self) -> std::io::Result<ArgumentKey> {
+        let path = self.0.join("key");
+        if !path.exists() {
+            files::create_private_dir(&self.0)?;
+            let mut draft = tempfile::NamedTempFile::new_in(&self.0)?;
+            draft.write_all((unique_id() + &unique_id()).as_bytes())?;
+            // Of two that race, the first one's stays.
+            let _ = draft.persist_noclobber(&path);
+        }
+        std::fs::read_to_string(path).map(ArgumentKey)
     }
 
     /// A lock or note that matters only while some process runs.

@@ -13,6 +13,7 @@ pub use self::home::Home;
 use self::layers::Layers;
 use crate::routing::sampling::Sampling;
 use crate::routing::{MINUTE, Millis};
+use crate::shadow::Model;
 
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Settings {
@@ -23,7 +24,7 @@ pub struct Settings {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct ShadowSettings {
-    pub model: String,
+    pub model: Model,
     pub sampling: Sampling,
     pub model_dir: Option<PathBuf>,
 }
@@ -45,7 +46,7 @@ pub struct CaptureSettings {
 
 impl Default for ShadowSettings {
     fn default() -> Self {
-        Self { model: "embedded".into(), sampling: Sampling { called: 1.0, silent: 1.0 }, model_dir: None }
+        Self { model: Model::Embedded, sampling: Sampling { called: 1.0, silent: 1.0 }, model_dir: None }
     }
 }
 
@@ -77,7 +78,7 @@ impl Settings {
         let Self { shadow, monitor, capture } = Self::default();
         let settings = Self {
             shadow: ShadowSettings {
-                model: layers.get("shadow.model", parse::text)?.unwrap_or(shadow.model),
+                model: layers.get("shadow.model", Model::parse)?.unwrap_or(shadow.model),
                 sampling: Sampling {
                     called: layers.get("shadow.sample_rate", parse::share)?.unwrap_or(shadow.sampling.called),
                     silent: layers.get("shadow.silent_sample_rate", parse::share)?.unwrap_or(shadow.sampling.silent),
@@ -121,7 +122,7 @@ mod tests {
     fn the_environment_outranks_the_file() {
         let config = "[shadow]\nmodel = 'lexical'\nsample_rate = 0.5\n";
         let shadow = load(config, &[("ROUTEWATCH_SHADOW_SAMPLE_RATE", "0.1")]).unwrap().shadow;
-        assert_eq!((shadow.model.as_str(), shadow.sampling.called), ("lexical", 0.1));
+        assert_eq!((shadow.model, shadow.sampling.called), (Model::Lexical, 0.1));
     }
 
     #[test]

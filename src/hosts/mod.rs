@@ -1,29 +1,118 @@
-//! The AI hosts that routewatch knows by name.
+//! The AI hosts that routewatch knows: a file for each, with its names, its config and its hooks.
 
+mod claude_code;
+mod claude_desktop;
+mod codex;
+mod cursor;
+mod gemini;
+pub mod payload;
+pub mod places;
+mod prompt;
+pub mod transcripts;
+mod vscode;
+mod windsurf;
+
+use std::path::PathBuf;
+
+use self::places::Places;
+use crate::routing::matching::Spelling;
 use crate::routing::text::bounded_name;
 
-/// Each host's id, and how the `clientInfo.name` that it sends begins.
-const CLIENT_NAMES: &[(&str, &[&str])] = &[
-    ("claude-desktop", &["claude-ai", "local-agent-mode"]),
-    ("claude-code", &["claude-code"]),
-    ("cursor", &["cursor"]),
-    ("vscode", &["visual studio code", "copilot-cli", "github-copilot-developer"]),
-    ("gemini", &["gemini-cli"]),
-    ("codex", &["codex"]),
-    ("windsurf", &["windsurf"]),
+pub static ALL: [&Host; 7] = [
+    &claude_desktop::HOST,
+    &claude_code::HOST,
+    &cursor::HOST,
+    &vscode::HOST,
+    &gemini::HOST,
+    &codex::HOST,
+    &windsurf::HOST,
 ];
+
+#[derive(Debug)]
+pub struct Host {
+    pub id: &'static str,
+    pub title: &'static str,
+    /// How the `clientInfo.name` that it sends begins, in lower case.
+    client_names: &'static [&'static str],
+    /// A terminal host passes its PATH on, and starts its servers and its hooks from one process.
+    pub is_terminal: bool,
+    pub spelling: Spelling,
+    pub configs: fn(&Places) -> Vec<ConfigFile>,
+    pub hooks: Option<Hooks>,
+    /// What the user must do before `init` writes, and after.
+    pub before_init: Option<&'static str>,
+    pub after_init: &'static str,
+}
+
+/// A file that may list servers.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ConfigFile {
+    pub path: PathBuf,
+    /// The keys that lead to each table of servers. `*` stands for every key.
+    pub tables: &'static [&'static [&'static str]],
+    /// A project's file, which its team shares.
+    pub is_shared: bool,
+}
+
+impl ConfigFile {
+    const MCP_SERVERS: &[&[&str]] = &[&["mcpServers"]];
+
+    fn own(path: PathBuf, tables: &'static [&'static [&'static str]]) -> Self {
+        Self { path, tables, is_shared: false }
+    }
+
+    fn shared(path: PathBuf, tables: &'static [&'static [&'static str]]) -> Self {
+        Self { path, tables, is_shared: true }
+    }
+}
+
+#[derive(Debug)]
+pub struct Hooks {
+    pub file: fn(&Places) -> PathBuf,
+    /// Each event, with the matcher that narrows it if one does.
+    pub events: &'static [(&'static str, Option<&'static str>)],
+    /// Whether an event lists groups of handlers. If not it lists handlers, and the file needs a `version`.
+    pub is_nested: bool,
+    /// Five seconds, in the host's unit.
+    pub timeout: u32,
+    pub windows_shell: WindowsShell,
+    /// Whether a call that fails reaches no hook, so that a turn can seem to have had none.
+    pub misses_failed_calls: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum WindowsShell {
+    Bash,
+    Cmd,
+    PowerShell,
+}
+
+pub fn find(id: &str) -> Option<&'static Host> {
+    ALL.into_iter().find(|host| host.id == id)
+}
+
+/// For flags.
+pub fn parse(id: &str) -> Result<&'static Host, String> {
+    find(&id.to_lowercase()).ok_or_else(|| format!("use {}", ALL.map(|host| host.id).join(", ")))
+}
 
 /// A known host's id, else the name that the client gave.
 pub fn identify(client_name: &str) -> String {
     let lower = client_name.to_lowercase();
-    CLIENT_NAMES
-        .iter()
-        .find(|(_, prefixes)| prefixes.iter().any(|prefix| lower.starts_with(prefix)))
-        .map_or_else(|| bounded_name(client_name), |&(id, _)| id.to_owned())
+    let host = ALL.iter().find(|host| host.client_names.iter().any(|prefix| lower.starts_with(prefix)));
+    host.map_or_else(|| bounded_name(client_name), |host| host.id.to_owned())
 }
 
 pub fn is_known(host: Option<&str>) -> bool {
-    CLIENT_NAMES.iter().any(|&(id, _)| Some(id) == host)
+    host.and_then(find).is_some()
+}
+
+/// Whether a call on a connection from `on_wire` could be one that `host` tells of.
+pub fn may_be(host: &str, on_wire: Option<&str>) -> bool {
+    // Claude Desktop's Code tab is Claude Code, under another client name.
+    on_wire == Some(host)
+        || !is_known(on_wire)
+        || (host, on_wire) == (claude_code::HOST.id, Some(claude_desktop::HOST.id))
 }
 
 /// The host as a metric's label, which holds only names from a fixed list.
@@ -33,6 +122,11 @@ pub fn label(host: Option<&str>) -> &str {
         Some(_) => "other",
         None => "unknown",
     }
+}
+
+/// `name` with `_` for every character but ASCII letters, digits and those in `allowed`.
+fn cleaned(name: &str, allowed: &str) -> String {
+    name.chars().map(|c| if c.is_ascii_alphanumeric() || allowed.contains(c) { c } else { '_' }).collect()
 }
 
 #[cfg(test)]
@@ -45,5 +139,25 @@ mod tests {
         assert_eq!(label(Some(&identify("Visual Studio Code - Insiders"))), "vscode");
         assert_eq!(identify("my-agent"), "my-agent");
         assert_eq!(label(Some("my-agent")), "other");
+    }
+
+    #[test]
+    fn each_host_spells_a_tool_its_own_way() {
+        let long = "summarise-the-quarterly-report-for-every-region-and-product-line";
+        for (host, name, tool) in [
+            ("claude-code", "mcp__my-files_v2__a_b", "a.b"),
+            ("claude-code", "mcp__plugin_kit_my-files_v2__a_b", "a.b"),
+            ("codex", "mcp__my_files_v2__a_b", "a.b"),
+            ("codex", "mcp__my_files_v2__summarise_the_quarterly_report_fo_0123456789ab", long),
+            ("gemini", "mcp_my-files.v2_a.b", "a.b"),
+            ("gemini", "mcp_my-files.v2_summarise-the-...-every-region-and-product-line", long),
+            ("vscode", "mcp_my-files_v2_a_b", "a.b"),
+            ("vscode", "my-files.v2-a.b", "a.b"),
+            ("claude-desktop", "my-files.v2:a.b", "a.b"),
+        ] {
+            let spelling = find(host).unwrap().spelling;
+            assert!(spelling(name, "my-files.v2", tool), "{name}");
+            assert!(!spelling(name, "other", tool) && !spelling(name, "my-files.v2", "b"), "{name}");
+        }
     }
 }

@@ -9,7 +9,7 @@ use super::file::IntentsFile;
 use crate::routing::catalog::Catalog;
 use crate::routing::short_hash;
 use crate::routing::text::{counted, normalize};
-use crate::routing::turn::{Pair, Route, Source};
+use crate::routing::turn::{Pair, Source};
 use crate::routing::verdict::Verdict;
 
 const NONE: &str = "none";
@@ -70,7 +70,7 @@ impl Harvest {
         phrasing.turns += 1;
         phrasing.is_verbatim |= pair.source != Source::Argument;
         phrasing.is_waiting |= pair.is_waiting();
-        phrasing.host_picks.insert(pair.host_pick().filter(|_| pair.route == Route::Called).map(Into::into));
+        phrasing.host_picks.extend(pair.route.map(|_| pair.host_pick().map(Into::into)));
         phrasing.verdicts.extend(pair.verdict);
         if pair.verdict.is_some_and(|verdict| verdict != Verdict::Unsure) {
             phrasing.shadow_picks.insert(pair.shadow_pick);
@@ -121,6 +121,14 @@ impl Harvest {
     }
 }
 
+/// "Yes, do it": a follow-up that a shadow may be too unsure of to call one.
+fn is_bare_reply(query: &str) -> bool {
+    const WORDS: &str = "yes yeah yep ok okay sure please do it that this go ahead on continue proceed try again thanks now the same and sounds good";
+    let query = normalize(query);
+    let mut words = query.split([' ', ',', '.', '!']).filter(|word| !word.is_empty());
+    words.all(|word| WORDS.split(' ').any(|bare| bare == word))
+}
+
 fn known_fingerprints(file: &IntentsFile) -> HashSet<String> {
     let entries = || file.list("intents").iter().chain(file.list("unreviewed"));
     let by_query = entries().filter_map(|entry| entry["query"].as_str()).map(fingerprint);
@@ -146,14 +154,16 @@ impl Phrasing {
         trust_host: bool,
         must_pick: bool,
     ) -> Result<(&str, String), &'static str> {
-        let (Some(choice), 1) = (self.host_picks.first(), self.host_picks.len()) else {
+        let choice = self.host_picks.first().ok_or("interrupted before the host chose")?;
+        if self.host_picks.len() > 1 {
             return Err("disputed: the host did not always choose alike");
-        };
+        }
         if self.shadow_picks.iter().any(|pick| pick != choice) {
             return Err("disputed: the host and the shadow differ");
         }
         let basis = match self.shadows.first() {
             Some(shadow) => format!("the host and the {shadow} shadow agree"),
+            None if is_bare_reply(&self.query) => return Err("it means nothing without its conversation"),
             None if trust_host => "the host's pick, which no shadow confirmed".into(),
             None if self.verdicts.is_empty() => return Err("not replayed"),
             None => return Err("the shadow was unsure"),
@@ -199,6 +209,7 @@ mod tests {
             Pair::example("fickle", &["b"], None, None),
             Pair::example("unsure", &["b"], None, Some(Verdict::Unsure)),
             Pair::example("waiting", &["b"], None, None),
+            Pair::example("OK, do it", &["b"], None, Some(Verdict::Unsure)),
             Pair::example("removed", &["c"], Some("c"), Some(Verdict::Agree)),
             Pair::example("yes", &["a"], None, Some(Verdict::FollowUp)),
             Pair::example("yes", &["b"], None, Some(Verdict::Unsure)),
@@ -223,14 +234,17 @@ mod tests {
     fn only_agreement_labels() {
         let (intents, unreviewed) = harvested("", Options::default());
         assert_eq!(intents, "Agreed.=a chat=none");
-        assert_eq!(unreviewed, "differ=? detour=? unclaimed=? missed=? fickle=? unsure=? waiting=? removed=?");
+        assert_eq!(
+            unreviewed,
+            "differ=? detour=? unclaimed=? missed=? fickle=? unsure=? waiting=? OK, do it=? removed=?"
+        );
     }
 
     #[test]
     fn trusting_the_host_settles_no_dispute() {
         let (intents, unreviewed) = harvested("", Options { trust_host: true, tools_only: true });
         assert_eq!(intents, "Agreed.=a unsure=b waiting=b");
-        assert_eq!(unreviewed, "differ=? detour=? unclaimed=? missed=? fickle=? removed=?");
+        assert_eq!(unreviewed, "differ=? detour=? unclaimed=? missed=? fickle=? OK, do it=? removed=?");
     }
 
     #[test]

@@ -28,19 +28,10 @@ fn turn(value: &Value, at: Millis) -> Result<ToldTurn, String> {
     if !value.is_object() {
         return Err(r#"send {"id", "text", "servers", "calls"?, "session"?}, or an array of those"#.into());
     }
-    // A misspelt `calls` would turn every call into a miss.
-    let keys = ["id", "text", "session", "servers", "calls"];
-    for key in
-        value.as_object().into_iter().flat_map(|members| members.keys()).filter(|key| !keys.contains(&key.as_str()))
-    {
-        let lower = key.to_lowercase();
-        if let Some(meant) =
-            keys[2..].iter().find(|known| lower.ends_with(*known) || strsim::levenshtein(&lower, known) < 2)
-        {
-            return Err(format!("there is no key {:?}; did you mean `{meant}`?", crate::routing::text::head(key, 40)));
-        }
-    }
+    refuse_misspelt(value, "calls", |key, member| member.is_array() && !key.to_lowercase().contains("server"))?;
+    refuse_misspelt(value, "session", |key, _| key.to_lowercase().contains("session"))?;
     let call = |call: &Value| {
+        refuse_misspelt(call, "server", |key, _| key.to_lowercase().contains("serv"))?;
         let server = optional_name(&call["server"], "a call's `server`")?;
         Ok(ToldCall { server, tool: name(&call["tool"], "a call's `tool`")? })
     };
@@ -62,6 +53,13 @@ fn turn(value: &Value, at: Millis) -> Result<ToldTurn, String> {
         servers,
         calls: list(&value["calls"], "calls", MAX_CALLS, call)?,
     })
+}
+
+/// An optional key under another name would be read as absent, and could turn every call into a miss.
+fn refuse_misspelt(object: &Value, meant: &str, is_alike: fn(&str, &Value) -> bool) -> Result<(), String> {
+    let mut members = object.as_object().filter(|members| !members.contains_key(meant)).into_iter().flatten();
+    let other = members.find(|(key, member)| is_alike(key, member)).map(|(key, _)| crate::routing::text::head(key, 40));
+    other.map_or(Ok(()), |key| Err(format!("there is no key {key:?}; did you mean `{meant}`?")))
 }
 
 fn list<T>(

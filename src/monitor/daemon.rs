@@ -143,9 +143,26 @@ fn spawn_detached(monitor: &mut Command) -> io::Result<()> {
             }
         });
     }
-    // The edge's own reaping may come first.
-    let _ = monitor.spawn()?.wait();
-    Ok(())
+    // An edge adopts its server's orphans, and must not adopt this one. Its own reaping may come before the wait.
+    let adopts = set_adopting(false);
+    let started = monitor.spawn().map(|mut between| drop(between.wait()));
+    set_adopting(adopts);
+    started
+}
+
+/// Returns whether orphans fell to this process before.
+#[cfg(unix)]
+fn set_adopting(_adopts: bool) -> bool {
+    #[cfg(target_os = "linux")]
+    // SAFETY: `before` outlives the call that writes it.
+    unsafe {
+        let mut before: libc::c_int = 0;
+        libc::prctl(libc::PR_GET_CHILD_SUBREAPER, &raw mut before);
+        libc::prctl(libc::PR_SET_CHILD_SUBREAPER, libc::c_ulong::from(_adopts));
+        before != 0
+    }
+    #[cfg(not(target_os = "linux"))]
+    false
 }
 
 #[cfg(windows)]

@@ -7,7 +7,7 @@ use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
 use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, TextEncoder};
 
 use crate::routing::Millis;
-use crate::routing::rates::{Rate, SCORED, Series, Tally};
+use crate::routing::rates::{Rate, Series, Tally};
 use crate::shadow::Model;
 use crate::store::totals::{Counter, LATENCY_BOUNDS, Total};
 use crate::store::{ServerRecord, Store};
@@ -125,10 +125,8 @@ impl Page {
         let to_none = self.gauge("route_to_none_ratio", help, &["server", "shadow", "source", "side"])?;
         for (series, tally) in tallies.iter().filter(|(series, _)| self.names.admit_server(&series.server)) {
             let labels = [series.server.as_str(), &series.shadow, series.source.into()];
-            scored.with_label_values(&labels).set(tally.count(SCORED) as f64);
-            for (rate, ratio) in
-                Rate::ALL.into_iter().filter_map(|rate| Some((rate, tally.ratio(rate, series.source)?)))
-            {
+            scored.with_label_values(&labels).set(tally.scored() as f64);
+            for (rate, ratio) in Rate::ALL.into_iter().filter_map(|rate| Some((rate, tally.ratio(rate)?))) {
                 let (gauge, side): (&GaugeVec, &[&str]) = match rate {
                     Rate::Disagreement => (&disagreement, &[]),
                     Rate::Detour => (&detour, &[]),

@@ -94,7 +94,7 @@ impl Bench {
     fn replay(&mut self, job: &Job) -> Result<Replay, ShadowError> {
         let chance = self.settings.sampling.chance(job.route);
         let skipped = |skip| Replay { shadow: self.model.to_string(), chance, pick: None, result: Err(skip) };
-        if !is_sampled(&job.id, chance) {
+        if !is_sampled(&job.name, chance) {
             return Ok(skipped(Skip::NotSampled));
         }
         let shadow = match &mut self.shadow {

@@ -29,6 +29,10 @@ pub fn readable(bytes: &[u8]) -> Cow<'_, str> {
     bytes.utf8_chunks().map(|chunk| chunk.valid().to_owned() + &"?".repeat(chunk.invalid().len())).collect()
 }
 
+pub fn object(text: &str) -> Option<Object<'_>> {
+    Node(text.trim()).object()
+}
+
 /// The JSON-RPC messages of a line: one, a batch, or none if it is a banner or a log line.
 pub fn messages(line: &str) -> Vec<(Node<'_>, Object<'_>)> {
     let root = Node(line.trim());

@@ -45,6 +45,8 @@ const LAUNCHERS: &[&str] = &[
     "mcp",
     "fastmcp",
     "mcp-remote",
+    "mcp-proxy",
+    "supergateway",
     "routewatch",
     "wrap",
     "/c",
@@ -92,6 +94,14 @@ const FLAGS_WITH_VALUES: &[&str] = &[
     "--cap-add",
     "--memory",
     "--with-requirements",
+    "-u",
+    "--extra",
+    "--group",
+    "--extra-index-url",
+    "--port",
+    "--key",
+    "--config",
+    "--profile",
 ];
 const FLAGS_WITH_PROJECTS: &[&str] = &["--directory", "--project", "--manifest-path"];
 /// File and folder names that every project has.
@@ -102,20 +112,29 @@ const GENERIC: &[&str] = &[
 const ENDINGS: &[&str] =
     &["exe", "cmd", "bat", "js", "mjs", "cjs", "ts", "py", "rb", "php", "sh", "jar", "dll", "toml"];
 
-pub fn derive(command: &[String]) -> String {
+/// `folder` is where the command runs, which names a server that is only `server.py`.
+pub fn derive(command: &[String], folder: Option<&std::path::Path>) -> String {
+    let is_script = |word: &String| {
+        word.rsplit_once('.').is_some_and(|(_, ending)| ENDINGS.contains(&ending))
+            && folder.is_some_and(|folder| folder.join(word).is_file())
+    };
+    let project = || readable(folder?.file_name()?.to_str()?).filter(|_| command.iter().skip(1).any(is_script));
     let program = || command.first().and_then(|program| readable(program));
-    find(command).or_else(program).unwrap_or_else(|| "server".into())
+    find(command).or_else(project).or_else(program).unwrap_or_else(|| "server".into())
 }
 
 fn find(command: &[String]) -> Option<String> {
     let mut project = None;
+    let starts_with =
+        |programs: &[&str]| command.iter().any(|word| programs.iter().any(|program| word.contains(program)));
+    let (is_python, is_container) = (starts_with(&["python"]), starts_with(&["docker", "podman"]));
     let mut words = command.iter().map(String::as_str);
     while let Some(word) = words.next() {
-        if matches!(word, "-c" | "-lc") {
+        if matches!(word, "-c" | "-lc" | "--stdio") {
             return find(&last_command(words.next()?)?);
         } else if FLAGS_WITH_PROJECTS.contains(&word) {
             project = words.next();
-        } else if FLAGS_WITH_VALUES.contains(&word) {
+        } else if FLAGS_WITH_VALUES.contains(&word) && !(word == "-u" && is_python) || (word == "-m" && is_container) {
             words.next();
         } else if !(word.starts_with('-') || is_assignment(word) || is_launcher(word)) {
             return readable(word).or_else(|| readable(project?));
@@ -135,6 +154,9 @@ fn is_assignment(word: &str) -> bool {
 
 fn is_launcher(word: &str) -> bool {
     let lower = word.to_lowercase();
+    if lower.starts_with("@smithery/cli") {
+        return true;
+    }
     let is_package_or_url = lower.starts_with('@') || lower.contains("://");
     let file = if lower.len() == 2 { &lower } else { stem(lower.rsplit(['/', '\\']).next().unwrap_or_default()) };
     !is_package_or_url && LAUNCHERS.contains(&file.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
@@ -151,9 +173,11 @@ fn readable(word: &str) -> Option<String> {
     let word = word.to_lowercase();
     let parts: Vec<&str> = match word.split_once("://") {
         Some((_, rest)) => {
-            let host = rest.split(['/', '?']).next()?.rsplit('@').next()?.split(':').next()?;
+            let authority = rest.split(['/', '?']).next()?.rsplit('@').next()?;
+            let host = authority.split(':').next()?;
+            // Servers on one machine differ only in their ports.
             let is_address = host.parse::<std::net::Ipv4Addr>().is_ok();
-            host.rsplit_once('.').filter(|_| !is_address).map_or(vec![host], |(name, _)| name.split('.').collect())
+            host.rsplit_once('.').filter(|_| !is_address).map_or(vec![authority], |(name, _)| name.split('.').collect())
         }
         None => word.trim_start_matches("npm:").split(['/', '\\']).map(stem).collect(),
     };
@@ -180,7 +204,11 @@ mod tests {
             ("node /srv/recipe-box/build/index.js --token abc", "recipe-box"),
             ("docker run -i --rm -e TOKEN -v a:/b ghcr.io/github/github-mcp-server:v1.2", "github"),
             ("npx mcp-remote@0.1 https://user:pw@mcp.linear.app/sse?key=abc", "linear"),
-            ("npx mcp-remote http://127.0.0.1:8000/mcp", "127-0-0-1"),
+            ("npx mcp-remote http://127.0.0.1:8000/mcp", "127-0-0-1-8000"),
+            ("npx -y @smithery/cli@latest run @acme/recipes --key abc", "recipes"),
+            ("npx supergateway --stdio 'uvx mcp-server-git'", "git"),
+            ("docker run -u 1000:1000 -m 512m mcp/git", "git"),
+            ("uv run --extra dev python -u -m weather", "weather"),
             ("java -jar /opt/billing-mcp-1.4.2.jar", "billing"),
             ("env KEY=abc sh -c 'cd /srv && exec ./notes-server'", "notes"),
             (r"cmd /c 'C:\Program Files\nodejs\npx.cmd' -y firecrawl-mcp", "firecrawl"),
@@ -188,7 +216,15 @@ mod tests {
             ("cat", "cat"),
         ];
         for (command, name) in cases {
-            assert_eq!(super::derive(&shlex::split(command).unwrap()), name, "{command}");
+            assert_eq!(super::derive(&shlex::split(command).unwrap(), None), name, "{command}");
         }
+    }
+
+    #[test]
+    fn a_bare_script_is_named_after_its_folder() {
+        let parent = tempfile::tempdir().unwrap();
+        let folder = parent.path().join("weather-mcp");
+        crate::system::files::replace(&folder.join("server.py"), b"").unwrap();
+        assert_eq!(super::derive(&["python".into(), "server.py".into()], Some(&folder)), "weather");
     }
 }

@@ -74,10 +74,13 @@ impl Watch {
     fn new(recording: Recording) -> Option<Self> {
         let home = recording.home?;
         let command = Some(redact_command(&recording.command));
-        let spool = SpoolWriter::new(&home, Connection { server: recording.server, command, host: None });
+        let spool = SpoolWriter::new(
+            &home,
+            Some(Connection { server: recording.server, command, host: None, parent: system::lineage::parent() }),
+        );
         Some(Self {
             skimmers: Default::default(),
-            tap: Tap::new(recording.capture),
+            tap: Tap::new(recording.capture, home.argument_key().ok()),
             recorder: Recorder { spool, complained: false },
             home,
             monitor_check: recording.autostart.then(Instant::now),
@@ -111,10 +114,7 @@ impl Watch {
         let lost = match item {
             Item::Dropped(lines) => lines,
             Item::Bytes(bytes) => {
-                let read = |line: Line| match line {
-                    Line::Read(line) => tap.line(side, line, at, recorder),
-                    Line::TooLong => tap.missed(1, recorder),
-                };
+                let read = |line: Line| tap.line(side, line, at, recorder);
                 usize::from(catch_unwind(AssertUnwindSafe(|| skimmer.feed(bytes, read))).is_err())
             }
         };

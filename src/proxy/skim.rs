@@ -47,7 +47,9 @@ enum Mode {
 
 /// A finished line, or word that a message was beyond the limit.
 pub enum Line<'a> {
-    Read(&'a [u8]),
+    Whole(&'a [u8]),
+    /// Without its arguments and content.
+    Skimmed(&'a [u8]),
     TooLong,
 }
 
@@ -70,7 +72,8 @@ impl Skimmer {
     /// Ends a line that has no newline.
     pub fn end_line(&mut self, mut each: impl FnMut(Line)) {
         match std::mem::take(&mut self.mode) {
-            Mode::Whole | Mode::Skimming(_) => each(Line::Read(&self.line)),
+            Mode::Whole => each(Line::Whole(&self.line)),
+            Mode::Skimming(_) => each(Line::Skimmed(&self.line)),
             Mode::TooLong => each(Line::TooLong),
             Mode::Noise => {}
         }
@@ -108,7 +111,9 @@ mod tests {
         let (mut skimmer, mut lines) = (Skimmer::default(), Vec::new());
         for chunk in stream.as_bytes().chunks(50_000) {
             skimmer.feed(chunk, |line| match line {
-                Line::Read(bytes) => lines.push(Some(String::from_utf8(bytes.to_vec()).unwrap())),
+                Line::Whole(bytes) | Line::Skimmed(bytes) => {
+                    lines.push(Some(String::from_utf8(bytes.to_vec()).unwrap()))
+                }
                 Line::TooLong => lines.push(None),
             });
         }

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use self::findings::{Finding, Findings};
 use crate::routing::interval::Sample;
-use crate::routing::rates::{Rate, SCORED, Tally};
+use crate::routing::rates::{Rate, Tally};
 use crate::routing::turn::{Outcome, Pair, Route, Source};
 use crate::routing::verdict::{Skip, Verdict};
 use crate::store::{Filter, Store};
@@ -77,9 +77,10 @@ struct Evidence {
 
 impl Evidence {
     fn add(&mut self, pair: &Pair, chance: f64) {
-        self.tally.add(pair.verdict, chance, 1);
+        self.tally.add(pair.verdict, chance, pair.is_watched, 1);
         let Some(verdict) = pair.verdict else { return };
-        for rate in Rate::ALL.into_iter().filter(|rate| rate.whole().contains(&verdict)) {
+        for rate in Rate::ALL.into_iter().filter(|rate| rate.whole().contains(&verdict) && rate.covers(pair.is_watched))
+        {
             self.samples.entry(rate).or_default().add(
                 pair.session.as_deref(),
                 1.0 / chance,
@@ -90,19 +91,13 @@ impl Evidence {
 
     fn report(&self, shadow: String, source: Source) -> SeriesReport {
         let figure = |rate: Rate| {
-            let (ratio, (low, high)) = (self.tally.ratio(rate, source)?, self.samples.get(&rate)?.interval()?);
-            Some(Figure { ratio, count: self.tally.count(rate.part()), of: self.tally.count(rate.whole()), low, high })
+            let (ratio, (low, high)) = (self.tally.ratio(rate)?, self.samples.get(&rate)?.interval()?);
+            let (count, of) = self.tally.fraction(rate);
+            Some(Figure { ratio, count, of, low, high })
         };
         let verdicts = self.tally.counts();
         let rates = Rate::ALL.into_iter().map(|rate| (rate, figure(rate))).collect();
-        SeriesReport {
-            shadow,
-            source,
-            replayed: verdicts.values().sum(),
-            scored: self.tally.count(SCORED),
-            verdicts,
-            rates,
-        }
+        SeriesReport { shadow, source, replayed: verdicts.values().sum(), scored: self.tally.scored(), verdicts, rates }
     }
 }
 
@@ -111,7 +106,9 @@ impl ServerReport {
         self.turns += 1;
         self.turns_with_text += u64::from(pair.text.is_some());
         self.waiting += u64::from(pair.is_waiting());
-        *self.routes.entry(pair.route).or_default() += 1;
+        if let Some(route) = pair.route {
+            *self.routes.entry(route).or_default() += 1;
+        }
         if let Some(skip) = pair.skipped {
             *self.skipped.entry(skip).or_default() += 1;
         }

@@ -9,8 +9,8 @@ pub fn about(report: &Report) -> Vec<String> {
     let mut notes = Vec::new();
     if report.servers.is_empty() {
         notes.push(
-            "Nothing has been recorded. In your host's config, put `routewatch wrap --capture --` before a server's \
-             command, then restart the host. `routewatch demo` shows what you will get."
+            "Nothing has been recorded. `routewatch init` sets your hosts up, `routewatch import` adds their history, \
+             and `routewatch demo` shows what you will get."
                 .to_owned(),
         );
     }
@@ -23,7 +23,7 @@ pub fn about(report: &Report) -> Vec<String> {
             ));
         }
         notes.extend(skipped(Skip::NoText).map(|turns| {
-            format!("{name}: {turns} came without the user's words. `wrap --capture` asks the host's model for them.")
+            format!("{name}: {turns} came without the user's words. `routewatch doctor` says how to get them.")
         }));
         notes.extend(skipped(Skip::NoCatalog).map(|turns| {
             format!("{name}: for {turns} no stored catalogue has the host's tool. One is stored when a host lists the tools through `wrap`.")

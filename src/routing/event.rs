@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Millis;
 use super::catalog::Tool;
+use super::hook::HookEvent;
 use super::turn::{Outcome, Words};
 
 /// One connection between a host and a wrapped server.
@@ -13,6 +14,8 @@ pub struct Connection {
     /// The server's command line, redacted.
     pub command: Option<String>,
     pub host: Option<String>,
+    /// The id of the process that started the edge.
+    pub parent: Option<u32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -32,6 +35,7 @@ pub enum What {
     Call(Call),
     Ended(Ending),
     Closed,
+    Hook(HookEvent),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -42,6 +46,10 @@ pub struct Call {
     /// The hash of what the host has listed on this connection, if it has.
     pub catalog: Option<String>,
     pub words: Option<Words>,
+    /// The host's own id for the call, where it sends one.
+    pub host_id: Option<String>,
+    /// A keyed hash of the arguments, unless they were too large.
+    pub fingerprint: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -27,19 +27,35 @@ pub struct Known {
 /// Without an id, `turn` must be the caller's latest one that has words.
 pub fn continues(turn: &Known, words: &Words, at: Millis) -> bool {
     let same_words = agree(turn.text.as_deref(), words.text.as_deref());
-    turn.source == words.source
-        && same_words
-        && match &words.id {
-            Some(id) => has_id(turn, id, words.session.as_deref()),
-            None => {
-                turn.id.is_none() && turn.session == words.session && turn.text.is_some() && at - turn.last_at <= IDLE
-            }
+    match &words.id {
+        // Beside an id, a quote is no evidence of another turn.
+        Some(id) => {
+            has_id(turn, id, words.session.as_deref())
+                && (same_words || [turn.source, words.source].contains(&Source::Argument))
         }
+        None => {
+            let is_same_caller = turn.id.is_none() && turn.source == words.source && turn.session == words.session;
+            is_same_caller && same_words && turn.text.is_some() && at - turn.last_at <= IDLE
+        }
+    }
 }
 
 /// Hosts number their turns as they like, so an id is unique only within its session.
-pub fn has_id(turn: &Known, id: &str, session: Option<&str>) -> bool {
+fn has_id(turn: &Known, id: &str, session: Option<&str>) -> bool {
     turn.id.as_deref() == Some(id) && turn.session.as_deref().zip(session).is_none_or(|(one, other)| one == other)
+}
+
+/// Whether `told` is a turn that has been `stored` before.
+pub fn is_repeat(stored: &Known, told: &Known) -> bool {
+    let has_same_id = told.id.as_deref().is_some_and(|id| has_id(stored, id, told.session.as_deref()));
+    stored.source == told.source && has_same_id && (stored.session == told.session || stored.text == told.text)
+}
+
+/// Whether a turn that a host told of is one that was `seen` on the wire under its id.
+pub fn is_told_turn(told: &Known, seen: &Known) -> bool {
+    told.id.as_deref().is_some_and(|id| has_id(seen, id, told.session.as_deref()))
+        && (told.last_at - seen.last_at).abs() <= TELLING_DELAY
+        && (seen.source == Source::Argument || told.text.is_none() || seen.text.is_none() || overlap(told, seen))
 }
 
 /// Whether a call that a host told of, with no id to go by, is one that `seen` made on the wire at `seen_at`.
@@ -51,8 +67,14 @@ pub fn is_told_call(told: &Known, seen: &Known, seen_at: Millis, host_is_known: 
         && seen.id.is_none()
         && match seen.source {
             Source::Wire => !host_is_known,
-            _ => told.text.is_some() && seen.text.is_some() && agree(told.text.as_deref(), seen.text.as_deref()),
+            _ => overlap(told, seen),
         }
+}
+
+/// Whether both have words and one's are part of the other's, as when a model quotes without the "please".
+fn overlap(one: &Known, other: &Known) -> bool {
+    let texts = one.text.as_deref().map(normalize).zip(other.text.as_deref().map(normalize));
+    texts.is_some_and(|(one, other)| one.contains(&other) || other.contains(&one))
 }
 
 fn agree(one: Option<&str>, other: Option<&str>) -> bool {
@@ -87,6 +109,16 @@ mod tests {
         assert!(continues(&turn, &words(Source::Meta, None, Some("1"), None), 10 * IDLE));
         assert!(!continues(&turn, &words(Source::Meta, None, Some("1"), Some("b")), 0));
         assert!(!continues(&turn, &words(Source::Meta, Some("delete them"), Some("1"), Some("a")), 0));
+    }
+
+    #[test]
+    fn an_id_alone_makes_no_two_turns_one() {
+        let with_id = |source, text, session| Known { id: Some("1".into()), ..known(source, text, session) };
+        let seen = with_id(Source::Meta, "move it", None);
+        assert!(is_told_turn(&with_id(Source::Api, "Please move it", Some("a")), &seen));
+        assert!(!is_told_turn(&with_id(Source::Api, "what is the weather", Some("a")), &seen));
+        assert!(!is_told_turn(&Known { last_at: TELLING_DELAY + 1, ..with_id(Source::Api, "move it", None) }, &seen));
+        assert!(!is_repeat(&with_id(Source::Api, "move it", Some("a")), &with_id(Source::Api, "read it", None)));
     }
 
     #[test]

@@ -1,9 +1,12 @@
 //! The vocabulary of routing. Nothing here touches a clock, a file, a store or a model.
 
+pub mod account;
 pub mod catalog;
 pub mod event;
+pub mod hook;
 pub mod interval;
 pub mod joining;
+pub mod matching;
 pub mod rates;
 pub mod redact;
 pub mod sampling;

@@ -24,9 +24,9 @@ const fn rule(hints: &'static str, pattern: &'static str, holds: fn(&[u8]) -> bo
     Rule { hints, pattern, holds, compiled: OnceLock::new() }
 }
 
-static RULES: [Rule; 13] = [
+static RULES: [Rule; 16] = [
     rule("-----begin", r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|\z)", always),
-    rule("sk- sk_ rk- rk_", r"\b(?:[sr]k[-_](?:ant|proj|live|test|or)[-_][\w-]{8,}|sk-[\w-]{20,})", always),
+    rule("sk- sk_ rk- rk_", r"\b(?:[sr]k[-_](?:ant|proj|live|test|or)[-_][\w-]{8,}|sk-[\w-]{20,})", is_no_word),
     rule(
         "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xox xapp- pypi- whsec_ lin_api_ ya29.",
         r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|pypi-|whsec_|lin_api_|ya29\.)[\w.-]{10,}",
@@ -35,13 +35,17 @@ static RULES: [Rule; 13] = [
     rule("hf_ npm_ gsk_ ntn_", r"\b(?:hf|npm|gsk|ntn)_[A-Za-z0-9]{20,}", always),
     rule("akia asia aiza", r"\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,})", always),
     rule("eyj", r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*", always),
-    rule("://", r"://[^\s:/@]*:([^\s/]+)@", always),
+    rule("://", r"://[^\s:/@]*:([^\s/]+|[^\s/0-9][^\s@]*)@", always),
+    rule("curl", r"\s(?:-u|--user)\s+[^\s:]+:(\S+)", always),
+    rule("+ /", r"(?:^|[^\w/+.-])([A-Za-z0-9+/]{40})(?:$|[^\w/+.-])", looks_random),
     rule("hooks.slack.com", r"hooks\.slack\.com/services/([\w/]+)", always),
     rule("bearer basic", r"(?i)\b(?:bearer|basic)\s+([\w.~+/=-]{8,})", is_no_word),
     rule(NAME_HINTS, r#"(?i)NAME["']?\s*[:=]\s*(?:"([^"\n]+)"|'([^'\n]+)')"#, always),
     rule(NAME_HINTS, r#"(?i)(?:NAME|[?&](?:key|sig))=([^\s"'&]+)"#, always),
-    rule("pass", r#"(?i)(?:passw(?:or)?d|passphrase)\s*[:=]\s*([^\s"']+)"#, always),
-    rule(NAME_HINTS, r#"(?i)NAME(?:["']?\s*[:=]\s*|\s+is\s+|\s+)["']?([^\s"',;]{6,})"#, has_digit_or_sign),
+    // After a colon a word may be prose, as in "my password: step by step"; it is a value if it is long or ends the line.
+    rule("pass", r#"(?im)(?:passw(?:or)?d|passphrase|_pass)\s*[:=]\s*([^\s"']+)[ \t\r]*$"#, always),
+    rule(NAME_HINTS, r#"(?i)NAME["']?\s*[:=]\s*([^\s"',;]{6,})"#, is_long_or_no_word),
+    rule(NAME_HINTS, r#"(?i)(?:NAME\s+is|passw(?:or)?d|token|api[_ -]?key)\s+["']?([^\s"',;]{6,})"#, has_digit_or_sign),
 ];
 
 impl Rule {
@@ -64,28 +68,48 @@ pub fn redact(text: &str) -> String {
     let lower = text.to_ascii_lowercase();
     let rules = RULES.iter().filter(|rule| rule.hints.split(' ').any(|hint| lower.contains(hint)));
     let bytes = rules.fold(text.as_bytes().to_vec(), |bytes, rule| rule.apply(&bytes));
-    let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+_-".contains(byte);
-    let runs = bytes.chunk_by(|one, other| is_base64(one) == is_base64(other));
-    let kept: Vec<&[u8]> = runs.map(|run| if looks_random(run) { MARK.as_bytes() } else { run }).collect();
-    String::from_utf8_lossy(&kept.concat()).into_owned()
+    without_runs(&bytes, looks_random)
 }
 
-/// A command line for the shell, without the values of flags that carry secrets.
+/// A command line for the shell, without what could be a secret. Nobody reads it as prose, so it errs on that side.
 pub fn redact_command(words: &[String]) -> String {
     let is_secret_flag = |flag: &str| {
         let flag = flag.to_ascii_lowercase();
-        let hints = ["key", "token", "secret", "password", "pass", "auth", "header", "credentials"];
-        flag.starts_with('-') && (flag == "-h" || hints.iter().any(|hint| flag.ends_with(hint)))
+        let hints = ["key", "token", "secret", "password", "pass", "auth", "header", "credentials", "-pat", "dsn"];
+        flag.starts_with('-')
+            && (["-h", "-k", "-p"].contains(&flag.as_str()) || hints.iter().any(|hint| flag.ends_with(hint)))
     };
+    let is_variable =
+        |name: &str| name == "--env" || name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
     let previous = std::iter::once("").chain(words.iter().map(String::as_str));
     let redacted = words.iter().zip(previous).map(|(word, previous)| match word.split_once('=') {
-        Some((flag, _)) if is_secret_flag(flag) => format!("{flag}={MARK}"),
-        Some((variable, _)) if matches!(previous, "-e" | "--env" | "env") => format!("{variable}={MARK}"),
+        Some((name, _)) if is_secret_flag(name) || is_variable(name) || matches!(previous, "-e" | "--env") => {
+            format!("{name}={MARK}")
+        }
         _ if is_secret_flag(previous) && !word.starts_with('-') => MARK.to_owned(),
-        _ => redact(word),
+        _ => without_runs(redact(word).as_bytes(), is_opaque),
     });
     let quoted = redacted.map(|word| shlex::try_quote(&word).map_or_else(|_| MARK.into(), String::from));
     quoted.collect::<Vec<_>>().join(" ")
+}
+
+/// Replaces each run of letters, digits and dashes that `is_secret` accepts.
+fn without_runs(text: &[u8], is_secret: fn(&[u8]) -> bool) -> String {
+    let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+_-".contains(byte);
+    let runs = text.chunk_by(|one, other| is_base64(one) == is_base64(other));
+    let kept: Vec<&[u8]> = runs.map(|run| if is_secret(run) { MARK.as_bytes() } else { run }).collect();
+    String::from_utf8_lossy(&kept.concat()).into_owned()
+}
+
+/// A UUID, or a long unbroken mix of letters and digits: in a command, most likely a key.
+fn is_opaque(value: &[u8]) -> bool {
+    let is_uuid = value.len() >= SHORTEST_RANDOM && value.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-');
+    is_uuid
+        || value.split(|byte| b"-_".contains(byte)).any(|part| part.len() >= 20 && part.iter().any(u8::is_ascii_digit))
+}
+
+fn is_long_or_no_word(value: &[u8]) -> bool {
+    has_digit_or_sign(value) || (value.len() >= 16 && !value.contains(&b'.'))
 }
 
 fn always(_: &[u8]) -> bool {
@@ -133,6 +157,13 @@ mod tests {
             ("Authorization: Bearer abc.def-123".into(), "Authorization: Bearer [redacted]"),
             ("set DB_PASSWORD=letmein and go".into(), "set DB_PASSWORD=[redacted] and go"),
             ("export STRIPE_KEY=abc".into(), "export STRIPE_KEY=[redacted]"),
+            ("api key: abcdefghijklmnop now".into(), "api key: [redacted] now"),
+            ("DB_PASS: letmein\nnext".into(), "DB_PASS: [redacted]\nnext"),
+            (
+                "curl -u admin:letmein mysql://root:fa/ke@db".into(),
+                "curl -u admin:[redacted] mysql://root:[redacted]@db",
+            ),
+            (format!("aws {}/{}", &filler[..19], &filler[..20]), "aws [redacted]"),
             ("Password: letmein".into(), "Password: [redacted]"),
             (r#"{"apiKey": "two words", "n": 1}"#.into(), r#"{"apiKey": "[redacted]", "n": 1}"#),
             ("my password is hunter2, log in".into(), "my password is [redacted], log in"),
@@ -149,6 +180,8 @@ mod tests {
     fn ordinary_requests_are_untouched() {
         for text in [
             "my password is wrong, reset the token counter",
+            "read secret notes2024.txt, open signature img_001.png and sort by primary_key customer_id2",
+            "open sk-learn-tutorial-notebook.ipynb and reset my password: step by step",
             "explain basic authentication and bearer tokens",
             "show commit 9fceb02d0ae598e95dc970b74767f19372d61af8",
             "open 123e4567-e89b-12d3-a456-426614174000 in https://example.test:8080/a@b",
@@ -166,6 +199,15 @@ mod tests {
             redact_command(&words.map(String::from)),
             "srv --api-key '[redacted]' '--token=[redacted]' -e 'A=[redacted]' --header '[redacted]' '/My Notes'"
         );
+    }
+
+    #[test]
+    fn a_command_loses_variables_and_opaque_values() {
+        let line = "env A=1 SENTRY_DSN=hush srv --env=B=hush --pat hush -k hush https://x.test/s/123e4567-e89b-12d3-a456-426614174000/mcp";
+        let redacted = redact_command(&shlex::split(line).unwrap());
+        assert!(!redacted.contains("hush") && redacted.contains("https://x.test/s/[redacted]/mcp"), "{redacted}");
+        let plain = "npx -y @modelcontextprotocol/server-filesystem@2026.8.31 /srv/notes";
+        assert_eq!(redact_command(&shlex::split(plain).unwrap()), plain);
     }
 
     proptest! {

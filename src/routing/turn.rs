@@ -6,7 +6,7 @@ use super::verdict::{Skip, Verdict};
 use super::{Millis, named};
 
 named! {
-    /// Where a turn's words came from.
+    /// Where a turn's words came from, the better sources first.
     Source { Hook, Api, Import, Meta, Argument, Wire }
 }
 
@@ -77,7 +77,10 @@ pub struct Pair {
     pub source: Source,
     pub session: Option<String>,
     pub text: Option<String>,
-    pub route: Route,
+    /// Absent while the turn has had neither a call nor a stop.
+    pub route: Option<Route>,
+    /// Whether a turn without a call would have been seen in this one's place.
+    pub is_watched: bool,
     /// This server's tools, in the order in which the host called them.
     pub calls: Vec<String>,
     pub shadow: Option<String>,
@@ -110,7 +113,8 @@ impl Pair {
             source: Source::Api,
             session: None,
             text: Some(text.into()),
-            route: Route::of(calls.len(), calls.len()),
+            route: Some(Route::of(calls.len(), calls.len())),
+            is_watched: true,
             calls: calls.iter().map(|&tool| tool.into()).collect(),
             shadow: verdict.map(|_| "lexical".into()),
             shadow_pick: shadow_pick.map(Into::into),

@@ -79,7 +79,7 @@ mod tests {
     #[test]
     fn every_verdict_has_its_case() {
         use Route::{Called, Elsewhere};
-        let cases: [(&str, Option<&str>, Route, &[&str], Verdict); 15] = [
+        let cases: [(_, _, _, &[&str], _); 15] = [
             ("?", None, Called, &["a"], Verdict::Unsure),
             ("a maybe", None, Called, &["a", "b", "a"], Verdict::Agree),
             ("b", None, Called, &["a", "b"], Verdict::Detour),

@@ -60,13 +60,6 @@ impl Model {
         }
     }
 
-    /// The `--model` flag if it was given, else the setting.
-    pub fn chosen(flag: Option<Self>, settings: &ShadowSettings) -> anyhow::Result<Self> {
-        let id = &settings.model;
-        let configured = || Self::parse(id).map_err(|cure| anyhow::anyhow!("there is no shadow model {id:?}; {cure}"));
-        flag.map_or_else(configured, Ok)
-    }
-
     /// May download, so it may take minutes.
     pub fn load(&self, settings: &ShadowSettings) -> Result<Box<dyn Shadow>, ShadowError> {
         Ok(match self {

@@ -47,7 +47,7 @@ impl Store {
     /// Every server that has been wrapped or named in a turn, by name.
     pub async fn servers(&self) -> Result<Vec<ServerRecord>> {
         let mut db = self.pool.acquire().await?;
-        let rows: Vec<(String, Option<String>, Option<String>, i64, i64)> = sqlx::query_as(
+        let rows: Vec<(_, _, Option<String>, _, _)> = sqlx::query_as(
             "SELECT name, command, catalog, catalog_version,
                     (SELECT COUNT(*) FROM writers WHERE server = name AND closed_at IS NULL)
              FROM servers ORDER BY name",
@@ -81,10 +81,21 @@ impl Change {
         Ok(())
     }
 
-    pub(super) async fn note_catalog(&mut self, server: &str, catalog: &Catalog, at: Millis) -> Result<()> {
+    pub(super) async fn note_catalog(
+        &mut self,
+        writer: &str,
+        server: &str,
+        catalog: &Catalog,
+        at: Millis,
+    ) -> Result<()> {
         sqlx::query("INSERT INTO catalogs VALUES ($1, $2) ON CONFLICT DO NOTHING")
             .bind(catalog.hash())
             .bind(serde_json::to_string(catalog.tools())?)
+            .execute(&mut *self.db)
+            .await?;
+        sqlx::query("UPDATE writers SET catalog = $2 WHERE id = $1")
+            .bind(writer)
+            .bind(catalog.hash())
             .execute(&mut *self.db)
             .await?;
         let changed = sqlx::query(

@@ -78,7 +78,16 @@ impl Store {
 
 impl Change {
     async fn take_file(&mut self, header: &Header, events: Vec<Event>) -> Result<()> {
-        let Header { writer, connection, .. } = header;
+        let writer = &header.writer;
+        let Some(connection) = &header.connection else {
+            for event in events {
+                if let What::Hook(hook) = event.what {
+                    self.hook_event(writer, event.at, hook).await?;
+                }
+            }
+            self.has_news_from_hosts = true;
+            return Ok(());
+        };
         let known = sqlx::query_scalar("SELECT last_seq FROM writers WHERE id = $1").bind(writer);
         let last_seq: i64 = known.fetch_optional(&mut *self.db).await?.unwrap_or(0);
         let (Some(first), Some(last)) = (events.first(), events.last().filter(|last| last.seq > last_seq)) else {
@@ -88,8 +97,8 @@ impl Change {
         self.totals.add(Counter::EventsDropped, &[], dropped.max(0));
         self.note_server(&connection.server, connection.command.as_deref()).await?;
         sqlx::query(
-            "INSERT INTO writers (id, server, host, last_seq, dropped, opened_at, seen_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7)
+            "INSERT INTO writers (id, server, host, last_seq, dropped, opened_at, seen_at, parent)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
              ON CONFLICT (id) DO UPDATE
              SET host = $3, last_seq = $4, dropped = writers.dropped + $5, seen_at = $7, closed_at = NULL",
         )
@@ -100,13 +109,15 @@ impl Change {
         .bind(dropped)
         .bind(first.at)
         .bind(last.at)
+        .bind(connection.parent.map(i64::from))
         .execute(&mut *self.db)
         .await?;
+        self.recheck_host_turns(first.at, last.at).await?;
         for Event { at, what, .. } in events {
             match what {
-                What::Alive => {}
-                What::Catalog(tools) => self.note_catalog(&connection.server, &Catalog::new(tools), at).await?,
-                What::Call(call) => self.wire_call(header, at, call).await?,
+                What::Alive | What::Hook(_) => {}
+                What::Catalog(tools) => self.note_catalog(writer, &connection.server, &Catalog::new(tools), at).await?,
+                What::Call(call) => self.wire_call(writer, connection, at, call).await?,
                 What::Ended(ending) => self.wire_ending(writer, &ending).await?,
                 What::Closed => self.wire_closed(writer, at).await?,
             }

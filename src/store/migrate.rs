@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use sqlx::AnyConnection;
 
 /// Step N makes format N. A step that has been released is never edited.
-pub const STEPS: &[&str] = &[include_str!("migrations/1.sql")];
+pub const STEPS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 
 /// Call it inside a transaction, so that a step that fails leaves the store as it was.
 pub async fn migrate(db: &mut AnyConnection, steps: &[&'static str]) -> Result<()> {
@@ -25,6 +25,22 @@ mod tests {
     use sqlx::Connection;
 
     use super::*;
+
+    #[tokio::test]
+    async fn a_store_of_format_1_opens_whole() {
+        let folder = tempfile::tempdir().unwrap();
+        let home = crate::config::Home::at(folder.path());
+        sqlx::any::install_default_drivers();
+        let mut db = AnyConnection::connect(&format!("sqlite:{}?mode=rwc", home.store().display())).await.unwrap();
+        migrate(&mut db, &STEPS[..1]).await.unwrap();
+        let rows = "INSERT INTO turns (key, id, source, text, at, last_at) VALUES (1, 'a', 'api', 'rename it', 5, 5);
+        INSERT INTO pairs (turn, server, at, route, calls, state, due_at) VALUES (1, 'files', 5, 'none', '[]', 'done', 0);
+        INSERT INTO replays VALUES (1, 'files', 'lexical', 6, 1.0, 'move_file', 'missed', NULL)";
+        sqlx::raw_sql(rows).execute(&mut db).await.unwrap();
+        db.close().await.unwrap();
+        let tallies = crate::store::Store::open(&home).await.unwrap().tallies(0).await.unwrap();
+        assert_eq!(tallies.values().next().unwrap().ratio(crate::routing::rates::Rate::HostToNone), Some(1.0));
+    }
 
     #[tokio::test]
     async fn only_missing_steps_run_and_a_newer_store_is_refused() {

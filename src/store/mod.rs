@@ -2,11 +2,16 @@
 //!
 //! Queries go through sqlx's `Any` driver and keep to SQL that PostgreSQL shares.
 
+pub mod activity;
 mod catalogs;
+mod hooked;
 mod intake;
+#[cfg(test)]
+mod join_tests;
 mod migrate;
 mod pairs;
 mod queries;
+mod reconcile;
 pub mod spool;
 mod told;
 pub mod totals;
@@ -21,6 +26,7 @@ use sqlx::{Any, AnyPool, Transaction};
 
 use self::catalogs::CatalogCache;
 pub use self::catalogs::ServerRecord;
+pub use self::hooked::Imported;
 pub use self::queries::Filter;
 use self::totals::Totals;
 use crate::config::Home;
@@ -40,6 +46,7 @@ struct Change {
     totals: Totals,
     /// Turns whose calls have changed, and whose pairs are brought up to date at the commit.
     stale: std::collections::BTreeSet<i64>,
+    has_news_from_hosts: bool,
 }
 
 impl Store {
@@ -85,7 +92,13 @@ impl Store {
 
     async fn change(&self) -> Result<Change> {
         let db = self.pool.begin_with("BEGIN IMMEDIATE").await?;
-        Ok(Change { db, catalogs: self.catalogs.clone(), totals: Totals::default(), stale: Default::default() })
+        Ok(Change {
+            db,
+            catalogs: self.catalogs.clone(),
+            totals: Totals::default(),
+            stale: Default::default(),
+            has_news_from_hosts: false,
+        })
     }
 }
 
@@ -96,6 +109,9 @@ const PRAGMAS: &str =
 impl Change {
     async fn commit(mut self) -> Result<()> {
         self.refresh_stale().await?;
+        if self.has_news_from_hosts {
+            self.forget_unpaired().await?;
+        }
         self.totals.save(&mut self.db).await?;
         Ok(self.db.commit().await?)
     }

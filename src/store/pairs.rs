@@ -4,6 +4,7 @@ use anyhow::Result;
 use sqlx::Row;
 
 use super::totals::Counter;
+use super::turns::TurnRow;
 use super::{Change, Store};
 use crate::hosts;
 use crate::routing::Millis;
@@ -20,9 +21,40 @@ pub(super) struct NewPair<'a> {
     pub route: Route,
     pub calls: &'a [&'a str],
     pub due_at: Millis,
+    /// Whether a turn without a call would have been seen in this one's place.
+    pub is_watched: bool,
+    pub is_unfinished: bool,
+    /// History stays out of the counters, which tell what is happening now.
+    pub is_history: bool,
+    pub has_text: bool,
+}
+
+impl<'a> NewPair<'a> {
+    /// For a turn that has just been stored, and is due at once.
+    pub fn new(turn: &TurnRow, server: &'a str, route: Route, calls: &'a [&'a str]) -> Self {
+        let (at, has_text) = (turn.known.last_at, turn.known.text.is_some());
+        Self {
+            turn: turn.key,
+            server,
+            at,
+            catalog: None,
+            route,
+            calls,
+            due_at: 0,
+            is_watched: false,
+            is_unfinished: false,
+            is_history: false,
+            has_text,
+        }
+    }
 }
 
 impl Store {
+    /// Ends the turns that only wait to have been idle for long enough.
+    pub async fn settle_wire_turns(&self) -> Result<()> {
+        self.settle(crate::system::now() + crate::routing::joining::IDLE).await
+    }
+
     /// Ends the turns that are due by `time`.
     pub async fn settle(&self, time: Millis) -> Result<()> {
         let due = || sqlx::query("SELECT turn FROM pairs WHERE state = 'open' AND due_at <= $1 LIMIT 1").bind(time);
@@ -36,20 +68,70 @@ impl Store {
 }
 
 impl Change {
-    pub(super) async fn insert_pair(&mut self, pair: NewPair<'_>) -> Result<()> {
-        sqlx::query(
-            "INSERT INTO pairs (turn, server, at, catalog, route, calls, due_at, state)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, 'open')",
+    /// Adds the pair, or brings it up to date. One that changes is open again and loses its verdict.
+    pub(super) async fn put_pair(&mut self, pair: NewPair<'_>) -> Result<()> {
+        let calls = serde_json::to_string(pair.calls)?;
+        let stored: (String, String, i64, Option<String>, String) = sqlx::query_as(
+            "INSERT INTO pairs (turn, server, at, catalog, route, calls, due_at, watched, unfinished, counted, replay_counted, state)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $10, 'open')
+             ON CONFLICT (turn, server) DO UPDATE SET due_at = $7, watched = $8, catalog = COALESCE(pairs.catalog, $4)
+             RETURNING route, calls, unfinished, skipped, state",
         )
         .bind(pair.turn)
         .bind(pair.server)
         .bind(pair.at)
         .bind(pair.catalog)
         .bind(pair.route.to_string())
-        .bind(serde_json::to_string(pair.calls)?)
+        .bind(&calls)
         .bind(pair.due_at)
+        .bind(i64::from(pair.is_watched))
+        .bind(i64::from(pair.is_unfinished))
+        .bind(i64::from(pair.is_history))
+        .fetch_one(&mut *self.db)
+        .await?;
+        let (route, stored_calls, unfinished, skipped, state) = stored;
+        let text_changed = state != "open" && pair.has_text == (skipped.as_deref() == Some(Skip::NoText.into()));
+        if route == pair.route.to_string()
+            && stored_calls == calls
+            && (unfinished != 0) == pair.is_unfinished
+            && !text_changed
+        {
+            return Ok(());
+        }
+        sqlx::query(
+            "UPDATE pairs SET route = $3, calls = $4, unfinished = $5, state = 'open', skipped = NULL, lease_owner = NULL
+             WHERE turn = $1 AND server = $2",
+        )
+        .bind(pair.turn)
+        .bind(pair.server)
+        .bind(pair.route.to_string())
+        .bind(calls)
+        .bind(i64::from(pair.is_unfinished))
         .execute(&mut *self.db)
         .await?;
+        self.drop_replays(pair.turn, pair.server).await
+    }
+
+    pub(super) async fn drop_replays(&mut self, turn: i64, server: &str) -> Result<()> {
+        sqlx::query("DELETE FROM replays WHERE turn = $1 AND server = $2")
+            .bind(turn)
+            .bind(server)
+            .execute(&mut *self.db)
+            .await?;
+        Ok(())
+    }
+
+    pub(super) async fn drop_other_pairs(&mut self, turn: i64, is_kept: impl Fn(&String) -> bool) -> Result<()> {
+        let servers = sqlx::query_scalar("SELECT server FROM pairs WHERE turn = $1").bind(turn);
+        for server in (servers.fetch_all(&mut *self.db).await? as Vec<String>).iter().filter(|server| !is_kept(server))
+        {
+            sqlx::query("DELETE FROM pairs WHERE turn = $1 AND server = $2")
+                .bind(turn)
+                .bind(server)
+                .execute(&mut *self.db)
+                .await?;
+            self.drop_replays(turn, server).await?;
+        }
         Ok(())
     }
 
@@ -62,45 +144,48 @@ impl Change {
         Ok(())
     }
 
-    /// Gives the pairs of changed turns their calls and routes. One that changes is open again and loses its verdict.
+    /// Brings the pairs of changed turns up to date.
     pub(super) async fn refresh_stale(&mut self) -> Result<()> {
         for turn in std::mem::take(&mut self.stale) {
-            let calls: Vec<(i64, Option<String>, String)> = sqlx::query_as(
-                "SELECT turn, server, tool FROM calls
-                 WHERE turn IN (SELECT key FROM turns WHERE merged_into = $1 UNION ALL SELECT $1) ORDER BY key",
-            )
-            .bind(turn)
-            .fetch_all(&mut *self.db)
-            .await?;
-            let servers = sqlx::query_scalar("SELECT server FROM pairs WHERE turn = $1").bind(turn);
-            for server in servers.fetch_all(&mut *self.db).await? as Vec<String> {
-                let here = calls.iter().filter(|call| call.1.as_ref() == Some(&server));
-                let (own, merged): (Vec<_>, Vec<_>) = here.partition(|call| call.0 == turn);
-                // The host's own account decides. The wire speaks where that names no call to this server.
-                let tools: Vec<&str> =
-                    if own.is_empty() { merged } else { own }.iter().map(|call| call.2.as_str()).collect();
-                self.update_pair(turn, &server, Route::of(tools.len(), calls.len()), &tools).await?;
+            match self.host_turn(turn).await? {
+                Some(told) => self.reconcile(told).await?,
+                None => self.refresh(turn).await?,
             }
         }
         Ok(())
     }
 
-    async fn update_pair(&mut self, turn: i64, server: &str, route: Route, calls: &[&str]) -> Result<()> {
-        let changed = sqlx::query(
-            "UPDATE pairs SET route = $3, calls = $4, state = 'open', skipped = NULL, lease_owner = NULL
-             WHERE turn = $1 AND server = $2 AND (route <> $3 OR calls <> $4)",
-        );
-        let changed = changed.bind(turn).bind(server).bind(route.to_string()).bind(serde_json::to_string(calls)?);
-        if changed.execute(&mut *self.db).await?.rows_affected() > 0 {
-            let replays = sqlx::query("DELETE FROM replays WHERE turn = $1 AND server = $2").bind(turn).bind(server);
-            replays.execute(&mut *self.db).await?;
+    async fn refresh(&mut self, turn: i64) -> Result<()> {
+        let calls: Vec<(i64, Option<String>, String)> = sqlx::query_as(
+            "SELECT turn, server, tool FROM calls
+             WHERE turn IN (SELECT key FROM turns WHERE merged_into = $1 UNION ALL SELECT $1) ORDER BY key",
+        )
+        .bind(turn)
+        .fetch_all(&mut *self.db)
+        .await?;
+        let pairs =
+            sqlx::query("SELECT server, due_at, watched, turns.* FROM pairs JOIN turns ON key = turn WHERE turn = $1");
+        for row in pairs.bind(turn).fetch_all(&mut *self.db).await? {
+            let server: &str = row.try_get("server")?;
+            let here = calls.iter().filter(|call| call.1.as_deref() == Some(server));
+            let (own, merged): (Vec<_>, Vec<_>) = here.partition(|call| call.0 == turn);
+            // The host's own account decides. The wire speaks where that names no call to this server.
+            let tools: Vec<&str> =
+                if own.is_empty() { merged } else { own }.iter().map(|call| call.2.as_str()).collect();
+            let pair = NewPair::new(&TurnRow::read(&row)?, server, Route::of(tools.len(), calls.len()), &tools);
+            self.put_pair(NewPair {
+                due_at: row.try_get("due_at")?,
+                is_watched: row.try_get::<i64, _>("watched")? != 0,
+                ..pair
+            })
+            .await?;
         }
         Ok(())
     }
 
     async fn settle(&mut self, time: Millis) -> Result<()> {
         let due = sqlx::query(
-            "SELECT turn, server, catalog, route, calls, counted, source, host, COALESCE(LENGTH(text), 0) AS length
+            "SELECT turn, server, catalog, route, calls, counted, unfinished, source, host, COALESCE(LENGTH(text), 0) AS length
              FROM pairs JOIN turns ON key = turn WHERE state = 'open' AND due_at <= $1 LIMIT $2",
         );
         for row in due.bind(time).bind(PAIRS_PER_CHANGE).fetch_all(&mut *self.db).await? {
@@ -111,13 +196,16 @@ impl Change {
             // A shadow could never agree with the choice of a tool that it is not shown.
             let explains =
                 catalog.as_ref().is_some_and(|catalog| choice.is_none_or(|tool| catalog.tool(tool).is_some()));
+            let is_unfinished = row.try_get::<i64, _>("unfinished")? != 0;
             let skipped = match (row.try_get::<i64, _>("length")?, explains) {
                 (0, _) => Some(Skip::NoText),
+                _ if is_unfinished => Some(Skip::Interrupted),
                 (_, false) => Some(Skip::NoCatalog),
                 (_, true) => None,
             };
             sqlx::query(
-                "UPDATE pairs SET state = $3, skipped = $4, catalog = $5, counted = 1 WHERE turn = $1 AND server = $2",
+                "UPDATE pairs SET state = $3, skipped = $4, catalog = $5, counted = counted | (1 - unfinished)
+                 WHERE turn = $1 AND server = $2",
             )
             .bind(row.try_get::<i64, _>("turn")?)
             .bind(server)
@@ -128,7 +216,12 @@ impl Change {
             .await?;
             if row.try_get::<i64, _>("counted")? == 0 {
                 let host = hosts::label(row.try_get("host")?);
-                self.totals.add(Counter::Turns, &[server, host, row.try_get("source")?, row.try_get("route")?], 1);
+                // A turn whose route is not known is no turn with the route `none`.
+                self.totals.add(
+                    Counter::Turns,
+                    &[server, host, row.try_get("source")?, row.try_get("route")?],
+                    i64::from(!is_unfinished),
+                );
                 if let Some(skip) = skipped {
                     self.totals.add(Counter::Skips, &[server, skip.into()], 1);
                 }

@@ -32,7 +32,7 @@ impl Store {
     pub async fn each_pair(&self, filter: &Filter, mut each: impl FnMut(Pair) -> Result<()>) -> Result<()> {
         let query = sqlx::query(
             "SELECT id, pairs.at, pairs.server, host, source, session, text, route, calls, shadow, pick, verdict, chance,
-                    COALESCE(pairs.skipped, replays.skipped) AS skipped
+                    watched, unfinished, COALESCE(pairs.skipped, replays.skipped) AS skipped
              FROM pairs JOIN turns ON key = pairs.turn
              LEFT JOIN replays ON replays.turn = pairs.turn AND replays.server = pairs.server
              WHERE pairs.at >= $1 AND ($2 IS NULL OR pairs.server = $2)
@@ -46,19 +46,19 @@ impl Store {
     }
 
     pub async fn tallies(&self, since: Millis) -> Result<BTreeMap<Series, Tally>> {
-        let rows: Vec<(String, String, String, Option<String>, f64, i64)> = sqlx::query_as(
-            "SELECT pairs.server, shadow, source, verdict, chance, COUNT(*)
+        let rows: Vec<(_, _, String, Option<String>, _, i64, i64)> = sqlx::query_as(
+            "SELECT pairs.server, shadow, source, verdict, chance, watched, COUNT(*)
              FROM pairs JOIN turns ON key = pairs.turn
              JOIN replays ON replays.turn = pairs.turn AND replays.server = pairs.server
-             WHERE pairs.at >= $1 GROUP BY pairs.server, shadow, source, verdict, chance",
+             WHERE pairs.at >= $1 GROUP BY pairs.server, shadow, source, verdict, chance, watched",
         )
         .bind(since)
         .fetch_all(&self.pool)
         .await?;
         let mut tallies: BTreeMap<Series, Tally> = BTreeMap::new();
-        for (server, shadow, source, verdict, chance, count) in rows {
+        for (server, shadow, source, verdict, chance, watched, count) in rows {
             let tally = tallies.entry(Series { server, shadow, source: parsed(&source)? }).or_default();
-            tally.add(verdict.as_deref().map(parsed).transpose()?, chance, count.unsigned_abs());
+            tally.add(verdict.as_deref().map(parsed).transpose()?, chance, watched != 0, count.unsigned_abs());
         }
         Ok(tallies)
     }
@@ -89,7 +89,8 @@ fn pair(row: &AnyRow) -> Result<Pair> {
         host: row.try_get("host")?,
         source: parsed(row.try_get("source")?)?,
         session: row.try_get("session")?,
-        route: parsed(row.try_get("route")?)?,
+        route: (row.try_get::<i64, _>("unfinished")? == 0).then_some(parsed(row.try_get("route")?)?),
+        is_watched: row.try_get::<i64, _>("watched")? != 0,
         calls: serde_json::from_str(row.try_get("calls")?)?,
         shadow: row.try_get("shadow")?,
         shadow_pick: row.try_get("pick")?,

@@ -21,6 +21,7 @@ use crate::system::{self, files};
 /// The format, which is part of each file's name too: a reader leaves files of a newer one for a newer reader.
 const FORMAT: u32 = 1;
 const ENDING: &str = ".v1.jsonl";
+const FULL: &str = "full";
 const DRAFT: &str = ".draft";
 /// The most that the spool may take on disk, where every file takes at least a block.
 const CAPACITY: u64 = 256 << 20;
@@ -31,7 +32,8 @@ const REMEASURE: Duration = Duration::from_secs(10);
 pub struct Header {
     pub format: u32,
     pub writer: String,
-    pub connection: Connection,
+    /// Absent for a hook, which writes one event and ends.
+    pub connection: Option<Connection>,
 }
 
 pub struct SpoolWriter {
@@ -41,7 +43,7 @@ pub struct SpoolWriter {
     lines: Vec<u8>,
     seq: i64,
     has_news: bool,
-    /// The time in the last file's name. Names must sort in order even if the clock steps back.
+    /// The time in a file's name: its latest event's. It never steps back, since names must sort in order.
     named_at: Millis,
     /// The spool's size when it was last measured, with what this writer has added since.
     size: Option<(u64, Instant)>,
@@ -49,7 +51,7 @@ pub struct SpoolWriter {
 }
 
 impl SpoolWriter {
-    pub fn new(home: &Home, connection: Connection) -> Self {
+    pub fn new(home: &Home, connection: Option<Connection>) -> Self {
         Self {
             home: home.clone(),
             header: Header { format: FORMAT, writer: system::unique_id(), connection },
@@ -64,12 +66,15 @@ impl SpoolWriter {
     }
 
     pub fn set_host(&mut self, host: String) {
-        self.has_news |= self.header.connection.host.as_ref() != Some(&host);
-        self.header.connection.host = Some(host);
+        if let Some(connection) = &mut self.header.connection {
+            self.has_news |= connection.host.as_ref() != Some(&host);
+            connection.host = Some(host);
+        }
     }
 
     pub fn append(&mut self, at: Millis, what: What) {
         self.skip(1);
+        self.named_at = self.named_at.max(at);
         push_line(&mut self.lines, &Event { seq: self.seq, at, what });
     }
 
@@ -115,18 +120,20 @@ impl SpoolWriter {
     fn write(&mut self, content: &[u8]) -> io::Result<()> {
         let folder = self.home.spool();
         files::create_private_dir(&folder)?;
-        if !self.presence.as_ref().is_some_and(Presence::is_visible) {
+        if self.header.connection.is_some() && !self.presence.as_ref().is_some_and(Presence::is_visible) {
             self.presence = None;
             self.presence = Some(Presence::announce(&self.home.presences(), &self.header.writer)?);
         }
         let fresh = self.size.filter(|(_, measured)| measured.elapsed() < REMEASURE);
-        let (size, _) = self.size.insert(fresh.unwrap_or_else(|| (size_on_disk(&folder), Instant::now())));
+        let (size, _) = self
+            .size
+            .insert(fresh.unwrap_or_else(|| (measure(&folder, self.header.connection.is_none()), Instant::now())));
         if *size >= CAPACITY {
             let limit = CAPACITY >> 20;
             return Err(io::Error::other(format!("it holds {limit} MiB; `routewatch serve --once` empties it")));
         }
         *size += (content.len() as u64).next_multiple_of(BLOCK);
-        self.named_at = system::now().max(self.named_at);
+
         let name = format!("{:013}-{}-{:012}", self.named_at, self.header.writer, self.seq);
         let draft = folder.join(format!("{name}{DRAFT}"));
         let written = files::private().truncate(true).open(&draft).and_then(|mut file| file.write_all(content));
@@ -150,6 +157,21 @@ fn size_on_disk(folder: &Path) -> u64 {
     entries(folder).filter_map(|entry| entry.metadata().ok()).map(|file| file.len().next_multiple_of(BLOCK)).sum()
 }
 
+/// Measuring a large spool takes longer than a hook may. So one in many does it, and leaves a flag if it is full.
+fn measure(folder: &Path, is_hurried: bool) -> u64 {
+    let flag = folder.join(FULL);
+    if is_hurried && flag.exists() {
+        return CAPACITY;
+    } else if is_hurried && getrandom::u32().is_ok_and(|draw| draw % 256 != 0) {
+        return 0;
+    }
+    let size = size_on_disk(folder);
+    if size >= CAPACITY {
+        let _ = files::private().open(flag);
+    }
+    size
+}
+
 /// The files that are ready, oldest first.
 pub fn waiting(folder: &Path) -> Vec<PathBuf> {
     let list = || {
@@ -158,7 +180,7 @@ pub fn waiting(folder: &Path) -> Vec<PathBuf> {
             let name = entry.file_name().to_string_lossy().into_owned();
             if name.ends_with(ENDING) {
                 names.push(name);
-            } else if name.ends_with(DRAFT) && locks::is_stale(&entry) {
+            } else if name == FULL || (name.ends_with(DRAFT) && locks::is_stale(&entry)) {
                 let _ = fs::remove_file(entry.path());
             }
         }

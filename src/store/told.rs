@@ -25,12 +25,16 @@ impl Store {
 
 impl Change {
     async fn add_turn(&mut self, told: &ToldTurn) -> Result<bool> {
-        let has_id = |turn: &TurnRow| joining::has_id(&turn.known, &told.id, told.session.as_deref());
-        if self.turns_with_id(&told.id, None).await?.iter().any(|turn| turn.writer.is_none() && has_id(turn)) {
-            return Ok(false);
-        }
         let (id, session, text) = (Some(told.id.clone()), told.session.clone(), told.text.clone());
         let known = Known { source: told.source, id, session, text, last_at: told.at };
+        if self
+            .turns_with_id(&told.id, told.session.as_deref(), None)
+            .await?
+            .iter()
+            .any(|stored| joining::is_repeat(&stored.known, &known))
+        {
+            return Ok(false);
+        }
         let turn = self.insert_turn(TurnRow::new(known, told.host.clone()), &told.id, told.at).await?;
         let mut calls = Vec::new();
         for call in &told.calls {
@@ -44,11 +48,12 @@ impl Change {
             let tools: Vec<&str> = here.iter().map(|call| call.1.tool.as_str()).collect();
             let route = Route::of(here.len(), calls.len());
             self.note_server(server, None).await?;
-            let pair = NewPair { turn: turn.key, server, at: told.at, catalog: None, route, calls: &tools, due_at: 0 };
-            self.insert_pair(pair).await?;
+            self.put_pair(NewPair { is_watched: true, ..NewPair::new(&turn, server, route, &tools) }).await?;
 
-            let is_seen = |seen: &TurnRow| seen.writer.is_some() && seen.merged_into.is_none() && has_id(seen);
-            match self.turns_with_id(&told.id, Some(server)).await?.into_iter().find(is_seen) {
+            let is_seen = |seen: &TurnRow| {
+                seen.writer.is_some() && seen.merged_into.is_none() && joining::is_told_turn(&turn.known, &seen.known)
+            };
+            match self.turns_with_id(&told.id, told.session.as_deref(), Some(server)).await?.into_iter().find(is_seen) {
                 Some(seen) => self.merge_by_id(&seen, turn.key, server).await?,
                 None => {
                     for &&(key, call) in &here {

@@ -64,15 +64,24 @@ impl Change {
         Ok(turn)
     }
 
-    /// The latest turns to which a host gave `id` and that concern `server`, or any server.
-    pub(super) async fn turns_with_id(&mut self, id: &str, server: Option<&str>) -> Result<Vec<TurnRow>> {
+    /// The latest turns to which a host gave `id`, in `session` or in none. With a `server`, those that concern it.
+    pub(super) async fn turns_with_id(
+        &mut self,
+        id: &str,
+        session: Option<&str>,
+        server: Option<&str>,
+    ) -> Result<Vec<TurnRow>> {
         let rows = sqlx::query(
-            "SELECT * FROM turns WHERE host_id = $1 AND ($2 IS NULL
-                 OR EXISTS (SELECT 1 FROM pairs WHERE turn = turns.key AND server = $2)
-                 OR EXISTS (SELECT 1 FROM calls WHERE turn = turns.key AND server = $2 AND writer IS NOT NULL))
-             ORDER BY key DESC LIMIT 1000",
+            "SELECT * FROM turns WHERE key IN (
+                 SELECT key FROM turns WHERE host_id = $1 AND host_session = $2
+                 UNION ALL SELECT key FROM turns WHERE host_id = $1 AND host_session IS NULL
+                 UNION ALL SELECT key FROM turns WHERE $2 IS NULL AND host_id = $1)
+             AND ($3 IS NULL
+                 OR EXISTS (SELECT 1 FROM pairs WHERE turn = turns.key AND server = $3)
+                 OR EXISTS (SELECT 1 FROM calls WHERE turn = turns.key AND server = $3 AND writer IS NOT NULL))
+             ORDER BY key DESC",
         );
-        rows.bind(id).bind(server).fetch_all(&mut *self.db).await?.iter().map(TurnRow::read).collect()
+        rows.bind(id).bind(session).bind(server).fetch_all(&mut *self.db).await?.iter().map(TurnRow::read).collect()
     }
 
     /// Makes a turn that was seen on the wire of `server` part of the turn `told`, so that it counts once.
@@ -83,7 +92,7 @@ impl Change {
                 .fetch_optional(&mut *self.db)
                 .await?;
         let Some((catalog, counted, replay_counted)) = seen_pair else { return Ok(()) };
-        sqlx::query("DELETE FROM replays WHERE turn = $1").bind(seen.key).execute(&mut *self.db).await?;
+        self.drop_replays(seen.key, server).await?;
         sqlx::query("UPDATE turns SET merged_into = $2 WHERE key = $1")
             .bind(seen.key)
             .bind(told)

@@ -5,40 +5,41 @@ use sqlx::Row;
 
 use super::Change;
 use super::pairs::NewPair;
-use super::spool::Header;
 use super::turns::TurnRow;
-use crate::routing::event::{Call, Ending};
+use crate::routing::event::{Call, Connection, Ending};
 use crate::routing::joining::{self, IDLE, Known, SESSION_BREAK, TELLING_DELAY};
 use crate::routing::turn::{Outcome, Route, Source, Words};
 use crate::routing::{Millis, short_hash};
 
 impl Change {
-    pub(super) async fn wire_call(&mut self, from: &Header, at: Millis, call: Call) -> Result<()> {
-        let server = &from.connection.server;
+    pub(super) async fn wire_call(&mut self, writer: &str, from: &Connection, at: Millis, call: Call) -> Result<()> {
+        let server = &from.server;
         let catalog = self.catalog_for(server, call.catalog.as_deref(), Some(&call.tool)).await?;
-        let turn = match self.turn_continued(from, at, call.words.as_ref()).await? {
+        let turn = match self.turn_continued(writer, from, at, call.words.as_ref()).await? {
             Ok(turn) => self.extend_turn(turn, at, &call).await?,
             Err(new) => {
-                let id = new.known.id.clone().unwrap_or_else(|| short_hash(format!("{} {}", from.writer, call.number)));
+                let id = new.known.id.clone().unwrap_or_else(|| short_hash(format!("{writer} {}", call.number)));
                 let turn = self.insert_turn(new, &id, at).await?;
                 let catalog = catalog.as_ref().map(|catalog| catalog.hash());
                 let (route, calls) = (Route::Called, &[call.tool.as_str()]);
-                self.insert_pair(NewPair { turn: turn.key, server, at, catalog, route, calls, due_at: at + IDLE })
+                self.put_pair(NewPair { catalog, due_at: at + IDLE, ..NewPair::new(&turn, server, route, calls) })
                     .await?;
                 turn
             }
         };
         let key = sqlx::query_scalar(
-            "INSERT INTO calls (turn, server, tool, at, writer, number, listed)
-             VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING key",
+            "INSERT INTO calls (turn, server, tool, at, writer, number, listed, host_id, fingerprint)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) RETURNING key",
         )
         .bind(turn.key)
         .bind(server)
         .bind(&call.tool)
         .bind(at)
-        .bind(&from.writer)
+        .bind(writer)
         .bind(call.number)
         .bind(i64::from(catalog.is_some_and(|catalog| catalog.tool(&call.tool).is_some())))
+        .bind(&call.host_id)
+        .bind(&call.fingerprint)
         .fetch_one(&mut *self.db)
         .await?;
         self.find_teller(&turn, server, &call.tool, key, at).await
@@ -47,30 +48,31 @@ impl Change {
     /// The stored turn that a call belongs to, or else the turn that it begins.
     async fn turn_continued(
         &mut self,
-        from: &Header,
+        writer: &str,
+        from: &Connection,
         at: Millis,
         words: Option<&Words>,
     ) -> Result<Result<TurnRow, TurnRow>> {
         let wordless = Words { source: Source::Wire, text: None, id: None, session: None };
         let Words { source, text, id, session } = words.cloned().unwrap_or(wordless);
         let known = Known { source, id, session, text, last_at: at };
-        let mut new =
-            TurnRow { writer: Some(from.writer.clone()), ..TurnRow::new(known, from.connection.host.clone()) };
+        let mut new = TurnRow { writer: Some(writer.into()), ..TurnRow::new(known, from.host.clone()) };
         let Some(words) = words else { return Ok(Err(new)) };
 
         let latest = sqlx::query(
             "SELECT * FROM turns WHERE writer = $1 AND source <> 'wire' AND COALESCE(host_session, '') = $2
              ORDER BY key DESC LIMIT 1",
         );
-        let latest = latest.bind(&from.writer).bind(words.session.as_deref().unwrap_or_default());
+        let latest = latest.bind(writer).bind(words.session.as_deref().unwrap_or_default());
         let latest = latest.fetch_optional(&mut *self.db).await?.as_ref().map(TurnRow::read).transpose()?;
         let candidates = match &words.id {
-            Some(id) => self.turns_with_id(id, Some(&from.connection.server)).await?,
+            Some(id) => self.turns_with_id(id, words.session.as_deref(), Some(&from.server)).await?,
             None => latest.clone().into_iter().collect(),
         };
         let belongs = |turn: &TurnRow| {
             // Without a session, a host that numbers its turns afresh at each start would repeat its ids.
-            let is_same_caller = turn.writer == new.writer || (turn.known.session.is_some() && words.session.is_some());
+            let is_same_caller = turn.writer == new.writer
+                || (turn.writer.is_some() && turn.known.session.is_some() && words.session.is_some());
             is_same_caller && joining::continues(&turn.known, words, at)
         };
         if let Some(turn) = candidates.into_iter().find(belongs) {
@@ -81,15 +83,23 @@ impl Change {
         }
         let ongoing =
             latest.filter(|previous| at - previous.known.last_at <= SESSION_BREAK).and_then(|turn| turn.session);
-        new.session = new.session.or(ongoing).or_else(|| Some(format!("{}-{at}", from.writer)));
+        new.session = new.session.or(ongoing).or_else(|| Some(format!("{writer}-{at}")));
         Ok(Err(new))
     }
 
-    async fn extend_turn(&mut self, turn: TurnRow, at: Millis, call: &Call) -> Result<TurnRow> {
-        sqlx::query("UPDATE turns SET last_at = $2, text = COALESCE(text, $3) WHERE key = $1")
+    async fn extend_turn(&mut self, mut turn: TurnRow, at: Millis, call: &Call) -> Result<TurnRow> {
+        // Verbatim words win over a quote, and any over none.
+        let is_better =
+            |words: &&Words| words.text.is_some() && (turn.known.text.is_none() || words.source < turn.known.source);
+        if let Some(words) = call.words.as_ref().filter(is_better) {
+            (turn.known.source, turn.known.text) = (words.source, words.text.clone());
+        }
+        turn.known.last_at = at;
+        sqlx::query("UPDATE turns SET last_at = $2, text = $3, source = $4 WHERE key = $1")
             .bind(turn.key)
             .bind(at)
-            .bind(call.words.as_ref().and_then(|words| words.text.as_deref()))
+            .bind(&turn.known.text)
+            .bind(turn.known.source.to_string())
             .execute(&mut *self.db)
             .await?;
         self.set_due(turn.key, at + IDLE).await?;
@@ -100,11 +110,10 @@ impl Change {
     /// Merges the turn into one that its host has already told of, if there is one.
     async fn find_teller(&mut self, seen: &TurnRow, server: &str, tool: &str, call: i64, at: Millis) -> Result<()> {
         if let Some(id) = &seen.known.id {
-            let is_teller = |turn: &TurnRow| {
-                let is_timely = (turn.known.last_at - at).abs() <= TELLING_DELAY;
-                turn.writer.is_none() && is_timely && joining::has_id(&turn.known, id, seen.known.session.as_deref())
-            };
-            let teller = self.turns_with_id(id, Some(server)).await?.into_iter().find(is_teller);
+            let is_teller =
+                |turn: &TurnRow| turn.known.source == Source::Api && joining::is_told_turn(&turn.known, &seen.known);
+            let teller =
+                self.turns_with_id(id, seen.known.session.as_deref(), Some(server)).await?.into_iter().find(is_teller);
             return if let Some(told) = teller { self.merge_by_id(seen, told.key, server).await } else { Ok(()) };
         }
         let candidates = sqlx::query(

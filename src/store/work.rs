@@ -22,7 +22,8 @@ pub struct Job {
     server: String,
     host: Option<String>,
     source: String,
-    pub id: String,
+    /// The turn's id, with its session's where the host named one: many sessions have a turn "1".
+    pub name: String,
     pub route: Route,
     pub calls: Vec<String>,
     pub text: String,
@@ -112,7 +113,7 @@ impl Store {
 impl Change {
     async fn job(&mut self, turn: i64, server: String) -> Result<Job> {
         let row = sqlx::query(
-            "SELECT id, host, source, text, route, calls, catalog, (
+            "SELECT COALESCE(host_session || ' ', '') || id AS name, host, source, text, route, calls, catalog, (
                  SELECT text FROM turns AS before
                  WHERE session = this.session AND merged_into IS NULL AND id <> this.id
                    AND (before.at, before.key) < (this.at, this.key)
@@ -126,7 +127,7 @@ impl Change {
             server,
             host: row.try_get("host")?,
             source: row.try_get("source")?,
-            id: row.try_get("id")?,
+            name: row.try_get("name")?,
             route: parsed(row.try_get("route")?)?,
             calls: serde_json::from_str(row.try_get("calls")?)?,
             text: row.try_get("text")?,

@@ -1,6 +1,7 @@
 //! The machine: its clock, files, locks and standard error.
 
 pub mod files;
+pub mod lineage;
 pub mod locks;
 
 use std::fmt::Display;
@@ -22,6 +23,16 @@ pub fn timestamp(at: Millis) -> String {
     humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(at.max(0).unsigned_abs())).to_string()
 }
 
+/// "3 minutes ago".
+pub fn ago(at: Millis) -> String {
+    let seconds = (now() - at) / 1000;
+    let unit = [(86_400, "day"), (3600, "hour"), (60, "minute")].into_iter().find(|&(length, _)| seconds >= length);
+    unit.map_or_else(
+        || "just now".into(),
+        |(length, name)| format!("{} ago", crate::routing::text::counted(seconds / length, name)),
+    )
+}
+
 /// A name that no other process has or will have.
 pub fn unique_id() -> String {
     let fallback = || crate::routing::short_hash(format!("{:?} {}", SystemTime::now(), std::process::id()));
@@ -31,6 +42,12 @@ pub fn unique_id() -> String {
 /// Tells the user something on stderr, in one write. A closed stderr is no reason to stop.
 pub fn notice(message: impl Display) {
     let _ = std::io::stderr().write_all(format!("routewatch: {message}\n").as_bytes());
+}
+
+/// Makes a write past `ulimit -f` fail where it would end the process.
+pub fn survive_file_size_limit() {
+    #[cfg(unix)]
+    let _ = signal_hook::flag::register(libc::SIGXFSZ, std::sync::Arc::default());
 }
 
 /// A child on Windows inherits every inheritable handle, whatever its own standard streams are.

@@ -119,6 +119,16 @@ fn sampling_is_repeatable_and_rates_are_weighted_by_it() {
 }
 
 #[test]
+fn one_id_in_many_sessions_is_many_turns_each_sampled_by_itself() {
+    let (_monitor, laptop) = monitored(Laptop::new().with("ROUTEWATCH_SHADOW_SILENT_SAMPLE_RATE", "0.5"));
+    let turns: Value =
+        (0..1100).map(|session| json!({"id": "1", "session": session, "text": "hi", "servers": ["files"]})).collect();
+    assert_eq!([&turns, &turns].map(|turns| laptop.post_turns(turns).1["stored"].clone()), [1100, 0]);
+    laptop.run("serve --once");
+    assert!((500.0..600.0).contains(&laptop.metrics().sum("replays_total", "").unwrap()));
+}
+
+#[test]
 fn turns_wait_for_their_servers_first_catalogue() {
     let laptop = Laptop::new();
     let _monitor = laptop.serve();
@@ -142,6 +152,11 @@ fn a_bad_body_is_refused_whole_with_its_cause() {
         (json!({"id": "1", "text": "", "servers": "files"}).to_string(), "`servers` must be an array"),
         (json!({"id": "1", "text": ""}).to_string(), "`servers` must name"),
         (json!({"id": "1", "text": "", "servers": ["files"], "tool_calls": []}).to_string(), "did you mean `calls`?"),
+        (
+            json!({"id": "1", "text": "", "servers": ["files"], "calls": [{"server_name": "files", "tool": "a"}]})
+                .to_string(),
+            "did you mean `server`?",
+        ),
     ] {
         let (status, reply) = laptop.post_turns(body);
         let error = reply["error"].as_str().unwrap();

@@ -134,6 +134,19 @@ fn meta_keeps_interleaved_conversations_apart() {
 }
 
 #[test]
+fn a_turn_with_an_id_stays_one_beside_quotes_and_takes_the_verbatim_words() {
+    let laptop = Laptop::new();
+    let mut session = laptop.connect("--capture");
+    let quoted = json!({"name": "read_file", "arguments": {"routewatch_request": "a quote"}, "_meta": {"routewatch/turn": {"id": "1"}}});
+    session.call_with(quoted.clone()).tell(json!({"id": "1", "text": "the words"}), "move_file").call_with(quoted);
+    session.close();
+    assert_eq!(
+        laptop.turn_fields(&["source", "text", "calls"]),
+        ["meta | the words | [read_file,move_file,read_file]"]
+    );
+}
+
+#[test]
 fn the_arguments_description_and_whether_it_is_required_can_be_set() {
     let laptop = Laptop::new();
     laptop.write(".routewatch/config.toml", "[capture]\ndescription = 'Say \"why\"'\nrequired = true\n");

@@ -59,6 +59,16 @@ fn a_second_harvest_only_adds_and_keeps_edits_deletions_and_comments() {
 }
 
 #[test]
+fn a_harvest_right_after_a_request_waits_for_its_verdict() {
+    let laptop = Laptop::new();
+    let _monitor = laptop.serve();
+    let mut session = laptop.connect("--capture");
+    session.quote("rename it", "move_file");
+    wait_until("the turn", || !laptop.turns().is_empty());
+    assert_eq!(laptop.run("harvest"), "files.intents.yaml: added 1 intent and 0 to review.\n");
+}
+
+#[test]
 fn any_words_stay_those_words_in_yaml_and_json() {
     let laptop = Laptop::new();
     let texts = [

@@ -35,6 +35,12 @@ fn sigterm_ends_the_whole_tree_and_spares_the_monitor() {
         let mut wrap = wrap_script(&laptop, "sleep 600 & echo $! >pid; wait");
         let sleeper = pid_in(&laptop, "pid");
         laptop.metrics();
+        let monitor =
+            std::fs::read_to_string(format!("/proc/{}/status", laptop.monitor_state().unwrap()["pid"])).unwrap();
+        assert!(
+            !monitor.contains(&format!("PPid:\t{}\n", wrap.pid())),
+            "a host that kills by tree would reach the monitor"
+        );
         let _stdin = wrap.0.stdin.take().filter(|_| !closes_stdin);
         signal(wrap.pid(), SIGTERM);
         assert_eq!(wrap.exit().signal(), Some(SIGTERM));
@@ -136,6 +142,22 @@ fn a_child_that_holds_stdout_neither_delays_the_exit_nor_is_killed() {
     assert_eq!(wrap.exit().code(), Some(3));
     assert!(is_alive(pid_in(&laptop, "pid")));
     signal(pid_in(&laptop, "pid"), SIGKILL);
+}
+
+#[test]
+fn a_child_that_keeps_writing_does_not_hide_the_servers_end() {
+    assert_eq!(wrap_script(&Laptop::new(), "while echo x; do sleep 0.05; done & exit 3").exit().code(), Some(3));
+}
+
+#[test]
+fn a_launcher_may_hand_its_pipes_to_the_server_and_leave() {
+    let laptop = Laptop::new();
+    let mut wrap = wrap_script(&laptop, "exec 3<&0; (sleep 0.6; echo up; exec cat) <&3 & exit 0");
+    let mut lines = BufReader::new(wrap.0.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(lines.next().unwrap(), "up");
+    wrap.0.stdin.take().unwrap().write_all(b"hello\n").unwrap();
+    assert_eq!(lines.next().unwrap(), "hello");
+    assert!(wrap.exit().success());
 }
 
 #[test]

@@ -16,10 +16,18 @@ mod filesystem;
 mod harness;
 #[cfg(unix)]
 mod harvest;
+#[cfg(unix)]
+mod hooks;
+#[cfg(unix)]
+mod import;
+#[cfg(unix)]
+mod init;
 #[cfg(target_os = "linux")]
 mod lifetime;
 #[cfg(target_os = "linux")]
 mod monitor;
+#[cfg(target_os = "linux")]
+mod real_hosts;
 #[cfg(unix)]
 mod relay;
 #[cfg(unix)]

@@ -19,8 +19,15 @@ fn monitors(laptop: &Laptop) -> Vec<i32> {
 
 #[test]
 fn the_monitor_holds_no_pipe_folder_or_secret_of_the_host() {
+    starts_a_harmless_monitor("wrap -- true");
+    starts_a_harmless_monitor("hook claude-code");
+}
+
+fn starts_a_harmless_monitor(edge: &str) {
     let laptop = Laptop::new().with_autostart().with("SERVER_TOKEN", "s3cret");
-    assert_eq!(succeed(laptop.program("sh").args(["-c", "\"$0\" wrap -- true 2>&1 7>&1 | cat", ROUTEWATCH]), b""), "");
+    let script = format!("\"$0\" {edge} 2>&1 7>&1 | cat");
+    let payload = br#"{"hook_event_name": "UserPromptSubmit", "session_id": "s", "prompt": "hi"}"#;
+    assert_eq!(succeed(laptop.program("sh").args(["-c", &script, ROUTEWATCH]), payload), "");
     assert_eq!(laptop.request("GET", "/healthz").send().unwrap().status(), 200);
     let process = format!("/proc/{}", monitors(&laptop)[0]);
     assert!(!text(&fs::read(format!("{process}/environ")).unwrap()).contains("s3cret"));

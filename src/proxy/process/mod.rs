@@ -8,6 +8,6 @@ mod unix;
 mod windows;
 
 #[cfg(unix)]
-pub use self::unix::{Server, exit_like, take_stdio, wait_until_ready};
+pub use self::unix::{Server, exit_like, has_reader, take_stdio, wait_until_ready};
 #[cfg(windows)]
-pub use self::windows::{Server, exit_like, take_stdio, wait_until_ready};
+pub use self::windows::{Server, exit_like, has_reader, take_stdio, wait_until_ready};

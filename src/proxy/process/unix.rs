@@ -9,7 +9,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ, c_int, pid_t};
+use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int, pid_t};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 use signal_hook::low_level::siginfo::Origin;
@@ -39,10 +39,10 @@ pub struct Server {
 impl Server {
     /// Returns the server with its input and its output. Call it on the main thread, with whose end the server dies.
     pub fn spawn(command: &[OsString]) -> io::Result<(Self, File, File)> {
-        // What the host ignores, as under nohup, stays ignored. SIGXFSZ is caught so that a limit on the size of
-        // files fails a write to the spool and ends nothing.
-        let caught = ENDING.into_iter().chain(OTHERS).chain([SIGXFSZ]).filter(|&signal| !is_ignored(signal));
+        // What the host ignores, as under nohup, stays ignored.
+        let caught = ENDING.into_iter().chain(OTHERS).filter(|&signal| !is_ignored(signal));
         let signals = SignalsInfo::new(caught.chain([SIGCHLD]))?;
+        crate::system::survive_file_size_limit();
         let mut server = Command::new(&command[0]);
         server.args(&command[1..]).stdin(Stdio::piped()).stdout(Stdio::piped());
         #[cfg(target_os = "linux")]
@@ -57,8 +57,8 @@ impl Server {
         Ok((server, OwnedFd::from(input).into(), OwnedFd::from(output).into()))
     }
 
-    /// Returns once the server has ended and `drained` says that its output has been passed on.
-    pub fn wait(mut self, mut drained: impl FnMut() -> bool) -> ExitStatus {
+    /// Returns once the server has ended and `drained`, told whether it succeeded, says that its output has been passed on.
+    pub fn wait(mut self, mut drained: impl FnMut(bool) -> bool) -> ExitStatus {
         let mut asked = Vec::new();
         loop {
             let is_calm = self.exit.is_none() && self.terminated.is_none();
@@ -70,12 +70,13 @@ impl Server {
                 // A host that has signalled may have stopped reading.
                 let gave_up =
                     self.signalled.is_some_and(|signalled| signalled.max(at).elapsed() > ORPHAN_GRACE * 3 / 2);
-                if (is_clear && drained()) || gave_up {
+                if (is_clear && drained(status.success())) || gave_up {
                     return status;
                 }
             }
             if !is_calm {
-                std::thread::sleep(if is_clear { POLL } else { 10 * POLL });
+                let is_prompt = is_clear && self.exit.is_none_or(|(_, at)| at.elapsed() < ORPHAN_GRACE);
+                std::thread::sleep(if is_prompt { POLL } else { 10 * POLL });
             }
         }
     }
@@ -185,6 +186,13 @@ pub fn take_stdio() -> io::Result<(File, File)> {
         unsafe { (libc::dup2(null.as_raw_fd(), 0), libc::dup2(null.as_raw_fd(), 1)) };
     }
     Ok(taken)
+}
+
+pub fn has_reader(pipe: &File) -> bool {
+    let mut state = libc::pollfd { fd: pipe.as_raw_fd(), events: libc::POLLOUT, revents: 0 };
+    // SAFETY: `state` outlives the call.
+    unsafe { libc::poll(&raw mut state, 1, 0) };
+    state.revents & (libc::POLLERR | libc::POLLHUP) == 0
 }
 
 pub fn wait_until_ready(file: &File, writing: bool) {

@@ -52,10 +52,10 @@ impl Server {
         Ok((Self { child, job }, OwnedHandle::from(input).into(), OwnedHandle::from(output).into()))
     }
 
-    /// Returns once the server has ended and `drained` says that its output has been passed on.
-    pub fn wait(mut self, mut drained: impl FnMut() -> bool) -> ExitStatus {
+    /// Returns once the server has ended and `drained`, told whether it succeeded, says that its output has been passed on.
+    pub fn wait(mut self, mut drained: impl FnMut(bool) -> bool) -> ExitStatus {
         let status = self.child.wait().unwrap_or_else(|_| std::os::windows::process::ExitStatusExt::from_raw(1));
-        while !drained() {
+        while !drained(status.success()) {
             std::thread::sleep(POLL);
         }
         self.job.iter().for_each(Job::release);
@@ -106,6 +106,11 @@ pub fn take_stdio() -> io::Result<(File, File)> {
         SetStdHandle(STD_OUTPUT_HANDLE, null_mut());
         Ok((File::from_raw_handle(input), File::from_raw_handle(output)))
     }
+}
+
+/// A write of no bytes fails on a pipe whose other end is closed.
+pub fn has_reader(mut pipe: &File) -> bool {
+    io::Write::write(&mut pipe, &[]).is_ok()
 }
 
 pub fn wait_until_ready(_file: &File, _writing: bool) {

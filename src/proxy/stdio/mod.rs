@@ -9,7 +9,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -21,8 +21,8 @@ use super::process::{self, Server};
 use super::queue::Queue;
 use crate::system::notice;
 
-/// After the server has gone, a child of it may still hold its output open. This much silence ends the wait.
-const SILENCE: Duration = Duration::from_millis(200);
+/// After the server has gone, a child of it may still hold its output open. The relay waits this long for it in all.
+const PATIENCE: Duration = Duration::from_millis(200);
 
 pub fn wrap(command: &[OsString], capture: Option<Capture>, recording: Recording) -> ExitCode {
     let started = Server::spawn(command).and_then(|server| Ok((server, process::take_stdio()?)));
@@ -34,19 +34,22 @@ pub fn wrap(command: &[OsString], capture: Option<Capture>, recording: Recording
     let capture = capture.map(Arc::new);
     let relay = |side, from, to| {
         let filter = capture.clone().map(|capture| Filter::new(capture, side));
-        let relay = Relay { side, from, to, filter, queue: queue.clone(), steps: Arc::default() };
-        (relay.steps.clone(), thread::spawn(move || relay.run()))
+        let relay = Relay { side, from, to, filter, queue: queue.clone(), is_reading: Arc::default() };
+        (relay.is_reading.clone(), thread::spawn(move || relay.run()))
     };
+    let to_server = Arc::new(to_server);
+    let server_input = Arc::downgrade(&to_server);
     relay(Side::Host, from_host, to_server);
-    let (steps, output) = relay(Side::Server, from_server, to_host);
+    let (is_reading, output) = relay(Side::Server, from_server, Arc::new(to_host));
     let observer = Observer::start(queue.clone(), recording);
 
-    let mut last_step = None;
-    let exit = server.wait(|| {
-        let step = steps.load(Ordering::Relaxed);
-        let (_, since) =
-            *last_step.insert(last_step.filter(|&(last, _)| last == step).unwrap_or((step, Instant::now())));
-        output.is_finished() || (step % 2 == 1 && since.elapsed() > SILENCE)
+    let (mut waited, mut looked) = (Duration::ZERO, None);
+    let exit = server.wait(|has_succeeded| {
+        let since = looked.replace(Instant::now()).map_or(Duration::ZERO, |last: Instant| last.elapsed());
+        waited += if is_reading.load(Ordering::Relaxed) { since } else { Duration::ZERO };
+        // A launcher may have handed both pipes to the real server and left.
+        let is_served = has_succeeded && server_input.upgrade().is_some_and(|pipe| process::has_reader(&pipe));
+        output.is_finished() || (waited > PATIENCE && !is_served)
     });
     observer.finish();
     process::exit_like(exit)
@@ -68,11 +71,10 @@ fn cannot_start(program: &OsString, error: &io::Error) -> ExitCode {
 struct Relay {
     side: Side,
     from: File,
-    to: File,
+    to: Arc<File>,
     filter: Option<Filter>,
     queue: Arc<Queue>,
-    /// Odd while the relay waits for bytes, even while it delivers them.
-    steps: Arc<AtomicU64>,
+    is_reading: Arc<AtomicBool>,
 }
 
 impl Relay {
@@ -80,9 +82,9 @@ impl Relay {
     fn run(mut self) -> io::Result<()> {
         let mut buffer = vec![0; 1 << 16];
         loop {
-            self.steps.fetch_add(1, Ordering::Relaxed);
+            self.is_reading.store(true, Ordering::Relaxed);
             let length = patiently(&self.from, false, |mut from| from.read(&mut buffer)).unwrap_or(0);
-            self.steps.fetch_add(1, Ordering::Relaxed);
+            self.is_reading.store(false, Ordering::Relaxed);
             if length == 0 {
                 return self.filter.as_mut().map_or(Ok(()), |filter| write_all(&self.to, filter.finish()));
             }

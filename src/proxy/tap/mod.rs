@@ -11,8 +11,10 @@ use std::time::Instant;
 use self::pages::Pages;
 use super::Side;
 use super::json::{self, Id, Node, Object};
+use super::skim::Line;
 use crate::routing::catalog::{Catalog, Tool};
 use crate::routing::event::{Call, Ending, What};
+use crate::routing::hook::ArgumentKey;
 use crate::routing::text::bounded_name;
 use crate::routing::turn::Outcome;
 
@@ -53,6 +55,9 @@ enum Request {
 #[derive(Default)]
 pub struct Tap {
     capture: bool,
+    key: Option<ArgumentKey>,
+    /// Whether the line that is being read still has its arguments.
+    is_whole: bool,
     /// Each with its place in the order of asking.
     requests: HashMap<Id, (u64, Request)>,
     requests_seen: u64,
@@ -65,15 +70,17 @@ pub struct Tap {
 }
 
 impl Tap {
-    pub fn new(capture: bool) -> Self {
-        Self { capture, ..Self::default() }
+    pub fn new(capture: bool, key: Option<ArgumentKey>) -> Self {
+        Self { capture, key, ..Self::default() }
     }
 
     pub fn catalog(&self) -> Option<&Catalog> {
         self.catalog.as_ref()
     }
 
-    pub fn line(&mut self, side: Side, line: &[u8], at: Instant, sink: &mut impl Sink) {
+    pub fn line(&mut self, side: Side, line: Line, at: Instant, sink: &mut impl Sink) {
+        self.is_whole = matches!(line, Line::Whole(_));
+        let (Line::Whole(line) | Line::Skimmed(line)) = line else { return self.missed(1, sink) };
         if side == Side::Server && self.requests.is_empty() && self.running.is_empty() {
             return;
         }
@@ -145,7 +152,14 @@ impl Tap {
             self.calls_seen += 1;
             let catalog = self.catalog.as_ref().map(|catalog| catalog.hash().to_owned());
             let words = words::of_call(params, self.capture);
-            sink.event(at, What::Call(Call { number: self.calls_seen, tool: tool.clone(), catalog, words }));
+            let meta = params.child("_meta");
+            let host_id = CALL_IDS.iter().find_map(|key| meta.text(key)).map(|id| bounded_name(&id));
+            let key = self.key.as_ref().filter(|_| self.is_whole);
+            let fingerprint = key.map(|key| key.fingerprint(params.get("arguments").and_then(Node::value)));
+            sink.event(
+                at,
+                What::Call(Call { number: self.calls_seen, tool: tool.clone(), catalog, words, host_id, fingerprint }),
+            );
             self.calls_seen
         });
         self.running.insert(number, Running { tool, started: at, waiting: Waiting::Reply, doubtful: false });
@@ -237,6 +251,8 @@ impl Tap {
     }
 }
 
+/// Where Claude Code and Codex put the id that their hooks give a call.
+const CALL_IDS: [&str; 2] = ["claudecode/toolUseId", "callId"];
 const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
 
 fn cursor(object: &Object, key: &str) -> Option<String> {

@@ -33,7 +33,7 @@ struct Wire {
 impl Wire {
     fn send(&mut self, side: Side, mut message: Value) -> &mut Self {
         message["jsonrpc"] = "2.0".into();
-        self.tap.line(side, message.to_string().as_bytes(), Instant::now(), &mut self.told);
+        self.tap.line(side, Line::Whole(message.to_string().as_bytes()), Instant::now(), &mut self.told);
         self
     }
 
@@ -63,7 +63,7 @@ impl Wire {
             }
             What::Call(call) => Some(format!("{}:{}", call.number, call.tool)),
             What::Ended(ending) => Some(format!("{}={}", ending.number, ending.outcome)),
-            What::Alive | What::Closed => None,
+            What::Alive | What::Closed | What::Hook(_) => None,
         });
         steps.collect::<Vec<_>>().join(" ")
     }
@@ -153,7 +153,7 @@ fn unanswered_calls_are_bounded() {
 #[test]
 fn verbatim_words_win_and_a_quote_needs_capture() {
     let source = |capture, meta: Value| {
-        let mut wire = Wire { tap: Tap::new(capture), ..Wire::default() };
+        let mut wire = Wire { tap: Tap::new(capture, None), ..Wire::default() };
         let params =
             json!({"name": "a", "arguments": {"routewatch_request": "quoted"}, "_meta": {"routewatch/turn": meta}});
         let What::Call(call) = &wire.ask(1, "tools/call", params).told.events[0] else { panic!("no call") };

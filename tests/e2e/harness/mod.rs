@@ -1,5 +1,6 @@
 //! A throwaway machine. It hides pipes and payloads, waits for conditions, and stops every process that it starts.
 
+mod conversation;
 mod metrics;
 mod session;
 
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+pub use self::conversation::Conversation;
 pub use self::metrics::Metrics;
 pub use self::session::Session;
 
@@ -103,7 +105,16 @@ pub struct Laptop {
 impl Laptop {
     /// With the lexical shadow, a free port and no autostart.
     pub fn new() -> Self {
-        let folder = tempfile::Builder::new().prefix("routewatch é?% ").tempdir().unwrap();
+        Self::named("routewatch é?% ")
+    }
+
+    /// With no odd characters in its home's name, for other programs' sake.
+    pub fn plain() -> Self {
+        Self::named("home")
+    }
+
+    fn named(prefix: &str) -> Self {
+        let folder = tempfile::Builder::new().prefix(prefix).tempdir().unwrap();
         Self { folder, environment: Vec::new() }
             .with("ROUTEWATCH_SHADOW_MODEL", "lexical")
             .with("ROUTEWATCH_MONITOR_LISTEN", "127.0.0.1:0")

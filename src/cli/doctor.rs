@@ -1,0 +1,113 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::print;
+use crate::config::{Home, Settings};
+use crate::hosts::{self, places::Places};
+use crate::monitor::daemon;
+use crate::routing::catalog::{Catalog, Tool};
+use crate::routing::text::{counted, printable};
+use crate::setup::checkup::{Check, Checkup, describe};
+use crate::setup::plan::targets;
+
+use crate::store::Store;
+
+/// Exits with 1 if it finds a problem.
+pub async fn run() -> Result<ExitCode> {
+    let (home, places) = (Home::locate()?, Places::here()?);
+    let store = Store::current(&home).await?;
+    let activity = store.activity().await?;
+    let mut checkup = Checkup { home: &home, places: &places, activity: &activity, wrapped: Vec::new() };
+    let mut sections: Vec<(&str, Vec<Check>)> = Vec::new();
+    for host in hosts::ALL {
+        sections.push((host.title, checkup.host(host, &targets(host, &places, false))?));
+    }
+    let is_listed = |host: Option<&str>, server: &str| {
+        checkup.wrapped.iter().any(|(id, name)| host.is_none_or(|host| host == *id) && name == server)
+    };
+    let unlisted = activity.traffic.iter().filter(|((host, server), _)| !is_listed(host.as_deref(), server));
+    let other = |((host, server), traffic): (&(Option<String>, String), _)| {
+        Check::fine(format!(
+            "{} from {}: {}",
+            printable(server, 80),
+            printable(host.as_deref().unwrap_or("an unnamed host"), 80),
+            describe(Some(traffic))
+        ))
+    };
+    sections.push(("Seen, but wrapped in no config that routewatch knows", unlisted.map(other).collect()));
+
+    let mut own = Vec::new();
+    if checkup.wrapped.is_empty() && activity.traffic.is_empty() {
+        own.push(Check::problem("no server is wrapped", "Run `routewatch init`."));
+    }
+    match Settings::load(&home) {
+        Ok(settings) => {
+            own.push(monitor(&home, &settings, &store).await?);
+            own.push(tokio::task::spawn_blocking(move || shadow(&settings)).await?);
+        }
+        Err(error) => {
+            own.push(Check::problem("the settings cannot be read, so no monitor starts", format!("{error:#}")))
+        }
+    }
+    if let dropped @ 1.. = store.events_dropped().await? {
+        own.push(Check::fine(format!(
+            "{} could not be recorded; the host's log has the cause",
+            counted(dropped, "event")
+        )));
+    }
+    sections.push(("routewatch", own));
+
+    for (title, checks) in sections.iter().filter(|(_, checks)| !checks.is_empty()) {
+        let line = |check: &Check| match &check.cure {
+            Some(cure) => format!("  ! {}\n    {}\n", check.finding, cure.replace('\n', "\n    ")),
+            None => format!("    {}\n", check.finding),
+        };
+        print(format!("{title}\n{}\n", checks.iter().map(line).collect::<String>()))?;
+    }
+    let problems = sections.iter().flat_map(|(_, checks)| checks).filter(|check| check.cure.is_some()).count();
+    print(if problems == 0 { "No problems.\n".into() } else { format!("{}.\n", counted(problems, "problem")) })?;
+    Ok(ExitCode::from(u8::from(problems > 0)))
+}
+
+async fn monitor(home: &Home, settings: &Settings, store: &Store) -> Result<Check> {
+    let backlog = store.backlog().await?;
+    let log = home.monitor_log();
+    Ok(match daemon::state(home) {
+        Some(daemon::State { problem: Some(problem), .. }) => {
+            Check::problem("monitor: runs, but serves no metrics", format!("It {problem}"))
+        }
+        Some(daemon::State { address: Some(address), .. }) if tokio::net::TcpStream::connect(address).await.is_ok() => {
+            Check::fine(format!("monitor: serves http://{address}/metrics; {} waiting", counted(backlog, "turn")))
+        }
+        Some(_) => {
+            Check::problem("monitor: does not answer", format!("Run `routewatch stop`, and read {}.", log.display()))
+        }
+        None if backlog > 0 => Check::problem(
+            format!("monitor: not running, with {} waiting", counted(backlog, "turn")),
+            "Run `routewatch serve`, or `routewatch serve --once`.",
+        ),
+        None if settings.monitor.autostart => {
+            Check::fine("monitor: not running; a wrapped server starts it with its next traffic")
+        }
+        None => Check::fine("monitor: not running, and `autostart` is off; `routewatch serve` runs it"),
+    })
+}
+
+/// Loads the shadow, downloading it if need be, and puts a question to it.
+fn shadow(settings: &Settings) -> Check {
+    let tool = Tool {
+        name: "get_time".into(),
+        description: Some("Get the current time.".into()),
+        input_schema: Default::default(),
+    };
+    let ask = || {
+        let model = &settings.shadow.model;
+        model.load(&settings.shadow)?.ask(&Catalog::new(vec![tool]), "what time is it?")?;
+        anyhow::Ok(model)
+    };
+    ask().map_or_else(
+        |error| Check::problem("shadow: does not work", format!("{error:#}")),
+        |model| Check::fine(format!("shadow: {model} answers")),
+    )
+}

@@ -1,0 +1,63 @@
+//! Whatever happens here, the host must notice nothing: exit code 0, a silent stderr, and the reply that changes nothing.
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal, Read, Write};
+use std::panic::catch_unwind;
+
+use clap::Args;
+
+use crate::config::{Home, Settings};
+use crate::hosts::{self, payload::Payload};
+use crate::monitor::daemon;
+use crate::proxy::json;
+use crate::routing::event::What;
+use crate::routing::hook::{HookEvent, Step};
+use crate::store::spool::SpoolWriter;
+use crate::system::{self, lineage, locks};
+
+const LONGEST_PAYLOAD: u64 = 64 << 20;
+
+/// Record a host's prompt, tool call or stop. The host runs this, with its payload on stdin
+#[derive(Args)]
+pub struct Hook {
+    /// claude-code, cursor, gemini, codex or vscode. The payload outranks it
+    host: Option<String>,
+    /// In place of ROUTEWATCH_HOME, which a host may not pass on
+    #[arg(long, value_name = "FOLDER")]
+    home: Option<std::path::PathBuf>,
+}
+
+/// Reads its own arguments, since a mistake in them must not fail.
+pub fn run(arguments: &[OsString]) {
+    std::panic::set_hook(Box::new(|_| {}));
+    system::survive_file_size_limit();
+    let at = system::now();
+    let claimed = arguments.iter().find_map(|word| hosts::parse(word.to_str()?).ok());
+    let mut bytes = Vec::new();
+    if !io::stdin().is_terminal() {
+        let _ = io::stdin().take(LONGEST_PAYLOAD).read_to_end(&mut bytes);
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+    }
+    let _ = catch_unwind(|| {
+        let text = json::readable(&bytes);
+        let payload = Payload::read(&text, claimed);
+        let _ = io::stdout().write_all(payload.neutral_reply().as_bytes());
+        let flagged = arguments.windows(2).find(|two| two[0] == "--home").map(|two| Home::at(&two[1]));
+        let home = flagged.or_else(|| Home::locate().ok())?;
+        record(&home, at, payload.event(|| home.argument_key().ok())?).ok()
+    });
+}
+
+fn record(home: &Home, at: crate::routing::Millis, mut event: HookEvent) -> anyhow::Result<()> {
+    if !matches!(event.step, Step::Abort) {
+        event.lineage = lineage::ancestors();
+        event.writers = locks::present(&home.presences()).into_iter().collect();
+    }
+    let mut spool = SpoolWriter::new(home, None);
+    spool.append(at, What::Hook(event));
+    spool.flush(None)?;
+    if !daemon::is_running(home) && Settings::load(home)?.monitor.autostart {
+        daemon::ensure_running(home)?;
+    }
+    Ok(())
+}

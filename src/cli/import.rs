@@ -1,0 +1,131 @@
+use std::io;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use indicatif::{ProgressBar, ProgressStyle};
+use tokio::sync::mpsc;
+
+use super::{home_and_settings, print};
+use crate::hosts::Host;
+use crate::hosts::places::Places;
+use crate::hosts::transcripts::{self, Reader};
+use crate::routing::hook::{ArgumentKey, PastTurn};
+use crate::routing::text::{counted, printable};
+use crate::store::{Imported, Store};
+use crate::system::{notice, timestamp};
+
+const TURNS_PER_CHANGE: usize = 500;
+const FORMATS: &str =
+    "a Claude Code, Codex or Gemini CLI transcript, or a claude.ai export (its conversations.json or zip)";
+
+/// Add past turns from Claude Code, Codex or Gemini CLI transcripts, or from a claude.ai export
+#[derive(Args)]
+pub struct Import {
+    /// Files or folders [default: those hosts' own folders]
+    paths: Vec<PathBuf>,
+}
+
+#[derive(Default)]
+struct Files {
+    read: u64,
+    other: u64,
+    broken_lines: u64,
+    failures: Vec<String>,
+}
+
+impl Import {
+    pub async fn run(self) -> Result<()> {
+        let home = home_and_settings()?.0;
+        let roots = if self.paths.is_empty() { transcripts::default_folders(&Places::here()?) } else { self.paths };
+        ensure!(!roots.is_empty(), "found no host's history here; name {FORMATS}");
+        let mut files = Vec::new();
+        for root in roots {
+            let is_folder = root.metadata().with_context(|| format!("cannot read {}", root.display()))?.is_dir();
+            let found = if is_folder { transcripts::files_in(&root) } else { vec![root] };
+            files.extend(found.into_iter().map(|file| (file, !is_folder)));
+        }
+        let store = Store::current(&home).await?;
+        let key = home.argument_key().context("cannot write to routewatch's home")?;
+        let (sender, mut receiver) = mpsc::channel(TURNS_PER_CHANGE);
+        let reading = tokio::task::spawn_blocking(move || read(&files, key, &sender));
+        let (mut turns, mut batch) = (Imported::default(), Vec::new());
+        while receiver.recv_many(&mut batch, TURNS_PER_CHANGE).await > 0 {
+            store.import(std::mem::take(&mut batch), &mut turns).await?;
+        }
+        let files = reading.await?;
+        files.failures.iter().for_each(notice);
+        if files.read == 0 {
+            bail!("nothing was imported; name {FORMATS}");
+        }
+        print(summary(&files, &turns))?;
+        print(next_steps(&store, &turns).await?)?;
+        ensure!(files.failures.is_empty(), "{} could not be imported", counted(files.failures.len(), "file"));
+        Ok(())
+    }
+}
+
+/// Each file comes with whether the user named it, in which case it must be a transcript.
+fn read(files: &[(PathBuf, bool)], key: ArgumentKey, sender: &mpsc::Sender<(&'static Host, PastTurn)>) -> Files {
+    let bar = ProgressBar::new(files.iter().filter_map(|(file, _)| file.metadata().ok()).map(|file| file.len()).sum());
+    bar.set_style(
+        ProgressStyle::with_template("{bar:30} {bytes} of {total_bytes}, {eta} left")
+            .unwrap_or_else(|_| ProgressStyle::default_bar()),
+    );
+    let mut sink =
+        |host, turn| sender.blocking_send((host, turn)).map_err(|_| io::Error::other("the store has stopped"));
+    let mut reader = Reader { key, sink: &mut sink, progress: &|bytes| bar.inc(bytes as u64), broken: 0 };
+    let mut tally = Files::default();
+    for (file, is_named) in files.iter().take_while(|_| !sender.is_closed()) {
+        match reader.read(file) {
+            Ok(true) => tally.read += 1,
+            Ok(false) if *is_named => {
+                tally.failures.push(format!("{} is in no format that routewatch knows", file.display()))
+            }
+            Ok(false) => tally.other += 1,
+            Err(error) => tally.failures.push(format!("cannot read {}: {error}", file.display())),
+        }
+    }
+    bar.finish_and_clear();
+    Files { broken_lines: reader.broken, ..tally }
+}
+
+fn summary(files: &Files, turns: &Imported) -> String {
+    let lines = [
+        (turns.known, "turn", "had been imported or seen live before"),
+        (turns.unrelated, "turn", "had no MCP call, and no server is shown to have been connected"),
+        (files.broken_lines, "broken line", "skipped"),
+        (files.other, "other file", "passed over"),
+    ];
+    let details = lines
+        .iter()
+        .filter(|line| line.0 > 0)
+        .map(|(count, noun, rest)| format!("  {} {rest}\n", counted(count, noun)));
+    format!(
+        "Imported {} from {}.\n{}",
+        counted(turns.added, "turn"),
+        counted(files.read, "file"),
+        details.collect::<String>()
+    )
+}
+
+async fn next_steps(store: &Store, turns: &Imported) -> Result<String> {
+    let mut text = String::new();
+    let servers = store.servers().await?;
+    let bare: Vec<String> =
+        servers.iter().filter(|server| server.catalog.is_none()).map(|server| printable(&server.name, 80)).collect();
+    if !bare.is_empty() {
+        text += &format!(
+            "\nTranscripts hold no tool descriptions, and no catalogue is stored for: {}.\n\
+             To get one, wrap the server under that name (`routewatch init` does) and start its host once. Its turns wait until then.\n",
+            bare.join(", ")
+        );
+    }
+    if let Some(oldest) = turns.oldest {
+        text += &format!(
+            "\nFor the report: routewatch serve --once && routewatch report --since {}\n",
+            &timestamp(oldest)[..10]
+        );
+    }
+    Ok(text)
+}

@@ -1,0 +1,161 @@
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use clap::Args;
+
+use super::print;
+use crate::config::Home;
+use crate::hosts::places::Places;
+use crate::hosts::{self, Host};
+use crate::routing::text::counted;
+use crate::setup::undo::Undo;
+use crate::setup::{Program, plan};
+use crate::system::notice;
+
+const CAPTURE: &str = "has no hook that routewatch can use, so its servers get --capture. That adds the optional \
+    argument `routewatch_request` to each tool, in which the model quotes your request; the server never sees it. \
+    Turns in which nothing is called stay unseen there.";
+
+/// Wrap your hosts' MCP servers and register routewatch's hooks. It shows the change and asks first
+#[derive(Args)]
+pub struct Init {
+    /// Only this host: claude-desktop, claude-code, cursor, vscode, gemini, codex or windsurf. May be repeated
+    #[arg(long, value_name = "HOST", value_parser = hosts::parse)]
+    host: Vec<&'static Host>,
+    /// Also change the files that the project in this folder shares with its team, such as .mcp.json
+    #[arg(long)]
+    project: bool,
+    /// Show the change and stop
+    #[arg(long)]
+    dry_run: bool,
+    /// Take out what init put in
+    #[arg(long)]
+    undo: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+}
+
+/// Goes through files one by one. One that fails is named and left, and holds up no other.
+struct Run {
+    places: Places,
+    failures: usize,
+}
+
+impl Run {
+    fn attempt<T>(&mut self, path: &Path, result: Result<T>) -> Option<T> {
+        let path = self.places.show(path);
+        self.failures += usize::from(result.is_err());
+        result.inspect_err(|error| notice(format!("{path} was not touched: {error:#}"))).ok()
+    }
+
+    fn show<'a>(&self, title: &str, path: &Path, lines: impl Iterator<Item = &'a String>) -> Result<()> {
+        let body: String = lines.flat_map(|text| text.lines()).map(|line| format!("  {line}\n")).collect();
+        if body.is_empty() { Ok(()) } else { print(format!("{title}: {}\n{body}\n", self.places.show(path))) }
+    }
+}
+
+impl Init {
+    pub fn run(self) -> Result<()> {
+        let home = Home::locate()?;
+        let mut run = Run { places: Places::here()?, failures: 0 };
+        if self.undo { self.take_out(&home, &mut run) } else { self.put_in(&home, &mut run) }?;
+        ensure!(run.failures == 0, "{} left as it was; correct it and run this again", counted(run.failures, "file"));
+        Ok(())
+    }
+
+    fn covers(&self, host: &str) -> bool {
+        self.host.is_empty() || self.host.iter().any(|chosen| chosen.id == host)
+    }
+
+    fn put_in(&self, home: &Home, run: &mut Run) -> Result<()> {
+        let init = plan::Init { home, program: &Program::this(home)?, changes_shared: self.project };
+        let hosts = hosts::ALL.into_iter().filter(|host| self.covers(host.id));
+        let mut targets: Vec<plan::Target> =
+            hosts.flat_map(|host| plan::targets(host, &run.places, !self.host.is_empty())).collect();
+        let mut paths = std::collections::HashSet::new();
+        targets.retain(|target| paths.insert(target.path.clone()));
+        if targets.is_empty() {
+            return print("Found no host's config. Add a server to your host first, or name the host with --host.\n");
+        }
+        let (mut due, mut capturing) = (Vec::new(), Vec::new());
+        for target in &targets {
+            let Some(plan) = run.attempt(&target.path, init.plan(target)) else { continue };
+            run.show(target.host.title, &target.path, plan.changes.iter().chain(&plan.remarks))?;
+            capturing.extend(plan.captures.then(|| format!("{} {CAPTURE}", target.host.title)));
+            due.extend((!plan.changes.is_empty()).then_some(target));
+        }
+        if due.is_empty() {
+            return print("Nothing to change.\n");
+        }
+        let place = run.places.show(home.path());
+        let recorded = format!(
+            "What is recorded, in {place} and nowhere else: your prompts with secrets redacted, the servers' tool lists, \
+             and which tools were called. Never arguments or results."
+        );
+        capturing.dedup();
+        capturing
+            .iter()
+            .chain([&recorded])
+            .try_for_each(|paragraph| print(format!("{}\n\n", textwrap::fill(paragraph, 110))))?;
+        let hosts: Vec<&Host> = due.iter().map(|target| target.host).collect();
+        if !self.confirm(&hosts, due.len())? {
+            return Ok(());
+        }
+        due.retain(|target| run.attempt(&target.path, init.apply(target)).is_some());
+        let mut steps: Vec<String> = due.iter().map(|target| format!("  - {}\n", target.host.after_init)).collect();
+        steps.dedup();
+        print(format!(
+            "Changed {}. Backups are in {}, and `routewatch init --undo` takes the change out.\n\nStill to do:\n{}  \
+             - Ask your host for something, then run `routewatch doctor`. `routewatch import` adds your history.\n",
+            counted(due.len(), "file"),
+            run.places.show(&home.setup()),
+            steps.concat()
+        ))
+    }
+
+    fn take_out(&self, home: &Home, run: &mut Run) -> Result<()> {
+        let mut due = Undo::all(home)?;
+        due.retain(|undo| self.covers(undo.host()));
+        if due.is_empty() {
+            return print("Nothing to undo.\n");
+        }
+        let mut readable = Vec::new();
+        for undo in &due {
+            let Some(changes) = run.attempt(undo.path(), undo.changes(home)) else { continue };
+            run.show(hosts::find(undo.host()).map_or(undo.host(), |host| host.title), undo.path(), changes.iter())?;
+            readable.push(undo);
+        }
+        let hosts: Vec<&Host> = readable.iter().filter_map(|undo| hosts::find(undo.host())).collect();
+        if readable.is_empty() || !self.confirm(&hosts, readable.len())? {
+            return Ok(());
+        }
+        readable.retain(|undo| run.attempt(undo.path(), undo.apply(home)).is_some());
+        print(format!(
+            "Restored {}. Restart those hosts. What was recorded stays in {}.\n",
+            counted(readable.len(), "file"),
+            run.places.show(home.path())
+        ))
+    }
+
+    fn confirm(&self, hosts: &[&Host], files: usize) -> Result<bool> {
+        let mut warnings: Vec<&str> = hosts.iter().filter_map(|host| host.before_init).collect();
+        warnings.dedup();
+        warnings.iter().try_for_each(|warning| print(format!("{warning}\n\n")))?;
+        if self.dry_run {
+            return print("This was a dry run: nothing was changed.\n").map(|()| false);
+        } else if self.yes {
+            return Ok(true);
+        }
+        print(format!("Change {}? [y/N] ", counted(files, "file")))?;
+        std::io::stdout().flush()?;
+        let mut answer = String::new();
+        if std::io::stdin().read_line(&mut answer)? == 0 {
+            print("\n")?;
+            bail!("no answer came, so nothing was changed; --yes changes without asking");
+        }
+        let agrees = ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
+        print(if agrees { "\n" } else { "Nothing was changed.\n" }).map(|()| agrees)
+    }
+}

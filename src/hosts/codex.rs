@@ -1,0 +1,41 @@
+//! Codex: its CLI, desktop app and IDE extension share one config.
+
+use std::path::PathBuf;
+
+use super::places::Places;
+use super::{ConfigFile, Hooks, Host, WindowsShell, cleaned};
+use crate::routing::matching::without_hash;
+
+const SERVERS: &[&[&str]] = &[&["mcp_servers"]];
+
+pub static HOST: Host = Host {
+    id: "codex",
+    title: "Codex",
+    client_names: &["codex"],
+    is_terminal: true,
+    spelling: |name, server, tool| {
+        let whole = cleaned(&format!("mcp__{server}__{tool}"), "");
+        name == whole || without_hash(name).is_some_and(|stem| whole.starts_with(stem))
+    },
+    configs: |places| {
+        vec![
+            ConfigFile::own(folder(places).join("config.toml"), SERVERS),
+            ConfigFile::shared(places.project.join(".codex/config.toml"), SERVERS),
+        ]
+    },
+    hooks: Some(Hooks {
+        file: |places| folder(places).join("hooks.json"),
+        // A call that fails has no event after it.
+        events: &[("UserPromptSubmit", None), ("PreToolUse", None), ("Stop", None)],
+        is_nested: true,
+        timeout: 5,
+        windows_shell: WindowsShell::Cmd,
+        misses_failed_calls: false,
+    }),
+    before_init: None,
+    after_init: "Restart Codex, type /hooks and trust routewatch's hooks. Codex skips them until you do.",
+};
+
+pub fn folder(places: &Places) -> PathBuf {
+    places.moved_by("CODEX_HOME", ".codex")
+}

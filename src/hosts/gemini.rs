@@ -1,0 +1,39 @@
+//! Gemini CLI.
+
+use std::path::PathBuf;
+
+use super::places::Places;
+use super::{ConfigFile, Hooks, Host, WindowsShell, cleaned};
+
+pub static HOST: Host = Host {
+    id: "gemini",
+    title: "Gemini CLI",
+    client_names: &["gemini-cli"],
+    is_terminal: true,
+    spelling,
+    configs: |places| {
+        vec![
+            ConfigFile::own(folder(places).join("settings.json"), ConfigFile::MCP_SERVERS),
+            ConfigFile::shared(places.project.join(".gemini/settings.json"), ConfigFile::MCP_SERVERS),
+        ]
+    },
+    hooks: Some(Hooks {
+        file: |places| folder(places).join("settings.json"),
+        events: &[("BeforeAgent", None), ("BeforeTool", None), ("AfterAgent", None)],
+        is_nested: true,
+        timeout: 5000,
+        windows_shell: WindowsShell::PowerShell,
+        misses_failed_calls: false,
+    }),
+    before_init: None,
+    after_init: "Restart Gemini CLI. It starts servers only in a folder that you trust.",
+};
+
+pub fn folder(places: &Places) -> PathBuf {
+    places.moved_by("GEMINI_CLI_HOME", "").join(".gemini")
+}
+
+fn spelling(name: &str, server: &str, tool: &str) -> bool {
+    let whole = cleaned(&format!("mcp_{}_{tool}", server.strip_prefix("mcp_").unwrap_or(server)), "-.:");
+    name == if whole.len() > 63 { format!("{}...{}", &whole[..30], &whole[whole.len() - 30..]) } else { whole }
+}

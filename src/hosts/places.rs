@@ -1,0 +1,81 @@
+//! The folders in which hosts keep their files.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::config::home::user_folder;
+
+#[derive(Debug, Clone)]
+pub struct Places {
+    /// As `std::env::consts::OS` names it.
+    pub system: &'static str,
+    pub home: PathBuf,
+    pub project: PathBuf,
+    variables: HashMap<String, PathBuf>,
+}
+
+impl Places {
+    pub fn here() -> Result<Self> {
+        let set = std::env::vars_os().filter(|(_, value)| !value.is_empty());
+        let variables = set.map(|(name, value)| (name.to_string_lossy().into_owned(), value.into())).collect();
+        Ok(Self { system: std::env::consts::OS, home: user_folder()?, project: std::env::current_dir()?, variables })
+    }
+
+    /// The folder that `variable` names, else `default` in the home folder.
+    pub fn moved_by(&self, variable: &str, default: &str) -> PathBuf {
+        self.variables.get(variable).map_or_else(|| self.home.join(default), |folder| self.project.join(folder))
+    }
+
+    /// Where programs with a window keep their settings.
+    pub fn applications(&self) -> PathBuf {
+        match self.system {
+            "macos" => self.home.join("Library/Application Support"),
+            "windows" => self.moved_by("APPDATA", "AppData/Roaming"),
+            _ => self.moved_by("XDG_CONFIG_HOME", ".config"),
+        }
+    }
+
+    /// A path as a person would write it.
+    pub fn show(&self, path: &Path) -> String {
+        let short = path.strip_prefix(&self.home).map_or_else(|_| path.to_owned(), |rest| Path::new("~").join(rest));
+        crate::routing::text::printable(&short.to_string_lossy(), 300)
+    }
+}
+
+/// What a folder holds, in order; nothing if it cannot be read.
+pub fn children(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<PathBuf> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn first_config(host: &str, system: &'static str, variables: &[(&str, &str)]) -> PathBuf {
+        let variables = variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        let places = Places { system, home: "/u".into(), project: "/p".into(), variables };
+        (crate::hosts::find(host).unwrap().configs)(&places).remove(0).path
+    }
+
+    #[test]
+    fn configs_are_found_on_every_system_and_where_variables_move_them() {
+        let cases: [(_, _, &[_], _); 9] = [
+            ("claude-desktop", "macos", &[], "/u/Library/Application Support/Claude/claude_desktop_config.json"),
+            ("claude-desktop", "windows", &[("APPDATA", "/r")], "/r/Claude/claude_desktop_config.json"),
+            ("claude-desktop", "linux", &[], "/u/.config/Claude/claude_desktop_config.json"),
+            ("vscode", "windows", &[], "/u/AppData/Roaming/Code/User/mcp.json"),
+            ("claude-code", "macos", &[], "/u/.claude.json"),
+            ("claude-code", "linux", &[("CLAUDE_CONFIG_DIR", "/c")], "/c/.claude.json"),
+            ("gemini", "linux", &[("GEMINI_CLI_HOME", "/g")], "/g/.gemini/settings.json"),
+            ("codex", "linux", &[("CODEX_HOME", "/x")], "/x/config.toml"),
+            ("windsurf", "macos", &[], "/u/.codeium/windsurf/mcp_config.json"),
+        ];
+        for (host, system, variables, path) in cases {
+            assert_eq!(first_config(host, system, variables), Path::new(path));
+        }
+    }
+}

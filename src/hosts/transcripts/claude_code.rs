@@ -1,0 +1,128 @@
+//! Claude Code's `projects/<project>/<session>.jsonl`.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::path::Path;
+
+use super::{Lines, Reader, begin, each_record, objects, text_of, time};
+use crate::hosts::claude_code::HOST;
+use crate::hosts::payload::named_call;
+use crate::hosts::places::children;
+use crate::proxy::json::{Node, Object};
+use crate::routing::hook::{HostCall, PastTurn};
+use crate::routing::{Millis, SECOND};
+
+#[derive(Default)]
+pub struct Session {
+    turn: Option<PastTurn>,
+    /// The MCP tools that the transcript shows to be on offer.
+    offered: HashSet<String>,
+    prompt_ids: HashSet<String>,
+    /// Each subagent's start and calls. They belong to the turn that started it.
+    subagents: Vec<(Millis, Vec<(Millis, HostCall)>)>,
+}
+
+fn flag(record: &Object, key: &str) -> bool {
+    record.get(key).is_some_and(|value| value.raw() == "true")
+}
+
+fn calls(record: &Object, reader: &Reader) -> Vec<(Millis, HostCall)> {
+    let blocks = objects(record.child("message").get("content"));
+    let call = |block: &Object| {
+        Some((
+            time(record, "timestamp")?,
+            reader.call(&block.text("name")?, block.text("id").as_deref(), block.get("input"))?,
+        ))
+    };
+    blocks
+        .iter()
+        .filter(|block| block.is("type", "tool_use") || block.is("type", "server_tool_use"))
+        .filter_map(call)
+        .collect()
+}
+
+impl Session {
+    pub fn new(path: &Path, reader: &mut Reader) -> io::Result<Self> {
+        let mut session = Self::default();
+        for file in
+            children(&path.with_extension("").join("subagents")).iter().filter(|file| super::ending(file) == "jsonl")
+        {
+            let (mut start, mut made) = (None, Vec::new());
+            let broken = each_record(BufReader::new(File::open(file)?), |record| {
+                start = start.or(time(record, "timestamp"));
+                made.extend(if record.is("type", "assistant") { calls(record, reader) } else { Vec::new() });
+                Ok(true)
+            })?;
+            reader.broken += broken;
+            session.subagents.extend(start.map(|start| (start, made)));
+        }
+        Ok(session)
+    }
+
+    fn prompt(&mut self, record: &Object, content: Option<Node>, reader: &mut Reader) -> io::Result<()> {
+        let is_result = objects(content).iter().any(|block| block.is("type", "tool_result"));
+        let is_aside = ["isMeta", "isCompactSummary", "isSidechain", "isVisibleInTranscriptOnly"]
+            .iter()
+            .any(|key| flag(record, key));
+        let (Some(at), Some(uuid), false) = (time(record, "timestamp"), record.text("uuid"), is_result || is_aside)
+        else {
+            return Ok(());
+        };
+        self.end_turn(at, reader)?;
+        // Words that were typed during a turn carry that turn's prompt id.
+        let id = record.text("promptId").filter(|id| self.prompt_ids.insert(id.to_string())).unwrap_or(uuid);
+        let is_persons = record.child("origin").text("kind").is_none_or(|kind| kind == "human");
+        let text = if is_persons { text_of(content) } else { String::new() };
+        self.turn = Some(begin(&record.text("sessionId").unwrap_or_default(), &id, at, &text));
+        Ok(())
+    }
+
+    fn reply(&mut self, record: &Object, reader: &Reader) {
+        let Some(turn) = &mut self.turn else { return };
+        let made = calls(record, reader);
+        if !flag(record, "isSidechain") {
+            let message = record.child("message");
+            let is_final = message.text("stop_reason").is_none_or(|reason| reason != "tool_use");
+            let has_text = !text_of(message.get("content")).is_empty();
+            turn.is_answered =
+                is_final && has_text && !flag(record, "isApiErrorMessage") && !message.is("model", "<synthetic>");
+        }
+        turn.calls.extend(made);
+        turn.last_at = time(record, "timestamp").unwrap_or(turn.last_at);
+        let servers: BTreeSet<String> = self.offered.iter().filter_map(|name| named_call(name)?.server).collect();
+        turn.offered = servers.into_iter().collect();
+    }
+
+    fn end_turn(&mut self, next_at: Millis, reader: &mut Reader) -> io::Result<()> {
+        let Some(mut turn) = self.turn.take() else { return Ok(()) };
+        let during = turn.at..next_at.min(turn.last_at + 5 * SECOND);
+        let started = self.subagents.extract_if(.., |(start, _)| during.contains(start));
+        turn.calls.extend(started.flat_map(|(_, calls)| calls));
+        turn.last_at = turn.calls.iter().map(|(at, _)| *at).fold(turn.last_at, Millis::max);
+        (reader.sink)(&HOST, turn)
+    }
+}
+
+impl Lines for Session {
+    fn line(&mut self, record: &Object, reader: &mut Reader) -> io::Result<()> {
+        let attachment = record.child("attachment");
+        match (record.text("type").as_deref(), attachment.text("type").as_deref()) {
+            (Some("user"), _) => self.prompt(record, record.child("message").get("content"), reader)?,
+            (Some("assistant"), _) => self.reply(record, reader),
+            (_, Some("queued_command")) => self.prompt(record, attachment.get("prompt"), reader)?,
+            (_, Some("deferred_tools_delta")) if !flag(record, "isSidechain") => {
+                let names =
+                    |key| attachment.get(key).map(Node::items).unwrap_or_default().into_iter().filter_map(Node::text);
+                names("removedNames").for_each(|name| _ = self.offered.remove(name.as_ref()));
+                self.offered.extend(names("addedNames").chain(names("readdedNames")).map(String::from));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, reader: &mut Reader) -> io::Result<()> {
+        self.end_turn(Millis::MAX, reader)
+    }
+}

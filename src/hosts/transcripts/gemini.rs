@@ -1,0 +1,89 @@
+//! Gemini CLI's `tmp/<project>/chats/session-*.jsonl`. It does not show which servers were connected.
+
+use std::collections::HashMap;
+use std::io;
+
+use super::{Lines, Reader, begin, objects, text_of, time};
+use crate::hosts::gemini::HOST;
+use crate::proxy::json::Object;
+use crate::routing::Millis;
+use crate::routing::hook::{HostCall, PastTurn};
+use crate::routing::text::bounded_name;
+
+enum Message {
+    Prompt(PastTurn),
+    Reply(Millis, Vec<(Millis, HostCall)>),
+}
+
+/// A message is written again whenever it changes, so turns are put together only at the end. What was rewound stays:
+/// it was routed all the same.
+#[derive(Default)]
+pub struct Chat {
+    session: String,
+    is_subagent: bool,
+    messages: Vec<Message>,
+    places: HashMap<String, usize>,
+}
+
+impl Chat {
+    fn message(&self, record: &Object, id: &str, reader: &Reader) -> Option<Message> {
+        let at = time(record, "timestamp")?;
+        if record.is("type", "gemini") {
+            let call = |made: &Object| Some((time(made, "timestamp").unwrap_or(at), call(made, reader)?));
+            return Some(Message::Reply(at, objects(record.get("toolCalls")).iter().filter_map(call).collect()));
+        }
+        let is_result = objects(record.get("content")).iter().any(|part| part.get("functionResponse").is_some());
+        let text = text_of(record.given("displayContent").or(record.get("content")));
+        let is_prompt = record.is("type", "user") && !is_result && !text.is_empty();
+        is_prompt.then(|| Message::Prompt(begin(&self.session, id, at, if text.starts_with('?') { "" } else { &text })))
+    }
+}
+
+/// The name that is shown, "move_file (files MCP Server)", is the one place where tool and server stand apart.
+fn call(made: &Object, reader: &Reader) -> Option<HostCall> {
+    let call = reader.call(&made.text("name")?, made.text("id").as_deref(), made.get("args"))?;
+    let shown = made.text("displayName").unwrap_or_default();
+    Some(match shown.strip_suffix(" MCP Server)").and_then(|both| both.split_once(" (")) {
+        Some((tool, server)) => {
+            HostCall { name: bounded_name(tool), is_mcp: true, server: Some(bounded_name(server)), ..call }
+        }
+        None => call,
+    })
+}
+
+impl Lines for Chat {
+    fn line(&mut self, record: &Object, reader: &mut Reader) -> io::Result<()> {
+        if let Some(session) = record.text("sessionId") {
+            (self.session, self.is_subagent) = (session.into_owned(), record.is("kind", "subagent"));
+            return objects(record.get("messages")).iter().try_for_each(|message| self.line(message, reader));
+        }
+        let Some((message, id)) = record.text("id").and_then(|id| Some((self.message(record, &id, reader)?, id)))
+        else {
+            return Ok(());
+        };
+        match self.places.get(id.as_ref()) {
+            Some(&place) => self.messages[place] = message,
+            None => {
+                self.places.insert(id.into_owned(), self.messages.len());
+                self.messages.push(message);
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, reader: &mut Reader) -> io::Result<()> {
+        let mut turns: Vec<PastTurn> = Vec::new();
+        for message in self.messages.drain(..).filter(|_| !self.is_subagent) {
+            match (message, turns.last_mut()) {
+                (Message::Prompt(turn), _) => turns.push(turn),
+                (Message::Reply(at, calls), Some(turn)) => {
+                    turn.is_answered = calls.is_empty();
+                    turn.last_at = calls.iter().map(|(at, _)| *at).fold(at, Millis::max);
+                    turn.calls.extend(calls);
+                }
+                (Message::Reply(..), None) => {}
+            }
+        }
+        turns.into_iter().try_for_each(|turn| (reader.sink)(&HOST, turn))
+    }
+}

@@ -1,0 +1,192 @@
+//! Hosts' own histories. A module for each format feeds one sink. None of the formats is a stable interface, so what
+//! is not understood is passed over.
+
+mod claude_ai;
+mod claude_code;
+mod codex;
+mod gemini;
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use super::places::{Places, children};
+use super::{Host, payload};
+use crate::proxy::json::{self, Node, Object};
+use crate::routing::Millis;
+use crate::routing::hook::{ArgumentKey, HostCall, PastTurn};
+use crate::routing::text::bounded_name;
+
+const LONGEST_LINE: u64 = 64 << 20;
+/// A file that has shown no known format after this many lines has none.
+const LINES_TO_RECOGNISE: usize = 200;
+
+pub struct Reader<'a> {
+    pub key: ArgumentKey,
+    /// An error stops the reading.
+    pub sink: &'a mut dyn FnMut(&'static Host, PastTurn) -> io::Result<()>,
+    /// Hears of bytes that have been read from disk.
+    pub progress: &'a dyn Fn(usize),
+    pub broken: u64,
+}
+
+/// A format of one JSON object a line.
+trait Lines {
+    fn line(&mut self, record: &Object, reader: &mut Reader) -> io::Result<()>;
+    fn finish(&mut self, reader: &mut Reader) -> io::Result<()>;
+}
+
+/// Where the hosts on this machine keep their transcripts.
+pub fn default_folders(places: &Places) -> Vec<PathBuf> {
+    let codex = super::codex::folder(places);
+    let mut folders = vec![
+        super::claude_code::folder(places).join("projects"),
+        codex.join("sessions"),
+        codex.join("archived_sessions"),
+    ];
+    folders.extend(children(&super::gemini::folder(places).join("tmp")).iter().map(|project| project.join("chats")));
+    folders.retain(|folder| folder.is_dir());
+    folders
+}
+
+/// The files under a folder that could be transcripts. Links to folders are not followed.
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let found = |path: PathBuf| match ending(&path).as_str() {
+        // These are read with their session.
+        _ if path.ends_with("subagents") => Vec::new(),
+        _ if path.is_dir() && !path.is_symlink() => files_in(&path),
+        "jsonl" | "json" | "zst" | "zip" if path.is_file() => vec![path],
+        _ => Vec::new(),
+    };
+    children(folder).into_iter().flat_map(found).collect()
+}
+
+fn ending(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+struct Counted<'a, R>(R, &'a dyn Fn(usize));
+
+impl<R: Read> Read for Counted<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&length| (self.1)(length))
+    }
+}
+
+impl Reader<'_> {
+    /// False if the file is in no known format.
+    pub fn read(&mut self, path: &Path) -> io::Result<bool> {
+        let file = File::open(path)?;
+        match ending(path).as_str() {
+            "zip" => {
+                let mut archive = zip::ZipArchive::new(&file)?;
+                let mut is_known = false;
+                for place in 0..archive.len() {
+                    let entry = archive.by_index(place)?;
+                    let name = entry.enclosed_name().unwrap_or_default();
+                    if ending(&name) == "json" && name.to_string_lossy().contains("conversations") {
+                        is_known |= self.stream(entry, path)?;
+                    }
+                }
+                (self.progress)(file.metadata()?.len() as usize);
+                Ok(is_known)
+            }
+            "zst" => self.stream(zstd::Decoder::new(Counted(file, self.progress))?, path),
+            _ => self.stream(Counted(file, self.progress), path),
+        }
+    }
+
+    fn stream(&mut self, input: impl Read, path: &Path) -> io::Result<bool> {
+        let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
+        let mut input = BufReader::with_capacity(1 << 16, decoded);
+        let start = input.fill_buf()?.trim_ascii_start();
+        if start.starts_with(b"[") {
+            return claude_ai::read(input, self);
+        } else if start.strip_prefix(b"{").is_some_and(|rest| rest.starts_with(b"\n") || rest.starts_with(b"\r")) {
+            // Gemini CLI once saved a session as one indented document.
+            let mut whole = Vec::new();
+            input.take(4 * LONGEST_LINE).read_to_end(&mut whole)?;
+            whole.retain(|byte| *byte != b'\n');
+            return self.lines(whole.as_slice(), path);
+        }
+        self.lines(input, path)
+    }
+
+    fn lines(&mut self, input: impl BufRead, path: &Path) -> io::Result<bool> {
+        let mut format: Option<Box<dyn Lines>> = None;
+        let mut unrecognised = 0;
+        let broken = each_record(input, |record| {
+            if format.is_none() {
+                let has = |key| record.get(key).is_some();
+                unrecognised += 1;
+                format = match () {
+                    () if has("payload") && has("type") => Some(Box::new(codex::Rollout::default())),
+                    () if has("sessionId") && (has("projectHash") || !has("type")) => {
+                        Some(Box::new(gemini::Chat::default()))
+                    }
+                    () if has("sessionId") => Some(Box::new(claude_code::Session::new(path, self)?)),
+                    () => None,
+                };
+            }
+            format
+                .as_mut()
+                .map_or(Ok(unrecognised < LINES_TO_RECOGNISE), |format| format.line(record, self).map(|()| true))
+        })?;
+        let Some(mut format) = format else { return Ok(false) };
+        self.broken += broken;
+        format.finish(self).map(|()| true)
+    }
+
+    fn call(&self, name: &str, id: Option<&str>, arguments: Option<Node>) -> Option<HostCall> {
+        let call = payload::named_call(name)?;
+        Some(HostCall {
+            id: id.map(bounded_name),
+            fingerprint: payload::fingerprint(&self.key, arguments),
+            channels: 1,
+            ..call
+        })
+    }
+}
+
+/// Calls `each` until it says no more. Returns how many lines were no JSON object.
+fn each_record(mut input: impl BufRead, mut each: impl FnMut(&Object) -> io::Result<bool>) -> io::Result<u64> {
+    let (mut line, mut broken) = (Vec::new(), 0);
+    loop {
+        line.clear();
+        if input.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? == 0 {
+            return Ok(broken);
+        } else if line.len() as u64 == LONGEST_LINE && !line.ends_with(b"\n") {
+            input.skip_until(b'\n')?;
+        }
+        let text = json::readable(&line);
+        match json::object(&text) {
+            Some(record) if !each(&record)? => return Ok(broken),
+            None if !text.trim().is_empty() => broken += 1,
+            _ => {}
+        }
+    }
+}
+
+fn time(record: &Object, key: &str) -> Option<Millis> {
+    let time: jiff::Timestamp = record.text(key)?.parse().ok()?;
+    Some(time.as_millisecond())
+}
+
+fn objects<'a>(list: Option<Node<'a>>) -> Vec<Object<'a>> {
+    list.map(Node::items).unwrap_or_default().into_iter().filter_map(Node::object).collect()
+}
+
+/// A message's text, be it a string or blocks. Blocks that the host added beside the user's own are left out.
+fn text_of(content: Option<Node>) -> String {
+    if let Some(text) = content.and_then(Node::text) {
+        return text.into_owned();
+    }
+    let blocks = objects(content);
+    let texts = blocks.iter().filter_map(|block| block.text("text")).filter(|text| !super::prompt::is_tagged(text));
+    texts.collect::<Vec<_>>().join("\n")
+}
+
+fn begin(session: &str, id: &str, at: Millis, prompt: &str) -> PastTurn {
+    let text = super::prompt::users_words(prompt);
+    PastTurn { session: bounded_name(session), id: bounded_name(id), at, last_at: at, text, ..PastTurn::default() }
+}

@@ -1,0 +1,56 @@
+//! VS Code, with its Local and its Copilot harness, and the Copilot CLI that shares the latter's files.
+
+use std::path::PathBuf;
+
+use super::places::{Places, children};
+use super::{ConfigFile, Hooks, Host, WindowsShell, cleaned};
+use crate::routing::text::head;
+
+const SERVERS: &[&[&str]] = &[&["servers"]];
+
+pub static HOST: Host = Host {
+    id: "vscode",
+    title: "VS Code",
+    client_names: &["visual studio code", "copilot-cli", "github-copilot-developer"],
+    is_terminal: false,
+    spelling,
+    configs,
+    hooks: Some(Hooks {
+        file: |places| copilot(places).join("hooks").join("routewatch.json"),
+        // In the Copilot harness a hook that fails before a call denies it.
+        events: &[
+            ("UserPromptSubmit", None),
+            ("PostToolUse", None),
+            ("PostToolUseFailure", None),
+            ("SubagentStart", None),
+            ("Stop", None),
+        ],
+        is_nested: false,
+        timeout: 5,
+        windows_shell: WindowsShell::PowerShell,
+        misses_failed_calls: true,
+    }),
+    before_init: None,
+    after_init: "Reload VS Code's window.",
+};
+
+fn copilot(places: &Places) -> PathBuf {
+    places.moved_by("COPILOT_HOME", ".copilot")
+}
+
+fn configs(places: &Places) -> Vec<ConfigFile> {
+    let users = ["Code", "Code - Insiders"].map(|edition| places.applications().join(edition).join("User"));
+    let profiles = users.iter().flat_map(|user| std::iter::once(user.clone()).chain(children(&user.join("profiles"))));
+    let mut files: Vec<ConfigFile> =
+        profiles.map(|profile| ConfigFile::own(profile.join("mcp.json"), SERVERS)).collect();
+    files.push(ConfigFile::own(copilot(places).join("mcp-config.json"), ConfigFile::MCP_SERVERS));
+    files.push(ConfigFile::shared(places.project.join(".vscode/mcp.json"), SERVERS));
+    files.push(ConfigFile::shared(places.project.join(".mcp.json"), ConfigFile::MCP_SERVERS));
+    files
+}
+
+/// The Local harness prefers the server's own title to its config name. Such calls are matched by their arguments.
+fn spelling(name: &str, server: &str, tool: &str) -> bool {
+    let local = cleaned(&format!("mcp_{}_{tool}", head(&server.to_lowercase(), 13)), "-");
+    name == head(&local, 64) || name == format!("{server}-{tool}")
+}

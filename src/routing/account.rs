@@ -1,0 +1,155 @@
+//! A host's account of one turn, built up from its events, and which turn an event belongs to.
+
+use serde::{Deserialize, Serialize};
+
+use super::hook::{HookEvent, HostCall, Step};
+use super::text::normalize;
+use super::{MINUTE, Millis, SECOND};
+
+/// How long a turn that has stopped waits for events that are still on their way.
+pub const GRACE: Millis = 2 * SECOND;
+/// A turn that has had no event for this long never gets its stop.
+pub const ABANDONED: Millis = 30 * MINUTE;
+/// How soon a second hook file delivers an event again, and a subagent's instructions follow its start.
+const ECHO: Millis = 10 * SECOND;
+/// Calls past this are not kept. By then the route is long decided.
+const MAX_CALLS: usize = 2000;
+
+/// A call that a host told of, and the wire call that it turned out to be.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Told {
+    pub at: Millis,
+    pub call: HostCall,
+    pub seen: Option<Seen>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Seen {
+    pub key: i64,
+    pub at: Millis,
+    pub server: String,
+    pub tool: String,
+}
+
+/// Stored as JSON: add fields, never rename one.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Account {
+    pub at: Millis,
+    pub last_at: Millis,
+    pub is_prompted: bool,
+    pub is_stopped: bool,
+    pub ended_at: Option<Millis>,
+    pub calls: Vec<Told>,
+    /// Subagents that have started and whose instructions are yet to pass for a prompt.
+    pub pending_prompts: u32,
+    pub lineage: Vec<u32>,
+    pub writers: Vec<String>,
+    pub offered: Vec<String>,
+}
+
+/// A turn that an event might belong to.
+#[derive(Debug, Clone, Copy)]
+pub struct Candidate<'a> {
+    pub text: Option<&'a str>,
+    pub account: &'a Account,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Home {
+    /// The turn that started the event's subagent.
+    Starter,
+    /// The latest turn with the event's turn id.
+    Named,
+    /// The latest turn of the event's session.
+    Latest,
+    New,
+    Nowhere,
+}
+
+/// Where an event belongs. In doubt a call begins a turn without words, so that it never gets another's.
+pub fn home(
+    event: &HookEvent,
+    at: Millis,
+    has_starter: bool,
+    named: Option<Candidate>,
+    latest: Option<Candidate>,
+) -> Home {
+    let running = latest.filter(|turn| turn.account.ended_at.is_none() && at - turn.account.last_at <= ABANDONED);
+    match (&event.step, &event.agent, &event.turn) {
+        (Step::Stop(_) | Step::Abort, Some(_), _) => Home::Nowhere,
+        (_, Some(_), _) if has_starter => Home::Starter,
+        (_, Some(_), _) if named.is_some() => Home::Named,
+        // A subagent with a turn id of its own can be placed only as it starts.
+        (Step::Call(_), Some(_), Some(_)) => Home::Nowhere,
+        (_, Some(_), _) => running.map_or(Home::Nowhere, |_| Home::Latest),
+        (Step::Prompt(text), None, Some(_)) => match named {
+            Some(turn) if !turn.account.is_prompted || turn.text == text.as_deref() => Home::Named,
+            _ => Home::New,
+        },
+        (Step::Prompt(text), None, None) => match running.filter(|turn| at - turn.account.last_at <= ECHO) {
+            Some(turn) if turn.account.pending_prompts > 0 => Home::Latest,
+            Some(turn) if turn.account.is_prompted && turn.account.calls.is_empty() && turn.text == text.as_deref() => {
+                Home::Latest
+            }
+            _ => Home::New,
+        },
+        (_, None, Some(_)) => named.map_or(Home::New, |_| Home::Named),
+        (_, None, None) if running.is_some() => Home::Latest,
+        (Step::Call(_), None, None) => Home::New,
+        (_, None, None) => Home::Nowhere,
+    }
+}
+
+impl Account {
+    pub fn new(at: Millis) -> Self {
+        Self { at, last_at: at, ..Self::default() }
+    }
+
+    pub fn ends_at(&self) -> Millis {
+        self.ended_at.map_or(self.last_at + ABANDONED, |ended| ended.max(self.last_at))
+    }
+
+    /// Takes in an event of this turn, and keeps the turn's `text` true to it.
+    pub fn hear(&mut self, event: HookEvent, at: Millis, text: &mut Option<String>) {
+        // The end of a session, long after its last turn, does not make that turn longer.
+        if self.ended_at.is_some() && matches!(event.step, Step::Abort) {
+            return;
+        }
+        self.last_at = self.last_at.max(at);
+        if self.lineage.is_empty() {
+            self.lineage = event.lineage;
+        }
+        self.writers.extend(event.writers);
+        self.writers.sort();
+        self.writers.dedup();
+        match event.step {
+            Step::Prompt(words) if !self.is_prompted && event.agent.is_none() => {
+                (self.is_prompted, *text) = (true, words)
+            }
+            Step::Prompt(words) if words != *text => self.pending_prompts = self.pending_prompts.saturating_sub(1),
+            Step::Prompt(_) => {}
+            Step::Subagent { will_prompt } => self.pending_prompts += u32::from(will_prompt),
+            Step::Call(call) => self.add_call(at, call),
+            Step::Abort => self.ended_at = Some(at),
+            Step::Stop(repeated) => {
+                // This is the stop of a turn whose prompt never came, and some of the calls may be that turn's.
+                if repeated.zip(text.as_ref()).is_some_and(|(repeated, own)| normalize(&repeated) != normalize(own)) {
+                    *text = None;
+                }
+                (self.is_stopped, self.ended_at) = (true, Some(at));
+            }
+        }
+    }
+
+    pub fn add_call(&mut self, at: Millis, call: HostCall) {
+        let has_room = self.calls.len() < MAX_CALLS;
+        // A call with the same id goes before one that only looks alike.
+        let same = self.calls.iter_mut().filter(|known| known.call.is_told_by(&call));
+        match same.min_by_key(|known| known.call.id != call.id) {
+            Some(known) => known.call.absorb(call),
+            None if has_room => self.calls.push(Told { at, call, seen: None }),
+            None => {}
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! What a host says of its turns, through hooks or in transcripts. These types are part of the spool's format.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Millis;
+use super::catalog::REQUEST_ARGUMENT;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HookEvent {
+    pub host: String,
+    /// Empty where the host names none.
+    pub session: String,
+    pub turn: Option<String>,
+    /// Set for what a subagent does.
+    pub agent: Option<String>,
+    /// The hook's ancestors by process id, nearest first. One of them is the host.
+    pub lineage: Vec<u32>,
+    /// The edges that were running, for any host.
+    pub writers: Vec<String>,
+    pub step: Step,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    /// Without a text for a slash command or something that the host injected.
+    Prompt(Option<String>),
+    Call(HostCall),
+    /// A subagent starts. Some hosts then report its instructions as if the user had typed them.
+    Subagent {
+        will_prompt: bool,
+    },
+    /// The host has answered. Some hosts repeat the prompt here.
+    Stop(Option<String>),
+    /// The turn was cancelled or failed.
+    Abort,
+}
+
+/// A call as its host names it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct HostCall {
+    pub name: String,
+    /// False for a built-in tool.
+    pub is_mcp: bool,
+    /// The host's name for the server, which need not be `wrap`'s.
+    pub server: Option<String>,
+    pub id: Option<String>,
+    pub fingerprint: Option<String>,
+    /// One bit for each kind of event that has told of this call. A host may send several for one call.
+    pub channels: u8,
+    /// Equal for one event that two hook files deliver, where the host gives no id.
+    pub stamp: Option<String>,
+}
+
+impl HostCall {
+    /// Whether `other` tells of this very call again.
+    pub fn is_told_by(&self, other: &Self) -> bool {
+        if self.name != other.name {
+            return false;
+        }
+        match self.id.as_ref().zip(other.id.as_ref()) {
+            Some((one, other)) => one == other,
+            None if self.channels & other.channels == 0 => self.fingerprint == other.fingerprint,
+            None => self.stamp.is_some() && self.stamp == other.stamp,
+        }
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        self.server = self.server.take().or(other.server);
+        self.id = self.id.take().or(other.id);
+        self.channels |= other.channels;
+    }
+}
+
+/// A turn from a transcript. The text is redacted, and absent where the user did not write it.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct PastTurn {
+    pub session: String,
+    pub id: String,
+    pub at: Millis,
+    pub last_at: Millis,
+    pub text: Option<String>,
+    pub is_answered: bool,
+    pub calls: Vec<(Millis, HostCall)>,
+    /// The host's names for the servers whose tools the transcript shows to have been on offer.
+    pub offered: Vec<String>,
+}
+
+/// The secret with which arguments are hashed, so that a stored hash confirms no guess at them.
+#[derive(Debug, Clone)]
+pub struct ArgumentKey(pub String);
+
+impl ArgumentKey {
+    /// Equal for a hook's and the wire's account of one call.
+    pub fn fingerprint(&self, arguments: Option<Value>) -> String {
+        let mut arguments = arguments.filter(|given| !given.is_null()).unwrap_or_else(|| serde_json::json!({}));
+        arguments.as_object_mut().map(|members| members.remove(REQUEST_ARGUMENT));
+        arguments.sort_all_objects();
+        super::short_hash(format!("{}{arguments}", self.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_fingerprint_ignores_order_and_the_quote_but_not_the_key() {
+        let print = |key: &str, arguments| ArgumentKey(key.into()).fingerprint(Some(arguments));
+        assert_eq!(print("k", json!({"a": 1, "b": 2})), print("k", json!({"routewatch_request": "x", "b": 2, "a": 1})));
+        assert_eq!(print("k", json!({})), ArgumentKey("k".into()).fingerprint(None));
+        assert_ne!(print("k", json!({"a": 1})), print("k", json!({"a": 2})));
+        assert_ne!(print("k", json!({"a": 1})), print("l", json!({"a": 1})));
+    }
+}

@@ -1,0 +1,204 @@
+//! `doctor`'s view of one host: what its files say, against what the store has seen of it.
+
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::document::{Document, keys};
+use super::hooks;
+use super::journal::{Addition, Journal};
+use super::plan::Target;
+use super::servers::{self, Entry, Wrapped};
+use crate::config::Home;
+use crate::config::home::{HOME_VARIABLE, expand_tilde};
+use crate::hosts::places::Places;
+use crate::hosts::{Hooks, Host};
+use crate::routing::text::{counted, printable};
+use crate::store::activity::{Activity, Traffic};
+use crate::system::ago;
+
+/// All the PATH that a host with a window may have.
+const BARE_PATH: &str = "/usr/bin:/bin";
+
+/// One line of findings, with a cure if it is a problem.
+#[derive(Debug)]
+pub struct Check {
+    pub finding: String,
+    pub cure: Option<String>,
+}
+
+impl Check {
+    pub fn fine(finding: impl Into<String>) -> Self {
+        Self { finding: finding.into(), cure: None }
+    }
+
+    pub fn problem(finding: impl Into<String>, cure: impl Into<String>) -> Self {
+        Self { finding: finding.into(), cure: Some(cure.into()) }
+    }
+}
+
+pub struct Checkup<'a> {
+    pub home: &'a Home,
+    pub places: &'a Places,
+    pub activity: &'a Activity,
+    /// The wrapped servers that the configs have shown so far, by host and name.
+    pub wrapped: Vec<(&'static str, String)>,
+}
+
+impl Checkup<'_> {
+    pub fn host(&mut self, host: &'static Host, targets: &[Target]) -> Result<Vec<Check>> {
+        let mut checks = Vec::new();
+        for target in targets {
+            let document = match Document::read(&target.path) {
+                Ok(document) => document,
+                Err(error) => {
+                    checks.push(Check::problem(
+                        format!("{} cannot be read: {error:#}", self.places.show(&target.path)),
+                        "Correct that file.",
+                    ));
+                    continue;
+                }
+            };
+            let additions = Journal::of(self.home, &target.path)?.map(|journal| journal.additions).unwrap_or_default();
+            for entry in target.config.iter().flat_map(|config| servers::entries(&document, config)) {
+                let was_wrapped = additions.contains(&Addition::Server(entry.keys.clone()));
+                checks.extend(self.server(target, &entry, was_wrapped));
+            }
+            if let Some(hooks) = host.hooks.as_ref().filter(|_| target.has_hooks) {
+                checks.push(self.hooks(host, hooks, &document));
+            }
+        }
+        Ok(checks)
+    }
+
+    fn server(&mut self, target: &Target, entry: &Entry, was_wrapped: bool) -> Vec<Check> {
+        let (host, name) = (target.host, printable(entry.name(), 80));
+        let is_shared = target.config.as_ref().is_some_and(|config| config.is_shared);
+        let init = format!("routewatch init --host {}{}", host.id, if is_shared { " --project" } else { "" });
+        let Some(wrapped) = entry.wrapped() else {
+            return vec![match entry.obstacle() {
+                Some(obstacle) => Check::fine(format!("{name}: not wrapped: {obstacle}")),
+                None if was_wrapped => Check::problem(
+                    format!("{name}: no longer wrapped; something has rewritten {}", self.places.show(&target.path)),
+                    format!("Quit {}, then run `{init}`.", host.title),
+                ),
+                None => Check::fine(format!("{name}: not wrapped; `{init}` wraps it")),
+            }];
+        };
+        self.wrapped.push((host.id, wrapped.name.clone()));
+        let traffic = self.activity.traffic.get(&(Some(host.id.to_owned()), wrapped.name.clone()));
+        let mut checks = vec![Check::fine(format!("{name}: wrapped; {}", describe(traffic)))];
+        let mut problem =
+            |finding: String, cure: String| checks.push(Check::problem(format!("{name}: {finding}"), cure));
+        if is_missing(&wrapped.program, entry, host) {
+            problem(
+                format!("{} is not there, so the server cannot start", printable(&wrapped.program, 200)),
+                format!("Run `{init}`, or give routewatch's absolute path."),
+            );
+        }
+        // A host that has started the server has a better PATH than the bare one.
+        if let Some(program) =
+            missing_program(&wrapped, entry, host).filter(|_| traffic.is_none_or(|traffic| traffic.last_at.is_none()))
+        {
+            let (program, place) = (
+                printable(&program, 200),
+                if host.is_terminal { "" } else { " on the bare PATH that a host with a window may have" },
+            );
+            problem(
+                format!("`{program}` is not found{place}"),
+                "Give its absolute path, or set PATH in the entry's `env`.".into(),
+            );
+        }
+        if let Some(other) = entry
+            .variable(HOME_VARIABLE)
+            .filter(|other| expand_tilde(Path::new(other)).is_ok_and(|other| other != self.home.path()))
+        {
+            problem(
+                format!("it records into {}", printable(other, 200)),
+                format!("Set {HOME_VARIABLE} to that here too."),
+            );
+        }
+        if host.hooks.is_none() && !wrapped.captures {
+            problem(
+                "its turns have no words, so no rate can be seen".into(),
+                "Add `--capture` after `wrap` in its entry.".into(),
+            );
+        } else if wrapped.captures && traffic.is_some_and(|traffic| traffic.turns >= 5 && traffic.with_text == 0) {
+            problem(
+                "the host's model never quotes the request".into(),
+                "Set `required = true` under [capture].".into(),
+            );
+        }
+        checks
+    }
+
+    fn hooks(&self, host: &Host, hooks: &Hooks, document: &Document) -> Check {
+        let commands = hooks::commands(document, hooks);
+        let init = format!("Run `routewatch init --host {}`.", host.id);
+        let own = || self.activity.traffic.iter().filter(|((id, _), _)| id.as_deref() == Some(host.id));
+        let unheard = own().filter_map(|(_, traffic)| traffic.last_unheard_at).max();
+        let program = commands.iter().flatten().find_map(|command| shlex::split(command)?.into_iter().next());
+        match self.activity.hooks.get(host.id) {
+            _ if commands.iter().all(Option::is_none) && !self.wrapped.iter().any(|(id, _)| *id == host.id) => {
+                Check::fine("hooks: not registered")
+            }
+            _ if commands.contains(&None) => {
+                Check::problem("hooks: not all registered, so turns without a call cannot be seen", init)
+            }
+            _ if program.is_some_and(|program| program.starts_with('/') && !Path::new(&program).exists()) => {
+                Check::problem("hooks: they run a routewatch that is not there", init)
+            }
+            _ if document.get(&keys(&[], &["disableAllHooks"])).is_some_and(|flag| flag == true) => {
+                Check::problem("hooks: switched off", "Remove `disableAllHooks` from the host's settings.")
+            }
+            fired
+                if unheard.is_some_and(|call| {
+                    fired.is_none_or(|&fired| call > fired + crate::routing::account::ABANDONED)
+                }) =>
+            {
+                Check::problem("hooks: registered, but calls come without them", host.after_init)
+            }
+            Some(&fired) => Check::fine(format!("hooks: fire; the last was {}", ago(fired))),
+            None => Check::fine(format!("hooks: registered, but none has fired yet. {}", host.after_init)),
+        }
+    }
+}
+
+/// When traffic last came, how many turns have words, and which rates that gives.
+pub fn describe(traffic: Option<&Traffic>) -> String {
+    let Some(traffic) = traffic else { return "no traffic yet".into() };
+    let last = traffic.last_at.map_or_else(|| "no traffic yet".into(), |at| format!("last traffic {}", ago(at)));
+    let rates = match (traffic.with_text, traffic.watched) {
+        (0, _) => "no rates yet",
+        (_, 0) => "all rates but the host's route to none",
+        _ => "all rates",
+    };
+    format!("{last}; {} of {} with text; {rates}", traffic.with_text, counted(traffic.turns, "turn"))
+}
+
+fn search_path(entry: &Entry, host: &Host) -> std::ffi::OsString {
+    let inherited = || {
+        if host.is_terminal || cfg!(windows) { std::env::var_os("PATH").unwrap_or_default() } else { BARE_PATH.into() }
+    };
+    entry.variable("PATH").filter(|path| !path.contains('$')).map_or_else(inherited, Into::into)
+}
+
+/// False too where only the host can tell: for a variable, or a path from its working folder.
+fn is_missing(program: &str, entry: &Entry, host: &Host) -> bool {
+    let is_relative = program.contains(['/', '\\']) && !Path::new(program).is_absolute();
+    !program.contains('$') && !is_relative && which::which_in(program, Some(search_path(entry, host)), "/").is_err()
+}
+
+/// The server's program, or the interpreter that it asks `env` for, if the host would not find it.
+fn missing_program(wrapped: &Wrapped, entry: &Entry, host: &Host) -> Option<String> {
+    let program = wrapped.command.first()?;
+    if is_missing(program, entry, host) {
+        return Some(program.clone());
+    }
+    let script = std::fs::File::open(which::which_in(program, Some(search_path(entry, host)), "/").ok()?).ok()?;
+    let first_line = BufReader::new(script.take(200)).lines().next()?.ok()?;
+    let interpreter =
+        first_line.strip_prefix("#!/usr/bin/env ")?.split_whitespace().find(|word| !word.starts_with('-'))?;
+    is_missing(interpreter, entry, host).then(|| interpreter.to_owned())
+}

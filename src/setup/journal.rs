@@ -1,0 +1,83 @@
+//! What `init` has put into one file, and the file as it would be without. Format 1: add fields, never rename one.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::document::Keys;
+use crate::config::Home;
+use crate::hosts::places::children;
+use crate::routing::short_hash;
+use crate::system::files;
+
+const ENDING: &str = ".v1.json";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Addition {
+    /// The entry of a server that was wrapped.
+    Server(Keys),
+    /// The list of an event that was given a hook.
+    Hook(Keys),
+    /// A key that was missing. It goes again once it holds no more than this value.
+    Key(Keys, Value),
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Journal {
+    pub path: PathBuf,
+    pub host: String,
+    pub additions: Vec<Addition>,
+    /// The hash of the file as `init` left it.
+    pub written: String,
+    /// Whether `init` made the file, and which folders it made for it.
+    pub is_new: bool,
+    pub folders: Vec<PathBuf>,
+}
+
+fn stem(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    format!("{}-{}", &short_hash(path.as_os_str().as_encoded_bytes())[..8], name.trim_start_matches('.'))
+}
+
+impl Journal {
+    pub fn all(home: &Home) -> Result<Vec<Self>> {
+        let records = children(&home.setup()).into_iter().filter(|file| file.to_string_lossy().ends_with(ENDING));
+        let read = |file: &PathBuf| -> Result<Self> { Ok(serde_json::from_slice(&fs::read(file)?)?) };
+        records.map(|file| read(&file).with_context(|| format!("cannot read {}", file.display()))).collect()
+    }
+
+    pub fn of(home: &Home, path: &Path) -> Result<Option<Self>> {
+        Ok(Self::all(home)?.into_iter().find(|journal| journal.path == path))
+    }
+
+    pub fn backup(&self, home: &Home) -> PathBuf {
+        home.setup().join(stem(&self.path) + ".backup")
+    }
+
+    fn record(&self, home: &Home) -> PathBuf {
+        home.setup().join(stem(&self.path) + ENDING)
+    }
+
+    pub fn note(&mut self, addition: Addition) {
+        if !self.additions.contains(&addition) {
+            self.additions.push(addition);
+        }
+    }
+
+    /// `without` is the file as an undo should leave it.
+    pub fn save(&self, home: &Home, without: &[u8]) -> Result<()> {
+        files::create_private_dir(&home.setup())?;
+        files::replace(&self.backup(home), without)?;
+        Ok(files::replace(&self.record(home), &serde_json::to_vec_pretty(self)?)?)
+    }
+
+    pub fn delete(&self, home: &Home) -> io::Result<()> {
+        fs::remove_file(self.record(home))?;
+        let _ = fs::remove_file(self.backup(home));
+        Ok(())
+    }
+}

@@ -1,0 +1,12 @@
+//! Putting routewatch into hosts' configs, taking it out again, and checking what is there.
+
+pub mod checkup;
+mod document;
+mod hooks;
+mod journal;
+pub mod plan;
+mod program;
+mod servers;
+pub mod undo;
+
+pub use self::program::Program;

@@ -1,0 +1,161 @@
+//! What `init` would do to each file, worked out in memory so that it can be shown first.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::document::Document;
+use super::journal::{Addition, Journal};
+use super::{Program, hooks, servers, undo};
+use crate::config::Home;
+use crate::hosts::places::Places;
+use crate::hosts::{ConfigFile, Host};
+use crate::routing::redact::redact_command;
+use crate::routing::short_hash;
+use crate::routing::text::printable;
+use crate::system::files;
+
+/// One file of one host, and what it is there for.
+#[derive(Debug, Clone)]
+pub struct Target {
+    pub host: &'static Host,
+    pub path: PathBuf,
+    pub(super) config: Option<ConfigFile>,
+    pub(super) has_hooks: bool,
+}
+
+/// A host's files: the configs that exist, and its hook file. None unless the host is installed or `is_wanted`.
+pub fn targets(host: &'static Host, places: &Places, is_wanted: bool) -> Vec<Target> {
+    let configs = (host.configs)(places);
+    let hook_file = host.hooks.as_ref().map(|hooks| (hooks.file)(places));
+    let has_folder = |path: &Path| path.parent().is_some_and(|folder| folder != places.home && folder.is_dir());
+    let own = configs.iter().filter(|config| !config.is_shared).map(|config| &config.path);
+    if !is_wanted && !own.chain(&hook_file).any(|path| path.exists() || has_folder(path)) {
+        return Vec::new();
+    }
+    let mut targets: Vec<Target> = Vec::new();
+    // In the home folder, a project's file is the user's own.
+    for config in configs.into_iter().filter(|config| config.path.exists()) {
+        if !targets.iter().any(|target| target.path.canonicalize().ok() == config.path.canonicalize().ok()) {
+            targets.push(Target { host, path: config.path.clone(), config: Some(config), has_hooks: false });
+        }
+    }
+    if let Some(path) = hook_file {
+        match targets.iter_mut().find(|target| target.path == path) {
+            Some(target) => target.has_hooks = true,
+            None => targets.push(Target { host, path, config: None, has_hooks: true }),
+        }
+    }
+    targets
+}
+
+pub struct Init<'a> {
+    pub home: &'a Home,
+    pub program: &'a Program,
+    /// Whether files that a project shares may be changed.
+    pub changes_shared: bool,
+}
+
+pub struct Plan {
+    /// What would change, and what is left alone, a line each.
+    pub changes: Vec<String>,
+    pub remarks: Vec<String>,
+    pub captures: bool,
+    before: Document,
+    after: Document,
+    /// As it was, and as it will be.
+    old_journal: Option<Journal>,
+    journal: Journal,
+}
+
+impl Init<'_> {
+    pub fn plan(&self, target: &Target) -> Result<Plan> {
+        let before = Document::read(&target.path)?;
+        let old_journal = Journal::of(self.home, &target.path)?;
+        let new_journal = || Journal {
+            path: target.path.clone(),
+            host: target.host.id.into(),
+            is_new: !target.path.exists(),
+            folders: target.path.ancestors().skip(1).take_while(|folder| !folder.exists()).map(Into::into).collect(),
+            ..Journal::default()
+        };
+        let journal = old_journal.clone().unwrap_or_else(new_journal);
+        let mut plan = Plan {
+            changes: Vec::new(),
+            remarks: Vec::new(),
+            captures: false,
+            after: before.clone(),
+            before,
+            old_journal,
+            journal,
+        };
+        if let Some(config) = &target.config {
+            for entry in servers::entries(&plan.before, config) {
+                self.plan_server(&mut plan, target, &entry)?;
+            }
+        }
+        if let Some(hooks) = target.host.hooks.as_ref().filter(|_| target.has_hooks) {
+            let command = self.program.hook_command(target.host.id, hooks.windows_shell)?;
+            let events = hooks::register(&mut plan.after, &mut plan.journal, hooks, &command)?;
+            plan.changes.extend((!events.is_empty()).then(|| format!("hook {}\n  + {command}", events.join(", "))));
+        }
+        Ok(plan)
+    }
+
+    fn plan_server(&self, plan: &mut Plan, target: &Target, entry: &servers::Entry) -> Result<()> {
+        let name = printable(entry.name(), 80);
+        let is_barred = target.config.as_ref().is_some_and(|config| config.is_shared) && !self.changes_shared;
+        let is_ours = plan.journal.additions.contains(&Addition::Server(entry.keys.clone()));
+        let captures = target.host.hooks.is_none();
+        let left_because = match (entry.wrapped(), entry.obstacle()) {
+            (Some(wrapped), _) if is_ours && !is_barred && wrapped.program != self.program.path => {
+                entry.point_to(&mut plan.after, &mut plan.journal, self.program)?;
+                None
+            }
+            (Some(_), _) => Some("it is wrapped already"),
+            (None, Some(obstacle)) => Some(obstacle),
+            (None, None) if is_barred => Some("the project shares this file; --project changes it too"),
+            (None, None) => {
+                entry.wrap(&mut plan.after, &mut plan.journal, self.program, captures)?;
+                plan.captures |= captures;
+                None
+            }
+        };
+        match left_because {
+            Some(reason) => plan.remarks.push(format!("leave {name}: {reason}")),
+            None => plan.changes.push(describe("wrap", entry, &plan.after)),
+        }
+        Ok(())
+    }
+
+    /// Plans afresh, since a host may have rewritten the file while the user read the first plan.
+    pub fn apply(&self, target: &Target) -> Result<()> {
+        let Plan { changes, before, after, old_journal, mut journal, .. } = self.plan(target)?;
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let without = match &old_journal {
+            Some(old) => undo::without_additions(self.home, old, before)?.0,
+            None => before,
+        };
+        journal.written = short_hash(after.bytes());
+        journal.save(self.home, &without.bytes()).context("cannot write its backup")?;
+        files::replace(&target.path, &after.bytes()).inspect_err(|_| {
+            if old_journal.is_none() {
+                let _ = journal.delete(self.home);
+                journal.folders.iter().for_each(|folder| _ = fs::remove_dir(folder));
+            }
+        })?;
+        Ok(())
+    }
+}
+
+/// An entry's command before and after, without its secrets.
+pub(super) fn describe(verb: &str, entry: &servers::Entry, after: &Document) -> String {
+    let line = |entry: Option<servers::Entry>| {
+        printable(&redact_command(&entry.and_then(|entry| entry.words().ok()).unwrap_or_default()), 400)
+    };
+    let (old, new) = (line(Some(entry.clone())), line(servers::Entry::at(after, &entry.keys)));
+    format!("{verb} {}\n  - {old}\n  + {new}", printable(entry.name(), 80))
+}

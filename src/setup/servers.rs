@@ -1,0 +1,160 @@
+//! The entries of servers in a host's config.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::document::{Document, Edit, Keys, keys};
+use super::journal::{Addition, Journal};
+use super::program::{Program, is_routewatch};
+use crate::config::home::HOME_VARIABLE;
+use crate::hosts::ConfigFile;
+
+#[derive(Debug, Clone)]
+pub struct Entry {
+    pub keys: Keys,
+    value: Value,
+}
+
+/// An entry that runs `routewatch wrap`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Wrapped {
+    pub program: String,
+    /// The server's name in the store.
+    pub name: String,
+    pub captures: bool,
+    pub command: Vec<String>,
+}
+
+pub fn entries(document: &Document, file: &ConfigFile) -> Vec<Entry> {
+    let below = |at: &Keys| -> Vec<Keys> {
+        let members = document.get(at).and_then(Value::as_object).into_iter().flatten();
+        members.map(|(key, _)| keys(at, &[key])).collect()
+    };
+    let step = |found: Vec<Keys>, key: &&str| {
+        found.iter().flat_map(|at| if *key == "*" { below(at) } else { vec![keys(at, &[key])] }).collect()
+    };
+    let tables = file.tables.iter().flat_map(|table| table.iter().fold(vec![Keys::new()], step));
+    tables.flat_map(|table| below(&table)).filter_map(|at| Entry::at(document, &at)).collect()
+}
+
+impl Entry {
+    pub fn at(document: &Document, keys: &[String]) -> Option<Self> {
+        Some(Self { keys: keys.to_vec(), value: document.get(keys)?.clone() })
+    }
+
+    pub fn name(&self) -> &str {
+        self.keys.last().map_or("", String::as_str)
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.value["env"][name].as_str()
+    }
+
+    /// The command and its arguments; or why the entry cannot be wrapped.
+    pub fn words(&self) -> Result<Vec<String>, &'static str> {
+        if ["url", "httpUrl", "serverUrl"].iter().any(|key| self.value[key].is_string()) {
+            return Err("it is a remote server");
+        }
+        let command =
+            self.value["command"].as_str().filter(|command| !command.trim().is_empty()).ok_or("it has no command")?;
+        let arguments: Vec<String> = match self.value.get("args") {
+            Some(arguments) => {
+                serde_json::from_value(arguments.clone()).map_err(|_| "its `args` is not a list of strings")?
+            }
+            None => Vec::new(),
+        };
+        Ok([command.to_owned()].into_iter().chain(arguments).collect())
+    }
+
+    pub fn wrapped(&self) -> Option<Wrapped> {
+        let words = self.words().ok()?;
+        let start = words
+            .iter()
+            .position(|word| word == "wrap")
+            .filter(|&at| words[..at].iter().any(|word| is_routewatch(word)))?;
+        let end = words.iter().skip(start).position(|word| word == "--").map_or(words.len(), |at| start + at);
+        let (flags, command) = (&words[start..end], words.get(end + 1..).unwrap_or_default());
+        let named = flags.windows(2).find(|two| two[0] == "--name").map(|two| two[1].as_str());
+        let named = named.or_else(|| flags.iter().find_map(|flag| flag.strip_prefix("--name=")));
+        Some(Wrapped {
+            program: words[0].clone(),
+            name: named.map_or_else(
+                || crate::proxy::name::derive(command, self.value["cwd"].as_str().map(std::path::Path::new)),
+                crate::routing::text::bounded_name,
+            ),
+            captures: flags.iter().any(|flag| flag == "--capture"),
+            command: command.to_vec(),
+        })
+    }
+
+    /// Why an entry that is not wrapped had better stay so.
+    pub fn obstacle(&self) -> Option<&'static str> {
+        let words = match self.words() {
+            Ok(words) => words,
+            Err(reason) => return Some(reason),
+        };
+        let is_one_program =
+            !words[0].contains(' ') || words[0].contains("${") || std::path::Path::new(&words[0]).exists();
+        if self.value["disabled"] == true || self.value["enabled"] == false {
+            Some("it is disabled")
+        } else if self.value["sandboxEnabled"] == true {
+            Some("it runs in a sandbox, where nothing could be recorded")
+        } else if !is_one_program && (words.len() == 1 || !words[0].contains(['/', '\\'])) {
+            Some("its `command` holds arguments too; move them to `args`")
+        } else if self.value.get("env").is_some_and(|variables| !variables.is_object()) {
+            Some("its `env` is not a table")
+        } else {
+            None
+        }
+    }
+
+    pub fn wrap(
+        &self,
+        document: &mut Document,
+        journal: &mut Journal,
+        program: &Program,
+        captures: bool,
+    ) -> Result<()> {
+        let arguments = keys(&self.keys, &["args"]);
+        let flags = ["wrap", "--name", self.name(), "--capture", "--"]
+            .into_iter()
+            .enumerate()
+            .filter(|&(at, _)| captures || at != 3);
+        let prefix = flags.map(|(_, flag)| flag.into()).chain([self.value["command"].clone()]).collect();
+        ensure_key(document, journal, &arguments, json!([]))?;
+        journal.note(Addition::Server(self.keys.clone()));
+        document.edit(&arguments, Edit::Splice(0..0, prefix))?;
+        self.point_to(document, journal, program)
+    }
+
+    /// Makes a wrapped entry run this routewatch, with this home.
+    pub fn point_to(&self, document: &mut Document, journal: &mut Journal, program: &Program) -> Result<()> {
+        if self.value["command"] != program.path {
+            document.edit(&keys(&self.keys, &["command"]), Edit::Set(program.path.as_str().into()))?;
+        }
+        if let Some(home) = &program.home {
+            ensure_key(document, journal, &keys(&self.keys, &["env"]), json!({}))?;
+            ensure_key(document, journal, &keys(&self.keys, &["env", HOME_VARIABLE]), home.as_str().into())?;
+        }
+        Ok(())
+    }
+
+    /// False if the entry is no longer one that `init` could have written.
+    pub fn unwrap(&self, document: &mut Document) -> Result<bool> {
+        let (Ok(words), Some(Wrapped { command, program, .. })) = (self.words(), self.wrapped()) else {
+            return Ok(false);
+        };
+        let (Some(server), true) = (command.first(), is_routewatch(&program)) else { return Ok(false) };
+        document.edit(&keys(&self.keys, &["args"]), Edit::Splice(0..words.len() - command.len(), Vec::new()))?;
+        document.edit(&keys(&self.keys, &["command"]), Edit::Set(server.as_str().into()))?;
+        Ok(true)
+    }
+}
+
+pub fn ensure_key(document: &mut Document, journal: &mut Journal, at: &[String], value: Value) -> Result<()> {
+    if document.get(at).is_some() {
+        return Ok(());
+    }
+    journal.note(Addition::Key(at.to_vec(), value.clone()));
+    document.edit(at, Edit::Set(value))
+}

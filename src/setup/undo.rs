@@ -1,0 +1,89 @@
+//! `init --undo`: takes out what the journals say was put in, and nothing else.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::document::{Document, Edit, keys};
+use super::hooks;
+use super::journal::{Addition, Journal};
+use super::plan::describe;
+use super::servers::Entry;
+use crate::config::Home;
+use crate::routing::short_hash;
+use crate::system::files::{self, TextFile};
+
+pub struct Undo(Journal);
+
+/// The document without the journal's additions, and a line for each change.
+///
+/// Where nobody has touched the file since, that is its backup, byte for byte.
+pub(super) fn without_additions(
+    home: &Home,
+    journal: &Journal,
+    mut document: Document,
+) -> Result<(Document, Vec<String>)> {
+    let is_untouched = short_hash(document.bytes()) == journal.written;
+    let (mut changes, mut events) = (Vec::new(), Vec::new());
+    for addition in journal.additions.iter().rev() {
+        match addition {
+            Addition::Server(at) => {
+                if let Some(entry) = Entry::at(&document, at)
+                    && entry.unwrap(&mut document)?
+                {
+                    changes.insert(0, describe("unwrap", &entry, &document));
+                }
+            }
+            Addition::Hook(list) if hooks::unregister(&mut document, list)? => events.insert(0, list[1].as_str()),
+            Addition::Hook(_) | Addition::Key(..) => {}
+        }
+    }
+    for addition in journal.additions.iter().rev() {
+        // Hooks that the user has added since need the file's version too.
+        let is_needed = |at: &[String]| at == ["version"] && document.get(&keys(&[], &["hooks"])).is_some();
+        if let Addition::Key(at, value) = addition
+            && document.get(at) == Some(value)
+            && !is_needed(at)
+        {
+            document.edit(at, Edit::Remove)?;
+        }
+    }
+    changes.extend((!events.is_empty()).then(|| format!("unhook {}", events.join(", "))));
+    match TextFile::read(&journal.backup(home))?.filter(|_| is_untouched) {
+        Some(backup) => Ok((Document::parse(&journal.path, backup)?, changes)),
+        None => Ok((document, changes)),
+    }
+}
+
+impl Undo {
+    /// One for each file that `init` has changed.
+    pub fn all(home: &Home) -> Result<Vec<Self>> {
+        Ok(Journal::all(home)?.into_iter().map(Self).collect())
+    }
+
+    pub fn host(&self) -> &str {
+        &self.0.host
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0.path
+    }
+
+    pub fn changes(&self, home: &Home) -> Result<Vec<String>> {
+        Ok(without_additions(home, &self.0, Document::read(self.path())?)?.1)
+    }
+
+    pub fn apply(&self, home: &Home) -> Result<()> {
+        let before = Document::read(self.path())?;
+        let after = without_additions(home, &self.0, before.clone())?.0;
+        let is_blank = after.bytes().iter().all(|byte| b"{} \t\r\n".contains(byte));
+        if self.0.is_new && is_blank && self.path().exists() {
+            fs::remove_file(self.path().canonicalize()?)?;
+            self.0.folders.iter().for_each(|folder| _ = fs::remove_dir(folder));
+        } else if after.bytes() != before.bytes() {
+            files::replace(self.path(), &after.bytes())?;
+        }
+        Ok(self.0.delete(home)?)
+    }
+}

@@ -1,0 +1,147 @@
+//! Several conversations on one server, their events interleaved and some of them lost.
+
+use proptest::prelude::*;
+
+use super::spool::SpoolWriter;
+use super::{Filter, Store};
+use crate::config::Home;
+use crate::routing::catalog::Tool;
+use crate::routing::event::{Call, Connection, What};
+use crate::routing::hook::{HookEvent, HostCall, Step};
+use crate::routing::turn::{Pair, Route, Source, Words};
+use crate::system::locks;
+
+/// Each turn calls tools of its own, named after its words, so a call shows whose it is.
+fn words(conversation: usize, turn: usize) -> String {
+    format!("c{conversation}t{turn}")
+}
+
+fn conversation(host: &str, number: usize, calls_by_turn: &[usize], captures: bool) -> Vec<What> {
+    let has_ids = host == "claude-code";
+    let mut events = Vec::new();
+    for (turn, &calls) in calls_by_turn.iter().enumerate() {
+        let text = words(number, turn);
+        let hook = |step| {
+            let turn = has_ids.then(|| text.clone());
+            What::Hook(HookEvent {
+                host: host.into(),
+                session: number.to_string(),
+                turn,
+                agent: None,
+                lineage: Vec::new(),
+                writers: Vec::new(),
+                step,
+            })
+        };
+        events.push(hook(Step::Prompt(Some(text.clone()))));
+        for call in 0..calls {
+            let (tool, fingerprint) = (format!("{text}_{call}"), Some("the same arguments".to_owned()));
+            let id = has_ids.then(|| tool.clone());
+            let name = format!("mcp_{}{tool}", if has_ids { "_files__" } else { "files_" });
+            let told = hook(Step::Call(HostCall {
+                name,
+                is_mcp: true,
+                id: id.clone(),
+                fingerprint: fingerprint.clone(),
+                channels: 1,
+                ..HostCall::default()
+            }));
+            let words =
+                captures.then(|| Words { source: Source::Argument, text: Some(text.clone()), id: None, session: None });
+            let seen = What::Call(Call { number: 0, tool, catalog: None, words, host_id: id, fingerprint });
+            events.extend(if (number + turn + call).is_multiple_of(2) { [told, seen] } else { [seen, told] });
+        }
+        events.push(hook(Step::Stop((!has_ids).then(|| text.clone()))));
+    }
+    events
+}
+
+/// `choices` says, for each event, whose it is, whether it is lost and whether the store then takes the spool in.
+async fn play(host: &str, shape: &[Vec<usize>], captures: bool, choices: &[(usize, bool, bool)]) -> Vec<Pair> {
+    let folder = tempfile::tempdir().unwrap();
+    let home = Home::at(folder.path());
+    let store = Store::open(&home).await.unwrap();
+    let mut edge = SpoolWriter::new(
+        &home,
+        Some(Connection { server: "files".into(), command: None, host: Some(host.into()), parent: None }),
+    );
+    let names =
+        (0..3).flat_map(|c| (0..3).flat_map(move |t| (0..3).map(move |call| format!("{}_{call}", words(c, t)))));
+    let start = crate::system::now();
+    edge.append(
+        start,
+        What::Catalog(names.filter_map(|name| Tool::from_listing(serde_json::json!({"name": name}))).collect()),
+    );
+    edge.flush(None).unwrap();
+
+    let mut queues: Vec<_> = shape
+        .iter()
+        .enumerate()
+        .map(|(n, turns)| (conversation(host, n, turns, captures).into_iter(), false))
+        .collect();
+    for (at, &(whose, is_lost, takes_in)) in (start..).zip(choices.iter().cycle()) {
+        queues.retain(|queue| queue.0.len() > 0);
+        let count = queues.len();
+        let Some((queue, lost_stop)) = queues.get_mut(whose % count.max(1)) else { break };
+        match queue.next().unwrap() {
+            What::Hook(mut event) => {
+                // Without turn ids, a stop and the next prompt that are both lost leave no trace of the boundary.
+                let must_stay = event.turn.is_none() && *lost_stop && !matches!(event.step, Step::Call(_));
+                *lost_stop = is_lost && !must_stay && matches!(event.step, Step::Stop(_));
+                if !is_lost || must_stay {
+                    event.writers = locks::present(&home.presences()).into_iter().collect();
+                    let mut hook = SpoolWriter::new(&home, None);
+                    hook.append(at, What::Hook(event));
+                    hook.flush(None).unwrap();
+                }
+            }
+            What::Call(call) if !is_lost => {
+                edge.append(at, What::Call(Call { number: at, ..call }));
+                edge.flush(None).unwrap();
+            }
+            _ => edge.skip(1),
+        }
+        if takes_in {
+            store.take_in().await.unwrap();
+        }
+    }
+    store.take_in().await.unwrap();
+    let mut pairs = Vec::new();
+    let add = |pair| {
+        pairs.push(pair);
+        Ok(())
+    };
+    store.each_pair(&Filter::default(), add).await.unwrap();
+    pairs
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 60, max_shrink_iters: 50, ..crate::seeded() })]
+
+    #[test]
+    fn no_call_is_ever_given_another_turns_words_or_counted_twice(
+        host in prop::sample::select(vec!["claude-code", "gemini"]),
+        shape in prop::collection::vec(prop::collection::vec(0..3usize, 1..4), 2..4),
+        captures: bool,
+        loses: bool,
+        choices in prop::collection::vec((0..6usize, prop::bool::weighted(0.25), prop::bool::weighted(0.1)), 60),
+    ) {
+        let choices: Vec<_> = choices.into_iter().map(|(whose, is_lost, takes_in)| (whose, is_lost && loses, takes_in)).collect();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let pairs = runtime.block_on(play(host, &shape, captures, &choices));
+        let mut calls = std::collections::HashSet::new();
+        for pair in &pairs {
+            for call in &pair.calls {
+                prop_assert!(pair.text.as_ref().is_none_or(|text| call.starts_with(text)), "{pair:?}");
+                prop_assert!(calls.insert(call), "{call} twice in {pairs:#?}");
+            }
+        }
+        if !loses {
+            let made = shape.iter().enumerate().flat_map(|(c, turns)| turns.iter().enumerate().map(move |(t, &calls)| (words(c, t), calls)));
+            let mut found: Vec<_> = pairs.iter().map(|pair| (pair.text.clone().unwrap_or_default(), pair.calls.len())).collect();
+            found.sort();
+            prop_assert_eq!(found, made.collect::<Vec<_>>());
+            prop_assert!(pairs.iter().all(|pair| pair.source == Source::Hook && pair.route == Some(Route::of(pair.calls.len(), pair.calls.len()))));
+        }
+    }
+}

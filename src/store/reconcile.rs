@@ -1,0 +1,251 @@
+//! Sets a host's account of a turn against the wire, and makes the turn's pairs from it. It is done afresh whenever
+//! either side has news, so the order in which events arrive does not matter.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use sqlx::Row;
+
+use super::Change;
+use super::hooked::{HostTurn, SLACK};
+use super::pairs::NewPair;
+use super::turns::TurnRow;
+use crate::hosts::{self, Host};
+use crate::routing::account::{Account, GRACE, Seen, Told};
+use crate::routing::catalog::Catalog;
+use crate::routing::hook::HostCall;
+use crate::routing::matching::{self, WireCall};
+use crate::routing::text::normalize;
+use crate::routing::turn::{Route, Source};
+
+/// Servers by name, with the catalogue that the host had of each.
+type Servers = BTreeMap<String, Option<Arc<Catalog>>>;
+
+/// An edge's id, server, catalogue and parent, and whether that parent runs hooks.
+type Connection = (String, String, Option<String>, Option<i64>, i64);
+
+/// A wire call that no host has claimed.
+struct Unclaimed {
+    key: i64,
+    call: WireCall,
+    turn: TurnRow,
+}
+
+impl Change {
+    pub(super) async fn reconcile(&mut self, mut turn: HostTurn) -> Result<()> {
+        // Without its prompt the account adds nothing to the wire, whose turns stand.
+        if !turn.account.is_prompted {
+            return self.save_account(&turn, false).await;
+        }
+        let host = turn
+            .row
+            .host
+            .as_deref()
+            .and_then(hosts::find)
+            .context("the store names a host that this routewatch does not know; upgrade it")?;
+        let is_import = turn.row.known.source == Source::Import;
+        let (merged, strays) = self.claim_wire_calls(host, &mut turn).await?;
+        let known = if is_import { self.all_servers().await? } else { self.connected(host, &turn.account).await? };
+        let aliases = sqlx::query_as("SELECT alias, server FROM aliases WHERE host = $1").bind(host.id);
+        let aliases: HashMap<String, String> = aliases.fetch_all(&mut *self.db).await?.into_iter().collect();
+        let names = Names { host, known: &known, aliases: &aliases, trusts_unknown: is_import };
+
+        let mut calls: Vec<&Told> = turn.account.calls.iter().collect();
+        calls.sort_by_key(|told| told.seen.as_ref().map_or((told.at, 0), |seen| (seen.at, seen.key)));
+        let mut tools: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for (server, tool) in calls.iter().filter_map(|told| names.resolve(told)) {
+            tools.entry(server).or_default().push(tool);
+        }
+        let watched: Vec<String> = match is_import {
+            true => turn.account.offered.iter().filter_map(|alias| names.server(alias)).collect(),
+            false => known.keys().cloned().collect(),
+        };
+        // Where a failed call reaches no hook, an unclaimed one during the turn may be the turn's own.
+        let is_in_doubt = |server: &String| {
+            host.hooks.as_ref().is_some_and(|hooks| hooks.misses_failed_calls) && strays.contains(server)
+        };
+        for server in watched.iter().filter(|server| turn.row.known.text.is_some() && !is_in_doubt(server)) {
+            tools.entry(server.clone()).or_default();
+        }
+
+        self.drop_other_pairs(turn.row.key, |server| tools.contains_key(server)).await?;
+        for (server, here) in &tools {
+            self.note_server(server, None).await?;
+            self.put_pair(NewPair {
+                turn: turn.row.key,
+                server,
+                at: turn.account.at,
+                catalog: known
+                    .get(server)
+                    .and_then(Option::as_ref)
+                    .filter(|_| !is_import)
+                    .map(|catalog| catalog.hash()),
+                route: Route::of(here.len(), calls.len()),
+                calls: &here.iter().map(String::as_str).collect::<Vec<_>>(),
+                due_at: if is_import { 0 } else { turn.account.ends_at() + GRACE },
+                is_watched: watched.contains(server),
+                is_unfinished: calls.is_empty() && !turn.account.is_stopped,
+                is_history: is_import,
+                has_text: turn.row.known.text.is_some(),
+            })
+            .await?;
+        }
+        for seen in &merged {
+            self.merge(&seen.turn, turn.row.key, &seen.call.server).await?;
+        }
+        self.save_account(&turn, !tools.is_empty()).await
+    }
+
+    /// Returns the wire calls that are now the turn's, and the servers with other unclaimed calls during it.
+    async fn claim_wire_calls(&mut self, host: &Host, turn: &mut HostTurn) -> Result<(Vec<Unclaimed>, Vec<String>)> {
+        let span = turn.account.at..=turn.account.ends_at();
+        let rows = sqlx::query(
+            "SELECT calls.key AS call, calls.at AS call_at, server, tool, calls.host_id AS call_id, fingerprint, turns.*
+             FROM calls JOIN turns ON turns.key = calls.turn
+             WHERE joined = 0 AND calls.writer IS NOT NULL AND calls.at BETWEEN $1 AND $2 ORDER BY calls.at, calls.key LIMIT 5000",
+        );
+        let mut wire = Vec::new();
+        for row in rows.bind(span.start() - SLACK).bind(span.end() + SLACK).fetch_all(&mut *self.db).await? {
+            let call = WireCall {
+                server: row.try_get("server")?,
+                tool: row.try_get("tool")?,
+                at: row.try_get("call_at")?,
+                id: row.try_get("call_id")?,
+                fingerprint: row.try_get("fingerprint")?,
+            };
+            wire.push(Unclaimed { key: row.try_get("call")?, call, turn: TurnRow::read(&row)? });
+        }
+        wire.retain(|seen| hosts::may_be(host.id, seen.turn.host.as_deref()));
+
+        let mut open: Vec<&mut Told> = turn.account.calls.iter_mut().filter(|told| told.seen.is_none()).collect();
+        let told: Vec<_> = open.iter().map(|told| (told.at, &told.call)).collect();
+        let seen: Vec<WireCall> = wire.iter().map(|seen| seen.call.clone()).collect();
+        let matches = matching::match_calls(host.spelling, &told, &seen, span.clone());
+        let mut claimed: Vec<usize> = matches.iter().map(|&(_, place)| place).collect();
+        for (told, seen) in matches {
+            open[told].seen = Some(wire[seen].as_seen());
+            if let Some(alias) = &open[told].call.server {
+                let alias = sqlx::query(
+                    "INSERT INTO aliases VALUES ($1, $2, $3) ON CONFLICT (host, alias) DO UPDATE SET server = $3",
+                )
+                .bind(host.id)
+                .bind(alias);
+                alias.bind(&wire[seen].call.server).execute(&mut *self.db).await?;
+            }
+        }
+        // Once no more hooks are due, a call that none told of is still the turn's if it quotes the turn's words.
+        let words = turn.row.known.text.as_deref().map(normalize).filter(|_| turn.account.ended_at.is_some());
+        for (place, seen) in wire.iter().enumerate() {
+            let quotes = words.is_some() && seen.turn.known.text.as_deref().map(normalize) == words;
+            if quotes && span.contains(&seen.call.at) && !claimed.contains(&place) {
+                let call = HostCall { name: seen.call.tool.clone(), is_mcp: true, ..HostCall::default() };
+                turn.account.calls.push(Told { at: seen.call.at, call, seen: Some(seen.as_seen()) });
+                claimed.push(place);
+            }
+        }
+        let (mut merged, mut strays) = (Vec::new(), Vec::new());
+        for (place, seen) in wire.into_iter().enumerate() {
+            if claimed.contains(&place) {
+                sqlx::query("UPDATE calls SET joined = 1 WHERE key = $1").bind(seen.key).execute(&mut *self.db).await?;
+                merged.push(seen);
+            } else if span.contains(&seen.call.at) {
+                strays.push(seen.call.server);
+            }
+        }
+        Ok((merged, strays))
+    }
+
+    /// The wrapped servers that the turn's own copy of its host had.
+    async fn connected(&mut self, host: &Host, account: &Account) -> Result<Servers> {
+        let mut rows: Vec<Connection> = Vec::new();
+        for writer in &account.writers {
+            let row = sqlx::query_as(
+                "SELECT id, server, catalog, parent, parent_runs_hooks FROM writers WHERE id = $1 AND host = $2",
+            );
+            rows.extend(row.bind(writer).bind(host.id).fetch_optional(&mut *self.db).await?);
+        }
+        let parents: Vec<_> =
+            rows.iter().map(|row| (row.3.and_then(|pid| u32::try_from(pid).ok()), row.4 != 0)).collect();
+        let (process, is_own) =
+            matching::own_connections(if host.is_terminal { &account.lineage } else { &[] }, &parents);
+        let mut servers = Servers::new();
+        for ((writer, server, catalog, _, runs_hooks), _) in rows.into_iter().zip(is_own).filter(|(_, is_own)| *is_own)
+        {
+            if process.is_some() && runs_hooks == 0 {
+                sqlx::query("UPDATE writers SET parent_runs_hooks = 1 WHERE id = $1")
+                    .bind(writer)
+                    .execute(&mut *self.db)
+                    .await?;
+            }
+            let catalog = self.catalog_for(&server, catalog.as_deref(), None).await?;
+            servers.insert(server, catalog);
+        }
+        Ok(servers)
+    }
+
+    async fn all_servers(&mut self) -> Result<Servers> {
+        let rows: Vec<(String, String)> = sqlx::query_as("SELECT name, catalog FROM servers WHERE catalog IS NOT NULL")
+            .fetch_all(&mut *self.db)
+            .await?;
+        let mut servers = Servers::new();
+        for (server, catalog) in rows {
+            servers.insert(server, self.catalogs.get(&mut self.db, Some(&catalog)).await?);
+        }
+        Ok(servers)
+    }
+}
+
+impl Unclaimed {
+    fn as_seen(&self) -> Seen {
+        Seen { key: self.key, at: self.call.at, server: self.call.server.clone(), tool: self.call.tool.clone() }
+    }
+}
+
+/// Turns a host's names into `wrap`'s.
+struct Names<'a> {
+    host: &'a Host,
+    known: &'a Servers,
+    aliases: &'a HashMap<String, String>,
+    /// History also tells of servers that have never been wrapped.
+    trusts_unknown: bool,
+}
+
+impl Names<'_> {
+    fn server(&self, alias: &str) -> Option<String> {
+        let is_spelt =
+            |server: &&String| *server == alias || (self.host.spelling)(&format!("mcp__{alias}__t"), server, "t");
+        let learnt = || self.aliases.get(alias).filter(|server| self.known.contains_key(*server));
+        self.known.keys().find(is_spelt).or_else(learnt).cloned().or_else(|| self.trusts_unknown.then(|| alias.into()))
+    }
+
+    /// The server and tool of a call; absent for one that went elsewhere. A call that the user denied never reached
+    /// the wire, and was the host's choice all the same.
+    fn resolve(&self, told: &Told) -> Option<(String, String)> {
+        let call = &told.call;
+        if let Some(seen) = &told.seen {
+            return Some((seen.server.clone(), seen.tool.clone()));
+        }
+        let listed = || {
+            let catalogs = self.known.iter().filter_map(|(server, catalog)| Some((server, catalog.as_ref()?)));
+            catalogs.flat_map(|(server, catalog)| catalog.tools().iter().map(move |tool| (server, &tool.name)))
+        };
+        let is_bare = |tool: &str| call.server.is_none() && call.name == tool;
+        let mut named = listed().filter(|(server, tool)| {
+            call.is_mcp && (matching::names(self.host.spelling, call, server, tool) || is_bare(tool))
+        });
+        if let (Some((server, tool)), None) = (named.next(), named.next()) {
+            return Some((server.clone(), tool.clone()));
+        }
+        let alias = call.server.as_deref()?;
+        let server = self.server(alias)?;
+        let bare = call
+            .name
+            .strip_prefix("mcp__")
+            .and_then(|rest| rest.split_once("__"))
+            .map_or(call.name.as_str(), |(_, tool)| tool);
+        let is_spelt = |tool: &str| tool == bare || (self.host.spelling)(&call.name, alias, tool);
+        let tool = listed().find(|(own, tool)| **own == server && is_spelt(tool)).map_or(bare, |(_, tool)| tool);
+        Some((server.clone(), tool.to_owned()))
+    }
+}

@@ -1,0 +1,82 @@
+"""Sets a real host up with `routewatch init`, and runs it headless through the scripted model's three prompts.
+
+    run_host.py claude-code|gemini|codex ROUTEWATCH
+
+It works in HOME, which must be a throwaway one. Run it in a network namespace of its own, so that the host finds the
+scripted model and nothing else.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import scripted_model
+
+HOME = Path.home().resolve()
+PROGRAMS = Path(__file__).resolve().parent / "node_modules/.bin"
+SERVER = {
+    "command": str(PROGRAMS.parents[2] / "node/node_modules/.bin/mcp-server-filesystem"),
+    "args": [str(HOME / "project")],
+}
+
+
+def write(name, content):
+    (HOME / name).parent.mkdir(parents=True, exist_ok=True)
+    (HOME / name).write_text(content if isinstance(content, str) else json.dumps(content, indent=2))
+
+
+def claude_code(url):
+    write(".claude.json", {"mcpServers": {"my-files": SERVER}})
+    env = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+    return ["claude", "--allowedTools=mcp__my-files,Bash(ls)", "-p"], env
+
+
+def gemini(url):
+    settings = {
+        "mcpServers": {"my-files": SERVER | {"trust": True}},
+        "security": {"auth": {"selectedType": "gemini-api-key"}},
+        "privacy": {"usageStatisticsEnabled": False},
+    }
+    write(".gemini/settings.json", settings)
+    env = {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": "dummy", "GEMINI_CLI_TRUST_WORKSPACE": "true"}
+    return ["gemini", "-m", "gemini-2.5-flash", "-p"], env
+
+
+def codex(url):
+    config = f"""model = "scripted"
+model_provider = "scripted"
+
+[model_providers.scripted]
+name = "scripted"
+base_url = "{url}/v1"
+
+[mcp_servers.my-files]
+command = {json.dumps(SERVER["command"])}
+args = {json.dumps(SERVER["args"])}
+required = true
+default_tools_approval_mode = "approve"
+"""
+    write(".codex/config.toml", config)
+    return ["codex", "exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust"], {}
+
+
+def main(host, routewatch):
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    seen = []
+    command, variables = {"claude-code": claude_code, "gemini": gemini, "codex": codex}[host](
+        scripted_model.start(seen)
+    )
+    write("project/draft.txt", "hello\n")
+    subprocess.run([routewatch, "init", "--yes"], check=True)
+    env = {"HOME": str(HOME), "PATH": f"{PROGRAMS}:{os.environ['PATH']}"} | variables
+    for prompt in scripted_model.PROMPTS.values():
+        run = [*command, prompt]
+        subprocess.run(run, cwd=HOME / "project", env=env, stdin=subprocess.DEVNULL, timeout=180, check=True)
+    assert (HOME / "project/final.txt").exists(), "the MCP call did not reach the server"
+    assert "routewatch" not in json.dumps(seen), "something of routewatch reached the model"
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
