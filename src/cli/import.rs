@@ -117,7 +117,8 @@ async fn next_steps(store: &Store, turns: &Imported) -> Result<String> {
     if !bare.is_empty() {
         text += &format!(
             "\nTranscripts hold no tool descriptions, and no catalogue is stored for: {}.\n\
-             To get one, wrap the server under that name (`routewatch init` does) and start its host once. Its turns wait until then.\n",
+             To get one, wrap the server under that name (`routewatch init` does, if it is a local one) and start its\n\
+             host once. Its turns wait until then.\n",
             bare.join(", ")
         );
     }

@@ -91,8 +91,8 @@ impl Init {
         }
         let place = run.places.show(home.path());
         let recorded = format!(
-            "What is recorded, in {place} and nowhere else: your prompts with secrets redacted, the servers' tool lists, \
-             and which tools were called. Never arguments or results."
+            "What is recorded, in {place} and nowhere else: your prompts with secrets redacted, the servers' commands \
+             and tool lists, and which tools were called; never arguments or results. A backup of each changed file goes there too."
         );
         capturing.dedup();
         capturing

@@ -12,7 +12,7 @@ pub static HOST: Host = Host {
     configs,
     hooks: None,
     before_init: Some("Quit Claude Desktop first. While it runs, it overwrites changes to its config."),
-    after_init: "Start Claude Desktop again.",
+    after_init: "Start Claude Desktop again. If it ran during the change, `routewatch doctor` shows whether the change held.",
 };
 
 /// The packaged Windows build has a file of its own, and both may exist.

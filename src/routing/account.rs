@@ -57,7 +57,7 @@ pub struct Candidate<'a> {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Home {
-    /// The turn that started the event's subagent.
+    /// The turn that started the event's subagent, or that has told of its call before.
     Starter,
     /// The latest turn with the event's turn id.
     Named,
@@ -78,13 +78,14 @@ pub fn home(
     let running = latest.filter(|turn| turn.account.ended_at.is_none() && at - turn.account.last_at <= ABANDONED);
     match (&event.step, &event.agent, &event.turn) {
         (Step::Stop(_) | Step::Abort, Some(_), _) => Home::Nowhere,
-        (_, Some(_), _) if has_starter => Home::Starter,
+        _ if has_starter => Home::Starter,
         (_, Some(_), _) if named.is_some() => Home::Named,
         // A subagent with a turn id of its own can be placed only as it starts.
         (Step::Call(_), Some(_), Some(_)) => Home::Nowhere,
         (_, Some(_), _) => running.map_or(Home::Nowhere, |_| Home::Latest),
         (Step::Prompt(text), None, Some(_)) => match named {
-            Some(turn) if !turn.account.is_prompted || turn.text == text.as_deref() => Home::Named,
+            // What the host injects during a turn begins no other.
+            Some(turn) if !turn.account.is_prompted || text.is_none() || turn.text == text.as_deref() => Home::Named,
             _ => Home::New,
         },
         (Step::Prompt(text), None, None) => match running.filter(|turn| at - turn.account.last_at <= ECHO) {

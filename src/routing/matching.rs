@@ -61,7 +61,8 @@ fn grounds(spelling: Spelling, told: &HostCall, seen: &WireCall, is_within_turn:
     let same_arguments = told.fingerprint.as_ref().zip(seen.fingerprint.as_ref()).map(|(one, other)| one == other);
     match (same_arguments, is_named) {
         (Some(true), true) => Some(Grounds::NameAndArguments),
-        (Some(true), false) => Some(Grounds::ToolAndArguments),
+        // Outside the turn it may well be a call to another server's tool of that name.
+        (Some(true), false) => is_within_turn.then_some(Grounds::ToolAndArguments),
         (Some(false), false) => None,
         _ => is_within_turn.then_some(Grounds::NameWithinTurn),
     }
@@ -140,7 +141,9 @@ mod tests {
     fn an_id_decides_and_arguments_come_next() {
         let seen = [("read", Some("1"), "x", 5), ("read", Some("2"), "y", 9), ("read", None, "z", 20)];
         assert_eq!(matches(&[("mcp__files__read", Some("2"), "x")], &seen), [(0, 1)]);
-        assert_eq!(matches(&[("mcp__renamed__read", None, "z")], &seen), [(0, 2)]);
+        assert_eq!(matches(&[("mcp__renamed__read", None, "y")], &seen), [(0, 1)]);
+        assert_eq!(matches(&[("mcp__files__read", None, "z")], &seen), [(0, 2)]);
+        assert_eq!(matches(&[("mcp__remote__read", None, "z")], &seen), []);
     }
 
     #[test]

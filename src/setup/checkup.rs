@@ -73,7 +73,7 @@ impl Checkup<'_> {
     }
 
     fn server(&mut self, target: &Target, entry: &Entry, was_wrapped: bool) -> Vec<Check> {
-        let (host, name) = (target.host, printable(entry.name(), 80));
+        let (host, name) = (target.host, entry.title());
         let is_shared = target.config.as_ref().is_some_and(|config| config.is_shared);
         let init = format!("routewatch init --host {}{}", host.id, if is_shared { " --project" } else { "" });
         let Some(wrapped) = entry.wrapped() else {
@@ -110,12 +110,12 @@ impl Checkup<'_> {
                 "Give its absolute path, or set PATH in the entry's `env`.".into(),
             );
         }
-        if let Some(other) = entry
-            .variable(HOME_VARIABLE)
-            .filter(|other| expand_tilde(Path::new(other)).is_ok_and(|other| other != self.home.path()))
-        {
+        let named_home =
+            entry.variable(HOME_VARIABLE).and_then(|home| expand_tilde(Path::new(home)).ok()).map(Home::at);
+        let its_home = named_home.unwrap_or_else(|| Home::in_user_folder(&self.places.home));
+        if its_home != *self.home && traffic.is_none() {
             problem(
-                format!("it records into {}", printable(other, 200)),
+                format!("it records into {}", self.places.show(its_home.path())),
                 format!("Set {HOME_VARIABLE} to that here too."),
             );
         }
@@ -171,6 +171,7 @@ pub fn describe(traffic: Option<&Traffic>) -> String {
     let last = traffic.last_at.map_or_else(|| "no traffic yet".into(), |at| format!("last traffic {}", ago(at)));
     let rates = match (traffic.with_text, traffic.watched) {
         (0, _) => "no rates yet",
+        _ if traffic.with_catalog == 0 => "no rates until a host lists its tools through `wrap`",
         (_, 0) => "all rates but the host's route to none",
         _ => "all rates",
     };

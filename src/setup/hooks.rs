@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::document::{Document, Edit, Keys, keys};
 use super::journal::{Addition, Journal};
+use super::program::is_routewatch;
 use super::servers::ensure_key;
 use crate::hosts::Hooks;
 
@@ -23,7 +24,7 @@ fn find(document: &Document, list: &[String]) -> Option<Keys> {
         let command = document.get(&keys(handler, &["command"])).and_then(Value::as_str);
         command
             .and_then(|command| command.split_once(" hook "))
-            .is_some_and(|(program, _)| program.to_lowercase().contains("routewatch"))
+            .is_some_and(|(program, _)| is_routewatch(program.trim_end_matches(['"', '\''])))
     };
     items(list).into_iter().flat_map(|item| [items(&keys(&item, &["hooks"])), vec![item]].concat()).find(is_ours)
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::document::Keys;
+use super::servers::Entry;
 use crate::config::Home;
 use crate::hosts::places::children;
 use crate::routing::short_hash;
@@ -31,8 +32,7 @@ pub struct Journal {
     pub path: PathBuf,
     pub host: String,
     pub additions: Vec<Addition>,
-    /// The hash of the file as `init` left it.
-    pub written: String,
+
     /// Whether `init` made the file, and which folders it made for it.
     pub is_new: bool,
     pub folders: Vec<PathBuf>,
@@ -58,6 +58,21 @@ impl Journal {
         home.setup().join(stem(&self.path) + ".backup")
     }
 
+    /// The file as `init` left it.
+    pub fn written(&self, home: &Home) -> PathBuf {
+        home.setup().join(stem(&self.path) + ".written")
+    }
+
+    /// Whether `init` wrapped this entry, or the one that it was renamed or copied from.
+    pub fn owns(&self, entry: &Entry) -> bool {
+        let name = entry.wrapped().map(|wrapped| wrapped.name);
+        let is_origin = |at: &Keys| {
+            *at == entry.keys
+                || (at.last() == name.as_ref() && at[..at.len() - 1] == entry.keys[..entry.keys.len() - 1])
+        };
+        self.additions.iter().any(|addition| matches!(addition, Addition::Server(at) if is_origin(at)))
+    }
+
     fn record(&self, home: &Home) -> PathBuf {
         home.setup().join(stem(&self.path) + ENDING)
     }
@@ -69,15 +84,16 @@ impl Journal {
     }
 
     /// `without` is the file as an undo should leave it.
-    pub fn save(&self, home: &Home, without: &[u8]) -> Result<()> {
+    pub fn save(&self, home: &Home, without: &[u8], with: &[u8]) -> Result<()> {
         files::create_private_dir(&home.setup())?;
         files::replace(&self.backup(home), without)?;
+        files::replace(&self.written(home), with)?;
         Ok(files::replace(&self.record(home), &serde_json::to_vec_pretty(self)?)?)
     }
 
     pub fn delete(&self, home: &Home) -> io::Result<()> {
         fs::remove_file(self.record(home))?;
-        let _ = fs::remove_file(self.backup(home));
+        let _ = [self.backup(home), self.written(home)].map(fs::remove_file);
         Ok(())
     }
 }

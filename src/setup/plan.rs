@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::document::Document;
-use super::journal::{Addition, Journal};
+use super::journal::Journal;
 use super::{Program, hooks, servers, undo};
 use crate::config::Home;
 use crate::hosts::places::Places;
 use crate::hosts::{ConfigFile, Host};
 use crate::routing::redact::redact_command;
-use crate::routing::short_hash;
+
 use crate::routing::text::printable;
 use crate::system::files;
 
@@ -104,9 +104,9 @@ impl Init<'_> {
     }
 
     fn plan_server(&self, plan: &mut Plan, target: &Target, entry: &servers::Entry) -> Result<()> {
-        let name = printable(entry.name(), 80);
+        let name = entry.title();
         let is_barred = target.config.as_ref().is_some_and(|config| config.is_shared) && !self.changes_shared;
-        let is_ours = plan.journal.additions.contains(&Addition::Server(entry.keys.clone()));
+        let is_ours = plan.journal.owns(entry);
         let captures = target.host.hooks.is_none();
         let left_because = match (entry.wrapped(), entry.obstacle()) {
             (Some(wrapped), _) if is_ours && !is_barred && wrapped.program != self.program.path => {
@@ -131,7 +131,7 @@ impl Init<'_> {
 
     /// Plans afresh, since a host may have rewritten the file while the user read the first plan.
     pub fn apply(&self, target: &Target) -> Result<()> {
-        let Plan { changes, before, after, old_journal, mut journal, .. } = self.plan(target)?;
+        let Plan { changes, before, after, old_journal, journal, .. } = self.plan(target)?;
         if changes.is_empty() {
             return Ok(());
         }
@@ -139,8 +139,8 @@ impl Init<'_> {
             Some(old) => undo::without_additions(self.home, old, before)?.0,
             None => before,
         };
-        journal.written = short_hash(after.bytes());
-        journal.save(self.home, &without.bytes()).context("cannot write its backup")?;
+
+        journal.save(self.home, &without.bytes(), &after.bytes()).context("cannot write its backup")?;
         files::replace(&target.path, &after.bytes()).inspect_err(|_| {
             if old_journal.is_none() {
                 let _ = journal.delete(self.home);
@@ -157,5 +157,5 @@ pub(super) fn describe(verb: &str, entry: &servers::Entry, after: &Document) -> 
         printable(&redact_command(&entry.and_then(|entry| entry.words().ok()).unwrap_or_default()), 400)
     };
     let (old, new) = (line(Some(entry.clone())), line(servers::Entry::at(after, &entry.keys)));
-    format!("{verb} {}\n  - {old}\n  + {new}", printable(entry.name(), 80))
+    format!("{verb} {}\n  - {old}\n  + {new}", entry.title())
 }

@@ -24,7 +24,12 @@ impl Program {
         };
         let is_default = user_folder().is_ok_and(|folder| Home::in_user_folder(&folder) == *home);
         let home = if is_default { None } else { Some(text(home.path())?) };
-        Ok(Self { path: text(&lasting_path()?)?, home, is_windows: cfg!(windows) })
+        let path = text(&lasting_path()?)?;
+        anyhow::ensure!(
+            is_routewatch(&path),
+            "a later run could not tell {path} from a server; name the program routewatch"
+        );
+        Ok(Self { path, home, is_windows: cfg!(windows) })
     }
 
     /// One shell command. It succeeds in silence even once routewatch is gone: some hosts block a prompt whose hook fails.
@@ -59,7 +64,11 @@ fn lasting_path() -> Result<PathBuf> {
         .and_then(|name| which::which(name).ok())
         .and_then(|path| std::path::absolute(path).ok());
     let on_path = which::which_all("routewatch").into_iter().flatten();
-    let is_this = |path: &PathBuf| path.is_absolute() && path.canonicalize().ok() == running.canonicalize().ok();
+    let is_this = |path: &PathBuf| {
+        path.is_absolute()
+            && is_routewatch(&path.to_string_lossy())
+            && path.canonicalize().ok() == running.canonicalize().ok()
+    };
     let names: Vec<PathBuf> = invoked.into_iter().chain(on_path).filter(is_this).collect();
     Ok(names.iter().find(|path| path.is_symlink()).or(names.first()).cloned().unwrap_or(running))
 }

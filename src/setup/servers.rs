@@ -46,6 +46,19 @@ impl Entry {
         self.keys.last().map_or("", String::as_str)
     }
 
+    /// Its name for a person, with its project where one file holds several.
+    pub fn title(&self) -> String {
+        let project = self.keys.get(1).filter(|_| self.keys.len() > 2).map(|project| format!(" (in {project})"));
+        crate::routing::text::printable(&format!("{}{}", self.name(), project.unwrap_or_default()), 200)
+    }
+
+    /// The entries of the table that holds, or once held, the entry at `keys`.
+    pub fn beside(document: &Document, at: &[String]) -> Vec<Self> {
+        let table = &at[..at.len() - 1];
+        let members = document.get(table).and_then(Value::as_object).into_iter().flatten();
+        members.map(|(name, value)| Self { keys: keys(table, &[name]), value: value.clone() }).collect()
+    }
+
     pub fn variable(&self, name: &str) -> Option<&str> {
         self.value["env"][name].as_str()
     }

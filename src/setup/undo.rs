@@ -11,7 +11,7 @@ use super::journal::{Addition, Journal};
 use super::plan::describe;
 use super::servers::Entry;
 use crate::config::Home;
-use crate::routing::short_hash;
+
 use crate::system::files::{self, TextFile};
 
 pub struct Undo(Journal);
@@ -24,15 +24,15 @@ pub(super) fn without_additions(
     journal: &Journal,
     mut document: Document,
 ) -> Result<(Document, Vec<String>)> {
-    let is_untouched = short_hash(document.bytes()) == journal.written;
+    let edited = document.clone();
     let (mut changes, mut events) = (Vec::new(), Vec::new());
     for addition in journal.additions.iter().rev() {
         match addition {
             Addition::Server(at) => {
-                if let Some(entry) = Entry::at(&document, at)
-                    && entry.unwrap(&mut document)?
-                {
-                    changes.insert(0, describe("unwrap", &entry, &document));
+                for entry in Entry::beside(&document, at).iter().filter(|entry| journal.owns(entry)) {
+                    if entry.unwrap(&mut document)? {
+                        changes.push(describe("unwrap", entry, &document));
+                    }
                 }
             }
             Addition::Hook(list) if hooks::unregister(&mut document, list)? => events.insert(0, list[1].as_str()),
@@ -50,10 +50,18 @@ pub(super) fn without_additions(
         }
     }
     changes.extend((!events.is_empty()).then(|| format!("unhook {}", events.join(", "))));
-    match TextFile::read(&journal.backup(home))?.filter(|_| is_untouched) {
-        Some(backup) => Ok((Document::parse(&journal.path, backup)?, changes)),
-        None => Ok((document, changes)),
+    let (Some(backup), Some(written)) =
+        (TextFile::read(&journal.backup(home))?, TextFile::read(&journal.written(home))?)
+    else {
+        return Ok((document, changes));
+    };
+    if written == *edited.file() {
+        return Ok((Document::parse(&journal.path, backup)?, changes));
     }
+    // Merging by lines brings the user's own layout back too. It counts only if it comes to the same content.
+    let merged = diffy::merge(&written.text, &edited.file().text, &backup.text).ok();
+    let merged = merged.and_then(|text| Document::parse(&journal.path, edited.file().with_text(text)).ok());
+    Ok((merged.filter(|merged| merged.get(&[]) == document.get(&[])).unwrap_or(document), changes))
 }
 
 impl Undo {

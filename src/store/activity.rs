@@ -21,6 +21,7 @@ pub struct Traffic {
     pub last_at: Option<Millis>,
     pub turns: i64,
     pub with_text: i64,
+    pub with_catalog: i64,
     pub watched: i64,
     /// The last turn that was seen on the wire alone.
     pub last_unheard_at: Option<Millis>,
@@ -30,15 +31,22 @@ impl Store {
     pub async fn activity(&self) -> Result<Activity> {
         let hooks = sqlx::query_as("SELECT name, hook_at FROM hosts").fetch_all(&self.pool).await?;
         let mut activity = Activity { hooks: hooks.into_iter().collect(), ..Activity::default() };
-        let turns: Vec<(Option<String>, String, i64, i64, i64, Millis)> = sqlx::query_as(
-            "SELECT host, server, COUNT(*), COUNT(text), SUM(watched), MAX(CASE WHEN writer IS NULL THEN 0 ELSE pairs.at END)
+        let turns: Vec<(_, _, _, _, _, _, Millis)> = sqlx::query_as(
+            "SELECT host, server, COUNT(*), COUNT(text), COUNT(catalog), SUM(watched),
+                    MAX(CASE WHEN writer IS NULL THEN 0 ELSE pairs.at END)
              FROM pairs JOIN turns ON key = turn GROUP BY host, server",
         )
         .fetch_all(&self.pool)
         .await?;
-        for (host, server, turns, with_text, watched, unheard) in turns {
-            let traffic =
-                Traffic { last_at: None, turns, with_text, watched, last_unheard_at: (unheard > 0).then_some(unheard) };
+        for (host, server, turns, with_text, with_catalog, watched, unheard) in turns {
+            let traffic = Traffic {
+                last_at: None,
+                turns,
+                with_text,
+                with_catalog,
+                watched,
+                last_unheard_at: (unheard > 0).then_some(unheard),
+            };
             activity.traffic.insert((host, server), traffic);
         }
         let connections = sqlx::query_as("SELECT host, server, MAX(seen_at) FROM writers GROUP BY host, server");

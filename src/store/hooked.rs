@@ -72,6 +72,16 @@ impl Change {
         row.as_ref().map(HostTurn::read).transpose()
     }
 
+    /// The turn before `turn` in its session, if that had begun by `at`.
+    pub(super) async fn turn_before(&mut self, turn: &HostTurn, at: Millis) -> Result<Option<HostTurn>> {
+        let row = sqlx::query(
+            "SELECT * FROM turns JOIN host_turns ON turn = key
+             WHERE session = $1 AND host = $2 AND source = 'hook' AND at <= $3 ORDER BY at DESC, key DESC LIMIT 1",
+        );
+        let row = row.bind(&turn.row.session).bind(&turn.row.host).bind(at).fetch_optional(&mut *self.db).await?;
+        row.as_ref().map(HostTurn::read).transpose()
+    }
+
     async fn new_host_turn(&mut self, host: &str, known: Known, id: &str) -> Result<HostTurn> {
         let at = known.last_at;
         Ok(HostTurn {
@@ -94,7 +104,7 @@ impl Change {
         Ok(())
     }
 
-    async fn save_changed(&mut self, turn: &HostTurn) -> Result<()> {
+    pub(super) async fn save_changed(&mut self, turn: &HostTurn) -> Result<()> {
         let text =
             sqlx::query("UPDATE turns SET text = $2 WHERE key = $1").bind(turn.row.key).bind(&turn.row.known.text);
         text.execute(&mut *self.db).await?;
@@ -114,8 +124,12 @@ impl Change {
         }
         let fired = sqlx::query("INSERT INTO hosts VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET hook_at = $2");
         fired.bind(&event.host).bind(at).execute(&mut *self.db).await?;
-        let agent = event.agent.as_ref().map(|agent| format!("{} {} {agent}", event.host, event.session));
-        let starter = sqlx::query_scalar("SELECT turn FROM marks WHERE mark = $1").bind(&agent);
+        let call = match (&event.step, &event.turn) {
+            (Step::Call(call), Some(turn)) => call.id.as_ref().map(|id| format!("{turn} {id}")),
+            _ => None,
+        };
+        let thread = event.agent.clone().or(call).map(|thread| format!("{} {} {thread}", event.host, event.session));
+        let starter = sqlx::query_scalar("SELECT turn FROM marks WHERE mark = $1").bind(&thread);
         let starter = match starter.fetch_optional(&mut *self.db).await? {
             Some(key) => self.host_turn(key).await?,
             None => None,
@@ -131,8 +145,8 @@ impl Change {
             Home::New => Some(self.begin_hooked(writer, at, &mut event, latest).await?),
         };
         let Some(mut turn) = found else { return Ok(()) };
-        if let Some(agent) = agent {
-            self.mark(&agent, Some(turn.row.key)).await?;
+        if let Some(thread) = thread {
+            self.mark(&thread, Some(turn.row.key)).await?;
         }
         turn.account.hear(event, at, &mut turn.row.known.text);
         self.save_changed(&turn).await
@@ -183,15 +197,17 @@ impl Change {
             tally.unrelated += 1;
             return Ok(());
         }
-        // A resumed session repeats its turns under their old ids. Some hosts' hooks give no id.
+        // A resumed session repeats its turns under their old ids. Some hosts' hooks give no id, and may give
+        // the prompt in another form.
         let same = sqlx::query(
             "SELECT * FROM turns JOIN host_turns ON turn = key WHERE host_id = $1 AND host = $2
              UNION ALL
              SELECT * FROM turns JOIN host_turns ON turn = key
-             WHERE session = $3 AND host = $2 AND source = 'hook' AND at BETWEEN $5 AND $6 AND COALESCE(text, '') = $4",
+             WHERE session = $3 AND host = $2 AND source = 'hook' AND at BETWEEN $5 AND $6
+               AND (COALESCE(text, '') = $4 OR (host_id IS NULL AND ABS(at - $7) < 1000))",
         );
         let same = same.bind(&past.id).bind(host).bind(&past.session).bind(past.text.as_deref().unwrap_or_default());
-        let same = same.bind(past.at - SLACK).bind(past.at + SLACK).fetch_all(&mut *self.db).await?;
+        let same = same.bind(past.at - SLACK).bind(past.at + SLACK).bind(past.at).fetch_all(&mut *self.db).await?;
         let same: Vec<HostTurn> = same.iter().map(HostTurn::read).collect::<Result<_>>()?;
         let (imported, live): (Vec<_>, Vec<_>) =
             same.into_iter().partition(|turn| turn.row.known.source == Source::Import);

@@ -146,7 +146,7 @@ impl Change {
 
     /// Brings the pairs of changed turns up to date.
     pub(super) async fn refresh_stale(&mut self) -> Result<()> {
-        for turn in std::mem::take(&mut self.stale) {
+        while let Some(turn) = self.stale.pop_first() {
             match self.host_turn(turn).await? {
                 Some(told) => self.reconcile(told).await?,
                 None => self.refresh(turn).await?,

@@ -46,6 +46,9 @@ impl Change {
             .context("the store names a host that this routewatch does not know; upgrade it")?;
         let is_import = turn.row.known.source == Source::Import;
         let (merged, strays) = self.claim_wire_calls(host, &mut turn).await?;
+        if turn.row.known.id.is_none() {
+            self.hand_back_late_calls(&mut turn).await?;
+        }
         let known = if is_import { self.all_servers().await? } else { self.connected(host, &turn.account).await? };
         let aliases = sqlx::query_as("SELECT alias, server FROM aliases WHERE host = $1").bind(host.id);
         let aliases: HashMap<String, String> = aliases.fetch_all(&mut *self.db).await?.into_iter().collect();
@@ -63,7 +66,8 @@ impl Change {
         };
         // Where a failed call reaches no hook, an unclaimed one during the turn may be the turn's own.
         let is_in_doubt = |server: &String| {
-            host.hooks.as_ref().is_some_and(|hooks| hooks.misses_failed_calls) && strays.contains(server)
+            host.hooks.as_ref().is_some_and(|hooks| hooks.misses_failed_calls)
+                && (strays.contains(server) || (calls.is_empty() && !strays.is_empty()))
         };
         for server in watched.iter().filter(|server| turn.row.known.text.is_some() && !is_in_doubt(server)) {
             tools.entry(server.clone()).or_default();
@@ -92,9 +96,37 @@ impl Change {
             .await?;
         }
         for seen in &merged {
-            self.merge(&seen.turn, turn.row.key, &seen.call.server).await?;
+            // A hook that came late has had its call handed to the turn before.
+            let owner = if seen.call.at < turn.account.at && turn.row.known.id.is_none() {
+                self.turn_before(&turn, seen.call.at).await?
+            } else {
+                None
+            };
+            self.merge(&seen.turn, owner.map_or(turn.row.key, |owner| owner.row.key), &seen.call.server).await?;
+        }
+        // Other turns may have taken these calls for strays.
+        if let (Some(first), Some(last), false) = (merged.first(), merged.last(), is_import) {
+            self.recheck_host_turns(first.call.at, last.call.at).await?;
         }
         self.save_account(&turn, !tools.is_empty()).await
+    }
+
+    /// Without turn ids, a hook that comes after the next prompt is filed under that prompt. The wire shows better.
+    async fn hand_back_late_calls(&mut self, turn: &mut HostTurn) -> Result<()> {
+        for told in std::mem::take(&mut turn.account.calls) {
+            let earlier = match told.seen.as_ref().filter(|seen| seen.at < turn.account.at) {
+                Some(seen) => self.turn_before(turn, seen.at).await?,
+                None => None,
+            };
+            match earlier {
+                Some(mut earlier) => {
+                    earlier.account.calls.push(told);
+                    self.save_changed(&earlier).await?;
+                }
+                None => turn.account.calls.push(told),
+            }
+        }
+        Ok(())
     }
 
     /// Returns the wire calls that are now the turn's, and the servers with other unclaimed calls during it.
@@ -125,7 +157,9 @@ impl Change {
         let mut claimed: Vec<usize> = matches.iter().map(|&(_, place)| place).collect();
         for (told, seen) in matches {
             open[told].seen = Some(wire[seen].as_seen());
-            if let Some(alias) = &open[told].call.server {
+            // Only an id proves that the two names are one server's.
+            let has_id = open[told].call.id.is_some() && wire[seen].call.id.is_some();
+            if let Some(alias) = open[told].call.server.as_ref().filter(|_| has_id) {
                 let alias = sqlx::query(
                     "INSERT INTO aliases VALUES ($1, $2, $3) ON CONFLICT (host, alias) DO UPDATE SET server = $3",
                 )

@@ -92,6 +92,10 @@ impl TextFile {
         Ok(Self { text, encoding })
     }
 
+    pub fn with_text(&self, text: String) -> Self {
+        Self { text, encoding: self.encoding }
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         match self.encoding {
             Encoding::Utf8 => self.text.clone().into_bytes(),

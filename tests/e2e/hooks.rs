@@ -218,6 +218,41 @@ fn text_that_the_user_did_not_write_is_no_phrasing() {
 }
 
 #[test]
+fn a_turn_goes_on_through_a_notification_and_keeps_a_call_whose_hook_is_late() {
+    let laptop = Laptop::new();
+    let mut session = laptop.connect_from("claude-code", "--name files");
+    let mut chat = laptop.conversation("claude-code", "a");
+    let call = json!({"tool_name": "mcp__files__move_file", "tool_use_id": "1"});
+    chat.user_says("rename it")
+        .uses("Bash", json!({}))
+        .send("UserPromptSubmit", json!({"prompt": "<task-notification>x</task-notification>"}));
+    chat.send("PreToolUse", call.clone()).send("UserPromptSubmit", json!({"prompt": "typed meanwhile"}));
+    session.call("move_file");
+    chat.send("PostToolUse", call).stops();
+    assert_eq!(
+        story(&laptop, session),
+        ["hook | rename it | called | [move_file]", "hook | typed meanwhile | none | []"]
+    );
+}
+
+#[test]
+fn without_turn_ids_the_wire_shows_whose_a_late_hook_is() {
+    let laptop = Laptop::new();
+    let mut session = laptop.connect_from("vscode", "--name files");
+    let (mut chat, mut other) = (laptop.conversation("vscode", "a"), laptop.conversation("vscode", "b"));
+    chat.user_says("rename it");
+    other.user_says("hello");
+    session.call("move_file");
+    other.stops();
+    wait_until("the call", || laptop.turn_fields(&["source"]).contains(&"wire".into()));
+    chat.user_says("what is 2+2").uses("mcp_files_move_file", json!({})).stops();
+    assert_eq!(
+        story(&laptop, session),
+        ["hook | rename it | called | [move_file]", "hook | hello | none | []", "hook | what is 2+2 | none | []"]
+    );
+}
+
+#[test]
 fn a_failed_join_or_a_missing_hook_counts_no_turn_twice_and_invents_no_miss() {
     let laptop = Laptop::new();
     let mut session = laptop.connect_from("vscode", "--name files --capture");

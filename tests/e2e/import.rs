@@ -47,6 +47,7 @@ fn claude_session() -> Vec<Value> {
         offer(&["WebFetch", "mcp__files__move_file"], &[]),
         reply(Some("ToolSearch")),
         aside,
+        json!({"type": "attachment", "uuid": "q", "timestamp": "2026-01-01T00:00:05.500Z", "attachment": {"type": "queued_command", "prompt": "<task-notification>x</task-notification>"}}),
         reply(Some("mcp__files__move_file")),
         user("result", json!([{"type": "tool_result", "content": "moved"}])),
         reply(None),
@@ -69,7 +70,7 @@ fn history_waits_for_a_catalogue_counts_once_and_stays_out_of_the_counters() {
     let laptop = Laptop::new();
     let session = lines(claude_session());
     let mut subagent = reply(Some("mcp__files__read_file"));
-    subagent["timestamp"] = "2026-01-01T00:00:15.500Z".into();
+    subagent["timestamp"] = "2026-01-01T00:00:16.500Z".into();
     laptop.write(".claude/projects/p/s/subagents/agent-1.jsonl", lines([subagent]));
     laptop.write(".claude/projects/p/s.jsonl", &session[..session.find("\"result\"").unwrap()]);
     laptop.write(".claude/projects/p/index.json", "{}");

@@ -146,6 +146,24 @@ fn undo_keeps_what_the_user_has_changed_since() {
 }
 
 #[test]
+fn undo_restores_the_layout_around_an_edit_and_finds_a_renamed_server() {
+    let laptop = Laptop::new();
+    let original = "model = \"a\"\n\n[mcp_servers.db]\ncommand = 'cat'\nargs = [\n  # \"--verbose\",\n]\n";
+    laptop.write(".codex/config.toml", original);
+    laptop.write(
+        ".codex/hooks.json",
+        json!({"hooks": {"Stop": [{"hooks": [{"command": "/src/routewatch/notify hook stop"}]}]}}).to_string(),
+    );
+    laptop.write(".cursor/mcp.json", json!({"mcpServers": {"db": {"command": "cat", "args": ["-u"]}}}).to_string());
+    assert!(laptop.run("init --yes").contains("hook UserPromptSubmit, PreToolUse, Stop"));
+    laptop.write(".codex/config.toml", laptop.read(".codex/config.toml").replace("\"a\"", "\"b\""));
+    laptop.write(".cursor/mcp.json", laptop.read(".cursor/mcp.json").replacen("\"db\"", "\"pg\"", 1));
+    laptop.run("init --undo --yes");
+    assert_eq!(laptop.read(".codex/config.toml"), original.replace("\"a\"", "\"b\""));
+    assert_eq!(parsed(&laptop, ".cursor/mcp.json"), json!({"mcpServers": {"pg": {"command": "cat", "args": ["-u"]}}}));
+}
+
+#[test]
 fn the_users_own_hooks_wraps_link_and_mode_stay() {
     let laptop = Laptop::new();
     let theirs = json!({"hooks": [{"type": "command", "command": "say done"}]});

@@ -69,12 +69,18 @@ impl Session {
         else {
             return Ok(());
         };
-        self.end_turn(at, reader)?;
-        // Words that were typed during a turn carry that turn's prompt id.
-        let id = record.text("promptId").filter(|id| self.prompt_ids.insert(id.to_string())).unwrap_or(uuid);
+
         let is_persons = record.child("origin").text("kind").is_none_or(|kind| kind == "human");
         let text = if is_persons { text_of(content) } else { String::new() };
-        self.turn = Some(begin(&record.text("sessionId").unwrap_or_default(), &id, at, &text));
+        // What comes during a turn is queued, or carries that turn's prompt id.
+        let prompt_id = record.text("promptId");
+        let is_repeated = prompt_id.as_ref().is_some_and(|id| !self.prompt_ids.insert(id.to_string()));
+        let id = prompt_id.filter(|_| !is_repeated).unwrap_or(uuid);
+        let turn = begin(&record.text("sessionId").unwrap_or_default(), &id, at, &text);
+        if turn.text.is_some() || !(is_repeated || record.is("type", "attachment")) {
+            self.end_turn(at, reader)?;
+            self.turn = Some(turn);
+        }
         Ok(())
     }
 
