@@ -21,6 +21,7 @@ use crate::system::{self, notice};
 const LINGER: Duration = Duration::from_millis(5);
 const LINGER_IN_FLOOD: Duration = Duration::from_millis(100);
 const FLOOD: usize = 32;
+const LARGE_FILE: usize = 64 << 10;
 /// How long the end of `wrap` waits for a disk that does not answer.
 const LAST_WRITE: Duration = Duration::from_millis(1500);
 /// How often, while there is traffic, the edge looks whether the monitor still runs.
@@ -96,7 +97,7 @@ impl Watch {
             queue.wait();
             let deadline = Instant::now() + linger;
             let mut chunks = 0;
-            while chunks == 0 || Instant::now() < deadline {
+            while chunks == 0 || (Instant::now() < deadline && self.recorder.spool.unwritten() < LARGE_FILE) {
                 let is_open = queue.take(&mut batch, deadline);
                 chunks += batch.len();
                 batch.items().for_each(|(side, at, item)| self.observe(side, at, item));

@@ -11,7 +11,7 @@ const CAPACITY: usize = 8 << 20;
 const RESERVE: usize = 1 << 20;
 const SHORT: usize = 16 << 10;
 /// From here on the observer is woken early. Below it, a busy relay makes no system call on its behalf.
-const URGENT: usize = 256 << 10;
+const URGENT: usize = 128 << 10;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Item<'a> {
@@ -146,7 +146,7 @@ impl Queue {
     /// Exchanges `batch` for what has come by `deadline`, or sooner if that is much. False once the queue is closed.
     pub fn take(&self, batch: &mut Batch, deadline: Instant) -> bool {
         batch.bytes.clear();
-        batch.bytes.shrink_to(8 * URGENT);
+        batch.bytes.shrink_to(16 * URGENT);
         batch.entries.clear();
         let mut state = self.lock();
         state.observer = Observer::Lingering;

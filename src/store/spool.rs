@@ -84,6 +84,10 @@ impl SpoolWriter {
         self.has_news = true;
     }
 
+    pub fn unwritten(&self) -> usize {
+        self.lines.len()
+    }
+
     pub fn is_failing(&self) -> bool {
         self.is_failing
     }

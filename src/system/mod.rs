@@ -3,6 +3,7 @@
 pub mod files;
 pub mod lineage;
 pub mod locks;
+pub mod memory;
 
 use std::fmt::Display;
 use std::io::Write;

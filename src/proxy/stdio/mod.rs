@@ -30,6 +30,7 @@ pub fn wrap(command: &[OsString], capture: Option<Capture>, recording: Recording
         Ok(started) => started,
         Err(error) => return cannot_start(&command[0], &error),
     };
+    crate::system::memory::release_start_up_pages();
     let queue = Arc::new(Queue::default());
     let capture = capture.map(Arc::new);
     let relay = |side, from, to| {
