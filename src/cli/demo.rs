@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::{harvest, home_and_settings, print};
-use crate::config::Home;
+use crate::config::{Home, ShadowSettings};
 use crate::intents::file::IntentsFile;
 use crate::intents::harvest::Options;
 use crate::monitor::metrics;
@@ -28,7 +28,7 @@ To measure your own servers, run `routewatch init`.
 /// Watch the whole job on scripted traffic: wrap, replay, report, metrics, harvest
 #[derive(Args)]
 pub struct Demo {
-    /// The shadow: embedded or lexical
+    /// The shadow: embedded, lexical, an id such as claude-haiku-4-5, or PROVIDER:ID
     #[arg(long, value_parser = Model::parse)]
     model: Option<Model>,
 }
@@ -36,7 +36,13 @@ pub struct Demo {
 impl Demo {
     pub async fn run(self) -> Result<()> {
         let settings = home_and_settings()?.1;
-        let model = self.model.unwrap_or_else(|| settings.shadow.model.clone());
+        // The demo spends nobody's quota unless it is told to.
+        let local = settings.shadow.model.provider().map(|_| Model::Embedded);
+        let shadow = ShadowSettings {
+            sampling: ShadowSettings::default().sampling,
+            ..settings.shadow.with_model(self.model.or(local))
+        };
+        let model = shadow.model.clone();
         let folder =
             tempfile::Builder::new().prefix("routewatch-demo-").tempdir().context("cannot make a temporary folder")?;
         let home = Home::at(folder.path());
@@ -45,8 +51,8 @@ impl Demo {
         demo::host::converse(&home).await?;
 
         let store = Store::open(&home).await?;
-        let shadow = crate::config::ShadowSettings { model_dir: settings.shadow.model_dir, ..Default::default() };
-        Worker::new(&home, store.clone(), model.clone(), shadow)?.work_off().await?;
+
+        Worker::new(&home, store.clone(), shadow)?.work_off().await?;
         section("routewatch report", Report::build(&store, &filter).await?)?;
 
         let page = metrics::render(&store, crate::config::MonitorSettings::default().window, &model).await?;

@@ -103,7 +103,9 @@ fn shadow(settings: &Settings) -> Check {
     };
     let ask = || {
         let model = &settings.shadow.model;
-        model.load(&settings.shadow)?.ask(&Catalog::new(vec![tool]), "what time is it?")?;
+        model
+            .load(&crate::config::ShadowSettings { samples: 1, ..settings.shadow.clone() })?
+            .ask(&Catalog::new(vec![tool]), "what time is it?")?;
         anyhow::Ok(model)
     };
     ask().map_or_else(

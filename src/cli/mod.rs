@@ -50,6 +50,10 @@ enum Command {
     Demo(demo::Demo),
     #[command(hide = true)]
     DemoServer,
+    #[command(hide = true)]
+    StubServer {
+        listing: std::path::PathBuf,
+    },
 }
 
 impl Cli {
@@ -68,6 +72,7 @@ impl Cli {
             Command::Serve(serve) => serve.run(),
             Command::Stop => stop::run(),
             Command::Demo(demo) => block_on(demo.run()),
+            Command::StubServer { listing } => block_on(crate::shadow::language::claude_code::serve_stub(&listing)),
             Command::DemoServer => block_on(crate::demo::server::serve()),
         }?;
         Ok(ExitCode::SUCCESS)

@@ -30,7 +30,7 @@ pub struct Route {
     /// Answer as --batch does
     #[arg(long)]
     json: bool,
-    /// The shadow: embedded or lexical
+    /// The shadow: embedded, lexical, an id such as claude-haiku-4-5, or PROVIDER:ID
     #[arg(long, value_parser = Model::parse)]
     model: Option<Model>,
     /// Print what the embedded screen is told in place of its answer, for fitting it.
@@ -42,20 +42,20 @@ impl Route {
     pub fn run(self) -> Result<()> {
         start_logging(false);
         let (home, settings) = home_and_settings()?;
-        let model = self.model.unwrap_or_else(|| settings.shadow.model.clone());
+        let settings = settings.shadow.with_model(self.model);
         if self.evidence {
-            let mut embedded = Embedded::load(&settings.shadow)?;
+            let mut embedded = Embedded::load(&settings)?;
             return batch(|catalog, query| Ok(json!(embedded.evidence(catalog, query)?)));
         }
         let Some(text) = self.text else {
-            let mut shadow = model.load(&settings.shadow)?;
+            let mut shadow = settings.model.load(&settings)?;
             return batch(|catalog, query| Ok(as_json(&shadow.ask(catalog, query)?)));
         };
         let server = block_on(server(&home, self.server.as_deref()))?;
         let catalog = server
             .catalog
             .context("that server has no stored catalogue; one is stored when a host lists its tools through `wrap`")?;
-        let answer = model.load(&settings.shadow)?.ask(&catalog, &text)?;
+        let answer = settings.model.load(&settings)?.ask(&catalog, &text)?;
         print(match (&answer.pick, &answer.best) {
             _ if self.json => format!("{}\n", as_json(&answer)),
             (Pick::Tool(tool), _) => format!("{}\n", printable(tool, 200)),

@@ -20,7 +20,7 @@ pub struct Serve {
     /// End the open turns, replay all that wait, and exit. Works beside a running monitor
     #[arg(long)]
     once: bool,
-    /// The shadow: embedded or lexical
+    /// The shadow: embedded, lexical, an id such as claude-haiku-4-5, or PROVIDER:ID
     #[arg(long, value_parser = Model::parse)]
     model: Option<Model>,
     /// How an edge starts it.
@@ -32,15 +32,14 @@ impl Serve {
     pub fn run(self) -> Result<()> {
         start_logging(!self.once);
         let (home, mut settings) = home_and_settings()?;
-        let model = self.model.unwrap_or_else(|| settings.shadow.model.clone());
+        settings.shadow = settings.shadow.with_model(self.model);
         if self.once {
-            let work_off =
-                async { Worker::new(&home, Store::open(&home).await?, model, settings.shadow)?.work_off().await };
+            let work_off = async { Worker::new(&home, Store::open(&home).await?, settings.shadow)?.work_off().await };
             return print(format!("Worked off {}.\n", counted(block_on(work_off)?, "waiting turn")));
         }
         settings.monitor.listen = self.listen.unwrap_or(settings.monitor.listen);
         match Seat::take(&home)? {
-            Some(seat) => block_on(crate::monitor::run(&home, &seat, settings, model, self.detached)),
+            Some(seat) => block_on(crate::monitor::run(&home, &seat, settings, self.detached)),
             None if self.detached => Ok(()),
             None => {
                 let address = daemon::state(&home).and_then(|state| state.address);

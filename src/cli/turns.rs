@@ -60,6 +60,7 @@ fn as_json(pair: &Pair) -> serde_json::Value {
         "shadow_pick": pair.shadow_pick,
         "verdict": pair.verdict,
         "skipped": pair.skipped,
+        "flaky": pair.verdict.map(|_| pair.is_flaky),
     })
 }
 

@@ -11,9 +11,11 @@ use anyhow::Result;
 
 pub use self::home::Home;
 use self::layers::Layers;
+use crate::routing::budget::Spend;
 use crate::routing::sampling::Sampling;
 use crate::routing::{MINUTE, Millis};
 use crate::shadow::Model;
+use crate::shadow::language::Provider;
 
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Settings {
@@ -27,6 +29,13 @@ pub struct ShadowSettings {
     pub model: Model,
     pub sampling: Sampling,
     pub model_dir: Option<PathBuf>,
+    pub base_url: Option<String>,
+    pub key_file: Option<PathBuf>,
+    pub samples: u32,
+    /// Whether asking stops once a majority is certain. Only live replay does that; it is no setting.
+    pub stops_early: bool,
+    pub daily_requests: Option<u64>,
+    pub daily_tokens: Option<u64>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -46,7 +55,38 @@ pub struct CaptureSettings {
 
 impl Default for ShadowSettings {
     fn default() -> Self {
-        Self { model: Model::Embedded, sampling: Sampling { called: 1.0, silent: 1.0 }, model_dir: None }
+        Self {
+            model: Model::Embedded,
+            sampling: Sampling { called: 1.0, silent: 1.0 },
+            model_dir: None,
+            base_url: None,
+            key_file: None,
+            samples: 3,
+            stops_early: false,
+            daily_requests: None,
+            daily_tokens: None,
+        }
+    }
+}
+
+impl ShadowSettings {
+    /// With the `--model` flag, if it was given.
+    pub fn with_model(self, flag: Option<Model>) -> Self {
+        match flag.filter(|model| *model != self.model) {
+            // The address and the key were named for the configured model's provider, and must not reach another.
+            Some(model) if self.model.provider().is_some_and(|own| model.provider() != Some(own)) => {
+                Self { model, base_url: None, key_file: None, ..self }
+            }
+            Some(model) => Self { model, ..self },
+            None => self,
+        }
+    }
+
+    /// What a language model may use in a day. One on this machine has no limit unless the user sets one.
+    pub fn budget(&self) -> Option<Spend> {
+        let (requests, tokens) =
+            if self.model.provider()? == Provider::Ollama { (u64::MAX, u64::MAX) } else { (300, 1_000_000) };
+        Some(Spend { requests: self.daily_requests.unwrap_or(requests), tokens: self.daily_tokens.unwrap_or(tokens) })
     }
 }
 
@@ -84,6 +124,12 @@ impl Settings {
                     silent: layers.get("shadow.silent_sample_rate", parse::share)?.unwrap_or(shadow.sampling.silent),
                 },
                 model_dir: layers.get("shadow.model_dir", parse::path)?.map(|folder| home.path().join(folder)),
+                base_url: layers.get("shadow.base_url", parse::text)?,
+                key_file: layers.get("shadow.key_file", parse::path)?.map(|file| home.path().join(file)),
+                samples: layers.get("shadow.samples", parse::samples)?.unwrap_or(shadow.samples),
+                stops_early: false,
+                daily_requests: layers.get("shadow.daily_requests", parse::count)?,
+                daily_tokens: layers.get("shadow.daily_tokens", parse::count)?,
             },
             monitor: MonitorSettings {
                 listen: layers.get("monitor.listen", parse::address)?.unwrap_or(monitor.listen),

@@ -30,6 +30,14 @@ pub fn share(value: &str) -> Result<f64, String> {
     share.ok_or_else(|| "use a number from 0 to 1, such as 0.25".into())
 }
 
+pub fn count(value: &str) -> Result<u64, String> {
+    value.parse().map_err(|_| "use a whole number, such as 300".into())
+}
+
+pub fn samples(value: &str) -> Result<u32, String> {
+    value.parse().ok().filter(|count| (1..=15).contains(count)).ok_or_else(|| "use a whole number from 1 to 15".into())
+}
+
 pub fn span(value: &str) -> Result<Millis, String> {
     // To the parser `m` is a minute and `M` a month; no other unit depends on its case.
     let span = humantime::parse_duration(value).or_else(|_| humantime::parse_duration(&value.to_lowercase()));

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Home;
 use crate::config::home::HOME_VARIABLE;
-use crate::system::{files, locks};
+use crate::system::{files, locks, own_program};
 
 const LOCK: &str = "monitor.lock";
 const STATE: &str = "monitor.json";
@@ -22,6 +22,9 @@ const PATIENCE: Duration = Duration::from_secs(40);
 /// The variables that the monitor needs. The rest of an edge's environment is the server's, secrets and all.
 const VARIABLES: &[&str] = &[
     "HOME",
+    "PATH",
+    "USER",
+    "CLAUDE_CONFIG_DIR",
     "USERPROFILE",
     "SYSTEMROOT",
     "TMPDIR",
@@ -114,12 +117,6 @@ pub fn ensure_running(home: &Home) -> io::Result<()> {
     monitor.env_clear().envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_needed)));
     monitor.env(HOME_VARIABLE, home.path()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
     spawn_detached(&mut monitor)
-}
-
-/// After an upgrade Linux names the running program "… (deleted)"; the new one is at the old path.
-fn own_program() -> io::Result<std::path::PathBuf> {
-    let program = std::env::current_exe()?;
-    Ok(program.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(program.clone(), Into::into))
 }
 
 /// In a session of its own, out of reach of a kill of the host's group, and no child of the edge.

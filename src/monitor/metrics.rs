@@ -17,7 +17,9 @@ const MAX_SERVERS: usize = 200;
 const MAX_TOOLS: usize = 1000;
 const OTHER: &str = "(other)";
 
-const COUNTERS: [(Counter, &str, &str); 6] = [
+const COUNTERS: [(Counter, &str, &str); 8] = [
+    (Counter::ShadowRequests, "shadow_requests_total", "Requests that a language model has answered."),
+    (Counter::ShadowTokens, "shadow_tokens_total", "Tokens that a language model has used, cached ones included."),
     (Counter::Turns, "turns_total", "Finished turns, once for each server that the host had connected."),
     (Counter::Replays, "replays_total", "Turns that the shadow replayed, by verdict."),
     (Counter::ToolCalls, "tool_calls_total", "Tool calls that passed the proxy, by how they ended."),
@@ -62,7 +64,9 @@ impl Names {
     }
 
     fn cap(&mut self, total: &mut Total) {
-        let Some(server) = total.labels.first().cloned() else { return };
+        let Some(server) = total.labels.first().filter(|_| total.counter.label_names()[0] == "server").cloned() else {
+            return;
+        };
         if !self.admit_server(&server) {
             total.labels[0] = OTHER.into();
         }

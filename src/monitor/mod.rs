@@ -20,7 +20,7 @@ use self::daemon::Seat;
 use self::replay::Worker;
 use crate::config::{Home, Settings};
 use crate::routing::{MINUTE, Millis};
-use crate::shadow::Model;
+
 use crate::store::Store;
 use crate::system;
 
@@ -32,15 +32,14 @@ const IDLE_EXIT: Millis = 30 * MINUTE;
 pub struct Monitor {
     store: Store,
     settings: Settings,
-    model: Model,
     last_needed: AtomicI64,
 }
 
 /// Runs until it is stopped. A `detached` monitor has nobody to fail to, so it works on without its port.
-pub async fn run(home: &Home, seat: &Seat, settings: Settings, model: Model, detached: bool) -> Result<()> {
+pub async fn run(home: &Home, seat: &Seat, settings: Settings, detached: bool) -> Result<()> {
     let store = Store::open(home).await?;
-    let worker = Worker::new(home, store.clone(), model.clone(), settings.shadow.clone())?;
-    let monitor = Arc::new(Monitor { store, settings, model, last_needed: system::now().into() });
+    let worker = Worker::new(home, store.clone(), settings.shadow.clone())?;
+    let monitor = Arc::new(Monitor { store, settings, last_needed: system::now().into() });
     tokio::select! {
         failed = serve(monitor.clone(), seat, detached) => failed,
         () = repeat(async || monitor.take_in().await) => Ok(()),
@@ -117,7 +116,7 @@ async fn serve(monitor: Arc<Monitor>, seat: &Seat, detached: bool) -> Result<()>
     };
     let address = listener.local_addr()?;
     seat.publish(Ok(address))?;
-    tracing::info!("serving http://{address}/metrics with the {} shadow", monitor.model);
+    tracing::info!("serving http://{address}/metrics with the {} shadow", monitor.settings.shadow.model);
     Ok(axum::serve(listener, routes::router(monitor)).await?)
 }
 

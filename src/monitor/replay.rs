@@ -1,5 +1,6 @@
 //! The worker that puts waiting pairs to the shadow.
 
+use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -8,71 +9,96 @@ use anyhow::Result;
 
 use crate::config::{Home, ShadowSettings};
 use crate::routing::Millis;
+use crate::routing::budget::Outlook;
 use crate::routing::sampling::is_sampled;
 use crate::routing::verdict::Skip;
 use crate::shadow::judge::{Case, judge};
-use crate::shadow::{Model, Shadow, ShadowError};
+use crate::shadow::memo::{self, Memo};
+use crate::shadow::{Answer, Model, Shadow, ShadowError, Usage};
 use crate::store::Store;
 use crate::store::work::{Job, Replay};
 use crate::system::locks::Presence;
-use crate::system::unique_id;
+use crate::system::{self, unique_id};
 
-const JOBS_PER_STEP: i64 = 32;
-
-/// The shadow, which is loaded when the first turn needs it.
-struct Bench {
-    model: Model,
-    settings: ShadowSettings,
-    shadow: Option<Box<dyn Shadow>>,
-}
+/// A language model gets one at a time, so that each answer is stored, and paid for, as soon as it comes.
+const LOCAL_JOBS_PER_STEP: i64 = 32;
 
 pub struct Worker {
     store: Store,
     id: String,
     _presence: Presence,
-    name: String,
-    bench: Arc<Mutex<Bench>>,
+    settings: ShadowSettings,
+    /// Loaded when the first turn needs it.
+    shadow: Arc<Mutex<Option<Box<dyn Shadow>>>>,
+}
+
+/// One step's work, which is done off the runtime's thread.
+struct Batch {
+    settings: ShadowSettings,
+    outlook: Option<Outlook>,
+    answers: HashMap<String, Answer>,
+    usage: Usage,
+    done: Vec<(Job, Replay)>,
 }
 
 impl Worker {
-    pub fn new(home: &Home, store: Store, model: Model, settings: ShadowSettings) -> Result<Self> {
+    pub fn new(home: &Home, store: Store, settings: ShadowSettings) -> Result<Self> {
         let id = unique_id();
         let presence = Presence::announce(&home.presences(), &id)?;
-        let name = model.to_string();
         Ok(Self {
             store,
             id,
             _presence: presence,
-            name,
-            bench: Arc::new(Mutex::new(Bench { model, settings, shadow: None })),
+            settings: ShadowSettings { stops_early: true, ..settings },
+            shadow: Arc::default(),
         })
     }
 
     /// Replays a few pairs and returns how many. If the shadow is unavailable they go on waiting.
     pub async fn step(&self) -> Result<usize> {
-        let jobs = self.store.claim(&self.id, JOBS_PER_STEP).await?;
-        if jobs.is_empty() {
-            return Ok(0);
-        }
-        let bench = self.bench.clone();
+        let (name, is_language) =
+            (self.settings.model.to_string(), matches!(self.settings.model, Model::Language { .. }));
+        let jobs = self.store.claim(&self.id, if is_language { 1 } else { LOCAL_JOBS_PER_STEP }).await?;
+        let Some(first) = jobs.first() else { return Ok(0) };
+        let questions = case(first).questions().into_iter().filter(|_| is_language);
+        let questions: Vec<String> =
+            questions.map(|(text, is_forced)| memo::question(&name, &first.catalog, &text, is_forced)).collect();
+        let (outlook, answers) = (self.outlook().await?, self.store.answers(&questions).await?);
+        let mut batch =
+            Batch { settings: self.settings.clone(), outlook, answers, usage: Usage::default(), done: Vec::new() };
+        let shadow = self.shadow.clone();
         let replay_all = move || {
-            let mut bench = bench.lock().unwrap_or_else(PoisonError::into_inner);
-            let mut done = Vec::new();
-            let outcome =
-                jobs.into_iter().try_for_each(|job| bench.replay(&job).map(|replay| done.push((job, replay))));
-            (done, outcome)
+            let outcome = batch.run(jobs, &mut shadow.lock().unwrap_or_else(PoisonError::into_inner));
+            (batch, outcome)
         };
-        let (done, outcome) = tokio::task::spawn_blocking(replay_all).await?;
-        self.store.finish(&self.id, &done).await?;
+        let (batch, outcome) = tokio::task::spawn_blocking(replay_all).await?;
+        if batch.usage.requests > 0 {
+            self.store.note_spending(&name, batch.usage, &batch.answers).await?;
+        }
+        self.store.finish(&self.id, &batch.done).await?;
         if let Err(problem) = outcome {
             self.store.release(&self.id).await?;
-            self.store.note_shadow(&self.name, Some(&problem.to_string())).await?;
+            self.store.note_shadow(&name, Some(&problem.to_string())).await?;
             return Err(problem.into());
         }
-        if done.iter().any(|(_, replay)| replay.result.is_ok()) {
-            self.store.note_shadow(&self.name, None).await?;
+        if batch.done.iter().any(|(_, replay)| replay.result.is_ok()) {
+            self.store.note_shadow(&name, None).await?;
         }
-        Ok(done.len())
+        Ok(batch.done.len())
+    }
+
+    async fn outlook(&self) -> Result<Option<Outlook>> {
+        let Some(limit) = self.settings.budget() else { return Ok(None) };
+        let now = system::now();
+        let (called, silent) = (self.store.demand(true, now).await?, self.store.demand(false, now).await?);
+        Ok(Some(Outlook {
+            limit,
+            spent: self.store.spent(now).await?,
+            turn_cost: self.settings.samples.into(),
+            called,
+            silent,
+            now,
+        }))
     }
 
     /// Ends every open turn and replays all that wait, with the help of any other worker. Returns its own share.
@@ -90,25 +116,57 @@ impl Worker {
     }
 }
 
-impl Bench {
-    fn replay(&mut self, job: &Job) -> Result<Replay, ShadowError> {
-        let chance = self.settings.sampling.chance(job.route);
-        let skipped = |skip| Replay { shadow: self.model.to_string(), chance, pick: None, result: Err(skip) };
+impl Drop for Worker {
+    /// A blocking HTTP client must not be dropped on a runtime's thread.
+    fn drop(&mut self) {
+        let shadow = std::mem::take(&mut self.shadow);
+        std::thread::spawn(move || drop(shadow));
+    }
+}
+
+fn case(job: &Job) -> Case<'_> {
+    Case {
+        catalog: &job.catalog,
+        text: &job.text,
+        previous: job.previous.as_deref(),
+        route: job.route,
+        calls: &job.calls,
+    }
+}
+
+impl Batch {
+    fn run(&mut self, jobs: Vec<Job>, shadow: &mut Option<Box<dyn Shadow>>) -> Result<(), ShadowError> {
+        let outcome =
+            jobs.into_iter().try_for_each(|job| self.replay(&job, shadow).map(|replay| self.done.push((job, replay))));
+        self.usage = shadow.as_mut().map(|shadow| shadow.take_usage()).unwrap_or_default();
+        // It is loaded afresh next time, and so finds a key that has been corrected since.
+        outcome.inspect_err(|_| *shadow = None)
+    }
+
+    fn replay(&mut self, job: &Job, shadow: &mut Option<Box<dyn Shadow>>) -> Result<Replay, ShadowError> {
+        let model = self.settings.model.to_string();
+        let wanted = self.settings.sampling.chance(job.route);
+        let chance = self.outlook.map_or(wanted, |outlook| wanted.min(outlook.chance(job.route)));
+        let skipped = |skip| Replay { shadow: model.clone(), chance, pick: None, is_flaky: false, result: Err(skip) };
         if !is_sampled(&job.name, chance) {
-            return Ok(skipped(Skip::NotSampled));
+            return Ok(skipped(if is_sampled(&job.name, wanted) { Skip::Budget } else { Skip::NotSampled }));
         }
-        let shadow = match &mut self.shadow {
+        let shadow = match shadow {
             Some(shadow) => shadow,
-            unloaded => unloaded.insert(self.model.load(&self.settings)?),
+            unloaded => unloaded.insert(self.settings.model.load(&self.settings)?),
         };
-        let previous = job.previous.as_deref();
-        let case = Case { catalog: &job.catalog, text: &job.text, previous, route: job.route, calls: &job.calls };
+        shadow.allow(self.outlook.map(|outlook| outlook.limit.requests.saturating_sub(outlook.spent.requests)));
+        let mut memo = Memo { shadow: shadow.as_mut(), model: &model, answers: &mut self.answers };
         // One text that a model cannot digest must not hold up all that wait behind it.
-        let judged = catch_unwind(AssertUnwindSafe(|| judge(shadow.as_mut(), &case)));
+        let judged = catch_unwind(AssertUnwindSafe(|| judge(&mut memo, &case(job))));
         match judged.unwrap_or_else(|_| Err(ShadowError::Failed("it panicked".into()))) {
-            Ok((pick, verdict)) => {
-                Ok(Replay { pick: pick.tool().map(Into::into), result: Ok(verdict), ..skipped(Skip::Error) })
-            }
+            Ok((answer, verdict)) => Ok(Replay {
+                pick: answer.pick.tool().map(Into::into),
+                is_flaky: answer.is_flaky,
+                result: Ok(verdict),
+                ..skipped(Skip::Error)
+            }),
+            Err(ShadowError::OverBudget) => Ok(skipped(Skip::Budget)),
             Err(error @ ShadowError::Failed(_)) => {
                 tracing::warn!("{error}");
                 Ok(skipped(Skip::Error))

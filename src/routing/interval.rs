@@ -61,7 +61,11 @@ impl Sample {
         let residuals = self.sum(|cluster| (cluster.part - share * cluster.whole).powi(2));
         let variance = residuals / (whole * whole) * sessions / (sessions - 1.0);
         let measured = if variance > 0.0 { share * (1.0 - share) / variance } else { f64::INFINITY };
-        let doubt = (t_quantile(turns - 1.0) / t_quantile(sessions - 1.0)).powi(2);
+        // A variance that rests on a few unusual sessions is itself unsure: Satterthwaite's degrees of freedom.
+        let unevenness = self.sum(|cluster| (cluster.part - share * cluster.whole).powi(4))
+            - residuals.powi(2) / (self.sessions.len() + self.loners.len()) as f64;
+        let freedom = if unevenness > 0.0 { 2.0 * residuals.powi(2) / unevenness } else { f64::INFINITY };
+        let doubt = (t_quantile(turns - 1.0) / t_quantile(freedom.min(sessions - 1.0))).powi(2);
         (measured.min(assumed) * doubt).max(sessions)
     }
 }

@@ -1,6 +1,7 @@
 //! The vocabulary of routing. Nothing here touches a clock, a file, a store or a model.
 
 pub mod account;
+pub mod budget;
 pub mod catalog;
 pub mod event;
 pub mod hook;
@@ -10,6 +11,8 @@ pub mod matching;
 pub mod rates;
 pub mod redact;
 pub mod sampling;
+#[cfg(test)]
+mod simulation;
 pub mod text;
 pub mod turn;
 pub mod verdict;

@@ -86,6 +86,7 @@ pub struct Pair {
     pub shadow: Option<String>,
     pub shadow_pick: Option<String>,
     pub verdict: Option<Verdict>,
+    pub is_flaky: bool,
     pub skipped: Option<Skip>,
     /// The chance that the pair had of being sampled, once that was decided.
     pub chance: Option<f64>,
@@ -119,6 +120,7 @@ impl Pair {
             shadow: verdict.map(|_| "lexical".into()),
             shadow_pick: shadow_pick.map(Into::into),
             verdict,
+            is_flaky: false,
             skipped: None,
             chance: verdict.map(|_| 1.0),
         }

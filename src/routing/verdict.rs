@@ -4,7 +4,8 @@ use super::named;
 use super::turn::Route;
 
 /// A shadow's answer. Its failure is an error, never a pick, and so cannot be scored.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Pick {
     Tool(String),
     None,

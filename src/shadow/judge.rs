@@ -1,6 +1,6 @@
 //! Puts one turn to a shadow, asking again where "none" may have an innocent cause.
 
-use super::{Shadow, ShadowError};
+use super::{Answer, Shadow, ShadowError};
 use crate::routing::catalog::Catalog;
 use crate::routing::turn::Route;
 use crate::routing::verdict::{Pick, Verdict, verdict};
@@ -14,8 +14,20 @@ pub struct Case<'a> {
     pub calls: &'a [String],
 }
 
-/// The shadow's pick for the text alone, and the verdict.
-pub fn judge(shadow: &mut dyn Shadow, case: &Case) -> Result<(Pick, Verdict), ShadowError> {
+impl Case<'_> {
+    /// Every text that judging may put to the shadow, and whether it must then pick.
+    pub fn questions(&self) -> Vec<(String, bool)> {
+        let alone = [false, true].map(|is_forced| (self.text.to_owned(), is_forced));
+        alone.into_iter().chain(self.in_context().map(|text| (text, false))).collect()
+    }
+
+    fn in_context(&self) -> Option<String> {
+        self.previous.map(|previous| format!("{previous}\n{}", self.text))
+    }
+}
+
+/// The shadow's answer for the text alone, and the verdict.
+pub fn judge(shadow: &mut dyn Shadow, case: &Case) -> Result<(Answer, Verdict), ShadowError> {
     let answer = shadow.ask(case.catalog, case.text)?;
     // Most turns have nothing to do with a given server, so even rare false picks on them would swamp `missed`.
     let is_too_weak = case.route != Route::Called && answer.pick.tool().is_some() && !answer.is_firm;
@@ -25,12 +37,12 @@ pub fn judge(shadow: &mut dyn Shadow, case: &Case) -> Result<(Pick, Verdict), Sh
         (Verdict::Unclaimed, Some(choice)) if would_ask_first(shadow, case, choice)? => Verdict::Deferred,
         (verdict, _) => verdict,
     };
-    Ok((pick, verdict))
+    Ok((Answer { pick, ..answer }, verdict))
 }
 
 fn follows_up(shadow: &mut dyn Shadow, case: &Case, choice: &str) -> Result<bool, ShadowError> {
-    let Some(previous) = case.previous else { return Ok(false) };
-    Ok(shadow.ask(case.catalog, &format!("{previous}\n{}", case.text))?.pick.tool() == Some(choice))
+    let Some(text) = case.in_context() else { return Ok(false) };
+    Ok(shadow.ask(case.catalog, &text)?.pick.tool() == Some(choice))
 }
 
 /// With a single tool, being made to pick it shows nothing.
@@ -47,7 +59,6 @@ mod tests {
 
     use super::*;
     use crate::routing::catalog::Tool;
-    use crate::shadow::Answer;
 
     /// Picks the tool that a text starts with, and when forced the one that it ends with.
     struct Literal;
@@ -59,7 +70,7 @@ mod tests {
                 ("!", _) => return Err(ShadowError::Failed("cut off".into())),
                 (_, tool) => tool.map_or(Pick::None, |tool| Pick::Tool(tool.name.clone())),
             };
-            Ok(Answer { pick, best: None, is_firm: !text.contains("maybe") })
+            Ok(Answer { pick, best: None, is_firm: !text.contains("maybe"), is_flaky: false })
         }
 
         fn force(&mut self, _: &Catalog, text: &str) -> Result<Option<String>, ShadowError> {

@@ -34,6 +34,6 @@ impl Shadow for Lexical {
         } else {
             Pick::Unsure
         };
-        Ok(Answer { pick, best: Some(best), is_firm: lead >= FIRM_LEAD && coverage >= FIRM_COVERAGE })
+        Ok(Answer { pick, best: Some(best), is_firm: lead >= FIRM_LEAD && coverage >= FIRM_COVERAGE, is_flaky: false })
     }
 }

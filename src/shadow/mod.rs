@@ -2,25 +2,39 @@
 
 pub mod embedded;
 pub mod judge;
+pub mod language;
 mod lexical;
+pub mod memo;
+mod model;
 mod profile;
 mod words;
 
-use crate::config::ShadowSettings;
+pub use self::model::Model;
 use crate::routing::catalog::Catalog;
 use crate::routing::verdict::Pick;
 
-#[derive(Debug, Clone, PartialEq)]
+/// Stored as JSON: add fields, never rename one.
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Answer {
     pub pick: Pick,
     /// The top tool, whatever the pick.
     pub best: Option<String>,
     /// Whether the pick clears the higher bar for turns that most likely had nothing to do with the server.
     pub is_firm: bool,
+    /// Whether a model that varies gave different answers.
+    pub is_flaky: bool,
+}
+
+/// What a shadow's answers have cost.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Usage {
+    pub requests: u64,
+    pub tokens_in: u64,
+    pub tokens_out: u64,
 }
 
 impl Answer {
-    const NO_TOOLS: Self = Self { pick: Pick::None, best: None, is_firm: true };
+    const NO_TOOLS: Self = Self { pick: Pick::None, best: None, is_firm: true, is_flaky: false };
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -31,6 +45,8 @@ pub enum ShadowError {
     /// This one question failed.
     #[error("the shadow failed on a text: {0}")]
     Failed(String),
+    #[error("the daily budget is spent")]
+    OverBudget,
 }
 
 pub trait Shadow: Send {
@@ -41,32 +57,14 @@ pub trait Shadow: Send {
     fn force(&mut self, _catalog: &Catalog, _text: &str) -> Result<Option<String>, ShadowError> {
         Ok(None)
     }
-}
 
-#[derive(Debug, Clone, PartialEq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum Model {
-    Embedded,
-    Lexical,
-}
-
-impl Model {
-    /// No shadow stands in for another, so an id that is not known is an error.
-    pub fn parse(id: &str) -> Result<Self, String> {
-        match id.to_lowercase().as_str() {
-            "embedded" => Ok(Self::Embedded),
-            "lexical" => Ok(Self::Lexical),
-            _ => Err("use `embedded` or `lexical`".into()),
-        }
+    /// What it has used since it was last asked this.
+    fn take_usage(&mut self) -> Usage {
+        Usage::default()
     }
 
-    /// May download, so it may take minutes.
-    pub fn load(&self, settings: &ShadowSettings) -> Result<Box<dyn Shadow>, ShadowError> {
-        Ok(match self {
-            Self::Embedded => Box::new(embedded::Embedded::load(settings)?),
-            Self::Lexical => Box::new(lexical::Lexical::default()),
-        })
-    }
+    /// Limits the requests until the usage is next taken.
+    fn allow(&mut self, _requests: Option<u64>) {}
 }
 
 /// The places of scores, highest first; the earlier of two equal ones first.

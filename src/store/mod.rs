@@ -12,6 +12,7 @@ mod migrate;
 mod pairs;
 mod queries;
 mod reconcile;
+mod spending;
 pub mod spool;
 mod told;
 pub mod totals;

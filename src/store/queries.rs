@@ -32,7 +32,7 @@ impl Store {
     pub async fn each_pair(&self, filter: &Filter, mut each: impl FnMut(Pair) -> Result<()>) -> Result<()> {
         let query = sqlx::query(
             "SELECT id, pairs.at, pairs.server, host, source, session, text, route, calls, shadow, pick, verdict, chance,
-                    watched, unfinished, COALESCE(pairs.skipped, replays.skipped) AS skipped
+                    watched, unfinished, flaky, COALESCE(pairs.skipped, replays.skipped) AS skipped
              FROM pairs JOIN turns ON key = pairs.turn
              LEFT JOIN replays ON replays.turn = pairs.turn AND replays.server = pairs.server
              WHERE pairs.at >= $1 AND ($2 IS NULL OR pairs.server = $2)
@@ -97,6 +97,7 @@ fn pair(row: &AnyRow) -> Result<Pair> {
         verdict: name("verdict")?.map(parsed).transpose()?,
         skipped: name("skipped")?.map(parsed).transpose()?.or(text.is_none().then_some(Skip::NoText)),
         chance: row.try_get("chance")?,
+        is_flaky: row.try_get::<Option<i64>, _>("flaky")? == Some(1),
         text,
     })
 }

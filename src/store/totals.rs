@@ -16,7 +16,7 @@ pub const LATENCY_BOUNDS: [i64; 10] =
     [1_000, 5_000, 25_000, 100_000, 250_000, 1_000_000, 2_500_000, 10_000_000, 30_000_000, 120_000_000];
 
 named! {
-    Counter { Turns, Replays, ToolCalls, Confusions, Skips, EventsDropped, LatencyBucket, LatencyMicros }
+    Counter { Turns, Replays, ToolCalls, Confusions, Skips, EventsDropped, LatencyBucket, LatencyMicros, ShadowRequests, ShadowTokens }
 }
 
 impl Counter {
@@ -28,6 +28,8 @@ impl Counter {
             Self::Confusions => &["server", "shadow", "host_tool", "shadow_tool"],
             Self::Skips => &["server", "reason"],
             Self::EventsDropped => &[],
+            Self::ShadowRequests => &["shadow"],
+            Self::ShadowTokens => &["shadow", "direction"],
             Self::LatencyBucket => &["server", "bound"],
             Self::LatencyMicros => &["server"],
         }

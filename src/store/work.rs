@@ -37,6 +37,7 @@ pub struct Replay {
     pub shadow: String,
     pub chance: f64,
     pub pick: Option<String>,
+    pub is_flaky: bool,
     pub result: Result<Verdict, Skip>,
 }
 
@@ -148,8 +149,8 @@ impl Change {
         .await?;
         let Some(replays_counted) = replays_counted else { return Ok(()) };
         sqlx::query(
-            "INSERT INTO replays (turn, server, shadow, at, chance, pick, verdict, skipped)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+            "INSERT INTO replays (turn, server, shadow, at, chance, pick, verdict, skipped, flaky)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
         )
         .bind(job.turn)
         .bind(&job.server)
@@ -159,6 +160,7 @@ impl Change {
         .bind(&replay.pick)
         .bind(replay.result.ok().map(|verdict| verdict.to_string()))
         .bind(replay.result.err().map(|skip| skip.to_string()))
+        .bind(i64::from(replay.is_flaky))
         .execute(&mut *self.db)
         .await?;
         if replays_counted == 1 {

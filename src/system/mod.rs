@@ -34,6 +34,17 @@ pub fn ago(at: Millis) -> String {
     )
 }
 
+/// An environment variable, unless it is empty.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// After an upgrade Linux names the running program "… (deleted)"; the new one is at the old path.
+pub fn own_program() -> std::io::Result<std::path::PathBuf> {
+    let program = std::env::current_exe()?;
+    Ok(program.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(program.clone(), Into::into))
+}
+
 /// A name that no other process has or will have.
 pub fn unique_id() -> String {
     let fallback = || crate::routing::short_hash(format!("{:?} {}", SystemTime::now(), std::process::id()));

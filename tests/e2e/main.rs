@@ -26,6 +26,8 @@ mod init;
 mod lifetime;
 #[cfg(target_os = "linux")]
 mod monitor;
+#[cfg(unix)]
+mod providers;
 #[cfg(target_os = "linux")]
 mod real_hosts;
 #[cfg(unix)]

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::config::home::user_folder;
 use crate::shadow::ShadowError;
-use crate::system::files;
+use crate::system::{files, variable};
 
 const REPOSITORY: &str = "Xenova/all-MiniLM-L6-v2";
 const REVISION: &str = "751bff37182d3f1213fa05d7196b954e230abad9";
@@ -26,10 +26,6 @@ pub const MODEL: Pinned = Pinned {
 };
 pub const TOKENIZER: Pinned =
     Pinned { path: "tokenizer.json", sha256: "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0" };
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
 
 fn address(hub: &str, file: &Pinned) -> String {
     format!("{}/{REPOSITORY}/resolve/{REVISION}/{}", hub.trim_end_matches('/'), file.path)

@@ -81,7 +81,7 @@ impl Shadow for Embedded {
         } else {
             Pick::Unsure
         };
-        Ok(Answer { pick, best: Some(best), is_firm: tool >= self.screen.firm })
+        Ok(Answer { pick, best: Some(best), is_firm: tool >= self.screen.firm, is_flaky: false })
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod conversation;
 mod metrics;
+pub mod provider;
 mod session;
 
 use std::fs;

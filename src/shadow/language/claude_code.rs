@@ -1,0 +1,170 @@
+//! The user's own Claude Code as the model, so that no key is needed.
+//!
+//! It runs in an empty folder with a stub server, and with no built-in tool, setting, hook, memory or attachment.
+
+use std::io::{Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rmcp::model::{ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde_json::{Value, json};
+
+use super::{Backend, MUST_PICK, Question, Reply, anthropic, items};
+use crate::shadow::ShadowError::{self, Failed, Unavailable};
+
+/// The oldest version that has been seen to keep to these flags and variables.
+const OLDEST: [u32; 3] = [2, 1, 358];
+const PREFIX: &str = "mcp__s__";
+const PATIENCE: Duration = Duration::from_secs(180);
+/// Set for the run, so that a hook which an administrator forces on it records nothing.
+pub const IN_SHADOW: &str = "ROUTEWATCH_IN_SHADOW";
+
+const FLAGS: [&str; 12] = [
+    "--print",
+    "--verbose",
+    "--output-format=stream-json",
+    "--tools",
+    "",
+    "--setting-sources",
+    "",
+    "--strict-mcp-config",
+    "--disable-slash-commands",
+    "--no-session-persistence",
+    "--max-turns",
+    "1",
+];
+const VARIABLES: [(&str, &str); 4] = [
+    ("ENABLE_TOOL_SEARCH", "false"),
+    // Without it, `@path` in a user's text would send that file.
+    ("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1"),
+    ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+    (IN_SHADOW, "1"),
+];
+
+pub struct ClaudeCode {
+    program: PathBuf,
+    model: String,
+}
+
+fn unavailable(problem: impl std::fmt::Display) -> ShadowError {
+    Unavailable(format!("cannot ask Claude Code, so turns wait: {problem}"))
+}
+
+impl ClaudeCode {
+    pub fn find(model: &str) -> Result<Self, ShadowError> {
+        let installed = |_| which::which(std::env::home_dir().unwrap_or_default().join(".local/bin/claude"));
+        let program = which::which("claude")
+            .or_else(installed)
+            .map_err(|_| unavailable("`claude` is neither on PATH nor in ~/.local/bin"))?;
+        let output = Command::new(&program).arg("--version").stdin(Stdio::null()).output().map_err(unavailable)?;
+        let version: Vec<u32> = String::from_utf8_lossy(&output.stdout)
+            .split(['.', ' '])
+            .map_while(|part| part.trim().parse().ok())
+            .collect();
+        if version.as_slice() < OLDEST.as_slice() {
+            let [major, minor, patch] = OLDEST;
+            return Err(unavailable(format!(
+                "versions before {major}.{minor}.{patch} cannot be shown to send only the tools and the text. Run `claude update`."
+            )));
+        }
+        Ok(Self { program, model: model.into() })
+    }
+
+    /// The events that it printed.
+    fn run(&self, question: &Question) -> std::io::Result<Vec<Value>> {
+        let folder = tempfile::tempdir()?;
+        let listing = folder.path().join("tools.json");
+        let tool = |tool: &super::offer::Offered| json!({"name": tool.name, "description": tool.description, "inputSchema": tool.schema});
+        std::fs::write(&listing, question.offer.tools.iter().map(tool).collect::<Value>().to_string())?;
+        let stub =
+            json!({"mcpServers": {"s": {"command": crate::system::own_program()?, "args": ["stub-server", listing]}}});
+        let (mut input, mut output) = (tempfile::tempfile()?, tempfile::tempfile()?);
+        input.write_all(question.text.as_bytes())?;
+        input.rewind()?;
+        let mut claude = Command::new(&self.program);
+        claude.args(FLAGS).args(["--model", &self.model, "--mcp-config", &stub.to_string()]);
+        claude.args(["--system-prompt", if question.must_pick { MUST_PICK } else { "You are a helpful assistant." }]);
+        let mut claude = claude
+            .envs(VARIABLES)
+            .current_dir(folder.path())
+            .stdin(input)
+            .stdout(output.try_clone()?)
+            .stderr(Stdio::null())
+            .spawn()?;
+        let started = Instant::now();
+        while claude.try_wait()?.is_none() {
+            if started.elapsed() > PATIENCE {
+                claude.kill()?;
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        let mut printed = String::new();
+        output.rewind().and_then(|()| output.read_to_string(&mut printed))?;
+        Ok(printed.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
+    }
+}
+
+impl Backend for ClaudeCode {
+    fn reply(&mut self, question: &Question) -> Result<Reply, ShadowError> {
+        if question.text.trim_start().starts_with('/') {
+            return Err(Failed("Claude Code would take this text for a command".into()));
+        }
+        let events = self.run(question).map_err(unavailable)?;
+        let start = events
+            .iter()
+            .find(|event| event["subtype"] == "init")
+            .ok_or_else(|| unavailable("it did not start. Try `claude -p hello`."))?;
+        let shown: Vec<Option<&str>> = items(&start["tools"])
+            .iter()
+            .map(|name| question.offer.true_name(name.as_str()?.strip_prefix(PREFIX)?))
+            .collect();
+        let ran_hook =
+            events.iter().any(|event| event["subtype"].as_str().is_some_and(|kind| kind.starts_with("hook")));
+        if ran_hook || shown.len() != question.offer.tools.len() || shown.contains(&None) {
+            return Err(unavailable(
+                "it ran a hook, or offered its model other tools than the server's. Choose another shadow.",
+            ));
+        }
+        let result = events.iter().find(|event| event["type"] == "result").unwrap_or(&Value::Null);
+        let messages =
+            events.iter().filter(|event| event["type"] == "assistant" && event["message"]["model"] != "<synthetic>");
+        let blocks: Value = messages.flat_map(|event| items(&event["message"]["content"])).cloned().collect();
+        let mut reply = anthropic::reply(
+            &json!({"content": blocks, "stop_reason": result["stop_reason"], "usage": result["usage"]}),
+        );
+        // After a call it always reports an error, since it may take no second turn.
+        if reply.call.is_none() && result["is_error"] != false && items(&blocks).is_empty() {
+            return match result["api_error_status"].as_u64() {
+                Some(400 | 413) => Err(Failed("the provider refused it".into())),
+                _ => Err(unavailable("it gave no answer. Check its login and your quota with `claude -p hello`.")),
+            };
+        }
+        reply.call = reply.call.map(|name| name.strip_prefix(PREFIX).unwrap_or_default().to_owned());
+        Ok(reply)
+    }
+}
+
+/// Lists tools and has none to run.
+struct Stub(Vec<Tool>);
+
+impl ServerHandler for Stub {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(self.0.clone()))
+    }
+}
+
+pub async fn serve_stub(listing: &Path) -> anyhow::Result<()> {
+    Stub(serde_json::from_slice(&std::fs::read(listing)?)?).serve(rmcp::transport::stdio()).await?.waiting().await?;
+    Ok(())
+}

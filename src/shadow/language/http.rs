@@ -1,0 +1,198 @@
+//! Asking a provider over HTTP: what is tried again, what is adapted, and what pauses the shadow.
+//!
+//! An error's body can quote the user's words or the key, so only its codes are ever repeated.
+
+use std::io::Read;
+use std::time::Duration;
+
+use reqwest::StatusCode;
+use reqwest::blocking::Response;
+use serde_json::Value;
+
+use super::endpoint::Endpoint;
+use super::{Backend, Question, Reply, items};
+use crate::shadow::ShadowError::{self, Failed, Unavailable};
+
+const RETRIES: u32 = 3;
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const LARGEST_REPLY: u64 = 8 << 20;
+/// Thinking spends the output cap, and a reply that is cut off is no answer.
+pub const OUTPUT_CAP: u32 = 4096;
+
+/// What a provider has refused, and how requests differ since. Model lists go stale; refusals do not.
+#[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
+pub enum Quirk {
+    #[strum(to_string = "reasoning is switched off, since it takes tools only that way")]
+    NoReasoning,
+    #[strum(to_string = "it is told to pick a tool, since it cannot be made to")]
+    NoForcing,
+    #[strum(to_string = "its output cap has the other name")]
+    OtherCap,
+    #[strum(to_string = "`parallel_tool_calls` is left out")]
+    NoParallelSwitch,
+}
+
+/// One provider's way of asking and answering.
+pub struct Dialect {
+    pub most_tools: usize,
+    pub request: fn(&Question, &Endpoint, &[Quirk]) -> Value,
+    pub reply: fn(&Value) -> Reply,
+    /// Words in a refusal, each with the change that answers it.
+    pub quirks: &'static [(&'static str, Quirk)],
+}
+
+pub struct Client {
+    dialect: &'static Dialect,
+    endpoint: Endpoint,
+    http: reqwest::blocking::Client,
+    quirks: Vec<Quirk>,
+}
+
+enum Setback {
+    /// Worth another try, after the wait that the provider asked for if it did.
+    Passing(String, Option<Duration>),
+    Refused(Quirk),
+    Final(ShadowError),
+}
+
+/// A short identifier from a provider, which is safe to repeat.
+pub fn code(value: &Value) -> Option<&str> {
+    value.as_str().filter(|code| code.len() <= 40 && code.chars().all(|c| c.is_ascii_alphabetic() || c == '_'))
+}
+
+impl Client {
+    pub fn new(dialect: &'static Dialect, endpoint: Endpoint) -> Result<Self, ShadowError> {
+        // A redirect would carry the words, and the key's header, to an address that the user never named.
+        let mut http = reqwest::blocking::Client::builder().redirect(reqwest::redirect::Policy::none());
+        if matches!(endpoint.url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+            http = http.no_proxy();
+        }
+        let http = http.connect_timeout(Duration::from_secs(10)).timeout(Duration::from_secs(180)).build();
+        Ok(Self {
+            dialect,
+            endpoint,
+            http: http.map_err(|error| Unavailable(format!("cannot set up HTTPS: {error}")))?,
+            quirks: Vec::new(),
+        })
+    }
+
+    fn pause(&self, cause: &str) -> ShadowError {
+        Unavailable(format!(
+            "cannot ask {} at {}, so turns wait: {cause}",
+            self.endpoint.model,
+            self.endpoint.url.origin().ascii_serialization()
+        ))
+    }
+
+    fn attempt(&self, question: &Question) -> Result<Reply, Setback> {
+        let body = (self.dialect.request)(question, &self.endpoint, &self.quirks).to_string();
+        let request = self.http.post(self.endpoint.url.clone()).headers(self.endpoint.headers.clone());
+        let unreachable =
+            || Setback::Passing("it does not answer. Check that it runs, and `base_url` under [shadow].".into(), None);
+        let response =
+            request.header("content-type", "application/json").body(body).send().map_err(|_| unreachable())?;
+        let (status, wait) = (response.status(), asked_wait(&response));
+        let mut bytes = Vec::new();
+        response.take(LARGEST_REPLY).read_to_end(&mut bytes).map_err(|_| unreachable())?;
+        let body: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+        if status.is_success() && body.is_object() && body["error"].is_null() {
+            return Ok((self.dialect.reply)(&body));
+        }
+        // OpenRouter can answer 200 with an error inside.
+        let inner = body["error"]["code"].as_u64().and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok());
+        Err(self.setback(inner.filter(|_| status.is_success()).unwrap_or(status), &body, wait, question))
+    }
+
+    fn setback(&self, status: StatusCode, body: &Value, wait: Option<Duration>, question: &Question) -> Setback {
+        let error = &body["error"];
+        let named = ["code", "status", "type"].iter().find_map(|key| code(&error[key]));
+        let seen = format!("{}{}", status.as_u16(), named.map(|name| format!(" {name}")).unwrap_or_default());
+        // The user's words, if they are quoted, must not be taken for the provider's.
+        let said =
+            body.to_string().replace(Value::from(question.text).to_string().trim_matches('"'), "").to_lowercase();
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
+        let is_spent = says(&["insufficient_quota", "spend_limit", "usage limits", "credit balance", "perday"]);
+        let quirk =
+            self.dialect.quirks.iter().find(|(word, quirk)| said.contains(word) && !self.quirks.contains(quirk));
+        let in_body = items(&error["details"])
+            .iter()
+            .find_map(|detail| seconds(detail["retryDelay"].as_str()?.trim_end_matches('s')));
+        let pause = |cure: &str| Setback::Final(self.pause(&format!("{cure} ({seen})")));
+        match status.as_u16() {
+            403 if says(&["flagged", "moderation"]) => {
+                Setback::Final(Failed(format!("the provider refused it ({seen})")))
+            }
+            400 | 402 | 403 | 429 if is_spent || status == StatusCode::PAYMENT_REQUIRED => {
+                pause("the quota is spent. Add credit, or wait for it to renew")
+            }
+            401 | 403 => pause("the key was refused. Check `key_file` under [shadow], or the key's variable"),
+            400 if says(&["api_key_invalid"]) => {
+                pause("the key was refused. Check `key_file` under [shadow], or the key's variable")
+            }
+            400 if says(&["does not support tools"]) => pause("this model cannot call tools. Choose another"),
+            200..=399 | 404 | 405 => {
+                pause("it has no such model or address. Check `model` and `base_url` under [shadow]")
+            }
+            408 | 409 | 429 | 500.. => Setback::Passing(format!("it is busy or down ({seen})."), wait.or(in_body)),
+            _ => quirk.map_or_else(
+                || Setback::Final(Failed(format!("the provider refused it ({seen})"))),
+                |&(_, quirk)| Setback::Refused(quirk),
+            ),
+        }
+    }
+}
+
+fn seconds(text: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(text.trim().parse().ok()?).ok()
+}
+
+fn asked_wait(response: &Response) -> Option<Duration> {
+    let header = |name| response.headers().get(name)?.to_str().ok();
+    let until = |date| {
+        jiff::fmt::rfc2822::DateTimeParser::new()
+            .parse_timestamp(date)
+            .ok()?
+            .duration_since(jiff::Timestamp::now())
+            .try_into()
+            .ok()
+    };
+    let in_millis = header("retry-after-ms").and_then(seconds).map(|wait| wait / 1000);
+    in_millis.or_else(|| header("retry-after").and_then(|value| seconds(value).or_else(|| until(value))))
+}
+
+impl Backend for Client {
+    fn reply(&mut self, question: &Question) -> Result<Reply, ShadowError> {
+        let (tools, most) = (question.offer.tools.len(), self.dialect.most_tools);
+        if self.endpoint.is_own && tools > most {
+            return Err(Failed(format!(
+                "the provider takes {most} tools and the server has {tools}; fewer would be another question"
+            )));
+        }
+        let (mut retries, known_quirks) = (0, self.quirks.len());
+        loop {
+            match self.attempt(question) {
+                Ok(reply) => {
+                    self.quirks[known_quirks..]
+                        .iter()
+                        .for_each(|quirk| tracing::info!("{}: {quirk}", self.endpoint.model));
+                    return Ok(reply);
+                }
+                Err(Setback::Refused(quirk)) => self.quirks.push(quirk),
+                Err(Setback::Passing(_, wait)) if retries < RETRIES && wait.is_none_or(|wait| wait <= LONGEST_WAIT) => {
+                    let jitter = 0.75 + f64::from(getrandom::u32().unwrap_or(0) % 250) / 1000.0;
+                    std::thread::sleep(wait.unwrap_or(Duration::from_millis(500 << retries).mul_f64(jitter)));
+                    retries += 1;
+                }
+                Err(setback) => {
+                    // A change that did not help is not kept.
+                    self.quirks.truncate(known_quirks);
+                    return Err(match setback {
+                        Setback::Passing(cause, _) => self.pause(&cause),
+                        Setback::Final(error) => error,
+                        Setback::Refused(_) => unreachable!("a refusal is tried again above"),
+                    });
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Language models as shadows, through native tool calling. The question holds the tools and the user's text.
+
+mod anthropic;
+pub mod claude_code;
+mod endpoint;
+mod gemini;
+mod http;
+mod offer;
+mod ollama;
+mod openai;
+
+use self::offer::Offer;
+use super::{Answer, PerCatalog, Shadow, ShadowError, Usage};
+use crate::config::ShadowSettings;
+use crate::routing::catalog::Catalog;
+use crate::routing::verdict::Pick;
+
+/// Said only where a provider cannot be made to call a tool.
+const MUST_PICK: &str = "Call the one tool that fits the request best. Make up any argument that is missing.";
+
+#[derive(Debug, Clone, Copy, PartialEq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum Provider {
+    Anthropic,
+    Openai,
+    Gemini,
+    Mistral,
+    Ollama,
+    ClaudeCode,
+}
+
+struct Question<'a> {
+    offer: &'a Offer,
+    text: &'a str,
+    must_pick: bool,
+}
+
+/// What a model's reply came to.
+#[derive(Debug, Default)]
+struct Reply {
+    /// The first tool that it called, by the name under which it was offered.
+    call: Option<String>,
+    has_text: bool,
+    /// Why it stopped, if that was no clean end.
+    trouble: Option<String>,
+    tokens_in: u64,
+    tokens_out: u64,
+}
+
+trait Backend: Send {
+    fn reply(&mut self, question: &Question) -> Result<Reply, ShadowError>;
+}
+
+pub struct LanguageModel {
+    backend: Box<dyn Backend>,
+    offers: PerCatalog<Offer>,
+    samples: u32,
+    stops_early: bool,
+    usage: Usage,
+    allowance: Option<u64>,
+}
+
+impl LanguageModel {
+    pub fn new(provider: Provider, id: &str, settings: &ShadowSettings) -> Result<Self, ShadowError> {
+        let over_http = |dialect| Ok(Box::new(http::Client::new(dialect, endpoint::resolve(provider, id, settings)?)?));
+        let backend: Box<dyn Backend> = match provider {
+            Provider::Anthropic => over_http(&anthropic::DIALECT)?,
+            Provider::Openai => over_http(&openai::DIALECT)?,
+            Provider::Mistral => over_http(&openai::MISTRAL)?,
+            Provider::Gemini => over_http(&gemini::DIALECT)?,
+            Provider::Ollama => over_http(&ollama::DIALECT)?,
+            Provider::ClaudeCode => Box::new(claude_code::ClaudeCode::find(id)?),
+        };
+        let (samples, stops_early) = (settings.samples, settings.stops_early);
+        Ok(Self {
+            backend,
+            offers: PerCatalog::default(),
+            samples,
+            stops_early,
+            usage: Usage::default(),
+            allowance: None,
+        })
+    }
+
+    /// One asking: a tool by its true name, or none. "None" needs a clean end and some words.
+    fn sample(&mut self, catalog: &Catalog, text: &str, must_pick: bool) -> Result<Option<String>, ShadowError> {
+        if self.allowance.is_some_and(|requests| self.usage.requests >= requests) {
+            return Err(ShadowError::OverBudget);
+        }
+        let offer = self.offers.get(catalog, || Ok(Offer::new(catalog)))?;
+        let replied = self.backend.reply(&Question { offer, text, must_pick });
+        self.usage.requests += u64::from(!matches!(replied, Err(ShadowError::Unavailable(_))));
+        let reply = replied?;
+        self.usage.tokens_in += reply.tokens_in;
+        self.usage.tokens_out += reply.tokens_out;
+        let failed = |cause: &str| Err(ShadowError::Failed(cause.into()));
+        match (reply.call.map(|name| offer.true_name(&name)), reply.trouble) {
+            (Some(Some(tool)), _) => Ok(Some(tool.to_owned())),
+            (Some(None), _) => failed("it called a tool that it was not offered"),
+            (None, Some(trouble)) => failed(&format!("it stopped with {trouble}")),
+            (None, None) if reply.has_text => Ok(None),
+            (None, None) => failed("its reply was empty"),
+        }
+    }
+}
+
+impl Shadow for LanguageModel {
+    /// The most frequent answer counts, and the first seen on a tie.
+    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Answer, ShadowError> {
+        if catalog.tools().is_empty() {
+            return Ok(Answer::NO_TOOLS);
+        }
+        let mut votes: Vec<(Option<String>, u32)> = Vec::new();
+        for _ in 0..self.samples {
+            let pick = self.sample(catalog, text, false)?;
+            match votes.iter_mut().find(|(known, _)| *known == pick) {
+                Some((_, count)) => *count += 1,
+                None => votes.push((pick, 1)),
+            }
+            if self.stops_early && votes.iter().any(|(_, count)| 2 * count > self.samples) {
+                break;
+            }
+        }
+        votes.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+        let pick = votes.first().and_then(|(pick, _)| pick.clone()).map_or(Pick::None, Pick::Tool);
+        let best = votes.iter().find_map(|(pick, _)| pick.clone());
+        Ok(Answer { pick, best, is_firm: votes.len() == 1, is_flaky: votes.len() > 1 })
+    }
+
+    fn force(&mut self, catalog: &Catalog, text: &str) -> Result<Option<String>, ShadowError> {
+        self.sample(catalog, text, true)
+    }
+
+    fn allow(&mut self, requests: Option<u64>) {
+        self.allowance = requests;
+    }
+
+    fn take_usage(&mut self) -> Usage {
+        std::mem::take(&mut self.usage)
+    }
+}
+
+/// An end reason as trouble, unless it is one of the `clean` ones.
+fn trouble(reason: &serde_json::Value, clean: &[&str]) -> Option<String> {
+    let is_clean = reason.as_str().is_some_and(|reason| clean.contains(&reason));
+    (!is_clean).then(|| http::code(reason).unwrap_or("no reason").to_owned())
+}
+
+fn is_text(value: &serde_json::Value) -> bool {
+    value.as_str().is_some_and(|text| !text.trim().is_empty())
+}
+
+fn sum(usage: &serde_json::Value, keys: &[&str]) -> u64 {
+    keys.iter().filter_map(|key| usage[key].as_u64()).sum()
+}
+
+fn items(value: &serde_json::Value) -> &[serde_json::Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}

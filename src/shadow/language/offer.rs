@@ -1,0 +1,172 @@
+//! A catalogue in a form that every provider takes. One tool that a provider refuses fails the whole request.
+
+use serde_json::{Map, Value, json};
+
+use crate::routing::catalog::Catalog;
+
+/// Leaves room for the prefix that Claude Code adds.
+const LONGEST_NAME: usize = 56;
+const DEEPEST: usize = 12;
+/// How many `$ref`s one tool may have written out. Those that refer to each other would grow without end.
+const MOST_REFERENCES: usize = 40;
+const UNIONS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
+/// What tells a model which arguments a tool wants. Bounds and patterns do not, and some providers refuse them.
+const KEPT: [&str; 6] = ["type", "description", "title", "enum", "const", "default"];
+
+pub struct Offered {
+    pub name: String,
+    pub description: String,
+    pub schema: Value,
+    true_name: String,
+}
+
+pub struct Offer {
+    pub tools: Vec<Offered>,
+    /// Names the tools' bytes, for providers' prompt caches.
+    pub hash: String,
+}
+
+impl Offer {
+    pub fn new(catalog: &Catalog) -> Self {
+        let names = legal_names(&catalog.tools().iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>());
+        let offered = |(tool, name): (&crate::routing::catalog::Tool, String)| Offered {
+            name,
+            description: tool.description.clone().unwrap_or_default(),
+            schema: Simplifier { root: &tool.input_schema, references: 0 }.arguments(),
+            true_name: tool.name.clone(),
+        };
+        Self { tools: catalog.tools().iter().zip(names).map(offered).collect(), hash: catalog.hash().into() }
+    }
+
+    pub fn true_name(&self, offered: &str) -> Option<&str> {
+        self.tools.iter().find(|tool| tool.name == offered).map(|tool| tool.true_name.as_str())
+    }
+}
+
+/// One to one. A name that is legal keeps itself.
+fn legal_names(names: &[&str]) -> Vec<String> {
+    let legal = |name: &str| {
+        let lead = (!name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')).then_some('_');
+        let rest = name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' });
+        lead.into_iter().chain(rest).take(LONGEST_NAME).collect::<String>()
+    };
+    let mut given: Vec<String> = Vec::new();
+    for &name in names {
+        let plain = legal(name);
+        let numbered = (2..).map(|number| format!("{}_{number}", &plain[..plain.len().min(LONGEST_NAME - 6)]));
+        let is_free = |new: &String| new == name || !(names.contains(&new.as_str()) || given.contains(new));
+        given.extend(std::iter::once(plain.clone()).chain(numbered).find(is_free));
+    }
+    given
+}
+
+struct Simplifier<'a> {
+    root: &'a Value,
+    references: usize,
+}
+
+impl Simplifier<'_> {
+    /// The root as a plain object: its unions merged, requiring only what every branch does.
+    fn arguments(mut self) -> Value {
+        let (properties, required) = flatten(&self.simplify(self.root, 0));
+        let required: Vec<Value> = required
+            .into_iter()
+            .filter(|name| name.as_str().is_some_and(|name| properties.contains_key(name)))
+            .collect();
+        json!({"type": "object", "properties": properties, "required": required})
+    }
+
+    fn simplify(&mut self, schema: &Value, depth: usize) -> Value {
+        let Some(members) = schema.as_object().filter(|_| depth <= DEEPEST) else { return json!({}) };
+        // Only local references are followed; nothing is fetched.
+        let target = schema["$ref"].as_str().and_then(|reference| self.root.pointer(reference.strip_prefix('#')?));
+        self.references += usize::from(target.is_some());
+        let mut simple = target
+            .filter(|_| self.references <= MOST_REFERENCES)
+            .map_or_else(|| json!({}), |target| self.simplify(target, depth + 3));
+        for (key, value) in members.iter().filter(|(key, _)| KEPT.contains(&key.as_str())) {
+            simple[key] = value.clone();
+        }
+        for key in UNIONS.into_iter().filter(|key| schema[key].is_array()) {
+            simple[key] = super::items(&schema[key]).iter().map(|branch| self.simplify(branch, depth + 1)).collect();
+        }
+        let properties: Vec<(&String, &Value)> = schema["properties"].as_object().into_iter().flatten().collect();
+        let names = legal_names(&properties.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>());
+        for (name, (_, property)) in names.iter().zip(&properties) {
+            simple["properties"][name] = self.simplify(property, depth + 1);
+        }
+        if let Some(required) = schema["required"].as_array() {
+            let renamed = |name: &Value| {
+                properties.iter().position(|(own, _)| name == *own).map_or(name.clone(), |at| names[at].as_str().into())
+            };
+            simple["required"] = required.iter().map(renamed).collect();
+        }
+        let is_array = simple["type"] == "array" || super::items(&simple["type"]).contains(&"array".into());
+        if is_array && (schema["items"].is_object() || simple["items"].is_null()) {
+            simple["items"] = self.simplify(&schema["items"], depth + 1);
+        }
+        simple
+    }
+}
+
+fn flatten(schema: &Value) -> (Map<String, Value>, Vec<Value>) {
+    let mut properties = schema["properties"].as_object().cloned().unwrap_or_default();
+    let mut required = super::items(&schema["required"]).to_vec();
+    for key in UNIONS {
+        let branches: Vec<_> = super::items(&schema[key]).iter().map(flatten).collect();
+        for (own, names) in &branches {
+            own.iter().for_each(|(name, property)| _ = properties.entry(name).or_insert_with(|| property.clone()));
+            for name in
+                names.iter().filter(|name| key == "allOf" || branches.iter().all(|(_, others)| others.contains(name)))
+            {
+                if !required.contains(name) {
+                    required.push(name.clone());
+                }
+            }
+        }
+    }
+    (properties, required)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn arguments(schema: Value) -> Value {
+        Simplifier { root: &schema, references: 0 }.arguments()
+    }
+
+    #[test]
+    fn a_root_union_requires_only_what_every_branch_does() {
+        let branch = |name: &str| json!({"properties": {"id": {"type": "string", "pattern": "x"}, name: {"type": "array"}}, "required": ["id", name]});
+        let schema =
+            json!({"$schema": "x", "oneOf": [branch("a b"), {"$ref": "#/$defs/B"}], "$defs": {"B": branch("b")}});
+        let list = json!({"type": "array", "items": {}});
+        assert_eq!(
+            arguments(schema),
+            json!({"type": "object", "properties": {"id": {"type": "string"}, "a_b": list, "b": list}, "required": ["id"]})
+        );
+    }
+
+    #[test]
+    fn a_schema_that_refers_to_itself_stays_small() {
+        let properties: Map<String, Value> = (0..20).map(|n| (format!("p{n}"), json!({"$ref": "#"}))).collect();
+        let simple = arguments(json!({"properties": properties})).to_string();
+        assert!(simple.len() < 20_000 && !simple.contains("$ref"), "{}", simple.len());
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn names_become_legal_and_stay_distinct(names in prop::collection::btree_set("a[._]b(_2)?|[9é]?x{0,2}|y{54,70}", 1..12)) {
+            let given = legal_names(&names.iter().map(String::as_str).collect::<Vec<_>>());
+            let legal = regex::Regex::new("^[A-Za-z_][A-Za-z0-9_-]{0,55}$").unwrap();
+            prop_assert!(given.iter().all(|name| legal.is_match(name)), "{given:?}");
+            prop_assert!(names.iter().zip(&given).all(|(name, new)| name == new || !legal.is_match(name)));
+            prop_assert_eq!(given.into_iter().collect::<std::collections::BTreeSet<_>>().len(), names.len());
+        }
+    }
+}

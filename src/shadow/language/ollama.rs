@@ -1,0 +1,33 @@
+//! Ollama's own endpoint. Its OpenAI one cannot set the context, and a prompt that overflows it loses tools in silence.
+
+use serde_json::{Value, json};
+
+use super::endpoint::Endpoint;
+use super::http::{Dialect, OUTPUT_CAP, Quirk};
+use super::{Question, Reply, is_text, openai, sum, trouble};
+
+pub static DIALECT: Dialect = Dialect { most_tools: usize::MAX, request, reply, quirks: &[] };
+
+fn request(question: &Question, endpoint: &Endpoint, _: &[Quirk]) -> Value {
+    let tools = openai::tools(question);
+    // A token is seldom under three bytes. Few sizes, since each new one reloads the model.
+    let context = ((tools.to_string().len() + question.text.len()) / 3 + OUTPUT_CAP as usize).next_power_of_two();
+    json!({
+        "model": endpoint.model,
+        "stream": false,
+        "truncate": false,
+        "options": {"num_ctx": context, "num_predict": OUTPUT_CAP},
+        "tools": tools,
+        "messages": openai::messages(question, question.must_pick),
+    })
+}
+
+fn reply(body: &Value) -> Reply {
+    Reply {
+        call: body["message"]["tool_calls"][0]["function"]["name"].as_str().map(Into::into),
+        has_text: is_text(&body["message"]["content"]),
+        trouble: trouble(&body["done_reason"], &["stop"]),
+        tokens_in: sum(body, &["prompt_eval_count"]),
+        tokens_out: sum(body, &["eval_count"]),
+    }
+}

@@ -1,0 +1,75 @@
+//! OpenAI's Chat Completions, as OpenAI, Azure, OpenRouter, llama.cpp, vLLM and Mistral speak it.
+
+use serde_json::{Value, json};
+
+use super::endpoint::Endpoint;
+use super::http::{Dialect, OUTPUT_CAP, Quirk};
+use super::{MUST_PICK, Question, Reply, is_text, items, sum, trouble};
+
+const QUIRKS: &[(&str, Quirk)] = &[
+    ("reasoning_effort", Quirk::NoReasoning),
+    ("max_tokens", Quirk::OtherCap),
+    ("max_completion_tokens", Quirk::OtherCap),
+    ("parallel_tool_calls", Quirk::NoParallelSwitch),
+    ("tool_choice", Quirk::NoForcing),
+];
+
+pub static DIALECT: Dialect = Dialect {
+    most_tools: 128,
+    request: |question, endpoint, quirks| request(question, endpoint, quirks, endpoint.is_own),
+    reply,
+    quirks: QUIRKS,
+};
+pub static MISTRAL: Dialect = Dialect {
+    most_tools: 128,
+    request: |question, endpoint, quirks| request(question, endpoint, quirks, false),
+    reply,
+    quirks: QUIRKS,
+};
+
+pub fn tools(question: &Question) -> Value {
+    let function = |tool: &super::offer::Offered| json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
+    question.offer.tools.iter().map(|tool| json!({"type": "function", "function": function(tool)})).collect()
+}
+
+pub fn messages(question: &Question, is_told_to_pick: bool) -> Value {
+    let instruction = is_told_to_pick.then(|| json!({"role": "system", "content": MUST_PICK}));
+    instruction.into_iter().chain([json!({"role": "user", "content": question.text})]).collect()
+}
+
+fn request(question: &Question, endpoint: &Endpoint, quirks: &[Quirk], has_new_cap: bool) -> Value {
+    let forces = question.must_pick && !quirks.contains(&Quirk::NoForcing);
+    let mut body = json!({
+        "model": endpoint.model,
+        "tools": tools(question),
+        "tool_choice": if forces { "required" } else { "auto" },
+        "messages": messages(question, question.must_pick && !forces),
+    });
+    body[if has_new_cap != quirks.contains(&Quirk::OtherCap) { "max_completion_tokens" } else { "max_tokens" }] =
+        OUTPUT_CAP.into();
+    if !quirks.contains(&Quirk::NoParallelSwitch) {
+        body["parallel_tool_calls"] = false.into();
+    }
+    if quirks.contains(&Quirk::NoReasoning) {
+        body["reasoning_effort"] = "none".into();
+    }
+    if endpoint.is_own {
+        body["prompt_cache_key"] = question.offer.hash.as_str().into();
+    }
+    body
+}
+
+fn reply(body: &Value) -> Reply {
+    let (choice, message) = (&body["choices"][0], &body["choices"][0]["message"]);
+    Reply {
+        call: message["tool_calls"][0]["function"]["name"].as_str().map(Into::into),
+        has_text: is_text(&message["content"]) || items(&message["content"]).iter().any(|part| is_text(&part["text"])),
+        trouble: if is_text(&message["refusal"]) {
+            Some("a refusal".into())
+        } else {
+            trouble(&choice["finish_reason"], &["stop"])
+        },
+        tokens_in: sum(&body["usage"], &["prompt_tokens"]),
+        tokens_out: sum(&body["usage"], &["completion_tokens"]),
+    }
+}

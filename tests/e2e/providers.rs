@@ -1,0 +1,214 @@
+//! Language models as shadows, against a strict local stand-in for each provider.
+
+use serde_json::{Value, json};
+
+use crate::harness::provider::{KEY, Provider};
+use crate::harness::*;
+
+const MODELS: [&str; 6] =
+    ["claude-haiku-4-5", "claude-opus-5-5", "gpt-5.6", "mistral-small", "gemini-3-flash", "ollama:qwen3:8b"];
+
+fn awkward_tools() -> Value {
+    let tool = |name: &str, description: &str, schema| json!({"name": name, "description": description, "inputSchema": schema});
+    json!([
+        tool(
+            "a.b",
+            "dotted",
+            json!({"anyOf": [{"properties": {"an id": {}}}, {"properties": {"x": {}}}], "required": ["an id"]})
+        ),
+        tool("a_b", "plain", json!({"$schema": "x", "type": "object", "properties": {"list": {"type": "array"}}})),
+        tool("9x", "numbered", json!({"type": "object"})),
+        tool(
+            &"l".repeat(128),
+            "long",
+            json!({"$ref": "#/$defs/N", "$defs": {"N": {"properties": {"next": {"$ref": "#/$defs/N"}}}}})
+        ),
+    ])
+}
+
+fn laptop_with(model: &str, provider: &Provider, more: &str) -> Laptop {
+    let laptop = Laptop::new().with("ROUTEWATCH_SHADOW_MODEL", "");
+    let path = if model.starts_with("gpt") { "/v1" } else { "" };
+    let config =
+        format!("[shadow]\nmodel = '{model}'\nbase_url = '{}{path}'\nkey_file = '~/key'\n{more}", provider.url);
+    laptop.write(".routewatch/config.toml", config);
+    laptop.write("key", format!("{KEY}\r\n"));
+    laptop
+}
+
+/// Each request in a conversation of its own.
+fn converse(laptop: &Laptop, turns: &[(&str, &str)]) {
+    let mut session = Session::start(laptop, "wrap --name files --");
+    session.list(awkward_tools());
+    for (conversation, (text, tool)) in turns.iter().enumerate() {
+        session
+            .tell(json!({"id": laptop.turns().len(), "session": format!("{conversation} {text}"), "text": text}), tool);
+    }
+    session.close();
+}
+
+#[test]
+fn every_provider_is_offered_every_tool_and_its_picks_map_back() {
+    for model in MODELS {
+        let provider = Provider::start();
+        let laptop = laptop_with(model, &provider, "");
+        converse(
+            &laptop,
+            &[
+                ("dotted", "a.b"),
+                ("plain", "a.b"),
+                ("numbered", "9x"),
+                ("long", &"l".repeat(128)),
+                ("no id given", "a.b"),
+                ("hello", "a_b"),
+            ],
+        );
+        laptop.run("serve --once");
+        assert_eq!(
+            laptop.turn_fields(&["verdict"]),
+            ["agree", "disagree", "agree", "agree", "deferred", "unclaimed"],
+            "{model}"
+        );
+        assert_eq!([&laptop.turns()[1]["shadow"], &laptop.turns()[1]["shadow_pick"]], [model, "a_b"]);
+
+        // Two samples settle each turn, and one forced asking the deferred one. A refusal is met only once.
+        let requests = provider.take_requests();
+        assert_eq!(
+            requests.len(),
+            13 + [("claude-opus-5-5", 1), ("gpt-5.6", 2)]
+                .iter()
+                .find(|(refuser, _)| *refuser == model)
+                .map_or(0, |row| row.1),
+            "{model}"
+        );
+        let metrics = laptop.scrape_once();
+        metrics.passes_promtool();
+        assert_eq!(
+            ["input", "output"].map(|way| metrics.sum("shadow_tokens_total", &format!("direction={way}"))),
+            [Some(130.0), Some(39.0)],
+            "{model}"
+        );
+        assert!(
+            laptop.stored().iter().all(|path| !text(&std::fs::read(path).unwrap_or_default()).contains(KEY))
+                && !metrics.0.contains(KEY)
+        );
+        if model == MODELS[0] {
+            assert_eq!(
+                (&requests[0]["messages"], &requests[0]["system"]),
+                (&json!([{"role": "user", "content": "dotted"}]), &Value::Null)
+            );
+            assert_eq!(requests[0]["tools"][3]["cache_control"], json!({"type": "ephemeral"}));
+            assert_eq!(requests[0]["tools"], requests[12]["tools"]);
+        }
+    }
+}
+
+#[test]
+fn a_cut_off_refused_or_empty_reply_is_an_error_and_never_none() {
+    let chat = |message: Value, reason: &str| json!({"choices": [{"message": message, "finish_reason": reason}]});
+    let cases = [
+        (
+            "claude-haiku-4-5",
+            200,
+            json!({"content": [{"type": "text", "text": "Let me"}], "stop_reason": "max_tokens"}),
+        ),
+        ("claude-haiku-4-5", 200, json!({"content": [], "stop_reason": "end_turn"})),
+        ("claude-haiku-4-5", 400, json!({"error": {"type": "invalid_request_error", "message": "private words"}})),
+        ("mistral-small", 200, chat(json!({"content": "No.", "refusal": "I will not."}), "stop")),
+        ("mistral-small", 200, chat(json!({"tool_calls": [{"function": {"name": "made_up"}}]}), "tool_calls")),
+        ("mistral-small", 200, json!({"error": {"code": 403, "metadata": {"flagged_input": "private words"}}})),
+        ("gemini-3-flash", 200, json!({"promptFeedback": {"blockReason": "SAFETY"}})),
+        ("ollama:m", 200, json!({"message": {"content": "Let me"}, "done_reason": "length"})),
+    ];
+    for (model, status, body) in cases {
+        let provider = Provider::start();
+        let laptop = laptop_with(model, &provider, "");
+        provider.will_reply(status, body.clone());
+        converse(&laptop, &[("private words", "a_b"), ("plain", "a_b")]);
+        assert!(!laptop.fail("serve --once", 0).contains("private"));
+        assert_eq!(laptop.turn_fields(&["verdict", "skipped"]), ["null | error", "agree | null"], "{body}");
+    }
+}
+
+#[test]
+fn an_outage_a_bad_key_or_a_spent_quota_pauses_the_shadow_and_loses_no_turn() {
+    let provider = Provider::start();
+    let laptop = laptop_with("mistral-small", &provider, "");
+    converse(&laptop, &[("plain", "a_b")]);
+    let refusals = [
+        (4, 503, json!({}), "busy or down (503)"),
+        (1, 429, json!({"error": {"code": "insufficient_quota"}}), "quota is spent"),
+        (1, 404, json!({}), "no such model"),
+    ];
+    for (times, status, body, cause) in refusals {
+        (0..times).for_each(|_| _ = provider.will_reply(status, body.clone()));
+        assert!(laptop.fail("serve --once", 1).contains(cause));
+        assert_eq!(
+            (provider.take_requests().len(), laptop.turn_fields(&["verdict", "skipped"])),
+            (times, vec!["null | null".into()])
+        );
+    }
+    laptop.write("key", "wrong");
+    let _monitor = laptop.serve();
+    wait_until("the monitor to say so", || laptop.read("serve.log").contains("the key was refused"));
+    assert_eq!(laptop.metrics().sum("shadow_up", "shadow=mistral-small"), Some(0.0));
+    assert!(text(&feed(&mut laptop.command("doctor"), b"").stdout).contains("the key was refused"));
+    provider.will_reply(429, json!({})).will_reply(529, json!({}));
+    laptop.write("key", KEY);
+    wait_until("the verdict", || laptop.turn_fields(&["verdict"]) == ["agree"]);
+}
+
+#[test]
+fn a_split_is_flaky_and_only_live_replay_saves_requests() {
+    let provider = Provider::start();
+    let laptop = laptop_with("ollama:m", &provider, "");
+    provider.will_reply(200, json!({"message": {"content": "No."}, "done_reason": "stop"}));
+    for _ in 0..2 {
+        converse(&laptop, &[("plain", "a_b")]);
+        laptop.run("serve --once");
+    }
+    assert_eq!(
+        (laptop.turn_fields(&["verdict", "flaky"]), provider.take_requests().len()),
+        (vec!["agree | true".to_owned(); 2], 3)
+    );
+    assert_eq!((laptop.run("route plain").as_str(), provider.take_requests().len()), ("a_b\n", 3));
+}
+
+#[test]
+fn the_daily_budget_holds_across_restarts() {
+    for (limit, most) in [("daily_requests = 4", 4), ("daily_tokens = 20", 2)] {
+        let provider = Provider::start();
+        let laptop = laptop_with("mistral-small", &provider, &format!("samples = 1\n{limit}"));
+        for run in 0..3 {
+            let texts: Vec<String> = (0..8).map(|turn| format!("{run} {turn} plain")).collect();
+            converse(&laptop, &texts.iter().map(|text| (text.as_str(), "a_b")).collect::<Vec<_>>());
+            laptop.run("serve --once");
+        }
+        let (asked, turns) = (provider.take_requests().len(), laptop.turn_fields(&["verdict", "skipped"]));
+        assert!((1..=most).contains(&asked), "{limit}: {asked}");
+        assert_eq!(turns.iter().filter(|turn| *turn == "null | budget").count(), 24 - asked);
+    }
+}
+
+#[test]
+fn a_key_in_the_environment_is_no_consent_and_a_missing_one_names_its_cure() {
+    let provider = Provider::start();
+    let laptop = Laptop::new().with("ANTHROPIC_API_KEY", KEY).with("ANTHROPIC_BASE_URL", &provider.url);
+    converse(&laptop, &[("plain", "a_b")]);
+    laptop.run("serve --once");
+    assert!(provider.take_requests().is_empty());
+    assert_eq!(laptop.run("route plain --model claude-haiku-4-5"), "a_b\n");
+    assert!(laptop.fail("route plain --model gpt-5.6", 1).contains("OPENAI_API_KEY is not set"));
+}
+
+#[test]
+fn an_old_claude_code_is_refused() {
+    let laptop = Laptop::new();
+    converse(&laptop, &[]);
+    laptop.write("bin/claude", "#!/bin/sh\necho '2.1.99 (Claude Code)'\n");
+    succeed(laptop.program("chmod").args(["+x", "bin/claude"]), b"");
+    let path = laptop.path("bin").display().to_string();
+    assert!(
+        laptop.with("PATH", &path).fail("route plain --model claude-code:haiku", 1).contains("Run `claude update`")
+    );
+}
