@@ -152,7 +152,8 @@ fn a_child_that_keeps_writing_does_not_hide_the_servers_end() {
 #[test]
 fn a_launcher_may_hand_its_pipes_to_the_server_and_leave() {
     let laptop = Laptop::new();
-    let mut wrap = wrap_script(&laptop, "exec 3<&0; (sleep 0.6; echo up; exec cat) <&3 & exit 0");
+    let mut wrap =
+        wrap_script(&laptop, "exec 3<&0; (sleep 0.6; echo up; read -r line; sleep 0.3; echo $line) <&3 & exit 0");
     let mut lines = BufReader::new(wrap.0.stdout.take().unwrap()).lines().map(Result::unwrap);
     assert_eq!(lines.next().unwrap(), "up");
     wrap.0.stdin.take().unwrap().write_all(b"hello\n").unwrap();

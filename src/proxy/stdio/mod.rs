@@ -44,12 +44,13 @@ pub fn wrap(command: &[OsString], capture: Option<Capture>, recording: Recording
     let (is_reading, output) = relay(Side::Server, from_server, Arc::new(to_host));
     let observer = Observer::start(queue.clone(), recording);
 
-    let (mut waited, mut looked) = (Duration::ZERO, None);
+    let (mut waited, mut looked, mut is_served) = (Duration::ZERO, None, false);
     let exit = server.wait(|has_succeeded| {
         let since = looked.replace(Instant::now()).map_or(Duration::ZERO, |last: Instant| last.elapsed());
         waited += if is_reading.load(Ordering::Relaxed) { since } else { Duration::ZERO };
         // A launcher may have handed both pipes to the real server and left.
-        let is_served = has_succeeded && server_input.upgrade().is_some_and(|pipe| process::has_reader(&pipe));
+        is_served |=
+            waited > PATIENCE && has_succeeded && server_input.upgrade().is_some_and(|pipe| process::has_reader(&pipe));
         output.is_finished() || (waited > PATIENCE && !is_served)
     });
     observer.finish();

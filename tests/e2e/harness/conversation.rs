@@ -23,7 +23,10 @@ impl Laptop {
             "claude-desktop" => "claude-ai",
             other => other,
         };
+        let edges = || self.path(".routewatch/run/alive").read_dir().map_or(0, Iterator::count);
+        let before = edges();
         let mut session = Session::start(self, &format!("wrap {flags} --"));
+        super::wait_until("the edge to show itself", || edges() > before);
         session.ask("initialize", json!({"clientInfo": {"name": client}}));
         session.list(super::files_tools());
         session
