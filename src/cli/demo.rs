@@ -8,7 +8,7 @@ use crate::config::{Home, ShadowSettings};
 use crate::intents::file::IntentsFile;
 use crate::intents::harvest::Options;
 use crate::monitor::metrics;
-use crate::monitor::replay::Worker;
+use crate::monitor::replay;
 use crate::report::Report;
 use crate::shadow::Model;
 use crate::store::{Filter, Store};
@@ -37,25 +37,26 @@ impl Demo {
     pub async fn run(self) -> Result<()> {
         let settings = home_and_settings()?.1;
         // The demo spends nobody's quota unless it is told to.
-        let local = settings.shadow.model.provider().map(|_| Model::Embedded);
+        let local =
+            settings.shadow.models().find(|model| model.provider().is_none()).cloned().unwrap_or(Model::Embedded);
         let shadow = ShadowSettings {
             sampling: ShadowSettings::default().sampling,
-            ..settings.shadow.with_model(self.model.or(local))
+            ..settings.shadow.with_model(self.model.or(Some(local)))
         };
-        let model = shadow.model.clone();
+
         let folder =
             tempfile::Builder::new().prefix("routewatch-demo-").tempdir().context("cannot make a temporary folder")?;
         let home = Home::at(folder.path());
-        let filter = Filter { server: None, since: system::now() };
+        let filter = Filter { since: system::now(), ..Filter::default() };
         print(INTRODUCTION)?;
         demo::host::converse(&home).await?;
 
         let store = Store::open(&home).await?;
 
-        Worker::new(&home, store.clone(), shadow)?.work_off().await?;
+        replay::work_off(&home, &store, &shadow).await?;
         section("routewatch report", Report::build(&store, &filter).await?)?;
 
-        let page = metrics::render(&store, crate::config::MonitorSettings::default().window, &model).await?;
+        let page = metrics::render(&store, crate::config::MonitorSettings::default().window, &shadow).await?;
         let is_headline = |line: &&str| {
             !line.starts_with('#') && ["_ratio", "scored", "confusions"].iter().any(|name| line.contains(name))
         };

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::print;
-use crate::config::{Home, Settings};
+use crate::config::{Home, Settings, ShadowSettings};
 use crate::hosts::{self, places::Places};
 use crate::monitor::daemon;
 use crate::routing::catalog::{Catalog, Tool};
@@ -44,7 +44,9 @@ pub async fn run() -> Result<ExitCode> {
     match Settings::load(&home) {
         Ok(settings) => {
             own.push(monitor(&home, &settings, &store).await?);
-            own.push(tokio::task::spawn_blocking(move || shadow(&settings)).await?);
+            own.extend(
+                tokio::task::spawn_blocking(move || settings.shadow.each().map(shadow).collect::<Vec<_>>()).await?,
+            );
         }
         Err(error) => {
             own.push(Check::problem("the settings cannot be read, so no monitor starts", format!("{error:#}")))
@@ -95,16 +97,16 @@ async fn monitor(home: &Home, settings: &Settings, store: &Store) -> Result<Chec
 }
 
 /// Loads the shadow, downloading it if need be, and puts a question to it.
-fn shadow(settings: &Settings) -> Check {
+fn shadow(settings: ShadowSettings) -> Check {
     let tool = Tool {
         name: "get_time".into(),
         description: Some("Get the current time.".into()),
         input_schema: Default::default(),
     };
     let ask = || {
-        let model = &settings.shadow.model;
+        let model = &settings.model;
         model
-            .load(&crate::config::ShadowSettings { samples: 1, ..settings.shadow.clone() })?
+            .load(&ShadowSettings { samples: 1, ..settings.clone() })?
             .ask(&Catalog::new(vec![tool]), "what time is it?")?;
         anyhow::Ok(model)
     };

@@ -5,13 +5,13 @@ use anyhow::{Result, bail};
 use clap::Args;
 
 use super::{Selection, home_and_settings, names, print};
-use crate::config::Home;
+use crate::config::{Home, ShadowSettings};
 use crate::intents::file::IntentsFile;
 use crate::intents::harvest::{Harvest, Options, Summary};
 use crate::monitor::daemon;
 use crate::routing::redact;
 use crate::routing::text::counted;
-use crate::shadow::Model;
+
 use crate::store::{Filter, ServerRecord, Store};
 use crate::system::files::TextFile;
 use crate::system::notice;
@@ -38,7 +38,7 @@ impl HarvestIntents {
     pub async fn run(self) -> Result<()> {
         let (home, settings) = home_and_settings()?;
         let store = Store::current(&home).await?;
-        await_verdicts(&home, &store, &settings.shadow.model).await?;
+        await_verdicts(&home, &store, &settings.shadow).await?;
         let filter = self.selection.filter(&store, 0).await?;
         let harvests = gather(&store, &filter).await?;
         if harvests.is_empty() {
@@ -70,15 +70,14 @@ impl HarvestIntents {
 }
 
 /// An entry keeps its place for good, so the latest turns get their verdicts first if a monitor is there to give them.
-async fn await_verdicts(home: &Home, store: &Store, model: &Model) -> Result<()> {
+async fn await_verdicts(home: &Home, store: &Store, shadows: &ShadowSettings) -> Result<()> {
     if !daemon::is_running(home) {
         return Ok(());
     }
     store.settle_wire_turns().await?;
     let started = Instant::now();
-    let is_replaying = async || {
-        anyhow::Ok(daemon::is_running(home) && store.shadow_problem(&model.to_string()).await?.flatten().is_none())
-    };
+    let is_replaying =
+        async || anyhow::Ok(daemon::is_running(home) && store.any_shadow_problem(shadows).await?.is_none());
     while store.backlog().await? > 0 && is_replaying().await? && started.elapsed() < PATIENCE {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }

@@ -6,6 +6,7 @@ mod harvest;
 pub mod hook;
 mod import;
 mod init;
+mod replay;
 mod report;
 mod route;
 mod serve;
@@ -43,6 +44,7 @@ enum Command {
     Turns(turns::Turns),
     Harvest(harvest::HarvestIntents),
     Route(route::Route),
+    Replay(replay::Replay),
     Serve(serve::Serve),
     Hook(hook::Hook),
     /// Stop the monitor
@@ -68,6 +70,7 @@ impl Cli {
             Command::Report(report) => block_on(report.run()),
             Command::Turns(turns) => block_on(turns.run()),
             Command::Harvest(harvest) => block_on(harvest.run()),
+            Command::Replay(replay) => block_on(replay.run()),
             Command::Route(route) => route.run(),
             Command::Serve(serve) => serve.run(),
             Command::Stop => stop::run(),
@@ -124,7 +127,7 @@ impl Selection {
         if let Some(name) = &self.server {
             find_server(store.servers().await?, name)?;
         }
-        Ok(Filter { server: self.server.clone(), since: self.since.unwrap_or(default_since) })
+        Ok(Filter { server: self.server.clone(), since: self.since.unwrap_or(default_since), first_shadow: None })
     }
 }
 

@@ -5,7 +5,7 @@ use super::{Selection, home_and_settings, print};
 use crate::monitor::daemon;
 use crate::report::Report;
 
-use crate::store::Store;
+use crate::store::{Filter, Store};
 use crate::system;
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -31,9 +31,10 @@ impl ShowReport {
         let store = Store::current(&home).await?;
         let filter =
             self.selection.filter(&store, system::now().saturating_sub(settings.monitor.window).max(0)).await?;
-        let mut report = Report::build(&store, &filter).await?;
-        if report.servers.iter().any(|server| server.waiting > 0) {
-            report.notes.push(match store.shadow_problem(&settings.shadow.model.to_string()).await?.flatten() {
+        let mut report =
+            Report::build(&store, &Filter { first_shadow: Some(settings.shadow.model.to_string()), ..filter }).await?;
+        if report.servers.iter().any(|server| server.waiting > 0) || store.backlog().await? > 0 {
+            report.notes.push(match store.any_shadow_problem(&settings.shadow).await? {
                 Some(problem) => format!("Turns are not being replayed: {problem}"),
                 None if daemon::is_running(&home) => {
                     "A turn is replayed once it has ended, which can take three minutes. `routewatch serve --once` does it now.".into()

@@ -42,7 +42,7 @@ impl Route {
     pub fn run(self) -> Result<()> {
         start_logging(false);
         let (home, settings) = home_and_settings()?;
-        let settings = settings.shadow.with_model(self.model);
+        let settings = settings.shadow.clone().with_model(self.model.or(Some(settings.shadow.model)));
         if self.evidence {
             let mut embedded = Embedded::load(&settings)?;
             return batch(|catalog, query| Ok(json!(embedded.evidence(catalog, query)?)));

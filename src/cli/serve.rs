@@ -6,7 +6,7 @@ use clap::Args;
 use super::{block_on, home_and_settings, print, start_logging};
 use crate::config::parse;
 use crate::monitor::daemon::{self, Seat};
-use crate::monitor::replay::Worker;
+use crate::monitor::replay;
 use crate::routing::text::counted;
 use crate::shadow::Model;
 use crate::store::Store;
@@ -34,7 +34,7 @@ impl Serve {
         let (home, mut settings) = home_and_settings()?;
         settings.shadow = settings.shadow.with_model(self.model);
         if self.once {
-            let work_off = async { Worker::new(&home, Store::open(&home).await?, settings.shadow)?.work_off().await };
+            let work_off = async { replay::work_off(&home, &Store::open(&home).await?, &settings.shadow).await };
             return print(format!("Worked off {}.\n", counted(block_on(work_off)?, "waiting turn")));
         }
         settings.monitor.listen = self.listen.unwrap_or(settings.monitor.listen);

@@ -9,7 +9,8 @@ use crate::report::text::table;
 use crate::routing::text::printable;
 use crate::routing::turn::{Pair, Route};
 use crate::routing::verdict::Verdict;
-use crate::store::Store;
+use crate::shadow::Model;
+use crate::store::{Filter, Store};
 use crate::system::{notice, timestamp};
 
 /// List the recorded turns, oldest first
@@ -18,23 +19,33 @@ pub struct Turns {
     /// One JSON object a line
     #[arg(long)]
     json: bool,
+    /// The shadow whose verdict to show, where a turn has several [default: the first that is configured]
+    #[arg(long, value_parser = Model::parse)]
+    model: Option<Model>,
     #[command(flatten)]
     selection: Selection,
 }
 
 impl Turns {
     pub async fn run(self) -> Result<()> {
-        let store = Store::current(&home_and_settings()?.0).await?;
-        let filter = self.selection.filter(&store, 0).await?;
+        let (home, settings) = home_and_settings()?;
+        let store = Store::current(&home).await?;
+        let first_shadow = Some(self.model.unwrap_or(settings.shadow.model).to_string());
+        let filter = Filter { first_shadow, ..self.selection.filter(&store, 0).await? };
         if self.json {
             let mut out = BufWriter::new(std::io::stdout());
-            store.each_pair(&filter, |pair| Ok(writeln!(out, "{}", as_json(&pair))?)).await?;
+            store
+                .each_pair(
+                    &filter,
+                    |pair| if pair.is_first { Ok(writeln!(out, "{}", as_json(&pair))?) } else { Ok(()) },
+                )
+                .await?;
             return Ok(out.flush()?);
         }
         let mut rows =
             vec![["TIME (UTC)", "SERVER", "HOST CALLED", "SHADOW", "VERDICT", "TEXT"].map(String::from).to_vec()];
-        let add = |pair| {
-            rows.push(as_row(&pair));
+        let add = |pair: Pair| {
+            rows.extend(pair.is_first.then(|| as_row(&pair)));
             Ok(())
         };
         store.each_pair(&filter, add).await?;

@@ -26,7 +26,11 @@ pub struct Settings {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct ShadowSettings {
+    /// The first of the list, whose verdicts `turns` and the findings show.
     pub model: Model,
+    pub further_models: Vec<Model>,
+    /// Whether the key file serves several providers, so that a key without a name could reach the wrong one.
+    pub shares_key_file: bool,
     pub sampling: Sampling,
     pub model_dir: Option<PathBuf>,
     pub base_url: Option<String>,
@@ -57,6 +61,8 @@ impl Default for ShadowSettings {
     fn default() -> Self {
         Self {
             model: Model::Embedded,
+            further_models: Vec::new(),
+            shares_key_file: false,
             sampling: Sampling { called: 1.0, silent: 1.0 },
             model_dir: None,
             base_url: None,
@@ -70,16 +76,39 @@ impl Default for ShadowSettings {
 }
 
 impl ShadowSettings {
-    /// With the `--model` flag, if it was given.
-    pub fn with_model(self, flag: Option<Model>) -> Self {
-        match flag.filter(|model| *model != self.model) {
-            // The address and the key were named for the configured model's provider, and must not reach another.
-            Some(model) if self.model.provider().is_some_and(|own| model.provider() != Some(own)) => {
-                Self { model, base_url: None, key_file: None, ..self }
-            }
-            Some(model) => Self { model, ..self },
-            None => self,
+    pub fn models(&self) -> impl Iterator<Item = &Model> {
+        std::iter::once(&self.model).chain(&self.further_models)
+    }
+
+    /// The providers that `base_url` and `key_file` could be meant for.
+    fn providers(&self) -> Vec<Provider> {
+        let mut providers: Vec<_> =
+            self.models().filter_map(Model::provider).filter(|provider| *provider != Provider::ClaudeCode).collect();
+        providers.dedup();
+        providers
+    }
+
+    /// For that model alone, if one is given.
+    pub fn with_model(self, model: Option<Model>) -> Self {
+        let Some(model) = model else { return self };
+        // The address and the key were named for the configured provider, and must not reach another.
+        let providers = self.providers();
+        let is_foreign =
+            !providers.is_empty() && model.provider().is_none_or(|provider| !providers.contains(&provider));
+        let (base_url, key_file) = if is_foreign { (None, None) } else { (self.base_url, self.key_file) };
+        Self {
+            model,
+            further_models: Vec::new(),
+            shares_key_file: providers.len() > 1 || self.shares_key_file,
+            base_url,
+            key_file,
+            ..self
         }
+    }
+
+    /// The settings of each shadow by itself.
+    pub fn each(&self) -> impl Iterator<Item = Self> {
+        self.models().map(|model| self.clone().with_model(Some(model.clone())))
     }
 
     /// What a language model may use in a day. One on this machine has no limit unless the user sets one.
@@ -116,9 +145,12 @@ impl Settings {
     fn from_layers(home: &Home, environment: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
         let mut layers = Layers::read(&home.config(), environment)?;
         let Self { shadow, monitor, capture } = Self::default();
+        let mut models = layers.get("shadow.model", Model::parse_list)?.unwrap_or_default().into_iter();
         let settings = Self {
             shadow: ShadowSettings {
-                model: layers.get("shadow.model", Model::parse)?.unwrap_or(shadow.model),
+                model: models.next().unwrap_or(shadow.model),
+                further_models: models.collect(),
+                shares_key_file: false,
                 sampling: Sampling {
                     called: layers.get("shadow.sample_rate", parse::share)?.unwrap_or(shadow.sampling.called),
                     silent: layers.get("shadow.silent_sample_rate", parse::share)?.unwrap_or(shadow.sampling.silent),
@@ -144,6 +176,10 @@ impl Settings {
             },
         };
         layers.finish()?;
+        anyhow::ensure!(
+            settings.shadow.base_url.is_none() || settings.shadow.providers().len() < 2,
+            "`base_url` under [shadow] is for one provider, and `model` names several; keep one of them"
+        );
         Ok(settings)
     }
 }

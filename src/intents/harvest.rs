@@ -67,7 +67,7 @@ impl Harvest {
             self.phrasings.len() - 1
         });
         let phrasing = &mut self.phrasings[place].1;
-        phrasing.turns += 1;
+        phrasing.turns += usize::from(pair.is_first);
         phrasing.is_verbatim |= pair.source != Source::Argument;
         phrasing.is_waiting |= pair.is_waiting();
         phrasing.host_picks.extend(pair.route.map(|_| pair.host_pick().map(Into::into)));

@@ -6,9 +6,9 @@ use anyhow::Result;
 use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
 use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, TextEncoder};
 
+use crate::config::ShadowSettings;
 use crate::routing::Millis;
 use crate::routing::rates::{Rate, Series, Tally};
-use crate::shadow::Model;
 use crate::store::totals::{Counter, LATENCY_BOUNDS, Total};
 use crate::store::{ServerRecord, Store};
 use crate::system;
@@ -32,7 +32,7 @@ const COUNTERS: [(Counter, &str, &str); 8] = [
     ),
 ];
 
-pub async fn render(store: &Store, window: Millis, model: &Model) -> Result<String> {
+pub async fn render(store: &Store, window: Millis, shadows: &ShadowSettings) -> Result<String> {
     let mut page = Page::default();
     let mut totals = store.totals().await?;
     totals.iter_mut().for_each(|total| page.names.cap(total));
@@ -43,8 +43,10 @@ pub async fn render(store: &Store, window: Millis, model: &Model) -> Result<Stri
         .with_label_values::<&str>(&[])
         .set(store.backlog().await? as f64);
     let up = page.gauge("shadow_up", "1 if the shadow answered when it was last asked, else 0.", &["shadow"])?;
-    if let Some(problem) = store.shadow_problem(&model.to_string()).await? {
-        up.with_label_values(&[model.to_string()]).set(f64::from(problem.is_none()));
+    for name in shadows.models().map(ToString::to_string) {
+        if let Some(problem) = store.shadow_problem(&name).await? {
+            up.with_label_values(&[name]).set(f64::from(problem.is_none()));
+        }
     }
     let mut families = page.registry.gather();
     families.extend(latency(&totals));

@@ -38,12 +38,13 @@ pub struct Monitor {
 /// Runs until it is stopped. A `detached` monitor has nobody to fail to, so it works on without its port.
 pub async fn run(home: &Home, seat: &Seat, settings: Settings, detached: bool) -> Result<()> {
     let store = Store::open(home).await?;
-    let worker = Worker::new(home, store.clone(), settings.shadow.clone())?;
+    let team = Worker::team(home, &store, &settings.shadow).await?;
+    let replaying = team.iter().map(|worker| repeat(async || Ok(worker.step().await? > 0)));
     let monitor = Arc::new(Monitor { store, settings, last_needed: system::now().into() });
     tokio::select! {
         failed = serve(monitor.clone(), seat, detached) => failed,
         () = repeat(async || monitor.take_in().await) => Ok(()),
-        () = repeat(async || Ok(worker.step().await? > 0)) => Ok(()),
+        _ = futures_util::future::join_all(replaying) => Ok(()),
         () = monitor.until_unwanted(seat, detached) => Ok(()),
         signalled = stop_signal() => Ok(signalled?),
     }
@@ -116,7 +117,10 @@ async fn serve(monitor: Arc<Monitor>, seat: &Seat, detached: bool) -> Result<()>
     };
     let address = listener.local_addr()?;
     seat.publish(Ok(address))?;
-    tracing::info!("serving http://{address}/metrics with the {} shadow", monitor.settings.shadow.model);
+    tracing::info!(
+        "serving http://{address}/metrics, replaying with {}",
+        monitor.settings.shadow.models().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+    );
     Ok(axum::serve(listener, routes::router(monitor)).await?)
 }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
+use futures_util::future::join_all;
 
 use crate::config::{Home, ShadowSettings};
 use crate::routing::Millis;
@@ -15,8 +16,8 @@ use crate::routing::verdict::Skip;
 use crate::shadow::judge::{Case, judge};
 use crate::shadow::memo::{self, Memo};
 use crate::shadow::{Answer, Model, Shadow, ShadowError, Usage};
-use crate::store::Store;
-use crate::store::work::{Job, Replay};
+use crate::store::work::{Assignment, Job, Replay};
+use crate::store::{Filter, Store};
 use crate::system::locks::Presence;
 use crate::system::{self, unique_id};
 
@@ -25,7 +26,7 @@ const LOCAL_JOBS_PER_STEP: i64 = 32;
 
 pub struct Worker {
     store: Store,
-    id: String,
+    work: Assignment,
     _presence: Presence,
     settings: ShadowSettings,
     /// Loaded when the first turn needs it.
@@ -42,25 +43,45 @@ struct Batch {
 }
 
 impl Worker {
-    pub fn new(home: &Home, store: Store, settings: ShadowSettings) -> Result<Self> {
-        let id = unique_id();
-        let presence = Presence::announce(&home.presences(), &id)?;
-        Ok(Self {
-            store,
-            id,
-            _presence: presence,
-            settings: ShadowSettings { stops_early: true, ..settings },
-            shadow: Arc::default(),
-        })
+    fn new(
+        home: &Home,
+        store: Store,
+        settings: ShadowSettings,
+        all: &ShadowSettings,
+        stored: Option<Filter>,
+    ) -> Result<Self> {
+        let all_shadows = all.models().map(Model::to_string).collect();
+        let work = Assignment { owner: unique_id(), shadow: settings.model.to_string(), all_shadows, stored };
+        let presence = Presence::announce(&home.presences(), &work.owner)?;
+        let settings = ShadowSettings { stops_early: work.stored.is_none(), ..settings };
+        Ok(Self { store, work, _presence: presence, settings, shadow: Arc::default() })
+    }
+
+    /// One for each shadow, so that one that is slow or paused holds up no other.
+    pub async fn team(home: &Home, store: &Store, settings: &ShadowSettings) -> Result<Vec<Self>> {
+        store.end_waits(&settings.models().map(Model::to_string).collect::<Vec<_>>()).await?;
+        settings.each().map(|own| Self::new(home, store.clone(), own, settings, None)).collect()
+    }
+
+    /// For turns that are stored already. Those that still wait go on waiting for the configured shadows.
+    pub async fn for_stored(
+        home: &Home,
+        store: Store,
+        settings: &ShadowSettings,
+        model: Model,
+        filter: Filter,
+    ) -> Result<Self> {
+        store.forget_errors(&model.to_string(), &filter).await?;
+        Self::new(home, store, settings.clone().with_model(Some(model)), settings, Some(filter))
     }
 
     /// Replays a few pairs and returns how many. If the shadow is unavailable they go on waiting.
     pub async fn step(&self) -> Result<usize> {
         let (name, is_language) =
             (self.settings.model.to_string(), matches!(self.settings.model, Model::Language { .. }));
-        let jobs = self.store.claim(&self.id, if is_language { 1 } else { LOCAL_JOBS_PER_STEP }).await?;
+        let jobs = self.store.claim(&self.work, if is_language { 1 } else { LOCAL_JOBS_PER_STEP }).await?;
         let Some(first) = jobs.first() else { return Ok(0) };
-        let questions = case(first).questions().into_iter().filter(|_| is_language);
+        let questions = case(first).questions().into_iter().filter(|_| is_language && self.work.stored.is_none());
         let questions: Vec<String> =
             questions.map(|(text, is_forced)| memo::question(&name, &first.catalog, &text, is_forced)).collect();
         let (outlook, answers) = (self.outlook().await?, self.store.answers(&questions).await?);
@@ -75,9 +96,9 @@ impl Worker {
         if batch.usage.requests > 0 {
             self.store.note_spending(&name, batch.usage, &batch.answers).await?;
         }
-        self.store.finish(&self.id, &batch.done).await?;
+        self.store.finish(&self.work, &batch.done).await?;
         if let Err(problem) = outcome {
-            self.store.release(&self.id).await?;
+            self.store.release(&self.work.owner).await?;
             self.store.note_shadow(&name, Some(&problem.to_string())).await?;
             return Err(problem.into());
         }
@@ -88,12 +109,12 @@ impl Worker {
     }
 
     async fn outlook(&self) -> Result<Option<Outlook>> {
-        let Some(limit) = self.settings.budget() else { return Ok(None) };
+        let Some(limit) = self.settings.budget().filter(|_| self.work.stored.is_none()) else { return Ok(None) };
         let now = system::now();
         let (called, silent) = (self.store.demand(true, now).await?, self.store.demand(false, now).await?);
         Ok(Some(Outlook {
             limit,
-            spent: self.store.spent(now).await?,
+            spent: self.store.spent(&self.work.shadow, now).await?,
             turn_cost: self.settings.samples.into(),
             called,
             silent,
@@ -101,19 +122,35 @@ impl Worker {
         }))
     }
 
-    /// Ends every open turn and replays all that wait, with the help of any other worker. Returns its own share.
-    pub async fn work_off(&self) -> Result<usize> {
-        self.store.take_in().await?;
-        self.store.settle(Millis::MAX).await?;
+    pub async fn backlog(&self) -> Result<i64> {
+        self.store.backlog_of(&self.work).await
+    }
+
+    /// Replays all of its pairs, with the help of any other worker. Returns its own share.
+    pub async fn drain(&self, progress: impl Fn(usize)) -> Result<usize> {
         let mut replayed = 0;
-        while self.store.backlog().await? > 0 {
+        loop {
             match self.step().await? {
+                0 if self.backlog().await? == 0 => return Ok(replayed),
                 0 => tokio::time::sleep(Duration::from_millis(50)).await,
-                count => replayed += count,
+                count => {
+                    progress(count);
+                    replayed += count;
+                }
             }
         }
-        Ok(replayed)
     }
+}
+
+/// Ends every open turn, and has each shadow replay all that wait. Returns the most that one of them replayed.
+pub async fn work_off(home: &Home, store: &Store, settings: &ShadowSettings) -> Result<usize> {
+    store.take_in().await?;
+    store.settle(Millis::MAX).await?;
+    let team = Worker::team(home, store, settings).await?;
+    join_all(team.iter().map(|worker| worker.drain(drop)))
+        .await
+        .into_iter()
+        .try_fold(0, |most, replayed| Ok(most.max(replayed?)))
 }
 
 impl Drop for Worker {

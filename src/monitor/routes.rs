@@ -62,7 +62,7 @@ async fn health(State(monitor): State<Arc<Monitor>>) -> Result<&'static str, Fai
 
 async fn scrape(State(monitor): State<Arc<Monitor>>) -> Result<Response, Failure> {
     monitor.store.take_in().await?;
-    let page = metrics::render(&monitor.store, monitor.settings.monitor.window, &monitor.settings.shadow.model).await?;
+    let page = metrics::render(&monitor.store, monitor.settings.monitor.window, &monitor.settings.shadow).await?;
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page).into_response())
 }
 

@@ -121,8 +121,10 @@ impl Report {
         let mut evidence: BTreeMap<(String, String, Source), Evidence> = BTreeMap::new();
         let mut findings = Findings::default();
         let add = |pair: Pair| {
-            servers.entry(pair.server.clone()).or_default().add(&pair);
-            findings.add(&pair);
+            if pair.is_first {
+                servers.entry(pair.server.clone()).or_default().add(&pair);
+                findings.add(&pair);
+            }
             if let (Some(shadow), Some(chance)) = (&pair.shadow, pair.chance) {
                 evidence.entry((pair.server.clone(), shadow.clone(), pair.source)).or_default().add(&pair, chance);
             }

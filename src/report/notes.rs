@@ -4,6 +4,7 @@ use super::Report;
 use crate::routing::text::{counted, printable};
 use crate::routing::turn::Source;
 use crate::routing::verdict::Skip;
+use crate::shadow::Model;
 
 pub fn about(report: &Report) -> Vec<String> {
     let mut notes = Vec::new();
@@ -38,6 +39,12 @@ pub fn about(report: &Report) -> Vec<String> {
     let mut series = report.servers.iter().flat_map(|server| &server.series).peekable();
     if series.peek().is_some() {
         notes.push("Disagreement says that descriptions are ambiguous, not that the host was wrong.".into());
+    }
+    if series.clone().any(|series| Model::parse(&series.shadow).is_ok_and(|model| model.provider().is_none())) {
+        notes.push(
+            "`embedded` and `lexical` err on terse requests. Read the ones behind a rate, or name a language model."
+                .into(),
+        );
     }
     if series.any(|series| series.source == Source::Argument) {
         notes.push(

@@ -83,6 +83,8 @@ pub struct Pair {
     pub is_watched: bool,
     /// This server's tools, in the order in which the host called them.
     pub calls: Vec<String>,
+    /// False where the pair comes again, with another shadow.
+    pub is_first: bool,
     pub shadow: Option<String>,
     pub shadow_pick: Option<String>,
     pub verdict: Option<Verdict>,
@@ -120,6 +122,7 @@ impl Pair {
             shadow: verdict.map(|_| "lexical".into()),
             shadow_pick: shadow_pick.map(Into::into),
             verdict,
+            is_first: true,
             is_flaky: false,
             skipped: None,
             chance: verdict.map(|_| 1.0),

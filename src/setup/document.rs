@@ -142,6 +142,13 @@ fn edit_json(text: &str, keys: &[String], edit: Edit) -> Option<String> {
         (Edit::Remove, member) => member?.remove(),
         (Edit::Splice(range, items), member) => {
             let array = member?.array_value()?;
+            // The library pads a list that stands on one line when something goes in front.
+            let first =
+                array.elements().first().and_then(CstNode::as_string_lit).filter(|_| !array.to_string().contains('\n'));
+            if let Some(first) = first.filter(|_| range == (0..0)) {
+                first.set_raw_value(items.iter().map(|item| format!("{item}, ")).chain([first.raw_value()]).collect());
+                return Some(root.to_string());
+            }
             array.elements().drain(range.clone()).for_each(CstNode::remove);
             for (place, item) in (range.start..).zip(items) {
                 array.insert(place, json_input(item));

@@ -49,6 +49,17 @@ impl Model {
         }
     }
 
+    pub fn parse_list(names: &str) -> Result<Vec<Self>, String> {
+        let mut models = Vec::new();
+        for model in names.split(',').map(|name| Self::parse(name.trim())) {
+            let model = model?;
+            if !models.contains(&model) {
+                models.push(model);
+            }
+        }
+        Ok(models)
+    }
+
     pub fn provider(&self) -> Option<Provider> {
         if let Self::Language { provider, .. } = self { Some(*provider) } else { None }
     }

@@ -4,8 +4,12 @@ use anyhow::{Result, bail};
 use sqlx::AnyConnection;
 
 /// Step N makes format N. A step that has been released is never edited.
-pub const STEPS: &[&str] =
-    &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql"), include_str!("migrations/3.sql")];
+pub const STEPS: &[&str] = &[
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/2.sql"),
+    include_str!("migrations/3.sql"),
+    include_str!("migrations/4.sql"),
+];
 
 /// Call it inside a transaction, so that a step that fails leaves the store as it was.
 pub async fn migrate(db: &mut AnyConnection, steps: &[&'static str]) -> Result<()> {

@@ -99,7 +99,7 @@ impl Change {
             return Ok(());
         }
         sqlx::query(
-            "UPDATE pairs SET route = $3, calls = $4, unfinished = $5, state = 'open', skipped = NULL, lease_owner = NULL
+            "UPDATE pairs SET route = $3, calls = $4, unfinished = $5, state = 'open', skipped = NULL
              WHERE turn = $1 AND server = $2",
         )
         .bind(pair.turn)
@@ -109,16 +109,20 @@ impl Change {
         .bind(i64::from(pair.is_unfinished))
         .execute(&mut *self.db)
         .await?;
-        self.drop_replays(pair.turn, pair.server).await
+        self.drop_replays(pair.turn, pair.server).await.map(drop)
     }
 
-    pub(super) async fn drop_replays(&mut self, turn: i64, server: &str) -> Result<()> {
-        sqlx::query("DELETE FROM replays WHERE turn = $1 AND server = $2")
-            .bind(turn)
-            .bind(server)
-            .execute(&mut *self.db)
-            .await?;
-        Ok(())
+    /// Takes a pair's verdicts and leases away. Returns whether it had any verdict, which the counters then hold.
+    pub(super) async fn drop_replays(&mut self, turn: i64, server: &str) -> Result<bool> {
+        let query = |sql| sqlx::query(sql).bind(turn).bind(server);
+        query("DELETE FROM leases WHERE turn = $1 AND server = $2").execute(&mut *self.db).await?;
+        let had_any =
+            query("DELETE FROM replays WHERE turn = $1 AND server = $2").execute(&mut *self.db).await?.rows_affected()
+                > 0;
+        if had_any {
+            query("UPDATE pairs SET replay_counted = 1 WHERE turn = $1 AND server = $2").execute(&mut *self.db).await?;
+        }
+        Ok(had_any)
     }
 
     pub(super) async fn drop_other_pairs(&mut self, turn: i64, is_kept: impl Fn(&String) -> bool) -> Result<()> {

@@ -17,6 +17,8 @@ use crate::routing::verdict::Skip;
 pub struct Filter {
     pub server: Option<String>,
     pub since: Millis,
+    /// Whose replay of a pair comes first. The latest does otherwise.
+    pub first_shadow: Option<String>,
 }
 
 /// How many calls to one server ended in one way.
@@ -28,19 +30,21 @@ pub struct CallCount {
 }
 
 impl Store {
-    /// Streams pairs, oldest first.
+    /// Streams pairs, oldest first, each once for every shadow that has replayed it.
     pub async fn each_pair(&self, filter: &Filter, mut each: impl FnMut(Pair) -> Result<()>) -> Result<()> {
         let query = sqlx::query(
-            "SELECT id, pairs.at, pairs.server, host, source, session, text, route, calls, shadow, pick, verdict, chance,
+            "SELECT key, id, pairs.at, pairs.server, host, source, session, text, route, calls, shadow, pick, verdict, chance,
                     watched, unfinished, flaky, COALESCE(pairs.skipped, replays.skipped) AS skipped
              FROM pairs JOIN turns ON key = pairs.turn
              LEFT JOIN replays ON replays.turn = pairs.turn AND replays.server = pairs.server
              WHERE pairs.at >= $1 AND ($2 IS NULL OR pairs.server = $2)
-             ORDER BY pairs.at, pairs.turn, pairs.server",
+             ORDER BY pairs.at, pairs.turn, pairs.server, shadow = $3 DESC, replays.at DESC",
         );
-        let mut rows = query.bind(filter.since).bind(&filter.server).fetch(&self.pool);
+        let mut rows = query.bind(filter.since).bind(&filter.server).bind(&filter.first_shadow).fetch(&self.pool);
+        let mut last: Option<(i64, String)> = None;
         while let Some(row) = rows.try_next().await? {
-            each(pair(&row)?)?;
+            let this = (row.try_get("key")?, row.try_get("server")?);
+            each(pair(&row, last.replace(this.clone()) != Some(this))?)?;
         }
         Ok(())
     }
@@ -79,10 +83,11 @@ impl Store {
     }
 }
 
-fn pair(row: &AnyRow) -> Result<Pair> {
+fn pair(row: &AnyRow, is_first: bool) -> Result<Pair> {
     let name = |column| row.try_get::<Option<&str>, _>(column);
     let text: Option<String> = row.try_get("text")?;
     Ok(Pair {
+        is_first,
         id: row.try_get("id")?,
         at: row.try_get("at")?,
         server: row.try_get("server")?,

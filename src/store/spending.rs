@@ -33,12 +33,13 @@ impl Store {
         let [requests, tokens_in, tokens_out] =
             [usage.requests, usage.tokens_in, usage.tokens_out].map(|count| count.min(1 << 40).cast_signed());
         sqlx::query(
-            "INSERT INTO spending VALUES ($1, $2, $3)
-             ON CONFLICT (day) DO UPDATE SET requests = spending.requests + $2, tokens = spending.tokens + $3",
+            "INSERT INTO budgets VALUES ($1, $4, $2, $3)
+             ON CONFLICT (day, shadow) DO UPDATE SET requests = budgets.requests + $2, tokens = budgets.tokens + $3",
         )
         .bind(now / DAY)
         .bind(requests)
         .bind(tokens_in + tokens_out)
+        .bind(shadow)
         .execute(&mut *change.db)
         .await?;
         change.totals.add(Counter::ShadowRequests, &[shadow], requests);
@@ -48,8 +49,10 @@ impl Store {
     }
 
     /// On the day of `now`, by UTC.
-    pub async fn spent(&self, now: Millis) -> Result<Spend> {
-        let day = sqlx::query_as("SELECT requests, tokens FROM spending WHERE day = $1").bind(now / DAY);
+    pub async fn spent(&self, shadow: &str, now: Millis) -> Result<Spend> {
+        let day = sqlx::query_as("SELECT requests, tokens FROM budgets WHERE day = $1 AND shadow = $2")
+            .bind(now / DAY)
+            .bind(shadow);
         let (requests, tokens): (i64, i64) = day.fetch_optional(&self.pool).await?.unwrap_or_default();
         Ok(Spend { requests: requests.unsigned_abs(), tokens: tokens.unsigned_abs() })
     }

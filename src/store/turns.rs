@@ -92,7 +92,7 @@ impl Change {
                 .fetch_optional(&mut *self.db)
                 .await?;
         let Some((catalog, counted, replay_counted)) = seen_pair else { return Ok(()) };
-        self.drop_replays(seen.key, server).await?;
+        let replay_counted = replay_counted | i64::from(self.drop_replays(seen.key, server).await?);
         sqlx::query("UPDATE turns SET merged_into = $2 WHERE key = $1")
             .bind(seen.key)
             .bind(told)

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use sqlx::Row;
+use sqlx::any::AnyArguments;
+use sqlx::query::Query;
+use sqlx::{Any, AssertSqlSafe, Row};
 
 use super::totals::Counter;
-use super::{Change, Store, parsed};
+use super::{Change, Filter, Store, parsed};
+use crate::config::ShadowSettings;
 use crate::routing::catalog::Catalog;
 use crate::routing::turn::Route;
 use crate::routing::verdict::{Skip, Verdict};
@@ -41,58 +44,101 @@ pub struct Replay {
     pub result: Result<Verdict, Skip>,
 }
 
+/// The pairs that one worker is to replay.
+#[derive(Debug, Clone)]
+pub struct Assignment {
+    /// The id of the worker's presence.
+    pub owner: String,
+    pub shadow: String,
+    /// A pair stops waiting once each of these has replayed it.
+    pub all_shadows: Vec<String>,
+    /// Stored pairs in place of those that wait. Their replays stay out of the counters.
+    pub stored: Option<Filter>,
+}
+
+impl Assignment {
+    /// A query over `todo`, the pairs that the shadow has yet to replay. It takes further values from `$4` on.
+    fn query(&self, rest: &str) -> Query<'_, Any, AnyArguments> {
+        let scope = if self.stored.is_some() { "state <> 'open' AND skipped IS NULL" } else { "state = 'waiting'" };
+        let filter = self.stored.clone().unwrap_or_default();
+        let todo = format!(
+            "WITH todo AS (SELECT turn, server FROM pairs WHERE {scope} AND at + 0 >= $2 AND ($3 IS NULL OR server = $3)
+                 AND NOT EXISTS (SELECT 1 FROM replays WHERE turn = pairs.turn AND server = pairs.server AND shadow = $1))
+             {rest}"
+        );
+        sqlx::query(AssertSqlSafe(todo)).bind(self.shadow.as_str()).bind(filter.since).bind(filter.server)
+    }
+}
+
 impl Store {
     /// How many pairs wait for the shadow.
     pub async fn backlog(&self) -> Result<i64> {
         Ok(sqlx::query_scalar("SELECT COUNT(*) FROM pairs WHERE state = 'waiting'").fetch_one(&self.pool).await?)
     }
 
-    /// Leases up to `most` of the oldest waiting pairs to the worker whose presence is `owner`.
-    pub async fn claim(&self, owner: &str, most: i64) -> Result<Vec<Job>> {
-        let any = sqlx::query("SELECT turn FROM pairs WHERE state = 'waiting' LIMIT 1");
-        if any.fetch_optional(&self.pool).await?.is_none() {
+    pub async fn backlog_of(&self, work: &Assignment) -> Result<i64> {
+        Ok(work.query("SELECT COUNT(*) FROM todo").fetch_one(&self.pool).await?.try_get(0)?)
+    }
+
+    /// Leases up to `most` of the assignment's oldest pairs.
+    pub async fn claim(&self, work: &Assignment, most: i64) -> Result<Vec<Job>> {
+        if work.query("SELECT turn FROM todo LIMIT 1").fetch_optional(&self.pool).await?.is_none() {
             return Ok(Vec::new());
         }
-        let owners = "SELECT DISTINCT lease_owner FROM pairs WHERE state = 'waiting' AND lease_owner IS NOT NULL";
-        for dead in self.gone(sqlx::query_scalar(owners).fetch_all(&self.pool).await?) {
+        for dead in self.gone(sqlx::query_scalar("SELECT DISTINCT owner FROM leases").fetch_all(&self.pool).await?) {
             self.release(&dead).await?;
         }
         let mut change = self.change().await?;
-        let mut leased: Vec<(i64, String)> = sqlx::query_as(
-            "UPDATE pairs SET lease_owner = $1, lease_until = $2 + $3 WHERE (turn, server) IN (
-                 SELECT turn, server FROM pairs
-                 WHERE state = 'waiting' AND (lease_owner IS NULL OR lease_owner = $1 OR lease_until < $2)
-                 ORDER BY turn LIMIT $4)
+        let lease = work.query(
+            "INSERT INTO leases SELECT turn, server, $1, $4, $5 + $6 FROM todo WHERE NOT EXISTS (
+                 SELECT 1 FROM leases
+                 WHERE turn = todo.turn AND server = todo.server AND shadow = $1 AND owner <> $4 AND until >= $5)
+             ORDER BY turn LIMIT $7
+             ON CONFLICT (turn, server, shadow) DO UPDATE SET owner = $4, until = $5 + $6
              RETURNING turn, server",
-        )
-        .bind(owner)
-        .bind(system::now())
-        .bind(LEASE)
-        .bind(most)
-        .fetch_all(&mut *change.db)
-        .await?;
-        leased.sort();
+        );
         let mut jobs = Vec::new();
-        for (turn, server) in leased {
-            jobs.push(change.job(turn, server).await?);
+        for row in lease.bind(&work.owner).bind(system::now()).bind(LEASE).bind(most).fetch_all(&mut *change.db).await?
+        {
+            jobs.push(change.job(row.try_get(0)?, row.try_get(1)?).await?);
         }
         change.commit().await?;
         Ok(jobs)
     }
 
     pub async fn release(&self, owner: &str) -> Result<()> {
-        let release = sqlx::query("UPDATE pairs SET lease_owner = NULL WHERE state = 'waiting' AND lease_owner = $1");
-        release.bind(owner).execute(&self.pool).await?;
+        sqlx::query("DELETE FROM leases WHERE owner = $1").bind(owner).execute(&self.pool).await?;
         Ok(())
     }
 
-    /// Stores the replays of pairs that `owner` still holds.
-    pub async fn finish(&self, owner: &str, done: &[(Job, Replay)]) -> Result<()> {
+    /// Stores the replays of pairs that the worker still holds.
+    pub async fn finish(&self, work: &Assignment, done: &[(Job, Replay)]) -> Result<()> {
         let mut change = self.change().await?;
         for (job, replay) in done {
-            change.finish(owner, job, replay).await?;
+            change.finish(work, job, replay).await?;
         }
         change.commit().await
+    }
+
+    /// Ends the wait of pairs that each of `shadows` has replayed, as after a shadow was taken off the list.
+    pub async fn end_waits(&self, shadows: &[String]) -> Result<()> {
+        let mut change = self.change().await?;
+        let waiting =
+            "SELECT DISTINCT turn, server FROM pairs JOIN replays USING (turn, server) WHERE state = 'waiting'";
+        for (turn, server) in sqlx::query_as(waiting).fetch_all(&mut *change.db).await? as Vec<(i64, String)> {
+            change.end_wait(turn, &server, shadows).await?;
+        }
+        change.commit().await
+    }
+
+    /// Lets a shadow have another go at the stored pairs on which it failed.
+    pub async fn forget_errors(&self, shadow: &str, filter: &Filter) -> Result<()> {
+        let errors = sqlx::query(
+            "DELETE FROM replays WHERE shadow = $1 AND skipped = 'error'
+             AND (turn, server) IN (SELECT turn, server FROM pairs WHERE at >= $2 AND ($3 IS NULL OR server = $3))",
+        );
+        errors.bind(shadow).bind(filter.since).bind(&filter.server).execute(&self.pool).await?;
+        Ok(())
     }
 
     /// Notes whether a shadow answered when it was last asked.
@@ -100,6 +146,16 @@ impl Store {
         let note = sqlx::query("INSERT INTO shadows VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET problem = $2");
         note.bind(name).bind(problem).execute(&self.pool).await?;
         Ok(())
+    }
+
+    /// The first problem that one of these shadows has.
+    pub async fn any_shadow_problem(&self, shadows: &ShadowSettings) -> Result<Option<String>> {
+        for model in shadows.models() {
+            if let Some(problem) = self.shadow_problem(&model.to_string()).await?.flatten() {
+                return Ok(Some(problem));
+            }
+        }
+        Ok(None)
     }
 
     /// Absent for a shadow that has never been asked; else its problem, if it has one.
@@ -137,17 +193,28 @@ impl Change {
         })
     }
 
-    async fn finish(&mut self, owner: &str, job: &Job, replay: &Replay) -> Result<()> {
-        let replays_counted: Option<i64> = sqlx::query_scalar(
-            "UPDATE pairs SET state = 'done', lease_owner = NULL, replay_counted = replay_counted + 1
-             WHERE turn = $1 AND server = $2 AND state = 'waiting' AND lease_owner = $3 RETURNING replay_counted",
+    async fn end_wait(&mut self, turn: i64, server: &str, shadows: &[String]) -> Result<()> {
+        let replayed =
+            sqlx::query_scalar("SELECT shadow FROM replays WHERE turn = $1 AND server = $2").bind(turn).bind(server);
+        let replayed: Vec<String> = replayed.fetch_all(&mut *self.db).await?;
+        if shadows.iter().all(|shadow| replayed.contains(shadow)) {
+            let done = sqlx::query("UPDATE pairs SET state = 'done' WHERE turn = $1 AND server = $2");
+            done.bind(turn).bind(server).execute(&mut *self.db).await?;
+        }
+        Ok(())
+    }
+
+    async fn finish(&mut self, work: &Assignment, job: &Job, replay: &Replay) -> Result<()> {
+        let held: Option<i64> = sqlx::query_scalar(
+            "DELETE FROM leases WHERE turn = $1 AND server = $2 AND owner = $3
+             RETURNING (SELECT replay_counted FROM pairs WHERE turn = $1 AND server = $2)",
         )
         .bind(job.turn)
         .bind(&job.server)
-        .bind(owner)
+        .bind(&work.owner)
         .fetch_optional(&mut *self.db)
         .await?;
-        let Some(replays_counted) = replays_counted else { return Ok(()) };
+        let Some(replay_counted) = held else { return Ok(()) };
         sqlx::query(
             "INSERT INTO replays (turn, server, shadow, at, chance, pick, verdict, skipped, flaky)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
@@ -163,10 +230,10 @@ impl Change {
         .bind(i64::from(replay.is_flaky))
         .execute(&mut *self.db)
         .await?;
-        if replays_counted == 1 {
+        if replay_counted == 0 && work.stored.is_none() {
             self.count(job, replay);
         }
-        Ok(())
+        self.end_wait(job.turn, &job.server, &work.all_shadows).await
     }
 
     fn count(&mut self, job: &Job, replay: &Replay) {

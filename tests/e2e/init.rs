@@ -156,6 +156,7 @@ fn undo_restores_the_layout_around_an_edit_and_finds_a_renamed_server() {
     );
     laptop.write(".cursor/mcp.json", json!({"mcpServers": {"db": {"command": "cat", "args": ["-u"]}}}).to_string());
     assert!(laptop.run("init --yes").contains("hook UserPromptSubmit, PreToolUse, Stop"));
+    assert!(laptop.read(".cursor/mcp.json").contains(r#""--", "cat", "-u"]"#));
     laptop.write(".codex/config.toml", laptop.read(".codex/config.toml").replace("\"a\"", "\"b\""));
     laptop.write(".cursor/mcp.json", laptop.read(".cursor/mcp.json").replacen("\"db\"", "\"pg\"", 1));
     laptop.run("init --undo --yes");

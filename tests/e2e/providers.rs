@@ -202,6 +202,52 @@ fn a_key_in_the_environment_is_no_consent_and_a_missing_one_names_its_cure() {
 }
 
 #[test]
+fn shadows_side_by_side_have_their_own_series_and_one_that_is_paused_holds_up_no_other() {
+    let provider = Provider::start();
+    let laptop = laptop_with("lexical, mistral-small", &provider, "");
+    converse(&laptop, &[("plain", "a_b"), ("dotted or numbered", "a.b")]);
+    provider.will_reply(401, json!({}));
+    laptop.fail("serve --once", 1);
+    assert_eq!(laptop.turn_fields(&["shadow", "verdict"])[0], "lexical | agree");
+    laptop.run("serve --once");
+    assert_eq!(laptop.turn_fields(&["shadow"]), ["lexical"; 2]);
+    assert_eq!(laptop.run("turns --json --model mistral-small").matches("mistral-small").count(), 2);
+    let metrics = laptop.scrape_once();
+    assert_eq!(
+        ["lexical", "mistral-small"].map(|shadow| metrics.sum("replays_total", &format!("shadow={shadow}"))),
+        [Some(2.0); 2]
+    );
+    assert_eq!(
+        [
+            metrics.sum("turns_total", ""),
+            metrics.sum("backlog_turns", ""),
+            metrics.sum("disagreement_ratio", "shadow=mistral-small")
+        ],
+        [2.0, 0.0, 0.5].map(Some)
+    );
+    assert_eq!(laptop.report()["servers"][0]["turns"], 2);
+}
+
+#[test]
+fn replay_shows_what_another_model_moves_and_counts_nothing_again() {
+    let provider = Provider::start();
+    let laptop = laptop_with("lexical", &provider, "");
+    converse(&laptop, &[("plain", "a_b"), ("plain, I said", "a_b")]);
+    laptop.run("serve --once");
+    for turns in ["2 turns", "0 turns"] {
+        let shown = laptop.run("replay --model ollama:m --since 1h");
+        assert!(
+            shown.starts_with(&format!("Replayed {turns} with ollama:m.\n\nAgainst lexical: 1 of 2 turns moved.")),
+            "{shown}"
+        );
+        assert!(shown.contains("agree  unclaimed  plain, I said"), "{shown}");
+    }
+    assert_eq!(provider.take_requests().len(), 6);
+    let metrics = laptop.scrape_once();
+    assert_eq!([metrics.sum("replays_total", ""), metrics.sum("scored_turns", "shadow=ollama:m")], [Some(2.0); 2]);
+}
+
+#[test]
 fn an_old_claude_code_is_refused() {
     let laptop = Laptop::new();
     converse(&laptop, &[]);

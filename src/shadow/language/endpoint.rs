@@ -101,7 +101,7 @@ fn parse_base(base: &str, provider: Provider) -> Option<Url> {
 
 /// The key, and the variable that it goes by. A key file holds the key alone, or lines of `VARIABLE=key`.
 fn find_key(variables: &[&'static str], settings: &ShadowSettings) -> Result<Option<(&'static str, String)>, String> {
-    let Some(path) = &settings.key_file else {
+    let Some(path) = settings.key_file.as_ref().filter(|_| !(settings.shares_key_file && variables.is_empty())) else {
         return Ok(variables.iter().find_map(|&name| Some((name, variable(name)?.trim().to_owned()))));
     };
     let file =
@@ -124,13 +124,13 @@ fn find_key(variables: &[&'static str], settings: &ShadowSettings) -> Result<Opt
     let bare = || {
         lines
             .first()
-            .filter(|line| lines.len() == 1 && !line.trim_end_matches('=').contains('='))
+            .filter(|line| !settings.shares_key_file && lines.len() == 1 && !line.trim_end_matches('=').contains('='))
             .map(|key| ("", (*key).to_owned()))
     };
     named
         .or_else(bare)
         .map(Some)
-        .ok_or_else(|| format!("{} holds no key for it; put the key there alone", path.display()))
+        .ok_or_else(|| format!("{} holds no key for it; put the key there as `VARIABLE=key`", path.display()))
 }
 
 #[cfg(test)]
