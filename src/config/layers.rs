@@ -43,6 +43,15 @@ impl<'a> Layers<'a> {
         Ok(Self { environment, path: path.to_owned(), unread, known: Vec::new() })
     }
 
+    /// What the file says, whatever the environment does.
+    pub fn in_file(&self, name: &str) -> Option<&str> {
+        self.unread.get(name).map(|(value, _)| value.as_str())
+    }
+
+    pub fn ignore_in_file(&mut self, name: &str) {
+        self.unread.remove(name);
+    }
+
     /// The setting `section.key`. A parser's error says what the value should be.
     pub fn get<T>(&mut self, name: &'static str, parse: fn(&str) -> Result<T, String>) -> Result<Option<T>> {
         self.known.push(name);

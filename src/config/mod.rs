@@ -75,31 +75,34 @@ impl Default for ShadowSettings {
     }
 }
 
+/// The providers that `base_url` and `key_file` could be meant for.
+fn providers<'a>(models: impl IntoIterator<Item = &'a Model>) -> Vec<Provider> {
+    let mut providers: Vec<_> =
+        models.into_iter().filter_map(Model::provider).filter(|provider| *provider != Provider::ClaudeCode).collect();
+    providers.dedup();
+    providers
+}
+
+/// An address and a key that were named beside some providers must not reach another.
+fn suits(named_beside: &[Provider], used_for: &[Provider]) -> bool {
+    named_beside.is_empty() || used_for.iter().all(|provider| named_beside.contains(provider))
+}
+
 impl ShadowSettings {
     pub fn models(&self) -> impl Iterator<Item = &Model> {
         std::iter::once(&self.model).chain(&self.further_models)
     }
 
-    /// The providers that `base_url` and `key_file` could be meant for.
-    fn providers(&self) -> Vec<Provider> {
-        let mut providers: Vec<_> =
-            self.models().filter_map(Model::provider).filter(|provider| *provider != Provider::ClaudeCode).collect();
-        providers.dedup();
-        providers
-    }
-
     /// For that model alone, if one is given.
     pub fn with_model(self, model: Option<Model>) -> Self {
         let Some(model) = model else { return self };
-        // The address and the key were named for the configured provider, and must not reach another.
-        let providers = self.providers();
-        let is_foreign =
-            !providers.is_empty() && model.provider().is_none_or(|provider| !providers.contains(&provider));
+        let configured = providers(self.models());
+        let is_foreign = !suits(&configured, &providers([&model]));
         let (base_url, key_file) = if is_foreign { (None, None) } else { (self.base_url, self.key_file) };
         Self {
             model,
             further_models: Vec::new(),
-            shares_key_file: providers.len() > 1 || self.shares_key_file,
+            shares_key_file: configured.len() > 1 || self.shares_key_file,
             base_url,
             key_file,
             ..self
@@ -145,7 +148,14 @@ impl Settings {
     fn from_layers(home: &Home, environment: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
         let mut layers = Layers::read(&home.config(), environment)?;
         let Self { shadow, monitor, capture } = Self::default();
-        let mut models = layers.get("shadow.model", Model::parse_list)?.unwrap_or_default().into_iter();
+        let in_file =
+            layers.in_file("shadow.model").and_then(|names| Model::parse_list(names).ok()).unwrap_or_default();
+        let models = layers.get("shadow.model", Model::parse_list)?.unwrap_or_default();
+        if !suits(&providers(&in_file), &providers(&models)) {
+            layers.ignore_in_file("shadow.base_url");
+            layers.ignore_in_file("shadow.key_file");
+        }
+        let mut models = models.into_iter();
         let settings = Self {
             shadow: ShadowSettings {
                 model: models.next().unwrap_or(shadow.model),
@@ -177,7 +187,7 @@ impl Settings {
         };
         layers.finish()?;
         anyhow::ensure!(
-            settings.shadow.base_url.is_none() || settings.shadow.providers().len() < 2,
+            settings.shadow.base_url.is_none() || providers(settings.shadow.models()).len() < 2,
             "`base_url` under [shadow] is for one provider, and `model` names several; keep one of them"
         );
         Ok(settings)
@@ -205,6 +215,19 @@ mod tests {
         let config = "[shadow]\nmodel = 'lexical'\nsample_rate = 0.5\n";
         let shadow = load(config, &[("ROUTEWATCH_SHADOW_SAMPLE_RATE", "0.1")]).unwrap().shadow;
         assert_eq!((shadow.model, shadow.sampling.called), (Model::Lexical, 0.1));
+    }
+
+    #[test]
+    fn a_key_and_an_address_reach_only_the_provider_that_they_were_named_for() {
+        let config = "[shadow]\nmodel = 'claude-haiku-4-5'\nkey_file = 'key'\nbase_url = 'https://a.test'\n";
+        for (model, is_kept) in [("anthropic:other", true), ("openai:other", false)] {
+            let by_variable = load(config, &[("ROUTEWATCH_SHADOW_MODEL", model)]).unwrap().shadow;
+            let by_flag = load(config, &[]).unwrap().shadow.with_model(Model::parse(model).ok());
+            assert_eq!(
+                [by_variable, by_flag].map(|shadow| [shadow.key_file.is_some(), shadow.base_url.is_some()]),
+                [[is_kept; 2]; 2]
+            );
+        }
     }
 
     #[test]

@@ -21,10 +21,12 @@ use self::replay::Worker;
 use crate::config::{Home, Settings};
 use crate::routing::{MINUTE, Millis};
 
+use crate::shadow::ShadowError;
 use crate::store::Store;
 use crate::system;
 
 const TICK: Duration = Duration::from_millis(250);
+const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(3600);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// A monitor that an edge started exits after this long with no server connected, no event and no request.
 const IDLE_EXIT: Millis = 30 * MINUTE;
@@ -90,7 +92,8 @@ async fn repeat(step: impl AsyncFn() -> Result<bool>) {
                 }
                 let pause = recurred.map_or(4 * TICK, |(_, pause)| (2 * pause).min(LONGEST_PAUSE));
                 failure = Some((message, pause));
-                sleep(pause).await;
+                let asked = if let Some(ShadowError::Busy(_, wait)) = error.downcast_ref() { *wait } else { pause };
+                sleep(asked.min(LONGEST_ASKED_PAUSE).max(pause)).await;
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -29,6 +30,8 @@ pub struct Worker {
     work: Assignment,
     _presence: Presence,
     settings: ShadowSettings,
+    /// The last turn that the shadow was unavailable for. Later ones go first, in case the fault was that turn's.
+    stuck_at: AtomicI64,
     /// Loaded when the first turn needs it.
     shadow: Arc<Mutex<Option<Box<dyn Shadow>>>>,
 }
@@ -54,7 +57,7 @@ impl Worker {
         let work = Assignment { owner: unique_id(), shadow: settings.model.to_string(), all_shadows, stored };
         let presence = Presence::announce(&home.presences(), &work.owner)?;
         let settings = ShadowSettings { stops_early: work.stored.is_none(), ..settings };
-        Ok(Self { store, work, _presence: presence, settings, shadow: Arc::default() })
+        Ok(Self { store, work, _presence: presence, settings, stuck_at: AtomicI64::new(0), shadow: Arc::default() })
     }
 
     /// One for each shadow, so that one that is slow or paused holds up no other.
@@ -79,11 +82,17 @@ impl Worker {
     pub async fn step(&self) -> Result<usize> {
         let (name, is_language) =
             (self.settings.model.to_string(), matches!(self.settings.model, Model::Language { .. }));
-        let jobs = self.store.claim(&self.work, if is_language { 1 } else { LOCAL_JOBS_PER_STEP }).await?;
+        let (most, after) = (if is_language { 1 } else { LOCAL_JOBS_PER_STEP }, self.stuck_at.load(Ordering::Relaxed));
+        let mut jobs = self.store.claim(&self.work, after, most).await?;
+        if jobs.is_empty() && self.stuck_at.swap(0, Ordering::Relaxed) > 0 {
+            jobs = self.store.claim(&self.work, 0, most).await?;
+        }
         let Some(first) = jobs.first() else { return Ok(0) };
+        let turn = first.turn;
         let questions = case(first).questions().into_iter().filter(|_| is_language && self.work.stored.is_none());
-        let questions: Vec<String> =
-            questions.map(|(text, is_forced)| memo::question(&name, &first.catalog, &text, is_forced)).collect();
+        let questions: Vec<String> = questions
+            .map(|(text, is_forced)| memo::question(&identity(&self.settings), &first.catalog, &text, is_forced))
+            .collect();
         let (outlook, answers) = (self.outlook().await?, self.store.answers(&questions).await?);
         let mut batch =
             Batch { settings: self.settings.clone(), outlook, answers, usage: Usage::default(), done: Vec::new() };
@@ -98,6 +107,7 @@ impl Worker {
         }
         self.store.finish(&self.work, &batch.done).await?;
         if let Err(problem) = outcome {
+            self.stuck_at.store(turn, Ordering::Relaxed);
             self.store.release(&self.work.owner).await?;
             self.store.note_shadow(&name, Some(&problem.to_string())).await?;
             return Err(problem.into());
@@ -161,6 +171,11 @@ impl Drop for Worker {
     }
 }
 
+/// What a stored answer depends on. Behind a `base_url`, an id may say nothing of the model.
+fn identity(settings: &ShadowSettings) -> String {
+    format!("{} {} {}", settings.model, settings.samples, settings.base_url.as_deref().unwrap_or_default())
+}
+
 fn case(job: &Job) -> Case<'_> {
     Case {
         catalog: &job.catalog,
@@ -193,7 +208,7 @@ impl Batch {
             unloaded => unloaded.insert(self.settings.model.load(&self.settings)?),
         };
         shadow.allow(self.outlook.map(|outlook| outlook.limit.requests.saturating_sub(outlook.spent.requests)));
-        let mut memo = Memo { shadow: shadow.as_mut(), model: &model, answers: &mut self.answers };
+        let mut memo = Memo { shadow: shadow.as_mut(), model: &identity(&self.settings), answers: &mut self.answers };
         // One text that a model cannot digest must not hold up all that wait behind it.
         let judged = catch_unwind(AssertUnwindSafe(|| judge(&mut memo, &case(job))));
         match judged.unwrap_or_else(|_| Err(ShadowError::Failed("it panicked".into()))) {

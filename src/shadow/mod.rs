@@ -42,6 +42,9 @@ pub enum ShadowError {
     /// Nothing can be asked until the cause is cured. Turns wait.
     #[error("{0}")]
     Unavailable(String),
+    /// Unavailable, for as long as the provider has said.
+    #[error("{0}")]
+    Busy(String, std::time::Duration),
     /// This one question failed.
     #[error("the shadow failed on a text: {0}")]
     Failed(String),

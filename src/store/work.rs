@@ -21,7 +21,7 @@ const LEASE: Millis = 10 * MINUTE;
 
 #[derive(Debug, Clone)]
 pub struct Job {
-    turn: i64,
+    pub turn: i64,
     server: String,
     host: Option<String>,
     source: String,
@@ -80,8 +80,8 @@ impl Store {
         Ok(work.query("SELECT COUNT(*) FROM todo").fetch_one(&self.pool).await?.try_get(0)?)
     }
 
-    /// Leases up to `most` of the assignment's oldest pairs.
-    pub async fn claim(&self, work: &Assignment, most: i64) -> Result<Vec<Job>> {
+    /// Leases up to `most` of the assignment's oldest pairs, of the turns that came `after` a given one.
+    pub async fn claim(&self, work: &Assignment, after: i64, most: i64) -> Result<Vec<Job>> {
         if work.query("SELECT turn FROM todo LIMIT 1").fetch_optional(&self.pool).await?.is_none() {
             return Ok(Vec::new());
         }
@@ -90,7 +90,7 @@ impl Store {
         }
         let mut change = self.change().await?;
         let lease = work.query(
-            "INSERT INTO leases SELECT turn, server, $1, $4, $5 + $6 FROM todo WHERE NOT EXISTS (
+            "INSERT INTO leases SELECT turn, server, $1, $4, $5 + $6 FROM todo WHERE turn > $8 AND NOT EXISTS (
                  SELECT 1 FROM leases
                  WHERE turn = todo.turn AND server = todo.server AND shadow = $1 AND owner <> $4 AND until >= $5)
              ORDER BY turn LIMIT $7
@@ -98,7 +98,14 @@ impl Store {
              RETURNING turn, server",
         );
         let mut jobs = Vec::new();
-        for row in lease.bind(&work.owner).bind(system::now()).bind(LEASE).bind(most).fetch_all(&mut *change.db).await?
+        for row in lease
+            .bind(&work.owner)
+            .bind(system::now())
+            .bind(LEASE)
+            .bind(most)
+            .bind(after)
+            .fetch_all(&mut *change.db)
+            .await?
         {
             jobs.push(change.job(row.try_get(0)?, row.try_get(1)?).await?);
         }

@@ -159,6 +159,17 @@ fn an_outage_a_bad_key_or_a_spent_quota_pauses_the_shadow_and_loses_no_turn() {
 }
 
 #[test]
+fn a_text_that_always_fails_holds_up_no_other_and_a_short_one_hides_no_refusal() {
+    let provider = Provider::start();
+    let laptop = laptop_with("gpt-5.6", &provider, "");
+    converse(&laptop, &[("poison", "a_b"), ("ok", "a_b")]);
+    let _monitor = laptop.serve();
+    wait_until("the second verdict", || {
+        laptop.turn_fields(&["verdict", "skipped"]) == ["null | null", "unclaimed | null"]
+    });
+}
+
+#[test]
 fn a_split_is_flaky_and_only_live_replay_saves_requests() {
     let provider = Provider::start();
     let laptop = laptop_with("ollama:m", &provider, "");

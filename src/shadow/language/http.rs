@@ -3,6 +3,7 @@
 //! An error's body can quote the user's words or the key, so only its codes are ever repeated.
 
 use std::io::Read;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use reqwest::StatusCode;
@@ -64,7 +65,10 @@ impl Client {
     pub fn new(dialect: &'static Dialect, endpoint: Endpoint) -> Result<Self, ShadowError> {
         // A redirect would carry the words, and the key's header, to an address that the user never named.
         let mut http = reqwest::blocking::Client::builder().redirect(reqwest::redirect::Policy::none());
-        if matches!(endpoint.url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+        let host = endpoint.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        if host == "localhost"
+            || host.parse().is_ok_and(|address: IpAddr| address.is_loopback() || address.is_unspecified())
+        {
             http = http.no_proxy();
         }
         let http = http.connect_timeout(Duration::from_secs(10)).timeout(Duration::from_secs(180)).build();
@@ -87,13 +91,18 @@ impl Client {
     fn attempt(&self, question: &Question) -> Result<Reply, Setback> {
         let body = (self.dialect.request)(question, &self.endpoint, &self.quirks).to_string();
         let request = self.http.post(self.endpoint.url.clone()).headers(self.endpoint.headers.clone());
-        let unreachable =
-            || Setback::Passing("it does not answer. Check that it runs, and `base_url` under [shadow].".into(), None);
-        let response =
-            request.header("content-type", "application/json").body(body).send().map_err(|_| unreachable())?;
+        let unreachable = |was_sent: bool| {
+            question.unanswered.set(question.unanswered.get() + u64::from(was_sent));
+            Setback::Passing("it does not answer. Check that it runs, and `base_url` under [shadow].".into(), None)
+        };
+        let response = request
+            .header("content-type", "application/json")
+            .body(body)
+            .send()
+            .map_err(|error| unreachable(!error.is_connect()))?;
         let (status, wait) = (response.status(), asked_wait(&response));
         let mut bytes = Vec::new();
-        response.take(LARGEST_REPLY).read_to_end(&mut bytes).map_err(|_| unreachable())?;
+        response.take(LARGEST_REPLY).read_to_end(&mut bytes).map_err(|_| unreachable(true))?;
         let body: Value = serde_json::from_slice(&bytes).unwrap_or_default();
         if status.is_success() && body.is_object() && body["error"].is_null() {
             return Ok((self.dialect.reply)(&body));
@@ -107,9 +116,15 @@ impl Client {
         let error = &body["error"];
         let named = ["code", "status", "type"].iter().find_map(|key| code(&error[key]));
         let seen = format!("{}{}", status.as_u16(), named.map(|name| format!(" {name}")).unwrap_or_default());
-        // The user's words, if they are quoted, must not be taken for the provider's.
-        let said =
-            body.to_string().replace(Value::from(question.text).to_string().trim_matches('"'), "").to_lowercase();
+        // The user's words, if they are quoted, must not be taken for the provider's. A single word could be
+        // part of one of the provider's own.
+        let quoted = Value::from(question.text).to_string();
+        let said = if quoted.contains(' ') {
+            body.to_string().replace(quoted.trim_matches('"'), "")
+        } else {
+            body.to_string()
+        }
+        .to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
         let is_spent = says(&["insufficient_quota", "spend_limit", "usage limits", "credit balance", "perday"]);
         let quirk =
@@ -128,6 +143,9 @@ impl Client {
             401 | 403 => pause("the key was refused. Check `key_file` under [shadow], or the key's variable"),
             400 if says(&["api_key_invalid"]) => {
                 pause("the key was refused. Check `key_file` under [shadow], or the key's variable")
+            }
+            400 if says(&["invalid_model", "not a valid model", "model_not_found", "failed_precondition"]) => {
+                pause("it does not serve this model to you. Check `model` under [shadow]")
             }
             400 if says(&["does not support tools"]) => pause("this model cannot call tools. Choose another"),
             200..=399 | 404 | 405 => {
@@ -187,7 +205,8 @@ impl Backend for Client {
                     // A change that did not help is not kept.
                     self.quirks.truncate(known_quirks);
                     return Err(match setback {
-                        Setback::Passing(cause, _) => self.pause(&cause),
+                        Setback::Passing(cause, Some(wait)) => ShadowError::Busy(self.pause(&cause).to_string(), wait),
+                        Setback::Passing(cause, None) => self.pause(&cause),
                         Setback::Final(error) => error,
                         Setback::Refused(_) => unreachable!("a refusal is tried again above"),
                     });

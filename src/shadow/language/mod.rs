@@ -9,6 +9,8 @@ mod offer;
 mod ollama;
 mod openai;
 
+use std::cell::Cell;
+
 use self::offer::Offer;
 use super::{Answer, PerCatalog, Shadow, ShadowError, Usage};
 use crate::config::ShadowSettings;
@@ -33,6 +35,8 @@ struct Question<'a> {
     offer: &'a Offer,
     text: &'a str,
     must_pick: bool,
+    /// Counts requests that were sent and got no whole reply. They may be billed all the same.
+    unanswered: &'a Cell<u64>,
 }
 
 /// What a model's reply came to.
@@ -88,8 +92,9 @@ impl LanguageModel {
             return Err(ShadowError::OverBudget);
         }
         let offer = self.offers.get(catalog, || Ok(Offer::new(catalog)))?;
-        let replied = self.backend.reply(&Question { offer, text, must_pick });
-        self.usage.requests += u64::from(!matches!(replied, Err(ShadowError::Unavailable(_))));
+        let unanswered = Cell::new(0);
+        let replied = self.backend.reply(&Question { offer, text, must_pick, unanswered: &unanswered });
+        self.usage.requests += unanswered.get() + u64::from(matches!(replied, Ok(_) | Err(ShadowError::Failed(_))));
         let reply = replied?;
         self.usage.tokens_in += reply.tokens_in;
         self.usage.tokens_out += reply.tokens_out;

@@ -150,6 +150,9 @@ fn answer(path: &str, headers: &HeaderMap, request: &Value) -> Result<Value, (u1
     let last = list(&request["messages"])
         .pop()
         .map_or(request["contents"][0]["parts"][0]["text"].clone(), |message| message["content"].clone());
+    if last == "poison" {
+        return Err((500, "text"));
+    }
     let named = tools.iter().find(|tool| last.as_str().unwrap().ends_with(tool["description"].as_str().unwrap()));
     let call = named.or(tools.first().filter(|_| is_forced)).map(|tool| &tool["name"]);
     let message = call.map_or(
