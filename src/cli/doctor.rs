@@ -1,3 +1,4 @@
+use std::io::{IsTerminal, stdin, stdout};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -69,6 +70,10 @@ pub async fn run() -> Result<ExitCode> {
     }
     let problems = sections.iter().flat_map(|(_, checks)| checks).filter(|check| check.cure.is_some()).count();
     print(if problems == 0 { "No problems.\n".into() } else { format!("{}.\n", counted(problems, "problem")) })?;
+    tokio::task::spawn_blocking(move || {
+        super::offer::language_model(&home, stdin().is_terminal() && stdout().is_terminal())
+    })
+    .await??;
     Ok(ExitCode::from(u8::from(problems > 0)))
 }
 

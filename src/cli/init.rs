@@ -112,7 +112,8 @@ impl Init {
             counted(due.len(), "file"),
             run.places.show(&home.setup()),
             steps.concat()
-        ))
+        ))?;
+        super::offer::language_model(home, !self.yes)
     }
 
     fn take_out(&self, home: &Home, run: &mut Run) -> Result<()> {

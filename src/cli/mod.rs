@@ -6,6 +6,7 @@ mod harvest;
 pub mod hook;
 mod import;
 mod init;
+mod offer;
 mod replay;
 mod report;
 mod route;

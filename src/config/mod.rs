@@ -17,6 +17,8 @@ use crate::routing::{MINUTE, Millis};
 use crate::shadow::Model;
 use crate::shadow::language::Provider;
 
+pub const DAILY_BUDGET: Spend = Spend { requests: 300, tokens: 1_000_000 };
+
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Settings {
     pub shadow: ShadowSettings,
@@ -116,8 +118,11 @@ impl ShadowSettings {
 
     /// What a language model may use in a day. One on this machine has no limit unless the user sets one.
     pub fn budget(&self) -> Option<Spend> {
-        let (requests, tokens) =
-            if self.model.provider()? == Provider::Ollama { (u64::MAX, u64::MAX) } else { (300, 1_000_000) };
+        let Spend { requests, tokens } = if self.model.provider()? == Provider::Ollama {
+            Spend { requests: u64::MAX, tokens: u64::MAX }
+        } else {
+            DAILY_BUDGET
+        };
         Some(Spend { requests: self.daily_requests.unwrap_or(requests), tokens: self.daily_tokens.unwrap_or(tokens) })
     }
 }

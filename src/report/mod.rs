@@ -33,6 +33,8 @@ pub struct ServerReport {
     pub server: String,
     /// How many its latest catalogue has.
     pub tools: Option<usize>,
+    /// Those that real hosts may drop, though a shadow is offered them.
+    pub tools_at_risk: Vec<String>,
     pub turns: u64,
     pub turns_with_text: u64,
     pub waiting: u64,
@@ -140,8 +142,10 @@ impl Report {
         let mut findings = findings.ranked();
         let records = store.servers().await?;
         for record in records.iter().filter(|record| filter.server.as_ref().is_none_or(|name| *name == record.name)) {
-            servers.entry(record.name.clone()).or_default().tools =
-                record.catalog.as_ref().map(|catalog| catalog.tools().len());
+            let server = servers.entry(record.name.clone()).or_default();
+            let listed = record.catalog.iter().flat_map(|catalog| catalog.tools());
+            server.tools_at_risk = listed.filter(|tool| tool.is_at_risk()).map(|tool| tool.name.clone()).collect();
+            server.tools = record.catalog.as_ref().map(|catalog| catalog.tools().len());
             for finding in findings.iter_mut().filter(|finding| finding.server == record.name) {
                 let listed = finding.tools.iter().filter_map(|name| record.catalog.as_ref()?.tool(name));
                 finding.descriptions = listed.map(|tool| (tool.name.clone(), tool.description.clone())).collect();

@@ -23,6 +23,10 @@ pub fn about(report: &Report) -> Vec<String> {
                 "{name}: no turns in this period. Ask your host for something that it does, or widen --since."
             ));
         }
+        if !server.tools_at_risk.is_empty() {
+            let tools = printable(&server.tools_at_risk.join(", "), 200);
+            notes.push(format!("{name}: real hosts may drop {tools}. Give each a plain object schema, and a name of at most 64 characters."));
+        }
         notes.extend(skipped(Skip::NoText).map(|turns| {
             format!("{name}: {turns} came without the user's words. `routewatch doctor` says how to get them.")
         }));

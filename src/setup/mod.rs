@@ -7,6 +7,7 @@ mod journal;
 pub mod plan;
 mod program;
 mod servers;
+pub mod shadows;
 pub mod undo;
 
 pub use self::program::Program;

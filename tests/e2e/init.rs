@@ -279,7 +279,7 @@ fn an_entry_and_its_hooks_work_with_a_bare_environment_after_an_upgrade_and_harm
     assert!(orphaned.status.success() && orphaned.stdout.is_empty() && orphaned.stderr.is_empty());
     assert!(doctor(&laptop).contains("is not there, so the server cannot start"));
     laptop.run("init --yes");
-    assert!(laptop.run("doctor").ends_with("No problems.\n"));
+    assert!(laptop.run("doctor").contains("\nNo problems.\n"));
 }
 
 /// What `doctor` says where it must find a problem.

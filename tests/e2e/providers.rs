@@ -93,6 +93,7 @@ fn every_provider_is_offered_every_tool_and_its_picks_map_back() {
                 && !metrics.0.contains(KEY)
         );
         if model == MODELS[0] {
+            assert!(laptop.run("report").contains("real hosts may drop a.b, lll"));
             assert_eq!(
                 (&requests[0]["messages"], &requests[0]["system"]),
                 (&json!([{"role": "user", "content": "dotted"}]), &Value::Null)
@@ -256,6 +257,44 @@ fn replay_shows_what_another_model_moves_and_counts_nothing_again() {
     assert_eq!(provider.take_requests().len(), 6);
     let metrics = laptop.scrape_once();
     assert_eq!([metrics.sum("replays_total", ""), metrics.sum("scored_turns", "shadow=ollama:m")], [Some(2.0); 2]);
+}
+
+#[test]
+fn init_offers_the_models_that_the_user_has_and_only_a_number_is_consent() {
+    let provider = Provider::start();
+    let laptop = Laptop::new()
+        .with("ROUTEWATCH_SHADOW_MODEL", "")
+        .with("PATH", "/usr/bin:/bin")
+        .with("OLLAMA_HOST", &provider.url);
+    let config = "# mine\r\n[shadow]\r\nmodel = 'lexical'\r\n";
+    laptop.write(".routewatch/config.toml", config);
+    let init = |flags: &str, answers: &[u8]| {
+        provider.will_reply(200, json!({"models": [{"name": "nomic-embed-text"}, {"name": "qwen3:8b"}]}));
+        laptop.write(".cursor/mcp.json", r#"{"mcpServers": {"a": {"command": "cat"}}}"#);
+        succeed(
+            laptop
+                .command(&format!("init {flags}"))
+                .env("ANTHROPIC_API_KEY", KEY)
+                .env("ANTHROPIC_BASE_URL", &provider.url),
+            answers,
+        )
+    };
+    let shown = init("--yes", b"1\n");
+    assert!(
+        shown.contains("1. ollama:qwen3:8b: to Ollama at")
+            && shown.contains("at most 300 requests")
+            && !shown.contains(KEY),
+        "{shown}"
+    );
+    init("", b"y\ny\n");
+    assert_eq!(laptop.read(".routewatch/config.toml"), config);
+
+    let number = shown.lines().find(|line| line.contains("claude-haiku-4-5")).unwrap().trim()[..1].to_owned();
+    init("", format!("y\n{number}\n").as_bytes());
+    assert!(laptop.read(".routewatch/config.toml").starts_with("# mine\r\n"));
+    converse(&laptop, &[("plain", "a_b")]);
+    laptop.run("serve --once");
+    assert_eq!(laptop.turn_fields(&["shadow", "verdict"]), ["claude-haiku-4-5 | agree"]);
 }
 
 #[test]

@@ -34,6 +34,18 @@ fn conventions(provider: Provider) -> (&'static str, Option<&'static str>, &'sta
     }
 }
 
+pub fn key_variables(provider: Provider) -> &'static [&'static str] {
+    conventions(provider).2
+}
+
+/// The base URL that a variable gives, if one does, and the address that results.
+pub fn in_environment(provider: Provider) -> Option<(Option<String>, Url)> {
+    let (own, moved_by, _) = conventions(provider);
+    let moved = moved_by.and_then(variable);
+    let address = parse_base(moved.as_deref().unwrap_or(own), provider)?;
+    Some((moved, address))
+}
+
 pub fn resolve(provider: Provider, model: &str, settings: &ShadowSettings) -> Result<Endpoint, ShadowError> {
     let unavailable = |problem: String| ShadowError::Unavailable(format!("cannot ask {model}: {problem}"));
     let (own, moved_by, mut key_variables) = conventions(provider);

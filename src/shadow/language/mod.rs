@@ -2,7 +2,7 @@
 
 mod anthropic;
 pub mod claude_code;
-mod endpoint;
+pub mod endpoint;
 mod gemini;
 mod http;
 mod offer;

@@ -120,6 +120,8 @@ impl Laptop {
             .with("ROUTEWATCH_SHADOW_MODEL", "lexical")
             .with("ROUTEWATCH_MONITOR_LISTEN", "127.0.0.1:0")
             .with("ROUTEWATCH_MONITOR_AUTOSTART", "false")
+            // No test looks for the machine's own Ollama.
+            .with("OLLAMA_HOST", "none://")
     }
 
     pub fn with(mut self, variable: &str, value: &str) -> Self {

@@ -1,0 +1,89 @@
+//! The language models that a user already has, and making one the shadow.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::config::Home;
+use crate::shadow::language::claude_code::ClaudeCode;
+use crate::shadow::language::{Provider, endpoint};
+use crate::system::files::{self, TextFile, line_ending};
+use crate::system::variable;
+
+/// A small, cheap model of each provider.
+const HOSTED: [(Provider, &str); 4] = [
+    (Provider::Anthropic, "claude-haiku-4-5"),
+    (Provider::Openai, "gpt-5-mini"),
+    (Provider::Gemini, "gemini-2.5-flash"),
+    (Provider::Mistral, "mistral-small-latest"),
+];
+const KEY_FILE: &str = "shadow.key";
+
+pub struct Available {
+    pub model: String,
+    /// Where the words would go, and at whose cost.
+    pub terms: String,
+    /// A monitor that a host starts gets no variables, so what they say is written down.
+    base_url: Option<String>,
+    key_line: Option<String>,
+}
+
+/// Sends nothing of the user's. It blocks.
+pub fn find() -> Vec<Available> {
+    let claude_code = ClaudeCode::find("haiku").ok().map(|_| Available {
+        model: "claude-code:haiku".into(),
+        terms: "to Anthropic through your Claude Code, spending your own quota".into(),
+        base_url: None,
+        key_line: None,
+    });
+    let hosted = HOSTED.into_iter().filter_map(|(provider, model)| {
+        let (name, key) = endpoint::key_variables(provider).iter().find_map(|name| Some((name, variable(name)?)))?;
+        let (base_url, address) = endpoint::in_environment(provider)?;
+        let terms =
+            format!("to {}, billed to {name}, which is copied into {KEY_FILE}", address.origin().ascii_serialization());
+        Some(Available { model: model.into(), terms, base_url, key_line: Some(format!("{name}={key}\n")) })
+    });
+    ollama().into_iter().chain(claude_code).chain(hosted).collect()
+}
+
+/// The model that was pulled last, of those that are no mere encoders and run where Ollama does.
+fn ollama() -> Option<Available> {
+    let (base_url, address) = endpoint::in_environment(Provider::Ollama)?;
+    let client = reqwest::blocking::Client::builder().no_proxy().timeout(Duration::from_secs(1)).build().ok()?;
+    let tags: Value =
+        serde_json::from_slice(&client.get(address.join("api/tags").ok()?).send().ok()?.bytes().ok()?).ok()?;
+    let mut names = tags["models"].as_array()?.iter().filter_map(|model| model["name"].as_str());
+    let name = names.find(|name| !["embed", "minilm", "cloud"].iter().any(|kind| name.contains(kind)))?;
+    let terms = format!("to Ollama at {}, with no daily limit", address.origin().ascii_serialization());
+    Some(Available {
+        model: format!("ollama:{}", crate::routing::text::printable(name, 200)),
+        terms,
+        base_url,
+        key_line: None,
+    })
+}
+
+impl Available {
+    pub fn choose(&self, home: &Home) -> Result<()> {
+        let file = TextFile::read(&home.config())?.unwrap_or_default();
+        let mut config: toml_edit::DocumentMut = file.text.parse().ok().context("config.toml cannot be read")?;
+        let shadow =
+            config.entry("shadow").or_insert(toml_edit::table()).as_table_like_mut().context("[shadow] is no table")?;
+        let key_file = self.key_line.as_ref().map(|_| KEY_FILE);
+        for (key, value) in
+            [("model", Some(self.model.as_str())), ("base_url", self.base_url.as_deref()), ("key_file", key_file)]
+        {
+            match value {
+                Some(value) => *shadow.entry(key).or_insert(toml_edit::Item::None) = toml_edit::value(value),
+                None => drop(shadow.remove(key)),
+            }
+        }
+        files::create_private_dir(home.path())?;
+        if let Some(line) = &self.key_line {
+            files::replace(&home.path().join(KEY_FILE), line.as_bytes())?;
+        }
+        let text = config.to_string().replace("\r\n", "\n").replace('\n', line_ending(&file.text));
+        Ok(files::replace(&home.config(), &file.with_text(text).encode())?)
+    }
+}
