@@ -89,11 +89,18 @@ impl Watch {
     }
 
     fn run(mut self, queue: &Queue) {
+        system::memory::release_start_up_pages();
         let mut batch = Batch::default();
         let mut linger = LINGER;
+        let mut is_starting = true;
         loop {
             self.write();
             self.see_to_monitor();
+            // The handshake and the first tool list run code that calls never do.
+            if is_starting && self.tap.catalog().is_some() {
+                is_starting = false;
+                system::memory::release_start_up_pages();
+            }
             queue.wait();
             let deadline = Instant::now() + linger;
             let mut chunks = 0;
