@@ -26,15 +26,13 @@ pub struct Wrapped {
 }
 
 pub fn entries(document: &Document, file: &ConfigFile) -> Vec<Entry> {
-    let below = |at: &Keys| -> Vec<Keys> {
-        let members = document.get(at).and_then(Value::as_object).into_iter().flatten();
-        members.map(|(key, _)| keys(at, &[key])).collect()
-    };
+    let below =
+        |at: &Keys| -> Vec<Keys> { Entry::within(document, at).into_iter().map(|member| member.keys).collect() };
     let step = |found: Vec<Keys>, key: &&str| {
         found.iter().flat_map(|at| if *key == "*" { below(at) } else { vec![keys(at, &[key])] }).collect()
     };
     let tables = file.tables.iter().flat_map(|table| table.iter().fold(vec![Keys::new()], step));
-    tables.flat_map(|table| below(&table)).filter_map(|at| Entry::at(document, &at)).collect()
+    tables.flat_map(|table| Entry::within(document, &table)).collect()
 }
 
 impl Entry {
@@ -52,9 +50,8 @@ impl Entry {
         crate::routing::text::printable(&format!("{}{}", self.name(), project.unwrap_or_default()), 200)
     }
 
-    /// The entries of the table that holds, or once held, the entry at `keys`.
-    pub fn beside(document: &Document, at: &[String]) -> Vec<Self> {
-        let table = &at[..at.len() - 1];
+    /// The members of a table.
+    pub fn within(document: &Document, table: &[String]) -> Vec<Self> {
         let members = document.get(table).and_then(Value::as_object).into_iter().flatten();
         members.map(|(name, value)| Self { keys: keys(table, &[name]), value: value.clone() }).collect()
     }
@@ -129,11 +126,8 @@ impl Entry {
         captures: bool,
     ) -> Result<()> {
         let arguments = keys(&self.keys, &["args"]);
-        let flags = ["wrap", "--name", self.name(), "--capture", "--"]
-            .into_iter()
-            .enumerate()
-            .filter(|&(at, _)| captures || at != 3);
-        let prefix = flags.map(|(_, flag)| flag.into()).chain([self.value["command"].clone()]).collect();
+        let flags = ["wrap", "--name", self.name()].into_iter().chain(captures.then_some("--capture")).chain(["--"]);
+        let prefix = flags.map(Value::from).chain([self.value["command"].clone()]).collect();
         ensure_key(document, journal, &arguments, json!([]))?;
         journal.note(Addition::Server(self.keys.clone()));
         document.edit(&arguments, Edit::Splice(0..0, prefix))?;

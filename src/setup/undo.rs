@@ -29,7 +29,7 @@ pub(super) fn without_additions(
     for addition in journal.additions.iter().rev() {
         match addition {
             Addition::Server(at) => {
-                for entry in Entry::beside(&document, at).iter().filter(|entry| journal.owns(entry)) {
+                for entry in Entry::within(&document, &at[..at.len() - 1]).iter().filter(|entry| journal.owns(entry)) {
                     if entry.unwrap(&mut document)? {
                         changes.push(describe("unwrap", entry, &document));
                     }

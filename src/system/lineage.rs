@@ -14,10 +14,15 @@ pub fn parent() -> Option<u32> {
     None
 }
 
+/// The fields of `/proc/PID/stat` from the state on. The name before them may hold anything.
+pub fn stat(pid: impl std::fmt::Display) -> Option<Vec<String>> {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    Some(String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().map(Into::into).collect())
+}
+
 #[cfg(not(target_os = "macos"))]
 fn parent_of(pid: u32) -> Option<u32> {
-    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-    String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()
+    stat(pid)?.get(1)?.parse().ok()
 }
 
 #[cfg(target_os = "macos")]

@@ -53,11 +53,9 @@ fn table() -> Vec<(Process, pid_t)> {
 
 fn table_from_proc() -> Vec<(Process, pid_t)> {
     let row = |entry: std::fs::DirEntry| {
-        let pid = entry.file_name().to_str()?.parse().ok()?;
-        let stat = std::fs::read(entry.path().join("stat")).ok()?;
-        let stat = String::from_utf8_lossy(&stat);
-        let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-        let process = Process { pid, started: (*fields.get(19)?).to_owned() };
+        let pid: pid_t = entry.file_name().to_str()?.parse().ok()?;
+        let fields = crate::system::lineage::stat(pid)?;
+        let process = Process { pid, started: fields.get(19)?.clone() };
         (fields[0] != "Z").then_some((process, fields[1].parse().ok()?))
     };
     std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(row).collect()
