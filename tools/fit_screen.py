@@ -1,99 +1,168 @@
 #!/usr/bin/env python3
-"""Fits the regression that tells the embedded shadow when to answer, and writes its screen.json.
+"""Fits the embedded shadow's screen, and writes screen.json.
 
-The three classes are: the top tool is right, none is right, another tool is right. Each set weighs the same.
-Thresholds and the printed figures come from cross-validation by catalogue.
+With --any it fits the screen for every other encoder, on the ones named: cosines only, and no adapter.
+The adapter learns from tools/cases alone. The ranking and the regression also learn from the given sets.
+Two tables are printed: on the cases as fitted, which `score_shadow.py` must match within a case or two after
+a rebuild, and by cross-validation over catalogues.
 """
 
 import argparse
 import json
 import zlib
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 
+import learning
 import numpy as np
 import routing_sets
-from numpy.typing import NDArray
+from learning import Floats, Indices, Mask
+from routing_sets import OWN, Case, Json
 
-Array = NDArray[np.float64]
-
-SCREEN = Path(__file__).parent.parent / "src/shadow/embedded/screen.json"
+FOLDER = Path(__file__).parent.parent / "src/shadow/embedded"
 FOLDS = 4
-# The request's own embedding has many dimensions and could learn a set's style, so it is held back harder.
-FEATURE_PENALTY = 1e-3
-EMBEDDING_PENALTY = 1e-3
-SURE, FIRM = 0.90, 0.95
+# Chosen so that each set stays inside the limits in routing_sets.py with room for chance, on held-out catalogues.
+THRESHOLDS = {"pick": 0.875, "firm": 0.92, "decline": 0.95}
+THRESHOLDS_FOR_ANY = {"pick": 0.82, "firm": 0.92, "decline": 0.95}
+RAREST_CUE = 25
+CUE_SIZE = 0.3
+FEATURE_PENALTY, TEXT_PENALTY = 1e-3, 3e-4
 
 
-def probabilities(inputs: Array, weights: Array) -> Array:
-    odds = np.exp(inputs @ weights)
-    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+@dataclass
+class Data:
+    cases: list[Case]
+    evidence: list[Json]
+    requests: Floats
+    gists: Floats
+    tools: Indices
+    """For each case, its tools' rows in `gists`, padded."""
+    offered: Mask
+    right: Mask
+    signals: Floats
+    cosine_scale: Floats
 
 
-def fit(features: Array, embeddings: Array, classes: Array, importance: Array) -> Array:
-    """Weights for [1, features, embedding], by gradient descent with momentum on standardised features."""
-    mean, spread = features.mean(axis=0), features.std(axis=0) + 1e-9
-    inputs = np.hstack([np.ones((len(features), 1)), (features - mean) / spread, embeddings])
-    penalty = np.array([0.0] + [FEATURE_PENALTY] * features.shape[1] + [EMBEDDING_PENALTY] * embeddings.shape[1])
-    weights, velocity = np.zeros((inputs.shape[1], 3)), np.zeros((inputs.shape[1], 3))
-    for _ in range(1500):
-        errors = (probabilities(inputs, weights) - classes) * (importance / importance.sum())[:, None]
-        velocity = 0.95 * velocity - 0.3 * (inputs.T @ errors + penalty[:, None] * weights)
-        weights += velocity
-    scaled = slice(1, 1 + features.shape[1])
-    weights[scaled] /= spread[:, None]
-    weights[0] -= mean @ weights[scaled]
-    return weights
+def gather(cases: list[Case], rows: list[Json]) -> Data:
+    shape = len(cases), max(len(case.tools) for case in cases)
+    tools, offered, right = np.zeros(shape, int), np.zeros(shape, bool), np.zeros(shape, bool)
+    signals, gists, first = np.zeros((*shape, 5), np.float32), [], 0
+    for at, (case, row) in enumerate(zip(cases, rows, strict=True)):
+        if row["gists"] is not None:
+            first = len(gists)
+            gists += row["gists"]
+        size = len(case.tools)
+        tools[at, :size], offered[at, :size] = range(first, first + size), True
+        right[at, :size] = [tool["name"] in case.right for tool in case.tools]
+        signals[at, :size] = row["evidence"]["signals"]
+    evidence = [row["evidence"] for row in rows]
+    requests = np.array([row["request"] for row in evidence], np.float32)
+    scale = np.array([[row["cosine_scale"]] for row in rows], np.float32)
+    return Data(cases, evidence, requests, np.array(gists, np.float32), tools, offered, right, signals, scale)
 
 
-def threshold(held_out: Array, classes: Array, importance: Array, precision: float) -> float:
-    """The lowest probability from which the answers are right that often."""
-    confidence = held_out[:, :2].max(axis=1)
-    right = classes[np.arange(len(classes)), held_out[:, :2].argmax(axis=1)]
-    order = np.argsort(-confidence)
-    running = np.cumsum((right * importance)[order]) / np.cumsum(importance[order])
-    return round(float(confidence[order][running >= precision].min()), 3)
+def cosines(data: Data, requests: Floats, gists: Floats) -> Floats:
+    return np.take_along_axis(requests @ gists.T, data.tools, 1) * data.cosine_scale
 
 
-def answer(best: str, chances: Array, sure: float) -> routing_sets.Json:
-    outcome = "tool" if chances[0] >= sure else "none" if chances[1] >= sure else "unsure"
-    return {"outcome": outcome, "pick": best if outcome == "tool" else None, "best": best}
+def adapted_cosines(data: Data, taught: Mask) -> tuple[Floats, Json]:
+    taught = taught & data.right.any(1)
+    one, other = learning.fit_adapters(
+        data.requests[taught], data.gists, data.tools[taught], data.offered[taught], data.right[taught]
+    )
+    weights = {"request_adapter": one.as_json(), "tool_adapter": other.as_json()}
+    return cosines(data, one.apply(data.requests), other.apply(data.gists)), weights
+
+
+def features(data: Data, signals: Floats, fusion: Floats) -> tuple[Indices, Floats]:
+    """The top tools, and what screen.rs computes about them."""
+    scores = np.where(data.offered, signals @ fusion, -1e9)
+    top, (second, best) = scores.argmax(1), np.sort(scores)[:, -2:].T
+    share, size = 1 / np.exp(scores - best[:, None]).sum(1), data.offered.sum(1)
+    length = np.log1p([row["words"] for row in data.evidence])
+    margin = np.minimum(best - second, 6) * (size > 1)
+    columns = [best, margin, share, np.log(share), np.log(np.minimum(size, 25)), size == 1, length]
+    return top, np.column_stack([*columns, signals[np.arange(len(top)), top]]).astype(np.float32)
+
+
+def answers(data: Data, top: Indices, chances: Floats, thresholds: dict[str, float]) -> list[Json]:
+    rows = []
+    for case, evidence, at, (tool, none, _) in zip(data.cases, data.evidence, top, chances, strict=True):
+        best, picks = case.tools[at]["name"], evidence["may_pick"] and tool >= thresholds["pick"]
+        declines = evidence["may_decline"] and none >= thresholds["decline"]
+        rows.append(
+            {
+                "outcome": "tool" if picks else "none" if declines else "unsure",
+                "pick": best if picks else None,
+                "best": best,
+            }
+        )
+    return rows
+
+
+def fit(data: Data, signals: Floats, cues: list[str] | None, weights: Floats) -> tuple[Indices, Floats, Json]:
+    """Learns from the cases that have a weight, and answers for all. Without cues, nothing of the text is read."""
+    fusion = learning.fit_ranking(signals, data.offered, data.right, weights)
+    top, numbers = features(data, signals, fusion)
+    is_right = data.right[np.arange(len(top)), top]
+    classes = np.where(is_right, 0, np.where(data.right.any(1), 2, 1))
+    text = np.zeros((len(top), 0), np.float32)
+    if cues:
+        held = [[cue in found for cue in cues] for found in (set(row["cues"]) for row in data.evidence)]
+        text = np.hstack([data.requests, CUE_SIZE * np.array(held, np.float32)])
+    on_numbers, on_text = learning.fit_classes(numbers, text, classes, weights, (FEATURE_PENALTY, TEXT_PENALTY))
+    screen = {"fusion": learning.rounded(fusion), "features": learning.rounded(on_numbers)}
+    if cues:
+        screen["request"] = learning.rounded(on_text[: -len(cues)])
+        screen["cues"] = dict(zip(cues, learning.rounded(CUE_SIZE * on_text[-len(cues) :]), strict=True))
+    return top, learning.softmax(on_numbers[0] + numbers @ on_numbers[1:] + text @ on_text), screen
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", type=Path, help="a folder of labelled sets; see routing_sets.py")
+    parser.add_argument("--any", nargs="+", metavar="ENCODER", help="encoders with vectors of one size")
     parser.add_argument("--routewatch", default="routewatch")
     args = parser.parse_args()
-    cases = routing_sets.load(args.sets)
-    evidence = routing_sets.ask(args.routewatch, ["--evidence"], cases)
-    features = np.array([row["features"] for row in evidence])
-    embeddings = np.array([row["embedding"] for row in evidence])
-    labels = [
-        0 if row["best"] in case.right else 2 if case.right else 1 for case, row in zip(cases, evidence, strict=True)
+    cases = routing_sets.load(args.sets) + routing_sets.load_own()
+    models = [f"embedded:{name}" for name in args.any] if args.any else ["embedded"]
+    rows = [
+        row for model in models for row in routing_sets.ask(args.routewatch, ["--evidence", "--model", model], cases)
     ]
-    classes = np.eye(3)[labels]
+    cases *= len(models)
+    data = gather(cases, rows)
+
+    catalogs = sorted({(case.set, zlib.crc32(case.catalog.encode()), case.catalog) for case in cases})
+    fold_of = {(name, catalog): at % FOLDS for at, (name, _, catalog) in enumerate(catalogs)}
+    folds = np.array([fold_of[case.set, case.catalog] for case in cases])
+    own = np.array([case.set == OWN for case in cases])
+    # A large set counts for more, but not in proportion.
     sizes = Counter(case.set for case in cases)
-    importance = np.array([1 / sizes[case.set] for case in cases])
-    inputs = np.hstack([np.ones((len(cases), 1)), features, embeddings])
+    weights = np.array([sizes[case.set] ** -0.6 for case in cases], np.float32)
 
-    catalogs = sorted(
-        {(case.set, case.catalog) for case in cases}, key=lambda key: (key[0], zlib.crc32(key[1].encode()))
-    )
-    folds = np.array([catalogs.index((case.set, case.catalog)) % FOLDS for case in cases])
-    held_out = np.zeros((len(cases), 3))
+    cues, adapters = None, {}
+    if args.any:
+        thresholds, unseen = THRESHOLDS_FOR_ANY, cosines(data, data.requests, data.gists)
+        data.signals[..., 3:] = 0
+    else:
+        thresholds, (unseen, adapters) = THRESHOLDS, adapted_cosines(data, own)
+        # The rest must learn how far to trust the adapter on catalogues that it has not seen.
+        for fold in range(FOLDS):
+            unseen[own & (folds == fold)] = adapted_cosines(data, own & (folds != fold))[0][own & (folds == fold)]
+        counts = Counter(cue for row in data.evidence for cue in row["cues"])
+        cues = sorted(cue for cue, count in counts.items() if count >= RAREST_CUE)
+    signals = np.dstack([data.signals, unseen])
+
+    top, chances, screen = fit(data, signals, cues, weights)
+    file = FOLDER / ("screen-any.json" if args.any else "screen.json")
+    file.write_text(json.dumps(thresholds | screen | adapters, separators=(",", ":")) + "\n")
+    print(f"As fitted:\n{routing_sets.table(cases, answers(data, top, chances, thresholds))}\n")
     for fold in range(FOLDS):
-        rest = folds != fold
-        held_out[~rest] = probabilities(
-            inputs[~rest], fit(features[rest], embeddings[rest], classes[rest], importance[rest])
-        )
-    sure, firm = (threshold(held_out, classes, importance, precision) for precision in (SURE, FIRM))
-    for title, bar in (("sure", sure), ("firm", firm)):
-        answers = [answer(row["best"], chances, bar) for row, chances in zip(evidence, held_out, strict=True)]
-        print(f"{title}, from {bar}:\n{routing_sets.table(cases, answers)}\n")
-
-    weights = fit(features, embeddings, classes, importance).T.round(4).tolist()
-    SCREEN.write_text(json.dumps({"sure": sure, "firm": firm, "weights": weights}, separators=(",", ":")) + "\n")
+        held_out = folds == fold
+        fold_top, fold_chances, _ = fit(data, signals, cues, weights * ~held_out)
+        top[held_out], chances[held_out] = fold_top[held_out], fold_chances[held_out]
+    print(f"On held-out catalogues:\n{routing_sets.table(cases, answers(data, top, chances, thresholds))}")
 
 
 if __name__ == "__main__":

@@ -7,11 +7,19 @@ A folder holds sets. A set is NAME.catalogs.json, {catalog: [tool, ...]}, and NA
 import json
 import subprocess
 import sys
+import tempfile
+import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
+
+OWN = "own"
+MOST_WRONG = 0.10
+MOST_NULLS_GIVEN_A_TOOL = {"bfcl": 0.06}
+MOST_NULLS_GIVEN_A_TOOL_ELSEWHERE = 0.02
+LEAST_DECIDED = {"bfcl": 0.45, "metatool": 0.45}
 
 
 @dataclass(frozen=True)
@@ -38,11 +46,49 @@ def load(folder: Path) -> list[Case]:
     return sorted(cases, key=lambda case: (case.set, case.catalog))
 
 
+def load_own() -> list[Case]:
+    """The project's own cases, which are model-written and model-labelled."""
+    cases = []
+    for file in sorted(Path(__file__).with_name("cases").glob("*.toml")):
+        server = tomllib.loads(file.read_text("utf-8"))
+        tools: list[Json] = []
+        for tool in server["tool"]:
+            properties = {name: {"description": about} for name, about in tool.get("parameters", {}).items()}
+            schema = {"type": "object", "properties": properties}
+            tools.append({"name": tool["name"], "description": tool["description"], "inputSchema": schema})
+            cases += [Case(OWN, file.stem, query, tools, frozenset([tool["name"]])) for query in tool["requests"]]
+        cases += [Case(OWN, file.stem, query, tools, frozenset()) for query in server["none"]]
+    return cases
+
+
+def as_lines(cases: list[Case]) -> bytes:
+    return "".join(json.dumps({"query": case.query, "tools": case.tools}) + "\n" for case in cases).encode()
+
+
 def ask(routewatch: str, flags: list[str], cases: list[Case]) -> list[Json]:
-    questions = "".join(json.dumps({"query": case.query, "tools": case.tools}) + "\n" for case in cases)
-    command = [routewatch, "route", "--batch", *flags]
-    done = subprocess.run(command, input=questions.encode(), stdout=subprocess.PIPE, check=True)
+    with tempfile.TemporaryFile() as questions:
+        questions.write(as_lines(cases))
+        questions.seek(0)
+        done = subprocess.run([routewatch, "route", "--batch", *flags], stdin=questions, stdout=subprocess.PIPE)
+    if done.returncode != 0:
+        sys.exit(done.returncode)
     return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def figures(cases: list[Case], answers: list[Json]) -> dict[str, list[list[bool]]]:
+    """For each set and each column of the table, whether each case that it covers counts."""
+    sets = {}
+    for name in sorted({case.set for case in cases}):
+        pairs = [(case, answer) for case, answer in zip(cases, answers, strict=True) if case.set == name]
+        tool_cases = [(case, answer) for case, answer in pairs if case.right]
+        sets[name] = [
+            [answer["best"] in case.right for case, answer in tool_cases],
+            [answer["outcome"] != "unsure" for _, answer in tool_cases],
+            [answer["pick"] not in case.right for case, answer in tool_cases if answer["outcome"] != "unsure"],
+            [answer["outcome"] == "tool" for case, answer in pairs if not case.right],
+            [answer["outcome"] == "none" for case, answer in pairs if not case.right],
+        ]
+    return sets
 
 
 def table(cases: list[Case], answers: list[Json]) -> str:
@@ -51,16 +97,18 @@ def table(cases: list[Case], answers: list[Json]) -> str:
     def share(flags: list[bool]) -> str:
         return f"{sum(flags) / len(flags):.1%} ({sum(flags)}/{len(flags)})" if flags else "-"
 
-    rows = ["| Set | Right tool first | Tool cases decided | Of those, wrong | Null cases given a tool |"]
-    rows.append("|---|--:|--:|--:|--:|")
-    for name in sorted({case.set for case in cases}):
-        pairs = [(case, answer) for case, answer in zip(cases, answers, strict=True) if case.set == name]
-        tool_cases = [(case, answer) for case, answer in pairs if case.right]
-        figures = [
-            [answer["best"] in case.right for case, answer in tool_cases],
-            [answer["outcome"] != "unsure" for _, answer in tool_cases],
-            [answer["pick"] not in case.right for case, answer in tool_cases if answer["outcome"] != "unsure"],
-            [answer["outcome"] == "tool" for case, answer in pairs if not case.right],
-        ]
-        rows.append(f"| {name} | {' | '.join(map(share, figures))} |")
+    rows = ["| Set | Right tool first | Tool cases decided | Of those, wrong | Null cases given a tool | Given none |"]
+    rows.append("|---|--:|--:|--:|--:|--:|")
+    rows += [f"| {name} | {' | '.join(map(share, columns))} |" for name, columns in figures(cases, answers).items()]
     return "\n".join(rows)
+
+
+def outside_limits(cases: list[Case], answers: list[Json]) -> list[str]:
+    """The sets on which the answers miss the limits that `embedded` is held to."""
+    return [
+        name
+        for name, (_, decided, wrong, given, _) in figures(cases, answers).items()
+        if sum(wrong) > MOST_WRONG * len(wrong)
+        or sum(given) > MOST_NULLS_GIVEN_A_TOOL.get(name, MOST_NULLS_GIVEN_A_TOOL_ELSEWHERE) * len(given)
+        or sum(decided) < LEAST_DECIDED.get(name, 0) * len(decided)
+    ]

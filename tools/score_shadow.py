@@ -2,6 +2,7 @@
 """Scores a shadow on labelled cases, through `routewatch route --batch`."""
 
 import argparse
+import sys
 from pathlib import Path
 
 import routing_sets
@@ -9,12 +10,19 @@ import routing_sets
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", type=Path, help="a folder of labelled sets; see routing_sets.py")
+    parser.add_argument(
+        "sets", type=Path, nargs="?", help="a folder of labelled sets (see routing_sets.py); by default tools/cases"
+    )
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="ask about every Nth case only")
+    parser.add_argument("--check", action="store_true", help="fail outside the limits that `embedded` is held to")
     parser.add_argument("--model", default="embedded")
     parser.add_argument("--routewatch", default="routewatch")
     args = parser.parse_args()
-    cases = routing_sets.load(args.sets)
-    print(routing_sets.table(cases, routing_sets.ask(args.routewatch, ["--model", args.model], cases)))
+    cases = (routing_sets.load(args.sets) if args.sets else routing_sets.load_own())[:: args.every]
+    answers = routing_sets.ask(args.routewatch, ["--model", args.model], cases)
+    print(routing_sets.table(cases, answers))
+    if args.check and (missed := routing_sets.outside_limits(cases, answers)):
+        sys.exit(f"Outside the limits on {', '.join(missed)}.")
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ impl Demo {
         let settings = home_and_settings()?.1;
         // The demo spends nobody's quota unless it is told to.
         let local =
-            settings.shadow.models().find(|model| model.provider().is_none()).cloned().unwrap_or(Model::Embedded);
+            settings.shadow.models().find(|model| model.provider().is_none()).cloned().unwrap_or(Model::Embedded(None));
         let shadow = ShadowSettings {
             sampling: ShadowSettings::default().sampling,
             ..settings.shadow.with_model(self.model.or(Some(local)))

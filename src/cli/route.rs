@@ -1,4 +1,4 @@
-use std::io::{BufRead, Read};
+use std::io::{BufRead, BufReader, Read};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
@@ -10,10 +10,11 @@ use crate::routing::catalog::{Catalog, Tool};
 use crate::routing::text::printable;
 use crate::routing::verdict::Pick;
 use crate::shadow::embedded::Embedded;
-use crate::shadow::{Answer, Model};
+use crate::shadow::{Answer, Model, Shadow, ShadowError};
 use crate::store::{ServerRecord, Store};
 
 const LONGEST_LINE: u64 = 16 << 20;
+const TOGETHER: usize = 64;
 
 /// Ask the shadow which tool a request should reach
 #[derive(Args)]
@@ -43,13 +44,16 @@ impl Route {
         start_logging(false);
         let (home, settings) = home_and_settings()?;
         let settings = settings.shadow.clone().with_model(self.model.or(Some(settings.shadow.model)));
-        if self.evidence {
-            let mut embedded = Embedded::load(&settings)?;
-            return batch(|catalog, query| Ok(json!(embedded.evidence(catalog, query)?)));
+        if let (true, Model::Embedded(encoder)) = (self.evidence, &settings.model) {
+            let mut last = String::new();
+            return batch(&mut Embedded::load(encoder.as_deref(), &settings)?, |embedded, catalog, query| {
+                let is_new = std::mem::replace(&mut last, catalog.hash().into()) != catalog.hash();
+                embedded.explain(catalog, query, is_new)
+            });
         }
         let Some(text) = self.text else {
             let mut shadow = settings.model.load(&settings)?;
-            return batch(|catalog, query| Ok(as_json(&shadow.ask(catalog, query)?)));
+            return batch(shadow.as_mut(), |shadow, catalog, query| Ok(as_json(&shadow.ask(catalog, query)?)));
         };
         let server = block_on(server(&home, self.server.as_deref()))?;
         let catalog = server
@@ -79,17 +83,25 @@ fn as_json(answer: &Answer) -> Value {
     json!({"outcome": answer.pick.outcome(), "pick": answer.pick.tool(), "best": answer.best})
 }
 
-/// Answers each line before it reads the next, so that a program can hold a dialogue.
-fn batch(mut answer: impl FnMut(&Catalog, &str) -> Result<Value>) -> Result<()> {
-    let mut input = std::io::stdin().lock();
+/// Takes the lines that have come together, and never waits for more, so that a program can hold a dialogue.
+fn batch<S: Shadow + ?Sized>(
+    shadow: &mut S,
+    mut answer: impl FnMut(&mut S, &Catalog, &str) -> Result<Value, ShadowError>,
+) -> Result<()> {
+    let (mut input, mut questions) = (BufReader::with_capacity(1 << 20, std::io::stdin().lock()), Vec::new());
     for number in 1.. {
         let mut line = Vec::new();
         if input.by_ref().take(LONGEST_LINE + 1).read_until(b'\n', &mut line)? == 0 {
             break;
         }
-        if let Some((catalog, query)) = question(&line).with_context(|| format!("line {number}"))? {
-            print(format!("{}\n", answer(&catalog, &query)?))?;
+        let read = question(&line).map(|question| questions.extend(question));
+        if read.is_err() || questions.len() >= TOGETHER || !input.buffer().contains(&b'\n') {
+            shadow.expect(&questions.iter().map(|(_, query)| query.as_str()).collect::<Vec<_>>());
+            for (catalog, query) in questions.drain(..) {
+                print(format!("{}\n", answer(shadow, &catalog, &query)?))?;
+            }
         }
+        read.with_context(|| format!("line {number}"))?;
     }
     Ok(())
 }

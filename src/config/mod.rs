@@ -35,6 +35,7 @@ pub struct ShadowSettings {
     pub shares_key_file: bool,
     pub sampling: Sampling,
     pub model_dir: Option<PathBuf>,
+    pub threads: usize,
     pub base_url: Option<String>,
     pub key_file: Option<PathBuf>,
     pub samples: u32,
@@ -62,11 +63,12 @@ pub struct CaptureSettings {
 impl Default for ShadowSettings {
     fn default() -> Self {
         Self {
-            model: Model::Embedded,
+            model: Model::Embedded(None),
             further_models: Vec::new(),
             shares_key_file: false,
             sampling: Sampling { called: 1.0, silent: 1.0 },
             model_dir: None,
+            threads: 1,
             base_url: None,
             key_file: None,
             samples: 3,
@@ -171,6 +173,7 @@ impl Settings {
                     silent: layers.get("shadow.silent_sample_rate", parse::share)?.unwrap_or(shadow.sampling.silent),
                 },
                 model_dir: layers.get("shadow.model_dir", parse::path)?.map(|folder| home.path().join(folder)),
+                threads: layers.get("shadow.threads", parse::threads)?.unwrap_or(shadow.threads),
                 base_url: layers.get("shadow.base_url", parse::text)?,
                 key_file: layers.get("shadow.key_file", parse::path)?.map(|file| home.path().join(file)),
                 samples: layers.get("shadow.samples", parse::samples)?.unwrap_or(shadow.samples),

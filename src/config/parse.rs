@@ -38,6 +38,10 @@ pub fn samples(value: &str) -> Result<u32, String> {
     value.parse().ok().filter(|count| (1..=15).contains(count)).ok_or_else(|| "use a whole number from 1 to 15".into())
 }
 
+pub fn threads(value: &str) -> Result<usize, String> {
+    value.parse().ok().filter(|count| (1..=64).contains(count)).ok_or_else(|| "use a whole number from 1 to 64".into())
+}
+
 pub fn span(value: &str) -> Result<Millis, String> {
     // To the parser `m` is a minute and `M` a month; no other unit depends on its case.
     let span = humantime::parse_duration(value).or_else(|_| humantime::parse_duration(&value.to_lowercase()));

@@ -1,6 +1,7 @@
 //! The monitor: takes the spool in, replays turns and serves the metrics. All its state is in the store.
 
 mod api;
+mod batch;
 pub mod daemon;
 mod guard;
 pub mod metrics;

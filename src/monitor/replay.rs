@@ -1,7 +1,5 @@
 //! The worker that puts waiting pairs to the shadow.
 
-use std::collections::HashMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -9,15 +7,12 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::future::join_all;
 
+use super::batch::Batch;
 use crate::config::{Home, ShadowSettings};
 use crate::routing::Millis;
 use crate::routing::budget::Outlook;
-use crate::routing::sampling::is_sampled;
-use crate::routing::verdict::Skip;
-use crate::shadow::judge::{Case, judge};
-use crate::shadow::memo::{self, Memo};
-use crate::shadow::{Answer, Model, Shadow, ShadowError, Usage};
-use crate::store::work::{Assignment, Job, Replay};
+use crate::shadow::{Model, Shadow};
+use crate::store::work::{Assignment, Job};
 use crate::store::{Filter, Store};
 use crate::system::locks::Presence;
 use crate::system::{self, unique_id};
@@ -34,15 +29,6 @@ pub struct Worker {
     stuck_at: AtomicI64,
     /// Loaded when the first turn needs it.
     shadow: Arc<Mutex<Option<Box<dyn Shadow>>>>,
-}
-
-/// One step's work, which is done off the runtime's thread.
-struct Batch {
-    settings: ShadowSettings,
-    outlook: Option<Outlook>,
-    answers: HashMap<String, Answer>,
-    usage: Usage,
-    done: Vec<(Job, Replay)>,
 }
 
 impl Worker {
@@ -80,22 +66,17 @@ impl Worker {
 
     /// Replays a few pairs and returns how many. If the shadow is unavailable they go on waiting.
     pub async fn step(&self) -> Result<usize> {
-        let (name, is_language) =
-            (self.settings.model.to_string(), matches!(self.settings.model, Model::Language { .. }));
-        let (most, after) = (if is_language { 1 } else { LOCAL_JOBS_PER_STEP }, self.stuck_at.load(Ordering::Relaxed));
-        let mut jobs = self.store.claim(&self.work, after, most).await?;
-        if jobs.is_empty() && self.stuck_at.swap(0, Ordering::Relaxed) > 0 {
-            jobs = self.store.claim(&self.work, 0, most).await?;
+        let (name, jobs) = (&self.work.shadow, self.claim().await?);
+        let Some(turn) = jobs.first().map(|job| job.turn) else { return Ok(0) };
+        let mut batch = Batch::new(self.settings.clone(), self.outlook().await?);
+        if self.work.stored.is_none() {
+            batch.answers = self.store.answers(&batch.questions(&jobs)).await?;
         }
-        let Some(first) = jobs.first() else { return Ok(0) };
-        let turn = first.turn;
-        let questions = case(first).questions().into_iter().filter(|_| is_language && self.work.stored.is_none());
-        let questions: Vec<String> = questions
-            .map(|(text, is_forced)| memo::question(&identity(&self.settings), &first.catalog, &text, is_forced))
-            .collect();
-        let (outlook, answers) = (self.outlook().await?, self.store.answers(&questions).await?);
-        let mut batch =
-            Batch { settings: self.settings.clone(), outlook, answers, usage: Usage::default(), done: Vec::new() };
+        // If the process is killed during a request, that request has been paid for.
+        let deposit = batch.outlook.map(|outlook| (outlook.now, outlook.turn_cost.cast_signed()));
+        if let Some((now, requests)) = deposit {
+            self.store.hold_requests(name, now, requests).await?;
+        }
         let shadow = self.shadow.clone();
         let replay_all = move || {
             let outcome = batch.run(jobs, &mut shadow.lock().unwrap_or_else(PoisonError::into_inner));
@@ -103,19 +84,31 @@ impl Worker {
         };
         let (batch, outcome) = tokio::task::spawn_blocking(replay_all).await?;
         if batch.usage.requests > 0 {
-            self.store.note_spending(&name, batch.usage, &batch.answers).await?;
+            self.store.note_spending(name, batch.usage, &batch.answers).await?;
+        }
+        if let Some((now, requests)) = deposit {
+            self.store.hold_requests(name, now, -requests).await?;
         }
         self.store.finish(&self.work, &batch.done).await?;
         if let Err(problem) = outcome {
             self.stuck_at.store(turn, Ordering::Relaxed);
             self.store.release(&self.work.owner).await?;
-            self.store.note_shadow(&name, Some(&problem.to_string())).await?;
+            self.store.note_shadow(name, Some(&problem.to_string())).await?;
             return Err(problem.into());
         }
         if batch.done.iter().any(|(_, replay)| replay.result.is_ok()) {
-            self.store.note_shadow(&name, None).await?;
+            self.store.note_shadow(name, None).await?;
         }
         Ok(batch.done.len())
+    }
+
+    async fn claim(&self) -> Result<Vec<Job>> {
+        let most = if self.settings.model.provider().is_some() { 1 } else { LOCAL_JOBS_PER_STEP };
+        let jobs = self.store.claim(&self.work, self.stuck_at.load(Ordering::Relaxed), most).await?;
+        if jobs.is_empty() && self.stuck_at.swap(0, Ordering::Relaxed) > 0 {
+            return self.store.claim(&self.work, 0, most).await;
+        }
+        Ok(jobs)
     }
 
     async fn outlook(&self) -> Result<Option<Outlook>> {
@@ -168,62 +161,5 @@ impl Drop for Worker {
     fn drop(&mut self) {
         let shadow = std::mem::take(&mut self.shadow);
         std::thread::spawn(move || drop(shadow));
-    }
-}
-
-/// What a stored answer depends on. Behind a `base_url`, an id may say nothing of the model.
-fn identity(settings: &ShadowSettings) -> String {
-    format!("{} {} {}", settings.model, settings.samples, settings.base_url.as_deref().unwrap_or_default())
-}
-
-fn case(job: &Job) -> Case<'_> {
-    Case {
-        catalog: &job.catalog,
-        text: &job.text,
-        previous: job.previous.as_deref(),
-        route: job.route,
-        calls: &job.calls,
-    }
-}
-
-impl Batch {
-    fn run(&mut self, jobs: Vec<Job>, shadow: &mut Option<Box<dyn Shadow>>) -> Result<(), ShadowError> {
-        let outcome =
-            jobs.into_iter().try_for_each(|job| self.replay(&job, shadow).map(|replay| self.done.push((job, replay))));
-        self.usage = shadow.as_mut().map(|shadow| shadow.take_usage()).unwrap_or_default();
-        // It is loaded afresh next time, and so finds a key that has been corrected since.
-        outcome.inspect_err(|_| *shadow = None)
-    }
-
-    fn replay(&mut self, job: &Job, shadow: &mut Option<Box<dyn Shadow>>) -> Result<Replay, ShadowError> {
-        let model = self.settings.model.to_string();
-        let wanted = self.settings.sampling.chance(job.route);
-        let chance = self.outlook.map_or(wanted, |outlook| wanted.min(outlook.chance(job.route)));
-        let skipped = |skip| Replay { shadow: model.clone(), chance, pick: None, is_flaky: false, result: Err(skip) };
-        if !is_sampled(&job.name, chance) {
-            return Ok(skipped(if is_sampled(&job.name, wanted) { Skip::Budget } else { Skip::NotSampled }));
-        }
-        let shadow = match shadow {
-            Some(shadow) => shadow,
-            unloaded => unloaded.insert(self.settings.model.load(&self.settings)?),
-        };
-        shadow.allow(self.outlook.map(|outlook| outlook.limit.requests.saturating_sub(outlook.spent.requests)));
-        let mut memo = Memo { shadow: shadow.as_mut(), model: &identity(&self.settings), answers: &mut self.answers };
-        // One text that a model cannot digest must not hold up all that wait behind it.
-        let judged = catch_unwind(AssertUnwindSafe(|| judge(&mut memo, &case(job))));
-        match judged.unwrap_or_else(|_| Err(ShadowError::Failed("it panicked".into()))) {
-            Ok((answer, verdict)) => Ok(Replay {
-                pick: answer.pick.tool().map(Into::into),
-                is_flaky: answer.is_flaky,
-                result: Ok(verdict),
-                ..skipped(Skip::Error)
-            }),
-            Err(ShadowError::OverBudget) => Ok(skipped(Skip::Budget)),
-            Err(error @ ShadowError::Failed(_)) => {
-                tracing::warn!("{error}");
-                Ok(skipped(Skip::Error))
-            }
-            Err(unavailable) => Err(unavailable),
-        }
     }
 }

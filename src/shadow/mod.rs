@@ -53,6 +53,9 @@ pub enum ShadowError {
 }
 
 pub trait Shadow: Send {
+    /// Names texts that it is about to be asked about, which a local model reads faster together.
+    fn expect(&mut self, _texts: &[&str]) {}
+
     fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Answer, ShadowError>;
 
     /// The tool that it picks when it may not decline. Only a language model declines in order to ask for a missing

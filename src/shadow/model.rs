@@ -10,7 +10,8 @@ use crate::config::ShadowSettings;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Model {
-    Embedded,
+    /// With the hub name or folder of another encoder than the default.
+    Embedded(Option<String>),
     Lexical,
     Language {
         provider: Provider,
@@ -31,6 +32,14 @@ impl Model {
             ("gemini-", Provider::Gemini),
             ("mistral-", Provider::Mistral),
         ];
+        if lower.starts_with("embedded:") {
+            let encoder = name["embedded:".len()..].trim();
+            return if encoder.is_empty() {
+                Err("use embedded:OWNER/MODEL or embedded:FOLDER".into())
+            } else {
+                Ok(Self::Embedded(Some(encoder.into())))
+            };
+        }
         // An id may hold colons of its own.
         let language = match name.split_once(':') {
             Some((provider, id)) => provider.parse().ok().zip(Some(id.trim()).filter(|id| !id.is_empty())),
@@ -38,7 +47,7 @@ impl Model {
             None => families.iter().find(|(start, _)| lower.starts_with(start)).map(|&(_, provider)| (provider, name)),
         };
         match (lower.as_str(), language) {
-            ("embedded", _) => Ok(Self::Embedded),
+            ("embedded", _) => Ok(Self::Embedded(None)),
             ("lexical", _) => Ok(Self::Lexical),
             (_, Some((provider, id))) => Ok(Self::Language { provider, id: id.into(), name: name.into() }),
             _ => Err(
@@ -67,7 +76,7 @@ impl Model {
     /// May download, so it may take minutes.
     pub fn load(&self, settings: &ShadowSettings) -> Result<Box<dyn Shadow>, ShadowError> {
         Ok(match self {
-            Self::Embedded => Box::new(Embedded::load(settings)?),
+            Self::Embedded(encoder) => Box::new(Embedded::load(encoder.as_deref(), settings)?),
             Self::Lexical => Box::new(Lexical::default()),
             Self::Language { provider, id, .. } => Box::new(LanguageModel::new(*provider, id, settings)?),
         })
@@ -77,7 +86,8 @@ impl Model {
 impl fmt::Display for Model {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(match self {
-            Self::Embedded => "embedded",
+            Self::Embedded(None) => "embedded",
+            Self::Embedded(Some(encoder)) => return write!(out, "embedded:{encoder}"),
             Self::Lexical => "lexical",
             Self::Language { name, .. } => name,
         })
@@ -98,6 +108,7 @@ mod tests {
         assert_eq!(parsed("claude-code:haiku"), "claude-code haiku");
         assert_eq!(parsed("Ollama:qwen3:8b"), "ollama qwen3:8b");
         assert_eq!(parsed("Lexical"), "Some(Lexical)");
-        assert_eq!(["claude-code", "openai:", "llama3", "acme:x"].map(parsed), ["None"; 4]);
+        assert_eq!(Model::parse("Embedded: C:\\My Model"), Ok(Model::Embedded(Some("C:\\My Model".into()))));
+        assert_eq!(["claude-code", "openai:", "llama3", "acme:x", "embedded:"].map(parsed), ["None"; 5]);
     }
 }

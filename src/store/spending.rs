@@ -48,6 +48,14 @@ impl Store {
         change.commit().await
     }
 
+    /// Counts requests against the budget before they are made; a negative number gives them back.
+    pub async fn hold_requests(&self, shadow: &str, now: Millis, requests: i64) -> Result<()> {
+        let hold = "INSERT INTO budgets VALUES ($1, $2, $3, 0)
+                    ON CONFLICT (day, shadow) DO UPDATE SET requests = budgets.requests + $3";
+        sqlx::query(hold).bind(now / DAY).bind(shadow).bind(requests).execute(&self.pool).await?;
+        Ok(())
+    }
+
     /// On the day of `now`, by UTC.
     pub async fn spent(&self, shadow: &str, now: Millis) -> Result<Spend> {
         let day = sqlx::query_as("SELECT requests, tokens FROM budgets WHERE day = $1 AND shadow = $2")

@@ -24,6 +24,8 @@ mod import;
 mod init;
 #[cfg(target_os = "linux")]
 mod lifetime;
+#[cfg(unix)]
+mod llama;
 #[cfg(target_os = "linux")]
 mod monitor;
 #[cfg(unix)]
@@ -32,6 +34,8 @@ mod providers;
 mod real_hosts;
 #[cfg(unix)]
 mod relay;
+#[cfg(unix)]
+mod screen;
 #[cfg(unix)]
 mod spool;
 #[cfg(windows)]

@@ -203,6 +203,22 @@ fn the_daily_budget_holds_across_restarts() {
 }
 
 #[test]
+fn a_request_that_is_in_flight_when_the_monitor_is_killed_counts_against_the_budget() {
+    let (provider, silent) = (Provider::start(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let laptop = laptop_with("mistral-small", &provider, "samples = 1\ndaily_requests = 1");
+    converse(&laptop, &[("plain", "a_b")]);
+    let mut serve = laptop.command("serve --once");
+    serve.env("ROUTEWATCH_SHADOW_BASE_URL", format!("http://{}", silent.local_addr().unwrap()));
+    let monitor = Running(serve.spawn().unwrap());
+    silent.set_nonblocking(true).unwrap();
+    let _request = wait_for("the request", || silent.accept().ok());
+    drop(monitor);
+
+    laptop.run("serve --once");
+    assert_eq!(laptop.turn_fields(&["skipped"]), ["budget"]);
+}
+
+#[test]
 fn a_key_in_the_environment_is_no_consent_and_a_missing_one_names_its_cure() {
     let provider = Provider::start();
     let laptop = Laptop::new().with("ANTHROPIC_API_KEY", KEY).with("ANTHROPIC_BASE_URL", &provider.url);

@@ -2,90 +2,110 @@
 //!
 //! Cosines measure topic, not intent, so this is a screen: it speaks only when it is sure.
 
-mod encoder;
-mod fetch;
+mod hub;
+mod kinds;
+mod legibility;
+mod screen;
 mod signals;
+mod source;
+mod vectors;
+mod yardstick;
 
-use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use self::encoder::Encoder;
-use self::signals::{Index, Signals};
-use super::{Answer, PerCatalog, Shadow, ShadowError, ranking};
+use self::kinds::generalize;
+use self::legibility::legibility;
+use self::screen::{Evidence, Screen};
+use self::signals::Index;
+use self::vectors::Vectors;
+use super::{Answer, PerCatalog, Shadow, ShadowError};
 use crate::config::ShadowSettings;
 use crate::routing::catalog::Catalog;
 use crate::routing::verdict::Pick;
 
-/// What each of the [`Signals`] adds to a tool's score.
-const FUSION: Signals = [5.38, 1.15, 3.05, 4.47, 3.27, 1.02, 0.07, 0.73];
-
-/// Written by `tools/fit_screen.py`.
-#[derive(Deserialize)]
-struct Screen {
-    /// A bias and a weight for each feature, for three cases: the top tool is right, none is, another is.
-    weights: [Vec<f32>; 3],
-    /// The probability from which it answers, and from which the answer is firm.
-    sure: f32,
-    firm: f32,
-}
-
-/// The top tool, and all that the screen is told about it.
-#[derive(Serialize)]
-pub struct Evidence {
-    best: String,
-    features: Vec<f32>,
-    embedding: Vec<f32>,
-}
+/// Words that it cannot read look like a request for no tool, so "none" needs more of them read than a pick does.
+const LEGIBLE_TO_PICK: f32 = 0.5;
+const LEGIBLE_TO_DECLINE: f32 = 0.7;
 
 pub struct Embedded {
-    encoder: Encoder,
-    indexes: PerCatalog<Index>,
+    vectors: Vectors,
+    cosine_scale: f32,
     screen: Screen,
+    /// With the tools' adapted gists.
+    indexes: PerCatalog<(Index, Vec<Vec<f32>>)>,
+}
+
+fn failed(error: anyhow::Error) -> ShadowError {
+    ShadowError::Failed(format!("{error:#}"))
 }
 
 impl Embedded {
-    pub fn load(settings: &ShadowSettings) -> Result<Self, ShadowError> {
-        let screen = serde_json::from_str(include_str!("screen.json")).expect("a test reads the same file");
-        Ok(Self { encoder: Encoder::load(settings.model_dir.as_deref())?, indexes: PerCatalog::default(), screen })
+    /// With the default encoder, or with the one in a folder or on the hub.
+    pub fn load(encoder: Option<&str>, settings: &ShadowSettings) -> Result<Self, ShadowError> {
+        let indexes = PerCatalog::default();
+        let Some(name) = encoder else {
+            let vectors = Vectors::new(source::default_encoder(settings)?);
+            return Ok(Self { vectors, cosine_scale: 1.0, screen: Screen::for_default_encoder(), indexes });
+        };
+        let load = || {
+            let mut vectors = Vectors::new(source::named_encoder(name, settings)?);
+            let cosine_scale = yardstick::calibrate(&mut vectors)?;
+            anyhow::Ok(Self { vectors, cosine_scale, screen: Screen::for_any_encoder(), indexes })
+        };
+        load().map_err(|error| ShadowError::Unavailable(format!("cannot load the encoder {name}: {error:#}")))
     }
 
-    /// Absent for a catalogue without tools.
-    pub fn evidence(&mut self, catalog: &Catalog, text: &str) -> Result<Option<Evidence>, ShadowError> {
-        let request = self.encoder.encode(text)?;
-        let signals = self.indexes.get(catalog, || Index::new(&self.encoder, catalog))?.signals(text, &request);
-        let scores: Vec<f32> = signals.iter().map(|signals| dot(&FUSION, signals)).collect();
-        let order = ranking(&scores);
-        let Some(&top) = order.first() else { return Ok(None) };
-        let margin = order.get(1).map_or(0.0, |&second| scores[top] - scores[second]);
-        let share = 1.0 / scores.iter().map(|score| (score - scores[top]).exp()).sum::<f32>();
-        let size = scores.len() as f32;
-        let length = text.split_whitespace().count() as f32;
-        let mut features =
-            vec![scores[top], margin.min(6.0), share, size.min(40.0).ln(), f32::from(size == 1.0), length.ln_1p()];
-        features.extend(signals[top]);
-        Ok(Some(Evidence { best: catalog.tools()[top].name.clone(), features, embedding: request.0 }))
+    fn evidence(
+        &mut self,
+        catalog: &Catalog,
+        text: &str,
+    ) -> Result<(Evidence, &Index, &[Vec<f32>], &Screen), ShadowError> {
+        let text = generalize(text);
+        let request = self.vectors.of(&[&text]).map_err(failed)?.remove(0);
+        let (index, adapted) = self.indexes.get(catalog, || {
+            let index = Index::new(&mut self.vectors, catalog).map_err(failed)?;
+            let adapted = index.gists.iter().map(|gist| self.screen.tool_adapter.apply(gist)).collect();
+            Ok((index, adapted))
+        })?;
+        // The request itself may be in the part that was not read.
+        let legibility = if request.is_cut { 0.0 } else { legibility(&self.vectors.encoder, &text) };
+        let evidence = Evidence {
+            request: request.values.to_vec(),
+            cues: screen::cues(&text),
+            words: text.split(' ').count(),
+            signals: index.signals(&text, &request, self.cosine_scale),
+            may_pick: legibility >= LEGIBLE_TO_PICK,
+            may_decline: legibility.min(index.legibility) >= LEGIBLE_TO_DECLINE,
+        };
+        Ok((evidence, index, adapted, &self.screen))
+    }
+
+    /// What fitting the screen needs.
+    pub fn explain(&mut self, catalog: &Catalog, text: &str, with_tools: bool) -> Result<Value, ShadowError> {
+        let cosine_scale = self.cosine_scale;
+        let (evidence, index, ..) = self.evidence(catalog, text)?;
+        Ok(json!({"evidence": evidence, "cosine_scale": cosine_scale, "gists": with_tools.then_some(&index.gists)}))
     }
 }
 
 impl Shadow for Embedded {
+    fn expect(&mut self, texts: &[&str]) {
+        // A text that fails here fails again when it is asked about, and is reported then.
+        let _ = self.vectors.of(&texts.iter().map(|text| generalize(text)).collect::<Vec<_>>());
+    }
+
     fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Answer, ShadowError> {
-        let Some(Evidence { best, features, embedding }) = self.evidence(catalog, text)? else {
-            return Ok(Answer::NO_TOOLS);
-        };
-        let inputs = [&[1.0], &features[..], &embedding[..]].concat();
-        let odds = self.screen.weights.each_ref().map(|weights| dot(weights, &inputs).exp());
-        let [tool, none, _] = odds.map(|case| case / odds.iter().sum::<f32>());
-        let pick = if tool >= self.screen.sure {
+        let cosine_scale = self.cosine_scale;
+        let (evidence, _, tools, screen) = self.evidence(catalog, text)?;
+        let Some(ranked) = screen.rank(&evidence, tools, cosine_scale) else { return Ok(Answer::NO_TOOLS) };
+        let best = catalog.tools()[ranked.top].name.clone();
+        let pick = if evidence.may_pick && ranked.is_right >= screen.pick {
             Pick::Tool(best.clone())
-        } else if none >= self.screen.sure {
+        } else if evidence.may_decline && ranked.none_is_right >= screen.decline {
             Pick::None
         } else {
             Pick::Unsure
         };
-        Ok(Answer { pick, best: Some(best), is_firm: tool >= self.screen.firm, is_flaky: false })
+        Ok(Answer { pick, best: Some(best), is_firm: ranked.is_right >= screen.firm, is_flaky: false })
     }
-}
-
-fn dot(weights: &[f32], inputs: &[f32]) -> f32 {
-    debug_assert_eq!(weights.len(), inputs.len());
-    weights.iter().zip(inputs).map(|(weight, input)| weight * input).sum()
 }

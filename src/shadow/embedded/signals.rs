@@ -2,59 +2,69 @@
 
 use std::collections::BTreeSet;
 
-use super::encoder::{Encoder, Vector};
+use anyhow::Result;
+
+use super::legibility::legibility;
+use super::vectors::{Vector, Vectors, mean, unit};
 use crate::routing::catalog::Catalog;
-use crate::shadow::ShadowError;
 use crate::shadow::profile::Profile;
 use crate::shadow::words::{Bm25, terms};
 
-/// Cosines with the name and description, the name, the first sentence, those with all parameters, and the best single
-/// parameter; then ln(1 + BM25) with and without parameters, and the share of the name's words in the request.
-pub type Signals = [f32; 8];
+/// Cosines with the name and description, with the first sentence and all parameters, and with the best single
+/// parameter; then ln(1 + BM25), and the share of the name's words that are in the request.
+pub type Signals = [f32; 5];
 
-struct ToolVectors {
-    texts: [Vector; 4],
+struct Entry {
+    summary: Vector,
+    outline: Vector,
     parameters: Vec<Vector>,
     name_terms: BTreeSet<String>,
 }
 
 pub struct Index {
-    tools: Vec<ToolVectors>,
-    with_parameters: Bm25,
-    without_parameters: Bm25,
+    tools: Vec<Entry>,
+    words: Bm25,
+    /// Each tool as one vector.
+    pub gists: Vec<Vec<f32>>,
+    /// That of all descriptions together; 0 if a tool has none.
+    pub legibility: f32,
 }
 
 impl Index {
-    pub fn new(encoder: &Encoder, catalog: &Catalog) -> Result<Self, ShadowError> {
+    pub fn new(vectors: &mut Vectors, catalog: &Catalog) -> Result<Self> {
         let profiles: Vec<Profile> = catalog.tools().iter().map(Profile::of).collect();
-        let vectors = |profile: &Profile| {
-            let sentence = profile.first_sentence();
-            let outline = format!("{}: {sentence} {}", profile.name, profile.parameters.join(" "));
-            let encode = |text: &str| encoder.encode(text);
-            Ok(ToolVectors {
-                texts: [encode(&profile.summary())?, encode(&profile.name)?, encode(sentence)?, encode(&outline)?],
-                parameters: profile.parameters.iter().map(|parameter| encode(parameter)).collect::<Result<_, _>>()?,
+        let texts = profiles.iter().flat_map(|tool| {
+            let outline = format!("{}: {} {}", tool.name, tool.first_sentence(), tool.parameters.join(" "));
+            let whole = [tool.summary(), outline, tool.name.clone(), tool.first_sentence().to_owned()];
+            whole.into_iter().chain(tool.parameters.iter().cloned())
+        });
+        let mut encoded = vectors.of(&texts.collect::<Vec<_>>())?.into_iter();
+        let (mut tools, mut gists) = (Vec::new(), Vec::new());
+        for profile in &profiles {
+            let whole: Vec<Vector> = encoded.by_ref().take(4).collect();
+            gists.push(unit(mean(&whole)));
+            tools.push(Entry {
+                summary: whole[0].clone(),
+                outline: whole[1].clone(),
+                parameters: encoded.by_ref().take(profile.parameters.len()).collect(),
                 name_terms: terms(&profile.name),
-            })
-        };
-        Ok(Self {
-            tools: profiles.iter().map(vectors).collect::<Result<_, ShadowError>>()?,
-            with_parameters: Bm25::new(
-                profiles.iter().map(|tool| format!("{} {}", tool.summary(), tool.parameters.join(" "))),
-            ),
-            without_parameters: Bm25::new(profiles.iter().map(Profile::summary)),
-        })
+            });
+        }
+        let words = Bm25::new(profiles.iter().map(|tool| format!("{} {}", tool.summary(), tool.parameters.join(" "))));
+        let descriptions: Vec<&str> = profiles.iter().map(|tool| tool.description.as_str()).collect();
+        let legibility =
+            if descriptions.contains(&"") { 0.0 } else { legibility(&vectors.encoder, &descriptions.join(" ")) };
+        Ok(Self { tools, words, gists, legibility })
     }
 
-    pub fn signals(&self, text: &str, request: &Vector) -> Vec<Signals> {
+    pub fn signals(&self, text: &str, request: &Vector, cosine_scale: f32) -> Vec<Signals> {
         let terms = terms(text);
-        let (with, without) = (self.with_parameters.scores(&terms), self.without_parameters.scores(&terms));
-        let signals = |(at, tool): (usize, &ToolVectors)| {
-            let [summary, name, sentence, outline] = tool.texts.each_ref().map(|vector| vector.cosine(request));
-            let parameter = tool.parameters.iter().map(|vector| vector.cosine(request)).fold(0.0, f32::max);
+        let cosine = |vector: &Vector| vector.cosine(request) * cosine_scale;
+        let signals = |(tool, words): (&Entry, f32)| {
+            let parameter = tool.parameters.iter().map(cosine).fold(0.0, f32::max);
             let named = tool.name_terms.intersection(&terms).count() as f32 / tool.name_terms.len().max(1) as f32;
-            [summary, name, sentence, outline, parameter, with[at].ln_1p(), without[at].ln_1p(), named]
+            [cosine(&tool.summary), cosine(&tool.outline), parameter, words.ln_1p(), named]
         };
-        self.tools.iter().enumerate().map(signals).collect()
+        self.tools.iter().zip(self.words.scores(&terms)).map(signals).collect()
     }
 }

@@ -1,0 +1,209 @@
+//! The network. A batch's texts lie end to end as rows, without padding; only attention tells them apart.
+
+use anyhow::{Result, bail, ensure};
+use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmOptions};
+use rten_simd::{SimdOp, SimdUnaryOp};
+use rten_tensor::{Matrix, NdTensorView};
+use rten_vecmath::{Gelu, Normalize, NormalizeOptions, Softmax, Sum, SumSquareSub};
+use serde::Deserialize;
+
+use crate::kernels::dot;
+use crate::linear::Linear;
+use crate::weights::{Tensor, Weights};
+
+/// Which tokens' states make up a text's vector.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Pooling {
+    #[default]
+    Mean,
+    First,
+}
+
+/// A model's `config.json`.
+#[derive(Deserialize, Default)]
+#[serde(default)]
+pub struct Config {
+    pub model_type: String,
+    pub hidden_act: String,
+    pub hidden_size: usize,
+    pub intermediate_size: usize,
+    pub num_attention_heads: usize,
+    pub num_hidden_layers: usize,
+    pub layer_norm_eps: f32,
+    pub position_embedding_type: Option<String>,
+    #[serde(skip)]
+    pub pooling: Pooling,
+}
+
+impl Config {
+    /// The position of a text's first token, if this network can run such a model.
+    pub fn first_position(&self) -> Result<usize> {
+        let first = match self.model_type.as_str() {
+            "bert" => 0,
+            "roberta" | "xlm-roberta" => 2,
+            other => bail!("its `model_type` is {other:?}, and only bert, roberta and xlm-roberta can be run"),
+        };
+        let is_plain = self.position_embedding_type.as_deref().is_none_or(|kind| kind == "absolute");
+        ensure!(is_plain && self.hidden_act == "gelu", "only absolute positions and the gelu activation can be run");
+        let sizes = [self.hidden_size, self.intermediate_size, self.num_attention_heads, self.num_hidden_layers];
+        ensure!(
+            sizes.iter().all(|size| (1..=16_384).contains(size)) && sizes[0].is_multiple_of(sizes[2]),
+            "config.json lacks the network's sizes"
+        );
+        Ok(first)
+    }
+}
+
+struct Norm {
+    scale: Vec<f32>,
+    bias: Vec<f32>,
+    epsilon: f32,
+}
+
+impl Norm {
+    fn load(config: &Config, weights: &Weights, parent: &str) -> Result<Self> {
+        let part = |part| anyhow::Ok(weights.table(&format!("{parent}.LayerNorm.{part}"), config.hidden_size)?.row(0));
+        Ok(Self { scale: part("weight")?, bias: part("bias")?, epsilon: config.layer_norm_eps })
+    }
+
+    fn apply(&self, rows: &mut [f32]) {
+        let width = self.scale.len() as f32;
+        for row in rows.chunks_mut(self.scale.len()) {
+            let mean = Sum::new(row).dispatch() / width;
+            let variance = SumSquareSub::new(row, mean).dispatch() / width;
+            let options = NormalizeOptions {
+                pre_scale_bias: mean,
+                scale: (variance + self.epsilon).sqrt().recip(),
+                element_scale: Some(&self.scale),
+                bias: 0.0,
+                element_bias: Some(&self.bias),
+            };
+            Normalize::new_mut(row, options).dispatch();
+        }
+    }
+}
+
+struct Layer {
+    query_key_value: Linear,
+    attended: Linear,
+    attended_norm: Norm,
+    up: Linear,
+    down: Linear,
+    down_norm: Norm,
+}
+
+impl Layer {
+    fn load(config: &Config, weights: &Weights, number: usize) -> Result<Self> {
+        let (width, inner) = (config.hidden_size, config.intermediate_size);
+        let name = |part: &str| format!("encoder.layer.{number}.{part}");
+        let views = ["query", "key", "value"].map(|view| name(&format!("attention.self.{view}")));
+        Ok(Self {
+            query_key_value: Linear::load(weights, &views, width, width)?,
+            attended: Linear::load(weights, &[name("attention.output.dense")], width, width)?,
+            attended_norm: Norm::load(config, weights, &name("attention.output"))?,
+            up: Linear::load(weights, &[name("intermediate.dense")], width, inner)?,
+            down: Linear::load(weights, &[name("output.dense")], inner, width)?,
+            down_norm: Norm::load(config, weights, &name("output"))?,
+        })
+    }
+}
+
+pub(crate) struct Bert {
+    words: Tensor,
+    /// With the token type added, which is the same for every token.
+    positions: Vec<Vec<f32>>,
+    norm: Norm,
+    layers: Vec<Layer>,
+    width: usize,
+    heads: usize,
+    pooling: Pooling,
+}
+
+impl Bert {
+    pub fn load(config: &Config, weights: &Weights) -> Result<Self> {
+        let first = config.first_position()?;
+        let table = |name| weights.table(&format!("embeddings.{name}_embeddings.weight"), config.hidden_size);
+        let (positions, kind) = (table("position")?, table("token_type")?.row(0));
+        ensure!(positions.rows >= first + 16, "the model reads too few tokens");
+        let places = (first..positions.rows).take(crate::MAX_TOKENS);
+        Ok(Self {
+            words: table("word")?.clone(),
+            positions: places.map(|place| sum(positions.row(place), &kind)).collect(),
+            norm: Norm::load(config, weights, "embeddings")?,
+            layers: (0..config.num_hidden_layers).map(|at| Layer::load(config, weights, at)).collect::<Result<_>>()?,
+            width: config.hidden_size,
+            heads: config.num_attention_heads,
+            pooling: config.pooling,
+        })
+    }
+
+    pub fn longest(&self) -> usize {
+        self.positions.len()
+    }
+
+    pub fn vocabulary_size(&self) -> usize {
+        self.words.rows
+    }
+
+    pub fn encode(&self, texts: &[&[u32]]) -> Vec<Vec<f32>> {
+        let (mut states, mut spans) = (Vec::new(), Vec::new());
+        for text in texts {
+            spans.push(states.len()..states.len() + text.len() * self.width);
+            for (&id, position) in text.iter().zip(&self.positions) {
+                states.extend(sum(self.words.row(id as usize), position));
+            }
+        }
+        self.norm.apply(&mut states);
+        let mut attended = vec![0.0; states.len()];
+        for layer in &self.layers {
+            let views = layer.query_key_value.apply(&states);
+            for span in &spans {
+                self.attend(&views[3 * span.start..3 * span.end], &mut attended[span.clone()]);
+            }
+            layer.attended.add(&attended, &mut states);
+            layer.attended_norm.apply(&mut states);
+            let mut inner = layer.up.apply(&states);
+            Gelu {}.map_mut(&mut inner);
+            layer.down.add(&inner, &mut states);
+            layer.down_norm.apply(&mut states);
+        }
+        spans.into_iter().map(|span| self.pool(&states[span])).collect()
+    }
+
+    /// One text. Each row of `views` is a token's query, key and value.
+    fn attend(&self, views: &[f32], out: &mut [f32]) {
+        let (tokens, size) = (out.len() / self.width, self.width / self.heads);
+        let multiplier = GemmExecutor::<f32>::new();
+        let multiply = |out: &mut [f32], left: Matrix, right: Matrix, alpha| {
+            let options = GemmOptions { alpha, ..GemmOptions::default() };
+            multiplier
+                .gemm(out, GemmInputA::Unpacked(left), GemmInputB::Unpacked(right), options)
+                .expect("the sizes follow from one another");
+        };
+        let views = NdTensorView::from_data([tokens, 3, self.heads, size], views);
+        let (mut scores, mut mixed) = (vec![0.0; tokens * tokens], vec![0.0; tokens * size]);
+        for head in 0..self.heads {
+            let [queries, keys, values] = [0, 1, 2].map(|view| views.slice((.., view, head, ..)));
+            multiply(&mut scores, queries, keys.transposed(), (size as f32).sqrt().recip());
+            for row in scores.chunks_mut(tokens) {
+                Softmax::new_mut(row).dispatch();
+            }
+            multiply(&mut mixed, NdTensorView::from_data([tokens, tokens], scores.as_slice()), values, 1.0);
+            for (row, mixed) in out.chunks_mut(self.width).zip(mixed.chunks(size)) {
+                row[head * size..][..size].copy_from_slice(mixed);
+            }
+        }
+    }
+
+    fn pool(&self, states: &[f32]) -> Vec<f32> {
+        let counted = if self.pooling == Pooling::First { &states[..self.width] } else { states };
+        let total = counted.chunks(self.width).fold(vec![0.0; self.width], sum);
+        let length = dot(&total, &total).sqrt().max(f32::MIN_POSITIVE);
+        total.into_iter().map(|value| value / length).collect()
+    }
+}
+
+fn sum(mut total: Vec<f32>, row: &[f32]) -> Vec<f32> {
+    total.iter_mut().zip(row).for_each(|(total, value)| *total += value);
+    total
+}

@@ -1,0 +1,119 @@
+//! The fitted part: it ranks the tools, and says how likely the ranking is to be right.
+//!
+//! `tools/fit_screen.py` writes the weights, and must compute the same features.
+
+use std::collections::{BTreeSet, HashMap};
+
+use routewatch_encoder::dot;
+use serde::{Deserialize, Serialize};
+
+use super::signals::Signals;
+use super::vectors::unit;
+use crate::shadow::ranking;
+
+/// In a catalogue of more tools than it was fitted on, some tool fits by luck more often, so picks are held back.
+const LARGEST_FITTED: f32 = 40.0;
+
+/// A low-rank change to a vector, which brings terse requests and their tools together.
+#[derive(Deserialize, Default)]
+pub struct Adapter {
+    down: Vec<Vec<f32>>,
+    up: Vec<Vec<f32>>,
+}
+
+impl Adapter {
+    pub fn apply(&self, vector: &[f32]) -> Vec<f32> {
+        let mut moved = vector.to_vec();
+        for (down, up) in self.down.iter().zip(&self.up) {
+            let amount = dot(down, vector);
+            moved.iter_mut().zip(up).for_each(|(value, step)| *value += amount * step);
+        }
+        unit(moved)
+    }
+}
+
+/// All that the screen is told about a request.
+#[derive(Serialize)]
+pub struct Evidence {
+    pub request: Vec<f32>,
+    pub cues: BTreeSet<String>,
+    pub words: usize,
+    /// For each tool.
+    pub signals: Vec<Signals>,
+    /// Whether the encoder could read enough for an answer of each kind.
+    pub may_pick: bool,
+    pub may_decline: bool,
+}
+
+/// For three cases: the top tool is right, none is, another is.
+type Odds = [f32; 3];
+
+#[derive(Deserialize)]
+pub struct Screen {
+    #[serde(default)]
+    request_adapter: Adapter,
+    #[serde(default)]
+    pub tool_adapter: Adapter,
+    /// What each signal adds to a tool's score, and last the cosine after adapting.
+    fusion: [f32; 6],
+    features: Vec<Odds>,
+    #[serde(default)]
+    request: Vec<Odds>,
+    #[serde(default)]
+    cues: HashMap<String, Odds>,
+    /// The probabilities from which it picks a tool, from which that pick is firm, and from which it says none.
+    pub pick: f32,
+    pub firm: f32,
+    pub decline: f32,
+}
+
+pub struct Ranked {
+    pub top: usize,
+    pub is_right: f32,
+    pub none_is_right: f32,
+}
+
+impl Screen {
+    pub fn for_default_encoder() -> Self {
+        serde_json::from_str(include_str!("screen.json")).expect("the tests load it")
+    }
+
+    /// It reads cosines alone, so it is the same in every language.
+    pub fn for_any_encoder() -> Self {
+        serde_json::from_str(include_str!("screen-any.json")).expect("the tests load it")
+    }
+
+    /// `tools` are their adapted gists. Absent if there are none.
+    pub fn rank(&self, evidence: &Evidence, tools: &[Vec<f32>], cosine_scale: f32) -> Option<Ranked> {
+        let request = self.request_adapter.apply(&evidence.request);
+        let with_cosine =
+            |(&[a, b, c, d, e], tool): (&Signals, &Vec<f32>)| [a, b, c, d, e, dot(&request, tool) * cosine_scale];
+        let signals: Vec<[f32; 6]> = evidence.signals.iter().zip(tools).map(with_cosine).collect();
+        let scores: Vec<f32> = signals.iter().map(|signals| dot(&self.fusion, signals)).collect();
+        let order = ranking(&scores);
+        let &top = order.first()?;
+        let margin = order.get(1).map_or(0.0, |&second| (scores[top] - scores[second]).min(6.0));
+        let share = 1.0 / scores.iter().map(|score| (score - scores[top]).exp()).sum::<f32>();
+        let (size, length) = (scores.len() as f32, evidence.words as f32);
+        let features =
+            [1.0, scores[top], margin, share, share.ln(), size.min(25.0).ln(), f32::from(size == 1.0), length.ln_1p()];
+
+        let numbers = self.features.iter().zip(features.iter().chain(&signals[top]));
+        let cues = evidence.cues.iter().filter_map(|cue| Some((self.cues.get(cue)?, &1.0)));
+        let mut odds = [-0.5 * (size / LARGEST_FITTED).max(1.0).ln(), 0.0, 0.0];
+        for (weights, input) in numbers.chain(self.request.iter().zip(&evidence.request)).chain(cues) {
+            odds.iter_mut().zip(weights).for_each(|(odds, weight)| *odds += weight * input);
+        }
+        let chance = |case: usize| odds.iter().map(|other| (other - odds[case]).exp()).sum::<f32>().recip();
+        Some(Ranked { top, is_right: chance(0), none_is_right: chance(1) })
+    }
+}
+
+/// Words, pairs of words and the opening, which tell a command from a question where an encoder sees only the topic.
+pub fn cues(text: &str) -> BTreeSet<String> {
+    let spaced = text.to_lowercase().replace('?', " ? ");
+    let parts = spaced.split(|letter: char| !letter.is_ascii_lowercase() && letter != '?');
+    let words: Vec<&str> = std::iter::once("^").chain(parts.filter(|word| !word.is_empty())).collect();
+    let runs = words[1..].chunks(1).chain(words.windows(2)).chain(words.get(..3));
+    runs.map(|run| run.join(" ")).collect()
+}

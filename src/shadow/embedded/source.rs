@@ -1,0 +1,129 @@
+//! Where an encoder comes from: the default one by its pinned hashes, any other by hub name or folder.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use routewatch_encoder::{Config, Encoder, Pooling, Weights};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::hub::{HUB, Snapshot, sha256};
+use crate::config::{Home, ShadowSettings, parse};
+use crate::shadow::ShadowError;
+use crate::system::files::TextFile;
+
+const DEFAULT_REPOSITORY: &str = "Xenova/all-MiniLM-L6-v2";
+const DEFAULT_COMMIT: &str = "751bff37182d3f1213fa05d7196b954e230abad9";
+const DEFAULT_WEIGHTS: [&str; 2] =
+    ["onnx/model_quantized.onnx", "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1"];
+const DEFAULT_TOKENIZER: [&str; 2] = [TOKENIZER, "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0"];
+
+const CONFIG: &str = "config.json";
+const TOKENIZER: &str = "tokenizer.json";
+const WEIGHTS: &str = "model.safetensors";
+const POOLING: &str = "1_Pooling/config.json";
+
+pub fn default_encoder(settings: &ShadowSettings) -> Result<Encoder, ShadowError> {
+    let snapshot = Snapshot { repository: DEFAULT_REPOSITORY, commit: DEFAULT_COMMIT.into() };
+    let config = Config {
+        model_type: "bert".into(),
+        hidden_act: "gelu".into(),
+        hidden_size: 384,
+        intermediate_size: 1536,
+        num_attention_heads: 12,
+        num_hidden_layers: 6,
+        layer_norm_eps: 1e-12,
+        ..Config::default()
+    };
+    let load = || {
+        let folder = settings.model_dir.clone().map_or_else(|| snapshot.folder(), Ok)?;
+        let tokenizer = pinned(&snapshot, &folder, DEFAULT_TOKENIZER)?;
+        let weights = Weights::from_quantized_onnx(pinned(&snapshot, &folder, DEFAULT_WEIGHTS)?)?;
+        Encoder::new(&config, &weights, &tokenizer, settings.threads)
+    };
+    load().map_err(|error| {
+        ShadowError::Unavailable(format!(
+            "the embedded shadow has no model, so turns wait: {error:#}\n\
+             Connect to the internet once, or set `model = \"lexical\"` under [shadow] (`--model lexical`), which \
+             needs no download,\nor put these files in a folder and name it as `model_dir` under [shadow]:\n  {}\n  {}",
+            snapshot.address(HUB, DEFAULT_WEIGHTS[0]),
+            snapshot.address(HUB, TOKENIZER),
+        ))
+    })
+}
+
+fn pinned(snapshot: &Snapshot, folder: &Path, [file, hash]: [&str; 2]) -> Result<Vec<u8>> {
+    // A file that was downloaded by hand lies directly in the folder.
+    let places = [folder.join(file), folder.join(file.trim_start_matches("onnx/"))];
+    let mut other = None;
+    for place in &places {
+        match std::fs::read(place) {
+            Ok(bytes) if sha256(bytes.as_slice())? == hash => return Ok(bytes),
+            Ok(_) => other = Some(place),
+            Err(_) => {}
+        }
+    }
+    if let Some(place) = other {
+        bail!(
+            "{} does not have the SHA-256 {hash}. Delete it to have it fetched again, or, if it is another encoder's, \
+             set `model = \"embedded:FOLDER\"`",
+            place.display()
+        );
+    }
+    ensure!(snapshot.download(file, folder, Some(hash))?, "the hub refuses {file}");
+    Ok(std::fs::read(&places[0])?)
+}
+
+pub fn named_encoder(name: &str, settings: &ShadowSettings) -> Result<Encoder> {
+    let folder = if is_hub_name(name) { fetch(name)? } else { local(name)? };
+    for file in [CONFIG, TOKENIZER, WEIGHTS] {
+        ensure!(
+            folder.join(file).is_file(),
+            "{} has no {file}; it needs {CONFIG}, {TOKENIZER} and {WEIGHTS}",
+            folder.display()
+        );
+    }
+    let pooling: Value = read_json(&folder, POOLING)?.unwrap_or_default();
+    let pooling = if pooling["pooling_mode_cls_token"] == true { Pooling::First } else { Pooling::Mean };
+    let config = Config { pooling, ..read_json(&folder, CONFIG)?.unwrap_or_default() };
+    let tokenizer = TextFile::read(&folder.join(TOKENIZER)).context(TOKENIZER)?.unwrap_or_default().text;
+    let weights = Weights::from_safetensors(&folder.join(WEIGHTS)).with_context(|| format!("{WEIGHTS} is damaged"))?;
+    Encoder::new(&config, &weights, tokenizer.as_bytes(), settings.threads)
+}
+
+fn is_hub_name(name: &str) -> bool {
+    let is_part = |part: &str| {
+        part.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && part.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
+    };
+    name.split_once('/').is_some_and(|(owner, model)| is_part(owner) && is_part(model))
+}
+
+/// A monitor has no working folder of the user's, so a relative path is also looked for beside `config.toml`.
+fn local(name: &str) -> Result<PathBuf> {
+    let path = parse::path(name).map_err(anyhow::Error::msg)?;
+    let places = [Home::locate()?.path().join(&path), path];
+    places.into_iter().find(|place| place.is_dir()).context("it is neither a folder nor a hub name such as OWNER/MODEL")
+}
+
+fn fetch(repository: &str) -> Result<PathBuf> {
+    let snapshot = Snapshot::of(repository)?;
+    let folder = snapshot.folder()?;
+    if [CONFIG, TOKENIZER, WEIGHTS].iter().all(|file| folder.join(file).is_file()) {
+        return Ok(folder);
+    }
+    // The weights come last, so that their presence shows that the rest has been asked for.
+    for file in [CONFIG, POOLING, TOKENIZER, WEIGHTS] {
+        let is_there = folder.join(file).is_file() || snapshot.download(file, &folder, None)?;
+        ensure!(is_there || file == POOLING, "the hub has no {file} for it; choose a sentence-transformers model");
+        if file == CONFIG {
+            read_json::<Config>(&folder, CONFIG)?.unwrap_or_default().first_position()?;
+        }
+    }
+    Ok(folder)
+}
+
+fn read_json<T: DeserializeOwned>(folder: &Path, file: &'static str) -> Result<Option<T>> {
+    let content = TextFile::read(&folder.join(file)).context(file)?;
+    content.map(|content| serde_json::from_str(&content.text).context(file)).transpose()
+}
