@@ -58,7 +58,11 @@ impl Encoder {
 
     /// Whether the word is one token.
     pub fn knows(&self, word: &str) -> bool {
-        self.tokenizer.encode_fast(word, false).is_ok_and(|tokens| tokens.len() == 1)
+        // Some tokenizers mark the start of a word.
+        let lower = word.to_lowercase();
+        let is_token =
+            |word: &str| ["", "Ġ", "▁"].iter().any(|mark| self.tokenizer.token_to_id(&[mark, word].concat()).is_some());
+        is_token(&lower) || is_token(word)
     }
 
     pub fn tokens(&self, text: &str) -> Result<Tokens> {

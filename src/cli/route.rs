@@ -1,11 +1,13 @@
 use std::io::{BufRead, BufReader, Read};
+use std::rc::Rc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use serde_json::{Value, json};
 
 use super::{block_on, find_server, home_and_settings, names, print, start_logging};
 use crate::config::Home;
+use crate::proxy::json;
 use crate::routing::catalog::{Catalog, Tool};
 use crate::routing::text::printable;
 use crate::routing::verdict::Pick;
@@ -89,12 +91,13 @@ fn batch<S: Shadow + ?Sized>(
     mut answer: impl FnMut(&mut S, &Catalog, &str) -> Result<Value, ShadowError>,
 ) -> Result<()> {
     let (mut input, mut questions) = (BufReader::with_capacity(1 << 20, std::io::stdin().lock()), Vec::new());
+    let mut last = None;
     for number in 1.. {
         let mut line = Vec::new();
         if input.by_ref().take(LONGEST_LINE + 1).read_until(b'\n', &mut line)? == 0 {
             break;
         }
-        let read = question(&line).map(|question| questions.extend(question));
+        let read = question(&line, &mut last).map(|question| questions.extend(question));
         if read.is_err() || questions.len() >= TOGETHER || !input.buffer().contains(&b'\n') {
             shadow.expect(&questions.iter().map(|(_, query)| query.as_str()).collect::<Vec<_>>());
             for (catalog, query) in questions.drain(..) {
@@ -106,8 +109,8 @@ fn batch<S: Shadow + ?Sized>(
     Ok(())
 }
 
-/// Absent for an empty line.
-fn question(line: &[u8]) -> Result<Option<(Catalog, String)>> {
+/// Absent for an empty line. `last` is the tools of the line before, as text and as read: most lines repeat them.
+fn question(line: &[u8], last: &mut Option<(String, Rc<Catalog>)>) -> Result<Option<(Rc<Catalog>, String)>> {
     const SHAPE: &str = r#"each line must be {"query": TEXT, "tools": [{"name", "description", "inputSchema"}]}"#;
     ensure!(line.len() as u64 <= LONGEST_LINE, "it is over the limit of {} MiB", LONGEST_LINE >> 20);
     let line = str::from_utf8(line)
@@ -118,8 +121,18 @@ fn question(line: &[u8]) -> Result<Option<(Catalog, String)>> {
     if line.is_empty() {
         return Ok(None);
     }
-    let value = crate::proxy::json::parse(line)
-        .map_err(|error| anyhow::anyhow!("it is not JSON by itself (column {}); {SHAPE}", error.column()))?;
-    let tools = value["tools"].as_array().and_then(|tools| tools.iter().cloned().map(Tool::from_listing).collect());
-    Ok(Some((Catalog::new(tools.context(SHAPE)?), value["query"].as_str().context(SHAPE)?.to_owned())))
+    let members = json::object(line).ok_or_else(|| match json::parse(line) {
+        Err(error) => anyhow!("it is not JSON by itself (column {}); {SHAPE}", error.column()),
+        Ok(_) => anyhow!(SHAPE),
+    })?;
+    let (query, listing) = members.text("query").zip(members.get("tools")).context(SHAPE)?;
+    let (_, catalog) = match last {
+        Some(same) if same.0 == listing.raw() => same,
+        _ => {
+            let Some(Value::Array(entries)) = listing.value() else { bail!(SHAPE) };
+            let tools = entries.into_iter().map(Tool::from_listing).collect::<Option<_>>().context(SHAPE)?;
+            last.insert((listing.raw().into(), Rc::new(Catalog::new(tools))))
+        }
+    };
+    Ok(Some((catalog.clone(), query.into_owned())))
 }

@@ -46,8 +46,7 @@ pub fn about(report: &Report) -> Vec<String> {
     }
     if series.clone().any(|series| Model::parse(&series.shadow).is_ok_and(|model| model.provider().is_none())) {
         notes.push(
-            "`embedded` and `lexical` err on terse requests. Read the ones behind a rate, or name a language model."
-                .into(),
+            "`embedded` and `lexical` are screens for plain requests. For the full rate, name a language model.".into(),
         );
     }
     if series.any(|series| series.source == Source::Argument) {

@@ -80,7 +80,7 @@ fn one_changed_entry_gives_rates_and_an_intents_file() {
         .collect();
     assert!(verdicts[..6].iter().all(|verdict| ["agree", "unsure"].contains(verdict)), "{verdicts:?}");
     assert_eq!(verdicts[2..4], ["agree"; 2]);
-assert_eq!(verdicts[6..], ["disagree", "detour", "unclaimed"]);
+    assert_eq!(verdicts[6..], ["disagree", "detour", "unclaimed"]);
     assert_eq!(turns[9..], ["filesystem | sdk-host | wire | null | null"]);
 
     let metrics = laptop.metrics();
