@@ -9,9 +9,10 @@ a rebuild, and by cross-validation over catalogues.
 
 import argparse
 import json
+import random
 import zlib
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import learning
@@ -22,9 +23,12 @@ from routing_sets import OWN, Case, Json
 
 FOLDER = Path(__file__).parent.parent / "src/shadow/embedded"
 FOLDS = 4
+CUT = ", 1 to 3 tools"
 # Chosen so that each set stays inside the limits in routing_sets.py with room for chance, on held-out catalogues.
-THRESHOLDS = {"pick": 0.875, "firm": 0.92, "decline": 0.95}
-THRESHOLDS_FOR_ANY = {"pick": 0.82, "firm": 0.92, "decline": 0.95}
+THRESHOLDS = {"pick": 0.87, "firm": 0.92, "decline": 0.9, "alone": 0.97}
+THRESHOLDS_FOR_ANY = {"pick": 0.85, "firm": 0.92, "decline": 0.9, "alone": 0.97}
+# By set, and by whether a tool is right: the cases on which the limits are tightest count for more.
+EMPHASIS = {("bfcl", False): 1.5, ("metatool", True): 2.0}
 RAREST_CUE = 25
 CUE_SIZE = 0.3
 FEATURE_PENALTY, TEXT_PENALTY = 1e-3, 3e-4
@@ -42,6 +46,15 @@ class Data:
     right: Mask
     signals: Floats
     cosine_scale: Floats
+
+
+def with_few_tools(cases: list[Case]) -> list[Case]:
+    """Some cases again, with one to three tools. In bfcl a lone tool is never right, which must not be learnt."""
+    draw, cut = random.Random(0), []
+    for case in cases[::4]:
+        tools = sorted(draw.sample(case.tools, len(case.tools)), key=lambda tool: tool["name"] not in case.right)
+        cut.append(replace(case, set=f"{case.set}{CUT}", tools=tools[: draw.choice([1, 1, 1, 2, 3])]))
+    return cut
 
 
 def gather(cases: list[Case], rows: list[Json]) -> Data:
@@ -89,8 +102,8 @@ def features(data: Data, signals: Floats, fusion: Floats) -> tuple[Indices, Floa
 def answers(data: Data, top: Indices, chances: Floats, thresholds: dict[str, float]) -> list[Json]:
     rows = []
     for case, evidence, at, (tool, none, _) in zip(data.cases, data.evidence, top, chances, strict=True):
-        best, picks = case.tools[at]["name"], evidence["may_pick"] and tool >= thresholds["pick"]
-        declines = evidence["may_decline"] and none >= thresholds["decline"]
+        best, picks = case.tools[at]["name"], evidence["may_pick"] and tool >= thresholds["pick" if len(case.tools) > 1 else "alone"]
+        declines = evidence["may_decline"] and none >= thresholds["decline" if len(case.tools) > 1 else "alone"]
         rows.append(
             {
                 "outcome": "tool" if picks else "none" if declines else "unsure",
@@ -126,6 +139,7 @@ def main() -> None:
     parser.add_argument("--routewatch", default="routewatch")
     args = parser.parse_args()
     cases = routing_sets.load(args.sets) + routing_sets.load_own()
+    cases += with_few_tools(cases)
     models = [f"embedded:{name}" for name in args.any] if args.any else ["embedded"]
     rows = [
         row for model in models for row in routing_sets.ask(args.routewatch, ["--evidence", "--model", model], cases)
@@ -133,13 +147,14 @@ def main() -> None:
     cases *= len(models)
     data = gather(cases, rows)
 
-    catalogs = sorted({(case.set, zlib.crc32(case.catalog.encode()), case.catalog) for case in cases})
+    catalogs = sorted({(case.set, zlib.crc32(case.catalog.encode()), case.catalog) for case in cases if CUT not in case.set})
     fold_of = {(name, catalog): at % FOLDS for at, (name, _, catalog) in enumerate(catalogs)}
-    folds = np.array([fold_of[case.set, case.catalog] for case in cases])
+    folds = np.array([fold_of[case.set.removesuffix(CUT), case.catalog] for case in cases])
     own = np.array([case.set == OWN for case in cases])
+    own_or_cut = np.array([case.set.removesuffix(CUT) == OWN for case in cases])
     # A large set counts for more, but not in proportion.
     sizes = Counter(case.set for case in cases)
-    weights = np.array([sizes[case.set] ** -0.6 for case in cases], np.float32)
+    weights = np.array([sizes[case.set] ** -0.6 * EMPHASIS.get((case.set, bool(case.right)), 1) for case in cases], np.float32)
 
     cues, adapters = None, {}
     if args.any:
@@ -149,7 +164,8 @@ def main() -> None:
         thresholds, (unseen, adapters) = THRESHOLDS, adapted_cosines(data, own)
         # The rest must learn how far to trust the adapter on catalogues that it has not seen.
         for fold in range(FOLDS):
-            unseen[own & (folds == fold)] = adapted_cosines(data, own & (folds != fold))[0][own & (folds == fold)]
+            held_out = own_or_cut & (folds == fold)
+            unseen[held_out] = adapted_cosines(data, own & (folds != fold))[0][held_out]
         counts = Counter(cue for row in data.evidence for cue in row["cues"])
         cues = sorted(cue for cue, count in counts.items() if count >= RAREST_CUE)
     signals = np.dstack([data.signals, unseen])

@@ -7,17 +7,14 @@
 //! The driver prints one JSON line. With WIREBENCH_QUOTE set, each call carries a request of its own, as under
 //! `--capture`. Linux only, for memory.
 
+mod calls;
+
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 use std::{env, fs, io, thread};
 
-const HELLO: &str = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"wirebench","version":"1"}}}"#;
-const READY: &str = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
-const LIST: &str = r#"{"jsonrpc":"2.0","id":2,"method":"tools/list","params":{}}"#;
-const WELCOME: &str =
-    r#"{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"wirebench","version":"1"}}"#;
-const TOOLS: &str = r#"{"tools":[{"name":"fill","description":"Return a text of the given size.","inputSchema":{"type":"object","properties":{"size":{"type":"integer"}}}}]}"#;
+use calls::{answer, time_calls, HELLO, LIST, READY};
 
 fn main() -> io::Result<()> {
     let args: Vec<String> = env::args().skip(1).collect();
@@ -28,27 +25,6 @@ fn main() -> io::Result<()> {
         Some("drive") => drive_stdio(number(1), number(2), &args[3..]),
         _ => Err(io::Error::other("see the head of wirebench.rs for usage")),
     }
-}
-
-/// The scalar after `"key":`. Enough for the messages that this benchmark sends.
-fn field<'a>(message: &'a str, key: &str) -> Option<&'a str> {
-    let rest = message.split_once(&format!("\"{key}\":"))?.1;
-    rest.split([',', '}']).next().map(str::trim)
-}
-
-fn answer(request: &str) -> Option<String> {
-    let id = field(request, "id")?;
-    let outcome = match field(request, "method")?.trim_matches('"') {
-        "initialize" => format!("\"result\":{WELCOME}"),
-        "tools/list" => format!("\"result\":{TOOLS}"),
-        "ping" => "\"result\":{}".into(),
-        "tools/call" => {
-            let text = "x".repeat(field(request, "size")?.parse().ok()?);
-            format!(r#""result":{{"content":[{{"type":"text","text":"{text}"}}]}}"#)
-        }
-        _ => r#""error":{"code":-32601,"message":"Method not found"}"#.into(),
-    };
-    Some(format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},{outcome}}}\n"))
 }
 
 fn serve_stdio() -> io::Result<()> {
@@ -82,30 +58,6 @@ fn relay(command: &[String]) -> io::Result<()> {
     let unbuffered = fs::File::from(io::stdout().as_fd().try_clone_to_owned()?);
     copy(child.stdout.take().expect("piped"), unbuffered)?;
     child.wait().map(drop)
-}
-
-/// Times `calls` round trips after a warm-up; returns the JSON members for their median and tail.
-fn time_calls(calls: usize, size: usize, mut ask: impl FnMut(&str) -> io::Result<usize>) -> io::Result<String> {
-    let warm_up = calls / 10;
-    let mut micros = Vec::new();
-    let quotes = env::var_os("WIREBENCH_QUOTE").is_some();
-    for id in 3..3 + warm_up + calls {
-        let quote = if quotes {
-            format!(r#","routewatch_request":"fill in the text for item {id}, please""#)
-        } else {
-            String::new()
-        };
-        let call = format!(
-            r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{{"name":"fill","arguments":{{"size":{size}{quote}}}}}}}"#
-        );
-        let start = Instant::now();
-        let received = ask(&call)?;
-        micros.push(start.elapsed().as_secs_f64() * 1e6);
-        assert!(received > size, "a reply of {received} bytes cannot hold {size}");
-    }
-    let micros = &mut micros[warm_up..];
-    micros.sort_by(f64::total_cmp);
-    Ok(format!("\"p50_us\":{:.1},\"p99_us\":{:.1}", micros[calls / 2], micros[calls * 99 / 100]))
 }
 
 fn drive_stdio(calls: usize, size: usize, command: &[String]) -> io::Result<()> {

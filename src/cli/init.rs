@@ -70,7 +70,12 @@ impl Init {
     }
 
     fn put_in(&self, home: &Home, run: &mut Run) -> Result<()> {
-        let init = plan::Init { home, program: &Program::this(home)?, changes_shared: self.project };
+        let init = plan::Init {
+            home,
+            program: &Program::this(home)?,
+            changes_shared: self.project,
+            logins: Default::default(),
+        };
         let hosts = hosts::ALL.into_iter().filter(|host| self.covers(host.id));
         let mut targets: Vec<plan::Target> =
             hosts.flat_map(|host| plan::targets(host, &run.places, !self.host.is_empty())).collect();
@@ -87,7 +92,8 @@ impl Init {
             due.extend((!plan.changes.is_empty()).then_some(target));
         }
         if due.is_empty() {
-            return print("Nothing to change.\n");
+            print("Nothing to change.\n")?;
+            return super::offer::language_model(home, !self.yes && !self.dry_run);
         }
         let place = run.places.show(home.path());
         let recorded = format!(

@@ -2,11 +2,13 @@
 
 mod demo;
 mod doctor;
+mod edge;
 mod harvest;
 pub mod hook;
 mod import;
 mod init;
 mod offer;
+mod proxy;
 mod replay;
 mod report;
 mod route;
@@ -41,6 +43,7 @@ enum Command {
     Doctor,
     Import(import::Import),
     Wrap(wrap::Wrap),
+    Proxy(proxy::Proxy),
     Report(report::ShowReport),
     Turns(turns::Turns),
     Harvest(harvest::HarvestIntents),
@@ -62,8 +65,8 @@ enum Command {
 impl Cli {
     pub fn run(self) -> Result<ExitCode> {
         match self.command {
-            // The edge starts no runtime and no logger.
-            Command::Wrap(wrap) => return Ok(wrap.run()),
+            Command::Wrap(wrap) => return wrap.run(),
+            Command::Proxy(proxy) => proxy.run(),
             Command::Hook(_) => unreachable!("`main` takes a hook before its arguments can be refused"),
             Command::Doctor => return block_on(doctor::run()),
             Command::Init(init) => init.run(),

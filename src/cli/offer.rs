@@ -5,9 +5,11 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::print;
-use crate::config::{DAILY_BUDGET, Home, Settings};
+use crate::config::{Home, Settings};
 use crate::monitor::daemon;
-use crate::setup::shadows;
+use crate::routing::budget::Spend;
+use crate::setup::shadows::{self, Available};
+use crate::shadow::Model;
 
 /// Only the number of a model, typed in answer, is consent. It blocks.
 pub fn language_model(home: &Home, may_ask: bool) -> Result<()> {
@@ -16,14 +18,22 @@ pub fn language_model(home: &Home, may_ask: bool) -> Result<()> {
     if found.is_empty() {
         return Ok(());
     }
-    let (requests, tokens) =
-        (shadow.daily_requests.unwrap_or(DAILY_BUDGET.requests), shadow.daily_tokens.unwrap_or(DAILY_BUDGET.tokens));
-    let list: String =
-        found.iter().enumerate().map(|(at, one)| format!("  {}. {}: {}\n", at + 1, one.model, one.terms)).collect();
+    let limit = |model: &str| {
+        let Some(Spend { requests, tokens }) = shadow.clone().with_model(Model::parse(model).ok()).budget() else {
+            return String::new();
+        };
+        let limits = [(requests, "requests"), (tokens, "tokens")].into_iter().filter(|(most, _)| *most < u64::MAX);
+        let limits: Vec<String> = limits.map(|(most, unit)| format!("{most} {unit}")).collect();
+        if limits.is_empty() { "with no daily limit".into() } else { format!("at most {} a day", limits.join(" and ")) }
+    };
+    let option = |(at, one): (usize, &Available)| {
+        format!("  {}. {}: {};\n     {}\n", at + 1, one.model, one.terms, limit(&one.model))
+    };
+    let list: String = found.iter().enumerate().map(option).collect();
     print(format!(
         "\nThe {} shadow decides only plain requests. For the full rate you have:\n{list}\
-         It would be sent the redacted text of sampled turns, with the servers' tool lists: at most {requests} requests\n\
-         and {tokens} tokens a day. With hooks, that includes prompts that had nothing to do with a server.\n",
+         It would be sent the redacted text of sampled turns, with the servers' tool lists. With hooks, that includes\n\
+         prompts that had nothing to do with a server.\n",
         shadow.model
     ))?;
     if !may_ask {
@@ -36,8 +46,13 @@ pub fn language_model(home: &Home, may_ask: bool) -> Result<()> {
     let Some(chosen) = answer.trim().parse::<usize>().ok().and_then(|number| found.get(number.checked_sub(1)?)) else {
         return print("\nThe shadow stays as it is.\n");
     };
-    chosen.choose(home)?;
-    // It reads its settings when it starts, and the next traffic starts it.
+    let kept: Vec<String> =
+        shadow.models().map(Model::to_string).filter(|_| !shadow.further_models.is_empty()).collect();
+    chosen.choose(home, &kept)?;
     daemon::stop(home)?;
-    print(format!("\nThe shadow is now {}, in {}.\n", chosen.model, home.config().display()))
+    print(format!(
+        "\nThe shadow is now {}, in {}.\nA monitor that was running has been stopped. Traffic or `routewatch serve` starts it anew.\n",
+        chosen.model,
+        home.config().display()
+    ))
 }

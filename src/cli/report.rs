@@ -35,7 +35,7 @@ impl ShowReport {
             Report::build(&store, &Filter { first_shadow: Some(settings.shadow.model.to_string()), ..filter }).await?;
         if report.servers.iter().any(|server| server.waiting > 0) || store.backlog().await? > 0 {
             report.notes.push(match store.any_shadow_problem(&settings.shadow).await? {
-                Some(problem) => format!("Turns are not being replayed: {problem}"),
+                Some(problem) => format!("A shadow is paused: {problem}"),
                 None if daemon::is_running(&home) => {
                     "A turn is replayed once it has ended, which can take three minutes. `routewatch serve --once` does it now.".into()
                 }

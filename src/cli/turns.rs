@@ -45,7 +45,7 @@ impl Turns {
         let mut rows =
             vec![["TIME (UTC)", "SERVER", "HOST CALLED", "SHADOW", "VERDICT", "TEXT"].map(String::from).to_vec()];
         let add = |pair: Pair| {
-            rows.extend(pair.is_first.then(|| as_row(&pair)));
+            rows.extend(pair.is_first.then(|| as_row(&pair, filter.first_shadow.as_ref())));
             Ok(())
         };
         store.each_pair(&filter, add).await?;
@@ -75,7 +75,7 @@ fn as_json(pair: &Pair) -> serde_json::Value {
     })
 }
 
-fn as_row(pair: &Pair) -> Vec<String> {
+fn as_row(pair: &Pair, wanted_shadow: Option<&String>) -> Vec<String> {
     let called = match pair.route {
         Some(Route::Called) => pair.calls.join(", "),
         Some(route) => format!("({route})"),
@@ -87,6 +87,8 @@ fn as_row(pair: &Pair) -> Vec<String> {
         (None, Some(skip)) => ("-", format!("({skip})")),
         (None, None) => ("-", "(waiting)".into()),
     };
+    let other = pair.shadow.as_ref().filter(|&shadow| Some(shadow) != wanted_shadow);
+    let verdict = other.map_or(verdict.clone(), |shadow| format!("{verdict} by {}", printable(shadow, 40)));
     let time = timestamp(pair.at)[..16].replace('T', " ");
     let text = printable(pair.text.as_deref().unwrap_or("-"), 60);
     vec![time, printable(&pair.server, 20), printable(&called, 32), printable(pick, 32), verdict, text]

@@ -17,7 +17,7 @@ use crate::routing::{MINUTE, Millis};
 use crate::shadow::Model;
 use crate::shadow::language::Provider;
 
-pub const DAILY_BUDGET: Spend = Spend { requests: 300, tokens: 1_000_000 };
+const DAILY_BUDGET: Spend = Spend { requests: 300, tokens: 1_000_000 };
 
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Settings {

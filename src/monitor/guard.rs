@@ -1,12 +1,11 @@
 //! Who may talk to the monitor. On loopback the danger is a web page in the user's browser; elsewhere, anyone.
 
-use std::net::IpAddr;
-
 use hyper::http::uri::Authority;
 use hyper::{HeaderMap, StatusCode, Uri, header};
 use subtle::ConstantTimeEq;
 
 use crate::config::MonitorSettings;
+use crate::proxy::remote::is_local;
 
 pub type Refusal = (StatusCode, String);
 
@@ -28,11 +27,9 @@ fn check_names(allowed: &[String], host: Option<&str>, origin: Option<&str>) -> 
     let is_listed = |authority: &Authority| {
         allowed.iter().any(|name| name.eq_ignore_ascii_case(authority.host()) || *authority == name.as_str())
     };
-    let is_local = |authority: &Authority| {
-        let name = authority.host().trim_matches(['[', ']']);
-        name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
-    };
-    let host = host.and_then(|host| host.parse::<Authority>().ok()).filter(|host| is_local(host) || is_listed(host));
+
+    let host =
+        host.and_then(|host| host.parse::<Authority>().ok()).filter(|host| is_local(host.host()) || is_listed(host));
     // A page that some other program serves on localhost is as foreign as any.
     let is_own = |origin: &str| {
         let origin = origin.parse::<Uri>().ok().and_then(|origin| origin.authority().cloned());

@@ -43,13 +43,14 @@ pub async fn run(home: &Home, seat: &Seat, settings: Settings, detached: bool) -
     let store = Store::open(home).await?;
     let team = Worker::team(home, &store, &settings.shadow).await?;
     let replaying = team.iter().map(|worker| repeat(async || Ok(worker.step().await? > 0)));
+    let mut signals = system::signals::StopSignals::listen()?;
     let monitor = Arc::new(Monitor { store, settings, last_needed: system::now().into() });
     tokio::select! {
         failed = serve(monitor.clone(), seat, detached) => failed,
         () = repeat(async || monitor.take_in().await) => Ok(()),
         _ = futures_util::future::join_all(replaying) => Ok(()),
         () = monitor.until_unwanted(seat, detached) => Ok(()),
-        signalled = stop_signal() => Ok(signalled?),
+        () = signals.next() => Ok(()),
     }
 }
 
@@ -126,17 +127,4 @@ async fn serve(monitor: Arc<Monitor>, seat: &Seat, detached: bool) -> Result<()>
         monitor.settings.shadow.models().map(ToString::to_string).collect::<Vec<_>>().join(", ")
     );
     Ok(axum::serve(listener, routes::router(monitor)).await?)
-}
-
-async fn stop_signal() -> std::io::Result<()> {
-    #[cfg(unix)]
-    let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
-    #[cfg(unix)]
-    let terminated = terminate.recv();
-    #[cfg(not(unix))]
-    let terminated = std::future::pending::<()>();
-    tokio::select! {
-        _ = terminated => Ok(()),
-        Ok(()) = tokio::signal::ctrl_c() => Ok(()),
-    }
 }

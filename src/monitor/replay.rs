@@ -11,6 +11,7 @@ use super::batch::Batch;
 use crate::config::{Home, ShadowSettings};
 use crate::routing::Millis;
 use crate::routing::budget::Outlook;
+use crate::routing::sampling::Sampling;
 use crate::shadow::{Model, Shadow};
 use crate::store::work::{Assignment, Job};
 use crate::store::{Filter, Store};
@@ -60,8 +61,9 @@ impl Worker {
         model: Model,
         filter: Filter,
     ) -> Result<Self> {
-        store.forget_errors(&model.to_string(), &filter).await?;
-        Self::new(home, store, settings.clone().with_model(Some(model)), settings, Some(filter))
+        store.end_sampling(&model.to_string(), &filter).await?;
+        let own = ShadowSettings { sampling: Sampling { called: 1.0, silent: 1.0 }, ..settings.clone() };
+        Self::new(home, store, own.with_model(Some(model)), settings, Some(filter))
     }
 
     /// Replays a few pairs and returns how many. If the shadow is unavailable they go on waiting.

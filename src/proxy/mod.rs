@@ -2,14 +2,18 @@
 //!
 //! It waits for nothing but its two peers, opens no database and loads no model.
 
+pub mod bridge;
 pub mod capture;
+pub mod http;
 pub mod json;
 pub mod name;
 pub mod observer;
 pub mod process;
 mod queue;
+pub mod remote;
 mod sieve;
 mod skim;
+mod sse;
 pub mod stdio;
 mod tap;
 

@@ -1,18 +1,16 @@
 //! The thread that turns copies of relayed bytes into spool files. Whatever befalls it, the relay goes on.
 
 use std::fmt::Display;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::Side;
-use super::queue::{Batch, Item, Queue};
-use super::skim::{Line, Skimmer};
+use super::queue::{Batch, Queue};
 use super::tap::{Sink, Tap};
 use crate::config::Home;
 use crate::monitor::daemon;
-use crate::routing::event::{Connection, What};
+use crate::routing::catalog::Catalog;
+use crate::routing::event::{Caller, Connection, What};
 use crate::routing::redact::redact_command;
 use crate::store::spool::SpoolWriter;
 use crate::system::{self, notice};
@@ -22,7 +20,7 @@ const LINGER: Duration = Duration::from_millis(5);
 const LINGER_IN_FLOOD: Duration = Duration::from_millis(100);
 const FLOOD: usize = 32;
 const LARGE_FILE: usize = 64 << 10;
-/// How long the end of `wrap` waits for a disk that does not answer.
+/// How long the edge waits at its end for a disk that does not answer.
 const LAST_WRITE: Duration = Duration::from_millis(1500);
 /// How often, while there is traffic, the edge looks whether the monitor still runs.
 const MONITOR_CHECK: Duration = Duration::from_secs(30);
@@ -37,18 +35,36 @@ pub struct Recording {
     pub autostart: bool,
 }
 
-pub struct Observer {
-    queue: Arc<Queue>,
+/// Makes events of what one transport puts into the queue.
+pub trait Reader {
+    type Label: Send + 'static;
+
+    fn read(&mut self, label: Self::Label, at: Instant, bytes: &[u8], recorder: &mut Recorder);
+    /// Has the recorder write what it holds.
+    fn write(&mut self, recorder: &mut Recorder);
+    fn close(&mut self, recorder: &mut Recorder);
+}
+
+pub struct Observer<L> {
+    queue: Arc<Queue<L>>,
     ended: mpsc::Receiver<()>,
 }
 
-impl Observer {
-    pub fn start(queue: Arc<Queue>, recording: Recording) -> Self {
+impl<L: Send + 'static> Observer<L> {
+    /// `reader` is given a tap that has seen nothing yet.
+    pub fn start<R: Reader<Label = L>>(
+        queue: Arc<Queue<L>>,
+        recording: Recording,
+        reader: impl FnOnce(Tap) -> R + Send + 'static,
+    ) -> Self {
         let (alive, ended) = mpsc::channel();
         let observer = Self { queue: queue.clone(), ended };
         let started = thread::Builder::new().name("observer".into()).spawn(move || {
-            let _alive = alive;
-            Watch::new(recording).map(|watch| watch.run(&queue))
+            let (_alive, capture) = (alive, recording.capture);
+            if let Some(recorder) = Recorder::new(recording) {
+                let tap = Tap::new(capture, recorder.home.argument_key().ok());
+                watch(&queue, reader(tap), recorder);
+            }
         });
         if let Err(error) = started {
             notice(format!("nothing is recorded: cannot start a thread: {error}"));
@@ -62,95 +78,60 @@ impl Observer {
     }
 }
 
-struct Watch {
-    skimmers: [Skimmer; 2],
-    tap: Tap,
-    recorder: Recorder,
+fn watch<R: Reader>(queue: &Queue<R::Label>, mut reader: R, mut recorder: Recorder) {
+    system::memory::release_start_up_pages();
+    let (mut batch, mut linger) = (Batch::default(), LINGER);
+    loop {
+        reader.write(&mut recorder);
+        recorder.see_to_monitor();
+        queue.wait();
+        let deadline = Instant::now() + linger;
+        let mut chunks = 0;
+        while chunks == 0 || (Instant::now() < deadline && recorder.spool.unwritten() < LARGE_FILE) {
+            let is_open = queue.take(&mut batch, deadline);
+            chunks += batch.len();
+            batch.drain().for_each(|(label, at, bytes)| reader.read(label, at, bytes, &mut recorder));
+            if !is_open {
+                reader.close(&mut recorder);
+                reader.write(&mut recorder);
+                return recorder.spool.finish();
+            }
+        }
+        linger = if chunks >= FLOOD { LINGER_IN_FLOOD } else { LINGER };
+    }
+}
+
+pub struct Recorder {
+    spool: SpoolWriter,
     home: Home,
+    complained: bool,
     /// When to see to the monitor next; never without autostart.
     monitor_check: Option<Instant>,
 }
 
-impl Watch {
+impl Recorder {
     fn new(recording: Recording) -> Option<Self> {
-        let home = recording.home?;
-        let command = Some(redact_command(&recording.command));
-        let spool = SpoolWriter::new(
-            &home,
-            Some(Connection { server: recording.server, command, host: None, parent: system::lineage::parent() }),
-        );
-        Some(Self {
-            skimmers: Default::default(),
-            tap: Tap::new(recording.capture, home.argument_key().ok()),
-            recorder: Recorder { spool, complained: false },
-            home,
-            monitor_check: recording.autostart.then(Instant::now),
-        })
+        let (home, command) = (recording.home?, Some(redact_command(&recording.command)));
+        let connection =
+            Connection { server: recording.server, command, host: None, parent: system::lineage::parent() };
+        let spool = SpoolWriter::new(&home, Some(connection));
+        Some(Self { spool, home, complained: false, monitor_check: recording.autostart.then(Instant::now) })
     }
 
-    fn run(mut self, queue: &Queue) {
-        system::memory::release_start_up_pages();
-        let mut batch = Batch::default();
-        let mut linger = LINGER;
-        let mut is_starting = true;
-        loop {
-            self.write();
-            self.see_to_monitor();
-            // The handshake and the first tool list run code that calls never do.
-            if is_starting && self.tap.catalog().is_some() {
-                is_starting = false;
-                system::memory::release_start_up_pages();
-            }
-            queue.wait();
-            let deadline = Instant::now() + linger;
-            let mut chunks = 0;
-            while chunks == 0 || (Instant::now() < deadline && self.recorder.spool.unwritten() < LARGE_FILE) {
-                let is_open = queue.take(&mut batch, deadline);
-                chunks += batch.len();
-                batch.items().for_each(|(side, at, item)| self.observe(side, at, item));
-                if !is_open {
-                    return self.close();
-                }
-            }
-            linger = if chunks >= FLOOD { LINGER_IN_FLOOD } else { LINGER };
-        }
+    pub fn record(&mut self, caller: Option<&Caller>, at: Instant, what: What) {
+        self.spool.append_for(caller, system::now() - system::millis(at.elapsed()), what);
     }
 
-    fn observe(&mut self, side: Side, at: Instant, item: Item) {
-        let Self { skimmers, tap, recorder, .. } = self;
-        let skimmer = &mut skimmers[side as usize];
-        let lost = match item {
-            Item::Dropped(lines) => lines,
-            Item::Bytes(bytes) => {
-                let read = |line: Line| tap.line(side, line, at, recorder);
-                usize::from(catch_unwind(AssertUnwindSafe(|| skimmer.feed(bytes, read))).is_err())
-            }
-        };
-        if lost > 0 {
-            *skimmer = Skimmer::default();
-            tap.missed(lost, recorder);
+    /// False if the events were lost.
+    pub fn write(&mut self, catalog: Option<&Catalog>) -> bool {
+        if let Err(error) = self.spool.flush(catalog) {
+            self.complain(format!("cannot write to {}: {error}", self.home.spool().display()));
         }
-    }
-
-    fn close(mut self) {
-        // A last line needs no newline.
-        for side in [Side::Host, Side::Server] {
-            self.observe(side, Instant::now(), Item::Bytes(b"\n"));
-        }
-        self.tap.close(Instant::now(), &mut self.recorder);
-        self.write();
-        self.recorder.spool.finish();
-    }
-
-    fn write(&mut self) {
-        if let Err(error) = self.recorder.spool.flush(self.tap.catalog()) {
-            let folder = self.home.spool();
-            self.recorder.complain(format!("cannot write to {}: {error}", folder.display()));
-        }
+        !self.spool.is_failing()
     }
 
     fn see_to_monitor(&mut self) {
-        if self.monitor_check.is_none_or(|due| Instant::now() < due) || self.recorder.spool.is_failing() {
+        if self.monitor_check.is_none_or(|due| Instant::now() < due) || self.spool.is_failing() {
             return;
         }
         self.monitor_check = Some(Instant::now() + MONITOR_CHECK);
@@ -159,14 +140,7 @@ impl Watch {
             notice(format!("cannot start the monitor: {error}. Calls are still recorded; run `routewatch serve`."));
         }
     }
-}
 
-struct Recorder {
-    spool: SpoolWriter,
-    complained: bool,
-}
-
-impl Recorder {
     fn complain(&mut self, cause: impl Display) {
         if !std::mem::replace(&mut self.complained, true) {
             notice(format!("some calls go unrecorded, though all are relayed: {cause}"));
@@ -176,7 +150,7 @@ impl Recorder {
 
 impl Sink for Recorder {
     fn event(&mut self, at: Instant, what: What) {
-        self.spool.append(system::now() - system::millis(at.elapsed()), what);
+        self.record(None, at, what);
     }
 
     fn dropped(&mut self, count: usize) {

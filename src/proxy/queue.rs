@@ -3,70 +3,58 @@
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use super::Side;
-
-/// Past this the rest of a line is dropped.
-const CAPACITY: usize = 8 << 20;
-/// Room beyond that for whole short lines, so that one huge message does not cost its neighbours.
-const RESERVE: usize = 1 << 20;
-const SHORT: usize = 16 << 10;
+/// Past this the rest of a message is dropped.
+pub const CAPACITY: usize = 8 << 20;
+/// Room beyond that for short pieces, so that one huge message does not cost its neighbours.
+pub const RESERVE: usize = 1 << 20;
+pub const SHORT: usize = 16 << 10;
 /// From here on the observer is woken early. Below it, a busy relay makes no system call on its behalf.
 const URGENT: usize = 128 << 10;
 
-#[derive(Debug, Clone, Copy)]
-pub enum Item<'a> {
-    Bytes(&'a [u8]),
-    /// This many lines were dropped, the one under way included.
-    Dropped(usize),
-}
-
-#[derive(Debug)]
-struct Entry {
-    side: Side,
+struct Entry<L> {
+    label: L,
     at: Instant,
     length: usize,
-    dropped: usize,
 }
 
-#[derive(Debug, Default)]
-pub struct Batch {
+/// Pieces of bytes, each with a label that says what it is.
+pub struct Batch<L> {
     bytes: Vec<u8>,
-    entries: Vec<Entry>,
+    entries: Vec<Entry<L>>,
 }
 
-impl Batch {
+impl<L> Default for Batch<L> {
+    fn default() -> Self {
+        Self { bytes: Vec::new(), entries: Vec::new() }
+    }
+}
+
+impl<L> Batch<L> {
     pub fn len(&self) -> usize {
         self.entries.len()
     }
 
-    pub fn items(&self) -> impl Iterator<Item = (Side, Instant, Item<'_>)> {
-        self.entries.iter().scan(self.bytes.as_slice(), |rest, entry| {
-            let bytes = rest.split_off(..entry.length)?;
-            let item = if entry.dropped > 0 { Item::Dropped(entry.dropped) } else { Item::Bytes(bytes) };
-            Some((entry.side, entry.at, item))
-        })
+    pub fn size(&self) -> usize {
+        self.bytes.len() + self.entries.len() * size_of::<Entry<L>>()
     }
 
-    fn size(&self) -> usize {
-        self.bytes.len() + self.entries.len() * size_of::<Entry>()
-    }
-
-    fn drop_line(&mut self, side: Side, at: Instant) {
-        match self.entries.iter_mut().rev().take(2).find(|entry| entry.side == side) {
-            Some(last) if last.dropped > 0 => last.dropped += 1,
-            _ => self.entries.push(Entry { side, at, length: 0, dropped: 1 }),
-        }
-    }
-
-    fn add(&mut self, side: Side, at: Instant, bytes: &[u8]) {
+    pub fn add(&mut self, label: L, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
-        self.entries.push(Entry { side, at, length: bytes.len(), dropped: 0 });
+        self.entries.push(Entry { label, at: Instant::now(), length: bytes.len() });
+    }
+
+    pub fn latest_labels(&mut self) -> impl Iterator<Item = &mut L> {
+        self.entries.iter_mut().rev().map(|entry| &mut entry.label)
+    }
+
+    pub fn drain(&mut self) -> impl Iterator<Item = (L, Instant, &[u8])> {
+        let mut rest = self.bytes.as_slice();
+        self.entries.drain(..).map_while(move |entry| Some((entry.label, entry.at, rest.split_off(..entry.length)?)))
     }
 }
 
-#[derive(Debug, Default, Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 enum Observer {
-    #[default]
     Working,
     /// Wants to hear of any byte.
     Idle,
@@ -74,19 +62,22 @@ enum Observer {
     Lingering,
 }
 
-#[derive(Debug, Default)]
-struct State {
-    batch: Batch,
-    /// For each side, whether the line under way is being dropped.
-    dropping: [bool; 2],
+struct State<L> {
+    batch: Batch<L>,
     observer: Observer,
     closed: bool,
 }
 
-#[derive(Debug, Default)]
-pub struct Queue {
-    state: Mutex<State>,
+pub struct Queue<L> {
+    state: Mutex<State<L>>,
     changed: Condvar,
+}
+
+impl<L> Default for Queue<L> {
+    fn default() -> Self {
+        let state = State { batch: Batch::default(), observer: Observer::Working, closed: false };
+        Self { state: Mutex::new(state), changed: Condvar::new() }
+    }
 }
 
 /// Wakes the observer when dropped. Keep it until the bytes have been forwarded.
@@ -99,29 +90,12 @@ impl Drop for Wake<'_> {
     }
 }
 
-impl Queue {
+impl<L> Queue<L> {
     /// Call this before forwarding the bytes, or the peer's answer could overtake them here.
-    pub fn push(&self, side: Side, bytes: &[u8]) -> Wake<'_> {
-        let at = Instant::now();
+    pub fn push(&self, add: impl FnOnce(&mut Batch<L>)) -> Wake<'_> {
         let mut guard = self.lock();
-        let State { batch, dropping, observer, .. } = &mut *guard;
-        let dropping = &mut dropping[side as usize];
-        if !*dropping && batch.size() + bytes.len() <= CAPACITY {
-            batch.add(side, at, bytes);
-        } else {
-            for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
-                let ends_line = piece.ends_with(b"\n");
-                let room = if ends_line && piece.len() <= SHORT { CAPACITY + RESERVE } else { CAPACITY };
-                match *dropping {
-                    false if batch.size() + piece.len() <= room => batch.add(side, at, piece),
-                    false => {
-                        batch.drop_line(side, at);
-                        *dropping = !ends_line;
-                    }
-                    true => *dropping = !ends_line,
-                }
-            }
-        }
+        let State { batch, observer, .. } = &mut *guard;
+        add(batch);
         let wake = *observer == Observer::Idle || (*observer == Observer::Lingering && batch.size() >= URGENT);
         if wake {
             *observer = Observer::Working;
@@ -144,14 +118,14 @@ impl Queue {
     }
 
     /// Exchanges `batch` for what has come by `deadline`, or sooner if that is much. False once the queue is closed.
-    pub fn take(&self, batch: &mut Batch, deadline: Instant) -> bool {
+    pub fn take(&self, batch: &mut Batch<L>, deadline: Instant) -> bool {
         batch.bytes.clear();
         batch.bytes.shrink_to(16 * URGENT);
         batch.entries.clear();
         let mut state = self.lock();
         state.observer = Observer::Lingering;
         let patience = deadline.saturating_duration_since(Instant::now());
-        let lingers = |state: &mut State| state.batch.size() < URGENT && !state.closed;
+        let lingers = |state: &mut State<L>| state.batch.size() < URGENT && !state.closed;
         let waited = self.changed.wait_timeout_while(state, patience, lingers);
         let mut state = waited.unwrap_or_else(PoisonError::into_inner).0;
         state.observer = Observer::Working;
@@ -159,45 +133,7 @@ impl Queue {
         !state.closed
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, State<L>> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn taken(queue: &Queue) -> (Vec<u8>, usize) {
-        let mut batch = Batch::default();
-        queue.take(&mut batch, Instant::now());
-        let (mut bytes, mut dropped) = (Vec::new(), 0);
-        for (_, _, item) in batch.items() {
-            match item {
-                Item::Bytes(more) => bytes.extend_from_slice(more),
-                Item::Dropped(lines) => dropped += lines,
-            }
-        }
-        (bytes, dropped)
-    }
-
-    #[test]
-    fn a_line_that_overflows_is_dropped_alone() {
-        let queue = Queue::default();
-        (0..200).for_each(|_| drop(queue.push(Side::Server, &[b'x'; 1 << 16])));
-        drop(queue.push(Side::Server, b"end of the big one\nsmall\n"));
-        let (bytes, dropped) = taken(&queue);
-        assert!(bytes.len() <= CAPACITY && bytes.ends_with(b"xsmall\n"));
-        assert_eq!(dropped, 1);
-    }
-
-    #[test]
-    fn a_stalled_observer_costs_bounded_memory_and_every_line_is_counted() {
-        let queue = Queue::default();
-        let line = [[b'x'; 999].as_slice(), b"\n"].concat();
-        (0..30_000).for_each(|n| drop(queue.push([Side::Host, Side::Server][n % 2], &line)));
-        assert!(queue.lock().batch.size() <= CAPACITY + RESERVE + 100);
-        let (bytes, dropped) = taken(&queue);
-        assert_eq!(bytes.len() / line.len() + dropped, 30_000);
     }
 }

@@ -81,7 +81,8 @@ impl Skimmer {
         self.line.shrink_to(WHOLE);
     }
 
-    fn extend(&mut self, bytes: &[u8]) {
+    /// Adds to the line, whatever the bytes are.
+    pub fn extend(&mut self, bytes: &[u8]) {
         match &mut self.mode {
             Mode::Whole if self.line.len() + bytes.len() <= WHOLE => self.line.extend_from_slice(bytes),
             Mode::Whole => {

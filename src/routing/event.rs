@@ -23,7 +23,19 @@ pub struct Event {
     /// Counts from 1 for each writer. A writer skips a number for each event that it drops.
     pub seq: i64,
     pub at: Millis,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<Caller>,
     pub what: What,
+}
+
+/// One of an HTTP proxy's clients, which the store treats as a connection of its own.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Caller {
+    /// Counts the proxy's callers from 1.
+    pub number: u64,
+    pub host: Option<String>,
+    /// Whether it may be several people, whom nothing tells apart.
+    pub is_crowd: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -32,6 +44,8 @@ pub enum What {
     /// Says nothing but that the writer is there and how far it has counted.
     Alive,
     Catalog(Vec<Tool>),
+    /// The hash of a catalogue that this writer has written for another caller.
+    Listed(String),
     Call(Call),
     Ended(Ending),
     Closed,

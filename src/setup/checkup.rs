@@ -83,6 +83,9 @@ impl Checkup<'_> {
                     format!("{name}: no longer wrapped; something has rewritten {}", self.places.show(&target.path)),
                     format!("Quit {}, then run `{init}`.", host.title),
                 ),
+                None if super::remote::address(entry).is_some() => {
+                    Check::fine(format!("{name}: not wrapped; `{init}` wraps it, unless that would break its login"))
+                }
                 None => Check::fine(format!("{name}: not wrapped; `{init}` wraps it")),
             }];
         };

@@ -21,6 +21,8 @@ const ENDING: &str = ".v1.json";
 pub enum Addition {
     /// The entry of a server that was wrapped.
     Server(Keys),
+    /// What was taken out of a remote server's entry, with a variable's name for each header's value.
+    Remote(Keys, serde_json::Map<String, Value>),
     /// The list of an event that was given a hook.
     Hook(Keys),
     /// A key that was missing. It goes again once it holds no more than this value.
@@ -71,6 +73,13 @@ impl Journal {
                 || (at.last() == name.as_ref() && at[..at.len() - 1] == entry.keys[..entry.keys.len() - 1])
         };
         self.additions.iter().any(|addition| matches!(addition, Addition::Server(at) if is_origin(at)))
+    }
+
+    pub fn taken_from(&self, entry: &Keys) -> Option<&serde_json::Map<String, Value>> {
+        self.additions.iter().rev().find_map(|addition| match addition {
+            Addition::Remote(at, taken) if at == entry => Some(taken),
+            _ => None,
+        })
     }
 
     fn record(&self, home: &Home) -> PathBuf {

@@ -6,6 +6,7 @@ mod hooks;
 mod journal;
 pub mod plan;
 mod program;
+pub mod remote;
 mod servers;
 pub mod shadows;
 pub mod undo;

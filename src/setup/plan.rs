@@ -55,6 +55,7 @@ pub struct Init<'a> {
     pub program: &'a Program,
     /// Whether files that a project shares may be changed.
     pub changes_shared: bool,
+    pub logins: super::remote::Logins,
 }
 
 pub struct Plan {
@@ -116,6 +117,7 @@ impl Init<'_> {
             (Some(_), _) => Some("it is wrapped already"),
             (None, Some(obstacle)) => Some(obstacle),
             (None, None) if is_barred => Some("the project shares this file; --project changes it too"),
+            (None, None) if let Some(obstacle) = self.logins.obstacle(entry) => Some(obstacle),
             (None, None) => {
                 entry.wrap(&mut plan.after, &mut plan.journal, self.program, captures)?;
                 plan.captures |= captures;

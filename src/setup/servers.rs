@@ -6,13 +6,14 @@ use serde_json::{Value, json};
 use super::document::{Document, Edit, Keys, keys};
 use super::journal::{Addition, Journal};
 use super::program::{Program, is_routewatch};
+use super::remote;
 use crate::config::home::HOME_VARIABLE;
 use crate::hosts::ConfigFile;
 
 #[derive(Debug, Clone)]
 pub struct Entry {
     pub keys: Keys,
-    value: Value,
+    pub(super) value: Value,
 }
 
 /// An entry that runs `routewatch wrap`.
@@ -22,7 +23,9 @@ pub struct Wrapped {
     /// The server's name in the store.
     pub name: String,
     pub captures: bool,
+    /// Empty for a remote server.
     pub command: Vec<String>,
+    pub url: Option<String>,
 }
 
 pub fn entries(document: &Document, file: &ConfigFile) -> Vec<Entry> {
@@ -60,10 +63,10 @@ impl Entry {
         self.value["env"][name].as_str()
     }
 
-    /// The command and its arguments; or why the entry cannot be wrapped.
+    /// The command and its arguments, or the address; or why the entry cannot be wrapped.
     pub fn words(&self) -> Result<Vec<String>, &'static str> {
-        if ["url", "httpUrl", "serverUrl"].iter().any(|key| self.value[key].is_string()) {
-            return Err("it is a remote server");
+        if let Some(address) = remote::address(self) {
+            return remote::obstacle(self, address).map_or_else(|| Ok(vec![address.into()]), Err);
         }
         let command =
             self.value["command"].as_str().filter(|command| !command.trim().is_empty()).ok_or("it has no command")?;
@@ -84,16 +87,21 @@ impl Entry {
             .filter(|&at| words[..at].iter().any(|word| is_routewatch(word)))?;
         let end = words.iter().skip(start).position(|word| word == "--").map_or(words.len(), |at| start + at);
         let (flags, command) = (&words[start..end], words.get(end + 1..).unwrap_or_default());
-        let named = flags.windows(2).find(|two| two[0] == "--name").map(|two| two[1].as_str());
-        let named = named.or_else(|| flags.iter().find_map(|flag| flag.strip_prefix("--name=")));
+        let value = |flag: &str| {
+            let apart = flags.windows(2).find(|two| two[0] == flag).map(|two| two[1].as_str());
+            apart.or_else(|| flags.iter().find_map(|word| word.strip_prefix(flag)?.strip_prefix('=')))
+        };
+        let url = value("--url").map(str::to_owned);
+        let origin = if url.is_some() { url.as_slice() } else { command };
         Some(Wrapped {
             program: words[0].clone(),
-            name: named.map_or_else(
-                || crate::proxy::name::derive(command, self.value["cwd"].as_str().map(std::path::Path::new)),
+            name: value("--name").map_or_else(
+                || crate::proxy::name::derive(origin, self.value["cwd"].as_str().map(std::path::Path::new)),
                 crate::routing::text::bounded_name,
             ),
             captures: flags.iter().any(|flag| flag == "--capture"),
             command: command.to_vec(),
+            url,
         })
     }
 
@@ -126,8 +134,15 @@ impl Entry {
         captures: bool,
     ) -> Result<()> {
         let arguments = keys(&self.keys, &["args"]);
-        let flags = ["wrap", "--name", self.name()].into_iter().chain(captures.then_some("--capture")).chain(["--"]);
-        let prefix = flags.map(Value::from).chain([self.value["command"].clone()]).collect();
+        let flags = ["wrap", "--name", self.name()].into_iter().chain(captures.then_some("--capture")).map(Value::from);
+        if let Some(address) = remote::address(self) {
+            journal.note(Addition::Server(self.keys.clone()));
+            document.edit(&keys(&self.keys, &["command"]), Edit::Set(program.path.as_str().into()))?;
+            let rest = remote::take_apart(self, address, document, journal)?;
+            document.edit(&arguments, Edit::Set(flags.chain(rest.into_iter().map(Value::from)).collect()))?;
+            return self.point_to(document, journal, program);
+        }
+        let prefix = flags.chain(["--".into(), self.value["command"].clone()]).collect();
         ensure_key(document, journal, &arguments, json!([]))?;
         journal.note(Addition::Server(self.keys.clone()));
         document.edit(&arguments, Edit::Splice(0..0, prefix))?;
@@ -147,10 +162,15 @@ impl Entry {
     }
 
     /// False if the entry is no longer one that `init` could have written.
-    pub fn unwrap(&self, document: &mut Document) -> Result<bool> {
-        let (Ok(words), Some(Wrapped { command, program, .. })) = (self.words(), self.wrapped()) else {
+    pub fn unwrap(&self, document: &mut Document, journal: &Journal) -> Result<bool> {
+        let (Ok(words), Some(Wrapped { command, program, url, name, .. })) = (self.words(), self.wrapped()) else {
             return Ok(false);
         };
+        let first_place = keys(&self.keys[..self.keys.len() - 1], &[&name]);
+        if let Some((url, taken)) = url.zip(journal.taken_from(&self.keys).or_else(|| journal.taken_from(&first_place)))
+        {
+            return remote::put_together(self, &url, taken, document).map(|()| true);
+        }
         let (Some(server), true) = (command.first(), is_routewatch(&program)) else { return Ok(false) };
         document.edit(&keys(&self.keys, &["args"]), Edit::Splice(0..words.len() - command.len(), Vec::new()))?;
         document.edit(&keys(&self.keys, &["command"]), Edit::Set(server.as_str().into()))?;

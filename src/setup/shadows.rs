@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::config::Home;
 use crate::shadow::language::claude_code::ClaudeCode;
@@ -47,15 +47,27 @@ pub fn find() -> Vec<Available> {
     ollama().into_iter().chain(claude_code).chain(hosted).collect()
 }
 
-/// The model that was pulled last, of those that are no mere encoders and run where Ollama does.
+/// The model that was pulled last, of those that call tools and run where Ollama does.
 fn ollama() -> Option<Available> {
     let (base_url, address) = endpoint::in_environment(Provider::Ollama)?;
     let client = reqwest::blocking::Client::builder().no_proxy().timeout(Duration::from_secs(1)).build().ok()?;
     let tags: Value =
         serde_json::from_slice(&client.get(address.join("api/tags").ok()?).send().ok()?.bytes().ok()?).ok()?;
-    let mut names = tags["models"].as_array()?.iter().filter_map(|model| model["name"].as_str());
-    let name = names.find(|name| !["embed", "minilm", "cloud"].iter().any(|kind| name.contains(kind)))?;
-    let terms = format!("to Ollama at {}, with no daily limit", address.origin().ascii_serialization());
+    let calls_tools = |name: &str| {
+        let shown = client.post(address.join("api/show").ok()?).body(json!({"model": name}).to_string()).send().ok()?;
+        Some(
+            serde_json::from_slice::<Value>(&shown.bytes().ok()?).ok()?["capabilities"]
+                .as_array()?
+                .contains(&"tools".into()),
+        )
+    };
+    // Older versions list no capabilities.
+    let may_chat = |model: &Value| !["embed", "minilm", "bert"].iter().any(|kind| model.to_string().contains(kind));
+    let name = tags["models"].as_array()?.iter().find_map(|model| {
+        let name = model["name"].as_str().filter(|name| !name.contains("cloud") && model["remote_host"].is_null())?;
+        calls_tools(name).unwrap_or_else(|| may_chat(model)).then_some(name)
+    })?;
+    let terms = format!("to Ollama at {}", address.origin().ascii_serialization());
     Some(Available {
         model: format!("ollama:{}", crate::routing::text::printable(name, 200)),
         terms,
@@ -65,14 +77,16 @@ fn ollama() -> Option<Available> {
 }
 
 impl Available {
-    pub fn choose(&self, home: &Home) -> Result<()> {
+    /// It becomes the first shadow, before those that are `kept`.
+    pub fn choose(&self, home: &Home, kept: &[String]) -> Result<()> {
+        let models = [std::slice::from_ref(&self.model), kept].concat().join(", ");
         let file = TextFile::read(&home.config())?.unwrap_or_default();
         let mut config: toml_edit::DocumentMut = file.text.parse().ok().context("config.toml cannot be read")?;
         let shadow =
             config.entry("shadow").or_insert(toml_edit::table()).as_table_like_mut().context("[shadow] is no table")?;
         let key_file = self.key_line.as_ref().map(|_| KEY_FILE);
         for (key, value) in
-            [("model", Some(self.model.as_str())), ("base_url", self.base_url.as_deref()), ("key_file", key_file)]
+            [("model", Some(models.as_str())), ("base_url", self.base_url.as_deref()), ("key_file", key_file)]
         {
             match value {
                 Some(value) => *shadow.entry(key).or_insert(toml_edit::Item::None) = toml_edit::value(value),
@@ -81,7 +95,13 @@ impl Available {
         }
         files::create_private_dir(home.path())?;
         if let Some(line) = &self.key_line {
-            files::replace(&home.path().join(KEY_FILE), line.as_bytes())?;
+            let path = home.path().join(KEY_FILE);
+            let old = TextFile::read(&path)?.unwrap_or_default().text;
+            let others = old.lines().filter(|old| old.split('=').next() != line.split('=').next());
+            let lines: String = others.map(|old| format!("{old}\n")).chain([line.clone()]).collect();
+            #[cfg(unix)]
+            let _ = std::fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o600));
+            files::replace(&path, lines.as_bytes())?;
         }
         let text = config.to_string().replace("\r\n", "\n").replace('\n', line_ending(&file.text));
         Ok(files::replace(&home.config(), &file.with_text(text).encode())?)

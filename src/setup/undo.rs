@@ -30,13 +30,13 @@ pub(super) fn without_additions(
         match addition {
             Addition::Server(at) => {
                 for entry in Entry::within(&document, &at[..at.len() - 1]).iter().filter(|entry| journal.owns(entry)) {
-                    if entry.unwrap(&mut document)? {
+                    if entry.unwrap(&mut document, journal)? {
                         changes.push(describe("unwrap", entry, &document));
                     }
                 }
             }
             Addition::Hook(list) if hooks::unregister(&mut document, list)? => events.insert(0, list[1].as_str()),
-            Addition::Hook(_) | Addition::Key(..) => {}
+            Addition::Hook(_) | Addition::Key(..) | Addition::Remote(..) => {}
         }
     }
     for addition in journal.additions.iter().rev() {

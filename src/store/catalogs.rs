@@ -6,6 +6,7 @@ use anyhow::Result;
 use dashmap::DashMap;
 use sqlx::AnyConnection;
 
+use super::wire::{Edge, process_of};
 use super::{Change, Store};
 use crate::routing::Millis;
 use crate::routing::catalog::Catalog;
@@ -81,28 +82,28 @@ impl Change {
         Ok(())
     }
 
-    pub(super) async fn note_catalog(
-        &mut self,
-        writer: &str,
-        server: &str,
-        catalog: &Catalog,
-        at: Millis,
-    ) -> Result<()> {
+    pub(super) async fn note_catalog(&mut self, edge: &Edge<'_>, catalog: &Catalog, at: Millis) -> Result<()> {
         sqlx::query("INSERT INTO catalogs VALUES ($1, $2) ON CONFLICT DO NOTHING")
             .bind(catalog.hash())
             .bind(serde_json::to_string(catalog.tools())?)
             .execute(&mut *self.db)
             .await?;
-        sqlx::query("UPDATE writers SET catalog = $2 WHERE id = $1")
-            .bind(writer)
-            .bind(catalog.hash())
-            .execute(&mut *self.db)
-            .await?;
+        self.note_listing(edge, catalog.hash(), at).await
+    }
+
+    pub(super) async fn note_listing(&mut self, edge: &Edge<'_>, hash: &str, at: Millis) -> Result<()> {
+        let (server, is_caller) = (edge.server, process_of(&edge.writer) != edge.writer);
+        // A server that shows its callers different lists does not change each time that another of them comes.
         let changed = sqlx::query(
             "UPDATE servers SET catalog = $2, catalog_at = $3, catalog_version = catalog_version + 1
-             WHERE name = $1 AND (catalog IS NULL OR catalog <> $2)",
+             WHERE name = $1 AND (catalog IS NULL OR catalog <> $2)
+               AND ($4 = 0 OR NOT EXISTS (SELECT 1 FROM writers WHERE server = $1 AND closed_at IS NULL AND catalog = $2))",
         );
-        if changed.bind(server).bind(catalog.hash()).bind(at).execute(&mut *self.db).await?.rows_affected() > 0 {
+        let changed =
+            changed.bind(server).bind(hash).bind(at).bind(i64::from(is_caller)).execute(&mut *self.db).await?;
+        let listed = sqlx::query("UPDATE writers SET catalog = $2 WHERE id = $1").bind(&edge.writer).bind(hash);
+        listed.execute(&mut *self.db).await?;
+        if changed.rows_affected() > 0 {
             // Turns that came before any catalogue that could explain them get their chance now.
             sqlx::query(
                 "UPDATE pairs SET state = 'open', due_at = 0, skipped = NULL

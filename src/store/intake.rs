@@ -8,7 +8,9 @@ use anyhow::{Context, Result};
 
 use super::spool::{self, Header};
 use super::totals::Counter;
+use super::wire::{Edge, process_of};
 use super::{Change, Store};
+use crate::routing::Millis;
 use crate::routing::catalog::Catalog;
 use crate::routing::event::{Event, What};
 use crate::system::{self, locks};
@@ -71,7 +73,7 @@ impl Store {
     /// Those of some processes, by their ids, that have ended.
     pub(super) fn gone(&self, mut ids: Vec<String>) -> Vec<String> {
         let alive: HashSet<String> = locks::present(&self.home.presences());
-        ids.retain(|id| !alive.contains(id));
+        ids.retain(|id| !alive.contains(process_of(id)));
         ids
     }
 }
@@ -113,15 +115,31 @@ impl Change {
         .execute(&mut *self.db)
         .await?;
         self.recheck_host_turns(first.at, last.at).await?;
-        for Event { at, what, .. } in events {
+        let mut latest_caller = None;
+        for Event { at, caller, what, .. } in events {
+            let edge = Edge::new(writer, connection, caller.as_ref());
+            if caller.is_some() && caller != latest_caller {
+                self.note_caller(&edge, at).await?;
+                latest_caller.clone_from(&caller);
+            }
             match what {
                 What::Alive | What::Hook(_) => {}
-                What::Catalog(tools) => self.note_catalog(writer, &connection.server, &Catalog::new(tools), at).await?,
-                What::Call(call) => self.wire_call(writer, connection, at, call).await?,
-                What::Ended(ending) => self.wire_ending(writer, &ending).await?,
-                What::Closed => self.wire_closed(writer, at).await?,
+                What::Catalog(tools) => self.note_catalog(&edge, &Catalog::new(tools), at).await?,
+                What::Listed(hash) => self.note_listing(&edge, &hash, at).await?,
+                What::Call(call) => self.wire_call(&edge, at, call).await?,
+                What::Ended(ending) => self.wire_ending(&edge.writer, &ending).await?,
+                What::Closed => self.wire_closed(&edge.writer, at).await?,
             }
         }
+        Ok(())
+    }
+
+    async fn note_caller(&mut self, edge: &Edge<'_>, at: Millis) -> Result<()> {
+        let note = sqlx::query(
+            "INSERT INTO writers (id, server, host, last_seq, dropped, opened_at, seen_at) VALUES ($1, $2, $3, 0, 0, $4, $4)
+             ON CONFLICT (id) DO UPDATE SET host = $3, seen_at = $4, closed_at = NULL",
+        );
+        note.bind(&edge.writer).bind(edge.server).bind(edge.host).bind(at).execute(&mut *self.db).await?;
         Ok(())
     }
 }

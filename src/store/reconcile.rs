@@ -11,6 +11,7 @@ use super::Change;
 use super::hooked::{HostTurn, SLACK};
 use super::pairs::NewPair;
 use super::turns::TurnRow;
+use super::wire::process_of;
 use crate::hosts::{self, Host};
 use crate::routing::account::{Account, GRACE, Seen, Told};
 use crate::routing::catalog::Catalog;
@@ -194,17 +195,23 @@ impl Change {
     async fn connected(&mut self, host: &Host, account: &Account) -> Result<Servers> {
         let mut rows: Vec<Connection> = Vec::new();
         for writer in &account.writers {
-            let row = sqlx::query_as(
-                "SELECT id, server, catalog, parent, parent_runs_hooks FROM writers WHERE id = $1 AND host = $2",
+            // A proxy stands for those of its callers that it had at the time.
+            let found = sqlx::query_as(
+                "SELECT id, server, catalog, parent, parent_runs_hooks FROM writers
+                 WHERE id >= $1 AND id < $1 || '/' AND host = $2
+                   AND (id = $1 OR opened_at <= $4 AND COALESCE(closed_at, $3) >= $3)
+                 ORDER BY seen_at",
             );
-            rows.extend(row.bind(writer).bind(host.id).fetch_optional(&mut *self.db).await?);
+            let found = found.bind(writer).bind(host.id).bind(account.at).bind(account.last_at);
+            rows.extend(found.fetch_all(&mut *self.db).await?);
         }
         let parents: Vec<_> =
             rows.iter().map(|row| (row.3.and_then(|pid| u32::try_from(pid).ok()), row.4 != 0)).collect();
         let (process, is_own) =
             matching::own_connections(if host.is_terminal { &account.lineage } else { &[] }, &parents);
         let mut servers = Servers::new();
-        for ((writer, server, catalog, _, runs_hooks), _) in rows.into_iter().zip(is_own).filter(|(_, is_own)| *is_own)
+        for ((writer, server, catalog, _, runs_hooks), _) in
+            rows.into_iter().zip(is_own).filter(|(row, is_own)| *is_own || process_of(&row.0) != row.0)
         {
             if process.is_some() && runs_hooks == 0 {
                 sqlx::query("UPDATE writers SET parent_runs_hooks = 1 WHERE id = $1")

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::Home;
 use crate::routing::Millis;
 use crate::routing::catalog::Catalog;
-use crate::routing::event::{Connection, Event, What};
+use crate::routing::event::{Caller, Connection, Event, What};
 use crate::system::locks::{self, Presence};
 use crate::system::{self, files};
 
@@ -73,9 +73,13 @@ impl SpoolWriter {
     }
 
     pub fn append(&mut self, at: Millis, what: What) {
+        self.append_for(None, at, what);
+    }
+
+    pub fn append_for(&mut self, caller: Option<&Caller>, at: Millis, what: What) {
         self.skip(1);
         self.named_at = self.named_at.max(at);
-        push_line(&mut self.lines, &Event { seq: self.seq, at, what });
+        push_line(&mut self.lines, &Event { seq: self.seq, at, caller: caller.cloned(), what });
     }
 
     /// Counts events that were dropped. The gap in the numbers is how the store learns of them.
@@ -102,10 +106,10 @@ impl SpoolWriter {
         if let Some(catalog) = catalog.filter(|_| self.is_failing) {
             // A number that is spent already: it fills no gap and makes none.
             let what = What::Catalog(catalog.tools().to_vec());
-            push_line(&mut content, &Event { seq: 0, at: system::now(), what });
+            push_line(&mut content, &Event { seq: 0, at: system::now(), caller: None, what });
         }
         content.extend(std::mem::take(&mut self.lines));
-        push_line(&mut content, &Event { seq: self.seq + 1, at: system::now(), what: What::Alive });
+        push_line(&mut content, &Event { seq: self.seq + 1, at: system::now(), caller: None, what: What::Alive });
         let written = self.write(&content);
         self.is_failing = written.is_err();
         if written.is_ok() {

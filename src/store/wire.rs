@@ -6,16 +6,40 @@ use sqlx::Row;
 use super::Change;
 use super::pairs::NewPair;
 use super::turns::TurnRow;
-use crate::routing::event::{Call, Connection, Ending};
+use crate::routing::event::{Call, Caller, Connection, Ending};
 use crate::routing::joining::{self, IDLE, Known, SESSION_BREAK, TELLING_DELAY};
 use crate::routing::turn::{Outcome, Route, Source, Words};
 use crate::routing::{Millis, short_hash};
 
+/// The connection that an event belongs to: a `wrap`, or one caller of a `proxy`.
+pub(super) struct Edge<'a> {
+    /// For a caller, its proxy's id with a dot and its number.
+    pub writer: String,
+    pub server: &'a str,
+    pub host: Option<&'a str>,
+    is_crowd: bool,
+}
+
+impl<'a> Edge<'a> {
+    pub fn new(process: &str, connection: &'a Connection, caller: Option<&'a Caller>) -> Self {
+        Self {
+            writer: caller.map_or_else(|| process.into(), |caller| format!("{process}.{}", caller.number)),
+            server: &connection.server,
+            host: caller.map_or(&connection.host, |caller| &caller.host).as_deref(),
+            is_crowd: caller.is_some_and(|caller| caller.is_crowd),
+        }
+    }
+}
+
+pub(super) fn process_of(writer: &str) -> &str {
+    writer.split_once('.').map_or(writer, |(process, _)| process)
+}
+
 impl Change {
-    pub(super) async fn wire_call(&mut self, writer: &str, from: &Connection, at: Millis, call: Call) -> Result<()> {
-        let server = &from.server;
+    pub(super) async fn wire_call(&mut self, from: &Edge<'_>, at: Millis, call: Call) -> Result<()> {
+        let (writer, server) = (&from.writer, from.server);
         let catalog = self.catalog_for(server, call.catalog.as_deref(), Some(&call.tool)).await?;
-        let turn = match self.turn_continued(writer, from, at, call.words.as_ref()).await? {
+        let turn = match self.turn_continued(from, at, call.words.as_ref()).await? {
             Ok(turn) => self.extend_turn(turn, at, &call).await?,
             Err(new) => {
                 let id = new.known.id.clone().unwrap_or_else(|| short_hash(format!("{writer} {}", call.number)));
@@ -48,16 +72,20 @@ impl Change {
     /// The stored turn that a call belongs to, or else the turn that it begins.
     async fn turn_continued(
         &mut self,
-        writer: &str,
-        from: &Connection,
+        from: &Edge<'_>,
         at: Millis,
         words: Option<&Words>,
     ) -> Result<Result<TurnRow, TurnRow>> {
+        let writer = &from.writer;
         let wordless = Words { source: Source::Wire, text: None, id: None, session: None };
         let Words { source, text, id, session } = words.cloned().unwrap_or(wordless);
         let known = Known { source, id, session, text, last_at: at };
-        let mut new = TurnRow { writer: Some(writer.into()), ..TurnRow::new(known, from.host.clone()) };
+        let mut new = TurnRow { writer: Some(writer.into()), ..TurnRow::new(known, from.host.map(Into::into)) };
         let Some(words) = words else { return Ok(Err(new)) };
+        if from.is_crowd && words.session.is_none() {
+            new.session = Some(crate::system::unique_id());
+            return Ok(self.turn_in_crowd(writer, at, words).await?.ok_or(new));
+        }
 
         let latest = sqlx::query(
             "SELECT * FROM turns WHERE writer = $1 AND source <> 'wire' AND COALESCE(host_session, '') = $2
@@ -66,7 +94,7 @@ impl Change {
         let latest = latest.bind(writer).bind(words.session.as_deref().unwrap_or_default());
         let latest = latest.fetch_optional(&mut *self.db).await?.as_ref().map(TurnRow::read).transpose()?;
         let candidates = match &words.id {
-            Some(id) => self.turns_with_id(id, words.session.as_deref(), Some(&from.server)).await?,
+            Some(id) => self.turns_with_id(id, words.session.as_deref(), Some(from.server)).await?,
             None => latest.clone().into_iter().collect(),
         };
         let belongs = |turn: &TurnRow| {
@@ -85,6 +113,17 @@ impl Change {
             latest.filter(|previous| at - previous.known.last_at <= SESSION_BREAK).and_then(|turn| turn.session);
         new.session = new.session.or(ongoing).or_else(|| Some(format!("{writer}-{at}")));
         Ok(Err(new))
+    }
+
+    /// In a crowd only the very same words show that two calls are one person's, and no turn follows another.
+    async fn turn_in_crowd(&mut self, writer: &str, at: Millis, words: &Words) -> Result<Option<TurnRow>> {
+        let alike = sqlx::query(
+            "SELECT * FROM (SELECT * FROM turns WHERE writer = $1 AND source <> 'wire' ORDER BY key DESC LIMIT 500) AS recent
+             WHERE text = $2 AND host_session IS NULL AND last_at >= $3",
+        );
+        let rows = alike.bind(writer).bind(&words.text).bind(at - IDLE).fetch_all(&mut *self.db).await?;
+        let turns: Vec<TurnRow> = rows.iter().map(TurnRow::read).collect::<Result<_>>()?;
+        Ok(turns.into_iter().find(|turn| joining::continues(&turn.known, words, at)))
     }
 
     async fn extend_turn(&mut self, mut turn: TurnRow, at: Millis, call: &Call) -> Result<TurnRow> {
@@ -167,8 +206,10 @@ impl Change {
 
     /// Closes the connection of an edge that was killed.
     pub(super) async fn bury(&mut self, writer: &str) -> Result<()> {
-        let open =
-            sqlx::query_as("SELECT seen_at, dropped FROM writers WHERE id = $1 AND closed_at IS NULL").bind(writer);
+        let open = sqlx::query_as(
+            "SELECT seen_at, (SELECT dropped FROM writers WHERE id = $2) FROM writers WHERE id = $1 AND closed_at IS NULL",
+        );
+        let open = open.bind(writer).bind(process_of(writer));
         let Some((seen_at, dropped)): Option<(i64, i64)> = open.fetch_optional(&mut *self.db).await? else {
             return Ok(());
         };

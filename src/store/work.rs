@@ -138,14 +138,17 @@ impl Store {
         change.commit().await
     }
 
-    /// Lets a shadow have another go at the stored pairs on which it failed.
-    pub async fn forget_errors(&self, shadow: &str, filter: &Filter) -> Result<()> {
-        let errors = sqlx::query(
-            "DELETE FROM replays WHERE shadow = $1 AND skipped = 'error'
-             AND (turn, server) IN (SELECT turn, server FROM pairs WHERE at >= $2 AND ($3 IS NULL OR server = $3))",
-        );
-        errors.bind(shadow).bind(filter.since).bind(&filter.server).execute(&self.pool).await?;
-        Ok(())
+    /// Has a shadow take every stored pair that it failed on or left out, so that none stands for others any more.
+    pub async fn end_sampling(&self, shadow: &str, filter: &Filter) -> Result<()> {
+        let mut change = self.change().await?;
+        for action in ["DELETE FROM replays WHERE skipped IS NOT NULL AND", "UPDATE replays SET chance = 1 WHERE"] {
+            let query = sqlx::query(AssertSqlSafe(format!(
+                "{action} shadow = $1
+                 AND (turn, server) IN (SELECT turn, server FROM pairs WHERE at >= $2 AND ($3 IS NULL OR server = $3))"
+            )));
+            query.bind(shadow).bind(filter.since).bind(&filter.server).execute(&mut *change.db).await?;
+        }
+        change.commit().await
     }
 
     /// Notes whether a shadow answered when it was last asked.

@@ -4,6 +4,7 @@ pub mod files;
 pub mod lineage;
 pub mod locks;
 pub mod memory;
+pub mod signals;
 
 use std::fmt::Display;
 use std::io::Write;
@@ -54,6 +55,12 @@ pub fn unique_id() -> String {
 /// Tells the user something on stderr, in one write. A closed stderr is no reason to stop.
 pub fn notice(message: impl Display) {
     let _ = std::io::stderr().write_all(format!("routewatch: {message}\n").as_bytes());
+}
+
+/// Raises the limit on open files as far as is allowed. Each stream through the proxy takes two.
+pub fn allow_many_open_files() {
+    #[cfg(unix)]
+    let _ = rlimit::increase_nofile_limit(1 << 20);
 }
 
 /// Makes a write past `ulimit -f` fail where it would end the process.

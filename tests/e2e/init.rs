@@ -22,11 +22,11 @@ const SERVERS: &str = r#"{
       "env": {"TOKEN": "hush"}
     },
     "bare": {"command": "cat"},
-    "web": {"url": "https://example.test/mcp"},
+    "web": {"url": "wss://example.test/mcp"},
   }
 }
 "#;
-const TOML: &str = "# mine\nzebra = 1.50\n\n[mcp_servers.files]\ncommand = 'cat' # why\nargs = [\"-u\"] # unbuffered\n\n[mcp_servers.files.env]\nTOKEN = \"hush\"\n\n[mcp_servers.bare]\ncommand = \"cat\"\n\n[mcp_servers.web]\nurl = \"https://example.test/mcp\"\n";
+const TOML: &str = "# mine\nzebra = 1.50\n\n[mcp_servers.files]\ncommand = 'cat' # why\nargs = [\"-u\"] # unbuffered\n\n[mcp_servers.files.env]\nTOKEN = \"hush\"\n\n[mcp_servers.bare]\ncommand = \"cat\"\n\n[mcp_servers.web]\nurl = \"wss://example.test/mcp\"\n";
 
 fn desktop() -> String {
     format!("{APPLICATIONS}/Claude/claude_desktop_config.json")
@@ -91,13 +91,16 @@ fn every_hosts_file_as_people_save_it_passes_through_init_and_undo() {
                 json!({"command": ROUTEWATCH, "args": arguments("files", &["cat", "-u"]), "env": {"TOKEN": "hush"}})
             );
             assert_eq!(servers["bare"]["args"], arguments("bare", &["cat"]));
-            assert_eq!(servers["web"], json!({"url": "https://example.test/mcp"}));
+            assert_eq!(servers["web"], json!({"url": "wss://example.test/mcp"}));
             let places = ["mine", "1.50", "why", "unbuffered", "bare"].map(|kept| written.find(kept).unwrap());
             assert!(
                 places.is_sorted() && (!written.contains('\r') || !written.replace("\r\n", "").contains('\n')),
                 "{written:?}"
             );
-            assert!(shown.contains("leave web: it is a remote server") && shown.contains("Quit Claude Desktop first"));
+            assert!(
+                shown.contains("leave web: its address is no plain http")
+                    && shown.contains("Quit Claude Desktop first")
+            );
         }
         for file in [
             ".claude/settings.json",
@@ -313,7 +316,7 @@ fn doctor_names_each_problem_with_its_cure() {
         "! notes: `only-in-my-shell` is not found on the bare PATH",
         "! hooks: registered, but calls come without them\n    Restart Codex, type /hooks",
         "! monitor: not running, with 1 turn waiting",
-        "web: not wrapped: it is a remote server",
+        "web: not wrapped: its address is no plain http",
         "shadow: lexical answers",
     ] {
         assert!(shown.contains(part), "{part} is not in\n{shown}");

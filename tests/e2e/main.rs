@@ -5,9 +5,13 @@
 #[cfg(unix)]
 mod api;
 #[cfg(unix)]
+mod bridge;
+#[cfg(unix)]
 mod capture;
 #[cfg(unix)]
 mod commands;
+#[cfg(unix)]
+mod conformance;
 #[cfg(unix)]
 mod encoder;
 #[cfg(unix)]
@@ -30,12 +34,20 @@ mod llama;
 mod monitor;
 #[cfg(unix)]
 mod providers;
+#[cfg(unix)]
+mod proxy;
+#[cfg(unix)]
+mod proxy_callers;
 #[cfg(target_os = "linux")]
 mod real_hosts;
 #[cfg(unix)]
 mod relay;
 #[cfg(unix)]
+mod remote_entries;
+#[cfg(unix)]
 mod screen;
+#[cfg(unix)]
+mod sdk_clients;
 #[cfg(unix)]
 mod spool;
 #[cfg(windows)]

@@ -199,6 +199,9 @@ fn the_daily_budget_holds_across_restarts() {
         let (asked, turns) = (provider.take_requests().len(), laptop.turn_fields(&["verdict", "skipped"]));
         assert!((1..=most).contains(&asked), "{limit}: {asked}");
         assert_eq!(turns.iter().filter(|turn| *turn == "null | budget").count(), 24 - asked);
+
+        assert!(laptop.run("replay --model mistral-small").starts_with(&format!("Replayed {} turns", 24 - asked)));
+        assert_eq!(laptop.turn_fields(&["verdict"]), ["agree"; 24]);
     }
 }
 

@@ -44,6 +44,17 @@ fn check(host: &str, imported: usize) {
 }
 
 #[test]
+fn each_host_still_reaches_a_remote_server_with_its_token_after_init() {
+    for host in ["claude-code", "gemini", "codex"] {
+        let laptop = Laptop::plain();
+        laptop.write(".routewatch/config.toml", "[monitor]\nautostart = false\n");
+        run_apart(&laptop, "run_host.py", &[host, ROUTEWATCH, "remote"]);
+        laptop.run("serve --once");
+        assert_eq!(laptop.turn_fields(&["host", "source", "verdict"])[0], format!("{host} | hook | agree"));
+    }
+}
+
+#[test]
 fn claude_code() {
     check("claude-code", 3);
 }

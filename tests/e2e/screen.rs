@@ -35,10 +35,28 @@ fn what_it_cannot_read_is_unsure_and_never_none() {
         "このフォルダの中身を見せて",
         "покажи содержимое папки",
         "zeig mir den Inhalt dieses Ordners",
+        "che ore sono a Roma",
         "👍",
         "",
     ];
-    assert_eq!(outcomes(&files_tools(), &unreadable), ["unsure"; 7]);
+    assert_eq!(outcomes(&files_tools(), &unreadable), ["unsure"; 8]);
+}
+
+#[test]
+fn a_lone_tool_is_not_denied_the_requests_that_fit_it() {
+    let tool = json!([{"name": "get_weather", "description": "Get the current weather for a city."}]);
+    let answers = outcomes(&tool, &["Get the current weather for Paris", "is it raining in Oslo", CHAT]);
+    assert!(answers[0] != "none" && answers[1] != "none" && answers[2] != "tool", "{answers:?}");
+}
+
+#[test]
+fn a_request_that_is_taken_back_or_is_only_code_gets_no_tool() {
+    let queries = [
+        "do not list the entries in this folder",
+        "thanks, I listed the folder",
+        "def list_directory(folder):\n    return []\nadd type hints",
+    ];
+    assert!(!outcomes(&files_tools(), &queries).contains(&"tool".into()));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 """Sets a real host up with `routewatch init`, and runs it headless through the scripted model's three prompts.
 
-    run_host.py claude-code|gemini|codex ROUTEWATCH
+    run_host.py claude-code|gemini|codex ROUTEWATCH [remote]
 
 It works in HOME, which must be a throwaway one. Run it in a network namespace of its own, so that the host finds the
 scripted model and nothing else.
@@ -12,6 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import remote_server
 import scripted_model
 
 HOME = Path.home().resolve()
@@ -45,6 +46,8 @@ def gemini(url):
 
 
 def codex(url):
+    entry = {"url": SERVER["url"], "bearer_token_env_var": "FILES_TOKEN"} if "url" in SERVER else SERVER
+    server = "\n".join(f"{key} = {json.dumps(value)}" for key, value in entry.items())
     config = f"""model = "scripted"
 model_provider = "scripted"
 
@@ -53,8 +56,7 @@ name = "scripted"
 base_url = "{url}/v1"
 
 [mcp_servers.my-files]
-command = {json.dumps(SERVER["command"])}
-args = {json.dumps(SERVER["args"])}
+{server}
 required = true
 default_tools_approval_mode = "approve"
 """
@@ -62,15 +64,18 @@ default_tools_approval_mode = "approve"
     return ["codex", "exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust"], {}
 
 
-def main(host, routewatch):
+def main(host, routewatch, remote=None):
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    if remote:
+        SERVER.clear()
+        SERVER.update(type="http", url=remote_server.start(), headers={"Authorization": "Bearer ${FILES_TOKEN}"})
     seen = []
     command, variables = {"claude-code": claude_code, "gemini": gemini, "codex": codex}[host](
         scripted_model.start(seen)
     )
     write("project/draft.txt", "hello\n")
     subprocess.run([routewatch, "init", "--yes"], check=True)
-    env = {"HOME": str(HOME), "PATH": f"{PROGRAMS}:{os.environ['PATH']}"} | variables
+    env = {"HOME": str(HOME), "FILES_TOKEN": remote_server.TOKEN, "PATH": f"{PROGRAMS}:{os.environ['PATH']}"} | variables
     for prompt in scripted_model.PROMPTS.values():
         run = [*command, prompt]
         subprocess.run(run, cwd=HOME / "project", env=env, stdin=subprocess.DEVNULL, timeout=180, check=True)

@@ -37,14 +37,37 @@ impl Place for ToArgument {
     }
 }
 
-/// The rewriter for one connection.
+/// Capture on a connection where any line may answer any earlier one.
+pub struct Rewriter {
+    capture: Capture,
+    /// The host's `tools/list` requests that have no reply yet.
+    lists: DashSet<Id>,
+}
+
+impl Rewriter {
+    pub fn new(capture: Capture) -> Self {
+        Self { capture, lists: DashSet::new() }
+    }
+
+    /// While this is false, nothing that the server sends needs a look.
+    pub fn awaits_list(&self) -> bool {
+        !self.lists.is_empty()
+    }
+
+    pub fn host_line<'a>(&self, line: &'a [u8]) -> Cow<'a, [u8]> {
+        Capture::remove(line, |id| _ = self.lists.insert(id))
+    }
+
+    pub fn server_line<'a>(&self, line: &'a [u8]) -> Cow<'a, [u8]> {
+        self.capture.add(line, |id| self.lists.remove(id).is_some())
+    }
+}
+
 #[derive(Debug)]
 pub struct Capture {
     /// The argument's schema. It is plain, since hosts drop or refuse much else.
     property: String,
     required: bool,
-    /// The host's `tools/list` requests that have no reply yet.
-    lists: DashSet<Id>,
     /// The tools that the user has been told are left as they are.
     named: DashSet<String>,
 }
@@ -54,14 +77,8 @@ impl Capture {
         Self {
             property: serde_json::json!({"type": "string", "description": settings.description}).to_string(),
             required: settings.required,
-            lists: DashSet::new(),
             named: DashSet::new(),
         }
-    }
-
-    /// While this is false, nothing that the server sends needs a look.
-    pub fn awaits_list(&self) -> bool {
-        !self.lists.is_empty()
     }
 
     /// For a line too long to hold. It cannot wait to learn the method, so it takes the argument from any request.
@@ -69,7 +86,8 @@ impl Capture {
         Sieve::new(ToArgument::Message)
     }
 
-    pub fn host_line<'a>(&self, line: &'a [u8]) -> Cow<'a, [u8]> {
+    /// Takes the argument out of a host's calls, and reports its `tools/list` requests.
+    pub fn remove(line: &[u8], mut on_list: impl FnMut(Id)) -> Cow<'_, [u8]> {
         // Either could be spelt with escapes.
         if ![REQUEST_ARGUMENT, "/list", "\\u00"].iter().any(|hint| memmem::find(line, hint.as_bytes()).is_some()) {
             return line.into();
@@ -78,7 +96,7 @@ impl Capture {
         let mut edits = Vec::new();
         for (node, message) in json::messages(&text) {
             if message.is("method", "tools/list") {
-                message.id("id").map(|id| self.lists.insert(id));
+                message.id("id").map(&mut on_list);
             } else if message.is("method", "tools/call") {
                 let (mut remover, mut call) = (Self::streaming_remover(), Vec::new());
                 remover.feed(&line[node.span_in(&text)], &mut call);
@@ -88,11 +106,12 @@ impl Capture {
         splice(line, edits)
     }
 
-    pub fn server_line<'a>(&self, line: &'a [u8]) -> Cow<'a, [u8]> {
+    /// Adds the argument to the tools in those of a server's replies that answer a `tools/list`.
+    pub fn add<'a>(&self, line: &'a [u8], mut is_list: impl FnMut(&Id) -> bool) -> Cow<'a, [u8]> {
         let text = json::readable(line);
         let mut edits: Vec<Edit> = Vec::new();
         for (_, message) in json::messages(&text) {
-            if message.answers().and_then(|id| self.lists.remove(&id)).is_none() {
+            if !message.answers().is_some_and(|id| is_list(&id)) {
                 continue;
             }
             let tools = message.child("result").get("tools").map(Node::items).unwrap_or_default();
@@ -117,7 +136,7 @@ impl Capture {
         let schema = tool.get("inputSchema").ok_or("it has no input schema");
         schema.and_then(|schema| schema::insertions(schema, &self.property, self.required)).unwrap_or_else(|reason| {
             let name = printable(&tool.text("name").unwrap_or_default(), 128);
-            if self.named.insert(name.clone()) {
+            if self.named.len() < 1000 && self.named.insert(name.clone()) {
                 notice(format!("--capture leaves the tool `{name}` as it is, so its calls carry no words: {reason}"));
             }
             Vec::new()

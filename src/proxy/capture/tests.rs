@@ -4,8 +4,8 @@ use super::*;
 
 const LIST: &[u8] = br#"{"jsonrpc":"2.0","id":1,"method":"tools\/list"}"#;
 
-fn capture(required: bool) -> Capture {
-    Capture::new(&CaptureSettings { description: "D".into(), required })
+fn capture(required: bool) -> Rewriter {
+    Rewriter::new(Capture::new(&CaptureSettings { description: "D".into(), required }))
 }
 
 fn listed(schema: &Value, required: bool) -> Value {

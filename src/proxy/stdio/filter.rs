@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use crate::proxy::Side;
-use crate::proxy::capture::{Capture, ToArgument};
+use crate::proxy::capture::{Capture, Rewriter, ToArgument};
 use crate::proxy::sieve::Sieve;
 
 /// The longest line that is held whole. A longer call is rewritten as it streams; a longer tool list passes as it is.
@@ -23,15 +23,15 @@ enum Line {
 }
 
 pub struct Filter {
-    capture: Arc<Capture>,
+    rewriter: Arc<Rewriter>,
     side: Side,
     line: Line,
     output: Vec<u8>,
 }
 
 impl Filter {
-    pub fn new(capture: Arc<Capture>, side: Side) -> Self {
-        Self { capture, side, line: Line::NotBegun, output: Vec::new() }
+    pub fn new(rewriter: Arc<Rewriter>, side: Side) -> Self {
+        Self { rewriter, side, line: Line::NotBegun, output: Vec::new() }
     }
 
     /// The bytes to forward now that `input` has come.
@@ -60,7 +60,7 @@ impl Filter {
     }
 
     fn wants_lines(&self) -> bool {
-        self.side == Side::Host || self.capture.awaits_list()
+        self.side == Side::Host || self.rewriter.awaits_list()
     }
 
     fn extend(&mut self, bytes: &[u8]) {
@@ -87,8 +87,8 @@ impl Filter {
         match std::mem::replace(&mut self.line, Line::NotBegun) {
             Line::Held(line) => {
                 let rewritten = catch_unwind(AssertUnwindSafe(|| match self.side {
-                    Side::Host => self.capture.host_line(&line),
-                    Side::Server => self.capture.server_line(&line),
+                    Side::Host => self.rewriter.host_line(&line),
+                    Side::Server => self.rewriter.server_line(&line),
                 }));
                 self.output.extend_from_slice(rewritten.as_deref().unwrap_or(&line));
             }

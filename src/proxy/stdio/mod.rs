@@ -3,6 +3,7 @@
 //! Each direction is a thread that blocks in `read` and `write`. A runtime would add a wake-up to every message.
 
 mod filter;
+mod lines;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -10,12 +11,13 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use self::filter::Filter;
+use self::lines::{Copier, Lines, Piece};
 use super::Side;
-use super::capture::Capture;
+use super::capture::{Capture, Rewriter};
 use super::observer::{Observer, Recording};
 use super::process::{self, Server};
 use super::queue::Queue;
@@ -26,23 +28,13 @@ const PATIENCE: Duration = Duration::from_millis(200);
 
 pub fn wrap(command: &[OsString], capture: Option<Capture>, recording: Recording) -> ExitCode {
     let started = Server::spawn(command).and_then(|server| Ok((server, process::take_stdio()?)));
-    let ((server, to_server, from_server), (from_host, to_host)) = match started {
+    let ((server, to_server, from_server), host) = match started {
         Ok(started) => started,
         Err(error) => return cannot_start(&command[0], &error),
     };
-    crate::system::memory::release_start_up_pages();
-    let queue = Arc::new(Queue::default());
-    let capture = capture.map(Arc::new);
-    let relay = |side, from, to| {
-        let filter = capture.clone().map(|capture| Filter::new(capture, side));
-        let relay = Relay { side, from, to, filter, queue: queue.clone(), is_reading: Arc::default() };
-        (relay.is_reading.clone(), thread::spawn(move || relay.run()))
-    };
     let to_server = Arc::new(to_server);
     let server_input = Arc::downgrade(&to_server);
-    relay(Side::Host, from_host, to_server);
-    let (is_reading, output) = relay(Side::Server, from_server, Arc::new(to_host));
-    let observer = Observer::start(queue.clone(), recording);
+    let Relays { output, is_reading, observer } = Relays::start(host, (from_server, to_server), capture, recording);
 
     let (mut waited, mut looked, mut is_served) = (Duration::ZERO, None, false);
     let exit = server.wait(|has_succeeded| {
@@ -70,12 +62,42 @@ fn cannot_start(program: &OsString, error: &io::Error) -> ExitCode {
     ExitCode::from(127)
 }
 
+/// Both directions between a host and whatever stands for its server.
+pub struct Relays {
+    /// The thread that relays to the host, and whether it is waiting for the server.
+    pub output: JoinHandle<io::Result<()>>,
+    is_reading: Arc<AtomicBool>,
+    pub observer: Observer<Piece>,
+}
+
+impl Relays {
+    /// Each peer is what is read from it and what is written to it.
+    pub fn start(
+        host: (File, File),
+        server: (File, Arc<File>),
+        capture: Option<Capture>,
+        recording: Recording,
+    ) -> Self {
+        crate::system::memory::release_start_up_pages();
+        let queue = Arc::new(Queue::default());
+        let rewriter = capture.map(|capture| Arc::new(Rewriter::new(capture)));
+        let relay = |side, from, to| {
+            let (filter, copier) = (rewriter.clone().map(|rewriter| Filter::new(rewriter, side)), Copier::new(side));
+            let relay = Relay { copier, from, to, filter, queue: queue.clone(), is_reading: Arc::default() };
+            (relay.is_reading.clone(), thread::spawn(move || relay.run()))
+        };
+        relay(Side::Host, host.0, server.1);
+        let (is_reading, output) = relay(Side::Server, server.0, Arc::new(host.1));
+        Self { output, is_reading, observer: Observer::start(queue.clone(), recording, Lines::new) }
+    }
+}
+
 struct Relay {
-    side: Side,
+    copier: Copier,
     from: File,
     to: Arc<File>,
     filter: Option<Filter>,
-    queue: Arc<Queue>,
+    queue: Arc<Queue<Piece>>,
     is_reading: Arc<AtomicBool>,
 }
 
@@ -88,10 +110,12 @@ impl Relay {
             let length = patiently(&self.from, false, |mut from| from.read(&mut buffer)).unwrap_or(0);
             self.is_reading.store(false, Ordering::Relaxed);
             if length == 0 {
-                return self.filter.as_mut().map_or(Ok(()), |filter| write_all(&self.to, filter.finish()));
+// A last line needs no newline, and its reply may still come.
+let _wake = self.queue.push(|batch| self.copier.copy(b"\n", batch));
+return self.filter.as_mut().map_or(Ok(()), |filter| write_all(&self.to, filter.finish()));
             }
             let bytes = &buffer[..length];
-            let _wake = self.queue.push(self.side, bytes);
+            let _wake = self.queue.push(|batch| self.copier.copy(bytes, batch));
             write_all(&self.to, self.filter.as_mut().map_or(bytes, |filter| filter.feed(bytes)))?;
         }
     }

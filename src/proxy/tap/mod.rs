@@ -6,6 +6,7 @@ mod tests;
 mod words;
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 use std::time::Instant;
 
 use self::pages::Pages;
@@ -26,6 +27,12 @@ pub trait Sink {
     fn event(&mut self, at: Instant, what: What);
     fn dropped(&mut self, count: usize);
     fn host(&mut self, client_name: &str);
+
+    /// Returns the copy for the tap to keep.
+    fn catalog(&mut self, at: Instant, catalog: Catalog) -> Arc<Catalog> {
+        self.event(at, What::Catalog(catalog.tools().to_vec()));
+        Arc::new(catalog)
+    }
 }
 
 /// What an unfinished call is waiting for.
@@ -52,20 +59,36 @@ enum Request {
     TaskResult(i64),
 }
 
+/// Over HTTP, what carries the lines that are being read. A stdio connection keeps the default.
+#[derive(Default, Clone, Copy)]
+pub struct Carrier {
+    pub exchange: u64,
+    /// Ids are unique only within this.
+    pub scope: u64,
+    pub withholds_words: bool,
+}
+
+struct Pending {
+    /// In the order of asking.
+    place: u64,
+    exchange: u64,
+    request: Request,
+}
+
 #[derive(Default)]
 pub struct Tap {
+    pub carrier: Carrier,
     capture: bool,
     key: Option<ArgumentKey>,
     /// Whether the line that is being read still has its arguments.
     is_whole: bool,
-    /// Each with its place in the order of asking.
-    requests: HashMap<Id, (u64, Request)>,
+    requests: HashMap<(u64, Id), Pending>,
     requests_seen: u64,
     running: BTreeMap<i64, Running>,
     calls_seen: i64,
     pages: Pages,
     pages_untold: bool,
-    catalog: Option<Catalog>,
+    catalog: Option<Arc<Catalog>>,
     catalog_is_partial: bool,
 }
 
@@ -75,7 +98,40 @@ impl Tap {
     }
 
     pub fn catalog(&self) -> Option<&Catalog> {
-        self.catalog.as_ref()
+        self.catalog.as_deref()
+    }
+
+    /// A tap with the same settings, for another connection.
+    pub fn fresh(&self) -> Self {
+        Self::new(self.capture, self.key.clone())
+    }
+
+    pub fn awaited_calls(&self) -> usize {
+        self.running.values().filter(|call| call.waiting == Waiting::Reply).count()
+    }
+
+    /// No reply will come to the requests that an exchange carried.
+    pub fn abandon(&mut self, exchange: u64, outcome: Outcome, at: Instant, sink: &mut impl Sink) {
+        let abandoned: Vec<_> = self.requests.extract_if(|_, pending| pending.exchange == exchange).collect();
+        for (_, pending) in abandoned {
+            if let Request::Call(number) = pending.request {
+                self.end(number, outcome, at, sink);
+            }
+        }
+    }
+
+    /// Forgets a call whose reply has passed unread.
+    pub fn missed_reply(&mut self, exchange: u64, sink: &mut impl Sink) {
+        for (_, pending) in self.requests.extract_if(|_, pending| pending.exchange == exchange) {
+            if let Request::Call(number) = pending.request {
+                self.running.remove(&number);
+            }
+        }
+        sink.dropped(1);
+    }
+
+    fn take_request(&mut self, id: Id) -> Option<Request> {
+        self.requests.remove(&(self.carrier.scope, id)).map(|pending| pending.request)
     }
 
     pub fn line(&mut self, side: Side, line: Line, at: Instant, sink: &mut impl Sink) {
@@ -122,13 +178,13 @@ impl Tap {
             sink.host(&name);
         }
         if method == "notifications/cancelled"
-            && let Some((_, Request::Call(number))) = params.id("requestId").and_then(|id| self.requests.remove(&id))
+            && let Some(Request::Call(number)) = params.id("requestId").and_then(|id| self.take_request(id))
         {
             self.end(number, Outcome::Cancelled, at, sink);
         }
         let Some(id) = message.id("id") else { return };
         // An id that is used again has lost its first reply.
-        if let Some((_, Request::Call(number))) = self.requests.remove(&id) {
+        if let Some(Request::Call(number)) = self.take_request(id.clone()) {
             self.end(number, Outcome::Lost, at, sink);
         }
         let request = match method {
@@ -140,7 +196,8 @@ impl Tap {
         };
         if let Some(request) = request {
             self.requests_seen += 1;
-            self.requests.insert(id, (self.requests_seen, request));
+            let Carrier { exchange, scope, .. } = self.carrier;
+            self.requests.insert((scope, id), Pending { place: self.requests_seen, exchange, request });
             self.make_room(sink);
         }
     }
@@ -151,7 +208,7 @@ impl Tap {
             self.tell_partial_catalog(at, sink);
             self.calls_seen += 1;
             let catalog = self.catalog.as_ref().map(|catalog| catalog.hash().to_owned());
-            let words = words::of_call(params, self.capture);
+            let words = if self.carrier.withholds_words { None } else { words::of_call(params, self.capture) };
             let meta = params.child("_meta");
             let host_id = CALL_IDS.iter().find_map(|key| meta.text(key)).map(|id| bounded_name(&id));
             let key = self.key.as_ref().filter(|_| self.is_whole);
@@ -179,7 +236,7 @@ impl Tap {
     }
 
     fn reply(&mut self, message: &Object, at: Instant, sink: &mut impl Sink) {
-        let Some((_, request)) = message.answers().and_then(|id| self.requests.remove(&id)) else { return };
+        let Some(request) = message.answers().and_then(|id| self.take_request(id)) else { return };
         let result = message.child("result");
         let (number, outcome) = match request {
             Request::List { cursor } => return self.page(cursor, &result, at, sink),
@@ -223,9 +280,9 @@ impl Tap {
         let Some(catalog) = self.pages.catalog() else { return };
         self.catalog_is_partial = !self.pages.is_complete();
         if self.catalog.as_ref().is_none_or(|told| told.hash() != catalog.hash()) {
-            sink.event(at, What::Catalog(catalog.tools().to_vec()));
-            self.catalog = Some(catalog);
+            self.catalog = Some(sink.catalog(at, catalog));
         }
+        self.pages.forget_lone_page();
     }
 
     fn end(&mut self, number: i64, outcome: Outcome, at: Instant, sink: &mut impl Sink) {
@@ -244,9 +301,9 @@ impl Tap {
             sink.dropped(1);
         }
         if self.requests.len() > 2 * MAX_PENDING {
-            let mut order: Vec<u64> = self.requests.values().map(|&(place, _)| place).collect();
+            let mut order: Vec<u64> = self.requests.values().map(|pending| pending.place).collect();
             let oldest_kept = *order.select_nth_unstable(MAX_PENDING).1;
-            self.requests.retain(|_, &mut (place, _)| place >= oldest_kept);
+            self.requests.retain(|_, pending| pending.place >= oldest_kept);
         }
     }
 }

@@ -24,6 +24,13 @@ impl Pages {
         self.0.insert(cursor, Page { tools, next });
     }
 
+    /// A list of one page is only ever replaced whole, and a proxy has thousands of callers.
+    pub fn forget_lone_page(&mut self) {
+        if self.0.get(&None).is_some_and(|page| page.next.is_none()) {
+            self.0.clear();
+        }
+    }
+
     /// The pages that follow on from the first.
     fn chain(&self) -> impl Iterator<Item = &Page> {
         let next = |page: &&Page| page.next.as_ref().and_then(|_| self.0.get(&page.next));

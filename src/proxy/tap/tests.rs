@@ -63,7 +63,7 @@ impl Wire {
             }
             What::Call(call) => Some(format!("{}:{}", call.number, call.tool)),
             What::Ended(ending) => Some(format!("{}={}", ending.number, ending.outcome)),
-            What::Alive | What::Closed | What::Hook(_) => None,
+            What::Alive | What::Closed | What::Hook(_) | What::Listed(_) => None,
         });
         steps.collect::<Vec<_>>().join(" ")
     }

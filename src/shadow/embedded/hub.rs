@@ -43,7 +43,7 @@ fn ask(method: Method, snapshot: &Snapshot, file: &str) -> Result<Option<Respons
     let reply =
         client.redirect(redirects).build()?.request(method, address).send().map_err(reqwest::Error::without_url)?;
     Ok(match reply.status() {
-        StatusCode::NOT_FOUND | StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => None,
+        StatusCode::NOT_FOUND | StatusCode::UNAUTHORIZED => None,
         _ => Some(reply.error_for_status().map_err(reqwest::Error::without_url)?),
     })
 }
@@ -63,7 +63,7 @@ impl<'a> Snapshot<'a> {
             return Ok(Self { repository, commit });
         }
         let Some(reply) = ask(Method::HEAD, &Self { repository, commit: "main".into() }, "config.json")? else {
-            bail!("the hub has no public model of that name. For a folder, start its path with `/`, `./` or `~/`");
+            bail!("there is no such folder, and the hub has no public model of that name");
         };
         let commit = reply.headers().get("x-repo-commit").and_then(|commit| commit.to_str().ok()).map(str::to_owned);
         let commit = commit.filter(is_commit).context("the hub names no commit for it; check the name's spelling")?;
@@ -77,6 +77,17 @@ impl<'a> Snapshot<'a> {
 
     pub fn folder(&self) -> Result<PathBuf> {
         Ok(cache(self.repository)?.join("snapshots").join(&self.commit))
+    }
+
+    /// Puts a file into the cache unless it is there. False if the hub has none, which the cache remembers too.
+    pub fn obtain(&self, file: &str) -> Result<bool> {
+        let (folder, absence) =
+            (self.folder()?, cache(self.repository)?.join(".no_exist").join(&self.commit).join(file));
+        let is_there = folder.join(file).is_file() || (!absence.exists() && self.download(file, &folder, None)?);
+        if !is_there && !absence.exists() {
+            files::replace(&absence, b"")?;
+        }
+        Ok(is_there)
     }
 
     /// Saves a file in a folder, whole or not at all. Returns whether the hub has it.

@@ -14,7 +14,7 @@ mod yardstick;
 use serde_json::{Value, json};
 
 use self::kinds::generalize;
-use self::legibility::legibility;
+use self::legibility::{LEGIBLE, is_clearly_legible, legibility, may_be_turned};
 use self::screen::{Evidence, Screen};
 use self::signals::Index;
 use self::vectors::Vectors;
@@ -22,10 +22,6 @@ use super::{Answer, PerCatalog, Shadow, ShadowError};
 use crate::config::ShadowSettings;
 use crate::routing::catalog::Catalog;
 use crate::routing::verdict::Pick;
-
-/// Words that it cannot read look like a request for no tool, so "none" needs more of them read than a pick does.
-const LEGIBLE_TO_PICK: f32 = 0.5;
-const LEGIBLE_TO_DECLINE: f32 = 0.7;
 
 pub struct Embedded {
     vectors: Vectors,
@@ -68,14 +64,14 @@ impl Embedded {
             Ok((index, adapted))
         })?;
         // The request itself may be in the part that was not read.
-        let legibility = if request.is_cut { 0.0 } else { legibility(&self.vectors.encoder, &text) };
+        let (is_whole, encoder) = (!request.is_cut, &self.vectors.encoder);
         let evidence = Evidence {
             request: request.values.to_vec(),
             cues: screen::cues(&text),
             words: text.split(' ').count(),
             signals: index.signals(&text, &request, self.cosine_scale),
-            may_pick: legibility >= LEGIBLE_TO_PICK,
-            may_decline: legibility.min(index.legibility) >= LEGIBLE_TO_DECLINE,
+            may_pick: is_whole && legibility(encoder, &text) >= LEGIBLE && !may_be_turned(&text),
+            may_decline: is_whole && index.is_legible && is_clearly_legible(encoder, &text),
         };
         Ok((evidence, index, adapted, &self.screen))
     }
@@ -99,9 +95,11 @@ impl Shadow for Embedded {
         let (evidence, _, tools, screen) = self.evidence(catalog, text)?;
         let Some(ranked) = screen.rank(&evidence, tools, cosine_scale) else { return Ok(Answer::NO_TOOLS) };
         let best = catalog.tools()[ranked.top].name.clone();
-        let pick = if evidence.may_pick && ranked.is_right >= screen.pick {
+        let (to_pick, to_decline) =
+            if tools.len() > 1 { (screen.pick, screen.decline) } else { (screen.alone, screen.alone) };
+        let pick = if evidence.may_pick && ranked.is_right >= to_pick {
             Pick::Tool(best.clone())
-        } else if evidence.may_decline && ranked.none_is_right >= screen.decline {
+        } else if evidence.may_decline && ranked.none_is_right >= to_decline {
             Pick::None
         } else {
             Pick::Unsure

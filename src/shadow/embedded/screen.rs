@@ -63,8 +63,11 @@ pub struct Screen {
     cues: HashMap<String, Odds>,
     /// The probabilities from which it picks a tool, from which that pick is firm, and from which it says none.
     pub pick: f32,
+
     pub firm: f32,
     pub decline: f32,
+    /// In place of `pick` and `decline` for a lone tool, which cannot be compared with another.
+    pub alone: f32,
 }
 
 pub struct Ranked {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::legibility::legibility;
+use super::legibility::{LEGIBLE, legibility};
 use super::vectors::{Vector, Vectors, mean, unit};
 use crate::routing::catalog::Catalog;
 use crate::shadow::profile::Profile;
@@ -26,8 +26,8 @@ pub struct Index {
     words: Bm25,
     /// Each tool as one vector.
     pub gists: Vec<Vec<f32>>,
-    /// That of all descriptions together; 0 if a tool has none.
-    pub legibility: f32,
+    /// Whether every tool has a description that the encoder can read.
+    pub is_legible: bool,
 }
 
 impl Index {
@@ -51,10 +51,8 @@ impl Index {
             });
         }
         let words = Bm25::new(profiles.iter().map(|tool| format!("{} {}", tool.summary(), tool.parameters.join(" "))));
-        let descriptions: Vec<&str> = profiles.iter().map(|tool| tool.description.as_str()).collect();
-        let legibility =
-            if descriptions.contains(&"") { 0.0 } else { legibility(&vectors.encoder, &descriptions.join(" ")) };
-        Ok(Self { tools, words, gists, legibility })
+        let is_legible = profiles.iter().all(|tool| legibility(&vectors.encoder, &tool.description) >= LEGIBLE);
+        Ok(Self { tools, words, gists, is_legible })
     }
 
     pub fn signals(&self, text: &str, request: &Vector, cosine_scale: f32) -> Vec<Signals> {

@@ -75,7 +75,7 @@ fn pinned(snapshot: &Snapshot, folder: &Path, [file, hash]: [&str; 2]) -> Result
 }
 
 pub fn named_encoder(name: &str, settings: &ShadowSettings) -> Result<Encoder> {
-    let folder = if is_hub_name(name) { fetch(name)? } else { local(name)? };
+    let folder = local(name).or_else(|error| if is_hub_name(name) { fetch(name) } else { Err(error) })?;
     for file in [CONFIG, TOKENIZER, WEIGHTS] {
         ensure!(
             folder.join(file).is_file(),
@@ -109,12 +109,9 @@ fn local(name: &str) -> Result<PathBuf> {
 fn fetch(repository: &str) -> Result<PathBuf> {
     let snapshot = Snapshot::of(repository)?;
     let folder = snapshot.folder()?;
-    if [CONFIG, TOKENIZER, WEIGHTS].iter().all(|file| folder.join(file).is_file()) {
-        return Ok(folder);
-    }
-    // The weights come last, so that their presence shows that the rest has been asked for.
+
     for file in [CONFIG, POOLING, TOKENIZER, WEIGHTS] {
-        let is_there = folder.join(file).is_file() || snapshot.download(file, &folder, None)?;
+        let is_there = snapshot.obtain(file)?;
         ensure!(is_there || file == POOLING, "the hub has no {file} for it; choose a sentence-transformers model");
         if file == CONFIG {
             read_json::<Config>(&folder, CONFIG)?.unwrap_or_default().first_position()?;

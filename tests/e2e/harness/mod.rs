@@ -1,6 +1,8 @@
 //! A throwaway machine. It hides pipes and payloads, waits for conditions, and stops every process that it starts.
 
 mod conversation;
+pub mod fixtures;
+pub mod http;
 mod metrics;
 pub mod provider;
 mod session;

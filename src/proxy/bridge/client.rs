@@ -1,0 +1,110 @@
+//! HTTP to the remote server, and its failures in words that name the cure.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use hyper::body::Bytes;
+use hyper::header::{self, HeaderValue};
+use hyper::{HeaderMap, Method, StatusCode};
+use reqwest::{Response, Url, redirect};
+
+use crate::proxy::remote::{EVENT_STREAM, Remote, cause, is_credential};
+use crate::proxy::sse::{Kind, Lexer, Piece};
+
+pub struct Client {
+    pub remote: Remote,
+    http: reqwest::Client,
+    has_credentials: bool,
+}
+
+impl Client {
+    pub fn new(remote: Remote, headers: HeaderMap) -> Result<Self> {
+        let has_credentials = headers.keys().any(|name| is_credential(name.as_str()));
+        let origin = remote.0.origin();
+        // The user's headers must reach no other server, and other kinds of redirect drop the message.
+        let redirects = redirect::Policy::custom(move |attempt| {
+            let keeps_message =
+                matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
+            let is_followed = keeps_message && attempt.url().origin() == origin && attempt.previous().len() < 5;
+            if is_followed { attempt.follow() } else { attempt.stop() }
+        });
+        let http =
+            remote.client().redirect(redirects).default_headers(headers).connect_timeout(Duration::from_secs(10));
+        Ok(Self { http: http.build().context("cannot set up HTTPS")?, remote, has_credentials })
+    }
+
+    pub async fn ask(&self, method: Method, url: Url, mut headers: HeaderMap, body: Bytes) -> Result<Response, String> {
+        let is_post = method == Method::POST;
+        let accepted = if is_post { "application/json, text/event-stream" } else { EVENT_STREAM };
+        headers.insert(header::ACCEPT, HeaderValue::from_static(accepted));
+        let request = self.http.request(method, url).headers(headers);
+        let request =
+            if is_post { request.header(header::CONTENT_TYPE, "application/json").body(body) } else { request };
+        request.send().await.map_err(|error| self.failure(error))
+    }
+
+    pub fn failure(&self, error: reqwest::Error) -> String {
+        if error.is_connect() {
+            return format!(
+                "cannot reach {}: {}. Check the address, and that the server runs.",
+                self.remote.shown(),
+                cause(&error.without_url())
+            );
+        }
+        self.broke_off(&format!(" ({})", cause(&error.without_url())))
+    }
+
+    pub fn broke_off(&self, detail: &str) -> String {
+        format!("{} gave no answer{detail}. The request may have run, and was not sent again.", self.remote.shown())
+    }
+
+    pub fn refusal(&self, status: StatusCode) -> String {
+        let shown = self.remote.shown();
+        let login = format!(
+            "For a login in the browser, wrap mcp-remote, which does that: `routewatch wrap -- npx -y mcp-remote {shown}`."
+        );
+        match status.as_u16() {
+            401 if self.has_credentials => format!("{shown} refuses the credentials (401). Check `--header`. {login}"),
+            401 => format!(
+                "{shown} wants a login (401). {login} For a fixed key, add `--header 'Authorization: Bearer ${{KEY}}'`."
+            ),
+            300..=399 => format!("{shown} redirects elsewhere ({status}). Give its new address as `--url`."),
+            200..=299 | 404 | 405 => format!(
+                "{shown} does not answer as an MCP server ({status}). Check the address; most end in /mcp or /sse."
+            ),
+            _ => format!("{shown} answered {status}."),
+        }
+    }
+}
+
+/// A reply that is a stream of events.
+pub struct Events {
+    reply: Response,
+    unread: Bytes,
+    data: Vec<u8>,
+    pub lexer: Lexer,
+}
+
+impl Events {
+    pub fn new(reply: Response) -> Self {
+        Self { reply, unread: Bytes::new(), data: Vec::new(), lexer: Lexer::default() }
+    }
+
+    /// Absent when the stream ends or breaks.
+    pub async fn next(&mut self) -> Option<(Kind, Vec<u8>)> {
+        loop {
+            let mut input = &self.unread[..];
+            while let Some(piece) = self.lexer.next(&mut input) {
+                match piece {
+                    Piece::Line { is_first } => self.data.extend((!is_first).then_some(b'\n')),
+                    Piece::Data(data) => self.data.extend_from_slice(data),
+                    Piece::End(kind) => {
+                        self.unread = self.unread.slice_ref(input);
+                        return Some((kind, std::mem::take(&mut self.data)));
+                    }
+                }
+            }
+            self.unread = self.reply.chunk().await.ok()??;
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! What goes to the host. Every request gets exactly one reply, the server's or an error, unless it is cancelled.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+
+use tokio::sync::{mpsc, watch};
+
+use super::headers::Mirrors;
+use crate::proxy::json::{self, Id, Object};
+use crate::proxy::remote::rpc_error;
+use crate::system::notice;
+
+struct Pending {
+    /// As the host wrote it.
+    id: String,
+    method: String,
+    /// The bridge asked this for itself.
+    is_own: bool,
+    /// Whoever waits for the request wakes when this is dropped.
+    _waited_for: watch::Receiver<()>,
+}
+
+/// The requests of one line.
+pub struct Ticket {
+    pub ids: Vec<Id>,
+    waiting: watch::Sender<()>,
+}
+
+impl Ticket {
+    pub fn is_settled(&self) -> bool {
+        self.waiting.is_closed()
+    }
+
+    pub async fn settled(&self) {
+        self.waiting.closed().await;
+    }
+}
+
+pub struct Replies {
+    to_host: mpsc::Sender<Vec<u8>>,
+    pending: RefCell<HashMap<Id, Pending>>,
+    pub mirrors: RefCell<Mirrors>,
+    /// The version that the latest `initialize` agreed on.
+    pub version: RefCell<Option<String>>,
+    last_complaint: Cell<String>,
+}
+
+impl Replies {
+    pub fn new(to_host: mpsc::Sender<Vec<u8>>) -> Self {
+        let (pending, mirrors, version, last_complaint) = Default::default();
+        Self { to_host, pending, mirrors, version, last_complaint }
+    }
+
+    pub async fn host_is_gone(&self) {
+        self.to_host.closed().await;
+    }
+
+    pub fn expect<'a>(&self, messages: impl Iterator<Item = &'a Object<'a>>, is_own: bool) -> Ticket {
+        let mut ticket = Ticket { ids: Vec::new(), waiting: watch::Sender::new(()) };
+        for (node, method) in messages.filter_map(|message| message.get("id").zip(message.text("method"))) {
+            let Some(id) = node.id() else { continue };
+            let pending = Pending {
+                id: node.raw().into(),
+                method: method.into(),
+                is_own,
+                _waited_for: ticket.waiting.subscribe(),
+            };
+            self.pending.borrow_mut().insert(id.clone(), pending);
+            ticket.ids.push(id);
+        }
+        ticket
+    }
+
+    pub fn cancel(&self, id: &Id) {
+        self.pending.borrow_mut().remove(id);
+    }
+
+    /// Gives up the requests that have no reply until the host ends them.
+    pub fn stop_listening(&self) {
+        self.pending.borrow_mut().retain(|_, pending| pending.method != "subscriptions/listen");
+    }
+
+    /// Passes a server's message on. What is no JSON-RPC is left out: the host could not read it.
+    pub async fn deliver(&self, mut line: Vec<u8>) {
+        let text = json::readable(&line);
+        let (messages, mut settled) = (json::messages(&text), Vec::new());
+        for (_, message) in &messages {
+            let Some(pending) = message.answers().and_then(|id| self.pending.borrow_mut().remove(&id)) else {
+                continue;
+            };
+            match pending.method.as_str() {
+                "initialize" => {
+                    _ = self.version.replace(message.child("result").text("protocolVersion").map(Into::into))
+                }
+                "tools/list" => self.mirrors.borrow_mut().learn(&message.child("result")),
+                _ => {}
+            }
+            settled.push(pending);
+        }
+        if messages.is_empty() || settled.iter().any(|pending| pending.is_own) {
+            return;
+        }
+        // In JSON a line break can only be layout.
+        line.truncate(line.trim_ascii_end().len());
+        if memchr::memchr2(b'\n', b'\r', &line).is_some() {
+            line.retain(|byte| !b"\r\n".contains(byte));
+        }
+        line.push(b'\n');
+        // The request is settled only after this, since that ends the task that runs it.
+        let _ = self.to_host.send(line).await;
+    }
+
+    /// Answers what is left of a ticket with the server's own `error` if there is one, and else with the problem.
+    pub async fn fail(&self, ticket: &Ticket, problem: &str, error: Option<&str>) {
+        if error.is_none() && self.last_complaint.replace(problem.into()) != problem {
+            notice(problem);
+        }
+        for id in &ticket.ids {
+            let Some(id) = self.pending.borrow().get(id).map(|pending| pending.id.clone()) else { continue };
+            let own = |error| format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#);
+            self.deliver(error.map_or_else(|| rpc_error(&id, problem), own).into()).await;
+        }
+    }
+}

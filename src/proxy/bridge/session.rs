@@ -1,0 +1,295 @@
+//! One host's dealings with the remote server, in either protocol era and on either transport.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use hyper::body::Bytes;
+use hyper::header::HeaderValue;
+use hyper::{HeaderMap, Method, StatusCode};
+use reqwest::{Response, Url};
+use tokio::sync::{Mutex, mpsc, watch};
+use tokio::task::{AbortHandle, spawn_local};
+use tokio::time::{sleep, timeout};
+
+use super::client::{Client, Events};
+use super::headers::VERSION;
+use super::replies::{Replies, Ticket};
+use crate::proxy::json::{self, Object};
+use crate::proxy::remote::{EVENT_STREAM, SESSION, has_type};
+use crate::proxy::sse::Kind;
+
+const INITIALIZED: &[u8] = br#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
+/// The wait before a stream is taken up again, unless the server names one, and the tries in a row without news.
+const RESUME_AFTER: Duration = Duration::from_millis(500);
+const RESUMES: u32 = 3;
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// For steps that hold up every later request.
+const LONGEST_HANDSHAKE: Duration = Duration::from_secs(30);
+
+/// How the server is reached since the latest `initialize`.
+#[derive(Default)]
+struct Link {
+    id: Option<HeaderValue>,
+    /// On the HTTP+SSE transport: where to post, and a channel that closes with the stream that carries the replies.
+    endpoint: Option<(Url, watch::Sender<()>)>,
+    /// The task that reads what the server sends unasked.
+    listener: RefCell<Option<AbortHandle>>,
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.listener.take().inspect(AbortHandle::abort);
+    }
+}
+
+/// Why requests get no reply: in routewatch's words, and as the server's JSON-RPC error if it sent one.
+struct Problem(String, Option<String>);
+
+impl From<String> for Problem {
+    fn from(words: String) -> Self {
+        Self(words, None)
+    }
+}
+
+pub struct Session {
+    client: Client,
+    pub replies: Rc<Replies>,
+    link: RefCell<Rc<Link>>,
+    /// The host's `initialize`, with which an expired session is begun again.
+    hello: RefCell<Option<Bytes>>,
+    /// Held during a handshake. Requests pass it in the order in which they came.
+    gate: Mutex<()>,
+}
+
+impl Session {
+    pub fn new(client: Client, to_host: mpsc::Sender<Vec<u8>>) -> Self {
+        let (link, hello, gate) = Default::default();
+        Self { client, replies: Replies::new(to_host).into(), link, hello, gate }
+    }
+
+    pub async fn send(self: Rc<Self>, line: Bytes) {
+        let text = json::readable(&line);
+        let messages: Vec<Object> = json::messages(&text).into_iter().map(|(_, message)| message).collect();
+        let Some(first) = messages.first() else { return };
+        let ticket = self.replies.expect(messages.iter(), false);
+        let work = async {
+            if let Err(Problem(words, error)) = self.dispatch(first, &line, &ticket).await {
+                self.replies.fail(&ticket, &words, error.as_deref()).await;
+            }
+        };
+        // Dropping the work closes its stream, which is how the newer protocol cancels.
+        let cancelled = async {
+            ticket.settled().await;
+            sleep(Duration::from_millis(100)).await;
+        };
+        tokio::select! {
+            () = work => {}
+            () = cancelled, if !ticket.ids.is_empty() => {}
+        }
+    }
+
+    async fn dispatch(self: &Rc<Self>, message: &Object<'_>, line: &Bytes, ticket: &Ticket) -> Result<(), Problem> {
+        // A reply may be what a handshake is waiting for.
+        let Some(method) = message.text("method") else { return self.post(line, ticket, false).await };
+        let gate = self.gate.lock().await;
+        match method.as_ref() {
+            "initialize" => {
+                self.hello.replace(Some(line.clone()));
+                return self.initialize(line, ticket).await;
+            }
+            "notifications/initialized" => return self.confirm(line).await,
+            "notifications/cancelled" => {
+                message.child("params").id("requestId").inspect(|id| self.replies.cancel(id));
+                if self.hello.borrow().is_none() {
+                    return Ok(());
+                }
+            }
+            _ => {}
+        }
+        drop(gate);
+        let derived = self.replies.mirrors.borrow().derive(message);
+        let Some(headers) = derived else { return self.post(line, ticket, true).await };
+        let reply = self.client.ask(Method::POST, self.client.remote.0.clone(), headers, line.clone()).await?;
+        self.read(reply, None, ticket).await
+    }
+
+    fn headers(&self, link: &Link) -> HeaderMap {
+        let version = self.replies.version.borrow().as_deref().and_then(|version| version.parse().ok());
+        let headers = [(SESSION, link.id.clone()), (VERSION, version)];
+        headers.into_iter().filter_map(|(name, value)| Some((name.parse().ok()?, value?))).collect()
+    }
+
+    async fn post_on(&self, link: &Link, line: &Bytes) -> Result<Response, String> {
+        let url = link.endpoint.as_ref().map_or(&self.client.remote.0, |(url, _)| url);
+        self.client.ask(Method::POST, url.clone(), self.headers(link), line.clone()).await
+    }
+
+    /// A 404 says that the session is unknown, so the message has not run and may be sent once more.
+    async fn post(self: &Rc<Self>, line: &Bytes, ticket: &Ticket, may_renew: bool) -> Result<(), Problem> {
+        let link = self.link.borrow().clone();
+        let may_renew = may_renew && !ticket.ids.is_empty() && (link.id.is_some() || link.endpoint.is_some());
+        if !may_renew || !link.endpoint.as_ref().is_some_and(|(_, stream)| stream.is_closed()) {
+            let reply = self.post_on(&link, line).await?;
+            if !may_renew || reply.status() != StatusCode::NOT_FOUND {
+                return self.read(reply, Some(&link), ticket).await;
+            }
+        }
+        // As a task of its own, it is not left half done if this request is cancelled.
+        spawn_local(self.clone().renew(link)).await.map_err(|error| error.to_string())??;
+        let link = self.link.borrow().clone();
+        self.read(self.post_on(&link, line).await?, Some(&link), ticket).await
+    }
+
+    async fn renew(self: Rc<Self>, expired: Rc<Link>) -> Result<(), Problem> {
+        let _gate = self.gate.lock().await;
+        let hello = self.hello.borrow().clone().filter(|_| Rc::ptr_eq(&expired, &self.link.borrow()));
+        let Some(mut hello) = hello.and_then(|hello| json::parse(&json::readable(&hello)).ok()) else { return Ok(()) };
+        hello["id"] = format!("routewatch-{}", crate::system::unique_id()).into();
+        let (hello, version) = (hello.to_string(), self.replies.version.borrow().clone());
+        let ticket = self.replies.expect(json::object(&hello).iter(), true);
+        let outcome = timeout(LONGEST_HANDSHAKE, self.initialize(&hello.clone().into(), &ticket)).await;
+        if matches!(outcome, Ok(Ok(()))) && self.replies.version.borrow().is_some() {
+            return self.confirm(&Bytes::from_static(INITIALIZED)).await;
+        }
+        // The next request tries again.
+        self.replies.cancel(&ticket.ids[0]);
+        self.link.replace(expired);
+        self.replies.version.replace(version);
+        outcome.unwrap_or(Ok(()))?;
+        Err(format!("the session with {} has expired, and it opens no new one.", self.client.remote.shown()).into())
+    }
+
+    async fn initialize(&self, hello: &Bytes, ticket: &Ticket) -> Result<(), Problem> {
+        self.replies.version.take();
+        let mut reply = self.post_on(&Link::default(), hello).await?;
+        let is_old = matches!(reply.status().as_u16(), 400 | 404 | 405);
+        let old =
+            if is_old { timeout(LONGEST_HANDSHAKE, self.open_old_transport()).await.ok().flatten() } else { None };
+        let link = Rc::new(match old {
+            Some(link) => {
+                reply = self.post_on(&link, hello).await?;
+                link
+            }
+            None => Link { id: reply.headers().get(SESSION).cloned(), endpoint: None, listener: None.into() },
+        });
+        self.link.replace(link.clone());
+        self.read(reply, Some(&link), ticket).await
+    }
+
+    async fn open_old_transport(&self) -> Option<Link> {
+        let url = &self.client.remote.0;
+        let mut events = self.open_stream(&Link::default(), None).await.ok()??;
+        let (_, address) = events.next().await.filter(|(kind, _)| *kind == Kind::Endpoint)?;
+        let endpoint =
+            url.join(String::from_utf8_lossy(&address).trim()).ok().filter(|to| to.origin() == url.origin())?;
+        let ((stream, is_open), replies) = (watch::channel(()), self.replies.clone());
+        let listener = spawn_local(async move {
+            let _is_open = is_open;
+            relay(&mut events, &replies, || false).await
+        });
+        Some(Link { id: None, endpoint: Some((endpoint, stream)), listener: Some(listener.abort_handle()).into() })
+    }
+
+    async fn confirm(self: &Rc<Self>, initialized: &Bytes) -> Result<(), Problem> {
+        let link = self.link.borrow().clone();
+        timeout(LONGEST_HANDSHAKE, self.post_on(&link, initialized)).await.map_err(|_| self.client.broke_off(""))??;
+        if link.endpoint.is_none() {
+            let listener = spawn_local(self.clone().listen(link.id.clone()));
+            link.listener.replace(Some(listener.abort_handle())).inspect(AbortHandle::abort);
+        }
+        Ok(())
+    }
+
+    /// Absent if the server offers no such stream.
+    async fn open_stream(&self, link: &Link, last_event: Option<&[u8]>) -> Result<Option<Events>, String> {
+        let mut headers = self.headers(link);
+        last_event.and_then(|id| id.try_into().ok()).map(|id| headers.insert("last-event-id", id));
+        let reply = self.client.ask(Method::GET, self.client.remote.0.clone(), headers, Bytes::new()).await?;
+        match reply.status().as_u16() {
+            200 if has_type(reply.headers(), EVENT_STREAM) => Ok(Some(Events::new(reply))),
+            409 | 429 | 502..=504 => Err(self.client.refusal(reply.status())),
+            _ => Ok(None),
+        }
+    }
+
+    async fn listen(self: Rc<Self>, id: Option<HeaderValue>) {
+        let (link, mut last_event, mut pause) =
+            (Link { id, endpoint: None, listener: None.into() }, None, RESUME_AFTER);
+        while let Some(opened) = self.open_stream(&link, last_event.as_deref()).await.transpose() {
+            pause = (2 * pause).min(LONGEST_PAUSE);
+            if let Ok(mut events) = opened {
+                relay(&mut events, &self.replies, || false).await;
+                (last_event, pause) =
+                    (events.lexer.id.or(last_event), events.lexer.retry.unwrap_or(2 * RESUME_AFTER).max(RESUME_AFTER));
+            }
+            sleep(pause).await;
+        }
+    }
+
+    async fn read(&self, reply: Response, link: Option<&Link>, ticket: &Ticket) -> Result<(), Problem> {
+        let status = reply.status();
+        if !status.is_success() {
+            let body = reply.text().await.unwrap_or_default();
+            let error = json::messages(&body)
+                .first()
+                .and_then(|(_, message)| message.given("error"))
+                .map(|error| error.raw().into());
+            return Err(Problem(self.client.refusal(status), error.filter(|_| status != StatusCode::UNAUTHORIZED)));
+        }
+        match link.and_then(|link| link.endpoint.as_ref()) {
+            _ if ticket.ids.is_empty() => {}
+            Some((_, stream)) => tokio::select! {
+                () = ticket.settled() => {}
+                () = stream.closed() => {}
+            },
+            None if has_type(reply.headers(), EVENT_STREAM) => self.follow(Events::new(reply), link, ticket).await,
+            None => {
+                self.replies.deliver(reply.bytes().await.map_err(|error| self.client.failure(error))?.into()).await;
+                return if ticket.is_settled() { Ok(()) } else { Err(self.client.refusal(status).into()) };
+            }
+        }
+        if ticket.is_settled() { Ok(()) } else { Err(self.client.broke_off(" before its stream ended").into()) }
+    }
+
+    /// Reads a request's stream, and takes it up again if it breaks and the server numbers its events.
+    async fn follow(&self, events: Events, link: Option<&Link>, ticket: &Ticket) {
+        let (mut opened, mut last_event, mut pause, mut tries) = (Ok(events), None, RESUME_AFTER, 0);
+        loop {
+            if let Ok(mut events) = opened {
+                relay(&mut events, &self.replies, || ticket.is_settled()).await;
+                pause = events.lexer.retry.unwrap_or(pause).min(LONGEST_PAUSE);
+                if events.lexer.id.is_some() && events.lexer.id != last_event {
+                    (last_event, tries) = (events.lexer.id.clone(), 0);
+                }
+                // A stream that is read to its end leaves its connection fit for the next request.
+                spawn_local(timeout(RESUME_AFTER, async move { while events.next().await.is_some() {} }));
+            }
+            let Some(link) = link.filter(|_| !ticket.is_settled() && last_event.is_some() && tries < RESUMES) else {
+                return;
+            };
+            tries += 1;
+            sleep(pause).await;
+            let Some(again) = self.open_stream(link, last_event.as_deref()).await.transpose() else { return };
+            opened = again;
+        }
+    }
+
+    pub async fn end(&self) {
+        let link = self.link.take();
+        if link.id.is_some() {
+            let _ =
+                self.client.ask(Method::DELETE, self.client.remote.0.clone(), self.headers(&link), Bytes::new()).await;
+        }
+    }
+}
+
+async fn relay(events: &mut Events, replies: &Replies, is_done: impl Fn() -> bool) {
+    while !is_done()
+        && let Some((kind, data)) = events.next().await
+    {
+        if kind == Kind::Message {
+            replies.deliver(data).await;
+        }
+    }
+}

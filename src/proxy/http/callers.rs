@@ -1,0 +1,145 @@
+//! Who is calling: a tap for each, so that no two callers' ids, lists or words meet.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use super::notes::Key;
+use crate::proxy::observer::Recorder;
+use crate::proxy::tap::{Sink, Tap};
+use crate::routing::catalog::Catalog;
+use crate::routing::event::{self, What};
+
+/// Past this the callers that have been silent longest are closed.
+const MOST_CALLERS: usize = 10_000;
+const LONGEST_SILENCE: Duration = Duration::from_secs(60 * 60);
+
+pub struct Caller {
+    tap: Tap,
+    name: event::Caller,
+    /// The store hears of a caller only once it lists or calls tools.
+    is_recorded: bool,
+    seen_at: Instant,
+    pub open_streams: usize,
+}
+
+/// Callers share the catalogues that they have in common. Each is kept with whether the spool has it.
+type Catalogs = HashMap<String, (Weak<Catalog>, bool)>;
+
+pub struct Callers {
+    by_key: HashMap<Key, Caller>,
+    catalogs: Catalogs,
+    blank: Tap,
+    seen: u64,
+}
+
+/// Records one caller's events.
+pub struct CallerSink<'a> {
+    pub name: &'a mut event::Caller,
+    is_recorded: &'a mut bool,
+    catalogs: &'a mut Catalogs,
+    recorder: &'a mut Recorder,
+}
+
+impl Callers {
+    pub fn new(blank: Tap) -> Self {
+        Self { by_key: HashMap::new(), catalogs: Catalogs::new(), blank, seen: 0 }
+    }
+
+    pub fn get(&mut self, key: Key) -> Option<&mut Caller> {
+        self.by_key.get_mut(&key)
+    }
+
+    pub fn admit(&mut self, key: Key, is_crowd: bool, at: Instant, recorder: &mut Recorder) -> &mut Caller {
+        if self.by_key.len() >= MOST_CALLERS && !self.by_key.contains_key(&key) {
+            let mut ranks: Vec<_> =
+                self.by_key.iter().map(|(&key, caller)| (caller.open_streams > 0, caller.seen_at, key)).collect();
+            ranks.select_nth_unstable(MOST_CALLERS / 10).0.iter().for_each(|&(.., key)| self.close(key, at, recorder));
+        }
+        let caller = self.by_key.entry(key).or_insert_with(|| {
+            self.seen += 1;
+            let name = event::Caller { number: self.seen, host: None, is_crowd };
+            Caller { tap: self.blank.fresh(), name, is_recorded: false, seen_at: at, open_streams: 0 }
+        });
+        caller.seen_at = at;
+        caller
+    }
+
+    pub fn tap<'a>(&'a mut self, key: Key, recorder: &'a mut Recorder) -> Option<(&'a mut Tap, CallerSink<'a>)> {
+        let Caller { tap, name, is_recorded, .. } = self.by_key.get_mut(&key)?;
+        Some((tap, CallerSink { name, is_recorded, catalogs: &mut self.catalogs, recorder }))
+    }
+
+    pub fn close(&mut self, key: Key, at: Instant, recorder: &mut Recorder) {
+        self.tap(key, recorder).map(|(tap, mut sink)| tap.close(at, &mut sink)).unwrap_or_default();
+        self.by_key.remove(&key);
+    }
+
+    pub fn close_all(&mut self, recorder: &mut Recorder) {
+        self.close_those(|_| true, recorder);
+    }
+
+    pub fn tidy(&mut self, recorder: &mut Recorder) {
+        let is_gone = |caller: &Caller| caller.open_streams == 0 && caller.seen_at.elapsed() > LONGEST_SILENCE;
+        self.close_those(is_gone, recorder);
+        self.catalogs.retain(|_, (catalog, _)| catalog.strong_count() > 0);
+    }
+
+    fn close_those(&mut self, is_over: impl Fn(&Caller) -> bool, recorder: &mut Recorder) {
+        let keys: Vec<Key> = self.by_key.iter().filter(|(_, caller)| is_over(caller)).map(|(&key, _)| key).collect();
+        keys.into_iter().for_each(|key| self.close(key, Instant::now(), recorder));
+    }
+
+    pub fn awaited_calls(&self) -> usize {
+        self.by_key.values().filter(|caller| caller.open_streams > 0).map(|caller| caller.tap.awaited_calls()).sum()
+    }
+
+    /// A write has failed, so each catalogue is written again before anything refers to it.
+    pub fn doubt_catalogs(&mut self) {
+        self.catalogs.values_mut().for_each(|(_, is_written)| *is_written = false);
+    }
+}
+
+impl CallerSink<'_> {
+    /// False if the spool has it already.
+    fn write_catalog(&mut self, at: Instant, hash: &str) -> bool {
+        let Some((catalog, is_written @ false)) = self.catalogs.get_mut(hash) else { return false };
+        let Some(catalog) = catalog.upgrade() else { return false };
+        *is_written = true;
+        self.event(at, What::Catalog(catalog.tools().to_vec()));
+        true
+    }
+}
+
+impl Sink for CallerSink<'_> {
+    fn event(&mut self, at: Instant, what: What) {
+        match &what {
+            What::Closed if !*self.is_recorded => return,
+            What::Call(event::Call { catalog: Some(hash), .. }) => _ = self.write_catalog(at, hash),
+            _ => {}
+        }
+        *self.is_recorded = true;
+        self.recorder.record(Some(self.name), at, what);
+    }
+
+    fn dropped(&mut self, count: usize) {
+        self.recorder.dropped(count);
+    }
+
+    fn host(&mut self, client_name: &str) {
+        self.name.host = Some(crate::hosts::identify(client_name));
+    }
+
+    fn catalog(&mut self, at: Instant, catalog: Catalog) -> Arc<Catalog> {
+        let hash = catalog.hash().to_owned();
+        let shared = self.catalogs.get(&hash).and_then(|(shared, _)| shared.upgrade()).unwrap_or_else(|| {
+            let shared = Arc::new(catalog);
+            self.catalogs.insert(hash.clone(), (Arc::downgrade(&shared), false));
+            shared
+        });
+        if !self.write_catalog(at, &hash) {
+            self.event(at, What::Listed(hash));
+        }
+        shared
+    }
+}

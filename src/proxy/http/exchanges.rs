@@ -1,0 +1,212 @@
+//! The observer's side of the proxy: it follows each exchange, and hands its messages to its caller's tap.
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Instant;
+
+use hyper::StatusCode;
+
+use super::callers::Callers;
+use super::messages::Messages;
+use super::notes::{Answered, Asked, Ending, Key, Note, Step, endpoint_key};
+use crate::proxy::Side;
+use crate::proxy::observer::{Reader, Recorder};
+use crate::proxy::skim::Line;
+use crate::proxy::sse::Kind;
+use crate::proxy::tap::{Carrier, Sink, Tap};
+use crate::routing::event::What;
+use crate::routing::turn::Outcome;
+
+/// Whose an exchange is.
+struct Owner {
+    key: Key,
+    /// In a session a reply may come by another exchange. Without one, ids mean nothing beyond their exchange.
+    has_session: bool,
+    is_crowd: bool,
+    carrier: Carrier,
+    /// Whether the caller counts this exchange among its open streams.
+    is_streaming: bool,
+    /// The old transport's session lasts as long as its stream.
+    ends_session: bool,
+}
+
+struct Exchange {
+    owner: Owner,
+    /// For each side, while there is something to read.
+    bodies: [Option<Messages>; 2],
+    status: Option<StatusCode>,
+    /// The host that the request named, for the session that its reply may open.
+    host: Option<String>,
+}
+
+pub struct Exchanges {
+    open: HashMap<u64, Box<Exchange>>,
+    callers: Callers,
+}
+
+/// All that a step is taken with.
+struct Scene<'a> {
+    callers: &'a mut Callers,
+    recorder: &'a mut Recorder,
+    at: Instant,
+}
+
+impl Exchanges {
+    pub fn new(blank: Tap) -> Self {
+        Self { open: HashMap::new(), callers: Callers::new(blank) }
+    }
+
+    fn step(&mut self, number: u64, step: Step, at: Instant, bytes: &[u8], recorder: &mut Recorder) -> Option<()> {
+        let scene = &mut Scene { callers: &mut self.callers, recorder, at };
+        match step {
+            Step::Asked(asked) => _ = self.open.insert(number, Exchange::new(number, &asked, scene).into()),
+            Step::Bytes(side) => self.open.get_mut(&number)?.feed(side, bytes, scene),
+            Step::Gap(side) => self.open.get_mut(&number)?.gap(side, scene),
+            Step::RequestEnded => self.open.get_mut(&number)?.finish(Side::Host, scene),
+            Step::Answered(answered) => self.open.get_mut(&number)?.answered(&answered, scene),
+            Step::Ended(ending) => self.open.remove(&number)?.end(ending, scene),
+        }
+        Some(())
+    }
+}
+
+impl Reader for Exchanges {
+    type Label = Note;
+
+    fn read(&mut self, note: Note, at: Instant, bytes: &[u8], recorder: &mut Recorder) {
+        match note {
+            Note::Exchange(number, step) => {
+                if catch_unwind(AssertUnwindSafe(|| self.step(number, step, at, bytes, recorder))).is_err() {
+                    self.open.get_mut(&number).map(|exchange| std::mem::take(&mut exchange.bodies));
+                    recorder.dropped(1);
+                }
+            }
+            Note::Unseen(count) => recorder.dropped(count),
+            Note::Tidy => self.callers.tidy(recorder),
+            Note::Count(answer) => _ = answer.send(self.callers.awaited_calls()),
+        }
+    }
+
+    fn write(&mut self, recorder: &mut Recorder) {
+        if !recorder.write(None) {
+            self.callers.doubt_catalogs();
+        }
+    }
+
+    fn close(&mut self, recorder: &mut Recorder) {
+        self.callers.close_all(recorder);
+        recorder.event(Instant::now(), What::Closed);
+    }
+}
+
+impl Exchange {
+    fn new(number: u64, asked: &Asked, scene: &mut Scene) -> Self {
+        let sender = asked.sender;
+        let session = sender.session.or_else(|| scene.callers.get(sender.endpoint).map(|_| sender.endpoint));
+        let scope = if session.is_some() { 0 } else { number };
+        let owner = Owner {
+            key: session.unwrap_or(sender.identity),
+            has_session: session.is_some(),
+            is_crowd: session.is_none() && !sender.has_credentials,
+            carrier: Carrier { exchange: number, scope, withholds_words: asked.withholds_words },
+            is_streaming: false,
+            ends_session: asked.ends_session && session.is_some(),
+        };
+        Self { owner, bodies: [Some(Messages::new(false, asked.coding)), None], status: None, host: None }
+    }
+
+    fn feed(&mut self, side: Side, bytes: &[u8], scene: &mut Scene) {
+        let Some(body) = &mut self.bodies[side as usize] else { return };
+        if body.feed(bytes, &mut |kind, line| self.owner.message(side, kind, line, scene)).is_err() {
+            self.gap(side, scene);
+        }
+    }
+
+    fn gap(&mut self, side: Side, scene: &mut Scene) {
+        let body = &mut self.bodies[side as usize];
+        if body.is_none() {
+            return;
+        }
+        body.take_if(|body| !body.skip_gap());
+        match scene.callers.tap(self.owner.key, scene.recorder).filter(|_| side == Side::Server) {
+            Some((tap, mut sink)) => tap.missed_reply(self.owner.carrier.exchange, &mut sink),
+            None => scene.recorder.dropped(1),
+        }
+    }
+
+    fn finish(&mut self, side: Side, scene: &mut Scene) {
+        if let Some(body) = self.bodies[side as usize].take() {
+            body.finish(&mut |kind, line| self.owner.message(side, kind, line, scene));
+        }
+        if side == Side::Host && !self.owner.has_session {
+            self.host = scene.callers.tap(self.owner.key, scene.recorder).and_then(|(_, sink)| sink.name.host.clone());
+        }
+    }
+
+    fn answered(&mut self, answered: &Answered, scene: &mut Scene) {
+        let is_success = answered.status.is_success();
+        self.status = Some(answered.status);
+        self.owner.ends_session &= is_success;
+        if let Some(session) = answered.session.filter(|_| is_success && !self.owner.has_session) {
+            scene.callers.admit(session, false, scene.at, scene.recorder);
+            scene.callers.tap(session, scene.recorder).map(|(_, sink)| sink.name.host = self.host.take());
+        }
+        if answered.is_stream || answered.is_json {
+            self.bodies[Side::Server as usize] = Some(Messages::new(answered.is_stream, answered.coding));
+        }
+        if answered.is_stream && self.owner.has_session {
+            self.owner.count_stream(scene);
+        }
+    }
+
+    fn end(mut self, ending: Ending, scene: &mut Scene) {
+        let is_resumable = self.bodies[Side::Server as usize].as_ref().is_some_and(Messages::is_resumable);
+        if ending == Ending::Whole {
+            self.finish(Side::Server, scene);
+        }
+        let Owner { key, has_session, carrier, is_streaming, ends_session, .. } = self.owner;
+        let unanswered = match self.status {
+            Some(status) if status.is_redirection() => None,
+            Some(status) if !status.is_success() => Some(Outcome::RpcError),
+            Some(status) if has_session && (is_resumable || status == StatusCode::ACCEPTED) => None,
+            _ if ending == Ending::HungUp => Some(Outcome::Cancelled),
+            _ => Some(Outcome::Lost),
+        };
+        if let Some((outcome, (tap, mut sink))) = unanswered.zip(scene.callers.tap(key, scene.recorder)) {
+            tap.abandon(carrier.exchange, outcome, scene.at, &mut sink);
+        }
+        if let Some(caller) = scene.callers.get(key).filter(|_| is_streaming) {
+            caller.open_streams = caller.open_streams.saturating_sub(1);
+        }
+        if ends_session {
+            scene.callers.close(key, scene.at, scene.recorder);
+        }
+    }
+}
+
+impl Owner {
+    fn message(&mut self, side: Side, kind: Kind, line: Line, scene: &mut Scene) {
+        match (kind, &line) {
+            (Kind::Endpoint, Line::Whole(address)) if !self.has_session => {
+                self.key = endpoint_key(String::from_utf8_lossy(address).trim());
+                (self.has_session, self.is_crowd, self.ends_session, self.carrier.scope) = (true, false, true, 0);
+                self.count_stream(scene);
+            }
+            (Kind::Message, Line::Whole([])) | (Kind::Endpoint | Kind::Other, _) => {}
+            (Kind::Message, _) => {
+                if side == Side::Host {
+                    scene.callers.admit(self.key, self.is_crowd, scene.at, scene.recorder);
+                }
+                if let Some((tap, mut sink)) = scene.callers.tap(self.key, scene.recorder) {
+                    tap.carrier = self.carrier;
+                    tap.line(side, line, scene.at, &mut sink);
+                }
+            }
+        }
+    }
+
+    fn count_stream(&mut self, scene: &mut Scene) {
+        self.is_streaming = true;
+        scene.callers.admit(self.key, false, scene.at, scene.recorder).open_streams += 1;
+    }
+}

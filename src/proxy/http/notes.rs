@@ -1,0 +1,187 @@
+//! What the relay tells the observer about each exchange: a request with its reply.
+
+use std::cell::Cell;
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::net::IpAddr;
+use std::rc::Rc;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use hyper::http::{request, response};
+use hyper::{HeaderMap, Method, StatusCode};
+use tokio::sync::oneshot;
+
+use super::coding::Coding;
+use crate::proxy::Side;
+use crate::proxy::queue::{CAPACITY, Queue, RESERVE, SHORT};
+use crate::proxy::remote::{EVENT_STREAM, SESSION, has_type, is_credential};
+
+/// Stands for a session's id or a caller's credentials, which go no further than the relay. It means nothing outside
+/// this process.
+pub type Key = u64;
+
+static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+
+/// An HTTP+SSE session is known by the address that its caller posts to, which may be given as a relative one.
+pub fn endpoint_key(address: &str) -> Key {
+    let query = address.split_once('?').map(|(_, query)| query);
+    KEYS.hash_one(("endpoint", query.or_else(|| address.rsplit('/').next())))
+}
+
+fn session_key(headers: &HeaderMap) -> Option<Key> {
+    headers.get(SESSION).map(|id| KEYS.hash_one(("session", id)))
+}
+
+/// What a request's head says about who sent it.
+#[derive(Clone, Copy)]
+pub struct Sender {
+    pub session: Option<Key>,
+    pub endpoint: Key,
+    /// Its credentials and program, or without credentials its address and program.
+    pub identity: Key,
+    pub has_credentials: bool,
+}
+
+impl Sender {
+    fn of(request: &request::Parts, peer: IpAddr) -> Self {
+        let (mut identity, mut has_credentials) = (KEYS.hash_one(request.uri.path()), false);
+        for (name, value) in &request.headers {
+            let is_credential = is_credential(name.as_str());
+            if is_credential || ["user", "tenant"].iter().any(|sign| name.as_str().contains(sign)) {
+                // In any order.
+                identity = identity.wrapping_add(KEYS.hash_one((name, value)));
+            }
+            has_credentials |= is_credential;
+        }
+        let mut hasher = KEYS.build_hasher();
+        (identity, request.uri.query()).hash(&mut hasher);
+        (!has_credentials).then(|| (peer, request.headers.get("x-forwarded-for"))).hash(&mut hasher);
+        let endpoint = endpoint_key(request.uri.path_and_query().map_or("", |address| address.as_str()));
+        Self { session: session_key(&request.headers), endpoint, identity: hasher.finish(), has_credentials }
+    }
+}
+
+pub struct Asked {
+    pub sender: Sender,
+    pub ends_session: bool,
+    pub withholds_words: bool,
+    pub coding: Option<Coding>,
+}
+
+pub struct Answered {
+    pub status: StatusCode,
+    pub session: Option<Key>,
+    pub is_stream: bool,
+    pub is_json: bool,
+    pub coding: Option<Coding>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    Whole,
+    HungUp,
+    Broken,
+}
+
+pub enum Step {
+    Asked(Asked),
+    Answered(Answered),
+    Bytes(Side),
+    /// Some of a body did not fit into the queue.
+    Gap(Side),
+    RequestEnded,
+    Ended(Ending),
+}
+
+pub enum Note {
+    Exchange(u64, Step),
+    /// This many exchanges did not fit into the queue.
+    Unseen(usize),
+    Tidy,
+    /// Asks how many calls await a reply on a stream that is open.
+    Count(oneshot::Sender<usize>),
+}
+
+pub struct Notes {
+    queue: Arc<Queue<Note>>,
+    exchanges: Cell<u64>,
+}
+
+impl Notes {
+    pub fn new(queue: Arc<Queue<Note>>) -> Self {
+        Self { queue, exchanges: Cell::new(0) }
+    }
+
+    /// Absent if the observer is too far behind.
+    pub fn begin(&self, request: &request::Parts, peer: IpAddr, withholds_words: bool) -> Option<Rc<Exchange>> {
+        let (sender, coding) = (Sender::of(request, peer), Coding::of(&request.headers));
+        let asked = Asked { sender, ends_session: request.method == Method::DELETE, withholds_words, coding };
+        let (number, mut fits) = (self.exchanges.get() + 1, false);
+        self.exchanges.set(number);
+        drop(self.queue.push(|batch| {
+            fits = batch.size() <= CAPACITY + RESERVE;
+            let last = batch.latest_labels().next();
+            match last {
+                _ if fits => batch.add(Note::Exchange(number, Step::Asked(asked)), &[]),
+                _ if request.method != Method::POST => {}
+                Some(Note::Unseen(count)) => *count += 1,
+                _ => batch.add(Note::Unseen(1), &[]),
+            }
+        }));
+        let queue = self.queue.clone();
+        fits.then(|| Rc::new(Exchange { number, queue, is_in_gap: Default::default(), ending: Ending::HungUp.into() }))
+    }
+
+    pub fn tidy(&self) {
+        drop(self.queue.push(|batch| (batch.len() == 0).then(|| batch.add(Note::Tidy, &[])).unwrap_or_default()));
+    }
+
+    /// 0 if there is no observer to say.
+    pub async fn awaited_calls(&self) -> usize {
+        let (ask, answer) = oneshot::channel();
+        drop(self.queue.push(|batch| batch.add(Note::Count(ask), &[])));
+        tokio::time::timeout(Duration::from_secs(1), answer).await.map_or(0, Result::unwrap_or_default)
+    }
+}
+
+/// It ends when it is dropped: unless it was told otherwise, because the caller hung up.
+pub struct Exchange {
+    number: u64,
+    queue: Arc<Queue<Note>>,
+    is_in_gap: [Cell<bool>; 2],
+    pub ending: Cell<Ending>,
+}
+
+impl Exchange {
+    pub fn note(&self, step: Step) {
+        drop(self.queue.push(|batch| batch.add(Note::Exchange(self.number, step), &[])));
+    }
+
+    pub fn answered(&self, reply: &response::Parts) {
+        let headers = &reply.headers;
+        self.note(Step::Answered(Answered {
+            status: reply.status,
+            session: session_key(headers),
+            is_stream: has_type(headers, EVENT_STREAM),
+            is_json: has_type(headers, "application/json"),
+            coding: Coding::of(headers),
+        }));
+    }
+
+    pub fn copy(&self, side: Side, bytes: &[u8]) {
+        drop(self.queue.push(|batch| {
+            let fits = batch.size() + bytes.len() <= CAPACITY + if bytes.len() <= SHORT { RESERVE } else { 0 };
+            match (fits, self.is_in_gap[side as usize].replace(!fits)) {
+                (true, _) => batch.add(Note::Exchange(self.number, Step::Bytes(side)), bytes),
+                (false, false) => batch.add(Note::Exchange(self.number, Step::Gap(side)), &[]),
+                (false, true) => {}
+            }
+        }));
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.note(Step::Ended(self.ending.get()));
+    }
+}

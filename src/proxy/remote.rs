@@ -1,0 +1,97 @@
+//! A remote server's address, and what the proxy and the bridge both say and read about it.
+
+use std::error::Error;
+use std::net::IpAddr;
+
+use hyper::{HeaderMap, header};
+use reqwest::Url;
+use serde_json::json;
+
+use crate::routing::redact::redact_command;
+
+pub const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
+pub const SESSION: &str = "mcp-session-id";
+pub const EVENT_STREAM: &str = "text/event-stream";
+
+#[derive(Debug, Clone)]
+pub struct Remote(pub Url);
+
+impl Remote {
+    /// An error never quotes the address, which may hold a key.
+    pub fn parse(address: &str) -> Result<Self, String> {
+        let url = Url::parse(address.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+        let url = url.ok_or("give the server's whole address, such as https://mcp.example.com/mcp")?;
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err("it holds a user name or password; send those in an `Authorization` header".into());
+        }
+        Ok(Self(url))
+    }
+
+    pub fn origin(&self) -> String {
+        self.0.origin().ascii_serialization()
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.0.host_str().is_some_and(is_local)
+    }
+
+    /// Without its query, which is where keys go.
+    pub fn public(&self) -> String {
+        format!("{}{}", self.origin(), self.0.path())
+    }
+
+    /// For messages.
+    pub fn shown(&self) -> String {
+        redact_command(&[self.public()])
+    }
+
+    /// A command that reaches it over stdio.
+    pub fn command(&self) -> Vec<String> {
+        ["routewatch", "wrap", "--url", &self.public()].map(String::from).into()
+    }
+
+    /// The proxy variables are honoured, except for a server on this machine.
+    pub fn client(&self) -> reqwest::ClientBuilder {
+        let client = reqwest::Client::builder().user_agent(concat!("routewatch/", env!("CARGO_PKG_VERSION")));
+        let client = if self.is_local() { client.no_proxy() } else { client };
+        // Loading the trusted certificates takes time, and they may be missing.
+        if self.is_local() && self.0.scheme() == "http" { client.tls_certs_only([]) } else { client }
+    }
+
+    pub fn name(&self) -> String {
+        super::name::derive(&[self.origin()], None)
+    }
+}
+
+pub fn is_local(host: &str) -> bool {
+    let name = host.trim_matches(['[', ']']);
+    name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+/// Whether a header's name says that it holds a credential.
+pub fn is_credential(name: &str) -> bool {
+    let mut words = name.split(['-', '_']);
+    let is_sign = |word: &str| {
+        ["authorization", "auth", "key", "apikey", "token", "secret"].iter().any(|sign| word.eq_ignore_ascii_case(sign))
+    };
+    let is_of_request = ["mcp-param", "idempotency", "x-idempotency"]
+        .iter()
+        .any(|start| name.get(..start.len()).is_some_and(|name| name.eq_ignore_ascii_case(start)));
+    !is_of_request && words.any(is_sign)
+}
+
+pub fn has_type(headers: &HeaderMap, start: &str) -> bool {
+    let kind = headers.get(header::CONTENT_TYPE).and_then(|kind| kind.as_bytes().get(..start.len()));
+    kind.is_some_and(|kind| kind.eq_ignore_ascii_case(start.as_bytes()))
+}
+
+/// The innermost error's words, which say what happened and hold no address.
+pub fn cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+}
+
+/// A JSON-RPC error of routewatch's own. `id` is JSON.
+pub fn rpc_error(id: &str, message: &str) -> String {
+    let error = json!({"code": -32603, "message": format!("routewatch: {message}")});
+    format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#)
+}

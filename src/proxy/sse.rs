@@ -1,0 +1,180 @@
+//! Reads server-sent events as they stream by. It holds none of their data, which can be of any size.
+
+use std::time::Duration;
+
+/// Of an event's name or id. The rest is ignored.
+const LONGEST_VALUE: usize = 4096;
+
+#[derive(Debug, PartialEq)]
+pub enum Piece<'a> {
+    /// A data line begins. Lines after an event's first stand for a newline.
+    Line {
+        is_first: bool,
+    },
+    Data(&'a [u8]),
+    /// The end of an event that had data.
+    End(Kind),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Kind {
+    #[default]
+    Message,
+    /// The HTTP+SSE transport's first event, which names the address to post to.
+    Endpoint,
+    Other,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum State {
+    #[default]
+    Name,
+    /// Each with whether the value's optional leading space may still come.
+    Data(bool),
+    Value(bool),
+}
+
+#[derive(Default)]
+pub struct Lexer {
+    state: State,
+    name: Vec<u8>,
+    value: Vec<u8>,
+    is_after_return: bool,
+    has_data: bool,
+    kind: Kind,
+    pending_id: Option<Vec<u8>>,
+    /// That of the last whole event that had one, after which a stream can be resumed.
+    pub id: Option<Vec<u8>>,
+    pub retry: Option<Duration>,
+}
+
+impl Lexer {
+    /// For a stream of which a part was lost, most likely within a long event's data.
+    pub fn in_mid_event() -> Self {
+        Self { state: State::Value(false), has_data: true, ..Self::default() }
+    }
+
+    /// The kind that the current event has so far.
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// Takes bytes off `input` up to the next piece; all of them if there is none.
+    pub fn next<'a>(&mut self, input: &mut &'a [u8]) -> Option<Piece<'a>> {
+        loop {
+            let &byte = input.first()?;
+            let is_after_return = std::mem::replace(&mut self.is_after_return, byte == b'\r');
+            let (length, piece) = match (self.state, byte) {
+                (_, b'\n') if is_after_return => (1, None),
+                (_, b'\r' | b'\n') => (1, self.end_line()),
+                (State::Name, b':') if self.field() == b"data" => (1, Some(self.begin_data())),
+                (State::Name, b':') => (1, self.enter(State::Value(true))),
+                (State::Name, _) => {
+                    self.name.extend((self.name.len() < 16).then_some(byte));
+                    (1, None)
+                }
+                (State::Data(true), _) => (usize::from(byte == b' '), self.enter(State::Data(false))),
+                (State::Value(true), _) => (usize::from(byte == b' '), self.enter(State::Value(false))),
+                (State::Data(false) | State::Value(false), _) => {
+                    let text = &input[..memchr::memchr2(b'\r', b'\n', input).unwrap_or(input.len())];
+                    let is_data = self.state == State::Data(false);
+                    self.value.extend(text.iter().take(if is_data { 0 } else { LONGEST_VALUE - self.value.len() }));
+                    (text.len(), is_data.then_some(Piece::Data(text)))
+                }
+            };
+            *input = &input[length..];
+            if piece.is_some() {
+                return piece;
+            }
+        }
+    }
+
+    fn field(&self) -> &[u8] {
+        self.name.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.name)
+    }
+
+    fn enter(&mut self, state: State) -> Option<Piece<'static>> {
+        self.state = state;
+        None
+    }
+
+    fn begin_data(&mut self) -> Piece<'static> {
+        self.state = State::Data(true);
+        Piece::Line { is_first: !std::mem::replace(&mut self.has_data, true) }
+    }
+
+    fn end_line(&mut self) -> Option<Piece<'static>> {
+        let mut piece = None;
+        match (self.state, self.field(), self.value.as_slice()) {
+            (State::Name, b"", _) => {
+                self.id = self.pending_id.take().or(self.id.take());
+                let kind = std::mem::take(&mut self.kind);
+                piece = std::mem::take(&mut self.has_data).then_some(Piece::End(kind));
+            }
+            (State::Name, b"data", _) => piece = Some(self.begin_data()),
+            (_, b"event", b"" | b"message") => self.kind = Kind::Message,
+            (_, b"event", b"endpoint") => self.kind = Kind::Endpoint,
+            (_, b"event", _) => self.kind = Kind::Other,
+            (_, b"id", id) => self.pending_id = Some(id.to_vec()),
+            (_, b"retry", millis) => {
+                self.retry = String::from_utf8_lossy(millis).parse().ok().map(Duration::from_millis).or(self.retry);
+            }
+            _ => {}
+        }
+        self.state = State::Name;
+        self.name.clear();
+        self.value.clear();
+        piece
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn events(stream: &[u8], chunk: usize) -> Vec<(Kind, Vec<u8>)> {
+        let (mut lexer, mut data, mut events) = (Lexer::default(), Vec::new(), Vec::new());
+        for mut input in stream.chunks(chunk) {
+            while let Some(piece) = lexer.next(&mut input) {
+                match piece {
+                    Piece::Line { is_first } => data.extend((!is_first).then_some(b'\n')),
+                    Piece::Data(more) => data.extend(more),
+                    Piece::End(kind) => events.push((kind, std::mem::take(&mut data))),
+                }
+            }
+        }
+        events
+    }
+
+    #[test]
+    fn only_whole_events_with_data_count() {
+        let stream =
+            "\u{feff}data:a\n\n: ping\n\nevent: endpoint\nid: 1\n\ndata\ndata:  b\nevent:x\n\nid: 2\ndata: cut";
+        assert_eq!(events(stream.as_bytes(), 3), [(Kind::Message, b"a".to_vec()), (Kind::Other, b"\n b".to_vec())]);
+        let mut lexer = Lexer::default();
+        let mut input = stream.as_bytes();
+        while lexer.next(&mut input).is_some() {}
+        assert_eq!(lexer.id, Some(b"1".to_vec()));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn events_come_back_as_sent_however_the_stream_is_cut(
+            sent in prop::collection::vec((any::<bool>(), "[a :\né]{0,12}"), 0..5),
+            newline in prop::sample::select(vec!["\n", "\r\n", "\r"]),
+            chunk in 1..40usize,
+        ) {
+            let written = sent.iter().map(|(is_endpoint, data)| {
+                let name = if *is_endpoint { "event: endpoint" } else { ": data: no" };
+                format!("{name}\ndata: {}\n\n", data.replace('\n', "\ndata: ")).replace('\n', newline)
+            });
+            let kind = |is_endpoint| if is_endpoint { Kind::Endpoint } else { Kind::Message };
+            let wanted: Vec<_> = sent.iter().map(|(is_endpoint, data)| (kind(*is_endpoint), data.clone().into_bytes())).collect();
+            prop_assert_eq!(events(written.collect::<String>().as_bytes(), chunk), wanted);
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The entries of remote servers. Wrapped, they become stdio servers, for which no host runs a login.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use reqwest::StatusCode;
+use serde_json::{Map, Value, json};
+
+use super::document::{Document, Edit, keys};
+use super::journal::{Addition, Journal};
+use super::servers::{Entry, ensure_key};
+use crate::proxy::remote::{METADATA_PATH, Remote, is_credential};
+
+const ADDRESS_KEYS: [&str; 3] = ["httpUrl", "url", "serverUrl"];
+const HEADER_KEYS: [&str; 2] = ["headers", "http_headers"];
+/// Codex's, which name variables where other hosts expand them.
+const NAMED_HEADERS: &str = "env_http_headers";
+const NAMED_TOKEN: &str = "bearer_token_env_var";
+const PASSED_VARIABLES: &str = "env_vars";
+/// Headers' values go into `env`, where the host expands them as before and no list of processes shows them.
+const VARIABLE: &str = "MCP_HEADER_";
+
+const HOST_SIGNS_IN: &str = "the host signs in to it, which would stop working; to measure it, wrap mcp-remote";
+
+pub fn address(entry: &Entry) -> Option<&str> {
+    ADDRESS_KEYS.iter().find_map(|key| entry.value[key].as_str())
+}
+
+fn members<'a>(entry: &'a Entry, key: &str) -> impl Iterator<Item = (&'a String, &'a Value)> + use<'a> {
+    entry.value[key].as_object().into_iter().flatten()
+}
+
+fn has_credentials(entry: &Entry) -> bool {
+    let mut headers = HEADER_KEYS.iter().chain([&NAMED_HEADERS]).flat_map(|key| members(entry, key));
+    entry.value[NAMED_TOKEN].is_string() || headers.any(|(name, _)| is_credential(name))
+}
+
+/// What the entry itself says against wrapping it.
+pub fn obstacle(entry: &Entry, address: &str) -> Option<&'static str> {
+    let is_of_login =
+        |key: &String| ["auth", "helper", "scopes", "audience"].iter().any(|sign| key.to_lowercase().contains(sign));
+    let mut headers = HEADER_KEYS.iter().chain([&NAMED_HEADERS]).flat_map(|key| members(entry, key));
+    if entry.value.as_object()?.keys().any(is_of_login) {
+        Some(HOST_SIGNS_IN)
+    } else if entry.value.get("command").or(entry.value.get("args")).is_some() {
+        Some("it has both an address and a command")
+    } else if !headers.all(|(name, value)| value.is_string() && name.parse::<reqwest::header::HeaderName>().is_ok()) {
+        Some("one of its headers is not a name with a text")
+    } else if entry.value["type"] == "ws" || (!address.contains('$') && Remote::parse(address).is_err()) {
+        Some("its address is no plain http or https one")
+    } else {
+        None
+    }
+}
+
+/// Asks each server once whether it has a login, with nothing of the user's but the address.
+#[derive(Default)]
+pub struct Logins(RefCell<HashMap<String, Option<&'static str>>>);
+
+impl Logins {
+    pub fn obstacle(&self, entry: &Entry) -> Option<&'static str> {
+        let address = address(entry).filter(|_| !has_credentials(entry))?;
+        *self.0.borrow_mut().entry(address.into()).or_insert_with(|| {
+            let remote = Remote::parse(address).ok().filter(|_| !address.contains('$'));
+            match remote.and_then(|remote| has_login(&remote)) {
+                Some(has_login) => has_login.then_some(HOST_SIGNS_IN),
+                None => Some("it could not be asked whether it has a login, which wrapping would break"),
+            }
+        })
+    }
+}
+
+/// Some servers ask for a login only at a call, but publish where it is.
+fn has_login(remote: &Remote) -> Option<bool> {
+    let client =
+        reqwest::blocking::ClientBuilder::from(remote.client()).timeout(Duration::from_secs(4)).build().ok()?;
+    let ping = client.post(remote.0.clone()).body(r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#);
+    let ping = ping.header("content-type", "application/json").header("accept", "application/json, text/event-stream");
+    let status = ping.send().ok().map(|reply| reply.status()).filter(|status| !status.is_server_error())?;
+    if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+        return Some(true);
+    }
+    for path in [
+        format!("{METADATA_PATH}{}", remote.0.path()),
+        METADATA_PATH.into(),
+        "/.well-known/oauth-authorization-server".into(),
+    ] {
+        let reply = client.get(remote.0.join(&path).ok()?).send().ok()?;
+        let metadata = reply.error_for_status().ok().and_then(|reply| serde_json::from_reader::<_, Value>(reply).ok());
+        if metadata.is_some_and(|metadata| metadata["resource"].is_string() || metadata["issuer"].is_string()) {
+            return Some(true);
+        }
+    }
+    Some(false)
+}
+
+/// Takes out what makes the entry a remote one, and returns the arguments of `wrap` that say the same.
+pub fn take_apart(entry: &Entry, address: &str, document: &mut Document, journal: &mut Journal) -> Result<Vec<String>> {
+    let at = |more: &[&str]| keys(&entry.keys, more);
+    let moved = ADDRESS_KEYS.iter().chain(&HEADER_KEYS).chain(&[
+        NAMED_HEADERS,
+        NAMED_TOKEN,
+        PASSED_VARIABLES,
+        "type",
+        "transport",
+    ]);
+    let mut taken: Map<String, Value> =
+        moved.filter_map(|&key| Some((key.into(), entry.value.get(key)?.clone()))).collect();
+    for key in taken.keys() {
+        document.edit(&at(&[key]), if key == "type" { Edit::Set("stdio".into()) } else { Edit::Remove })?;
+    }
+    let mut arguments = vec!["--url".to_owned(), address.into()];
+    let headers = taken
+        .iter_mut()
+        .filter(|(key, _)| HEADER_KEYS.contains(&key.as_str()))
+        .filter_map(|(_, table)| table.as_object_mut());
+    for (number, (name, value)) in (1..).zip(headers.flatten()) {
+        let variable = format!("{VARIABLE}{number}");
+        ensure_key(document, journal, &at(&["env"]), json!({}))?;
+        document.edit(&at(&["env", &variable]), Edit::Set(std::mem::replace(value, variable.as_str().into())))?;
+        arguments.extend(["--header-env".into(), format!("{name}={variable}")]);
+    }
+    let mut passed = entry.value[PASSED_VARIABLES].as_array().cloned().unwrap_or_default();
+    let token =
+        entry.value[NAMED_TOKEN].as_str().map(|variable| (variable, format!("Authorization: Bearer ${{{variable}}}")));
+    let named = members(entry, NAMED_HEADERS).filter_map(|(name, variable)| {
+        variable.as_str().map(|variable| (variable, format!("{name}: ${{{variable}:-}}")))
+    });
+    for (variable, header) in token.into_iter().chain(named) {
+        passed.push(variable.into());
+        arguments.extend(["--header".into(), header]);
+    }
+    if !passed.is_empty() {
+        document.edit(&at(&[PASSED_VARIABLES]), Edit::Set(passed.into()))?;
+    }
+    journal.note(Addition::Remote(entry.keys.clone(), taken));
+    Ok(arguments)
+}
+
+/// With the address and the headers' values as they are now.
+pub fn put_together(entry: &Entry, address: &str, taken: &Map<String, Value>, document: &mut Document) -> Result<()> {
+    let at = |more: &[&str]| keys(&entry.keys, more);
+    for key in ["command", "args", PASSED_VARIABLES].into_iter().filter(|key| entry.value.get(key).is_some()) {
+        document.edit(&at(&[key]), Edit::Remove)?;
+    }
+    let address_key = ADDRESS_KEYS.into_iter().find(|&key| taken.contains_key(key));
+    for (key, mut value) in taken.clone() {
+        if let Some(headers) = value.as_object_mut().filter(|_| HEADER_KEYS.contains(&key.as_str())) {
+            headers.retain(|_, variable| entry.variable(variable.as_str().unwrap_or_default()).is_some());
+            for header in headers.values_mut() {
+                let variable = header.as_str().unwrap_or_default().to_owned();
+                *header = entry.variable(&variable).into();
+                document.edit(&at(&["env", &variable]), Edit::Remove)?;
+            }
+        }
+        document
+            .edit(&at(&[&key]), Edit::Set(if Some(key.as_str()) == address_key { address.into() } else { value }))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,2 @@
+-- One connection can carry many people's sessions.
+CREATE INDEX turns_by_writer_session ON turns (writer, COALESCE(host_session, ''), key) WHERE source <> 'wire';

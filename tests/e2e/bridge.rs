@@ -1,0 +1,179 @@
+//! `wrap --url`, with the test as both the host and the remote server.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{ChildStdout, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::harness::http::*;
+use crate::harness::*;
+
+struct Host {
+    process: Running,
+    output: BufReader<ChildStdout>,
+}
+
+impl Host {
+    fn start(laptop: &Laptop, upstream: &Upstream, flags: &str) -> Self {
+        let mut command = laptop.command(&format!("wrap --name files --url {} {flags}", upstream.url()));
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        Self { output: BufReader::new(child.stdout.take().unwrap()), process: Running(child) }
+    }
+
+    fn send(&mut self, message: &Value) {
+        writeln!(self.process.0.stdin.as_ref().unwrap(), "{message}").unwrap();
+    }
+
+    fn line(&mut self) -> String {
+        let mut line = String::new();
+        self.output.read_line(&mut line).unwrap();
+        line
+    }
+
+    fn read(&mut self) -> Value {
+        serde_json::from_str(&self.line()).unwrap()
+    }
+
+    fn connect(&mut self, upstream: &Upstream, session: &str) {
+        self.send(&request(0, "initialize"));
+        self.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
+        welcome(upstream, session);
+        assert_eq!(self.read()["id"], 0);
+    }
+
+    fn close(mut self) -> String {
+        drop(self.process.0.stdin.take());
+        assert!(self.process.exit().success());
+        self.line()
+    }
+}
+
+fn welcome(upstream: &Upstream, session: &str) {
+    let (hello, mut server) = upstream.next();
+    assert_eq!((&hello.json()["method"], hello.header("mcp-session-id")), (&"initialize".into(), ""));
+    let reply = result(hello.json()["id"].take(), json!({"protocolVersion": "2025-06-18"}));
+    server.reply(&format!("mcp-session-id: {session}"), &reply);
+    let (ready, mut server) = upstream.next();
+    assert_eq!(["mcp-session-id", "mcp-protocol-version"].map(|name| ready.header(name)), [session, "2025-06-18"]);
+    server.send("HTTP/1.1 202 Accepted", "");
+}
+
+/// The next request, once the stream that the bridge opens unasked has been refused.
+fn after_listening(upstream: &Upstream) -> (Message, Wire) {
+    let (mut listen, mut other) = (upstream.next(), upstream.next());
+    if other.0.line.starts_with("GET") {
+        std::mem::swap(&mut listen, &mut other);
+    }
+    listen.1.send("HTTP/1.1 405 No", "");
+    other
+}
+
+#[test]
+fn messages_pass_as_written_with_the_users_headers_and_the_session_is_ended() {
+    let (laptop, upstream) = (Laptop::new().with("KEY", "hush-key"), Upstream::start());
+    let mut host =
+        Host::start(&laptop, &upstream, "--capture --header 'Authorization: Bearer ${KEY}' --header-env X-Key=KEY");
+    host.connect(&upstream, "s");
+    host.send(&call("a", "move_file", "move it"));
+    let (got, mut server) = after_listening(&upstream);
+    assert_eq!(
+        (got.json(), got.header("authorization"), got.header("x-key")),
+        (call("a", "move_file", ""), "Bearer hush-key", "hush-key")
+    );
+    let reply = "{\"jsonrpc\":\"2.0\",\r\n \"id\":\"a\",\"result\":{\"new\":123456789012345678901234567890}}\n";
+    server.send("HTTP/1.1 200 OK\ncontent-type: application/json", reply);
+    assert_eq!(host.line(), reply.replace("\r\n", ""));
+
+    assert_eq!(host.close(), "");
+    let (goodbye, _) = upstream.next();
+    assert_eq!((goodbye.line.as_str(), goodbye.header("mcp-session-id")), ("DELETE /mcp HTTP/1.1", "s"));
+    assert_eq!(laptop.turn_fields(&["host", "text", "calls"]), ["claude-code | move it | [move_file]"]);
+    assert!(laptop.stored().iter().all(|file| !text(&std::fs::read(file).unwrap_or_default()).contains("hush")));
+}
+
+#[test]
+fn an_expired_session_is_renewed_once_and_a_dropped_call_is_never_sent_again() {
+    let (laptop, upstream) = (Laptop::new(), Upstream::start());
+    let mut host = Host::start(&laptop, &upstream, "");
+    host.connect(&upstream, "old");
+    host.send(&call(1, "move_file", ""));
+    after_listening(&upstream).1.send("HTTP/1.1 404 Not Found", "");
+    welcome(&upstream, "new");
+    let (again, mut server) = after_listening(&upstream);
+    assert_eq!((again.json(), again.header("mcp-session-id")), (call(1, "move_file", ""), "new"));
+    server.reply("", &result(1, json!({})));
+    assert_eq!(host.read(), result(1, json!({})));
+
+    let drops: [fn(&mut Wire); 3] =
+        [Wire::hang_up, |wire| wire.start_stream("").hang_up(), |wire| _ = wire.start_stream("").chunk("")];
+    for (id, drop_call) in (2..).zip(drops) {
+        host.send(&call(id, "move_file", ""));
+        drop_call(&mut upstream.next().1);
+        let reply = host.read();
+        assert!(
+            reply["id"] == id && reply["error"].to_string().contains("was not sent again") && !upstream.has_request(),
+            "{reply}"
+        );
+    }
+
+    host.send(&call(5, "move_file", ""));
+    upstream.next().1.send("HTTP/1.1 404 Not Found", "");
+    welcome(&upstream, "newer");
+    after_listening(&upstream).1.send("HTTP/1.1 404 Not Found", "");
+    assert!(host.read()["error"].is_object() && !upstream.has_request());
+    assert_eq!(host.close(), "");
+    assert_eq!(outcomes(&laptop), "ok=1 rpc_error=4");
+}
+
+#[test]
+fn a_broken_stream_with_event_ids_is_resumed() {
+    let (laptop, upstream) = (Laptop::new(), Upstream::start());
+    let mut host = Host::start(&laptop, &upstream, "");
+    host.connect(&upstream, "s");
+    host.send(&call(1, "move_file", ""));
+    after_listening(&upstream).1.start_stream("").chunk("retry: 1\nid: e1\ndata:\n\nid: e2\ndata: {").hang_up();
+    let (got, mut server) = upstream.next();
+    assert_eq!((got.line.as_str(), got.header("last-event-id")), ("GET /mcp HTTP/1.1", "e1"));
+    server.start_stream("").event(&result(1, json!({})));
+    assert_eq!(host.read(), result(1, json!({})));
+}
+
+#[test]
+fn in_the_newer_protocol_a_cancellation_closes_the_stream() {
+    let (laptop, upstream) = (Laptop::new(), Upstream::start());
+    let mut host = Host::start(&laptop, &upstream, "");
+    let mut message = call(1, "move_file", "");
+    message["params"]["_meta"] = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28"});
+    host.send(&message);
+    let (got, mut server) = upstream.next();
+    assert_eq!(["mcp-method", "mcp-name"].map(|name| got.header(name)), ["tools/call", "move_file"]);
+    server.start_stream("");
+    host.send(&json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}));
+    assert!(server.is_closed());
+    assert_eq!((host.close(), upstream.has_request()), (String::new(), false));
+    assert_eq!(outcomes(&laptop), "cancelled=1");
+}
+
+#[test]
+fn a_refusal_names_the_way_that_works_and_no_header_follows_a_redirect() {
+    let (laptop, upstream, other) = (Laptop::new(), Upstream::start(), Upstream::start());
+    let mut host = Host::start(&laptop, &upstream, "");
+    let refusals = [
+        (
+            "401 No\nwww-authenticate: Bearer".to_owned(),
+            format!("routewatch wrap -- npx -y mcp-remote {}", upstream.url()),
+        ),
+        (format!("307 Moved\nlocation: {}", other.url()), "redirects elsewhere".into()),
+        ("200 OK\ncontent-type: text/html".into(), "does not answer as an MCP server".into()),
+    ];
+    for (head, cure) in refusals {
+        host.send(&request("hi", "initialize"));
+        upstream.next().1.send(&format!("HTTP/1.1 {head}"), "<html>");
+        let reply = host.read();
+        assert!(reply["id"] == "hi" && reply["error"].to_string().contains(&cure), "{reply}");
+    }
+    assert!(!other.has_request());
+    assert!(
+        laptop.fail(&format!("wrap --url {} --header 'K: ${{UNSET}}'", upstream.url()), 2).contains("UNSET is not set")
+    );
+}
