@@ -20,12 +20,12 @@ from pathlib import Path
 
 from compare import Figures, medians, recorded_calls
 
-NGINX = """daemon off; master_process off; pid nginx.pid; error_log stderr; events {{ worker_connections 8192; }}
+NGINX = """daemon off; master_process off; pid {port}.pid; error_log stderr; events {{ worker_connections 8192; }}
 http {{ access_log off; upstream mcp {{ server {upstream}; keepalive 64; keepalive_requests 1000000; }}
   server {{ listen {listen}; keepalive_requests 1000000; location / {{ proxy_pass http://mcp; proxy_http_version 1.1;
     proxy_set_header Connection ""; proxy_buffering off; proxy_buffer_size 64k; proxy_buffers 4 64k; }} }} }}"""
 # Calls on each connection, bytes of a reply, connections.
-LOADS = {"100 B": (2000, 100, 1), "1 MiB": (60, 1 << 20, 1), "100 B, 64 connections": (150, 100, 64)}
+LOADS = {"100 B": (2000, 100, 1), "1 MiB": (60, 1 << 20, 1), "100 B, 64 connections": (100, 100, 64)}
 STREAMS = 2000
 
 
@@ -54,7 +54,7 @@ def start(name: str, routewatch: str, upstream: str, folder: str, running: ExitS
         port = probe.getsockname()[1]
     listen = f"127.0.0.1:{port}"
     if name == "nginx":
-        Path(folder, "nginx.conf").write_text(NGINX.format(upstream=upstream, listen=listen))
+        Path(folder, "nginx.conf").write_text(NGINX.format(upstream=upstream, listen=listen, port=port))
         command = ["nginx", "-p", folder, "-c", "nginx.conf"]
     else:
         command = [routewatch, *name.split(), "--name", "bench", "--listen", listen, "--upstream", f"http://{upstream}/mcp"]

@@ -163,7 +163,7 @@ impl<'de> Deserialize<'de> for Object<'de> {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object<'de>, A::Error> {
-                let mut members = Vec::new();
+                let mut members = Vec::with_capacity(6);
                 while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
                     members.push((Node(key.get()).text().unwrap_or_default(), Node(value.get())));
                 }

@@ -3,14 +3,15 @@
 use std::error::Error;
 use std::net::IpAddr;
 
-use hyper::{HeaderMap, header};
+use hyper::HeaderMap;
+use hyper::header::{self, HeaderName};
 use reqwest::Url;
 use serde_json::json;
 
 use crate::routing::redact::redact_command;
 
 pub const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
-pub const SESSION: &str = "mcp-session-id";
+pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 pub const EVENT_STREAM: &str = "text/event-stream";
 
 #[derive(Debug, Clone)]

@@ -26,6 +26,7 @@ const DRAFT: &str = ".draft";
 /// The most that the spool may take on disk, where every file takes at least a block.
 const CAPACITY: u64 = 256 << 20;
 const BLOCK: u64 = 4096;
+const KEPT_BUFFER: usize = 256 << 10;
 const REMEASURE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -101,16 +102,18 @@ impl SpoolWriter {
         if !self.has_news {
             return Ok(());
         }
-        let mut content = Vec::new();
-        push_line(&mut content, &self.header);
+        let (mut head, mut lines) = (Vec::new(), std::mem::take(&mut self.lines));
+        push_line(&mut head, &self.header);
         if let Some(catalog) = catalog.filter(|_| self.is_failing) {
             // A number that is spent already: it fills no gap and makes none.
             let what = What::Catalog(catalog.tools().to_vec());
-            push_line(&mut content, &Event { seq: 0, at: system::now(), caller: None, what });
+            push_line(&mut head, &Event { seq: 0, at: system::now(), caller: None, what });
         }
-        content.extend(std::mem::take(&mut self.lines));
-        push_line(&mut content, &Event { seq: self.seq + 1, at: system::now(), caller: None, what: What::Alive });
-        let written = self.write(&content);
+        push_line(&mut lines, &Event { seq: self.seq + 1, at: system::now(), caller: None, what: What::Alive });
+        let written = self.write([&head, &lines]);
+        lines.clear();
+        lines.shrink_to(KEPT_BUFFER);
+        self.lines = lines;
         self.is_failing = written.is_err();
         if written.is_ok() {
             self.seq += 1;
@@ -125,7 +128,7 @@ impl SpoolWriter {
         let _ = self.flush(None);
     }
 
-    fn write(&mut self, content: &[u8]) -> io::Result<()> {
+    fn write(&mut self, parts: [&[u8]; 2]) -> io::Result<()> {
         let folder = self.home.spool();
         files::create_private_dir(&folder)?;
         if self.header.connection.is_some() && !self.presence.as_ref().is_some_and(Presence::is_visible) {
@@ -140,11 +143,14 @@ impl SpoolWriter {
             let limit = CAPACITY >> 20;
             return Err(io::Error::other(format!("it holds {limit} MiB; `routewatch serve --once` empties it")));
         }
-        *size += (content.len() as u64).next_multiple_of(BLOCK);
+        *size += ((parts[0].len() + parts[1].len()) as u64).next_multiple_of(BLOCK);
 
         let name = format!("{:013}-{}-{:012}", self.named_at, self.header.writer, self.seq);
         let draft = folder.join(format!("{name}{DRAFT}"));
-        let written = files::private().truncate(true).open(&draft).and_then(|mut file| file.write_all(content));
+        let written = files::private()
+            .truncate(true)
+            .open(&draft)
+            .and_then(|mut file| parts.iter().try_for_each(|part| file.write_all(part)));
         written
             .and_then(|()| fs::rename(&draft, folder.join(name + ENDING)))
             .inspect_err(|_| drop(fs::remove_file(&draft)))

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use hyper::body::Bytes;
-use hyper::header::HeaderValue;
+use hyper::header::{HeaderName, HeaderValue};
 use hyper::{HeaderMap, Method, StatusCode};
 use reqwest::{Response, Url};
 use tokio::sync::{Mutex, mpsc, watch};
@@ -116,8 +116,8 @@ impl Session {
 
     fn headers(&self, link: &Link) -> HeaderMap {
         let version = self.replies.version.borrow().as_deref().and_then(|version| version.parse().ok());
-        let headers = [(SESSION, link.id.clone()), (VERSION, version)];
-        headers.into_iter().filter_map(|(name, value)| Some((name.parse().ok()?, value?))).collect()
+        let headers = [(SESSION, link.id.clone()), (HeaderName::from_static(VERSION), version)];
+        headers.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }
 
     async fn post_on(&self, link: &Link, line: &Bytes) -> Result<Response, String> {

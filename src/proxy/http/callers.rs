@@ -1,8 +1,9 @@
 //! Who is calling: a tap for each, so that no two callers' ids, lists or words meet.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
 
 use super::notes::Key;
 use crate::proxy::observer::Recorder;
@@ -43,7 +44,7 @@ pub struct CallerSink<'a> {
 
 impl Callers {
     pub fn new(blank: Tap) -> Self {
-        Self { by_key: HashMap::new(), catalogs: Catalogs::new(), blank, seen: 0 }
+        Self { by_key: HashMap::default(), catalogs: Catalogs::default(), blank, seen: 0 }
     }
 
     pub fn get(&mut self, key: Key) -> Option<&mut Caller> {

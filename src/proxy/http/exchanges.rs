@@ -1,14 +1,14 @@
 //! The observer's side of the proxy: it follows each exchange, and hands its messages to its caller's tap.
 
-use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
+use foldhash::HashMap;
 use hyper::StatusCode;
 
 use super::callers::Callers;
 use super::messages::Messages;
-use super::notes::{Answered, Asked, Ending, Key, Note, Step, endpoint_key};
+use super::notes::{Answered, Asked, Ending, Key, Note, Sender, Step, endpoint_key};
 use crate::proxy::Side;
 use crate::proxy::observer::{Reader, Recorder};
 use crate::proxy::skim::Line;
@@ -53,7 +53,7 @@ struct Scene<'a> {
 
 impl Exchanges {
     pub fn new(blank: Tap) -> Self {
-        Self { open: HashMap::new(), callers: Callers::new(blank) }
+        Self { open: HashMap::default(), callers: Callers::new(blank) }
     }
 
     fn step(&mut self, number: u64, step: Step, at: Instant, bytes: &[u8], recorder: &mut Recorder) -> Option<()> {
@@ -101,16 +101,19 @@ impl Reader for Exchanges {
 
 impl Exchange {
     fn new(number: u64, asked: &Asked, scene: &mut Scene) -> Self {
-        let sender = asked.sender;
-        let session = sender.session.or_else(|| scene.callers.get(sender.endpoint).map(|_| sender.endpoint));
-        let scope = if session.is_some() { 0 } else { number };
+        let (key, has_session, is_crowd) = match asked.sender {
+            Sender::InSession(session) => (session, true, false),
+            Sender::Loose { endpoint, .. } if scene.callers.get(endpoint).is_some() => (endpoint, true, false),
+            Sender::Loose { identity, has_credentials, .. } => (identity, false, !has_credentials),
+        };
+        let scope = if has_session { 0 } else { number };
         let owner = Owner {
-            key: session.unwrap_or(sender.identity),
-            has_session: session.is_some(),
-            is_crowd: session.is_none() && !sender.has_credentials,
+            key,
+            has_session,
+            is_crowd,
             carrier: Carrier { exchange: number, scope, withholds_words: asked.withholds_words },
             is_streaming: false,
-            ends_session: asked.ends_session && session.is_some(),
+            ends_session: asked.ends_session && has_session,
         };
         Self { owner, bodies: [Some(Messages::new(false, asked.coding)), None], status: None, host: None }
     }

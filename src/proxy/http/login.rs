@@ -11,16 +11,10 @@ use crate::routing::text::printable;
 use crate::system::notice;
 
 /// The address that a caller dialled.
+#[derive(Default)]
 pub struct Dialled {
-    scheme: Option<HeaderValue>,
-    host: Option<HeaderValue>,
-}
-
-impl Dialled {
-    pub fn of(headers: &HeaderMap) -> Self {
-        let host = headers.get("x-forwarded-host").or_else(|| headers.get(header::HOST));
-        Self { scheme: headers.get("x-forwarded-proto").cloned(), host: host.cloned() }
-    }
+    pub scheme: Option<HeaderValue>,
+    pub host: Option<HeaderValue>,
 }
 
 #[derive(Default)]

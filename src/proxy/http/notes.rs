@@ -34,16 +34,22 @@ fn session_key(headers: &HeaderMap) -> Option<Key> {
 
 /// What a request's head says about who sent it.
 #[derive(Clone, Copy)]
-pub struct Sender {
-    pub session: Option<Key>,
-    pub endpoint: Key,
-    /// Its credentials and program, or without credentials its address and program.
-    pub identity: Key,
-    pub has_credentials: bool,
+pub enum Sender {
+    InSession(Key),
+    Loose {
+        /// Its session on the old transport, if that address was given to anyone.
+        endpoint: Key,
+        /// Its credentials and program, or without credentials its address and program.
+        identity: Key,
+        has_credentials: bool,
+    },
 }
 
 impl Sender {
     fn of(request: &request::Parts, peer: IpAddr) -> Self {
+        if let Some(session) = session_key(&request.headers) {
+            return Self::InSession(session);
+        }
         let (mut identity, mut has_credentials) = (KEYS.hash_one(request.uri.path()), false);
         for (name, value) in &request.headers {
             let is_credential = is_credential(name.as_str());
@@ -57,7 +63,7 @@ impl Sender {
         (identity, request.uri.query()).hash(&mut hasher);
         (!has_credentials).then(|| (peer, request.headers.get("x-forwarded-for"))).hash(&mut hasher);
         let endpoint = endpoint_key(request.uri.path_and_query().map_or("", |address| address.as_str()));
-        Self { session: session_key(&request.headers), endpoint, identity: hasher.finish(), has_credentials }
+        Self::Loose { endpoint, identity: hasher.finish(), has_credentials }
     }
 }
 

@@ -46,6 +46,7 @@ pub struct Relay {
 struct Plan {
     /// The reply is a stream that has no end of its own.
     listens: bool,
+    wants_capture: bool,
     may_list: bool,
     asks_for_metadata: bool,
     passes_host: bool,
@@ -86,8 +87,7 @@ impl Relay {
     async fn try_forward(&self, request: Request<Incoming>, peer: IpAddr) -> Result<Response<Relayed>, Refusal> {
         let (busy, (mut head, body)) = (self.busy.clone(), request.into_parts());
         let mut plan = self.readdress(&mut head)?;
-        let is_on = |switch: &HeaderValue| switch.to_str().is_ok_and(|switch| parse::switch(switch) == Ok(true));
-        let wants_capture = head.headers.get(CAPTURE_SWITCH).is_none_or(is_on);
+        let wants_capture = plan.wants_capture;
         let is_form = has_type(&head.headers, "application/x-www-form") || has_type(&head.headers, "multipart/");
         let has_messages = head.method == Method::POST && !is_form;
         let exchange = self.notes.begin(&head, peer, !wants_capture);
@@ -133,13 +133,26 @@ impl Relay {
         let checked = self.names.check(head.headers.get(header::HOST), head.headers.get(header::ORIGIN));
         let passes_host = checked.map_err(|reason| (StatusCode::FORBIDDEN, reason.into()))?;
         let is_get = head.method == Method::GET;
-        let plan = Plan {
-            listens: is_get || head.headers.get("mcp-method").is_some_and(|method| method == "subscriptions/listen"),
+        let mut plan = Plan {
+            listens: is_get,
+            wants_capture: true,
             may_list: false,
             asks_for_metadata: is_get && target.path().contains(METADATA_PATH),
             passes_host,
-            dialled: Dialled::of(&head.headers),
+            dialled: Dialled::default(),
         };
+        for (name, value) in &head.headers {
+            match name.as_str() {
+                "mcp-method" => plan.listens |= value == "subscriptions/listen",
+                CAPTURE_SWITCH => {
+                    plan.wants_capture &= value.to_str().is_ok_and(|switch| parse::switch(switch) == Ok(true))
+                }
+                "host" => _ = plan.dialled.host.get_or_insert_with(|| value.clone()),
+                "x-forwarded-host" => plan.dialled.host = Some(value.clone()),
+                "x-forwarded-proto" => plan.dialled.scheme = Some(value.clone()),
+                _ => {}
+            }
+        }
         remove_hop_headers(&mut head.headers);
         if !passes_host {
             head.headers.insert(header::HOST, self.upstream.host.clone());
@@ -148,7 +161,8 @@ impl Relay {
             join_cookies(&mut head.headers);
         }
         head.version = Version::HTTP_11;
-        head.uri = self.own_address(&target.clone().into()).unwrap_or_else(|| target.into());
+        let target = target.into();
+        head.uri = self.own_address(&target).unwrap_or(target);
         Ok(plan)
     }
 

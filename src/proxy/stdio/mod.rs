@@ -110,9 +110,9 @@ impl Relay {
             let length = patiently(&self.from, false, |mut from| from.read(&mut buffer)).unwrap_or(0);
             self.is_reading.store(false, Ordering::Relaxed);
             if length == 0 {
-// A last line needs no newline, and its reply may still come.
-let _wake = self.queue.push(|batch| self.copier.copy(b"\n", batch));
-return self.filter.as_mut().map_or(Ok(()), |filter| write_all(&self.to, filter.finish()));
+                // A last line needs no newline, and its reply may still come.
+                let _wake = self.queue.push(|batch| self.copier.copy(b"\n", batch));
+                return self.filter.as_mut().map_or(Ok(()), |filter| write_all(&self.to, filter.finish()));
             }
             let bytes = &buffer[..length];
             let _wake = self.queue.push(|batch| self.copier.copy(bytes, batch));

@@ -5,10 +5,9 @@ use routewatch_encoder::Encoder;
 /// Vocabularies for English have up to about 50,000 tokens, and those for many languages over 100,000.
 const MULTILINGUAL_VOCABULARY: usize = 100_000;
 const WORDS_READ: usize = 200;
-pub const LEGIBLE: f32 = 0.5;
 
 /// An English vocabulary holds many short words of other languages, but their speakers use none of these.
-const ENGLISH: &str = "about and any are be by can could did does for from get has have how is it its me my of one please \
+const ENGLISH: &str = "about and any are be by can could did does for from get has have how is it its me my of one or please \
                        some tell that the there these this to us what when where which who why with would write you your";
 const TURNS: &str = "already didnt doesnt dont never not thanks";
 
@@ -25,7 +24,7 @@ fn is_multilingual(encoder: &Encoder) -> bool {
 }
 
 /// The share of its letters that are in English words: ones that the encoder has a token for, in Latin script.
-pub fn legibility(encoder: &Encoder, text: &str) -> f32 {
+fn legibility(encoder: &Encoder, text: &str) -> f32 {
     if is_multilingual(encoder) {
         return f32::from(words(text).next().is_some());
     }
@@ -35,6 +34,11 @@ pub fn legibility(encoder: &Encoder, text: &str) -> f32 {
         known += if word.is_ascii() && encoder.knows(word) { word.len() } else { 0 };
     }
     known as f32 / all.max(1) as f32
+}
+
+/// Jargon has no tokens of its own either, so less will do where the text is plainly English.
+pub fn is_legible(encoder: &Encoder, text: &str) -> bool {
+    legibility(encoder, text) >= if has_any(text, ENGLISH) { 0.3 } else { 0.5 }
 }
 
 /// Words that it cannot read look like a request for no tool, so "none" needs this.

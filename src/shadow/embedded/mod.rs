@@ -14,7 +14,7 @@ mod yardstick;
 use serde_json::{Value, json};
 
 use self::kinds::generalize;
-use self::legibility::{LEGIBLE, is_clearly_legible, legibility, may_be_turned};
+use self::legibility::{is_clearly_legible, is_legible, may_be_turned};
 use self::screen::{Evidence, Screen};
 use self::signals::Index;
 use self::vectors::Vectors;
@@ -70,7 +70,7 @@ impl Embedded {
             cues: screen::cues(&text),
             words: text.split(' ').count(),
             signals: index.signals(&text, &request, self.cosine_scale),
-            may_pick: is_whole && legibility(encoder, &text) >= LEGIBLE && !may_be_turned(&text),
+            may_pick: is_whole && is_legible(encoder, &text) && !may_be_turned(&text),
             may_decline: is_whole && index.is_legible && is_clearly_legible(encoder, &text),
         };
         Ok((evidence, index, adapted, &self.screen))

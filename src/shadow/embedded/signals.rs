@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::legibility::{LEGIBLE, legibility};
+use super::legibility::is_legible;
 use super::vectors::{Vector, Vectors, mean, unit};
 use crate::routing::catalog::Catalog;
 use crate::shadow::profile::Profile;
@@ -51,7 +51,7 @@ impl Index {
             });
         }
         let words = Bm25::new(profiles.iter().map(|tool| format!("{} {}", tool.summary(), tool.parameters.join(" "))));
-        let is_legible = profiles.iter().all(|tool| legibility(&vectors.encoder, &tool.description) >= LEGIBLE);
+        let is_legible = profiles.iter().all(|tool| is_legible(&vectors.encoder, &tool.description));
         Ok(Self { tools, words, gists, is_legible })
     }
 
