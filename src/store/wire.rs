@@ -195,10 +195,9 @@ impl Change {
             .execute(&mut *self.db)
             .await?;
         sqlx::query(
-            // By the connection's calls: a proxy closes thousands of callers while many pairs are open.
+            // By the connection's turns: a proxy closes thousands of callers while many pairs are open.
             "UPDATE pairs SET due_at = 0
-             WHERE turn IN (SELECT turn FROM calls WHERE writer = $1) AND state || '' = 'open'
-               AND EXISTS (SELECT 1 FROM turns WHERE key = pairs.turn AND writer = $1)",
+             WHERE turn IN (SELECT key FROM turns WHERE writer = $1) AND state || '' = 'open'",
         )
         .bind(writer)
         .execute(&mut *self.db)
