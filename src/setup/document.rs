@@ -44,6 +44,10 @@ impl Document {
         Ok(Self { value: value_of(&file.text, is_toml)?, file, is_toml })
     }
 
+    pub fn is_toml(&self) -> bool {
+        self.is_toml
+    }
+
     pub fn file(&self) -> &TextFile {
         &self.file
     }

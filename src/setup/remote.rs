@@ -158,5 +158,29 @@ pub fn put_together(entry: &Entry, address: &str, taken: &Map<String, Value>, do
         document
             .edit(&at(&[&key]), Edit::Set(if Some(key.as_str()) == address_key { address.into() } else { value }))?;
     }
+    // The user may have added headers since.
+    let table = at(&[HEADER_KEYS[usize::from(document.is_toml())]]);
+    let is_old = |name: &str| {
+        let in_table = HEADER_KEYS
+            .iter()
+            .chain([&NAMED_HEADERS])
+            .any(|key| taken.get(*key).is_some_and(|table| table.get(name).is_some()));
+        in_table || (name == "Authorization" && taken.contains_key(NAMED_TOKEN))
+    };
+    for flag in entry.words().unwrap_or_default().windows(2) {
+        let header = match flag[0].as_str() {
+            "--header" => flag[1].split_once(':'),
+            "--header-env" => {
+                flag[1].split_once('=').and_then(|(name, variable)| Some((name, entry.variable(variable)?)))
+            }
+            _ => None,
+        };
+        if let Some((name, value)) = header.filter(|(name, _)| !is_old(name.trim())) {
+            if document.get(&table).is_none() {
+                document.edit(&table, Edit::Set(json!({})))?;
+            }
+            document.edit(&keys(&table, &[name.trim()]), Edit::Set(value.trim().into()))?;
+        }
+    }
     Ok(())
 }

@@ -99,8 +99,10 @@ impl Change {
         };
         let belongs = |turn: &TurnRow| {
             // Without a session, a host that numbers its turns afresh at each start would repeat its ids.
-            let is_same_caller = turn.writer == new.writer
-                || (turn.writer.is_some() && turn.known.session.is_some() && words.session.is_some());
+            // And a proxy's callers are strangers to each other, who may name their sessions alike.
+            let may_cross = words.session.is_some() && (words.text.is_some() || process_of(writer) == writer);
+            let is_same_caller =
+                turn.writer == new.writer || (turn.writer.is_some() && turn.known.session.is_some() && may_cross);
             is_same_caller && joining::continues(&turn.known, words, at)
         };
         if let Some(turn) = candidates.into_iter().find(belongs) {

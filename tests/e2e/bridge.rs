@@ -155,6 +155,17 @@ fn in_the_newer_protocol_a_cancellation_closes_the_stream() {
 }
 
 #[test]
+fn a_call_from_a_cached_list_gets_its_mirrored_headers() {
+    let meta = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}});
+    let mut message = call(1, "test_simple_text", "");
+    (message["params"]["arguments"], message["params"]["_meta"]) = (json!({"region": "eu"}), meta);
+    let laptop = Laptop::new();
+    let shown =
+        succeed(&mut laptop.command(&format!("wrap --url {}", fixtures::start())), message.to_string().as_bytes());
+    assert_eq!(serde_json::from_str::<Value>(&shown).unwrap()["result"]["content"][0]["text"], r#"{"region":"eu"}"#);
+}
+
+#[test]
 fn a_refusal_names_the_way_that_works_and_no_header_follows_a_redirect() {
     let (laptop, upstream, other) = (Laptop::new(), Upstream::start(), Upstream::start());
     let mut host = Host::start(&laptop, &upstream, "");

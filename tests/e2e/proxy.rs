@@ -159,7 +159,10 @@ fn a_dead_upstream_is_a_clear_502_and_a_call_is_never_sent_twice() {
     let unused = tokio::net::TcpSocket::new_v4().unwrap();
     unused.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let nobody = unused.local_addr().unwrap();
-    let reply = Proxy::start(&laptop, &format!("http://{nobody}/mcp"), "").post("", &request(1, "ping")).read();
+    let proxy = Proxy::start(&laptop, &format!("http://{nobody}/mcp"), "");
+    let reply = proxy.post("", &call(1, "move_file", "")).read();
+    proxy.stop();
+    assert_eq!(outcomes(&laptop), "lost=3");
     let message = reply.json()["error"]["message"].to_string();
     assert!(
         reply.status() == 502 && message.contains(&format!("cannot reach the upstream server at http://{nobody}")),
@@ -201,6 +204,22 @@ fn it_reaches_no_server_but_its_upstream() {
         assert_eq!(caller.read().header("location"), "/mcp/");
     }
     assert!(!other.has_request());
+}
+
+#[test]
+fn a_redirected_call_is_one_call_and_shows_the_caller_no_key() {
+    let (laptop, upstream) = (Laptop::new(), Upstream::start());
+    let proxy = Proxy::start(&laptop, &format!("{}?key=hush", upstream.url()), "");
+    let mut caller = proxy.post("", &call(1, "move_file", ""));
+    upstream.next().1.send(&format!("HTTP/1.1 307 Moved\nlocation: {}/?key=hush", upstream.url()), "");
+    assert_eq!(caller.read().header("location"), "/mcp/");
+    let mut caller = proxy.send("POST /mcp/", call(1, "move_file", "").to_string());
+    let (got, mut server) = upstream.next();
+    assert_eq!(got.line, "POST /mcp/?key=hush HTTP/1.1");
+    server.reply("", &result(1, json!({})));
+    caller.read();
+    proxy.stop();
+    assert_eq!(outcomes(&laptop), "ok=1");
 }
 
 #[test]

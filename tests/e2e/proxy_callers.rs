@@ -72,6 +72,24 @@ fn among_callers_that_nothing_tells_apart_no_turn_follows_another() {
 }
 
 #[test]
+fn a_strangers_call_gets_neither_anothers_words_nor_anothers_host() {
+    let (laptop, upstream, proxy) = started();
+    for (credential, text) in [("one", json!("my words")), ("other", json!(null))] {
+        let mut message = call(1, "move_file", "");
+        message["params"]["_meta"] = json!({"routewatch/turn": {"id": "1", "session": "1", "text": text}});
+        proxy.ask(&upstream, &format!("authorization: {credential}"), &message, &done());
+    }
+    for host in ["cursor", "codex"] {
+        let hello =
+            json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"clientInfo": {"name": host}}});
+        proxy.ask(&upstream, "", &hello, &done());
+    }
+    proxy.ask(&upstream, "", &call(1, "move_file", "whose"), &done());
+    proxy.stop();
+    assert_eq!(laptop.turn_fields(&["text", "host"]), ["my words | null", "null | null", "whose | null"]);
+}
+
+#[test]
 fn a_caller_can_switch_capture_off() {
     let (laptop, upstream, proxy) = started();
     let off = "Routewatch-Capture: off";
@@ -112,12 +130,10 @@ fn the_old_transport_stays_on_the_proxy_and_drains() {
     let mut streams = ["a", "b"].map(|session| {
         let mut listener = proxy.send("GET /sse", "");
         let (_, mut stream) = upstream.next();
-        stream
-            .start_stream("")
-            .chunk(format!("event: endpoint\ndata: http://{}/post?id={session}\n\n", upstream.address));
+        stream.start_stream("").chunk(format!("event: endpoint\ndata: http://{}/{session}/post\n\n", upstream.address));
         listener.head();
-        assert_eq!(listener.next_event(), format!("event: endpoint\ndata: /post?id={session}\n\n"));
-        let mut caller = proxy.send(&format!("POST /post?id={session}"), call(1, "move_file", "move it").to_string());
+        assert_eq!(listener.next_event(), format!("event: endpoint\ndata: /{session}/post\n\n"));
+        let mut caller = proxy.send(&format!("POST /{session}/post"), call(1, "move_file", "move it").to_string());
         upstream.next().1.send("HTTP/1.1 202 Accepted", "");
         caller.read();
         (listener, stream)

@@ -47,9 +47,16 @@ fn an_entry_is_wrapped_only_where_its_login_survives_and_undo_keeps_later_edits(
     assert_eq!((&servers["open"]["command"], &servers["lazy"]), (&ROUTEWATCH.into(), &entry("lazy")));
     assert!(laptop.run("init --yes").contains("Nothing to change") && laptop.run("doctor").contains("keyed: wrapped"));
 
-    laptop.write(".claude.json", laptop.read(".claude.json").replace("hush", "rotated"));
+    laptop.write(
+        ".claude.json",
+        laptop
+            .read(".claude.json")
+            .replace("hush", "rotated")
+            .replace("\"X-Team=MCP_HEADER_2\"", "\"X-Team=MCP_HEADER_2\", \"--header\", \"X-New: 1\""),
+    );
     laptop.run("init --undo --yes");
     config["mcpServers"]["keyed"]["headers"]["Authorization"] = "Bearer rotated".into();
+    config["mcpServers"]["keyed"]["headers"]["X-New"] = "1".into();
     assert_eq!(serde_json::from_str::<Value>(&laptop.read(".claude.json")).unwrap(), config);
 }
 

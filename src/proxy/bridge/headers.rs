@@ -49,7 +49,7 @@ fn expand(value: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Stri
         let reference = reference.strip_prefix("env:").unwrap_or(reference);
         let (name, default) =
             reference.split_once(":-").map_or((reference, None), |(name, default)| (name, Some(default)));
-        let value = variable(name).filter(|value| !value.is_empty()).or(default.map(Into::into));
+        let value = variable(name).filter(|value| !value.is_empty() || default.is_none()).or(default.map(Into::into));
         value.with_context(|| format!("{} is not set. Set it in the server's `env`", printable(name, 80)))
     };
     let (mut expanded, mut rest) = (String::new(), value);
@@ -75,6 +75,10 @@ fn expand(value: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Stri
 pub struct Mirrors(HashMap<String, Vec<(String, Vec<String>)>>);
 
 impl Mirrors {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn learn(&mut self, result: &Object) {
         for tool in result.get("tools").map(Node::items).into_iter().flatten().filter_map(Node::value) {
             let (mut found, mut schemas) = (Vec::new(), vec![(Vec::new(), &tool["inputSchema"])]);
@@ -131,11 +135,15 @@ mod tests {
     #[test]
     fn a_value_may_name_variables_and_an_error_quotes_no_secret() {
         let value = |header: &str| {
-            let headers = given(&[header.into()], &[], |name| (name == "T").then(|| "a${b}\r\n".into()));
+            let headers = given(&[header.into()], &[], |name| {
+                [("T", "a${b}\r\n"), ("EMPTY", "")].iter().find(|set| set.0 == name).map(|set| set.1.into())
+            });
             headers.map_or_else(|error| format!("{error:#}"), |headers| headers["k"].to_str().unwrap().into())
         };
         assert_eq!(["K: B ${T}", "k:B ${env:T}", " K : B $T", "K: B ${T:-no}"].map(value), ["B a${b}"; 4]);
         assert_eq!(["K: ${U:-d}", "K: p$T", "K: $2b$ x:y"].map(value), ["d", "p$T", "$2b$ x:y"]);
+        assert!(given(&[], &["K=V".into()], |_| Some(String::new())).unwrap().is_empty());
+        assert_eq!(value("K: a${EMPTY}"), "a");
         assert_eq!(value("K: hush $U"), "the header k: U is not set. Set it in the server's `env`");
         assert!(["hush", "a hush: x", "K: ${hush", "K: hu\nsh"].map(value).iter().all(|error| !error.contains("hu")));
     }

@@ -20,6 +20,7 @@ use crate::proxy::remote::{EVENT_STREAM, SESSION, has_type};
 use crate::proxy::sse::Kind;
 
 const INITIALIZED: &[u8] = br#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
+const HEADER_MISMATCH: &str = "-32020";
 /// The wait before a stream is taken up again, unless the server names one, and the tries in a row without news.
 const RESUME_AFTER: Duration = Duration::from_millis(500);
 const RESUMES: u32 = 3;
@@ -108,9 +109,35 @@ impl Session {
             _ => {}
         }
         drop(gate);
-        let derived = self.replies.mirrors.borrow().derive(message);
-        let Some(headers) = derived else { return self.post(line, ticket, true).await };
-        let reply = self.client.ask(Method::POST, self.client.remote.0.clone(), headers, line.clone()).await?;
+        if self.replies.mirrors.borrow().derive(message).is_none() {
+            return self.post(line, ticket, true).await;
+        }
+        let has_listed = !self.replies.mirrors.borrow().is_empty();
+        match self.post_alone(line, ticket).await {
+            // The host went by a cached list, so the bridge did not know which arguments to mirror. The call has not run.
+            Err(Problem(_, Some(error)))
+                if !has_listed && method == "tools/call" && error.contains(HEADER_MISMATCH) =>
+            {
+                let meta = message.child("params").get("_meta").map_or("{}", json::Node::raw);
+                let id = crate::system::unique_id();
+                let list = format!(
+                    r#"{{"jsonrpc":"2.0","id":"routewatch-{id}","method":"tools/list","params":{{"_meta":{meta}}}}}"#
+                );
+                self.post_alone(&list.clone().into(), &self.replies.expect(json::object(&list).iter(), true)).await?;
+                self.post_alone(line, ticket).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// In the newer protocol, which has no session.
+    async fn post_alone(&self, line: &Bytes, ticket: &Ticket) -> Result<(), Problem> {
+        let headers =
+            json::object(&json::readable(line)).and_then(|message| self.replies.mirrors.borrow().derive(&message));
+        let reply = self
+            .client
+            .ask(Method::POST, self.client.remote.0.clone(), headers.unwrap_or_default(), line.clone())
+            .await?;
         self.read(reply, None, ticket).await
     }
 

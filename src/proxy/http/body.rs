@@ -54,7 +54,7 @@ impl Relayed {
 
     /// Reads ahead, and returns the whole body if it is within the limit.
     pub async fn hold(&mut self, limit: usize) -> Result<Option<&mut Bytes>, Failure> {
-        let mut held = Vec::new();
+        let mut held = Vec::from(std::mem::take(&mut self.held));
         while held.len() <= limit
             && let Some(frame) = std::future::poll_fn(|context| self.poll_source(context)).await
         {

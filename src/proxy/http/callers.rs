@@ -17,7 +17,9 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(60 * 60);
 
 pub struct Caller {
     tap: Tap,
-    name: event::Caller,
+    pub name: event::Caller,
+    /// Whether its requests have named different hosts.
+    is_mixed: bool,
     /// The store hears of a caller only once it lists or calls tools.
     is_recorded: bool,
     seen_at: Instant,
@@ -36,10 +38,18 @@ pub struct Callers {
 
 /// Records one caller's events.
 pub struct CallerSink<'a> {
-    pub name: &'a mut event::Caller,
+    name: &'a mut event::Caller,
+    is_mixed: &'a mut bool,
     is_recorded: &'a mut bool,
     catalogs: &'a mut Catalogs,
     recorder: &'a mut Recorder,
+}
+
+impl Caller {
+    /// Among several hosts, a request is only one's if it says so itself.
+    pub fn doubt_host(&mut self) {
+        self.name.host.take_if(|_| self.is_mixed);
+    }
 }
 
 impl Callers {
@@ -60,15 +70,15 @@ impl Callers {
         let caller = self.by_key.entry(key).or_insert_with(|| {
             self.seen += 1;
             let name = event::Caller { number: self.seen, host: None, is_crowd };
-            Caller { tap: self.blank.fresh(), name, is_recorded: false, seen_at: at, open_streams: 0 }
+            Caller { tap: self.blank.fresh(), name, is_mixed: false, is_recorded: false, seen_at: at, open_streams: 0 }
         });
         caller.seen_at = at;
         caller
     }
 
     pub fn tap<'a>(&'a mut self, key: Key, recorder: &'a mut Recorder) -> Option<(&'a mut Tap, CallerSink<'a>)> {
-        let Caller { tap, name, is_recorded, .. } = self.by_key.get_mut(&key)?;
-        Some((tap, CallerSink { name, is_recorded, catalogs: &mut self.catalogs, recorder }))
+        let Caller { tap, name, is_mixed, is_recorded, .. } = self.by_key.get_mut(&key)?;
+        Some((tap, CallerSink { name, is_mixed, is_recorded, catalogs: &mut self.catalogs, recorder }))
     }
 
     pub fn close(&mut self, key: Key, at: Instant, recorder: &mut Recorder) {
@@ -128,7 +138,8 @@ impl Sink for CallerSink<'_> {
     }
 
     fn host(&mut self, client_name: &str) {
-        self.name.host = Some(crate::hosts::identify(client_name));
+        let host = crate::hosts::identify(client_name);
+        *self.is_mixed |= self.name.host.replace(host.clone()).is_some_and(|before| before != host);
     }
 
     fn catalog(&mut self, at: Instant, catalog: Catalog) -> Arc<Catalog> {

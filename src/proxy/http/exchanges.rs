@@ -8,7 +8,7 @@ use hyper::StatusCode;
 
 use super::callers::Callers;
 use super::messages::Messages;
-use super::notes::{Answered, Asked, Ending, Key, Note, Sender, Step, endpoint_key};
+use super::notes::{Answered, Asked, Ending, Key, Note, Sender, Step, announced_key};
 use crate::proxy::Side;
 use crate::proxy::observer::{Reader, Recorder};
 use crate::proxy::skim::Line;
@@ -24,6 +24,7 @@ struct Owner {
     has_session: bool,
     is_crowd: bool,
     carrier: Carrier,
+    path: Option<Box<str>>,
     /// Whether the caller counts this exchange among its open streams.
     is_streaming: bool,
     /// The old transport's session lasts as long as its stream.
@@ -112,6 +113,7 @@ impl Exchange {
             has_session,
             is_crowd,
             carrier: Carrier { exchange: number, scope, withholds_words: asked.withholds_words },
+            path: asked.path.clone(),
             is_streaming: false,
             ends_session: asked.ends_session && has_session,
         };
@@ -142,7 +144,7 @@ impl Exchange {
             body.finish(&mut |kind, line| self.owner.message(side, kind, line, scene));
         }
         if side == Side::Host && !self.owner.has_session {
-            self.host = scene.callers.tap(self.owner.key, scene.recorder).and_then(|(_, sink)| sink.name.host.clone());
+            self.host = scene.callers.get(self.owner.key).and_then(|caller| caller.name.host.clone());
         }
     }
 
@@ -151,8 +153,7 @@ impl Exchange {
         self.status = Some(answered.status);
         self.owner.ends_session &= is_success;
         if let Some(session) = answered.session.filter(|_| is_success && !self.owner.has_session) {
-            scene.callers.admit(session, false, scene.at, scene.recorder);
-            scene.callers.tap(session, scene.recorder).map(|(_, sink)| sink.name.host = self.host.take());
+            scene.callers.admit(session, false, scene.at, scene.recorder).name.host = self.host.take();
         }
         if answered.is_stream || answered.is_json {
             self.bodies[Side::Server as usize] = Some(Messages::new(answered.is_stream, answered.coding));
@@ -169,7 +170,14 @@ impl Exchange {
         }
         let Owner { key, has_session, carrier, is_streaming, ends_session, .. } = self.owner;
         let unanswered = match self.status {
-            Some(status) if status.is_redirection() => None,
+            Some(StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT) => {
+                scene
+                    .callers
+                    .tap(key, scene.recorder)
+                    .into_iter()
+                    .for_each(|(tap, _)| tap.redirected(carrier.exchange));
+                None
+            }
             Some(status) if !status.is_success() => Some(Outcome::RpcError),
             Some(status) if has_session && (is_resumable || status == StatusCode::ACCEPTED) => None,
             _ if ending == Ending::HungUp => Some(Outcome::Cancelled),
@@ -191,14 +199,16 @@ impl Owner {
     fn message(&mut self, side: Side, kind: Kind, line: Line, scene: &mut Scene) {
         match (kind, &line) {
             (Kind::Endpoint, Line::Whole(address)) if !self.has_session => {
-                self.key = endpoint_key(String::from_utf8_lossy(address).trim());
+                let path = self.path.as_deref().unwrap_or("/");
+                let Some(key) = announced_key(path, String::from_utf8_lossy(address).trim()) else { return };
+                self.key = key;
                 (self.has_session, self.is_crowd, self.ends_session, self.carrier.scope) = (true, false, true, 0);
                 self.count_stream(scene);
             }
             (Kind::Message, Line::Whole([])) | (Kind::Endpoint | Kind::Other, _) => {}
             (Kind::Message, _) => {
                 if side == Side::Host {
-                    scene.callers.admit(self.key, self.is_crowd, scene.at, scene.recorder);
+                    scene.callers.admit(self.key, self.is_crowd, scene.at, scene.recorder).doubt_host();
                 }
                 if let Some((tap, mut sink)) = scene.callers.tap(self.key, scene.recorder) {
                     tap.carrier = self.carrier;

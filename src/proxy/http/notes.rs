@@ -8,7 +8,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use hyper::http::{request, response};
-use hyper::{HeaderMap, Method, StatusCode};
+use hyper::{HeaderMap, Method, StatusCode, Uri};
+use reqwest::Url;
 use tokio::sync::oneshot;
 
 use super::coding::Coding;
@@ -22,10 +23,17 @@ pub type Key = u64;
 
 static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
-/// An HTTP+SSE session is known by the address that its caller posts to, which may be given as a relative one.
-pub fn endpoint_key(address: &str) -> Key {
-    let query = address.split_once('?').map(|(_, query)| query);
-    KEYS.hash_one(("endpoint", query.or_else(|| address.rsplit('/').next())))
+/// An HTTP+SSE session is known by the address that its caller posts to. Where the query names the session the path is
+/// left out, since a gateway may change it.
+fn endpoint_key(path: &str, query: Option<&str>) -> Key {
+    let names_session = query.is_some_and(|query| ["session", "Session"].iter().any(|word| query.contains(word)));
+    KEYS.hash_one(("endpoint", (!names_session).then_some(path), query))
+}
+
+/// For the address in an `endpoint` event, which may be relative to its stream's.
+pub fn announced_key(stream_path: &str, address: &str) -> Option<Key> {
+    let url = Url::parse("http://proxy").ok()?.join(stream_path).ok()?.join(address).ok()?;
+    Some(endpoint_key(url.path(), url.query()))
 }
 
 fn session_key(headers: &HeaderMap) -> Option<Key> {
@@ -46,11 +54,11 @@ pub enum Sender {
 }
 
 impl Sender {
-    fn of(request: &request::Parts, peer: IpAddr) -> Self {
+    fn of(request: &request::Parts, target: &Uri, peer: IpAddr) -> Self {
         if let Some(session) = session_key(&request.headers) {
             return Self::InSession(session);
         }
-        let (mut identity, mut has_credentials) = (KEYS.hash_one(request.uri.path()), false);
+        let (mut identity, mut has_credentials) = (KEYS.hash_one(request.uri.path().trim_end_matches('/')), false);
         for (name, value) in &request.headers {
             let is_credential = is_credential(name.as_str());
             if is_credential || ["user", "tenant"].iter().any(|sign| name.as_str().contains(sign)) {
@@ -62,13 +70,15 @@ impl Sender {
         let mut hasher = KEYS.build_hasher();
         (identity, request.uri.query()).hash(&mut hasher);
         (!has_credentials).then(|| (peer, request.headers.get("x-forwarded-for"))).hash(&mut hasher);
-        let endpoint = endpoint_key(request.uri.path_and_query().map_or("", |address| address.as_str()));
+        let endpoint = endpoint_key(target.path(), target.query());
         Self::Loose { endpoint, identity: hasher.finish(), has_credentials }
     }
 }
 
 pub struct Asked {
     pub sender: Sender,
+    /// For a GET.
+    pub path: Option<Box<str>>,
     pub ends_session: bool,
     pub withholds_words: bool,
     pub coding: Option<Coding>,
@@ -118,10 +128,17 @@ impl Notes {
         Self { queue, exchanges: Cell::new(0) }
     }
 
-    /// Absent if the observer is too far behind.
-    pub fn begin(&self, request: &request::Parts, peer: IpAddr, withholds_words: bool) -> Option<Rc<Exchange>> {
-        let (sender, coding) = (Sender::of(request, peer), Coding::of(&request.headers));
-        let asked = Asked { sender, ends_session: request.method == Method::DELETE, withholds_words, coding };
+    /// `target` is the address as the caller wrote it. Absent if the observer is too far behind.
+    pub fn begin(
+        &self,
+        request: &request::Parts,
+        target: &Uri,
+        peer: IpAddr,
+        withholds_words: bool,
+    ) -> Option<Rc<Exchange>> {
+        let (sender, coding) = (Sender::of(request, target, peer), Coding::of(&request.headers));
+        let path = (request.method == Method::GET).then(|| target.path().into());
+        let asked = Asked { sender, path, ends_session: request.method == Method::DELETE, withholds_words, coding };
         let (number, mut fits) = (self.exchanges.get() + 1, false);
         self.exchanges.set(number);
         drop(self.queue.push(|batch| {

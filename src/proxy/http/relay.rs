@@ -86,11 +86,11 @@ impl Relay {
 
     async fn try_forward(&self, request: Request<Incoming>, peer: IpAddr) -> Result<Response<Relayed>, Refusal> {
         let (busy, (mut head, body)) = (self.busy.clone(), request.into_parts());
-        let mut plan = self.readdress(&mut head)?;
+        let (target, mut plan) = (head.uri.clone(), self.readdress(&mut head)?);
         let wants_capture = plan.wants_capture;
         let is_form = has_type(&head.headers, "application/x-www-form") || has_type(&head.headers, "multipart/");
         let has_messages = head.method == Method::POST && !is_form;
-        let exchange = self.notes.begin(&head, peer, !wants_capture);
+        let exchange = self.notes.begin(&head, &target, peer, !wants_capture);
         let mut body = Relayed::new(Side::Host, body, exchange.clone().filter(|_| has_messages), None);
         if self.capture.is_some() {
             let unreadable =
@@ -169,11 +169,10 @@ impl Relay {
     /// `/` stands for the upstream's path, and that path gets the upstream's query.
     fn own_address(&self, target: &Uri) -> Option<Uri> {
         let own = &self.upstream.remote.0;
-        if target.path() != "/" && (target.path() != own.path() || own.query().is_none()) {
-            return None;
-        }
+        let is_own = own.query().is_some() && target.path().trim_end_matches('/') == own.path().trim_end_matches('/');
+        let path = if target.path() == "/" { own.path() } else { is_own.then_some(target.path())? };
         let query = own.query().into_iter().chain(target.query().filter(|&query| Some(query) != own.query()));
-        format!("{}?{}", own.path(), query.collect::<Vec<_>>().join("&")).trim_end_matches('?').parse().ok()
+        format!("{path}?{}", query.collect::<Vec<_>>().join("&")).trim_end_matches('?').parse().ok()
     }
 
     fn adjust(&self, plan: &Plan, head: &mut response::Parts) {
@@ -190,9 +189,17 @@ impl Relay {
             StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT => {
                 let origin = self.upstream.remote.origin();
                 let path = head.headers.get(header::LOCATION).and_then(|to| path_at(&origin, to.as_bytes())?.try_into().ok());
-                path.map(|path| head.headers.insert(header::LOCATION, path));
-            }
+                path.map(|path| head.headers.insert(header::LOCATION, path)); }
             _ => {}
+        }
+        // The upstream's own query may be a key, which a redirect would show to the caller.
+        if let Some(own) = self.upstream.remote.0.query().filter(|_| head.status.is_redirection())
+            && let Some((path, query)) =
+                head.headers.get(header::LOCATION).and_then(|to| to.to_str().ok()?.split_once('?'))
+        {
+            let rest: Vec<&str> = query.split('&').filter(|part| own.split('&').all(|own| own != *part)).collect();
+            let location = format!("{path}?{}", rest.join("&")).trim_end_matches('?').parse().ok();
+            head.headers.extend(location.map(|location| (header::LOCATION, location)));
         }
     }
 

@@ -16,6 +16,7 @@ use hyper::{Request, Response, Uri};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::{Connection, HttpConnector};
 use tokio::task::spawn_local;
+use tokio::time::timeout;
 use tower_service::Service;
 
 use super::body::{Failure, Relayed};
@@ -98,9 +99,14 @@ impl Upstream {
                 Some((_, Sender::One(sender))) if !sender.is_ready() => continue,
                 Some((_, Sender::Two(sender))) if !sender.is_ready() => continue,
                 Some((_, sender)) => sender,
-                None => Box::pin(self.connect())
-                    .await
-                    .map_err(|error| Unanswered { was_sent: false, cause: cause(&*error) })?,
+                None => match Box::pin(self.connect()).await {
+                    Ok(sender) => sender,
+                    Err(error) => {
+                        // The observer sees only what is read, and an outage must not look like silence.
+                        let _ = Box::pin(timeout(Duration::from_secs(1), request.body_mut().hold(1 << 20))).await;
+                        return Err(Unanswered { was_sent: false, cause: cause(&*error) });
+                    }
+                },
             };
             let (sent, may_repeat) = match &mut sender {
                 Sender::One(sender) => (sender.try_send_request(request).await, !is_fresh),
@@ -133,7 +139,7 @@ impl Upstream {
                 Connector::Tls(tls) => handshake(tls.clone().call(self.origin.clone()).await?).await,
             }
         };
-        tokio::time::timeout(LONGEST_CONNECT, connect).await.map_err(|_| "connecting timed out")?
+        timeout(LONGEST_CONNECT, connect).await.map_err(|_| "connecting timed out")?
     }
 }
 

@@ -44,6 +44,8 @@ enum Waiting {
     /// The server asked for input; the host will repeat the call with this state.
     Input(Option<String>),
     Task(String),
+    /// The host was sent to another address, where it will repeat the call under this id.
+    Redirect(Id),
 }
 
 struct Running {
@@ -122,6 +124,14 @@ impl Tap {
         }
     }
 
+    pub fn redirected(&mut self, exchange: u64) {
+        for ((_, id), pending) in self.requests.extract_if(|_, pending| pending.exchange == exchange) {
+            if let Request::Call(number) = pending.request {
+                self.running.entry(number).and_modify(|call| call.waiting = Waiting::Redirect(id));
+            }
+        }
+    }
+
     /// Forgets a call whose reply has passed unread.
     pub fn missed_reply(&mut self, exchange: u64, sink: &mut impl Sink) {
         for (_, pending) in self.requests.extract_if(|_, pending| pending.exchange == exchange) {
@@ -191,7 +201,7 @@ impl Tap {
         }
         let request = match method {
             "tools/list" => Some(Request::List { cursor: cursor(&params, "cursor") }),
-            "tools/call" => self.call(&params, at, sink).map(Request::Call),
+            "tools/call" => self.call(&id, &params, at, sink).map(Request::Call),
             "tasks/get" | "tasks/cancel" => self.call_of_task(&params).map(Request::TaskStatus),
             "tasks/result" => self.call_of_task(&params).map(Request::TaskResult),
             _ => None,
@@ -204,9 +214,9 @@ impl Tap {
         }
     }
 
-    fn call(&mut self, params: &Object, at: Instant, sink: &mut impl Sink) -> Option<i64> {
+    fn call(&mut self, id: &Id, params: &Object, at: Instant, sink: &mut impl Sink) -> Option<i64> {
         let tool = bounded_name(&params.text("name")?);
-        let number = self.call_resumed_by(&tool, params).unwrap_or_else(|| {
+        let number = self.call_resumed_by(id, &tool, params).unwrap_or_else(|| {
             self.tell_partial_catalog(at, sink);
             self.calls_seen += 1;
             let catalog = self.catalog.as_ref().map(|catalog| catalog.hash().to_owned());
@@ -225,11 +235,16 @@ impl Tap {
         Some(number)
     }
 
-    /// A call that is repeated with the input that its server asked for is still one call.
-    fn call_resumed_by(&self, tool: &str, params: &Object) -> Option<i64> {
-        params.given("inputResponses").or(params.given("requestState"))?;
-        let waiting = Waiting::Input(request_state(params));
-        self.running.iter().find(|(_, call)| call.tool == tool && call.waiting == waiting).map(|(&number, _)| number)
+    /// A call that is repeated with the input that its server asked for, or after a redirect, is still one call.
+    fn call_resumed_by(&self, id: &Id, tool: &str, params: &Object) -> Option<i64> {
+        let input = params
+            .given("inputResponses")
+            .or(params.given("requestState"))
+            .map(|_| Waiting::Input(request_state(params)));
+        let is_resumed = |waiting: &Waiting| {
+            input.as_ref() == Some(waiting) || matches!(waiting, Waiting::Redirect(asked) if asked == id)
+        };
+        self.running.iter().find(|(_, call)| is_resumed(&call.waiting) && call.tool == tool).map(|(&number, _)| number)
     }
 
     fn call_of_task(&self, task: &Object) -> Option<i64> {
