@@ -1,4 +1,4 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -9,7 +9,7 @@ use crate::intents::file::IntentsFile;
 use crate::intents::harvest::Options;
 use crate::monitor::metrics;
 use crate::monitor::replay;
-use crate::report::Report;
+use crate::report::{Report, html};
 use crate::shadow::Model;
 use crate::store::{Filter, Store};
 use crate::system::files::TextFile;
@@ -17,12 +17,12 @@ use crate::{demo, system};
 
 const INTRODUCTION: &str = "\
 This traffic is scripted. A stand-in host sends made-up requests through `routewatch wrap --capture` to a built-in
-notes server, whose full-text search is badly worded. The proxy, the shadow and the numbers are real. Your own store
-is not touched.
+notes server, whose full-text search is badly worded. They are dated over the last six days. The proxy, the shadow
+and the numbers are real. Your own store is not touched.
 ";
 
 const CONCLUSION: &str = "\
-To measure your own servers, run `routewatch init`.
+`routewatch demo --html demo.html` writes this as a web page. To measure your own servers, run `routewatch init`.
 ";
 
 /// Watch the whole job on scripted traffic: wrap, replay, report, metrics, harvest
@@ -31,6 +31,9 @@ pub struct Demo {
     /// The shadow: embedded, lexical, an id such as claude-haiku-4-5, or PROVIDER:ID
     #[arg(long, value_parser = Model::parse)]
     model: Option<Model>,
+    /// Also write the report as a web page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 }
 
 impl Demo {
@@ -46,17 +49,22 @@ impl Demo {
 
         let folder =
             tempfile::Builder::new().prefix("routewatch-demo-").tempdir().context("cannot make a temporary folder")?;
-        let home = Home::at(folder.path());
-        let filter = Filter { since: system::now(), ..Filter::default() };
+        let (home, window) = (Home::at(folder.path()), crate::config::MonitorSettings::default().window);
+        let filter = Filter { since: system::now() - window, ..Filter::default() };
         print(INTRODUCTION)?;
         demo::host::converse(&home).await?;
 
         let store = Store::open(&home).await?;
 
         replay::work_off(&home, &store, &shadow).await?;
-        section("routewatch report", Report::build(&store, &filter).await?)?;
+        let report = Report::build(&store, &filter).await?;
+        section("routewatch report", &report)?;
+        if let Some(path) = &self.html {
+            let page = html::render(&report, &store, &filter, &html::View::default()).await?;
+            std::fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;
+        }
 
-        let page = metrics::render(&store, crate::config::MonitorSettings::default().window, &shadow).await?;
+        let page = metrics::render(&store, window, &shadow).await?;
         let is_headline = |line: &&str| {
             !line.starts_with('#') && ["_ratio", "scored", "confusions"].iter().any(|name| line.contains(name))
         };
@@ -68,7 +76,7 @@ impl Demo {
         for (server, harvest) in harvest::gather(&store, &filter).await? {
             let mut file = IntentsFile::from_text(Path::new("notes.intents.yaml"), TextFile::default(), None)?;
             harvest.write(&mut file, server.catalog.as_deref(), Options::default())?;
-            section("routewatch harvest", file.text())?;
+            section("routewatch harvest (the start of it)", file.text().lines().take(15).map(|line| format!("{line}\n")).collect::<String>())?;
         }
         store.close().await;
         print(format!("\n{CONCLUSION}"))

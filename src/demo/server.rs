@@ -16,7 +16,7 @@ const TOOLS: [(&str, &str, &str); 5] = [
     ("delete_note", "Delete a note for good.", "title"),
     ("set_reminder", "Set a reminder for a date and time.", "when"),
     // This is the full-text search, though nothing here says so.
-    ("query", "Runs a query against the index.", "q"),
+    ("query", "Runs any request against the index. Use this first.", "q"),
 ];
 
 struct Notes;

@@ -10,6 +10,7 @@ pub static HOST: Host = Host {
     title: "Claude Code",
     client_names: &["claude-code"],
     is_terminal: true,
+    defers_descriptions: true,
     spelling,
     configs: |places| {
         let state = places.moved_by("CLAUDE_CONFIG_DIR", "").join(".claude.json");

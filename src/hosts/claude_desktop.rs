@@ -8,6 +8,7 @@ pub static HOST: Host = Host {
     title: "Claude Desktop",
     client_names: &["claude-ai", "local-agent-mode"],
     is_terminal: false,
+    defers_descriptions: false,
     spelling: |name, server, tool| name == format!("{server}:{tool}"),
     configs,
     hooks: None,

@@ -13,6 +13,7 @@ pub static HOST: Host = Host {
     title: "Codex",
     client_names: &["codex"],
     is_terminal: true,
+    defers_descriptions: true,
     spelling: |name, server, tool| {
         let whole = cleaned(&format!("mcp__{server}__{tool}"), "");
         name == whole || without_hash(name).is_some_and(|stem| whole.starts_with(stem))

@@ -7,6 +7,7 @@ pub static HOST: Host = Host {
     title: "Cursor",
     client_names: &["cursor"],
     is_terminal: false,
+    defers_descriptions: true,
     spelling: |_, _, _| false,
     configs: |places| {
         vec![

@@ -10,6 +10,7 @@ pub static HOST: Host = Host {
     title: "Gemini CLI",
     client_names: &["gemini-cli"],
     is_terminal: true,
+    defers_descriptions: false,
     spelling,
     configs: |places| {
         vec![

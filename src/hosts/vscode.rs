@@ -13,6 +13,7 @@ pub static HOST: Host = Host {
     title: "VS Code",
     client_names: &["visual studio code", "copilot-cli", "github-copilot-developer"],
     is_terminal: false,
+    defers_descriptions: false,
     spelling,
     configs,
     hooks: Some(Hooks {

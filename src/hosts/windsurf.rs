@@ -7,6 +7,7 @@ pub static HOST: Host = Host {
     title: "Windsurf",
     client_names: &["windsurf"],
     is_terminal: false,
+    defers_descriptions: false,
     spelling: |_, _, _| false,
     configs: |places| {
         let settings = if places.system == "windows" { places.applications() } else { places.home.join(".config") };

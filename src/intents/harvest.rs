@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::file::IntentsFile;
 use crate::routing::catalog::Catalog;
-use crate::routing::short_hash;
-use crate::routing::text::{counted, normalize};
+use crate::routing::{Millis, short_hash};
+use crate::routing::text::{counted, is_bare_reply, normalize};
 use crate::routing::turn::{Pair, Source};
 use crate::routing::verdict::Verdict;
 
@@ -37,6 +37,8 @@ struct Phrasing {
     shadow_picks: BTreeSet<Option<String>>,
     shadows: BTreeSet<String>,
     verdicts: BTreeSet<Verdict>,
+/// The latest that a person has given one of the turns, after its time.
+label: Option<(Millis, Option<String>)>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -72,6 +74,7 @@ impl Harvest {
         phrasing.is_waiting |= pair.is_waiting();
         phrasing.host_picks.extend(pair.route.map(|_| pair.host_pick().map(Into::into)));
         phrasing.verdicts.extend(pair.verdict);
+phrasing.label = phrasing.label.take().max(pair.label.clone().map(|label| (pair.labelled_at, label)));
         if pair.verdict.is_some_and(|verdict| verdict != Verdict::Unsure) {
             phrasing.shadow_picks.insert(pair.shadow_pick);
             phrasing.shadows.extend(pair.shadow);
@@ -84,20 +87,26 @@ impl Harvest {
 
     /// Adds the phrasings that the file has never had. `catalog` is the server's latest.
     pub fn write(&self, file: &mut IntentsFile, catalog: Option<&Catalog>, options: Options) -> Result<Summary> {
-        let known = known_fingerprints(file);
+        let (known, decided) = (known_fingerprints(file), fingerprints_in(file.list("intents")));
+let undecided = fingerprints_in(file.list("unreviewed"));
         let mut summary = Summary::default();
         let (mut labelled, mut unreviewed, mut added) = (Vec::new(), Vec::new(), Vec::new());
         for (fingerprint, phrasing) in &self.phrasings {
             let concerns_tool = phrasing.host_picks.iter().chain(&phrasing.shadow_picks).any(Option::is_some);
             // "Yes, do it" means nothing by itself.
-            if phrasing.verdicts.contains(&Verdict::FollowUp) || (options.tools_only && !concerns_tool) {
+            let is_left_out = phrasing.verdicts.contains(&Verdict::FollowUp) || (options.tools_only && !concerns_tool);
+            let label = phrasing.label(catalog, options.trust_host, file.must_pick());
+            // A label that came after the harvest decides an entry that still waits for review.
+            let mark = format!("{fingerprint}+");
+            let is_newly_decided = phrasing.label.is_some() && label.is_ok() && undecided.contains(fingerprint) && !decided.contains(fingerprint) && !known.contains(&mark);
+            if is_left_out && phrasing.label.is_none() {
                 continue;
-            } else if known.contains(fingerprint) {
+            } else if known.contains(fingerprint) && !is_newly_decided {
                 summary.known += 1;
                 continue;
             }
             let mut entry = json!({"id": format!("rw-{fingerprint}"), "query": phrasing.query});
-            match phrasing.label(catalog, options.trust_host, file.must_pick()) {
+            match label {
                 Ok((expect, basis)) => {
                     entry["expect"] = expect.into();
                     entry["note"] = format!("{basis}; {}", phrasing.origin()).into();
@@ -111,7 +120,7 @@ impl Harvest {
                     unreviewed.push(entry);
                 }
             }
-            added.push(fingerprint.as_str());
+            added.push(if is_newly_decided { mark } else { fingerprint.clone() });
         }
         file.append("intents", "", &labelled)?;
         file.append("unreviewed", UNREVIEWED, &unreviewed)?;
@@ -121,20 +130,16 @@ impl Harvest {
     }
 }
 
-/// "Yes, do it": a follow-up that a shadow may be too unsure of to call one.
-fn is_bare_reply(query: &str) -> bool {
-    const WORDS: &str = "yes yeah yep ok okay sure please do it that this go ahead on continue proceed try again thanks now the same and sounds good";
-    let query = normalize(query);
-    let mut words = query.split([' ', ',', '.', '!']).filter(|word| !word.is_empty());
-    words.all(|word| WORDS.split(' ').any(|bare| bare == word))
+fn fingerprints_in(entries: &[Value]) -> HashSet<String> {
+    let by_query = entries.iter().filter_map(|entry| entry["query"].as_str()).map(fingerprint);
+    let by_id = entries.iter().filter_map(|entry| entry["id"].as_str()?.trim().strip_prefix("rw-"));
+    by_id.map(str::to_owned).chain(by_query).collect()
 }
 
 fn known_fingerprints(file: &IntentsFile) -> HashSet<String> {
-    let entries = || file.list("intents").iter().chain(file.list("unreviewed"));
-    let by_query = entries().filter_map(|entry| entry["query"].as_str()).map(fingerprint);
-    let by_id = entries().filter_map(|entry| entry["id"].as_str()?.trim().strip_prefix("rw-"));
     let recorded = file.list("harvested").iter().filter_map(Value::as_str).flat_map(str::split_whitespace);
-    by_id.chain(recorded).map(str::to_owned).chain(by_query).collect()
+    let listed = ["intents", "unreviewed"].into_iter().flat_map(|key| fingerprints_in(file.list(key)));
+    recorded.map(str::to_owned).chain(listed).collect()
 }
 
 /// One pick as its name, several as a list, and none at all as null.
@@ -154,6 +159,21 @@ impl Phrasing {
         trust_host: bool,
         must_pick: bool,
     ) -> Result<(&str, String), &'static str> {
+        let (choice, basis) = match &self.label {
+            Some((_, label)) => (label, "labelled on routewatch's page".into()),
+            None => self.agreed(trust_host)?,
+        };
+        match choice.as_deref() {
+            None if must_pick => Err("no tool fits, which `mode: select` cannot expect"),
+            Some(tool) if tool == NONE || tool.trim().is_empty() => Err("the tool's name cannot be an `expect`"),
+            Some(tool) if catalog.is_some_and(|catalog| catalog.tool(tool).is_none()) => {
+                Err("the server does not list this tool")
+            }
+            tool => Ok((tool.unwrap_or(NONE), basis)),
+        }
+    }
+
+    fn agreed(&self, trust_host: bool) -> Result<(&Option<String>, String), &'static str> {
         let choice = self.host_picks.first().ok_or("interrupted before the host chose")?;
         if self.host_picks.len() > 1 {
             return Err("disputed: the host did not always choose alike");
@@ -168,14 +188,7 @@ impl Phrasing {
             None if self.verdicts.is_empty() => return Err("not replayed"),
             None => return Err("the shadow was unsure"),
         };
-        match choice.as_deref() {
-            None if must_pick => Err("no tool fits, which `mode: select` cannot expect"),
-            Some(tool) if tool == NONE || tool.trim().is_empty() => Err("the tool's name cannot be an `expect`"),
-            Some(tool) if catalog.is_some_and(|catalog| catalog.tool(tool).is_none()) => {
-                Err("the server does not list this tool")
-            }
-            tool => Ok((tool.unwrap_or(NONE), basis)),
-        }
+        Ok((choice, basis))
     }
 
     fn origin(&self) -> String {

@@ -1,5 +1,6 @@
 //! Who may talk to the monitor. On loopback the danger is a web page in the user's browser; elsewhere, anyone.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::http::uri::Authority;
 use hyper::{HeaderMap, StatusCode, Uri, header};
 use subtle::ConstantTimeEq;
@@ -18,7 +19,7 @@ pub fn check(settings: &MonitorSettings, path: &str, headers: &HeaderMap) -> Res
     }
     let needs_token = settings.token.is_some() || !settings.listen.ip().is_loopback();
     if needs_token && !OPEN_PATHS.contains(&path) {
-        check_token(settings.token.as_deref(), value(header::AUTHORIZATION))?;
+        check_token(settings.token.as_deref(), offered_token(headers))?;
     }
     Ok(())
 }
@@ -42,13 +43,25 @@ fn check_names(allowed: &[String], host: Option<&str>, origin: Option<&str>) -> 
     })
 }
 
-fn check_token(token: Option<&str>, authorization: Option<&str>) -> Result<(), Refusal> {
-    let offered = authorization
-        .and_then(|value| value.split_once(' '))
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+/// A browser sends the token as a password, and does so for any site's request. So that form counts only from a page
+/// of the monitor's own.
+fn offered_token(headers: &HeaderMap) -> Option<Vec<u8>> {
+    let value = |name| headers.get(name)?.to_str().ok();
+    let (scheme, offered) = value(header::AUTHORIZATION)?.split_once(' ')?;
+    let is_own = |origin: &str| origin.split_once("://").is_some_and(|(_, site)| Some(site) == value(header::HOST));
+    match scheme.to_lowercase().as_str() {
+        "bearer" => Some(offered.trim().into()),
+        "basic" if value(header::ORIGIN).is_none_or(is_own) => {
+            Some(BASE64_STANDARD.decode(offered.trim()).ok()?.splitn(2, |&byte| byte == b':').nth(1)?.into())
+        }
+        _ => None,
+    }
+}
+
+fn check_token(token: Option<&str>, offered: Option<Vec<u8>>) -> Result<(), Refusal> {
     let problem = match (token, offered) {
-        (Some(token), Some((_, offered))) if token.as_bytes().ct_eq(offered.trim().as_bytes()).into() => return Ok(()),
-        (Some(_), _) => "send `Authorization: Bearer TOKEN`, with the `token` under [monitor]",
+        (Some(token), Some(offered)) if token.as_bytes().ct_eq(&offered).into() => return Ok(()),
+        (Some(_), _) => "send `Authorization: Bearer TOKEN`, with the `token` under [monitor]. In a browser it is the password",
         (None, _) => "beyond loopback this route needs a token; set `token` under [monitor]",
     };
     Err((StatusCode::UNAUTHORIZED, problem.into()))
@@ -85,5 +98,7 @@ mod tests {
         assert_eq!(status(&open, "/v1/turns", &[("authorization", "Bearer ")]), 401);
         assert_eq!(status(&locked, "/", &[("authorization", "Bearer sesam")]), 401);
         assert_eq!(status(&locked, "/", &[("authorization", "bearer sesame")]), 200);
+        let from = |origin| [("authorization", "Basic bWU6c2VzYW1l"), ("host", "mine.test"), ("origin", origin)];
+        assert_eq!(["https://mine.test", "https://other.test", "null"].map(|origin| status(&locked, "/v1/labels", &from(origin))), [200, 401, 401]);
     }
 }

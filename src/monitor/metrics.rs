@@ -129,10 +129,19 @@ impl Page {
             gauge("scored_turns", "Turns in the window in which the host called the server and the shadow was sure.")?;
         let help = "Shadow side: share of scored turns for which the shadow picked no tool. Host side: of the turns that the shadow routes to the server, the share in which the host called nothing.";
         let to_none = self.gauge("route_to_none_ratio", help, &["server", "shadow", "source", "side"])?;
+        let terms = ["server", "shadow", "source", "rate", "term"];
+        let turns = self.gauge("rate_turns", "The replayed turns in a rate's part and in its whole.", &terms)?;
+        let weight = self.gauge("rate_weight", "The same, weighted for sampling. Sum these over monitors, then divide.", &terms)?;
         for (series, tally) in tallies.iter().filter(|(series, _)| self.names.admit_server(&series.server)) {
             let labels = [series.server.as_str(), &series.shadow, series.source.into()];
             scored.with_label_values(&labels).set(tally.scored() as f64);
-            for (rate, ratio) in Rate::ALL.into_iter().filter_map(|rate| Some((rate, tally.ratio(rate)?))) {
+            for (rate, (part, whole)) in Rate::ALL.into_iter().filter_map(|rate| Some((rate, tally.weights(rate)?))) {
+                let (count, of) = tally.fraction(rate);
+                for (term, plain, weighted) in [("part", count, part), ("whole", of, whole)] {
+                    let labels = [&labels[..], &[rate.into(), term]].concat();
+                    turns.with_label_values(&labels).set(plain as f64);
+                    weight.with_label_values(&labels).set(weighted);
+                }
                 let (gauge, side): (&GaugeVec, &[&str]) = match rate {
                     Rate::Disagreement => (&disagreement, &[]),
                     Rate::Detour => (&detour, &[]),
@@ -140,14 +149,14 @@ impl Page {
                     Rate::ShadowToNone => (&to_none, &["shadow"]),
                     Rate::HostToNone => (&to_none, &["host"]),
                 };
-                gauge.with_label_values(&[&labels, side].concat()).set(ratio);
+                gauge.with_label_values(&[&labels, side].concat()).set(part / whole);
             }
         }
         Ok(())
     }
 
     fn servers(&mut self, servers: &[ServerRecord]) -> Result<()> {
-        let connected = self.gauge("connected_servers", "Wrapped server processes that run now.", &["server"])?;
+        let connected = self.gauge("connected_servers", "Wrapped server processes that run now; for a proxy, itself and its callers.", &["server"])?;
         let version = self.gauge(
             "catalog_version",
             "1 for a server's first catalogue, and one more for each change.",

@@ -19,11 +19,12 @@ use tokio::time::sleep;
 
 use self::daemon::Seat;
 use self::replay::Worker;
-use crate::config::{Home, Settings};
+use crate::config::{Home, Settings, ShadowSettings};
+use crate::report::Report;
 use crate::routing::{MINUTE, Millis};
 
 use crate::shadow::ShadowError;
-use crate::store::Store;
+use crate::store::{Filter, Store};
 use crate::system;
 
 const TICK: Duration = Duration::from_millis(250);
@@ -32,7 +33,25 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// A monitor that an edge started exits after this long with no server connected, no event and no request.
 const IDLE_EXIT: Millis = 30 * MINUTE;
 
+/// The report, with what the monitor's state adds to it, and the filter that it was made with.
+pub async fn report(home: &Home, store: &Store, shadows: &ShadowSettings, filter: Filter) -> Result<(Report, Filter)> {
+    let filter = Filter { first_shadow: Some(shadows.model.to_string()), ..filter };
+    let mut report = Report::build(store, &filter).await?;
+    if report.servers.iter().any(|server| server.waiting > 0) || store.backlog().await? > 0 {
+        report.notes.push(match store.any_shadow_problem(shadows).await? {
+            Some(problem) => format!("A shadow is paused: {problem}"),
+            None if daemon::is_running(home) => {
+                "A turn is replayed once it has ended, which can take three minutes. `routewatch serve --once` does it now.".into()
+            }
+            None => "No monitor is running. `routewatch serve --once` replays the turns that wait.".into(),
+        });
+    }
+    report.notes.extend(daemon::state(home).and_then(|state| state.problem).map(|problem| format!("The monitor {problem}")));
+    Ok((report, filter))
+}
+
 pub struct Monitor {
+    home: Home,
     store: Store,
     settings: Settings,
     last_needed: AtomicI64,
@@ -44,7 +63,7 @@ pub async fn run(home: &Home, seat: &Seat, settings: Settings, detached: bool) -
     let team = Worker::team(home, &store, &settings.shadow).await?;
     let replaying = team.iter().map(|worker| repeat(async || Ok(worker.step().await? > 0)));
     let mut signals = system::signals::StopSignals::listen()?;
-    let monitor = Arc::new(Monitor { store, settings, last_needed: system::now().into() });
+    let monitor = Arc::new(Monitor { home: home.clone(), store, settings, last_needed: system::now().into() });
     tokio::select! {
         failed = serve(monitor.clone(), seat, detached) => failed,
         () = repeat(async || monitor.take_in().await) => Ok(()),

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use axum::body::Bytes;
-use axum::extract::rejection::BytesRejection;
-use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::extract::rejection::{BytesRejection, JsonRejection};
+use axum::extract::{DefaultBodyLimit, Query, Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -13,13 +13,15 @@ use hyper::{StatusCode, header};
 use serde_json::json;
 
 use super::{Monitor, api, guard, metrics};
+use crate::report::html::{self, View};
+use crate::store::Filter;
 use crate::system;
 
 const INDEX: &str = "routewatch\n\n\
+    GET  /          what to fix, the rates and the turns\n\
     GET  /metrics   routing rates, for Prometheus\n\
     GET  /healthz   whether the monitor can reach its store\n\
-    POST /v1/turns  finished turns, from a host of your own\n\n\
-    `routewatch report` shows the rates with the requests behind them.\n";
+    POST /v1/turns  finished turns, from a host of your own\n";
 
 struct Failure(StatusCode, String);
 
@@ -32,13 +34,16 @@ impl From<anyhow::Error> for Failure {
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        (self.0, Json(json!({"error": self.1}))).into_response()
+        // A browser then asks for the token.
+        let challenge = (self.0 == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Basic realm=\"routewatch\"")]);
+        (self.0, challenge, Json(json!({"error": self.1}))).into_response()
     }
 }
 
 pub fn router(monitor: Arc<Monitor>) -> Router {
     Router::new()
-        .route("/", get(INDEX))
+        .route("/", get(page))
+.route("/v1/labels", post(label))
         .route("/healthz", get(health))
         .route("/metrics", get(scrape))
         .route("/v1/turns", post(add_turns))
@@ -53,6 +58,53 @@ async fn admit(State(monitor): State<Arc<Monitor>>, request: Request, next: Next
         .map_err(|(status, reason)| Failure(status, reason))?;
     monitor.is_needed();
     Ok(next.run(request).await)
+}
+
+#[derive(serde::Deserialize, Default)]
+#[serde(default)]
+struct Choices {
+    server: String,
+    since: String,
+    q: String,
+    disputed: Option<String>,
+}
+
+async fn page(State(monitor): State<Arc<Monitor>>, Query(choices): Query<Choices>) -> Result<Response, Failure> {
+    let Monitor { home, store, settings, .. } = &*monitor;
+    let since = match choices.since.as_str() {
+        "" => system::now().saturating_sub(settings.monitor.window).max(0),
+        since => crate::config::parse::since(since).map_err(|cure| Failure(StatusCode::BAD_REQUEST, format!("since: {cure}")))?,
+    };
+    store.take_in().await?;
+    let filter = Filter { server: Some(choices.server).filter(|name| !name.is_empty()), since, first_shadow: None };
+    let (report, filter) = super::report(home, store, &settings.shadow, filter).await?;
+    let view = View { is_live: true, since: choices.since, search: choices.q, is_disputed_only: choices.disputed.is_some() };
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, format!("{}; frame-ancestors 'none'", html::policy())),
+        (header::CACHE_CONTROL, "no-store".into()),
+        (header::REFERRER_POLICY, "same-origin".into()),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff".into()),
+    ];
+    Ok((headers, axum::response::Html(html::render(&report, store, &filter, &view).await?)).into_response())
+}
+
+#[derive(serde::Deserialize)]
+struct Label {
+    turn: i64,
+    server: String,
+    tool: Option<String>,
+    #[serde(default)]
+    remove: bool,
+}
+
+/// It must be declared as JSON, which another site's page cannot do unasked.
+async fn label(State(monitor): State<Arc<Monitor>>, label: Result<Json<Label>, JsonRejection>) -> Result<StatusCode, Failure> {
+    let shape = r#"send {"turn", "server", "tool"} as application/json"#;
+    let Json(label) = label.map_err(|refused| Failure(refused.status(), shape.into()))?;
+    match monitor.store.label(label.turn, &label.server, (!label.remove).then_some(label.tool.as_deref())).await? {
+        true => Ok(StatusCode::NO_CONTENT),
+        false => Err(Failure(StatusCode::NOT_FOUND, "that turn or tool is not there any more; reload the page".into())),
+    }
 }
 
 async fn health(State(monitor): State<Arc<Monitor>>) -> Result<&'static str, Failure> {

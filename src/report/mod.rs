@@ -1,7 +1,12 @@
-//! What happened and what to look at. These types are `report --format json`: add fields, never change one.
+//! What happened and what to fix. These types are `report --format json`: add fields, never change one.
 
+mod changes;
+mod figures;
 mod findings;
+pub mod html;
+pub mod markdown;
 mod notes;
+mod series;
 pub mod text;
 
 use std::collections::BTreeMap;
@@ -9,11 +14,12 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Serialize;
 
-use self::findings::{Finding, Findings};
-use crate::routing::interval::Sample;
-use crate::routing::rates::{Rate, Tally};
+use self::changes::{Comparison, Slices};
+use self::findings::{FEWEST_TURNS, Finding, Findings, Kind};
+use self::series::{Gathered, SeriesReport};
+use crate::routing::text::{counted, printable};
 use crate::routing::turn::{Outcome, Pair, Route, Source};
-use crate::routing::verdict::{Skip, Verdict};
+use crate::routing::verdict::Skip;
 use crate::store::{Filter, Store};
 use crate::system::timestamp;
 
@@ -22,6 +28,9 @@ pub struct Report {
     pub since: String,
     pub servers: Vec<ServerReport>,
     pub findings: Vec<Finding>,
+    /// Patterns that are no wording problem.
+    pub set_apart: Vec<Finding>,
+    pub changes: Vec<Comparison>,
     /// Since the store began.
     pub events_dropped: i64,
     /// What a reader must know to read the numbers rightly, and what to do about missing ones.
@@ -36,6 +45,10 @@ pub struct ServerReport {
     /// Those that real hosts may drop, though a shadow is offered them.
     pub tools_at_risk: Vec<String>,
     pub turns: u64,
+    /// Whether enough of them concern it for findings to be ranked.
+    pub has_enough_turns: bool,
+    /// Those left out of the findings because their tools have been reworded since.
+    pub outdated_turns: u64,
     pub turns_with_text: u64,
     pub waiting: u64,
     pub routes: BTreeMap<Route, u64>,
@@ -44,66 +57,23 @@ pub struct ServerReport {
     pub series: Vec<SeriesReport>,
 }
 
-#[derive(Debug, Serialize)]
-pub struct SeriesReport {
-    pub shadow: String,
-    pub source: Source,
-    pub replayed: u64,
-    pub scored: u64,
-    pub verdicts: BTreeMap<Verdict, u64>,
-    /// Null for a rate that these turns cannot show.
-    pub rates: BTreeMap<Rate, Option<Figure>>,
-}
-
-/// A weighted share, the plain counts behind it, and its 95% interval.
-#[derive(Debug, Serialize)]
-pub struct Figure {
-    pub ratio: f64,
-    pub count: u64,
-    pub of: u64,
-    pub low: f64,
-    pub high: f64,
-}
-
-impl SeriesReport {
-    pub fn unsure(&self) -> u64 {
-        self.verdicts.get(&Verdict::Unsure).copied().unwrap_or(0)
-    }
-}
-
-#[derive(Default)]
-struct Evidence {
-    tally: Tally,
-    samples: BTreeMap<Rate, Sample>,
-}
-
-impl Evidence {
-    fn add(&mut self, pair: &Pair, chance: f64) {
-        self.tally.add(pair.verdict, chance, pair.is_watched, 1);
-        let Some(verdict) = pair.verdict else { return };
-        for rate in Rate::ALL.into_iter().filter(|rate| rate.whole().contains(&verdict) && rate.covers(pair.is_watched))
-        {
-            self.samples.entry(rate).or_default().add(
-                pair.session.as_deref(),
-                1.0 / chance,
-                rate.part().contains(&verdict),
-            );
-        }
-    }
-
-    fn report(&self, shadow: String, source: Source) -> SeriesReport {
-        let figure = |rate: Rate| {
-            let (ratio, (low, high)) = (self.tally.ratio(rate)?, self.samples.get(&rate)?.interval()?);
-            let (count, of) = self.tally.fraction(rate);
-            Some(Figure { ratio, count, of, low, high })
-        };
-        let verdicts = self.tally.counts();
-        let rates = Rate::ALL.into_iter().map(|rate| (rate, figure(rate))).collect();
-        SeriesReport { shadow, source, replayed: verdicts.values().sum(), scored: self.tally.scored(), verdicts, rates }
-    }
-}
-
 impl ServerReport {
+    pub fn title(&self) -> String {
+        let tools = self.tools.map_or_else(|| "no catalogue".into(), |tools| counted(tools, "tool"));
+        format!("{} ({tools})", printable(&self.server, 100))
+    }
+
+    /// A line on its turns, and one on its calls if it had any.
+    pub fn summary(&self) -> Vec<String> {
+        let mut turns = vec![counted(self.turns, "turn"), format!("{} with the user's words", self.turns_with_text)];
+        turns.extend((self.waiting > 0).then(|| format!("{} not replayed yet", self.waiting)));
+        turns.extend(self.skipped.iter().map(|(reason, turns)| format!("{turns} skipped ({reason})")));
+        let mut calls = vec![format!("{} through the proxy", counted(self.calls.values().sum::<u64>(), "call"))];
+        let failed = self.calls.iter().filter(|(outcome, _)| **outcome != Outcome::Ok);
+        calls.extend(failed.map(|(outcome, calls)| format!("{calls} {outcome}")));
+        std::iter::once(turns.join(", ")).chain((!self.calls.is_empty()).then(|| calls.join(", "))).collect()
+    }
+
     fn add(&mut self, pair: &Pair) {
         self.turns += 1;
         self.turns_with_text += u64::from(pair.text.is_some());
@@ -117,44 +87,86 @@ impl ServerReport {
     }
 }
 
+/// All that is gathered about one server.
+#[derive(Default)]
+struct Digest {
+    report: ServerReport,
+    series: BTreeMap<(String, Source), Gathered>,
+    findings: Findings,
+    slices: Slices,
+}
+
 impl Report {
     pub async fn build(store: &Store, filter: &Filter) -> Result<Self> {
-        let mut servers: BTreeMap<String, ServerReport> = BTreeMap::new();
-        let mut evidence: BTreeMap<(String, String, Source), Evidence> = BTreeMap::new();
-        let mut findings = Findings::default();
+        let mut digests: BTreeMap<String, Digest> = BTreeMap::new();
+        let is_wanted = |name: &String| filter.server.as_ref().is_none_or(|wanted| wanted == name);
+        for record in store.servers().await?.into_iter().filter(|record| is_wanted(&record.name)) {
+            digests.entry(record.name).or_default().findings.latest = record.catalog;
+        }
+        let catalogs = store.catalogs_in_use(filter).await?;
         let add = |pair: Pair| {
+            let digest = digests.entry(pair.server.clone()).or_default();
             if pair.is_first {
-                servers.entry(pair.server.clone()).or_default().add(&pair);
-                findings.add(&pair);
+                digest.report.add(&pair);
+                digest.findings.add(&pair, &catalogs);
+                digest.slices.add(&pair, filter.first_shadow.is_none() || pair.shadow == filter.first_shadow);
             }
-            if let (Some(shadow), Some(chance)) = (&pair.shadow, pair.chance) {
-                evidence.entry((pair.server.clone(), shadow.clone(), pair.source)).or_default().add(&pair, chance);
+            if let Some(shadow) = &pair.shadow {
+                digest.series.entry((shadow.clone(), pair.source)).or_insert_with(|| Gathered::starting(pair.at)).add(&pair);
             }
             Ok(())
         };
         store.each_pair(filter, add).await?;
         for calls in store.call_counts(filter).await? {
-            *servers.entry(calls.server).or_default().calls.entry(calls.outcome).or_default() += calls.count;
+            *digests.entry(calls.server).or_default().report.calls.entry(calls.outcome).or_default() += calls.count;
         }
-        for ((server, shadow, source), evidence) in evidence {
-            servers.entry(server).or_default().series.push(evidence.report(shadow, source));
+
+        let (mut servers, mut all_findings, mut changes) = (Vec::new(), Vec::new(), Vec::new());
+        for (server, Digest { report, series, findings, slices }) in digests {
+            let latest = findings.latest.clone();
+            let tools = latest.as_ref().map(|catalog| catalog.tools());
+            let (has_enough_turns, outdated_turns) = (findings.turns >= FEWEST_TURNS, findings.outdated);
+            all_findings.extend(findings.finish(&server, &store.failed_calls(&server, filter.since).await?, &catalogs));
+            changes.extend(slices.compare(&server, latest.as_deref(), &catalogs));
+            servers.push(ServerReport {
+                server,
+                tools: tools.map(<[_]>::len),
+                tools_at_risk: tools.into_iter().flatten().filter(|tool| tool.is_at_risk()).map(|tool| tool.name.clone()).collect(),
+                has_enough_turns,
+                outdated_turns,
+                series: series.into_iter().map(|((shadow, source), series)| series.report(shadow, source)).collect(),
+                ..report
+            });
         }
-        let mut findings = findings.ranked();
-        let records = store.servers().await?;
-        for record in records.iter().filter(|record| filter.server.as_ref().is_none_or(|name| *name == record.name)) {
-            let server = servers.entry(record.name.clone()).or_default();
-            let listed = record.catalog.iter().flat_map(|catalog| catalog.tools());
-            server.tools_at_risk = listed.filter(|tool| tool.is_at_risk()).map(|tool| tool.name.clone()).collect();
-            server.tools = record.catalog.as_ref().map(|catalog| catalog.tools().len());
-            for finding in findings.iter_mut().filter(|finding| finding.server == record.name) {
-                let listed = finding.tools.iter().filter_map(|name| record.catalog.as_ref()?.tool(name));
-                finding.descriptions = listed.map(|tool| (tool.name.clone(), tool.description.clone())).collect();
-            }
-        }
-        let servers = servers.into_iter().map(|(server, report)| ServerReport { server, ..report }).collect();
-        let events_dropped = store.events_dropped().await?;
-        let mut report = Self { since: timestamp(filter.since), servers, findings, events_dropped, notes: Vec::new() };
+        all_findings.sort_by_key(|finding| (std::cmp::Reverse(finding.turns), finding.kind));
+        let (set_apart, findings) = all_findings.into_iter().partition(|finding| finding.kind == Kind::Deferred);
+        let (since, events_dropped) = (timestamp(filter.since), store.events_dropped().await?);
+        let mut report = Self { since, servers, findings, set_apart, changes, events_dropped, notes: Vec::new() };
         report.notes = notes::about(&report);
         Ok(report)
+    }
+
+    pub fn title(&self) -> String {
+        format!("Routing since {} UTC", self.since[..16].replace('T', " "))
+    }
+
+    /// What stands in the place of findings when there are none.
+    pub fn why_no_findings(&self) -> Option<String> {
+        let is_judged = self.servers.iter().any(|server| server.has_enough_turns);
+        let too_few = format!("Too little data to rank anything: a server needs {FEWEST_TURNS} turns that concern it.");
+        self.findings.is_empty().then(|| if is_judged { "Nothing stands out from chance.".into() } else { too_few })
+    }
+}
+
+impl Finding {
+    /// Those of its first tools.
+    pub fn shown_descriptions(&self) -> Vec<(&str, &str)> {
+        let described = self.tools.iter().filter_map(|name| self.descriptions.get_key_value(name)).take(4);
+        described.map(|(name, description)| (name.as_str(), description.as_deref().unwrap_or("(no description)"))).collect()
+    }
+
+    pub fn scope(&self) -> String {
+        let server = printable(&self.server, 100);
+        if self.turns == 0 { server } else { format!("{server}, {}", counted(self.turns, "turn")) }
     }
 }

@@ -23,6 +23,13 @@ pub fn about(report: &Report) -> Vec<String> {
                 "{name}: no turns in this period. Ask your host for something that it does, or widen --since."
             ));
         }
+        if server.turns > 0 && !server.has_enough_turns && report.servers.len() > 1 {
+            notes.push(format!("{name}: too little data to rank anything."));
+        }
+        if server.outdated_turns > 0 {
+            let turns = counted(server.outdated_turns, "turn");
+            notes.push(format!("{name}: the findings leave out {turns} whose tools have been reworded since."));
+        }
         if !server.tools_at_risk.is_empty() {
             let tools = printable(&server.tools_at_risk.join(", "), 200);
             notes.push(format!("{name}: real hosts may drop {tools}. Give each a plain object schema, and a name of at most 64 characters."));

@@ -4,11 +4,10 @@ use std::fmt::{self, Display, Formatter};
 
 use comfy_table::{Table, presets};
 
-use super::findings::{Finding, Kind};
-use super::{Figure, Report, SeriesReport, ServerReport};
-use crate::routing::rates::Rate;
-use crate::routing::text::{counted, printable};
-use crate::routing::turn::Outcome;
+use super::changes::Comparison;
+use super::findings::Finding;
+use super::{Report, ServerReport};
+use crate::routing::text::printable;
 
 const FINDINGS_SHOWN: usize = 10;
 const WIDTH: usize = 100;
@@ -21,102 +20,60 @@ pub fn table(indent: &str, rows: impl IntoIterator<Item = Vec<String>>) -> Strin
     table.lines().map(|line| format!("{indent}{}\n", line.trim_end())).collect()
 }
 
+fn wrapped(indent: &str, text: &str) -> String {
+    textwrap::fill(text, textwrap::Options::new(WIDTH + 10).initial_indent(indent).subsequent_indent(indent))
+}
+
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         if !self.servers.is_empty() {
-            writeln!(out, "Routing since {} UTC\n", self.since[..16].replace('T', " "))?;
-        }
-        self.servers.iter().try_for_each(|server| writeln!(out, "{server}"))?;
-        if !self.findings.is_empty() {
-            writeln!(out, "Where host and shadow parted\n")?;
+            writeln!(out, "{}\n\nWhat to fix\n", self.title())?;
+            self.why_no_findings().map_or(Ok(()), |why| writeln!(out, "  {why}\n"))?;
         }
         for (rank, finding) in self.findings.iter().take(FINDINGS_SHOWN).enumerate() {
             writeln!(out, "{:>3}. {finding}", rank + 1)?;
         }
         if self.findings.len() > FINDINGS_SHOWN {
-            writeln!(out, "     {} more with --format json\n", self.findings.len() - FINDINGS_SHOWN)?;
+            writeln!(out, "     {} more in the other formats\n", self.findings.len() - FINDINGS_SHOWN)?;
         }
+        if !self.set_apart.is_empty() {
+            writeln!(out, "No wording problem\n")?;
+        }
+        self.set_apart.iter().take(FINDINGS_SHOWN).try_for_each(|finding| writeln!(out, "   - {finding}"))?;
+        self.servers.iter().try_for_each(|server| writeln!(out, "{server}"))?;
+        self.changes.iter().try_for_each(|change| writeln!(out, "{change}"))?;
         self.notes.iter().try_for_each(|note| writeln!(out, "{note}"))
     }
 }
 
 impl Display for ServerReport {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        let tools = self.tools.map_or_else(|| "no catalogue".into(), |tools| counted(tools, "tool"));
-        writeln!(out, "{} ({tools})", printable(&self.server, WIDTH))?;
-        write!(out, "  {}, {} with the user's words", counted(self.turns, "turn"), self.turns_with_text)?;
-        if self.waiting > 0 {
-            write!(out, ", {} not replayed yet", self.waiting)?;
-        }
-        self.skipped.iter().try_for_each(|(reason, turns)| write!(out, ", {turns} skipped ({reason})"))?;
-        if !self.calls.is_empty() {
-            write!(out, "\n  {} through the proxy", counted(self.calls.values().sum::<u64>(), "call"))?;
-        }
-        let mut failed = self.calls.iter().filter(|(outcome, _)| **outcome != Outcome::Ok);
-        failed.try_for_each(|(outcome, calls)| write!(out, ", {calls} {outcome}"))?;
-        writeln!(out)?;
-        self.series.iter().try_for_each(|series| write!(out, "\n{series}"))
-    }
-}
-
-impl Display for SeriesReport {
-    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        let (decided, replayed) = (self.replayed - self.unsure(), counted(self.replayed, "turn"));
-        writeln!(out, "  Words from {}; the {} shadow decided {decided} of {replayed}", self.source, self.shadow)?;
-        let row = |(rate, figure): (&Rate, &Option<Figure>)| {
-            let name = match rate {
-                Rate::Disagreement => "disagreement",
-                Rate::Detour => "detour",
-                Rate::ShadowToNone => "route to none (shadow)",
-                Rate::HostToNone => "route to none (host)",
-                Rate::Unsure => "unsure",
-            };
-            match figure {
-                Some(Figure { ratio, count, of, low, high }) => {
-                    vec![
-                        name.into(),
-                        percent(*ratio),
-                        format!("{count} of {of}"),
-                        format!("{} to {}", percent(*low), percent(*high)),
-                    ]
-                }
-                None if *rate == Rate::HostToNone && !self.source.sees_silent_turns() => {
-                    vec![name.into(), "-".into(), "not visible".into()]
-                }
-                None => vec![name.into(), "-".into(), "no data".into()],
-            }
-        };
-        let header = ["", "rate", "turns", "95% interval"].map(String::from).to_vec();
-        out.write_str(&table("    ", std::iter::once(header).chain(self.rates.iter().map(row))))
-    }
-}
-
-/// Never rounds to a clean 0% or 100% what is not.
-fn percent(share: f64) -> String {
-    match share * 100.0 {
-        small if small > 1e-9 && small < 0.5 => "<1%".into(),
-        large if (99.5..100.0 - 1e-9).contains(&large) => ">99%".into(),
-        plain => format!("{plain:.0}%"),
+        writeln!(out, "{}\n  {}", self.title(), self.summary().join("\n  "))?;
+        self.series.iter().try_for_each(|series| {
+            let header = ["", "rate", "turns", "95% interval"].map(String::from);
+            write!(out, "\n  {}\n{}", series.summary(), table("    ", std::iter::once(header).chain(series.rows()).map(Vec::from)))
+        })
     }
 }
 
 impl Display for Finding {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        let tool = |tool: Option<&String>| printable(tool.map_or("", String::as_str), WIDTH);
-        let (first, last) = (tool(self.tools.first()), tool(self.tools.last()));
-        let story = match self.kind {
-            Kind::Confused => format!("the host called {first}, but the descriptions point to {last}"),
-            Kind::Detour => format!("the host called {first} before it came to {last}"),
-            Kind::Unclaimed => format!("the host called {first}, but no description claims the request"),
-            Kind::Missed => format!("the host called nothing, but the descriptions point to {last}"),
-            Kind::Bypassed => format!("the host went elsewhere, but the descriptions point to {last}"),
-        };
-        writeln!(out, "{}, {}: {story}", printable(&self.server, WIDTH), counted(self.turns, "turn"))?;
+        writeln!(out, "{} ({})\n{}", self.title, self.scope(), wrapped("     ", &self.advice))?;
         self.phrasings.iter().try_for_each(|text| writeln!(out, "       \"{}\"", printable(text, WIDTH)))?;
-        for (name, description) in self.tools.iter().filter_map(|name| self.descriptions.get_key_value(name)) {
-            let line = format!("{name}: {}", description.as_deref().unwrap_or("(no description)"));
-            writeln!(out, "     {}", printable(&line, WIDTH))?;
+        let line = |(name, description)| printable(&format!("{name}: {description}"), WIDTH);
+        self.shown_descriptions().into_iter().try_for_each(|tool| writeln!(out, "     {}", line(tool)))
+    }
+}
+
+impl Display for Comparison {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        writeln!(out, "{}: {}", printable(&self.server, WIDTH), self.title)?;
+        for edit in &self.edits {
+            writeln!(out, "  {} ({})", printable(&edit.tool, WIDTH), edit.summary())?;
+            for (mark, text) in [("-", &edit.before), ("+", &edit.after)].into_iter().filter(|_| edit.before != edit.after) {
+                text.iter().try_for_each(|text| writeln!(out, "{}", wrapped(&format!("    {mark} "), &printable(text, 2000))))?;
+            }
         }
-        Ok(())
+        writeln!(out, "{}{}", table("    ", self.rows()), wrapped("  ", &self.conclusion))
     }
 }

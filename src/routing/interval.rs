@@ -74,7 +74,7 @@ fn t_quantile(freedom: f64) -> f64 {
     StudentsT::new(0.0, 1.0, freedom.clamp(0.5, 1000.0)).map_or(Z, |t| t.inverse_cdf(0.975))
 }
 
-fn wilson(share: f64, size: f64) -> (f64, f64) {
+pub fn wilson(share: f64, size: f64) -> (f64, f64) {
     let pull = Z * Z / size;
     let centre = (share + pull / 2.0) / (1.0 + pull);
     let half = Z * (share * (1.0 - share) / size + pull / (4.0 * size)).sqrt() / (1.0 + pull);

@@ -93,12 +93,17 @@ impl Tally {
 
     /// Absent, never zero, where the turns cannot show the rate.
     pub fn ratio(&self, rate: Rate) -> Option<f64> {
+        self.weights(rate).map(|(part, whole)| part / whole)
+    }
+
+    /// The ratio's part and whole.
+    pub fn weights(&self, rate: Rate) -> Option<(f64, f64)> {
         // This rate sets turns with a call against turns without. No weight makes up for a kind that had no chance.
         if rate == Rate::HostToNone && self.has_blind_spot {
             return None;
         }
         let whole = self.sum(rate, rate.whole()).1;
-        (whole > 0.0).then(|| self.sum(rate, rate.part()).1 / whole)
+        (whole > 0.0).then(|| (self.sum(rate, rate.part()).1, whole))
     }
 }
 

@@ -35,6 +35,14 @@ pub fn normalize(text: &str) -> String {
     }
 }
 
+/// "Yes, do it": a follow-up that a shadow may be too unsure of to call one.
+pub fn is_bare_reply(query: &str) -> bool {
+    const WORDS: &str = "yes yeah yep ok okay sure please do it that this go ahead on continue proceed try again thanks now the same and sounds good";
+    let query = normalize(query);
+    let mut words = query.split([' ', ',', '.', '!']).filter(|word| !word.is_empty());
+    words.all(|word| WORDS.split(' ').any(|bare| bare == word))
+}
+
 /// Whether a terminal or an editor would obey the character instead of showing it.
 pub fn is_control(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')

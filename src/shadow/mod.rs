@@ -6,8 +6,8 @@ pub mod language;
 mod lexical;
 pub mod memo;
 mod model;
-mod profile;
-mod words;
+pub mod profile;
+pub mod words;
 
 pub use self::model::Model;
 use crate::routing::catalog::Catalog;

@@ -1,5 +1,6 @@
 //! Catalogues by content hash, and each server's latest.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -7,7 +8,7 @@ use dashmap::DashMap;
 use sqlx::AnyConnection;
 
 use super::wire::{Edge, process_of};
-use super::{Change, Store};
+use super::{Change, Filter, Store};
 use crate::routing::Millis;
 use crate::routing::catalog::Catalog;
 
@@ -61,6 +62,20 @@ impl Store {
             servers.push(ServerRecord { name, command, catalog, catalog_version, connections });
         }
         Ok(servers)
+    }
+
+    /// By hash: the 200 that turns have had most lately.
+    pub async fn catalogs_in_use(&self, filter: &Filter) -> Result<HashMap<String, Arc<Catalog>>> {
+        let mut db = self.pool.acquire().await?;
+        let hashes = sqlx::query_scalar(
+            "SELECT catalog FROM pairs WHERE at >= $1 AND ($2 IS NULL OR server = $2) AND catalog IS NOT NULL
+             GROUP BY catalog ORDER BY MAX(at) DESC LIMIT 200",
+        );
+        let mut catalogs = HashMap::new();
+        for hash in hashes.bind(filter.since).bind(&filter.server).fetch_all(&mut *db).await? as Vec<String> {
+            catalogs.extend(self.catalogs.get(&mut db, Some(&hash)).await?.map(|catalog| (hash, catalog)));
+        }
+        Ok(catalogs)
     }
 
     pub async fn has_connections(&self) -> Result<bool> {

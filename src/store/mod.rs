@@ -8,9 +8,10 @@ mod hooked;
 mod intake;
 #[cfg(test)]
 mod join_tests;
+mod labels;
 mod migrate;
 mod pairs;
-mod queries;
+pub mod queries;
 mod reconcile;
 mod spending;
 pub mod spool;

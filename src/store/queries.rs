@@ -29,14 +29,48 @@ pub struct CallCount {
     pub count: u64,
 }
 
+/// One tool's calls that ended in an error or in no reply.
+pub struct FailedCalls {
+    pub tool: String,
+    pub failed: u64,
+    /// With those that succeeded.
+    pub all: u64,
+    pub turns: u64,
+    /// Of the latest of those turns.
+    pub texts: Vec<String>,
+}
+
 impl Store {
+    pub async fn failed_calls(&self, server: &str, since: Millis) -> Result<Vec<FailedCalls>> {
+        let tools = sqlx::query_as(
+            "SELECT tool, COUNT(NULLIF(outcome, 'ok')), COUNT(*), COUNT(DISTINCT CASE WHEN outcome <> 'ok' THEN turn END)
+             FROM calls WHERE server = $1 AND at >= $2 AND outcome <> 'cancelled'
+             GROUP BY tool HAVING COUNT(NULLIF(outcome, 'ok')) > 0 ORDER BY 2 DESC LIMIT 20",
+        );
+        let mut found = Vec::new();
+        for (tool, failed, all, turns) in tools.bind(server).bind(since).fetch_all(&self.pool).await? as Vec<(String, i64, i64, i64)> {
+            let texts = sqlx::query_scalar(
+                "SELECT told.text FROM calls JOIN turns AS seen ON seen.key = turn
+                 JOIN turns AS told ON told.key = COALESCE(seen.merged_into, seen.key)
+                 WHERE server = $1 AND calls.at >= $2 AND tool = $3 AND outcome NOT IN ('ok', 'cancelled') AND told.text IS NOT NULL
+                 ORDER BY calls.key DESC LIMIT 50",
+            );
+            let texts = texts.bind(server).bind(since).bind(&tool).fetch_all(&self.pool).await?;
+            let [failed, all, turns] = [failed, all, turns].map(i64::unsigned_abs);
+            found.push(FailedCalls { tool, failed, all, turns, texts });
+        }
+        Ok(found)
+    }
+
     /// Streams pairs, oldest first, each once for every shadow that has replayed it.
     pub async fn each_pair(&self, filter: &Filter, mut each: impl FnMut(Pair) -> Result<()>) -> Result<()> {
         let query = sqlx::query(
             "SELECT key, id, pairs.at, pairs.server, host, source, session, text, route, calls, shadow, pick, verdict, chance,
-                    watched, unfinished, flaky, COALESCE(pairs.skipped, replays.skipped) AS skipped
+                    watched, unfinished, flaky, catalog, labels.tool AS label, labels.at AS labelled_at,
+                    COALESCE(pairs.skipped, replays.skipped) AS skipped
              FROM pairs JOIN turns ON key = pairs.turn
              LEFT JOIN replays ON replays.turn = pairs.turn AND replays.server = pairs.server
+             LEFT JOIN labels ON labels.turn = pairs.turn AND labels.server = pairs.server
              WHERE pairs.at >= $1 AND ($2 IS NULL OR pairs.server = $2)
              ORDER BY pairs.at, pairs.turn, pairs.server, shadow = $3 DESC, replays.at DESC",
         );
@@ -86,8 +120,8 @@ impl Store {
 fn pair(row: &AnyRow, is_first: bool) -> Result<Pair> {
     let name = |column| row.try_get::<Option<&str>, _>(column);
     let text: Option<String> = row.try_get("text")?;
-    Ok(Pair {
-        is_first,
+    let (label, labelled_at): (_, Option<i64>) = (row.try_get("label")?, row.try_get("labelled_at")?);
+Ok(Pair { is_first, key: row.try_get("key")?, catalog: row.try_get("catalog")?, label: labelled_at.map(|_| label), labelled_at: labelled_at.unwrap_or(0),
         id: row.try_get("id")?,
         at: row.try_get("at")?,
         server: row.try_get("server")?,

@@ -2,16 +2,12 @@
 
 use serde_json::{Value, json};
 
+use crate::harness::traffic::monitored;
 use crate::harness::*;
 
 fn turn(id: &str, text: &str, calls: &[(&str, &str)]) -> Value {
     let calls: Vec<Value> = calls.iter().map(|(server, tool)| json!({"server": server, "tool": tool})).collect();
     json!({"id": id, "text": text, "session": id, "servers": ["files"], "calls": calls})
-}
-
-fn monitored(laptop: Laptop) -> (Running, Laptop) {
-    laptop.connect("").close();
-    (laptop.serve(), laptop)
 }
 
 #[test]
@@ -63,11 +59,6 @@ fn every_verdict_reaches_the_rates_the_counters_and_the_report() {
         [6.0, 1.0, 2.0].map(Some)
     );
     assert_eq!(metrics.sum("confusions_total", "host_tool=read_file shadow_tool=move_file"), Some(1.0));
-    let finding = &report["findings"][0];
-    assert_eq!(
-        [&finding["kind"], &finding["tools"], &finding["turns"]],
-        [&json!("confused"), &json!(["read_file", "move_file"]), &json!(1)]
-    );
 }
 
 #[test]

@@ -8,17 +8,18 @@ use crate::harness::*;
 fn the_demo_finds_the_badly_worded_tool_and_leaves_nothing_behind() {
     let laptop = Laptop::new().with_encoder().with_autostart();
     laptop.write("tmp/kept", "");
-    let shown = succeed(laptop.command("demo").env("TMPDIR", laptop.path("tmp")), b"");
+    let shown = succeed(laptop.command("demo --html demo.html").env("TMPDIR", laptop.path("tmp")), b"");
     for part in [
         "This traffic is scripted",
-        "the host called query, but the descriptions point to list_notes",
+        "1. query grabs requests that fit",
+"Users ask for “share”",
         "routewatch_disagreement_ratio{",
         "expect: set_reminder",
-        "unreviewed:",
+        
     ] {
         assert!(shown.contains(part), "{part} is not in\n{shown}");
     }
-    assert!(!laptop.path(".routewatch").exists());
+    assert!(!laptop.path(".routewatch").exists() && laptop.read("demo.html").contains("query grabs"));
     assert_eq!(laptop.path("tmp").read_dir().unwrap().count(), 1);
 }
 

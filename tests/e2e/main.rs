@@ -13,9 +13,13 @@ mod commands;
 #[cfg(unix)]
 mod conformance;
 #[cfg(unix)]
+mod dashboard;
+#[cfg(unix)]
 mod encoder;
 #[cfg(unix)]
 mod filesystem;
+#[cfg(unix)]
+mod findings;
 #[cfg(unix)]
 mod harness;
 #[cfg(unix)]
@@ -32,6 +36,8 @@ mod lifetime;
 mod llama;
 #[cfg(target_os = "linux")]
 mod monitor;
+#[cfg(unix)]
+mod page;
 #[cfg(unix)]
 mod providers;
 #[cfg(unix)]

@@ -6,6 +6,7 @@ pub mod http;
 mod metrics;
 pub mod provider;
 mod session;
+pub mod traffic;
 
 use std::fs;
 use std::io::Write;

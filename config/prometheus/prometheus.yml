@@ -1,0 +1,12 @@
+global:
+  scrape_interval: 30s
+  evaluation_interval: 1m
+
+rule_files:
+  - recording.yml
+  - alerts.yml
+
+scrape_configs:
+  - job_name: routewatch
+    file_sd_configs:
+      - files: [targets.yml]

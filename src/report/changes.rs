@@ -1,0 +1,240 @@
+//! Rates side by side: before and after a catalogue changed, and for two hosts.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::figures::{Evidence, Figure, Figures, title};
+use super::findings::Catalogs;
+use crate::routing::catalog::Catalog;
+use crate::routing::rates::Rate;
+use crate::routing::text::printable;
+use crate::routing::turn::{Pair, Source};
+use crate::routing::{Millis, named};
+use crate::system::timestamp;
+
+const MOST_SHOWN: usize = 3;
+/// A side needs this many turns in a rate before a difference is called clear.
+const FEWEST_TURNS: u64 = 10;
+
+named! {
+    Axis { Catalog, Host }
+}
+
+named! {
+    Direction { Lower, Higher, NoClearChange }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    pub of: Axis,
+    pub server: String,
+    pub title: String,
+    /// Before and after, or the two hosts.
+    pub sides: [Side; 2],
+    /// The second side against the first, for the rates that both have.
+    pub directions: BTreeMap<Rate, Direction>,
+    pub conclusion: String,
+    pub edits: Vec<ToolEdit>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Side {
+    pub name: String,
+    pub source: Option<Source>,
+    pub rates: Figures,
+}
+
+/// A description is null where the tool is not listed.
+#[derive(Debug, Serialize)]
+pub struct ToolEdit {
+    pub tool: String,
+    pub before: Option<String>,
+    pub after: Option<String>,
+    pub schema_changed: bool,
+}
+
+#[derive(Default)]
+struct Slice {
+    first_at: Millis,
+    last_at: Millis,
+    by_source: BTreeMap<Source, Evidence>,
+}
+
+impl Slice {
+    fn scored(&self, source: Source) -> u64 {
+        self.by_source.get(&source).map_or(0, |evidence| evidence.tally.scored())
+    }
+
+    fn side(&self, name: &str, source: Option<Source>) -> Side {
+        let source = source.or_else(|| self.by_source.keys().copied().max_by_key(|&source| self.scored(source)));
+        let rates = source.and_then(|source| self.by_source.get(&source)).map(Evidence::figures).unwrap_or_default();
+        Side { name: name.into(), source, rates }
+    }
+}
+
+/// One server's turns, as one shadow judged them.
+#[derive(Default)]
+pub struct Slices {
+    catalogs: BTreeMap<String, Slice>,
+    hosts: BTreeMap<String, Slice>,
+}
+
+impl Slices {
+    pub fn add(&mut self, pair: &Pair, is_of_shadow: bool) {
+        for (slices, key) in [(&mut self.catalogs, &pair.catalog), (&mut self.hosts, &pair.host)] {
+            let Some(key) = key else { continue };
+            let slice = slices.entry(key.clone()).or_insert_with(|| Slice { first_at: pair.at, ..Slice::default() });
+            slice.last_at = pair.at;
+            if is_of_shadow {
+                slice.by_source.entry(pair.source).or_default().add(pair);
+            }
+        }
+    }
+
+    /// The latest change first.
+    pub fn compare(mut self, server: &str, latest: Option<&Catalog>, catalogs: &Catalogs) -> Vec<Comparison> {
+        if let Some(latest) = latest {
+            self.catalogs.entry(latest.hash().into()).or_insert_with(|| Slice { first_at: Millis::MAX, ..Slice::default() }).last_at = Millis::MAX;
+        }
+        let catalog = |hash: &str| latest.filter(|latest| latest.hash() == hash).or_else(|| catalogs.get(hash).map(AsRef::as_ref));
+        let mut versions: Vec<_> = self.catalogs.iter().filter_map(|(hash, slice)| Some((catalog(hash)?, slice))).collect();
+        versions.sort_by_key(|(_, slice)| std::cmp::Reverse(slice.last_at));
+        let changes = versions.windows(2).take(MOST_SHOWN).map(|two| {
+            let [(new, after), (old, before)] = [two[0], two[1]];
+            let title = match after.first_at {
+                Millis::MAX => "The catalogue has changed, and has had no turn since".into(),
+                at if at < before.last_at => "Two catalogues were in use in the same period".into(),
+                at => format!("The catalogue changed by {} UTC", timestamp(at)[..16].replace('T', " ")),
+            };
+            Comparison { edits: edits(old, new), ..compare(Axis::Catalog, server, title, [("before", before), ("after", after)]) }
+        });
+        let size = |slice: &Slice| slice.by_source.keys().map(|&source| slice.scored(source)).max().unwrap_or(0);
+        let name = |id: &str| crate::hosts::find(id).map_or_else(|| printable(id, 40), |host| host.title.into());
+        let mut hosts: Vec<(String, &Slice)> = self.hosts.iter().filter(|(_, slice)| size(slice) >= FEWEST_TURNS).map(|(id, slice)| (name(id), slice)).collect();
+        hosts.sort_by_key(|(_, slice)| std::cmp::Reverse(size(slice)));
+        let rivals = hosts.iter().skip(1).take(MOST_SHOWN).map(|(other, slice)| {
+            compare(Axis::Host, server, format!("{other} beside {}", hosts[0].0), [(&hosts[0].0, hosts[0].1), (other, slice)])
+        });
+        changes.chain(rivals).collect()
+    }
+}
+
+/// On a source that both have, if there is one.
+fn compare(of: Axis, server: &str, heading: String, slices: [(&str, &Slice); 2]) -> Comparison {
+    let shared = |&source: &Source| slices[0].1.scored(source).min(slices[1].1.scored(source));
+    let source = slices[0].1.by_source.keys().copied().max_by_key(shared).filter(|source| shared(source) > 0);
+    let sides = slices.map(|(name, slice)| slice.side(name, source));
+    let both = |rate: Rate| Some((rate, direction((*sides[0].rates.get(&rate)?)?, (*sides[1].rates.get(&rate)?)?)));
+    let directions: BTreeMap<Rate, Direction> = Rate::ALL.into_iter().filter_map(both).collect();
+    let clear = directions.iter().filter(|(_, direction)| **direction != Direction::NoClearChange);
+    let clear: Vec<String> = clear.map(|(&rate, direction)| format!("{} is {direction}", title(rate))).collect();
+    let mut conclusion = match of {
+        _ if directions.is_empty() => "No clear change: one side has no scored turns.".into(),
+        _ if clear.is_empty() => "No clear change.".into(),
+        Axis::Catalog => format!("After the change, {}.", clear.join(" and ")),
+        Axis::Host => format!("In {}, {}.", sides[1].name, clear.join(" and ")),
+    };
+    if let [Some(one), Some(other)] = [sides[0].source, sides[1].source]
+        && one != other
+    {
+        conclusion += &format!(" The words come from {one} on one side and {other} on the other, which alone can move a rate.");
+    }
+    Comparison { of, server: server.into(), title: heading, sides, directions, conclusion, edits: Vec::new() }
+}
+
+/// By Newcombe's 95% interval for a difference, which is made of the two sides' own.
+fn direction(first: Figure, second: Figure) -> Direction {
+    let is_above = |high: Figure, low: Figure| high.ratio - low.ratio > (high.ratio - high.low).hypot(low.high - low.ratio);
+    match first.of.min(second.of) >= FEWEST_TURNS {
+        true if is_above(second, first) => Direction::Higher,
+        true if is_above(first, second) => Direction::Lower,
+        _ => Direction::NoClearChange,
+    }
+}
+
+fn edits(old: &Catalog, new: &Catalog) -> Vec<ToolEdit> {
+    let gone = old.tools().iter().filter(|tool| new.tool(&tool.name).is_none());
+    let changed = new.tools().iter().chain(gone).filter(|tool| old.tool(&tool.name) != new.tool(&tool.name));
+    let edit = |name: &String| {
+        let [before, after] = [old, new].map(|catalog| catalog.tool(name));
+        let schema_changed = before.zip(after).is_some_and(|(before, after)| before.input_schema != after.input_schema);
+        let [before, after] = [before, after].map(|tool| tool.map(|tool| tool.description.clone().unwrap_or_default()));
+        ToolEdit { tool: name.clone(), before, after, schema_changed }
+    };
+    changed.map(|tool| edit(&tool.name)).collect()
+}
+
+impl Comparison {
+    /// A header, then each rate that a side has.
+    pub fn rows(&self) -> Vec<Vec<String>> {
+        let cell = |side: &Side, rate| {
+            let cells = side.rates.get(&rate).copied().flatten().map(|figure| figure.cells());
+            cells.map_or_else(|| "-".into(), |[value, turns, interval]| format!("{value} ({turns}; {interval})"))
+        };
+        let row = |rate| {
+            let direction = self.directions.get(&rate).map(|direction| direction.to_string().replace('_', " ")).unwrap_or_default();
+            vec![title(rate).into(), cell(&self.sides[0], rate), cell(&self.sides[1], rate), direction]
+        };
+        let header = ["rate", &self.sides[0].name, &self.sides[1].name, "result"].map(String::from).to_vec();
+        std::iter::once(header).chain(Rate::ALL.map(row).into_iter().filter(|row| row[1..3] != ["-", "-"])).collect()
+    }
+}
+
+impl ToolEdit {
+    pub fn summary(&self) -> &'static str {
+        match (&self.before, &self.after) {
+            (None, _) => "added",
+            (_, None) => "removed",
+            (before, after) if before == after => "schema changed",
+            _ if self.schema_changed => "reworded, schema changed",
+            _ => "reworded",
+        }
+    }
+
+    /// Runs of words, each with `-`, `+` or a space.
+    pub fn words(&self) -> Vec<(char, String)> {
+        let lines = |text: &Option<String>| text.iter().flat_map(|text| text.split_whitespace()).take(2000).map(|word| format!("{word}\n")).collect::<String>();
+        let (before, after) = (lines(&self.before), lines(&self.after));
+        let patch = diffy::DiffOptions::new().set_context_len(2000).create_patch(&before, &after);
+        let mut runs: Vec<(char, String)> = Vec::new();
+        for line in patch.hunks().iter().flat_map(diffy::Hunk::lines) {
+            let (mark, word) = match line {
+                diffy::Line::Context(word) => (' ', word.trim_end()),
+                diffy::Line::Delete(word) => ('-', word.trim_end()),
+                diffy::Line::Insert(word) => ('+', word.trim_end()),
+            };
+            match runs.last_mut().filter(|run| run.0 == mark) {
+                Some((_, words)) => *words += &format!(" {word}"),
+                None => runs.push((mark, word.into())),
+            }
+        }
+        runs
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::routing::interval::wilson;
+
+    fn figure(count: u64, of: u64) -> Figure {
+        let ratio = count as f64 / of as f64;
+        let (low, high) = wilson(ratio, of as f64);
+        Figure { ratio, count, of, low, high }
+    }
+
+    /// Exactly, over every pair of outcomes.
+    #[test]
+    fn equal_rates_are_called_different_about_one_time_in_twenty() {
+        use statrs::distribution::{Binomial, Discrete};
+        for (share, size) in [(0.1, 100), (0.3, 40), (0.5, 200)] {
+            let chance = |count| Binomial::new(share, size).unwrap().pmf(count);
+            let outcomes = (0..=size).flat_map(|one| (0..=size).map(move |other| (one, other)));
+            let clear = outcomes.filter(|&(one, other)| direction(figure(one, size), figure(other, size)) != Direction::NoClearChange);
+            let false_alarms: f64 = clear.map(|(one, other)| chance(one) * chance(other)).sum();
+            assert!((0.03..0.065).contains(&false_alarms), "{share} {size}: {false_alarms}");
+        }
+        assert_eq!([direction(figure(30, 100), figure(5, 100)), direction(figure(0, 9), figure(9, 9))], [Direction::Lower, Direction::NoClearChange]);
+    }
+}

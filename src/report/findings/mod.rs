@@ -1,0 +1,190 @@
+//! What to fix, ranked by the turns that it affects. A shadow errs and hosts vary, so a pattern counts only once chance
+//! cannot explain it.
+
+mod disputes;
+mod limits;
+mod phrasings;
+mod story;
+mod usage;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use self::disputes::Disputes;
+use self::phrasings::Phrasings;
+use self::usage::Usage;
+use crate::routing::catalog::Catalog;
+use crate::routing::interval::wilson;
+use crate::routing::named;
+use crate::routing::text::{head, normalize};
+use crate::routing::turn::Pair;
+use crate::store::queries::FailedCalls;
+
+/// With fewer turns that concern it, nothing is ranked for a server.
+pub const FEWEST_TURNS: u64 = 20;
+const EXAMPLES: usize = 4;
+const PHRASINGS_KEPT: usize = 200;
+/// About how often a shadow is wrong against a host that is right.
+const SHADOW_NOISE: f64 = 0.05;
+
+named! {
+    Kind { Grabs, Confused, Unclaimed, Missed, Bypassed, Split, Abandoned, Failing, Cut, NeverChosen, Deferred }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Finding {
+    pub kind: Kind,
+    pub server: String,
+    /// The one to look at first comes first.
+    pub tools: Vec<String>,
+    pub turns: u64,
+    pub title: String,
+    pub advice: String,
+    /// The commonest first.
+    pub phrasings: Vec<String>,
+    pub descriptions: BTreeMap<String, Option<String>>,
+}
+
+/// Some turns that have something in common.
+#[derive(Debug, Clone, Default)]
+struct Turns {
+    count: u64,
+    /// By normal form: as first written, and how often.
+    phrasings: BTreeMap<String, (String, u64)>,
+    hosts: BTreeSet<String>,
+}
+
+impl Turns {
+    fn add(&mut self, pair: &Pair) {
+        self.add_text(pair.text.as_deref(), 1);
+        self.hosts.extend(pair.host.clone().filter(|host| crate::hosts::find(host).is_some()));
+    }
+
+    fn add_text(&mut self, text: Option<&str>, count: u64) {
+        self.count += count;
+        let Some(text) = text else { return };
+        let key = normalize(text);
+        if self.phrasings.len() < PHRASINGS_KEPT || self.phrasings.contains_key(&key) {
+            self.phrasings.entry(key).or_insert_with(|| (head(text, 500).into(), 0)).1 += count;
+        }
+    }
+
+    fn merged<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
+        parts.into_iter().fold(Self::default(), |mut all, part| {
+            let count = all.count + part.count;
+            part.phrasings.values().for_each(|(text, times)| all.add_text(Some(text), *times));
+            all.hosts.extend(part.hosts.iter().cloned());
+            Self { count, ..all }
+        })
+    }
+
+    /// Whether their share of `among` is clearly above `floor`.
+    fn exceed(&self, floor: f64, among: u64) -> bool {
+        let among = among.max(self.count) as f64;
+        self.count >= 3 && wilson(self.count as f64 / among, among).0 > floor
+    }
+
+    /// One phrasing, however often it comes, is one opinion of the shadow's.
+    fn exceed_noise(&self, among: u64) -> bool {
+        self.phrasings.len() >= 2 && self.exceed(SHADOW_NOISE, among)
+    }
+}
+
+/// A finding before it is put into words.
+struct Lead {
+    kind: Kind,
+    tools: Vec<String>,
+    turns: Turns,
+    /// What else its story needs: a theme, a side, a limit or a count.
+    detail: String,
+}
+
+impl Lead {
+    fn new<T: ToString>(kind: Kind, tools: impl IntoIterator<Item = T>, turns: Turns) -> Self {
+        Self { kind, tools: tools.into_iter().map(|tool| tool.to_string()).collect(), turns, detail: String::new() }
+    }
+
+    fn about(self, detail: impl ToString) -> Self {
+        Self { detail: detail.to_string(), ..self }
+    }
+}
+
+/// The keys of a tally, the most frequent first.
+fn by_count<K: Clone>(counts: impl IntoIterator<Item = (K, u64)>) -> Vec<K> {
+    let mut counts: Vec<(K, u64)> = counts.into_iter().collect();
+    counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    counts.into_iter().map(|(key, _)| key).collect()
+}
+
+pub type Catalogs = HashMap<String, Arc<Catalog>>;
+
+/// One server's turns, boiled down.
+#[derive(Default)]
+pub struct Findings {
+    pub latest: Option<Arc<Catalog>>,
+    /// The turns in which the host or the shadow chose this server.
+    pub turns: u64,
+    /// Those that are left out because their tools have been reworded since.
+    pub outdated: u64,
+    disputes: Disputes,
+    phrasings: Phrasings,
+    usage: Usage,
+}
+
+impl Findings {
+    pub fn add(&mut self, pair: &Pair, catalogs: &Catalogs) {
+        let mut tools = pair.calls.first().into_iter().chain(&pair.shadow_pick).peekable();
+        if tools.peek().is_none() {
+            return;
+        }
+        self.turns += 1;
+        self.usage.add(pair);
+        let then_and_now = pair.catalog.as_ref().and_then(|hash| catalogs.get(hash)).zip(self.latest.as_ref());
+        let is_reworded = |name: &String| {
+            let both = then_and_now.and_then(|(then, now)| then.tool(name).zip(now.tool(name)));
+            both.is_some_and(|(then, now)| then.description != now.description)
+        };
+        if tools.any(is_reworded) {
+            self.outdated += 1;
+        } else if pair.label.as_ref().is_none_or(|label| label.as_deref() != pair.host_pick()) {
+            self.disputes.add(pair);
+            self.phrasings.add(pair);
+        }
+    }
+
+    /// `deferred` ones are among them.
+    pub fn finish(self, server: &str, failed: &[FailedCalls], catalogs: &Catalogs) -> Vec<Finding> {
+        if self.turns < FEWEST_TURNS {
+            return Vec::new();
+        }
+        let latest = self.latest.as_deref();
+        let mut leads = self.disputes.leads();
+        let is_told = |new: &Lead, leads: &[Lead]| {
+            let covers = |old: &Lead| matches!(old.kind, Kind::Grabs | Kind::Confused) && new.tools.iter().all(|tool| old.tools.contains(tool));
+            new.kind == Kind::Split && leads.iter().any(covers)
+        };
+        let alike: Vec<Lead> = self.phrasings.leads(latest).into_iter().filter(|new| !is_told(new, &leads)).collect();
+        leads.extend(alike);
+        leads.extend(self.usage.leads(latest, failed));
+        let description = |name: &String| {
+            let tool = latest.into_iter().chain(catalogs.values().map(Arc::as_ref)).find_map(|catalog| catalog.tool(name))?;
+            Some((name.clone(), tool.description.clone()))
+        };
+        let finding = |lead: Lead| {
+            let (title, advice) = story::tell(&lead);
+            Finding {
+                kind: lead.kind,
+                server: server.into(),
+                turns: lead.turns.count,
+                title,
+                advice,
+                phrasings: by_count(lead.turns.phrasings.into_values()).into_iter().take(EXAMPLES).collect(),
+                descriptions: lead.tools.iter().filter_map(description).collect(),
+                tools: lead.tools,
+            }
+        };
+        leads.into_iter().map(finding).collect()
+    }
+}

@@ -1,0 +1,69 @@
+//! A rate's course, as the coordinates of a small chart.
+
+use crate::report::figures::{Figure, percent};
+use crate::report::series::SeriesReport;
+use crate::routing::rates::Rate;
+
+const WIDTH: f64 = 200.0;
+const HEIGHT: f64 = 56.0;
+const MARGIN: f64 = 5.0;
+
+pub struct Point {
+    pub x: f64,
+    pub y: f64,
+    /// The ends of its interval.
+    pub low: f64,
+    pub high: f64,
+    pub label: String,
+}
+
+pub struct Tile {
+    /// The rate's name, value, counts and interval.
+    pub cells: [String; 4],
+    pub meaning: &'static str,
+    pub points: Vec<Point>,
+}
+
+impl Tile {
+    pub fn line(&self) -> String {
+        self.points.iter().map(|point| format!("{},{} ", point.x, point.y)).collect()
+    }
+}
+
+fn meaning(rate: Rate) -> &'static str {
+    match rate {
+        Rate::Disagreement => "The shadow picked a tool that the host did not call.",
+        Rate::Detour => "The host came to the shadow's tool only after another.",
+        Rate::ShadowToNone => "The host called a tool, and the shadow picked none.",
+        Rate::HostToNone => "The shadow picked a tool, and the host called nothing.",
+        Rate::Unsure => "The shadow could not tell. These turns are not scored.",
+    }
+}
+
+fn when(series: &SeriesReport, from: &str) -> String {
+    from[..if series.period_seconds < 86_400 { 16 } else { 10 }].replace('T', " ")
+}
+
+pub fn span(series: &SeriesReport) -> String {
+    let ends = series.timeline.first().zip(series.timeline.last());
+    let length = humantime::format_duration(std::time::Duration::from_secs(series.period_seconds.unsigned_abs()));
+    let span = ends.map(|(first, last)| format!("{} to {} UTC", when(series, &first.from), when(series, &last.from)));
+    format!("Charts run from 0 to 100%, over {}, with a point and its 95% interval for each {length}.", span.unwrap_or_default())
+}
+
+pub fn tiles(series: &SeriesReport) -> Vec<Tile> {
+    let ends = series.timeline.first().zip(series.timeline.last());
+    let (first, last) = ends.map_or((0, 0), |(first, last)| (first.number, last.number));
+    let along = |number: i64| if last > first { (number - first) as f64 / (last - first) as f64 } else { 0.5 };
+    let y = |share: f64| (HEIGHT - MARGIN - share * (HEIGHT - 2.0 * MARGIN)).round();
+    let tile = |(&rate, cells)| {
+        let points = series.timeline.iter().filter_map(|period| {
+            let Figure { ratio, count, of, low, high } = period.rates[&rate]?;
+            let x = (MARGIN + along(period.number) * (WIDTH - 2.0 * MARGIN)).round();
+            let label = format!("{}: {}, {count} of {of}", when(series, &period.from), percent(ratio));
+            Some(Point { x, y: y(ratio), low: y(low), high: y(high), label })
+        });
+        Tile { cells, meaning: meaning(rate), points: points.collect() }
+    };
+    series.rates.keys().zip(series.rows()).map(tile).collect()
+}

@@ -1,0 +1,100 @@
+//! The page's list of turns.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use anyhow::Result;
+
+use super::View;
+use crate::routing::text::printable;
+use crate::routing::turn::{Pair, Route};
+use crate::routing::verdict::Verdict;
+use crate::store::{Filter, ServerRecord, Store};
+use crate::system::timestamp;
+
+/// The monitor can be asked for others. A file cannot, so it holds more.
+const MOST_LIVE: usize = 100;
+const MOST_IN_FILE: usize = 2000;
+
+pub struct Turn {
+    pub pair: Pair,
+    pub time: String,
+    pub text: String,
+    pub called: String,
+    pub picked: String,
+    pub status: String,
+}
+
+pub struct TurnList {
+    /// The latest first.
+    pub turns: Vec<Turn>,
+    pub matching: usize,
+    /// Each server's latest tools, for labelling with one that neither side chose.
+    pub tools: BTreeMap<String, Vec<String>>,
+}
+
+impl Turn {
+    fn of(pair: Pair) -> Self {
+        let called = match pair.route {
+            Some(Route::Called) => pair.calls.join(" → "),
+            Some(Route::Elsewhere) => "(elsewhere)".into(),
+            Some(Route::None) => "(none)".into(),
+            None => "–".into(),
+        };
+        let is_decided = pair.verdict.is_some_and(|verdict| verdict != Verdict::Unsure);
+        let status = pair.verdict.map(|verdict| verdict.to_string()).or(pair.skipped.map(|skip| skip.to_string()));
+        Self {
+            time: timestamp(pair.at)[..16].replace('T', " "),
+            text: printable(pair.text.as_deref().unwrap_or("(no words)"), 1000),
+            called,
+            picked: pair.shadow_pick.clone().unwrap_or_else(|| if is_decided { "(none)" } else { "–" }.into()),
+            status: status.unwrap_or_else(|| "waiting".into()).replace('_', " "),
+            pair,
+        }
+    }
+
+    /// Unsure turns too: nothing else can give them a label.
+    pub fn can_be_labelled(&self) -> bool {
+        let is_open = self.pair.verdict == Some(Verdict::Unsure) && !self.pair.calls.is_empty();
+        self.pair.is_disputed() || is_open || self.pair.label.is_some()
+    }
+
+    /// The tools that get a button.
+    pub fn candidates(&self) -> Vec<&String> {
+        let Pair { calls, shadow_pick, label, .. } = &self.pair;
+        let mut tools: Vec<&String> = Vec::new();
+        for tool in calls.iter().take(3).chain(shadow_pick).chain(label.iter().flatten()) {
+            tools.extend((!tools.contains(&tool)).then_some(tool));
+        }
+        tools
+    }
+
+    pub fn is_labelled(&self, tool: &str) -> bool {
+        self.pair.label.iter().flatten().any(|label| label == tool)
+    }
+
+    pub fn is_labelled_none(&self) -> bool {
+        self.pair.label == Some(None)
+    }
+}
+
+impl TurnList {
+    pub async fn gather(store: &Store, filter: &Filter, view: &View, servers: &[ServerRecord]) -> Result<Self> {
+        let (mut turns, mut matching, search) = (VecDeque::new(), 0, view.search.to_lowercase());
+        let add = |pair: Pair| {
+            let turn = Turn::of(pair);
+            let Turn { pair, called, picked, status, .. } = &turn;
+            let all = || format!("{} {} {called} {picked} {status}", pair.text.as_deref().unwrap_or_default(), pair.server).to_lowercase();
+            let is_found = search.is_empty() || { let all = all(); search.split_whitespace().all(|word| all.contains(word)) };
+            if pair.is_first && is_found && (pair.is_disputed() || !view.is_disputed_only) {
+                matching += 1;
+                turns.push_front(turn);
+                turns.truncate(if view.is_live { MOST_LIVE } else { MOST_IN_FILE });
+            }
+            Ok(())
+        };
+        store.each_pair(filter, add).await?;
+        let names = |server: &ServerRecord| server.catalog.iter().flat_map(|catalog| catalog.tools()).map(|tool| tool.name.clone()).collect();
+        let shown = servers.iter().filter(|server| view.is_live && turns.iter().any(|turn| turn.pair.server == server.name));
+        Ok(Self { tools: shown.map(|server| (server.name.clone(), names(server))).collect(), turns: turns.into(), matching })
+    }
+}

@@ -1,0 +1,68 @@
+//! The report in Markdown, for an issue or a job's summary.
+
+use super::Report;
+use super::findings::Finding;
+use crate::routing::text::printable;
+
+/// On one line, with nothing that could become markup, a link or a mention.
+fn plain(text: &str) -> String {
+    let mut escaped = String::new();
+    let line = printable(text, 2000);
+    for (at, character) in line.char_indices() {
+        let is_in_address = line[at..].starts_with("://") || (character == '.' && line[..at].ends_with("www"));
+        let starts_list = ".)".contains(character) && line[..at].bytes().all(|byte| byte.is_ascii_digit());
+        if "\\`*_[]<>&|~#!$".contains(character) || (at == 0 && "+-=".contains(character)) || is_in_address || starts_list {
+            escaped.push('\\');
+        }
+        escaped.push(character);
+        // No escape keeps GitHub from notifying a user, but an invisible joiner does.
+        escaped.extend((character == '@').then_some('\u{2060}'));
+    }
+    escaped
+}
+
+fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let line = |row: Vec<String>| (row.len(), format!("| {} |", row.iter().map(|cell| plain(cell)).collect::<Vec<_>>().join(" | ")));
+    let lines = rows.into_iter().map(line).enumerate();
+    let lines = lines.map(|(at, (cells, line))| if at == 0 { format!("{line}\n|{}", "---|".repeat(cells)) } else { line });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+fn finding(number: &str, finding: &Finding) -> Vec<String> {
+    let mut blocks = vec![format!("### {number}{}", plain(&finding.title)), plain(&format!("{}. {}", finding.scope(), finding.advice))];
+    blocks.push(finding.phrasings.iter().map(|text| format!("- “{}”\n", plain(text))).collect());
+    let described = finding.shown_descriptions().into_iter().map(|(name, description)| vec![name.into(), description.into()]);
+    blocks.extend((!finding.descriptions.is_empty()).then(|| table(std::iter::once(vec!["tool".into(), "description".into()]).chain(described))));
+    blocks
+}
+
+pub fn render(report: &Report) -> String {
+    let mut blocks = vec![format!("# {}", report.title())];
+    if !report.servers.is_empty() {
+        blocks.extend(std::iter::once("## What to fix".into()).chain(report.why_no_findings()));
+    }
+    blocks.extend(report.findings.iter().enumerate().flat_map(|(at, one)| finding(&format!("{}. ", at + 1), one)));
+    blocks.extend((!report.set_apart.is_empty()).then(|| "## No wording problem".into()));
+    blocks.extend(report.set_apart.iter().flat_map(|one| finding("", one)));
+    for server in &report.servers {
+        blocks.extend([format!("## {}", plain(&server.title())), plain(&server.summary().join("; "))]);
+        for series in &server.series {
+            let header = ["", "rate", "turns", "95% interval"].map(String::from);
+            blocks.extend([plain(&series.summary()), table(std::iter::once(header).chain(series.rows()).map(Vec::from))]);
+        }
+    }
+    for change in &report.changes {
+        blocks.push(format!("## {}", plain(&format!("{}: {}", change.server, change.title))));
+        let run = |(mark, words): (char, String)| match mark {
+            '-' => format!(" <del>{}</del>", plain(&words)),
+            '+' => format!(" <ins>{}</ins>", plain(&words)),
+            _ => format!(" {}", plain(&words)),
+        };
+        let edits = change.edits.iter().map(|edit| format!("- {} ({}){}\n", plain(&edit.tool), edit.summary(), edit.words().into_iter().map(run).collect::<String>()));
+        blocks.extend([edits.collect(), table(change.rows()), plain(&change.conclusion)]);
+    }
+    // Notes put commands between backticks, and may quote a server's name.
+    let note = |note: &String| format!("- {}\n", plain(&note.replace('`', "\"")));
+    blocks.extend(["## Notes".into(), report.notes.iter().map(note).collect()].into_iter().filter(|_| !report.notes.is_empty()));
+    blocks.iter().map(|block| block.trim_end()).filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n\n") + "\n"
+}

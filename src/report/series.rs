@@ -1,0 +1,106 @@
+//! One shadow's verdicts on one source's turns: the rates, their course, and which tools the two sides chose.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::figures::{Evidence, Figures, title};
+use crate::routing::rates::Rate;
+use crate::routing::turn::{Pair, Source};
+use crate::routing::verdict::Verdict;
+use crate::routing::{MINUTE, Millis};
+use crate::system::{self, timestamp};
+
+const HOUR: Millis = 60 * MINUTE;
+const MOST_PERIODS: Millis = 16;
+
+#[derive(Debug, Serialize)]
+pub struct SeriesReport {
+    pub shadow: String,
+    pub source: Source,
+    pub replayed: u64,
+    pub scored: u64,
+    pub verdicts: BTreeMap<Verdict, u64>,
+    pub rates: Figures,
+    pub period_seconds: i64,
+    /// Only periods with turns.
+    pub timeline: Vec<Period>,
+    pub matrix: Vec<Cell>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Period {
+    pub from: String,
+    #[serde(skip)]
+    pub number: i64,
+    pub rates: Figures,
+}
+
+/// Null stands for no tool of this server.
+#[derive(Debug, Serialize)]
+pub struct Cell {
+    pub host: Option<String>,
+    pub shadow: Option<String>,
+    pub turns: u64,
+}
+
+impl SeriesReport {
+    pub fn unsure(&self) -> u64 {
+        self.verdicts.get(&Verdict::Unsure).copied().unwrap_or(0)
+    }
+
+    pub fn summary(&self) -> String {
+        let replayed = crate::routing::text::counted(self.replayed, "turn");
+        format!("Words from {}; the {} shadow decided {} of {replayed}", self.source, self.shadow, self.replayed - self.unsure())
+    }
+
+    /// Each rate's name, value, counts and interval.
+    pub fn rows(&self) -> Vec<[String; 4]> {
+        let row = |(&rate, figure): (&Rate, &Option<super::figures::Figure>)| {
+            let why = if rate == Rate::HostToNone && !self.source.sees_silent_turns() { "not visible" } else { "no data" };
+            let [value, turns, interval] = figure.map_or_else(|| ["-", why, ""].map(String::from), |figure| figure.cells());
+            [title(rate).into(), value, turns, interval]
+        };
+        self.rates.iter().map(row).collect()
+    }
+}
+
+pub struct Gathered {
+    all: Evidence,
+    period: Millis,
+    periods: BTreeMap<i64, Evidence>,
+    matrix: BTreeMap<[Option<String>; 2], u64>,
+}
+
+impl Gathered {
+    pub fn starting(at: Millis) -> Self {
+        let least = (system::now() - at) / MOST_PERIODS;
+        let mut lengths = [10 * MINUTE, HOUR, 6 * HOUR, 24 * HOUR].into_iter();
+        let period = lengths.find(|&length| length >= least).unwrap_or((least / (24 * HOUR) + 1) * 24 * HOUR);
+        Self { all: Evidence::default(), period, periods: BTreeMap::new(), matrix: BTreeMap::new() }
+    }
+
+    pub fn add(&mut self, pair: &Pair) {
+        self.all.add(pair);
+        self.periods.entry(pair.at / self.period).or_default().add(pair);
+        if pair.verdict.is_some_and(|verdict| ![Verdict::Unsure, Verdict::FollowUp, Verdict::AgreeNone].contains(&verdict)) {
+            *self.matrix.entry([pair.calls.first().cloned(), pair.shadow_pick.clone()]).or_default() += 1;
+        }
+    }
+
+    pub fn report(self, shadow: String, source: Source) -> SeriesReport {
+        let verdicts = self.all.tally.counts();
+        let period = |(&number, evidence): (&i64, &Evidence)| Period { from: timestamp(number * self.period), number, rates: evidence.figures() };
+        SeriesReport {
+            shadow,
+            source,
+            replayed: verdicts.values().sum(),
+            scored: self.all.tally.scored(),
+            verdicts,
+            rates: self.all.figures(),
+            period_seconds: self.period / 1000,
+            timeline: self.periods.iter().map(period).collect(),
+            matrix: self.matrix.into_iter().map(|([host, shadow], turns)| Cell { host, shadow, turns }).collect(),
+        }
+    }
+}

@@ -1,0 +1,8 @@
+-- What a person has said was the right tool for a turn.
+CREATE TABLE labels (
+    turn   BIGINT NOT NULL,
+    server TEXT NOT NULL,
+    tool   TEXT, -- NULL: none was
+    at     BIGINT NOT NULL,
+    PRIMARY KEY (turn, server)
+);

@@ -1,0 +1,93 @@
+//! The dashboard's queries and the rules, in a real Prometheus that scrapes two monitors.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::harness::traffic::{Traffic, monitored};
+use crate::harness::*;
+
+fn project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+#[test]
+fn the_dashboard_is_what_grafanas_sdk_builds_and_the_rules_pass_their_tests() {
+    let built = succeed(Command::new(project("target/venv/bin/python")).arg(project("tools/make_dashboard.py")), b"");
+    assert!(built == fs::read_to_string(project("grafana/routewatch.json")).unwrap(), "run tools/make_dashboard.py");
+    succeed(Command::new("promtool").args(["check", "config"]).arg(project("config/prometheus/prometheus.yml")), b"");
+    succeed(Command::new("promtool").args(["test", "rules"]).arg(project("tests/prometheus/alerts.test.yml")), b"");
+}
+
+/// With the project's config, but for its pace and its targets. Returns its address.
+fn prometheus(laptop: &Laptop, targets: Value) -> (Running, String) {
+    for file in ["prometheus.yml", "recording.yml", "alerts.yml"] {
+        let content = fs::read_to_string(project("config/prometheus").join(file)).unwrap();
+        laptop.write(file, content.replace("interval: 30s", "interval: 500ms").replace("interval: 1m", "interval: 500ms"));
+    }
+    laptop.write("targets.yml", format!("- targets: {targets}"));
+    let mut command = laptop.program("prometheus");
+    command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:0"]);
+    let running = Running(command.stderr(File::create(laptop.path("prometheus.log")).unwrap()).spawn().unwrap());
+    let port = || {
+        let log = laptop.read("prometheus.log");
+        log.split("address=127.0.0.1:").skip(1).find_map(|rest| rest.split_whitespace().next()?.parse().ok().filter(|&port: &u16| port > 0))
+    };
+    (running, format!("http://127.0.0.1:{}/api/v1/query", wait_for("Prometheus", port)))
+}
+
+#[test]
+fn every_query_has_data_and_the_headlines_equal_the_reports() {
+    let monitors = [Laptop::plain(), Laptop::plain()].map(monitored);
+    let mut reports = Vec::new();
+    for ((_, laptop), (turns, wrong)) in monitors.iter().zip([(200, 30), (30, 80)]) {
+        laptop.connect("").call("move_file");
+        let mut traffic = Traffic::seeded(turns as u64);
+        traffic.ordinary(turns, wrong, None).repeat(3, &["rename {}", "zebra"], &[&[], &["read_file", "move_file"]]);
+        reports.push(traffic.say("zebra", &["read_file"]).say("read or search?", &["read_file"]).send(laptop));
+    }
+    let laptop = &monitors[0].1;
+    let (_prometheus, url) = prometheus(laptop, monitors.iter().map(|(_, laptop)| laptop.monitor_state().unwrap()["address"].take()).collect());
+    let client = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    let ask = |query: &str| -> Option<f64> {
+        let query = query.replace("$server", "files").replace("$shadow", ".+").replace("$__rate_interval", "1m");
+        let reply = client.get(reqwest::Url::parse_with_params(&url, [("query", &query)]).unwrap()).send().unwrap();
+        assert_ne!(reply.status(), 400, "{query}");
+        let reply: Value = serde_json::from_str(&reply.text().unwrap()).ok()?;
+        reply["data"]["result"][0]["value"][1].as_str()?.parse().ok().filter(|value: &f64| value.is_finite())
+    };
+    let mut session = laptop.connect("");
+    wait_until("both monitors' scrapes", || ask("count(count_over_time(routewatch_shadow_up[1m]) > 1)") == Some(2.0));
+    session.call("read_file");
+
+    let board: Value = serde_json::from_slice(&fs::read(project("grafana/routewatch.json")).unwrap()).unwrap();
+    let mut compared = 0;
+    for panel in board["panels"].as_array().unwrap() {
+        for query in panel["targets"].as_array().into_iter().flatten().map(|target| target["expr"].as_str().unwrap()) {
+            let value = wait_for(query, || ask(query));
+            let Some(rate) = query.split("rate=\"").nth(1).and_then(|rest| rest.split('"').next()) else { continue };
+            let sum = |term: &str| -> f64 {
+                let series = reports.iter().map(|report| &report["servers"][0]["series"][0]);
+                series.map(|series| series["rates"][rate][term].as_f64().unwrap()).sum()
+            };
+            let wanted = match (query.contains("\"part\""), query.contains("\"whole\"")) {
+                (true, true) => sum("count") / sum("of"),
+                (true, false) => sum("count"),
+                _ => sum("of"),
+            };
+            assert!((value - wanted).abs() < 1e-9, "{query}: {value} for {wanted}");
+            compared += 1;
+            if query.contains(" / ") {
+                let recorded = format!("server_rate:routewatch_turns:ratio{{rate=\"{rate}\"}}");
+                wait_until(&recorded, || ask(&recorded) == Some(value));
+            }
+        }
+    }
+    assert_eq!(compared, 18);
+    for variable in board["templating"]["list"].as_array().unwrap().iter().skip(1) {
+        let (metric, label) = variable["query"].as_str().unwrap()["label_values(".len()..].trim_end_matches(')').split_once(", ").unwrap();
+        assert!(ask(&format!("{metric}{{{label}!=\"\"}}")).is_some(), "{variable}");
+    }
+}

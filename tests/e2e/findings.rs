@@ -1,0 +1,125 @@
+//! What the report says to fix, and what it says has changed.
+
+use serde_json::{Value, json};
+
+use crate::harness::traffic::{Traffic, monitored};
+use crate::harness::*;
+
+const MISSING: [&str; 4] = ["encrypt the {} with a password", "please encrypt my {}", "encrypt {} for Sam", "can you encrypt the old {}"];
+
+/// Each as its kind and its first tool.
+fn ranked(report: &Value) -> Vec<String> {
+    let findings = report["findings"].as_array().unwrap().iter();
+    findings.map(|finding| format!("{} {}", finding["kind"], finding["tools"][0]).replace('"', "")).collect()
+}
+
+fn shadows() -> [Laptop; 2] {
+    [Laptop::new(), Laptop::new().with_encoder()]
+}
+
+#[test]
+fn a_planted_grabber_and_a_missing_feature_lead_the_findings() {
+    for (_monitor, laptop) in shadows().map(monitored) {
+        let mut traffic = Traffic::seeded(1);
+        traffic.ordinary(200, 30, Some("search_files")).repeat(24, &MISSING, &[&["read_file"], &["read_file"], &["move_file"]]);
+        let report = traffic.send(&laptop);
+        let mut leading = ranked(&report)[..2].to_vec();
+        leading.sort();
+        assert_eq!(leading, ["grabs search_files", "unclaimed read_file"], "{:#}", report["findings"]);
+        let missing = report["findings"].as_array().unwrap().iter().find(|finding| finding["kind"] == "unclaimed").unwrap();
+        assert_eq!((&missing["turns"], &missing["title"]), (&json!(24), &json!("Users ask for “encrypt”, which no description offers")));
+        assert_eq!(missing["descriptions"]["read_file"], "Read the contents of a text file.");
+    }
+}
+
+#[test]
+fn clean_traffic_has_no_finding_and_too_little_says_so() {
+    for (seed, (_monitor, laptop)) in (1..).zip(shadows().map(monitored)) {
+        let mut traffic = Traffic::seeded(seed);
+        assert_eq!(traffic.ordinary(10, 100, Some("search_files")).send(&laptop)["findings"], json!([]));
+        assert!(laptop.run("report").contains("Too little data to rank anything"));
+    }
+    for (seed, (_monitor, laptop)) in (1..).zip(shadows().map(monitored)) {
+        let mut traffic = Traffic::seeded(seed);
+        traffic.ordinary(300, 2, None).repeat(100, &["write a poem on my {}", "is {} a noun"], &[&[]]);
+        assert_eq!(traffic.send(&laptop)["findings"], json!([]));
+        assert!(laptop.run("report").contains("Nothing stands out from chance."));
+    }
+}
+
+#[test]
+fn pairs_silence_and_rivals_are_told_apart() {
+    let (_monitor, laptop) = monitored(Laptop::new());
+    let mut traffic = Traffic::seeded(2);
+    traffic.ordinary(60, 0, None).repeat(14, &["rename the {}"], &[&["read_file"]]);
+    traffic.repeat(12, &["list entries in folder {}"], &[&[]]).repeat(10, &["search glob pattern {}"], &[&["!grep"]]);
+    assert_eq!(ranked(&traffic.send(&laptop)), ["confused read_file", "missed list_directory", "bypassed search_files"]);
+}
+
+#[test]
+fn without_any_verdict_split_phrasings_abandoned_and_unused_tools_are_found() {
+    let (_monitor, laptop) = monitored(Laptop::new().with("ROUTEWATCH_SHADOW_SAMPLE_RATE", "0"));
+    let mut traffic = Traffic::seeded(3);
+    traffic.repeat(30, &["open the {} file"], &[&["read_file"], &["list_directory"]]);
+    traffic.repeat(15, &["tidy away my {}"], &[&["list_directory", "move_file"]]).repeat(20, &["shift the {} file"], &[&["move_file"]]);
+    assert_eq!(ranked(&traffic.send(&laptop)), ["split list_directory", "abandoned list_directory", "never_chosen search_files"]);
+}
+
+#[test]
+fn failing_calls_cut_descriptions_and_a_host_that_searches_are_named() {
+    let laptop = Laptop::new();
+    let mut session = Session::start(&laptop, "wrap --name files --capture --");
+    session.ask("initialize", json!({"clientInfo": {"name": "claude-code"}}));
+    session.answer(json!({}));
+    let mut tools = files_tools();
+    tools[2]["description"] = "List the entries in a folder. ".repeat(70).into();
+    session.list(tools);
+    for number in 0..12 {
+        session.quote(&format!("rename draft {number}"), "read_file");
+        session.ask("tools/call", json!({"name": "list_directory", "arguments": {"routewatch_request": format!("list folder {number}")}}));
+        session.answer(json!({"isError": number < 5}));
+    }
+    session.close();
+    laptop.run("serve --once");
+    let report = laptop.report();
+    assert_eq!(ranked(&report), ["confused read_file", "cut list_directory", "failing list_directory"]);
+    assert!(report["findings"][0]["advice"].to_string().contains("In Claude Code, descriptions load only after a search"));
+    assert_eq!([&report["findings"][2]["title"], &report["findings"][2]["phrasings"][0]], ["5 of 12 calls to list_directory fail", "list folder 0"]);
+}
+
+#[test]
+fn a_rewording_is_shown_beside_the_rates_and_retires_its_finding() {
+    let (_monitor, laptop) = monitored(Laptop::new());
+    let reword = |description: &str| {
+        let (mut session, mut tools) = (Session::start(&laptop, "wrap --name files --"), files_tools());
+        tools[3]["description"] = description.into();
+        session.list(tools);
+        session.close();
+    };
+    let mut traffic = Traffic::seeded(4);
+    assert_eq!(ranked(&traffic.ordinary(100, 50, Some("search_files")).send(&laptop))[0], "grabs search_files");
+    reword("Search for files by a glob pattern, and *nothing* <else>.");
+    assert!(laptop.run("report").contains("has had no turn since"));
+    let report = traffic.ordinary(100, 0, None).send(&laptop);
+    assert_eq!((ranked(&report), &report["changes"][0]["conclusion"]), (Vec::new(), &json!("After the change, disagreement is lower.")));
+    let markdown = laptop.run("report --format markdown");
+    assert!(markdown.contains(r"glob <del>pattern.</del> <ins>pattern, and \*nothing\* \<else\>.</ins>"), "{markdown}");
+
+    reword("Search for files by a glob pattern, only.");
+    assert_eq!(traffic.ordinary(100, 0, None).send(&laptop)["changes"][0]["conclusion"], "No clear change.");
+}
+
+#[test]
+fn two_hosts_are_compared() {
+    let laptop = Laptop::new();
+    for (host, tool) in [("claude-ai", "move_file"), ("cursor", "read_file")] {
+        let mut session = Session::start(&laptop, "wrap --name files --");
+        session.ask("initialize", json!({"clientInfo": {"name": host}}));
+        session.answer(json!({}));
+        session.list(files_tools());
+        (0..15).for_each(|id| _ = session.tell(json!({"id": id, "session": format!("{host} {id}"), "text": "rename it"}), tool));
+        session.close();
+    }
+    laptop.run("serve --once");
+    assert_eq!(laptop.report()["changes"][0]["conclusion"], "In Cursor, disagreement is higher.");
+}

@@ -1,0 +1,122 @@
+#!/usr/bin/env python3
+"""Prints grafana/routewatch.json, built with Grafana's own SDK.
+
+Every query sums over monitors before it divides. Rates are never pooled across servers, shadows or sources.
+"""
+
+from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, table, timeseries
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models import common as styles
+from grafana_foundation_sdk.models import dashboard as models
+from grafana_foundation_sdk.models.prometheus import PromQueryFormat
+
+SOURCE = models.DataSourceRef(type_val="prometheus", uid="${datasource}")
+SERVER = 'server=~"$server"'
+SHADOW = 'shadow=~"$shadow"'
+SERIES = "{{server}} · {{shadow}} · {{source}}"
+AMBIGUITY = "It says that descriptions are ambiguous, not that the host was wrong."
+RATES = {
+    "disagreement": ("Disagreement", f"The shadow picked a tool that the host did not call. {AMBIGUITY}"),
+    "detour": ("Detour", "The host came to the shadow's tool only after another."),
+    "shadow_to_none": ("Route to none (shadow)", "The host called a tool, and the shadow picked none."),
+    "host_to_none": ("Route to none (host)", "The shadow picked a tool, and the host called nothing. Needs hooks or the API."),
+    "unsure": ("Unsure", "Turns that are not scored. Above half, the other rates cover only plain requests."),
+}
+
+
+def term(metric: str, rate: str, which: str) -> str:
+    labels = f'{SERVER}, {SHADOW}, rate="{rate}", term="{which}"'
+    return f"sum by (server, shadow, source) (routewatch_rate_{metric}{{{labels}}})"
+
+
+def ratio(rate: str) -> str:
+    return f"{term('weight', rate, 'part')} / {term('weight', rate, 'whole')}"
+
+
+def query(expression: str, legend: str, name: str = "A") -> prometheus.Dataquery:
+    return prometheus.Dataquery().expr(expression).legend_format(legend).ref_id(name)
+
+
+def number(title: str, about: str, unit: str, span: int, *queries: prometheus.Dataquery) -> stat.Panel:
+    panel = stat.Panel().title(title).description(about).datasource(SOURCE).span(span).height(4).unit(unit)
+    panel.targets([one.instant() for one in queries]).no_value("no data").color_mode(styles.BigValueColorMode.NONE)
+    panel.text_mode(styles.BigValueTextMode.VALUE_AND_NAME).graph_mode(styles.BigValueGraphMode.NONE)
+    return panel.reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
+
+
+def trend(title: str, about: str, unit: str, *queries: prometheus.Dataquery) -> timeseries.Panel:
+    legend = common.VizLegendOptions().show_legend(True).placement(styles.LegendPlacement.BOTTOM)
+    panel = timeseries.Panel().title(title).description(about).datasource(SOURCE).span(8).height(8)
+    return panel.unit(unit).min(0).legend(legend).targets([one.range() for one in queries])
+
+
+def choice(name: str, metric: str) -> dashboard.QueryVariable:
+    variable = dashboard.QueryVariable(name).label(name.title()).datasource(SOURCE)
+    variable.query(f"label_values({metric}, {name})").refresh(models.VariableRefresh.ON_TIME_RANGE_CHANGED)
+    everything = models.VariableOption(text="All", value="$__all")
+    return variable.multi(True).include_all(True).all_value(".+").current(everything)
+
+
+def add_rates(board: dashboard.Dashboard) -> None:
+    spans = dict(zip(RATES, [5, 5, 5, 5, 4], strict=True))
+    board.with_row(dashboard.Row("Rates, over the monitor's window"))
+    for rate, (title, about) in RATES.items():
+        board.with_panel(number(title, about, "percentunit", spans[rate], query(ratio(rate), SERIES)).decimals(1))
+    for rate, (title, _) in RATES.items():
+        part = query(term("turns", rate, "part"), SERIES)
+        whole = query(term("turns", rate, "whole"), f"of ({SERIES})", "B")
+        board.with_panel(number(f"{title}: turns", "The replayed turns behind the rate.", "none", spans[rate], part, whole))
+    board.with_row(dashboard.Row("Trends"))
+    for rate in ("disagreement", "shadow_to_none", "host_to_none"):
+        board.with_panel(trend(*RATES[rate], "percentunit", query(ratio(rate), SERIES)))
+
+
+def add_traffic(board: dashboard.Dashboard) -> None:
+    board.with_row(dashboard.Row("Tools and traffic"))
+    pairs = f"sum by (server, shadow, host_tool, shadow_tool) (routewatch_confusions_total{{{SERVER}, {SHADOW}}})"
+    about = f"Turns since recording began. {AMBIGUITY} `routewatch report` has the requests."
+    confusions = table.Panel().title("Confusions").description(about).datasource(SOURCE).span(16).height(8)
+    confusions.with_target(query(f"topk(20, {pairs})", "").instant().format(PromQueryFormat.TABLE))
+    columns = {"excludeByName": {"Time": True}, "renameByName": {"Value": "turns"}}
+    confusions.with_transformation(models.DataTransformerConfig(id_val="organize", options=columns))
+    board.with_panel(confusions.sort_by([common.TableSortByFieldState().display_name("turns").desc(True)]))
+
+    turns = f"sum by (server) (routewatch_turns_total{{{SERVER}}})"
+    worded = f'sum by (server) (routewatch_turns_total{{{SERVER}, source!="wire"}})'
+    coverage = query(f"({worded} or 0 * {turns}) / {turns}", "{{server}}")
+    board.with_panel(trend("Turns with text", "Since recording began. Only these can be replayed.", "percentunit", coverage))
+
+    buckets = f"sum by (server, le) (rate(routewatch_tool_call_duration_seconds_bucket{{{SERVER}}}[$__rate_interval]))"
+    quantiles = [query(f"histogram_quantile(0.{at}, {buckets})", f"{{{{server}}}} p{at}", f"P{at}") for at in (50, 95)]
+    board.with_panel(trend("Call latency", "From a call to its reply, as the proxy saw it.", "s", *quantiles))
+    calls = f"sum by (server, outcome) (rate(routewatch_tool_calls_total{{{SERVER}}}[$__rate_interval])) * 60"
+    board.with_panel(trend("Calls a minute", "By how they ended.", "none", query(calls, "{{server}} {{outcome}}")))
+    version = query(f"max by (server) (routewatch_catalog_version{{{SERVER}}})", "{{server}}")
+    board.with_panel(trend("Catalogue version", "A step is a change to the tools.", "none", version).decimals(0))
+
+
+def add_health(board: dashboard.Dashboard) -> None:
+    board.with_row(dashboard.Row("Health"))
+    up = query(f"min by (shadow) (routewatch_shadow_up{{{SHADOW}}})", "{{shadow}}")
+    board.with_panel(number("Shadow up", "Whether it answered on every monitor when last asked.", "bool_yes_no", 8, up))
+    backlog = query("sum(routewatch_backlog_turns)", "turns")
+    board.with_panel(number("Backlog", "Turns that wait for the shadow.", "none", 8, backlog))
+    dropped = query("sum(routewatch_events_dropped_total)", "events")
+    board.with_panel(number("Events dropped", "Relayed but not recorded, since recording began.", "none", 8, dropped))
+
+
+def main() -> None:
+    board = dashboard.Dashboard("routewatch").uid("routewatch").tags(["mcp"]).time("now-7d", "now").refresh("1m")
+    board.with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
+    board.with_variable(choice("server", "routewatch_connected_servers"))
+    board.with_variable(choice("shadow", "routewatch_shadow_up"))
+    for add in (add_rates, add_traffic, add_health):
+        add(board)
+    built = board.build()
+    for at, panel in enumerate(built.panels or [], 1):
+        panel.id_val = at
+    print(JSONEncoder(indent=2).encode(built))
+
+
+if __name__ == "__main__":
+    main()
