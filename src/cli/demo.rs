@@ -76,7 +76,10 @@ impl Demo {
         for (server, harvest) in harvest::gather(&store, &filter).await? {
             let mut file = IntentsFile::from_text(Path::new("notes.intents.yaml"), TextFile::default(), None)?;
             harvest.write(&mut file, server.catalog.as_deref(), Options::default())?;
-            section("routewatch harvest (the start of it)", file.text().lines().take(15).map(|line| format!("{line}\n")).collect::<String>())?;
+            section(
+                "routewatch harvest (the start of it)",
+                file.text().lines().take(15).map(|line| format!("{line}\n")).collect::<String>(),
+            )?;
         }
         store.close().await;
         print(format!("\n{CONCLUSION}"))

@@ -38,7 +38,10 @@ pub async fn converse(home: &Home) -> Result<()> {
         client.cancel().await?;
         wrap.wait().await?;
         let age = (SCRIPT.lines().count() as Millis - number) * INTERVAL;
-        spool::waiting(&home.spool()).iter().filter(|file| !earlier.contains(file)).try_for_each(|file| backdate(file, age))?;
+        spool::waiting(&home.spool())
+            .iter()
+            .filter(|file| !earlier.contains(file))
+            .try_for_each(|file| backdate(file, age))?;
     }
     Ok(())
 }

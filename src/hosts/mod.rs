@@ -36,8 +36,8 @@ pub struct Host {
     client_names: &'static [&'static str],
     /// A terminal host passes its PATH on, and starts its servers and its hooks from one process.
     pub is_terminal: bool,
-/// Whether its model sees only a tool's name until it searches for the tool.
-pub defers_descriptions: bool,
+    /// Whether its model sees only a tool's name until it searches for the tool.
+    pub defers_descriptions: bool,
     pub spelling: Spelling,
     pub configs: fn(&Places) -> Vec<ConfigFile>,
     pub hooks: Option<Hooks>,

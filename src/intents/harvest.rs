@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::file::IntentsFile;
 use crate::routing::catalog::Catalog;
-use crate::routing::{Millis, short_hash};
 use crate::routing::text::{counted, is_bare_reply, normalize};
 use crate::routing::turn::{Pair, Source};
 use crate::routing::verdict::Verdict;
+use crate::routing::{Millis, short_hash};
 
 const NONE: &str = "none";
 const UNREVIEWED: &str = "\
@@ -37,8 +37,8 @@ struct Phrasing {
     shadow_picks: BTreeSet<Option<String>>,
     shadows: BTreeSet<String>,
     verdicts: BTreeSet<Verdict>,
-/// The latest that a person has given one of the turns, after its time.
-label: Option<(Millis, Option<String>)>,
+    /// The latest that a person has given one of the turns, after its time.
+    label: Option<(Millis, Option<String>)>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -74,7 +74,7 @@ impl Harvest {
         phrasing.is_waiting |= pair.is_waiting();
         phrasing.host_picks.extend(pair.route.map(|_| pair.host_pick().map(Into::into)));
         phrasing.verdicts.extend(pair.verdict);
-phrasing.label = phrasing.label.take().max(pair.label.clone().map(|label| (pair.labelled_at, label)));
+        phrasing.label = phrasing.label.take().max(pair.label.clone().map(|label| (pair.labelled_at, label)));
         if pair.verdict.is_some_and(|verdict| verdict != Verdict::Unsure) {
             phrasing.shadow_picks.insert(pair.shadow_pick);
             phrasing.shadows.extend(pair.shadow);
@@ -88,7 +88,7 @@ phrasing.label = phrasing.label.take().max(pair.label.clone().map(|label| (pair.
     /// Adds the phrasings that the file has never had. `catalog` is the server's latest.
     pub fn write(&self, file: &mut IntentsFile, catalog: Option<&Catalog>, options: Options) -> Result<Summary> {
         let (known, decided) = (known_fingerprints(file), fingerprints_in(file.list("intents")));
-let undecided = fingerprints_in(file.list("unreviewed"));
+        let undecided = fingerprints_in(file.list("unreviewed"));
         let mut summary = Summary::default();
         let (mut labelled, mut unreviewed, mut added) = (Vec::new(), Vec::new(), Vec::new());
         for (fingerprint, phrasing) in &self.phrasings {
@@ -98,7 +98,11 @@ let undecided = fingerprints_in(file.list("unreviewed"));
             let label = phrasing.label(catalog, options.trust_host, file.must_pick());
             // A label that came after the harvest decides an entry that still waits for review.
             let mark = format!("{fingerprint}+");
-            let is_newly_decided = phrasing.label.is_some() && label.is_ok() && undecided.contains(fingerprint) && !decided.contains(fingerprint) && !known.contains(&mark);
+            let is_newly_decided = phrasing.label.is_some()
+                && label.is_ok()
+                && undecided.contains(fingerprint)
+                && !decided.contains(fingerprint)
+                && !known.contains(&mark);
             if is_left_out && phrasing.label.is_none() {
                 continue;
             } else if known.contains(fingerprint) && !is_newly_decided {

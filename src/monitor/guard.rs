@@ -61,7 +61,9 @@ fn offered_token(headers: &HeaderMap) -> Option<Vec<u8>> {
 fn check_token(token: Option<&str>, offered: Option<Vec<u8>>) -> Result<(), Refusal> {
     let problem = match (token, offered) {
         (Some(token), Some(offered)) if token.as_bytes().ct_eq(&offered).into() => return Ok(()),
-        (Some(_), _) => "send `Authorization: Bearer TOKEN`, with the `token` under [monitor]. In a browser it is the password",
+        (Some(_), _) => {
+            "send `Authorization: Bearer TOKEN`, with the `token` under [monitor]. In a browser it is the password"
+        }
         (None, _) => "beyond loopback this route needs a token; set `token` under [monitor]",
     };
     Err((StatusCode::UNAUTHORIZED, problem.into()))
@@ -99,6 +101,13 @@ mod tests {
         assert_eq!(status(&locked, "/", &[("authorization", "Bearer sesam")]), 401);
         assert_eq!(status(&locked, "/", &[("authorization", "bearer sesame")]), 200);
         let from = |origin| [("authorization", "Basic bWU6c2VzYW1l"), ("host", "mine.test"), ("origin", origin)];
-        assert_eq!(["https://mine.test", "https://other.test", "null"].map(|origin| status(&locked, "/v1/labels", &from(origin))), [200, 401, 401]);
+        assert_eq!(
+            ["https://mine.test", "https://other.test", "null"].map(|origin| status(
+                &locked,
+                "/v1/labels",
+                &from(origin)
+            )),
+            [200, 401, 401]
+        );
     }
 }

@@ -131,7 +131,11 @@ impl Page {
         let to_none = self.gauge("route_to_none_ratio", help, &["server", "shadow", "source", "side"])?;
         let terms = ["server", "shadow", "source", "rate", "term"];
         let turns = self.gauge("rate_turns", "The replayed turns in a rate's part and in its whole.", &terms)?;
-        let weight = self.gauge("rate_weight", "The same, weighted for sampling. Sum these over monitors, then divide.", &terms)?;
+        let weight = self.gauge(
+            "rate_weight",
+            "The same, weighted for sampling. Sum these over monitors, then divide.",
+            &terms,
+        )?;
         for (series, tally) in tallies.iter().filter(|(series, _)| self.names.admit_server(&series.server)) {
             let labels = [series.server.as_str(), &series.shadow, series.source.into()];
             scored.with_label_values(&labels).set(tally.scored() as f64);
@@ -156,7 +160,11 @@ impl Page {
     }
 
     fn servers(&mut self, servers: &[ServerRecord]) -> Result<()> {
-        let connected = self.gauge("connected_servers", "Wrapped server processes that run now; for a proxy, itself and its callers.", &["server"])?;
+        let connected = self.gauge(
+            "connected_servers",
+            "Wrapped server processes that run now; for a proxy, itself and its callers.",
+            &["server"],
+        )?;
         let version = self.gauge(
             "catalog_version",
             "1 for a server's first catalogue, and one more for each change.",

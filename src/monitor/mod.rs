@@ -46,7 +46,9 @@ pub async fn report(home: &Home, store: &Store, shadows: &ShadowSettings, filter
             None => "No monitor is running. `routewatch serve --once` replays the turns that wait.".into(),
         });
     }
-    report.notes.extend(daemon::state(home).and_then(|state| state.problem).map(|problem| format!("The monitor {problem}")));
+    report
+        .notes
+        .extend(daemon::state(home).and_then(|state| state.problem).map(|problem| format!("The monitor {problem}")));
     Ok((report, filter))
 }
 

@@ -35,7 +35,8 @@ impl From<anyhow::Error> for Failure {
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         // A browser then asks for the token.
-        let challenge = (self.0 == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Basic realm=\"routewatch\"")]);
+        let challenge =
+            (self.0 == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Basic realm=\"routewatch\"")]);
         (self.0, challenge, Json(json!({"error": self.1}))).into_response()
     }
 }
@@ -43,7 +44,7 @@ impl IntoResponse for Failure {
 pub fn router(monitor: Arc<Monitor>) -> Router {
     Router::new()
         .route("/", get(page))
-.route("/v1/labels", post(label))
+        .route("/v1/labels", post(label))
         .route("/healthz", get(health))
         .route("/metrics", get(scrape))
         .route("/v1/turns", post(add_turns))
@@ -73,12 +74,14 @@ async fn page(State(monitor): State<Arc<Monitor>>, Query(choices): Query<Choices
     let Monitor { home, store, settings, .. } = &*monitor;
     let since = match choices.since.as_str() {
         "" => system::now().saturating_sub(settings.monitor.window).max(0),
-        since => crate::config::parse::since(since).map_err(|cure| Failure(StatusCode::BAD_REQUEST, format!("since: {cure}")))?,
+        since => crate::config::parse::since(since)
+            .map_err(|cure| Failure(StatusCode::BAD_REQUEST, format!("since: {cure}")))?,
     };
     store.take_in().await?;
     let filter = Filter { server: Some(choices.server).filter(|name| !name.is_empty()), since, first_shadow: None };
     let (report, filter) = super::report(home, store, &settings.shadow, filter).await?;
-    let view = View { is_live: true, since: choices.since, search: choices.q, is_disputed_only: choices.disputed.is_some() };
+    let view =
+        View { is_live: true, since: choices.since, search: choices.q, is_disputed_only: choices.disputed.is_some() };
     let headers = [
         (header::CONTENT_SECURITY_POLICY, format!("{}; frame-ancestors 'none'", html::policy())),
         (header::CACHE_CONTROL, "no-store".into()),
@@ -98,7 +101,10 @@ struct Label {
 }
 
 /// It must be declared as JSON, which another site's page cannot do unasked.
-async fn label(State(monitor): State<Arc<Monitor>>, label: Result<Json<Label>, JsonRejection>) -> Result<StatusCode, Failure> {
+async fn label(
+    State(monitor): State<Arc<Monitor>>,
+    label: Result<Json<Label>, JsonRejection>,
+) -> Result<StatusCode, Failure> {
     let shape = r#"send {"turn", "server", "tool"} as application/json"#;
     let Json(label) = label.map_err(|refused| Failure(refused.status(), shape.into()))?;
     match monitor.store.label(label.turn, &label.server, (!label.remove).then_some(label.tool.as_deref())).await? {

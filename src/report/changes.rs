@@ -95,10 +95,16 @@ impl Slices {
     /// The latest change first.
     pub fn compare(mut self, server: &str, latest: Option<&Catalog>, catalogs: &Catalogs) -> Vec<Comparison> {
         if let Some(latest) = latest {
-            self.catalogs.entry(latest.hash().into()).or_insert_with(|| Slice { first_at: Millis::MAX, ..Slice::default() }).last_at = Millis::MAX;
+            self.catalogs
+                .entry(latest.hash().into())
+                .or_insert_with(|| Slice { first_at: Millis::MAX, ..Slice::default() })
+                .last_at = Millis::MAX;
         }
-        let catalog = |hash: &str| latest.filter(|latest| latest.hash() == hash).or_else(|| catalogs.get(hash).map(AsRef::as_ref));
-        let mut versions: Vec<_> = self.catalogs.iter().filter_map(|(hash, slice)| Some((catalog(hash)?, slice))).collect();
+        let catalog = |hash: &str| {
+            latest.filter(|latest| latest.hash() == hash).or_else(|| catalogs.get(hash).map(AsRef::as_ref))
+        };
+        let mut versions: Vec<_> =
+            self.catalogs.iter().filter_map(|(hash, slice)| Some((catalog(hash)?, slice))).collect();
         versions.sort_by_key(|(_, slice)| std::cmp::Reverse(slice.last_at));
         let changes = versions.windows(2).take(MOST_SHOWN).map(|two| {
             let [(new, after), (old, before)] = [two[0], two[1]];
@@ -107,14 +113,27 @@ impl Slices {
                 at if at < before.last_at => "Two catalogues were in use in the same period".into(),
                 at => format!("The catalogue changed by {} UTC", timestamp(at)[..16].replace('T', " ")),
             };
-            Comparison { edits: edits(old, new), ..compare(Axis::Catalog, server, title, [("before", before), ("after", after)]) }
+            Comparison {
+                edits: edits(old, new),
+                ..compare(Axis::Catalog, server, title, [("before", before), ("after", after)])
+            }
         });
         let size = |slice: &Slice| slice.by_source.keys().map(|&source| slice.scored(source)).max().unwrap_or(0);
         let name = |id: &str| crate::hosts::find(id).map_or_else(|| printable(id, 40), |host| host.title.into());
-        let mut hosts: Vec<(String, &Slice)> = self.hosts.iter().filter(|(_, slice)| size(slice) >= FEWEST_TURNS).map(|(id, slice)| (name(id), slice)).collect();
+        let mut hosts: Vec<(String, &Slice)> = self
+            .hosts
+            .iter()
+            .filter(|(_, slice)| size(slice) >= FEWEST_TURNS)
+            .map(|(id, slice)| (name(id), slice))
+            .collect();
         hosts.sort_by_key(|(_, slice)| std::cmp::Reverse(size(slice)));
         let rivals = hosts.iter().skip(1).take(MOST_SHOWN).map(|(other, slice)| {
-            compare(Axis::Host, server, format!("{other} beside {}", hosts[0].0), [(&hosts[0].0, hosts[0].1), (other, slice)])
+            compare(
+                Axis::Host,
+                server,
+                format!("{other} beside {}", hosts[0].0),
+                [(&hosts[0].0, hosts[0].1), (other, slice)],
+            )
         });
         changes.chain(rivals).collect()
     }
@@ -138,14 +157,16 @@ fn compare(of: Axis, server: &str, heading: String, slices: [(&str, &Slice); 2])
     if let [Some(one), Some(other)] = [sides[0].source, sides[1].source]
         && one != other
     {
-        conclusion += &format!(" The words come from {one} on one side and {other} on the other, which alone can move a rate.");
+        conclusion +=
+            &format!(" The words come from {one} on one side and {other} on the other, which alone can move a rate.");
     }
     Comparison { of, server: server.into(), title: heading, sides, directions, conclusion, edits: Vec::new() }
 }
 
 /// By Newcombe's 95% interval for a difference, which is made of the two sides' own.
 fn direction(first: Figure, second: Figure) -> Direction {
-    let is_above = |high: Figure, low: Figure| high.ratio - low.ratio > (high.ratio - high.low).hypot(low.high - low.ratio);
+    let is_above =
+        |high: Figure, low: Figure| high.ratio - low.ratio > (high.ratio - high.low).hypot(low.high - low.ratio);
     match first.of.min(second.of) >= FEWEST_TURNS {
         true if is_above(second, first) => Direction::Higher,
         true if is_above(first, second) => Direction::Lower,
@@ -173,7 +194,8 @@ impl Comparison {
             cells.map_or_else(|| "-".into(), |[value, turns, interval]| format!("{value} ({turns}; {interval})"))
         };
         let row = |rate| {
-            let direction = self.directions.get(&rate).map(|direction| direction.to_string().replace('_', " ")).unwrap_or_default();
+            let direction =
+                self.directions.get(&rate).map(|direction| direction.to_string().replace('_', " ")).unwrap_or_default();
             vec![title(rate).into(), cell(&self.sides[0], rate), cell(&self.sides[1], rate), direction]
         };
         let header = ["rate", &self.sides[0].name, &self.sides[1].name, "result"].map(String::from).to_vec();
@@ -194,7 +216,13 @@ impl ToolEdit {
 
     /// Runs of words, each with `-`, `+` or a space.
     pub fn words(&self) -> Vec<(char, String)> {
-        let lines = |text: &Option<String>| text.iter().flat_map(|text| text.split_whitespace()).take(2000).map(|word| format!("{word}\n")).collect::<String>();
+        let lines = |text: &Option<String>| {
+            text.iter()
+                .flat_map(|text| text.split_whitespace())
+                .take(2000)
+                .map(|word| format!("{word}\n"))
+                .collect::<String>()
+        };
         let (before, after) = (lines(&self.before), lines(&self.after));
         let patch = diffy::DiffOptions::new().set_context_len(2000).create_patch(&before, &after);
         let mut runs: Vec<(char, String)> = Vec::new();
@@ -231,10 +259,14 @@ mod tests {
         for (share, size) in [(0.1, 100), (0.3, 40), (0.5, 200)] {
             let chance = |count| Binomial::new(share, size).unwrap().pmf(count);
             let outcomes = (0..=size).flat_map(|one| (0..=size).map(move |other| (one, other)));
-            let clear = outcomes.filter(|&(one, other)| direction(figure(one, size), figure(other, size)) != Direction::NoClearChange);
+            let clear = outcomes
+                .filter(|&(one, other)| direction(figure(one, size), figure(other, size)) != Direction::NoClearChange);
             let false_alarms: f64 = clear.map(|(one, other)| chance(one) * chance(other)).sum();
             assert!((0.03..0.065).contains(&false_alarms), "{share} {size}: {false_alarms}");
         }
-        assert_eq!([direction(figure(30, 100), figure(5, 100)), direction(figure(0, 9), figure(9, 9))], [Direction::Lower, Direction::NoClearChange]);
+        assert_eq!(
+            [direction(figure(30, 100), figure(5, 100)), direction(figure(0, 9), figure(9, 9))],
+            [Direction::Lower, Direction::NoClearChange]
+        );
     }
 }

@@ -43,7 +43,11 @@ pub fn title(rate: Rate) -> &'static str {
 impl Figure {
     /// The rate, its counts and its interval.
     pub fn cells(&self) -> [String; 3] {
-        [percent(self.ratio), format!("{} of {}", self.count, self.of), format!("{} to {}", percent(self.low), percent(self.high))]
+        [
+            percent(self.ratio),
+            format!("{} of {}", self.count, self.of),
+            format!("{} to {}", percent(self.low), percent(self.high)),
+        ]
     }
 }
 
@@ -58,8 +62,13 @@ impl Evidence {
         let Some(chance) = pair.chance else { return };
         self.tally.add(pair.verdict, chance, pair.is_watched, 1);
         let Some(verdict) = pair.verdict else { return };
-        for rate in Rate::ALL.into_iter().filter(|rate| rate.whole().contains(&verdict) && rate.covers(pair.is_watched)) {
-            self.samples.entry(rate).or_default().add(pair.session.as_deref(), 1.0 / chance, rate.part().contains(&verdict));
+        for rate in Rate::ALL.into_iter().filter(|rate| rate.whole().contains(&verdict) && rate.covers(pair.is_watched))
+        {
+            self.samples.entry(rate).or_default().add(
+                pair.session.as_deref(),
+                1.0 / chance,
+                rate.part().contains(&verdict),
+            );
         }
     }
 

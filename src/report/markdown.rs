@@ -11,7 +11,11 @@ fn plain(text: &str) -> String {
     for (at, character) in line.char_indices() {
         let is_in_address = line[at..].starts_with("://") || (character == '.' && line[..at].ends_with("www"));
         let starts_list = ".)".contains(character) && line[..at].bytes().all(|byte| byte.is_ascii_digit());
-        if "\\`*_[]<>&|~#!$".contains(character) || (at == 0 && "+-=".contains(character)) || is_in_address || starts_list {
+        if "\\`*_[]<>&|~#!$".contains(character)
+            || (at == 0 && "+-=".contains(character))
+            || is_in_address
+            || starts_list
+        {
             escaped.push('\\');
         }
         escaped.push(character);
@@ -22,17 +26,27 @@ fn plain(text: &str) -> String {
 }
 
 fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let line = |row: Vec<String>| (row.len(), format!("| {} |", row.iter().map(|cell| plain(cell)).collect::<Vec<_>>().join(" | ")));
+    let line = |row: Vec<String>| {
+        (row.len(), format!("| {} |", row.iter().map(|cell| plain(cell)).collect::<Vec<_>>().join(" | ")))
+    };
     let lines = rows.into_iter().map(line).enumerate();
-    let lines = lines.map(|(at, (cells, line))| if at == 0 { format!("{line}\n|{}", "---|".repeat(cells)) } else { line });
+    let lines =
+        lines.map(|(at, (cells, line))| if at == 0 { format!("{line}\n|{}", "---|".repeat(cells)) } else { line });
     lines.collect::<Vec<_>>().join("\n")
 }
 
 fn finding(number: &str, finding: &Finding) -> Vec<String> {
-    let mut blocks = vec![format!("### {number}{}", plain(&finding.title)), plain(&format!("{}. {}", finding.scope(), finding.advice))];
+    let mut blocks = vec![
+        format!("### {number}{}", plain(&finding.title)),
+        plain(&format!("{}. {}", finding.scope(), finding.advice)),
+    ];
     blocks.push(finding.phrasings.iter().map(|text| format!("- “{}”\n", plain(text))).collect());
-    let described = finding.shown_descriptions().into_iter().map(|(name, description)| vec![name.into(), description.into()]);
-    blocks.extend((!finding.descriptions.is_empty()).then(|| table(std::iter::once(vec!["tool".into(), "description".into()]).chain(described))));
+    let described =
+        finding.shown_descriptions().into_iter().map(|(name, description)| vec![name.into(), description.into()]);
+    blocks.extend(
+        (!finding.descriptions.is_empty())
+            .then(|| table(std::iter::once(vec!["tool".into(), "description".into()]).chain(described))),
+    );
     blocks
 }
 
@@ -48,7 +62,8 @@ pub fn render(report: &Report) -> String {
         blocks.extend([format!("## {}", plain(&server.title())), plain(&server.summary().join("; "))]);
         for series in &server.series {
             let header = ["", "rate", "turns", "95% interval"].map(String::from);
-            blocks.extend([plain(&series.summary()), table(std::iter::once(header).chain(series.rows()).map(Vec::from))]);
+            blocks
+                .extend([plain(&series.summary()), table(std::iter::once(header).chain(series.rows()).map(Vec::from))]);
         }
     }
     for change in &report.changes {
@@ -58,11 +73,21 @@ pub fn render(report: &Report) -> String {
             '+' => format!(" <ins>{}</ins>", plain(&words)),
             _ => format!(" {}", plain(&words)),
         };
-        let edits = change.edits.iter().map(|edit| format!("- {} ({}){}\n", plain(&edit.tool), edit.summary(), edit.words().into_iter().map(run).collect::<String>()));
+        let edits = change.edits.iter().map(|edit| {
+            format!(
+                "- {} ({}){}\n",
+                plain(&edit.tool),
+                edit.summary(),
+                edit.words().into_iter().map(run).collect::<String>()
+            )
+        });
         blocks.extend([edits.collect(), table(change.rows()), plain(&change.conclusion)]);
     }
     // Notes put commands between backticks, and may quote a server's name.
     let note = |note: &String| format!("- {}\n", plain(&note.replace('`', "\"")));
-    blocks.extend(["## Notes".into(), report.notes.iter().map(note).collect()].into_iter().filter(|_| !report.notes.is_empty()));
-    blocks.iter().map(|block| block.trim_end()).filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n\n") + "\n"
+    blocks.extend(
+        ["## Notes".into(), report.notes.iter().map(note).collect()].into_iter().filter(|_| !report.notes.is_empty()),
+    );
+    blocks.iter().map(|block| block.trim_end()).filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n\n")
+        + "\n"
 }

@@ -112,7 +112,11 @@ impl Report {
                 digest.slices.add(&pair, filter.first_shadow.is_none() || pair.shadow == filter.first_shadow);
             }
             if let Some(shadow) = &pair.shadow {
-                digest.series.entry((shadow.clone(), pair.source)).or_insert_with(|| Gathered::starting(pair.at)).add(&pair);
+                digest
+                    .series
+                    .entry((shadow.clone(), pair.source))
+                    .or_insert_with(|| Gathered::starting(pair.at))
+                    .add(&pair);
             }
             Ok(())
         };
@@ -131,7 +135,12 @@ impl Report {
             servers.push(ServerReport {
                 server,
                 tools: tools.map(<[_]>::len),
-                tools_at_risk: tools.into_iter().flatten().filter(|tool| tool.is_at_risk()).map(|tool| tool.name.clone()).collect(),
+                tools_at_risk: tools
+                    .into_iter()
+                    .flatten()
+                    .filter(|tool| tool.is_at_risk())
+                    .map(|tool| tool.name.clone())
+                    .collect(),
                 has_enough_turns,
                 outdated_turns,
                 series: series.into_iter().map(|((shadow, source), series)| series.report(shadow, source)).collect(),
@@ -162,7 +171,9 @@ impl Finding {
     /// Those of its first tools.
     pub fn shown_descriptions(&self) -> Vec<(&str, &str)> {
         let described = self.tools.iter().filter_map(|name| self.descriptions.get_key_value(name)).take(4);
-        described.map(|(name, description)| (name.as_str(), description.as_deref().unwrap_or("(no description)"))).collect()
+        described
+            .map(|(name, description)| (name.as_str(), description.as_deref().unwrap_or("(no description)")))
+            .collect()
     }
 
     pub fn scope(&self) -> String {

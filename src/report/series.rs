@@ -51,14 +51,21 @@ impl SeriesReport {
 
     pub fn summary(&self) -> String {
         let replayed = crate::routing::text::counted(self.replayed, "turn");
-        format!("Words from {}; the {} shadow decided {} of {replayed}", self.source, self.shadow, self.replayed - self.unsure())
+        format!(
+            "Words from {}; the {} shadow decided {} of {replayed}",
+            self.source,
+            self.shadow,
+            self.replayed - self.unsure()
+        )
     }
 
     /// Each rate's name, value, counts and interval.
     pub fn rows(&self) -> Vec<[String; 4]> {
         let row = |(&rate, figure): (&Rate, &Option<super::figures::Figure>)| {
-            let why = if rate == Rate::HostToNone && !self.source.sees_silent_turns() { "not visible" } else { "no data" };
-            let [value, turns, interval] = figure.map_or_else(|| ["-", why, ""].map(String::from), |figure| figure.cells());
+            let why =
+                if rate == Rate::HostToNone && !self.source.sees_silent_turns() { "not visible" } else { "no data" };
+            let [value, turns, interval] =
+                figure.map_or_else(|| ["-", why, ""].map(String::from), |figure| figure.cells());
             [title(rate).into(), value, turns, interval]
         };
         self.rates.iter().map(row).collect()
@@ -83,14 +90,21 @@ impl Gathered {
     pub fn add(&mut self, pair: &Pair) {
         self.all.add(pair);
         self.periods.entry(pair.at / self.period).or_default().add(pair);
-        if pair.verdict.is_some_and(|verdict| ![Verdict::Unsure, Verdict::FollowUp, Verdict::AgreeNone].contains(&verdict)) {
+        if pair
+            .verdict
+            .is_some_and(|verdict| ![Verdict::Unsure, Verdict::FollowUp, Verdict::AgreeNone].contains(&verdict))
+        {
             *self.matrix.entry([pair.calls.first().cloned(), pair.shadow_pick.clone()]).or_default() += 1;
         }
     }
 
     pub fn report(self, shadow: String, source: Source) -> SeriesReport {
         let verdicts = self.all.tally.counts();
-        let period = |(&number, evidence): (&i64, &Evidence)| Period { from: timestamp(number * self.period), number, rates: evidence.figures() };
+        let period = |(&number, evidence): (&i64, &Evidence)| Period {
+            from: timestamp(number * self.period),
+            number,
+            rates: evidence.figures(),
+        };
         SeriesReport {
             shadow,
             source,

@@ -51,7 +51,12 @@ impl Display for ServerReport {
         writeln!(out, "{}\n  {}", self.title(), self.summary().join("\n  "))?;
         self.series.iter().try_for_each(|series| {
             let header = ["", "rate", "turns", "95% interval"].map(String::from);
-            write!(out, "\n  {}\n{}", series.summary(), table("    ", std::iter::once(header).chain(series.rows()).map(Vec::from)))
+            write!(
+                out,
+                "\n  {}\n{}",
+                series.summary(),
+                table("    ", std::iter::once(header).chain(series.rows()).map(Vec::from))
+            )
         })
     }
 }
@@ -70,8 +75,12 @@ impl Display for Comparison {
         writeln!(out, "{}: {}", printable(&self.server, WIDTH), self.title)?;
         for edit in &self.edits {
             writeln!(out, "  {} ({})", printable(&edit.tool, WIDTH), edit.summary())?;
-            for (mark, text) in [("-", &edit.before), ("+", &edit.after)].into_iter().filter(|_| edit.before != edit.after) {
-                text.iter().try_for_each(|text| writeln!(out, "{}", wrapped(&format!("    {mark} "), &printable(text, 2000))))?;
+            for (mark, text) in
+                [("-", &edit.before), ("+", &edit.after)].into_iter().filter(|_| edit.before != edit.after)
+            {
+                text.iter().try_for_each(|text| {
+                    writeln!(out, "{}", wrapped(&format!("    {mark} "), &printable(text, 2000)))
+                })?;
             }
         }
         writeln!(out, "{}{}", table("    ", self.rows()), wrapped("  ", &self.conclusion))

@@ -31,10 +31,12 @@ impl Tool {
 
     /// Whether hosts are known to drop or mangle such a tool: for a root that is no plain object, or for a long name.
     pub fn is_at_risk(&self) -> bool {
-        !self.has_plain_schema() || self.name.len() > 64 }
+        !self.has_plain_schema() || self.name.len() > 64
+    }
 
- pub fn has_plain_schema(&self) -> bool {
- self.input_schema["type"] == "object" && ["anyOf", "oneOf", "allOf", "$ref"].iter().all(|key| self.input_schema[key].is_null())
+    pub fn has_plain_schema(&self) -> bool {
+        self.input_schema["type"] == "object"
+            && ["anyOf", "oneOf", "allOf", "$ref"].iter().all(|key| self.input_schema[key].is_null())
     }
 
     pub fn has_required_arguments(&self) -> bool {

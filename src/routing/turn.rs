@@ -70,8 +70,8 @@ pub struct ToldCall {
 /// The unit of measurement: one turn, one server, and what one shadow made of it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Pair {
-/// The turn's key in the store.
-pub key: i64,
+    /// The turn's key in the store.
+    pub key: i64,
     pub id: String,
     pub at: Millis,
     pub server: String,
@@ -94,11 +94,11 @@ pub key: i64,
     pub skipped: Option<Skip>,
     /// The chance that the pair had of being sampled, once that was decided.
     pub chance: Option<f64>,
-/// The hash of the catalogue that the host had.
-pub catalog: Option<String>,
-/// What a person has said was right, a tool or none, and when.
-pub label: Option<Option<String>>,
-pub labelled_at: Millis,
+    /// The hash of the catalogue that the host had.
+    pub catalog: Option<String>,
+    /// What a person has said was right, a tool or none, and when.
+    pub label: Option<Option<String>>,
+    pub labelled_at: Millis,
 }
 
 impl Pair {
@@ -121,7 +121,11 @@ impl Pair {
 impl Pair {
     pub fn example(text: &str, calls: &[&str], shadow_pick: Option<&str>, verdict: Option<Verdict>) -> Self {
         Self {
-            key: 0, catalog: None, label: None, labelled_at: 0, id: super::short_hash(text),
+            key: 0,
+            catalog: None,
+            label: None,
+            labelled_at: 0,
+            id: super::short_hash(text),
             at: 0,
             server: "files".into(),
             host: None,

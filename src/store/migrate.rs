@@ -9,7 +9,8 @@ pub const STEPS: &[&str] = &[
     include_str!("migrations/2.sql"),
     include_str!("migrations/3.sql"),
     include_str!("migrations/4.sql"),
-    include_str!("migrations/5.sql"),include_str!("migrations/6.sql"),
+    include_str!("migrations/5.sql"),
+    include_str!("migrations/6.sql"),
 ];
 
 /// Call it inside a transaction, so that a step that fails leaves the store as it was.

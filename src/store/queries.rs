@@ -48,7 +48,9 @@ impl Store {
              GROUP BY tool HAVING COUNT(NULLIF(outcome, 'ok')) > 0 ORDER BY 2 DESC LIMIT 20",
         );
         let mut found = Vec::new();
-        for (tool, failed, all, turns) in tools.bind(server).bind(since).fetch_all(&self.pool).await? as Vec<(String, i64, i64, i64)> {
+        for (tool, failed, all, turns) in
+            tools.bind(server).bind(since).fetch_all(&self.pool).await? as Vec<(String, i64, i64, i64)>
+        {
             let texts = sqlx::query_scalar(
                 "SELECT told.text FROM calls JOIN turns AS seen ON seen.key = turn
                  JOIN turns AS told ON told.key = COALESCE(seen.merged_into, seen.key)
@@ -121,7 +123,12 @@ fn pair(row: &AnyRow, is_first: bool) -> Result<Pair> {
     let name = |column| row.try_get::<Option<&str>, _>(column);
     let text: Option<String> = row.try_get("text")?;
     let (label, labelled_at): (_, Option<i64>) = (row.try_get("label")?, row.try_get("labelled_at")?);
-Ok(Pair { is_first, key: row.try_get("key")?, catalog: row.try_get("catalog")?, label: labelled_at.map(|_| label), labelled_at: labelled_at.unwrap_or(0),
+    Ok(Pair {
+        is_first,
+        key: row.try_get("key")?,
+        catalog: row.try_get("catalog")?,
+        label: labelled_at.map(|_| label),
+        labelled_at: labelled_at.unwrap_or(0),
         id: row.try_get("id")?,
         at: row.try_get("at")?,
         server: row.try_get("server")?,

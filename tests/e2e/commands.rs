@@ -12,10 +12,9 @@ fn the_demo_finds_the_badly_worded_tool_and_leaves_nothing_behind() {
     for part in [
         "This traffic is scripted",
         "1. query grabs requests that fit",
-"Users ask for “share”",
+        "Users ask for “share”",
         "routewatch_disagreement_ratio{",
         "expect: set_reminder",
-        
     ] {
         assert!(shown.contains(part), "{part} is not in\n{shown}");
     }

@@ -25,7 +25,10 @@ fn the_dashboard_is_what_grafanas_sdk_builds_and_the_rules_pass_their_tests() {
 fn prometheus(laptop: &Laptop, targets: Value) -> (Running, String) {
     for file in ["prometheus.yml", "recording.yml", "alerts.yml"] {
         let content = fs::read_to_string(project("config/prometheus").join(file)).unwrap();
-        laptop.write(file, content.replace("interval: 30s", "interval: 500ms").replace("interval: 1m", "interval: 500ms"));
+        laptop.write(
+            file,
+            content.replace("interval: 30s", "interval: 500ms").replace("interval: 1m", "interval: 500ms"),
+        );
     }
     laptop.write("targets.yml", format!("- targets: {targets}"));
     let mut command = laptop.program("prometheus");
@@ -33,7 +36,9 @@ fn prometheus(laptop: &Laptop, targets: Value) -> (Running, String) {
     let running = Running(command.stderr(File::create(laptop.path("prometheus.log")).unwrap()).spawn().unwrap());
     let port = || {
         let log = laptop.read("prometheus.log");
-        log.split("address=127.0.0.1:").skip(1).find_map(|rest| rest.split_whitespace().next()?.parse().ok().filter(|&port: &u16| port > 0))
+        log.split("address=127.0.0.1:")
+            .skip(1)
+            .find_map(|rest| rest.split_whitespace().next()?.parse().ok().filter(|&port: &u16| port > 0))
     };
     (running, format!("http://127.0.0.1:{}/api/v1/query", wait_for("Prometheus", port)))
 }
@@ -49,7 +54,10 @@ fn every_query_has_data_and_the_headlines_equal_the_reports() {
         reports.push(traffic.say("zebra", &["read_file"]).say("read or search?", &["read_file"]).send(laptop));
     }
     let laptop = &monitors[0].1;
-    let (_prometheus, url) = prometheus(laptop, monitors.iter().map(|(_, laptop)| laptop.monitor_state().unwrap()["address"].take()).collect());
+    let (_prometheus, url) = prometheus(
+        laptop,
+        monitors.iter().map(|(_, laptop)| laptop.monitor_state().unwrap()["address"].take()).collect(),
+    );
     let client = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
     let ask = |query: &str| -> Option<f64> {
         let query = query.replace("$server", "files").replace("$shadow", ".+").replace("$__rate_interval", "1m");
@@ -87,7 +95,10 @@ fn every_query_has_data_and_the_headlines_equal_the_reports() {
     }
     assert_eq!(compared, 18);
     for variable in board["templating"]["list"].as_array().unwrap().iter().skip(1) {
-        let (metric, label) = variable["query"].as_str().unwrap()["label_values(".len()..].trim_end_matches(')').split_once(", ").unwrap();
+        let (metric, label) = variable["query"].as_str().unwrap()["label_values(".len()..]
+            .trim_end_matches(')')
+            .split_once(", ")
+            .unwrap();
         assert!(ask(&format!("{metric}{{{label}!=\"\"}}")).is_some(), "{variable}");
     }
 }

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use crate::harness::traffic::{Traffic, monitored};
 use crate::harness::*;
 
-const MISSING: [&str; 4] = ["encrypt the {} with a password", "please encrypt my {}", "encrypt {} for Sam", "can you encrypt the old {}"];
+const MISSING: [&str; 4] =
+    ["encrypt the {} with a password", "please encrypt my {}", "encrypt {} for Sam", "can you encrypt the old {}"];
 
 /// Each as its kind and its first tool.
 fn ranked(report: &Value) -> Vec<String> {
@@ -21,13 +22,21 @@ fn shadows() -> [Laptop; 2] {
 fn a_planted_grabber_and_a_missing_feature_lead_the_findings() {
     for (_monitor, laptop) in shadows().map(monitored) {
         let mut traffic = Traffic::seeded(1);
-        traffic.ordinary(200, 30, Some("search_files")).repeat(24, &MISSING, &[&["read_file"], &["read_file"], &["move_file"]]);
+        traffic.ordinary(200, 30, Some("search_files")).repeat(
+            24,
+            &MISSING,
+            &[&["read_file"], &["read_file"], &["move_file"]],
+        );
         let report = traffic.send(&laptop);
         let mut leading = ranked(&report)[..2].to_vec();
         leading.sort();
         assert_eq!(leading, ["grabs search_files", "unclaimed read_file"], "{:#}", report["findings"]);
-        let missing = report["findings"].as_array().unwrap().iter().find(|finding| finding["kind"] == "unclaimed").unwrap();
-        assert_eq!((&missing["turns"], &missing["title"]), (&json!(24), &json!("Users ask for “encrypt”, which no description offers")));
+        let missing =
+            report["findings"].as_array().unwrap().iter().find(|finding| finding["kind"] == "unclaimed").unwrap();
+        assert_eq!(
+            (&missing["turns"], &missing["title"]),
+            (&json!(24), &json!("Users ask for “encrypt”, which no description offers"))
+        );
         assert_eq!(missing["descriptions"]["read_file"], "Read the contents of a text file.");
     }
 }
@@ -53,7 +62,10 @@ fn pairs_silence_and_rivals_are_told_apart() {
     let mut traffic = Traffic::seeded(2);
     traffic.ordinary(60, 0, None).repeat(14, &["rename the {}"], &[&["read_file"]]);
     traffic.repeat(12, &["list entries in folder {}"], &[&[]]).repeat(10, &["search glob pattern {}"], &[&["!grep"]]);
-    assert_eq!(ranked(&traffic.send(&laptop)), ["confused read_file", "missed list_directory", "bypassed search_files"]);
+    assert_eq!(
+        ranked(&traffic.send(&laptop)),
+        ["confused read_file", "missed list_directory", "bypassed search_files"]
+    );
 }
 
 #[test]
@@ -61,8 +73,15 @@ fn without_any_verdict_split_phrasings_abandoned_and_unused_tools_are_found() {
     let (_monitor, laptop) = monitored(Laptop::new().with("ROUTEWATCH_SHADOW_SAMPLE_RATE", "0"));
     let mut traffic = Traffic::seeded(3);
     traffic.repeat(30, &["open the {} file"], &[&["read_file"], &["list_directory"]]);
-    traffic.repeat(15, &["tidy away my {}"], &[&["list_directory", "move_file"]]).repeat(20, &["shift the {} file"], &[&["move_file"]]);
-    assert_eq!(ranked(&traffic.send(&laptop)), ["split list_directory", "abandoned list_directory", "never_chosen search_files"]);
+    traffic.repeat(15, &["tidy away my {}"], &[&["list_directory", "move_file"]]).repeat(
+        20,
+        &["shift the {} file"],
+        &[&["move_file"]],
+    );
+    assert_eq!(
+        ranked(&traffic.send(&laptop)),
+        ["split list_directory", "abandoned list_directory", "never_chosen search_files"]
+    );
 }
 
 #[test]
@@ -76,15 +95,23 @@ fn failing_calls_cut_descriptions_and_a_host_that_searches_are_named() {
     session.list(tools);
     for number in 0..12 {
         session.quote(&format!("rename draft {number}"), "read_file");
-        session.ask("tools/call", json!({"name": "list_directory", "arguments": {"routewatch_request": format!("list folder {number}")}}));
+        session.ask(
+            "tools/call",
+            json!({"name": "list_directory", "arguments": {"routewatch_request": format!("list folder {number}")}}),
+        );
         session.answer(json!({"isError": number < 5}));
     }
     session.close();
     laptop.run("serve --once");
     let report = laptop.report();
     assert_eq!(ranked(&report), ["confused read_file", "cut list_directory", "failing list_directory"]);
-    assert!(report["findings"][0]["advice"].to_string().contains("In Claude Code, descriptions load only after a search"));
-    assert_eq!([&report["findings"][2]["title"], &report["findings"][2]["phrasings"][0]], ["5 of 12 calls to list_directory fail", "list folder 0"]);
+    assert!(
+        report["findings"][0]["advice"].to_string().contains("In Claude Code, descriptions load only after a search")
+    );
+    assert_eq!(
+        [&report["findings"][2]["title"], &report["findings"][2]["phrasings"][0]],
+        ["5 of 12 calls to list_directory fail", "list folder 0"]
+    );
 }
 
 #[test]
@@ -101,7 +128,10 @@ fn a_rewording_is_shown_beside_the_rates_and_retires_its_finding() {
     reword("Search for files by a glob pattern, and *nothing* <else>.");
     assert!(laptop.run("report").contains("has had no turn since"));
     let report = traffic.ordinary(100, 0, None).send(&laptop);
-    assert_eq!((ranked(&report), &report["changes"][0]["conclusion"]), (Vec::new(), &json!("After the change, disagreement is lower.")));
+    assert_eq!(
+        (ranked(&report), &report["changes"][0]["conclusion"]),
+        (Vec::new(), &json!("After the change, disagreement is lower."))
+    );
     let markdown = laptop.run("report --format markdown");
     assert!(markdown.contains(r"glob <del>pattern.</del> <ins>pattern, and \*nothing\* \<else\>.</ins>"), "{markdown}");
 
@@ -117,7 +147,9 @@ fn two_hosts_are_compared() {
         session.ask("initialize", json!({"clientInfo": {"name": host}}));
         session.answer(json!({}));
         session.list(files_tools());
-        (0..15).for_each(|id| _ = session.tell(json!({"id": id, "session": format!("{host} {id}"), "text": "rename it"}), tool));
+        (0..15).for_each(|id| {
+            _ = session.tell(json!({"id": id, "session": format!("{host} {id}"), "text": "rename it"}), tool)
+        });
         session.close();
     }
     laptop.run("serve --once");

@@ -41,14 +41,21 @@ fn markup_stays_text_and_a_label_given_by_keyboard_reaches_the_harvest() {
 
     let seen = visit(&laptop, &address(&laptop), &["search=onerror", "label=search_files"]);
     let text = sound(&seen);
-    for part in ["read_file is confused with move_file", "Host against shadow", "What changed", &disputed, &format!("text file. {MARKUP}")] {
+    for part in [
+        "read_file is confused with move_file",
+        "Host against shadow",
+        "What changed",
+        &disputed,
+        &format!("text file. {MARKUP}"),
+    ] {
         assert!(text.to_lowercase().contains(&part.to_lowercase()), "{part} is not in {text}");
     }
     assert_eq!((&seen["turns"], &seen["pressed"]), (&json!(2), &json!(["search_files"])));
     for file in ["early.yaml", "early.yaml", "fresh.yaml"] {
         laptop.run(&format!("harvest --output {file}"));
         let intents = loaded(&laptop, file)["intents"].take();
-        let labelled: Vec<&Value> = intents.as_array().unwrap().iter().filter(|intent| intent["query"] == disputed).collect();
+        let labelled: Vec<&Value> =
+            intents.as_array().unwrap().iter().filter(|intent| intent["query"] == disputed).collect();
         assert!(labelled.len() == 1 && labelled[0]["expect"] == "search_files", "{file}: {labelled:?}");
     }
 

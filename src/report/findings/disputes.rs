@@ -34,7 +34,9 @@ impl Disputes {
         host.inspect(|tool| count(&mut self.first, tool));
         shadow.inspect(|tool| count(&mut self.picked, tool));
         if let Some((host, shadow)) = host.zip(shadow) {
-            std::iter::once(host).chain((shadow != host).then_some(shadow)).for_each(|tool| count(&mut self.decided, tool));
+            std::iter::once(host)
+                .chain((shadow != host).then_some(shadow))
+                .for_each(|tool| count(&mut self.decided, tool));
         }
         let last = pair.calls.last().filter(|&last| Some(last) != host);
         let turns = match (pair.verdict, host.cloned(), shadow.or(last).cloned()) {
@@ -57,7 +59,11 @@ impl Disputes {
             let back = self.disagreed.remove(&[other.clone(), one.clone()]).unwrap_or_default();
             let both = Turns::merged([&turns, &back]);
             if both.exceed_noise((of(&self.decided, &one) + of(&self.decided, &other)).saturating_sub(both.count)) {
-                leads.push(Lead::new(Kind::Confused, if back.count > turns.count { [other, one] } else { [one, other] }, both));
+                leads.push(Lead::new(
+                    Kind::Confused,
+                    if back.count > turns.count { [other, one] } else { [one, other] },
+                    both,
+                ));
             }
         }
         for (tool, &first) in &self.first {
@@ -67,21 +73,33 @@ impl Disputes {
                 leads.push(Lead::new(Kind::Abandoned, std::iter::once(tool).chain(&others), turns));
             }
         }
-        let counts = |((kind, tool), turns): &((Kind, String), Turns)| *kind == Kind::Deferred || turns.exceed_noise(of(&self.picked, tool));
-        leads.extend(self.by_tool.into_iter().filter(counts).map(|((kind, tool), turns)| Lead::new(kind, [tool], turns)));
+        let counts = |((kind, tool), turns): &((Kind, String), Turns)| {
+            *kind == Kind::Deferred || turns.exceed_noise(of(&self.picked, tool))
+        };
+        leads.extend(
+            self.by_tool.into_iter().filter(counts).map(|((kind, tool), turns)| Lead::new(kind, [tool], turns)),
+        );
         leads
     }
 
     /// The tool that has taken the most turns from two others or more, in the host's choice or in the shadow's.
     fn take_grabber(&mut self) -> Option<Lead> {
         let candidates = self.decided.iter().flat_map(|(tool, &decided)| {
-            let sides = [(0, around(tool, 0, [&self.disagreed, &self.detoured])), (1, around(tool, 1, [&self.disagreed]))];
-            sides.into_iter().filter(move |(_, (others, turns))| others.len() >= 2 && turns.exceed_noise(decided)).map(move |side| (tool.clone(), side))
+            let sides =
+                [(0, around(tool, 0, [&self.disagreed, &self.detoured])), (1, around(tool, 1, [&self.disagreed]))];
+            sides
+                .into_iter()
+                .filter(move |(_, (others, turns))| others.len() >= 2 && turns.exceed_noise(decided))
+                .map(move |side| (tool.clone(), side))
         });
         let (tool, (side, (others, turns))) = candidates.max_by_key(|(_, (_, (_, turns)))| turns.count)?;
         self.disagreed.retain(|edge, _| edge[side] != tool);
         self.detoured.retain(|edge, _| side == 1 || edge[0] != tool);
-        Some(Lead::new(Kind::Grabs, std::iter::once(tool).chain(others), turns).about(if side == 1 { IN_SHADOW } else { "" }))
+        Some(Lead::new(Kind::Grabs, std::iter::once(tool).chain(others), turns).about(if side == 1 {
+            IN_SHADOW
+        } else {
+            ""
+        }))
     }
 }
 

@@ -162,14 +162,18 @@ impl Findings {
         let latest = self.latest.as_deref();
         let mut leads = self.disputes.leads();
         let is_told = |new: &Lead, leads: &[Lead]| {
-            let covers = |old: &Lead| matches!(old.kind, Kind::Grabs | Kind::Confused) && new.tools.iter().all(|tool| old.tools.contains(tool));
+            let covers = |old: &Lead| {
+                matches!(old.kind, Kind::Grabs | Kind::Confused)
+                    && new.tools.iter().all(|tool| old.tools.contains(tool))
+            };
             new.kind == Kind::Split && leads.iter().any(covers)
         };
         let alike: Vec<Lead> = self.phrasings.leads(latest).into_iter().filter(|new| !is_told(new, &leads)).collect();
         leads.extend(alike);
         leads.extend(self.usage.leads(latest, failed));
         let description = |name: &String| {
-            let tool = latest.into_iter().chain(catalogs.values().map(Arc::as_ref)).find_map(|catalog| catalog.tool(name))?;
+            let tool =
+                latest.into_iter().chain(catalogs.values().map(Arc::as_ref)).find_map(|catalog| catalog.tool(name))?;
             Some((name.clone(), tool.description.clone()))
         };
         let finding = |lead: Lead| {

@@ -35,7 +35,10 @@ type Group<'a> = Vec<&'a Phrasing>;
 
 fn picks<'a>(group: &[&'a Phrasing]) -> BTreeMap<&'a String, u64> {
     let mut picks = BTreeMap::new();
-    group.iter().flat_map(|phrasing| &phrasing.picks).for_each(|(tool, count)| *picks.entry(tool).or_default() += count);
+    group
+        .iter()
+        .flat_map(|phrasing| &phrasing.picks)
+        .for_each(|(tool, count)| *picks.entry(tool).or_default() += count);
     picks
 }
 
@@ -56,20 +59,28 @@ fn turns(group: &[&Phrasing]) -> Turns {
 fn by_stem<'a>(phrasings: impl Iterator<Item = &'a Phrasing>) -> BTreeMap<&'a String, Group<'a>> {
     let mut groups: BTreeMap<_, Group> = BTreeMap::new();
     for phrasing in phrasings {
-        BTreeSet::from_iter(&phrasing.stems).into_iter().for_each(|stem| groups.entry(stem).or_default().push(phrasing));
+        BTreeSet::from_iter(&phrasing.stems)
+            .into_iter()
+            .for_each(|stem| groups.entry(stem).or_default().push(phrasing));
     }
     groups
 }
 
 impl Phrasings {
     pub fn add(&mut self, pair: &Pair) {
-        let Some((text, tool)) = pair.text.as_deref().map(|text| head(text, 500)).zip(pair.calls.first()) else { return };
+        let Some((text, tool)) = pair.text.as_deref().map(|text| head(text, 500)).zip(pair.calls.first()) else {
+            return;
+        };
         let key = normalize(text);
         let has_room = self.0.len() < MOST_PHRASINGS || self.0.contains_key(&key);
         if !has_room || pair.verdict == Some(Verdict::FollowUp) || is_bare_reply(text) {
             return;
         }
-        let phrasing = self.0.entry(key).or_insert_with(|| Phrasing { text: text.into(), stems: stems(text), ..Phrasing::default() });
+        let phrasing = self.0.entry(key).or_insert_with(|| Phrasing {
+            text: text.into(),
+            stems: stems(text),
+            ..Phrasing::default()
+        });
         *phrasing.picks.entry(tool.clone()).or_default() += 1;
         phrasing.is_unclaimed |= pair.verdict == Some(Verdict::Unclaimed);
         phrasing.is_unsure |= pair.verdict == Some(Verdict::Unsure);
@@ -78,13 +89,16 @@ impl Phrasings {
 
     pub fn leads(&self, catalog: Option<&Catalog>) -> Vec<Lead> {
         let profiles = catalog.iter().flat_map(|catalog| catalog.tools()).map(Profile::of);
-        let described = profiles.flat_map(|tool| terms(&format!("{} {}", tool.summary(), tool.parameters.join(" ")))).collect();
+        let described =
+            profiles.flat_map(|tool| terms(&format!("{} {}", tool.summary(), tool.parameters.join(" ")))).collect();
         let (mut rest, mut leads): (Group, _) = (self.0.values().collect(), Vec::new());
         while leads.len() < MOST_THEMES
             && let Some((stem, group)) = theme(&rest, &described)
         {
             rest.retain(|phrasing| phrasing.is_claimed || !phrasing.stems.contains(stem));
-            leads.push(Lead::new(Kind::Unclaimed, by_count(picks(&group)), turns(&group)).about(word_for(stem, group[0])));
+            leads.push(
+                Lead::new(Kind::Unclaimed, by_count(picks(&group)), turns(&group)).about(word_for(stem, group[0])),
+            );
         }
         let mut by_tool: BTreeMap<&String, Group> = BTreeMap::new();
         for phrasing in rest.iter().filter(|phrasing| phrasing.is_unclaimed) {
@@ -100,17 +114,22 @@ impl Phrasings {
 
 /// The largest group of requests around a word that no description has, and that the shadow gave no tool.
 fn theme<'a>(phrasings: &[&'a Phrasing], described: &BTreeSet<String>) -> Option<(&'a String, Group<'a>)> {
-    let is_word = |stem: &String| stem.chars().count() > 2 && stem.chars().all(char::is_alphabetic) && !described.contains(stem);
-    let themes = by_stem(phrasings.iter().copied()).into_iter().filter(|(stem, _)| is_word(stem)).filter_map(|(stem, all)| {
-        let group: Group = all.iter().copied().filter(|phrasing| !phrasing.is_claimed).collect();
-        let count = |holds: &dyn Fn(&Phrasing) -> bool| group.iter().filter(|phrasing| holds(phrasing)).count();
-        let (leading, total) = (count(&|phrasing| phrasing.stems[0] == *stem), size(&group));
-        let is_declined = count(&|phrasing| phrasing.is_unclaimed) >= 2 && total >= 3;
-        // A screen seldom says none. A host that cannot settle on a tool for one verb shows the same.
-        let is_homeless = count(&|phrasing| phrasing.is_unsure) >= 3 && total >= 5 && 2 * leading > group.len() && !has_clear_tool(&group);
-        let is_theme = (is_declined || is_homeless) && total as f64 >= CLEAR_MAJORITY * size(&all) as f64;
-        is_theme.then_some(((total, leading), (stem, group)))
-    });
+    let is_word =
+        |stem: &String| stem.chars().count() > 2 && stem.chars().all(char::is_alphabetic) && !described.contains(stem);
+    let themes =
+        by_stem(phrasings.iter().copied()).into_iter().filter(|(stem, _)| is_word(stem)).filter_map(|(stem, all)| {
+            let group: Group = all.iter().copied().filter(|phrasing| !phrasing.is_claimed).collect();
+            let count = |holds: &dyn Fn(&Phrasing) -> bool| group.iter().filter(|phrasing| holds(phrasing)).count();
+            let (leading, total) = (count(&|phrasing| phrasing.stems[0] == *stem), size(&group));
+            let is_declined = count(&|phrasing| phrasing.is_unclaimed) >= 2 && total >= 3;
+            // A screen seldom says none. A host that cannot settle on a tool for one verb shows the same.
+            let is_homeless = count(&|phrasing| phrasing.is_unsure) >= 3
+                && total >= 5
+                && 2 * leading > group.len()
+                && !has_clear_tool(&group);
+            let is_theme = (is_declined || is_homeless) && total as f64 >= CLEAR_MAJORITY * size(&all) as f64;
+            is_theme.then_some(((total, leading), (stem, group)))
+        });
     themes.max_by_key(|(rank, _)| *rank).map(|(_, theme)| theme)
 }
 
@@ -122,10 +141,15 @@ fn word_for(stem: &str, phrasing: &Phrasing) -> String {
 /// Phrasings are alike if they differ only in words that point to no tool, such as a file's name.
 fn splits(phrasings: &[&Phrasing], described: &BTreeSet<String>) -> Vec<Lead> {
     let groups = by_stem(phrasings.iter().copied());
-    let telling: BTreeSet<&String> = groups.iter().filter(|(_, group)| group.len() >= 3 && has_clear_tool(group)).map(|(stem, _)| *stem).collect();
+    let telling: BTreeSet<&String> =
+        groups.iter().filter(|(_, group)| group.len() >= 3 && has_clear_tool(group)).map(|(stem, _)| *stem).collect();
     let mut alike: BTreeMap<(usize, BTreeSet<&String>), Group> = BTreeMap::new();
     for phrasing in phrasings {
-        let kept = phrasing.stems.iter().enumerate().filter(|(at, stem)| *at == 0 || described.contains(*stem) || telling.contains(stem));
+        let kept = phrasing
+            .stems
+            .iter()
+            .enumerate()
+            .filter(|(at, stem)| *at == 0 || described.contains(*stem) || telling.contains(stem));
         let kept: BTreeSet<&String> = kept.map(|(_, stem)| stem).collect();
         let outline = if kept.len() >= 2 { kept } else { BTreeSet::from([&phrasing.text]) };
         alike.entry((phrasing.stems.len(), outline)).or_default().push(phrasing);

@@ -19,7 +19,9 @@ fn name_caveat(lead: &Lead) -> String {
     let hosts = lead.turns.hosts.iter().filter_map(|id| crate::hosts::find(id)).filter(|host| host.defers_descriptions);
     match hosts.map(|host| host.title.to_owned()).collect::<Vec<_>>().as_slice() {
         [] => String::new(),
-        hosts => format!(" In {}, descriptions load only after a search, so the fault may be the name's.", listed(hosts)),
+        hosts => {
+            format!(" In {}, descriptions load only after a search, so the fault may be the name's.", listed(hosts))
+        }
     }
 }
 
@@ -37,11 +39,15 @@ pub fn tell(lead: &Lead) -> (String, String) {
         ),
         Kind::Confused => (
             format!("{first} is confused with {others}"),
-            format!("The host called {first} where the descriptions point to {others}. Say in each what sets it apart.{caveat}"),
+            format!(
+                "The host called {first} where the descriptions point to {others}. Say in each what sets it apart.{caveat}"
+            ),
         ),
         Kind::Unclaimed if detail.is_empty() => (
             format!("{first} gets requests that no description claims"),
-            format!("If {first} serves them, say so in its description. If not, users want something that is not offered."),
+            format!(
+                "If {first} serves them, say so in its description. If not, users want something that is not offered."
+            ),
         ),
         Kind::Unclaimed => (
             format!("Users ask for “{detail}”, which no description offers"),

@@ -35,12 +35,17 @@ impl Usage {
         let mut leads: Vec<Lead> = failed.iter().filter_map(failing).collect();
         let tools = catalog.map(Catalog::tools).unwrap_or_default();
         for limit in &limits::ALL {
-            let names: Vec<&String> = tools.iter().filter(|tool| (limit.is_passed)(tool, tools.len())).map(|tool| &tool.name).collect();
-            let affected = self.by_host.iter().filter(|((host, tool), _)| limit.hosts.contains(&host.as_str()) && names.contains(&tool));
+            let names: Vec<&String> =
+                tools.iter().filter(|tool| (limit.is_passed)(tool, tools.len())).map(|tool| &tool.name).collect();
+            let affected = self
+                .by_host
+                .iter()
+                .filter(|((host, tool), _)| limit.hosts.contains(&host.as_str()) && names.contains(&tool));
             let turns = Turns::merged(affected.map(|(_, turns)| turns));
             leads.extend((!names.is_empty()).then(|| Lead::new(Kind::Cut, &names, turns).about(limit.story)));
         }
-        let unused: Vec<&String> = tools.iter().map(|tool| &tool.name).filter(|name| !self.called.contains(*name)).collect();
+        let unused: Vec<&String> =
+            tools.iter().map(|tool| &tool.name).filter(|name| !self.called.contains(*name)).collect();
         if !unused.is_empty() && self.turns_with_call >= TURNS_TO_MISS.max(TURNS_TO_MISS_EACH * tools.len() as u64) {
             leads.push(Lead::new(Kind::NeverChosen, unused, Turns::default()).about(self.turns_with_call));
         }

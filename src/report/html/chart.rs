@@ -48,7 +48,10 @@ pub fn span(series: &SeriesReport) -> String {
     let ends = series.timeline.first().zip(series.timeline.last());
     let length = humantime::format_duration(std::time::Duration::from_secs(series.period_seconds.unsigned_abs()));
     let span = ends.map(|(first, last)| format!("{} to {} UTC", when(series, &first.from), when(series, &last.from)));
-    format!("Charts run from 0 to 100%, over {}, with a point and its 95% interval for each {length}.", span.unwrap_or_default())
+    format!(
+        "Charts run from 0 to 100%, over {}, with a point and its 95% interval for each {length}.",
+        span.unwrap_or_default()
+    )
 }
 
 pub fn tiles(series: &SeriesReport) -> Vec<Tile> {

@@ -83,8 +83,14 @@ impl TurnList {
         let add = |pair: Pair| {
             let turn = Turn::of(pair);
             let Turn { pair, called, picked, status, .. } = &turn;
-            let all = || format!("{} {} {called} {picked} {status}", pair.text.as_deref().unwrap_or_default(), pair.server).to_lowercase();
-            let is_found = search.is_empty() || { let all = all(); search.split_whitespace().all(|word| all.contains(word)) };
+            let all = || {
+                format!("{} {} {called} {picked} {status}", pair.text.as_deref().unwrap_or_default(), pair.server)
+                    .to_lowercase()
+            };
+            let is_found = search.is_empty() || {
+                let all = all();
+                search.split_whitespace().all(|word| all.contains(word))
+            };
             if pair.is_first && is_found && (pair.is_disputed() || !view.is_disputed_only) {
                 matching += 1;
                 turns.push_front(turn);
@@ -93,8 +99,15 @@ impl TurnList {
             Ok(())
         };
         store.each_pair(filter, add).await?;
-        let names = |server: &ServerRecord| server.catalog.iter().flat_map(|catalog| catalog.tools()).map(|tool| tool.name.clone()).collect();
-        let shown = servers.iter().filter(|server| view.is_live && turns.iter().any(|turn| turn.pair.server == server.name));
-        Ok(Self { tools: shown.map(|server| (server.name.clone(), names(server))).collect(), turns: turns.into(), matching })
+        let names = |server: &ServerRecord| {
+            server.catalog.iter().flat_map(|catalog| catalog.tools()).map(|tool| tool.name.clone()).collect()
+        };
+        let shown =
+            servers.iter().filter(|server| view.is_live && turns.iter().any(|turn| turn.pair.server == server.name));
+        Ok(Self {
+            tools: shown.map(|server| (server.name.clone(), names(server))).collect(),
+            turns: turns.into(),
+            matching,
+        })
     }
 }

@@ -8,8 +8,14 @@ const THINGS: [&str; 8] = ["budget", "lease", "thesis", "recipe", "invoice", "ro
 const REQUESTS: [(&str, [&str; 3]); 4] = [
     ("move_file", ["rename {}.txt to old.txt", "move {}.pdf to the attic", "please rename the {} file"]),
     ("read_file", ["read the contents of {}.txt", "read the text of the {} file", "show the contents of {}.md"]),
-    ("list_directory", ["list the entries in the {} folder", "list the {} folder", "what entries are in the folder {}"]),
-    ("search_files", ["search for files by the pattern *{}*", "search for the glob pattern {}.*", "search for {} files"]),
+    (
+        "list_directory",
+        ["list the entries in the {} folder", "list the {} folder", "what entries are in the folder {}"],
+    ),
+    (
+        "search_files",
+        ["search for files by the pattern *{}*", "search for the glob pattern {}.*", "search for {} files"],
+    ),
 ];
 
 pub struct Traffic {
