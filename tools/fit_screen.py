@@ -60,7 +60,8 @@ def with_few_tools(cases: list[Case]) -> list[Case]:
 def gather(cases: list[Case], rows: list[Json]) -> Data:
     shape = len(cases), max(len(case.tools) for case in cases)
     tools, offered, right = np.zeros(shape, int), np.zeros(shape, bool), np.zeros(shape, bool)
-    signals, gists, first = np.zeros((*shape, 5), np.float32), [], 0
+    signals, first = np.zeros((*shape, 5), np.float32), 0
+    gists: list[list[float]] = []
     for at, (case, row) in enumerate(zip(cases, rows, strict=True)):
         if row["gists"] is not None:
             first = len(gists)
@@ -102,7 +103,10 @@ def features(data: Data, signals: Floats, fusion: Floats) -> tuple[Indices, Floa
 def answers(data: Data, top: Indices, chances: Floats, thresholds: dict[str, float]) -> list[Json]:
     rows = []
     for case, evidence, at, (tool, none, _) in zip(data.cases, data.evidence, top, chances, strict=True):
-        best, picks = case.tools[at]["name"], evidence["may_pick"] and tool >= thresholds["pick" if len(case.tools) > 1 else "alone"]
+        best, picks = (
+            case.tools[at]["name"],
+            evidence["may_pick"] and tool >= thresholds["pick" if len(case.tools) > 1 else "alone"],
+        )
         declines = evidence["may_decline"] and none >= thresholds["decline" if len(case.tools) > 1 else "alone"]
         rows.append(
             {
@@ -147,16 +151,21 @@ def main() -> None:
     cases *= len(models)
     data = gather(cases, rows)
 
-    catalogs = sorted({(case.set, zlib.crc32(case.catalog.encode()), case.catalog) for case in cases if CUT not in case.set})
+    catalogs = sorted(
+        {(case.set, zlib.crc32(case.catalog.encode()), case.catalog) for case in cases if CUT not in case.set}
+    )
     fold_of = {(name, catalog): at % FOLDS for at, (name, _, catalog) in enumerate(catalogs)}
     folds = np.array([fold_of[case.set.removesuffix(CUT), case.catalog] for case in cases])
     own = np.array([case.set == OWN for case in cases])
     own_or_cut = np.array([case.set.removesuffix(CUT) == OWN for case in cases])
     # A large set counts for more, but not in proportion.
     sizes = Counter(case.set for case in cases)
-    weights = np.array([sizes[case.set] ** -0.6 * EMPHASIS.get((case.set, bool(case.right)), 1) for case in cases], np.float32)
+    weights = np.array(
+        [sizes[case.set] ** -0.6 * EMPHASIS.get((case.set, bool(case.right)), 1) for case in cases], np.float32
+    )
 
-    cues, adapters = None, {}
+    cues = None
+    adapters: Json = {}
     if args.any:
         thresholds, unseen = THRESHOLDS_FOR_ANY, cosines(data, data.requests, data.gists)
         data.signals[..., 3:] = 0

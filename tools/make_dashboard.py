@@ -19,7 +19,10 @@ RATES = {
     "disagreement": ("Disagreement", f"The shadow picked a tool that the host did not call. {AMBIGUITY}"),
     "detour": ("Detour", "The host came to the shadow's tool only after another."),
     "shadow_to_none": ("Route to none (shadow)", "The host called a tool, and the shadow picked none."),
-    "host_to_none": ("Route to none (host)", "The shadow picked a tool, and the host called nothing. Needs hooks or the API."),
+    "host_to_none": (
+        "Route to none (host)",
+        "The shadow picked a tool, and the host called nothing. Needs hooks or the API.",
+    ),
     "unsure": ("Unsure", "Turns that are not scored. Above half, the other rates cover only plain requests."),
 }
 
@@ -65,7 +68,9 @@ def add_rates(board: dashboard.Dashboard) -> None:
     for rate, (title, _) in RATES.items():
         part = query(term("turns", rate, "part"), SERIES)
         whole = query(term("turns", rate, "whole"), f"of ({SERIES})", "B")
-        board.with_panel(number(f"{title}: turns", "The replayed turns behind the rate.", "none", spans[rate], part, whole))
+        board.with_panel(
+            number(f"{title}: turns", "The replayed turns behind the rate.", "none", spans[rate], part, whole)
+        )
     board.with_row(dashboard.Row("Trends"))
     for rate in ("disagreement", "shadow_to_none", "host_to_none"):
         board.with_panel(trend(*RATES[rate], "percentunit", query(ratio(rate), SERIES)))
@@ -84,7 +89,9 @@ def add_traffic(board: dashboard.Dashboard) -> None:
     turns = f"sum by (server) (routewatch_turns_total{{{SERVER}}})"
     worded = f'sum by (server) (routewatch_turns_total{{{SERVER}, source!="wire"}})'
     coverage = query(f"({worded} or 0 * {turns}) / {turns}", "{{server}}")
-    board.with_panel(trend("Turns with text", "Since recording began. Only these can be replayed.", "percentunit", coverage))
+    board.with_panel(
+        trend("Turns with text", "Since recording began. Only these can be replayed.", "percentunit", coverage)
+    )
 
     buckets = f"sum by (server, le) (rate(routewatch_tool_call_duration_seconds_bucket{{{SERVER}}}[$__rate_interval]))"
     quantiles = [query(f"histogram_quantile(0.{at}, {buckets})", f"{{{{server}}}} p{at}", f"P{at}") for at in (50, 95)]

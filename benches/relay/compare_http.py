@@ -57,7 +57,16 @@ def start(name: str, routewatch: str, upstream: str, folder: str, running: ExitS
         Path(folder, "nginx.conf").write_text(NGINX.format(upstream=upstream, listen=listen, port=port))
         command = ["nginx", "-p", folder, "-c", "nginx.conf"]
     else:
-        command = [routewatch, *name.split(), "--name", "bench", "--listen", listen, "--upstream", f"http://{upstream}/mcp"]
+        command = [
+            routewatch,
+            *name.split(),
+            "--name",
+            "bench",
+            "--listen",
+            listen,
+            "--upstream",
+            f"http://{upstream}/mcp",
+        ]
     process = launch(command, running)
     while process.poll() is None:
         with socket.socket() as probe:
@@ -80,7 +89,9 @@ def calls(load: tuple[int, int, int]) -> int:
 
 
 def idle_memory(bench: str, proxy: Proxy) -> float:
-    with subprocess.Popen([bench, "idle", str(STREAMS), proxy.address], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as idle:
+    with subprocess.Popen(
+        [bench, "idle", str(STREAMS), proxy.address], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as idle:
         assert idle.stdout and json.loads(idle.stdout.readline())["streams"] == STREAMS
         time.sleep(1)
     assert idle.returncode == 0
@@ -115,7 +126,9 @@ def main() -> None:
         for name, each in rows.items():
             cells = [title, name]
             for key in ("p50_us", "per_cpu_second"):
-                ratio = statistics.median(ours[key] / theirs[key] for ours, theirs in zip(each, rows["nginx"], strict=True))
+                ratio = statistics.median(
+                    ours[key] / theirs[key] for ours, theirs in zip(each, rows["nginx"], strict=True)
+                )
                 cells += [f"{medians(each)[key]:,.0f}", f"{ratio:.2f}"]
             print(f"| {' | '.join(cells)} |")
     print(f"\n{STREAMS} idle streams: " + ", ".join(f"{name} {mib:.0f} MiB" for name, mib in memory.items()))

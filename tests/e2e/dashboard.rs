@@ -48,7 +48,9 @@ fn every_query_has_data_and_the_headlines_equal_the_reports() {
     let monitors = [Laptop::plain(), Laptop::plain()].map(monitored);
     let mut reports = Vec::new();
     for ((_, laptop), (turns, wrong)) in monitors.iter().zip([(200, 30), (30, 80)]) {
-        laptop.connect("").call("move_file");
+        let mut session = laptop.connect("");
+        session.call("move_file");
+        session.close();
         let mut traffic = Traffic::seeded(turns as u64);
         traffic.ordinary(turns, wrong, None).repeat(3, &["rename {}", "zebra"], &[&[], &["read_file", "move_file"]]);
         reports.push(traffic.say("zebra", &["read_file"]).say("read or search?", &["read_file"]).send(laptop));

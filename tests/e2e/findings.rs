@@ -108,10 +108,8 @@ fn failing_calls_cut_descriptions_and_a_host_that_searches_are_named() {
     assert!(
         report["findings"][0]["advice"].to_string().contains("In Claude Code, descriptions load only after a search")
     );
-    assert_eq!(
-        [&report["findings"][2]["title"], &report["findings"][2]["phrasings"][0]],
-        ["5 of 12 calls to list_directory fail", "list folder 0"]
-    );
+    assert_eq!(report["findings"][2]["title"], "5 of 12 calls to list_directory fail");
+    assert!(report["findings"][2]["phrasings"][0].as_str().unwrap().starts_with("list folder"));
 }
 
 #[test]

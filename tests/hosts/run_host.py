@@ -75,7 +75,11 @@ def main(host, routewatch, remote=None):
     )
     write("project/draft.txt", "hello\n")
     subprocess.run([routewatch, "init", "--yes"], check=True)
-    env = {"HOME": str(HOME), "FILES_TOKEN": remote_server.TOKEN, "PATH": f"{PROGRAMS}:{os.environ['PATH']}"} | variables
+    env = {
+        "HOME": str(HOME),
+        "FILES_TOKEN": remote_server.TOKEN,
+        "PATH": f"{PROGRAMS}:{os.environ['PATH']}",
+    } | variables
     for prompt in scripted_model.PROMPTS.values():
         run = [*command, prompt]
         subprocess.run(run, cwd=HOME / "project", env=env, stdin=subprocess.DEVNULL, timeout=180, check=True)

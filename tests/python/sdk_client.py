@@ -67,7 +67,10 @@ async def everything():
 async def modern():
     async with connect() as client:
         values = {"region": "Zürich"} | await quote(client, "test_simple_text", "somewhere")
-        return {"version": client.protocol_version, "arguments": json.loads(await call(client, "test_simple_text", values))}
+        return {
+            "version": client.protocol_version,
+            "arguments": json.loads(await call(client, "test_simple_text", values)),
+        }
 
 
 class Storage:

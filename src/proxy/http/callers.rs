@@ -82,7 +82,9 @@ impl Callers {
     }
 
     pub fn close(&mut self, key: Key, at: Instant, recorder: &mut Recorder) {
-        self.tap(key, recorder).map(|(tap, mut sink)| tap.close(at, &mut sink)).unwrap_or_default();
+        if let Some((tap, mut sink)) = self.tap(key, recorder) {
+            tap.close(at, &mut sink);
+        }
         self.by_key.remove(&key);
     }
 

@@ -52,9 +52,10 @@ impl Messages {
                 Piece::Line { is_first } => self.skimmer.extend(if is_first { b"" } else { b"\n" }),
                 Piece::Data(data) => self.skimmer.extend(data),
                 Piece::End(kind) => {
-                    let is_spoilt = std::mem::take(&mut self.is_spoilt);
-                    std::mem::take(&mut self.skimmer)
-                        .end_line(|line| (!is_spoilt).then(|| each(kind, line)).unwrap_or_default());
+                    let mut skimmer = std::mem::take(&mut self.skimmer);
+                    if !std::mem::take(&mut self.is_spoilt) {
+                        skimmer.end_line(|line| each(kind, line));
+                    }
                 }
             }
         }

@@ -156,7 +156,11 @@ impl Notes {
     }
 
     pub fn tidy(&self) {
-        drop(self.queue.push(|batch| (batch.len() == 0).then(|| batch.add(Note::Tidy, &[])).unwrap_or_default()));
+        drop(self.queue.push(|batch| {
+            if batch.size() <= CAPACITY {
+                batch.add(Note::Tidy, &[]);
+            }
+        }));
     }
 
     /// 0 if there is no observer to say.

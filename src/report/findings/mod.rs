@@ -17,9 +17,9 @@ use self::phrasings::Phrasings;
 use self::usage::Usage;
 use crate::routing::catalog::Catalog;
 use crate::routing::interval::wilson;
-use crate::routing::named;
 use crate::routing::text::{head, normalize};
 use crate::routing::turn::Pair;
+use crate::routing::{named, short_hash};
 use crate::store::queries::FailedCalls;
 
 /// With fewer turns that concern it, nothing is ranked for a server.
@@ -78,6 +78,13 @@ impl Turns {
             all.hosts.extend(part.hosts.iter().cloned());
             Self { count, ..all }
         })
+    }
+
+    /// The commonest. Among equals the order is a hash's, so that they do not all begin alike.
+    fn examples(&self) -> Vec<String> {
+        let mut phrasings: Vec<_> = self.phrasings.values().collect();
+        phrasings.sort_by_cached_key(|(text, times)| (std::cmp::Reverse(*times), short_hash(text)));
+        phrasings.into_iter().take(EXAMPLES).map(|(text, _)| text.clone()).collect()
     }
 
     /// Whether their share of `among` is clearly above `floor`.
@@ -184,7 +191,7 @@ impl Findings {
                 turns: lead.turns.count,
                 title,
                 advice,
-                phrasings: by_count(lead.turns.phrasings.into_values()).into_iter().take(EXAMPLES).collect(),
+                phrasings: lead.turns.examples(),
                 descriptions: lead.tools.iter().filter_map(description).collect(),
                 tools: lead.tools,
             }

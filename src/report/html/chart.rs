@@ -3,6 +3,7 @@
 use crate::report::figures::{Figure, percent};
 use crate::report::series::SeriesReport;
 use crate::routing::rates::Rate;
+use crate::routing::text::counted;
 
 const WIDTH: f64 = 200.0;
 const HEIGHT: f64 = 56.0;
@@ -46,7 +47,11 @@ fn when(series: &SeriesReport, from: &str) -> String {
 
 pub fn span(series: &SeriesReport) -> String {
     let ends = series.timeline.first().zip(series.timeline.last());
-    let length = humantime::format_duration(std::time::Duration::from_secs(series.period_seconds.unsigned_abs()));
+    let (unit, name) = [(86_400, "day"), (3600, "hour")]
+        .into_iter()
+        .find(|(unit, _)| series.period_seconds >= *unit)
+        .unwrap_or((60, "minute"));
+    let length = if series.period_seconds == unit { name.into() } else { counted(series.period_seconds / unit, name) };
     let span = ends.map(|(first, last)| format!("{} to {} UTC", when(series, &first.from), when(series, &last.from)));
     format!(
         "Charts run from 0 to 100%, over {}, with a point and its 95% interval for each {length}.",

@@ -27,9 +27,11 @@ pub struct Embedded {
     vectors: Vectors,
     cosine_scale: f32,
     screen: Screen,
-    /// With the tools' adapted gists.
-    indexes: PerCatalog<(Index, Vec<Vec<f32>>)>,
+    indexes: PerCatalog<Prepared>,
 }
+
+/// A catalogue's index, with its tools' adapted gists.
+type Prepared = (Index, Vec<Vec<f32>>);
 
 fn failed(error: anyhow::Error) -> ShadowError {
     ShadowError::Failed(format!("{error:#}"))
@@ -51,14 +53,10 @@ impl Embedded {
         load().map_err(|error| ShadowError::Unavailable(format!("cannot load the encoder {name}: {error:#}")))
     }
 
-    fn evidence(
-        &mut self,
-        catalog: &Catalog,
-        text: &str,
-    ) -> Result<(Evidence, &Index, &[Vec<f32>], &Screen), ShadowError> {
+    fn evidence(&mut self, catalog: &Catalog, text: &str) -> Result<(Evidence, &Prepared, &Screen), ShadowError> {
         let text = generalize(text);
         let request = self.vectors.of(&[&text]).map_err(failed)?.remove(0);
-        let (index, adapted) = self.indexes.get(catalog, || {
+        let prepared @ (index, _) = self.indexes.get(catalog, || {
             let index = Index::new(&mut self.vectors, catalog).map_err(failed)?;
             let adapted = index.gists.iter().map(|gist| self.screen.tool_adapter.apply(gist)).collect();
             Ok((index, adapted))
@@ -73,13 +71,13 @@ impl Embedded {
             may_pick: is_whole && is_legible(encoder, &text) && !may_be_turned(&text),
             may_decline: is_whole && index.is_legible && is_clearly_legible(encoder, &text),
         };
-        Ok((evidence, index, adapted, &self.screen))
+        Ok((evidence, prepared, &self.screen))
     }
 
     /// What fitting the screen needs.
     pub fn explain(&mut self, catalog: &Catalog, text: &str, with_tools: bool) -> Result<Value, ShadowError> {
         let cosine_scale = self.cosine_scale;
-        let (evidence, index, ..) = self.evidence(catalog, text)?;
+        let (evidence, (index, _), _) = self.evidence(catalog, text)?;
         Ok(json!({"evidence": evidence, "cosine_scale": cosine_scale, "gists": with_tools.then_some(&index.gists)}))
     }
 }
@@ -92,7 +90,7 @@ impl Shadow for Embedded {
 
     fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Answer, ShadowError> {
         let cosine_scale = self.cosine_scale;
-        let (evidence, _, tools, screen) = self.evidence(catalog, text)?;
+        let (evidence, (_, tools), screen) = self.evidence(catalog, text)?;
         let Some(ranked) = screen.rank(&evidence, tools, cosine_scale) else { return Ok(Answer::NO_TOOLS) };
         let best = catalog.tools()[ranked.top].name.clone();
         let (to_pick, to_decline) =
