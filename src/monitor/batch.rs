@@ -71,7 +71,8 @@ impl Batch {
 
     fn replay(&mut self, job: &Job, shadow: &mut Option<Box<dyn Shadow>>) -> Result<Replay, ShadowError> {
         let (model, chance) = (self.settings.model.to_string(), self.chance(job));
-        let skipped = |skip| Replay { shadow: model.clone(), chance, pick: None, is_flaky: false, result: Err(skip) };
+        let skipped =
+            |skip| Replay { shadow: model.clone(), chance, pick: None, best: None, is_flaky: false, result: Err(skip) };
         if !is_sampled(&job.name, chance) {
             let is_wanted = is_sampled(&job.name, self.settings.sampling.chance(job.route));
             return Ok(skipped(if is_wanted { Skip::Budget } else { Skip::NotSampled }));
@@ -87,6 +88,7 @@ impl Batch {
         match judged.unwrap_or_else(|_| Err(ShadowError::Failed("it panicked".into()))) {
             Ok((answer, verdict)) => Ok(Replay {
                 pick: answer.pick.tool().map(Into::into),
+                best: answer.best,
                 is_flaky: answer.is_flaky,
                 result: Ok(verdict),
                 ..skipped(Skip::Error)

@@ -101,7 +101,7 @@ impl Report {
         let mut digests: BTreeMap<String, Digest> = BTreeMap::new();
         let is_wanted = |name: &String| filter.server.as_ref().is_none_or(|wanted| wanted == name);
         for record in store.servers().await?.into_iter().filter(|record| is_wanted(&record.name)) {
-            digests.entry(record.name).or_default().findings.latest = record.catalog;
+            digests.entry(record.name).or_default().findings = Findings::new(record.catalog, record.catalog_at);
         }
         let catalogs = store.catalogs_in_use(filter).await?;
         let add = |pair: Pair| {
@@ -148,7 +148,8 @@ impl Report {
             });
         }
         all_findings.sort_by_key(|finding| (std::cmp::Reverse(finding.turns), finding.kind));
-        let (set_apart, findings) = all_findings.into_iter().partition(|finding| finding.kind == Kind::Deferred);
+        let (set_apart, findings) =
+            all_findings.into_iter().partition(|finding| matches!(finding.kind, Kind::Deferred | Kind::FirstStep));
         let (since, events_dropped) = (timestamp(filter.since), store.events_dropped().await?);
         let mut report = Self { since, servers, findings, set_apart, changes, events_dropped, notes: Vec::new() };
         report.notes = notes::about(&report);
@@ -162,7 +163,9 @@ impl Report {
     /// What stands in the place of findings when there are none.
     pub fn why_no_findings(&self) -> Option<String> {
         let is_judged = self.servers.iter().any(|server| server.has_enough_turns);
-        let too_few = format!("Too little data to rank anything: a server needs {FEWEST_TURNS} turns that concern it.");
+        let too_few = format!(
+            "Too little data to rank anything: a server needs {FEWEST_TURNS} turns with its tools as they are now."
+        );
         self.findings.is_empty().then(|| if is_judged { "Nothing stands out from chance.".into() } else { too_few })
     }
 }

@@ -28,7 +28,9 @@ pub fn about(report: &Report) -> Vec<String> {
         }
         if server.outdated_turns > 0 {
             let turns = counted(server.outdated_turns, "turn");
-            notes.push(format!("{name}: the findings leave out {turns} whose tools have been reworded since."));
+            notes.push(format!(
+                "{name}: the findings leave out {turns} whose tools have been reworded or removed since."
+            ));
         }
         if !server.tools_at_risk.is_empty() {
             let tools = printable(&server.tools_at_risk.join(", "), 200);

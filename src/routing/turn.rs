@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::verdict::{Skip, Verdict};
+use super::verdict::{Pick, Skip, Verdict, verdict};
 use super::{Millis, named};
 
 named! {
@@ -89,6 +89,8 @@ pub struct Pair {
     pub is_first: bool,
     pub shadow: Option<String>,
     pub shadow_pick: Option<String>,
+    /// The shadow's top tool, whatever its pick.
+    pub shadow_best: Option<String>,
     pub verdict: Option<Verdict>,
     pub is_flaky: bool,
     pub skipped: Option<Skip>,
@@ -107,6 +109,13 @@ impl Pair {
         self.calls.first().map(String::as_str)
     }
 
+    /// With a person's label in the place of the shadow's pick.
+    pub fn as_labelled(&self) -> Option<Self> {
+        let label = self.label.clone()?;
+        let verdict = verdict(self.route?, &self.calls, &label.clone().map_or(Pick::None, Pick::Tool));
+        Some(Self { shadow_pick: label, verdict: Some(verdict), ..self.clone() })
+    }
+
     pub fn is_disputed(&self) -> bool {
         use Verdict::{Bypassed, Detour, Disagree, Missed, Unclaimed};
         matches!(self.verdict, Some(Disagree | Detour | Unclaimed | Missed | Bypassed))
@@ -122,6 +131,7 @@ impl Pair {
     pub fn example(text: &str, calls: &[&str], shadow_pick: Option<&str>, verdict: Option<Verdict>) -> Self {
         Self {
             key: 0,
+            shadow_best: None,
             catalog: None,
             label: None,
             labelled_at: 0,

@@ -19,6 +19,7 @@ pub struct ServerRecord {
     pub name: String,
     pub command: Option<String>,
     pub catalog: Option<Arc<Catalog>>,
+    pub catalog_at: Millis,
     /// 1 for the first catalogue, and one more for each change.
     pub catalog_version: i64,
     pub connections: i64,
@@ -49,17 +50,17 @@ impl Store {
     /// Every server that has been wrapped or named in a turn, by name.
     pub async fn servers(&self) -> Result<Vec<ServerRecord>> {
         let mut db = self.pool.acquire().await?;
-        let rows: Vec<(_, _, Option<String>, _, _)> = sqlx::query_as(
-            "SELECT name, command, catalog, catalog_version,
+        let rows: Vec<(_, _, Option<String>, _, _, _)> = sqlx::query_as(
+            "SELECT name, command, catalog, catalog_at, catalog_version,
                     (SELECT COUNT(*) FROM writers WHERE server = name AND closed_at IS NULL)
              FROM servers ORDER BY name",
         )
         .fetch_all(&mut *db)
         .await?;
         let mut servers = Vec::new();
-        for (name, command, hash, catalog_version, connections) in rows {
+        for (name, command, hash, catalog_at, catalog_version, connections) in rows {
             let catalog = self.catalogs.get(&mut db, hash.as_deref()).await?;
-            servers.push(ServerRecord { name, command, catalog, catalog_version, connections });
+            servers.push(ServerRecord { name, command, catalog, catalog_at, catalog_version, connections });
         }
         Ok(servers)
     }

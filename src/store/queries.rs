@@ -68,7 +68,7 @@ impl Store {
     pub async fn each_pair(&self, filter: &Filter, mut each: impl FnMut(Pair) -> Result<()>) -> Result<()> {
         let query = sqlx::query(
             "SELECT key, id, pairs.at, pairs.server, host, source, session, text, route, calls, shadow, pick, verdict, chance,
-                    watched, unfinished, flaky, catalog, labels.tool AS label, labels.at AS labelled_at,
+                    watched, unfinished, flaky, best, catalog, labels.tool AS label, labels.at AS labelled_at,
                     COALESCE(pairs.skipped, replays.skipped) AS skipped
              FROM pairs JOIN turns ON key = pairs.turn
              LEFT JOIN replays ON replays.turn = pairs.turn AND replays.server = pairs.server
@@ -140,6 +140,7 @@ fn pair(row: &AnyRow, is_first: bool) -> Result<Pair> {
         calls: serde_json::from_str(row.try_get("calls")?)?,
         shadow: row.try_get("shadow")?,
         shadow_pick: row.try_get("pick")?,
+        shadow_best: row.try_get("best")?,
         verdict: name("verdict")?.map(parsed).transpose()?,
         skipped: name("skipped")?.map(parsed).transpose()?.or(text.is_none().then_some(Skip::NoText)),
         chance: row.try_get("chance")?,

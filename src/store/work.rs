@@ -40,6 +40,7 @@ pub struct Replay {
     pub shadow: String,
     pub chance: f64,
     pub pick: Option<String>,
+    pub best: Option<String>,
     pub is_flaky: bool,
     pub result: Result<Verdict, Skip>,
 }
@@ -226,8 +227,8 @@ impl Change {
         .await?;
         let Some(replay_counted) = held else { return Ok(()) };
         sqlx::query(
-            "INSERT INTO replays (turn, server, shadow, at, chance, pick, verdict, skipped, flaky)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+            "INSERT INTO replays (turn, server, shadow, at, chance, pick, verdict, skipped, flaky, best)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
         )
         .bind(job.turn)
         .bind(&job.server)
@@ -238,6 +239,7 @@ impl Change {
         .bind(replay.result.ok().map(|verdict| verdict.to_string()))
         .bind(replay.result.err().map(|skip| skip.to_string()))
         .bind(i64::from(replay.is_flaky))
+        .bind(&replay.best)
         .execute(&mut *self.db)
         .await?;
         if replay_counted == 0 && work.stored.is_none() {

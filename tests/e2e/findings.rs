@@ -57,6 +57,57 @@ fn clean_traffic_has_no_finding_and_too_little_says_so() {
 }
 
 #[test]
+fn a_missing_feature_is_found_when_the_host_always_falls_back_on_one_tool() {
+    for (_monitor, laptop) in shadows().map(monitored) {
+        let report =
+            Traffic::seeded(7).ordinary(60, 0, None).repeat(24, &MISSING, &[&["list_directory"]]).send(&laptop);
+        assert_eq!(
+            report["findings"][0]["title"],
+            "list_directory gets requests about “encrypt”, which no description mentions"
+        );
+    }
+}
+
+#[test]
+fn a_needed_first_step_is_set_apart() {
+    let (_monitor, laptop) = monitored(Laptop::new());
+    let mut traffic = Traffic::seeded(8);
+    traffic.repeat(15, &["rename the {}"], &[&["search_files", "move_file"]]);
+    let report = traffic.repeat(15, &["read the text of {}"], &[&["search_files", "read_file"]]).send(&laptop);
+    assert_eq!((ranked(&report), &report["set_apart"][0]["kind"]), (Vec::new(), &json!("first_step")));
+}
+
+#[test]
+fn a_renamed_tool_retires_its_findings_and_is_not_yet_missed() {
+    let (_monitor, laptop) = monitored(Laptop::new());
+    assert_eq!(
+        ranked(&Traffic::seeded(9).ordinary(150, 50, Some("search_files")).send(&laptop)),
+        ["grabs search_files"]
+    );
+    let (mut session, mut tools) = (Session::start(&laptop, "wrap --name files --"), files_tools());
+    tools[3]["name"] = "find_files".into();
+    session.list(tools);
+    session.close();
+    assert_eq!(laptop.report()["findings"], json!([]));
+}
+
+#[test]
+fn a_label_takes_the_shadows_place_in_the_findings() {
+    let (_monitor, laptop) = monitored(Laptop::new());
+    assert_eq!(
+        ranked(&Traffic::seeded(10).repeat(20, &["rename the {}"], &[&["read_file"]]).send(&laptop)),
+        ["confused read_file"]
+    );
+    for (tool, wanted) in [("search_files", json!(["read_file", "search_files"])), ("read_file", json!(null))] {
+        for turn in 1..=20 {
+            let label = json!({"turn": turn, "server": "files", "tool": tool}).to_string();
+            laptop.request("POST", "/v1/labels").header("content-type", "application/json").body(label).send().unwrap();
+        }
+        assert_eq!(laptop.report()["findings"][0]["tools"], wanted);
+    }
+}
+
+#[test]
 fn pairs_silence_and_rivals_are_told_apart() {
     let (_monitor, laptop) = monitored(Laptop::new());
     let mut traffic = Traffic::seeded(2);

@@ -1,6 +1,6 @@
 //! Findings from who chose which tool: the host against the shadow, and the host against its own next call.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Kind, Lead, Turns, by_count};
 use crate::routing::turn::Pair;
@@ -54,6 +54,7 @@ impl Disputes {
     /// Each turn goes into one lead at most.
     pub fn leads(mut self) -> Vec<Lead> {
         let mut leads: Vec<Lead> = std::iter::from_fn(|| self.take_grabber()).collect();
+        leads.extend(self.take_first_steps());
         let of = |counts: &BTreeMap<String, u64>, tool: &String| counts.get(tool).copied().unwrap_or(0);
         while let Some(([one, other], turns)) = self.disagreed.pop_first() {
             let back = self.disagreed.remove(&[other.clone(), one.clone()]).unwrap_or_default();
@@ -82,15 +83,34 @@ impl Disputes {
         leads
     }
 
+    /// A tool that is hardly ever reached but through another most likely needs it.
+    fn take_first_steps(&mut self) -> Vec<Lead> {
+        let edges: BTreeSet<[String; 2]> = self.detoured.keys().chain(self.left.keys()).cloned().collect();
+        let step = |edge: [String; 2]| {
+            let turns = Turns::merged(self.detoured.get(&edge).into_iter().chain(self.left.get(&edge)));
+            let is_step = turns.count >= 3 && turns.count >= 4 * self.first.get(&edge[1]).copied().unwrap_or(0);
+            is_step.then(|| {
+                self.detoured.remove(&edge);
+                self.left.remove(&edge);
+                Lead::new(Kind::FirstStep, edge, turns)
+            })
+        };
+        edges.into_iter().filter_map(step).collect()
+    }
+
     /// The tool that has taken the most turns from two others or more, in the host's choice or in the shadow's.
     fn take_grabber(&mut self) -> Option<Lead> {
         let candidates = self.decided.iter().flat_map(|(tool, &decided)| {
-            let sides =
-                [(0, around(tool, 0, [&self.disagreed, &self.detoured])), (1, around(tool, 1, [&self.disagreed]))];
-            sides
+            // Detours alone are how a look-up before an action looks too.
+            let keeps_turns = around(tool, 0, [&self.disagreed]).1.exceed_noise(decided);
+            let by_host = keeps_turns.then(|| (0, around(tool, 0, [&self.disagreed, &self.detoured])));
+            let by_shadow =
+                Some((1, around(tool, 1, [&self.disagreed]))).filter(|(_, (_, turns))| turns.exceed_noise(decided));
+            by_host
                 .into_iter()
-                .filter(move |(_, (others, turns))| others.len() >= 2 && turns.exceed_noise(decided))
-                .map(move |side| (tool.clone(), side))
+                .chain(by_shadow)
+                .filter(|(_, (others, _))| others.len() >= 2)
+                .map(|side| (tool.clone(), side))
         });
         let (tool, (side, (others, turns))) = candidates.max_by_key(|(_, (_, (_, turns)))| turns.count)?;
         self.disagreed.retain(|edge, _| edge[side] != tool);

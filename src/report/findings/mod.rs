@@ -19,7 +19,7 @@ use crate::routing::catalog::Catalog;
 use crate::routing::interval::wilson;
 use crate::routing::text::{head, normalize};
 use crate::routing::turn::Pair;
-use crate::routing::{named, short_hash};
+use crate::routing::{Millis, named, short_hash};
 use crate::store::queries::FailedCalls;
 
 /// With fewer turns that concern it, nothing is ranked for a server.
@@ -30,7 +30,7 @@ const PHRASINGS_KEPT: usize = 200;
 const SHADOW_NOISE: f64 = 0.05;
 
 named! {
-    Kind { Grabs, Confused, Unclaimed, Missed, Bypassed, Split, Abandoned, Failing, Cut, NeverChosen, Deferred }
+    Kind { Grabs, Confused, Unclaimed, Missed, Bypassed, Split, Abandoned, Failing, Cut, NeverChosen, Deferred, FirstStep }
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -131,9 +131,12 @@ pub type Catalogs = HashMap<String, Arc<Catalog>>;
 #[derive(Default)]
 pub struct Findings {
     pub latest: Option<Arc<Catalog>>,
+    latest_since: Millis,
+    /// For each other catalogue, whether it lacks a tool of the latest.
+    lacks_tools: HashMap<String, bool>,
     /// The turns in which the host or the shadow chose this server.
     pub turns: u64,
-    /// Those that are left out because their tools have been reworded since.
+    /// Those that are left out of them because their tools have been reworded or removed since.
     pub outdated: u64,
     disputes: Disputes,
     phrasings: Phrasings,
@@ -141,27 +144,37 @@ pub struct Findings {
 }
 
 impl Findings {
+    pub fn new(latest: Option<Arc<Catalog>>, latest_since: Millis) -> Self {
+        Self { latest, latest_since, ..Self::default() }
+    }
+
     pub fn add(&mut self, pair: &Pair, catalogs: &Catalogs) {
-        let mut tools = pair.calls.first().into_iter().chain(&pair.shadow_pick).peekable();
-        if tools.peek().is_none() {
-            return;
-        }
-        self.turns += 1;
-        self.usage.add(pair);
+        let labelled = pair.as_labelled();
+        let pair = labelled.as_ref().unwrap_or(pair);
+        let tools: Vec<&String> = pair.calls.first().into_iter().chain(&pair.shadow_pick).collect();
         let then_and_now = pair.catalog.as_ref().and_then(|hash| catalogs.get(hash)).zip(self.latest.as_ref());
-        let is_reworded = |name: &String| {
-            let both = then_and_now.and_then(|(then, now)| then.tool(name).zip(now.tool(name)));
-            both.is_some_and(|(then, now)| then.description != now.description)
+        let is_outdated = |name: &&String| match then_and_now.map(|(then, now)| (then.tool(name), now.tool(name))) {
+            Some((Some(then), Some(now))) => then.description != now.description,
+            // If it is still called, some callers still see it.
+            Some((Some(_), None)) => pair.at <= self.latest_since,
+            _ => false,
         };
-        if tools.any(is_reworded) {
+        if tools.iter().any(is_outdated) {
             self.outdated += 1;
-        } else if pair.label.as_ref().is_none_or(|label| label.as_deref() != pair.host_pick()) {
+            self.usage.add(pair, false);
+        } else if !tools.is_empty() {
+            let had_every_tool = then_and_now.is_none_or(|(then, now)| {
+                let lacks_tools = || now.tools().iter().any(|tool| then.tool(&tool.name).is_none());
+                !*self.lacks_tools.entry(then.hash().into()).or_insert_with(lacks_tools)
+            });
+            self.turns += 1;
+            self.usage.add(pair, had_every_tool);
             self.disputes.add(pair);
-            self.phrasings.add(pair);
+            self.phrasings.add(pair, had_every_tool);
         }
     }
 
-    /// `deferred` ones are among them.
+    /// Those that are to be set apart are among them.
     pub fn finish(self, server: &str, failed: &[FailedCalls], catalogs: &Catalogs) -> Vec<Finding> {
         if self.turns < FEWEST_TURNS {
             return Vec::new();

@@ -23,7 +23,11 @@ struct Phrasing {
     /// The host's first tools.
     picks: BTreeMap<String, u64>,
     is_unclaimed: bool,
+    /// Whether that was said of a catalogue with every tool of today's.
+    is_still_unclaimed: bool,
     is_unsure: bool,
+    /// Whether the shadow, though unsure, leaned to the host's tool.
+    is_near: bool,
     /// Whether the shadow gave it a tool, or would have after a question.
     is_claimed: bool,
 }
@@ -67,7 +71,7 @@ fn by_stem<'a>(phrasings: impl Iterator<Item = &'a Phrasing>) -> BTreeMap<&'a St
 }
 
 impl Phrasings {
-    pub fn add(&mut self, pair: &Pair) {
+    pub fn add(&mut self, pair: &Pair, had_every_tool: bool) {
         let Some((text, tool)) = pair.text.as_deref().map(|text| head(text, 500)).zip(pair.calls.first()) else {
             return;
         };
@@ -83,6 +87,8 @@ impl Phrasings {
         });
         *phrasing.picks.entry(tool.clone()).or_default() += 1;
         phrasing.is_unclaimed |= pair.verdict == Some(Verdict::Unclaimed);
+        phrasing.is_still_unclaimed |= had_every_tool && pair.verdict == Some(Verdict::Unclaimed);
+        phrasing.is_near |= pair.shadow_best.as_ref() == Some(tool);
         phrasing.is_unsure |= pair.verdict == Some(Verdict::Unsure);
         phrasing.is_claimed |= pair.shadow_pick.is_some() || pair.verdict == Some(Verdict::Deferred);
     }
@@ -101,7 +107,7 @@ impl Phrasings {
             );
         }
         let mut by_tool: BTreeMap<&String, Group> = BTreeMap::new();
-        for phrasing in rest.iter().filter(|phrasing| phrasing.is_unclaimed) {
+        for phrasing in rest.iter().filter(|phrasing| phrasing.is_still_unclaimed) {
             by_tool.entry(by_count(picks(&[phrasing]))[0]).or_default().push(phrasing);
         }
         let all = picks(&rest);
@@ -122,11 +128,11 @@ fn theme<'a>(phrasings: &[&'a Phrasing], described: &BTreeSet<String>) -> Option
             let count = |holds: &dyn Fn(&Phrasing) -> bool| group.iter().filter(|phrasing| holds(phrasing)).count();
             let (leading, total) = (count(&|phrasing| phrasing.stems[0] == *stem), size(&group));
             let is_declined = count(&|phrasing| phrasing.is_unclaimed) >= 2 && total >= 3;
-            // A screen seldom says none. A host that cannot settle on a tool for one verb shows the same.
-            let is_homeless = count(&|phrasing| phrasing.is_unsure) >= 3
-                && total >= 5
-                && 2 * leading > group.len()
-                && !has_clear_tool(&group);
+            // A screen seldom says none. A verb shows the same if the host scatters it, or sends it far from any fit.
+            let is_astray =
+                !has_clear_tool(&group) || (total >= 8 && 4 * count(&|phrasing| phrasing.is_near) < group.len());
+            let is_homeless =
+                count(&|phrasing| phrasing.is_unsure) >= 3 && total >= 5 && 2 * leading > group.len() && is_astray;
             let is_theme = (is_declined || is_homeless) && total as f64 >= CLEAR_MAJORITY * size(&all) as f64;
             is_theme.then_some(((total, leading), (stem, group)))
         });

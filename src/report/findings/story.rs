@@ -49,6 +49,16 @@ pub fn tell(lead: &Lead) -> (String, String) {
                 "If {first} serves them, say so in its description. If not, users want something that is not offered."
             ),
         ),
+        Kind::Unclaimed if lead.tools.len() == 1 => (
+            format!("{first} gets requests about “{detail}”, which no description mentions"),
+            format!(
+                "If {first} serves them, say so in its description. If not, users want something that is not offered."
+            ),
+        ),
+        Kind::FirstStep => (
+            format!("{others} is nearly always reached through {first}"),
+            format!("That looks like a needed first step. If it is not, narrow {first}'s description."),
+        ),
         Kind::Unclaimed => (
             format!("Users ask for “{detail}”, which no description offers"),
             format!("The host tried {all}. Add a tool for it, or say in a description that one does it."),

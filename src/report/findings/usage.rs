@@ -22,9 +22,9 @@ pub struct Usage {
 }
 
 impl Usage {
-    pub fn add(&mut self, pair: &Pair) {
+    pub fn add(&mut self, pair: &Pair, had_every_tool: bool) {
         self.called.extend(pair.calls.iter().cloned());
-        self.turns_with_call += u64::from(!pair.calls.is_empty());
+        self.turns_with_call += u64::from(had_every_tool && !pair.calls.is_empty());
         let host = pair.host.as_ref().filter(|host| crate::hosts::find(host).is_some());
         if let Some((host, tool)) = host.zip(pair.shadow_pick.as_ref().or(pair.calls.first())) {
             self.by_host.entry((host.clone(), tool.clone())).or_default().add(pair);
@@ -32,7 +32,11 @@ impl Usage {
     }
 
     pub fn leads(&self, catalog: Option<&Catalog>, failed: &[FailedCalls]) -> Vec<Lead> {
-        let mut leads: Vec<Lead> = failed.iter().filter_map(failing).collect();
+        let mut leads: Vec<Lead> = failed
+            .iter()
+            .filter(|calls| catalog.is_none_or(|catalog| catalog.tool(&calls.tool).is_some()))
+            .filter_map(failing)
+            .collect();
         let tools = catalog.map(Catalog::tools).unwrap_or_default();
         for limit in &limits::ALL {
             let names: Vec<&String> =

@@ -52,7 +52,10 @@ pub fn span(series: &SeriesReport) -> String {
         .find(|(unit, _)| series.period_seconds >= *unit)
         .unwrap_or((60, "minute"));
     let length = if series.period_seconds == unit { name.into() } else { counted(series.period_seconds / unit, name) };
-    let span = ends.map(|(first, last)| format!("{} to {} UTC", when(series, &first.from), when(series, &last.from)));
+    let span = ends.map(|(first, last)| {
+        let end = crate::system::timestamp((last.number + 1) * series.period_seconds * 1000 - 1);
+        format!("{} to {} UTC", when(series, &first.from), when(series, &end))
+    });
     format!(
         "Charts run from 0 to 100%, over {}, with a point and its 95% interval for each {length}.",
         span.unwrap_or_default()

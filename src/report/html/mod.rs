@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 
 use self::turns::TurnList;
 use super::Report;
+use crate::routing::text::is_control;
 use crate::store::{Filter, Store};
 
 const STYLE: &str = include_str!("../../../templates/page.css");
@@ -48,7 +49,17 @@ pub async fn render(report: &Report, store: &Store, filter: &Filter, view: &View
     let servers = store.servers().await?;
     let turns = TurnList::gather(store, filter, view, &servers).await?;
     let server_names = servers.into_iter().map(|server| server.name).collect();
-    Ok(Page { report, view, server: filter.server.as_deref().unwrap_or_default(), server_names, turns }.render()?)
+    let page =
+        Page { report, view, server: filter.server.as_deref().unwrap_or_default(), server_names, turns }.render()?;
+    // The page may be printed to a terminal.
+    let escaped = |character: char| {
+        if is_control(character) && !character.is_ascii_whitespace() {
+            format!("&#{};", u32::from(character))
+        } else {
+            character.into()
+        }
+    };
+    Ok(page.chars().map(escaped).collect())
 }
 
 /// A note's parts, each with whether it stood between backticks.

@@ -6,3 +6,6 @@ CREATE TABLE labels (
     at     BIGINT NOT NULL,
     PRIMARY KEY (turn, server)
 );
+
+-- The shadow's top tool, whatever its pick.
+ALTER TABLE replays ADD COLUMN best TEXT;
