@@ -187,6 +187,17 @@ fn a_split_is_flaky_and_only_live_replay_saves_requests() {
 }
 
 #[test]
+fn deferred_turns_are_set_apart_from_the_findings() {
+    let provider = Provider::start();
+    let laptop = laptop_with("mistral-small", &provider, "");
+    converse(&laptop, &[("no id given", "a.b"); 20]);
+    laptop.run("serve --once");
+    let report = laptop.report();
+    assert_eq!([&report["set_apart"][0]["kind"], &report["set_apart"][0]["turns"]], [&json!("deferred"), &json!(20)]);
+    assert!(report["findings"].as_array().unwrap().iter().all(|finding| finding["kind"] == "cut"), "{report}");
+}
+
+#[test]
 fn the_daily_budget_holds_across_restarts() {
     for (limit, most) in [("daily_requests = 4", 4), ("daily_tokens = 20", 2)] {
         let provider = Provider::start();
