@@ -7,7 +7,7 @@ use rten_tensor::{Matrix, NdTensorView};
 use rten_vecmath::{Gelu, Normalize, NormalizeOptions, Softmax, Sum, SumSquareSub};
 use serde::Deserialize;
 
-use crate::kernels::dot;
+use crate::kernels::unit;
 use crate::linear::Linear;
 use crate::weights::{Tensor, Weights};
 
@@ -197,9 +197,7 @@ impl Bert {
 
     fn pool(&self, states: &[f32]) -> Vec<f32> {
         let counted = if self.pooling == Pooling::First { &states[..self.width] } else { states };
-        let total = counted.chunks(self.width).fold(vec![0.0; self.width], sum);
-        let length = dot(&total, &total).sqrt().max(f32::MIN_POSITIVE);
-        total.into_iter().map(|value| value / length).collect()
+        unit(counted.chunks(self.width).fold(vec![0.0; self.width], sum))
     }
 }
 

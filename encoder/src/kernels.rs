@@ -25,6 +25,13 @@ pub fn dot(one: &[f32], other: &[f32]) -> f32 {
     Dot(one, other).dispatch()
 }
 
+/// Scales a vector to length 1.
+pub fn unit(mut values: Vec<f32>) -> Vec<f32> {
+    let length = dot(&values, &values).sqrt().max(f32::MIN_POSITIVE);
+    values.iter_mut().for_each(|value| *value /= length);
+    values
+}
+
 /// Adds `sums * row_scale * scales + bias` to `out`.
 pub(crate) struct AddScaled<'a> {
     pub out: &'a mut [f32],

@@ -16,7 +16,7 @@ use tokenizers::{Tokenizer, TruncationParams};
 
 use self::bert::Bert;
 pub use self::bert::{Config, Pooling};
-pub use self::kernels::dot;
+pub use self::kernels::{dot, unit};
 pub use self::weights::Weights;
 
 /// The most tokens that are read of a text.

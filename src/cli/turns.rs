@@ -11,7 +11,7 @@ use crate::routing::turn::{Pair, Route};
 use crate::routing::verdict::Verdict;
 use crate::shadow::Model;
 use crate::store::{Filter, Store};
-use crate::system::{notice, timestamp};
+use crate::system::{notice, timestamp, to_the_minute};
 
 /// List the recorded turns, oldest first
 #[derive(Args)]
@@ -89,7 +89,7 @@ fn as_row(pair: &Pair, wanted_shadow: Option<&String>) -> Vec<String> {
     };
     let other = pair.shadow.as_ref().filter(|&shadow| Some(shadow) != wanted_shadow);
     let verdict = other.map_or(verdict.clone(), |shadow| format!("{verdict} by {}", printable(shadow, 40)));
-    let time = timestamp(pair.at)[..16].replace('T', " ");
+    let time = to_the_minute(&timestamp(pair.at));
     let text = printable(pair.text.as_deref().unwrap_or("-"), 60);
     vec![time, printable(&pair.server, 20), printable(&called, 32), printable(pick, 32), verdict, text]
 }

@@ -11,7 +11,7 @@ use crate::routing::rates::Rate;
 use crate::routing::text::printable;
 use crate::routing::turn::{Pair, Source};
 use crate::routing::{Millis, named};
-use crate::system::timestamp;
+use crate::system::{timestamp, to_the_minute};
 
 const MOST_SHOWN: usize = 3;
 /// A side needs this many turns in a rate before a difference is called clear.
@@ -111,7 +111,7 @@ impl Slices {
             let title = match after.first_at {
                 Millis::MAX => "The catalogue has changed, and has had no turn since".into(),
                 at if at < before.last_at => "Two catalogues were in use in the same period".into(),
-                at => format!("The catalogue changed by {} UTC", timestamp(at)[..16].replace('T', " ")),
+                at => format!("The catalogue changed by {} UTC", to_the_minute(&timestamp(at))),
             };
             Comparison {
                 edits: edits(old, new),

@@ -61,9 +61,7 @@ pub fn render(report: &Report) -> String {
     for server in &report.servers {
         blocks.extend([format!("## {}", plain(&server.title())), plain(&server.summary().join("; "))]);
         for series in &server.series {
-            let header = ["", "rate", "turns", "95% interval"].map(String::from);
-            blocks
-                .extend([plain(&series.summary()), table(std::iter::once(header).chain(series.rows()).map(Vec::from))]);
+            blocks.extend([plain(&series.summary()), table(series.table())]);
         }
     }
     for change in &report.changes {

@@ -21,7 +21,7 @@ use crate::routing::text::{counted, printable};
 use crate::routing::turn::{Outcome, Pair, Route, Source};
 use crate::routing::verdict::Skip;
 use crate::store::{Filter, Store};
-use crate::system::timestamp;
+use crate::system::{timestamp, to_the_minute};
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -157,7 +157,7 @@ impl Report {
     }
 
     pub fn title(&self) -> String {
-        format!("Routing since {} UTC", self.since[..16].replace('T', " "))
+        format!("Routing since {} UTC", to_the_minute(&self.since))
     }
 
     /// What stands in the place of findings when there are none.

@@ -59,6 +59,12 @@ impl SeriesReport {
         )
     }
 
+    /// The rows under a header.
+    pub fn table(&self) -> impl Iterator<Item = Vec<String>> {
+        let header = ["", "rate", "turns", "95% interval"].map(String::from);
+        std::iter::once(header).chain(self.rows()).map(Vec::from)
+    }
+
     /// Each rate's name, value, counts and interval.
     pub fn rows(&self) -> Vec<[String; 4]> {
         let row = |(&rate, figure): (&Rate, &Option<super::figures::Figure>)| {

@@ -49,15 +49,9 @@ impl Display for Report {
 impl Display for ServerReport {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         writeln!(out, "{}\n  {}", self.title(), self.summary().join("\n  "))?;
-        self.series.iter().try_for_each(|series| {
-            let header = ["", "rate", "turns", "95% interval"].map(String::from);
-            write!(
-                out,
-                "\n  {}\n{}",
-                series.summary(),
-                table("    ", std::iter::once(header).chain(series.rows()).map(Vec::from))
-            )
-        })
+        self.series
+            .iter()
+            .try_for_each(|series| write!(out, "\n  {}\n{}", series.summary(), table("    ", series.table())))
     }
 }
 

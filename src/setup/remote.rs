@@ -32,21 +32,25 @@ fn members<'a>(entry: &'a Entry, key: &str) -> impl Iterator<Item = (&'a String,
     entry.value[key].as_object().into_iter().flatten()
 }
 
+fn all_headers(entry: &Entry) -> impl Iterator<Item = (&String, &Value)> {
+    HEADER_KEYS.iter().chain([&NAMED_HEADERS]).flat_map(|key| members(entry, key))
+}
+
 fn has_credentials(entry: &Entry) -> bool {
-    let mut headers = HEADER_KEYS.iter().chain([&NAMED_HEADERS]).flat_map(|key| members(entry, key));
-    entry.value[NAMED_TOKEN].is_string() || headers.any(|(name, _)| is_credential(name))
+    entry.value[NAMED_TOKEN].is_string() || all_headers(entry).any(|(name, _)| is_credential(name))
 }
 
 /// What the entry itself says against wrapping it.
 pub fn obstacle(entry: &Entry, address: &str) -> Option<&'static str> {
     let is_of_login =
         |key: &String| ["auth", "helper", "scopes", "audience"].iter().any(|sign| key.to_lowercase().contains(sign));
-    let mut headers = HEADER_KEYS.iter().chain([&NAMED_HEADERS]).flat_map(|key| members(entry, key));
     if entry.value.as_object()?.keys().any(is_of_login) {
         Some(HOST_SIGNS_IN)
     } else if entry.value.get("command").or(entry.value.get("args")).is_some() {
         Some("it has both an address and a command")
-    } else if !headers.all(|(name, value)| value.is_string() && name.parse::<reqwest::header::HeaderName>().is_ok()) {
+    } else if !all_headers(entry)
+        .all(|(name, value)| value.is_string() && name.parse::<reqwest::header::HeaderName>().is_ok())
+    {
         Some("one of its headers is not a name with a text")
     } else if entry.value["type"] == "ws" || (!address.contains('$') && Remote::parse(address).is_err()) {
         Some("its address is no plain http or https one")

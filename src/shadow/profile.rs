@@ -33,6 +33,10 @@ impl Profile {
         format!("{}: {}", self.name, self.description)
     }
 
+    pub fn with_parameters(&self) -> String {
+        format!("{} {}", self.summary(), self.parameters.join(" "))
+    }
+
     pub fn first_sentence(&self) -> &str {
         let end = [". ", "! ", "? ", "\n"].iter().filter_map(|stop| self.description.find(stop)).min();
         match &self.description[..end.map_or(self.description.len(), |end| end + 1)] {

@@ -25,6 +25,11 @@ pub fn timestamp(at: Millis) -> String {
     humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(at.max(0).unsigned_abs())).to_string()
 }
 
+/// A timestamp as people read it: "2026-01-02 15:04".
+pub fn to_the_minute(timestamp: &str) -> String {
+    timestamp[..16].replace('T', " ")
+}
+
 /// "3 minutes ago".
 pub fn ago(at: Millis) -> String {
     let seconds = (now() - at) / 1000;

@@ -95,8 +95,7 @@ impl Phrasings {
 
     pub fn leads(&self, catalog: Option<&Catalog>) -> Vec<Lead> {
         let profiles = catalog.iter().flat_map(|catalog| catalog.tools()).map(Profile::of);
-        let described =
-            profiles.flat_map(|tool| terms(&format!("{} {}", tool.summary(), tool.parameters.join(" ")))).collect();
+        let described = profiles.flat_map(|tool| terms(&tool.with_parameters())).collect();
         let (mut rest, mut leads): (Group, _) = (self.0.values().collect(), Vec::new());
         while leads.len() < MOST_THEMES
             && let Some((stem, group)) = theme(&rest, &described)

@@ -42,7 +42,7 @@ fn meaning(rate: Rate) -> &'static str {
 }
 
 fn when(series: &SeriesReport, from: &str) -> String {
-    from[..if series.period_seconds < 86_400 { 16 } else { 10 }].replace('T', " ")
+    if series.period_seconds < 86_400 { crate::system::to_the_minute(from) } else { from[..10].into() }
 }
 
 pub fn span(series: &SeriesReport) -> String {

@@ -9,7 +9,7 @@ use crate::routing::text::printable;
 use crate::routing::turn::{Pair, Route};
 use crate::routing::verdict::Verdict;
 use crate::store::{Filter, ServerRecord, Store};
-use crate::system::timestamp;
+use crate::system::{timestamp, to_the_minute};
 
 /// The monitor can be asked for others. A file cannot, so it holds more.
 const MOST_LIVE: usize = 100;
@@ -43,7 +43,7 @@ impl Turn {
         let is_decided = pair.verdict.is_some_and(|verdict| verdict != Verdict::Unsure);
         let status = pair.verdict.map(|verdict| verdict.to_string()).or(pair.skipped.map(|skip| skip.to_string()));
         Self {
-            time: timestamp(pair.at)[..16].replace('T', " "),
+            time: to_the_minute(&timestamp(pair.at)),
             text: printable(pair.text.as_deref().unwrap_or("(no words)"), 1000),
             called,
             picked: pair.shadow_pick.clone().unwrap_or_else(|| if is_decided { "(none)" } else { "–" }.into()),

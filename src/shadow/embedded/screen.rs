@@ -4,11 +4,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use routewatch_encoder::dot;
+use routewatch_encoder::{dot, unit};
 use serde::{Deserialize, Serialize};
 
 use super::signals::Signals;
-use super::vectors::unit;
 use crate::shadow::ranking;
 
 /// In a catalogue of more tools than it was fitted on, some tool fits by luck more often, so picks are held back.

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use routewatch_encoder::unit;
 
 use super::legibility::is_legible;
-use super::vectors::{Vector, Vectors, mean, unit};
+use super::vectors::{Vector, Vectors, mean};
 use crate::routing::catalog::Catalog;
 use crate::shadow::profile::Profile;
 use crate::shadow::words::{Bm25, terms};
@@ -50,7 +51,7 @@ impl Index {
                 name_terms: terms(&profile.name),
             });
         }
-        let words = Bm25::new(profiles.iter().map(|tool| format!("{} {}", tool.summary(), tool.parameters.join(" "))));
+        let words = Bm25::new(profiles.iter().map(Profile::with_parameters));
         let is_legible = profiles.iter().all(|tool| is_legible(&vectors.encoder, &tool.description));
         Ok(Self { tools, words, gists, is_legible })
     }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::Result;
-use routewatch_encoder::{Encoder, dot};
+use routewatch_encoder::{Encoder, dot, unit};
 
 use crate::routing::short_hash;
 
@@ -24,12 +24,6 @@ impl Vector {
     pub fn cosine(&self, other: &Self) -> f32 {
         dot(&self.values, &other.values)
     }
-}
-
-pub fn unit(mut values: Vec<f32>) -> Vec<f32> {
-    let length = dot(&values, &values).sqrt().max(f32::MIN_POSITIVE);
-    values.iter_mut().for_each(|value| *value /= length);
-    values
 }
 
 /// Of one or more.
