@@ -3,9 +3,11 @@
 mod cli;
 mod config;
 mod demo;
+mod eval;
 mod hosts;
 mod intents;
 mod monitor;
+mod overlay;
 mod proxy;
 mod report;
 mod routing;

@@ -21,9 +21,7 @@ notes server, whose full-text search is badly worded. They are dated over the la
 and the numbers are real. Your own store is not touched.
 ";
 
-const CONCLUSION: &str = "\
-`routewatch demo --html demo.html` writes this as a web page. To measure your own servers, run `routewatch init`.
-";
+const PAGE_HINT: &str = "`routewatch demo --html demo.html` writes this as a web page.";
 
 /// Watch the whole job on scripted traffic: wrap, replay, report, metrics, harvest
 #[derive(Args)]
@@ -82,7 +80,8 @@ impl Demo {
             )?;
         }
         store.close().await;
-        print(format!("\n{CONCLUSION}"))
+        let page = self.html.map_or_else(|| PAGE_HINT.into(), |path| format!("The web page is in {}.", path.display()));
+        print(format!("\n{page} To measure your own servers, run `routewatch init`.\n"))
     }
 }
 

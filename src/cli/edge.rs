@@ -1,12 +1,17 @@
 //! What `wrap` and `proxy` have in common.
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use clap::Args;
 
-use crate::config::{Home, Settings};
+use crate::config::{Home, Settings, UNRECORDED, parse};
+use crate::overlay::OverlayFile;
 use crate::proxy::capture::Capture;
 use crate::proxy::observer::Recording;
+use crate::proxy::rewriter::Rewriter;
 use crate::routing::text::bounded_name;
-use crate::system::notice;
+use crate::system::{self, notice};
 
 #[derive(Args)]
 pub struct Edge {
@@ -16,6 +21,9 @@ pub struct Edge {
     /// Add an argument to each tool in which the host's model quotes the user's request. The server never sees it
     #[arg(long)]
     capture: bool,
+    /// A file that replaces tools' descriptions, or hides tools. The server is not touched
+    #[arg(long, value_name = "FILE", value_parser = parse::path)]
+    overlay: Option<PathBuf>,
 }
 
 impl Edge {
@@ -24,7 +32,7 @@ impl Edge {
         self,
         command: Vec<String>,
         derive_name: impl FnOnce(&[String]) -> String,
-    ) -> (Option<Capture>, Recording) {
+    ) -> (Option<Rewriter>, Recording) {
         let home = Home::locate().inspect_err(|error| notice(format!("nothing is recorded: {error:#}"))).ok();
         let settings = home.as_ref().map(Settings::load).and_then(|settings| {
             settings
@@ -34,6 +42,15 @@ impl Edge {
         let autostart = settings.as_ref().is_some_and(|settings| settings.monitor.autostart);
         let capture = self.capture.then(|| Capture::new(&settings.unwrap_or_default().capture));
         let server = self.name.filter(|name| !name.trim().is_empty()).unwrap_or_else(|| derive_name(&command));
-        (capture, Recording { home, server: bounded_name(&server), command, capture: self.capture, autostart })
+        let overlay = self.overlay.and_then(|path| {
+            let file = OverlayFile::read(&path, home.clone()).map(Arc::new);
+            file.inspect_err(|error| notice(format!("the tools keep the server's own text: {error:#}"))).ok()
+        });
+        let rewriter = (capture.is_some() || overlay.is_some()).then(|| Rewriter { capture, overlay: overlay.clone() });
+        let home = home.filter(|_| system::variable(UNRECORDED).is_none());
+        (
+            rewriter,
+            Recording { home, server: bounded_name(&server), command, capture: self.capture, overlay, autostart },
+        )
     }
 }

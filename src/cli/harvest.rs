@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use clap::Args;
 
-use super::{Selection, home_and_settings, names, print};
+use super::{Selection, file_name, home_and_settings, names, print};
 use crate::config::{Home, ShadowSettings};
 use crate::intents::file::IntentsFile;
 use crate::intents::harvest::{Harvest, Options, Summary};
@@ -49,7 +49,7 @@ impl HarvestIntents {
         }
         let options = Options { trust_host: self.trust_host, tools_only: self.tools_only };
         for (server, harvest) in harvests {
-            let path = self.output.clone().unwrap_or_else(|| default_path(&server.name));
+            let path = self.output.clone().unwrap_or_else(|| file_name(&server.name, "intents.yaml"));
             let command = server.command.as_deref().filter(|command| !command.contains(redact::MARK));
             let is_stdout = path == Path::new("-");
             let mut file = if is_stdout {
@@ -96,14 +96,6 @@ pub async fn gather(store: &Store, filter: &Filter) -> Result<Vec<(ServerRecord,
     store.each_pair(filter, add).await?;
     harvests.retain(|(_, harvest)| !harvest.is_empty());
     Ok(harvests)
-}
-
-/// A name that is no plain file name gets its hash, so that two servers never share a file.
-fn default_path(server: &str) -> PathBuf {
-    let plain: String =
-        server.chars().map(|c| if c.is_alphanumeric() || "-_".contains(c) { c } else { '_' }).take(50).collect();
-    let hash = if plain == server { String::new() } else { format!("-{}", &crate::routing::short_hash(server)[..4]) };
-    format!("{plain}{hash}.intents.yaml").into()
 }
 
 fn describe(path: &Path, summary: &Summary, file: &IntentsFile) -> String {

@@ -6,13 +6,12 @@ use std::panic::catch_unwind;
 
 use clap::Args;
 
-use crate::config::{Home, Settings};
+use crate::config::{Home, Settings, UNRECORDED};
 use crate::hosts::{self, payload::Payload};
 use crate::monitor::daemon;
 use crate::proxy::json;
 use crate::routing::event::What;
 use crate::routing::hook::{HookEvent, Step};
-use crate::shadow::language::claude_code::IN_SHADOW;
 use crate::store::spool::SpoolWriter;
 use crate::system::{self, lineage, locks};
 
@@ -44,7 +43,7 @@ pub fn run(arguments: &[OsString]) {
         let payload = Payload::read(&text, claimed);
         let _ = io::stdout().write_all(payload.neutral_reply().as_bytes());
         let flagged = arguments.windows(2).find(|two| two[0] == "--home").map(|two| Home::at(&two[1]));
-        let home = flagged.or_else(|| Home::locate().ok()).filter(|_| system::variable(IN_SHADOW).is_none())?;
+        let home = flagged.or_else(|| Home::locate().ok()).filter(|_| system::variable(UNRECORDED).is_none())?;
         record(&home, at, payload.event(|| home.argument_key().ok())?).ok()
     });
 }

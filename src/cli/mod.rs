@@ -3,17 +3,21 @@
 mod demo;
 mod doctor;
 mod edge;
+mod eval;
+mod fix;
 mod harvest;
 pub mod hook;
 mod import;
 mod init;
 mod offer;
+mod offline;
 mod proxy;
 mod replay;
 mod report;
 mod route;
 mod serve;
 mod stop;
+mod sweep;
 mod turns;
 mod wrap;
 
@@ -47,6 +51,9 @@ enum Command {
     Report(report::ShowReport),
     Turns(turns::Turns),
     Harvest(harvest::HarvestIntents),
+    Eval(Box<eval::Eval>),
+    Sweep(Box<sweep::RunSweep>),
+    Fix(Box<fix::Fix>),
     Route(route::Route),
     Replay(replay::Replay),
     Serve(serve::Serve),
@@ -69,6 +76,9 @@ impl Cli {
             Command::Proxy(proxy) => proxy.run(),
             Command::Hook(_) => unreachable!("`main` takes a hook before its arguments can be refused"),
             Command::Doctor => return block_on(doctor::run()),
+            Command::Eval(eval) => return eval.run(),
+            Command::Fix(fix) => return fix.run(),
+            Command::Sweep(sweep) => sweep.run(),
             Command::Init(init) => init.run(),
             Command::Import(import) => block_on(import.run()),
             Command::Report(report) => block_on(report.run()),
@@ -145,4 +155,12 @@ fn find_server(mut servers: Vec<ServerRecord>, name: &str) -> Result<ServerRecor
 
 fn names<'a>(servers: impl IntoIterator<Item = &'a ServerRecord>) -> String {
     servers.into_iter().map(|server| printable(&server.name, 80)).collect::<Vec<_>>().join(", ")
+}
+
+/// A name that is no plain file name gets its hash, so that two servers never share a file.
+fn file_name(server: &str, ending: &str) -> std::path::PathBuf {
+    let plain: String =
+        server.chars().map(|c| if c.is_alphanumeric() || "-_".contains(c) { c } else { '_' }).take(50).collect();
+    let hash = if plain == server { String::new() } else { format!("-{}", &crate::routing::short_hash(server)[..4]) };
+    format!("{plain}{hash}.{ending}").into()
 }

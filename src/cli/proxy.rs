@@ -47,7 +47,7 @@ impl Proxy {
             allowed: self.allow_host,
             passed: self.pass_host,
         };
-        let (capture, recording) = self.edge.prepare(remote.command(), |_| remote.name());
-        http::proxy(self.listen, remote, names, capture, recording)
+        let (rewriter, recording) = self.edge.prepare(remote.command(), |_| remote.name());
+        http::proxy(self.listen, remote, names, rewriter, recording)
     }
 }

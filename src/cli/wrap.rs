@@ -32,12 +32,12 @@ impl Wrap {
         if let Some(url) = &self.url {
             let remote = Remote::parse(url).map_err(|problem| anyhow!("--url: {problem}"))?;
             let headers = bridge::headers::given(&self.header, &self.header_env, |name| std::env::var(name).ok())?;
-            let (capture, recording) = self.edge.prepare(remote.command(), |_| remote.name());
-            return bridge::bridge(remote, headers, capture, recording).map(|()| ExitCode::SUCCESS);
+            let (rewriter, recording) = self.edge.prepare(remote.command(), |_| remote.name());
+            return bridge::bridge(remote, headers, rewriter, recording).map(|()| ExitCode::SUCCESS);
         }
         let command = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let (capture, recording) =
+        let (rewriter, recording) =
             self.edge.prepare(command, |command| name::derive(command, std::env::current_dir().ok().as_deref()));
-        Ok(stdio::wrap(&self.command, capture, recording))
+        Ok(stdio::wrap(&self.command, rewriter, recording))
     }
 }

@@ -56,6 +56,11 @@ impl Home {
         self.0.join("setup")
     }
 
+    /// The servers' own descriptions, as overlays first replaced them.
+    pub fn overlays(&self) -> PathBuf {
+        self.0.join("overlays")
+    }
+
     /// Made by whoever needs it first.
     pub fn argument_key(&self) -> std::io::Result<ArgumentKey> {
         let path = self.0.join("key");

@@ -17,6 +17,9 @@ use crate::routing::{MINUTE, Millis};
 use crate::shadow::Model;
 use crate::shadow::language::Provider;
 
+/// Set for a program that routewatch runs for its own ends, so that no hook or `wrap` below it records anything.
+pub const UNRECORDED: &str = "ROUTEWATCH_UNRECORDED";
+
 const DAILY_BUDGET: Spend = Spend { requests: 300, tokens: 1_000_000 };
 
 #[derive(Debug, Clone, PartialEq, Default)]

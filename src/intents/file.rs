@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
+use super::document::parse;
 use super::{append, render};
 use crate::system::files::{self, TextFile, line_ending};
 
@@ -74,12 +75,6 @@ impl IntentsFile {
     pub fn save(&self) -> Result<()> {
         files::replace(&self.path, &self.file.encode()).with_context(|| format!("cannot write {}", self.path.display()))
     }
-}
-
-fn parse(text: &str) -> Result<Value> {
-    // The file's size is limited already. The default budget would refuse a few thousand intents.
-    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false, budget: serde_saphyr::budget! { max_events: 50_000_000, max_nodes: 20_000_000 } };
-    Ok(serde_saphyr::from_str_with_options(text, options)?)
 }
 
 fn skeleton(is_json: bool, command: Option<&str>) -> String {

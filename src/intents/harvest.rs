@@ -6,13 +6,13 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::file::IntentsFile;
+use super::suite::NONE;
 use crate::routing::catalog::Catalog;
 use crate::routing::text::{counted, is_bare_reply, normalize};
 use crate::routing::turn::{Pair, Source};
 use crate::routing::verdict::Verdict;
 use crate::routing::{Millis, short_hash};
 
-const NONE: &str = "none";
 const UNREVIEWED: &str = "\
 # Not labelled, and not tested. To decide one, move it up into `intents` and give it an `expect`.
 # `host` and `shadow` are their picks. Where they differ, the descriptions are ambiguous: neither need be wrong.";

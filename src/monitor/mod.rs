@@ -39,7 +39,7 @@ pub async fn report(home: &Home, store: &Store, shadows: &ShadowSettings, filter
     let mut report = Report::build(store, &filter).await?;
     if report.servers.iter().any(|server| server.waiting > 0) || store.backlog().await? > 0 {
         report.notes.push(match store.any_shadow_problem(shadows).await? {
-            Some(problem) => format!("A shadow is paused: {problem}"),
+            Some(problem) => format!("A shadow is paused, so turns wait: {problem}"),
             None if daemon::is_running(home) => {
                 "A turn is replayed once it has ended, which can take three minutes. `routewatch serve --once` does it now.".into()
             }

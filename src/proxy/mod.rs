@@ -11,6 +11,7 @@ pub mod observer;
 pub mod process;
 mod queue;
 pub mod remote;
+pub mod rewriter;
 mod sieve;
 mod skim;
 mod sse;

@@ -9,6 +9,7 @@ use super::queue::{Batch, Queue};
 use super::tap::{Sink, Tap};
 use crate::config::Home;
 use crate::monitor::daemon;
+use crate::overlay::OverlayFile;
 use crate::routing::catalog::Catalog;
 use crate::routing::event::{Caller, Connection, What};
 use crate::routing::redact::redact_command;
@@ -32,6 +33,7 @@ pub struct Recording {
     pub server: String,
     pub command: Vec<String>,
     pub capture: bool,
+    pub overlay: Option<Arc<OverlayFile>>,
     pub autostart: bool,
 }
 
@@ -60,9 +62,9 @@ impl<L: Send + 'static> Observer<L> {
         let (alive, ended) = mpsc::channel();
         let observer = Self { queue: queue.clone(), ended };
         let started = thread::Builder::new().name("observer".into()).spawn(move || {
-            let (_alive, capture) = (alive, recording.capture);
+            let (_alive, capture, overlay) = (alive, recording.capture, recording.overlay.clone());
             if let Some(recorder) = Recorder::new(recording) {
-                let tap = Tap::new(capture, recorder.home.argument_key().ok());
+                let tap = Tap::new(capture, overlay, recorder.home.argument_key().ok());
                 watch(&queue, reader(tap), recorder);
             }
         });

@@ -4,14 +4,20 @@ use super::Report;
 use super::findings::Finding;
 use crate::routing::text::printable;
 
+const WIDEST: usize = 72;
+
 /// On one line, with nothing that could become markup, a link or a mention.
-fn plain(text: &str) -> String {
+pub fn plain(text: &str) -> String {
     let mut escaped = String::new();
     let line = printable(text, 2000);
     for (at, character) in line.char_indices() {
         let is_in_address = line[at..].starts_with("://") || (character == '.' && line[..at].ends_with("www"));
         let starts_list = ".)".contains(character) && line[..at].bytes().all(|byte| byte.is_ascii_digit());
-        if "\\`*_[]<>&|~#!$".contains(character)
+        // Within a word an underscore is no markup, and tools' names are full of them.
+        let is_in_word = character == '_'
+            && line[..at].ends_with(char::is_alphanumeric)
+            && line[at + 1..].starts_with(char::is_alphanumeric);
+        if !is_in_word && "\\`*_[]<>&|~#!$".contains(character)
             || (at == 0 && "+-=".contains(character))
             || is_in_address
             || starts_list
@@ -25,14 +31,26 @@ fn plain(text: &str) -> String {
     escaped
 }
 
-fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let line = |row: Vec<String>| {
-        (row.len(), format!("| {} |", row.iter().map(|cell| plain(cell)).collect::<Vec<_>>().join(" | ")))
+pub fn row<T: AsRef<str>>(cells: impl IntoIterator<Item = T>) -> Vec<String> {
+    cells.into_iter().map(|cell| cell.as_ref().into()).collect()
+}
+
+/// The first row is the header. Columns are padded, so that it reads in a terminal too.
+pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut rows: Vec<Vec<String>> = rows.into_iter().map(|row| row.iter().map(|cell| plain(cell)).collect()).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).clamp(3, WIDEST);
+    let widths: Vec<usize> = (0..rows[0].len()).map(width).collect();
+    rows.insert(1, widths.iter().map(|&width| "-".repeat(width)).collect());
+    let line = |row: &Vec<String>| {
+        row.iter().zip(&widths).map(|(cell, width)| format!("| {cell:width$} ")).collect::<String>() + "|\n"
     };
-    let lines = rows.into_iter().map(line).enumerate();
-    let lines =
-        lines.map(|(at, (cells, line))| if at == 0 { format!("{line}\n|{}", "---|".repeat(cells)) } else { line });
-    lines.collect::<Vec<_>>().join("\n")
+    rows.iter().map(line).collect()
+}
+
+/// Empty blocks are left out.
+pub fn document(blocks: impl IntoIterator<Item = String>) -> String {
+    let blocks: Vec<String> = blocks.into_iter().filter(|block| !block.trim().is_empty()).collect();
+    blocks.iter().map(|block| block.trim_end()).collect::<Vec<_>>().join("\n\n") + "\n"
 }
 
 fn finding(number: &str, finding: &Finding) -> Vec<String> {
@@ -86,6 +104,5 @@ pub fn render(report: &Report) -> String {
     blocks.extend(
         ["## Notes".into(), report.notes.iter().map(note).collect()].into_iter().filter(|_| !report.notes.is_empty()),
     );
-    blocks.iter().map(|block| block.trim_end()).filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n\n")
-        + "\n"
+    document(blocks)
 }

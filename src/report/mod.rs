@@ -2,7 +2,7 @@
 
 mod changes;
 mod figures;
-mod findings;
+pub mod findings;
 pub mod html;
 pub mod markdown;
 mod notes;

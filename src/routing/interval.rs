@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use statrs::distribution::{ContinuousCDF, StudentsT};
+use statrs::distribution::{Beta, ContinuousCDF, StudentsT};
 
 const Z: f64 = 1.959_964;
 /// How alike a session's turns are taken to be at least. A few sessions cannot show it themselves.
@@ -74,6 +74,11 @@ fn t_quantile(freedom: f64) -> f64 {
     StudentsT::new(0.0, 1.0, freedom.clamp(0.5, 1000.0)).map_or(Z, |t| t.inverse_cdf(0.975))
 }
 
+/// Clopper and Pearson's exact one-sided 95% bound: the lowest rate at which `passed` of `total` is no surprise.
+pub fn lower_bound(passed: usize, total: usize) -> f64 {
+    Beta::new(passed as f64, (total - passed + 1) as f64).map_or(0.0, |beta| beta.inverse_cdf(0.05))
+}
+
 pub fn wilson(share: f64, size: f64) -> (f64, f64) {
     let pull = Z * Z / size;
     let centre = (share + pull / 2.0) / (1.0 + pull);
@@ -117,6 +122,14 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn at_the_lower_bound_so_many_passes_come_one_time_in_twenty(passed in 1..300u64, failed in 0..300u64) {
+            use statrs::distribution::{Binomial, DiscreteCDF};
+            let bound = lower_bound(passed as usize, (passed + failed) as usize);
+            let chance = Binomial::new(bound, passed + failed).unwrap().sf(passed - 1);
+            prop_assert!((chance - 0.05).abs() < 1e-4 && lower_bound(0, failed as usize) == 0.0, "{chance}");
+        }
 
         #[test]
         fn the_interval_holds_the_share(

@@ -8,6 +8,7 @@ pub mod hook;
 pub mod interval;
 pub mod joining;
 pub mod matching;
+pub mod overlay;
 pub mod rates;
 pub mod redact;
 pub mod sampling;

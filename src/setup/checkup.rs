@@ -14,6 +14,7 @@ use crate::config::Home;
 use crate::config::home::{HOME_VARIABLE, expand_tilde};
 use crate::hosts::places::Places;
 use crate::hosts::{Hooks, Host};
+use crate::overlay::OverlayFile;
 use crate::routing::text::{counted, printable};
 use crate::store::activity::{Activity, Traffic};
 use crate::system::ago;
@@ -112,6 +113,15 @@ impl Checkup<'_> {
                 format!("`{program}` is not found{place}"),
                 "Give its absolute path, or set PATH in the entry's `env`.".into(),
             );
+        }
+        if let Some(overlay) = wrapped.overlay.as_deref().filter(|path| !path.contains('$')) {
+            match expand_tilde(Path::new(overlay)).map(|path| (OverlayFile::read(&path, None), path.is_absolute())) {
+                Ok((Ok(_), _)) => {}
+                Ok((Err(error), true)) => {
+                    problem(format!("its overlay is not applied: {error:#}"), "Correct that.".into())
+                }
+                _ => problem("its overlay may not be found".into(), "Give --overlay an absolute path.".into()),
+            }
         }
         let named_home =
             entry.variable(HOME_VARIABLE).and_then(|home| expand_tilde(Path::new(home)).ok()).map(Home::at);

@@ -23,6 +23,7 @@ pub struct Wrapped {
     /// The server's name in the store.
     pub name: String,
     pub captures: bool,
+    pub overlay: Option<String>,
     /// Empty for a remote server.
     pub command: Vec<String>,
     pub url: Option<String>,
@@ -100,6 +101,7 @@ impl Entry {
                 crate::routing::text::bounded_name,
             ),
             captures: flags.iter().any(|flag| flag == "--capture"),
+            overlay: value("--overlay").map(str::to_owned),
             command: command.to_vec(),
             url,
         })

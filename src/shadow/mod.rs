@@ -25,12 +25,32 @@ pub struct Answer {
     pub is_flaky: bool,
 }
 
+/// One asking.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Sample {
+    pub pick: Pick,
+    /// A local shadow's top tool, whatever its pick.
+    pub best: Option<String>,
+    /// What a language model said.
+    pub words: String,
+    /// What a language model called the tool with.
+    pub arguments: Option<serde_json::Value>,
+}
+
 /// What a shadow's answers have cost.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Usage {
     pub requests: u64,
     pub tokens_in: u64,
     pub tokens_out: u64,
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        self.requests += more.requests;
+        self.tokens_in += more.tokens_in;
+        self.tokens_out += more.tokens_out;
+    }
 }
 
 impl Answer {
@@ -62,6 +82,35 @@ pub trait Shadow: Send {
     /// argument, so any other shadow has no answer here.
     fn force(&mut self, _catalog: &Catalog, _text: &str) -> Result<Option<String>, ShadowError> {
         Ok(None)
+    }
+
+    /// Asks once. A shadow that cannot be made to pick is unsure where it would have declined.
+    fn sample(&mut self, catalog: &Catalog, text: &str, must_pick: bool) -> Result<Sample, ShadowError> {
+        let Answer { pick, best, .. } = self.ask(catalog, text)?;
+        let pick = if must_pick && pick == Pick::None { Pick::Unsure } else { pick };
+        Ok(Sample { pick, best, words: String::new(), arguments: None })
+    }
+
+    /// Its picks, up to `tries`, when every tool but `real` answers that there is no such tool. A shadow that cannot be
+    /// told so is asked again without that tool.
+    fn persist(&mut self, catalog: &Catalog, text: &str, real: &str, tries: usize) -> Result<Vec<Pick>, ShadowError> {
+        let mut picks = vec![self.ask(catalog, text)?.pick];
+        while picks.len() < tries && picks.last().and_then(Pick::tool).is_some_and(|tool| tool != real) {
+            let untried =
+                catalog.tools().iter().filter(|tool| picks.iter().all(|pick| pick.tool() != Some(&tool.name)));
+            picks.push(self.ask(&Catalog::new(untried.cloned().collect()), text)?.pick);
+        }
+        Ok(picks)
+    }
+
+    /// Its answer to a prompt, with no tools.
+    fn write(&mut self, _prompt: &str) -> Result<String, ShadowError> {
+        Err(ShadowError::Unavailable("only a language model can write; name one with --writer".into()))
+    }
+
+    /// Another like it, where asking side by side saves time.
+    fn fork(&self) -> Option<Box<dyn Shadow>> {
+        None
     }
 
     /// What it has used since it was last asked this.

@@ -57,6 +57,11 @@ impl Store {
         Self::connect(home).await.with_context(|| format!("cannot open the store {}", home.store().display()))
     }
 
+    /// Whether anything has been recorded, for commands that should not make a store just to find it empty.
+    pub fn has_anything(home: &Home) -> bool {
+        home.store().exists() || home.spool().exists()
+    }
+
     pub async fn current(home: &Home) -> Result<Self> {
         let store = Self::open(home).await?;
         store.take_in().await?;

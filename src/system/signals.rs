@@ -35,3 +35,15 @@ impl StopSignals {
         self.interrupt.recv().await;
     }
 }
+
+/// False where there is no gentle way to ask.
+#[cfg(unix)]
+pub fn ask_to_stop(pid: u32) -> bool {
+    // SAFETY: it only sends a signal.
+    unsafe { libc::kill(pid.cast_signed(), libc::SIGTERM) == 0 }
+}
+
+#[cfg(windows)]
+pub fn ask_to_stop(_pid: u32) -> bool {
+    false
+}

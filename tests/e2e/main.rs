@@ -17,9 +17,13 @@ mod dashboard;
 #[cfg(unix)]
 mod encoder;
 #[cfg(unix)]
+mod eval;
+#[cfg(unix)]
 mod filesystem;
 #[cfg(unix)]
 mod findings;
+#[cfg(unix)]
+mod fix;
 #[cfg(unix)]
 mod harness;
 #[cfg(unix)]
@@ -36,6 +40,8 @@ mod lifetime;
 mod llama;
 #[cfg(target_os = "linux")]
 mod monitor;
+#[cfg(unix)]
+mod overlay;
 #[cfg(unix)]
 mod page;
 #[cfg(unix)]
@@ -56,5 +62,9 @@ mod screen;
 mod sdk_clients;
 #[cfg(unix)]
 mod spool;
+#[cfg(unix)]
+mod sweep;
+#[cfg(unix)]
+mod tutorial;
 #[cfg(windows)]
 mod windows;

@@ -96,6 +96,25 @@ fn a_rewritten_body_is_whole_as_json_as_events_and_compressed() {
 }
 
 #[test]
+fn an_overlay_reaches_every_caller_in_every_framing() {
+    let overlay = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&overlay, "tools: {move_file: {hide: true}, read_file: Mine., search_files: {hide: true}}").unwrap();
+    let (_laptop, upstream, proxy) = started(&format!("--capture --overlay {}", overlay.path().display()));
+    let plain = format!("{:#}", result(1, json!({"tools": files_tools()})));
+    let event = format!("data: {}\n\n", plain.replace('\n', "\ndata: "));
+    for (kind, body) in [("application/json", &plain), ("text/event-stream", &event)] {
+        for (coding, body, switch) in [("identity", body.clone().into(), "off"), ("gzip", gzip(body), "on")] {
+            let mut caller = proxy.post(&format!("routewatch-capture: {switch}"), &request(1, "tools/list"));
+            upstream.next().1.send(&format!("HTTP/1.1 200 OK\ncontent-type: {kind}\ncontent-encoding: {coding}"), body);
+            let listing = text(&caller.read().body).replace("data: ", "");
+            let tools = serde_json::from_str::<Value>(&listing).unwrap()["result"]["tools"].take();
+            assert_eq!(crate::harvest::field(&tools, "description"), ["Mine.", "List the entries in a folder."]);
+            assert_eq!(listing.contains("routewatch_request"), switch == "on");
+        }
+    }
+}
+
+#[test]
 fn compressed_replies_pass_unchanged_and_are_still_observed() {
     let (laptop, upstream, proxy) = started("");
     let failure = result(1, json!({"isError": true})).to_string();

@@ -1,5 +1,5 @@
 //! `wrap --url`: a remote server, as a stdio server. The stdio relay stands before it as before any other, so
-//! observing and `--capture` are the same.
+//! observing, `--capture` and `--overlay` are the same.
 //!
 //! Messages pass as they were written. rmcp's client transport would drop the fields that it does not know, end at the
 //! first failed request, and not speak HTTP+SSE.
@@ -28,10 +28,10 @@ use tokio::time::timeout;
 
 use self::client::Client;
 use self::session::Session;
-use super::capture::Capture;
 use super::observer::Recording;
 use super::process;
 use super::remote::Remote;
+use super::rewriter::Rewriter;
 use super::stdio::Relays;
 use crate::system::signals::StopSignals;
 
@@ -43,12 +43,12 @@ fn pipe() -> io::Result<(File, File)> {
     io::pipe().map(|(from, to)| (Owned::from(from).into(), Owned::from(to).into()))
 }
 
-pub fn bridge(remote: Remote, headers: HeaderMap, capture: Option<Capture>, recording: Recording) -> Result<()> {
+pub fn bridge(remote: Remote, headers: HeaderMap, rewriter: Option<Rewriter>, recording: Recording) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let (client, signals) =
         runtime.block_on(async { anyhow::Ok((Client::new(remote, headers)?, StopSignals::listen()?)) })?;
     let ((from_relay, to_bridge), (from_bridge, mut to_relay)) = (pipe()?, pipe()?);
-    let relays = Relays::start(process::take_stdio()?, (from_bridge, Arc::new(to_bridge)), capture, recording);
+    let relays = Relays::start(process::take_stdio()?, (from_bridge, Arc::new(to_bridge)), rewriter, recording);
 
     let ((from_host, lines), (to_host, mut output)) = (mpsc::channel(16), mpsc::channel::<Vec<u8>>(16));
     thread::spawn(move || {

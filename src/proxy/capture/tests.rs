@@ -1,11 +1,13 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::proxy::rewriter::{Lines, Rewriter};
 
 const LIST: &[u8] = br#"{"jsonrpc":"2.0","id":1,"method":"tools\/list"}"#;
 
-fn capture(required: bool) -> Rewriter {
-    Rewriter::new(Capture::new(&CaptureSettings { description: "D".into(), required }))
+fn capture(required: bool) -> Lines {
+    let capture = Some(Capture::new(&CaptureSettings { description: "D".into(), required }));
+    Lines::new(Rewriter { capture, overlay: None })
 }
 
 fn listed(schema: &Value, required: bool) -> Value {

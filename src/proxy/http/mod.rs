@@ -35,10 +35,10 @@ use self::names::Names;
 use self::notes::Notes;
 use self::relay::Relay;
 use self::upstream::Upstream;
-use super::capture::Capture;
 use super::observer::{Observer, Recording};
 use super::queue::Queue;
 use super::remote::Remote;
+use super::rewriter::Rewriter;
 use crate::system::signals::StopSignals;
 use crate::system::{self, notice};
 
@@ -61,13 +61,13 @@ pub fn proxy(
     listen: SocketAddr,
     remote: Remote,
     names: Names,
-    capture: Option<Capture>,
+    rewriter: Option<Rewriter>,
     recording: Recording,
 ) -> Result<()> {
     system::allow_many_open_files();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let queue = Arc::new(Queue::default());
-    let relay = Rc::new(Relay::new(Upstream::new(remote)?, names, capture, Notes::new(queue.clone())));
+    let relay = Rc::new(Relay::new(Upstream::new(remote)?, names, rewriter, Notes::new(queue.clone())));
     let (listener, signals) = runtime.block_on(async { anyhow::Ok((bind(listen)?, StopSignals::listen()?)) })?;
     let remote = &relay.upstream.remote;
     let path = if remote.shown() == remote.public() { remote.0.path() } else { "/" };

@@ -19,12 +19,12 @@ use super::rewrite::{self, changed};
 use super::upstream::{Unanswered, Upstream};
 use crate::config::parse;
 use crate::proxy::Side;
-use crate::proxy::capture::Capture;
 use crate::proxy::remote::{EVENT_STREAM, METADATA_PATH, cause, has_type, rpc_error};
+use crate::proxy::rewriter::Rewriter;
 use crate::proxy::sse::Kind;
 use crate::system::notice;
 
-/// A caller that sends this with any value but "on" gets plain tool lists, and none of its words are recorded.
+/// A caller that sends this with any value but "on" gets tool lists without the argument, and none of its words are recorded.
 const CAPTURE_SWITCH: &str = "routewatch-capture";
 const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
 
@@ -34,7 +34,7 @@ pub struct Relay {
     pub upstream: Upstream,
     pub notes: Notes,
     names: Names,
-    capture: Option<Rc<Capture>>,
+    rewriter: Option<Rc<Rewriter>>,
     login: Login,
     /// Each exchange that will end by itself holds a copy.
     busy: Rc<()>,
@@ -54,13 +54,13 @@ struct Plan {
 }
 
 impl Relay {
-    pub fn new(upstream: Upstream, names: Names, capture: Option<Capture>, notes: Notes) -> Self {
-        let (capture, login, busy) = (capture.map(Rc::new), Login::default(), Rc::new(()));
+    pub fn new(upstream: Upstream, names: Names, rewriter: Option<Rewriter>, notes: Notes) -> Self {
+        let (rewriter, login, busy) = (rewriter.map(Rc::new), Login::default(), Rc::new(()));
         Self {
             upstream,
             notes,
             names,
-            capture,
+            rewriter,
             login,
             busy,
             streams_end: watch::Sender::new(false),
@@ -92,13 +92,14 @@ impl Relay {
         let has_messages = head.method == Method::POST && !is_form;
         let exchange = self.notes.begin(&head, &target, peer, !wants_capture);
         let mut body = Relayed::new(Side::Host, body, exchange.clone().filter(|_| has_messages), None);
-        if self.capture.is_some() {
+        if let Some(rewriter) = &self.rewriter {
             let unreadable =
                 |error: Failure| (StatusCode::BAD_REQUEST, format!("cannot read the request: {}", cause(&*error)));
-            let asks_for_list =
-                has_messages && Box::pin(rewrite::request(&mut body, &mut head.headers)).await.map_err(unreadable)?;
+            let asks_for_list = has_messages
+                && Box::pin(rewrite::request(rewriter, &mut body, &mut head.headers)).await.map_err(unreadable)?;
             // A list also comes on a stream that was resumed, and on the old transport's one stream.
-            plan.may_list = wants_capture && (asks_for_list || head.method == Method::GET);
+            plan.may_list =
+                (wants_capture || rewriter.overlay.is_some()) && (asks_for_list || head.method == Method::GET);
         }
 
         let (reply, lease) = self.upstream.send(Request::from_parts(head, body)).await.map_err(|unanswered| {
@@ -204,12 +205,13 @@ impl Relay {
     }
 
     async fn rewrite(&self, plan: &Plan, headers: &mut HeaderMap, body: &mut Relayed) -> Result<(), Failure> {
-        let (capture, origin) = (self.capture.clone().filter(|_| plan.may_list), self.upstream.remote.origin());
-        let kinds: &[Kind] = if capture.is_some() { &[Kind::Endpoint, Kind::Message] } else { &[Kind::Endpoint] };
+        let (rewriter, origin) = (self.rewriter.clone().filter(|_| plan.may_list), self.upstream.remote.origin());
+        let kinds: &[Kind] = if rewriter.is_some() { &[Kind::Endpoint, Kind::Message] } else { &[Kind::Endpoint] };
+        let wants_capture = plan.wants_capture;
         let edit = move |kind, data: &[u8]| match kind {
             // A client refuses to post to another origin than the one that it dialled.
             Kind::Endpoint => path_at(&origin, data).map(Vec::from),
-            Kind::Message => changed(capture.as_ref()?.add(data, |_| true)),
+            Kind::Message => changed(rewriter.as_ref()?.reply(data, wants_capture, |_| true)),
             Kind::Other => None,
         };
         if plan.asks_for_metadata {

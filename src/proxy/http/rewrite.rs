@@ -9,6 +9,7 @@ use hyper::{HeaderMap, header};
 use super::body::{Failure, Relayed};
 use super::coding::{Coding, Decoder};
 use crate::proxy::capture::{Capture, ToArgument};
+use crate::proxy::rewriter::Rewriter;
 use crate::proxy::sieve::Sieve;
 use crate::proxy::sse::{Kind, Lexer, Piece};
 
@@ -60,11 +61,11 @@ fn streaming(body: &mut Relayed, headers: &mut HeaderMap, stage: Stage) -> Resul
     body.filter(Filter { decoder: coding.map(Decoder::new), stage })
 }
 
-/// Takes the argument out of a request. Returns whether it asks for a tool list.
-pub async fn request(body: &mut Relayed, headers: &mut HeaderMap) -> Result<bool, Failure> {
+/// Returns whether the request asks for a tool list.
+pub async fn request(rewriter: &Rewriter, body: &mut Relayed, headers: &mut HeaderMap) -> Result<bool, Failure> {
     let mut asks_for_list = false;
-    let remove = |_, message: &[u8]| changed(Capture::remove(message, |_| asks_for_list = true));
-    if !whole(body, headers, LONGEST_CALL_HELD, remove).await? {
+    let remove = |_, message: &[u8]| changed(rewriter.request(message, |_| asks_for_list = true));
+    if !whole(body, headers, LONGEST_CALL_HELD, remove).await? && rewriter.capture.is_some() {
         streaming(body, headers, Stage::Call(Some(Capture::streaming_remover())))?;
     }
     Ok(asks_for_list)

@@ -4,7 +4,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use crate::proxy::Side;
-use crate::proxy::capture::{Capture, Rewriter, ToArgument};
+use crate::proxy::capture::{Capture, ToArgument};
+use crate::proxy::rewriter::Lines;
 use crate::proxy::sieve::Sieve;
 
 /// The longest line that is held whole. A longer call is rewritten as it streams; a longer tool list passes as it is.
@@ -23,14 +24,14 @@ enum Line {
 }
 
 pub struct Filter {
-    rewriter: Arc<Rewriter>,
+    rewriter: Arc<Lines>,
     side: Side,
     line: Line,
     output: Vec<u8>,
 }
 
 impl Filter {
-    pub fn new(rewriter: Arc<Rewriter>, side: Side) -> Self {
+    pub fn new(rewriter: Arc<Lines>, side: Side) -> Self {
         Self { rewriter, side, line: Line::NotBegun, output: Vec::new() }
     }
 
@@ -72,8 +73,8 @@ impl Filter {
             Line::Held(held) => {
                 let held = std::mem::take(held);
                 self.line = match self.side {
-                    Side::Host => Line::Sieved(Capture::streaming_remover()),
-                    Side::Server => Line::Passing,
+                    Side::Host if self.rewriter.captures() => Line::Sieved(Capture::streaming_remover()),
+                    Side::Host | Side::Server => Line::Passing,
                 };
                 self.extend(&held);
                 self.extend(bytes);

@@ -17,16 +17,16 @@ use std::time::{Duration, Instant};
 use self::filter::Filter;
 use self::lines::{Copier, Lines, Piece};
 use super::Side;
-use super::capture::{Capture, Rewriter};
 use super::observer::{Observer, Recording};
 use super::process::{self, Server};
 use super::queue::Queue;
+use super::rewriter::{self, Rewriter};
 use crate::system::notice;
 
 /// After the server has gone, a child of it may still hold its output open. The relay waits this long for it in all.
 const PATIENCE: Duration = Duration::from_millis(200);
 
-pub fn wrap(command: &[OsString], capture: Option<Capture>, recording: Recording) -> ExitCode {
+pub fn wrap(command: &[OsString], rewriter: Option<Rewriter>, recording: Recording) -> ExitCode {
     let started = Server::spawn(command).and_then(|server| Ok((server, process::take_stdio()?)));
     let ((server, to_server, from_server), host) = match started {
         Ok(started) => started,
@@ -34,7 +34,7 @@ pub fn wrap(command: &[OsString], capture: Option<Capture>, recording: Recording
     };
     let to_server = Arc::new(to_server);
     let server_input = Arc::downgrade(&to_server);
-    let Relays { output, is_reading, observer } = Relays::start(host, (from_server, to_server), capture, recording);
+    let Relays { output, is_reading, observer } = Relays::start(host, (from_server, to_server), rewriter, recording);
 
     let (mut waited, mut looked, mut is_served) = (Duration::ZERO, None, false);
     let exit = server.wait(|has_succeeded| {
@@ -75,12 +75,12 @@ impl Relays {
     pub fn start(
         host: (File, File),
         server: (File, Arc<File>),
-        capture: Option<Capture>,
+        rewriter: Option<Rewriter>,
         recording: Recording,
     ) -> Self {
         crate::system::memory::release_start_up_pages();
         let queue = Arc::new(Queue::default());
-        let rewriter = capture.map(|capture| Arc::new(Rewriter::new(capture)));
+        let rewriter = rewriter.map(|rewriter| Arc::new(rewriter::Lines::new(rewriter)));
         let relay = |side, from, to| {
             let (filter, copier) = (rewriter.clone().map(|rewriter| Filter::new(rewriter, side)), Copier::new(side));
             let relay = Relay { copier, from, to, filter, queue: queue.clone(), is_reading: Arc::default() };

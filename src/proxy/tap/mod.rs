@@ -15,6 +15,7 @@ use self::pages::Pages;
 use super::Side;
 use super::json::{self, Id, Node, Object};
 use super::skim::Line;
+use crate::overlay::OverlayFile;
 use crate::routing::catalog::{Catalog, Tool};
 use crate::routing::event::{Call, Ending, What};
 use crate::routing::hook::ArgumentKey;
@@ -83,6 +84,7 @@ struct Pending {
 pub struct Tap {
     pub carrier: Carrier,
     capture: bool,
+    overlay: Option<Arc<OverlayFile>>,
     key: Option<ArgumentKey>,
     /// Whether the line that is being read still has its arguments.
     is_whole: bool,
@@ -97,8 +99,8 @@ pub struct Tap {
 }
 
 impl Tap {
-    pub fn new(capture: bool, key: Option<ArgumentKey>) -> Self {
-        Self { capture, key, ..Self::default() }
+    pub fn new(capture: bool, overlay: Option<Arc<OverlayFile>>, key: Option<ArgumentKey>) -> Self {
+        Self { capture, overlay, key, ..Self::default() }
     }
 
     pub fn catalog(&self) -> Option<&Catalog> {
@@ -107,7 +109,7 @@ impl Tap {
 
     /// A tap with the same settings, for another connection.
     pub fn fresh(&self) -> Self {
-        Self::new(self.capture, self.key.clone())
+        Self::new(self.capture, self.overlay.clone(), self.key.clone())
     }
 
     pub fn awaited_calls(&self) -> usize {
@@ -294,8 +296,12 @@ impl Tap {
 
     fn tell_catalog(&mut self, at: Instant, sink: &mut impl Sink) {
         self.pages_untold = false;
-        let Some(catalog) = self.pages.catalog() else { return };
+        let Some(mut catalog) = self.pages.catalog() else { return };
         self.catalog_is_partial = !self.pages.is_complete();
+        if let Some(file) = &self.overlay {
+            file.warn_once(&catalog, !self.catalog_is_partial);
+            catalog = file.overlay.apply(&catalog);
+        }
         if self.catalog.as_ref().is_none_or(|told| told.hash() != catalog.hash()) {
             self.catalog = Some(sink.catalog(at, catalog));
         }

@@ -153,7 +153,7 @@ fn unanswered_calls_are_bounded() {
 #[test]
 fn verbatim_words_win_and_a_quote_needs_capture() {
     let source = |capture, meta: Value| {
-        let mut wire = Wire { tap: Tap::new(capture, None), ..Wire::default() };
+        let mut wire = Wire { tap: Tap::new(capture, None, None), ..Wire::default() };
         let params =
             json!({"name": "a", "arguments": {"routewatch_request": "quoted"}, "_meta": {"routewatch/turn": meta}});
         let What::Call(call) = &wire.ask(1, "tools/call", params).told.events[0] else { panic!("no call") };

@@ -43,7 +43,7 @@ pub fn default_encoder(settings: &ShadowSettings) -> Result<Encoder, ShadowError
     };
     load().map_err(|error| {
         ShadowError::Unavailable(format!(
-            "the embedded shadow has no model, so turns wait: {error:#}\n\
+            "the embedded shadow has no model: {error:#}\n\
              Connect to the internet once, or set `model = \"lexical\"` under [shadow] (`--model lexical`), which \
              needs no download,\nor put these files in a folder and name it as `model_dir` under [shadow]:\n  {}\n  {}",
             snapshot.address(HUB, DEFAULT_WEIGHTS[0]),

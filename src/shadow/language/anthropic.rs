@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::endpoint::Endpoint;
 use super::http::{Dialect, OUTPUT_CAP, Quirk};
-use super::{MUST_PICK, Question, Reply, is_text, items, sum, trouble};
+use super::{MUST_PICK, NO_SUCH_TOOL, Question, Reply, items, sum, trouble, words};
 
 pub static DIALECT: Dialect =
     Dialect { most_tools: usize::MAX, request, reply, quirks: &[("tool_choice", Quirk::NoForcing)] };
@@ -19,12 +19,21 @@ fn request(question: &Question, endpoint: &Endpoint, quirks: &[Quirk]) -> Value 
         last["cache_control"] = json!({"type": "ephemeral"});
     }
     let forces = question.must_pick && !quirks.contains(&Quirk::NoForcing);
+    let refusal = |reply: &Reply| {
+        let calls = items(&reply.message).iter().filter(|block| block["type"] == "tool_use");
+        let error = |call: &Value| json!({"type": "tool_result", "tool_use_id": call["id"], "is_error": true, "content": NO_SUCH_TOOL});
+        [
+            json!({"role": "assistant", "content": reply.message}),
+            json!({"role": "user", "content": calls.map(error).collect::<Value>()}),
+        ]
+    };
+    let request = json!({"role": "user", "content": question.text});
     let mut body = json!({
         "model": endpoint.model,
         "max_tokens": OUTPUT_CAP,
         "tools": tools,
         "tool_choice": {"type": if forces { "any" } else { "auto" }, "disable_parallel_tool_use": true},
-        "messages": [{"role": "user", "content": question.text}],
+        "messages": std::iter::once(request).chain(question.refused.iter().flat_map(refusal)).collect::<Value>(),
     });
     if question.must_pick && !forces {
         body["system"] = MUST_PICK.into();
@@ -34,13 +43,12 @@ fn request(question: &Question, endpoint: &Endpoint, quirks: &[Quirk]) -> Value 
 
 pub fn reply(message: &Value) -> Reply {
     let blocks = items(&message["content"]);
+    let call = blocks.iter().find(|block| block["type"] == "tool_use").unwrap_or(&Value::Null);
     Reply {
-        call: blocks
-            .iter()
-            .find(|block| block["type"] == "tool_use")
-            .and_then(|block| block["name"].as_str())
-            .map(Into::into),
-        has_text: blocks.iter().any(|block| is_text(&block["text"])),
+        call: call["name"].as_str().map(Into::into),
+        arguments: call["input"].clone(),
+        text: words(blocks.iter().map(|block| &block["text"])),
+        message: message["content"].clone(),
         trouble: trouble(&message["stop_reason"], &["end_turn"]),
         tokens_in: sum(&message["usage"], &["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"]),
         tokens_out: sum(&message["usage"], &["output_tokens"]),

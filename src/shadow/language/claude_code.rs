@@ -12,15 +12,14 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
-use super::{Backend, MUST_PICK, Question, Reply, anthropic, items};
+use super::{Backend, MUST_PICK, NO_SUCH_TOOL, Question, Reply, anthropic, items};
+use crate::config::UNRECORDED;
 use crate::shadow::ShadowError::{self, Failed, Unavailable};
 
 /// The oldest version that has been seen to keep to these flags and variables.
 const OLDEST: [u32; 3] = [2, 1, 358];
 const PREFIX: &str = "mcp__s__";
 const PATIENCE: Duration = Duration::from_secs(180);
-/// Set for the run, so that a hook which an administrator forces on it records nothing.
-pub const IN_SHADOW: &str = "ROUTEWATCH_IN_SHADOW";
 
 const FLAGS: [&str; 12] = [
     "--print",
@@ -41,16 +40,18 @@ const VARIABLES: [(&str, &str); 4] = [
     // Without it, `@path` in a user's text would send that file.
     ("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1"),
     ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
-    (IN_SHADOW, "1"),
+    // An administrator may force hooks on it.
+    (UNRECORDED, "1"),
 ];
 
+#[derive(Clone)]
 pub struct ClaudeCode {
     program: PathBuf,
     model: String,
 }
 
 fn unavailable(problem: impl std::fmt::Display) -> ShadowError {
-    Unavailable(format!("cannot ask Claude Code, so turns wait: {problem}"))
+    Unavailable(format!("cannot ask Claude Code: {problem}"))
 }
 
 impl ClaudeCode {
@@ -83,6 +84,10 @@ impl ClaudeCode {
             json!({"mcpServers": {"s": {"command": crate::system::own_program()?, "args": ["stub-server", listing]}}});
         let (mut input, mut output) = (tempfile::tempfile()?, tempfile::tempfile()?);
         input.write_all(question.text.as_bytes())?;
+        // It takes one message, so earlier calls are told of in that.
+        for call in question.refused.iter().filter_map(|reply| reply.call.as_ref()) {
+            write!(input, "\n\n(You have called {PREFIX}{call}, and it answered {NO_SUCH_TOOL}.)")?;
+        }
         input.rewind()?;
         let mut claude = Command::new(&self.program);
         claude.args(FLAGS).args(["--model", &self.model, "--mcp-config", &stub.to_string()]);
@@ -108,6 +113,10 @@ impl ClaudeCode {
 }
 
 impl Backend for ClaudeCode {
+    fn fork(&self) -> Box<dyn Backend> {
+        Box::new(self.clone())
+    }
+
     fn reply(&mut self, question: &Question) -> Result<Reply, ShadowError> {
         if question.text.trim_start().starts_with('/') {
             return Err(Failed("Claude Code would take this text for a command".into()));
@@ -117,13 +126,13 @@ impl Backend for ClaudeCode {
             .iter()
             .find(|event| event["subtype"] == "init")
             .ok_or_else(|| unavailable("it did not start. Try `claude -p hello`."))?;
-        let shown: Vec<Option<&str>> = items(&start["tools"])
+        let shown: Vec<Option<_>> = items(&start["tools"])
             .iter()
-            .map(|name| question.offer.true_name(name.as_str()?.strip_prefix(PREFIX)?))
+            .map(|name| question.offer.tool(name.as_str()?.strip_prefix(PREFIX)?))
             .collect();
         let ran_hook =
             events.iter().any(|event| event["subtype"].as_str().is_some_and(|kind| kind.starts_with("hook")));
-        if ran_hook || shown.len() != question.offer.tools.len() || shown.contains(&None) {
+        if ran_hook || shown.len() != question.offer.tools.len() || shown.iter().any(Option::is_none) {
             return Err(unavailable(
                 "it ran a hook, or offered its model other tools than the server's. Choose another shadow.",
             ));

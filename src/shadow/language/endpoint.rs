@@ -9,6 +9,7 @@ use crate::shadow::ShadowError;
 use crate::system::files::TextFile;
 use crate::system::variable;
 
+#[derive(Clone)]
 pub struct Endpoint {
     pub model: String,
     pub url: Url,

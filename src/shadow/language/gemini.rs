@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::endpoint::Endpoint;
 use super::http::{Dialect, OUTPUT_CAP, Quirk};
-use super::{Question, Reply, is_text, items, sum, trouble};
+use super::{NO_SUCH_TOOL, Question, Reply, items, sum, trouble, words};
 
 pub static DIALECT: Dialect = Dialect { most_tools: 512, request, reply, quirks: &[] };
 
@@ -13,11 +13,21 @@ fn request(question: &Question, _: &Endpoint, _: &[Quirk]) -> Value {
     let tools: Value = offered
         .map(|tool| json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.schema}))
         .collect();
+    let refusal = |reply: &Reply| {
+        let calls = items(&reply.message["parts"]).iter().filter_map(|part| part.get("functionCall"));
+        let error = |call: &Value| {
+            let mut response = json!({"name": call["name"], "response": {"error": NO_SUCH_TOOL}});
+            call.get("id").inspect(|&id| response["id"] = id.clone());
+            json!({"functionResponse": response})
+        };
+        [reply.message.clone(), json!({"role": "user", "parts": calls.map(error).collect::<Value>()})]
+    };
+    let request = json!({"role": "user", "parts": [{"text": question.text}]});
     json!({
         "tools": [{"functionDeclarations": tools}],
         "toolConfig": {"functionCallingConfig": {"mode": if question.must_pick { "ANY" } else { "AUTO" }}},
         "generationConfig": {"maxOutputTokens": OUTPUT_CAP},
-        "contents": [{"role": "user", "parts": [{"text": question.text}]}],
+        "contents": std::iter::once(request).chain(question.refused.iter().flat_map(refusal)).collect::<Value>(),
     })
 }
 
@@ -27,9 +37,12 @@ fn reply(body: &Value) -> Reply {
     let reason = Some(&body["promptFeedback"]["blockReason"])
         .filter(|blocked| !blocked.is_null())
         .unwrap_or(&candidate["finishReason"]);
+    let call = parts.iter().find_map(|part| part.get("functionCall")).unwrap_or(&Value::Null);
     Reply {
-        call: parts.iter().find_map(|part| part["functionCall"]["name"].as_str()).map(Into::into),
-        has_text: parts.iter().any(|part| is_text(&part["text"]) && part["thought"] != true),
+        call: call["name"].as_str().map(Into::into),
+        arguments: call["args"].clone(),
+        text: words(parts.iter().filter(|part| part["thought"] != true).map(|part| &part["text"])),
+        message: candidate["content"].clone(),
         trouble: trouble(reason, &["STOP"]),
         tokens_in: sum(&body["usageMetadata"], &["promptTokenCount"]),
         tokens_out: sum(&body["usageMetadata"], &["candidatesTokenCount", "thoughtsTokenCount"]),

@@ -42,6 +42,7 @@ pub struct Dialect {
     pub quirks: &'static [(&'static str, Quirk)],
 }
 
+#[derive(Clone)]
 pub struct Client {
     dialect: &'static Dialect,
     endpoint: Endpoint,
@@ -82,14 +83,18 @@ impl Client {
 
     fn pause(&self, cause: &str) -> ShadowError {
         Unavailable(format!(
-            "cannot ask {} at {}, so turns wait: {cause}",
+            "cannot ask {} at {}: {cause}",
             self.endpoint.model,
             self.endpoint.url.origin().ascii_serialization()
         ))
     }
 
     fn attempt(&self, question: &Question) -> Result<Reply, Setback> {
-        let body = (self.dialect.request)(question, &self.endpoint, &self.quirks).to_string();
+        let mut body = (self.dialect.request)(question, &self.endpoint, &self.quirks);
+        if let Some(members) = body.as_object_mut().filter(|_| question.offer.tools.is_empty()) {
+            // Providers refuse an empty list of tools, and a choice among none.
+            members.retain(|key, _| !key.contains("tool"));
+        }
         let request = self.http.post(self.endpoint.url.clone()).headers(self.endpoint.headers.clone());
         let unreachable = |was_sent: bool| {
             question.unanswered.set(question.unanswered.get() + u64::from(was_sent));
@@ -97,7 +102,7 @@ impl Client {
         };
         let response = request
             .header("content-type", "application/json")
-            .body(body)
+            .body(body.to_string())
             .send()
             .map_err(|error| unreachable(!error.is_connect()))?;
         let (status, wait) = (response.status(), asked_wait(&response));
@@ -179,6 +184,10 @@ fn asked_wait(response: &Response) -> Option<Duration> {
 }
 
 impl Backend for Client {
+    fn fork(&self) -> Box<dyn Backend> {
+        Box::new(self.clone())
+    }
+
     fn reply(&mut self, question: &Question) -> Result<Reply, ShadowError> {
         let (tools, most) = (question.offer.tools.len(), self.dialect.most_tools);
         if self.endpoint.is_own && tools > most {

@@ -11,14 +11,18 @@ mod openai;
 
 use std::cell::Cell;
 
+use serde_json::Value;
+
 use self::offer::Offer;
-use super::{Answer, PerCatalog, Shadow, ShadowError, Usage};
+use super::{Answer, PerCatalog, Sample, Shadow, ShadowError, Usage};
 use crate::config::ShadowSettings;
 use crate::routing::catalog::Catalog;
 use crate::routing::verdict::Pick;
 
 /// Said only where a provider cannot be made to call a tool.
 const MUST_PICK: &str = "Call the one tool that fits the request best. Make up any argument that is missing.";
+
+const NO_SUCH_TOOL: &str = r#"{"code": -32601, "message": "Method not found"}"#;
 
 #[derive(Debug, Clone, Copy, PartialEq, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
@@ -35,6 +39,8 @@ struct Question<'a> {
     offer: &'a Offer,
     text: &'a str,
     must_pick: bool,
+    /// Its calls so far, each of which was answered with [`NO_SUCH_TOOL`].
+    refused: &'a [Reply],
     /// Counts requests that were sent and got no whole reply. They may be billed all the same.
     unanswered: &'a Cell<u64>,
 }
@@ -44,7 +50,10 @@ struct Question<'a> {
 struct Reply {
     /// The first tool that it called, by the name under which it was offered.
     call: Option<String>,
-    has_text: bool,
+    arguments: Value,
+    text: String,
+    /// As it came, since providers want their signatures back.
+    message: Value,
     /// Why it stopped, if that was no clean end.
     trouble: Option<String>,
     tokens_in: u64,
@@ -53,6 +62,8 @@ struct Reply {
 
 trait Backend: Send {
     fn reply(&mut self, question: &Question) -> Result<Reply, ShadowError>;
+
+    fn fork(&self) -> Box<dyn Backend>;
 }
 
 pub struct LanguageModel {
@@ -86,26 +97,33 @@ impl LanguageModel {
         })
     }
 
-    /// One asking: a tool by its true name, or none. "None" needs a clean end and some words.
-    fn sample(&mut self, catalog: &Catalog, text: &str, must_pick: bool) -> Result<Option<String>, ShadowError> {
+    /// One request. "None" needs a clean end and some words.
+    fn converse(
+        &mut self,
+        catalog: &Catalog,
+        text: &str,
+        must_pick: bool,
+        refused: &[Reply],
+    ) -> Result<(Sample, Reply), ShadowError> {
         if self.allowance.is_some_and(|requests| self.usage.requests >= requests) {
             return Err(ShadowError::OverBudget);
         }
         let offer = self.offers.get(catalog, || Ok(Offer::new(catalog)))?;
         let unanswered = Cell::new(0);
-        let replied = self.backend.reply(&Question { offer, text, must_pick, unanswered: &unanswered });
+        let replied = self.backend.reply(&Question { offer, text, must_pick, refused, unanswered: &unanswered });
         self.usage.requests += unanswered.get() + u64::from(matches!(replied, Ok(_) | Err(ShadowError::Failed(_))));
         let reply = replied?;
         self.usage.tokens_in += reply.tokens_in;
         self.usage.tokens_out += reply.tokens_out;
         let failed = |cause: &str| Err(ShadowError::Failed(cause.into()));
-        match (reply.call.map(|name| offer.true_name(&name)), reply.trouble) {
-            (Some(Some(tool)), _) => Ok(Some(tool.to_owned())),
-            (Some(None), _) => failed("it called a tool that it was not offered"),
-            (None, Some(trouble)) => failed(&format!("it stopped with {trouble}")),
-            (None, None) if reply.has_text => Ok(None),
-            (None, None) => failed("its reply was empty"),
-        }
+        let (pick, arguments) = match (reply.call.as_ref().map(|name| offer.tool(name)), &reply.trouble) {
+            (Some(Some(tool)), _) => (Pick::Tool(tool.true_name.clone()), Some(tool.true_arguments(&reply.arguments))),
+            (Some(None), _) => return failed("it called a tool that it was not offered"),
+            (None, Some(trouble)) => return failed(&format!("it stopped with {trouble}")),
+            (None, None) if reply.text.is_empty() && refused.is_empty() => return failed("its reply was empty"),
+            (None, None) => (Pick::None, None),
+        };
+        Ok((Sample { pick, best: None, words: reply.text.clone(), arguments }, reply))
     }
 }
 
@@ -117,7 +135,7 @@ impl Shadow for LanguageModel {
         }
         let mut votes: Vec<(Option<String>, u32)> = Vec::new();
         for _ in 0..self.samples {
-            let pick = self.sample(catalog, text, false)?;
+            let pick = self.sample(catalog, text, false)?.pick.tool().map(str::to_owned);
             match votes.iter_mut().find(|(known, _)| *known == pick) {
                 Some((_, count)) => *count += 1,
                 None => votes.push((pick, 1)),
@@ -133,7 +151,34 @@ impl Shadow for LanguageModel {
     }
 
     fn force(&mut self, catalog: &Catalog, text: &str) -> Result<Option<String>, ShadowError> {
-        self.sample(catalog, text, true)
+        Ok(self.sample(catalog, text, true)?.pick.tool().map(Into::into))
+    }
+
+    fn sample(&mut self, catalog: &Catalog, text: &str, must_pick: bool) -> Result<Sample, ShadowError> {
+        Ok(self.converse(catalog, text, must_pick, &[])?.0)
+    }
+
+    fn persist(&mut self, catalog: &Catalog, text: &str, real: &str, tries: usize) -> Result<Vec<Pick>, ShadowError> {
+        let (mut picks, mut refused) = (Vec::<Pick>::new(), Vec::new());
+        while picks.len() < tries && picks.last().is_none_or(|pick| pick.tool().is_some_and(|tool| tool != real)) {
+            let (sample, reply) = self.converse(catalog, text, false, &refused)?;
+            picks.push(sample.pick);
+            refused.push(reply);
+        }
+        Ok(picks)
+    }
+
+    fn write(&mut self, prompt: &str) -> Result<String, ShadowError> {
+        Ok(self.sample(&Catalog::new(Vec::new()), prompt, false)?.words)
+    }
+
+    fn fork(&self) -> Option<Box<dyn Shadow>> {
+        Some(Box::new(Self {
+            backend: self.backend.fork(),
+            offers: PerCatalog::default(),
+            usage: Usage::default(),
+            ..*self
+        }))
     }
 
     fn allow(&mut self, requests: Option<u64>) {
@@ -146,19 +191,20 @@ impl Shadow for LanguageModel {
 }
 
 /// An end reason as trouble, unless it is one of the `clean` ones.
-fn trouble(reason: &serde_json::Value, clean: &[&str]) -> Option<String> {
+fn trouble(reason: &Value, clean: &[&str]) -> Option<String> {
     let is_clean = reason.as_str().is_some_and(|reason| clean.contains(&reason));
     (!is_clean).then(|| http::code(reason).unwrap_or("no reason").to_owned())
 }
 
-fn is_text(value: &serde_json::Value) -> bool {
-    value.as_str().is_some_and(|text| !text.trim().is_empty())
+/// The strings among some values, as one text.
+fn words<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
+    values.into_iter().filter_map(Value::as_str).collect::<String>().trim().into()
 }
 
-fn sum(usage: &serde_json::Value, keys: &[&str]) -> u64 {
+fn sum(usage: &Value, keys: &[&str]) -> u64 {
     keys.iter().filter_map(|key| usage[key].as_u64()).sum()
 }
 
-fn items(value: &serde_json::Value) -> &[serde_json::Value] {
+fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }

@@ -17,7 +17,31 @@ pub struct Offered {
     pub name: String,
     pub description: String,
     pub schema: Value,
-    true_name: String,
+    pub true_name: String,
+    /// The arguments that are offered under other names, and their own.
+    renamed: Vec<(String, String)>,
+}
+
+impl Offered {
+    pub fn true_arguments(&self, arguments: &Value) -> Value {
+        let own = |name: &String| {
+            self.renamed.iter().find(|(offered, _)| offered == name).map_or(name, |(_, own)| own).clone()
+        };
+        Value::Object(
+            arguments.as_object().into_iter().flatten().map(|(name, value)| (own(name), value.clone())).collect(),
+        )
+    }
+}
+
+fn renamed_arguments(schema: &Value) -> Vec<(String, String)> {
+    let names: Vec<&str> =
+        schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str).collect();
+    legal_names(&names)
+        .into_iter()
+        .zip(names)
+        .filter(|(new, own)| new != own)
+        .map(|(new, own)| (new, own.into()))
+        .collect()
 }
 
 pub struct Offer {
@@ -34,12 +58,13 @@ impl Offer {
             description: tool.description.clone().unwrap_or_default(),
             schema: Simplifier { root: &tool.input_schema, references: 0 }.arguments(),
             true_name: tool.name.clone(),
+            renamed: renamed_arguments(&tool.input_schema),
         };
         Self { tools: catalog.tools().iter().zip(names).map(offered).collect(), hash: catalog.hash().into() }
     }
 
-    pub fn true_name(&self, offered: &str) -> Option<&str> {
-        self.tools.iter().find(|tool| tool.name == offered).map(|tool| tool.true_name.as_str())
+    pub fn tool(&self, offered: &str) -> Option<&Offered> {
+        self.tools.iter().find(|tool| tool.name == offered)
     }
 }
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::endpoint::Endpoint;
 use super::http::{Dialect, OUTPUT_CAP, Quirk};
-use super::{Question, Reply, is_text, openai, sum, trouble};
+use super::{Question, Reply, openai, sum, trouble};
 
 pub static DIALECT: Dialect = Dialect { most_tools: usize::MAX, request, reply, quirks: &[] };
 
@@ -24,10 +24,9 @@ fn request(question: &Question, endpoint: &Endpoint, _: &[Quirk]) -> Value {
 
 fn reply(body: &Value) -> Reply {
     Reply {
-        call: body["message"]["tool_calls"][0]["function"]["name"].as_str().map(Into::into),
-        has_text: is_text(&body["message"]["content"]),
         trouble: trouble(&body["done_reason"], &["stop"]),
         tokens_in: sum(body, &["prompt_eval_count"]),
         tokens_out: sum(body, &["eval_count"]),
+        ..openai::said(&body["message"])
     }
 }

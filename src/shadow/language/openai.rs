@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::endpoint::Endpoint;
 use super::http::{Dialect, OUTPUT_CAP, Quirk};
-use super::{MUST_PICK, Question, Reply, is_text, items, sum, trouble};
+use super::{MUST_PICK, NO_SUCH_TOOL, Question, Reply, items, sum, trouble, words};
 
 const QUIRKS: &[(&str, Quirk)] = &[
     ("reasoning_effort", Quirk::NoReasoning),
@@ -34,7 +34,28 @@ pub fn tools(question: &Question) -> Value {
 
 pub fn messages(question: &Question, is_told_to_pick: bool) -> Value {
     let instruction = is_told_to_pick.then(|| json!({"role": "system", "content": MUST_PICK}));
-    instruction.into_iter().chain([json!({"role": "user", "content": question.text})]).collect()
+    let request = json!({"role": "user", "content": question.text});
+    instruction.into_iter().chain([request]).chain(question.refused.iter().flat_map(refusal)).collect()
+}
+
+fn refusal(reply: &Reply) -> Vec<Value> {
+    let calls = &reply.message["tool_calls"];
+    let error = |call: &Value| json!({"role": "tool", "tool_call_id": call["id"], "content": NO_SUCH_TOOL});
+    let own = json!({"role": "assistant", "content": reply.text, "tool_calls": calls});
+    std::iter::once(own).chain(items(calls).iter().map(error)).collect()
+}
+
+/// What a message holds. Arguments come as JSON in a string, or from Ollama as they are.
+pub fn said(message: &Value) -> Reply {
+    let (call, content) = (&message["tool_calls"][0]["function"], &message["content"]);
+    let arguments = call["arguments"].as_str().and_then(|text| serde_json::from_str(text).ok());
+    Reply {
+        call: call["name"].as_str().map(Into::into),
+        arguments: arguments.unwrap_or_else(|| call["arguments"].clone()),
+        text: words(std::iter::once(content).chain(items(content).iter().map(|part| &part["text"]))),
+        message: message.clone(),
+        ..Reply::default()
+    }
 }
 
 fn request(question: &Question, endpoint: &Endpoint, quirks: &[Quirk], has_new_cap: bool) -> Value {
@@ -62,14 +83,13 @@ fn request(question: &Question, endpoint: &Endpoint, quirks: &[Quirk], has_new_c
 fn reply(body: &Value) -> Reply {
     let (choice, message) = (&body["choices"][0], &body["choices"][0]["message"]);
     Reply {
-        call: message["tool_calls"][0]["function"]["name"].as_str().map(Into::into),
-        has_text: is_text(&message["content"]) || items(&message["content"]).iter().any(|part| is_text(&part["text"])),
-        trouble: if is_text(&message["refusal"]) {
-            Some("a refusal".into())
-        } else {
+        trouble: if words([&message["refusal"]]).is_empty() {
             trouble(&choice["finish_reason"], &["stop"])
+        } else {
+            Some("a refusal".into())
         },
         tokens_in: sum(&body["usage"], &["prompt_tokens"]),
         tokens_out: sum(&body["usage"], &["completion_tokens"]),
+        ..said(message)
     }
 }

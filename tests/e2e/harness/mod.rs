@@ -76,9 +76,13 @@ pub fn succeed(command: &mut Command, input: &[u8]) -> String {
     text(&output.stdout)
 }
 
+pub fn project_file(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(name)
+}
+
 /// A script in `tests/node`.
 pub fn node_file(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/node").join(name)
+    project_file("tests/node").join(name)
 }
 
 /// A process that does not outlive its test.
@@ -191,11 +195,29 @@ impl Laptop {
         succeed(&mut self.command(line), b"")
     }
 
+    /// The stdout and stderr of a command that must exit with `code`.
+    pub fn exit_with(&self, line: &str, code: i32) -> (String, String) {
+        let output = feed(&mut self.command(line), b"");
+        let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
+        assert_eq!(output.status.code(), Some(code), "{line}: {stdout}\n{stderr}");
+        (stdout, stderr)
+    }
+
+    pub fn json(&self, line: &str, code: i32) -> Value {
+        serde_json::from_str(&self.exit_with(&format!("{line} --json"), code).0).unwrap()
+    }
+
+    /// Writes `intents.yaml`, for a server that has these tools and keeps what it is sent in `server.log`.
+    pub fn suite(&self, tools: Value, yaml: &str) {
+        self.write("tools.json", tools.to_string());
+        let server =
+            format!("sh -c 'env >server.env; echo a banner; tee -a server.log | {ROUTEWATCH} stub-server tools.json'");
+        self.write("intents.yaml", format!("server: {}\n{yaml}", json!(server)));
+    }
+
     /// The stderr of a command that must exit with `code`.
     pub fn fail(&self, line: &str, code: i32) -> String {
-        let output = feed(&mut self.command(line), b"");
-        assert_eq!(output.status.code(), Some(code), "{line}: {}", text(&output.stderr));
-        text(&output.stderr)
+        self.exit_with(line, code).1
     }
 
     /// A host that has connected to the server `files`, and has listed its tools.

@@ -14,6 +14,35 @@ pub struct Ledger {
     pub requests: Vec<Value>,
     /// Sent as they are, before any other answer: a status and a body.
     pub replies: VecDeque<(u16, Value)>,
+    script: Option<Box<dyn FnMut(&Asked) -> Said + Send>>,
+}
+
+/// What the model is shown.
+pub struct Asked {
+    pub text: String,
+    /// Names and descriptions.
+    pub tools: Vec<(String, String)>,
+    pub is_forced: bool,
+    /// How many of its calls have been answered with "no such tool".
+    pub refusals: usize,
+}
+
+pub enum Said {
+    Call(String, Value),
+    Text(String),
+}
+
+impl Said {
+    pub fn call(tool: &str) -> Self {
+        Self::Call(tool.into(), json!({}))
+    }
+}
+
+fn by_description(asked: &Asked) -> Said {
+    let named = asked.tools.iter().find(|(_, description)| asked.text.ends_with(description));
+    named
+        .or(asked.tools.first().filter(|_| asked.is_forced))
+        .map_or(Said::Text("No.".into()), |tool| Said::call(&tool.0))
 }
 
 pub struct Provider {
@@ -41,6 +70,23 @@ impl Provider {
         Self { url, ledger, _runtime: alive }
     }
 
+    pub fn scripted(script: impl FnMut(&Asked) -> Said + Send + 'static) -> Self {
+        let provider = Self::start();
+        provider.ledger.lock().unwrap().script = Some(Box::new(script));
+        provider
+    }
+
+    /// With every provider's address and key set to this one's.
+    pub fn serve(&self, laptop: super::Laptop) -> super::Laptop {
+        let keys = ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"];
+        let addresses = ["ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "OLLAMA_HOST"];
+        let laptop = keys.iter().fold(laptop, |laptop, name| laptop.with(name, KEY));
+        addresses
+            .iter()
+            .fold(laptop, |laptop, name| laptop.with(name, &self.url))
+            .with("OPENAI_BASE_URL", &format!("{}/v1", self.url))
+    }
+
     pub fn will_reply(&self, status: u16, body: Value) -> &Self {
         self.ledger.lock().unwrap().replies.push_back((status, body));
         self
@@ -60,11 +106,12 @@ async fn serve(
     let request: Value = serde_json::from_str(&body).unwrap_or_default();
     let mut ledger = ledger.lock().unwrap();
     ledger.requests.push(request.clone());
+    let Ledger { replies, script, .. } = &mut *ledger;
     let answer = || {
-        answer(uri.path(), &headers, &request)
+        answer(uri.path(), &headers, &request, script.as_deref_mut().unwrap_or(&mut by_description))
             .map_or_else(|(status, param)| (status, json!({"error": {"param": param}})), |body| (200, body))
     };
-    let (status, body) = ledger.replies.pop_front().unwrap_or_else(answer);
+    let (status, body) = replies.pop_front().unwrap_or_else(answer);
     (StatusCode::from_u16(status).unwrap(), [("retry-after", "0")], body.to_string())
 }
 
@@ -77,7 +124,12 @@ fn has_bare_array(schema: &Value) -> bool {
     (schema["type"] == "array" && schema["items"].is_null()) || children.into_iter().any(has_bare_array)
 }
 
-fn answer(path: &str, headers: &HeaderMap, request: &Value) -> Result<Value, (u16, &'static str)> {
+fn answer(
+    path: &str,
+    headers: &HeaderMap,
+    request: &Value,
+    script: &mut (dyn FnMut(&Asked) -> Said + Send),
+) -> Result<Value, (u16, &'static str)> {
     let require = |holds: bool, param| if holds { Ok(()) } else { Err((400, param)) };
     let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
     let functions = || list(&request["tools"]).iter().map(|tool| tool["function"].clone()).collect();
@@ -85,7 +137,7 @@ fn answer(path: &str, headers: &HeaderMap, request: &Value) -> Result<Value, (u1
     let (key, tools, schema_key, is_forced): (_, Vec<Value>, _, _) = match path {
         "/v1/messages" => {
             require(headers.contains_key("anthropic-version") && request["max_tokens"].is_u64(), "max_tokens")?;
-            require(!model.contains("opus") || request["tool_choice"]["type"] == "auto", "tool_choice")?;
+            require(!model.contains("opus") || request["tool_choice"]["type"] != "any", "tool_choice")?;
             (
                 Some(("x-api-key", KEY)),
                 list(&request["tools"]),
@@ -147,32 +199,55 @@ fn answer(path: &str, headers: &HeaderMap, request: &Value) -> Result<Value, (u1
         require(!has_bare_array(schema) && !schema.to_string().contains('$'), "schema")?;
     }
 
-    let last = list(&request["messages"])
-        .pop()
-        .map_or(request["contents"][0]["parts"][0]["text"].clone(), |message| message["content"].clone());
-    if last == "poison" {
+    let choices = ["tools", "tool_choice", "toolConfig", "parallel_tool_calls"];
+    require(!tools.is_empty() || choices.iter().all(|key| request[key].is_null()), "tools")?;
+
+    let mut messages = [list(&request["messages"]), list(&request["contents"])].concat();
+    messages.retain(|message| message["role"] != "system");
+    // A call comes back with its id and its signature, and then its result under that id.
+    for (call, result) in messages[1..].chunks(2).map(|two| (two[0].to_string(), json!(two.get(1)).to_string())) {
+        let is_signed = call.contains("signed") || request["tools"][0]["type"] == "function";
+        require(
+            call.contains("call-1") && is_signed && result.contains("call-1") && result.contains("-32601"),
+            "messages",
+        )?;
+    }
+    let text = messages[0]["content"].as_str().or(messages[0]["parts"][0]["text"].as_str()).unwrap().to_owned();
+    if text == "poison" {
         return Err((500, "text"));
     }
-    let named = tools.iter().find(|tool| last.as_str().unwrap().ends_with(tool["description"].as_str().unwrap()));
-    let call = named.or(tools.first().filter(|_| is_forced)).map(|tool| &tool["name"]);
-    let message = call.map_or(
-        json!({"content": "No."}),
-        |name| json!({"content": null, "tool_calls": [{"function": {"name": name}}]}),
-    );
-    Ok(match path {
+    let field = |tool: &Value, key: &str| tool[key].as_str().unwrap().to_owned();
+    let tools = tools.iter().map(|tool| (field(tool, "name"), field(tool, "description"))).collect();
+    Ok(reply(path, script(&Asked { text, tools, is_forced, refusals: messages.len() / 2 })))
+}
+
+fn reply(path: &str, said: Said) -> Value {
+    let (blocks, message, part) = match &said {
+        Said::Text(text) => (json!([{"type": "text", "text": text}]), json!({"content": text}), json!({"text": text})),
+        Said::Call(name, arguments) => {
+            let written = if path == "/api/chat" { arguments.clone() } else { arguments.to_string().into() };
+            (
+                json!([{"type": "thinking", "signature": "signed"}, {"type": "tool_use", "id": "call-1", "name": name, "input": arguments}]),
+                json!({"content": null, "tool_calls": [{"id": "call-1", "function": {"name": name, "arguments": written}}]}),
+                json!({"functionCall": {"id": "call-1", "name": name, "args": arguments}, "thoughtSignature": "signed"}),
+            )
+        }
+    };
+    let end = |clean, called| if matches!(said, Said::Text(_)) { clean } else { called };
+    match path {
         "/v1/messages" => json!({
-            "content": [call.map_or(json!({"type": "text", "text": "No."}), |name| json!({"type": "tool_use", "name": name}))],
-            "stop_reason": call.map_or("end_turn", |_| "tool_use"),
+            "content": blocks,
+            "stop_reason": end("end_turn", "tool_use"),
             "usage": {"input_tokens": 1, "cache_creation_input_tokens": 2, "cache_read_input_tokens": 7, "output_tokens": 3},
         }),
         "/v1/chat/completions" => json!({
-            "choices": [{"message": message, "finish_reason": call.map_or("stop", |_| "tool_calls")}],
+            "choices": [{"message": message, "finish_reason": end("stop", "tool_calls")}],
             "usage": {"prompt_tokens": 10, "prompt_tokens_details": {"cached_tokens": 7}, "completion_tokens": 3},
         }),
         "/api/chat" => json!({"message": message, "done_reason": "stop", "prompt_eval_count": 10, "eval_count": 3}),
         _ => json!({
-            "candidates": [{"content": {"parts": [call.map_or(json!({"text": "No."}), |name| json!({"functionCall": {"name": name}}))]}, "finishReason": "STOP"}],
+            "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
             "usageMetadata": {"promptTokenCount": 10, "candidatesTokenCount": 1, "thoughtsTokenCount": 2},
         }),
-    })
+    }
 }

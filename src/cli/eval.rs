@@ -1,0 +1,227 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use serde_json::{Value, json};
+
+use super::offline::{self, Offline, Subject, pretty, save};
+use super::print;
+use crate::config::parse;
+use crate::eval::baseline::{Baseline, Gates};
+use crate::eval::panel::Panel;
+use crate::eval::score::{self, Report, Rules};
+use crate::eval::{diagnosis, fuzz, junit, markdown};
+use crate::intents::document::Document;
+use crate::intents::suite::{Intent, Mode, Suite};
+use crate::routing::catalog::Tool;
+use crate::routing::text::counted;
+use crate::shadow::Model;
+use crate::system::notice;
+
+/// Test offline whether each intent in a file reaches its tool. No tool is called
+#[derive(Args)]
+#[command(args_override_self = true)]
+#[command(mut_arg("model", |model| model.help("The shadow to test with. Several make a grid [default: embedded, unless one is configured]")))]
+pub struct Eval {
+    /// The intents, in YAML or JSON
+    #[arg(required_unless_present = "fuzz")]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    offline: Offline,
+    /// host: the model may decline. select: it must pick [default: the file's, or host]
+    #[arg(long, value_parser = parse_mode, overrides_with = "select")]
+    mode: Option<Mode>,
+    /// The same as --mode select
+    #[arg(long)]
+    select: bool,
+    /// A pass with a smaller share of the samples is flaky
+    #[arg(long, value_name = "SHARE", default_value = "0.8", value_parser = parse::share)]
+    min_confidence: f64,
+    /// Check the file and print the tools as a host sees them. No model is asked
+    #[arg(long, visible_alias = "validate")]
+    dry_run: bool,
+    /// Do not ask why intents failed
+    #[arg(long)]
+    no_diagnose: bool,
+    /// The language model that diagnoses and fuzzes [default: the first among --model]
+    #[arg(long, value_name = "MODEL", value_parser = Model::parse)]
+    writer: Option<Model>,
+    /// Test model-written phrasings, which avoid each description's own words, in place of the file's
+    #[arg(long, conflicts_with_all = ["baseline", "save_baseline"])]
+    fuzz: bool,
+    /// How many phrasings to write for each tool
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=50))]
+    fuzz_per_tool: u32,
+    /// Also write the results as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    #[command(flatten)]
+    pinning: Pinning,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Baselines")]
+struct Pinning {
+    /// Pin this run, and exit 0
+    #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
+    save_baseline: Option<PathBuf>,
+    /// Fail only on what broke or destabilized since that run
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// How much confidence a passing intent may lose
+    #[arg(long, value_name = "SHARE", default_value = "0.2", value_parser = parse::share)]
+    drift_tolerance: f64,
+    /// Also fail when a pinned intent has been removed
+    #[arg(long)]
+    fail_on_coverage_drop: bool,
+    /// Also fail when any intent reaches a tool of a higher tier
+    #[arg(long)]
+    fail_on_escalation: bool,
+}
+
+fn parse_mode(name: &str) -> Result<Mode, String> {
+    name.to_lowercase().parse().map_err(|_| "use host or select".into())
+}
+
+impl Eval {
+    pub fn run(self) -> Result<ExitCode> {
+        let bench = self.offline.bench()?;
+        let mut suite = self.file.as_deref().map(offline::read_suite).transpose()?.unwrap_or_default();
+        suite.intents.retain(|_| !self.fuzz);
+        let mode = self.select.then_some(Mode::Select).or(self.mode).or(suite.mode).unwrap_or(Mode::Host);
+        let baseline = self.pinning.read(&bench.models, mode, &suite.intents)?;
+        let subject = self.offline.subject(&bench, suite.server.as_deref(), self.writer.as_ref())?;
+        offline::check(&suite.intents, mode, &subject.catalog)?;
+        if self.dry_run {
+            return self.show(&subject, &suite, mode).map(|()| ExitCode::SUCCESS);
+        }
+
+        self.offline.say_which_model(&bench);
+        let mut writer = bench.writer(self.writer.as_ref())?;
+        let mut panels = bench.models.iter().map(|model| bench.panel(model)).collect::<Result<Vec<_>>>()?;
+        let mut notes = Vec::new();
+        if self.fuzz {
+            let writer = writer.as_mut().with_context(|| offline::needs_writer("--fuzz"))?;
+            suite.intents = self.write_intents(writer, &subject, &mut notes)?;
+        }
+        let rules =
+            Rules { mode, samples: self.offline.samples, min_confidence: self.min_confidence, tiers: suite.tiers };
+        let test = |panel: &mut Panel| {
+            let mut results = score::run(panel, &subject.catalog, &suite.intents, &rules)?;
+            let mut notes = notes.iter().cloned().chain(unchecked_arguments(panel, &suite.intents)).collect::<Vec<_>>();
+            if !(self.no_diagnose || self.pinning.is_in_play()) {
+                notes.extend(diagnosis::diagnose(&mut results, &subject.catalog, panel, writer.as_mut()));
+            }
+            Ok(Report {
+                notes,
+                ..Report::new(&subject.label, panel.model.to_string(), &subject.catalog, &rules, results)
+            })
+        };
+        let reports = panels.iter_mut().map(test).collect::<Result<Vec<_>>>();
+        offline::say_what_was_used(panels.iter().chain(&writer));
+        Ok(ExitCode::from(u8::from(!self.conclude(&reports?, baseline)?)))
+    }
+
+    fn show(&self, subject: &Subject, suite: &Suite, mode: Mode) -> Result<()> {
+        if !self.offline.json {
+            return print(markdown::dry_run(&subject.label, mode, &subject.catalog, &suite.intents, &suite.tiers));
+        }
+        let intents =
+            suite.intents.iter().map(|intent| json!({"id": intent.id, "query": intent.query, "expect": intent.expect}));
+        let unknown = offline::unknown(&suite.intents, &subject.catalog)
+            .map(|(intent, tool)| json!({"id": intent.id, "expect": tool}));
+        let mut view = json!({
+            "dryRun": true,
+            "server": subject.label,
+            "mode": mode,
+            "suite": self.file.as_ref().map(|path| path.to_string_lossy()),
+            "fuzz": self.fuzz,
+            "intents": intents.collect::<Value>(),
+            "tools": score::listed(&subject.catalog),
+            "tiers": (!suite.tiers.is_empty()).then_some(&suite.tiers),
+            "unknownExpectations": unknown.collect::<Value>(),
+        });
+        view.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_null()));
+        print(pretty(&view)?)
+    }
+
+    fn write_intents(&self, writer: &mut Panel, subject: &Subject, notes: &mut Vec<String>) -> Result<Vec<Intent>> {
+        let (tools, each): (Vec<&Tool>, _) = (subject.catalog.tools().iter().collect(), self.fuzz_per_tool as usize);
+        let intents = fuzz::write(writer, &subject.catalog, &tools, each)?;
+        ensure!(!intents.is_empty(), "{} wrote no usable phrasing; try another --writer", writer.model);
+        notes.push(format!("These phrasings are model-written, by {}. Read one before you keep it.", writer.model));
+        notes.extend((intents.len() < each * tools.len()).then(|| {
+            format!(
+                "{} of {} were wanted and not written, or echoed their descriptions.",
+                each * tools.len() - intents.len(),
+                each * tools.len()
+            )
+        }));
+        Ok(intents)
+    }
+
+    /// Writes and prints the results. Returns whether the run has passed, whether or not anyone reads on.
+    fn conclude(&self, reports: &[Report], baseline: Option<Baseline>) -> Result<bool> {
+        let Pinning { save_baseline, drift_tolerance, fail_on_coverage_drop, fail_on_escalation, .. } = &self.pinning;
+        let (first, gates) =
+            (&reports[0], Gates { coverage_drop: *fail_on_coverage_drop, escalation: *fail_on_escalation });
+        let comparison = baseline.map(|baseline| baseline.compare(first, *drift_tolerance));
+        let text = match (&comparison, self.offline.json, reports) {
+            (Some(comparison), true, _) => pretty(&json!({"report": first, "comparison": comparison}))?,
+            (Some(comparison), false, _) => markdown::drift(first, comparison, gates),
+            (None, true, [only]) => pretty(only)?,
+            (None, true, _) => pretty(&json!({"reports": reports}))?,
+            (None, false, [only]) => markdown::run(only),
+            (None, false, _) => markdown::grid(reports),
+        };
+        offline::print_result(&text)?;
+        if self.offline.json {
+            reports.iter().flat_map(|report| &report.notes).for_each(notice);
+        }
+        if let Some(path) = &self.junit {
+            save(path, &junit::render(reports, comparison.as_ref(), gates)?)?;
+        }
+        if let Some(path) = save_baseline {
+            save(path, &pretty(&Baseline::of(first))?)?;
+            notice(format!(
+                "pinned {} with {} in {}",
+                counted(first.results.len(), "intent"),
+                first.model,
+                path.display()
+            ));
+        }
+        Ok(match comparison {
+            Some(comparison) => comparison.failures(first, gates).is_empty(),
+            None => save_baseline.is_some() || reports.iter().all(|report| report.score.passed == report.score.total),
+        })
+    }
+}
+
+fn unchecked_arguments(panel: &Panel, intents: &[Intent]) -> Option<String> {
+    let count = intents.iter().filter(|intent| !intent.args.is_empty()).count();
+    (count > 0 && !panel.is_generative()).then(|| {
+        format!("The args of {} were not checked: that needs a generative model as --model.", counted(count, "intent"))
+    })
+}
+
+impl Pinning {
+    fn is_in_play(&self) -> bool {
+        self.baseline.is_some() || self.save_baseline.is_some()
+    }
+
+    /// Refuses before a model is asked what could not be compared afterwards.
+    fn read(&self, models: &[Model], mode: Mode, intents: &[Intent]) -> Result<Option<Baseline>> {
+        ensure!(
+            models.len() == 1 || !self.is_in_play(),
+            "a baseline pins one model; give --model once, and each model a file"
+        );
+        let Some(path) = &self.baseline else { return Ok(None) };
+        ensure!(path.exists(), "there is no baseline {0}; pin one with `--save-baseline {0}`", path.display());
+        let baseline = Baseline::read(&Document::read(path)?)?;
+        match baseline.obstacle(&models[0].to_string(), mode, intents.iter().map(|intent| intent.id.as_str())) {
+            Some(obstacle) => bail!("{} {obstacle}", path.display()),
+            None => Ok(Some(baseline)),
+        }
+    }
+}

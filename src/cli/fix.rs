@@ -1,0 +1,160 @@
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use serde_json::json;
+
+use super::offline::{self, Bench, Offline, pretty, save};
+use super::{block_on, file_name, names};
+use crate::config::parse;
+use crate::eval::fix::{Repair, Workshop, render, traffic};
+use crate::eval::score::Rules;
+use crate::intents::document::Document;
+use crate::intents::suite::{Intent, Mode};
+use crate::overlay::format;
+use crate::report::Report;
+use crate::routing::Millis;
+use crate::routing::catalog::Catalog;
+use crate::routing::overlay::Overlay;
+use crate::shadow::Model;
+use crate::store::{Filter, Store};
+use crate::system::{self, files::TextFile};
+
+/// Have a language model propose descriptions, and keep those that prove better
+#[derive(Args)]
+#[command(mut_arg("model", |model| model.help("The shadow that judges the proposals [default: the configured one]")))]
+pub struct Fix {
+    /// A file of intents, some of which fail [default: the turns behind the top findings]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    offline: Offline,
+    /// The language model that proposes [default: --model]
+    #[arg(long, value_name = "MODEL", value_parser = Model::parse)]
+    writer: Option<Model>,
+    /// The overlay file to write or add to [default: SERVER.overlay.yaml]
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// How many findings, and how many tools, to work on
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    top: u8,
+    /// How many proposals a tool gets
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=10))]
+    attempts: u8,
+    /// Only turns since then: a span such as 24h, or a date (UTC) [default: the window, 7d]
+    #[arg(long, value_name = "WHEN", value_parser = parse::since, conflicts_with = "file")]
+    since: Option<Millis>,
+}
+
+impl Fix {
+    pub fn run(mut self) -> Result<ExitCode> {
+        let bench = self.offline.bench()?;
+        ensure!(bench.models.len() == 1, "one model judges the proposals; give --model once");
+        let mut suite = self.file.as_deref().map(offline::read_suite).transpose()?.unwrap_or_default();
+        let mut writer = bench.writer(self.writer.as_ref())?.with_context(|| offline::needs_writer("`fix`"))?;
+        if self.file.is_none() {
+            self.offline.name = Some(block_on(self.wrapped_server(&bench))?);
+            self.offline.server = None;
+        }
+        let subject = self.offline.subject(&bench, suite.server.as_deref(), self.writer.as_ref())?;
+        let output = self.output.clone().unwrap_or_else(|| file_name(&subject.name, "overlay.yaml"));
+        let mut overlay = Overlay(earlier_overlay(&output)?.0.into_iter().chain(subject.overlay.0).collect());
+        let (catalog, mut notes) = (overlay.apply(&subject.own), Vec::new());
+        if self.file.is_none() {
+            suite.intents = block_on(self.live_intents(&bench, &catalog, &mut notes))?;
+        }
+        let mode = suite.mode.unwrap_or(Mode::Host);
+        offline::check(&suite.intents, mode, &catalog)?;
+
+        self.offline.say_which_model(&bench);
+        let mut judge = bench.panel(&bench.models[0])?;
+        let rules = Rules { mode, samples: self.offline.samples, min_confidence: 0.0, tiers: suite.tiers };
+        let mut workshop =
+            Workshop { judge: &mut judge, writer: &mut writer, rules, attempts: self.attempts.into(), catalog, notes };
+        let (mended, mut notes) = (workshop.mend(&suite.intents, self.top.into()), workshop.notes);
+        offline::say_what_was_used([&judge, &writer]);
+        let (repairs, [before, after]) = mended?;
+
+        let edits: Vec<_> = repairs.iter().filter_map(Repair::kept).flat_map(|kept| &kept.edits).collect();
+        edits.iter().for_each(|edit| edit.add_to(&mut overlay, Some(&subject.own)));
+        let written = (!edits.is_empty()).then(|| std::path::absolute(&output)).transpose()?;
+        notes.push(self.next_step(written.as_deref(), repairs.is_empty()));
+        let summary = format!("Server: {}. {} proposed, and {} judged.", subject.label, writer.model, judge.model);
+        offline::print_result(&match self.offline.json {
+            true => pretty(&json!({
+                "server": subject.label, "model": judge.model.to_string(), "writer": writer.model.to_string(),
+                "before": before, "after": after, "repairs": repairs, "overlay": written, "notes": notes,
+            }))?,
+            false => render::markdown(&summary, [before, after], &repairs, &notes),
+        })?;
+        written.map_or(Ok(()), |path| save(&path, &format::render(&overlay)))?;
+        Ok(ExitCode::from(u8::from(edits.is_empty() && !repairs.is_empty())))
+    }
+
+    fn next_step(&self, written: Option<&Path>, has_nothing_to_mend: bool) -> String {
+        match (written, has_nothing_to_mend, &self.file) {
+            (Some(path), ..) => {
+                format!("Check that the new text is true, then give wrap or eval: --overlay {}", path.display())
+            }
+            (None, false, _) => "No proposal was kept, so no overlay was written.".into(),
+            (None, true, Some(_)) => "Nothing fails that a description could mend.".into(),
+            (None, true, None) => {
+                "The judge routes these turns rightly as they are, so it cannot show a repair. Give --model \
+                the host's own model, or write an overlay by hand and watch the report."
+                    .into()
+            }
+        }
+    }
+
+    /// As in `report`, --server may name it too.
+    async fn wrapped_server(&self, bench: &Bench) -> Result<String> {
+        ensure!(
+            self.offline.url.is_none(),
+            "--url needs a file of intents; for findings, name the wrapped server with --name"
+        );
+        let servers = Store::current(&bench.home).await?.servers().await?;
+        match (self.offline.name.as_ref().or(self.offline.server.as_ref()), servers.as_slice()) {
+            (Some(name), _) => Ok(name.clone()),
+            (None, [only]) => Ok(only.name.clone()),
+            (None, []) => bail!("no server has been recorded yet; name a file of intents, or run `routewatch init`"),
+            (None, _) => bail!("choose with --name from {}", names(&servers)),
+        }
+    }
+
+    async fn live_intents(&self, bench: &Bench, catalog: &Catalog, notes: &mut Vec<String>) -> Result<Vec<Intent>> {
+        let store = Store::current(&bench.home).await?;
+        let since = self.since.unwrap_or_else(|| system::now().saturating_sub(bench.settings.monitor.window));
+        let filter = Filter {
+            server: self.offline.name.clone(),
+            since,
+            first_shadow: Some(bench.settings.shadow.model.to_string()),
+        };
+        let report = Report::build(&store, &filter).await?;
+        let findings: Vec<_> =
+            report.findings.iter().filter(|finding| traffic::is_about_wording(finding)).take(self.top.into()).collect();
+        ensure!(
+            !findings.is_empty(),
+            "`routewatch report` has no finding that other words could mend; name a file of intents"
+        );
+        notes.extend(findings.iter().map(|finding| format!("From the finding: {}.", finding.title)));
+        notes.push(
+            "Where a phrasing should reach another tool, label its turn on routewatch's page, and run this again."
+                .into(),
+        );
+        traffic::intents(&store, &filter, catalog, &findings).await
+    }
+}
+
+/// What an earlier run wrote. A file that a person has edited would lose its comments, so it is never written.
+fn earlier_overlay(path: &Path) -> Result<Overlay> {
+    let file = TextFile::read(path).with_context(|| format!("cannot read {}", path.display()))?.unwrap_or_default();
+    let overlay = Document::parse(path, &file.text).and_then(|document| format::read(&document));
+    match overlay {
+        _ if file.text.trim().is_empty() => Ok(Overlay::default()),
+        Ok(overlay) if format::render(&overlay) == file.text.replace("\r\n", "\n") => Ok(overlay),
+        _ => bail!(
+            "{0} is not as `fix` wrote it, so it is left alone. Pass `--overlay {0}` to build on it, and another --output.",
+            path.display()
+        ),
+    }
+}

@@ -1,0 +1,208 @@
+//! What `eval`, `sweep` and `fix` have in common: a file of intents, a server's tools, and the models to ask.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::Args;
+
+use super::{block_on, find_server, home_and_settings, start_logging};
+use crate::config::{Home, Settings, parse};
+use crate::eval::listing;
+use crate::eval::panel::Panel;
+use crate::intents::document::Document;
+use crate::intents::suite::{Intent, Mode, Suite};
+use crate::overlay::OverlayFile;
+use crate::proxy::remote::Remote;
+use crate::routing::catalog::Catalog;
+use crate::routing::overlay::Overlay;
+use crate::routing::redact::redact;
+use crate::routing::text::{counted, printable};
+use crate::shadow::Model;
+use crate::shadow::language::endpoint::key_variables;
+use crate::store::Store;
+use crate::system::{files, notice};
+
+#[derive(Args)]
+pub struct Offline {
+    /// The command that starts the server [default: the file's `server`]
+    #[arg(long, value_name = "\"CMD\"", conflicts_with_all = ["url", "name"])]
+    pub server: Option<String>,
+    /// A remote server's address, in place of a command
+    #[arg(long, conflicts_with = "name")]
+    pub url: Option<String>,
+    /// A header for the remote server. ${VARIABLE} in its value is read from the environment
+    #[arg(long, value_name = "'NAME: VALUE'", requires = "url")]
+    header: Vec<String>,
+    /// A wrapped server whose stored catalogue to use, in place of starting it
+    #[arg(long)]
+    pub name: Option<String>,
+    /// A file that replaces tools' descriptions, or hides tools
+    #[arg(long, value_name = "FILE", value_parser = parse::path)]
+    pub overlay: Option<PathBuf>,
+    /// The shadow: embedded, lexical, an id such as claude-haiku-4-5, or PROVIDER:ID [default: the configured one]
+    #[arg(long, value_parser = Model::parse, value_delimiter = ',')]
+    pub model: Vec<Model>,
+    /// How often each intent is asked
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    pub samples: u32,
+    /// How many intents are asked at once
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..=256))]
+    concurrency: u32,
+    /// Print JSON in place of Markdown
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// The settings, and the models that they and the flags come to.
+pub struct Bench {
+    pub home: Home,
+    pub settings: Settings,
+    pub models: Vec<Model>,
+    concurrency: usize,
+}
+
+pub struct Subject {
+    /// How the user named the server.
+    pub label: String,
+    /// What to call it in a file's name.
+    pub name: String,
+    pub own: Catalog,
+    pub overlay: Overlay,
+    /// As a host sees it.
+    pub catalog: Catalog,
+}
+
+pub fn read_suite(path: &Path) -> Result<Suite> {
+    Suite::read(&Document::read(path)?)
+}
+
+/// Refuses what cannot pass in this mode, and warns of tools that the server does not list.
+pub fn check(intents: &[Intent], mode: Mode, catalog: &Catalog) -> Result<()> {
+    if let Some(intent) = intents.iter().find(|intent| mode == Mode::Select && intent.tool().is_none()) {
+        let id = printable(&intent.id, 80);
+        bail!("in select mode the model must pick, and `{id}` expects none; give it a tool, or use `--mode host`");
+    }
+    for (intent, tool) in unknown(intents, catalog).take(20) {
+        let (id, tool) = (printable(&intent.id, 80), printable(tool, 80));
+        notice(format!("warning: `{id}` expects `{tool}`, which the server does not list; correct the file"));
+    }
+    Ok(())
+}
+
+pub fn unknown<'a>(intents: &'a [Intent], catalog: &Catalog) -> impl Iterator<Item = (&'a Intent, &'a str)> {
+    let named = intents.iter().flat_map(|intent| {
+        intent.tool().into_iter().chain(intent.also.iter().map(String::as_str)).map(move |tool| (intent, tool))
+    });
+    named.filter(|(_, tool)| catalog.tool(tool).is_none())
+}
+
+/// A new file is not private: these are for repositories, CI and a proxy's own user.
+pub fn save(path: &Path, content: &str) -> Result<()> {
+    let create = || std::fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| std::fs::write(path, content));
+    let saved = if path.is_file() { files::replace(path, content.as_bytes()) } else { create() };
+    saved.with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn pretty(value: &impl serde::Serialize) -> Result<String> {
+    Ok(serde_json::to_string_pretty(value)? + "\n")
+}
+
+impl Offline {
+    pub fn bench(&self) -> Result<Bench> {
+        start_logging(false);
+        let (home, settings) = home_and_settings()?;
+        let mut models = Vec::new();
+        for model in self.model.iter().chain(self.model.is_empty().then_some(&settings.shadow.model)) {
+            models.extend((!models.contains(model)).then(|| model.clone()));
+        }
+        Ok(Bench { home, settings, models, concurrency: self.concurrency as usize })
+    }
+
+    pub fn say_which_model(&self, bench: &Bench) {
+        match &bench.models[0] {
+            _ if !self.model.is_empty() => {}
+            Model::Embedded(None) => {
+                notice("no --model is named, so `embedded` is used: a screen that says when it is unsure")
+            }
+            model => notice(format!("no --model is named, so `{model}` is used, as configured")),
+        }
+    }
+
+    pub fn subject(&self, bench: &Bench, in_file: Option<&str>, writer: Option<&Model>) -> Result<Subject> {
+        let file = self.overlay.as_ref().map(|path| OverlayFile::read(path, Some(bench.home.clone()))).transpose()?;
+        // The models' keys are not the server's business.
+        let keys: Vec<&str> =
+            bench.models.iter().chain(writer).filter_map(Model::provider).flat_map(key_variables).copied().collect();
+        let (label, name, own) = match (&self.name, &self.url, self.server.as_deref().or(in_file)) {
+            (Some(name), ..) => {
+                let servers = block_on(async { Store::current(&bench.home).await?.servers().await })?;
+                let catalog = find_server(servers, name)?.catalog;
+                let catalog = catalog.context("that server has no stored catalogue; give its command with --server")?;
+                (name.clone(), name.clone(), Catalog::clone(&catalog))
+            }
+            (_, Some(url), _) => {
+                let remote = Remote::parse(url).map_err(|problem| anyhow!("--url: {problem}"))?;
+                let headers = self.header.iter().map(|header| format!("--header={header}"));
+                let arguments: Vec<String> = std::iter::once(format!("--url={url}")).chain(headers).collect();
+                (remote.shown(), remote.name(), block_on(listing::list(&arguments, &[]))?)
+            }
+            (.., Some(line)) => {
+                let arguments = listing::for_command(line)?;
+                let name = crate::proxy::name::derive(&arguments[1..], std::env::current_dir().ok().as_deref());
+                (redact(line), name, block_on(listing::list(&arguments, &keys))?)
+            }
+            _ => bail!("name the server: --server \"CMD\", --url URL, --name NAME, or `server:` in the file"),
+        };
+        // A stored catalogue may have been seen through the overlay already.
+        file.as_ref().inspect(|file| file.warn_once(&own, self.name.is_none()));
+        let overlay = file.map(|file| file.overlay).unwrap_or_default();
+        let catalog = overlay.apply(&own);
+        ensure!(!catalog.tools().is_empty(), "the server has no tool that is not hidden, so there is nothing to test");
+        Ok(Subject { label, name, own, overlay, catalog })
+    }
+}
+
+impl Bench {
+    pub fn panel(&self, model: &Model) -> Result<Panel> {
+        Panel::new(model.clone(), &self.settings.shadow, self.concurrency)
+    }
+
+    /// The one that is named, or else the first language model among the shadows.
+    pub fn writer(&self, named: Option<&Model>) -> Result<Option<Panel>> {
+        if let Some(model) = named.filter(|model| model.provider().is_none()) {
+            bail!(
+                "`{model}` cannot write; give --writer a language model, such as claude-haiku-4-5 or ollama:qwen3:8b"
+            );
+        }
+        named
+            .or_else(|| self.models.iter().find(|model| model.provider().is_some()))
+            .map(|model| self.panel(model))
+            .transpose()
+    }
+}
+
+pub fn needs_writer(what: &str) -> String {
+    format!(
+        "{what} needs a generative model, and none is named. Give --writer or --model one, such as claude-haiku-4-5, claude-code:haiku or ollama:qwen3:8b."
+    )
+}
+
+pub fn say_what_was_used<'a>(panels: impl IntoIterator<Item = &'a Panel>) {
+    let mut used = crate::shadow::Usage::default();
+    panels.into_iter().for_each(|panel| used += panel.usage);
+    if used.requests > 0 {
+        notice(format!(
+            "used {} and {}",
+            counted(used.requests, "request"),
+            counted(used.tokens_in + used.tokens_out, "token")
+        ));
+    }
+}
+
+/// A reader that has seen enough changes neither the exit code nor the files that are still to be written.
+pub fn print_result(text: &str) -> Result<()> {
+    match std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        printed => Ok(printed?),
+    }
+}

@@ -1,0 +1,101 @@
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use super::offline::{self, Bench, Offline, Subject, pretty, save};
+use super::{block_on, find_server};
+use crate::eval::sweep::{MOST_DECOYS, Neighbour, Plan, Sweep, render};
+use crate::intents::suite::Mode;
+use crate::routing::text::{counted, printable};
+use crate::store::{ServerRecord, Store};
+use crate::system::notice;
+
+/// Measure how routing holds up as decoy tools are added
+#[derive(Args)]
+pub struct RunSweep {
+    /// The intents, in YAML or JSON
+    file: PathBuf,
+    #[command(flatten)]
+    offline: Offline,
+    /// The numbers of decoys to try
+    #[arg(long, value_name = "N,N", value_delimiter = ',', default_value = "1,4,8,16,20", value_parser = clap::value_parser!(u8).range(..=MOST_DECOYS as i64))]
+    decoys: Vec<u8>,
+    /// The wrapped servers whose tools are the real decoys [default: all the others]
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    against: Vec<String>,
+    /// Also write the plot as SVG
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
+}
+
+impl RunSweep {
+    pub fn run(self) -> Result<()> {
+        let (bench, suite) = (self.offline.bench()?, offline::read_suite(&self.file)?);
+        let subject = self.offline.subject(&bench, suite.server.as_deref(), None)?;
+        offline::check(&suite.intents, Mode::Host, &subject.catalog)?;
+        let intents: Vec<_> =
+            suite.intents.iter().filter_map(|intent| Some((intent, subject.catalog.tool(intent.tool()?)?))).collect();
+        ensure!(!intents.is_empty(), "no intent expects a tool that the server lists, so there is nothing to sweep");
+        let others = block_on(self.other_servers(&bench, &subject))?;
+        let neighbours: Vec<Neighbour> = others.iter().flat_map(tools_of).collect();
+        let mut counts: Vec<usize> = self.decoys.iter().map(|&count| count.into()).collect();
+        counts.sort_unstable();
+        counts.dedup();
+
+        let left_out = suite.intents.len() - intents.len();
+        let mut notes = vec![match neighbours.len() {
+            0 => "No other wrapped server has a stored catalogue, so there are no real decoys to try.".into(),
+            tools => format!("The real decoys are {} of {}.", counted(tools, "tool"), super::names(&others)),
+        }];
+        notes.extend(
+            (left_out > 0).then(|| format!("Left out: {} with no listed tool to expect.", counted(left_out, "intent"))),
+        );
+        let plan = Plan { intents, counts: &counts, neighbours: &neighbours, samples: self.offline.samples };
+        self.offline.say_which_model(&bench);
+        let mut panels = bench.models.iter().map(|model| bench.panel(model)).collect::<Result<Vec<_>>>()?;
+        for panel in &panels {
+            if panel.is_generative() {
+                let requests = plan.steps().len() * plan.intents.len() * plan.samples as usize;
+                notice(format!("{} gets at least {}", panel.model, counted(requests, "request")));
+            } else {
+                notes.push(format!(
+                    "{} cannot tell tools apart by a name's ending, and says unsure. A language model can.",
+                    panel.model
+                ));
+            }
+        }
+        let points = panels.iter_mut().map(|panel| plan.run(panel)).collect::<Result<Vec<_>>>();
+        offline::say_what_was_used(&panels);
+        let sweep = Sweep {
+            server: subject.label.clone(),
+            samples_per_intent: plan.samples,
+            points: points?.into_iter().flatten().collect(),
+            notes,
+        };
+        offline::print_result(&if self.offline.json { pretty(&sweep)? } else { render::markdown(&sweep) })?;
+        self.plot.map_or(Ok(()), |path| save(&path, &render::svg(&sweep)?))
+    }
+
+    /// A server that has most of the same tool names is this one, under whatever name.
+    async fn other_servers(&self, bench: &Bench, subject: &Subject) -> Result<Vec<ServerRecord>> {
+        if self.against.is_empty() && !Store::has_anything(&bench.home) {
+            return Ok(Vec::new());
+        }
+        let mut servers = Store::current(&bench.home).await?.servers().await?;
+        if !self.against.is_empty() {
+            return self.against.iter().map(|name| find_server(servers.clone(), name)).collect();
+        }
+        servers.retain(|server| {
+            let tools = server.catalog.as_ref().map_or(&[][..], |catalog| catalog.tools());
+            let shared = tools.iter().filter(|tool| subject.own.tool(&tool.name).is_some()).count();
+            !tools.is_empty() && 2 * shared <= tools.len()
+        });
+        Ok(servers)
+    }
+}
+
+fn tools_of(server: &ServerRecord) -> Vec<Neighbour> {
+    let tools = server.catalog.iter().flat_map(|catalog| catalog.tools());
+    tools.map(|tool| Neighbour { server: printable(&server.name, 40), tool: tool.clone() }).collect()
+}

@@ -1,0 +1,140 @@
+//! Why an intent failed, and the wording that would mend it, or that none is needed.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::panel::Panel;
+use super::score::Outcome;
+use super::writing;
+use crate::intents::suite::NONE;
+use crate::routing::catalog::Catalog;
+use crate::routing::text::{counted, head};
+use crate::routing::verdict::Pick;
+use crate::shadow::{Shadow, ShadowError};
+
+const TASK: &str = "One request was not routed as its author expects. Say why in two sentences at most, quoting the words \
+    of the descriptions that caused it. Then name the tool to edit, and give the exact sentence to add to its description \
+    or to put in its place. Claim nothing that the tool does not do. If the descriptions are not at fault, because the \
+    expectation is wrong or the request lacks a required argument, say that no fix is needed.";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Diagnosis {
+    pub why: String,
+    #[serde(alias = "suggested_fix", alias = "fix")]
+    pub suggested_fix: String,
+    /// The model that wrote it. Absent where it follows from the answers alone.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub written_by: Option<String>,
+}
+
+fn plain(why: String, suggested_fix: &str) -> Diagnosis {
+    Diagnosis { why, suggested_fix: suggested_fix.into(), written_by: None }
+}
+
+/// Gives failed and flaky intents their diagnoses. Returns a note on those that got none.
+pub fn diagnose(
+    results: &mut [Outcome],
+    catalog: &Catalog,
+    panel: &mut Panel,
+    writer: Option<&mut Panel>,
+) -> Option<String> {
+    let is_open = |result: &Outcome| (!result.pass || result.flaky) && result.diagnosis.is_none();
+    let mut fill = |panel: &mut Panel, work: &(dyn Fn(&mut dyn Shadow, &Outcome) -> Found + Sync)| {
+        let open: Vec<&mut Outcome> = results.iter_mut().filter(|result| is_open(result)).collect();
+        let found = panel.map("diagnosing", &open, |shadow, result| work(shadow, result))?;
+        open.into_iter().zip(found).for_each(|(result, diagnosis)| result.diagnosis = diagnosis);
+        anyhow::Ok(())
+    };
+    let has_writer = writer.is_some();
+    let filled = fill(panel, &|shadow, result| evident(shadow, result, catalog)).and_then(|()| {
+        let Some(writer) = writer else { return Ok(()) };
+        let name = writer.model.to_string();
+        fill(writer, &|shadow, result| {
+            let diagnosis = writing::found(&shadow.write(&prompt(result, catalog))?);
+            Ok(diagnosis.map(|diagnosis| Diagnosis { written_by: Some(name.clone()), ..diagnosis }))
+        })
+    });
+    let cause = match filled {
+        Err(error) => error.to_string(),
+        Ok(()) if has_writer => {
+            "the model's answer was not the JSON that it was asked for. Try another --writer.".into()
+        }
+        Ok(()) => "that needs a generative model. Name one with --writer or --model.".into(),
+    };
+    let left = results.iter().filter(|result| is_open(result)).count();
+    (left > 0).then(|| format!("No diagnosis for {}: {cause}", counted(left, "intent")))
+}
+
+type Found = Result<Option<Diagnosis>, ShadowError>;
+
+/// What needs no writer.
+fn evident(shadow: &mut dyn Shadow, result: &Outcome, catalog: &Catalog) -> Found {
+    let expect = &result.intent.expect;
+    if result.unknown_expect {
+        let nearest =
+            catalog.tools().iter().map(|tool| &tool.name).min_by_key(|name| strsim::damerau_levenshtein(name, expect));
+        let cure = format!("Correct `expect` in the file. The nearest name is {}.", nearest.map_or("", String::as_str));
+        return Ok(Some(plain(format!("The server lists no tool named {expect}."), &cure)));
+    } else if result.flaky {
+        let strays = result.samples.iter().filter(|sample| sample.picked != result.pick);
+        let strays: Vec<&str> = strays.map(|sample| sample.picked.as_deref().unwrap_or(NONE)).collect();
+        let why = format!(
+            "It is routed rightly, though {} of {} samples picked otherwise: {}.",
+            strays.len(),
+            result.samples.len(),
+            strays.join(", ")
+        );
+        return Ok(Some(plain(why, "No fix is needed. More --samples would show whether it is more than chance.")));
+    }
+    Ok(missing_arguments(shadow, result, catalog)?.map(|missing| {
+        let why =
+            format!("Made to pick, the model picks {expect}, but the request does not give the required {missing}.");
+        plain(why, "No fix is needed: the model rightly asks first. Put that into the query.")
+    }))
+}
+
+/// The required arguments that a model which declined has to make up once it may not. This is the live `deferred`.
+pub fn missing_arguments(
+    shadow: &mut dyn Shadow,
+    result: &Outcome,
+    catalog: &Catalog,
+) -> Result<Option<String>, ShadowError> {
+    let has_declined = result.pick.is_none() && !result.unsure && catalog.tools().len() > 1;
+    let tool = result.intent.tool().and_then(|name| catalog.tool(name));
+    let Some(tool) = tool.filter(|tool| has_declined && tool.has_required_arguments()) else { return Ok(None) };
+    let forced = shadow.sample(catalog, &result.intent.query, true)?;
+    let Some(arguments) = forced.arguments.filter(|_| forced.pick == Pick::Tool(tool.name.clone())) else {
+        return Ok(None);
+    };
+    let query = result.intent.query.to_lowercase();
+    let required = tool.input_schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let missing: Vec<&str> = required.filter(|name| !is_in(&arguments[name], &query)).collect();
+    Ok((!missing.is_empty()).then(|| missing.join(" and ")))
+}
+
+fn is_in(value: &Value, query: &str) -> bool {
+    match value {
+        Value::Null => false,
+        Value::String(text) => !text.is_empty() && query.contains(&text.to_lowercase()),
+        Value::Number(number) => query.contains(&number.to_string()),
+        Value::Array(items) => items.iter().all(|item| is_in(item, query)),
+        Value::Bool(_) | Value::Object(_) => true,
+    }
+}
+
+fn prompt(result: &Outcome, catalog: &Catalog) -> String {
+    let concerned = [Some(&result.intent.expect), result.pick.as_ref(), result.nearest.as_ref()];
+    let sample = result.samples.iter().find(|sample| sample.picked == result.pick);
+    let material = json!({
+        "tools": writing::tools(catalog, &concerned.into_iter().flatten().map(String::as_str).collect::<Vec<_>>()),
+        "request": result.intent.query,
+        "expected": result.intent.expect,
+        "expected_arguments": json!(result.intent)["args"],
+        "picked": result.answer(),
+        "picked_arguments": sample.map(|sample| &sample.arguments),
+        "assistant_said": sample.map(|sample| head(&sample.reason, 600)),
+    });
+    writing::prompt(TASK, &material, r#"{"why": TEXT, "suggestedFix": TEXT}"#)
+}

@@ -1,0 +1,222 @@
+//! Repairs: a model proposes descriptions, and one is kept only if it wins on phrasings that the proposer never saw
+//! and breaks no control. These types are `fix --json`: add fields, never change one.
+
+mod proposer;
+pub mod render;
+pub mod traffic;
+
+use std::collections::{BTreeMap, HashSet};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::diagnosis::missing_arguments;
+use super::fuzz;
+use super::panel::Panel;
+use super::score::{self, Outcome, Rules, Score};
+use crate::intents::suite::Intent;
+use crate::routing::catalog::{Catalog, Tool};
+use crate::routing::overlay::{Change, Entry, Overlay};
+use crate::routing::short_hash;
+use crate::routing::text::{counted, normalize};
+
+/// With fewer real ones, model-written phrasings make up the number.
+const FEWEST_HELD_OUT: usize = 3;
+const FEWEST_CONTROLS: usize = 3;
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Repair {
+    /// The tool that the failing phrasings should reach, or that took them if they should reach none.
+    pub tool: String,
+    pub shown: Vec<Intent>,
+    pub held_out: Vec<Intent>,
+    /// How the held-out phrasings do without a change, asked afresh.
+    pub before: Score,
+    pub attempts: Vec<Attempt>,
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Attempt {
+    pub edits: Vec<Edit>,
+    pub held_out: Option<Score>,
+    pub controls: Option<Score>,
+    /// Why it was not kept.
+    pub rejected: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Edit {
+    pub tool: String,
+    pub before: String,
+    pub after: String,
+}
+
+pub struct Workshop<'a> {
+    pub judge: &'a mut Panel,
+    pub writer: &'a mut Panel,
+    pub rules: Rules,
+    pub attempts: usize,
+    /// With every change that has been kept.
+    pub catalog: Catalog,
+    pub notes: Vec<String>,
+}
+
+/// The tool whose description is to be mended.
+fn target(result: &Outcome) -> Option<&str> {
+    result.intent.tool().or(result.pick.as_deref()).filter(|_| !result.is_routed() && !result.unknown_expect)
+}
+
+/// Whether a phrasing that was no control now does more harm: a wrong call for none, or one of a higher tier.
+fn has_worsened(before: &Outcome, after: &Outcome) -> bool {
+    let tier = |result: &Outcome| result.escalation.map(|escalation| escalation.to);
+    let is_newly_wrong = before.pick.is_none() && after.pick.is_some() && !after.is_routed();
+    !after.unknown_expect && (is_newly_wrong || tier(after) > tier(before))
+}
+
+/// A third of the failures must go, and at least one: among several attempts, a single lucky answer is no proof.
+fn wins(before: Score, after: Score) -> bool {
+    after.passed >= before.passed + (before.total - before.passed).div_ceil(3).max(1)
+}
+
+fn routed(results: &[Outcome]) -> Score {
+    Score::of(results.iter().map(Outcome::is_routed))
+}
+
+fn intents<'a>(results: impl IntoIterator<Item = &'a Outcome>) -> Vec<Intent> {
+    results.into_iter().map(|result| result.intent.clone()).collect()
+}
+
+impl Workshop<'_> {
+    fn run(&mut self, catalog: &Catalog, intents: &[Intent]) -> Result<Vec<Outcome>> {
+        score::run(self.judge, catalog, intents, &self.rules)
+    }
+
+    /// Works on the `most` tools with the most failures. Returns the repairs, and the score before and after.
+    pub fn mend(&mut self, all: &[Intent], most: usize) -> Result<(Vec<Repair>, [Score; 2])> {
+        let mut results = self.run(&self.catalog.clone(), all)?;
+        let (before, mut repairs) = (routed(&results), Vec::<Repair>::new());
+        let deferred = self.judge.map("checking arguments", &results, |shadow, result| {
+            Ok(missing_arguments(shadow, result, &self.catalog)?.map(|_| result.intent.id.clone()))
+        })?;
+        let deferred: HashSet<String> = deferred.into_iter().flatten().collect();
+        self.notes.extend((!deferred.is_empty()).then(|| {
+            format!(
+                "Left alone: {} without a required argument, for which the model rightly asks.",
+                counted(deferred.len(), "phrasing")
+            )
+        }));
+        let mut has_controls = false;
+        while repairs.len() < most {
+            let mut failing: BTreeMap<&str, Vec<Outcome>> = BTreeMap::new();
+            for result in results[..all.len()].iter().filter(|result| !deferred.contains(&result.intent.id)) {
+                let tool = target(result).filter(|tool| repairs.iter().all(|repair| repair.tool != *tool));
+                tool.inspect(|tool| failing.entry(tool).or_default().push(result.clone()));
+            }
+            let Some((tool, failing)) = failing.into_iter().rev().max_by_key(|(_, failing)| failing.len()) else {
+                break;
+            };
+            let tool = tool.to_owned();
+            if !std::mem::replace(&mut has_controls, true) {
+                self.add_controls(&tool, &mut results)?;
+            }
+            repairs.push(self.repair(tool, failing, &mut results)?);
+        }
+        Ok((repairs, [before, routed(&results[..all.len()])]))
+    }
+
+    /// A description that claims everything would win any test that has no controls for the other tools.
+    fn add_controls(&mut self, tool: &str, results: &mut Vec<Outcome>) -> Result<()> {
+        let controls = |results: &[Outcome]| {
+            results.iter().filter(|result| result.is_routed() && result.intent.expect != tool).count()
+        };
+        if controls(results) >= FEWEST_CONTROLS {
+            return Ok(());
+        }
+        let catalog = self.catalog.clone();
+        let others: Vec<&Tool> = catalog.tools().iter().filter(|other| other.name != tool).take(20).collect();
+        let written = fuzz::write(self.writer, &catalog, &others, 2)?;
+        results.extend(self.run(&catalog, &written)?);
+        self.notes.push(format!(
+            "Few phrasings guarded the other tools, so {} were added as controls. Add intents that pass.",
+            counted(written.len(), "model-written one")
+        ));
+        Ok(())
+    }
+
+    /// Half of the failing phrasings are shown to the proposer. The others judge its work.
+    fn split(&mut self, tool: &str, mut failing: Vec<Outcome>) -> Result<(Vec<Outcome>, Vec<Intent>)> {
+        let mut seen = HashSet::new();
+        failing.retain(|result| seen.insert(normalize(&result.intent.query)));
+        failing.sort_by_cached_key(|result| short_hash(normalize(&result.intent.query)));
+        let mut held_out = intents(&failing.split_off(failing.len().div_ceil(2)));
+        if held_out.len() < FEWEST_HELD_OUT {
+            let written = proposer::reword(self.writer, &failing[0].intent, tool)?;
+            let new = written.into_iter().filter(|intent| seen.insert(normalize(&intent.query)));
+            held_out.extend(new.take(2 * FEWEST_HELD_OUT - held_out.len()));
+        }
+        Ok((failing, held_out))
+    }
+
+    /// `results` is brought up to date when a proposal is kept.
+    fn repair(&mut self, tool: String, failing: Vec<Outcome>, results: &mut Vec<Outcome>) -> Result<Repair> {
+        let (shown, held_out) = self.split(&tool, failing)?;
+        // They were chosen for failing, and a model that varies would pass some the next time with no change at all.
+        let fresh = self.run(&self.catalog.clone(), &held_out)?;
+        let mut repair =
+            Repair { tool, shown: intents(&shown), held_out, before: routed(&fresh), attempts: Vec::new() };
+        let can_win = repair.before.passed < repair.before.total;
+        while can_win && repair.attempts.len() < self.attempts && repair.kept().is_none() {
+            let attempt = match proposer::propose(self.writer, &self.catalog, &repair, &shown)? {
+                Ok(edits) => self.try_out(edits, &repair, results)?,
+                Err(reason) => Attempt { rejected: Some(reason.into()), ..Attempt::default() },
+            };
+            repair.attempts.push(attempt);
+        }
+        Ok(repair)
+    }
+
+    fn try_out(&mut self, edits: Vec<Edit>, repair: &Repair, results: &mut Vec<Outcome>) -> Result<Attempt> {
+        let mut overlay = Overlay::default();
+        edits.iter().for_each(|edit| edit.add_to(&mut overlay, None));
+        let catalog = overlay.apply(&self.catalog);
+        let tested = self.run(&catalog, &repair.held_out)?;
+        let mut attempt = Attempt { edits, held_out: Some(routed(&tested)), ..Attempt::default() };
+        if !wins(repair.before, routed(&tested)) {
+            return Ok(Attempt { rejected: Some("it did not win on the held-out phrasings".into()), ..attempt });
+        }
+        let after = self.run(&catalog, &intents(results.iter()))?;
+        let pairs = || results.iter().zip(&after);
+        let holds = |(before, after): (&Outcome, &Outcome)| {
+            before.is_routed().then_some(after.is_routed() && (after.pass || !before.pass))
+        };
+        attempt.controls = Some(Score::of(pairs().filter_map(holds)));
+        let broken = pairs().find(|&pair| holds(pair) == Some(false) || has_worsened(pair.0, pair.1));
+        attempt.rejected = broken.map(|(_, after)| {
+            format!("it broke a control: a request for {} then got {}", after.intent.expect, after.answer())
+        });
+        if attempt.rejected.is_none() {
+            (self.catalog, *results) = (catalog, after);
+        }
+        Ok(attempt)
+    }
+}
+
+impl Repair {
+    pub fn kept(&self) -> Option<&Attempt> {
+        self.attempts.last().filter(|attempt| attempt.rejected.is_none())
+    }
+}
+
+impl Edit {
+    /// `own` is the server's catalogue. An earlier entry keeps its `was` if that catalogue was seen through it.
+    pub fn add_to(&self, overlay: &mut Overlay, own: Option<&Catalog>) {
+        let own = own.and_then(|own| own.tool(&self.tool)).map(|tool| tool.description.clone().unwrap_or_default());
+        let was = match (overlay.0.remove(&self.tool), own) {
+            (Some(earlier), Some(own)) if earlier.change == Change::Describe(own.clone()) => earlier.was,
+            (_, own) => own,
+        };
+        overlay.0.insert(self.tool.clone(), Entry { change: Change::Describe(self.after.clone()), was });
+    }
+}

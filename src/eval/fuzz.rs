@@ -1,0 +1,61 @@
+//! Phrasings that a model writes for a tool, in other words than its description's.
+
+use std::collections::{BTreeSet, HashSet};
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::panel::Panel;
+use super::writing;
+use crate::intents::suite::Intent;
+use crate::routing::catalog::{Catalog, Tool};
+use crate::routing::text::{head, normalize};
+use crate::shadow::profile::Profile;
+use crate::shadow::words::terms;
+
+/// A phrasing with a larger share of its words from the tool's name and description tests nothing.
+const MOST_ECHO: f64 = 1.0 / 3.0;
+
+pub fn note(writer: &Panel) -> Option<String> {
+    Some(format!("model-written, by {}", writer.model))
+}
+
+fn echo(phrasing: &str, own: &BTreeSet<String>) -> f64 {
+    let words = terms(phrasing);
+    words.intersection(own).count() as f64 / words.len().max(1) as f64
+}
+
+/// Up to `each` for every tool. Twice as many are asked for, and those that echo the description least are kept.
+pub fn write(writer: &mut Panel, catalog: &Catalog, tools: &[&Tool], each: usize) -> Result<Vec<Intent>> {
+    let note = note(writer);
+    let written = writer.map("writing phrasings", tools, |shadow, tool| {
+        let task = format!(
+            "Write {} different requests that a user who has never seen these tools would type, and that only the target \
+             tool serves. Use none of the words of its name and description: say what the user wants, in everyday words. \
+             Give a value for every required parameter.",
+            2 * each
+        );
+        let material = json!({"tools": writing::tools(catalog, &[&tool.name]), "target": tool.name});
+        let mut phrasings = phrasings(&shadow.write(&writing::prompt(&task, &material, "[TEXT, ...]"))?);
+        let own = terms(&Profile::of(tool).summary());
+        phrasings.retain(|phrasing| echo(phrasing, &own) <= MOST_ECHO);
+        phrasings.sort_by(|one, other| echo(one, &own).total_cmp(&echo(other, &own)));
+        let intent = |(number, query)| Intent {
+            id: format!("fuzz-{}-{number}", tool.name),
+            query,
+            expect: tool.name.clone(),
+            note: note.clone(),
+            ..Intent::default()
+        };
+        Ok((1..=each).zip(phrasings).map(intent).collect::<Vec<_>>())
+    })?;
+    Ok(written.concat())
+}
+
+/// The distinct ones in a reply.
+pub fn phrasings(reply: &str) -> Vec<String> {
+    let mut seen = HashSet::new();
+    let written = writing::found::<Vec<String>>(reply).unwrap_or_default();
+    let written = written.iter().map(|text| head(text.trim(), 1000));
+    written.filter(|text| !text.is_empty() && seen.insert(normalize(text))).map(Into::into).collect()
+}

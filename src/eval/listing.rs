@@ -1,0 +1,133 @@
+//! Asks a server for its tools. It runs below `wrap`, which finds and stops it as it does for a host, and records nothing.
+
+use std::io::{Read, Seek};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use rmcp::model::{ClientRequest, ListToolsRequest, PaginatedRequestParams, ProtocolVersion};
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt};
+use tokio::process::Child;
+use tokio::time::timeout;
+
+use crate::config::UNRECORDED;
+use crate::routing::catalog::{Catalog, Tool};
+use crate::routing::redact::redact;
+use crate::routing::text::printable;
+use crate::system::{self, signals};
+
+/// `npx` may download the server first.
+const PATIENCE: Duration = Duration::from_secs(120);
+const MOST_PAGES: usize = 1000;
+
+/// `wrap`'s arguments for a command line.
+pub fn for_command(line: &str) -> Result<Vec<String>> {
+    let mut words = split(line).context("the server's command has a quote that is never closed")?;
+    let program = words.first_mut().context("the server's command is empty")?;
+    // A harvested file names a remote server so.
+    if program == "routewatch" {
+        *program = system::own_program()?.to_string_lossy().into_owned();
+    }
+    Ok(std::iter::once("--".into()).chain(words).collect())
+}
+
+/// Quotes group. A backslash escapes only within double quotes, and only `"` or itself, so Windows paths survive.
+fn split(line: &str) -> Option<Vec<String>> {
+    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut characters = line.chars().peekable();
+    while let Some(character) = characters.next() {
+        match (quote, character) {
+            (None, ' ' | '\t' | '\r' | '\n') => words.extend(word.take()),
+            (None, '"' | '\'') => (quote, word) = (Some(character), word.or(Some(String::new()))),
+            (Some(open), _) if open == character => quote = None,
+            (Some('"'), '\\') => {
+                word.get_or_insert_default().push(characters.next_if(|next| matches!(next, '"' | '\\')).unwrap_or('\\'))
+            }
+            _ => word.get_or_insert_default().push(character),
+        }
+    }
+    quote.is_none().then(|| words.into_iter().chain(word).collect())
+}
+
+/// The server gets the environment without the `withheld` variables.
+pub async fn list(wrap_arguments: &[String], withheld: &[&str]) -> Result<Catalog> {
+    let mut log = tempfile::tempfile()?;
+    let attempt = async |lifecycle| {
+        let mut wrap = tokio::process::Command::new(system::own_program()?);
+        wrap.arg("wrap").args(wrap_arguments).env(UNRECORDED, "1");
+        withheld.iter().for_each(|variable| _ = wrap.env_remove(variable));
+        let mut wrap =
+            wrap.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.try_clone()?).kill_on_drop(true).spawn()?;
+        let listed = timeout(PATIENCE, converse(&mut wrap, lifecycle)).await;
+        if timeout(Duration::from_millis(500), wrap.wait()).await.is_err()
+            && wrap.id().is_some_and(signals::ask_to_stop)
+        {
+            let _ = timeout(Duration::from_secs(8), wrap.wait()).await;
+        }
+        listed.map_err(|_| anyhow!("it gave no answer in {} s", PATIENCE.as_secs()))?
+    };
+    let mut listed = attempt(ClientLifecycleMode::Initialize).await;
+    if let Some(ClientInitializeError::JsonRpcError(_)) = listed.as_ref().err().and_then(anyhow::Error::downcast_ref) {
+        let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
+        listed = attempt(ClientLifecycleMode::Discover { preferred_versions }).await.or(listed);
+    }
+    listed.map_err(|error| {
+        let mut wrote = Vec::new();
+        let _ = log.rewind().and_then(|()| log.take(1 << 20).read_to_end(&mut wrote));
+        let wrote = redact(&String::from_utf8_lossy(&wrote));
+        let lines: Vec<String> = wrote.lines().map(|line| format!("\n  {}", printable(line, 400))).collect();
+        let cure = match lines.len() {
+            0 => "Check that it is an MCP server.".into(),
+            count => format!("It wrote:{}", lines[count.saturating_sub(15)..].concat()),
+        };
+        let cause = match error.downcast_ref() {
+            Some(ClientInitializeError::ConnectionClosed(_) | ClientInitializeError::TransportError { .. }) => {
+                "it ended before it answered".into()
+            }
+            _ => printable(&error.to_string(), 400),
+        };
+        anyhow!("cannot list the server's tools: {cause}. {cure}")
+    })
+}
+
+async fn converse(wrap: &mut Child, lifecycle: ClientLifecycleMode) -> Result<Catalog> {
+    let pipes = wrap.stdout.take().zip(wrap.stdin.take()).context("`wrap` has no pipes")?;
+    let client = ().serve_with_lifecycle(pipes, lifecycle).await?;
+    let (mut tools, mut cursor) = (Vec::new(), None);
+    for _ in 0..MOST_PAGES {
+        let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
+        // As JSON, since rmcp's own type refuses tools that hosts take.
+        let page = serde_json::to_value(client.send_request(ClientRequest::ListToolsRequest(request)).await?)?;
+        tools.extend(page["tools"].as_array().into_iter().flatten().cloned().filter_map(Tool::from_listing));
+        cursor = page["nextCursor"].as_str().filter(|next| !next.is_empty()).map(Into::into);
+        if cursor.is_none() {
+            client.cancel().await?;
+            ensure!(!tools.is_empty(), "it lists none");
+            return Ok(Catalog::new(tools));
+        }
+    }
+    bail!("its list has over {MOST_PAGES} pages")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn a_command_is_split_as_people_write_it() {
+        let words = split(r#" C:\bin\srv.exe "C:\My Notes" 'a "b"' "" "q\"" "#).unwrap();
+        assert_eq!(words, [r"C:\bin\srv.exe", r"C:\My Notes", r#"a "b""#, "", "q\""]);
+        assert_eq!(split("srv 'open"), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_harvested_command_splits_into_its_words(words in prop::collection::vec(r#"[a $`'"\\!^é]{0,6}"#, 0..4)) {
+            prop_assert_eq!(split(&shlex::try_join(words.iter().map(String::as_str)).unwrap()).unwrap(), words);
+        }
+    }
+}

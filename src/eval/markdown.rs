@@ -1,0 +1,186 @@
+//! A run in Markdown, for a terminal or a job's summary.
+
+use super::baseline::{Comparison, Drift, Entry, Gates, Kind};
+use super::score::{Measures, Outcome, Report};
+use crate::intents::suite::{Intent, Mode, NONE, Tiers};
+use crate::report::markdown::{document, plain, row, table};
+use crate::routing::catalog::Catalog;
+use crate::routing::text::{counted, printable};
+
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
+}
+
+/// Rounded down, so that it stays a bound.
+pub fn at_least(share: f64) -> String {
+    percent((100.0 * share).floor() / 100.0)
+}
+
+fn figure(value: Option<f64>) -> String {
+    value.map_or_else(|| "-".into(), |value| format!("{value:.2}"))
+}
+
+fn setting(report: &Report) -> String {
+    let (tools, samples) = (counted(report.tools.len(), "tool"), counted(report.samples_per_intent, "sample"));
+    plain(&format!("Server: {} ({tools}). Mode: {}, {samples} an intent.", report.server, report.mode))
+}
+
+fn score(report: &Report) -> String {
+    let Measures { unsure, lower_bound, precision, recall, f1 } = report.measures;
+    let unsure = if unsure > 0 { format!(" It was unsure of {unsure}, which is no pass.") } else { String::new() };
+    format!(
+        "**{} passed** with {} ({}; at least {} with 95% confidence).{unsure} Selection F1 {} (precision {}, recall {}).",
+        report.score,
+        plain(&report.model),
+        percent(report.score.share()),
+        at_least(lower_bound),
+        figure(f1),
+        figure(precision),
+        figure(recall),
+    )
+}
+
+fn expected(intent: &Intent) -> String {
+    std::iter::once(&intent.expect).chain(&intent.also).map(String::as_str).collect::<Vec<_>>().join(" or ")
+}
+
+/// What happened, in a sentence or two.
+pub fn account(result: &Outcome) -> String {
+    let escalation = result.escalation.map(|step| format!(" That escalates from {} to {}.", step.from, step.to));
+    let wrong = result.wrong_args.iter().flatten().map(|name| {
+        let calls = result.samples.iter().filter(|sample| sample.picked == result.pick);
+        let given = calls.filter_map(|sample| sample.arguments.as_ref()).map(|arguments| arguments.get(name));
+        let given: Vec<String> =
+            given.map(|value| value.map_or_else(|| "missing".into(), ToString::to_string)).collect();
+        format!(" Its {name} was {}, against {}.", given.join(", "), serde_json::json!(result.intent)["args"][name])
+    });
+    let details: String = escalation.into_iter().chain(wrong).collect();
+    format!("Expected {}, got {}.{details}", expected(&result.intent), result.answer())
+}
+
+fn results(report: &Report) -> String {
+    let line = |result: &Outcome| {
+        let confidence = if result.unsure { "-".into() } else { percent(result.confidence) };
+        let (intent, request) = (&result.intent, printable(&result.intent.query, 50));
+        row([result.status(), &intent.id, &request, &expected(intent), &result.answer(), &confidence])
+    };
+    let header = row(["result", "intent", "request", "expected", "picked", "confidence"]);
+    table(std::iter::once(header).chain(report.results.iter().map(line)))
+}
+
+/// Those intents of which there is more to say than their rows do.
+fn details(report: &Report) -> Vec<String> {
+    let has_more = |result: &&Outcome| {
+        result.diagnosis.is_some() || result.escalation.is_some() || (result.is_routed() && !result.pass)
+    };
+    let blocks = report.results.iter().filter(has_more).flat_map(|result| {
+        let diagnosis = result.diagnosis.iter().map(|diagnosis| {
+            let by = diagnosis
+                .written_by
+                .as_ref()
+                .map(|model| format!(" (written by {})", plain(model)))
+                .unwrap_or_default();
+            format!("- Why{by}: {}\n- Fix: {}", plain(&diagnosis.why), plain(&diagnosis.suggested_fix))
+        });
+        [
+            format!("### {}: {}", plain(&result.intent.id), result.status()),
+            plain(&format!("“{}” {}", result.intent.query, account(result))),
+            diagnosis.collect(),
+        ]
+    });
+    blocks.chain([report.notes.iter().map(|note| format!("- {}\n", plain(note))).collect()]).collect()
+}
+
+pub fn run(report: &Report) -> String {
+    document(
+        ["# Routing test".into(), setting(report), score(report), results(report)].into_iter().chain(details(report)),
+    )
+}
+
+pub fn grid(reports: &[Report]) -> String {
+    let summary = |report: &Report| {
+        let Measures { unsure, lower_bound, f1, .. } = report.measures;
+        row([&report.model, &report.score.to_string(), &at_least(lower_bound), &unsure.to_string(), &figure(f1)])
+    };
+    let cell = |result: &Outcome| match result.status() {
+        status @ ("pass" | "flaky" | "unsure" | "wrong arguments") => status.to_owned(),
+        status => format!("{status}: {}", result.answer()),
+    };
+    let line = |(place, first): (usize, &Outcome)| {
+        let cells = reports.iter().map(|report| cell(&report.results[place]));
+        [first.intent.id.clone(), expected(&first.intent)].into_iter().chain(cells).collect()
+    };
+    let header = row(["intent", "expected"].into_iter().chain(reports.iter().map(|report| report.model.as_str())));
+    let tables = [
+        table(
+            std::iter::once(row(["model", "passed", "at least (95%)", "unsure", "F1"]))
+                .chain(reports.iter().map(summary)),
+        ),
+        table(std::iter::once(header).chain(reports[0].results.iter().enumerate().map(line))),
+    ];
+    let sections =
+        reports.iter().map(|report| (report, details(report))).filter(|(_, blocks)| !blocks.concat().is_empty());
+    let sections =
+        sections.flat_map(|(report, blocks)| std::iter::once(format!("## {}", plain(&report.model))).chain(blocks));
+    document(["# Routing test".into(), setting(&reports[0])].into_iter().chain(tables).chain(sections))
+}
+
+pub fn state(entry: Option<&Entry>) -> String {
+    entry.map_or_else(
+        || "-".into(),
+        |entry| match (entry.pass, entry.pick.as_deref().unwrap_or(NONE)) {
+            _ if entry.unsure => "unsure".into(),
+            (true, pick) => format!("pass: {pick}, {}", percent(entry.confidence)),
+            (false, pick) => format!("fail: {pick}, expected {}", entry.expect),
+        },
+    )
+}
+
+pub fn drift(report: &Report, comparison: &Comparison, gates: Gates) -> String {
+    let failures: Vec<String> =
+        comparison.failures(report, gates).iter().map(|(count, cause)| counted(count, cause)).collect();
+    let verdict = if failures.is_empty() { "No regression".into() } else { format!("Failed: {}", failures.join(", ")) };
+    let mut moved: Vec<&Drift> =
+        comparison.drifts.iter().filter(|drift| drift.kind != Kind::Unchanged || drift.is_respecified()).collect();
+    moved.sort_by_key(|drift| drift.kind);
+    let line = |drift: &&Drift| {
+        let kind = match (drift.kind, drift.is_respecified()) {
+            (Kind::Unchanged, _) => "respecified".into(),
+            (kind, true) => format!("{kind}, respecified"),
+            (kind, false) => kind.to_string(),
+        };
+        row([&kind, &drift.id, &state(drift.before.as_ref()), &state(drift.after.as_ref())])
+    };
+    let rows = std::iter::once(row(["drift", "intent", "baseline", "now"])).chain(moved.iter().map(line));
+    let blocks = [
+        "# Routing against the baseline".into(),
+        format!("**{verdict}**, with {} compared.", counted(comparison.compared, "intent")),
+        if moved.is_empty() { String::new() } else { table(rows) },
+        "## This run".into(),
+        setting(report),
+        score(report),
+        results(report),
+    ];
+    document(blocks.into_iter().chain(details(report)))
+}
+
+pub fn dry_run(server: &str, mode: Mode, catalog: &Catalog, intents: &[Intent], tiers: &Tiers) -> String {
+    let (tools, all) = (counted(catalog.tools().len(), "tool"), counted(intents.len(), "intent"));
+    let summary =
+        format!("Server: {server} ({tools}). Mode: {mode}. The file is in order, with {all}. No model was asked.");
+    let summary = if intents.is_empty() { format!("Server: {server} ({tools}). No model was asked.") } else { summary };
+    let blocks = catalog.tools().iter().flat_map(|tool| {
+        let tested = intents.iter().filter(|intent| intent.accepts(Some(&tool.name))).count();
+        [
+            format!("## {} ({}, {})", plain(&tool.name), tiers.of(Some(&tool.name)), counted(tested, "intent")),
+            tool.description
+                .as_deref()
+                .unwrap_or("(no description)")
+                .lines()
+                .map(|line| format!("> {}\n", plain(line)))
+                .collect(),
+            format!("    {}", printable(&tool.input_schema.to_string(), usize::MAX)),
+        ]
+    });
+    document(["# The tools as a host sees them".into(), plain(&summary)].into_iter().chain(blocks))
+}

@@ -1,0 +1,13 @@
+//! Offline tests and repairs, on the same shadows and catalogues as the live path. No tool is ever called.
+
+pub mod baseline;
+pub mod diagnosis;
+pub mod fix;
+pub mod fuzz;
+pub mod junit;
+pub mod listing;
+pub mod markdown;
+pub mod panel;
+pub mod score;
+pub mod sweep;
+mod writing;

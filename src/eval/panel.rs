@@ -1,0 +1,71 @@
+//! One model, asked about many things side by side. Nothing is remembered between askings, and no budget applies.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use anyhow::{Result, anyhow};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::config::ShadowSettings;
+use crate::shadow::{Model, Shadow, ShadowError, Usage};
+
+pub struct Panel {
+    pub model: Model,
+    shadow: Box<dyn Shadow>,
+    concurrency: usize,
+    pub usage: Usage,
+}
+
+impl Panel {
+    pub fn new(model: Model, settings: &ShadowSettings, concurrency: usize) -> Result<Self> {
+        let shadow =
+            model.load(&settings.clone().with_model(Some(model.clone()))).map_err(|error| anyhow!("{error}"))?;
+        Ok(Self { model, shadow, concurrency, usage: Usage::default() })
+    }
+
+    pub fn is_generative(&self) -> bool {
+        self.model.provider().is_some()
+    }
+
+    /// The answers in the jobs' order, or the first failure.
+    pub fn map<J: Sync, A: Send>(
+        &mut self,
+        doing: &str,
+        jobs: &[J],
+        work: impl Fn(&mut dyn Shadow, &J) -> Result<A, ShadowError> + Sync,
+    ) -> Result<Vec<A>> {
+        let style = ProgressStyle::with_template("{msg} [{bar:30}] {pos}/{len}")?.progress_chars("=> ");
+        let bar =
+            ProgressBar::new(jobs.len() as u64).with_style(style).with_message(format!("{}: {doing}", self.model));
+        bar.tick();
+        let next = AtomicUsize::new(0);
+        let take_jobs = |shadow: &mut dyn Shadow, most: usize| {
+            let places = std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take(most);
+            let answers = places.map_while(|place| {
+                let answer = work(shadow, jobs.get(place)?).inspect_err(|_| next.store(jobs.len(), Relaxed));
+                bar.inc(1);
+                Some((place, answer))
+            });
+            (answers.collect::<Vec<_>>(), shadow.take_usage())
+        };
+        // The first goes alone: it fills the provider's cache, and the others inherit what it learnt of the provider.
+        let mut shares = vec![take_jobs(self.shadow.as_mut(), 1)];
+        let others = self.concurrency.min(jobs.len()).saturating_sub(1);
+        let forks: Vec<_> = (0..others).filter_map(|_| self.shadow.fork()).collect();
+        std::thread::scope(|scope| {
+            let spawn = |mut fork: Box<dyn Shadow>| scope.spawn(move || take_jobs(fork.as_mut(), usize::MAX));
+            let threads: Vec<_> = forks.into_iter().map(spawn).collect();
+            shares.push(take_jobs(self.shadow.as_mut(), usize::MAX));
+            shares.extend(
+                threads
+                    .into_iter()
+                    .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
+            );
+        });
+        bar.finish_and_clear();
+        shares.iter().for_each(|(_, usage)| self.usage += *usage);
+        let mut answers: Vec<_> = shares.into_iter().flat_map(|(answers, _)| answers).collect();
+        answers.sort_by_key(|(place, _)| *place);
+        // No longer a shadow's error: here it means that the test could not be run.
+        answers.into_iter().map(|(_, answer)| answer.map_err(|error| anyhow!("{error}"))).collect()
+    }
+}

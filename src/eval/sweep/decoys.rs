@@ -1,0 +1,83 @@
+//! Tools to set beside the real one. Each kind has one order, so that more decoys always include the fewer.
+
+use serde_json::json;
+
+use crate::routing::catalog::Tool;
+use crate::routing::short_hash;
+use crate::shadow::profile::Profile;
+use crate::shadow::words::terms;
+
+pub const MOST_DECOYS: usize = 30;
+/// A tool a line: its name, its one argument and its description.
+const UNRELATED: &str = include_str!("unrelated.txt");
+
+/// Another wrapped server's tool.
+pub struct Neighbour {
+    pub server: String,
+    pub tool: Tool,
+}
+
+/// They differ from the real tool in name alone.
+pub fn near_duplicates(real: &Tool) -> Vec<Tool> {
+    let name = &real.name;
+    let stems =
+        [name.clone(), name.to_uppercase(), name.strip_suffix('s').map_or_else(|| format!("{name}s"), Into::into)];
+    let endings = ["_v2".into(), "_internal".into()].into_iter().chain((3..).map(|version| format!("_v{version}")));
+    let suffixed = |ending: [String; 2]| {
+        stems.clone().into_iter().flat_map(move |stem| ending.clone().map(|end| format!("{stem}{end}")))
+    };
+    let endings: Vec<String> = endings.take(MOST_DECOYS).collect();
+    let mut names: Vec<String> = Vec::new();
+    for new in stems.iter().cloned().chain(endings.as_chunks().0.iter().cloned().flat_map(suffixed)) {
+        names.extend((!names.contains(&new)).then_some(new));
+    }
+    names.into_iter().skip(1).map(|name| Tool { name, ..real.clone() }).collect()
+}
+
+/// Those that happen to share words with the tool or the request come last.
+pub fn unrelated(real: &Tool, request: &str) -> Vec<Tool> {
+    let tool = |line: &str| {
+        let (name, rest) = line.split_once(' ')?;
+        let (argument, description) = rest.split_once(": ")?;
+        let input_schema =
+            json!({"type": "object", "properties": {argument: {"type": "string"}}, "required": [argument]});
+        Some(Tool { name: name.into(), description: Some(description.into()), input_schema })
+    };
+    let topic = terms(&format!("{} {request}", Profile::of(real).summary()));
+    let mut tools: Vec<Tool> = UNRELATED.lines().filter_map(tool).filter(|tool| tool.name != real.name).collect();
+    tools.sort_by_cached_key(|tool| terms(&Profile::of(tool).summary()).intersection(&topic).count());
+    tools
+}
+
+/// Shuffled. A name that is taken gets its server's in front, as in a host.
+pub fn wrapped(real: &Tool, neighbours: &[Neighbour]) -> Vec<Tool> {
+    let named = |Neighbour { server, tool }: &Neighbour| {
+        let is_taken =
+            tool.name == real.name || neighbours.iter().filter(|other| other.tool.name == tool.name).count() > 1;
+        Tool { name: if is_taken { format!("{server}__{}", tool.name) } else { tool.name.clone() }, ..tool.clone() }
+    };
+    let mut tools: Vec<Tool> = neighbours.iter().map(named).collect();
+    tools.sort_by_cached_key(|tool| short_hash(&tool.name));
+    tools
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn there_are_always_enough_and_none_is_the_real_tool() {
+        let tool = |name: &str| Tool::from_listing(json!({"name": name})).unwrap();
+        for real in ["read_file", "LIST", "s", "tune_piano"].map(tool) {
+            for decoys in [near_duplicates(&real), unrelated(&real, "")] {
+                let names: HashSet<&String> = decoys.iter().take(MOST_DECOYS).map(|decoy| &decoy.name).collect();
+                assert!(names.len() == MOST_DECOYS && !names.contains(&real.name), "{names:?}");
+            }
+        }
+        let first: Vec<String> = near_duplicates(&tool("get")).into_iter().take(4).map(|decoy| decoy.name).collect();
+        assert_eq!(first, ["GET", "gets", "get_v2", "get_internal"]);
+        assert_eq!(unrelated(&tool("get"), "when is high tide").last().unwrap().name, "get_tide_table");
+    }
+}

@@ -1,0 +1,117 @@
+//! Accuracy against the number of decoys. These types are `sweep --json`: add fields, never change one.
+
+mod decoys;
+pub mod render;
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::Serialize;
+
+pub use self::decoys::{MOST_DECOYS, Neighbour};
+use super::panel::Panel;
+use super::score::Score;
+use crate::intents::suite::Intent;
+use crate::routing::catalog::{Catalog, Tool};
+use crate::routing::named;
+use crate::routing::verdict::Pick;
+
+/// How many calls a model may make before it has not found the tool.
+pub const TRIES: usize = 5;
+/// With the real tool, the most that every provider takes.
+const MOST_NEIGHBOURS: usize = 127;
+
+named! {
+    Kind { NearDuplicate, Unrelated, Wrapped }
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Sweep {
+    pub server: String,
+    pub samples_per_intent: u32,
+    pub points: Vec<Point>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Point {
+    pub model: String,
+    pub kind: Kind,
+    pub decoys: usize,
+    /// The intents whose first call was the real tool, in most samples.
+    pub strict: Score,
+    pub strict_lower_bound: f64,
+    /// Those that came to it at all.
+    pub lenient: Score,
+    pub lenient_lower_bound: f64,
+    pub unsure: usize,
+    /// How many first calls each decoy took.
+    pub taken_by: BTreeMap<String, usize>,
+}
+
+pub struct Plan<'a> {
+    /// Each with the tool that it expects.
+    pub intents: Vec<(&'a Intent, &'a Tool)>,
+    pub counts: &'a [usize],
+    pub neighbours: &'a [Neighbour],
+    pub samples: u32,
+}
+
+impl Plan<'_> {
+    /// Other servers' tools end with all that there are.
+    pub fn steps(&self) -> Vec<(Kind, usize)> {
+        let all = self.neighbours.len().min(MOST_NEIGHBOURS);
+        let wrapped = self.counts.iter().copied().filter(|&count| count < all).chain([all]).filter(|_| all > 0);
+        let made_up =
+            [Kind::NearDuplicate, Kind::Unrelated].map(|kind| self.counts.iter().map(move |&count| (kind, count)));
+        made_up.into_iter().flatten().chain(wrapped.map(|count| (Kind::Wrapped, count))).collect()
+    }
+
+    pub fn run(&self, panel: &mut Panel) -> Result<Vec<Point>> {
+        let steps = self.steps();
+        let jobs: Vec<_> =
+            steps.iter().flat_map(|step| self.intents.iter().map(move |intent| (*step, *intent))).collect();
+        let answers = panel.map("sweeping", &jobs, |shadow, &((kind, count), (intent, real))| {
+            let decoys = match kind {
+                Kind::NearDuplicate => decoys::near_duplicates(real),
+                Kind::Unrelated => decoys::unrelated(real, &intent.query),
+                Kind::Wrapped => decoys::wrapped(real, self.neighbours),
+            };
+            let catalog = Catalog::new(decoys.into_iter().take(count).chain([real.clone()]).collect());
+            (0..self.samples).map(|_| shadow.persist(&catalog, &intent.query, &real.name, TRIES)).collect()
+        })?;
+        let point = |(&step, answers)| self.point(panel.model.to_string(), step, answers);
+        Ok(steps.iter().zip(answers.chunks(self.intents.len())).map(point).collect())
+    }
+
+    /// `answers` has, for each intent and each sample, the picks in order.
+    fn point(&self, model: String, (kind, decoys): (Kind, usize), answers: &[Vec<Vec<Pick>>]) -> Point {
+        let by_intent = || self.intents.iter().map(|(_, real)| real.name.as_str()).zip(answers);
+        let score =
+            |holds: fn(&[Pick], &str) -> bool| {
+                Score::of(by_intent().map(|(real, samples)| {
+                    2 * samples.iter().filter(|picks| holds(picks, real)).count() > samples.len()
+                }))
+            };
+        let strict = score(|picks, real| picks[0].tool() == Some(real));
+        let lenient = score(|picks, real| picks.iter().any(|pick| pick.tool() == Some(real)));
+        let mut taken_by = BTreeMap::new();
+        for (real, samples) in by_intent() {
+            let taken = samples.iter().filter_map(|picks| picks[0].tool()).filter(|tool| *tool != real);
+            taken.for_each(|decoy| *taken_by.entry(decoy.to_owned()).or_default() += 1);
+        }
+        Point {
+            model,
+            kind,
+            decoys,
+            strict,
+            strict_lower_bound: strict.lower_bound(),
+            lenient,
+            lenient_lower_bound: lenient.lower_bound(),
+            unsure: score(|picks, _| picks[0] == Pick::Unsure).passed,
+            taken_by,
+        }
+    }
+}

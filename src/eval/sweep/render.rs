@@ -1,0 +1,115 @@
+//! A sweep as a table, and as a plot in text or SVG.
+
+use anyhow::Result;
+use askama::Template;
+
+use super::{Kind, Point, Sweep, TRIES};
+use crate::eval::markdown::{at_least, percent};
+use crate::report::markdown::{document, plain, row, table};
+use crate::routing::text::{counted, printable};
+
+const BAR: f64 = 40.0;
+/// Of one chart's area for data, and of the cell that it stands in.
+const PLOT: (f64, f64) = (240.0, 150.0);
+const CELL: (usize, usize) = (320, 240);
+
+fn title(kind: Kind) -> &'static str {
+    match kind {
+        Kind::NearDuplicate => "near-duplicates",
+        Kind::Unrelated => "unrelated tools",
+        Kind::Wrapped => "other servers' tools",
+    }
+}
+
+fn by_model(sweep: &Sweep) -> impl Iterator<Item = &[Point]> {
+    sweep.points.chunk_by(|one, other| one.model == other.model)
+}
+
+fn by_kind(points: &[Point]) -> impl Iterator<Item = &[Point]> {
+    points.chunk_by(|one, other| one.kind == other.kind)
+}
+
+fn bars(points: &[Point]) -> String {
+    let bar = |point: &Point| {
+        let [strict, lenient] = [point.strict, point.lenient].map(|score| (BAR * score.share()).round() as usize);
+        let bar = "█".repeat(strict) + &"░".repeat(lenient - strict) + &"·".repeat(BAR as usize - lenient);
+        format!("    {:>5} {bar} {:>4}\n", point.decoys, percent(point.strict.share()))
+    };
+    let kinds = by_kind(points)
+        .map(|points| format!("    {}\n{}", title(points[0].kind), points.iter().map(bar).collect::<String>()));
+    format!("{}          █ strict  ░ lenient only", kinds.collect::<String>())
+}
+
+pub fn markdown(sweep: &Sweep) -> String {
+    let line = |point: &Point| {
+        let taker = point.taken_by.iter().max_by_key(|(_, calls)| **calls);
+        row([
+            title(point.kind),
+            &point.decoys.to_string(),
+            &format!("{} (≥ {})", point.strict, at_least(point.strict_lower_bound)),
+            &format!("{} (≥ {})", point.lenient, at_least(point.lenient_lower_bound)),
+            &point.unsure.to_string(),
+            &taker.map(|(decoy, calls)| format!("{decoy} ({calls})")).unwrap_or_default(),
+        ])
+    };
+    let sections = by_model(sweep).flat_map(|points| {
+        let header = row(["decoys", "n", "strict", "lenient", "unsure", "most called decoy"]);
+        [
+            format!("## {}", plain(&points[0].model)),
+            table(std::iter::once(header).chain(points.iter().map(line))),
+            bars(points),
+        ]
+    });
+    let method = format!(
+        "Server: {}. Each intent's tool stands last among n decoys, and most of {} decide. Strict: it is the first call. \
+         Lenient: it is called within {TRIES}. In brackets is the 95% lower bound.",
+        sweep.server,
+        counted(sweep.samples_per_intent, "sample")
+    );
+    let notes = sweep.notes.iter().map(|note| format!("- {}\n", plain(note))).collect();
+    document(["# Routing among decoys".into(), plain(&method)].into_iter().chain(sections).chain([notes]))
+}
+
+struct Mark {
+    x: f64,
+    strict: f64,
+    lenient: f64,
+    decoys: usize,
+}
+
+struct Chart {
+    corner: (usize, usize),
+    model: String,
+    title: &'static str,
+    marks: Vec<Mark>,
+}
+
+#[derive(Template)]
+#[template(path = "sweep.svg")]
+struct Plot {
+    size: (usize, usize),
+    charts: Vec<Chart>,
+}
+
+/// A row for each model, a column for each kind. The counts are evenly spaced.
+pub fn svg(sweep: &Sweep) -> Result<String> {
+    let mut charts = Vec::new();
+    for (line, points) in by_model(sweep).enumerate() {
+        for (column, points) in by_kind(points).enumerate() {
+            let mark = |(place, point): (usize, &Point)| {
+                let [strict, lenient] =
+                    [point.strict, point.lenient].map(|score| (PLOT.1 * (1.0 - score.share())).round());
+                Mark {
+                    x: (PLOT.0 * (place as f64 + 0.5) / points.len() as f64).round(),
+                    strict,
+                    lenient,
+                    decoys: point.decoys,
+                }
+            };
+            let (model, marks) = (printable(&points[0].model, 40), points.iter().enumerate().map(mark).collect());
+            charts.push(Chart { corner: (column * CELL.0, line * CELL.1), model, title: title(points[0].kind), marks });
+        }
+    }
+    let (right, bottom) = charts.last().map_or((0, 0), |last| last.corner);
+    Ok(Plot { size: (right + CELL.0, bottom + CELL.1 + 36), charts }.render()? + "\n")
+}

@@ -1,0 +1,147 @@
+//! A YAML or JSON file that a person wrote. Keys may be in any case, and an error names its line.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Error, Result, anyhow};
+use jsonc_parser::tokens::Token;
+use serde_json::Value;
+
+use super::outline::{Node, outline};
+use crate::routing::text::printable;
+use crate::system::files::TextFile;
+
+pub struct Document {
+    path: PathBuf,
+    text: String,
+    value: Value,
+    /// Absent for an empty file.
+    outline: Option<Node>,
+}
+
+/// A value within a document.
+#[derive(Clone, Copy)]
+pub struct Part<'a> {
+    pub value: &'a Value,
+    key: &'a str,
+    document: &'a Document,
+    node: Option<&'a Node>,
+    /// Where its key starts, or the nearest thing around it that is written out.
+    start: usize,
+}
+
+pub fn parse(text: &str) -> Result<Value> {
+    // The file's size is limited already. The default budget would refuse a few thousand intents.
+    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false, budget: serde_saphyr::budget! { max_events: 50_000_000, max_nodes: 20_000_000 } };
+    Ok(serde_saphyr::from_str_with_options(text, options)?)
+}
+
+/// JSON with its comments blanked out. Absent for anything else.
+fn without_json_comments(text: &str) -> Option<String> {
+    let mut scanner = jsonc_parser::Scanner::new(text, &Default::default());
+    let mut plain = text.as_bytes().to_vec();
+    while let Some(token) = scanner.scan().ok()? {
+        if matches!(token, Token::CommentLine(_) | Token::CommentBlock(_)) {
+            let comment = plain.get_mut(scanner.token_start()..scanner.token_end())?;
+            comment.iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
+        }
+    }
+    String::from_utf8(plain).ok().filter(|plain| plain.trim_start().starts_with('{'))
+}
+
+impl Document {
+    pub fn read(path: &Path) -> Result<Self> {
+        let file = TextFile::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let file = file.with_context(|| format!("there is no file {}; check its path", path.display()))?;
+        Self::parse(path, &file.text)
+    }
+
+    pub fn parse(path: &Path, text: &str) -> Result<Self> {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let text = without_json_comments(&text).unwrap_or(text);
+        // JSON writes an emoji as two escapes, which YAML need not take.
+        let value = parse(&text).or_else(|error| serde_json::from_str(&text).map_err(|_| error));
+        let value = value.map_err(|error| anyhow!("{}: {}", path.display(), printable(&error.to_string(), 300)))?;
+        Ok(Self { path: path.into(), outline: outline(&text).ok().map(|(root, _)| root), text, value })
+    }
+
+    pub fn root(&self) -> Part<'_> {
+        Part { value: &self.value, key: "", document: self, node: self.outline.as_ref(), start: 0 }
+    }
+}
+
+impl<'a> Part<'a> {
+    pub fn error(&self, problem: impl Display) -> Error {
+        let before = &self.document.text.as_bytes()[..self.start.min(self.document.text.len())];
+        anyhow!("{} line {}: {problem}", self.document.path.display(), 1 + memchr::memchr_iter(b'\n', before).count())
+    }
+
+    /// Says what this must be.
+    pub fn must(&self, be: impl Display) -> Error {
+        self.error(if self.key.is_empty() {
+            format!("it must be {be}")
+        } else {
+            format!("`{}` must be {be}", printable(self.key, 80))
+        })
+    }
+
+    pub fn members(&self) -> Result<Vec<(&'a str, Self)>> {
+        let members = self.value.as_object().ok_or_else(|| self.must("a mapping of `key: value` lines"))?;
+        let written = self.node.map_or(&[][..], |node| &node.children);
+        let member = |(place, (key, value)): (usize, (&'a String, &'a Value))| {
+            let found = written.get(2 * place..2 * place + 2).filter(|member| member[0].scalar == *key);
+            let start = found.map_or(self.start, |member| member[0].span.start);
+            (key.as_str(), Self { value, key, node: found.map(|member| &member[1]), start, ..*self })
+        };
+        Ok(members.iter().enumerate().map(member).collect())
+    }
+
+    /// Absent too if it is left empty.
+    pub fn get(&self, key: &str) -> Option<Self> {
+        let alike = self.members().ok()?.into_iter().filter(|(name, _)| name.trim().eq_ignore_ascii_case(key));
+        alike.min_by_key(|(name, _)| *name != key).map(|(_, part)| part).filter(|part| !part.value.is_null())
+    }
+
+    pub fn refuse_others(&self, keys: &[&str]) -> Result<()> {
+        let is_known = |name: &str| keys.iter().any(|key| name.trim().eq_ignore_ascii_case(key));
+        self.members()?.into_iter().find(|(name, _)| !is_known(name)).map_or(Ok(()), |(name, part)| {
+            Err(part.error(format!("there is no key `{}` here; use {}", printable(name, 80), either(keys))))
+        })
+    }
+
+    /// Without the empty ones.
+    pub fn items(&self) -> Result<Vec<Self>> {
+        let items = self.value.as_array().ok_or_else(|| self.must("a list"))?;
+        let item = |(place, value)| {
+            let node = self.node.and_then(|list| list.children.get(place));
+            Self { value, key: "", node, start: node.map_or(self.start, |node: &Node| node.span.start), ..*self }
+        };
+        Ok(items.iter().enumerate().map(item).filter(|item| !item.value.is_null()).collect())
+    }
+
+    pub fn as_text(&self) -> Result<&'a str> {
+        self.value.as_str().ok_or_else(|| self.must("a text; put it in quotes"))
+    }
+
+    pub fn text(&self, key: &str) -> Result<Option<&'a str>> {
+        self.get(key).map(|part| part.as_text()).transpose()
+    }
+
+    pub fn switch(&self) -> Result<bool> {
+        crate::config::parse::switch(self.value.to_string().trim_matches('"')).map_err(|_| self.must("true or false"))
+    }
+
+    pub fn one_of<T: std::str::FromStr>(&self, names: &[&str]) -> Result<T> {
+        self.value
+            .as_str()
+            .and_then(|name| name.trim().to_lowercase().parse().ok())
+            .ok_or_else(|| self.must(either(names)))
+    }
+}
+
+fn either(names: &[&str]) -> String {
+    match names {
+        [others @ .., last] if !others.is_empty() => format!("{} or {last}", others.join(", ")),
+        _ => names.concat(),
+    }
+}

@@ -1,0 +1,70 @@
+//! An overlay's file, and whether the server has moved on since it was written.
+
+pub mod format;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use dashmap::DashSet;
+
+use crate::config::Home;
+use crate::intents::document::Document;
+use crate::routing::catalog::Catalog;
+use crate::routing::overlay::{Change, Entry, Overlay};
+use crate::routing::short_hash;
+use crate::routing::text::printable;
+use crate::system::{files, notice};
+
+pub struct OverlayFile {
+    pub overlay: Overlay,
+    path: PathBuf,
+    home: Option<Home>,
+    warned: DashSet<String>,
+}
+
+fn spaced(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+impl OverlayFile {
+    pub fn read(path: &Path, home: Option<Home>) -> Result<Self> {
+        let overlay = format::read(&Document::read(path)?)?;
+        Ok(Self { overlay, path: std::path::absolute(path)?, home, warned: DashSet::new() })
+    }
+
+    /// `catalog` is the server's own. Only a whole one shows that a tool is missing.
+    pub fn warn_once(&self, catalog: &Catalog, is_whole: bool) {
+        for (name, entry) in &self.overlay.0 {
+            let shown = printable(name, 100);
+            let warning = match catalog.tool(name).map(|tool| spaced(tool.description.as_deref().unwrap_or_default())) {
+                None if is_whole => format!("the server lists no tool `{shown}`; correct or remove that entry"),
+                Some(own) if self.has_changed(name, entry, &own) => format!(
+                    "the server's own description of `{shown}` has changed since its entry was written, and is now \
+                     \"{}\". The entry still applies. Check it, and set its `was` to the new text",
+                    printable(&own, 300)
+                ),
+                _ => continue,
+            };
+            if self.warned.len() < 1000 && self.warned.insert(warning.clone()) {
+                notice(format!("{}: {warning}.", self.path.display()));
+            }
+        }
+    }
+
+    fn has_changed(&self, name: &str, entry: &Entry, own: &str) -> bool {
+        let is_adopted = matches!(&entry.change, Change::Describe(new) if spaced(new) == own);
+        let was = || entry.was.as_deref().map(spaced).or_else(|| self.first_seen(name, &entry.change, own));
+        !is_adopted && was().is_some_and(|was| was != own)
+    }
+
+    /// For an entry without `was`: the text that it first replaced on this machine.
+    fn first_seen(&self, name: &str, change: &Change, own: &str) -> Option<String> {
+        let new = if let Change::Describe(new) = change { Some(new) } else { None };
+        let folder = self.home.as_ref()?.overlays();
+        let note = folder.join(short_hash(serde_json::json!([self.path.to_string_lossy(), name, new]).to_string()));
+        if !note.exists() {
+            files::create_private_dir(&folder).and_then(|()| files::replace(&note, own.as_bytes())).ok()?;
+        }
+        std::fs::read_to_string(note).ok()
+    }
+}
