@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::{harvest, home_and_settings, print};
-use crate::config::{Home, ShadowSettings};
+use crate::config::{Home, ShadowSettings, StoreSettings};
 use crate::intents::file::IntentsFile;
 use crate::intents::harvest::Options;
 use crate::monitor::metrics;
@@ -52,7 +52,7 @@ impl Demo {
         print(INTRODUCTION)?;
         demo::host::converse(&home).await?;
 
-        let store = Store::open(&home).await?;
+        let store = Store::open(&home, &StoreSettings::default()).await?;
 
         replay::work_off(&home, &store, &shadow).await?;
         let report = Report::build(&store, &filter).await?;

@@ -1,7 +1,7 @@
 use std::io::{IsTerminal, stdin, stdout};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::print;
 use crate::config::{Home, Settings, ShadowSettings};
@@ -12,12 +12,26 @@ use crate::routing::text::{counted, printable};
 use crate::setup::checkup::{Check, Checkup, describe};
 use crate::setup::plan::targets;
 
+use crate::privacy::pause;
 use crate::store::Store;
+use crate::store::fault::{self, Fault};
+use crate::store::purge::kept_aside;
 
 /// Exits with 1 if it finds a problem.
 pub async fn run() -> Result<ExitCode> {
     let (home, places) = (Home::locate()?, Places::here()?);
-    let store = Store::current(&home).await?;
+    let opened = async {
+        let settings = Settings::load(&home).context("the settings cannot be read, so nothing is recorded")?;
+        anyhow::Ok((Store::current(&home, &settings.store).await?, settings))
+    };
+    let (store, settings) = match opened.await {
+        Ok(opened) => opened,
+        Err(error) => {
+            fault::note(&home, &error);
+            return print(format!("routewatch\n  ! {}\n\n1 problem.\n", fault::explain(&error)))
+                .map(|()| ExitCode::FAILURE);
+        }
+    };
     let activity = store.activity().await?;
     let mut checkup = Checkup { home: &home, places: &places, activity: &activity, wrapped: Vec::new() };
     let mut sections: Vec<(&str, Vec<Check>)> = Vec::new();
@@ -42,17 +56,9 @@ pub async fn run() -> Result<ExitCode> {
     if checkup.wrapped.is_empty() && activity.traffic.is_empty() {
         own.push(Check::problem("no server is wrapped", "Run `routewatch init`."));
     }
-    match Settings::load(&home) {
-        Ok(settings) => {
-            own.push(monitor(&home, &settings, &store).await?);
-            own.extend(
-                tokio::task::spawn_blocking(move || settings.shadow.each().map(shadow).collect::<Vec<_>>()).await?,
-            );
-        }
-        Err(error) => {
-            own.push(Check::problem("the settings cannot be read, so no monitor starts", format!("{error:#}")))
-        }
-    }
+    own.push(monitor(&home, &settings, &store).await?);
+    own.extend(storage(&home, &store).await?);
+    own.extend(tokio::task::spawn_blocking(move || settings.shadow.each().map(shadow).collect::<Vec<_>>()).await?);
     if let dropped @ 1.. = store.events_dropped().await? {
         own.push(Check::fine(format!(
             "{} could not be recorded; the host's log has the cause",
@@ -75,6 +81,20 @@ pub async fn run() -> Result<ExitCode> {
     })
     .await??;
     Ok(ExitCode::from(u8::from(problems > 0)))
+}
+
+async fn storage(home: &Home, store: &Store) -> Result<Vec<Check>> {
+    let (size, most) = store.size().await?;
+    let held = format!(
+        "store: {} holds {} of at most {} MB",
+        store.shown(),
+        size.div_ceil(1_000_000),
+        most.div_ceil(1_000_000)
+    );
+    let room = if size < most { Check::fine(held) } else { Check::problem(held, Fault::OverLimit.cure()) };
+    let aside =
+        kept_aside(home).into_iter().map(|path| Check::fine(format!("a damaged store is kept as {}", path.display())));
+    Ok(std::iter::once(room).chain(aside).chain(pause::note(home).map(Check::fine)).collect())
 }
 
 async fn monitor(home: &Home, settings: &Settings, store: &Store) -> Result<Check> {

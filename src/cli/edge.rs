@@ -8,7 +8,7 @@ use clap::Args;
 use crate::config::{Home, Settings, UNRECORDED, parse};
 use crate::overlay::OverlayFile;
 use crate::proxy::capture::Capture;
-use crate::proxy::observer::Recording;
+use crate::proxy::recorder::Recording;
 use crate::proxy::rewriter::Rewriter;
 use crate::routing::text::bounded_name;
 use crate::system::{self, notice};
@@ -34,11 +34,8 @@ impl Edge {
         derive_name: impl FnOnce(&[String]) -> String,
     ) -> (Option<Rewriter>, Recording) {
         let home = Home::locate().inspect_err(|error| notice(format!("nothing is recorded: {error:#}"))).ok();
-        let settings = home.as_ref().map(Settings::load).and_then(|settings| {
-            settings
-                .inspect_err(|error| notice(format!("calls are recorded, but no monitor is started: {error:#}")))
-                .ok()
-        });
+        // The recorder says what is wrong with them.
+        let settings = home.as_ref().and_then(|home| Settings::load(home).ok());
         let autostart = settings.as_ref().is_some_and(|settings| settings.monitor.autostart);
         let capture = self.capture.then(|| Capture::new(&settings.unwrap_or_default().capture));
         let server = self.name.filter(|name| !name.trim().is_empty()).unwrap_or_else(|| derive_name(&command));

@@ -112,7 +112,7 @@ impl Fix {
             self.offline.url.is_none(),
             "--url needs a file of intents; for findings, name the wrapped server with --name"
         );
-        let servers = Store::current(&bench.home).await?.servers().await?;
+        let servers = Store::current(&bench.home, &bench.settings.store).await?.servers().await?;
         match (self.offline.name.as_ref().or(self.offline.server.as_ref()), servers.as_slice()) {
             (Some(name), _) => Ok(name.clone()),
             (None, [only]) => Ok(only.name.clone()),
@@ -122,7 +122,7 @@ impl Fix {
     }
 
     async fn live_intents(&self, bench: &Bench, catalog: &Catalog, notes: &mut Vec<String>) -> Result<Vec<Intent>> {
-        let store = Store::current(&bench.home).await?;
+        let store = Store::current(&bench.home, &bench.settings.store).await?;
         let since = self.since.unwrap_or_else(|| system::now().saturating_sub(bench.settings.monitor.window));
         let filter = Filter {
             server: self.offline.name.clone(),

@@ -37,7 +37,7 @@ pub struct HarvestIntents {
 impl HarvestIntents {
     pub async fn run(self) -> Result<()> {
         let (home, settings) = home_and_settings()?;
-        let store = Store::current(&home).await?;
+        let store = Store::current(&home, &settings.store).await?;
         await_verdicts(&home, &store, &settings.shadow).await?;
         let filter = self.selection.filter(&store, 0).await?;
         let harvests = gather(&store, &filter).await?;

@@ -9,9 +9,10 @@ use clap::Args;
 use crate::config::{Home, Settings, UNRECORDED};
 use crate::hosts::{self, payload::Payload};
 use crate::monitor::daemon;
+use crate::privacy::pause;
 use crate::proxy::json;
 use crate::routing::event::What;
-use crate::routing::hook::{HookEvent, Step};
+use crate::routing::hook::Step;
 use crate::store::spool::SpoolWriter;
 use crate::system::{self, lineage, locks};
 
@@ -44,19 +45,32 @@ pub fn run(arguments: &[OsString]) {
         let _ = io::stdout().write_all(payload.neutral_reply().as_bytes());
         let flagged = arguments.windows(2).find(|two| two[0] == "--home").map(|two| Home::at(&two[1]));
         let home = flagged.or_else(|| Home::locate().ok()).filter(|_| system::variable(UNRECORDED).is_none())?;
-        record(&home, at, payload.event(|| home.argument_key().ok())?).ok()
+        record(&home, at, &payload).ok()
     });
 }
 
-fn record(home: &Home, at: crate::routing::Millis, mut event: HookEvent) -> anyhow::Result<()> {
+fn record(home: &Home, at: crate::routing::Millis, payload: &Payload) -> anyhow::Result<()> {
+    let event = (!pause::is_paused(home)).then(|| payload.event(|| home.argument_key().ok())).flatten();
+    let Some(mut event) = event else { return Ok(()) };
+    let mut spool = SpoolWriter::new(home, None);
+    // Settings that cannot be read may hold an exclusion.
+    let Ok(settings) = Settings::load(home) else {
+        spool.finish_with_loss(1);
+        return Ok(());
+    };
+    let mut folders = payload.folders();
+    folders.extend(folders.is_empty().then(std::env::current_dir).transpose()?);
+    if folders.iter().any(|folder| settings.privacy.excludes_folder(folder)) {
+        return Ok(());
+    }
     if !matches!(event.step, Step::Abort) {
         event.lineage = lineage::ancestors();
         event.writers = locks::present(&home.presences()).into_iter().collect();
     }
-    let mut spool = SpoolWriter::new(home, None);
+    settings.privacy.filter_step(&mut event.step);
     spool.append(at, What::Hook(event));
     spool.flush(None)?;
-    if !daemon::is_running(home) && Settings::load(home)?.monitor.autostart {
+    if settings.monitor.autostart {
         daemon::ensure_running(home)?;
     }
     Ok(())

@@ -10,6 +10,7 @@ use super::{home_and_settings, print};
 use crate::hosts::Host;
 use crate::hosts::places::Places;
 use crate::hosts::transcripts::{self, Reader};
+use crate::privacy::Privacy;
 use crate::routing::hook::{ArgumentKey, PastTurn};
 use crate::routing::text::{counted, printable};
 use crate::store::{Imported, Store};
@@ -31,12 +32,14 @@ struct Files {
     read: u64,
     other: u64,
     broken_lines: u64,
+    excluded_sessions: u64,
+    excluded_turns: u64,
     failures: Vec<String>,
 }
 
 impl Import {
     pub async fn run(self) -> Result<()> {
-        let home = home_and_settings()?.0;
+        let (home, settings) = home_and_settings()?;
         let roots = if self.paths.is_empty() { transcripts::default_folders(&Places::here()?) } else { self.paths };
         ensure!(!roots.is_empty(), "found no host's history here; name {FORMATS}");
         let mut files = Vec::new();
@@ -45,10 +48,10 @@ impl Import {
             let found = if is_folder { transcripts::files_in(&root) } else { vec![root] };
             files.extend(found.into_iter().map(|file| (file, !is_folder)));
         }
-        let store = Store::current(&home).await?;
+        let store = Store::current(&home, &settings.store).await?;
         let key = home.argument_key().context("cannot write to routewatch's home")?;
         let (sender, mut receiver) = mpsc::channel(TURNS_PER_CHANGE);
-        let reading = tokio::task::spawn_blocking(move || read(&files, key, &sender));
+        let reading = tokio::task::spawn_blocking(move || read(&files, key, &settings.privacy, &sender));
         let (mut turns, mut batch) = (Imported::default(), Vec::new());
         while receiver.recv_many(&mut batch, TURNS_PER_CHANGE).await > 0 {
             store.import(std::mem::take(&mut batch), &mut turns).await?;
@@ -66,15 +69,27 @@ impl Import {
 }
 
 /// Each file comes with whether the user named it, in which case it must be a transcript.
-fn read(files: &[(PathBuf, bool)], key: ArgumentKey, sender: &mpsc::Sender<(&'static Host, PastTurn)>) -> Files {
+fn read(
+    files: &[(PathBuf, bool)],
+    key: ArgumentKey,
+    privacy: &Privacy,
+    sender: &mpsc::Sender<(&'static Host, PastTurn)>,
+) -> Files {
     let bar = ProgressBar::new(files.iter().filter_map(|(file, _)| file.metadata().ok()).map(|file| file.len()).sum());
     bar.set_style(
         ProgressStyle::with_template("{bar:30} {bytes} of {total_bytes}, {eta} left")
             .unwrap_or_else(|_| ProgressStyle::default_bar()),
     );
-    let mut sink =
-        |host, turn| sender.blocking_send((host, turn)).map_err(|_| io::Error::other("the store has stopped"));
-    let mut reader = Reader { key, sink: &mut sink, progress: &|bytes| bar.inc(bytes as u64), broken: 0 };
+    let mut excluded = 0;
+    let mut sink = |host, mut turn: PastTurn| {
+        if !privacy.admits_past(&mut turn) {
+            excluded += 1;
+            return Ok(());
+        }
+        sender.blocking_send((host, turn)).map_err(|_| io::Error::other("the store has stopped"))
+    };
+    let mut reader =
+        Reader { key, privacy, excluded: 0, sink: &mut sink, progress: &|bytes| bar.inc(bytes as u64), broken: 0 };
     let mut tally = Files::default();
     for (file, is_named) in files.iter().take_while(|_| !sender.is_closed()) {
         match reader.read(file) {
@@ -87,13 +102,16 @@ fn read(files: &[(PathBuf, bool)], key: ArgumentKey, sender: &mpsc::Sender<(&'st
         }
     }
     bar.finish_and_clear();
-    Files { broken_lines: reader.broken, ..tally }
+    let (broken_lines, excluded_sessions) = (reader.broken, reader.excluded);
+    Files { broken_lines, excluded_sessions, excluded_turns: excluded, ..tally }
 }
 
 fn summary(files: &Files, turns: &Imported) -> String {
     let lines = [
         (turns.known, "turn", "had been imported or seen live before"),
         (turns.unrelated, "turn", "had no MCP call, and no server is shown to have been connected"),
+        (files.excluded_turns, "turn", "went to an excluded server"),
+        (files.excluded_sessions, "session", "worked in an excluded folder"),
         (files.broken_lines, "broken line", "skipped"),
         (files.other, "other file", "passed over"),
     ];

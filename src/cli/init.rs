@@ -1,7 +1,6 @@
-use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::print;
@@ -155,14 +154,7 @@ impl Init {
         } else if self.yes {
             return Ok(true);
         }
-        print(format!("Change {}? [y/N] ", counted(files, "file")))?;
-        std::io::stdout().flush()?;
-        let mut answer = String::new();
-        if std::io::stdin().read_line(&mut answer)? == 0 {
-            print("\n")?;
-            bail!("no answer came, so nothing was changed; --yes changes without asking");
-        }
-        let agrees = ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
+        let agrees = super::confirm(&format!("Change {}?", counted(files, "file")))?;
         print(if agrees { "\n" } else { "Nothing was changed.\n" }).map(|()| agrees)
     }
 }

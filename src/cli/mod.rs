@@ -11,7 +11,9 @@ mod import;
 mod init;
 mod offer;
 mod offline;
+mod pause;
 mod proxy;
+mod purge;
 mod replay;
 mod report;
 mod route;
@@ -60,7 +62,15 @@ enum Command {
     Hook(hook::Hook),
     /// Stop the monitor
     Stop,
+    Pause(pause::Pause),
+    /// Record again after `pause`
+    Resume,
+    Purge(purge::Purge),
     Demo(demo::Demo),
+    /// Print a shell's completion script
+    Completions {
+        shell: clap_complete::Shell,
+    },
     #[command(hide = true)]
     DemoServer,
     #[command(hide = true)]
@@ -74,7 +84,7 @@ impl Cli {
         match self.command {
             Command::Wrap(wrap) => return wrap.run(),
             Command::Proxy(proxy) => proxy.run(),
-            Command::Hook(_) => unreachable!("`main` takes a hook before its arguments can be refused"),
+            Command::Hook(_) => unreachable!("`run` takes a hook before its arguments can be refused"),
             Command::Doctor => return block_on(doctor::run()),
             Command::Eval(eval) => return eval.run(),
             Command::Fix(fix) => return fix.run(),
@@ -88,12 +98,25 @@ impl Cli {
             Command::Route(route) => route.run(),
             Command::Serve(serve) => serve.run(),
             Command::Stop => stop::run(),
+            Command::Pause(pause) => pause.run(),
+            Command::Resume => pause::resume(),
+            Command::Purge(purge) => block_on(purge.run()),
+            Command::Completions { shell } => print(completions(shell)),
             Command::Demo(demo) => block_on(demo.run()),
             Command::StubServer { listing } => block_on(crate::shadow::language::claude_code::serve_stub(&listing)),
             Command::DemoServer => block_on(crate::demo::server::serve()),
         }?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// Without the commands that only routewatch itself runs.
+fn completions(shell: clap_complete::Shell) -> String {
+    let (all, mut script) = (<Cli as clap::CommandFactory>::command(), Vec::new());
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let mut shown = clap::Command::new("routewatch").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
+    clap_complete::generate(shell, &mut shown, "routewatch", &mut script);
+    String::from_utf8_lossy(&script).into()
 }
 
 /// Logs to stderr. The first call decides whether lines carry their time.
@@ -118,6 +141,17 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 /// Unlike `print!`, it reports a closed pipe as an error.
 fn print(text: impl std::fmt::Display) -> Result<()> {
     Ok(io::stdout().write_all(text.to_string().as_bytes())?)
+}
+
+fn confirm(question: &str) -> Result<bool> {
+    print(format!("{question} [y/N] "))?;
+    io::stdout().flush()?;
+    let mut answer = String::new();
+    if io::stdin().read_line(&mut answer)? == 0 {
+        print("\n")?;
+        bail!("no answer came, so nothing was changed; --yes does it without asking");
+    }
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
 fn home_and_settings() -> Result<(Home, Settings)> {

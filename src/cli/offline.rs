@@ -135,7 +135,8 @@ impl Offline {
             bench.models.iter().chain(writer).filter_map(Model::provider).flat_map(key_variables).copied().collect();
         let (label, name, own) = match (&self.name, &self.url, self.server.as_deref().or(in_file)) {
             (Some(name), ..) => {
-                let servers = block_on(async { Store::current(&bench.home).await?.servers().await })?;
+                let servers =
+                    block_on(async { Store::current(&bench.home, &bench.settings.store).await?.servers().await })?;
                 let catalog = find_server(servers, name)?.catalog;
                 let catalog = catalog.context("that server has no stored catalogue; give its command with --server")?;
                 (name.clone(), name.clone(), Catalog::clone(&catalog))

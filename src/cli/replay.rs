@@ -32,7 +32,7 @@ type Moves = BTreeMap<String, (u64, BTreeMap<[String; 3], (u64, String)>)>;
 impl Replay {
     pub async fn run(self) -> Result<()> {
         let (home, settings) = home_and_settings()?;
-        let (store, name) = (Store::current(&home).await?, self.model.to_string());
+        let (store, name) = (Store::current(&home, &settings.store).await?, self.model.to_string());
         let filter = self.selection.filter(&store, system::now().saturating_sub(settings.monitor.window)).await?;
         let worker = Worker::for_stored(&home, store.clone(), &settings.shadow, self.model, filter.clone()).await?;
         let bar = ProgressBar::new(worker.backlog().await?.unsigned_abs());

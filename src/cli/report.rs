@@ -29,7 +29,7 @@ impl ShowReport {
     pub async fn run(self) -> Result<()> {
         let (home, settings) = home_and_settings()?;
 
-        let store = Store::current(&home).await?;
+        let store = Store::current(&home, &settings.store).await?;
         let filter =
             self.selection.filter(&store, system::now().saturating_sub(settings.monitor.window).max(0)).await?;
         let (report, filter) = crate::monitor::report(&home, &store, &settings.shadow, filter).await?;

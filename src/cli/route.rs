@@ -6,9 +6,9 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::{block_on, find_server, home_and_settings, names, print, start_logging};
-use crate::config::Home;
+use crate::config::{Home, StoreSettings};
 use crate::proxy::json;
-use crate::routing::catalog::{Catalog, Tool};
+use crate::routing::catalog::{Catalog, MAX_TOOLS, Tool};
 use crate::routing::text::printable;
 use crate::routing::verdict::Pick;
 use crate::shadow::embedded::Embedded;
@@ -45,7 +45,8 @@ impl Route {
     pub fn run(self) -> Result<()> {
         start_logging(false);
         let (home, settings) = home_and_settings()?;
-        let settings = settings.shadow.clone().with_model(self.model.or(Some(settings.shadow.model)));
+        let (store, settings) =
+            (settings.store, settings.shadow.clone().with_model(self.model.or(Some(settings.shadow.model))));
         if let (true, Model::Embedded(encoder)) = (self.evidence, &settings.model) {
             let mut last = String::new();
             return batch(&mut Embedded::load(encoder.as_deref(), &settings)?, |embedded, catalog, query| {
@@ -57,7 +58,7 @@ impl Route {
             let mut shadow = settings.model.load(&settings)?;
             return batch(shadow.as_mut(), |shadow, catalog, query| Ok(as_json(&shadow.ask(catalog, query)?)));
         };
-        let server = block_on(server(&home, self.server.as_deref()))?;
+        let server = block_on(server(&home, &store, self.server.as_deref()))?;
         let catalog = server
             .catalog
             .context("that server has no stored catalogue; one is stored when a host lists its tools through `wrap`")?;
@@ -71,8 +72,8 @@ impl Route {
     }
 }
 
-async fn server(home: &Home, name: Option<&str>) -> Result<ServerRecord> {
-    let servers = Store::current(home).await?.servers().await?;
+async fn server(home: &Home, settings: &StoreSettings, name: Option<&str>) -> Result<ServerRecord> {
+    let servers = Store::current(home, settings).await?.servers().await?;
     let name = match (name, servers.as_slice()) {
         (Some(name), _) => name.to_owned(),
         (None, [_, _, ..]) => bail!("choose with --server from {}", names(&servers)),
@@ -130,6 +131,7 @@ fn question(line: &[u8], last: &mut Option<(String, Rc<Catalog>)>) -> Result<Opt
         Some(same) if same.0 == listing.raw() => same,
         _ => {
             let Some(Value::Array(entries)) = listing.value() else { bail!(SHAPE) };
+            ensure!(entries.len() <= MAX_TOOLS, "it is over the limit of {MAX_TOOLS} tools");
             let tools = entries.into_iter().map(Tool::from_listing).collect::<Option<_>>().context(SHAPE)?;
             last.insert((listing.raw().into(), Rc::new(Catalog::new(tools))))
         }

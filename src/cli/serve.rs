@@ -6,7 +6,7 @@ use clap::Args;
 use super::{block_on, home_and_settings, print, start_logging};
 use crate::config::parse;
 use crate::monitor::daemon::{self, Seat};
-use crate::monitor::replay;
+use crate::monitor::{otlp, replay};
 use crate::routing::text::counted;
 use crate::shadow::Model;
 use crate::store::Store;
@@ -33,9 +33,16 @@ impl Serve {
         start_logging(!self.once);
         let (home, mut settings) = home_and_settings()?;
         settings.shadow = settings.shadow.with_model(self.model);
+        settings.otlp = settings.otlp.or_standard(crate::system::variable)?;
         if self.once {
-            let work_off = async { replay::work_off(&home, &Store::open(&home).await?, &settings.shadow).await };
-            return print(format!("Worked off {}.\n", counted(block_on(work_off)?, "waiting turn")));
+            let work_off = async {
+                let store = Store::open(&home, &settings.store).await?;
+                let replayed = replay::work_off(&home, &store, &settings.shadow).await;
+                store.expire().await?;
+                print(format!("Worked off {}.\n", counted(replayed?, "waiting turn")))?;
+                otlp::push(&store, &settings).await
+            };
+            return block_on(work_off);
         }
         settings.monitor.listen = self.listen.unwrap_or(settings.monitor.listen);
         match Seat::take(&home)? {

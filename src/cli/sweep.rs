@@ -79,10 +79,10 @@ impl RunSweep {
 
     /// A server that has most of the same tool names is this one, under whatever name.
     async fn other_servers(&self, bench: &Bench, subject: &Subject) -> Result<Vec<ServerRecord>> {
-        if self.against.is_empty() && !Store::has_anything(&bench.home) {
+        if self.against.is_empty() && !Store::has_anything(&bench.home, &bench.settings.store) {
             return Ok(Vec::new());
         }
-        let mut servers = Store::current(&bench.home).await?.servers().await?;
+        let mut servers = Store::current(&bench.home, &bench.settings.store).await?.servers().await?;
         if !self.against.is_empty() {
             return self.against.iter().map(|name| find_server(servers.clone(), name)).collect();
         }

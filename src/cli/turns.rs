@@ -29,7 +29,7 @@ pub struct Turns {
 impl Turns {
     pub async fn run(self) -> Result<()> {
         let (home, settings) = home_and_settings()?;
-        let store = Store::current(&home).await?;
+        let store = Store::current(&home, &settings.store).await?;
         let first_shadow = Some(self.model.unwrap_or(settings.shadow.model).to_string());
         let filter = Filter { first_shadow, ..self.selection.filter(&store, 0).await? };
         if self.json {
@@ -63,6 +63,7 @@ fn as_json(pair: &Pair) -> serde_json::Value {
         "time": timestamp(pair.at),
         "server": pair.server,
         "host": pair.host,
+    "session": pair.session,
         "source": pair.source,
         "text": pair.text,
         "route": pair.route,
@@ -90,6 +91,6 @@ fn as_row(pair: &Pair, wanted_shadow: Option<&String>) -> Vec<String> {
     let other = pair.shadow.as_ref().filter(|&shadow| Some(shadow) != wanted_shadow);
     let verdict = other.map_or(verdict.clone(), |shadow| format!("{verdict} by {}", printable(shadow, 40)));
     let time = to_the_minute(&timestamp(pair.at));
-    let text = printable(pair.text.as_deref().unwrap_or("-"), 60);
+    let text = printable(pair.text.as_deref().unwrap_or(if pair.is_text_dropped { "(not kept)" } else { "-" }), 60);
     vec![time, printable(&pair.server, 20), printable(&called, 32), printable(pick, 32), verdict, text]
 }

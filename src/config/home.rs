@@ -61,9 +61,23 @@ impl Home {
         self.0.join("overlays")
     }
 
-    /// Made by whoever needs it first.
+    /// There while recording is paused.
+    pub fn pause(&self) -> PathBuf {
+        self.0.join("paused")
+    }
+
     pub fn argument_key(&self) -> std::io::Result<ArgumentKey> {
-        let path = self.0.join("key");
+        self.random("key").map(ArgumentKey)
+    }
+
+    /// Tells this home from others that share its store or its metrics' receiver.
+    pub fn id(&self) -> std::io::Result<String> {
+        self.random("id")
+    }
+
+    /// Made by whoever needs it first.
+    fn random(&self, name: &str) -> std::io::Result<String> {
+        let path = self.0.join(name);
         if !path.exists() {
             files::create_private_dir(&self.0)?;
             let mut draft = tempfile::NamedTempFile::new_in(&self.0)?;
@@ -71,7 +85,7 @@ impl Home {
             // Of two that race, the first one's stays.
             let _ = draft.persist_noclobber(&path);
         }
-        std::fs::read_to_string(path).map(ArgumentKey)
+        std::fs::read_to_string(path)
     }
 
     /// A lock or note that matters only while some process runs.

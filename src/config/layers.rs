@@ -8,10 +8,13 @@ use toml_edit::{Document, Item, Value};
 
 use crate::system::files::TextFile;
 
+/// An error does not quote their values.
+const SECRET: [&str; 4] = ["store.url", "otlp.endpoint", "otlp.headers", "privacy.redact"];
+
 pub struct Layers<'a> {
     environment: &'a dyn Fn(&str) -> Option<String>,
     path: PathBuf,
-    /// Values as text, with their lines, by `section.key`. Reading a setting takes it out.
+    /// Values as text, a list's items on a line each, with where they stand, by `section.key`. Reading a setting takes it out.
     unread: BTreeMap<String, (String, usize)>,
     known: Vec<&'static str>,
 }
@@ -62,7 +65,8 @@ impl<'a> Layers<'a> {
             (None, Some((value, line))) => (value, format!("{} line {line}: {name}", self.path.display())),
             (None, None) => return Ok(None),
         };
-        parse(value.trim()).map(Some).map_err(|expected| anyhow!("{origin} is {value:?}; {expected}"))
+        let shown = if SECRET.contains(&name) { "not valid".into() } else { format!("{value:?}") };
+        parse(value.trim()).map(Some).map_err(|expected| anyhow!("{origin} is {shown}; {expected}"))
     }
 
     /// Refuses a key that no setting has: a misspelt one would be ignored in silence.
@@ -85,7 +89,7 @@ fn as_text(value: &Value) -> Option<String> {
         Value::Integer(number) => Some(number.value().to_string()),
         Value::Float(number) => Some(number.value().to_string()),
         Value::Boolean(flag) => Some(flag.value().to_string()),
-        Value::Array(items) => Some(items.iter().map(as_text).collect::<Option<Vec<_>>>()?.join(",")),
+        Value::Array(items) => Some(items.iter().map(as_text).collect::<Option<Vec<_>>>()?.join("\n")),
         Value::Datetime(_) | Value::InlineTable(_) => None,
     }
 }

@@ -10,7 +10,27 @@ pub fn text(value: &str) -> Result<String, String> {
 }
 
 pub fn list(value: &str) -> Result<Vec<String>, String> {
-    Ok(value.split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect())
+    Ok(value.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect())
+}
+
+/// A list whose items may hold commas.
+pub fn lines(value: &str) -> impl Iterator<Item = &str> {
+    value.lines().map(str::trim).filter(|item| !item.is_empty())
+}
+
+pub fn size(value: &str) -> Result<u64, String> {
+    let lower = value.to_lowercase();
+    let (number, unit) = lower.split_at(lower.find(|sign: char| sign.is_alphabetic()).unwrap_or(lower.len()));
+    let base: f64 = if unit.contains('i') { 1024.0 } else { 1000.0 };
+    let power = ["k", "m", "g", "t"]
+        .iter()
+        .position(|prefix| ["", "b", "ib"].iter().any(|rest| unit == format!("{prefix}{rest}")));
+    let bytes =
+        number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * base.powi(power as i32 + 1));
+    bytes
+        .filter(|bytes| *bytes >= 1.0)
+        .map(|bytes| bytes as u64)
+        .ok_or_else(|| "use a size with its unit, such as 500MB or 10GB".into())
 }
 
 pub fn path(value: &str) -> Result<PathBuf, String> {
@@ -81,6 +101,7 @@ mod tests {
         assert_eq!(address("LocalHost:80"), address("127.0.0.1:80"));
         assert_eq!(address("80"), address("127.0.0.1:80"));
         assert_eq!(switch("False"), Ok(false));
+        assert_eq!([size("1.5 GB"), size("2mib"), size("3k")], [Ok(1_500_000_000), Ok(2 << 20), Ok(3000)]);
     }
 
     #[test]
@@ -88,5 +109,6 @@ mod tests {
         assert!(span("7").is_err() && span("0s").is_err());
         assert!(share("50").is_err() && share("NaN").is_err() && share("0,5").is_err());
         assert!(address("example.test:80").is_err());
+        assert!(size("500").is_err() && size("-1GB").is_err() && size("1 gigs").is_err());
     }
 }

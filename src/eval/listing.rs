@@ -11,7 +11,7 @@ use tokio::process::Child;
 use tokio::time::timeout;
 
 use crate::config::UNRECORDED;
-use crate::routing::catalog::{Catalog, Tool};
+use crate::routing::catalog::{Catalog, MAX_TOOLS, Tool};
 use crate::routing::redact::redact;
 use crate::routing::text::printable;
 use crate::system::{self, signals};
@@ -100,6 +100,7 @@ async fn converse(wrap: &mut Child, lifecycle: ClientLifecycleMode) -> Result<Ca
         let page = serde_json::to_value(client.send_request(ClientRequest::ListToolsRequest(request)).await?)?;
         tools.extend(page["tools"].as_array().into_iter().flatten().cloned().filter_map(Tool::from_listing));
         cursor = page["nextCursor"].as_str().filter(|next| !next.is_empty()).map(Into::into);
+        ensure!(tools.len() <= MAX_TOOLS, "it lists over {MAX_TOOLS}");
         if cursor.is_none() {
             client.cancel().await?;
             ensure!(!tools.is_empty(), "it lists none");

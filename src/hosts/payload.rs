@@ -1,5 +1,7 @@
 //! What hosts send to a hook. The payload names its host, since several also run Claude Code's hook file.
 
+use std::path::PathBuf;
+
 use super::prompt::users_words;
 use super::{Host, claude_code, codex, cursor, gemini, vscode};
 use crate::proxy::json::{self, Node, Object};
@@ -60,6 +62,17 @@ impl<'a> Payload<'a> {
     fn name(&self, keys: &[&str]) -> Option<String> {
         let mut names = keys.iter().filter_map(|key| self.members.get(key)?.label());
         names.find(|name| !name.is_empty()).map(|name| bounded_name(&name))
+    }
+
+    /// The project folders that the host is working in, as far as it says.
+    pub fn folders(&self) -> Vec<PathBuf> {
+        let roots = self.members.get("workspace_roots").map(Node::items).unwrap_or_default();
+        roots
+            .into_iter()
+            .chain(self.members.get("cwd"))
+            .filter_map(Node::text)
+            .map(|path| path.as_ref().into())
+            .collect()
     }
 
     /// Absent for an event that says nothing of routing.

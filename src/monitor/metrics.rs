@@ -7,14 +7,16 @@ use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
 use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, TextEncoder};
 
 use crate::config::ShadowSettings;
-use crate::routing::Millis;
 use crate::routing::rates::{Rate, Series, Tally};
+use crate::routing::{Millis, SECOND};
 use crate::store::totals::{Counter, LATENCY_BOUNDS, Total};
 use crate::store::{ServerRecord, Store};
 use crate::system;
 
 const MAX_SERVERS: usize = 200;
 const MAX_TOOLS: usize = 1000;
+/// A monitor that has not been scraped for this long leaves a shared store's figures to one that is.
+const UNSCRAPED: Millis = 150 * SECOND;
 const OTHER: &str = "(other)";
 
 const COUNTERS: [(Counter, &str, &str); 8] = [
@@ -32,25 +34,63 @@ const COUNTERS: [(Counter, &str, &str); 8] = [
     ),
 ];
 
+/// A store's figures.
+pub struct Snapshot {
+    pub families: Vec<MetricFamily>,
+    /// With their labels capped.
+    pub totals: Vec<Total>,
+}
+
+impl Snapshot {
+    pub async fn take(store: &Store, window: Millis, shadows: &ShadowSettings) -> Result<Self> {
+        let mut page = Page::default();
+        let mut totals = store.totals().await?;
+        totals.iter_mut().for_each(|total| page.names.cap(total));
+        page.counters(&totals)?;
+        page.rates(&store.tallies(system::now().saturating_sub(window)).await?)?;
+        page.servers(&store.servers().await?)?;
+        page.figure("backlog_turns", "Turns that wait for the shadow.", store.backlog().await? as f64)?;
+        let (size, most) = store.size().await?;
+        page.figure("store_bytes", "The store's size.", size as f64)?;
+        page.figure("store_limit_bytes", "The size past which the store takes nothing more in.", most as f64)?;
+        let up = page.gauge("shadow_up", "1 if the shadow answered when it was last asked, else 0.", &["shadow"])?;
+        for name in shadows.models().map(ToString::to_string) {
+            if let Some(problem) = store.shadow_problem(&name).await? {
+                up.with_label_values(&[name]).set(f64::from(problem.is_none()));
+            }
+        }
+        let mut families = page.registry.gather();
+        families.extend(latency(&totals));
+        Ok(Self { families, totals })
+    }
+}
+
+/// Of a shared store's monitors, only one shows its figures.
 pub async fn render(store: &Store, window: Millis, shadows: &ShadowSettings) -> Result<String> {
-    let mut page = Page::default();
-    let mut totals = store.totals().await?;
-    totals.iter_mut().for_each(|total| page.names.cap(total));
-    page.counters(&totals)?;
-    page.rates(&store.tallies(system::now().saturating_sub(window)).await?)?;
-    page.servers(&store.servers().await?)?;
-    page.gauge("backlog_turns", "Turns that wait for the shadow.", &[])?
-        .with_label_values::<&str>(&[])
-        .set(store.backlog().await? as f64);
-    let up = page.gauge("shadow_up", "1 if the shadow answered when it was last asked, else 0.", &["shadow"])?;
-    for name in shadows.models().map(ToString::to_string) {
-        if let Some(problem) = store.shadow_problem(&name).await? {
-            up.with_label_values(&[name]).set(f64::from(problem.is_none()));
+    let (handovers, page) = (store.claim_export("scrape", UNSCRAPED).await?, Page::default());
+    let help = "1 if this monitor shows the store's figures, 0 if another monitor of the same store does.";
+    page.figure("exports_store", help, f64::from(handovers.is_some()))?;
+    let mut families = page.registry.gather();
+    if handovers.is_some() {
+        families.extend(Snapshot::take(store, window, shadows).await?.families);
+    }
+    // A monitor that takes over again must begin new series, or `increase` would count the time between twice.
+    if let Some(handovers @ 1..) = handovers {
+        for family in families.iter_mut().filter(|family| family.get_field_type() != MetricType::GAUGE) {
+            for series in family.mut_metric() {
+                let labels = [series.take_label(), vec![label("handover", &handovers.to_string())]].concat();
+                series.set_label(labels);
+            }
         }
     }
-    let mut families = page.registry.gather();
-    families.extend(latency(&totals));
     Ok(TextEncoder::new().encode_to_string(&families)?)
+}
+
+fn label(name: &str, value: &str) -> LabelPair {
+    let mut label = LabelPair::default();
+    label.set_name(name.into());
+    label.set_value(value.into());
+    label
 }
 
 /// Keeps the number of series bounded. Names are admitted in the order in which they were first counted.
@@ -98,6 +138,11 @@ impl Page {
         let gauge = GaugeVec::new(options(name, help), labels)?;
         self.registry.register(Box::new(gauge.clone()))?;
         Ok(gauge)
+    }
+
+    fn figure(&self, name: &str, help: &str, value: f64) -> Result<()> {
+        self.gauge(name, help, &[])?.with_label_values::<&str>(&[]).set(value);
+        Ok(())
     }
 
     fn counters(&self, totals: &[Total]) -> Result<()> {
@@ -205,10 +250,7 @@ fn latency(totals: &[Total]) -> Option<MetricFamily> {
         histogram.set_bucket(LATENCY_BOUNDS.map(bucket).to_vec());
         histogram.set_sample_count(up_to(i64::MAX));
         histogram.set_sample_sum(sums.iter().map(|sum| sum.value).sum::<i64>() as f64 / 1e6);
-        let mut label = LabelPair::default();
-        label.set_name("server".into());
-        label.set_value((*server).into());
-        let mut metric = Metric::from_label(vec![label]);
+        let mut metric = Metric::from_label(vec![label("server", server)]);
         metric.set_histogram(histogram);
         metric
     };

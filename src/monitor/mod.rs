@@ -5,33 +5,38 @@ mod batch;
 pub mod daemon;
 mod guard;
 pub mod metrics;
+pub mod otlp;
 pub mod replay;
 mod routes;
 
 use std::io::ErrorKind;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use tokio::net::TcpListener;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use self::daemon::Seat;
 use self::replay::Worker;
 use crate::config::{Home, Settings, ShadowSettings};
+use crate::privacy::pause;
 use crate::report::Report;
-use crate::routing::{MINUTE, Millis};
-
 use crate::shadow::ShadowError;
-use crate::store::{Filter, Store};
+use crate::store::fault::{self, Fault};
+use crate::store::{Filter, Store, team};
 use crate::system;
 
 const TICK: Duration = Duration::from_millis(250);
 const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(3600);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// A monitor that an edge started exits after this long with no server connected, no event and no request.
-const IDLE_EXIT: Millis = 30 * MINUTE;
+const IDLE_EXIT: Duration = Duration::from_secs(30 * 60);
+const LONGEST_PAUSE_FOR_STORE: Duration = Duration::from_secs(2);
+const EXPIRE_EVERY: Duration = Duration::from_secs(2);
+const SWEEP_EVERY: Duration = Duration::from_secs(3600);
+/// How long a scrape waits for the spool to be taken in.
+const FRESHEN: Duration = Duration::from_secs(2);
 
 /// The report, with what the monitor's state adds to it, and the filter that it was made with.
 pub async fn report(home: &Home, store: &Store, shadows: &ShadowSettings, filter: Filter) -> Result<(Report, Filter)> {
@@ -49,6 +54,10 @@ pub async fn report(home: &Home, store: &Store, shadows: &ShadowSettings, filter
     report
         .notes
         .extend(daemon::state(home).and_then(|state| state.problem).map(|problem| format!("The monitor {problem}")));
+    report.notes.extend(pause::note(home));
+    report.notes.extend(
+        store.check_room().await.err().map(|full| format!("Nothing new is taken in: {}", fault::explain(&full))),
+    );
     Ok((report, filter))
 }
 
@@ -56,64 +65,140 @@ pub struct Monitor {
     home: Home,
     store: Store,
     settings: Settings,
-    last_needed: AtomicI64,
+    last_needed: Mutex<Instant>,
+    /// Held while the spool is taken in for a reader.
+    freshening: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// Runs until it is stopped. A `detached` monitor has nobody to fail to, so it works on without its port.
 pub async fn run(home: &Home, seat: &Seat, settings: Settings, detached: bool) -> Result<()> {
-    let store = Store::open(home).await?;
-    let team = Worker::team(home, &store, &settings.shadow).await?;
-    let replaying = team.iter().map(|worker| repeat(async || Ok(worker.step().await? > 0)));
     let mut signals = system::signals::StopSignals::listen()?;
-    let monitor = Arc::new(Monitor { home: home.clone(), store, settings, last_needed: system::now().into() });
-    tokio::select! {
-        failed = serve(monitor.clone(), seat, detached) => failed,
-        () = repeat(async || monitor.take_in().await) => Ok(()),
-        _ = futures_util::future::join_all(replaying) => Ok(()),
-        () = monitor.until_unwanted(seat, detached) => Ok(()),
-        () = signals.next() => Ok(()),
+    let mut stopped = std::pin::pin!(async {
+        let revoked = async {
+            while !seat.is_revoked() {
+                sleep(TICK).await;
+            }
+        };
+        tokio::select! {
+            () = revoked => {}
+            () = signals.next() => {}
+        }
+    });
+    loop {
+        let (store, team) = tokio::select! {
+            opened = open(home, &settings) => opened?,
+            () = &mut stopped => return Ok(()),
+        };
+        let (settings, last_needed) = (settings.clone(), Instant::now().into());
+        let monitor =
+            Arc::new(Monitor { home: home.clone(), store, settings, last_needed, freshening: Arc::default() });
+        let goes_on = tokio::select! {
+            failed = serve(monitor.clone(), seat, detached) => failed.map(|()| false)?,
+            () = monitor.work(&team) => false,
+            is_suspect = monitor.until_idle_or_suspect(detached) => is_suspect,
+            () = &mut stopped => false,
+        };
+        if !goes_on {
+            let _ = timeout(FRESHEN, otlp::push(&monitor.store, &monitor.settings)).await;
+            let _ = timeout(FRESHEN, monitor.store.leave()).await;
+            return Ok(());
+        }
+        monitor.store.close().await;
+    }
+}
+
+/// Waits for a database that is down, as at a machine's start.
+async fn open(home: &Home, settings: &Settings) -> Result<(Store, Vec<Worker>)> {
+    let mut has_complained = false;
+    loop {
+        let opened = async {
+            let store = Store::open(home, &settings.store).await?;
+            let team = Worker::team(home, &store, &settings.shadow).await?;
+            anyhow::Ok((store, team))
+        };
+        match opened.await {
+            Err(error)
+                if fault::note(home, &error)
+                    || matches!(Fault::of(&error), Some(Fault::Unreachable | Fault::Locked)) =>
+            {
+                if !std::mem::replace(&mut has_complained, true) {
+                    tracing::error!("waiting: {}", fault::explain(&error));
+                }
+                sleep(4 * TICK).await;
+            }
+            opened => return opened,
+        }
     }
 }
 
 impl Monitor {
     fn is_needed(&self) {
-        self.last_needed.store(system::now(), Ordering::Relaxed);
+        *self.last_needed.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
     }
 
-    async fn take_in(&self) -> Result<bool> {
+    async fn work(&self, team: &[Worker]) {
+        let Self { home, store, settings, .. } = self;
+        let span = |millis: i64| Duration::from_millis(millis.unsigned_abs());
+        let replaying = team.iter().map(|worker| repeat(home, TICK, async || Ok(worker.step().await? > 0)));
+        tokio::join!(
+            futures_util::future::join_all(replaying),
+            repeat(home, TICK, async || self.take_in().await.map(|()| false)),
+            repeat(home, EXPIRE_EVERY, async || store.expire().await.map(|()| false)),
+            repeat(home, SWEEP_EVERY, async || store.forget_unused_catalogs().await.map(|()| false)),
+            repeat(home, span(team::HEARTBEAT), async || store.show_presence().await.map(|()| false)),
+            repeat(home, span(settings.otlp.interval), async || otlp::push(store, settings).await.map(|()| false)),
+        );
+    }
+
+    async fn take_in(&self) -> Result<()> {
         if self.store.take_in().await? || self.store.has_connections().await? {
             self.is_needed();
         }
-        Ok(false)
+        Ok(())
     }
 
-    async fn until_unwanted(&self, seat: &Seat, detached: bool) {
-        let is_idle = || detached && system::now() - self.last_needed.load(Ordering::Relaxed) > IDLE_EXIT;
-        while !seat.is_revoked() && !is_idle() {
+    /// For a reader, who is better served by the store as it is than by a long wait or by the intake's failure.
+    async fn freshen(&self) {
+        let freshened = async {
+            let (turn, store) = (self.freshening.clone().lock_owned().await, self.store.clone());
+            tokio::spawn(async move { (store.take_in().await.is_ok(), turn) }).await
+        };
+        let _ = timeout(FRESHEN, freshened).await;
+    }
+
+    /// True if the store must be let go of, so that it can be examined.
+    async fn until_idle_or_suspect(&self, detached: bool) -> bool {
+        loop {
             sleep(TICK).await;
+            let is_suspect = !self.store.is_shared() && fault::is_suspect(&self.home);
+            if is_suspect || (detached && self.last_needed.lock().is_ok_and(|last| last.elapsed() > IDLE_EXIT)) {
+                return is_suspect;
+            }
         }
     }
 }
 
 /// Repeats a step for ever: at once while it says that it has more to do, and ever more slowly while it fails.
 /// A failure is logged once, however often it recurs.
-async fn repeat(step: impl AsyncFn() -> Result<bool>) {
+async fn repeat(home: &Home, rest: Duration, step: impl AsyncFn() -> Result<bool>) {
     let mut failure: Option<(String, Duration)> = None;
     loop {
         match step().await {
             Ok(has_more) => {
                 failure = None;
                 if !has_more {
-                    sleep(TICK).await;
+                    sleep(rest).await;
                 }
             }
             Err(error) => {
-                let message = format!("{error:#}");
+                fault::note(home, &error);
+                let message = fault::explain(&error);
+                let longest = if Fault::of(&error).is_some() { LONGEST_PAUSE_FOR_STORE } else { LONGEST_PAUSE };
                 let recurred = failure.take().filter(|(last, _)| *last == message);
                 if recurred.is_none() {
                     tracing::error!("{message}");
                 }
-                let pause = recurred.map_or(4 * TICK, |(_, pause)| (2 * pause).min(LONGEST_PAUSE));
+                let pause = recurred.map_or(4 * TICK, |(_, pause)| (2 * pause).min(longest));
                 failure = Some((message, pause));
                 let asked = if let Some(ShadowError::Busy(_, wait)) = error.downcast_ref() { *wait } else { pause };
                 sleep(asked.min(LONGEST_ASKED_PAUSE).max(pause)).await;

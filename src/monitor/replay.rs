@@ -1,19 +1,19 @@
 //! The worker that puts waiting pairs to the shadow.
 
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::cell::Cell;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures_util::future::join_all;
 
 use super::batch::Batch;
 use crate::config::{Home, ShadowSettings};
-use crate::routing::Millis;
-use crate::routing::budget::Outlook;
+use crate::routing::budget::{Demand, Outlook};
 use crate::routing::sampling::Sampling;
+use crate::routing::{MINUTE, Millis};
 use crate::shadow::{Model, Shadow};
-use crate::store::work::{Assignment, Job};
+use crate::store::work::{Assignment, Job, LEASE};
 use crate::store::{Filter, Store};
 use crate::system::locks::Presence;
 use crate::system::{self, unique_id};
@@ -21,13 +21,20 @@ use crate::system::{self, unique_id};
 /// A language model gets one at a time, so that each answer is stored, and paid for, as soon as it comes.
 const LOCAL_JOBS_PER_STEP: i64 = 32;
 
+/// With more turns in a day than this, they are counted every so often and not for each replay.
+const BUSY: u64 = 2000;
+const RECOUNT: Duration = Duration::from_secs(10);
+const RENEWAL: Millis = LEASE / 4;
+const LONGEST_STEP: Millis = 10 * MINUTE;
+
 pub struct Worker {
     store: Store,
     work: Assignment,
     _presence: Presence,
     settings: ShadowSettings,
     /// The last turn that the shadow was unavailable for. Later ones go first, in case the fault was that turn's.
-    stuck_at: AtomicI64,
+    stuck_at: Cell<i64>,
+    demand: Cell<Option<(Instant, [Demand; 2])>>,
     /// Loaded when the first turn needs it.
     shadow: Arc<Mutex<Option<Box<dyn Shadow>>>>,
 }
@@ -44,7 +51,15 @@ impl Worker {
         let work = Assignment { owner: unique_id(), shadow: settings.model.to_string(), all_shadows, stored };
         let presence = Presence::announce(&home.presences(), &work.owner)?;
         let settings = ShadowSettings { stops_early: work.stored.is_none(), ..settings };
-        Ok(Self { store, work, _presence: presence, settings, stuck_at: AtomicI64::new(0), shadow: Arc::default() })
+        Ok(Self {
+            store,
+            work,
+            _presence: presence,
+            settings,
+            stuck_at: Cell::new(0),
+            demand: Cell::new(None),
+            shadow: Arc::default(),
+        })
     }
 
     /// One for each shadow, so that one that is slow or paused holds up no other.
@@ -84,7 +99,7 @@ impl Worker {
             let outcome = batch.run(jobs, &mut shadow.lock().unwrap_or_else(PoisonError::into_inner));
             (batch, outcome)
         };
-        let (batch, outcome) = tokio::task::spawn_blocking(replay_all).await?;
+        let (batch, outcome) = self.with_leases_renewed(tokio::task::spawn_blocking(replay_all)).await?;
         if batch.usage.requests > 0 {
             self.store.note_spending(name, batch.usage, &batch.answers).await?;
         }
@@ -93,7 +108,7 @@ impl Worker {
         }
         self.store.finish(&self.work, &batch.done).await?;
         if let Err(problem) = outcome {
-            self.stuck_at.store(turn, Ordering::Relaxed);
+            self.stuck_at.set(turn);
             self.store.release(&self.work.owner).await?;
             self.store.note_shadow(name, Some(&problem.to_string())).await?;
             return Err(problem.into());
@@ -104,10 +119,23 @@ impl Worker {
         Ok(batch.done.len())
     }
 
+    /// A worker that hangs stops renewing, and so loses its pairs to the others.
+    async fn with_leases_renewed<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
+        for _ in 0..LONGEST_STEP / RENEWAL {
+            match tokio::time::timeout(Duration::from_millis(RENEWAL.unsigned_abs()), &mut work).await {
+                Ok(done) => return done,
+                // If the store is away for long, the answer is asked for again. It is still stored once.
+                Err(_) => drop(self.store.renew(&self.work.owner).await),
+            }
+        }
+        work.await
+    }
+
     async fn claim(&self) -> Result<Vec<Job>> {
         let most = if self.settings.model.provider().is_some() { 1 } else { LOCAL_JOBS_PER_STEP };
-        let jobs = self.store.claim(&self.work, self.stuck_at.load(Ordering::Relaxed), most).await?;
-        if jobs.is_empty() && self.stuck_at.swap(0, Ordering::Relaxed) > 0 {
+        let jobs = self.store.claim(&self.work, self.stuck_at.get(), most).await?;
+        if jobs.is_empty() && self.stuck_at.take() > 0 {
             return self.store.claim(&self.work, 0, most).await;
         }
         Ok(jobs)
@@ -116,7 +144,15 @@ impl Worker {
     async fn outlook(&self) -> Result<Option<Outlook>> {
         let Some(limit) = self.settings.budget().filter(|_| self.work.stored.is_none()) else { return Ok(None) };
         let now = system::now();
-        let (called, silent) = (self.store.demand(true, now).await?, self.store.demand(false, now).await?);
+        let known = self
+            .demand
+            .get()
+            .filter(|(at, demand)| at.elapsed() < RECOUNT && demand.iter().any(|kind| kind.last_day > BUSY));
+        let (at, [called, silent]) = match known {
+            Some(known) => known,
+            None => (Instant::now(), [self.store.demand(true, now).await?, self.store.demand(false, now).await?]),
+        };
+        self.demand.set(Some((at, [called, silent])));
         Ok(Some(Outlook {
             limit,
             spent: self.store.spent(&self.work.shadow, now).await?,

@@ -13,8 +13,11 @@ use hyper::{StatusCode, header};
 use serde_json::json;
 
 use super::{Monitor, api, guard, metrics};
+use crate::config::Settings;
+use crate::privacy::pause;
 use crate::report::html::{self, View};
 use crate::store::Filter;
+use crate::store::fault::{self, Fault};
 use crate::system;
 
 const INDEX: &str = "routewatch\n\n\
@@ -27,8 +30,18 @@ struct Failure(StatusCode, String);
 
 impl From<anyhow::Error> for Failure {
     fn from(error: anyhow::Error) -> Self {
-        tracing::error!("{error:#}");
-        Self(StatusCode::SERVICE_UNAVAILABLE, "the store failed; the monitor's log says how. Try again.".into())
+        tracing::error!("{}", fault::explain(&error));
+        if let Ok(home) = crate::config::Home::locate() {
+            fault::note(&home, &error);
+        }
+        match Fault::of(&error) {
+            Some(full @ (Fault::OverLimit | Fault::DiskFull)) => {
+                Self(StatusCode::INSUFFICIENT_STORAGE, format!("the store is full. {}", full.cure()))
+            }
+            _ => {
+                Self(StatusCode::SERVICE_UNAVAILABLE, "the store failed; the monitor's log says how. Try again.".into())
+            }
+        }
     }
 }
 
@@ -77,7 +90,7 @@ async fn page(State(monitor): State<Arc<Monitor>>, Query(choices): Query<Choices
         since => crate::config::parse::since(since)
             .map_err(|cure| Failure(StatusCode::BAD_REQUEST, format!("since: {cure}")))?,
     };
-    store.take_in().await?;
+    monitor.freshen().await;
     let filter = Filter { server: Some(choices.server).filter(|name| !name.is_empty()), since, first_shadow: None };
     let (report, filter) = super::report(home, store, &settings.shadow, filter).await?;
     let view =
@@ -119,7 +132,7 @@ async fn health(State(monitor): State<Arc<Monitor>>) -> Result<&'static str, Fai
 }
 
 async fn scrape(State(monitor): State<Arc<Monitor>>) -> Result<Response, Failure> {
-    monitor.store.take_in().await?;
+    monitor.freshen().await;
     let page = metrics::render(&monitor.store, monitor.settings.monitor.window, &monitor.settings.shadow).await?;
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page).into_response())
 }
@@ -130,9 +143,17 @@ async fn add_turns(
 ) -> Result<Response, Failure> {
     let body = body
         .map_err(|refused| Failure(refused.status(), format!("send a body of at most {} MiB", api::MAX_BODY >> 20)))?;
-    let turns = api::parse(&body, system::now()).map_err(|reason| Failure(StatusCode::BAD_REQUEST, reason))?;
+    let mut turns = api::parse(&body, system::now()).map_err(|reason| Failure(StatusCode::BAD_REQUEST, reason))?;
+    let (sent, is_paused) = (turns.len(), pause::is_paused(&monitor.home));
+    // An exclusion holds from now on, and not only once the monitor has been restarted.
+    let privacy = Settings::load(&monitor.home)?.privacy;
+    turns.retain_mut(|turn| !is_paused && privacy.admits_told(turn));
     // The catalogue and the calls of these very turns may still be in the spool.
     monitor.store.take_in().await?;
     let stored = monitor.store.add_turns(&turns).await?;
-    Ok(Json(json!({"stored": stored, "duplicates": turns.len() - stored})).into_response())
+    let mut reply = json!({"stored": stored, "duplicates": turns.len() - stored});
+    if turns.len() < sent {
+        reply["excluded"] = (sent - turns.len()).into();
+    }
+    Ok(Json(reply).into_response())
 }

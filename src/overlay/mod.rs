@@ -32,6 +32,11 @@ impl OverlayFile {
         Ok(Self { overlay, path: std::path::absolute(path)?, home, warned: DashSet::new() })
     }
 
+    #[cfg(any(test, fuzzing))]
+    pub fn unchecked(overlay: Overlay) -> Self {
+        Self { overlay, path: PathBuf::new(), home: None, warned: DashSet::new() }
+    }
+
     /// `catalog` is the server's own. Only a whole one shows that a tool is missing.
     pub fn warn_once(&self, catalog: &Catalog, is_whole: bool) {
         for (name, entry) in &self.overlay.0 {

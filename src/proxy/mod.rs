@@ -10,13 +10,14 @@ pub mod name;
 pub mod observer;
 pub mod process;
 mod queue;
+pub mod recorder;
 pub mod remote;
 pub mod rewriter;
 mod sieve;
-mod skim;
-mod sse;
+pub mod skim;
+pub mod sse;
 pub mod stdio;
-mod tap;
+pub mod tap;
 
 /// Who sent some bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

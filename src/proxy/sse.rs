@@ -25,6 +25,8 @@ pub enum Kind {
     Other,
 }
 
+pub type Event = (Kind, Vec<u8>);
+
 #[derive(Clone, Copy, Default, PartialEq)]
 enum State {
     #[default]
@@ -89,6 +91,17 @@ impl Lexer {
         }
     }
 
+    /// For a reader that wants each event whole. `data` holds what has come of the next one.
+    pub fn next_event(&mut self, input: &mut &[u8], data: &mut Vec<u8>) -> Option<Event> {
+        loop {
+            match self.next(input)? {
+                Piece::Line { is_first } => data.extend((!is_first).then_some(b'\n')),
+                Piece::Data(more) => data.extend_from_slice(more),
+                Piece::End(kind) => return Some((kind, std::mem::take(data))),
+            }
+        }
+    }
+
     fn field(&self) -> &[u8] {
         self.name.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.name)
     }
@@ -128,31 +141,27 @@ impl Lexer {
     }
 }
 
+/// A stream's events, and its last id.
+#[cfg(any(test, fuzzing))]
+pub fn read_all(stream: &[u8], chunk: usize) -> (Vec<Event>, Option<Vec<u8>>) {
+    let (mut lexer, mut data, mut events) = (Lexer::default(), Vec::new(), Vec::new());
+    for mut input in stream.chunks(chunk) {
+        events.extend(std::iter::from_fn(|| lexer.next_event(&mut input, &mut data)));
+    }
+    (events, lexer.id)
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
     use super::*;
 
-    fn events(stream: &[u8], chunk: usize) -> Vec<(Kind, Vec<u8>)> {
-        let (mut lexer, mut data, mut events) = (Lexer::default(), Vec::new(), Vec::new());
-        for mut input in stream.chunks(chunk) {
-            while let Some(piece) = lexer.next(&mut input) {
-                match piece {
-                    Piece::Line { is_first } => data.extend((!is_first).then_some(b'\n')),
-                    Piece::Data(more) => data.extend(more),
-                    Piece::End(kind) => events.push((kind, std::mem::take(&mut data))),
-                }
-            }
-        }
-        events
-    }
-
     #[test]
     fn only_whole_events_with_data_count() {
         let stream =
             "\u{feff}data:a\n\n: ping\n\nevent: endpoint\nid: 1\n\ndata\ndata:  b\nevent:x\n\nid: 2\ndata: cut";
-        assert_eq!(events(stream.as_bytes(), 3), [(Kind::Message, b"a".to_vec()), (Kind::Other, b"\n b".to_vec())]);
+        assert_eq!(read_all(stream.as_bytes(), 3).0, [(Kind::Message, b"a".to_vec()), (Kind::Other, b"\n b".to_vec())]);
         let mut lexer = Lexer::default();
         let mut input = stream.as_bytes();
         while lexer.next(&mut input).is_some() {}
@@ -174,7 +183,7 @@ mod tests {
             });
             let kind = |is_endpoint| if is_endpoint { Kind::Endpoint } else { Kind::Message };
             let wanted: Vec<_> = sent.iter().map(|(is_endpoint, data)| (kind(*is_endpoint), data.clone().into_bytes())).collect();
-            prop_assert_eq!(events(written.collect::<String>().as_bytes(), chunk), wanted);
+            prop_assert_eq!(read_all(written.collect::<String>().as_bytes(), chunk).0, wanted);
         }
     }
 }

@@ -76,7 +76,7 @@ impl ServerReport {
 
     fn add(&mut self, pair: &Pair) {
         self.turns += 1;
-        self.turns_with_text += u64::from(pair.text.is_some());
+        self.turns_with_text += u64::from(pair.text.is_some() || pair.is_text_dropped);
         self.waiting += u64::from(pair.is_waiting());
         if let Some(route) = pair.route {
             *self.routes.entry(route).or_default() += 1;

@@ -8,10 +8,9 @@ use super::figures::{Evidence, Figures, title};
 use crate::routing::rates::Rate;
 use crate::routing::turn::{Pair, Source};
 use crate::routing::verdict::Verdict;
-use crate::routing::{MINUTE, Millis};
+use crate::routing::{HOUR, MINUTE, Millis};
 use crate::system::{self, timestamp};
 
-const HOUR: Millis = 60 * MINUTE;
 const MOST_PERIODS: Millis = 16;
 
 #[derive(Debug, Serialize)]

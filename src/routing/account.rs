@@ -107,6 +107,11 @@ impl Account {
         Self { at, last_at: at, ..Self::default() }
     }
 
+    /// Whether the turn went to an excluded server, so that its words are not to be kept.
+    pub fn is_excluded(&self) -> bool {
+        self.calls.iter().any(|told| told.call.is_excluded)
+    }
+
     pub fn ends_at(&self) -> Millis {
         self.ended_at.map_or(self.last_at + ABANDONED, |ended| ended.max(self.last_at))
     }
@@ -141,6 +146,7 @@ impl Account {
                 (self.is_stopped, self.ended_at) = (true, Some(at));
             }
         }
+        text.take_if(|_| self.is_excluded());
     }
 
     pub fn add_call(&mut self, at: Millis, call: HostCall) {

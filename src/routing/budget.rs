@@ -1,9 +1,8 @@
 //! A daily budget lowers the chance of being sampled all day, so that it does not just cut off the evening.
 
 use super::turn::Route;
-use super::{MINUTE, Millis};
+use super::{DAY, Millis};
 
-pub const DAY: Millis = 24 * 60 * MINUTE;
 /// The most of a tight budget that goes to turns with a call, which are fewer and tell more.
 const CALLED_SHARE: f64 = 0.7;
 

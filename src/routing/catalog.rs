@@ -8,6 +8,9 @@ use serde_json::Value;
 /// The argument that `--capture` adds to each tool. No catalogue holds it and no server sees it.
 pub const REQUEST_ARGUMENT: &str = "routewatch_request";
 
+/// A longer list is not recorded or tested. Hosts stop at a few hundred.
+pub const MAX_TOOLS: usize = 5000;
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Tool {
     pub name: String,

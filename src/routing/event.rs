@@ -36,6 +36,9 @@ pub struct Caller {
     pub host: Option<String>,
     /// Whether it may be several people, whom nothing tells apart.
     pub is_crowd: bool,
+    /// A few bits of a hash of its session, credentials or address, which every replica of the proxy comes to.
+    #[serde(default)]
+    pub tag: Option<u32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::Millis;
 use super::catalog::REQUEST_ARGUMENT;
+use super::text::folded;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct HookEvent {
@@ -51,6 +52,9 @@ pub struct HostCall {
     pub channels: u8,
     /// Equal for one event that two hook files deliver, where the host gives no id.
     pub stamp: Option<String>,
+    /// Stands for a call to an excluded server, and says nothing else of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_excluded: bool,
 }
 
 impl HostCall {
@@ -64,6 +68,13 @@ impl HostCall {
             None if self.channels & other.channels == 0 => self.fingerprint == other.fingerprint,
             None => self.stamp.is_some() && self.stamp == other.stamp,
         }
+    }
+
+    /// Where a host does not say whose tool it is, the tool's name may.
+    pub fn is_of(&self, server: &str) -> bool {
+        let (server, name) = (folded(server), folded(&self.name));
+        let is_in_name = || ["", "mcp_", "mcp__"].iter().any(|start| name.starts_with(&format!("{start}{server}_")));
+        self.is_mcp && self.server.as_ref().map_or_else(is_in_name, |alias| folded(alias) == server)
     }
 
     pub fn absorb(&mut self, other: Self) {

@@ -65,10 +65,7 @@ pub fn is_told_turn(told: &Known, seen: &Known) -> bool {
 pub fn is_told_call(told: &Known, seen: &Known, seen_at: Millis, host_is_known: bool) -> bool {
     (0..=TELLING_DELAY).contains(&(told.last_at - seen_at))
         && seen.id.is_none()
-        && match seen.source {
-            Source::Wire => !host_is_known,
-            _ => overlap(told, seen),
-        }
+        && if seen.text.is_some() && told.text.is_some() { overlap(told, seen) } else { !host_is_known }
 }
 
 /// Whether both have words and one's are part of the other's, as when a model quotes without the "please".

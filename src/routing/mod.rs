@@ -23,6 +23,8 @@ pub type Millis = i64;
 
 pub const SECOND: Millis = 1000;
 pub const MINUTE: Millis = 60 * SECOND;
+pub const HOUR: Millis = 60 * MINUTE;
+pub const DAY: Millis = 24 * HOUR;
 
 /// Declares a fieldless enum whose variants have one snake-case spelling in JSON, SQL and labels.
 macro_rules! named {

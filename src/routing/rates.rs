@@ -59,12 +59,17 @@ pub struct Tally {
 impl Tally {
     /// Adds `count` pairs that each had `chance` of being sampled, and a verdict if they got one.
     pub fn add(&mut self, verdict: Option<Verdict>, chance: f64, is_watched: bool, count: u64) {
-        if chance <= 0.0 {
+        self.add_weighted(verdict, if chance > 0.0 { count as f64 / chance } else { 0.0 }, is_watched, count);
+    }
+
+    /// `weight` is how many pairs they stand for, and 0 if they had no chance.
+    pub fn add_weighted(&mut self, verdict: Option<Verdict>, weight: f64, is_watched: bool, count: u64) {
+        if weight <= 0.0 {
             self.has_blind_spot = true;
         } else if let Some(verdict) = verdict {
             let (plain, weighted) = self.verdicts.entry((verdict, is_watched)).or_default();
             *plain += count;
-            *weighted += count as f64 / chance;
+            *weighted += weight;
         }
     }
 

@@ -24,7 +24,7 @@ const fn rule(hints: &'static str, pattern: &'static str, holds: fn(&[u8]) -> bo
     Rule { hints, pattern, holds, compiled: OnceLock::new() }
 }
 
-static RULES: [Rule; 16] = [
+static RULES: [Rule; 17] = [
     rule("-----begin", r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|\z)", always),
     rule("sk- sk_ rk- rk_", r"\b(?:[sr]k[-_](?:ant|proj|live|test|or)[-_][\w-]{8,}|sk-[\w-]{20,})", is_no_word),
     rule(
@@ -46,6 +46,11 @@ static RULES: [Rule; 16] = [
     rule("pass", r#"(?im)(?:passw(?:or)?d|passphrase|_pass)\s*[:=]\s*([^\s"']+)[ \t\r]*$"#, always),
     rule(NAME_HINTS, r#"(?i)NAME["']?\s*[:=]\s*([^\s"',;]{6,})"#, is_long_or_no_word),
     rule(NAME_HINTS, r#"(?i)(?:NAME\s+is|passw(?:or)?d|token|api[_ -]?key)\s+["']?([^\s"',;]{6,})"#, has_digit_or_sign),
+    rule(
+        "@",
+        r"(?:[\w.%+-]|\b'\b|[\xc3-\xc5][\x80-\xbf])+@(?:(?:[A-Za-z0-9-]|[\xc3-\xc5][\x80-\xbf])+\.)+[A-Za-z]{2,}\b",
+        is_address,
+    ),
 ];
 
 impl Rule {
@@ -68,7 +73,51 @@ pub fn redact(text: &str) -> String {
     let lower = text.to_ascii_lowercase();
     let rules = RULES.iter().filter(|rule| rule.hints.split(' ').any(|hint| lower.contains(hint)));
     let bytes = rules.fold(text.as_bytes().to_vec(), |bytes, rule| rule.apply(&bytes));
-    without_runs(&bytes, looks_random)
+    without_cards(&without_runs(&bytes, looks_random))
+}
+
+/// Not a Git remote's user, nor an image such as `logo@2x.png`.
+fn is_address(value: &[u8]) -> bool {
+    let domain = value.rsplit(|&byte| byte == b'@').next().unwrap_or_default();
+    !value.starts_with(b"git@") && !matches!(domain, [b'1'..=b'4', b'x', b'.', ..])
+}
+
+/// Card numbers, whole or in groups. An expiry date or a second number may follow at once.
+fn without_cards(text: &str) -> String {
+    let (mut kept, mut rest) = (String::with_capacity(text.len()), text);
+    while let Some(start) = rest.find(|sign: char| sign.is_ascii_digit()) {
+        kept.push_str(&rest[..start]);
+        rest = &rest[start..];
+        let is_in_word = kept.ends_with(|sign: char| sign.is_ascii_alphabetic());
+        let is_fraction =
+            kept.strip_suffix('.').is_some_and(|whole| whole.ends_with(|sign: char| sign.is_ascii_digit()));
+        let card = card_length(rest).filter(|_| !is_in_word && !is_fraction);
+        let length = card.unwrap_or_else(|| rest.bytes().take_while(u8::is_ascii_digit).count());
+        kept.push_str(if card.is_some() { MARK } else { &rest[..length] });
+        rest = &rest[length..];
+    }
+    kept + rest
+}
+
+/// Of the longest number at the start that has an issuer's first digit, 13 to 19 digits, and Luhn's check digit.
+fn card_length(text: &str) -> Option<usize> {
+    let (mut digits, mut end, mut found) = (Vec::new(), 0, None);
+    for group in text.split_inclusive([' ', '-', '.', '\u{a0}']).take(5) {
+        let length = group.bytes().take(20).take_while(u8::is_ascii_digit).count();
+        digits.extend(group.bytes().take(length).map(|digit| u32::from(digit - b'0')));
+        let doubled = |(place, digit): (usize, &u32)| if place % 2 == 1 { 2 * digit % 10 + digit / 5 } else { *digit };
+        let is_card = (13..=19).contains(&digits.len())
+            && (2..=6).contains(&digits[0])
+            && digits.iter().rev().enumerate().map(doubled).sum::<u32>() % 10 == 0;
+        if is_card && length > 0 && !group[length..].starts_with(|sign: char| sign.is_ascii_alphabetic()) {
+            found = Some(end + length);
+        }
+        end += group.len();
+        if length < 4 || group[length..].chars().nth(1).is_some() {
+            break;
+        }
+    }
+    found
 }
 
 /// A command line for the shell, without what could be a secret. Nobody reads it as prose, so it errs on that side.
@@ -164,6 +213,10 @@ mod tests {
                 "curl -u admin:[redacted] mysql://root:[redacted]@db",
             ),
             (format!("aws {}/{}", &filler[..19], &filler[..20]), "aws [redacted]"),
+            ("mail o'neil+x@a.example.org, <zoë@müller.de>.".into(), "mail [redacted], <[redacted]>."),
+            ("'a@b.co'にメール".into(), "'[redacted]'にメール"),
+            ("pay with 4111 1111 1111 1111 12/28".into(), "pay with [redacted] 12/28"),
+            ("order 7 3782-822463-10005, or 5555555555554444.".into(), "order 7 [redacted], or [redacted]."),
             ("Password: letmein".into(), "Password: [redacted]"),
             (r#"{"apiKey": "two words", "n": 1}"#.into(), r#"{"apiKey": "[redacted]", "n": 1}"#),
             ("my password is hunter2, log in".into(), "my password is [redacted], log in"),
@@ -183,6 +236,8 @@ mod tests {
             "read secret notes2024.txt, open signature img_001.png and sort by primary_key customer_id2",
             "open sk-learn-tutorial-notebook.ipynb and reset my password: step by step",
             "explain basic authentication and bearer tokens",
+            "clone git@github.com:a/b.git, install left-pad@1.3.0 and @scope/pkg@latest, open logo@2x.png",
+            "order 4111 1111 1111 1112 of 2026-01-31 12:00, at 1767225600000 or 0.4111111111111111",
             "show commit 9fceb02d0ae598e95dc970b74767f19372d61af8",
             "open 123e4567-e89b-12d3-a456-426614174000 in https://example.test:8080/a@b",
             "rename AbstractSingletonProxyFactoryBean2Impl to Quarterly_Report_2026_Final_Version_3",
@@ -212,6 +267,15 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_card_goes_with_one_check_digit_in_ten(start in "[2-6][0-9]{14}", gap in " |-|", after in "|, .{0,9}") {
+            let written = |last| {
+                let number = format!("{start}{last}");
+                format!("card {}{after}", [0, 4, 8, 12].map(|at| &number[at..at + 4]).join(&gap))
+            };
+            prop_assert_eq!((0..10).filter(|last| redact(&written(*last)).starts_with("card [redacted]")).count(), 1);
+        }
 
         #[test]
         fn a_key_goes_whatever_surrounds_it(before in "\\PC{0,40}", key in "[A-Za-z0-9]{36}", after in "\\PC{0,40}") {

@@ -9,7 +9,10 @@ pub const MAX_NAME: usize = 200;
 pub fn for_storage(text: &str) -> Option<String> {
     // Redacting comes before the final cut, which could leave half a secret that no pattern knows.
     let redacted = super::redact::redact(head(text.trim(), 2 * MAX_TEXT));
-    let kept = head(&redacted, MAX_TEXT).replace('\0', " ");
+    let kept = head(&redacted, MAX_TEXT);
+    // The user's own patterns come later, and would not know half a word either.
+    let last_gap = kept.rfind(char::is_whitespace).filter(|gap| kept.len() < redacted.len() && kept.len() - gap < 200);
+    let kept = kept[..last_gap.unwrap_or(kept.len())].replace('\0', " ");
     (!kept.trim().is_empty()).then_some(kept)
 }
 
@@ -33,6 +36,11 @@ pub fn normalize(text: &str) -> String {
         "" => spaced,
         trimmed => trimmed.to_owned(),
     }
+}
+
+/// Equal for the ways in which hosts spell one server's name.
+pub fn folded(name: &str) -> String {
+    name.to_lowercase().replace(|sign: char| !sign.is_alphanumeric(), "_")
 }
 
 /// "Yes, do it": a follow-up that a shadow may be too unsure of to call one.
@@ -73,7 +81,7 @@ mod tests {
     #[test]
     fn stored_text_is_bounded_and_never_blank() {
         assert_eq!(for_storage(" \n\0"), None);
-        assert_eq!(for_storage(&"é ".repeat(MAX_TEXT)).unwrap().chars().count(), MAX_TEXT);
+        assert_eq!(for_storage(&"é ".repeat(MAX_TEXT)).unwrap().chars().count(), MAX_TEXT - 1);
     }
 
     #[test]

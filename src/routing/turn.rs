@@ -79,6 +79,7 @@ pub struct Pair {
     pub source: Source,
     pub session: Option<String>,
     pub text: Option<String>,
+    pub is_text_dropped: bool,
     /// Absent while the turn has had neither a call nor a stop.
     pub route: Option<Route>,
     /// Whether a turn without a call would have been seen in this one's place.
@@ -132,6 +133,7 @@ impl Pair {
         Self {
             key: 0,
             shadow_best: None,
+            is_text_dropped: false,
             catalog: None,
             label: None,
             labelled_at: 0,

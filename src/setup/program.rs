@@ -29,6 +29,10 @@ impl Program {
             is_routewatch(&path),
             "a later run could not tell {path} from a server; name the program routewatch"
         );
+        anyhow::ensure!(
+            !Path::new(&path).components().any(|part| part.as_os_str() == "_npx"),
+            "npx keeps routewatch in a cache that may be emptied, so no config can name it there; run `npm install -g routewatch` first"
+        );
         Ok(Self { path, home, is_windows: cfg!(windows) })
     }
 

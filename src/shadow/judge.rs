@@ -2,13 +2,14 @@
 
 use super::{Answer, Shadow, ShadowError};
 use crate::routing::catalog::Catalog;
+use crate::routing::text::is_bare_reply;
 use crate::routing::turn::Route;
 use crate::routing::verdict::{Pick, Verdict, verdict};
 
 pub struct Case<'a> {
     pub catalog: &'a Catalog,
     pub text: &'a str,
-    /// The text of the session's turn before this one.
+    /// The text of the session's turn before this one. Empty if that has been dropped.
     pub previous: Option<&'a str>,
     pub route: Route,
     pub calls: &'a [String],
@@ -22,7 +23,7 @@ impl Case<'_> {
     }
 
     fn in_context(&self) -> Option<String> {
-        self.previous.map(|previous| format!("{previous}\n{}", self.text))
+        self.previous.filter(|previous| !previous.is_empty()).map(|previous| format!("{previous}\n{}", self.text))
     }
 }
 
@@ -41,7 +42,7 @@ pub fn judge(shadow: &mut dyn Shadow, case: &Case) -> Result<(Answer, Verdict), 
 }
 
 fn follows_up(shadow: &mut dyn Shadow, case: &Case, choice: &str) -> Result<bool, ShadowError> {
-    let Some(text) = case.in_context() else { return Ok(false) };
+    let Some(text) = case.in_context() else { return Ok(case.previous.is_some() && is_bare_reply(case.text)) };
     Ok(shadow.ask(case.catalog, &text)?.pick.tool() == Some(choice))
 }
 
@@ -90,13 +91,14 @@ mod tests {
     #[test]
     fn every_verdict_has_its_case() {
         use Route::{Called, Elsewhere};
-        let cases: [(_, _, _, &[&str], _); 15] = [
+        let cases: [(_, _, _, &[&str], _); 16] = [
             ("?", None, Called, &["a"], Verdict::Unsure),
             ("a maybe", None, Called, &["a", "b", "a"], Verdict::Agree),
             ("b", None, Called, &["a", "b"], Verdict::Detour),
             ("b", None, Called, &["a"], Verdict::Disagree),
             ("yes, a", Some("a please"), Called, &["a"], Verdict::FollowUp),
             ("yes", Some("b please"), Called, &["a"], Verdict::Unclaimed),
+            ("yes", Some(""), Called, &["a"], Verdict::FollowUp),
             ("do a", None, Called, &["a"], Verdict::Deferred),
             ("do b", None, Called, &["a"], Verdict::Unclaimed),
             ("do b", None, Called, &["b"], Verdict::Unclaimed),

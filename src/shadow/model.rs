@@ -60,7 +60,7 @@ impl Model {
 
     pub fn parse_list(names: &str) -> Result<Vec<Self>, String> {
         let mut models = Vec::new();
-        for model in names.split(',').map(|name| Self::parse(name.trim())) {
+        for model in names.split([',', '\n']).map(|name| Self::parse(name.trim())) {
             let model = model?;
             if !models.contains(&model) {
                 models.push(model);

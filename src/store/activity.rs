@@ -32,7 +32,8 @@ impl Store {
         let hooks = sqlx::query_as("SELECT name, hook_at FROM hosts").fetch_all(&self.pool).await?;
         let mut activity = Activity { hooks: hooks.into_iter().collect(), ..Activity::default() };
         let turns: Vec<(_, _, _, _, _, _, Millis)> = sqlx::query_as(
-            "SELECT host, server, COUNT(*), COUNT(text), COUNT(catalog), SUM(watched),
+            "SELECT host, server, COUNT(*), COUNT(COALESCE(LENGTH(text), NULLIF(text_dropped, 0))), COUNT(catalog),
+                    COUNT(NULLIF(watched, 0)),
                     MAX(CASE WHEN writer IS NULL THEN 0 ELSE pairs.at END)
              FROM pairs JOIN turns ON key = turn GROUP BY host, server",
         )

@@ -29,6 +29,10 @@ pub struct ServerRecord {
 pub(super) struct CatalogCache(Arc<DashMap<String, Arc<Catalog>>>);
 
 impl CatalogCache {
+    pub fn clear(&self) {
+        self.0.clear();
+    }
+
     pub async fn get(&self, db: &mut AnyConnection, hash: Option<&str>) -> Result<Option<Arc<Catalog>>> {
         let Some(hash) = hash else { return Ok(None) };
         if let Some(catalog) = self.0.get(hash) {
@@ -49,12 +53,16 @@ impl CatalogCache {
 impl Store {
     /// Every server that has been wrapped or named in a turn, by name.
     pub async fn servers(&self) -> Result<Vec<ServerRecord>> {
+        let present_since = self.clock().await? - super::team::ABSENCE;
         let mut db = self.pool.acquire().await?;
         let rows: Vec<(_, _, Option<String>, _, _, _)> = sqlx::query_as(
             "SELECT name, command, catalog, catalog_at, catalog_version,
-                    (SELECT COUNT(*) FROM writers WHERE server = name AND closed_at IS NULL)
+                    (SELECT COUNT(*) FROM writers WHERE server = name AND closed_at IS NULL
+                       AND (home = $1 OR home IN (SELECT id FROM homes WHERE seen_at > $2)))
              FROM servers ORDER BY name",
         )
+        .bind(self.home_id())
+        .bind(present_since)
         .fetch_all(&mut *db)
         .await?;
         let mut servers = Vec::new();
@@ -80,7 +88,8 @@ impl Store {
     }
 
     pub async fn has_connections(&self) -> Result<bool> {
-        let open = sqlx::query("SELECT server FROM writers WHERE closed_at IS NULL LIMIT 1");
+        let open = sqlx::query("SELECT server FROM writers WHERE closed_at IS NULL AND home = $1 LIMIT 1")
+            .bind(self.home_id());
         Ok(open.fetch_optional(&self.pool).await?.is_some())
     }
 }

@@ -16,7 +16,7 @@ use crate::{hosts, system};
 /// How far a hook's or a transcript's clock may be from the edge's.
 pub(super) const SLACK: Millis = MINUTE;
 /// A turn that concerns no server is forgotten after this long.
-const UNPAIRED: Millis = 60 * MINUTE;
+pub(super) const UNPAIRED: Millis = 60 * MINUTE;
 const MARKS: Millis = 24 * 60 * MINUTE;
 
 pub(super) struct HostTurn {
@@ -46,6 +46,7 @@ pub struct Imported {
 
 impl Store {
     pub async fn import(&self, turns: Vec<(&'static hosts::Host, PastTurn)>, tally: &mut Imported) -> Result<()> {
+        self.check_room().await?;
         let mut change = self.change().await?;
         for (host, turn) in turns {
             change.import(host.id, turn, tally).await?;
@@ -61,12 +62,13 @@ impl Change {
         row.fetch_optional(&mut *self.db).await?.as_ref().map(HostTurn::read).transpose()
     }
 
-    /// The latest turn that hooks have told of in the event's session, or the latest there with `id`.
+    /// The latest turn that hooks have told of in the event's session, or the latest there with `id`. Not by its time,
+    /// since the clock may have stepped back.
     async fn latest_hooked(&mut self, event: &HookEvent, id: Option<&str>) -> Result<Option<HostTurn>> {
         let row = sqlx::query(
             "SELECT * FROM turns JOIN host_turns ON turn = key
              WHERE session = $1 AND host = $2 AND source = 'hook' AND ($3 IS NULL OR host_id = $3)
-             ORDER BY at DESC, key DESC LIMIT 1",
+             ORDER BY key + 0 DESC LIMIT 1",
         );
         let row = row.bind(&event.session).bind(&event.host).bind(id).fetch_optional(&mut *self.db).await?;
         row.as_ref().map(HostTurn::read).transpose()
@@ -113,15 +115,12 @@ impl Change {
     }
 
     /// False if the mark was there already.
-    async fn mark(&mut self, mark: &str, turn: Option<i64>) -> Result<bool> {
+    pub(super) async fn mark(&mut self, mark: &str, turn: Option<i64>) -> Result<bool> {
         let insert = sqlx::query("INSERT INTO marks VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
         Ok(insert.bind(mark).bind(turn).bind(system::now()).execute(&mut *self.db).await?.rows_affected() > 0)
     }
 
     pub(super) async fn hook_event(&mut self, writer: &str, at: Millis, mut event: HookEvent) -> Result<()> {
-        if !self.mark(writer, None).await? {
-            return Ok(());
-        }
         let fired = sqlx::query("INSERT INTO hosts VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET hook_at = $2");
         fired.bind(&event.host).bind(at).execute(&mut *self.db).await?;
         let call = match (&event.step, &event.turn) {
@@ -185,7 +184,7 @@ impl Change {
         let now = system::now();
         let unpaired = sqlx::query_scalar("DELETE FROM host_turns WHERE paired = 0 AND ends_at < $1 RETURNING turn");
         for key in unpaired.bind(now - UNPAIRED).fetch_all(&mut *self.db).await? as Vec<i64> {
-            sqlx::query("DELETE FROM turns WHERE key = $1").bind(key).execute(&mut *self.db).await?;
+            self.delete_turns(&[key]).await?;
         }
         sqlx::query("DELETE FROM marks WHERE at < $1").bind(now - MARKS).execute(&mut *self.db).await?;
         Ok(())
@@ -204,7 +203,7 @@ impl Change {
              UNION ALL
              SELECT * FROM turns JOIN host_turns ON turn = key
              WHERE session = $3 AND host = $2 AND source = 'hook' AND at BETWEEN $5 AND $6
-               AND (COALESCE(text, '') = $4 OR (host_id IS NULL AND ABS(at - $7) < 1000))",
+               AND (COALESCE(text, '') = $4 OR text_dropped = 1 OR (host_id IS NULL AND ABS(at - $7) < 1000))",
         );
         let same = same.bind(&past.id).bind(host).bind(&past.session).bind(past.text.as_deref().unwrap_or_default());
         let same = same.bind(past.at - SLACK).bind(past.at + SLACK).bind(past.at).fetch_all(&mut *self.db).await?;

@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::fault::Fault;
 use super::spool::{self, Header};
 use super::totals::Counter;
 use super::wire::{Edge, process_of};
@@ -21,13 +22,21 @@ const EVENTS_PER_CHANGE: usize = 5000;
 impl Store {
     /// Brings the store up to date with the spool and the clock. True if the spool held anything.
     pub async fn take_in(&self) -> Result<bool> {
+        self.catch_up(true).await
+    }
+
+    pub(super) async fn take_in_whatever_the_size(&self) -> Result<bool> {
+        self.catch_up(false).await
+    }
+
+    async fn catch_up(&self, is_limited: bool) -> Result<bool> {
         let lock = self.home.run("intake.lock");
         let _turn = tokio::task::spawn_blocking(move || locks::wait_for(&lock)).await??;
-        let was_fed = self.take_files().await?;
+        let was_fed = self.take_files(is_limited).await?;
         let killed = self.writers_gone().await?;
         if !killed.is_empty() {
             // Their last files may have come since, and no more can.
-            self.take_files().await?;
+            self.take_files(is_limited).await?;
             let mut change = self.change().await?;
             for writer in &killed {
                 change.bury(writer).await?;
@@ -38,39 +47,57 @@ impl Store {
         Ok(was_fed)
     }
 
-    async fn take_files(&self) -> Result<bool> {
+    async fn take_files(&self, is_limited: bool) -> Result<bool> {
         let files = spool::waiting(&self.home.spool());
-        let mut rest = files.iter().peekable();
-        while rest.peek().is_some() {
-            let mut change = self.change().await?;
-            let (mut taken, mut events): (Vec<&PathBuf>, usize) = (Vec::new(), 0);
-            while let Some(path) = rest.next_if(|_| events < EVENTS_PER_CHANGE) {
-                match spool::read(path).with_context(|| format!("cannot read {}", path.display()))? {
-                    Some((header, batch)) => {
-                        events += batch.len();
-                        change.take_file(&header, batch).await?;
-                        taken.push(path);
-                    }
-                    None => {
-                        tracing::warn!("{} is no spool file, and was set aside", path.display());
-                        fs::rename(path, path.with_extension("broken"))?;
-                    }
-                }
+        let mut rest = files.as_slice();
+        while !rest.is_empty() {
+            if is_limited {
+                self.check_room().await?;
             }
-            change.commit().await?;
-            for path in taken {
-                fs::remove_file(path).with_context(|| format!("cannot delete {}", path.display()))?;
-            }
+            let taken = match self.take_some(rest).await {
+                // One file that the database will never take must not hold up all that follow it.
+                Err(error) if Fault::of(&error) == Some(Fault::BadRow) => match self.take_some(&rest[..1]).await {
+                    Err(error) if Fault::of(&error) == Some(Fault::BadRow) => set_aside(&rest[0]).map(|()| 1),
+                    taken => taken,
+                },
+                taken => taken,
+            };
+            rest = &rest[taken?..];
         }
         Ok(!files.is_empty())
     }
 
-    async fn writers_gone(&self) -> Result<Vec<String>> {
-        let open = sqlx::query_scalar("SELECT id FROM writers WHERE closed_at IS NULL").fetch_all(&self.pool).await?;
-        Ok(self.gone(open))
+    /// Takes the first files in with one change, and returns how many.
+    async fn take_some(&self, files: &[PathBuf]) -> Result<usize> {
+        let mut change = self.change().await?;
+        let (mut taken, mut events, mut seen): (Vec<&PathBuf>, usize, usize) = (Vec::new(), 0, 0);
+        while let Some(path) = files.get(seen).filter(|_| events < EVENTS_PER_CHANGE) {
+            seen += 1;
+            match spool::read(path) {
+                Ok(Some((header, batch))) => {
+                    events += batch.len();
+                    change.take_file(self.home_id(), &header, batch).await?;
+                    taken.push(path);
+                }
+                Ok(None) => set_aside(path)?,
+                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+                Err(error) => return Err(error).with_context(|| format!("cannot read {}", path.display())),
+            }
+        }
+        change.commit().await?;
+        for path in taken {
+            fs::remove_file(path).with_context(|| format!("cannot delete {}", path.display()))?;
+        }
+        Ok(seen)
     }
 
-    /// Those of some processes, by their ids, that have ended.
+    async fn writers_gone(&self) -> Result<Vec<String>> {
+        let open =
+            sqlx::query_scalar("SELECT id FROM writers WHERE closed_at IS NULL AND home = $1").bind(self.home_id());
+        Ok(self.gone(open.fetch_all(&self.pool).await?))
+    }
+
+    /// Those of some of this home's processes, by their ids, that have ended.
     pub(super) fn gone(&self, mut ids: Vec<String>) -> Vec<String> {
         let alive: HashSet<String> = locks::present(&self.home.presences());
         ids.retain(|id| !alive.contains(process_of(id)));
@@ -78,10 +105,20 @@ impl Store {
     }
 }
 
+fn set_aside(path: &Path) -> Result<()> {
+    tracing::warn!("{} cannot be taken in, and was set aside", path.display());
+    Ok(fs::rename(path, path.with_extension(spool::BROKEN))?)
+}
+
 impl Change {
-    async fn take_file(&mut self, header: &Header, events: Vec<Event>) -> Result<()> {
+    async fn take_file(&mut self, home: &str, header: &Header, events: Vec<Event>) -> Result<()> {
         let writer = &header.writer;
         let Some(connection) = &header.connection else {
+            if !self.mark(writer, None).await? {
+                return Ok(());
+            }
+            let dropped = events.last().map_or(0, |last| last.seq - events.len() as i64);
+            self.totals.add(Counter::EventsDropped, &[], dropped.max(0));
             for event in events {
                 if let What::Hook(hook) = event.what {
                     self.hook_event(writer, event.at, hook).await?;
@@ -99,8 +136,8 @@ impl Change {
         self.totals.add(Counter::EventsDropped, &[], dropped.max(0));
         self.note_server(&connection.server, connection.command.as_deref()).await?;
         sqlx::query(
-            "INSERT INTO writers (id, server, host, last_seq, dropped, opened_at, seen_at, parent)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+            "INSERT INTO writers (id, server, host, last_seq, dropped, opened_at, seen_at, parent, home)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
              ON CONFLICT (id) DO UPDATE
              SET host = $3, last_seq = $4, dropped = writers.dropped + $5, seen_at = $7, closed_at = NULL",
         )
@@ -112,6 +149,7 @@ impl Change {
         .bind(first.at)
         .bind(last.at)
         .bind(connection.parent.map(i64::from))
+        .bind(home)
         .execute(&mut *self.db)
         .await?;
         self.recheck_host_turns(first.at, last.at).await?;
@@ -119,7 +157,7 @@ impl Change {
         for Event { at, caller, what, .. } in events {
             let edge = Edge::new(writer, connection, caller.as_ref());
             if caller.is_some() && caller != latest_caller {
-                self.note_caller(&edge, at).await?;
+                self.note_caller(home, &edge, at).await?;
                 latest_caller.clone_from(&caller);
             }
             match what {
@@ -134,12 +172,13 @@ impl Change {
         Ok(())
     }
 
-    async fn note_caller(&mut self, edge: &Edge<'_>, at: Millis) -> Result<()> {
+    async fn note_caller(&mut self, home: &str, edge: &Edge<'_>, at: Millis) -> Result<()> {
         let note = sqlx::query(
-            "INSERT INTO writers (id, server, host, last_seq, dropped, opened_at, seen_at) VALUES ($1, $2, $3, 0, 0, $4, $4)
+            "INSERT INTO writers (id, server, host, last_seq, dropped, opened_at, seen_at, home)
+             VALUES ($1, $2, $3, 0, 0, $4, $4, $5)
              ON CONFLICT (id) DO UPDATE SET host = $3, seen_at = $4, closed_at = NULL",
         );
-        note.bind(&edge.writer).bind(edge.server).bind(edge.host).bind(at).execute(&mut *self.db).await?;
+        note.bind(&edge.writer).bind(edge.server).bind(edge.host).bind(at).bind(home).execute(&mut *self.db).await?;
         Ok(())
     }
 }

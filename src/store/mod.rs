@@ -1,20 +1,28 @@
-//! The store: catalogues, turns, verdicts and totals in SQLite. Arguments, results and environments never get here.
+//! The store: catalogues, turns, verdicts and totals. Arguments, results and environments never get here.
 //!
-//! Queries go through sqlx's `Any` driver and keep to SQL that PostgreSQL shares.
+//! It is a home's SQLite file or a team's PostgreSQL. Queries go through sqlx's `Any` driver and keep to SQL that both
+//! share; what differs is in `backend`.
 
 pub mod activity;
+mod backend;
 mod catalogs;
+pub mod fault;
 mod hooked;
 mod intake;
-#[cfg(test)]
-mod join_tests;
 mod labels;
 mod migrate;
 mod pairs;
+pub mod purge;
 pub mod queries;
 mod reconcile;
+mod rescue;
+mod retention;
 mod spending;
 pub mod spool;
+mod tallies;
+pub mod team;
+#[cfg(test)]
+mod tests;
 mod told;
 pub mod totals;
 mod turns;
@@ -22,26 +30,27 @@ mod wire;
 pub mod work;
 
 use anyhow::{Context, Result};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use sqlx::any::AnyPoolOptions;
 use sqlx::{Any, AnyPool, Transaction};
 
+use self::backend::Backend;
 use self::catalogs::CatalogCache;
 pub use self::catalogs::ServerRecord;
 pub use self::hooked::Imported;
 pub use self::queries::Filter;
 use self::totals::Totals;
-use crate::config::Home;
-use crate::system::{files, locks};
+use crate::config::{Home, StoreSettings};
+use crate::system::notice;
 
 #[derive(Debug, Clone)]
 pub struct Store {
     pool: AnyPool,
+    backend: Backend,
     home: Home,
+    settings: StoreSettings,
     catalogs: CatalogCache,
 }
 
-/// One write transaction.
+/// One write transaction. There is one at a time, on either database.
 struct Change {
     db: Transaction<'static, Any>,
     catalogs: CatalogCache,
@@ -53,54 +62,68 @@ struct Change {
 
 impl Store {
     /// Opens the store as it is. [`Store::current`] takes the spool in too.
-    pub async fn open(home: &Home) -> Result<Self> {
-        Self::connect(home).await.with_context(|| format!("cannot open the store {}", home.store().display()))
+    pub async fn open(home: &Home, settings: &StoreSettings) -> Result<Self> {
+        let opened = match Self::connect(home, settings).await {
+            Err(error) if fault::note(home, &error) => Self::connect(home, settings).await,
+            opened => opened,
+        };
+        opened.with_context(|| format!("cannot open the store {}", backend::shown(home, settings)))
     }
 
     /// Whether anything has been recorded, for commands that should not make a store just to find it empty.
-    pub fn has_anything(home: &Home) -> bool {
-        home.store().exists() || home.spool().exists()
+    pub fn has_anything(home: &Home, settings: &StoreSettings) -> bool {
+        settings.url.is_some() || home.store().exists() || home.spool().exists()
     }
 
-    pub async fn current(home: &Home) -> Result<Self> {
-        let store = Self::open(home).await?;
-        store.take_in().await?;
-        Ok(store)
-    }
-
-    async fn connect(home: &Home) -> Result<Self> {
-        // SQLite does not wait its turn to switch a new file to WAL.
-        let _turn = locks::wait_for(&home.run("open.lock"))?;
-        let path = home.store();
-        // SQLite gives its side files this file's mode. An existing file is not opened: closing it would drop the
-        // locks that this process's other connections hold.
-        if !path.exists() {
-            files::private().open(&path)?;
+    /// A store that cannot be written can still be read. Retention in a team's store is left to its monitors, since a
+    /// reader's own settings need not be the team's.
+    pub async fn current(home: &Home, settings: &StoreSettings) -> Result<Self> {
+        let store = Self::open(home, settings).await?;
+        let update = async {
+            store.take_in().await?;
+            if store.is_shared() { Ok(()) } else { store.expire().await }
+        };
+        match update.await {
+            Err(error) if fault::is_unwritable(&error) => {
+                notice(format!("the latest events are not shown, and wait in the spool: {}", fault::explain(&error)))
+            }
+            updated => updated?,
         }
-        sqlx::any::install_default_drivers();
-        let path = path.to_str().context("its path is not Unicode; set ROUTEWATCH_HOME to one that is")?;
-        let pool = AnyPoolOptions::new()
-            .max_connections(4)
-            .test_before_acquire(false)
-            .after_connect(|db, _| Box::pin(async move { sqlx::raw_sql(PRAGMAS).execute(db).await.map(drop) }))
-            .connect(&format!("sqlite:{}", utf8_percent_encode(path, NON_ALPHANUMERIC)))
-            .await?;
-        let store = Self { pool, home: home.clone(), catalogs: CatalogCache::default() };
-        let mut change = store.change().await?;
-        migrate::migrate(&mut change.db, migrate::STEPS).await?;
-        change.commit().await?;
         Ok(store)
+    }
+
+    async fn connect(home: &Home, settings: &StoreSettings) -> Result<Self> {
+        if settings.url.is_none() && fault::is_suspect(home) {
+            rescue::examine(home).await?;
+        }
+        let (backend, pool) = Backend::connect(home, settings).await?;
+        let store =
+            Self { pool, backend, home: home.clone(), settings: settings.clone(), catalogs: CatalogCache::default() };
+        match store.migrate().await {
+            Ok(()) => Ok(store),
+            Err(error) => {
+                store.close().await;
+                Err(error)
+            }
+        }
     }
 
     /// Lets go of the files, which Windows needs before they can be deleted.
-    pub async fn close(self) {
+    pub async fn close(&self) {
         self.pool.close().await;
+        self.backend.release();
     }
 
+    /// A newer routewatch may have migrated the store since this one opened it.
     async fn change(&self) -> Result<Change> {
-        let db = self.pool.begin_with("BEGIN IMMEDIATE").await?;
+        let mut change = self.begin().await?;
+        migrate::missing_steps(&mut change.db, migrate::STEPS).await?;
+        Ok(change)
+    }
+
+    async fn begin(&self) -> Result<Change> {
         Ok(Change {
-            db,
+            db: self.backend.begin(&self.pool).await?,
             catalogs: self.catalogs.clone(),
             totals: Totals::default(),
             stale: Default::default(),
@@ -108,10 +131,6 @@ impl Store {
         })
     }
 }
-
-/// A commit is synced: spool files are deleted and API calls acknowledged on the strength of it.
-const PRAGMAS: &str =
-    "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
 
 impl Change {
     async fn commit(mut self) -> Result<()> {
@@ -122,6 +141,17 @@ impl Change {
         self.totals.save(&mut self.db).await?;
         Ok(self.db.commit().await?)
     }
+
+    /// Runs statements that take no values. Only numbers may be written into them.
+    async fn run(&mut self, statements: String) -> Result<()> {
+        sqlx::raw_sql(sqlx::AssertSqlSafe(statements)).execute(&mut *self.db).await?;
+        Ok(())
+    }
+}
+
+/// Keys, for `IN (…)`.
+fn listed(keys: &[i64]) -> String {
+    keys.iter().map(i64::to_string).collect::<Vec<_>>().join(", ")
 }
 
 /// A name from a column as its enum.

@@ -32,7 +32,7 @@ pub(super) struct NewPair<'a> {
 impl<'a> NewPair<'a> {
     /// For a turn that has just been stored, and is due at once.
     pub fn new(turn: &TurnRow, server: &'a str, route: Route, calls: &'a [&'a str]) -> Self {
-        let (at, has_text) = (turn.known.last_at, turn.known.text.is_some());
+        let (at, has_text) = (turn.known.last_at, turn.had_text());
         Self {
             turn: turn.key,
             server,
@@ -71,11 +71,11 @@ impl Change {
     /// Adds the pair, or brings it up to date. One that changes is open again and loses its verdict.
     pub(super) async fn put_pair(&mut self, pair: NewPair<'_>) -> Result<()> {
         let calls = serde_json::to_string(pair.calls)?;
-        let stored: (String, String, i64, Option<String>, String) = sqlx::query_as(
+        let stored: (String, String, i64, Option<String>, String, i64) = sqlx::query_as(
             "INSERT INTO pairs (turn, server, at, catalog, route, calls, due_at, watched, unfinished, counted, replay_counted, state)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $10, 'open')
-             ON CONFLICT (turn, server) DO UPDATE SET due_at = $7, watched = $8, catalog = COALESCE(pairs.catalog, $4)
-             RETURNING route, calls, unfinished, skipped, state",
+             ON CONFLICT (turn, server) DO UPDATE SET due_at = $7, catalog = COALESCE(pairs.catalog, $4)
+             RETURNING route, calls, unfinished, skipped, state, watched",
         )
         .bind(pair.turn)
         .bind(pair.server)
@@ -89,7 +89,13 @@ impl Change {
         .bind(i64::from(pair.is_history))
         .fetch_one(&mut *self.db)
         .await?;
-        let (route, stored_calls, unfinished, skipped, state) = stored;
+        let (route, stored_calls, unfinished, skipped, state, watched) = stored;
+        if (watched != 0) != pair.is_watched {
+            self.tally_pair(-1, pair.turn, pair.server).await?;
+            let flip = sqlx::query("UPDATE pairs SET watched = 1 - watched WHERE turn = $1 AND server = $2");
+            flip.bind(pair.turn).bind(pair.server).execute(&mut *self.db).await?;
+            self.tally_pair(1, pair.turn, pair.server).await?;
+        }
         let text_changed = state != "open" && pair.has_text == (skipped.as_deref() == Some(Skip::NoText.into()));
         if route == pair.route.to_string()
             && stored_calls == calls
@@ -116,10 +122,11 @@ impl Change {
     pub(super) async fn drop_replays(&mut self, turn: i64, server: &str) -> Result<bool> {
         let query = |sql| sqlx::query(sql).bind(turn).bind(server);
         query("DELETE FROM leases WHERE turn = $1 AND server = $2").execute(&mut *self.db).await?;
-        let had_any =
-            query("DELETE FROM replays WHERE turn = $1 AND server = $2").execute(&mut *self.db).await?.rows_affected()
-                > 0;
+        let any = query("SELECT turn FROM replays WHERE turn = $1 AND server = $2 LIMIT 1");
+        let had_any = any.fetch_optional(&mut *self.db).await?.is_some();
         if had_any {
+            self.tally_pair(-1, turn, server).await?;
+            query("DELETE FROM replays WHERE turn = $1 AND server = $2").execute(&mut *self.db).await?;
             query("UPDATE pairs SET replay_counted = 1 WHERE turn = $1 AND server = $2").execute(&mut *self.db).await?;
         }
         Ok(had_any)
@@ -129,12 +136,13 @@ impl Change {
         let servers = sqlx::query_scalar("SELECT server FROM pairs WHERE turn = $1").bind(turn);
         for server in (servers.fetch_all(&mut *self.db).await? as Vec<String>).iter().filter(|server| !is_kept(server))
         {
-            sqlx::query("DELETE FROM pairs WHERE turn = $1 AND server = $2")
-                .bind(turn)
-                .bind(server)
-                .execute(&mut *self.db)
-                .await?;
             self.drop_replays(turn, server).await?;
+            for sql in [
+                "DELETE FROM pairs WHERE turn = $1 AND server = $2",
+                "DELETE FROM labels WHERE turn = $1 AND server = $2",
+            ] {
+                sqlx::query(sql).bind(turn).bind(server).execute(&mut *self.db).await?;
+            }
         }
         Ok(())
     }
@@ -160,13 +168,18 @@ impl Change {
     }
 
     async fn refresh(&mut self, turn: i64) -> Result<()> {
-        let calls: Vec<(i64, Option<String>, String)> = sqlx::query_as(
-            "SELECT turn, server, tool FROM calls
+        let mut calls: Vec<(i64, Option<String>, String, Millis, Option<String>)> = sqlx::query_as(
+            "SELECT turn, server, tool, at, writer FROM calls
              WHERE turn IN (SELECT key FROM turns WHERE merged_into = $1 UNION ALL SELECT $1) ORDER BY key",
         )
         .bind(turn)
         .fetch_all(&mut *self.db)
         .await?;
+        // One edge's calls come in their order, whatever its clock does. Those of several replicas do not.
+        let mut writers = calls.iter().filter_map(|call| call.4.as_ref());
+        if writers.next().is_some_and(|first| writers.any(|other| other != first)) {
+            calls.sort_by_key(|call| call.3);
+        }
         let pairs =
             sqlx::query("SELECT server, due_at, watched, turns.* FROM pairs JOIN turns ON key = turn WHERE turn = $1");
         for row in pairs.bind(turn).fetch_all(&mut *self.db).await? {

@@ -1,7 +1,5 @@
 //! What the reading commands and the metrics ask of the store.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
 use futures_util::TryStreamExt;
 use sqlx::Row;
@@ -9,7 +7,7 @@ use sqlx::any::AnyRow;
 
 use super::{Store, parsed};
 use crate::routing::Millis;
-use crate::routing::rates::{Series, Tally};
+
 use crate::routing::turn::{Outcome, Pair};
 use crate::routing::verdict::Skip;
 
@@ -68,7 +66,7 @@ impl Store {
     pub async fn each_pair(&self, filter: &Filter, mut each: impl FnMut(Pair) -> Result<()>) -> Result<()> {
         let query = sqlx::query(
             "SELECT key, id, pairs.at, pairs.server, host, source, session, text, route, calls, shadow, pick, verdict, chance,
-                    watched, unfinished, flaky, best, catalog, labels.tool AS label, labels.at AS labelled_at,
+                    watched, unfinished, text_dropped, flaky, best, catalog, labels.tool AS label, labels.at AS labelled_at,
                     COALESCE(pairs.skipped, replays.skipped) AS skipped
              FROM pairs JOIN turns ON key = pairs.turn
              LEFT JOIN replays ON replays.turn = pairs.turn AND replays.server = pairs.server
@@ -83,24 +81,6 @@ impl Store {
             each(pair(&row, last.replace(this.clone()) != Some(this))?)?;
         }
         Ok(())
-    }
-
-    pub async fn tallies(&self, since: Millis) -> Result<BTreeMap<Series, Tally>> {
-        let rows: Vec<(_, _, String, Option<String>, _, i64, i64)> = sqlx::query_as(
-            "SELECT pairs.server, shadow, source, verdict, chance, watched, COUNT(*)
-             FROM pairs JOIN turns ON key = pairs.turn
-             JOIN replays ON replays.turn = pairs.turn AND replays.server = pairs.server
-             WHERE pairs.at >= $1 GROUP BY pairs.server, shadow, source, verdict, chance, watched",
-        )
-        .bind(since)
-        .fetch_all(&self.pool)
-        .await?;
-        let mut tallies: BTreeMap<Series, Tally> = BTreeMap::new();
-        for (server, shadow, source, verdict, chance, watched, count) in rows {
-            let tally = tallies.entry(Series { server, shadow, source: parsed(&source)? }).or_default();
-            tally.add(verdict.as_deref().map(parsed).transpose()?, chance, watched != 0, count.unsigned_abs());
-        }
-        Ok(tallies)
     }
 
     pub async fn call_counts(&self, filter: &Filter) -> Result<Vec<CallCount>> {
@@ -122,6 +102,7 @@ impl Store {
 fn pair(row: &AnyRow, is_first: bool) -> Result<Pair> {
     let name = |column| row.try_get::<Option<&str>, _>(column);
     let text: Option<String> = row.try_get("text")?;
+    let is_text_dropped = text.is_none() && row.try_get::<i64, _>("text_dropped")? != 0;
     let (label, labelled_at): (_, Option<i64>) = (row.try_get("label")?, row.try_get("labelled_at")?);
     Ok(Pair {
         is_first,
@@ -142,7 +123,11 @@ fn pair(row: &AnyRow, is_first: bool) -> Result<Pair> {
         shadow_pick: row.try_get("pick")?,
         shadow_best: row.try_get("best")?,
         verdict: name("verdict")?.map(parsed).transpose()?,
-        skipped: name("skipped")?.map(parsed).transpose()?.or(text.is_none().then_some(Skip::NoText)),
+        skipped: name("skipped")?
+            .map(parsed)
+            .transpose()?
+            .or((text.is_none() && !is_text_dropped).then_some(Skip::NoText)),
+        is_text_dropped,
         chance: row.try_get("chance")?,
         is_flaky: row.try_get::<Option<i64>, _>("flaky")? == Some(1),
         text,

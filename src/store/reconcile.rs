@@ -70,7 +70,7 @@ impl Change {
             host.hooks.as_ref().is_some_and(|hooks| hooks.misses_failed_calls)
                 && (strays.contains(server) || (calls.is_empty() && !strays.is_empty()))
         };
-        for server in watched.iter().filter(|server| turn.row.known.text.is_some() && !is_in_doubt(server)) {
+        for server in watched.iter().filter(|server| turn.row.had_text() && !is_in_doubt(server)) {
             tools.entry(server.clone()).or_default();
         }
 
@@ -92,7 +92,7 @@ impl Change {
                 is_watched: watched.contains(server),
                 is_unfinished: calls.is_empty() && !turn.account.is_stopped,
                 is_history: is_import,
-                has_text: turn.row.known.text.is_some(),
+                has_text: turn.row.had_text(),
             })
             .await?;
         }
@@ -104,6 +104,9 @@ impl Change {
                 None
             };
             self.merge(&seen.turn, owner.map_or(turn.row.key, |owner| owner.row.key), &seen.call.server).await?;
+        }
+        if turn.account.is_excluded() {
+            self.drop_texts(&[turn.row.key]).await?;
         }
         // Other turns may have taken these calls for strays.
         if let (Some(first), Some(last), false) = (merged.first(), merged.last(), is_import) {

@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::Store;
 use super::totals::Counter;
-use crate::routing::Millis;
-use crate::routing::budget::{DAY, Demand, Spend};
+use crate::routing::budget::{Demand, Spend};
+use crate::routing::{DAY, Millis};
 use crate::shadow::{Answer, Usage};
 use crate::system;
 

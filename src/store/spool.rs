@@ -22,6 +22,7 @@ use crate::system::{self, files};
 const FORMAT: u32 = 1;
 const ENDING: &str = ".v1.jsonl";
 const FULL: &str = "full";
+pub const BROKEN: &str = "broken";
 const DRAFT: &str = ".draft";
 /// The most that the spool may take on disk, where every file takes at least a block.
 const CAPACITY: u64 = 256 << 20;
@@ -73,6 +74,12 @@ impl SpoolWriter {
         }
     }
 
+    pub fn set_command(&mut self, command: String) {
+        if let Some(connection) = &mut self.header.connection {
+            connection.command = Some(command);
+        }
+    }
+
     pub fn append(&mut self, at: Millis, what: What) {
         self.append_for(None, at, what);
     }
@@ -120,6 +127,18 @@ impl SpoolWriter {
             self.has_news = false;
         }
         written
+    }
+
+    /// The store may lack the catalogue, so the next file begins with it.
+    pub fn doubt_catalog(&mut self) {
+        self.is_failing = true;
+    }
+
+    /// Leaves a count of lost events, and nothing about whose they were.
+    pub fn finish_with_loss(self, lost: usize) {
+        let mut nameless = Self::new(&self.home, None);
+        nameless.skip(lost);
+        let _ = nameless.flush(None);
     }
 
     /// Leaves the count of what a full spool has cost, though there is no room even for that.
@@ -207,6 +226,16 @@ pub fn waiting(folder: &Path) -> Vec<PathBuf> {
     let again = if latest.is_empty() { Vec::new() } else { list() };
     let ready = again.into_iter().filter(|name| latest.get(&writer(name)).is_some_and(|latest| name <= latest));
     ready.map(|name| folder.join(name)).collect()
+}
+
+/// Deletes what no intake will read: files that were set aside, and those that a killed writer left unfinished.
+pub fn delete_unreadable(folder: &Path) -> io::Result<()> {
+    let unfinished: Vec<_> =
+        entries(folder).filter(|entry| entry.file_name().to_string_lossy().ends_with(DRAFT)).collect();
+    // A writer that lives has renamed its file by then.
+    std::thread::sleep(Duration::from_millis(if unfinished.is_empty() { 0 } else { 500 }));
+    let broken = entries(folder).filter(|entry| entry.file_name().to_string_lossy().ends_with(BROKEN));
+    broken.chain(unfinished).map(|entry| entry.path()).filter(|path| path.exists()).try_for_each(fs::remove_file)
 }
 
 /// A file's header and events; absent if it has no header. A broken line shows as a gap in the numbers.

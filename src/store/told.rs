@@ -12,6 +12,7 @@ use crate::routing::turn::{Route, ToldCall, ToldTurn};
 impl Store {
     /// Stores all of the turns or none. Returns how many were new.
     pub async fn add_turns(&self, turns: &[ToldTurn]) -> Result<usize> {
+        self.check_room().await?;
         let mut change = self.change().await?;
         let mut added = 0;
         for turn in turns {

@@ -16,7 +16,7 @@ pub const LATENCY_BOUNDS: [i64; 10] =
     [1_000, 5_000, 25_000, 100_000, 250_000, 1_000_000, 2_500_000, 10_000_000, 30_000_000, 120_000_000];
 
 named! {
-    Counter { Turns, Replays, ToolCalls, Confusions, Skips, EventsDropped, LatencyBucket, LatencyMicros, ShadowRequests, ShadowTokens }
+    Counter { Turns, Replays, ToolCalls, Confusions, Skips, EventsDropped, LatencyBucket, LatencyMicros, ToolLatencyBucket, ToolLatencyMicros, ShadowRequests, ShadowTokens }
 }
 
 impl Counter {
@@ -24,7 +24,8 @@ impl Counter {
         match self {
             Self::Turns => &["server", "host", "source", "route"],
             Self::Replays => &["server", "host", "source", "shadow", "route", "verdict"],
-            Self::ToolCalls => &["server", "tool", "outcome"],
+            Self::ToolLatencyBucket => &["server", "tool", "outcome", "bound"],
+            Self::ToolCalls | Self::ToolLatencyMicros => &["server", "tool", "outcome"],
             Self::Confusions => &["server", "shadow", "host_tool", "shadow_tool"],
             Self::Skips => &["server", "reason"],
             Self::EventsDropped => &[],
@@ -54,11 +55,14 @@ impl Totals {
     }
 
     pub fn add_call(&mut self, server: &str, listed_tool: Option<&str>, ending: &Ending) {
-        self.add(Counter::ToolCalls, &[server, listed_tool.unwrap_or(UNLISTED), ending.outcome.into()], 1);
+        let call = [server, listed_tool.unwrap_or(UNLISTED), ending.outcome.into()];
+        self.add(Counter::ToolCalls, &call, 1);
         if let Some(micros) = ending.micros {
-            let bound = LATENCY_BOUNDS.into_iter().find(|&bound| micros <= bound).unwrap_or(i64::MAX);
-            self.add(Counter::LatencyBucket, &[server, &bound.to_string()], 1);
+            let bound = LATENCY_BOUNDS.into_iter().find(|&bound| micros <= bound).unwrap_or(i64::MAX).to_string();
+            self.add(Counter::LatencyBucket, &[server, &bound], 1);
             self.add(Counter::LatencyMicros, &[server], micros);
+            self.add(Counter::ToolLatencyBucket, &[call[0], call[1], call[2], &bound], 1);
+            self.add(Counter::ToolLatencyMicros, &call, micros);
         }
     }
 

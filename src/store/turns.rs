@@ -7,6 +7,7 @@ use sqlx::any::AnyRow;
 use super::{Change, parsed};
 use crate::routing::Millis;
 use crate::routing::joining::Known;
+use crate::routing::turn::Source;
 
 #[derive(Debug, Clone)]
 pub(super) struct TurnRow {
@@ -16,12 +17,27 @@ pub(super) struct TurnRow {
     pub session: Option<String>,
     pub writer: Option<String>,
     pub merged_into: Option<i64>,
+    pub caller: Option<String>,
+    pub is_text_dropped: bool,
 }
 
 impl TurnRow {
     /// A row that is not stored yet.
     pub fn new(known: Known, host: Option<String>) -> Self {
-        Self { key: 0, session: known.session.clone(), known, host, writer: None, merged_into: None }
+        Self {
+            key: 0,
+            session: known.session.clone(),
+            known,
+            host,
+            writer: None,
+            merged_into: None,
+            caller: None,
+            is_text_dropped: false,
+        }
+    }
+
+    pub fn had_text(&self) -> bool {
+        self.known.text.is_some() || self.is_text_dropped
     }
 
     /// From a query that selects `turns.*`.
@@ -39,6 +55,8 @@ impl TurnRow {
             session: row.try_get("session")?,
             writer: row.try_get("writer")?,
             merged_into: row.try_get("merged_into")?,
+            caller: row.try_get("caller")?,
+            is_text_dropped: row.try_get::<i64, _>("text_dropped")? != 0,
         })
     }
 }
@@ -46,8 +64,8 @@ impl TurnRow {
 impl Change {
     pub(super) async fn insert_turn(&mut self, mut turn: TurnRow, id: &str, at: Millis) -> Result<TurnRow> {
         turn.key = sqlx::query_scalar(
-            "INSERT INTO turns (id, source, host, text, at, last_at, session, host_id, host_session, writer)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING key",
+            "INSERT INTO turns (id, source, host, text, at, last_at, session, host_id, host_session, writer, caller, kept_from)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) RETURNING key",
         )
         .bind(id)
         .bind(turn.known.source.to_string())
@@ -58,7 +76,7 @@ impl Change {
         .bind(&turn.session)
         .bind(&turn.known.id)
         .bind(&turn.known.session)
-        .bind(&turn.writer)
+        .bind(&turn.writer).bind(&turn.caller).bind(if turn.known.source == Source::Import { crate::system::now() } else { at })
         .fetch_one(&mut *self.db)
         .await?;
         Ok(turn)
@@ -86,13 +104,17 @@ impl Change {
 
     /// Makes a turn that was seen on the wire of `server` part of the turn `told`, so that it counts once.
     pub(super) async fn merge(&mut self, seen: &TurnRow, told: i64, server: &str) -> Result<()> {
+        let had_replays = self.drop_replays(seen.key, server).await?;
         let seen_pair: Option<(Option<String>, i64, i64)> =
             sqlx::query_as("DELETE FROM pairs WHERE turn = $1 RETURNING catalog, counted, replay_counted")
                 .bind(seen.key)
                 .fetch_optional(&mut *self.db)
                 .await?;
         let Some((catalog, counted, replay_counted)) = seen_pair else { return Ok(()) };
-        let replay_counted = replay_counted | i64::from(self.drop_replays(seen.key, server).await?);
+        let replay_counted = replay_counted | i64::from(had_replays);
+        // If the told turn's words have been dropped, so are the quotes of them.
+        let quote = "UPDATE turns SET text = NULL WHERE key = $1 AND EXISTS (SELECT 1 FROM turns WHERE key = $2 AND text_dropped = 1)";
+        sqlx::query(quote).bind(seen.key).bind(told).execute(&mut *self.db).await?;
         sqlx::query("UPDATE turns SET merged_into = $2 WHERE key = $1")
             .bind(seen.key)
             .bind(told)

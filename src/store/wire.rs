@@ -18,6 +18,8 @@ pub(super) struct Edge<'a> {
     pub server: &'a str,
     pub host: Option<&'a str>,
     is_crowd: bool,
+    /// For a caller, its name on every replica.
+    caller: Option<String>,
 }
 
 impl<'a> Edge<'a> {
@@ -27,6 +29,10 @@ impl<'a> Edge<'a> {
             server: &connection.server,
             host: caller.map_or(&connection.host, |caller| &caller.host).as_deref(),
             is_crowd: caller.is_some_and(|caller| caller.is_crowd),
+            caller: caller.map(|caller| match caller.tag {
+                Some(tag) => short_hash(format!("{} {tag}", connection.server)),
+                None => format!("{process}.{}", caller.number),
+            }),
         }
     }
 }
@@ -40,7 +46,7 @@ impl Change {
         let (writer, server) = (&from.writer, from.server);
         let catalog = self.catalog_for(server, call.catalog.as_deref(), Some(&call.tool)).await?;
         let turn = match self.turn_continued(from, at, call.words.as_ref()).await? {
-            Ok(turn) => self.extend_turn(turn, at, &call).await?,
+            Ok(turn) => self.extend_turn(turn, server, at, &call).await?,
             Err(new) => {
                 let id = new.known.id.clone().unwrap_or_else(|| short_hash(format!("{writer} {}", call.number)));
                 let turn = self.insert_turn(new, &id, at).await?;
@@ -80,29 +86,29 @@ impl Change {
         let wordless = Words { source: Source::Wire, text: None, id: None, session: None };
         let Words { source, text, id, session } = words.cloned().unwrap_or(wordless);
         let known = Known { source, id, session, text, last_at: at };
-        let mut new = TurnRow { writer: Some(writer.into()), ..TurnRow::new(known, from.host.map(Into::into)) };
+        let mut new = TurnRow {
+            writer: Some(writer.into()),
+            caller: from.caller.clone(),
+            ..TurnRow::new(known, from.host.map(Into::into))
+        };
         let Some(words) = words else { return Ok(Err(new)) };
         if from.is_crowd && words.session.is_none() {
             new.session = Some(crate::system::unique_id());
-            return Ok(self.turn_in_crowd(writer, at, words).await?.ok_or(new));
+            return Ok(self.turn_in_crowd(from, at, words).await?.ok_or(new));
         }
 
-        let latest = sqlx::query(
-            "SELECT * FROM turns WHERE writer = $1 AND source <> 'wire' AND COALESCE(host_session, '') = $2
-             ORDER BY key DESC LIMIT 1",
-        );
-        let latest = latest.bind(writer).bind(words.session.as_deref().unwrap_or_default());
-        let latest = latest.fetch_optional(&mut *self.db).await?.as_ref().map(TurnRow::read).transpose()?;
+        let (latest, others) = self.turns_around(from, at, words).await?;
         let candidates = match &words.id {
             Some(id) => self.turns_with_id(id, words.session.as_deref(), Some(from.server)).await?,
-            None => latest.clone().into_iter().collect(),
+            None => latest.iter().cloned().chain(others).collect(),
         };
         let belongs = |turn: &TurnRow| {
             // Without a session, a host that numbers its turns afresh at each start would repeat its ids.
             // And a proxy's callers are strangers to each other, who may name their sessions alike.
             let may_cross = words.session.is_some() && (words.text.is_some() || process_of(writer) == writer);
-            let is_same_caller =
-                turn.writer == new.writer || (turn.writer.is_some() && turn.known.session.is_some() && may_cross);
+            let is_same_caller = turn.writer == new.writer
+                || (new.caller.is_some() && turn.caller == new.caller)
+                || (turn.writer.is_some() && turn.known.session.is_some() && may_cross);
             is_same_caller && joining::continues(&turn.known, words, at)
         };
         if let Some(turn) = candidates.into_iter().find(belongs) {
@@ -117,33 +123,66 @@ impl Change {
         Ok(Err(new))
     }
 
-    /// In a crowd only the very same words show that two calls are one person's, and no turn follows another.
-    async fn turn_in_crowd(&mut self, writer: &str, at: Millis, words: &Words) -> Result<Option<TurnRow>> {
-        let alike = sqlx::query(
-            "SELECT * FROM (SELECT * FROM turns WHERE writer = $1 AND source <> 'wire' ORDER BY key DESC LIMIT 500) AS recent
-             WHERE text = $2 AND host_session IS NULL AND last_at >= $3",
+    /// The caller's latest turn with words before a call. Replicas' calls are taken in out of order, and clocks step back, so
+    /// the call may also be of the turn that follows, or of the last one that its own edge began.
+    async fn turns_around(
+        &mut self,
+        from: &Edge<'_>,
+        at: Millis,
+        words: &Words,
+    ) -> Result<(Option<TurnRow>, Vec<TurnRow>)> {
+        let around = sqlx::query(
+            "SELECT 0 AS place, * FROM (SELECT * FROM turns WHERE writer = $1 AND source <> 'wire' AND COALESCE(host_session, '') = $2
+                                        ORDER BY key DESC LIMIT 1) AS own WHERE $3 IS NULL OR last_at > $4
+             UNION ALL
+             SELECT 1, * FROM (SELECT * FROM turns WHERE caller = $3 AND at BETWEEN $4 - $6 AND $4 AND source <> 'wire'
+                               AND COALESCE(host_session, '') = $2 ORDER BY at DESC, key DESC LIMIT 1) AS earlier
+             UNION ALL
+             SELECT 2, * FROM (SELECT * FROM turns WHERE caller = $3 AND at BETWEEN $4 + 1 AND $4 + $5 AND source <> 'wire'
+                               AND COALESCE(host_session, '') = $2 ORDER BY at, key LIMIT 1) AS later",
         );
-        let rows = alike.bind(writer).bind(&words.text).bind(at - IDLE).fetch_all(&mut *self.db).await?;
+        let around = around.bind(&from.writer).bind(words.session.as_deref().unwrap_or_default()).bind(&from.caller);
+        let (mut latest, mut others) = (None, Vec::new());
+        for row in around.bind(at).bind(IDLE).bind(4 * SESSION_BREAK).fetch_all(&mut *self.db).await? {
+            match row.try_get::<i64, _>("place")? == i64::from(from.caller.is_some()) {
+                true => latest = Some(TurnRow::read(&row)?),
+                false => others.push(TurnRow::read(&row)?),
+            }
+        }
+        Ok((latest, others))
+    }
+
+    /// In a crowd only the very same words show that two calls are one person's, and no turn follows another.
+    async fn turn_in_crowd(&mut self, from: &Edge<'_>, at: Millis, words: &Words) -> Result<Option<TurnRow>> {
+        let alike = sqlx::query(
+            "SELECT * FROM (SELECT * FROM turns WHERE caller = $1 AND at <= $3 + $4 AND source <> 'wire' ORDER BY at DESC LIMIT 500) AS recent
+             WHERE text = $2 AND host_session IS NULL AND last_at >= $3 - $4",
+        );
+        let rows = alike.bind(&from.caller).bind(&words.text).bind(at).bind(IDLE).fetch_all(&mut *self.db).await?;
         let turns: Vec<TurnRow> = rows.iter().map(TurnRow::read).collect::<Result<_>>()?;
         Ok(turns.into_iter().find(|turn| joining::continues(&turn.known, words, at)))
     }
 
-    async fn extend_turn(&mut self, mut turn: TurnRow, at: Millis, call: &Call) -> Result<TurnRow> {
+    async fn extend_turn(&mut self, mut turn: TurnRow, server: &str, at: Millis, call: &Call) -> Result<TurnRow> {
         // Verbatim words win over a quote, and any over none.
         let is_better =
             |words: &&Words| words.text.is_some() && (turn.known.text.is_none() || words.source < turn.known.source);
         if let Some(words) = call.words.as_ref().filter(is_better) {
+            self.drop_replays(turn.key, server).await?;
             (turn.known.source, turn.known.text) = (words.source, words.text.clone());
         }
-        turn.known.last_at = at;
+        // Another replica's later call may have been taken in first.
+        if !(0..=IDLE).contains(&(turn.known.last_at - at)) {
+            turn.known.last_at = at;
+        }
         sqlx::query("UPDATE turns SET last_at = $2, text = $3, source = $4 WHERE key = $1")
             .bind(turn.key)
-            .bind(at)
+            .bind(turn.known.last_at)
             .bind(&turn.known.text)
             .bind(turn.known.source.to_string())
             .execute(&mut *self.db)
             .await?;
-        self.set_due(turn.key, at + IDLE).await?;
+        self.set_due(turn.key, turn.known.last_at + IDLE).await?;
         self.stale.insert(turn.merged_into.unwrap_or(turn.key));
         Ok(turn)
     }

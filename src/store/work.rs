@@ -8,16 +8,17 @@ use sqlx::query::Query;
 use sqlx::{Any, AssertSqlSafe, Row};
 
 use super::totals::Counter;
-use super::{Change, Filter, Store, parsed};
+use super::{Change, Filter, Store, parsed, tallies};
 use crate::config::ShadowSettings;
 use crate::routing::catalog::Catalog;
+use crate::routing::text::bounded_name;
 use crate::routing::turn::Route;
 use crate::routing::verdict::{Skip, Verdict};
-use crate::routing::{MINUTE, Millis};
+use crate::routing::{Millis, SECOND};
 use crate::{hosts, system};
 
-/// How long a worker that lives but hangs keeps its pairs. One that has died loses them at once.
-const LEASE: Millis = 10 * MINUTE;
+/// A worker renews its leases while it works. One that has died loses them after this long, and to its own home at once.
+pub const LEASE: Millis = 20 * SECOND;
 
 #[derive(Debug, Clone)]
 pub struct Job {
@@ -30,7 +31,7 @@ pub struct Job {
     pub route: Route,
     pub calls: Vec<String>,
     pub text: String,
-    /// The text of the session's turn before this one.
+    /// The text of the session's turn before this one. Empty if that has been dropped.
     pub previous: Option<String>,
     pub catalog: Arc<Catalog>,
 }
@@ -57,10 +58,16 @@ pub struct Assignment {
     pub stored: Option<Filter>,
 }
 
+const HAS_TEXT: &str = "EXISTS (SELECT 1 FROM turns WHERE key = pairs.turn AND text IS NOT NULL)";
+
 impl Assignment {
     /// A query over `todo`, the pairs that the shadow has yet to replay. It takes further values from `$4` on.
     fn query(&self, rest: &str) -> Query<'_, Any, AnyArguments> {
-        let scope = if self.stored.is_some() { "state <> 'open' AND skipped IS NULL" } else { "state = 'waiting'" };
+        let scope = if self.stored.is_some() {
+            &format!("state <> 'open' AND skipped IS NULL AND {HAS_TEXT}")
+        } else {
+            "state = 'waiting'"
+        };
         let filter = self.stored.clone().unwrap_or_default();
         let todo = format!(
             "WITH todo AS (SELECT turn, server FROM pairs WHERE {scope} AND at + 0 >= $2 AND ($3 IS NULL OR server = $3)
@@ -86,25 +93,28 @@ impl Store {
         if work.query("SELECT turn FROM todo LIMIT 1").fetch_optional(&self.pool).await?.is_none() {
             return Ok(Vec::new());
         }
-        for dead in self.gone(sqlx::query_scalar("SELECT DISTINCT owner FROM leases").fetch_all(&self.pool).await?) {
+        let owners = sqlx::query_scalar("SELECT DISTINCT owner FROM leases WHERE home = $1").bind(self.home_id());
+        for dead in self.gone(owners.fetch_all(&self.pool).await?) {
             self.release(&dead).await?;
         }
-        let mut change = self.change().await?;
+        let (now, mut change) = (self.clock().await?, self.change().await?);
+        // A lease that ends too far ahead was taken before the clock stepped back.
         let lease = work.query(
-            "INSERT INTO leases SELECT turn, server, $1, $4, $5 + $6 FROM todo WHERE turn > $8 AND NOT EXISTS (
+            "INSERT INTO leases SELECT turn, server, $1, $4, $5 + $6, $9 FROM todo WHERE turn > $8 AND NOT EXISTS (
                  SELECT 1 FROM leases
-                 WHERE turn = todo.turn AND server = todo.server AND shadow = $1 AND owner <> $4 AND until >= $5)
+                 WHERE turn = todo.turn AND server = todo.server AND shadow = $1 AND owner <> $4 AND until BETWEEN $5 AND $5 + 4 * $6)
              ORDER BY turn LIMIT $7
-             ON CONFLICT (turn, server, shadow) DO UPDATE SET owner = $4, until = $5 + $6
+             ON CONFLICT (turn, server, shadow) DO UPDATE SET owner = $4, until = $5 + $6, home = $9
              RETURNING turn, server",
         );
         let mut jobs = Vec::new();
         for row in lease
             .bind(&work.owner)
-            .bind(system::now())
+            .bind(now)
             .bind(LEASE)
             .bind(most)
             .bind(after)
+            .bind(self.home_id())
             .fetch_all(&mut *change.db)
             .await?
         {
@@ -112,6 +122,12 @@ impl Store {
         }
         change.commit().await?;
         Ok(jobs)
+    }
+
+    pub async fn renew(&self, owner: &str) -> Result<()> {
+        let renew = sqlx::query("UPDATE leases SET until = $2 WHERE owner = $1").bind(owner);
+        renew.bind(self.clock().await? + LEASE).execute(&self.pool).await?;
+        Ok(())
     }
 
     pub async fn release(&self, owner: &str) -> Result<()> {
@@ -142,11 +158,19 @@ impl Store {
     /// Has a shadow take every stored pair that it failed on or left out, so that none stands for others any more.
     pub async fn end_sampling(&self, shadow: &str, filter: &Filter) -> Result<()> {
         let mut change = self.change().await?;
-        for action in ["DELETE FROM replays WHERE skipped IS NOT NULL AND", "UPDATE replays SET chance = 1 WHERE"] {
-            let query = sqlx::query(AssertSqlSafe(format!(
-                "{action} shadow = $1
-                 AND (turn, server) IN (SELECT turn, server FROM pairs WHERE at >= $2 AND ($3 IS NULL OR server = $3))"
-            )));
+        let pairs = format!("pairs.at >= $2 AND ($3 IS NULL OR pairs.server = $3) AND {HAS_TEXT}");
+        let replays = |action: &str| {
+            sqlx::query(AssertSqlSafe(format!(
+                "{action} shadow = $1 AND (turn, server) IN (SELECT turn, server FROM pairs WHERE {pairs})"
+            )))
+        };
+        let tally = |sign| tallies::adjust(sign, &format!("shadow = $1 AND {pairs}"));
+        for query in [
+            tally(-1),
+            replays("DELETE FROM replays WHERE skipped IS NOT NULL AND"),
+            replays("UPDATE replays SET chance = 1 WHERE"),
+            tally(1),
+        ] {
             query.bind(shadow).bind(filter.since).bind(&filter.server).execute(&mut *change.db).await?;
         }
         change.commit().await
@@ -154,7 +178,10 @@ impl Store {
 
     /// Notes whether a shadow answered when it was last asked.
     pub async fn note_shadow(&self, name: &str, problem: Option<&str>) -> Result<()> {
-        let note = sqlx::query("INSERT INTO shadows VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET problem = $2");
+        let note = sqlx::query(
+            "INSERT INTO shadows VALUES ($1, $2)
+             ON CONFLICT (name) DO UPDATE SET problem = $2 WHERE shadows.problem IS DISTINCT FROM $2",
+        );
         note.bind(name).bind(problem).execute(&self.pool).await?;
         Ok(())
     }
@@ -182,7 +209,7 @@ impl Change {
     async fn job(&mut self, turn: i64, server: String) -> Result<Job> {
         let row = sqlx::query(
             "SELECT COALESCE(host_session || ' ', '') || id AS name, host, source, text, route, calls, catalog, (
-                 SELECT text FROM turns AS before
+                 SELECT COALESCE(text, CASE WHEN text_dropped = 1 THEN '' END) FROM turns AS before
                  WHERE session = this.session AND merged_into IS NULL AND id <> this.id
                    AND (before.at, before.key) < (this.at, this.key)
                  ORDER BY before.at DESC, before.key DESC LIMIT 1) AS previous
@@ -235,13 +262,21 @@ impl Change {
         .bind(&replay.shadow)
         .bind(system::now())
         .bind(replay.chance)
-        .bind(&replay.pick)
+        .bind(replay.pick.as_deref().map(bounded_name))
         .bind(replay.result.ok().map(|verdict| verdict.to_string()))
         .bind(replay.result.err().map(|skip| skip.to_string()))
         .bind(i64::from(replay.is_flaky))
-        .bind(&replay.best)
+        .bind(replay.best.as_deref().map(bounded_name))
         .execute(&mut *self.db)
         .await?;
+        let tally = tallies::adjust(1, "pairs.turn = $1 AND pairs.server = $2 AND shadow = $3");
+        tally.bind(job.turn).bind(&job.server).bind(&replay.shadow).execute(&mut *self.db).await?;
+        if replay.result == Ok(Verdict::AgreeNone) {
+            sqlx::query("UPDATE turns SET maybe_unrelated = 1 WHERE key = $1")
+                .bind(job.turn)
+                .execute(&mut *self.db)
+                .await?;
+        }
         if replay_counted == 0 && work.stored.is_none() {
             self.count(job, replay);
         }
@@ -262,7 +297,7 @@ impl Change {
         if let (Verdict::Disagree | Verdict::Detour, Some(chosen), Some(picked)) =
             (verdict, job.calls.first(), &replay.pick)
         {
-            self.totals.add(Counter::Confusions, &[&job.server, &replay.shadow, chosen, picked], 1);
+            self.totals.add(Counter::Confusions, &[&job.server, &replay.shadow, chosen, &bounded_name(picked)], 1);
         }
     }
 }

@@ -20,6 +20,22 @@ pub fn wait_for(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
+/// Waits for a lock that others may hold too.
+pub fn share(path: &Path) -> io::Result<File> {
+    let file = open(path)?;
+    file.lock_shared()?;
+    Ok(file)
+}
+
+/// Takes a lock that others [`share`], unless one of them does.
+pub fn take_alone(path: &Path) -> io::Result<Option<File>> {
+    let file = open(path)?;
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => Ok(None),
+        locked => Ok(locked.map(|()| Some(file))?),
+    }
+}
+
 /// Takes the lock unless another process holds it.
 pub fn try_take(path: &Path) -> io::Result<Option<File>> {
     let file = open(path)?;

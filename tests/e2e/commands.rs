@@ -75,7 +75,7 @@ fn an_empty_report_says_what_is_missing() {
 
 #[test]
 fn rates_cover_the_window_and_counters_all_time() {
-    let laptop = Laptop::new();
+    let laptop = Laptop::new().with("ROUTEWATCH_STORE_RETENTION", "forever");
     let old = include_str!("../fixtures/spool.v1.jsonl").replace("17900", "16000");
     laptop.write(".routewatch/spool/1-old-1.v1.jsonl", old);
     laptop.run("serve --once");

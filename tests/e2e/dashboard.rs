@@ -1,46 +1,43 @@
 //! The dashboard's queries and the rules, in a real Prometheus that scrapes two monitors.
 
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::fs;
 use std::process::Command;
 
 use serde_json::Value;
 
+use crate::harness::prometheus::Prometheus;
 use crate::harness::traffic::{Traffic, monitored};
 use crate::harness::*;
 
-fn project(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
-
 #[test]
 fn the_dashboard_is_what_grafanas_sdk_builds_and_the_rules_pass_their_tests() {
-    let built = succeed(Command::new(project("target/venv/bin/python")).arg(project("tools/make_dashboard.py")), b"");
-    assert!(built == fs::read_to_string(project("grafana/routewatch.json")).unwrap(), "run tools/make_dashboard.py");
-    succeed(Command::new("promtool").args(["check", "config"]).arg(project("config/prometheus/prometheus.yml")), b"");
-    succeed(Command::new("promtool").args(["test", "rules"]).arg(project("tests/prometheus/alerts.test.yml")), b"");
+    let built =
+        succeed(Command::new(project_file("target/venv/bin/python")).arg(project_file("tools/make_dashboard.py")), b"");
+    assert!(
+        built == fs::read_to_string(project_file("grafana/routewatch.json")).unwrap(),
+        "run tools/make_dashboard.py"
+    );
+    succeed(
+        Command::new("promtool").args(["check", "config"]).arg(project_file("config/prometheus/prometheus.yml")),
+        b"",
+    );
+    succeed(
+        Command::new("promtool").args(["test", "rules"]).arg(project_file("tests/prometheus/alerts.test.yml")),
+        b"",
+    );
 }
 
-/// With the project's config, but for its pace and its targets. Returns its address.
-fn prometheus(laptop: &Laptop, targets: Value) -> (Running, String) {
+/// With the project's config, but for its pace and its targets.
+fn prometheus(laptop: &Laptop, targets: Value) -> Prometheus {
     for file in ["prometheus.yml", "recording.yml", "alerts.yml"] {
-        let content = fs::read_to_string(project("config/prometheus").join(file)).unwrap();
+        let content = fs::read_to_string(project_file("config/prometheus").join(file)).unwrap();
         laptop.write(
             file,
             content.replace("interval: 30s", "interval: 500ms").replace("interval: 1m", "interval: 500ms"),
         );
     }
     laptop.write("targets.yml", format!("- targets: {targets}"));
-    let mut command = laptop.program("prometheus");
-    command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:0"]);
-    let running = Running(command.stderr(File::create(laptop.path("prometheus.log")).unwrap()).spawn().unwrap());
-    let port = || {
-        let log = laptop.read("prometheus.log");
-        log.split("address=127.0.0.1:")
-            .skip(1)
-            .find_map(|rest| rest.split_whitespace().next()?.parse().ok().filter(|&port: &u16| port > 0))
-    };
-    (running, format!("http://127.0.0.1:{}/api/v1/query", wait_for("Prometheus", port)))
+    Prometheus::start(laptop)
 }
 
 #[test]
@@ -56,23 +53,19 @@ fn every_query_has_data_and_the_headlines_equal_the_reports() {
         reports.push(traffic.say("zebra", &["read_file"]).say("read or search?", &["read_file"]).send(laptop));
     }
     let laptop = &monitors[0].1;
-    let (_prometheus, url) = prometheus(
+    let prometheus = prometheus(
         laptop,
         monitors.iter().map(|(_, laptop)| laptop.monitor_state().unwrap()["address"].take()).collect(),
     );
-    let client = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
     let ask = |query: &str| -> Option<f64> {
         let query = query.replace("$server", "files").replace("$shadow", ".+").replace("$__rate_interval", "1m");
-        let reply = client.get(reqwest::Url::parse_with_params(&url, [("query", &query)]).unwrap()).send().unwrap();
-        assert_ne!(reply.status(), 400, "{query}");
-        let reply: Value = serde_json::from_str(&reply.text().unwrap()).ok()?;
-        reply["data"]["result"][0]["value"][1].as_str()?.parse().ok().filter(|value: &f64| value.is_finite())
+        prometheus.value(&query).filter(|value| value.is_finite())
     };
     let mut session = laptop.connect("");
     wait_until("both monitors' scrapes", || ask("count(count_over_time(routewatch_shadow_up[1m]) > 1)") == Some(2.0));
     session.call("read_file");
 
-    let board: Value = serde_json::from_slice(&fs::read(project("grafana/routewatch.json")).unwrap()).unwrap();
+    let board: Value = serde_json::from_slice(&fs::read(project_file("grafana/routewatch.json")).unwrap()).unwrap();
     let mut compared = 0;
     for panel in board["panels"].as_array().unwrap() {
         for query in panel["targets"].as_array().into_iter().flatten().map(|target| target["expr"].as_str().unwrap()) {

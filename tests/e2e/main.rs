@@ -18,6 +18,8 @@ mod dashboard;
 mod encoder;
 #[cfg(unix)]
 mod eval;
+#[cfg(target_os = "linux")]
+mod faults;
 #[cfg(unix)]
 mod filesystem;
 #[cfg(unix)]
@@ -37,13 +39,19 @@ mod init;
 #[cfg(target_os = "linux")]
 mod lifetime;
 #[cfg(unix)]
+mod limits;
+#[cfg(unix)]
 mod llama;
 #[cfg(target_os = "linux")]
 mod monitor;
 #[cfg(unix)]
+mod otlp;
+#[cfg(unix)]
 mod overlay;
 #[cfg(unix)]
 mod page;
+#[cfg(unix)]
+mod privacy;
 #[cfg(unix)]
 mod providers;
 #[cfg(unix)]
@@ -64,6 +72,8 @@ mod sdk_clients;
 mod spool;
 #[cfg(unix)]
 mod sweep;
+#[cfg(unix)]
+mod team;
 #[cfg(unix)]
 mod tutorial;
 #[cfg(windows)]

@@ -20,10 +20,10 @@ fn only_the_named_places_change_and_the_shadow_sees_what_the_host_saw() {
     let call = json!({"name": "read_file", "arguments": {"routewatch_request": "for a proxy further on"}});
     assert_eq!(host.ask("tools/call", call.clone()), call);
     host.tell(json!({"id": "1", "text": "relabel it"}), "move_file");
-    assert_eq!(host.close(), "");
+    host.close();
     laptop.run("serve --once");
     assert_eq!(laptop.turn_fields(&["verdict"]).last().unwrap(), "agree");
-    assert_eq!(laptop.scrape_once().sum("catalog_version", "server=files"), Some(2.0));
+    assert_eq!(laptop.scrape_once().sum("catalog_version", "server=files"), Some(3.0));
 }
 
 #[test]

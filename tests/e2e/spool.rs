@@ -82,7 +82,7 @@ fn a_limit_on_file_size_or_a_home_that_is_no_folder_does_not_stop_the_relay() {
 }
 
 #[test]
-fn a_broken_config_stops_neither_relay_nor_recording() {
+fn a_broken_config_stops_the_recording_and_not_the_relay() {
     let laptop = Laptop::new().with_autostart();
     laptop.write(".routewatch/config.toml", "[shadow]\nmodel = lexical\n");
     let mut session = laptop.connect("--capture");
@@ -90,7 +90,7 @@ fn a_broken_config_stops_neither_relay_nor_recording() {
     assert!(session.close().contains("config.toml line 2"));
     assert!(laptop.fail("turns", 2).contains("config.toml line 2"));
     laptop.write(".routewatch/config.toml", "");
-    assert_eq!(laptop.turn_fields(&["text"]), ["rename it"]);
+    assert!(laptop.turns().is_empty() && laptop.report()["events_dropped"] == 1);
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn a_file_that_is_taken_in_twice_counts_once() {
 
 #[test]
 fn a_spool_of_format_1_is_read_and_its_gaps_show() {
-    let laptop = Laptop::new();
+    let laptop = Laptop::new().with("ROUTEWATCH_STORE_RETENTION", "forever");
     laptop.write(
         ".routewatch/spool/1790000000000-00000000000000aa-000000000007.v1.jsonl",
         include_str!("../fixtures/spool.v1.jsonl"),

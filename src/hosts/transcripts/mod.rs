@@ -12,10 +12,11 @@ use std::path::{Path, PathBuf};
 
 use super::places::{Places, children};
 use super::{Host, payload};
+use crate::privacy::Privacy;
 use crate::proxy::json::{self, Node, Object};
-use crate::routing::Millis;
 use crate::routing::hook::{ArgumentKey, HostCall, PastTurn};
 use crate::routing::text::bounded_name;
+use crate::routing::{Millis, short_hash};
 
 const LONGEST_LINE: u64 = 64 << 20;
 /// A file that has shown no known format after this many lines has none.
@@ -28,6 +29,9 @@ pub struct Reader<'a> {
     /// Hears of bytes that have been read from disk.
     pub progress: &'a dyn Fn(usize),
     pub broken: u64,
+    pub privacy: &'a Privacy,
+    /// Sessions that were left at their first step in an excluded folder.
+    pub excluded: u64,
 }
 
 /// A format of one JSON object a line.
@@ -114,8 +118,12 @@ impl Reader<'_> {
 
     fn lines(&mut self, input: impl BufRead, path: &Path) -> io::Result<bool> {
         let mut format: Option<Box<dyn Lines>> = None;
-        let mut unrecognised = 0;
+        let (mut unrecognised, mut is_excluded) = (0, false);
         let broken = each_record(input, |record| {
+            is_excluded = self.is_excluded(record, path);
+            if is_excluded {
+                return Ok(false);
+            }
             if format.is_none() {
                 let has = |key| record.get(key).is_some();
                 unrecognised += 1;
@@ -132,9 +140,30 @@ impl Reader<'_> {
                 .as_mut()
                 .map_or(Ok(unrecognised < LINES_TO_RECOGNISE), |format| format.line(record, self).map(|()| true))
         })?;
+        if is_excluded {
+            self.excluded += 1;
+            return Ok(true);
+        }
         let Some(mut format) = format else { return Ok(false) };
         self.broken += broken;
         format.finish(self).map(|()| true)
+    }
+
+    /// Gemini CLI names its project by a hash, and in a file beside the chats.
+    fn is_excluded(&self, record: &Object, path: &Path) -> bool {
+        if self.privacy.folders().is_empty() {
+            return false;
+        }
+        let hash = record.text("projectHash");
+        let is_hashed = |folder: &PathBuf| {
+            hash.as_ref()
+                .is_some_and(|hash| hash.starts_with(&short_hash(folder.to_string_lossy().trim_end_matches('/'))))
+        };
+        let root =
+            hash.as_ref().and_then(|_| std::fs::read_to_string(path.ancestors().nth(2)?.join(".project_root")).ok());
+        let named = record.text("cwd").or(record.child("payload").text("cwd")).or(root.map(Into::into));
+        named.is_some_and(|folder| self.privacy.excludes_folder(Path::new(folder.trim())))
+            || self.privacy.folders().iter().any(is_hashed)
     }
 
     fn call(&self, name: &str, id: Option<&str>, arguments: Option<Node>) -> Option<HostCall> {

@@ -9,7 +9,7 @@ use hyper::{HeaderMap, Method, StatusCode};
 use reqwest::{Response, Url, redirect};
 
 use crate::proxy::remote::{EVENT_STREAM, Remote, cause, is_credential};
-use crate::proxy::sse::{Kind, Lexer, Piece};
+use crate::proxy::sse::{Event, Lexer};
 
 pub struct Client {
     pub remote: Remote,
@@ -91,18 +91,12 @@ impl Events {
     }
 
     /// Absent when the stream ends or breaks.
-    pub async fn next(&mut self) -> Option<(Kind, Vec<u8>)> {
+    pub async fn next(&mut self) -> Option<Event> {
         loop {
             let mut input = &self.unread[..];
-            while let Some(piece) = self.lexer.next(&mut input) {
-                match piece {
-                    Piece::Line { is_first } => self.data.extend((!is_first).then_some(b'\n')),
-                    Piece::Data(data) => self.data.extend_from_slice(data),
-                    Piece::End(kind) => {
-                        self.unread = self.unread.slice_ref(input);
-                        return Some((kind, std::mem::take(&mut self.data)));
-                    }
-                }
+            if let Some(event) = self.lexer.next_event(&mut input, &mut self.data) {
+                self.unread = self.unread.slice_ref(input);
+                return Some(event);
             }
             self.unread = self.reply.chunk().await.ok()??;
         }

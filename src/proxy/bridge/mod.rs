@@ -28,8 +28,8 @@ use tokio::time::timeout;
 
 use self::client::Client;
 use self::session::Session;
-use super::observer::Recording;
 use super::process;
+use super::recorder::Recording;
 use super::remote::Remote;
 use super::rewriter::Rewriter;
 use super::stdio::Relays;

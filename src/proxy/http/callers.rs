@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 
 use super::notes::Key;
-use crate::proxy::observer::Recorder;
+use crate::proxy::recorder::Recorder;
 use crate::proxy::tap::{Sink, Tap};
 use crate::routing::catalog::Catalog;
 use crate::routing::event::{self, What};
@@ -69,7 +69,9 @@ impl Callers {
         }
         let caller = self.by_key.entry(key).or_insert_with(|| {
             self.seen += 1;
-            let name = event::Caller { number: self.seen, host: None, is_crowd };
+            // An address can be guessed, so its tag is one that thousands share.
+            let tag = Some((key >> if is_crowd { 48 } else { 32 }) as u32);
+            let name = event::Caller { number: self.seen, host: None, is_crowd, tag };
             Caller { tap: self.blank.fresh(), name, is_mixed: false, is_recorded: false, seen_at: at, open_streams: 0 }
         });
         caller.seen_at = at;

@@ -1,15 +1,17 @@
 //! What the relay tells the observer about each exchange: a request with its reply.
 
 use std::cell::Cell;
-use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+
 use std::net::IpAddr;
 use std::rc::Rc;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::http::{request, response};
 use hyper::{HeaderMap, Method, StatusCode, Uri};
 use reqwest::Url;
+use sha2::{Digest, Sha256};
 use tokio::sync::oneshot;
 
 use super::coding::Coding;
@@ -17,17 +19,26 @@ use crate::proxy::Side;
 use crate::proxy::queue::{CAPACITY, Queue, RESERVE, SHORT};
 use crate::proxy::remote::{EVENT_STREAM, SESSION, has_type, is_credential};
 
-/// Stands for a session's id or a caller's credentials, which go no further than the relay. It means nothing outside
-/// this process.
+/// Stands for a session's id or a caller's credentials, which go no further than the relay. It is the same in every replica.
 pub type Key = u64;
 
-static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+fn key_of(parts: &[&[u8]]) -> Key {
+    let hash = parts.iter().fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0])).finalize();
+    hash.first_chunk().copied().map_or(0, Key::from_be_bytes)
+}
+
+/// A password can be guessed, so of `Basic` credentials only the user counts.
+fn without_password(value: &[u8]) -> Option<Vec<u8>> {
+    let encoded = value.split_at_checked(6).filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"basic "))?.1;
+    let decoded = BASE64_STANDARD.decode(encoded).ok()?;
+    decoded.split(|&byte| byte == b':').next().filter(|user| !user.is_empty()).map(Vec::from)
+}
 
 /// An HTTP+SSE session is known by the address that its caller posts to. Where the query names the session the path is
 /// left out, since a gateway may change it.
 fn endpoint_key(path: &str, query: Option<&str>) -> Key {
     let names_session = query.is_some_and(|query| ["session", "Session"].iter().any(|word| query.contains(word)));
-    KEYS.hash_one(("endpoint", (!names_session).then_some(path), query))
+    key_of(&[b"endpoint", if names_session { b"" } else { path.as_bytes() }, query.unwrap_or_default().as_bytes()])
 }
 
 /// For the address in an `endpoint` event, which may be relative to its stream's.
@@ -37,7 +48,7 @@ pub fn announced_key(stream_path: &str, address: &str) -> Option<Key> {
 }
 
 fn session_key(headers: &HeaderMap) -> Option<Key> {
-    headers.get(SESSION).map(|id| KEYS.hash_one(("session", id)))
+    headers.get(SESSION).map(|id| key_of(&[b"session", id.as_bytes()]))
 }
 
 /// What a request's head says about who sent it.
@@ -58,20 +69,24 @@ impl Sender {
         if let Some(session) = session_key(&request.headers) {
             return Self::InSession(session);
         }
-        let (mut identity, mut has_credentials) = (KEYS.hash_one(request.uri.path().trim_end_matches('/')), false);
+        let (mut headers, mut has_credentials) = (0, false);
         for (name, value) in &request.headers {
             let is_credential = is_credential(name.as_str());
             if is_credential || ["user", "tenant"].iter().any(|sign| name.as_str().contains(sign)) {
+                let user = without_password(value.as_bytes());
                 // In any order.
-                identity = identity.wrapping_add(KEYS.hash_one((name, value)));
+                headers = key_of(&[name.as_ref(), user.as_deref().unwrap_or(value.as_bytes())]).wrapping_add(headers);
             }
             has_credentials |= is_credential;
         }
-        let mut hasher = KEYS.build_hasher();
-        (identity, request.uri.query()).hash(&mut hasher);
-        (!has_credentials).then(|| (peer, request.headers.get("x-forwarded-for"))).hash(&mut hasher);
-        let endpoint = endpoint_key(target.path(), target.query());
-        Self::Loose { endpoint, identity: hasher.finish(), has_credentials }
+        let address = match request.headers.get("x-forwarded-for") {
+            _ if has_credentials => Vec::new(),
+            Some(forwarded) => forwarded.as_bytes().into(),
+            None => peer.to_string().into(),
+        };
+        let (path, query) = (request.uri.path().trim_end_matches('/'), request.uri.query().unwrap_or_default());
+        let identity = key_of(&[path.as_bytes(), query.as_bytes(), &Key::to_be_bytes(headers), &address]);
+        Self::Loose { endpoint: endpoint_key(target.path(), target.query()), identity, has_credentials }
     }
 }
 

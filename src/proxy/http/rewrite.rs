@@ -111,7 +111,7 @@ impl Filter {
     }
 }
 
-struct Events {
+pub struct Events {
     lexer: Lexer,
     kinds: &'static [Kind],
     edit: Box<dyn Edit>,
@@ -122,11 +122,11 @@ struct Events {
 }
 
 impl Events {
-    fn new(kinds: &'static [Kind], edit: Box<dyn Edit>) -> Self {
+    pub fn new(kinds: &'static [Kind], edit: Box<dyn Edit>) -> Self {
         Self { lexer: Lexer::default(), kinds, edit, held: Vec::new(), lines: Vec::new(), is_passing: false }
     }
 
-    fn feed(&mut self, mut input: &[u8], is_last: bool, output: &mut Vec<u8>) {
+    pub fn feed(&mut self, mut input: &[u8], is_last: bool, output: &mut Vec<u8>) {
         while !input.is_empty() {
             let before = input;
             let piece = self.lexer.next(&mut input);

@@ -4,8 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
 use crate::proxy::Side;
-use crate::proxy::observer::{Reader, Recorder};
+use crate::proxy::observer::Reader;
 use crate::proxy::queue::{Batch, CAPACITY, RESERVE, SHORT};
+use crate::proxy::recorder::Recorder;
 use crate::proxy::skim::{Line, Skimmer};
 use crate::proxy::tap::Tap;
 

@@ -2,7 +2,7 @@
 //!
 //! Each direction is a thread that blocks in `read` and `write`. A runtime would add a wake-up to every message.
 
-mod filter;
+pub mod filter;
 mod lines;
 
 use std::ffi::OsString;
@@ -17,9 +17,10 @@ use std::time::{Duration, Instant};
 use self::filter::Filter;
 use self::lines::{Copier, Lines, Piece};
 use super::Side;
-use super::observer::{Observer, Recording};
+use super::observer::Observer;
 use super::process::{self, Server};
 use super::queue::Queue;
+use super::recorder::Recording;
 use super::rewriter::{self, Rewriter};
 use crate::system::notice;
 

@@ -280,7 +280,9 @@ impl Tap {
             return sink.dropped(1);
         };
         let tools = entries.into_iter().filter_map(Tool::from_listing).collect();
-        self.pages.add(fetched_by, tools, cursor(result, "nextCursor"));
+        if !self.pages.add(fetched_by, tools, cursor(result, "nextCursor")) {
+            return sink.dropped(1);
+        }
         self.pages_untold = true;
         if self.pages.is_complete() {
             self.tell_catalog(at, sink);

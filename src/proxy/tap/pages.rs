@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::routing::catalog::{Catalog, Tool};
+use crate::routing::catalog::{Catalog, MAX_TOOLS, Tool};
 
 /// A server that pages without end must not fill the memory.
 const MAX_PAGES: usize = 1000;
@@ -17,11 +17,15 @@ struct Page {
 pub struct Pages(HashMap<Option<String>, Page>);
 
 impl Pages {
-    pub fn add(&mut self, cursor: Option<String>, tools: Vec<Tool>, next: Option<String>) {
+    /// False if the list is past the limit, and so is forgotten.
+    pub fn add(&mut self, cursor: Option<String>, tools: Vec<Tool>, next: Option<String>) -> bool {
         if cursor.is_none() || self.0.len() >= MAX_PAGES {
             self.0.clear();
         }
         self.0.insert(cursor, Page { tools, next });
+        let fits = self.0.values().map(|page| page.tools.len()).sum::<usize>() <= MAX_TOOLS;
+        self.0.retain(|_, _| fits);
+        fits
     }
 
     /// A list of one page is only ever replaced whole, and a proxy has thousands of callers.

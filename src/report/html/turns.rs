@@ -44,7 +44,10 @@ impl Turn {
         let status = pair.verdict.map(|verdict| verdict.to_string()).or(pair.skipped.map(|skip| skip.to_string()));
         Self {
             time: to_the_minute(&timestamp(pair.at)),
-            text: printable(pair.text.as_deref().unwrap_or("(no words)"), 1000),
+            text: printable(
+                pair.text.as_deref().unwrap_or(if pair.is_text_dropped { "(not kept)" } else { "(no words)" }),
+                1000,
+            ),
             called,
             picked: pair.shadow_pick.clone().unwrap_or_else(|| if is_decided { "(none)" } else { "–" }.into()),
             status: status.unwrap_or_else(|| "waiting".into()).replace('_', " "),

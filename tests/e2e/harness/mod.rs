@@ -4,6 +4,8 @@ mod conversation;
 pub mod fixtures;
 pub mod http;
 mod metrics;
+pub mod postgres;
+pub mod prometheus;
 pub mod provider;
 mod session;
 pub mod traffic;
@@ -74,6 +76,10 @@ pub fn succeed(command: &mut Command, input: &[u8]) -> String {
         text(&output.stderr)
     );
     text(&output.stdout)
+}
+
+fn client() -> reqwest::blocking::Client {
+    reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
 }
 
 pub fn project_file(name: &str) -> PathBuf {
@@ -258,8 +264,7 @@ impl Laptop {
 
     pub fn request(&self, method: &str, path: &str) -> reqwest::blocking::RequestBuilder {
         let address = wait_for("the monitor's address", || Some(self.monitor_state()?["address"].as_str()?.to_owned()));
-        let client = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        client.request(method.parse().unwrap(), format!("http://{address}{path}"))
+        client().request(method.parse().unwrap(), format!("http://{address}{path}"))
     }
 
     pub fn post_turns(&self, body: impl ToString) -> (u16, Value) {

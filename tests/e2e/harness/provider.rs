@@ -14,8 +14,10 @@ pub struct Ledger {
     pub requests: Vec<Value>,
     /// Sent as they are, before any other answer: a status and a body.
     pub replies: VecDeque<(u16, Value)>,
-    script: Option<Box<dyn FnMut(&Asked) -> Said + Send>>,
+    script: Option<Box<Script>>,
 }
+
+type Script = dyn FnMut(&Asked) -> Said + Send;
 
 /// What the model is shown.
 pub struct Asked {
@@ -124,12 +126,7 @@ fn has_bare_array(schema: &Value) -> bool {
     (schema["type"] == "array" && schema["items"].is_null()) || children.into_iter().any(has_bare_array)
 }
 
-fn answer(
-    path: &str,
-    headers: &HeaderMap,
-    request: &Value,
-    script: &mut (dyn FnMut(&Asked) -> Said + Send),
-) -> Result<Value, (u16, &'static str)> {
+fn answer(path: &str, headers: &HeaderMap, request: &Value, script: &mut Script) -> Result<Value, (u16, &'static str)> {
     let require = |holds: bool, param| if holds { Ok(()) } else { Err((400, param)) };
     let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
     let functions = || list(&request["tools"]).iter().map(|tool| tool["function"].clone()).collect();

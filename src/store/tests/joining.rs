@@ -2,13 +2,12 @@
 
 use proptest::prelude::*;
 
-use super::spool::SpoolWriter;
-use super::{Filter, Store};
-use crate::config::Home;
+use super::{Kind, Site, run};
 use crate::routing::catalog::Tool;
 use crate::routing::event::{Call, Connection, What};
 use crate::routing::hook::{HookEvent, HostCall, Step};
 use crate::routing::turn::{Pair, Route, Source, Words};
+use crate::store::spool::SpoolWriter;
 use crate::system::locks;
 
 /// Each turn calls tools of its own, named after its words, so a call shows whose it is.
@@ -57,10 +56,15 @@ fn conversation(host: &str, number: usize, calls_by_turn: &[usize], captures: bo
 }
 
 /// `choices` says, for each event, whose it is, whether it is lost and whether the store then takes the spool in.
-async fn play(host: &str, shape: &[Vec<usize>], captures: bool, choices: &[(usize, bool, bool)]) -> Vec<Pair> {
-    let folder = tempfile::tempdir().unwrap();
-    let home = Home::at(folder.path());
-    let store = Store::open(&home).await.unwrap();
+async fn play(
+    kind: Kind,
+    host: &str,
+    shape: &[Vec<usize>],
+    captures: bool,
+    choices: &[(usize, bool, bool)],
+) -> Vec<Pair> {
+    let site = Site::new(kind);
+    let (home, store) = (site.home("a"), site.open("a").await);
     let mut edge = SpoolWriter::new(
         &home,
         Some(Connection { server: "files".into(), command: None, host: Some(host.into()), parent: None }),
@@ -106,13 +110,7 @@ async fn play(host: &str, shape: &[Vec<usize>], captures: bool, choices: &[(usiz
         }
     }
     store.take_in().await.unwrap();
-    let mut pairs = Vec::new();
-    let add = |pair| {
-        pairs.push(pair);
-        Ok(())
-    };
-    store.each_pair(&Filter::default(), add).await.unwrap();
-    pairs
+    super::pairs(&store).await
 }
 
 proptest! {
@@ -120,6 +118,7 @@ proptest! {
 
     #[test]
     fn no_call_is_ever_given_another_turns_words_or_counted_twice(
+        kind in prop::sample::select(Kind::ALL),
         host in prop::sample::select(vec!["claude-code", "gemini"]),
         shape in prop::collection::vec(prop::collection::vec(0..3usize, 1..4), 2..4),
         captures: bool,
@@ -127,8 +126,7 @@ proptest! {
         choices in prop::collection::vec((0..6usize, prop::bool::weighted(0.25), prop::bool::weighted(0.1)), 60),
     ) {
         let choices: Vec<_> = choices.into_iter().map(|(whose, is_lost, takes_in)| (whose, is_lost && loses, takes_in)).collect();
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let pairs = runtime.block_on(play(host, &shape, captures, &choices));
+        let pairs = run(play(kind, host, &shape, captures, &choices));
         let mut calls = std::collections::HashSet::new();
         for pair in &pairs {
             for call in &pair.calls {

@@ -1,0 +1,71 @@
+use anyhow::Result;
+use clap::Args;
+
+use super::{home_and_settings, print};
+use crate::config::parse;
+use crate::routing::Millis;
+use crate::routing::text::counted;
+use crate::store::Store;
+use crate::store::purge::{Scope, kept_aside};
+use crate::system::notice;
+
+/// Delete turns for good: all of them, or those that meet every flag. The metrics' counters stay
+#[derive(Args)]
+pub struct Purge {
+    /// Turns from before then: a span such as 7d, or a date (UTC)
+    #[arg(long, visible_alias = "before", value_name = "WHEN", value_parser = parse::since)]
+    older_than: Option<Millis>,
+    /// This server's turns
+    #[arg(long, value_name = "NAME", value_parser = parse::text)]
+    server: Option<String>,
+    /// This session's turns, as `turns --json` names it
+    #[arg(long, value_name = "ID", value_parser = parse::text)]
+    session: Option<String>,
+    /// Turns whose text holds these words, in any case
+    #[arg(long, value_name = "WORDS", allow_hyphen_values = true, value_parser = words)]
+    text: Option<String>,
+    /// Only say how many turns that is
+    #[arg(long, conflicts_with = "yes")]
+    dry_run: bool,
+    /// Do not ask first
+    #[arg(long, short)]
+    yes: bool,
+}
+
+fn words(value: &str) -> Result<String, String> {
+    parse::text(value.trim())
+}
+
+impl Purge {
+    pub async fn run(self) -> Result<()> {
+        let (home, settings) = home_and_settings()?;
+        let store = Store::open(&home, &settings.store).await?;
+        let scope = Scope { before: self.older_than, server: self.server, session: self.session, text: self.text };
+        if !self.yes {
+            let turns = counted(store.to_purge(&scope).await?.len(), "turn");
+            let what = format!(
+                "{}{turns} from {}",
+                if scope == Scope::default() { "everything: " } else { "" },
+                store.shown()
+            );
+            if self.dry_run {
+                return print(format!("This would delete {what}.\n"));
+            } else if !super::confirm(&format!("Delete {what}?"))? {
+                return print("Nothing was deleted.\n");
+            }
+        }
+        let deleted = store.purge(&scope).await?;
+        for damaged in kept_aside(&home) {
+            notice(format!(
+                "{} is a damaged store that was kept aside, and may hold them too; delete it yourself",
+                damaged.display()
+            ));
+        }
+        let hint = if deleted == 0 && scope != Scope::default() {
+            " Nothing matched; `routewatch turns` shows what is stored."
+        } else {
+            ""
+        };
+        print(format!("Deleted {}.{hint}\n", counted(deleted, "turn")))
+    }
+}

@@ -1,0 +1,65 @@
+//! The settings under `[otlp]`.
+
+use anyhow::{Result, anyhow};
+use hyper::HeaderMap;
+use hyper::header::{HeaderName, HeaderValue};
+use percent_encoding::percent_decode_str;
+use reqwest::Url;
+
+use super::{Layers, parse};
+use crate::routing::{MINUTE, Millis};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct OtlpSettings {
+    pub endpoint: Option<Url>,
+    pub headers: HeaderMap,
+    pub interval: Millis,
+}
+
+impl Default for OtlpSettings {
+    fn default() -> Self {
+        Self { endpoint: None, headers: HeaderMap::new(), interval: MINUTE }
+    }
+}
+
+impl OtlpSettings {
+    pub(super) fn read(layers: &mut Layers) -> Result<Self> {
+        Ok(Self {
+            endpoint: layers.get("otlp.endpoint", endpoint)?,
+            headers: layers.get("otlp.headers", headers)?.unwrap_or_default(),
+            interval: layers.get("otlp.interval", parse::span)?.unwrap_or(MINUTE),
+        })
+    }
+
+    /// With OpenTelemetry's own variables, if no endpoint is set. A monitor that an edge starts gets none of them.
+    pub fn or_standard(self, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let standard = |name: &str| variable(&format!("OTEL_EXPORTER_OTLP_{name}"));
+        let Some(address) = standard("METRICS_ENDPOINT").or(standard("ENDPOINT")).filter(|_| self.endpoint.is_none())
+        else {
+            return Ok(self);
+        };
+        let given = standard("METRICS_HEADERS").or(standard("HEADERS")).unwrap_or_default();
+        Ok(Self {
+            endpoint: Some(endpoint(&address).map_err(|cure| anyhow!("OTEL_EXPORTER_OTLP_ENDPOINT: {cure}"))?),
+            headers: headers(&given).map_err(|cure| anyhow!("OTEL_EXPORTER_OTLP_HEADERS: {cure}"))?,
+            ..self
+        })
+    }
+}
+
+fn endpoint(value: &str) -> Result<Url, String> {
+    let url = Url::parse(value).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+    let mut url = url.ok_or("use the receiver's HTTP address, such as http://localhost:4318")?;
+    url.set_path(&format!("{}/v1/metrics", url.path().trim_end_matches('/').trim_end_matches("/v1/metrics")));
+    Ok(url)
+}
+
+fn headers(value: &str) -> Result<HeaderMap, String> {
+    let header = |line: &String| {
+        let (name, value) = line.split_once([':', '='])?;
+        let mut value = HeaderValue::from_bytes(&percent_decode_str(value.trim()).collect::<Vec<_>>()).ok()?;
+        value.set_sensitive(true);
+        Some((name.trim().parse::<HeaderName>().ok()?, value))
+    };
+    parse::list(value)?.iter().map(header).collect::<Option<_>>().ok_or_else(|| "write each as \"Name: value\"".into())
+}

@@ -1,0 +1,134 @@
+//! The settings under `[shadow]`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use super::{Home, Layers, parse};
+use crate::routing::budget::Spend;
+use crate::routing::sampling::Sampling;
+use crate::shadow::Model;
+use crate::shadow::language::Provider;
+
+const DAILY_BUDGET: Spend = Spend { requests: 300, tokens: 1_000_000 };
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct ShadowSettings {
+    /// The first of the list, whose verdicts `turns` and the findings show.
+    pub model: Model,
+    pub further_models: Vec<Model>,
+    /// Whether the key file serves several providers, so that a key without a name could reach the wrong one.
+    pub shares_key_file: bool,
+    pub sampling: Sampling,
+    pub model_dir: Option<PathBuf>,
+    pub threads: usize,
+    pub base_url: Option<String>,
+    pub key_file: Option<PathBuf>,
+    pub samples: u32,
+    /// Whether asking stops once a majority is certain. Only live replay does that; it is no setting.
+    pub stops_early: bool,
+    pub daily_requests: Option<u64>,
+    pub daily_tokens: Option<u64>,
+}
+
+impl Default for ShadowSettings {
+    fn default() -> Self {
+        Self {
+            model: Model::Embedded(None),
+            further_models: Vec::new(),
+            shares_key_file: false,
+            sampling: Sampling { called: 1.0, silent: 1.0 },
+            model_dir: None,
+            threads: 1,
+            base_url: None,
+            key_file: None,
+            samples: 3,
+            stops_early: false,
+            daily_requests: None,
+            daily_tokens: None,
+        }
+    }
+}
+
+/// The providers that `base_url` and `key_file` could be meant for.
+fn providers<'a>(models: impl IntoIterator<Item = &'a Model>) -> Vec<Provider> {
+    let mut providers: Vec<_> =
+        models.into_iter().filter_map(Model::provider).filter(|provider| *provider != Provider::ClaudeCode).collect();
+    providers.dedup();
+    providers
+}
+
+/// An address and a key that were named beside some providers must not reach another.
+fn suits(named_beside: &[Provider], used_for: &[Provider]) -> bool {
+    named_beside.is_empty() || used_for.iter().all(|provider| named_beside.contains(provider))
+}
+
+impl ShadowSettings {
+    pub(super) fn read(layers: &mut Layers, home: &Home) -> Result<Self> {
+        let in_file =
+            layers.in_file("shadow.model").and_then(|names| Model::parse_list(names).ok()).unwrap_or_default();
+        let models = layers.get("shadow.model", Model::parse_list)?.unwrap_or_default();
+        if !suits(&providers(&in_file), &providers(&models)) {
+            layers.ignore_in_file("shadow.base_url");
+            layers.ignore_in_file("shadow.key_file");
+        }
+        let (shadow, mut models) = (Self::default(), models.into_iter());
+        let settings = Self {
+            model: models.next().unwrap_or(shadow.model),
+            further_models: models.collect(),
+            shares_key_file: false,
+            sampling: Sampling {
+                called: layers.get("shadow.sample_rate", parse::share)?.unwrap_or(shadow.sampling.called),
+                silent: layers.get("shadow.silent_sample_rate", parse::share)?.unwrap_or(shadow.sampling.silent),
+            },
+            model_dir: layers.get("shadow.model_dir", parse::path)?.map(|folder| home.path().join(folder)),
+            threads: layers.get("shadow.threads", parse::threads)?.unwrap_or(shadow.threads),
+            base_url: layers.get("shadow.base_url", parse::text)?,
+            key_file: layers.get("shadow.key_file", parse::path)?.map(|file| home.path().join(file)),
+            samples: layers.get("shadow.samples", parse::samples)?.unwrap_or(shadow.samples),
+            stops_early: false,
+            daily_requests: layers.get("shadow.daily_requests", parse::count)?,
+            daily_tokens: layers.get("shadow.daily_tokens", parse::count)?,
+        };
+        ensure!(
+            settings.base_url.is_none() || providers(settings.models()).len() < 2,
+            "`base_url` under [shadow] is for one provider, and `model` names several; keep one of them"
+        );
+        Ok(settings)
+    }
+
+    pub fn models(&self) -> impl Iterator<Item = &Model> {
+        std::iter::once(&self.model).chain(&self.further_models)
+    }
+
+    /// For that model alone, if one is given.
+    pub fn with_model(self, model: Option<Model>) -> Self {
+        let Some(model) = model else { return self };
+        let configured = providers(self.models());
+        let is_foreign = !suits(&configured, &providers([&model]));
+        let (base_url, key_file) = if is_foreign { (None, None) } else { (self.base_url, self.key_file) };
+        Self {
+            model,
+            further_models: Vec::new(),
+            shares_key_file: configured.len() > 1 || self.shares_key_file,
+            base_url,
+            key_file,
+            ..self
+        }
+    }
+
+    /// The settings of each shadow by itself.
+    pub fn each(&self) -> impl Iterator<Item = Self> {
+        self.models().map(|model| self.clone().with_model(Some(model.clone())))
+    }
+
+    /// What a language model may use in a day. One on this machine has no limit unless the user sets one.
+    pub fn budget(&self) -> Option<Spend> {
+        let Spend { requests, tokens } = if self.model.provider()? == Provider::Ollama {
+            Spend { requests: u64::MAX, tokens: u64::MAX }
+        } else {
+            DAILY_BUDGET
+        };
+        Some(Spend { requests: self.daily_requests.unwrap_or(requests), tokens: self.daily_tokens.unwrap_or(tokens) })
+    }
+}

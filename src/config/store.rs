@@ -1,0 +1,56 @@
+//! The settings under `[store]`.
+
+use anyhow::Result;
+use reqwest::Url;
+
+use super::{Layers, parse};
+use crate::routing::{DAY, Millis};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct StoreSettings {
+    /// A team's PostgreSQL, in place of the home's SQLite file. It may hold a password.
+    pub url: Option<Url>,
+    pub retention: Millis,
+    /// For the text of a turn that concerned no wrapped server.
+    pub agree_none_retention: Millis,
+    /// Whether a turn's text outlasts its verdict.
+    pub keep_text: bool,
+    pub max_size: u64,
+}
+
+impl Default for StoreSettings {
+    fn default() -> Self {
+        Self { url: None, retention: 30 * DAY, agree_none_retention: DAY, keep_text: true, max_size: 10_000_000_000 }
+    }
+}
+
+impl StoreSettings {
+    pub(super) fn read(layers: &mut Layers) -> Result<Self> {
+        let default = Self::default();
+        Ok(Self {
+            url: layers.get("store.url", database)?,
+            retention: layers.get("store.retention", retention)?.unwrap_or(default.retention),
+            agree_none_retention: layers
+                .get("store.agree_none_retention", retention)?
+                .unwrap_or(default.agree_none_retention),
+            keep_text: layers.get("store.keep_text", parse::switch)?.unwrap_or(default.keep_text),
+            max_size: layers.get("store.max_size", parse::size)?.unwrap_or(default.max_size),
+        })
+    }
+}
+
+fn database(value: &str) -> Result<Url, String> {
+    let url = Url::parse(value).ok().filter(|url| ["postgres", "postgresql"].contains(&url.scheme()));
+    url.ok_or_else(|| {
+        "use postgres://USER:PASSWORD@HOST/DATABASE, with signs in the password as %XX, or leave it out for SQLite"
+            .into()
+    })
+}
+
+fn retention(value: &str) -> Result<Millis, String> {
+    if value.eq_ignore_ascii_case("forever") {
+        Ok(Millis::MAX)
+    } else {
+        parse::span(value).map_err(|cure| cure + ", or forever")
+    }
+}

@@ -1,0 +1,63 @@
+//! routewatch: measures which MCP tool an AI host picks for each user turn.
+//!
+//! This is a program. It is a library only so that the fuzzers can link it, and offers no Rust API.
+
+mod cli;
+mod config;
+mod demo;
+mod eval;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
+mod hosts;
+mod intents;
+mod monitor;
+mod overlay;
+mod privacy;
+mod proxy;
+mod report;
+mod routing;
+mod setup;
+mod shadow;
+mod store;
+mod system;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[doc(hidden)]
+pub fn run() -> ExitCode {
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    if arguments.first().is_some_and(|command| command == "hook")
+        && !arguments.iter().any(|word| word == "--help" || word == "-h")
+    {
+        cli::hook::run(&arguments[1..]);
+        return ExitCode::SUCCESS;
+    }
+    let error = match cli::Cli::parse().run() {
+        Ok(code) => return code,
+        Err(error) => error,
+    };
+    // Whoever read the output has seen enough.
+    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    if let Ok(home) = config::Home::locate() {
+        store::fault::note(&home, &error);
+    }
+    system::notice(store::fault::explain(&error));
+    ExitCode::from(if error.is::<shadow::ShadowError>() { 1 } else { 2 })
+}
+
+/// Property tests draw the same cases in every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(19464);
+    proptest::test_runner::Config {
+        rng_seed,
+        failure_persistence: None,
+        max_global_rejects: 100_000,
+        ..Default::default()
+    }
+}

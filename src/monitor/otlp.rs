@@ -1,0 +1,160 @@
+//! The metrics, pushed by OTLP over HTTP. They are cumulative, so a push that fails loses nothing.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use opentelemetry_proto::tonic::collector::metrics::v1::{ExportMetricsServiceRequest, ExportMetricsServiceResponse};
+use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue, any_value};
+use opentelemetry_proto::tonic::metrics::v1::metric::Data;
+use opentelemetry_proto::tonic::metrics::v1::{self as otlp, AggregationTemporality, number_data_point};
+use opentelemetry_proto::tonic::resource::v1::Resource;
+use prometheus::proto::{MetricFamily, MetricType};
+use prost::Message;
+
+use super::metrics::Snapshot;
+use crate::config::Settings;
+use crate::proxy::remote::{Remote, cause};
+use crate::routing::Millis;
+use crate::routing::text::printable;
+use crate::store::Store;
+use crate::store::totals::{Counter, LATENCY_BOUNDS, Total};
+use crate::system;
+
+const CUMULATIVE: i32 = AggregationTemporality::Cumulative as i32;
+
+/// When the counters began, and now, in nanoseconds.
+type Period = (u64, u64);
+
+/// Does nothing without an endpoint, or while another monitor pushes the same store's figures.
+pub async fn push(store: &Store, settings: &Settings) -> Result<()> {
+    let Some(endpoint) = settings.otlp.endpoint.clone().map(Remote) else { return Ok(()) };
+    if store.claim_export("otlp", settings.otlp.interval.saturating_mul(3)).await?.is_none() {
+        return Ok(());
+    }
+    let snapshot = Snapshot::take(store, settings.monitor.window, &settings.shadow).await?;
+    let body = request(&snapshot, store.origin().await?).encode_to_vec();
+    // A redirect would carry the headers to an address that the user never named.
+    let client =
+        endpoint.client().redirect(reqwest::redirect::Policy::none()).timeout(Duration::from_secs(10)).build()?;
+    let sent = client
+        .post(endpoint.0.clone())
+        .headers(settings.otlp.headers.clone())
+        .header("content-type", "application/x-protobuf");
+    let send = async {
+        let reply = sent.body(body).send().await.map_err(|error| anyhow!(cause(&error.without_url())))?;
+        ensure!(reply.status().is_success(), "it answered {}", reply.status());
+        let reply = ExportMetricsServiceResponse::decode(reply.bytes().await.unwrap_or_default()).unwrap_or_default();
+        let refused = reply.partial_success.unwrap_or_default();
+        ensure!(
+            refused.rejected_data_points == 0,
+            "it refused {} points: {}",
+            refused.rejected_data_points,
+            printable(&refused.error_message, 200)
+        );
+        Ok(())
+    };
+    send.await.with_context(|| {
+        format!("cannot push the metrics to {}; check `endpoint` and `headers` under [otlp]", endpoint.origin())
+    })
+}
+
+fn attribute(key: &str, value: &str) -> KeyValue {
+    KeyValue {
+        key: key.into(),
+        value: Some(AnyValue { value: Some(any_value::Value::StringValue(value.into())) }),
+        ..KeyValue::default()
+    }
+}
+
+/// The instance is the store, so a team's series go on whichever monitor pushes them.
+fn request(snapshot: &Snapshot, (store, since): (String, Millis)) -> ExportMetricsServiceRequest {
+    let nanos = |time: Millis| time.unsigned_abs().saturating_mul(1_000_000);
+    let (period, version) = ((nanos(since), nanos(system::now().max(since))), env!("CARGO_PKG_VERSION"));
+    let own = snapshot.families.iter().filter_map(|family| own_metric(family, period));
+    let scope = otlp::ScopeMetrics {
+        scope: Some(InstrumentationScope { name: "routewatch".into(), version: version.into(), ..Default::default() }),
+        metrics: own.chain(durations(&snapshot.totals, period)).collect(),
+        ..Default::default()
+    };
+    let attributes = [("service.name", "routewatch"), ("service.version", version), ("service.instance.id", &store)];
+    let resource =
+        Resource { attributes: attributes.map(|(key, value)| attribute(key, value)).into(), ..Default::default() };
+    let metrics = otlp::ResourceMetrics { resource: Some(resource), scope_metrics: vec![scope], ..Default::default() };
+    ExportMetricsServiceRequest { resource_metrics: vec![metrics] }
+}
+
+/// Named so that a Prometheus that receives it calls it what a scrape would.
+fn own_metric(family: &MetricFamily, (start, now): Period) -> Option<otlp::Metric> {
+    let points = |value: fn(&prometheus::proto::Metric) -> f64| {
+        let point = |series: &prometheus::proto::Metric| otlp::NumberDataPoint {
+            attributes: series.get_label().iter().map(|label| attribute(label.name(), label.value())).collect(),
+            start_time_unix_nano: start,
+            time_unix_nano: now,
+            value: Some(number_data_point::Value::AsDouble(value(series))),
+            ..Default::default()
+        };
+        family.get_metric().iter().map(point).collect()
+    };
+    let data = match family.get_field_type() {
+        MetricType::GAUGE => Data::Gauge(otlp::Gauge { data_points: points(|series| series.get_gauge().get_value()) }),
+        MetricType::COUNTER => {
+            let data_points = points(|series| series.get_counter().get_value());
+            Data::Sum(otlp::Sum { data_points, aggregation_temporality: CUMULATIVE, is_monotonic: true })
+        }
+        _ => return None,
+    };
+    let name = family.name().trim_end_matches("_total").replacen('_', ".", 1);
+    Some(otlp::Metric { name, description: family.help().into(), data: Some(data), ..Default::default() })
+}
+
+/// Call latency, as OpenTelemetry's conventions for MCP name it.
+fn durations(totals: &[Total], (start, now): Period) -> Option<otlp::Metric> {
+    let mut points: BTreeMap<&[String], otlp::HistogramDataPoint> = BTreeMap::new();
+    for total in
+        totals.iter().filter(|total| matches!(total.counter, Counter::ToolLatencyBucket | Counter::ToolLatencyMicros))
+    {
+        let (call @ [server, tool, outcome], bound) = total.labels.split_first_chunk()?;
+        let error = match outcome.as_str() {
+            "ok" => None,
+            "tool_error" => Some("tool_error"),
+            _ => Some("_OTHER"),
+        };
+        let named = [
+            ("mcp.method.name", "tools/call"),
+            ("gen_ai.operation.name", "execute_tool"),
+            ("gen_ai.tool.name", tool),
+            ("server", server),
+        ];
+        let point = points.entry(call).or_insert_with(|| otlp::HistogramDataPoint {
+            attributes: named
+                .into_iter()
+                .chain(error.map(|error| ("error.type", error)))
+                .map(|(key, value)| attribute(key, value))
+                .collect(),
+            start_time_unix_nano: start,
+            time_unix_nano: now,
+            bucket_counts: vec![0; LATENCY_BOUNDS.len() + 1],
+            explicit_bounds: LATENCY_BOUNDS.map(|micros| micros as f64 / 1e6).into(),
+            ..Default::default()
+        });
+        match bound.first().and_then(|bound| bound.parse::<i64>().ok()) {
+            Some(bound) => {
+                point.bucket_counts[LATENCY_BOUNDS.partition_point(|&lower| lower < bound)] +=
+                    total.value.unsigned_abs();
+                point.count += total.value.unsigned_abs();
+            }
+            None => *point.sum.get_or_insert(0.0) += total.value as f64 / 1e6,
+        }
+    }
+    (!points.is_empty()).then(|| otlp::Metric {
+        name: "mcp.server.operation.duration".into(),
+        description: "Time from a call to its reply, as the proxy saw it.".into(),
+        unit: "s".into(),
+        data: Some(Data::Histogram(otlp::Histogram {
+            data_points: points.into_values().collect(),
+            aggregation_temporality: CUMULATIVE,
+        })),
+        ..Default::default()
+    })
+}

@@ -1,0 +1,125 @@
+//! What the user has asked to keep out of the record. Every source of words passes through here before it writes.
+
+pub mod pause;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use regex::{Captures, Regex};
+
+use crate::config::{Layers, parse};
+use crate::routing::hook::{HostCall, PastTurn, Step};
+use crate::routing::redact::MARK;
+use crate::routing::text::{MAX_TEXT, folded, head};
+use crate::routing::turn::ToldTurn;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Privacy {
+    patterns: Vec<Pattern>,
+    /// Folded.
+    servers: Vec<String>,
+    /// Each as it was written, and with its links followed.
+    folders: Vec<PathBuf>,
+}
+
+#[derive(Debug, Clone)]
+struct Pattern(Regex);
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_str() == other.0.as_str()
+    }
+}
+
+fn patterns(value: &str) -> Result<Vec<Pattern>, String> {
+    let compile = |(number, pattern)| {
+        Regex::new(pattern).map(Pattern).map_err(|error| {
+            let error = error.to_string();
+            format!(
+                "correct its pattern {number} ({})",
+                error.lines().last().unwrap_or_default().trim_start_matches("error: ")
+            )
+        })
+    };
+    (1..).zip(parse::lines(value)).map(compile).collect()
+}
+
+fn folders(value: &str) -> Result<Vec<PathBuf>, String> {
+    let absolute = |line| {
+        parse::path(line).ok().filter(|path| path.has_root()).ok_or("give each folder's whole path, or one from ~")
+    };
+    let written = parse::lines(value).map(absolute).collect::<Result<Vec<_>, _>>()?;
+    Ok(written.iter().filter_map(|folder| folder.canonicalize().ok()).chain(written.clone()).collect())
+}
+
+/// These systems ignore case, and Cursor writes `/c:/`.
+fn comparable(path: &Path) -> PathBuf {
+    let text = path.to_string_lossy();
+    let text = if cfg!(windows) { text.trim_start_matches(r"\\?\").trim_start_matches('/') } else { &text };
+    if cfg!(any(windows, target_os = "macos")) { text.to_lowercase().into() } else { text.into() }
+}
+
+impl Privacy {
+    pub fn read(layers: &mut Layers) -> Result<Self> {
+        let servers = layers.get("privacy.exclude_servers", parse::list)?.unwrap_or_default();
+        Ok(Self {
+            patterns: layers.get("privacy.redact", patterns)?.unwrap_or_default(),
+            servers: servers.iter().map(|name| folded(name)).collect(),
+            folders: layers.get("privacy.exclude_folders", folders)?.unwrap_or_default(),
+        })
+    }
+
+    pub fn excludes_server(&self, name: &str) -> bool {
+        self.servers.contains(&folded(name))
+    }
+
+    pub fn excludes_folder(&self, folder: &Path) -> bool {
+        let is_within =
+            |path: &Path| self.folders.iter().any(|excluded| comparable(path).starts_with(comparable(excluded)));
+        !self.folders.is_empty() && (is_within(folder) || folder.canonicalize().is_ok_and(|real| is_within(&real)))
+    }
+
+    pub fn folders(&self) -> &[PathBuf] {
+        &self.folders
+    }
+
+    fn excludes_call(&self, call: &HostCall) -> bool {
+        self.servers.iter().any(|server| call.is_of(server))
+    }
+
+    pub fn scrubbed(&self, text: &str) -> String {
+        let mark = |found: &Captures| if found.get_match().is_empty() { "" } else { MARK };
+        let scrub = |text: String, pattern: &Pattern| head(&pattern.0.replace_all(&text, mark), MAX_TEXT).into();
+        self.patterns.iter().fold(text.into(), scrub)
+    }
+
+    pub fn scrub(&self, text: &mut Option<String>) {
+        if let Some(text) = text.as_mut().filter(|_| !self.patterns.is_empty()) {
+            *text = self.scrubbed(text);
+        }
+    }
+
+    pub fn filter_step(&self, step: &mut Step) {
+        match step {
+            Step::Prompt(text) | Step::Stop(text) => self.scrub(text),
+            Step::Call(call) if self.excludes_call(call) => {
+                *call = HostCall { is_excluded: true, ..HostCall::default() }
+            }
+            Step::Call(_) | Step::Subagent { .. } | Step::Abort => {}
+        }
+    }
+
+    /// False for a turn that went to an excluded server, or concerns no other.
+    pub fn admits_told(&self, turn: &mut ToldTurn) -> bool {
+        self.scrub(&mut turn.text);
+        turn.servers.retain(|server| !self.excludes_server(server));
+        !turn.servers.is_empty()
+            && !turn.calls.iter().filter_map(|call| call.server.as_deref()).any(|server| self.excludes_server(server))
+    }
+
+    pub fn admits_past(&self, turn: &mut PastTurn) -> bool {
+        self.scrub(&mut turn.text);
+        turn.offered.retain(|server| !self.excludes_server(server));
+        !turn.calls.iter().any(|(_, call)| self.excludes_call(call))
+    }
+}

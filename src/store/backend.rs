@@ -1,0 +1,197 @@
+//! All that differs between SQLite and PostgreSQL.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use sqlx::any::AnyPoolOptions;
+use sqlx::{Any, AnyConnection, AnyPool, AssertSqlSafe, Connection, Transaction};
+
+use super::Store;
+use crate::config::{Home, StoreSettings};
+use crate::routing::Millis;
+use crate::system::{self, files, locks};
+
+/// A commit is synced: spool files are deleted and API calls acknowledged on the strength of it.
+const PRAGMAS: &str =
+    "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
+/// A machine that vanishes in the middle of a change must not hold up the others for long.
+const SESSION: &str = "SET lock_timeout = '30s'; SET idle_in_transaction_session_timeout = '60s'; SET client_min_messages = error; SET jit = off";
+const PATIENCE: Duration = Duration::from_secs(5);
+/// The lock is one database's, and one schema's.
+const TAKE_TURN: &str = "SELECT pg_advisory_xact_lock(19464, hashtext(COALESCE(current_schema(), '')))::TEXT";
+pub const IN_USE: &str = "store.lock";
+pub const TABLES: [&str; 21] = [
+    "catalogs",
+    "servers",
+    "writers",
+    "turns",
+    "calls",
+    "pairs",
+    "replays",
+    "shadows",
+    "totals",
+    "host_turns",
+    "marks",
+    "aliases",
+    "hosts",
+    "answers",
+    "leases",
+    "budgets",
+    "labels",
+    "homes",
+    "exporters",
+    "origin",
+    "tallies",
+];
+
+#[derive(Debug, Clone)]
+pub enum Backend {
+    /// With a lock that keeps the file from being set aside while it is open.
+    Sqlite(Arc<File>),
+    /// With this home's id.
+    Postgres(Arc<str>),
+}
+
+/// Without a user, a password or a query.
+pub fn shown(home: &Home, settings: &StoreSettings) -> String {
+    settings.url.as_ref().map_or_else(
+        || home.store().display().to_string(),
+        |url| {
+            let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+            format!("postgres://{}{port}{}", url.host_str().unwrap_or_default(), url.path())
+        },
+    )
+}
+
+pub fn file_url(path: &Path) -> Result<String> {
+    sqlx::any::install_default_drivers();
+    let path = path.to_str().context("its path is not Unicode; set ROUTEWATCH_HOME to one that is")?;
+    Ok(format!("sqlite:{}", utf8_percent_encode(path, NON_ALPHANUMERIC)))
+}
+
+fn pool(set_up: &'static str) -> AnyPoolOptions {
+    let options = AnyPoolOptions::new().max_connections(4);
+    options.after_connect(move |db, _| Box::pin(async move { sqlx::raw_sql(set_up).execute(db).await.map(drop) }))
+}
+
+impl Backend {
+    pub async fn connect(home: &Home, settings: &StoreSettings) -> Result<(Self, AnyPool)> {
+        let Some(url) = &settings.url else { return Self::open_file(home).await };
+        sqlx::any::install_default_drivers();
+        // A pool would try again until its time is up, and then not say why.
+        let first = tokio::time::timeout(PATIENCE, AnyConnection::connect(url.as_str())).await;
+        first.unwrap_or_else(|_| Err(sqlx::Error::PoolTimedOut))?.close().await?;
+        let pool = pool(SESSION).acquire_timeout(PATIENCE).connect(url.as_str()).await?;
+        Ok((Self::Postgres(home.id().context("cannot write to routewatch's home")?.into()), pool))
+    }
+
+    async fn open_file(home: &Home) -> Result<(Self, AnyPool)> {
+        // SQLite does not wait its turn to switch a new file to WAL.
+        let _turn = locks::wait_for(&home.run("open.lock"))?;
+        let (in_use, path) = (locks::share(&home.run(IN_USE))?, home.store());
+        // SQLite gives its side files this file's mode. An existing file is not opened: closing it would drop the
+        // locks that this process's other connections hold.
+        if !path.exists() {
+            files::private().open(&path)?;
+        }
+        // A pool would try again until its time is up, and then not say why.
+        let url = file_url(&path)?;
+        let mut first = AnyConnection::connect(&url).await?;
+        let pool = match sqlx::raw_sql(PRAGMAS).execute(&mut first).await {
+            Ok(_) => pool(PRAGMAS).test_before_acquire(false).connect(&url).await,
+            Err(error) => Err(error),
+        };
+        first.close().await?;
+        Ok((Self::Sqlite(in_use.into()), pool?))
+    }
+
+    pub fn release(&self) {
+        if let Self::Sqlite(in_use) = self {
+            let _ = in_use.unlock();
+        }
+    }
+
+    pub async fn begin(&self, pool: &AnyPool) -> Result<Transaction<'static, Any>> {
+        let Self::Postgres(_) = self else { return Ok(pool.begin_with("BEGIN IMMEDIATE").await?) };
+        let mut db = pool.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?;
+        sqlx::query(TAKE_TURN).execute(&mut *db).await?;
+        Ok(db)
+    }
+
+    /// A migration as this database takes it. Texts compare by their bytes in both.
+    pub fn spelt(&self, step: &str) -> String {
+        let Self::Postgres(_) = self else { return step.into() };
+        let key = "BIGINT GENERATED BY DEFAULT AS IDENTITY PRIMARY KEY";
+        step.replace(" AUTOINCREMENT", "").replace("INTEGER PRIMARY KEY", key).replace(" TEXT", " TEXT COLLATE \"C\"")
+    }
+}
+
+impl Store {
+    pub fn is_shared(&self) -> bool {
+        matches!(self.backend, Backend::Postgres(_))
+    }
+
+    pub fn shown(&self) -> String {
+        shown(&self.home, &self.settings)
+    }
+
+    pub(super) fn home_id(&self) -> &str {
+        if let Backend::Postgres(id) = &self.backend { id } else { "" }
+    }
+
+    /// The time by a clock that all of the store's users share.
+    pub(super) async fn clock(&self) -> Result<Millis> {
+        let now = "SELECT (EXTRACT(EPOCH FROM clock_timestamp()) * 1000)::BIGINT";
+        if self.is_shared() { Ok(sqlx::query_scalar(now).fetch_one(&self.pool).await?) } else { Ok(system::now()) }
+    }
+
+    /// Its size in bytes, and the most that it may have.
+    pub async fn size(&self) -> Result<(u64, u64)> {
+        let size = match self.backend {
+            Backend::Sqlite(_) => {
+                "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size".into()
+            }
+            Backend::Postgres(_) => {
+                format!("SELECT SUM(pg_total_relation_size(name))::BIGINT FROM unnest('{{{}}}'::regclass[]) AS name", TABLES.join(","))
+            }
+        };
+        let size: i64 = sqlx::query_scalar(AssertSqlSafe(size)).fetch_one(&self.pool).await?;
+        Ok((size.unsigned_abs(), self.settings.max_size))
+    }
+
+    /// Empties SQLite's log, where deleted rows linger. False if a reader was in the way for so many milliseconds.
+    pub(super) async fn empty_log(&self, patience: u32) -> Result<bool> {
+        if self.is_shared() || self.home.store().with_extension("db-wal").metadata().is_ok_and(|log| log.len() == 0) {
+            return Ok(true);
+        }
+        let mut db = self.pool.acquire().await?.detach();
+        sqlx::raw_sql(AssertSqlSafe(format!("PRAGMA busy_timeout = {patience}"))).execute(&mut db).await?;
+        let busy: i64 = sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(&mut db).await?;
+        db.close().await?;
+        Ok(busy == 0)
+    }
+
+    /// Writes the files afresh, so that they hold nothing that has been deleted.
+    pub(super) async fn compact(&self) -> Result<()> {
+        let statements = match self.backend {
+            Backend::Sqlite(_) => vec!["VACUUM".to_owned()],
+
+            Backend::Postgres(_) => TABLES.iter().map(|table| format!("VACUUM (FULL, ANALYZE) {table}")).collect(),
+        };
+        let unfinished = |cause: String| {
+            anyhow!("the rows are deleted, but the store's files may still hold them: {cause}. Run `purge` again")
+        };
+        for statement in statements {
+            sqlx::raw_sql(AssertSqlSafe(statement))
+                .execute(&self.pool)
+                .await
+                .map_err(|error| unfinished(error.to_string()))?;
+        }
+        ensure!(self.empty_log(30_000).await?, unfinished("another program is reading it".into()));
+        Ok(())
+    }
+}

@@ -1,0 +1,152 @@
+//! A damaged SQLite file is kept aside, never deleted. What can still be read of it goes into a new one.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use sqlx::{AnyConnection, AssertSqlSafe, Connection};
+
+use super::backend::{IN_USE, TABLES, file_url};
+use super::fault::{Fault, SUSPECT};
+use super::{Store, migrate, tallies};
+use crate::config::{Home, StoreSettings};
+use crate::system::{self, files, locks, notice};
+
+const ASIDE: &str = "store.damaged-";
+const ROWS_AT_ONCE: i64 = 64;
+/// Where a table's end cannot be read, it is taken to have come after so many fruitless tries.
+const FRUITLESS: u32 = 200;
+const PATIENCE: Duration = Duration::from_secs(15);
+
+/// Whatever has lost the rows that it rests on goes, and a pair that has lost its verdict is replayed.
+const MEND: &str = "
+    DELETE FROM leases; DELETE FROM tallies;
+    DELETE FROM pairs WHERE turn NOT IN (SELECT key FROM turns);
+    DELETE FROM calls WHERE turn NOT IN (SELECT key FROM turns);
+    DELETE FROM host_turns WHERE turn NOT IN (SELECT key FROM turns);
+    DELETE FROM replays WHERE (turn, server) NOT IN (SELECT turn, server FROM pairs);
+    DELETE FROM labels WHERE (turn, server) NOT IN (SELECT turn, server FROM pairs);
+    DELETE FROM origin WHERE rowid > (SELECT MIN(rowid) FROM origin);
+    INSERT OR IGNORE INTO servers (name) SELECT DISTINCT server FROM pairs;
+    UPDATE servers SET catalog = NULL WHERE catalog NOT IN (SELECT hash FROM catalogs);
+    UPDATE pairs SET catalog = NULL WHERE catalog NOT IN (SELECT hash FROM catalogs);
+    UPDATE pairs SET state = 'open', due_at = 0, replay_counted = replay_counted | (state = 'done')
+    WHERE skipped IS NULL AND state <> 'open' AND (turn, server) NOT IN (SELECT turn, server FROM replays)";
+
+/// The damaged stores that lie in a home.
+pub fn kept_aside(home: &Home) -> Vec<PathBuf> {
+    let paths = fs::read_dir(home.path()).into_iter().flatten().flatten().map(|entry| entry.path());
+    let is_aside = |name: &str| name.starts_with(ASIDE) && name.ends_with(".db");
+    paths.filter(|path| path.file_name().and_then(|name| name.to_str()).is_some_and(is_aside)).collect()
+}
+
+/// A monitor lets go of the store once it is suspect. Nothing is moved while anyone has it open.
+pub async fn examine(home: &Home) -> Result<()> {
+    let asked = Instant::now();
+    let _alone = loop {
+        match locks::take_alone(&home.run(IN_USE))? {
+            _ if !home.run(SUSPECT).exists() => return Ok(()),
+            Some(alone) => break alone,
+            None => ensure!(
+                asked.elapsed() < PATIENCE,
+                "it may be damaged, and another routewatch has it open; end that one"
+            ),
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    };
+    if home.store().exists() {
+        // Closing a damaged store may write its log into it, so the copy that is kept is made first.
+        let aside = home.path().join(format!("{ASIDE}{}.db", system::now()));
+        beside(&home.store(), &aside, |from, to| fs::copy(from, to).map(drop))?;
+        match is_sound(&home.store()).await {
+            Ok(false) => replace(home, &aside).await?,
+            sound => {
+                beside(&aside, &aside, |copy, _| fs::remove_file(copy))?;
+                sound?;
+            }
+        }
+    }
+    Ok(fs::remove_file(home.run(SUSPECT))?)
+}
+
+/// Does something with a database's file and with each side file that it has.
+fn beside(from: &Path, to: &Path, act: impl Fn(&Path, &Path) -> std::io::Result<()>) -> std::io::Result<()> {
+    let named = |path: &Path, ending| PathBuf::from(format!("{}{ending}", path.display()));
+    let present = ["-shm", "-wal", ""].into_iter().filter(|ending| named(from, ending.to_owned()).exists());
+    present.into_iter().try_for_each(|ending| act(&named(from, ending), &named(to, ending)))
+}
+
+async fn is_sound(path: &Path) -> Result<bool> {
+    let mut db = AnyConnection::connect(&file_url(path)?).await?;
+    let checked = sqlx::query_scalar("PRAGMA integrity_check(1)").fetch_one(&mut db).await;
+    db.close().await?;
+    match checked.map_err(anyhow::Error::from) {
+        Err(error) if Fault::of(&error) == Some(Fault::Corrupt) => Ok(false),
+        checked => Ok(checked.map(|found: String| found == "ok")?),
+    }
+}
+
+async fn replace(home: &Home, aside: &Path) -> Result<()> {
+    let folder = home.run("rescue");
+    let _ = fs::remove_dir_all(&folder);
+    files::create_private_dir(&folder)?;
+    let draft = Home::at(&folder);
+    Box::pin(Store::open(&draft, &StoreSettings::default())).await?.close().await;
+    let mut db = AnyConnection::connect(&file_url(&draft.store())?).await?;
+    let saved = salvage(&mut db, &home.store()).await;
+    db.close().await?;
+    let saved = saved?;
+    beside(&home.store(), aside, |damaged, _| if damaged == home.store() { Ok(()) } else { fs::remove_file(damaged) })?;
+    fs::rename(draft.store(), home.store())?;
+    notice(format!(
+        "the store was damaged, and is kept as {}. A new one has the {saved} turns that could be read.",
+        aside.display()
+    ));
+    Ok(fs::remove_dir_all(&folder)?)
+}
+
+/// Absent if the part that it reads is damaged.
+fn unless_damaged<T>(read: Result<T, sqlx::Error>) -> Result<Option<T>> {
+    match read.map_err(anyhow::Error::from) {
+        Err(error) if Fault::of(&error) == Some(Fault::Corrupt) => Ok(None),
+        read => read.map(Some),
+    }
+}
+
+async fn salvage(db: &mut AnyConnection, damaged: &Path) -> Result<i64> {
+    sqlx::raw_sql("PRAGMA synchronous = OFF").execute(&mut *db).await?;
+    let attached = sqlx::query("ATTACH $1 AS old").bind(damaged.to_string_lossy().as_ref()).execute(&mut *db).await;
+    if unless_damaged(attached)?.is_none() {
+        return Ok(0);
+    }
+    let format = sqlx::query_scalar::<_, i64>("SELECT MAX(version) FROM old.format").fetch_one(&mut *db).await;
+    let is_alike = format.is_ok_and(|format| format == migrate::STEPS.len() as i64);
+    for table in TABLES.into_iter().filter(|_| is_alike) {
+        let end = sqlx::query_scalar::<_, Option<i64>>(AssertSqlSafe(format!("SELECT MAX(rowid) FROM old.{table}")));
+        let end = unless_damaged(end.fetch_one(&mut *db).await)?;
+        let start = sqlx::query_scalar::<_, Option<i64>>(AssertSqlSafe(format!("SELECT MIN(rowid) FROM old.{table}")));
+        let (mut from, mut fruitless) = (unless_damaged(start.fetch_one(&mut *db).await)?.flatten().unwrap_or(0), 0);
+        while end.map_or(fruitless < FRUITLESS, |end| end.is_some_and(|end| from <= end) && fruitless < 100 * FRUITLESS)
+        {
+            let copy = format!(
+                "INSERT OR IGNORE INTO main.{table} SELECT * FROM old.{table} WHERE rowid >= $1 AND rowid < $2"
+            );
+            let copied = sqlx::query(AssertSqlSafe(copy))
+                .bind(from)
+                .bind(from.saturating_add(ROWS_AT_ONCE))
+                .execute(&mut *db)
+                .await;
+            fruitless = if unless_damaged(copied)?.is_some_and(|copied| copied.rows_affected() > 0) {
+                0
+            } else {
+                fruitless + 1
+            };
+            from = from.saturating_add(ROWS_AT_ONCE);
+        }
+    }
+    sqlx::raw_sql("DETACH old; PRAGMA synchronous = FULL").execute(&mut *db).await?;
+    sqlx::raw_sql(MEND).execute(&mut *db).await?;
+    tallies::adjust(1, "1 = 1").execute(&mut *db).await?;
+    Ok(sqlx::query_scalar("SELECT COUNT(DISTINCT turn) FROM pairs").fetch_one(db).await?)
+}

@@ -1,0 +1,77 @@
+//! Retention, dropped texts and purges.
+
+use super::*;
+use crate::routing::{DAY, HOUR};
+use crate::store::purge::Scope;
+
+#[test]
+fn turns_last_thirty_days_and_unrelated_words_one() {
+    on_both(async |site| {
+        let store = site.with_servers().await;
+        let turns = [
+            ("old", 31 * DAY, Some("files")),
+            ("used", 29 * DAY, Some("files")),
+            ("chat", 25 * HOUR, None),
+            ("doubt?", 24 * HOUR + 1, None),
+            ("fresh", 23 * HOUR, None),
+        ];
+        store.add_turns(&turns.map(|(text, age, called)| told(text, now() - age, called))).await.unwrap();
+        judge_all(&store).await;
+        let counters = store.totals().await.unwrap();
+        store.expire().await.unwrap();
+        let files: Vec<String> = shown(&store).await.into_iter().filter(|pair| pair.starts_with("files")).collect();
+        assert_eq!(files, ["files used agree", "files - agree_none", "files doubt? unsure", "files fresh agree_none"]);
+        assert_eq!(store.totals().await.unwrap(), counters);
+    });
+}
+
+#[test]
+fn a_text_can_go_with_its_verdict_but_not_before_the_next_turn_has_used_it() {
+    on_both(async |mut site| {
+        site.settings.keep_text = false;
+        let store = site.with_servers().await;
+        store.add_turns(&[told("first", now() - 1, Some("files"))]).await.unwrap();
+        store.expire().await.unwrap();
+        judge_all(&store).await;
+        store.add_turns(&[told("follows", now(), Some("files"))]).await.unwrap();
+        store.expire().await.unwrap();
+        assert_eq!(shown(&store).await[0], "files first agree");
+        judge_all(&store).await;
+        store.expire().await.unwrap();
+        assert_eq!(shown(&store).await, ["files - agree", "mail - agree_none"].repeat(2));
+        assert_eq!(store.add_turns(&[told("first", now(), Some("files"))]).await.unwrap(), 0);
+        let stored = Assignment { shadow: "t".into(), stored: Some(Filter::default()), ..worker(&store).0 };
+        assert!(store.claim(&stored, 0, 9).await.unwrap().is_empty());
+    });
+}
+
+#[test]
+fn a_purge_takes_what_meets_its_scope_and_nothing_else() {
+    let text = |text: &str| Some(text.to_owned());
+    for (scope, left) in [
+        (Scope { before: Some(now() - DAY), ..Scope::default() }, "files b Zoë  agree_none, mail b Zoë  agree"),
+        (Scope { session: text("b"), ..Scope::default() }, "files a agree, mail a agree_none"),
+        (Scope { text: text("ZOË"), ..Scope::default() }, "files a agree, mail a agree_none"),
+        (Scope { server: text("mail"), ..Scope::default() }, "files a agree, files - agree_none"),
+        (
+            Scope { session: text("a"), text: text("zoë"), ..Scope::default() },
+            "files a agree, mail a agree_none, files b Zoë  agree_none, mail b Zoë  agree",
+        ),
+        (Scope::default(), ""),
+    ] {
+        on_both(async |site| {
+            let store = site.with_servers().await;
+            store
+                .add_turns(&[told("a", now() - 2 * DAY, Some("files")), told("b Zoë ", now(), Some("mail"))])
+                .await
+                .unwrap();
+            judge_all(&store).await;
+            store.purge(&scope).await.unwrap();
+            assert_eq!(shown(&store).await.join(", "), left);
+            let catalogs: i64 =
+                sqlx::query_scalar("SELECT COUNT(*) FROM catalogs").fetch_one(&store.pool).await.unwrap();
+            let servers = ["files", "mail"].iter().filter(|server| left.contains(*server)).count();
+            assert_eq!((store.servers().await.unwrap().len(), catalogs as usize), (servers, servers));
+        });
+    }
+}

@@ -1,0 +1,168 @@
+//! One suite, on SQLite and on a real PostgreSQL.
+
+mod forgetting;
+mod joining;
+#[cfg(unix)]
+#[path = "../../../tests/e2e/harness/postgres.rs"]
+mod postgres;
+mod working;
+
+use std::collections::BTreeMap;
+
+use super::spool::SpoolWriter;
+use super::work::{Assignment, Replay};
+use super::{Filter, Store};
+use crate::config::{Home, StoreSettings};
+use crate::routing::Millis;
+use crate::routing::catalog::Tool;
+use crate::routing::event::{Connection, What};
+use crate::routing::rates::{Rate, Series, Tally};
+use crate::routing::turn::{Pair, Source, ToldCall, ToldTurn};
+use crate::routing::verdict::Verdict;
+use crate::system::locks::Presence;
+use crate::system::{now, unique_id};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Kind {
+    Sqlite,
+    #[cfg(unix)]
+    Postgres,
+}
+
+impl Kind {
+    const ALL: &[Self] = &[
+        Self::Sqlite,
+        #[cfg(unix)]
+        Self::Postgres,
+    ];
+}
+
+/// An empty store, and homes that use it. On SQLite they are all one.
+struct Site {
+    folder: tempfile::TempDir,
+    settings: StoreSettings,
+}
+
+impl Site {
+    fn new(kind: Kind) -> Self {
+        let url = match kind {
+            Kind::Sqlite => None,
+            #[cfg(unix)]
+            Kind::Postgres => {
+                static SERVER: std::sync::LazyLock<postgres::Postgres> =
+                    std::sync::LazyLock::new(postgres::Postgres::start);
+                let schema = format!("s{}", unique_id());
+                SERVER.sql(&format!("CREATE SCHEMA {schema}"));
+                Some(format!("{}?sslmode=disable&options=-c%20search_path%3D{schema}", SERVER.url()).parse().unwrap())
+            }
+        };
+        Self { folder: tempfile::tempdir().unwrap(), settings: StoreSettings { url, ..StoreSettings::default() } }
+    }
+
+    fn home(&self, name: &str) -> Home {
+        Home::at(self.folder.path().join(if self.settings.url.is_some() { name } else { "only" }))
+    }
+
+    async fn open(&self, name: &str) -> Store {
+        Store::open(&self.home(name), &self.settings).await.unwrap()
+    }
+
+    /// An edge that has listed the tools `a` and `b`.
+    fn edge(&self, home: &str, server: &str) -> SpoolWriter {
+        let connection = Connection { server: server.into(), command: None, host: None, parent: None };
+        let mut edge = SpoolWriter::new(&self.home(home), Some(connection));
+        let tool = |name| Tool::from_listing(serde_json::json!({"name": name, "description": format!("Of {server}.")}));
+        edge.append(now(), What::Catalog(["a", "b"].into_iter().filter_map(tool).collect()));
+        edge.flush(None).unwrap();
+        edge
+    }
+
+    /// With the servers `files` and `mail`, which have since closed.
+    async fn with_servers(&self) -> Store {
+        drop((self.edge("a", "files"), self.edge("a", "mail")));
+        Store::current(&self.home("a"), &self.settings).await.unwrap()
+    }
+}
+
+fn run<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
+}
+
+fn on_both(test: impl AsyncFn(Site)) {
+    for &kind in Kind::ALL {
+        println!("on {kind:?}");
+        run(test(Site::new(kind)));
+    }
+}
+
+/// A turn that both servers saw. Its text is its id too.
+fn told(text: &str, at: Millis, called: Option<&str>) -> ToldTurn {
+    ToldTurn {
+        source: Source::Api,
+        id: crate::routing::short_hash(text),
+        at,
+        host: None,
+        session: Some(text[..1].into()),
+        text: Some(text.into()),
+        servers: vec!["files".into(), "mail".into()],
+        calls: called.map(|server| ToldCall { server: Some(server.into()), tool: "a".into() }).into_iter().collect(),
+    }
+}
+
+fn worker(store: &Store) -> (Assignment, Presence) {
+    let work = Assignment { owner: unique_id(), shadow: "s".into(), all_shadows: vec!["s".into()], stored: None };
+    (work.clone(), Presence::announce(&store.home.presences(), &work.owner).unwrap())
+}
+
+fn replay(verdict: Verdict) -> Replay {
+    Replay { shadow: "s".into(), chance: 0.5, pick: None, best: None, is_flaky: false, result: Ok(verdict) }
+}
+
+/// The shadow agrees with the host, but is unsure of a text with a question mark.
+async fn judge_all(store: &Store) {
+    let (work, _alive) = worker(store);
+    store.settle(Millis::MAX).await.unwrap();
+    let judged = store.claim(&work, 0, 10_000).await.unwrap().into_iter().map(|job| {
+        let sure = if job.calls.is_empty() { Verdict::AgreeNone } else { Verdict::Agree };
+        let verdict = if job.text.contains('?') { Verdict::Unsure } else { sure };
+        (job, replay(verdict))
+    });
+    store.finish(&work, &judged.collect::<Vec<_>>()).await.unwrap();
+}
+
+/// Checks on the way that the sums which a scrape reads are those of the pairs.
+async fn pairs(store: &Store) -> Vec<Pair> {
+    let mut pairs = Vec::new();
+    let add = |pair| {
+        pairs.push(pair);
+        Ok(())
+    };
+    store.each_pair(&Filter::default(), add).await.unwrap();
+    let figures = |tallies: BTreeMap<Series, Tally>| {
+        let figures =
+            |(series, tally): (Series, Tally)| (series, tally.counts(), Rate::ALL.map(|rate| tally.weights(rate)));
+        tallies.into_iter().map(figures).collect::<Vec<_>>()
+    };
+    for since in [0, pairs.get(pairs.len() / 2).map_or(0, |pair: &Pair| pair.at)] {
+        let mut counted: BTreeMap<Series, Tally> = BTreeMap::new();
+        for (pair, (shadow, chance)) in
+            pairs.iter().filter_map(|pair| Some((pair, pair.shadow.clone().zip(pair.chance)?)))
+        {
+            if pair.at >= since {
+                let series = Series { server: pair.server.clone(), shadow, source: pair.source };
+                counted.entry(series).or_default().add(pair.verdict, chance, pair.is_watched, 1);
+            }
+        }
+        assert_eq!(figures(store.tallies(since).await.unwrap()), figures(counted));
+    }
+    pairs
+}
+
+/// Each pair as "server text verdict".
+async fn shown(store: &Store) -> Vec<String> {
+    let line = |pair: Pair| {
+        let status = pair.verdict.map(|verdict| verdict.to_string()).or(pair.skipped.map(|skip| skip.to_string()));
+        format!("{} {} {}", pair.server, pair.text.as_deref().unwrap_or("-"), status.as_deref().unwrap_or("waiting"))
+    };
+    pairs(store).await.into_iter().map(line).collect()
+}

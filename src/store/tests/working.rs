@@ -1,0 +1,216 @@
+//! Migrations, leases, replicas and the readers' queries.
+
+use futures_util::future::join_all;
+
+use super::*;
+use crate::routing::event::{Call, Caller, Ending};
+use crate::routing::turn::{Outcome, Words};
+use crate::routing::{DAY, HOUR};
+use crate::shadow::Usage;
+use crate::store::backend::{Backend, TABLES};
+use crate::store::migrate::STEPS;
+use crate::store::totals::Counter;
+
+async fn total(store: &Store, counter: Counter) -> i64 {
+    store.totals().await.unwrap().iter().filter(|total| total.counter == counter).map(|total| total.value).sum()
+}
+
+#[test]
+fn a_store_of_each_earlier_format_opens_whole() {
+    for format in 1..STEPS.len() {
+        on_both(async |site| {
+            let (backend, pool) = Backend::connect(&site.home("a"), &site.settings).await.unwrap();
+            let old = Store {
+                pool,
+                backend,
+                home: site.home("a"),
+                settings: site.settings.clone(),
+                catalogs: Default::default(),
+            };
+            old.migrate_to(&STEPS[..1]).await.unwrap();
+            let rows = "INSERT INTO turns (id, source, text, at, last_at) VALUES ('a', 'api', 'rename it', 3600005, 5);
+                INSERT INTO pairs (turn, server, at, route, calls, state, due_at) VALUES (1, 'files', 3600005, 'none', '[]', 'done', 0);
+                INSERT INTO replays VALUES (1, 'files', 'lexical', 6, 1.0, 'move_file', 'missed', NULL)";
+            sqlx::raw_sql(rows).execute(&old.pool).await.unwrap();
+            old.migrate_to(&STEPS[..format]).await.unwrap();
+            old.close().await;
+
+            let store = site.open("a").await;
+            store.expire().await.unwrap();
+            assert_eq!(shown(&store).await, ["files rename it missed"]);
+            assert_eq!(store.tallies(0).await.unwrap().values().next().unwrap().ratio(Rate::HostToNone), Some(1.0));
+        });
+    }
+}
+
+#[test]
+fn several_may_migrate_together_and_a_newer_format_is_left_alone() {
+    on_both(async |site| {
+        let open = |home| run(async { site.open(home).await.origin().await.unwrap() });
+        let origins = std::thread::scope(|scope| {
+            ["a", "b", "c", "d"].map(|home| scope.spawn(move || open(home))).map(|one| one.join().unwrap())
+        });
+        assert!(origins.iter().all(|origin| *origin == origins[0]));
+
+        let store = site.open("a").await;
+        let created = STEPS.concat().matches("CREATE TABLE").count() - STEPS.concat().matches("DROP TABLE").count();
+        assert!(created == TABLES.len() && store.size().await.unwrap().0 > 0);
+        sqlx::raw_sql("INSERT INTO format VALUES (99)").execute(&store.pool).await.unwrap();
+        let refusals = [
+            Store::open(&site.home("b"), &site.settings).await.map(drop),
+            store.add_turns(&[told("x", now(), None)]).await.map(drop),
+        ];
+        assert!(
+            refusals.iter().all(|refused| format!("{:#}", refused.as_ref().unwrap_err()).contains("has format 99"))
+        );
+    });
+}
+
+#[test]
+fn each_verdict_is_stored_once_whoever_works_on_it() {
+    on_both(async |site| {
+        let (one, other) = (site.with_servers().await, site.open("b").await);
+        let turns: Vec<_> = (0..20).map(|n| told(&format!("turn {n}"), now() - n * HOUR, Some("files"))).collect();
+        assert_eq!(
+            join_all([one.add_turns(&turns), other.add_turns(&turns)]).await.into_iter().flatten().sum::<usize>(),
+            20
+        );
+
+        let ((slow, _slow), (fast, _fast)) = (worker(&one), worker(&other));
+        let (held, rest) = tokio::join!(one.claim(&slow, 0, 15), other.claim(&fast, 0, 15));
+        let (held, mut rest) = (held.unwrap(), rest.unwrap());
+        assert_eq!(other.claim(&fast, 0, 99).await.unwrap().len(), 25, "all but the other's");
+        for until in [now() - 1, now() + DAY] {
+            sqlx::query("UPDATE leases SET until = $1, owner = $2")
+                .bind(until)
+                .bind(&slow.owner)
+                .execute(&one.pool)
+                .await
+                .unwrap();
+            rest = other.claim(&fast, 0, 99).await.unwrap();
+            assert_eq!(rest.len(), 40, "a lease has run out, or is from before the clock stepped back");
+        }
+        for (store, work, jobs) in [(&one, &slow, held), (&other, &fast, rest)] {
+            store
+                .finish(work, &jobs.into_iter().map(|job| (job, replay(Verdict::Agree))).collect::<Vec<_>>())
+                .await
+                .unwrap();
+        }
+        assert_eq!(
+            (pairs(&one).await.len(), total(&one, Counter::Replays).await, total(&one, Counter::Turns).await),
+            (40, 40, 40)
+        );
+    });
+}
+
+#[test]
+fn one_callers_calls_make_one_turn_across_replicas_in_either_order() {
+    for (order, is_crowd) in [(["a", "b"], false), (["b", "a"], false), (["b", "a"], true)] {
+        on_both(async |site| {
+            let (mut edges, start) = ([site.edge("a", "files"), site.edge("b", "files")], now());
+            let calls = [
+                (0, 7, "move it", "a"),
+                (1, 7, "move it", "b"),
+                (1, 8, "move it", "b"),
+                (0, 7, "move it", "a"),
+                (1, 7, "read it", "b"),
+                (0, 7, "read it", "a"),
+            ];
+            for (number, (replica, tag, text, tool)) in (1..).zip(calls) {
+                let caller = Caller { number: u64::from(tag) + replica as u64, host: None, is_crowd, tag: Some(tag) };
+                let words = Some(Words { source: Source::Argument, text: Some(text.into()), id: None, session: None });
+                let call = Call { number, tool: tool.into(), catalog: None, words, host_id: None, fingerprint: None };
+                edges[replica].append_for(Some(&caller), start + number, What::Call(call));
+                edges[replica].flush(None).unwrap();
+            }
+            for home in order {
+                site.open(home).await.take_in().await.unwrap();
+            }
+            let store = site.open("c").await;
+            judge_all(&store).await;
+            let mut turns: Vec<String> = pairs(&store)
+                .await
+                .into_iter()
+                .map(|pair| format!("{} {}", pair.text.unwrap(), pair.calls.concat()))
+                .collect();
+            turns.sort();
+            assert_eq!(turns, ["move it aba", "move it b", "read it ba"]);
+        });
+    }
+}
+
+#[test]
+fn another_homes_call_is_never_taken_for_lost() {
+    on_both(async |site| {
+        let (mut edge, own, other) = (site.edge("a", "files"), site.open("a").await, site.open("b").await);
+        let call = Call { number: 1, tool: "a".into(), catalog: None, words: None, host_id: None, fingerprint: None };
+        for what in [What::Call(call), What::Ended(Ending { number: 1, outcome: Outcome::ToolError, micros: Some(5) })]
+        {
+            edge.append(now(), what);
+            edge.flush(None).unwrap();
+            own.take_in().await.unwrap();
+            own.show_presence().await.unwrap();
+            other.take_in().await.unwrap();
+        }
+        assert_eq!(other.call_counts(&Filter::default()).await.unwrap()[0].outcome, Outcome::ToolError);
+        assert_eq!(other.failed_calls("files", 0).await.unwrap()[0].failed, 1);
+        assert_eq!(other.servers().await.unwrap()[0].connections, 1);
+    });
+}
+
+#[test]
+fn the_readers_queries_and_the_sums_hold_through_every_change() {
+    on_both(async |site| {
+        let store = site.with_servers().await;
+        store.add_turns(&[told("one", now() - DAY, Some("files")), told("other", now(), None)]).await.unwrap();
+        judge_all(&store).await;
+        assert!(store.label(1, "files", Some(Some("b"))).await.unwrap());
+        assert_eq!(pairs(&store).await[0].label, Some(Some("b".into())));
+        store.end_sampling("s", &Filter { server: Some("mail".into()), ..Filter::default() }).await.unwrap();
+        assert_eq!(pairs(&store).await.iter().filter_map(|pair| pair.chance).collect::<Vec<_>>(), [0.5, 1.0, 0.5, 1.0]);
+        let stored = Assignment { shadow: "t".into(), stored: Some(Filter::default()), ..worker(&store).0 };
+        assert_eq!(store.backlog_of(&stored).await.unwrap(), 4);
+
+        store
+            .note_spending("s", Usage { requests: 2, tokens_in: 3, tokens_out: 4 }, &Default::default())
+            .await
+            .unwrap();
+        store.hold_requests("s", now(), 5).await.unwrap();
+        assert_eq!(
+            (store.spent("s", now()).await.unwrap().requests, store.demand(false, now()).await.unwrap().last_day),
+            (7, 2)
+        );
+        for problem in [Some("down"), None] {
+            store.note_shadow("s", problem).await.unwrap();
+            assert_eq!(store.shadow_problem("s").await.unwrap(), Some(problem.map(Into::into)));
+        }
+        assert_eq!(store.activity().await.unwrap().traffic[&(None, "files".into())].with_text, 2);
+        assert_eq!(crate::report::Report::build(&store, &Filter::default()).await.unwrap().servers[1].turns, 2);
+    });
+}
+
+#[test]
+fn an_import_is_kept_from_its_day_and_is_not_added_twice() {
+    use crate::routing::hook::{HostCall, PastTurn};
+    on_both(async |site| {
+        let (store, mut tally) = (site.with_servers().await, crate::store::Imported::default());
+        let call = HostCall {
+            name: "mcp__files__a".into(),
+            is_mcp: true,
+            server: Some("files".into()),
+            ..HostCall::default()
+        };
+        let turn = PastTurn {
+            id: "1".into(),
+            at: 5,
+            text: Some("long ago".into()),
+            calls: vec![(6, call)],
+            ..PastTurn::default()
+        };
+        for _ in 0..2 {
+            store.import(vec![(crate::hosts::find("claude-code").unwrap(), turn.clone())], &mut tally).await.unwrap();
+            store.expire().await.unwrap();
+        }
+        assert_eq!((shown(&store).await, tally.added, tally.known), (vec!["files long ago waiting".to_owned()], 1, 1));
+    });
+}

@@ -1,0 +1,184 @@
+//! Redaction, exclusions, the pause, retention and `purge`, through every source of words.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+fn configured(config: &str) -> Laptop {
+    let laptop = Laptop::plain();
+    laptop.write(".routewatch/config.toml", config);
+    laptop
+}
+
+/// Whether any file in routewatch's home but its settings holds the word.
+fn holds(laptop: &Laptop, word: &str) -> bool {
+    let mut files = laptop.stored().into_iter().filter(|path| !path.ends_with("config.toml"));
+    files.any(|path| std::fs::read(path).is_ok_and(|bytes| memchr::memmem::find(&bytes, word.as_bytes()).is_some()))
+}
+
+fn transcript(laptop: &Laptop, session: &str, folder: &str, text: &str, tool: &str) {
+    let record = |kind, content: Value| json!({"type": kind, "sessionId": session, "uuid": format!("{session} {kind}"), "cwd": folder, "timestamp": "2020-01-01T00:00:00Z", "message": {"content": content}});
+    let call = json!([{"type": "tool_use", "name": tool, "input": {}}]);
+    laptop.write(
+        &format!("history/{session}.jsonl"),
+        format!("{}\n{}\n", record("user", text.into()), record("assistant", call)),
+    );
+}
+
+fn told(id: &str, text: &str, server: &str) -> Value {
+    json!({"id": id, "session": id, "text": text, "servers": ["files", "hr"], "calls": [{"server": server, "tool": "move_file"}]})
+}
+
+#[test]
+fn secrets_addresses_cards_and_the_users_own_patterns_never_reach_a_file() {
+    let laptop = configured("[privacy]\nredact = ['ACME-\\d{2,4}', '(?i)project falcon', 'z*']");
+    let said =
+        |source| format!("{source} ACME-123 Project Falcon ann@example.org 4111-1111-1111-1111 https://u:hunter2@h");
+    let mut host = laptop.connect_from("claude-code", "--name files --capture");
+    host.quote(&said("wire"), "move_file");
+    laptop.conversation("claude-code", "s").user_says(&said("hook")).stops();
+    host.close();
+    let is_clean = || ["ACME", "Falcon", "ann@", "4111-", "hunter2"].iter().all(|word| !holds(&laptop, word));
+    assert!(holds(&laptop, "hook [redacted]"));
+    assert!(is_clean());
+
+    let _monitor = laptop.serve();
+    laptop.post_turns(json!({"id": "1", "text": said("api"), "servers": ["files"]}));
+    transcript(&laptop, "t", "/", &said("import"), "mcp__files__move_file");
+    laptop.run("import history");
+    let redacted = ["import", "wire", "hook", "api"]
+        .map(|source| format!("{source} {}https://u:[redacted]@h", "[redacted] ".repeat(4)));
+    assert!(laptop.turn_fields(&["text"]) == redacted && is_clean(), "{:?}", laptop.turn_fields(&["text"]));
+}
+
+#[test]
+fn nothing_is_kept_of_an_excluded_server_nor_the_words_that_went_to_it() {
+    let laptop = configured("[privacy]\nexclude_servers = ['HR']");
+    let (mut hr, files) =
+        (Session::start(&laptop, "wrap --name hr --capture --"), laptop.connect_from("claude-code", "--name files"));
+    hr.list(json!([{"name": "raise_salary", "inputSchema": {}}]));
+    assert_eq!(
+        hr.ask("tools/call", json!({"name": "raise_salary", "arguments": {"routewatch_request": "xylophone"}}))["arguments"],
+        json!({})
+    );
+    let mut chat = laptop.conversation("claude-code", "s");
+    chat.user_says("pay xylophone more");
+    assert_eq!(laptop.turns().len(), 1);
+    chat.uses("mcp__hr__raise_salary", json!({})).stops();
+    chat.user_says("hello").stops();
+    assert_eq!(hr.close() + &files.close(), "");
+    transcript(&laptop, "t", "/", "xylophone", "mcp__hr__raise_salary");
+    assert!(laptop.run("import history").contains("1 turn went to an excluded server"));
+    {
+        let _monitor = laptop.serve();
+        let reply = laptop.post_turns(json!([told("1", "xylophone", "hr"), told("2", "rename it", "files")])).1;
+        assert_eq!(reply, json!({"stored": 1, "duplicates": 0, "excluded": 1}));
+    }
+    laptop.run("serve --once");
+    assert_eq!(laptop.turn_fields(&["server", "text"]), ["files | hello", "files | rename it"]);
+    assert!(!holds(&laptop, "xylophone") && !holds(&laptop, "raise_salary"));
+}
+
+#[test]
+fn nothing_is_kept_of_an_excluded_folder() {
+    let laptop = configured("[privacy]\nexclude_folders = ['~/secret']");
+    let inside = |name: &str| laptop.path(name).to_str().unwrap().to_owned();
+    laptop.write("secret/deep/file", "");
+    std::os::unix::fs::symlink("secret/deep", laptop.path("link")).unwrap();
+    let call = format!("{}\n", http::call(1, "move_file", "xylophone"));
+    succeed(laptop.command("wrap --capture -- cat").current_dir(laptop.path("link")), call.as_bytes());
+    let host = laptop.connect_from("claude-code", "--name files");
+    for (session, folder, prompt) in [("a", inside("link"), "xylophone"), ("b", inside("secrets"), "hello")] {
+        laptop.conversation("claude-code", session).send("UserPromptSubmit", json!({"prompt": prompt, "cwd": folder}));
+    }
+    laptop
+        .conversation("cursor", "c")
+        .send("beforeSubmitPrompt", json!({"prompt": "xylophone", "workspace_roots": ["/a", inside("secret")]}));
+    host.close();
+    transcript(&laptop, "t", &inside("secret/gone"), "xylophone", "mcp__files__move_file");
+    assert!(
+        !holds(&laptop, "xylophone") && laptop.run("import history").contains("1 session worked in an excluded folder")
+    );
+    assert_eq!(laptop.turn_fields(&["text"]), ["hello"]);
+}
+
+#[test]
+fn a_pause_an_exclusion_and_a_broken_config_take_hold_of_a_server_that_is_running() {
+    let laptop = Laptop::new();
+    let (_monitor, mut host) = (laptop.serve(), laptop.connect("--capture"));
+    assert!(
+        laptop.run("pause").contains("until you run `routewatch resume`")
+            && laptop.run("report").contains("Recording is paused")
+    );
+    host.quote("xylophone", "move_file");
+    laptop.conversation("claude-code", "s").user_says("xylophone").stops();
+    assert_eq!(laptop.post_turns(told("1", "xylophone", "files")).1["excluded"], 1);
+    laptop.run("resume");
+    host.quote("rename one", "move_file");
+    for config in ["[privacy]\nexclude_servers = 'files'", "[privacy]\nexclude_server = 'files'"] {
+        wait_until("the last call", || laptop.metrics().sum("tool_calls_total", "") == Some(1.0));
+        laptop.write(".routewatch/config.toml", config);
+        // The edge reads its settings once for each batch. This gives it the time to end the last.
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        host.quote("xylophone", "move_file");
+        std::thread::sleep(std::time::Duration::from_millis(500));
+    }
+    laptop.conversation("claude-code", "s").user_says("xylophone");
+    laptop.write(".routewatch/config.toml", "");
+    laptop.run("pause --for 1ms");
+    host.quote("rename two", "move_file");
+    assert!(host.close().contains("not recorded until the settings can be read"));
+    laptop.run("serve --once");
+    assert_eq!(laptop.turn_fields(&["text", "verdict"]), ["rename one | agree", "rename two | agree"]);
+    assert!(laptop.metrics().sum("events_dropped_total", "") == Some(2.0) && !holds(&laptop, "xylophone"));
+}
+
+#[test]
+fn a_monitor_forgets_by_itself_and_the_rates_outlast_the_words() {
+    let laptop = configured("[store]\nkeep_text = false");
+    let (_monitor, mut host) = (laptop.serve(), laptop.connect_from("claude-code", "--name files --capture"));
+    let mut chat = laptop.conversation("claude-code", "s");
+    chat.user_says("rename the xylophone file").stops();
+    wait_until("the words to go", || {
+        laptop.turn_fields(&["text", "verdict", "skipped"]) == ["null | missed | null"] && !holds(&laptop, "xylophone")
+    });
+    // News from the edge has the turn looked at again.
+    host.call("read_file");
+    host.close();
+    assert_eq!(laptop.metrics().sum("route_to_none_ratio", "side=host"), Some(1.0));
+
+    laptop.write(".routewatch/config.toml", "[store]\nretention = '1ms'");
+    assert!(laptop.turns().is_empty());
+    assert_eq!(["turns_total", "route_to_none_ratio"].map(|name| laptop.metrics().sum(name, "")), [Some(2.0), None]);
+}
+
+#[test]
+fn a_purge_leaves_no_trace_in_the_store_or_the_spool() {
+    for flags in ["--text XYLOPHONE", "--session s1", "--server hr", "--older-than 1d", ""] {
+        let laptop = Laptop::new();
+        let monitor = laptop.serve();
+        laptop.connect("").close();
+        transcript(&laptop, "s1", "/", "play xylophone", "mcp__hr__raise_salary");
+        laptop.run("import history");
+        let filler =
+            (0..300).map(|n| json!({"id": n, "text": format!("accordion {}", "la ".repeat(n)), "servers": ["files"]}));
+        laptop.post_turns(filler.collect::<Value>());
+        laptop.run("serve --once");
+        laptop.write(".routewatch/spool/1-a-1.v1.jsonl", "half a file: xylophone");
+        laptop.write(".routewatch/spool/2-a-2.draft", "xylophone");
+
+        assert!(
+            laptop.fail(&format!("purge {flags}"), 2).contains("--yes")
+                && laptop.run(&format!("purge {flags} --dry-run")).contains("1 turn")
+        );
+        assert!(holds(&laptop, "play xylophone"));
+        laptop.run(&format!("purge {flags} --yes"));
+        assert!(!holds(&laptop, "xylophone") && !holds(&laptop, "raise_salary"), "{flags}");
+        assert_eq!(
+            (holds(&laptop, "accordion"), laptop.turns().len()),
+            if flags.is_empty() { (false, 0) } else { (true, 300) }
+        );
+        assert_eq!(laptop.metrics().sum("turns_total", ""), Some(300.0));
+        drop(monitor);
+    }
+}

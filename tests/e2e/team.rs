@@ -1,0 +1,156 @@
+//! Proxy replicas, monitors and workers around one PostgreSQL.
+
+use serde_json::json;
+
+use crate::harness::http::*;
+use crate::harness::postgres::{PASSWORD, Postgres};
+use crate::harness::provider::{Provider, Said};
+use crate::harness::traffic::Traffic;
+use crate::harness::*;
+
+pub fn member(database: &Postgres) -> Laptop {
+    Laptop::new().with("ROUTEWATCH_STORE_URL", &database.url())
+}
+
+#[test]
+fn replicas_share_turns_and_their_monitors_show_each_total_once() {
+    let (database, upstream) = (Postgres::start(), Upstream::start());
+    let homes = [member(&database), member(&database)];
+    let mut monitors = std::thread::scope(|scope| {
+        homes.each_ref().map(|home| scope.spawn(|| home.serve())).map(|one| one.join().unwrap())
+    });
+    let proxies = homes.each_ref().map(|home| Proxy::start(home, &upstream.url(), "--capture"));
+    let callers = [
+        "mcp-session-id: one",
+        "authorization: Bearer two",
+        "authorization: Bearer three",
+        "x-forwarded-for: 10.0.0.4",
+    ];
+    for (number, caller) in callers.iter().enumerate() {
+        proxies[0].ask(&upstream, caller, &request(1, "tools/list"), &listing(1));
+        for (step, tool) in ["list_directory", "move_file", "read_file"].iter().enumerate() {
+            proxies[(number + step) % 2].ask(
+                &upstream,
+                caller,
+                &call(1, tool, "rename my files"),
+                &result(1, json!({})),
+            );
+        }
+    }
+    proxies.into_iter().for_each(Proxy::stop);
+    homes.iter().for_each(|home| drop(home.run("serve --once")));
+    assert_eq!(homes[1].turn_fields(&["calls", "verdict"]), ["[list_directory,move_file,read_file] | detour"; 4]);
+    assert!(!homes[0].path(".routewatch/store.db").exists());
+
+    let over_all = |name| homes.iter().filter_map(|home| home.metrics().sum(name, "")).sum::<f64>();
+    assert_eq!(
+        ["turns_total", "tool_calls_total", "scored_turns", "exports_store"].map(over_all),
+        [4.0, 12.0, 4.0, 1.0]
+    );
+    homes.iter().for_each(|home| home.metrics().passes_promtool());
+    homes[0].run("stop");
+    assert!(monitors[0].exit().success());
+    let successor = homes[1].metrics();
+    assert_eq!(successor.sum("turns_total", "handover=1"), Some(4.0));
+    successor.passes_promtool();
+}
+
+#[test]
+fn an_outage_stalls_no_call_and_loses_none() {
+    let (database, upstream) = (Postgres::start(), Upstream::start());
+    let (home, late) = (member(&database), member(&database));
+    let (_monitor, proxy) = (home.serve(), Proxy::start(&home, &upstream.url(), "--capture"));
+    let ask = |n: u32| {
+        proxy.ask(&upstream, "", &call(1, "move_file", &format!("rename {n}")), &result(1, json!({"n": n}))).1.json()
+    };
+    let turn = json!({"id": "told", "text": "hello", "servers": ["files"]});
+    proxy.ask(&upstream, "", &request(1, "tools/list"), &listing(1));
+    let mut sent = 0;
+    for _ in 0..3 {
+        for is_up in [true, false] {
+            (sent..sent + 10).for_each(|n| assert_eq!(ask(n)["result"]["n"], n));
+            sent += 10;
+            database.control(if is_up { "stop" } else { "start" });
+        }
+    }
+    database.control("stop");
+    assert_eq!(home.post_turns(&turn).0, 503);
+    let refusal = home.fail("report", 2);
+    assert!(refusal.contains("Check that the database runs") && !refusal.contains(PASSWORD), "{refusal}");
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| late.serve());
+        wait_until("a monitor to say that it waits", || {
+            late.read("serve.log").contains("waiting: cannot open the store")
+        });
+        database.control("start");
+        waiting.join().unwrap()
+    });
+    wait_until("the monitor to recover", || home.post_turns(&turn).0 == 200);
+    proxy.stop();
+    home.run("serve --once");
+    let metrics = home.metrics();
+    assert_eq!(
+        ["turns_total", "tool_calls_total", "events_dropped_total"].map(|name| metrics.sum(name, "")),
+        [61.0, 60.0, 0.0].map(Some)
+    );
+}
+
+#[test]
+fn a_killed_workers_turn_passes_to_another_machine() {
+    let (database, (release, released)) = (Postgres::start(), std::sync::mpsc::channel::<()>());
+    let (asked, has_been_asked) = std::sync::mpsc::channel();
+    let model = Provider::scripted(move |_| {
+        let _ = (asked.send(()), released.recv());
+        Said::call("move_file")
+    });
+    let worker = || model.serve(member(&database)).with("ROUTEWATCH_SHADOW_MODEL", "ollama:small");
+    let (doomed, heir) = (worker(), worker());
+    doomed.connect("").close();
+    let monitor = doomed.serve();
+    doomed.post_turns(json!(Traffic::seeded(1).repeat(6, &["rename {}"], &[&["move_file"]]).turns));
+    has_been_asked.recv().unwrap();
+    drop((monitor, release));
+    heir.run("serve --once");
+    assert_eq!(heir.turn_fields(&["verdict"]), ["agree"; 6]);
+    assert_eq!(heir.scrape_once().sum("replays_total", ""), Some(6.0));
+}
+
+#[test]
+fn tls_is_verified_and_a_password_is_never_shown() {
+    let database = Postgres::start();
+    let with = |url: String| Laptop::new().with("ROUTEWATCH_STORE_URL", &url);
+    let verified = format!("{}?sslmode=verify-full", database.url());
+    let laptop = with(format!("{verified}&sslrootcert={}/data/server.crt", database.folder.display()));
+    let _monitor = laptop.serve();
+    assert_eq!(
+        database.sql(
+            "SELECT DISTINCT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE client_addr IS NOT NULL"
+        ),
+        "t"
+    );
+    for (url, cause) in [
+        (verified, "certificate"),
+        (database.url().replace("hush@", "hush2@"), "password authentication failed"),
+        (database.url().replace("postgres:", "mysql:"), "use postgres://"),
+    ] {
+        let error = with(url).fail("serve", 2);
+        assert!(error.contains(cause) && !error.contains(PASSWORD), "{error}");
+    }
+}
+
+#[test]
+fn a_purge_leaves_no_trace_in_the_tables_files() {
+    let database = Postgres::start();
+    let laptop = member(&database);
+    let mut host = laptop.connect("--capture");
+    host.quote("rename xylophone", "move_file").quote("rename accordion", "move_file");
+    host.close();
+    laptop.run("serve --once");
+    database.sql("ANALYZE");
+    assert_eq!(laptop.run("purge --text xylophone --yes"), "Deleted 1 turn.\n");
+    database.sql("CHECKPOINT");
+    let holds = |word| {
+        feed(laptop.program("grep").args(["-rq", word]).arg(database.folder.join("data/base")), b"").status.success()
+    };
+    assert!(holds("accordion") && !holds("xylophone"));
+}
