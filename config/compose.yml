@@ -7,7 +7,6 @@ services:
   routewatch:
     build:
       context: ..
-      dockerfile: config/Dockerfile
     # Add --capture only with your users' consent: see docs/operators.md.
     command: [proxy, --listen, "0.0.0.0:8080", --upstream, "${UPSTREAM:?set it to the MCP server's address}"]
     environment:

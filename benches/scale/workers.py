@@ -44,7 +44,9 @@ def seconds(routewatch: Path, settings: dict[str, str], workers: int) -> float:
         subprocess.run([routewatch, "report"], env=homes[0], check=True, stdout=subprocess.DEVNULL)
         asked.clear()
         started = time.monotonic()
-        running = [subprocess.Popen([routewatch, "serve", "--once"], env=home, stdout=subprocess.DEVNULL) for home in homes]
+        running = [
+            subprocess.Popen([routewatch, "serve", "--once"], env=home, stdout=subprocess.DEVNULL) for home in homes
+        ]
         assert all(worker.wait() == 0 for worker in running)
         assert len(asked) == len(set(asked)) == TURNS, "each turn is asked about once"
         return time.monotonic() - started

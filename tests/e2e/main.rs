@@ -63,6 +63,8 @@ mod real_hosts;
 #[cfg(unix)]
 mod relay;
 #[cfg(unix)]
+mod release;
+#[cfg(unix)]
 mod remote_entries;
 #[cfg(unix)]
 mod screen;

@@ -1,0 +1,56 @@
+name: ci
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_call:
+permissions:
+  contents: read
+env:
+  RUSTUP_TOOLCHAIN: "1.95"
+
+jobs:
+  test:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-22.04, macos-latest, windows-latest]
+    runs-on: ${{ matrix.os }}
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal -c clippy -c rustfmt --no-self-update
+      - uses: Swatinem/rust-cache@v2
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 20
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+
+      - if: runner.os == 'Linux'
+        uses: mamba-org/setup-micromamba@v2
+      - if: runner.os == 'Linux'
+        name: Every test, the linters and the install check
+        run: |
+          sudo apt-get update
+          sudo apt-get install -y debian-archive-keyring
+          .ci/run
+
+      - if: runner.os == 'macOS'
+        name: The tests that need neither Linux, nor a browser, llama.cpp or the Python SDK
+        run: |
+          brew install prometheus postgresql@17 openssl
+          PATH="$(brew --prefix postgresql@17)/bin:$(brew --prefix openssl)/bin:$PATH"
+          npm ci --prefix tests/node
+          cargo test --locked --no-fail-fast --lib
+          cargo test --locked --no-fail-fast --test e2e -- api:: bridge:: capture:: eval:: filesystem:: fix:: harvest:: hooks:: \
+            import:: init:: limits:: overlay:: privacy:: proxy:: relay:: release:: sweep:: team:: tutorial::
+
+      - if: runner.os == 'Windows'
+        name: The unit tests, and those of tests/e2e/windows.rs
+        run: cargo test --locked --no-fail-fast
