@@ -86,13 +86,15 @@ fn parse_mode(name: &str) -> Result<Mode, String> {
 
 impl Eval {
     pub fn run(self) -> Result<ExitCode> {
+        let inputs = [&self.file, &self.offline.overlay, &self.pinning.baseline].map(Option::as_deref);
+        offline::keep_apart(&inputs, &[self.junit.as_deref(), self.pinning.save_baseline.as_deref()])?;
         let bench = self.offline.bench()?;
         let mut suite = self.file.as_deref().map(offline::read_suite).transpose()?.unwrap_or_default();
         suite.intents.retain(|_| !self.fuzz);
         let mode = self.select.then_some(Mode::Select).or(self.mode).or(suite.mode).unwrap_or(Mode::Host);
         let baseline = self.pinning.read(&bench.models, mode, &suite.intents)?;
         let subject = self.offline.subject(&bench, suite.server.as_deref(), self.writer.as_ref())?;
-        offline::check(&suite.intents, mode, &subject.catalog)?;
+        offline::check(&suite.intents, mode, &subject.catalog, &subject.own)?;
         if self.dry_run {
             return self.show(&subject, &suite, mode).map(|()| ExitCode::SUCCESS);
         }

@@ -58,13 +58,17 @@ impl Fix {
         }
         let subject = self.offline.subject(&bench, suite.server.as_deref(), self.writer.as_ref())?;
         let output = self.output.clone().unwrap_or_else(|| file_name(&subject.name, "overlay.yaml"));
-        let mut overlay = Overlay(earlier_overlay(&output)?.0.into_iter().chain(subject.overlay.0).collect());
-        let (catalog, mut notes) = (overlay.apply(&subject.own), Vec::new());
+        let (earlier, mut notes) = (earlier_overlay(&output)?, Vec::new());
+        if !earlier.0.is_empty() {
+            notes.push(format!("This builds on {}, which an earlier run wrote.", output.display()));
+        }
+        let mut overlay = Overlay(earlier.0.into_iter().chain(subject.overlay.0).collect());
+        let catalog = overlay.apply(&subject.own);
         if self.file.is_none() {
             suite.intents = block_on(self.live_intents(&bench, &catalog, &mut notes))?;
         }
         let mode = suite.mode.unwrap_or(Mode::Host);
-        offline::check(&suite.intents, mode, &catalog)?;
+        offline::check(&suite.intents, mode, &catalog, &subject.own)?;
 
         self.offline.say_which_model(&bench);
         let mut judge = bench.panel(&bench.models[0])?;
@@ -76,7 +80,12 @@ impl Fix {
         let (repairs, [before, after]) = mended?;
 
         let edits: Vec<_> = repairs.iter().filter_map(Repair::kept).flat_map(|kept| &kept.edits).collect();
-        edits.iter().for_each(|edit| edit.add_to(&mut overlay, Some(&subject.own)));
+        // A stored catalogue is the host's view, so its text may be an overlay's.
+        let own = Some(&subject.own).filter(|_| self.offline.name.is_none());
+        edits.iter().for_each(|edit| edit.add_to(&mut overlay, own));
+        if own.is_none() && self.offline.overlay.is_none() && !edits.is_empty() {
+            notes.push("If the server runs with another overlay, pass it as --overlay to keep its entries.".into());
+        }
         let written = (!edits.is_empty()).then(|| std::path::absolute(&output)).transpose()?;
         notes.push(self.next_step(written.as_deref(), repairs.is_empty()));
         let summary = format!("Server: {}. {} proposed, and {} judged.", subject.label, writer.model, judge.model);

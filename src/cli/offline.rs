@@ -77,14 +77,15 @@ pub fn read_suite(path: &Path) -> Result<Suite> {
 }
 
 /// Refuses what cannot pass in this mode, and warns of tools that the server does not list.
-pub fn check(intents: &[Intent], mode: Mode, catalog: &Catalog) -> Result<()> {
+pub fn check(intents: &[Intent], mode: Mode, catalog: &Catalog, own: &Catalog) -> Result<()> {
     if let Some(intent) = intents.iter().find(|intent| mode == Mode::Select && intent.tool().is_none()) {
         let id = printable(&intent.id, 80);
         bail!("in select mode the model must pick, and `{id}` expects none; give it a tool, or use `--mode host`");
     }
     for (intent, tool) in unknown(intents, catalog).take(20) {
+        let cause = if own.tool(tool).is_some() { "the overlay hides" } else { "the server does not list" };
         let (id, tool) = (printable(&intent.id, 80), printable(tool, 80));
-        notice(format!("warning: `{id}` expects `{tool}`, which the server does not list; correct the file"));
+        notice(format!("warning: `{id}` expects `{tool}`, which {cause}; correct the file"));
     }
     Ok(())
 }
@@ -94,6 +95,15 @@ pub fn unknown<'a>(intents: &'a [Intent], catalog: &Catalog) -> impl Iterator<It
         intent.tool().into_iter().chain(intent.also.iter().map(String::as_str)).map(move |tool| (intent, tool))
     });
     named.filter(|(_, tool)| catalog.tool(tool).is_none())
+}
+
+/// Refuses to write over a file that the run reads.
+pub fn keep_apart(inputs: &[Option<&Path>], outputs: &[Option<&Path>]) -> Result<()> {
+    let inputs: Vec<PathBuf> = inputs.iter().flatten().filter_map(|path| path.canonicalize().ok()).collect();
+    match outputs.iter().flatten().find(|path| path.canonicalize().is_ok_and(|path| inputs.contains(&path))) {
+        Some(path) => bail!("{} is read by this run, so it is not written over; name another file", path.display()),
+        None => Ok(()),
+    }
 }
 
 /// A new file is not private: these are for repositories, CI and a proxy's own user.
@@ -154,8 +164,8 @@ impl Offline {
             }
             _ => bail!("name the server: --server \"CMD\", --url URL, --name NAME, or `server:` in the file"),
         };
-        // A stored catalogue may have been seen through the overlay already.
-        file.as_ref().inspect(|file| file.warn_once(&own, self.name.is_none()));
+        // A stored catalogue may have been seen through an overlay already.
+        file.iter().filter(|_| self.name.is_none()).for_each(|file| file.warn_once(&own, true));
         let overlay = file.map(|file| file.overlay).unwrap_or_default();
         let catalog = overlay.apply(&own);
         ensure!(!catalog.tools().is_empty(), "the server has no tool that is not hidden, so there is nothing to test");

@@ -30,10 +30,14 @@ pub struct RunSweep {
 }
 
 impl RunSweep {
-    pub fn run(self) -> Result<()> {
+    pub fn run(mut self) -> Result<()> {
+        let is_svg = |path: &PathBuf| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("svg"));
+        ensure!(self.plot.as_ref().is_none_or(is_svg), "the plot is SVG; give --plot a name that ends in .svg");
+        self.against.sort_unstable();
+        self.against.dedup();
         let (bench, suite) = (self.offline.bench()?, offline::read_suite(&self.file)?);
         let subject = self.offline.subject(&bench, suite.server.as_deref(), None)?;
-        offline::check(&suite.intents, Mode::Host, &subject.catalog)?;
+        offline::check(&suite.intents, Mode::Host, &subject.catalog, &subject.own)?;
         let intents: Vec<_> =
             suite.intents.iter().filter_map(|intent| Some((intent, subject.catalog.tool(intent.tool()?)?))).collect();
         ensure!(!intents.is_empty(), "no intent expects a tool that the server lists, so there is nothing to sweep");

@@ -76,7 +76,7 @@ fn evident(shadow: &mut dyn Shadow, result: &Outcome, catalog: &Catalog) -> Foun
         let nearest =
             catalog.tools().iter().map(|tool| &tool.name).min_by_key(|name| strsim::damerau_levenshtein(name, expect));
         let cure = format!("Correct `expect` in the file. The nearest name is {}.", nearest.map_or("", String::as_str));
-        return Ok(Some(plain(format!("The server lists no tool named {expect}."), &cure)));
+        return Ok(Some(plain(format!("No tool named {expect} is listed."), &cure)));
     } else if result.flaky {
         let strays = result.samples.iter().filter(|sample| sample.picked != result.pick);
         let strays: Vec<&str> = strays.map(|sample| sample.picked.as_deref().unwrap_or(NONE)).collect();
@@ -91,17 +91,20 @@ fn evident(shadow: &mut dyn Shadow, result: &Outcome, catalog: &Catalog) -> Foun
     Ok(missing_arguments(shadow, result, catalog)?.map(|missing| {
         let why =
             format!("Made to pick, the model picks {expect}, but the request does not give the required {missing}.");
-        plain(why, "No fix is needed: the model rightly asks first. Put that into the query.")
+        plain(why, "No fix is needed if the model rightly asks first. Put that into the query.")
     }))
 }
 
-/// The required arguments that a model which declined has to make up once it may not. This is the live `deferred`.
+/// The required arguments that a model which asked back has to make up once it may not. A value that is not in the
+/// query is no proof alone: the model may have reworded it, as with a date.
 pub fn missing_arguments(
     shadow: &mut dyn Shadow,
     result: &Outcome,
     catalog: &Catalog,
 ) -> Result<Option<String>, ShadowError> {
-    let has_declined = result.pick.is_none() && !result.unsure && catalog.tools().len() > 1;
+    let has_asked =
+        result.samples.iter().any(|sample| sample.picked.is_none() && sample.reason.contains(['?', '？', '؟']));
+    let has_declined = result.pick.is_none() && has_asked && catalog.tools().len() > 1;
     let tool = result.intent.tool().and_then(|name| catalog.tool(name));
     let Some(tool) = tool.filter(|tool| has_declined && tool.has_required_arguments()) else { return Ok(None) };
     let forced = shadow.sample(catalog, &result.intent.query, true)?;

@@ -75,7 +75,9 @@ pub async fn list(wrap_arguments: &[String], withheld: &[&str]) -> Result<Catalo
         let mut wrote = Vec::new();
         let _ = log.rewind().and_then(|()| log.take(1 << 20).read_to_end(&mut wrote));
         let wrote = redact(&String::from_utf8_lossy(&wrote));
-        let lines: Vec<String> = wrote.lines().map(|line| format!("\n  {}", printable(line, 400))).collect();
+        let mut seen = std::collections::HashSet::new();
+        let lines = wrote.lines().filter(|line| seen.insert(*line));
+        let lines: Vec<String> = lines.map(|line| format!("\n  {}", printable(line, 400))).collect();
         let cure = match lines.len() {
             0 => "Check that it is an MCP server.".into(),
             count => format!("It wrote:{}", lines[count.saturating_sub(15)..].concat()),

@@ -8,6 +8,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use crate::config::ShadowSettings;
 use crate::shadow::{Model, Shadow, ShadowError, Usage};
 
+const TRIES: usize = 3;
+
 pub struct Panel {
     pub model: Model,
     shadow: Box<dyn Shadow>,
@@ -41,7 +43,8 @@ impl Panel {
         let take_jobs = |shadow: &mut dyn Shadow, most: usize| {
             let places = std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take(most);
             let answers = places.map_while(|place| {
-                let answer = work(shadow, jobs.get(place)?).inspect_err(|_| next.store(jobs.len(), Relaxed));
+                let job = jobs.get(place)?;
+                let answer = with_retries(|| work(shadow, job)).inspect_err(|_| next.store(jobs.len(), Relaxed));
                 bar.inc(1);
                 Some((place, answer))
             });
@@ -66,6 +69,22 @@ impl Panel {
         let mut answers: Vec<_> = shares.into_iter().flat_map(|(answers, _)| answers).collect();
         answers.sort_by_key(|(place, _)| *place);
         // No longer a shadow's error: here it means that the test could not be run.
-        answers.into_iter().map(|(_, answer)| answer.map_err(|error| anyhow!("{error}"))).collect()
+        let explain = |place: usize, error| match error {
+            ShadowError::Failed(cause) => {
+                anyhow!(
+                    "{} failed {TRIES} times while {doing}, at number {} of {}: {cause}",
+                    self.model,
+                    place + 1,
+                    jobs.len()
+                )
+            }
+            error => anyhow!("{error}"),
+        };
+        answers.into_iter().map(|(place, answer)| answer.map_err(|error| explain(place, error))).collect()
     }
+}
+
+/// One odd reply must not cost a run of hundreds.
+fn with_retries<A>(mut work: impl FnMut() -> Result<A, ShadowError>) -> Result<A, ShadowError> {
+    (1..TRIES).fold(work(), |answer, _| if matches!(answer, Err(ShadowError::Failed(_))) { work() } else { answer })
 }

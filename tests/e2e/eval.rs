@@ -191,7 +191,7 @@ fn a_providers_failure_is_an_error_and_never_none() {
     );
     laptop.run("eval intents.yaml --model gpt-5.6 --samples 1");
     assert_eq!(model.take_requests().len(), 3 + 2, "each refusal is met once, whatever the concurrency");
-    model.will_reply(400, json!({"error": {"code": "bad"}}));
+    (0..3).for_each(|_| model.will_reply(400, json!({"error": {"code": "bad"}})));
     let (printed, error) = laptop.exit_with(&format!("{HAIKU} --save-baseline b.json"), 2);
     assert!(printed.is_empty() && error.contains("refused it (400 bad)") && !laptop.path("b.json").exists(), "{error}");
 }
@@ -274,13 +274,14 @@ fn a_missing_argument_needs_no_fix_and_a_given_one_does() {
     let model = Provider::scripted(|asked| match (asked.tools.is_empty(), asked.is_forced) {
         (true, _) => Said::Text("I would rather not.".into()),
         (_, true) => Said::Call("close".into(), json!({"id": "T-7"})),
+        _ if asked.text.contains("seventh") => Said::Text("I cannot do that.".into()),
         _ => Said::Text("Which one?".into()),
     });
     let laptop = model.serve(Laptop::new());
     let schema = json!({"type": "object", "properties": {"id": {}}, "required": ["id"]});
     let tools = ["close", "open"].map(|name| json!({"name": name, "inputSchema": schema}));
     laptop
-        .suite(json!(tools), "intents: [{query: close that ticket, expect: close}, {query: close t-7, expect: close}]");
+        .suite(json!(tools), "intents: [{query: close that ticket, expect: close}, {query: close t-7, expect: close}, {query: close the seventh, expect: close}]");
     let report = laptop.json(HAIKU, 1);
     let diagnosis = report["results"][0]["diagnosis"].to_string();
     assert!(
@@ -288,7 +289,7 @@ fn a_missing_argument_needs_no_fix_and_a_given_one_does() {
         "{diagnosis}"
     );
     assert!(
-        report["results"][1]["diagnosis"].is_null()
+        [1, 2].iter().all(|at| report["results"][at]["diagnosis"].is_null())
             && report["notes"][0].as_str().unwrap().contains("was not the JSON")
     );
 }
@@ -326,4 +327,28 @@ fn a_reader_that_leaves_does_not_turn_a_failure_into_a_pass() {
     let status =
         laptop.command("eval intents.yaml --junit j.xml").stdout(std::io::pipe().unwrap().1).output().unwrap().status;
     assert!(status.code() == Some(1) && fs::exists(laptop.path("j.xml")).unwrap());
+}
+
+#[test]
+fn an_odd_reply_costs_no_run_and_no_input_is_written_over() {
+    let mut replies = 0;
+    let model = Provider::scripted(move |asked| {
+        replies += 1;
+        match asked.text.as_str() {
+            "made up" => Said::Call("readFile".into(), json!({})),
+            text if text == "mute" || replies == 1 => Said::Text(String::new()),
+            _ => Said::Call("read_file".into(), json!({})),
+        }
+    });
+    let laptop = model.serve(Laptop::new());
+    let intents = "intents:\n- {query: once, expect: read_file}\n- {query: made up, expect: read_file}";
+    laptop.suite(files_tools(), intents);
+    let report = laptop.json(&format!("{HAIKU} --no-diagnose"), 1);
+    assert_eq!(json!([report["results"][0]["pass"], report["results"][1]["pick"]]), json!([true, "readFile"]));
+
+    laptop.suite(files_tools(), &format!("{intents}\n- {{query: mute, expect: none}}"));
+    assert!(laptop.fail(HAIKU, 2).contains("failed 3 times while routing, at number 3 of 3: its reply was empty"));
+    for flag in ["--save-baseline", "--junit"] {
+        assert!(laptop.fail(&format!("{HAIKU} {flag} ./intents.yaml"), 2).contains("is not written over"));
+    }
 }

@@ -68,7 +68,8 @@ fn a_proposal_is_kept_only_if_it_wins_on_unseen_phrasings_and_breaks_no_control(
     )));
     laptop.fail("eval intents.yaml", 1);
     laptop.run("eval intents.yaml --overlay o.yaml");
-    assert!(laptop.run(&format!("{FIX} intents.yaml")).contains("Nothing fails"), "it builds on its own earlier file");
+    let again = laptop.run(&format!("{FIX} intents.yaml"));
+    assert!(again.contains("Nothing fails") && again.contains("builds on o.yaml"), "{again}");
 }
 
 #[test]
@@ -116,6 +117,37 @@ fn a_live_finding_is_mended_from_its_own_turns() {
     assert!(field(&fixed["repairs"][0]["heldOut"], "note").iter().all(|note| *note == "the host's pick"), "{fixed}");
     assert!(
         fixed["repairs"][0]["attempts"][0]["controls"]["total"].as_u64() > Some(20)
-            && laptop.read("o.yaml").contains(GOOD)
+            && laptop.read("o.yaml").ends_with(&format!("{GOOD}\"\n"))
     );
+}
+
+#[test]
+fn a_proposal_needs_a_control_and_a_real_phrasing_that_it_mends() {
+    for (intents, reason) in [
+        (format!("intents:{}", failing(&["alpha"])), "no control guards the other tools; add intents for them"),
+        (
+            format!("{SUITE}\n    - {{query: rechristen it, expect: move_file}}"),
+            "it mended model-written phrasings only",
+        ),
+    ] {
+        let model = Provider::scripted(|asked| {
+            Said::Text(match (asked.text.contains("\"editable\""), asked.text.contains("8 other requests")) {
+                (true, _) => json!({"move_file": GOOD}).to_string(),
+                (_, true) => json!(["relabel x", "relabel y", "relabel z"]).to_string(),
+                _ => "I would rather not.".into(),
+            })
+        });
+        let laptop = model.serve(Laptop::new());
+        laptop.suite(files_tools(), &intents);
+        assert_eq!(laptop.json(&format!("{FIX} intents.yaml"), 1)["repairs"][0]["attempts"][0]["rejected"], reason);
+    }
+}
+
+#[test]
+fn a_phrasing_within_a_shown_one_is_not_held_out() {
+    let model = proposing(vec![json!({"move_file": GOOD})]);
+    let laptop = model.serve(Laptop::new());
+    laptop.suite(files_tools(), &format!("{SUITE}{}", failing(&["x. now"])));
+    let fixed = laptop.json(&format!("{FIX} intents.yaml"), 0);
+    assert_eq!(field(&fixed["repairs"][0]["heldOut"], "query"), ["relabel y", "relabel z"]);
 }

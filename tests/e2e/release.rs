@@ -11,7 +11,14 @@ use crate::harness::*;
 fn the_npm_launcher_is_as_transparent_as_the_binary() {
     let laptop = Laptop::plain().with("npm_config_offline", "true").with("npm_config_update_notifier", "false");
     let platform = succeed(laptop.program("node").args(["-p", "`${process.platform}-${process.arch}`"]), b"");
-    succeed(laptop.program("node").arg(project_file("npm/pack.js")).arg("packed").arg(format!("{}={ROUTEWATCH}", platform.trim())), b"");
+    succeed(
+        laptop
+            .program("node")
+            .arg(project_file("npm/pack.js"))
+            .arg("packed")
+            .arg(format!("{}={ROUTEWATCH}", platform.trim())),
+        b"",
+    );
     laptop.write("package.json", "{}");
     let packages = fs::read_dir(laptop.path("packed")).unwrap().map(|package| package.unwrap().path());
     succeed(laptop.program("npm").args(["install", "--no-audit"]).args(packages), b"");
@@ -22,7 +29,8 @@ fn the_npm_launcher_is_as_transparent_as_the_binary() {
 
     let launcher = || laptop.program(laptop.path("node_modules/.bin/routewatch"));
     let mut waiting = launcher();
-    let waiting = waiting.args(["wrap", "--", "sh", "-c", "echo; exec sleep 600"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let waiting =
+        waiting.args(["wrap", "--", "sh", "-c", "echo; exec sleep 600"]).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut waiting = Running(waiting.spawn().unwrap());
     let mut lines = BufReader::new(waiting.0.stdout.take().unwrap()).lines();
     lines.next();
@@ -42,10 +50,14 @@ fn the_archive_is_where_binstall_looks_and_its_completions_complete() {
     let manifest: toml_edit::DocumentMut = fs::read_to_string(project_file("Cargo.toml")).unwrap().parse().unwrap();
     let filled = |key: &str| {
         let template = manifest["package"]["metadata"]["binstall"][key].as_str().unwrap();
-        let values = [("{ name }", "routewatch"), ("{ bin }", "routewatch"), ("{ target }", "a-target"), ("{ binary-ext }", "")];
+        let values =
+            [("{ name }", "routewatch"), ("{ bin }", "routewatch"), ("{ target }", "a-target"), ("{ binary-ext }", "")];
         values.iter().fold(template.to_owned(), |text, (name, value)| text.replace(name, value))
     };
-    succeed(laptop.program("tar").arg("-xzf").arg(format!("dist/{}", filled("pkg-url").rsplit('/').next().unwrap())), b"");
+    succeed(
+        laptop.program("tar").arg("-xzf").arg(format!("dist/{}", filled("pkg-url").rsplit('/').next().unwrap())),
+        b"",
+    );
     assert!(succeed(laptop.program(laptop.path(&filled("bin-dir"))).arg("--version"), b"").starts_with("routewatch "));
 
     let complete = |words: &str| {

@@ -150,10 +150,19 @@ impl Workshop<'_> {
         let mut seen = HashSet::new();
         failing.retain(|result| seen.insert(normalize(&result.intent.query)));
         failing.sort_by_cached_key(|result| short_hash(normalize(&result.intent.query)));
-        let mut held_out = intents(&failing.split_off(failing.len().div_ceil(2)));
+        let mut held_out = failing.split_off(failing.len().div_ceil(2));
+        let shows = |shown: &[Outcome], intent: &Intent| {
+            let words = |intent: &Intent| {
+                format!(" {} ", normalize(&intent.query).replace(|c: char| !c.is_alphanumeric(), " "))
+            };
+            shown.iter().any(|result| words(&result.intent).contains(&words(intent)))
+        };
+        held_out.retain(|result| !shows(&failing, &result.intent));
+        let mut held_out = intents(&held_out);
         if held_out.len() < FEWEST_HELD_OUT {
             let written = proposer::reword(self.writer, &failing[0].intent, tool)?;
-            let new = written.into_iter().filter(|intent| seen.insert(normalize(&intent.query)));
+            let new =
+                written.into_iter().filter(|intent| !shows(&failing, intent) && seen.insert(normalize(&intent.query)));
             held_out.extend(new.take(2 * FEWEST_HELD_OUT - held_out.len()));
         }
         Ok((failing, held_out))
@@ -196,6 +205,15 @@ impl Workshop<'_> {
         attempt.rejected = broken.map(|(_, after)| {
             format!("it broke a control: a request for {} then got {}", after.intent.expect, after.answer())
         });
+        let is_mended =
+            |(before, after): (&Outcome, &Outcome)| target(before) == Some(&repair.tool) && after.is_routed();
+        let is_guard =
+            |result: &Outcome| result.intent.expect != repair.tool && (result.is_routed() || result.pick.is_none());
+        if !pairs().any(is_mended) {
+            attempt.rejected.get_or_insert("it mended model-written phrasings only".into());
+        } else if catalog.tools().len() > 1 && !results.iter().any(is_guard) {
+            attempt.rejected.get_or_insert("no control guards the other tools; add intents for them".into());
+        }
         if attempt.rejected.is_none() {
             (self.catalog, *results) = (catalog, after);
         }
@@ -210,13 +228,10 @@ impl Repair {
 }
 
 impl Edit {
-    /// `own` is the server's catalogue. An earlier entry keeps its `was` if that catalogue was seen through it.
+    /// Without the server's `own` catalogue, an earlier entry keeps its `was`.
     pub fn add_to(&self, overlay: &mut Overlay, own: Option<&Catalog>) {
         let own = own.and_then(|own| own.tool(&self.tool)).map(|tool| tool.description.clone().unwrap_or_default());
-        let was = match (overlay.0.remove(&self.tool), own) {
-            (Some(earlier), Some(own)) if earlier.change == Change::Describe(own.clone()) => earlier.was,
-            (_, own) => own,
-        };
+        let was = own.or_else(|| overlay.0.remove(&self.tool)?.was);
         overlay.0.insert(self.tool.clone(), Entry { change: Change::Describe(self.after.clone()), was });
     }
 }

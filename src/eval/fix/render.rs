@@ -24,6 +24,10 @@ fn section(repair: &Repair) -> Vec<String> {
         let evidence =
             format!("Held-out phrasings: {} before, **{after}** after. Controls: {controls} hold.", repair.before);
         blocks.extend([diff(edits), evidence]);
+    } else if repair.held_out.is_empty() {
+        blocks.push(
+            "The writer gave no usable rewording to hold out. Add intents that fail, or try another --writer.".into(),
+        );
     } else if repair.attempts.is_empty() {
         blocks.push("No held-out phrasing fails, so no proposal could be shown to help. Add more that fail.".into());
     }

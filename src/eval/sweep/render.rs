@@ -75,6 +75,7 @@ struct Mark {
     strict: f64,
     lenient: f64,
     decoys: usize,
+    unsure: usize,
 }
 
 struct Chart {
@@ -104,6 +105,7 @@ pub fn svg(sweep: &Sweep) -> Result<String> {
                     strict,
                     lenient,
                     decoys: point.decoys,
+                    unsure: point.unsure,
                 }
             };
             let (model, marks) = (printable(&points[0].model, 40), points.iter().enumerate().map(mark).collect());

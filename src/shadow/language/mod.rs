@@ -17,6 +17,7 @@ use self::offer::Offer;
 use super::{Answer, PerCatalog, Sample, Shadow, ShadowError, Usage};
 use crate::config::ShadowSettings;
 use crate::routing::catalog::Catalog;
+use crate::routing::text::head;
 use crate::routing::verdict::Pick;
 
 /// Said only where a provider cannot be made to call a tool.
@@ -116,14 +117,26 @@ impl LanguageModel {
         self.usage.tokens_in += reply.tokens_in;
         self.usage.tokens_out += reply.tokens_out;
         let failed = |cause: &str| Err(ShadowError::Failed(cause.into()));
-        let (pick, arguments) = match (reply.call.as_ref().map(|name| offer.tool(name)), &reply.trouble) {
-            (Some(Some(tool)), _) => (Pick::Tool(tool.true_name.clone()), Some(tool.true_arguments(&reply.arguments))),
-            (Some(None), _) => return failed("it called a tool that it was not offered"),
+        let (pick, arguments) = match (&reply.call, &reply.trouble) {
+            (Some(name), _) => match offer.tool(name) {
+                Some(tool) => (Pick::Tool(tool.true_name.clone()), Some(tool.true_arguments(&reply.arguments))),
+                None => (Pick::Tool(head(name, 200).into()), None),
+            },
             (None, Some(trouble)) => return failed(&format!("it stopped with {trouble}")),
             (None, None) if reply.text.is_empty() && refused.is_empty() => return failed("its reply was empty"),
             (None, None) => (Pick::None, None),
         };
         Ok((Sample { pick, best: None, words: reply.text.clone(), arguments }, reply))
+    }
+
+    /// A name that the model made up is a misroute in a test, but says nothing about the host's pick.
+    fn listed_pick(&mut self, catalog: &Catalog, text: &str, must_pick: bool) -> Result<Option<String>, ShadowError> {
+        match self.sample(catalog, text, must_pick)?.pick.tool() {
+            Some(name) if catalog.tool(name).is_none() => {
+                Err(ShadowError::Failed("it called a tool that it was not offered".into()))
+            }
+            pick => Ok(pick.map(Into::into)),
+        }
     }
 }
 
@@ -135,7 +148,7 @@ impl Shadow for LanguageModel {
         }
         let mut votes: Vec<(Option<String>, u32)> = Vec::new();
         for _ in 0..self.samples {
-            let pick = self.sample(catalog, text, false)?.pick.tool().map(str::to_owned);
+            let pick = self.listed_pick(catalog, text, false)?;
             match votes.iter_mut().find(|(known, _)| *known == pick) {
                 Some((_, count)) => *count += 1,
                 None => votes.push((pick, 1)),
@@ -151,7 +164,7 @@ impl Shadow for LanguageModel {
     }
 
     fn force(&mut self, catalog: &Catalog, text: &str) -> Result<Option<String>, ShadowError> {
-        Ok(self.sample(catalog, text, true)?.pick.tool().map(Into::into))
+        self.listed_pick(catalog, text, true)
     }
 
     fn sample(&mut self, catalog: &Catalog, text: &str, must_pick: bool) -> Result<Sample, ShadowError> {
