@@ -191,7 +191,7 @@ fn a_providers_failure_is_an_error_and_never_none() {
     );
     laptop.run("eval intents.yaml --model gpt-5.6 --samples 1");
     assert_eq!(model.take_requests().len(), 3 + 2, "each refusal is met once, whatever the concurrency");
-    (0..3).for_each(|_| model.will_reply(400, json!({"error": {"code": "bad"}})));
+    (0..3).for_each(|_| _ = model.will_reply(400, json!({"error": {"code": "bad"}})));
     let (printed, error) = laptop.exit_with(&format!("{HAIKU} --save-baseline b.json"), 2);
     assert!(printed.is_empty() && error.contains("refused it (400 bad)") && !laptop.path("b.json").exists(), "{error}");
 }
