@@ -27,7 +27,8 @@ if (process.execve && !isWindows) process.execve(program, [program, ...words], p
 
 const child = spawn(program, words, { stdio: "inherit", windowsHide: true });
 const signals = isWindows ? ["SIGINT"] : ["SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"];
-for (const signal of signals) process.on(signal, () => child.kill(signal));
+// On Windows Ctrl-C reaches the child by itself, and `kill` would leave it no time to finish.
+for (const signal of signals) process.on(signal, () => isWindows || child.kill(signal));
 child.on("error", (error) => fail(`cannot start ${program}: ${error.message}`));
 child.on("exit", (code, signal) => {
   if (!signal) process.exit(code);

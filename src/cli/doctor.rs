@@ -7,19 +7,18 @@ use super::print;
 use crate::config::{Home, Settings, ShadowSettings};
 use crate::hosts::{self, places::Places};
 use crate::monitor::daemon;
+use crate::privacy::pause;
 use crate::routing::catalog::{Catalog, Tool};
 use crate::routing::text::{counted, printable};
 use crate::setup::checkup::{Check, Checkup, describe};
 use crate::setup::plan::targets;
-
-use crate::privacy::pause;
 use crate::store::Store;
 use crate::store::fault::{self, Fault};
 use crate::store::purge::kept_aside;
 
 /// Exits with 1 if it finds a problem.
 pub async fn run() -> Result<ExitCode> {
-    let (home, places) = (Home::locate()?, Places::here()?);
+    let home = Home::locate()?;
     let opened = async {
         let settings = Settings::load(&home).context("the settings cannot be read, so nothing is recorded")?;
         anyhow::Ok((Store::current(&home, &settings.store).await?, settings))
@@ -32,28 +31,8 @@ pub async fn run() -> Result<ExitCode> {
                 .map(|()| ExitCode::FAILURE);
         }
     };
-    let activity = store.activity().await?;
-    let mut checkup = Checkup { home: &home, places: &places, activity: &activity, wrapped: Vec::new() };
-    let mut sections: Vec<(&str, Vec<Check>)> = Vec::new();
-    for host in hosts::ALL {
-        sections.push((host.title, checkup.host(host, &targets(host, &places, false))?));
-    }
-    let is_listed = |host: Option<&str>, server: &str| {
-        checkup.wrapped.iter().any(|(id, name)| host.is_none_or(|host| host == *id) && name == server)
-    };
-    let unlisted = activity.traffic.iter().filter(|((host, server), _)| !is_listed(host.as_deref(), server));
-    let other = |((host, server), traffic): (&(Option<String>, String), _)| {
-        Check::fine(format!(
-            "{} from {}: {}",
-            printable(server, 80),
-            printable(host.as_deref().unwrap_or("an unnamed host"), 80),
-            describe(Some(traffic))
-        ))
-    };
-    sections.push(("Seen, but wrapped in no config that routewatch knows", unlisted.map(other).collect()));
-
-    let mut own = Vec::new();
-    if checkup.wrapped.is_empty() && activity.traffic.is_empty() {
+    let (mut sections, mut own) = (Vec::new(), Vec::new());
+    if !add_hosts(&home, &store, &mut sections).await? {
         own.push(Check::problem("no server is wrapped", "Run `routewatch init`."));
     }
     own.push(monitor(&home, &settings, &store).await?);
@@ -61,7 +40,7 @@ pub async fn run() -> Result<ExitCode> {
     own.extend(tokio::task::spawn_blocking(move || settings.shadow.each().map(shadow).collect::<Vec<_>>()).await?);
     if let dropped @ 1.. = store.events_dropped().await? {
         own.push(Check::fine(format!(
-            "{} could not be recorded; the host's log has the cause",
+            "{} could not be recorded; the host's log or the monitor's has the cause",
             counted(dropped, "event")
         )));
     }
@@ -81,6 +60,29 @@ pub async fn run() -> Result<ExitCode> {
     })
     .await??;
     Ok(ExitCode::from(u8::from(problems > 0)))
+}
+
+/// Returns whether any server is wrapped.
+async fn add_hosts(home: &Home, store: &Store, sections: &mut Vec<(&str, Vec<Check>)>) -> Result<bool> {
+    let (places, activity) = (Places::here()?, store.activity().await?);
+    let mut checkup = Checkup { home, places: &places, activity: &activity, wrapped: Vec::new() };
+    for host in hosts::ALL {
+        sections.push((host.title, checkup.host(host, &targets(host, &places, false))?));
+    }
+    let is_listed = |host: Option<&str>, server: &str| {
+        checkup.wrapped.iter().any(|(id, name)| host.is_none_or(|host| host == *id) && name == server)
+    };
+    let unlisted = activity.traffic.iter().filter(|((host, server), _)| !is_listed(host.as_deref(), server));
+    let other = |((host, server), traffic): (&(Option<String>, String), _)| {
+        Check::fine(format!(
+            "{} from {}: {}",
+            printable(server, 80),
+            printable(host.as_deref().unwrap_or("an unnamed host"), 80),
+            describe(Some(traffic))
+        ))
+    };
+    sections.push(("Seen, but wrapped in no config that routewatch knows", unlisted.map(other).collect()));
+    Ok(!checkup.wrapped.is_empty() || !activity.traffic.is_empty())
 }
 
 async fn storage(home: &Home, store: &Store) -> Result<Vec<Check>> {

@@ -132,7 +132,7 @@ impl Fix {
 
     async fn live_intents(&self, bench: &Bench, catalog: &Catalog, notes: &mut Vec<String>) -> Result<Vec<Intent>> {
         let store = Store::current(&bench.home, &bench.settings.store).await?;
-        let since = self.since.unwrap_or_else(|| system::now().saturating_sub(bench.settings.monitor.window));
+        let since = self.since.unwrap_or_else(|| system::before(bench.settings.monitor.window));
         let filter = Filter {
             server: self.offline.name.clone(),
             since,

@@ -69,9 +69,9 @@ fn record(home: &Home, at: crate::routing::Millis, payload: &Payload) -> anyhow:
     }
     settings.privacy.filter_step(&mut event.step);
     spool.append(at, What::Hook(event));
-    spool.flush(None)?;
+    let written = spool.flush(None);
     if settings.monitor.autostart {
         daemon::ensure_running(home)?;
     }
-    Ok(())
+    Ok(written?)
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::print;
-use crate::config::Home;
+use crate::config::{Home, Settings};
 use crate::hosts::places::Places;
 use crate::hosts::{self, Host};
 use crate::routing::text::counted;
@@ -55,6 +55,19 @@ impl Run {
     }
 }
 
+fn what_is_recorded(home: &Home, places: &Places) -> Result<String> {
+    let (settings, place) = (Settings::load(home)?, places.show(home.path()));
+    let shadows = settings.shadow.models().filter(|model| model.provider().is_some());
+    let mut elsewhere: Vec<String> = shadows.map(|model| format!(" Sampled prompts are sent to {model}.")).collect();
+    elsewhere.extend(settings.store.url.map(|_| " What is recorded moves on to your team's database.".into()));
+    Ok(format!(
+        "What is recorded, in {place}{}: your prompts with secrets redacted, the servers' commands and tool lists, and \
+         which tools were called; never arguments or results. A backup of each changed file goes there too.{}",
+        if elsewhere.is_empty() { " and nowhere else" } else { "" },
+        elsewhere.concat()
+    ))
+}
+
 impl Init {
     pub fn run(self) -> Result<()> {
         let home = Home::locate()?;
@@ -94,11 +107,7 @@ impl Init {
             print("Nothing to change.\n")?;
             return super::offer::language_model(home, !self.yes && !self.dry_run);
         }
-        let place = run.places.show(home.path());
-        let recorded = format!(
-            "What is recorded, in {place} and nowhere else: your prompts with secrets redacted, the servers' commands \
-             and tool lists, and which tools were called; never arguments or results. A backup of each changed file goes there too."
-        );
+        let recorded = what_is_recorded(home, &run.places)?;
         capturing.dedup();
         capturing
             .iter()

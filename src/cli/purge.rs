@@ -13,7 +13,7 @@ use crate::system::notice;
 #[derive(Args)]
 pub struct Purge {
     /// Turns from before then: a span such as 7d, or a date (UTC)
-    #[arg(long, visible_alias = "before", value_name = "WHEN", value_parser = parse::since)]
+    #[arg(long, visible_alias = "before", value_name = "WHEN", value_parser = when)]
     older_than: Option<Millis>,
     /// This server's turns
     #[arg(long, value_name = "NAME", value_parser = parse::text)]
@@ -21,7 +21,7 @@ pub struct Purge {
     /// This session's turns, as `turns --json` names it
     #[arg(long, value_name = "ID", value_parser = parse::text)]
     session: Option<String>,
-    /// Turns whose text holds these words, in any case
+    /// Turns whose text holds this very phrase, in any case
     #[arg(long, value_name = "WORDS", allow_hyphen_values = true, value_parser = words)]
     text: Option<String>,
     /// Only say how many turns that is
@@ -30,6 +30,10 @@ pub struct Purge {
     /// Do not ask first
     #[arg(long, short)]
     yes: bool,
+}
+
+fn when(value: &str) -> Result<Millis, String> {
+    parse::no_bare_m(value).and_then(parse::since)
 }
 
 fn words(value: &str) -> Result<String, String> {

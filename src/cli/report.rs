@@ -30,8 +30,7 @@ impl ShowReport {
         let (home, settings) = home_and_settings()?;
 
         let store = Store::current(&home, &settings.store).await?;
-        let filter =
-            self.selection.filter(&store, system::now().saturating_sub(settings.monitor.window).max(0)).await?;
+        let filter = self.selection.filter(&store, system::before(settings.monitor.window)).await?;
         let (report, filter) = crate::monitor::report(&home, &store, &settings.shadow, filter).await?;
         match self.format {
             Format::Text => print(report),

@@ -37,6 +37,10 @@ impl Serve {
         if self.once {
             let work_off = async {
                 let store = Store::open(&home, &settings.store).await?;
+                if !daemon::is_running(&home) {
+                    store.adopt_spool()?;
+                }
+                store.mention_foreign_spool();
                 let replayed = replay::work_off(&home, &store, &settings.shadow).await;
                 store.expire().await?;
                 print(format!("Worked off {}.\n", counted(replayed?, "waiting turn")))?;

@@ -27,7 +27,13 @@ impl<'a> Layers<'a> {
             |span: Option<std::ops::Range<usize>>| 1 + text[..span.map_or(0, |at| at.start)].matches('\n').count();
         // The parser's own display quotes the line, which may hold a token.
         let document = Document::parse(text.as_str()).map_err(|error| {
-            anyhow!("{} line {}: {}; correct or remove that line", path.display(), line(error.span()), error.message())
+            let is_escape = error.message().contains("escape") || error.message().contains("unicode");
+            let cure = if is_escape {
+                "put a text with backslashes in 'single quotes'"
+            } else {
+                "correct or remove that line"
+            };
+            anyhow!("{} line {}: {}; {cure}", path.display(), line(error.span()), error.message())
         })?;
         let mut unread = BTreeMap::new();
         for (section, item) in document.iter() {
@@ -38,7 +44,10 @@ impl<'a> Layers<'a> {
             for (name, item) in entries {
                 let line = line(item.span());
                 let Some(value) = item.as_value().and_then(as_text) else {
-                    bail!("{} line {line}: `{name}` must be a text, a number, true or false", path.display());
+                    bail!(
+                        "{} line {line}: `{name}` must be a text, a number, true, false or a [list] of texts",
+                        path.display()
+                    );
                 };
                 unread.insert(name.to_lowercase().replace('-', "_"), (value, line));
             }

@@ -153,6 +153,18 @@ mod tests {
             error("[shadow]\n\nsample_rate = 2")
                 .contains("line 3: shadow.sample_rate is \"2\"; use a number from 0 to 1")
         );
+        for (config, cure) in [
+            ("privacy.redact = [\"\\d\"]", "in 'single quotes'"),
+            ("privacy.exclude_servers = ['pay*']", "no wildcards"),
+            ("privacy.exclude_folders = ['/clients/*']", "no wildcards"),
+            ("store.retention = '6m'", "write 6min or 6months"),
+            ("store.url = 'postgres://db/x?ssl_mode=require'", "may have only sslmode"),
+            ("store.url = 'postgres://me:12/s3cret@db/x'", "as %XX"),
+            ("store.url = 'postgres://me:12#s3cret@db/x'", "as %XX"),
+            ("store.url = 'postgres://db/x&password=s3cret'", "as %XX"),
+        ] {
+            assert!(error(config).contains(cure) && !error(config).contains("s3cret"), "{}", error(config));
+        }
         let broken = error("[monitor]\ntoken = s3cret");
         assert!(broken.contains("line 2") && !broken.contains("s3cret"), "{broken}");
     }

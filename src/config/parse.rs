@@ -66,13 +66,21 @@ pub fn span(value: &str) -> Result<Millis, String> {
     // To the parser `m` is a minute and `M` a month; no other unit depends on its case.
     let span = humantime::parse_duration(value).or_else(|_| humantime::parse_duration(&value.to_lowercase()));
     let span = span.ok().map(crate::system::millis).filter(|&span| span > 0);
-    span.ok_or_else(|| "use a span with its unit, such as 90m, 24h or 7d".into())
+    span.ok_or_else(|| "use a span with its unit, such as 90min, 24h or 7d".into())
+}
+
+/// For a span that decides what is deleted, where six months must not be taken for six minutes.
+pub fn no_bare_m(value: &str) -> Result<&str, String> {
+    match value.strip_suffix('m').map(str::trim).filter(|number| number.parse::<f64>().is_ok()) {
+        Some(number) => Err(format!("write {number}min or {number}months")),
+        None => Ok(value),
+    }
 }
 
 /// The start of a period: a span back from now, a date or a time.
 pub fn since(value: &str) -> Result<Millis, String> {
     if let Ok(span) = span(value) {
-        return Ok(crate::system::now().saturating_sub(span).max(0));
+        return Ok(crate::system::before(span));
     }
     let time =
         humantime::parse_rfc3339_weak(value).or_else(|_| humantime::parse_rfc3339(&format!("{value}T00:00:00Z")));

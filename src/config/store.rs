@@ -39,18 +39,24 @@ impl StoreSettings {
     }
 }
 
+/// The driver passes over any other, so a misspelt `sslmode` would mean no TLS.
+const PARAMETERS: &str =
+    "sslmode, sslrootcert, sslcert, sslkey, options, application_name, host, hostaddr, port, dbname, user, password";
+
 fn database(value: &str) -> Result<Url, String> {
-    let url = Url::parse(value).ok().filter(|url| ["postgres", "postgresql"].contains(&url.scheme()));
-    url.ok_or_else(|| {
-        "use postgres://USER:PASSWORD@HOST/DATABASE, with signs in the password as %XX, or leave it out for SQLite"
-            .into()
-    })
+    // A password with a bare `/` or `#` ends up in the parts that messages show.
+    let is_whole = |url: &Url| url.fragment().is_none() && !url.path().contains(['@', '&', '=']);
+    let url = Url::parse(value).ok().filter(|url| ["postgres", "postgresql"].contains(&url.scheme()) && is_whole(url));
+    let url = url.ok_or(
+        "use postgres://USER:PASSWORD@HOST/DATABASE, with signs in the password as %XX, or leave it out for SQLite",
+    )?;
+    let is_known = url.query_pairs().all(|(name, _)| PARAMETERS.split(", ").any(|known| known == name));
+    is_known.then_some(url).ok_or_else(|| format!("after the `?` it may have only {PARAMETERS}"))
 }
 
 fn retention(value: &str) -> Result<Millis, String> {
     if value.eq_ignore_ascii_case("forever") {
-        Ok(Millis::MAX)
-    } else {
-        parse::span(value).map_err(|cure| cure + ", or forever")
+        return Ok(Millis::MAX);
     }
+    parse::no_bare_m(value).and_then(parse::span).map_err(|cure| cure + ", or forever")
 }

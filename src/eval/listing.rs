@@ -32,7 +32,7 @@ pub fn for_command(line: &str) -> Result<Vec<String>> {
 }
 
 /// Quotes group. A backslash escapes only within double quotes, and only `"` or itself, so Windows paths survive.
-fn split(line: &str) -> Option<Vec<String>> {
+pub fn split(line: &str) -> Option<Vec<String>> {
     let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
     let mut characters = line.chars().peekable();
     while let Some(character) = characters.next() {

@@ -3,13 +3,10 @@
 use super::baseline::{Comparison, Drift, Entry, Gates, Kind};
 use super::score::{Measures, Outcome, Report};
 use crate::intents::suite::{Intent, Mode, NONE, Tiers};
+use crate::report::figures::percent;
 use crate::report::markdown::{document, plain, row, table};
 use crate::routing::catalog::Catalog;
 use crate::routing::text::{counted, printable};
-
-pub fn percent(share: f64) -> String {
-    format!("{:.0}%", 100.0 * share)
-}
 
 /// Rounded down, so that it stays a bound.
 pub fn at_least(share: f64) -> String {

@@ -117,9 +117,13 @@ pub fn run(panel: &mut Panel, catalog: &Catalog, intents: &[Intent], rules: &Rul
 }
 
 impl Outcome {
-    /// The pick is the most frequent answer, and the first seen on a tie. There is one sample at least.
+    /// The pick is the most frequent answer, and the first seen on a tie; the tools that the intent accepts are one
+    /// answer. There is one sample at least.
     fn of(intent: &Intent, samples: &[Sample], catalog: &Catalog, rules: &Rules) -> Self {
-        let alike = |sample: &Sample| samples.iter().filter(|other| other.pick == sample.pick).collect::<Vec<_>>();
+        let is_accepted = |sample: &Sample| sample.pick.tool().is_some_and(|tool| intent.accepts(Some(tool)));
+        let are_alike =
+            |one: &Sample, other: &Sample| one.pick == other.pick || (is_accepted(one) && is_accepted(other));
+        let alike = |sample: &Sample| samples.iter().filter(|other| are_alike(sample, other)).collect::<Vec<_>>();
         let winners = samples.iter().rev().map(alike).max_by_key(Vec::len).unwrap_or_default();
         let (pick, unsure) = (winners[0].pick.tool(), winners[0].pick == Pick::Unsure);
         let confidence = if unsure { 0.0 } else { winners.len() as f64 / samples.len() as f64 };
@@ -304,6 +308,7 @@ pub mod tests {
             ("expect: none", "? ? ?", "unsure unsure (nearest: a) 0.00"),
             ("expect: a", "? ? ?", "unsure unsure (nearest: a) 0.00"),
             ("expect: a, also: [d]", "d d d", "pass d 1.00"),
+            ("expect: a, also: [d]", "b d a", "flaky d 0.67"),
             ("expect: gone", "a a a", "unknown tool a 1.00"),
             ("expect: a, args: {n: {exact: '1'}}", "a=1 a=2 a=1", "pass a 1.00"),
             ("expect: a, args: {n: {exact: '1'}}", "a=1 a=2 a=2", "wrong arguments a 1.00"),

@@ -48,7 +48,7 @@ impl IntentsFile {
 
     /// Whether the model must pick a tool, so that no intent may expect none.
     pub fn must_pick(&self) -> bool {
-        self.content["mode"] == "select"
+        self.content["mode"].as_str().is_some_and(|mode| mode.trim().eq_ignore_ascii_case("select"))
     }
 
     pub fn text(&self) -> &str {

@@ -47,7 +47,7 @@ impl Snapshot {
         let mut totals = store.totals().await?;
         totals.iter_mut().for_each(|total| page.names.cap(total));
         page.counters(&totals)?;
-        page.rates(&store.tallies(system::now().saturating_sub(window)).await?)?;
+        page.rates(&store.tallies(system::before(window)).await?)?;
         page.servers(&store.servers().await?)?;
         page.figure("backlog_turns", "Turns that wait for the shadow.", store.backlog().await? as f64)?;
         let (size, most) = store.size().await?;

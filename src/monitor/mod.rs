@@ -113,6 +113,7 @@ async fn open(home: &Home, settings: &Settings) -> Result<(Store, Vec<Worker>)> 
     loop {
         let opened = async {
             let store = Store::open(home, &settings.store).await?;
+            store.adopt_spool()?;
             let team = Worker::team(home, &store, &settings.shadow).await?;
             anyhow::Ok((store, team))
         };

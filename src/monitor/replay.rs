@@ -76,7 +76,7 @@ impl Worker {
         model: Model,
         filter: Filter,
     ) -> Result<Self> {
-        store.end_sampling(&model.to_string(), &filter).await?;
+        store.forget_skips(&model.to_string(), &filter).await?;
         let own = ShadowSettings { sampling: Sampling { called: 1.0, silent: 1.0 }, ..settings.clone() };
         Self::new(home, store, own.with_model(Some(model)), settings, Some(filter))
     }
@@ -169,7 +169,12 @@ impl Worker {
 
     /// Replays all of its pairs, with the help of any other worker. Returns its own share.
     pub async fn drain(&self, progress: impl Fn(usize)) -> Result<usize> {
-        let mut replayed = 0;
+        let mut replayed = self.step().await?;
+        progress(replayed);
+        // Not before the shadow has answered: if it cannot, the sample must go on standing for the rest.
+        if let Some(filter) = &self.work.stored {
+            self.store.end_sampling(&self.work.shadow, filter).await?;
+        }
         loop {
             match self.step().await? {
                 0 if self.backlog().await? == 0 => return Ok(replayed),

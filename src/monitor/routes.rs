@@ -86,7 +86,7 @@ struct Choices {
 async fn page(State(monitor): State<Arc<Monitor>>, Query(choices): Query<Choices>) -> Result<Response, Failure> {
     let Monitor { home, store, settings, .. } = &*monitor;
     let since = match choices.since.as_str() {
-        "" => system::now().saturating_sub(settings.monitor.window).max(0),
+        "" => system::before(settings.monitor.window),
         since => crate::config::parse::since(since)
             .map_err(|cure| Failure(StatusCode::BAD_REQUEST, format!("since: {cure}")))?,
     };
@@ -146,7 +146,9 @@ async fn add_turns(
     let mut turns = api::parse(&body, system::now()).map_err(|reason| Failure(StatusCode::BAD_REQUEST, reason))?;
     let (sent, is_paused) = (turns.len(), pause::is_paused(&monitor.home));
     // An exclusion holds from now on, and not only once the monitor has been restarted.
-    let privacy = Settings::load(&monitor.home)?.privacy;
+    let unreadable = "the monitor's settings cannot be read, so nothing is recorded; `routewatch doctor` says why";
+    let settings = Settings::load(&monitor.home);
+    let privacy = settings.map_err(|_| Failure(StatusCode::SERVICE_UNAVAILABLE, unreadable.into()))?.privacy;
     turns.retain_mut(|turn| !is_paused && privacy.admits_told(turn));
     // The catalogue and the calls of these very turns may still be in the spool.
     monitor.store.take_in().await?;

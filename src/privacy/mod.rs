@@ -44,11 +44,17 @@ fn patterns(value: &str) -> Result<Vec<Pattern>, String> {
     (1..).zip(parse::lines(value)).map(compile).collect()
 }
 
+/// A wildcard would exclude nothing, and nobody would notice.
+fn literal(value: &str) -> Result<&str, String> {
+    let cure = "name each one, with no wildcards; a folder stands for all that is below it";
+    if value.contains('*') { Err(cure.into()) } else { Ok(value) }
+}
+
 fn folders(value: &str) -> Result<Vec<PathBuf>, String> {
     let absolute = |line| {
         parse::path(line).ok().filter(|path| path.has_root()).ok_or("give each folder's whole path, or one from ~")
     };
-    let written = parse::lines(value).map(absolute).collect::<Result<Vec<_>, _>>()?;
+    let written = parse::lines(literal(value)?).map(absolute).collect::<Result<Vec<_>, _>>()?;
     Ok(written.iter().filter_map(|folder| folder.canonicalize().ok()).chain(written.clone()).collect())
 }
 
@@ -61,7 +67,7 @@ fn comparable(path: &Path) -> PathBuf {
 
 impl Privacy {
     pub fn read(layers: &mut Layers) -> Result<Self> {
-        let servers = layers.get("privacy.exclude_servers", parse::list)?.unwrap_or_default();
+        let servers = layers.get("privacy.exclude_servers", |value| parse::list(literal(value)?))?.unwrap_or_default();
         Ok(Self {
             patterns: layers.get("privacy.redact", patterns)?.unwrap_or_default(),
             servers: servers.iter().map(|name| folded(name)).collect(),

@@ -1,5 +1,7 @@
 //! A server's name from its command line: readable, and the same after an upgrade or a change of arguments.
 
+use crate::routing::redact::is_secret_flag;
+
 /// Programs and subcommands that only start the real one.
 const LAUNCHERS: &[&str] = &[
     "npx",
@@ -89,7 +91,6 @@ const FLAGS_WITH_VALUES: &[&str] = &[
     "--import",
     "--loader",
     "-cp",
-    "--header",
     "--transport",
     "--cap-add",
     "--memory",
@@ -99,7 +100,6 @@ const FLAGS_WITH_VALUES: &[&str] = &[
     "--group",
     "--extra-index-url",
     "--port",
-    "--key",
     "--config",
     "--profile",
 ];
@@ -128,13 +128,18 @@ fn find(command: &[String]) -> Option<String> {
     let starts_with =
         |programs: &[&str]| command.iter().any(|word| programs.iter().any(|program| word.contains(program)));
     let (is_python, is_container) = (starts_with(&["python"]), starts_with(&["docker", "podman"]));
+    let takes_value = |word: &str| match word {
+        "-u" => !is_python,
+        "-m" => is_container,
+        _ => FLAGS_WITH_VALUES.contains(&word) || (word.starts_with("--") && is_secret_flag(word)),
+    };
     let mut words = command.iter().map(String::as_str);
     while let Some(word) = words.next() {
         if matches!(word, "-c" | "-lc" | "--stdio") {
             return find(&last_command(words.next()?)?);
         } else if FLAGS_WITH_PROJECTS.contains(&word) {
             project = words.next();
-        } else if FLAGS_WITH_VALUES.contains(&word) && !(word == "-u" && is_python) || (word == "-m" && is_container) {
+        } else if takes_value(word) {
             words.next();
         } else if !(word.starts_with('-') || is_assignment(word) || is_launcher(word)) {
             return readable(word).or_else(|| readable(project?));
@@ -207,6 +212,7 @@ mod tests {
             ("npx mcp-remote http://127.0.0.1:8000/mcp", "127-0-0-1-8000"),
             ("npx -y @smithery/cli@latest run @acme/recipes --key abc", "recipes"),
             ("npx supergateway --stdio 'uvx mcp-server-git'", "git"),
+            ("npx supergateway --oauth2Bearer hush --sse https://mcp.linear.app/sse", "linear"),
             ("docker run -u 1000:1000 -m 512m mcp/git", "git"),
             ("uv run --extra dev python -u -m weather", "weather"),
             ("java -jar /opt/billing-mcp-1.4.2.jar", "billing"),

@@ -136,11 +136,12 @@ impl Recorder {
     }
 
     pub fn see_to_monitor(&mut self) {
-        if self.monitor_check.is_none_or(|due| Instant::now() < due) || self.spool.is_failing() {
+        if self.monitor_check.is_none_or(|due| Instant::now() < due) {
             return;
         }
         self.monitor_check = Some(Instant::now() + MONITOR_CHECK);
-        if let Err(error) = daemon::ensure_running(&self.home) {
+        // A spool that is full needs the monitor most. One that cannot be written has been complained of.
+        if let (Err(error), false) = (daemon::ensure_running(&self.home), self.spool.is_failing()) {
             self.monitor_check = None;
             notice(format!("cannot start the monitor: {error}. Calls are still recorded; run `routewatch serve`."));
         }

@@ -1,7 +1,7 @@
 //! What happened and what to fix. These types are `report --format json`: add fields, never change one.
 
 mod changes;
-mod figures;
+pub mod figures;
 pub mod findings;
 pub mod html;
 pub mod markdown;

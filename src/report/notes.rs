@@ -42,7 +42,7 @@ pub fn about(report: &Report) -> Vec<String> {
         notes.extend(skipped(Skip::NoCatalog).map(|turns| {
             format!("{name}: for {turns} no stored catalogue has the host's tool. One is stored when a host lists the tools through `wrap`.")
         }));
-        for series in server.series.iter().filter(|series| 2 * series.unsure() > series.scored + series.unsure()) {
+        for series in server.series.iter().filter(|series| 2 * series.unsure() > series.verdicts.values().sum()) {
             let (shadow, source) = (&series.shadow, series.source);
             notes.push(format!(
                 "{name}: {shadow} was unsure of most {source} turns, so its rates cover only the plain requests."

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::Millis;
 use super::catalog::REQUEST_ARGUMENT;
-use super::text::folded;
+use super::text::{folded, head};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct HookEvent {
@@ -73,8 +73,17 @@ impl HostCall {
     /// Where a host does not say whose tool it is, the tool's name may.
     pub fn is_of(&self, server: &str) -> bool {
         let (server, name) = (folded(server), folded(&self.name));
-        let is_in_name = || ["", "mcp_", "mcp__"].iter().any(|start| name.starts_with(&format!("{start}{server}_")));
-        self.is_mcp && self.server.as_ref().map_or_else(is_in_name, |alias| folded(alias) == server)
+        // VS Code keeps 13 characters of a server's name, and Claude Code puts a plugin's name before it.
+        let starts = [
+            format!("{server}_"),
+            format!("mcp_{}_", head(&server, 13)),
+            format!("mcp_{server}_"),
+            format!("mcp__{server}_"),
+        ];
+        let is_alias =
+            |alias: String| alias == server || (alias.starts_with("plugin_") && alias.ends_with(&format!("_{server}")));
+        let is_in_name = || starts.iter().any(|start| name.starts_with(start));
+        self.is_mcp && self.server.as_deref().map(folded).map_or_else(is_in_name, is_alias)
     }
 
     pub fn absorb(&mut self, other: Self) {
@@ -117,6 +126,17 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_server_is_known_however_its_host_spells_it() {
+        let is_of = |name: &str, alias: Option<&str>| {
+            let call =
+                HostCall { name: name.into(), is_mcp: true, server: alias.map(Into::into), ..HostCall::default() };
+            call.is_of("Payroll-and-benefits")
+        };
+        assert!(is_of("mcp_payroll-and-b_pay", None) && is_of("pay", Some("plugin_kit_payroll-and-benefits")));
+        assert!(!is_of("mcp_payroll_pay", None) && !is_of("pay", Some("old_payroll-and-benefits")));
+    }
 
     #[test]
     fn a_fingerprint_ignores_order_and_the_quote_but_not_the_key() {

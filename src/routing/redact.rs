@@ -6,7 +6,9 @@ use regex::bytes::{Captures, Regex, RegexBuilder};
 
 pub const MARK: &str = "[redacted]";
 
-const NAME: &str = r"(?:api[_ -]?key|access[_ -]?key|private[_ -]?key|secret(?:[_ -]?key)?|token|passw(?:or)?d|passphrase|pwd|credentials?|signature|[_.-](?:key|pass|pat|auth))";
+const NAME: &str = r"(?:api[_ -]?key|access[_ -]?key|private[_ -]?key|secret(?:[_ -]?key(?:[_-]base)?)?|token|passw(?:or)?d|passphrase|pwd|credentials?|signature|[_.-](?:key|pass|pat|auth))";
+/// What joins a name to its value in JSON, YAML, Markdown, PHP, Go and the like.
+const IS: &str = r#"["'*`]*\s*(?::=|=>|[:=])(?:\*\*\s)?\s*"#;
 const NAME_HINTS: &str = "key secret token pass pwd credential sig _pat -pat .pat auth";
 const SHORTEST_RANDOM: usize = 32;
 
@@ -14,7 +16,7 @@ struct Rule {
     /// The pattern can match only a text that holds one of these, in any case. Compiling it costs milliseconds and
     /// megabytes, which most texts never call for.
     hints: &'static str,
-    /// Where it has a group, only the group is secret. `NAME` stands for [`NAME`].
+    /// Where it has a group, only the group is secret. `NAME` and `IS` stand for [`NAME`] and [`IS`].
     pattern: &'static str,
     holds: fn(&[u8]) -> bool,
     compiled: OnceLock<Regex>,
@@ -24,7 +26,7 @@ const fn rule(hints: &'static str, pattern: &'static str, holds: fn(&[u8]) -> bo
     Rule { hints, pattern, holds, compiled: OnceLock::new() }
 }
 
-static RULES: [Rule; 17] = [
+static RULES: [Rule; 19] = [
     rule("-----begin", r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|\z)", always),
     rule("sk- sk_ rk- rk_", r"\b(?:[sr]k[-_](?:ant|proj|live|test|or)[-_][\w-]{8,}|sk-[\w-]{20,})", is_no_word),
     rule(
@@ -35,16 +37,19 @@ static RULES: [Rule; 17] = [
     rule("hf_ npm_ gsk_ ntn_", r"\b(?:hf|npm|gsk|ntn)_[A-Za-z0-9]{20,}", always),
     rule("akia asia aiza", r"\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,})", always),
     rule("eyj", r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*", always),
-    rule("://", r"://[^\s:/@]*:([^\s/]+|[^\s/0-9][^\s@]*)@", always),
+    rule("://", r"://[^\s:/@]*:([^\s/0-9]\S*|[^\s/]+|[0-9]+[^\s/0-9]\S*)@", always),
     rule("curl", r"\s(?:-u|--user)\s+[^\s:]+:(\S+)", always),
-    rule("+ /", r"(?:^|[^\w/+.-])([A-Za-z0-9+/]{40})(?:$|[^\w/+.-])", looks_random),
+    rule("+ /", r"(?:^|[^\w/+.-])([A-Za-z0-9+/]{40})\.?(?:$|[^\w/+.-])", is_aws_secret),
     rule("hooks.slack.com", r"hooks\.slack\.com/services/([\w/]+)", always),
     rule("bearer basic", r"(?i)\b(?:bearer|basic)\s+([\w.~+/=-]{8,})", is_no_word),
-    rule(NAME_HINTS, r#"(?i)NAME["']?\s*[:=]\s*(?:"([^"\n]+)"|'([^'\n]+)')"#, always),
-    rule(NAME_HINTS, r#"(?i)(?:NAME|[?&](?:key|sig))=([^\s"'&]+)"#, always),
+    rule(NAME_HINTS, r#"(?i)NAMEIS(?:"([^"\n]+)"|'([^'\n]+)'|`([^`\n]+)`|“(.+?)”|‘(.+?)’)"#, always),
+    rule("</", r"(?i)<[\w:.-]*?NAME>\s*([^<]+)</", always),
+    // Outside a URL's query, a password may hold an ampersand.
+    rule("pass pwd", r#"(?i)(?:^|[\s;,(])[\w.-]*(?:passw(?:or)?d|pwd)=([^\s"'>][^\s"']*)"#, always),
+    rule(NAME_HINTS, r#"(?i)(?:NAME|[?&](?:key|sig))=([^\s"'&>][^\s"'&]*)"#, always),
     // After a colon a word may be prose, as in "my password: step by step"; it is a value if it is long or ends the line.
-    rule("pass", r#"(?im)(?:passw(?:or)?d|passphrase|_pass)\s*[:=]\s*([^\s"']+)[ \t\r]*$"#, always),
-    rule(NAME_HINTS, r#"(?i)NAME["']?\s*[:=]\s*([^\s"',;]{6,})"#, is_long_or_no_word),
+    rule("pass", r#"(?im)(?:passw(?:or)?d|passphrase|_pass)IS([^\s"']+)[ \t\r]*$"#, always),
+    rule(NAME_HINTS, r#"(?i)NAMEIS([^\s"',;]{6,})"#, is_long_or_no_word),
     rule(NAME_HINTS, r#"(?i)(?:NAME\s+is|passw(?:or)?d|token|api[_ -]?key)\s+["']?([^\s"',;]{6,})"#, has_digit_or_sign),
     rule(
         "@",
@@ -55,12 +60,15 @@ static RULES: [Rule; 17] = [
 
 impl Rule {
     fn apply(&self, text: &[u8]) -> Vec<u8> {
-        let compile = || RegexBuilder::new(&self.pattern.replace("NAME", NAME)).unicode(false).build();
+        let compile =
+            || RegexBuilder::new(&self.pattern.replace("NAME", NAME).replace("IS", IS)).unicode(false).build();
         let pattern = self.compiled.get_or_init(|| compile().expect("the tests compile every pattern"));
         let replaced = pattern.replace_all(text, |found: &Captures| {
             let all = found.get_match();
             let secret = found.iter().skip(1).flatten().next().unwrap_or(all);
-            if secret.as_bytes().starts_with(MARK.as_bytes()) || !(self.holds)(secret.as_bytes()) {
+            if secret.as_bytes().windows(MARK.len()).take(4).any(|part| part == MARK.as_bytes())
+                || !(self.holds)(secret.as_bytes())
+            {
                 return all.as_bytes().to_vec();
             }
             [&text[all.start()..secret.start()], MARK.as_bytes(), &text[secret.end()..all.end()]].concat()
@@ -120,22 +128,24 @@ fn card_length(text: &str) -> Option<usize> {
     found
 }
 
+/// Whether the word after this one is likely a secret.
+pub fn is_secret_flag(flag: &str) -> bool {
+    let flag = flag.to_ascii_lowercase();
+    let endings = "key token secret password pass auth bearer header credentials -pat dsn";
+    flag.starts_with('-')
+        && (["-h", "-k", "-p"].contains(&flag.as_str()) || endings.split(' ').any(|ending| flag.ends_with(ending)))
+}
+
 /// A command line for the shell, without what could be a secret. Nobody reads it as prose, so it errs on that side.
 pub fn redact_command(words: &[String]) -> String {
-    let is_secret_flag = |flag: &str| {
-        let flag = flag.to_ascii_lowercase();
-        let hints = ["key", "token", "secret", "password", "pass", "auth", "header", "credentials", "-pat", "dsn"];
-        flag.starts_with('-')
-            && (["-h", "-k", "-p"].contains(&flag.as_str()) || hints.iter().any(|hint| flag.ends_with(hint)))
-    };
     let is_variable =
         |name: &str| name == "--env" || name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
     let previous = std::iter::once("").chain(words.iter().map(String::as_str));
     let redacted = words.iter().zip(previous).map(|(word, previous)| match word.split_once('=') {
+        _ if is_secret_flag(previous) && !word.starts_with('-') => MARK.to_owned(),
         Some((name, _)) if is_secret_flag(name) || is_variable(name) || matches!(previous, "-e" | "--env") => {
             format!("{name}={MARK}")
         }
-        _ if is_secret_flag(previous) && !word.starts_with('-') => MARK.to_owned(),
         _ => without_runs(redact(word).as_bytes(), is_opaque),
     });
     let quoted = redacted.map(|word| shlex::try_quote(&word).map_or_else(|_| MARK.into(), String::from));
@@ -159,6 +169,12 @@ fn is_opaque(value: &[u8]) -> bool {
 
 fn is_long_or_no_word(value: &[u8]) -> bool {
     has_digit_or_sign(value) || (value.len() >= 16 && !value.contains(&b'.'))
+}
+
+/// Forty signs of base64 that are no path: those have whole words in them.
+fn is_aws_secret(value: &[u8]) -> bool {
+    let count = |kind: fn(&u8) -> bool| value.iter().filter(|byte| kind(byte)).count();
+    looks_random(value) || (count(u8::is_ascii_uppercase) >= 12 && count(u8::is_ascii_lowercase) >= 8)
 }
 
 fn always(_: &[u8]) -> bool {
@@ -217,6 +233,16 @@ mod tests {
             ("'a@b.co'にメール".into(), "'[redacted]'にメール"),
             ("pay with 4111 1111 1111 1111 12/28".into(), "pay with [redacted] 12/28"),
             ("order 7 3782-822463-10005, or 5555555555554444.".into(), "order 7 [redacted], or [redacted]."),
+            ("**Password:** letmein".into(), "**Password:** [redacted]"),
+            ("**Token**: hunter2 ok".into(), "**Token**: [redacted] ok"),
+            ("'password' => 'let me', x".into(), "'password' => '[redacted]', x"),
+            ("password := \"letmein\"".into(), "password := \"[redacted]\""),
+            ("password: “let me” ok".into(), "password: “[redacted]” ok"),
+            ("<db:Password>let me</db:Password>".into(), "<db:Password>[redacted]</db:Password>"),
+            ("SECRET_KEY_BASE=abcdef ok".into(), "SECRET_KEY_BASE=[redacted] ok"),
+            ("password=ab;cd&ef,gh1 ok".into(), "password=[redacted] ok"),
+            ("redis://me:a@b/c@db/0".into(), "redis://me:[redacted]@db/0"),
+            ("it is qRstuvWXYZAB/CDEFGHI/jKlmnoPQRSTUVWXYZab.".into(), "it is [redacted]."),
             ("Password: letmein".into(), "Password: [redacted]"),
             (r#"{"apiKey": "two words", "n": 1}"#.into(), r#"{"apiKey": "[redacted]", "n": 1}"#),
             ("my password is hunter2, log in".into(), "my password is [redacted], log in"),
@@ -235,6 +261,7 @@ mod tests {
             "my password is wrong, reset the token counter",
             "read secret notes2024.txt, open signature img_001.png and sort by primary_key customer_id2",
             "open sk-learn-tutorial-notebook.ipynb and reset my password: step by step",
+            "open /Users/Robin/Documents/Projects/Reports1",
             "explain basic authentication and bearer tokens",
             "clone git@github.com:a/b.git, install left-pad@1.3.0 and @scope/pkg@latest, open logo@2x.png",
             "order 4111 1111 1111 1112 of 2026-01-31 12:00, at 1767225600000 or 0.4111111111111111",
@@ -258,9 +285,12 @@ mod tests {
 
     #[test]
     fn a_command_loses_variables_and_opaque_values() {
-        let line = "env A=1 SENTRY_DSN=hush srv --env=B=hush --pat hush -k hush https://x.test/s/123e4567-e89b-12d3-a456-426614174000/mcp";
+        let line = "env A=1 SENTRY_DSN=hush srv --env=B=hush --pat hush -k hush --key HUSH1== https://x.test/s/123e4567-e89b-12d3-a456-426614174000/mcp";
         let redacted = redact_command(&shlex::split(line).unwrap());
-        assert!(!redacted.contains("hush") && redacted.contains("https://x.test/s/[redacted]/mcp"), "{redacted}");
+        assert!(
+            !redacted.to_lowercase().contains("hush") && redacted.contains("https://x.test/s/[redacted]/mcp"),
+            "{redacted}"
+        );
         let plain = "npx -y @modelcontextprotocol/server-filesystem@2026.8.31 /srv/notes";
         assert_eq!(redact_command(&shlex::split(plain).unwrap()), plain);
     }

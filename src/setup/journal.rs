@@ -47,6 +47,9 @@ fn stem(path: &Path) -> String {
 
 impl Journal {
     pub fn all(home: &Home) -> Result<Vec<Self>> {
+        if let Some(error) = home.setup().read_dir().err().filter(|error| error.kind() != io::ErrorKind::NotFound) {
+            return Err(error).with_context(|| format!("cannot read {}", home.setup().display()));
+        }
         let records = children(&home.setup()).into_iter().filter(|file| file.to_string_lossy().ends_with(ENDING));
         let read = |file: &PathBuf| -> Result<Self> { Ok(serde_json::from_slice(&fs::read(file)?)?) };
         records.map(|file| read(&file).with_context(|| format!("cannot read {}", file.display()))).collect()

@@ -1,5 +1,7 @@
 //! The entries of servers in a host's config.
 
+use std::path::Path;
+
 use anyhow::Result;
 use serde_json::{Value, json};
 
@@ -97,7 +99,7 @@ impl Entry {
         Some(Wrapped {
             program: words[0].clone(),
             name: value("--name").map_or_else(
-                || crate::proxy::name::derive(origin, self.value["cwd"].as_str().map(std::path::Path::new)),
+                || crate::proxy::name::derive(origin, self.value["cwd"].as_str().map(Path::new)),
                 crate::routing::text::bounded_name,
             ),
             captures: flags.iter().any(|flag| flag == "--capture"),
@@ -113,13 +115,11 @@ impl Entry {
             Ok(words) => words,
             Err(reason) => return Some(reason),
         };
-        let is_one_program =
-            !words[0].contains(' ') || words[0].contains("${") || std::path::Path::new(&words[0]).exists();
         if self.value["disabled"] == true || self.value["enabled"] == false {
             Some("it is disabled")
         } else if self.value["sandboxEnabled"] == true {
             Some("it runs in a sandbox, where nothing could be recorded")
-        } else if !is_one_program && (words.len() == 1 || !words[0].contains(['/', '\\'])) {
+        } else if holds_arguments(&words) {
             Some("its `command` holds arguments too; move them to `args`")
         } else if self.value.get("env").is_some_and(|variables| !variables.is_object()) {
             Some("its `env` is not a table")
@@ -180,10 +180,28 @@ impl Entry {
     }
 }
 
+/// Some hosts split a `command` at its spaces, which `wrap` does not. But a program's path may have spaces too.
+fn holds_arguments(words: &[String]) -> bool {
+    let command = &words[0];
+    let Some((first, _)) = command.split_once(' ').filter(|_| !Path::new(command).exists()) else { return false };
+    let is_program = !first.contains(['/', '\\', '$']) || Path::new(first).is_file();
+    is_program || command.contains(" --") || (words.len() == 1 && !command.contains("${"))
+}
+
 pub fn ensure_key(document: &mut Document, journal: &mut Journal, at: &[String], value: Value) -> Result<()> {
     if document.get(at).is_some() {
         return Ok(());
     }
     journal.note(Addition::Key(at.to_vec(), value.clone()));
     document.edit(at, Edit::Set(value))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_command_with_arguments_is_told_from_a_path_with_spaces() {
+        let holds = |command: &str| super::holds_arguments(&[command.into(), "an argument".into()]);
+        assert!(["node ${workspaceFolder}/s.js", "npx -y @scope/pkg", "./server --stdio"].into_iter().all(holds));
+        assert!(!["npx", "${userHome}/My Tools/server", r"C:\Program Files\node.exe"].into_iter().any(holds));
+    }
 }

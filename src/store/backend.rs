@@ -84,7 +84,10 @@ impl Backend {
         sqlx::any::install_default_drivers();
         // A pool would try again until its time is up, and then not say why.
         let first = tokio::time::timeout(PATIENCE, AnyConnection::connect(url.as_str())).await;
-        first.unwrap_or_else(|_| Err(sqlx::Error::PoolTimedOut))?.close().await?;
+        let mut first = first.unwrap_or_else(|_| Err(sqlx::Error::PoolTimedOut))?;
+        let encoding: String = sqlx::query_scalar("SHOW server_encoding").fetch_one(&mut first).await?;
+        first.close().await?;
+        ensure!(encoding == "UTF8", "its encoding is {encoding}; use a database made with ENCODING 'UTF8'");
         let pool = pool(SESSION).acquire_timeout(PATIENCE).connect(url.as_str()).await?;
         Ok((Self::Postgres(home.id().context("cannot write to routewatch's home")?.into()), pool))
     }
@@ -179,12 +182,17 @@ impl Store {
     pub(super) async fn compact(&self) -> Result<()> {
         let statements = match self.backend {
             Backend::Sqlite(_) => vec!["VACUUM".to_owned()],
-
             Backend::Postgres(_) => TABLES.iter().map(|table| format!("VACUUM (FULL, ANALYZE) {table}")).collect(),
         };
         let unfinished = |cause: String| {
             anyhow!("the rows are deleted, but the store's files may still hold them: {cause}. Run `purge` again")
         };
+        // To any other role, VACUUM only warns.
+        let may_rewrite = "SELECT 1 FROM pg_class, pg_database WHERE pg_class.oid = 'turns'::regclass
+            AND datname = current_database() AND (pg_has_role(relowner, 'USAGE') OR pg_has_role(datdba, 'USAGE'))";
+        if self.is_shared() && sqlx::query(may_rewrite).fetch_optional(&self.pool).await?.is_none() {
+            return Err(unfinished("only the role that owns the tables can rewrite them".into()));
+        }
         for statement in statements {
             sqlx::raw_sql(AssertSqlSafe(statement))
                 .execute(&self.pool)

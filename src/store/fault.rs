@@ -69,14 +69,27 @@ impl Fault {
             Self::Locked => "Another program holds the store's lock. Close it, or try again.",
             Self::Unreachable => "Check that the database runs, and `url` under [store].",
             Self::OverLimit => "Run `routewatch purge --older-than 7d`, or raise `max_size` under [store].",
-            Self::BadRow => "The database refuses a value. Check that its encoding is UTF8.",
+            Self::BadRow => "The database refuses a value; its log has the statement.",
+        }
+    }
+}
+
+/// Without sqlx's prefixes and the line of PostgreSQL's own source.
+fn worded(cause: &(dyn std::error::Error + 'static)) -> String {
+    match cause.downcast_ref() {
+        Some(sqlx::Error::PoolTimedOut) => "the database does not answer".into(),
+        _ => {
+            let text = cause.to_string().replace("error with configuration: ", "");
+            let from_database = cause.is::<sqlx::Error>() || cause.is::<Box<dyn sqlx::error::DatabaseError>>();
+            let cut = text.rsplit_once(" at line ").filter(|(_, line)| from_database && line.parse::<u32>().is_ok());
+            cut.map_or(text.as_str(), |(message, _)| message).into()
         }
     }
 }
 
 /// The error's causes, each once, and then its cure if it is a store's fault.
 pub fn explain(error: &Error) -> String {
-    let told = error.chain().map(ToString::to_string).fold(String::new(), |told, cause| match told.as_str() {
+    let told = error.chain().map(worded).fold(String::new(), |told, cause| match told.as_str() {
         "" => cause,
         _ if told.ends_with(&cause) => told,
         _ => format!("{told}: {cause}"),

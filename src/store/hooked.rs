@@ -22,11 +22,13 @@ const MARKS: Millis = 24 * 60 * MINUTE;
 pub(super) struct HostTurn {
     pub row: TurnRow,
     pub account: Account,
+    pub home: String,
 }
 
 impl HostTurn {
     fn read(row: &AnyRow) -> Result<Self> {
-        Ok(Self { row: TurnRow::read(row)?, account: serde_json::from_str(row.try_get("account")?)? })
+        let account = serde_json::from_str(row.try_get("account")?)?;
+        Ok(Self { row: TurnRow::read(row)?, account, home: row.try_get("home")? })
     }
 
     fn candidate(&self) -> Candidate<'_> {
@@ -67,21 +69,22 @@ impl Change {
     async fn latest_hooked(&mut self, event: &HookEvent, id: Option<&str>) -> Result<Option<HostTurn>> {
         let row = sqlx::query(
             "SELECT * FROM turns JOIN host_turns ON turn = key
-             WHERE session = $1 AND host = $2 AND source = 'hook' AND ($3 IS NULL OR host_id = $3)
+             WHERE session = $1 AND host = $2 AND source = 'hook' AND ($3 IS NULL OR host_id = $3) AND home = $4
              ORDER BY key + 0 DESC LIMIT 1",
         );
-        let row = row.bind(&event.session).bind(&event.host).bind(id).fetch_optional(&mut *self.db).await?;
-        row.as_ref().map(HostTurn::read).transpose()
+        let row = row.bind(&event.session).bind(&event.host).bind(id).bind(&self.home);
+        row.fetch_optional(&mut *self.db).await?.as_ref().map(HostTurn::read).transpose()
     }
 
     /// The turn before `turn` in its session, if that had begun by `at`.
     pub(super) async fn turn_before(&mut self, turn: &HostTurn, at: Millis) -> Result<Option<HostTurn>> {
         let row = sqlx::query(
             "SELECT * FROM turns JOIN host_turns ON turn = key
-             WHERE session = $1 AND host = $2 AND source = 'hook' AND at <= $3 ORDER BY at DESC, key DESC LIMIT 1",
+             WHERE session = $1 AND host = $2 AND source = 'hook' AND at <= $3 AND home = $4
+             ORDER BY at DESC, key DESC LIMIT 1",
         );
-        let row = row.bind(&turn.row.session).bind(&turn.row.host).bind(at).fetch_optional(&mut *self.db).await?;
-        row.as_ref().map(HostTurn::read).transpose()
+        let row = row.bind(&turn.row.session).bind(&turn.row.host).bind(at).bind(&turn.home);
+        row.fetch_optional(&mut *self.db).await?.as_ref().map(HostTurn::read).transpose()
     }
 
     async fn new_host_turn(&mut self, host: &str, known: Known, id: &str) -> Result<HostTurn> {
@@ -89,18 +92,20 @@ impl Change {
         Ok(HostTurn {
             row: self.insert_turn(TurnRow::new(known, Some(host.into())), id, at).await?,
             account: Account::new(at),
+            home: self.home.clone(),
         })
     }
 
     pub(super) async fn save_account(&mut self, turn: &HostTurn, is_paired: bool) -> Result<()> {
         sqlx::query(
-            "INSERT INTO host_turns VALUES ($1, $2, $3, $4)
+            "INSERT INTO host_turns VALUES ($1, $2, $3, $4, $5)
              ON CONFLICT (turn) DO UPDATE SET ends_at = $2, paired = $3, account = $4",
         )
         .bind(turn.row.key)
         .bind(turn.account.ends_at())
         .bind(i64::from(is_paired))
         .bind(serde_json::to_string(&turn.account)?)
+        .bind(&turn.home)
         .execute(&mut *self.db)
         .await?;
         Ok(())

@@ -13,11 +13,12 @@ use super::wire::{Edge, process_of};
 use super::{Change, Store};
 use crate::routing::Millis;
 use crate::routing::catalog::Catalog;
-use crate::routing::event::{Event, What};
-use crate::system::{self, locks};
+use crate::routing::event::{Connection, Event, What};
+use crate::system::{self, files, locks};
 
 /// A transaction ends after about this many events, so that other writers get their turn.
 const EVENTS_PER_CHANGE: usize = 5000;
+const ADOPTER: &str = "spool.store";
 
 impl Store {
     /// Brings the store up to date with the spool and the clock. True if the spool held anything.
@@ -29,9 +30,45 @@ impl Store {
         self.catch_up(false).await
     }
 
+    /// From now on the spool goes into this store alone. A command that lacks the monitor's `url`, or has another,
+    /// would otherwise take events away from it.
+    pub fn adopt_spool(&self) -> Result<()> {
+        let (note, name) = (self.home.run(ADOPTER), self.name());
+        if fs::read_to_string(&note).is_ok_and(|adopter| adopter == name) {
+            return Ok(());
+        }
+        // A full disk is no reason not to start.
+        let written = files::replace(&note, name.as_bytes());
+        written
+            .or_else(|error| self.foreign_spool().map_or(Ok(()), |_| Err(error)))
+            .with_context(|| format!("cannot write {}", note.display()))
+    }
+
+    fn name(&self) -> String {
+        if self.is_shared() { self.shown() } else { "its own SQLite file".into() }
+    }
+
+    /// The other store that has adopted the spool.
+    fn foreign_spool(&self) -> Option<String> {
+        fs::read_to_string(self.home.run(ADOPTER)).ok().filter(|adopter| *adopter != self.name())
+    }
+
+    pub fn mention_foreign_spool(&self) {
+        if let Some(adopter) = self.foreign_spool() {
+            system::notice(format!(
+                "this home records in {adopter}, not in {}, so its spool is left alone. Use the monitor's `url` \
+                 under [store]; or, to change stores, run `routewatch stop` and `routewatch serve --once`.",
+                self.shown()
+            ));
+        }
+    }
+
     async fn catch_up(&self, is_limited: bool) -> Result<bool> {
         let lock = self.home.run("intake.lock");
         let _turn = tokio::task::spawn_blocking(move || locks::wait_for(&lock)).await??;
+        if self.foreign_spool().is_some() {
+            return Ok(false);
+        }
         let was_fed = self.take_files(is_limited).await?;
         let killed = self.writers_gone().await?;
         if !killed.is_empty() {
@@ -64,6 +101,7 @@ impl Store {
             };
             rest = &rest[taken?..];
         }
+        spool::note_room(&self.home.spool());
         Ok(!files.is_empty())
     }
 
@@ -76,7 +114,7 @@ impl Store {
             match spool::read(path) {
                 Ok(Some((header, batch))) => {
                     events += batch.len();
-                    change.take_file(self.home_id(), &header, batch).await?;
+                    change.take_file(&header, batch).await?;
                     taken.push(path);
                 }
                 Ok(None) => set_aside(path)?,
@@ -111,22 +149,29 @@ fn set_aside(path: &Path) -> Result<()> {
 }
 
 impl Change {
-    async fn take_file(&mut self, home: &str, header: &Header, events: Vec<Event>) -> Result<()> {
-        let writer = &header.writer;
-        let Some(connection) = &header.connection else {
-            if !self.mark(writer, None).await? {
-                return Ok(());
-            }
-            let dropped = events.last().map_or(0, |last| last.seq - events.len() as i64);
-            self.totals.add(Counter::EventsDropped, &[], dropped.max(0));
-            for event in events {
-                if let What::Hook(hook) = event.what {
-                    self.hook_event(writer, event.at, hook).await?;
-                }
-            }
-            self.has_news_from_hosts = true;
+    async fn take_file(&mut self, header: &Header, events: Vec<Event>) -> Result<()> {
+        match &header.connection {
+            Some(connection) => self.take_edge_file(&header.writer, connection, events).await,
+            None => self.take_hook_file(&header.writer, events).await,
+        }
+    }
+
+    async fn take_hook_file(&mut self, writer: &str, events: Vec<Event>) -> Result<()> {
+        if !self.mark(writer, None).await? {
             return Ok(());
-        };
+        }
+        let dropped = events.last().map_or(0, |last| last.seq - events.len() as i64);
+        self.totals.add(Counter::EventsDropped, &[], dropped.max(0));
+        for event in events {
+            if let What::Hook(hook) = event.what {
+                self.hook_event(writer, event.at, hook).await?;
+            }
+        }
+        self.has_news_from_hosts = true;
+        Ok(())
+    }
+
+    async fn take_edge_file(&mut self, writer: &str, connection: &Connection, events: Vec<Event>) -> Result<()> {
         let known = sqlx::query_scalar("SELECT last_seq FROM writers WHERE id = $1").bind(writer);
         let last_seq: i64 = known.fetch_optional(&mut *self.db).await?.unwrap_or(0);
         let (Some(first), Some(last)) = (events.first(), events.last().filter(|last| last.seq > last_seq)) else {
@@ -149,7 +194,7 @@ impl Change {
         .bind(first.at)
         .bind(last.at)
         .bind(connection.parent.map(i64::from))
-        .bind(home)
+        .bind(&self.home)
         .execute(&mut *self.db)
         .await?;
         self.recheck_host_turns(first.at, last.at).await?;
@@ -157,7 +202,7 @@ impl Change {
         for Event { at, caller, what, .. } in events {
             let edge = Edge::new(writer, connection, caller.as_ref());
             if caller.is_some() && caller != latest_caller {
-                self.note_caller(home, &edge, at).await?;
+                self.note_caller(&edge, at).await?;
                 latest_caller.clone_from(&caller);
             }
             match what {
@@ -172,13 +217,19 @@ impl Change {
         Ok(())
     }
 
-    async fn note_caller(&mut self, home: &str, edge: &Edge<'_>, at: Millis) -> Result<()> {
+    async fn note_caller(&mut self, edge: &Edge<'_>, at: Millis) -> Result<()> {
         let note = sqlx::query(
             "INSERT INTO writers (id, server, host, last_seq, dropped, opened_at, seen_at, home)
              VALUES ($1, $2, $3, 0, 0, $4, $4, $5)
              ON CONFLICT (id) DO UPDATE SET host = $3, seen_at = $4, closed_at = NULL",
         );
-        note.bind(&edge.writer).bind(edge.server).bind(edge.host).bind(at).bind(home).execute(&mut *self.db).await?;
+        note.bind(&edge.writer)
+            .bind(edge.server)
+            .bind(edge.host)
+            .bind(at)
+            .bind(&self.home)
+            .execute(&mut *self.db)
+            .await?;
         Ok(())
     }
 }

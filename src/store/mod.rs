@@ -1,7 +1,8 @@
 //! The store: catalogues, turns, verdicts and totals. Arguments, results and environments never get here.
 //!
 //! It is a home's SQLite file or a team's PostgreSQL. Queries go through sqlx's `Any` driver and keep to SQL that both
-//! share; what differs is in `backend`.
+//! share; what differs is in `backend`. A column with `+ 0` or `|| ''` keeps the planner off that column's index, which
+//! would be the slow way.
 
 pub mod activity;
 mod backend;
@@ -53,6 +54,8 @@ pub struct Store {
 /// One write transaction. There is one at a time, on either database.
 struct Change {
     db: Transaction<'static, Any>,
+    /// The id of the home that makes it.
+    home: String,
     catalogs: CatalogCache,
     totals: Totals,
     /// Turns whose calls have changed, and whose pairs are brought up to date at the commit.
@@ -79,11 +82,11 @@ impl Store {
     /// reader's own settings need not be the team's.
     pub async fn current(home: &Home, settings: &StoreSettings) -> Result<Self> {
         let store = Self::open(home, settings).await?;
-        let update = async {
-            store.take_in().await?;
-            if store.is_shared() { Ok(()) } else { store.expire().await }
-        };
-        match update.await {
+        store.mention_foreign_spool();
+        // A store that is too large to take more in must still lose what is old.
+        let taken = store.take_in().await.map(drop);
+        let expired = if store.is_shared() { Ok(()) } else { store.expire().await };
+        match taken.and(expired) {
             Err(error) if fault::is_unwritable(&error) => {
                 notice(format!("the latest events are not shown, and wait in the spool: {}", fault::explain(&error)))
             }
@@ -96,9 +99,7 @@ impl Store {
         if settings.url.is_none() && fault::is_suspect(home) {
             rescue::examine(home).await?;
         }
-        let (backend, pool) = Backend::connect(home, settings).await?;
-        let store =
-            Self { pool, backend, home: home.clone(), settings: settings.clone(), catalogs: CatalogCache::default() };
+        let store = Self::unmigrated(home, settings).await?;
         match store.migrate().await {
             Ok(()) => Ok(store),
             Err(error) => {
@@ -106,6 +107,11 @@ impl Store {
                 Err(error)
             }
         }
+    }
+
+    async fn unmigrated(home: &Home, settings: &StoreSettings) -> Result<Self> {
+        let (backend, pool) = Backend::connect(home, settings).await?;
+        Ok(Self { pool, backend, home: home.clone(), settings: settings.clone(), catalogs: CatalogCache::default() })
     }
 
     /// Lets go of the files, which Windows needs before they can be deleted.
@@ -124,6 +130,7 @@ impl Store {
     async fn begin(&self) -> Result<Change> {
         Ok(Change {
             db: self.backend.begin(&self.pool).await?,
+            home: self.home_id().into(),
             catalogs: self.catalogs.clone(),
             totals: Totals::default(),
             stale: Default::default(),
@@ -149,9 +156,9 @@ impl Change {
     }
 }
 
-/// Keys, for `IN (…)`.
+/// Keys, for `IN (…)`, which must not be empty.
 fn listed(keys: &[i64]) -> String {
-    keys.iter().map(i64::to_string).collect::<Vec<_>>().join(", ")
+    if keys.is_empty() { "NULL".into() } else { keys.iter().map(i64::to_string).collect::<Vec<_>>().join(", ") }
 }
 
 /// A name from a column as its enum.

@@ -13,6 +13,9 @@ use crate::routing::verdict::Skip;
 
 const PAIRS_PER_CHANGE: i64 = 2000;
 
+/// A call's turn, server, tool, time and writer.
+type CallRow = (i64, Option<String>, String, Millis, Option<String>);
+
 pub(super) struct NewPair<'a> {
     pub turn: i64,
     pub server: &'a str,
@@ -168,7 +171,7 @@ impl Change {
     }
 
     async fn refresh(&mut self, turn: i64) -> Result<()> {
-        let mut calls: Vec<(i64, Option<String>, String, Millis, Option<String>)> = sqlx::query_as(
+        let mut calls: Vec<CallRow> = sqlx::query_as(
             "SELECT turn, server, tool, at, writer FROM calls
              WHERE turn IN (SELECT key FROM turns WHERE merged_into = $1 UNION ALL SELECT $1) ORDER BY key",
         )

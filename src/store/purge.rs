@@ -60,6 +60,7 @@ impl Store {
 
     /// Returns how many turns went.
     pub async fn purge(&self, scope: &Scope) -> Result<usize> {
+        self.mention_foreign_spool();
         let keys = self.to_purge(scope).await?;
         let is_whole = *scope == Scope { server: scope.server.clone(), ..Scope::default() };
         for keys in keys.chunks(TURNS_PER_CHANGE) {
@@ -111,7 +112,7 @@ impl Change {
             self.run(format!("DELETE FROM turns WHERE merged_into = {turn} AND NOT EXISTS (SELECT 1 FROM calls WHERE turn = turns.key)")).await?;
             self.forget_server_in_account(turn, server).await?;
         }
-        let own: Vec<i64> = keys.iter().copied().filter(|key| !shared.contains(key)).chain([0]).collect();
+        let own: Vec<i64> = keys.iter().copied().filter(|key| !shared.contains(key)).collect();
         self.delete_turns(&own).await
     }
 

@@ -45,11 +45,30 @@ impl Change {
             .as_deref()
             .and_then(hosts::find)
             .context("the store names a host that this routewatch does not know; upgrade it")?;
-        let is_import = turn.row.known.source == Source::Import;
         let (merged, strays) = self.claim_wire_calls(host, &mut turn).await?;
         if turn.row.known.id.is_none() {
             self.hand_back_late_calls(&mut turn).await?;
         }
+        let is_paired = self.put_pairs(host, &turn, &strays).await?;
+        for seen in &merged {
+            // A hook that came late has had its call handed to the turn before.
+            let is_late = seen.call.at < turn.account.at && turn.row.known.id.is_none();
+            let owner = if is_late { self.turn_before(&turn, seen.call.at).await? } else { None };
+            self.merge(&seen.turn, owner.map_or(turn.row.key, |owner| owner.row.key), &seen.call.server).await?;
+        }
+        if turn.account.is_excluded() {
+            self.drop_texts(&[turn.row.key]).await?;
+        }
+        // Other turns may have taken these calls for strays.
+        if let (Some(first), Some(last), Source::Hook) = (merged.first(), merged.last(), turn.row.known.source) {
+            self.recheck_host_turns(first.call.at, last.call.at).await?;
+        }
+        self.save_account(&turn, is_paired).await
+    }
+
+    /// One for each server that the turn called, or could have. Returns whether there is any.
+    async fn put_pairs(&mut self, host: &Host, turn: &HostTurn, strays: &[String]) -> Result<bool> {
+        let is_import = turn.row.known.source == Source::Import;
         let known = if is_import { self.all_servers().await? } else { self.connected(host, &turn.account).await? };
         let aliases = sqlx::query_as("SELECT alias, server FROM aliases WHERE host = $1").bind(host.id);
         let aliases: HashMap<String, String> = aliases.fetch_all(&mut *self.db).await?.into_iter().collect();
@@ -96,23 +115,7 @@ impl Change {
             })
             .await?;
         }
-        for seen in &merged {
-            // A hook that came late has had its call handed to the turn before.
-            let owner = if seen.call.at < turn.account.at && turn.row.known.id.is_none() {
-                self.turn_before(&turn, seen.call.at).await?
-            } else {
-                None
-            };
-            self.merge(&seen.turn, owner.map_or(turn.row.key, |owner| owner.row.key), &seen.call.server).await?;
-        }
-        if turn.account.is_excluded() {
-            self.drop_texts(&[turn.row.key]).await?;
-        }
-        // Other turns may have taken these calls for strays.
-        if let (Some(first), Some(last), false) = (merged.first(), merged.last(), is_import) {
-            self.recheck_host_turns(first.call.at, last.call.at).await?;
-        }
-        self.save_account(&turn, !tools.is_empty()).await
+        Ok(!tools.is_empty())
     }
 
     /// Without turn ids, a hook that comes after the next prompt is filed under that prompt. The wire shows better.
@@ -136,24 +139,7 @@ impl Change {
     /// Returns the wire calls that are now the turn's, and the servers with other unclaimed calls during it.
     async fn claim_wire_calls(&mut self, host: &Host, turn: &mut HostTurn) -> Result<(Vec<Unclaimed>, Vec<String>)> {
         let span = turn.account.at..=turn.account.ends_at();
-        let rows = sqlx::query(
-            "SELECT calls.key AS call, calls.at AS call_at, server, tool, calls.host_id AS call_id, fingerprint, turns.*
-             FROM calls JOIN turns ON turns.key = calls.turn
-             WHERE joined = 0 AND calls.writer IS NOT NULL AND calls.at BETWEEN $1 AND $2 ORDER BY calls.at, calls.key LIMIT 5000",
-        );
-        let mut wire = Vec::new();
-        for row in rows.bind(span.start() - SLACK).bind(span.end() + SLACK).fetch_all(&mut *self.db).await? {
-            let call = WireCall {
-                server: row.try_get("server")?,
-                tool: row.try_get("tool")?,
-                at: row.try_get("call_at")?,
-                id: row.try_get("call_id")?,
-                fingerprint: row.try_get("fingerprint")?,
-            };
-            wire.push(Unclaimed { key: row.try_get("call")?, call, turn: TurnRow::read(&row)? });
-        }
-        wire.retain(|seen| hosts::may_be(host.id, seen.turn.host.as_deref()));
-
+        let wire = self.unclaimed_around(host, turn).await?;
         let mut open: Vec<&mut Told> = turn.account.calls.iter_mut().filter(|told| told.seen.is_none()).collect();
         let told: Vec<_> = open.iter().map(|told| (told.at, &told.call)).collect();
         let seen: Vec<WireCall> = wire.iter().map(|seen| seen.call.clone()).collect();
@@ -192,6 +178,33 @@ impl Change {
             }
         }
         Ok((merged, strays))
+    }
+
+    /// The wire calls that could be the turn's. In a team's store, another home's call needs an id to show that it is.
+    async fn unclaimed_around(&mut self, host: &Host, turn: &HostTurn) -> Result<Vec<Unclaimed>> {
+        let rows = sqlx::query(
+            "SELECT calls.key AS call, calls.at AS call_at, server, tool, calls.host_id AS call_id, fingerprint,
+                 (SELECT home FROM writers WHERE writers.id = calls.writer) AS home, turns.*
+             FROM calls JOIN turns ON turns.key = calls.turn
+             WHERE joined = 0 AND calls.writer IS NOT NULL AND calls.at BETWEEN $1 AND $2 ORDER BY calls.at, calls.key LIMIT 5000",
+        );
+        let rows = rows.bind(turn.account.at - SLACK).bind(turn.account.ends_at() + SLACK);
+        let mut wire = Vec::new();
+        for row in rows.fetch_all(&mut *self.db).await? {
+            let call = WireCall {
+                server: row.try_get("server")?,
+                tool: row.try_get("tool")?,
+                at: row.try_get("call_at")?,
+                id: row.try_get("call_id")?,
+                fingerprint: row.try_get("fingerprint")?,
+            };
+            let is_named = call.id.is_some() && turn.account.calls.iter().any(|told| told.call.id == call.id);
+            if is_named || row.try_get::<Option<&str>, _>("home")?.unwrap_or_default() == turn.home {
+                wire.push(Unclaimed { key: row.try_get("call")?, call, turn: TurnRow::read(&row)? });
+            }
+        }
+        wire.retain(|seen| hosts::may_be(host.id, seen.turn.host.as_deref()));
+        Ok(wire)
     }
 
     /// The wrapped servers that the turn's own copy of its host had.

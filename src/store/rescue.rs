@@ -9,11 +9,13 @@ use sqlx::{AnyConnection, AssertSqlSafe, Connection};
 
 use super::backend::{IN_USE, TABLES, file_url};
 use super::fault::{Fault, SUSPECT};
-use super::{Store, migrate, tallies};
+use super::migrate::{self, STEPS};
+use super::{Store, tallies};
 use crate::config::{Home, StoreSettings};
 use crate::system::{self, files, locks, notice};
 
 const ASIDE: &str = "store.damaged-";
+const DRAFT: &str = "rescue";
 const ROWS_AT_ONCE: i64 = 64;
 /// Where a table's end cannot be read, it is taken to have come after so many fruitless tries.
 const FRUITLESS: u32 = 200;
@@ -58,14 +60,12 @@ pub async fn examine(home: &Home) -> Result<()> {
     if home.store().exists() {
         // Closing a damaged store may write its log into it, so the copy that is kept is made first.
         let aside = home.path().join(format!("{ASIDE}{}.db", system::now()));
-        beside(&home.store(), &aside, |from, to| fs::copy(from, to).map(drop))?;
-        match is_sound(&home.store()).await {
-            Ok(false) => replace(home, &aside).await?,
-            sound => {
-                beside(&aside, &aside, |copy, _| fs::remove_file(copy))?;
-                sound?;
-            }
+        let replaced = replace_if_damaged(home, &aside).await;
+        if !matches!(replaced, Ok(true)) {
+            beside(&aside, &aside, |copy, _| fs::remove_file(copy))?;
         }
+        let _ = fs::remove_dir_all(home.run(DRAFT));
+        replaced?;
     }
     Ok(fs::remove_file(home.run(SUSPECT))?)
 }
@@ -87,15 +87,18 @@ async fn is_sound(path: &Path) -> Result<bool> {
     }
 }
 
-async fn replace(home: &Home, aside: &Path) -> Result<()> {
-    let folder = home.run("rescue");
-    let _ = fs::remove_dir_all(&folder);
-    files::create_private_dir(&folder)?;
-    let draft = Home::at(&folder);
-    Box::pin(Store::open(&draft, &StoreSettings::default())).await?.close().await;
-    let mut db = AnyConnection::connect(&file_url(&draft.store())?).await?;
-    let saved = salvage(&mut db, &home.store()).await;
-    db.close().await?;
+/// If it fails, the store is still in its place.
+async fn replace_if_damaged(home: &Home, aside: &Path) -> Result<bool> {
+    beside(&home.store(), aside, |from, to| fs::copy(from, to).map(drop))?;
+    if is_sound(&home.store()).await? {
+        return Ok(false);
+    }
+    let draft = Home::at(home.run(DRAFT));
+    let _ = fs::remove_dir_all(draft.path());
+    files::create_private_dir(draft.path())?;
+    let store = Store::unmigrated(&draft, &StoreSettings::default()).await?;
+    let saved = salvage(&store, &home.store()).await;
+    store.close().await;
     let saved = saved?;
     beside(&home.store(), aside, |damaged, _| if damaged == home.store() { Ok(()) } else { fs::remove_file(damaged) })?;
     fs::rename(draft.store(), home.store())?;
@@ -103,50 +106,53 @@ async fn replace(home: &Home, aside: &Path) -> Result<()> {
         "the store was damaged, and is kept as {}. A new one has the {saved} turns that could be read.",
         aside.display()
     ));
-    Ok(fs::remove_dir_all(&folder)?)
+    Ok(true)
 }
 
-/// Absent if the part that it reads is damaged.
+/// Absent if the part that it reads is damaged, or is not as the format has it.
 fn unless_damaged<T>(read: Result<T, sqlx::Error>) -> Result<Option<T>> {
+    let is_misshapen = matches!(&read, Err(sqlx::Error::Database(refusal)) if refusal.code().as_deref() == Some("1"));
     match read.map_err(anyhow::Error::from) {
-        Err(error) if Fault::of(&error) == Some(Fault::Corrupt) => Ok(None),
+        Err(error) if is_misshapen || Fault::of(&error) == Some(Fault::Corrupt) => Ok(None),
         read => read.map(Some),
     }
 }
 
-async fn salvage(db: &mut AnyConnection, damaged: &Path) -> Result<i64> {
-    sqlx::raw_sql("PRAGMA synchronous = OFF").execute(&mut *db).await?;
+/// The rows are copied in the damaged store's own format, and then migrated. Returns how many turns were saved.
+async fn salvage(new: &Store, damaged: &Path) -> Result<i64> {
+    let mut old = AnyConnection::connect(&file_url(damaged)?).await?;
+    let missing = migrate::missing_steps(&mut old, STEPS).await;
+    old.close().await?;
+    let missing = missing.or_else(|error| if error.is::<sqlx::Error>() { Ok(&[][..]) } else { Err(error) })?;
+    new.migrate_to(&STEPS[..STEPS.len() - missing.len()]).await?;
+
+    let mut db = new.pool.acquire().await?;
     let attached = sqlx::query("ATTACH $1 AS old").bind(damaged.to_string_lossy().as_ref()).execute(&mut *db).await;
-    if unless_damaged(attached)?.is_none() {
-        return Ok(0);
-    }
-    let format = sqlx::query_scalar::<_, i64>("SELECT MAX(version) FROM old.format").fetch_one(&mut *db).await;
-    let is_alike = format.is_ok_and(|format| format == migrate::STEPS.len() as i64);
-    for table in TABLES.into_iter().filter(|_| is_alike) {
-        let end = sqlx::query_scalar::<_, Option<i64>>(AssertSqlSafe(format!("SELECT MAX(rowid) FROM old.{table}")));
-        let end = unless_damaged(end.fetch_one(&mut *db).await)?;
-        let start = sqlx::query_scalar::<_, Option<i64>>(AssertSqlSafe(format!("SELECT MIN(rowid) FROM old.{table}")));
-        let (mut from, mut fruitless) = (unless_damaged(start.fetch_one(&mut *db).await)?.flatten().unwrap_or(0), 0);
-        while end.map_or(fruitless < FRUITLESS, |end| end.is_some_and(|end| from <= end) && fruitless < 100 * FRUITLESS)
-        {
-            let copy = format!(
-                "INSERT OR IGNORE INTO main.{table} SELECT * FROM old.{table} WHERE rowid >= $1 AND rowid < $2"
-            );
-            let copied = sqlx::query(AssertSqlSafe(copy))
-                .bind(from)
-                .bind(from.saturating_add(ROWS_AT_ONCE))
-                .execute(&mut *db)
-                .await;
-            fruitless = if unless_damaged(copied)?.is_some_and(|copied| copied.rows_affected() > 0) {
-                0
-            } else {
-                fruitless + 1
-            };
-            from = from.saturating_add(ROWS_AT_ONCE);
+    if unless_damaged(attached)?.is_some() {
+        sqlx::raw_sql("PRAGMA synchronous = OFF").execute(&mut *db).await?;
+        for table in TABLES {
+            copy_table(&mut db, table).await?;
         }
+        sqlx::raw_sql("DETACH old; PRAGMA synchronous = FULL").execute(&mut *db).await?;
     }
-    sqlx::raw_sql("DETACH old; PRAGMA synchronous = FULL").execute(&mut *db).await?;
+    new.migrate_to(STEPS).await?;
     sqlx::raw_sql(MEND).execute(&mut *db).await?;
     tallies::adjust(1, "1 = 1").execute(&mut *db).await?;
-    Ok(sqlx::query_scalar("SELECT COUNT(DISTINCT turn) FROM pairs").fetch_one(db).await?)
+    Ok(sqlx::query_scalar("SELECT COUNT(DISTINCT turn) FROM pairs").fetch_one(&mut *db).await?)
+}
+
+async fn copy_table(db: &mut AnyConnection, table: &str) -> Result<()> {
+    let bound =
+        |end| sqlx::query_scalar::<_, Option<i64>>(AssertSqlSafe(format!("SELECT {end}(rowid) FROM old.{table}")));
+    let end = unless_damaged(bound("MAX").fetch_one(&mut *db).await)?;
+    let (mut from, mut fruitless) = (unless_damaged(bound("MIN").fetch_one(&mut *db).await)?.flatten().unwrap_or(0), 0);
+    while end.map_or(fruitless < FRUITLESS, |end| end.is_some_and(|end| from <= end) && fruitless < 100 * FRUITLESS) {
+        let next = from.saturating_add(ROWS_AT_ONCE);
+        let copy =
+            format!("INSERT OR IGNORE INTO main.{table} SELECT * FROM old.{table} WHERE rowid >= $1 AND rowid < $2");
+        let copied = sqlx::query(AssertSqlSafe(copy)).bind(from).bind(next).execute(&mut *db).await;
+        let is_fruitful = unless_damaged(copied)?.is_some_and(|copied| copied.rows_affected() > 0);
+        (from, fruitless) = (next, if is_fruitful { 0 } else { fruitless + 1 });
+    }
+    Ok(())
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{Change, Store, listed, tallies};
 use crate::routing::{DAY, Millis};
-use crate::system;
+use crate::system::{self, before};
 
 pub(super) const TURNS_PER_CHANGE: usize = 500;
 
@@ -14,7 +14,6 @@ const IS_JUDGED: &str = "merged_into IS NULL AND EXISTS (SELECT 1 FROM pairs WHE
 
 impl Store {
     pub async fn expire(&self) -> Result<()> {
-        let before = |span: Millis| system::now().saturating_sub(span);
         let old = before(self.settings.retention);
         let expired =
             "kept_from < $1 AND NOT EXISTS (SELECT 1 FROM pairs WHERE turn = turns.key AND state || '' = 'open')";
@@ -136,11 +135,11 @@ impl Change {
             "UPDATE turns SET maybe_unrelated = 0 WHERE key IN ({}) RETURNING CASE WHEN {IS_JUDGED}
                  AND NOT EXISTS (SELECT 1 FROM pairs WHERE turn = turns.key AND route = 'called')
                  AND NOT EXISTS (SELECT 1 FROM replays WHERE turn = turns.key AND verdict <> 'agree_none')
-                 AND NOT EXISTS (SELECT 1 FROM labels WHERE turn = turns.key) THEN key ELSE 0 END",
+                 AND NOT EXISTS (SELECT 1 FROM labels WHERE turn = turns.key) THEN key END",
             listed(keys)
         );
-        let unrelated: Vec<i64> =
+        let unrelated: Vec<Option<i64>> =
             sqlx::query_scalar(sqlx::AssertSqlSafe(unrelated)).persistent(false).fetch_all(&mut *self.db).await?;
-        self.drop_texts(&unrelated).await
+        self.drop_texts(&unrelated.into_iter().flatten().collect::<Vec<_>>()).await
     }
 }

@@ -205,6 +205,11 @@ fn measure(folder: &Path, is_hurried: bool) -> u64 {
     size
 }
 
+/// For when the files have been taken in.
+pub fn note_room(folder: &Path) {
+    let _ = fs::remove_file(folder.join(FULL));
+}
+
 /// The files that are ready, oldest first.
 pub fn waiting(folder: &Path) -> Vec<PathBuf> {
     let list = || {
@@ -213,7 +218,7 @@ pub fn waiting(folder: &Path) -> Vec<PathBuf> {
             let name = entry.file_name().to_string_lossy().into_owned();
             if name.ends_with(ENDING) {
                 names.push(name);
-            } else if name == FULL || (name.ends_with(DRAFT) && locks::is_stale(&entry)) {
+            } else if name.ends_with(DRAFT) && locks::is_stale(&entry) {
                 let _ = fs::remove_file(entry.path());
             }
         }

@@ -76,7 +76,9 @@ impl Change {
         .bind(&turn.session)
         .bind(&turn.known.id)
         .bind(&turn.known.session)
-        .bind(&turn.writer).bind(&turn.caller).bind(if turn.known.source == Source::Import { crate::system::now() } else { at })
+        .bind(&turn.writer)
+        .bind(&turn.caller)
+        .bind(if turn.known.source == Source::Import { crate::system::now() } else { at })
         .fetch_one(&mut *self.db)
         .await?;
         Ok(turn)

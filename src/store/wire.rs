@@ -37,6 +37,13 @@ impl<'a> Edge<'a> {
     }
 }
 
+/// The turn that a call belongs to.
+enum Place {
+    Continues(TurnRow),
+    /// It is not stored yet.
+    Begins(TurnRow),
+}
+
 pub(super) fn process_of(writer: &str) -> &str {
     writer.split_once('.').map_or(writer, |(process, _)| process)
 }
@@ -45,9 +52,9 @@ impl Change {
     pub(super) async fn wire_call(&mut self, from: &Edge<'_>, at: Millis, call: Call) -> Result<()> {
         let (writer, server) = (&from.writer, from.server);
         let catalog = self.catalog_for(server, call.catalog.as_deref(), Some(&call.tool)).await?;
-        let turn = match self.turn_continued(from, at, call.words.as_ref()).await? {
-            Ok(turn) => self.extend_turn(turn, server, at, &call).await?,
-            Err(new) => {
+        let turn = match self.place(from, at, call.words.as_ref()).await? {
+            Place::Continues(turn) => self.extend_turn(turn, server, at, &call).await?,
+            Place::Begins(new) => {
                 let id = new.known.id.clone().unwrap_or_else(|| short_hash(format!("{writer} {}", call.number)));
                 let turn = self.insert_turn(new, &id, at).await?;
                 let catalog = catalog.as_ref().map(|catalog| catalog.hash());
@@ -75,13 +82,7 @@ impl Change {
         self.find_teller(&turn, server, &call.tool, key, at).await
     }
 
-    /// The stored turn that a call belongs to, or else the turn that it begins.
-    async fn turn_continued(
-        &mut self,
-        from: &Edge<'_>,
-        at: Millis,
-        words: Option<&Words>,
-    ) -> Result<Result<TurnRow, TurnRow>> {
+    async fn place(&mut self, from: &Edge<'_>, at: Millis, words: Option<&Words>) -> Result<Place> {
         let writer = &from.writer;
         let wordless = Words { source: Source::Wire, text: None, id: None, session: None };
         let Words { source, text, id, session } = words.cloned().unwrap_or(wordless);
@@ -91,10 +92,10 @@ impl Change {
             caller: from.caller.clone(),
             ..TurnRow::new(known, from.host.map(Into::into))
         };
-        let Some(words) = words else { return Ok(Err(new)) };
+        let Some(words) = words else { return Ok(Place::Begins(new)) };
         if from.is_crowd && words.session.is_none() {
             new.session = Some(crate::system::unique_id());
-            return Ok(self.turn_in_crowd(from, at, words).await?.ok_or(new));
+            return Ok(self.turn_in_crowd(from, at, words).await?.map_or(Place::Begins(new), Place::Continues));
         }
 
         let (latest, others) = self.turns_around(from, at, words).await?;
@@ -112,7 +113,7 @@ impl Change {
             is_same_caller && joining::continues(&turn.known, words, at)
         };
         if let Some(turn) = candidates.into_iter().find(belongs) {
-            return Ok(Ok(turn));
+            return Ok(Place::Continues(turn));
         }
         if let Some(previous) = &latest {
             self.set_due(previous.key, at).await?;
@@ -120,7 +121,7 @@ impl Change {
         let ongoing =
             latest.filter(|previous| at - previous.known.last_at <= SESSION_BREAK).and_then(|turn| turn.session);
         new.session = new.session.or(ongoing).or_else(|| Some(format!("{writer}-{at}")));
-        Ok(Err(new))
+        Ok(Place::Begins(new))
     }
 
     /// The caller's latest turn with words before a call. Replicas' calls are taken in out of order, and clocks step back, so

@@ -155,22 +155,23 @@ impl Store {
         change.commit().await
     }
 
-    /// Has a shadow take every stored pair that it failed on or left out, so that none stands for others any more.
+    /// Has a shadow take every stored pair that it failed on or left out.
+    pub async fn forget_skips(&self, shadow: &str, filter: &Filter) -> Result<()> {
+        self.alter_replays("DELETE FROM replays WHERE skipped IS NOT NULL AND", shadow, filter).await
+    }
+
+    /// For when a shadow takes every pair, so that none stands for others any more.
     pub async fn end_sampling(&self, shadow: &str, filter: &Filter) -> Result<()> {
+        self.alter_replays("UPDATE replays SET chance = 1 WHERE", shadow, filter).await
+    }
+
+    async fn alter_replays(&self, action: &str, shadow: &str, filter: &Filter) -> Result<()> {
         let mut change = self.change().await?;
         let pairs = format!("pairs.at >= $2 AND ($3 IS NULL OR pairs.server = $3) AND {HAS_TEXT}");
-        let replays = |action: &str| {
-            sqlx::query(AssertSqlSafe(format!(
-                "{action} shadow = $1 AND (turn, server) IN (SELECT turn, server FROM pairs WHERE {pairs})"
-            )))
-        };
+        let alter =
+            format!("{action} shadow = $1 AND (turn, server) IN (SELECT turn, server FROM pairs WHERE {pairs})");
         let tally = |sign| tallies::adjust(sign, &format!("shadow = $1 AND {pairs}"));
-        for query in [
-            tally(-1),
-            replays("DELETE FROM replays WHERE skipped IS NOT NULL AND"),
-            replays("UPDATE replays SET chance = 1 WHERE"),
-            tally(1),
-        ] {
+        for query in [tally(-1), sqlx::query(AssertSqlSafe(alter)), tally(1)] {
             query.bind(shadow).bind(filter.since).bind(&filter.server).execute(&mut *change.db).await?;
         }
         change.commit().await

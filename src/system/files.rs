@@ -31,6 +31,12 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     let mut draft = tempfile::Builder::new().prefix(".routewatch-").tempfile_in(folder)?;
     draft.write_all(content)?;
     if let Ok(existing) = fs::metadata(&target) {
+        // As under sudo. Only root may give a file away, and anyone else's is their own already.
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::{MetadataExt, fchown};
+            let _ = fchown(draft.as_file(), Some(existing.uid()), Some(existing.gid()));
+        }
         draft.as_file().set_permissions(existing.permissions())?;
     }
     draft.as_file().sync_all()?;

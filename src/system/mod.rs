@@ -16,13 +16,20 @@ pub fn now() -> Millis {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, millis)
 }
 
+/// The time that lies `span` back from now.
+pub fn before(span: Millis) -> Millis {
+    now().saturating_sub(span).max(0)
+}
+
 pub fn millis(span: Duration) -> Millis {
     span.as_millis().try_into().unwrap_or(Millis::MAX)
 }
 
 /// RFC 3339, in UTC.
 pub fn timestamp(at: Millis) -> String {
-    humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(at.max(0).unsigned_abs())).to_string()
+    const END_OF_9999: Millis = 253_402_300_799_999;
+    let since_epoch = Duration::from_millis(at.clamp(0, END_OF_9999).unsigned_abs());
+    humantime::format_rfc3339_millis(UNIX_EPOCH + since_epoch).to_string()
 }
 
 /// A timestamp as people read it: "2026-01-02 15:04".

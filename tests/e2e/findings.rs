@@ -69,6 +69,14 @@ fn a_missing_feature_is_found_when_the_host_always_falls_back_on_one_tool() {
 }
 
 #[test]
+fn missed_turns_are_found_though_few_of_them_are_sampled() {
+    let (_monitor, laptop) = monitored(Laptop::new().with("ROUTEWATCH_SHADOW_SILENT_SAMPLE_RATE", "0.05"));
+    let mut traffic = Traffic::seeded(11);
+    traffic.repeat(300, &["rename the {}"], &[&["move_file"]]).repeat(200, &["rename the {}"], &[&[]]);
+    assert_eq!(ranked(&traffic.send(&laptop))[0], "missed move_file");
+}
+
+#[test]
 fn a_needed_first_step_is_set_apart() {
     let (_monitor, laptop) = monitored(Laptop::new());
     let mut traffic = Traffic::seeded(8);

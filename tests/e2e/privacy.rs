@@ -125,6 +125,7 @@ fn a_pause_an_exclusion_and_a_broken_config_take_hold_of_a_server_that_is_runnin
     }
     laptop.conversation("claude-code", "s").user_says("xylophone");
     laptop.write(".routewatch/config.toml", "");
+    assert!(laptop.run("pause --for 9999y").contains("until 9999-12-31"));
     laptop.run("pause --for 1ms");
     host.quote("rename two", "move_file");
     assert!(host.close().contains("not recorded until the settings can be read"));

@@ -271,6 +271,21 @@ fn shadows_side_by_side_have_their_own_series_and_one_that_is_paused_holds_up_no
 }
 
 #[test]
+fn a_replay_that_gets_no_answer_leaves_the_samples_weights() {
+    let provider = Provider::start();
+    let laptop = laptop_with("mistral-small", &provider, "sample_rate = 0.5");
+    converse(&laptop, &[("plain", "a_b"); 30]);
+    laptop.run("serve --once");
+    let weight = || laptop.scrape_once().sum("rate_weight", "rate=disagreement term=whole");
+    let before = weight();
+    provider.will_reply(401, json!({}));
+    laptop.fail("replay --model mistral-small", 1);
+    assert!(before > Some(0.0) && weight() == before);
+    laptop.run("replay --model mistral-small");
+    assert_eq!(weight(), Some(30.0));
+}
+
+#[test]
 fn replay_shows_what_another_model_moves_and_counts_nothing_again() {
     let provider = Provider::start();
     let laptop = laptop_with("lexical", &provider, "");

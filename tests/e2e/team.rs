@@ -154,3 +154,29 @@ fn a_purge_leaves_no_trace_in_the_tables_files() {
     };
     assert!(holds("accordion") && !holds("xylophone"));
 }
+
+#[test]
+fn a_command_without_the_url_leaves_the_teams_spool_alone() {
+    let (database, laptop) = (Postgres::start(), Laptop::new());
+    let in_team = |line| succeed(laptop.command(line).env("ROUTEWATCH_STORE_URL", database.url()), b"");
+    in_team("serve --once");
+    let mut host = laptop.connect("--capture");
+    host.quote("rename it", "move_file");
+    host.close();
+    assert!(laptop.exit_with("report", 0).1.contains("this home records in postgres://"));
+    in_team("serve --once");
+    assert_eq!(database.sql("SELECT text FROM turns"), "rename it");
+}
+
+#[test]
+fn a_database_or_a_role_that_cannot_do_the_job_is_refused() {
+    let database = Postgres::start();
+    member(&database).run("serve --once");
+    database.sql("CREATE DATABASE latin ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0");
+    database.sql("CREATE ROLE guest LOGIN PASSWORD 'x'; GRANT ALL ON ALL TABLES IN SCHEMA public TO guest");
+    let with = |query: &str| Laptop::new().with("ROUTEWATCH_STORE_URL", &format!("{}?{query}", database.url()));
+    assert!(with("dbname=latin").fail("report", 2).contains("its encoding is LATIN1"));
+    assert!(with("user=guest&password=x").fail("purge --yes", 2).contains("only the role that owns the tables"));
+    let missing = with("dbname=absent").fail("report", 2);
+    assert!(missing.matches("does not exist").count() == 1 && !missing.contains("at line"), "{missing}");
+}

@@ -107,7 +107,6 @@ impl Workshop<'_> {
                 counted(deferred.len(), "phrasing")
             )
         }));
-        let mut has_controls = false;
         while repairs.len() < most {
             let mut failing: BTreeMap<&str, Vec<Outcome>> = BTreeMap::new();
             for result in results[..all.len()].iter().filter(|result| !deferred.contains(&result.intent.id)) {
@@ -118,9 +117,7 @@ impl Workshop<'_> {
                 break;
             };
             let tool = tool.to_owned();
-            if !std::mem::replace(&mut has_controls, true) {
-                self.add_controls(&tool, &mut results)?;
-            }
+            self.add_controls(&tool, &mut results)?;
             repairs.push(self.repair(tool, failing, &mut results)?);
         }
         Ok((repairs, [before, routed(&results[..all.len()])]))

@@ -4,7 +4,8 @@ use anyhow::Result;
 use askama::Template;
 
 use super::{Kind, Point, Sweep, TRIES};
-use crate::eval::markdown::{at_least, percent};
+use crate::eval::markdown::at_least;
+use crate::report::figures::percent;
 use crate::report::markdown::{document, plain, row, table};
 use crate::routing::text::{counted, printable};
 

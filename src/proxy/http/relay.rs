@@ -190,7 +190,8 @@ impl Relay {
             StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT => {
                 let origin = self.upstream.remote.origin();
                 let path = head.headers.get(header::LOCATION).and_then(|to| path_at(&origin, to.as_bytes())?.try_into().ok());
-                path.map(|path| head.headers.insert(header::LOCATION, path)); }
+                path.map(|path| head.headers.insert(header::LOCATION, path));
+            }
             _ => {}
         }
         // The upstream's own query may be a key, which a redirect would show to the caller.

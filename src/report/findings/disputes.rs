@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Kind, Lead, Turns, by_count};
+use super::{Kind, Lead, SHADOW_NOISE, Turns, by_count};
+use crate::routing::interval::Sample;
 use crate::routing::turn::Pair;
 use crate::routing::verdict::Verdict;
 
@@ -21,10 +22,11 @@ pub struct Disputes {
     /// The host went on to another tool, and no shadow decided.
     left: Edges,
     by_tool: BTreeMap<(Kind, String), Turns>,
-    /// For each tool: the turns that began with it, those that the shadow gave it, and the decided ones with either.
+    /// For each tool: the turns that began with it, and the decided ones that either side gave it.
     first: BTreeMap<String, u64>,
-    picked: BTreeMap<String, u64>,
     decided: BTreeMap<String, u64>,
+    /// How many of the turns that the shadow gave a tool were missed or bypassed. Those are sampled at their own rate.
+    shares: BTreeMap<(Kind, String), Sample>,
 }
 
 impl Disputes {
@@ -32,7 +34,13 @@ impl Disputes {
         let (host, shadow) = (pair.calls.first(), pair.shadow_pick.as_ref());
         let count = |counts: &mut BTreeMap<String, u64>, tool: &String| *counts.entry(tool.clone()).or_default() += 1;
         host.inspect(|tool| count(&mut self.first, tool));
-        shadow.inspect(|tool| count(&mut self.picked, tool));
+        if let Some(tool) = shadow {
+            let weight = pair.chance.filter(|chance| *chance > 0.0).map_or(1.0, f64::recip);
+            for (kind, verdict) in [(Kind::Missed, Verdict::Missed), (Kind::Bypassed, Verdict::Bypassed)] {
+                let share = self.shares.entry((kind, tool.clone())).or_default();
+                share.add(None, weight, pair.verdict == Some(verdict));
+            }
+        }
         if let Some((host, shadow)) = host.zip(shadow) {
             std::iter::once(host)
                 .chain((shadow != host).then_some(shadow))
@@ -74,8 +82,9 @@ impl Disputes {
                 leads.push(Lead::new(Kind::Abandoned, std::iter::once(tool).chain(&others), turns));
             }
         }
-        let counts = |((kind, tool), turns): &((Kind, String), Turns)| {
-            *kind == Kind::Deferred || turns.exceed_noise(of(&self.picked, tool))
+        let counts = |(key, turns): &((Kind, String), Turns)| {
+            let least = self.shares.get(key).and_then(Sample::interval).map_or(0.0, |(low, _)| low);
+            key.0 == Kind::Deferred || (turns.are_a_pattern() && least > SHADOW_NOISE)
         };
         leads.extend(
             self.by_tool.into_iter().filter(counts).map(|((kind, tool), turns)| Lead::new(kind, [tool], turns)),

@@ -10,7 +10,7 @@ pub struct Limit {
     pub story: &'static str,
 }
 
-pub const ALL: [Limit; 5] = [
+pub const ALL: [Limit; 6] = [
     Limit {
         hosts: &["claude-code"],
         is_passed: |tool, _| tool.description.as_ref().is_some_and(|description| description.len() > 2048),
@@ -32,8 +32,13 @@ pub const ALL: [Limit; 5] = [
         story: "Hosts cut or refuse the name\nKeep it well under 64 characters, since they put the server's name in front.",
     },
     Limit {
-        hosts: &["windsurf", "vscode"],
+        hosts: &["windsurf"],
         is_passed: |_, tools| tools > 100,
-        story: "Windsurf takes 100 tools and VS Code 128, so some are dropped\nOffer fewer tools, or split the server.",
+        story: "Windsurf takes 100 tools, so some are dropped\nOffer fewer tools, or split the server.",
+    },
+    Limit {
+        hosts: &["vscode"],
+        is_passed: |_, tools| tools > 128,
+        story: "VS Code takes 128 tools, so some are dropped\nOffer fewer tools, or split the server.",
     },
 ];

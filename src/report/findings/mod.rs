@@ -94,8 +94,12 @@ impl Turns {
     }
 
     /// One phrasing, however often it comes, is one opinion of the shadow's.
+    fn are_a_pattern(&self) -> bool {
+        self.count >= 3 && self.phrasings.len() >= 2
+    }
+
     fn exceed_noise(&self, among: u64) -> bool {
-        self.phrasings.len() >= 2 && self.exceed(SHADOW_NOISE, among)
+        self.are_a_pattern() && self.exceed(SHADOW_NOISE, among)
     }
 }
 

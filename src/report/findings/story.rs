@@ -43,14 +43,11 @@ pub fn tell(lead: &Lead) -> (String, String) {
                 "The host called {first} where the descriptions point to {others}. Say in each what sets it apart.{caveat}"
             ),
         ),
-        Kind::Unclaimed if detail.is_empty() => (
-            format!("{first} gets requests that no description claims"),
-            format!(
-                "If {first} serves them, say so in its description. If not, users want something that is not offered."
-            ),
-        ),
-        Kind::Unclaimed if lead.tools.len() == 1 => (
-            format!("{first} gets requests about “{detail}”, which no description mentions"),
+        Kind::Unclaimed if detail.is_empty() || lead.tools.len() == 1 => (
+            match detail.as_str() {
+                "" => format!("{first} gets requests that no description claims"),
+                theme => format!("{first} gets requests about “{theme}”, which no description mentions"),
+            },
             format!(
                 "If {first} serves them, say so in its description. If not, users want something that is not offered."
             ),

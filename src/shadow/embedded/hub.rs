@@ -39,11 +39,14 @@ fn ask(method: Method, snapshot: &Snapshot, file: &str) -> Result<Option<Respons
     // The limit holds for each read, not for the whole download.
     let client = Client::builder().connect_timeout(Duration::from_secs(10)).timeout(Duration::from_secs(120));
     // The commit is named by the hub itself, not by the store that it redirects to.
-    let redirects = if method == Method::HEAD { Policy::none() } else { Policy::default() };
+    let is_lookup = method == Method::HEAD;
+    let redirects = if is_lookup { Policy::none() } else { Policy::default() };
     let reply =
         client.redirect(redirects).build()?.request(method, address).send().map_err(reqwest::Error::without_url)?;
     Ok(match reply.status() {
-        StatusCode::NOT_FOUND | StatusCode::UNAUTHORIZED => None,
+        StatusCode::NOT_FOUND => None,
+        // So the hub answers for a name that is not public.
+        StatusCode::UNAUTHORIZED if is_lookup => None,
         _ => Some(reply.error_for_status().map_err(reqwest::Error::without_url)?),
     })
 }

@@ -84,6 +84,14 @@ pub fn named_encoder(name: &str, settings: &ShadowSettings) -> Result<Encoder> {
         );
     }
     let pooling: Value = read_json(&folder, POOLING)?.unwrap_or_default();
+    let is_other = |(mode, is_on): (&String, &Value)| {
+        is_on == true
+            && mode.strip_prefix("pooling_mode_").is_some_and(|mode| !["cls_token", "mean_tokens"].contains(&mode))
+    };
+    ensure!(
+        !pooling.as_object().into_iter().flatten().any(is_other),
+        "it pools neither by the mean nor by the first token; choose a model that does"
+    );
     let pooling = if pooling["pooling_mode_cls_token"] == true { Pooling::First } else { Pooling::Mean };
     let config = Config { pooling, ..read_json(&folder, CONFIG)?.unwrap_or_default() };
     let tokenizer = TextFile::read(&folder.join(TOKENIZER)).context(TOKENIZER)?.unwrap_or_default().text;

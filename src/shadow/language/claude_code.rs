@@ -126,6 +126,11 @@ impl Backend for ClaudeCode {
             .iter()
             .find(|event| event["subtype"] == "init")
             .ok_or_else(|| unavailable("it did not start. Try `claude -p hello`."))?;
+        // Once it has started, its request may have been billed.
+        let spent = |cause: &str| {
+            question.unanswered.set(question.unanswered.get() + 1);
+            unavailable(cause)
+        };
         let shown: Vec<Option<_>> = items(&start["tools"])
             .iter()
             .map(|name| question.offer.tool(name.as_str()?.strip_prefix(PREFIX)?))
@@ -133,7 +138,7 @@ impl Backend for ClaudeCode {
         let ran_hook =
             events.iter().any(|event| event["subtype"].as_str().is_some_and(|kind| kind.starts_with("hook")));
         if ran_hook || shown.len() != question.offer.tools.len() || shown.iter().any(Option::is_none) {
-            return Err(unavailable(
+            return Err(spent(
                 "it ran a hook, or offered its model other tools than the server's. Choose another shadow.",
             ));
         }
@@ -148,7 +153,7 @@ impl Backend for ClaudeCode {
         if reply.call.is_none() && result["is_error"] != false && items(&blocks).is_empty() {
             return match result["api_error_status"].as_u64() {
                 Some(400 | 413) => Err(Failed("the provider refused it".into())),
-                _ => Err(unavailable("it gave no answer. Check its login and your quota with `claude -p hello`.")),
+                _ => Err(spent("it gave no answer. Check its login and your quota with `claude -p hello`.")),
             };
         }
         reply.call = reply.call.map(|name| name.strip_prefix(PREFIX).unwrap_or_default().to_owned());

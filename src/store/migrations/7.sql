@@ -19,6 +19,8 @@ CREATE INDEX writers_by_time ON writers (seen_at);
 -- Only a process's own home can see whether it lives. Empty in a store that is not shared.
 ALTER TABLE writers ADD COLUMN home TEXT NOT NULL DEFAULT '';
 ALTER TABLE leases ADD COLUMN home TEXT NOT NULL DEFAULT '';
+-- And a hook tells only of its own home's calls.
+ALTER TABLE host_turns ADD COLUMN home TEXT NOT NULL DEFAULT '';
 
 -- When each home's monitor last showed itself.
 CREATE TABLE homes (

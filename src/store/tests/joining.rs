@@ -143,3 +143,25 @@ proptest! {
         }
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn a_hook_takes_another_homes_call_only_by_its_id() {
+    for (host, turns) in [("gemini", 2), ("claude-code", 1)] {
+        run(async {
+            let site = Site::new(Kind::Postgres);
+            let (mut edge, at) = (site.edge("theirs", "files"), crate::system::now());
+            for (at, event) in (at..).zip(conversation(host, 0, &[1], false)) {
+                let mut hook = SpoolWriter::new(&site.home("mine"), None);
+                let writer = if matches!(event, What::Hook(_)) { &mut hook } else { &mut edge };
+                writer.append(at, event);
+                writer.flush(None).unwrap();
+            }
+            site.open("mine").await.take_in().await.unwrap();
+            let store = site.open("theirs").await;
+            store.take_in().await.unwrap();
+            let unmerged = sqlx::query("SELECT key FROM turns WHERE merged_into IS NULL").fetch_all(&store.pool);
+            assert_eq!(unmerged.await.unwrap().len(), turns, "{host}");
+        });
+    }
+}

@@ -7,9 +7,13 @@ use crate::routing::event::{Call, Caller, Ending};
 use crate::routing::turn::{Outcome, Words};
 use crate::routing::{DAY, HOUR};
 use crate::shadow::Usage;
-use crate::store::backend::{Backend, TABLES};
+use crate::store::backend::TABLES;
 use crate::store::migrate::STEPS;
 use crate::store::totals::Counter;
+
+const FIRST_ROWS: &str = "INSERT INTO turns (id, source, text, at, last_at) VALUES ('a', 'api', 'rename it', 3600005, 5);
+    INSERT INTO pairs (turn, server, at, route, calls, state, due_at) VALUES (1, 'files', 3600005, 'none', '[]', 'done', 0);
+    INSERT INTO replays VALUES (1, 'files', 'lexical', 6, 1.0, 'move_file', 'missed', NULL)";
 
 async fn total(store: &Store, counter: Counter) -> i64 {
     store.totals().await.unwrap().iter().filter(|total| total.counter == counter).map(|total| total.value).sum()
@@ -19,19 +23,9 @@ async fn total(store: &Store, counter: Counter) -> i64 {
 fn a_store_of_each_earlier_format_opens_whole() {
     for format in 1..STEPS.len() {
         on_both(async |site| {
-            let (backend, pool) = Backend::connect(&site.home("a"), &site.settings).await.unwrap();
-            let old = Store {
-                pool,
-                backend,
-                home: site.home("a"),
-                settings: site.settings.clone(),
-                catalogs: Default::default(),
-            };
+            let old = Store::unmigrated(&site.home("a"), &site.settings).await.unwrap();
             old.migrate_to(&STEPS[..1]).await.unwrap();
-            let rows = "INSERT INTO turns (id, source, text, at, last_at) VALUES ('a', 'api', 'rename it', 3600005, 5);
-                INSERT INTO pairs (turn, server, at, route, calls, state, due_at) VALUES (1, 'files', 3600005, 'none', '[]', 'done', 0);
-                INSERT INTO replays VALUES (1, 'files', 'lexical', 6, 1.0, 'move_file', 'missed', NULL)";
-            sqlx::raw_sql(rows).execute(&old.pool).await.unwrap();
+            sqlx::raw_sql(FIRST_ROWS).execute(&old.pool).await.unwrap();
             old.migrate_to(&STEPS[..format]).await.unwrap();
             old.close().await;
 
@@ -213,4 +207,36 @@ fn an_import_is_kept_from_its_day_and_is_not_added_twice() {
         }
         assert_eq!((shown(&store).await, tally.added, tally.known), (vec!["files long ago waiting".to_owned()], 1, 1));
     });
+}
+
+#[test]
+fn a_damaged_store_is_saved_if_it_is_older_and_left_alone_if_it_is_newer() {
+    for is_newer in [false, true] {
+        run(async {
+            let site = Site::new(Kind::Sqlite);
+            let home = site.home("a");
+            let old = Store::unmigrated(&home, &site.settings).await.unwrap();
+            old.migrate_to(&STEPS[..1]).await.unwrap();
+            sqlx::raw_sql(FIRST_ROWS).execute(&old.pool).await.unwrap();
+            if is_newer {
+                sqlx::raw_sql("INSERT INTO format VALUES (99)").execute(&old.pool).await.unwrap();
+            }
+            let page = sqlx::query_scalar::<_, i64>("SELECT rootpage FROM sqlite_master WHERE name = 'shadows'");
+            let page = usize::try_from(page.fetch_one(&old.pool).await.unwrap()).unwrap();
+            old.close().await;
+            let mut bytes = std::fs::read(home.store()).unwrap();
+            bytes[(page - 1) * 4096..page * 4096].fill(0xff);
+            std::fs::write(home.store(), &bytes).unwrap();
+            std::fs::write(home.run(crate::store::fault::SUSPECT), "").unwrap();
+
+            let opened = Store::open(&home, &site.settings).await;
+            assert_eq!(crate::store::purge::kept_aside(&home).len(), usize::from(!is_newer));
+            if is_newer {
+                assert!(format!("{:#}", opened.unwrap_err()).contains("has format 99"));
+                assert_eq!(std::fs::read(home.store()).unwrap(), bytes);
+            } else {
+                assert_eq!(shown(&opened.unwrap()).await, ["files rename it missed"]);
+            }
+        });
+    }
 }
