@@ -35,6 +35,8 @@ const IDLE_EXIT: Duration = Duration::from_secs(30 * 60);
 const LONGEST_PAUSE_FOR_STORE: Duration = Duration::from_secs(2);
 const EXPIRE_EVERY: Duration = Duration::from_secs(2);
 const SWEEP_EVERY: Duration = Duration::from_secs(3600);
+/// A connection to a machine that has vanished never fails by itself.
+const LONGEST_STEP: Duration = Duration::from_secs(15 * 60);
 /// How long a scrape waits for the spool to be taken in.
 const FRESHEN: Duration = Duration::from_secs(2);
 
@@ -184,7 +186,8 @@ impl Monitor {
 async fn repeat(home: &Home, rest: Duration, step: impl AsyncFn() -> Result<bool>) {
     let mut failure: Option<(String, Duration)> = None;
     loop {
-        match step().await {
+        let hung = |_| Err(anyhow!("the store or a shadow gave no answer, so the work was begun again"));
+        match timeout(LONGEST_STEP, step()).await.unwrap_or_else(hung) {
             Ok(has_more) => {
                 failure = None;
                 if !has_more {
@@ -234,4 +237,21 @@ async fn serve(monitor: Arc<Monitor>, seat: &Seat, detached: bool) -> Result<()>
         monitor.settings.shadow.models().map(ToString::to_string).collect::<Vec<_>>().join(", ")
     );
     Ok(axum::serve(listener, routes::router(monitor)).await?)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_step_that_hangs_is_begun_again() {
+        let (folder, begun) = (tempfile::tempdir().unwrap(), Cell::new(0));
+        let hang = async || {
+            begun.set(begun.get() + 1);
+            std::future::pending().await
+        };
+        let home = super::Home::at(folder.path());
+        let _ = super::timeout(super::LONGEST_STEP * 3 / 2, super::repeat(&home, super::TICK, hang)).await;
+        assert_eq!(begun.get(), 2);
+    }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
@@ -16,8 +17,8 @@ use crate::routing::catalog::Catalog;
 use crate::routing::event::{Connection, Event, What};
 use crate::system::{self, files, locks};
 
-/// A transaction ends after about this many events, so that other writers get their turn.
-const EVENTS_PER_CHANGE: usize = 5000;
+/// A change takes no further file after this long, so that other writers get their turn.
+const LONGEST_CHANGE: Duration = Duration::from_secs(1);
 const ADOPTER: &str = "spool.store";
 
 impl Store {
@@ -108,12 +109,11 @@ impl Store {
     /// Takes the first files in with one change, and returns how many.
     async fn take_some(&self, files: &[PathBuf]) -> Result<usize> {
         let mut change = self.change().await?;
-        let (mut taken, mut events, mut seen): (Vec<&PathBuf>, usize, usize) = (Vec::new(), 0, 0);
-        while let Some(path) = files.get(seen).filter(|_| events < EVENTS_PER_CHANGE) {
+        let (begun, mut taken, mut seen) = (Instant::now(), Vec::new(), 0);
+        while let Some(path) = files.get(seen).filter(|_| seen == 0 || begun.elapsed() < LONGEST_CHANGE) {
             seen += 1;
             match spool::read(path) {
                 Ok(Some((header, batch))) => {
-                    events += batch.len();
                     change.take_file(&header, batch).await?;
                     taken.push(path);
                 }
