@@ -11,7 +11,7 @@ from pathlib import Path
 
 def converse(command: list[str], tool: str, request: str) -> None:
     client = {"name": "example-host", "version": "1"}
-    messages = [
+    messages: list[dict[str, object]] = [
         {"id": 1, "method": "initialize", "params": {"protocolVersion": "2025-06-18", "clientInfo": client}},
         {"method": "notifications/initialized"},
         {"id": 2, "method": "tools/list"},

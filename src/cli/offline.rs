@@ -15,7 +15,7 @@ use crate::overlay::OverlayFile;
 use crate::proxy::remote::Remote;
 use crate::routing::catalog::Catalog;
 use crate::routing::overlay::Overlay;
-use crate::routing::redact::{MARK, redact_command};
+use crate::routing::redact::{MARK, redact, redact_command};
 use crate::routing::text::{counted, printable};
 use crate::shadow::Model;
 use crate::shadow::language::endpoint::key_variables;
@@ -162,7 +162,7 @@ impl Offline {
                 let name = crate::proxy::name::derive(&arguments[1..], std::env::current_dir().ok().as_deref());
                 let redacted = Some(redact_command(&listing::split(line).unwrap_or_default()));
                 let label = redacted.filter(|redacted| redacted.contains(MARK)).unwrap_or_else(|| line.into());
-                (label, name, block_on(listing::list(&arguments, &keys))?)
+                (redact(&label), name, block_on(listing::list(&arguments, &keys))?)
             }
             _ => bail!("name the server: --server \"CMD\", --url URL, --name NAME, or `server:` in the file"),
         };

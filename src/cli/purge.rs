@@ -44,6 +44,7 @@ impl Purge {
     pub async fn run(self) -> Result<()> {
         let (home, settings) = home_and_settings()?;
         let store = Store::open(&home, &settings.store).await?;
+        store.mention_foreign_spool().await?;
         let scope = Scope { before: self.older_than, server: self.server, session: self.session, text: self.text };
         if !self.yes {
             let turns = counted(store.to_purge(&scope).await?.len(), "turn");

@@ -38,9 +38,9 @@ impl Serve {
             let work_off = async {
                 let store = Store::open(&home, &settings.store).await?;
                 if !daemon::is_running(&home) {
-                    store.adopt_spool()?;
+                    store.adopt_spool().await?;
                 }
-                store.mention_foreign_spool();
+                store.mention_foreign_spool().await?;
                 let replayed = replay::work_off(&home, &store, &settings.shadow).await;
                 store.expire().await?;
                 print(format!("Worked off {}.\n", counted(replayed?, "waiting turn")))?;

@@ -61,6 +61,11 @@ impl Home {
         self.0.join("overlays")
     }
 
+    /// The id and address of the team's store that the spool goes into, if it goes into one.
+    pub fn team(&self) -> PathBuf {
+        self.0.join("team")
+    }
+
     /// There while recording is paused.
     pub fn pause(&self) -> PathBuf {
         self.0.join("paused")

@@ -115,7 +115,7 @@ async fn open(home: &Home, settings: &Settings) -> Result<(Store, Vec<Worker>)> 
     loop {
         let opened = async {
             let store = Store::open(home, &settings.store).await?;
-            store.adopt_spool()?;
+            store.adopt_spool().await?;
             let team = Worker::team(home, &store, &settings.shadow).await?;
             anyhow::Ok((store, team))
         };
@@ -164,7 +164,7 @@ impl Monitor {
     async fn freshen(&self) {
         let freshened = async {
             let (turn, store) = (self.freshening.clone().lock_owned().await, self.store.clone());
-            tokio::spawn(async move { (store.take_in().await.is_ok(), turn) }).await
+            tokio::spawn(async move { (timeout(LONGEST_STEP, store.take_in()).await.is_ok(), turn) }).await
         };
         let _ = timeout(FRESHEN, freshened).await;
     }

@@ -34,6 +34,7 @@ pub struct Worker {
     settings: ShadowSettings,
     /// The last turn that the shadow was unavailable for. Later ones go first, in case the fault was that turn's.
     stuck_at: Cell<i64>,
+    is_sampled: Cell<bool>,
     demand: Cell<Option<(Instant, [Demand; 2])>>,
     /// Loaded when the first turn needs it.
     shadow: Arc<Mutex<Option<Box<dyn Shadow>>>>,
@@ -48,7 +49,13 @@ impl Worker {
         stored: Option<Filter>,
     ) -> Result<Self> {
         let all_shadows = all.models().map(Model::to_string).collect();
-        let work = Assignment { owner: unique_id(), shadow: settings.model.to_string(), all_shadows, stored };
+        let work = Assignment {
+            owner: unique_id(),
+            shadow: settings.model.to_string(),
+            all_shadows,
+            stored,
+            begun: system::now(),
+        };
         let presence = Presence::announce(&home.presences(), &work.owner)?;
         let settings = ShadowSettings { stops_early: work.stored.is_none(), ..settings };
         Ok(Self {
@@ -57,6 +64,7 @@ impl Worker {
             _presence: presence,
             settings,
             stuck_at: Cell::new(0),
+            is_sampled: Cell::new(true),
             demand: Cell::new(None),
             shadow: Arc::default(),
         })
@@ -69,14 +77,13 @@ impl Worker {
     }
 
     /// For turns that are stored already. Those that still wait go on waiting for the configured shadows.
-    pub async fn for_stored(
+    pub fn for_stored(
         home: &Home,
         store: Store,
         settings: &ShadowSettings,
         model: Model,
         filter: Filter,
     ) -> Result<Self> {
-        store.forget_skips(&model.to_string(), &filter).await?;
         let own = ShadowSettings { sampling: Sampling { called: 1.0, silent: 1.0 }, ..settings.clone() };
         Self::new(home, store, own.with_model(Some(model)), settings, Some(filter))
     }
@@ -106,6 +113,11 @@ impl Worker {
         if let Some((now, requests)) = deposit {
             self.store.hold_requests(name, now, -requests).await?;
         }
+        let has_verdict = batch.done.iter().any(|(_, replay)| replay.result.is_ok());
+        // Until the shadow has given one, the sample must go on standing for the rest.
+        if let Some(filter) = self.work.stored.as_ref().filter(|_| has_verdict && self.is_sampled.take()) {
+            self.store.end_sampling(name, filter).await?;
+        }
         self.store.finish(&self.work, &batch.done).await?;
         if let Err(problem) = outcome {
             self.stuck_at.set(turn);
@@ -113,7 +125,7 @@ impl Worker {
             self.store.note_shadow(name, Some(&problem.to_string())).await?;
             return Err(problem.into());
         }
-        if batch.done.iter().any(|(_, replay)| replay.result.is_ok()) {
+        if has_verdict {
             self.store.note_shadow(name, None).await?;
         }
         Ok(batch.done.len())
@@ -169,12 +181,7 @@ impl Worker {
 
     /// Replays all of its pairs, with the help of any other worker. Returns its own share.
     pub async fn drain(&self, progress: impl Fn(usize)) -> Result<usize> {
-        let mut replayed = self.step().await?;
-        progress(replayed);
-        // Not before the shadow has answered: if it cannot, the sample must go on standing for the rest.
-        if let Some(filter) = &self.work.stored {
-            self.store.end_sampling(&self.work.shadow, filter).await?;
-        }
+        let mut replayed = 0;
         loop {
             match self.step().await? {
                 0 if self.backlog().await? == 0 => return Ok(replayed),

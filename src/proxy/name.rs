@@ -131,6 +131,7 @@ fn find(command: &[String]) -> Option<String> {
     let takes_value = |word: &str| match word {
         "-u" => !is_python,
         "-m" => is_container,
+        _ if word.contains('=') || word.starts_with("--no-") || word == "--oauth" => false,
         _ => FLAGS_WITH_VALUES.contains(&word) || (word.starts_with("--") && is_secret_flag(word)),
     };
     let mut words = command.iter().map(String::as_str);
@@ -213,6 +214,7 @@ mod tests {
             ("npx -y @smithery/cli@latest run @acme/recipes --key abc", "recipes"),
             ("npx supergateway --stdio 'uvx mcp-server-git'", "git"),
             ("npx supergateway --oauth2Bearer hush --sse https://mcp.linear.app/sse", "linear"),
+            ("docker run --env=GIT_TOKEN mcp/git", "git"),
             ("docker run -u 1000:1000 -m 512m mcp/git", "git"),
             ("uv run --extra dev python -u -m weather", "weather"),
             ("java -jar /opt/billing-mcp-1.4.2.jar", "billing"),

@@ -28,6 +28,7 @@ const fn rule(hints: &'static str, pattern: &'static str, holds: fn(&[u8]) -> bo
 
 static RULES: [Rule; 19] = [
     rule("-----begin", r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|\z)", always),
+    rule("://", r#"://[^\s:/@]*:([0-9]*[^\s/0-9"][^\s"]*[^\s/"]|[^\s/]+)@"#, always),
     rule("sk- sk_ rk- rk_", r"\b(?:[sr]k[-_](?:ant|proj|live|test|or)[-_][\w-]{8,}|sk-[\w-]{20,})", is_no_word),
     rule(
         "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xox xapp- pypi- whsec_ lin_api_ ya29.",
@@ -37,16 +38,15 @@ static RULES: [Rule; 19] = [
     rule("hf_ npm_ gsk_ ntn_", r"\b(?:hf|npm|gsk|ntn)_[A-Za-z0-9]{20,}", always),
     rule("akia asia aiza", r"\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,})", always),
     rule("eyj", r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*", always),
-    rule("://", r"://[^\s:/@]*:([^\s/0-9]\S*|[^\s/]+|[0-9]+[^\s/0-9]\S*)@", always),
     rule("curl", r"\s(?:-u|--user)\s+[^\s:]+:(\S+)", always),
     rule("+ /", r"(?:^|[^\w/+.-])([A-Za-z0-9+/]{40})\.?(?:$|[^\w/+.-])", is_aws_secret),
     rule("hooks.slack.com", r"hooks\.slack\.com/services/([\w/]+)", always),
     rule("bearer basic", r"(?i)\b(?:bearer|basic)\s+([\w.~+/=-]{8,})", is_no_word),
-    rule(NAME_HINTS, r#"(?i)NAMEIS(?:"([^"\n]+)"|'([^'\n]+)'|`([^`\n]+)`|“(.+?)”|‘(.+?)’)"#, always),
-    rule("</", r"(?i)<[\w:.-]*?NAME>\s*([^<]+)</", always),
+    rule(NAME_HINTS, r#"(?i)NAMEIS(?:"([^"\n]+)"|'([^'\n]+)'|`([^`\s]+)`|“(.+?)”|‘(.+?)’)"#, always),
+    rule("</", r"(?i)<[\w:.-]*?NAME>\s*([^<]+)</[\w:.-]*?NAME>", always),
     // Outside a URL's query, a password may hold an ampersand.
-    rule("pass pwd", r#"(?i)(?:^|[\s;,(])[\w.-]*(?:passw(?:or)?d|pwd)=([^\s"'>][^\s"']*)"#, always),
-    rule(NAME_HINTS, r#"(?i)(?:NAME|[?&](?:key|sig))=([^\s"'&>][^\s"'&]*)"#, always),
+    rule("pass pwd", r#"(?i)(?:^|[\s;,(])[\w.-]*(?:passw(?:or)?d|pwd)=([^\s"'>`][^\s"']*)"#, always),
+    rule(NAME_HINTS, r#"(?i)(?:NAME|[?&](?:key|sig))=([^\s"'&>`][^\s"'&]*)"#, always),
     // After a colon a word may be prose, as in "my password: step by step"; it is a value if it is long or ends the line.
     rule("pass", r#"(?im)(?:passw(?:or)?d|passphrase|_pass)IS([^\s"']+)[ \t\r]*$"#, always),
     rule(NAME_HINTS, r#"(?i)NAMEIS([^\s"',;]{6,})"#, is_long_or_no_word),
@@ -241,6 +241,10 @@ mod tests {
             ("<db:Password>let me</db:Password>".into(), "<db:Password>[redacted]</db:Password>"),
             ("SECRET_KEY_BASE=abcdef ok".into(), "SECRET_KEY_BASE=[redacted] ok"),
             ("password=ab;cd&ef,gh1 ok".into(), "password=[redacted] ok"),
+            (
+                format!(r#""https://x:ghp_{filler}@a.test/@b","pg://me:hush@db/x""#),
+                r#""https://x:[redacted]@a.test/@b","pg://me:[redacted]@db/x""#,
+            ),
             ("redis://me:a@b/c@db/0".into(), "redis://me:[redacted]@db/0"),
             ("it is qRstuvWXYZAB/CDEFGHI/jKlmnoPQRSTUVWXYZab.".into(), "it is [redacted]."),
             ("Password: letmein".into(), "Password: [redacted]"),
@@ -262,6 +266,9 @@ mod tests {
             "read secret notes2024.txt, open signature img_001.png and sort by primary_key customer_id2",
             "open sk-learn-tutorial-notebook.ipynb and reset my password: step by step",
             "open /Users/Robin/Documents/Projects/Reports1",
+            "<task>send Bearer <token> and list my issues</task>",
+            "set `API_KEY=` in .env and then run `npm start`",
+            r#"open "http://localhost:3000" or http://localhost:3000/a@b"#,
             "explain basic authentication and bearer tokens",
             "clone git@github.com:a/b.git, install left-pad@1.3.0 and @scope/pkg@latest, open logo@2x.png",
             "order 4111 1111 1111 1112 of 2026-01-31 12:00, at 1767225600000 or 0.4111111111111111",

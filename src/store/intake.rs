@@ -15,11 +15,10 @@ use super::{Change, Store};
 use crate::routing::Millis;
 use crate::routing::catalog::Catalog;
 use crate::routing::event::{Connection, Event, What};
-use crate::system::{self, files, locks};
+use crate::system::{self, locks};
 
 /// A change takes no further file after this long, so that other writers get their turn.
 const LONGEST_CHANGE: Duration = Duration::from_secs(1);
-const ADOPTER: &str = "spool.store";
 
 impl Store {
     /// Brings the store up to date with the spool and the clock. True if the spool held anything.
@@ -31,43 +30,10 @@ impl Store {
         self.catch_up(false).await
     }
 
-    /// From now on the spool goes into this store alone. A command that lacks the monitor's `url`, or has another,
-    /// would otherwise take events away from it.
-    pub fn adopt_spool(&self) -> Result<()> {
-        let (note, name) = (self.home.run(ADOPTER), self.name());
-        if fs::read_to_string(&note).is_ok_and(|adopter| adopter == name) {
-            return Ok(());
-        }
-        // A full disk is no reason not to start.
-        let written = files::replace(&note, name.as_bytes());
-        written
-            .or_else(|error| self.foreign_spool().map_or(Ok(()), |_| Err(error)))
-            .with_context(|| format!("cannot write {}", note.display()))
-    }
-
-    fn name(&self) -> String {
-        if self.is_shared() { self.shown() } else { "its own SQLite file".into() }
-    }
-
-    /// The other store that has adopted the spool.
-    fn foreign_spool(&self) -> Option<String> {
-        fs::read_to_string(self.home.run(ADOPTER)).ok().filter(|adopter| *adopter != self.name())
-    }
-
-    pub fn mention_foreign_spool(&self) {
-        if let Some(adopter) = self.foreign_spool() {
-            system::notice(format!(
-                "this home records in {adopter}, not in {}, so its spool is left alone. Use the monitor's `url` \
-                 under [store]; or, to change stores, run `routewatch stop` and `routewatch serve --once`.",
-                self.shown()
-            ));
-        }
-    }
-
     async fn catch_up(&self, is_limited: bool) -> Result<bool> {
         let lock = self.home.run("intake.lock");
         let _turn = tokio::task::spawn_blocking(move || locks::wait_for(&lock)).await??;
-        if self.foreign_spool().is_some() {
+        if self.foreign_spool().await?.is_some() {
             return Ok(false);
         }
         let was_fed = self.take_files(is_limited).await?;

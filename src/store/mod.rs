@@ -82,7 +82,7 @@ impl Store {
     /// reader's own settings need not be the team's.
     pub async fn current(home: &Home, settings: &StoreSettings) -> Result<Self> {
         let store = Self::open(home, settings).await?;
-        store.mention_foreign_spool();
+        store.mention_foreign_spool().await?;
         // A store that is too large to take more in must still lose what is old.
         let taken = store.take_in().await.map(drop);
         let expired = if store.is_shared() { Ok(()) } else { store.expire().await };

@@ -60,7 +60,6 @@ impl Store {
 
     /// Returns how many turns went.
     pub async fn purge(&self, scope: &Scope) -> Result<usize> {
-        self.mention_foreign_spool();
         let keys = self.to_purge(scope).await?;
         let is_whole = *scope == Scope { server: scope.server.clone(), ..Scope::default() };
         for keys in keys.chunks(TURNS_PER_CHANGE) {

@@ -61,7 +61,9 @@ pub async fn examine(home: &Home) -> Result<()> {
         // Closing a damaged store may write its log into it, so the copy that is kept is made first.
         let aside = home.path().join(format!("{ASIDE}{}.db", system::now()));
         let replaced = replace_if_damaged(home, &aside).await;
-        if !matches!(replaced, Ok(true)) {
+        let has_log = |path: &Path| path.with_extension("db-wal").metadata().is_ok_and(|log| log.len() > 0);
+        // After a failure the copy stays only if the store is no longer the same, or each try would leave another.
+        if !replaced.as_ref().map_or_else(|_| has_log(&aside) && !has_log(&home.store()), |is_replaced| *is_replaced) {
             beside(&aside, &aside, |copy, _| fs::remove_file(copy))?;
         }
         let _ = fs::remove_dir_all(home.run(DRAFT));

@@ -56,6 +56,8 @@ pub struct Assignment {
     pub all_shadows: Vec<String>,
     /// Stored pairs in place of those that wait. Their replays stay out of the counters.
     pub stored: Option<Filter>,
+    /// A stored pair that the shadow failed on or left out before this time is put to it again.
+    pub begun: Millis,
 }
 
 const HAS_TEXT: &str = "EXISTS (SELECT 1 FROM turns WHERE key = pairs.turn AND text IS NOT NULL)";
@@ -68,10 +70,12 @@ impl Assignment {
         } else {
             "state = 'waiting'"
         };
-        let filter = self.stored.clone().unwrap_or_default();
+        let stands =
+            self.stored.as_ref().map(|_| format!("AND (replays.skipped IS NULL OR replays.at >= {})", self.begun));
+        let (filter, stands) = (self.stored.clone().unwrap_or_default(), stands.unwrap_or_default());
         let todo = format!(
             "WITH todo AS (SELECT turn, server FROM pairs WHERE {scope} AND at + 0 >= $2 AND ($3 IS NULL OR server = $3)
-                 AND NOT EXISTS (SELECT 1 FROM replays WHERE turn = pairs.turn AND server = pairs.server AND shadow = $1))
+                 AND NOT EXISTS (SELECT 1 FROM replays WHERE turn = pairs.turn AND server = pairs.server AND shadow = $1 {stands}))
              {rest}"
         );
         sqlx::query(AssertSqlSafe(todo)).bind(self.shadow.as_str()).bind(filter.since).bind(filter.server)
@@ -155,23 +159,16 @@ impl Store {
         change.commit().await
     }
 
-    /// Has a shadow take every stored pair that it failed on or left out.
-    pub async fn forget_skips(&self, shadow: &str, filter: &Filter) -> Result<()> {
-        self.alter_replays("DELETE FROM replays WHERE skipped IS NOT NULL AND", shadow, filter).await
-    }
-
-    /// For when a shadow takes every pair, so that none stands for others any more.
+    /// For when a shadow takes every stored pair, so that none stands for others any more.
     pub async fn end_sampling(&self, shadow: &str, filter: &Filter) -> Result<()> {
-        self.alter_replays("UPDATE replays SET chance = 1 WHERE", shadow, filter).await
-    }
-
-    async fn alter_replays(&self, action: &str, shadow: &str, filter: &Filter) -> Result<()> {
         let mut change = self.change().await?;
         let pairs = format!("pairs.at >= $2 AND ($3 IS NULL OR pairs.server = $3) AND {HAS_TEXT}");
-        let alter =
-            format!("{action} shadow = $1 AND (turn, server) IN (SELECT turn, server FROM pairs WHERE {pairs})");
+        let unweight = format!(
+            "UPDATE replays SET chance = 1
+             WHERE shadow = $1 AND skipped IS NULL AND (turn, server) IN (SELECT turn, server FROM pairs WHERE {pairs})"
+        );
         let tally = |sign| tallies::adjust(sign, &format!("shadow = $1 AND {pairs}"));
-        for query in [tally(-1), sqlx::query(AssertSqlSafe(alter)), tally(1)] {
+        for query in [tally(-1), sqlx::query(AssertSqlSafe(unweight)), tally(1)] {
             query.bind(shadow).bind(filter.since).bind(&filter.server).execute(&mut *change.db).await?;
         }
         change.commit().await
@@ -254,6 +251,13 @@ impl Change {
         .fetch_optional(&mut *self.db)
         .await?;
         let Some(replay_counted) = held else { return Ok(()) };
+        let tally = |sign| tallies::adjust(sign, "pairs.turn = $1 AND pairs.server = $2 AND shadow = $3");
+        if work.stored.is_some() {
+            for query in [tally(-1), sqlx::query("DELETE FROM replays WHERE turn = $1 AND server = $2 AND shadow = $3")]
+            {
+                query.bind(job.turn).bind(&job.server).bind(&replay.shadow).execute(&mut *self.db).await?;
+            }
+        }
         sqlx::query(
             "INSERT INTO replays (turn, server, shadow, at, chance, pick, verdict, skipped, flaky, best)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
@@ -261,7 +265,7 @@ impl Change {
         .bind(job.turn)
         .bind(&job.server)
         .bind(&replay.shadow)
-        .bind(system::now())
+        .bind(system::now().max(work.begun))
         .bind(replay.chance)
         .bind(replay.pick.as_deref().map(bounded_name))
         .bind(replay.result.ok().map(|verdict| verdict.to_string()))
@@ -270,8 +274,7 @@ impl Change {
         .bind(replay.best.as_deref().map(bounded_name))
         .execute(&mut *self.db)
         .await?;
-        let tally = tallies::adjust(1, "pairs.turn = $1 AND pairs.server = $2 AND shadow = $3");
-        tally.bind(job.turn).bind(&job.server).bind(&replay.shadow).execute(&mut *self.db).await?;
+        tally(1).bind(job.turn).bind(&job.server).bind(&replay.shadow).execute(&mut *self.db).await?;
         if replay.result == Ok(Verdict::AgreeNone) {
             sqlx::query("UPDATE turns SET maybe_unrelated = 1 WHERE key = $1")
                 .bind(job.turn)

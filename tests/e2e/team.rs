@@ -164,6 +164,10 @@ fn a_command_without_the_url_leaves_the_teams_spool_alone() {
     host.quote("rename it", "move_file");
     host.close();
     assert!(laptop.exit_with("report", 0).1.contains("this home records in postgres://"));
+    assert!(laptop.fail("serve --once", 2).contains("to leave the team"));
+    database.sql("CREATE SCHEMA other");
+    let other = format!("{}?options=-c%20search_path%3Dother", database.url());
+    succeed(laptop.command("report").env("ROUTEWATCH_STORE_URL", other), b"");
     in_team("serve --once");
     assert_eq!(database.sql("SELECT text FROM turns"), "rename it");
 }

@@ -110,7 +110,8 @@ fn told(text: &str, at: Millis, called: Option<&str>) -> ToldTurn {
 }
 
 fn worker(store: &Store) -> (Assignment, Presence) {
-    let work = Assignment { owner: unique_id(), shadow: "s".into(), all_shadows: vec!["s".into()], stored: None };
+    let work =
+        Assignment { owner: unique_id(), shadow: "s".into(), all_shadows: vec!["s".into()], stored: None, begun: 0 };
     (work.clone(), Presence::announce(&store.home.presences(), &work.owner).unwrap())
 }
 
