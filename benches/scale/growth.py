@@ -82,8 +82,9 @@ class Run:
             "the store, MB": self.total("store_bytes") / 1e6,
             "scrape (median of 21), ms": statistics.median(self.scrape_ms() for _ in range(21)),
         }
-        for name, *rest in [["report"], ["harvest", "--output", str(self.folder / f"{size}.yaml")]]:
-            figures[f"{name}, s"], figures[f"{name}'s peak memory, MiB"] = self.command(name, *rest)
+        for name, *rest in [["report"], ["harvest", "--output", "-"]]:
+            median = sorted(self.command(name, *rest) for _ in range(5))[2]
+            figures[f"{name} (median of 5), s"], figures[f"{name}'s peak memory, MiB"] = median
         return figures
 
 

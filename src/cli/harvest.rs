@@ -11,7 +11,6 @@ use crate::intents::harvest::{Harvest, Options, Summary};
 use crate::monitor::daemon;
 use crate::routing::redact;
 use crate::routing::text::counted;
-
 use crate::store::{Filter, ServerRecord, Store};
 use crate::system::files::TextFile;
 use crate::system::notice;

@@ -7,7 +7,6 @@ use sqlx::any::AnyRow;
 
 use super::{Store, parsed};
 use crate::routing::Millis;
-
 use crate::routing::turn::{Outcome, Pair};
 use crate::routing::verdict::Skip;
 
