@@ -140,6 +140,8 @@ async fn salvage(new: &Store, damaged: &Path) -> Result<i64> {
     new.migrate_to(STEPS).await?;
     sqlx::raw_sql(MEND).execute(&mut *db).await?;
     tallies::adjust(1, "1 = 1").execute(&mut *db).await?;
+    // Only the file itself is moved into place, and connections that close together may each leave the log to the other.
+    ensure!(new.empty_log(10_000).await?, "the new store's log could not be written into it; run this again");
     Ok(sqlx::query_scalar("SELECT COUNT(DISTINCT turn) FROM pairs").fetch_one(&mut *db).await?)
 }
 

@@ -223,6 +223,7 @@ fn a_damaged_store_is_saved_if_it_is_older_and_left_alone_if_it_is_newer() {
             }
             let page = sqlx::query_scalar::<_, i64>("SELECT rootpage FROM sqlite_master WHERE name = 'shadows'");
             let page = usize::try_from(page.fetch_one(&old.pool).await.unwrap()).unwrap();
+            assert!(old.empty_log(10_000).await.unwrap());
             old.close().await;
             let mut bytes = std::fs::read(home.store()).unwrap();
             bytes[(page - 1) * 4096..page * 4096].fill(0xff);
