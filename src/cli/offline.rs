@@ -158,11 +158,12 @@ impl Offline {
                 (remote.shown(), remote.name(), block_on(listing::list(&arguments, &[]))?)
             }
             (.., Some(line)) => {
-                let arguments = listing::for_command(line)?;
+                let words = listing::split(line).context("the server's command has a quote that is never closed")?;
+                let redacted = redact_command(&words);
+                let label = redact(if redacted.contains(MARK) { &redacted } else { line });
+                let arguments = listing::for_command(words)?;
                 let name = crate::proxy::name::derive(&arguments[1..], std::env::current_dir().ok().as_deref());
-                let redacted = Some(redact_command(&listing::split(line).unwrap_or_default()));
-                let label = redacted.filter(|redacted| redacted.contains(MARK)).unwrap_or_else(|| line.into());
-                (redact(&label), name, block_on(listing::list(&arguments, &keys))?)
+                (label, name, block_on(listing::list(&arguments, &keys))?)
             }
             _ => bail!("name the server: --server \"CMD\", --url URL, --name NAME, or `server:` in the file"),
         };

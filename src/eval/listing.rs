@@ -20,9 +20,8 @@ use crate::system::{self, signals};
 const PATIENCE: Duration = Duration::from_secs(120);
 const MOST_PAGES: usize = 1000;
 
-/// `wrap`'s arguments for a command line.
-pub fn for_command(line: &str) -> Result<Vec<String>> {
-    let mut words = split(line).context("the server's command has a quote that is never closed")?;
+/// `wrap`'s arguments for a command.
+pub fn for_command(mut words: Vec<String>) -> Result<Vec<String>> {
     let program = words.first_mut().context("the server's command is empty")?;
     // A harvested file names a remote server so.
     if program == "routewatch" {

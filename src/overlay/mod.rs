@@ -12,7 +12,7 @@ use crate::intents::document::Document;
 use crate::routing::catalog::Catalog;
 use crate::routing::overlay::{Change, Entry, Overlay};
 use crate::routing::short_hash;
-use crate::routing::text::printable;
+use crate::routing::text::{printable, spaced};
 use crate::system::{files, notice};
 
 pub struct OverlayFile {
@@ -20,10 +20,6 @@ pub struct OverlayFile {
     path: PathBuf,
     home: Option<Home>,
     warned: DashSet<String>,
-}
-
-fn spaced(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 impl OverlayFile {

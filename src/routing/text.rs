@@ -43,6 +43,11 @@ pub fn folded(name: &str) -> String {
     name.to_lowercase().replace(|sign: char| !sign.is_alphanumeric(), "_")
 }
 
+/// With one space between words, and none around them.
+pub fn spaced(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 /// "Yes, do it": a follow-up that a shadow may be too unsure of to call one.
 pub fn is_bare_reply(query: &str) -> bool {
     const WORDS: &str = "yes yeah yep ok okay sure please do it that this go ahead on continue proceed try again thanks now the same and sounds good";

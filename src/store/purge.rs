@@ -10,7 +10,7 @@ use super::{Change, Store, spool};
 use crate::routing::Millis;
 use crate::routing::hook::HostCall;
 use crate::routing::redact::{MARK, redact};
-use crate::routing::text::folded;
+use crate::routing::text::{folded, spaced};
 
 /// A turn must meet all that is set.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -23,7 +23,7 @@ pub struct Scope {
 }
 
 fn plain(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+    spaced(text).to_lowercase()
 }
 
 impl Store {
