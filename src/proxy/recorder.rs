@@ -9,6 +9,7 @@ use crate::config::{Home, Settings};
 use crate::monitor::daemon;
 use crate::overlay::OverlayFile;
 use crate::privacy::{Privacy, pause};
+use crate::routing::Millis;
 use crate::routing::catalog::Catalog;
 use crate::routing::event::{Call, Caller, Connection, What};
 use crate::routing::hook::ArgumentKey;
@@ -48,6 +49,8 @@ pub struct Recorder {
     is_paused: bool,
     /// Calls that went unrecorded while the settings could not be read.
     lost: usize,
+    /// Calls that came together get one time, or rounding could change their order.
+    last_time: Option<(Instant, Millis)>,
     complained: bool,
     /// When to see to the monitor next; never without autostart.
     monitor_check: Option<Instant>,
@@ -67,6 +70,7 @@ impl Recorder {
             settings_seen: None,
             is_paused: false,
             lost: 0,
+            last_time: None,
             complained: false,
             monitor_check: recording.autostart.then(Instant::now),
         };
@@ -110,7 +114,9 @@ impl Recorder {
             (Leave::Granted(privacy), What::Call(Call { words: Some(words), .. })) => privacy.scrub(&mut words.text),
             _ => {}
         }
-        self.spool.append_for(caller, system::now() - system::millis(at.elapsed()), what);
+        let known = self.last_time.filter(|(instant, _)| *instant == at);
+        let (_, time) = *self.last_time.insert(known.unwrap_or_else(|| (at, system::time_of(at))));
+        self.spool.append_for(caller, time, what);
     }
 
     pub fn unwritten(&self) -> usize {

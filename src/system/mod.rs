@@ -8,12 +8,16 @@ pub mod signals;
 
 use std::fmt::Display;
 use std::io::Write;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use crate::routing::Millis;
 
 pub fn now() -> Millis {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, millis)
+}
+
+pub fn time_of(past: Instant) -> Millis {
+    SystemTime::now().duration_since(UNIX_EPOCH + past.elapsed()).map_or(0, millis)
 }
 
 /// The time that lies `span` back from now.
