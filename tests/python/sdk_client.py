@@ -52,7 +52,8 @@ async def everything():
         quoted, uri = await quote(client, "echo", "say hi"), (await client.list_resources()).resources[0].uri
         await call(client, slow, {"duration": 0.6, "steps": 3}, progress_callback=note)
         with anyio.CancelScope() as scope:
-            await call(client, slow, {"duration": 600, "steps": 6000}, progress_callback=give_up)
+            # The server goes on reporting, and the SDK fails if a report comes just as it closes.
+            await call(client, slow, {"duration": 600, "steps": 600}, progress_callback=give_up)
         return {
             "after_cancelling": await call(client, "echo", {"message": "on"}),
             "echo": await call(client, "echo", {"message": "hi"} | quoted),
