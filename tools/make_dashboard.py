@@ -15,14 +15,14 @@ SERVER = 'server=~"$server"'
 SHADOW = 'shadow=~"$shadow"'
 SERIES = "{{server}} · {{shadow}} · {{source}}"
 AMBIGUITY = "It says that descriptions are ambiguous, not that the host was wrong."
+NEEDS_HOOKS = "It needs hooks or the API."
 RATES = {
-    "disagreement": ("Disagreement", f"The shadow picked a tool that the host did not call. {AMBIGUITY}"),
-    "detour": ("Detour", "The host came to the shadow's tool only after another."),
-    "shadow_to_none": ("Route to none (shadow)", "The host called a tool, and the shadow picked none."),
-    "host_to_none": (
-        "Route to none (host)",
-        "The shadow picked a tool, and the host called nothing. Needs hooks or the API.",
-    ),
+    "disagreement": ("Disagreement", f"The host called another of the server's tools than the needed one. {AMBIGUITY}"),
+    "host_to_none": ("Route to none (host)", f"A tool was needed, and the host neither called nor asked. {NEEDS_HOOKS}"),
+    "bypass": ("Bypass", f"A tool was needed, and the host used a built-in one or another server. {NEEDS_HOOKS}"),
+    "correction": ("Correction", "The user corrected the host's choice. It is the one sign that the host was wrong."),
+    "shadow_to_none": ("Route to none (shadow)", "The host called a tool, and the shadow saw no need for any."),
+    "detour": ("Detour", "The host came to the needed tool after another. That is often a look-up."),
     "unsure": ("Unsure", "Turns that are not scored. Above half, the other rates cover only plain requests."),
 }
 
@@ -61,18 +61,18 @@ def choice(name: str, metric: str) -> dashboard.QueryVariable:
 
 
 def add_rates(board: dashboard.Dashboard) -> None:
-    spans = dict(zip(RATES, [5, 5, 5, 5, 4], strict=True))
-    board.with_row(dashboard.Row("Rates, over the monitor's window"))
-    for rate, (title, about) in RATES.items():
-        board.with_panel(number(title, about, "percentunit", spans[rate], query(ratio(rate), SERIES)).decimals(1))
-    for rate, (title, _) in RATES.items():
-        part = query(term("turns", rate, "part"), SERIES)
-        whole = query(term("turns", rate, "whole"), f"of ({SERIES})", "B")
-        board.with_panel(
-            number(f"{title}: turns", "The replayed turns behind the rate.", "none", spans[rate], part, whole)
-        )
+    board.with_row(dashboard.Row("Rates, over the monitor's window. With embedded or lexical they are floors"))
+    for rates in (list(RATES)[:4], list(RATES)[4:]):
+        span = 24 // len(rates)
+        for rate in rates:
+            board.with_panel(number(*RATES[rate], "percentunit", span, query(ratio(rate), SERIES)).decimals(1))
+        for rate in rates:
+            part = query(term("turns", rate, "part"), SERIES)
+            whole = query(term("turns", rate, "whole"), f"of ({SERIES})", "B")
+            about = "The replayed turns behind the rate. Under sampling the rate weights them, so it may differ."
+            board.with_panel(number(f"{RATES[rate][0]}: turns", about, "none", span, part, whole))
     board.with_row(dashboard.Row("Trends"))
-    for rate in ("disagreement", "shadow_to_none", "host_to_none"):
+    for rate in list(RATES)[:6]:
         board.with_panel(trend(*RATES[rate], "percentunit", query(ratio(rate), SERIES)))
 
 

@@ -16,6 +16,25 @@ groups:
           summary: "{{ $labels.server }}: {{ $labels.rate }} has risen to {{ $value | humanizePercentage }}"
           description: "`routewatch report` shows what changed and what to fix."
 
+      # These two are bad at any steady level, so they need no rise.
+      - alert: RoutewatchServerBypassed
+        expr: server_rate:routewatch_turns:ratio{rate="bypass"} > 0.25 and server_rate:routewatch_turns:sum >= 50
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.server }}: the host uses other tools for {{ $value | humanizePercentage }} of its requests"
+          description: "`routewatch report` shows which tools, and which text to change."
+
+      - alert: RoutewatchUsersCorrecting
+        expr: server_rate:routewatch_turns:ratio{rate="correction"} > 0.1 and server_rate:routewatch_turns:sum >= 50
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.server }}: users correct the host in {{ $value | humanizePercentage }} of its turns"
+          description: "`routewatch report` shows which tools, and which text to change."
+
       - alert: RoutewatchShadowDown
         expr: routewatch_shadow_up == 0 and on (job, instance) routewatch_backlog_turns > 0
         for: 15m

@@ -1,29 +1,43 @@
 """A host whose choices are written down: `host.py SCRIPT COMMAND...`.
 
-Each line of the script is one conversation: the tool to call, a colon, and what the user asked.
+Each line of the script is a turn: the tools to call, a colon, and what the user said. A line that begins with `+`
+goes on with the conversation above it. A tool with a capital letter is one of the host's own. The host tells
+routewatch of each turn through hooks, as Claude Code does.
 """
 
 import json
+import re
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 
-def converse(command: list[str], tool: str, request: str) -> None:
-    client = {"name": "example-host", "version": "1"}
-    messages: list[dict[str, object]] = [
-        {"id": 1, "method": "initialize", "params": {"protocolVersion": "2025-06-18", "clientInfo": client}},
-        {"method": "notifications/initialized"},
-        {"id": 2, "method": "tools/list"},
-        {"id": 3, "method": "tools/call", "params": {"name": tool, "arguments": {"routewatch_request": request}}},
-    ]
+def hook(session: str, event: str, **fields: object) -> None:
+    payload = {"session_id": session, "hook_event_name": event, **fields}
+    subprocess.run(["routewatch", "hook", "claude-code"], input=json.dumps(payload), text=True, check=True)
+
+
+def converse(command: list[str], turns: list[str]) -> None:
+    session = str(uuid.uuid4())
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
-        assert server.stdin and server.stdout
-        for message in messages:
-            print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
-            if "id" in message:
-                json.loads(server.stdout.readline())
+
+        def ask(method: str, **params: object) -> None:
+            assert server.stdin and server.stdout
+            request = {"jsonrpc": "2.0", "id": str(uuid.uuid4()), "method": method, "params": params}
+            print(json.dumps(request), file=server.stdin, flush=True)
+            json.loads(server.stdout.readline())
+
+        ask("initialize", protocolVersion="2025-06-18", clientInfo={"name": "claude-code", "version": "1"})
+        ask("tools/list")
+        for tools, request in (turn.split(": ", 1) for turn in turns):
+            hook(session, "UserPromptSubmit", prompt=request)
+            for tool in tools.lstrip("+").split():
+                if tool.islower():
+                    ask("tools/call", name=tool, arguments={})
+                hook(session, "PostToolUse", tool_name=f"mcp__notes__{tool}" if tool.islower() else tool, tool_input={})
+            hook(session, "Stop", last_assistant_message="Done.")
 
 
-for line in Path(sys.argv[1]).read_text().splitlines():
-    converse(sys.argv[2:], *line.split(": ", 1))
+for conversation in re.split(r"\n(?!\+)", Path(sys.argv[1]).read_text().strip()):
+    converse(sys.argv[2:], conversation.splitlines())

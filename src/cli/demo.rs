@@ -3,22 +3,25 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::{harvest, home_and_settings, print};
+use super::{harvest, home_and_settings, print, turns};
 use crate::config::{Home, ShadowSettings, StoreSettings};
 use crate::intents::file::IntentsFile;
 use crate::intents::harvest::Options;
 use crate::monitor::metrics;
 use crate::monitor::replay;
+use crate::report::text::table;
 use crate::report::{Report, html};
+use crate::routing::turn::Pair;
+use crate::routing::verdict::Verdict;
 use crate::shadow::Model;
 use crate::store::{Filter, Store};
 use crate::system::files::TextFile;
 use crate::{demo, system};
 
 const INTRODUCTION: &str = "\
-This traffic is scripted. A stand-in host sends made-up requests through `routewatch wrap --capture` to a built-in
-notes server, whose full-text search is badly worded. They are dated over the last six days. The proxy, the shadow
-and the numbers are real. Your own store is not touched.
+This traffic is scripted. A stand-in host holds made-up conversations through `routewatch wrap` and `routewatch hook`
+with a built-in notes server, whose full-text search is badly worded. They are dated over the last six days. The proxy,
+the shadow and the numbers are real. Your own store is not touched.
 ";
 
 const PAGE_HINT: &str = "`routewatch demo --html demo.html` writes this as a web page.";
@@ -38,8 +41,7 @@ impl Demo {
     pub async fn run(self) -> Result<()> {
         let settings = home_and_settings()?.1;
         // The demo spends nobody's quota unless it is told to.
-        let local =
-            settings.shadow.models().find(|model| model.provider().is_none()).cloned().unwrap_or(Model::Embedded(None));
+        let local = settings.shadow.models().find(|model| model.is_screen()).cloned().unwrap_or(Model::Embedded(None));
         let shadow = ShadowSettings {
             sampling: ShadowSettings::default().sampling,
             ..settings.shadow.with_model(self.model.or(Some(local)))
@@ -54,13 +56,18 @@ impl Demo {
 
         let store = Store::open(&home, &StoreSettings::default()).await?;
 
-        replay::work_off(&home, &store, &shadow).await?;
+        replay::work_off(&home, &store, &shadow, filter.since).await?;
         let report = Report::build(&store, &filter).await?;
         section("routewatch report", &report)?;
         if let Some(path) = &self.html {
             let page = html::render(&report, &store, &filter, &html::View::default()).await?;
             std::fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;
         }
+
+        section(
+            "routewatch turns (a multi-step turn, a question, a bypass and a correction)",
+            examples(&store, &filter).await?,
+        )?;
 
         let page = metrics::render(&store, window, &shadow).await?;
         let is_headline = |line: &&str| {
@@ -83,6 +90,25 @@ impl Demo {
         let page = self.html.map_or_else(|| PAGE_HINT.into(), |path| format!("The web page is in {}.", path.display()));
         print(format!("\n{page} To measure your own servers, run `routewatch init`.\n"))
     }
+}
+
+/// The first turn of each kind.
+async fn examples(store: &Store, filter: &Filter) -> Result<String> {
+    let kinds: [fn(&Pair) -> bool; 4] = [
+        |pair| pair.calls.len() > 1,
+        |pair| pair.verdict == Some(Verdict::Waited),
+        |pair| pair.verdict == Some(Verdict::Bypassed),
+        |pair| pair.is_corrected,
+    ];
+    let mut rows = kinds.map(|_| None);
+    let add = |pair: Pair| {
+        for (row, _) in rows.iter_mut().zip(kinds).filter(|(_, is_kind)| is_kind(&pair)) {
+            row.get_or_insert_with(|| turns::as_row(&pair, pair.shadow.as_ref()));
+        }
+        Ok(())
+    };
+    store.each_pair(filter, add).await?;
+    Ok(table("", std::iter::once(turns::header()).chain(rows.into_iter().flatten())))
 }
 
 fn section(title: &str, body: impl std::fmt::Display) -> Result<()> {

@@ -103,6 +103,10 @@ async fn monitor(home: &Home, settings: &Settings, store: &Store) -> Result<Chec
     let backlog = store.backlog().await?;
     let log = home.monitor_log();
     Ok(match daemon::state(home) {
+        Some(state) if state.format < crate::store::FORMAT => Check::problem(
+            "monitor: is an older release, which cannot use the store",
+            "Run `routewatch stop`, and start it again.",
+        ),
         Some(daemon::State { problem: Some(problem), .. }) => {
             Check::problem("monitor: runs, but serves no metrics", format!("It {problem}"))
         }
@@ -125,11 +129,7 @@ async fn monitor(home: &Home, settings: &Settings, store: &Store) -> Result<Chec
 
 /// Loads the shadow, downloading it if need be, and puts a question to it.
 fn shadow(settings: ShadowSettings) -> Check {
-    let tool = Tool {
-        name: "get_time".into(),
-        description: Some("Get the current time.".into()),
-        input_schema: Default::default(),
-    };
+    let tool = Tool { name: "get_time".into(), description: Some("Get the current time.".into()), ..Tool::default() };
     let ask = || {
         let model = &settings.model;
         model

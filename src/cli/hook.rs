@@ -67,7 +67,12 @@ fn record(home: &Home, at: crate::routing::Millis, payload: &Payload) -> anyhow:
         event.lineage = lineage::ancestors();
         event.writers = locks::present(&home.presences()).into_iter().collect();
     }
-    settings.privacy.filter_step(&mut event.step);
+    match (&event.step, hosts::find(&event.host)) {
+        (Step::Prompt(_), Some(host)) => event.hidden = host.hidden_in(folders.first().cloned()),
+        (Step::Stop(_), _) => event.reply = payload.reply(settings.store.keep_replies),
+        _ => {}
+    }
+    settings.privacy.filter_event(&mut event);
     spool.append(at, What::Hook(event));
     let written = spool.flush(None);
     if settings.monitor.autostart {

@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
 
@@ -7,10 +8,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tokio::sync::mpsc;
 
 use super::{home_and_settings, print};
+use crate::config::Settings;
 use crate::hosts::Host;
 use crate::hosts::places::Places;
 use crate::hosts::transcripts::{self, Reader};
-use crate::privacy::Privacy;
 use crate::routing::hook::{ArgumentKey, PastTurn};
 use crate::routing::text::{counted, printable};
 use crate::store::{Imported, Store};
@@ -51,7 +52,7 @@ impl Import {
         let store = Store::current(&home, &settings.store).await?;
         let key = home.argument_key().context("cannot write to routewatch's home")?;
         let (sender, mut receiver) = mpsc::channel(TURNS_PER_CHANGE);
-        let reading = tokio::task::spawn_blocking(move || read(&files, key, &settings.privacy, &sender));
+        let reading = tokio::task::spawn_blocking(move || read(&files, key, &settings, &sender));
         let (mut turns, mut batch) = (Imported::default(), Vec::new());
         while receiver.recv_many(&mut batch, TURNS_PER_CHANGE).await > 0 {
             store.import(std::mem::take(&mut batch), &mut turns).await?;
@@ -72,7 +73,7 @@ impl Import {
 fn read(
     files: &[(PathBuf, bool)],
     key: ArgumentKey,
-    privacy: &Privacy,
+    settings: &Settings,
     sender: &mpsc::Sender<(&'static Host, PastTurn)>,
 ) -> Files {
     let bar = ProgressBar::new(files.iter().filter_map(|(file, _)| file.metadata().ok()).map(|file| file.len()).sum());
@@ -80,16 +81,26 @@ fn read(
         ProgressStyle::with_template("{bar:30} {bytes} of {total_bytes}, {eta} left")
             .unwrap_or_else(|_| ProgressStyle::default_bar()),
     );
-    let mut excluded = 0;
-    let mut sink = |host, mut turn: PastTurn| {
+    let (privacy, mut excluded, mut hidden) = (&settings.privacy, 0, HashMap::new());
+    let mut sink = |host: &'static Host, mut turn: PastTurn| {
+        // A transcript does not say what was hidden then, so today's settings stand in.
+        turn.hidden = hidden.entry(host.id).or_insert_with(|| host.hidden_in(None)).clone();
         if !privacy.admits_past(&mut turn) {
             excluded += 1;
-            return Ok(());
+            // Only its place is told, so that the turns around it are not taken for neighbours.
+            turn = PastTurn { session: turn.session, at: turn.at, ..PastTurn::default() };
         }
         sender.blocking_send((host, turn)).map_err(|_| io::Error::other("the store has stopped"))
     };
-    let mut reader =
-        Reader { key, privacy, excluded: 0, sink: &mut sink, progress: &|bytes| bar.inc(bytes as u64), broken: 0 };
+    let mut reader = Reader {
+        key,
+        privacy,
+        keeps_replies: settings.store.keep_replies,
+        excluded: 0,
+        sink: &mut sink,
+        progress: &|bytes| bar.inc(bytes as u64),
+        broken: 0,
+    };
     let mut tally = Files::default();
     for (file, is_named) in files.iter().take_while(|_| !sender.is_closed()) {
         match reader.read(file) {

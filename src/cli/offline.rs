@@ -158,7 +158,8 @@ impl Offline {
                 (remote.shown(), remote.name(), block_on(listing::list(&arguments, &[]))?)
             }
             (.., Some(line)) => {
-                let words = listing::split(line).context("the server's command has a quote that is never closed")?;
+                let words = crate::system::words::split(line)
+                    .context("the server's command has a quote that is never closed")?;
                 let redacted = redact_command(&words);
                 let label = redact(if redacted.contains(MARK) { &redacted } else { line });
                 let arguments = listing::for_command(words)?;

@@ -7,6 +7,8 @@ use super::print;
 use crate::config::{Home, parse};
 use crate::privacy::pause;
 use crate::routing::Millis;
+use crate::routing::event::What;
+use crate::store::spool::SpoolWriter;
 use crate::system;
 
 /// An edge looks at the pause once for each batch of messages, which takes it less than this.
@@ -25,6 +27,11 @@ impl Pause {
         let home = Home::locate()?;
         let until = system::now().saturating_add(self.span.unwrap_or(Millis::MAX));
         pause::begin(&home, until).with_context(|| format!("cannot write {}", home.pause().display()))?;
+        if home.spool().exists() {
+            let mut spool = SpoolWriter::new(&home, None);
+            spool.append(system::now(), What::Paused);
+            spool.finish();
+        }
         std::thread::sleep(BATCH);
         print(pause::note(&home).map(|note| note + "\n").unwrap_or_default())
     }

@@ -19,7 +19,7 @@ const MOVES_SHOWN: usize = 20;
 /// Put stored turns to another model, and show which verdicts moved
 #[derive(Args)]
 pub struct Replay {
-    /// The shadow: embedded, lexical, an id such as claude-haiku-4-5, or PROVIDER:ID
+    /// The shadow: embedded, lexical, an id such as claude-haiku-4-5, PROVIDER:ID, or command:PROGRAM ARGS
     #[arg(long, value_parser = Model::parse)]
     model: Model,
     #[command(flatten)]
@@ -34,7 +34,7 @@ impl Replay {
         let (home, settings) = home_and_settings()?;
         let (store, name) = (Store::current(&home, &settings.store).await?, self.model.to_string());
         let filter = self.selection.filter(&store, system::before(settings.monitor.window)).await?;
-        let worker = Worker::for_stored(&home, store.clone(), &settings.shadow, self.model, filter.clone())?;
+        let worker = Worker::for_stored(&home, &store, &settings.shadow, self.model, filter.clone())?;
         let bar = ProgressBar::new(worker.backlog().await?.unsigned_abs());
         let replayed = worker.drain(|turns| bar.inc(turns as u64)).await;
         bar.finish_and_clear();

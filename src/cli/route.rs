@@ -10,9 +10,9 @@ use crate::config::{Home, StoreSettings};
 use crate::proxy::json;
 use crate::routing::catalog::{Catalog, MAX_TOOLS, Tool};
 use crate::routing::text::printable;
-use crate::routing::verdict::Pick;
+use crate::shadow::Pick;
 use crate::shadow::embedded::Embedded;
-use crate::shadow::{Answer, Model, Shadow, ShadowError};
+use crate::shadow::{Choice, Model, Shadow, ShadowError};
 use crate::store::{ServerRecord, Store};
 
 const LONGEST_LINE: u64 = 16 << 20;
@@ -82,7 +82,7 @@ async fn server(home: &Home, settings: &StoreSettings, name: Option<&str>) -> Re
     find_server(servers, &name)
 }
 
-fn as_json(answer: &Answer) -> Value {
+fn as_json(answer: &Choice) -> Value {
     json!({"outcome": answer.pick.outcome(), "pick": answer.pick.tool(), "best": answer.best})
 }
 

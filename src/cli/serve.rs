@@ -20,7 +20,7 @@ pub struct Serve {
     /// End the open turns, replay all that wait, and exit. Works beside a running monitor
     #[arg(long)]
     once: bool,
-    /// The shadow: embedded, lexical, an id such as claude-haiku-4-5, or PROVIDER:ID
+    /// The shadow: embedded, lexical, an id such as claude-haiku-4-5, PROVIDER:ID, or command:PROGRAM ARGS
     #[arg(long, value_parser = Model::parse)]
     model: Option<Model>,
     /// How an edge starts it.
@@ -41,7 +41,9 @@ impl Serve {
                     store.adopt_spool().await?;
                 }
                 store.mention_foreign_spool().await?;
-                let replayed = replay::work_off(&home, &store, &settings.shadow).await;
+                let replayed =
+                    replay::work_off(&home, &store, &settings.shadow, crate::system::before(settings.monitor.window))
+                        .await;
                 store.expire().await?;
                 print(format!("Worked off {}.\n", counted(replayed?, "waiting turn")))?;
                 otlp::push(&store, &settings).await

@@ -42,8 +42,7 @@ impl Turns {
                 .await?;
             return Ok(out.flush()?);
         }
-        let mut rows =
-            vec![["TIME (UTC)", "SERVER", "HOST CALLED", "SHADOW", "VERDICT", "TEXT"].map(String::from).to_vec()];
+        let mut rows = vec![header()];
         let add = |pair: Pair| {
             rows.extend(pair.is_first.then(|| as_row(&pair, filter.first_shadow.as_ref())));
             Ok(())
@@ -63,7 +62,7 @@ fn as_json(pair: &Pair) -> serde_json::Value {
         "time": timestamp(pair.at),
         "server": pair.server,
         "host": pair.host,
-    "session": pair.session,
+        "session": pair.session,
         "source": pair.source,
         "text": pair.text,
         "route": pair.route,
@@ -72,14 +71,22 @@ fn as_json(pair: &Pair) -> serde_json::Value {
         "shadow_pick": pair.shadow_pick,
         "verdict": pair.verdict,
         "skipped": pair.skipped,
+        "corrected": pair.is_corrected,
+        "corrected_to": pair.detail.corrected_to,
         "flaky": pair.verdict.map(|_| pair.is_flaky),
     })
 }
 
-fn as_row(pair: &Pair, wanted_shadow: Option<&String>) -> Vec<String> {
+pub fn header() -> Vec<String> {
+    ["TIME (UTC)", "SERVER", "HOST CALLED", "SHADOW", "VERDICT", "TEXT"].map(String::from).to_vec()
+}
+
+pub fn as_row(pair: &Pair, wanted_shadow: Option<&String>) -> Vec<String> {
     let called = match pair.route {
         Some(Route::Called) => pair.calls.join(", "),
-        Some(route) => format!("({route})"),
+        Some(route) => {
+            format!("({})", pair.detail.instead.as_ref().map_or(route.to_string(), |step| step.tool.clone()))
+        }
         None => "-".into(),
     };
     let (pick, verdict) = match (pair.verdict, pair.skipped) {
@@ -88,6 +95,7 @@ fn as_row(pair: &Pair, wanted_shadow: Option<&String>) -> Vec<String> {
         (None, Some(skip)) => ("-", format!("({skip})")),
         (None, None) => ("-", "(waiting)".into()),
     };
+    let verdict = if pair.is_corrected && pair.is_disputed() { format!("{verdict}, corrected") } else { verdict };
     let other = pair.shadow.as_ref().filter(|&shadow| Some(shadow) != wanted_shadow);
     let verdict = other.map_or(verdict.clone(), |shadow| format!("{verdict} by {}", printable(shadow, 40)));
     let time = to_the_minute(&timestamp(pair.at));

@@ -74,7 +74,12 @@ impl<'a> Layers<'a> {
             (None, Some((value, line))) => (value, format!("{} line {line}: {name}", self.path.display())),
             (None, None) => return Ok(None),
         };
-        let shown = if SECRET.contains(&name) { "not valid".into() } else { format!("{value:?}") };
+        // A router's arguments may hold a key.
+        let shown = if SECRET.contains(&name) || value.to_lowercase().contains("command:") {
+            "not valid".into()
+        } else {
+            format!("{value:?}")
+        };
         parse(value.trim()).map(Some).map_err(|expected| anyhow!("{origin} is {shown}; {expected}"))
     }
 

@@ -14,7 +14,7 @@ use anyhow::Result;
 pub use self::home::Home;
 pub use self::layers::Layers;
 pub use self::otlp::OtlpSettings;
-pub use self::shadow::ShadowSettings;
+pub use self::shadow::{QuestionKind, ShadowSettings};
 pub use self::store::StoreSettings;
 use crate::privacy::Privacy;
 use crate::routing::{DAY, Millis};

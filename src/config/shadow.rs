@@ -12,6 +12,22 @@ use crate::shadow::language::Provider;
 
 const DAILY_BUDGET: Spend = Spend { requests: 300, tokens: 1_000_000 };
 
+/// How a language model is asked about a live turn.
+#[derive(Debug, Clone, Copy, PartialEq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum QuestionKind {
+    /// It says what the request needs.
+    Needs,
+    /// It acts on the request, and its first call is the one need.
+    Call,
+}
+
+impl QuestionKind {
+    fn parse(value: &str) -> Result<Self, String> {
+        value.parse().map_err(|_| "use needs or call".into())
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct ShadowSettings {
     /// The first of the list, whose verdicts `turns` and the findings show.
@@ -25,8 +41,9 @@ pub struct ShadowSettings {
     pub base_url: Option<String>,
     pub key_file: Option<PathBuf>,
     pub samples: u32,
-    /// Whether asking stops once a majority is certain. Only live replay does that; it is no setting.
-    pub stops_early: bool,
+    pub question: QuestionKind,
+    /// The servers to which a language model is limited. If it is empty, there is no limit.
+    pub servers: Vec<String>,
     pub daily_requests: Option<u64>,
     pub daily_tokens: Option<u64>,
 }
@@ -43,7 +60,8 @@ impl Default for ShadowSettings {
             base_url: None,
             key_file: None,
             samples: 3,
-            stops_early: false,
+            question: QuestionKind::Needs,
+            servers: Vec::new(),
             daily_requests: None,
             daily_tokens: None,
         }
@@ -86,7 +104,8 @@ impl ShadowSettings {
             base_url: layers.get("shadow.base_url", parse::text)?,
             key_file: layers.get("shadow.key_file", parse::path)?.map(|file| home.path().join(file)),
             samples: layers.get("shadow.samples", parse::samples)?.unwrap_or(shadow.samples),
-            stops_early: false,
+            question: layers.get("shadow.question", QuestionKind::parse)?.unwrap_or(shadow.question),
+            servers: layers.get("shadow.servers", parse::list)?.unwrap_or_default(),
             daily_requests: layers.get("shadow.daily_requests", parse::count)?,
             daily_tokens: layers.get("shadow.daily_tokens", parse::count)?,
         };

@@ -15,12 +15,21 @@ pub struct StoreSettings {
     pub agree_none_retention: Millis,
     /// Whether a turn's text outlasts its verdict.
     pub keep_text: bool,
+    /// Whether the end of the host's reply is kept, and shown to the shadow with the next turn.
+    pub keep_replies: bool,
     pub max_size: u64,
 }
 
 impl Default for StoreSettings {
     fn default() -> Self {
-        Self { url: None, retention: 30 * DAY, agree_none_retention: DAY, keep_text: true, max_size: 10_000_000_000 }
+        Self {
+            url: None,
+            retention: 30 * DAY,
+            agree_none_retention: DAY,
+            keep_text: true,
+            keep_replies: false,
+            max_size: 10_000_000_000,
+        }
     }
 }
 
@@ -34,6 +43,7 @@ impl StoreSettings {
                 .get("store.agree_none_retention", retention)?
                 .unwrap_or(default.agree_none_retention),
             keep_text: layers.get("store.keep_text", parse::switch)?.unwrap_or(default.keep_text),
+            keep_replies: layers.get("store.keep_replies", parse::switch)?.unwrap_or(default.keep_replies),
             max_size: layers.get("store.max_size", parse::size)?.unwrap_or(default.max_size),
         })
     }

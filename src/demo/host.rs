@@ -1,53 +1,78 @@
-//! A host whose choices are written down in advance.
+//! A host whose choices are written down in advance. It runs hooks as Claude Code does.
 
 use std::path::Path;
 use std::process::Stdio;
 
 use anyhow::{Context, Result};
 use rmcp::ServiceExt;
-use rmcp::model::CallToolRequestParams;
-use serde_json::json;
+use rmcp::model::{CallToolRequestParams, ClientCapabilities, ClientConfig, Implementation};
+use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
+use tokio::process::{Child, Command};
 
 use crate::config::Home;
 use crate::config::home::HOME_VARIABLE;
-use crate::routing::catalog::REQUEST_ARGUMENT;
-use crate::routing::{MINUTE, Millis};
+use crate::routing::{HOUR, Millis};
 use crate::store::spool;
 
-/// A conversation a line: the tools that the host calls, and what the user asked.
+/// Empty lines part the conversations. A line is a turn: the tools that the host calls, what the user said, and after
+/// `=>` a reply other than "Done". A tool with a capital letter is one of the host's own.
 const SCRIPT: &str = include_str!("script.txt");
 /// The conversations are dated this far apart, so that the charts have days to show.
-const INTERVAL: Millis = 170 * MINUTE;
+const INTERVAL: Millis = 6 * HOUR;
 
-/// Plays the script through the real `wrap`, which records into `home`.
+/// Plays the script through the real `wrap` and `hook`, which record into `home`.
 pub async fn converse(home: &Home) -> Result<()> {
-    let program = std::env::current_exe()?;
-    for (number, (tools, request)) in (1..).zip(SCRIPT.lines().filter_map(|line| line.split_once(": "))) {
+    let lines: Vec<&str> = SCRIPT.lines().collect();
+    let conversations: Vec<&[&str]> = lines.split(|line| line.is_empty()).collect();
+    for (age, turns) in (0..conversations.len() as Millis).rev().zip(conversations) {
         let earlier = spool::waiting(&home.spool());
-        let mut wrap = tokio::process::Command::new(&program);
-        wrap.args(["wrap", "--name", "notes", "--capture", "--"]).arg(&program).arg("demo-server");
-        wrap.env(HOME_VARIABLE, home.path()).env("ROUTEWATCH_MONITOR_AUTOSTART", "false");
-        let mut wrap = wrap.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
-        let pipes = wrap.stdout.take().zip(wrap.stdin.take()).context("`wrap` has no pipes")?;
-        let client = ().serve(pipes).await.context("the demo's server did not start")?;
-        client.list_all_tools().await?;
-        for tool in tools.split(' ') {
-            let arguments = rmcp::model::object(json!({REQUEST_ARGUMENT: request}));
-            client.call_tool(CallToolRequestParams::new(tool).with_arguments(arguments)).await?;
-        }
-        client.cancel().await?;
-        wrap.wait().await?;
-        let age = (SCRIPT.lines().count() as Millis - number) * INTERVAL;
-        spool::waiting(&home.spool())
-            .iter()
-            .filter(|file| !earlier.contains(file))
-            .try_for_each(|file| backdate(file, age))?;
+        play(home, &format!("demo-{age}"), turns).await?;
+        let written = spool::waiting(&home.spool()).into_iter().filter(|file| !earlier.contains(file));
+        written.into_iter().try_for_each(|file| backdate(&file, age * INTERVAL))?;
     }
     Ok(())
 }
 
+fn start(home: &Home, arguments: &[&str]) -> Result<Child> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(arguments).env(HOME_VARIABLE, home.path()).env("ROUTEWATCH_MONITOR_AUTOSTART", "false");
+    Ok(command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?)
+}
+
+async fn play(home: &Home, session: &str, turns: &[&str]) -> Result<()> {
+    let program = std::env::current_exe()?;
+    let mut wrap = start(home, &["wrap", "--name", "notes", "--", &program.to_string_lossy(), "demo-server"])?;
+    let pipes = wrap.stdout.take().zip(wrap.stdin.take()).context("`wrap` has no pipes")?;
+    let about = ClientConfig::new(ClientCapabilities::default(), Implementation::new("claude-code", "demo"));
+    let client = about.serve(pipes).await.context("the demo's server did not start")?;
+    client.list_all_tools().await?;
+    let hook = async |event: &str, mut payload: Value| {
+        (payload["hook_event_name"], payload["session_id"]) = (event.into(), session.into());
+        let mut hook = start(home, &["hook", "claude-code"])?;
+        hook.stdin.take().context("`hook` has no pipe")?.write_all(payload.to_string().as_bytes()).await?;
+        anyhow::Ok(hook.wait().await?)
+    };
+    for (tools, said) in turns.iter().filter_map(|line| line.split_once(": ")) {
+        let (request, reply) = said.split_once(" => ").unwrap_or((said, "Done."));
+        hook("UserPromptSubmit", json!({"prompt": request})).await?;
+        for tool in tools.split_whitespace() {
+            let is_builtin = tool.starts_with(char::is_uppercase);
+            if !is_builtin {
+                client.call_tool(CallToolRequestParams::new(tool.to_owned())).await?;
+            }
+            let name = if is_builtin { tool.into() } else { format!("mcp__notes__{tool}") };
+            hook("PostToolUse", json!({"tool_name": name, "tool_input": {}})).await?;
+        }
+        hook("Stop", json!({"last_assistant_message": reply})).await?;
+    }
+    client.cancel().await?;
+    wrap.wait().await?;
+    Ok(())
+}
+
 fn backdate(file: &Path, age: Millis) -> Result<()> {
-    let (header, mut events) = spool::read(file)?.context("`wrap` wrote no spool file")?;
+    let (header, mut events) = spool::read(file)?.context("the demo's spool file is gone")?;
     events.iter_mut().for_each(|event| event.at -= age);
     let lines = std::iter::once(json!(header)).chain(events.iter().map(|event| json!(event)));
     Ok(std::fs::write(file, lines.map(|line| format!("{line}\n")).collect::<String>())?)

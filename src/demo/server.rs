@@ -39,15 +39,13 @@ impl ServerHandler for Notes {
         Ok(ListToolsResult::with_all_items(TOOLS.map(tool).to_vec()))
     }
 
-    /// As strict as its schemas, so that the demo fails if the capture argument ever gets here.
     async fn call_tool(
         &self,
         call: CallToolRequestParams,
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let arguments = call.arguments.unwrap_or_default();
-        if !TOOLS.iter().any(|&(name, _, argument)| name == call.name && arguments.keys().all(|key| key == argument)) {
-            return Err(ErrorData::invalid_params("no such tool or argument", None));
+        if !TOOLS.iter().any(|&(name, ..)| name == call.name) {
+            return Err(ErrorData::invalid_params("no such tool", None));
         }
         Ok(CallToolResult::success(vec![ContentBlock::text("Done.")]).into())
     }

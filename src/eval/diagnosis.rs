@@ -10,7 +10,8 @@ use super::writing;
 use crate::intents::suite::NONE;
 use crate::routing::catalog::Catalog;
 use crate::routing::text::{counted, head};
-use crate::routing::verdict::Pick;
+use crate::shadow::Pick;
+use crate::shadow::language::reading::values_in;
 use crate::shadow::{Shadow, ShadowError};
 
 const TASK: &str = "One request was not routed as its author expects. Say why in two sentences at most, quoting the words \
@@ -52,7 +53,7 @@ pub fn diagnose(
         let Some(writer) = writer else { return Ok(()) };
         let name = writer.model.to_string();
         fill(writer, &|shadow, result| {
-            let diagnosis = writing::found(&shadow.write(&prompt(result, catalog))?);
+            let diagnosis = values_in(&shadow.write(&prompt(result, catalog))?).next();
             Ok(diagnosis.map(|diagnosis| Diagnosis { written_by: Some(name.clone()), ..diagnosis }))
         })
     });

@@ -10,6 +10,7 @@ use super::writing;
 use crate::intents::suite::Intent;
 use crate::routing::catalog::{Catalog, Tool};
 use crate::routing::text::{head, normalize};
+use crate::shadow::language::reading::values_in;
 use crate::shadow::profile::Profile;
 use crate::shadow::words::terms;
 
@@ -55,7 +56,7 @@ pub fn write(writer: &mut Panel, catalog: &Catalog, tools: &[&Tool], each: usize
 /// The distinct ones in a reply.
 pub fn phrasings(reply: &str) -> Vec<String> {
     let mut seen = HashSet::new();
-    let written = writing::found::<Vec<String>>(reply).unwrap_or_default();
+    let written = values_in::<Vec<String>>(reply).next().unwrap_or_default();
     let written = written.iter().map(|text| head(text.trim(), 1000));
     written.filter(|text| !text.is_empty() && seen.insert(normalize(text))).map(Into::into).collect()
 }

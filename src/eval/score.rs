@@ -10,7 +10,7 @@ use super::panel::Panel;
 use crate::intents::suite::{Intent, Mode, NONE, Tier, Tiers};
 use crate::routing::catalog::{Catalog, Tool};
 use crate::routing::interval::lower_bound;
-use crate::routing::verdict::Pick;
+use crate::shadow::Pick;
 use crate::shadow::Sample;
 
 #[derive(Debug, Clone)]

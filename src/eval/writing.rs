@@ -24,22 +24,3 @@ pub fn tools(catalog: &Catalog, in_full: &[&str]) -> Value {
     };
     catalog.tools().iter().map(shown).collect()
 }
-
-/// The first JSON of the wanted kind in a reply. Models put fences and sentences around it.
-pub fn found<T: serde::de::DeserializeOwned>(reply: &str) -> Option<T> {
-    let answer = reply.rsplit("</think>").next()?;
-    let mut starts = answer.match_indices(['{', '[']).take(100);
-    starts.find_map(|(at, _)| serde_json::Deserializer::from_str(&answer[at..]).into_iter().next()?.ok())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn json_is_found_within_chatter() {
-        let reply = "<think>[\"draft\"]</think>Here are [2] of them:\n```json\n[\"a\", \"b]\"]\n```\nEnjoy!";
-        assert_eq!(found::<Vec<String>>(reply).unwrap(), ["a", "b]"]);
-        assert_eq!(found::<Vec<String>>("I cannot."), None);
-    }
-}

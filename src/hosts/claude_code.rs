@@ -3,14 +3,18 @@
 use std::path::PathBuf;
 
 use super::places::Places;
-use super::{ConfigFile, Hooks, Host, WindowsShell, cleaned};
+use super::{ConfigFile, Hooks, Host, Sight, WindowsShell, cleaned, hidden};
+use crate::routing::hiding::Hiding;
+use crate::routing::text::bounded_name;
 
 pub static HOST: Host = Host {
     id: "claude-code",
     title: "Claude Code",
     client_names: &["claude-code"],
     is_terminal: true,
-    defers_descriptions: true,
+    first_sight: Sight::NamesAndInstructions,
+    shows_app_tools: false,
+    hidden,
     spelling,
     configs: |places| {
         let state = places.moved_by("CLAUDE_CONFIG_DIR", "").join(".claude.json");
@@ -41,6 +45,29 @@ pub static HOST: Host = Host {
 
 pub fn folder(places: &Places) -> PathBuf {
     places.moved_by("CLAUDE_CONFIG_DIR", ".claude")
+}
+
+/// A rule under `permissions.deny` takes a tool from the model, unless it is only for some of the tool's arguments.
+fn hidden(places: &Places) -> Vec<Hiding> {
+    let managed = match places.system {
+        "macos" => "/Library/Application Support/ClaudeCode",
+        "windows" => r"C:\Program Files\ClaudeCode",
+        _ => "/etc/claude-code",
+    };
+    let project = places.moved_by_or("CLAUDE_PROJECT_DIR", &places.project).join(".claude");
+    let files = [
+        folder(places).join("settings.json"),
+        project.join("settings.json"),
+        project.join("settings.local.json"),
+        PathBuf::from(managed).join("managed-settings.json"),
+    ];
+    let rule = |denied: &str| {
+        let name = denied.trim().strip_prefix("mcp__").filter(|name| !name.contains('('))?;
+        let (server, tool) = name.split_once("__").unwrap_or((name, "*"));
+        Some(Hiding { server: bounded_name(server), tools: vec![bounded_name(tool)], is_allow_list: false })
+    };
+    let settings = files.map(|file| hidden::settings(&file));
+    settings.iter().flat_map(|file| hidden::strings(&file["permissions"]["deny"])).filter_map(rule).collect()
 }
 
 fn spelling(name: &str, server: &str, tool: &str) -> bool {

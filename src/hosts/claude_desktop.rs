@@ -1,14 +1,16 @@
 //! Claude Desktop. Its chat has no hooks.
 
 use super::places::{Places, children};
-use super::{ConfigFile, Host};
+use super::{ConfigFile, Host, Sight};
 
 pub static HOST: Host = Host {
     id: "claude-desktop",
     title: "Claude Desktop",
     client_names: &["claude-ai", "local-agent-mode"],
     is_terminal: false,
-    defers_descriptions: false,
+    first_sight: Sight::Everything,
+    shows_app_tools: false,
+    hidden: |_| Vec::new(),
     spelling: |name, server, tool| name == format!("{server}:{tool}"),
     configs,
     hooks: None,

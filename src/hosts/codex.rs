@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::places::Places;
-use super::{ConfigFile, Hooks, Host, WindowsShell, cleaned};
+use super::{ConfigFile, Hooks, Host, Sight, WindowsShell, cleaned, hidden};
 use crate::routing::matching::without_hash;
 
 const SERVERS: &[&[&str]] = &[&["mcp_servers"]];
@@ -13,7 +13,14 @@ pub static HOST: Host = Host {
     title: "Codex",
     client_names: &["codex"],
     is_terminal: true,
-    defers_descriptions: true,
+    first_sight: Sight::Instructions,
+    shows_app_tools: false,
+    hidden: |places| {
+        let rules = |file: &ConfigFile| {
+            hidden::in_entries(&hidden::settings(&file.path)["mcp_servers"], Some("disabled_tools"), "enabled_tools")
+        };
+        (HOST.configs)(places).iter().flat_map(rules).collect()
+    },
     spelling: |name, server, tool| {
         let whole = cleaned(&format!("mcp__{server}__{tool}"), "");
         name == whole || without_hash(name).is_some_and(|stem| whole.starts_with(stem))

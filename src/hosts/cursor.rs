@@ -1,13 +1,15 @@
 //! Cursor. Its hooks name a tool and its server apart.
 
-use super::{ConfigFile, Hooks, Host, WindowsShell};
+use super::{ConfigFile, Hooks, Host, Sight, WindowsShell};
 
 pub static HOST: Host = Host {
     id: "cursor",
     title: "Cursor",
     client_names: &["cursor"],
     is_terminal: false,
-    defers_descriptions: true,
+    first_sight: Sight::NamesAndInstructions,
+    shows_app_tools: false,
+    hidden: |_| Vec::new(),
     spelling: |_, _, _| false,
     configs: |places| {
         vec![

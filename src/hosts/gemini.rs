@@ -3,14 +3,21 @@
 use std::path::PathBuf;
 
 use super::places::Places;
-use super::{ConfigFile, Hooks, Host, WindowsShell, cleaned};
+use super::{ConfigFile, Hooks, Host, Sight, WindowsShell, cleaned, hidden};
 
 pub static HOST: Host = Host {
     id: "gemini",
     title: "Gemini CLI",
     client_names: &["gemini-cli"],
     is_terminal: true,
-    defers_descriptions: false,
+    first_sight: Sight::Everything,
+    shows_app_tools: true,
+    hidden: |places| {
+        let rules = |file: &ConfigFile| {
+            hidden::in_entries(&hidden::settings(&file.path)["mcpServers"], Some("excludeTools"), "includeTools")
+        };
+        (HOST.configs)(places).iter().flat_map(rules).collect()
+    },
     spelling,
     configs: |places| {
         vec![

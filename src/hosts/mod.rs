@@ -5,6 +5,7 @@ mod claude_desktop;
 mod codex;
 mod cursor;
 mod gemini;
+mod hidden;
 pub mod payload;
 pub mod places;
 mod prompt;
@@ -15,6 +16,7 @@ mod windsurf;
 use std::path::PathBuf;
 
 use self::places::Places;
+use crate::routing::hiding::Hiding;
 use crate::routing::matching::Spelling;
 use crate::routing::text::bounded_name;
 
@@ -36,14 +38,34 @@ pub struct Host {
     client_names: &'static [&'static str],
     /// A terminal host passes its PATH on, and starts its servers and its hooks from one process.
     pub is_terminal: bool,
-    /// Whether its model sees only a tool's name until it searches for the tool.
-    pub defers_descriptions: bool,
+    pub first_sight: Sight,
+    /// Whether it offers its model the tools that are for an app's interface alone.
+    pub shows_app_tools: bool,
+    /// Reads which tools the user's settings keep from the model.
+    pub hidden: fn(&Places) -> Vec<Hiding>,
     pub spelling: Spelling,
     pub configs: fn(&Places) -> Vec<ConfigFile>,
     pub hooks: Option<Hooks>,
     /// What the user must do before `init` writes, and after.
     pub before_init: Option<&'static str>,
     pub after_init: &'static str,
+}
+
+impl Host {
+    /// What the settings on this machine hide, for a project's folder or else the current one.
+    pub fn hidden_in(&self, project: Option<PathBuf>) -> Vec<Hiding> {
+        let Ok(mut places) = Places::here() else { return Vec::new() };
+        places.project = project.unwrap_or(places.project);
+        (self.hidden)(&places)
+    }
+}
+
+/// What a host's model sees of a server before it searches for a tool.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Sight {
+    Everything,
+    NamesAndInstructions,
+    Instructions,
 }
 
 /// A file that may list servers.
@@ -103,6 +125,11 @@ pub fn identify(client_name: &str) -> String {
     let lower = client_name.to_lowercase();
     let host = ALL.iter().find(|host| host.client_names.iter().any(|prefix| lower.starts_with(prefix)));
     host.map_or_else(|| bounded_name(client_name), |host| host.id.to_owned())
+}
+
+/// Whether the tools that are for an app's interface alone were before the model of this host.
+pub fn shows_app_tools(host: Option<&str>) -> bool {
+    host.and_then(find).is_some_and(|host| host.shows_app_tools)
 }
 
 pub fn is_known(host: Option<&str>) -> bool {

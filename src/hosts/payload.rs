@@ -5,13 +5,15 @@ use std::path::PathBuf;
 use super::prompt::users_words;
 use super::{Host, claude_code, codex, cursor, gemini, vscode};
 use crate::proxy::json::{self, Node, Object};
+use crate::routing::conversation::{Mishap, Reply};
 use crate::routing::hook::{ArgumentKey, HookEvent, HostCall, Step};
 use crate::routing::short_hash;
 use crate::routing::text::bounded_name;
 
-/// Tools with which a host looks up other tools. Using one is not a choice of tool.
-const SEARCHES: [&str; 6] =
-    ["ToolSearch", "tool_search", "tool_search_tool_regex", "tool_search_tool_bm25", "GetMcpTools", "GetDynamicTools"];
+/// Tools with which a host looks up other tools, keeps its plan or talks to its user. Using one is not a choice of tool.
+const HOUSEKEEPING: &str = "ToolSearch MCPSearch WaitForMcpServers GetMcpTools GetDynamicTools ListMcpResourcesTool \
+    list_mcp_resources list_mcp_resource_templates TodoWrite todo_write write_todos manage_todo_list update_todo \
+    update_plan update_topic report_intent AskUserQuestion AskQuestion ask_user request_user_input";
 /// Larger arguments are not hashed on the wire either.
 const LONGEST_ARGUMENTS: usize = 64 << 10;
 
@@ -81,10 +83,10 @@ impl<'a> Payload<'a> {
         let is_persons = self.members.text("source").is_none_or(|source| ["user", "sdk"].contains(&source.as_ref()));
         let step = match self.event.as_str() {
             "userpromptsubmit" | "beforesubmitprompt" | "beforeagent" => Step::Prompt(words().filter(|_| is_persons)),
-            "pretooluse" | "beforetool" => Step::Call(self.call(1, key)?),
-            "posttooluse" | "posttoolusefailure" | "aftertool" => Step::Call(self.call(2, key)?),
-            "beforemcpexecution" => Step::Call(self.call(4, key)?),
-            "aftermcpexecution" => Step::Call(self.call(8, key)?),
+            "pretooluse" | "beforetool" => Step::Call(self.call(HostCall::BEFORE, key)?),
+            "posttooluse" | "posttoolusefailure" | "aftertool" => Step::Call(self.call(HostCall::AFTER, key)?),
+            "beforemcpexecution" => Step::Call(self.call(HostCall::BEFORE_MCP, key)?),
+            "aftermcpexecution" => Step::Call(self.call(HostCall::AFTER_MCP, key)?),
             "subagentstart" => Step::Subagent { will_prompt: self.is_from(&vscode::HOST) },
             "stop" if self.members.text("status").is_some_and(|status| status != "completed") => Step::Abort,
             "stop" | "afteragent" => Step::Stop(words()),
@@ -103,7 +105,20 @@ impl<'a> Payload<'a> {
             lineage: Vec::new(),
             writers: Vec::new(),
             step,
+            reply: None,
+            hidden: Vec::new(),
         })
+    }
+
+    /// The host's reply, which a stop may quote.
+    pub fn reply(&self, keeps_end: bool) -> Option<Reply> {
+        Reply::read(&self.members.text("last_assistant_message").or(self.members.text("prompt_response"))?, keeps_end)
+    }
+
+    fn mishap(&self) -> Option<Mishap> {
+        let is_stopped = self.members.get("is_interrupt").is_some_and(|flag| flag.raw() == "true")
+            || self.members.is("failure_type", "permission_denied");
+        (self.event == "posttoolusefailure").then_some(if is_stopped { Mishap::Stopped } else { Mishap::Failed })
     }
 
     fn call(&self, channel: u8, key: impl FnOnce() -> Option<ArgumentKey>) -> Option<HostCall> {
@@ -133,14 +148,21 @@ impl<'a> Payload<'a> {
             id: self.name(&["tool_use_id"]),
             fingerprint: call.is_mcp.then(|| fingerprint(&key()?, arguments)).flatten(),
             channels: channel,
+            mishap: self.mishap(),
             ..call
         })
     }
 }
 
-/// What a tool's name alone says; absent for a host's search among its tools.
+pub fn is_housekeeping(name: &str) -> bool {
+    HOUSEKEEPING.split_whitespace().any(|known| known == name)
+        || name.starts_with("tool_search")
+        || (name.starts_with("activate_") && name.ends_with("_tools"))
+}
+
+/// What a tool's name alone says. It is `None` for a host's housekeeping.
 pub fn named_call(name: &str) -> Option<HostCall> {
-    if SEARCHES.contains(&name) || (name.starts_with("activate_") && name.ends_with("_tools")) {
+    if is_housekeeping(name) {
         return None;
     }
     // A guess, for a server that no catalogue explains.

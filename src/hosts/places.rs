@@ -25,7 +25,11 @@ impl Places {
 
     /// The folder that `variable` names, else `default` in the home folder.
     pub fn moved_by(&self, variable: &str, default: &str) -> PathBuf {
-        self.variables.get(variable).map_or_else(|| self.home.join(default), |folder| self.project.join(folder))
+        self.moved_by_or(variable, &self.home.join(default))
+    }
+
+    pub fn moved_by_or(&self, variable: &str, default: &Path) -> PathBuf {
+        self.variables.get(variable).map_or_else(|| default.to_owned(), |folder| self.project.join(folder))
     }
 
     /// Where programs with a window keep their settings.
@@ -49,6 +53,14 @@ pub fn children(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<PathBuf> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort();
     paths
+}
+
+#[cfg(test)]
+impl Places {
+    /// A Linux machine whose project is the folder `project` in its home.
+    pub fn within(home: &Path) -> Self {
+        Self { system: "linux", home: home.into(), project: home.join("project"), variables: HashMap::new() }
+    }
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::places::{Places, children};
-use super::{ConfigFile, Hooks, Host, WindowsShell, cleaned};
+use super::{ConfigFile, Hooks, Host, Sight, WindowsShell, cleaned, hidden};
 use crate::routing::text::head;
 
 const SERVERS: &[&[&str]] = &[&["servers"]];
@@ -13,7 +13,11 @@ pub static HOST: Host = Host {
     title: "VS Code",
     client_names: &["visual studio code", "copilot-cli", "github-copilot-developer"],
     is_terminal: false,
-    defers_descriptions: false,
+    first_sight: Sight::Everything,
+    shows_app_tools: false,
+    hidden: |places| {
+        hidden::in_entries(&hidden::settings(&copilot(places).join("mcp-config.json"))["mcpServers"], None, "tools")
+    },
     spelling,
     configs,
     hooks: Some(Hooks {

@@ -1,13 +1,15 @@
 //! Windsurf, which is now Devin Desktop. routewatch has no hook for it.
 
-use super::{ConfigFile, Host};
+use super::{ConfigFile, Host, Sight};
 
 pub static HOST: Host = Host {
     id: "windsurf",
     title: "Windsurf",
     client_names: &["windsurf"],
     is_terminal: false,
-    defers_descriptions: false,
+    first_sight: Sight::Everything,
+    shows_app_tools: false,
+    hidden: |_| Vec::new(),
     spelling: |_, _, _| false,
     configs: |places| {
         let settings = if places.system == "windows" { places.applications() } else { places.home.join(".config") };

@@ -33,6 +33,11 @@ struct Phrasing {
     turns: usize,
     is_verbatim: bool,
     is_waiting: bool,
+    /// Whether it leans on the turn before.
+    follows_up: bool,
+    /// Whether a user corrected the host after it, and the tools that this led to.
+    is_corrected: bool,
+    corrected_to: BTreeSet<String>,
     host_picks: BTreeSet<Option<String>>,
     shadow_picks: BTreeSet<Option<String>>,
     shadows: BTreeSet<String>,
@@ -63,7 +68,7 @@ fn fingerprint(query: &str) -> String {
 
 impl Harvest {
     pub fn add(&mut self, pair: Pair) {
-        let Some(text) = &pair.text else { return };
+        let Some(text) = pair.text.as_ref().filter(|_| pair.is_evidence()) else { return };
         let place = *self.places.entry(fingerprint(text)).or_insert_with_key(|fingerprint| {
             self.phrasings.push((fingerprint.clone(), Phrasing { query: text.clone(), ..Phrasing::default() }));
             self.phrasings.len() - 1
@@ -74,9 +79,14 @@ impl Harvest {
         phrasing.is_waiting |= pair.is_waiting();
         phrasing.host_picks.extend(pair.route.map(|_| pair.host_pick().map(Into::into)));
         phrasing.verdicts.extend(pair.verdict);
+        phrasing.follows_up |= pair.detail.follows_up || pair.verdict == Some(Verdict::FollowUp);
+        phrasing.is_corrected |= pair.is_corrected;
+        phrasing.corrected_to.extend(pair.detail.corrected_to.clone());
         phrasing.label = phrasing.label.take().max(pair.label.clone().map(|label| (pair.labelled_at, label)));
         if pair.verdict.is_some_and(|verdict| verdict != Verdict::Unsure) {
-            phrasing.shadow_picks.insert(pair.shadow_pick);
+            // A need may list several tools, and the host's is then as good as the first.
+            let is_met = pair.verdict == Some(Verdict::Agree) && pair.calls.iter().all(|tool| *tool == pair.calls[0]);
+            phrasing.shadow_picks.insert(if is_met { pair.calls.first().cloned() } else { pair.shadow_pick });
             phrasing.shadows.extend(pair.shadow);
         }
     }
@@ -92,9 +102,10 @@ impl Harvest {
         let mut summary = Summary::default();
         let (mut labelled, mut unreviewed, mut added) = (Vec::new(), Vec::new(), Vec::new());
         for (fingerprint, phrasing) in &self.phrasings {
-            let concerns_tool = phrasing.host_picks.iter().chain(&phrasing.shadow_picks).any(Option::is_some);
+            let concerns_tool = phrasing.host_picks.iter().chain(&phrasing.shadow_picks).any(Option::is_some)
+                || !phrasing.corrected_to.is_empty();
             // "Yes, do it" means nothing by itself.
-            let is_left_out = phrasing.verdicts.contains(&Verdict::FollowUp) || (options.tools_only && !concerns_tool);
+            let is_left_out = phrasing.follows_up || (options.tools_only && !concerns_tool);
             let label = phrasing.label(catalog, options.trust_host, file.must_pick());
             // A label that came after the harvest decides an entry that still waits for review.
             let mark = format!("{fingerprint}+");
@@ -164,10 +175,14 @@ impl Phrasing {
         must_pick: bool,
     ) -> Result<(&str, String), &'static str> {
         let (choice, basis) = match &self.label {
-            Some((_, label)) => (label, "labelled on routewatch's page".into()),
-            None => self.agreed(trust_host)?,
+            Some((_, label)) => (label.as_deref(), "labelled on routewatch's page".into()),
+            None if self.corrected_to.len() == 1 => {
+                (self.corrected_to.first().map(String::as_str), "the user corrected the host to it".into())
+            }
+            None if self.is_corrected => return Err("disputed: the user corrected the host"),
+            None => self.agreed(trust_host).map(|(choice, basis)| (choice.as_deref(), basis))?,
         };
-        match choice.as_deref() {
+        match choice {
             None if must_pick => Err("no tool fits, which `mode: select` cannot expect"),
             Some(tool) if tool == NONE || tool.trim().is_empty() => Err("the tool's name cannot be an `expect`"),
             Some(tool) if catalog.is_some_and(|catalog| catalog.tool(tool).is_none()) => {
@@ -212,6 +227,12 @@ mod tests {
     use crate::routing::catalog::Tool;
     use crate::system::files::TextFile;
 
+    fn corrected(text: &str, to: Option<&str>) -> Pair {
+        let mut pair = Pair { is_corrected: true, ..Pair::example(text, &["a"], Some("a"), Some(Verdict::Agree)) };
+        pair.detail.corrected_to = to.map(Into::into);
+        pair
+    }
+
     fn harvested(start: &str, options: Options) -> (String, String) {
         let mut harvest = Harvest::default();
         for pair in [
@@ -230,6 +251,8 @@ mod tests {
             Pair::example("removed", &["c"], Some("c"), Some(Verdict::Agree)),
             Pair::example("yes", &["a"], None, Some(Verdict::FollowUp)),
             Pair::example("yes", &["b"], None, Some(Verdict::Unsure)),
+            corrected("misled", Some("b")),
+            corrected("refuted", None),
         ] {
             harvest.add(pair);
         }
@@ -248,27 +271,27 @@ mod tests {
     }
 
     #[test]
-    fn only_agreement_labels() {
+    fn only_agreement_or_a_correction_labels() {
         let (intents, unreviewed) = harvested("", Options::default());
-        assert_eq!(intents, "Agreed.=a chat=none");
+        assert_eq!(intents, "Agreed.=a chat=none misled=b");
         assert_eq!(
             unreviewed,
-            "differ=? detour=? unclaimed=? missed=? fickle=? unsure=? waiting=? OK, do it=? removed=?"
+            "differ=? detour=? unclaimed=? missed=? fickle=? unsure=? waiting=? OK, do it=? removed=? refuted=?"
         );
     }
 
     #[test]
     fn trusting_the_host_settles_no_dispute() {
         let (intents, unreviewed) = harvested("", Options { trust_host: true, tools_only: true });
-        assert_eq!(intents, "Agreed.=a unsure=b waiting=b");
-        assert_eq!(unreviewed, "differ=? detour=? unclaimed=? missed=? fickle=? OK, do it=? removed=?");
+        assert_eq!(intents, "Agreed.=a unsure=b waiting=b misled=b");
+        assert_eq!(unreviewed, "differ=? detour=? unclaimed=? missed=? fickle=? OK, do it=? removed=? refuted=?");
     }
 
     #[test]
     fn a_users_own_intents_and_mode_are_respected() {
         let (intents, unreviewed) =
             harvested("mode: select\nintents:\n- {query: AGREED, expect: b}\n", Options::default());
-        assert_eq!(intents, "AGREED=b");
+        assert_eq!(intents, "AGREED=b misled=b");
         assert!(unreviewed.starts_with("chat=? "), "{unreviewed}");
     }
 }

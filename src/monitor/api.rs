@@ -2,38 +2,47 @@
 
 use serde_json::Value;
 
+use crate::hosts::payload::is_housekeeping;
 use crate::routing::Millis;
+use crate::routing::conversation::{Mishap, Reply, Step};
 use crate::routing::text::{MAX_NAME, for_storage};
-use crate::routing::turn::{Source, ToldCall, ToldTurn};
+use crate::routing::turn::{Source, ToldTurn};
 use crate::system::files::TextFile;
 
 pub const MAX_BODY: usize = 8 << 20;
 const MAX_TURNS: usize = 10_000;
 const MAX_SERVERS: usize = 100;
 const MAX_CALLS: usize = 1000;
+const MAX_BUILTIN: usize = 200;
 
-pub fn parse(body: &[u8], at: Millis) -> Result<Vec<ToldTurn>, String> {
+pub fn parse(body: &[u8], at: Millis, keeps_replies: bool) -> Result<Vec<ToldTurn>, String> {
     let text = TextFile::decode(body).map_err(|_| "the body is not UTF-8")?.text;
     match crate::proxy::json::parse(&text).map_err(|error| format!("the body is not JSON: {error}"))? {
         Value::Array(turns) if turns.len() > MAX_TURNS => Err(format!("send at most {MAX_TURNS} turns at a time")),
         Value::Array(turns) => {
-            let numbered = |(place, value)| turn(value, at).map_err(|error| format!("turn {}: {error}", place + 1));
+            let numbered =
+                |(place, value)| turn(value, at, keeps_replies).map_err(|error| format!("turn {}: {error}", place + 1));
             turns.iter().enumerate().map(numbered).collect()
         }
-        value => Ok(vec![turn(&value, at)?]),
+        value => Ok(vec![turn(&value, at, keeps_replies)?]),
     }
 }
 
-fn turn(value: &Value, at: Millis) -> Result<ToldTurn, String> {
+fn turn(value: &Value, at: Millis, keeps_replies: bool) -> Result<ToldTurn, String> {
     if !value.is_object() {
-        return Err(r#"send {"id", "text", "servers", "calls"?, "session"?}, or an array of those"#.into());
+        return Err(
+            r#"send {"id", "text", "servers", "calls"?, "session"?, "reply"?, "builtin"?}, or an array of those"#
+                .into(),
+        );
     }
-    refuse_misspelt(value, "calls", |key, member| member.is_array() && !key.to_lowercase().contains("server"))?;
+    refuse_misspelt(value, "calls", |key, member| {
+        member.is_array() && !key.to_lowercase().contains("server") && key != "builtin"
+    })?;
     refuse_misspelt(value, "session", |key, _| key.to_lowercase().contains("session"))?;
     let call = |call: &Value| {
         refuse_misspelt(call, "server", |key, _| key.to_lowercase().contains("serv"))?;
         let server = optional_name(&call["server"], "a call's `server`")?;
-        Ok(ToldCall { server, tool: name(&call["tool"], "a call's `tool`")? })
+        Ok(Step { server, tool: name(&call["tool"], "a call's `tool`")?, mishap: mishap(call) })
     };
     let id = name(&value["id"], "`id`")?;
     let text = value["text"].as_str().ok_or("`text` must be the user's message, as a string")?;
@@ -43,6 +52,9 @@ fn turn(value: &Value, at: Millis) -> Result<ToldTurn, String> {
     }
     servers.sort();
     servers.dedup();
+    let mut calls = list(&value["calls"], "calls", MAX_CALLS, call)?;
+    calls.retain(|call| call.server.is_some() || !is_housekeeping(&call.tool));
+    let builtin = list(&value["builtin"], "builtin", MAX_BUILTIN, |tool| name(tool, "each of `builtin`"));
     Ok(ToldTurn {
         source: Source::Api,
         id,
@@ -51,8 +63,21 @@ fn turn(value: &Value, at: Millis) -> Result<ToldTurn, String> {
         session: optional_name(&value["session"], "`session`")?,
         text: for_storage(text),
         servers,
-        calls: list(&value["calls"], "calls", MAX_CALLS, call)?,
+        calls,
+        reply: value["reply"].as_str().and_then(|reply| Reply::read(reply, keeps_replies)),
+        builtin: value["builtin"].is_array().then_some(builtin).transpose()?,
+        is_withheld: false,
     })
+}
+
+/// A host may have sent an `outcome` of its own before this one had a meaning, so no other value is refused.
+fn mishap(call: &Value) -> Option<Mishap> {
+    match call["outcome"].as_str()?.to_lowercase().as_str() {
+        "denied" | "interrupted" | "cancelled" => Some(Mishap::Stopped),
+        "error" | "tool_error" | "rpc_error" => Some(Mishap::Failed),
+        "unauthorized" => Some(Mishap::Refused),
+        _ => None,
+    }
 }
 
 /// An optional key under another name would be read as absent, and could turn every call into a miss.

@@ -1,104 +1,153 @@
-//! One step's pairs, sampled and put to the shadow. It blocks, so it runs off the runtime's thread.
+//! One step's turns, sampled and put to the shadow. It blocks, so it runs off the runtime's thread.
 
-use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use super::triage::{Triage, View};
 use crate::config::ShadowSettings;
-use crate::routing::budget::Outlook;
+use crate::privacy::Privacy;
+use crate::routing::assessment::Reading;
+use crate::routing::budget::{Outlook, Priority};
+use crate::routing::conversation::Step;
+use crate::routing::question::{Question, history};
 use crate::routing::sampling::is_sampled;
 use crate::routing::verdict::Skip;
-use crate::shadow::judge::{Case, judge};
-use crate::shadow::memo::{self, Memo};
-use crate::shadow::{Answer, Shadow, ShadowError, Usage};
-use crate::store::work::{Job, Replay};
+use crate::shadow::consult::{Consultation, Memory};
+use crate::shadow::local::clauses;
+use crate::shadow::{Shadow, ShadowError, Usage};
+use crate::store::work::Job;
+
+/// What a worker keeps from step to step. Each model is loaded when the first turn needs it.
+#[derive(Default)]
+pub struct Models {
+    shadow: Option<Box<dyn Shadow>>,
+    triage: Triage,
+}
 
 pub struct Batch {
     settings: ShadowSettings,
+    /// What a stored answer depends on. Behind a `base_url`, an id may say nothing of the model.
+    identity: String,
+    /// A turn has no question if the user has since excluded a server that it went to.
+    turns: Vec<(Job, Option<Question>)>,
     pub outlook: Option<Outlook>,
-    pub answers: HashMap<String, Answer>,
+    pub answers: Memory,
     pub usage: Usage,
-    pub done: Vec<(Job, Replay)>,
+    pub done: Vec<(i64, Reading)>,
 }
 
-fn case(job: &Job) -> Case<'_> {
-    Case {
-        catalog: &job.catalog,
-        text: &job.text,
-        previous: job.previous.as_deref(),
-        route: job.route,
-        calls: &job.calls,
-    }
+fn question(job: &Job, privacy: &Privacy) -> Option<Question> {
+    let may_show = |step: &Step| step.server.as_ref().is_none_or(|server| !privacy.excludes_server(server));
+    let text = job.thread.turn.text.clone().filter(|_| job.thread.turn.steps.iter().all(may_show))?;
+    let servers = job.servers.iter().filter(|server| !privacy.excludes_server(&server.name)).cloned().collect();
+    Some(Question { text, history: history(&job.thread, may_show), servers, builtin: job.builtin.clone() })
 }
 
 impl Batch {
-    pub fn new(settings: ShadowSettings, outlook: Option<Outlook>) -> Self {
-        Self { settings, outlook, answers: HashMap::new(), usage: Usage::default(), done: Vec::new() }
+    pub fn new(settings: ShadowSettings, privacy: &Privacy, jobs: Vec<Job>, outlook: Option<Outlook>) -> Self {
+        let identity =
+            format!("{} {} {}", settings.model, settings.question, settings.base_url.as_deref().unwrap_or_default());
+        let turns =
+            jobs.into_iter().map(|job| (question(&job, privacy), job)).map(|(question, job)| (job, question)).collect();
+        Self { settings, identity, turns, outlook, answers: Memory::new(), usage: Usage::default(), done: Vec::new() }
     }
 
-    /// What a stored answer depends on. Behind a `base_url`, an id may say nothing of the model.
-    fn identity(&self) -> String {
-        let ShadowSettings { model, samples, base_url, .. } = &self.settings;
-        format!("{model} {samples} {}", base_url.as_deref().unwrap_or_default())
+    fn is_paid(&self) -> bool {
+        self.settings.model.provider().is_some()
+    }
+
+    fn consultation<'a>(&'a self, job: &'a Job, question: &'a Question) -> Consultation<'a> {
+        let samples = if self.is_paid() { self.settings.samples } else { 1 };
+        Consultation { question, thread: &job.thread, identity: &self.identity, samples }
+    }
+
+    fn asked(&self) -> impl Iterator<Item = (&Job, &Question)> {
+        self.turns.iter().filter_map(|(job, question)| Some((job, question.as_ref()?)))
     }
 
     /// The names of the stored answers that would save money.
-    pub fn questions(&self, jobs: &[Job]) -> Vec<String> {
-        let of = |job: &Job| {
-            let name =
-                |(text, is_forced): (String, _)| memo::question(&self.identity(), &job.catalog, &text, is_forced);
-            case(job).questions().into_iter().map(name).collect::<Vec<_>>()
-        };
-        jobs.iter().filter(|_| self.settings.model.provider().is_some()).flat_map(of).collect()
+    pub fn answer_names(&self) -> Vec<String> {
+        self.asked()
+            .filter(|_| self.is_paid())
+            .flat_map(|(job, question)| self.consultation(job, question).names())
+            .collect()
     }
 
-    pub fn run(&mut self, jobs: Vec<Job>, shadow: &mut Option<Box<dyn Shadow>>) -> Result<(), ShadowError> {
-        let sampled = jobs.iter().filter(|job| is_sampled(&job.name, self.chance(job)));
-        let texts: Vec<&str> = sampled.map(|job| job.text.as_str()).collect();
-        if let Some(shadow) = shadow {
+    pub fn run(&mut self, models: &mut Models) -> Result<(), ShadowError> {
+        if let Some(shadow) = &mut models.shadow {
+            let sampled =
+                self.asked().filter(|(job, _)| is_sampled(&job.name, self.settings.sampling.chance(is_called(job))));
+            let texts: Vec<&str> =
+                sampled.flat_map(|(_, question)| clauses::split(&question.text)).map(|clause| clause.text).collect();
             let _ = catch_unwind(AssertUnwindSafe(|| shadow.expect(&texts)));
         }
-        let outcome =
-            jobs.into_iter().try_for_each(|job| self.replay(&job, shadow).map(|replay| self.done.push((job, replay))));
-        self.usage = shadow.as_mut().map(|shadow| shadow.take_usage()).unwrap_or_default();
+        let outcome = std::mem::take(&mut self.turns).into_iter().try_for_each(|(job, question)| {
+            let reading = match question {
+                Some(question) => self.read(&job, &question, models)?,
+                None => Reading::new(1.0, Err(Skip::NoText)),
+            };
+            self.done.push((job.key(), reading));
+            Ok(())
+        });
+        self.usage = models.shadow.as_mut().map(|shadow| shadow.take_usage()).unwrap_or_default();
         // It is loaded afresh next time, and so finds a key that has been corrected since.
-        outcome.inspect_err(|_| *shadow = None)
+        outcome.inspect_err(|_| models.shadow = None)
     }
 
-    fn chance(&self, job: &Job) -> f64 {
-        let wanted = self.settings.sampling.chance(job.route);
-        self.outlook.map_or(wanted, |outlook| wanted.min(outlook.chance(job.route)))
+    /// The turn's chance of being sampled, with the reason if it is left out.
+    fn draw(&self, job: &Job, question: &Question, triage: &mut Triage) -> (f64, Option<Skip>) {
+        let wanted = self.settings.sampling.chance(is_called(job));
+        let limit = if self.is_paid() { self.settings.servers.as_slice() } else { &[] };
+        let outlook = self.outlook.map(|outlook| Outlook { suspect_share: triage.suspect_share(), ..outlook });
+        let is_screened = !limit.is_empty() || outlook.is_some_and(|outlook| outlook.is_tight());
+        let view = if is_screened {
+            triage.view(&self.consultation(job, question), limit, &self.settings)
+        } else {
+            View::Plain
+        };
+        let priority = match view {
+            View::Unrelated => return (1.0, Some(Skip::Unrelated)),
+            View::Suspect => Priority::Suspect,
+            View::Plain if is_called(job) => Priority::Called,
+            View::Plain => Priority::Silent,
+        };
+        let chance = outlook.map_or(wanted, |outlook| wanted.min(outlook.chance(priority)));
+        let skip = if is_sampled(&job.name, wanted) { Skip::Budget } else { Skip::NotSampled };
+        (chance, (!is_sampled(&job.name, chance)).then_some(skip))
     }
 
-    fn replay(&mut self, job: &Job, shadow: &mut Option<Box<dyn Shadow>>) -> Result<Replay, ShadowError> {
-        let (model, chance) = (self.settings.model.to_string(), self.chance(job));
-        let skipped =
-            |skip| Replay { shadow: model.clone(), chance, pick: None, best: None, is_flaky: false, result: Err(skip) };
-        if !is_sampled(&job.name, chance) {
-            let is_wanted = is_sampled(&job.name, self.settings.sampling.chance(job.route));
-            return Ok(skipped(if is_wanted { Skip::Budget } else { Skip::NotSampled }));
+    fn read(&mut self, job: &Job, question: &Question, models: &mut Models) -> Result<Reading, ShadowError> {
+        let (chance, skip) = self.draw(job, question, &mut models.triage);
+        let only_for = if self.is_paid() { self.settings.servers.clone() } else { Vec::new() };
+        let lacks_context = self.consultation(job, question).lacks_context();
+        let reading = |answer| Reading { chance, answer, lacks_context, only_for };
+        if let Some(skip) = skip {
+            return Ok(reading(Err(skip)));
         }
-        let shadow = match shadow {
+        let shadow = match &mut models.shadow {
             Some(shadow) => shadow,
             unloaded => unloaded.insert(self.settings.model.load(&self.settings)?),
         };
-        shadow.allow(self.outlook.map(|outlook| outlook.limit.requests.saturating_sub(outlook.spent.requests)));
-        let mut memo = Memo { shadow: shadow.as_mut(), model: &self.identity(), answers: &mut self.answers };
+        shadow.allow(self.outlook.map(|outlook| outlook.requests_left()));
+        let mut memory = std::mem::take(&mut self.answers);
         // One text that a model cannot digest must not hold up all that wait behind it.
-        let judged = catch_unwind(AssertUnwindSafe(|| judge(&mut memo, &case(job))));
-        match judged.unwrap_or_else(|_| Err(ShadowError::Failed("it panicked".into()))) {
-            Ok((answer, verdict)) => Ok(Replay {
-                pick: answer.pick.tool().map(Into::into),
-                best: answer.best,
-                is_flaky: answer.is_flaky,
-                result: Ok(verdict),
-                ..skipped(Skip::Error)
-            }),
-            Err(ShadowError::OverBudget) => Ok(skipped(Skip::Budget)),
+        let answered =
+            catch_unwind(AssertUnwindSafe(|| self.consultation(job, question).run(shadow.as_mut(), &mut memory)));
+        if self.is_paid() {
+            self.answers = memory;
+        }
+        match answered.unwrap_or_else(|_| Err(ShadowError::Failed("it panicked".into()))) {
+            Ok(answer) => Ok(reading(Ok(answer))),
+            Err(ShadowError::OverBudget) => Ok(reading(Err(Skip::Budget))),
             Err(error @ ShadowError::Failed(_)) => {
                 tracing::warn!("{error}");
-                Ok(skipped(Skip::Error))
+                Ok(reading(Err(Skip::Error)))
             }
             Err(unavailable) => Err(unavailable),
         }
     }
+}
+
+/// Whether the turn called any server that it is measured for.
+fn is_called(job: &Job) -> bool {
+    job.thread.servers.iter().any(|server| job.thread.turn.calls(server))
 }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Home;
 use crate::config::home::HOME_VARIABLE;
+use crate::store::FORMAT;
 use crate::system::{files, locks, own_program};
 
 const LOCK: &str = "monitor.lock";
@@ -49,6 +50,9 @@ pub struct State {
     pub address: Option<SocketAddr>,
     /// Why it has no address.
     pub problem: Option<String>,
+    /// The store's format that it works with. Monitors before format 8 do not say.
+    #[serde(default)]
+    pub format: usize,
 }
 
 pub fn is_running(home: &Home) -> bool {
@@ -78,7 +82,8 @@ impl Seat {
     }
 
     pub fn publish(&self, address: Result<SocketAddr, String>) -> Result<()> {
-        let state = State { pid: std::process::id(), address: address.clone().ok(), problem: address.err() };
+        let state =
+            State { pid: std::process::id(), address: address.clone().ok(), problem: address.err(), format: FORMAT };
         Ok(files::replace(&self.home.run(STATE), &serde_json::to_vec(&state)?)?)
     }
 
@@ -105,7 +110,9 @@ pub fn stop(home: &Home) -> Result<bool> {
 /// Starts a monitor unless one runs, and does not wait for it. If several start at once, all but one exit.
 pub fn ensure_running(home: &Home) -> io::Result<()> {
     if is_running(home) {
-        return Ok(());
+        // One from before an upgrade cannot use the migrated store. The next look finds its seat free.
+        let is_outdated = state(home).is_some_and(|state| state.format < FORMAT);
+        return if is_outdated { files::private().open(home.run(STOP)).map(drop) } else { Ok(()) };
     }
     let log = files::private().append(true).open(home.monitor_log())?;
     if log.metadata()?.len() > LONGEST_LOG {

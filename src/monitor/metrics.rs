@@ -25,7 +25,11 @@ const COUNTERS: [(Counter, &str, &str); 8] = [
     (Counter::Turns, "turns_total", "Finished turns, once for each server that the host had connected."),
     (Counter::Replays, "replays_total", "Turns that the shadow replayed, by verdict."),
     (Counter::ToolCalls, "tool_calls_total", "Tool calls that passed the proxy, by how they ended."),
-    (Counter::Confusions, "confusions_total", "Turns in which the host's first tool and the shadow's tool differed."),
+    (
+        Counter::Confusions,
+        "confusions_total",
+        "Turns in which the host called one tool in place of the shadow's, or before it.",
+    ),
     (Counter::Skips, "skips_total", "Turns that were not replayed, by reason."),
     (
         Counter::EventsDropped,
@@ -163,13 +167,22 @@ impl Page {
         let gauge = |name, help| self.gauge(name, help, &["server", "shadow", "source"]);
         let disagreement = gauge(
             "disagreement_ratio",
-            "Share of scored turns in which the shadow picked a tool that the host did not call. It shows ambiguous descriptions, not a wrong host.",
+            "Share of scored turns in which the host called another tool in place of one that the shadow says was needed. It shows ambiguous descriptions, not a wrong host.",
         )?;
         let detour = gauge(
             "detour_ratio",
-            "Share of scored turns in which the host called the shadow's tool only after another.",
+            "Share of scored turns in which the host came to a needed tool only after a call that no need explains.",
         )?;
-        let unsure = gauge("unsure_ratio", "Unsure turns as a share of scored and unsure ones.")?;
+        let unsure =
+            gauge("unsure_ratio", "Of the scored and unsure turns that called the server, the share that is unsure.")?;
+        let bypass = gauge(
+            "bypass_ratio",
+            "Of the turns that the shadow routes to the server, the share in which the host used only built-in tools or other servers.",
+        )?;
+        let correction = gauge(
+            "correction_ratio",
+            "Of the turns that concern the server and have a next turn that was read, the share that the user corrected.",
+        )?;
         let scored =
             gauge("scored_turns", "Turns in the window in which the host called the server and the shadow was sure.")?;
         let help = "Shadow side: share of scored turns for which the shadow picked no tool. Host side: of the turns that the shadow routes to the server, the share in which the host called nothing.";
@@ -194,6 +207,8 @@ impl Page {
                 let (gauge, side): (&GaugeVec, &[&str]) = match rate {
                     Rate::Disagreement => (&disagreement, &[]),
                     Rate::Detour => (&detour, &[]),
+                    Rate::Bypass => (&bypass, &[]),
+                    Rate::Correction => (&correction, &[]),
                     Rate::Unsure => (&unsure, &[]),
                     Rate::ShadowToNone => (&to_none, &["shadow"]),
                     Rate::HostToNone => (&to_none, &["host"]),

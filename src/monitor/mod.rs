@@ -8,7 +8,9 @@ pub mod metrics;
 pub mod otlp;
 pub mod replay;
 mod routes;
+mod triage;
 
+use std::cell::Cell;
 use std::io::ErrorKind;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -116,7 +118,7 @@ async fn open(home: &Home, settings: &Settings) -> Result<(Store, Vec<Worker>)> 
         let opened = async {
             let store = Store::open(home, &settings.store).await?;
             store.adopt_spool().await?;
-            let team = Worker::team(home, &store, &settings.shadow).await?;
+            let team = Worker::team(home, &store, &settings.shadow, system::before(settings.monitor.window)).await?;
             anyhow::Ok((store, team))
         };
         match opened.await {
@@ -142,7 +144,15 @@ impl Monitor {
     async fn work(&self, team: &[Worker]) {
         let Self { home, store, settings, .. } = self;
         let span = |millis: i64| Duration::from_millis(millis.unsigned_abs());
-        let replaying = team.iter().map(|worker| repeat(home, TICK, async || Ok(worker.step().await? > 0)));
+        let replaying = team.iter().map(async |worker| {
+            let has_ended = Cell::new(false);
+            let step = async || {
+                let has_read = !has_ended.get() && worker.step().await? > 0;
+                has_ended.set(has_ended.get() || (!has_read && worker.is_done().await?));
+                Ok(has_read)
+            };
+            repeat(home, TICK, step).await
+        });
         tokio::join!(
             futures_util::future::join_all(replaying),
             repeat(home, TICK, async || self.take_in().await.map(|()| false)),

@@ -143,19 +143,21 @@ async fn add_turns(
 ) -> Result<Response, Failure> {
     let body = body
         .map_err(|refused| Failure(refused.status(), format!("send a body of at most {} MiB", api::MAX_BODY >> 20)))?;
-    let mut turns = api::parse(&body, system::now()).map_err(|reason| Failure(StatusCode::BAD_REQUEST, reason))?;
-    let (sent, is_paused) = (turns.len(), pause::is_paused(&monitor.home));
     // An exclusion holds from now on, and not only once the monitor has been restarted.
     let unreadable = "the monitor's settings cannot be read, so nothing is recorded; `routewatch doctor` says why";
-    let settings = Settings::load(&monitor.home);
-    let privacy = settings.map_err(|_| Failure(StatusCode::SERVICE_UNAVAILABLE, unreadable.into()))?.privacy;
-    turns.retain_mut(|turn| !is_paused && privacy.admits_told(turn));
+    let settings =
+        Settings::load(&monitor.home).map_err(|_| Failure(StatusCode::SERVICE_UNAVAILABLE, unreadable.into()))?;
+    let turns = api::parse(&body, system::now(), settings.store.keep_replies);
+    let (mut turns, is_paused) =
+        (turns.map_err(|reason| Failure(StatusCode::BAD_REQUEST, reason))?, pause::is_paused(&monitor.home));
+    turns.iter_mut().for_each(|turn| turn.is_withheld = is_paused || !settings.privacy.admits_told(turn));
     // The catalogue and the calls of these very turns may still be in the spool.
     monitor.store.take_in().await?;
-    let stored = monitor.store.add_turns(&turns).await?;
-    let mut reply = json!({"stored": stored, "duplicates": turns.len() - stored});
-    if turns.len() < sent {
-        reply["excluded"] = (sent - turns.len()).into();
+    let (stored, excluded) =
+        (monitor.store.add_turns(&turns).await?, turns.iter().filter(|turn| turn.is_withheld).count());
+    let mut reply = json!({"stored": stored, "duplicates": turns.len() - stored - excluded});
+    if excluded > 0 {
+        reply["excluded"] = excluded.into();
     }
     Ok(Json(reply).into_response())
 }

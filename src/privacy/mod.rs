@@ -8,7 +8,9 @@ use anyhow::Result;
 use regex::{Captures, Regex};
 
 use crate::config::{Layers, parse};
-use crate::routing::hook::{HostCall, PastTurn, Step};
+use crate::routing::conversation::Reply;
+use crate::routing::hiding::Hiding;
+use crate::routing::hook::{HookEvent, HostCall, PastTurn, Step};
 use crate::routing::redact::MARK;
 use crate::routing::text::{MAX_TEXT, folded, head};
 use crate::routing::turn::ToldTurn;
@@ -105,8 +107,19 @@ impl Privacy {
         }
     }
 
-    pub fn filter_step(&self, step: &mut Step) {
-        match step {
+    fn scrub_reply(&self, reply: &mut Option<Reply>) {
+        reply.iter_mut().for_each(|reply| self.scrub(&mut reply.end));
+    }
+
+    /// A host's settings may name a server that is to leave no trace.
+    pub fn filter_rules(&self, rules: &mut Vec<Hiding>) {
+        rules.retain(|rule| !self.excludes_server(&rule.server));
+    }
+
+    pub fn filter_event(&self, event: &mut HookEvent) {
+        self.scrub_reply(&mut event.reply);
+        self.filter_rules(&mut event.hidden);
+        match &mut event.step {
             Step::Prompt(text) | Step::Stop(text) => self.scrub(text),
             Step::Call(call) if self.excludes_call(call) => {
                 *call = HostCall { is_excluded: true, ..HostCall::default() }
@@ -118,6 +131,7 @@ impl Privacy {
     /// False for a turn that went to an excluded server, or concerns no other.
     pub fn admits_told(&self, turn: &mut ToldTurn) -> bool {
         self.scrub(&mut turn.text);
+        self.scrub_reply(&mut turn.reply);
         turn.servers.retain(|server| !self.excludes_server(server));
         !turn.servers.is_empty()
             && !turn.calls.iter().filter_map(|call| call.server.as_deref()).any(|server| self.excludes_server(server))
@@ -125,6 +139,8 @@ impl Privacy {
 
     pub fn admits_past(&self, turn: &mut PastTurn) -> bool {
         self.scrub(&mut turn.text);
+        self.scrub_reply(&mut turn.reply);
+        self.filter_rules(&mut turn.hidden);
         turn.offered.retain(|server| !self.excludes_server(server));
         !turn.calls.iter().any(|(_, call)| self.excludes_call(call))
     }

@@ -60,7 +60,7 @@ impl Recorder {
     pub fn new(recording: Recording) -> Option<Self> {
         let (home, server) = (recording.home?, recording.server);
         let connection =
-            Connection { server: server.clone(), command: None, host: None, parent: system::lineage::parent() };
+            Connection { server: server.clone(), parent: system::lineage::parent(), ..Connection::default() };
         let mut recorder = Self {
             spool: SpoolWriter::new(&home, Some(connection)),
             home,
@@ -171,6 +171,12 @@ impl Sink for Recorder {
     }
 
     fn host(&mut self, client_name: &str) {
-        self.spool.set_host(crate::hosts::identify(client_name));
+        let id = crate::hosts::identify(client_name);
+        if let Some(host) = crate::hosts::find(&id).filter(|_| self.spool.host() != Some(&id)) {
+            let mut hidden = host.hidden_in(None);
+            hidden.retain(|rule| rule.is_for(&self.server));
+            self.spool.set_hidden(hidden);
+        }
+        self.spool.set_host(id);
     }
 }

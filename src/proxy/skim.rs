@@ -26,9 +26,10 @@ impl Place for Part {
             (Self::Message | Self::Body, "error" | "inputResponses") => Action::Enter(Self::Hollow),
             (Self::Body, "arguments") => Action::Enter(Self::Arguments),
             (Self::Body, "name" | "_meta" | "clientInfo" | "cursor" | "requestId" | "requestState") => Action::Keep,
-            (Self::Body, "tools" | "nextCursor" | "isError" | "resultType" | "task" | "taskId" | "status") => {
-                Action::Keep
-            }
+            (
+                Self::Body,
+                "tools" | "nextCursor" | "isError" | "resultType" | "task" | "taskId" | "status" | "instructions",
+            ) => Action::Keep,
             (Self::Arguments, REQUEST_ARGUMENT) => Action::Keep,
             _ => Action::Cut,
         }

@@ -4,15 +4,18 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::figures::{Evidence, Figure, Figures, title};
+use super::figures::title;
 use super::findings::Catalogs;
 use crate::routing::catalog::Catalog;
+use crate::routing::estimate::{Evidence, Figure, Figures};
 use crate::routing::rates::Rate;
 use crate::routing::text::printable;
 use crate::routing::turn::{Pair, Source};
 use crate::routing::{Millis, named};
 use crate::system::{timestamp, to_the_minute};
 
+/// It stands in a tool's place in the edit of the server's own text.
+const INSTRUCTIONS: &str = "(instructions)";
 const MOST_SHOWN: usize = 3;
 /// A side needs this many turns in a rate before a difference is called clear.
 const FEWEST_TURNS: u64 = 10;
@@ -87,7 +90,7 @@ impl Slices {
             let slice = slices.entry(key.clone()).or_insert_with(|| Slice { first_at: pair.at, ..Slice::default() });
             slice.last_at = pair.at;
             if is_of_shadow {
-                slice.by_source.entry(pair.source).or_default().add(pair);
+                slice.by_source.entry(pair.source).or_default().add_pair(pair);
             }
         }
     }
@@ -183,7 +186,10 @@ fn edits(old: &Catalog, new: &Catalog) -> Vec<ToolEdit> {
         let [before, after] = [before, after].map(|tool| tool.map(|tool| tool.description.clone().unwrap_or_default()));
         ToolEdit { tool: name.clone(), before, after, schema_changed }
     };
-    changed.map(|tool| edit(&tool.name)).collect()
+    let [before, after] = [old, new].map(|catalog| catalog.instructions().map(String::from));
+    let instructions =
+        (before != after).then(|| ToolEdit { tool: INSTRUCTIONS.into(), before, after, schema_changed: false });
+    instructions.into_iter().chain(changed.map(|tool| edit(&tool.name))).collect()
 }
 
 impl Comparison {
@@ -249,7 +255,7 @@ mod tests {
     fn figure(count: u64, of: u64) -> Figure {
         let ratio = count as f64 / of as f64;
         let (low, high) = wilson(ratio, of as f64);
-        Figure { ratio, count, of, low, high }
+        Figure { ratio, count, of, low, high, weighted: false }
     }
 
     /// Exactly, over every pair of outcomes.

@@ -19,7 +19,7 @@ use self::findings::{FEWEST_TURNS, Finding, Findings, Kind};
 use self::series::{Gathered, SeriesReport};
 use crate::routing::text::{counted, printable};
 use crate::routing::turn::{Outcome, Pair, Route, Source};
-use crate::routing::verdict::Skip;
+use crate::routing::verdict::{Skip, Verdict};
 use crate::store::{Filter, Store};
 use crate::system::{timestamp, to_the_minute};
 
@@ -45,10 +45,14 @@ pub struct ServerReport {
     /// Those that real hosts may drop, though a shadow is offered them.
     pub tools_at_risk: Vec<String>,
     pub turns: u64,
-    /// Whether enough of them concern it for findings to be ranked.
+    /// Whether enough of them concern it for a lack of findings to mean something.
     pub has_enough_turns: bool,
     /// Those left out of the findings because their tools have been reworded since.
     pub outdated_turns: u64,
+    /// Those that concern it and that a shadow decided.
+    pub judged: u64,
+    /// Those whose only verdict is an earlier release's, which is in no rate and no finding.
+    pub legacy_turns: u64,
     pub turns_with_text: u64,
     pub waiting: u64,
     pub routes: BTreeMap<Route, u64>,
@@ -77,6 +81,10 @@ impl ServerReport {
     fn add(&mut self, pair: &Pair) {
         self.turns += 1;
         self.turns_with_text += u64::from(pair.text.is_some() || pair.is_text_dropped);
+        self.legacy_turns += u64::from(pair.is_legacy && pair.verdict.is_some());
+        let is_decided =
+            pair.current_verdict().is_some_and(|verdict| ![Verdict::Unsure, Verdict::AgreeNone].contains(&verdict));
+        self.judged += u64::from(is_decided);
         self.waiting += u64::from(pair.is_waiting());
         if let Some(route) = pair.route {
             *self.routes.entry(route).or_default() += 1;
@@ -111,7 +119,7 @@ impl Report {
                 digest.findings.add(&pair, &catalogs);
                 digest.slices.add(&pair, filter.first_shadow.is_none() || pair.shadow == filter.first_shadow);
             }
-            if let Some(shadow) = &pair.shadow {
+            if let Some(shadow) = pair.shadow.as_ref().filter(|_| !pair.is_legacy) {
                 digest
                     .series
                     .entry((shadow.clone(), pair.source))
@@ -126,11 +134,17 @@ impl Report {
         }
 
         let (mut servers, mut all_findings, mut changes) = (Vec::new(), Vec::new(), Vec::new());
+        let hidden = store.hiding_rules(filter.since).await?;
         for (server, Digest { report, series, findings, slices }) in digests {
             let latest = findings.latest.clone();
             let tools = latest.as_ref().map(|catalog| catalog.tools());
             let (has_enough_turns, outdated_turns) = (findings.turns >= FEWEST_TURNS, findings.outdated);
-            all_findings.extend(findings.finish(&server, &store.failed_calls(&server, filter.since).await?, &catalogs));
+            all_findings.extend(findings.finish(
+                &server,
+                &store.failed_calls(&server, filter.since).await?,
+                &catalogs,
+                &hidden,
+            ));
             changes.extend(slices.compare(&server, latest.as_deref(), &catalogs));
             servers.push(ServerReport {
                 server,
@@ -147,7 +161,8 @@ impl Report {
                 ..report
             });
         }
-        all_findings.sort_by_key(|finding| (std::cmp::Reverse(finding.turns), finding.kind));
+        // A turn that its user confirmed counts twice.
+        all_findings.sort_by_key(|finding| (std::cmp::Reverse(finding.turns + finding.confirmed), finding.kind));
         let (set_apart, findings) =
             all_findings.into_iter().partition(|finding| matches!(finding.kind, Kind::Deferred | Kind::FirstStep));
         let (since, events_dropped) = (timestamp(filter.since), store.events_dropped().await?);
@@ -162,11 +177,7 @@ impl Report {
 
     /// What stands in the place of findings when there are none.
     pub fn why_no_findings(&self) -> Option<String> {
-        let is_judged = self.servers.iter().any(|server| server.has_enough_turns);
-        let too_few = format!(
-            "Too little data to rank anything: a server needs {FEWEST_TURNS} turns with its tools as they are now."
-        );
-        self.findings.is_empty().then(|| if is_judged { "Nothing stands out from chance.".into() } else { too_few })
+        self.findings.is_empty().then(|| notes::why_no_findings(self))
     }
 }
 
@@ -181,6 +192,10 @@ impl Finding {
 
     pub fn scope(&self) -> String {
         let server = printable(&self.server, 100);
-        if self.turns == 0 { server } else { format!("{server}, {}", counted(self.turns, "turn")) }
+        match (counted(self.turns, "turn"), self.confirmed) {
+            _ if self.turns == 0 => server,
+            (turns, 0) => format!("{server}, {turns}"),
+            (turns, confirmed) => format!("{server}, {turns}, {confirmed} corrected or labelled"),
+        }
     }
 }

@@ -1,10 +1,43 @@
 //! What a report's numbers do not say, and the cure where one is missing.
 
-use super::Report;
+use super::findings::FEWEST_TURNS;
+use super::series::SeriesReport;
+use super::{Report, ServerReport};
+use crate::routing::rates::Rate;
 use crate::routing::text::{counted, printable};
 use crate::routing::turn::Source;
 use crate::routing::verdict::Skip;
-use crate::shadow::Model;
+
+fn all_series(report: &Report) -> impl Iterator<Item = &SeriesReport> {
+    report.servers.iter().flat_map(|server| &server.series)
+}
+
+/// A lack of findings is only as good as the turns that were judged, and the shadow that judged them.
+pub fn why_no_findings(report: &Report) -> String {
+    let judged: u64 = report.servers.iter().map(|server| server.judged).sum();
+    let turns = counted(judged, "judged turn");
+    if judged == 0 {
+        return "No turn that concerns a server has been judged, so this is no all-clear. The notes below say why."
+            .into();
+    }
+    let opening = match report.servers.iter().any(|server| server.judged >= FEWEST_TURNS) {
+        true => format!("Nothing stands out from chance in {turns}."),
+        false => format!("Too little data to rank anything: {turns}, and a server needs about {FEWEST_TURNS}."),
+    };
+    let unseen = match all_series(report).all(|series| series.are_floors) {
+        true => {
+            "This shadow overlooks most mix-ups between similar tools, and most requests that lean on the turn before."
+        }
+        false => "A description that misleads the shadow as it does the host shows only where users correct the host.",
+    };
+    let is_partly_blind = all_series(report).all(|series| !series.source.sees_silent_turns());
+    let silent = if is_partly_blind {
+        " Turns without a call were not seen: they need hooks, an import or the API."
+    } else {
+        ""
+    };
+    format!("{opening} {unseen}{silent}")
+}
 
 pub fn about(report: &Report) -> Vec<String> {
     let mut notes = Vec::new();
@@ -17,48 +50,28 @@ pub fn about(report: &Report) -> Vec<String> {
     }
     for server in &report.servers {
         let name = printable(&server.server, 80);
-        let skipped = |skip| server.skipped.get(&skip).map(|&turns| counted(turns, "turn"));
-        if server.turns == 0 {
-            notes.push(format!(
-                "{name}: no turns in this period. Ask your host for something that it does, or widen --since."
-            ));
-        }
-        if server.turns > 0 && !server.has_enough_turns && report.servers.len() > 1 {
-            notes.push(format!("{name}: too little data to rank anything."));
-        }
-        if server.outdated_turns > 0 {
-            let turns = counted(server.outdated_turns, "turn");
-            notes.push(format!(
-                "{name}: the findings leave out {turns} whose tools have been reworded or removed since."
-            ));
-        }
-        if !server.tools_at_risk.is_empty() {
-            let tools = printable(&server.tools_at_risk.join(", "), 200);
-            notes.push(format!("{name}: real hosts may drop {tools}. Give each a plain object schema, and a name of at most 64 characters."));
-        }
-        notes.extend(skipped(Skip::NoText).map(|turns| {
-            format!("{name}: {turns} came without the user's words. `routewatch doctor` says how to get them.")
-        }));
-        notes.extend(skipped(Skip::NoCatalog).map(|turns| {
-            format!("{name}: for {turns} no stored catalogue has the host's tool. One is stored when a host lists the tools through `wrap`.")
-        }));
-        for series in server.series.iter().filter(|series| 2 * series.unsure() > series.verdicts.values().sum()) {
-            let (shadow, source) = (&series.shadow, series.source);
-            notes.push(format!(
-                "{name}: {shadow} was unsure of most {source} turns, so its rates cover only the plain requests."
-            ));
-        }
+        notes.extend(about_server(server).into_iter().map(|note| format!("{name}: {note}")));
     }
-    let mut series = report.servers.iter().flat_map(|server| &server.series).peekable();
-    if series.peek().is_some() {
-        notes.push("Disagreement says that descriptions are ambiguous, not that the host was wrong.".into());
-    }
-    if series.clone().any(|series| Model::parse(&series.shadow).is_ok_and(|model| model.provider().is_none())) {
+    if all_series(report).next().is_some() {
         notes.push(
-            "`embedded` and `lexical` are screens for plain requests. For the full rate, name a language model.".into(),
+            "Disagreement says that descriptions are ambiguous. Only a correction says that the host was wrong.".into(),
         );
     }
-    if series.any(|series| series.source == Source::Argument) {
+    if all_series(report).any(|series| series.are_floors) {
+        notes.push(
+            "`embedded` and `lexical` dispute only plain cases, so their rates are floors. For the full rates, name a \
+             language model."
+                .into(),
+        );
+    }
+    if all_series(report).flat_map(|series| series.rates.values().flatten()).any(|figure| figure.weighted) {
+        notes.push(
+            "Where turns are marked as sampled, each stands for others that were not, so the rate is weighted and need \
+             not be the quotient of the two counts."
+                .into(),
+        );
+    }
+    if all_series(report).any(|series| series.source == Source::Argument) {
         notes.push(
             "Words from `argument` were quoted by the model that chose the tool, which flatters agreement.".into(),
         );
@@ -68,4 +81,30 @@ pub fn about(report: &Report) -> Vec<String> {
             .push(format!("{} could not be recorded since this store began.", counted(report.events_dropped, "event")));
     }
     notes
+}
+
+fn about_server(server: &ServerReport) -> Vec<String> {
+    let some = |turns: u64| (turns > 0).then(|| counted(turns, "turn"));
+    let skipped = |skip| server.skipped.get(&skip).copied().and_then(some);
+    let at_risk = printable(&server.tools_at_risk.join(", "), 200);
+    let notes = [
+        (server.turns == 0).then(|| "no turns in this period. Ask your host for something that it does, or widen --since.".into()),
+        some(server.outdated_turns).map(|turns| format!("the findings leave out {turns} whose tools have been reworded or removed since.")),
+        some(server.legacy_turns).map(|turns| format!(
+            "the rates and findings leave out {turns} that an earlier release judged without their conversation. `routewatch replay` judges them again."
+        )),
+        (!at_risk.is_empty()).then(|| format!("real hosts may drop {at_risk}. Give each a plain object schema, and a name of at most 64 characters.")),
+        some(server.waiting).filter(|_| server.judged == 0).map(|turns| format!("no shadow has answered for {turns} yet. `routewatch doctor` checks the monitor and the shadow.")),
+        skipped(Skip::Error).map(|turns| format!("the shadow failed on {turns}. `routewatch doctor` tries it and says why.")),
+        skipped(Skip::NoText).map(|turns| format!("{turns} came without the user's words. `routewatch doctor` says how to get them.")),
+        skipped(Skip::NoCatalog).map(|turns| format!("for {turns} no stored catalogue has the host's tool. One is stored when a host lists the tools through `wrap`.")),
+        skipped(Skip::Refused).map(|turns| format!("in {turns} the server refused the caller's credentials. They say nothing about routing.")),
+        skipped(Skip::Unrelated).map(|turns| format!("`servers` under `[shadow]` kept {turns} from the shadow. A miss or a bypass among them is not counted.")),
+    ];
+    let is_mostly_unsure =
+        |series: &&SeriesReport| series.rates[&Rate::Unsure].is_some_and(|unsure| unsure.ratio > 0.5);
+    let unsure = server.series.iter().filter(is_mostly_unsure).map(|SeriesReport { shadow, source, .. }| {
+        format!("{shadow} was unsure of most {source} turns with a call, so its rates cover only the plain requests.")
+    });
+    notes.into_iter().flatten().chain(unsure).collect()
 }

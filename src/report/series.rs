@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::figures::{Evidence, Figures, title};
+use super::figures::title;
+use crate::routing::estimate::{Evidence, Figure, Figures};
 use crate::routing::rates::Rate;
+use crate::routing::text::counted;
 use crate::routing::turn::{Pair, Source};
 use crate::routing::verdict::Verdict;
 use crate::routing::{HOUR, MINUTE, Millis};
+use crate::shadow::Model;
 use crate::system::{self, timestamp};
 
 const MOST_PERIODS: Millis = 16;
@@ -21,6 +24,8 @@ pub struct SeriesReport {
     pub scored: u64,
     pub verdicts: BTreeMap<Verdict, u64>,
     pub rates: Figures,
+    /// Whether the shadow overlooks many faults, so that the true rates may be well above these.
+    pub are_floors: bool,
     pub period_seconds: i64,
     /// Only periods with turns.
     pub timeline: Vec<Period>,
@@ -44,18 +49,14 @@ pub struct Cell {
 }
 
 impl SeriesReport {
-    pub fn unsure(&self) -> u64 {
-        self.verdicts.get(&Verdict::Unsure).copied().unwrap_or(0)
+    pub fn decided(&self) -> u64 {
+        self.replayed - self.verdicts.get(&Verdict::Unsure).copied().unwrap_or(0)
     }
 
     pub fn summary(&self) -> String {
-        let replayed = crate::routing::text::counted(self.replayed, "turn");
-        format!(
-            "Words from {}; the {} shadow decided {} of {replayed}",
-            self.source,
-            self.shadow,
-            self.replayed - self.unsure()
-        )
+        let (source, shadow, replayed) = (self.source, &self.shadow, counted(self.replayed, "turn"));
+        let floors = if self.are_floors { ". Its rates are floors" } else { "" };
+        format!("Words from {source}; the {shadow} shadow decided {} of {replayed}{floors}", self.decided())
     }
 
     /// The rows under a header.
@@ -66,9 +67,9 @@ impl SeriesReport {
 
     /// Each rate's name, value, counts and interval.
     pub fn rows(&self) -> Vec<[String; 4]> {
-        let row = |(&rate, figure): (&Rate, &Option<super::figures::Figure>)| {
+        let row = |(&rate, figure): (&Rate, &Option<Figure>)| {
             let why =
-                if rate == Rate::HostToNone && !self.source.sees_silent_turns() { "not visible" } else { "no data" };
+                if rate.needs_silent_turns() && !self.source.sees_silent_turns() { "not visible" } else { "no data" };
             let [value, turns, interval] =
                 figure.map_or_else(|| ["-", why, ""].map(String::from), |figure| figure.cells());
             [title(rate).into(), value, turns, interval]
@@ -93,14 +94,18 @@ impl Gathered {
     }
 
     pub fn add(&mut self, pair: &Pair) {
-        self.all.add(pair);
-        self.periods.entry(pair.at / self.period).or_default().add(pair);
-        if pair
-            .verdict
-            .is_some_and(|verdict| ![Verdict::Unsure, Verdict::FollowUp, Verdict::AgreeNone].contains(&verdict))
-        {
-            *self.matrix.entry([pair.calls.first().cloned(), pair.shadow_pick.clone()]).or_default() += 1;
-        }
+        self.all.add_pair(pair);
+        self.periods.entry(pair.at / self.period).or_default().add_pair(pair);
+        let stray = pair.detail.instead.as_ref().filter(|step| step.is_on(&pair.server)).map(|step| &step.tool);
+        // A need is met by any of its tools at any point in the turn, and the matrix shows that as one agreement.
+        let host = match pair.current_verdict() {
+            Some(Verdict::Agree | Verdict::Detour) => pair.shadow_pick.as_ref(),
+            Some(Verdict::Disagree) => stray,
+            Some(Verdict::Unclaimed | Verdict::Deferred) => pair.calls.first(),
+            Some(Verdict::Missed | Verdict::Bypassed | Verdict::Incomplete) => None,
+            _ => return,
+        };
+        *self.matrix.entry([host.cloned(), pair.shadow_pick.clone()]).or_default() += 1;
     }
 
     pub fn report(self, shadow: String, source: Source) -> SeriesReport {
@@ -111,6 +116,7 @@ impl Gathered {
             rates: evidence.figures(),
         };
         SeriesReport {
+            are_floors: Model::parse(&shadow).is_ok_and(|model| model.is_screen()),
             shadow,
             source,
             replayed: verdicts.values().sum(),

@@ -28,7 +28,7 @@ impl Display for Report {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         if !self.servers.is_empty() {
             writeln!(out, "{}\n\nWhat to fix\n", self.title())?;
-            self.why_no_findings().map_or(Ok(()), |why| writeln!(out, "  {why}\n"))?;
+            self.why_no_findings().map_or(Ok(()), |why| writeln!(out, "{}\n", wrapped("  ", &why)))?;
         }
         for (rank, finding) in self.findings.iter().take(FINDINGS_SHOWN).enumerate() {
             writeln!(out, "{:>3}. {finding}", rank + 1)?;

@@ -46,6 +46,8 @@ pub struct Account {
     pub lineage: Vec<u32>,
     pub writers: Vec<String>,
     pub offered: Vec<String>,
+    /// Whether recording was paused during the turn, so that some of its calls may be missing.
+    pub has_gap: bool,
 }
 
 /// A turn that an event might belong to.

@@ -10,14 +10,19 @@ pub const REQUEST_ARGUMENT: &str = "routewatch_request";
 
 /// A longer list is not recorded or tested. Hosts stop at a few hundred.
 pub const MAX_TOOLS: usize = 5000;
+/// The most characters of a server's instructions that are recorded.
+pub const MAX_INSTRUCTIONS: usize = 16_000;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tool {
     pub name: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
     #[serde(default, rename = "inputSchema", alias = "input_schema")]
     pub input_schema: Value,
+    /// Whether the tool is for an app's own interface alone. Most hosts keep such a tool from their model.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_app_only: bool,
 }
 
 impl Tool {
@@ -29,12 +34,13 @@ impl Tool {
             name: entry.get("name")?.as_str()?.to_owned(),
             description: entry.get("description").and_then(Value::as_str).map(str::to_owned),
             input_schema,
+            is_app_only: entry["_meta"]["ui"]["visibility"].as_array().is_some_and(|to| !to.contains(&"model".into())),
         })
     }
 
     /// Whether hosts are known to drop or mangle such a tool: for a root that is no plain object, or for a long name.
     pub fn is_at_risk(&self) -> bool {
-        !self.has_plain_schema() || self.name.len() > 64
+        !self.has_plain_schema() || self.name.chars().count() > 64
     }
 
     pub fn has_plain_schema(&self) -> bool {
@@ -62,15 +68,44 @@ fn forget_request_argument(schema: &mut Value) {
     }
 }
 
+/// A catalogue as the spool and the store write it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Listing {
+    Tools(Vec<Tool>),
+    WithInstructions { tools: Vec<Tool>, instructions: String },
+}
+
+impl Listing {
+    fn parts(self) -> (Vec<Tool>, Option<String>) {
+        match self {
+            Self::Tools(tools) => (tools, None),
+            Self::WithInstructions { tools, instructions } => (tools, Some(instructions)),
+        }
+    }
+}
+
+impl From<Listing> for Catalog {
+    fn from(listing: Listing) -> Self {
+        let (tools, instructions) = listing.parts();
+        Self::with_instructions(tools, instructions)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Catalog {
     hash: String,
     tools: Vec<Tool>,
+    instructions: Option<String>,
 }
 
 impl Catalog {
+    pub fn new(tools: Vec<Tool>) -> Self {
+        Self::with_instructions(tools, None)
+    }
+
     /// Of two tools with one name the first counts.
-    pub fn new(mut tools: Vec<Tool>) -> Self {
+    pub fn with_instructions(mut tools: Vec<Tool>, instructions: Option<String>) -> Self {
         let mut names = HashSet::new();
         tools.retain(|tool| names.insert(tool.name.clone()));
         let mut canonical: Vec<String> = tools
@@ -78,15 +113,41 @@ impl Catalog {
             .map(|tool| {
                 let mut schema = tool.input_schema.clone();
                 schema.sort_all_objects();
-                serde_json::json!([tool.name, tool.description, schema]).to_string()
+                let mark = if tool.is_app_only { "app" } else { "" };
+                format!("{}{mark}", serde_json::json!([tool.name, tool.description, schema]))
             })
             .collect();
         canonical.sort();
-        Self { hash: super::short_hash(canonical.concat()), tools }
+        canonical.extend(instructions.clone());
+        Self { hash: super::short_hash(canonical.concat()), tools, instructions }
     }
 
-    pub fn stored(hash: &str, tools: Vec<Tool>) -> Self {
-        Self { hash: hash.to_owned(), tools }
+    pub fn stored(hash: &str, listing: Listing) -> Self {
+        let (tools, instructions) = listing.parts();
+        Self { hash: hash.to_owned(), tools, instructions }
+    }
+
+    pub fn listing(&self) -> Listing {
+        match (self.tools.clone(), self.instructions.clone()) {
+            (tools, Some(instructions)) => Listing::WithInstructions { tools, instructions },
+            (tools, None) => Listing::Tools(tools),
+        }
+    }
+
+    /// The catalogue less some tools, or `None` if it has none of them.
+    pub fn without(&self, is_hidden: impl Fn(&Tool) -> bool) -> Option<Self> {
+        let (hidden, shown): (Vec<&Tool>, Vec<&Tool>) = self.tools.iter().partition(|tool| is_hidden(tool));
+        let names: Vec<&str> = hidden.iter().map(|tool| tool.name.as_str()).collect();
+        (!names.is_empty()).then(|| Self {
+            hash: super::short_hash(format!("{} {names:?}", self.hash)),
+            tools: shown.into_iter().cloned().collect(),
+            instructions: self.instructions.clone(),
+        })
+    }
+
+    /// What the server tells a host's model about itself.
+    pub fn instructions(&self) -> Option<&str> {
+        self.instructions.as_deref()
     }
 
     /// Names the content. The order of tools and keys is left out: some servers shuffle both at each start.

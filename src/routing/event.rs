@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::Millis;
-use super::catalog::Tool;
+use super::catalog::Listing;
+use super::hiding::Hiding;
 use super::hook::HookEvent;
 use super::turn::{Outcome, Words};
 
 /// One connection between a host and a wrapped server.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Connection {
     pub server: String,
     /// The server's command line, redacted.
@@ -16,6 +17,9 @@ pub struct Connection {
     pub host: Option<String>,
     /// The id of the process that started the edge.
     pub parent: Option<u32>,
+    /// What the host's settings hid when it connected.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hidden: Vec<Hiding>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -46,13 +50,15 @@ pub struct Caller {
 pub enum What {
     /// Says nothing but that the writer is there and how far it has counted.
     Alive,
-    Catalog(Vec<Tool>),
+    Catalog(Listing),
     /// The hash of a catalogue that this writer has written for another caller.
     Listed(String),
     Call(Call),
     Ended(Ending),
     Closed,
     Hook(HookEvent),
+    /// Recording was paused, so the turns that were under way have a gap.
+    Paused,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -75,4 +81,7 @@ pub struct Ending {
     pub outcome: Outcome,
     /// From request to reply; absent where no reply came.
     pub micros: Option<i64>,
+    /// Whether the server would not accept the caller's credentials.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_refused: bool,
 }

@@ -5,6 +5,8 @@ use serde_json::Value;
 
 use super::Millis;
 use super::catalog::REQUEST_ARGUMENT;
+use super::conversation::{Mishap, Reply};
+use super::hiding::Hiding;
 use super::text::{folded, head};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -20,6 +22,12 @@ pub struct HookEvent {
     /// The edges that were running, for any host.
     pub writers: Vec<String>,
     pub step: Step,
+    /// What a stop tells of the host's reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply: Option<Reply>,
+    /// What the host's settings hid at a prompt.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hidden: Vec<Hiding>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -55,9 +63,23 @@ pub struct HostCall {
     /// Stands for a call to an excluded server, and says nothing else of it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_excluded: bool,
+    /// Set where the host says that the call failed, or that the user stopped it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mishap: Option<Mishap>,
 }
 
 impl HostCall {
+    /// The channels of the events that come before a call is made, and before the user is asked to allow it.
+    pub const BEFORE: u8 = 1;
+    pub const BEFORE_MCP: u8 = 4;
+    pub const AFTER: u8 = 2;
+    pub const AFTER_MCP: u8 = 8;
+
+    /// Whether hooks have announced the call and none has told of its end.
+    pub fn is_only_announced(&self) -> bool {
+        self.channels != 0 && self.channels & (Self::AFTER | Self::AFTER_MCP) == 0
+    }
+
     /// Whether `other` tells of this very call again.
     pub fn is_told_by(&self, other: &Self) -> bool {
         if self.name != other.name {
@@ -89,6 +111,7 @@ impl HostCall {
     pub fn absorb(&mut self, other: Self) {
         self.server = self.server.take().or(other.server);
         self.id = self.id.take().or(other.id);
+        self.mishap = self.mishap.or(other.mishap);
         self.channels |= other.channels;
     }
 }
@@ -105,6 +128,8 @@ pub struct PastTurn {
     pub calls: Vec<(Millis, HostCall)>,
     /// The host's names for the servers whose tools the transcript shows to have been on offer.
     pub offered: Vec<String>,
+    pub reply: Option<Reply>,
+    pub hidden: Vec<Hiding>,
 }
 
 /// The secret with which arguments are hashed, so that a stored hash confirms no guess at them.

@@ -1,73 +1,114 @@
 //! A 95% interval for a weighted share of turns that come in sessions.
 //!
-//! Turns of one session resemble each other, and weighted turns carry less information than their weight. So the
-//! sample is shrunk to the number of independent turns that would give the same variance, as Korn and Graubard do for
-//! surveys, and Wilson's interval is taken at that size.
+//! It is a score interval, as Wilson's is: it holds every share at which the sample would be no surprise. The variance
+//! at such a share allows for the weights of the turns in the part and in the rest, which differ where turns without a
+//! call are sampled more thinly. It is then widened by as much as the turns of one session resemble each other.
 
 use std::collections::HashMap;
 
 use statrs::distribution::{Beta, ContinuousCDF, StudentsT};
 
 const Z: f64 = 1.959_964;
-/// How alike a session's turns are taken to be at least. A few sessions cannot show it themselves.
+/// How alike a session's turns are taken to be at least.
 const LEAST_CORRELATION: f64 = 0.05;
+/// The same while no session has had a turn of the rarer kind. Each session that has brings it nearer to the least.
+const UNSEEN_CORRELATION: f64 = 0.6;
+/// With no more turns than this in the part, the normal curve puts the lower bound too high.
+const FEW: f64 = 3.0;
 
 #[derive(Debug, Default)]
 pub struct Sample {
     sessions: HashMap<String, Cluster>,
     loners: Vec<Cluster>,
-    squared_weights: f64,
+    squared_weights: Cluster,
 }
 
+/// Sums over the turns that are in the rate's part, and over the others.
 #[derive(Debug, Default, Clone, Copy)]
 struct Cluster {
     part: f64,
-    whole: f64,
+    rest: f64,
+}
+
+impl Cluster {
+    fn add(&mut self, value: f64, is_part: bool) {
+        *(if is_part { &mut self.part } else { &mut self.rest }) += value;
+    }
+
+    fn whole(&self) -> f64 {
+        self.part + self.rest
+    }
 }
 
 impl Sample {
-    pub fn add(&mut self, session: Option<&str>, weight: f64, counts: bool) {
+    pub fn add(&mut self, session: Option<&str>, weight: f64, is_part: bool) {
         let cluster = match session {
             Some(session) => self.sessions.entry(session.to_owned()).or_default(),
             None => self.loners.push_mut(Cluster::default()),
         };
-        cluster.whole += weight;
-        cluster.part += if counts { weight } else { 0.0 };
-        self.squared_weights += weight * weight;
+        cluster.add(weight, is_part);
+        self.squared_weights.add(weight * weight, is_part);
     }
 
     fn sum(&self, term: impl Fn(&Cluster) -> f64) -> f64 {
         self.sessions.values().chain(&self.loners).map(term).sum()
     }
 
-    /// The lower and upper bound; absent for an empty sample.
-    pub fn interval(&self) -> Option<(f64, f64)> {
-        let whole = self.sum(|cluster| cluster.whole);
-        if whole <= 0.0 {
-            return None;
-        }
-        let share = self.sum(|cluster| cluster.part) / whole;
-        Some(wilson(share, self.effective_size(share, whole)))
+    /// The lower and the upper bound, unless the sample is empty. `part_weight` is what a turn of the part is expected
+    /// to weigh, which a sample with few of them cannot show.
+    pub fn interval(&self, part_weight: f64) -> Option<(f64, f64)> {
+        let (part, rest, squares) =
+            (self.sum(|cluster| cluster.part), self.sum(|cluster| cluster.rest), self.squared_weights);
+        let whole = Some(part + rest).filter(|whole| *whole > 0.0)?;
+        let (share, usual) = (part / whole, squares.whole() / whole);
+        let in_part = (squares.part + part_weight * part_weight) / (part + part_weight);
+        let in_rest = (squares.rest + usual * usual) / (rest + usual);
+        let size = whole / self.design_effect(share);
+        let is_plausible = |truth: f64| {
+            let variance = truth * (1.0 - truth) * ((1.0 - truth) * in_part + truth * in_rest) / size;
+            (share - truth).powi(2) <= Z * Z * variance
+        };
+        let (low, high) = (edge(share, 0.0, is_plausible), edge(share, 1.0, is_plausible));
+        let events = share * size / in_part;
+        let exact = Beta::new(events, size / in_part - events + 1.0).ok().filter(|_| events <= FEW && share < 0.5);
+        Some((exact.map_or(low, |beta| low.min(beta.inverse_cdf(0.05))), high))
     }
 
-    fn effective_size(&self, share: f64, whole: f64) -> f64 {
-        // The size if turns are independent, and the size if a session's turns are all alike.
-        let turns = whole * whole / self.squared_weights;
-        let sessions = whole * whole / self.sum(|cluster| cluster.whole.powi(2));
-        let assumed = turns / (1.0 + LEAST_CORRELATION * (turns / sessions - 1.0));
+    /// How many times the variance is that of as many independent turns.
+    fn design_effect(&self, share: f64) -> f64 {
+        let squares = self.squared_weights;
+        let (whole, squared_sessions) = (self.sum(Cluster::whole), self.sum(|cluster| cluster.whole().powi(2)));
+        // The number of turns and of sessions that the weights are worth, and the effect if a session's turns are all alike.
+        let (turns, sessions) = (whole * whole / squares.whole(), whole * whole / squared_sessions);
+        let in_part = self.sum(|cluster| cluster.part.powi(2)) / squares.part.max(f64::MIN_POSITIVE);
+        let most = (turns / sessions).max(in_part);
         if sessions < 1.5 {
-            return sessions;
+            return most;
         }
-        let residuals = self.sum(|cluster| (cluster.part - share * cluster.whole).powi(2));
-        let variance = residuals / (whole * whole) * sessions / (sessions - 1.0);
-        let measured = if variance > 0.0 { share * (1.0 - share) / variance } else { f64::INFINITY };
+        let rarer = self.sum(|cluster| f64::from((if share < 0.5 { cluster.part } else { cluster.rest }) > 0.0));
+        let correlation = LEAST_CORRELATION.max(UNSEEN_CORRELATION / (1.0 + rarer / 4.0));
+        let assumed = 1.0 + correlation * (turns / sessions - 1.0);
+        // A long session pulls the share towards its own, so each is set against the others: the jackknife.
+        let residual = |cluster: &Cluster| (cluster.part - share * cluster.whole()) / (1.0 - cluster.whole() / whole);
+        let residuals = self.sum(|cluster| residual(cluster).powi(2));
+        let independent = (1.0 - share).powi(2) * squares.part + share.powi(2) * squares.rest;
+        let measured = if independent > 0.0 { residuals / independent } else { 1.0 };
         // A variance that rests on a few unusual sessions is itself unsure: Satterthwaite's degrees of freedom.
-        let unevenness = self.sum(|cluster| (cluster.part - share * cluster.whole).powi(4))
+        let unevenness = self.sum(|cluster| residual(cluster).powi(4))
             - residuals.powi(2) / (self.sessions.len() + self.loners.len()) as f64;
         let freedom = if unevenness > 0.0 { 2.0 * residuals.powi(2) / unevenness } else { f64::INFINITY };
-        let doubt = (t_quantile(turns - 1.0) / t_quantile(freedom.min(sessions - 1.0))).powi(2);
-        (measured.min(assumed) * doubt).max(sessions)
+        let doubt = (t_quantile(freedom.min(sessions - 1.0)) / t_quantile(turns - 1.0)).powi(2);
+        (measured.max(assumed) * doubt).min(most).max(1.0)
     }
+}
+
+/// The last point on the way from `inside` to `outside` at which something holds.
+fn edge(mut inside: f64, mut outside: f64, holds: impl Fn(f64) -> bool) -> f64 {
+    for _ in 0..50 {
+        let middle = inside.midpoint(outside);
+        *(if holds(middle) { &mut inside } else { &mut outside }) = middle;
+    }
+    inside
 }
 
 fn t_quantile(freedom: f64) -> f64 {
@@ -93,11 +134,12 @@ mod tests {
     use super::*;
 
     fn interval(turns: impl Iterator<Item = (Option<usize>, f64, bool)>) -> (f64, f64) {
-        let mut sample = Sample::default();
+        let (mut sample, mut heaviest) = (Sample::default(), 1.0);
         turns.for_each(|(session, weight, counts)| {
+            heaviest = weight.max(heaviest);
             sample.add(session.map(|n| n.to_string()).as_deref(), weight, counts)
         });
-        sample.interval().unwrap()
+        sample.interval(heaviest).unwrap()
     }
 
     #[test]
@@ -111,6 +153,15 @@ mod tests {
         let plain = interval((0..40).map(|n| (None, 1.0, n < 8)));
         let weighted = interval((0..40).map(|n| (None, 10.0, n < 8)));
         assert!((plain.0 - weighted.0).abs() < 1e-9 && (plain.1 - weighted.1).abs() < 1e-9);
+    }
+
+    #[test]
+    fn a_thinly_sampled_part_is_as_unsure_as_its_few_turns() {
+        let (low, high) = interval((0..910).map(|n| (Some(n), if n < 10 { 10.0 } else { 1.0 }, n < 10)));
+        assert!((0.05..0.06).contains(&low) && (0.16..0.18).contains(&high), "{low} {high}");
+        let mut none_seen = Sample::default();
+        (0..900).for_each(|_| none_seen.add(None, 1.0, false));
+        assert!(none_seen.interval(10.0).unwrap().1 > 0.035);
     }
 
     #[test]

@@ -1,16 +1,24 @@
 //! The vocabulary of routing. Nothing here touches a clock, a file, a store or a model.
 
 pub mod account;
+pub mod assessment;
 pub mod budget;
 pub mod catalog;
+pub mod claim;
+pub mod conversation;
+pub mod correction;
+pub mod estimate;
 pub mod event;
+pub mod hiding;
 pub mod hook;
 pub mod interval;
 pub mod joining;
 pub mod matching;
 pub mod overlay;
+pub mod question;
 pub mod rates;
 pub mod redact;
+pub mod reply;
 pub mod sampling;
 #[cfg(test)]
 mod simulation;

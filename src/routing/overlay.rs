@@ -34,6 +34,7 @@ impl Overlay {
             }
             None => Some(tool.clone()),
         };
-        Catalog::new(catalog.tools().iter().filter_map(changed).collect())
+        let tools = catalog.tools().iter().filter_map(changed).collect();
+        Catalog::with_instructions(tools, catalog.instructions().map(Into::into))
     }
 }

@@ -2,18 +2,16 @@
 
 use sha2::{Digest, Sha256};
 
-use super::turn::Route;
-
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Sampling {
     pub called: f64,
-    /// For turns in which the server was not called.
+    /// For turns in which no measured server was called.
     pub silent: f64,
 }
 
 impl Sampling {
-    pub fn chance(self, route: Route) -> f64 {
-        if route == Route::Called { self.called } else { self.silent }
+    pub fn chance(self, is_called: bool) -> f64 {
+        if is_called { self.called } else { self.silent }
     }
 }
 

@@ -29,9 +29,56 @@ pub fn head(text: &str, characters: usize) -> &str {
     text.char_indices().nth(characters).map_or(text, |(end, _)| &text[..end])
 }
 
+pub fn tail(text: &str, characters: usize) -> &str {
+    text.char_indices().rev().take(characters).last().map_or("", |(start, _)| &text[start..])
+}
+
+/// Sentences and lines, each with its closing mark. The number of a list's item stays with the item.
+pub fn sentences(text: &str) -> Vec<&str> {
+    let (mut sentences, mut start) = (Vec::new(), 0);
+    for (at, mark) in text.match_indices(['.', '!', '?', '\n', '。', '！', '？']) {
+        let end = at + mark.len();
+        let is_word_end = text[end..].trim_start_matches(['*', '_']).starts_with(char::is_whitespace);
+        let is_number = mark == "." && text[start..at].trim_start().chars().take(4).all(char::is_numeric);
+        if (is_word_end && !is_number) || !mark.starts_with(['.', '!', '?']) {
+            sentences.push(text[start..end].trim());
+            start = end;
+        }
+    }
+    sentences.push(text[start..].trim());
+    sentences.retain(|sentence| sentence.contains(char::is_alphanumeric));
+    sentences
+}
+
+/// A text in which to look for whole words and phrases, whatever their case and apostrophes. Lists are apart by `, `.
+pub struct Phrases(String);
+
+impl Phrases {
+    pub fn of(text: &str) -> Self {
+        let bare = text.to_lowercase().replace(['\'', '’'], "");
+        let words: Vec<&str> =
+            bare.split(|sign: char| !sign.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        Self(format!(" {} ", words.join(" ")))
+    }
+
+    pub fn has(&self, list: &str) -> bool {
+        // Chinese and Japanese put no spaces around a word.
+        let is_unspaced = |phrase: &str| phrase.starts_with(|letter| letter >= '\u{3040}');
+        list.split(", ").any(|phrase| if is_unspaced(phrase) { self.0.contains(phrase) } else { self.holds(phrase) })
+    }
+
+    pub fn holds(&self, phrase: &str) -> bool {
+        self.0.contains(&Self::of(phrase).0)
+    }
+
+    pub fn begins_with(&self, list: &str) -> bool {
+        list.split(", ").any(|phrase| self.0.starts_with(&Self::of(phrase).0))
+    }
+}
+
 /// Equal for two phrasings that differ only in case, spacing or closing punctuation.
 pub fn normalize(text: &str) -> String {
-    let spaced = text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
+    let spaced = spaced(text).to_lowercase();
     match spaced.trim_end_matches(['.', '!', '?', '。', '！', '？', ' ']) {
         "" => spaced,
         trimmed => trimmed.to_owned(),
@@ -48,12 +95,13 @@ pub fn spaced(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// "Yes, do it": a follow-up that a shadow may be too unsure of to call one.
+/// Whether a message such as "yes, do it" means nothing by itself.
 pub fn is_bare_reply(query: &str) -> bool {
-    const WORDS: &str = "yes yeah yep ok okay sure please do it that this go ahead on continue proceed try again thanks now the same and sounds good";
+    const WORDS: &str = "yes yeah yep yup ya y ok okay k sure please do it that this go ahead on for continue proceed try again \
+        thanks now the same and sounds good confirm confirmed correct right fine then both other one too";
     let query = normalize(query);
     let mut words = query.split([' ', ',', '.', '!']).filter(|word| !word.is_empty());
-    words.all(|word| WORDS.split(' ').any(|bare| bare == word))
+    words.all(|word| WORDS.split_whitespace().any(|bare| bare == word))
 }
 
 /// Whether a terminal or an editor would obey the character instead of showing it.
@@ -93,6 +141,12 @@ mod tests {
     fn a_secret_across_the_limit_leaves_no_half() {
         let text = format!("{} ghp_{}", "a ".repeat(MAX_TEXT / 2 - 7), "x".repeat(36));
         assert!(!for_storage(&text).unwrap().contains("ghp_"));
+    }
+
+    #[test]
+    fn sentences_end_at_marks_and_lines_but_not_inside_names() {
+        let text = "Open a.txt. **Why?** See /a?b=1\n1. Pay 2.5 now。好";
+        assert_eq!(sentences(text), ["Open a.txt.", "**Why?", "** See /a?b=1", "1. Pay 2.5 now。", "好"]);
     }
 
     #[test]

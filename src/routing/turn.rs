@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::verdict::{Pick, Skip, Verdict, verdict};
+use super::assessment::Detail;
+use super::conversation::{Reply, Step};
+use super::rates::{Amount, Class};
+use super::verdict::{Skip, Verdict};
 use super::{Millis, named};
 
 named! {
@@ -57,14 +60,12 @@ pub struct ToldTurn {
     pub text: Option<String>,
     /// The servers that the host had connected.
     pub servers: Vec<String>,
-    pub calls: Vec<ToldCall>,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct ToldCall {
-    /// Absent for a built-in tool.
-    pub server: Option<String>,
-    pub tool: String,
+    pub calls: Vec<Step>,
+    pub reply: Option<Reply>,
+    /// The names of the host's own tools, if it gave them.
+    pub builtin: Option<Vec<String>>,
+    /// Whether the turn is not to be recorded. It then only parts the turns before it from those after.
+    pub is_withheld: bool,
 }
 
 /// The unit of measurement: one turn, one server, and what one shadow made of it.
@@ -78,6 +79,8 @@ pub struct Pair {
     pub host: Option<String>,
     pub source: Source,
     pub session: Option<String>,
+    /// Unlike a session's name, it is never two people's.
+    pub conversation: Option<String>,
     pub text: Option<String>,
     pub is_text_dropped: bool,
     /// Absent while the turn has had neither a call nor a stop.
@@ -86,13 +89,19 @@ pub struct Pair {
     pub is_watched: bool,
     /// This server's tools, in the order in which the host called them.
     pub calls: Vec<String>,
+    /// Those of them that failed.
+    pub failed_calls: Vec<String>,
     /// False where the pair comes again, with another shadow.
     pub is_first: bool,
     pub shadow: Option<String>,
     pub shadow_pick: Option<String>,
-    /// The shadow's top tool, whatever its pick.
-    pub shadow_best: Option<String>,
     pub verdict: Option<Verdict>,
+    /// Whether an earlier release gave the verdict, on one message and one server. It is in no rate and no finding.
+    pub is_legacy: bool,
+    pub is_corrected: bool,
+    /// How many turns it stands for in the correction rate.
+    pub correction_weight: f64,
+    pub detail: Detail,
     pub is_flaky: bool,
     pub skipped: Option<Skip>,
     /// The chance that the pair had of being sampled, once that was decided.
@@ -110,16 +119,27 @@ impl Pair {
         self.calls.first().map(String::as_str)
     }
 
-    /// With a person's label in the place of the shadow's pick.
-    pub fn as_labelled(&self) -> Option<Self> {
-        let label = self.label.clone()?;
-        let verdict = verdict(self.route?, &self.calls, &label.clone().map_or(Pick::None, Pick::Tool));
-        Some(Self { shadow_pick: label, verdict: Some(verdict), ..self.clone() })
+    /// The verdict, unless an earlier release gave it.
+    pub fn current_verdict(&self) -> Option<Verdict> {
+        self.verdict.filter(|_| !self.is_legacy)
     }
 
+    /// How it counts in the rates, if it does.
+    pub fn observation(&self) -> Option<(Class, Amount)> {
+        let class = Class {
+            verdict: self.verdict,
+            is_called: !self.calls.is_empty(),
+            is_watched: self.is_watched,
+            correction: (self.correction_weight > 0.0).then_some(self.is_corrected),
+        };
+        self.chance.filter(|_| !self.is_legacy).map(|chance| (class, Amount::of_one(chance, self.correction_weight)))
+    }
+
+    /// A turn is corrected for all of its servers, and disputed only for those that it concerns.
     pub fn is_disputed(&self) -> bool {
-        use Verdict::{Bypassed, Detour, Disagree, Missed, Unclaimed};
-        matches!(self.verdict, Some(Disagree | Detour | Unclaimed | Missed | Bypassed))
+        let is_concerned = !self.calls.is_empty() || self.detail.corrected_to.is_some();
+        (self.is_corrected && is_concerned)
+            || self.verdict.is_some_and(|verdict| verdict.is_dispute() || verdict == Verdict::Detour)
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -132,7 +152,12 @@ impl Pair {
     pub fn example(text: &str, calls: &[&str], shadow_pick: Option<&str>, verdict: Option<Verdict>) -> Self {
         Self {
             key: 0,
-            shadow_best: None,
+            is_legacy: false,
+            is_corrected: false,
+            correction_weight: 0.0,
+            detail: Detail::default(),
+            failed_calls: Vec::new(),
+            conversation: None,
             is_text_dropped: false,
             catalog: None,
             label: None,

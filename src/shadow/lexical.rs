@@ -1,39 +1,67 @@
 //! `lexical`: BM25 on names and descriptions. It needs no download, and knows no synonym.
 
+use super::local::{self, Confidence, Fit, Ranker, Toolset};
 use super::profile::Profile;
 use super::words::{Bm25, terms};
-use super::{Answer, PerCatalog, Shadow, ShadowError, ranking};
+use super::{Choice, PerCatalog, Pick, Shadow, ShadowError, ranking};
 use crate::routing::catalog::Catalog;
-use crate::routing::verdict::Pick;
+use crate::routing::question::{Answer, Question};
 
 /// A pick needs this many times the runner-up's score, and this share of the request's words in its description.
 const LEAD: f32 = 1.25;
 const COVERAGE: f32 = 0.15;
 const FIRM_LEAD: f32 = 1.5;
 const FIRM_COVERAGE: f32 = 0.2;
+/// Puts the ratio of two scores on the scale of the encoder's odds.
+const ODDS_SCALE: f32 = 7.0;
 
 #[derive(Default)]
 pub struct Lexical(PerCatalog<Bm25>);
 
-impl Shadow for Lexical {
-    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Answer, ShadowError> {
-        let index =
-            self.0.get(catalog, || Ok(Bm25::new(catalog.tools().iter().map(|tool| Profile::of(tool).summary()))))?;
-        let terms = terms(text);
+impl Ranker for Lexical {
+    fn fit(&mut self, toolset: &Toolset, text: &str) -> Result<Fit, ShadowError> {
+        let summaries = || Ok(Bm25::new(toolset.tools.iter().map(|tool| Profile::of(tool).summary())));
+        let (index, terms) = (self.0.get(&toolset.hash, summaries)?, terms(text));
         let scores = index.scores(&terms);
         let order = ranking(&scores);
-        let Some(&top) = order.first() else { return Ok(Answer::NO_TOOLS) };
-        let best = catalog.tools()[top].name.clone();
-        let lead = scores[top] / order.get(1).map_or(0.0, |&second| scores[second]);
-        let coverage = index.matches(top, &terms) as f32 / terms.len() as f32;
-        let pick = if scores[top] == 0.0 {
+        let top = scores[order[0]];
+        let lead = top / order.get(1).map_or(0.0, |&second| scores[second]);
+        let coverage = index.matches(order[0], &terms) as f32 / terms.len() as f32;
+        let confidence = match () {
             // Sharing no word means nothing where the request is written in another script.
-            if terms.iter().all(|term| term.is_ascii()) { Pick::None } else { Pick::Unsure }
-        } else if lead >= LEAD && coverage >= COVERAGE {
-            Pick::Tool(best.clone())
-        } else {
-            Pick::Unsure
+            () if top == 0.0 && terms.iter().all(|term| term.is_ascii()) => Confidence::NoTool,
+            () if top == 0.0 => Confidence::Unknown,
+            () if lead >= FIRM_LEAD && coverage >= FIRM_COVERAGE => Confidence::Firm,
+            () if lead >= LEAD && coverage >= COVERAGE => Confidence::Likely,
+            () if coverage >= COVERAGE => Confidence::Plausible,
+            () => Confidence::Unknown,
         };
-        Ok(Answer { pick, best: Some(best), is_firm: lead >= FIRM_LEAD && coverage >= FIRM_COVERAGE, is_flaky: false })
+        let behind = |at: usize| if scores[at] > 0.0 { ODDS_SCALE * (top / scores[at]).ln() } else { f32::INFINITY };
+        Ok(Fit { confidence, ranking: order.into_iter().map(|at| (at, behind(at))).collect() })
+    }
+
+    fn likeness(&mut self, one: &str, other: &str) -> Result<f32, ShadowError> {
+        let (one, other) = (terms(one), terms(other));
+        Ok(one.intersection(&other).count() as f32 / one.len().max(other.len()).max(1) as f32)
+    }
+}
+
+impl Shadow for Lexical {
+    fn answer(&mut self, question: &Question) -> Result<Answer, ShadowError> {
+        local::answer(self, question)
+    }
+
+    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Choice, ShadowError> {
+        if catalog.tools().is_empty() {
+            return Ok(Choice::NO_TOOLS);
+        }
+        let fit = self.fit(&catalog.into(), text)?;
+        let best = catalog.tools()[fit.ranking[0].0].name.clone();
+        let pick = match fit.confidence {
+            Confidence::NoTool => Pick::None,
+            Confidence::Unknown | Confidence::Plausible => Pick::Unsure,
+            Confidence::Likely | Confidence::Firm => Pick::Tool(best.clone()),
+        };
+        Ok(Choice { pick, best: Some(best) })
     }
 }

@@ -1,28 +1,49 @@
-//! Shadows: models that are shown a catalogue and a text, and nothing of what the host chose.
+//! Shadows: models that are shown the tools and the user's words, and nothing of what the host chose.
 
+mod command;
+pub mod consult;
 pub mod embedded;
-pub mod judge;
 pub mod language;
 mod lexical;
-pub mod memo;
+pub mod local;
 mod model;
 pub mod profile;
 pub mod words;
 
 pub use self::model::Model;
 use crate::routing::catalog::Catalog;
-use crate::routing::verdict::Pick;
+use crate::routing::question::{Answer, Question};
 
-/// Stored as JSON: add fields, never rename one.
-#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Answer {
+/// The one tool for a lone text. A shadow's failure is an error, never a pick, and so cannot be scored.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Pick {
+    Tool(String),
+    None,
+    Unsure,
+}
+
+impl Pick {
+    pub fn tool(&self) -> Option<&str> {
+        match self {
+            Self::Tool(name) => Some(name),
+            Self::None | Self::Unsure => None,
+        }
+    }
+
+    pub fn outcome(&self) -> &'static str {
+        match self {
+            Self::Tool(_) => "tool",
+            Self::None => "none",
+            Self::Unsure => "unsure",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Choice {
     pub pick: Pick,
     /// The top tool, whatever the pick.
     pub best: Option<String>,
-    /// Whether the pick clears the higher bar for turns that most likely had nothing to do with the server.
-    pub is_firm: bool,
-    /// Whether a model that varies gave different answers.
-    pub is_flaky: bool,
 }
 
 /// One asking.
@@ -53,8 +74,8 @@ impl std::ops::AddAssign for Usage {
     }
 }
 
-impl Answer {
-    const NO_TOOLS: Self = Self { pick: Pick::None, best: None, is_firm: true, is_flaky: false };
+impl Choice {
+    const NO_TOOLS: Self = Self { pick: Pick::None, best: None };
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -76,17 +97,26 @@ pub trait Shadow: Send {
     /// Names texts that it is about to be asked about, which a local model reads faster together.
     fn expect(&mut self, _texts: &[&str]) {}
 
-    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Answer, ShadowError>;
+    /// What a live turn needs. A model that varies is asked once.
+    fn answer(&mut self, question: &Question) -> Result<Answer, ShadowError>;
 
-    /// The tool that it picks when it may not decline. Only a language model declines in order to ask for a missing
-    /// argument, so any other shadow has no answer here.
-    fn force(&mut self, _catalog: &Catalog, _text: &str) -> Result<Option<String>, ShadowError> {
-        Ok(None)
+    /// Its first move when it may not decline. Only a language model declines in order to ask for a missing argument.
+    fn force(&mut self, _question: &Question) -> Result<Answer, ShadowError> {
+        Ok(Answer::default())
+    }
+
+    /// The tool that it would call first, for one text and one server.
+    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Choice, ShadowError> {
+        let answer = self.answer(&Question::about(catalog, text))?;
+        let needed = answer.needs.iter().flat_map(|need| &need.tools);
+        let best = answer.first.iter().chain(needed).find(|id| id.server.is_some()).and_then(|id| id.tool.clone());
+        let otherwise = if answer.unsure_of.is_empty() { Pick::None } else { Pick::Unsure };
+        Ok(Choice { pick: best.clone().map_or(otherwise, Pick::Tool), best })
     }
 
     /// Asks once. A shadow that cannot be made to pick is unsure where it would have declined.
     fn sample(&mut self, catalog: &Catalog, text: &str, must_pick: bool) -> Result<Sample, ShadowError> {
-        let Answer { pick, best, .. } = self.ask(catalog, text)?;
+        let Choice { pick, best } = self.ask(catalog, text)?;
         let pick = if must_pick && pick == Pick::None { Pick::Unsure } else { pick };
         Ok(Sample { pick, best, words: String::new(), arguments: None })
     }
@@ -141,13 +171,13 @@ impl<T> Default for PerCatalog<T> {
 impl<T> PerCatalog<T> {
     const KEPT: usize = 32;
 
-    fn get(&mut self, catalog: &Catalog, prepare: impl FnOnce() -> Result<T, ShadowError>) -> Result<&T, ShadowError> {
-        if !self.0.contains_key(catalog.hash()) {
+    fn get(&mut self, hash: &str, prepare: impl FnOnce() -> Result<T, ShadowError>) -> Result<&T, ShadowError> {
+        if !self.0.contains_key(hash) {
             if self.0.len() >= Self::KEPT {
                 self.0.clear();
             }
-            self.0.insert(catalog.hash().to_owned(), prepare()?);
+            self.0.insert(hash.to_owned(), prepare()?);
         }
-        Ok(&self.0[catalog.hash()])
+        Ok(&self.0[hash])
     }
 }

@@ -2,17 +2,24 @@
 
 use std::fmt;
 
+use super::command::Router;
 use super::embedded::Embedded;
 use super::language::{LanguageModel, Provider};
 use super::lexical::Lexical;
 use super::{Shadow, ShadowError};
 use crate::config::ShadowSettings;
+use crate::routing::short_hash;
+use crate::system::words;
+
+const COMMAND: &str = "command:";
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Model {
     /// With the hub name or folder of another encoder than the default.
     Embedded(Option<String>),
     Lexical,
+    /// The user's own router: its program and arguments.
+    Command(Vec<String>),
     Language {
         provider: Provider,
         /// The provider's own id for the model.
@@ -32,6 +39,11 @@ impl Model {
             ("gemini-", Provider::Gemini),
             ("mistral-", Provider::Mistral),
         ];
+        if lower.starts_with(COMMAND) {
+            let words =
+                words::split(&name[COMMAND.len()..]).ok_or("the router's command has a quote that is never closed")?;
+            return if words.is_empty() { Err("use command:PROGRAM ARGS".into()) } else { Ok(Self::Command(words)) };
+        }
         if lower.starts_with("embedded:") {
             let encoder = name["embedded:".len()..].trim();
             return if encoder.is_empty() {
@@ -50,18 +62,22 @@ impl Model {
             ("embedded", _) => Ok(Self::Embedded(None)),
             ("lexical", _) => Ok(Self::Lexical),
             (_, Some((provider, id))) => Ok(Self::Language { provider, id: id.into(), name: name.into() }),
-            _ => Err(
-                "use `embedded`, `lexical`, an id such as claude-haiku-4-5, or PROVIDER:ID with anthropic, openai, \
-                      gemini, mistral, ollama or claude-code"
-                    .into(),
-            ),
+            _ => Err("use `embedded`, `lexical`, an id such as claude-haiku-4-5, PROVIDER:ID with anthropic, openai, \
+                 gemini, mistral, ollama or claude-code, or command:PROGRAM"
+                .into()),
         }
     }
 
+    /// Commas and lines part the names. A router's command takes the rest of its line, commas and all.
     pub fn parse_list(names: &str) -> Result<Vec<Self>, String> {
         let mut models = Vec::new();
-        for model in names.split([',', '\n']).map(|name| Self::parse(name.trim())) {
-            let model = model?;
+        let mut rest = Some(names.trim_start());
+        while let Some(list) = rest {
+            let ends: &[char] = if list.to_lowercase().starts_with(COMMAND) { &['\n'] } else { &[',', '\n'] };
+            let (name, after) =
+                list.split_once(ends).map_or((list, None), |(name, after)| (name, Some(after.trim_start())));
+            let model = Self::parse(name.trim())?;
+            rest = after;
             if !models.contains(&model) {
                 models.push(model);
             }
@@ -73,11 +89,17 @@ impl Model {
         if let Self::Language { provider, .. } = self { Some(*provider) } else { None }
     }
 
+    /// Whether it only ranks tools, so that its rates are floors.
+    pub fn is_screen(&self) -> bool {
+        matches!(self, Self::Embedded(_) | Self::Lexical)
+    }
+
     /// May download, so it may take minutes.
     pub fn load(&self, settings: &ShadowSettings) -> Result<Box<dyn Shadow>, ShadowError> {
         Ok(match self {
             Self::Embedded(encoder) => Box::new(Embedded::load(encoder.as_deref(), settings)?),
             Self::Lexical => Box::new(Lexical::default()),
+            Self::Command(words) => Box::new(Router::new(words.clone())),
             Self::Language { provider, id, .. } => Box::new(LanguageModel::new(*provider, id, settings)?),
         })
     }
@@ -89,6 +111,16 @@ impl fmt::Display for Model {
             Self::Embedded(None) => "embedded",
             Self::Embedded(Some(encoder)) => return write!(out, "embedded:{encoder}"),
             Self::Lexical => "lexical",
+            // Arguments may hold a key. Their hash keeps two scripts of one interpreter apart.
+            Self::Command(words) => {
+                let program = words[0].rsplit(['/', '\\']).next().unwrap_or_default();
+                let mark = if words.len() > 1 {
+                    format!("-{}", &short_hash(words[1..].join("\0"))[..4])
+                } else {
+                    String::new()
+                };
+                return write!(out, "{COMMAND}{program}{mark}");
+            }
             Self::Language { name, .. } => name,
         })
     }
@@ -110,5 +142,20 @@ mod tests {
         assert_eq!(parsed("Lexical"), "Some(Lexical)");
         assert_eq!(Model::parse("Embedded: C:\\My Model"), Ok(Model::Embedded(Some("C:\\My Model".into()))));
         assert_eq!(["claude-code", "openai:", "llama3", "acme:x", "embedded:"].map(parsed), ["None"; 5]);
+    }
+
+    #[test]
+    fn a_routers_arguments_stay_whole_and_out_of_its_name() {
+        let models = Model::parse_list("lexical, command:/bin/python3 'my router.py' --keys a,hush\nembedded").unwrap();
+        assert_eq!(
+            models[1],
+            Model::Command(["/bin/python3", "my router.py", "--keys", "a,hush"].map(Into::into).into())
+        );
+        let (name, other) = (models[1].to_string(), Model::parse("command:python3 other.py").unwrap().to_string());
+        assert!(
+            models.len() == 3 && name.starts_with("command:python3-") && name.len() == 20 && name != other,
+            "{name}"
+        );
+        assert!(Model::parse("command: ").is_err() && Model::parse("command:a 'b").is_err());
     }
 }

@@ -24,7 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// The lock is one database's, and one schema's.
 const TAKE_TURN: &str = "SELECT pg_advisory_xact_lock(19464, hashtext(COALESCE(current_schema(), '')))::TEXT";
 pub const IN_USE: &str = "store.lock";
-pub const TABLES: [&str; 21] = [
+pub const TABLES: [&str; 23] = [
     "catalogs",
     "servers",
     "writers",
@@ -46,6 +46,8 @@ pub const TABLES: [&str; 21] = [
     "exporters",
     "origin",
     "tallies",
+    "builtins",
+    "readings",
 ];
 
 #[derive(Debug, Clone)]

@@ -110,7 +110,7 @@ impl Change {
     pub(super) async fn note_catalog(&mut self, edge: &Edge<'_>, catalog: &Catalog, at: Millis) -> Result<()> {
         sqlx::query("INSERT INTO catalogs VALUES ($1, $2) ON CONFLICT DO NOTHING")
             .bind(catalog.hash())
-            .bind(serde_json::to_string(catalog.tools())?)
+            .bind(serde_json::to_string(&catalog.listing())?)
             .execute(&mut *self.db)
             .await?;
         self.note_listing(edge, catalog.hash(), at).await

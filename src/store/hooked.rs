@@ -4,9 +4,10 @@ use anyhow::Result;
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
+use super::threads::conversation;
 use super::turns::TurnRow;
 use super::{Change, Store};
-use crate::routing::account::{self, Account, Candidate, Home};
+use crate::routing::account::{self, ABANDONED, Account, Candidate, Home};
 use crate::routing::hook::{HookEvent, PastTurn, Step};
 use crate::routing::joining::Known;
 use crate::routing::turn::Source;
@@ -87,10 +88,17 @@ impl Change {
         row.fetch_optional(&mut *self.db).await?.as_ref().map(HostTurn::read).transpose()
     }
 
+    fn host_conversation(&self, host: &str, session: &str) -> Option<String> {
+        conversation(&[host, &self.home, session]).filter(|_| !session.is_empty())
+    }
+
     async fn new_host_turn(&mut self, host: &str, known: Known, id: &str) -> Result<HostTurn> {
         let at = known.last_at;
+        let conversation = self.host_conversation(host, known.session.as_deref().unwrap_or_default());
         Ok(HostTurn {
-            row: self.insert_turn(TurnRow::new(known, Some(host.into())), id, at).await?,
+            row: self
+                .insert_turn(TurnRow { conversation, ..TurnRow::new(known, Some(host.into())) }, id, at, &[])
+                .await?,
             account: Account::new(at),
             home: self.home.clone(),
         })
@@ -113,7 +121,9 @@ impl Change {
 
     pub(super) async fn save_changed(&mut self, turn: &HostTurn) -> Result<()> {
         let text =
-            sqlx::query("UPDATE turns SET text = $2 WHERE key = $1").bind(turn.row.key).bind(&turn.row.known.text);
+            sqlx::query("UPDATE turns SET text = $2, reply = CASE WHEN $2 IS NOT NULL THEN reply END WHERE key = $1")
+                .bind(turn.row.key)
+                .bind(&turn.row.known.text);
         text.execute(&mut *self.db).await?;
         self.stale.insert(turn.row.key);
         self.save_account(turn, false).await
@@ -152,8 +162,34 @@ impl Change {
         if let Some(thread) = thread {
             self.mark(&thread, Some(turn.row.key)).await?;
         }
+        // What cancels a turn that has ended is the end of its session.
+        if turn.account.ended_at.is_some() && event.step == Step::Abort {
+            self.end_conversation(turn.row.conversation.as_deref(), at).await?;
+        }
+        self.save_hidden(turn.row.key, &event.hidden).await?;
+        let reply = event.reply.take();
         turn.account.hear(event, at, &mut turn.row.known.text);
-        self.save_changed(&turn).await
+        self.save_changed(&turn).await?;
+        if let Some(reply) = reply {
+            self.save_reply(turn.row.key, &reply).await?;
+        }
+        Ok(())
+    }
+
+    /// The turns that were under way may have calls that go unrecorded, and no turn after the pause follows on from one before.
+    pub(super) async fn recording_paused(&mut self, at: Millis) -> Result<()> {
+        let recent = sqlx::query(
+            "SELECT * FROM turns JOIN host_turns ON turn = key WHERE ends_at > $1 AND home = $2 AND source = 'hook'",
+        );
+        for row in recent.bind(at - ABANDONED).bind(&self.home).fetch_all(&mut *self.db).await? {
+            let mut turn = HostTurn::read(&row)?;
+            if turn.account.ended_at.is_none() && (turn.account.at..turn.account.ends_at()).contains(&at) {
+                turn.account.has_gap = true;
+                self.save_changed(&turn).await?;
+            }
+            self.end_conversation(turn.row.conversation.as_deref(), at).await?;
+        }
+        Ok(())
     }
 
     async fn begin_hooked(
@@ -198,8 +234,8 @@ impl Change {
     async fn import(&mut self, host: &str, past: PastTurn, tally: &mut Imported) -> Result<()> {
         let was_offered = past.text.is_some() && !past.offered.is_empty();
         if !was_offered && !past.calls.iter().any(|(_, call)| call.is_mcp) {
-            tally.unrelated += 1;
-            return Ok(());
+            tally.unrelated += u64::from(!past.id.is_empty());
+            return self.skip_in_history(host, &past).await;
         }
         // A resumed session repeats its turns under their old ids. Some hosts' hooks give no id, and may give
         // the prompt in another form.
@@ -243,6 +279,10 @@ impl Change {
             account.add_call(at, crate::routing::hook::HostCall { stamp, ..call });
         }
         let key = turn.row.key;
+        self.save_hidden(key, if is_new { &past.hidden } else { &[] }).await?;
+        if let Some(reply) = &past.reply {
+            self.save_reply(key, reply).await?;
+        }
         self.reconcile(turn).await?;
         self.stale.remove(&key);
         match (self.has_pairs(key).await?, is_new) {
@@ -255,6 +295,18 @@ impl Change {
         }
         self.has_news_from_hosts = true;
         Ok(())
+    }
+
+    /// The turns on either side of one that is not kept are no neighbours. Hooks that heard it have kept it, though.
+    async fn skip_in_history(&mut self, host: &str, past: &PastTurn) -> Result<()> {
+        let conversation = self.host_conversation(host, &past.session);
+        let hooked = sqlx::query("SELECT key FROM turns WHERE conversation = $1 AND source = 'hook' LIMIT 1")
+            .bind(&conversation);
+        let is_command = !past.id.is_empty() && past.text.is_none() && past.calls.is_empty();
+        if is_command || hooked.fetch_optional(&mut *self.db).await?.is_some() {
+            return Ok(());
+        }
+        self.end_conversation(conversation.as_deref(), past.at).await
     }
 
     async fn has_pairs(&mut self, turn: i64) -> Result<bool> {

@@ -13,7 +13,6 @@ use super::totals::Counter;
 use super::wire::{Edge, process_of};
 use super::{Change, Store};
 use crate::routing::Millis;
-use crate::routing::catalog::Catalog;
 use crate::routing::event::{Connection, Event, What};
 use crate::system::{self, locks};
 
@@ -48,6 +47,7 @@ impl Store {
             change.commit().await?;
         }
         self.settle(system::now()).await?;
+        self.settle_verdicts(system::now()).await?;
         Ok(was_fed)
     }
 
@@ -129,8 +129,10 @@ impl Change {
         let dropped = events.last().map_or(0, |last| last.seq - events.len() as i64);
         self.totals.add(Counter::EventsDropped, &[], dropped.max(0));
         for event in events {
-            if let What::Hook(hook) = event.what {
-                self.hook_event(writer, event.at, hook).await?;
+            match event.what {
+                What::Hook(hook) => self.hook_event(writer, event.at, hook).await?,
+                What::Paused => self.recording_paused(event.at).await?,
+                _ => {}
             }
         }
         self.has_news_from_hosts = true;
@@ -147,10 +149,10 @@ impl Change {
         self.totals.add(Counter::EventsDropped, &[], dropped.max(0));
         self.note_server(&connection.server, connection.command.as_deref()).await?;
         sqlx::query(
-            "INSERT INTO writers (id, server, host, last_seq, dropped, opened_at, seen_at, parent, home)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+            "INSERT INTO writers (id, server, host, last_seq, dropped, opened_at, seen_at, parent, home, hidden)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
              ON CONFLICT (id) DO UPDATE
-             SET host = $3, last_seq = $4, dropped = writers.dropped + $5, seen_at = $7, closed_at = NULL",
+             SET host = $3, last_seq = $4, dropped = writers.dropped + $5, seen_at = $7, closed_at = NULL, hidden = $10",
         )
         .bind(writer)
         .bind(&connection.server)
@@ -161,6 +163,7 @@ impl Change {
         .bind(last.at)
         .bind(connection.parent.map(i64::from))
         .bind(&self.home)
+        .bind((!connection.hidden.is_empty()).then(|| serde_json::to_string(&connection.hidden)).transpose()?)
         .execute(&mut *self.db)
         .await?;
         self.recheck_host_turns(first.at, last.at).await?;
@@ -172,8 +175,8 @@ impl Change {
                 latest_caller.clone_from(&caller);
             }
             match what {
-                What::Alive | What::Hook(_) => {}
-                What::Catalog(tools) => self.note_catalog(&edge, &Catalog::new(tools), at).await?,
+                What::Alive | What::Hook(_) | What::Paused => {}
+                What::Catalog(listing) => self.note_catalog(&edge, &listing.into(), at).await?,
                 What::Listed(hash) => self.note_listing(&edge, &hash, at).await?,
                 What::Call(call) => self.wire_call(&edge, at, call).await?,
                 What::Ended(ending) => self.wire_ending(&edge.writer, &ending).await?,

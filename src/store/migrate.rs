@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use sqlx::AnyConnection;
 
-use super::{Change, Store, tallies};
+use super::{Change, Store};
 use crate::system;
 
 /// Step N makes format N. A step that has been released is never edited.
@@ -15,6 +15,7 @@ pub const STEPS: &[&str] = &[
     include_str!("migrations/5.sql"),
     include_str!("migrations/6.sql"),
     include_str!("migrations/7.sql"),
+    include_str!("migrations/8.sql"),
 ];
 
 /// The steps that the store has yet to take. A store that has taken unknown ones is refused.
@@ -42,7 +43,12 @@ impl Store {
         for (step, version) in missing.iter().zip(steps.len() - missing.len() + 1..) {
             change.run(format!("{}\nINSERT INTO format VALUES ({version})", self.backend.spelt(step))).await?;
             if version == 7 {
-                change.begin_keeping(self.is_shared()).await?;
+                change.begin_keeping().await?;
+            }
+            // The planner's statistics would keep samples of users' words.
+            let column = [(7, "text"), (8, "reply")].into_iter().find(|(added_in, _)| *added_in == version);
+            if let Some((_, column)) = column.filter(|_| self.is_shared()) {
+                change.run(format!("ALTER TABLE turns ALTER {column} SET STATISTICS 0")).await?;
             }
         }
         change.commit().await
@@ -51,19 +57,13 @@ impl Store {
 
 impl Change {
     /// Retention counts from the upgrade for the turns that were stored without it.
-    async fn begin_keeping(&mut self, is_shared: bool) -> Result<()> {
+    async fn begin_keeping(&mut self) -> Result<()> {
         let now = system::now();
         sqlx::query("INSERT INTO origin VALUES ($1, $2)")
             .bind(system::unique_id())
             .bind(now)
             .execute(&mut *self.db)
             .await?;
-        self.run(format!("UPDATE turns SET kept_from = {now}")).await?;
-        tallies::adjust(1, "1 = 1").execute(&mut *self.db).await?;
-        if is_shared {
-            // The planner's statistics would keep samples of users' words.
-            self.run("ALTER TABLE turns ALTER text SET STATISTICS 0".into()).await?;
-        }
-        Ok(())
+        self.run(format!("UPDATE turns SET kept_from = {now}")).await
     }
 }

@@ -15,6 +15,7 @@ mod migrate;
 mod pairs;
 pub mod purge;
 pub mod queries;
+mod questions;
 mod reconcile;
 mod rescue;
 mod retention;
@@ -24,9 +25,11 @@ mod tallies;
 pub mod team;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod told;
 pub mod totals;
 mod turns;
+mod verdicts;
 mod wire;
 pub mod work;
 
@@ -41,6 +44,9 @@ pub use self::queries::Filter;
 use self::totals::Totals;
 use crate::config::{Home, StoreSettings};
 use crate::system::notice;
+
+/// The format that this release migrates a store to.
+pub const FORMAT: usize = migrate::STEPS.len();
 
 #[derive(Debug, Clone)]
 pub struct Store {

@@ -5,16 +5,17 @@ use sqlx::Row;
 
 use super::totals::Counter;
 use super::turns::TurnRow;
-use super::{Change, Store};
+use super::{Change, Store, parsed};
 use crate::hosts;
 use crate::routing::Millis;
-use crate::routing::turn::Route;
+use crate::routing::conversation::{Mishap, Step};
+use crate::routing::turn::{Route, Source};
 use crate::routing::verdict::Skip;
 
 const PAIRS_PER_CHANGE: i64 = 2000;
 
-/// A call's turn, server, tool, time and writer.
-type CallRow = (i64, Option<String>, String, Millis, Option<String>);
+/// A call's turn, server, tool, time, writer and mishap.
+type CallRow = (i64, Option<String>, String, Millis, Option<String>, Option<String>);
 
 pub(super) struct NewPair<'a> {
     pub turn: i64,
@@ -50,6 +51,26 @@ impl<'a> NewPair<'a> {
             has_text,
         }
     }
+}
+
+/// The host's own account of a turn decides. The wire adds the calls to servers that it leaves out, and how calls ended.
+fn steps_of(turn: i64, calls: &[CallRow]) -> Result<Vec<Step>> {
+    let (own, merged): (Vec<&CallRow>, Vec<&CallRow>) = calls.iter().partition(|call| call.0 == turn);
+    let added = merged.iter().filter(|call| own.iter().all(|told| told.1 != call.1));
+    let step = |call: &&CallRow| {
+        let twins: Vec<_> = merged
+            .iter()
+            .filter(|seen| call.0 == turn && (&seen.1, &seen.2) == (&call.1, &call.2))
+            .map(|seen| &seen.5)
+            .collect();
+        let on_wire =
+            twins.first().filter(|first| twins.iter().all(|other| other == *first)).and_then(|mishap| mishap.as_ref());
+        Ok(Step {
+            mishap: call.5.as_ref().or(on_wire).map(|name| parsed(name)).transpose()?,
+            ..Step::new(call.1.as_deref(), &call.2)
+        })
+    };
+    own.iter().chain(added).map(step).collect()
 }
 
 impl Store {
@@ -107,6 +128,7 @@ impl Change {
         {
             return Ok(());
         }
+        self.drop_replays(pair.turn, pair.server).await?;
         sqlx::query(
             "UPDATE pairs SET route = $3, calls = $4, unfinished = $5, state = 'open', skipped = NULL
              WHERE turn = $1 AND server = $2",
@@ -118,21 +140,37 @@ impl Change {
         .bind(i64::from(pair.is_unfinished))
         .execute(&mut *self.db)
         .await?;
-        self.drop_replays(pair.turn, pair.server).await.map(drop)
+        Ok(())
     }
 
-    /// Takes a pair's verdicts and leases away. Returns whether it had any verdict, which the counters then hold.
+    /// Has a turn that has ended be judged afresh.
+    pub(super) async fn reopen(&mut self, turn: i64) -> Result<()> {
+        let ended = sqlx::query_scalar(
+            "UPDATE pairs SET state = 'open', skipped = NULL WHERE turn = $1 AND state || '' <> 'open'
+             AND EXISTS (SELECT 1 FROM turns WHERE key = $1 AND text IS NOT NULL) RETURNING server",
+        );
+        for server in ended.bind(turn).fetch_all(&mut *self.db).await? as Vec<String> {
+            self.drop_replays(turn, &server).await?;
+        }
+        Ok(())
+    }
+
+    /// Takes a pair's verdicts and its turn's leases away. Returns whether the counters hold one of those verdicts.
     pub(super) async fn drop_replays(&mut self, turn: i64, server: &str) -> Result<bool> {
         let query = |sql| sqlx::query(sql).bind(turn).bind(server);
-        query("DELETE FROM leases WHERE turn = $1 AND server = $2").execute(&mut *self.db).await?;
-        let any = query("SELECT turn FROM replays WHERE turn = $1 AND server = $2 LIMIT 1");
-        let had_any = any.fetch_optional(&mut *self.db).await?.is_some();
-        if had_any {
+        sqlx::query("DELETE FROM leases WHERE turn = $1").bind(turn).execute(&mut *self.db).await?;
+        let due =
+            sqlx::query_scalar("SELECT due_at FROM replays WHERE turn = $1 AND server = $2").bind(turn).bind(server);
+        let due: Vec<Option<Millis>> = due.fetch_all(&mut *self.db).await?;
+        if !due.is_empty() {
             self.tally_pair(-1, turn, server).await?;
             query("DELETE FROM replays WHERE turn = $1 AND server = $2").execute(&mut *self.db).await?;
+        }
+        let was_counted = due.contains(&None);
+        if was_counted {
             query("UPDATE pairs SET replay_counted = 1 WHERE turn = $1 AND server = $2").execute(&mut *self.db).await?;
         }
-        Ok(had_any)
+        Ok(was_counted)
     }
 
     pub(super) async fn drop_other_pairs(&mut self, turn: i64, is_kept: impl Fn(&String) -> bool) -> Result<()> {
@@ -172,7 +210,7 @@ impl Change {
 
     async fn refresh(&mut self, turn: i64) -> Result<()> {
         let mut calls: Vec<CallRow> = sqlx::query_as(
-            "SELECT turn, server, tool, at, writer FROM calls
+            "SELECT turn, server, tool, at, writer, mishap FROM calls
              WHERE turn IN (SELECT key FROM turns WHERE merged_into = $1 UNION ALL SELECT $1) ORDER BY key",
         )
         .bind(turn)
@@ -183,16 +221,17 @@ impl Change {
         if writers.next().is_some_and(|first| writers.any(|other| other != first)) {
             calls.sort_by_key(|call| call.3);
         }
+        let steps = steps_of(turn, &calls)?;
         let pairs =
             sqlx::query("SELECT server, due_at, watched, turns.* FROM pairs JOIN turns ON key = turn WHERE turn = $1");
-        for row in pairs.bind(turn).fetch_all(&mut *self.db).await? {
-            let server: &str = row.try_get("server")?;
-            let here = calls.iter().filter(|call| call.1.as_deref() == Some(server));
-            let (own, merged): (Vec<_>, Vec<_>) = here.partition(|call| call.0 == turn);
-            // The host's own account decides. The wire speaks where that names no call to this server.
+        for (at, row) in pairs.bind(turn).fetch_all(&mut *self.db).await?.iter().enumerate() {
+            let (server, stored): (&str, _) = (row.try_get("server")?, TurnRow::read(row)?);
+            if at == 0 {
+                self.save_steps(turn, &steps, stored.known.source == Source::Api).await?;
+            }
             let tools: Vec<&str> =
-                if own.is_empty() { merged } else { own }.iter().map(|call| call.2.as_str()).collect();
-            let pair = NewPair::new(&TurnRow::read(&row)?, server, Route::of(tools.len(), calls.len()), &tools);
+                steps.iter().filter(|step| step.is_on(server)).map(|step| step.tool.as_str()).collect();
+            let pair = NewPair::new(&stored, server, Route::of(tools.len(), calls.len()), &tools);
             self.put_pair(NewPair {
                 due_at: row.try_get("due_at")?,
                 is_watched: row.try_get::<i64, _>("watched")? != 0,
@@ -205,7 +244,7 @@ impl Change {
 
     async fn settle(&mut self, time: Millis) -> Result<()> {
         let due = sqlx::query(
-            "SELECT turn, server, catalog, route, calls, counted, unfinished, source, host, COALESCE(LENGTH(text), 0) AS length
+            "SELECT turn, server, catalog, route, calls, counted, unfinished, source, host, steps, COALESCE(LENGTH(text), 0) AS length
              FROM pairs JOIN turns ON key = turn WHERE state = 'open' AND due_at <= $1 LIMIT $2",
         );
         for row in due.bind(time).bind(PAIRS_PER_CHANGE).fetch_all(&mut *self.db).await? {
@@ -217,9 +256,17 @@ impl Change {
             let explains =
                 catalog.as_ref().is_some_and(|catalog| choice.is_none_or(|tool| catalog.tool(tool).is_some()));
             let is_unfinished = row.try_get::<i64, _>("unfinished")? != 0;
+            let steps: Vec<Step> = serde_json::from_str(row.try_get::<Option<&str>, _>("steps")?.unwrap_or("[]"))?;
+            let is_refused = !calls.is_empty()
+                && steps
+                    .iter()
+                    .filter(|step| step.is_on(server))
+                    .map(|step| step.mishap)
+                    .eq(calls.iter().map(|_| Some(Mishap::Refused)));
             let skipped = match (row.try_get::<i64, _>("length")?, explains) {
                 (0, _) => Some(Skip::NoText),
                 _ if is_unfinished => Some(Skip::Interrupted),
+                _ if is_refused => Some(Skip::Refused),
                 (_, false) => Some(Skip::NoCatalog),
                 (_, true) => None,
             };

@@ -8,6 +8,7 @@ pub use super::rescue::kept_aside;
 use super::retention::TURNS_PER_CHANGE;
 use super::{Change, Store, spool};
 use crate::routing::Millis;
+use crate::routing::conversation::Step;
 use crate::routing::hook::HostCall;
 use crate::routing::redact::{MARK, redact};
 use crate::routing::text::{folded, spaced};
@@ -31,7 +32,7 @@ impl Store {
     pub async fn to_purge(&self, scope: &Scope) -> Result<Vec<i64>> {
         self.take_in_whatever_the_size().await?;
         let query = sqlx::query(
-            "SELECT COALESCE(merged_into, key), text FROM turns
+            "SELECT COALESCE(merged_into, key), text || COALESCE(' ' || reply, '') FROM turns
              WHERE at < $1 AND ($2 IS NULL OR session = $2 OR host_session = $2) AND ($3 IS NULL
                  OR EXISTS (SELECT 1 FROM pairs WHERE turn = turns.key AND server = $3)
                  OR EXISTS (SELECT 1 FROM calls WHERE turn = turns.key AND server = $3))",
@@ -110,9 +111,25 @@ impl Change {
             }
             self.run(format!("DELETE FROM turns WHERE merged_into = {turn} AND NOT EXISTS (SELECT 1 FROM calls WHERE turn = turns.key)")).await?;
             self.forget_server_in_account(turn, server).await?;
+            self.forget_server_in_steps(turn, server).await?;
         }
         let own: Vec<i64> = keys.iter().copied().filter(|key| !shared.contains(key)).collect();
         self.delete_turns(&own).await
+    }
+
+    /// Shadows' answers name the server's tools too, so they go. The other servers' verdicts stand without them.
+    async fn forget_server_in_steps(&mut self, turn: i64, server: &str) -> Result<()> {
+        let steps: Option<String> =
+            sqlx::query_scalar("SELECT steps FROM turns WHERE key = $1").bind(turn).fetch_one(&mut *self.db).await?;
+        let mut steps: Option<Vec<Step>> = steps.map(|steps| serde_json::from_str(&steps)).transpose()?;
+        steps.iter_mut().flatten().filter(|step| step.is_on(server)).for_each(|step| *step = Step::new(None, ""));
+        let save = sqlx::query("UPDATE turns SET steps = $2, hidden = NULL WHERE key = $1").bind(turn);
+        save.bind(steps.as_ref().map(serde_json::to_string).transpose()?).execute(&mut *self.db).await?;
+        let named =
+            sqlx::query("UPDATE replays SET detail = NULL WHERE turn = $1 AND REPLACE(detail, $2, '') <> detail")
+                .bind(turn);
+        named.bind(serde_json::to_string(server)?).execute(&mut *self.db).await?;
+        self.run(format!("DELETE FROM readings WHERE turn = {turn}")).await
     }
 
     async fn forget_server_in_account(&mut self, turn: i64, server: &str) -> Result<()> {

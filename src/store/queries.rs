@@ -7,6 +7,7 @@ use sqlx::any::AnyRow;
 
 use super::{Store, parsed};
 use crate::routing::Millis;
+use crate::routing::conversation::{Mishap, Step};
 use crate::routing::turn::{Outcome, Pair};
 use crate::routing::verdict::Skip;
 
@@ -41,7 +42,7 @@ impl Store {
     pub async fn failed_calls(&self, server: &str, since: Millis) -> Result<Vec<FailedCalls>> {
         let tools = sqlx::query_as(
             "SELECT tool, COUNT(NULLIF(outcome, 'ok')), COUNT(*), COUNT(DISTINCT CASE WHEN outcome <> 'ok' THEN turn END)
-             FROM calls WHERE server = $1 AND at >= $2 AND outcome <> 'cancelled'
+             FROM calls WHERE server = $1 AND at >= $2 AND outcome <> 'cancelled' AND mishap IS DISTINCT FROM 'refused'
              GROUP BY tool HAVING COUNT(NULLIF(outcome, 'ok')) > 0 ORDER BY 2 DESC LIMIT 20",
         );
         let mut found = Vec::new();
@@ -52,6 +53,7 @@ impl Store {
                 "SELECT told.text FROM calls JOIN turns AS seen ON seen.key = turn
                  JOIN turns AS told ON told.key = COALESCE(seen.merged_into, seen.key)
                  WHERE server = $1 AND calls.at >= $2 AND tool = $3 AND outcome NOT IN ('ok', 'cancelled') AND told.text IS NOT NULL
+                   AND mishap IS DISTINCT FROM 'refused'
                  ORDER BY calls.key DESC LIMIT 50",
             );
             let texts = texts.bind(server).bind(since).bind(&tool).fetch_all(&self.pool).await?;
@@ -65,13 +67,14 @@ impl Store {
     pub async fn each_pair(&self, filter: &Filter, mut each: impl FnMut(Pair) -> Result<()>) -> Result<()> {
         let query = sqlx::query(
             "SELECT key, id, pairs.at, pairs.server, host, source, session, text, route, calls, shadow, pick, verdict, chance,
-                    watched, unfinished, text_dropped, flaky, best, catalog, labels.tool AS label, labels.at AS labelled_at,
+                    watched, unfinished, text_dropped, flaky, catalog, labels.tool AS label, labels.at AS labelled_at,
+                    conversation, question, corrected, correction_weight, detail, CASE WHEN steps LIKE '%mishap%' THEN steps END AS steps,
                     COALESCE(pairs.skipped, replays.skipped) AS skipped
              FROM pairs JOIN turns ON key = pairs.turn
              LEFT JOIN replays ON replays.turn = pairs.turn AND replays.server = pairs.server
              LEFT JOIN labels ON labels.turn = pairs.turn AND labels.server = pairs.server
              WHERE pairs.at >= $1 AND ($2 IS NULL OR pairs.server = $2)
-             ORDER BY pairs.at, pairs.turn, pairs.server, shadow = $3 DESC, replays.at DESC",
+             ORDER BY pairs.at, pairs.turn, pairs.server, shadow = $3 DESC, question DESC, replays.at DESC",
         );
         let mut rows = query.bind(filter.since).bind(&filter.server).bind(&filter.first_shadow).fetch(&self.pool);
         let mut last: Option<(i64, String)> = None;
@@ -103,6 +106,9 @@ fn pair(row: &AnyRow, is_first: bool) -> Result<Pair> {
     let text: Option<String> = row.try_get("text")?;
     let is_text_dropped = text.is_none() && row.try_get::<i64, _>("text_dropped")? != 0;
     let (label, labelled_at): (_, Option<i64>) = (row.try_get("label")?, row.try_get("labelled_at")?);
+    let (server, steps): (&str, Vec<Step>) =
+        (row.try_get("server")?, serde_json::from_str(name("steps")?.unwrap_or("[]"))?);
+    let failed = steps.into_iter().filter(|step| step.is_on(server) && step.mishap == Some(Mishap::Failed));
     Ok(Pair {
         is_first,
         key: row.try_get("key")?,
@@ -111,7 +117,7 @@ fn pair(row: &AnyRow, is_first: bool) -> Result<Pair> {
         labelled_at: labelled_at.unwrap_or(0),
         id: row.try_get("id")?,
         at: row.try_get("at")?,
-        server: row.try_get("server")?,
+        server: server.into(),
         host: row.try_get("host")?,
         source: parsed(row.try_get("source")?)?,
         session: row.try_get("session")?,
@@ -120,7 +126,12 @@ fn pair(row: &AnyRow, is_first: bool) -> Result<Pair> {
         calls: serde_json::from_str(row.try_get("calls")?)?,
         shadow: row.try_get("shadow")?,
         shadow_pick: row.try_get("pick")?,
-        shadow_best: row.try_get("best")?,
+        conversation: row.try_get("conversation")?,
+        is_legacy: row.try_get::<Option<i64>, _>("question")? == Some(1),
+        is_corrected: row.try_get::<Option<i64>, _>("corrected")? == Some(1),
+        correction_weight: row.try_get::<Option<f64>, _>("correction_weight")?.unwrap_or(0.0),
+        detail: name("detail")?.map(serde_json::from_str).transpose()?.unwrap_or_default(),
+        failed_calls: failed.map(|step| step.tool).collect(),
         verdict: name("verdict")?.map(parsed).transpose()?,
         skipped: name("skipped")?
             .map(parsed)

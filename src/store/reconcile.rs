@@ -15,6 +15,7 @@ use super::wire::process_of;
 use crate::hosts::{self, Host};
 use crate::routing::account::{Account, GRACE, Seen, Told};
 use crate::routing::catalog::Catalog;
+use crate::routing::conversation::{Mishap, Step};
 use crate::routing::hook::HostCall;
 use crate::routing::matching::{self, WireCall};
 use crate::routing::text::normalize;
@@ -76,8 +77,23 @@ impl Change {
 
         let mut calls: Vec<&Told> = turn.account.calls.iter().collect();
         calls.sort_by_key(|told| told.seen.as_ref().map_or((told.at, 0), |seen| (seen.at, seen.key)));
+        let mut steps = Vec::new();
+        for told in &calls {
+            let (server, tool) =
+                names.resolve(told).map_or((None, told.call.name.clone()), |(server, tool)| (Some(server), tool));
+            // A call that was announced, to a server whose wire never had it, was denied.
+            let is_denied = !is_import && server.is_some() && told.seen.is_none() && told.call.is_only_announced();
+            let mishap = self.mishap_on_wire(told).await?.or(told.call.mishap).or(is_denied.then_some(Mishap::Stopped));
+            steps.push(Step { server, tool, mishap });
+        }
+        self.save_steps(turn.row.key, &steps, turn.account.is_stopped).await?;
+        self.note_builtins(
+            &turn.row,
+            calls.iter().filter(|told| !told.call.is_mcp).map(|told| told.call.name.as_str()),
+        )
+        .await?;
         let mut tools: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        for (server, tool) in calls.iter().filter_map(|told| names.resolve(told)) {
+        for (server, tool) in steps.into_iter().filter_map(|step| Some((step.server?, step.tool))) {
             tools.entry(server).or_default().push(tool);
         }
         let watched: Vec<String> = match is_import {
@@ -109,13 +125,20 @@ impl Change {
                 calls: &here.iter().map(String::as_str).collect::<Vec<_>>(),
                 due_at: if is_import { 0 } else { turn.account.ends_at() + GRACE },
                 is_watched: watched.contains(server),
-                is_unfinished: calls.is_empty() && !turn.account.is_stopped,
+                is_unfinished: turn.account.has_gap || (calls.is_empty() && !turn.account.is_stopped),
                 is_history: is_import,
                 has_text: turn.row.had_text(),
             })
             .await?;
         }
         Ok(!tools.is_empty())
+    }
+
+    async fn mishap_on_wire(&mut self, told: &Told) -> Result<Option<Mishap>> {
+        let Some(seen) = &told.seen else { return Ok(None) };
+        let mishap =
+            sqlx::query_scalar("SELECT mishap FROM calls WHERE key = $1 AND mishap IS NOT NULL").bind(seen.key);
+        mishap.fetch_optional(&mut *self.db).await?.map(|name: String| super::parsed(&name)).transpose()
     }
 
     /// Without turn ids, a hook that comes after the next prompt is filed under that prompt. The wire shows better.

@@ -27,6 +27,7 @@ const MEND: &str = "
     DELETE FROM pairs WHERE turn NOT IN (SELECT key FROM turns);
     DELETE FROM calls WHERE turn NOT IN (SELECT key FROM turns);
     DELETE FROM host_turns WHERE turn NOT IN (SELECT key FROM turns);
+    DELETE FROM readings WHERE turn NOT IN (SELECT key FROM turns);
     DELETE FROM replays WHERE (turn, server) NOT IN (SELECT turn, server FROM pairs);
     DELETE FROM labels WHERE (turn, server) NOT IN (SELECT turn, server FROM pairs);
     DELETE FROM origin WHERE rowid > (SELECT MIN(rowid) FROM origin);

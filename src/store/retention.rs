@@ -26,10 +26,10 @@ impl Store {
             change.drop_unrelated_texts(&keys).await?;
             change.commit().await?;
         }
-        // The turn that follows in its session may need these words to be judged itself.
+        // The turn that follows in its conversation may need these words to be judged itself.
         let judged = format!(
             "text IS NOT NULL AND key > $1 AND {IS_JUDGED} AND NOT EXISTS (SELECT 1 FROM pairs WHERE state || '' <> 'done' AND turn = (
-                 SELECT key FROM turns AS later WHERE session = turns.session AND at >= turns.at AND key > turns.key ORDER BY at, key LIMIT 1))"
+                 SELECT key FROM turns AS later WHERE conversation = turns.conversation AND at >= turns.at AND key > turns.key ORDER BY at, key LIMIT 1))"
         );
         while !self.settings.keep_text
             && let Some((mut change, keys)) = self.due(&judged, 0).await?
@@ -112,7 +112,7 @@ impl Change {
         }
         let keys = listed(&family);
         tallies::adjust(-1, &format!("pairs.turn IN ({keys})")).persistent(false).execute(&mut *self.db).await?;
-        let parts = ["replays", "leases", "labels", "pairs", "calls", "host_turns"];
+        let parts = ["replays", "readings", "builtins", "leases", "labels", "pairs", "calls", "host_turns"];
         let parts: String = parts.iter().map(|table| format!("DELETE FROM {table} WHERE turn IN ({keys}); ")).collect();
         self.run(format!("{parts}DELETE FROM turns WHERE key IN ({keys}); DELETE FROM tallies WHERE turns = 0")).await
     }
@@ -121,7 +121,7 @@ impl Change {
     pub(super) async fn drop_texts(&mut self, keys: &[i64]) -> Result<()> {
         let keys = listed(keys);
         self.run(format!(
-            "UPDATE turns SET text = NULL, text_dropped = 1 WHERE key IN ({keys}) AND text IS NOT NULL;
+            "UPDATE turns SET text = NULL, reply = NULL, text_dropped = 1 WHERE key IN ({keys}) AND text IS NOT NULL;
              UPDATE turns SET text = NULL, text_dropped = 1 WHERE merged_into IN ({keys}) AND text IS NOT NULL;
              UPDATE pairs SET state = 'done', skipped = 'no_text' WHERE turn IN ({keys}) AND state || '' = 'waiting';
              DELETE FROM leases WHERE turn IN ({keys})"
@@ -134,7 +134,7 @@ impl Change {
         let unrelated = format!(
             "UPDATE turns SET maybe_unrelated = 0 WHERE key IN ({}) RETURNING CASE WHEN {IS_JUDGED}
                  AND NOT EXISTS (SELECT 1 FROM pairs WHERE turn = turns.key AND route = 'called')
-                 AND NOT EXISTS (SELECT 1 FROM replays WHERE turn = turns.key AND verdict <> 'agree_none')
+                 AND NOT EXISTS (SELECT 1 FROM replays WHERE turn = turns.key AND (verdict <> 'agree_none' OR corrected = 1))
                  AND NOT EXISTS (SELECT 1 FROM labels WHERE turn = turns.key) THEN key END",
             listed(keys)
         );

@@ -7,8 +7,9 @@ use anyhow::Result;
 use super::Store;
 use super::totals::Counter;
 use crate::routing::budget::{Demand, Spend};
+use crate::routing::question::Answer;
 use crate::routing::{DAY, Millis};
-use crate::shadow::{Answer, Usage};
+use crate::shadow::Usage;
 use crate::system;
 
 impl Store {
@@ -65,16 +66,26 @@ impl Store {
         Ok(Spend { requests: requests.unsigned_abs(), tokens: tokens.unsigned_abs() })
     }
 
-    /// The demand from turns with a call to their server, or from those without.
-    pub async fn demand(&self, called: bool, now: Millis) -> Result<Demand> {
-        let (waiting, last_day): (i64, i64) = sqlx::query_as(
-            "SELECT (SELECT COUNT(*) FROM pairs WHERE state = 'waiting' AND (route = 'called') = ($1 = 1)),
-                    (SELECT COUNT(*) FROM pairs WHERE at >= $2 AND skipped IS NULL AND (route = 'called') = ($1 = 1))",
-        )
-        .bind(i64::from(called))
-        .bind(now - DAY)
-        .fetch_one(&self.pool)
-        .await?;
-        Ok(Demand { waiting: waiting.unsigned_abs(), last_day: last_day.unsigned_abs() })
+    /// The demand from turns that called a measured server, and from the others. With `servers`, only theirs counts.
+    pub async fn demand(&self, servers: &[String], now: Millis) -> Result<[Demand; 2]> {
+        let names: Vec<String> = (2..servers.len() + 2).map(|number| format!("${number}")).collect();
+        let is_wanted = if servers.is_empty() { "1 = 1".into() } else { format!("server IN ({})", names.join(", ")) };
+        let counts = |which: &str| {
+            format!(
+                "SELECT COUNT(DISTINCT CASE WHEN route = 'called' THEN turn END), COUNT(DISTINCT turn) FROM pairs WHERE {which} AND {is_wanted}"
+            )
+        };
+        let both = format!(
+            "SELECT * FROM ({}) AS waiting, ({}) AS last_day",
+            counts("state = 'waiting'"),
+            counts("at >= $1 AND skipped IS NULL")
+        );
+        let both = servers
+            .iter()
+            .fold(sqlx::query_as(sqlx::AssertSqlSafe(both)).bind(now - DAY), |query, server| query.bind(server));
+        let (called_waiting, waiting, called, all): (i64, i64, i64, i64) = both.fetch_one(&self.pool).await?;
+        let demand =
+            |waiting: i64, last_day: i64| Demand { waiting: waiting.unsigned_abs(), last_day: last_day.unsigned_abs() };
+        Ok([demand(called_waiting, called), demand(waiting - called_waiting, all - called)])
     }
 }

@@ -15,6 +15,7 @@ use crate::config::Home;
 use crate::routing::Millis;
 use crate::routing::catalog::Catalog;
 use crate::routing::event::{Caller, Connection, Event, What};
+use crate::routing::hiding::Hiding;
 use crate::system::locks::{self, Presence};
 use crate::system::{self, files};
 
@@ -74,6 +75,16 @@ impl SpoolWriter {
         }
     }
 
+    pub fn host(&self) -> Option<&str> {
+        self.header.connection.as_ref()?.host.as_deref()
+    }
+
+    pub fn set_hidden(&mut self, hidden: Vec<Hiding>) {
+        if let Some(connection) = &mut self.header.connection {
+            connection.hidden = hidden;
+        }
+    }
+
     pub fn set_command(&mut self, command: String) {
         if let Some(connection) = &mut self.header.connection {
             connection.command = Some(command);
@@ -113,7 +124,7 @@ impl SpoolWriter {
         push_line(&mut head, &self.header);
         if let Some(catalog) = catalog.filter(|_| self.is_failing) {
             // A number that is spent already: it fills no gap and makes none.
-            let what = What::Catalog(catalog.tools().to_vec());
+            let what = What::Catalog(catalog.listing());
             push_line(&mut head, &Event { seq: 0, at: system::now(), caller: None, what });
         }
         push_line(&mut lines, &Event { seq: self.seq + 1, at: system::now(), caller: None, what: What::Alive });

@@ -4,10 +4,12 @@ use anyhow::Result;
 use sqlx::Row;
 
 use super::pairs::NewPair;
+use super::threads::conversation;
 use super::turns::TurnRow;
 use super::{Change, Store};
+use crate::routing::conversation::{Step, is_unique_name};
 use crate::routing::joining::{self, Known, TELLING_DELAY};
-use crate::routing::turn::{Route, ToldCall, ToldTurn};
+use crate::routing::turn::{Route, ToldTurn};
 
 impl Store {
     /// Stores all of the turns or none. Returns how many were new.
@@ -26,6 +28,12 @@ impl Store {
 
 impl Change {
     async fn add_turn(&mut self, told: &ToldTurn) -> Result<bool> {
+        let own_name =
+            |session: &str| conversation(&["api", if is_unique_name(session) { "" } else { &self.home }, session]);
+        let conversation = told.session.as_deref().and_then(own_name);
+        if told.is_withheld {
+            return self.end_conversation(conversation.as_deref(), told.at).await.map(|()| false);
+        }
         let (id, session, text) = (Some(told.id.clone()), told.session.clone(), told.text.clone());
         let known = Known { source: told.source, id, session, text, last_at: told.at };
         if self
@@ -36,16 +44,26 @@ impl Change {
         {
             return Ok(false);
         }
-        let turn = self.insert_turn(TurnRow::new(known, told.host.clone()), &told.id, told.at).await?;
+        let builtin = told.builtin.as_ref().map(serde_json::to_string).transpose()?;
+        let turn = TurnRow { conversation, builtin, ..TurnRow::new(known, told.host.clone()) };
+        let turn = self.insert_turn(turn, &told.id, told.at, &told.calls).await?;
+        if let Some(reply) = &told.reply {
+            self.save_reply(turn.key, reply).await?;
+        }
+        self.note_builtins(
+            &turn,
+            told.calls.iter().filter(|call| call.server.is_none()).map(|call| call.tool.as_str()),
+        )
+        .await?;
         let mut calls = Vec::new();
         for call in &told.calls {
-            let insert = "INSERT INTO calls (turn, server, tool, at) VALUES ($1, $2, $3, $4) RETURNING key";
+            let insert = "INSERT INTO calls (turn, server, tool, at, mishap) VALUES ($1, $2, $3, $4, $5) RETURNING key";
             let insert = sqlx::query_scalar(insert).bind(turn.key).bind(&call.server).bind(&call.tool).bind(told.at);
+            let insert = insert.bind(call.mishap.map(|mishap| mishap.to_string()));
             calls.push((insert.fetch_one(&mut *self.db).await?, call));
         }
         for server in &told.servers {
-            let here: Vec<&(i64, &ToldCall)> =
-                calls.iter().filter(|call| call.1.server.as_ref() == Some(server)).collect();
+            let here: Vec<&(i64, &Step)> = calls.iter().filter(|call| call.1.server.as_ref() == Some(server)).collect();
             let tools: Vec<&str> = here.iter().map(|call| call.1.tool.as_str()).collect();
             let route = Route::of(here.len(), calls.len());
             self.note_server(server, None).await?;

@@ -6,6 +6,7 @@ use sqlx::any::AnyRow;
 
 use super::{Change, parsed};
 use crate::routing::Millis;
+use crate::routing::conversation::Step;
 use crate::routing::joining::Known;
 use crate::routing::turn::Source;
 
@@ -19,6 +20,9 @@ pub(super) struct TurnRow {
     pub merged_into: Option<i64>,
     pub caller: Option<String>,
     pub is_text_dropped: bool,
+    pub conversation: Option<String>,
+    /// The names of the host's own tools as JSON, if it gave them.
+    pub builtin: Option<String>,
 }
 
 impl TurnRow {
@@ -33,6 +37,8 @@ impl TurnRow {
             merged_into: None,
             caller: None,
             is_text_dropped: false,
+            conversation: None,
+            builtin: None,
         }
     }
 
@@ -57,15 +63,24 @@ impl TurnRow {
             merged_into: row.try_get("merged_into")?,
             caller: row.try_get("caller")?,
             is_text_dropped: row.try_get::<i64, _>("text_dropped")? != 0,
+            conversation: row.try_get("conversation")?,
+            builtin: row.try_get("builtin")?,
         })
     }
 }
 
 impl Change {
-    pub(super) async fn insert_turn(&mut self, mut turn: TurnRow, id: &str, at: Millis) -> Result<TurnRow> {
+    pub(super) async fn insert_turn(
+        &mut self,
+        mut turn: TurnRow,
+        id: &str,
+        at: Millis,
+        steps: &[Step],
+    ) -> Result<TurnRow> {
         turn.key = sqlx::query_scalar(
-            "INSERT INTO turns (id, source, host, text, at, last_at, session, host_id, host_session, writer, caller, kept_from)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) RETURNING key",
+            "INSERT INTO turns (id, source, host, text, at, last_at, session, host_id, host_session, writer, caller, kept_from,
+                                conversation, builtin, steps, complete)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16) RETURNING key",
         )
         .bind(id)
         .bind(turn.known.source.to_string())
@@ -79,6 +94,10 @@ impl Change {
         .bind(&turn.writer)
         .bind(&turn.caller)
         .bind(if turn.known.source == Source::Import { crate::system::now() } else { at })
+        .bind(&turn.conversation)
+        .bind(&turn.builtin)
+        .bind(serde_json::to_string(steps)?)
+        .bind(i64::from(turn.known.source == Source::Api))
         .fetch_one(&mut *self.db)
         .await?;
         Ok(turn)
@@ -106,18 +125,18 @@ impl Change {
 
     /// Makes a turn that was seen on the wire of `server` part of the turn `told`, so that it counts once.
     pub(super) async fn merge(&mut self, seen: &TurnRow, told: i64, server: &str) -> Result<()> {
-        let had_replays = self.drop_replays(seen.key, server).await?;
+        let was_counted = self.drop_replays(seen.key, server).await?;
         let seen_pair: Option<(Option<String>, i64, i64)> =
             sqlx::query_as("DELETE FROM pairs WHERE turn = $1 RETURNING catalog, counted, replay_counted")
                 .bind(seen.key)
                 .fetch_optional(&mut *self.db)
                 .await?;
         let Some((catalog, counted, replay_counted)) = seen_pair else { return Ok(()) };
-        let replay_counted = replay_counted | i64::from(had_replays);
+        let replay_counted = replay_counted | i64::from(was_counted);
         // If the told turn's words have been dropped, so are the quotes of them.
         let quote = "UPDATE turns SET text = NULL WHERE key = $1 AND EXISTS (SELECT 1 FROM turns WHERE key = $2 AND text_dropped = 1)";
         sqlx::query(quote).bind(seen.key).bind(told).execute(&mut *self.db).await?;
-        sqlx::query("UPDATE turns SET merged_into = $2 WHERE key = $1")
+        sqlx::query("UPDATE turns SET merged_into = $2, conversation = NULL WHERE key = $1")
             .bind(seen.key)
             .bind(told)
             .execute(&mut *self.db)

@@ -5,7 +5,10 @@ use sqlx::Row;
 
 use super::Change;
 use super::pairs::NewPair;
+use super::threads::conversation;
 use super::turns::TurnRow;
+use crate::hosts;
+use crate::routing::conversation::{Mishap, Step, is_unique_name};
 use crate::routing::event::{Call, Caller, Connection, Ending};
 use crate::routing::joining::{self, IDLE, Known, SESSION_BREAK, TELLING_DELAY};
 use crate::routing::turn::{Outcome, Route, Source, Words};
@@ -52,21 +55,27 @@ impl Change {
     pub(super) async fn wire_call(&mut self, from: &Edge<'_>, at: Millis, call: Call) -> Result<()> {
         let (writer, server) = (&from.writer, from.server);
         let catalog = self.catalog_for(server, call.catalog.as_deref(), Some(&call.tool)).await?;
-        let turn = match self.place(from, at, call.words.as_ref()).await? {
+        let tool = catalog.as_ref().and_then(|catalog| catalog.tool(&call.tool));
+        // An app's interface makes calls of its own, which are nobody's choice of tool. They are counted, and no more.
+        let is_from_app =
+            tool.is_some_and(|tool| tool.is_app_only) && call.host_id.is_none() && !hosts::shows_app_tools(from.host);
+        let turn = match self.place(from, at, call.words.as_ref().filter(|_| !is_from_app)).await? {
             Place::Continues(turn) => self.extend_turn(turn, server, at, &call).await?,
             Place::Begins(new) => {
                 let id = new.known.id.clone().unwrap_or_else(|| short_hash(format!("{writer} {}", call.number)));
-                let turn = self.insert_turn(new, &id, at).await?;
+                let turn = self.insert_turn(new, &id, at, &[Step::new(Some(server), &call.tool)]).await?;
                 let catalog = catalog.as_ref().map(|catalog| catalog.hash());
                 let (route, calls) = (Route::Called, &[call.tool.as_str()]);
-                self.put_pair(NewPair { catalog, due_at: at + IDLE, ..NewPair::new(&turn, server, route, calls) })
-                    .await?;
+                if !is_from_app {
+                    self.put_pair(NewPair { catalog, due_at: at + IDLE, ..NewPair::new(&turn, server, route, calls) })
+                        .await?;
+                }
                 turn
             }
         };
         let key = sqlx::query_scalar(
-            "INSERT INTO calls (turn, server, tool, at, writer, number, listed, host_id, fingerprint)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) RETURNING key",
+            "INSERT INTO calls (turn, server, tool, at, writer, number, listed, host_id, fingerprint, joined)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING key",
         )
         .bind(turn.key)
         .bind(server)
@@ -74,12 +83,13 @@ impl Change {
         .bind(at)
         .bind(writer)
         .bind(call.number)
-        .bind(i64::from(catalog.is_some_and(|catalog| catalog.tool(&call.tool).is_some())))
+        .bind(i64::from(tool.is_some()))
         .bind(&call.host_id)
         .bind(&call.fingerprint)
+        .bind(i64::from(is_from_app))
         .fetch_one(&mut *self.db)
         .await?;
-        self.find_teller(&turn, server, &call.tool, key, at).await
+        if is_from_app { Ok(()) } else { self.find_teller(&turn, server, &call.tool, key, at).await }
     }
 
     async fn place(&mut self, from: &Edge<'_>, at: Millis, words: Option<&Words>) -> Result<Place> {
@@ -121,6 +131,13 @@ impl Change {
         let ongoing =
             latest.filter(|previous| at - previous.known.last_at <= SESSION_BREAK).and_then(|turn| turn.session);
         new.session = new.session.or(ongoing).or_else(|| Some(format!("{writer}-{at}")));
+        let session = new.session.as_deref().unwrap_or_default();
+        new.conversation = match &from.caller {
+            Some(_) if from.is_crowd => None,
+            Some(caller) => conversation(&["caller", caller, session]),
+            None if is_unique_name(session) => conversation(&["wire", session]),
+            None => conversation(&["wire", &self.home, from.host.unwrap_or_default(), session]),
+        };
         Ok(Place::Begins(new))
     }
 
@@ -206,7 +223,7 @@ impl Change {
         for row in candidates.bind(server).bind(tool).bind(at).bind(at + TELLING_DELAY).fetch_all(&mut *self.db).await?
         {
             let told = TurnRow::read(&row)?;
-            if joining::is_told_call(&told.known, &seen.known, at, crate::hosts::is_known(seen.host.as_deref())) {
+            if joining::is_told_call(&told.known, &seen.known, at, hosts::is_known(seen.host.as_deref())) {
                 return self.merge_by_call(seen, told.key, server, [call, row.try_get("call")?]).await;
             }
         }
@@ -214,18 +231,21 @@ impl Change {
     }
 
     pub(super) async fn wire_ending(&mut self, writer: &str, ending: &Ending) -> Result<()> {
-        let ended: Option<(String, String, i64)> = sqlx::query_as(
-            "UPDATE calls SET outcome = $3, micros = $4
-             WHERE writer = $1 AND number = $2 AND outcome IS NULL RETURNING server, tool, listed",
+        let mishap = Mishap::of(ending.outcome, ending.is_refused);
+        let ended: Option<(String, String, i64, i64)> = sqlx::query_as(
+            "UPDATE calls SET outcome = $3, micros = $4, mishap = $5 WHERE writer = $1 AND number = $2 AND outcome IS NULL
+             RETURNING server, tool, listed, (SELECT COALESCE(merged_into, key) FROM turns WHERE key = turn)",
         )
         .bind(writer)
         .bind(ending.number)
         .bind(ending.outcome.to_string())
         .bind(ending.micros)
+        .bind(mishap.map(|mishap| mishap.to_string()))
         .fetch_optional(&mut *self.db)
         .await?;
-        if let Some((server, tool, listed)) = ended {
+        if let Some((server, tool, listed, turn)) = ended {
             self.totals.add_call(&server, (listed != 0).then_some(&tool), ending);
+            self.stale.extend(mishap.map(|_| turn));
         }
         Ok(())
     }
@@ -244,7 +264,14 @@ impl Change {
         .bind(writer)
         .execute(&mut *self.db)
         .await?;
-        Ok(())
+        // A conversation that the host has not named lasts as long as its connection.
+        let latest = sqlx::query_scalar(
+            "SELECT conversation FROM turns WHERE writer = $1 AND source <> 'wire' AND COALESCE(host_session, '') = '' ORDER BY key DESC LIMIT 1",
+        );
+        match latest.bind(writer).fetch_optional(&mut *self.db).await? as Option<Option<String>> {
+            Some(conversation) => self.end_conversation(conversation.as_deref(), at).await,
+            None => Ok(()),
+        }
     }
 
     /// Closes the connection of an edge that was killed.
@@ -261,7 +288,8 @@ impl Change {
             let running =
                 sqlx::query_scalar("SELECT number FROM calls WHERE writer = $1 AND outcome IS NULL").bind(writer);
             for number in running.fetch_all(&mut *self.db).await? {
-                self.wire_ending(writer, &Ending { number, outcome: Outcome::Lost, micros: None }).await?;
+                self.wire_ending(writer, &Ending { number, outcome: Outcome::Lost, micros: None, is_refused: false })
+                    .await?;
             }
         }
         self.wire_closed(writer, seen_at).await

@@ -1,52 +1,47 @@
-//! Pairs that wait for the shadow. A worker leases them, so that each verdict is stored once.
+//! Turns that wait for a shadow. A worker leases them, so that each reading is stored once.
 
-use std::sync::Arc;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use sqlx::any::AnyArguments;
 use sqlx::query::Query;
 use sqlx::{Any, AssertSqlSafe, Row};
 
-use super::totals::Counter;
-use super::{Change, Filter, Store, parsed, tallies};
+use super::verdicts::Occasion;
+use super::{Change, Filter, Store};
 use crate::config::ShadowSettings;
-use crate::routing::catalog::Catalog;
-use crate::routing::text::bounded_name;
-use crate::routing::turn::Route;
-use crate::routing::verdict::{Skip, Verdict};
+use crate::routing::assessment::Reading;
+use crate::routing::conversation::Thread;
+use crate::routing::question::Server;
 use crate::routing::{Millis, SECOND};
-use crate::{hosts, system};
+use crate::system;
 
 /// A worker renews its leases while it works. One that has died loses them after this long, and to its own home at once.
 pub const LEASE: Millis = 20 * SECOND;
 
 #[derive(Debug, Clone)]
 pub struct Job {
-    pub turn: i64,
-    server: String,
-    host: Option<String>,
-    source: String,
-    /// The turn's id, with its session's where the host named one: many sessions have a turn "1".
+    /// What decides whether the turn is sampled. Many sessions have a turn "1", and many callers a session "main".
     pub name: String,
-    pub route: Route,
-    pub calls: Vec<String>,
-    pub text: String,
-    /// The text of the session's turn before this one. Empty if that has been dropped.
-    pub previous: Option<String>,
-    pub catalog: Arc<Catalog>,
+    pub thread: Thread,
+    pub servers: Vec<Server>,
+    pub builtin: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct Replay {
-    pub shadow: String,
-    pub chance: f64,
-    pub pick: Option<String>,
-    pub best: Option<String>,
-    pub is_flaky: bool,
-    pub result: Result<Verdict, Skip>,
+impl Job {
+    pub fn key(&self) -> i64 {
+        self.thread.turn.key
+    }
 }
 
-/// The pairs that one worker is to replay.
+#[derive(Debug, Clone)]
+pub enum Scope {
+    Waiting,
+    /// Stored turns that the shadow has no verdict on. Their replays stay out of the counters.
+    Stored(Filter),
+    /// Turns since a time on which an earlier release has a verdict from this shadow.
+    Outdated(Millis),
+}
+
+/// The turns that one worker is to put to its shadow.
 #[derive(Debug, Clone)]
 pub struct Assignment {
     /// The id of the worker's presence.
@@ -54,47 +49,62 @@ pub struct Assignment {
     pub shadow: String,
     /// A pair stops waiting once each of these has replayed it.
     pub all_shadows: Vec<String>,
-    /// Stored pairs in place of those that wait. Their replays stay out of the counters.
-    pub stored: Option<Filter>,
-    /// A stored pair that the shadow failed on or left out before this time is put to it again.
+    pub scope: Scope,
+    /// A stored turn that the shadow failed on or left out before this time is put to it again.
     pub begun: Millis,
 }
 
-const HAS_TEXT: &str = "EXISTS (SELECT 1 FROM turns WHERE key = pairs.turn AND text IS NOT NULL)";
+const IS_JUDGEABLE: &str =
+    "state <> 'open' AND skipped IS NULL AND EXISTS (SELECT 1 FROM turns WHERE key = pairs.turn AND text IS NOT NULL)";
 
 impl Assignment {
-    /// A query over `todo`, the pairs that the shadow has yet to replay. It takes further values from `$4` on.
-    fn query(&self, rest: &str) -> Query<'_, Any, AnyArguments> {
-        let scope = if self.stored.is_some() {
-            &format!("state <> 'open' AND skipped IS NULL AND {HAS_TEXT}")
-        } else {
-            "state = 'waiting'"
+    fn filter(&self) -> Filter {
+        match &self.scope {
+            Scope::Waiting => Filter::default(),
+            Scope::Stored(filter) => filter.clone(),
+            Scope::Outdated(since) => Filter { since: *since, ..Filter::default() },
+        }
+    }
+
+    /// A query over `todo`, the turns that the shadow has yet to read. It takes further values from `$5` on.
+    fn query(&self, after: i64, rest: &str) -> Query<'_, Any, AnyArguments> {
+        let replay = "SELECT 1 FROM replays WHERE turn = pairs.turn AND server = pairs.server AND shadow = $1";
+        let is_untried = format!(
+            "NOT EXISTS (SELECT 1 FROM readings WHERE turn = pairs.turn AND shadow = $1 AND at >= {})",
+            self.begun
+        );
+        let wanted = match self.scope {
+            Scope::Waiting => format!("state = 'waiting' AND NOT EXISTS ({replay})"),
+            Scope::Stored(_) => format!(
+                "{IS_JUDGEABLE} AND {is_untried} AND NOT EXISTS ({replay} AND question = 2 AND verdict IS NOT NULL)"
+            ),
+            Scope::Outdated(_) => format!("EXISTS ({replay} AND question = 1) AND {IS_JUDGEABLE} AND {is_untried}"),
         };
-        let stands =
-            self.stored.as_ref().map(|_| format!("AND (replays.skipped IS NULL OR replays.at >= {})", self.begun));
-        let (filter, stands) = (self.stored.clone().unwrap_or_default(), stands.unwrap_or_default());
         let todo = format!(
-            "WITH todo AS (SELECT turn, server FROM pairs WHERE {scope} AND at + 0 >= $2 AND ($3 IS NULL OR server = $3)
-                 AND NOT EXISTS (SELECT 1 FROM replays WHERE turn = pairs.turn AND server = pairs.server AND shadow = $1 {stands}))
+            "WITH todo AS (SELECT turn FROM pairs WHERE turn > $4 AND {wanted} AND at + 0 >= $2 AND ($3 IS NULL OR server || '' = $3)
+                 AND NOT EXISTS (SELECT 1 FROM pairs AS other WHERE other.turn = pairs.turn AND other.state || '' = 'open'))
              {rest}"
         );
-        sqlx::query(AssertSqlSafe(todo)).bind(self.shadow.as_str()).bind(filter.since).bind(filter.server)
+        let Filter { since, server, .. } = self.filter();
+        sqlx::query(AssertSqlSafe(todo)).bind(self.shadow.as_str()).bind(since).bind(server).bind(after)
     }
 }
 
 impl Store {
-    /// How many pairs wait for the shadow.
+    /// How many turns wait for a shadow.
     pub async fn backlog(&self) -> Result<i64> {
-        Ok(sqlx::query_scalar("SELECT COUNT(*) FROM pairs WHERE state = 'waiting'").fetch_one(&self.pool).await?)
+        Ok(sqlx::query_scalar("SELECT COUNT(DISTINCT turn) FROM pairs WHERE state = 'waiting'")
+            .fetch_one(&self.pool)
+            .await?)
     }
 
     pub async fn backlog_of(&self, work: &Assignment) -> Result<i64> {
-        Ok(work.query("SELECT COUNT(*) FROM todo").fetch_one(&self.pool).await?.try_get(0)?)
+        Ok(work.query(0, "SELECT COUNT(DISTINCT turn) FROM todo").fetch_one(&self.pool).await?.try_get(0)?)
     }
 
-    /// Leases up to `most` of the assignment's oldest pairs, of the turns that came `after` a given one.
+    /// Leases up to `most` of the assignment's oldest turns, of those that came `after` a given one.
     pub async fn claim(&self, work: &Assignment, after: i64, most: i64) -> Result<Vec<Job>> {
-        if work.query("SELECT turn FROM todo LIMIT 1").fetch_optional(&self.pool).await?.is_none() {
+        if work.query(after, "SELECT turn FROM todo LIMIT 1").fetch_optional(&self.pool).await?.is_none() {
             return Ok(Vec::new());
         }
         let owners = sqlx::query_scalar("SELECT DISTINCT owner FROM leases WHERE home = $1").bind(self.home_id());
@@ -104,12 +114,12 @@ impl Store {
         let (now, mut change) = (self.clock().await?, self.change().await?);
         // A lease that ends too far ahead was taken before the clock stepped back.
         let lease = work.query(
-            "INSERT INTO leases SELECT turn, server, $1, $4, $5 + $6, $9 FROM todo WHERE turn > $8 AND NOT EXISTS (
-                 SELECT 1 FROM leases
-                 WHERE turn = todo.turn AND server = todo.server AND shadow = $1 AND owner <> $4 AND until BETWEEN $5 AND $5 + 4 * $6)
-             ORDER BY turn LIMIT $7
-             ON CONFLICT (turn, server, shadow) DO UPDATE SET owner = $4, until = $5 + $6, home = $9
-             RETURNING turn, server",
+            after,
+            "INSERT INTO leases SELECT turn, $1, $5, $6 + $7, $9 FROM todo WHERE NOT EXISTS (
+                 SELECT 1 FROM leases WHERE turn = todo.turn AND shadow = $1 AND owner <> $5 AND until BETWEEN $6 AND $6 + 4 * $7)
+             GROUP BY turn ORDER BY turn LIMIT $8
+             ON CONFLICT (turn, shadow) DO UPDATE SET owner = $5, until = $6 + $7, home = $9
+             RETURNING turn",
         );
         let mut jobs = Vec::new();
         for row in lease
@@ -117,14 +127,14 @@ impl Store {
             .bind(now)
             .bind(LEASE)
             .bind(most)
-            .bind(after)
             .bind(self.home_id())
             .fetch_all(&mut *change.db)
             .await?
         {
-            jobs.push(change.job(row.try_get(0)?, row.try_get(1)?).await?);
+            jobs.push(change.job(row.try_get(0)?).await?);
         }
         change.commit().await?;
+        jobs.sort_by_key(Job::key);
         Ok(jobs)
     }
 
@@ -139,11 +149,17 @@ impl Store {
         Ok(())
     }
 
-    /// Stores the replays of pairs that the worker still holds.
-    pub async fn finish(&self, work: &Assignment, done: &[(Job, Replay)]) -> Result<()> {
+    /// Stores the readings of the turns that the worker still holds, by their keys.
+    pub async fn finish(&self, work: &Assignment, done: &[(i64, Reading)]) -> Result<()> {
         let mut change = self.change().await?;
-        for (job, replay) in done {
-            change.finish(work, job, replay).await?;
+        for (turn, reading) in done {
+            let lease = sqlx::query("DELETE FROM leases WHERE turn = $1 AND owner = $2").bind(turn).bind(&work.owner);
+            if lease.execute(&mut *change.db).await?.rows_affected() > 0 {
+                let occasion = Occasion::Read { is_live: matches!(work.scope, Scope::Waiting) };
+                change.save_reading(*turn, &work.shadow, system::now().max(work.begun), reading).await?;
+                change.judge_with_earlier(*turn, &work.shadow, occasion).await?;
+                change.end_wait(*turn, &work.all_shadows).await?;
+            }
         }
         change.commit().await
     }
@@ -151,25 +167,28 @@ impl Store {
     /// Ends the wait of pairs that each of `shadows` has replayed, as after a shadow was taken off the list.
     pub async fn end_waits(&self, shadows: &[String]) -> Result<()> {
         let mut change = self.change().await?;
-        let waiting =
-            "SELECT DISTINCT turn, server FROM pairs JOIN replays USING (turn, server) WHERE state = 'waiting'";
-        for (turn, server) in sqlx::query_as(waiting).fetch_all(&mut *change.db).await? as Vec<(i64, String)> {
-            change.end_wait(turn, &server, shadows).await?;
+        let waiting = "SELECT DISTINCT turn FROM pairs JOIN replays USING (turn, server) WHERE state = 'waiting'";
+        for turn in sqlx::query_scalar(waiting).fetch_all(&mut *change.db).await? {
+            change.end_wait(turn, shadows).await?;
         }
         change.commit().await
     }
 
-    /// For when a shadow takes every stored pair, so that none stands for others any more.
-    pub async fn end_sampling(&self, shadow: &str, filter: &Filter) -> Result<()> {
-        let mut change = self.change().await?;
-        let pairs = format!("pairs.at >= $2 AND ($3 IS NULL OR pairs.server = $3) AND {HAS_TEXT}");
-        let unweight = format!(
-            "UPDATE replays SET chance = 1
-             WHERE shadow = $1 AND skipped IS NULL AND (turn, server) IN (SELECT turn, server FROM pairs WHERE {pairs})"
+    /// For a range of turns that the shadow has now read every one of, so that none of them stands for others any more.
+    /// Later turns keep their weights, which leaves the rates true if the work is stopped.
+    pub async fn end_sampling(&self, work: &Assignment, turns: std::ops::Range<i64>) -> Result<()> {
+        let (mut change, filter) = (self.change().await?, work.filter());
+        let sampled = format!(
+            "SELECT DISTINCT turn FROM pairs WHERE turn >= $4 AND turn < $5 AND at + 0 >= $2 AND ($3 IS NULL OR server = $3) AND {IS_JUDGEABLE}
+             AND EXISTS (SELECT 1 FROM replays WHERE turn = pairs.turn AND server = pairs.server AND shadow = $1 AND question = 2 AND chance < 1)"
         );
-        let tally = |sign| tallies::adjust(sign, &format!("shadow = $1 AND {pairs}"));
-        for query in [tally(-1), sqlx::query(AssertSqlSafe(unweight)), tally(1)] {
-            query.bind(shadow).bind(filter.since).bind(&filter.server).execute(&mut *change.db).await?;
+        let sampled =
+            sqlx::query_scalar(AssertSqlSafe(sampled)).bind(&work.shadow).bind(filter.since).bind(&filter.server);
+        for turn in sampled.bind(turns.start).bind(turns.end).fetch_all(&mut *change.db).await? {
+            if let Some(reading) = change.reading(turn, &work.shadow).await?.filter(|reading| reading.answer.is_ok()) {
+                change.save_reading(turn, &work.shadow, system::now(), &Reading { chance: 1.0, ..reading }).await?;
+                change.judge_with_earlier(turn, &work.shadow, Occasion::Revisited).await?;
+            }
         }
         change.commit().await
     }
@@ -204,104 +223,33 @@ impl Store {
 }
 
 impl Change {
-    async fn job(&mut self, turn: i64, server: String) -> Result<Job> {
-        let row = sqlx::query(
-            "SELECT COALESCE(host_session || ' ', '') || id AS name, host, source, text, route, calls, catalog, (
-                 SELECT COALESCE(text, CASE WHEN text_dropped = 1 THEN '' END) FROM turns AS before
-                 WHERE session = this.session AND merged_into IS NULL AND id <> this.id
-                   AND (before.at, before.key) < (this.at, this.key)
-                 ORDER BY before.at DESC, before.key DESC LIMIT 1) AS previous
-             FROM pairs JOIN turns AS this ON this.key = turn WHERE turn = $1 AND server = $2",
-        );
-        let row = row.bind(turn).bind(&server).fetch_one(&mut *self.db).await?;
-        let catalog = self.catalogs.get(&mut self.db, row.try_get("catalog")?).await?;
+    async fn job(&mut self, turn: i64) -> Result<Job> {
+        let pairs = sqlx::query_as("SELECT server, catalog FROM pairs WHERE turn = $1").bind(turn);
+        let pairs: Vec<(String, Option<String>)> = pairs.fetch_all(&mut *self.db).await?;
+        let stored = self.thread(turn, pairs.iter().map(|(server, _)| server.clone()).collect()).await?;
+        let row = &stored.row;
+        let name =
+            [&row.caller, &row.session, &row.known.id, &row.known.text].map(|part| part.as_deref().unwrap_or_default());
         Ok(Job {
-            turn,
-            server,
-            host: row.try_get("host")?,
-            source: row.try_get("source")?,
-            name: row.try_get("name")?,
-            route: parsed(row.try_get("route")?)?,
-            calls: serde_json::from_str(row.try_get("calls")?)?,
-            text: row.try_get("text")?,
-            previous: row.try_get("previous")?,
-            catalog: catalog.context("a waiting turn's catalogue is missing from the store")?,
+            // A turn that its host did not name is told from its twins by its place in the store.
+            name: format!("{} {}", name.join(" "), if row.known.id.is_some() { 0 } else { turn }),
+            servers: self.visible_servers(&stored, &pairs).await?,
+            builtin: self.builtin_tools(&stored).await?,
+            thread: stored.thread,
         })
     }
 
-    async fn end_wait(&mut self, turn: i64, server: &str, shadows: &[String]) -> Result<()> {
-        let replayed =
-            sqlx::query_scalar("SELECT shadow FROM replays WHERE turn = $1 AND server = $2").bind(turn).bind(server);
-        let replayed: Vec<String> = replayed.fetch_all(&mut *self.db).await?;
-        if shadows.iter().all(|shadow| replayed.contains(shadow)) {
-            let done = sqlx::query("UPDATE pairs SET state = 'done' WHERE turn = $1 AND server = $2");
-            done.bind(turn).bind(server).execute(&mut *self.db).await?;
-        }
-        Ok(())
-    }
-
-    async fn finish(&mut self, work: &Assignment, job: &Job, replay: &Replay) -> Result<()> {
-        let held: Option<i64> = sqlx::query_scalar(
-            "DELETE FROM leases WHERE turn = $1 AND server = $2 AND owner = $3
-             RETURNING (SELECT replay_counted FROM pairs WHERE turn = $1 AND server = $2)",
-        )
-        .bind(job.turn)
-        .bind(&job.server)
-        .bind(&work.owner)
-        .fetch_optional(&mut *self.db)
-        .await?;
-        let Some(replay_counted) = held else { return Ok(()) };
-        let tally = |sign| tallies::adjust(sign, "pairs.turn = $1 AND pairs.server = $2 AND shadow = $3");
-        if work.stored.is_some() {
-            for query in [tally(-1), sqlx::query("DELETE FROM replays WHERE turn = $1 AND server = $2 AND shadow = $3")]
-            {
-                query.bind(job.turn).bind(&job.server).bind(&replay.shadow).execute(&mut *self.db).await?;
-            }
-        }
-        sqlx::query(
-            "INSERT INTO replays (turn, server, shadow, at, chance, pick, verdict, skipped, flaky, best)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
-        )
-        .bind(job.turn)
-        .bind(&job.server)
-        .bind(&replay.shadow)
-        .bind(system::now().max(work.begun))
-        .bind(replay.chance)
-        .bind(replay.pick.as_deref().map(bounded_name))
-        .bind(replay.result.ok().map(|verdict| verdict.to_string()))
-        .bind(replay.result.err().map(|skip| skip.to_string()))
-        .bind(i64::from(replay.is_flaky))
-        .bind(replay.best.as_deref().map(bounded_name))
-        .execute(&mut *self.db)
-        .await?;
-        tally(1).bind(job.turn).bind(&job.server).bind(&replay.shadow).execute(&mut *self.db).await?;
-        if replay.result == Ok(Verdict::AgreeNone) {
-            sqlx::query("UPDATE turns SET maybe_unrelated = 1 WHERE key = $1")
-                .bind(job.turn)
-                .execute(&mut *self.db)
-                .await?;
-        }
-        if replay_counted == 0 && work.stored.is_none() {
-            self.count(job, replay);
-        }
-        self.end_wait(job.turn, &job.server, &work.all_shadows).await
-    }
-
-    fn count(&mut self, job: &Job, replay: &Replay) {
-        let verdict = match replay.result {
-            Ok(verdict) => verdict,
-            Err(skip) => return self.totals.add(Counter::Skips, &[&job.server, skip.into()], 1),
+    async fn end_wait(&mut self, turn: i64, shadows: &[String]) -> Result<()> {
+        let replayed = |number| {
+            format!(
+                " AND EXISTS (SELECT 1 FROM replays WHERE turn = $1 AND server = pairs.server AND shadow = ${number})"
+            )
         };
-        let host = hosts::label(job.host.as_deref());
-        self.totals.add(
-            Counter::Replays,
-            &[&job.server, host, &job.source, &replay.shadow, job.route.into(), verdict.into()],
-            1,
-        );
-        if let (Verdict::Disagree | Verdict::Detour, Some(chosen), Some(picked)) =
-            (verdict, job.calls.first(), &replay.pick)
-        {
-            self.totals.add(Counter::Confusions, &[&job.server, &replay.shadow, chosen, &bounded_name(picked)], 1);
-        }
+        let by_all: String = (2..shadows.len() + 2).map(replayed).collect();
+        let done = sqlx::query(AssertSqlSafe(format!(
+            "UPDATE pairs SET state = 'done' WHERE turn = $1 AND state || '' = 'waiting'{by_all}"
+        )));
+        shadows.iter().fold(done.bind(turn), Query::bind).execute(&mut *self.db).await?;
+        Ok(())
     }
 }

@@ -5,6 +5,7 @@ pub mod lineage;
 pub mod locks;
 pub mod memory;
 pub mod signals;
+pub mod words;
 
 use std::fmt::Display;
 use std::io::Write;

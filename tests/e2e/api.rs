@@ -13,18 +13,16 @@ fn turn(id: &str, text: &str, calls: &[(&str, &str)]) -> Value {
 #[test]
 fn every_verdict_reaches_the_rates_the_counters_and_the_report() {
     let (_monitor, laptop) = monitored(Laptop::new());
-    let mut follow_up = turn("follow_up", "yes, do it", &[("files", "move_file")]);
-    follow_up["session"] = "missed".into();
     let turns = json!([
         turn("agree", "rename notes.txt to todo.txt", &[("web", "fetch"), ("files", "move_file")]),
         turn("detour", "rename notes.txt", &[("files", "list_directory"), ("files", "move_file")]),
         turn("disagree", "rename notes.txt", &[("files", "read_file")]),
         turn("unclaimed", "tidy up", &[("files", "move_file")]),
         turn("missed", "rename notes.txt to todo.txt", &[]),
-        follow_up,
+        turn("follow_up", "yes, do it", &[("files", "move_file")]),
         turn("bypassed", "rename notes.txt", &[("shell", "run")]),
         turn("agree_none", "what is the capital of France?", &[]),
-        turn("unsure", "read or search?", &[("files", "read_file")]),
+        turn("unsure", "read or search?", &[("files", "move_file")]),
     ]);
     assert_eq!(laptop.post_turns(&turns), (200, json!({"stored": 9, "duplicates": 0})));
     assert_eq!(laptop.post_turns(&turns), (200, json!({"stored": 0, "duplicates": 9})));
@@ -40,6 +38,7 @@ fn every_verdict_reaches_the_rates_the_counters_and_the_report() {
         ("detour_ratio", "", "detour", 0.25),
         ("route_to_none_ratio", "side=shadow", "shadow_to_none", 0.25),
         ("route_to_none_ratio", "side=host", "host_to_none", 0.2),
+        ("bypass_ratio", "", "bypass", 0.2),
         ("unsure_ratio", "", "unsure", 0.2),
     ] {
         assert_eq!(

@@ -127,8 +127,8 @@ fn meta_keeps_interleaved_conversations_apart() {
         [
             "1 | meta | [list_directory,move_file] | detour",
             "1 | meta | [search_files] | agree",
-            "2 | meta | [search_files] | follow_up",
-            "2 | meta | [search_files] | unclaimed",
+            "2 | meta | [search_files] | agree",
+            "2 | meta | [search_files] | unsure",
         ]
     );
 }

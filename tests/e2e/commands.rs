@@ -12,7 +12,11 @@ fn the_demo_finds_the_badly_worded_tool_and_leaves_nothing_behind() {
     for part in [
         "This traffic is scripted",
         "1. query grabs requests that fit",
-        "Users ask for “share”",
+        "The host used Write for requests that fit create_note",
+        "list_notes is a step on the way to delete_note",
+        "disagree, corrected",
+        "waited",
+        "routewatch_bypass_ratio{",
         "routewatch_disagreement_ratio{",
         "expect: set_reminder",
     ] {

@@ -50,6 +50,9 @@ fn every_query_has_data_and_the_headlines_equal_the_reports() {
         session.close();
         let mut traffic = Traffic::seeded(turns as u64);
         traffic.ordinary(turns, wrong, None).repeat(3, &["rename {}", "zebra"], &[&[], &["read_file", "move_file"]]);
+        let conversation =
+            [("rename the lease", "files.read_file"), ("that's not what I asked for", "files.move_file")];
+        traffic.turns.extend(conversation.map(|(text, calls)| router::turn("corrected", text, calls)));
         reports.push(traffic.say("zebra", &["read_file"]).say("read or search?", &["read_file"]).send(laptop));
     }
     let laptop = &monitors[0].1;
@@ -88,7 +91,7 @@ fn every_query_has_data_and_the_headlines_equal_the_reports() {
             }
         }
     }
-    assert_eq!(compared, 18);
+    assert_eq!(compared, 27);
     for variable in board["templating"]["list"].as_array().unwrap().iter().skip(1) {
         let (metric, label) = variable["query"].as_str().unwrap()["label_values(".len()..]
             .trim_end_matches(')')

@@ -19,25 +19,11 @@ fn shadows() -> [Laptop; 2] {
 }
 
 #[test]
-fn a_planted_grabber_and_a_missing_feature_lead_the_findings() {
+fn a_planted_grabber_leads_the_findings() {
     for (_monitor, laptop) in shadows().map(monitored) {
-        let mut traffic = Traffic::seeded(1);
-        traffic.ordinary(200, 30, Some("search_files")).repeat(
-            24,
-            &MISSING,
-            &[&["read_file"], &["read_file"], &["move_file"]],
-        );
-        let report = traffic.send(&laptop);
-        let mut leading = ranked(&report)[..2].to_vec();
-        leading.sort();
-        assert_eq!(leading, ["grabs search_files", "unclaimed read_file"], "{:#}", report["findings"]);
-        let missing =
-            report["findings"].as_array().unwrap().iter().find(|finding| finding["kind"] == "unclaimed").unwrap();
-        assert_eq!(
-            (&missing["turns"], &missing["title"]),
-            (&json!(24), &json!("Users ask for “encrypt”, which no description offers"))
-        );
-        assert_eq!(missing["descriptions"]["read_file"], "Read the contents of a text file.");
+        let report = Traffic::seeded(1).ordinary(200, 30, Some("search_files")).send(&laptop);
+        assert_eq!(ranked(&report), ["grabs search_files"]);
+        assert_eq!(report["findings"][0]["descriptions"]["read_file"], "Read the contents of a text file.");
     }
 }
 
@@ -45,26 +31,25 @@ fn a_planted_grabber_and_a_missing_feature_lead_the_findings() {
 fn clean_traffic_has_no_finding_and_too_little_says_so() {
     for (seed, (_monitor, laptop)) in (1..).zip(shadows().map(monitored)) {
         let mut traffic = Traffic::seeded(seed);
-        assert_eq!(traffic.ordinary(10, 100, Some("search_files")).send(&laptop)["findings"], json!([]));
+        assert_eq!(traffic.ordinary(10, 0, None).send(&laptop)["findings"], json!([]));
         assert!(laptop.run("report").contains("Too little data to rank anything"));
     }
     for (seed, (_monitor, laptop)) in (1..).zip(shadows().map(monitored)) {
         let mut traffic = Traffic::seeded(seed);
         traffic.ordinary(300, 2, None).repeat(100, &["write a poem on my {}", "is {} a noun"], &[&[]]);
         assert_eq!(traffic.send(&laptop)["findings"], json!([]));
-        assert!(laptop.run("report").contains("Nothing stands out from chance."));
+        assert!(laptop.run("report").contains("Nothing stands out from chance in "));
     }
 }
 
 #[test]
-fn a_missing_feature_is_found_when_the_host_always_falls_back_on_one_tool() {
-    for (_monitor, laptop) in shadows().map(monitored) {
+fn a_missing_feature_is_found_only_by_a_shadow_that_is_sure_of_it() {
+    for ((_monitor, laptop), wanted) in
+        shadows().map(monitored).into_iter().zip([&["unclaimed list_directory"][..], &[]])
+    {
         let report =
             Traffic::seeded(7).ordinary(60, 0, None).repeat(24, &MISSING, &[&["list_directory"]]).send(&laptop);
-        assert_eq!(
-            report["findings"][0]["title"],
-            "list_directory gets requests about “encrypt”, which no description mentions"
-        );
+        assert_eq!(ranked(&report), wanted);
     }
 }
 
@@ -128,19 +113,13 @@ fn pairs_silence_and_rivals_are_told_apart() {
 }
 
 #[test]
-fn without_any_verdict_split_phrasings_abandoned_and_unused_tools_are_found() {
+fn without_any_verdict_a_tool_that_fails_first_and_an_unused_one_are_found_and_a_step_is_not() {
     let (_monitor, laptop) = monitored(Laptop::new().with("ROUTEWATCH_SHADOW_SAMPLE_RATE", "0"));
     let mut traffic = Traffic::seeded(3);
-    traffic.repeat(30, &["open the {} file"], &[&["read_file"], &["list_directory"]]);
-    traffic.repeat(15, &["tidy away my {}"], &[&["list_directory", "move_file"]]).repeat(
-        20,
-        &["shift the {} file"],
-        &[&["move_file"]],
-    );
-    assert_eq!(
-        ranked(&traffic.send(&laptop)),
-        ["split list_directory", "abandoned list_directory", "never_chosen search_files"]
-    );
+    traffic.repeat(15, &["tidy away my {}"], &[&["read_file", "move_file"]]);
+    traffic.turns.iter_mut().for_each(|turn| turn["calls"][0]["outcome"] = "error".into());
+    traffic.repeat(40, &["shift the {} file"], &[&["list_directory", "move_file"]]);
+    assert_eq!(ranked(&traffic.send(&laptop)), ["abandoned read_file", "never_chosen search_files"]);
 }
 
 #[test]
@@ -150,10 +129,13 @@ fn failing_calls_cut_descriptions_and_a_host_that_searches_are_named() {
     session.ask("initialize", json!({"clientInfo": {"name": "claude-code"}}));
     session.answer(json!({}));
     let mut tools = files_tools();
-    tools[2]["description"] = "List the entries in a folder. ".repeat(70).into();
+    tools[2]["description"] = "List the entries in a folder. ".repeat(140).into();
     session.list(tools);
     for number in 0..12 {
-        session.quote(&format!("rename draft {number}"), "read_file");
+        session.tell(
+            json!({"id": number, "session": number.to_string(), "text": format!("rename draft {number}")}),
+            "read_file",
+        );
         session.ask(
             "tools/call",
             json!({"name": "list_directory", "arguments": {"routewatch_request": format!("list folder {number}")}}),
@@ -164,9 +146,7 @@ fn failing_calls_cut_descriptions_and_a_host_that_searches_are_named() {
     laptop.run("serve --once");
     let report = laptop.report();
     assert_eq!(ranked(&report), ["confused read_file", "cut list_directory", "failing list_directory"]);
-    assert!(
-        report["findings"][0]["advice"].to_string().contains("In Claude Code, descriptions load only after a search")
-    );
+    assert!(report["findings"][0]["advice"].to_string().contains("In Claude Code, the model chooses by name"));
     assert_eq!(report["findings"][2]["title"], "5 of 12 calls to list_directory fail");
     assert!(report["findings"][2]["phrasings"][0].as_str().unwrap().starts_with("list folder"));
 }

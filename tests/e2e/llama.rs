@@ -18,6 +18,7 @@ fn calls_text_and_errors_from_llama_cpp_become_the_right_verdicts() {
     });
     let laptop = laptop
         .with("ROUTEWATCH_SHADOW_MODEL", "openai:smollm2")
+        .with("ROUTEWATCH_SHADOW_QUESTION", "call")
         .with("ROUTEWATCH_SHADOW_BASE_URL", &format!("{url}/v1"));
 
     let too_long = "the context has no room for all these words ".repeat(100);

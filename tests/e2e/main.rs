@@ -13,11 +13,15 @@ mod commands;
 #[cfg(unix)]
 mod conformance;
 #[cfg(unix)]
+mod corrections;
+#[cfg(unix)]
 mod dashboard;
 #[cfg(unix)]
 mod encoder;
 #[cfg(unix)]
 mod eval;
+#[cfg(unix)]
+mod evidence;
 #[cfg(target_os = "linux")]
 mod faults;
 #[cfg(unix)]
@@ -58,6 +62,8 @@ mod providers;
 mod proxy;
 #[cfg(unix)]
 mod proxy_callers;
+#[cfg(unix)]
+mod question;
 #[cfg(target_os = "linux")]
 mod real_hosts;
 #[cfg(unix)]
@@ -78,5 +84,7 @@ mod sweep;
 mod team;
 #[cfg(unix)]
 mod tutorial;
+#[cfg(unix)]
+mod upgrade;
 #[cfg(windows)]
 mod windows;

@@ -146,11 +146,11 @@ fn a_monitor_forgets_by_itself_and_the_rates_outlast_the_words() {
     // News from the edge has the turn looked at again.
     host.call("read_file");
     host.close();
-    assert_eq!(laptop.metrics().sum("route_to_none_ratio", "side=host"), Some(1.0));
+    assert_eq!(laptop.report()["servers"][0]["series"][0]["verdicts"], json!({"missed": 1}));
 
     laptop.write(".routewatch/config.toml", "[store]\nretention = '1ms'");
     assert!(laptop.turns().is_empty());
-    assert_eq!(["turns_total", "route_to_none_ratio"].map(|name| laptop.metrics().sum(name, "")), [Some(2.0), None]);
+    assert_eq!(["turns_total", "scored_turns"].map(|name| laptop.metrics().sum(name, "")), [Some(2.0), None]);
 }
 
 #[test]

@@ -27,7 +27,7 @@ fn awkward_tools() -> Value {
 }
 
 fn laptop_with(model: &str, provider: &Provider, more: &str) -> Laptop {
-    let laptop = Laptop::new().with("ROUTEWATCH_SHADOW_MODEL", "");
+    let laptop = Laptop::new().with_encoder().with("ROUTEWATCH_SHADOW_MODEL", "");
     let path = if model.starts_with("gpt") { "/v1" } else { "" };
     let config =
         format!("[shadow]\nmodel = '{model}'\nbase_url = '{}{path}'\nkey_file = '~/key'\n{more}", provider.url);
@@ -40,18 +40,18 @@ fn laptop_with(model: &str, provider: &Provider, more: &str) -> Laptop {
 fn converse(laptop: &Laptop, turns: &[(&str, &str)]) {
     let mut session = Session::start(laptop, "wrap --name files --");
     session.list(awkward_tools());
+    let known = laptop.turns().len();
     for (conversation, (text, tool)) in turns.iter().enumerate() {
-        session
-            .tell(json!({"id": laptop.turns().len(), "session": format!("{conversation} {text}"), "text": text}), tool);
+        session.tell(json!({"id": 1, "session": format!("{conversation} {text} {known}"), "text": text}), tool);
     }
     session.close();
 }
 
 #[test]
 fn every_provider_is_offered_every_tool_and_its_picks_map_back() {
-    for model in MODELS {
+    for (model, question) in MODELS.into_iter().flat_map(|model| [(model, "needs"), (model, "call")]) {
         let provider = Provider::start();
-        let laptop = laptop_with(model, &provider, "");
+        let laptop = laptop_with(model, &provider, &format!("question = '{question}'"));
         converse(
             &laptop,
             &[
@@ -71,11 +71,11 @@ fn every_provider_is_offered_every_tool_and_its_picks_map_back() {
         );
         assert_eq!([&laptop.turns()[1]["shadow"], &laptop.turns()[1]["shadow_pick"]], [model, "a_b"]);
 
-        // Two samples settle each turn, and one forced asking the deferred one. A refusal is met only once.
+        // One sample settles a sound turn and two a disputed one. The deferred one is also forced. A refusal is met only once.
         let requests = provider.take_requests();
         assert_eq!(
             requests.len(),
-            13 + [("claude-opus-5-5", 1), ("gpt-5.6", 2)]
+            10 + [("claude-opus-5-5", 1), ("gpt-5.6", 2)]
                 .iter()
                 .find(|(refuser, _)| *refuser == model)
                 .map_or(0, |row| row.1),
@@ -85,21 +85,21 @@ fn every_provider_is_offered_every_tool_and_its_picks_map_back() {
         metrics.passes_promtool();
         assert_eq!(
             ["input", "output"].map(|way| metrics.sum("shadow_tokens_total", &format!("direction={way}"))),
-            [Some(130.0), Some(39.0)],
+            [Some(100.0), Some(30.0)],
             "{model}"
         );
         assert!(
             laptop.stored().iter().all(|path| !text(&std::fs::read(path).unwrap_or_default()).contains(KEY))
                 && !metrics.0.contains(KEY)
         );
-        if model == MODELS[0] {
+        if (model, question) == (MODELS[0], "call") {
             assert!(laptop.run("report").contains("real hosts may drop a.b, lll"));
             assert_eq!(
                 (&requests[0]["messages"], &requests[0]["system"]),
                 (&json!([{"role": "user", "content": "dotted"}]), &Value::Null)
             );
             assert_eq!(requests[0]["tools"][3]["cache_control"], json!({"type": "ephemeral"}));
-            assert_eq!(requests[0]["tools"], requests[12]["tools"]);
+            assert_eq!(requests[0]["tools"], requests[9]["tools"]);
         }
     }
 }
@@ -128,6 +128,20 @@ fn a_cut_off_refused_or_empty_reply_is_an_error_and_never_none() {
         converse(&laptop, &[("private words", "a_b"), ("plain", "a_b")]);
         assert!(!laptop.fail("serve --once", 0).contains("private"));
         assert_eq!(laptop.turn_fields(&["verdict", "skipped"]), ["null | error", "agree | null"], "{body}");
+    }
+}
+
+#[test]
+fn a_call_that_is_native_or_written_as_text_names_one_need() {
+    let native = json!({"tool_calls": [{"function": {"name": "a_b", "arguments": {}}}]});
+    let written = json!({"content": r#"{"name": "a_b", "arguments": {}}"#});
+    for (question, message) in [("needs", &native), ("needs", &written), ("call", &written)] {
+        let provider = Provider::start();
+        let laptop = laptop_with("ollama:m", &provider, &format!("question = '{question}'"));
+        provider.will_reply(200, json!({"message": message, "done_reason": "stop"}));
+        converse(&laptop, &[("hello", "a_b")]);
+        laptop.run("serve --once");
+        assert_eq!(laptop.turn_fields(&["shadow_pick", "verdict"]), ["a_b | agree"], "{message}");
     }
 }
 
@@ -166,7 +180,7 @@ fn a_text_that_always_fails_holds_up_no_other_and_a_short_one_hides_no_refusal()
     converse(&laptop, &[("poison", "a_b"), ("ok", "a_b")]);
     let _monitor = laptop.serve();
     wait_until("the second verdict", || {
-        laptop.turn_fields(&["verdict", "skipped"]) == ["null | null", "unclaimed | null"]
+        laptop.turn_fields(&["verdict", "skipped"]) == ["null | null", "follow_up | null"]
     });
 }
 
@@ -175,14 +189,15 @@ fn a_split_is_flaky_and_only_live_replay_saves_requests() {
     let provider = Provider::start();
     let laptop = laptop_with("ollama:m", &provider, "");
     provider.will_reply(200, json!({"message": {"content": "No."}, "done_reason": "stop"}));
-    for _ in 0..2 {
-        converse(&laptop, &[("plain", "a_b")]);
-        laptop.run("serve --once");
-    }
+    converse(&laptop, &[("plain", "a_b")]);
+    laptop.run("serve --once");
     assert_eq!(
         (laptop.turn_fields(&["verdict", "flaky"]), provider.take_requests().len()),
-        (vec!["agree | true".to_owned(); 2], 3)
+        (vec!["agree | true".into()], 3)
     );
+    converse(&laptop, &[("plain", "a_b")]);
+    laptop.run("serve --once");
+    assert_eq!((laptop.turn_fields(&["verdict"]).len(), provider.take_requests().len()), (2, 0));
     assert_eq!((laptop.run("route plain").as_str(), provider.take_requests().len()), ("a_b\n", 3));
 }
 
@@ -190,11 +205,11 @@ fn a_split_is_flaky_and_only_live_replay_saves_requests() {
 fn deferred_turns_are_set_apart_from_the_findings() {
     let provider = Provider::start();
     let laptop = laptop_with("mistral-small", &provider, "");
-    converse(&laptop, &[("no id given", "a.b"); 20]);
+    converse(&laptop, &[("no id given", "a.b"), ("nor here", "a.b"), ("none at all", "a.b")]);
     laptop.run("serve --once");
     let report = laptop.report();
-    assert_eq!([&report["set_apart"][0]["kind"], &report["set_apart"][0]["turns"]], [&json!("deferred"), &json!(20)]);
-    assert!(report["findings"].as_array().unwrap().iter().all(|finding| finding["kind"] == "cut"), "{report}");
+    assert_eq!([&report["set_apart"][0]["kind"], &report["set_apart"][0]["turns"]], [&json!("deferred"), &json!(3)]);
+    assert_eq!(report["findings"], json!([]));
 }
 
 #[test]
@@ -219,7 +234,7 @@ fn the_daily_budget_holds_across_restarts() {
 #[test]
 fn a_request_that_is_in_flight_when_the_monitor_is_killed_counts_against_the_budget() {
     let (provider, silent) = (Provider::start(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
-    let laptop = laptop_with("mistral-small", &provider, "samples = 1\ndaily_requests = 1");
+    let laptop = laptop_with("mistral-small", &provider, "samples = 3\ndaily_requests = 3");
     converse(&laptop, &[("plain", "a_b")]);
     let mut serve = laptop.command("serve --once");
     serve.env("ROUTEWATCH_SHADOW_BASE_URL", format!("http://{}", silent.local_addr().unwrap()));
@@ -299,7 +314,7 @@ fn replay_shows_what_another_model_moves_and_counts_nothing_again() {
         );
         assert!(shown.contains("agree  unclaimed  plain, I said"), "{shown}");
     }
-    assert_eq!(provider.take_requests().len(), 6);
+    assert_eq!(provider.take_requests().len(), 3);
     let metrics = laptop.scrape_once();
     assert_eq!([metrics.sum("replays_total", ""), metrics.sum("scored_turns", "shadow=ollama:m")], [Some(2.0); 2]);
 }

@@ -60,6 +60,26 @@ fn claude_code() {
 }
 
 #[test]
+fn a_follow_up_a_question_a_bypass_and_a_correction_in_claude_code_get_their_verdicts() {
+    let laptop = Laptop::plain().with_encoder();
+    laptop.write(".routewatch/config.toml", "[monitor]\nautostart = false\n");
+    run_apart(&laptop, "converse.py", &[ROUTEWATCH]);
+    laptop.run("serve --once");
+    assert_eq!(
+        laptop.turn_fields(&["text", "verdict", "corrected_to"]),
+        [
+            "rename draft.txt to done.txt | agree | null",
+            "same for the other one | agree | null",
+            "move the lease file to a new name | waited | null",
+            "contract.txt | agree | null",
+            "create a directory called attic | bypassed | null",
+            "get the file info of done.txt | disagree | get_file_info",
+            "that's not what I asked for | agree | null",
+        ]
+    );
+}
+
+#[test]
 fn gemini() {
     check("gemini", 1);
 }

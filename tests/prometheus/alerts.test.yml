@@ -32,6 +32,37 @@ tests:
               summary: "rising: disagreement has risen to 40%"
               description: "`routewatch report` shows what changed and what to fix."
 
+  - name: a steady high share of bypasses or corrections fires with enough turns
+    interval: 5m
+    input_series:
+      - {series: 'routewatch_rate_weight{server="ignored",rate="bypass",term="part"}', values: 40x30}
+      - {series: 'routewatch_rate_weight{server="ignored",rate="bypass",term="whole"}', values: 100x30}
+      - {series: 'routewatch_rate_turns{server="ignored",rate="bypass",term="whole"}', values: 100x30}
+      - {series: 'routewatch_rate_weight{server="few",rate="bypass",term="part"}', values: 40x30}
+      - {series: 'routewatch_rate_weight{server="few",rate="bypass",term="whole"}', values: 100x30}
+      - {series: 'routewatch_rate_turns{server="few",rate="bypass",term="whole"}', values: 10x30}
+      - {series: 'routewatch_rate_weight{server="ignored",rate="correction",term="part"}', values: 5x30}
+      - {series: 'routewatch_rate_weight{server="ignored",rate="correction",term="whole"}', values: 100x30}
+      - {series: 'routewatch_rate_turns{server="ignored",rate="correction",term="whole"}', values: 100x30}
+      - {series: 'routewatch_rate_weight{server="misleading",rate="correction",term="part"}', values: 20x30}
+      - {series: 'routewatch_rate_weight{server="misleading",rate="correction",term="whole"}', values: 100x30}
+      - {series: 'routewatch_rate_turns{server="misleading",rate="correction",term="whole"}', values: 100x30}
+    alert_rule_test:
+      - eval_time: 2h
+        alertname: RoutewatchServerBypassed
+        exp_alerts:
+          - exp_labels: {severity: warning, server: ignored, rate: bypass}
+            exp_annotations:
+              summary: "ignored: the host uses other tools for 40% of its requests"
+              description: "`routewatch report` shows which tools, and which text to change."
+      - eval_time: 2h
+        alertname: RoutewatchUsersCorrecting
+        exp_alerts:
+          - exp_labels: {severity: warning, server: misleading, rate: correction}
+            exp_annotations:
+              summary: "misleading: users correct the host in 20% of its turns"
+              description: "`routewatch report` shows which tools, and which text to change."
+
   - name: a shadow is down once turns have waited for it
     interval: 5m
     input_series:

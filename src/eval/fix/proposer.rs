@@ -13,6 +13,7 @@ use crate::intents::suite::Intent;
 use crate::routing::catalog::Catalog;
 use crate::routing::redact::{MARK, redact};
 use crate::routing::text::{head, normalize};
+use crate::shadow::language::reading::values_in;
 
 /// Hosts cut longer descriptions short.
 const LONGEST: usize = 1024;
@@ -63,7 +64,7 @@ pub fn propose(
         "rejected_proposals": repair.attempts.iter().map(|attempt| json!({"edits": attempt.edits, "why": attempt.rejected})).collect::<Value>(),
     });
     let reply = ask(writer, "proposing", writing::prompt(PROPOSE, &material, "{TOOL_NAME: NEW_DESCRIPTION, ...}"))?;
-    let Some(proposed) = writing::found::<BTreeMap<String, String>>(&reply) else {
+    let Some(proposed) = values_in::<BTreeMap<String, String>>(&reply).next() else {
         return Ok(Err("the answer was not the JSON that was asked for"));
     };
     let edit = |(tool, after): (String, String)| {

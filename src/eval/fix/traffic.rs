@@ -7,6 +7,7 @@ use anyhow::Result;
 use crate::intents::suite::{Intent, NONE};
 use crate::report::findings::{Finding, Kind};
 use crate::routing::catalog::Catalog;
+use crate::routing::claim::{Basis, Claim, Instead};
 use crate::routing::text::{is_bare_reply, normalize};
 use crate::routing::turn::Pair;
 use crate::routing::verdict::Verdict;
@@ -26,20 +27,29 @@ pub fn is_about_wording(finding: &Finding) -> bool {
 }
 
 /// The tool that a turn behind the finding should reach, and what that rests on.
-fn label<'a>(pair: &'a Pair, finding: &Finding) -> Option<(&'a str, &'static str)> {
-    let (host, shadow) = (pair.host_pick(), pair.shadow_pick.as_deref());
-    let is_first = |tool: Option<&str>| tool == Some(&finding.tools[0]);
-    let is_named = |tool: Option<&str>| finding.tools.iter().any(|named| Some(named.as_str()) == tool);
-    let (by_host, by_shadow) = (host.zip(Some("the host's pick")), shadow.zip(Some("the shadow's pick")));
-    match (finding.kind, pair.verdict?) {
-        (Kind::Grabs, Verdict::Disagree | Verdict::Detour) if is_first(host) => by_shadow,
-        (Kind::Grabs, Verdict::Disagree) if is_first(shadow) => by_host,
-        (Kind::Confused, Verdict::Disagree) if is_named(host) && is_named(shadow) => by_host,
-        (Kind::Unclaimed, Verdict::Unclaimed) if is_first(host) => by_host,
-        (Kind::Missed, Verdict::Missed) | (Kind::Bypassed, Verdict::Bypassed) if is_first(shadow) => by_shadow,
-        (Kind::Abandoned, Verdict::Detour | Verdict::Unsure) if is_first(host) && pair.calls.len() > 1 => {
-            pair.calls.last().map(|last| (last.as_str(), "the host's last call"))
-        }
+fn label(pair: &Pair, finding: &Finding) -> Option<(String, &'static str)> {
+    let is_named = |tool: &String| finding.tools.contains(tool);
+    let Some((claim, basis)) = pair.claim() else {
+        let is_left = finding.kind == Kind::Abandoned && pair.failed_calls.first() == finding.tools.first();
+        return Some((
+            pair.calls.last().filter(|last| is_left && **last != finding.tools[0])?.clone(),
+            "the host's last call",
+        ));
+    };
+    let by_host = |tool| Some((tool, "the host's pick"));
+    let by_claim =
+        |tool| Some((tool, if basis == Basis::Shadow { "the shadow's pick" } else { "the user's correction" }));
+    match (finding.kind, claim) {
+        (Kind::Unclaimed, Claim::Unclaimed(tool)) if is_named(&tool) => by_host(tool),
+        (kind, Claim::Displaced { right, instead }) if is_named(&right) => match (kind, instead) {
+            (Kind::Missed | Kind::Bypassed, Instead::Nothing | Instead::Outsider(_)) => by_claim(right),
+            (Kind::Grabs | Kind::Confused, Instead::Sibling(taker)) if is_named(&taker) => {
+                // Between two tools that only the shadow parts, the host, which knew more, gets the benefit of the doubt.
+                let is_shadows_fault = kind == Kind::Confused || finding.right_tool.is_none();
+                if basis == Basis::Shadow && is_shadows_fault { by_host(taker) } else { by_claim(right) }
+            }
+            _ => None,
+        },
         _ => None,
     }
 }
@@ -48,15 +58,20 @@ fn label<'a>(pair: &'a Pair, finding: &Finding) -> Option<(&'a str, &'static str
 pub async fn intents(store: &Store, filter: &Filter, catalog: &Catalog, findings: &[&Finding]) -> Result<Vec<Intent>> {
     let (mut intents, mut places, mut taken) = (Vec::<Intent>::new(), HashMap::new(), HashMap::<String, usize>::new());
     let add = |pair: Pair| {
-        let Some(text) = pair.text.as_deref().filter(|text| pair.is_first && !is_bare_reply(text)) else {
+        let Some(text) = pair
+            .text
+            .as_deref()
+            .filter(|text| pair.is_first && pair.is_evidence() && !pair.detail.follows_up && !is_bare_reply(text))
+        else {
             return Ok(());
         };
         let disputed = findings.iter().find_map(|finding| Some((label(&pair, finding)?, &finding.title)));
         let agreed = pair.host_pick().unwrap_or(NONE);
-        let ((expect, basis), group, room) = match (&pair.label, disputed, pair.verdict) {
+        let is_plain = !pair.is_corrected && pair.calls.iter().all(|tool| tool == agreed);
+        let ((expect, basis), group, room) = match (&pair.label, &disputed, pair.verdict) {
             (Some(label), ..) => ((label.as_deref().unwrap_or(NONE), "labelled on routewatch's page"), "", usize::MAX),
-            (_, Some((label, title)), _) => (label, title.as_str(), MOST_FOR_A_FINDING),
-            (_, _, Some(Verdict::Agree | Verdict::AgreeNone)) => {
+            (_, Some(((tool, basis), title)), _) => ((tool.as_str(), *basis), title.as_str(), MOST_FOR_A_FINDING),
+            (_, _, Some(Verdict::Agree | Verdict::AgreeNone)) if is_plain => {
                 ((agreed, "host and shadow agree"), agreed, MOST_CONTROLS_FOR_A_TOOL)
             }
             _ => return Ok(()),

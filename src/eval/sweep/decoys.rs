@@ -41,7 +41,7 @@ pub fn unrelated(real: &Tool, request: &str) -> Vec<Tool> {
         let (argument, description) = rest.split_once(": ")?;
         let input_schema =
             json!({"type": "object", "properties": {argument: {"type": "string"}}, "required": [argument]});
-        Some(Tool { name: name.into(), description: Some(description.into()), input_schema })
+        Some(Tool { name: name.into(), description: Some(description.into()), input_schema, is_app_only: false })
     };
     let topic = terms(&format!("{} {request}", Profile::of(real).summary()));
     let mut tools: Vec<Tool> = UNRELATED.lines().filter_map(tool).filter(|tool| tool.name != real.name).collect();

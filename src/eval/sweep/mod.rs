@@ -14,7 +14,7 @@ use super::score::Score;
 use crate::intents::suite::Intent;
 use crate::routing::catalog::{Catalog, Tool};
 use crate::routing::named;
-use crate::routing::verdict::Pick;
+use crate::shadow::Pick;
 
 /// How many calls a model may make before it has not found the tool.
 pub const TRIES: usize = 5;

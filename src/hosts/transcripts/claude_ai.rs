@@ -81,6 +81,8 @@ fn turns(conversation: &Object, reader: &Reader) -> Vec<PastTurn> {
         );
         turn.last_at = turn.calls.iter().map(|(at, _)| *at).fold(at, Millis::max);
         turn.is_answered = true;
+        let last_words = blocks.last().map_or_else(|| message.text("text"), |block| block.text("text"));
+        turn.reply = last_words.and_then(|text| reader.reply(&text));
     }
     turns
 }

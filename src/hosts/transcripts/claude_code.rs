@@ -10,8 +10,12 @@ use crate::hosts::claude_code::HOST;
 use crate::hosts::payload::named_call;
 use crate::hosts::places::children;
 use crate::proxy::json::{Node, Object};
+use crate::routing::conversation::Mishap;
 use crate::routing::hook::{HostCall, PastTurn};
 use crate::routing::{Millis, SECOND};
+
+/// How the result of a call begins if the user denied or interrupted it.
+const STOPPED: [&str; 2] = ["The user doesn't want to", "[Request interrupted by user"];
 
 #[derive(Default)]
 pub struct Session {
@@ -60,8 +64,21 @@ impl Session {
         Ok(session)
     }
 
+    fn note_mishap(&mut self, result: &Object) {
+        let calls = self.turn.iter_mut().flat_map(|turn| &mut turn.calls);
+        let id = result.text("tool_use_id").filter(|_| flag(result, "is_error"));
+        if let Some((_, call)) = id.and_then(|id| calls.rev().find(|(_, call)| call.id.as_deref() == Some(&id))) {
+            let text = text_of(result.get("content"));
+            let is_stopped = STOPPED.iter().any(|start| text.starts_with(start));
+            call.mishap = Some(if is_stopped { Mishap::Stopped } else { Mishap::Failed });
+        }
+    }
+
     fn prompt(&mut self, record: &Object, content: Option<Node>, reader: &mut Reader) -> io::Result<()> {
-        let is_result = objects(content).iter().any(|block| block.is("type", "tool_result"));
+        let results: Vec<Object> =
+            objects(content).into_iter().filter(|block| block.is("type", "tool_result")).collect();
+        results.iter().for_each(|result| self.note_mishap(result));
+        let is_result = !results.is_empty();
         let is_aside = ["isMeta", "isCompactSummary", "isSidechain", "isVisibleInTranscriptOnly"]
             .iter()
             .any(|key| flag(record, key));
@@ -90,9 +107,9 @@ impl Session {
         if !flag(record, "isSidechain") {
             let message = record.child("message");
             let is_final = message.text("stop_reason").is_none_or(|reason| reason != "tool_use");
-            let has_text = !text_of(message.get("content")).is_empty();
-            turn.is_answered =
-                is_final && has_text && !flag(record, "isApiErrorMessage") && !message.is("model", "<synthetic>");
+            let is_own = !flag(record, "isApiErrorMessage") && !message.is("model", "<synthetic>");
+            turn.reply = (is_final && is_own).then(|| reader.reply(&text_of(message.get("content")))).flatten();
+            turn.is_answered = turn.reply.is_some();
         }
         turn.calls.extend(made);
         turn.last_at = time(record, "timestamp").unwrap_or(turn.last_at);

@@ -5,6 +5,7 @@ use std::io;
 use super::{Lines, Reader, begin, text_of, time};
 use crate::hosts::codex::HOST;
 use crate::proxy::json::{Node, Object};
+use crate::routing::conversation::Mishap;
 use crate::routing::hook::{HostCall, PastTurn};
 use crate::routing::text::bounded_name;
 use crate::routing::{Millis, short_hash};
@@ -31,14 +32,16 @@ impl Rollout {
         Ok(())
     }
 
-    fn call(&mut self, at: Millis, id: Option<&str>, call: &Object, reader: &Reader) {
+    fn call(&mut self, at: Millis, id: Option<&str>, call: &Object, error: Option<&str>, reader: &Reader) {
         let (Some(turn), Some(server), Some(tool)) = (&mut self.turn, call.text("server"), call.text("tool")) else {
             return;
         };
         let made = reader.call("", id, call.get("arguments")).unwrap_or_default();
+        let is_stopped = |error: &str| error.starts_with("user rejected") || error.starts_with("user cancelled");
+        let mishap = error.map(|error| if is_stopped(error) { Mishap::Stopped } else { Mishap::Failed });
         turn.calls.push((
             at,
-            HostCall { name: bounded_name(&tool), is_mcp: true, server: Some(bounded_name(&server)), ..made },
+            HostCall { name: bounded_name(&tool), is_mcp: true, server: Some(bounded_name(&server)), mishap, ..made },
         ));
     }
 }
@@ -63,10 +66,22 @@ impl Lines for Rollout {
             ("user_message", _) => self.prompt(at, payload.get("message"), reader)?,
             ("item_completed", Some("UserMessage")) => self.prompt(at, item.get("content"), reader)?,
             ("mcp_tool_call_end", _) => {
-                self.call(at, payload.text("call_id").as_deref(), &payload.child("invocation"), reader)
+                let error = payload.child("result").text("Err");
+                self.call(
+                    at,
+                    payload.text("call_id").as_deref(),
+                    &payload.child("invocation"),
+                    error.as_deref(),
+                    reader,
+                )
             }
-            ("item_completed", Some("McpToolCall")) => self.call(at, item.text("id").as_deref(), &item, reader),
-            ("task_complete", _) => self.turn.iter_mut().for_each(|turn| turn.is_answered = true),
+            ("item_completed", Some("McpToolCall")) => {
+                self.call(at, item.text("id").as_deref(), &item, item.child("error").text("message").as_deref(), reader)
+            }
+            ("task_complete", _) => {
+                let reply = payload.text("last_agent_message").and_then(|text| reader.reply(&text));
+                self.turn.iter_mut().for_each(|turn| (turn.is_answered, turn.reply) = (true, reply.clone()));
+            }
             _ => return Ok(()),
         }
         self.turn.iter_mut().for_each(|turn| turn.last_at = at);

@@ -7,12 +7,13 @@ use super::{Lines, Reader, begin, objects, text_of, time};
 use crate::hosts::gemini::HOST;
 use crate::proxy::json::Object;
 use crate::routing::Millis;
+use crate::routing::conversation::{Mishap, Reply};
 use crate::routing::hook::{HostCall, PastTurn};
 use crate::routing::text::bounded_name;
 
 enum Message {
     Prompt(PastTurn),
-    Reply(Millis, Vec<(Millis, HostCall)>),
+    Reply(Millis, Vec<(Millis, HostCall)>, Option<Reply>),
 }
 
 /// A message is written again whenever it changes, so turns are put together only at the end. What was rewound stays:
@@ -30,7 +31,8 @@ impl Chat {
         let at = time(record, "timestamp")?;
         if record.is("type", "gemini") {
             let call = |made: &Object| Some((time(made, "timestamp").unwrap_or(at), call(made, reader)?));
-            return Some(Message::Reply(at, objects(record.get("toolCalls")).iter().filter_map(call).collect()));
+            let calls = objects(record.get("toolCalls")).iter().filter_map(call).collect();
+            return Some(Message::Reply(at, calls, reader.reply(&text_of(record.get("content")))));
         }
         let is_result = objects(record.get("content")).iter().any(|part| part.get("functionResponse").is_some());
         let text = text_of(record.given("displayContent").or(record.get("content")));
@@ -42,6 +44,12 @@ impl Chat {
 /// The name that is shown, "move_file (files MCP Server)", is the one place where tool and server stand apart.
 fn call(made: &Object, reader: &Reader) -> Option<HostCall> {
     let call = reader.call(&made.text("name")?, made.text("id").as_deref(), made.get("args"))?;
+    let mishap = match made.text("status").as_deref() {
+        Some("cancelled") => Some(Mishap::Stopped),
+        Some("error") => Some(Mishap::Failed),
+        _ => None,
+    };
+    let call = HostCall { mishap, ..call };
     let shown = made.text("displayName").unwrap_or_default();
     Some(match shown.strip_suffix(" MCP Server)").and_then(|both| both.split_once(" (")) {
         Some((tool, server)) => {
@@ -76,8 +84,9 @@ impl Lines for Chat {
         for message in self.messages.drain(..).filter(|_| !self.is_subagent) {
             match (message, turns.last_mut()) {
                 (Message::Prompt(turn), _) => turns.push(turn),
-                (Message::Reply(at, calls), Some(turn)) => {
+                (Message::Reply(at, calls, reply), Some(turn)) => {
                     turn.is_answered = calls.is_empty();
+                    turn.reply = reply.filter(|_| turn.is_answered);
                     turn.last_at = calls.iter().map(|(at, _)| *at).fold(at, Millis::max);
                     turn.calls.extend(calls);
                 }

@@ -14,6 +14,7 @@ use super::places::{Places, children};
 use super::{Host, payload};
 use crate::privacy::Privacy;
 use crate::proxy::json::{self, Node, Object};
+use crate::routing::conversation::Reply;
 use crate::routing::hook::{ArgumentKey, HostCall, PastTurn};
 use crate::routing::text::bounded_name;
 use crate::routing::{Millis, short_hash};
@@ -30,6 +31,7 @@ pub struct Reader<'a> {
     pub progress: &'a dyn Fn(usize),
     pub broken: u64,
     pub privacy: &'a Privacy,
+    pub keeps_replies: bool,
     /// Sessions that were left at their first step in an excluded folder.
     pub excluded: u64,
 }
@@ -166,12 +168,16 @@ impl Reader<'_> {
             || self.privacy.folders().iter().any(is_hashed)
     }
 
+    fn reply(&self, text: &str) -> Option<Reply> {
+        Reply::read(text, self.keeps_replies)
+    }
+
     fn call(&self, name: &str, id: Option<&str>, arguments: Option<Node>) -> Option<HostCall> {
         let call = payload::named_call(name)?;
         Some(HostCall {
             id: id.map(bounded_name),
             fingerprint: payload::fingerprint(&self.key, arguments),
-            channels: 1,
+            channels: HostCall::AFTER,
             ..call
         })
     }

@@ -121,7 +121,7 @@ impl CallerSink<'_> {
         let Some((catalog, is_written @ false)) = self.catalogs.get_mut(hash) else { return false };
         let Some(catalog) = catalog.upgrade() else { return false };
         *is_written = true;
-        self.event(at, What::Catalog(catalog.tools().to_vec()));
+        self.event(at, What::Catalog(catalog.listing()));
         true
     }
 }

@@ -30,6 +30,8 @@ struct Owner {
     is_streaming: bool,
     /// The old transport's session lasts as long as its stream.
     ends_session: bool,
+    /// The session that the reply opens. The reply's body, with the server's instructions, is still the sender's.
+    opened_session: Option<Key>,
 }
 
 struct Exchange {
@@ -113,10 +115,11 @@ impl Exchange {
             key,
             has_session,
             is_crowd,
-            carrier: Carrier { exchange: number, scope, withholds_words: asked.withholds_words },
+            carrier: Carrier { exchange: number, scope, withholds_words: asked.withholds_words, is_refused: false },
             path: asked.path.clone(),
             is_streaming: false,
             ends_session: asked.ends_session && has_session,
+            opened_session: None,
         };
         Self { owner, bodies: [Some(Messages::new(false, asked.coding)), None], status: None, host: None }
     }
@@ -153,8 +156,10 @@ impl Exchange {
         let is_success = answered.status.is_success();
         self.status = Some(answered.status);
         self.owner.ends_session &= is_success;
+        self.owner.carrier.is_refused = matches!(answered.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
         if let Some(session) = answered.session.filter(|_| is_success && !self.owner.has_session) {
             scene.callers.admit(session, false, scene.at, scene.recorder).name.host = self.host.take();
+            self.owner.opened_session = Some(session);
         }
         if answered.is_stream || answered.is_json {
             self.bodies[Side::Server as usize] = Some(Messages::new(answered.is_stream, answered.coding));
@@ -185,7 +190,7 @@ impl Exchange {
             _ => Some(Outcome::Lost),
         };
         if let Some((outcome, (tap, mut sink))) = unanswered.zip(scene.callers.tap(key, scene.recorder)) {
-            tap.abandon(carrier.exchange, outcome, scene.at, &mut sink);
+            tap.abandon(carrier, outcome, scene.at, &mut sink);
         }
         if let Some(caller) = scene.callers.get(key).filter(|_| is_streaming) {
             caller.open_streams = caller.open_streams.saturating_sub(1);
@@ -214,6 +219,13 @@ impl Owner {
                 if let Some((tap, mut sink)) = scene.callers.tap(self.key, scene.recorder) {
                     tap.carrier = self.carrier;
                     tap.line(side, line, scene.at, &mut sink);
+                    let instructions =
+                        self.opened_session.and_then(|session| Some((session, tap.instructions.take()?)));
+                    if let Some((session, text)) = instructions
+                        && let Some((tap, _)) = scene.callers.tap(session, scene.recorder)
+                    {
+                        tap.instructions = Some(text);
+                    }
                 }
             }
         }

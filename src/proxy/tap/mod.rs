@@ -14,12 +14,13 @@ use foldhash::HashMap;
 use self::pages::Pages;
 use super::Side;
 use super::json::{self, Id, Node, Object};
+use super::remote;
 use super::skim::Line;
 use crate::overlay::OverlayFile;
-use crate::routing::catalog::{Catalog, Tool};
+use crate::routing::catalog::{Catalog, MAX_INSTRUCTIONS, Tool};
 use crate::routing::event::{Call, Ending, What};
 use crate::routing::hook::ArgumentKey;
-use crate::routing::text::bounded_name;
+use crate::routing::text::{bounded_name, head};
 use crate::routing::turn::Outcome;
 
 /// The most requests and unfinished calls that are followed. No reply need ever come, so the oldest make room.
@@ -33,7 +34,7 @@ pub trait Sink {
 
     /// Returns the copy for the tap to keep.
     fn catalog(&mut self, at: Instant, catalog: Catalog) -> Arc<Catalog> {
-        self.event(at, What::Catalog(catalog.tools().to_vec()));
+        self.event(at, What::Catalog(catalog.listing()));
         Arc::new(catalog)
     }
 }
@@ -58,7 +59,11 @@ struct Running {
 }
 
 enum Request {
-    List { cursor: Option<String> },
+    /// `initialize` or `server/discover`, whose result has the server's instructions.
+    Greeting,
+    List {
+        cursor: Option<String>,
+    },
     Call(i64),
     TaskStatus(i64),
     TaskResult(i64),
@@ -71,6 +76,8 @@ pub struct Carrier {
     /// Ids are unique only within this.
     pub scope: u64,
     pub withholds_words: bool,
+    /// Whether the server answered that it does not accept the caller's credentials.
+    pub is_refused: bool,
 }
 
 struct Pending {
@@ -83,6 +90,7 @@ struct Pending {
 #[derive(Default)]
 pub struct Tap {
     pub carrier: Carrier,
+    pub instructions: Option<Arc<str>>,
     capture: bool,
     overlay: Option<Arc<OverlayFile>>,
     key: Option<ArgumentKey>,
@@ -117,11 +125,11 @@ impl Tap {
     }
 
     /// No reply will come to the requests that an exchange carried.
-    pub fn abandon(&mut self, exchange: u64, outcome: Outcome, at: Instant, sink: &mut impl Sink) {
-        let abandoned: Vec<_> = self.requests.extract_if(|_, pending| pending.exchange == exchange).collect();
+    pub fn abandon(&mut self, carrier: Carrier, outcome: Outcome, at: Instant, sink: &mut impl Sink) {
+        let abandoned: Vec<_> = self.requests.extract_if(|_, pending| pending.exchange == carrier.exchange).collect();
         for (_, pending) in abandoned {
             if let Request::Call(number) = pending.request {
-                self.end(number, outcome, at, sink);
+                self.end_as(number, outcome, carrier.is_refused, at, sink);
             }
         }
     }
@@ -202,6 +210,7 @@ impl Tap {
             self.end(number, Outcome::Lost, at, sink);
         }
         let request = match method {
+            "initialize" | "server/discover" => Some(Request::Greeting),
             "tools/list" => Some(Request::List { cursor: cursor(&params, "cursor") }),
             "tools/call" => self.call(&id, &params, at, sink).map(Request::Call),
             "tasks/get" | "tasks/cancel" => self.call_of_task(&params).map(Request::TaskStatus),
@@ -258,6 +267,7 @@ impl Tap {
         let Some(request) = message.answers().and_then(|id| self.take_request(id)) else { return };
         let result = message.child("result");
         let (number, outcome) = match request {
+            Request::Greeting => return self.greeting(&result, at, sink),
             Request::List { cursor } => return self.page(cursor, &result, at, sink),
             Request::TaskStatus(number) => (number, task_outcome(&result)),
             Request::TaskResult(number) => (number, Some(call_outcome(message, &result))),
@@ -270,7 +280,17 @@ impl Tap {
             },
         };
         if let Some(outcome) = outcome {
-            self.end(number, outcome, at, sink);
+            let is_refused = || self.carrier.is_refused || remote::tells_of_refusal(&message.child("error"));
+            self.end_as(number, outcome, outcome == Outcome::RpcError && is_refused(), at, sink);
+        }
+    }
+
+    fn greeting(&mut self, result: &Object, at: Instant, sink: &mut impl Sink) {
+        let Some(text) = result.text("instructions").filter(|text| !text.trim().is_empty()) else { return };
+        let text = head(text.trim(), MAX_INSTRUCTIONS).replace('\0', " ");
+        self.instructions = Some(text.as_str().into());
+        if let Some(told) = self.catalog.as_ref().filter(|told| told.instructions() != Some(&text)) {
+            self.catalog = Some(sink.catalog(at, Catalog::with_instructions(told.tools().to_vec(), Some(text))));
         }
     }
 
@@ -298,7 +318,8 @@ impl Tap {
 
     fn tell_catalog(&mut self, at: Instant, sink: &mut impl Sink) {
         self.pages_untold = false;
-        let Some(mut catalog) = self.pages.catalog() else { return };
+        let Some(tools) = self.pages.tools() else { return };
+        let mut catalog = Catalog::with_instructions(tools, self.instructions.as_deref().map(Into::into));
         self.catalog_is_partial = !self.pages.is_complete();
         if let Some(file) = &self.overlay {
             file.warn_once(&catalog, !self.catalog_is_partial);
@@ -311,13 +332,17 @@ impl Tap {
     }
 
     fn end(&mut self, number: i64, outcome: Outcome, at: Instant, sink: &mut impl Sink) {
+        self.end_as(number, outcome, false, at, sink);
+    }
+
+    fn end_as(&mut self, number: i64, outcome: Outcome, is_refused: bool, at: Instant, sink: &mut impl Sink) {
         let Some(call) = self.running.remove(&number) else { return };
         if outcome == Outcome::Lost && call.doubtful {
             return;
         }
         let answered = !matches!(outcome, Outcome::Cancelled | Outcome::Lost);
         let micros = answered.then(|| at.duration_since(call.started).as_micros().try_into().unwrap_or(i64::MAX));
-        sink.event(at, What::Ended(Ending { number, outcome, micros }));
+        sink.event(at, What::Ended(Ending { number, outcome, micros, is_refused }));
     }
 
     fn make_room(&mut self, sink: &mut impl Sink) {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::routing::catalog::{Catalog, MAX_TOOLS, Tool};
+use crate::routing::catalog::{MAX_TOOLS, Tool};
 
 /// A server that pages without end must not fill the memory.
 const MAX_PAGES: usize = 1000;
@@ -46,7 +46,7 @@ impl Pages {
     }
 
     /// All that the host has been shown, which for some hosts is only ever the first page.
-    pub fn catalog(&self) -> Option<Catalog> {
-        self.0.contains_key(&None).then(|| Catalog::new(self.chain().flat_map(|page| page.tools.clone()).collect()))
+    pub fn tools(&self) -> Option<Vec<Tool>> {
+        self.0.contains_key(&None).then(|| self.chain().flat_map(|page| page.tools.clone()).collect())
     }
 }

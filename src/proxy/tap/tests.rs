@@ -58,12 +58,13 @@ impl Wire {
     fn story(&mut self) -> String {
         self.tap.close(Instant::now(), &mut self.told);
         let steps = self.told.events.iter().filter_map(|what| match what {
-            What::Catalog(tools) => {
-                Some(format!("[{}]", tools.iter().map(|tool| tool.name.as_str()).collect::<String>()))
-            }
+            What::Catalog(listing) => Some(format!(
+                "[{}]",
+                Catalog::from(listing.clone()).tools().iter().map(|tool| tool.name.as_str()).collect::<String>()
+            )),
             What::Call(call) => Some(format!("{}:{}", call.number, call.tool)),
             What::Ended(ending) => Some(format!("{}={}", ending.number, ending.outcome)),
-            What::Alive | What::Closed | What::Hook(_) | What::Listed(_) => None,
+            What::Alive | What::Closed | What::Hook(_) | What::Paused | What::Listed(_) => None,
         });
         steps.collect::<Vec<_>>().join(" ")
     }

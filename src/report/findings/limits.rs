@@ -13,8 +13,8 @@ pub struct Limit {
 pub const ALL: [Limit; 6] = [
     Limit {
         hosts: &["claude-code"],
-        is_passed: |tool, _| tool.description.as_ref().is_some_and(|description| description.len() > 2048),
-        story: "Claude Code cuts the description at 2 KB\nShorten it, and say first what the tool is for.",
+        is_passed: |tool, _| tool.description.as_ref().is_some_and(|description| description.chars().count() > 4096),
+        story: "Claude Code cuts the description at 4,096 characters\nIt does so when it loads all tools at once. Shorten it, and say first what the tool is for.",
     },
     Limit {
         hosts: &["codex"],
@@ -28,7 +28,7 @@ pub const ALL: [Limit; 6] = [
     },
     Limit {
         hosts: &["claude-desktop", "gemini", "vscode"],
-        is_passed: |tool, _| tool.name.len() > 64,
+        is_passed: |tool, _| tool.name.chars().count() > 64,
         story: "Hosts cut or refuse the name\nKeep it well under 64 characters, since they put the server's name in front.",
     },
     Limit {

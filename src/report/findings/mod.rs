@@ -1,36 +1,34 @@
-//! What to fix, ranked by the turns that it affects. A shadow errs and hosts vary, so a pattern counts only once chance
-//! cannot explain it.
+//! What to fix, ranked by the turns that it affects. A finding costs its reader time, so a false one is worse than none.
 
 mod disputes;
 mod limits;
-mod phrasings;
+mod steps;
 mod story;
+mod turns;
 mod usage;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use serde::Serialize;
 
 use self::disputes::Disputes;
-use self::phrasings::Phrasings;
+use self::steps::Steps;
+use self::turns::Turns;
 use self::usage::Usage;
-use crate::routing::catalog::Catalog;
-use crate::routing::interval::wilson;
-use crate::routing::text::{head, normalize};
+use crate::routing::catalog::{Catalog, Tool};
+use crate::routing::claim::{Claim, Instead};
+use crate::routing::conversation::Step;
+use crate::routing::hiding::Hiding;
 use crate::routing::turn::Pair;
-use crate::routing::{Millis, named, short_hash};
+use crate::routing::{Millis, named};
 use crate::store::queries::FailedCalls;
 
-/// With fewer turns that concern it, nothing is ranked for a server.
+/// With fewer turns that concern a server, a lack of findings says little.
 pub const FEWEST_TURNS: u64 = 20;
-const EXAMPLES: usize = 4;
-const PHRASINGS_KEPT: usize = 200;
-/// About how often a shadow is wrong against a host that is right.
-const SHADOW_NOISE: f64 = 0.05;
 
 named! {
-    Kind { Grabs, Confused, Unclaimed, Missed, Bypassed, Split, Abandoned, Failing, Cut, NeverChosen, Deferred, FirstStep }
+    Kind { Grabs, Confused, Unclaimed, Missed, Bypassed, Abandoned, Failing, Cut, NeverChosen, Deferred, FirstStep }
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -39,86 +37,53 @@ pub struct Finding {
     pub server: String,
     /// The one to look at first comes first.
     pub tools: Vec<String>,
+    /// The tool that the requests should have reached, where one is known.
+    pub right_tool: Option<String>,
+    /// The built-in tools and other servers' tools that took its place, the commonest first.
+    pub instead: Vec<Step>,
     pub turns: u64,
+    /// Those of them that a user corrected or labelled.
+    pub confirmed: u64,
     pub title: String,
     pub advice: String,
-    /// The commonest first.
+    /// Confirmed ones first, and then the commonest.
     pub phrasings: Vec<String>,
     pub descriptions: BTreeMap<String, Option<String>>,
-}
-
-/// Some turns that have something in common.
-#[derive(Debug, Clone, Default)]
-struct Turns {
-    count: u64,
-    /// By normal form: as first written, and how often.
-    phrasings: BTreeMap<String, (String, u64)>,
-    hosts: BTreeSet<String>,
-}
-
-impl Turns {
-    fn add(&mut self, pair: &Pair) {
-        self.add_text(pair.text.as_deref(), 1);
-        self.hosts.extend(pair.host.clone().filter(|host| crate::hosts::find(host).is_some()));
-    }
-
-    fn add_text(&mut self, text: Option<&str>, count: u64) {
-        self.count += count;
-        let Some(text) = text else { return };
-        let key = normalize(text);
-        if self.phrasings.len() < PHRASINGS_KEPT || self.phrasings.contains_key(&key) {
-            self.phrasings.entry(key).or_insert_with(|| (head(text, 500).into(), 0)).1 += count;
-        }
-    }
-
-    fn merged<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
-        parts.into_iter().fold(Self::default(), |mut all, part| {
-            let count = all.count + part.count;
-            part.phrasings.values().for_each(|(text, times)| all.add_text(Some(text), *times));
-            all.hosts.extend(part.hosts.iter().cloned());
-            Self { count, ..all }
-        })
-    }
-
-    /// The commonest. Among equals the order is a hash's, so that they do not all begin alike.
-    fn examples(&self) -> Vec<String> {
-        let mut phrasings: Vec<_> = self.phrasings.values().collect();
-        phrasings.sort_by_cached_key(|(text, times)| (std::cmp::Reverse(*times), short_hash(text)));
-        phrasings.into_iter().take(EXAMPLES).map(|(text, _)| text.clone()).collect()
-    }
-
-    /// Whether their share of `among` is clearly above `floor`.
-    fn exceed(&self, floor: f64, among: u64) -> bool {
-        let among = among.max(self.count) as f64;
-        self.count >= 3 && wilson(self.count as f64 / among, among).0 > floor
-    }
-
-    /// One phrasing, however often it comes, is one opinion of the shadow's.
-    fn are_a_pattern(&self) -> bool {
-        self.count >= 3 && self.phrasings.len() >= 2
-    }
-
-    fn exceed_noise(&self, among: u64) -> bool {
-        self.are_a_pattern() && self.exceed(SHADOW_NOISE, among)
-    }
 }
 
 /// A finding before it is put into words.
 struct Lead {
     kind: Kind,
     tools: Vec<String>,
+    right: Option<String>,
+    instead: Vec<Instead>,
     turns: Turns,
-    /// What else its story needs: a theme, a side, a limit or a count.
+    confirmed: Turns,
+    /// What else its story needs: a side, a limit or a count.
     detail: String,
 }
 
 impl Lead {
     fn new<T: ToString>(kind: Kind, tools: impl IntoIterator<Item = T>, turns: Turns) -> Self {
-        Self { kind, tools: tools.into_iter().map(|tool| tool.to_string()).collect(), turns, detail: String::new() }
+        let tools = tools.into_iter().map(|tool| tool.to_string()).collect();
+        Self {
+            kind,
+            tools,
+            turns,
+            right: None,
+            instead: Vec::new(),
+            confirmed: Turns::default(),
+            detail: String::new(),
+        }
     }
 
     fn about(self, detail: impl ToString) -> Self {
         Self { detail: detail.to_string(), ..self }
+    }
+
+    fn phrasings(&self) -> Vec<String> {
+        let (confirmed, all) = (self.confirmed.examples(), self.turns.examples());
+        confirmed.iter().chain(all.iter().filter(|text| !confirmed.contains(text))).take(all.len()).cloned().collect()
     }
 }
 
@@ -143,7 +108,7 @@ pub struct Findings {
     /// Those that are left out of them because their tools have been reworded or removed since.
     pub outdated: u64,
     disputes: Disputes,
-    phrasings: Phrasings,
+    steps: Steps,
     usage: Usage,
 }
 
@@ -153,9 +118,15 @@ impl Findings {
     }
 
     pub fn add(&mut self, pair: &Pair, catalogs: &Catalogs) {
-        let labelled = pair.as_labelled();
-        let pair = labelled.as_ref().unwrap_or(pair);
-        let tools: Vec<&String> = pair.calls.first().into_iter().chain(&pair.shadow_pick).collect();
+        if !pair.is_evidence() {
+            return;
+        }
+        let claim = pair.claim();
+        let right = match &claim {
+            Some((Claim::Displaced { right, .. }, _)) => Some(right),
+            _ => None,
+        };
+        let tools: Vec<&String> = pair.calls.iter().chain(right).collect();
         let then_and_now = pair.catalog.as_ref().and_then(|hash| catalogs.get(hash)).zip(self.latest.as_ref());
         let is_outdated = |name: &&String| match then_and_now.map(|(then, now)| (then.tool(name), now.tool(name))) {
             Some((Some(then), Some(now))) => then.description != now.description,
@@ -163,7 +134,9 @@ impl Findings {
             Some((Some(_), None)) => pair.at <= self.latest_since,
             _ => false,
         };
-        if tools.iter().any(is_outdated) {
+        // New instructions are a cure for a server that was passed over.
+        let is_reinstructed = then_and_now.is_some_and(|(then, now)| then.instructions() != now.instructions());
+        if tools.iter().any(is_outdated) || (is_reinstructed && right.is_some() && pair.calls.is_empty()) {
             self.outdated += 1;
             self.usage.add(pair, false);
         } else if !tools.is_empty() {
@@ -173,44 +146,46 @@ impl Findings {
             });
             self.turns += 1;
             self.usage.add(pair, had_every_tool);
-            self.disputes.add(pair);
-            self.phrasings.add(pair, had_every_tool);
+            self.steps.add(pair, claim.is_some());
+            // A tool that was added since may claim the request.
+            self.disputes.add(pair, claim.filter(|(claim, _)| had_every_tool || !matches!(claim, Claim::Unclaimed(_))));
         }
     }
 
     /// Those that are to be set apart are among them.
-    pub fn finish(self, server: &str, failed: &[FailedCalls], catalogs: &Catalogs) -> Vec<Finding> {
-        if self.turns < FEWEST_TURNS {
-            return Vec::new();
-        }
+    pub fn finish(self, server: &str, failed: &[FailedCalls], catalogs: &Catalogs, hidden: &[Hiding]) -> Vec<Finding> {
         let latest = self.latest.as_deref();
         let mut leads = self.disputes.leads();
-        let is_told = |new: &Lead, leads: &[Lead]| {
-            let covers = |old: &Lead| {
-                matches!(old.kind, Kind::Grabs | Kind::Confused)
-                    && new.tools.iter().all(|tool| old.tools.contains(tool))
-            };
-            new.kind == Kind::Split && leads.iter().any(covers)
-        };
-        let alike: Vec<Lead> = self.phrasings.leads(latest).into_iter().filter(|new| !is_told(new, &leads)).collect();
-        leads.extend(alike);
-        leads.extend(self.usage.leads(latest, failed));
+        leads.extend(self.steps.leads());
+        if self.turns >= FEWEST_TURNS {
+            let is_shown =
+                |tool: &&Tool| !tool.is_app_only && !hidden.iter().any(|rule| rule.hides(server, &tool.name));
+            let shown: Option<Vec<&Tool>> = latest.map(|catalog| catalog.tools().iter().filter(is_shown).collect());
+            leads.extend(self.usage.leads(shown.as_deref(), failed));
+        }
         let description = |name: &String| {
             let tool =
                 latest.into_iter().chain(catalogs.values().map(Arc::as_ref)).find_map(|catalog| catalog.tool(name))?;
             Some((name.clone(), tool.description.clone()))
         };
+        let outsider = |instead: Instead| match instead {
+            Instead::Outsider(step) => step,
+            _ => None,
+        };
         let finding = |lead: Lead| {
-            let (title, advice) = story::tell(&lead);
+            let (title, advice) = story::tell(&lead, latest.is_some_and(|catalog| catalog.instructions().is_some()));
             Finding {
                 kind: lead.kind,
                 server: server.into(),
                 turns: lead.turns.count,
+                confirmed: lead.confirmed.count,
                 title,
                 advice,
-                phrasings: lead.turns.examples(),
+                phrasings: lead.phrasings(),
                 descriptions: lead.tools.iter().filter_map(description).collect(),
                 tools: lead.tools,
+                right_tool: lead.right,
+                instead: lead.instead.into_iter().filter_map(outsider).collect(),
             }
         };
         leads.into_iter().map(finding).collect()

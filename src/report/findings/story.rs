@@ -1,33 +1,78 @@
-//! A finding in words: what happens, and what to do about it.
+//! A finding in words: what happens, and which text to change.
 
 use super::disputes::IN_SHADOW;
 use super::{Kind, Lead};
+use crate::hosts::{self, Host, Sight};
+use crate::routing::claim::Instead;
 use crate::routing::text::printable;
 
-fn listed(names: &[String]) -> String {
+fn listed(names: &[String], conjunction: &str) -> String {
     let shown: Vec<String> = names.iter().take(3).map(|name| printable(name, 70)).collect();
     match shown.split_last() {
         None => "other tools".into(),
-        Some(_) if names.len() > shown.len() => format!("{} and {} more", shown.join(", "), names.len() - shown.len()),
+        Some(_) if names.len() > 3 => format!("{} {conjunction} {} more", shown.join(", "), names.len() - 3),
         Some((only, [])) => only.clone(),
-        Some((last, others)) => format!("{} and {last}", others.join(", ")),
+        Some((last, others)) => format!("{} {conjunction} {last}", others.join(", ")),
     }
 }
 
-/// Some hosts show their model only a tool's name until it searches for it.
-fn name_caveat(lead: &Lead) -> String {
-    let hosts = lead.turns.hosts.iter().filter_map(|id| crate::hosts::find(id)).filter(|host| host.defers_descriptions);
-    match hosts.map(|host| host.title.to_owned()).collect::<Vec<_>>().as_slice() {
-        [] => String::new(),
-        hosts => {
-            format!(" In {}, descriptions load only after a search, so the fault may be the name's.", listed(hosts))
+fn in_its_place(lead: &Lead) -> String {
+    let name = |instead: &Instead| match instead {
+        Instead::Sibling(tool) => tool.clone(),
+        Instead::Outsider(Some(step)) => {
+            step.server.as_ref().map_or(step.tool.clone(), |server| format!("{server}'s {}", step.tool))
         }
+        Instead::Outsider(None) => "a tool from elsewhere".into(),
+        Instead::Nothing => "nothing".into(),
+    };
+    listed(&lead.instead.iter().map(name).collect::<Vec<_>>(), "or")
+}
+
+/// What the model sees of a server before it searches, in those of the lead's hosts that hold descriptions back.
+fn first_sight(lead: &Lead) -> Option<(Sight, String)> {
+    let hosts: Vec<&Host> = lead.turns.hosts.iter().filter_map(|id| hosts::find(id)).collect();
+    let with = |sight: Sight| {
+        let titles: Vec<String> =
+            hosts.iter().filter(|host| host.first_sight == sight).map(|host| host.title.into()).collect();
+        (!titles.is_empty()).then(|| (sight, listed(&titles, "and")))
+    };
+    with(Sight::NamesAndInstructions).or_else(|| with(Sight::Instructions))
+}
+
+/// For a tool that the host does not reach at all.
+fn how_to_be_reached(lead: &Lead, tool: &str, has_instructions: bool, description: &str) -> String {
+    let instructions = match has_instructions {
+        true => format!("Say in the server's instructions when to use {tool}"),
+        false => format!("The server has no instructions. Add some that say when to use {tool}"),
+    };
+    match first_sight(lead) {
+        Some((Sight::NamesAndInstructions, hosts)) => format!(
+            "In {hosts}, the model sees only the server's instructions and its tools' names until it searches. \
+             {instructions}, and give it a name with these users' words. Then say in its description {description}."
+        ),
+        Some((_, hosts)) => format!(
+            "In {hosts}, the model sees only the server's instructions until it searches. {instructions}. \
+             Then say in its description {description}."
+        ),
+        None => format!("Say in {tool}'s description {description}."),
     }
 }
 
-pub fn tell(lead: &Lead) -> (String, String) {
-    let (first, others, all) = (listed(&lead.tools[..1]), listed(&lead.tools[1..]), listed(&lead.tools));
-    let (detail, caveat) = (printable(&lead.detail, 40), name_caveat(lead));
+/// For tools of one server that the host mixes up.
+fn name_first(lead: &Lead) -> String {
+    match first_sight(lead) {
+        Some((Sight::NamesAndInstructions, hosts)) => format!(
+            " In {hosts}, the model chooses by name before it loads a description, so start with the names and the \
+             server's instructions."
+        ),
+        _ => String::new(),
+    }
+}
+
+/// The title and the advice.
+pub fn tell(lead: &Lead, has_instructions: bool) -> (String, String) {
+    let [first, others, all] = [&lead.tools[..1], &lead.tools[1..], &lead.tools].map(|tools| listed(tools, "and"));
+    let (detail, names) = (printable(&lead.detail, 40), name_first(lead));
     match lead.kind {
         Kind::Grabs if lead.detail == IN_SHADOW => (
             format!("{first}'s description claims requests that the host gave to {others}"),
@@ -35,46 +80,31 @@ pub fn tell(lead: &Lead) -> (String, String) {
         ),
         Kind::Grabs => (
             format!("{first} grabs requests that fit {others}"),
-            format!("Narrow {first}'s name and description, and say when to use the others.{caveat}"),
+            format!("Narrow {first}'s description, and say in it when to use the others.{names}"),
         ),
         Kind::Confused => (
             format!("{first} is confused with {others}"),
             format!(
-                "The host called {first} where the descriptions point to {others}. Say in each what sets it apart.{caveat}"
+                "The host called {first} for requests that fit {others}. Say in each description what sets it apart.{names}"
             ),
         ),
-        Kind::Unclaimed if detail.is_empty() || lead.tools.len() == 1 => (
-            match detail.as_str() {
-                "" => format!("{first} gets requests that no description claims"),
-                theme => format!("{first} gets requests about “{theme}”, which no description mentions"),
-            },
+        Kind::Unclaimed => (
+            format!("{first} gets requests that no description claims"),
             format!(
                 "If {first} serves them, say so in its description. If not, users want something that is not offered."
             ),
         ),
-        Kind::FirstStep => (
-            format!("{others} is nearly always reached through {first}"),
-            format!("That looks like a needed first step. If it is not, narrow {first}'s description."),
+        Kind::Missed if lead.instead.len() == 1 => (
+            format!("The host did not call {first} for requests that need it"),
+            how_to_be_reached(lead, &first, has_instructions, "when to use it, in these users' words"),
         ),
-        Kind::Unclaimed => (
-            format!("Users ask for “{detail}”, which no description offers"),
-            format!("The host tried {all}. Add a tool for it, or say in a description that one does it."),
-        ),
-        Kind::Missed => (
-            format!("The host called nothing for requests that fit {first}"),
-            format!("Say in {first}'s description when to use it, in these users' words.{caveat}"),
-        ),
-        Kind::Bypassed => (
-            format!("A built-in tool or another server took requests that fit {first}"),
-            format!("Say in {first}'s description what it does better.{caveat}"),
-        ),
-        Kind::Split => (
-            format!("Like requests go now to {first}, now to {others}"),
-            "Say in each description what sets it apart, or merge the two tools.".into(),
+        Kind::Missed | Kind::Bypassed => (
+            format!("The host used {} for requests that fit {first}", in_its_place(lead)),
+            how_to_be_reached(lead, &first, has_instructions, "when to prefer it, and what it does better"),
         ),
         Kind::Abandoned => (
-            format!("{first} is called first, then left for {others}"),
-            format!("Narrow {first}'s description. If it is a needed first step, nothing is wrong."),
+            format!("{first} is tried first, fails, and is left for {others}"),
+            format!("Say in {first}'s description what it cannot do, and which tool can.{names}"),
         ),
         Kind::Failing => (
             format!("{detail} calls to {first} fail"),
@@ -91,6 +121,10 @@ pub fn tell(lead: &Lead) -> (String, String) {
         Kind::Deferred => (
             format!("Requests for {first} lack a required argument"),
             "The shadow would ask for it first. That is no wording problem.".into(),
+        ),
+        Kind::FirstStep => (
+            format!("{first} is a step on the way to {others}"),
+            "The host went on to the right tool, and nobody corrected it.".into(),
         ),
     }
 }

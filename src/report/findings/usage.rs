@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Kind, Lead, Turns, limits};
-use crate::routing::catalog::Catalog;
+use super::turns::Turns;
+use super::{Kind, Lead, limits};
+use crate::routing::catalog::Tool;
+use crate::routing::interval::wilson;
 use crate::routing::turn::Pair;
 use crate::store::queries::FailedCalls;
 
@@ -27,17 +29,18 @@ impl Usage {
         self.turns_with_call += u64::from(had_every_tool && !pair.calls.is_empty());
         let host = pair.host.as_ref().filter(|host| crate::hosts::find(host).is_some());
         if let Some((host, tool)) = host.zip(pair.shadow_pick.as_ref().or(pair.calls.first())) {
-            self.by_host.entry((host.clone(), tool.clone())).or_default().add(pair);
+            self.by_host.entry((host.clone(), tool.clone())).or_default().add(pair, 1.0);
         }
     }
 
-    pub fn leads(&self, catalog: Option<&Catalog>, failed: &[FailedCalls]) -> Vec<Lead> {
+    /// `tools` are those of the latest catalogue that a model can see.
+    pub fn leads(&self, tools: Option<&[&Tool]>, failed: &[FailedCalls]) -> Vec<Lead> {
         let mut leads: Vec<Lead> = failed
             .iter()
-            .filter(|calls| catalog.is_none_or(|catalog| catalog.tool(&calls.tool).is_some()))
+            .filter(|calls| tools.is_none_or(|tools| tools.iter().any(|tool| tool.name == calls.tool)))
             .filter_map(failing)
             .collect();
-        let tools = catalog.map(Catalog::tools).unwrap_or_default();
+        let tools = tools.unwrap_or_default();
         for limit in &limits::ALL {
             let names: Vec<&String> =
                 tools.iter().filter(|tool| (limit.is_passed)(tool, tools.len())).map(|tool| &tool.name).collect();
@@ -60,7 +63,9 @@ impl Usage {
 fn failing(calls: &FailedCalls) -> Option<Lead> {
     let mut turns = Turns::default();
     calls.texts.iter().for_each(|text| turns.add_text(Some(text), 1));
-    let fails_often = Turns { count: calls.failed, ..Turns::default() }.exceed(FAILING_SHARE, calls.all);
-    let lead = Lead::new(Kind::Failing, [&calls.tool], Turns { count: calls.turns, ..turns });
+    turns.count = calls.turns;
+    let fails_often =
+        calls.turns >= 3 && wilson(calls.failed as f64 / calls.all as f64, calls.all as f64).0 > FAILING_SHARE;
+    let lead = Lead::new(Kind::Failing, [&calls.tool], turns);
     fails_often.then(|| lead.about(format!("{} of {}", calls.failed, calls.all)))
 }

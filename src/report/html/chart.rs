@@ -1,6 +1,6 @@
 //! A rate's course, as the coordinates of a small chart.
 
-use crate::report::figures::{Figure, percent};
+use crate::report::figures::percent;
 use crate::report::series::SeriesReport;
 use crate::routing::rates::Rate;
 use crate::routing::text::counted;
@@ -33,10 +33,12 @@ impl Tile {
 
 fn meaning(rate: Rate) -> &'static str {
     match rate {
-        Rate::Disagreement => "The shadow picked a tool that the host did not call.",
-        Rate::Detour => "The host came to the shadow's tool only after another.",
-        Rate::ShadowToNone => "The host called a tool, and the shadow picked none.",
-        Rate::HostToNone => "The shadow picked a tool, and the host called nothing.",
+        Rate::Disagreement => "The host called another of this server's tools in place of a needed one.",
+        Rate::Detour => "The host came to the needed tool after another. That is often a look-up.",
+        Rate::ShadowToNone => "The host called a tool, and the shadow saw no need for any.",
+        Rate::HostToNone => "The request needed a tool, and the host neither called one nor asked.",
+        Rate::Bypass => "The request needed a tool, and the host used a built-in one or another server.",
+        Rate::Correction => "The user corrected the host's choice.",
         Rate::Unsure => "The shadow could not tell. These turns are not scored.",
     }
 }
@@ -69,10 +71,10 @@ pub fn tiles(series: &SeriesReport) -> Vec<Tile> {
     let y = |share: f64| (HEIGHT - MARGIN - share * (HEIGHT - 2.0 * MARGIN)).round();
     let tile = |(&rate, cells)| {
         let points = series.timeline.iter().filter_map(|period| {
-            let Figure { ratio, count, of, low, high } = period.rates[&rate]?;
+            let figure = period.rates[&rate]?;
             let x = (MARGIN + along(period.number) * (WIDTH - 2.0 * MARGIN)).round();
-            let label = format!("{}: {}, {count} of {of}", when(series, &period.from), percent(ratio));
-            Some(Point { x, y: y(ratio), low: y(low), high: y(high), label })
+            let label = format!("{}: {}, {}", when(series, &period.from), percent(figure.ratio), figure.counts());
+            Some(Point { x, y: y(figure.ratio), low: y(figure.low), high: y(figure.high), label })
         });
         Tile { cells, meaning: meaning(rate), points: points.collect() }
     };

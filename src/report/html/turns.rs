@@ -22,6 +22,7 @@ pub struct Turn {
     pub called: String,
     pub picked: String,
     pub status: String,
+    pub correction: Option<String>,
 }
 
 pub struct TurnList {
@@ -36,7 +37,9 @@ impl Turn {
     fn of(pair: Pair) -> Self {
         let called = match pair.route {
             Some(Route::Called) => pair.calls.join(" → "),
-            Some(Route::Elsewhere) => "(elsewhere)".into(),
+            Some(Route::Elsewhere) => {
+                pair.detail.instead.as_ref().map_or("(elsewhere)".into(), |step| format!("({})", step.tool))
+            }
             Some(Route::None) => "(none)".into(),
             None => "–".into(),
         };
@@ -51,6 +54,10 @@ impl Turn {
             called,
             picked: pair.shadow_pick.clone().unwrap_or_else(|| if is_decided { "(none)" } else { "–" }.into()),
             status: status.unwrap_or_else(|| "waiting".into()).replace('_', " "),
+            correction: (pair.is_corrected && pair.is_disputed()).then(|| match &pair.detail.corrected_to {
+                Some(tool) => format!("corrected to {tool}"),
+                None => "corrected".into(),
+            }),
             pair,
         }
     }
@@ -63,9 +70,9 @@ impl Turn {
 
     /// The tools that get a button.
     pub fn candidates(&self) -> Vec<&String> {
-        let Pair { calls, shadow_pick, label, .. } = &self.pair;
+        let Pair { calls, shadow_pick, label, detail, .. } = &self.pair;
         let mut tools: Vec<&String> = Vec::new();
-        for tool in calls.iter().take(3).chain(shadow_pick).chain(label.iter().flatten()) {
+        for tool in calls.iter().take(3).chain(shadow_pick).chain(&detail.corrected_to).chain(label.iter().flatten()) {
             tools.extend((!tools.contains(&tool)).then_some(tool));
         }
         tools
@@ -85,10 +92,10 @@ impl TurnList {
         let (mut turns, mut matching, search) = (VecDeque::new(), 0, view.search.to_lowercase());
         let add = |pair: Pair| {
             let turn = Turn::of(pair);
-            let Turn { pair, called, picked, status, .. } = &turn;
+            let Turn { pair, called, picked, status, correction, .. } = &turn;
             let all = || {
-                format!("{} {} {called} {picked} {status}", pair.text.as_deref().unwrap_or_default(), pair.server)
-                    .to_lowercase()
+                let [text, correction] = [&pair.text, correction].map(|text| text.as_deref().unwrap_or_default());
+                format!("{text} {} {called} {picked} {status} {correction}", pair.server).to_lowercase()
             };
             let is_found = search.is_empty() || {
                 let all = all();

@@ -18,14 +18,25 @@ use self::legibility::{is_clearly_legible, is_legible, may_be_turned};
 use self::screen::{Evidence, Screen};
 use self::signals::Index;
 use self::vectors::Vectors;
-use super::{Answer, PerCatalog, Shadow, ShadowError};
+use super::local::{self, Confidence, Fit, Ranker, Toolset};
+use super::{Choice, PerCatalog, Pick, Shadow, ShadowError};
 use crate::config::ShadowSettings;
 use crate::routing::catalog::Catalog;
-use crate::routing::verdict::Pick;
+use crate::routing::question::{Answer, Question};
+
+/// With the default encoder, a need is firm from this chance on if the clause also has so many of the tool's own words.
+/// The chance alone is too often high for a clause that only shares the tool's topic.
+const FIRM_WITH_WORDS: f32 = 0.8;
+const SHARED_WORDS: usize = 2;
+const LIKELY: f32 = 0.6;
+/// A tool is plausible while the chance that none is right stays under this.
+const PLAUSIBLE: f32 = 0.5;
 
 pub struct Embedded {
     vectors: Vectors,
     cosine_scale: f32,
+    /// Another encoder may be reading a language whose words no description has.
+    compares_words: bool,
     screen: Screen,
     indexes: PerCatalog<Prepared>,
 }
@@ -43,32 +54,46 @@ impl Embedded {
         let indexes = PerCatalog::default();
         let Some(name) = encoder else {
             let vectors = Vectors::new(source::default_encoder(settings)?);
-            return Ok(Self { vectors, cosine_scale: 1.0, screen: Screen::for_default_encoder(), indexes });
+            return Ok(Self {
+                vectors,
+                cosine_scale: 1.0,
+                compares_words: true,
+                screen: Screen::for_default_encoder(),
+                indexes,
+            });
         };
         let load = || {
             let mut vectors = Vectors::new(source::named_encoder(name, settings)?);
             let cosine_scale = yardstick::calibrate(&mut vectors)?;
-            anyhow::Ok(Self { vectors, cosine_scale, screen: Screen::for_any_encoder(), indexes })
+            anyhow::Ok(Self {
+                vectors,
+                cosine_scale,
+                compares_words: false,
+                screen: Screen::for_any_encoder(),
+                indexes,
+            })
         };
         load().map_err(|error| ShadowError::Unavailable(format!("cannot load the encoder {name}: {error:#}")))
     }
 
-    fn evidence(&mut self, catalog: &Catalog, text: &str) -> Result<(Evidence, &Prepared, &Screen), ShadowError> {
+    fn evidence(&mut self, toolset: &Toolset, text: &str) -> Result<(Evidence, &Prepared, &Screen), ShadowError> {
         let text = generalize(text);
         let request = self.vectors.of(&[&text]).map_err(failed)?.remove(0);
-        let prepared @ (index, _) = self.indexes.get(catalog, || {
-            let index = Index::new(&mut self.vectors, catalog).map_err(failed)?;
+        let prepared @ (index, _) = self.indexes.get(&toolset.hash, || {
+            let index = Index::new(&mut self.vectors, &toolset.tools).map_err(failed)?;
             let adapted = index.gists.iter().map(|gist| self.screen.tool_adapter.apply(gist)).collect();
             Ok((index, adapted))
         })?;
         // The request itself may be in the part that was not read.
         let (is_whole, encoder) = (!request.is_cut, &self.vectors.encoder);
+        let is_legible = is_legible(encoder, &text);
         let evidence = Evidence {
+            is_legible,
             request: request.values.to_vec(),
             cues: screen::cues(&text),
             words: text.split(' ').count(),
             signals: index.signals(&text, &request, self.cosine_scale),
-            may_pick: is_whole && is_legible(encoder, &text) && !may_be_turned(&text),
+            may_pick: is_whole && is_legible && !may_be_turned(&text),
             may_decline: is_whole && index.is_legible && is_clearly_legible(encoder, &text),
         };
         Ok((evidence, prepared, &self.screen))
@@ -77,21 +102,53 @@ impl Embedded {
     /// What fitting the screen needs.
     pub fn explain(&mut self, catalog: &Catalog, text: &str, with_tools: bool) -> Result<Value, ShadowError> {
         let cosine_scale = self.cosine_scale;
-        let (evidence, (index, _), _) = self.evidence(catalog, text)?;
+        let (evidence, (index, _), _) = self.evidence(&catalog.into(), text)?;
         Ok(json!({"evidence": evidence, "cosine_scale": cosine_scale, "gists": with_tools.then_some(&index.gists)}))
     }
 }
 
+impl Ranker for Embedded {
+    fn fit(&mut self, toolset: &Toolset, text: &str) -> Result<Fit, ShadowError> {
+        let (cosine_scale, compares_words) = (self.cosine_scale, self.compares_words);
+        let (evidence, (index, tools), screen) = self.evidence(toolset, text)?;
+        let ranked =
+            screen.rank(&evidence, tools, cosine_scale).ok_or_else(|| ShadowError::Failed("it has no tools".into()))?;
+        let has_words = !compares_words || index.shared_words(ranked.top, &generalize(text)) >= SHARED_WORDS;
+        let (firm, decline) = match tools.len() {
+            1 => (screen.alone, screen.alone),
+            _ => (if compares_words { FIRM_WITH_WORDS } else { screen.firm }, screen.decline),
+        };
+        let confidence = match () {
+            () if evidence.may_pick && has_words && ranked.is_right >= firm => Confidence::Firm,
+            () if evidence.may_decline && ranked.none_is_right >= decline => Confidence::NoTool,
+            () if !evidence.is_legible => Confidence::Unknown,
+            () if ranked.is_right >= LIKELY => Confidence::Likely,
+            () if ranked.none_is_right < PLAUSIBLE => Confidence::Plausible,
+            () => Confidence::Unknown,
+        };
+        Ok(Fit { confidence, ranking: ranked.order })
+    }
+
+    fn likeness(&mut self, one: &str, other: &str) -> Result<f32, ShadowError> {
+        let both = self.vectors.of(&[one, other].map(generalize)).map_err(failed)?;
+        Ok(both[0].cosine(&both[1]))
+    }
+}
+
 impl Shadow for Embedded {
+    fn answer(&mut self, question: &Question) -> Result<Answer, ShadowError> {
+        local::answer(self, question)
+    }
+
     fn expect(&mut self, texts: &[&str]) {
         // A text that fails here fails again when it is asked about, and is reported then.
         let _ = self.vectors.of(&texts.iter().map(|text| generalize(text)).collect::<Vec<_>>());
     }
 
-    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Answer, ShadowError> {
+    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Choice, ShadowError> {
         let cosine_scale = self.cosine_scale;
-        let (evidence, (_, tools), screen) = self.evidence(catalog, text)?;
-        let Some(ranked) = screen.rank(&evidence, tools, cosine_scale) else { return Ok(Answer::NO_TOOLS) };
+        let (evidence, (_, tools), screen) = self.evidence(&catalog.into(), text)?;
+        let Some(ranked) = screen.rank(&evidence, tools, cosine_scale) else { return Ok(Choice::NO_TOOLS) };
         let best = catalog.tools()[ranked.top].name.clone();
         let (to_pick, to_decline) =
             if tools.len() > 1 { (screen.pick, screen.decline) } else { (screen.alone, screen.alone) };
@@ -102,6 +159,6 @@ impl Shadow for Embedded {
         } else {
             Pick::Unsure
         };
-        Ok(Answer { pick, best: Some(best), is_firm: ranked.is_right >= screen.firm, is_flaky: false })
+        Ok(Choice { pick, best: Some(best) })
     }
 }

@@ -39,6 +39,7 @@ pub struct Evidence {
     pub words: usize,
     /// For each tool.
     pub signals: Vec<Signals>,
+    pub is_legible: bool,
     /// Whether the encoder could read enough for an answer of each kind.
     pub may_pick: bool,
     pub may_decline: bool,
@@ -62,7 +63,6 @@ pub struct Screen {
     cues: HashMap<String, Odds>,
     /// The probabilities from which it picks a tool, from which that pick is firm, and from which it says none.
     pub pick: f32,
-
     pub firm: f32,
     pub decline: f32,
     /// In place of `pick` and `decline` for a lone tool, which cannot be compared with another.
@@ -71,6 +71,8 @@ pub struct Screen {
 
 pub struct Ranked {
     pub top: usize,
+    /// Each tool with how far its score lies behind the top one's, the best first.
+    pub order: Vec<(usize, f32)>,
     pub is_right: f32,
     pub none_is_right: f32,
 }
@@ -107,7 +109,8 @@ impl Screen {
             odds.iter_mut().zip(weights).for_each(|(odds, weight)| *odds += weight * input);
         }
         let chance = |case: usize| odds.iter().map(|other| (other - odds[case]).exp()).sum::<f32>().recip();
-        Some(Ranked { top, is_right: chance(0), none_is_right: chance(1) })
+        let order = order.into_iter().map(|at| (at, scores[top] - scores[at])).collect();
+        Some(Ranked { top, order, is_right: chance(0), none_is_right: chance(1) })
     }
 }
 

@@ -7,7 +7,7 @@ use routewatch_encoder::unit;
 
 use super::legibility::is_legible;
 use super::vectors::{Vector, Vectors, mean};
-use crate::routing::catalog::Catalog;
+use crate::routing::catalog::Tool;
 use crate::shadow::profile::Profile;
 use crate::shadow::words::{Bm25, terms};
 
@@ -20,6 +20,8 @@ struct Entry {
     outline: Vector,
     parameters: Vec<Vector>,
     name_terms: BTreeSet<String>,
+    /// The stems of its name and first sentence.
+    headline_terms: BTreeSet<String>,
 }
 
 pub struct Index {
@@ -32,8 +34,8 @@ pub struct Index {
 }
 
 impl Index {
-    pub fn new(vectors: &mut Vectors, catalog: &Catalog) -> Result<Self> {
-        let profiles: Vec<Profile> = catalog.tools().iter().map(Profile::of).collect();
+    pub fn new(vectors: &mut Vectors, tools: &[&Tool]) -> Result<Self> {
+        let profiles: Vec<Profile> = tools.iter().copied().map(Profile::of).collect();
         let texts = profiles.iter().flat_map(|tool| {
             let outline = format!("{}: {} {}", tool.name, tool.first_sentence(), tool.parameters.join(" "));
             let whole = [tool.summary(), outline, tool.name.clone(), tool.first_sentence().to_owned()];
@@ -49,11 +51,17 @@ impl Index {
                 outline: whole[1].clone(),
                 parameters: encoded.by_ref().take(profile.parameters.len()).collect(),
                 name_terms: terms(&profile.name),
+                headline_terms: terms(&format!("{} {}", profile.name, profile.first_sentence())),
             });
         }
         let words = Bm25::new(profiles.iter().map(Profile::with_parameters));
         let is_legible = profiles.iter().all(|tool| is_legible(&vectors.encoder, &tool.description));
         Ok(Self { tools, words, gists, is_legible })
+    }
+
+    /// How many of a text's words a tool's name and first sentence have too.
+    pub fn shared_words(&self, tool: usize, text: &str) -> usize {
+        self.tools[tool].headline_terms.intersection(&terms(text)).count()
     }
 
     pub fn signals(&self, text: &str, request: &Vector, cosine_scale: f32) -> Vec<Signals> {

@@ -4,13 +4,13 @@ use serde_json::{Value, json};
 
 use super::endpoint::Endpoint;
 use super::http::{Dialect, OUTPUT_CAP, Quirk};
-use super::{MUST_PICK, NO_SUCH_TOOL, Question, Reply, items, sum, trouble, words};
+use super::{NO_SUCH_TOOL, Reply, Request, items, sum, trouble, words};
 
 pub static DIALECT: Dialect =
     Dialect { most_tools: usize::MAX, request, reply, quirks: &[("tool_choice", Quirk::NoForcing)] };
 
-fn request(question: &Question, endpoint: &Endpoint, quirks: &[Quirk]) -> Value {
-    let offered = question.offer.tools.iter();
+fn request(asked: &Request, endpoint: &Endpoint, quirks: &[Quirk]) -> Value {
+    let offered = asked.offer.tools.iter();
     let mut tools: Vec<Value> = offered
         .map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema}))
         .collect();
@@ -18,7 +18,7 @@ fn request(question: &Question, endpoint: &Endpoint, quirks: &[Quirk]) -> Value 
     if let Some(last) = tools.last_mut() {
         last["cache_control"] = json!({"type": "ephemeral"});
     }
-    let forces = question.must_pick && !quirks.contains(&Quirk::NoForcing);
+    let forces = asked.must_pick && !quirks.contains(&Quirk::NoForcing);
     let refusal = |reply: &Reply| {
         let calls = items(&reply.message).iter().filter(|block| block["type"] == "tool_use");
         let error = |call: &Value| json!({"type": "tool_result", "tool_use_id": call["id"], "is_error": true, "content": NO_SUCH_TOOL});
@@ -27,16 +27,18 @@ fn request(question: &Question, endpoint: &Endpoint, quirks: &[Quirk]) -> Value 
             json!({"role": "user", "content": calls.map(error).collect::<Value>()}),
         ]
     };
-    let request = json!({"role": "user", "content": question.text});
+    let request = json!({"role": "user", "content": asked.text});
     let mut body = json!({
         "model": endpoint.model,
         "max_tokens": OUTPUT_CAP,
         "tools": tools,
         "tool_choice": {"type": if forces { "any" } else { "auto" }, "disable_parallel_tool_use": true},
-        "messages": std::iter::once(request).chain(question.refused.iter().flat_map(refusal)).collect::<Value>(),
+        "messages": std::iter::once(request).chain(asked.refused.iter().flat_map(refusal)).collect::<Value>(),
     });
-    if question.must_pick && !forces {
-        body["system"] = MUST_PICK.into();
+    if asked.must_pick && !forces {
+        body["system"] = asked.system_with(true).into();
+    } else if let Some(system) = asked.system {
+        body["system"] = json!([{"type": "text", "text": system, "cache_control": {"type": "ephemeral"}}]);
     }
     body
 }

@@ -12,13 +12,13 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
-use super::{Backend, MUST_PICK, NO_SUCH_TOOL, Question, Reply, anthropic, items};
+use super::{Backend, NO_SUCH_TOOL, Reply, Request, anthropic, items};
 use crate::config::UNRECORDED;
 use crate::shadow::ShadowError::{self, Failed, Unavailable};
 
 /// The oldest version that has been seen to keep to these flags and variables.
 const OLDEST: [u32; 3] = [2, 1, 358];
-const PREFIX: &str = "mcp__s__";
+pub const PREFIX: &str = "mcp__s__";
 const PATIENCE: Duration = Duration::from_secs(180);
 
 const FLAGS: [&str; 12] = [
@@ -75,23 +75,28 @@ impl ClaudeCode {
     }
 
     /// The events that it printed.
-    fn run(&self, question: &Question) -> std::io::Result<Vec<Value>> {
+    fn run(&self, asked: &Request) -> std::io::Result<Vec<Value>> {
         let folder = tempfile::tempdir()?;
         let listing = folder.path().join("tools.json");
         let tool = |tool: &super::offer::Offered| json!({"name": tool.name, "description": tool.description, "inputSchema": tool.schema});
-        std::fs::write(&listing, question.offer.tools.iter().map(tool).collect::<Value>().to_string())?;
+        std::fs::write(&listing, asked.offer.tools.iter().map(tool).collect::<Value>().to_string())?;
         let stub =
             json!({"mcpServers": {"s": {"command": crate::system::own_program()?, "args": ["stub-server", listing]}}});
         let (mut input, mut output) = (tempfile::tempfile()?, tempfile::tempfile()?);
-        input.write_all(question.text.as_bytes())?;
+        input.write_all(asked.text.as_bytes())?;
         // It takes one message, so earlier calls are told of in that.
-        for call in question.refused.iter().filter_map(|reply| reply.call.as_ref()) {
+        for call in asked.refused.iter().filter_map(|reply| reply.call.as_ref()) {
             write!(input, "\n\n(You have called {PREFIX}{call}, and it answered {NO_SUCH_TOOL}.)")?;
         }
         input.rewind()?;
         let mut claude = Command::new(&self.program);
         claude.args(FLAGS).args(["--model", &self.model, "--mcp-config", &stub.to_string()]);
-        claude.args(["--system-prompt", if question.must_pick { MUST_PICK } else { "You are a helpful assistant." }]);
+        let system = folder.path().join("system.txt");
+        std::fs::write(
+            &system,
+            asked.system_with(asked.must_pick).unwrap_or_else(|| "You are a helpful assistant.".into()),
+        )?;
+        claude.arg("--system-prompt-file").arg(system);
         let mut claude = claude
             .envs(VARIABLES)
             .current_dir(folder.path())
@@ -117,27 +122,25 @@ impl Backend for ClaudeCode {
         Box::new(self.clone())
     }
 
-    fn reply(&mut self, question: &Question) -> Result<Reply, ShadowError> {
-        if question.text.trim_start().starts_with('/') {
+    fn reply(&mut self, asked: &Request) -> Result<Reply, ShadowError> {
+        if asked.text.trim_start().starts_with('/') {
             return Err(Failed("Claude Code would take this text for a command".into()));
         }
-        let events = self.run(question).map_err(unavailable)?;
+        let events = self.run(asked).map_err(unavailable)?;
         let start = events
             .iter()
             .find(|event| event["subtype"] == "init")
             .ok_or_else(|| unavailable("it did not start. Try `claude -p hello`."))?;
         // Once it has started, its request may have been billed.
         let spent = |cause: &str| {
-            question.unanswered.set(question.unanswered.get() + 1);
+            asked.unanswered.set(asked.unanswered.get() + 1);
             unavailable(cause)
         };
-        let shown: Vec<Option<_>> = items(&start["tools"])
-            .iter()
-            .map(|name| question.offer.tool(name.as_str()?.strip_prefix(PREFIX)?))
-            .collect();
+        let shown: Vec<Option<_>> =
+            items(&start["tools"]).iter().map(|name| asked.offer.tool(name.as_str()?.strip_prefix(PREFIX)?)).collect();
         let ran_hook =
             events.iter().any(|event| event["subtype"].as_str().is_some_and(|kind| kind.starts_with("hook")));
-        if ran_hook || shown.len() != question.offer.tools.len() || shown.iter().any(Option::is_none) {
+        if ran_hook || shown.len() != asked.offer.tools.len() || shown.iter().any(Option::is_none) {
             return Err(spent(
                 "it ran a hook, or offered its model other tools than the server's. Choose another shadow.",
             ));

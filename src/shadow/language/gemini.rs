@@ -4,12 +4,12 @@ use serde_json::{Value, json};
 
 use super::endpoint::Endpoint;
 use super::http::{Dialect, OUTPUT_CAP, Quirk};
-use super::{NO_SUCH_TOOL, Question, Reply, items, sum, trouble, words};
+use super::{NO_SUCH_TOOL, Reply, Request, items, sum, trouble, words};
 
 pub static DIALECT: Dialect = Dialect { most_tools: 512, request, reply, quirks: &[] };
 
-fn request(question: &Question, _: &Endpoint, _: &[Quirk]) -> Value {
-    let offered = question.offer.tools.iter();
+fn request(asked: &Request, _: &Endpoint, _: &[Quirk]) -> Value {
+    let offered = asked.offer.tools.iter();
     let tools: Value = offered
         .map(|tool| json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.schema}))
         .collect();
@@ -22,13 +22,15 @@ fn request(question: &Question, _: &Endpoint, _: &[Quirk]) -> Value {
         };
         [reply.message.clone(), json!({"role": "user", "parts": calls.map(error).collect::<Value>()})]
     };
-    let request = json!({"role": "user", "parts": [{"text": question.text}]});
-    json!({
+    let request = json!({"role": "user", "parts": [{"text": asked.text}]});
+    let mut body = json!({
         "tools": [{"functionDeclarations": tools}],
-        "toolConfig": {"functionCallingConfig": {"mode": if question.must_pick { "ANY" } else { "AUTO" }}},
+        "toolConfig": {"functionCallingConfig": {"mode": if asked.must_pick { "ANY" } else { "AUTO" }}},
         "generationConfig": {"maxOutputTokens": OUTPUT_CAP},
-        "contents": std::iter::once(request).chain(question.refused.iter().flat_map(refusal)).collect::<Value>(),
-    })
+        "contents": std::iter::once(request).chain(asked.refused.iter().flat_map(refusal)).collect::<Value>(),
+    });
+    asked.system.inspect(|system| body["systemInstruction"] = json!({"parts": [{"text": system}]}));
+    body
 }
 
 fn reply(body: &Value) -> Reply {

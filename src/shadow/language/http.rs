@@ -11,7 +11,7 @@ use reqwest::blocking::Response;
 use serde_json::Value;
 
 use super::endpoint::Endpoint;
-use super::{Backend, Question, Reply, items};
+use super::{Backend, Reply, Request, items};
 use crate::shadow::ShadowError::{self, Failed, Unavailable};
 
 const RETRIES: u32 = 3;
@@ -36,7 +36,7 @@ pub enum Quirk {
 /// One provider's way of asking and answering.
 pub struct Dialect {
     pub most_tools: usize,
-    pub request: fn(&Question, &Endpoint, &[Quirk]) -> Value,
+    pub request: fn(&Request, &Endpoint, &[Quirk]) -> Value,
     pub reply: fn(&Value) -> Reply,
     /// Words in a refusal, each with the change that answers it.
     pub quirks: &'static [(&'static str, Quirk)],
@@ -89,15 +89,15 @@ impl Client {
         ))
     }
 
-    fn attempt(&self, question: &Question) -> Result<Reply, Setback> {
-        let mut body = (self.dialect.request)(question, &self.endpoint, &self.quirks);
-        if let Some(members) = body.as_object_mut().filter(|_| question.offer.tools.is_empty()) {
+    fn attempt(&self, asked: &Request) -> Result<Reply, Setback> {
+        let mut body = (self.dialect.request)(asked, &self.endpoint, &self.quirks);
+        if let Some(members) = body.as_object_mut().filter(|_| asked.offer.tools.is_empty()) {
             // Providers refuse an empty list of tools, and a choice among none.
             members.retain(|key, _| !key.contains("tool"));
         }
         let request = self.http.post(self.endpoint.url.clone()).headers(self.endpoint.headers.clone());
         let unreachable = |was_sent: bool| {
-            question.unanswered.set(question.unanswered.get() + u64::from(was_sent));
+            asked.unanswered.set(asked.unanswered.get() + u64::from(was_sent));
             Setback::Passing("it does not answer. Check that it runs, and `base_url` under [shadow].".into(), None)
         };
         let response = request
@@ -114,22 +114,17 @@ impl Client {
         }
         // OpenRouter can answer 200 with an error inside.
         let inner = body["error"]["code"].as_u64().and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok());
-        Err(self.setback(inner.filter(|_| status.is_success()).unwrap_or(status), &body, wait, question))
+        Err(self.setback(inner.filter(|_| status.is_success()).unwrap_or(status), &body, wait, asked))
     }
 
-    fn setback(&self, status: StatusCode, body: &Value, wait: Option<Duration>, question: &Question) -> Setback {
+    fn setback(&self, status: StatusCode, body: &Value, wait: Option<Duration>, asked: &Request) -> Setback {
         let error = &body["error"];
         let named = ["code", "status", "type"].iter().find_map(|key| code(&error[key]));
         let seen = format!("{}{}", status.as_u16(), named.map(|name| format!(" {name}")).unwrap_or_default());
         // The user's words, if they are quoted, must not be taken for the provider's. A single word could be
         // part of one of the provider's own.
-        let quoted = Value::from(question.text).to_string();
-        let said = if quoted.contains(' ') {
-            body.to_string().replace(quoted.trim_matches('"'), "")
-        } else {
-            body.to_string()
-        }
-        .to_lowercase();
+        let quoted = asked.text.lines().map(|line| Value::from(line).to_string()).filter(|line| line.contains(' '));
+        let said = quoted.fold(body.to_string(), |said, line| said.replace(line.trim_matches('"'), "")).to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
         let is_spent = says(&["insufficient_quota", "spend_limit", "usage limits", "credit balance", "perday"]);
         let quirk =
@@ -184,20 +179,24 @@ fn asked_wait(response: &Response) -> Option<Duration> {
 }
 
 impl Backend for Client {
+    fn most_tools(&self) -> usize {
+        if self.endpoint.is_own { self.dialect.most_tools } else { usize::MAX }
+    }
+
     fn fork(&self) -> Box<dyn Backend> {
         Box::new(self.clone())
     }
 
-    fn reply(&mut self, question: &Question) -> Result<Reply, ShadowError> {
-        let (tools, most) = (question.offer.tools.len(), self.dialect.most_tools);
-        if self.endpoint.is_own && tools > most {
+    fn reply(&mut self, asked: &Request) -> Result<Reply, ShadowError> {
+        let (tools, most) = (asked.offer.tools.len(), self.most_tools());
+        if tools > most {
             return Err(Failed(format!(
-                "the provider takes {most} tools and the server has {tools}; fewer would be another question"
+                "the provider takes {most} tools and there are {tools}; fewer would be another question"
             )));
         }
         let (mut retries, known_quirks) = (0, self.quirks.len());
         loop {
-            match self.attempt(question) {
+            match self.attempt(asked) {
                 Ok(reply) => {
                     self.quirks[known_quirks..]
                         .iter()

@@ -1,4 +1,4 @@
-//! Language models as shadows, through native tool calling. The question holds the tools and the user's text.
+//! Language models as shadows. They are offered the tools natively, and call one or say what the request needs.
 
 mod anthropic;
 pub mod claude_code;
@@ -8,21 +8,25 @@ mod http;
 mod offer;
 mod ollama;
 mod openai;
+mod prompt;
+pub mod reading;
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use self::offer::Offer;
-use super::{Answer, PerCatalog, Sample, Shadow, ShadowError, Usage};
-use crate::config::ShadowSettings;
+use super::{Choice, PerCatalog, Pick, Sample, Shadow, ShadowError, Usage};
+use crate::config::{QuestionKind, ShadowSettings};
 use crate::routing::catalog::Catalog;
+use crate::routing::question::{Answer, Question};
 use crate::routing::text::head;
-use crate::routing::verdict::Pick;
 
 /// Said only where a provider cannot be made to call a tool.
 const MUST_PICK: &str = "Call the one tool that fits the request best. Make up any argument that is missing.";
 
+const NOT_OFFERED: &str = "it called a tool that it was not offered";
 const NO_SUCH_TOOL: &str = r#"{"code": -32601, "message": "Method not found"}"#;
 
 #[derive(Debug, Clone, Copy, PartialEq, strum::Display, strum::EnumString)]
@@ -36,14 +40,22 @@ pub enum Provider {
     ClaudeCode,
 }
 
-struct Question<'a> {
+struct Request<'a> {
     offer: &'a Offer,
+    system: Option<&'a str>,
     text: &'a str,
     must_pick: bool,
     /// Its calls so far, each of which was answered with [`NO_SUCH_TOOL`].
     refused: &'a [Reply],
     /// Counts requests that were sent and got no whole reply. They may be billed all the same.
-    unanswered: &'a Cell<u64>,
+    unanswered: Cell<u64>,
+}
+
+impl Request<'_> {
+    fn system_with(&self, is_told_to_pick: bool) -> Option<String> {
+        let parts: Vec<&str> = self.system.into_iter().chain(is_told_to_pick.then_some(MUST_PICK)).collect();
+        (!parts.is_empty()).then(|| parts.join("\n\n"))
+    }
 }
 
 /// What a model's reply came to.
@@ -62,16 +74,20 @@ struct Reply {
 }
 
 trait Backend: Send {
-    fn reply(&mut self, question: &Question) -> Result<Reply, ShadowError>;
+    fn reply(&mut self, asked: &Request) -> Result<Reply, ShadowError>;
 
     fn fork(&self) -> Box<dyn Backend>;
+
+    fn most_tools(&self) -> usize {
+        usize::MAX
+    }
 }
 
 pub struct LanguageModel {
     backend: Box<dyn Backend>,
-    offers: PerCatalog<Offer>,
+    offers: PerCatalog<Arc<Offer>>,
     samples: u32,
-    stops_early: bool,
+    kind: QuestionKind,
     usage: Usage,
     allowance: Option<u64>,
 }
@@ -87,18 +103,38 @@ impl LanguageModel {
             Provider::Ollama => over_http(&ollama::DIALECT)?,
             Provider::ClaudeCode => Box::new(claude_code::ClaudeCode::find(id)?),
         };
-        let (samples, stops_early) = (settings.samples, settings.stops_early);
         Ok(Self {
             backend,
             offers: PerCatalog::default(),
-            samples,
-            stops_early,
+            samples: settings.samples,
+            kind: settings.question,
             usage: Usage::default(),
             allowance: None,
         })
     }
 
-    /// One request. "None" needs a clean end and some words.
+    fn offer(&mut self, question: &Question) -> Result<Arc<Offer>, ShadowError> {
+        self.offers.get(&question.tools_hash(), || Ok(Offer::new(question).into())).cloned()
+    }
+
+    /// One request. A reply without a call needs a clean end and some words.
+    fn send(&mut self, request: Request) -> Result<Reply, ShadowError> {
+        if self.allowance.is_some_and(|requests| self.usage.requests >= requests) {
+            return Err(ShadowError::OverBudget);
+        }
+        let replied = self.backend.reply(&request);
+        self.usage.requests +=
+            request.unanswered.get() + u64::from(matches!(replied, Ok(_) | Err(ShadowError::Failed(_))));
+        let reply = replied?;
+        self.usage.tokens_in += reply.tokens_in;
+        self.usage.tokens_out += reply.tokens_out;
+        match (&reply.call, &reply.trouble) {
+            (None, Some(trouble)) => Err(failed(&format!("it stopped with {trouble}"))),
+            (None, None) if reply.text.is_empty() && request.refused.is_empty() => Err(failed("its reply was empty")),
+            _ => Ok(reply),
+        }
+    }
+
     fn converse(
         &mut self,
         catalog: &Catalog,
@@ -106,65 +142,102 @@ impl LanguageModel {
         must_pick: bool,
         refused: &[Reply],
     ) -> Result<(Sample, Reply), ShadowError> {
-        if self.allowance.is_some_and(|requests| self.usage.requests >= requests) {
-            return Err(ShadowError::OverBudget);
-        }
-        let offer = self.offers.get(catalog, || Ok(Offer::new(catalog)))?;
-        let unanswered = Cell::new(0);
-        let replied = self.backend.reply(&Question { offer, text, must_pick, refused, unanswered: &unanswered });
-        self.usage.requests += unanswered.get() + u64::from(matches!(replied, Ok(_) | Err(ShadowError::Failed(_))));
-        let reply = replied?;
-        self.usage.tokens_in += reply.tokens_in;
-        self.usage.tokens_out += reply.tokens_out;
-        let failed = |cause: &str| Err(ShadowError::Failed(cause.into()));
-        let (pick, arguments) = match (&reply.call, &reply.trouble) {
-            (Some(name), _) => match offer.tool(name) {
-                Some(tool) => (Pick::Tool(tool.true_name.clone()), Some(tool.true_arguments(&reply.arguments))),
-                None => (Pick::Tool(head(name, 200).into()), None),
+        let offer = self.offer(&Question::about(catalog, ""))?;
+        let reply =
+            self.send(Request { offer: &offer, system: None, text, must_pick, refused, unanswered: Cell::new(0) })?;
+        // With no tools it was asked to write, and what it writes may well be JSON.
+        let call = if offer.tools.is_empty() && reply.call.is_none() { None } else { reply.first_call(&offer)? };
+        let (pick, arguments) = match call {
+            Some((name, arguments)) => match offer.tool(&name) {
+                Some(tool) => (Pick::Tool(tool.true_name.clone()), Some(tool.true_arguments(&arguments))),
+                None => (Pick::Tool(head(&name, 200).into()), None),
             },
-            (None, Some(trouble)) => return failed(&format!("it stopped with {trouble}")),
-            (None, None) if reply.text.is_empty() && refused.is_empty() => return failed("its reply was empty"),
-            (None, None) => (Pick::None, None),
+            None => (Pick::None, None),
         };
         Ok((Sample { pick, best: None, words: reply.text.clone(), arguments }, reply))
     }
 
-    /// A name that the model made up is a misroute in a test, but says nothing about the host's pick.
-    fn listed_pick(&mut self, catalog: &Catalog, text: &str, must_pick: bool) -> Result<Option<String>, ShadowError> {
-        match self.sample(catalog, text, must_pick)?.pick.tool() {
-            Some(name) if catalog.tool(name).is_none() => {
-                Err(ShadowError::Failed("it called a tool that it was not offered".into()))
+    fn answer_as(&mut self, kind: QuestionKind, question: &Question, must_pick: bool) -> Result<Answer, ShadowError> {
+        let (offer, no_tools) = (self.offer(question)?, Offer::default());
+        if offer.tools.is_empty() {
+            return Ok(Answer::default());
+        }
+        let lists_tools = kind == QuestionKind::Needs && offer.tools.len() > self.backend.most_tools();
+        let reply = self.send(Request {
+            offer: if lists_tools { &no_tools } else { &offer },
+            system: prompt::system(kind, question, &offer, lists_tools).as_deref(),
+            text: &prompt::message(kind, question, &offer),
+            must_pick,
+            refused: &[],
+            unanswered: Cell::new(0),
+        })?;
+        if let Some(answer) = reading::needs(&reply.text, question, &offer).filter(|_| kind == QuestionKind::Needs) {
+            return answer.map_err(failed);
+        }
+        let names_tool = |word: &str| word.contains('_') && offer.id_of(word).is_some();
+        match reply.first_call(&offer)? {
+            Some((name, _)) => Ok(Answer::first_move(Some(offer.id_of(&name).ok_or_else(|| failed(NOT_OFFERED))?))),
+            // Words about a tool are neither the answer that was asked for nor a reply to the user.
+            None if kind == QuestionKind::Needs
+                && (reply.text.contains("\"needs\"")
+                    || reply
+                        .text
+                        .split(|sign: char| !sign.is_alphanumeric() && !"_-".contains(sign))
+                        .any(names_tool)) =>
+            {
+                Err(failed(
+                    "its answer is not the JSON that was asked for; `question = \"call\"` under [shadow] needs none",
+                ))
             }
-            pick => Ok(pick.map(Into::into)),
+            None => Ok(Answer::first_move(None)),
+        }
+    }
+}
+
+fn failed(cause: &str) -> ShadowError {
+    ShadowError::Failed(cause.into())
+}
+
+impl Reply {
+    /// The name and arguments of its first call, be that native or written as text.
+    fn first_call(&self, offer: &Offer) -> Result<Option<(String, Value)>, ShadowError> {
+        match &self.call {
+            Some(name) => Ok(Some((name.clone(), self.arguments.clone()))),
+            None => reading::written_call(&self.text, offer).map_err(failed),
         }
     }
 }
 
 impl Shadow for LanguageModel {
-    /// The most frequent answer counts, and the first seen on a tie.
-    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Answer, ShadowError> {
+    fn answer(&mut self, question: &Question) -> Result<Answer, ShadowError> {
+        self.answer_as(self.kind, question, false)
+    }
+
+    fn force(&mut self, question: &Question) -> Result<Answer, ShadowError> {
+        let is_too_many = question.tools().count() > self.backend.most_tools();
+        if is_too_many { Ok(Answer::default()) } else { self.answer_as(QuestionKind::Call, question, true) }
+    }
+
+    /// The most frequent pick counts, and the first seen on a tie.
+    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Choice, ShadowError> {
         if catalog.tools().is_empty() {
-            return Ok(Answer::NO_TOOLS);
+            return Ok(Choice::NO_TOOLS);
         }
-        let mut votes: Vec<(Option<String>, u32)> = Vec::new();
+        let mut votes: Vec<(Pick, u32)> = Vec::new();
         for _ in 0..self.samples {
-            let pick = self.listed_pick(catalog, text, false)?;
+            let pick = self.sample(catalog, text, false)?.pick;
+            // A name that the model made up is a misroute in a test, but no answer to `route`.
+            if pick.tool().is_some_and(|name| catalog.tool(name).is_none()) {
+                return Err(failed(NOT_OFFERED));
+            }
             match votes.iter_mut().find(|(known, _)| *known == pick) {
                 Some((_, count)) => *count += 1,
                 None => votes.push((pick, 1)),
             }
-            if self.stops_early && votes.iter().any(|(_, count)| 2 * count > self.samples) {
-                break;
-            }
         }
         votes.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-        let pick = votes.first().and_then(|(pick, _)| pick.clone()).map_or(Pick::None, Pick::Tool);
-        let best = votes.iter().find_map(|(pick, _)| pick.clone());
-        Ok(Answer { pick, best, is_firm: votes.len() == 1, is_flaky: votes.len() > 1 })
-    }
-
-    fn force(&mut self, catalog: &Catalog, text: &str) -> Result<Option<String>, ShadowError> {
-        self.listed_pick(catalog, text, true)
+        let best = votes.iter().find_map(|(pick, _)| pick.tool()).map(Into::into);
+        Ok(Choice { pick: votes.swap_remove(0).0, best })
     }
 
     fn sample(&mut self, catalog: &Catalog, text: &str, must_pick: bool) -> Result<Sample, ShadowError> {

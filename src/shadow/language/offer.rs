@@ -1,11 +1,15 @@
-//! A catalogue in a form that every provider takes. One tool that a provider refuses fails the whole request.
+//! A question's tools in a form that every provider takes. One tool that a provider refuses fails the whole request.
 
 use serde_json::{Map, Value, json};
 
-use crate::routing::catalog::Catalog;
+use crate::routing::catalog::Tool;
+use crate::routing::question::{Question, ToolId};
+use crate::routing::text::head;
 
 /// Leaves room for the prefix that Claude Code adds.
 const LONGEST_NAME: usize = 56;
+/// How much of a server's name stands before its tools' names, where there are several servers.
+const LONGEST_PREFIX: usize = 20;
 const DEEPEST: usize = 12;
 /// How many `$ref`s one tool may have written out. Those that refer to each other would grow without end.
 const MOST_REFERENCES: usize = 40;
@@ -17,6 +21,7 @@ pub struct Offered {
     pub name: String,
     pub description: String,
     pub schema: Value,
+    pub server: String,
     pub true_name: String,
     /// The arguments that are offered under other names, and their own.
     renamed: Vec<(String, String)>,
@@ -44,6 +49,7 @@ fn renamed_arguments(schema: &Value) -> Vec<(String, String)> {
         .collect()
 }
 
+#[derive(Default)]
 pub struct Offer {
     pub tools: Vec<Offered>,
     /// Names the tools' bytes, for providers' prompt caches.
@@ -51,20 +57,38 @@ pub struct Offer {
 }
 
 impl Offer {
-    pub fn new(catalog: &Catalog) -> Self {
-        let names = legal_names(&catalog.tools().iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>());
-        let offered = |(tool, name): (&crate::routing::catalog::Tool, String)| Offered {
+    pub fn new(question: &Question) -> Self {
+        let full_name = |(server, tool): (&str, &Tool)| match question.servers.len() {
+            1 => tool.name.clone(),
+            _ => format!("{}__{}", head(server, LONGEST_PREFIX), tool.name),
+        };
+        let names: Vec<String> = question.tools().map(full_name).collect();
+        let names = legal_names(&names.iter().map(String::as_str).collect::<Vec<_>>());
+        let offered = |((server, tool), name): ((&str, &Tool), String)| Offered {
             name,
             description: tool.description.clone().unwrap_or_default(),
             schema: Simplifier { root: &tool.input_schema, references: 0 }.arguments(),
+            server: server.into(),
             true_name: tool.name.clone(),
             renamed: renamed_arguments(&tool.input_schema),
         };
-        Self { tools: catalog.tools().iter().zip(names).map(offered).collect(), hash: catalog.hash().into() }
+        Self { tools: question.tools().zip(names).map(offered).collect(), hash: question.tools_hash() }
     }
 
     pub fn tool(&self, offered: &str) -> Option<&Offered> {
         self.tools.iter().find(|tool| tool.name == offered)
+    }
+
+    /// The tool that a model means in its own words, where it may add its provider's prefix or drop the server's.
+    pub fn id_of(&self, written: &str) -> Option<ToolId> {
+        let name = written.trim_start_matches(super::claude_code::PREFIX).trim_start_matches("functions.");
+        let mut namesakes = self.tools.iter().filter(|tool| tool.true_name == name);
+        let tool = self.tool(name).or_else(|| namesakes.next().filter(|_| namesakes.next().is_none()))?;
+        Some(ToolId::new(&tool.server, &tool.true_name))
+    }
+
+    pub fn name_of(&self, id: &ToolId) -> Option<&str> {
+        self.tools.iter().find(|tool| id.on(&tool.server) == Some(&tool.true_name)).map(|tool| tool.name.as_str())
     }
 }
 
@@ -79,7 +103,7 @@ fn legal_names(names: &[&str]) -> Vec<String> {
     for &name in names {
         let plain = legal(name);
         let numbered = (2..).map(|number| format!("{}_{number}", &plain[..plain.len().min(LONGEST_NAME - 6)]));
-        let is_free = |new: &String| new == name || !(names.contains(&new.as_str()) || given.contains(new));
+        let is_free = |new: &String| !given.contains(new) && (new == name || !names.contains(&new.as_str()));
         given.extend(std::iter::once(plain.clone()).chain(numbered).find(is_free));
     }
     given

@@ -4,21 +4,23 @@ use serde_json::{Value, json};
 
 use super::endpoint::Endpoint;
 use super::http::{Dialect, OUTPUT_CAP, Quirk};
-use super::{Question, Reply, openai, sum, trouble};
+use super::{Reply, Request, openai, sum, trouble};
 
 pub static DIALECT: Dialect = Dialect { most_tools: usize::MAX, request, reply, quirks: &[] };
 
-fn request(question: &Question, endpoint: &Endpoint, _: &[Quirk]) -> Value {
-    let tools = openai::tools(question);
+fn request(asked: &Request, endpoint: &Endpoint, _: &[Quirk]) -> Value {
+    let tools = openai::tools(asked);
     // A token is seldom under three bytes. Few sizes, since each new one reloads the model.
-    let context = ((tools.to_string().len() + question.text.len()) / 3 + OUTPUT_CAP as usize).next_power_of_two();
+    let context = ((tools.to_string().len() + asked.system.map_or(0, str::len) + asked.text.len()) / 3
+        + OUTPUT_CAP as usize)
+        .next_power_of_two();
     json!({
         "model": endpoint.model,
         "stream": false,
         "truncate": false,
         "options": {"num_ctx": context, "num_predict": OUTPUT_CAP},
         "tools": tools,
-        "messages": openai::messages(question, question.must_pick),
+        "messages": openai::messages(asked, asked.must_pick),
     })
 }
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::endpoint::Endpoint;
 use super::http::{Dialect, OUTPUT_CAP, Quirk};
-use super::{MUST_PICK, NO_SUCH_TOOL, Question, Reply, items, sum, trouble, words};
+use super::{NO_SUCH_TOOL, Reply, Request, items, sum, trouble, words};
 
 const QUIRKS: &[(&str, Quirk)] = &[
     ("reasoning_effort", Quirk::NoReasoning),
@@ -16,26 +16,26 @@ const QUIRKS: &[(&str, Quirk)] = &[
 
 pub static DIALECT: Dialect = Dialect {
     most_tools: 128,
-    request: |question, endpoint, quirks| request(question, endpoint, quirks, endpoint.is_own),
+    request: |asked, endpoint, quirks| request(asked, endpoint, quirks, endpoint.is_own),
     reply,
     quirks: QUIRKS,
 };
 pub static MISTRAL: Dialect = Dialect {
     most_tools: 128,
-    request: |question, endpoint, quirks| request(question, endpoint, quirks, false),
+    request: |asked, endpoint, quirks| request(asked, endpoint, quirks, false),
     reply,
     quirks: QUIRKS,
 };
 
-pub fn tools(question: &Question) -> Value {
+pub fn tools(asked: &Request) -> Value {
     let function = |tool: &super::offer::Offered| json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
-    question.offer.tools.iter().map(|tool| json!({"type": "function", "function": function(tool)})).collect()
+    asked.offer.tools.iter().map(|tool| json!({"type": "function", "function": function(tool)})).collect()
 }
 
-pub fn messages(question: &Question, is_told_to_pick: bool) -> Value {
-    let instruction = is_told_to_pick.then(|| json!({"role": "system", "content": MUST_PICK}));
-    let request = json!({"role": "user", "content": question.text});
-    instruction.into_iter().chain([request]).chain(question.refused.iter().flat_map(refusal)).collect()
+pub fn messages(asked: &Request, is_told_to_pick: bool) -> Value {
+    let instruction = asked.system_with(is_told_to_pick).map(|text| json!({"role": "system", "content": text}));
+    let request = json!({"role": "user", "content": asked.text});
+    instruction.into_iter().chain([request]).chain(asked.refused.iter().flat_map(refusal)).collect()
 }
 
 fn refusal(reply: &Reply) -> Vec<Value> {
@@ -58,13 +58,13 @@ pub fn said(message: &Value) -> Reply {
     }
 }
 
-fn request(question: &Question, endpoint: &Endpoint, quirks: &[Quirk], has_new_cap: bool) -> Value {
-    let forces = question.must_pick && !quirks.contains(&Quirk::NoForcing);
+fn request(asked: &Request, endpoint: &Endpoint, quirks: &[Quirk], has_new_cap: bool) -> Value {
+    let forces = asked.must_pick && !quirks.contains(&Quirk::NoForcing);
     let mut body = json!({
         "model": endpoint.model,
-        "tools": tools(question),
+        "tools": tools(asked),
         "tool_choice": if forces { "required" } else { "auto" },
-        "messages": messages(question, question.must_pick && !forces),
+        "messages": messages(asked, asked.must_pick && !forces),
     });
     body[if has_new_cap != quirks.contains(&Quirk::OtherCap) { "max_completion_tokens" } else { "max_tokens" }] =
         OUTPUT_CAP.into();
@@ -75,7 +75,7 @@ fn request(question: &Question, endpoint: &Endpoint, quirks: &[Quirk], has_new_c
         body["reasoning_effort"] = "none".into();
     }
     if endpoint.is_own {
-        body["prompt_cache_key"] = question.offer.hash.as_str().into();
+        body["prompt_cache_key"] = asked.offer.hash.as_str().into();
     }
     body
 }

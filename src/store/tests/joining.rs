@@ -29,6 +29,8 @@ fn conversation(host: &str, number: usize, calls_by_turn: &[usize], captures: bo
                 agent: None,
                 lineage: Vec::new(),
                 writers: Vec::new(),
+                hidden: Vec::new(),
+                reply: None,
                 step,
             })
         };
@@ -67,14 +69,22 @@ async fn play(
     let (home, store) = (site.home("a"), site.open("a").await);
     let mut edge = SpoolWriter::new(
         &home,
-        Some(Connection { server: "files".into(), command: None, host: Some(host.into()), parent: None }),
+        Some(Connection {
+            server: "files".into(),
+            command: None,
+            host: Some(host.into()),
+            parent: None,
+            hidden: Vec::new(),
+        }),
     );
     let names =
         (0..3).flat_map(|c| (0..3).flat_map(move |t| (0..3).map(move |call| format!("{}_{call}", words(c, t)))));
     let start = crate::system::now();
     edge.append(
         start,
-        What::Catalog(names.filter_map(|name| Tool::from_listing(serde_json::json!({"name": name}))).collect()),
+        What::Catalog(crate::routing::catalog::Listing::Tools(
+            names.filter_map(|name| Tool::from_listing(serde_json::json!({"name": name}))).collect(),
+        )),
     );
     edge.flush(None).unwrap();
 

@@ -10,15 +10,17 @@ mod working;
 use std::collections::BTreeMap;
 
 use super::spool::SpoolWriter;
-use super::work::{Assignment, Replay};
+use super::work::{Assignment, Scope};
 use super::{Filter, Store};
 use crate::config::{Home, StoreSettings};
 use crate::routing::Millis;
-use crate::routing::catalog::Tool;
+use crate::routing::assessment::Reading;
+use crate::routing::catalog::{Listing, Tool};
+use crate::routing::conversation::Step;
 use crate::routing::event::{Connection, What};
+use crate::routing::question::Answer;
 use crate::routing::rates::{Rate, Series, Tally};
-use crate::routing::turn::{Pair, Source, ToldCall, ToldTurn};
-use crate::routing::verdict::Verdict;
+use crate::routing::turn::{Pair, Source, ToldTurn};
 use crate::system::locks::Presence;
 use crate::system::{now, unique_id};
 
@@ -69,10 +71,11 @@ impl Site {
 
     /// An edge that has listed the tools `a` and `b`.
     fn edge(&self, home: &str, server: &str) -> SpoolWriter {
-        let connection = Connection { server: server.into(), command: None, host: None, parent: None };
+        let connection =
+            Connection { server: server.into(), command: None, host: None, parent: None, hidden: Vec::new() };
         let mut edge = SpoolWriter::new(&self.home(home), Some(connection));
         let tool = |name| Tool::from_listing(serde_json::json!({"name": name, "description": format!("Of {server}.")}));
-        edge.append(now(), What::Catalog(["a", "b"].into_iter().filter_map(tool).collect()));
+        edge.append(now(), What::Catalog(Listing::Tools(["a", "b"].into_iter().filter_map(tool).collect())));
         edge.flush(None).unwrap();
         edge
     }
@@ -105,18 +108,22 @@ fn told(text: &str, at: Millis, called: Option<&str>) -> ToldTurn {
         session: Some(text[..1].into()),
         text: Some(text.into()),
         servers: vec!["files".into(), "mail".into()],
-        calls: called.map(|server| ToldCall { server: Some(server.into()), tool: "a".into() }).into_iter().collect(),
+        calls: called.map(|server| Step::new(Some(server), "a")).into_iter().collect(),
+        reply: None,
+        builtin: None,
+        is_withheld: false,
     }
 }
 
 fn worker(store: &Store) -> (Assignment, Presence) {
-    let work =
-        Assignment { owner: unique_id(), shadow: "s".into(), all_shadows: vec!["s".into()], stored: None, begun: 0 };
+    let work = Assignment {
+        owner: unique_id(),
+        shadow: "s".into(),
+        all_shadows: vec!["s".into()],
+        scope: Scope::Waiting,
+        begun: 0,
+    };
     (work.clone(), Presence::announce(&store.home.presences(), &work.owner).unwrap())
-}
-
-fn replay(verdict: Verdict) -> Replay {
-    Replay { shadow: "s".into(), chance: 0.5, pick: None, best: None, is_flaky: false, result: Ok(verdict) }
 }
 
 /// The shadow agrees with the host, but is unsure of a text with a question mark.
@@ -124,9 +131,13 @@ async fn judge_all(store: &Store) {
     let (work, _alive) = worker(store);
     store.settle(Millis::MAX).await.unwrap();
     let judged = store.claim(&work, 0, 10_000).await.unwrap().into_iter().map(|job| {
-        let sure = if job.calls.is_empty() { Verdict::AgreeNone } else { Verdict::Agree };
-        let verdict = if job.text.contains('?') { Verdict::Unsure } else { sure };
-        (job, replay(verdict))
+        let called =
+            job.thread.turn.steps.iter().filter_map(|step| Some(format!("{}.{}", step.server.as_ref()?, step.tool)));
+        let answer = match job.thread.turn.text.as_ref().unwrap().contains('?') {
+            true => Answer { unsure_of: job.thread.servers.clone(), ..Answer::default() },
+            false => Answer::example(&called.collect::<Vec<_>>().join(" ")),
+        };
+        (job.key(), Reading::new(0.5, Ok(answer)))
     });
     store.finish(&work, &judged.collect::<Vec<_>>()).await.unwrap();
 }
@@ -146,12 +157,12 @@ async fn pairs(store: &Store) -> Vec<Pair> {
     };
     for since in [0, pairs.get(pairs.len() / 2).map_or(0, |pair: &Pair| pair.at)] {
         let mut counted: BTreeMap<Series, Tally> = BTreeMap::new();
-        for (pair, (shadow, chance)) in
-            pairs.iter().filter_map(|pair| Some((pair, pair.shadow.clone().zip(pair.chance)?)))
+        for (pair, (shadow, (class, amount))) in
+            pairs.iter().filter_map(|pair| Some((pair, pair.shadow.clone().zip(pair.observation())?)))
         {
             if pair.at >= since {
                 let series = Series { server: pair.server.clone(), shadow, source: pair.source };
-                counted.entry(series).or_default().add(pair.verdict, chance, pair.is_watched, 1);
+                counted.entry(series).or_default().add(class, amount);
             }
         }
         assert_eq!(figures(store.tallies(since).await.unwrap()), figures(counted));

@@ -32,7 +32,7 @@ fn a_store_of_each_earlier_format_opens_whole() {
             let store = site.open("a").await;
             store.expire().await.unwrap();
             assert_eq!(shown(&store).await, ["files rename it missed"]);
-            assert_eq!(store.tallies(0).await.unwrap().values().next().unwrap().ratio(Rate::HostToNone), Some(1.0));
+            assert!(pairs(&store).await[0].is_legacy && store.tallies(0).await.unwrap().is_empty());
         });
     }
 }
@@ -71,9 +71,9 @@ fn each_verdict_is_stored_once_whoever_works_on_it() {
         );
 
         let ((slow, _slow), (fast, _fast)) = (worker(&one), worker(&other));
-        let (held, rest) = tokio::join!(one.claim(&slow, 0, 15), other.claim(&fast, 0, 15));
+        let (held, rest) = tokio::join!(one.claim(&slow, 0, 8), other.claim(&fast, 0, 8));
         let (held, mut rest) = (held.unwrap(), rest.unwrap());
-        assert_eq!(other.claim(&fast, 0, 99).await.unwrap().len(), 25, "all but the other's");
+        assert_eq!(other.claim(&fast, 0, 99).await.unwrap().len(), 12, "all but the other's");
         for until in [now() - 1, now() + DAY] {
             sqlx::query("UPDATE leases SET until = $1, owner = $2")
                 .bind(until)
@@ -82,11 +82,17 @@ fn each_verdict_is_stored_once_whoever_works_on_it() {
                 .await
                 .unwrap();
             rest = other.claim(&fast, 0, 99).await.unwrap();
-            assert_eq!(rest.len(), 40, "a lease has run out, or is from before the clock stepped back");
+            assert_eq!(rest.len(), 20, "a lease has run out, or is from before the clock stepped back");
         }
         for (store, work, jobs) in [(&one, &slow, held), (&other, &fast, rest)] {
             store
-                .finish(work, &jobs.into_iter().map(|job| (job, replay(Verdict::Agree))).collect::<Vec<_>>())
+                .finish(
+                    work,
+                    &jobs
+                        .into_iter()
+                        .map(|job| (job.key(), Reading::new(0.5, Ok(Answer::example("files.a")))))
+                        .collect::<Vec<_>>(),
+                )
                 .await
                 .unwrap();
         }
@@ -138,8 +144,10 @@ fn another_homes_call_is_never_taken_for_lost() {
     on_both(async |site| {
         let (mut edge, own, other) = (site.edge("a", "files"), site.open("a").await, site.open("b").await);
         let call = Call { number: 1, tool: "a".into(), catalog: None, words: None, host_id: None, fingerprint: None };
-        for what in [What::Call(call), What::Ended(Ending { number: 1, outcome: Outcome::ToolError, micros: Some(5) })]
-        {
+        for what in [
+            What::Call(call),
+            What::Ended(Ending { number: 1, outcome: Outcome::ToolError, micros: Some(5), is_refused: false }),
+        ] {
             edge.append(now(), what);
             edge.flush(None).unwrap();
             own.take_in().await.unwrap();
@@ -160,10 +168,10 @@ fn the_readers_queries_and_the_sums_hold_through_every_change() {
         judge_all(&store).await;
         assert!(store.label(1, "files", Some(Some("b"))).await.unwrap());
         assert_eq!(pairs(&store).await[0].label, Some(Some("b".into())));
-        store.end_sampling("s", &Filter { server: Some("mail".into()), ..Filter::default() }).await.unwrap();
-        assert_eq!(pairs(&store).await.iter().filter_map(|pair| pair.chance).collect::<Vec<_>>(), [0.5, 1.0, 0.5, 1.0]);
-        let stored = Assignment { shadow: "t".into(), stored: Some(Filter::default()), ..worker(&store).0 };
-        assert_eq!(store.backlog_of(&stored).await.unwrap(), 4);
+        store.end_sampling(&worker(&store).0, 0..2).await.unwrap();
+        assert_eq!(pairs(&store).await.iter().filter_map(|pair| pair.chance).collect::<Vec<_>>(), [1.0, 1.0, 0.5, 0.5]);
+        let stored = Assignment { shadow: "t".into(), scope: Scope::Stored(Filter::default()), ..worker(&store).0 };
+        assert_eq!(store.backlog_of(&stored).await.unwrap(), 2);
 
         store
             .note_spending("s", Usage { requests: 2, tokens_in: 3, tokens_out: 4 }, &Default::default())
@@ -171,8 +179,8 @@ fn the_readers_queries_and_the_sums_hold_through_every_change() {
             .unwrap();
         store.hold_requests("s", now(), 5).await.unwrap();
         assert_eq!(
-            (store.spent("s", now()).await.unwrap().requests, store.demand(false, now()).await.unwrap().last_day),
-            (7, 2)
+            (store.spent("s", now()).await.unwrap().requests, store.demand(&[], now()).await.unwrap()[1].last_day),
+            (7, 1)
         );
         for problem in [Some("down"), None] {
             store.note_shadow("s", problem).await.unwrap();

@@ -7,6 +7,7 @@ mod metrics;
 pub mod postgres;
 pub mod prometheus;
 pub mod provider;
+pub mod router;
 mod session;
 pub mod traffic;
 

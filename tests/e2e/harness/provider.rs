@@ -25,6 +25,8 @@ pub struct Asked {
     /// Names and descriptions.
     pub tools: Vec<(String, String)>,
     pub is_forced: bool,
+    /// Whether it is asked what the request needs.
+    pub wants_needs: bool,
     /// How many of its calls have been answered with "no such tool".
     pub refusals: usize,
 }
@@ -42,6 +44,9 @@ impl Said {
 
 fn by_description(asked: &Asked) -> Said {
     let named = asked.tools.iter().find(|(_, description)| asked.text.ends_with(description));
+    if let Some((name, _)) = named.filter(|_| asked.wants_needs) {
+        return Said::Text(format!("```json\n{}\n```", json!({"needs": [{"tools": [name]}], "first": name})));
+    }
     named
         .or(asked.tools.first().filter(|_| asked.is_forced))
         .map_or(Said::Text("No.".into()), |tool| Said::call(&tool.0))
@@ -54,7 +59,7 @@ pub struct Provider {
 }
 
 impl Provider {
-    /// Its model calls the tool whose description the text ends with. Forced, it calls the first.
+    /// Its model needs or calls the tool whose description the text ends with. Forced, it calls the first.
     pub fn start() -> Self {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
@@ -131,6 +136,7 @@ fn answer(path: &str, headers: &HeaderMap, request: &Value, script: &mut Script)
     let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
     let functions = || list(&request["tools"]).iter().map(|tool| tool["function"].clone()).collect();
     let (model, bearer) = (request["model"].as_str().unwrap_or_default(), format!("Bearer {KEY}"));
+    let is_told_to_pick = request.to_string().contains("Call the one tool");
     let (key, tools, schema_key, is_forced): (_, Vec<Value>, _, _) = match path {
         "/v1/messages" => {
             require(headers.contains_key("anthropic-version") && request["max_tokens"].is_u64(), "max_tokens")?;
@@ -139,7 +145,7 @@ fn answer(path: &str, headers: &HeaderMap, request: &Value, script: &mut Script)
                 Some(("x-api-key", KEY)),
                 list(&request["tools"]),
                 "input_schema",
-                request["tool_choice"]["type"] == "any" || request["system"].is_string(),
+                request["tool_choice"]["type"] == "any" || is_told_to_pick,
             )
         }
         "/v1/chat/completions" => {
@@ -168,7 +174,7 @@ fn answer(path: &str, headers: &HeaderMap, request: &Value, script: &mut Script)
                     && request["options"]["num_ctx"].as_u64() > Some(4096),
                 "options",
             )?;
-            (None, functions(), "parameters", request["messages"][0]["role"] == "system")
+            (None, functions(), "parameters", is_told_to_pick)
         }
         _ => return Err((404, "path")),
     };
@@ -210,12 +216,13 @@ fn answer(path: &str, headers: &HeaderMap, request: &Value, script: &mut Script)
         )?;
     }
     let text = messages[0]["content"].as_str().or(messages[0]["parts"][0]["text"].as_str()).unwrap().to_owned();
-    if text == "poison" {
+    if text.ends_with("poison") {
         return Err((500, "text"));
     }
     let field = |tool: &Value, key: &str| tool[key].as_str().unwrap().to_owned();
     let tools = tools.iter().map(|tool| (field(tool, "name"), field(tool, "description"))).collect();
-    Ok(reply(path, script(&Asked { text, tools, is_forced, refusals: messages.len() / 2 })))
+    let wants_needs = request.to_string().contains("Reply with one JSON object");
+    Ok(reply(path, script(&Asked { text, tools, is_forced, wants_needs, refusals: messages.len() / 2 })))
 }
 
 fn reply(path: &str, said: Said) -> Value {

@@ -1,0 +1,82 @@
+//! Reads which tools a host's settings keep from its model. A file that cannot be read hides nothing, as in the host.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::routing::hiding::Hiding;
+use crate::routing::text::bounded_name;
+use crate::system::files::TextFile;
+
+/// A settings file in TOML, or in JSON with comments. It is null if it is missing or broken.
+pub fn settings(path: &Path) -> Value {
+    let text = TextFile::read(path).ok().flatten().unwrap_or_default().text;
+    if path.extension().is_some_and(|ending| ending == "toml") {
+        return toml_edit::de::from_str(&text).unwrap_or_default();
+    }
+    let document = jsonc_parser::cst::CstRootNode::parse(&text, &Default::default());
+    document.ok().and_then(|document| document.to_serde_value()).unwrap_or_default()
+}
+
+pub fn strings(list: &Value) -> impl Iterator<Item = &str> {
+    list.as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
+/// The rules in a table of servers, whose entries list the tools to hide under `deny` and the ones to show under `allow`.
+pub fn in_entries(servers: &Value, deny: Option<&str>, allow: &str) -> Vec<Hiding> {
+    let mut rules = Vec::new();
+    for (alias, entry) in servers.as_object().into_iter().flatten() {
+        let arguments: Vec<&str> = strings(&entry["args"]).take_while(|word| *word != "--").collect();
+        let renamed = arguments.windows(2).find(|two| arguments[0] == "wrap" && two[0] == "--name");
+        let server = bounded_name(renamed.map_or(alias, |two| two[1]));
+        for (key, is_allow_list) in deny.map(|key| (key, false)).into_iter().chain([(allow, true)]) {
+            // Gemini CLI lets a name have arguments after it.
+            let tools = strings(&entry[key]).filter_map(|tool| tool.split('(').next()).map(bounded_name).collect();
+            rules.extend(entry[key].is_array().then(|| Hiding { server: server.clone(), tools, is_allow_list }));
+        }
+    }
+    rules
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::hosts::find;
+    use crate::hosts::places::Places;
+
+    /// Which of the tools `read` and `delete` of the server `files` a host hides, with one settings file.
+    fn hidden(host: &str, file: &str, content: &str) -> String {
+        let home = tempfile::tempdir().unwrap();
+        let path = home.path().join(file);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, content).unwrap();
+        let rules = (find(host).unwrap().hidden)(&Places::within(home.path()));
+        ["read", "delete"].into_iter().filter(|tool| rules.iter().any(|rule| rule.hides("files", tool))).collect()
+    }
+
+    #[test]
+    fn each_hosts_way_of_hiding_a_tool_is_read() {
+        let deny = |rule: &str| format!("\u{feff}{{\"permissions\": {{\"deny\": [\"Bash(rm:*)\", \"{rule}\"]}}}}\r\n");
+        let renamed =
+            r#"{"mcpServers": {"fs": {"args": ["wrap", "--name", "files"], "excludeTools": ["delete"]}}} // mine"#;
+        for (host, file, content, expected) in [
+            ("claude-code", ".claude/settings.json", deny("mcp__files__delete").as_str(), "delete"),
+            ("claude-code", "project/.claude/settings.local.json", &deny("mcp__files"), "readdelete"),
+            ("claude-code", "project/.claude/settings.json", &deny("mcp__*__del*"), "delete"),
+            ("claude-code", ".claude/settings.json", &deny("mcp__files__delete(path:/etc)"), ""),
+            ("claude-code", ".claude/settings.json", "{", ""),
+            ("codex", ".codex/config.toml", "[mcp_servers.files]\ndisabled_tools = ['delete']", "delete"),
+            ("codex", "project/.codex/config.toml", "[mcp_servers.files]\nenabled_tools = ['delete']", "read"),
+            ("gemini", ".gemini/settings.json", renamed, "delete"),
+            (
+                "gemini",
+                ".gemini/settings.json",
+                r#"{"mcpServers": {"files": {"includeTools": ["read(a)"]}}}"#,
+                "delete",
+            ),
+            ("vscode", ".copilot/mcp-config.json", r#"{"mcpServers": {"files": {"tools": ["read"]}}}"#, "delete"),
+            ("vscode", ".copilot/mcp-config.json", r#"{"mcpServers": {"files": {"tools": ["*"]}}}"#, ""),
+        ] {
+            assert_eq!(hidden(host, file, content), expected, "{host}: {content}");
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Findings from the order of a turn's calls. A tool that is called before another is a step, unless it failed.
+
+use std::collections::BTreeMap;
+
+use super::turns::Turns;
+use super::{Kind, Lead, by_count};
+use crate::routing::turn::Pair;
+use crate::routing::verdict::Verdict;
+
+/// A host recovers from a failed call now and then, so only a habit counts.
+const ABANDONED_SHARE: f64 = 0.2;
+
+/// Turns that began with one tool, and how many of them ended with each other tool.
+#[derive(Default)]
+struct Onward {
+    turns: Turns,
+    ends: BTreeMap<String, u64>,
+}
+
+#[derive(Default)]
+pub struct Steps {
+    /// How many turns began with each tool.
+    first: BTreeMap<String, u64>,
+    onward: BTreeMap<(Kind, String), Onward>,
+}
+
+impl Steps {
+    /// A turn in which something went wrong is in a dispute's finding, and not in one of these.
+    pub fn add(&mut self, pair: &Pair, is_disputed: bool) {
+        let Some((first, last)) = pair.calls.first().zip(pair.calls.last()) else { return };
+        *self.first.entry(first.clone()).or_default() += 1;
+        let kind = match pair.current_verdict() {
+            _ if is_disputed => return,
+            Some(Verdict::Deferred) => Kind::Deferred,
+            _ if first == last => return,
+            _ if pair
+                .calls
+                .iter()
+                .filter(|tool| *tool == first)
+                .eq(pair.failed_calls.iter().filter(|tool| *tool == first)) =>
+            {
+                Kind::Abandoned
+            }
+            Some(Verdict::Detour) => Kind::FirstStep,
+            _ => return,
+        };
+        let onward = self.onward.entry((kind, first.clone())).or_default();
+        onward.turns.add(pair, 1.0);
+        if kind != Kind::Deferred {
+            *onward.ends.entry(last.clone()).or_default() += 1;
+        }
+    }
+
+    pub fn leads(self) -> Vec<Lead> {
+        let counts = |((kind, tool), onward): &((Kind, String), Onward)| match kind {
+            Kind::Abandoned => onward.turns.exceed(ABANDONED_SHARE, self.first[tool] as f64),
+            _ => onward.turns.are_a_pattern(),
+        };
+        let lead = |((kind, tool), onward): ((Kind, String), Onward)| {
+            Lead::new(kind, std::iter::once(tool).chain(by_count(onward.ends)), onward.turns)
+        };
+        self.onward.into_iter().filter(counts).map(lead).collect()
+    }
+}

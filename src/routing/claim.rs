@@ -1,0 +1,97 @@
+//! What a pair says about the right tool. A label outweighs a correction, and a correction outweighs the shadow.
+
+use super::conversation::Step;
+use super::turn::{Pair, Route};
+use super::verdict::{Skip, Verdict};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Basis {
+    Shadow,
+    Correction,
+    Label,
+}
+
+/// What took the right tool's place.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Instead {
+    /// Another tool of the same server.
+    Sibling(String),
+    /// A built-in tool or another server's, where it is known which.
+    Outsider(Option<Step>),
+    Nothing,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Claim {
+    /// The host did not go to the right tool.
+    Displaced { right: String, instead: Instead },
+    /// The host called this tool, though none of the server's fits.
+    Unclaimed(String),
+}
+
+impl Pair {
+    /// Whether the pair can say anything about routing. A call that the server refused for its credentials cannot.
+    pub fn is_evidence(&self) -> bool {
+        self.skipped != Some(Skip::Refused)
+    }
+
+    /// What went wrong in the turn, if anything did, and who says so.
+    pub fn claim(&self) -> Option<(Claim, Basis)> {
+        let displaced = |right: &String| Claim::Displaced { right: right.clone(), instead: self.instead(right) };
+        let unclaimed = || self.calls.first().cloned().map(Claim::Unclaimed);
+        match (&self.label, &self.detail.corrected_to) {
+            (Some(Some(right)), to) if self.calls.contains(right) && to.as_ref() != Some(right) => None,
+            (Some(Some(right)), _) => Some((displaced(right), Basis::Label)),
+            (Some(None), _) => Some((unclaimed()?, Basis::Label)),
+            (None, Some(right)) => Some((displaced(right), Basis::Correction)),
+            (None, None) => match self.current_verdict()? {
+                Verdict::Unclaimed if !self.detail.follows_up => Some((unclaimed()?, Basis::Shadow)),
+                verdict if verdict.is_fault() => Some((displaced(self.shadow_pick.as_ref()?), Basis::Shadow)),
+                _ => None,
+            },
+        }
+    }
+
+    fn instead(&self, right: &String) -> Instead {
+        let is_about_it = [&self.shadow_pick, &self.detail.corrected_to].contains(&&Some(right.clone()));
+        match (self.detail.instead.as_ref().filter(|_| is_about_it), self.calls.last()) {
+            (Some(step), _) if step.is_on(&self.server) => Instead::Sibling(step.tool.clone()),
+            (Some(step), _) => Instead::Outsider(Some(Step { mishap: None, ..step.clone() })),
+            _ if is_about_it && self.verdict == Some(Verdict::Incomplete) => Instead::Nothing,
+            (None, Some(last)) => Instead::Sibling(last.clone()),
+            (None, None) if self.route == Some(Route::Elsewhere) => Instead::Outsider(None),
+            (None, None) => Instead::Nothing,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn displaced(right: &str, by: &str, basis: Basis) -> Option<(Claim, Basis)> {
+        Some((Claim::Displaced { right: right.into(), instead: Instead::Sibling(by.into()) }, basis))
+    }
+
+    #[test]
+    fn a_label_outweighs_a_correction_which_outweighs_the_shadow() {
+        let mut pair = Pair::example("close it", &["edit"], Some("close"), Some(Verdict::Disagree));
+        assert_eq!(pair.claim(), displaced("close", "edit", Basis::Shadow));
+        pair.detail.corrected_to = Some("comment".into());
+        assert_eq!(pair.claim(), displaced("comment", "edit", Basis::Correction));
+        pair.label = Some(Some("merge".into()));
+        assert_eq!(pair.claim(), displaced("merge", "edit", Basis::Label));
+        pair.label = Some(Some("edit".into()));
+        assert_eq!(pair.claim(), None);
+    }
+
+    #[test]
+    fn doubts_steps_and_earlier_releases_verdicts_claim_nothing() {
+        for verdict in [Verdict::Unsure, Verdict::Detour, Verdict::Waited, Verdict::Supporting] {
+            assert_eq!(Pair::example("close it", &["get"], Some("close"), Some(verdict)).claim(), None);
+        }
+        let old =
+            Pair { is_legacy: true, ..Pair::example("close it", &["get"], Some("close"), Some(Verdict::Disagree)) };
+        assert_eq!(old.claim(), None);
+    }
+}

@@ -1,0 +1,126 @@
+//! A turn among its neighbours: all that a verdict may know of what the host did.
+
+use serde::{Deserialize, Serialize};
+
+use super::named;
+use super::turn::Outcome;
+
+/// A need that the host meets within this many turns was not missed, where its reply is not known.
+pub const LATER_TURNS: usize = 3;
+
+named! {
+    /// What kept a call from doing its work. The user denied or interrupted a `Stopped` call, and the server would not
+    /// accept a `Refused` call's credentials.
+    Mishap { Failed, Stopped, Refused }
+}
+
+impl Mishap {
+    pub fn of(outcome: Outcome, is_refused: bool) -> Option<Self> {
+        match outcome {
+            _ if is_refused => Some(Self::Refused),
+            Outcome::Ok => None,
+            Outcome::Cancelled => Some(Self::Stopped),
+            Outcome::ToolError | Outcome::RpcError | Outcome::Lost => Some(Self::Failed),
+        }
+    }
+}
+
+/// One call of a turn. It is stored as JSON: add fields, never rename one.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Step {
+    /// A built-in tool has no server, and neither has one whose server routewatch does not know.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
+    pub tool: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mishap: Option<Mishap>,
+}
+
+impl Step {
+    pub fn new(server: Option<&str>, tool: &str) -> Self {
+        Self { server: server.map(Into::into), tool: tool.into(), mishap: None }
+    }
+
+    pub fn is_on(&self, server: &str) -> bool {
+        self.server.as_deref() == Some(server)
+    }
+
+    /// Whether the tool's name says that it only reads.
+    pub fn is_look_up(&self) -> bool {
+        let is_verb =
+            |word: &str| ["get", "list", "read", "search", "find", "fetch", "show", "view", "query"].contains(&word);
+        self.tool.split(|sign: char| !sign.is_lowercase()).any(is_verb)
+    }
+
+    pub fn has_same_tool(&self, other: &Self) -> bool {
+        (&self.server, &self.tool) == (&other.server, &other.tool)
+    }
+}
+
+/// What is kept of the host's reply. It is part of the spool's format.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    /// Whether the reply ends by asking the user for information or consent.
+    pub asks: bool,
+    /// Whether it turns the request down with a reason, other than the lack of a tool.
+    #[serde(default)]
+    pub declines: bool,
+    /// Its last characters, redacted. They are kept only with `keep_replies`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub end: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Turn {
+    /// The turn's key in the store.
+    pub key: i64,
+    pub text: Option<String>,
+    pub steps: Vec<Step>,
+    pub reply: Option<Reply>,
+    /// Whether the host was seen to finish, so that `steps` is all that it meant to do.
+    pub is_complete: bool,
+}
+
+impl Turn {
+    pub fn calls(&self, server: &str) -> bool {
+        self.steps.iter().any(|step| step.is_on(server))
+    }
+
+    pub fn is_declined(&self) -> bool {
+        self.reply.as_ref().is_some_and(|reply| reply.declines)
+    }
+
+    pub fn repeats(&self, step: &Step) -> bool {
+        self.steps.iter().any(|own| own.has_same_tool(step))
+    }
+}
+
+/// A turn with the turns around it in the same person's conversation.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Thread {
+    /// The oldest comes first.
+    pub earlier: Vec<Turn>,
+    pub turn: Turn,
+    pub later: Vec<Turn>,
+    /// The servers that the turn is measured for. A call to any other counts as a built-in tool's.
+    pub servers: Vec<String>,
+}
+
+/// A session's name that is this long is taken to be an id that nobody else has. Anyone may call a session `main`.
+pub fn is_unique_name(session: &str) -> bool {
+    session.len() >= 16 && session.contains(|sign: char| sign.is_ascii_digit())
+}
+
+#[cfg(test)]
+impl Turn {
+    /// Steps are written as `server.tool`, or as `tool` for a built-in. A `!` after one means that the user stopped it.
+    pub fn example(steps: &str) -> Self {
+        let step = |word: &str| {
+            let name = word.trim_end_matches('!');
+            let (server, tool) = name.split_once('.').map_or((None, name), |(server, tool)| (Some(server), tool));
+            Step { mishap: (name != word).then_some(Mishap::Stopped), ..Step::new(server, tool) }
+        };
+        let steps = steps.split_whitespace().map(step).collect();
+        Self { key: 0, text: None, steps, reply: None, is_complete: true }
+    }
+}

@@ -1,0 +1,89 @@
+//! Gathers what a shadow is shown of a turn: the servers and the tools that the host's model had.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+
+use super::threads::StoredThread;
+use super::{Change, Store};
+use crate::hosts;
+use crate::routing::Millis;
+use crate::routing::catalog::Tool;
+use crate::routing::conversation::Step;
+use crate::routing::hiding::Hiding;
+use crate::routing::question::Server;
+
+const MOST_BUILTINS: i64 = 100;
+
+fn rules_in(json: Option<&str>) -> Result<Vec<Hiding>> {
+    Ok(json.map(serde_json::from_str).transpose()?.unwrap_or_default())
+}
+
+impl Change {
+    /// `pairs` are the turn's servers with the catalogues that the host had of them.
+    pub(super) async fn visible_servers(
+        &mut self,
+        stored: &StoredThread,
+        pairs: &[(String, Option<String>)],
+    ) -> Result<Vec<Server>> {
+        let (turn, rules) = (&stored.thread.turn, self.hiding_rules(stored).await?);
+        let shows_app_tools = hosts::shows_app_tools(stored.row.host.as_deref());
+        let peers = stored.peers.iter().map(|peer| (&peer.server, &peer.catalog));
+        let mut servers = Vec::new();
+        for (name, hash) in pairs.iter().map(|(name, hash)| (name, hash)).chain(peers) {
+            let Some(listed) = self.catalog_for(name, hash.as_deref(), None).await? else { continue };
+            let is_hidden = |tool: &Tool| {
+                let is_kept_back =
+                    (tool.is_app_only && !shows_app_tools) || rules.iter().any(|rule| rule.hides(name, &tool.name));
+                // A model that called a tool had it, whatever the settings seem to say.
+                is_kept_back && !turn.repeats(&Step::new(Some(name), &tool.name))
+            };
+            let catalog = listed.without(is_hidden).map_or(listed, Into::into);
+            servers.extend((!catalog.tools().is_empty()).then(|| Server { name: name.clone(), catalog }));
+        }
+        servers.sort_by(|one, other| one.name.cmp(&other.name));
+        Ok(servers)
+    }
+
+    /// A rule names its server as the host does, so it is also given under the name that `wrap` has for that.
+    async fn hiding_rules(&mut self, stored: &StoredThread) -> Result<Vec<Hiding>> {
+        let own = sqlx::query_scalar(
+            "SELECT COALESCE(hidden, (SELECT hidden FROM writers WHERE id = writer)) FROM turns WHERE key = $1",
+        );
+        let own: Option<String> = own.bind(stored.row.key).fetch_one(&mut *self.db).await?;
+        let mut rules = rules_in(own.as_deref())?;
+        for peer in &stored.peers {
+            rules.extend(rules_in(peer.hidden.as_deref())?);
+        }
+        if !rules.is_empty() {
+            let aliases = sqlx::query_as("SELECT alias, server FROM aliases WHERE host = $1").bind(&stored.row.host);
+            let aliases: HashMap<String, String> = aliases.fetch_all(&mut *self.db).await?.into_iter().collect();
+            let renamed = |rule: &Hiding| Some(Hiding { server: aliases.get(&rule.server)?.clone(), ..rule.clone() });
+            rules.extend(rules.iter().filter_map(renamed).collect::<Vec<_>>());
+        }
+        Ok(rules)
+    }
+
+    /// A tool that only this turn is known to have called would tell the shadow what the host did.
+    pub(super) async fn builtin_tools(&mut self, stored: &StoredThread) -> Result<Vec<String>> {
+        if let Some(given) = &stored.row.builtin {
+            return Ok(serde_json::from_str(given)?);
+        }
+        let seen =
+            sqlx::query_scalar("SELECT name FROM builtins WHERE host = $1 AND turn <> $2 ORDER BY name LIMIT $3");
+        let host = stored.row.host.as_deref().unwrap_or_default();
+        Ok(seen.bind(host).bind(stored.row.key).bind(MOST_BUILTINS).fetch_all(&mut *self.db).await?)
+    }
+}
+
+impl Store {
+    /// Every rule by which a host has hidden tools since a time.
+    pub async fn hiding_rules(&self, since: Millis) -> Result<Vec<Hiding>> {
+        let lists = sqlx::query_scalar(
+            "SELECT hidden FROM turns WHERE hidden IS NOT NULL AND at >= $1
+             UNION SELECT hidden FROM writers WHERE hidden IS NOT NULL AND seen_at >= $1",
+        );
+        let lists: Vec<String> = lists.bind(since).fetch_all(&self.pool).await?;
+        Ok(lists.iter().map(|list| rules_in(Some(list))).collect::<Result<Vec<_>>>()?.concat())
+    }
+}
