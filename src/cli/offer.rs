@@ -32,8 +32,8 @@ pub fn language_model(home: &Home, may_ask: bool) -> Result<()> {
     let list: String = found.iter().enumerate().map(option).collect();
     print(format!(
         "\nThe {} shadow decides only plain requests. For the full rate you have:\n{list}\
-         It would be sent the redacted text of sampled turns, with the servers' tool lists. With hooks, that includes\n\
-         prompts that had nothing to do with a server.\n",
+         It would be sent the redacted text of sampled turns and of the two before each, with the servers' tool lists.\n\
+         With hooks, that includes prompts that had nothing to do with a server.\n",
         shadow.model
     ))?;
     if !may_ask {

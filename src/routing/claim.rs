@@ -52,8 +52,9 @@ impl Pair {
         }
     }
 
-    fn instead(&self, right: &String) -> Instead {
-        let is_about_it = [&self.shadow_pick, &self.detail.corrected_to].contains(&&Some(right.clone()));
+    fn instead(&self, right: &str) -> Instead {
+        let is_about_it =
+            [&self.shadow_pick, &self.detail.corrected_to].iter().any(|tool| tool.as_deref() == Some(right));
         match (self.detail.instead.as_ref().filter(|_| is_about_it), self.calls.last()) {
             (Some(step), _) if step.is_on(&self.server) => Instead::Sibling(step.tool.clone()),
             (Some(step), _) => Instead::Outsider(Some(Step { mishap: None, ..step.clone() })),
