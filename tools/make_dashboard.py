@@ -18,7 +18,10 @@ AMBIGUITY = "It says that descriptions are ambiguous, not that the host was wron
 NEEDS_HOOKS = "It needs hooks or the API."
 RATES = {
     "disagreement": ("Disagreement", f"The host called another of the server's tools than the needed one. {AMBIGUITY}"),
-    "host_to_none": ("Route to none (host)", f"A tool was needed, and the host neither called nor asked. {NEEDS_HOOKS}"),
+    "host_to_none": (
+        "Route to none (host)",
+        f"A tool was needed, and the host neither called nor asked. {NEEDS_HOOKS}",
+    ),
     "bypass": ("Bypass", f"A tool was needed, and the host used a built-in one or another server. {NEEDS_HOOKS}"),
     "correction": ("Correction", "The user corrected the host's choice. It is the one sign that the host was wrong."),
     "shadow_to_none": ("Route to none (shadow)", "The host called a tool, and the shadow saw no need for any."),
