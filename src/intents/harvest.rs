@@ -197,6 +197,10 @@ impl Phrasing {
         if self.host_picks.len() > 1 {
             return Err("disputed: the host did not always choose alike");
         }
+        if [Verdict::Waited, Verdict::Supporting, Verdict::Detour].iter().any(|verdict| self.verdicts.contains(verdict))
+        {
+            return Err("the host's first call was only a step, or it had a reason to wait");
+        }
         if self.shadow_picks.iter().any(|pick| pick != choice) {
             return Err("disputed: the host and the shadow differ");
         }

@@ -3,8 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::triage::{Triage, View};
-use crate::config::ShadowSettings;
-use crate::privacy::Privacy;
+use crate::config::{Settings, ShadowSettings};
 use crate::routing::assessment::Reading;
 use crate::routing::budget::{Outlook, Priority};
 use crate::routing::conversation::Step;
@@ -35,19 +34,21 @@ pub struct Batch {
     pub done: Vec<(i64, Reading)>,
 }
 
-fn question(job: &Job, privacy: &Privacy) -> Option<Question> {
+fn question(job: &Job, Settings { privacy, store, .. }: &Settings) -> Option<Question> {
     let may_show = |step: &Step| step.server.as_ref().is_none_or(|server| !privacy.excludes_server(server));
     let text = job.thread.turn.text.clone().filter(|_| job.thread.turn.steps.iter().all(may_show))?;
     let servers = job.servers.iter().filter(|server| !privacy.excludes_server(&server.name)).cloned().collect();
-    Some(Question { text, history: history(&job.thread, may_show), servers, builtin: job.builtin.clone() })
+    let mut history = history(&job.thread, may_show);
+    history.iter_mut().filter(|_| !store.keep_replies).for_each(|turn| turn.reply = None);
+    Some(Question { text, history, servers, builtin: job.builtin.clone() })
 }
 
 impl Batch {
-    pub fn new(settings: ShadowSettings, privacy: &Privacy, jobs: Vec<Job>, outlook: Option<Outlook>) -> Self {
+    pub fn new(settings: ShadowSettings, current: &Settings, jobs: Vec<Job>, outlook: Option<Outlook>) -> Self {
         let identity =
             format!("{} {} {}", settings.model, settings.question, settings.base_url.as_deref().unwrap_or_default());
         let turns =
-            jobs.into_iter().map(|job| (question(&job, privacy), job)).map(|(question, job)| (job, question)).collect();
+            jobs.into_iter().map(|job| (question(&job, current), job)).map(|(question, job)| (job, question)).collect();
         Self { settings, identity, turns, outlook, answers: Memory::new(), usage: Usage::default(), done: Vec::new() }
     }
 

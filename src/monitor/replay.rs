@@ -109,8 +109,8 @@ impl Worker {
         let (name, jobs) = (&self.work.shadow, self.claim().await?);
         let Some(first) = jobs.first().map(Job::key) else { return Ok(0) };
         // An exclusion holds from now on, and not only once the monitor has been restarted.
-        let privacy = Settings::load(&self.home).context("turns wait until the settings can be read")?.privacy;
-        let mut batch = Batch::new(self.settings.clone(), &privacy, jobs, self.outlook().await?);
+        let current = Settings::load(&self.home).context("turns wait until the settings can be read")?;
+        let mut batch = Batch::new(self.settings.clone(), &current, jobs, self.outlook().await?);
         if self.is_live() {
             batch.answers = self.store.answers(&batch.answer_names()).await?;
         }

@@ -62,7 +62,7 @@ impl Triage {
                 later: vec![thread.turn.clone()],
                 servers: Vec::new(),
             };
-            correction(&before, Some(&answer)).is_some()
+            correction(&before, None, Some(&answer)).is_some()
         });
         let is_concerned = |server: &String| {
             thread.turn.calls(server) || answer.concerns(server) || corrected.is_some_and(|before| before.calls(server))
@@ -89,6 +89,6 @@ impl Triage {
             Some(Question { text: next.text.clone()?, history: history(&seen_from_next, |_| true), ..question.clone() })
         };
         let next_answer = thread.later.first().and_then(next_question).and_then(|next| self.answer(&next, settings));
-        correction(thread, next_answer.as_ref()).is_some()
+        correction(thread, None, next_answer.as_ref()).is_some()
     }
 }

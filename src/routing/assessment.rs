@@ -62,7 +62,7 @@ pub struct Detail {
 
 /// `next` is the same shadow's reading of the turn that follows.
 pub fn assess(thread: &Thread, reading: &Reading, next: Option<&Reading>, server: &str) -> Assessment {
-    let correction = correction(thread, next.and_then(|next| next.answer.as_ref().ok()));
+    let correction = correction(thread, reading.answer.as_ref().ok(), next.and_then(|next| next.answer.as_ref().ok()));
     let is_covered = reading.only_for.is_empty() || reading.only_for.iter().any(|name| name == server);
     let answer = if is_covered { reading.answer.as_ref().map_err(|skip| *skip) } else { Err(Skip::Unrelated) };
     let (is_corrected, lacks_context) = (correction.is_some(), reading.lacks_context);

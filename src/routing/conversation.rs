@@ -79,6 +79,8 @@ pub struct Turn {
     pub reply: Option<Reply>,
     /// Whether the host was seen to finish, so that `steps` is all that it meant to do.
     pub is_complete: bool,
+    /// Whether the host was seen not to finish, as when its user interrupts it.
+    pub is_cut_off: bool,
 }
 
 impl Turn {
@@ -121,6 +123,6 @@ impl Turn {
             Step { mishap: (name != word).then_some(Mishap::Stopped), ..Step::new(server, tool) }
         };
         let steps = steps.split_whitespace().map(step).collect();
-        Self { key: 0, text: None, steps, reply: None, is_complete: true }
+        Self { key: 0, text: None, steps, reply: None, is_complete: true, is_cut_off: false }
     }
 }

@@ -16,7 +16,11 @@ const COURTESIES: &str = "anything else, something else, what else, anything mor
     sonst noch, weitere fragen, autre chose, algo más, mais alguma, 还有什么, 还有其他, 其他需要, 他に何か";
 /// These ask for consent to one thing, whatever courtesies stand beside them.
 const PROPOSALS: &str = "like me to, want me to, should i, shall i, proceed, go ahead";
-const VAGUE_PROPOSALS: &str = "anything else, something else, what else, anything more, anything further";
+/// These offer something beyond the request, whatever stands beside them.
+const FURTHER_OFFERS: &str = "anything else, something else, what else, anything more, anything further, me to also, should i also, shall i also";
+/// With these the host has given up, and a question that follows only offers a way round.
+const SURRENDERS: &str = "i have no tool, i don't have a tool, i do not have a tool, i don't have any tool, i don't have any tools, \
+    i don't have access, i do not have access, i have no access, i can't access, i cannot access, i'm unable to access, i am unable to access";
 /// These ask without a question mark.
 const REQUESTS: &str = "please provide, please confirm, please specify, please clarify, please share, please send me, \
     please tell me, please give me, please choose, please select, please pick, please reply, please paste, \
@@ -50,6 +54,9 @@ fn asks(reply: &str) -> bool {
     // A request is often followed by the list of what is wanted, which does not end the reply any later.
     let is_item = |sentence: &str| sentence.starts_with(['-', '*', '•', '|']) || sentence.starts_with(char::is_numeric);
     let (mut left, prose) = (LAST_SENTENCES, reply.split("```").step_by(2).collect::<Vec<_>>().join("\n"));
+    if Phrases::of(&prose).has(SURRENDERS) {
+        return false;
+    }
     for sentence in sentences(&prose).into_iter().rev() {
         if is_request(sentence) {
             return true;
@@ -70,7 +77,7 @@ fn declines(reply: &str) -> bool {
 
 fn is_request(sentence: &str) -> bool {
     let words = Phrases::of(sentence);
-    let is_courtesy = words.has(VAGUE_PROPOSALS) || (words.has(COURTESIES) && !words.has(PROPOSALS));
+    let is_courtesy = words.has(FURTHER_OFFERS) || (words.has(COURTESIES) && !words.has(PROPOSALS));
     let is_question = sentence.trim_end_matches(['*', '_', ')', ' ']).ends_with(['?', '？', '؟']);
     !is_courtesy && (is_question || words.has(REQUESTS))
 }
@@ -103,6 +110,8 @@ mod tests {
             "Done. Is there anything else I can help you with?",
             "It is sent. Let me know if you need anything else!",
             "Would you like me to do anything else?",
+            "Closed it with gh. Want me to also add a comment?",
+            "I have no tool for that. Would you like me to explain how to do it by hand?",
             "I filed it. Do you need any further help?",
             "The page is at /search?q=lease and loads.",
             "The issue is titled \"Why is it slow?\"",

@@ -72,7 +72,10 @@ impl Case<'_> {
     fn has_waited(&self, need: &Need) -> bool {
         let is_met_later = || self.thread.later.iter().any(|turn| self.any_called(&need.tools, &turn.steps));
         let has_asked = self.thread.turn.reply.as_ref().map_or_else(is_met_later, |reply| reply.asks);
-        (self.answer.asks || has_asked || self.has_declined(need) || self.has_looked_it_up(need)) && !self.is_corrected
+        let Turn { steps, is_cut_off, .. } = &self.thread.turn;
+        let was_still_looking = *is_cut_off && steps.iter().all(Step::is_look_up);
+        (self.answer.asks || has_asked || was_still_looking || self.has_declined(need) || self.has_looked_it_up(need))
+            && !self.is_corrected
     }
 
     /// A host that has been working with the server and then says no has found the tool, and decided against it.
@@ -215,6 +218,8 @@ mod tests {
             (scene("s.a s.b", "").with(met_later), Missed),
             (scene("s.a", "").with(met_later).with(replied(false)), Missed),
             (scene("s.a", "").with(replied(true)).with(|scene| scene.is_corrected = true), Missed),
+            (scene("s.a", "s.get").with(|scene| scene.thread.turn.is_cut_off = true), Waited),
+            (scene("s.a", "s.edit").with(|scene| scene.thread.turn.is_cut_off = true), Disagree),
             (scene("s.a s.b", "s.a").with(|scene| scene.thread.turn.is_complete = false), Waited),
         ] {
             assert_eq!(scene.ruling().verdict, verdict, "{:?}", scene.thread);

@@ -24,7 +24,6 @@ pub struct Router {
     words: Vec<String>,
     /// It is started again after it has failed.
     process: Option<Process>,
-    has_answered: bool,
 }
 
 struct Process {
@@ -70,14 +69,31 @@ impl Drop for Process {
 impl Router {
     /// `words` are the program and its arguments.
     pub fn new(words: Vec<String>) -> Self {
-        Self { words, process: None, has_answered: false }
+        Self { words, process: None }
     }
 
-    /// A router that has never answered is broken as a whole. One that has may only have stumbled on this question.
-    fn trouble(&mut self, cause: &str) -> ShadowError {
-        self.process = None;
-        if std::mem::take(&mut self.has_answered) {
-            return Failed(cause.into());
+    /// Writes one question and reads its answer. After a failure the process is gone.
+    fn exchange(&mut self, question: &Question) -> Result<Value, String> {
+        let process =
+            self.process.take().map_or_else(|| Process::start(&self.words), Ok).map_err(|error| error.to_string())?;
+        // A line that nobody asked for would be taken for this question's answer, and each answer for the next one's.
+        if process.answers.try_recv().is_ok() {
+            return Err("it wrote a line that answers no question".into());
+        }
+        process.questions.iter().for_each(|questions| drop(questions.send(format!("{}\n", question.to_json()))));
+        let line = process.answers.recv_timeout(PATIENCE).map_err(|silence| match silence {
+            RecvTimeoutError::Timeout => "it gave no answer in two minutes. Does it flush each line?",
+            RecvTimeoutError::Disconnected => "it ended without an answer",
+        })?;
+        let value = serde_json::from_str(&line).map_err(|_| SHAPE)?;
+        self.process = Some(process);
+        Ok(value)
+    }
+
+    /// A router that answers a plain greeting has only stumbled on this question. One that does not is broken as a whole.
+    fn trouble(&mut self, question: &Question, cause: String) -> ShadowError {
+        if self.exchange(&Question { text: "hello".into(), history: Vec::new(), ..question.clone() }).is_ok() {
+            return Failed(cause);
         }
         Unavailable(format!(
             "cannot ask the router {}: {cause}. Check `model` under [shadow]; `routewatch doctor` in a terminal shows the router's own errors.",
@@ -102,27 +118,7 @@ fn read_answer(mut value: Value, question: &Question) -> Option<Answer> {
 
 impl Shadow for Router {
     fn answer(&mut self, question: &Question) -> Result<Answer, ShadowError> {
-        let process = match self.process.take().map_or_else(|| Process::start(&self.words), Ok) {
-            Ok(process) => self.process.insert(process),
-            Err(error) => {
-                self.has_answered = false;
-                return Err(self.trouble(&error.to_string()));
-            }
-        };
-        // A line that nobody asked for would be taken for this question's answer, and each answer for the next one's.
-        if process.answers.try_recv().is_ok() {
-            return Err(self.trouble("it wrote a line that answers no question"));
-        }
-        process.questions.iter().for_each(|questions| drop(questions.send(format!("{}\n", question.to_json()))));
-        let value = match process.answers.recv_timeout(PATIENCE).map(|line| serde_json::from_str(&line)) {
-            Ok(Ok(value)) => value,
-            Ok(Err(_)) => return Err(self.trouble(SHAPE)),
-            Err(RecvTimeoutError::Timeout) => {
-                return Err(self.trouble("it gave no answer in two minutes. Does it flush each line?"));
-            }
-            Err(RecvTimeoutError::Disconnected) => return Err(self.trouble("it ended without an answer")),
-        };
-        self.has_answered = true;
+        let value = self.exchange(question).map_err(|cause| self.trouble(question, cause))?;
         let answer = read_answer(value, question).ok_or_else(|| Failed(SHAPE.into()))?;
         answer.within(question).ok_or_else(|| Failed("it named a tool that it was not offered".into()))
     }

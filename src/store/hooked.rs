@@ -11,7 +11,7 @@ use crate::routing::account::{self, ABANDONED, Account, Candidate, Home};
 use crate::routing::hook::{HookEvent, PastTurn, Step};
 use crate::routing::joining::Known;
 use crate::routing::turn::Source;
-use crate::routing::{MINUTE, Millis, short_hash};
+use crate::routing::{DAY, MINUTE, Millis, short_hash};
 use crate::{hosts, system};
 
 /// How far a hook's or a transcript's clock may be from the edge's.
@@ -188,6 +188,13 @@ impl Change {
                 self.save_changed(&turn).await?;
             }
             self.end_conversation(turn.row.conversation.as_deref(), at).await?;
+        }
+        let on_wire = sqlx::query_scalar(
+            "SELECT DISTINCT conversation FROM writers JOIN turns ON writer = writers.id
+             WHERE home = $1 AND COALESCE(closed_at, $2 + 1) > $2 AND conversation IS NOT NULL AND at > $2",
+        );
+        for conversation in on_wire.bind(&self.home).bind(at - DAY).fetch_all(&mut *self.db).await? as Vec<String> {
+            self.end_conversation(Some(&conversation), at).await?;
         }
         Ok(())
     }

@@ -257,12 +257,7 @@ impl Change {
                 catalog.as_ref().is_some_and(|catalog| choice.is_none_or(|tool| catalog.tool(tool).is_some()));
             let is_unfinished = row.try_get::<i64, _>("unfinished")? != 0;
             let steps: Vec<Step> = serde_json::from_str(row.try_get::<Option<&str>, _>("steps")?.unwrap_or("[]"))?;
-            let is_refused = !calls.is_empty()
-                && steps
-                    .iter()
-                    .filter(|step| step.is_on(server))
-                    .map(|step| step.mishap)
-                    .eq(calls.iter().map(|_| Some(Mishap::Refused)));
+            let is_refused = steps.iter().any(|step| step.is_on(server) && step.mishap == Some(Mishap::Refused));
             let skipped = match (row.try_get::<i64, _>("length")?, explains) {
                 (0, _) => Some(Skip::NoText),
                 _ if is_unfinished => Some(Skip::Interrupted),

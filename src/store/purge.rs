@@ -67,7 +67,10 @@ impl Store {
             let mut change = self.change().await?;
             match scope.server.as_deref().filter(|_| scope.session.is_none() && scope.text.is_none()) {
                 Some(server) => change.forget_server_in(keys, server).await?,
-                None => change.delete_turns(keys).await?,
+                None => {
+                    change.leave_gaps(keys).await?;
+                    change.delete_turns(keys).await?
+                }
             }
             change.commit().await?;
         }
@@ -114,6 +117,7 @@ impl Change {
             self.forget_server_in_steps(turn, server).await?;
         }
         let own: Vec<i64> = keys.iter().copied().filter(|key| !shared.contains(key)).collect();
+        self.leave_gaps(&own).await?;
         self.delete_turns(&own).await
     }
 

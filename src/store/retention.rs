@@ -8,9 +8,11 @@ use crate::system::{self, before};
 
 pub(super) const TURNS_PER_CHANGE: usize = 500;
 
-/// A turn whose pairs all have their verdicts, or have been skipped for good.
+/// A turn whose pairs all have their verdicts, or have been skipped for good. Only a turn with no verdict at all
+/// waits for a catalogue.
 const IS_JUDGED: &str = "merged_into IS NULL AND EXISTS (SELECT 1 FROM pairs WHERE turn = turns.key)
-    AND NOT EXISTS (SELECT 1 FROM pairs WHERE turn = turns.key AND (state <> 'done' OR (skipped = 'no_catalog' AND catalog IS NULL)))";
+    AND NOT EXISTS (SELECT 1 FROM pairs WHERE turn = turns.key AND (state <> 'done'
+        OR (skipped = 'no_catalog' AND catalog IS NULL AND NOT EXISTS (SELECT 1 FROM replays WHERE turn = turns.key))))";
 
 impl Store {
     pub async fn expire(&self) -> Result<()> {

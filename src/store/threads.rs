@@ -6,7 +6,7 @@ use sqlx::any::AnyRow;
 
 use super::Change;
 use super::turns::TurnRow;
-use crate::routing::conversation::{LATER_TURNS, Mishap, Reply, Step, Thread, Turn};
+use crate::routing::conversation::{LATER_TURNS, Reply, Step, Thread, Turn};
 use crate::routing::hiding::Hiding;
 use crate::routing::joining::{IDLE, SESSION_BREAK};
 use crate::routing::{Millis, short_hash};
@@ -108,21 +108,34 @@ impl Change {
         .await
     }
 
+    /// Parts the turns around some that are about to be deleted, which would otherwise pass for neighbours.
+    pub(super) async fn leave_gaps(&mut self, keys: &[i64]) -> Result<()> {
+        self.run(format!(
+            "UPDATE turns SET is_last = 1 WHERE key IN (
+                 SELECT (SELECT key FROM turns WHERE conversation = gone.conversation AND (at, key) < (gone.at, gone.key)
+                         ORDER BY at DESC, key DESC LIMIT 1)
+                 FROM turns AS gone WHERE key IN ({}))",
+            super::listed(keys)
+        ))
+        .await
+    }
+
     async fn link(&mut self, row: &AnyRow) -> Result<Link> {
         let stored = TurnRow::read(row)?;
-        let mut steps: Vec<Step> = match row.try_get::<Option<&str>, _>("steps")? {
+        let steps: Vec<Step> = match row.try_get::<Option<&str>, _>("steps")? {
             Some(steps) => serde_json::from_str(steps)?,
             None => self.steps_from_pairs(stored.key).await?,
         };
-        steps.retain(|step| step.mishap != Some(Mishap::Refused));
         let (asked, end): (Option<i64>, _) = (row.try_get("asked")?, row.try_get("reply")?);
         let declines = row.try_get::<Option<i64>, _>("declined")? == Some(1);
+        let is_complete = row.try_get::<i64, _>("complete")? != 0;
         let turn = Turn {
             key: stored.key,
             text: stored.known.text,
             steps,
             reply: asked.map(|asked| Reply { asks: asked != 0, declines, end }),
-            is_complete: row.try_get::<i64, _>("complete")? != 0,
+            is_complete,
+            is_cut_off: !is_complete && stored.known.source.sees_silent_turns(),
         };
         let (wire_id, is_last) = (stored.writer.and(stored.known.id), row.try_get::<i64, _>("is_last")? != 0);
         Ok(Link { turn, keys: vec![stored.key], wire_id, at: row.try_get("at")?, is_last })
@@ -226,13 +239,14 @@ impl Change {
         Ok(rows.into_iter().map(|(writer, server, catalog, hidden)| Peer { writer, server, catalog, hidden }).collect())
     }
 
-    /// The calls that came to another server with the very same words.
+    /// The calls that came to another server with the very same words, in the same session.
     async fn steps_on_peer(&mut self, turn: &TurnRow, at: Millis, peer: &Peer) -> Result<Option<Vec<Step>>> {
         let same = sqlx::query_scalar(
-            "SELECT steps FROM turns WHERE writer = $1 AND at BETWEEN $2 AND $3 AND text = $4 AND steps IS NOT NULL LIMIT 1",
+            "SELECT steps FROM turns WHERE writer = $1 AND at BETWEEN $2 AND $3 AND text = $4 AND steps IS NOT NULL
+               AND host_session IS NOT DISTINCT FROM $5 LIMIT 1",
         );
         let same = same.bind(&peer.writer).bind(at - IDLE).bind(turn.known.last_at + IDLE).bind(&turn.known.text);
-        let steps: Option<String> = same.fetch_optional(&mut *self.db).await?;
+        let steps: Option<String> = same.bind(&turn.known.session).fetch_optional(&mut *self.db).await?;
         Ok(steps.map(|steps| serde_json::from_str(&steps)).transpose()?)
     }
 }

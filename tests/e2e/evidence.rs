@@ -37,6 +37,14 @@ fn calls_that_the_server_refuses_for_their_credentials_are_no_evidence() {
 }
 
 #[test]
+fn a_turn_in_which_the_right_call_was_refused_blames_nobody() {
+    let (_monitor, laptop) = monitored(Laptop::new().with_router());
+    laptop.post_turns(turn("a", "it needs files.move_file", "files.read_file files.move_file:unauthorized"));
+    laptop.run("serve --once");
+    assert_eq!(laptop.turn_fields(&["verdict", "skipped"]), ["null | refused"]);
+}
+
+#[test]
 fn turns_that_share_an_id_are_sampled_each_for_itself() {
     let laptop = Laptop::new().with("ROUTEWATCH_SHADOW_SAMPLE_RATE", "0.5");
     for _ in 0..40 {

@@ -59,6 +59,28 @@ fn a_kept_reply_is_short_redacted_and_sent() {
     laptop.run("serve --once");
     let sent = laptop.questions()[1]["history"][0]["reply"].as_str().unwrap().to_owned();
     assert!(sent.chars().count() <= 300 && sent.contains("Shall I write to") && !sent.contains("ann@"), "{sent}");
+    let laptop = laptop.with("ROUTEWATCH_STORE_KEEP_REPLIES", "false");
+    let script = project_file("tests/python/router.py");
+    succeed(laptop.command("replay --model").arg(format!("command:python3 '{}' again", script.display())), b"");
+    assert!(laptop.read("again").contains("first") && !laptop.read("again").contains("Shall"));
+}
+
+#[test]
+fn a_pause_or_a_purge_parts_the_turns_around_it() {
+    for gap in [["pause", "resume"], ["turns", "purge --text second --yes"]] {
+        let laptop = Laptop::new().with_router();
+        let (mut session, said) = (laptop.connect(""), |text| json!({"id": text, "session": "s", "text": text}));
+        session.tell(said("first"), "read_file");
+        wait_until("the first turn", || laptop.turns().len() == 1);
+        laptop.run(gap[0]);
+        session.tell(said("second"), "read_file").list(json!([files_tools()[0], files_tools()[1]]));
+        wait_until("the edge to have seen it", || laptop.report()["servers"][0]["tools"] == 2);
+        laptop.run(gap[1]);
+        session.tell(said("wrong"), "move_file");
+        session.close();
+        laptop.run("serve --once");
+        assert_eq!(laptop.turn_fields(&["text", "corrected"]), ["first | false", "wrong | false"], "{gap:?}");
+    }
 }
 
 #[test]
@@ -117,13 +139,14 @@ fn a_router_that_dies_costs_one_turn_and_one_that_cannot_start_costs_none() {
     laptop.post_turns(json!([
         turn("a", "hello", ""),
         turn("b", "crash", ""),
+        turn("b2", "crash", ""),
         turn("c", "needs files.made_up", ""),
         turn("d", "bye", "")
     ]));
     laptop.run("serve --once");
     assert_eq!(
         laptop.turn_fields(&["verdict", "skipped"]),
-        ["agree_none | null", "null | error", "null | error", "agree_none | null"]
+        ["agree_none | null", "null | error", "null | error", "null | error", "agree_none | null"]
     );
     let problem = laptop.fail("replay --model 'command:no-such-router --key=hush'", 1);
     assert!(problem.contains("cannot ask the router no-such-router") && !problem.contains("hush"), "{problem}");
