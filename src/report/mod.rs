@@ -195,7 +195,7 @@ impl Finding {
         match (counted(self.turns, "turn"), self.confirmed) {
             _ if self.turns == 0 => server,
             (turns, 0) => format!("{server}, {turns}"),
-            (turns, confirmed) => format!("{server}, {turns}, {confirmed} corrected or labelled"),
+            (turns, confirmed) => format!("{server}, {turns}, {confirmed} confirmed"),
         }
     }
 }

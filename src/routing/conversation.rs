@@ -57,14 +57,18 @@ impl Step {
     }
 }
 
+named! {
+    Refusal { ByRule, OtherReason }
+}
+
 /// What is kept of the host's reply. It is part of the spool's format.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reply {
     /// Whether the reply ends by asking the user for information or consent.
     pub asks: bool,
-    /// Whether it turns the request down with a reason, other than the lack of a tool.
-    #[serde(default)]
-    pub declines: bool,
+    /// Why it turns the request down, if it does so with a reason other than the lack of a tool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refusal>,
     /// Its last characters, redacted. They are kept only with `keep_replies`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub end: Option<String>,
@@ -88,8 +92,8 @@ impl Turn {
         self.steps.iter().any(|step| step.is_on(server))
     }
 
-    pub fn is_declined(&self) -> bool {
-        self.reply.as_ref().is_some_and(|reply| reply.declines)
+    pub fn refusal(&self) -> Option<Refusal> {
+        self.reply.as_ref()?.refusal
     }
 
     pub fn repeats(&self, step: &Step) -> bool {

@@ -31,7 +31,7 @@ fn by_next_message(turn: &Turn, next: Option<(&Turn, &Answer)>) -> Option<Correc
     let right = if answer.corrects_towards.is_empty() {
         // The host may look something up before it comes to the tool that was meant.
         new_steps.clone().find(|step| needs(Some(answer), step)).or_else(|| new_steps.next())
-    } else if turn.is_declined() {
+    } else if turn.refusal().is_some() {
         // A user who pleads after a reasoned refusal sounds like one who corrects.
         return None;
     } else {

@@ -1,6 +1,6 @@
 //! Reads the end of a host's reply: does it wait for the user, does it turn them down, or has it finished?
 
-use super::conversation::Reply;
+use super::conversation::{Refusal, Reply};
 use super::redact::redact;
 use super::text::{Phrases, sentences, tail};
 
@@ -35,7 +35,8 @@ const REQUESTS: &str = "please provide, please confirm, please specify, please c
     请提供, 请确认, 请告诉我, 教えてください";
 const REFUSALS: &str = "cannot, can't, can not, unable, not able, not possible, isn't possible, not eligible, ineligible, \
     not allowed, not permitted, won't be able";
-const REASONS: &str = "because, since, due to, therefore, policy, policies, rules, eligible, ineligible, allowed, permitted, unfortunately";
+const RULES: &str = "policy, policies, rules, guidelines, eligible, ineligible, allowed, permitted";
+const REASONS: &str = "because, since, due to, therefore, unfortunately";
 /// With these the host says that it has no means, which is what a missed tool sounds like.
 const INABILITIES: &str = "tool, tools, access, ability, capability, capabilities, function, functions, connected, integration, \
     i don't have, i do not have, i have no, an ai, language model, find, locate, error, failed";
@@ -46,7 +47,7 @@ impl Reply {
         let reply = Some(tail(reply.trim(), READ)).filter(|reply| !reply.is_empty())?;
         // The cut comes after redaction, since half a secret matches no pattern.
         let end = keeps_end.then(|| tail(&redact(reply), KEPT).replace('\0', " "));
-        Some(Self { asks: asks(reply), declines: declines(reply), end })
+        Some(Self { asks: asks(reply), refusal: refusal(reply), end })
     }
 }
 
@@ -69,10 +70,15 @@ fn asks(reply: &str) -> bool {
     false
 }
 
-fn declines(reply: &str) -> bool {
+fn refusal(reply: &str) -> Option<Refusal> {
     let refusals: Vec<Phrases> =
         sentences(reply).into_iter().map(Phrases::of).filter(|words| words.has(REFUSALS)).collect();
-    refusals.iter().any(|words| words.has(REASONS)) && !refusals.iter().any(|words| words.has(INABILITIES))
+    let says = |phrases| refusals.iter().any(|words| words.has(phrases));
+    match () {
+        () if says(INABILITIES) => None,
+        () if says(RULES) => Some(Refusal::ByRule),
+        () => says(REASONS).then_some(Refusal::OtherReason),
+    }
 }
 
 fn is_request(sentence: &str) -> bool {
@@ -124,16 +130,14 @@ mod tests {
 
     #[test]
     fn a_refusal_with_a_reason_declines_and_one_for_lack_of_a_tool_does_not() {
-        assert!(declines(
-            "The branch is protected, so under the repository's rules I cannot delete it. Anything else?"
-        ));
-        assert!(declines("Since the order has shipped, it can't be cancelled."));
+        assert_eq!(refusal("Under the repository's rules I cannot delete it. Anything else?"), Some(Refusal::ByRule));
+        assert_eq!(refusal("Since the order has shipped, it can't be cancelled."), Some(Refusal::OtherReason));
         for reply in [
             "I can't do that.",
             "I cannot see your calendar because I have no access to it.",
             "It is gone, since you asked.",
         ] {
-            assert!(!declines(reply), "{reply}");
+            assert_eq!(refusal(reply), None, "{reply}");
         }
     }
 

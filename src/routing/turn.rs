@@ -138,8 +138,7 @@ impl Pair {
     /// A turn is corrected for all of its servers, and disputed only for those that it concerns.
     pub fn is_disputed(&self) -> bool {
         let is_concerned = !self.calls.is_empty() || self.detail.corrected_to.is_some();
-        (self.is_corrected && is_concerned)
-            || self.verdict.is_some_and(|verdict| verdict.is_dispute() || verdict == Verdict::Detour)
+        (self.is_corrected && is_concerned) || self.verdict.is_some_and(Verdict::is_dispute)
     }
 
     pub fn is_waiting(&self) -> bool {

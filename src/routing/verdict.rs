@@ -1,6 +1,6 @@
 //! The host's steps beside the shadow's answer, from one server's side.
 
-use super::conversation::{Step, Thread, Turn};
+use super::conversation::{Refusal, Step, Thread, Turn};
 use super::named;
 use super::question::{Answer, Need, ToolId};
 
@@ -78,12 +78,14 @@ impl Case<'_> {
             && !self.is_corrected
     }
 
-    /// A host that has been working with the server and then says no has found the tool, and decided against it.
+    /// A host that cites a rule has decided against the tool. So has one that gives a reason while it works with the server.
     fn has_declined(&self, need: &Need) -> bool {
         let Thread { turn, earlier, .. } = self.thread;
         let uses_server =
             |turn: &Turn| need.tools.iter().filter_map(|id| id.server.as_ref()).any(|server| turn.calls(server));
-        turn.is_declined() && (uses_server(turn) || earlier.iter().any(|turn| uses_server(turn) || turn.is_declined()))
+        let knows_server =
+            || uses_server(turn) || earlier.iter().any(|turn| uses_server(turn) || turn.refusal().is_some());
+        turn.refusal().is_some_and(|refusal| refusal == Refusal::ByRule || knows_server())
     }
 
     /// A host may answer a question from what the same look-up has just told it.
@@ -228,11 +230,13 @@ mod tests {
 
     #[test]
     fn a_host_that_knows_the_tool_may_decline_or_answer_from_its_last_result() {
-        let after = |before, text: &str, declines, needs| {
+        let after = |before, text: &str, declines: bool, needs| {
             let mut scene = scene(needs, "");
             scene.thread.earlier = vec![Turn::example(before)];
-            (scene.thread.turn.text, scene.thread.turn.reply) =
-                (Some(text.into()), Some(Reply { declines, ..Reply::default() }));
+            (scene.thread.turn.text, scene.thread.turn.reply) = (
+                Some(text.into()),
+                Some(Reply { refusal: declines.then_some(Refusal::OtherReason), ..Reply::default() }),
+            );
             scene.ruling().verdict
         };
         assert_eq!(

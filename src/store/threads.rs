@@ -60,14 +60,14 @@ impl Change {
     /// The reply's words are kept only as long as the user's.
     pub(super) async fn save_reply(&mut self, turn: i64, reply: &Reply) -> Result<()> {
         let save = sqlx::query(
-            "UPDATE turns SET asked = $2, declined = $4, reply = CASE WHEN text IS NOT NULL THEN $3 END
-             WHERE key = $1 AND (asked IS DISTINCT FROM $2 OR declined <> $4) AND steps IS NOT NULL",
+            "UPDATE turns SET asked = $2, refusal = $4, reply = CASE WHEN text IS NOT NULL THEN $3 END
+             WHERE key = $1 AND (asked IS DISTINCT FROM $2 OR refusal IS DISTINCT FROM $4) AND steps IS NOT NULL",
         );
         let saved = save
             .bind(turn)
             .bind(i64::from(reply.asks))
             .bind(&reply.end)
-            .bind(i64::from(reply.declines))
+            .bind(reply.refusal.map(|refusal| refusal.to_string()))
             .execute(&mut *self.db)
             .await?;
         if saved.rows_affected() > 0 { self.reopen(turn).await } else { Ok(()) }
@@ -127,13 +127,13 @@ impl Change {
             None => self.steps_from_pairs(stored.key).await?,
         };
         let (asked, end): (Option<i64>, _) = (row.try_get("asked")?, row.try_get("reply")?);
-        let declines = row.try_get::<Option<i64>, _>("declined")? == Some(1);
+        let refusal = row.try_get::<Option<&str>, _>("refusal")?.map(super::parsed).transpose()?;
         let is_complete = row.try_get::<i64, _>("complete")? != 0;
         let turn = Turn {
             key: stored.key,
             text: stored.known.text,
             steps,
-            reply: asked.map(|asked| Reply { asks: asked != 0, declines, end }),
+            reply: asked.map(|asked| Reply { asks: asked != 0, refusal, end }),
             is_complete,
             is_cut_off: !is_complete && stored.known.source.sees_silent_turns(),
         };

@@ -10,9 +10,6 @@ use crate::routing::turn::Pair;
 /// About how often a shadow disputes a turn in which the host was right, and how often it sees a correction in one.
 const SHADOW_ERROR: f64 = 0.05;
 const CORRECTION_ERROR: f64 = 0.01;
-/// Where a server's other tools are disputed more often, as under rules that only the host knows, that share is taken
-/// for the shadow's error. It stops here, so that a server whose every tool is passed over still gets its findings.
-const MOST_SHADOW_ERROR: f64 = 0.1;
 /// The detail of a `grabs` lead in which it was the shadow that the tool drew.
 pub const IN_SHADOW: &str = "shadow";
 
@@ -29,8 +26,8 @@ impl Faults {
         Self { all: Turns::merged(parts.map(|part| &part.all)), confirmed }
     }
 
-    fn stand_out(&self, among: f64, shadow_error: f64) -> bool {
-        self.all.exceed(shadow_error, among) || self.confirmed.exceed(CORRECTION_ERROR, among)
+    fn stand_out(&self, among: f64) -> bool {
+        self.all.exceed(SHADOW_ERROR, among) || self.confirmed.exceed(CORRECTION_ERROR, among)
     }
 
     fn lead<T: ToString>(self, kind: Kind, tools: impl IntoIterator<Item = T>) -> Lead {
@@ -79,17 +76,11 @@ impl Disputes {
     /// Each turn goes into one lead at most.
     pub fn leads(mut self) -> Vec<Lead> {
         let mut leads: Vec<Lead> = std::iter::from_fn(|| self.take_grabber()).collect();
-        let all_requests: f64 = self.requests.values().sum();
-        for (right, &requests) in &self.requests {
-            let others =
-                self.displaced.iter().filter(|((own, _), _)| own != right).map(|(_, faults)| faults.all.weight);
-            let error =
-                (others.sum::<f64>() / (all_requests - requests).max(1.0)).clamp(SHADOW_ERROR, MOST_SHADOW_ERROR);
-            leads.extend(self.confusion(right, requests, error));
-            leads.extend(self.absences(right, requests, error));
+        for (right, requests) in std::mem::take(&mut self.requests) {
+            leads.extend(self.confusion(&right, requests));
+            leads.extend(self.absences(&right, requests));
         }
-        let unclaimed =
-            self.unclaimed.into_iter().filter(|(tool, faults)| faults.stand_out(self.calls[tool], SHADOW_ERROR));
+        let unclaimed = self.unclaimed.into_iter().filter(|(tool, faults)| faults.stand_out(self.calls[tool]));
         leads.extend(unclaimed.map(|(tool, faults)| faults.lead(Kind::Unclaimed, [tool])));
         leads
     }
@@ -109,8 +100,7 @@ impl Disputes {
             let rights = by_count(taken.clone().map(|(right, _, faults)| (right.clone(), faults.all.count)));
             let (faults, requests) =
                 (Faults::merged(taken.map(|swap| swap.2)), rights.iter().map(|right| self.requests[right]));
-            (rights.len() >= 2 && faults.stand_out(calls.max(requests.sum()), SHADOW_ERROR))
-                .then(|| (tool.clone(), rights, faults))
+            (rights.len() >= 2 && faults.stand_out(calls.max(requests.sum()))).then(|| (tool.clone(), rights, faults))
         });
         let (tool, rights, faults) = candidates.max_by_key(|(_, _, faults)| faults.all.count)?;
         self.displaced.retain(|(_, instead), _| !matches!(instead, Instead::Sibling(taker) if *taker == tool));
@@ -119,26 +109,26 @@ impl Disputes {
     }
 
     /// One tool takes the right one's place, or the shadow gives it what the host spreads over several.
-    fn confusion(&self, right: &String, requests: f64, error: f64) -> Option<Lead> {
+    fn confusion(&self, right: &String, requests: f64) -> Option<Lead> {
         let taken = self.swaps().filter(|(own, _, faults)| *own == right && faults.all.count >= 2);
         let takers = by_count(taken.clone().map(|(_, taker, faults)| (taker, faults.all.count)));
         let most = Faults::merged(taken.clone().filter(|swap| Some(&swap.1) == takers.first()).map(|swap| swap.2));
         let all = Faults::merged(taken.map(|swap| swap.2));
         if all.confirmed.count == 0 && 3 * most.all.count < 2 * all.all.count {
             let tools = std::iter::once(right).chain(takers);
-            return all.stand_out(requests, error).then(|| all.lead(Kind::Grabs, tools).about(IN_SHADOW));
+            return all.stand_out(requests).then(|| all.lead(Kind::Grabs, tools).about(IN_SHADOW));
         }
-        let is_clear = most.stand_out(requests, error) || (most.all.are_a_pattern() && all.stand_out(requests, error));
+        let is_clear = most.stand_out(requests) || (most.all.are_a_pattern() && all.stand_out(requests));
         is_clear.then(|| Lead { right: Some(right.clone()), ..most.lead(Kind::Confused, [takers[0], right]) })
     }
 
     /// The host called nothing, or went elsewhere. If only the two together stand out, the commoner one names them.
-    fn absences(&self, right: &String, requests: f64, error: f64) -> Vec<Lead> {
+    fn absences(&self, right: &String, requests: f64) -> Vec<Lead> {
         let lead = |kind: Kind, is_among: &dyn Fn(&Instead) -> bool| {
             let own = self.displaced.iter().filter(|((own, instead), _)| own == right && is_among(instead));
             let faults = Faults::merged(own.clone().map(|(_, faults)| faults));
             let instead = by_count(own.map(|((_, instead), faults)| (instead.clone(), faults.all.count)));
-            let is_clear = faults.stand_out(requests, error);
+            let is_clear = faults.stand_out(requests);
             (Lead { right: Some(right.clone()), instead, ..faults.lead(kind, [right]) }, is_clear)
         };
         let missed = lead(Kind::Missed, &|instead| *instead == Instead::Nothing);

@@ -62,9 +62,10 @@ impl Turn {
         }
     }
 
-    /// Unsure turns too: nothing else can give them a label.
+    /// Unsure turns and detours too: nothing else can give them a label.
     pub fn can_be_labelled(&self) -> bool {
-        let is_open = self.pair.verdict == Some(Verdict::Unsure) && !self.pair.calls.is_empty();
+        let is_open =
+            matches!(self.pair.verdict, Some(Verdict::Unsure | Verdict::Detour)) && !self.pair.calls.is_empty();
         self.pair.is_disputed() || is_open || self.pair.label.is_some()
     }
 

@@ -10,7 +10,7 @@ ALTER TABLE turns ADD COLUMN steps TEXT;
 ALTER TABLE turns ADD COLUMN complete BIGINT NOT NULL DEFAULT 0;
 -- Whether the host's reply asked the user something or declined, if that is known, and its end, if replies are kept.
 ALTER TABLE turns ADD COLUMN asked BIGINT;
-ALTER TABLE turns ADD COLUMN declined BIGINT;
+ALTER TABLE turns ADD COLUMN refusal TEXT;
 ALTER TABLE turns ADD COLUMN reply TEXT;
 -- The host's own tools if it named them, and the rules by which its settings hid tools. Both are JSON.
 ALTER TABLE turns ADD COLUMN builtin TEXT;
