@@ -5,19 +5,22 @@
 mod cli;
 mod config;
 mod demo;
+mod document;
 mod eval;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod hosts;
 mod intents;
+mod json;
 mod monitor;
 mod overlay;
-mod privacy;
 mod proxy;
 mod report;
 mod routing;
 mod setup;
 mod shadow;
+mod spool;
+mod sse;
 mod store;
 mod system;
 

@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::{harvest, home_and_settings, print, turns};
+use crate::config::Model;
 use crate::config::{Home, ShadowSettings, StoreSettings};
 use crate::intents::file::IntentsFile;
 use crate::intents::harvest::Options;
@@ -13,7 +14,6 @@ use crate::report::text::table;
 use crate::report::{Report, html};
 use crate::routing::turn::Pair;
 use crate::routing::verdict::Verdict;
-use crate::shadow::Model;
 use crate::store::{Filter, Store};
 use crate::system::files::TextFile;
 use crate::{demo, system};

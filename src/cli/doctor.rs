@@ -4,10 +4,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::print;
+use crate::config::pause;
 use crate::config::{Home, Settings, ShadowSettings};
 use crate::hosts::{self, places::Places};
 use crate::monitor::daemon;
-use crate::privacy::pause;
 use crate::routing::catalog::{Catalog, Tool};
 use crate::routing::text::{counted, printable};
 use crate::setup::checkup::{Check, Checkup, describe};
@@ -132,8 +132,7 @@ fn shadow(settings: ShadowSettings) -> Check {
     let tool = Tool { name: "get_time".into(), description: Some("Get the current time.".into()), ..Tool::default() };
     let ask = || {
         let model = &settings.model;
-        model
-            .load(&ShadowSettings { samples: 1, ..settings.clone() })?
+        crate::shadow::load(model, &ShadowSettings { samples: 1, ..settings.clone() })?
             .ask(&Catalog::new(vec![tool]), "what time is it?")?;
         anyhow::Ok(model)
     };

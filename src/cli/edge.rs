@@ -6,9 +6,10 @@ use std::sync::Arc;
 use clap::Args;
 
 use crate::config::{Home, Settings, UNRECORDED, parse};
+use crate::monitor::daemon;
 use crate::overlay::OverlayFile;
 use crate::proxy::capture::Capture;
-use crate::proxy::recorder::Recording;
+use crate::proxy::recorder::{Recording, StartMonitor};
 use crate::proxy::rewriter::Rewriter;
 use crate::routing::text::bounded_name;
 use crate::system::{self, notice};
@@ -37,6 +38,7 @@ impl Edge {
         // The recorder says what is wrong with them.
         let settings = home.as_ref().and_then(|home| Settings::load(home).ok());
         let autostart = settings.as_ref().is_some_and(|settings| settings.monitor.autostart);
+        let start_monitor = autostart.then_some(daemon::ensure_running as StartMonitor);
         let capture = self.capture.then(|| Capture::new(&settings.unwrap_or_default().capture));
         let server = self.name.filter(|name| !name.trim().is_empty()).unwrap_or_else(|| derive_name(&command));
         let overlay = self.overlay.and_then(|path| {
@@ -47,7 +49,7 @@ impl Edge {
         let home = home.filter(|_| system::variable(UNRECORDED).is_none());
         (
             rewriter,
-            Recording { home, server: bounded_name(&server), command, capture: self.capture, overlay, autostart },
+            Recording { home, server: bounded_name(&server), command, capture: self.capture, overlay, start_monitor },
         )
     }
 }

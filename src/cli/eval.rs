@@ -7,16 +7,16 @@ use serde_json::{Value, json};
 
 use super::offline::{self, Offline, Subject, pretty, save};
 use super::print;
+use crate::config::Model;
 use crate::config::parse;
+use crate::document::Document;
 use crate::eval::baseline::{Baseline, Gates};
 use crate::eval::panel::Panel;
 use crate::eval::score::{self, Report, Rules};
 use crate::eval::{diagnosis, fuzz, junit, markdown};
-use crate::intents::document::Document;
 use crate::intents::suite::{Intent, Mode, Suite};
 use crate::routing::catalog::Tool;
 use crate::routing::text::counted;
-use crate::shadow::Model;
 use crate::system::notice;
 
 /// Test offline whether each intent in a file reaches its tool. No tool is called

@@ -7,17 +7,17 @@ use serde_json::json;
 
 use super::offline::{self, Bench, Offline, pretty, save};
 use super::{block_on, file_name, names};
+use crate::config::Model;
 use crate::config::parse;
+use crate::document::Document;
 use crate::eval::fix::{Repair, Workshop, render, traffic};
 use crate::eval::score::Rules;
-use crate::intents::document::Document;
 use crate::intents::suite::{Intent, Mode};
 use crate::overlay::format;
 use crate::report::Report;
 use crate::routing::Millis;
 use crate::routing::catalog::Catalog;
 use crate::routing::overlay::Overlay;
-use crate::shadow::Model;
 use crate::store::{Filter, Store};
 use crate::system::{self, files::TextFile};
 

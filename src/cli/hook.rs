@@ -6,14 +6,14 @@ use std::panic::catch_unwind;
 
 use clap::Args;
 
+use crate::config::pause;
 use crate::config::{Home, Settings, UNRECORDED};
 use crate::hosts::{self, payload::Payload};
+use crate::json;
 use crate::monitor::daemon;
-use crate::privacy::pause;
-use crate::proxy::json;
 use crate::routing::event::What;
 use crate::routing::hook::Step;
-use crate::store::spool::SpoolWriter;
+use crate::spool::SpoolWriter;
 use crate::system::{self, lineage, locks};
 
 const LONGEST_PAYLOAD: u64 = 64 << 20;

@@ -5,11 +5,11 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::print;
+use crate::config::Model;
 use crate::config::{Home, Settings};
 use crate::monitor::daemon;
 use crate::routing::budget::Spend;
 use crate::setup::shadows::{self, Available};
-use crate::shadow::Model;
 
 /// Only the number of a model, typed in answer, is consent. It blocks.
 pub fn language_model(home: &Home, may_ask: bool) -> Result<()> {

@@ -6,10 +6,11 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 
 use super::{block_on, find_server, home_and_settings, start_logging};
+use crate::config::Model;
 use crate::config::{Home, Settings, parse};
+use crate::document::Document;
 use crate::eval::listing;
 use crate::eval::panel::Panel;
-use crate::intents::document::Document;
 use crate::intents::suite::{Intent, Mode, Suite};
 use crate::overlay::OverlayFile;
 use crate::proxy::remote::Remote;
@@ -17,7 +18,6 @@ use crate::routing::catalog::Catalog;
 use crate::routing::overlay::Overlay;
 use crate::routing::redact::{MARK, redact, redact_command};
 use crate::routing::text::{counted, printable};
-use crate::shadow::Model;
 use crate::shadow::language::endpoint::key_variables;
 use crate::store::Store;
 use crate::system::{files, notice};
@@ -203,7 +203,7 @@ pub fn needs_writer(what: &str) -> String {
 }
 
 pub fn say_what_was_used<'a>(panels: impl IntoIterator<Item = &'a Panel>) {
-    let mut used = crate::shadow::Usage::default();
+    let mut used = crate::routing::budget::Usage::default();
     panels.into_iter().for_each(|panel| used += panel.usage);
     if used.requests > 0 {
         notice(format!(

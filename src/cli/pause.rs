@@ -4,11 +4,11 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::print;
+use crate::config::pause;
 use crate::config::{Home, parse};
-use crate::privacy::pause;
 use crate::routing::Millis;
 use crate::routing::event::What;
-use crate::store::spool::SpoolWriter;
+use crate::spool::SpoolWriter;
 use crate::system;
 
 /// An edge looks at the pause once for each batch of messages, which takes it less than this.

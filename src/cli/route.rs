@@ -6,13 +6,14 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::{block_on, find_server, home_and_settings, names, print, start_logging};
+use crate::config::Model;
 use crate::config::{Home, StoreSettings};
-use crate::proxy::json;
+use crate::json;
 use crate::routing::catalog::{Catalog, MAX_TOOLS, Tool};
 use crate::routing::text::printable;
 use crate::shadow::Pick;
 use crate::shadow::embedded::Embedded;
-use crate::shadow::{Choice, Model, Shadow, ShadowError};
+use crate::shadow::{Choice, Shadow, ShadowError};
 use crate::store::{ServerRecord, Store};
 
 const LONGEST_LINE: u64 = 16 << 20;
@@ -55,14 +56,14 @@ impl Route {
             });
         }
         let Some(text) = self.text else {
-            let mut shadow = settings.model.load(&settings)?;
+            let mut shadow = crate::shadow::load(&settings.model, &settings)?;
             return batch(shadow.as_mut(), |shadow, catalog, query| Ok(as_json(&shadow.ask(catalog, query)?)));
         };
         let server = block_on(server(&home, &store, self.server.as_deref()))?;
         let catalog = server
             .catalog
             .context("that server has no stored catalogue; one is stored when a host lists its tools through `wrap`")?;
-        let answer = settings.model.load(&settings)?.ask(&catalog, &text)?;
+        let answer = crate::shadow::load(&settings.model, &settings)?.ask(&catalog, &text)?;
         print(match (&answer.pick, &answer.best) {
             _ if self.json => format!("{}\n", as_json(&answer)),
             (Pick::Tool(tool), _) => format!("{}\n", printable(tool, 200)),

@@ -4,11 +4,11 @@ use anyhow::{Result, bail};
 use clap::Args;
 
 use super::{block_on, home_and_settings, print, start_logging};
+use crate::config::Model;
 use crate::config::parse;
 use crate::monitor::daemon::{self, Seat};
 use crate::monitor::{otlp, replay};
 use crate::routing::text::counted;
-use crate::shadow::Model;
 use crate::store::Store;
 
 /// Run the monitor in the foreground: replay turns and serve /metrics

@@ -5,11 +5,11 @@ use clap::Args;
 use serde_json::json;
 
 use super::{Selection, home_and_settings, print};
+use crate::config::Model;
 use crate::report::text::table;
 use crate::routing::text::printable;
 use crate::routing::turn::{Pair, Route};
 use crate::routing::verdict::Verdict;
-use crate::shadow::Model;
 use crate::store::{Filter, Store};
 use crate::system::{notice, timestamp, to_the_minute};
 

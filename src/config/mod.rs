@@ -2,8 +2,11 @@
 
 pub mod home;
 mod layers;
+mod model;
 mod otlp;
 pub mod parse;
+pub mod pause;
+mod privacy;
 mod shadow;
 mod store;
 
@@ -13,10 +16,11 @@ use anyhow::Result;
 
 pub use self::home::Home;
 pub use self::layers::Layers;
+pub use self::model::{Model, Provider};
 pub use self::otlp::OtlpSettings;
+pub use self::privacy::Privacy;
 pub use self::shadow::{QuestionKind, ShadowSettings};
 pub use self::store::StoreSettings;
-use crate::privacy::Privacy;
 use crate::routing::{DAY, Millis};
 
 /// Set for a program that routewatch runs for its own ends, so that no hook or `wrap` below it records anything.
@@ -98,7 +102,7 @@ impl Settings {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::shadow::Model;
+    use crate::config::Model;
 
     fn load(config: &str, environment: &[(&str, &str)]) -> Result<Settings> {
         let folder = tempfile::tempdir().unwrap();

@@ -4,11 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::{Home, Layers, parse};
+use super::{Home, Layers, Model, Provider, parse};
 use crate::routing::budget::Spend;
 use crate::routing::sampling::Sampling;
-use crate::shadow::Model;
-use crate::shadow::language::Provider;
 
 const DAILY_BUDGET: Spend = Spend { requests: 300, tokens: 1_000_000 };
 

@@ -13,7 +13,7 @@ use tokio::process::{Child, Command};
 use crate::config::Home;
 use crate::config::home::HOME_VARIABLE;
 use crate::routing::{HOUR, Millis};
-use crate::store::spool;
+use crate::spool;
 
 /// Empty lines part the conversations. A line is a turn: the tools that the host calls, what the user said, and after
 /// `=>` a reply other than "Done". A tool with a capital letter is one of the host's own.

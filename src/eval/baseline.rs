@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::score::{Outcome, Report, is_false, number};
-use crate::intents::document::{Document, Part};
+use crate::document::{Document, Part};
 use crate::intents::suite::{Mode, as_map};
 use crate::routing::named;
 use crate::routing::text::printable;

@@ -5,8 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use anyhow::{Result, anyhow};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::config::Model;
 use crate::config::ShadowSettings;
-use crate::shadow::{Model, Shadow, ShadowError, Usage};
+use crate::routing::budget::Usage;
+use crate::shadow::{Shadow, ShadowError};
 
 const TRIES: usize = 3;
 
@@ -19,8 +21,8 @@ pub struct Panel {
 
 impl Panel {
     pub fn new(model: Model, settings: &ShadowSettings, concurrency: usize) -> Result<Self> {
-        let shadow =
-            model.load(&settings.clone().with_model(Some(model.clone()))).map_err(|error| anyhow!("{error}"))?;
+        let shadow = crate::shadow::load(&model, &settings.clone().with_model(Some(model.clone())))
+            .map_err(|error| anyhow!("{error}"))?;
         Ok(Self { model, shadow, concurrency, usage: Usage::default() })
     }
 

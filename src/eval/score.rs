@@ -268,7 +268,7 @@ pub mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::intents::document::Document;
+    use crate::document::Document;
     use crate::intents::suite::Suite;
 
     /// Each intent is its YAML and its samples' picks: `-` for none, `?` for unsure, `a=1` for a call with `n`.

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use serde_json::json;
 
+use crate::document::Document;
 use crate::eval::baseline::Baseline;
 use crate::hosts::{self, payload::Payload};
-use crate::intents::document::Document;
 use crate::intents::file::IntentsFile;
 use crate::intents::suite::Suite;
 use crate::overlay::format;
@@ -17,7 +17,7 @@ use crate::system::files::TextFile;
 /// The first byte names the host that the command line claims.
 pub fn hook(input: &[u8]) {
     let Some((&claimed, bytes)) = input.split_first() else { return };
-    let text = crate::proxy::json::readable(bytes);
+    let text = crate::json::readable(bytes);
     let payload = Payload::read(&text, hosts::ALL.get(usize::from(claimed) % 8).copied());
     assert!(["", "{}\n", "{\"continue\":true}\n"].contains(&payload.neutral_reply()));
     payload.folders();

@@ -6,18 +6,19 @@ use std::time::Instant;
 use serde_json::Value;
 
 use crate::config::CaptureSettings;
+use crate::json;
 use crate::overlay::OverlayFile;
+use crate::proxy::Side;
 use crate::proxy::capture::Capture;
 use crate::proxy::http::rewrite::Events;
+use crate::proxy::line_reader::LineReader;
 use crate::proxy::rewriter::{Lines, Rewriter};
-use crate::proxy::skim::Skimmer;
-use crate::proxy::sse::{Event, Kind, read_all};
 use crate::proxy::stdio::filter::Filter;
 use crate::proxy::tap::{Sink, Tap};
-use crate::proxy::{Side, json};
 use crate::routing::catalog::REQUEST_ARGUMENT;
 use crate::routing::event::What;
 use crate::routing::overlay::{Change, Entry, Overlay};
+use crate::sse::{Event, Kind, read_all};
 
 struct Spool;
 
@@ -43,15 +44,15 @@ fn rewriter() -> Arc<Lines> {
 /// past the length at which they are skimmed.
 pub fn line(input: &[u8]) {
     let Some((&plan, input)) = input.split_first() else { return };
-    let (mut tap, mut skimmer, rewriter) = (Tap::new(true, None, None), Skimmer::default(), rewriter());
+    let (mut tap, mut reader, rewriter) = (Tap::new(true, None, None), LineReader::default(), rewriter());
     let mut filters = [Side::Host, Side::Server].map(|side| Filter::new(rewriter.clone(), side));
     for (line, side) in input.split_inclusive(|&byte| byte == b'\n').zip([Side::Host, Side::Server].into_iter().cycle())
     {
         let (filter, mut relayed) = (&mut filters[side as usize], Vec::new());
         for (place, chunk) in line.chunks(usize::from(plan) + 1).enumerate() {
             relayed.extend_from_slice(filter.feed(chunk));
-            skimmer.feed(chunk, |line| tap.line(side, line, Instant::now(), &mut Spool));
-            skimmer.extend(if place == 0 && plan == 0 { &[b' '; 65 << 10] } else { &[] });
+            reader.feed(chunk, |line| tap.line(side, line, Instant::now(), &mut Spool));
+            reader.extend(if place == 0 && plan == 0 { &[b' '; 65 << 10] } else { &[] });
         }
         relayed.extend_from_slice(filter.finish());
         check_relayed(side, line, &relayed);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::prompt::users_words;
 use super::{Host, claude_code, codex, cursor, gemini, vscode};
-use crate::proxy::json::{self, Node, Object};
+use crate::json::{self, Node, Object};
 use crate::routing::conversation::{Mishap, Reply};
 use crate::routing::hook::{ArgumentKey, HookEvent, HostCall, Step};
 use crate::routing::short_hash;

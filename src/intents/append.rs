@@ -5,8 +5,8 @@ use std::ops::Range;
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use super::outline::{Shape, outline};
-use super::render;
+use crate::document::outline::{Shape, outline};
+use crate::document::render;
 use crate::system::files::line_ending;
 
 /// Appends `items` to the list under `key`. A missing key is added last, in YAML below `comment`.

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
-use super::document::parse;
-use super::{append, render};
+use super::append;
+use crate::document::parse;
+use crate::document::render;
 use crate::system::files::{self, TextFile, line_ending};
 
 pub struct IntentsFile {

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::document::{Document, Part};
+use crate::document::{Document, Part};
 use crate::routing::named;
 use crate::routing::text::printable;
 

@@ -6,7 +6,7 @@ use crate::hosts::payload::is_housekeeping;
 use crate::routing::Millis;
 use crate::routing::conversation::{Mishap, Reply, Step};
 use crate::routing::text::{MAX_NAME, for_storage};
-use crate::routing::turn::{Source, ToldTurn};
+use crate::routing::turn::{ApiTurn, Source};
 use crate::system::files::TextFile;
 
 pub const MAX_BODY: usize = 8 << 20;
@@ -15,9 +15,9 @@ const MAX_SERVERS: usize = 100;
 const MAX_CALLS: usize = 1000;
 const MAX_BUILTIN: usize = 200;
 
-pub fn parse(body: &[u8], at: Millis, keeps_replies: bool) -> Result<Vec<ToldTurn>, String> {
+pub fn parse(body: &[u8], at: Millis, keeps_replies: bool) -> Result<Vec<ApiTurn>, String> {
     let text = TextFile::decode(body).map_err(|_| "the body is not UTF-8")?.text;
-    match crate::proxy::json::parse(&text).map_err(|error| format!("the body is not JSON: {error}"))? {
+    match crate::json::parse(&text).map_err(|error| format!("the body is not JSON: {error}"))? {
         Value::Array(turns) if turns.len() > MAX_TURNS => Err(format!("send at most {MAX_TURNS} turns at a time")),
         Value::Array(turns) => {
             let numbered =
@@ -28,7 +28,7 @@ pub fn parse(body: &[u8], at: Millis, keeps_replies: bool) -> Result<Vec<ToldTur
     }
 }
 
-fn turn(value: &Value, at: Millis, keeps_replies: bool) -> Result<ToldTurn, String> {
+fn turn(value: &Value, at: Millis, keeps_replies: bool) -> Result<ApiTurn, String> {
     if !value.is_object() {
         return Err(
             r#"send {"id", "text", "servers", "calls"?, "session"?, "reply"?, "builtin"?}, or an array of those"#
@@ -55,7 +55,7 @@ fn turn(value: &Value, at: Millis, keeps_replies: bool) -> Result<ToldTurn, Stri
     let mut calls = list(&value["calls"], "calls", MAX_CALLS, call)?;
     calls.retain(|call| call.server.is_some() || !is_housekeeping(&call.tool));
     let builtin = list(&value["builtin"], "builtin", MAX_BUILTIN, |tool| name(tool, "each of `builtin`"));
-    Ok(ToldTurn {
+    Ok(ApiTurn {
         source: Source::Api,
         id,
         at,

@@ -5,14 +5,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::triage::{Triage, View};
 use crate::config::{Settings, ShadowSettings};
 use crate::routing::assessment::Reading;
-use crate::routing::budget::{Outlook, Priority};
+use crate::routing::budget::{Outlook, Priority, Usage};
 use crate::routing::conversation::Step;
 use crate::routing::question::{Question, history};
 use crate::routing::sampling::is_sampled;
 use crate::routing::verdict::Skip;
 use crate::shadow::consult::{Consultation, Memory};
 use crate::shadow::local::clauses;
-use crate::shadow::{Shadow, ShadowError, Usage};
+use crate::shadow::{Shadow, ShadowError};
 use crate::store::work::Job;
 
 /// What a worker keeps from step to step. Each model is loaded when the first turn needs it.
@@ -126,7 +126,7 @@ impl Batch {
         }
         let shadow = match &mut models.shadow {
             Some(shadow) => shadow,
-            unloaded => unloaded.insert(self.settings.model.load(&self.settings)?),
+            unloaded => unloaded.insert(crate::shadow::load(&self.settings.model, &self.settings)?),
         };
         shadow.allow(self.outlook.map(|outlook| outlook.requests_left()));
         let mut memory = std::mem::take(&mut self.answers);

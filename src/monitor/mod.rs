@@ -21,8 +21,8 @@ use tokio::time::{sleep, timeout};
 
 use self::daemon::Seat;
 use self::replay::Worker;
+use crate::config::pause;
 use crate::config::{Home, Settings, ShadowSettings};
-use crate::privacy::pause;
 use crate::report::Report;
 use crate::shadow::ShadowError;
 use crate::store::fault::{self, Fault};
@@ -214,7 +214,10 @@ async fn repeat(home: &Home, rest: Duration, step: impl AsyncFn() -> Result<bool
                 }
                 let pause = recurred.map_or(4 * TICK, |(_, pause)| (2 * pause).min(longest));
                 failure = Some((message, pause));
-                let asked = if let Some(ShadowError::Busy(_, wait)) = error.downcast_ref() { *wait } else { pause };
+                let asked = match error.downcast_ref() {
+                    Some(ShadowError::Unavailable { cause, .. }) => cause.retry_after().unwrap_or(pause),
+                    _ => pause,
+                };
                 sleep(asked.min(LONGEST_ASKED_PAUSE).max(pause)).await;
             }
         }

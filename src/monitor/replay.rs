@@ -8,11 +8,11 @@ use anyhow::{Context, Result};
 use futures_util::future::join_all;
 
 use super::batch::{Batch, Models};
+use crate::config::Model;
 use crate::config::{Home, Settings, ShadowSettings};
 use crate::routing::budget::{Demand, Outlook};
 use crate::routing::sampling::Sampling;
 use crate::routing::{MINUTE, Millis};
-use crate::shadow::Model;
 use crate::store::work::{Assignment, Job, LEASE, Scope};
 use crate::store::{Filter, Store};
 use crate::system::locks::Presence;

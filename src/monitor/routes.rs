@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::{Monitor, api, guard, metrics};
 use crate::config::Settings;
-use crate::privacy::pause;
+use crate::config::pause;
 use crate::report::html::{self, View};
 use crate::store::Filter;
 use crate::store::fault::{self, Fault};
@@ -150,7 +150,7 @@ async fn add_turns(
     let turns = api::parse(&body, system::now(), settings.store.keep_replies);
     let (mut turns, is_paused) =
         (turns.map_err(|reason| Failure(StatusCode::BAD_REQUEST, reason))?, pause::is_paused(&monitor.home));
-    turns.iter_mut().for_each(|turn| turn.is_withheld = is_paused || !settings.privacy.admits_told(turn));
+    turns.iter_mut().for_each(|turn| turn.is_withheld = is_paused || !settings.privacy.admits_api_turn(turn));
     // The catalogue and the calls of these very turns may still be in the spool.
     monitor.store.take_in().await?;
     let (stored, excluded) =

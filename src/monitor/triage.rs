@@ -2,12 +2,13 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use crate::config::Model;
 use crate::config::ShadowSettings;
 use crate::routing::conversation::{Thread, Turn};
 use crate::routing::correction::correction;
 use crate::routing::question::{Answer, Question, history};
+use crate::shadow::Shadow;
 use crate::shadow::consult::Consultation;
-use crate::shadow::{Model, Shadow};
 
 /// The share of suspect turns that is expected at first, and how fast it follows the traffic.
 const FIRST_SHARE: f64 = 0.1;
@@ -43,9 +44,9 @@ impl Triage {
         if self.screen.is_none() {
             let lexical = |error| {
                 tracing::warn!("`lexical` chooses the turns that go to {}, since {error}", settings.model);
-                Model::Lexical.load(settings)
+                crate::shadow::load(&Model::Lexical, settings)
             };
-            self.screen = Model::Embedded(None).load(settings).or_else(lexical).ok();
+            self.screen = crate::shadow::load(&Model::Embedded(None), settings).or_else(lexical).ok();
         }
         let screen = self.screen.as_mut()?;
         catch_unwind(AssertUnwindSafe(|| screen.answer(question))).ok()?.ok()

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use crate::intents::document::{Document, Part};
-use crate::intents::render::inline;
+use crate::document::render::inline;
+use crate::document::{Document, Part};
 use crate::routing::overlay::{Change, Entry, Overlay};
 
 const HEADING: &str = "# For `routewatch wrap --overlay`, `proxy` and `eval`. `was` is the server's own text.\n";

@@ -8,7 +8,7 @@ use anyhow::Result;
 use dashmap::DashSet;
 
 use crate::config::Home;
-use crate::intents::document::Document;
+use crate::document::Document;
 use crate::routing::catalog::Catalog;
 use crate::routing::overlay::{Change, Entry, Overlay};
 use crate::routing::short_hash;

@@ -5,7 +5,8 @@
 pub mod bridge;
 pub mod capture;
 pub mod http;
-pub mod json;
+mod json_filter;
+pub mod line_reader;
 pub mod name;
 pub mod observer;
 pub mod process;
@@ -13,9 +14,6 @@ mod queue;
 pub mod recorder;
 pub mod remote;
 pub mod rewriter;
-mod sieve;
-pub mod skim;
-pub mod sse;
 pub mod stdio;
 pub mod tap;
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::queue::{Batch, Queue};
 use super::recorder::{Recorder, Recording};
 use super::tap::Tap;
-use crate::system::{self, notice};
+use crate::system::notice;
 
 /// How long events gather before they are written: briefly as a rule, and longer in a flood, to make fewer files.
 const LINGER: Duration = Duration::from_millis(5);
@@ -61,7 +61,6 @@ impl<L: Send + 'static> Observer<L> {
 }
 
 fn watch<R: Reader>(queue: &Queue<R::Label>, mut reader: R, mut recorder: Recorder) {
-    system::memory::release_start_up_pages();
     let (mut batch, mut linger) = (Batch::default(), LINGER);
     loop {
         reader.write(&mut recorder);

@@ -6,15 +6,14 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::tap::Sink;
 use crate::config::{Home, Settings};
-use crate::monitor::daemon;
+use crate::config::{Privacy, pause};
 use crate::overlay::OverlayFile;
-use crate::privacy::{Privacy, pause};
 use crate::routing::Millis;
 use crate::routing::catalog::Catalog;
 use crate::routing::event::{Call, Caller, Connection, What};
 use crate::routing::hook::ArgumentKey;
 use crate::routing::redact::redact_command;
-use crate::store::spool::SpoolWriter;
+use crate::spool::SpoolWriter;
 use crate::system::{self, notice};
 
 /// How often, while there is traffic, the edge looks whether the monitor still runs.
@@ -28,11 +27,15 @@ pub struct Recording {
     pub command: Vec<String>,
     pub capture: bool,
     pub overlay: Option<Arc<OverlayFile>>,
-    pub autostart: bool,
+    /// It is absent if the user starts the monitor themselves.
+    pub start_monitor: Option<StartMonitor>,
 }
 
-enum Leave {
-    Granted(Privacy),
+/// Starts the home's monitor unless it runs, and does not wait for it.
+pub type StartMonitor = fn(&Home) -> std::io::Result<()>;
+
+enum RecordingPolicy {
+    Allowed(Privacy),
     Excluded,
     /// The settings cannot be read, and may hold an exclusion.
     Unknown,
@@ -43,7 +46,7 @@ pub struct Recorder {
     home: Home,
     server: String,
     command: String,
-    leave: Leave,
+    policy: RecordingPolicy,
     /// The time and size that the settings' file had when it was last read.
     settings_seen: Option<Option<(SystemTime, u64)>>,
     is_paused: bool,
@@ -52,8 +55,8 @@ pub struct Recorder {
     /// Calls that came together get one time, or rounding could change their order.
     last_time: Option<(Instant, Millis)>,
     complained: bool,
-    /// When to see to the monitor next; never without autostart.
-    monitor_check: Option<Instant>,
+    /// When to see to the monitor next, and how.
+    monitor_check: Option<(Instant, StartMonitor)>,
 }
 
 impl Recorder {
@@ -66,13 +69,13 @@ impl Recorder {
             home,
             server,
             command: redact_command(&recording.command),
-            leave: Leave::Unknown,
+            policy: RecordingPolicy::Unknown,
             settings_seen: None,
             is_paused: false,
             lost: 0,
             last_time: None,
             complained: false,
-            monitor_check: recording.autostart.then(Instant::now),
+            monitor_check: recording.start_monitor.map(|start| (Instant::now(), start)),
         };
         recorder.review();
         Some(recorder)
@@ -91,27 +94,31 @@ impl Recorder {
         }
         let is_in_excluded =
             |privacy: &Privacy| std::env::current_dir().is_ok_and(|folder| privacy.excludes_folder(&folder));
-        self.leave = match Settings::load(&self.home).map(|settings| settings.privacy) {
-            Ok(privacy) if privacy.excludes_server(&self.server) || is_in_excluded(&privacy) => Leave::Excluded,
+        self.policy = match Settings::load(&self.home).map(|settings| settings.privacy) {
+            Ok(privacy) if privacy.excludes_server(&self.server) || is_in_excluded(&privacy) => {
+                RecordingPolicy::Excluded
+            }
             Ok(privacy) => {
                 self.spool.set_command(privacy.scrubbed(&self.command));
                 self.spool.skip(std::mem::take(&mut self.lost));
-                Leave::Granted(privacy)
+                RecordingPolicy::Allowed(privacy)
             }
             Err(error) => {
                 notice(format!("calls are relayed, but not recorded until the settings can be read: {error:#}"));
-                Leave::Unknown
+                RecordingPolicy::Unknown
             }
         };
     }
 
     pub fn record(&mut self, caller: Option<&Caller>, at: Instant, mut what: What) {
-        match (&self.leave, &mut what) {
-            (Leave::Unknown, What::Call(_)) => return self.lost += 1,
-            (Leave::Unknown | Leave::Excluded, _) => return,
+        match (&self.policy, &mut what) {
+            (RecordingPolicy::Unknown, What::Call(_)) => return self.lost += 1,
+            (RecordingPolicy::Unknown | RecordingPolicy::Excluded, _) => return,
             // Without its call, the store passes an ending over. With it, the call would seem lost.
             (_, What::Call(_)) if self.is_paused => return,
-            (Leave::Granted(privacy), What::Call(Call { words: Some(words), .. })) => privacy.scrub(&mut words.text),
+            (RecordingPolicy::Allowed(privacy), What::Call(Call { words: Some(words), .. })) => {
+                privacy.scrub(&mut words.text)
+            }
             _ => {}
         }
         let known = self.last_time.filter(|(instant, _)| *instant == at);
@@ -125,7 +132,7 @@ impl Recorder {
 
     /// False if the events were lost.
     pub fn write(&mut self, catalog: Option<&Catalog>) -> bool {
-        if !matches!(self.leave, Leave::Granted(_)) {
+        if !matches!(self.policy, RecordingPolicy::Allowed(_)) {
             self.spool.doubt_catalog();
         } else if let Err(error) = self.spool.flush(catalog) {
             self.complain(format!("cannot write to {}: {error}", self.home.spool().display()));
@@ -134,20 +141,18 @@ impl Recorder {
     }
 
     pub fn finish(self) {
-        match self.leave {
-            Leave::Granted(_) => self.spool.finish(),
-            Leave::Unknown if self.lost > 0 => self.spool.finish_with_loss(self.lost),
-            Leave::Unknown | Leave::Excluded => {}
+        match self.policy {
+            RecordingPolicy::Allowed(_) => self.spool.finish(),
+            RecordingPolicy::Unknown if self.lost > 0 => self.spool.finish_with_loss(self.lost),
+            RecordingPolicy::Unknown | RecordingPolicy::Excluded => {}
         }
     }
 
     pub fn see_to_monitor(&mut self) {
-        if self.monitor_check.is_none_or(|due| Instant::now() < due) {
-            return;
-        }
-        self.monitor_check = Some(Instant::now() + MONITOR_CHECK);
+        let Some((_, start)) = self.monitor_check.filter(|(due, _)| Instant::now() >= *due) else { return };
+        self.monitor_check = Some((Instant::now() + MONITOR_CHECK, start));
         // A spool that is full needs the monitor most. One that cannot be written has been complained of.
-        if let (Err(error), false) = (daemon::ensure_running(&self.home), self.spool.is_failing()) {
+        if let (Err(error), false) = (start(&self.home), self.spool.is_failing()) {
             self.monitor_check = None;
             notice(format!("cannot start the monitor: {error}. Calls are still recorded; run `routewatch serve`."));
         }

@@ -98,7 +98,7 @@ pub fn rpc_error(id: &str, message: &str) -> String {
 }
 
 /// Whether an error is the bridge's word that the server answered 401 or 403.
-pub fn tells_of_refusal(error: &super::json::Object) -> bool {
+pub fn tells_of_refusal(error: &crate::json::Object) -> bool {
     let message = error.text("message").unwrap_or_default();
     message.starts_with("routewatch: ") && ["(401)", "answered 403"].iter().any(|status| message.contains(status))
 }

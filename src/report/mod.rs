@@ -5,6 +5,7 @@ pub mod figures;
 pub mod findings;
 pub mod html;
 pub mod markdown;
+pub mod moves;
 mod notes;
 mod series;
 pub mod text;

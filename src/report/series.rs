@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::figures::title;
+use crate::config::Model;
 use crate::routing::estimate::{Evidence, Figure, Figures};
 use crate::routing::rates::Rate;
 use crate::routing::text::counted;
 use crate::routing::turn::{Pair, Source};
 use crate::routing::verdict::Verdict;
 use crate::routing::{HOUR, MINUTE, Millis};
-use crate::shadow::Model;
 use crate::system::{self, timestamp};
 
 const MOST_PERIODS: Millis = 16;

@@ -15,6 +15,22 @@ pub struct Spend {
     pub tokens: u64,
 }
 
+/// What a shadow's answers have cost.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Usage {
+    pub requests: u64,
+    pub tokens_in: u64,
+    pub tokens_out: u64,
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        self.requests += more.requests;
+        self.tokens_in += more.tokens_in;
+        self.tokens_out += more.tokens_out;
+    }
+}
+
 /// How many turns of one kind wait, and how many came in the last day.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Demand {

@@ -39,7 +39,8 @@ pub struct Caller {
     pub number: u64,
     pub host: Option<String>,
     /// Whether it may be several people, whom nothing tells apart.
-    pub is_crowd: bool,
+    #[serde(rename = "is_crowd")]
+    pub is_anonymous: bool,
     /// A few bits of a hash of its session, credentials or address, which every replica of the proxy comes to.
     #[serde(default)]
     pub tag: Option<u32>,

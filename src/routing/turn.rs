@@ -51,7 +51,7 @@ pub struct Words {
 
 /// A finished turn as its host tells it. The text is redacted.
 #[derive(Debug, Clone, PartialEq)]
-pub struct ToldTurn {
+pub struct ApiTurn {
     pub source: Source,
     pub id: String,
     pub at: Millis,

@@ -6,8 +6,9 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::config::Home;
+use crate::config::Provider;
 use crate::shadow::language::claude_code::ClaudeCode;
-use crate::shadow::language::{Provider, endpoint};
+use crate::shadow::language::endpoint;
 use crate::system::files::{self, TextFile, line_ending};
 use crate::system::variable;
 

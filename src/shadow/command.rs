@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::Shadow;
-use super::ShadowError::{self, Failed, Unavailable};
+use super::ShadowError::{self, Failed};
+use super::{Cause, Shadow};
 use crate::config::UNRECORDED;
 use crate::routing::question::{Answer, Question};
 
@@ -95,10 +95,8 @@ impl Router {
         if self.exchange(&Question { text: "hello".into(), history: Vec::new(), ..question.clone() }).is_ok() {
             return Failed(cause);
         }
-        Unavailable(format!(
-            "cannot ask the router {}: {cause}. Check `model` under [shadow]; `routewatch doctor` in a terminal shows the router's own errors.",
-            self.words[0]
-        ))
+        let cure = "Check `model` under [shadow]; `routewatch doctor` in a terminal shows the router's own errors.";
+        Cause::Program(format!("{cause}. {cure}")).of(format!("the router {}", self.words[0]))
     }
 }
 

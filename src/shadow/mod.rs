@@ -3,14 +3,16 @@
 mod command;
 pub mod consult;
 pub mod embedded;
+mod error;
 pub mod language;
 mod lexical;
 pub mod local;
-mod model;
 pub mod profile;
 pub mod words;
 
-pub use self::model::Model;
+pub use self::error::{Cause, ShadowError};
+use crate::config::{Model, ShadowSettings};
+use crate::routing::budget::Usage;
 use crate::routing::catalog::Catalog;
 use crate::routing::question::{Answer, Question};
 
@@ -58,39 +60,18 @@ pub struct Sample {
     pub arguments: Option<serde_json::Value>,
 }
 
-/// What a shadow's answers have cost.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Usage {
-    pub requests: u64,
-    pub tokens_in: u64,
-    pub tokens_out: u64,
-}
-
-impl std::ops::AddAssign for Usage {
-    fn add_assign(&mut self, more: Self) {
-        self.requests += more.requests;
-        self.tokens_in += more.tokens_in;
-        self.tokens_out += more.tokens_out;
-    }
-}
-
 impl Choice {
     const NO_TOOLS: Self = Self { pick: Pick::None, best: None };
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum ShadowError {
-    /// Nothing can be asked until the cause is cured. Turns wait.
-    #[error("{0}")]
-    Unavailable(String),
-    /// Unavailable, for as long as the provider has said.
-    #[error("{0}")]
-    Busy(String, std::time::Duration),
-    /// This one question failed.
-    #[error("the shadow failed on a text: {0}")]
-    Failed(String),
-    #[error("the daily budget is spent")]
-    OverBudget,
+/// It may download a model, so it may take minutes.
+pub fn load(model: &Model, settings: &ShadowSettings) -> Result<Box<dyn Shadow>, ShadowError> {
+    Ok(match model {
+        Model::Embedded(encoder) => Box::new(embedded::Embedded::load(encoder.as_deref(), settings)?),
+        Model::Lexical => Box::new(lexical::Lexical::default()),
+        Model::Command(words) => Box::new(command::Router::new(words.clone())),
+        Model::Language { provider, id, .. } => Box::new(language::LanguageModel::new(*provider, id, settings)?),
+    })
 }
 
 pub trait Shadow: Send {
@@ -135,7 +116,7 @@ pub trait Shadow: Send {
 
     /// Its answer to a prompt, with no tools.
     fn write(&mut self, _prompt: &str) -> Result<String, ShadowError> {
-        Err(ShadowError::Unavailable("only a language model can write; name one with --writer".into()))
+        Err(ShadowError::CannotWrite)
     }
 
     /// Another like it, where asking side by side saves time.

@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use super::fault::Fault;
-use super::spool::{self, Header};
 use super::totals::Counter;
 use super::wire::{Edge, process_of};
 use super::{Change, Store};
 use crate::routing::Millis;
 use crate::routing::event::{Connection, Event, What};
+use crate::spool::{self, Header};
 use crate::system::{self, locks};
 
 /// A change takes no further file after this long, so that other writers get their turn.

@@ -5,6 +5,7 @@
 //! would be the slow way.
 
 pub mod activity;
+mod api_turns;
 mod backend;
 mod catalogs;
 pub mod fault;
@@ -20,13 +21,11 @@ mod reconcile;
 mod rescue;
 mod retention;
 mod spending;
-pub mod spool;
 mod tallies;
 pub mod team;
 #[cfg(test)]
 mod tests;
 mod threads;
-mod told;
 pub mod totals;
 mod turns;
 mod verdicts;

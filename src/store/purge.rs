@@ -6,12 +6,13 @@ use sqlx::Row;
 
 pub use super::rescue::kept_aside;
 use super::retention::TURNS_PER_CHANGE;
-use super::{Change, Store, spool};
+use super::{Change, Store};
 use crate::routing::Millis;
 use crate::routing::conversation::Step;
 use crate::routing::hook::HostCall;
 use crate::routing::redact::{MARK, redact};
 use crate::routing::text::{folded, spaced};
+use crate::spool;
 
 /// A turn must meet all that is set.
 #[derive(Debug, Clone, Default, PartialEq)]

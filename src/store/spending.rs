@@ -6,10 +6,10 @@ use anyhow::Result;
 
 use super::Store;
 use super::totals::Counter;
+use crate::routing::budget::Usage;
 use crate::routing::budget::{Demand, Spend};
 use crate::routing::question::Answer;
 use crate::routing::{DAY, Millis};
-use crate::shadow::Usage;
 use crate::system;
 
 impl Store {

@@ -20,7 +20,7 @@ pub(super) struct Edge<'a> {
     pub writer: String,
     pub server: &'a str,
     pub host: Option<&'a str>,
-    is_crowd: bool,
+    is_anonymous: bool,
     /// For a caller, its name on every replica.
     caller: Option<String>,
 }
@@ -31,7 +31,7 @@ impl<'a> Edge<'a> {
             writer: caller.map_or_else(|| process.into(), |caller| format!("{process}.{}", caller.number)),
             server: &connection.server,
             host: caller.map_or(&connection.host, |caller| &caller.host).as_deref(),
-            is_crowd: caller.is_some_and(|caller| caller.is_crowd),
+            is_anonymous: caller.is_some_and(|caller| caller.is_anonymous),
             caller: caller.map(|caller| match caller.tag {
                 Some(tag) => short_hash(format!("{} {tag}", connection.server)),
                 None => format!("{process}.{}", caller.number),
@@ -103,9 +103,9 @@ impl Change {
             ..TurnRow::new(known, from.host.map(Into::into))
         };
         let Some(words) = words else { return Ok(Place::Begins(new)) };
-        if from.is_crowd && words.session.is_none() {
+        if from.is_anonymous && words.session.is_none() {
             new.session = Some(crate::system::unique_id());
-            return Ok(self.turn_in_crowd(from, at, words).await?.map_or(Place::Begins(new), Place::Continues));
+            return Ok(self.anonymous_turn(from, at, words).await?.map_or(Place::Begins(new), Place::Continues));
         }
 
         let (latest, others) = self.turns_around(from, at, words).await?;
@@ -133,7 +133,7 @@ impl Change {
         new.session = new.session.or(ongoing).or_else(|| Some(format!("{writer}-{at}")));
         let session = new.session.as_deref().unwrap_or_default();
         new.conversation = match &from.caller {
-            Some(_) if from.is_crowd => None,
+            Some(_) if from.is_anonymous => None,
             Some(caller) => conversation(&["caller", caller, session]),
             None if is_unique_name(session) => conversation(&["wire", session]),
             None => conversation(&["wire", &self.home, from.host.unwrap_or_default(), session]),
@@ -170,8 +170,8 @@ impl Change {
         Ok((latest, others))
     }
 
-    /// In a crowd only the very same words show that two calls are one person's, and no turn follows another.
-    async fn turn_in_crowd(&mut self, from: &Edge<'_>, at: Millis, words: &Words) -> Result<Option<TurnRow>> {
+    /// Among anonymous callers only the very same words show that two calls are one person's, and no turn follows another.
+    async fn anonymous_turn(&mut self, from: &Edge<'_>, at: Millis, words: &Words) -> Result<Option<TurnRow>> {
         let alike = sqlx::query(
             "SELECT * FROM (SELECT * FROM turns WHERE caller = $1 AND at <= $3 + $4 AND source <> 'wire' ORDER BY at DESC LIMIT 500) AS recent
              WHERE text = $2 AND host_session IS NULL AND last_at >= $3 - $4",

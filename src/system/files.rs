@@ -4,6 +4,8 @@ use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Read, Write};
 use std::path::Path;
 
+use encoding_rs::{Encoding, UTF_8, UTF_16BE};
+
 /// The largest text file that is read whole.
 const MAX_TEXT_FILE: u64 = 64 << 20;
 
@@ -44,21 +46,12 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-enum Encoding {
-    #[default]
-    Utf8,
-    Utf8WithMark,
-    Utf16 {
-        big_endian: bool,
-    },
-}
-
 /// A text file's content, and how to write it back the way it was saved.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct TextFile {
     pub text: String,
-    encoding: Encoding,
+    /// The encoding that its byte order mark names, if it has one.
+    mark: Option<&'static Encoding>,
 }
 
 impl TextFile {
@@ -78,39 +71,24 @@ impl TextFile {
     }
 
     pub fn decode(bytes: &[u8]) -> io::Result<Self> {
-        let (encoding, body) = match bytes {
-            [0xef, 0xbb, 0xbf, body @ ..] => (Encoding::Utf8WithMark, body),
-            [0xff, 0xfe, body @ ..] => (Encoding::Utf16 { big_endian: false }, body),
-            [0xfe, 0xff, body @ ..] => (Encoding::Utf16 { big_endian: true }, body),
-            _ => (Encoding::Utf8, bytes),
-        };
-        let text = if let Encoding::Utf16 { big_endian } = encoding {
-            let unit = if big_endian { u16::from_be_bytes } else { u16::from_le_bytes };
-            let units: Vec<u16> = body.as_chunks().0.iter().copied().map(unit).collect();
-            String::from_utf16(&units).map_err(|_| io::Error::other("it is broken UTF-16; save it as UTF-8"))?
-        } else {
-            let text = str::from_utf8(body).map_err(|error| {
-                let line = 1 + memchr::memchr_iter(b'\n', &body[..error.valid_up_to()]).count();
-                io::Error::other(format!("line {line} is not UTF-8; save the file as UTF-8"))
-            })?;
-            text.to_owned()
-        };
-        Ok(Self { text, encoding })
+        let (text, encoding, is_broken) = UTF_8.decode(bytes);
+        if is_broken {
+            let line = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().split('\n').count();
+            return Err(io::Error::other(format!("line {line} is not {}; save the file as UTF-8", encoding.name())));
+        }
+        Ok(Self { text: text.into(), mark: Encoding::for_bom(bytes).map(|(encoding, _)| encoding) })
     }
 
     pub fn with_text(&self, text: String) -> Self {
-        Self { text, encoding: self.encoding }
+        Self { text, mark: self.mark }
     }
 
+    /// `encoding_rs` writes no UTF-16.
     pub fn encode(&self) -> Vec<u8> {
-        match self.encoding {
-            Encoding::Utf8 => self.text.clone().into_bytes(),
-            Encoding::Utf8WithMark => format!("\u{feff}{}", self.text).into_bytes(),
-            Encoding::Utf16 { big_endian } => {
-                let bytes = if big_endian { u16::to_be_bytes } else { u16::to_le_bytes };
-                std::iter::once(0xfeff).chain(self.text.encode_utf16()).flat_map(bytes).collect()
-            }
-        }
+        let Some(encoding) = self.mark else { return self.text.clone().into_bytes() };
+        let marked = format!("\u{feff}{}", self.text);
+        let bytes = if encoding == UTF_16BE { u16::to_be_bytes } else { u16::to_le_bytes };
+        if encoding == UTF_8 { marked.into_bytes() } else { marked.encode_utf16().flat_map(bytes).collect() }
     }
 }
 

@@ -3,7 +3,6 @@
 pub mod files;
 pub mod lineage;
 pub mod locks;
-pub mod memory;
 pub mod signals;
 pub mod words;
 

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::{Reader, begin, objects, text_of, time};
 use crate::hosts::claude_desktop::HOST;
-use crate::proxy::json::{self, Object};
+use crate::json::{self, Object};
 use crate::routing::Millis;
 use crate::routing::hook::{HostCall, PastTurn};
 use crate::routing::text::bounded_name;

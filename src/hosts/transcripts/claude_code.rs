@@ -9,7 +9,7 @@ use super::{Lines, Reader, begin, each_record, objects, text_of, time};
 use crate::hosts::claude_code::HOST;
 use crate::hosts::payload::named_call;
 use crate::hosts::places::children;
-use crate::proxy::json::{Node, Object};
+use crate::json::{Node, Object};
 use crate::routing::conversation::Mishap;
 use crate::routing::hook::{HostCall, PastTurn};
 use crate::routing::{Millis, SECOND};

@@ -4,7 +4,7 @@ use std::io;
 
 use super::{Lines, Reader, begin, text_of, time};
 use crate::hosts::codex::HOST;
-use crate::proxy::json::{Node, Object};
+use crate::json::{Node, Object};
 use crate::routing::conversation::Mishap;
 use crate::routing::hook::{HostCall, PastTurn};
 use crate::routing::text::bounded_name;

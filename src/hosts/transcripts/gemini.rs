@@ -5,7 +5,7 @@ use std::io;
 
 use super::{Lines, Reader, begin, objects, text_of, time};
 use crate::hosts::gemini::HOST;
-use crate::proxy::json::Object;
+use crate::json::Object;
 use crate::routing::Millis;
 use crate::routing::conversation::{Mishap, Reply};
 use crate::routing::hook::{HostCall, PastTurn};

@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 
 use super::places::{Places, children};
 use super::{Host, payload};
-use crate::privacy::Privacy;
-use crate::proxy::json::{self, Node, Object};
+use crate::config::Privacy;
+use crate::json::{self, Node, Object};
 use crate::routing::conversation::Reply;
 use crate::routing::hook::{ArgumentKey, HostCall, PastTurn};
 use crate::routing::text::bounded_name;

@@ -9,7 +9,7 @@ use hyper::{HeaderMap, Method, StatusCode};
 use reqwest::{Response, Url, redirect};
 
 use crate::proxy::remote::{EVENT_STREAM, Remote, cause, is_credential};
-use crate::proxy::sse::{Event, Lexer};
+use crate::sse::{Event, Lexer};
 
 pub struct Client {
     pub remote: Remote,

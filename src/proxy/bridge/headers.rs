@@ -8,7 +8,7 @@ use hyper::HeaderMap;
 use hyper::header::{HeaderName, HeaderValue};
 use serde_json::Value;
 
-use crate::proxy::json::{Node, Object};
+use crate::json::{Node, Object};
 use crate::routing::text::printable;
 
 pub const VERSION: &str = "mcp-protocol-version";
@@ -130,7 +130,7 @@ fn encoded(value: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::proxy::json;
+    use crate::json;
 
     #[test]
     fn a_value_may_name_variables_and_an_error_quotes_no_secret() {

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use tokio::sync::{mpsc, watch};
 
 use super::headers::Mirrors;
-use crate::proxy::json::{self, Id, Object};
+use crate::json::{self, Id, Object};
 use crate::proxy::remote::rpc_error;
 use crate::system::notice;
 

@@ -15,9 +15,9 @@ use tokio::time::{sleep, timeout};
 use super::client::{Client, Events};
 use super::headers::VERSION;
 use super::replies::{Replies, Ticket};
-use crate::proxy::json::{self, Object};
+use crate::json::{self, Object};
 use crate::proxy::remote::{EVENT_STREAM, SESSION, has_type};
-use crate::proxy::sse::Kind;
+use crate::sse::Kind;
 
 const INITIALIZED: &[u8] = br#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
 const HEADER_MISMATCH: &str = "-32020";

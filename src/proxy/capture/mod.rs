@@ -6,10 +6,10 @@ mod tests;
 
 use dashmap::DashSet;
 
-use super::json::Node;
+use super::json_filter::{Action, JsonFilter, Place};
 use super::rewriter::Edit;
-use super::sieve::{Action, Place, Sieve};
 use crate::config::CaptureSettings;
+use crate::json::Node;
 use crate::routing::catalog::REQUEST_ARGUMENT;
 use crate::routing::text::printable;
 use crate::system::notice;
@@ -52,8 +52,8 @@ impl Capture {
     }
 
     /// For a line too long to hold. It cannot wait to learn the method, so it takes the argument from any request.
-    pub fn streaming_remover() -> Sieve<ToArgument> {
-        Sieve::new(ToArgument::Message)
+    pub fn streaming_remover() -> JsonFilter<ToArgument> {
+        JsonFilter::new(ToArgument::Message)
     }
 
     /// A call without the argument.

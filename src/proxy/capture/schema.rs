@@ -1,6 +1,6 @@
 //! Finds where an input schema must name the capture argument for a call that carries it to be valid.
 
-use crate::proxy::json::{Node, Object};
+use crate::json::{Node, Object};
 use crate::routing::catalog::REQUEST_ARGUMENT;
 
 /// More subschemas than this for one tool's arguments means a cycle, or no tool that a model could use.

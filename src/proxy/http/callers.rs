@@ -61,7 +61,7 @@ impl Callers {
         self.by_key.get_mut(&key)
     }
 
-    pub fn admit(&mut self, key: Key, is_crowd: bool, at: Instant, recorder: &mut Recorder) -> &mut Caller {
+    pub fn admit(&mut self, key: Key, is_anonymous: bool, at: Instant, recorder: &mut Recorder) -> &mut Caller {
         if self.by_key.len() >= MOST_CALLERS && !self.by_key.contains_key(&key) {
             let mut ranks: Vec<_> =
                 self.by_key.iter().map(|(&key, caller)| (caller.open_streams > 0, caller.seen_at, key)).collect();
@@ -70,8 +70,8 @@ impl Callers {
         let caller = self.by_key.entry(key).or_insert_with(|| {
             self.seen += 1;
             // An address can be guessed, so its tag is one that thousands share.
-            let tag = Some((key >> if is_crowd { 48 } else { 32 }) as u32);
-            let name = event::Caller { number: self.seen, host: None, is_crowd, tag };
+            let tag = Some((key >> if is_anonymous { 48 } else { 32 }) as u32);
+            let name = event::Caller { number: self.seen, host: None, is_anonymous, tag };
             Caller { tap: self.blank.fresh(), name, is_mixed: false, is_recorded: false, seen_at: at, open_streams: 0 }
         });
         caller.seen_at = at;

@@ -10,20 +10,20 @@ use super::callers::Callers;
 use super::messages::Messages;
 use super::notes::{Answered, Asked, Ending, Key, Note, Sender, Step, announced_key};
 use crate::proxy::Side;
+use crate::proxy::line_reader::Line;
 use crate::proxy::observer::Reader;
 use crate::proxy::recorder::Recorder;
-use crate::proxy::skim::Line;
-use crate::proxy::sse::Kind;
 use crate::proxy::tap::{Carrier, Sink, Tap};
 use crate::routing::event::What;
 use crate::routing::turn::Outcome;
+use crate::sse::Kind;
 
 /// Whose an exchange is.
 struct Owner {
     key: Key,
     /// In a session a reply may come by another exchange. Without one, ids mean nothing beyond their exchange.
     has_session: bool,
-    is_crowd: bool,
+    is_anonymous: bool,
     carrier: Carrier,
     path: Option<Box<str>>,
     /// Whether the caller counts this exchange among its open streams.
@@ -105,7 +105,7 @@ impl Reader for Exchanges {
 
 impl Exchange {
     fn new(number: u64, asked: &Asked, scene: &mut Scene) -> Self {
-        let (key, has_session, is_crowd) = match asked.sender {
+        let (key, has_session, is_anonymous) = match asked.sender {
             Sender::InSession(session) => (session, true, false),
             Sender::Loose { endpoint, .. } if scene.callers.get(endpoint).is_some() => (endpoint, true, false),
             Sender::Loose { identity, has_credentials, .. } => (identity, false, !has_credentials),
@@ -114,7 +114,7 @@ impl Exchange {
         let owner = Owner {
             key,
             has_session,
-            is_crowd,
+            is_anonymous,
             carrier: Carrier { exchange: number, scope, withholds_words: asked.withholds_words, is_refused: false },
             path: asked.path.clone(),
             is_streaming: false,
@@ -208,13 +208,13 @@ impl Owner {
                 let path = self.path.as_deref().unwrap_or("/");
                 let Some(key) = announced_key(path, String::from_utf8_lossy(address).trim()) else { return };
                 self.key = key;
-                (self.has_session, self.is_crowd, self.ends_session, self.carrier.scope) = (true, false, true, 0);
+                (self.has_session, self.is_anonymous, self.ends_session, self.carrier.scope) = (true, false, true, 0);
                 self.count_stream(scene);
             }
             (Kind::Message, Line::Whole([])) | (Kind::Endpoint | Kind::Other, _) => {}
             (Kind::Message, _) => {
                 if side == Side::Host {
-                    scene.callers.admit(self.key, self.is_crowd, scene.at, scene.recorder).doubt_host();
+                    scene.callers.admit(self.key, self.is_anonymous, scene.at, scene.recorder).doubt_host();
                 }
                 if let Some((tap, mut sink)) = scene.callers.tap(self.key, scene.recorder) {
                     tap.carrier = self.carrier;

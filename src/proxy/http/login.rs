@@ -6,7 +6,7 @@ use std::cell::Cell;
 use hyper::header::HeaderValue;
 use hyper::{HeaderMap, Uri, header};
 
-use crate::proxy::json;
+use crate::json;
 use crate::routing::text::printable;
 use crate::system::notice;
 

@@ -1,8 +1,8 @@
 //! Makes messages of a copied body: unpacked, taken out of their events, and skimmed if they are long.
 
 use super::coding::{Coding, Decoder};
-use crate::proxy::skim::{Line, Skimmer};
-use crate::proxy::sse::{Kind, Lexer, Piece};
+use crate::proxy::line_reader::{Line, LineReader};
+use crate::sse::{Kind, Lexer, Piece};
 
 /// Compressed input is unpacked in pieces of this size, so that little of the output is in memory at once.
 const PIECE: usize = 512;
@@ -12,7 +12,7 @@ pub struct Messages {
     decoder: Option<Decoder>,
     /// Absent for a body that is one message.
     lexer: Option<Box<Lexer>>,
-    skimmer: Skimmer,
+    reader: LineReader,
     /// Whether part of the message under way was lost.
     is_spoilt: bool,
 }
@@ -46,15 +46,15 @@ impl Messages {
     }
 
     fn feed_plain(&mut self, mut bytes: &[u8], each: &mut impl FnMut(Kind, Line)) {
-        let Some(lexer) = &mut self.lexer else { return self.skimmer.extend(bytes) };
+        let Some(lexer) = &mut self.lexer else { return self.reader.extend(bytes) };
         while let Some(piece) = lexer.next(&mut bytes) {
             match piece {
-                Piece::Line { is_first } => self.skimmer.extend(if is_first { b"" } else { b"\n" }),
-                Piece::Data(data) => self.skimmer.extend(data),
+                Piece::Line { is_first } => self.reader.extend(if is_first { b"" } else { b"\n" }),
+                Piece::Data(data) => self.reader.extend(data),
                 Piece::End(kind) => {
-                    let mut skimmer = std::mem::take(&mut self.skimmer);
+                    let mut reader = std::mem::take(&mut self.reader);
                     if !std::mem::take(&mut self.is_spoilt) {
-                        skimmer.end_line(|line| each(kind, line));
+                        reader.end_line(|line| each(kind, line));
                     }
                 }
             }
@@ -64,7 +64,7 @@ impl Messages {
     /// An event that was cut off does not count.
     pub fn finish(mut self, each: &mut impl FnMut(Kind, Line)) {
         if self.lexer.is_none() {
-            self.skimmer.end_line(|line| each(Kind::Message, line));
+            self.reader.end_line(|line| each(Kind::Message, line));
         }
     }
 }

@@ -21,7 +21,7 @@ use crate::config::parse;
 use crate::proxy::Side;
 use crate::proxy::remote::{EVENT_STREAM, METADATA_PATH, cause, has_type, rpc_error};
 use crate::proxy::rewriter::Rewriter;
-use crate::proxy::sse::Kind;
+use crate::sse::Kind;
 use crate::system::notice;
 
 /// A caller that sends this with any value but "on" gets tool lists without the argument, and none of its words are recorded.

@@ -9,9 +9,9 @@ use hyper::{HeaderMap, header};
 use super::body::{Failure, Relayed};
 use super::coding::{Coding, Decoder};
 use crate::proxy::capture::{Capture, ToArgument};
+use crate::proxy::json_filter::JsonFilter;
 use crate::proxy::rewriter::Rewriter;
-use crate::proxy::sieve::Sieve;
-use crate::proxy::sse::{Kind, Lexer, Piece};
+use crate::sse::{Kind, Lexer, Piece};
 
 /// A longer call is rewritten as it streams; a longer tool list passes as it is.
 const LONGEST_CALL_HELD: usize = 4 << 20;
@@ -86,7 +86,7 @@ pub fn events(
 }
 
 enum Stage {
-    Call(Option<Sieve<ToArgument>>),
+    Call(Option<JsonFilter<ToArgument>>),
     Events(Events),
 }
 
@@ -101,9 +101,9 @@ impl Filter {
             self.decoder.as_mut().filter(|_| !input.is_empty()).map(|decoder| decoder.feed(input)).transpose()?;
         let (input, mut output) = (plain.as_deref().unwrap_or(input), Vec::new());
         match &mut self.stage {
-            Stage::Call(sieve) => {
-                sieve.iter_mut().for_each(|sieve| sieve.feed(input, &mut output));
-                sieve.take_if(|_| is_last).into_iter().for_each(|sieve| sieve.finish(&mut output));
+            Stage::Call(filter) => {
+                filter.iter_mut().for_each(|filter| filter.feed(input, &mut output));
+                filter.take_if(|_| is_last).into_iter().for_each(|filter| filter.finish(&mut output));
             }
             Stage::Events(events) => events.feed(input, is_last, &mut output),
         }

@@ -11,7 +11,7 @@ use dashmap::DashSet;
 use memchr::memmem;
 
 use super::capture::Capture;
-use super::json::{self, Id, Node};
+use crate::json::{self, Id, Node};
 use crate::overlay::OverlayFile;
 use crate::routing::catalog::REQUEST_ARGUMENT;
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Edit;
-use crate::proxy::json::Node;
+use crate::json::Node;
 use crate::routing::overlay::{Change, Overlay};
 
 /// Returns the tools that stay. They were read from `text`.
@@ -49,7 +49,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::proxy::json;
+    use crate::json;
     use crate::routing::catalog::{Catalog, Tool};
     use crate::routing::overlay::Entry;
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use crate::proxy::Side;
 use crate::proxy::capture::{Capture, ToArgument};
+use crate::proxy::json_filter::JsonFilter;
 use crate::proxy::rewriter::Lines;
-use crate::proxy::sieve::Sieve;
 
 /// The longest line that is held whole. A longer call is rewritten as it streams; a longer tool list passes as it is.
 const fn longest_held(side: Side) -> usize {
@@ -19,7 +19,7 @@ const fn longest_held(side: Side) -> usize {
 enum Line {
     NotBegun,
     Held(Vec<u8>),
-    Sieved(Sieve<ToArgument>),
+    Filtered(JsonFilter<ToArgument>),
     Passing,
 }
 
@@ -73,13 +73,13 @@ impl Filter {
             Line::Held(held) => {
                 let held = std::mem::take(held);
                 self.line = match self.side {
-                    Side::Host if self.rewriter.captures() => Line::Sieved(Capture::streaming_remover()),
+                    Side::Host if self.rewriter.captures() => Line::Filtered(Capture::streaming_remover()),
                     Side::Host | Side::Server => Line::Passing,
                 };
                 self.extend(&held);
                 self.extend(bytes);
             }
-            Line::Sieved(sieve) => sieve.feed(bytes, &mut self.output),
+            Line::Filtered(filter) => filter.feed(bytes, &mut self.output),
             Line::NotBegun | Line::Passing => self.output.extend_from_slice(bytes),
         }
     }
@@ -93,7 +93,7 @@ impl Filter {
                 }));
                 self.output.extend_from_slice(rewritten.as_deref().unwrap_or(&line));
             }
-            Line::Sieved(sieve) => sieve.finish(&mut self.output),
+            Line::Filtered(filter) => filter.finish(&mut self.output),
             Line::NotBegun | Line::Passing => {}
         }
     }

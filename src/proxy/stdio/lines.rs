@@ -4,10 +4,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
 use crate::proxy::Side;
+use crate::proxy::line_reader::{Line, LineReader};
 use crate::proxy::observer::Reader;
 use crate::proxy::queue::{Batch, CAPACITY, RESERVE, SHORT};
 use crate::proxy::recorder::Recorder;
-use crate::proxy::skim::{Line, Skimmer};
 use crate::proxy::tap::Tap;
 
 pub struct Piece {
@@ -52,14 +52,13 @@ impl Copier {
 
 /// The observer's end.
 pub struct Lines {
-    skimmers: [Skimmer; 2],
+    readers: [LineReader; 2],
     tap: Tap,
-    is_starting: bool,
 }
 
 impl Lines {
     pub fn new(tap: Tap) -> Self {
-        Self { skimmers: Default::default(), tap, is_starting: true }
+        Self { readers: Default::default(), tap }
     }
 }
 
@@ -67,22 +66,17 @@ impl Reader for Lines {
     type Label = Piece;
 
     fn read(&mut self, Piece { side, mut dropped }: Piece, at: Instant, bytes: &[u8], recorder: &mut Recorder) {
-        let (skimmer, tap) = (&mut self.skimmers[side as usize], &mut self.tap);
+        let (reader, tap) = (&mut self.readers[side as usize], &mut self.tap);
         let read = |line: Line| tap.line(side, line, at, recorder);
-        dropped += usize::from(catch_unwind(AssertUnwindSafe(|| skimmer.feed(bytes, read))).is_err());
+        dropped += usize::from(catch_unwind(AssertUnwindSafe(|| reader.feed(bytes, read))).is_err());
         if dropped > 0 {
-            *skimmer = Skimmer::default();
+            *reader = LineReader::default();
             tap.missed(dropped, recorder);
         }
     }
 
     fn write(&mut self, recorder: &mut Recorder) {
         recorder.write(self.tap.catalog());
-        // The handshake and the first tool list run code that calls never do.
-        if self.is_starting && self.tap.catalog().is_some() {
-            self.is_starting = false;
-            crate::system::memory::release_start_up_pages();
-        }
     }
 
     fn close(&mut self, recorder: &mut Recorder) {

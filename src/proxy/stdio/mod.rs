@@ -79,7 +79,6 @@ impl Relays {
         rewriter: Option<Rewriter>,
         recording: Recording,
     ) -> Self {
-        crate::system::memory::release_start_up_pages();
         let queue = Arc::new(Queue::default());
         let rewriter = rewriter.map(|rewriter| Arc::new(rewriter::Lines::new(rewriter)));
         let relay = |side, from, to| {

@@ -13,9 +13,9 @@ use foldhash::HashMap;
 
 use self::pages::Pages;
 use super::Side;
-use super::json::{self, Id, Node, Object};
+use super::line_reader::Line;
 use super::remote;
-use super::skim::Line;
+use crate::json::{self, Id, Node, Object};
 use crate::overlay::OverlayFile;
 use crate::routing::catalog::{Catalog, MAX_INSTRUCTIONS, Tool};
 use crate::routing::event::{Call, Ending, What};

@@ -1,6 +1,6 @@
 //! The user's words, where a call carries them.
 
-use crate::proxy::json::{Node, Object};
+use crate::json::{Node, Object};
 use crate::routing::catalog::REQUEST_ARGUMENT;
 use crate::routing::text::{bounded_name, for_storage};
 use crate::routing::turn::{Source, Words};

@@ -2,6 +2,7 @@
 //!
 //! Cosines measure topic, not intent, so this is a screen: it speaks only when it is sure.
 
+mod calibration;
 mod hub;
 mod kinds;
 mod legibility;
@@ -9,7 +10,6 @@ mod screen;
 mod signals;
 mod source;
 mod vectors;
-mod yardstick;
 
 use serde_json::{Value, json};
 
@@ -64,7 +64,7 @@ impl Embedded {
         };
         let load = || {
             let mut vectors = Vectors::new(source::named_encoder(name, settings)?);
-            let cosine_scale = yardstick::calibrate(&mut vectors)?;
+            let cosine_scale = calibration::calibrate(&mut vectors)?;
             anyhow::Ok(Self {
                 vectors,
                 cosine_scale,
@@ -73,7 +73,7 @@ impl Embedded {
                 indexes,
             })
         };
-        load().map_err(|error| ShadowError::Unavailable(format!("cannot load the encoder {name}: {error:#}")))
+        load().map_err(|problem| ShadowError::NoEncoder { name: name.into(), problem })
     }
 
     fn evidence(&mut self, toolset: &Toolset, text: &str) -> Result<(Evidence, &Prepared, &Screen), ShadowError> {

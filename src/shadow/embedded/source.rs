@@ -41,15 +41,8 @@ pub fn default_encoder(settings: &ShadowSettings) -> Result<Encoder, ShadowError
         let weights = Weights::from_quantized_onnx(pinned(&snapshot, &folder, DEFAULT_WEIGHTS)?)?;
         Encoder::new(&config, &weights, &tokenizer, settings.threads)
     };
-    load().map_err(|error| {
-        ShadowError::Unavailable(format!(
-            "the embedded shadow has no model: {error:#}\n\
-             Connect to the internet once, or set `model = \"lexical\"` under [shadow] (`--model lexical`), which \
-             needs no download,\nor put these files in a folder and name it as `model_dir` under [shadow]:\n  {}\n  {}",
-            snapshot.address(HUB, DEFAULT_WEIGHTS[0]),
-            snapshot.address(HUB, TOKENIZER),
-        ))
-    })
+    let addresses = [DEFAULT_WEIGHTS[0], TOKENIZER].map(|file| snapshot.address(HUB, file));
+    load().map_err(|problem| ShadowError::NoDefaultEncoder { problem, addresses })
 }
 
 fn pinned(snapshot: &Snapshot, folder: &Path, [file, hash]: [&str; 2]) -> Result<Vec<u8>> {

@@ -14,7 +14,8 @@ use serde_json::{Value, json};
 
 use super::{Backend, NO_SUCH_TOOL, Reply, Request, anthropic, items};
 use crate::config::UNRECORDED;
-use crate::shadow::ShadowError::{self, Failed, Unavailable};
+use crate::shadow::Cause;
+use crate::shadow::ShadowError::{self, Failed};
 
 /// The oldest version that has been seen to keep to these flags and variables.
 const OLDEST: [u32; 3] = [2, 1, 358];
@@ -51,7 +52,7 @@ pub struct ClaudeCode {
 }
 
 fn unavailable(problem: impl std::fmt::Display) -> ShadowError {
-    Unavailable(format!("cannot ask Claude Code: {problem}"))
+    Cause::Program(problem.to_string()).of("Claude Code")
 }
 
 impl ClaudeCode {

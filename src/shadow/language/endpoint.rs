@@ -5,7 +5,7 @@ use reqwest::header::{HeaderMap, HeaderValue};
 
 use super::Provider;
 use crate::config::ShadowSettings;
-use crate::shadow::ShadowError;
+use crate::shadow::{Cause, ShadowError};
 use crate::system::files::TextFile;
 use crate::system::variable;
 
@@ -48,7 +48,7 @@ pub fn in_environment(provider: Provider) -> Option<(Option<String>, Url)> {
 }
 
 pub fn resolve(provider: Provider, model: &str, settings: &ShadowSettings) -> Result<Endpoint, ShadowError> {
-    let unavailable = |problem: String| ShadowError::Unavailable(format!("cannot ask {model}: {problem}"));
+    let unavailable = |problem: String| Cause::Misconfigured(problem).of(model);
     let (own, moved_by, mut key_variables) = conventions(provider);
     let base = settings.base_url.clone().or_else(|| variable(moved_by?)).unwrap_or_else(|| own.into());
     let mut url = parse_base(&base, provider).ok_or_else(|| {
@@ -91,12 +91,7 @@ pub fn resolve(provider: Provider, model: &str, settings: &ShadowSettings) -> Re
             value.set_sensitive(true);
             headers.insert(name, value);
         }
-        (None, Some(name)) if is_own => {
-            return Err(unavailable(format!(
-                "{name} is not set.\nPut the key in a file and name it as `key_file` under [shadow], since a monitor that a \
-                 host starts gets none of your variables. Or use `embedded`, which needs no key."
-            )));
-        }
+        (None, Some(variable)) if is_own => return Err(Cause::NoKey { variable }.of(model)),
         (None, _) => {}
     }
     Ok(Endpoint { model: model.into(), url, headers, is_own })

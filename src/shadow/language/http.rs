@@ -12,7 +12,8 @@ use serde_json::Value;
 
 use super::endpoint::Endpoint;
 use super::{Backend, Reply, Request, items};
-use crate::shadow::ShadowError::{self, Failed, Unavailable};
+use crate::shadow::Cause;
+use crate::shadow::ShadowError::{self, Failed};
 
 const RETRIES: u32 = 3;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -51,10 +52,11 @@ pub struct Client {
 }
 
 enum Setback {
-    /// Worth another try, after the wait that the provider asked for if it did.
-    Passing(String, Option<Duration>),
+    Unavailable(Cause),
+    /// The provider refused a parameter, and may take the request without it.
     Refused(Quirk),
-    Final(ShadowError),
+    /// The provider refused this one question, with this status.
+    Failed(String),
 }
 
 /// A short identifier from a provider, which is safe to repeat.
@@ -73,20 +75,9 @@ impl Client {
             http = http.no_proxy();
         }
         let http = http.connect_timeout(Duration::from_secs(10)).timeout(Duration::from_secs(180)).build();
-        Ok(Self {
-            dialect,
-            endpoint,
-            http: http.map_err(|error| Unavailable(format!("cannot set up HTTPS: {error}")))?,
-            quirks: Vec::new(),
-        })
-    }
-
-    fn pause(&self, cause: &str) -> ShadowError {
-        Unavailable(format!(
-            "cannot ask {} at {}: {cause}",
-            self.endpoint.model,
-            self.endpoint.url.origin().ascii_serialization()
-        ))
+        let http =
+            http.map_err(|error| Cause::Misconfigured(format!("HTTPS cannot be set up: {error}")).of(&endpoint.model))?;
+        Ok(Self { dialect, endpoint, http, quirks: Vec::new() })
     }
 
     fn attempt(&self, asked: &Request) -> Result<Reply, Setback> {
@@ -98,7 +89,7 @@ impl Client {
         let request = self.http.post(self.endpoint.url.clone()).headers(self.endpoint.headers.clone());
         let unreachable = |was_sent: bool| {
             asked.unanswered.set(asked.unanswered.get() + u64::from(was_sent));
-            Setback::Passing("it does not answer. Check that it runs, and `base_url` under [shadow].".into(), None)
+            Setback::Unavailable(Cause::Unreachable)
         };
         let response = request
             .header("content-type", "application/json")
@@ -132,31 +123,20 @@ impl Client {
         let in_body = items(&error["details"])
             .iter()
             .find_map(|detail| seconds(detail["retryDelay"].as_str()?.trim_end_matches('s')));
-        let pause = |cure: &str| Setback::Final(self.pause(&format!("{cure} ({seen})")));
-        match status.as_u16() {
-            403 if says(&["flagged", "moderation"]) => {
-                Setback::Final(Failed(format!("the provider refused it ({seen})")))
-            }
-            400 | 402 | 403 | 429 if is_spent || status == StatusCode::PAYMENT_REQUIRED => {
-                pause("the quota is spent. Add credit, or wait for it to renew")
-            }
-            401 | 403 => pause("the key was refused. Check `key_file` under [shadow], or the key's variable"),
-            400 if says(&["api_key_invalid"]) => {
-                pause("the key was refused. Check `key_file` under [shadow], or the key's variable")
-            }
+        let (code, status) = (status.as_u16(), seen);
+        Setback::Unavailable(match code {
+            403 if says(&["flagged", "moderation"]) => return Setback::Failed(status),
+            400 | 402 | 403 | 429 if is_spent || code == 402 => Cause::QuotaSpent { status },
+            401 | 403 => Cause::KeyRefused { status },
+            400 if says(&["api_key_invalid"]) => Cause::KeyRefused { status },
             400 if says(&["invalid_model", "not a valid model", "model_not_found", "failed_precondition"]) => {
-                pause("it does not serve this model to you. Check `model` under [shadow]")
+                Cause::NoSuchModel { status }
             }
-            400 if says(&["does not support tools"]) => pause("this model cannot call tools. Choose another"),
-            200..=399 | 404 | 405 => {
-                pause("it has no such model or address. Check `model` and `base_url` under [shadow]")
-            }
-            408 | 409 | 429 | 500.. => Setback::Passing(format!("it is busy or down ({seen})."), wait.or(in_body)),
-            _ => quirk.map_or_else(
-                || Setback::Final(Failed(format!("the provider refused it ({seen})"))),
-                |&(_, quirk)| Setback::Refused(quirk),
-            ),
-        }
+            400 if says(&["does not support tools"]) => Cause::NoToolCalls { status },
+            200..=399 | 404 | 405 => Cause::NoSuchModel { status },
+            408 | 409 | 429 | 500.. => Cause::Outage { status, retry_after: wait.or(in_body) },
+            _ => return quirk.map_or(Setback::Failed(status), |&(_, quirk)| Setback::Refused(quirk)),
+        })
     }
 }
 
@@ -204,18 +184,25 @@ impl Backend for Client {
                     return Ok(reply);
                 }
                 Err(Setback::Refused(quirk)) => self.quirks.push(quirk),
-                Err(Setback::Passing(_, wait)) if retries < RETRIES && wait.is_none_or(|wait| wait <= LONGEST_WAIT) => {
+                Err(Setback::Unavailable(cause))
+                    if cause.is_passing() && retries < RETRIES && cause.retry_after() <= Some(LONGEST_WAIT) =>
+                {
                     let jitter = 0.75 + f64::from(getrandom::u32().unwrap_or(0) % 250) / 1000.0;
-                    std::thread::sleep(wait.unwrap_or(Duration::from_millis(500 << retries).mul_f64(jitter)));
+                    std::thread::sleep(
+                        cause.retry_after().unwrap_or(Duration::from_millis(500 << retries).mul_f64(jitter)),
+                    );
                     retries += 1;
                 }
                 Err(setback) => {
                     // A change that did not help is not kept.
                     self.quirks.truncate(known_quirks);
                     return Err(match setback {
-                        Setback::Passing(cause, Some(wait)) => ShadowError::Busy(self.pause(&cause).to_string(), wait),
-                        Setback::Passing(cause, None) => self.pause(&cause),
-                        Setback::Final(error) => error,
+                        Setback::Unavailable(cause) => cause.of(format!(
+                            "{} at {}",
+                            self.endpoint.model,
+                            self.endpoint.url.origin().ascii_serialization()
+                        )),
+                        Setback::Failed(status) => Failed(format!("the provider refused it ({status})")),
                         Setback::Refused(_) => unreachable!("a refusal is tried again above"),
                     });
                 }

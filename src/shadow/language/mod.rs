@@ -17,8 +17,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use self::offer::Offer;
-use super::{Choice, PerCatalog, Pick, Sample, Shadow, ShadowError, Usage};
-use crate::config::{QuestionKind, ShadowSettings};
+use super::{Choice, PerCatalog, Pick, Sample, Shadow, ShadowError};
+use crate::config::{Provider, QuestionKind, ShadowSettings};
+use crate::routing::budget::Usage;
 use crate::routing::catalog::Catalog;
 use crate::routing::question::{Answer, Question};
 use crate::routing::text::head;
@@ -28,17 +29,6 @@ const MUST_PICK: &str = "Call the one tool that fits the request best. Make up a
 
 const NOT_OFFERED: &str = "it called a tool that it was not offered";
 const NO_SUCH_TOOL: &str = r#"{"code": -32601, "message": "Method not found"}"#;
-
-#[derive(Debug, Clone, Copy, PartialEq, strum::Display, strum::EnumString)]
-#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
-pub enum Provider {
-    Anthropic,
-    Openai,
-    Gemini,
-    Mistral,
-    Ollama,
-    ClaudeCode,
-}
 
 struct Request<'a> {
     offer: &'a Offer,

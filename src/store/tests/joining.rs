@@ -7,7 +7,7 @@ use crate::routing::catalog::Tool;
 use crate::routing::event::{Call, Connection, What};
 use crate::routing::hook::{HookEvent, HostCall, Step};
 use crate::routing::turn::{Pair, Route, Source, Words};
-use crate::store::spool::SpoolWriter;
+use crate::spool::SpoolWriter;
 use crate::system::locks;
 
 /// Each turn calls tools of its own, named after its words, so a call shows whose it is.

@@ -9,7 +9,6 @@ mod working;
 
 use std::collections::BTreeMap;
 
-use super::spool::SpoolWriter;
 use super::work::{Assignment, Scope};
 use super::{Filter, Store};
 use crate::config::{Home, StoreSettings};
@@ -20,7 +19,8 @@ use crate::routing::conversation::Step;
 use crate::routing::event::{Connection, What};
 use crate::routing::question::Answer;
 use crate::routing::rates::{Rate, Series, Tally};
-use crate::routing::turn::{Pair, Source, ToldTurn};
+use crate::routing::turn::{ApiTurn, Pair, Source};
+use crate::spool::SpoolWriter;
 use crate::system::locks::Presence;
 use crate::system::{now, unique_id};
 
@@ -99,8 +99,8 @@ fn on_both(test: impl AsyncFn(Site)) {
 }
 
 /// A turn that both servers saw. Its text is its id too.
-fn told(text: &str, at: Millis, called: Option<&str>) -> ToldTurn {
-    ToldTurn {
+fn told(text: &str, at: Millis, called: Option<&str>) -> ApiTurn {
+    ApiTurn {
         source: Source::Api,
         id: crate::routing::short_hash(text),
         at,

@@ -3,10 +3,10 @@
 use futures_util::future::join_all;
 
 use super::*;
+use crate::routing::budget::Usage;
 use crate::routing::event::{Call, Caller, Ending};
 use crate::routing::turn::{Outcome, Words};
 use crate::routing::{DAY, HOUR};
-use crate::shadow::Usage;
 use crate::store::backend::TABLES;
 use crate::store::migrate::STEPS;
 use crate::store::totals::Counter;
@@ -105,7 +105,7 @@ fn each_verdict_is_stored_once_whoever_works_on_it() {
 
 #[test]
 fn one_callers_calls_make_one_turn_across_replicas_in_either_order() {
-    for (order, is_crowd) in [(["a", "b"], false), (["b", "a"], false), (["b", "a"], true)] {
+    for (order, is_anonymous) in [(["a", "b"], false), (["b", "a"], false), (["b", "a"], true)] {
         on_both(async |site| {
             let (mut edges, start) = ([site.edge("a", "files"), site.edge("b", "files")], now());
             let calls = [
@@ -117,7 +117,8 @@ fn one_callers_calls_make_one_turn_across_replicas_in_either_order() {
                 (0, 7, "read it", "a"),
             ];
             for (number, (replica, tag, text, tool)) in (1..).zip(calls) {
-                let caller = Caller { number: u64::from(tag) + replica as u64, host: None, is_crowd, tag: Some(tag) };
+                let caller =
+                    Caller { number: u64::from(tag) + replica as u64, host: None, is_anonymous, tag: Some(tag) };
                 let words = Some(Words { source: Source::Argument, text: Some(text.into()), id: None, session: None });
                 let call = Call { number, tool: tool.into(), catalog: None, words, host_id: None, fingerprint: None };
                 edges[replica].append_for(Some(&caller), start + number, What::Call(call));

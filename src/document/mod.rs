@@ -1,5 +1,8 @@
 //! A YAML or JSON file that a person wrote. Keys may be in any case, and an error names its line.
 
+pub mod outline;
+pub mod render;
+
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
@@ -7,7 +10,7 @@ use anyhow::{Context, Error, Result, anyhow};
 use jsonc_parser::tokens::Token;
 use serde_json::Value;
 
-use super::outline::{Node, outline};
+use self::outline::{Node, outline};
 use crate::routing::text::printable;
 use crate::system::files::TextFile;
 
@@ -36,14 +39,18 @@ pub fn parse(text: &str) -> Result<Value> {
     Ok(serde_saphyr::from_str_with_options(text, options)?)
 }
 
-/// JSON with its comments blanked out. Absent for anything else.
-fn without_json_comments(text: &str) -> Option<String> {
+/// The text with its comments blanked out, if it is JSON. A bare word, such as a key without quotes, makes it YAML.
+fn as_json(text: &str) -> Option<String> {
     let mut scanner = jsonc_parser::Scanner::new(text, &Default::default());
     let mut plain = text.as_bytes().to_vec();
     while let Some(token) = scanner.scan().ok()? {
-        if matches!(token, Token::CommentLine(_) | Token::CommentBlock(_)) {
-            let comment = plain.get_mut(scanner.token_start()..scanner.token_end())?;
-            comment.iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
+        match token {
+            Token::Word(_) => return None,
+            Token::CommentLine(_) | Token::CommentBlock(_) => {
+                let comment = plain.get_mut(scanner.token_start()..scanner.token_end())?;
+                comment.iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
+            }
+            _ => {}
         }
     }
     String::from_utf8(plain).ok().filter(|plain| plain.trim_start().starts_with('{'))
@@ -58,9 +65,11 @@ impl Document {
 
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        let text = without_json_comments(&text).unwrap_or(text);
         // JSON writes an emoji as two escapes, which YAML need not take.
-        let value = parse(&text).or_else(|error| serde_json::from_str(&text).map_err(|_| error));
+        let (value, text) = match as_json(&text) {
+            Some(json) => (jsonc_parser::parse_to_serde_value(&json, &Default::default()).map_err(Error::from), json),
+            None => (parse(&text), text),
+        };
         let value = value.map_err(|error| anyhow!("{}: {}", path.display(), printable(&error.to_string(), 300)))?;
         Ok(Self { path: path.into(), outline: outline(&text).ok().map(|(root, _)| root), text, value })
     }

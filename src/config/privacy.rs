@@ -1,19 +1,17 @@
 //! What the user has asked to keep out of the record. Every source of words passes through here before it writes.
 
-pub mod pause;
-
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use regex::{Captures, Regex};
 
-use crate::config::{Layers, parse};
+use super::{Layers, parse};
 use crate::routing::conversation::Reply;
 use crate::routing::hiding::Hiding;
 use crate::routing::hook::{HookEvent, HostCall, PastTurn, Step};
 use crate::routing::redact::MARK;
 use crate::routing::text::{MAX_TEXT, folded, head};
-use crate::routing::turn::ToldTurn;
+use crate::routing::turn::ApiTurn;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Privacy {
@@ -129,7 +127,7 @@ impl Privacy {
     }
 
     /// False for a turn that went to an excluded server, or concerns no other.
-    pub fn admits_told(&self, turn: &mut ToldTurn) -> bool {
+    pub fn admits_api_turn(&self, turn: &mut ApiTurn) -> bool {
         self.scrub(&mut turn.text);
         self.scrub_reply(&mut turn.reply);
         turn.servers.retain(|server| !self.excludes_server(server));

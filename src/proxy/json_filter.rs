@@ -14,7 +14,7 @@ pub trait Place: Copy {
 pub enum Action<P> {
     Keep,
     Cut,
-    /// Keep the member, and sieve it too if it is an object.
+    /// Keep the member, and filter it too if it is an object.
     Enter(P),
 }
 
@@ -41,9 +41,9 @@ struct Frame<P> {
     kept_any: bool,
 }
 
-/// Sieves one line. Make a new one for the next.
+/// Filters one line. Make a new one for the next.
 #[derive(Debug)]
-pub struct Sieve<P> {
+pub struct JsonFilter<P> {
     root: P,
     state: State<P>,
     frames: Vec<Frame<P>>,
@@ -51,7 +51,7 @@ pub struct Sieve<P> {
     held: Vec<u8>,
 }
 
-impl<P: Place> Sieve<P> {
+impl<P: Place> JsonFilter<P> {
     pub fn new(root: P) -> Self {
         Self { root, state: State::BetweenMessages, frames: Vec::new(), held: Vec::new() }
     }
@@ -212,10 +212,10 @@ mod tests {
         }
     }
 
-    fn sieved(line: &[u8], chunk: usize) -> Vec<u8> {
-        let (mut sieve, mut output) = (Sieve::new(CutX), Vec::new());
-        line.chunks(chunk).for_each(|chunk| sieve.feed(chunk, &mut output));
-        sieve.finish(&mut output);
+    fn filtered(line: &[u8], chunk: usize) -> Vec<u8> {
+        let (mut filter, mut output) = (JsonFilter::new(CutX), Vec::new());
+        line.chunks(chunk).for_each(|chunk| filter.feed(chunk, &mut output));
+        filter.finish(&mut output);
         output
     }
 
@@ -244,7 +244,7 @@ mod tests {
             (r#"[{"x":1,"x":[2]}, 7, {"a":{"x":1},"x":{},"b":2}]"#, r#"[{}, 7, {"a":{"x":1},"b":2}]"#),
         ];
         for (line, expected) in cases {
-            assert_eq!(String::from_utf8(sieved(line.as_bytes(), 1)).unwrap(), expected);
+            assert_eq!(String::from_utf8(filtered(line.as_bytes(), 1)).unwrap(), expected);
         }
     }
 
@@ -256,7 +256,7 @@ mod tests {
             let mut value = serde_json::json!({"in": inner});
             let line = if pretty { format!("{value:#}") } else { value.to_string() };
             cut_x(&mut value);
-            let output = sieved(line.as_bytes(), chunk);
+            let output = filtered(line.as_bytes(), chunk);
             prop_assert_eq!(&serde_json::from_slice::<Value>(&output).unwrap(), &value);
             prop_assert!(pretty || output == value.to_string().as_bytes());
         }
@@ -264,7 +264,7 @@ mod tests {
         #[test]
         fn a_line_without_the_member_is_unchanged(line in r#"(\{"in":|"a":|[{}\[\]":\\ a1]|1,"b"){0,30}"#, chunk in 1..9usize) {
             prop_assume!(!line.contains(',') || serde_json::from_str::<Value>(&line).is_ok());
-            prop_assert_eq!(sieved(line.as_bytes(), chunk), line.as_bytes());
+            prop_assert_eq!(filtered(line.as_bytes(), chunk), line.as_bytes());
         }
     }
 }

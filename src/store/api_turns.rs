@@ -9,11 +9,11 @@ use super::turns::TurnRow;
 use super::{Change, Store};
 use crate::routing::conversation::{Step, is_unique_name};
 use crate::routing::joining::{self, Known, TELLING_DELAY};
-use crate::routing::turn::{Route, ToldTurn};
+use crate::routing::turn::{ApiTurn, Route};
 
 impl Store {
     /// Stores all of the turns or none. Returns how many were new.
-    pub async fn add_turns(&self, turns: &[ToldTurn]) -> Result<usize> {
+    pub async fn add_turns(&self, turns: &[ApiTurn]) -> Result<usize> {
         self.check_room().await?;
         let mut change = self.change().await?;
         let mut added = 0;
@@ -27,7 +27,7 @@ impl Store {
 }
 
 impl Change {
-    async fn add_turn(&mut self, told: &ToldTurn) -> Result<bool> {
+    async fn add_turn(&mut self, told: &ApiTurn) -> Result<bool> {
         let own_name =
             |session: &str| conversation(&["api", if is_unique_name(session) { "" } else { &self.home }, session]);
         let conversation = told.session.as_deref().and_then(own_name);

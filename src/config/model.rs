@@ -1,17 +1,22 @@
-//! Model ids, and the shadow that each stands for.
+//! The ids by which users name a shadow.
 
 use std::fmt;
 
-use super::command::Router;
-use super::embedded::Embedded;
-use super::language::{LanguageModel, Provider};
-use super::lexical::Lexical;
-use super::{Shadow, ShadowError};
-use crate::config::ShadowSettings;
 use crate::routing::short_hash;
 use crate::system::words;
 
 const COMMAND: &str = "command:";
+
+#[derive(Debug, Clone, Copy, PartialEq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum Provider {
+    Anthropic,
+    Openai,
+    Gemini,
+    Mistral,
+    Ollama,
+    ClaudeCode,
+}
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Model {
@@ -92,16 +97,6 @@ impl Model {
     /// Whether it only ranks tools, so that its rates are floors.
     pub fn is_screen(&self) -> bool {
         matches!(self, Self::Embedded(_) | Self::Lexical)
-    }
-
-    /// May download, so it may take minutes.
-    pub fn load(&self, settings: &ShadowSettings) -> Result<Box<dyn Shadow>, ShadowError> {
-        Ok(match self {
-            Self::Embedded(encoder) => Box::new(Embedded::load(encoder.as_deref(), settings)?),
-            Self::Lexical => Box::new(Lexical::default()),
-            Self::Command(words) => Box::new(Router::new(words.clone())),
-            Self::Language { provider, id, .. } => Box::new(LanguageModel::new(*provider, id, settings)?),
-        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Gathers one side's bytes into lines. A long line is boiled down to the members that the tap reads.
 
-use super::sieve::{Action, Place, Sieve};
+use super::json_filter::{Action, JsonFilter, Place};
 use crate::routing::catalog::REQUEST_ARGUMENT;
 
 /// A line up to this long is read whole.
@@ -40,7 +40,7 @@ impl Place for Part {
 enum Mode {
     #[default]
     Whole,
-    Skimming(Sieve<Part>),
+    Skimming(JsonFilter<Part>),
     /// The line is no JSON: a progress bar, say.
     Noise,
     TooLong,
@@ -55,12 +55,12 @@ pub enum Line<'a> {
 }
 
 #[derive(Debug, Default)]
-pub struct Skimmer {
+pub struct LineReader {
     line: Vec<u8>,
     mode: Mode,
 }
 
-impl Skimmer {
+impl LineReader {
     pub fn feed(&mut self, mut bytes: &[u8], mut each: impl FnMut(Line)) {
         while let Some(end) = memchr::memchr(b'\n', bytes) {
             self.extend(&bytes[..end]);
@@ -90,13 +90,13 @@ impl Skimmer {
                 let start = std::mem::take(&mut self.line);
                 let first = start.iter().chain(bytes).find(|byte| !byte.is_ascii_whitespace());
                 let is_json = matches!(first, Some(b'{' | b'['));
-                self.mode = if is_json { Mode::Skimming(Sieve::new(Part::Message)) } else { Mode::Noise };
+                self.mode = if is_json { Mode::Skimming(JsonFilter::new(Part::Message)) } else { Mode::Noise };
                 self.extend(&start);
                 self.extend(bytes);
             }
-            Mode::Skimming(sieve) => {
-                sieve.feed(bytes, &mut self.line);
-                if self.line.len() + sieve.held() > SKIMMED {
+            Mode::Skimming(filter) => {
+                filter.feed(bytes, &mut self.line);
+                if self.line.len() + filter.held() > SKIMMED {
                     *self = Self { line: Vec::new(), mode: Mode::TooLong };
                 }
             }
@@ -110,9 +110,9 @@ mod tests {
     use super::*;
 
     fn lines(stream: &str) -> Vec<Option<String>> {
-        let (mut skimmer, mut lines) = (Skimmer::default(), Vec::new());
+        let (mut reader, mut lines) = (LineReader::default(), Vec::new());
         for chunk in stream.as_bytes().chunks(50_000) {
-            skimmer.feed(chunk, |line| match line {
+            reader.feed(chunk, |line| match line {
                 Line::Whole(bytes) | Line::Skimmed(bytes) => {
                     lines.push(Some(String::from_utf8(bytes.to_vec()).unwrap()))
                 }
