@@ -94,6 +94,17 @@ pub fn parse(json: &str) -> serde_json::Result<serde_json::Value> {
     serde_json::from_str(json).or_else(|_| serde_json::from_str(&without_lone_surrogates(json)))
 }
 
+/// About how many values a text holds, without building any: its commas and opening brackets outside strings.
+pub fn count_values(json: &str) -> usize {
+    let (mut is_in_string, mut is_escaped) = (false, false);
+    let begins_value = |byte: &u8| {
+        is_in_string ^= *byte == b'"' && !is_escaped;
+        is_escaped = *byte == b'\\' && !is_escaped;
+        !is_in_string && b",{[".contains(byte)
+    };
+    json.bytes().filter(begins_value).count()
+}
+
 /// JavaScript that cuts a string inside an emoji sends half a surrogate pair, which serde_json refuses.
 fn without_lone_surrogates(json: &str) -> String {
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();

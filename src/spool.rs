@@ -254,6 +254,17 @@ pub fn delete_unreadable(folder: &Path) -> io::Result<()> {
     broken.chain(unfinished).map(|entry| entry.path()).filter(|path| path.exists()).try_for_each(fs::remove_file)
 }
 
+/// The writer of a file and the number of its last event, as its name gives them.
+pub fn named_for(path: &Path) -> Option<(&str, i64)> {
+    let mut parts = path.file_name()?.to_str()?.strip_suffix(ENDING)?.split('-').skip(1);
+    Some((parts.next()?, parts.next()?.parse().ok()?))
+}
+
+/// How many files could not be taken in, and were set aside.
+pub fn set_aside(folder: &Path) -> usize {
+    entries(folder).filter(|entry| entry.file_name().to_string_lossy().ends_with(BROKEN)).count()
+}
+
 /// A file's header and events; absent if it has no header. A broken line shows as a gap in the numbers.
 pub fn read(path: &Path) -> io::Result<Option<(Header, Vec<Event>)>> {
     let content = fs::read(path)?;

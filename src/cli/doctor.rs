@@ -1,4 +1,4 @@
-use std::io::{IsTerminal, stdin, stdout};
+use std::io::{IsTerminal, Write, stdin, stdout};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -12,6 +12,7 @@ use crate::routing::catalog::{Catalog, Tool};
 use crate::routing::text::{counted, printable};
 use crate::setup::checkup::{Check, Checkup, describe};
 use crate::setup::plan::targets;
+use crate::spool;
 use crate::store::Store;
 use crate::store::fault::{self, Fault};
 use crate::store::purge::kept_aside;
@@ -96,7 +97,27 @@ async fn storage(home: &Home, store: &Store) -> Result<Vec<Check>> {
     let room = if size < most { Check::fine(held) } else { Check::problem(held, Fault::OverLimit.cure()) };
     let aside =
         kept_aside(home).into_iter().map(|path| Check::fine(format!("a damaged store is kept as {}", path.display())));
-    Ok(std::iter::once(room).chain(aside).chain(pause::note(home).map(Check::fine)).collect())
+    let unreadable = Some(spool::set_aside(&home.spool())).filter(|files| *files > 0).map(|files| {
+        let cure = format!(
+            "Their events are lost. Delete the .{} files in {}, and run no host under sudo.",
+            spool::BROKEN,
+            home.spool().display()
+        );
+        Check::problem(format!("spool: {} could not be read, as after a power cut", counted(files, "file")), cure)
+    });
+    let unwritable =
+        tempfile::tempfile_in(home.path()).and_then(|mut file| file.write_all(&[0; 1 << 16])).err().map(|error| {
+            Check::problem(
+                format!("nothing can be recorded in {}: {error}", home.path().display()),
+                "Free some space, or check its permissions.",
+            )
+        });
+    Ok(std::iter::once(room)
+        .chain(unwritable)
+        .chain(unreadable)
+        .chain(aside)
+        .chain(pause::note(home).map(Check::fine))
+        .collect())
 }
 
 async fn monitor(home: &Home, settings: &Settings, store: &Store) -> Result<Check> {

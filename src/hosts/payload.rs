@@ -177,3 +177,66 @@ pub fn fingerprint(key: &ArgumentKey, arguments: Option<Node>) -> Option<String>
     let text = arguments.text().unwrap_or(arguments.raw().into());
     (text.len() <= LONGEST_ARGUMENTS).then(|| json::parse(&text).ok())?.map(|value| key.fingerprint(Some(value)))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn event(claimed: &str, payload: Value) -> Option<HookEvent> {
+        Payload::read(&payload.to_string(), crate::hosts::find(claimed)).event(|| None)
+    }
+
+    fn call(claimed: &str, payload: Value) -> Option<HostCall> {
+        if let Step::Call(call) = event(claimed, payload)?.step { Some(call) } else { None }
+    }
+
+    #[test]
+    fn the_payload_outranks_the_host_that_the_command_line_names() {
+        for (mark, host) in
+            [("cursor_version", "cursor"), ("turn_id", "codex"), ("timestamp", "vscode"), ("cwd", "claude-code")]
+        {
+            let found = event("claude-code", json!({"hook_event_name": "Stop", mark: "1"}));
+            assert_eq!(found.unwrap().host, host);
+        }
+    }
+
+    #[test]
+    fn each_hosts_way_to_name_a_server_is_read() {
+        let wrapped = json!({"server": "user-files", "toolName": "move", "arguments": {}});
+        for (host, payload, name) in [
+            (
+                "claude-code",
+                json!({"hook_event_name": "PostToolUse", "tool_name": "mcp__files__move"}),
+                "mcp__files__move",
+            ),
+            (
+                "cursor",
+                json!({"hook_event_name": "postToolUse", "tool_name": "CallMcpTool", "tool_input": wrapped}),
+                "move",
+            ),
+            (
+                "gemini",
+                json!({"hook_event_name": "BeforeTool", "tool_name": "x", "mcp_context": {"server_name": "files", "tool_name": "move"}}),
+                "move",
+            ),
+        ] {
+            let call = call(host, payload).unwrap();
+            assert_eq!(
+                (call.server.as_deref(), call.name.as_str(), call.is_mcp),
+                (Some("files"), name, true),
+                "{host}"
+            );
+        }
+    }
+
+    #[test]
+    fn housekeeping_is_no_call_and_a_failure_says_whether_the_user_stopped_it() {
+        let failed = |tool, is_interrupt| json!({"hook_event_name": "PostToolUseFailure", "tool_name": tool, "is_interrupt": is_interrupt});
+        assert_eq!(call("claude-code", failed("ToolSearch", false)), None);
+        let mishaps =
+            [true, false].map(|is_interrupt| call("claude-code", failed("Bash", is_interrupt)).unwrap().mishap);
+        assert_eq!(mishaps, [Some(Mishap::Stopped), Some(Mishap::Failed)]);
+    }
+}

@@ -1,8 +1,10 @@
 //! The body of `POST /v1/turns`. An error names the place and never quotes the user's words.
 
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::hosts::payload::is_housekeeping;
+use crate::json;
 use crate::routing::Millis;
 use crate::routing::conversation::{Mishap, Reply, Step};
 use crate::routing::text::{MAX_NAME, for_storage};
@@ -13,19 +15,25 @@ pub const MAX_BODY: usize = 8 << 20;
 const MAX_TURNS: usize = 10_000;
 const MAX_SERVERS: usize = 100;
 const MAX_CALLS: usize = 1000;
+const MAX_VALUES: usize = 200_000;
 const MAX_BUILTIN: usize = 200;
 
 pub fn parse(body: &[u8], at: Millis, keeps_replies: bool) -> Result<Vec<ApiTurn>, String> {
     let text = TextFile::decode(body).map_err(|_| "the body is not UTF-8")?.text;
-    match crate::json::parse(&text).map_err(|error| format!("the body is not JSON: {error}"))? {
-        Value::Array(turns) if turns.len() > MAX_TURNS => Err(format!("send at most {MAX_TURNS} turns at a time")),
-        Value::Array(turns) => {
-            let numbered =
-                |(place, value)| turn(value, at, keeps_replies).map_err(|error| format!("turn {}: {error}", place + 1));
-            turns.iter().enumerate().map(numbered).collect()
-        }
-        value => Ok(vec![turn(&value, at, keeps_replies)?]),
+    let not_json = |error| format!("the body is not JSON: {error}");
+    // Parsed whole, a body of tiny values would take sixty times its size.
+    let read = |json: &str| match json::count_values(json) {
+        values if values > MAX_VALUES => Err(format!("a turn may hold at most {MAX_VALUES} values")),
+        _ => turn(&json::parse(json).map_err(not_json)?, at, keeps_replies),
+    };
+    if !text.trim_start().starts_with('[') {
+        return Ok(vec![read(&text)?]);
     }
+    let turns: Vec<&RawValue> = serde_json::from_str(&text).map_err(not_json)?;
+    if turns.len() > MAX_TURNS {
+        return Err(format!("send at most {MAX_TURNS} turns at a time"));
+    }
+    (1..).zip(turns).map(|(number, json)| read(json.get()).map_err(|error| format!("turn {number}: {error}"))).collect()
 }
 
 fn turn(value: &Value, at: Millis, keeps_replies: bool) -> Result<ApiTurn, String> {

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::triage::{Triage, View};
-use crate::config::{Settings, ShadowSettings};
+use crate::config::{Model, Settings, ShadowSettings};
 use crate::routing::assessment::Reading;
 use crate::routing::budget::{Outlook, Priority, Usage};
 use crate::routing::conversation::Step;
@@ -20,6 +20,20 @@ use crate::store::work::Job;
 pub struct Models {
     shadow: Option<Box<dyn Shadow>>,
     triage: Triage,
+}
+
+impl Models {
+    /// A router stays, since it is promised one long life, and a language model, which has learnt what its provider takes.
+    pub fn unload_encoders(&mut self, model: &Model) {
+        self.triage.unload();
+        self.shadow.take_if(|_| model.is_screen());
+        // glibc keeps freed memory for later unless it is told to give it back.
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        // SAFETY: it touches only memory that is free.
+        unsafe {
+            libc::malloc_trim(0)
+        };
+    }
 }
 
 pub struct Batch {

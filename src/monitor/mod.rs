@@ -6,6 +6,7 @@ pub mod daemon;
 mod guard;
 pub mod metrics;
 pub mod otlp;
+mod pulse;
 pub mod replay;
 mod routes;
 mod triage;
@@ -20,6 +21,7 @@ use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 
 use self::daemon::Seat;
+use self::pulse::{Pulse, tick};
 use self::replay::Worker;
 use crate::config::pause;
 use crate::config::{Home, Settings, ShadowSettings};
@@ -29,7 +31,7 @@ use crate::store::fault::{self, Fault};
 use crate::store::{Filter, Store, team};
 use crate::system;
 
-const TICK: Duration = Duration::from_millis(250);
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(3600);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// A monitor that an edge started exits after this long with no server connected, no event and no request.
@@ -37,7 +39,8 @@ const IDLE_EXIT: Duration = Duration::from_secs(30 * 60);
 const LONGEST_PAUSE_FOR_STORE: Duration = Duration::from_secs(2);
 const EXPIRE_EVERY: Duration = Duration::from_secs(2);
 const SWEEP_EVERY: Duration = Duration::from_secs(3600);
-/// A connection to a machine that has vanished never fails by itself.
+/// A connection to a machine that has vanished never fails by itself. One that is silent for this long is doubted.
+const SILENCE: Duration = Duration::from_secs(10);
 const LONGEST_STEP: Duration = Duration::from_secs(15 * 60);
 /// How long a scrape waits for the spool to be taken in.
 const FRESHEN: Duration = Duration::from_secs(2);
@@ -72,6 +75,9 @@ pub struct Monitor {
     last_needed: Mutex<Instant>,
     /// Held while the spool is taken in for a reader.
     freshening: Arc<tokio::sync::Mutex<()>>,
+    /// Held while posted turns are stored, so that a post waits its turn however long the one before it takes.
+    posting: tokio::sync::Mutex<()>,
+    pulse: Pulse,
 }
 
 /// Runs until it is stopped. A `detached` monitor has nobody to fail to, so it works on without its port.
@@ -80,7 +86,7 @@ pub async fn run(home: &Home, seat: &Seat, settings: Settings, detached: bool) -
     let mut stopped = std::pin::pin!(async {
         let revoked = async {
             while !seat.is_revoked() {
-                sleep(TICK).await;
+                tick().await;
             }
         };
         tokio::select! {
@@ -94,11 +100,19 @@ pub async fn run(home: &Home, seat: &Seat, settings: Settings, detached: bool) -
             () = &mut stopped => return Ok(()),
         };
         let (settings, last_needed) = (settings.clone(), Instant::now().into());
-        let monitor =
-            Arc::new(Monitor { home: home.clone(), store, settings, last_needed, freshening: Arc::default() });
+        let monitor = Arc::new(Monitor {
+            home: home.clone(),
+            store,
+            settings,
+            last_needed,
+            freshening: Arc::default(),
+            posting: Default::default(),
+            pulse: Pulse::default(),
+        });
         let goes_on = tokio::select! {
             failed = serve(monitor.clone(), seat, detached) => failed.map(|()| false)?,
             () = monitor.work(&team) => false,
+            () = monitor.until_connections_are_dead() => true,
             is_suspect = monitor.until_idle_or_suspect(detached) => is_suspect,
             () = &mut stopped => false,
         };
@@ -107,7 +121,8 @@ pub async fn run(home: &Home, seat: &Seat, settings: Settings, detached: bool) -
             let _ = timeout(FRESHEN, monitor.store.leave()).await;
             return Ok(());
         }
-        monitor.store.close().await;
+        // A connection to a machine that has vanished does not close either.
+        let _ = timeout(SILENCE, monitor.store.close()).await;
     }
 }
 
@@ -129,7 +144,7 @@ async fn open(home: &Home, settings: &Settings) -> Result<(Store, Vec<Worker>)> 
                 if !std::mem::replace(&mut has_complained, true) {
                     tracing::error!("waiting: {}", fault::explain(&error));
                 }
-                sleep(4 * TICK).await;
+                sleep(FIRST_PAUSE).await;
             }
             opened => return opened,
         }
@@ -151,23 +166,52 @@ impl Monitor {
                 has_ended.set(has_ended.get() || (!has_read && worker.is_done().await?));
                 Ok(has_read)
             };
-            repeat(home, TICK, step).await
+            repeat(home, self.next_beat(Duration::ZERO), step).await
         });
+        let every = |period| async move || sleep(period).await;
         tokio::join!(
+            self.pulse.beat(home, store.is_shared()),
             futures_util::future::join_all(replaying),
-            repeat(home, TICK, async || self.take_in().await.map(|()| false)),
-            repeat(home, EXPIRE_EVERY, async || store.expire().await.map(|()| false)),
-            repeat(home, SWEEP_EVERY, async || store.forget_unused_catalogs().await.map(|()| false)),
-            repeat(home, span(team::HEARTBEAT), async || store.show_presence().await.map(|()| false)),
-            repeat(home, span(settings.otlp.interval), async || otlp::push(store, settings).await.map(|()| false)),
+            repeat(home, self.next_beat(Duration::ZERO), async || self.take_in().await.map(|()| false)),
+            repeat(home, self.next_beat(EXPIRE_EVERY), async || store.expire().await.map(|()| false)),
+            repeat(home, every(SWEEP_EVERY), async || store.forget_unused_catalogs().await.map(|()| false)),
+            repeat(home, every(span(settings.otlp.interval)), async || otlp::push(store, settings)
+                .await
+                .map(|()| false)),
         );
+    }
+
+    /// A rest that lasts until there may be work, and at least for a time.
+    fn next_beat(&self, least: Duration) -> impl AsyncFnMut() + use<> {
+        let mut beats = self.pulse.listen();
+        async move || {
+            if !least.is_zero() {
+                sleep(least).await;
+            }
+            let _ = beats.changed().await;
+        }
+    }
+
+    /// Shows this home's presence to its team. It returns once that gets no answer though a new connection does.
+    async fn until_connections_are_dead(&self) {
+        while self.store.is_shared() {
+            let is_heard = timeout(SILENCE, self.store.show_presence())
+                .await
+                .is_ok_and(|shown| !shown.is_err_and(|error| fault::is_silence(&error)));
+            if !is_heard && let Ok(Ok(fresh)) = timeout(SILENCE, Store::open(&self.home, &self.settings.store)).await {
+                tracing::warn!("the connections to the store went silent, and are made afresh");
+                return fresh.close().await;
+            }
+            sleep(Duration::from_millis(team::HEARTBEAT.unsigned_abs())).await;
+        }
+        std::future::pending().await
     }
 
     async fn take_in(&self) -> Result<()> {
         if self.store.take_in().await? || self.store.has_connections().await? {
             self.is_needed();
         }
-        Ok(())
+        self.store.next_due().await.map(|due_at| self.pulse.expect_at(due_at))
     }
 
     /// For a reader, who is better served by the store as it is than by a long wait or by the intake's failure.
@@ -182,7 +226,7 @@ impl Monitor {
     /// True if the store must be let go of, so that it can be examined.
     async fn until_idle_or_suspect(&self, detached: bool) -> bool {
         loop {
-            sleep(TICK).await;
+            tick().await;
             let is_suspect = !self.store.is_shared() && fault::is_suspect(&self.home);
             if is_suspect || (detached && self.last_needed.lock().is_ok_and(|last| last.elapsed() > IDLE_EXIT)) {
                 return is_suspect;
@@ -193,7 +237,7 @@ impl Monitor {
 
 /// Repeats a step for ever: at once while it says that it has more to do, and ever more slowly while it fails.
 /// A failure is logged once, however often it recurs.
-async fn repeat(home: &Home, rest: Duration, step: impl AsyncFn() -> Result<bool>) {
+async fn repeat(home: &Home, mut rest: impl AsyncFnMut(), step: impl AsyncFn() -> Result<bool>) {
     let mut failure: Option<(String, Duration)> = None;
     loop {
         let hung = |_| Err(anyhow!("the store or a shadow gave no answer, so the work was begun again"));
@@ -201,7 +245,7 @@ async fn repeat(home: &Home, rest: Duration, step: impl AsyncFn() -> Result<bool
             Ok(has_more) => {
                 failure = None;
                 if !has_more {
-                    sleep(rest).await;
+                    rest().await;
                 }
             }
             Err(error) => {
@@ -212,7 +256,7 @@ async fn repeat(home: &Home, rest: Duration, step: impl AsyncFn() -> Result<bool
                 if recurred.is_none() {
                     tracing::error!("{message}");
                 }
-                let pause = recurred.map_or(4 * TICK, |(_, pause)| (2 * pause).min(longest));
+                let pause = recurred.map_or(FIRST_PAUSE, |(_, pause)| (2 * pause).min(longest));
                 failure = Some((message, pause));
                 let asked = match error.downcast_ref() {
                     Some(ShadowError::Unavailable { cause, .. }) => cause.retry_after().unwrap_or(pause),
@@ -241,7 +285,7 @@ async fn serve(monitor: Arc<Monitor>, seat: &Seat, detached: bool) -> Result<()>
             tracing::error!("{problem}");
             seat.publish(Err(problem))?;
         }
-        sleep(8 * TICK).await;
+        sleep(2 * FIRST_PAUSE).await;
     };
     let address = listener.local_addr()?;
     seat.publish(Ok(address))?;
@@ -264,7 +308,7 @@ mod tests {
             std::future::pending().await
         };
         let home = super::Home::at(folder.path());
-        let _ = super::timeout(super::LONGEST_STEP * 3 / 2, super::repeat(&home, super::TICK, hang)).await;
+        let _ = super::timeout(super::LONGEST_STEP * 3 / 2, super::repeat(&home, super::tick, hang)).await;
         assert_eq!(begun.get(), 2);
     }
 }

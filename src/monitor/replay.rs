@@ -18,12 +18,11 @@ use crate::store::{Filter, Store};
 use crate::system::locks::Presence;
 use crate::system::{self, unique_id};
 
-/// A language model gets one at a time, so that each answer is stored, and paid for, as soon as it comes.
-const LOCAL_JOBS_PER_STEP: i64 = 32;
-
 /// With more turns in a day than this, they are counted every so often and not for each replay.
 const BUSY: u64 = 2000;
 const RECOUNT: Duration = Duration::from_secs(10);
+/// The encoder loads again in under a second, and takes most of the monitor's memory.
+const KEPT_LOADED: Duration = Duration::from_secs(60);
 const RENEWAL: Millis = LEASE / 4;
 const LONGEST_STEP: Millis = 10 * MINUTE;
 
@@ -40,6 +39,8 @@ pub struct Worker {
     unweighted_until: Cell<i64>,
     demand: Cell<Option<(Instant, [Demand; 2])>>,
     models: Arc<Mutex<Models>>,
+    /// When the models were last given a turn, while they are loaded.
+    last_used: Cell<Option<Instant>>,
 }
 
 impl Worker {
@@ -71,6 +72,7 @@ impl Worker {
             unweighted_until: Cell::new(0),
             demand: Cell::new(None),
             models: Arc::default(),
+            last_used: Cell::new(None),
         })
     }
 
@@ -107,7 +109,11 @@ impl Worker {
     /// Puts a few turns to the shadow and returns how many. If the shadow is unavailable they go on waiting.
     pub async fn step(&self) -> Result<usize> {
         let (name, jobs) = (&self.work.shadow, self.claim().await?);
-        let Some(first) = jobs.first().map(Job::key) else { return Ok(0) };
+        let Some(first) = jobs.first().map(Job::key) else {
+            self.unload_if_idle();
+            return Ok(0);
+        };
+        self.last_used.set(Some(Instant::now()));
         // An exclusion holds from now on, and not only once the monitor has been restarted.
         let current = Settings::load(&self.home).context("turns wait until the settings can be read")?;
         let mut batch = Batch::new(self.settings.clone(), &current, jobs, self.outlook().await?);
@@ -149,6 +155,15 @@ impl Worker {
         Ok(batch.done.len())
     }
 
+    fn unload_if_idle(&self) {
+        if self.last_used.get().is_some_and(|used| used.elapsed() > KEPT_LOADED)
+            && let Ok(mut models) = self.models.try_lock()
+        {
+            self.last_used.set(None);
+            models.unload_encoders(&self.settings.model);
+        }
+    }
+
     async fn end_sampling_before(&self, turn: i64) -> Result<()> {
         let from = self.unweighted_until.replace(turn.max(self.unweighted_until.get()));
         if matches!(self.work.scope, Scope::Stored(_)) {
@@ -177,7 +192,12 @@ impl Worker {
     }
 
     async fn claim(&self) -> Result<Vec<Job>> {
-        let most = if self.settings.model.provider().is_some() { 1 } else { LOCAL_JOBS_PER_STEP };
+        let most = match self.settings.model {
+            // Each answer is stored, and paid for, as soon as it comes.
+            Model::Language { .. } => 1,
+            Model::Command(_) => 32,
+            Model::Embedded(_) | Model::Lexical => 128,
+        };
         let jobs = self.store.claim(&self.work, self.cursor.get(), most).await?;
         if jobs.is_empty() && self.cursor.take() > 0 {
             return self.store.claim(&self.work, 0, most).await;

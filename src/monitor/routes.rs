@@ -151,6 +151,7 @@ async fn add_turns(
     let (mut turns, is_paused) =
         (turns.map_err(|reason| Failure(StatusCode::BAD_REQUEST, reason))?, pause::is_paused(&monitor.home));
     turns.iter_mut().for_each(|turn| turn.is_withheld = is_paused || !settings.privacy.admits_api_turn(turn));
+    let _turn = monitor.posting.lock().await;
     // The catalogue and the calls of these very turns may still be in the spool.
     monitor.store.take_in().await?;
     let (stored, excluded) =

@@ -39,6 +39,10 @@ impl Triage {
         self.suspect_share
     }
 
+    pub fn unload(&mut self) {
+        self.screen = None;
+    }
+
     /// Any screen leaves the rates unbiased, so one that cannot be loaded is no reason to stop.
     fn answer(&mut self, question: &Question, settings: &ShadowSettings) -> Option<Answer> {
         if self.screen.is_none() {

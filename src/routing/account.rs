@@ -104,6 +104,13 @@ pub fn home(
     }
 }
 
+impl Told {
+    /// Whether a wire call may yet turn out to be this one.
+    pub fn awaits_wire(&self) -> bool {
+        self.call.is_mcp && self.seen.is_none()
+    }
+}
+
 impl Account {
     pub fn new(at: Millis) -> Self {
         Self { at, last_at: at, ..Self::default() }

@@ -14,6 +14,7 @@ pub mod hook;
 pub mod interval;
 pub mod joining;
 pub mod matching;
+pub mod neighbours;
 pub mod overlay;
 pub mod question;
 pub mod rates;

@@ -1,5 +1,9 @@
 //! Users' text on its way in and out.
 
+use std::sync::LazyLock;
+
+use dashmap::DashMap;
+
 /// The most characters of a turn that are kept.
 pub const MAX_TEXT: usize = 8000;
 /// The most characters of a name or an id.
@@ -61,18 +65,26 @@ impl Phrases {
         Self(format!(" {} ", words.join(" ")))
     }
 
-    pub fn has(&self, list: &str) -> bool {
+    /// Whether one of a list's phrases passes a test. Each list is put into its plain form only once.
+    fn any_of(list: &'static str, test: impl Fn(&str) -> bool) -> bool {
+        static LISTS: LazyLock<DashMap<&str, Vec<String>>> = LazyLock::new(DashMap::new);
         // Chinese and Japanese put no spaces around a word.
-        let is_unspaced = |phrase: &str| phrase.starts_with(|letter| letter >= '\u{3040}');
-        list.split(", ").any(|phrase| if is_unspaced(phrase) { self.0.contains(phrase) } else { self.holds(phrase) })
+        let plain = |phrase: &str| {
+            if phrase.starts_with(|letter| letter >= '\u{3040}') { phrase.into() } else { Self::of(phrase).0 }
+        };
+        LISTS.entry(list).or_insert_with(|| list.split(", ").map(plain).collect()).iter().any(|phrase| test(phrase))
+    }
+
+    pub fn has(&self, list: &'static str) -> bool {
+        Self::any_of(list, |phrase| self.0.contains(phrase))
     }
 
     pub fn holds(&self, phrase: &str) -> bool {
         self.0.contains(&Self::of(phrase).0)
     }
 
-    pub fn begins_with(&self, list: &str) -> bool {
-        list.split(", ").any(|phrase| self.0.starts_with(&Self::of(phrase).0))
+    pub fn begins_with(&self, list: &'static str) -> bool {
+        Self::any_of(list, |phrase| self.0.starts_with(phrase))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Text as stemmed words, and BM25 over a catalogue's own tools.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::LazyLock;
 
 use rust_stemmers::{Algorithm, Stemmer};
 
@@ -27,13 +28,11 @@ pub fn split_name(name: &str) -> String {
 }
 
 pub fn stems(text: &str) -> Vec<String> {
+    static STOPS: LazyLock<HashSet<&str>> = LazyLock::new(|| STOP_WORDS.split(' ').collect());
     let stemmer = Stemmer::create(Algorithm::English);
     let lower = text.to_lowercase();
     let words = lower.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty());
-    words
-        .filter(|word| !STOP_WORDS.split(' ').any(|stop| stop == *word))
-        .map(|word| stemmer.stem(word).into_owned())
-        .collect()
+    words.filter(|word| !STOPS.contains(word)).map(|word| stemmer.stem(word).into_owned()).collect()
 }
 
 /// The distinct stems of a request.

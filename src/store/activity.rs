@@ -50,7 +50,8 @@ impl Store {
             };
             activity.traffic.insert((host, server), traffic);
         }
-        let connections = sqlx::query_as("SELECT host, server, MAX(seen_at) FROM writers GROUP BY host, server");
+        let connections =
+            sqlx::query_as("SELECT host, server, MAX(seen_at) FROM writers WHERE server <> '' GROUP BY host, server");
         for (host, server, at) in connections.fetch_all(&self.pool).await? {
             activity.traffic.entry((host, server)).or_default().last_at = Some(at);
         }

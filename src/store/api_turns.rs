@@ -3,8 +3,8 @@
 use anyhow::Result;
 use sqlx::Row;
 
+use super::conversations::conversation;
 use super::pairs::NewPair;
-use super::threads::conversation;
 use super::turns::TurnRow;
 use super::{Change, Store};
 use crate::routing::conversation::{Step, is_unique_name};

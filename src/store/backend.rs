@@ -1,5 +1,6 @@
 //! All that differs between SQLite and PostgreSQL.
 
+use std::ffi::{c_char, c_int};
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use sqlx::{Any, AnyConnection, AnyPool, AssertSqlSafe, Connection, Transaction};
 use super::Store;
 use crate::config::{Home, StoreSettings};
 use crate::routing::Millis;
-use crate::system::{self, files, locks};
+use crate::system::{self, files, locks, notice};
 
 /// A commit is synced: spool files are deleted and API calls acknowledged on the strength of it.
 const PRAGMAS: &str =
@@ -69,7 +70,22 @@ pub fn shown(home: &Home, settings: &StoreSettings) -> String {
     )
 }
 
+/// SQLite compiles a statement afresh for each use if a bound value could change its plan, as one could wherever a table
+/// has a partial index. That costs several times as much as running it. sqlx has no way to switch it off.
+fn keep_plans() {
+    use libsqlite3_sys::{
+        SQLITE_DBCONFIG_ENABLE_QPSG, sqlite3, sqlite3_api_routines, sqlite3_auto_extension, sqlite3_db_config,
+    };
+    unsafe extern "C" fn on_open(db: *mut sqlite3, _: *mut *mut c_char, _: *const sqlite3_api_routines) -> c_int {
+        // SAFETY: SQLite passes an open connection, and this option takes a switch and a pointer that may be null.
+        unsafe { sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_QPSG, 1 as c_int, std::ptr::null_mut::<c_int>()) }
+    }
+    // SAFETY: the function lives as long as the program, and registering it again does nothing.
+    unsafe { sqlite3_auto_extension(Some(on_open)) };
+}
+
 pub fn file_url(path: &Path) -> Result<String> {
+    keep_plans();
     sqlx::any::install_default_drivers();
     let path = path.to_str().context("its path is not Unicode; set ROUTEWATCH_HOME to one that is")?;
     Ok(format!("sqlite:{}", utf8_percent_encode(path, NON_ALPHANUMERIC)))
@@ -100,8 +116,13 @@ impl Backend {
         let (in_use, path) = (locks::share(&home.run(IN_USE))?, home.store());
         // SQLite gives its side files this file's mode. An existing file is not opened: closing it would drop the
         // locks that this process's other connections hold.
-        if !path.exists() {
-            files::private().open(&path)?;
+        match path.metadata() {
+            Err(_) => drop(files::private().open(&path)?),
+            Ok(file) if file.len() == 0 => notice(format!(
+                "{} was empty, so a new store is begun. If it held turns, they are lost.",
+                path.display()
+            )),
+            Ok(_) => {}
         }
         // A pool would try again until its time is up, and then not say why.
         let url = file_url(&path)?;

@@ -99,6 +99,11 @@ pub fn explain(error: &Error) -> String {
     Fault::of(error).filter(|_| is_stores).map_or_else(|| told.clone(), |fault| format!("{told}. {}", fault.cure()))
 }
 
+/// Whether the database gave no answer at all, as opposed to refusing.
+pub fn is_silence(error: &Error) -> bool {
+    error.chain().any(|cause| matches!(cause.downcast_ref(), Some(sqlx::Error::PoolTimedOut)))
+}
+
 pub(super) fn is_unwritable(error: &Error) -> bool {
     matches!(Fault::of(error), Some(Fault::DiskFull | Fault::ReadOnly | Fault::Locked | Fault::OverLimit))
 }

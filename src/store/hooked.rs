@@ -4,7 +4,7 @@ use anyhow::Result;
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use super::threads::conversation;
+use super::conversations::conversation;
 use super::turns::TurnRow;
 use super::{Change, Store};
 use crate::routing::account::{self, ABANDONED, Account, Candidate, Home};
@@ -68,11 +68,15 @@ impl Change {
     /// The latest turn that hooks have told of in the event's session, or the latest there with `id`. Not by its time,
     /// since the clock may have stepped back.
     async fn latest_hooked(&mut self, event: &HookEvent, id: Option<&str>) -> Result<Option<HostTurn>> {
-        let row = sqlx::query(
+        let in_session = if id.is_some() {
+            "host_id = $3 AND host_session = $1 AND session || '' = $1"
+        } else {
+            "CAST($3 AS TEXT) IS NULL AND session = $1"
+        };
+        let row = sqlx::query(sqlx::AssertSqlSafe(format!(
             "SELECT * FROM turns JOIN host_turns ON turn = key
-             WHERE session = $1 AND host = $2 AND source = 'hook' AND ($3 IS NULL OR host_id = $3) AND home = $4
-             ORDER BY key + 0 DESC LIMIT 1",
-        );
+             WHERE {in_session} AND host = $2 AND source = 'hook' AND home = $4 ORDER BY key DESC LIMIT 1"
+        )));
         let row = row.bind(&event.session).bind(&event.host).bind(id).bind(&self.home);
         row.fetch_optional(&mut *self.db).await?.as_ref().map(HostTurn::read).transpose()
     }
@@ -106,14 +110,16 @@ impl Change {
 
     pub(super) async fn save_account(&mut self, turn: &HostTurn, is_paired: bool) -> Result<()> {
         sqlx::query(
-            "INSERT INTO host_turns VALUES ($1, $2, $3, $4, $5)
-             ON CONFLICT (turn) DO UPDATE SET ends_at = $2, paired = $3, account = $4",
+            "INSERT INTO host_turns VALUES ($1, $2, $3, $4, $5, $6, $7)
+             ON CONFLICT (turn) DO UPDATE SET ends_at = $2, paired = $3, account = $4, awaits_wire = $7",
         )
         .bind(turn.row.key)
         .bind(turn.account.ends_at())
         .bind(i64::from(is_paired))
         .bind(serde_json::to_string(&turn.account)?)
         .bind(&turn.home)
+        .bind(turn.account.at)
+        .bind(i64::from(turn.account.calls.iter().any(account::Told::awaits_wire)))
         .execute(&mut *self.db)
         .await?;
         Ok(())
@@ -219,11 +225,23 @@ impl Change {
         self.new_host_turn(&event.host, known, &id.unwrap_or_else(|| short_hash(writer))).await
     }
 
-    /// An edge has told of something between two times, which may bear on the turns that hosts had then.
-    pub(super) async fn recheck_host_turns(&mut self, from: Millis, to: Millis) -> Result<()> {
-        let turns =
-            sqlx::query_scalar("SELECT turn FROM host_turns JOIN turns ON key = turn WHERE ends_at >= $1 AND at <= $2");
+    /// An edge has told of something between two times, which may bear on the turns that hosts had then. A new
+    /// connection or catalogue can bear on any turn near that time, and a call only on one that still lacks a call.
+    pub(super) async fn recheck_host_turns(&mut self, from: Millis, to: Millis, has_only_calls: bool) -> Result<()> {
+        if !has_only_calls {
+            return self.recheck_turns_during(from - SLACK, to + SLACK, None).await;
+        }
+        let turns = sqlx::query_scalar(
+            "SELECT turn FROM host_turns WHERE awaits_wire = 1 AND ends_at >= $1 AND begins_at <= $2",
+        );
         self.stale.extend(turns.bind(from - SLACK).bind(to + SLACK).fetch_all(&mut *self.db).await? as Vec<i64>);
+        self.recheck_turns_during(from, to, None).await
+    }
+
+    pub(super) async fn recheck_turns_during(&mut self, from: Millis, to: Millis, but: Option<i64>) -> Result<()> {
+        let turns = sqlx::query_scalar("SELECT turn FROM host_turns WHERE ends_at >= $1 AND begins_at <= $2");
+        let turns: Vec<i64> = turns.bind(from).bind(to).fetch_all(&mut *self.db).await?;
+        self.stale.extend(turns.into_iter().filter(|turn| Some(*turn) != but));
         Ok(())
     }
 

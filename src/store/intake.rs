@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -75,7 +76,7 @@ impl Store {
     /// Takes the first files in with one change, and returns how many.
     async fn take_some(&self, files: &[PathBuf]) -> Result<usize> {
         let mut change = self.change().await?;
-        let (begun, mut taken, mut seen) = (Instant::now(), Vec::new(), 0);
+        let (begun, mut taken, mut unreadable, mut seen) = (Instant::now(), Vec::new(), Vec::new(), 0);
         while let Some(path) = files.get(seen).filter(|_| seen == 0 || begun.elapsed() < LONGEST_CHANGE) {
             seen += 1;
             match spool::read(path) {
@@ -83,12 +84,20 @@ impl Store {
                     change.take_file(&header, batch).await?;
                     taken.push(path);
                 }
-                Ok(None) => set_aside(path)?,
-                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                // Such as one that a hook left under sudo, or that a power cut emptied.
+                Ok(None) => unreadable.push(path),
+                Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::IsADirectory) => {
+                    unreadable.push(path)
+                }
                 Err(error) => return Err(error).with_context(|| format!("cannot read {}", path.display())),
             }
         }
+        for (writer, last_seq) in unreadable.iter().filter_map(|path| spool::named_for(path)) {
+            change.count_lost_file(writer, last_seq).await?;
+        }
         change.commit().await?;
+        unreadable.into_iter().try_for_each(|path| set_aside(path))?;
         for path in taken {
             fs::remove_file(path).with_context(|| format!("cannot delete {}", path.display()))?;
         }
@@ -122,6 +131,28 @@ impl Change {
         }
     }
 
+    /// A file's name has the number of its last event, so what it held can be counted. A writer whose row is gone or
+    /// was never made gets one, so that a later file of its own does not count the same gap.
+    async fn count_lost_file(&mut self, writer: &str, last_seq: i64) -> Result<()> {
+        let known = sqlx::query_scalar("SELECT last_seq FROM writers WHERE id = $1").bind(writer);
+        let lost = last_seq - known.fetch_optional(&mut *self.db).await?.unwrap_or(0);
+        if lost > 0 {
+            let note = sqlx::query(
+                "INSERT INTO writers (id, server, last_seq, dropped, opened_at, seen_at, closed_at, home) VALUES ($1, '', $2, $3, $4, $4, $4, $5)
+                 ON CONFLICT (id) DO UPDATE SET last_seq = $2, dropped = writers.dropped + $3",
+            );
+            note.bind(writer)
+                .bind(last_seq)
+                .bind(lost)
+                .bind(system::now())
+                .bind(&self.home)
+                .execute(&mut *self.db)
+                .await?;
+            self.totals.add(Counter::EventsDropped, &[], lost);
+        }
+        Ok(())
+    }
+
     async fn take_hook_file(&mut self, writer: &str, events: Vec<Event>) -> Result<()> {
         if !self.mark(writer, None).await? {
             return Ok(());
@@ -140,8 +171,9 @@ impl Change {
     }
 
     async fn take_edge_file(&mut self, writer: &str, connection: &Connection, events: Vec<Event>) -> Result<()> {
-        let known = sqlx::query_scalar("SELECT last_seq FROM writers WHERE id = $1").bind(writer);
-        let last_seq: i64 = known.fetch_optional(&mut *self.db).await?.unwrap_or(0);
+        let known = sqlx::query_as("SELECT last_seq, host FROM writers WHERE id = $1").bind(writer);
+        let known: Option<(i64, Option<String>)> = known.fetch_optional(&mut *self.db).await?;
+        let last_seq = known.as_ref().map_or(0, |(last_seq, _)| *last_seq);
         let (Some(first), Some(last)) = (events.first(), events.last().filter(|last| last.seq > last_seq)) else {
             return Ok(());
         };
@@ -152,7 +184,8 @@ impl Change {
             "INSERT INTO writers (id, server, host, last_seq, dropped, opened_at, seen_at, parent, home, hidden)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
              ON CONFLICT (id) DO UPDATE
-             SET host = $3, last_seq = $4, dropped = writers.dropped + $5, seen_at = $7, closed_at = NULL, hidden = $10",
+             SET server = $2, parent = $8, host = $3, last_seq = $4, dropped = writers.dropped + $5, seen_at = $7,
+                 closed_at = NULL, hidden = $10",
         )
         .bind(writer)
         .bind(&connection.server)
@@ -166,7 +199,10 @@ impl Change {
         .bind((!connection.hidden.is_empty()).then(|| serde_json::to_string(&connection.hidden)).transpose()?)
         .execute(&mut *self.db)
         .await?;
-        self.recheck_host_turns(first.at, last.at).await?;
+        let is_about_calls = |event: &Event| matches!(event.what, What::Call(_) | What::Ended(_) | What::Alive);
+        let has_only_calls =
+            known.is_some_and(|(_, host)| host == connection.host) && events.iter().all(is_about_calls);
+        self.recheck_host_turns(first.at, last.at, has_only_calls).await?;
         let mut latest_caller = None;
         for Event { at, caller, what, .. } in events {
             let edge = Edge::new(writer, connection, caller.as_ref());

@@ -8,6 +8,7 @@ pub mod activity;
 mod api_turns;
 mod backend;
 mod catalogs;
+mod conversations;
 pub mod fault;
 mod hooked;
 mod intake;
@@ -66,6 +67,7 @@ struct Change {
     /// Turns whose calls have changed, and whose pairs are brought up to date at the commit.
     stale: std::collections::BTreeSet<i64>,
     has_news_from_hosts: bool,
+    conversations: threads::Conversations,
 }
 
 impl Store {
@@ -140,6 +142,7 @@ impl Store {
             totals: Totals::default(),
             stale: Default::default(),
             has_news_from_hosts: false,
+            conversations: Default::default(),
         })
     }
 }

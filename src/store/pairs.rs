@@ -8,9 +8,9 @@ use super::turns::TurnRow;
 use super::{Change, Store, parsed};
 use crate::hosts;
 use crate::routing::Millis;
-use crate::routing::conversation::{Mishap, Step};
+use crate::routing::conversation::Step;
 use crate::routing::turn::{Route, Source};
-use crate::routing::verdict::Skip;
+use crate::routing::verdict::{Ended, Skip};
 
 const PAIRS_PER_CHANGE: i64 = 2000;
 
@@ -77,6 +77,15 @@ impl Store {
     /// Ends the turns that only wait to have been idle for long enough.
     pub async fn settle_wire_turns(&self) -> Result<()> {
         self.settle(crate::system::now() + crate::routing::joining::IDLE).await
+    }
+
+    /// When the next open turn ends or the next verdict settles, if nothing else happens.
+    pub async fn next_due(&self) -> Result<Millis> {
+        let next = sqlx::query_as(
+            "SELECT (SELECT MIN(due_at) FROM pairs WHERE state = 'open'), (SELECT MIN(due_at) FROM replays WHERE due_at IS NOT NULL)",
+        );
+        let (turn, verdict): (Option<Millis>, Option<Millis>) = next.fetch_one(&self.pool).await?;
+        Ok(turn.into_iter().chain(verdict).min().unwrap_or(Millis::MAX))
     }
 
     /// Ends the turns that are due by `time`.
@@ -257,14 +266,8 @@ impl Change {
                 catalog.as_ref().is_some_and(|catalog| choice.is_none_or(|tool| catalog.tool(tool).is_some()));
             let is_unfinished = row.try_get::<i64, _>("unfinished")? != 0;
             let steps: Vec<Step> = serde_json::from_str(row.try_get::<Option<&str>, _>("steps")?.unwrap_or("[]"))?;
-            let is_refused = steps.iter().any(|step| step.is_on(server) && step.mishap == Some(Mishap::Refused));
-            let skipped = match (row.try_get::<i64, _>("length")?, explains) {
-                (0, _) => Some(Skip::NoText),
-                _ if is_unfinished => Some(Skip::Interrupted),
-                _ if is_refused => Some(Skip::Refused),
-                (_, false) => Some(Skip::NoCatalog),
-                (_, true) => None,
-            };
+            let has_text = row.try_get::<i64, _>("length")? > 0;
+            let skipped = Ended { server, steps: &steps, has_text, is_unfinished, is_catalogued: explains }.skip();
             sqlx::query(
                 "UPDATE pairs SET state = $3, skipped = $4, catalog = $5, counted = counted | (1 - unfinished)
                  WHERE turn = $1 AND server = $2",

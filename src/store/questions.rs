@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use super::threads::StoredThread;
+use super::turns::TurnRow;
 use super::{Change, Store};
 use crate::hosts;
 use crate::routing::Millis;
@@ -13,7 +14,7 @@ use crate::routing::conversation::Step;
 use crate::routing::hiding::Hiding;
 use crate::routing::question::Server;
 
-const MOST_BUILTINS: i64 = 100;
+const MOST_BUILTINS: usize = 100;
 
 fn rules_in(json: Option<&str>) -> Result<Vec<Hiding>> {
     Ok(json.map(serde_json::from_str).transpose()?.unwrap_or_default())
@@ -47,11 +48,7 @@ impl Change {
 
     /// A rule names its server as the host does, so it is also given under the name that `wrap` has for that.
     async fn hiding_rules(&mut self, stored: &StoredThread) -> Result<Vec<Hiding>> {
-        let own = sqlx::query_scalar(
-            "SELECT COALESCE(hidden, (SELECT hidden FROM writers WHERE id = writer)) FROM turns WHERE key = $1",
-        );
-        let own: Option<String> = own.bind(stored.row.key).fetch_one(&mut *self.db).await?;
-        let mut rules = rules_in(own.as_deref())?;
+        let mut rules = rules_in(stored.hidden.as_deref())?;
         for peer in &stored.peers {
             rules.extend(rules_in(peer.hidden.as_deref())?);
         }
@@ -64,15 +61,29 @@ impl Change {
         Ok(rules)
     }
 
+    pub(super) async fn builtins(&mut self) -> Result<Builtins> {
+        Ok(Builtins(
+            sqlx::query_as("SELECT host, name, turn FROM builtins ORDER BY name LIMIT 5000")
+                .fetch_all(&mut *self.db)
+                .await?,
+        ))
+    }
+}
+
+/// Each host's built-in tools, each with the first turn that called it.
+pub(super) struct Builtins(Vec<(String, String, i64)>);
+
+impl Builtins {
     /// A tool that only this turn is known to have called would tell the shadow what the host did.
-    pub(super) async fn builtin_tools(&mut self, stored: &StoredThread) -> Result<Vec<String>> {
-        if let Some(given) = &stored.row.builtin {
+    pub fn of(&self, turn: &TurnRow) -> Result<Vec<String>> {
+        if let Some(given) = &turn.builtin {
             return Ok(serde_json::from_str(given)?);
         }
-        let seen =
-            sqlx::query_scalar("SELECT name FROM builtins WHERE host = $1 AND turn <> $2 ORDER BY name LIMIT $3");
-        let host = stored.row.host.as_deref().unwrap_or_default();
-        Ok(seen.bind(host).bind(stored.row.key).bind(MOST_BUILTINS).fetch_all(&mut *self.db).await?)
+        let seen = self
+            .0
+            .iter()
+            .filter(|(host, _, first)| host == turn.host.as_deref().unwrap_or_default() && *first != turn.key);
+        Ok(seen.take(MOST_BUILTINS).map(|(_, name, _)| name.clone()).collect())
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use sqlx::Row;
+use sqlx::{AssertSqlSafe, Row};
 
 use super::Change;
 use super::hooked::{HostTurn, SLACK};
@@ -13,6 +13,7 @@ use super::pairs::NewPair;
 use super::turns::TurnRow;
 use super::wire::process_of;
 use crate::hosts::{self, Host};
+use crate::routing::Millis;
 use crate::routing::account::{Account, GRACE, Seen, Told};
 use crate::routing::catalog::Catalog;
 use crate::routing::conversation::{Mishap, Step};
@@ -20,6 +21,9 @@ use crate::routing::hook::HostCall;
 use crate::routing::matching::{self, WireCall};
 use crate::routing::text::normalize;
 use crate::routing::turn::{Route, Source};
+
+/// A script may repeat one call many times a minute, and only the nearest can be a turn's.
+const NEAREST_ALIKE: usize = 8;
 
 /// Servers by name, with the catalogue that the host had of each.
 type Servers = BTreeMap<String, Option<Arc<Catalog>>>;
@@ -61,8 +65,8 @@ impl Change {
             self.drop_texts(&[turn.row.key]).await?;
         }
         // Other turns may have taken these calls for strays.
-        if let (Some(first), Some(last), Source::Hook) = (merged.first(), merged.last(), turn.row.known.source) {
-            self.recheck_host_turns(first.call.at, last.call.at).await?;
+        for seen in merged.iter().filter(|_| turn.row.known.source == Source::Hook) {
+            self.recheck_turns_during(seen.call.at, seen.call.at, Some(turn.row.key)).await?;
         }
         self.save_account(&turn, is_paired).await
     }
@@ -203,17 +207,37 @@ impl Change {
         Ok((merged, strays))
     }
 
-    /// The wire calls that could be the turn's. In a team's store, another home's call needs an id to show that it is.
+    /// The wire calls that could be the turn's: those during it, and those near it with a told call's id or arguments.
+    /// In a team's store, another home's call needs an id to show that it is.
     async fn unclaimed_around(&mut self, host: &Host, turn: &HostTurn) -> Result<Vec<Unclaimed>> {
-        let rows = sqlx::query(
-            "SELECT calls.key AS call, calls.at AS call_at, server, tool, calls.host_id AS call_id, fingerprint,
-                 (SELECT home FROM writers WHERE writers.id = calls.writer) AS home, turns.*
-             FROM calls JOIN turns ON turns.key = calls.turn
-             WHERE joined = 0 AND calls.writer IS NOT NULL AND calls.at BETWEEN $1 AND $2 ORDER BY calls.at, calls.key LIMIT 5000",
-        );
-        let rows = rows.bind(turn.account.at - SLACK).bind(turn.account.ends_at() + SLACK);
+        let query = |condition: &str, from: Millis, to: Millis| {
+            let query = sqlx::query(AssertSqlSafe(format!(
+                "SELECT calls.key AS call, calls.at AS call_at, server, tool, calls.host_id AS call_id, fingerprint, turns.*
+                 FROM calls JOIN turns ON turns.key = calls.turn WHERE joined = 0 AND calls.writer IS NOT NULL AND {condition}"
+            )));
+            query.bind(from).bind(to)
+        };
+        let is_own = "calls.at BETWEEN $1 AND $2 AND COALESCE((SELECT home FROM writers WHERE writers.id = calls.writer), '') = $3";
+        let (start, end) = (turn.account.at, turn.account.ends_at());
+        let during = query(&format!("{is_own} ORDER BY calls.at LIMIT 5000"), start, end).bind(&turn.home);
+        let mut rows = during.fetch_all(&mut *self.db).await?;
+        for Told { call, .. } in turn.account.calls.iter().filter(|told| told.awaits_wire()) {
+            if let Some(id) = &call.id {
+                let named = query("calls.at + 0 BETWEEN $1 AND $2 AND calls.host_id = $3", start - SLACK, end + SLACK);
+                let named = named.bind(id).fetch_all(&mut *self.db).await?;
+                if !named.is_empty() {
+                    rows.extend(named);
+                    continue;
+                }
+            }
+            let Some(fingerprint) = &call.fingerprint else { continue };
+            for (order, from, to) in [("DESC", start - SLACK, start), ("ASC", end, end + SLACK)] {
+                let alike = format!("{is_own} AND fingerprint = $4 ORDER BY calls.at {order} LIMIT {NEAREST_ALIKE}");
+                rows.extend(query(&alike, from, to).bind(&turn.home).bind(fingerprint).fetch_all(&mut *self.db).await?);
+            }
+        }
         let mut wire = Vec::new();
-        for row in rows.fetch_all(&mut *self.db).await? {
+        for row in rows {
             let call = WireCall {
                 server: row.try_get("server")?,
                 tool: row.try_get("tool")?,
@@ -221,11 +245,10 @@ impl Change {
                 id: row.try_get("call_id")?,
                 fingerprint: row.try_get("fingerprint")?,
             };
-            let is_named = call.id.is_some() && turn.account.calls.iter().any(|told| told.call.id == call.id);
-            if is_named || row.try_get::<Option<&str>, _>("home")?.unwrap_or_default() == turn.home {
-                wire.push(Unclaimed { key: row.try_get("call")?, call, turn: TurnRow::read(&row)? });
-            }
+            wire.push(Unclaimed { key: row.try_get("call")?, call, turn: TurnRow::read(&row)? });
         }
+        wire.sort_by_key(|seen| (seen.call.at, seen.key));
+        wire.dedup_by_key(|seen| seen.key);
         wire.retain(|seen| hosts::may_be(host.id, seen.turn.host.as_deref()));
         Ok(wire)
     }

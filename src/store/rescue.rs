@@ -1,6 +1,7 @@
 //! A damaged SQLite file is kept aside, never deleted. What can still be read of it goes into a new one.
 
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,8 @@ const DRAFT: &str = "rescue";
 const ROWS_AT_ONCE: i64 = 64;
 /// Where a table's end cannot be read, it is taken to have come after so many fruitless tries.
 const FRUITLESS: u32 = 200;
+/// A header that claims more than this is damaged itself.
+const LONGEST_RESTORED: u64 = 1 << 40;
 const PATIENCE: Duration = Duration::from_secs(15);
 
 /// Whatever has lost the rows that it rests on goes, and a pair that has lost its verdict is replayed.
@@ -90,12 +93,24 @@ async fn is_sound(path: &Path) -> Result<bool> {
     }
 }
 
+/// SQLite reads nothing of a file that is shorter than its header says, so the missing pages are put back as zeros.
+fn restore_length(path: &Path) -> std::io::Result<()> {
+    let (file, mut header) = (fs::File::options().read(true).write(true).open(path)?, Vec::new());
+    (&file).take(32).read_to_end(&mut header)?;
+    let [.., high, low, _, _, _, _, _, _, _, _, _, _, a, b, c, d] = header[..] else { return Ok(()) };
+    let length = u64::from(u16::from_be_bytes([high, low])) * u64::from(u32::from_be_bytes([a, b, c, d]));
+    let is_cut =
+        header.starts_with(b"SQLite format 3\0") && (file.metadata()?.len()..LONGEST_RESTORED).contains(&length);
+    if is_cut { file.set_len(length) } else { Ok(()) }
+}
+
 /// If it fails, the store is still in its place.
 async fn replace_if_damaged(home: &Home, aside: &Path) -> Result<bool> {
     beside(&home.store(), aside, |from, to| fs::copy(from, to).map(drop))?;
     if is_sound(&home.store()).await? {
         return Ok(false);
     }
+    restore_length(&home.store())?;
     let draft = Home::at(home.run(DRAFT));
     let _ = fs::remove_dir_all(draft.path());
     files::create_private_dir(draft.path())?;

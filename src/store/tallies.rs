@@ -46,8 +46,9 @@ impl Change {
         Ok(())
     }
 
-    pub(super) async fn tally_turn(&mut self, sign: i64, turn: i64, shadow: &str) -> Result<()> {
-        adjust(sign, "pairs.turn = $1 AND shadow = $2").bind(turn).bind(shadow).execute(&mut *self.db).await?;
+    pub(super) async fn tally_turns(&mut self, sign: i64, turns: &[i64], shadow: &str) -> Result<()> {
+        let sums = adjust(sign, &format!("pairs.turn IN ({}) AND shadow = $1", super::listed(turns)));
+        sums.persistent(false).bind(shadow).execute(&mut *self.db).await?;
         Ok(())
     }
 }

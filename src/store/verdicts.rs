@@ -1,12 +1,14 @@
 //! Keeps a turn's verdicts true to its reading and its neighbours, and counts each of them once, when it has settled.
 
+use std::collections::{BTreeMap, HashMap};
+
 use anyhow::Result;
-use sqlx::Row;
 use sqlx::any::AnyRow;
+use sqlx::{AssertSqlSafe, Row};
 
 use super::threads::StoredThread;
 use super::totals::Counter;
-use super::{Change, Store, parsed};
+use super::{Change, Store, listed, parsed};
 use crate::routing::Millis;
 use crate::routing::assessment::{Assessment, Detail, Reading, assess};
 use crate::routing::joining::SESSION_BREAK;
@@ -14,7 +16,7 @@ use crate::routing::text::bounded_name;
 use crate::routing::verdict::{Skip, Verdict};
 use crate::{hosts, system};
 
-const TURNS_PER_CHANGE: i64 = 200;
+pub(super) const TURNS_AT_ONCE: usize = 200;
 
 /// Why a turn's verdicts are worked out.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -72,9 +74,23 @@ impl Judged {
         })
     }
 
-    fn may_change(&self) -> bool {
-        self.stored.as_ref().is_some_and(|stored| stored.result.is_ok_and(Verdict::may_change))
+    fn is_due(&self, occasion: Occasion) -> bool {
+        match occasion {
+            Occasion::Read { .. } => self.is_judgeable,
+            Occasion::Revisited | Occasion::Closed => self.stored.is_some() || self.is_interrupted,
+            Occasion::Recalled => {
+                self.stored.as_ref().is_some_and(|stored| stored.result.is_ok_and(Verdict::may_change))
+            }
+        }
     }
+}
+
+/// A replay that is to be saved. `due_at` is set while the counters wait for its verdict to settle.
+struct NewReplay {
+    turn: i64,
+    server: String,
+    assessment: Assessment,
+    due_at: Option<Millis>,
 }
 
 impl Store {
@@ -84,13 +100,15 @@ impl Store {
         loop {
             let due =
                 sqlx::query_as("SELECT DISTINCT turn, shadow FROM replays WHERE due_at <= $1 LIMIT $2").bind(time);
-            let due: Vec<(i64, String)> = due.bind(TURNS_PER_CHANGE).fetch_all(&self.pool).await?;
+            let due: Vec<(i64, String)> = due.bind(TURNS_AT_ONCE as i64).fetch_all(&self.pool).await?;
             if due.is_empty() {
                 return Ok(());
             }
             let mut change = self.change().await?;
-            for (turn, shadow) in &due {
-                change.judge(*turn, shadow, occasion).await?;
+            let mut by_shadow: BTreeMap<String, BTreeMap<i64, Occasion>> = BTreeMap::new();
+            due.into_iter().for_each(|(turn, shadow)| _ = by_shadow.entry(shadow).or_default().insert(turn, occasion));
+            for (shadow, turns) in by_shadow {
+                change.judge(&turns, &shadow).await?;
             }
             change.commit().await?;
         }
@@ -106,48 +124,70 @@ impl Change {
         Ok(())
     }
 
-    pub(super) async fn reading(&mut self, turn: i64, shadow: &str) -> Result<Option<Reading>> {
-        let stored =
-            sqlx::query_scalar("SELECT reading FROM readings WHERE turn = $1 AND shadow = $2").bind(turn).bind(shadow);
-        let stored: Option<String> = stored.fetch_optional(&mut *self.db).await?;
-        Ok(stored.map(|reading| serde_json::from_str(&reading)).transpose()?)
+    pub(super) async fn readings(&mut self, turns: &[i64], shadow: &str) -> Result<HashMap<i64, Reading>> {
+        let stored = format!("SELECT turn, reading FROM readings WHERE turn IN ({}) AND shadow = $1", listed(turns));
+        let stored = sqlx::query_as(AssertSqlSafe(stored)).persistent(false).bind(shadow);
+        let stored: Vec<(i64, String)> = stored.fetch_all(&mut *self.db).await?;
+        stored.into_iter().map(|(turn, reading)| Ok((turn, serde_json::from_str(&reading)?))).collect()
     }
 
-    /// Judges a turn, and then the earlier turns that it may correct or excuse.
-    pub(super) async fn judge_with_earlier(&mut self, turn: i64, shadow: &str, occasion: Occasion) -> Result<()> {
-        for (distance, keys) in self.judge(turn, shadow, occasion).await?.into_iter().enumerate() {
-            for key in keys {
-                self.judge(key, shadow, if distance == 0 { Occasion::Revisited } else { Occasion::Recalled }).await?;
+    /// Judges some turns, and the earlier turns that they may correct or excuse.
+    pub(super) async fn judge_with_earlier(&mut self, turns: &[i64], shadow: &str, occasion: Occasion) -> Result<()> {
+        self.read_conversations(turns).await?;
+        let mut all: BTreeMap<i64, Occasion> = turns.iter().map(|turn| (*turn, occasion)).collect();
+        for &turn in turns {
+            for (distance, keys) in self.earlier_keys(turn).await?.into_iter().enumerate() {
+                for key in keys {
+                    let occasion = all.entry(key).or_insert(Occasion::Recalled);
+                    if distance == 0 && *occasion == Occasion::Recalled {
+                        *occasion = Occasion::Revisited;
+                    }
+                }
             }
         }
-        Ok(())
+        self.judge(&all, shadow).await
     }
 
-    /// Returns the rows of the earlier turns, the latest turn first.
-    async fn judge(&mut self, turn: i64, shadow: &str, occasion: Occasion) -> Result<Vec<Vec<i64>>> {
-        let rows = sqlx::query(
-            "SELECT pairs.server, route, state, pairs.skipped AS pair_skipped, replay_counted, question, verdict, replays.skipped,
-                    chance, pick, flaky, corrected, correction_weight, detail, replays.due_at
-             FROM pairs LEFT JOIN replays ON replays.turn = pairs.turn AND replays.server = pairs.server AND shadow = $2
-             WHERE pairs.turn = $1",
+    async fn judge(&mut self, turns: &BTreeMap<i64, Occasion>, shadow: &str) -> Result<()> {
+        let rows = format!(
+            "SELECT pairs.turn, pairs.server, route, state, pairs.skipped AS pair_skipped, replay_counted, question, verdict,
+                    replays.skipped, chance, pick, flaky, corrected, correction_weight, detail, replays.due_at
+             FROM pairs LEFT JOIN replays ON replays.turn = pairs.turn AND replays.server = pairs.server AND shadow = $1
+             WHERE pairs.turn IN ({})",
+            listed(&turns.keys().copied().collect::<Vec<_>>())
         );
-        let rows = rows.bind(turn).bind(shadow).fetch_all(&mut *self.db).await?;
-        let pairs: Vec<Judged> = rows.iter().map(Judged::read).collect::<Result<_>>()?;
-        let is_due = |pair: &Judged| match occasion {
-            Occasion::Read { .. } => pair.is_judgeable,
-            Occasion::Revisited | Occasion::Closed => pair.stored.is_some() || pair.is_interrupted,
-            Occasion::Recalled => pair.may_change(),
-        };
-        if !pairs.iter().any(is_due) {
-            return Ok(Vec::new());
+        let mut pairs: BTreeMap<i64, Vec<Judged>> = BTreeMap::new();
+        for row in sqlx::query(AssertSqlSafe(rows)).persistent(false).bind(shadow).fetch_all(&mut *self.db).await? {
+            pairs.entry(row.try_get("turn")?).or_default().push(Judged::read(&row)?);
         }
-        let stored = self.thread(turn, pairs.iter().map(|pair| pair.server.clone()).collect()).await?;
-        let (reading, interrupted) = (self.reading(turn, shadow).await?, Reading::new(1.0, Err(Skip::Interrupted)));
+        pairs.retain(|turn, pairs| pairs.iter().any(|pair| pair.is_due(turns[turn])));
+        let (mut keys, mut threads): (Vec<i64>, _) = (pairs.keys().copied().collect(), Vec::new());
+        self.read_conversations(&keys).await?;
+        for (&turn, pairs) in &pairs {
+            let stored = self.thread(turn, pairs.iter().map(|pair| pair.server.clone()).collect()).await?;
+            keys.extend(stored.thread.later.first().map(|next| next.key));
+            threads.push(stored);
+        }
+        let (readings, mut replays) = (self.readings(&keys, shadow).await?, Vec::new());
+        for stored in &threads {
+            let turn = stored.row.key;
+            replays.extend(self.judge_one(stored, &pairs[&turn], &readings, shadow, turns[&turn]).await?);
+        }
+        self.save_replays(shadow, &replays).await
+    }
+
+    /// Counts the verdicts that have settled, and returns the replays that have changed.
+    async fn judge_one(
+        &mut self,
+        stored: &StoredThread,
+        pairs: &[Judged],
+        readings: &HashMap<i64, Reading>,
+        shadow: &str,
+        occasion: Occasion,
+    ) -> Result<Vec<NewReplay>> {
+        let (turn, interrupted) = (stored.row.key, Reading::new(1.0, Err(Skip::Interrupted)));
         let (next, mut settles_at) = (stored.thread.later.first(), stored.settles_at);
-        let next_reading = match next {
-            Some(next) => self.reading(next.key, shadow).await?,
-            None => None,
-        };
+        let next_reading = next.and_then(|next| readings.get(&next.key));
         let now = system::now();
         if let Some(next) = next.filter(|_| next_reading.is_none())
             && self.is_yet_to_be_read(next.key).await?
@@ -156,9 +196,9 @@ impl Change {
         }
 
         let mut changes = Vec::new();
-        for pair in pairs.iter().filter(|pair| is_due(pair)) {
-            let reading = if pair.is_interrupted { Some(&interrupted) } else { reading.as_ref() };
-            let assessed = reading.map(|reading| assess(&stored.thread, reading, next_reading.as_ref(), &pair.server));
+        for pair in pairs.iter().filter(|pair| pair.is_due(occasion)) {
+            let reading = if pair.is_interrupted { Some(&interrupted) } else { readings.get(&turn) };
+            let assessed = reading.map(|reading| assess(&stored.thread, reading, next_reading, &pair.server));
             // An interrupted turn is of interest only if it was corrected, and a failure does not undo an older verdict.
             let is_news = |new: &Assessment| {
                 pair.stored.is_some()
@@ -172,14 +212,14 @@ impl Change {
                 occasion == Occasion::Closed || settles_at <= now || !new.result.is_ok_and(Verdict::may_change);
             let is_to_count = is_live && !(pair.is_counted && pair.due_at.is_none());
             if is_to_count && is_settled {
-                self.count(&stored, pair, shadow, &new);
+                self.count(stored, pair, shadow, &new);
             }
             let due_at = (is_to_count && !is_settled).then_some(settles_at);
-            changes
-                .extend((pair.stored.as_ref() != Some(&new) || pair.due_at != due_at).then_some((pair, new, due_at)));
+            if pair.stored.as_ref() != Some(&new) || pair.due_at != due_at {
+                changes.push(NewReplay { turn, server: pair.server.clone(), assessment: new, due_at });
+            }
         }
-        self.save_replays(turn, shadow, &changes).await?;
-        Ok(stored.earlier_keys)
+        Ok(changes)
     }
 
     async fn is_yet_to_be_read(&mut self, turn: i64) -> Result<bool> {
@@ -188,17 +228,13 @@ impl Change {
         Ok(waiting.fetch_optional(&mut *self.db).await?.is_some())
     }
 
-    async fn save_replays(
-        &mut self,
-        turn: i64,
-        shadow: &str,
-        changes: &[(&Judged, Assessment, Option<Millis>)],
-    ) -> Result<()> {
-        if changes.is_empty() {
+    async fn save_replays(&mut self, shadow: &str, replays: &[NewReplay]) -> Result<()> {
+        if replays.is_empty() {
             return Ok(());
         }
-        self.tally_turn(-1, turn, shadow).await?;
-        for (pair, new, due_at) in changes {
+        let turns: Vec<i64> = replays.iter().map(|replay| replay.turn).collect();
+        self.tally_turns(-1, &turns, shadow).await?;
+        for NewReplay { turn, server, assessment: new, due_at } in replays {
             sqlx::query(
                 "INSERT INTO replays (turn, server, shadow, at, chance, pick, verdict, skipped, flaky, corrected, correction_weight, detail, due_at, question)
                  VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, 2)
@@ -206,7 +242,7 @@ impl Change {
                      flaky = $9, corrected = $10, correction_weight = $11, detail = $12, due_at = $13, question = 2",
             )
             .bind(turn)
-            .bind(&pair.server)
+            .bind(server)
             .bind(shadow)
             .bind(system::now())
             .bind(new.chance)
@@ -221,13 +257,10 @@ impl Change {
             .execute(&mut *self.db)
             .await?;
         }
-        if changes.iter().any(|(_, new, _)| new.result == Ok(Verdict::AgreeNone)) {
-            sqlx::query("UPDATE turns SET maybe_unrelated = 1 WHERE key = $1")
-                .bind(turn)
-                .execute(&mut *self.db)
-                .await?;
-        }
-        self.tally_turn(1, turn, shadow).await
+        let unrelated = replays.iter().filter(|replay| replay.assessment.result == Ok(Verdict::AgreeNone));
+        let unrelated = listed(&unrelated.map(|replay| replay.turn).collect::<Vec<_>>());
+        self.run(format!("UPDATE turns SET maybe_unrelated = 1 WHERE key IN ({unrelated})")).await?;
+        self.tally_turns(1, &turns, shadow).await
     }
 
     fn count(&mut self, stored: &StoredThread, pair: &Judged, shadow: &str, assessed: &Assessment) {

@@ -4,8 +4,8 @@ use anyhow::Result;
 use sqlx::Row;
 
 use super::Change;
+use super::conversations::conversation;
 use super::pairs::NewPair;
-use super::threads::conversation;
 use super::turns::TurnRow;
 use crate::hosts;
 use crate::routing::conversation::{Mishap, Step, is_unique_name};

@@ -1,12 +1,15 @@
 //! Turns that wait for a shadow. A worker leases them, so that each reading is stored once.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use sqlx::any::AnyArguments;
 use sqlx::query::Query;
 use sqlx::{Any, AssertSqlSafe, Row};
 
-use super::verdicts::Occasion;
-use super::{Change, Filter, Store};
+use super::questions::Builtins;
+use super::verdicts::{Occasion, TURNS_AT_ONCE};
+use super::{Change, Filter, Store, listed};
 use crate::config::ShadowSettings;
 use crate::routing::assessment::Reading;
 use crate::routing::conversation::Thread;
@@ -121,20 +124,10 @@ impl Store {
              ON CONFLICT (turn, shadow) DO UPDATE SET owner = $5, until = $6 + $7, home = $9
              RETURNING turn",
         );
-        let mut jobs = Vec::new();
-        for row in lease
-            .bind(&work.owner)
-            .bind(now)
-            .bind(LEASE)
-            .bind(most)
-            .bind(self.home_id())
-            .fetch_all(&mut *change.db)
-            .await?
-        {
-            jobs.push(change.job(row.try_get(0)?).await?);
-        }
+        let lease = lease.bind(&work.owner).bind(now).bind(LEASE).bind(most).bind(self.home_id());
+        let rows = lease.fetch_all(&mut *change.db).await?;
+        let jobs = change.jobs(&rows.iter().map(|row| row.try_get(0)).collect::<Result<Vec<i64>, _>>()?).await?;
         change.commit().await?;
-        jobs.sort_by_key(Job::key);
         Ok(jobs)
     }
 
@@ -152,25 +145,26 @@ impl Store {
     /// Stores the readings of the turns that the worker still holds, by their keys.
     pub async fn finish(&self, work: &Assignment, done: &[(i64, Reading)]) -> Result<()> {
         let mut change = self.change().await?;
-        for (turn, reading) in done {
-            let lease = sqlx::query("DELETE FROM leases WHERE turn = $1 AND owner = $2").bind(turn).bind(&work.owner);
-            if lease.execute(&mut *change.db).await?.rows_affected() > 0 {
-                let occasion = Occasion::Read { is_live: matches!(work.scope, Scope::Waiting) };
-                change.save_reading(*turn, &work.shadow, system::now().max(work.begun), reading).await?;
-                change.judge_with_earlier(*turn, &work.shadow, occasion).await?;
-                change.end_wait(*turn, &work.all_shadows).await?;
-            }
+        let keys: Vec<i64> = done.iter().map(|(turn, _)| *turn).collect();
+        let leases = format!("DELETE FROM leases WHERE turn IN ({}) AND owner = $1 RETURNING turn", listed(&keys));
+        let leases = sqlx::query_scalar(AssertSqlSafe(leases)).persistent(false).bind(&work.owner);
+        let held: Vec<i64> = leases.fetch_all(&mut *change.db).await?;
+        for (turn, reading) in done.iter().filter(|(turn, _)| held.contains(turn)) {
+            change.save_reading(*turn, &work.shadow, system::now().max(work.begun), reading).await?;
         }
+        change
+            .judge_with_earlier(&held, &work.shadow, Occasion::Read { is_live: matches!(work.scope, Scope::Waiting) })
+            .await?;
+        change
+            .end_waits(&format!("turn IN ({}) AND state || '' = 'waiting'", listed(&held)), &work.all_shadows)
+            .await?;
         change.commit().await
     }
 
     /// Ends the wait of pairs that each of `shadows` has replayed, as after a shadow was taken off the list.
     pub async fn end_waits(&self, shadows: &[String]) -> Result<()> {
         let mut change = self.change().await?;
-        let waiting = "SELECT DISTINCT turn FROM pairs JOIN replays USING (turn, server) WHERE state = 'waiting'";
-        for turn in sqlx::query_scalar(waiting).fetch_all(&mut *change.db).await? {
-            change.end_wait(turn, shadows).await?;
-        }
+        change.end_waits("state = 'waiting'", shadows).await?;
         change.commit().await
     }
 
@@ -184,11 +178,15 @@ impl Store {
         );
         let sampled =
             sqlx::query_scalar(AssertSqlSafe(sampled)).bind(&work.shadow).bind(filter.since).bind(&filter.server);
-        for turn in sampled.bind(turns.start).bind(turns.end).fetch_all(&mut *change.db).await? {
-            if let Some(reading) = change.reading(turn, &work.shadow).await?.filter(|reading| reading.answer.is_ok()) {
+        let sampled: Vec<i64> = sampled.bind(turns.start).bind(turns.end).fetch_all(&mut *change.db).await?;
+        for turns in sampled.chunks(TURNS_AT_ONCE) {
+            for (turn, reading) in
+                change.readings(turns, &work.shadow).await?.into_iter().filter(|(_, reading)| reading.answer.is_ok())
+            {
                 change.save_reading(turn, &work.shadow, system::now(), &Reading { chance: 1.0, ..reading }).await?;
-                change.judge_with_earlier(turn, &work.shadow, Occasion::Revisited).await?;
             }
+            change.judge_with_earlier(turns, &work.shadow, Occasion::Revisited).await?;
+            change.conversations = Default::default();
         }
         change.commit().await
     }
@@ -223,9 +221,24 @@ impl Store {
 }
 
 impl Change {
-    async fn job(&mut self, turn: i64) -> Result<Job> {
-        let pairs = sqlx::query_as("SELECT server, catalog FROM pairs WHERE turn = $1").bind(turn);
-        let pairs: Vec<(String, Option<String>)> = pairs.fetch_all(&mut *self.db).await?;
+    /// They come in the order of their keys.
+    async fn jobs(&mut self, turns: &[i64]) -> Result<Vec<Job>> {
+        self.read_conversations(turns).await?;
+        let all = format!("SELECT turn, server, catalog FROM pairs WHERE turn IN ({})", listed(turns));
+        let mut pairs: BTreeMap<i64, Vec<_>> = BTreeMap::new();
+        for (turn, server, catalog) in
+            sqlx::query_as(AssertSqlSafe(all)).persistent(false).fetch_all(&mut *self.db).await?
+        {
+            pairs.entry(turn).or_default().push((server, catalog));
+        }
+        let (mut jobs, builtins) = (Vec::new(), self.builtins().await?);
+        for (turn, pairs) in pairs {
+            jobs.push(self.job(turn, &pairs, &builtins).await?);
+        }
+        Ok(jobs)
+    }
+
+    async fn job(&mut self, turn: i64, pairs: &[(String, Option<String>)], builtins: &Builtins) -> Result<Job> {
         let stored = self.thread(turn, pairs.iter().map(|(server, _)| server.clone()).collect()).await?;
         let row = &stored.row;
         let name =
@@ -233,23 +246,22 @@ impl Change {
         Ok(Job {
             // A turn that its host did not name is told from its twins by its place in the store.
             name: format!("{} {}", name.join(" "), if row.known.id.is_some() { 0 } else { turn }),
-            servers: self.visible_servers(&stored, &pairs).await?,
-            builtin: self.builtin_tools(&stored).await?,
+            servers: self.visible_servers(&stored, pairs).await?,
+            builtin: builtins.of(&stored.row)?,
             thread: stored.thread,
         })
     }
 
-    async fn end_wait(&mut self, turn: i64, shadows: &[String]) -> Result<()> {
+    /// Ends the wait of those pairs that meet a condition and that every one of `shadows` has replayed.
+    async fn end_waits(&mut self, condition: &str, shadows: &[String]) -> Result<()> {
         let replayed = |number| {
             format!(
-                " AND EXISTS (SELECT 1 FROM replays WHERE turn = $1 AND server = pairs.server AND shadow = ${number})"
+                " AND EXISTS (SELECT 1 FROM replays WHERE turn = pairs.turn AND server = pairs.server AND shadow = ${number})"
             )
         };
-        let by_all: String = (2..shadows.len() + 2).map(replayed).collect();
-        let done = sqlx::query(AssertSqlSafe(format!(
-            "UPDATE pairs SET state = 'done' WHERE turn = $1 AND state || '' = 'waiting'{by_all}"
-        )));
-        shadows.iter().fold(done.bind(turn), Query::bind).execute(&mut *self.db).await?;
+        let by_all: String = (1..=shadows.len()).map(replayed).collect();
+        let done = sqlx::query(AssertSqlSafe(format!("UPDATE pairs SET state = 'done' WHERE {condition}{by_all}")));
+        shadows.iter().fold(done.persistent(false), Query::bind).execute(&mut *self.db).await?;
         Ok(())
     }
 }

@@ -11,6 +11,7 @@ fn turn(id: &str, text: &str, calls: &[(&str, &str)]) -> Value {
 }
 
 #[test]
+#[ignore = "needs Prometheus; scripts/test runs it"]
 fn every_verdict_reaches_the_rates_the_counters_and_the_report() {
     let (_monitor, laptop) = monitored(Laptop::new());
     let turns = json!([
@@ -171,6 +172,7 @@ fn a_web_page_cannot_post_or_scrape() {
 }
 
 #[test]
+#[ignore = "needs Prometheus; scripts/test runs it"]
 fn odd_names_and_words_stay_text_in_labels_and_terminals() {
     let laptop = Laptop::new();
     let odd = "a\"b\\\n\x1b[2J'; --";

@@ -166,6 +166,7 @@ fn a_call_from_a_cached_list_gets_its_mirrored_headers() {
 }
 
 #[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
 fn a_refusal_names_the_way_that_works_and_no_header_follows_a_redirect() {
     let (laptop, upstream, other) = (Laptop::new(), Upstream::start(), Upstream::start());
     let mut host = Host::start(&laptop, &upstream, "");

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::harness::*;
 
 #[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
 fn the_demo_finds_the_badly_worded_tool_and_leaves_nothing_behind() {
     let laptop = Laptop::new().with_encoder().with_autostart();
     laptop.write("tmp/kept", "");
@@ -38,6 +39,7 @@ fn route_asks_about_a_stored_catalogue() {
 }
 
 #[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
 fn a_batch_gets_a_line_for_each_question_from_either_shadow() {
     let laptop = Laptop::new().with_encoder();
     let question = |query: &str, tools: Value| json!({"query": query, "tools": tools});

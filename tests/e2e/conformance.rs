@@ -15,6 +15,7 @@ fn results(laptop: &Laptop, url: &str) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
 fn every_scenario_ends_the_same_through_the_proxy() {
     let (laptop, server) = (Laptop::plain(), fixtures::start());
     let direct = results(&laptop, &server);

@@ -9,6 +9,7 @@ use crate::harness::*;
 const FIELDS: [&str; 3] = ["verdict", "corrected", "corrected_to"];
 
 #[test]
+#[ignore = "needs Python; scripts/test runs it"]
 fn corrections_find_a_fault_that_misled_the_shadow_too() {
     let (_monitor, laptop) = monitored(Laptop::new().with_router());
     let conversation = |thing: &str| {
@@ -31,6 +32,7 @@ fn corrections_find_a_fault_that_misled_the_shadow_too() {
 }
 
 #[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
 fn the_encoder_tells_a_correction_from_a_change_of_mind() {
     let (_monitor, laptop) = monitored(Laptop::new().with_encoder());
     laptop.post_turns(json!([
@@ -86,6 +88,7 @@ fn a_call_that_the_user_stopped_is_corrected_by_the_next_tool_from_any_source() 
 }
 
 #[test]
+#[ignore = "needs Python; scripts/test runs it"]
 fn a_disputed_turn_reaches_the_counters_once_and_only_when_it_has_settled() {
     let (_monitor, laptop) = monitored(Laptop::new().with_router());
     let counted = || {

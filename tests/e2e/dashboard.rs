@@ -10,6 +10,7 @@ use crate::harness::traffic::{Traffic, monitored};
 use crate::harness::*;
 
 #[test]
+#[ignore = "needs Prometheus and Python; scripts/test runs it"]
 fn the_dashboard_is_what_grafanas_sdk_builds_and_the_rules_pass_their_tests() {
     let built =
         succeed(Command::new(project_file("target/venv/bin/python")).arg(project_file("tools/make_dashboard.py")), b"");
@@ -41,6 +42,7 @@ fn prometheus(laptop: &Laptop, targets: Value) -> Prometheus {
 }
 
 #[test]
+#[ignore = "needs Prometheus; scripts/test runs it"]
 fn every_query_has_data_and_the_headlines_equal_the_reports() {
     let monitors = [Laptop::plain(), Laptop::plain()].map(monitored);
     let mut reports = Vec::new();

@@ -18,6 +18,7 @@ fn with_hub(hub: &TcpListener) -> Laptop {
 }
 
 #[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
 fn without_a_network_turns_wait_until_the_named_cure_is_applied() {
     let laptop = with_hub(&TcpListener::bind("127.0.0.1:0").unwrap());
     let error = laptop.fail("serve --once", 1);

@@ -141,6 +141,7 @@ fn the_tools_come_from_a_command_an_address_or_the_store() {
 }
 
 #[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
 fn without_a_language_model_it_says_what_it_cannot_do() {
     let laptop = Laptop::new().with_encoder();
     laptop.suite(
@@ -197,6 +198,7 @@ fn a_providers_failure_is_an_error_and_never_none() {
 }
 
 #[test]
+#[ignore = "needs Python; scripts/test runs it"]
 fn several_models_make_a_grid_and_each_has_its_arguments_checked() {
     let model = Provider::scripted(|_| Said::Call("find".into(), json!({"glob_x": "*.log", "depth": 2})));
     let laptop = model.serve(Laptop::new());

@@ -37,6 +37,7 @@ fn calls_that_the_server_refuses_for_their_credentials_are_no_evidence() {
 }
 
 #[test]
+#[ignore = "needs Python; scripts/test runs it"]
 fn a_turn_in_which_the_right_call_was_refused_blames_nobody() {
     let (_monitor, laptop) = monitored(Laptop::new().with_router());
     laptop.post_turns(turn("a", "it needs files.move_file", "files.read_file files.move_file:unauthorized"));

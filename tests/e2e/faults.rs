@@ -85,6 +85,7 @@ fn survives_kills(laptop: &Laptop, worker: &Laptop) {
 }
 
 #[test]
+#[ignore = "needs Python; scripts/test runs it"]
 fn edges_monitors_and_workers_may_be_killed_at_any_moment() {
     let laptop = Laptop::new();
     survives_kills(&laptop, &laptop);
@@ -92,6 +93,7 @@ fn edges_monitors_and_workers_may_be_killed_at_any_moment() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL; scripts/test runs it"]
 fn so_may_a_teams() {
     let database = Postgres::start();
     survives_kills(&crate::team::member(&database), &crate::team::member(&database));
@@ -104,7 +106,10 @@ fn is_apart() -> bool {
     }
     let mut again = Command::new("unshare");
     again.args(["--map-root-user", "--mount"]).arg(std::env::current_exe().unwrap()).env("APART", "1");
-    assert!(succeed(again.args(["--exact", std::thread::current().name().unwrap()]), b"").contains("1 passed"));
+    assert!(
+        succeed(again.args(["--include-ignored", "--exact", std::thread::current().name().unwrap()]), b"")
+            .contains("1 passed")
+    );
     false
 }
 
@@ -113,6 +118,7 @@ fn mount(laptop: &Laptop, arguments: &str) {
 }
 
 #[test]
+#[ignore = "needs namespaces; scripts/test runs it"]
 fn a_full_disk_costs_only_counted_events() {
     if !is_apart() {
         return;
@@ -129,6 +135,7 @@ fn a_full_disk_costs_only_counted_events() {
     assert!(status == 507 && reply["error"].as_str().unwrap().contains("disk is full"), "{reply}");
     laptop.conversation("claude-code", "s").stops();
     assert!(laptop.run("turns").contains("rename file before"));
+    assert!(laptop.exit_with("doctor", 1).0.contains("nothing can be recorded"));
 
     fs::remove_file(laptop.path(".routewatch/filler")).unwrap();
     calls(&mut host, ["after"]);
@@ -142,6 +149,7 @@ fn a_full_disk_costs_only_counted_events() {
 }
 
 #[test]
+#[ignore = "needs namespaces; scripts/test runs it"]
 fn a_read_only_store_can_be_read_and_its_events_wait() {
     if !is_apart() {
         return;
@@ -167,6 +175,7 @@ fn a_read_only_store_can_be_read_and_its_events_wait() {
 }
 
 #[test]
+#[ignore = "needs Python; scripts/test runs it"]
 fn a_locked_store_holds_up_neither_calls_nor_scrapes() {
     let laptop = Laptop::new();
     let (monitor, mut host) = (laptop.serve(), laptop.connect(""));
@@ -195,6 +204,54 @@ fn kept_aside(laptop: &Laptop) -> Vec<Vec<u8>> {
 }
 
 #[test]
+fn a_store_that_has_lost_its_end_keeps_its_turns_and_an_emptied_one_is_named() {
+    let laptop = Laptop::new();
+    let mut host = laptop.connect("");
+    calls(&mut host, 0..300);
+    host.close();
+    laptop.run("serve --once");
+    let store = fs::File::options().write(true).open(laptop.path(".routewatch/store.db")).unwrap();
+    store.set_len(store.metadata().unwrap().len() - 4096).unwrap();
+    assert!(laptop.fail("turns", 0).contains("the store was damaged"));
+    assert!(laptop.turns().len() > 200);
+    laptop.write(".routewatch/store.db", "");
+    assert!(laptop.fail("turns", 0).contains("was empty"));
+}
+
+#[test]
+fn spool_files_that_cannot_be_read_stop_nothing_and_their_events_are_counted() {
+    let laptop = Laptop::new();
+    let mut host = laptop.connect("");
+    calls(&mut host, 0..20);
+    host.close();
+    let files = || fs::read_dir(laptop.path(".routewatch/spool")).unwrap().map(|entry| entry.unwrap().path());
+    files().for_each(|file| fs::write(file, "").unwrap());
+    fs::create_dir(laptop.path(".routewatch/spool/0000000000001-abc-000000000001.v1.jsonl")).unwrap();
+    let mut host = laptop.connect("");
+    calls(&mut host, ["after"]);
+    host.close();
+    assert_eq!(counted_once(&laptop).len(), 1);
+    // Each call is two events, and the edge writes a few more of its own.
+    assert!((42..70).contains(&laptop.report()["events_dropped"].as_i64().unwrap()));
+    assert!(laptop.exit_with("doctor", 1).0.contains("could not be read, as after a power cut"));
+}
+
+#[test]
+fn a_body_of_tiny_values_is_refused_before_it_is_built() {
+    let laptop = Laptop::new();
+    let monitor = laptop.serve();
+    let tiny = r#"{"a":0},"#.repeat(900_000);
+    for (body, limit) in [(format!("[{tiny}0]"), "10000 turns"), (format!(r#"{{"calls":[{tiny}0]}}"#), "200000 values")]
+    {
+        let (status, reply) = laptop.post_turns(body);
+        assert!(status == 400 && reply["error"].to_string().contains(limit), "{reply}");
+    }
+    let wordy = json!({"id": "1", "text": "a \\\" b,".repeat(300_000), "servers": ["files"]});
+    assert_eq!(laptop.post_turns(wordy).0, 200);
+    drop(monitor);
+}
+
+#[test]
 fn a_file_that_is_no_store_is_kept_aside() {
     let laptop = Laptop::new();
     laptop.write(".routewatch/store.db", "not a database ".repeat(999));
@@ -207,6 +264,7 @@ fn a_file_that_is_no_store_is_kept_aside() {
 }
 
 #[test]
+#[ignore = "needs Python; scripts/test runs it"]
 fn a_damaged_page_costs_only_its_neighbours_even_under_a_running_monitor() {
     let laptop = Laptop::new();
     laptop.connect("").close();
@@ -234,6 +292,7 @@ fn a_damaged_page_costs_only_its_neighbours_even_under_a_running_monitor() {
 }
 
 #[test]
+#[ignore = "needs Python; scripts/test runs it"]
 fn an_older_binary_leaves_a_newer_store_and_its_spool_alone() {
     let laptop = Laptop::new();
     let (monitor, mut host) = (laptop.serve(), laptop.connect(""));
@@ -251,6 +310,7 @@ fn an_older_binary_leaves_a_newer_store_and_its_spool_alone() {
 }
 
 #[test]
+#[ignore = "needs faketime; scripts/test runs it"]
 fn the_clock_may_step_back_in_the_middle_of_a_turn() {
     let library = succeed(Command::new("faketime").args(["-m", "now", "printenv", "LD_PRELOAD"]), b"");
     let laptop = Laptop::plain();

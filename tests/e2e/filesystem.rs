@@ -62,6 +62,7 @@ fn run_host(laptop: &Laptop, prefix: &[&str]) -> Value {
 }
 
 #[test]
+#[ignore = "needs the encoder's model, Node.js and Prometheus; scripts/test runs it"]
 fn one_changed_entry_gives_rates_and_an_intents_file() {
     let laptop = Laptop::new().with_encoder().with_autostart();
     let direct = run_host(&laptop, &[]);

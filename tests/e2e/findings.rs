@@ -19,6 +19,7 @@ fn shadows() -> [Laptop; 2] {
 }
 
 #[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
 fn a_planted_grabber_leads_the_findings() {
     for (_monitor, laptop) in shadows().map(monitored) {
         let report = Traffic::seeded(1).ordinary(200, 30, Some("search_files")).send(&laptop);
@@ -28,6 +29,7 @@ fn a_planted_grabber_leads_the_findings() {
 }
 
 #[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
 fn clean_traffic_has_no_finding_and_too_little_says_so() {
     for (seed, (_monitor, laptop)) in (1..).zip(shadows().map(monitored)) {
         let mut traffic = Traffic::seeded(seed);
@@ -43,6 +45,7 @@ fn clean_traffic_has_no_finding_and_too_little_says_so() {
 }
 
 #[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
 fn a_missing_feature_is_found_only_by_a_shadow_that_is_sure_of_it() {
     for ((_monitor, laptop), wanted) in
         shadows().map(monitored).into_iter().zip([&["unclaimed list_directory"][..], &[]])

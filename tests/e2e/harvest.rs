@@ -25,6 +25,7 @@ fn converse(laptop: &Laptop, turns: &[(&str, &str)]) {
 }
 
 #[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
 fn a_second_harvest_only_adds_and_keeps_edits_deletions_and_comments() {
     let laptop = Laptop::new();
     converse(
@@ -69,6 +70,7 @@ fn a_harvest_right_after_a_request_waits_for_its_verdict() {
 }
 
 #[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
 fn any_words_stay_those_words_in_yaml_and_json() {
     let laptop = Laptop::new();
     let texts = [

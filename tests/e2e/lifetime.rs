@@ -17,6 +17,14 @@ pub fn signal(pid: i32, signal: i32) {
 }
 
 fn spawn(command: &mut Command) -> Running {
+    // Under nohup, or in the background of a script, these would stay ignored. SAFETY: `signal` may follow a fork.
+    unsafe {
+        command.pre_exec(|| {
+            libc::signal(SIGHUP, libc::SIG_DFL);
+            libc::signal(SIGINT, libc::SIG_DFL);
+            Ok(())
+        })
+    };
     Running(command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap())
 }
 
@@ -72,6 +80,7 @@ fn a_server_that_ignores_sigterm_is_killed_in_the_end() {
 }
 
 #[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
 fn sigterm_leaves_nothing_under_npx() {
     let laptop = Laptop::new();
     laptop.write(

@@ -5,6 +5,7 @@ use std::fs::File;
 use crate::harness::*;
 
 #[test]
+#[ignore = "needs llama.cpp; scripts/test runs it"]
 fn calls_text_and_errors_from_llama_cpp_become_the_right_verdicts() {
     let (laptop, root) = (Laptop::plain(), env!("CARGO_MANIFEST_DIR"));
     let mut server = laptop.program("llama-server");

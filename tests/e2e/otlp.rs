@@ -8,6 +8,7 @@ use crate::harness::traffic::{Traffic, monitored};
 use crate::harness::*;
 
 #[test]
+#[ignore = "needs Prometheus; scripts/test runs it"]
 fn a_receiver_gets_what_a_scrape_shows_and_latency_under_the_mcp_name() {
     let laptop = Laptop::plain();
 

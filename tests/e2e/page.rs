@@ -25,6 +25,7 @@ fn sound(seen: &Value) -> &str {
 }
 
 #[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
 fn markup_stays_text_and_a_label_given_by_keyboard_reaches_the_harvest() {
     let (_monitor, laptop) = monitored(Laptop::plain());
     let mut traffic = Traffic::seeded(5);
@@ -65,6 +66,7 @@ fn markup_stays_text_and_a_label_given_by_keyboard_reaches_the_harvest() {
 }
 
 #[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
 fn an_empty_store_shows_what_to_do_next() {
     let laptop = Laptop::plain();
     let _monitor = laptop.serve();
@@ -72,6 +74,7 @@ fn an_empty_store_shows_what_to_do_next() {
 }
 
 #[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
 fn the_page_and_the_label_are_guarded() {
     let (_monitor, laptop) = monitored(Laptop::plain().with("ROUTEWATCH_MONITOR_TOKEN", "sesame"));
     let turn = Traffic::seeded(6).say("rename it", &["read_file"]).turns.remove(0);

@@ -27,7 +27,7 @@ fn awkward_tools() -> Value {
 }
 
 fn laptop_with(model: &str, provider: &Provider, more: &str) -> Laptop {
-    let laptop = Laptop::new().with_encoder().with("ROUTEWATCH_SHADOW_MODEL", "");
+    let laptop = Laptop::new().with("HF_HUB_OFFLINE", "1").with("ROUTEWATCH_SHADOW_MODEL", "");
     let path = if model.starts_with("gpt") { "/v1" } else { "" };
     let config =
         format!("[shadow]\nmodel = '{model}'\nbase_url = '{}{path}'\nkey_file = '~/key'\n{more}", provider.url);
@@ -48,6 +48,7 @@ fn converse(laptop: &Laptop, turns: &[(&str, &str)]) {
 }
 
 #[test]
+#[ignore = "needs Prometheus; scripts/test runs it"]
 fn every_provider_is_offered_every_tool_and_its_picks_map_back() {
     for (model, question) in MODELS.into_iter().flat_map(|model| [(model, "needs"), (model, "call")]) {
         let provider = Provider::start();

@@ -115,6 +115,7 @@ fn an_overlay_reaches_every_caller_in_every_framing() {
 }
 
 #[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
 fn compressed_replies_pass_unchanged_and_are_still_observed() {
     let (laptop, upstream, proxy) = started("");
     let failure = result(1, json!({"isError": true})).to_string();
@@ -278,6 +279,7 @@ fn sigterm_lets_calls_finish_and_then_ends_idle_streams_cleanly() {
 }
 
 #[test]
+#[ignore = "needs Node.js and OpenSSL; scripts/test runs it"]
 fn https_and_http2_work_on_both_sides_and_a_strange_certificate_does_not() {
     let laptop = Laptop::plain();
     let make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -subj /CN=test \

@@ -21,6 +21,7 @@ fn on_both(turn: Value) -> Value {
 }
 
 #[test]
+#[ignore = "needs Python; scripts/test runs it"]
 fn one_question_holds_the_conversation_and_every_server_and_nothing_of_the_turn_itself() {
     let (_monitor, laptop) = monitored(Laptop::new().with_router());
     connect_mail(&laptop);
@@ -52,6 +53,7 @@ fn one_question_holds_the_conversation_and_every_server_and_nothing_of_the_turn_
 }
 
 #[test]
+#[ignore = "needs Python; scripts/test runs it"]
 fn a_kept_reply_is_short_redacted_and_sent() {
     let (_monitor, laptop) = monitored(Laptop::new().with_router().with("ROUTEWATCH_STORE_KEEP_REPLIES", "true"));
     let reply = format!("{} Shall I write to ann@example.com?", "Long. ".repeat(100));
@@ -66,6 +68,7 @@ fn a_kept_reply_is_short_redacted_and_sent() {
 }
 
 #[test]
+#[ignore = "needs Python; scripts/test runs it"]
 fn a_pause_or_a_purge_parts_the_turns_around_it() {
     for gap in [["pause", "resume"], ["turns", "purge --text second --yes"]] {
         let laptop = Laptop::new().with_router();
@@ -84,6 +87,7 @@ fn a_pause_or_a_purge_parts_the_turns_around_it() {
 }
 
 #[test]
+#[ignore = "needs Python; scripts/test runs it"]
 fn an_excluded_server_and_its_turns_enter_no_question() {
     let laptop = Laptop::new().with_router();
     connect_mail(&laptop);
@@ -97,6 +101,7 @@ fn an_excluded_server_and_its_turns_enter_no_question() {
 }
 
 #[test]
+#[ignore = "needs Python; scripts/test runs it"]
 fn tools_that_the_hosts_model_never_had_are_not_offered_and_an_apps_own_calls_are_no_choice() {
     let laptop = Laptop::new().with_router();
     laptop.write(".claude/settings.json", r#"{"permissions": {"deny": ["mcp__files__search_files"]}}"#);
@@ -117,6 +122,7 @@ fn tools_that_the_hosts_model_never_had_are_not_offered_and_an_apps_own_calls_ar
 }
 
 #[test]
+#[ignore = "needs Python; scripts/test runs it"]
 fn two_callers_who_name_their_sessions_alike_never_share_a_history() {
     let (laptop, upstream) = (Laptop::new().with_router(), Upstream::start());
     let proxy = Proxy::start(&laptop, &upstream.url(), "");
@@ -134,6 +140,7 @@ fn two_callers_who_name_their_sessions_alike_never_share_a_history() {
 }
 
 #[test]
+#[ignore = "needs Python; scripts/test runs it"]
 fn a_router_that_dies_costs_one_turn_and_one_that_cannot_start_costs_none() {
     let (_monitor, laptop) = monitored(Laptop::new().with_router());
     laptop.post_turns(json!([
@@ -153,6 +160,7 @@ fn a_router_that_dies_costs_one_turn_and_one_that_cannot_start_costs_none() {
 }
 
 #[test]
+#[ignore = "needs Python; scripts/test runs it"]
 fn the_example_router_works() {
     let model = format!("command:python3 '{}'", project_file("examples/router.py").display());
     let (_monitor, laptop) = monitored(Laptop::new().with("ROUTEWATCH_SHADOW_MODEL", &model));
@@ -162,6 +170,7 @@ fn the_example_router_works() {
 }
 
 #[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
 fn a_language_model_is_asked_once_about_a_sound_turn_and_only_about_its_servers() {
     let provider = Provider::start();
     let laptop = provider.serve(Laptop::new().with_encoder()).with("ROUTEWATCH_SHADOW_MODEL", "claude-haiku-4-5");
@@ -184,6 +193,7 @@ fn a_language_model_is_asked_once_about_a_sound_turn_and_only_about_its_servers(
 }
 
 #[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
 fn a_tight_budget_goes_first_to_turns_that_the_encoder_disputes_and_the_rate_stays_true() {
     let provider = Provider::start();
     let laptop = provider.serve(Laptop::new().with_encoder()).with("ROUTEWATCH_SHADOW_MODEL", "claude-haiku-4-5");

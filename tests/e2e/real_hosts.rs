@@ -44,6 +44,7 @@ fn check(host: &str, imported: usize) {
 }
 
 #[test]
+#[ignore = "needs Python and namespaces; scripts/test runs it"]
 fn each_host_still_reaches_a_remote_server_with_its_token_after_init() {
     for host in ["claude-code", "gemini", "codex"] {
         let laptop = Laptop::plain();
@@ -55,11 +56,13 @@ fn each_host_still_reaches_a_remote_server_with_its_token_after_init() {
 }
 
 #[test]
+#[ignore = "needs Python and namespaces; scripts/test runs it"]
 fn claude_code() {
     check("claude-code", 3);
 }
 
 #[test]
+#[ignore = "needs the encoder's model, Python and namespaces; scripts/test runs it"]
 fn a_follow_up_a_question_a_bypass_and_a_correction_in_claude_code_get_their_verdicts() {
     let laptop = Laptop::plain().with_encoder();
     laptop.write(".routewatch/config.toml", "[monitor]\nautostart = false\n");
@@ -80,16 +83,19 @@ fn a_follow_up_a_question_a_bypass_and_a_correction_in_claude_code_get_their_ver
 }
 
 #[test]
+#[ignore = "needs Python and namespaces; scripts/test runs it"]
 fn gemini() {
     check("gemini", 1);
 }
 
 #[test]
+#[ignore = "needs Python and namespaces; scripts/test runs it"]
 fn codex() {
     check("codex", 1);
 }
 
 #[test]
+#[ignore = "needs Python and namespaces; scripts/test runs it"]
 fn claude_code_as_the_shadow_gets_the_tools_and_the_text_and_nothing_of_the_users() {
     let laptop = Laptop::plain().with("ROUTEWATCH_SHADOW_SAMPLES", "1");
     laptop.write(".claude/CLAUDE.md", "hush-memory");

@@ -8,6 +8,7 @@ use std::process::Stdio;
 use crate::harness::*;
 
 #[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
 fn the_npm_launcher_is_as_transparent_as_the_binary() {
     let laptop = Laptop::plain().with("npm_config_offline", "true").with("npm_config_update_notifier", "false");
     let platform = succeed(laptop.program("node").args(["-p", "`${process.platform}-${process.arch}`"]), b"");

@@ -25,6 +25,7 @@ const PLAIN: &str = "list the entries in this folder";
 const CHAT: &str = "why is the sky blue";
 
 #[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
 fn what_it_cannot_read_is_unsure_and_never_none() {
     assert_eq!(outcomes(&files_tools(), &[PLAIN, CHAT]), ["tool", "none"]);
     let long = format!("{} Now {PLAIN}.", "Why is the sky blue, and why is grass green? ".repeat(40));
@@ -43,6 +44,7 @@ fn what_it_cannot_read_is_unsure_and_never_none() {
 }
 
 #[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
 fn a_lone_tool_is_not_denied_the_requests_that_fit_it() {
     let tool = json!([{"name": "get_weather", "description": "Get the current weather for a city."}]);
     let answers = outcomes(&tool, &["Get the current weather for Paris", "is it raining in Oslo", CHAT]);
@@ -50,6 +52,7 @@ fn a_lone_tool_is_not_denied_the_requests_that_fit_it() {
 }
 
 #[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
 fn a_request_that_is_taken_back_or_is_only_code_gets_no_tool() {
     let queries = [
         "do not list the entries in this folder",
@@ -60,6 +63,7 @@ fn a_request_that_is_taken_back_or_is_only_code_gets_no_tool() {
 }
 
 #[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
 fn fenced_code_is_left_out_however_long() {
     let code = "for entry in list_directory(folder):\n    move_file(entry)\n".repeat(200);
     let answers = outcomes(
@@ -71,6 +75,7 @@ fn fenced_code_is_left_out_however_long() {
 }
 
 #[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
 fn none_needs_every_tool_described_in_words_that_it_can_read() {
     let mut tools = files_tools();
     tools.as_array_mut().unwrap().push(json!({"name": "x7"}));
@@ -79,6 +84,7 @@ fn none_needs_every_tool_described_in_words_that_it_can_read() {
 }
 
 #[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
 fn among_500_tools_it_finds_the_one_and_invents_none() {
     let things = "invoice order ticket parcel booking customer coupon review supplier contract lease vehicle patient \
                   lesson recipe song album survey poll badge meeting room device licence shift";
@@ -99,6 +105,7 @@ fn among_500_tools_it_finds_the_one_and_invents_none() {
 }
 
 #[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
 fn a_text_gets_the_same_vector_alone_and_in_a_batch_on_any_number_of_threads() {
     let evidence = |threads, queries: &[&str]| {
         let laptop = Laptop::new().with_encoder().with("ROUTEWATCH_SHADOW_THREADS", threads);
@@ -120,6 +127,7 @@ fn a_text_gets_the_same_vector_alone_and_in_a_batch_on_any_number_of_threads() {
 }
 
 #[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
 fn a_multilingual_encoder_is_chosen_by_hub_name_or_folder_and_has_its_own_series() {
     let laptop = Laptop::new().with_encoder();
     let queries = ["このフォルダの中の項目を一覧表示して", "cambia el nombre de los archivos y directorios"];

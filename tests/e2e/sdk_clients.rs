@@ -45,16 +45,19 @@ fn against_everything(transport: &str, path: &str) {
 }
 
 #[test]
+#[ignore = "needs Node.js and Python; scripts/test runs it"]
 fn every_feature_works_over_streamable_http() {
     against_everything("streamableHttp", "/mcp");
 }
 
 #[test]
+#[ignore = "needs Node.js and Python; scripts/test runs it"]
 fn every_feature_works_over_the_old_transport() {
     against_everything("sse", "/sse");
 }
 
 #[test]
+#[ignore = "needs Node.js and Python; scripts/test runs it"]
 fn the_newer_protocol_works_with_its_mirrored_headers() {
     let laptop = Laptop::plain();
     let answer = every_way(&laptop, "python", "modern", &fixtures::start());
@@ -63,6 +66,7 @@ fn the_newer_protocol_works_with_its_mirrored_headers() {
 }
 
 #[test]
+#[ignore = "needs Node.js and Python; scripts/test runs it"]
 fn an_oauth_login_works_through_the_proxy() {
     let laptop = Laptop::plain();
     let (_server, url) = announced(&laptop, "server.log", laptop.program("node").arg(node_file("oauth-server.js")));

@@ -19,6 +19,7 @@ fn rows(sweep: &Value) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs Python; scripts/test runs it"]
 fn a_model_that_is_told_of_a_decoy_may_try_again() {
     // It works through the tools that have the right description, from the top.
     let model = Provider::scripted(|asked| {

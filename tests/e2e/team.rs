@@ -1,6 +1,9 @@
 //! Proxy replicas, monitors and workers around one PostgreSQL.
 
 use serde_json::json;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::harness::http::*;
 use crate::harness::postgres::{PASSWORD, Postgres};
@@ -13,6 +16,7 @@ pub fn member(database: &Postgres) -> Laptop {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL and Prometheus; scripts/test runs it"]
 fn replicas_share_turns_and_their_monitors_show_each_total_once() {
     let (database, upstream) = (Postgres::start(), Upstream::start());
     let homes = [member(&database), member(&database)];
@@ -56,6 +60,40 @@ fn replicas_share_turns_and_their_monitors_show_each_total_once() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL; scripts/test runs it"]
+fn a_monitor_leaves_connections_that_have_gone_silent() {
+    let (database, front) = (Postgres::start(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let real = database.url().split(['@', '/']).nth(3).unwrap().to_owned();
+    let url = database.url().replace(&real, &front.local_addr().unwrap().to_string());
+    // The connections that were made before the count went up stay open, and carry nothing any more.
+    static FAILOVERS: AtomicUsize = AtomicUsize::new(0);
+    std::thread::spawn(move || {
+        for client in front.incoming().flatten() {
+            let Ok(server) = TcpStream::connect(&real) else { return };
+            let made = FAILOVERS.load(Ordering::Relaxed);
+            for (mut from, mut to) in [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)] {
+                std::thread::spawn(move || {
+                    let mut buffer = [0; 8192];
+                    while let Ok(length @ 1..) = from.read(&mut buffer) {
+                        if made == FAILOVERS.load(Ordering::Relaxed) && to.write_all(&buffer[..length]).is_err() {
+                            break;
+                        }
+                    }
+                });
+            }
+        }
+    });
+    let (home, reader) = (Laptop::new().with("ROUTEWATCH_STORE_URL", &url), member(&database));
+    let (_monitor, mut session) = (home.serve(), home.connect("--capture"));
+    home.metrics();
+    FAILOVERS.fetch_add(1, Ordering::Relaxed);
+    session.quote("rename it", "move_file");
+    session.close();
+    wait_until("the verdict", || reader.turn_fields(&["verdict"]) == ["agree"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL; scripts/test runs it"]
 fn an_outage_stalls_no_call_and_loses_none() {
     let (database, upstream) = (Postgres::start(), Upstream::start());
     let (home, late) = (member(&database), member(&database));
@@ -96,6 +134,7 @@ fn an_outage_stalls_no_call_and_loses_none() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL; scripts/test runs it"]
 fn a_killed_workers_turn_passes_to_another_machine() {
     let (database, (release, released)) = (Postgres::start(), std::sync::mpsc::channel::<()>());
     let (asked, has_been_asked) = std::sync::mpsc::channel();
@@ -116,6 +155,7 @@ fn a_killed_workers_turn_passes_to_another_machine() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL; scripts/test runs it"]
 fn tls_is_verified_and_a_password_is_never_shown() {
     let database = Postgres::start();
     let with = |url: String| Laptop::new().with("ROUTEWATCH_STORE_URL", &url);
@@ -139,6 +179,7 @@ fn tls_is_verified_and_a_password_is_never_shown() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL; scripts/test runs it"]
 fn a_purge_leaves_no_trace_in_the_tables_files() {
     let database = Postgres::start();
     let laptop = member(&database);
@@ -156,6 +197,7 @@ fn a_purge_leaves_no_trace_in_the_tables_files() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL; scripts/test runs it"]
 fn a_command_without_the_url_leaves_the_teams_spool_alone() {
     let (database, laptop) = (Postgres::start(), Laptop::new());
     let in_team = |line| succeed(laptop.command(line).env("ROUTEWATCH_STORE_URL", database.url()), b"");
@@ -173,6 +215,7 @@ fn a_command_without_the_url_leaves_the_teams_spool_alone() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL; scripts/test runs it"]
 fn a_database_or_a_role_that_cannot_do_the_job_is_refused() {
     let database = Postgres::start();
     member(&database).run("serve --once");

@@ -11,6 +11,7 @@ fn shell(laptop: &Laptop, script: &str) -> std::process::Output {
 }
 
 #[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
 fn the_tutorial_walks_the_loop_and_the_rate_drops() {
     let laptop = Laptop::new().with_encoder();
     for file in fs::read_dir(project_file("examples/notes")).unwrap().map(Result::unwrap) {
@@ -38,6 +39,7 @@ fn the_tutorial_walks_the_loop_and_the_rate_drops() {
 }
 
 #[test]
+#[ignore = "needs the encoder's model and Node.js; scripts/test runs it"]
 fn the_action_writes_the_summary_and_exits_as_eval_did() {
     let laptop = Laptop::new().with_encoder();
     let server = format!("'{}' .", node_file("node_modules/.bin/mcp-server-filesystem").display());

@@ -16,6 +16,7 @@ fn with_store_of_format_7(laptop: Laptop) -> Laptop {
 }
 
 #[test]
+#[ignore = "needs Python; scripts/test runs it"]
 fn old_verdicts_stand_outside_the_rates_until_a_local_shadow_has_judged_the_turns_again() {
     let laptop = with_store_of_format_7(Laptop::new());
     assert_eq!(laptop.turn_fields(&["verdict"]), RELEASED);
@@ -34,6 +35,7 @@ fn old_verdicts_stand_outside_the_rates_until_a_local_shadow_has_judged_the_turn
 }
 
 #[test]
+#[ignore = "needs Python; scripts/test runs it"]
 fn a_paid_shadow_is_not_asked_about_old_turns_until_replay() {
     let provider = Provider::start();
     let laptop =

@@ -1,5 +1,6 @@
 //! The claude.ai export's `conversations.json`, which is Claude Desktop's only history: one array, read an item at a time.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::fmt;
 use std::io::{self, Read};
@@ -17,13 +18,33 @@ use crate::routing::text::bounded_name;
 
 struct Conversations<'a, 'b> {
     reader: &'a mut Reader<'b>,
+    /// How many bytes of the conversation that is being read have come.
+    length: &'a Cell<u64>,
     is_known: bool,
     failure: Option<io::Error>,
 }
 
+/// A conversation is held whole while it is read.
+const LONGEST_CONVERSATION: u64 = 128 << 20;
+
+struct Limited<'a, R>(R, &'a Cell<u64>);
+
+impl<R: Read> Read for Limited<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.1.get() >= LONGEST_CONVERSATION {
+            let limit = LONGEST_CONVERSATION >> 20;
+            return Err(io::Error::other(format!(
+                "one conversation is over the limit of {limit} MiB; take it out of the export"
+            )));
+        }
+        self.0.read(buffer).inspect(|&length| self.1.set(self.1.get() + length as u64))
+    }
+}
+
 pub fn read(input: impl Read, reader: &mut Reader) -> io::Result<bool> {
-    let mut conversations = Conversations { reader, is_known: false, failure: None };
-    let read = serde_json::Deserializer::from_reader(input).deserialize_seq(&mut conversations);
+    let length = Cell::new(0);
+    let mut conversations = Conversations { reader, length: &length, is_known: false, failure: None };
+    let read = serde_json::Deserializer::from_reader(Limited(input, &length)).deserialize_seq(&mut conversations);
     match (conversations.failure, read) {
         (Some(failure), _) => return Err(failure),
         (None, Err(error)) if error.is_io() => return Err(error.into()),
@@ -42,6 +63,7 @@ impl<'de> Visitor<'de> for &mut Conversations<'_, '_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
         while let Some(item) = items.next_element::<Box<RawValue>>()? {
+            self.length.set(0);
             let Some(conversation) = json::object(item.get()).filter(|item| item.get("chat_messages").is_some()) else {
                 self.reader.broken += u64::from(self.is_known);
                 continue;

@@ -142,3 +142,39 @@ impl Disputes {
         leads.into_iter().filter_map(|(lead, is_clear)| is_clear.then_some(lead)).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::routing::verdict::Verdict;
+
+    /// Each row is so many turns, each in a conversation of its own, that need one tool and call another or none.
+    fn leads(rows: &[(usize, &str, &str)]) -> Vec<String> {
+        let mut disputes = Disputes::default();
+        let turns = rows.iter().flat_map(|&(count, needed, called)| std::iter::repeat_n((needed, called), count));
+        for (key, (needed, called)) in (0..).zip(turns) {
+            let verdict = match called {
+                "" => Verdict::Missed,
+                _ if called == needed => Verdict::Agree,
+                _ => Verdict::Disagree,
+            };
+            let calls: Vec<&str> = called.split_whitespace().collect();
+            let pair = Pair { key, ..Pair::example(&format!("request {key}"), &calls, Some(needed), Some(verdict)) };
+            disputes.add(&pair, pair.claim());
+        }
+        disputes.leads().iter().map(|lead| format!("{} {}", lead.kind, lead.tools.join(" "))).collect()
+    }
+
+    #[test]
+    fn the_kind_follows_from_what_took_the_right_tools_place() {
+        assert_eq!(leads(&[(20, "a", "a"), (8, "a", "b")]), ["confused b a"]);
+        assert_eq!(leads(&[(20, "a", "a"), (8, "a", "")]), ["missed a"]);
+        assert_eq!(leads(&[(5, "a", "g"), (4, "b", "g")]), ["grabs g a b"]);
+        assert_eq!(leads(&[(5, "g", "a"), (4, "g", "b")]), ["grabs g a b"]);
+    }
+
+    #[test]
+    fn a_share_within_the_shadows_own_error_is_no_finding() {
+        assert!(leads(&[(190, "a", "a"), (10, "a", "b"), (10, "a", "")]).is_empty());
+    }
+}

@@ -84,3 +84,17 @@ CREATE TABLE tallies (
 -- A turn on one server's wire is looked up on the wires of the host's other servers.
 CREATE INDEX writers_by_parent ON writers (parent) WHERE parent IS NOT NULL;
 CREATE INDEX turns_by_writer_time ON turns (writer, at) WHERE writer IS NOT NULL;
+
+-- An edge's news is set only against the turns that it can bear on, and a turn only against the calls that can be its own.
+ALTER TABLE host_turns ADD COLUMN begins_at BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE host_turns ADD COLUMN awaits_wire BIGINT NOT NULL DEFAULT 1;
+UPDATE host_turns SET begins_at = COALESCE((SELECT at FROM turns WHERE key = turn), 0);
+DROP INDEX host_turns_by_end;
+CREATE INDEX host_turns_by_span ON host_turns (ends_at, begins_at, turn);
+CREATE INDEX host_turns_awaiting ON host_turns (ends_at) WHERE awaits_wire = 1;
+CREATE INDEX turns_hooked ON turns (session, key) WHERE source = 'hook';
+CREATE INDEX calls_unjoined_by_id ON calls (host_id) WHERE joined = 0 AND host_id IS NOT NULL;
+CREATE INDEX calls_unjoined_by_arguments ON calls (fingerprint, at) WHERE joined = 0 AND fingerprint IS NOT NULL;
+
+-- turns_by_writer_time and turns_by_writer_session serve all that this one did.
+DROP INDEX turns_by_writer;

@@ -128,7 +128,7 @@ proptest! {
 
     #[test]
     fn no_call_is_ever_given_another_turns_words_or_counted_twice(
-        kind in prop::sample::select(Kind::ALL),
+        kind in prop::sample::select(Kind::all()),
         host in prop::sample::select(vec!["claude-code", "gemini"]),
         shape in prop::collection::vec(prop::collection::vec(0..3usize, 1..4), 2..4),
         captures: bool,
@@ -156,6 +156,7 @@ proptest! {
 
 #[cfg(unix)]
 #[test]
+#[ignore = "needs PostgreSQL; scripts/test runs it"]
 fn a_hook_takes_another_homes_call_only_by_its_id() {
     for (host, turns) in [("gemini", 2), ("claude-code", 1)] {
         run(async {

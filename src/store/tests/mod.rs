@@ -31,12 +31,24 @@ enum Kind {
     Postgres,
 }
 
+/// `scripts/test` sets this, having installed PostgreSQL.
+const WITH_POSTGRES: &str = "TEST_WITH_POSTGRES";
+
 impl Kind {
-    const ALL: &[Self] = &[
-        Self::Sqlite,
+    fn all() -> Vec<Self> {
         #[cfg(unix)]
-        Self::Postgres,
-    ];
+        if std::env::var_os(WITH_POSTGRES).is_some() {
+            return vec![Self::Sqlite, Self::Postgres];
+        }
+        vec![Self::Sqlite]
+    }
+}
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs PostgreSQL; scripts/test runs it"]
+fn this_suite_runs_on_postgresql_too() {
+    assert!(Kind::all().contains(&Kind::Postgres), "set {WITH_POSTGRES}");
 }
 
 /// An empty store, and homes that use it. On SQLite they are all one.
@@ -92,7 +104,7 @@ fn run<T>(work: impl Future<Output = T>) -> T {
 }
 
 fn on_both(test: impl AsyncFn(Site)) {
-    for &kind in Kind::ALL {
+    for kind in Kind::all() {
         println!("on {kind:?}");
         run(test(Site::new(kind)));
     }

@@ -38,6 +38,58 @@ fn a_store_of_each_earlier_format_opens_whole() {
 }
 
 #[test]
+fn the_dump_of_a_released_store_opens_with_its_turns_verdicts_labels_and_counters() {
+    on_both(async |site| {
+        let old = Store::unmigrated(&site.home("a"), &site.settings).await.unwrap();
+        old.migrate_to(&STEPS[..7]).await.unwrap();
+        let is_own = |line: &&str| {
+            ["format", "origin", "sqlite_sequence"].iter().all(|table| !line.contains(&format!("\"{table}\"")))
+        };
+        let rows = include_str!("../../../tests/fixtures/store.v7.sql")
+            .lines()
+            .filter(|line| line.starts_with("INSERT"))
+            .filter(is_own);
+        sqlx::raw_sql(sqlx::AssertSqlSafe(rows.collect::<String>())).execute(&old.pool).await.unwrap();
+        // A migration that ends half way, as a killed one does, leaves the store as it was.
+        let broken =
+            [&STEPS[..7], &[&*format!("{}; SELECT * FROM nowhere;", STEPS[7].trim().trim_end_matches(';')).leak()]]
+                .concat();
+        assert!(old.migrate_to(&broken).await.unwrap_err().to_string().contains("nowhere"));
+        old.close().await;
+
+        let store = site.open("a").await;
+        let verdicts = [
+            "rename the lease missed",
+            "the signed one follow_up",
+            "rename the budget disagree",
+            "list the folder bypassed",
+        ];
+        assert_eq!(shown(&store).await, verdicts.map(|turn| format!("files {turn}")));
+        assert_eq!(pairs(&store).await[2].label, Some(Some("move_file".into())));
+        assert_eq!([total(&store, Counter::Turns).await, total(&store, Counter::Replays).await], [4, 4]);
+    });
+}
+
+#[test]
+fn a_long_conversation_gives_each_turn_its_own_neighbours_in_batches_of_any_size() {
+    on_both(async |site| {
+        let (store, start) = (site.with_servers().await, now());
+        let turns: Vec<_> = (0..60).map(|n| told(&format!("t{n}"), start + n / 7, Some("files"))).collect();
+        store.add_turns(&turns).await.unwrap();
+        let (work, _alive) = worker(&store);
+        for (after, most) in [(0, 60), (0, 1), (19, 1), (23, 14), (57, 9)] {
+            for job in store.claim(&work, after, most).await.unwrap() {
+                let keys = |turns: &[crate::routing::conversation::Turn]| {
+                    turns.iter().map(|turn| turn.key).collect::<Vec<_>>()
+                };
+                assert_eq!(keys(&job.thread.earlier), ((job.key() - 3).max(1)..job.key()).collect::<Vec<_>>());
+                assert_eq!(keys(&job.thread.later), (job.key() + 1..=(job.key() + 3).min(60)).collect::<Vec<_>>());
+            }
+        }
+    });
+}
+
+#[test]
 fn several_may_migrate_together_and_a_newer_format_is_left_alone() {
     on_both(async |site| {
         let open = |home| run(async { site.open(home).await.origin().await.unwrap() });
@@ -188,7 +240,8 @@ fn the_readers_queries_and_the_sums_hold_through_every_change() {
             assert_eq!(store.shadow_problem("s").await.unwrap(), Some(problem.map(Into::into)));
         }
         assert_eq!(store.activity().await.unwrap().traffic[&(None, "files".into())].with_text, 2);
-        assert_eq!(crate::report::Report::build(&store, &Filter::default()).await.unwrap().servers[1].turns, 2);
+        assert_eq!(store.catalogs_in_use(&Filter::default()).await.unwrap().len(), 2);
+        assert!(store.hiding_rules(0).await.unwrap().is_empty() && store.next_due().await.unwrap() == Millis::MAX);
     });
 }
 

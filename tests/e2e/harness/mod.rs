@@ -15,6 +15,7 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -112,7 +113,20 @@ impl Drop for Running {
     }
 }
 
+/// Ends the whole run, and names the test, unless the result is dropped within a quarter of an hour.
+fn watchdog() -> mpsc::Sender<()> {
+    let ((alive, ended), test) = (mpsc::channel(), std::thread::current());
+    std::thread::spawn(move || {
+        if ended.recv_timeout(Duration::from_secs(900)) == Err(mpsc::RecvTimeoutError::Timeout) {
+            let _ = writeln!(std::io::stderr(), "{} hangs", test.name().unwrap_or("a test"));
+            std::process::exit(101);
+        }
+    });
+    alive
+}
+
 pub struct Laptop {
+    _watchdog: mpsc::Sender<()>,
     folder: TempDir,
     environment: Vec<(String, String)>,
 }
@@ -130,7 +144,7 @@ impl Laptop {
 
     fn named(prefix: &str) -> Self {
         let folder = tempfile::Builder::new().prefix(prefix).tempdir().unwrap();
-        Self { folder, environment: Vec::new() }
+        Self { _watchdog: watchdog(), folder, environment: Vec::new() }
             .with("ROUTEWATCH_SHADOW_MODEL", "lexical")
             .with("ROUTEWATCH_MONITOR_LISTEN", "127.0.0.1:0")
             .with("ROUTEWATCH_MONITOR_AUTOSTART", "false")

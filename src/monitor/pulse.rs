@@ -1,0 +1,78 @@
+//! Wakes the monitor's loops when there may be work, so that an idle monitor asks nothing of its store.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::{Duration, SystemTime};
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+
+use crate::config::Home;
+use crate::routing::Millis;
+use crate::system::{self, locks};
+
+pub const TICK: Duration = Duration::from_millis(400);
+/// Retention and the idle exit go by the clock alone, so the loops run this often in any case.
+const LONGEST_REST: Duration = Duration::from_secs(30);
+/// A file system's clock is coarse, so a file that changed this lately may change again and keep its time.
+const COARSENESS: Duration = Duration::from_secs(2);
+
+/// Sleeps until the next tick. All ticks fall together, so any number of loops cost one wake-up.
+pub async fn tick() {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let into_tick = START.elapsed().as_nanos() % TICK.as_nanos();
+    sleep_until(Instant::now() - Duration::from_nanos(into_tick as u64) + TICK).await;
+}
+
+/// What can be seen of a home without opening its store.
+#[derive(PartialEq)]
+struct Glance {
+    /// When the spool and the store's log last changed.
+    changed: [Option<SystemTime>; 2],
+    processes: HashSet<String>,
+}
+
+impl Glance {
+    fn at(home: &Home) -> Self {
+        let changed =
+            [home.spool(), home.store().with_extension("db-wal")].map(|path| path.metadata().ok()?.modified().ok());
+        Self { changed, processes: locks::present(&home.presences()) }
+    }
+
+    fn is_fresh(&self) -> bool {
+        self.changed.iter().flatten().any(|time| time.elapsed().is_ok_and(|age| age < COARSENESS))
+    }
+}
+
+#[derive(Default)]
+pub struct Pulse {
+    beats: watch::Sender<()>,
+    /// When the next open turn ends, or the next verdict settles.
+    due_at: AtomicI64,
+}
+
+impl Pulse {
+    pub fn listen(&self) -> watch::Receiver<()> {
+        self.beats.subscribe()
+    }
+
+    pub fn expect_at(&self, due_at: Millis) {
+        self.due_at.store(due_at, Ordering::Relaxed);
+    }
+
+    /// Other homes change a shared store unseen, so with one every tick is a beat.
+    pub async fn beat(&self, home: &Home, is_shared: bool) {
+        let (mut before, mut last_beat) = (Glance::at(home), Instant::now());
+        loop {
+            tick().await;
+            let now = Glance::at(home);
+            let is_due = self.due_at.load(Ordering::Relaxed) <= system::now() || last_beat.elapsed() > LONGEST_REST;
+            if is_shared || is_due || now != before || now.is_fresh() {
+                last_beat = Instant::now();
+                self.beats.send_replace(());
+            }
+            before = now;
+        }
+    }
+}
