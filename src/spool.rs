@@ -155,7 +155,14 @@ impl SpoolWriter {
     /// Leaves the count of what a full spool has cost, though there is no room even for that.
     pub fn finish(mut self) {
         self.size = Some((0, Instant::now()));
-        let _ = self.flush(None);
+        if self.flush(None).is_err() {
+            // A full disk still takes an empty file, and its name tells how many events there were.
+            let _ = files::private().open(self.home.spool().join(self.file_name() + ENDING));
+        }
+    }
+
+    fn file_name(&self) -> String {
+        format!("{:013}-{}-{:012}", self.named_at, self.header.writer, self.seq)
     }
 
     fn write(&mut self, parts: [&[u8]; 2]) -> io::Result<()> {
@@ -175,7 +182,7 @@ impl SpoolWriter {
         }
         *size += ((parts[0].len() + parts[1].len()) as u64).next_multiple_of(BLOCK);
 
-        let name = format!("{:013}-{}-{:012}", self.named_at, self.header.writer, self.seq);
+        let name = self.file_name();
         let draft = folder.join(format!("{name}{DRAFT}"));
         let written = files::private()
             .truncate(true)

@@ -103,7 +103,10 @@ async fn storage(home: &Home, store: &Store) -> Result<Vec<Check>> {
             spool::BROKEN,
             home.spool().display()
         );
-        Check::problem(format!("spool: {} could not be read, as after a power cut", counted(files, "file")), cure)
+        Check::problem(
+            format!("spool: {} could not be read, as after a power cut or a full disk", counted(files, "file")),
+            cure,
+        )
     });
     let unwritable =
         tempfile::tempfile_in(home.path()).and_then(|mut file| file.write_all(&[0; 1 << 16])).err().map(|error| {

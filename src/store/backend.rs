@@ -135,6 +135,14 @@ impl Backend {
         Ok((Self::Sqlite(in_use.into()), pool?))
     }
 
+    /// It reads the file alone, so it fails if the log holds anything.
+    pub async fn open_frozen(home: &Home) -> Result<(Self, AnyPool)> {
+        let path = home.store();
+        ensure!(!path.with_extension("db-wal").metadata().is_ok_and(|log| log.len() > 0), "its log is not empty");
+        let pool = AnyPoolOptions::new().connect(&format!("{}?mode=ro&immutable=true", file_url(&path)?)).await?;
+        Ok((Self::Sqlite(File::open(path)?.into()), pool))
+    }
+
     pub fn release(&self) {
         if let Self::Sqlite(in_use) = self {
             let _ = in_use.unlock();

@@ -105,7 +105,10 @@ pub fn is_silence(error: &Error) -> bool {
 }
 
 pub(super) fn is_unwritable(error: &Error) -> bool {
-    matches!(Fault::of(error), Some(Fault::DiskFull | Fault::ReadOnly | Fault::Locked | Fault::OverLimit))
+    let is_forbidden =
+        error.downcast_ref::<std::io::Error>().is_some_and(|file| file.kind() == ErrorKind::PermissionDenied);
+    is_forbidden
+        || matches!(Fault::of(error), Some(Fault::DiskFull | Fault::ReadOnly | Fault::Locked | Fault::OverLimit))
 }
 
 /// Has the store examined, if the error says that it is damaged. Returns whether it does.

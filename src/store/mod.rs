@@ -33,7 +33,7 @@ mod verdicts;
 mod wire;
 pub mod work;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use sqlx::{Any, AnyPool, Transaction};
 
 use self::backend::Backend;
@@ -88,7 +88,14 @@ impl Store {
     /// A store that cannot be written can still be read. Retention in a team's store is left to its monitors, since a
     /// reader's own settings need not be the team's.
     pub async fn current(home: &Home, settings: &StoreSettings) -> Result<Self> {
-        let store = Self::open(home, settings).await?;
+        let store = match Self::open(home, settings).await {
+            Err(error) if settings.url.is_none() && fault::is_unwritable(&error) => {
+                let Ok(store) = Self::frozen(home, settings).await else { return Err(error) };
+                notice(format!("the latest events are not shown: {}", fault::explain(&error)));
+                return Ok(store);
+            }
+            opened => opened?,
+        };
         store.mention_foreign_spool().await?;
         // A store that is too large to take more in must still lose what is old.
         let taken = store.take_in().await.map(drop);
@@ -114,6 +121,16 @@ impl Store {
                 Err(error)
             }
         }
+    }
+
+    /// Opens a store to which nothing can be written, not even the side files that SQLite needs in order to read it.
+    async fn frozen(home: &Home, settings: &StoreSettings) -> Result<Self> {
+        let (backend, pool) = Backend::open_frozen(home).await?;
+        ensure!(
+            migrate::missing_steps(&mut *pool.acquire().await?, migrate::STEPS).await?.is_empty(),
+            "it must be migrated"
+        );
+        Ok(Self { pool, backend, home: home.clone(), settings: settings.clone(), catalogs: CatalogCache::default() })
     }
 
     async fn unmigrated(home: &Home, settings: &StoreSettings) -> Result<Self> {

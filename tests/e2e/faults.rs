@@ -135,7 +135,6 @@ fn a_full_disk_costs_only_counted_events() {
     assert!(status == 507 && reply["error"].as_str().unwrap().contains("disk is full"), "{reply}");
     laptop.conversation("claude-code", "s").stops();
     assert!(laptop.run("turns").contains("rename file before"));
-    assert!(laptop.exit_with("doctor", 1).0.contains("nothing can be recorded"));
 
     fs::remove_file(laptop.path(".routewatch/filler")).unwrap();
     calls(&mut host, ["after"]);
@@ -145,6 +144,37 @@ fn a_full_disk_costs_only_counted_events() {
     drop(monitor);
     let ids = counted_once(&laptop);
     assert!(["before", "after", "told after"].iter().all(|id| ids.contains(*id)) && !ids.contains("100"));
+    succeed(laptop.program("umount").arg(".routewatch"), b"");
+}
+
+#[test]
+#[ignore = "needs namespaces; scripts/test runs it"]
+fn a_closed_store_can_be_read_on_a_full_or_read_only_disk_and_what_an_edge_lost_there_is_counted() {
+    if !is_apart() {
+        return;
+    }
+    let laptop = Laptop::new();
+    fs::create_dir(laptop.path(".routewatch")).unwrap();
+    mount(&laptop, "-t tmpfs -o size=4m tmpfs .routewatch");
+    let mut host = laptop.connect("");
+    calls(&mut host, ["before"]);
+    host.close();
+    laptop.run("serve --once");
+    succeed(&mut sqlite(&laptop, "db.execute('SELECT * FROM turns').fetchall()\ndb.close()"), b"");
+    assert!(!laptop.path(".routewatch/store.db-shm").exists());
+
+    mount(&laptop, "-o remount,ro,bind .routewatch");
+    assert!(laptop.run("turns").contains("rename file before"));
+    mount(&laptop, "-o remount,rw,bind .routewatch");
+    assert!(fs::write(laptop.path(".routewatch/filler"), vec![1; 8 << 20]).is_err());
+    let mut host = laptop.connect("");
+    calls(&mut host, 0..50);
+    host.close();
+    assert!(laptop.run("turns").contains("rename file before") && laptop.run("report").contains("1 turn"));
+    assert!(laptop.exit_with("doctor", 1).0.contains("nothing can be recorded"));
+
+    fs::remove_file(laptop.path(".routewatch/filler")).unwrap();
+    assert!(laptop.report()["events_dropped"].as_i64() >= Some(100));
     succeed(laptop.program("umount").arg(".routewatch"), b"");
 }
 
@@ -233,7 +263,7 @@ fn spool_files_that_cannot_be_read_stop_nothing_and_their_events_are_counted() {
     assert_eq!(counted_once(&laptop).len(), 1);
     // Each call is two events, and the edge writes a few more of its own.
     assert!((42..70).contains(&laptop.report()["events_dropped"].as_i64().unwrap()));
-    assert!(laptop.exit_with("doctor", 1).0.contains("could not be read, as after a power cut"));
+    assert!(laptop.exit_with("doctor", 1).0.contains("could not be read"));
 }
 
 #[test]

@@ -120,7 +120,8 @@ fn a_spool_of_format_1_is_read_and_its_gaps_show() {
         laptop.turn_fields(&["time", "server", "host", "text", "calls", "verdict"]),
         ["2026-09-21T14:13:20.001Z | files | cursor | rename it | [move_file] | agree"]
     );
-    assert_eq!(laptop.report()["events_dropped"], 2);
+    // The first file has two gaps, and the second's one event is lost.
+    assert_eq!(laptop.report()["events_dropped"], 3);
     let left: Vec<_> =
         fs::read_dir(laptop.path(".routewatch/spool")).unwrap().map(|entry| entry.unwrap().path()).collect();
     assert!(left.len() == 2 && left.iter().any(|path| path.extension().unwrap() == "broken"), "{left:?}");
