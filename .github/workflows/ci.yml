@@ -47,9 +47,9 @@ jobs:
           brew install prometheus postgresql@17 openssl
           PATH="$(brew --prefix postgresql@17)/bin:$(brew --prefix openssl)/bin:$PATH"
           npm ci --prefix tests/node
-          cargo test --locked --no-fail-fast --lib
-          cargo test --locked --no-fail-fast --test e2e -- api:: bridge:: capture:: eval:: filesystem:: fix:: harvest:: hooks:: \
-            import:: init:: limits:: overlay:: privacy:: proxy:: relay:: release:: sweep:: team:: tutorial::
+          TEST_WITH_POSTGRES=1 cargo test --locked --no-fail-fast --lib -- --include-ignored
+          cargo test --locked --no-fail-fast --test e2e -- --include-ignored api:: bridge:: capture:: eval:: filesystem:: fix:: \
+            harvest:: hooks:: import:: init:: limits:: overlay:: privacy:: proxy:: relay:: release:: sweep:: team:: tutorial::
 
       - if: runner.os == 'Windows'
         name: The unit tests, and those of tests/e2e/windows.rs

@@ -94,7 +94,7 @@ impl Model {
         if let Self::Language { provider, .. } = self { Some(*provider) } else { None }
     }
 
-    /// Whether it only ranks tools, so that its rates are floors.
+    /// Whether it can only rank tools, and so overlooks most faults.
     pub fn is_screen(&self) -> bool {
         matches!(self, Self::Embedded(_) | Self::Lexical)
     }

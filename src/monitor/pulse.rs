@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::watch;
@@ -12,17 +12,23 @@ use crate::config::Home;
 use crate::routing::Millis;
 use crate::system::{self, locks};
 
-pub const TICK: Duration = Duration::from_millis(400);
+const TICK: Duration = Duration::from_millis(250);
+/// Ticks are this far apart once nothing has happened for [`ALERT_FOR`].
+const SLOW_TICK: Duration = Duration::from_secs(1);
+const ALERT_FOR: Duration = Duration::from_secs(10);
 /// Retention and the idle exit go by the clock alone, so the loops run this often in any case.
 const LONGEST_REST: Duration = Duration::from_secs(30);
 /// A file system's clock is coarse, so a file that changed this lately may change again and keep its time.
 const COARSENESS: Duration = Duration::from_secs(2);
 
-/// Sleeps until the next tick. All ticks fall together, so any number of loops cost one wake-up.
+static IS_QUIET: AtomicBool = AtomicBool::new(false);
+
+/// Sleeps until the next tick. All ticks fall together, so more loops cost no more wake-ups.
 pub async fn tick() {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    let into_tick = START.elapsed().as_nanos() % TICK.as_nanos();
-    sleep_until(Instant::now() - Duration::from_nanos(into_tick as u64) + TICK).await;
+    let period = if IS_QUIET.load(Ordering::Relaxed) { SLOW_TICK } else { TICK };
+    let ticks = START.elapsed().as_millis() / period.as_millis() + 1;
+    sleep_until(*START + Duration::from_millis((ticks * period.as_millis()) as u64)).await;
 }
 
 /// What can be seen of a home without opening its store.
@@ -63,12 +69,17 @@ impl Pulse {
 
     /// Other homes change a shared store unseen, so with one every tick is a beat.
     pub async fn beat(&self, home: &Home, is_shared: bool) {
-        let (mut before, mut last_beat) = (Glance::at(home), Instant::now());
+        let (mut before, mut last_beat, mut last_stir) = (Glance::at(home), Instant::now(), Instant::now());
         loop {
             tick().await;
             let now = Glance::at(home);
-            let is_due = self.due_at.load(Ordering::Relaxed) <= system::now() || last_beat.elapsed() > LONGEST_REST;
-            if is_shared || is_due || now != before || now.is_fresh() {
+            let is_due = self.due_at.load(Ordering::Relaxed) <= system::now();
+            let is_astir = is_shared || is_due || now != before || now.is_fresh();
+            if is_astir {
+                last_stir = Instant::now();
+            }
+            IS_QUIET.store(last_stir.elapsed() > ALERT_FOR, Ordering::Relaxed);
+            if is_astir || last_beat.elapsed() > LONGEST_REST {
                 last_beat = Instant::now();
                 self.beats.send_replace(());
             }

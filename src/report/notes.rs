@@ -24,7 +24,7 @@ pub fn why_no_findings(report: &Report) -> String {
         true => format!("Nothing stands out from chance in {turns}."),
         false => format!("Too little data to rank anything: {turns}, and a server needs about {FEWEST_TURNS}."),
     };
-    let unseen = match all_series(report).all(|series| series.are_floors) {
+    let unseen = match all_series(report).all(SeriesReport::is_screened) {
         true => {
             "This shadow overlooks most mix-ups between similar tools, and most requests that lean on the turn before."
         }
@@ -59,10 +59,12 @@ pub fn about(report: &Report) -> Vec<String> {
     }
     if all_series(report).any(|series| series.are_floors) {
         notes.push(
-            "`embedded` and `lexical` dispute only plain cases, so their rates are floors. For the full rates, name a \
-             language model."
+            "`embedded` disputes only plain cases, so its rates are floors. For the full rates, name a language model."
                 .into(),
         );
+    }
+    if all_series(report).any(|series| series.is_screened() && !series.are_floors) {
+        notes.push("`lexical` only matches words, so on real conversations it raises many false alarms. `embedded` raises few.".into());
     }
     if all_series(report).flat_map(|series| series.rates.values().flatten()).any(|figure| figure.weighted) {
         notes.push(

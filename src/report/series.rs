@@ -49,6 +49,11 @@ pub struct Cell {
 }
 
 impl SeriesReport {
+    /// Whether its shadow can only rank tools.
+    pub fn is_screened(&self) -> bool {
+        Model::parse(&self.shadow).is_ok_and(|model| model.is_screen())
+    }
+
     pub fn decided(&self) -> u64 {
         self.replayed - self.verdicts.get(&Verdict::Unsure).copied().unwrap_or(0)
     }
@@ -116,7 +121,7 @@ impl Gathered {
             rates: evidence.figures(),
         };
         SeriesReport {
-            are_floors: Model::parse(&shadow).is_ok_and(|model| model.is_screen()),
+            are_floors: Model::parse(&shadow).is_ok_and(|model| matches!(model, Model::Embedded(_))),
             shadow,
             source,
             replayed: verdicts.values().sum(),
