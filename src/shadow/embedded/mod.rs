@@ -26,7 +26,7 @@ use crate::routing::question::{Answer, Question};
 
 /// With the default encoder, a need is firm from this chance on if the clause also has so many of the tool's own words.
 /// The chance alone is too often high for a clause that only shares the tool's topic.
-const FIRM_WITH_WORDS: f32 = 0.8;
+const FIRM_WITH_WORDS: f32 = 0.87;
 const SHARED_WORDS: usize = 2;
 const LIKELY: f32 = 0.6;
 /// A tool is plausible while the chance that none is right stays under this.

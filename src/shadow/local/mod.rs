@@ -17,7 +17,7 @@ type Reach = (f32, usize);
 /// The tools that it cannot tell apart.
 const ALIKE: Reach = (1.0, 3);
 /// The tools that it cannot rule out.
-const POSSIBLE: Reach = (3.0, 5);
+const POSSIBLE: Reach = (1.0, 5);
 /// The tools that a correction may be about, after blunt words and after mere doubt.
 const AFTER_COMPLAINT: Reach = (5.5, 40);
 const AFTER_DOUBT: Reach = (1.5, 5);
