@@ -46,10 +46,10 @@ class Run:
         return sum(float(line.rsplit(" ", 1)[1]) for line in lines if line.startswith(f"routewatch_{name}"))
 
     def feed(self, size: int) -> None:
-        """As fast as the monitor takes it. The last turn stays open."""
+        """As fast as the monitor takes it. The last turn stays open, and the three before it may wait to settle."""
         while self.host.calls < size:
             self.host.call(min(STEP, size - self.host.calls))
-            while self.total("replays_total") < self.host.calls - (2 * STEP if self.host.calls < size else 1):
+            while self.total("replays_total") < self.host.calls - (2 * STEP if self.host.calls < size else 4):
                 time.sleep(0.1)
         assert self.total("tool_calls_total") == size and self.total("events_dropped_total") == 0
 
