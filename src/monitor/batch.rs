@@ -61,13 +61,23 @@ impl Batch {
     pub fn new(settings: ShadowSettings, current: &Settings, jobs: Vec<Job>, outlook: Option<Outlook>) -> Self {
         let identity =
             format!("{} {} {}", settings.model, settings.question, settings.base_url.as_deref().unwrap_or_default());
-        let turns =
-            jobs.into_iter().map(|job| (question(&job, current), job)).map(|(question, job)| (job, question)).collect();
+        let turns = jobs
+            .into_iter()
+            .map(|job| {
+                let question = question(&job, current);
+                (job, question)
+            })
+            .collect();
         Self { settings, identity, turns, outlook, answers: Memory::new(), usage: Usage::default(), done: Vec::new() }
     }
 
     fn is_paid(&self) -> bool {
         self.settings.model.provider().is_some()
+    }
+
+    /// The servers that the shadow is limited to. Only a paid one has such a limit.
+    fn limit(&self) -> &[String] {
+        if self.is_paid() { &self.settings.servers } else { &[] }
     }
 
     fn consultation<'a>(&'a self, job: &'a Job, question: &'a Question) -> Consultation<'a> {
@@ -111,7 +121,7 @@ impl Batch {
     /// The turn's chance of being sampled, with the reason if it is left out.
     fn draw(&self, job: &Job, question: &Question, triage: &mut Triage) -> (f64, Option<Skip>) {
         let wanted = self.settings.sampling.chance(is_called(job));
-        let limit = if self.is_paid() { self.settings.servers.as_slice() } else { &[] };
+        let limit = self.limit();
         let outlook = self.outlook.map(|outlook| Outlook { suspect_share: triage.suspect_share(), ..outlook });
         let is_screened = !limit.is_empty() || outlook.is_some_and(|outlook| outlook.is_tight());
         let view = if is_screened {
@@ -132,7 +142,7 @@ impl Batch {
 
     fn read(&mut self, job: &Job, question: &Question, models: &mut Models) -> Result<Reading, ShadowError> {
         let (chance, skip) = self.draw(job, question, &mut models.triage);
-        let only_for = if self.is_paid() { self.settings.servers.clone() } else { Vec::new() };
+        let only_for = self.limit().to_vec();
         let lacks_context = self.consultation(job, question).lacks_context();
         let reading = |answer| Reading { chance, answer, lacks_context, only_for };
         if let Some(skip) = skip {

@@ -1,7 +1,5 @@
 //! Gathers what a shadow is shown of a turn: the servers and the tools that the host's model had.
 
-use std::collections::HashMap;
-
 use anyhow::Result;
 
 use super::threads::StoredThread;
@@ -53,8 +51,7 @@ impl Change {
             rules.extend(rules_in(peer.hidden.as_deref())?);
         }
         if !rules.is_empty() {
-            let aliases = sqlx::query_as("SELECT alias, server FROM aliases WHERE host = $1").bind(&stored.row.host);
-            let aliases: HashMap<String, String> = aliases.fetch_all(&mut *self.db).await?.into_iter().collect();
+            let aliases = self.aliases(stored.row.host.as_deref()).await?;
             let renamed = |rule: &Hiding| Some(Hiding { server: aliases.get(&rule.server)?.clone(), ..rule.clone() });
             rules.extend(rules.iter().filter_map(renamed).collect::<Vec<_>>());
         }

@@ -75,8 +75,7 @@ impl Change {
     async fn put_pairs(&mut self, host: &Host, turn: &HostTurn, strays: &[String]) -> Result<bool> {
         let is_import = turn.row.known.source == Source::Import;
         let known = if is_import { self.all_servers().await? } else { self.connected(host, &turn.account).await? };
-        let aliases = sqlx::query_as("SELECT alias, server FROM aliases WHERE host = $1").bind(host.id);
-        let aliases: HashMap<String, String> = aliases.fetch_all(&mut *self.db).await?.into_iter().collect();
+        let aliases = self.aliases(Some(host.id)).await?;
         let names = Names { host, known: &known, aliases: &aliases, trusts_unknown: is_import };
 
         let mut calls: Vec<&Told> = turn.account.calls.iter().collect();
@@ -136,6 +135,12 @@ impl Change {
             .await?;
         }
         Ok(!tools.is_empty())
+    }
+
+    /// A host's own names for servers, each with the name that `wrap` has for it.
+    pub(super) async fn aliases(&mut self, host: Option<&str>) -> Result<HashMap<String, String>> {
+        let aliases = sqlx::query_as("SELECT alias, server FROM aliases WHERE host = $1").bind(host);
+        Ok(aliases.fetch_all(&mut *self.db).await?.into_iter().collect())
     }
 
     async fn mishap_on_wire(&mut self, told: &Told) -> Result<Option<Mishap>> {
