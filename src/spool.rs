@@ -267,6 +267,11 @@ pub fn named_for(path: &Path) -> Option<(&str, i64)> {
     Some((parts.next()?, parts.next()?.parse().ok()?))
 }
 
+/// The time of a file's latest event, as its name gives it.
+pub fn time_of(path: &Path) -> Option<Millis> {
+    path.file_name()?.to_str()?.split('-').next()?.parse().ok()
+}
+
 /// How many files could not be taken in, and were set aside.
 pub fn set_aside(folder: &Path) -> usize {
     entries(folder).filter(|entry| entry.file_name().to_string_lossy().ends_with(BROKEN)).count()

@@ -1,7 +1,7 @@
-"""How time and memory grow with the store: `growth.py [--sizes 100000,1000000]`. Linux only.
+"""How time and memory grow with the store, for one or more builds side by side: `growth.py PROGRAM...`. Linux only.
 
-Each size has a store, a `wrap` and a monitor with the lexical shadow, which run throughout. Once all are filled they
-are timed in interleaved rounds, since a machine's speed drifts over the time that filling takes.
+Each build has a store of each size, with a `wrap` and a monitor with the lexical shadow that run throughout. Once all are
+filled they are timed in interleaved rounds, since a machine's speed drifts over the time that filling takes.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from pathlib import Path
 from traffic import Host
 
 STEP = 5000
-ROUNDS = 5
+ROUNDS = 3
 
 
 def resident_mib(pid: int) -> float:
@@ -37,12 +37,15 @@ class Run:
         while not state.exists():
             assert self.monitor.poll() is None, "the monitor did not start"
             time.sleep(0.05)
-        self.url = f"http://{json.loads(state.read_text())['address']}/metrics"
+        self.url = f"http://{json.loads(state.read_text())['address']}"
         self.host = Host(routewatch, self.environment)
 
+    def get(self, path: str) -> str:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(self.url + path) as reply:
+            return str(reply.read().decode())
+
     def total(self, name: str) -> float:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(self.url) as reply:
-            lines = reply.read().decode().splitlines()
+        lines = self.get("/metrics").splitlines()
         return sum(float(line.rsplit(" ", 1)[1]) for line in lines if line.startswith(f"routewatch_{name}"))
 
     def feed(self, size: int) -> None:
@@ -53,10 +56,10 @@ class Run:
                 time.sleep(0.1)
         assert self.total("tool_calls_total") == size and self.total("events_dropped_total") == 0
 
-    def scrape_ms(self) -> float:
+    def seconds_for(self, path: str) -> float:
         started = time.monotonic()
-        self.total("scored_turns")
-        return 1000 * (time.monotonic() - started)
+        self.get(path)
+        return time.monotonic() - started
 
     def command(self, *words: str) -> tuple[float, float]:
         """Its seconds, and its peak memory in MiB."""
@@ -74,7 +77,8 @@ class Run:
             "the monitor's peak memory, MiB": resident_mib(self.monitor.pid),
             "wrap's peak memory, MiB": resident_mib(self.host.wrap.pid),
             "the store, MB": self.total("store_bytes") / 1e6,
-            "scrape, ms": statistics.median(self.scrape_ms() for _ in range(21)),
+            "scrape, ms": 1000 * statistics.median(self.seconds_for("/metrics") for _ in range(21)),
+            "the page, s": self.seconds_for("/"),
         }
         for name, *rest in [["report"], ["harvest", "--output", "-"]]:
             figures[f"{name}, s"], figures[f"{name}'s peak memory, MiB"] = self.command(name, *rest)
@@ -88,22 +92,22 @@ class Run:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--routewatch", type=Path, default=Path("target/release/routewatch"))
+    parser.add_argument("programs", nargs="+", type=lambda path: Path(path).resolve())
     parser.add_argument("--sizes", default="100000,1000000")
-    parser.add_argument("--stores", nargs="+", help="an empty PostgreSQL database for each size, in place of SQLite")
+    parser.add_argument("--stores", nargs="+", help="an empty PostgreSQL database for each column, in place of SQLite")
     arguments = parser.parse_args()
-    sizes = [int(size) for size in arguments.sizes.split(",")]
+    columns = [(program, int(size)) for program in arguments.programs for size in arguments.sizes.split(",")]
     runs = []
     with ExitStack() as stack:
-        for size, store in zip(sizes, arguments.stores or [""] * len(sizes), strict=True):
+        for (program, size), store in zip(columns, arguments.stores or [""] * len(columns), strict=True):
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            runs.append(stack.enter_context(closing(Run(arguments.routewatch.resolve(), folder, store))))
+            runs.append(stack.enter_context(closing(Run(program, folder, store))))
             # The middle round is then at this size.
             runs[-1].feed(max(size - (ROUNDS + 1) // 2 * STEP, STEP))
         rounds = [[run.measure() for run in runs] for _ in range(ROUNDS)]
     for name in rounds[0][0]:
         medians = [statistics.median(one[place][name] for one in rounds) for place in range(len(runs))]
-        print(f"| {name} | {' | '.join(f'{median:,.2f}' for median in medians)} | {medians[-1] / medians[0]:.1f} |")
+        print(f"| {name} | {' | '.join(f'{median:,.2f}' for median in medians)} | {medians[-1] / medians[0]:.3f} |")
 
 
 if __name__ == "__main__":

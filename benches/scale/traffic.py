@@ -37,13 +37,13 @@ class Host:
             assert self.wrap.stdout.readline()
 
     def call(self, count: int) -> None:
-        """One call in seven goes to the wrong tool. A batch fits into a pipe."""
+        """One call in twenty goes to the wrong tool. A batch fits into a pipe."""
         names = list(TOOLS)
         for start in range(self.calls, self.calls + count, 100):
             requests: list[dict[str, object]] = []
             for number in range(start, min(start + 100, self.calls + count)):
                 words = TOOLS[names[number % 4]][1].format(number // (4 * REPEATS))
-                tool = names[(number + (number // (4 * REPEATS) % 7 == 0)) % 4]
+                tool = names[(number + (number // (4 * REPEATS) % 20 == 0)) % 4]
                 params = {"name": tool, "arguments": {"routewatch_request": words}}
                 requests.append({"id": number + 1, "method": "tools/call", "params": params})
             self.exchange(requests)

@@ -3,16 +3,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::{harvest, home_and_settings, print, turns};
+use super::{home_and_settings, print, turns};
 use crate::config::Model;
 use crate::config::{Home, ShadowSettings, StoreSettings};
 use crate::intents::file::IntentsFile;
+use crate::intents::harvest::Harvest;
 use crate::intents::harvest::Options;
 use crate::monitor::metrics;
 use crate::monitor::replay;
 use crate::report::text::table;
 use crate::report::{Report, html};
-use crate::routing::turn::Pair;
+use crate::routing::turn::{ListedPair, Pair};
 use crate::routing::verdict::Verdict;
 use crate::store::{Filter, Store};
 use crate::system::files::TextFile;
@@ -78,7 +79,7 @@ impl Demo {
             page.lines().filter(is_headline).map(|line| format!("{line}\n")).collect::<String>(),
         )?;
 
-        for (server, harvest) in harvest::gather(&store, &filter).await? {
+        for (server, harvest) in Harvest::gather(&store, &filter).await? {
             let mut file = IntentsFile::from_text(Path::new("notes.intents.yaml"), TextFile::default(), None)?;
             harvest.write(&mut file, server.catalog.as_deref(), Options::default())?;
             section(
@@ -101,7 +102,7 @@ async fn examples(store: &Store, filter: &Filter) -> Result<String> {
         |pair| pair.is_corrected,
     ];
     let mut rows = kinds.map(|_| None);
-    let add = |pair: Pair| {
+    let add = |pair: ListedPair| {
         for (row, _) in rows.iter_mut().zip(kinds).filter(|(_, is_kind)| is_kind(&pair)) {
             row.get_or_insert_with(|| turns::as_row(&pair, pair.shadow.as_ref()));
         }

@@ -11,7 +11,7 @@ use crate::intents::harvest::{Harvest, Options, Summary};
 use crate::monitor::daemon;
 use crate::routing::redact;
 use crate::routing::text::counted;
-use crate::store::{Filter, ServerRecord, Store};
+use crate::store::Store;
 use crate::system::files::TextFile;
 use crate::system::notice;
 
@@ -39,7 +39,7 @@ impl HarvestIntents {
         let store = Store::current(&home, &settings.store).await?;
         await_verdicts(&home, &store, &settings.shadow).await?;
         let filter = self.selection.filter(&store, 0).await?;
-        let harvests = gather(&store, &filter).await?;
+        let harvests = Harvest::gather(&store, &filter).await?;
         if harvests.is_empty() {
             notice("no turn has the user's words, so nothing was written; `routewatch report` says what is missing");
         } else if harvests.len() > 1 && self.output.is_some() {
@@ -81,20 +81,6 @@ async fn await_verdicts(home: &Home, store: &Store, shadows: &ShadowSettings) ->
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
     Ok(())
-}
-
-/// The phrasings of each server that has some.
-pub async fn gather(store: &Store, filter: &Filter) -> Result<Vec<(ServerRecord, Harvest)>> {
-    let mut harvests: Vec<_> = store.servers().await?.into_iter().map(|server| (server, Harvest::default())).collect();
-    let add = |pair: crate::routing::turn::Pair| {
-        if let Some((_, harvest)) = harvests.iter_mut().find(|(server, _)| server.name == pair.server) {
-            harvest.add(pair);
-        }
-        Ok(())
-    };
-    store.each_pair(filter, add).await?;
-    harvests.retain(|(_, harvest)| !harvest.is_empty());
-    Ok(harvests)
 }
 
 fn describe(path: &Path, summary: &Summary, file: &IntentsFile) -> String {

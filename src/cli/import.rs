@@ -12,9 +12,10 @@ use crate::config::Settings;
 use crate::hosts::Host;
 use crate::hosts::places::Places;
 use crate::hosts::transcripts::{self, Reader};
+use crate::routing::assembler::Imported;
 use crate::routing::hook::{ArgumentKey, PastTurn};
 use crate::routing::text::{counted, printable};
-use crate::store::{Imported, Store};
+use crate::store::Store;
 use crate::system::{notice, timestamp};
 
 const TURNS_PER_CHANGE: usize = 500;

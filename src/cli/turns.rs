@@ -8,7 +8,7 @@ use super::{Selection, home_and_settings, print};
 use crate::config::Model;
 use crate::report::text::table;
 use crate::routing::text::printable;
-use crate::routing::turn::{Pair, Route};
+use crate::routing::turn::{ListedPair, Route};
 use crate::routing::verdict::Verdict;
 use crate::store::{Filter, Store};
 use crate::system::{notice, timestamp, to_the_minute};
@@ -43,7 +43,7 @@ impl Turns {
             return Ok(out.flush()?);
         }
         let mut rows = vec![header()];
-        let add = |pair: Pair| {
+        let add = |pair: ListedPair| {
             rows.extend(pair.is_first.then(|| as_row(&pair, filter.first_shadow.as_ref())));
             Ok(())
         };
@@ -56,7 +56,7 @@ impl Turns {
     }
 }
 
-fn as_json(pair: &Pair) -> serde_json::Value {
+fn as_json(pair: &ListedPair) -> serde_json::Value {
     json!({
         "id": pair.id,
         "time": timestamp(pair.at),
@@ -81,7 +81,7 @@ pub fn header() -> Vec<String> {
     ["TIME (UTC)", "SERVER", "HOST CALLED", "SHADOW", "VERDICT", "TEXT"].map(String::from).to_vec()
 }
 
-pub fn as_row(pair: &Pair, wanted_shadow: Option<&String>) -> Vec<String> {
+pub fn as_row(pair: &ListedPair, wanted_shadow: Option<&String>) -> Vec<String> {
     let called = match pair.route {
         Some(Route::Called) => pair.calls.join(", "),
         Some(route) => {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::payload::{Dialect, Likeness};
 use super::places::Places;
 use super::{ConfigFile, Hooks, Host, Sight, WindowsShell, cleaned, hidden};
 use crate::routing::hiding::Hiding;
@@ -38,6 +39,13 @@ pub static HOST: Host = Host {
         timeout: 5,
         windows_shell: WindowsShell::Bash,
         misses_failed_calls: false,
+        dialect: Dialect {
+            likeness: |payload| payload.has("prompt_id").then_some(Likeness::Likely),
+            is_borrowed: true,
+            // Claude Desktop's Code tab is Claude Code.
+            runs_inside: Some("claude-desktop"),
+            ..Dialect::COMMON
+        },
     }),
     before_init: None,
     after_init: "Restart Claude Code.",

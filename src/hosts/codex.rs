@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::payload::{Dialect, Likeness};
 use super::places::Places;
 use super::{ConfigFile, Hooks, Host, Sight, WindowsShell, cleaned, hidden};
 use crate::routing::matching::without_hash;
@@ -39,6 +40,7 @@ pub static HOST: Host = Host {
         timeout: 5,
         windows_shell: WindowsShell::Cmd,
         misses_failed_calls: false,
+        dialect: Dialect { likeness: |payload| payload.has("turn_id").then_some(Likeness::Likely), ..Dialect::COMMON },
     }),
     before_init: None,
     after_init: "Restart Codex, type /hooks and trust routewatch's hooks. Codex skips them until you do.",

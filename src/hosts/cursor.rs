@@ -1,6 +1,9 @@
 //! Cursor. Its hooks name a tool and its server apart.
 
+use super::payload::{Dialect, Kind, Likeness, Payload, ToldCall};
 use super::{ConfigFile, Hooks, Host, Sight, WindowsShell};
+use crate::json::Node;
+use crate::routing::hook::HostCall;
 
 pub static HOST: Host = Host {
     id: "cursor",
@@ -31,7 +34,41 @@ pub static HOST: Host = Host {
         timeout: 5,
         windows_shell: WindowsShell::PowerShell,
         misses_failed_calls: false,
+        dialect: Dialect {
+            likeness: |payload| {
+                (payload.has("cursor_version") || payload.has("conversation_id")).then_some(Likeness::Certain)
+            },
+            own_events: &[
+                ("beforesubmitprompt", Kind::Prompt),
+                ("beforemcpexecution", Kind::Call(HostCall::BEFORE_MCP)),
+                ("aftermcpexecution", Kind::Call(HostCall::AFTER_MCP)),
+            ],
+            turn_keys: &["generation_id"],
+            neutral_reply,
+            amend_call,
+            ..Dialect::COMMON
+        },
     }),
     before_init: None,
     after_init: "Restart Cursor.",
 };
+
+/// A payload that cannot be read may have been a prompt's.
+fn neutral_reply(payload: &Payload) -> &'static str {
+    if payload.event.is_empty() || payload.kind() == Some(Kind::Prompt) { "{\"continue\":true}\n" } else { "{}\n" }
+}
+
+/// Cursor may call a server's tool through a tool of its own, whose arguments name it.
+fn amend_call<'a>(payload: &Payload<'a>, call: &mut ToldCall<'a>) {
+    let input = call.arguments.and_then(Node::object).unwrap_or_default();
+    call.is_mcp |= payload.event.contains("mcp") || call.name.starts_with("MCP:");
+    call.server = payload.members.text("mcp_server_name");
+    match (call.name.as_ref(), input.text("toolName")) {
+        ("CallMcpTool" | "CallDynamicTool", Some(tool)) => {
+            call.server = input.text("server").or(input.text("namespace")).filter(|server| server != "cursor");
+            (call.name, call.arguments) = (tool, input.get("arguments"));
+        }
+        (name, _) => call.name = name.trim_start_matches("MCP:").to_owned().into(),
+    }
+    call.server = call.server.take().map(|server| server.strip_prefix("user-").unwrap_or(&server).to_owned().into());
+}

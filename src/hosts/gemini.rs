@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
+use super::payload::{Dialect, Kind, Likeness, Payload, ToldCall};
 use super::places::Places;
 use super::{ConfigFile, Hooks, Host, Sight, WindowsShell, cleaned, hidden};
+use crate::routing::hook::HostCall;
 
 pub static HOST: Host = Host {
     id: "gemini",
@@ -32,6 +34,14 @@ pub static HOST: Host = Host {
         timeout: 5000,
         windows_shell: WindowsShell::PowerShell,
         misses_failed_calls: false,
+        dialect: Dialect {
+            likeness: |payload| EVENTS.iter().any(|(name, _)| *name == payload.event).then_some(Likeness::Certain),
+            own_events: EVENTS,
+            reply_key: "prompt_response",
+            neutral_reply: |_| "{}\n",
+            amend_call,
+            ..Dialect::COMMON
+        },
     }),
     before_init: None,
     after_init: "Restart Gemini CLI. It starts servers only in a folder that you trust.",
@@ -44,4 +54,19 @@ pub fn folder(places: &Places) -> PathBuf {
 fn spelling(name: &str, server: &str, tool: &str) -> bool {
     let whole = cleaned(&format!("mcp_{}_{tool}", server.strip_prefix("mcp_").unwrap_or(server)), "-.:");
     name == if whole.len() > 63 { format!("{}...{}", &whole[..30], &whole[whole.len() - 30..]) } else { whole }
+}
+
+const EVENTS: &[(&str, Kind)] = &[
+    ("beforeagent", Kind::Prompt),
+    ("beforetool", Kind::Call(HostCall::BEFORE)),
+    ("aftertool", Kind::Call(HostCall::AFTER)),
+    ("afteragent", Kind::Stop),
+];
+
+fn amend_call<'a>(payload: &Payload<'a>, call: &mut ToldCall<'a>) {
+    let context = payload.members.child("mcp_context");
+    call.server = context.text("server_name");
+    if let Some(tool) = context.text("tool_name") {
+        call.name = tool;
+    }
 }

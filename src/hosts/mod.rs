@@ -15,9 +15,11 @@ mod windsurf;
 
 use std::path::PathBuf;
 
+use self::payload::Dialect;
 use self::places::Places;
 use crate::routing::hiding::Hiding;
 use crate::routing::matching::Spelling;
+use crate::routing::records::HostTraits;
 use crate::routing::text::bounded_name;
 
 pub static ALL: [&Host; 7] = [
@@ -102,6 +104,7 @@ pub struct Hooks {
     pub windows_shell: WindowsShell,
     /// Whether a call that fails reaches no hook, so that a turn can seem to have had none.
     pub misses_failed_calls: bool,
+    pub dialect: Dialect,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -127,30 +130,15 @@ pub fn identify(client_name: &str) -> String {
     host.map_or_else(|| bounded_name(client_name), |host| host.id.to_owned())
 }
 
-/// Whether the tools that are for an app's interface alone were before the model of this host.
-pub fn shows_app_tools(host: Option<&str>) -> bool {
-    host.and_then(find).is_some_and(|host| host.shows_app_tools)
-}
-
-pub fn is_known(host: Option<&str>) -> bool {
-    host.and_then(find).is_some()
-}
-
-/// Whether a call on a connection from `on_wire` could be one that `host` tells of.
-pub fn may_be(host: &str, on_wire: Option<&str>) -> bool {
-    // Claude Desktop's Code tab is Claude Code, under another client name.
-    on_wire == Some(host)
-        || !is_known(on_wire)
-        || (host, on_wire) == (claude_code::HOST.id, Some(claude_desktop::HOST.id))
-}
-
-/// The host as a metric's label, which holds only names from a fixed list.
-pub fn label(host: Option<&str>) -> &str {
-    match host {
-        Some(id) if is_known(host) => id,
-        Some(_) => "other",
-        None => "unknown",
-    }
+/// What the assembler must know of a host, if routewatch knows it.
+pub fn traits(id: &str) -> Option<HostTraits> {
+    find(id).map(|host| HostTraits {
+        spelling: host.spelling,
+        is_terminal: host.is_terminal,
+        shows_app_tools: host.shows_app_tools,
+        misses_failed_calls: host.hooks.as_ref().is_some_and(|hooks| hooks.misses_failed_calls),
+        runs_inside: host.hooks.as_ref().and_then(|hooks| hooks.dialect.runs_inside),
+    })
 }
 
 /// `name` with `_` for every character but ASCII letters, digits and those in `allowed`.
@@ -163,11 +151,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_known_hosts_become_labels() {
-        assert_eq!(label(Some(&identify("claude-ai"))), "claude-desktop");
-        assert_eq!(label(Some(&identify("Visual Studio Code - Insiders"))), "vscode");
-        assert_eq!(identify("my-agent"), "my-agent");
-        assert_eq!(label(Some("my-agent")), "other");
+    fn a_known_client_gets_its_hosts_id_and_any_other_keeps_its_name() {
+        let names = ["claude-ai", "Visual Studio Code - Insiders", "my-agent"];
+        assert_eq!(names.map(identify), ["claude-desktop", "vscode", "my-agent"]);
     }
 
     #[test]

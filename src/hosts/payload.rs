@@ -1,9 +1,10 @@
 //! What hosts send to a hook. The payload names its host, since several also run Claude Code's hook file.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
 use super::prompt::users_words;
-use super::{Host, claude_code, codex, cursor, gemini, vscode};
+use super::{ALL, Host};
 use crate::json::{self, Node, Object};
 use crate::routing::conversation::{Mishap, Reply};
 use crate::routing::hook::{ArgumentKey, HookEvent, HostCall, Step};
@@ -17,12 +18,91 @@ const HOUSEKEEPING: &str = "ToolSearch MCPSearch WaitForMcpServers GetMcpTools G
 /// Larger arguments are not hashed on the wire either.
 const LONGEST_ARGUMENTS: usize = 64 << 10;
 
+/// How surely a payload is one host's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Likeness {
+    /// It counts only if the command line names no host, or one whose hook file this host borrows.
+    Faint,
+    Likely,
+    Certain,
+}
+
+/// What an event tells of. A call's event has one of [`HostCall`]'s channels.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Kind {
+    Prompt,
+    Call(u8),
+    Subagent,
+    Stop,
+    Abort,
+}
+
+/// The events that most hosts have, by their names in lower case.
+const COMMON_EVENTS: &[(&str, Kind)] = &[
+    ("userpromptsubmit", Kind::Prompt),
+    ("pretooluse", Kind::Call(HostCall::BEFORE)),
+    ("posttooluse", Kind::Call(HostCall::AFTER)),
+    ("posttoolusefailure", Kind::Call(HostCall::AFTER)),
+    ("subagentstart", Kind::Subagent),
+    ("stop", Kind::Stop),
+    ("stopfailure", Kind::Abort),
+    ("interrupt", Kind::Abort),
+    ("sessionend", Kind::Abort),
+];
+
+/// Where one host's payloads differ from the common form.
+#[derive(Debug)]
+pub struct Dialect {
+    pub likeness: fn(&Payload) -> Option<Likeness>,
+    /// Whether other hosts run this host's hook file too.
+    pub is_borrowed: bool,
+    /// Another host that embeds this one, and lends it its name on the wire.
+    pub runs_inside: Option<&'static str>,
+    pub own_events: &'static [(&'static str, Kind)],
+    /// The keys that may hold the turn's id, and the key of the host's reply in a stop.
+    pub turn_keys: &'static [&'static str],
+    pub reply_key: &'static str,
+    /// Whether a subagent's instructions come as if the user had typed them.
+    pub prompts_subagents: bool,
+    /// What to print so that nothing changes.
+    pub neutral_reply: fn(&Payload) -> &'static str,
+    pub amend_call: for<'a> fn(&Payload<'a>, &mut ToldCall<'a>),
+}
+
+impl Dialect {
+    pub const COMMON: Self = Self {
+        likeness: |_| None,
+        is_borrowed: false,
+        runs_inside: None,
+        own_events: &[],
+        turn_keys: &["prompt_id", "turn_id"],
+        reply_key: "last_assistant_message",
+        prompts_subagents: false,
+        // Some hosts would hand any text to the model.
+        neutral_reply: |_| "",
+        amend_call: |_, _| {},
+    };
+}
+
+/// A call as the payload gives it, before its names are bounded and its arguments hashed.
+pub struct ToldCall<'a> {
+    pub name: Cow<'a, str>,
+    pub is_mcp: bool,
+    pub server: Option<Cow<'a, str>>,
+    pub arguments: Option<Node<'a>>,
+    pub stamp: Option<String>,
+}
+
 pub struct Payload<'a> {
-    raw: &'a str,
-    members: Object<'a>,
+    pub raw: &'a str,
+    pub members: Object<'a>,
     /// The event's name in lower case, since hosts differ in little else.
-    event: String,
+    pub event: String,
     host: Option<&'static Host>,
+}
+
+fn dialect(host: Option<&'static Host>) -> &'static Dialect {
+    host.and_then(|host| host.hooks.as_ref()).map_or(&Dialect::COMMON, |hooks| &hooks.dialect)
 }
 
 impl<'a> Payload<'a> {
@@ -31,34 +111,24 @@ impl<'a> Payload<'a> {
         let members = json::object(raw.trim_start_matches('\u{feff}')).unwrap_or_default();
         let event =
             members.text("hook_event_name").or(members.text("hookEventName")).unwrap_or_default().to_lowercase();
-        let has = |key| members.given(key).is_some();
-        let host = if has("cursor_version") || has("conversation_id") {
-            Some(&cursor::HOST)
-        } else if ["beforeagent", "beforetool", "aftertool", "afteragent"].contains(&event.as_str()) {
-            Some(&gemini::HOST)
-        } else if has("turn_id") {
-            Some(&codex::HOST)
-        } else if has("prompt_id") {
-            Some(&claude_code::HOST)
-        } else if has("timestamp") && claimed.is_none_or(|host| host.id == claude_code::HOST.id) {
-            Some(&vscode::HOST)
-        } else {
-            claimed
-        };
-        Self { raw, members, event, host }
+        let payload = Self { raw, members, event, host: claimed };
+        let least = if claimed.is_none() || dialect(claimed).is_borrowed { Likeness::Faint } else { Likeness::Likely };
+        let likenesses = ALL.into_iter().filter_map(|host| Some(((dialect(Some(host)).likeness)(&payload)?, host)));
+        let likeliest = likenesses.filter(|(likeness, _)| *likeness >= least).max_by_key(|(likeness, _)| *likeness);
+        Self { host: likeliest.map(|(_, host)| host).or(claimed), ..payload }
     }
 
-    fn is_from(&self, host: &Host) -> bool {
-        self.host.is_some_and(|own| own.id == host.id)
+    pub fn has(&self, key: &str) -> bool {
+        self.members.given(key).is_some()
     }
 
-    /// What to print so that nothing changes. Claude Code and Codex would hand any text to the model.
+    pub fn kind(&self) -> Option<Kind> {
+        let mut events = dialect(self.host).own_events.iter().chain(COMMON_EVENTS);
+        events.find(|(name, _)| *name == self.event).map(|(_, kind)| *kind)
+    }
+
     pub fn neutral_reply(&self) -> &'static str {
-        match self.event.as_str() {
-            "beforesubmitprompt" | "userpromptsubmit" | "" if self.is_from(&cursor::HOST) => "{\"continue\":true}\n",
-            _ if self.is_from(&cursor::HOST) || self.is_from(&gemini::HOST) => "{}\n",
-            _ => "",
-        }
+        (dialect(self.host).neutral_reply)(self)
     }
 
     fn name(&self, keys: &[&str]) -> Option<String> {
@@ -77,21 +147,16 @@ impl<'a> Payload<'a> {
             .collect()
     }
 
-    /// Absent for an event that says nothing of routing.
+    /// It is `None` for an event that says nothing of routing.
     pub fn event(&self, key: impl FnOnce() -> Option<ArgumentKey>) -> Option<HookEvent> {
         let words = || self.members.text("prompt").and_then(|prompt| users_words(&prompt));
         let is_persons = self.members.text("source").is_none_or(|source| ["user", "sdk"].contains(&source.as_ref()));
-        let step = match self.event.as_str() {
-            "userpromptsubmit" | "beforesubmitprompt" | "beforeagent" => Step::Prompt(words().filter(|_| is_persons)),
-            "pretooluse" | "beforetool" => Step::Call(self.call(HostCall::BEFORE, key)?),
-            "posttooluse" | "posttoolusefailure" | "aftertool" => Step::Call(self.call(HostCall::AFTER, key)?),
-            "beforemcpexecution" => Step::Call(self.call(HostCall::BEFORE_MCP, key)?),
-            "aftermcpexecution" => Step::Call(self.call(HostCall::AFTER_MCP, key)?),
-            "subagentstart" => Step::Subagent { will_prompt: self.is_from(&vscode::HOST) },
-            "stop" if self.members.text("status").is_some_and(|status| status != "completed") => Step::Abort,
-            "stop" | "afteragent" => Step::Stop(words()),
-            "stopfailure" | "interrupt" | "sessionend" => Step::Abort,
-            _ => return None,
+        let step = match self.kind()? {
+            Kind::Prompt => Step::Prompt(words().filter(|_| is_persons)),
+            Kind::Call(channel) => Step::Call(self.call(channel, key)?),
+            Kind::Subagent => Step::Subagent { will_prompt: dialect(self.host).prompts_subagents },
+            Kind::Stop if self.members.text("status").is_none_or(|status| status == "completed") => Step::Stop(words()),
+            Kind::Stop | Kind::Abort => Step::Abort,
         };
         let by_transcript = || self.members.text("transcript_path").map(|path| short_hash(path.as_bytes()));
         Some(HookEvent {
@@ -100,7 +165,7 @@ impl<'a> Payload<'a> {
                 .name(&["conversation_id", "session_id", "sessionId"])
                 .or_else(by_transcript)
                 .unwrap_or_default(),
-            turn: self.name(&["prompt_id", "turn_id", "generation_id"]),
+            turn: self.name(dialect(self.host).turn_keys),
             agent: self.name(&["agent_id"]),
             lineage: Vec::new(),
             writers: Vec::new(),
@@ -112,7 +177,7 @@ impl<'a> Payload<'a> {
 
     /// The host's reply, which a stop may quote.
     pub fn reply(&self, keeps_end: bool) -> Option<Reply> {
-        Reply::read(&self.members.text("last_assistant_message").or(self.members.text("prompt_response"))?, keeps_end)
+        Reply::read(&self.members.text(dialect(self.host).reply_key)?, keeps_end)
     }
 
     fn mishap(&self) -> Option<Mishap> {
@@ -123,33 +188,21 @@ impl<'a> Payload<'a> {
 
     fn call(&self, channel: u8, key: impl FnOnce() -> Option<ArgumentKey>) -> Option<HostCall> {
         let name = self.members.text("tool_name")?;
-        let mut call = named_call(&name)?;
-        let mut arguments = self.members.get("tool_input");
-        let context = self.members.child("mcp_context");
-        let mut server = self.members.child("mcp_server").text("name").or(context.text("server_name"));
-        call.name = context.text("tool_name").map_or(call.name, |tool| bounded_name(&tool));
-        if self.is_from(&cursor::HOST) {
-            let input = arguments.and_then(Node::object).unwrap_or_default();
-            server = self.members.text("mcp_server_name");
-            call.is_mcp |= self.event.contains("mcp") || name.starts_with("MCP:");
-            call.name = bounded_name(name.trim_start_matches("MCP:"));
-            if let ("CallMcpTool" | "CallDynamicTool", Some(tool)) = (name.as_ref(), input.text("toolName")) {
-                server = input.text("server").or(input.text("namespace")).filter(|server| server != "cursor");
-                (call.name, arguments) = (bounded_name(&tool), input.get("arguments"));
-            }
-            server = server.map(|server| server.strip_prefix("user-").unwrap_or(&server).to_owned().into());
-        } else if self.is_from(&vscode::HOST) {
-            call.is_mcp |= name.contains('-');
-            call.stamp = Some(short_hash(self.raw));
-        }
-        call.is_mcp |= server.is_some();
+        let by_name = named_call(&name)?;
+        let (server, arguments) = (self.members.child("mcp_server").text("name"), self.members.get("tool_input"));
+        let mut told = ToldCall { name, is_mcp: by_name.is_mcp, server, arguments, stamp: None };
+        (dialect(self.host).amend_call)(self, &mut told);
+        let is_mcp = told.is_mcp || told.server.is_some();
         Some(HostCall {
-            server: server.map(|server| bounded_name(&server)).or(call.server),
+            name: bounded_name(&told.name),
+            is_mcp,
+            server: told.server.map(|server| bounded_name(&server)).or(by_name.server),
             id: self.name(&["tool_use_id"]),
-            fingerprint: call.is_mcp.then(|| fingerprint(&key()?, arguments)).flatten(),
+            fingerprint: is_mcp.then(|| fingerprint(&key()?, told.arguments)).flatten(),
             channels: channel,
+            stamp: told.stamp,
+            is_excluded: false,
             mishap: self.mishap(),
-            ..call
         })
     }
 }

@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
+use super::payload::{Dialect, Likeness};
 use super::places::{Places, children};
 use super::{ConfigFile, Hooks, Host, Sight, WindowsShell, cleaned, hidden};
+use crate::routing::short_hash;
 use crate::routing::text::head;
 
 const SERVERS: &[&[&str]] = &[&["servers"]];
@@ -34,6 +36,15 @@ pub static HOST: Host = Host {
         timeout: 5,
         windows_shell: WindowsShell::PowerShell,
         misses_failed_calls: true,
+        dialect: Dialect {
+            likeness: |payload| payload.has("timestamp").then_some(Likeness::Faint),
+            prompts_subagents: true,
+            amend_call: |payload, call| {
+                call.is_mcp |= call.name.contains('-');
+                call.stamp = Some(short_hash(payload.raw));
+            },
+            ..Dialect::COMMON
+        },
     }),
     before_init: None,
     after_init: "Reload VS Code's window.",

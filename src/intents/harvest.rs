@@ -1,17 +1,21 @@
 //! Real phrasings into intents. A phrasing gets an `expect` only where the evidence gives it one.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
+use std::rc::Rc;
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::file::IntentsFile;
+use super::file::{Addition, IntentsFile};
 use super::suite::NONE;
+use crate::routing::Millis;
 use crate::routing::catalog::Catalog;
-use crate::routing::text::{counted, is_bare_reply, normalize};
+use crate::routing::records::Key;
+use crate::routing::records::rollup::Member;
+use crate::routing::text::{Phrasing, counted, is_bare_reply};
 use crate::routing::turn::{Pair, Source};
 use crate::routing::verdict::Verdict;
-use crate::routing::{Millis, short_hash};
+use crate::store::{Filter, ServerRecord, Store};
 
 const UNREVIEWED: &str = "\
 # Not labelled, and not tested. To decide one, move it up into `intents` and give it an `expect`.
@@ -26,10 +30,21 @@ pub struct Options {
     pub tools_only: bool,
 }
 
-/// All turns with one phrasing.
-#[derive(Debug, Default)]
-struct Phrasing {
+/// The turns that have one phrasing.
+#[derive(Debug)]
+struct Sightings {
+    /// The time and the key of the first turn, and then its words.
+    first: (Millis, Key),
     query: String,
+    turns: usize,
+    /// Each different thing that came of them.
+    pairs: Vec<Rc<Pair>>,
+}
+
+/// What the turns with one phrasing say of it.
+#[derive(Debug, Default)]
+struct Evidence<'a> {
+    query: &'a str,
     turns: usize,
     is_verbatim: bool,
     is_waiting: bool,
@@ -55,92 +70,92 @@ pub struct Summary {
     pub known: usize,
 }
 
-/// One server's phrasings, in the order in which they first came.
+/// One server's phrasings.
 #[derive(Debug, Default)]
-pub struct Harvest {
-    phrasings: Vec<(String, Phrasing)>,
-    places: HashMap<String, usize>,
-}
+pub struct Harvest(foldhash::HashMap<Phrasing, Sightings>);
 
 fn fingerprint(query: &str) -> String {
-    short_hash(normalize(query))[..12].to_owned()
+    Phrasing::of(query).to_string()
 }
 
 impl Harvest {
-    pub fn add(&mut self, pair: Pair) {
-        let Some(text) = pair.text.as_ref().filter(|_| pair.is_evidence()) else { return };
-        let place = *self.places.entry(fingerprint(text)).or_insert_with_key(|fingerprint| {
-            self.phrasings.push((fingerprint.clone(), Phrasing { query: text.clone(), ..Phrasing::default() }));
-            self.phrasings.len() - 1
-        });
-        let phrasing = &mut self.phrasings[place].1;
-        phrasing.turns += usize::from(pair.is_first);
-        phrasing.is_verbatim |= pair.source != Source::Argument;
-        phrasing.is_waiting |= pair.is_waiting();
-        phrasing.host_picks.extend(pair.route.map(|_| pair.host_pick().map(Into::into)));
-        phrasing.verdicts.extend(pair.verdict);
-        phrasing.follows_up |= pair.detail.follows_up || pair.verdict == Some(Verdict::FollowUp);
-        phrasing.is_corrected |= pair.is_corrected;
-        phrasing.corrected_to.extend(pair.detail.corrected_to.clone());
-        phrasing.label = phrasing.label.take().max(pair.label.clone().map(|label| (pair.labelled_at, label)));
-        if pair.verdict.is_some_and(|verdict| verdict != Verdict::Unsure) {
-            // A need may list several tools, and the host's is then as good as the first.
-            let is_met = pair.verdict == Some(Verdict::Agree) && pair.calls.iter().all(|tool| *tool == pair.calls[0]);
-            phrasing.shadow_picks.insert(if is_met { pair.calls.first().cloned() } else { pair.shadow_pick });
-            phrasing.shadows.extend(pair.shadow);
+    /// The phrasings of each server that has some. Of each phrasing, only the first turn is read.
+    pub async fn gather(store: &Store, filter: &Filter) -> Result<Vec<(ServerRecord, Self)>> {
+        let mut harvests: Vec<_> = store.servers().await?.into_iter().map(|server| (server, Self::default())).collect();
+        let mut rollups = store.rollups(filter.since).await?;
+        while let Some(rollup) = rollups.next().await? {
+            rollup.each_group(filter, |pair, turns| {
+                if let Some((_, harvest)) = harvests.iter_mut().find(|(server, _)| server.name == pair.server) {
+                    harvest.add(pair, turns);
+                }
+            });
+        }
+        for (_, Self(phrasings)) in &mut harvests {
+            let mut keys: Vec<Key> = phrasings.values().map(|seen| seen.first.1).collect();
+            keys.sort_unstable();
+            let mut texts = store.texts(&keys).await?;
+            phrasings.retain(|_, seen| texts.remove(&seen.first.1).map(|text| seen.query = text).is_some());
+        }
+        harvests.retain(|(_, harvest)| !harvest.0.is_empty());
+        Ok(harvests)
+    }
+
+    fn add(&mut self, pair: Pair, turns: &[Member]) {
+        // How a turn was sampled, and which catalogue it had, make no difference here.
+        let pair = Rc::new(Pair { chance: None, correction_weight: 0.0, catalog: None, ..pair });
+        for turn in turns.iter().filter(|_| pair.is_evidence()) {
+            let Some(phrasing) = turn.phrasing else { continue };
+            let new = || Sightings { first: (turn.at, turn.key), query: String::new(), turns: 0, pairs: Vec::new() };
+            let seen = self.0.entry(phrasing).or_insert_with(new);
+            seen.first = seen.first.min((turn.at, turn.key));
+            seen.turns += usize::from(pair.is_first);
+            if !seen.pairs.iter().rev().any(|known| Rc::ptr_eq(known, &pair) || *known == pair) {
+                seen.pairs.push(pair.clone());
+            }
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.phrasings.is_empty()
-    }
-
-    /// Adds the phrasings that the file has never had. `catalog` is the server's latest.
+    /// Adds the phrasings that the file has never had, in the order in which they first came. `catalog` is the server's latest.
     pub fn write(&self, file: &mut IntentsFile, catalog: Option<&Catalog>, options: Options) -> Result<Summary> {
         let (known, decided) = (known_fingerprints(file), fingerprints_in(file.list("intents")));
-        let undecided = fingerprints_in(file.list("unreviewed"));
+        let (undecided, must_pick) = (fingerprints_in(file.list("unreviewed")), file.must_pick());
+        let mut phrasings: Vec<(&Phrasing, &Sightings)> = self.0.iter().collect();
+        phrasings.sort_unstable_by_key(|(_, seen)| seen.first);
         let mut summary = Summary::default();
         let (mut labelled, mut unreviewed, mut added) = (Vec::new(), Vec::new(), Vec::new());
-        for (fingerprint, phrasing) in &self.phrasings {
-            let concerns_tool = phrasing.host_picks.iter().chain(&phrasing.shadow_picks).any(Option::is_some)
-                || !phrasing.corrected_to.is_empty();
-            // "Yes, do it" means nothing by itself.
-            let is_left_out = phrasing.follows_up || (options.tools_only && !concerns_tool);
-            let label = phrasing.label(catalog, options.trust_host, file.must_pick());
+        for (phrasing, seen) in phrasings {
+            let (evidence, fingerprint) = (Evidence::of(seen), phrasing.to_string());
+            let is_labelled = evidence.label(catalog, options.trust_host, must_pick).is_ok();
             // A label that came after the harvest decides an entry that still waits for review.
             let mark = format!("{fingerprint}+");
-            let is_newly_decided = phrasing.label.is_some()
-                && label.is_ok()
-                && undecided.contains(fingerprint)
-                && !decided.contains(fingerprint)
+            let is_newly_decided = evidence.label.is_some()
+                && is_labelled
+                && undecided.contains(&fingerprint)
+                && !decided.contains(&fingerprint)
                 && !known.contains(&mark);
-            if is_left_out && phrasing.label.is_none() {
+            if evidence.is_left_out(options) {
                 continue;
-            } else if known.contains(fingerprint) && !is_newly_decided {
+            } else if known.contains(&fingerprint) && !is_newly_decided {
                 summary.known += 1;
                 continue;
             }
-            let mut entry = json!({"id": format!("rw-{fingerprint}"), "query": phrasing.query});
-            match label {
-                Ok((expect, basis)) => {
-                    entry["expect"] = expect.into();
-                    entry["note"] = format!("{basis}; {}", phrasing.origin()).into();
-                    labelled.push(entry);
-                }
-                Err(reason) => {
-                    entry["host"] = picks(&phrasing.host_picks);
-                    entry["shadow"] = picks(&phrasing.shadow_picks);
-                    entry["note"] = format!("{reason}; {}", phrasing.origin()).into();
-                    summary.waiting += usize::from(phrasing.is_waiting && phrasing.verdicts.is_empty());
-                    unreviewed.push(entry);
-                }
-            }
-            added.push(if is_newly_decided { mark } else { fingerprint.clone() });
+            summary.waiting += usize::from(!is_labelled && evidence.is_waiting && evidence.verdicts.is_empty());
+            if is_labelled { &mut labelled } else { &mut unreviewed }.push((phrasing, seen));
+            added.push(if is_newly_decided { mark } else { fingerprint });
         }
-        file.append("intents", "", &labelled)?;
-        file.append("unreviewed", UNREVIEWED, &unreviewed)?;
-        let rows: Vec<Value> = added.chunks(8).map(|row| row.join(" ").into()).collect();
-        file.append("harvested", HARVESTED, &rows)?;
+        let entry = |&(phrasing, seen): &(&Phrasing, &Sightings)| {
+            let evidence = Evidence::of(seen);
+            evidence.entry(*phrasing, evidence.label(catalog, options.trust_host, must_pick))
+        };
+        file.append_all(vec![
+            Addition { key: "intents", comment: "", items: &mut labelled.iter().map(entry) },
+            Addition { key: "unreviewed", comment: UNREVIEWED, items: &mut unreviewed.iter().map(entry) },
+            Addition {
+                key: "harvested",
+                comment: HARVESTED,
+                items: &mut added.chunks(8).map(|row| row.join(" ").into()),
+            },
+        ])?;
         Ok(Summary { labelled: labelled.len(), unreviewed: unreviewed.len(), ..summary })
     }
 }
@@ -166,7 +181,50 @@ fn picks(picks: &BTreeSet<Option<String>>) -> Value {
     }
 }
 
-impl Phrasing {
+impl<'a> Evidence<'a> {
+    fn of(seen: &'a Sightings) -> Self {
+        let mut evidence = Self { query: &seen.query, turns: seen.turns, ..Self::default() };
+        seen.pairs.iter().for_each(|pair| evidence.add(pair));
+        evidence
+    }
+
+    fn add(&mut self, pair: &Pair) {
+        self.is_verbatim |= pair.source != Source::Argument;
+        self.is_waiting |= pair.is_waiting();
+        self.host_picks.extend(pair.route.map(|_| pair.host_pick().map(Into::into)));
+        self.verdicts.extend(pair.verdict);
+        self.follows_up |= pair.detail.follows_up || pair.verdict == Some(Verdict::FollowUp);
+        self.is_corrected |= pair.is_corrected;
+        self.corrected_to.extend(pair.detail.corrected_to.clone());
+        self.label = self.label.take().max(pair.label.clone().map(|label| (pair.labelled_at, label)));
+        if pair.verdict.is_some_and(|verdict| verdict != Verdict::Unsure) {
+            // A need may list several tools, and the host's is then as good as the first.
+            let is_met = pair.verdict == Some(Verdict::Agree) && pair.calls.iter().all(|tool| *tool == pair.calls[0]);
+            self.shadow_picks.insert(if is_met { pair.calls.first().cloned() } else { pair.shadow_pick.clone() });
+            self.shadows.extend(pair.shadow.clone());
+        }
+    }
+
+    /// "Yes, do it" means nothing by itself. But what a person has labelled is never left out.
+    fn is_left_out(&self, options: Options) -> bool {
+        let concerns_tool =
+            self.host_picks.iter().chain(&self.shadow_picks).any(Option::is_some) || !self.corrected_to.is_empty();
+        self.label.is_none() && (self.follows_up || (options.tools_only && !concerns_tool))
+    }
+
+    fn entry(&self, phrasing: Phrasing, label: Result<(&str, String), &str>) -> Value {
+        let (id, query, origin) = (format!("rw-{phrasing}"), self.query, self.origin());
+        match label {
+            Ok((expect, basis)) => {
+                json!({"id": id, "query": query, "expect": expect, "note": format!("{basis}; {origin}")})
+            }
+            Err(reason) => {
+                let (host, shadow) = (picks(&self.host_picks), picks(&self.shadow_picks));
+                json!({"id": id, "query": query, "host": host, "shadow": shadow, "note": format!("{reason}; {origin}")})
+            }
+        }
+    }
+
     /// The `expect` and what it rests on, or why a person must decide.
     fn label(
         &self,
@@ -206,7 +264,7 @@ impl Phrasing {
         }
         let basis = match self.shadows.first() {
             Some(shadow) => format!("the host and the {shadow} shadow agree"),
-            None if is_bare_reply(&self.query) => return Err("it means nothing without its conversation"),
+            None if is_bare_reply(self.query) => return Err("it means nothing without its conversation"),
             None if trust_host => "the host's pick, which no shadow confirmed".into(),
             None if self.verdicts.is_empty() => return Err("not replayed"),
             None => return Err("the shadow was unsure"),
@@ -231,34 +289,39 @@ mod tests {
     use crate::routing::catalog::Tool;
     use crate::system::files::TextFile;
 
-    fn corrected(text: &str, to: Option<&str>) -> Pair {
-        let mut pair = Pair { is_corrected: true, ..Pair::example(text, &["a"], Some("a"), Some(Verdict::Agree)) };
+    fn corrected(to: Option<&str>) -> Pair {
+        let mut pair = Pair { is_corrected: true, ..Pair::example(&["a"], Some("a"), Some(Verdict::Agree)) };
         pair.detail.corrected_to = to.map(Into::into);
         pair
     }
 
     fn harvested(start: &str, options: Options) -> (String, String) {
         let mut harvest = Harvest::default();
-        for pair in [
-            Pair::example("Agreed.", &["a"], Some("a"), Some(Verdict::Agree)),
-            Pair::example("agreed", &["a"], None, None),
-            Pair::example("chat", &[], None, Some(Verdict::AgreeNone)),
-            Pair::example("differ", &["a"], Some("b"), Some(Verdict::Disagree)),
-            Pair::example("detour", &["a", "b"], Some("b"), Some(Verdict::Detour)),
-            Pair::example("unclaimed", &["a"], None, Some(Verdict::Unclaimed)),
-            Pair::example("missed", &[], Some("a"), Some(Verdict::Missed)),
-            Pair::example("fickle", &["a"], Some("a"), Some(Verdict::Agree)),
-            Pair::example("fickle", &["b"], None, None),
-            Pair::example("unsure", &["b"], None, Some(Verdict::Unsure)),
-            Pair::example("waiting", &["b"], None, None),
-            Pair::example("OK, do it", &["b"], None, Some(Verdict::Unsure)),
-            Pair::example("removed", &["c"], Some("c"), Some(Verdict::Agree)),
-            Pair::example("yes", &["a"], None, Some(Verdict::FollowUp)),
-            Pair::example("yes", &["b"], None, Some(Verdict::Unsure)),
-            corrected("misled", Some("b")),
-            corrected("refuted", None),
-        ] {
-            harvest.add(pair);
+        for (key, (text, pair)) in (0..).zip([
+            ("Agreed.", Pair::example(&["a"], Some("a"), Some(Verdict::Agree))),
+            ("agreed", Pair::example(&["a"], None, None)),
+            ("chat", Pair::example(&[], None, Some(Verdict::AgreeNone))),
+            ("differ", Pair::example(&["a"], Some("b"), Some(Verdict::Disagree))),
+            ("detour", Pair::example(&["a", "b"], Some("b"), Some(Verdict::Detour))),
+            ("unclaimed", Pair::example(&["a"], None, Some(Verdict::Unclaimed))),
+            ("missed", Pair::example(&[], Some("a"), Some(Verdict::Missed))),
+            ("fickle", Pair::example(&["a"], Some("a"), Some(Verdict::Agree))),
+            ("fickle", Pair::example(&["b"], None, None)),
+            ("unsure", Pair::example(&["b"], None, Some(Verdict::Unsure))),
+            ("waiting", Pair::example(&["b"], None, None)),
+            ("OK, do it", Pair::example(&["b"], None, Some(Verdict::Unsure))),
+            ("removed", Pair::example(&["c"], Some("c"), Some(Verdict::Agree))),
+            ("yes", Pair::example(&["a"], None, Some(Verdict::FollowUp))),
+            ("yes", Pair::example(&["b"], None, Some(Verdict::Unsure))),
+            ("misled", corrected(Some("b"))),
+            ("refuted", corrected(None)),
+        ]) {
+            let turn = Member::example(key, text);
+            harvest.add(pair, &[turn]);
+            let seen = harvest.0.get_mut(&Phrasing::of(text)).unwrap();
+            if seen.first.1 == key {
+                seen.query = text.into();
+            }
         }
         let catalog =
             Catalog::new(["a", "b"].iter().filter_map(|name| Tool::from_listing(json!({"name": name}))).collect());

@@ -8,12 +8,12 @@ use crate::routing::assessment::Reading;
 use crate::routing::budget::{Outlook, Priority, Usage};
 use crate::routing::conversation::Step;
 use crate::routing::question::{Question, history};
+use crate::routing::replays::jobs::{Job, Ticket};
 use crate::routing::sampling::is_sampled;
 use crate::routing::verdict::Skip;
 use crate::shadow::consult::{Consultation, Memory};
 use crate::shadow::local::clauses;
 use crate::shadow::{Shadow, ShadowError};
-use crate::store::work::Job;
 
 /// What a worker keeps from step to step. Each model is loaded when the first turn needs it.
 #[derive(Default)]
@@ -45,7 +45,7 @@ pub struct Batch {
     pub outlook: Option<Outlook>,
     pub answers: Memory,
     pub usage: Usage,
-    pub done: Vec<(i64, Reading)>,
+    pub done: Vec<(Ticket, Reading)>,
 }
 
 fn question(job: &Job, Settings { privacy, store, .. }: &Settings) -> Option<Question> {
@@ -110,7 +110,7 @@ impl Batch {
                 Some(question) => self.read(&job, &question, models)?,
                 None => Reading::new(1.0, Err(Skip::NoText)),
             };
-            self.done.push((job.key(), reading));
+            self.done.push((job.ticket, reading));
             Ok(())
         });
         self.usage = models.shadow.as_mut().map(|shadow| shadow.take_usage()).unwrap_or_default();

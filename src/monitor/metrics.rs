@@ -8,8 +8,8 @@ use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, TextEncoder};
 
 use crate::config::ShadowSettings;
 use crate::routing::rates::{Rate, Series, Tally};
+use crate::routing::records::totals::{Counter, LATENCY_BOUNDS, Total};
 use crate::routing::{Millis, SECOND};
-use crate::store::totals::{Counter, LATENCY_BOUNDS, Total};
 use crate::store::{ServerRecord, Store};
 use crate::system;
 

@@ -28,7 +28,7 @@ use crate::config::{Home, Settings, ShadowSettings};
 use crate::report::Report;
 use crate::shadow::ShadowError;
 use crate::store::fault::{self, Fault};
-use crate::store::{Filter, Store, team};
+use crate::store::{Filter, Store, blocks, team};
 use crate::system;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -174,6 +174,7 @@ impl Monitor {
             futures_util::future::join_all(replaying),
             repeat(home, self.next_beat(Duration::ZERO), async || self.take_in().await.map(|()| false)),
             repeat(home, self.next_beat(EXPIRE_EVERY), async || store.expire().await.map(|()| false)),
+            repeat(home, self.next_beat(EXPIRE_EVERY), async || store.roll_up(blocks::REST).await.map(|()| false)),
             repeat(home, every(SWEEP_EVERY), async || store.forget_unused_catalogs().await.map(|()| false)),
             repeat(home, every(span(settings.otlp.interval)), async || otlp::push(store, settings)
                 .await

@@ -16,9 +16,9 @@ use super::metrics::Snapshot;
 use crate::config::Settings;
 use crate::proxy::remote::{Remote, cause};
 use crate::routing::Millis;
+use crate::routing::records::totals::{Counter, LATENCY_BOUNDS, Total};
 use crate::routing::text::printable;
 use crate::store::Store;
-use crate::store::totals::{Counter, LATENCY_BOUNDS, Total};
 use crate::system;
 
 const CUMULATIVE: i32 = AggregationTemporality::Cumulative as i32;

@@ -11,9 +11,11 @@ use super::batch::{Batch, Models};
 use crate::config::Model;
 use crate::config::{Home, Settings, ShadowSettings};
 use crate::routing::budget::{Demand, Outlook};
+use crate::routing::replays::jobs::Job;
+use crate::routing::replays::{Assignment, Scope};
 use crate::routing::sampling::Sampling;
 use crate::routing::{MINUTE, Millis};
-use crate::store::work::{Assignment, Job, LEASE, Scope};
+use crate::store::work::LEASE;
 use crate::store::{Filter, Store};
 use crate::system::locks::Presence;
 use crate::system::{self, unique_id};
@@ -109,7 +111,7 @@ impl Worker {
     /// Puts a few turns to the shadow and returns how many. If the shadow is unavailable they go on waiting.
     pub async fn step(&self) -> Result<usize> {
         let (name, jobs) = (&self.work.shadow, self.claim().await?);
-        let Some(first) = jobs.first().map(Job::key) else {
+        let Some(first) = jobs.first().map(|job| job.ticket.key) else {
             self.unload_if_idle();
             return Ok(0);
         };
@@ -138,7 +140,8 @@ impl Worker {
             self.store.hold_requests(name, now, -requests).await?;
         }
         self.store.finish(&self.work, &batch.done).await?;
-        let last_answered = batch.done.iter().rfind(|(_, reading)| reading.answer.is_ok()).map(|(turn, _)| *turn);
+        let last_answered =
+            batch.done.iter().rfind(|(_, reading)| reading.answer.is_ok()).map(|(ticket, _)| ticket.key);
         if let Some(turn) = last_answered.filter(|_| !self.is_live()) {
             self.cursor.set(turn);
             self.end_sampling_before(turn).await?;
@@ -196,7 +199,8 @@ impl Worker {
             // Each answer is stored, and paid for, as soon as it comes.
             Model::Language { .. } => 1,
             Model::Command(_) => 32,
-            Model::Embedded(_) | Model::Lexical => 128,
+            Model::Embedded(_) => 128,
+            Model::Lexical => 1000,
         };
         let jobs = self.store.claim(&self.work, self.cursor.get(), most).await?;
         if jobs.is_empty() && self.cursor.take() > 0 {
@@ -259,7 +263,8 @@ pub async fn work_off(home: &Home, store: &Store, settings: &ShadowSettings, sin
     let team = Worker::team(home, store, settings, since).await?;
     let shares = join_all(team.iter().map(|worker| worker.drain(drop))).await;
     let most = shares.into_iter().try_fold(0, |most, replayed| anyhow::Ok(most.max(replayed?)))?;
-    store.settle_verdicts(Millis::MAX).await.map(|()| most)
+    store.settle_verdicts(Millis::MAX).await?;
+    store.roll_up(0).await.map(|()| most)
 }
 
 impl Drop for Worker {

@@ -9,6 +9,7 @@ use super::findings::Catalogs;
 use crate::routing::catalog::Catalog;
 use crate::routing::estimate::{Evidence, Figure, Figures};
 use crate::routing::rates::Rate;
+use crate::routing::records::rollup::Member;
 use crate::routing::text::printable;
 use crate::routing::turn::{Pair, Source};
 use crate::routing::{Millis, named};
@@ -84,13 +85,16 @@ pub struct Slices {
 }
 
 impl Slices {
-    pub fn add(&mut self, pair: &Pair, is_of_shadow: bool) {
+    pub fn add(&mut self, pair: &Pair, turns: &[Member], is_of_shadow: bool) {
         for (slices, key) in [(&mut self.catalogs, &pair.catalog), (&mut self.hosts, &pair.host)] {
             let Some(key) = key else { continue };
-            let slice = slices.entry(key.clone()).or_insert_with(|| Slice { first_at: pair.at, ..Slice::default() });
-            slice.last_at = pair.at;
+            let slice =
+                slices.entry(key.clone()).or_insert_with(|| Slice { first_at: Millis::MAX, ..Slice::default() });
+            for turn in turns {
+                (slice.first_at, slice.last_at) = (slice.first_at.min(turn.at), slice.last_at.max(turn.at));
+            }
             if is_of_shadow {
-                slice.by_source.entry(pair.source).or_default().add_pair(pair);
+                slice.by_source.entry(pair.source).or_default().add_group(pair, turns);
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use crate::routing::estimate::{Evidence, Figure};
 use crate::routing::rates::Rate;
+use crate::routing::records::rollup::Member;
 use crate::routing::turn::{Pair, Route};
 
 /// Never rounds to a clean 0% or 100% what is not.
@@ -38,9 +39,9 @@ impl Figure {
 }
 
 impl Evidence {
-    pub(super) fn add_pair(&mut self, pair: &Pair) {
+    pub(super) fn add_group(&mut self, pair: &Pair, turns: &[Member]) {
         if let Some((class, amount)) = pair.observation() {
-            self.add(pair.conversation.as_deref(), pair.route.unwrap_or(Route::None), class, amount);
+            self.add(turns, pair.route.unwrap_or(Route::None), class, amount);
         }
     }
 }

@@ -10,19 +10,24 @@ mod notes;
 mod series;
 pub mod text;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use serde::Serialize;
 
 use self::changes::{Comparison, Slices};
-use self::findings::{FEWEST_TURNS, Finding, Findings, Kind};
+use self::findings::{Catalogs, FEWEST_TURNS, Finding, Findings, Kind};
 use self::series::{Gathered, SeriesReport};
+use crate::routing::hiding::Hiding;
+use crate::routing::records::rollup::{Member, Rollup};
 use crate::routing::text::{counted, printable};
 use crate::routing::turn::{Outcome, Pair, Route, Source};
 use crate::routing::verdict::{Skip, Verdict};
 use crate::store::{Filter, Store};
 use crate::system::{timestamp, to_the_minute};
+
+/// Only this many catalogues are compared, those of the latest turns.
+const MOST_CATALOGS: usize = 200;
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -79,19 +84,20 @@ impl ServerReport {
         std::iter::once(turns.join(", ")).chain((!self.calls.is_empty()).then(|| calls.join(", "))).collect()
     }
 
-    fn add(&mut self, pair: &Pair) {
-        self.turns += 1;
-        self.turns_with_text += u64::from(pair.text.is_some() || pair.is_text_dropped);
-        self.legacy_turns += u64::from(pair.is_legacy && pair.verdict.is_some());
+    fn add(&mut self, pair: &Pair, turns: u64) {
+        let count_if = |is_so: bool| if is_so { turns } else { 0 };
+        self.turns += turns;
+        self.turns_with_text += count_if(pair.has_text || pair.is_text_dropped);
+        self.legacy_turns += count_if(pair.is_legacy && pair.verdict.is_some());
         let is_decided =
             pair.current_verdict().is_some_and(|verdict| ![Verdict::Unsure, Verdict::AgreeNone].contains(&verdict));
-        self.judged += u64::from(is_decided);
-        self.waiting += u64::from(pair.is_waiting());
+        self.judged += count_if(is_decided);
+        self.waiting += count_if(pair.is_waiting());
         if let Some(route) = pair.route {
-            *self.routes.entry(route).or_default() += 1;
+            *self.routes.entry(route).or_default() += turns;
         }
         if let Some(skip) = pair.skipped {
-            *self.skipped.entry(skip).or_default() += 1;
+            *self.skipped.entry(skip).or_default() += turns;
         }
     }
 }
@@ -105,47 +111,69 @@ struct Digest {
     slices: Slices,
 }
 
+impl Digest {
+    fn add(&mut self, pair: &Pair, turns: &[Member], filter: &Filter, catalogs: &Catalogs) {
+        if pair.is_first {
+            self.report.add(pair, turns.len() as u64);
+            self.findings.add(pair, turns, catalogs);
+            self.slices.add(pair, turns, filter.first_shadow.is_none() || pair.shadow == filter.first_shadow);
+        }
+        if let Some(shadow) = pair.shadow.as_ref().filter(|_| !pair.is_legacy) {
+            self.series.entry((shadow.clone(), pair.source)).or_default().add(pair, turns);
+        }
+    }
+}
+
+/// All that is gathered from the rollups.
+#[derive(Default)]
+struct Digests {
+    by_server: BTreeMap<String, Digest>,
+    catalogs: Catalogs,
+    hidden: Vec<Hiding>,
+}
+
+impl Digests {
+    async fn gather(store: &Store, filter: &Filter) -> Result<Self> {
+        let mut all = Self { hidden: store.hidden_on_connections(filter.since).await?, ..Self::default() };
+        for record in store.servers().await?.into_iter().filter(|record| filter.admits(&record.name)) {
+            all.by_server.entry(record.name).or_default().findings = Findings::new(record.catalog, record.catalog_at);
+        }
+        let mut rollups = store.rollups(filter.since).await?;
+        while let Some(rollup) = rollups.next().await? {
+            for hash in rollup.catalogs(filter).cloned().collect::<BTreeSet<String>>() {
+                if all.catalogs.len() < MOST_CATALOGS && !all.catalogs.contains_key(&hash) {
+                    all.catalogs.extend(store.catalog(&hash).await?.map(|catalog| (hash, catalog)));
+                }
+            }
+            all.add(&rollup, filter);
+        }
+        Ok(all)
+    }
+
+    fn add(&mut self, rollup: &Rollup, filter: &Filter) {
+        rollup.each_group(filter, |pair, turns| {
+            self.by_server.entry(pair.server.clone()).or_default().add(&pair, turns, filter, &self.catalogs);
+        });
+        for (shape, turns) in rollup.calls(filter) {
+            let digest = self.by_server.entry(shape.server.clone()).or_default();
+            *digest.report.calls.entry(shape.outcome).or_default() += turns.len() as u64;
+            digest.findings.failures.add(shape, turns);
+        }
+        for rule in rollup.hidden(filter.since) {
+            self.hidden.extend((!self.hidden.contains(rule)).then(|| rule.clone()));
+        }
+    }
+}
+
 impl Report {
     pub async fn build(store: &Store, filter: &Filter) -> Result<Self> {
-        let mut digests: BTreeMap<String, Digest> = BTreeMap::new();
-        let is_wanted = |name: &String| filter.server.as_ref().is_none_or(|wanted| wanted == name);
-        for record in store.servers().await?.into_iter().filter(|record| is_wanted(&record.name)) {
-            digests.entry(record.name).or_default().findings = Findings::new(record.catalog, record.catalog_at);
-        }
-        let catalogs = store.catalogs_in_use(filter).await?;
-        let add = |pair: Pair| {
-            let digest = digests.entry(pair.server.clone()).or_default();
-            if pair.is_first {
-                digest.report.add(&pair);
-                digest.findings.add(&pair, &catalogs);
-                digest.slices.add(&pair, filter.first_shadow.is_none() || pair.shadow == filter.first_shadow);
-            }
-            if let Some(shadow) = pair.shadow.as_ref().filter(|_| !pair.is_legacy) {
-                digest
-                    .series
-                    .entry((shadow.clone(), pair.source))
-                    .or_insert_with(|| Gathered::starting(pair.at))
-                    .add(&pair);
-            }
-            Ok(())
-        };
-        store.each_pair(filter, add).await?;
-        for calls in store.call_counts(filter).await? {
-            *digests.entry(calls.server).or_default().report.calls.entry(calls.outcome).or_default() += calls.count;
-        }
-
+        let Digests { by_server: digests, catalogs, hidden } = Digests::gather(store, filter).await?;
         let (mut servers, mut all_findings, mut changes) = (Vec::new(), Vec::new(), Vec::new());
-        let hidden = store.hiding_rules(filter.since).await?;
         for (server, Digest { report, series, findings, slices }) in digests {
             let latest = findings.latest.clone();
             let tools = latest.as_ref().map(|catalog| catalog.tools());
             let (has_enough_turns, outdated_turns) = (findings.turns >= FEWEST_TURNS, findings.outdated);
-            all_findings.extend(findings.finish(
-                &server,
-                &store.failed_calls(&server, filter.since).await?,
-                &catalogs,
-                &hidden,
-            ));
+            all_findings.extend(findings.finish(store, &server, &catalogs, &hidden).await?);
             changes.extend(slices.compare(&server, latest.as_deref(), &catalogs));
             servers.push(ServerReport {
                 server,

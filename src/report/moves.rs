@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::text::table;
 use crate::routing::text::{counted, printable};
-use crate::routing::turn::Pair;
+use crate::routing::turn::{ListedPair, Pair};
 use crate::routing::verdict::Verdict;
 use crate::store::{Filter, Store};
 
@@ -38,7 +38,7 @@ fn outcome(pair: &Pair) -> Option<String> {
 impl Moves {
     pub async fn gather(store: &Store, filter: Filter, shadow: &str) -> Result<Self> {
         let (mut moves, mut new) = (Self { shadow: shadow.into(), undecided: 0, earlier: BTreeMap::new() }, None);
-        let add = |pair: Pair| {
+        let add = |pair: ListedPair| {
             if pair.is_first {
                 let is_own = pair.shadow.as_deref() == Some(shadow);
                 moves.undecided += u64::from(is_own && pair.verdict.is_none());

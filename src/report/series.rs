@@ -8,13 +8,16 @@ use super::figures::title;
 use crate::config::Model;
 use crate::routing::estimate::{Evidence, Figure, Figures};
 use crate::routing::rates::Rate;
+use crate::routing::records::rollup::Member;
 use crate::routing::text::counted;
 use crate::routing::turn::{Pair, Source};
 use crate::routing::verdict::Verdict;
-use crate::routing::{HOUR, MINUTE, Millis};
+use crate::routing::{DAY, HOUR, MINUTE, Millis};
 use crate::system::{self, timestamp};
 
 const MOST_PERIODS: Millis = 16;
+/// Every period is a whole number of these.
+const SHORTEST_PERIOD: Millis = 10 * MINUTE;
 
 #[derive(Debug, Serialize)]
 pub struct SeriesReport {
@@ -83,24 +86,26 @@ impl SeriesReport {
     }
 }
 
+#[derive(Default)]
 pub struct Gathered {
-    all: Evidence,
-    period: Millis,
-    periods: BTreeMap<i64, Evidence>,
+    first_at: Option<Millis>,
+    /// The periods' length is known only at the end, so the turns are first gathered by the shortest.
+    spans: BTreeMap<i64, Evidence>,
     matrix: BTreeMap<[Option<String>; 2], u64>,
 }
 
-impl Gathered {
-    pub fn starting(at: Millis) -> Self {
-        let least = (system::now() - at) / MOST_PERIODS;
-        let mut lengths = [10 * MINUTE, HOUR, 6 * HOUR, 24 * HOUR].into_iter();
-        let period = lengths.find(|&length| length >= least).unwrap_or((least / (24 * HOUR) + 1) * 24 * HOUR);
-        Self { all: Evidence::default(), period, periods: BTreeMap::new(), matrix: BTreeMap::new() }
-    }
+fn period_from(first_at: Millis) -> Millis {
+    let least = (system::now() - first_at) / MOST_PERIODS;
+    let mut lengths = [SHORTEST_PERIOD, HOUR, 6 * HOUR, DAY].into_iter();
+    lengths.find(|&length| length >= least).unwrap_or((least / DAY + 1) * DAY)
+}
 
-    pub fn add(&mut self, pair: &Pair) {
-        self.all.add_pair(pair);
-        self.periods.entry(pair.at / self.period).or_default().add_pair(pair);
+impl Gathered {
+    pub fn add(&mut self, pair: &Pair, turns: &[Member]) {
+        self.first_at = turns.iter().map(|turn| turn.at).chain(self.first_at).min();
+        for run in turns.chunk_by(|one, other| one.at / SHORTEST_PERIOD == other.at / SHORTEST_PERIOD) {
+            self.spans.entry(run[0].at / SHORTEST_PERIOD).or_default().add_group(pair, run);
+        }
         let stray = pair.detail.instead.as_ref().filter(|step| step.is_on(&pair.server)).map(|step| &step.tool);
         // A need is met by any of its tools at any point in the turn, and the matrix shows that as one agreement.
         let host = match pair.current_verdict() {
@@ -110,13 +115,19 @@ impl Gathered {
             Some(Verdict::Missed | Verdict::Bypassed | Verdict::Incomplete) => None,
             _ => return,
         };
-        *self.matrix.entry([host.cloned(), pair.shadow_pick.clone()]).or_default() += 1;
+        *self.matrix.entry([host.cloned(), pair.shadow_pick.clone()]).or_default() += turns.len() as u64;
     }
 
     pub fn report(self, shadow: String, source: Source) -> SeriesReport {
-        let verdicts = self.all.tally.counts();
+        let (length, mut all) = (period_from(self.first_at.unwrap_or_default()), Evidence::default());
+        let mut periods: BTreeMap<i64, Evidence> = BTreeMap::new();
+        for (span, evidence) in self.spans {
+            all.merge(&evidence);
+            periods.entry(span * SHORTEST_PERIOD / length).or_default().merge(&evidence);
+        }
+        let verdicts = all.tally.counts();
         let period = |(&number, evidence): (&i64, &Evidence)| Period {
-            from: timestamp(number * self.period),
+            from: timestamp(number * length),
             number,
             rates: evidence.figures(),
         };
@@ -125,11 +136,11 @@ impl Gathered {
             shadow,
             source,
             replayed: verdicts.values().sum(),
-            scored: self.all.tally.scored(),
+            scored: all.tally.scored(),
             verdicts,
-            rates: self.all.figures(),
-            period_seconds: self.period / 1000,
-            timeline: self.periods.iter().map(period).collect(),
+            rates: all.figures(),
+            period_seconds: length / 1000,
+            timeline: periods.iter().map(period).collect(),
             matrix: self.matrix.into_iter().map(|([host, shadow], turns)| Cell { host, shadow, turns }).collect(),
         }
     }

@@ -13,7 +13,7 @@ pub const ABANDONED: Millis = 30 * MINUTE;
 /// How soon a second hook file delivers an event again, and a subagent's instructions follow its start.
 const ECHO: Millis = 10 * SECOND;
 /// Calls past this are not kept. By then the route is long decided.
-const MAX_CALLS: usize = 2000;
+pub const MAX_CALLS: usize = 2000;
 
 /// A call that a host told of, and the wire call that it turned out to be.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -25,7 +25,10 @@ pub struct Told {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Seen {
+    /// The key of the call's turn on the wire, and the call's place there.
     pub key: i64,
+    #[serde(default)]
+    pub place: usize,
     pub at: Millis,
     pub server: String,
     pub tool: String,
@@ -140,7 +143,8 @@ impl Account {
         self.writers.dedup();
         match event.step {
             Step::Prompt(words) if !self.is_prompted && event.agent.is_none() => {
-                (self.is_prompted, *text) = (true, words)
+                // The prompt's hook may have come after others of its turn.
+                (self.is_prompted, self.at, *text) = (true, self.at.min(at), words)
             }
             Step::Prompt(words) if words != *text => self.pending_prompts = self.pending_prompts.saturating_sub(1),
             Step::Prompt(_) => {}

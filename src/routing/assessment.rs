@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::conversation::{Step, Thread};
 use super::correction::correction;
+use super::is_default;
 use super::question::Answer;
 use super::verdict::{Case, Skip, Verdict};
 
@@ -32,17 +33,36 @@ impl Reading {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+/// It is stored as JSON: add fields, never rename one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Assessment {
     pub result: Result<Verdict, Skip>,
     /// The chance that the pair had of getting a verdict.
     pub chance: f64,
     pub pick: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
     pub is_flaky: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub is_corrected: bool,
     /// How many turns it stands for in the correction rate. It is 0 if the turn does not count there.
     pub correction_weight: f64,
+    #[serde(skip_serializing_if = "is_default")]
     pub detail: Detail,
+}
+
+impl Default for Assessment {
+    fn default() -> Self {
+        Self {
+            result: Err(Skip::Error),
+            chance: 1.0,
+            pick: None,
+            is_flaky: false,
+            is_corrected: false,
+            correction_weight: 0.0,
+            detail: Detail::default(),
+        }
+    }
 }
 
 /// What findings and harvests need beyond the verdict. It is stored as JSON: add fields, never rename one.

@@ -76,7 +76,7 @@ mod tests {
 
     #[test]
     fn a_label_outweighs_a_correction_which_outweighs_the_shadow() {
-        let mut pair = Pair::example("close it", &["edit"], Some("close"), Some(Verdict::Disagree));
+        let mut pair = Pair::example(&["edit"], Some("close"), Some(Verdict::Disagree));
         assert_eq!(pair.claim(), displaced("close", "edit", Basis::Shadow));
         pair.detail.corrected_to = Some("comment".into());
         assert_eq!(pair.claim(), displaced("comment", "edit", Basis::Correction));
@@ -89,10 +89,9 @@ mod tests {
     #[test]
     fn doubts_steps_and_earlier_releases_verdicts_claim_nothing() {
         for verdict in [Verdict::Unsure, Verdict::Detour, Verdict::Waited, Verdict::Supporting] {
-            assert_eq!(Pair::example("close it", &["get"], Some("close"), Some(verdict)).claim(), None);
+            assert_eq!(Pair::example(&["get"], Some("close"), Some(verdict)).claim(), None);
         }
-        let old =
-            Pair { is_legacy: true, ..Pair::example("close it", &["get"], Some("close"), Some(Verdict::Disagree)) };
+        let old = Pair { is_legacy: true, ..Pair::example(&["get"], Some("close"), Some(Verdict::Disagree)) };
         assert_eq!(old.claim(), None);
     }
 }

@@ -4,8 +4,6 @@
 //! at such a share allows for the weights of the turns in the part and in the rest, which differ where turns without a
 //! call are sampled more thinly. It is then widened by as much as the turns of one session resemble each other.
 
-use std::collections::HashMap;
-
 use statrs::distribution::{Beta, ContinuousCDF, StudentsT};
 
 const Z: f64 = 1.959_964;
@@ -18,8 +16,8 @@ const FEW: f64 = 3.0;
 
 #[derive(Debug, Default)]
 pub struct Sample {
-    sessions: HashMap<String, Cluster>,
-    loners: Vec<Cluster>,
+    /// Each session's sums, at its number. A session with no turn in this rate has none.
+    sessions: Vec<Cluster>,
     squared_weights: Cluster,
 }
 
@@ -35,23 +33,37 @@ impl Cluster {
         *(if is_part { &mut self.part } else { &mut self.rest }) += value;
     }
 
+    fn merge(&mut self, other: &Self) {
+        (self.part, self.rest) = (self.part + other.part, self.rest + other.rest);
+    }
+
     fn whole(&self) -> f64 {
         self.part + self.rest
     }
 }
 
 impl Sample {
-    pub fn add(&mut self, session: Option<&str>, weight: f64, is_part: bool) {
-        let cluster = match session {
-            Some(session) => self.sessions.entry(session.to_owned()).or_default(),
-            None => self.loners.push_mut(Cluster::default()),
-        };
-        cluster.add(weight, is_part);
-        self.squared_weights.add(weight * weight, is_part);
+    /// Adds some turns of one weight. The caller numbers the sessions from 0.
+    pub fn add(&mut self, session: usize, turns: usize, weight: f64, is_part: bool) {
+        self.session(session).add(turns as f64 * weight, is_part);
+        self.squared_weights.add(turns as f64 * weight * weight, is_part);
+    }
+
+    /// `sessions` gives this sample's number for each of the other's.
+    pub fn merge(&mut self, other: &Self, sessions: &[usize]) {
+        for (cluster, &session) in other.sessions.iter().zip(sessions) {
+            self.session(session).merge(cluster);
+        }
+        self.squared_weights.merge(&other.squared_weights);
+    }
+
+    fn session(&mut self, number: usize) -> &mut Cluster {
+        self.sessions.resize(self.sessions.len().max(number + 1), Cluster::default());
+        &mut self.sessions[number]
     }
 
     fn sum(&self, term: impl Fn(&Cluster) -> f64) -> f64 {
-        self.sessions.values().chain(&self.loners).map(term).sum()
+        self.sessions.iter().filter(|cluster| cluster.whole() > 0.0).map(term).sum()
     }
 
     /// The lower and the upper bound, unless the sample is empty. `part_weight` is what a turn of the part is expected
@@ -94,8 +106,7 @@ impl Sample {
         let independent = (1.0 - share).powi(2) * squares.part + share.powi(2) * squares.rest;
         let measured = if independent > 0.0 { residuals / independent } else { 1.0 };
         // A variance that rests on a few unusual sessions is itself unsure: Satterthwaite's degrees of freedom.
-        let unevenness = self.sum(|cluster| residual(cluster).powi(4))
-            - residuals.powi(2) / (self.sessions.len() + self.loners.len()) as f64;
+        let unevenness = self.sum(|cluster| residual(cluster).powi(4)) - residuals.powi(2) / self.sum(|_| 1.0);
         let freedom = if unevenness > 0.0 { 2.0 * residuals.powi(2) / unevenness } else { f64::INFINITY };
         let doubt = (t_quantile(freedom.min(sessions - 1.0)) / t_quantile(turns - 1.0)).powi(2);
         (measured.max(assumed) * doubt).min(most).max(1.0)
@@ -135,9 +146,9 @@ mod tests {
 
     fn interval(turns: impl Iterator<Item = (Option<usize>, f64, bool)>) -> (f64, f64) {
         let (mut sample, mut heaviest) = (Sample::default(), 1.0);
-        turns.for_each(|(session, weight, counts)| {
+        turns.enumerate().for_each(|(place, (session, weight, counts))| {
             heaviest = weight.max(heaviest);
-            sample.add(session.map(|n| n.to_string()).as_deref(), weight, counts)
+            sample.add(session.unwrap_or(1000 + place), 1, weight, counts)
         });
         sample.interval(heaviest).unwrap()
     }
@@ -160,7 +171,7 @@ mod tests {
         let (low, high) = interval((0..910).map(|n| (Some(n), if n < 10 { 10.0 } else { 1.0 }, n < 10)));
         assert!((0.05..0.06).contains(&low) && (0.16..0.18).contains(&high), "{low} {high}");
         let mut none_seen = Sample::default();
-        (0..900).for_each(|_| none_seen.add(None, 1.0, false));
+        (0..900).for_each(|session| none_seen.add(session, 1, 1.0, false));
         assert!(none_seen.interval(10.0).unwrap().1 > 0.035);
     }
 

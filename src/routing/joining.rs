@@ -2,7 +2,7 @@
 
 use super::text::normalize;
 use super::turn::{Source, Words};
-use super::{MINUTE, Millis};
+use super::{MINUTE, Millis, stored};
 
 /// A turn seen only on the wire ends after this long without a call.
 pub const IDLE: Millis = 3 * MINUTE;
@@ -11,15 +11,18 @@ pub const SESSION_BREAK: Millis = 30 * MINUTE;
 /// How long after a call its host may still tell of it.
 pub const TELLING_DELAY: Millis = 10 * MINUTE;
 
-/// A stored turn, as far as joining needs it.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Known {
-    pub source: Source,
-    /// The id and the session are the host's own, where it gave them.
-    pub id: Option<String>,
-    pub session: Option<String>,
-    pub text: Option<String>,
-    pub last_at: Millis,
+stored! {
+    /// A stored turn, as far as joining needs it.
+    Known {
+        source: Source,
+        /// The id and the session are the host's own, where it gave them.
+        id: Option<String>,
+        session: Option<String>,
+        /// The words are stored beside the rest, as plain text.
+        #[serde(skip)]
+        text: Option<String>,
+        last_at: Millis,
+    }
 }
 
 /// Whether a call with `words`, made at `at`, belongs to `turn`.

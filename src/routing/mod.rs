@@ -1,6 +1,7 @@
 //! The vocabulary of routing. Nothing here touches a clock, a file, a store or a model.
 
 pub mod account;
+pub mod assembler;
 pub mod assessment;
 pub mod budget;
 pub mod catalog;
@@ -9,6 +10,7 @@ pub mod conversation;
 pub mod correction;
 pub mod estimate;
 pub mod event;
+pub mod forgetting;
 pub mod hiding;
 pub mod hook;
 pub mod interval;
@@ -18,7 +20,9 @@ pub mod neighbours;
 pub mod overlay;
 pub mod question;
 pub mod rates;
+pub mod records;
 pub mod redact;
+pub mod replays;
 pub mod reply;
 pub mod sampling;
 #[cfg(test)]
@@ -47,6 +51,23 @@ macro_rules! named {
     };
 }
 pub(crate) use named;
+
+/// Declares a struct that is stored as JSON. A field at its default is left out, so fields may be added but never renamed.
+macro_rules! stored {
+    ($(#[$meta:meta])* $name:ident { $($(#[$field_meta:meta])* $field:ident: $kind:ty),* $(,)? }) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+        #[serde(default)]
+        pub struct $name {
+            $($(#[$field_meta])* #[serde(skip_serializing_if = "crate::routing::is_default")] pub $field: $kind,)*
+        }
+    };
+}
+pub(crate) use stored;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
 
 /// The first 64 bits of a SHA-256, as hex: a stable name for some content.
 pub fn short_hash(content: impl AsRef<[u8]>) -> String {

@@ -1,26 +1,43 @@
 //! Which of a conversation's records are the turns before and after a given one.
 
+use std::sync::Arc;
+
 use super::Millis;
 use super::conversation::{LATER_TURNS, Turn};
 use super::joining::SESSION_BREAK;
+use super::records::tags::Tag;
+use super::records::{Draft, Scan, TurnRecord};
 
-/// One record of a turn. On the wire, each server that a turn called has a record of its own.
-#[derive(Debug, Clone)]
-pub struct Record {
-    pub turn: Turn,
-    pub at: Millis,
-    /// The host's id for a turn that was seen on the wire.
-    pub wire_id: Option<String>,
-    /// Whether it had the user's words, which may have been dropped since.
-    pub had_words: bool,
-    /// Whether the conversation ends here, or the turn that followed was not recorded.
-    pub is_last: bool,
+/// More records than turns are read on each side of one, since some are commands and some are one turn on several servers.
+pub const RECORDS_AROUND: usize = 8;
+
+/// One turn of a conversation. On the wire, each server that a turn called has a record of its own.
+pub struct Link {
+    first: Arc<TurnRecord>,
+    others: Vec<Arc<TurnRecord>>,
 }
 
-/// A turn, with the keys of all of its records.
-pub struct Link {
-    pub record: Record,
-    pub keys: Vec<i64>,
+impl Link {
+    pub fn records(&self) -> impl Iterator<Item = &Arc<TurnRecord>> {
+        std::iter::once(&self.first).chain(&self.others)
+    }
+
+    fn is_last(&self) -> bool {
+        self.records().any(|record| record.is_last || record.conversation.is_none())
+    }
+
+    fn takes(&self, record: &TurnRecord) -> bool {
+        let are_on_wire = self.first.writer.is_some() && record.writer.is_some();
+        are_on_wire && record.known.id.is_some() && record.known.id == self.first.known.id
+    }
+
+    pub fn as_turn(&self) -> Turn {
+        self.others.iter().fold(self.first.as_turn(), |mut turn, other| {
+            turn.text = turn.text.or_else(|| other.known.text.clone());
+            turn.steps.extend_from_slice(&other.steps);
+            turn
+        })
+    }
 }
 
 pub struct Neighbours {
@@ -31,22 +48,31 @@ pub struct Neighbours {
 }
 
 impl Neighbours {
+    pub fn find(draft: &mut Draft, turn: &Arc<TurnRecord>) -> Self {
+        let mut side = |end| {
+            let Some(name) = &turn.conversation else { return Vec::new() };
+            let is_neighbour = |other: &TurnRecord, _| other.key != turn.key && other.conversation == turn.conversation;
+            draft.scan(Scan::between(Tag::Conversation(name), (turn.at, turn.key), end), RECORDS_AROUND, is_neighbour)
+        };
+        let (before, after) = (side(Scan::FIRST), side(Scan::LAST));
+        let place = before.len();
+        Self::of(
+            before.into_iter().rev().chain([(turn.clone(), turn.at)]).chain(after).map(|(record, _)| record),
+            place,
+        )
+    }
+
     /// `records` are in order of time, and `place` is the turn's own among them.
-    pub fn of(records: &[&Record], place: usize) -> Self {
-        let (mut links, mut own): (Vec<Link>, _) = (Vec::new(), 0);
-        for (at, &record) in records.iter().enumerate() {
+    fn of(records: impl Iterator<Item = Arc<TurnRecord>>, place: usize) -> Self {
+        let (mut links, mut own): (Vec<Link>, _) = (Vec::with_capacity(2 * RECORDS_AROUND + 1), 0);
+        for (at, record) in records.enumerate() {
             // A slash command stands between two turns without parting them.
-            if at != place && !record.had_words && !record.is_last && record.turn.steps.is_empty() {
+            if at != place && !record.had_text() && !record.is_last && record.steps.is_empty() {
                 continue;
             }
-            match links.last_mut().filter(|last| record.wire_id.is_some() && last.record.wire_id == record.wire_id) {
-                Some(Link { record: same, keys }) => {
-                    same.turn.text = same.turn.text.take().or_else(|| record.turn.text.clone());
-                    same.turn.steps.extend_from_slice(&record.turn.steps);
-                    same.is_last |= record.is_last;
-                    keys.push(record.turn.key);
-                }
-                None => links.push(Link { record: record.clone(), keys: vec![record.turn.key] }),
+            match links.last_mut().filter(|last| last.takes(&record)) {
+                Some(last) => last.others.push(record),
+                None => links.push(Link { first: record, others: Vec::new() }),
             }
             if at == place {
                 own = links.len() - 1;
@@ -54,38 +80,42 @@ impl Neighbours {
         }
         let mut later = links.split_off(own + 1);
         let own = links.remove(own);
-        let reach = std::iter::once(&own).chain(&later).take_while(|link| !link.record.is_last).count();
+        let reach = std::iter::once(&own).chain(&later).take_while(|link| !link.is_last()).count();
         later.truncate(reach.min(LATER_TURNS));
-        let earlier = links.into_iter().rev().take_while(|link| !link.record.is_last).take(LATER_TURNS).collect();
+        let earlier = links.into_iter().rev().take_while(|link| !link.is_last()).take(LATER_TURNS).collect();
         Self { earlier, own, later }
     }
 
     /// The time from which no further turn is expected to change the turn's verdicts.
     pub fn settles_at(&self) -> Millis {
-        let last = &self.later.last().unwrap_or(&self.own).record;
-        if last.is_last || self.later.len() == LATER_TURNS { 0 } else { last.at + SESSION_BREAK }
+        let last = self.later.last().unwrap_or(&self.own);
+        if last.is_last() || self.later.len() == LATER_TURNS { 0 } else { last.first.at + SESSION_BREAK }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::routing::joining::Known;
 
     type Keys = Vec<Vec<i64>>;
 
     /// Each sign is a record: `t` a turn, `/` a command, `.` a last turn, and a digit a turn with that id on the wire.
     fn around(signs: &str, place: usize) -> (Keys, Vec<i64>, Keys, bool) {
-        let record = |(key, sign): (i64, char)| Record {
-            turn: Turn { key, ..Turn::example("") },
+        let record = |(key, sign): (i64, char)| TurnRecord {
+            key,
             at: key,
-            wire_id: sign.is_ascii_digit().then(|| sign.into()),
-            had_words: sign != '/',
+            known: Known { id: sign.is_ascii_digit().then(|| sign.into()), ..Known::default() },
+            writer: Some("edge".into()),
+            conversation: Some("chat".into()),
+            is_text_dropped: sign != '/',
             is_last: sign == '.',
+            ..TurnRecord::default()
         };
-        let records: Vec<Record> = (0..).zip(signs.chars()).map(record).collect();
-        let found = Neighbours::of(&records.iter().collect::<Vec<_>>(), place);
-        let keys = |links: &[Link]| links.iter().map(|link| link.keys.clone()).collect();
-        (keys(&found.earlier), found.own.keys.clone(), keys(&found.later), found.settles_at() == 0)
+        let found = Neighbours::of((0..).zip(signs.chars()).map(record).map(Arc::new), place);
+        let keys = |link: &Link| link.records().map(|record| record.key).collect();
+        let all = |links: &[Link]| links.iter().map(keys).collect();
+        (all(&found.earlier), keys(&found.own), all(&found.later), found.settles_at() == 0)
     }
 
     #[test]

@@ -95,6 +95,11 @@ impl Amount {
         Self { turns: 1, weight: if chance > 0.0 { chance.recip() } else { 0.0 }, correction_weight }
     }
 
+    pub fn times(self, count: usize) -> Self {
+        let (turns, factor) = (self.turns * count as u64, count as f64);
+        Self { turns, weight: self.weight * factor, correction_weight: self.correction_weight * factor }
+    }
+
     pub fn weight_in(self, rate: Rate) -> f64 {
         if rate == Rate::Correction { self.correction_weight } else { self.weight }
     }
@@ -114,6 +119,11 @@ impl Tally {
         sum.turns += amount.turns;
         sum.weight += amount.weight;
         sum.correction_weight += amount.correction_weight;
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.has_blind_spot |= other.has_blind_spot;
+        other.classes.iter().for_each(|(&class, &amount)| self.add(class, amount));
     }
 
     pub fn counts(&self) -> BTreeMap<Verdict, u64> {

@@ -2,6 +2,7 @@
 
 use super::estimate::Evidence;
 use super::rates::{Amount, Class, Rate};
+use super::records::rollup::Member;
 use super::turn::Route;
 use super::verdict::Verdict::{
     self, Agree, AgreeNone, Bypassed, Deferred, Detour, Disagree, Incomplete, Missed, Unclaimed, Unsure, Waited,
@@ -119,7 +120,7 @@ impl Scenario {
 
     fn run(&self, traffic: &[Kind], dice: &mut Dice) -> Evidence {
         let mut evidence = Evidence::default();
-        for session in (0..self.sessions).map(|number| number.to_string()) {
+        for session in (0..self.sessions).map(|number| Member { conversation: number as i64, ..Member::default() }) {
             let habit = dice.kind(traffic);
             for _ in 0..=(dice.roll().powi(2) * self.longest_session) as usize {
                 let kind @ (_, route, is_corrected, _) =
@@ -136,7 +137,7 @@ impl Scenario {
                     correction: whole.correction.filter(|_| correction_weight > 0.0),
                     ..whole
                 };
-                evidence.add(Some(&session), route, seen, Amount::of_one(chance, correction_weight));
+                evidence.add(&[session], route, seen, Amount::of_one(chance, correction_weight));
             }
         }
         evidence

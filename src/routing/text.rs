@@ -97,6 +97,23 @@ pub fn normalize(text: &str) -> String {
     }
 }
 
+/// A hash of 48 bits that stands for a text's normal form. Intents files hold it, written in hex.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Phrasing(pub i64);
+
+impl Phrasing {
+    pub fn of(text: &str) -> Self {
+        use sha2::Digest;
+        Self(sha2::Sha256::digest(normalize(text))[..6].iter().fold(0, |hash, &byte| hash << 8 | i64::from(byte)))
+    }
+}
+
+impl std::fmt::Display for Phrasing {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "{:012x}", self.0)
+    }
+}
+
 /// Equal for the ways in which hosts spell one server's name.
 pub fn folded(name: &str) -> String {
     name.to_lowercase().replace(|sign: char| !sign.is_alphanumeric(), "_")

@@ -10,7 +10,8 @@ use super::{Millis, named};
 
 named! {
     /// Where a turn's words came from, the better sources first.
-    Source { Hook, Api, Import, Meta, Argument, Wire }
+    #[derive(Default)]
+    Source { Hook, Api, Import, Meta, Argument, #[default] Wire }
 }
 
 impl Source {
@@ -68,20 +69,33 @@ pub struct ApiTurn {
     pub is_withheld: bool,
 }
 
-/// The unit of measurement: one turn, one server, and what one shadow made of it.
+/// A pair, with what tells its turn from the others like it.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Pair {
+pub struct ListedPair {
     /// The turn's key in the store.
     pub key: i64,
     pub id: String,
     pub at: Millis,
+    pub session: Option<String>,
+    pub text: Option<String>,
+    pub pair: Pair,
+}
+
+impl std::ops::Deref for ListedPair {
+    type Target = Pair;
+
+    fn deref(&self) -> &Pair {
+        &self.pair
+    }
+}
+
+/// The unit of measurement: what the host did with a turn from one server's side, and what one shadow made of it.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Pair {
     pub server: String,
     pub host: Option<String>,
     pub source: Source,
-    pub session: Option<String>,
-    /// Unlike a session's name, it is never two people's.
-    pub conversation: Option<String>,
-    pub text: Option<String>,
+    pub has_text: bool,
     pub is_text_dropped: bool,
     /// Absent while the turn has had neither a call nor a stop.
     pub route: Option<Route>,
@@ -93,6 +107,8 @@ pub struct Pair {
     pub failed_calls: Vec<String>,
     /// False where the pair comes again, with another shadow.
     pub is_first: bool,
+    /// Whether the turn has ended, and some shadow has yet to read it.
+    pub is_queued: bool,
     pub shadow: Option<String>,
     pub shadow_pick: Option<String>,
     pub verdict: Option<Verdict>,
@@ -148,26 +164,11 @@ impl Pair {
 
 #[cfg(test)]
 impl Pair {
-    pub fn example(text: &str, calls: &[&str], shadow_pick: Option<&str>, verdict: Option<Verdict>) -> Self {
+    pub fn example(calls: &[&str], shadow_pick: Option<&str>, verdict: Option<Verdict>) -> Self {
         Self {
-            key: 0,
-            is_legacy: false,
-            is_corrected: false,
-            correction_weight: 0.0,
-            detail: Detail::default(),
-            failed_calls: Vec::new(),
-            conversation: None,
-            is_text_dropped: false,
-            catalog: None,
-            label: None,
-            labelled_at: 0,
-            id: super::short_hash(text),
-            at: 0,
             server: "files".into(),
-            host: None,
             source: Source::Api,
-            session: None,
-            text: Some(text.into()),
+            has_text: true,
             route: Some(Route::of(calls.len(), calls.len())),
             is_watched: true,
             calls: calls.iter().map(|&tool| tool.into()).collect(),
@@ -175,9 +176,8 @@ impl Pair {
             shadow_pick: shadow_pick.map(Into::into),
             verdict,
             is_first: true,
-            is_flaky: false,
-            skipped: None,
             chance: verdict.map(|_| 1.0),
+            ..Self::default()
         }
     }
 }

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::Store;
+use super::{Filter, Store};
 use crate::routing::Millis;
+use crate::routing::records::rollup::Member;
+use crate::routing::turn::Pair;
 
 #[derive(Debug, Default)]
 pub struct Activity {
@@ -27,28 +29,30 @@ pub struct Traffic {
     pub last_unheard_at: Option<Millis>,
 }
 
+impl Traffic {
+    fn add(&mut self, pair: &Pair, members: &[Member]) {
+        let count_if = |is_so: bool| if is_so { members.len() as i64 } else { 0 };
+        self.turns += count_if(true);
+        self.with_text += count_if(pair.has_text || pair.is_text_dropped);
+        self.with_catalog += count_if(pair.catalog.is_some());
+        self.watched += count_if(pair.is_watched);
+        if !pair.source.sees_silent_turns() {
+            self.last_unheard_at = members.iter().map(|turn| turn.at).chain(self.last_unheard_at).max();
+        }
+    }
+}
+
 impl Store {
     pub async fn activity(&self) -> Result<Activity> {
         let hooks = sqlx::query_as("SELECT name, hook_at FROM hosts").fetch_all(&self.pool).await?;
         let mut activity = Activity { hooks: hooks.into_iter().collect(), ..Activity::default() };
-        let turns: Vec<(_, _, _, _, _, _, Millis)> = sqlx::query_as(
-            "SELECT host, server, COUNT(*), COUNT(COALESCE(LENGTH(text), NULLIF(text_dropped, 0))), COUNT(catalog),
-                    COUNT(NULLIF(watched, 0)),
-                    MAX(CASE WHEN writer IS NULL THEN 0 ELSE pairs.at END)
-             FROM pairs JOIN turns ON key = turn GROUP BY host, server",
-        )
-        .fetch_all(&self.pool)
-        .await?;
-        for (host, server, turns, with_text, with_catalog, watched, unheard) in turns {
-            let traffic = Traffic {
-                last_at: None,
-                turns,
-                with_text,
-                with_catalog,
-                watched,
-                last_unheard_at: (unheard > 0).then_some(unheard),
-            };
-            activity.traffic.insert((host, server), traffic);
+        let (mut rollups, all) = (self.rollups(Millis::MIN).await?, Filter { since: Millis::MIN, ..Filter::default() });
+        while let Some(rollup) = rollups.next().await? {
+            rollup.each_group(&all, |pair, members| {
+                if pair.is_first {
+                    activity.traffic.entry((pair.host.clone(), pair.server.clone())).or_default().add(&pair, members);
+                }
+            });
         }
         let connections =
             sqlx::query_as("SELECT host, server, MAX(seen_at) FROM writers WHERE server <> '' GROUP BY host, server");

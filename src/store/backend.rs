@@ -12,6 +12,7 @@ use sqlx::any::AnyPoolOptions;
 use sqlx::{Any, AnyConnection, AnyPool, AssertSqlSafe, Connection, Transaction};
 
 use super::Store;
+use super::rows::listed;
 use crate::config::{Home, StoreSettings};
 use crate::routing::Millis;
 use crate::system::{self, files, locks, notice};
@@ -22,34 +23,45 @@ const PRAGMAS: &str =
 /// A machine that vanishes in the middle of a change must not hold up the others for long.
 const SESSION: &str = "SET lock_timeout = '30s'; SET idle_in_transaction_session_timeout = '60s'; SET client_min_messages = error; SET jit = off";
 const PATIENCE: Duration = Duration::from_secs(5);
-/// The lock is one database's, and one schema's.
-const TAKE_TURN: &str = "SELECT pg_advisory_xact_lock(19464, hashtext(COALESCE(current_schema(), '')))::TEXT";
+/// One process at a time migrates a schema. Releases up to format 8 take this lock for every change, so they wait too.
+const MIGRATION_LOCK: &str = "SELECT pg_advisory_xact_lock(19464, hashtext(COALESCE(current_schema(), '')))::TEXT";
 pub const IN_USE: &str = "store.lock";
-pub const TABLES: [&str; 23] = [
-    "catalogs",
-    "servers",
-    "writers",
-    "turns",
-    "calls",
-    "pairs",
-    "replays",
-    "shadows",
-    "totals",
-    "host_turns",
-    "marks",
+pub const TABLES: [&str; 21] = [
     "aliases",
-    "hosts",
     "answers",
-    "leases",
+    "blocks",
     "budgets",
-    "labels",
-    "homes",
-    "exporters",
-    "origin",
-    "tallies",
     "builtins",
-    "readings",
+    "catalogs",
+    "exporters",
+    "homes",
+    "hosts",
+    "leases",
+    "locks",
+    "marks",
+    "origin",
+    "rollups",
+    "servers",
+    "shadows",
+    "tags",
+    "tallies",
+    "totals",
+    "turns",
+    "writers",
 ];
+
+/// What a change does, which on PostgreSQL decides what it may run beside. On SQLite there is one change at a time.
+#[derive(Debug, Clone, Copy)]
+pub enum Role {
+    /// It takes a spool in. Any number of these run side by side, and so do any number of the next kind. But the two kinds
+    /// take turns, since each looks for the other's accounts of the same calls.
+    Spool,
+    /// It adds posted turns or history.
+    Told,
+    /// It changes only turns that are there, and runs beside all but the last kind.
+    Upkeep,
+    Alone,
+}
 
 #[derive(Debug, Clone)]
 pub enum Backend {
@@ -149,18 +161,96 @@ impl Backend {
         }
     }
 
-    pub async fn begin(&self, pool: &AnyPool) -> Result<Transaction<'static, Any>> {
+    /// The modes in which a table can be locked happen to exclude each other just as the roles must.
+    pub async fn begin(&self, pool: &AnyPool, role: Role) -> Result<Transaction<'static, Any>> {
+        let mode = match role {
+            Role::Spool => "ROW EXCLUSIVE",
+            Role::Told => "SHARE",
+            Role::Upkeep => "ROW SHARE",
+            Role::Alone => "EXCLUSIVE",
+        };
+        self.begin_with(pool, &format!("LOCK TABLE format IN {mode} MODE")).await
+    }
+
+    pub async fn begin_migration(&self, pool: &AnyPool) -> Result<Transaction<'static, Any>> {
+        let mut db = self.begin_with(pool, MIGRATION_LOCK).await?;
+        sqlx::raw_sql("CREATE TABLE IF NOT EXISTS format (version BIGINT PRIMARY KEY)").execute(&mut *db).await?;
+        if let Self::Postgres(_) = self {
+            sqlx::raw_sql("LOCK TABLE format IN EXCLUSIVE MODE").execute(&mut *db).await?;
+        }
+        Ok(db)
+    }
+
+    async fn begin_with(&self, pool: &AnyPool, lock: &str) -> Result<Transaction<'static, Any>> {
         let Self::Postgres(_) = self else { return Ok(pool.begin_with("BEGIN IMMEDIATE").await?) };
         let mut db = pool.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?;
-        sqlx::query(TAKE_TURN).execute(&mut *db).await?;
+        sqlx::raw_sql(AssertSqlSafe(lock)).execute(&mut *db).await?;
         Ok(db)
+    }
+
+    /// Holds names until the transaction ends. Advisory locks would do for a few, but there may be thousands.
+    pub async fn lock_names(&self, db: &mut AnyConnection, sorted: &[i64]) -> Result<()> {
+        if matches!(self, Self::Postgres(_)) && !sorted.is_empty() {
+            let names = format!("ARRAY[{}]::BIGINT[]", listed(sorted));
+            let lock =
+                format!("INSERT INTO locks SELECT unnest({names}); DELETE FROM locks WHERE name = ANY ({names})");
+            sqlx::raw_sql(AssertSqlSafe(lock)).execute(db).await?;
+        }
+        Ok(())
+    }
+
+    /// Keys that no turn has had. On SQLite they are not spent until they are used, so it must be told the last that it gave.
+    pub async fn new_keys(&self, db: &mut AnyConnection, last_given: Option<i64>, count: usize) -> Result<Vec<i64>> {
+        match self {
+            _ if count == 0 => Ok(Vec::new()),
+            Self::Postgres(_) => {
+                let next = sqlx::query_scalar("SELECT nextval('turn_keys') FROM generate_series(1, $1) ORDER BY 1");
+                Ok(next.bind(count as i64).fetch_all(db).await?)
+            }
+            Self::Sqlite(_) => {
+                let used = sqlx::query_scalar("SELECT COALESCE(MAX(seq), 0) FROM sqlite_sequence WHERE name = 'turns'");
+                let used: i64 = used.fetch_one(db).await?;
+                Ok((last_given.unwrap_or(used) + 1..).take(count).collect())
+            }
+        }
+    }
+
+    /// Has the keys of `turns` go on from where those of `old_turns` have come to.
+    pub fn carry_keys_over(&self) -> &'static str {
+        match self {
+            Self::Postgres(_) => {
+                "ALTER TABLE turns ALTER key DROP IDENTITY; CREATE SEQUENCE turn_keys OWNED BY turns.key;
+                 GRANT USAGE ON SEQUENCE turn_keys TO PUBLIC;
+                 SELECT setval('turn_keys', GREATEST(nextval(pg_get_serial_sequence('old_turns', 'key')),
+                                                     (SELECT MAX(key) + 1 FROM old_turns)), false)"
+            }
+            Self::Sqlite(_) => {
+                "DELETE FROM sqlite_sequence WHERE name = 'turns'; UPDATE sqlite_sequence SET name = 'turns' WHERE name = 'old_turns'"
+            }
+        }
+    }
+
+    /// The places for some rows' values in a statement. SQLite takes time in the square of their count if they are numbered.
+    pub fn places(&self, rows: usize, columns: usize) -> String {
+        let place = |number| if let Self::Sqlite(_) = self { "?".into() } else { format!("${number}") };
+        let row = |row| {
+            format!("({})", (1..=columns).map(|column| place(row * columns + column)).collect::<Vec<_>>().join(","))
+        };
+        (0..rows).map(row).collect::<Vec<_>>().join(",")
     }
 
     /// A migration as this database takes it. Texts compare by their bytes in both.
     pub fn spelt(&self, step: &str) -> String {
         let Self::Postgres(_) = self else { return step.into() };
         let key = "BIGINT GENERATED BY DEFAULT AS IDENTITY PRIMARY KEY";
-        step.replace(" AUTOINCREMENT", "").replace("INTEGER PRIMARY KEY", key).replace(" TEXT", " TEXT COLLATE \"C\"")
+        let spellings = [
+            (" AUTOINCREMENT", ""),
+            (" WITHOUT ROWID", ""),
+            ("INTEGER PRIMARY KEY", key),
+            (" TEXT", " TEXT COLLATE \"C\""),
+            (" BLOB", " BYTEA"),
+        ];
+        spellings.into_iter().fold(step.into(), |step, (sqlite, own)| step.replace(sqlite, own))
     }
 }
 

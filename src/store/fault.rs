@@ -11,6 +11,8 @@ use crate::system::files;
 /// While this file is in a home's `run`, its store is examined before it is opened.
 pub(super) const SUSPECT: &str = "store.suspect";
 
+const DEADLOCK: &str = "40P01";
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Fault {
     Corrupt,
@@ -27,8 +29,15 @@ pub enum Fault {
 #[error("the store holds {} MB, which is past its limit", .0 / 1_000_000)]
 struct OverLimit(u64);
 
+#[derive(Debug, thiserror::Error)]
+#[error("turn {0} cannot be read")]
+pub(super) struct Unreadable(pub i64);
+
 impl Fault {
     pub fn of(error: &Error) -> Option<Self> {
+        if error.is::<Unreadable>() {
+            return Some(Self::Corrupt);
+        }
         error.chain().find_map(|cause| match (cause.downcast_ref(), cause.downcast_ref::<std::io::Error>()) {
             (Some(sqlx::Error::Database(refusal)), _) => {
                 Self::of_code(&refusal.code()?, refusal.try_downcast_ref::<sqlx::sqlite::SqliteError>().is_some())
@@ -50,7 +59,7 @@ impl Fault {
             // The second is a failure to grow the log's index.
             (Some((13, _) | (_, 4874)), _) | (None, "53100") => Some(Self::DiskFull),
             (Some((8, _)), _) | (None, "25006" | "42501") => Some(Self::ReadOnly),
-            (Some((5 | 6, _)), _) | (None, "55P03") => Some(Self::Locked),
+            (Some((5 | 6, _)), _) | (None, "55P03" | DEADLOCK) => Some(Self::Locked),
             (None, _) if code.starts_with("08") || code.starts_with("57P") || code == "53300" => {
                 Some(Self::Unreachable)
             }
@@ -95,13 +104,18 @@ pub fn explain(error: &Error) -> String {
         _ => format!("{told}: {cause}"),
     });
     // Any other file can be on a full disk too.
-    let is_stores = error.chain().any(|cause| cause.is::<sqlx::Error>() || cause.is::<OverLimit>());
+    let is_stores =
+        error.chain().any(|cause| cause.is::<sqlx::Error>() || cause.is::<OverLimit>()) || error.is::<Unreadable>();
     Fault::of(error).filter(|_| is_stores).map_or_else(|| told.clone(), |fault| format!("{told}. {}", fault.cure()))
 }
 
 /// Whether the database gave no answer at all, as opposed to refusing.
 pub fn is_silence(error: &Error) -> bool {
     error.chain().any(|cause| matches!(cause.downcast_ref(), Some(sqlx::Error::PoolTimedOut)))
+}
+
+pub(super) fn is_deadlock(error: &Error) -> bool {
+    matches!(error.downcast_ref(), Some(sqlx::Error::Database(refusal)) if refusal.code().as_deref() == Some(DEADLOCK))
 }
 
 pub(super) fn is_unwritable(error: &Error) -> bool {

@@ -3,7 +3,8 @@
 use anyhow::{Context, Result};
 use sqlx::AnyConnection;
 
-use super::{Change, Store};
+use super::Store;
+use super::change::Change;
 use crate::system;
 
 /// Step N makes format N. A step that has been released is never edited.
@@ -16,6 +17,7 @@ pub const STEPS: &[&str] = &[
     include_str!("migrations/6.sql"),
     include_str!("migrations/7.sql"),
     include_str!("migrations/8.sql"),
+    include_str!("migrations/9.sql"),
 ];
 
 /// The steps that the store has yet to take. A store that has taken unknown ones is refused.
@@ -37,18 +39,19 @@ impl Store {
 
     /// In one change, so that a step that fails leaves the store as it was, and of several processes one does it.
     pub(super) async fn migrate_to(&self, steps: &[&'static str]) -> Result<()> {
-        let mut change = self.begin().await?;
-        change.run("CREATE TABLE IF NOT EXISTS format (version BIGINT PRIMARY KEY)".into()).await?;
+        let mut change = Change { db: self.backend.begin_migration(&self.pool).await?, backend: self.backend.clone() };
         let missing = missing_steps(&mut change.db, steps).await?;
         for (step, version) in missing.iter().zip(steps.len() - missing.len() + 1..) {
             change.run(format!("{}\nINSERT INTO format VALUES ({version})", self.backend.spelt(step))).await?;
-            if version == 7 {
-                change.begin_keeping().await?;
+            match version {
+                7 => change.begin_keeping().await?,
+                9 => change.convert_turns().await?,
+                _ => {}
             }
             // The planner's statistics would keep samples of users' words.
-            let column = [(7, "text"), (8, "reply")].into_iter().find(|(added_in, _)| *added_in == version);
-            if let Some((_, column)) = column.filter(|_| self.is_shared()) {
-                change.run(format!("ALTER TABLE turns ALTER {column} SET STATISTICS 0")).await?;
+            if version == 9 && self.is_shared() {
+                let columns = ["text", "reply", "body"].map(|column| format!("ALTER {column} SET STATISTICS 0"));
+                change.run(format!("ALTER TABLE turns {}", columns.join(", "))).await?;
             }
         }
         change.commit().await

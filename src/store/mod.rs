@@ -1,48 +1,43 @@
 //! The store: catalogues, turns, verdicts and totals. Arguments, results and environments never get here.
 //!
-//! It is a home's SQLite file or a team's PostgreSQL. Queries go through sqlx's `Any` driver and keep to SQL that both
-//! share; what differs is in `backend`. A column with `+ 0` or `|| ''` keeps the planner off that column's index, which
-//! would be the slow way.
+//! It is a home's SQLite file or a team's PostgreSQL, and holds no rule about routing: `change` runs the pure code of
+//! `routing` on what `load` reads for it, and `save` writes the outcome. Queries go through sqlx's `Any` driver and keep to
+//! SQL that both databases share. What differs is in `backend`.
 
 pub mod activity;
-mod api_turns;
 mod backend;
+pub mod blocks;
 mod catalogs;
-mod conversations;
+mod change;
+mod codec;
+mod connections;
 pub mod fault;
-mod hooked;
 mod intake;
-mod labels;
+mod load;
 mod migrate;
-mod pairs;
 pub mod purge;
-pub mod queries;
-mod questions;
-mod reconcile;
+mod queries;
 mod rescue;
 mod retention;
+mod rows;
+mod save;
 mod spending;
 mod tallies;
 pub mod team;
 #[cfg(test)]
 mod tests;
-mod threads;
-pub mod totals;
-mod turns;
-mod verdicts;
-mod wire;
+mod totals;
+mod upgrade;
 pub mod work;
 
 use anyhow::{Context, Result, ensure};
-use sqlx::{Any, AnyPool, Transaction};
+use sqlx::AnyPool;
 
 use self::backend::Backend;
 use self::catalogs::CatalogCache;
 pub use self::catalogs::ServerRecord;
-pub use self::hooked::Imported;
-pub use self::queries::Filter;
-use self::totals::Totals;
 use crate::config::{Home, StoreSettings};
+pub use crate::routing::records::rollup::Filter;
 use crate::system::notice;
 
 /// The format that this release migrates a store to.
@@ -55,19 +50,6 @@ pub struct Store {
     home: Home,
     settings: StoreSettings,
     catalogs: CatalogCache,
-}
-
-/// One write transaction. There is one at a time, on either database.
-struct Change {
-    db: Transaction<'static, Any>,
-    /// The id of the home that makes it.
-    home: String,
-    catalogs: CatalogCache,
-    totals: Totals,
-    /// Turns whose calls have changed, and whose pairs are brought up to date at the commit.
-    stale: std::collections::BTreeSet<i64>,
-    has_news_from_hosts: bool,
-    conversations: threads::Conversations,
 }
 
 impl Store {
@@ -100,7 +82,7 @@ impl Store {
         // A store that is too large to take more in must still lose what is old.
         let taken = store.take_in().await.map(drop);
         let expired = if store.is_shared() { Ok(()) } else { store.expire().await };
-        match taken.and(expired) {
+        match taken.and(expired).and(store.roll_up(0).await) {
             Err(error) if fault::is_unwritable(&error) => {
                 notice(format!("the latest events are not shown, and wait in the spool: {}", fault::explain(&error)))
             }
@@ -143,47 +125,6 @@ impl Store {
         self.pool.close().await;
         self.backend.release();
     }
-
-    /// A newer routewatch may have migrated the store since this one opened it.
-    async fn change(&self) -> Result<Change> {
-        let mut change = self.begin().await?;
-        migrate::missing_steps(&mut change.db, migrate::STEPS).await?;
-        Ok(change)
-    }
-
-    async fn begin(&self) -> Result<Change> {
-        Ok(Change {
-            db: self.backend.begin(&self.pool).await?,
-            home: self.home_id().into(),
-            catalogs: self.catalogs.clone(),
-            totals: Totals::default(),
-            stale: Default::default(),
-            has_news_from_hosts: false,
-            conversations: Default::default(),
-        })
-    }
-}
-
-impl Change {
-    async fn commit(mut self) -> Result<()> {
-        self.refresh_stale().await?;
-        if self.has_news_from_hosts {
-            self.forget_unpaired().await?;
-        }
-        self.totals.save(&mut self.db).await?;
-        Ok(self.db.commit().await?)
-    }
-
-    /// Runs statements that take no values. Only numbers may be written into them.
-    async fn run(&mut self, statements: String) -> Result<()> {
-        sqlx::raw_sql(sqlx::AssertSqlSafe(statements)).execute(&mut *self.db).await?;
-        Ok(())
-    }
-}
-
-/// Keys, for `IN (…)`, which must not be empty.
-fn listed(keys: &[i64]) -> String {
-    if keys.is_empty() { "NULL".into() } else { keys.iter().map(i64::to_string).collect::<Vec<_>>().join(", ") }
 }
 
 /// A name from a column as its enum.

@@ -1,18 +1,23 @@
 //! A damaged SQLite file is kept aside, never deleted. What can still be read of it goes into a new one.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use sqlx::{AnyConnection, AssertSqlSafe, Connection};
+use sqlx::any::AnyRow;
+use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row};
 
-use super::backend::{IN_USE, TABLES, file_url};
+use super::backend::{IN_USE, Role, file_url};
 use super::fault::{Fault, SUSPECT};
 use super::migrate::{self, STEPS};
-use super::{Store, tallies};
+use super::rows::{listed, row};
+use super::save::Edit;
+use super::{Store, codec};
 use crate::config::{Home, StoreSettings};
+use crate::routing::records::TurnRecord;
 use crate::system::{self, files, locks, notice};
 
 const ASIDE: &str = "store.damaged-";
@@ -24,21 +29,12 @@ const FRUITLESS: u32 = 200;
 const LONGEST_RESTORED: u64 = 1 << 40;
 const PATIENCE: Duration = Duration::from_secs(15);
 
-/// Whatever has lost the rows that it rests on goes, and a pair that has lost its verdict is replayed.
+/// What is derived from the turns is made afresh, and what has lost the rows that it rests on goes.
 const MEND: &str = "
-    DELETE FROM leases; DELETE FROM tallies;
-    DELETE FROM pairs WHERE turn NOT IN (SELECT key FROM turns);
-    DELETE FROM calls WHERE turn NOT IN (SELECT key FROM turns);
-    DELETE FROM host_turns WHERE turn NOT IN (SELECT key FROM turns);
-    DELETE FROM readings WHERE turn NOT IN (SELECT key FROM turns);
-    DELETE FROM replays WHERE (turn, server) NOT IN (SELECT turn, server FROM pairs);
-    DELETE FROM labels WHERE (turn, server) NOT IN (SELECT turn, server FROM pairs);
+    DELETE FROM leases; DELETE FROM tallies; DELETE FROM tags; DELETE FROM blocks; DELETE FROM rollups;
     DELETE FROM origin WHERE rowid > (SELECT MIN(rowid) FROM origin);
-    INSERT OR IGNORE INTO servers (name) SELECT DISTINCT server FROM pairs;
-    UPDATE servers SET catalog = NULL WHERE catalog NOT IN (SELECT hash FROM catalogs);
-    UPDATE pairs SET catalog = NULL WHERE catalog NOT IN (SELECT hash FROM catalogs);
-    UPDATE pairs SET state = 'open', due_at = 0, replay_counted = replay_counted | (state = 'done')
-    WHERE skipped IS NULL AND state <> 'open' AND (turn, server) NOT IN (SELECT turn, server FROM replays)";
+    UPDATE servers SET catalog = NULL WHERE catalog NOT IN (SELECT hash FROM catalogs)";
+const TURNS_AT_ONCE: i64 = 2000;
 
 /// The damaged stores that lie in a home.
 pub fn kept_aside(home: &Home) -> Vec<PathBuf> {
@@ -85,12 +81,23 @@ fn beside(from: &Path, to: &Path, act: impl Fn(&Path, &Path) -> std::io::Result<
 
 async fn is_sound(path: &Path) -> Result<bool> {
     let mut db = AnyConnection::connect(&file_url(path)?).await?;
-    let checked = sqlx::query_scalar("PRAGMA integrity_check(1)").fetch_one(&mut db).await;
+    let checked = check(&mut db).await;
     db.close().await?;
-    match checked.map_err(anyhow::Error::from) {
+    match checked {
         Err(error) if Fault::of(&error) == Some(Fault::Corrupt) => Ok(false),
-        checked => Ok(checked.map(|found: String| found == "ok")?),
+        checked => checked,
     }
+}
+
+/// SQLite's own check does not look inside a turn.
+async fn check(db: &mut AnyConnection) -> Result<bool> {
+    let found: String = sqlx::query_scalar("PRAGMA integrity_check(1)").fetch_one(&mut *db).await?;
+    let mut after = (found == "ok" && migrate::missing_steps(db, STEPS).await.is_ok_and(<[_]>::is_empty)).then_some(0);
+    while let Some(key) = after {
+        let turns: Vec<TurnRecord> = rows_after(db, key).await?.iter().map(codec::turn_from).collect::<Result<_>>()?;
+        after = turns.last().map(|turn| turn.key);
+    }
+    Ok(found == "ok")
 }
 
 /// SQLite reads nothing of a file that is shorter than its header says, so the missing pages are put back as zeros.
@@ -137,7 +144,7 @@ fn unless_damaged<T>(read: Result<T, sqlx::Error>) -> Result<Option<T>> {
 }
 
 /// The rows are copied in the damaged store's own format, and then migrated. Returns how many turns were saved.
-async fn salvage(new: &Store, damaged: &Path) -> Result<i64> {
+async fn salvage(new: &Store, damaged: &Path) -> Result<usize> {
     let mut old = AnyConnection::connect(&file_url(damaged)?).await?;
     let missing = migrate::missing_steps(&mut old, STEPS).await;
     old.close().await?;
@@ -148,17 +155,53 @@ async fn salvage(new: &Store, damaged: &Path) -> Result<i64> {
     let attached = sqlx::query("ATTACH $1 AS old").bind(damaged.to_string_lossy().as_ref()).execute(&mut *db).await;
     if unless_damaged(attached)?.is_some() {
         sqlx::raw_sql("PRAGMA synchronous = OFF").execute(&mut *db).await?;
-        for table in TABLES {
-            copy_table(&mut db, table).await?;
+        let tables = "SELECT name FROM main.sqlite_master WHERE type = 'table' AND name NOT IN ('format', 'tags', 'sqlite_sequence')";
+        for table in sqlx::query_scalar::<_, String>(tables).fetch_all(&mut *db).await? {
+            copy_table(&mut db, &table).await?;
         }
         sqlx::raw_sql("DETACH old; PRAGMA synchronous = FULL").execute(&mut *db).await?;
     }
     new.migrate_to(STEPS).await?;
-    sqlx::raw_sql(MEND).execute(&mut *db).await?;
-    tallies::adjust(1, "1 = 1").execute(&mut *db).await?;
+    let saved = mend(new).await?;
     // Only the file itself is moved into place, and connections that close together may each leave the log to the other.
     ensure!(new.empty_log(10_000).await?, "the new store's log could not be written into it; run this again");
-    Ok(sqlx::query_scalar("SELECT COUNT(DISTINCT turn) FROM pairs").fetch_one(&mut *db).await?)
+    Ok(saved)
+}
+
+/// The rows of the next turns after a key.
+async fn rows_after(db: &mut AnyConnection, key: i64) -> Result<Vec<AnyRow>, sqlx::Error> {
+    let select = format!("SELECT {} FROM turns WHERE key > $1 ORDER BY key LIMIT $2", codec::TURN_COLUMNS);
+    sqlx::query(AssertSqlSafe(select)).bind(key).bind(TURNS_AT_ONCE).fetch_all(db).await
+}
+
+/// Deletes the turns that cannot be read, and derives all else from the others. It returns how many of those are measured.
+async fn mend(store: &Store) -> Result<usize> {
+    let (mut change, mut after, mut saved) = (store.change(Role::Alone).await?, 0, 0);
+    change.run(MEND.into()).await?;
+    loop {
+        let rows = rows_after(&mut change.db, after).await?;
+        let Some(last) = rows.last() else { return change.commit().await.map(|()| saved) };
+        let turns: Vec<TurnRecord> = rows.iter().filter_map(|row| codec::turn_from(row).ok()).collect();
+        let (last, readable): (i64, Vec<i64>) =
+            (last.try_get(0)?, turns.iter().map(|turn| turn.key).chain([0]).collect());
+        change
+            .run(format!(
+                "DELETE FROM turns WHERE key > {after} AND key <= {last} AND key NOT IN ({})",
+                listed(&readable)
+            ))
+            .await?;
+        let edits: Vec<Edit> = turns.iter().map(|turn| (None, Some(turn))).collect();
+        change.save_tags(&edits).await?;
+        change.save_sums(&edits).await?;
+        let servers: BTreeSet<&String> = turns.iter().flat_map(|turn| &turn.pairs).map(|pair| &pair.server).collect();
+        change
+            .write(
+                "INSERT OR IGNORE INTO servers (name) VALUES {rows}",
+                servers.into_iter().map(|name| row![name]).collect(),
+            )
+            .await?;
+        (after, saved) = (last, saved + turns.iter().filter(|turn| !turn.pairs.is_empty()).count());
+    }
 }
 
 async fn copy_table(db: &mut AnyConnection, table: &str) -> Result<()> {

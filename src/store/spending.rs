@@ -4,11 +4,14 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::Store;
-use super::totals::Counter;
+use super::backend::Role;
+use super::blocks::BLOCK;
+use super::{Filter, Store};
 use crate::routing::budget::Usage;
 use crate::routing::budget::{Demand, Spend};
 use crate::routing::question::Answer;
+use crate::routing::records::Key;
+use crate::routing::records::totals::{Counter, Totals};
 use crate::routing::{DAY, Millis};
 use crate::system;
 
@@ -25,7 +28,7 @@ impl Store {
     }
 
     pub async fn note_spending(&self, shadow: &str, usage: Usage, answers: &HashMap<String, Answer>) -> Result<()> {
-        let (mut change, now) = (self.change().await?, system::now());
+        let (mut change, now) = (self.change(Role::Upkeep).await?, system::now());
         for (question, answer) in answers {
             let insert =
                 sqlx::query("INSERT INTO answers VALUES ($1, $2, $3) ON CONFLICT DO NOTHING").bind(question).bind(now);
@@ -43,9 +46,11 @@ impl Store {
         .bind(shadow)
         .execute(&mut *change.db)
         .await?;
-        change.totals.add(Counter::ShadowRequests, &[shadow], requests);
-        change.totals.add(Counter::ShadowTokens, &[shadow, "input"], tokens_in);
-        change.totals.add(Counter::ShadowTokens, &[shadow, "output"], tokens_out);
+        let mut totals = Totals::default();
+        totals.add(Counter::ShadowRequests, &[shadow], requests);
+        totals.add(Counter::ShadowTokens, &[shadow, "input"], tokens_in);
+        totals.add(Counter::ShadowTokens, &[shadow, "output"], tokens_out);
+        change.add_totals(&totals).await?;
         change.commit().await
     }
 
@@ -68,24 +73,24 @@ impl Store {
 
     /// The demand from turns that called a measured server, and from the others. With `servers`, only theirs counts.
     pub async fn demand(&self, servers: &[String], now: Millis) -> Result<[Demand; 2]> {
-        let names: Vec<String> = (2..servers.len() + 2).map(|number| format!("${number}")).collect();
-        let is_wanted = if servers.is_empty() { "1 = 1".into() } else { format!("server IN ({})", names.join(", ")) };
-        let counts = |which: &str| {
-            format!(
-                "SELECT COUNT(DISTINCT CASE WHEN route = 'called' THEN turn END), COUNT(DISTINCT turn) FROM pairs WHERE {which} AND {is_wanted}"
-            )
-        };
-        let both = format!(
-            "SELECT * FROM ({}) AS waiting, ({}) AS last_day",
-            counts("state = 'waiting'"),
-            counts("at >= $1 AND skipped IS NULL")
-        );
-        let both = servers
-            .iter()
-            .fold(sqlx::query_as(sqlx::AssertSqlSafe(both)).bind(now - DAY), |query, server| query.bind(server));
-        let (called_waiting, waiting, called, all): (i64, i64, i64, i64) = both.fetch_one(&self.pool).await?;
-        let demand =
-            |waiting: i64, last_day: i64| Demand { waiting: waiting.unsigned_abs(), last_day: last_day.unsigned_abs() };
-        Ok([demand(called_waiting, called), demand(waiting - called_waiting, all - called)])
+        let condition =
+            format!("last_at >= $1 OR number >= (SELECT MIN(key) FROM turns WHERE waiting IS NOT NULL) / {BLOCK}");
+        let (mut rollups, mut demand) = (self.rollups_where(&condition, now - DAY).await?, [Demand::default(); 2]);
+        while let Some(rollup) = rollups.next().await? {
+            // For the turns that wait and for those of the last day: whether each called one of the servers.
+            let (mut waiting, mut last_day) = (HashMap::<Key, bool>::new(), HashMap::<Key, bool>::new());
+            rollup.each_group(&Filter { since: Millis::MIN, ..Filter::default() }, |pair, members| {
+                let is_judgeable = pair.chance.is_some() || pair.skipped.is_none();
+                for turn in members.iter().filter(|_| servers.is_empty() || servers.contains(&pair.server)) {
+                    let lists = [(&mut waiting, pair.is_queued), (&mut last_day, is_judgeable && turn.at >= now - DAY)];
+                    for (list, _) in lists.into_iter().filter(|(_, is_in)| *is_in) {
+                        *list.entry(turn.key).or_default() |= !pair.calls.is_empty();
+                    }
+                }
+            });
+            waiting.values().for_each(|is_called| demand[usize::from(!is_called)].waiting += 1);
+            last_day.values().for_each(|is_called| demand[usize::from(!is_called)].last_day += 1);
+        }
+        Ok(demand)
     }
 }

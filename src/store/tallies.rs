@@ -1,70 +1,96 @@
-//! Replays summed by the hour, so that a scrape takes no longer as the store grows.
-//!
-//! Whatever changes a replay, its pair's `watched` or its turn's `source` takes the replay out of the sums first, and
-//! puts it back in after.
+//! Replays summed by the hour of their turns, so that a scrape takes no longer as the store grows.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use sqlx::any::AnyArguments;
-use sqlx::query::Query;
-use sqlx::{Any, AssertSqlSafe};
+use sqlx::AssertSqlSafe;
 
-use super::{Change, Store, parsed};
+use super::change::Change;
+use super::rows::row;
+use super::{Filter, Store, parsed};
 use crate::routing::rates::{Amount, Class, Series, Tally};
+use crate::routing::records::TurnRecord;
+use crate::routing::turn::{Route, Source};
 use crate::routing::{HOUR, Millis};
 
 const CLASS: &str = "server, shadow, source, verdict, called, watched, correction, blind";
 
-fn sums(sign: i64, condition: &str) -> String {
-    format!(
-        "SELECT pairs.at / {HOUR} AS hour, pairs.server AS server, shadow, source, COALESCE(verdict, '') AS verdict,
-                CAST(CASE WHEN route = 'called' THEN 1 ELSE 0 END AS BIGINT) AS called, watched,
-                CASE WHEN correction_weight > 0 THEN corrected ELSE -1 END AS correction,
-                CASE WHEN chance > 0 THEN 0 ELSE 1 END AS blind,
-                {sign} * COUNT(*) AS turns, {sign} * SUM(CASE WHEN chance > 0 THEN 1 / chance ELSE 0.0 END) AS weight,
-                {sign} * SUM(correction_weight) AS correction_weight
-         FROM pairs JOIN turns ON key = pairs.turn
-         JOIN replays ON replays.turn = pairs.turn AND replays.server = pairs.server
-         WHERE question = 2 AND {condition} GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9"
-    )
-}
+/// An hour, a server, a shadow, a source, a class, and whether the turns had no chance of being sampled.
+type Row<'a> = (i64, &'a str, &'a str, Source, Class, bool);
 
-/// With a `sign` of 1 it adds the replays that meet the condition, and with -1 it takes them out.
-pub fn adjust<'a>(sign: i64, condition: &str) -> Query<'a, Any, AnyArguments> {
-    sqlx::query(AssertSqlSafe(format!(
-        "INSERT INTO tallies {} ON CONFLICT (hour, {CLASS})
-         DO UPDATE SET turns = tallies.turns + excluded.turns, weight = tallies.weight + excluded.weight,
-                       correction_weight = tallies.correction_weight + excluded.correction_weight",
-        sums(sign, condition)
-    )))
+/// What one change adds to each row: turns, their weight, and their weight in the correction rate.
+#[derive(Default)]
+pub(super) struct Tallies<'a>(BTreeMap<Row<'a>, (i64, f64, f64)>);
+
+impl<'a> Tallies<'a> {
+    /// With a `sign` of 1 it adds the turn's replays, and with -1 it takes them out.
+    pub fn add(&mut self, turn: &'a TurnRecord, sign: i32) {
+        for pair in &turn.pairs {
+            for replay in pair.replays.iter().filter(|replay| !replay.is_legacy) {
+                let found = &replay.assessment;
+                let class = Class {
+                    verdict: found.result.ok(),
+                    is_called: turn.route(&pair.server) == Route::Called,
+                    is_watched: pair.is_watched,
+                    correction: (found.correction_weight > 0.0).then_some(found.is_corrected),
+                };
+                let amount = Amount::of_one(found.chance, found.correction_weight);
+                let row =
+                    (turn.at / HOUR, &*pair.server, &*replay.shadow, turn.known.source, class, amount.weight <= 0.0);
+                let sums = self.0.entry(row).or_default();
+                sums.0 += i64::from(sign);
+                sums.1 += f64::from(sign) * amount.weight;
+                sums.2 += f64::from(sign) * amount.correction_weight;
+            }
+        }
+    }
 }
 
 impl Change {
-    pub(super) async fn tally_pair(&mut self, sign: i64, turn: i64, server: &str) -> Result<()> {
-        adjust(sign, "pairs.turn = $1 AND pairs.server = $2").bind(turn).bind(server).execute(&mut *self.db).await?;
-        Ok(())
-    }
-
-    pub(super) async fn tally_turns(&mut self, sign: i64, turns: &[i64], shadow: &str) -> Result<()> {
-        let sums = adjust(sign, &format!("pairs.turn IN ({}) AND shadow = $1", super::listed(turns)));
-        sums.persistent(false).bind(shadow).execute(&mut *self.db).await?;
-        Ok(())
+    pub(super) async fn add_tallies(&mut self, Tallies(tallies): Tallies<'_>) -> Result<()> {
+        let emptied = tallies.iter().filter(|(_, sums)| sums.0 < 0).map(|(row, _)| row.0);
+        let emptied = emptied.clone().min().zip(emptied.max());
+        let rows = tallies.into_iter().filter(|(_, sums)| *sums != (0, 0.0, 0.0));
+        let rows = rows.map(|((hour, server, shadow, source, class, is_blind), (turns, weight, correction_weight))| {
+            let (source, verdict): (&str, &str) = (source.into(), class.verdict.map_or("", Into::into));
+            let (called, watched, correction) =
+                (class.is_called, class.is_watched, class.correction.map_or(-1, i64::from));
+            row![
+                hour,
+                server,
+                shadow,
+                source,
+                verdict,
+                called,
+                watched,
+                correction,
+                is_blind,
+                turns,
+                weight,
+                correction_weight
+            ]
+        });
+        let upsert = format!(
+            "INSERT INTO tallies VALUES {{rows}} ON CONFLICT (hour, {CLASS}) DO UPDATE SET turns = tallies.turns + excluded.turns,
+             weight = tallies.weight + excluded.weight, correction_weight = tallies.correction_weight + excluded.correction_weight"
+        );
+        self.write(&upsert, rows.collect()).await?;
+        let Some((first, last)) = emptied else { return Ok(()) };
+        self.run(format!("DELETE FROM tallies WHERE hour BETWEEN {first} AND {last} AND turns = 0")).await
     }
 }
 
 impl Store {
-    /// The hour in which the period begins is counted afresh.
+    /// The hour in which the period begins is counted from the rollups.
     pub async fn tallies(&self, since: Millis) -> Result<BTreeMap<Series, Tally>> {
-        let query = format!(
-            "SELECT server, shadow, source, verdict, called, watched, correction,
-                    CAST(SUM(turns) AS BIGINT), SUM(weight), SUM(correction_weight)
-             FROM (SELECT * FROM tallies WHERE hour > $2 AND turns > 0 UNION ALL {}) AS hours GROUP BY {CLASS}",
-            sums(1, &format!("pairs.at >= $1 AND pairs.at < ($2 + 1) * {HOUR}"))
+        let (mut tallies, hour) = (BTreeMap::<Series, Tally>::new(), since.max(0) / HOUR);
+        let sums = format!(
+            "SELECT server, shadow, source, verdict, called, watched, correction, CAST(SUM(turns) AS BIGINT), SUM(weight),
+                    SUM(correction_weight)
+             FROM tallies WHERE hour > $1 AND turns > 0 GROUP BY {CLASS}"
         );
-        let query = sqlx::query_as(AssertSqlSafe(query)).bind(since.max(0)).bind(since.max(0) / HOUR);
-        let rows: Vec<(_, _, String, String, i64, i64, i64, i64, _, _)> = query.fetch_all(&self.pool).await?;
-        let mut tallies: BTreeMap<Series, Tally> = BTreeMap::new();
+        let rows: Vec<(_, _, String, String, i64, i64, i64, i64, _, _)> =
+            sqlx::query_as(AssertSqlSafe(sums)).bind(hour).fetch_all(&self.pool).await?;
         for (server, shadow, source, verdict, called, watched, correction, turns, weight, correction_weight) in rows {
             let class = Class {
                 verdict: (!verdict.is_empty()).then(|| parsed(&verdict)).transpose()?,
@@ -74,6 +100,18 @@ impl Store {
             };
             let tally = tallies.entry(Series { server, shadow, source: parsed(&source)? }).or_default();
             tally.add(class, Amount { turns: turns.unsigned_abs(), weight, correction_weight });
+        }
+
+        let mut rollups =
+            self.rollups_where(&format!("last_at >= $1 AND first_at / {HOUR} <= $1 / {HOUR}"), since.max(0)).await?;
+        while let Some(rollup) = rollups.next().await? {
+            rollup.each_group(&Filter { since, ..Filter::default() }, |pair, members| {
+                let turns = members.iter().filter(|turn| turn.at / HOUR <= hour).count();
+                if let Some(((class, amount), shadow)) = pair.observation().zip(pair.shadow).filter(|_| turns > 0) {
+                    let series = Series { server: pair.server, shadow, source: pair.source };
+                    tallies.entry(series).or_default().add(class, amount.times(turns));
+                }
+            });
         }
         Ok(tallies)
     }

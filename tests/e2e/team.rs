@@ -33,6 +33,8 @@ fn replicas_share_turns_and_their_monitors_show_each_total_once() {
     for (number, caller) in callers.iter().enumerate() {
         proxies[0].ask(&upstream, caller, &request(1, "tools/list"), &listing(1));
         for (step, tool) in ["list_directory", "move_file", "read_file"].iter().enumerate() {
+            // Replicas' calls are put in order by their times, which are in whole milliseconds.
+            std::thread::sleep(std::time::Duration::from_millis(2));
             proxies[(number + step) % 2].ask(
                 &upstream,
                 caller,

@@ -9,7 +9,7 @@ use crate::report::findings::{Finding, Kind};
 use crate::routing::catalog::Catalog;
 use crate::routing::claim::{Basis, Claim, Instead};
 use crate::routing::text::{is_bare_reply, normalize};
-use crate::routing::turn::Pair;
+use crate::routing::turn::{ListedPair, Pair};
 use crate::routing::verdict::Verdict;
 use crate::store::{Filter, Store};
 
@@ -57,7 +57,7 @@ fn label(pair: &Pair, finding: &Finding) -> Option<(String, &'static str)> {
 /// A person's label outranks the others. A phrasing keeps the first label that it gets.
 pub async fn intents(store: &Store, filter: &Filter, catalog: &Catalog, findings: &[&Finding]) -> Result<Vec<Intent>> {
     let (mut intents, mut places, mut taken) = (Vec::<Intent>::new(), HashMap::new(), HashMap::<String, usize>::new());
-    let add = |pair: Pair| {
+    let add = |pair: ListedPair| {
         let Some(text) = pair
             .text
             .as_deref()

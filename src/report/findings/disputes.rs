@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::turns::Turns;
 use super::{Kind, Lead, by_count};
 use crate::routing::claim::{Basis, Claim, Instead};
+use crate::routing::records::rollup::Member;
 use crate::routing::turn::Pair;
 
 /// About how often a shadow disputes a turn in which the host was right, and how often it sees a correction in one.
@@ -46,9 +47,9 @@ pub struct Disputes {
 }
 
 impl Disputes {
-    pub fn add(&mut self, pair: &Pair, claim: Option<(Claim, Basis)>) {
-        let count = |counts: &mut BTreeMap<String, f64>, tool: &String, weight| {
-            *counts.entry(tool.clone()).or_default() += weight
+    pub fn add(&mut self, pair: &Pair, turns: &[Member], claim: Option<(Claim, Basis)>) {
+        let count = |counts: &mut BTreeMap<String, f64>, tool: &String, weight: f64| {
+            *counts.entry(tool.clone()).or_default() += turns.len() as f64 * weight
         };
         for (_, tool) in pair.calls.iter().enumerate().filter(|(at, tool)| !pair.calls[..*at].contains(tool)) {
             count(&mut self.calls, tool, 1.0);
@@ -67,9 +68,9 @@ impl Disputes {
             }
             Claim::Unclaimed(tool) => self.unclaimed.entry(tool).or_default(),
         };
-        faults.all.add(pair, weight);
+        faults.all.add(pair, turns, weight);
         if basis != Basis::Shadow {
-            faults.confirmed.add(pair, weight);
+            faults.confirmed.add(pair, turns, weight);
         }
     }
 
@@ -159,8 +160,8 @@ mod tests {
                 _ => Verdict::Disagree,
             };
             let calls: Vec<&str> = called.split_whitespace().collect();
-            let pair = Pair { key, ..Pair::example(&format!("request {key}"), &calls, Some(needed), Some(verdict)) };
-            disputes.add(&pair, pair.claim());
+            let pair = Pair::example(&calls, Some(needed), Some(verdict));
+            disputes.add(&pair, &[Member::example(key, &format!("request {key}"))], pair.claim());
         }
         disputes.leads().iter().map(|lead| format!("{} {}", lead.kind, lead.tools.join(" "))).collect()
     }

@@ -1,6 +1,7 @@
 //! What to fix, ranked by the turns that it affects. A finding costs its reader time, so a false one is worse than none.
 
 mod disputes;
+mod failures;
 mod limits;
 mod steps;
 mod story;
@@ -10,9 +11,11 @@ mod usage;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use anyhow::Result;
 use serde::Serialize;
 
 use self::disputes::Disputes;
+use self::failures::Failures;
 use self::steps::Steps;
 use self::turns::Turns;
 use self::usage::Usage;
@@ -20,12 +23,16 @@ use crate::routing::catalog::{Catalog, Tool};
 use crate::routing::claim::{Claim, Instead};
 use crate::routing::conversation::Step;
 use crate::routing::hiding::Hiding;
+use crate::routing::records::Key;
+use crate::routing::records::rollup::Member;
+use crate::routing::text::head;
 use crate::routing::turn::Pair;
 use crate::routing::{Millis, named};
-use crate::store::queries::FailedCalls;
+use crate::store::Store;
 
 /// With fewer turns that concern a server, a lack of findings says little.
 pub const FEWEST_TURNS: u64 = 20;
+const LONGEST_QUOTE: usize = 500;
 
 named! {
     Kind { Grabs, Confused, Unclaimed, Missed, Bypassed, Abandoned, Failing, Cut, NeverChosen, Deferred, FirstStep }
@@ -81,9 +88,11 @@ impl Lead {
         Self { detail: detail.to_string(), ..self }
     }
 
-    fn phrasings(&self) -> Vec<String> {
+    /// The turns whose words it shows.
+    fn quoted(&self) -> Vec<Key> {
         let (confirmed, all) = (self.confirmed.examples(), self.turns.examples());
-        confirmed.iter().chain(all.iter().filter(|text| !confirmed.contains(text))).take(all.len()).cloned().collect()
+        let others = all.iter().filter(|(phrasing, _)| confirmed.iter().all(|(own, _)| own != phrasing));
+        confirmed.iter().chain(others).take(all.len()).map(|(_, turn)| *turn).collect()
     }
 }
 
@@ -110,6 +119,7 @@ pub struct Findings {
     disputes: Disputes,
     steps: Steps,
     usage: Usage,
+    pub failures: Failures,
 }
 
 impl Findings {
@@ -117,10 +127,16 @@ impl Findings {
         Self { latest, latest_since, ..Self::default() }
     }
 
-    pub fn add(&mut self, pair: &Pair, catalogs: &Catalogs) {
-        if !pair.is_evidence() {
-            return;
+    pub fn add(&mut self, pair: &Pair, turns: &[Member], catalogs: &Catalogs) {
+        let since = self.latest_since;
+        for run in turns.chunk_by(|one, other| (one.at <= since) == (other.at <= since)).filter(|_| pair.is_evidence())
+        {
+            self.add_run(pair, run, catalogs);
         }
+    }
+
+    /// The turns are all from before the latest catalogue, or all from after.
+    fn add_run(&mut self, pair: &Pair, turns: &[Member], catalogs: &Catalogs) {
         let claim = pair.claim();
         let right = match &claim {
             Some((Claim::Displaced { right, .. }, _)) => Some(right),
@@ -131,29 +147,39 @@ impl Findings {
         let is_outdated = |name: &&String| match then_and_now.map(|(then, now)| (then.tool(name), now.tool(name))) {
             Some((Some(then), Some(now))) => then.description != now.description,
             // If it is still called, some callers still see it.
-            Some((Some(_), None)) => pair.at <= self.latest_since,
+            Some((Some(_), None)) => turns[0].at <= self.latest_since,
             _ => false,
         };
         // New instructions are a cure for a server that was passed over.
         let is_reinstructed = then_and_now.is_some_and(|(then, now)| then.instructions() != now.instructions());
         if tools.iter().any(is_outdated) || (is_reinstructed && right.is_some() && pair.calls.is_empty()) {
-            self.outdated += 1;
-            self.usage.add(pair, false);
+            self.outdated += turns.len() as u64;
+            self.usage.add(pair, turns, false);
         } else if !tools.is_empty() {
             let had_every_tool = then_and_now.is_none_or(|(then, now)| {
                 let lacks_tools = || now.tools().iter().any(|tool| then.tool(&tool.name).is_none());
                 !*self.lacks_tools.entry(then.hash().into()).or_insert_with(lacks_tools)
             });
-            self.turns += 1;
-            self.usage.add(pair, had_every_tool);
-            self.steps.add(pair, claim.is_some());
+            self.turns += turns.len() as u64;
+            self.usage.add(pair, turns, had_every_tool);
+            self.steps.add(pair, turns, claim.is_some());
             // A tool that was added since may claim the request.
-            self.disputes.add(pair, claim.filter(|(claim, _)| had_every_tool || !matches!(claim, Claim::Unclaimed(_))));
+            self.disputes.add(
+                pair,
+                turns,
+                claim.filter(|(claim, _)| had_every_tool || !matches!(claim, Claim::Unclaimed(_))),
+            );
         }
     }
 
     /// Those that are to be set apart are among them.
-    pub fn finish(self, server: &str, failed: &[FailedCalls], catalogs: &Catalogs, hidden: &[Hiding]) -> Vec<Finding> {
+    pub async fn finish(
+        self,
+        store: &Store,
+        server: &str,
+        catalogs: &Catalogs,
+        hidden: &[Hiding],
+    ) -> Result<Vec<Finding>> {
         let latest = self.latest.as_deref();
         let mut leads = self.disputes.leads();
         leads.extend(self.steps.leads());
@@ -161,8 +187,11 @@ impl Findings {
             let is_shown =
                 |tool: &&Tool| !tool.is_app_only && !hidden.iter().any(|rule| rule.hides(server, &tool.name));
             let shown: Option<Vec<&Tool>> = latest.map(|catalog| catalog.tools().iter().filter(is_shown).collect());
-            leads.extend(self.usage.leads(shown.as_deref(), failed));
+            let is_offered = |name: &str| shown.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool.name == name));
+            leads.extend(self.failures.leads(store, is_offered).await?);
+            leads.extend(self.usage.leads(&shown.unwrap_or_default()));
         }
+        let texts = store.texts(&leads.iter().flat_map(Lead::quoted).collect::<Vec<_>>()).await?;
         let description = |name: &String| {
             let tool =
                 latest.into_iter().chain(catalogs.values().map(Arc::as_ref)).find_map(|catalog| catalog.tool(name))?;
@@ -181,13 +210,17 @@ impl Findings {
                 confirmed: lead.confirmed.count,
                 title,
                 advice,
-                phrasings: lead.phrasings(),
+                phrasings: lead
+                    .quoted()
+                    .iter()
+                    .filter_map(|turn| Some(head(texts.get(turn)?, LONGEST_QUOTE).into()))
+                    .collect(),
                 descriptions: lead.tools.iter().filter_map(description).collect(),
                 tools: lead.tools,
                 right_tool: lead.right,
                 instead: lead.instead.into_iter().filter_map(outsider).collect(),
             }
         };
-        leads.into_iter().map(finding).collect()
+        Ok(leads.into_iter().map(finding).collect())
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::turns::Turns;
 use super::{Kind, Lead, by_count};
+use crate::routing::records::rollup::Member;
 use crate::routing::turn::Pair;
 use crate::routing::verdict::Verdict;
 
@@ -26,9 +27,9 @@ pub struct Steps {
 
 impl Steps {
     /// A turn in which something went wrong is in a dispute's finding, and not in one of these.
-    pub fn add(&mut self, pair: &Pair, is_disputed: bool) {
+    pub fn add(&mut self, pair: &Pair, turns: &[Member], is_disputed: bool) {
         let Some((first, last)) = pair.calls.first().zip(pair.calls.last()) else { return };
-        *self.first.entry(first.clone()).or_default() += 1;
+        *self.first.entry(first.clone()).or_default() += turns.len() as u64;
         let kind = match pair.current_verdict() {
             _ if is_disputed => return,
             Some(Verdict::Deferred) => Kind::Deferred,
@@ -45,9 +46,9 @@ impl Steps {
             _ => return,
         };
         let onward = self.onward.entry((kind, first.clone())).or_default();
-        onward.turns.add(pair, 1.0);
+        onward.turns.add(pair, turns, 1.0);
         if kind != Kind::Deferred {
-            *onward.ends.entry(last.clone()).or_default() += 1;
+            *onward.ends.entry(last.clone()).or_default() += turns.len() as u64;
         }
     }
 

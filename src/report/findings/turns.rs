@@ -1,12 +1,13 @@
 //! Some turns that have something in common, and whether they are enough for a finding.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::routing::interval::wilson;
-use crate::routing::text::{head, normalize};
+use crate::routing::records::Key;
+use crate::routing::records::rollup::Member;
+use crate::routing::text::Phrasing;
 use crate::routing::turn::{Pair, Source};
-use crate::routing::{MINUTE, Millis, short_hash};
+use crate::routing::{MINUTE, Millis};
 
 const EXAMPLES: usize = 4;
 const PHRASINGS_KEPT: usize = 200;
@@ -20,48 +21,49 @@ pub struct Turns {
     /// How many turns they stand for, with those that were not sampled.
     pub weight: f64,
     pub hosts: BTreeSet<String>,
-    /// By normal form: as first written, and how often.
-    phrasings: BTreeMap<String, (String, u64)>,
-    conversations: BTreeSet<u64>,
+    /// For each phrasing, the first turn that had it and how many did.
+    phrasings: BTreeMap<Phrasing, (Key, u64)>,
+    conversations: BTreeSet<(i64, Option<i64>)>,
 }
 
 impl Turns {
-    pub fn add(&mut self, pair: &Pair, weight: f64) {
-        self.add_text(pair.text.as_deref(), 1);
-        self.weight += weight;
+    /// Each of the turns has `weight`.
+    pub fn add(&mut self, pair: &Pair, turns: &[Member], weight: f64) {
+        self.count += turns.len() as u64;
+        self.weight += turns.len() as f64 * weight;
         self.hosts.extend(pair.host.clone().filter(|host| crate::hosts::find(host).is_some()));
-        if self.conversations.len() < CONVERSATIONS_KEPT {
-            let mut hasher = DefaultHasher::new();
-            let conversation = pair.conversation.as_ref().ok_or(pair.key);
-            (conversation, (pair.source == Source::Argument).then_some(pair.at / CHAT)).hash(&mut hasher);
-            self.conversations.insert(hasher.finish());
+        for turn in turns {
+            turn.phrasing.into_iter().for_each(|phrasing| self.add_phrasing(phrasing, turn.key, 1));
+            if self.conversations.len() < CONVERSATIONS_KEPT {
+                self.conversations
+                    .insert((turn.conversation, (pair.source == Source::Argument).then_some(turn.at / CHAT)));
+            }
         }
     }
 
-    pub fn add_text(&mut self, text: Option<&str>, count: u64) {
-        self.count += count;
-        let Some(text) = text else { return };
-        let key = normalize(text);
-        if self.phrasings.len() < PHRASINGS_KEPT || self.phrasings.contains_key(&key) {
-            self.phrasings.entry(key).or_insert_with(|| (head(text, 500).into(), 0)).1 += count;
+    pub fn add_phrasing(&mut self, phrasing: Phrasing, turn: Key, count: u64) {
+        if self.phrasings.len() < PHRASINGS_KEPT || self.phrasings.contains_key(&phrasing) {
+            let (first, times) = self.phrasings.entry(phrasing).or_insert((turn, 0));
+            (*first, *times) = (turn.min(*first), *times + count);
         }
     }
 
     pub fn merged<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
         parts.into_iter().fold(Self::default(), |mut all, part| {
-            let (count, weight) = (all.count + part.count, all.weight + part.weight);
-            part.phrasings.values().for_each(|(text, times)| all.add_text(Some(text), *times));
+            (all.count, all.weight) = (all.count + part.count, all.weight + part.weight);
+            part.phrasings.iter().for_each(|(&phrasing, &(turn, times))| all.add_phrasing(phrasing, turn, times));
             all.hosts.extend(part.hosts.iter().cloned());
             all.conversations.extend(&part.conversations);
-            Self { count, weight, ..all }
+            all
         })
     }
 
-    /// The commonest. Among equals the order is a hash's, so that they do not all begin alike.
-    pub fn examples(&self) -> Vec<String> {
-        let mut phrasings: Vec<_> = self.phrasings.values().collect();
-        phrasings.sort_by_cached_key(|(text, times)| (std::cmp::Reverse(*times), short_hash(text)));
-        phrasings.into_iter().take(EXAMPLES).map(|(text, _)| text.clone()).collect()
+    /// The commonest phrasings, each with a turn that had it. Among equals the order is a hash's, so that they do not all
+    /// begin alike.
+    pub fn examples(&self) -> Vec<(Phrasing, Key)> {
+        let mut phrasings: Vec<_> = self.phrasings.iter().collect();
+        phrasings.sort_by_key(|(_, (_, times))| std::cmp::Reverse(*times));
+        phrasings.into_iter().take(EXAMPLES).map(|(&phrasing, &(turn, _))| (phrasing, turn)).collect()
     }
 
     /// One phrasing is one opinion of the shadow's however often it comes, and one conversation is one mishap.
@@ -81,22 +83,18 @@ impl Turns {
 mod tests {
     use super::*;
 
-    fn turns(said: &[(&str, &str)]) -> Turns {
+    fn turns(said: &[(i64, &str)]) -> Turns {
+        let member = |&(conversation, text): &(i64, &str)| Member { conversation, ..Member::example(0, text) };
         let mut turns = Turns::default();
-        for (conversation, text) in said {
-            turns.add(
-                &Pair { conversation: Some(conversation.to_string()), ..Pair::example(text, &[], None, None) },
-                1.0,
-            );
-        }
+        turns.add(&Pair::example(&[], None, None), &said.iter().map(member).collect::<Vec<_>>(), 1.0);
         turns
     }
 
     #[test]
     fn a_finding_needs_three_phrasings_two_conversations_and_a_clear_share() {
-        assert!(!turns(&[("a", "one"), ("a", "two"), ("a", "three")]).exceed(0.05, 3.0));
-        assert!(!turns(&[("a", "one"), ("b", "One!"), ("c", "two")]).exceed(0.05, 3.0));
-        let enough = turns(&[("a", "one"), ("b", "two"), ("c", "three")]);
+        assert!(!turns(&[(1, "one"), (1, "two"), (1, "three")]).exceed(0.05, 3.0));
+        assert!(!turns(&[(1, "one"), (2, "One!"), (3, "two")]).exceed(0.05, 3.0));
+        let enough = turns(&[(1, "one"), (2, "two"), (3, "three")]);
         assert!(enough.exceed(0.05, 15.0) && !enough.exceed(0.05, 25.0));
     }
 }

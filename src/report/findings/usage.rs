@@ -1,16 +1,13 @@
-//! Findings from how the tools are used: never, in vain, or through a host that cuts them.
+//! Findings from how the tools are used: never, or through a host that cuts them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::turns::Turns;
 use super::{Kind, Lead, limits};
 use crate::routing::catalog::Tool;
-use crate::routing::interval::wilson;
+use crate::routing::records::rollup::Member;
 use crate::routing::turn::Pair;
-use crate::store::queries::FailedCalls;
 
-/// Any tool fails now and then, on a file that is not there.
-const FAILING_SHARE: f64 = 0.1;
 /// A tool is missed only once there have been this many turns with a call, and this many for each tool.
 const TURNS_TO_MISS: u64 = 50;
 const TURNS_TO_MISS_EACH: u64 = 10;
@@ -24,23 +21,18 @@ pub struct Usage {
 }
 
 impl Usage {
-    pub fn add(&mut self, pair: &Pair, had_every_tool: bool) {
+    pub fn add(&mut self, pair: &Pair, turns: &[Member], had_every_tool: bool) {
         self.called.extend(pair.calls.iter().cloned());
-        self.turns_with_call += u64::from(had_every_tool && !pair.calls.is_empty());
+        self.turns_with_call += turns.len() as u64 * u64::from(had_every_tool && !pair.calls.is_empty());
         let host = pair.host.as_ref().filter(|host| crate::hosts::find(host).is_some());
         if let Some((host, tool)) = host.zip(pair.shadow_pick.as_ref().or(pair.calls.first())) {
-            self.by_host.entry((host.clone(), tool.clone())).or_default().add(pair, 1.0);
+            self.by_host.entry((host.clone(), tool.clone())).or_default().add(pair, turns, 1.0);
         }
     }
 
     /// `tools` are those of the latest catalogue that a model can see.
-    pub fn leads(&self, tools: Option<&[&Tool]>, failed: &[FailedCalls]) -> Vec<Lead> {
-        let mut leads: Vec<Lead> = failed
-            .iter()
-            .filter(|calls| tools.is_none_or(|tools| tools.iter().any(|tool| tool.name == calls.tool)))
-            .filter_map(failing)
-            .collect();
-        let tools = tools.unwrap_or_default();
+    pub fn leads(&self, tools: &[&Tool]) -> Vec<Lead> {
+        let mut leads = Vec::new();
         for limit in &limits::ALL {
             let names: Vec<&String> =
                 tools.iter().filter(|tool| (limit.is_passed)(tool, tools.len())).map(|tool| &tool.name).collect();
@@ -58,14 +50,4 @@ impl Usage {
         }
         leads
     }
-}
-
-fn failing(calls: &FailedCalls) -> Option<Lead> {
-    let mut turns = Turns::default();
-    calls.texts.iter().for_each(|text| turns.add_text(Some(text), 1));
-    turns.count = calls.turns;
-    let fails_often =
-        calls.turns >= 3 && wilson(calls.failed as f64 / calls.all as f64, calls.all as f64).0 > FAILING_SHARE;
-    let lead = Lead::new(Kind::Failing, [&calls.tool], turns);
-    fails_often.then(|| lead.about(format!("{} of {}", calls.failed, calls.all)))
 }

@@ -1,12 +1,13 @@
 //! The page's list of turns.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use anyhow::Result;
 
 use super::View;
+use crate::routing::records::Key;
 use crate::routing::text::printable;
-use crate::routing::turn::{Pair, Route};
+use crate::routing::turn::{ListedPair, Pair, Route};
 use crate::routing::verdict::Verdict;
 use crate::store::{Filter, ServerRecord, Store};
 use crate::system::{timestamp, to_the_minute};
@@ -16,7 +17,7 @@ const MOST_LIVE: usize = 100;
 const MOST_IN_FILE: usize = 2000;
 
 pub struct Turn {
-    pub pair: Pair,
+    pub pair: ListedPair,
     pub time: String,
     pub text: String,
     pub called: String,
@@ -34,7 +35,7 @@ pub struct TurnList {
 }
 
 impl Turn {
-    fn of(pair: Pair) -> Self {
+    fn of(pair: ListedPair) -> Self {
         let called = match pair.route {
             Some(Route::Called) => pair.calls.join(" → "),
             Some(Route::Elsewhere) => {
@@ -62,6 +63,14 @@ impl Turn {
         }
     }
 
+    /// Whether it shows each word of a search, which is in lower case.
+    fn has_words(&self, search: &str) -> bool {
+        let Self { pair, called, picked, status, correction, .. } = self;
+        let [text, correction] = [&pair.text, correction].map(|text| text.as_deref().unwrap_or_default());
+        let all = format!("{text} {} {called} {picked} {status} {correction}", pair.server).to_lowercase();
+        search.split_whitespace().all(|word| all.contains(word))
+    }
+
     /// Unsure turns and detours too: nothing else can give them a label.
     pub fn can_be_labelled(&self) -> bool {
         let is_open =
@@ -71,7 +80,7 @@ impl Turn {
 
     /// The tools that get a button.
     pub fn candidates(&self) -> Vec<&String> {
-        let Pair { calls, shadow_pick, label, detail, .. } = &self.pair;
+        let Pair { calls, shadow_pick, label, detail, .. } = &*self.pair;
         let mut tools: Vec<&String> = Vec::new();
         for tool in calls.iter().take(3).chain(shadow_pick).chain(&detail.corrected_to).chain(label.iter().flatten()) {
             tools.extend((!tools.contains(&tool)).then_some(tool));
@@ -88,28 +97,50 @@ impl Turn {
     }
 }
 
+/// The keys of the latest turns that have a wanted pair, oldest first, and how many pairs are wanted in all.
+async fn latest_turns(
+    store: &Store,
+    filter: &Filter,
+    most: usize,
+    is_wanted: impl Fn(&Pair) -> bool,
+) -> Result<(Vec<Key>, usize)> {
+    let (mut rollups, mut latest, mut count) = (store.rollups(filter.since).await?, BTreeSet::new(), 0);
+    while let Some(rollup) = rollups.next().await? {
+        rollup.each_group(filter, |pair, turns| {
+            for turn in if is_wanted(&pair) { turns } else { &[] } {
+                count += 1;
+                if latest.len() < most || latest.first() < Some(&(turn.at, turn.key)) {
+                    latest.insert((turn.at, turn.key));
+                }
+                if latest.len() > most {
+                    latest.pop_first();
+                }
+            }
+        });
+    }
+    Ok((latest.into_iter().map(|(_, key)| key).collect(), count))
+}
+
 impl TurnList {
     pub async fn gather(store: &Store, filter: &Filter, view: &View, servers: &[ServerRecord]) -> Result<Self> {
+        let most = if view.is_live { MOST_LIVE } else { MOST_IN_FILE };
+        let is_wanted = |pair: &Pair| pair.is_first && (pair.is_disputed() || !view.is_disputed_only);
         let (mut turns, mut matching, search) = (VecDeque::new(), 0, view.search.to_lowercase());
-        let add = |pair: Pair| {
-            let turn = Turn::of(pair);
-            let Turn { pair, called, picked, status, correction, .. } = &turn;
-            let all = || {
-                let [text, correction] = [&pair.text, correction].map(|text| text.as_deref().unwrap_or_default());
-                format!("{text} {} {called} {picked} {status} {correction}", pair.server).to_lowercase()
-            };
-            let is_found = search.is_empty() || {
-                let all = all();
-                search.split_whitespace().all(|word| all.contains(word))
-            };
-            if pair.is_first && is_found && (pair.is_disputed() || !view.is_disputed_only) {
+        let add = |pair: ListedPair| {
+            if let Some(turn) = is_wanted(&pair).then(|| Turn::of(pair)).filter(|turn| turn.has_words(&search)) {
                 matching += 1;
                 turns.push_front(turn);
-                turns.truncate(if view.is_live { MOST_LIVE } else { MOST_IN_FILE });
+                turns.truncate(most);
             }
             Ok(())
         };
-        store.each_pair(filter, add).await?;
+        if search.trim().is_empty() {
+            let (latest, count) = latest_turns(store, filter, most, is_wanted).await?;
+            store.each_pair_of(&latest, filter, add).await?;
+            matching = count;
+        } else {
+            store.each_pair(filter, add).await?;
+        }
         let names = |server: &ServerRecord| {
             server.catalog.iter().flat_map(|catalog| catalog.tools()).map(|tool| tool.name.clone()).collect()
         };

@@ -23,8 +23,6 @@ UPDATE turns SET conversation = COALESCE(writer, host, source) || ' ' || session
     || COALESCE((SELECT ' ' || home FROM host_turns WHERE turn = turns.key), '')
 WHERE session <> '' AND caller IS NULL AND merged_into IS NULL;
 UPDATE turns SET complete = 1 WHERE writer IS NULL;
-CREATE INDEX turns_by_conversation ON turns (conversation, at, key) WHERE conversation IS NOT NULL;
-CREATE INDEX turns_with_hidden ON turns (at) WHERE hidden IS NOT NULL;
 
 -- The built-in tools that each host has been seen to call, with the first turn that did.
 CREATE TABLE builtins (
@@ -51,7 +49,6 @@ ALTER TABLE replays ADD COLUMN detail TEXT; -- JSON
 -- Set while the counters wait for the verdict to settle: when to look at it again.
 ALTER TABLE replays ADD COLUMN due_at BIGINT;
 ALTER TABLE replays DROP COLUMN best;
-CREATE INDEX replays_unsettled ON replays (due_at) WHERE due_at IS NOT NULL;
 
 DROP TABLE leases;
 CREATE TABLE leases (
@@ -83,18 +80,3 @@ CREATE TABLE tallies (
 
 -- A turn on one server's wire is looked up on the wires of the host's other servers.
 CREATE INDEX writers_by_parent ON writers (parent) WHERE parent IS NOT NULL;
-CREATE INDEX turns_by_writer_time ON turns (writer, at) WHERE writer IS NOT NULL;
-
--- An edge's news is set only against the turns that it can bear on, and a turn only against the calls that can be its own.
-ALTER TABLE host_turns ADD COLUMN begins_at BIGINT NOT NULL DEFAULT 0;
-ALTER TABLE host_turns ADD COLUMN awaits_wire BIGINT NOT NULL DEFAULT 1;
-UPDATE host_turns SET begins_at = COALESCE((SELECT at FROM turns WHERE key = turn), 0);
-DROP INDEX host_turns_by_end;
-CREATE INDEX host_turns_by_span ON host_turns (ends_at, begins_at, turn);
-CREATE INDEX host_turns_awaiting ON host_turns (ends_at) WHERE awaits_wire = 1;
-CREATE INDEX turns_hooked ON turns (session, key) WHERE source = 'hook';
-CREATE INDEX calls_unjoined_by_id ON calls (host_id) WHERE joined = 0 AND host_id IS NOT NULL;
-CREATE INDEX calls_unjoined_by_arguments ON calls (fingerprint, at) WHERE joined = 0 AND fingerprint IS NOT NULL;
-
--- turns_by_writer_time and turns_by_writer_session serve all that this one did.
-DROP INDEX turns_by_writer;

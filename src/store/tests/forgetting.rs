@@ -1,9 +1,9 @@
 //! Retention, dropped texts and purges.
 
 use super::*;
+use crate::routing::replays;
 use crate::routing::{DAY, HOUR};
 use crate::store::purge::Scope;
-use crate::store::work;
 
 #[test]
 fn turns_last_thirty_days_and_unrelated_words_one() {
@@ -42,7 +42,7 @@ fn a_text_can_go_with_its_verdict_but_not_before_the_next_turn_has_used_it() {
         assert_eq!(shown(&store).await, ["files - agree", "mail - agree_none"].repeat(2));
         assert_eq!(store.add_turns(&[told("first", now(), Some("files"))]).await.unwrap(), 0);
         let stored =
-            Assignment { shadow: "t".into(), scope: work::Scope::Stored(Filter::default()), ..worker(&store).0 };
+            Assignment { shadow: "t".into(), scope: replays::Scope::Stored(Filter::default()), ..worker(&store).0 };
         assert!(store.claim(&stored, 0, 9).await.unwrap().is_empty());
     });
 }

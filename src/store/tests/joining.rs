@@ -6,7 +6,7 @@ use super::{Kind, Site, run};
 use crate::routing::catalog::Tool;
 use crate::routing::event::{Call, Connection, What};
 use crate::routing::hook::{HookEvent, HostCall, Step};
-use crate::routing::turn::{Pair, Route, Source, Words};
+use crate::routing::turn::{ListedPair, Route, Source, Words};
 use crate::spool::SpoolWriter;
 use crate::system::locks;
 
@@ -64,7 +64,7 @@ async fn play(
     shape: &[Vec<usize>],
     captures: bool,
     choices: &[(usize, bool, bool)],
-) -> Vec<Pair> {
+) -> Vec<ListedPair> {
     let site = Site::new(kind);
     let (home, store) = (site.home("a"), site.open("a").await);
     let mut edge = SpoolWriter::new(
@@ -171,8 +171,8 @@ fn a_hook_takes_another_homes_call_only_by_its_id() {
             site.open("mine").await.take_in().await.unwrap();
             let store = site.open("theirs").await;
             store.take_in().await.unwrap();
-            let unmerged = sqlx::query("SELECT key FROM turns WHERE merged_into IS NULL").fetch_all(&store.pool);
-            assert_eq!(unmerged.await.unwrap().len(), turns, "{host}");
+            let unmerged = store.turns_in(0).await.unwrap().into_iter().filter(|turn| turn.merged_into.is_none());
+            assert_eq!(unmerged.count(), turns, "{host}");
         });
     }
 }

@@ -5,11 +5,11 @@ mod joining;
 #[cfg(unix)]
 #[path = "../../../tests/e2e/harness/postgres.rs"]
 mod postgres;
+mod upgrading;
 mod working;
 
 use std::collections::BTreeMap;
 
-use super::work::{Assignment, Scope};
 use super::{Filter, Store};
 use crate::config::{Home, StoreSettings};
 use crate::routing::Millis;
@@ -19,7 +19,9 @@ use crate::routing::conversation::Step;
 use crate::routing::event::{Connection, What};
 use crate::routing::question::Answer;
 use crate::routing::rates::{Rate, Series, Tally};
-use crate::routing::turn::{ApiTurn, Pair, Source};
+use crate::routing::records::totals::Counter;
+use crate::routing::replays::{Assignment, Scope};
+use crate::routing::turn::{ApiTurn, ListedPair, Source};
 use crate::spool::SpoolWriter;
 use crate::system::locks::Presence;
 use crate::system::{now, unique_id};
@@ -149,13 +151,13 @@ async fn judge_all(store: &Store) {
             true => Answer { unsure_of: job.thread.servers.clone(), ..Answer::default() },
             false => Answer::example(&called.collect::<Vec<_>>().join(" ")),
         };
-        (job.key(), Reading::new(0.5, Ok(answer)))
+        (job.ticket, Reading::new(0.5, Ok(answer)))
     });
     store.finish(&work, &judged.collect::<Vec<_>>()).await.unwrap();
 }
 
 /// Checks on the way that the sums which a scrape reads are those of the pairs.
-async fn pairs(store: &Store) -> Vec<Pair> {
+async fn pairs(store: &Store) -> Vec<ListedPair> {
     let mut pairs = Vec::new();
     let add = |pair| {
         pairs.push(pair);
@@ -167,7 +169,7 @@ async fn pairs(store: &Store) -> Vec<Pair> {
             |(series, tally): (Series, Tally)| (series, tally.counts(), Rate::ALL.map(|rate| tally.weights(rate)));
         tallies.into_iter().map(figures).collect::<Vec<_>>()
     };
-    for since in [0, pairs.get(pairs.len() / 2).map_or(0, |pair: &Pair| pair.at)] {
+    for since in [0, pairs.get(pairs.len() / 2).map_or(0, |pair: &ListedPair| pair.at)] {
         let mut counted: BTreeMap<Series, Tally> = BTreeMap::new();
         for (pair, (shadow, (class, amount))) in
             pairs.iter().filter_map(|pair| Some((pair, pair.shadow.clone().zip(pair.observation())?)))
@@ -184,9 +186,13 @@ async fn pairs(store: &Store) -> Vec<Pair> {
 
 /// Each pair as "server text verdict".
 async fn shown(store: &Store) -> Vec<String> {
-    let line = |pair: Pair| {
+    let line = |pair: ListedPair| {
         let status = pair.verdict.map(|verdict| verdict.to_string()).or(pair.skipped.map(|skip| skip.to_string()));
         format!("{} {} {}", pair.server, pair.text.as_deref().unwrap_or("-"), status.as_deref().unwrap_or("waiting"))
     };
     pairs(store).await.into_iter().map(line).collect()
+}
+
+async fn total(store: &Store, counter: Counter) -> i64 {
+    store.totals().await.unwrap().iter().filter(|total| total.counter == counter).map(|total| total.value).sum()
 }

@@ -1,4 +1,4 @@
-//! Migrations, leases, replicas and the readers' queries.
+//! Leases, replicas and the readers' queries.
 
 use futures_util::future::join_all;
 
@@ -7,68 +7,6 @@ use crate::routing::budget::Usage;
 use crate::routing::event::{Call, Caller, Ending};
 use crate::routing::turn::{Outcome, Words};
 use crate::routing::{DAY, HOUR};
-use crate::store::backend::TABLES;
-use crate::store::migrate::STEPS;
-use crate::store::totals::Counter;
-
-const FIRST_ROWS: &str = "INSERT INTO turns (id, source, text, at, last_at) VALUES ('a', 'api', 'rename it', 3600005, 5);
-    INSERT INTO pairs (turn, server, at, route, calls, state, due_at) VALUES (1, 'files', 3600005, 'none', '[]', 'done', 0);
-    INSERT INTO replays VALUES (1, 'files', 'lexical', 6, 1.0, 'move_file', 'missed', NULL)";
-
-async fn total(store: &Store, counter: Counter) -> i64 {
-    store.totals().await.unwrap().iter().filter(|total| total.counter == counter).map(|total| total.value).sum()
-}
-
-#[test]
-fn a_store_of_each_earlier_format_opens_whole() {
-    for format in 1..STEPS.len() {
-        on_both(async |site| {
-            let old = Store::unmigrated(&site.home("a"), &site.settings).await.unwrap();
-            old.migrate_to(&STEPS[..1]).await.unwrap();
-            sqlx::raw_sql(FIRST_ROWS).execute(&old.pool).await.unwrap();
-            old.migrate_to(&STEPS[..format]).await.unwrap();
-            old.close().await;
-
-            let store = site.open("a").await;
-            store.expire().await.unwrap();
-            assert_eq!(shown(&store).await, ["files rename it missed"]);
-            assert!(pairs(&store).await[0].is_legacy && store.tallies(0).await.unwrap().is_empty());
-        });
-    }
-}
-
-#[test]
-fn the_dump_of_a_released_store_opens_with_its_turns_verdicts_labels_and_counters() {
-    on_both(async |site| {
-        let old = Store::unmigrated(&site.home("a"), &site.settings).await.unwrap();
-        old.migrate_to(&STEPS[..7]).await.unwrap();
-        let is_own = |line: &&str| {
-            ["format", "origin", "sqlite_sequence"].iter().all(|table| !line.contains(&format!("\"{table}\"")))
-        };
-        let rows = include_str!("../../../tests/fixtures/store.v7.sql")
-            .lines()
-            .filter(|line| line.starts_with("INSERT"))
-            .filter(is_own);
-        sqlx::raw_sql(sqlx::AssertSqlSafe(rows.collect::<String>())).execute(&old.pool).await.unwrap();
-        // A migration that ends half way, as a killed one does, leaves the store as it was.
-        let broken =
-            [&STEPS[..7], &[&*format!("{}; SELECT * FROM nowhere;", STEPS[7].trim().trim_end_matches(';')).leak()]]
-                .concat();
-        assert!(old.migrate_to(&broken).await.unwrap_err().to_string().contains("nowhere"));
-        old.close().await;
-
-        let store = site.open("a").await;
-        let verdicts = [
-            "rename the lease missed",
-            "the signed one follow_up",
-            "rename the budget disagree",
-            "list the folder bypassed",
-        ];
-        assert_eq!(shown(&store).await, verdicts.map(|turn| format!("files {turn}")));
-        assert_eq!(pairs(&store).await[2].label, Some(Some("move_file".into())));
-        assert_eq!([total(&store, Counter::Turns).await, total(&store, Counter::Replays).await], [4, 4]);
-    });
-}
 
 #[test]
 fn a_long_conversation_gives_each_turn_its_own_neighbours_in_batches_of_any_size() {
@@ -82,33 +20,16 @@ fn a_long_conversation_gives_each_turn_its_own_neighbours_in_batches_of_any_size
                 let keys = |turns: &[crate::routing::conversation::Turn]| {
                     turns.iter().map(|turn| turn.key).collect::<Vec<_>>()
                 };
-                assert_eq!(keys(&job.thread.earlier), ((job.key() - 3).max(1)..job.key()).collect::<Vec<_>>());
-                assert_eq!(keys(&job.thread.later), (job.key() + 1..=(job.key() + 3).min(60)).collect::<Vec<_>>());
+                assert_eq!(
+                    keys(&job.thread.earlier),
+                    ((job.ticket.key - 3).max(1)..job.ticket.key).collect::<Vec<_>>()
+                );
+                assert_eq!(
+                    keys(&job.thread.later),
+                    (job.ticket.key + 1..=(job.ticket.key + 3).min(60)).collect::<Vec<_>>()
+                );
             }
         }
-    });
-}
-
-#[test]
-fn several_may_migrate_together_and_a_newer_format_is_left_alone() {
-    on_both(async |site| {
-        let open = |home| run(async { site.open(home).await.origin().await.unwrap() });
-        let origins = std::thread::scope(|scope| {
-            ["a", "b", "c", "d"].map(|home| scope.spawn(move || open(home))).map(|one| one.join().unwrap())
-        });
-        assert!(origins.iter().all(|origin| *origin == origins[0]));
-
-        let store = site.open("a").await;
-        let created = STEPS.concat().matches("CREATE TABLE").count() - STEPS.concat().matches("DROP TABLE").count();
-        assert!(created == TABLES.len() && store.size().await.unwrap().0 > 0);
-        sqlx::raw_sql("INSERT INTO format VALUES (99)").execute(&store.pool).await.unwrap();
-        let refusals = [
-            Store::open(&site.home("b"), &site.settings).await.map(drop),
-            store.add_turns(&[told("x", now(), None)]).await.map(drop),
-        ];
-        assert!(
-            refusals.iter().all(|refused| format!("{:#}", refused.as_ref().unwrap_err()).contains("has format 99"))
-        );
     });
 }
 
@@ -142,7 +63,7 @@ fn each_verdict_is_stored_once_whoever_works_on_it() {
                     work,
                     &jobs
                         .into_iter()
-                        .map(|job| (job.key(), Reading::new(0.5, Ok(Answer::example("files.a")))))
+                        .map(|job| (job.ticket, Reading::new(0.5, Ok(Answer::example("files.a")))))
                         .collect::<Vec<_>>(),
                 )
                 .await
@@ -184,7 +105,7 @@ fn one_callers_calls_make_one_turn_across_replicas_in_either_order() {
             let mut turns: Vec<String> = pairs(&store)
                 .await
                 .into_iter()
-                .map(|pair| format!("{} {}", pair.text.unwrap(), pair.calls.concat()))
+                .map(|pair| format!("{} {}", pair.text.as_ref().unwrap(), pair.calls.concat()))
                 .collect();
             turns.sort();
             assert_eq!(turns, ["move it aba", "move it b", "read it ba"]);
@@ -207,8 +128,7 @@ fn another_homes_call_is_never_taken_for_lost() {
             own.show_presence().await.unwrap();
             other.take_in().await.unwrap();
         }
-        assert_eq!(other.call_counts(&Filter::default()).await.unwrap()[0].outcome, Outcome::ToolError);
-        assert_eq!(other.failed_calls("files", 0).await.unwrap()[0].failed, 1);
+        assert_eq!(other.turns_in(0).await.unwrap()[0].calls[0].outcome, Some(Outcome::ToolError));
         assert_eq!(other.servers().await.unwrap()[0].connections, 1);
     });
 }
@@ -240,8 +160,9 @@ fn the_readers_queries_and_the_sums_hold_through_every_change() {
             assert_eq!(store.shadow_problem("s").await.unwrap(), Some(problem.map(Into::into)));
         }
         assert_eq!(store.activity().await.unwrap().traffic[&(None, "files".into())].with_text, 2);
-        assert_eq!(store.catalogs_in_use(&Filter::default()).await.unwrap().len(), 2);
-        assert!(store.hiding_rules(0).await.unwrap().is_empty() && store.next_due().await.unwrap() == Millis::MAX);
+        assert!(
+            store.hidden_on_connections(0).await.unwrap().is_empty() && store.next_due().await.unwrap() == Millis::MAX
+        );
     });
 }
 
@@ -249,7 +170,7 @@ fn the_readers_queries_and_the_sums_hold_through_every_change() {
 fn an_import_is_kept_from_its_day_and_is_not_added_twice() {
     use crate::routing::hook::{HostCall, PastTurn};
     on_both(async |site| {
-        let (store, mut tally) = (site.with_servers().await, crate::store::Imported::default());
+        let (store, mut tally) = (site.with_servers().await, crate::routing::assembler::Imported::default());
         let call = HostCall {
             name: "mcp__files__a".into(),
             is_mcp: true,
@@ -269,37 +190,4 @@ fn an_import_is_kept_from_its_day_and_is_not_added_twice() {
         }
         assert_eq!((shown(&store).await, tally.added, tally.known), (vec!["files long ago waiting".to_owned()], 1, 1));
     });
-}
-
-#[test]
-fn a_damaged_store_is_saved_if_it_is_older_and_left_alone_if_it_is_newer() {
-    for is_newer in [false, true] {
-        run(async {
-            let site = Site::new(Kind::Sqlite);
-            let home = site.home("a");
-            let old = Store::unmigrated(&home, &site.settings).await.unwrap();
-            old.migrate_to(&STEPS[..1]).await.unwrap();
-            sqlx::raw_sql(FIRST_ROWS).execute(&old.pool).await.unwrap();
-            if is_newer {
-                sqlx::raw_sql("INSERT INTO format VALUES (99)").execute(&old.pool).await.unwrap();
-            }
-            let page = sqlx::query_scalar::<_, i64>("SELECT rootpage FROM sqlite_master WHERE name = 'shadows'");
-            let page = usize::try_from(page.fetch_one(&old.pool).await.unwrap()).unwrap();
-            assert!(old.empty_log(10_000).await.unwrap());
-            old.close().await;
-            let mut bytes = std::fs::read(home.store()).unwrap();
-            bytes[(page - 1) * 4096..page * 4096].fill(0xff);
-            std::fs::write(home.store(), &bytes).unwrap();
-            std::fs::write(home.run(crate::store::fault::SUSPECT), "").unwrap();
-
-            let opened = Store::open(&home, &site.settings).await;
-            assert_eq!(crate::store::purge::kept_aside(&home).len(), usize::from(!is_newer));
-            if is_newer {
-                assert!(format!("{:#}", opened.unwrap_err()).contains("has format 99"));
-                assert_eq!(std::fs::read(home.store()).unwrap(), bytes);
-            } else {
-                assert_eq!(shown(&opened.unwrap()).await, ["files rename it missed"]);
-            }
-        });
-    }
 }

@@ -1,0 +1,65 @@
+//! Finished turns that a host posts to the API.
+
+use super::{Assembler, conversation};
+use crate::routing::conversation::{Step, is_unique_name};
+use crate::routing::joining::{self, Known};
+use crate::routing::records::{CallRecord, Draft, PairRecord, TurnRecord};
+use crate::routing::turn::ApiTurn;
+
+/// Adds the turns that are new, and returns how many those are.
+pub fn add_turns(draft: &mut Draft, turns: &[ApiTurn]) -> usize {
+    draft.expect_turns(turns.len());
+    for server in turns.iter().flat_map(|turn| &turn.servers) {
+        draft.catalog_for(server, None, None);
+    }
+    if draft.should_wait() {
+        return 0;
+    }
+    let (now, mut assembler) = (draft.context.now, Assembler::new(draft));
+    let added = turns.iter().filter(|turn| assembler.add_turn(turn)).count();
+    assembler.finish(now);
+    added
+}
+
+impl Assembler<'_, '_> {
+    fn add_turn(&mut self, told: &ApiTurn) -> bool {
+        let (home, session) = (self.draft.context.home, told.session.as_deref());
+        let conversation =
+            session.map(|name| conversation(&["api", if is_unique_name(name) { "" } else { home }, name]));
+        if told.is_withheld {
+            self.end_conversation(conversation.as_deref(), told.at);
+            return false;
+        }
+        let (id, text) = (Some(told.id.clone()), told.text.clone());
+        let known = Known { source: told.source, id, session: told.session.clone(), text, last_at: told.at };
+        if self.turn_with_id(&told.id, session, |stored| joining::is_repeat(&stored.known, &known)).is_some() {
+            return false;
+        }
+        let call =
+            |Step { server, tool, mishap }| CallRecord { server, tool, mishap, at: told.at, ..Default::default() };
+        let pair = |server: &String| PairRecord { is_watched: true, ..PairRecord::open(server) };
+        let mut turn = TurnRecord {
+            at: told.at,
+            known,
+            host: told.host.clone(),
+            home: home.into(),
+            conversation,
+            calls: told.calls.iter().cloned().map(call).collect(),
+            steps: told.calls.clone(),
+            is_complete: true,
+            builtin: told.builtin.clone(),
+            pairs: told.servers.iter().map(pair).collect(),
+            ..TurnRecord::default()
+        };
+        told.reply.iter().for_each(|reply| turn.set_reply(reply));
+        let key = self.draft.add_turn(turn);
+        self.touched.insert(key);
+        let builtins = told.calls.iter().filter(|call| call.server.is_none()).map(|call| &call.tool);
+        self.note_builtins(key, told.host.as_deref(), builtins);
+        for server in &told.servers {
+            self.draft.note_server(server, None);
+            self.find_seen(key, server);
+        }
+        true
+    }
+}

@@ -1,0 +1,131 @@
+//! An edge's files: which of its events are new, and what they say of its connections and catalogues.
+
+use std::sync::Arc;
+
+use super::wire::Edge;
+use super::{Assembler, SLACK};
+use crate::routing::Millis;
+use crate::routing::catalog::Catalog;
+use crate::routing::event::{Connection, Ending, Event, What};
+use crate::routing::records::connection::process_of;
+use crate::routing::records::tags::Tag;
+use crate::routing::records::totals::Counter;
+use crate::routing::records::{Lookup, PairRecord, Scan};
+use crate::routing::turn::Outcome;
+
+impl Assembler<'_, '_> {
+    pub(super) fn edge_file(&mut self, writer: &str, connection: &Connection, events: &[Event]) {
+        if !self.note_file(writer, connection, events) {
+            return;
+        }
+        let mut edge = Edge::new(writer, connection, None);
+        for Event { at, caller, what, .. } in events {
+            if caller.as_ref() != edge.caller {
+                edge = Edge::new(writer, connection, caller.as_ref());
+            }
+            if caller.is_some() {
+                let record = self.draft.connection_mut(&edge.writer, *at);
+                connection.server.clone_into(&mut record.server);
+                (record.host, record.seen_at, record.closed_at) = (edge.host.map(Into::into), *at, None);
+            }
+            match what {
+                What::Alive | What::Hook(_) | What::Paused => {}
+                What::Catalog(listing) => {
+                    let catalog = Arc::new(Catalog::from(listing.clone()));
+                    self.draft.changes.catalogs.insert(catalog.hash().into(), catalog.clone());
+                    self.listed(&edge, catalog.hash(), *at);
+                }
+                What::Listed(hash) => self.listed(&edge, hash, *at),
+                What::Call(call) => self.wire_call(&edge, *at, call),
+                What::Ended(ending) => self.wire_ending(&edge.writer, ending),
+                What::Closed => self.closed(&edge.writer, *at),
+            }
+        }
+    }
+
+    /// Counts the events that are missing before the file's last one. It returns false if the file has been taken in before.
+    fn note_file(&mut self, writer: &str, connection: &Connection, events: &[Event]) -> bool {
+        let known = self.draft.connection(writer).map(|known| (known.last_seq, known.host == connection.host));
+        let (last_seq, has_same_host) = known.unwrap_or_default();
+        let Some((first, last)) = events.first().zip(events.last()).filter(|(_, last)| last.seq > last_seq) else {
+            return false;
+        };
+        let dropped = (last.seq - last_seq - events.iter().filter(|event| event.seq > last_seq).count() as i64).max(0);
+        self.draft.changes.totals.add(Counter::EventsDropped, &[], dropped);
+        self.draft.note_server(&connection.server, connection.command.as_deref());
+
+        let record = self.draft.connection_mut(writer, first.at);
+        let Connection { server, host, parent, hidden, .. } = connection.clone();
+        (record.server, record.host, record.parent, record.hidden) = (server, host, parent, hidden);
+        (record.last_seq, record.seen_at, record.closed_at) = (last.seq, last.at, None);
+        record.dropped += dropped;
+
+        // A new connection or catalogue can bear on any turn near that time, and a call only on one that lacks a call.
+        let is_about_calls = |event: &Event| matches!(event.what, What::Call(_) | What::Ended(_) | What::Alive);
+        let (home, has_only_calls) = (self.draft.context.home, has_same_host && events.iter().all(is_about_calls));
+        self.recheck_later(home, first.at - SLACK, last.at + SLACK, has_only_calls);
+        self.recheck_later(home, first.at, last.at, false);
+        true
+    }
+
+    /// A writer that is not known gets a record, so that a later file of its own does not count the same gap.
+    pub(super) fn lost_file(&mut self, writer: &str, last_seq: i64) {
+        let (known, now) = (self.draft.connection(writer), self.draft.context.now);
+        let lost = last_seq - known.as_ref().map_or(0, |known| known.last_seq);
+        if lost > 0 {
+            self.draft.changes.totals.add(Counter::EventsDropped, &[], lost);
+            let record = self.draft.connection_mut(writer, now);
+            (record.last_seq, record.dropped) = (last_seq, record.dropped + lost);
+            if known.is_none() {
+                (record.seen_at, record.closed_at) = (now, Some(now));
+            }
+        }
+    }
+
+    fn listed(&mut self, edge: &Edge, hash: &str, at: Millis) {
+        let is_news = self.draft.latest_listing(edge.server).as_deref() != Some(hash)
+            && !(edge.caller.is_some() && self.is_shown_to_another_caller(edge.server, hash));
+        self.draft.connection_mut(&edge.writer, at).catalog = Some(hash.into());
+        if !is_news {
+            return;
+        }
+        self.draft.changes.listings.entry(edge.server.into()).or_default().push((hash.into(), at));
+        // Turns that came before any catalogue that could explain them get their chance now.
+        for key in self.draft.keys(Scan::all(Tag::Uncatalogued(edge.server)).limit(usize::MAX), |_| true) {
+            let Some(turn) = self.draft.turn_mut(key) else { continue };
+            turn.reopen(|pair: &PairRecord| pair.server == edge.server && pair.awaits_catalog());
+            self.touched.insert(key);
+        }
+    }
+
+    /// A server that shows its callers different lists does not change each time that another of them comes.
+    fn is_shown_to_another_caller(&mut self, server: &str, hash: &str) -> bool {
+        let showing = self.draft.connections(Lookup::Showing(hash.into()), |other| {
+            other.closed_at.is_none() && other.server == server && other.catalog.as_deref() == Some(hash)
+        });
+        !showing.is_empty()
+    }
+
+    fn closed(&mut self, writer: &str, at: Millis) {
+        let record = self.draft.connection_mut(writer, at);
+        record.closed_at = Some(at);
+        let latest = record.progress.latest(None);
+        for key in self.draft.keys(Scan::all(Tag::OpenOn(writer)).limit(usize::MAX), |_| true) {
+            self.end_at(key, at.min(self.draft.context.now));
+        }
+        // A conversation that the host has not named lasts as long as its connection.
+        let conversation = latest.and_then(|key| self.draft.turn(key)?.conversation.clone());
+        self.end_conversation(conversation.as_deref(), at);
+    }
+
+    pub(super) fn killed(&mut self, writer: &str) {
+        let Some(record) = self.draft.connection(writer).filter(|record| record.closed_at.is_none()) else { return };
+        // Where events were dropped, a call with no ending may well have had one.
+        if self.draft.connection(process_of(writer)).is_some_and(|process| process.dropped == 0) {
+            for &number in record.progress.running.keys() {
+                self.wire_ending(writer, &Ending { number, outcome: Outcome::Lost, micros: None, is_refused: false });
+            }
+        }
+        self.closed(writer, record.seen_at);
+    }
+}

@@ -1,0 +1,54 @@
+//! The end of a turn: its pairs are counted, and then wait for a shadow or are skipped.
+
+use crate::routing::Millis;
+use crate::routing::records::tags::Tag;
+use crate::routing::records::totals::Counter;
+use crate::routing::records::{Draft, Key, PairRecord, Scan, State, TurnRecord};
+use crate::routing::verdict::Ended;
+
+const TURNS_AT_ONCE: usize = 2000;
+
+/// Ends some of the turns that are due by `time`.
+pub fn end_due_turns(draft: &mut Draft, time: Millis) {
+    for key in draft.keys(Scan::until(Tag::Open, time).limit(TURNS_AT_ONCE), |_| true) {
+        end_if_due(draft, key, time);
+    }
+}
+
+pub(super) fn end_if_due(draft: &mut Draft, key: Key, time: Millis) {
+    let Some(turn) = draft.turn(key).filter(|turn| turn.is_open() && turn.ends_at <= time) else { return };
+    let ended = |pair: &PairRecord| if pair.state == State::Open { end_pair(draft, &turn, pair) } else { pair.clone() };
+    let pairs = turn.pairs.iter().map(ended).collect();
+    drop(turn);
+    if let Some(turn) = draft.turn_mut(key) {
+        (turn.pairs, turn.ends_at) = (pairs, 0);
+    }
+}
+
+fn end_pair(draft: &mut Draft, turn: &TurnRecord, pair: &PairRecord) -> PairRecord {
+    let PairRecord { server, is_unfinished, .. } = pair;
+    let choice = turn.steps.iter().find(|step| step.is_on(server)).map(|step| step.tool.as_str());
+    let catalog = draft.catalog_for(server, pair.catalog.as_deref(), choice);
+    // A shadow could never agree with the choice of a tool that it is not shown.
+    let is_catalogued = catalog.as_ref().is_some_and(|catalog| choice.is_none_or(|tool| catalog.tool(tool).is_some()));
+    let has_text = turn.text().is_some_and(|text| !text.is_empty());
+    let skipped = Ended { server, steps: &turn.steps, has_text, is_unfinished: *is_unfinished, is_catalogued }.skip();
+    if !pair.is_counted {
+        let labels = [
+            server,
+            draft.context.host_label(turn.host.as_deref()),
+            turn.known.source.into(),
+            turn.route(server).into(),
+        ];
+        // A turn whose route is not known is no turn with the route `none`.
+        draft.changes.totals.add(Counter::Turns, &labels, i64::from(!is_unfinished));
+        skipped.into_iter().for_each(|skip| draft.changes.totals.add(Counter::Skips, &[server, skip.into()], 1));
+    }
+    PairRecord {
+        state: if skipped.is_some() { State::Done } else { State::Waiting },
+        skipped,
+        catalog: catalog.map(|catalog| catalog.hash().into()),
+        is_counted: pair.is_counted || !is_unfinished,
+        ..pair.clone()
+    }
+}

@@ -1,0 +1,158 @@
+//! Sets a host's account of a turn against the wire, and makes the turn's pairs from it. It is done afresh whenever
+//! either side has news, so the order in which events arrive does not matter.
+
+use std::collections::BTreeSet;
+
+use super::Assembler;
+use super::names::{Names, Servers};
+use crate::routing::Millis;
+use crate::routing::account::{Account, GRACE, Told};
+use crate::routing::conversation::{Mishap, Step};
+use crate::routing::records::connection::process_of;
+use crate::routing::records::{HostTraits, Key, Lookup, PairRecord, TurnRecord};
+use crate::routing::turn::Source;
+use crate::routing::verdict::Skip;
+use crate::routing::{forgetting, matching};
+
+impl Assembler<'_, '_> {
+    pub(super) fn reconcile(&mut self, key: Key) {
+        let Some(turn) = self.draft.turn(key) else { return };
+        // Without its prompt the account adds nothing to the wire, whose turns stand. Nor can that of an unknown host.
+        let Some(mut account) = turn.account.clone().filter(|account| account.is_prompted) else { return };
+        let Some(host) = turn.host.as_deref().zip(self.draft.context.host(turn.host.as_deref())) else { return };
+
+        let claims = self.claim_wire_calls(host, &turn, &mut account);
+        self.hand_back_late_calls(&turn, &mut account);
+        self.put_pairs(host, &turn, &account, &claims.strays);
+        for seen in claims.claimed {
+            let owner = self.turn_before(&turn, seen.at).unwrap_or(key);
+            if let Some(call) = self.draft.turn_mut(seen.key).map(|seen_turn| &mut seen_turn.calls[seen.place]) {
+                (call.is_joined, call.teller) = (true, Some(owner));
+            }
+            self.merge(seen.key, owner);
+            // Other turns may have taken this call for a stray.
+            if turn.known.source == Source::Hook && host.1.misses_failed_calls {
+                self.recheck_later(&turn.home, seen.at, seen.at, false);
+            }
+        }
+        if account.is_excluded() {
+            forgetting::drop_text(self.draft, key);
+        }
+        if let Some(turn) = self.draft.turn_mut(key) {
+            turn.account = Some(account);
+        }
+        self.stale.remove(&key);
+    }
+
+    /// Without turn ids, a hook that comes after the next prompt is filed under that prompt. This gives the turn that was
+    /// under way when a call that is older than `turn` was on the wire.
+    fn turn_before(&mut self, turn: &TurnRecord, at: Millis) -> Option<Key> {
+        if turn.known.id.is_some() || at >= turn.at {
+            return None;
+        }
+        let session = [turn.home.as_str(), turn.host.as_deref()?, turn.session()?];
+        self.latest_hooked(session, |earlier| earlier.at <= at).map(|earlier| earlier.key)
+    }
+
+    fn hand_back_late_calls(&mut self, turn: &TurnRecord, account: &mut Account) {
+        for told in std::mem::take(&mut account.calls) {
+            match told.seen.as_ref().and_then(|seen| self.turn_before(turn, seen.at)) {
+                Some(earlier) => self.amend_account(earlier, |earlier| earlier.calls.push(told)),
+                None => account.calls.push(told),
+            }
+        }
+    }
+
+    /// The turn gets a pair for each server that it called, or could have.
+    fn put_pairs(&mut self, (id, host): (&str, HostTraits), turn: &TurnRecord, account: &Account, strays: &[String]) {
+        let is_history = turn.known.source == Source::Import;
+        let known = if is_history { self.all_servers() } else { self.connected((id, host), account) };
+        let names =
+            Names { spelling: host.spelling, known, aliases: self.draft.aliases(id), trusts_unknown: is_history };
+        let steps = self.steps(account, &names);
+        let builtins = account.calls.iter().filter(|told| !told.call.is_mcp).map(|told| &told.call.name);
+        self.note_builtins(turn.key, Some(id), builtins);
+
+        let watched: Vec<String> = match is_history {
+            true => account.offered.iter().filter_map(|alias| names.server(alias)).collect(),
+            false => names.known.keys().cloned().collect(),
+        };
+        // Where a failed call reaches no hook, an unclaimed one during the turn may be the turn's own.
+        let is_in_doubt = |server: &String| {
+            host.misses_failed_calls && (strays.contains(server) || (steps.is_empty() && !strays.is_empty()))
+        };
+        let uncalled = watched.iter().filter(|server| turn.had_text() && !is_in_doubt(server));
+        let servers: BTreeSet<String> = steps.iter().flat_map(|step| &step.server).chain(uncalled).cloned().collect();
+        servers.iter().for_each(|server| self.draft.note_server(server, None));
+
+        let is_unfinished = account.has_gap || (steps.is_empty() && !account.is_stopped);
+        let Some(turn) = self.draft.turn_mut(turn.key) else { return };
+        let (has_text, had_text) = (turn.text().is_some(), turn.had_text());
+        let has_other_text = |pair: &PairRecord| if pair.skipped == Some(Skip::NoText) { has_text } else { !had_text };
+        turn.reopen(|pair| pair.is_unfinished != is_unfinished || has_other_text(pair));
+        turn.set_steps(steps, account.is_stopped);
+        let pair = |server: &String| {
+            // History stays out of the counters, which tell what is happening now.
+            let new =
+                || PairRecord { is_counted: is_history, is_replay_counted: is_history, ..PairRecord::open(server) };
+            let pair = turn.pair(server).cloned().unwrap_or_else(new);
+            let listed = names.known.get(server).and_then(Option::as_ref).filter(|_| !is_history);
+            let catalog = pair.catalog.clone().or(listed.map(|catalog| catalog.hash().into()));
+            PairRecord { catalog, is_watched: watched.contains(server), is_unfinished, ..pair }
+        };
+        let pairs: Vec<PairRecord> = servers.iter().map(pair).collect();
+        turn.revision += u32::from(!turn.pairs.iter().map(|pair| &pair.server).eq(&servers));
+        turn.pairs = pairs;
+        turn.ends_at = if is_history || !turn.is_open() { 0 } else { account.ends_at() + GRACE };
+    }
+
+    fn steps(&mut self, account: &Account, names: &Names) -> Vec<Step> {
+        let mut calls: Vec<&Told> = account.calls.iter().collect();
+        calls.sort_by_key(|told| told.seen.as_ref().map_or((told.at, 0, 0), |seen| (seen.at, seen.key, seen.place)));
+        let step = |told: &Told| {
+            let (server, tool) =
+                names.resolve(told).map_or((None, told.call.name.clone()), |(server, tool)| (Some(server), tool));
+            let on_wire = told.seen.as_ref().and_then(|seen| self.draft.turn(seen.key)?.calls.get(seen.place)?.mishap);
+            // A call that was announced, to a server whose wire never had it, was denied.
+            let is_denied =
+                !names.trusts_unknown && server.is_some() && told.seen.is_none() && told.call.is_only_announced();
+            Step { server, tool, mishap: on_wire.or(told.call.mishap).or(is_denied.then_some(Mishap::Stopped)) }
+        };
+        calls.into_iter().map(step).collect()
+    }
+
+    /// The wrapped servers that the turn's own copy of its host had.
+    fn connected(&mut self, (id, host): (&str, HostTraits), account: &Account) -> Servers {
+        let mut connections = Vec::new();
+        for process in &account.writers {
+            // A proxy stands for those of its callers that it had at the time.
+            let mut own =
+                self.draft.connections(Lookup::Callers { process: process.clone(), host: id.into() }, |other| {
+                    process_of(&other.id) == process
+                        && other.host.as_deref() == Some(id)
+                        && (!other.is_caller() || other.was_open(account.at, account.last_at))
+                });
+            own.sort_by_key(|connection| connection.seen_at);
+            connections.extend(own);
+        }
+        let parents: Vec<_> = connections.iter().map(|other| (other.parent, other.parent_runs_hooks)).collect();
+        let (process, is_own) =
+            matching::own_connections(if host.is_terminal { &account.lineage } else { &[] }, &parents);
+        let mut servers = Servers::new();
+        for (connection, _) in connections.iter().zip(is_own).filter(|(other, is_own)| *is_own || other.is_caller()) {
+            // Only its own home writes a connection's record.
+            if process.is_some() && !connection.parent_runs_hooks && connection.home == self.draft.context.home {
+                self.draft.connection_mut(&connection.id, account.at).parent_runs_hooks = true;
+            }
+            let catalog = self.draft.catalog_for(&connection.server, connection.catalog.as_deref(), None);
+            servers.insert(connection.server.clone(), catalog);
+        }
+        servers
+    }
+
+    fn all_servers(&mut self) -> Servers {
+        let names = self.draft.server_names().into_iter();
+        let servers = names.map(|server| (server.clone(), self.draft.catalog_for(&server, None, None)));
+        servers.filter(|(_, catalog)| catalog.is_some()).collect()
+    }
+}

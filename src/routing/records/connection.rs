@@ -1,0 +1,79 @@
+//! One connection between a host and a wrapped server, as it is stored. Each caller of a proxy has one too.
+
+use std::collections::BTreeMap;
+
+use super::Key;
+use super::tags::number_for;
+use crate::routing::hiding::Hiding;
+use crate::routing::{Millis, stored};
+
+/// A call whose ending was dropped would be waited for until its connection closes. An edge follows half as many.
+const MOST_RUNNING: usize = 8192;
+const MOST_SESSIONS: usize = 1000;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ConnectionRecord {
+    /// The edge's id. A caller has its proxy's id with a dot and its own number.
+    pub id: String,
+    pub server: String,
+    pub host: Option<String>,
+    pub home: String,
+    /// The number of the last event that was taken in, and how many before it never came.
+    pub last_seq: i64,
+    pub dropped: i64,
+    pub opened_at: Millis,
+    pub seen_at: Millis,
+    pub closed_at: Option<Millis>,
+    pub catalog: Option<String>,
+    /// The process that started the edge, and whether hooks have been seen to descend from it too.
+    pub parent: Option<u32>,
+    pub parent_runs_hooks: bool,
+    pub hidden: Vec<Hiding>,
+    pub progress: Progress,
+}
+
+stored! {
+    /// The turns that a connection's next events may belong to.
+    Progress {
+        /// For each call that has not ended, by its number: its turn, and its place among that turn's calls.
+        running: BTreeMap<i64, (Key, usize)>,
+        /// The latest turn with words in each session, by a hash of the session's name.
+        latest: BTreeMap<i64, Key>,
+    }
+}
+
+/// The id of the process that a connection belongs to.
+pub fn process_of(id: &str) -> &str {
+    id.split_once('.').map_or(id, |(process, _)| process)
+}
+
+impl ConnectionRecord {
+    pub fn is_caller(&self) -> bool {
+        process_of(&self.id) != self.id
+    }
+
+    pub fn was_open(&self, from: Millis, to: Millis) -> bool {
+        self.opened_at <= to && self.closed_at.is_none_or(|closed| closed >= from)
+    }
+}
+
+impl Progress {
+    pub fn latest(&self, session: Option<&str>) -> Option<Key> {
+        self.latest.get(&number_for(&[session.unwrap_or_default()])).copied()
+    }
+
+    pub fn begin_turn(&mut self, session: Option<&str>, turn: Key) {
+        self.latest.insert(number_for(&[session.unwrap_or_default()]), turn);
+        if self.latest.len() > MOST_SESSIONS {
+            let oldest = self.latest.values().min().copied();
+            self.latest.retain(|_, turn| Some(*turn) != oldest);
+        }
+    }
+
+    pub fn begin_call(&mut self, number: i64, turn: Key, place: usize) {
+        self.running.insert(number, (turn, place));
+        if self.running.len() > MOST_RUNNING {
+            self.running.pop_first();
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Gathers what a shadow is shown of a turn: its conversation, and the servers and tools that the host's model had.
+
+use super::Assignment;
+use super::threads::{Threads, Wraps};
+use crate::routing::catalog::Tool;
+use crate::routing::conversation::{Step, Thread, Turn};
+use crate::routing::hiding::Hiding;
+use crate::routing::neighbours::Neighbours;
+use crate::routing::question::Server;
+use crate::routing::records::{Draft, Key, TurnRecord};
+
+const MOST_BUILTINS: usize = 100;
+
+/// A turn as it was when a shadow was given it. The answer is thrown away if the turn has changed since.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Ticket {
+    pub key: Key,
+    pub revision: u32,
+}
+
+#[derive(Debug, Clone)]
+pub struct Job {
+    pub ticket: Ticket,
+    /// What decides whether the turn is sampled. Many sessions have a turn "1", and many callers a session "main".
+    pub name: String,
+    pub thread: Thread,
+    pub servers: Vec<Server>,
+    pub builtin: Vec<String>,
+}
+
+/// The jobs for those of some turns that the assignment still wants.
+pub fn jobs(draft: &mut Draft, work: &Assignment, keys: &[Key]) -> Vec<Job> {
+    let (mut turns, mut threads) = (draft.turns(keys), Threads::default());
+    turns.retain(|turn| work.wants(turn));
+    let neighbours: Vec<Neighbours> = turns.iter().map(|turn| Neighbours::find(draft, turn)).collect();
+    // One job asks for the connections, catalogues and the like that the others will most likely need too.
+    let mut jobs = turns.iter().zip(&neighbours);
+    let first = jobs.next().map(|(turn, neighbours)| job(draft, &mut threads, turn, neighbours));
+    if draft.should_wait() {
+        return Vec::new();
+    }
+    first.into_iter().chain(jobs.map(|(turn, neighbours)| job(draft, &mut threads, turn, neighbours))).collect()
+}
+
+fn job(draft: &mut Draft, threads: &mut Threads, turn: &TurnRecord, neighbours: &Neighbours) -> Job {
+    let (thread, wraps) = (threads.thread(draft, turn, neighbours), threads.wraps(draft, turn));
+    let name =
+        [turn.caller.as_deref(), turn.session(), turn.known.id.as_deref(), turn.text()].map(Option::unwrap_or_default);
+    Job {
+        ticket: Ticket { key: turn.key, revision: turn.revision },
+        // A turn that its host did not name is told from its twins by its place in the store.
+        name: format!("{} {}", name.join(" "), if turn.known.id.is_some() { 0 } else { turn.key }),
+        servers: visible_servers(draft, turn, &thread.turn, &wraps),
+        builtin: turn.builtin.clone().unwrap_or_else(|| known_builtins(draft, turn)),
+        thread,
+    }
+}
+
+fn visible_servers(draft: &mut Draft, record: &TurnRecord, turn: &Turn, wraps: &Wraps) -> Vec<Server> {
+    let rules = hiding_rules(draft, record, wraps);
+    let shows_app_tools = draft.context.shows_app_tools(record.host.as_deref());
+    let peers = wraps.peers.iter().map(|peer| (&peer.server, &peer.catalog));
+    let mut servers = Vec::new();
+    for (name, hash) in record.pairs.iter().map(|pair| (&pair.server, &pair.catalog)).chain(peers) {
+        let Some(listed) = draft.catalog_for(name, hash.as_deref(), None) else { continue };
+        let is_hidden = |tool: &Tool| {
+            let is_kept_back =
+                (tool.is_app_only && !shows_app_tools) || rules.iter().any(|rule| rule.hides(name, &tool.name));
+            // A model that called a tool had it, whatever the settings seem to say.
+            is_kept_back && !turn.repeats(&Step::new(Some(name), &tool.name))
+        };
+        let catalog = listed.without(is_hidden).map_or(listed, Into::into);
+        servers.extend((!catalog.tools().is_empty()).then(|| Server { name: name.clone(), catalog }));
+    }
+    servers.sort_by(|one, other| one.name.cmp(&other.name));
+    servers
+}
+
+/// A rule names its server as the host does, so it is also given under the name that `wrap` has for that.
+fn hiding_rules(draft: &mut Draft, turn: &TurnRecord, wraps: &Wraps) -> Vec<Hiding> {
+    let connections = wraps.own.iter().filter(|_| turn.hidden.is_empty()).chain(&wraps.peers);
+    let mut rules: Vec<Hiding> = turn.hidden.iter().chain(connections.flat_map(|wrap| &wrap.hidden)).cloned().collect();
+    if let Some(host) = turn.host.as_ref().filter(|_| !rules.is_empty()) {
+        let aliases = draft.aliases(host);
+        let renamed = |rule: &Hiding| Some(Hiding { server: aliases.get(&rule.server)?.clone(), ..rule.clone() });
+        rules.extend(rules.iter().filter_map(renamed).collect::<Vec<_>>());
+    }
+    rules
+}
+
+/// A tool that only this turn is known to have called would tell the shadow what the host did.
+fn known_builtins(draft: &mut Draft, turn: &TurnRecord) -> Vec<String> {
+    let host = turn.host.clone().unwrap_or_default();
+    let own = draft.builtins().range((host.clone(), String::new())..).take_while(|((own, _), _)| *own == host);
+    own.filter(|(_, first)| **first != turn.key).take(MOST_BUILTINS).map(|((_, name), _)| name.clone()).collect()
+}

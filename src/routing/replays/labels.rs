@@ -1,0 +1,15 @@
+//! A person's word on which tool was right.
+
+use crate::routing::records::{Draft, Key, Label};
+
+/// Gives a pair a tool as its label, or none of the tools, or takes its label away. It returns false if there is no such
+/// pair, or if its server has never offered that tool.
+pub fn label(draft: &mut Draft, key: Key, server: &str, label: Option<Option<&str>>) -> bool {
+    let Some(listed) = draft.turn(key).and_then(|turn| Some(turn.pair(server)?.catalog.clone())) else { return false };
+    let catalogs = [draft.catalog_for(server, listed.as_deref(), None), draft.catalog_for(server, None, None)];
+    if label.flatten().is_some_and(|tool| catalogs.iter().flatten().all(|catalog| catalog.tool(tool).is_none())) {
+        return false;
+    }
+    let label = label.map(|tool| Label { tool: tool.map(Into::into), at: draft.context.now });
+    draft.turn_mut(key).and_then(|turn| turn.pair_mut(server)).map(|pair| pair.label = label).is_some()
+}

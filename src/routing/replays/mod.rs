@@ -1,0 +1,67 @@
+//! Putting stored turns to shadows: which turns, what a shadow is shown, and the verdicts that follow from its answers.
+
+pub mod jobs;
+pub mod judging;
+pub mod labels;
+mod threads;
+
+use super::Millis;
+use super::records::rollup::Filter;
+use super::records::{PairRecord, State, TurnRecord};
+
+#[derive(Debug, Clone)]
+pub enum Scope {
+    Waiting,
+    /// Stored turns that the shadow has no verdict on. Their replays stay out of the counters.
+    Stored(Filter),
+    /// Turns since a time on which an earlier release has a verdict from this shadow.
+    Outdated(Millis),
+}
+
+/// The turns that one worker is to put to its shadow.
+#[derive(Debug, Clone)]
+pub struct Assignment {
+    /// The id of the worker's presence.
+    pub owner: String,
+    pub shadow: String,
+    /// A pair stops waiting once each of these has replayed it.
+    pub all_shadows: Vec<String>,
+    pub scope: Scope,
+    /// A stored turn that the shadow failed on or left out before this time is put to it again.
+    pub begun: Millis,
+}
+
+impl Assignment {
+    pub fn since(&self) -> Millis {
+        match &self.scope {
+            Scope::Waiting => Millis::MIN,
+            Scope::Stored(Filter { since, .. }) | Scope::Outdated(since) => *since,
+        }
+    }
+
+    fn covers(&self, turn: &TurnRecord, pair: &PairRecord) -> bool {
+        let is_admitted = !matches!(&self.scope, Scope::Stored(filter) if !filter.admits(&pair.server));
+        is_admitted && turn.at >= self.since() && pair.is_judgeable() && turn.text().is_some()
+    }
+
+    /// Whether the shadow has yet to read the turn.
+    pub fn wants(&self, turn: &TurnRecord) -> bool {
+        let is_untried = turn.reading(&self.shadow).is_none_or(|stored| stored.at < self.begun);
+        let wants = |pair: &PairRecord| match (&self.scope, pair.replay(&self.shadow)) {
+            (Scope::Waiting, replay) => pair.state == State::Waiting && replay.is_none(),
+            _ if !is_untried || !self.covers(turn, pair) => false,
+            (Scope::Stored(_), replay) => {
+                replay.is_none_or(|replay| replay.is_legacy || replay.assessment.result.is_err())
+            }
+            (Scope::Outdated(_), replay) => replay.is_some_and(|replay| replay.is_legacy),
+        };
+        !turn.is_open() && turn.pairs.iter().any(wants)
+    }
+
+    /// Whether the shadow's verdict on the turn stands for turns that were not sampled.
+    pub fn is_weighted(&self, turn: &TurnRecord) -> bool {
+        let replays =
+            turn.pairs.iter().filter(|pair| self.covers(turn, pair)).filter_map(|pair| pair.replay(&self.shadow));
+        replays.filter(|replay| !replay.is_legacy).any(|replay| replay.assessment.chance < 1.0)
+    }
+}

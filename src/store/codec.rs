@@ -1,0 +1,70 @@
+//! Turns and rollups as the bytes that are stored: JSON, compressed with Zstandard.
+//!
+//! One turn is too short to compress by itself, so it is compressed against `turn.dictionary`, a sample of the JSON that
+//! turns have. That file is part of the store's format, and must never change.
+
+use std::cell::RefCell;
+
+use anyhow::{Context, Result};
+use sqlx::Row;
+use sqlx::any::AnyRow;
+use zstd::bulk::{Compressor, Decompressor};
+
+use crate::routing::records::TurnRecord;
+use crate::routing::records::rollup::Rollup;
+
+const DICTIONARY: &[u8] = include_bytes!("turn.dictionary");
+const LEVEL: i32 = 1;
+/// The columns of `turns` that [`turn_from`] reads, in its order.
+pub const TURN_COLUMNS: &str = "key, text, reply, body";
+
+struct Codec {
+    compressor: Compressor<'static>,
+    decompressor: Decompressor<'static>,
+}
+
+fn with_codec<T>(work: impl FnOnce(&mut Codec) -> Result<T>) -> Result<T> {
+    thread_local!(static CODEC: RefCell<Option<Codec>> = const { RefCell::new(None) });
+    CODEC.with_borrow_mut(|codec| match codec {
+        Some(codec) => work(codec),
+        None => work(codec.insert(Codec {
+            compressor: Compressor::with_dictionary(LEVEL, DICTIONARY)?,
+            decompressor: Decompressor::with_dictionary(DICTIONARY)?,
+        })),
+    })
+}
+
+pub fn body_of(turn: &TurnRecord) -> Result<Vec<u8>> {
+    let mut json = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut json, turn)?;
+    with_codec(|codec| Ok(codec.compressor.compress(&json)?))
+}
+
+fn turn_in(body: &[u8]) -> Result<TurnRecord> {
+    let size = zstd::zstd_safe::get_frame_content_size(body).ok().flatten().context("it has no size")?;
+    let json = with_codec(|codec| Ok(codec.decompressor.decompress(body, u32::try_from(size)? as usize)?))?;
+    Ok(serde_json::from_str(str::from_utf8(&json)?)?)
+}
+
+pub fn turn_from(row: &AnyRow) -> Result<TurnRecord> {
+    let key = row.try_get(0)?;
+    let mut turn = turn_in(&row.try_get::<Vec<u8>, _>(3)?).context(super::fault::Unreadable(key))?;
+    (turn.key, turn.known.text, turn.reply_end) = (key, row.try_get(1)?, row.try_get(2)?);
+    Ok(turn)
+}
+
+pub fn pack(rollup: &Rollup) -> Result<Vec<u8>> {
+    Ok(zstd::bulk::compress(&serde_json::to_vec(rollup)?, LEVEL)?)
+}
+
+pub fn unpack(bytes: &[u8]) -> Result<Rollup> {
+    Ok(serde_json::from_slice(&zstd::decode_all(bytes)?)?)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_dictionary_never_changes() {
+        assert_eq!(crate::routing::short_hash(super::DICTIONARY), "a2a9ff8dbde6878f");
+    }
+}

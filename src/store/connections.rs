@@ -1,0 +1,112 @@
+//! The `writers` table, which has a row for each connection of a host to a wrapped server.
+
+use anyhow::Result;
+use serde::de::DeserializeOwned;
+use sqlx::any::AnyRow;
+use sqlx::{AnyConnection, AssertSqlSafe, Row};
+
+use super::Store;
+use super::change::Change;
+use super::rows::{row, select_in};
+use crate::routing::Millis;
+use crate::routing::hiding::Hiding;
+use crate::routing::records::Lookup;
+pub(super) use crate::routing::records::connection::ConnectionRecord;
+
+const COLUMNS: &str = "id, server, host, home, last_seq, dropped, opened_at, seen_at, closed_at, catalog, parent, parent_runs_hooks, hidden, progress";
+
+/// A column that holds JSON or nothing.
+pub(super) fn json_in<T: DeserializeOwned + Default>(row: &AnyRow, column: &str) -> Result<T> {
+    Ok(row.try_get::<Option<&str>, _>(column)?.map(serde_json::from_str).transpose()?.unwrap_or_default())
+}
+
+fn read(row: &AnyRow) -> Result<ConnectionRecord> {
+    Ok(ConnectionRecord {
+        id: row.try_get("id")?,
+        server: row.try_get("server")?,
+        host: row.try_get("host")?,
+        home: row.try_get("home")?,
+        last_seq: row.try_get("last_seq")?,
+        dropped: row.try_get("dropped")?,
+        opened_at: row.try_get("opened_at")?,
+        seen_at: row.try_get("seen_at")?,
+        closed_at: row.try_get("closed_at")?,
+        catalog: row.try_get("catalog")?,
+        parent: row.try_get::<Option<i64>, _>("parent")?.and_then(|id| id.try_into().ok()),
+        parent_runs_hooks: row.try_get::<i64, _>("parent_runs_hooks")? != 0,
+        hidden: json_in(row, "hidden")?,
+        progress: json_in(row, "progress")?,
+    })
+}
+
+pub(super) async fn with_ids(db: &mut AnyConnection, ids: &[&str]) -> Result<Vec<ConnectionRecord>> {
+    select_in(db, &format!("SELECT {COLUMNS} FROM writers WHERE id"), ids).await?.iter().map(read).collect()
+}
+
+/// The connections that a lookup is for, if it is for any.
+pub(super) async fn matching(db: &mut AnyConnection, lookup: &Lookup) -> Result<Vec<ConnectionRecord>> {
+    let select =
+        |condition: &str| sqlx::query(AssertSqlSafe(format!("SELECT {COLUMNS} FROM writers WHERE {condition}")));
+    let query = match lookup {
+        Lookup::Callers { process, host } => {
+            select("id >= $1 AND id < $1 || '/' AND host = $2").bind(process).bind(host)
+        }
+        Lookup::StartedBy(parent) => select("parent = $1").bind(i64::from(*parent)),
+        Lookup::Showing(catalog) => select("closed_at IS NULL AND catalog = $1").bind(catalog),
+        Lookup::OpenAfter { home, time } => select("home = $1 AND COALESCE(closed_at, $2) >= $2").bind(home).bind(time),
+        _ => return Ok(Vec::new()),
+    };
+    query.fetch_all(db).await?.iter().map(read).collect()
+}
+
+impl Change {
+    pub(super) async fn save_connections(&mut self, connections: Vec<&ConnectionRecord>) -> Result<()> {
+        let mut rows = Vec::new();
+        for saved in connections {
+            let hidden = (!saved.hidden.is_empty()).then(|| serde_json::to_string(&saved.hidden)).transpose()?;
+            rows.push(row![
+                &saved.id,
+                &saved.server,
+                saved.host.clone(),
+                &saved.home,
+                saved.last_seq,
+                saved.dropped,
+                saved.opened_at,
+                saved.seen_at,
+                saved.closed_at,
+                saved.catalog.clone(),
+                saved.parent.map(i64::from),
+                saved.parent_runs_hooks,
+                hidden,
+                serde_json::to_string(&saved.progress)?,
+            ]);
+        }
+        let updates: Vec<String> =
+            COLUMNS.split(", ").skip(1).map(|name| format!("{name} = excluded.{name}")).collect();
+        let upsert = format!(
+            "INSERT INTO writers ({COLUMNS}) VALUES {{rows}} ON CONFLICT (id) DO UPDATE SET {}",
+            updates.join(", ")
+        );
+        self.write(&upsert, rows).await
+    }
+}
+
+impl Store {
+    /// The ids of this home's connections that have not been closed.
+    pub(super) async fn open_connections(&self) -> Result<Vec<String>> {
+        let open = sqlx::query_scalar("SELECT id FROM writers WHERE closed_at IS NULL AND home = $1");
+        Ok(open.bind(self.home_id()).fetch_all(&self.pool).await?)
+    }
+
+    pub async fn has_connections(&self) -> Result<bool> {
+        let open = sqlx::query("SELECT server FROM writers WHERE closed_at IS NULL AND home = $1 LIMIT 1");
+        Ok(open.bind(self.home_id()).fetch_optional(&self.pool).await?.is_some())
+    }
+
+    /// Every rule by which a host hid tools on a connection that was in use since a time.
+    pub async fn hidden_on_connections(&self, since: Millis) -> Result<Vec<Hiding>> {
+        let lists = sqlx::query("SELECT DISTINCT hidden FROM writers WHERE hidden IS NOT NULL AND seen_at >= $1");
+        let lists = lists.bind(since).fetch_all(&self.pool).await?;
+        Ok(lists.iter().map(|row| json_in(row, "hidden")).collect::<Result<Vec<Vec<Hiding>>>>()?.concat())
+    }
+}

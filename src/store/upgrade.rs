@@ -1,0 +1,264 @@
+//! Makes turn records of the rows that formats up to 8 kept in seven tables. It runs within the migration to format 9.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use sqlx::any::AnyRow;
+use sqlx::{AssertSqlSafe, Row};
+
+use super::change::Change;
+use super::connections::{self, ConnectionRecord, json_in};
+use super::parsed;
+use super::rows::listed;
+use super::save::Edit;
+use crate::routing::account::Account;
+use crate::routing::assembler::told_conversation;
+use crate::routing::assessment::Assessment;
+use crate::routing::conversation::{Reply, Step};
+use crate::routing::joining::Known;
+use crate::routing::records::{CallRecord, Key, Label, PairRecord, Replay, State, StoredReading, TurnRecord};
+
+const AT_ONCE: i64 = 2000;
+const OLD_TABLES: [&str; 7] = ["old_turns", "calls", "pairs", "replays", "readings", "labels", "host_turns"];
+
+type Turns = BTreeMap<Key, TurnRecord>;
+
+fn flag(row: &AnyRow, column: &str) -> Result<bool> {
+    Ok(row.try_get::<i64, _>(column)? != 0)
+}
+
+fn name<T: std::str::FromStr>(row: &AnyRow, column: &str) -> Result<Option<T>> {
+    row.try_get::<Option<&str>, _>(column)?.map(parsed).transpose()
+}
+
+impl Change {
+    pub(super) async fn convert_turns(&mut self) -> Result<()> {
+        let open: Vec<String> =
+            sqlx::query_scalar("SELECT id FROM writers WHERE closed_at IS NULL").fetch_all(&mut *self.db).await?;
+        let open = connections::with_ids(&mut self.db, &open.iter().map(String::as_str).collect::<Vec<_>>()).await?;
+        let mut open: BTreeMap<String, ConnectionRecord> =
+            open.into_iter().map(|found| (found.id.clone(), found)).collect();
+        let mut after = 0;
+        loop {
+            let turns = self.old_turns(after).await?;
+            let Some(&last) = turns.keys().last() else { break };
+            turns.values().for_each(|turn| note_progress(&mut open, turn));
+            let edits: Vec<Edit> = turns.values().map(|turn| (None, Some(turn))).collect();
+            self.save_turns(&edits).await?;
+            self.save_tags(&edits).await?;
+            self.save_sums(&edits).await?;
+            after = last;
+        }
+        self.save_connections(open.values().collect()).await?;
+        self.run(self.backend.carry_keys_over().into()).await?;
+        self.run(OLD_TABLES.map(|table| format!("DROP TABLE {table};")).concat()).await
+    }
+
+    async fn rows_of(&mut self, select: &str, turns: &Turns) -> Result<Vec<AnyRow>> {
+        let (first, last) = (turns.keys().next().copied(), turns.keys().last().copied());
+        Ok(sqlx::query(AssertSqlSafe(select)).bind(first).bind(last).fetch_all(&mut *self.db).await?)
+    }
+
+    /// The next turns after a key. A store that was damaged may have rows whose turn is gone, and those are passed over.
+    async fn old_turns(&mut self, after: Key) -> Result<Turns> {
+        let select = sqlx::query(
+            "SELECT old_turns.*, account, COALESCE(host_turns.home, (SELECT home FROM writers WHERE writers.id = writer), '') AS home
+             FROM old_turns LEFT JOIN host_turns ON turn = key WHERE key > $1 ORDER BY key LIMIT $2",
+        );
+        let rows = select.bind(after).bind(AT_ONCE).fetch_all(&mut *self.db).await?;
+        let mut turns: Turns = rows.iter().map(|row| turn(row).map(|turn| (turn.key, turn))).collect::<Result<_>>()?;
+        type AddRow = fn(&mut TurnRecord, &AnyRow) -> Result<()>;
+        let parts: [(&str, AddRow); 6] = [
+            (
+                "SELECT merged_into AS turn, key FROM old_turns WHERE merged_into BETWEEN $1 AND $2 ORDER BY key",
+                add_merged,
+            ),
+            ("SELECT * FROM calls WHERE turn BETWEEN $1 AND $2 ORDER BY turn, key", add_call),
+            ("SELECT * FROM pairs WHERE turn BETWEEN $1 AND $2 ORDER BY turn, server", add_pair),
+            ("SELECT * FROM replays WHERE turn BETWEEN $1 AND $2 ORDER BY turn, at", add_replay),
+            ("SELECT * FROM readings WHERE turn BETWEEN $1 AND $2", add_reading),
+            ("SELECT * FROM labels WHERE turn BETWEEN $1 AND $2", add_label),
+        ];
+        for (select, add) in parts {
+            for row in self.rows_of(select, &turns).await? {
+                turns.get_mut(&row.try_get("turn")?).map(|turn| add(turn, &row)).transpose()?;
+            }
+        }
+        self.relink_seen_calls(&mut turns).await?;
+        turns.values_mut().for_each(finish);
+        Ok(turns)
+    }
+
+    /// An account named a wire call by the key of its row, and now does so by its turn and its place there.
+    async fn relink_seen_calls(&mut self, turns: &mut Turns) -> Result<()> {
+        let accounts = turns.values_mut().filter_map(|turn| turn.account.as_deref_mut());
+        let seen: Vec<_> =
+            accounts.flat_map(|account| &mut account.calls).filter_map(|told| told.seen.as_mut()).collect();
+        let select = format!(
+            "SELECT key, turn, (SELECT COUNT(*) FROM calls AS earlier WHERE earlier.turn = calls.turn AND earlier.key < calls.key)
+             FROM calls WHERE key IN ({})",
+            listed(&seen.iter().map(|seen| seen.key).collect::<Vec<_>>())
+        );
+        let rows: Vec<(i64, Key, i64)> =
+            sqlx::query_as(AssertSqlSafe(select)).persistent(false).fetch_all(&mut *self.db).await?;
+        let places: BTreeMap<i64, (Key, usize)> =
+            rows.into_iter().map(|(call, turn, place)| (call, (turn, place as usize))).collect();
+        for seen in seen {
+            (seen.key, seen.place) = places.get(&seen.key).copied().unwrap_or_default();
+        }
+        Ok(())
+    }
+}
+
+fn turn(row: &AnyRow) -> Result<TurnRecord> {
+    let (at, kept_from, asked): (_, _, Option<i64>) =
+        (row.try_get("at")?, row.try_get("kept_from")?, row.try_get("asked")?);
+    let known = Known {
+        source: parsed(row.try_get("source")?)?,
+        id: row.try_get("host_id")?,
+        session: row.try_get("host_session")?,
+        text: row.try_get("text")?,
+        last_at: row.try_get("last_at")?,
+    };
+    let refusal = name(row, "refusal")?;
+    Ok(TurnRecord {
+        key: row.try_get("key")?,
+        at,
+        host: row.try_get("host")?,
+        home: row.try_get("home")?,
+        made_id: row.try_get("id")?,
+        made_session: row.try_get::<Option<String>, _>("session")?.filter(|_| known.session.is_none()),
+        conversation: row.try_get("conversation")?,
+        is_last: flag(row, "is_last")?,
+        kept_from: (kept_from != at).then_some(kept_from),
+        is_text_dropped: flag(row, "text_dropped")?,
+        writer: row.try_get("writer")?,
+        caller: row.try_get("caller")?,
+        account: json_in::<Option<Box<Account>>>(row, "account")?,
+        merged_into: row.try_get("merged_into")?,
+        steps: json_in(row, "steps")?,
+        has_partial_steps: row.try_get::<Option<&str>, _>("steps")?.is_none(),
+        is_complete: flag(row, "complete")?,
+        reply: asked.map(|asked| Reply { asks: asked != 0, refusal, end: None }),
+        reply_end: row.try_get("reply")?,
+        builtin: json_in(row, "builtin")?,
+        hidden: json_in(row, "hidden")?,
+        known,
+        ..TurnRecord::default()
+    })
+}
+
+fn add_merged(turn: &mut TurnRecord, row: &AnyRow) -> Result<()> {
+    turn.merged.push(row.try_get("key")?);
+    Ok(())
+}
+
+fn add_call(turn: &mut TurnRecord, row: &AnyRow) -> Result<()> {
+    turn.calls.push(CallRecord {
+        server: row.try_get("server")?,
+        tool: row.try_get("tool")?,
+        at: row.try_get("at")?,
+        writer: row.try_get::<Option<String>, _>("writer")?.filter(|own| turn.writer.as_ref() != Some(own)),
+        number: row.try_get::<Option<i64>, _>("number")?.unwrap_or(0),
+        is_listed: flag(row, "listed")?,
+        host_id: row.try_get("host_id")?,
+        fingerprint: row.try_get("fingerprint")?,
+        outcome: name(row, "outcome")?,
+        mishap: name(row, "mishap")?,
+        is_joined: flag(row, "joined")?,
+        teller: None,
+    });
+    Ok(())
+}
+
+fn add_pair(turn: &mut TurnRecord, row: &AnyRow) -> Result<()> {
+    let pair = PairRecord {
+        server: row.try_get("server")?,
+        catalog: row.try_get("catalog")?,
+        state: serde_json::from_value(row.try_get::<&str, _>("state")?.into())?,
+        skipped: name(row, "skipped")?,
+        is_watched: flag(row, "watched")?,
+        is_unfinished: flag(row, "unfinished")?,
+        is_counted: flag(row, "counted")?,
+        is_replay_counted: flag(row, "replay_counted")?,
+        ..PairRecord::default()
+    };
+    if pair.state == State::Open {
+        turn.ends_at = turn.ends_at.max(row.try_get("due_at")?);
+    }
+    // Such a turn has its calls to each server, and no more of the rest than that there were some.
+    if turn.has_partial_steps {
+        let tools: Vec<String> = json_in(row, "calls")?;
+        turn.steps.retain(|step| step.server.is_some() || tools.is_empty());
+        turn.steps.extend(tools.iter().map(|tool| Step::new(Some(&pair.server), tool)));
+        if turn.steps.is_empty() && row.try_get::<&str, _>("route")? == "elsewhere" {
+            turn.steps.push(Step::new(None, ""));
+        }
+    }
+    turn.pairs.push(pair);
+    Ok(())
+}
+
+fn add_replay(turn: &mut TurnRecord, row: &AnyRow) -> Result<()> {
+    let assessment = Assessment {
+        result: match name(row, "verdict")? {
+            Some(verdict) => Ok(verdict),
+            None => Err(parsed(row.try_get("skipped")?)?),
+        },
+        chance: row.try_get("chance")?,
+        pick: row.try_get("pick")?,
+        is_flaky: flag(row, "flaky")?,
+        is_corrected: flag(row, "corrected")?,
+        correction_weight: row.try_get("correction_weight")?,
+        detail: json_in(row, "detail")?,
+    };
+    let is_legacy = row.try_get::<i64, _>("question")? == 1;
+    let replay = Replay { shadow: row.try_get("shadow")?, assessment, is_legacy, due_at: row.try_get("due_at")? };
+    if let Some(pair) = turn.pair_mut(row.try_get("server")?) {
+        pair.replays.push(replay);
+    }
+    Ok(())
+}
+
+fn add_reading(turn: &mut TurnRecord, row: &AnyRow) -> Result<()> {
+    let reading = serde_json::from_str(row.try_get("reading")?)?;
+    turn.readings.push(StoredReading { shadow: row.try_get("shadow")?, at: row.try_get("at")?, reading });
+    Ok(())
+}
+
+fn add_label(turn: &mut TurnRecord, row: &AnyRow) -> Result<()> {
+    let label = Label { tool: row.try_get("tool")?, at: row.try_get("at")? };
+    if let Some(pair) = turn.pair_mut(row.try_get("server")?) {
+        pair.label = Some(label);
+    }
+    Ok(())
+}
+
+fn finish(turn: &mut TurnRecord) {
+    // An id that follows from the rest need not be stored.
+    let id = turn.made_id.take();
+    turn.made_id = id.filter(|id| *id != turn.id());
+    // Hooks and imports go on with these conversations, and find them by this name.
+    if let (Some(_), Some(host), Some(session)) = (&turn.account, &turn.host, turn.session()) {
+        turn.conversation = told_conversation(&turn.home, host, session);
+    }
+    // A pair that lost its verdict when the store was damaged is replayed, and not counted again.
+    let has_lost_verdict =
+        |pair: &PairRecord| pair.state == State::Done && pair.skipped.is_none() && pair.replays.is_empty();
+    for pair in turn.pairs.iter_mut().filter(|pair| has_lost_verdict(pair)) {
+        (pair.state, pair.is_replay_counted) = (State::Open, true);
+    }
+}
+
+/// An edge may go on running while the store is upgraded.
+fn note_progress(open: &mut BTreeMap<String, ConnectionRecord>, turn: &TurnRecord) {
+    let Some(writer) = &turn.writer else { return };
+    if let Some(connection) = open.get_mut(writer).filter(|_| turn.session().is_some()) {
+        connection.progress.begin_turn(turn.known.session.as_deref(), turn.key);
+    }
+    for (place, call) in turn.calls.iter().enumerate().filter(|(_, call)| call.outcome.is_none()) {
+        if let Some(connection) = open.get_mut(call.writer.as_ref().unwrap_or(writer)) {
+            connection.progress.begin_call(call.number, turn.key, place);
+        }
+    }
+}
