@@ -81,8 +81,7 @@ impl Batch {
     }
 
     fn consultation<'a>(&'a self, job: &'a Job, question: &'a Question) -> Consultation<'a> {
-        let samples = if self.is_paid() { self.settings.samples } else { 1 };
-        Consultation { question, thread: &job.thread, identity: &self.identity, samples }
+        Consultation { question, thread: &job.thread, identity: &self.identity, samples: self.settings.samples }
     }
 
     fn asked(&self) -> impl Iterator<Item = (&Job, &Question)> {
@@ -98,7 +97,7 @@ impl Batch {
     }
 
     pub fn run(&mut self, models: &mut Models) -> Result<(), ShadowError> {
-        if let Some(shadow) = &mut models.shadow {
+        if let (Some(shadow), Model::Embedded(_)) = (&mut models.shadow, &self.settings.model) {
             let sampled =
                 self.asked().filter(|(job, _)| is_sampled(&job.name, self.settings.sampling.chance(is_called(job))));
             let texts: Vec<&str> =
@@ -154,12 +153,14 @@ impl Batch {
         };
         shadow.allow(self.outlook.map(|outlook| outlook.requests_left()));
         let mut memory = std::mem::take(&mut self.answers);
+        // A shadow that costs nothing is asked once, and its answers are not remembered.
+        let ask = || match self.is_paid() {
+            true => self.consultation(job, question).run(shadow.as_mut(), &mut memory),
+            false => shadow.answer(question),
+        };
         // One text that a model cannot digest must not hold up all that wait behind it.
-        let answered =
-            catch_unwind(AssertUnwindSafe(|| self.consultation(job, question).run(shadow.as_mut(), &mut memory)));
-        if self.is_paid() {
-            self.answers = memory;
-        }
+        let answered = catch_unwind(AssertUnwindSafe(ask));
+        self.answers = memory;
         match answered.unwrap_or_else(|_| Err(ShadowError::Failed("it panicked".into()))) {
             Ok(answer) => Ok(reading(Ok(answer))),
             Err(ShadowError::OverBudget) => Ok(reading(Err(Skip::Budget))),

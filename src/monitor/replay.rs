@@ -11,11 +11,10 @@ use super::batch::{Batch, Models};
 use crate::config::Model;
 use crate::config::{Home, Settings, ShadowSettings};
 use crate::routing::budget::{Demand, Outlook};
-use crate::routing::replays::jobs::Job;
 use crate::routing::replays::{Assignment, Scope};
 use crate::routing::sampling::Sampling;
 use crate::routing::{MINUTE, Millis};
-use crate::store::work::LEASE;
+use crate::store::work::{Claim, LEASE};
 use crate::store::{Filter, Store};
 use crate::system::locks::Presence;
 use crate::system::{self, unique_id};
@@ -110,7 +109,8 @@ impl Worker {
 
     /// Puts a few turns to the shadow and returns how many. If the shadow is unavailable they go on waiting.
     pub async fn step(&self) -> Result<usize> {
-        let (name, jobs) = (&self.work.shadow, self.claim().await?);
+        let (name, mut claim) = (&self.work.shadow, self.claim().await?);
+        let jobs = std::mem::take(&mut claim.jobs);
         let Some(first) = jobs.first().map(|job| job.ticket.key) else {
             self.unload_if_idle();
             return Ok(0);
@@ -139,7 +139,7 @@ impl Worker {
         if let Some((now, requests)) = deposit {
             self.store.hold_requests(name, now, -requests).await?;
         }
-        self.store.finish(&self.work, &batch.done).await?;
+        self.store.finish(&self.work, claim, &batch.done).await?;
         let last_answered =
             batch.done.iter().rfind(|(_, reading)| reading.answer.is_ok()).map(|(ticket, _)| ticket.key);
         if let Some(turn) = last_answered.filter(|_| !self.is_live()) {
@@ -194,7 +194,7 @@ impl Worker {
         work.await
     }
 
-    async fn claim(&self) -> Result<Vec<Job>> {
+    async fn claim(&self) -> Result<Claim> {
         let most = match self.settings.model {
             // Each answer is stored, and paid for, as soon as it comes.
             Model::Language { .. } => 1,
@@ -202,11 +202,11 @@ impl Worker {
             Model::Embedded(_) => 128,
             Model::Lexical => 1000,
         };
-        let jobs = self.store.claim(&self.work, self.cursor.get(), most).await?;
-        if jobs.is_empty() && self.cursor.take() > 0 {
+        let claim = self.store.claim(&self.work, self.cursor.get(), most).await?;
+        if claim.jobs.is_empty() && self.cursor.take() > 0 {
             return self.store.claim(&self.work, 0, most).await;
         }
-        Ok(jobs)
+        Ok(claim)
     }
 
     async fn outlook(&self) -> Result<Option<Outlook>> {

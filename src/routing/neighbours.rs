@@ -48,6 +48,17 @@ pub struct Neighbours {
 }
 
 impl Neighbours {
+    /// Asks for the neighbours of some turns, and gives them unless the draft must first wait for more.
+    pub fn find_all(draft: &mut Draft, turns: &[Arc<TurnRecord>]) -> Option<Vec<Self>> {
+        for turn in turns {
+            let Some(name) = &turn.conversation else { continue };
+            for end in [Scan::FIRST, Scan::LAST] {
+                draft.expect_scan(Scan::between(Tag::Conversation(name), (turn.at, turn.key), end).limit(2 * RECORDS_AROUND));
+            }
+        }
+        (!draft.should_wait()).then(|| turns.iter().map(|turn| Self::find(draft, turn)).collect())
+    }
+
     pub fn find(draft: &mut Draft, turn: &Arc<TurnRecord>) -> Self {
         let mut side = |end| {
             let Some(name) = &turn.conversation else { return Vec::new() };

@@ -17,9 +17,11 @@ impl Sampling {
 
 /// A turn that is sampled at one chance is sampled at every higher one.
 pub fn is_sampled(turn_id: &str, chance: f64) -> bool {
-    let digest = Sha256::digest(turn_id);
-    let draw = u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]]);
-    f64::from(draw) / (f64::from(u32::MAX) + 1.0) < chance
+    let draw = || {
+        let digest = Sha256::digest(turn_id);
+        f64::from(u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]])) / (f64::from(u32::MAX) + 1.0)
+    };
+    chance >= 1.0 || draw() < chance
 }
 
 #[cfg(test)]

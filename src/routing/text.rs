@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use dashmap::DashMap;
+use foldhash::HashSet;
 
 /// The most characters of a turn that are kept.
 pub const MAX_TEXT: usize = 8000;
@@ -126,11 +127,12 @@ pub fn spaced(text: &str) -> String {
 
 /// Whether a message such as "yes, do it" means nothing by itself.
 pub fn is_bare_reply(query: &str) -> bool {
+    static BARE: LazyLock<HashSet<&str>> = LazyLock::new(|| WORDS.split_whitespace().collect());
     const WORDS: &str = "yes yeah yep yup ya y ok okay k sure please do it that this go ahead on for continue proceed try again \
         thanks now the same and sounds good confirm confirmed correct right fine then both other one too";
     let query = normalize(query);
     let mut words = query.split([' ', ',', '.', '!']).filter(|word| !word.is_empty());
-    words.all(|word| WORDS.split_whitespace().any(|bare| bare == word))
+    words.all(|word| BARE.contains(word))
 }
 
 /// Whether a terminal or an editor would obey the character instead of showing it.

@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int};
 use std::fs::File;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -84,20 +84,24 @@ pub fn shown(home: &Home, settings: &StoreSettings) -> String {
 
 /// SQLite compiles a statement afresh for each use if a bound value could change its plan, as one could wherever a table
 /// has a partial index. That costs several times as much as running it. sqlx has no way to switch it off.
-fn keep_plans() {
+fn tune_sqlite() {
     use libsqlite3_sys::{
-        SQLITE_DBCONFIG_ENABLE_QPSG, sqlite3, sqlite3_api_routines, sqlite3_auto_extension, sqlite3_db_config,
+        SQLITE_CONFIG_MEMSTATUS, SQLITE_DBCONFIG_ENABLE_QPSG, sqlite3_config, sqlite3, sqlite3_api_routines, sqlite3_auto_extension, sqlite3_db_config,
     };
     unsafe extern "C" fn on_open(db: *mut sqlite3, _: *mut *mut c_char, _: *const sqlite3_api_routines) -> c_int {
         // SAFETY: SQLite passes an open connection, and this option takes a switch and a pointer that may be null.
         unsafe { sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_QPSG, 1 as c_int, std::ptr::null_mut::<c_int>()) }
     }
+    // To count its memory, SQLite would take one lock for all threads at each allocation.
+    static CONFIGURED: Once = Once::new();
+    // SAFETY: this option takes a switch, and `Once` keeps other threads from starting SQLite meanwhile.
+    CONFIGURED.call_once(|| _ = unsafe { sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0 as c_int) });
     // SAFETY: the function lives as long as the program, and registering it again does nothing.
     unsafe { sqlite3_auto_extension(Some(on_open)) };
 }
 
 pub fn file_url(path: &Path) -> Result<String> {
-    keep_plans();
+    tune_sqlite();
     sqlx::any::install_default_drivers();
     let path = path.to_str().context("its path is not Unicode; set ROUTEWATCH_HOME to one that is")?;
     Ok(format!("sqlite:{}", utf8_percent_encode(path, NON_ALPHANUMERIC)))

@@ -4,7 +4,7 @@ use anyhow::Result;
 use sqlx::{Any, AssertSqlSafe, Transaction};
 
 use super::backend::{Backend, Role};
-use super::load::Loader;
+use super::load::{Loaded, Loader};
 use super::{Store, fault, migrate};
 use crate::routing::Millis;
 use crate::routing::records::tags::Tag;
@@ -41,19 +41,25 @@ impl Store {
 
     /// Runs `work` on a draft that has all that it asks for, and writes what it has changed in one transaction.
     pub(super) async fn amend<T>(&self, role: Role, work: impl Fn(&mut Draft) -> T) -> Result<T> {
+        self.amend_with(&Loaded::default(), role, work).await
+    }
+
+    /// The same, for work that is likely to need some turns that were read earlier.
+    pub(super) async fn amend_with<T>(&self, loaded: &Loaded, role: Role, work: impl Fn(&mut Draft) -> T) -> Result<T> {
         for _ in 0..RETRIES {
-            match self.amend_once(role, &work).await {
+            match self.amend_once(loaded, role, &work).await {
                 Err(error) if fault::is_deadlock(&error) => {}
                 amended => return amended,
             }
         }
-        self.amend_once(role, &work).await
+        self.amend_once(loaded, role, &work).await
     }
 
-    async fn amend_once<T>(&self, role: Role, work: &impl Fn(&mut Draft) -> T) -> Result<T> {
+    async fn amend_once<T>(&self, loaded: &Loaded, role: Role, work: &impl Fn(&mut Draft) -> T) -> Result<T> {
         let mut change = self.change(role).await?;
         let (outcome, changes) = loop {
             let mut loader = Loader::new(self, &mut change.db);
+            loader.reuse(loaded).await?;
             let (outcome, changes) = self.run_until_complete(&mut loader, work).await?;
             if changes.turns.is_empty() || loader.lock_unchanged().await? {
                 break (outcome, changes);
@@ -63,10 +69,12 @@ impl Store {
         change.commit().await.map(|()| outcome)
     }
 
-    /// Like [`Store::amend`] for work that changes nothing, and that takes no lock.
-    pub(super) async fn read<T>(&self, work: impl Fn(&mut Draft) -> T) -> Result<T> {
+    /// Runs work that changes nothing, and so takes no lock. It also returns the turns that were read.
+    pub(super) async fn read<T>(&self, work: impl Fn(&mut Draft) -> T) -> Result<(T, Loaded)> {
         let mut db = self.pool.acquire().await?;
-        Ok(self.run_until_complete(&mut Loader::new(self, &mut db), &work).await?.0)
+        let mut loader = Loader::new(self, &mut db);
+        let (outcome, _) = self.run_until_complete(&mut loader, &work).await?;
+        Ok((outcome, loader.into_turns()))
     }
 
     async fn run_until_complete<T>(

@@ -1,14 +1,15 @@
 //! Loads what pure code has asked for into a snapshot.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::Result;
 use foldhash::HashMap;
 use sqlx::{AnyConnection, AssertSqlSafe, Row};
 
-use super::rows::listed;
+use super::rows::{listed, numbers, parse_numbers};
 use super::{Store, codec, connections};
-use crate::routing::records::{Key, Lacking, Lookup, Position, Scan, ServerEntry, Snapshot};
+use crate::routing::records::{Key, Lacking, Lookup, Position, Scan, ServerEntry, Snapshot, TurnRecord};
 
 const AT_ONCE: usize = 2000;
 /// A tag with no more turns than this is loaded whole, together with the others like it.
@@ -16,6 +17,14 @@ const SMALL_TAG: usize = 24;
 /// A larger one is read in pages. Each holds this many turns more than were asked for, and more if scans crowd together.
 const SPARE_TURNS: usize = 24;
 const LARGEST_PAGE: usize = 10_000;
+
+/// Turns that have been read, each with its version.
+#[derive(Default)]
+pub struct Loaded(HashMap<Key, (i64, Arc<TurnRecord>)>);
+
+fn pairs_of(numbers: Vec<i64>) -> Vec<(i64, i64)> {
+    numbers.as_chunks().0.iter().map(|&[first, second]| (first, second)).collect()
+}
 
 pub(super) struct Loader<'a> {
     store: &'a Store,
@@ -64,9 +73,30 @@ impl<'a> Loader<'a> {
         }
         let keys: Vec<Key> = self.versions.keys().copied().collect();
         let lock = format!("SELECT key, version FROM turns WHERE key IN ({}) ORDER BY key FOR UPDATE", listed(&keys));
-        let found: Vec<(Key, i64)> =
-            sqlx::query_as(AssertSqlSafe(lock)).persistent(false).fetch_all(&mut *self.db).await?;
+        let found = self.versions_in(&lock).await?;
         Ok(found.len() == keys.len() && found.iter().all(|(key, version)| self.versions[key] == *version))
+    }
+
+    async fn versions_in(&mut self, rows: &str) -> Result<Vec<(Key, i64)>> {
+        let found = numbers("key || ' ' || version", rows).persistent(false).fetch_one(&mut *self.db).await?;
+        Ok(pairs_of(parse_numbers(found)?))
+    }
+
+    /// The turns that were read, so that they need not be read again if they stay the same.
+    pub fn into_turns(self) -> Loaded {
+        let turns = self.snapshot.into_turns().filter_map(|turn| Some((turn.key, (*self.versions.get(&turn.key)?, turn))));
+        Loaded(turns.collect())
+    }
+
+    pub async fn reuse(&mut self, Loaded(turns): &Loaded) -> Result<()> {
+        let select = format!("SELECT key, version FROM turns WHERE key IN ({})", listed(&turns.keys().copied().collect::<Vec<_>>()));
+        for (key, version) in if turns.is_empty() { Vec::new() } else { self.versions_in(&select).await? } {
+            if let Some((_, turn)) = turns.get(&key).filter(|(known, _)| *known == version) {
+                self.versions.insert(key, version);
+                self.snapshot.add_turn(turn.clone());
+            }
+        }
+        Ok(())
     }
 
     async fn look_up(&mut self, lookup: &Lookup) -> Result<()> {
@@ -131,7 +161,7 @@ impl<'a> Loader<'a> {
             for row in sqlx::query(AssertSqlSafe(select)).persistent(false).fetch_all(&mut *self.db).await? {
                 let turn = codec::turn_from(&row)?;
                 self.versions.insert(turn.key, row.try_get(4)?);
-                self.snapshot.add_turn(turn);
+                self.snapshot.add_turn(turn.into());
                 self.has_news = true;
             }
         }
@@ -158,20 +188,19 @@ impl<'a> Loader<'a> {
     async fn read_small_tags(&mut self, tags: &[i64]) -> Result<Vec<Key>> {
         let wanted: Vec<String> = tags.iter().map(|tag| format!("({tag})")).collect();
         let sizes = format!(
-            "SELECT CAST(column1 AS BIGINT), (SELECT COUNT(*) FROM (SELECT 1 FROM tags WHERE tag = column1 LIMIT {}) AS head)
+            "SELECT column1 AS tag, (SELECT COUNT(*) FROM (SELECT 1 FROM tags WHERE tag = column1 LIMIT {}) AS head) AS size
              FROM (VALUES {}) AS wanted",
             SMALL_TAG + 1,
             wanted.join(", ")
         );
-        let sizes: Vec<(i64, i64)> =
-            sqlx::query_as(AssertSqlSafe(sizes)).persistent(false).fetch_all(&mut *self.db).await?;
+        let sizes = numbers("tag || ' ' || size", &sizes).persistent(false).fetch_one(&mut *self.db).await?;
         let mut used = Vec::new();
-        for (tag, size) in sizes.into_iter().filter(|(_, size)| *size <= SMALL_TAG as i64) {
+        for (tag, size) in pairs_of(parse_numbers(sizes)?).into_iter().filter(|(_, size)| *size <= SMALL_TAG as i64) {
             self.snapshot.cover(tag, Scan::FIRST, Scan::LAST);
             used.extend((size > 0).then_some(tag));
         }
         let select = format!("SELECT turn FROM tags WHERE tag IN ({})", listed(&used));
-        Ok(sqlx::query_scalar(AssertSqlSafe(select)).persistent(false).fetch_all(&mut *self.db).await?)
+        parse_numbers(numbers("turn", &select).persistent(false).fetch_one(&mut *self.db).await?)
     }
 
     /// Serves scans that go the same way along one tag. One page often serves many of them.
@@ -196,6 +225,7 @@ impl<'a> Loader<'a> {
             spare = if reach.is_some() && !page.is_empty() { (4 * spare).min(LARGEST_PAGE) } else { SPARE_TURNS };
             let (from, size) = (reach.unwrap_or(scan.from), scan.limit.min(LARGEST_PAGE) + spare);
             page = self.page(Scan { from, limit: size, ..scan }).await?;
+            page.sort_unstable_by_key(|&position| rank(position));
             // A full page may have ended too early, which only running the work again can show.
             self.has_news |= page.len() == size;
             self.snapshot.cover(scan.tag, from, page.get(size - 1).copied().unwrap_or(scan.to));
@@ -204,13 +234,14 @@ impl<'a> Loader<'a> {
         Ok(keys)
     }
 
+    /// The positions come in no order.
     async fn page(&mut self, scan: Scan) -> Result<Vec<Position>> {
         let order = if scan.is_backward() { "at DESC, turn DESC" } else { "at, turn" };
         let (low, high) = (scan.from.min(scan.to), scan.from.max(scan.to));
-        let page = sqlx::query_as(AssertSqlSafe(format!(
+        let page = numbers("at || ' ' || turn", &format!(
             "SELECT at, turn FROM tags WHERE tag = $1 AND (at, turn) >= ($2, $3) AND (at, turn) <= ($4, $5) ORDER BY {order} LIMIT $6"
-        )));
+        ));
         let page = page.bind(scan.tag).bind(low.0).bind(low.1).bind(high.0).bind(high.1).bind(scan.limit as i64);
-        Ok(page.fetch_all(&mut *self.db).await?)
+        Ok(pairs_of(parse_numbers(page.fetch_one(&mut *self.db).await?)?))
     }
 }

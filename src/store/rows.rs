@@ -1,7 +1,9 @@
 //! Statements over many rows at once.
 
 use anyhow::Result;
-use sqlx::{AnyConnection, AssertSqlSafe};
+use sqlx::any::AnyArguments;
+use sqlx::query::QueryScalar;
+use sqlx::{Any, AnyConnection, AssertSqlSafe};
 
 use super::backend::Backend;
 
@@ -86,4 +88,15 @@ pub async fn select_in(db: &mut AnyConnection, query: &str, values: &[&str]) -> 
         rows.extend(values.iter().fold(select, |select, value| select.bind(*value)).fetch_all(&mut *db).await?);
     }
     Ok(rows)
+}
+
+/// The numbers that an expression gives for some rows, in no order. They come as one text, since the driver's cost for each
+/// row is several times the database's. `rows` is a query, which may take values from `$1` on.
+pub fn numbers(expression: &str, rows: &str) -> QueryScalar<'static, Any, Option<String>, AnyArguments> {
+    sqlx::query_scalar(AssertSqlSafe(format!("SELECT string_agg(CAST({expression} AS TEXT), ' ') FROM ({rows}) AS found")))
+}
+
+/// Reads what [`numbers`] has given.
+pub fn parse_numbers(text: Option<String>) -> Result<Vec<i64>> {
+    Ok(text.unwrap_or_default().split_ascii_whitespace().map(str::parse).collect::<Result<_, _>>()?)
 }

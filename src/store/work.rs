@@ -1,15 +1,16 @@
 //! Turns that wait for a shadow. A worker leases them, so that each is asked about once.
 
-use std::collections::HashSet;
 use std::ops::Range;
 
 use anyhow::Result;
+use foldhash::HashSet;
 use sqlx::AssertSqlSafe;
 
 use super::Store;
 use super::backend::Role;
 use super::blocks::{BLOCK, turns_between};
-use super::rows::listed;
+use super::load::Loaded;
+use super::rows::{listed, numbers, parse_numbers};
 use crate::config::ShadowSettings;
 use crate::routing::assessment::Reading;
 use crate::routing::records::tags::Tag;
@@ -24,6 +25,13 @@ pub const LEASE: Millis = 20 * SECOND;
 const AWAITS_SHADOW: &str = "waiting IS NOT NULL AND REPLACE(waiting, $1, '') = waiting";
 /// A lease holds at the time `$2`. One that ends too far ahead was taken before the clock stepped back.
 const HOLDS: &str = "leases.until BETWEEN $2 AND $2 + 4 * $3";
+
+/// The turns that a worker has leased.
+#[derive(Default)]
+pub struct Claim {
+    pub jobs: Vec<Job>,
+    loaded: Loaded,
+}
 
 impl Store {
     /// How many turns wait for a shadow.
@@ -42,8 +50,8 @@ impl Store {
         match work.scope {
             Scope::Waiting => {
                 let select = format!("SELECT key FROM turns WHERE {AWAITS_SHADOW} AND key > $2 ORDER BY key LIMIT $3");
-                let select = sqlx::query_scalar(AssertSqlSafe(select)).bind(serde_json::to_string(&work.shadow)?);
-                Ok(select.bind(after).bind(most as i64).fetch_all(&self.pool).await?)
+                let select = numbers("key", &select).bind(serde_json::to_string(&work.shadow)?).bind(after).bind(most as i64);
+                parse_numbers(select.fetch_one(&self.pool).await?)
             }
             Scope::Outdated(since) if self.first_time(Tag::Outdated, since).await?.is_none() => Ok(Vec::new()),
             _ => self.keys_where(work.since(), after + 1..Key::MAX, most, |turn| work.wants(turn)).await,
@@ -71,17 +79,17 @@ impl Store {
     }
 
     /// Leases up to `most` of the assignment's oldest turns, of those that came `after` a given one.
-    pub async fn claim(&self, work: &Assignment, mut after: Key, most: usize) -> Result<Vec<Job>> {
+    pub async fn claim(&self, work: &Assignment, mut after: Key, most: usize) -> Result<Claim> {
         loop {
             let wanted = self.wanted(work, after, most).await?;
-            let Some(&last) = wanted.last() else { return Ok(Vec::new()) };
+            let Some(&last) = wanted.iter().max() else { return Ok(Claim::default()) };
             let leased = self.lease(work, &wanted).await?;
-            let jobs = self.read(|draft| jobs::jobs(draft, work, &leased)).await?;
+            let (jobs, loaded) = self.read(|draft| jobs::jobs(draft, work, &leased)).await?;
             // Another worker may have finished a turn just before its lease was taken.
             let given: HashSet<Key> = jobs.iter().map(|job| job.ticket.key).collect();
             self.end_leases(work, &leased.into_iter().filter(|key| !given.contains(key)).collect::<Vec<_>>()).await?;
             if !jobs.is_empty() {
-                return Ok(jobs);
+                return Ok(Claim { jobs, loaded });
             }
             after = last;
         }
@@ -95,15 +103,22 @@ impl Store {
         }
         let lease = format!(
             "INSERT INTO leases SELECT key, $4, $1, $2 + $3, $5 FROM turns WHERE key IN ({}) ORDER BY key
-             ON CONFLICT (turn, shadow) DO UPDATE SET owner = $1, until = $2 + $3, home = $5 WHERE leases.owner = $1 OR NOT {HOLDS}
-             RETURNING turn",
+             ON CONFLICT (turn, shadow) DO UPDATE SET owner = $1, until = $2 + $3, home = $5 WHERE leases.owner = $1 OR NOT {HOLDS}",
             listed(keys)
         );
         let (now, mut change) = (self.clock().await?, self.change(Role::Upkeep).await?);
-        let lease = sqlx::query_scalar(AssertSqlSafe(lease)).persistent(false).bind(&work.owner).bind(now).bind(LEASE);
-        let mut leased: Vec<Key> = lease.bind(&work.shadow).bind(self.home_id()).fetch_all(&mut *change.db).await?;
+        let lease = sqlx::query(AssertSqlSafe(lease)).persistent(false).bind(&work.owner).bind(now).bind(LEASE);
+        lease.bind(&work.shadow).bind(self.home_id()).execute(&mut *change.db).await?;
+        change.commit().await?;
+        let held = self.held_by(work).await?;
+        let mut leased: Vec<Key> = keys.iter().copied().filter(|key| held.contains(key)).collect();
         leased.sort_unstable();
-        change.commit().await.map(|()| leased)
+        Ok(leased)
+    }
+
+    async fn held_by(&self, work: &Assignment) -> Result<HashSet<Key>> {
+        let held = numbers("turn", "SELECT turn FROM leases WHERE owner = $1").bind(&work.owner);
+        Ok(parse_numbers(held.fetch_one(&self.pool).await?)?.into_iter().collect())
     }
 
     async fn end_leases(&self, work: &Assignment, keys: &[Key]) -> Result<()> {
@@ -126,11 +141,10 @@ impl Store {
     }
 
     /// Stores the readings of the turns that the worker still holds.
-    pub async fn finish(&self, work: &Assignment, done: &[(Ticket, Reading)]) -> Result<()> {
-        let held = sqlx::query_scalar("SELECT turn FROM leases WHERE owner = $1").bind(&work.owner);
-        let held: HashSet<Key> = held.fetch_all(&self.pool).await?.into_iter().collect();
+    pub async fn finish(&self, work: &Assignment, claim: Claim, done: &[(Ticket, Reading)]) -> Result<()> {
+        let held = self.held_by(work).await?;
         let done: Vec<_> = done.iter().filter(|(ticket, _)| held.contains(&ticket.key)).collect();
-        self.amend(Role::Upkeep, |draft| judging::record(draft, work, &done)).await?;
+        self.amend_with(&claim.loaded, Role::Upkeep, |draft| judging::record(draft, work, &done)).await?;
         self.end_leases(work, &done.iter().map(|(ticket, _)| ticket.key).collect::<Vec<_>>()).await
     }
 

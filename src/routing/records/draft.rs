@@ -149,6 +149,11 @@ impl<'a> Draft<'a> {
         self.lacking.keys = self.lacking.keys.max(count.saturating_sub(self.snapshot.free_keys.len()));
     }
 
+    /// Asks for the start of a scan before it is needed.
+    pub fn expect_scan(&mut self, scan: Scan) {
+        self.lacking.scans.extend(self.snapshot.reach(&scan).is_none().then_some(scan));
+    }
+
     fn loaded(&self, key: Key) -> Option<&Arc<TurnRecord>> {
         self.edited.get(&key).map_or_else(|| self.snapshot.turns.get(&key), Option::as_ref)
     }

@@ -122,9 +122,13 @@ impl Snapshot {
         self.turns.contains_key(&key)
     }
 
-    pub fn add_turn(&mut self, turn: TurnRecord) {
+    pub fn add_turn(&mut self, turn: Arc<TurnRecord>) {
         self.index.extend(turn.tags().into_iter().map(|(tag, at)| (tag, (at, turn.key))));
-        self.turns.insert(turn.key, turn.into());
+        self.turns.insert(turn.key, turn);
+    }
+
+    pub fn into_turns(self) -> impl Iterator<Item = Arc<TurnRecord>> {
+        self.turns.into_values()
     }
 
     /// Notes that every turn between two positions under a tag has been loaded.

@@ -32,14 +32,13 @@ pub struct Job {
 pub fn jobs(draft: &mut Draft, work: &Assignment, keys: &[Key]) -> Vec<Job> {
     let (mut turns, mut threads) = (draft.turns(keys), Threads::default());
     turns.retain(|turn| work.wants(turn));
-    let neighbours: Vec<Neighbours> = turns.iter().map(|turn| Neighbours::find(draft, turn)).collect();
-    // One job asks for the connections, catalogues and the like that the others will most likely need too.
-    let mut jobs = turns.iter().zip(&neighbours);
-    let first = jobs.next().map(|(turn, neighbours)| job(draft, &mut threads, turn, neighbours));
-    if draft.should_wait() {
-        return Vec::new();
+    // The first turn's job asks for the connections, catalogues and the like that the others will most likely need too.
+    if let Some(first) = turns.first() {
+        let neighbours = Neighbours::find(draft, first);
+        job(draft, &mut threads, first, &neighbours);
     }
-    first.into_iter().chain(jobs.map(|(turn, neighbours)| job(draft, &mut threads, turn, neighbours))).collect()
+    let neighbours = Neighbours::find_all(draft, &turns).unwrap_or_default();
+    turns.iter().zip(&neighbours).map(|(turn, neighbours)| job(draft, &mut threads, turn, neighbours)).collect()
 }
 
 fn job(draft: &mut Draft, threads: &mut Threads, turn: &TurnRecord, neighbours: &Neighbours) -> Job {

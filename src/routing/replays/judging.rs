@@ -110,8 +110,10 @@ fn save_reading(draft: &mut Draft, key: Key, new: StoredReading) {
 
 /// Some turns, and the earlier turns that they may correct or excuse.
 fn with_earlier(draft: &mut Draft, keys: &[Key], shadow: &str, occasion: Occasion) -> Docket {
-    let own = draft.turns(keys).into_iter().map(|turn| (turn.key, (occasion, Neighbours::find(draft, &turn))));
-    let mut docket: Docket = own.collect();
+    let (turns, mut threads) = (draft.turns(keys), Threads::default());
+    turns.first().into_iter().for_each(|first| drop(threads.wraps(draft, first)));
+    let neighbours = Neighbours::find_all(draft, &turns).unwrap_or_default();
+    let mut docket: Docket = turns.iter().zip(neighbours).map(|(turn, found)| (turn.key, (occasion, found))).collect();
     let mut earlier: BTreeMap<Key, (Occasion, Arc<TurnRecord>)> = BTreeMap::new();
     for (distance, link) in docket.values().flat_map(|(_, neighbours)| neighbours.earlier.iter().enumerate()) {
         for turn in link.records().filter(|turn| !docket.contains_key(&turn.key)) {

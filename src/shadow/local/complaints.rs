@@ -58,7 +58,7 @@ pub fn wording(question: &Question, likeness: f32) -> Option<Wording> {
             "# tool",
             "# tools",
         ];
-        ways.iter().any(|way| words.holds(&way.replace('#', name)))
+        words.holds(name) && ways.iter().any(|way| words.holds(&way.replace('#', name)))
     };
     let mut names = question.servers.iter().map(|server| server.name.as_str());
     if words.has("i said, i meant, i asked, wrong tool") || likeness >= SAME_REQUEST && !moves_on {

@@ -144,7 +144,7 @@ fn worker(store: &Store) -> (Assignment, Presence) {
 async fn judge_all(store: &Store) {
     let (work, _alive) = worker(store);
     store.settle(Millis::MAX).await.unwrap();
-    let judged = store.claim(&work, 0, 10_000).await.unwrap().into_iter().map(|job| {
+    let judged = store.claim(&work, 0, 10_000).await.unwrap().jobs.into_iter().map(|job| {
         let called =
             job.thread.turn.steps.iter().filter_map(|step| Some(format!("{}.{}", step.server.as_ref()?, step.tool)));
         let answer = match job.thread.turn.text.as_ref().unwrap().contains('?') {
@@ -153,7 +153,7 @@ async fn judge_all(store: &Store) {
         };
         (job.ticket, Reading::new(0.5, Ok(answer)))
     });
-    store.finish(&work, &judged.collect::<Vec<_>>()).await.unwrap();
+    store.finish(&work, Default::default(), &judged.collect::<Vec<_>>()).await.unwrap();
 }
 
 /// Checks on the way that the sums which a scrape reads are those of the pairs.

@@ -16,7 +16,7 @@ fn a_long_conversation_gives_each_turn_its_own_neighbours_in_batches_of_any_size
         store.add_turns(&turns).await.unwrap();
         let (work, _alive) = worker(&store);
         for (after, most) in [(0, 60), (0, 1), (19, 1), (23, 14), (57, 9)] {
-            for job in store.claim(&work, after, most).await.unwrap() {
+            for job in store.claim(&work, after, most).await.unwrap().jobs {
                 let keys = |turns: &[crate::routing::conversation::Turn]| {
                     turns.iter().map(|turn| turn.key).collect::<Vec<_>>()
                 };
@@ -45,8 +45,8 @@ fn each_verdict_is_stored_once_whoever_works_on_it() {
 
         let ((slow, _slow), (fast, _fast)) = (worker(&one), worker(&other));
         let (held, rest) = tokio::join!(one.claim(&slow, 0, 8), other.claim(&fast, 0, 8));
-        let (held, mut rest) = (held.unwrap(), rest.unwrap());
-        assert_eq!(other.claim(&fast, 0, 99).await.unwrap().len(), 12, "all but the other's");
+        let (held, mut rest) = (held.unwrap().jobs, rest.unwrap().jobs);
+        assert_eq!(other.claim(&fast, 0, 99).await.unwrap().jobs.len(), 12, "all but the other's");
         for until in [now() - 1, now() + DAY] {
             sqlx::query("UPDATE leases SET until = $1, owner = $2")
                 .bind(until)
@@ -54,13 +54,12 @@ fn each_verdict_is_stored_once_whoever_works_on_it() {
                 .execute(&one.pool)
                 .await
                 .unwrap();
-            rest = other.claim(&fast, 0, 99).await.unwrap();
+            rest = other.claim(&fast, 0, 99).await.unwrap().jobs;
             assert_eq!(rest.len(), 20, "a lease has run out, or is from before the clock stepped back");
         }
         for (store, work, jobs) in [(&one, &slow, held), (&other, &fast, rest)] {
             store
-                .finish(
-                    work,
+                .finish(work, Default::default(),
                     &jobs
                         .into_iter()
                         .map(|job| (job.ticket, Reading::new(0.5, Ok(Answer::example("files.a")))))
