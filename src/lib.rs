@@ -14,6 +14,7 @@ mod intents;
 mod json;
 mod monitor;
 mod overlay;
+mod providers;
 mod proxy;
 mod report;
 mod routing;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 /// A module may import only from the lines above its own, which rules out any cycle.
 const LAYERS: [&[&str]; 11] = [
     &["routing"],
-    &["system", "json", "sse"],
+    &["system", "json", "sse", "providers"],
     &["config"],
     &["spool", "document"],
     &["overlay", "hosts"],

@@ -18,7 +18,6 @@ use crate::routing::catalog::Catalog;
 use crate::routing::overlay::Overlay;
 use crate::routing::redact::{MARK, redact, redact_command};
 use crate::routing::text::{counted, printable};
-use crate::shadow::language::endpoint::key_variables;
 use crate::store::Store;
 use crate::system::{files, notice};
 
@@ -141,8 +140,14 @@ impl Offline {
     pub fn subject(&self, bench: &Bench, in_file: Option<&str>, writer: Option<&Model>) -> Result<Subject> {
         let file = self.overlay.as_ref().map(|path| OverlayFile::read(path, Some(bench.home.clone()))).transpose()?;
         // The models' keys are not the server's business.
-        let keys: Vec<&str> =
-            bench.models.iter().chain(writer).filter_map(Model::provider).flat_map(key_variables).copied().collect();
+        let keys: Vec<&str> = bench
+            .models
+            .iter()
+            .chain(writer)
+            .filter_map(Model::provider)
+            .flat_map(|provider| provider.key_variables)
+            .copied()
+            .collect();
         let (label, name, own) = match (&self.name, &self.url, self.server.as_deref().or(in_file)) {
             (Some(name), ..) => {
                 let servers =

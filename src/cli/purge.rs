@@ -2,7 +2,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::{home_and_settings, print};
-use crate::config::parse;
+use crate::config::{Home, parse};
 use crate::routing::Millis;
 use crate::routing::text::counted;
 use crate::store::Store;
@@ -43,7 +43,13 @@ fn words(value: &str) -> Result<String, String> {
 impl Purge {
     pub async fn run(self) -> Result<()> {
         let (home, settings) = home_and_settings()?;
-        let store = Store::open(&home, &settings.store).await?;
+        let store = Store::open_to_purge(&home, &settings.store).await?;
+        let purged = self.purge(&home, &store).await;
+        store.keep_reserve();
+        purged
+    }
+
+    async fn purge(self, home: &Home, store: &Store) -> Result<()> {
         store.mention_foreign_spool().await?;
         let scope = Scope { before: self.older_than, server: self.server, session: self.session, text: self.text };
         if !self.yes {
@@ -60,7 +66,7 @@ impl Purge {
             }
         }
         let deleted = store.purge(&scope).await?;
-        for damaged in kept_aside(&home) {
+        for damaged in kept_aside(home) {
             notice(format!(
                 "{} is a damaged store that was kept aside, and may hold them too; delete it yourself",
                 damaged.display()

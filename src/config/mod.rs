@@ -16,7 +16,7 @@ use anyhow::Result;
 
 pub use self::home::Home;
 pub use self::layers::Layers;
-pub use self::model::{Model, Provider};
+pub use self::model::Model;
 pub use self::otlp::OtlpSettings;
 pub use self::privacy::Privacy;
 pub use self::shadow::{QuestionKind, ShadowSettings};

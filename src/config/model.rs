@@ -2,21 +2,11 @@
 
 use std::fmt;
 
+use crate::providers::{self, Provider};
 use crate::routing::short_hash;
 use crate::system::words;
 
 const COMMAND: &str = "command:";
-
-#[derive(Debug, Clone, Copy, PartialEq, strum::Display, strum::EnumString)]
-#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
-pub enum Provider {
-    Anthropic,
-    Openai,
-    Gemini,
-    Mistral,
-    Ollama,
-    ClaudeCode,
-}
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Model {
@@ -26,7 +16,7 @@ pub enum Model {
     /// The user's own router: its program and arguments.
     Command(Vec<String>),
     Language {
-        provider: Provider,
+        provider: &'static Provider,
         /// The provider's own id for the model.
         id: String,
         /// As the user wrote it, which is how its series are labelled.
@@ -38,12 +28,6 @@ impl Model {
     /// No shadow stands in for another, so an id that is not known is an error.
     pub fn parse(name: &str) -> Result<Self, String> {
         let lower = name.to_lowercase();
-        let families = [
-            ("claude-", Provider::Anthropic),
-            ("gpt-", Provider::Openai),
-            ("gemini-", Provider::Gemini),
-            ("mistral-", Provider::Mistral),
-        ];
         if lower.starts_with(COMMAND) {
             let words =
                 words::split(&name[COMMAND.len()..]).ok_or("the router's command has a quote that is never closed")?;
@@ -59,17 +43,24 @@ impl Model {
         }
         // An id may hold colons of its own.
         let language = match name.split_once(':') {
-            Some((provider, id)) => provider.parse().ok().zip(Some(id.trim()).filter(|id| !id.is_empty())),
-            None if lower == Provider::ClaudeCode.to_string() => None,
-            None => families.iter().find(|(start, _)| lower.starts_with(start)).map(|&(_, provider)| (provider, name)),
+            Some((provider, id)) => providers::find(provider).zip(Some(id.trim()).filter(|id| !id.is_empty())),
+            None if providers::find(name).is_some() => None,
+            None => providers::ALL
+                .into_iter()
+                .find(|provider| provider.family.is_some_and(|start| lower.starts_with(start)))
+                .zip(Some(name)),
         };
         match (lower.as_str(), language) {
             ("embedded", _) => Ok(Self::Embedded(None)),
             ("lexical", _) => Ok(Self::Lexical),
             (_, Some((provider, id))) => Ok(Self::Language { provider, id: id.into(), name: name.into() }),
-            _ => Err("use `embedded`, `lexical`, an id such as claude-haiku-4-5, PROVIDER:ID with anthropic, openai, \
-                 gemini, mistral, ollama or claude-code, or command:PROGRAM"
-                .into()),
+            _ => {
+                let [others @ .., last] = providers::ALL.map(|provider| provider.name);
+                Err(format!(
+                    "use `embedded`, `lexical`, an id such as claude-haiku-4-5, PROVIDER:ID with {} or {last}, or command:PROGRAM",
+                    others.join(", ")
+                ))
+            }
         }
     }
 
@@ -90,7 +81,7 @@ impl Model {
         Ok(models)
     }
 
-    pub fn provider(&self) -> Option<Provider> {
+    pub fn provider(&self) -> Option<&'static Provider> {
         if let Self::Language { provider, .. } = self { Some(*provider) } else { None }
     }
 
@@ -128,7 +119,7 @@ mod tests {
     #[test]
     fn an_id_names_its_provider() {
         let parsed = |name| match Model::parse(name) {
-            Ok(Model::Language { provider, id, .. }) => format!("{provider} {id}"),
+            Ok(Model::Language { provider, id, .. }) => format!("{provider:?} {id}"),
             other => format!("{:?}", other.ok()),
         };
         assert_eq!(parsed("claude-haiku-4-5"), "anthropic claude-haiku-4-5");

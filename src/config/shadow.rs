@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::{Home, Layers, Model, Provider, parse};
+use super::{Home, Layers, Model, parse};
+use crate::providers::Provider;
 use crate::routing::budget::Spend;
 use crate::routing::sampling::Sampling;
 
@@ -67,15 +68,15 @@ impl Default for ShadowSettings {
 }
 
 /// The providers that `base_url` and `key_file` could be meant for.
-fn providers<'a>(models: impl IntoIterator<Item = &'a Model>) -> Vec<Provider> {
+fn providers<'a>(models: impl IntoIterator<Item = &'a Model>) -> Vec<&'static Provider> {
     let mut providers: Vec<_> =
-        models.into_iter().filter_map(Model::provider).filter(|provider| *provider != Provider::ClaudeCode).collect();
+        models.into_iter().filter_map(Model::provider).filter(|provider| provider.api.is_some()).collect();
     providers.dedup();
     providers
 }
 
 /// An address and a key that were named beside some providers must not reach another.
-fn suits(named_beside: &[Provider], used_for: &[Provider]) -> bool {
+fn suits(named_beside: &[&Provider], used_for: &[&Provider]) -> bool {
     named_beside.is_empty() || used_for.iter().all(|provider| named_beside.contains(provider))
 }
 
@@ -141,11 +142,8 @@ impl ShadowSettings {
 
     /// What a language model may use in a day. One on this machine has no limit unless the user sets one.
     pub fn budget(&self) -> Option<Spend> {
-        let Spend { requests, tokens } = if self.model.provider()? == Provider::Ollama {
-            Spend { requests: u64::MAX, tokens: u64::MAX }
-        } else {
-            DAILY_BUDGET
-        };
+        let Spend { requests, tokens } =
+            if self.model.provider()?.is_free { Spend { requests: u64::MAX, tokens: u64::MAX } } else { DAILY_BUDGET };
         Some(Spend { requests: self.daily_requests.unwrap_or(requests), tokens: self.daily_tokens.unwrap_or(tokens) })
     }
 }

@@ -18,8 +18,6 @@ pub struct Document {
     path: PathBuf,
     text: String,
     value: Value,
-    /// Absent for an empty file.
-    outline: Option<Node>,
 }
 
 /// A value within a document.
@@ -28,9 +26,6 @@ pub struct Part<'a> {
     pub value: &'a Value,
     key: &'a str,
     document: &'a Document,
-    node: Option<&'a Node>,
-    /// Where its key starts, or the nearest thing around it that is written out.
-    start: usize,
 }
 
 pub fn parse(text: &str) -> Result<Value> {
@@ -71,18 +66,40 @@ impl Document {
             None => (parse(&text), text),
         };
         let value = value.map_err(|error| anyhow!("{}: {}", path.display(), printable(&error.to_string(), 300)))?;
-        Ok(Self { path: path.into(), outline: outline(&text).ok().map(|(root, _)| root), text, value })
+        Ok(Self { path: path.into(), text, value })
     }
 
     pub fn root(&self) -> Part<'_> {
-        Part { value: &self.value, key: "", document: self, node: self.outline.as_ref(), start: 0 }
+        Part { value: &self.value, key: "", document: self }
+    }
+
+    /// The line on which one of its values is written. Only an error needs this, so the text is parsed again for it.
+    fn line_of(&self, value: &Value) -> usize {
+        let root = outline(&self.text).ok().map(|(root, _)| root);
+        let start = start_of(value, &self.value, root.as_ref(), 0).unwrap_or(0);
+        1 + memchr::memchr_iter(b'\n', &self.text.as_bytes()[..start.min(self.text.len())]).count()
+    }
+}
+
+/// Where the key of `wanted` starts, or the nearest thing around it that is written out, if it lies within `value`.
+fn start_of(wanted: &Value, value: &Value, node: Option<&Node>, start: usize) -> Option<usize> {
+    let written = node.map_or(&[][..], |node| &node.children);
+    match value {
+        _ if std::ptr::eq(wanted, value) => Some(start),
+        Value::Array(items) => items.iter().enumerate().find_map(|(place, item)| {
+            start_of(wanted, item, written.get(place), written.get(place).map_or(start, |node| node.span.start))
+        }),
+        Value::Object(members) => members.iter().enumerate().find_map(|(place, (key, member))| {
+            let found = written.get(2 * place..2 * place + 2).filter(|both| both[0].scalar == *key);
+            start_of(wanted, member, found.map(|both| &both[1]), found.map_or(start, |both| both[0].span.start))
+        }),
+        _ => None,
     }
 }
 
 impl<'a> Part<'a> {
     pub fn error(&self, problem: impl Display) -> Error {
-        let before = &self.document.text.as_bytes()[..self.start.min(self.document.text.len())];
-        anyhow!("{} line {}: {problem}", self.document.path.display(), 1 + memchr::memchr_iter(b'\n', before).count())
+        anyhow!("{} line {}: {problem}", self.document.path.display(), self.document.line_of(self.value))
     }
 
     /// Says what this must be.
@@ -96,19 +113,14 @@ impl<'a> Part<'a> {
 
     pub fn members(&self) -> Result<Vec<(&'a str, Self)>> {
         let members = self.value.as_object().ok_or_else(|| self.must("a mapping of `key: value` lines"))?;
-        let written = self.node.map_or(&[][..], |node| &node.children);
-        let member = |(place, (key, value)): (usize, (&'a String, &'a Value))| {
-            let found = written.get(2 * place..2 * place + 2).filter(|member| member[0].scalar == *key);
-            let start = found.map_or(self.start, |member| member[0].span.start);
-            (key.as_str(), Self { value, key, node: found.map(|member| &member[1]), start, ..*self })
-        };
-        Ok(members.iter().enumerate().map(member).collect())
+        Ok(members.iter().map(|(key, value)| (key.as_str(), Self { value, key, ..*self })).collect())
     }
 
-    /// Absent too if it is left empty.
+    /// It is `None` too if the member is left empty.
     pub fn get(&self, key: &str) -> Option<Self> {
-        let alike = self.members().ok()?.into_iter().filter(|(name, _)| name.trim().eq_ignore_ascii_case(key));
-        alike.min_by_key(|(name, _)| *name != key).map(|(_, part)| part).filter(|part| !part.value.is_null())
+        let alike = self.value.as_object()?.iter().filter(|(name, _)| name.trim().eq_ignore_ascii_case(key));
+        let (key, value) = alike.min_by_key(|(name, _)| *name != key)?;
+        (!value.is_null()).then_some(Self { value, key, ..*self })
     }
 
     pub fn refuse_others(&self, keys: &[&str]) -> Result<()> {
@@ -118,14 +130,10 @@ impl<'a> Part<'a> {
         })
     }
 
-    /// Without the empty ones.
+    /// The empty items are left out.
     pub fn items(&self) -> Result<Vec<Self>> {
         let items = self.value.as_array().ok_or_else(|| self.must("a list"))?;
-        let item = |(place, value)| {
-            let node = self.node.and_then(|list| list.children.get(place));
-            Self { value, key: "", node, start: node.map_or(self.start, |node: &Node| node.span.start), ..*self }
-        };
-        Ok(items.iter().enumerate().map(item).filter(|item| !item.value.is_null()).collect())
+        Ok(items.iter().filter(|value| !value.is_null()).map(|value| Self { value, key: "", ..*self }).collect())
     }
 
     pub fn as_text(&self) -> Result<&'a str> {

@@ -47,6 +47,7 @@ pub static HOST: Host = Host {
             ..Dialect::COMMON
         },
     }),
+    history: Some(&super::transcripts::claude_code::HISTORY),
     before_init: None,
     after_init: "Restart Claude Code.",
 };

@@ -14,6 +14,7 @@ pub static HOST: Host = Host {
     spelling: |name, server, tool| name == format!("{server}:{tool}"),
     configs,
     hooks: None,
+    history: None,
     before_init: Some("Quit Claude Desktop first. While it runs, it overwrites changes to its config."),
     after_init: "Start Claude Desktop again. If it ran during the change, `routewatch doctor` shows whether the change held.",
 };

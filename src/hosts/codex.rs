@@ -42,6 +42,7 @@ pub static HOST: Host = Host {
         misses_failed_calls: false,
         dialect: Dialect { likeness: |payload| payload.has("turn_id").then_some(Likeness::Likely), ..Dialect::COMMON },
     }),
+    history: Some(&super::transcripts::codex::HISTORY),
     before_init: None,
     after_init: "Restart Codex, type /hooks and trust routewatch's hooks. Codex skips them until you do.",
 };

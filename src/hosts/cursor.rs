@@ -49,6 +49,7 @@ pub static HOST: Host = Host {
             ..Dialect::COMMON
         },
     }),
+    history: None,
     before_init: None,
     after_init: "Restart Cursor.",
 };

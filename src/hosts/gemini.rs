@@ -43,6 +43,7 @@ pub static HOST: Host = Host {
             ..Dialect::COMMON
         },
     }),
+    history: Some(&super::transcripts::gemini::HISTORY),
     before_init: None,
     after_init: "Restart Gemini CLI. It starts servers only in a folder that you trust.",
 };

@@ -48,6 +48,7 @@ pub struct Host {
     pub spelling: Spelling,
     pub configs: fn(&Places) -> Vec<ConfigFile>,
     pub hooks: Option<Hooks>,
+    pub history: Option<&'static transcripts::History>,
     /// What the user must do before `init` writes, and after.
     pub before_init: Option<&'static str>,
     pub after_init: &'static str,

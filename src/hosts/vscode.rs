@@ -46,6 +46,7 @@ pub static HOST: Host = Host {
             ..Dialect::COMMON
         },
     }),
+    history: None,
     before_init: None,
     after_init: "Reload VS Code's window.",
 };

@@ -20,6 +20,7 @@ pub static HOST: Host = Host {
         ]
     },
     hooks: None,
+    history: None,
     before_init: None,
     after_init: "Restart Windsurf.",
 };

@@ -18,6 +18,7 @@ pub mod joining;
 pub mod matching;
 pub mod neighbours;
 pub mod overlay;
+pub mod purging;
 pub mod question;
 pub mod rates;
 pub mod records;

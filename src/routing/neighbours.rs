@@ -53,7 +53,9 @@ impl Neighbours {
         for turn in turns {
             let Some(name) = &turn.conversation else { continue };
             for end in [Scan::FIRST, Scan::LAST] {
-                draft.expect_scan(Scan::between(Tag::Conversation(name), (turn.at, turn.key), end).limit(2 * RECORDS_AROUND));
+                draft.expect_scan(
+                    Scan::between(Tag::Conversation(name), (turn.at, turn.key), end).limit(2 * RECORDS_AROUND),
+                );
             }
         }
         (!draft.should_wait()).then(|| turns.iter().map(|turn| Self::find(draft, turn)).collect())

@@ -6,19 +6,12 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::config::Home;
-use crate::config::Provider;
+use crate::providers;
 use crate::shadow::language::claude_code::ClaudeCode;
 use crate::shadow::language::endpoint;
 use crate::system::files::{self, TextFile, line_ending};
 use crate::system::variable;
 
-/// A small, cheap model of each provider.
-const HOSTED: [(Provider, &str); 4] = [
-    (Provider::Anthropic, "claude-haiku-4-5"),
-    (Provider::Openai, "gpt-5-mini"),
-    (Provider::Gemini, "gemini-2.5-flash"),
-    (Provider::Mistral, "mistral-small-latest"),
-];
 const KEY_FILE: &str = "shadow.key";
 
 pub struct Available {
@@ -38,8 +31,9 @@ pub fn find() -> Vec<Available> {
         base_url: None,
         key_line: None,
     });
-    let hosted = HOSTED.into_iter().filter_map(|(provider, model)| {
-        let (name, key) = endpoint::key_variables(provider).iter().find_map(|name| Some((name, variable(name)?)))?;
+    let hosted = providers::ALL.into_iter().filter_map(|provider| {
+        let model = provider.small_model?;
+        let (name, key) = provider.key_variables.iter().find_map(|name| Some((name, variable(name)?)))?;
         let (base_url, address) = endpoint::in_environment(provider)?;
         let terms =
             format!("to {}, billed to {name}, which is copied into {KEY_FILE}", address.origin().ascii_serialization());
@@ -50,7 +44,7 @@ pub fn find() -> Vec<Available> {
 
 /// The model that was pulled last, of those that call tools and run where Ollama does.
 fn ollama() -> Option<Available> {
-    let (base_url, address) = endpoint::in_environment(Provider::Ollama)?;
+    let (base_url, address) = endpoint::in_environment(&providers::ollama::PROVIDER)?;
     let client = reqwest::blocking::Client::builder().no_proxy().timeout(Duration::from_secs(1)).build().ok()?;
     let tags: Value =
         serde_json::from_slice(&client.get(address.join("api/tags").ok()?).send().ok()?.bytes().ok()?).ok()?;

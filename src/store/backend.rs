@@ -25,8 +25,10 @@ const SESSION: &str = "SET lock_timeout = '30s'; SET idle_in_transaction_session
 const PATIENCE: Duration = Duration::from_secs(5);
 /// One process at a time migrates a schema. Releases up to format 8 take this lock for every change, so they wait too.
 const MIGRATION_LOCK: &str = "SELECT pg_advisory_xact_lock(19464, hashtext(COALESCE(current_schema(), '')))::TEXT";
+/// Deleting rows takes room too. So a home holds this file of this size, which `purge` gives up while it runs.
+const RESERVE: (&str, usize) = ("reserve", 1 << 20);
 pub const IN_USE: &str = "store.lock";
-pub const TABLES: [&str; 21] = [
+pub const TABLES: [&str; 22] = [
     "aliases",
     "answers",
     "blocks",
@@ -40,6 +42,7 @@ pub const TABLES: [&str; 21] = [
     "locks",
     "marks",
     "origin",
+    "purges",
     "rollups",
     "servers",
     "shadows",
@@ -86,7 +89,8 @@ pub fn shown(home: &Home, settings: &StoreSettings) -> String {
 /// has a partial index. That costs several times as much as running it. sqlx has no way to switch it off.
 fn tune_sqlite() {
     use libsqlite3_sys::{
-        SQLITE_CONFIG_MEMSTATUS, SQLITE_DBCONFIG_ENABLE_QPSG, sqlite3_config, sqlite3, sqlite3_api_routines, sqlite3_auto_extension, sqlite3_db_config,
+        SQLITE_CONFIG_MEMSTATUS, SQLITE_DBCONFIG_ENABLE_QPSG, sqlite3, sqlite3_api_routines, sqlite3_auto_extension,
+        sqlite3_config, sqlite3_db_config,
     };
     unsafe extern "C" fn on_open(db: *mut sqlite3, _: *mut *mut c_char, _: *const sqlite3_api_routines) -> c_int {
         // SAFETY: SQLite passes an open connection, and this option takes a switch and a pointer that may be null.
@@ -110,6 +114,20 @@ pub fn file_url(path: &Path) -> Result<String> {
 fn pool(set_up: &'static str) -> AnyPoolOptions {
     let options = AnyPoolOptions::new().max_connections(4);
     options.after_connect(move |db, _| Box::pin(async move { sqlx::raw_sql(set_up).execute(db).await.map(drop) }))
+}
+
+/// Holds room on the disk for a later purge, if there is room to hold.
+pub fn keep_reserve(home: &Home) {
+    let (path, size) = (home.run(RESERVE.0), RESERVE.1);
+    // Random bytes, since a file system may take no room for zeros.
+    let fill = |bytes: &mut [u8]| getrandom::fill(bytes).is_ok() && files::replace(&path, bytes).is_ok();
+    if !path.exists() && !fill(&mut vec![0; size]) {
+        tracing::debug!("there is no room for {}", path.display());
+    }
+}
+
+pub fn give_up_reserve(home: &Home) {
+    let _ = std::fs::remove_file(home.run(RESERVE.0));
 }
 
 impl Backend {

@@ -84,12 +84,16 @@ impl<'a> Loader<'a> {
 
     /// The turns that were read, so that they need not be read again if they stay the same.
     pub fn into_turns(self) -> Loaded {
-        let turns = self.snapshot.into_turns().filter_map(|turn| Some((turn.key, (*self.versions.get(&turn.key)?, turn))));
+        let turns =
+            self.snapshot.into_turns().filter_map(|turn| Some((turn.key, (*self.versions.get(&turn.key)?, turn))));
         Loaded(turns.collect())
     }
 
     pub async fn reuse(&mut self, Loaded(turns): &Loaded) -> Result<()> {
-        let select = format!("SELECT key, version FROM turns WHERE key IN ({})", listed(&turns.keys().copied().collect::<Vec<_>>()));
+        let select = format!(
+            "SELECT key, version FROM turns WHERE key IN ({})",
+            listed(&turns.keys().copied().collect::<Vec<_>>())
+        );
         for (key, version) in if turns.is_empty() { Vec::new() } else { self.versions_in(&select).await? } {
             if let Some((_, turn)) = turns.get(&key).filter(|(known, _)| *known == version) {
                 self.versions.insert(key, version);
@@ -124,6 +128,12 @@ impl<'a> Loader<'a> {
                     .await?;
                 snapshot.builtins.extend(rows.into_iter().map(|(host, name, turn)| ((host, name), turn)));
                 snapshot.builtins.len()
+            }
+            Lookup::Purges => {
+                let notices: Vec<String> = sqlx::query_scalar("SELECT notice FROM purges").fetch_all(db).await?;
+                snapshot.purges =
+                    notices.iter().map(|notice| serde_json::from_str(notice)).collect::<Result<_, _>>()?;
+                notices.len()
             }
             other => {
                 let found = connections::matching(db, other).await?;
@@ -238,9 +248,12 @@ impl<'a> Loader<'a> {
     async fn page(&mut self, scan: Scan) -> Result<Vec<Position>> {
         let order = if scan.is_backward() { "at DESC, turn DESC" } else { "at, turn" };
         let (low, high) = (scan.from.min(scan.to), scan.from.max(scan.to));
-        let page = numbers("at || ' ' || turn", &format!(
-            "SELECT at, turn FROM tags WHERE tag = $1 AND (at, turn) >= ($2, $3) AND (at, turn) <= ($4, $5) ORDER BY {order} LIMIT $6"
-        ));
+        let page = numbers(
+            "at || ' ' || turn",
+            &format!(
+                "SELECT at, turn FROM tags WHERE tag = $1 AND (at, turn) >= ($2, $3) AND (at, turn) <= ($4, $5) ORDER BY {order} LIMIT $6"
+            ),
+        );
         let page = page.bind(scan.tag).bind(low.0).bind(low.1).bind(high.0).bind(high.1).bind(scan.limit as i64);
         Ok(pairs_of(parse_numbers(page.fetch_one(&mut *self.db).await?)?))
     }

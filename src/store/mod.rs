@@ -55,6 +55,22 @@ pub struct Store {
 impl Store {
     /// Opens the store as it is. [`Store::current`] takes the spool in too.
     pub async fn open(home: &Home, settings: &StoreSettings) -> Result<Self> {
+        Self::open_as_it_is(home, settings).await.inspect(Self::keep_reserve)
+    }
+
+    /// Opens the store with the room that has been held for a purge. [`Store::keep_reserve`] holds that room again.
+    pub async fn open_to_purge(home: &Home, settings: &StoreSettings) -> Result<Self> {
+        backend::give_up_reserve(home);
+        Self::open_as_it_is(home, settings).await
+    }
+
+    pub fn keep_reserve(&self) {
+        if !self.is_shared() {
+            backend::keep_reserve(&self.home);
+        }
+    }
+
+    async fn open_as_it_is(home: &Home, settings: &StoreSettings) -> Result<Self> {
         let opened = match Self::connect(home, settings).await {
             Err(error) if fault::note(home, &error) => Self::connect(home, settings).await,
             opened => opened,

@@ -5,13 +5,18 @@ use anyhow::Result;
 use super::Store;
 use super::backend::Role;
 use super::change::Change;
+use super::fault::Fault;
 pub use super::rescue::kept_aside;
 use super::rows::row;
 use crate::routing::Millis;
-pub use crate::routing::forgetting::Scope;
-use crate::routing::forgetting::{self, TURNS_AT_ONCE};
+pub use crate::routing::purging::Scope;
+use crate::routing::purging::{self, Notice};
 use crate::routing::records::Key;
-use crate::spool;
+use crate::{spool, system};
+
+/// Few enough that the change fits into the room that a full disk has in reserve.
+const TURNS_WITHOUT_ROOM: usize = 20;
+const TURNS_AT_ONCE: usize = 1000;
 
 impl Store {
     /// The turns in the scope, the spool's among them.
@@ -29,9 +34,24 @@ impl Store {
 
     /// Returns how many turns went.
     pub async fn purge(&self, scope: &Scope) -> Result<usize> {
+        if self.is_shared() {
+            let notice = serde_json::to_string(&Notice::of(scope, system::now(), system::unique_id()))?;
+            let mut change = self.change(Role::Alone).await?;
+            change.write("INSERT INTO purges VALUES {rows}", vec![row![system::now(), notice]]).await?;
+            change.commit().await?;
+        }
         let keys = self.to_purge(scope).await?;
-        for keys in keys.chunks(TURNS_AT_ONCE) {
-            self.amend(Role::Alone, |draft| forgetting::purge(draft, keys, scope)).await?;
+        let (mut rest, mut most) = (keys.as_slice(), TURNS_AT_ONCE);
+        while let Some(keys) = rest.chunks(most).next() {
+            match self.amend(Role::Alone, |draft| purging::purge(draft, keys, scope)).await {
+                Err(error) if most > TURNS_WITHOUT_ROOM && Fault::of(&error) == Some(Fault::DiskFull) => {
+                    most = TURNS_WITHOUT_ROOM
+                }
+                purged => rest = purged.map(|()| &rest[keys.len()..])?,
+            }
+            if most == TURNS_WITHOUT_ROOM {
+                self.empty_log(1000).await?;
+            }
         }
         // A block's summary still tells when its deleted turns were.
         for blocks in self.blocks("is_stale = $1", 1).await?.chunks(1) {

@@ -53,6 +53,7 @@ impl Store {
         let (now, gone) = (system::now(), old.min(system::now() - DAY));
         let due = [
             format!("FROM answers WHERE at < {old}"),
+            format!("FROM purges WHERE at < {old}"),
             format!("FROM marks WHERE at < {}", now - DAY),
             format!(
                 "FROM writers WHERE seen_at < {gone} AND (closed_at IS NOT NULL OR (home <> '' AND home NOT IN (SELECT id FROM homes WHERE seen_at >= {gone})))"

@@ -93,7 +93,9 @@ pub async fn select_in(db: &mut AnyConnection, query: &str, values: &[&str]) -> 
 /// The numbers that an expression gives for some rows, in no order. They come as one text, since the driver's cost for each
 /// row is several times the database's. `rows` is a query, which may take values from `$1` on.
 pub fn numbers(expression: &str, rows: &str) -> QueryScalar<'static, Any, Option<String>, AnyArguments> {
-    sqlx::query_scalar(AssertSqlSafe(format!("SELECT string_agg(CAST({expression} AS TEXT), ' ') FROM ({rows}) AS found")))
+    sqlx::query_scalar(AssertSqlSafe(format!(
+        "SELECT string_agg(CAST({expression} AS TEXT), ' ') FROM ({rows}) AS found"
+    )))
 }
 
 /// Reads what [`numbers`] has given.

@@ -50,7 +50,8 @@ impl Store {
         match work.scope {
             Scope::Waiting => {
                 let select = format!("SELECT key FROM turns WHERE {AWAITS_SHADOW} AND key > $2 ORDER BY key LIMIT $3");
-                let select = numbers("key", &select).bind(serde_json::to_string(&work.shadow)?).bind(after).bind(most as i64);
+                let select =
+                    numbers("key", &select).bind(serde_json::to_string(&work.shadow)?).bind(after).bind(most as i64);
                 parse_numbers(select.fetch_one(&self.pool).await?)
             }
             Scope::Outdated(since) if self.first_time(Tag::Outdated, since).await?.is_none() => Ok(Vec::new()),

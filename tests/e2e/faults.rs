@@ -383,3 +383,53 @@ fn the_clock_may_step_back_in_the_middle_of_a_turn() {
     assert_eq!(turns[..2], ["rename the second file | [move_file]", "rename file told | [move_file]"]);
     assert_eq!(turns.iter().filter(|turn| turn.ends_with("[move_file,read_file]")).count(), 2);
 }
+
+#[test]
+#[ignore = "needs namespaces; scripts/test runs it"]
+fn a_purge_makes_room_on_a_full_disk() {
+    if !is_apart() {
+        return;
+    }
+    let laptop = Laptop::new();
+    fs::create_dir(laptop.path(".routewatch")).unwrap();
+    mount(&laptop, "-t tmpfs -o size=24m tmpfs .routewatch");
+    laptop.connect("").close();
+    let monitor = laptop.serve();
+    assert_eq!(laptop.post_turns((0..5000).map(turn).collect::<Value>()).0, 200);
+    drop(monitor);
+    laptop.run("serve --once");
+    assert!(fs::write(laptop.path(".routewatch/filler"), vec![1; 32 << 20]).is_err());
+
+    assert!(laptop.run("purge --yes").starts_with("Deleted 5000 turns"));
+    assert!(fs::metadata(laptop.path(".routewatch/store.db")).unwrap().len() < 500_000);
+    succeed(laptop.program("umount").arg(".routewatch"), b"");
+}
+
+#[test]
+fn a_post_waits_for_a_large_one_before_it() {
+    let laptop = Laptop::new();
+    let _monitor = laptop.serve();
+    let servers: Vec<String> = (0..20).map(|number| format!("server{number}")).collect();
+    let large: Value = (0..2000).map(|id| json!({"id": id, "text": "rename it", "servers": servers})).collect();
+    std::thread::scope(|scope| {
+        let large = scope.spawn(|| laptop.post_turns(large));
+        for id in (0..).take_while(|_| !large.is_finished()) {
+            assert_eq!(laptop.post_turns(turn(format!("small {id}"))).0, 200);
+        }
+        assert_eq!(large.join().unwrap().1["stored"], 2000);
+    });
+}
+
+#[test]
+fn an_export_with_a_huge_value_is_refused_with_the_limit() {
+    use std::io::{Read, Write};
+    let laptop = Laptop::new();
+    let mut archive = zip::ZipWriter::new(fs::File::create(laptop.path("export.zip")).unwrap());
+    let unpacked = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+    archive.start_file("conversations.json", unpacked).unwrap();
+    archive.write_all(b"[{\"chat_messages\": \"").unwrap();
+    std::io::copy(&mut std::io::repeat(b'a').take(129 << 20), &mut archive).unwrap();
+    archive.finish().unwrap();
+    let output = laptop.command("import export.zip").output().unwrap();
+    assert!(text(&output.stderr).contains("over the limit of 128 MiB"), "{output:?}");
+}

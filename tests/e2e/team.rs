@@ -229,3 +229,20 @@ fn a_database_or_a_role_that_cannot_do_the_job_is_refused() {
     let missing = with("dbname=absent").fail("report", 2);
     assert!(missing.matches("does not exist").count() == 1 && !missing.contains("at line"), "{missing}");
 }
+
+#[test]
+#[ignore = "needs PostgreSQL; scripts/test runs it"]
+fn a_purge_also_takes_what_still_waits_in_another_homes_spool() {
+    let database = Postgres::start();
+    let (away, own) = (member(&database), member(&database));
+    let say = |texts: &[&str]| {
+        let mut session = away.connect("--capture");
+        texts.iter().for_each(|text| _ = session.quote(text, "move_file"));
+        session.close();
+    };
+    say(&["rename the Zanzibar lease", "rename the budget"]);
+    own.run("purge --yes --text zanzibar");
+    say(&["rename the new Zanzibar map"]);
+    assert_eq!(away.turn_fields(&["text"]), ["rename the budget", "rename the new Zanzibar map"]);
+    assert!(!database.sql("SELECT notice FROM purges").to_lowercase().contains("zanzibar"));
+}

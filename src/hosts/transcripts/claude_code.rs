@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::{self, BufReader};
 use std::path::Path;
 
-use super::{Lines, Reader, begin, each_record, objects, text_of, time};
-use crate::hosts::claude_code::HOST;
+use super::{History, Lines, Reader, begin, each_record, objects, text_of, time};
+use crate::hosts::claude_code::{HOST, folder};
 use crate::hosts::payload::named_call;
 use crate::hosts::places::children;
 use crate::json::{Node, Object};
@@ -17,8 +17,17 @@ use crate::routing::{Millis, SECOND};
 /// How the result of a call begins if the user denied or interrupted it.
 const STOPPED: [&str; 2] = ["The user doesn't want to", "[Request interrupted by user"];
 
+pub static HISTORY: History = History {
+    folders: |places| vec![folder(places).join("projects")],
+    is_own: |record| {
+        let has = |key| record.get(key).is_some();
+        has("sessionId") && has("type") && !has("projectHash") && !has("payload")
+    },
+    open: |path, reader| Ok(Box::new(Session::new(path, reader)?)),
+};
+
 #[derive(Default)]
-pub struct Session {
+struct Session {
     turn: Option<PastTurn>,
     /// The MCP tools that the transcript shows to be on offer.
     offered: HashSet<String>,

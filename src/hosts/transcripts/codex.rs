@@ -2,16 +2,25 @@
 
 use std::io;
 
-use super::{Lines, Reader, begin, text_of, time};
-use crate::hosts::codex::HOST;
+use super::{History, Lines, Reader, begin, text_of, time};
+use crate::hosts::codex::{HOST, folder};
 use crate::json::{Node, Object};
 use crate::routing::conversation::Mishap;
 use crate::routing::hook::{HostCall, PastTurn};
 use crate::routing::text::bounded_name;
 use crate::routing::{Millis, short_hash};
 
+pub static HISTORY: History = History {
+    folders: |places| ["sessions", "archived_sessions"].map(|name| folder(places).join(name)).into(),
+    is_own: |record| {
+        let has = |key| record.get(key).is_some();
+        has("payload") && has("type")
+    },
+    open: |_, _| Ok(Box::new(Rollout::default())),
+};
+
 #[derive(Default)]
-pub struct Rollout {
+struct Rollout {
     session: String,
     is_subagent: bool,
     /// The id of the task that has started, until its first prompt takes it.

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::io;
 
-use super::{Lines, Reader, begin, objects, text_of, time};
-use crate::hosts::gemini::HOST;
+use super::{History, Lines, Reader, begin, objects, text_of, time};
+use crate::hosts::gemini::{HOST, folder};
+use crate::hosts::places::children;
 use crate::json::Object;
 use crate::routing::Millis;
 use crate::routing::conversation::{Mishap, Reply};
@@ -16,10 +17,19 @@ enum Message {
     Reply(Millis, Vec<(Millis, HostCall)>, Option<Reply>),
 }
 
+pub static HISTORY: History = History {
+    folders: |places| children(&folder(places).join("tmp")).iter().map(|project| project.join("chats")).collect(),
+    is_own: |record| {
+        let has = |key| record.get(key).is_some();
+        has("sessionId") && (has("projectHash") || !has("type"))
+    },
+    open: |_, _| Ok(Box::new(Chat::default())),
+};
+
 /// A message is written again whenever it changes, so turns are put together only at the end. What was rewound stays:
 /// it was routed all the same.
 #[derive(Default)]
-pub struct Chat {
+struct Chat {
     session: String,
     is_subagent: bool,
     messages: Vec<Message>,

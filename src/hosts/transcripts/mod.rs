@@ -2,16 +2,18 @@
 //! is not understood is passed over.
 
 mod claude_ai;
-mod claude_code;
-mod codex;
-mod gemini;
+pub(super) mod claude_code;
+pub(super) mod codex;
+pub(super) mod gemini;
+#[cfg(test)]
+mod tests;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use super::places::{Places, children};
-use super::{Host, payload};
+use super::{ALL, Host, payload};
 use crate::config::Privacy;
 use crate::json::{self, Node, Object};
 use crate::routing::conversation::Reply;
@@ -37,22 +39,27 @@ pub struct Reader<'a> {
 }
 
 /// A format of one JSON object a line.
-trait Lines {
+pub trait Lines {
     fn line(&mut self, record: &Object, reader: &mut Reader) -> io::Result<()>;
     fn finish(&mut self, reader: &mut Reader) -> io::Result<()>;
 }
 
+/// How a host keeps its transcripts.
+#[derive(Debug)]
+pub struct History {
+    pub folders: fn(&Places) -> Vec<PathBuf>,
+    /// Whether a line shows that its file is this host's.
+    pub is_own: fn(&Object) -> bool,
+    pub open: fn(&Path, &mut Reader) -> io::Result<Box<dyn Lines>>,
+}
+
+fn histories() -> impl Iterator<Item = &'static History> {
+    ALL.into_iter().filter_map(|host| host.history)
+}
+
 /// Where the hosts on this machine keep their transcripts.
 pub fn default_folders(places: &Places) -> Vec<PathBuf> {
-    let codex = super::codex::folder(places);
-    let mut folders = vec![
-        super::claude_code::folder(places).join("projects"),
-        codex.join("sessions"),
-        codex.join("archived_sessions"),
-    ];
-    folders.extend(children(&super::gemini::folder(places).join("tmp")).iter().map(|project| project.join("chats")));
-    folders.retain(|folder| folder.is_dir());
-    folders
+    histories().flat_map(|history| (history.folders)(places)).filter(|folder| folder.is_dir()).collect()
 }
 
 /// The files under a folder that could be transcripts. Links to folders are not followed.
@@ -80,7 +87,7 @@ impl<R: Read> Read for Counted<'_, R> {
 }
 
 impl Reader<'_> {
-    /// False if the file is in no known format.
+    /// It returns false if the file is in no known format.
     pub fn read(&mut self, path: &Path) -> io::Result<bool> {
         let file = File::open(path)?;
         match ending(path).as_str() {
@@ -127,16 +134,9 @@ impl Reader<'_> {
                 return Ok(false);
             }
             if format.is_none() {
-                let has = |key| record.get(key).is_some();
                 unrecognised += 1;
-                format = match () {
-                    () if has("payload") && has("type") => Some(Box::new(codex::Rollout::default())),
-                    () if has("sessionId") && (has("projectHash") || !has("type")) => {
-                        Some(Box::new(gemini::Chat::default()))
-                    }
-                    () if has("sessionId") => Some(Box::new(claude_code::Session::new(path, self)?)),
-                    () => None,
-                };
+                let history = histories().find(|history| (history.is_own)(record));
+                format = history.map(|history| (history.open)(path, self)).transpose()?;
             }
             format
                 .as_mut()

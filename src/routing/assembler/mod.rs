@@ -24,11 +24,11 @@ pub use self::api::add_turns;
 pub use self::history::{Imported, import};
 pub use self::hooks::told_conversation;
 use super::event::{Connection, Event, What};
-use super::forgetting;
 use super::neighbours::RECORDS_AROUND;
 use super::records::tags::Tag;
 use super::records::{Draft, Key, Scan, TurnRecord};
 use super::{MINUTE, Millis, short_hash};
+use super::{forgetting, purging};
 
 /// How far a hook's or a transcript's clock may be from the edge's.
 const SLACK: Millis = MINUTE;
@@ -88,7 +88,8 @@ pub fn take_in(draft: &mut Draft, deliveries: &[Delivery], horizon: Millis) {
             Delivery::Killed { writer } => assembler.killed(writer),
         }
     }
-    assembler.finish(horizon);
+    let touched = assembler.finish(horizon);
+    purging::purge_late(draft, touched.iter().copied());
     if deliveries.iter().any(|delivery| matches!(delivery, Delivery::Hook { .. })) {
         forgetting::forget_unpaired(draft);
     }
@@ -116,9 +117,11 @@ impl<'d, 'a> Assembler<'d, 'a> {
             self.draft.turns(&running.chain(known.progress.latest(None)).collect::<Vec<_>>());
         }
         self.draft.expect_turns(calls);
+        self.draft.purges();
     }
 
-    fn finish(mut self, horizon: Millis) {
+    /// Brings the changed turns up to date, ends those that are due, and returns the keys of them all.
+    fn finish(mut self, horizon: Millis) -> BTreeSet<Key> {
         while !self.stale.is_empty() || !self.rechecks.is_empty() {
             for (home, rechecks) in std::mem::take(&mut self.rechecks) {
                 self.recheck(&home, rechecks);
@@ -132,6 +135,7 @@ impl<'d, 'a> Assembler<'d, 'a> {
             }
         }
         self.touched.iter().for_each(|&key| ending::end_if_due(self.draft, key, horizon));
+        self.touched
     }
 
     fn recheck_later(&mut self, home: &str, from: Millis, to: Millis, is_for_unseen_calls: bool) {

@@ -12,6 +12,7 @@ use super::{Key, Lookup, Position, Scan, ServerEntry, Snapshot, TurnRecord};
 use crate::routing::Millis;
 use crate::routing::catalog::Catalog;
 use crate::routing::matching::Spelling;
+use crate::routing::purging::Notice;
 
 /// Turns that are made before the store has given out keys for them count on from here.
 const PROVISIONAL_KEYS: Key = 1 << 62;
@@ -325,6 +326,11 @@ impl<'a> Draft<'a> {
     pub fn builtins(&mut self) -> &'a BTreeMap<(String, String), Key> {
         self.need(Lookup::Builtins);
         &self.snapshot.builtins
+    }
+
+    pub fn purges(&mut self) -> &'a [Notice] {
+        self.need(Lookup::Purges);
+        &self.snapshot.purges
     }
 
     /// The turn that a mark is for, if the mark is there.

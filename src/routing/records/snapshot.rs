@@ -11,6 +11,7 @@ use super::tags::Tag;
 use super::{Key, TurnRecord};
 use crate::routing::Millis;
 use crate::routing::catalog::Catalog;
+use crate::routing::purging::Notice;
 
 /// A scan looks at no more turns than this, unless it says otherwise.
 const MOST_SCANNED: usize = 5000;
@@ -87,6 +88,7 @@ pub enum Lookup {
     Aliases,
     Builtins,
     Mark(String),
+    Purges,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -113,6 +115,7 @@ pub struct Snapshot {
     pub builtins: BTreeMap<(String, String), Key>,
     /// The hook files that have been taken in, and the turn that started each subagent.
     pub marks: HashMap<String, Option<Key>>,
+    pub purges: Vec<Notice>,
     /// Keys that new turns may take, in rising order.
     pub free_keys: Vec<Key>,
 }

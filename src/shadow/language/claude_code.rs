@@ -12,14 +12,16 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
-use super::{Backend, NO_SUCH_TOOL, Reply, Request, anthropic, items};
+use super::Backend;
 use crate::config::UNRECORDED;
+use crate::providers::anthropic::{self, STUB_PREFIX};
+use crate::providers::dialect::{NO_SUCH_TOOL, Reply, Request, items};
+use crate::providers::offer::Offered;
 use crate::shadow::Cause;
 use crate::shadow::ShadowError::{self, Failed};
 
 /// The oldest version that has been seen to keep to these flags and variables.
 const OLDEST: [u32; 3] = [2, 1, 358];
-pub const PREFIX: &str = "mcp__s__";
 const PATIENCE: Duration = Duration::from_secs(180);
 
 const FLAGS: [&str; 12] = [
@@ -79,7 +81,8 @@ impl ClaudeCode {
     fn run(&self, asked: &Request) -> std::io::Result<Vec<Value>> {
         let folder = tempfile::tempdir()?;
         let listing = folder.path().join("tools.json");
-        let tool = |tool: &super::offer::Offered| json!({"name": tool.name, "description": tool.description, "inputSchema": tool.schema});
+        let tool =
+            |tool: &Offered| json!({"name": tool.name, "description": tool.description, "inputSchema": tool.schema});
         std::fs::write(&listing, asked.offer.tools.iter().map(tool).collect::<Value>().to_string())?;
         let stub =
             json!({"mcpServers": {"s": {"command": crate::system::own_program()?, "args": ["stub-server", listing]}}});
@@ -87,7 +90,7 @@ impl ClaudeCode {
         input.write_all(asked.text.as_bytes())?;
         // It takes one message, so earlier calls are told of in that.
         for call in asked.refused.iter().filter_map(|reply| reply.call.as_ref()) {
-            write!(input, "\n\n(You have called {PREFIX}{call}, and it answered {NO_SUCH_TOOL}.)")?;
+            write!(input, "\n\n(You have called {STUB_PREFIX}{call}, and it answered {NO_SUCH_TOOL}.)")?;
         }
         input.rewind()?;
         let mut claude = Command::new(&self.program);
@@ -137,8 +140,10 @@ impl Backend for ClaudeCode {
             asked.unanswered.set(asked.unanswered.get() + 1);
             unavailable(cause)
         };
-        let shown: Vec<Option<_>> =
-            items(&start["tools"]).iter().map(|name| asked.offer.tool(name.as_str()?.strip_prefix(PREFIX)?)).collect();
+        let shown: Vec<Option<_>> = items(&start["tools"])
+            .iter()
+            .map(|name| asked.offer.tool(name.as_str()?.strip_prefix(STUB_PREFIX)?))
+            .collect();
         let ran_hook =
             events.iter().any(|event| event["subtype"].as_str().is_some_and(|kind| kind.starts_with("hook")));
         if ran_hook || shown.len() != asked.offer.tools.len() || shown.iter().any(Option::is_none) {
@@ -160,7 +165,7 @@ impl Backend for ClaudeCode {
                 _ => Err(spent("it gave no answer. Check its login and your quota with `claude -p hello`.")),
             };
         }
-        reply.call = reply.call.map(|name| name.strip_prefix(PREFIX).unwrap_or_default().to_owned());
+        reply.call = reply.call.map(|name| name.strip_prefix(STUB_PREFIX).unwrap_or_default().to_owned());
         Ok(reply)
     }
 }

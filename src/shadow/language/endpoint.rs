@@ -3,88 +3,56 @@
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderValue};
 
-use super::Provider;
 use crate::config::ShadowSettings;
+use crate::providers::dialect::Target;
+use crate::providers::{Api, Base, Provider};
 use crate::shadow::{Cause, ShadowError};
 use crate::system::files::TextFile;
 use crate::system::variable;
 
 #[derive(Clone)]
 pub struct Endpoint {
-    pub model: String,
+    pub target: Target,
     pub url: Url,
     pub headers: HeaderMap,
-    /// False for a server that only speaks the provider's protocol.
-    pub is_own: bool,
-}
-
-/// A provider's own address, the variable that moves it, and the variables that hold its key.
-fn conventions(provider: Provider) -> (&'static str, Option<&'static str>, &'static [&'static str]) {
-    match provider {
-        Provider::Anthropic | Provider::ClaudeCode => {
-            ("https://api.anthropic.com", Some("ANTHROPIC_BASE_URL"), &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"])
-        }
-        Provider::Openai => ("https://api.openai.com/v1", Some("OPENAI_BASE_URL"), &["OPENAI_API_KEY"]),
-        Provider::Gemini => (
-            "https://generativelanguage.googleapis.com",
-            Some("GOOGLE_GEMINI_BASE_URL"),
-            &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
-        ),
-        Provider::Mistral => ("https://api.mistral.ai", None, &["MISTRAL_API_KEY"]),
-        Provider::Ollama => ("http://127.0.0.1:11434", Some("OLLAMA_HOST"), &[]),
-    }
-}
-
-pub fn key_variables(provider: Provider) -> &'static [&'static str] {
-    conventions(provider).2
 }
 
 /// The base URL that a variable gives, if one does, and the address that results.
-pub fn in_environment(provider: Provider) -> Option<(Option<String>, Url)> {
-    let (own, moved_by, _) = conventions(provider);
-    let moved = moved_by.and_then(variable);
-    let address = parse_base(moved.as_deref().unwrap_or(own), provider)?;
+pub fn in_environment(provider: &Provider) -> Option<(Option<String>, Url)> {
+    let api = provider.api.as_ref()?;
+    let moved = api.address_variable.and_then(variable);
+    let address = parse_base(moved.as_deref().unwrap_or(api.address), api)?;
     Some((moved, address))
 }
 
-pub fn resolve(provider: Provider, model: &str, settings: &ShadowSettings) -> Result<Endpoint, ShadowError> {
+pub fn resolve(
+    provider: &Provider,
+    api: &Api,
+    model: &str,
+    settings: &ShadowSettings,
+) -> Result<Endpoint, ShadowError> {
     let unavailable = |problem: String| Cause::Misconfigured(problem).of(model);
-    let (own, moved_by, mut key_variables) = conventions(provider);
-    let base = settings.base_url.clone().or_else(|| variable(moved_by?)).unwrap_or_else(|| own.into());
-    let mut url = parse_base(&base, provider).ok_or_else(|| {
+    let address = settings.base_url.clone().or_else(|| variable(api.address_variable?));
+    let address = parse_base(address.as_deref().unwrap_or(api.address), api).ok_or_else(|| {
         unavailable("its base URL is no http or https address; correct `base_url` under [shadow]".into())
     })?;
-    let host = url.host_str().unwrap_or_default().to_owned();
-    let is_azure = provider == Provider::Openai && host.ends_with(".azure.com");
-    if is_azure {
-        key_variables = &["AZURE_OPENAI_API_KEY"];
-    } else if host == "openrouter.ai" {
-        key_variables = &["OPENROUTER_API_KEY"];
-    }
-    let is_own = Url::parse(own).is_ok_and(|own| own.origin() == url.origin());
-    let base_path = url.path().trim_end_matches('/').to_owned();
-    url.set_path(&match provider {
-        Provider::Anthropic | Provider::ClaudeCode => format!("{base_path}/v1/messages"),
-        Provider::Openai if is_azure && base_path.is_empty() => "/openai/v1/chat/completions".into(),
-        Provider::Openai => format!("{base_path}/chat/completions"),
-        Provider::Mistral => format!("{}/v1/chat/completions", base_path.trim_end_matches("/v1")),
-        Provider::Gemini => {
-            format!("{base_path}/v1beta/models/{}:generateContent", model.trim_start_matches("models/"))
-        }
-        Provider::Ollama => format!("{base_path}/api/chat"),
-    });
+    let is_own = Url::parse(api.address).is_ok_and(|own| own.origin() == address.origin());
+    let base = Base { host: address.host_str().unwrap_or_default(), path: address.path().trim_end_matches('/') };
+    // OpenRouter speaks several providers' protocols.
+    let gateway_keys = (base.host == "openrouter.ai").then_some(&["OPENROUTER_API_KEY"][..]);
+    let key_variables = (api.other_keys)(&base).or(gateway_keys).unwrap_or(provider.key_variables);
+    let mut url = address.clone();
+    url.set_path(&(api.path)(&base, model));
 
     let mut headers = HeaderMap::new();
-    if provider == Provider::Anthropic {
-        headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+    for (name, value) in api.headers {
+        headers.insert(*name, HeaderValue::from_static(value));
     }
     match (find_key(key_variables, settings).map_err(unavailable)?, key_variables.first()) {
         (Some((source, key)), _) => {
-            let (name, value) = match provider {
-                Provider::Anthropic if source != "ANTHROPIC_AUTH_TOKEN" => ("x-api-key", key),
-                Provider::Gemini => ("x-goog-api-key", key),
-                _ if is_azure => ("api-key", key),
-                _ => ("authorization", format!("Bearer {key}")),
+            let (name, value) = match (api.key_header)(&base, source) {
+                Some(name) => (name, key),
+                None => ("authorization", format!("Bearer {key}")),
             };
             let mut value = HeaderValue::try_from(value)
                 .map_err(|_| unavailable("its key holds characters that no key has".into()))?;
@@ -94,15 +62,14 @@ pub fn resolve(provider: Provider, model: &str, settings: &ShadowSettings) -> Re
         (None, Some(variable)) if is_own => return Err(Cause::NoKey { variable }.of(model)),
         (None, _) => {}
     }
-    Ok(Endpoint { model: model.into(), url, headers, is_own })
+    Ok(Endpoint { target: Target { model: model.into(), is_own }, url, headers })
 }
 
-/// `OLLAMA_HOST` often has neither scheme nor port.
-fn parse_base(base: &str, provider: Provider) -> Option<Url> {
-    let is_bare = provider == Provider::Ollama && !base.contains("://");
+fn parse_base(base: &str, api: &Api) -> Option<Url> {
+    let is_bare = api.usual_port.is_some() && !base.contains("://");
     let mut url = Url::parse(&if is_bare { format!("http://{base}") } else { base.into() }).ok()?;
     if is_bare && !base.contains(':') {
-        url.set_port(Some(11434)).ok()?;
+        url.set_port(api.usual_port).ok()?;
     }
     ["http", "https"].contains(&url.scheme()).then_some(url)
 }
@@ -145,12 +112,13 @@ fn find_key(variables: &[&'static str], settings: &ShadowSettings) -> Result<Opt
 mod tests {
     use super::*;
 
-    fn resolved(provider: Provider, base: &str, keys: &str) -> Result<String, ShadowError> {
+    fn resolved(provider: &str, base: &str, keys: &str) -> Result<String, ShadowError> {
+        let provider = crate::providers::find(provider).unwrap();
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, keys).unwrap();
         let settings =
             ShadowSettings { base_url: Some(base.into()), key_file: Some(file.path().into()), ..Default::default() };
-        let Endpoint { url, headers, .. } = resolve(provider, "m", &settings)?;
+        let Endpoint { url, headers, .. } = resolve(provider, provider.api.as_ref().unwrap(), "m", &settings)?;
         let (name, key) = headers.iter().find(|(_, value)| value.is_sensitive()).unwrap();
         Ok(format!("{url} {name}: {}", key.to_str().unwrap()))
     }
@@ -169,12 +137,12 @@ mod tests {
                 "https://openrouter.ai/api/v1/chat/completions authorization: Bearer three",
             ),
         ] {
-            assert_eq!(resolved(Provider::Openai, base, keys).unwrap(), expected);
+            assert_eq!(resolved("openai", base, keys).unwrap(), expected);
         }
         assert_eq!(
-            resolved(Provider::Ollama, "gpu-box", "four\n").unwrap(),
+            resolved("ollama", "gpu-box", "four\n").unwrap(),
             "http://gpu-box:11434/api/chat authorization: Bearer four"
         );
-        assert!(resolved(Provider::Mistral, "https://api.mistral.ai", "OPENAI_API_KEY=one").is_err());
+        assert!(resolved("mistral", "https://api.mistral.ai", "OPENAI_API_KEY=one").is_err());
     }
 }

@@ -10,39 +10,15 @@ use reqwest::StatusCode;
 use reqwest::blocking::Response;
 use serde_json::Value;
 
+use super::Backend;
 use super::endpoint::Endpoint;
-use super::{Backend, Reply, Request, items};
+use crate::providers::dialect::{Dialect, Quirk, Reply, Request, code, items};
 use crate::shadow::Cause;
 use crate::shadow::ShadowError::{self, Failed};
 
 const RETRIES: u32 = 3;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const LARGEST_REPLY: u64 = 8 << 20;
-/// Thinking spends the output cap, and a reply that is cut off is no answer.
-pub const OUTPUT_CAP: u32 = 4096;
-
-/// What a provider has refused, and how requests differ since. Model lists go stale; refusals do not.
-#[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
-pub enum Quirk {
-    #[strum(to_string = "reasoning is switched off, since it takes tools only that way")]
-    NoReasoning,
-    #[strum(to_string = "it is told to pick a tool, since it cannot be made to")]
-    NoForcing,
-    #[strum(to_string = "its output cap has the other name")]
-    OtherCap,
-    #[strum(to_string = "`parallel_tool_calls` is left out")]
-    NoParallelSwitch,
-}
-
-/// One provider's way of asking and answering.
-pub struct Dialect {
-    pub most_tools: usize,
-    pub request: fn(&Request, &Endpoint, &[Quirk]) -> Value,
-    pub reply: fn(&Value) -> Reply,
-    /// Words in a refusal, each with the change that answers it.
-    pub quirks: &'static [(&'static str, Quirk)],
-}
-
 #[derive(Clone)]
 pub struct Client {
     dialect: &'static Dialect,
@@ -59,11 +35,6 @@ enum Setback {
     Failed(String),
 }
 
-/// A short identifier from a provider, which is safe to repeat.
-pub fn code(value: &Value) -> Option<&str> {
-    value.as_str().filter(|code| code.len() <= 40 && code.chars().all(|c| c.is_ascii_alphabetic() || c == '_'))
-}
-
 impl Client {
     pub fn new(dialect: &'static Dialect, endpoint: Endpoint) -> Result<Self, ShadowError> {
         // A redirect would carry the words, and the key's header, to an address that the user never named.
@@ -75,13 +46,14 @@ impl Client {
             http = http.no_proxy();
         }
         let http = http.connect_timeout(Duration::from_secs(10)).timeout(Duration::from_secs(180)).build();
-        let http =
-            http.map_err(|error| Cause::Misconfigured(format!("HTTPS cannot be set up: {error}")).of(&endpoint.model))?;
+        let http = http.map_err(|error| {
+            Cause::Misconfigured(format!("HTTPS cannot be set up: {error}")).of(&endpoint.target.model)
+        })?;
         Ok(Self { dialect, endpoint, http, quirks: Vec::new() })
     }
 
     fn attempt(&self, asked: &Request) -> Result<Reply, Setback> {
-        let mut body = (self.dialect.request)(asked, &self.endpoint, &self.quirks);
+        let mut body = (self.dialect.request)(asked, &self.endpoint.target, &self.quirks);
         if let Some(members) = body.as_object_mut().filter(|_| asked.offer.tools.is_empty()) {
             // Providers refuse an empty list of tools, and a choice among none.
             members.retain(|key, _| !key.contains("tool"));
@@ -160,7 +132,7 @@ fn asked_wait(response: &Response) -> Option<Duration> {
 
 impl Backend for Client {
     fn most_tools(&self) -> usize {
-        if self.endpoint.is_own { self.dialect.most_tools } else { usize::MAX }
+        if self.endpoint.target.is_own { self.dialect.most_tools } else { usize::MAX }
     }
 
     fn fork(&self) -> Box<dyn Backend> {
@@ -180,7 +152,7 @@ impl Backend for Client {
                 Ok(reply) => {
                     self.quirks[known_quirks..]
                         .iter()
-                        .for_each(|quirk| tracing::info!("{}: {quirk}", self.endpoint.model));
+                        .for_each(|quirk| tracing::info!("{}: {quirk}", self.endpoint.target.model));
                     return Ok(reply);
                 }
                 Err(Setback::Refused(quirk)) => self.quirks.push(quirk),
@@ -199,7 +171,7 @@ impl Backend for Client {
                     return Err(match setback {
                         Setback::Unavailable(cause) => cause.of(format!(
                             "{} at {}",
-                            self.endpoint.model,
+                            self.endpoint.target.model,
                             self.endpoint.url.origin().ascii_serialization()
                         )),
                         Setback::Failed(status) => Failed(format!("the provider refused it ({status})")),

@@ -1,13 +1,8 @@
 //! Language models as shadows. They are offered the tools natively, and call one or say what the request needs.
 
-mod anthropic;
 pub mod claude_code;
 pub mod endpoint;
-mod gemini;
 mod http;
-mod offer;
-mod ollama;
-mod openai;
 mod prompt;
 pub mod reading;
 
@@ -16,52 +11,17 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use self::offer::Offer;
 use super::{Choice, PerCatalog, Pick, Sample, Shadow, ShadowError};
-use crate::config::{Provider, QuestionKind, ShadowSettings};
+use crate::config::{QuestionKind, ShadowSettings};
+use crate::providers::Provider;
+use crate::providers::dialect::{Reply, Request};
+use crate::providers::offer::Offer;
 use crate::routing::budget::Usage;
 use crate::routing::catalog::Catalog;
 use crate::routing::question::{Answer, Question};
 use crate::routing::text::head;
 
-/// Said only where a provider cannot be made to call a tool.
-const MUST_PICK: &str = "Call the one tool that fits the request best. Make up any argument that is missing.";
-
 const NOT_OFFERED: &str = "it called a tool that it was not offered";
-const NO_SUCH_TOOL: &str = r#"{"code": -32601, "message": "Method not found"}"#;
-
-struct Request<'a> {
-    offer: &'a Offer,
-    system: Option<&'a str>,
-    text: &'a str,
-    must_pick: bool,
-    /// Its calls so far, each of which was answered with [`NO_SUCH_TOOL`].
-    refused: &'a [Reply],
-    /// Counts requests that were sent and got no whole reply. They may be billed all the same.
-    unanswered: Cell<u64>,
-}
-
-impl Request<'_> {
-    fn system_with(&self, is_told_to_pick: bool) -> Option<String> {
-        let parts: Vec<&str> = self.system.into_iter().chain(is_told_to_pick.then_some(MUST_PICK)).collect();
-        (!parts.is_empty()).then(|| parts.join("\n\n"))
-    }
-}
-
-/// What a model's reply came to.
-#[derive(Debug, Default)]
-struct Reply {
-    /// The first tool that it called, by the name under which it was offered.
-    call: Option<String>,
-    arguments: Value,
-    text: String,
-    /// As it came, since providers want their signatures back.
-    message: Value,
-    /// Why it stopped, if that was no clean end.
-    trouble: Option<String>,
-    tokens_in: u64,
-    tokens_out: u64,
-}
 
 trait Backend: Send {
     fn reply(&mut self, asked: &Request) -> Result<Reply, ShadowError>;
@@ -83,15 +43,10 @@ pub struct LanguageModel {
 }
 
 impl LanguageModel {
-    pub fn new(provider: Provider, id: &str, settings: &ShadowSettings) -> Result<Self, ShadowError> {
-        let over_http = |dialect| Ok(Box::new(http::Client::new(dialect, endpoint::resolve(provider, id, settings)?)?));
-        let backend: Box<dyn Backend> = match provider {
-            Provider::Anthropic => over_http(&anthropic::DIALECT)?,
-            Provider::Openai => over_http(&openai::DIALECT)?,
-            Provider::Mistral => over_http(&openai::MISTRAL)?,
-            Provider::Gemini => over_http(&gemini::DIALECT)?,
-            Provider::Ollama => over_http(&ollama::DIALECT)?,
-            Provider::ClaudeCode => Box::new(claude_code::ClaudeCode::find(id)?),
+    pub fn new(provider: &'static Provider, id: &str, settings: &ShadowSettings) -> Result<Self, ShadowError> {
+        let backend: Box<dyn Backend> = match &provider.api {
+            Some(api) => Box::new(http::Client::new(&api.dialect, endpoint::resolve(provider, api, id, settings)?)?),
+            None => Box::new(claude_code::ClaudeCode::find(id)?),
         };
         Ok(Self {
             backend,
@@ -136,7 +91,7 @@ impl LanguageModel {
         let reply =
             self.send(Request { offer: &offer, system: None, text, must_pick, refused, unanswered: Cell::new(0) })?;
         // With no tools it was asked to write, and what it writes may well be JSON.
-        let call = if offer.tools.is_empty() && reply.call.is_none() { None } else { reply.first_call(&offer)? };
+        let call = if offer.tools.is_empty() && reply.call.is_none() { None } else { first_call(&reply, &offer)? };
         let (pick, arguments) = match call {
             Some((name, arguments)) => match offer.tool(&name) {
                 Some(tool) => (Pick::Tool(tool.true_name.clone()), Some(tool.true_arguments(&arguments))),
@@ -165,7 +120,7 @@ impl LanguageModel {
             return answer.map_err(failed);
         }
         let names_tool = |word: &str| word.contains('_') && offer.id_of(word).is_some();
-        match reply.first_call(&offer)? {
+        match first_call(&reply, &offer)? {
             Some((name, _)) => Ok(Answer::first_move(Some(offer.id_of(&name).ok_or_else(|| failed(NOT_OFFERED))?))),
             // Words about a tool are neither the answer that was asked for nor a reply to the user.
             None if kind == QuestionKind::Needs
@@ -188,13 +143,11 @@ fn failed(cause: &str) -> ShadowError {
     ShadowError::Failed(cause.into())
 }
 
-impl Reply {
-    /// The name and arguments of its first call, be that native or written as text.
-    fn first_call(&self, offer: &Offer) -> Result<Option<(String, Value)>, ShadowError> {
-        match &self.call {
-            Some(name) => Ok(Some((name.clone(), self.arguments.clone()))),
-            None => reading::written_call(&self.text, offer).map_err(failed),
-        }
+/// The name and arguments of a reply's first call, be that native or written as text.
+fn first_call(reply: &Reply, offer: &Offer) -> Result<Option<(String, Value)>, ShadowError> {
+    match &reply.call {
+        Some(name) => Ok(Some((name.clone(), reply.arguments.clone()))),
+        None => reading::written_call(&reply.text, offer).map_err(failed),
     }
 }
 
@@ -264,23 +217,4 @@ impl Shadow for LanguageModel {
     fn take_usage(&mut self) -> Usage {
         std::mem::take(&mut self.usage)
     }
-}
-
-/// An end reason as trouble, unless it is one of the `clean` ones.
-fn trouble(reason: &Value, clean: &[&str]) -> Option<String> {
-    let is_clean = reason.as_str().is_some_and(|reason| clean.contains(&reason));
-    (!is_clean).then(|| http::code(reason).unwrap_or("no reason").to_owned())
-}
-
-/// The strings among some values, as one text.
-fn words<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
-    values.into_iter().filter_map(Value::as_str).collect::<String>().trim().into()
-}
-
-fn sum(usage: &Value, keys: &[&str]) -> u64 {
-    keys.iter().filter_map(|key| usage[key].as_u64()).sum()
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }

@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use serde_json::json;
 
-use super::offer::Offer;
 use crate::config::QuestionKind;
+use crate::providers::offer::{Offer, Offered};
 use crate::routing::question::{Question, ToolId};
 
 /// The name by which an answer means any of the host's own tools.
@@ -51,7 +51,7 @@ pub fn system(kind: QuestionKind, question: &Question, offer: &Offer, lists_tool
         );
     }
     if lists_tools {
-        let tool = |tool: &super::offer::Offered| {
+        let tool = |tool: &Offered| {
             json!({"name": tool.name, "description": tool.description, "parameters": tool.schema}).to_string()
         };
         parts.push(format!("The assistant's tools:\n{}", offer.tools.iter().map(tool).collect::<Vec<_>>().join("\n")));

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
-use super::offer::Offer;
 use super::prompt::BUILTIN;
+use crate::providers::dialect::items;
+use crate::providers::offer::Offer;
 use crate::routing::question::{Answer, Need, Question, ToolId};
 
 /// What models put around a call when their template's own form for it is not parsed.
@@ -73,7 +74,7 @@ pub fn needs(reply: &str, question: &Question, offer: &Offer) -> Option<Result<A
     };
     let answer = Answer {
         first: tool(&written["first"]),
-        needs: super::items(&written["needs"]).iter().map(need).collect(),
+        needs: items(&written["needs"]).iter().map(need).collect(),
         asks: written["asks"] == true,
         corrects: written["corrects"] == true && !question.history.is_empty(),
         follows_up: written["follows_up"] == true,

@@ -46,3 +46,9 @@ CREATE TABLE rollups (
 CREATE TABLE locks (name BIGINT PRIMARY KEY);
 
 ALTER TABLE writers ADD COLUMN progress TEXT; -- JSON
+
+-- The purges of a shared store, for the turns that were still in other homes' spools.
+CREATE TABLE purges (
+    at     BIGINT NOT NULL,
+    notice TEXT NOT NULL -- JSON
+);

@@ -176,3 +176,33 @@ fn a_hook_takes_another_homes_call_only_by_its_id() {
         });
     }
 }
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs PostgreSQL; scripts/test runs it"]
+fn a_hook_finds_its_own_homes_call_among_thousands_of_another_homes() {
+    run(async {
+        let (site, start) = (Site::new(Kind::Postgres), crate::system::now());
+        let (mut theirs, mut mine) = (site.edge("theirs", "files"), site.edge("mine", "files"));
+        let call = |number| Call {
+            number,
+            tool: "c0t0_0".into(),
+            catalog: None,
+            words: None,
+            host_id: None,
+            fingerprint: None,
+        };
+        (0..6000).for_each(|number| theirs.append(start, What::Call(call(number))));
+        theirs.flush(None).unwrap();
+        site.open("theirs").await.take_in().await.unwrap();
+        for (at, event) in (start - 1..).step_by(2).zip(conversation("gemini", 0, &[1], false)) {
+            let mut hook = SpoolWriter::new(&site.home("mine"), None);
+            let writer = if matches!(event, What::Hook(_)) { &mut hook } else { &mut mine };
+            writer.append(at, event);
+            writer.flush(None).unwrap();
+        }
+        let store = site.open("mine").await;
+        store.take_in().await.unwrap();
+        assert_eq!(super::pairs(&store).await.len(), 6001);
+    });
+}

@@ -5,6 +5,7 @@ mod joining;
 #[cfg(unix)]
 #[path = "../../../tests/e2e/harness/postgres.rs"]
 mod postgres;
+mod sharing;
 mod upgrading;
 mod working;
 

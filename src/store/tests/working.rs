@@ -59,7 +59,9 @@ fn each_verdict_is_stored_once_whoever_works_on_it() {
         }
         for (store, work, jobs) in [(&one, &slow, held), (&other, &fast, rest)] {
             store
-                .finish(work, Default::default(),
+                .finish(
+                    work,
+                    Default::default(),
                     &jobs
                         .into_iter()
                         .map(|job| (job.ticket, Reading::new(0.5, Ok(Answer::example("files.a")))))

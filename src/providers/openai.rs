@@ -1,10 +1,9 @@
-//! OpenAI's Chat Completions, as OpenAI, Azure, OpenRouter, llama.cpp, vLLM and Mistral speak it.
+//! OpenAI's Chat Completions, as OpenAI, Azure, OpenRouter, llama.cpp and vLLM speak it.
 
 use serde_json::{Value, json};
 
-use super::endpoint::Endpoint;
-use super::http::{Dialect, OUTPUT_CAP, Quirk};
-use super::{NO_SUCH_TOOL, Reply, Request, items, sum, trouble, words};
+use super::dialect::{Dialect, NO_SUCH_TOOL, OUTPUT_CAP, Quirk, Reply, Request, Target, items, sum, trouble, words};
+use super::{Api, Base, Provider};
 
 const QUIRKS: &[(&str, Quirk)] = &[
     ("reasoning_effort", Quirk::NoReasoning),
@@ -14,18 +13,39 @@ const QUIRKS: &[(&str, Quirk)] = &[
     ("tool_choice", Quirk::NoForcing),
 ];
 
-pub static DIALECT: Dialect = Dialect {
+pub static PROVIDER: Provider = Provider {
+    name: "openai",
+    family: Some("gpt-"),
+    small_model: Some("gpt-5-mini"),
+    is_free: false,
+    key_variables: &["OPENAI_API_KEY"],
+    api: Some(Api {
+        address: "https://api.openai.com/v1",
+        address_variable: Some("OPENAI_BASE_URL"),
+        usual_port: None,
+        path: |base, _| {
+            format!(
+                "{}/chat/completions",
+                if is_azure(base) && base.path.is_empty() { "/openai/v1" } else { base.path }
+            )
+        },
+        headers: &[],
+        other_keys: |base| is_azure(base).then_some(&["AZURE_OPENAI_API_KEY"]),
+        key_header: |base, _| is_azure(base).then_some("api-key"),
+        dialect: DIALECT,
+    }),
+};
+
+pub const DIALECT: Dialect = Dialect {
     most_tools: 128,
-    request: |asked, endpoint, quirks| request(asked, endpoint, quirks, endpoint.is_own),
+    request: |asked, target, quirks| request(asked, target, quirks, target.is_own),
     reply,
     quirks: QUIRKS,
 };
-pub static MISTRAL: Dialect = Dialect {
-    most_tools: 128,
-    request: |asked, endpoint, quirks| request(asked, endpoint, quirks, false),
-    reply,
-    quirks: QUIRKS,
-};
+
+fn is_azure(base: &Base) -> bool {
+    base.host.ends_with(".azure.com")
+}
 
 pub fn tools(asked: &Request) -> Value {
     let function = |tool: &super::offer::Offered| json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
@@ -58,10 +78,11 @@ pub fn said(message: &Value) -> Reply {
     }
 }
 
-fn request(asked: &Request, endpoint: &Endpoint, quirks: &[Quirk], has_new_cap: bool) -> Value {
+/// OpenAI has renamed the output cap, and most others have not.
+pub fn request(asked: &Request, target: &Target, quirks: &[Quirk], has_new_cap: bool) -> Value {
     let forces = asked.must_pick && !quirks.contains(&Quirk::NoForcing);
     let mut body = json!({
-        "model": endpoint.model,
+        "model": target.model,
         "tools": tools(asked),
         "tool_choice": if forces { "required" } else { "auto" },
         "messages": messages(asked, asked.must_pick && !forces),
@@ -74,7 +95,7 @@ fn request(asked: &Request, endpoint: &Endpoint, quirks: &[Quirk], has_new_cap: 
     if quirks.contains(&Quirk::NoReasoning) {
         body["reasoning_effort"] = "none".into();
     }
-    if endpoint.is_own {
+    if target.is_own {
         body["prompt_cache_key"] = asked.offer.hash.as_str().into();
     }
     body

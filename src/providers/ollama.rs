@@ -2,20 +2,35 @@
 
 use serde_json::{Value, json};
 
-use super::endpoint::Endpoint;
-use super::http::{Dialect, OUTPUT_CAP, Quirk};
-use super::{Reply, Request, openai, sum, trouble};
+use super::dialect::{Dialect, OUTPUT_CAP, Quirk, Reply, Request, Target, sum, trouble};
+use super::{Api, Provider, openai};
 
-pub static DIALECT: Dialect = Dialect { most_tools: usize::MAX, request, reply, quirks: &[] };
+pub static PROVIDER: Provider = Provider {
+    name: "ollama",
+    family: None,
+    small_model: None,
+    is_free: true,
+    key_variables: &[],
+    api: Some(Api {
+        address: "http://127.0.0.1:11434",
+        address_variable: Some("OLLAMA_HOST"),
+        usual_port: Some(11434),
+        path: |base, _| format!("{}/api/chat", base.path),
+        headers: &[],
+        other_keys: |_| None,
+        key_header: |_, _| None,
+        dialect: Dialect { most_tools: usize::MAX, request, reply, quirks: &[] },
+    }),
+};
 
-fn request(asked: &Request, endpoint: &Endpoint, _: &[Quirk]) -> Value {
+fn request(asked: &Request, target: &Target, _: &[Quirk]) -> Value {
     let tools = openai::tools(asked);
     // A token is seldom under three bytes. Few sizes, since each new one reloads the model.
     let context = ((tools.to_string().len() + asked.system.map_or(0, str::len) + asked.text.len()) / 3
         + OUTPUT_CAP as usize)
         .next_power_of_two();
     json!({
-        "model": endpoint.model,
+        "model": target.model,
         "stream": false,
         "truncate": false,
         "options": {"num_ctx": context, "num_predict": OUTPUT_CAP},

@@ -2,6 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
+use super::anthropic::STUB_PREFIX;
+use super::dialect::items;
 use crate::routing::catalog::Tool;
 use crate::routing::question::{Question, ToolId};
 use crate::routing::text::head;
@@ -81,7 +83,7 @@ impl Offer {
 
     /// The tool that a model means in its own words, where it may add its provider's prefix or drop the server's.
     pub fn id_of(&self, written: &str) -> Option<ToolId> {
-        let name = written.trim_start_matches(super::claude_code::PREFIX).trim_start_matches("functions.");
+        let name = written.trim_start_matches(STUB_PREFIX).trim_start_matches("functions.");
         let mut namesakes = self.tools.iter().filter(|tool| tool.true_name == name);
         let tool = self.tool(name).or_else(|| namesakes.next().filter(|_| namesakes.next().is_none()))?;
         Some(ToolId::new(&tool.server, &tool.true_name))
@@ -137,7 +139,7 @@ impl Simplifier<'_> {
             simple[key] = value.clone();
         }
         for key in UNIONS.into_iter().filter(|key| schema[key].is_array()) {
-            simple[key] = super::items(&schema[key]).iter().map(|branch| self.simplify(branch, depth + 1)).collect();
+            simple[key] = items(&schema[key]).iter().map(|branch| self.simplify(branch, depth + 1)).collect();
         }
         let properties: Vec<(&String, &Value)> = schema["properties"].as_object().into_iter().flatten().collect();
         let names = legal_names(&properties.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>());
@@ -150,7 +152,7 @@ impl Simplifier<'_> {
             };
             simple["required"] = required.iter().map(renamed).collect();
         }
-        let is_array = simple["type"] == "array" || super::items(&simple["type"]).contains(&"array".into());
+        let is_array = simple["type"] == "array" || items(&simple["type"]).contains(&"array".into());
         if is_array && (schema["items"].is_object() || simple["items"].is_null()) {
             simple["items"] = self.simplify(&schema["items"], depth + 1);
         }
@@ -160,9 +162,9 @@ impl Simplifier<'_> {
 
 fn flatten(schema: &Value) -> (Map<String, Value>, Vec<Value>) {
     let mut properties = schema["properties"].as_object().cloned().unwrap_or_default();
-    let mut required = super::items(&schema["required"]).to_vec();
+    let mut required = items(&schema["required"]).to_vec();
     for key in UNIONS {
-        let branches: Vec<_> = super::items(&schema[key]).iter().map(flatten).collect();
+        let branches: Vec<_> = items(&schema[key]).iter().map(flatten).collect();
         for (own, names) in &branches {
             own.iter().for_each(|(name, property)| _ = properties.entry(name).or_insert_with(|| property.clone()));
             for name in

@@ -2,13 +2,30 @@
 
 use serde_json::{Value, json};
 
-use super::endpoint::Endpoint;
-use super::http::{Dialect, OUTPUT_CAP, Quirk};
-use super::{NO_SUCH_TOOL, Reply, Request, items, sum, trouble, words};
+use super::dialect::{Dialect, NO_SUCH_TOOL, OUTPUT_CAP, Quirk, Reply, Request, Target, items, sum, trouble, words};
+use super::{Api, Provider};
 
-pub static DIALECT: Dialect = Dialect { most_tools: 512, request, reply, quirks: &[] };
+pub static PROVIDER: Provider = Provider {
+    name: "gemini",
+    family: Some("gemini-"),
+    small_model: Some("gemini-2.5-flash"),
+    is_free: false,
+    key_variables: &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
+    api: Some(Api {
+        address: "https://generativelanguage.googleapis.com",
+        address_variable: Some("GOOGLE_GEMINI_BASE_URL"),
+        usual_port: None,
+        path: |base, model| {
+            format!("{}/v1beta/models/{}:generateContent", base.path, model.trim_start_matches("models/"))
+        },
+        headers: &[],
+        other_keys: |_| None,
+        key_header: |_, _| Some("x-goog-api-key"),
+        dialect: Dialect { most_tools: 512, request, reply, quirks: &[] },
+    }),
+};
 
-fn request(asked: &Request, _: &Endpoint, _: &[Quirk]) -> Value {
+fn request(asked: &Request, _: &Target, _: &[Quirk]) -> Value {
     let offered = asked.offer.tools.iter();
     let tools: Value = offered
         .map(|tool| json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.schema}))

@@ -2,14 +2,35 @@
 
 use serde_json::{Value, json};
 
-use super::endpoint::Endpoint;
-use super::http::{Dialect, OUTPUT_CAP, Quirk};
-use super::{NO_SUCH_TOOL, Reply, Request, items, sum, trouble, words};
+use super::dialect::{Dialect, NO_SUCH_TOOL, OUTPUT_CAP, Quirk, Reply, Request, Target, items, sum, trouble, words};
+use super::{Api, Provider};
 
-pub static DIALECT: Dialect =
-    Dialect { most_tools: usize::MAX, request, reply, quirks: &[("tool_choice", Quirk::NoForcing)] };
+/// What Claude Code puts before the names of the tools that it is offered as a shadow.
+pub const STUB_PREFIX: &str = "mcp__s__";
+const KEYS: &[&str] = &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
 
-fn request(asked: &Request, endpoint: &Endpoint, quirks: &[Quirk]) -> Value {
+pub static PROVIDER: Provider = Provider {
+    name: "anthropic",
+    family: Some("claude-"),
+    small_model: Some("claude-haiku-4-5"),
+    is_free: false,
+    key_variables: KEYS,
+    api: Some(Api {
+        address: "https://api.anthropic.com",
+        address_variable: Some("ANTHROPIC_BASE_URL"),
+        usual_port: None,
+        path: |base, _| format!("{}/v1/messages", base.path),
+        headers: &[("anthropic-version", "2023-06-01")],
+        other_keys: |_| None,
+        key_header: |_, variable| (variable != "ANTHROPIC_AUTH_TOKEN").then_some("x-api-key"),
+        dialect: Dialect { most_tools: usize::MAX, request, reply, quirks: &[("tool_choice", Quirk::NoForcing)] },
+    }),
+};
+
+pub static CLAUDE_CODE: Provider =
+    Provider { name: "claude-code", family: None, small_model: None, is_free: false, key_variables: KEYS, api: None };
+
+fn request(asked: &Request, target: &Target, quirks: &[Quirk]) -> Value {
     let offered = asked.offer.tools.iter();
     let mut tools: Vec<Value> = offered
         .map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema}))
@@ -29,7 +50,7 @@ fn request(asked: &Request, endpoint: &Endpoint, quirks: &[Quirk]) -> Value {
     };
     let request = json!({"role": "user", "content": asked.text});
     let mut body = json!({
-        "model": endpoint.model,
+        "model": target.model,
         "max_tokens": OUTPUT_CAP,
         "tools": tools,
         "tool_choice": {"type": if forces { "any" } else { "auto" }, "disable_parallel_tool_use": true},

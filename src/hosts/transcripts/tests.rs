@@ -1,0 +1,105 @@
+//! Each host's format, from a few lines to the turns that they make.
+
+use serde_json::{Value, json};
+
+use super::*;
+
+const AT: &str = "2026-01-01T00:00:00Z";
+
+/// Each turn as "host text: calls", with a `!` after a call that went wrong and a `?` after a reply that asks. Then the count
+/// of broken lines.
+fn read(text: impl AsRef<[u8]>) -> io::Result<(Vec<String>, u64)> {
+    let mut turns = Vec::new();
+    let mut sink = |host: &Host, turn: PastTurn| {
+        let call = |(_, call): &(Millis, HostCall)| {
+            format!("{}/{}{}", call.server.as_deref().unwrap_or_default(), call.name, call.mishap.map_or("", |_| "!"))
+        };
+        let (calls, asks) =
+            (turn.calls.iter().map(call).collect::<Vec<_>>().join(" "), turn.reply.is_some_and(|reply| reply.asks));
+        turns.push(format!(
+            "{} {}: {calls}{}",
+            host.id,
+            turn.text.as_deref().unwrap_or("-"),
+            if asks { "?" } else { "" }
+        ));
+        Ok(())
+    };
+    let (key, privacy) = (ArgumentKey("k".into()), &Privacy::default());
+    let mut reader =
+        Reader { key, sink: &mut sink, progress: &drop, broken: 0, privacy, keeps_replies: false, excluded: 0 };
+    reader.stream(text.as_ref(), Path::new("session.jsonl"))?;
+    let broken = reader.broken;
+    Ok((turns, broken))
+}
+
+fn lines(records: &[Value]) -> String {
+    records.iter().map(|record| format!("{record}\n")).collect()
+}
+
+fn claude_code() -> String {
+    let line = |kind: &str, id: &str, content: Value| json!({"type": kind, "sessionId": "s", "uuid": id, "timestamp": AT, "message": {"content": content}});
+    lines(&[
+        line("user", "1", "rename it".into()),
+        line(
+            "assistant",
+            "2",
+            json!([{"type": "tool_use", "id": "a", "name": "ToolSearch"}, {"type": "tool_use", "id": "b", "name": "mcp__files__move"}]),
+        ),
+        line(
+            "user",
+            "3",
+            json!([{"type": "tool_result", "tool_use_id": "b", "is_error": true, "content": "no such file"}]),
+        ),
+        line("assistant", "4", json!([{"type": "text", "text": "Which file do you mean?"}])),
+        line("user", "5", "<command-name>/clear</command-name>".into()),
+    ])
+}
+
+#[test]
+fn claude_codes_results_and_commands_are_no_words_of_the_users() {
+    assert_eq!(read(claude_code()).unwrap().0, ["claude-code rename it: files/mcp__files__move!?", "claude-code -: "]);
+}
+
+#[test]
+fn a_byte_order_mark_other_line_ends_and_a_broken_line_cost_no_turn() {
+    let saved = format!("\u{feff}{}\r\n{{\"type\": \"us", claude_code().replace('\n', "\r\n"));
+    let utf16: Vec<u8> = saved.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [saved.into_bytes(), utf16] {
+        assert_eq!(read(bytes).unwrap(), (read(claude_code()).unwrap().0, 1));
+    }
+}
+
+#[test]
+fn codex_names_a_calls_server_apart_and_its_subagents_have_no_turns() {
+    let event = |payload: Value| json!({"type": "event_msg", "timestamp": AT, "payload": payload});
+    let rollout = |source: Value| {
+        lines(&[
+            json!({"type": "session_meta", "payload": {"id": "s", "source": source}}),
+            event(json!({"type": "user_message", "message": "rename it"})),
+            event(
+                json!({"type": "mcp_tool_call_end", "invocation": {"server": "files", "tool": "move"}, "result": {"Err": "user rejected"}}),
+            ),
+        ])
+    };
+    assert_eq!(read(rollout("cli".into())).unwrap().0, ["codex rename it: files/move!"]);
+    assert!(read(rollout(json!({"subagent": "review"}))).unwrap().0.is_empty());
+}
+
+#[test]
+fn geminis_last_version_of_a_message_counts() {
+    let call = json!({"id": "a", "name": "mcp_files_move", "displayName": "move (files MCP Server)"});
+    let chat = lines(&[
+        json!({"sessionId": "s", "projectHash": "p"}),
+        json!({"type": "user", "id": "1", "timestamp": AT, "content": "rename it"}),
+        json!({"type": "gemini", "id": "2", "timestamp": AT, "content": ""}),
+        json!({"type": "gemini", "id": "2", "timestamp": AT, "content": "", "toolCalls": [call]}),
+    ]);
+    assert_eq!(read(chat).unwrap().0, ["gemini rename it: files/move"]);
+}
+
+#[test]
+fn an_export_that_was_cut_short_keeps_what_came_before_the_cut() {
+    let messages = [json!({"uuid": "1", "sender": "human", "created_at": AT, "text": "rename it"})];
+    let cut = format!("[{}, {{\"uuid\": \"t", json!({"uuid": "s", "chat_messages": messages}));
+    assert_eq!(read(cut).unwrap(), (vec!["claude-desktop rename it: ".into()], 1));
+}

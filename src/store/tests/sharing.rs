@@ -1,0 +1,118 @@
+//! Several writers at once, and the sums that are kept for readers.
+
+use futures_util::future::join_all;
+
+use super::*;
+use crate::routing::event::{Call, Caller};
+use crate::routing::records::rollup::Rollup;
+use crate::routing::turn::Words;
+use crate::store::backend::Role;
+use crate::store::blocks::BLOCK;
+
+/// Makes so many turns of two calls each, and sends each turn's calls to both edges.
+fn call_both(edges: &mut [SpoolWriter; 2], turns: std::ops::Range<i64>) {
+    for (turn, (replica, tool)) in turns.flat_map(|turn| [(turn, (0, "a")), (turn, (1, "b"))]) {
+        let caller = Caller { number: turn as u64, host: None, is_anonymous: false, tag: Some(turn as u32) };
+        let words =
+            Some(Words { source: Source::Argument, text: Some(format!("turn {turn}")), id: None, session: None });
+        let call = Call { number: 1, tool: tool.into(), catalog: None, words, host_id: None, fingerprint: None };
+        edges[replica].append_for(Some(&caller), now(), What::Call(call));
+    }
+    edges.iter_mut().for_each(|edge| edge.flush(None).unwrap());
+}
+
+#[test]
+fn replicas_that_are_taken_in_at_the_same_moment_begin_no_turn_twice() {
+    on_both(async |site| {
+        let (mut edges, stores) =
+            ([site.edge("a", "files"), site.edge("b", "files")], [site.open("a").await, site.open("b").await]);
+        for round in 0..10 {
+            call_both(&mut edges, 20 * round..20 * (round + 1));
+            join_all(stores.each_ref().map(Store::take_in)).await.into_iter().for_each(|taken| _ = taken.unwrap());
+        }
+        judge_all(&stores[0]).await;
+        let calls: Vec<usize> = pairs(&stores[0]).await.iter().map(|pair| pair.calls.len()).collect();
+        assert_eq!((calls, total(&stores[0], Counter::Turns).await), (vec![2; 200], 200));
+    });
+}
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs PostgreSQL; scripts/test runs it"]
+fn one_homes_intake_and_replay_go_on_while_anothers_intake_is_under_way() {
+    run(async {
+        let site = Site::new(Kind::Postgres);
+        let (mut edges, store) = ([site.edge("a", "files"), site.edge("a", "mail")], site.open("a").await);
+        let unfinished = site.open("b").await.change(Role::Spool).await.unwrap();
+        call_both(&mut edges, 0..1);
+        store.take_in().await.unwrap();
+        judge_all(&store).await;
+        assert_eq!(shown(&store).await, ["files turn 0 agree", "mail turn 0 agree"]);
+        unfinished.commit().await.unwrap();
+    });
+}
+
+#[test]
+fn two_workers_that_finish_neighbours_at_the_same_moment_lose_no_correction() {
+    on_both(async |site| {
+        let stores = [site.with_servers().await, site.open("b").await];
+        let workers = stores.each_ref().map(worker);
+        for round in 0..10 {
+            let turn = |(text, server)| ApiTurn {
+                session: Some(format!("s{round}")),
+                ..told(&format!("{text} {round}"), now(), Some(server))
+            };
+            stores[0].add_turns(&[("move it", "files"), ("no, mail it", "mail")].map(turn)).await.unwrap();
+            let mut finishes = Vec::new();
+            for (corrects, (store, (work, _))) in [false, true].into_iter().zip(stores.iter().zip(&workers)) {
+                let claim = store.claim(work, 0, 1).await.unwrap();
+                let done = [(claim.jobs[0].ticket, Reading::new(1.0, Ok(Answer { corrects, ..Answer::default() })))];
+                finishes.push(async move { store.finish(work, claim, &done).await.unwrap() });
+            }
+            join_all(finishes).await;
+        }
+        let corrected = pairs(&stores[0]).await.into_iter().filter(|pair| pair.detail.corrected_to.is_some());
+        assert_eq!(corrected.count(), 10);
+    });
+}
+
+#[test]
+fn a_stored_rollup_is_that_of_its_turns_after_every_change() {
+    on_both(async |site| {
+        let store = site.with_servers().await;
+        let turns: Vec<_> =
+            (0..BLOCK + 9).map(|n| told(&format!("{} turn {n}", n % 7), now() - n, Some("files"))).collect();
+        store.add_turns(&turns).await.unwrap();
+        let groups = |rollup: &Rollup| {
+            let mut groups = Vec::new();
+            rollup.each_group(&Filter::default(), |pair, turns| groups.push((pair, turns.to_vec())));
+            groups
+        };
+        for step in 0..3 {
+            store.roll_up(0).await.unwrap();
+            let stored: i64 = sqlx::query_scalar("SELECT COUNT(*) FROM rollups WHERE block = 0")
+                .fetch_one(&store.pool)
+                .await
+                .unwrap();
+            assert_eq!(stored, 1);
+            match step {
+                0 => judge_all(&store).await,
+                1 => assert!(store.label(5, "files", Some(None)).await.unwrap()),
+                _ => assert_eq!(
+                    store
+                        .purge(&crate::store::purge::Scope { text: Some("turn 77".into()), ..Default::default() })
+                        .await
+                        .unwrap(),
+                    11
+                ),
+            }
+            let mut rollups = store.rollups(0).await.unwrap();
+            for block in [1, 0] {
+                assert_eq!(
+                    groups(&rollups.next().await.unwrap().unwrap()),
+                    groups(&Rollup::of(&store.turns_in(block).await.unwrap()))
+                );
+            }
+        }
+    });
+}
