@@ -1,18 +1,113 @@
 //! A store that an earlier release wrote.
 
-use serde_json::json;
+use std::fs;
+use std::process::Stdio;
+use std::time::Duration;
 
+use serde_json::{Value, json};
+
+use crate::harness::postgres::Postgres;
 use crate::harness::provider::Provider;
 use crate::harness::*;
 
 const RELEASED: [&str; 4] = ["missed", "follow_up", "disagree", "bypassed"];
 
+fn run_sql(laptop: &Laptop, database: Option<&Postgres>, sql: &str) {
+    laptop.write(
+        ".routewatch/config.toml",
+        "[store]\nretention = 'forever'\nagree_none_retention = 'forever'\n[monitor]\nwindow = '20000d'",
+    );
+    let load =
+        "import sqlite3, sys; sqlite3.connect('.routewatch/store.db').executescript(sys.stdin.buffer.read().decode())";
+    match database {
+        Some(database) => database.sql(sql),
+        None => succeed(laptop.program("python3").args(["-c", load]), sql.as_bytes()),
+    };
+}
+
 fn with_store_of_format_7(laptop: Laptop) -> Laptop {
-    laptop.write(".routewatch/config.toml", "[store]\nretention = 'forever'\n[monitor]\nwindow = '20000d'");
-    let load = "import sqlite3, sys; sqlite3.connect('.routewatch/store.db').executescript(sys.stdin.read())";
-    let dump = std::fs::read(project_file("tests/fixtures/store.v7.sql")).unwrap();
-    succeed(laptop.program("python3").args(["-c", load]), &dump);
+    run_sql(&laptop, None, &fs::read_to_string(project_file("tests/fixtures/store.v7.sql")).unwrap());
     laptop
+}
+
+/// A home that the last release wrote, with `wrap`, hooks, the API and a label. Its store was dumped while two turns were
+/// under way, and the spool has the rest of them. Beside it is what that release went on to make of it.
+struct Released {
+    laptop: Laptop,
+    database: Option<Postgres>,
+    kind: &'static str,
+}
+
+impl Released {
+    fn on(database: Option<Postgres>) -> Self {
+        let laptop = database.as_ref().map_or_else(Laptop::new, crate::team::member);
+        let released = Self { laptop, kind: if database.is_some() { "postgres" } else { "sqlite" }, database };
+        released.sql(&released.read("store.sql"));
+        let home = project_file(&format!("tests/fixtures/released/{}/home/.", released.kind));
+        succeed(released.laptop.program("cp").arg("-R").arg(home).arg(".routewatch"), b"");
+        released
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(project_file(&format!("tests/fixtures/released/{}/{name}", self.kind))).unwrap()
+    }
+
+    fn sql(&self, sql: &str) {
+        run_sql(&self.laptop, self.database.as_ref(), sql);
+    }
+
+    /// Checks the turns, verdicts, labels and counters, and returns how many more turns there are.
+    fn is_whole(&self) -> usize {
+        let (expected, turns) = (self.read("turns.jsonl"), self.laptop.turns());
+        let (own, added): (Vec<&Value>, Vec<&Value>) = turns.iter().partition(|turn| turn["id"] != "added");
+        assert_eq!(own.len(), expected.lines().count());
+        for (line, turn) in expected.lines().zip(own) {
+            let fields: serde_json::Map<String, Value> = serde_json::from_str(line).unwrap();
+            fields.iter().for_each(|(name, value)| assert_eq!(&turn[name], value, "{name} in {turn}"));
+        }
+        let harvest = self.laptop.run("harvest --server files --output -");
+        assert!(harvest.contains("\"rename the map\"\n    expect: move_file\n    note: \"labelled"), "{harvest}");
+        added.len()
+    }
+}
+
+#[test]
+#[ignore = "needs Python and PostgreSQL; scripts/test runs it"]
+fn a_released_store_and_its_spool_open_whole_and_their_open_turns_go_on() {
+    for released in [None, Some(Postgres::start())].map(Released::on) {
+        assert_eq!(released.is_whole(), 0);
+        released.laptop.run("serve --once");
+        let metrics = released.laptop.scrape_once();
+        released
+            .read("counters.txt")
+            .lines()
+            .for_each(|line| assert!(metrics.0.contains(&format!("{line}\n")), "{line}"));
+        assert_eq!(metrics.sum("replays_total", ""), Some(9.0));
+    }
+}
+
+#[test]
+#[ignore = "needs Python and PostgreSQL; scripts/test runs it"]
+fn a_migration_that_is_killed_half_way_loses_nothing() {
+    const ADDED: usize = 6000;
+    for released in [None, Some(Postgres::start())].map(Released::on) {
+        released.sql(&format!(
+            "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {ADDED})
+             INSERT INTO turns (id, source, text, at, last_at) SELECT 'added', 'api', 'hello', n, n FROM numbers;
+             INSERT INTO pairs (turn, server, at, route, calls, state, due_at, skipped)
+             SELECT key, 'mail', at, 'none', '[]', 'done', 0, 'no_catalog' FROM turns WHERE id = 'added'"
+        ));
+        // Each try lives half as long again as the one before, so some are sure to end in the middle of the migration.
+        let lives = (0..).map(|tries| Duration::from_millis(20).mul_f64(1.5_f64.powi(tries)));
+        let is_killed = |life: &Duration| {
+            let mut reader =
+                Running(released.laptop.command("turns --since 1s").stderr(Stdio::null()).spawn().unwrap());
+            std::thread::sleep(*life);
+            reader.0.try_wait().unwrap().is_none()
+        };
+        assert!(lives.take_while(is_killed).count() > 0);
+        assert_eq!(released.is_whole(), ADDED);
+    }
 }
 
 #[test]

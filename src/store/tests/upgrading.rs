@@ -39,7 +39,7 @@ fn the_dump_of_a_released_store_opens_with_its_turns_verdicts_labels_and_counter
             .filter(|line| line.starts_with("INSERT"))
             .filter(is_own);
         sqlx::raw_sql(sqlx::AssertSqlSafe(rows.collect::<String>())).execute(&old.pool).await.unwrap();
-        // A migration that ends half way, as a killed one does, leaves the store as it was.
+        // A migration that fails half way leaves the store as it was.
         let broken =
             [&STEPS[..7], &[&*format!("{}; SELECT * FROM nowhere;", STEPS[7].trim().trim_end_matches(';')).leak()]]
                 .concat();
