@@ -82,6 +82,12 @@ pub struct Monitor {
 
 /// Runs until it is stopped. A `detached` monitor has nobody to fail to, so it works on without its port.
 pub async fn run(home: &Home, seat: &Seat, settings: Settings, detached: bool) -> Result<()> {
+    // glibc can give an unloaded encoder's memory back only from its main heap, so the threads are made to share that.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it only sets a limit for heaps that are yet to be made.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1)
+    };
     let mut signals = system::signals::StopSignals::listen()?;
     let mut stopped = std::pin::pin!(async {
         let revoked = async {

@@ -1,13 +1,18 @@
 //! What goes when someone asks for turns to be forgotten.
 
+use std::sync::Arc;
+
 use super::conversation::Step;
 use super::forgetting::{delete, drop_text, neighbour};
 use super::hook::HostCall;
 use super::records::{Draft, Key, TurnRecord};
 use super::redact::{MARK, redact};
 use super::text::{folded, spaced};
-use super::turn::Route;
-use super::{Millis, short_hash, stored};
+use super::turn::{Route, Source};
+use super::{HOUR, Millis, short_hash, stored};
+
+/// A notice lets a reader of the store check a guess at the purged words, so it is not kept for long.
+pub const NOTICE_LIFE: Millis = 7 * 24 * HOUR;
 
 /// The turns to purge. A turn must meet all that is set.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -104,20 +109,25 @@ impl Notice {
     }
 }
 
-/// Purges those of some turns that have come in only after a purge that was meant for them.
+/// Purges those of some turns that have come from a spool only after a purge that was meant for them. What is imported
+/// or posted after a purge is wanted.
 pub fn purge_late(draft: &mut Draft, keys: impl Iterator<Item = Key> + Clone) {
     for notice in draft.purges() {
         for key in keys.clone() {
-            let Some(turn) = draft.turn(key) else { continue };
+            let is_spooled = |turn: &Arc<TurnRecord>| !matches!(turn.known.source, Source::Import | Source::Api);
+            let Some(turn) = draft.turn(key).filter(is_spooled) else { continue };
             if let Some(scope) = notice.scope_for(&turn) {
-                purge(draft, &[turn.merged_into.unwrap_or(key)], &scope);
+                purge(draft, &[key], &scope);
             }
         }
     }
 }
 
 pub fn purge(draft: &mut Draft, keys: &[Key], scope: &Scope) {
-    for turn in draft.turns(keys) {
+    for &key in keys {
+        // The turn that this one was merged into stands for both, unless it was lost with a damaged page.
+        let Some(turn) = draft.turn(key) else { continue };
+        let turn = turn.merged_into.and_then(|key| draft.turn(key)).unwrap_or(turn);
         if let Some(server) = scope.only_server().filter(|server| turn.pairs.iter().any(|pair| pair.server != *server))
         {
             forget_server(draft, &turn, server);

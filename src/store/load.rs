@@ -55,6 +55,10 @@ impl<'a> Loader<'a> {
             }
         }
         self.store.backend.lock_names(self.db, &locks).await?;
+        if self.store.is_shared() && !locks.is_empty() {
+            // Whoever held one of the locks may have stored a catalogue.
+            self.load_servers().await?;
+        }
         let found = connections::with_ids(self.db, &ids).await?;
         self.add_connections(found);
         self.load_marks(&marks).await?;
@@ -106,13 +110,7 @@ impl<'a> Loader<'a> {
     async fn look_up(&mut self, lookup: &Lookup) -> Result<()> {
         let (db, snapshot) = (&mut *self.db, &mut self.snapshot);
         let found = match lookup {
-            Lookup::Servers => {
-                let rows = sqlx::query_as("SELECT name, command, catalog FROM servers").fetch_all(db).await?;
-                snapshot
-                    .servers
-                    .extend(rows.into_iter().map(|(name, command, catalog)| (name, ServerEntry { command, catalog })));
-                snapshot.servers.len()
-            }
+            Lookup::Servers => return self.load_servers().await,
             Lookup::Catalog(hash) => {
                 let catalog = self.store.catalogs.get(db, Some(hash)).await?;
                 catalog.map(|catalog| snapshot.catalogs.insert(hash.clone(), catalog)).into_iter().count()
@@ -142,6 +140,15 @@ impl<'a> Loader<'a> {
             }
         };
         self.has_news |= found > 0;
+        Ok(())
+    }
+
+    async fn load_servers(&mut self) -> Result<()> {
+        let rows = sqlx::query_as("SELECT name, command, catalog FROM servers").fetch_all(&mut *self.db).await?;
+        let servers =
+            rows.into_iter().map(|(name, command, catalog)| (name, ServerEntry { command, catalog })).collect();
+        self.has_news |= self.snapshot.servers != servers;
+        self.snapshot.servers = servers;
         Ok(())
     }
 

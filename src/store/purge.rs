@@ -1,5 +1,7 @@
 //! Forgetting on request, so that neither the store's files nor the spool's hold what was forgotten.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 
 use super::Store;
@@ -19,17 +21,17 @@ const TURNS_WITHOUT_ROOM: usize = 20;
 const TURNS_AT_ONCE: usize = 1000;
 
 impl Store {
-    /// The turns in the scope, the spool's among them.
-    pub async fn to_purge(&self, scope: &Scope) -> Result<Vec<Key>> {
+    /// The turns in the scope, the spool's among them. Each has a key for every account of it.
+    pub async fn to_purge(&self, scope: &Scope) -> Result<Vec<Vec<Key>>> {
         self.take_in_whatever_the_size().await?;
-        let (matches, mut keys) = (scope.matcher(), Vec::new());
+        let (matches, mut keys) = (scope.matcher(), BTreeMap::new());
         for block in self.blocks("first_at < $1", scope.before.unwrap_or(Millis::MAX)).await? {
             let turns = self.turns_in(block).await?;
-            keys.extend(turns.iter().filter(|turn| matches(turn)).map(|turn| turn.merged_into.unwrap_or(turn.key)));
+            for turn in turns.iter().filter(|turn| matches(turn)) {
+                keys.entry(turn.merged_into.unwrap_or(turn.key)).or_insert_with(Vec::new).push(turn.key);
+            }
         }
-        keys.sort_unstable();
-        keys.dedup();
-        Ok(keys)
+        Ok(keys.into_values().collect())
     }
 
     /// Returns how many turns went.
@@ -37,10 +39,14 @@ impl Store {
         if self.is_shared() {
             let notice = serde_json::to_string(&Notice::of(scope, system::now(), system::unique_id()))?;
             let mut change = self.change(Role::Alone).await?;
+            if *scope == Scope::default() {
+                change.run("DELETE FROM purges".into()).await?;
+            }
             change.write("INSERT INTO purges VALUES {rows}", vec![row![system::now(), notice]]).await?;
             change.commit().await?;
         }
-        let keys = self.to_purge(scope).await?;
+        let turns = self.to_purge(scope).await?;
+        let keys = turns.concat();
         let (mut rest, mut most) = (keys.as_slice(), TURNS_AT_ONCE);
         while let Some(keys) = rest.chunks(most).next() {
             match self.amend(Role::Alone, |draft| purging::purge(draft, keys, scope)).await {
@@ -76,7 +82,7 @@ impl Store {
         change.commit().await?;
         self.forget_unused_catalogs().await?;
         spool::delete_unreadable(&self.home.spool())?;
-        self.compact().await.map(|()| keys.len())
+        self.compact().await.map(|()| turns.len())
     }
 }
 

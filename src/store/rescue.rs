@@ -178,6 +178,10 @@ async fn rows_after(db: &mut AnyConnection, key: i64) -> Result<Vec<AnyRow>, sql
 async fn mend(store: &Store) -> Result<usize> {
     let (mut change, mut after, mut saved) = (store.change(Role::Alone).await?, 0, 0);
     change.run(MEND.into()).await?;
+    // What was saved may name turns that were lost, so new turns get keys far beyond any that those can have had.
+    let skip = "DELETE FROM sqlite_sequence WHERE name = 'turns';
+        INSERT INTO sqlite_sequence SELECT 'turns', COALESCE(MAX(key), 0) + 1000000000 FROM turns";
+    change.run(skip.into()).await?;
     loop {
         let rows = rows_after(&mut change.db, after).await?;
         let Some(last) = rows.last() else { return change.commit().await.map(|()| saved) };

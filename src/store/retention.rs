@@ -11,7 +11,7 @@ use super::{Filter, Store};
 use crate::routing::forgetting::{self, UNPAIRED};
 use crate::routing::records::tags::Tag;
 use crate::routing::records::{Draft, Key, TurnRecord};
-use crate::routing::{DAY, Millis};
+use crate::routing::{DAY, Millis, purging};
 use crate::system::{self, before};
 
 impl Store {
@@ -53,7 +53,7 @@ impl Store {
         let (now, gone) = (system::now(), old.min(system::now() - DAY));
         let due = [
             format!("FROM answers WHERE at < {old}"),
-            format!("FROM purges WHERE at < {old}"),
+            format!("FROM purges WHERE at < {}", system::now() - purging::NOTICE_LIFE),
             format!("FROM marks WHERE at < {}", now - DAY),
             format!(
                 "FROM writers WHERE seen_at < {gone} AND (closed_at IS NOT NULL OR (home <> '' AND home NOT IN (SELECT id FROM homes WHERE seen_at >= {gone})))"

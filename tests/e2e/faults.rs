@@ -319,6 +319,8 @@ fn a_damaged_page_costs_only_its_neighbours_even_under_a_running_monitor() {
         ["turns_total", "scored_turns"].map(|name| laptop.metrics().sum(name, "")),
         [Some(1001.0), Some(saved as f64 + 1.0)]
     );
+    let gap = succeed(&mut sqlite(&laptop, "print(db.execute('SELECT MAX(key) > 1e6 FROM turns').fetchone())"), b"");
+    assert_eq!(gap.trim(), "(1,)", "a new turn may have a lost one's key");
 }
 
 #[test]

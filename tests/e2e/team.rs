@@ -245,4 +245,6 @@ fn a_purge_also_takes_what_still_waits_in_another_homes_spool() {
     say(&["rename the new Zanzibar map"]);
     assert_eq!(away.turn_fields(&["text"]), ["rename the budget", "rename the new Zanzibar map"]);
     assert!(!database.sql("SELECT notice FROM purges").to_lowercase().contains("zanzibar"));
+    own.run("purge --yes");
+    assert!(!database.sql("SELECT notice FROM purges").contains("phrases"));
 }

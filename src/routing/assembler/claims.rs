@@ -91,6 +91,7 @@ impl Assembler<'_, '_> {
             account.calls.retain(|told| {
                 let seen = told.seen.as_ref().filter(|_| told.call.channels == 0 && told.call.stamp.is_none());
                 let untold = seen.and_then(|seen| Some(Untold(self.draft.turn(seen.key)?, seen.place)));
+                let untold = untold.filter(|untold| untold.1 < untold.0.calls.len());
                 untold.map(|untold| quoted.push(untold)).is_none()
             });
         }

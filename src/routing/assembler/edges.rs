@@ -91,6 +91,7 @@ impl Assembler<'_, '_> {
         }
         self.draft.changes.listings.entry(edge.server.into()).or_default().push((hash.into(), at));
         // Turns that came before any catalogue that could explain them get their chance now.
+        self.draft.lock(Tag::Uncatalogued(edge.server));
         for key in self.draft.keys(Scan::all(Tag::Uncatalogued(edge.server)).limit(usize::MAX), |_| true) {
             let Some(turn) = self.draft.turn_mut(key) else { continue };
             turn.reopen(|pair: &PairRecord| pair.server == edge.server && pair.awaits_catalog());

@@ -4,7 +4,7 @@ use crate::routing::Millis;
 use crate::routing::records::tags::Tag;
 use crate::routing::records::totals::Counter;
 use crate::routing::records::{Draft, Key, PairRecord, Scan, State, TurnRecord};
-use crate::routing::verdict::Ended;
+use crate::routing::verdict::{Ended, Skip};
 
 const TURNS_AT_ONCE: usize = 2000;
 
@@ -33,6 +33,10 @@ fn end_pair(draft: &mut Draft, turn: &TurnRecord, pair: &PairRecord) -> PairReco
     let is_catalogued = catalog.as_ref().is_some_and(|catalog| choice.is_none_or(|tool| catalog.tool(tool).is_some()));
     let has_text = turn.text().is_some_and(|text| !text.is_empty());
     let skipped = Ended { server, steps: &turn.steps, has_text, is_unfinished: *is_unfinished, is_catalogued }.skip();
+    if skipped == Some(Skip::NoCatalog) {
+        // Another monitor may be storing that catalogue just now.
+        draft.lock(Tag::Uncatalogued(server));
+    }
     if !pair.is_counted {
         let labels = [
             server,

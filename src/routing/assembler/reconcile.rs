@@ -31,7 +31,7 @@ impl Assembler<'_, '_> {
             }
             self.merge(seen.key, owner);
             // Other turns may have taken this call for a stray.
-            if turn.known.source == Source::Hook && host.1.misses_failed_calls {
+            if turn.known.source == Source::Hook {
                 self.recheck_later(&turn.home, seen.at, seen.at, false);
             }
         }

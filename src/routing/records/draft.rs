@@ -114,6 +114,9 @@ impl<'a> Draft<'a> {
     }
 
     pub fn finish(mut self) -> (Changes, Lacking) {
+        let is_deleted = |key: &Key| self.edited.get(key).is_some_and(Option::is_none);
+        self.changes.builtins.retain(|_, turn| !is_deleted(turn));
+        self.changes.marks.retain(|_, turn| !turn.as_ref().is_some_and(is_deleted));
         let mut edited: Vec<_> = self.edited.into_iter().collect();
         edited.sort_unstable_by_key(|(key, _)| *key);
         let both = edited.into_iter().map(|(key, after)| (self.snapshot.turns.get(&key).cloned(), after));

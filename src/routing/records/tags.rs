@@ -155,7 +155,7 @@ impl TurnRecord {
         if self.has_unrelated_text() {
             add(Tag::Unrelated, self.kept_from());
         }
-        if self.replays().any(|replay| replay.is_legacy) {
+        if self.text().is_some() && self.replays().any(|replay| replay.is_legacy) {
             add(Tag::Outdated, self.at);
         }
     }

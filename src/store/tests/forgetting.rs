@@ -1,8 +1,10 @@
 //! Retention, dropped texts and purges.
 
 use super::*;
+use crate::routing::records::Draft;
 use crate::routing::replays;
 use crate::routing::{DAY, HOUR};
+use crate::store::backend::Role;
 use crate::store::purge::Scope;
 
 #[test]
@@ -76,4 +78,29 @@ fn a_purge_takes_what_meets_its_scope_and_nothing_else() {
             assert_eq!((store.servers().await.unwrap().len(), catalogs as usize), (servers, servers));
         });
     }
+}
+
+#[test]
+fn a_purge_does_not_reach_what_is_posted_after_it() {
+    on_both(async |site| {
+        let store = site.open("a").await;
+        store.purge(&Scope::default()).await.unwrap();
+        store.add_turns(&[told("a", now() - DAY, Some("files"))]).await.unwrap();
+        // The first catalogue opens the turn again.
+        let store = site.with_servers().await;
+        judge_all(&store).await;
+        assert_eq!(shown(&store).await.join(", "), "files a agree, mail a agree_none");
+    });
+}
+
+#[test]
+fn a_purge_takes_a_turn_that_was_merged_into_one_that_is_lost() {
+    on_both(async |site| {
+        let store = site.with_servers().await;
+        store.add_turns(&[told("a", now(), Some("files"))]).await.unwrap();
+        let orphan = |draft: &mut Draft| draft.turn_mut(1).into_iter().for_each(|turn| turn.merged_into = Some(77));
+        store.amend(Role::Alone, orphan).await.unwrap();
+        assert_eq!(store.purge(&Scope::default()).await.unwrap(), 1);
+        assert_eq!(store.to_purge(&Scope::default()).await.unwrap().len(), 0);
+    });
 }

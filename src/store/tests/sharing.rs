@@ -47,7 +47,9 @@ fn one_homes_intake_and_replay_go_on_while_anothers_intake_is_under_way() {
         call_both(&mut edges, 0..1);
         store.take_in().await.unwrap();
         judge_all(&store).await;
-        assert_eq!(shown(&store).await, ["files turn 0 agree", "mail turn 0 agree"]);
+        let mut shown = shown(&store).await;
+        shown.sort();
+        assert_eq!(shown, ["files turn 0 agree", "mail turn 0 agree"]);
         unfinished.commit().await.unwrap();
     });
 }
