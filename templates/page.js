@@ -1,45 +1,89 @@
-const search = document.getElementById("search");
-const turns = [...document.querySelectorAll(".turns > li")];
+const PATIENCE = 8000;
+const form = document.getElementById("view");
 
-function filter() {
-  const words = search.elements.q.value.toLowerCase().split(/\s+/);
+// A file has no monitor to search for it, so it applies the choices in its address itself.
+function filterFile() {
+  const chosen = new URLSearchParams(location.search);
+  for (const name of ["q", "show", "finding"]) form.elements[name].value = chosen.get(name) ?? "";
+  const { q, show, finding } = form.elements;
+  const words = q.value.toLowerCase().split(/\s+/).filter(Boolean);
+  const begins = (text, word) => text.split(word).slice(0, -1).some((before) => !/[a-z]$/.test(before));
+  const turns = [...document.querySelectorAll(".turns > li")];
   for (const turn of turns) {
-    const facts = turn.querySelector(".facts").textContent.toLowerCase();
-    const isWanted = !search.elements.disputed.checked || "disputed" in turn.dataset;
-    turn.hidden = !isWanted || !words.every((word) => facts.includes(word));
+    const { searched, findings, disputed } = turn.dataset;
+    const isWanted = (show.value !== "disputed" || disputed !== undefined) && findings.includes(finding.value);
+    turn.hidden = !isWanted || !words.every((word) => begins(searched, word));
   }
-  document.getElementById("no-turns").hidden = turns.some((turn) => !turn.hidden);
+  const shown = turns.filter((turn) => !turn.hidden).length;
+  if (shown < turns.length) document.getElementById("count").textContent = `${shown} of this file's ${turns.length}`;
+  document.getElementById("no-turns").hidden = shown > 0;
+  const title = document.getElementById(`finding-${finding.value}`)?.querySelector("h3").textContent;
+  document.getElementById("narrowed").hidden = !title;
+  document.querySelector("#narrowed span").textContent = title;
 }
 
-function showAllTools(turn, more) {
-  const all = [...document.querySelectorAll("template")].find(({ dataset }) => dataset.server === turn.dataset.server);
-  const shown = [...turn.querySelectorAll("[data-tool]")].map(({ dataset }) => dataset.tool);
-  const others = [...all.content.cloneNode(true).children].filter(({ dataset }) => !shown.includes(dataset.tool));
-  const next = others[0] ?? more.previousElementSibling;
-  more.replaceWith(...others);
-  next.focus();
-}
-
-async function label(turn, button) {
-  const status = document.getElementById("status");
-  const remove = button.ariaPressed === "true";
-  const body = { turn: Number(turn.dataset.turn), server: turn.dataset.server, tool: button.dataset.tool, remove };
+// What came of it is said in `group`, and stays there until that one is tried again.
+async function save(group, path, body) {
+  const status = group.querySelector("[role=status]");
+  [group.ariaBusy, status.className, status.textContent] = ["true", "soft", "Saving…"];
   try {
     const request = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
-    const reply = await fetch(new URL("v1/labels", location.origin + location.pathname), request);
+    const address = new URL(path, location.origin + location.pathname);
+    const reply = await fetch(address, { ...request, signal: AbortSignal.timeout(PATIENCE) });
     if (!reply.ok) throw new Error((await reply.json()).error);
-    for (const one of turn.querySelectorAll("[aria-pressed]")) one.ariaPressed = String(one === button && !remove);
     status.textContent = "";
+    return true;
   } catch (error) {
-    status.textContent = `The label was not saved: ${error.message}`;
+    const unanswered = ["TimeoutError", "TypeError"].includes(error.name);
+    status.className = "problem";
+    status.textContent = `Not saved: ${unanswered ? "the monitor did not answer. Try again." : error.message}`;
+    return false;
+  } finally {
+    group.ariaBusy = "false";
   }
 }
 
-search?.addEventListener("input", filter);
-search?.addEventListener("submit", (event) => "live" in search.dataset || event.preventDefault());
-for (const turn of turns) {
-  turn.addEventListener("click", ({ target }) => {
-    if (target.matches("[data-more]")) showAllTools(turn, target);
-    else if (target.matches("button")) label(turn, target);
-  });
+async function label(group, control, tool, remove) {
+  const { turns, server } = group.closest("li").dataset;
+  const [turn, ...alike] = JSON.parse(turns);
+  const select = group.querySelector("select");
+  if (group.ariaBusy !== "true" && (await save(group, "v1/labels", { turn, alike, server, tool, remove }))) {
+    for (const one of group.querySelectorAll("button")) one.ariaPressed = String(one === control && !remove);
+    for (const one of select.options) one.defaultSelected = control === select && one.value === tool;
+  }
+  select.value = [...select.options].find((one) => one.defaultSelected)?.value ?? "";
 }
+
+async function dismiss(button) {
+  const [group, remove] = [button.parentElement, button.ariaPressed === "true"];
+  const body = { ...JSON.parse(button.dataset.dismissal), remove };
+  if (group.ariaBusy !== "true" && (await save(group, "v1/dismissals", body))) {
+    [button.ariaPressed, button.textContent] = [String(!remove), remove ? "Dismiss" : "Bring back"];
+  }
+}
+
+// The second click of a double click would take the first back.
+document.addEventListener("click", ({ target, detail }) => {
+  if (detail > 1) return;
+  if (target.matches("[data-dismissal]")) dismiss(target);
+  else if (target.matches(".label button")) {
+    label(target.parentElement, target, target.dataset.tool, target.ariaPressed === "true");
+  }
+});
+
+document.addEventListener("change", ({ target }) => {
+  if (target.matches(".label select")) label(target.parentElement, target, target.value, !target.value);
+  else if (target.name === "show") form.requestSubmit(document.getElementById("search"));
+});
+
+form?.elements.q?.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.isComposing) return;
+  event.preventDefault();
+  form.requestSubmit(document.getElementById("search"));
+});
+
+// After Back, a browser may show what was typed last, and not what the page was made with.
+addEventListener("pageshow", () => {
+  form?.reset();
+  if (form && "file" in form.dataset) filterFile();
+});

@@ -79,9 +79,9 @@ impl Demo {
             page.lines().filter(is_headline).map(|line| format!("{line}\n")).collect::<String>(),
         )?;
 
-        for (server, harvest) in Harvest::gather(&store, &filter).await? {
+        for (_, harvest) in Harvest::gather(&store, &filter).await? {
             let mut file = IntentsFile::from_text(Path::new("notes.intents.yaml"), TextFile::default(), None)?;
-            harvest.write(&mut file, server.catalog.as_deref(), Options::default())?;
+            harvest.write(&mut file, Options::default())?;
             section(
                 "routewatch harvest (the start of it)",
                 file.text().lines().take(15).map(|line| format!("{line}\n")).collect::<String>(),

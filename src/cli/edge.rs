@@ -7,11 +7,12 @@ use clap::Args;
 
 use crate::config::{Home, Settings, UNRECORDED, parse};
 use crate::monitor::daemon;
-use crate::overlay::OverlayFile;
+use crate::overlay::{OverlayFile, format};
 use crate::proxy::capture::Capture;
 use crate::proxy::recorder::{Recording, StartMonitor};
 use crate::proxy::rewriter::Rewriter;
 use crate::routing::text::bounded_name;
+use crate::routing::trial::Trial;
 use crate::system::{self, notice};
 
 #[derive(Args)]
@@ -22,15 +23,31 @@ pub struct Edge {
     /// Add an argument to each tool in which the host's model quotes the user's request. The server never sees it
     #[arg(long)]
     capture: bool,
-    /// A file that replaces tools' descriptions, or hides tools. The server is not touched
+    /// A file that replaces the server's instructions and descriptions, or hides tools. The server is not touched
     #[arg(long, value_name = "FILE", value_parser = parse::path)]
     overlay: Option<PathBuf>,
+    /// Give the overlay to only this share of connections, chosen at random, and compare them with the rest
+    #[arg(long, value_name = "PERCENT", requires = "overlay", value_parser = percent)]
+    trial: Option<u8>,
+}
+
+/// Whom an edge serves, which is who gets an arm in a trial.
+#[derive(PartialEq)]
+pub enum Serves {
+    OneHost,
+    Callers,
+}
+
+fn percent(value: &str) -> Result<u8, &'static str> {
+    let percent = value.trim().trim_end_matches('%').parse().ok().filter(|percent| (1..=99).contains(percent));
+    percent.ok_or("give a whole percentage from 1 to 99, such as 50")
 }
 
 impl Edge {
     /// Nothing that is wrong with routewatch's own set-up keeps the server from being reached.
     pub fn prepare(
         self,
+        serves: Serves,
         command: Vec<String>,
         derive_name: impl FnOnce(&[String]) -> String,
     ) -> (Option<Rewriter>, Recording) {
@@ -45,11 +62,13 @@ impl Edge {
             let file = OverlayFile::read(&path, home.clone()).map(Arc::new);
             file.inspect_err(|error| notice(format!("the tools keep the server's own text: {error:#}"))).ok()
         });
-        let rewriter = (capture.is_some() || overlay.is_some()).then(|| Rewriter { capture, overlay: overlay.clone() });
-        let home = home.filter(|_| system::variable(UNRECORDED).is_none());
-        (
-            rewriter,
-            Recording { home, server: bounded_name(&server), command, capture: self.capture, overlay, start_monitor },
-        )
+        let trial =
+            overlay.as_ref().zip(self.trial).map(|(file, percent)| Trial::new(&format::render(&file.overlay), percent));
+        let draw = |trial: &Trial| trial.arm(std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0));
+        let arm = trial.as_ref().filter(|_| serves == Serves::OneHost).map(draw);
+        let sent = overlay.clone().filter(|_| arm.as_ref().is_none_or(|arm| arm.has_overlay));
+        let rewriter = (capture.is_some() || sent.is_some()).then(|| Rewriter { capture, overlay: sent, trial });
+        let (home, server) = (home.filter(|_| system::variable(UNRECORDED).is_none()), bounded_name(&server));
+        (rewriter, Recording { home, server, command, capture: self.capture, overlay, arm, start_monitor })
     }
 }

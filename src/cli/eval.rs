@@ -13,6 +13,7 @@ use crate::document::Document;
 use crate::eval::baseline::{Baseline, Gates};
 use crate::eval::panel::Panel;
 use crate::eval::score::{self, Report, Rules};
+use crate::eval::stage::Stage;
 use crate::eval::{diagnosis, fuzz, junit, markdown};
 use crate::intents::suite::{Intent, Mode, Suite};
 use crate::routing::catalog::Tool;
@@ -110,7 +111,7 @@ impl Eval {
         let rules =
             Rules { mode, samples: self.offline.samples, min_confidence: self.min_confidence, tiers: suite.tiers };
         let test = |panel: &mut Panel| {
-            let mut results = score::run(panel, &subject.catalog, &suite.intents, &rules)?;
+            let mut results = score::run(panel, &Stage::alone(&subject.catalog), &suite.intents, &rules)?;
             let mut notes = notes.iter().cloned().chain(unchecked_arguments(panel, &suite.intents)).collect::<Vec<_>>();
             if !(self.no_diagnose || self.pinning.is_in_play()) {
                 notes.extend(diagnosis::diagnose(&mut results, &subject.catalog, panel, writer.as_mut()));

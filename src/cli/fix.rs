@@ -10,14 +10,17 @@ use super::{block_on, file_name, names};
 use crate::config::Model;
 use crate::config::parse;
 use crate::document::Document;
-use crate::eval::fix::{Repair, Workshop, render, traffic};
+use crate::eval::fix::traffic::{self, Traffic};
+use crate::eval::fix::{Repair, Workshop, render};
 use crate::eval::score::Rules;
-use crate::intents::suite::{Intent, Mode};
+use crate::eval::stage::Stage;
+use crate::intents::suite::Mode;
 use crate::overlay::format;
 use crate::report::Report;
 use crate::routing::Millis;
 use crate::routing::catalog::Catalog;
 use crate::routing::overlay::Overlay;
+use crate::routing::text::counted;
 use crate::store::{Filter, Store};
 use crate::system::{self, files::TextFile};
 
@@ -59,13 +62,16 @@ impl Fix {
         let subject = self.offline.subject(&bench, suite.server.as_deref(), self.writer.as_ref())?;
         let output = self.output.clone().unwrap_or_else(|| file_name(&subject.name, "overlay.yaml"));
         let (earlier, mut notes) = (earlier_overlay(&output)?, Vec::new());
-        if !earlier.0.is_empty() {
+        if earlier != Overlay::default() {
             notes.push(format!("This builds on {}, which an earlier run wrote.", output.display()));
         }
-        let mut overlay = Overlay(earlier.0.into_iter().chain(subject.overlay.0).collect());
+        let mut overlay = earlier.under(subject.overlay);
         let catalog = overlay.apply(&subject.own);
+        let mut stage = Stage::alone(&catalog);
         if self.file.is_none() {
-            suite.intents = block_on(self.live_intents(&bench, &catalog, &mut notes))?;
+            let Traffic { intents, others, .. } = block_on(self.traffic(&bench, &catalog, &mut notes))?;
+            (suite.intents, stage.0[0].name) = (intents, subject.name.clone());
+            stage.0.extend(others);
         }
         let mode = suite.mode.unwrap_or(Mode::Host);
         offline::check(&suite.intents, mode, &catalog, &subject.own)?;
@@ -74,7 +80,7 @@ impl Fix {
         let mut judge = bench.panel(&bench.models[0])?;
         let rules = Rules { mode, samples: self.offline.samples, min_confidence: 0.0, tiers: suite.tiers };
         let mut workshop =
-            Workshop { judge: &mut judge, writer: &mut writer, rules, attempts: self.attempts.into(), catalog, notes };
+            Workshop { judge: &mut judge, writer: &mut writer, rules, attempts: self.attempts.into(), stage, notes };
         let (mended, mut notes) = (workshop.mend(&suite.intents, self.top.into()), workshop.notes);
         offline::say_what_was_used([&judge, &writer]);
         let (repairs, [before, after]) = mended?;
@@ -87,7 +93,7 @@ impl Fix {
             notes.push("If the server runs with another overlay, pass it as --overlay to keep its entries.".into());
         }
         let written = (!edits.is_empty()).then(|| std::path::absolute(&output)).transpose()?;
-        notes.push(self.next_step(written.as_deref(), repairs.is_empty()));
+        notes.push(Self::next_step(written.as_deref(), repairs.is_empty()));
         let summary = format!("Server: {}. {} proposed, and {} judged.", subject.label, writer.model, judge.model);
         offline::print_result(&match self.offline.json {
             true => pretty(&json!({
@@ -100,18 +106,16 @@ impl Fix {
         Ok(ExitCode::from(u8::from(edits.is_empty() && !repairs.is_empty())))
     }
 
-    fn next_step(&self, written: Option<&Path>, has_nothing_to_mend: bool) -> String {
-        match (written, has_nothing_to_mend, &self.file) {
+    fn next_step(written: Option<&Path>, has_nothing_to_mend: bool) -> String {
+        match (written, has_nothing_to_mend) {
             (Some(path), ..) => {
-                format!("Check that the new text is true, then give wrap or eval: --overlay {}", path.display())
+                format!(
+                    "Check that the new text is true, then try it on half of your traffic with wrap or proxy: --overlay {} --trial 50",
+                    path.display()
+                )
             }
-            (None, false, _) => "No proposal was kept, so no overlay was written.".into(),
-            (None, true, Some(_)) => "Nothing fails that a description could mend.".into(),
-            (None, true, None) => {
-                "The judge routes these turns rightly as they are, so it cannot show a repair. Give --model \
-                the host's own model, or write an overlay by hand and watch the report."
-                    .into()
-            }
+            (None, false) => "No proposal was kept, so no overlay was written.".into(),
+            (None, true) => "Nothing fails that a description could mend.".into(),
         }
     }
 
@@ -130,7 +134,7 @@ impl Fix {
         }
     }
 
-    async fn live_intents(&self, bench: &Bench, catalog: &Catalog, notes: &mut Vec<String>) -> Result<Vec<Intent>> {
+    async fn traffic(&self, bench: &Bench, catalog: &Catalog, notes: &mut Vec<String>) -> Result<Traffic> {
         let store = Store::current(&bench.home, &bench.settings.store).await?;
         let since = self.since.unwrap_or_else(|| system::before(bench.settings.monitor.window));
         let filter = Filter {
@@ -145,12 +149,31 @@ impl Fix {
             !findings.is_empty(),
             "`routewatch report` has no finding that other words could mend; name a file of intents"
         );
-        notes.extend(findings.iter().map(|finding| format!("From the finding: {}.", finding.title)));
-        notes.push(
-            "Where a phrasing should reach another tool, label its turn on routewatch's page, and run this again."
-                .into(),
+        let limit = &bench.settings.shadow.servers;
+        let may_show = |server: &str| limit.is_empty() || limit.iter().any(|name| name == server);
+        let traffic = traffic::gather(&store, &filter, catalog, &findings, may_show).await?;
+        ensure!(
+            traffic.counts.iter().any(|(settled, _)| *settled > 0),
+            "no turn behind the top findings has a known right tool, and a repair must not guess it. \
+             Run `routewatch review` to say who was right, and then this again"
         );
-        traffic::intents(&store, &filter, catalog, &findings).await
+        for (finding, &(settled, open)) in findings.iter().zip(&traffic.counts) {
+            let (title, open) = (&finding.title, Some(counted(open, "turn")).filter(|_| open > 0));
+            notes.push(match open {
+                None => format!("From the finding: {title}."),
+                Some(open) if settled > 0 => format!(
+                    "From the finding: {title}. {open} of it had no right tool; routewatch review gives them one."
+                ),
+                Some(open) => {
+                    format!("Left alone, since its {open} have no right tool yet: {title}. Run routewatch review.")
+                }
+            });
+        }
+        let others: Vec<&str> = traffic.others.iter().map(|server| server.name.as_str()).collect();
+        notes.extend(
+            (!others.is_empty()).then(|| format!("The judge was also offered the tools of: {}.", others.join(", "))),
+        );
+        Ok(traffic)
     }
 }
 

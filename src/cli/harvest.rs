@@ -3,11 +3,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use clap::Args;
+use clap::builder::RangedU64ValueParser;
 
 use super::{Selection, file_name, home_and_settings, names, print};
 use crate::config::{Home, ShadowSettings};
 use crate::intents::file::IntentsFile;
-use crate::intents::harvest::{Harvest, Options, Summary};
+use crate::intents::harvest::{DEFAULT_LIMIT, Harvest, Options, Summary};
 use crate::monitor::daemon;
 use crate::routing::redact;
 use crate::routing::text::counted;
@@ -25,12 +26,15 @@ pub struct HarvestIntents {
     /// The YAML or JSON file to add to, or - for stdout [default: SERVER.intents.yaml, for each server]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Also label the phrasings that the shadow was unsure of or did not replay, with the host's pick
+    /// Also label the phrasings that no shadow confirms or disputes, with the host's pick
     #[arg(long)]
     trust_host: bool,
-    /// Leave out phrasings for which neither the host nor the shadow picked one of the server's tools
+    /// Leave out the near misses, which expect none of the server's tools
     #[arg(long)]
     tools_only: bool,
+    /// The most intents that the file holds for one tool. It holds three times as many in all to review
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_LIMIT, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    limit: usize,
 }
 
 impl HarvestIntents {
@@ -46,7 +50,7 @@ impl HarvestIntents {
             let servers = names(harvests.iter().map(|(server, _)| server));
             bail!("an intents file is for one server; choose with --server from {servers}");
         }
-        let options = Options { trust_host: self.trust_host, tools_only: self.tools_only };
+        let options = Options { trust_host: self.trust_host, tools_only: self.tools_only, limit: self.limit };
         for (server, harvest) in harvests {
             let path = self.output.clone().unwrap_or_else(|| file_name(&server.name, "intents.yaml"));
             let command = server.command.as_deref().filter(|command| !command.contains(redact::MARK));
@@ -56,7 +60,7 @@ impl HarvestIntents {
             } else {
                 IntentsFile::open(&path, command)
             }?;
-            let summary = harvest.write(&mut file, server.catalog.as_deref(), options)?;
+            let summary = harvest.write(&mut file, options)?;
             if is_stdout {
                 return print(file.text());
             } else if summary.labelled + summary.unreviewed > 0 {
@@ -84,15 +88,22 @@ async fn await_verdicts(home: &Home, store: &Store, shadows: &ShadowSettings) ->
 }
 
 fn describe(path: &Path, summary: &Summary, file: &IntentsFile) -> String {
-    let Summary { labelled, unreviewed, waiting, known } = *summary;
+    let Summary { labelled, unreviewed, waiting, known, over_limit, pasted, .. } = *summary;
     let mut text = format!("{}: added {} and {unreviewed} to review", path.display(), counted(labelled, "intent"));
     text += &if known > 0 { format!("; {known} harvested before.\n") } else { ".\n".into() };
+    if over_limit > 0 {
+        text += &format!("The file has no room for {over_limit} more. --limit raises its cap.\n");
+    }
+    if pasted > 0 {
+        text += &format!("Left out: {} with a pasted log, mail or the like.\n", counted(pasted, "request"));
+    }
+    text.extend(summary.conflicts.iter().map(|conflict| format!("Edit by hand: {conflict}\n")));
     if waiting > 0 {
         text +=
             &format!("{waiting} of those had not been replayed yet. Next time, run `routewatch serve --once` first.\n");
     }
     if file.list("intents").is_empty() && !file.list("unreviewed").is_empty() {
-        text += "A test needs one intent at least. Label one under `unreviewed`, or harvest into a new file with --trust-host.\n";
+        text += "A test needs one intent at least. Run `routewatch review` and harvest again, or harvest into a new file with --trust-host.\n";
     }
     text
 }

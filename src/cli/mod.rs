@@ -16,6 +16,7 @@ mod proxy;
 mod purge;
 mod replay;
 mod report;
+mod review;
 mod route;
 mod serve;
 mod stop;
@@ -52,6 +53,7 @@ enum Command {
     Proxy(proxy::Proxy),
     Report(report::ShowReport),
     Turns(turns::Turns),
+    Review(review::Review),
     Harvest(harvest::HarvestIntents),
     Eval(Box<eval::Eval>),
     Sweep(Box<sweep::RunSweep>),
@@ -93,6 +95,7 @@ impl Cli {
             Command::Import(import) => block_on(import.run()),
             Command::Report(report) => block_on(report.run()),
             Command::Turns(turns) => block_on(turns.run()),
+            Command::Review(review) => block_on(review.run()),
             Command::Harvest(harvest) => block_on(harvest.run()),
             Command::Replay(replay) => block_on(replay.run()),
             Command::Route(route) => route.run(),

@@ -18,7 +18,7 @@ use crate::routing::catalog::Catalog;
 use crate::routing::overlay::Overlay;
 use crate::routing::redact::{MARK, redact, redact_command};
 use crate::routing::text::{counted, printable};
-use crate::store::Store;
+use crate::store::{Filter, Store};
 use crate::system::{files, notice};
 
 #[derive(Args)]
@@ -91,7 +91,11 @@ pub fn check(intents: &[Intent], mode: Mode, catalog: &Catalog, own: &Catalog) -
 
 pub fn unknown<'a>(intents: &'a [Intent], catalog: &Catalog) -> impl Iterator<Item = (&'a Intent, &'a str)> {
     let named = intents.iter().flat_map(|intent| {
-        intent.tool().into_iter().chain(intent.also.iter().map(String::as_str)).map(move |tool| (intent, tool))
+        intent
+            .tool()
+            .into_iter()
+            .chain(intent.also.iter().chain(&intent.after).map(String::as_str))
+            .map(move |tool| (intent, tool))
     });
     named.filter(|(_, tool)| catalog.tool(tool).is_none())
 }
@@ -150,9 +154,11 @@ impl Offline {
             .collect();
         let (label, name, own) = match (&self.name, &self.url, self.server.as_deref().or(in_file)) {
             (Some(name), ..) => {
-                let servers =
-                    block_on(async { Store::current(&bench.home, &bench.settings.store).await?.servers().await })?;
-                let catalog = find_server(servers, name)?.catalog;
+                let catalog = block_on(async {
+                    let store = Store::current(&bench.home, &bench.settings.store).await?;
+                    let server = find_server(store.servers().await?, name)?;
+                    Ok(store.offers(&[server], &Filter::default()).await?.remove(name))
+                })?;
                 let catalog = catalog.context("that server has no stored catalogue; give its command with --server")?;
                 (name.clone(), name.clone(), Catalog::clone(&catalog))
             }

@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 use clap::Args;
 use hyper::http::uri::Authority;
 
-use super::edge::Edge;
+use super::edge::{Edge, Serves};
 use crate::config::parse;
 use crate::proxy::http::{self, names};
 use crate::proxy::remote::Remote;
@@ -47,7 +47,7 @@ impl Proxy {
             allowed: self.allow_host,
             passed: self.pass_host,
         };
-        let (rewriter, recording) = self.edge.prepare(remote.command(), |_| remote.name());
+        let (rewriter, recording) = self.edge.prepare(Serves::Callers, remote.command(), |_| remote.name());
         http::proxy(self.listen, remote, names, rewriter, recording)
     }
 }

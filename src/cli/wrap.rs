@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use anyhow::{Result, anyhow};
 use clap::Args;
 
-use super::edge::Edge;
+use super::edge::{Edge, Serves};
 use crate::proxy::remote::Remote;
 use crate::proxy::{bridge, name, stdio};
 
@@ -32,12 +32,13 @@ impl Wrap {
         if let Some(url) = &self.url {
             let remote = Remote::parse(url).map_err(|problem| anyhow!("--url: {problem}"))?;
             let headers = bridge::headers::given(&self.header, &self.header_env, |name| std::env::var(name).ok())?;
-            let (rewriter, recording) = self.edge.prepare(remote.command(), |_| remote.name());
+            let (rewriter, recording) = self.edge.prepare(Serves::OneHost, remote.command(), |_| remote.name());
             return bridge::bridge(remote, headers, rewriter, recording).map(|()| ExitCode::SUCCESS);
         }
         let command = self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let (rewriter, recording) =
-            self.edge.prepare(command, |command| name::derive(command, std::env::current_dir().ok().as_deref()));
+        let (rewriter, recording) = self.edge.prepare(Serves::OneHost, command, |command| {
+            name::derive(command, std::env::current_dir().ok().as_deref())
+        });
         Ok(stdio::wrap(&self.command, rewriter, recording))
     }
 }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::panel::Panel;
 use super::score::Outcome;
+use super::stage::Stage;
 use super::writing;
 use crate::intents::suite::NONE;
 use crate::routing::catalog::Catalog;
@@ -108,7 +109,7 @@ pub fn missing_arguments(
     let has_declined = result.pick.is_none() && has_asked && catalog.tools().len() > 1;
     let tool = result.intent.tool().and_then(|name| catalog.tool(name));
     let Some(tool) = tool.filter(|tool| has_declined && tool.has_required_arguments()) else { return Ok(None) };
-    let forced = shadow.sample(catalog, &result.intent.query, true)?;
+    let forced = shadow.sample(&Stage::alone(catalog).question(&result.intent), &[], true)?;
     let Some(arguments) = forced.arguments.filter(|_| forced.pick == Pick::Tool(tool.name.clone())) else {
         return Ok(None);
     };

@@ -11,9 +11,9 @@ use tokio::process::Child;
 use tokio::time::timeout;
 
 use crate::config::UNRECORDED;
-use crate::routing::catalog::{Catalog, MAX_TOOLS, Tool};
+use crate::routing::catalog::{Catalog, MAX_INSTRUCTIONS, MAX_TOOLS, Tool};
 use crate::routing::redact::redact;
-use crate::routing::text::printable;
+use crate::routing::text::{head, printable};
 use crate::system::{self, signals};
 
 /// `npx` may download the server first.
@@ -85,9 +85,11 @@ async fn converse(wrap: &mut Child, lifecycle: ClientLifecycleMode) -> Result<Ca
         cursor = page["nextCursor"].as_str().filter(|next| !next.is_empty()).map(Into::into);
         ensure!(tools.len() <= MAX_TOOLS, "it lists over {MAX_TOOLS}");
         if cursor.is_none() {
+            let instructions = client.peer_info().and_then(|server| server.instructions.clone());
+            let instructions = instructions.map(|text| head(text.trim(), MAX_INSTRUCTIONS).to_owned());
             client.cancel().await?;
             ensure!(!tools.is_empty(), "it lists none");
-            return Ok(Catalog::new(tools));
+            return Ok(Catalog::with_instructions(tools, instructions.filter(|text| !text.is_empty())));
         }
     }
     bail!("its list has over {MOST_PAGES} pages")

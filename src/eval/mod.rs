@@ -9,5 +9,6 @@ pub mod listing;
 pub mod markdown;
 pub mod panel;
 pub mod score;
+pub mod stage;
 pub mod sweep;
 mod writing;

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::diagnosis::Diagnosis;
 use super::panel::Panel;
+use super::stage::Stage;
 use crate::intents::suite::{Intent, Mode, NONE, Tier, Tiers};
 use crate::routing::catalog::{Catalog, Tool};
 use crate::routing::interval::lower_bound;
@@ -57,6 +58,9 @@ pub struct Outcome {
     /// The top tool of a model that was unsure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nearest: Option<String>,
+    /// Another server's tool that was picked, where others were offered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub elsewhere: Option<String>,
     /// The server lists no tool that the intent accepts, which is the file's fault.
     #[serde(skip_serializing_if = "is_false")]
     pub unknown_expect: bool,
@@ -109,10 +113,10 @@ pub fn number<S: Serializer>(value: &f64, out: S) -> Result<S::Ok, S::Error> {
     if value.fract() == 0.0 { out.serialize_i64(*value as i64) } else { out.serialize_f64(*value) }
 }
 
-pub fn run(panel: &mut Panel, catalog: &Catalog, intents: &[Intent], rules: &Rules) -> Result<Vec<Outcome>> {
+pub fn run(panel: &mut Panel, stage: &Stage, intents: &[Intent], rules: &Rules) -> Result<Vec<Outcome>> {
     panel.map("routing", intents, |shadow, intent| {
-        let samples = (0..rules.samples).map(|_| shadow.sample(catalog, &intent.query, rules.mode == Mode::Select));
-        Ok(Outcome::of(intent, &samples.collect::<Result<Vec<_>, _>>()?, catalog, rules))
+        let samples = (0..rules.samples).map(|_| stage.sample(shadow, intent, rules.mode == Mode::Select));
+        Ok(Outcome::of(intent, &samples.collect::<Result<Vec<_>, _>>()?, stage.catalog(), rules))
     })
 }
 
@@ -141,6 +145,7 @@ impl Outcome {
             flaky: pass && confidence < rules.min_confidence,
             unsure,
             nearest: winners[0].best.clone().filter(|_| unsure),
+            elsewhere: winners[0].elsewhere.clone(),
             unknown_expect: intent.tool().is_some()
                 && !catalog.tools().iter().any(|tool| intent.accepts(Some(&tool.name))),
             wrong_args,
@@ -170,7 +175,7 @@ impl Outcome {
         match (&self.nearest, self.unsure) {
             (Some(nearest), _) => format!("unsure (nearest: {nearest})"),
             (None, true) => "unsure".into(),
-            (None, false) => self.pick.as_deref().unwrap_or(NONE).into(),
+            (None, false) => self.pick.as_deref().or(self.elsewhere.as_deref()).unwrap_or(NONE).into(),
         }
     }
 }
@@ -288,6 +293,7 @@ pub mod tests {
             },
             best: Some("a".into()),
             words: String::new(),
+            elsewhere: None,
             arguments: word.get(2..).map(|value| json!({"n": value})),
         };
         let outcome = |(intent, (_, picks)): (&Intent, &(&str, &str))| {

@@ -37,7 +37,7 @@ pub fn intents(input: &[u8]) {
     let read = |text: &str| Suite::read(&Document::parse(path, text)?);
     if let Ok(document) = Document::parse(path, &file.text) {
         let _ = Baseline::read(&document);
-        if let Some(overlay) = format::read(&document).ok().filter(|overlay| !overlay.0.is_empty()) {
+        if let Some(overlay) = format::read(&document).ok().filter(|overlay| !overlay.tools.is_empty()) {
             let again = Document::parse(path, &format::render(&overlay)).and_then(|written| format::read(&written));
             assert_eq!(again.expect("an overlay that was written can be read"), overlay);
         }

@@ -17,7 +17,7 @@ use crate::proxy::stdio::filter::Filter;
 use crate::proxy::tap::{Sink, Tap};
 use crate::routing::catalog::REQUEST_ARGUMENT;
 use crate::routing::event::What;
-use crate::routing::overlay::{Change, Entry, Overlay};
+use crate::routing::overlay::{Entry, Overlay};
 use crate::sse::{Event, Kind, read_all};
 
 struct Spool;
@@ -34,10 +34,15 @@ impl Sink for Spool {
 }
 
 fn rewriter() -> Arc<Lines> {
-    let entry = |name: &str, change| (name.to_owned(), Entry { change, was: None });
-    let overlay = Overlay([entry("a", Change::Describe("New.".into())), entry("b", Change::Hide)].into());
+    let described = Entry { description: Some("New.".into()), ..Entry::default() };
+    let tools = [("a".into(), described), ("b".into(), Entry { is_hidden: true, ..Entry::default() })];
+    let overlay = Overlay { instructions: Some("New.".into()), tools: tools.into() };
     let capture = Capture::new(&CaptureSettings { description: "D".into(), required: true });
-    Arc::new(Lines::new(Rewriter { capture: Some(capture), overlay: Some(Arc::new(OverlayFile::unchecked(overlay))) }))
+    Arc::new(Lines::new(Rewriter {
+        capture: Some(capture),
+        overlay: Some(Arc::new(OverlayFile::unchecked(overlay))),
+        trial: None,
+    }))
 }
 
 /// Lines come in turn from the host and the server. The first byte says how they are cut, and whether they are padded

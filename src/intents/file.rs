@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
 use super::append;
+use super::suite::IN_CONTEXT;
 use crate::document::parse;
 use crate::document::render;
 use crate::system::files::{self, TextFile, line_ending};
@@ -45,7 +46,7 @@ impl IntentsFile {
         }
         let content = parse(&file.text)?;
         let Some(members) = content.as_object() else { bail!("it must be a mapping with an `intents` list") };
-        for key in ["intents", "unreviewed", "harvested"] {
+        for key in ["intents", IN_CONTEXT, "unreviewed", "harvested"] {
             ensure!(content[key].is_null() || content[key].is_array(), "`{key}` must be a list");
             if let Some(other) = members.keys().find(|other| *other != key && other.trim().eq_ignore_ascii_case(key)) {
                 bail!("`{other}` must be spelt `{key}`, or tools that read the file pass it over");

@@ -8,10 +8,14 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::document::{Document, Part};
+use crate::hosts::Sight;
 use crate::routing::named;
+use crate::routing::question::{EarlierTurn, ToolId};
 use crate::routing::text::printable;
 
 pub const NONE: &str = "none";
+/// The list for the intents that routeproof would misread.
+pub const IN_CONTEXT: &str = "in_context";
 
 named! {
     /// Whether the model may decline, as a host's does, or must pick.
@@ -43,6 +47,56 @@ pub struct Intent {
     pub also: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "as_map")]
     pub args: Vec<(String, Matcher)>,
+    /// The turns before it, the oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Exchange>,
+    /// Look-ups that the model may make on its way to the tool.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<String>,
+    /// For a live turn that its host got wrong: what it did instead, and how little it saw if it holds tools back.
+    #[serde(skip)]
+    pub host_did: Option<String>,
+    #[serde(skip)]
+    pub first_sight: Option<Sight>,
+}
+
+/// An earlier turn of an intent's conversation.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Exchange {
+    pub user: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply: Option<String>,
+}
+
+impl Exchange {
+    /// Another server's tool has that server's name in front, so that it is not taken for this one's.
+    pub fn of(turn: &EarlierTurn, server: &str) -> Self {
+        let name = |id: &ToolId| match id.server.as_deref().filter(|own| *own != server) {
+            Some(other) => Some(format!("{other}__{}", id.tool.as_ref()?)),
+            None => id.tool.clone(),
+        };
+        Self { user: turn.text.clone(), calls: turn.calls.iter().filter_map(name).collect(), reply: turn.reply.clone() }
+    }
+
+    fn read(part: &Part) -> Result<Self> {
+        if let Some(user) = part.value.as_str() {
+            return Ok(Self { user: user.into(), ..Self::default() });
+        }
+        let user =
+            part.text("user")?.ok_or_else(|| part.error("this earlier turn has no `user`; give the user's words"))?;
+        Ok(Self { user: user.into(), calls: names(part, "calls")?, reply: part.text("reply")?.map(Into::into) })
+    }
+}
+
+/// A list of tools, or one alone.
+fn names(entry: &Part, key: &str) -> Result<Vec<String>> {
+    let names = match entry.get(key) {
+        Some(one) if one.value.is_string() => vec![one],
+        list => list.map(|list| list.items()).transpose()?.unwrap_or_default(),
+    };
+    names.iter().map(|tool| Ok(tool.as_text()?.trim().into())).collect()
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -67,7 +121,9 @@ fn as_pattern<S: serde::Serializer>(regex: &Regex, out: S) -> Result<S::Ok, S::E
 impl Suite {
     pub fn read(document: &Document) -> Result<Self> {
         let root = document.root();
-        let entries = root.get("intents").map(|list| list.items()).transpose()?.unwrap_or_default();
+        let lists = ["intents", IN_CONTEXT].into_iter().filter_map(|key| root.get(key));
+        let entries: Vec<Part> =
+            lists.map(|list| list.items()).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
         if entries.is_empty() {
             let cure = match root.get("unreviewed") {
                 Some(_) => "Move an entry up from `unreviewed`, and give it an `expect`",
@@ -103,10 +159,8 @@ impl Intent {
             return Err(list.must("one tool's name; list the others under `also`"));
         }
         let expect = needed("expect", "give a tool's name, or none")?.trim();
-        let also = match entry.get("also") {
-            Some(one) if one.value.is_string() => vec![one],
-            list => list.map(|list| list.items()).transpose()?.unwrap_or_default(),
-        };
+        let (also, after) = (names(entry, "also")?, names(entry, "after")?);
+        let history = entry.get("history").map(|turns| turns.items()).transpose()?.unwrap_or_default();
         let args = entry.get("args").map(|args| args.members()).transpose()?.unwrap_or_default();
         let expect = if expect.eq_ignore_ascii_case(NONE) { NONE } else { expect };
         if expect == NONE && !(also.is_empty() && args.is_empty()) {
@@ -120,7 +174,11 @@ impl Intent {
             query: query.into(),
             expect: expect.into(),
             note: optional("note").map(Into::into),
-            also: also.iter().map(|tool| Ok(tool.as_text()?.trim().into())).collect::<Result<_>>()?,
+            also,
+            after,
+            history: history.iter().map(Exchange::read).collect::<Result<_>>()?,
+            host_did: None,
+            first_sight: None,
             args: args.iter().map(|(name, rule)| Ok(((*name).into(), Matcher::read(rule)?))).collect::<Result<_>>()?,
         })
     }
@@ -224,6 +282,7 @@ mod tests {
             (format!("{one}- query: c\n  expect: 7"), "f line 5: `expect` must be a text"),
             (format!("{one}- query: c\n  expect: [a, b]"), "f line 5: `expect` must be one tool's name"),
             (format!("{one}- {{id: intent-1, query: c, expect: d}}"), "f line 4: the id `intent-1` is used twice"),
+            (format!("{one}  history:\n  - calls: [a]"), "f line 5: this earlier turn has no `user`"),
             (format!("{one}mode: forced"), "f line 4: `mode` must be host or select"),
             (format!("{one}tiers:\n  b: none"), "f line 5: `b` must be read, write or destructive"),
             (format!("{one}  args:\n    path: x"), "f line 5: `path` must be {exact: VALUE} or"),

@@ -7,10 +7,13 @@ use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
 use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, TextEncoder};
 
 use crate::config::ShadowSettings;
+use crate::report::trials::{self, TrialReport};
 use crate::routing::rates::{Rate, Series, Tally};
 use crate::routing::records::totals::{Counter, LATENCY_BOUNDS, Total};
+use crate::routing::trial::Arm;
+use crate::routing::trial::difference::Difference;
 use crate::routing::{Millis, SECOND};
-use crate::store::{ServerRecord, Store};
+use crate::store::{Filter, ServerRecord, Store};
 use crate::system;
 
 const MAX_SERVERS: usize = 200;
@@ -52,6 +55,9 @@ impl Snapshot {
         totals.iter_mut().for_each(|total| page.names.cap(total));
         page.counters(&totals)?;
         page.rates(&store.tallies(system::before(window)).await?)?;
+        let filter =
+            Filter { server: None, since: system::before(window), first_shadow: Some(shadows.model.to_string()) };
+        page.trials(&trials::gather(store, &filter).await?)?;
         page.servers(&store.servers().await?)?;
         page.figure("backlog_turns", "Turns that wait for the shadow.", store.backlog().await? as f64)?;
         let (size, most) = store.size().await?;
@@ -214,6 +220,39 @@ impl Page {
                     Rate::HostToNone => (&to_none, &["host"]),
                 };
                 gauge.with_label_values(&[&labels, side].concat()).set(part / whole);
+            }
+        }
+        Ok(())
+    }
+
+    fn trials(&mut self, trials: &[TrialReport]) -> Result<()> {
+        let gauge = |name, help, own: &[&str]| {
+            self.gauge(name, help, &[&["server", "shadow", "source", "trial"], own].concat())
+        };
+        let conversations = gauge("trial_conversations", "The conversations in a trial's arm.", &["arm"])?;
+        let ratio = gauge("trial_ratio", "A rate in a trial's arm, since the trial began.", &["rate", "arm"])?;
+        let help = "The overlay's rate less the control's, and the bounds of an interval that holds at every look.";
+        let difference = gauge("trial_difference_ratio", help, &["rate", "bound"])?;
+        for trial in trials.iter().filter(|trial| self.names.admit_server(&trial.server)).take(MAX_SERVERS) {
+            let set = |gauge: &GaugeVec, own: &[&str], value: f64| {
+                gauge
+                    .with_label_values(
+                        &[&[&*trial.server, &trial.shadow, trial.source.into(), &trial.trial], own].concat(),
+                    )
+                    .set(value)
+            };
+            Arm::NAMES
+                .into_iter()
+                .zip(trial.conversations)
+                .for_each(|(arm, count)| set(&conversations, &[arm], count as f64));
+            for (&rate, contrast) in &trial.rates {
+                for (arm, figure) in Arm::NAMES.into_iter().zip([contrast.control, contrast.overlay]) {
+                    set(&ratio, &[rate.into(), arm], figure.ratio);
+                }
+                let Difference { value, low, high, .. } = contrast.difference;
+                for (bound, value) in [("estimate", value), ("low", low), ("high", high)] {
+                    set(&difference, &[rate.into(), bound], value);
+                }
             }
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! The monitor's HTTP routes.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::extract::rejection::{BytesRejection, JsonRejection};
@@ -9,15 +10,17 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use hyper::{StatusCode, header};
+use hyper::{HeaderMap, StatusCode, header};
 use serde_json::json;
 
 use super::{Monitor, api, guard, metrics};
-use crate::config::Settings;
-use crate::config::pause;
+use crate::config::{Settings, parse, pause};
 use crate::report::html::{self, View};
+use crate::routing::DAY;
+use crate::routing::records::Key;
 use crate::store::Filter;
 use crate::store::fault::{self, Fault};
+use crate::store::reviews::Dismissal;
 use crate::system;
 
 const INDEX: &str = "routewatch\n\n\
@@ -26,6 +29,7 @@ const INDEX: &str = "routewatch\n\n\
     GET  /healthz   whether the monitor can reach its store\n\
     POST /v1/turns  finished turns, from a host of your own\n";
 
+#[derive(Clone)]
 struct Failure(StatusCode, String);
 
 impl From<anyhow::Error> for Failure {
@@ -50,7 +54,7 @@ impl IntoResponse for Failure {
         // A browser then asks for the token.
         let challenge =
             (self.0 == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Basic realm=\"routewatch\"")]);
-        (self.0, challenge, Json(json!({"error": self.1}))).into_response()
+        (self.0, challenge, axum::Extension(self.clone()), Json(json!({"error": self.1}))).into_response()
     }
 }
 
@@ -58,6 +62,7 @@ pub fn router(monitor: Arc<Monitor>) -> Router {
     Router::new()
         .route("/", get(page))
         .route("/v1/labels", post(label))
+        .route("/v1/dismissals", post(dismiss))
         .route("/healthz", get(health))
         .route("/metrics", get(scrape))
         .route("/v1/turns", post(add_turns))
@@ -67,46 +72,76 @@ pub fn router(monitor: Arc<Monitor>) -> Router {
         .with_state(monitor)
 }
 
-async fn admit(State(monitor): State<Arc<Monitor>>, request: Request, next: Next) -> Result<Response, Failure> {
-    guard::check(&monitor.settings.monitor, request.uri().path(), request.headers())
-        .map_err(|(status, reason)| Failure(status, reason))?;
-    monitor.is_needed();
-    Ok(next.run(request).await)
-}
-
-#[derive(serde::Deserialize, Default)]
-#[serde(default)]
-struct Choices {
-    server: String,
-    since: String,
-    q: String,
-    disputed: Option<String>,
-}
-
-async fn page(State(monitor): State<Arc<Monitor>>, Query(choices): Query<Choices>) -> Result<Response, Failure> {
-    let Monitor { home, store, settings, .. } = &*monitor;
-    let since = match choices.since.as_str() {
-        "" => system::before(settings.monitor.window),
-        since => crate::config::parse::since(since)
-            .map_err(|cure| Failure(StatusCode::BAD_REQUEST, format!("since: {cure}")))?,
+/// A person who opens the page gets its failures as a page, and a program gets them as JSON.
+async fn admit(State(monitor): State<Arc<Monitor>>, request: Request, next: Next) -> Response {
+    let wants_page = request.uri().path() == "/" && wants_html(request.headers());
+    let reply = match guard::check(&monitor.settings.monitor, request.uri().path(), request.headers()) {
+        Err((status, reason)) => Failure(status, reason).into_response(),
+        Ok(()) => {
+            monitor.is_needed();
+            next.run(request).await
+        }
     };
-    monitor.freshen().await;
-    let filter = Filter { server: Some(choices.server).filter(|name| !name.is_empty()), since, first_shadow: None };
-    let (report, filter) = super::report(home, store, &settings.shadow, filter).await?;
-    let view =
-        View { is_live: true, since: choices.since, search: choices.q, is_disputed_only: choices.disputed.is_some() };
+    match reply.extensions().get::<Failure>().filter(|_| wants_page).map(|failure| html::problem(&failure.1)) {
+        Some(Ok(page)) => {
+            let (mut head, _) = reply.into_parts();
+            head.headers.remove(header::CONTENT_LENGTH);
+            head.headers.remove(header::CONTENT_TYPE);
+            (head, as_page(page)).into_response()
+        }
+        _ => reply,
+    }
+}
+
+fn wants_html(headers: &HeaderMap) -> bool {
+    headers.get(header::ACCEPT).and_then(|types| types.to_str().ok()).is_some_and(|types| types.contains("text/html"))
+}
+
+fn as_page(page: String) -> impl IntoResponse {
     let headers = [
         (header::CONTENT_SECURITY_POLICY, format!("{}; frame-ancestors 'none'", html::policy())),
         (header::CACHE_CONTROL, "no-store".into()),
         (header::REFERRER_POLICY, "same-origin".into()),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff".into()),
     ];
-    Ok((headers, axum::response::Html(html::render(&report, store, &filter, &view).await?)).into_response())
+    (headers, axum::response::Html(page))
+}
+
+async fn page(
+    State(monitor): State<Arc<Monitor>>,
+    Query(view): Query<View>,
+    headers: HeaderMap,
+) -> Result<Response, Failure> {
+    let Monitor { home, store, settings, .. } = &*monitor;
+    let chosen = Some(view.since.trim()).filter(|since| !since.is_empty()).map(parse::since).transpose();
+    if let Some(cure) = chosen.as_ref().err().filter(|_| !wants_html(&headers)) {
+        return Err(Failure(StatusCode::BAD_REQUEST, format!("since: {cure}")));
+    }
+    let span = Duration::from_millis(settings.monitor.window.unsigned_abs());
+    let window = match settings.monitor.window % DAY {
+        0 => format!("{}d", settings.monitor.window / DAY),
+        _ => humantime::format_duration(span).to_string(),
+    };
+    let problem = chosen
+        .as_ref()
+        .err()
+        .map(|cure| format!("The period was not understood: {cure}. This shows the last {window}."));
+    let status = if problem.is_some() { StatusCode::BAD_REQUEST } else { StatusCode::OK };
+    let since = chosen.ok().flatten().unwrap_or_else(|| system::before(settings.monitor.window));
+    monitor.freshen().await;
+    let filter =
+        Filter { server: Some(view.server.clone()).filter(|name| !name.is_empty()), since, first_shadow: None };
+    let (report, filter) = super::report(home, store, &settings.shadow, filter).await?;
+    let view = View { window: Some(window), problem, ..view };
+    Ok((status, as_page(html::render(&report, store, &filter, &view).await?)).into_response())
 }
 
 #[derive(serde::Deserialize)]
 struct Label {
-    turn: i64,
+    turn: Key,
+    /// Other turns that get the same label.
+    #[serde(default)]
+    alike: Vec<Key>,
     server: String,
     tool: Option<String>,
     #[serde(default)]
@@ -120,10 +155,33 @@ async fn label(
 ) -> Result<StatusCode, Failure> {
     let shape = r#"send {"turn", "server", "tool"} as application/json"#;
     let Json(label) = label.map_err(|refused| Failure(refused.status(), shape.into()))?;
-    match monitor.store.label(label.turn, &label.server, (!label.remove).then_some(label.tool.as_deref())).await? {
-        true => Ok(StatusCode::NO_CONTENT),
-        false => Err(Failure(StatusCode::NOT_FOUND, "that turn or tool is not there any more; reload the page".into())),
+    let turns = [vec![label.turn], label.alike].concat();
+    match monitor.store.label(&turns, &label.server, (!label.remove).then_some(label.tool.as_deref())).await? {
+        0 => Err(Failure(StatusCode::NOT_FOUND, "that turn or tool is not there any more; reload the page".into())),
+        _ => Ok(StatusCode::NO_CONTENT),
     }
+}
+
+#[derive(serde::Deserialize)]
+struct Dismiss {
+    #[serde(flatten)]
+    dismissal: Dismissal,
+    remove: bool,
+}
+
+async fn dismiss(
+    State(monitor): State<Arc<Monitor>>,
+    asked: Result<Json<Dismiss>, JsonRejection>,
+) -> Result<StatusCode, Failure> {
+    let shape = "send a finding as the page gives it, as application/json";
+    let Json(Dismiss { dismissal, remove }) = asked.map_err(|refused| Failure(refused.status(), shape.into()))?;
+    let is_hash = |text: &str| text.len() <= 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_known = monitor.store.servers().await?.iter().any(|server| server.name == dismissal.server);
+    if !(is_known && is_hash(&dismissal.finding) && is_hash(&dismissal.wording)) {
+        return Err(Failure(StatusCode::NOT_FOUND, "that finding is not there any more; reload the page".into()));
+    }
+    monitor.store.set_dismissed(&dismissal, !remove).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 async fn health(State(monitor): State<Arc<Monitor>>) -> Result<&'static str, Failure> {

@@ -1,51 +1,67 @@
-//! The overlay file: `tools`, and below it a `description` or `hide: true` for each.
+//! The overlay file: `instructions`, and under `tools` each one's `description` and `parameters`, or `hide: true`.
 
 use anyhow::Result;
 
 use crate::document::render::inline;
 use crate::document::{Document, Part};
-use crate::routing::overlay::{Change, Entry, Overlay};
+use crate::routing::catalog::MAX_INSTRUCTIONS;
+use crate::routing::overlay::{Entry, Overlay};
 
 const HEADING: &str = "# For `routewatch wrap --overlay`, `proxy` and `eval`. `was` is the server's own text.\n";
 
 pub fn read(document: &Document) -> Result<Overlay> {
     let root = document.root();
-    let tools =
-        root.get("tools").ok_or_else(|| root.error("it needs `tools`, with an entry for each tool to change"))?;
-    root.refuse_others(&["tools"])?;
-    tools
-        .members()?
-        .into_iter()
-        .map(|(name, part)| Ok((name.to_owned(), entry(&part)?)))
-        .collect::<Result<_>>()
-        .map(Overlay)
+    if root.get("tools").is_none() && root.get("instructions").is_none() {
+        return Err(root.error("it needs `tools`, with an entry for each tool to change, or `instructions`"));
+    }
+    root.refuse_others(&["tools", "instructions"])?;
+    let tools = root.get("tools").map(|tools| tools.members()).transpose()?.unwrap_or_default();
+    Ok(Overlay {
+        instructions: root.get("instructions").map(|part| instructions(&part)).transpose()?,
+        tools: tools.into_iter().map(|(name, part)| Ok((name.to_owned(), entry(&part)?))).collect::<Result<_>>()?,
+    })
+}
+
+fn instructions(part: &Part) -> Result<String> {
+    let text = part.as_text()?.trim();
+    match text.chars().count() {
+        1..=MAX_INSTRUCTIONS => Ok(text.into()),
+        _ => Err(part.must(format!("a text of 1 to {MAX_INSTRUCTIONS} characters"))),
+    }
 }
 
 fn entry(part: &Part) -> Result<Entry> {
     if let Some(description) = part.value.as_str() {
-        return Ok(Entry { change: Change::Describe(description.trim().into()), was: None });
+        return Ok(Entry { description: Some(description.trim().into()), ..Entry::default() });
     }
-    part.refuse_others(&["description", "hide", "was"])?;
-    let is_hidden = part.get("hide").map(|hide| hide.switch()).transpose()?;
-    let change = match (is_hidden, part.text("description")?) {
-        (Some(true), _) => Change::Hide,
-        (_, Some(description)) => Change::Describe(description.trim().into()),
-        (_, None) => return Err(part.error("give the tool a `description`, or `hide: true`, or remove its entry")),
+    part.refuse_others(&["description", "parameters", "hide", "was"])?;
+    let parameters = part.get("parameters").map(|parameters| parameters.members()).transpose()?.unwrap_or_default();
+    let parameter = |(name, text): (&str, Part)| Ok((name.into(), text.as_text()?.trim().into()));
+    let entry = Entry {
+        is_hidden: part.get("hide").map(|hide| hide.switch()).transpose()? == Some(true),
+        description: part.text("description")?.map(|description| description.trim().into()),
+        parameters: parameters.into_iter().map(parameter).collect::<Result<_>>()?,
+        was: part.text("was")?.map(Into::into),
     };
-    Ok(Entry { change, was: part.text("was")?.map(Into::into) })
+    if !entry.is_hidden && entry.description.is_none() && entry.parameters.is_empty() {
+        return Err(part.error("give the tool a `description`, `parameters` or `hide: true`, or remove its entry"));
+    }
+    Ok(entry)
 }
 
 pub fn render(overlay: &Overlay) -> String {
     let text = |text: &str| inline(&text.into());
-    let entry = |(name, entry): (&String, &Entry)| {
-        let change = match &entry.change {
-            Change::Describe(description) => format!("description: {}", text(description)),
-            Change::Hide => "hide: true".into(),
-        };
-        let was = entry.was.as_ref().map(|was| format!("    was: {}\n", text(was)));
-        format!("  {}:\n    {change}\n{}", text(name), was.unwrap_or_default())
-    };
-    format!("{HEADING}tools:\n{}", overlay.0.iter().map(entry).collect::<String>())
+    let mut lines = Vec::from_iter(overlay.instructions.as_ref().map(|new| format!("instructions: {}", text(new))));
+    lines.extend((!overlay.tools.is_empty()).then(|| "tools:".into()));
+    for (name, entry) in &overlay.tools {
+        lines.push(format!("  {}:", text(name)));
+        lines.extend(entry.is_hidden.then(|| "    hide: true".into()));
+        lines.extend(entry.description.as_ref().map(|new| format!("    description: {}", text(new))));
+        lines.extend(entry.was.as_ref().map(|was| format!("    was: {}", text(was))));
+        lines.extend((!entry.parameters.is_empty()).then(|| "    parameters:".into()));
+        lines.extend(entry.parameters.iter().map(|(name, new)| format!("      {}: {}", text(name), text(new))));
+    }
+    format!("{HEADING}{}\n", lines.join("\n"))
 }
 
 #[cfg(test)]
@@ -65,8 +81,10 @@ mod tests {
         let error = |text| parsed(text).unwrap_err().to_string();
         assert_eq!(
             error("tools:\n  a:\n    descripton: x"),
-            "o.yaml line 3: there is no key `descripton` here; use description, hide or was"
+            "o.yaml line 3: there is no key `descripton` here; use description, parameters, hide or was"
         );
+        assert!(error("instructions: ' '").starts_with("o.yaml line 1: `instructions` must be a text of 1 to"));
+        assert!(error("tools:\n  a:\n    parameters: {id: [x]}").starts_with("o.yaml line 3: `id` must be a text"));
         assert!(error("a: New.").starts_with("o.yaml line 1: it needs `tools`"));
         assert!(error("tools:\n  a: {hide: false}").starts_with("o.yaml line 2: give the tool a `description`"));
     }
@@ -75,9 +93,16 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn what_is_written_is_read_back(name in "(?s).{1,9}|no|1|<<", new in prop::option::of("(?s).{0,9}"), was: Option<String>) {
-            let change = new.map_or(Change::Hide, |new| Change::Describe(new.trim().into()));
-            let overlay = Overlay([(name, Entry { change, was })].into());
+        fn what_is_written_is_read_back(
+            name in "(?s).{1,9}|no|1|<<",
+            new in prop::option::of("(?s).{0,9}"),
+            was: Option<String>,
+            instructions in prop::option::of("(?s)a.{0,9}z"),
+        ) {
+            let description = new.map(|new| new.trim().to_owned());
+            let parameters = instructions.iter().map(|text| (name.clone(), text.clone())).collect();
+            let entry = Entry { is_hidden: description.is_none(), description, parameters, was };
+            let overlay = Overlay { instructions, tools: [(name, entry)].into() };
             prop_assert_eq!(parsed(&render(&overlay)).unwrap(), overlay);
         }
     }

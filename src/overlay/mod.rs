@@ -10,7 +10,7 @@ use dashmap::DashSet;
 use crate::config::Home;
 use crate::document::Document;
 use crate::routing::catalog::Catalog;
-use crate::routing::overlay::{Change, Entry, Overlay};
+use crate::routing::overlay::{Entry, INSTRUCTIONS, Overlay};
 use crate::routing::short_hash;
 use crate::routing::text::{printable, spaced};
 use crate::system::{files, notice};
@@ -35,32 +35,49 @@ impl OverlayFile {
 
     /// `catalog` is the server's own. Only a whole one shows that a tool is missing.
     pub fn warn_once(&self, catalog: &Catalog, is_whole: bool) {
-        for (name, entry) in &self.overlay.0 {
+        for (name, entry) in &self.overlay.tools {
             let shown = printable(name, 100);
-            let warning = match catalog.tool(name).map(|tool| spaced(tool.description.as_deref().unwrap_or_default())) {
-                None if is_whole => format!("the server lists no tool `{shown}`; correct or remove that entry"),
-                Some(own) if self.has_changed(name, entry, &own) => format!(
+            let Some(tool) = catalog.tool(name) else {
+                if is_whole {
+                    self.warn(format!("the server lists no tool `{shown}`; correct or remove that entry"));
+                }
+                continue;
+            };
+            let own = spaced(tool.description.as_deref().unwrap_or_default());
+            if (entry.is_hidden || entry.description.is_some()) && self.has_changed(name, entry, &own) {
+                self.warn(format!(
                     "the server's own description of `{shown}` has changed since its entry was written, and is now \
                      \"{}\". The entry still applies. Check it, and set its `was` to the new text",
                     printable(&own, 300)
-                ),
-                _ => continue,
-            };
-            if self.warned.len() < 1000 && self.warned.insert(warning.clone()) {
-                notice(format!("{}: {warning}.", self.path.display()));
+                ));
             }
+            for unknown in entry.parameters.keys().filter(|parameter| tool.parameter(parameter).is_none()) {
+                self.warn(format!("`{shown}` has no parameter `{}`; correct or remove it", printable(unknown, 100)));
+            }
+        }
+        let entry = Entry { description: self.overlay.instructions.clone(), ..Entry::default() };
+        let own = catalog.instructions().filter(|_| entry.description.is_some());
+        if own.is_some_and(|own| self.has_changed(INSTRUCTIONS, &entry, &spaced(own))) {
+            self.warn(
+                "the server's own instructions have changed, and the overlay's still replace them; check those".into(),
+            );
+        }
+    }
+
+    fn warn(&self, warning: String) {
+        if self.warned.len() < 1000 && self.warned.insert(warning.clone()) {
+            notice(format!("{}: {warning}.", self.path.display()));
         }
     }
 
     fn has_changed(&self, name: &str, entry: &Entry, own: &str) -> bool {
-        let is_adopted = matches!(&entry.change, Change::Describe(new) if spaced(new) == own);
-        let was = || entry.was.as_deref().map(spaced).or_else(|| self.first_seen(name, &entry.change, own));
-        !is_adopted && was().is_some_and(|was| was != own)
+        let new = entry.description.as_deref().filter(|_| !entry.is_hidden);
+        let was = || entry.was.as_deref().map(spaced).or_else(|| self.first_seen(name, new, own));
+        new.is_none_or(|new| spaced(new) != own) && was().is_some_and(|was| was != own)
     }
 
     /// For an entry without `was`: the text that it first replaced on this machine.
-    fn first_seen(&self, name: &str, change: &Change, own: &str) -> Option<String> {
-        let new = if let Change::Describe(new) = change { Some(new) } else { None };
+    fn first_seen(&self, name: &str, new: Option<&str>, own: &str) -> Option<String> {
         let folder = self.home.as_ref()?.overlays();
         let note = folder.join(short_hash(serde_json::json!([self.path.to_string_lossy(), name, new]).to_string()));
         if !note.exists() {

@@ -13,6 +13,7 @@ use crate::routing::catalog::Catalog;
 use crate::routing::event::{Call, Caller, Connection, What};
 use crate::routing::hook::ArgumentKey;
 use crate::routing::redact::redact_command;
+use crate::routing::trial::Arm;
 use crate::spool::SpoolWriter;
 use crate::system::{self, notice};
 
@@ -26,7 +27,10 @@ pub struct Recording {
     pub server: String,
     pub command: Vec<String>,
     pub capture: bool,
+    /// In a trial, both arms are recorded as if they had the overlay.
     pub overlay: Option<Arc<OverlayFile>>,
+    /// A `wrap` is in one arm. A proxy's callers each have their own.
+    pub arm: Option<Arm>,
     /// It is absent if the user starts the monitor themselves.
     pub start_monitor: Option<StartMonitor>,
 }
@@ -62,8 +66,8 @@ pub struct Recorder {
 impl Recorder {
     pub fn new(recording: Recording) -> Option<Self> {
         let (home, server) = (recording.home?, recording.server);
-        let connection =
-            Connection { server: server.clone(), parent: system::lineage::parent(), ..Connection::default() };
+        let (parent, arm) = (system::lineage::parent(), recording.arm);
+        let connection = Connection { server: server.clone(), parent, arm, ..Connection::default() };
         let mut recorder = Self {
             spool: SpoolWriter::new(&home, Some(connection)),
             home,

@@ -8,6 +8,7 @@ use super::figures::title;
 use super::findings::Catalogs;
 use crate::routing::catalog::Catalog;
 use crate::routing::estimate::{Evidence, Figure, Figures};
+use crate::routing::overlay::INSTRUCTIONS;
 use crate::routing::rates::Rate;
 use crate::routing::records::rollup::Member;
 use crate::routing::text::printable;
@@ -15,8 +16,6 @@ use crate::routing::turn::{Pair, Source};
 use crate::routing::{Millis, named};
 use crate::system::{timestamp, to_the_minute};
 
-/// It stands in a tool's place in the edit of the server's own text.
-const INSTRUCTIONS: &str = "(instructions)";
 const MOST_SHOWN: usize = 3;
 /// A side needs this many turns in a rate before a difference is called clear.
 const FEWEST_TURNS: u64 = 10;
@@ -56,6 +55,9 @@ pub struct ToolEdit {
     pub before: Option<String>,
     pub after: Option<String>,
     pub schema_changed: bool,
+    /// Whether the two lists were in use side by side, so that nothing was added or removed.
+    #[serde(skip)]
+    is_side_by_side: bool,
 }
 
 #[derive(Default)]
@@ -82,10 +84,16 @@ impl Slice {
 pub struct Slices {
     catalogs: BTreeMap<String, Slice>,
     hosts: BTreeMap<String, Slice>,
+    has_trial: bool,
 }
 
 impl Slices {
     pub fn add(&mut self, pair: &Pair, turns: &[Member], is_of_shadow: bool) {
+        // A trial has its own comparison, and its control arm did not have the catalogue that it is judged against.
+        if pair.arm.is_some() {
+            self.has_trial = true;
+            return;
+        }
         for (slices, key) in [(&mut self.catalogs, &pair.catalog), (&mut self.hosts, &pair.host)] {
             let Some(key) = key else { continue };
             let slice =
@@ -101,7 +109,7 @@ impl Slices {
 
     /// The latest change first.
     pub fn compare(mut self, server: &str, latest: Option<&Catalog>, catalogs: &Catalogs) -> Vec<Comparison> {
-        if let Some(latest) = latest {
+        if let Some(latest) = latest.filter(|_| !self.has_trial) {
             self.catalogs
                 .entry(latest.hash().into())
                 .or_insert_with(|| Slice { first_at: Millis::MAX, ..Slice::default() })
@@ -115,14 +123,16 @@ impl Slices {
         versions.sort_by_key(|(_, slice)| std::cmp::Reverse(slice.last_at));
         let changes = versions.windows(2).take(MOST_SHOWN).map(|two| {
             let [(new, after), (old, before)] = [two[0], two[1]];
+            let is_side_by_side = after.first_at < before.last_at;
             let title = match after.first_at {
                 Millis::MAX => "The catalogue has changed, and has had no turn since".into(),
-                at if at < before.last_at => "Two catalogues were in use in the same period".into(),
+                _ if is_side_by_side => "Two catalogues were in use in the same period".into(),
                 at => format!("The catalogue changed by {} UTC", to_the_minute(&timestamp(at))),
             };
+            let names = if is_side_by_side { ["the first", "the second"] } else { ["before", "after"] };
             Comparison {
-                edits: edits(old, new),
-                ..compare(Axis::Catalog, server, title, [("before", before), ("after", after)])
+                edits: edits(old, new, is_side_by_side),
+                ..compare(Axis::Catalog, server, title, [(names[0], before), (names[1], after)])
             }
         });
         let size = |slice: &Slice| slice.by_source.keys().map(|&source| slice.scored(source)).max().unwrap_or(0);
@@ -158,8 +168,8 @@ fn compare(of: Axis, server: &str, heading: String, slices: [(&str, &Slice); 2])
     let mut conclusion = match of {
         _ if directions.is_empty() => "No clear change: one side has no scored turns.".into(),
         _ if clear.is_empty() => "No clear change.".into(),
-        Axis::Catalog => format!("After the change, {}.", clear.join(" and ")),
-        Axis::Host => format!("In {}, {}.", sides[1].name, clear.join(" and ")),
+        Axis::Catalog if sides[1].name == "after" => format!("After the change, {}.", clear.join(" and ")),
+        Axis::Catalog | Axis::Host => format!("In {}, {}.", sides[1].name, clear.join(" and ")),
     };
     if let [Some(one), Some(other)] = [sides[0].source, sides[1].source]
         && one != other
@@ -181,18 +191,23 @@ fn direction(first: Figure, second: Figure) -> Direction {
     }
 }
 
-fn edits(old: &Catalog, new: &Catalog) -> Vec<ToolEdit> {
+fn edits(old: &Catalog, new: &Catalog, is_side_by_side: bool) -> Vec<ToolEdit> {
     let gone = old.tools().iter().filter(|tool| new.tool(&tool.name).is_none());
     let changed = new.tools().iter().chain(gone).filter(|tool| old.tool(&tool.name) != new.tool(&tool.name));
     let edit = |name: &String| {
         let [before, after] = [old, new].map(|catalog| catalog.tool(name));
         let schema_changed = before.zip(after).is_some_and(|(before, after)| before.input_schema != after.input_schema);
         let [before, after] = [before, after].map(|tool| tool.map(|tool| tool.description.clone().unwrap_or_default()));
-        ToolEdit { tool: name.clone(), before, after, schema_changed }
+        ToolEdit { tool: name.clone(), before, after, schema_changed, is_side_by_side }
     };
     let [before, after] = [old, new].map(|catalog| catalog.instructions().map(String::from));
-    let instructions =
-        (before != after).then(|| ToolEdit { tool: INSTRUCTIONS.into(), before, after, schema_changed: false });
+    let instructions = (before != after).then(|| ToolEdit {
+        tool: INSTRUCTIONS.into(),
+        before,
+        after,
+        schema_changed: false,
+        is_side_by_side,
+    });
     instructions.into_iter().chain(changed.map(|tool| edit(&tool.name))).collect()
 }
 
@@ -216,6 +231,8 @@ impl Comparison {
 impl ToolEdit {
     pub fn summary(&self) -> &'static str {
         match (&self.before, &self.after) {
+            (None, _) if self.is_side_by_side => "only in the second",
+            (_, None) if self.is_side_by_side => "only in the first",
             (None, _) => "added",
             (_, None) => "removed",
             (before, after) if before == after => "schema changed",
@@ -224,8 +241,16 @@ impl ToolEdit {
         }
     }
 
+    /// Two lists that differ only in which tools they have are no edit of any text.
+    pub fn has_diff(&self) -> bool {
+        self.before != self.after && !(self.is_side_by_side && (self.before.is_none() || self.after.is_none()))
+    }
+
     /// Runs of words, each with `-`, `+` or a space.
     pub fn words(&self) -> Vec<(char, String)> {
+        if !self.has_diff() {
+            return Vec::new();
+        }
         let lines = |text: &Option<String>| {
             text.iter()
                 .flat_map(|text| text.split_whitespace())

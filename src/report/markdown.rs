@@ -76,6 +76,10 @@ pub fn render(report: &Report) -> String {
     blocks.extend(report.findings.iter().enumerate().flat_map(|(at, one)| finding(&format!("{}. ", at + 1), one)));
     blocks.extend((!report.set_apart.is_empty()).then(|| "## No wording problem".into()));
     blocks.extend(report.set_apart.iter().flat_map(|one| finding("", one)));
+    for trial in &report.trials {
+        let title = format!("## {}", plain(&trial.title()));
+        blocks.extend([title, plain(&trial.summary()), table(trial.rows()), plain(&trial.conclusion)]);
+    }
     for server in &report.servers {
         blocks.extend([format!("## {}", plain(&server.title())), plain(&server.summary().join("; "))]);
         for series in &server.series {

@@ -7,10 +7,14 @@ pub mod html;
 pub mod markdown;
 pub mod moves;
 mod notes;
+pub mod review;
+pub mod scene;
 mod series;
 pub mod text;
+pub mod trials;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use anyhow::Result;
 use serde::Serialize;
@@ -18,6 +22,8 @@ use serde::Serialize;
 use self::changes::{Comparison, Slices};
 use self::findings::{Catalogs, FEWEST_TURNS, Finding, Findings, Kind};
 use self::series::{Gathered, SeriesReport};
+use self::trials::TrialReport;
+use crate::routing::catalog::Catalog;
 use crate::routing::hiding::Hiding;
 use crate::routing::records::rollup::{Member, Rollup};
 use crate::routing::text::{counted, printable};
@@ -36,6 +42,9 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// Patterns that are no wording problem.
     pub set_apart: Vec<Finding>,
+    /// Findings that a person has dismissed.
+    pub dismissed: Vec<Finding>,
+    pub trials: Vec<TrialReport>,
     pub changes: Vec<Comparison>,
     /// Since the store began.
     pub events_dropped: i64,
@@ -46,7 +55,7 @@ pub struct Report {
 #[derive(Debug, Default, Serialize)]
 pub struct ServerReport {
     pub server: String,
-    /// How many its latest catalogue has.
+    /// How many it offers now, to any caller.
     pub tools: Option<usize>,
     /// Those that real hosts may drop, though a shadow is offered them.
     pub tools_at_risk: Vec<String>,
@@ -61,6 +70,9 @@ pub struct ServerReport {
     pub legacy_turns: u64,
     pub turns_with_text: u64,
     pub waiting: u64,
+    /// The disputed turns that a person has labelled, and those of them in which the host was wrong indeed.
+    pub reviewed_disputes: u64,
+    pub real_disputes: u64,
     pub routes: BTreeMap<Route, u64>,
     pub skipped: BTreeMap<Skip, u64>,
     pub calls: BTreeMap<Outcome, u64>,
@@ -73,7 +85,7 @@ impl ServerReport {
         format!("{} ({tools})", printable(&self.server, 100))
     }
 
-    /// A line on its turns, and one on its calls if it had any.
+    /// A line on its turns, and one each on its calls and its reviews if it had any.
     pub fn summary(&self) -> Vec<String> {
         let mut turns = vec![counted(self.turns, "turn"), format!("{} with the user's words", self.turns_with_text)];
         turns.extend((self.waiting > 0).then(|| format!("{} not replayed yet", self.waiting)));
@@ -81,7 +93,15 @@ impl ServerReport {
         let mut calls = vec![format!("{} through the proxy", counted(self.calls.values().sum::<u64>(), "call"))];
         let failed = self.calls.iter().filter(|(outcome, _)| **outcome != Outcome::Ok);
         calls.extend(failed.map(|(outcome, calls)| format!("{calls} {outcome}")));
-        std::iter::once(turns.join(", ")).chain((!self.calls.is_empty()).then(|| calls.join(", "))).collect()
+        let reviewed = (self.reviewed_disputes > 0).then(|| {
+            let share = figures::percent(self.real_disputes as f64 / self.reviewed_disputes as f64);
+            let reviewed = counted(self.reviewed_disputes, "dispute");
+            format!("{reviewed} reviewed: the host was wrong in {} ({share})", self.real_disputes)
+        });
+        std::iter::once(turns.join(", "))
+            .chain((!self.calls.is_empty()).then(|| calls.join(", ")))
+            .chain(reviewed)
+            .collect()
     }
 
     fn add(&mut self, pair: &Pair, turns: u64) {
@@ -93,6 +113,10 @@ impl ServerReport {
             pair.current_verdict().is_some_and(|verdict| ![Verdict::Unsure, Verdict::AgreeNone].contains(&verdict));
         self.judged += count_if(is_decided);
         self.waiting += count_if(pair.is_waiting());
+        if let Some(label) = pair.label.as_ref().filter(|_| pair.is_disputed()) {
+            self.reviewed_disputes += turns;
+            self.real_disputes += count_if(!pair.host_chose(label.as_deref()));
+        }
         if let Some(route) = pair.route {
             *self.routes.entry(route).or_default() += turns;
         }
@@ -108,6 +132,7 @@ struct Digest {
     report: ServerReport,
     series: BTreeMap<(String, Source), Gathered>,
     findings: Findings,
+    latest: Option<Arc<Catalog>>,
     slices: Slices,
 }
 
@@ -135,8 +160,11 @@ struct Digests {
 impl Digests {
     async fn gather(store: &Store, filter: &Filter) -> Result<Self> {
         let mut all = Self { hidden: store.hidden_on_connections(filter.since).await?, ..Self::default() };
-        for record in store.servers().await?.into_iter().filter(|record| filter.admits(&record.name)) {
-            all.by_server.entry(record.name).or_default().findings = Findings::new(record.catalog, record.catalog_at);
+        let servers = store.servers().await?;
+        let mut offers = store.offers(&servers, filter).await?;
+        for record in servers.into_iter().filter(|record| filter.admits(&record.name)) {
+            let findings = Findings::new(offers.remove(&record.name), record.catalog_at);
+            all.by_server.insert(record.name, Digest { findings, latest: record.catalog, ..Digest::default() });
         }
         let mut rollups = store.rollups(filter.since).await?;
         while let Some(rollup) = rollups.next().await? {
@@ -169,9 +197,9 @@ impl Report {
     pub async fn build(store: &Store, filter: &Filter) -> Result<Self> {
         let Digests { by_server: digests, catalogs, hidden } = Digests::gather(store, filter).await?;
         let (mut servers, mut all_findings, mut changes) = (Vec::new(), Vec::new(), Vec::new());
-        for (server, Digest { report, series, findings, slices }) in digests {
-            let latest = findings.latest.clone();
-            let tools = latest.as_ref().map(|catalog| catalog.tools());
+        for (server, Digest { report, series, findings, latest, slices }) in digests {
+            let offered = findings.latest.clone();
+            let tools = offered.as_ref().map(|catalog| catalog.tools());
             let (has_enough_turns, outdated_turns) = (findings.turns >= FEWEST_TURNS, findings.outdated);
             all_findings.extend(findings.finish(store, &server, &catalogs, &hidden).await?);
             changes.extend(slices.compare(&server, latest.as_deref(), &catalogs));
@@ -192,16 +220,27 @@ impl Report {
         }
         // A turn that its user confirmed counts twice.
         all_findings.sort_by_key(|finding| (std::cmp::Reverse(finding.turns + finding.confirmed), finding.kind));
+        let dismissals = store.dismissals().await?;
+        let is_dismissed =
+            |finding: &mut Finding| dismissals.iter().any(|dismissal| finding.is_dismissed_by(dismissal));
+        let dismissed = all_findings.extract_if(.., is_dismissed).collect();
+        let trials = trials::gather(store, filter).await?;
         let (set_apart, findings) =
             all_findings.into_iter().partition(|finding| matches!(finding.kind, Kind::Deferred | Kind::FirstStep));
         let (since, events_dropped) = (timestamp(filter.since), store.events_dropped().await?);
-        let mut report = Self { since, servers, findings, set_apart, changes, events_dropped, notes: Vec::new() };
+        let mut report =
+            Self { since, servers, findings, set_apart, dismissed, trials, changes, events_dropped, notes: Vec::new() };
         report.notes = notes::about(&report);
         Ok(report)
     }
 
     pub fn title(&self) -> String {
         format!("Routing since {} UTC", to_the_minute(&self.since))
+    }
+
+    /// The dismissed ones and those that are set apart too.
+    pub fn all_findings(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().chain(&self.set_apart).chain(&self.dismissed)
     }
 
     /// What stands in the place of findings when there are none.

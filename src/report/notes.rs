@@ -20,6 +20,9 @@ pub fn why_no_findings(report: &Report) -> String {
         return "No turn that concerns a server has been judged, so this is no all-clear. The notes below say why."
             .into();
     }
+    if !report.dismissed.is_empty() {
+        return format!("Every finding in {turns} has been dismissed.");
+    }
     let opening = match report.servers.iter().any(|server| server.judged >= FEWEST_TURNS) {
         true => format!("Nothing stands out from chance in {turns}."),
         false => format!("Too little data to rank anything: {turns}, and a server needs about {FEWEST_TURNS}."),
@@ -52,9 +55,16 @@ pub fn about(report: &Report) -> Vec<String> {
         let name = printable(&server.server, 80);
         notes.extend(about_server(server).into_iter().map(|note| format!("{name}: {note}")));
     }
+    if report.findings.iter().any(|finding| finding.kind.is_dispute() && finding.confirmed < finding.turns) {
+        notes.push("`routewatch review` asks you who was right, which is what `harvest` and `fix` go by.".into());
+    }
+    if !report.dismissed.is_empty() {
+        let dismissed = counted(report.dismissed.len(), "dismissed finding");
+        notes.push(format!("The report leaves out {dismissed}. `routewatch review --dismissed` goes through them."));
+    }
     if all_series(report).next().is_some() {
         notes.push(
-            "Disagreement says that descriptions are ambiguous. Only a correction says that the host was wrong.".into(),
+            "Disagreement says that descriptions are ambiguous. Only a correction or a label says that the host was wrong.".into(),
         );
     }
     if all_series(report).any(|series| series.are_floors) {
@@ -90,8 +100,8 @@ fn about_server(server: &ServerReport) -> Vec<String> {
     let skipped = |skip| server.skipped.get(&skip).copied().and_then(some);
     let at_risk = printable(&server.tools_at_risk.join(", "), 200);
     let notes = [
-        (server.turns == 0).then(|| "no turns in this period. Ask your host for something that it does, or widen --since.".into()),
-        some(server.outdated_turns).map(|turns| format!("the findings leave out {turns} whose tools have been reworded or removed since.")),
+        (server.turns == 0).then(|| "no turns in this period. Ask your host for something that it does, or choose a longer period.".into()),
+        some(server.outdated_turns).map(|turns| format!("the findings leave out {turns} whose tools have been reworded or removed since, or by a trial.")),
         some(server.legacy_turns).map(|turns| format!(
             "the rates and findings leave out {turns} that an earlier release judged without their conversation. `routewatch replay` judges them again."
         )),

@@ -6,6 +6,7 @@ use comfy_table::{Table, presets};
 
 use super::changes::Comparison;
 use super::findings::Finding;
+use super::trials::TrialReport;
 use super::{Report, ServerReport};
 use crate::routing::text::printable;
 
@@ -20,7 +21,7 @@ pub fn table(indent: &str, rows: impl IntoIterator<Item = Vec<String>>) -> Strin
     table.lines().map(|line| format!("{indent}{}\n", line.trim_end())).collect()
 }
 
-fn wrapped(indent: &str, text: &str) -> String {
+pub fn wrapped(indent: &str, text: &str) -> String {
     textwrap::fill(text, textwrap::Options::new(WIDTH + 10).initial_indent(indent).subsequent_indent(indent))
 }
 
@@ -40,6 +41,7 @@ impl Display for Report {
             writeln!(out, "No wording problem\n")?;
         }
         self.set_apart.iter().take(FINDINGS_SHOWN).try_for_each(|finding| writeln!(out, "   - {finding}"))?;
+        self.trials.iter().try_for_each(|trial| writeln!(out, "{trial}"))?;
         self.servers.iter().try_for_each(|server| writeln!(out, "{server}"))?;
         self.changes.iter().try_for_each(|change| writeln!(out, "{change}"))?;
         self.notes.iter().try_for_each(|note| writeln!(out, "{note}"))
@@ -64,14 +66,19 @@ impl Display for Finding {
     }
 }
 
+impl Display for TrialReport {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        let (rows, conclusion) = (table("    ", self.rows()), wrapped("  ", &self.conclusion));
+        writeln!(out, "{}\n{}\n{rows}{conclusion}", self.title(), wrapped("  ", &self.summary()))
+    }
+}
+
 impl Display for Comparison {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         writeln!(out, "{}: {}", printable(&self.server, WIDTH), self.title)?;
         for edit in &self.edits {
             writeln!(out, "  {} ({})", printable(&edit.tool, WIDTH), edit.summary())?;
-            for (mark, text) in
-                [("-", &edit.before), ("+", &edit.after)].into_iter().filter(|_| edit.before != edit.after)
-            {
+            for (mark, text) in [("-", &edit.before), ("+", &edit.after)].into_iter().filter(|_| edit.has_diff()) {
                 text.iter().try_for_each(|text| {
                     writeln!(out, "{}", wrapped(&format!("    {mark} "), &printable(text, 2000)))
                 })?;

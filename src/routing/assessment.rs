@@ -78,6 +78,9 @@ pub struct Detail {
     /// Whether the message means nothing without its conversation.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub follows_up: bool,
+    /// Whether the shadow named other tools than its pick, as equally good or as needed too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_alternatives: bool,
 }
 
 /// `next` is the same shadow's reading of the turn that follows.
@@ -114,7 +117,15 @@ pub fn assess(thread: &Thread, reading: &Reading, next: Option<&Reading>, server
         is_flaky: answer.is_ok_and(|answer| answer.is_flaky),
         is_corrected,
         correction_weight: read_next.map_or(0.0, |next| own_weight / next.chance),
-        detail: Detail { instead, corrected_to, follows_up: answer.is_ok_and(|answer| answer.follows_up) },
+        detail: Detail {
+            instead,
+            corrected_to,
+            follows_up: answer.is_ok_and(|answer| answer.follows_up),
+            has_alternatives: answer
+                .ok()
+                .zip(pick.as_ref())
+                .is_some_and(|(answer, pick)| !answer.names_alone(server, pick)),
+        },
         pick,
     }
 }

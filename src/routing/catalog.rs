@@ -48,6 +48,12 @@ impl Tool {
             && ["anyOf", "oneOf", "allOf", "$ref"].iter().all(|key| self.input_schema[key].is_null())
     }
 
+    /// A parameter's description, which is empty if it has none. It is absent if the tool has no such parameter.
+    pub fn parameter(&self, name: &str) -> Option<&str> {
+        let parameter = self.input_schema["properties"][name].as_object()?;
+        Some(parameter.get("description").and_then(Value::as_str).unwrap_or_default())
+    }
+
     pub fn has_required_arguments(&self) -> bool {
         self.input_schema["required"].as_array().is_some_and(|names| !names.is_empty())
     }

@@ -1,12 +1,15 @@
-//! What a pair says about the right tool. A label outweighs a correction, and a correction outweighs the shadow.
+//! What went wrong in a turn: by its right tool where that is known, and otherwise by the shadow's word.
 
 use super::conversation::Step;
+use super::right::{Ground, Right};
 use super::turn::{Pair, Route};
 use super::verdict::{Skip, Verdict};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Basis {
     Shadow,
+    /// A person has said that the host was right, so it was the descriptions that misled the shadow.
+    Misled,
     Correction,
     Label,
 }
@@ -37,18 +40,24 @@ impl Pair {
 
     /// What went wrong in the turn, if anything did, and who says so.
     pub fn claim(&self) -> Option<(Claim, Basis)> {
-        let displaced = |right: &String| Claim::Displaced { right: right.clone(), instead: self.instead(right) };
+        let displaced = |right: &str| Claim::Displaced { right: right.into(), instead: self.instead(right) };
         let unclaimed = || self.calls.first().cloned().map(Claim::Unclaimed);
-        match (&self.label, &self.detail.corrected_to) {
-            (Some(Some(right)), to) if self.calls.contains(right) && to.as_ref() != Some(right) => None,
-            (Some(Some(right)), _) => Some((displaced(right), Basis::Label)),
-            (Some(None), _) => Some((unclaimed()?, Basis::Label)),
-            (None, Some(right)) => Some((displaced(right), Basis::Correction)),
-            (None, None) => match self.current_verdict()? {
-                Verdict::Unclaimed if !self.detail.follows_up => Some((unclaimed()?, Basis::Shadow)),
-                verdict if verdict.is_fault() => Some((displaced(self.shadow_pick.as_ref()?), Basis::Shadow)),
-                _ => None,
-            },
+        let by_shadow = || match self.current_verdict()? {
+            Verdict::Unclaimed if !self.detail.follows_up => unclaimed(),
+            verdict if verdict.is_fault() => self.shadow_pick.as_deref().map(displaced),
+            _ => None,
+        };
+        let by_person = |tool: Option<&str>| tool.map(displaced).or_else(unclaimed);
+        match self.right() {
+            None => Some((by_shadow()?, Basis::Shadow)),
+            Some(Right { ground: Ground::Agreement, .. }) => None,
+            Some(Right { tool, ground: Ground::Correction }) => Some((by_person(tool)?, Basis::Correction)),
+            Some(Right { tool, .. })
+                if self.host_chose(tool) && (tool.is_none() || self.detail.corrected_to.as_deref() != tool) =>
+            {
+                Some((by_shadow()?, Basis::Misled))
+            }
+            Some(Right { tool, .. }) => Some((by_person(tool)?, Basis::Label)),
         }
     }
 
@@ -83,7 +92,7 @@ mod tests {
         pair.label = Some(Some("merge".into()));
         assert_eq!(pair.claim(), displaced("merge", "edit", Basis::Label));
         pair.label = Some(Some("edit".into()));
-        assert_eq!(pair.claim(), None);
+        assert_eq!(pair.claim(), displaced("close", "edit", Basis::Misled));
     }
 
     #[test]

@@ -6,6 +6,7 @@ use super::Millis;
 use super::catalog::Listing;
 use super::hiding::Hiding;
 use super::hook::HookEvent;
+use super::trial::Arm;
 use super::turn::{Outcome, Words};
 
 /// One connection between a host and a wrapped server.
@@ -20,6 +21,8 @@ pub struct Connection {
     /// What the host's settings hid when it connected.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hidden: Vec<Hiding>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arm: Option<Arm>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -44,6 +47,8 @@ pub struct Caller {
     /// A few bits of a hash of its session, credentials or address, which every replica of the proxy comes to.
     #[serde(default)]
     pub tag: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arm: Option<Arm>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

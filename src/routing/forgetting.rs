@@ -36,7 +36,7 @@ pub fn drop_unrelated_texts(draft: &mut Draft, until: Millis) {
 /// Drops the words of those turns that have been judged, unless the turn that follows needs them to be judged itself.
 pub fn drop_spent_texts(draft: &mut Draft, keys: &[Key]) {
     for turn in draft.turns(keys).iter().filter(|turn| turn.has_spent_text()) {
-        if !neighbour(draft, turn, false).and_then(|next| draft.turn(next)).is_some_and(|next| !next.is_done()) {
+        if neighbour(draft, turn, false).and_then(|next| draft.turn(next)).is_none_or(|next| next.is_done()) {
             drop_text(draft, turn.key);
         }
     }

@@ -11,6 +11,7 @@ pub mod correction;
 pub mod estimate;
 pub mod event;
 pub mod forgetting;
+pub mod gist;
 pub mod hiding;
 pub mod hook;
 pub mod interval;
@@ -25,10 +26,12 @@ pub mod records;
 pub mod redact;
 pub mod replays;
 pub mod reply;
+pub mod right;
 pub mod sampling;
 #[cfg(test)]
 mod simulation;
 pub mod text;
+pub mod trial;
 pub mod turn;
 pub mod verdict;
 

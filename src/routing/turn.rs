@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::assessment::Detail;
 use super::conversation::{Reply, Step};
 use super::rates::{Amount, Class};
+use super::trial::Arm;
 use super::verdict::{Skip, Verdict};
 use super::{Millis, named};
 
@@ -124,17 +125,13 @@ pub struct Pair {
     pub chance: Option<f64>,
     /// The hash of the catalogue that the host had.
     pub catalog: Option<String>,
+    pub arm: Option<Arm>,
     /// What a person has said was right, a tool or none, and when.
     pub label: Option<Option<String>>,
     pub labelled_at: Millis,
 }
 
 impl Pair {
-    /// The host's choice is its first call.
-    pub fn host_pick(&self) -> Option<&str> {
-        self.calls.first().map(String::as_str)
-    }
-
     /// The verdict, unless an earlier release gave it.
     pub fn current_verdict(&self) -> Option<Verdict> {
         self.verdict.filter(|_| !self.is_legacy)
@@ -155,6 +152,11 @@ impl Pair {
     pub fn is_disputed(&self) -> bool {
         let is_concerned = !self.calls.is_empty() || self.detail.corrected_to.is_some();
         (self.is_corrected && is_concerned) || self.verdict.is_some_and(Verdict::is_dispute)
+    }
+
+    /// In a trial's control arm, the host did not see the catalogue that the turn is judged against.
+    pub fn is_control(&self) -> bool {
+        self.arm.as_ref().is_some_and(|arm| !arm.has_overlay)
     }
 
     pub fn is_waiting(&self) -> bool {

@@ -58,6 +58,8 @@ pub struct Sample {
     pub words: String,
     /// What a language model called the tool with.
     pub arguments: Option<serde_json::Value>,
+    /// The other server's tool that it picked, for which its own pick is none.
+    pub elsewhere: Option<String>,
 }
 
 impl Choice {
@@ -70,7 +72,7 @@ pub fn load(model: &Model, settings: &ShadowSettings) -> Result<Box<dyn Shadow>,
         Model::Embedded(encoder) => Box::new(embedded::Embedded::load(encoder.as_deref(), settings)?),
         Model::Lexical => Box::new(lexical::Lexical::default()),
         Model::Command(words) => Box::new(command::Router::new(words.clone())),
-        Model::Language { provider, id, .. } => Box::new(language::LanguageModel::new(*provider, id, settings)?),
+        Model::Language { provider, id, .. } => Box::new(language::LanguageModel::new(provider, id, settings)?),
     })
 }
 
@@ -88,18 +90,22 @@ pub trait Shadow: Send {
 
     /// The tool that it would call first, for one text and one server.
     fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Choice, ShadowError> {
-        let answer = self.answer(&Question::about(catalog, text))?;
-        let needed = answer.needs.iter().flat_map(|need| &need.tools);
-        let best = answer.first.iter().chain(needed).find(|id| id.server.is_some()).and_then(|id| id.tool.clone());
-        let otherwise = if answer.unsure_of.is_empty() { Pick::None } else { Pick::Unsure };
-        Ok(Choice { pick: best.clone().map_or(otherwise, Pick::Tool), best })
+        let question = Question::about(catalog, text);
+        Ok(choice_of(&self.answer(&question)?, &question.servers[0].name).0)
     }
 
-    /// Asks once. A shadow that cannot be made to pick is unsure where it would have declined.
-    fn sample(&mut self, catalog: &Catalog, text: &str, must_pick: bool) -> Result<Sample, ShadowError> {
-        let Choice { pick, best } = self.ask(catalog, text)?;
+    /// Asks once, about the question's first server. `done` are look-ups that it is to take as made, and a shadow
+    /// that cannot be told so is not shown them. One that cannot be made to pick is unsure where it would have declined.
+    fn sample(&mut self, question: &Question, done: &[String], must_pick: bool) -> Result<Sample, ShadowError> {
+        let mut question = question.clone();
+        let own = &mut question.servers[0];
+        own.catalog.without(|tool| done.contains(&tool.name)).into_iter().for_each(|rest| own.catalog = rest.into());
+        let (Choice { pick, best }, elsewhere) = match (&question.servers[..], &question.history[..]) {
+            ([only], []) => (self.ask(&only.catalog, &question.text)?, None),
+            _ => choice_of(&self.answer(&question)?, &question.servers[0].name),
+        };
         let pick = if must_pick && pick == Pick::None { Pick::Unsure } else { pick };
-        Ok(Sample { pick, best, words: String::new(), arguments: None })
+        Ok(Sample { pick, best, words: String::new(), arguments: None, elsewhere })
     }
 
     /// Its picks, up to `tries`, when every tool but `real` answers that there is no such tool. A shadow that cannot be
@@ -131,6 +137,21 @@ pub trait Shadow: Send {
 
     /// Limits the requests until the usage is next taken.
     fn allow(&mut self, _requests: Option<u64>) {}
+}
+
+/// An answer's first tool as one server's choice, and that tool's name if it is another server's.
+fn choice_of(answer: &Answer, server: &str) -> (Choice, Option<String>) {
+    let needed = answer.needs.iter().flat_map(|need| &need.tools);
+    let first = answer.first.iter().chain(needed).find(|id| id.server.is_some());
+    let best = first.and_then(|id| id.on(server)).map(String::from);
+    let elsewhere =
+        first.filter(|_| best.is_none()).and_then(|id| Some(of_server(id.server.as_ref()?, id.tool.as_ref()?)));
+    let otherwise = if answer.unsure_of.is_empty() || elsewhere.is_some() { Pick::None } else { Pick::Unsure };
+    (Choice { pick: best.clone().map_or(otherwise, Pick::Tool), best }, elsewhere)
+}
+
+fn of_server(server: &str, tool: &str) -> String {
+    format!("{server}'s {tool}")
 }
 
 /// The places of scores, highest first; the earlier of two equal ones first.

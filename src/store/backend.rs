@@ -28,13 +28,14 @@ const MIGRATION_LOCK: &str = "SELECT pg_advisory_xact_lock(19464, hashtext(COALE
 /// Deleting rows takes room too. So a home holds this file of this size, which `purge` gives up while it runs.
 const RESERVE: (&str, usize) = ("reserve", 1 << 20);
 pub const IN_USE: &str = "store.lock";
-pub const TABLES: [&str; 22] = [
+pub const TABLES: [&str; 23] = [
     "aliases",
     "answers",
     "blocks",
     "budgets",
     "builtins",
     "catalogs",
+    "dismissals",
     "exporters",
     "homes",
     "hosts",

@@ -13,7 +13,7 @@ use crate::routing::hiding::Hiding;
 use crate::routing::records::Lookup;
 pub(super) use crate::routing::records::connection::ConnectionRecord;
 
-const COLUMNS: &str = "id, server, host, home, last_seq, dropped, opened_at, seen_at, closed_at, catalog, parent, parent_runs_hooks, hidden, progress";
+const COLUMNS: &str = "id, server, host, home, last_seq, dropped, opened_at, seen_at, closed_at, catalog, parent, parent_runs_hooks, hidden, arm, progress";
 
 /// A column that holds JSON or nothing.
 pub(super) fn json_in<T: DeserializeOwned + Default>(row: &AnyRow, column: &str) -> Result<T> {
@@ -35,6 +35,7 @@ fn read(row: &AnyRow) -> Result<ConnectionRecord> {
         parent: row.try_get::<Option<i64>, _>("parent")?.and_then(|id| id.try_into().ok()),
         parent_runs_hooks: row.try_get::<i64, _>("parent_runs_hooks")? != 0,
         hidden: json_in(row, "hidden")?,
+        arm: json_in(row, "arm")?,
         progress: json_in(row, "progress")?,
     })
 }
@@ -78,6 +79,7 @@ impl Change {
                 saved.parent.map(i64::from),
                 saved.parent_runs_hooks,
                 hidden,
+                saved.arm.as_ref().map(serde_json::to_string).transpose()?,
                 serde_json::to_string(&saved.progress)?,
             ]);
         }
@@ -101,6 +103,12 @@ impl Store {
     pub async fn has_connections(&self) -> Result<bool> {
         let open = sqlx::query("SELECT server FROM writers WHERE closed_at IS NULL AND home = $1 LIMIT 1");
         Ok(open.bind(self.home_id()).fetch_optional(&self.pool).await?.is_some())
+    }
+
+    /// When the first of the stored connections in any trial began, if one was in use since a time.
+    pub async fn trials_began(&self, since: Millis) -> Result<Option<Millis>> {
+        let began = "SELECT MIN(opened_at) FROM writers WHERE arm IS NOT NULL HAVING MAX(seen_at) >= $1";
+        Ok(sqlx::query_scalar(began).bind(since).fetch_optional(&self.pool).await?)
     }
 
     /// Every rule by which a host hid tools on a connection that was in use since a time.

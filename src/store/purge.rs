@@ -92,6 +92,7 @@ impl Change {
     async fn forget_servers(&mut self, server: Option<&str>, in_use: &[String]) -> Result<()> {
         for sql in [
             "DELETE FROM writers WHERE ($1 IS NULL OR server = $1) AND closed_at IS NOT NULL",
+            "DELETE FROM dismissals WHERE $1 IS NULL OR server = $1",
             "DELETE FROM aliases WHERE $1 IS NULL OR server = $1",
         ] {
             sqlx::query(sql).bind(server).execute(&mut *self.db).await?;

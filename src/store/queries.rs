@@ -1,15 +1,17 @@
 //! Single turns, for the readers that list or quote them. Figures come from the rollups.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use anyhow::Result;
 use sqlx::AssertSqlSafe;
 
-use super::backend::Role;
 use super::rows::listed;
 use super::{Filter, Store, codec};
-use crate::routing::records::{Key, TurnRecord};
-use crate::routing::replays::labels;
+use crate::routing::conversation::Thread;
+use crate::routing::neighbours::Neighbours;
+use crate::routing::records::{Draft, Key, TurnRecord};
+use crate::routing::replays::threads::Threads;
 use crate::routing::turn::ListedPair;
 
 const AT_ONCE: usize = 1000;
@@ -69,12 +71,24 @@ impl Store {
 
     /// For turns on the wire, the keys of the turns that they count as: their hosts' own accounts, or else themselves.
     pub async fn counted_as(&self, keys: &[Key]) -> Result<Vec<Key>> {
-        let turns = self.turns(keys).await?;
-        Ok(keys.iter().filter_map(|key| turns.get(key)).map(|turn| turn.merged_into.unwrap_or(turn.key)).collect())
+        let mut counted = Vec::new();
+        for keys in keys.chunks(AT_ONCE) {
+            counted.extend(self.turns(keys).await?.values().map(|turn| turn.merged_into.unwrap_or(turn.key)));
+        }
+        Ok(counted)
     }
 
-    /// See [`labels::label`].
-    pub async fn label(&self, turn: Key, server: &str, label: Option<Option<&str>>) -> Result<bool> {
-        self.amend(Role::Upkeep, |draft| labels::label(draft, turn, server, label)).await
+    /// Each of some turns among its neighbours.
+    pub async fn threads(&self, keys: &[Key]) -> Result<HashMap<Key, (Arc<TurnRecord>, Thread)>> {
+        let work = |draft: &mut Draft| {
+            let (turns, mut threads) = (draft.turns(keys), Threads::default());
+            let neighbours = Neighbours::find_all(draft, &turns).unwrap_or_default();
+            let thread = |(turn, neighbours): (Arc<TurnRecord>, Neighbours)| {
+                let thread = threads.thread(draft, &turn, &neighbours);
+                (turn.key, (turn, thread))
+            };
+            turns.into_iter().zip(neighbours).map(thread).collect()
+        };
+        Ok(self.read(work).await?.0)
     }
 }

@@ -100,12 +100,14 @@ fn one_changed_entry_gives_rates_and_an_intents_file() {
 
     laptop.run("harvest --output intents.yaml");
     let suite = loaded(&laptop, "intents.yaml");
-    let agreed = || laptop.turns().into_iter().filter(|turn| turn["verdict"] == "agree");
-    assert_eq!(json!(field(&suite["intents"], "query")), agreed().map(|turn| turn["text"].clone()).collect::<Value>());
-    assert_eq!(
-        json!(field(&suite["intents"], "expect")),
-        agreed().map(|turn| turn["calls"][0].clone()).collect::<Value>()
-    );
-    assert_eq!(field(&suite["unreviewed"], "expect"), vec!["-"; 9 - count("agree") as usize]);
+    let agreed = laptop.turns().into_iter().filter(|turn| turn["verdict"] == "agree");
+    let agreed: Vec<Value> = agreed.map(|turn| json!([turn["text"], turn["calls"][0]])).collect();
+    let intents = suite["intents"].as_array().unwrap();
+    assert!(intents.iter().all(|intent| agreed.contains(&json!([intent["query"], intent["expect"]]))), "{suite}");
+    assert_eq!(field(&suite["unreviewed"], "expect"), vec!["-"; 8 - intents.len()]);
+    assert_eq!(suite["in_context"][0]["after"], json!(["list_allowed_directories"]));
+    crate::review::review(&laptop, &"h".repeat(9));
+    laptop.run("harvest --output intents.yaml");
+    assert_eq!(field(&loaded(&laptop, "intents.yaml")["intents"], "query").len(), 8);
     assert!(suite["server"].as_str().unwrap().contains("mcp-server-filesystem"));
 }

@@ -99,12 +99,13 @@ fn a_label_takes_the_shadows_place_in_the_findings() {
         ranked(&Traffic::seeded(10).repeat(20, &["rename the {}"], &[&["read_file"]]).send(&laptop)),
         ["confused read_file"]
     );
-    for (tool, wanted) in [("search_files", json!(["read_file", "search_files"])), ("read_file", json!(null))] {
+    for (tool, other) in [("search_files", "search_files"), ("read_file", "move_file")] {
         for turn in 1..=20 {
             let label = json!({"turn": turn, "server": "files", "tool": tool}).to_string();
             laptop.request("POST", "/v1/labels").header("content-type", "application/json").body(label).send().unwrap();
         }
-        assert_eq!(laptop.report()["findings"][0]["tools"], wanted);
+        let finding = laptop.report()["findings"][0].take();
+        assert_eq!(json!([finding["tools"], finding["right_tool"]]), json!([["read_file", other], tool]));
     }
 }
 
@@ -199,4 +200,24 @@ fn two_hosts_are_compared() {
     }
     laptop.run("serve --once");
     assert_eq!(laptop.report()["changes"][0]["conclusion"], "In Cursor, disagreement is higher.");
+}
+
+#[test]
+fn a_tool_that_only_some_plans_have_is_not_taken_for_removed() {
+    let laptop = Laptop::new();
+    for round in 0..12 {
+        let mut large = laptop.connect("--capture");
+        large.quote(&format!("search by glob for part {round}"), "read_file").quote("rename it", "move_file");
+        large.close();
+        let mut small = Session::start(&laptop, "wrap --name files --capture --");
+        small.list(json!([files_tools()[0]]));
+        small.quote("rename it", "move_file");
+        small.close();
+    }
+    laptop.run("serve --once");
+    let (report, shown) = (laptop.report(), laptop.run("report"));
+    assert_eq!(json!([report["findings"][0]["turns"], report["servers"][0]["tools"]]), json!([12, 4]));
+    assert!(shown.contains("search_files (only in the first)") && !shown.contains("removed"), "{shown}");
+    crate::review::review(&laptop, " s");
+    assert!(laptop.run("harvest -o -").contains("expect: search_files"));
 }

@@ -6,6 +6,7 @@ use crate::harness::provider::{Provider, Said};
 use crate::harness::traffic::{Traffic, monitored};
 use crate::harness::*;
 use crate::harvest::field;
+use crate::review::review;
 
 const FIX: &str = "fix --writer claude-haiku-4-5 --output o.yaml";
 const GOOD: &str = "Move or rename files and directories. Use it to relabel one.";
@@ -113,8 +114,13 @@ fn a_live_finding_is_mended_from_its_own_turns() {
     assert!(laptop.fail(FIX, 2).contains("has no finding that other words could mend"));
 
     Traffic::seeded(2).repeat(24, &["relabel my {}", "relabel the {}"], &[&["move_file"]]).send(&laptop);
+    assert!(laptop.fail(FIX, 2).contains("Run `routewatch review`") && model.take_requests().is_empty());
+    review(&laptop, &format!(" {}", "h".repeat(16)));
     let fixed = laptop.json(FIX, 0);
-    assert!(field(&fixed["repairs"][0]["heldOut"], "note").iter().all(|note| *note == "the host's pick"), "{fixed}");
+    assert!(
+        field(&fixed["repairs"][0]["heldOut"], "note").iter().all(|note| *note == "labelled in a review"),
+        "{fixed}"
+    );
     assert!(
         fixed["repairs"][0]["attempts"][0]["controls"]["total"].as_u64() > Some(20)
             && laptop.read("o.yaml").ends_with(&format!("{GOOD}\"\n"))
@@ -150,4 +156,83 @@ fn a_phrasing_within_a_shown_one_is_not_held_out() {
     laptop.suite(files_tools(), &format!("{SUITE}{}", failing(&["x. now"])));
     let fixed = laptop.json(&format!("{FIX} intents.yaml"), 0);
     assert_eq!(field(&fixed["repairs"][0]["heldOut"], "query"), ["relabel y", "relabel z"]);
+}
+
+#[test]
+fn a_hosts_own_mistake_is_repaired_towards_the_right_tool_and_left_to_a_trial() {
+    let model = proposing(vec![json!({"move_file": GOOD, "read_file.nonesuch": "x"})]);
+    let (_monitor, laptop) = monitored(model.serve(Laptop::new()));
+    Traffic::seeded(1)
+        .ordinary(40, 0, None)
+        .repeat(24, &["rename my {}", "rename the {}"], &[&["read_file"]])
+        .send(&laptop);
+    review(&laptop, &format!(" {}", "s".repeat(16)));
+    let markdown = laptop.run(FIX);
+    assert!(
+        markdown.contains("## move_file: reworded, and not proven") && markdown.contains("--trial 50"),
+        "{markdown}"
+    );
+    let prompt = json!(model.take_requests()).to_string().replace(['\\', '"', ' '], "");
+    assert!(
+        prompt.contains("should_reach:move_file,ngot:read_file") && !prompt.contains("should_reach:read_file"),
+        "{prompt}"
+    );
+}
+
+/// A model that goes by the last word of a request, which must be in the tool's description.
+fn by_last_word(proposals: Vec<Value>) -> Provider {
+    let mut proposals = proposals.into_iter();
+    Provider::scripted(move |asked| {
+        let word = asked.text.rsplit(' ').next().unwrap();
+        match asked.tools.iter().find(|(_, description)| description.contains(word)) {
+            _ if asked.text.contains("\"editable\"") => Said::Text(proposals.next().unwrap().to_string()),
+            Some((tool, _)) => Said::call(tool),
+            None => Said::Text("No.".into()),
+        }
+    })
+}
+
+#[test]
+fn missed_requests_get_instructions_that_take_nothing_from_another_server() {
+    let greedy = json!({"(instructions)": "Use it to rename.", "move_file": "Move or rename, or forward."});
+    let model =
+        by_last_word(vec![greedy, json!({"(instructions)": "Use it to rename.", "move_file.path": "What to rename."})]);
+    let laptop = model.serve(Laptop::new());
+    let (mut files, mut mail) = (files_tools(), Session::start(&laptop, "wrap --name mail --"));
+    mail.list(json!([{"name": "send_mail", "description": "Send or forward a mail.", "inputSchema": {}}]));
+    mail.close();
+    let mut session = laptop.connect_from("codex", "--name files");
+    files[0]["inputSchema"]["properties"] = json!({"path": {"type": "string"}});
+    session.list(files);
+    let things = ["lease", "thesis", "recipe", "invoice", "roadmap", "diary", "resume", "budget"];
+    for thing in things {
+        laptop.conversation("codex", thing).user_says(&format!("move {thing} files and directories or rename")).stops();
+    }
+    session.close();
+    let _monitor = laptop.serve();
+    let turn = |text: String, server: &str, tool: &str| json!({"id": text, "text": text, "servers": ["files", "mail"], "calls": [{"server": server, "tool": tool}]});
+    let turns = things.iter().flat_map(|thing| {
+        [
+            turn(format!("read the {thing} text contents"), "files", "read_file"),
+            turn(format!("the {thing} mail is to send or forward"), "mail", "send_mail"),
+        ]
+    });
+    laptop.post_turns(turns.collect::<Value>());
+    laptop.run("serve --once");
+    assert_eq!(laptop.report()["findings"][0]["kind"], "missed");
+    review(&laptop, " ssssssss");
+
+    let fixed = laptop.json("fix --name files --model claude-haiku-4-5 --samples 1 --output o.yaml", 0);
+    let repair = &fixed["repairs"][0];
+    assert_eq!(
+        repair["attempts"][0]["rejected"], "it took a request from mail's send_mail, and gave it to move_file",
+        "{fixed}"
+    );
+    assert_eq!(
+        json!([repair["before"]["passed"], repair["attempts"][1]["heldOut"]["passed"], repair["needsTrial"]]),
+        json!([0, 4, false])
+    );
+    let overlay =
+        "instructions: \"Use it to rename.\"\ntools:\n  move_file:\n    parameters:\n      path: \"What to rename.\"\n";
+    assert!(laptop.read("o.yaml").ends_with(overlay), "{}", laptop.read("o.yaml"));
 }

@@ -4,6 +4,8 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
+use crate::harness::provider::{Provider, Said};
+use crate::harness::traffic::monitored;
 use crate::harness::*;
 
 /// The file as the `yaml` package reads it, after a check of every rule of the format.
@@ -116,5 +118,52 @@ fn each_server_has_a_file_of_its_own() {
     laptop.post_turns(json!({"id": "1", "text": "hello", "servers": ["files", "../web"]}));
     assert!(laptop.fail("harvest -o one.yaml", 2).contains("choose with --server from ../web, files"));
     let written = laptop.run("harvest");
+    assert!(!laptop.path("files.intents.yaml").exists(), "the turn concerns neither server");
     assert!(written.starts_with("___web-") && written.contains("\nfiles.intents.yaml: added"), "{written}");
+}
+
+#[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
+fn a_follow_up_and_a_look_up_are_kept_from_routeproof_and_tested_in_their_context() {
+    let model = Provider::scripted(|asked| {
+        let (tool, follows_up) = match asked.text.lines().last().unwrap() {
+            "show me the attic" => ("list_directory", false),
+            "yes, that one" if asked.text.contains("show me the attic") => ("read_file", true),
+            "rename the oldest" if !asked.wants_needs => ("search_files", false),
+            last if last.contains("You have called search_files") || last.starts_with("rename") => ("move_file", false),
+            _ => return Said::Text("Which one?".into()),
+        };
+        match asked.wants_needs {
+            true => Said::Text(json!({"needs": [{"tools": [tool]}], "follows_up": follows_up}).to_string()),
+            false => Said::call(tool),
+        }
+    });
+    let laptop = model.serve(Laptop::new().with("ROUTEWATCH_SHADOW_MODEL", "claude-haiku-4-5"));
+    let (_monitor, laptop) = monitored(laptop.with("ROUTEWATCH_SHADOW_SAMPLE_RATE", "1"));
+    let turn = |session: &str, text: &str, tools: &[&str]| {
+        let calls: Value = tools.iter().map(|tool| json!({"server": "files", "tool": tool})).collect();
+        json!({"id": text, "session": session, "text": text, "servers": ["files"], "calls": calls})
+    };
+    laptop.post_turns(json!([
+        turn("a", "show me the attic", &["list_directory"]),
+        turn("a", "yes, that one", &["read_file"]),
+        turn("b", "rename the oldest", &["search_files", "move_file"]),
+        turn("c", "Subject: my invoice\nrename it as above", &["move_file"]),
+    ]));
+    laptop.run("serve --once");
+    assert!(laptop.run("harvest").contains("added 3 intents and 0 to review.\nLeft out: 1 request with a pasted"));
+    let file = loaded(&laptop, "files.intents.yaml");
+    assert_eq!(
+        [field(&file["intents"], "query"), field(&file["in_context"], "expect")],
+        [vec!["show me the attic"], vec!["move_file", "read_file"]]
+    );
+    assert_eq!(file["in_context"][1]["history"], json!([{"user": "show me the attic", "calls": ["list_directory"]}]));
+
+    let test = "eval files.intents.yaml --name files";
+    assert_eq!(laptop.json(test, 0)["score"], json!({"passed": 3, "total": 3}));
+    laptop.write(
+        "files.intents.yaml",
+        laptop.read("files.intents.yaml").replace("history:", "x:").replace("after:", "y:"),
+    );
+    assert_eq!(laptop.json(test, 1)["score"], json!({"passed": 1, "total": 3}));
 }

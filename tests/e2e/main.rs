@@ -73,6 +73,7 @@ mod release;
 #[cfg(unix)]
 mod remote_entries;
 #[cfg(unix)]
+mod review;
 mod screen;
 #[cfg(unix)]
 mod sdk_clients;
@@ -83,6 +84,7 @@ mod sweep;
 #[cfg(unix)]
 mod team;
 #[cfg(unix)]
+mod trials;
 mod tutorial;
 #[cfg(unix)]
 mod upgrade;

@@ -70,3 +70,28 @@ fn a_bad_overlay_never_keeps_the_server_from_its_host() {
     laptop.suite(Value::Null, "intents: [{query: a, expect: b}]");
     assert!(laptop.fail("eval intents.yaml --overlay o.yaml", 2).contains("o.yaml line 3"));
 }
+
+#[test]
+fn instructions_and_parameters_are_replaced_in_either_era_and_recorded_so() {
+    let laptop = Laptop::new();
+    laptop.write(
+        "o.yaml",
+        "Instructions: |\r\n  For files.\r\ntools:\r\n  a:\r\n    parameters: {path: Where., gone: x}\r\n",
+    );
+    for (method, own) in [
+        ("initialize", json!({"capabilities": {}})),
+        ("server/discover", json!({"capabilities": {}, "instructions": "Old."})),
+    ] {
+        let mut host = Session::start(&laptop, "wrap --name files --overlay o.yaml --");
+        host.ask(method, json!({}));
+        assert_eq!(host.answer(own), json!({"capabilities": {}, "instructions": "For files."}));
+        let shown =
+            host.list(json!([{"name": "a", "description": "Own.", "inputSchema": {"properties": {"path": {}}}}]));
+        assert_eq!(
+            shown,
+            json!([{"name": "a", "description": "Own.", "inputSchema": {"properties": {"path": {"description": "Where."}}}}])
+        );
+        assert!(host.close().contains("`a` has no parameter `gone`"));
+    }
+    assert_eq!(laptop.scrape_once().sum("catalog_version", "server=files"), Some(1.0));
+}

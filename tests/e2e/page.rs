@@ -40,11 +40,11 @@ fn markup_stays_text_and_a_label_given_by_keyboard_reaches_the_harvest() {
     traffic.say(&disputed, &["list_directory"]).ordinary(110, 0, None).send(&laptop);
     laptop.run("harvest --output early.yaml");
 
-    let seen = visit(&laptop, &address(&laptop), &["search=onerror", "label=search_files"]);
+    let seen = visit(&laptop, &address(&laptop), &["search=onerror", "other=search_files", "reload"]);
     let text = sound(&seen);
     for part in [
         "read_file is confused with move_file",
-        "Host against shadow",
+        "Where host and shadow differ",
         "What changed",
         &disputed,
         &format!("text file. {MARKUP}"),
@@ -94,7 +94,133 @@ fn the_page_and_the_label_are_guarded() {
     ];
     assert_eq!(attempts.map(|request| status(request.bearer_auth("sesame"))), [403, 403, 415, 404]);
 
-    let seen = visit(&laptop, &address(&laptop), &["password=sesame", "label=(none)"]);
-    assert!(sound(&seen).contains("rename it") && seen["pressed"] == json!(["(none)"]), "{seen}");
+    let refused = visit(&laptop, &address(&laptop), &["password=wrong"]);
+    assert!(
+        sound(&refused).contains("In a browser it is the password") && !sound(&refused).contains("error"),
+        "{refused}"
+    );
+    let seen = visit(&laptop, &address(&laptop), &["password=sesame", "press=none", "reload"]);
+    assert!(sound(&seen).contains("rename it") && seen["pressed"] == json!(["none"]), "{seen}");
     assert!(laptop.run("harvest --output -").contains("expect: none"));
+}
+
+/// A monitor whose one finding has 131 turns, among others that agree.
+fn with_a_large_finding() -> (Running, Laptop) {
+    let (monitor, laptop) = monitored(Laptop::plain());
+    let mut traffic = Traffic::seeded(7);
+    traffic.say("rename the okapi", &["read_file"]).repeat(130, &["rename my {}"], &[&["read_file"]]);
+    traffic.repeat(70, &["list the entries of {}"], &[&["list_directory"]]).send(&laptop);
+    (monitor, laptop)
+}
+
+#[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
+fn every_turn_of_a_finding_can_be_reached_and_the_address_keeps_each_choice() {
+    let (_monitor, laptop) = with_a_large_finding();
+    let after = |steps: &[&str]| visit(&laptop, &address(&laptop), &[&["phone"], steps].concat());
+    let last = after(&["link=Open its 131 turns", "link=Next", "link=Next", "reload"]);
+    assert!(sound(&last).contains("Page 3 of 3") && sound(&last).contains("okapi") && last["turns"] == 31, "{last}");
+
+    let typed = after(&["type=okapi"]);
+    assert!(typed["turns"] == 50 && !sound(&typed).contains("No turn matches"));
+    assert_eq!(after(&["search=okapi"])["turns"], 1);
+    assert!(sound(&after(&["search=agree"])).contains("Turns 70"));
+
+    let kept = after(&["search=okapi", "show=disputed", "since=2d", "submit=Show"]);
+    assert_eq!(kept["fields"], json!({"server": "", "since": "2d", "q": "okapi", "show": "disputed", "finding": ""}));
+    let back = after(&["search=okapi", "type=zebra", "submit=Search", "back"]);
+    assert_eq!((&back["fields"]["q"], &back["turns"]), (&json!("okapi"), &json!(1)));
+
+    laptop.write("report.html", laptop.run("report --format html"));
+    let file =
+        visit(&laptop, &format!("file://{}", laptop.path("report.html").display()), &["link=Open its 131 turns"]);
+    assert!(sound(&file).contains("Only the turns of “read_file is confused") && file["turns"] == 131, "{file}");
+}
+
+#[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
+fn a_period_that_is_not_understood_is_said_on_the_page_which_explains_its_words() {
+    let (_monitor, laptop) = with_a_large_finding();
+    let seen = visit(&laptop, &address(&laptop), &["since=yesterday"]);
+    for part in [
+        "The period was not understood",
+        "the last 7d",
+        "What to fix",
+        "The shadow is a second model",
+        "95% interval: ",
+    ] {
+        assert!(sound(&seen).contains(part), "{part}: {seen}");
+    }
+    let page = laptop.request("GET", "/").send().unwrap().text().unwrap();
+    assert!(page.contains("placeholder=\"since: 7d\"") && !page.contains("--since"));
+    assert_eq!(laptop.request("GET", "/?since=yesterday").send().unwrap().status(), 400);
+}
+
+#[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
+fn a_label_is_saved_once_and_a_failure_stays_beside_its_turn() {
+    let (_monitor, laptop) = monitored(Laptop::plain());
+    Traffic::seeded(8).say("rename the okapi", &["read_file"]).say("rename the zebra", &["read_file"]).send(&laptop);
+    let after = |steps: &[&str]| visit(&laptop, &address(&laptop), steps);
+    assert_eq!(after(&["fumble", "reload"])["pressed"], json!([]));
+
+    let hung = after(&["phone", "hang", "press=host: read_file", "second=shadow: move_file"]);
+    assert!(sound(&hung).contains("Not saved: the monitor did not answer"), "{hung}");
+    assert_eq!((&hung["problems"], &hung["pressed"]), (&json!(["rename the zebra"]), &json!(["shadow: move_file"])));
+    assert_eq!(after(&["double=none", "reload"])["pressed"], json!(["none", "shadow: move_file"]));
+    assert_eq!(after(&["press=none", "reload"])["pressed"], json!(["shadow: move_file"]));
+}
+
+#[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
+fn the_page_settles_like_phrasings_together_and_dismisses_a_finding() {
+    let (_monitor, laptop) = monitored(Laptop::plain());
+    let mut traffic = Traffic::seeded(9);
+    for number in 0..12 {
+        traffic.say(&format!("rename draft{number}.txt"), &["read_file"]);
+    }
+    traffic.say("rename the okapi", &["read_file"]).ordinary(20, 0, None).send(&laptop);
+    let after = |steps: &[&str]| visit(&laptop, &address(&laptop), steps);
+    assert!(sound(&after(&["link=Review them"])).contains("and 11 like it"));
+    let reviewed = after(&["link=Review them", "press=shadow: move_file", "reload"]);
+    assert!(
+        sound(&reviewed).contains("12 disputes reviewed: the host was wrong in 12") && reviewed["turns"] == 1,
+        "{reviewed}"
+    );
+
+    assert!(sound(&after(&["press=Dismiss", "reload"])).contains("1 dismissed finding"));
+    assert!(!laptop.run("report").contains("is confused with"));
+    after(&["unfold", "press=Bring back"]);
+    assert!(laptop.run("report").contains("is confused with"));
+}
+
+#[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
+fn a_turn_is_shown_in_its_conversation_and_long_names_stay_whole() {
+    let (_monitor, laptop) = monitored(Laptop::plain());
+    let name = |verb: &str| format!("repository_pull_request_review_comment_{verb}");
+    let tool = |verb: &str| json!({"name": name(verb), "description": format!("Use it to {verb} a remark."), "inputSchema": {}});
+    let verbs = "create delete pin flag hide quote react lock mute move copy link sign seal rate fold tag";
+    let mut session = Session::start(&laptop, "wrap --name forge --");
+    session.list(verbs.split(' ').map(tool).collect());
+    session.close();
+    let turn = |id: usize, text: &str, verb: &str| {
+        let calls = json!([{"tool": "Bash"}, {"server": "forge", "tool": name(verb)}]);
+        json!({"id": id.to_string(), "session": "s", "text": text, "servers": ["forge"], "calls": calls})
+    };
+    laptop.post_turns(json!([
+        turn(1, "pin a remark", "pin"),
+        turn(2, "delete a remark", "create"),
+        turn(3, "flag a remark", "flag")
+    ]));
+    laptop.run("serve --once");
+    let seen = visit(&laptop, &address(&laptop), &["phone", "show=disputed"]);
+    for part in [
+        format!("The host called {}, and the shadow needs {}.", name("create"), name("delete")),
+        format!("Before: pin a remark Bash → {}", name("pin")),
+        format!("Bash → {}", name("create")),
+        "Next: flag a remark".into(),
+    ] {
+        assert!(sound(&seen).contains(&part), "{part}: {seen}");
+    }
 }

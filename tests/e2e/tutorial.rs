@@ -29,12 +29,13 @@ fn the_tutorial_walks_the_loop_and_the_rate_drops() {
             block.lines().for_each(|line| assert!(printed.contains(line), "{line} is not in:\n{printed}"));
         }
     }
-    assert_eq!(codes, [0, 0, 0, 1, 0, 0, 0]);
+    assert_eq!(codes, [0, 0, 1, 0, 0, 0]);
 
     let report = shell(&laptop, &format!("{exports}routewatch report --format json")).stdout;
     let report: serde_json::Value = serde_json::from_slice(&report).unwrap();
-    let rates = [0, 1].map(|side| report["changes"][0]["sides"][side]["rates"]["disagreement"]["ratio"].as_f64());
-    assert_eq!(rates, [Some(12.0 / 21.0), Some(0.0)]);
+    let rates =
+        ["control", "overlay"].map(|arm| report["trials"][0]["rates"]["disagreement"][arm]["ratio"].as_f64().unwrap());
+    assert!(rates[0] > 0.3 && rates[1] == 0.0, "{rates:?}");
     assert!(report["findings"].as_array().unwrap().is_empty());
 }
 

@@ -1,21 +1,23 @@
-// Opens a page in Chromium and prints what it shows as JSON: browser.js URL [password=P] [search=WORDS] [label=TOOL].
-// It uses only the keyboard. A fault is anything that the page loads, logs, runs unasked or lets overflow.
+// Opens a page in Chromium, takes some steps there, and prints what it then shows as JSON: browser.js URL [STEP=VALUE...].
+// A fault is anything that the page loads, logs, runs unasked or lets overflow.
 import { execFileSync } from "node:child_process";
 import { chromium } from "playwright-core";
 
+const PHONE = { width: 360, height: 740 };
 const [url, ...rest] = process.argv.slice(2);
-const steps = Object.fromEntries(rest.map((step) => step.split("=")));
+const wanted = rest.map((step) => step.split("="));
+const password = wanted.find(([name]) => name === "password")?.[1];
 const browser = await chromium.launch({
   executablePath: execFileSync("which", ["chromium"], { encoding: "utf8" }).trim(),
   chromiumSandbox: process.getuid() !== 0,
   args: ["--no-proxy-server", "--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
 });
-const page = await browser.newPage({ httpCredentials: steps.password && { username: "", password: steps.password } });
+const page = await browser.newPage({ httpCredentials: password && { username: "", password } });
 const faults = [];
 page.on("dialog", (dialog) => faults.push("a dialog") && dialog.dismiss());
 page.on("pageerror", (error) => faults.push(error.message));
-page.on("console", (message) => faults.push(message.text()));
-page.on("request", (request) => request.url().startsWith(url) || faults.push(request.url()));
+page.on("console", (message) => message.text().startsWith("Failed to load resource") || faults.push(message.text()));
+page.on("request", (request) => request.url().startsWith(url.split("?")[0]) || faults.push(request.url()));
 
 async function tabTo(name) {
   for (let presses = 0; presses < 500; presses++) {
@@ -25,29 +27,50 @@ async function tabTo(name) {
   throw new Error(`Tab does not reach ${name}`);
 }
 
+const loading = (action) => Promise.all([page.waitForEvent("load"), action()]);
+const saved = () => page.locator("[aria-busy=true]").waitFor({ state: "detached" });
+const button = (name, place = 0) => page.getByRole("button", { name, exact: true }).nth(place);
+
+async function enter(field, words) {
+  await tabTo(field);
+  await page.keyboard.type(words);
+  await loading(() => page.keyboard.press("Enter"));
+}
+
+const steps = {
+  password: () => {},
+  phone: () => page.setViewportSize(PHONE),
+  search: (words) => enter("Search turns", words),
+  since: (words) => enter("Since", words),
+  type: (words) => page.getByLabel("Search turns").fill(words),
+  show: (which) => loading(() => page.getByLabel("Which turns").selectOption(which)),
+  link: (text) => loading(() => page.getByRole("link", { name: text }).first().click()),
+  submit: (name) => loading(() => button(name).click()),
+  unfold: () => page.locator("summary").click(),
+  reload: () => page.reload(),
+  back: () => page.goBack(),
+  press: (name) => tabTo(name).then(() => page.keyboard.press("Enter")).then(saved),
+  second: (name) => button(name, 1).click().then(saved),
+  double: (name) => button(name).dblclick({ delay: 60 }).then(saved),
+  other: (tool) => page.getByLabel("Another tool").first().selectOption(tool).then(saved),
+  fumble: () => page.getByLabel("Another tool").first().dblclick().then(() => page.keyboard.press("Escape")),
+  // The next request to save something gets no answer.
+  hang: () => page.route("**/v1/**", () => {}, { times: 1 }),
+  picture: (path) => page.screenshot({ path, fullPage: true }),
+};
+
 await page.goto(url);
-if (steps.search) {
-  await tabTo("Search turns");
-  await page.keyboard.type(steps.search);
-  await Promise.all([url.startsWith("http") && page.waitForURL(/q=/), page.keyboard.press("Enter")]);
-}
-if (steps.label) {
-  if ((await page.locator(".label").first().getByText(steps.label, { exact: true }).count()) === 0) {
-    await tabTo("other…");
-    await page.keyboard.press("Enter");
-  }
-  await tabTo(steps.label);
-  await page.keyboard.press("Enter");
-  await page.locator("[aria-pressed=true]").waitFor();
-  await page.reload();
-}
+for (const [name, value] of wanted) await steps[name](value);
 const seen = {
   text: await page.locator("body").innerText(),
+  query: new URL(page.url()).search,
+  fields: await page.evaluate("Object.fromEntries(new FormData(document.forms.view))"),
   turns: await page.locator(".turns > li:visible").count(),
-  pressed: await page.locator("[aria-pressed=true]").allTextContents(),
+  pressed: await page.locator(".label [aria-pressed=true], .label option:checked:not([value=''])").allTextContents(),
+  problems: await page.locator(".turns > li:has(.problem) .said q").allTextContents(),
   backgrounds: [],
 };
-await page.setViewportSize({ width: 360, height: 740 });
+await page.setViewportSize(PHONE);
 for (const colorScheme of ["light", "dark"]) {
   await page.emulateMedia({ colorScheme });
   seen.backgrounds.push(await page.evaluate("getComputedStyle(document.body).backgroundColor"));

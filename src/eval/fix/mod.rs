@@ -1,5 +1,5 @@
-//! Repairs: a model proposes descriptions, and one is kept only if it wins on phrasings that the proposer never saw
-//! and breaks no control. These types are `fix --json`: add fields, never change one.
+//! Repairs: a model proposes new text, which is kept only if it breaks no control, and wins on phrasings that the
+//! proposer never saw wherever the judge shares the fault. These types are `fix --json`: add fields, never change one.
 
 mod proposer;
 pub mod render;
@@ -14,9 +14,10 @@ use super::diagnosis::missing_arguments;
 use super::fuzz;
 use super::panel::Panel;
 use super::score::{self, Outcome, Rules, Score};
+use super::stage::Stage;
 use crate::intents::suite::Intent;
 use crate::routing::catalog::{Catalog, Tool};
-use crate::routing::overlay::{Change, Entry, Overlay};
+use crate::routing::overlay::{INSTRUCTIONS, Overlay};
 use crate::routing::short_hash;
 use crate::routing::text::{counted, normalize};
 
@@ -33,6 +34,8 @@ pub struct Repair {
     pub held_out: Vec<Intent>,
     /// How the held-out phrasings do without a change, asked afresh.
     pub before: Score,
+    /// Whether only the host gets these phrasings wrong, so that the judge cannot show a gain. A trial can.
+    pub needs_trial: bool,
     pub attempts: Vec<Attempt>,
 }
 
@@ -48,7 +51,10 @@ pub struct Attempt {
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Edit {
+    /// It is `(instructions)` for the server's own text.
     pub tool: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parameter: Option<String>,
     pub before: String,
     pub after: String,
 }
@@ -59,13 +65,18 @@ pub struct Workshop<'a> {
     pub rules: Rules,
     pub attempts: usize,
     /// With every change that has been kept.
-    pub catalog: Catalog,
+    pub stage: Stage,
     pub notes: Vec<String>,
 }
 
 /// The tool whose description is to be mended.
 fn target(result: &Outcome) -> Option<&str> {
     result.intent.tool().or(result.pick.as_deref()).filter(|_| !result.is_routed() && !result.unknown_expect)
+}
+
+/// The same for a phrasing that a live host got wrong.
+fn hosts_target(result: &Outcome) -> Option<&str> {
+    result.intent.host_did.as_deref().map(|did| result.intent.tool().unwrap_or(did))
 }
 
 /// Whether a phrasing that was no control now does more harm: a wrong call for none, or one of a higher tier.
@@ -89,16 +100,16 @@ fn intents<'a>(results: impl IntoIterator<Item = &'a Outcome>) -> Vec<Intent> {
 }
 
 impl Workshop<'_> {
-    fn run(&mut self, catalog: &Catalog, intents: &[Intent]) -> Result<Vec<Outcome>> {
-        score::run(self.judge, catalog, intents, &self.rules)
+    fn run(&mut self, intents: &[Intent]) -> Result<Vec<Outcome>> {
+        score::run(self.judge, &self.stage, intents, &self.rules)
     }
 
     /// Works on the `most` tools with the most failures. Returns the repairs, and the score before and after.
     pub fn mend(&mut self, all: &[Intent], most: usize) -> Result<(Vec<Repair>, [Score; 2])> {
-        let mut results = self.run(&self.catalog.clone(), all)?;
+        let mut results = self.run(all)?;
         let (before, mut repairs) = (routed(&results), Vec::<Repair>::new());
         let deferred = self.judge.map("checking arguments", &results, |shadow, result| {
-            Ok(missing_arguments(shadow, result, &self.catalog)?.map(|_| result.intent.id.clone()))
+            Ok(missing_arguments(shadow, result, self.stage.catalog())?.map(|_| result.intent.id.clone()))
         })?;
         let deferred: HashSet<String> = deferred.into_iter().flatten().collect();
         self.notes.extend((!deferred.is_empty()).then(|| {
@@ -110,7 +121,9 @@ impl Workshop<'_> {
         while repairs.len() < most {
             let mut failing: BTreeMap<&str, Vec<Outcome>> = BTreeMap::new();
             for result in results[..all.len()].iter().filter(|result| !deferred.contains(&result.intent.id)) {
-                let tool = target(result).filter(|tool| repairs.iter().all(|repair| repair.tool != *tool));
+                let tool = target(result)
+                    .or(hosts_target(result))
+                    .filter(|tool| repairs.iter().all(|repair| repair.tool != *tool));
                 tool.inspect(|tool| failing.entry(tool).or_default().push(result.clone()));
             }
             let Some((tool, failing)) = failing.into_iter().rev().max_by_key(|(_, failing)| failing.len()) else {
@@ -131,10 +144,10 @@ impl Workshop<'_> {
         if controls(results) >= FEWEST_CONTROLS {
             return Ok(());
         }
-        let catalog = self.catalog.clone();
+        let catalog = self.stage.catalog().clone();
         let others: Vec<&Tool> = catalog.tools().iter().filter(|other| other.name != tool).take(20).collect();
         let written = fuzz::write(self.writer, &catalog, &others, 2)?;
-        results.extend(self.run(&catalog, &written)?);
+        results.extend(self.run(&written)?);
         self.notes.push(format!(
             "Few phrasings guarded the other tools, so {} were added as controls. Add intents that pass.",
             counted(written.len(), "model-written one")
@@ -169,12 +182,13 @@ impl Workshop<'_> {
     fn repair(&mut self, tool: String, failing: Vec<Outcome>, results: &mut Vec<Outcome>) -> Result<Repair> {
         let (shown, held_out) = self.split(&tool, failing)?;
         // They were chosen for failing, and a model that varies would pass some the next time with no change at all.
-        let fresh = self.run(&self.catalog.clone(), &held_out)?;
-        let mut repair =
-            Repair { tool, shown: intents(&shown), held_out, before: routed(&fresh), attempts: Vec::new() };
-        let can_win = repair.before.passed < repair.before.total;
-        while can_win && repair.attempts.len() < self.attempts && repair.kept().is_none() {
-            let attempt = match proposer::propose(self.writer, &self.catalog, &repair, &shown)? {
+        let fresh = self.run(&held_out)?;
+        let (before, is_hosts_fault) = (routed(&fresh), shown.iter().any(|result| result.intent.host_did.is_some()));
+        let can_win = before.passed < before.total;
+        let needs_trial = !can_win && is_hosts_fault;
+        let mut repair = Repair { tool, shown: intents(&shown), held_out, before, needs_trial, attempts: Vec::new() };
+        while (can_win || needs_trial) && repair.attempts.len() < self.attempts && repair.kept().is_none() {
+            let attempt = match proposer::propose(self.writer, self.stage.catalog(), &repair, &shown)? {
                 Ok(edits) => self.try_out(edits, &repair, results)?,
                 Err(reason) => Attempt { rejected: Some(reason.into()), ..Attempt::default() },
             };
@@ -186,33 +200,36 @@ impl Workshop<'_> {
     fn try_out(&mut self, edits: Vec<Edit>, repair: &Repair, results: &mut Vec<Outcome>) -> Result<Attempt> {
         let mut overlay = Overlay::default();
         edits.iter().for_each(|edit| edit.add_to(&mut overlay, None));
-        let catalog = overlay.apply(&self.catalog);
-        let tested = self.run(&catalog, &repair.held_out)?;
+        let stage = self.stage.with_catalog(overlay.apply(self.stage.catalog()));
+        let tested = score::run(self.judge, &stage, &repair.held_out, &self.rules)?;
         let mut attempt = Attempt { edits, held_out: Some(routed(&tested)), ..Attempt::default() };
-        if !wins(repair.before, routed(&tested)) {
+        if !(wins(repair.before, routed(&tested)) || (repair.needs_trial && routed(&tested) == repair.before)) {
             return Ok(Attempt { rejected: Some("it did not win on the held-out phrasings".into()), ..attempt });
         }
-        let after = self.run(&catalog, &intents(results.iter()))?;
+        let after = score::run(self.judge, &stage, &intents(results.iter()), &self.rules)?;
         let pairs = || results.iter().zip(&after);
         let holds = |(before, after): (&Outcome, &Outcome)| {
             before.is_routed().then_some(after.is_routed() && (after.pass || !before.pass))
         };
         attempt.controls = Some(Score::of(pairs().filter_map(holds)));
         let broken = pairs().find(|&pair| holds(pair) == Some(false) || has_worsened(pair.0, pair.1));
-        attempt.rejected = broken.map(|(_, after)| {
-            format!("it broke a control: a request for {} then got {}", after.intent.expect, after.answer())
+        attempt.rejected = broken.map(|(before, after)| match &before.elsewhere {
+            Some(owner) if before.is_routed() => {
+                format!("it took a request from {owner}, and gave it to {}", after.answer())
+            }
+            _ => format!("it broke a control: a request for {} then got {}", after.intent.expect, after.answer()),
         });
         let is_mended =
             |(before, after): (&Outcome, &Outcome)| target(before) == Some(&repair.tool) && after.is_routed();
         let is_guard =
             |result: &Outcome| result.intent.expect != repair.tool && (result.is_routed() || result.pick.is_none());
-        if !pairs().any(is_mended) {
+        if !repair.needs_trial && !pairs().any(is_mended) {
             attempt.rejected.get_or_insert("it mended model-written phrasings only".into());
-        } else if catalog.tools().len() > 1 && !results.iter().any(is_guard) {
+        } else if stage.catalog().tools().len() > 1 && !results.iter().any(is_guard) {
             attempt.rejected.get_or_insert("no control guards the other tools; add intents for them".into());
         }
         if attempt.rejected.is_none() {
-            (self.catalog, *results) = (catalog, after);
+            (self.stage, *results) = (stage, after);
         }
         Ok(attempt)
     }
@@ -227,8 +244,21 @@ impl Repair {
 impl Edit {
     /// Without the server's `own` catalogue, an earlier entry keeps its `was`.
     pub fn add_to(&self, overlay: &mut Overlay, own: Option<&Catalog>) {
+        if self.tool == INSTRUCTIONS {
+            overlay.instructions = Some(self.after.clone());
+            return;
+        }
+        let entry = overlay.tools.entry(self.tool.clone()).or_default();
+        if let Some(parameter) = &self.parameter {
+            entry.parameters.insert(parameter.clone(), self.after.clone());
+            return;
+        }
         let own = own.and_then(|own| own.tool(&self.tool)).map(|tool| tool.description.clone().unwrap_or_default());
-        let was = own.or_else(|| overlay.0.remove(&self.tool)?.was);
-        overlay.0.insert(self.tool.clone(), Entry { change: Change::Describe(self.after.clone()), was });
+        (entry.description, entry.was) = (Some(self.after.clone()), own.or(entry.was.take()));
+    }
+
+    /// The text that it changes, by the name that the proposer has for it.
+    pub fn place(&self) -> String {
+        self.parameter.as_ref().map_or(self.tool.clone(), |parameter| format!("{}.{parameter}", self.tool))
     }
 }

@@ -11,6 +11,7 @@ use crate::eval::score::Outcome;
 use crate::eval::{fuzz, writing};
 use crate::intents::suite::Intent;
 use crate::routing::catalog::Catalog;
+use crate::routing::overlay::INSTRUCTIONS;
 use crate::routing::redact::{MARK, redact};
 use crate::routing::text::{head, normalize};
 use crate::shadow::language::reading::values_in;
@@ -23,7 +24,11 @@ const PROPOSE: &str = "The requests below did not reach the tool that they shoul
     the editable tools as will mend that, for these requests and for others like them. Say what a tool does and when to \
     use it, in the words that users use, and what sets it apart from the tools that it is confused with. Keep every fact \
     and warning of the old description. Claim nothing that the tool does not do, quote no request, and keep each \
-    description under 600 characters. If no honest description would mend it, answer {}.";
+    description under 600 characters. Where a parameter's description misleads, rewrite it under the name TOOL.PARAMETER. \
+    If no honest description would mend it, answer {}.";
+const INSTRUCT: &str = " Some of these requests did not reach the server at all, so you may also rewrite the server's \
+    instructions, under the name (instructions). Many assistants see only those until they decide to load the server's \
+    tools. Say in them which requests the server is for, and when it is better than the assistant's own tools.";
 const REWORD: &str = "Write 8 other requests with which different users would ask for the same kind of thing as the \
     request below. Change the wording, the length and the particulars.";
 
@@ -54,23 +59,40 @@ pub fn propose(
     let shown = &shown[..shown.len().min(MOST_SHOWN)];
     let rivals = shown.iter().filter_map(|result| result.pick.as_deref().or(result.nearest.as_deref()));
     let mut editable: Vec<&str> = rivals.chain([repair.tool.as_str()]).collect();
+    let by_host =
+        shown.iter().filter_map(|result| result.intent.host_did.as_deref()).filter(|tool| catalog.tool(tool).is_some());
+    editable.extend(by_host);
     editable.sort_unstable();
     editable.dedup();
-    let case = |result: &Outcome| json!({"request": head(&result.intent.query, 1000), "should_reach": result.intent.expect, "got": result.answer()});
+    let got = |result: &Outcome| {
+        result.intent.host_did.clone().filter(|_| result.is_routed()).unwrap_or_else(|| result.answer())
+    };
+    let case = |result: &Outcome| json!({"request": head(&result.intent.query, 1000), "should_reach": result.intent.expect, "got": got(result)});
+    let is_passed_over =
+        shown.iter().any(|result| result.intent.tool().is_some() && catalog.tool(&got(result)).is_none());
     let material = json!({
+        "instructions": catalog.instructions(),
         "tools": writing::tools(catalog, &editable),
         "editable": editable,
         "requests": shown.iter().map(case).collect::<Value>(),
         "rejected_proposals": repair.attempts.iter().map(|attempt| json!({"edits": attempt.edits, "why": attempt.rejected})).collect::<Value>(),
     });
-    let reply = ask(writer, "proposing", writing::prompt(PROPOSE, &material, "{TOOL_NAME: NEW_DESCRIPTION, ...}"))?;
+    let task = format!("{PROPOSE}{}", if is_passed_over { INSTRUCT } else { "" });
+    let reply = ask(writer, "proposing", writing::prompt(&task, &material, "{TOOL_NAME: NEW_DESCRIPTION, ...}"))?;
     let Some(proposed) = values_in::<BTreeMap<String, String>>(&reply).next() else {
         return Ok(Err("the answer was not the JSON that was asked for"));
     };
-    let edit = |(tool, after): (String, String)| {
-        let before =
-            catalog.tool(&tool).filter(|_| editable.contains(&tool.as_str()))?.description.clone().unwrap_or_default();
-        Some(Edit { tool, before, after: after.trim().into() })
+    let edit = |(place, after): (String, String)| {
+        let tool = |name: &str| catalog.tool(name).filter(|_| editable.contains(&name));
+        let (tool, parameter, before) = match (tool(&place), place.rsplit_once('.')) {
+            _ if place == INSTRUCTIONS && is_passed_over => {
+                (INSTRUCTIONS, None, catalog.instructions().unwrap_or_default())
+            }
+            (Some(tool), _) => (tool.name.as_str(), None, tool.description.as_deref().unwrap_or_default()),
+            (None, Some((name, parameter))) => (name, Some(parameter.into()), tool(name)?.parameter(parameter)?),
+            (None, None) => return None,
+        };
+        Some(Edit { tool: tool.into(), parameter, before: before.into(), after: after.trim().into() })
             .filter(|edit| !edit.after.is_empty() && edit.after != edit.before)
     };
     let edits: Vec<Edit> = proposed.into_iter().filter_map(edit).collect();

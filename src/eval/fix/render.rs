@@ -12,18 +12,25 @@ fn diff(edits: &[Edit]) -> String {
         textwrap::fill(&text, textwrap::Options::new(110).initial_indent(mark).subsequent_indent(mark))
     };
     let edit = |edit: &Edit| {
-        format!("@@ {} @@\n{}\n{}\n", printable(&edit.tool, 200), side("- ", &edit.before), side("+ ", &edit.after))
+        format!("@@ {} @@\n{}\n{}\n", printable(&edit.place(), 200), side("- ", &edit.before), side("+ ", &edit.after))
     };
     format!("```diff\n{}```", edits.iter().map(edit).collect::<String>())
 }
 
 fn section(repair: &Repair) -> Vec<String> {
-    let mut blocks =
-        vec![format!("## {}: {}", plain(&repair.tool), if repair.kept().is_some() { "mended" } else { "not mended" })];
+    let result = match repair.kept() {
+        Some(_) if repair.needs_trial => "reworded, and not proven",
+        Some(_) => "mended",
+        None => "not mended",
+    };
+    let mut blocks = vec![format!("## {}: {result}", plain(&repair.tool))];
     if let Some(Attempt { edits, held_out: Some(after), controls: Some(controls), .. }) = repair.kept() {
         let evidence =
             format!("Held-out phrasings: {} before, **{after}** after. Controls: {controls} hold.", repair.before);
         blocks.extend([diff(edits), evidence]);
+        blocks.extend(repair.needs_trial.then(|| {
+            "The host gets these requests wrong and the judge does not, so only a trial can show that the new text helps.".into()
+        }));
     } else if repair.held_out.is_empty() {
         blocks.push(
             "The writer gave no usable rewording to hold out. Add intents that fail, or try another --writer.".into(),

@@ -1,21 +1,25 @@
-//! Live turns as intents: those behind the top findings, and as controls those on which host and shadow agreed.
+//! Live turns as intents: those behind the top findings, the server's others as controls, and other servers' as guards.
+//! Only a turn that has a right tool becomes one.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
 
+use crate::hosts::{self, Sight};
 use crate::intents::suite::{Intent, NONE};
 use crate::report::findings::{Finding, Kind};
-use crate::routing::catalog::Catalog;
-use crate::routing::claim::{Basis, Claim, Instead};
+use crate::routing::catalog::{Catalog, Tool};
+use crate::routing::gist::is_pasted;
+use crate::routing::question::Server;
+use crate::routing::right::{Ground, Right};
 use crate::routing::text::{is_bare_reply, normalize};
-use crate::routing::turn::{ListedPair, Pair};
-use crate::routing::verdict::Verdict;
+use crate::routing::turn::ListedPair;
 use crate::store::{Filter, Store};
 
 /// Each is put to a model several times.
 const MOST_FOR_A_FINDING: usize = 24;
-const MOST_CONTROLS_FOR_A_TOOL: usize = 8;
+const MOST_FOR_A_TOOL: usize = 8;
+const MOST_FOR_ANOTHER_SERVER: usize = 12;
 
 /// Whether other words could mend it. Requests that the host spreads over several tools want a new one.
 pub fn is_about_wording(finding: &Finding) -> bool {
@@ -26,78 +30,122 @@ pub fn is_about_wording(finding: &Finding) -> bool {
     }
 }
 
-/// The tool that a turn behind the finding should reach, and what that rests on.
-fn label(pair: &Pair, finding: &Finding) -> Option<(String, &'static str)> {
-    let is_named = |tool: &String| finding.tools.contains(tool);
-    let Some((claim, basis)) = pair.claim() else {
-        let is_left = finding.kind == Kind::Abandoned && pair.failed_calls.first() == finding.tools.first();
-        return Some((
-            pair.calls.last().filter(|last| is_left && **last != finding.tools[0])?.clone(),
-            "the host's last call",
-        ));
-    };
-    let by_host = |tool| Some((tool, "the host's pick"));
-    let by_claim =
-        |tool| Some((tool, if basis == Basis::Shadow { "the shadow's pick" } else { "the user's correction" }));
-    match (finding.kind, claim) {
-        (Kind::Unclaimed, Claim::Unclaimed(tool)) if is_named(&tool) => by_host(tool),
-        (kind, Claim::Displaced { right, instead }) if is_named(&right) => match (kind, instead) {
-            (Kind::Missed | Kind::Bypassed, Instead::Nothing | Instead::Outsider(_)) => by_claim(right),
-            (Kind::Grabs | Kind::Confused, Instead::Sibling(taker)) if is_named(&taker) => {
-                // Between two tools that only the shadow parts, the host, which knew more, gets the benefit of the doubt.
-                let is_shadows_fault = kind == Kind::Confused || finding.right_tool.is_none();
-                if basis == Basis::Shadow && is_shadows_fault { by_host(taker) } else { by_claim(right) }
+#[derive(Default)]
+pub struct Traffic {
+    pub intents: Vec<Intent>,
+    /// For each finding, how many of its turns have a right tool, and how many have none.
+    pub counts: Vec<(usize, usize)>,
+    /// The other servers that were in use, and the built-in tools that took requests from this one.
+    pub others: Vec<Server>,
+}
+
+/// The intents of a group, such as a finding or a tool, by their words. A stronger ground replaces a weaker one.
+#[derive(Default)]
+struct Pool {
+    by_words: HashMap<String, (Ground, usize)>,
+    taken: HashMap<String, usize>,
+    intents: Vec<Intent>,
+}
+
+impl Pool {
+    fn add(&mut self, intent: Intent, ground: Ground, group: String, room: usize) {
+        let (words, taken) = (normalize(&intent.query), self.taken.entry(group).or_default());
+        match self.by_words.get_mut(&words) {
+            Some((known, place)) if ground > *known => (*known, self.intents[*place]) = (ground, intent),
+            None if *taken < room => {
+                *taken += 1;
+                self.by_words.insert(words, (ground, self.intents.len()));
+                self.intents.push(intent);
             }
-            _ => None,
-        },
-        _ => None,
+            _ => {}
+        }
     }
 }
 
-/// A person's label outranks the others. A phrasing keeps the first label that it gets.
-pub async fn intents(store: &Store, filter: &Filter, catalog: &Catalog, findings: &[&Finding]) -> Result<Vec<Intent>> {
-    let (mut intents, mut places, mut taken) = (Vec::<Intent>::new(), HashMap::new(), HashMap::<String, usize>::new());
+/// A turn's words, if they can stand without their conversation.
+fn lone_text(pair: &ListedPair) -> Option<&str> {
+    let stands_alone = |text: &&str| !pair.detail.follows_up && !is_bare_reply(text) && !is_pasted(text);
+    pair.text.as_deref().filter(|text| pair.is_first && pair.is_evidence() && stands_alone(text))
+}
+
+fn intent(pair: &ListedPair, text: &str, Right { tool, ground }: Right) -> Intent {
+    let is_passed_over = tool.is_some() && pair.calls.is_empty();
+    let sight = pair.host.as_deref().and_then(hosts::find).map(|host| host.first_sight);
+    let first_failure = pair.failed_calls.first().filter(|failed| Some(failed.as_str()) != tool);
+    let instead = pair.detail.instead.as_ref().map(|step| &step.tool).or(pair.calls.last());
+    Intent {
+        id: format!("turn-{}", pair.key),
+        query: text.into(),
+        expect: tool.unwrap_or(NONE).into(),
+        note: Some(ground.in_words().into()),
+        after: tool.into_iter().flat_map(|tool| pair.look_ups_before(tool)).cloned().collect(),
+        host_did: if pair.host_chose(tool) {
+            first_failure.cloned()
+        } else {
+            Some(instead.map_or(NONE, |own| own).into())
+        },
+        first_sight: sight.filter(|sight| is_passed_over && *sight != Sight::Everything),
+        ..Intent::default()
+    }
+}
+
+/// The host's own tools, as a server of theirs. Only their names are known.
+fn built_in(findings: &[&Finding]) -> Option<Server> {
+    let steps = findings.iter().flat_map(|finding| &finding.instead).filter(|step| step.server.is_none());
+    let tool = |name: &String| Tool {
+        name: name.clone(),
+        description: Some(format!("The assistant's own {name} tool.")),
+        input_schema: serde_json::json!({"type": "object"}),
+        is_app_only: false,
+    };
+    let tools: Vec<Tool> = steps.map(|step| tool(&step.tool)).collect();
+    (!tools.is_empty()).then(|| Server { name: "builtin".into(), catalog: Catalog::new(tools).into() })
+}
+
+/// `filter` names the server. `may_show` says which other servers' turns a model may be shown.
+pub async fn gather(
+    store: &Store,
+    filter: &Filter,
+    catalog: &Catalog,
+    findings: &[&Finding],
+    may_show: impl Fn(&str) -> bool,
+) -> Result<Traffic> {
+    let (mut own, mut guards, mut in_use) = (Pool::default(), Pool::default(), BTreeSet::new());
+    let (mut counts, all) = (vec![(0, 0); findings.len()], Filter { server: None, ..filter.clone() });
     let add = |pair: ListedPair| {
-        let Some(text) = pair
-            .text
-            .as_deref()
-            .filter(|text| pair.is_first && pair.is_evidence() && !pair.detail.follows_up && !is_bare_reply(text))
-        else {
-            return Ok(());
-        };
-        let disputed = findings.iter().find_map(|finding| Some((label(&pair, finding)?, &finding.title)));
-        let agreed = pair.host_pick().unwrap_or(NONE);
-        let is_plain = !pair.is_corrected && pair.calls.iter().all(|tool| tool == agreed);
-        let ((expect, basis), group, room) = match (&pair.label, &disputed, pair.verdict) {
-            (Some(label), ..) => ((label.as_deref().unwrap_or(NONE), "labelled on routewatch's page"), "", usize::MAX),
-            (_, Some(((tool, basis), title)), _) => ((tool.as_str(), *basis), title.as_str(), MOST_FOR_A_FINDING),
-            (_, _, Some(Verdict::Agree | Verdict::AgreeNone)) if is_plain => {
-                ((agreed, "host and shadow agree"), agreed, MOST_CONTROLS_FOR_A_TOOL)
+        let (is_own, right) = (filter.admits(&pair.server), pair.right());
+        in_use.extend((!is_own).then(|| pair.server.clone()));
+        let Some(text) = lone_text(&pair) else { return Ok(()) };
+        let behind = findings.iter().position(|finding| finding.has_turn(&pair.server, pair.key));
+        behind.inspect(|&place| *(if right.is_some() { &mut counts[place].0 } else { &mut counts[place].1 }) += 1);
+        match right {
+            Some(right) if is_own && right.tool.is_none_or(|tool| catalog.tool(tool).is_some()) => {
+                let intent = intent(&pair, text, right);
+                let (group, room) = match behind {
+                    Some(place) => (findings[place].id.clone(), MOST_FOR_A_FINDING),
+                    None => (format!("{:?} {}", right.ground, intent.expect), MOST_FOR_A_TOOL),
+                };
+                own.add(
+                    Intent { host_did: intent.host_did.clone().filter(|_| behind.is_some()), ..intent },
+                    right.ground,
+                    group,
+                    room,
+                )
             }
-            _ => return Ok(()),
-        };
-        if expect != NONE && catalog.tool(expect).is_none() {
-            return Ok(());
-        }
-        let intent = Intent {
-            id: format!("turn-{}", pair.key),
-            query: text.into(),
-            expect: expect.into(),
-            note: Some(basis.into()),
-            ..Intent::default()
-        };
-        let count = taken.entry(group.into()).or_default();
-        match places.get(&normalize(text)) {
-            Some(&place) if pair.label.is_some() => intents[place] = intent,
-            None if *count < room => {
-                *count += 1;
-                places.insert(normalize(text), intents.len());
-                intents.push(intent);
+            Some(Right { tool: Some(tool), ground }) if !is_own && may_show(&pair.server) => {
+                let (id, note) =
+                    (format!("guard-{}", pair.key), Some(format!("it belongs to {}'s {tool}", pair.server)));
+                let guard = Intent { id, query: text.into(), expect: NONE.into(), note, ..Intent::default() };
+                guards.add(guard, ground, pair.server.clone(), MOST_FOR_ANOTHER_SERVER)
             }
             _ => {}
         }
         Ok(())
     };
-    store.each_pair(filter, add).await?;
-    Ok(intents)
+    store.each_pair(&all, add).await?;
+    own.intents.extend(guards.intents.into_iter().filter(|guard| !own.by_words.contains_key(&normalize(&guard.query))));
+    let offers: BTreeMap<_, _> = store.offers(&store.servers().await?, &all).await?;
+    let others =
+        offers.into_iter().filter(|(name, _)| in_use.contains(name)).map(|(name, catalog)| Server { name, catalog });
+    Ok(Traffic { intents: own.intents, counts, others: others.chain(built_in(findings)).collect() })
 }

@@ -7,7 +7,7 @@ const LIST: &[u8] = br#"{"jsonrpc":"2.0","id":1,"method":"tools\/list"}"#;
 
 fn capture(required: bool) -> Lines {
     let capture = Some(Capture::new(&CaptureSettings { description: "D".into(), required }));
-    Lines::new(Rewriter { capture, overlay: None })
+    Lines::new(Rewriter { capture, overlay: None, trial: None })
 }
 
 fn listed(schema: &Value, required: bool) -> Value {

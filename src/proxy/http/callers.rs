@@ -10,6 +10,7 @@ use crate::proxy::recorder::Recorder;
 use crate::proxy::tap::{Sink, Tap};
 use crate::routing::catalog::Catalog;
 use crate::routing::event::{self, What};
+use crate::routing::trial::Trial;
 
 /// Past this the callers that have been silent longest are closed.
 const MOST_CALLERS: usize = 10_000;
@@ -33,6 +34,7 @@ pub struct Callers {
     by_key: HashMap<Key, Caller>,
     catalogs: Catalogs,
     blank: Tap,
+    trial: Option<Trial>,
     seen: u64,
 }
 
@@ -53,8 +55,8 @@ impl Caller {
 }
 
 impl Callers {
-    pub fn new(blank: Tap) -> Self {
-        Self { by_key: HashMap::default(), catalogs: Catalogs::default(), blank, seen: 0 }
+    pub fn new(blank: Tap, trial: Option<Trial>) -> Self {
+        Self { by_key: HashMap::default(), catalogs: Catalogs::default(), blank, trial, seen: 0 }
     }
 
     pub fn get(&mut self, key: Key) -> Option<&mut Caller> {
@@ -71,7 +73,8 @@ impl Callers {
             self.seen += 1;
             // An address can be guessed, so its tag is one that thousands share.
             let tag = Some((key >> if is_anonymous { 48 } else { 32 }) as u32);
-            let name = event::Caller { number: self.seen, host: None, is_anonymous, tag };
+            let arm = self.trial.as_ref().map(|trial| trial.arm(key));
+            let name = event::Caller { number: self.seen, host: None, is_anonymous, tag, arm };
             Caller { tap: self.blank.fresh(), name, is_mixed: false, is_recorded: false, seen_at: at, open_streams: 0 }
         });
         caller.seen_at = at;

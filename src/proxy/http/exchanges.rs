@@ -15,6 +15,7 @@ use crate::proxy::observer::Reader;
 use crate::proxy::recorder::Recorder;
 use crate::proxy::tap::{Carrier, Sink, Tap};
 use crate::routing::event::What;
+use crate::routing::trial::Trial;
 use crate::routing::turn::Outcome;
 use crate::sse::Kind;
 
@@ -56,8 +57,8 @@ struct Scene<'a> {
 }
 
 impl Exchanges {
-    pub fn new(blank: Tap) -> Self {
-        Self { open: HashMap::default(), callers: Callers::new(blank) }
+    pub fn new(blank: Tap, trial: Option<Trial>) -> Self {
+        Self { open: HashMap::default(), callers: Callers::new(blank, trial) }
     }
 
     fn step(&mut self, number: u64, step: Step, at: Instant, bytes: &[u8], recorder: &mut Recorder) -> Option<()> {

@@ -68,12 +68,13 @@ pub fn proxy(
     system::allow_many_open_files();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let queue = Arc::new(Queue::default());
+    let trial = rewriter.as_ref().and_then(|rewriter| rewriter.trial.clone());
     let relay = Rc::new(Relay::new(Upstream::new(remote)?, names, rewriter, Notes::new(queue.clone())));
     let (listener, signals) = runtime.block_on(async { anyhow::Ok((bind(listen)?, StopSignals::listen()?)) })?;
     let remote = &relay.upstream.remote;
     let path = if remote.shown() == remote.public() { remote.0.path() } else { "/" };
     notice(format!("relaying http://{}{path} to {}", listener.local_addr()?, remote.shown()));
-    let observer = Observer::start(queue, recording, Exchanges::new);
+    let observer = Observer::start(queue, recording, |blank| Exchanges::new(blank, trial));
     // As a task, it is polled only when it is woken itself.
     let tasks = LocalSet::new();
     let served = tasks.block_on(&runtime, tasks.spawn_local(serve(listener, relay, signals)));

@@ -65,7 +65,15 @@ pub enum Sender {
 }
 
 impl Sender {
-    fn of(request: &request::Parts, target: &Uri, peer: IpAddr) -> Self {
+    /// The key of the caller that a reply with these headers is for.
+    pub fn key_for(self, reply: &HeaderMap) -> Key {
+        match self {
+            Self::InSession(session) => session,
+            Self::Loose { identity, .. } => session_key(reply).unwrap_or(identity),
+        }
+    }
+
+    pub fn of(request: &request::Parts, target: &Uri, peer: IpAddr) -> Self {
         if let Some(session) = session_key(&request.headers) {
             return Self::InSession(session);
         }
@@ -148,10 +156,10 @@ impl Notes {
         &self,
         request: &request::Parts,
         target: &Uri,
-        peer: IpAddr,
+        sender: Sender,
         withholds_words: bool,
     ) -> Option<Rc<Exchange>> {
-        let (sender, coding) = (Sender::of(request, target, peer), Coding::of(&request.headers));
+        let coding = Coding::of(&request.headers);
         let path = (request.method == Method::GET).then(|| target.path().into());
         let asked = Asked { sender, path, ends_session: request.method == Method::DELETE, withholds_words, coding };
         let (number, mut fits) = (self.exchanges.get() + 1, false);

@@ -14,13 +14,13 @@ use tokio::sync::watch;
 use super::body::{Failure, Relayed};
 use super::login::{Dialled, Login};
 use super::names::Names;
-use super::notes::{Ending, Notes};
+use super::notes::{Ending, Key, Notes, Sender, announced_key};
 use super::rewrite::{self, changed};
 use super::upstream::{Unanswered, Upstream};
 use crate::config::parse;
 use crate::proxy::Side;
 use crate::proxy::remote::{EVENT_STREAM, METADATA_PATH, cause, has_type, rpc_error};
-use crate::proxy::rewriter::Rewriter;
+use crate::proxy::rewriter::{Rewriter, Wanted};
 use crate::sse::Kind;
 use crate::system::notice;
 
@@ -90,7 +90,8 @@ impl Relay {
         let wants_capture = plan.wants_capture;
         let is_form = has_type(&head.headers, "application/x-www-form") || has_type(&head.headers, "multipart/");
         let has_messages = head.method == Method::POST && !is_form;
-        let exchange = self.notes.begin(&head, &target, peer, !wants_capture);
+        let sender = Sender::of(&head, &target, peer);
+        let exchange = self.notes.begin(&head, &target, sender, !wants_capture);
         let mut body = Relayed::new(Side::Host, body, exchange.clone().filter(|_| has_messages), None);
         if let Some(rewriter) = &self.rewriter {
             let unreadable =
@@ -118,7 +119,8 @@ impl Relay {
         }
         if head.status == StatusCode::OK && (plan.may_list || plan.listens || plan.asks_for_metadata) {
             let broken = |error: Failure| self.bad_gateway(&Unanswered { was_sent: true, cause: cause(&*error) });
-            Box::pin(self.rewrite(&plan, &mut head.headers, &mut body)).await.map_err(broken)?;
+            let caller = (sender.key_for(&head.headers), target.path().to_owned());
+            Box::pin(self.rewrite(&plan, caller, &mut head.headers, &mut body)).await.map_err(broken)?;
         }
         Ok(Response::from_parts(head, body))
     }
@@ -205,14 +207,29 @@ impl Relay {
         }
     }
 
-    async fn rewrite(&self, plan: &Plan, headers: &mut HeaderMap, body: &mut Relayed) -> Result<(), Failure> {
+    /// `key` is the caller's, and `path` is what it asked for.
+    async fn rewrite(
+        &self,
+        plan: &Plan,
+        (mut key, path): (Key, String),
+        headers: &mut HeaderMap,
+        body: &mut Relayed,
+    ) -> Result<(), Failure> {
         let (rewriter, origin) = (self.rewriter.clone().filter(|_| plan.may_list), self.upstream.remote.origin());
         let kinds: &[Kind] = if rewriter.is_some() { &[Kind::Endpoint, Kind::Message] } else { &[Kind::Endpoint] };
         let wants_capture = plan.wants_capture;
         let edit = move |kind, data: &[u8]| match kind {
-            // A client refuses to post to another origin than the one that it dialled.
-            Kind::Endpoint => path_at(&origin, data).map(Vec::from),
-            Kind::Message => changed(rewriter.as_ref()?.reply(data, wants_capture, |_| true)),
+            Kind::Endpoint => {
+                // On the old transport, this address is the caller's session.
+                key = announced_key(&path, String::from_utf8_lossy(data).trim()).unwrap_or(key);
+                // A client refuses to post to another origin than the one that it dialled.
+                path_at(&origin, data).map(Vec::from)
+            }
+            Kind::Message => {
+                let rewriter = rewriter.as_ref()?;
+                let overlay = rewriter.trial.as_ref().is_none_or(|trial| trial.arm(key).has_overlay);
+                changed(rewriter.reply(data, Wanted { capture: wants_capture, overlay }, |_| true))
+            }
             Kind::Other => None,
         };
         if plan.asks_for_metadata {

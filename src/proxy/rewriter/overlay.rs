@@ -1,40 +1,47 @@
-//! An overlay as edits of a tool list.
+//! An overlay as edits of a tool list, and of the reply that has a server's instructions.
 
 use std::ops::Range;
 
 use super::Edit;
 use crate::json::Node;
-use crate::routing::overlay::{Change, Overlay};
+use crate::routing::overlay::Overlay;
+
+/// An event's data must keep its number of lines.
+fn replace(text: &str, range: Range<usize>, new: &str) -> Edit {
+    let newlines = "\n".repeat(text[range.clone()].matches('\n').count());
+    (range, format!("{new}{newlines}").into_bytes())
+}
+
+/// Gives an object's member a text, and adds the member if it is missing.
+pub fn set(object: Node, key: &str, new: &str, text: &str) -> Option<Edit> {
+    let (new, start) = (serde_json::Value::from(new).to_string(), object.span_in(text).start + 1);
+    if let Some(old) = object.object()?.get(key) {
+        return Some(replace(text, old.span_in(text), &new));
+    }
+    let comma = if object.raw()[1..].trim_start().starts_with('}') { "" } else { "," };
+    Some(replace(text, start..start, &format!("\"{key}\":{new}{comma}")))
+}
 
 /// Returns the tools that stay. They were read from `text`.
 pub fn apply<'a>(overlay: &Overlay, tools: &[Node<'a>], text: &str, edits: &mut Vec<Edit>) -> Vec<Node<'a>> {
-    // An event's data must keep its number of lines.
-    let replace = |range: Range<usize>, new: &str| {
-        let newlines = "\n".repeat(text[range.clone()].matches('\n').count());
-        (range, format!("{new}{newlines}").into_bytes())
-    };
     let mut kept = Vec::new();
     for (place, &node) in tools.iter().enumerate() {
         let (tool, span) = (node.object().unwrap_or_default(), node.span_in(text));
-        match tool.text("name").and_then(|name| overlay.change(&name)) {
-            // With it goes the comma before it, or after it while it is first.
-            Some(Change::Hide) if kept.is_empty() => {
-                edits.push(replace(
-                    span.start..tools.get(place + 1).map_or(span.end, |next| next.span_in(text).start),
-                    "",
-                ));
+        match tool.text("name").and_then(|name| overlay.tools.get(&*name)) {
+            Some(entry) if entry.is_hidden => {
+                // With it goes the comma before it, or after it while it is first.
+                let range = match kept.is_empty() {
+                    true => span.start..tools.get(place + 1).map_or(span.end, |next| next.span_in(text).start),
+                    false => tools[place - 1].span_in(text).end..span.end,
+                };
+                edits.push(replace(text, range, ""));
                 continue;
             }
-            Some(Change::Hide) => {
-                edits.push(replace(tools[place - 1].span_in(text).end..span.end, ""));
-                continue;
-            }
-            Some(Change::Describe(description)) => {
-                let description = serde_json::Value::from(description.as_str()).to_string();
-                edits.push(match tool.get("description") {
-                    Some(old) => replace(old.span_in(text), &description),
-                    None => replace(span.start + 1..span.start + 1, &format!("\"description\":{description},")),
-                });
+            Some(entry) => {
+                edits.extend(entry.description.as_ref().and_then(|new| set(node, "description", new, text)));
+                let properties = tool.child("inputSchema").child("properties");
+                let describe = |(name, new): (&String, &String)| set(properties.get(name)?, "description", new, text);
+                edits.extend(entry.parameters.iter().filter_map(describe));
             }
             None => {}
         }
@@ -69,9 +76,11 @@ mod tests {
             let (mut overlay, mut listed) = (Overlay::default(), Vec::new());
             for (place, (shape, fate, new)) in tools.into_iter().enumerate() {
                 let name = format!("t{place}");
-                listed.push([json!({"name": name}), json!({"description": "old", "name": name}), json!({"name": name, "description": [1]})][shape].clone());
-                let change = [None, Some(Change::Hide), Some(Change::Describe(new))][fate].clone();
-                overlay.0.extend(change.map(|change| (name, Entry { change, was: None })));
+                let schema = json!({"properties": {"a": {}, "b": {"description": "old"}, "c": true, "d": {"type": "string"}}});
+                listed.push([json!({"name": name}), json!({"description": "old", "name": name, "inputSchema": schema}), json!({"name": name, "description": [1]})][shape].clone());
+                let parameters = ["a", "b", "c", "d", "e"].map(|name| (name.into(), new.clone())).into();
+                let entry = Entry { is_hidden: fate == 1, description: Some(new), parameters, was: None };
+                overlay.tools.extend((fate > 0).then_some((name, entry)));
             }
             let list = json!({"tools": listed});
             let (text, mut edits) = (if is_pretty { format!("{list:#}") } else { list.to_string() }, Vec::new());

@@ -289,6 +289,7 @@ impl Tap {
         let Some(text) = result.text("instructions").filter(|text| !text.trim().is_empty()) else { return };
         let text = head(text.trim(), MAX_INSTRUCTIONS).replace('\0', " ");
         self.instructions = Some(text.as_str().into());
+        let text = self.overlay.as_ref().and_then(|file| file.overlay.instructions.clone()).unwrap_or(text);
         if let Some(told) = self.catalog.as_ref().filter(|told| told.instructions() != Some(&text)) {
             self.catalog = Some(sink.catalog(at, Catalog::with_instructions(told.tools().to_vec(), Some(text))));
         }

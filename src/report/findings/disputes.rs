@@ -19,12 +19,15 @@ struct Faults {
     all: Turns,
     /// Those that rest on a correction or a label.
     confirmed: Turns,
+    /// Those in which a person has said that the host was right.
+    misled: Turns,
 }
 
 impl Faults {
     fn merged<'a>(parts: impl Iterator<Item = &'a Self> + Clone) -> Self {
         let confirmed = Turns::merged(parts.clone().map(|part| &part.confirmed));
-        Self { all: Turns::merged(parts.map(|part| &part.all)), confirmed }
+        let misled = Turns::merged(parts.clone().map(|part| &part.misled));
+        Self { all: Turns::merged(parts.map(|part| &part.all)), confirmed, misled }
     }
 
     fn stand_out(&self, among: f64) -> bool {
@@ -32,7 +35,9 @@ impl Faults {
     }
 
     fn lead<T: ToString>(self, kind: Kind, tools: impl IntoIterator<Item = T>) -> Lead {
-        Lead { confirmed: self.confirmed, ..Lead::new(kind, tools, self.all) }
+        let is_host_right = self.misled.count > self.confirmed.count;
+        let confirmed = Turns::merged([&self.confirmed, &self.misled]);
+        Lead { confirmed, is_host_right, ..Lead::new(kind, tools, self.all) }
     }
 }
 
@@ -57,7 +62,7 @@ impl Disputes {
         }
         let Some((claim, basis)) = claim else { return };
         let weight = match basis {
-            Basis::Shadow => pair.chance.filter(|chance| *chance > 0.0).map_or(1.0, f64::recip),
+            Basis::Shadow | Basis::Misled => pair.chance.filter(|chance| *chance > 0.0).map_or(1.0, f64::recip),
             Basis::Correction => pair.correction_weight.max(1.0),
             Basis::Label => 1.0,
         };
@@ -69,8 +74,10 @@ impl Disputes {
             Claim::Unclaimed(tool) => self.unclaimed.entry(tool).or_default(),
         };
         faults.all.add(pair, turns, weight);
-        if basis != Basis::Shadow {
-            faults.confirmed.add(pair, turns, weight);
+        match basis {
+            Basis::Shadow => {}
+            Basis::Misled => faults.misled.add(pair, turns, weight),
+            Basis::Correction | Basis::Label => faults.confirmed.add(pair, turns, weight),
         }
     }
 

@@ -56,7 +56,7 @@ impl Failures {
         for (tool, calls) in failing.into_iter().take(MOST_TOOLS) {
             let latest: Vec<Key> = calls.failed_in.iter().rev().take(QUOTED_TURNS).copied().collect();
             let mut turns = Turns::default();
-            turns.count = calls.failed_in.len() as u64;
+            (turns.count, turns.keys) = (calls.failed_in.len() as u64, calls.failed_in.into_iter().collect());
             for (key, text) in store.texts(&store.counted_as(&latest).await?).await? {
                 turns.add_phrasing(Phrasing::of(&text), key, 1);
             }

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use serde::Serialize;
+use serde_json::json;
 
 use self::disputes::Disputes;
 use self::failures::Failures;
@@ -27,8 +28,9 @@ use crate::routing::records::Key;
 use crate::routing::records::rollup::Member;
 use crate::routing::text::head;
 use crate::routing::turn::Pair;
-use crate::routing::{Millis, named};
+use crate::routing::{Millis, named, short_hash};
 use crate::store::Store;
+use crate::store::reviews::Dismissal;
 
 /// With fewer turns that concern a server, a lack of findings says little.
 pub const FEWEST_TURNS: u64 = 20;
@@ -38,8 +40,17 @@ named! {
     Kind { Grabs, Confused, Unclaimed, Missed, Bypassed, Abandoned, Failing, Cut, NeverChosen, Deferred, FirstStep }
 }
 
+impl Kind {
+    /// Whether such a finding rests on turns in which the host's choice is in question.
+    pub fn is_dispute(self) -> bool {
+        matches!(self, Self::Grabs | Self::Confused | Self::Unclaimed | Self::Missed | Self::Bypassed)
+    }
+}
+
 #[derive(Debug, Clone, Serialize)]
 pub struct Finding {
+    /// It stays the same while the finding is about the same tools.
+    pub id: String,
     pub kind: Kind,
     pub server: String,
     /// The one to look at first comes first.
@@ -56,6 +67,30 @@ pub struct Finding {
     /// Confirmed ones first, and then the commonest.
     pub phrasings: Vec<String>,
     pub descriptions: BTreeMap<String, Option<String>>,
+    /// Its turns, in order.
+    #[serde(skip)]
+    pub keys: Vec<Key>,
+    /// A hash of the tools that it is chiefly about.
+    #[serde(skip)]
+    wording: String,
+}
+
+impl Finding {
+    pub fn has_turn(&self, server: &str, key: Key) -> bool {
+        self.server == server && self.keys.binary_search(&key).is_ok()
+    }
+
+    pub fn dismissal(&self) -> Dismissal {
+        let Self { id, server, wording, keys, .. } = self;
+        let (turns, last_turn) = (keys.len() as i64, keys.last().copied().unwrap_or(0));
+        Dismissal { finding: id.clone(), server: server.clone(), wording: wording.clone(), turns, last_turn }
+    }
+
+    /// A dismissal holds until the tools change, or as many turns have come again as the finding had then.
+    pub fn is_dismissed_by(&self, dismissal: &Dismissal) -> bool {
+        let new_turns = self.keys.iter().filter(|&&key| key > dismissal.last_turn).count() as i64;
+        (&self.id, &self.wording) == (&dismissal.finding, &dismissal.wording) && new_turns < dismissal.turns.max(1)
+    }
 }
 
 /// A finding before it is put into words.
@@ -66,6 +101,8 @@ struct Lead {
     instead: Vec<Instead>,
     turns: Turns,
     confirmed: Turns,
+    /// Whether most of its labels side with the host.
+    is_host_right: bool,
     /// What else its story needs: a side, a limit or a count.
     detail: String,
 }
@@ -80,12 +117,34 @@ impl Lead {
             right: None,
             instead: Vec::new(),
             confirmed: Turns::default(),
+            is_host_right: false,
             detail: String::new(),
         }
     }
 
     fn about(self, detail: impl ToString) -> Self {
         Self { detail: detail.to_string(), ..self }
+    }
+
+    /// The tools without which it would be another finding. The rest come and go with the evidence.
+    fn chief_tools(&self) -> &[String] {
+        match self.kind {
+            Kind::Confused | Kind::NeverChosen | Kind::Cut => &self.tools,
+            _ => &self.tools[..1],
+        }
+    }
+
+    fn id(&self, server: &str) -> String {
+        let limit = (self.kind == Kind::Cut).then_some(&self.detail);
+        short_hash(json!([server, self.kind, self.chief_tools(), limit]).to_string())[..12].into()
+    }
+
+    fn right_tool(&self) -> Option<String> {
+        match self.kind {
+            _ if !self.is_host_right => self.right.clone(),
+            Kind::Missed | Kind::Bypassed => None,
+            _ => (self.detail != disputes::IN_SHADOW).then(|| self.tools[0].clone()),
+        }
     }
 
     /// The turns whose words it shows.
@@ -108,6 +167,7 @@ pub type Catalogs = HashMap<String, Arc<Catalog>>;
 /// One server's turns, boiled down.
 #[derive(Default)]
 pub struct Findings {
+    /// All that the server offers now.
     pub latest: Option<Arc<Catalog>>,
     latest_since: Millis,
     /// For each other catalogue, whether it lacks a tool of the latest.
@@ -152,7 +212,10 @@ impl Findings {
         };
         // New instructions are a cure for a server that was passed over.
         let is_reinstructed = then_and_now.is_some_and(|(then, now)| then.instructions() != now.instructions());
-        if tools.iter().any(is_outdated) || (is_reinstructed && right.is_some() && pair.calls.is_empty()) {
+        if (pair.is_control() && !tools.is_empty())
+            || tools.iter().any(is_outdated)
+            || (is_reinstructed && right.is_some() && pair.calls.is_empty())
+        {
             self.outdated += turns.len() as u64;
             self.usage.add(pair, turns, false);
         } else if !tools.is_empty() {
@@ -203,7 +266,14 @@ impl Findings {
         };
         let finding = |lead: Lead| {
             let (title, advice) = story::tell(&lead, latest.is_some_and(|catalog| catalog.instructions().is_some()));
+            let chief: Vec<_> = lead.chief_tools().iter().map(|name| latest?.tool(name)).collect();
+            let mut keys = lead.turns.keys.clone();
+            keys.sort_unstable();
             Finding {
+                id: lead.id(server),
+                wording: short_hash(json!(chief).to_string()),
+                keys,
+                right_tool: lead.right_tool(),
                 kind: lead.kind,
                 server: server.into(),
                 turns: lead.turns.count,
@@ -217,7 +287,6 @@ impl Findings {
                     .collect(),
                 descriptions: lead.tools.iter().filter_map(description).collect(),
                 tools: lead.tools,
-                right_tool: lead.right,
                 instead: lead.instead.into_iter().filter_map(outsider).collect(),
             }
         };

@@ -73,7 +73,23 @@ fn name_first(lead: &Lead) -> String {
 pub fn tell(lead: &Lead, has_instructions: bool) -> (String, String) {
     let [first, others, all] = [&lead.tools[..1], &lead.tools[1..], &lead.tools].map(|tools| listed(tools, "and"));
     let (detail, names) = (printable(&lead.detail, 40), name_first(lead));
+    let misleads = |drawing: &str, right: &str| {
+        let advice = "Your labels say that the host was right, but a model that has only the descriptions is misled.";
+        (format!("The description of {drawing} claims requests that belong to {right}"), advice)
+    };
     match lead.kind {
+        Kind::Grabs | Kind::Confused if lead.is_host_right && lead.detail != IN_SHADOW => {
+            let (title, why) = misleads(&others, &first);
+            (title, format!("{why} Say in each description what sets it apart."))
+        }
+        Kind::Missed | Kind::Bypassed if lead.is_host_right => {
+            let (title, why) = misleads(&first, "no tool of this server");
+            (title, format!("{why} Say in {first}'s description what it is not for."))
+        }
+        Kind::Unclaimed if lead.is_host_right => (
+            format!("{first} gets requests that no description claims"),
+            format!("Your labels say that {first} serves them. Say so in its description."),
+        ),
         Kind::Grabs if lead.detail == IN_SHADOW => (
             format!("{first}'s description claims requests that the host gave to {others}"),
             format!("Narrow {first}'s description, or have {others} claim these requests."),

@@ -21,6 +21,7 @@ pub struct Turns {
     /// How many turns they stand for, with those that were not sampled.
     pub weight: f64,
     pub hosts: BTreeSet<String>,
+    pub keys: Vec<Key>,
     /// For each phrasing, the first turn that had it and how many did.
     phrasings: BTreeMap<Phrasing, (Key, u64)>,
     conversations: BTreeSet<(i64, Option<i64>)>,
@@ -32,6 +33,7 @@ impl Turns {
         self.count += turns.len() as u64;
         self.weight += turns.len() as f64 * weight;
         self.hosts.extend(pair.host.clone().filter(|host| crate::hosts::find(host).is_some()));
+        self.keys.extend(turns.iter().map(|turn| turn.key));
         for turn in turns {
             turn.phrasing.into_iter().for_each(|phrasing| self.add_phrasing(phrasing, turn.key, 1));
             if self.conversations.len() < CONVERSATIONS_KEPT {
@@ -53,6 +55,7 @@ impl Turns {
             (all.count, all.weight) = (all.count + part.count, all.weight + part.weight);
             part.phrasings.iter().for_each(|(&phrasing, &(turn, times))| all.add_phrasing(phrasing, turn, times));
             all.hosts.extend(part.hosts.iter().cloned());
+            all.keys.extend(&part.keys);
             all.conversations.extend(&part.conversations);
             all
         })

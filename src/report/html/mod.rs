@@ -1,8 +1,9 @@
 //! The report as one page that needs nothing else. The monitor serves the same page, with labelling.
 
 mod chart;
-mod matrix;
+mod confusions;
 mod turns;
+mod view;
 
 use anyhow::Result;
 use askama::Template;
@@ -10,6 +11,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use sha2::{Digest, Sha256};
 
 use self::turns::TurnList;
+pub use self::view::View;
 use super::Report;
 use crate::routing::text::is_control;
 use crate::store::{Filter, Store};
@@ -17,23 +19,24 @@ use crate::store::{Filter, Store};
 const STYLE: &str = include_str!("../../../templates/page.css");
 const SCRIPT: &str = include_str!("../../../templates/page.js");
 
-/// What the reader has chosen.
-#[derive(Default)]
-pub struct View {
-    pub is_live: bool,
-    pub since: String,
-    pub search: String,
-    pub is_disputed_only: bool,
-}
-
 #[derive(Template)]
 #[template(path = "page.html")]
 struct Page<'a> {
     report: &'a Report,
     view: &'a View,
-    server: &'a str,
     server_names: Vec<String>,
     turns: TurnList,
+}
+
+#[derive(Template)]
+#[template(path = "problem.html")]
+struct Problem<'a> {
+    message: &'a str,
+}
+
+/// A page that says why there is no report.
+pub fn problem(message: &str) -> Result<String> {
+    Ok(Problem { message }.render()?)
 }
 
 /// Should text ever get through as markup, it could still run nothing and load nothing.
@@ -47,10 +50,9 @@ pub fn policy() -> String {
 
 pub async fn render(report: &Report, store: &Store, filter: &Filter, view: &View) -> Result<String> {
     let servers = store.servers().await?;
-    let turns = TurnList::gather(store, filter, view, &servers).await?;
+    let turns = TurnList::gather(store, filter, view, report, &servers).await?;
     let server_names = servers.into_iter().map(|server| server.name).collect();
-    let page =
-        Page { report, view, server: filter.server.as_deref().unwrap_or_default(), server_names, turns }.render()?;
+    let page = Page { report, view, server_names, turns }.render()?;
     // The page may be printed to a terminal.
     let escaped = |character: char| {
         if is_control(character) && !character.is_ascii_whitespace() {

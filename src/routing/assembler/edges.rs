@@ -26,6 +26,7 @@ impl Assembler<'_, '_> {
             if caller.is_some() {
                 let record = self.draft.connection_mut(&edge.writer, *at);
                 connection.server.clone_into(&mut record.server);
+                record.arm = edge.arm.cloned();
                 (record.host, record.seen_at, record.closed_at) = (edge.host.map(Into::into), *at, None);
             }
             match what {
@@ -55,8 +56,8 @@ impl Assembler<'_, '_> {
         self.draft.note_server(&connection.server, connection.command.as_deref());
 
         let record = self.draft.connection_mut(writer, first.at);
-        let Connection { server, host, parent, hidden, .. } = connection.clone();
-        (record.server, record.host, record.parent, record.hidden) = (server, host, parent, hidden);
+        let Connection { server, host, parent, hidden, arm, .. } = connection.clone();
+        (record.server, record.host, record.parent, record.hidden, record.arm) = (server, host, parent, hidden, arm);
         (record.last_seq, record.seen_at, record.closed_at) = (last.seq, last.at, None);
         record.dropped += dropped;
 

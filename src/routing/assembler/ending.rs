@@ -29,8 +29,11 @@ fn end_pair(draft: &mut Draft, turn: &TurnRecord, pair: &PairRecord) -> PairReco
     let PairRecord { server, is_unfinished, .. } = pair;
     let choice = turn.steps.iter().find(|step| step.is_on(server)).map(|step| step.tool.as_str());
     let catalog = draft.catalog_for(server, pair.catalog.as_deref(), choice);
-    // A shadow could never agree with the choice of a tool that it is not shown.
-    let is_catalogued = catalog.as_ref().is_some_and(|catalog| choice.is_none_or(|tool| catalog.tool(tool).is_some()));
+    // A shadow could never agree with the choice of a tool that it is not shown. But where a trial's overlay hides
+    // the tool, that choice is the very fault that the trial is about.
+    let is_control = pair.arm.as_ref().is_some_and(|arm| !arm.has_overlay);
+    let is_catalogued =
+        catalog.as_ref().is_some_and(|catalog| is_control || choice.is_none_or(|tool| catalog.tool(tool).is_some()));
     let has_text = turn.text().is_some_and(|text| !text.is_empty());
     let skipped = Ended { server, steps: &turn.steps, has_text, is_unfinished: *is_unfinished, is_catalogued }.skip();
     if skipped == Some(Skip::NoCatalog) {

@@ -88,7 +88,7 @@ impl Assembler<'_, '_> {
         self.merge(calls[0].0, calls[1].0);
     }
 
-    /// The told turn takes over what is known of the pair: its catalogue, its label, and whether it has been counted.
+    /// The told turn takes over what is known of the pair: its catalogue, arm and label, and whether it has been counted.
     pub(super) fn merge(&mut self, seen_key: Key, told_key: Key) {
         let Some(is_text_dropped) = self.draft.turn(told_key).map(|told| told.is_text_dropped) else { return };
         let Some(seen) = self.draft.turn_mut(seen_key) else { return };
@@ -108,6 +108,7 @@ impl Assembler<'_, '_> {
             own.is_replay_counted |= pair.has_counted_replay();
             own.label = own.label.take().or(pair.label);
             own.catalog = pair.catalog.or(own.catalog.take());
+            own.arm = pair.arm;
         }
         self.stale.insert(told_key);
     }

@@ -1,7 +1,7 @@
 //! Sets a host's account of a turn against the wire, and makes the turn's pairs from it. It is done afresh whenever
 //! either side has news, so the order in which events arrive does not matter.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Assembler;
 use super::names::{Names, Servers};
@@ -10,9 +10,13 @@ use crate::routing::account::{Account, GRACE, Told};
 use crate::routing::conversation::{Mishap, Step};
 use crate::routing::records::connection::process_of;
 use crate::routing::records::{HostTraits, Key, Lookup, PairRecord, TurnRecord};
+use crate::routing::trial::Arm;
 use crate::routing::turn::Source;
 use crate::routing::verdict::Skip;
 use crate::routing::{forgetting, matching};
+
+/// Each server's arm in a trial. It is `None` if the turn may have had either of two connections.
+type Arms = BTreeMap<String, Option<Arm>>;
 
 impl Assembler<'_, '_> {
     pub(super) fn reconcile(&mut self, key: Key) {
@@ -66,7 +70,8 @@ impl Assembler<'_, '_> {
     /// The turn gets a pair for each server that it called, or could have.
     fn put_pairs(&mut self, (id, host): (&str, HostTraits), turn: &TurnRecord, account: &Account, strays: &[String]) {
         let is_history = turn.known.source == Source::Import;
-        let known = if is_history { self.all_servers() } else { self.connected((id, host), account) };
+        let (known, arms) =
+            if is_history { (self.all_servers(), Arms::new()) } else { self.connected((id, host), account) };
         let names =
             Names { spelling: host.spelling, known, aliases: self.draft.aliases(id), trusts_unknown: is_history };
         let steps = self.steps(account, &names);
@@ -98,7 +103,10 @@ impl Assembler<'_, '_> {
             let pair = turn.pair(server).cloned().unwrap_or_else(new);
             let listed = names.known.get(server).and_then(Option::as_ref).filter(|_| !is_history);
             let catalog = pair.catalog.clone().or(listed.map(|catalog| catalog.hash().into()));
-            PairRecord { catalog, is_watched: watched.contains(server), is_unfinished, ..pair }
+            // The wire knows best, and has told the pair when the two were merged.
+            let is_on_wire = account.calls.iter().flat_map(|told| &told.seen).any(|seen| seen.server == *server);
+            let arm = pair.arm.clone().filter(|_| is_on_wire).or_else(|| arms.get(server).cloned().flatten());
+            PairRecord { catalog, arm, is_watched: watched.contains(server), is_unfinished, ..pair }
         };
         let pairs: Vec<PairRecord> = servers.iter().map(pair).collect();
         turn.revision += u32::from(!turn.pairs.iter().map(|pair| &pair.server).eq(&servers));
@@ -122,7 +130,7 @@ impl Assembler<'_, '_> {
     }
 
     /// The wrapped servers that the turn's own copy of its host had.
-    fn connected(&mut self, (id, host): (&str, HostTraits), account: &Account) -> Servers {
+    fn connected(&mut self, (id, host): (&str, HostTraits), account: &Account) -> (Servers, Arms) {
         let mut connections = Vec::new();
         for process in &account.writers {
             // A proxy stands for those of its callers that it had at the time.
@@ -138,7 +146,7 @@ impl Assembler<'_, '_> {
         let parents: Vec<_> = connections.iter().map(|other| (other.parent, other.parent_runs_hooks)).collect();
         let (process, is_own) =
             matching::own_connections(if host.is_terminal { &account.lineage } else { &[] }, &parents);
-        let mut servers = Servers::new();
+        let (mut servers, mut arms) = (Servers::new(), Arms::new());
         for (connection, _) in connections.iter().zip(is_own).filter(|(other, is_own)| *is_own || other.is_caller()) {
             // Only its own home writes a connection's record.
             if process.is_some() && !connection.parent_runs_hooks && connection.home == self.draft.context.home {
@@ -146,8 +154,13 @@ impl Assembler<'_, '_> {
             }
             let catalog = self.draft.catalog_for(&connection.server, connection.catalog.as_deref(), None);
             servers.insert(connection.server.clone(), catalog);
+            // A proxy's own record has no arm.
+            if connection.arm.is_some() {
+                let arm = arms.entry(connection.server.clone()).or_insert_with(|| connection.arm.clone());
+                arm.take_if(|arm| Some(&*arm) != connection.arm.as_ref());
+            }
         }
-        servers
+        (servers, arms)
     }
 
     fn all_servers(&mut self) -> Servers {

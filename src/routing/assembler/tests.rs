@@ -264,7 +264,7 @@ impl History {
             let (text, tag, mut taken) = (format!("turn {number}"), (number % 2) as u32, Vec::new());
             for (at, &(replica, tool, fails)) in (number * SECOND..).step_by(10).zip(calls) {
                 replicas[replica].caller =
-                    Some(Caller { number: tag.into(), host: None, is_anonymous: false, tag: Some(tag) });
+                    Some(Caller { number: tag.into(), host: None, is_anonymous: false, tag: Some(tag), arm: None });
                 replicas[replica].call(
                     at,
                     TOOLS[tool],

@@ -9,6 +9,7 @@ use crate::routing::event::{Call, Caller, Connection, Ending};
 use crate::routing::joining::{self, IDLE, Known, SESSION_BREAK};
 use crate::routing::records::tags::Tag;
 use crate::routing::records::{CallRecord, Key, PairRecord, Scan, TurnRecord};
+use crate::routing::trial::Arm;
 use crate::routing::turn::{Source, Words};
 use crate::routing::{Millis, short_hash};
 
@@ -22,6 +23,7 @@ pub(super) struct Edge<'a> {
     pub server: &'a str,
     pub host: Option<&'a str>,
     pub caller: Option<&'a Caller>,
+    pub arm: Option<&'a Arm>,
     /// The name that every replica has for the caller.
     caller_name: Option<String>,
 }
@@ -33,7 +35,8 @@ impl<'a> Edge<'a> {
             caller.tag.map_or_else(|| writer.clone(), |tag| short_hash(format!("{} {tag}", connection.server)))
         };
         let host = caller.map_or(&connection.host, |caller| &caller.host).as_deref();
-        Self { caller_name: caller.map(name), writer, server: &connection.server, host, caller }
+        let arm = caller.map_or(&connection.arm, |caller| &caller.arm).as_ref();
+        Self { caller_name: caller.map(name), writer, server: &connection.server, host, caller, arm }
     }
 
     fn is_anonymous(&self) -> bool {
@@ -160,7 +163,7 @@ impl Assembler<'_, '_> {
     ) -> Key {
         let mut turn = TurnRecord {
             steps: vec![Step::new(Some(edge.server), &call.tool)],
-            pairs: vec![PairRecord { catalog, ..PairRecord::open(edge.server) }],
+            pairs: vec![PairRecord { catalog, arm: edge.arm.cloned(), ..PairRecord::open(edge.server) }],
             ends_at: at + IDLE,
             ..self.wire_turn(edge, at)
         };

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::Key;
 use super::tags::number_for;
 use crate::routing::hiding::Hiding;
+use crate::routing::trial::Arm;
 use crate::routing::{Millis, stored};
 
 /// A call whose ending was dropped would be waited for until its connection closes. An edge follows half as many.
@@ -29,6 +30,7 @@ pub struct ConnectionRecord {
     pub parent: Option<u32>,
     pub parent_runs_hooks: bool,
     pub hidden: Vec<Hiding>,
+    pub arm: Option<Arm>,
     pub progress: Progress,
 }
 

@@ -67,11 +67,14 @@ pub struct Lacking {
     pub is_unfinished: bool,
 }
 
+/// A turn before or after a change. It is absent before it is added, and after it is deleted.
+type Version = Option<Arc<TurnRecord>>;
+
 /// What is to be written.
 #[derive(Debug, Default)]
 pub struct Changes {
     /// Each turn that has changed, as it was and as it is.
-    pub turns: Vec<(Option<Arc<TurnRecord>>, Option<Arc<TurnRecord>>)>,
+    pub turns: Vec<(Version, Version)>,
     pub connections: BTreeMap<String, Arc<ConnectionRecord>>,
     /// The servers that are new or have a new command.
     pub servers: BTreeMap<String, Option<String>>,

@@ -11,6 +11,7 @@ use super::{Key, Label, PairRecord, Replay, State, TurnRecord};
 use crate::routing::conversation::Mishap;
 use crate::routing::hiding::Hiding;
 use crate::routing::text::Phrasing;
+use crate::routing::trial::Arm;
 use crate::routing::turn::{ListedPair, Outcome, Pair, Route, Source};
 use crate::routing::verdict::Skip;
 use crate::routing::{Millis, stored};
@@ -54,6 +55,7 @@ stored! {
         host: Option<String>,
         source: Source,
         catalog: Option<String>,
+        arm: Option<Arm>,
         has_text: bool,
         is_text_dropped: bool,
         route: Option<Route>,
@@ -75,6 +77,7 @@ impl Shape {
             host: turn.host.clone(),
             source: turn.known.source,
             catalog: pair.catalog.clone(),
+            arm: pair.arm.clone(),
             has_text: turn.text().is_some(),
             is_text_dropped: turn.text().is_none() && turn.is_text_dropped,
             route: (!pair.is_unfinished).then(|| turn.route(&pair.server)),
@@ -125,6 +128,7 @@ impl Shape {
             skipped: self.skipped.or(assessment.and_then(|found| found.result.err())).or(never_had_text),
             chance: assessment.map(|found| found.chance),
             catalog: self.catalog.clone(),
+            arm: self.arm.clone(),
             label: self.label.as_ref().map(|label| label.tool.clone()),
             labelled_at: self.label.as_ref().map_or(0, |label| label.at),
         }

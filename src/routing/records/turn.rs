@@ -5,6 +5,7 @@ use crate::routing::assessment::{Assessment, Reading};
 use crate::routing::conversation::{Mishap, Reply, Step, Turn};
 use crate::routing::hiding::Hiding;
 use crate::routing::joining::Known;
+use crate::routing::trial::Arm;
 use crate::routing::turn::{Outcome, Route};
 use crate::routing::verdict::{Skip, Verdict};
 use crate::routing::{Millis, short_hash, stored};
@@ -101,6 +102,8 @@ stored! {
     PairRecord {
         server: String,
         catalog: Option<String>,
+        /// In a trial, `catalog` has the overlay in both arms.
+        arm: Option<Arm>,
         state: State,
         skipped: Option<Skip>,
         /// Whether a turn without a call would have been seen in this one's place.

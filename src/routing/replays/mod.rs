@@ -3,7 +3,7 @@
 pub mod jobs;
 pub mod judging;
 pub mod labels;
-mod threads;
+pub mod threads;
 
 use super::Millis;
 use super::records::rollup::Filter;

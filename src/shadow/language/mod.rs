@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Choice, PerCatalog, Pick, Sample, Shadow, ShadowError};
+use super::{Choice, PerCatalog, Pick, Sample, Shadow, ShadowError, of_server};
 use crate::config::{QuestionKind, ShadowSettings};
 use crate::providers::Provider;
 use crate::providers::dialect::{Reply, Request};
@@ -80,26 +80,40 @@ impl LanguageModel {
         }
     }
 
+    /// The pick is about the question's first server.
     fn converse(
         &mut self,
-        catalog: &Catalog,
-        text: &str,
+        question: &Question,
         must_pick: bool,
         refused: &[Reply],
     ) -> Result<(Sample, Reply), ShadowError> {
-        let offer = self.offer(&Question::about(catalog, ""))?;
-        let reply =
-            self.send(Request { offer: &offer, system: None, text, must_pick, refused, unanswered: Cell::new(0) })?;
+        let offer = self.offer(question)?;
+        let system = prompt::system(QuestionKind::Call, question, &offer, false);
+        let text = &prompt::message(QuestionKind::Call, question, &offer);
+        let reply = self.send(Request {
+            offer: &offer,
+            system: system.as_deref(),
+            text,
+            must_pick,
+            refused,
+            unanswered: Cell::new(0),
+        })?;
         // With no tools it was asked to write, and what it writes may well be JSON.
         let call = if offer.tools.is_empty() && reply.call.is_none() { None } else { first_call(&reply, &offer)? };
-        let (pick, arguments) = match call {
-            Some((name, arguments)) => match offer.tool(&name) {
-                Some(tool) => (Pick::Tool(tool.true_name.clone()), Some(tool.true_arguments(&arguments))),
-                None => (Pick::Tool(head(&name, 200).into()), None),
-            },
-            None => (Pick::None, None),
-        };
-        Ok((Sample { pick, best: None, words: reply.text.clone(), arguments }, reply))
+        let mut sample =
+            Sample { pick: Pick::None, best: None, words: reply.text.clone(), arguments: None, elsewhere: None };
+        match call.as_ref().map(|(name, arguments)| (name, offer.tool(name), arguments)) {
+            Some((_, Some(tool), _)) if tool.server != question.servers[0].name => {
+                sample.elsewhere = Some(of_server(&tool.server, &tool.true_name))
+            }
+            Some((_, Some(tool), arguments)) => {
+                (sample.pick, sample.arguments) =
+                    (Pick::Tool(tool.true_name.clone()), Some(tool.true_arguments(arguments)))
+            }
+            Some((name, None, _)) => sample.pick = Pick::Tool(head(name, 200).into()),
+            None => {}
+        }
+        Ok((sample, reply))
     }
 
     fn answer_as(&mut self, kind: QuestionKind, question: &Question, must_pick: bool) -> Result<Answer, ShadowError> {
@@ -168,7 +182,7 @@ impl Shadow for LanguageModel {
         }
         let mut votes: Vec<(Pick, u32)> = Vec::new();
         for _ in 0..self.samples {
-            let pick = self.sample(catalog, text, false)?.pick;
+            let pick = self.sample(&Question::about(catalog, text), &[], false)?.pick;
             // A name that the model made up is a misroute in a test, but no answer to `route`.
             if pick.tool().is_some_and(|name| catalog.tool(name).is_none()) {
                 return Err(failed(NOT_OFFERED));
@@ -183,14 +197,15 @@ impl Shadow for LanguageModel {
         Ok(Choice { pick: votes.swap_remove(0).0, best })
     }
 
-    fn sample(&mut self, catalog: &Catalog, text: &str, must_pick: bool) -> Result<Sample, ShadowError> {
-        Ok(self.converse(catalog, text, must_pick, &[])?.0)
+    fn sample(&mut self, question: &Question, done: &[String], must_pick: bool) -> Result<Sample, ShadowError> {
+        let question = Question { text: prompt::with_look_ups(&question.text, done), ..question.clone() };
+        Ok(self.converse(&question, must_pick, &[])?.0)
     }
 
     fn persist(&mut self, catalog: &Catalog, text: &str, real: &str, tries: usize) -> Result<Vec<Pick>, ShadowError> {
         let (mut picks, mut refused) = (Vec::<Pick>::new(), Vec::new());
         while picks.len() < tries && picks.last().is_none_or(|pick| pick.tool().is_some_and(|tool| tool != real)) {
-            let (sample, reply) = self.converse(catalog, text, false, &refused)?;
+            let (sample, reply) = self.converse(&Question::about(catalog, text), false, &refused)?;
             picks.push(sample.pick);
             refused.push(reply);
         }
@@ -198,7 +213,7 @@ impl Shadow for LanguageModel {
     }
 
     fn write(&mut self, prompt: &str) -> Result<String, ShadowError> {
-        Ok(self.sample(&Catalog::new(Vec::new()), prompt, false)?.words)
+        Ok(self.sample(&Question::about(&Catalog::new(Vec::new()), prompt), &[], false)?.words)
     }
 
     fn fork(&self) -> Option<Box<dyn Shadow>> {

@@ -59,6 +59,17 @@ pub fn system(kind: QuestionKind, question: &Question, offer: &Offer, lists_tool
     Some(parts.join("\n\n")).filter(|system| !system.is_empty())
 }
 
+/// No tool is really called, so the model is told in words that its look-ups have been made.
+pub fn with_look_ups(text: &str, done: &[String]) -> String {
+    match done {
+        [] => text.into(),
+        _ => format!(
+            "{text}\n\n(You have called {}, and have found all that you were looking for. Go on, and make up any id.)",
+            done.join(" and ")
+        ),
+    }
+}
+
 /// It ends with the user's own words.
 pub fn message(kind: QuestionKind, question: &Question, offer: &Offer) -> String {
     let mut message = String::new();

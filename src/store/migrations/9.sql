@@ -46,6 +46,17 @@ CREATE TABLE rollups (
 CREATE TABLE locks (name BIGINT PRIMARY KEY);
 
 ALTER TABLE writers ADD COLUMN progress TEXT; -- JSON
+ALTER TABLE writers ADD COLUMN arm TEXT; -- JSON
+CREATE INDEX writers_in_trials ON writers (seen_at, opened_at) WHERE arm IS NOT NULL;
+
+-- The findings that a person has dismissed, each with its evidence and a hash of its tools at the time.
+CREATE TABLE dismissals (
+    finding   TEXT PRIMARY KEY,
+    server    TEXT NOT NULL,
+    wording   TEXT NOT NULL,
+    turns     BIGINT NOT NULL,
+    last_turn BIGINT NOT NULL
+);
 
 -- The purges of a shared store, for the turns that were still in other homes' spools.
 CREATE TABLE purges (

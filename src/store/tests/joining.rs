@@ -69,13 +69,7 @@ async fn play(
     let (home, store) = (site.home("a"), site.open("a").await);
     let mut edge = SpoolWriter::new(
         &home,
-        Some(Connection {
-            server: "files".into(),
-            command: None,
-            host: Some(host.into()),
-            parent: None,
-            hidden: Vec::new(),
-        }),
+        Some(Connection { server: "files".into(), host: Some(host.into()), ..Connection::default() }),
     );
     let names =
         (0..3).flat_map(|c| (0..3).flat_map(move |t| (0..3).map(move |call| format!("{}_{call}", words(c, t)))));

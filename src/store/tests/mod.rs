@@ -86,8 +86,7 @@ impl Site {
 
     /// An edge that has listed the tools `a` and `b`.
     fn edge(&self, home: &str, server: &str) -> SpoolWriter {
-        let connection =
-            Connection { server: server.into(), command: None, host: None, parent: None, hidden: Vec::new() };
+        let connection = Connection { server: server.into(), ..Connection::default() };
         let mut edge = SpoolWriter::new(&self.home(home), Some(connection));
         let tool = |name| Tool::from_listing(serde_json::json!({"name": name, "description": format!("Of {server}.")}));
         edge.append(now(), What::Catalog(Listing::Tools(["a", "b"].into_iter().filter_map(tool).collect())));

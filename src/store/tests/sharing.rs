@@ -12,7 +12,7 @@ use crate::store::blocks::BLOCK;
 /// Makes so many turns of two calls each, and sends each turn's calls to both edges.
 fn call_both(edges: &mut [SpoolWriter; 2], turns: std::ops::Range<i64>) {
     for (turn, (replica, tool)) in turns.flat_map(|turn| [(turn, (0, "a")), (turn, (1, "b"))]) {
-        let caller = Caller { number: turn as u64, host: None, is_anonymous: false, tag: Some(turn as u32) };
+        let caller = Caller { number: turn as u64, host: None, is_anonymous: false, tag: Some(turn as u32), arm: None };
         let words =
             Some(Words { source: Source::Argument, text: Some(format!("turn {turn}")), id: None, session: None });
         let call = Call { number: 1, tool: tool.into(), catalog: None, words, host_id: None, fingerprint: None };
@@ -99,7 +99,7 @@ fn a_stored_rollup_is_that_of_its_turns_after_every_change() {
             assert_eq!(stored, 1);
             match step {
                 0 => judge_all(&store).await,
-                1 => assert!(store.label(5, "files", Some(None)).await.unwrap()),
+                1 => assert_eq!(store.label(&[5], "files", Some(None)).await.unwrap(), 1),
                 _ => assert_eq!(
                     store
                         .purge(&crate::store::purge::Scope { text: Some("turn 77".into()), ..Default::default() })

@@ -91,8 +91,13 @@ fn one_callers_calls_make_one_turn_across_replicas_in_either_order() {
                 (0, 7, "read it", "a"),
             ];
             for (number, (replica, tag, text, tool)) in (1..).zip(calls) {
-                let caller =
-                    Caller { number: u64::from(tag) + replica as u64, host: None, is_anonymous, tag: Some(tag) };
+                let caller = Caller {
+                    number: u64::from(tag) + replica as u64,
+                    host: None,
+                    is_anonymous,
+                    tag: Some(tag),
+                    arm: None,
+                };
                 let words = Some(Words { source: Source::Argument, text: Some(text.into()), id: None, session: None });
                 let call = Call { number, tool: tool.into(), catalog: None, words, host_id: None, fingerprint: None };
                 edges[replica].append_for(Some(&caller), start + number, What::Call(call));
@@ -140,7 +145,7 @@ fn the_readers_queries_and_the_sums_hold_through_every_change() {
         let store = site.with_servers().await;
         store.add_turns(&[told("one", now() - DAY, Some("files")), told("other", now(), None)]).await.unwrap();
         judge_all(&store).await;
-        assert!(store.label(1, "files", Some(Some("b"))).await.unwrap());
+        assert_eq!(store.label(&[1], "files", Some(Some("b"))).await.unwrap(), 1);
         assert_eq!(pairs(&store).await[0].label, Some(Some("b".into())));
         store.end_sampling(&worker(&store).0, 0..2).await.unwrap();
         assert_eq!(pairs(&store).await.iter().filter_map(|pair| pair.chance).collect::<Vec<_>>(), [1.0, 1.0, 0.5, 0.5]);

@@ -1,0 +1,213 @@
+mod keys;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use clap::Args;
+
+use self::keys::QUIT;
+use super::{Selection, home_and_settings, print};
+use crate::report::Report;
+use crate::report::findings::Finding;
+use crate::report::review::{self, Case};
+use crate::report::scene::Scene;
+use crate::report::text::wrapped;
+use crate::routing::catalog::Catalog;
+use crate::routing::text::{counted, printable};
+use crate::store::{Filter, Store};
+use crate::system::{self, timestamp, to_the_minute};
+
+/// Go through the findings and the disputed turns, and say who was right
+#[derive(Args)]
+#[command(mut_arg("since", |since| since.help("Only turns since then: a span such as 24h, or a date (UTC) [default: the window, 7d]")))]
+pub struct Review {
+    /// Go through the dismissed findings instead, to bring some back
+    #[arg(long)]
+    dismissed: bool,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+enum Item {
+    Finding(Box<Finding>),
+    Case(Case),
+}
+
+enum Step {
+    /// It is true if something was stored, which an undo must take back.
+    Next(bool),
+    Undo,
+    Quit,
+}
+
+struct Session {
+    store: Store,
+    filter: Filter,
+    offers: BTreeMap<String, Arc<Catalog>>,
+    /// Whether the findings that are gone through are dismissed ones.
+    were_dismissed: bool,
+    items: Vec<Item>,
+    /// For each item that has been answered, whether something was stored.
+    done: Vec<bool>,
+}
+
+impl Review {
+    pub async fn run(self) -> Result<()> {
+        let (home, settings) = home_and_settings()?;
+        let store = Store::current(&home, &settings.store).await?;
+        let filter = self.selection.filter(&store, system::before(settings.monitor.window)).await?;
+        let (report, filter) = crate::monitor::report(&home, &store, &settings.shadow, filter).await?;
+        let findings = if self.dismissed { report.dismissed } else { report.findings };
+        let items = findings.into_iter().map(|finding| Item::Finding(finding.into())).collect();
+        let offers = store.offers(&store.servers().await?, &filter).await?;
+        let mut session = Session { store, filter, offers, were_dismissed: self.dismissed, items, done: Vec::new() };
+        session.go_through().await?;
+        print(session.summary())
+    }
+}
+
+impl Session {
+    async fn go_through(&mut self) -> Result<()> {
+        let findings = self.items.len();
+        loop {
+            // Which turns are worth a look depends on which findings have been dismissed.
+            if self.items.len() == findings && self.done.len() == findings && !self.were_dismissed {
+                let report = Report::build(&self.store, &self.filter).await?;
+                self.items.extend(review::cases(&self.store, &self.filter, &report).await?.into_iter().map(Item::Case));
+            }
+            let place = self.done.len();
+            let step = match self.items.get(place) {
+                Some(Item::Finding(finding)) => self.ask_about_finding(finding, place + 1, findings).await?,
+                Some(Item::Case(case)) => {
+                    self.ask_about_case(case, place + 1 - findings, self.items.len() - findings).await?
+                }
+                // The last answer can be taken back too.
+                None if self.done.last() == Some(&true) => {
+                    print("That was the last.\n")?;
+                    self.ask(Vec::new(), "finish")?.map_or_else(|step| step, |_| Step::Quit)
+                }
+                None => Step::Quit,
+            };
+            match step {
+                Step::Next(is_stored) if place < self.items.len() => self.done.push(is_stored),
+                Step::Undo => self.undo(findings).await?,
+                Step::Next(_) | Step::Quit => return Ok(()),
+            }
+        }
+    }
+
+    async fn undo(&mut self, findings: usize) -> Result<()> {
+        if self.done.pop() == Some(true) {
+            match &self.items[self.done.len()] {
+                Item::Finding(finding) => self.store.set_dismissed(&finding.dismissal(), self.were_dismissed).await?,
+                Item::Case(case) => _ = self.store.label(&case.turns, &case.server, None).await?,
+            }
+        }
+        if self.done.len() < findings {
+            self.items.truncate(findings);
+        }
+        print("  Undone.\n\n")
+    }
+
+    /// One of the `own` keys, or else the step that one of the common keys stands for.
+    fn ask(&self, mut own: Vec<(char, String)>, skip: &str) -> Result<Result<char, Step>> {
+        own.push((' ', skip.into()));
+        own.extend((!self.done.is_empty()).then(|| ('u', "undo".into())));
+        Ok(match keys::choose(&own)? {
+            ' ' => print("\n").map(|()| Err(Step::Next(false)))?,
+            'u' => Err(Step::Undo),
+            QUIT => Err(Step::Quit),
+            key => Ok(key),
+        })
+    }
+
+    async fn ask_about_finding(&self, finding: &Finding, number: usize, count: usize) -> Result<Step> {
+        print(format!("Finding {number} of {count}: {finding}"))?;
+        let (key, meaning, skip, result) = match self.were_dismissed {
+            true => ('b', "bring it back", "leave it", "It is back."),
+            false => ('d', "dismiss it", "keep it", "Dismissed, until its evidence has doubled or the tool changes."),
+        };
+        if let Err(step) = self.ask(vec![(key, meaning.into())], skip)? {
+            return Ok(step);
+        }
+        self.store.set_dismissed(&finding.dismissal(), !self.were_dismissed).await?;
+        print(format!("  {result}\n\n")).map(|()| Step::Next(true))
+    }
+
+    async fn ask_about_case(&self, case: &Case, number: usize, count: usize) -> Result<Step> {
+        let shown = [(case.turns[0], case.server.clone())];
+        let Some(scene) = Scene::gather(&self.store, &self.filter, &shown).await?.pop() else {
+            return Ok(Step::Next(false));
+        };
+        print(format!("Turn {number} of {count}: {}", describe(&scene, case.turns.len() - 1)))?;
+        let mut own = vec![('h', "the host was right".into())];
+        own.extend(scene.shadow_choice().map(|_| ('s', "the shadow was".into())));
+        own.extend([('t', "another tool".into()), ('n', "none".into())]);
+        let label = loop {
+            match self.ask(own.clone(), "skip")? {
+                Err(step) => return Ok(step),
+                Ok('h') => break scene.pair.host_choice(),
+                Ok('s') => break scene.shadow_choice().flatten(),
+                Ok('n') => break None,
+                Ok(_) => match self.another_tool(&case.server)? {
+                    None => print("  No tool has that number or name.\n")?,
+                    tool => break tool,
+                },
+            }
+        };
+        let name = printable(label.unwrap_or("none"), 200);
+        let labelled = self.store.label(&case.turns, &case.server, Some(label)).await?;
+        print(match labelled {
+            0 => format!("  Not labelled: the server does not list {name}, or the turn is gone.\n\n"),
+            _ => format!("  Labelled {}: {name}.\n\n", counted(labelled, "turn")),
+        })?;
+        Ok(Step::Next(labelled > 0))
+    }
+
+    fn another_tool(&self, server: &str) -> Result<Option<&str>> {
+        let tools = self.offers.get(server).map_or(&[][..], |catalog| catalog.tools());
+        for (number, tool) in (1..).zip(tools) {
+            let line = format!("{}: {}", tool.name, tool.description.as_deref().unwrap_or_default());
+            print(format!("  {number:>4}  {}\n", printable(&line, 100)))?;
+        }
+        let answer = keys::line("  Its number or name, then Enter: ")?;
+        let numbered = || tools.get(answer.parse::<usize>().ok()?.checked_sub(1)?);
+        Ok(tools
+            .iter()
+            .find(|tool| tool.name.eq_ignore_ascii_case(&answer))
+            .or_else(numbered)
+            .map(|tool| tool.name.as_str()))
+    }
+
+    fn summary(&self) -> String {
+        let (mut findings, mut turns) = (0, 0);
+        for (item, _) in self.items.iter().zip(&self.done).filter(|(_, is_stored)| **is_stored) {
+            match item {
+                Item::Finding(_) => findings += 1,
+                Item::Case(case) => turns += case.turns.len(),
+            }
+        }
+        let (findings, turns) = (counted(findings, "finding"), counted(turns, "turn"));
+        match (self.were_dismissed, self.items.is_empty()) {
+            (true, true) => "No finding has been dismissed.\n".into(),
+            (true, false) => format!("Brought {findings} back.\n"),
+            (false, true) => "Nothing waits for a review. `routewatch report` says what has been judged.\n".into(),
+            (false, false) => {
+                format!("Labelled {turns} and dismissed {findings}. `harvest` and `fix` go by your labels.\n")
+            }
+        }
+    }
+}
+
+fn describe(scene: &Scene, others: usize) -> String {
+    let (server, time) = (printable(&scene.pair.server, 80), to_the_minute(&timestamp(scene.pair.at)));
+    let alike = if others > 0 { format!(", and {others} like it") } else { String::new() };
+    let neighbour = |when: &str, (text, steps): &(String, String)| format!("{when}: \"{text}\" ({steps})");
+    let mut lines: Vec<String> = scene.earlier.iter().map(|turn| neighbour("Before", turn)).collect();
+    lines.push(format!("The user said:    \"{}\"", scene.text));
+    lines.extend([format!("The host called:  {}", scene.steps), format!("The shadow needs: {}", scene.needs)]);
+    lines.extend(scene.next.iter().map(|turn| neighbour("Next", turn)));
+    let lines: String = lines.iter().map(|line| wrapped("     ", line) + "\n").collect();
+    format!("{} ({server}, {time} UTC{alike})\n{lines}", scene.status.join(", "))
+}

@@ -1,0 +1,81 @@
+//! What a model has before it when it is asked about an intent.
+
+use serde_json::json;
+
+use crate::hosts::Sight;
+use crate::intents::suite::{Exchange, Intent};
+use crate::routing::catalog::{Catalog, Tool};
+use crate::routing::question::{EarlierTurn, Question, Server, ToolId};
+use crate::shadow::{Pick, Sample, Shadow, ShadowError};
+
+/// The server that is tested comes first, and then any that its host has beside it.
+#[derive(Clone)]
+pub struct Stage(pub Vec<Server>);
+
+impl Stage {
+    pub fn alone(catalog: &Catalog) -> Self {
+        Self(Question::about(catalog, "").servers)
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.0[0].catalog
+    }
+
+    pub fn with_catalog(&self, catalog: Catalog) -> Self {
+        let mut stage = self.clone();
+        stage.0[0].catalog = catalog.into();
+        stage
+    }
+
+    pub fn question(&self, intent: &Intent) -> Question {
+        let id = |tool: &String| {
+            let server = self.catalog().tool(tool).map(|_| self.0[0].name.clone());
+            ToolId { server, tool: Some(tool.clone()) }
+        };
+        let earlier = |turn: &Exchange| EarlierTurn {
+            text: turn.user.clone(),
+            calls: turn.calls.iter().map(id).collect(),
+            reply: turn.reply.clone(),
+        };
+        let history = intent.history.iter().map(earlier).collect();
+        Question { text: intent.query.clone(), history, servers: self.0.clone(), builtin: Vec::new() }
+    }
+
+    /// The server as a host that holds tools back first shows it.
+    fn at_first_sight(&self, sight: Sight) -> Self {
+        let (catalog, input_schema) = (self.catalog(), json!({"type": "object"}));
+        let bare = |name: &str, description: Option<&str>| Tool {
+            name: name.into(),
+            description: description.map(Into::into),
+            input_schema: input_schema.clone(),
+            is_app_only: false,
+        };
+        let tools = match sight {
+            Sight::Everything => return self.clone(),
+            Sight::NamesAndInstructions => catalog.tools().iter().map(|tool| bare(&tool.name, None)).collect(),
+            Sight::Instructions => vec![bare("load_tools", catalog.instructions())],
+        };
+        self.with_catalog(Catalog::with_instructions(tools, catalog.instructions().map(Into::into)))
+    }
+
+    /// Asks once, and again after each look-up that the intent allows.
+    pub fn sample(&self, shadow: &mut dyn Shadow, intent: &Intent, must_pick: bool) -> Result<Sample, ShadowError> {
+        if let Some(sight) = intent.first_sight {
+            let first = shadow.sample(&self.at_first_sight(sight).question(intent), &[], false)?;
+            if first.pick.tool().is_none() {
+                return Ok(Sample { pick: Pick::None, best: None, ..first });
+            }
+        }
+        let (question, mut done) = (self.question(intent), Vec::new());
+        loop {
+            let sample = shadow.sample(&question, &done, must_pick)?;
+            let is_look_up = |tool: &&String| {
+                sample.pick.tool() == Some(tool) && !done.contains(*tool) && !intent.accepts(Some(tool))
+            };
+            match intent.after.iter().find(is_look_up) {
+                Some(tool) => done.push(tool.clone()),
+                None => return Ok(sample),
+            }
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! A server's turns as requests, with like phrasings made one.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use anyhow::Result;
+use foldhash::{HashMap, HashSet};
+
+use super::request::Request;
+use crate::intents::suite::Exchange;
+use crate::routing::gist::{Gist, is_pasted};
+use crate::routing::question::history;
+use crate::routing::records::Key;
+use crate::routing::records::rollup::Member;
+use crate::routing::text::{Phrasing, is_bare_reply};
+use crate::routing::turn::Pair;
+use crate::routing::verdict::Verdict;
+use crate::store::Store;
+
+/// Only this many of a server's follow-ups are read with their conversations.
+const MOST_FOLLOW_UPS: usize = 500;
+
+/// One server's turns, before their words have been read.
+#[derive(Default)]
+pub struct Sightings {
+    alone: HashMap<Phrasing, Request>,
+    /// The same words mean something else in each conversation, so these are kept apart by their right tool.
+    follow_ups: BTreeMap<(String, Phrasing), Request>,
+    leaning: HashSet<Phrasing>,
+}
+
+impl Sightings {
+    pub fn add(&mut self, pair: Pair, turns: &[Member]) {
+        // How a turn was sampled, and which catalogue it had, make no difference here.
+        let pair = Rc::new(Pair { chance: None, correction_weight: 0.0, catalog: None, arm: None, ..pair });
+        let leans = pair.detail.follows_up || pair.verdict == Some(Verdict::FollowUp);
+        for turn in turns.iter().filter(|_| pair.is_evidence()) {
+            let Some(phrasing) = turn.phrasing else { continue };
+            let new = || Request { first: (turn.at, turn.key), phrasings: vec![phrasing], ..Request::default() };
+            self.leaning.extend(leans.then_some(phrasing));
+            let request = match pair.right().and_then(|right| right.tool) {
+                _ if !leans => self.alone.entry(phrasing).or_insert_with(new),
+                Some(tool) => self.follow_ups.entry((tool.into(), phrasing)).or_insert_with(new),
+                None => continue,
+            };
+            request.first = request.first.min((turn.at, turn.key));
+            request.turns += usize::from(pair.is_first);
+            request.add_pair(&pair);
+        }
+    }
+
+    /// The requests, and how many pasted texts that concern the server were left out.
+    pub async fn read(self, store: &Store, server: &str) -> Result<(Vec<Request>, usize)> {
+        let is_labelled = |request: &Request| request.pairs.iter().any(|pair| pair.label.is_some());
+        let stands_alone = |request: &Request| !self.leaning.contains(&request.phrasings[0]) || is_labelled(request);
+        let mut alone: Vec<Request> = self.alone.into_values().filter(stands_alone).collect();
+        alone.sort_unstable_by_key(|request| request.first.1);
+        let mut texts = store.texts(&Vec::from_iter(alone.iter().map(|request| request.first.1))).await?;
+        alone.retain_mut(|request| texts.remove(&request.first.1).map(|text| request.query = text).is_some());
+        let pasted = alone.extract_if(.., |request| is_pasted(&request.query)).filter(Request::concerns_server).count();
+        alone.retain(|request| !is_bare_reply(&request.query));
+        let mut requests = merged(alone);
+        requests.extend(with_history(store, server, self.follow_ups.into_values().collect()).await?);
+        Ok((requests, pasted))
+    }
+}
+
+/// Like phrasings become one request, unless people have said that they should reach different tools.
+pub fn merged(mut phrasings: Vec<Request>) -> Vec<Request> {
+    let confirmed = |request: &Request| {
+        request
+            .expectation(false)
+            .ok()
+            .filter(|expected| expected.is_confirmed())
+            .map(|expected| expected.name().to_owned())
+    };
+    phrasings.sort_by_cached_key(|request| (confirmed(request).is_none(), Reverse(request.turns), request.first));
+    let (mut requests, mut places) = (Vec::<Request>::new(), HashMap::<Gist, Vec<usize>>::default());
+    for request in phrasings {
+        let (alike, own) = (places.entry(Gist::of(&request.query)).or_default(), confirmed(&request));
+        match alike.iter().find(|&&place| own.is_none() || own == confirmed(&requests[place])) {
+            Some(&place) => requests[place].take_in(request),
+            None => {
+                alike.push(requests.len());
+                requests.push(request);
+            }
+        }
+    }
+    requests
+}
+
+/// A follow-up whose history is gone, or holds something pasted, is left out.
+async fn with_history(store: &Store, server: &str, mut follow_ups: Vec<Request>) -> Result<Vec<Request>> {
+    follow_ups
+        .sort_by_cached_key(|request| Reverse((request.expectation(false).ok().map(|own| own.ground), request.turns)));
+    follow_ups.truncate(MOST_FOLLOW_UPS);
+    let keys: Vec<Key> = follow_ups.iter().map(|request| request.first.1).collect();
+    let threads = store.threads(&keys).await?;
+    let complete = |request: Request| {
+        let (_, thread) = threads.get(&request.first.1)?;
+        let history: Vec<Exchange> = history(thread, |_| true).iter().map(|turn| Exchange::of(turn, server)).collect();
+        let query = thread.turn.text.clone()?;
+        let texts: Vec<&str> = history.iter().map(|turn| turn.user.as_str()).chain([query.as_str()]).collect();
+        let phrasings = vec![Phrasing::of(&texts.join(" / "))];
+        let is_whole = !history.is_empty() && !texts.iter().any(|text| is_pasted(text));
+        is_whole.then_some(Request { query, history, phrasings, ..request })
+    };
+    let mut seen = HashSet::default();
+    Ok(follow_ups.into_iter().filter_map(complete).filter(|request| seen.insert(request.phrasings[0])).collect())
+}

@@ -1,0 +1,156 @@
+//! One request, in all the like phrasings that it came in, and what its turns say it should reach.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use serde_json::{Value, json};
+
+use crate::intents::suite::{Exchange, NONE};
+use crate::routing::Millis;
+use crate::routing::records::Key;
+use crate::routing::right::Ground;
+use crate::routing::text::{Phrasing, counted};
+use crate::routing::turn::{Pair, Source};
+use crate::routing::verdict::Verdict;
+
+#[derive(Debug, Default)]
+pub struct Request {
+    /// The time and the key of the turn whose words stand for it.
+    pub first: (Millis, Key),
+    pub query: String,
+    /// The turns before a request that leans on them.
+    pub history: Vec<Exchange>,
+    pub turns: usize,
+    /// The first gives the entry its id.
+    pub phrasings: Vec<Phrasing>,
+    /// Each different thing that came of its turns.
+    pub pairs: Vec<Rc<Pair>>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Expectation<'a> {
+    pub tool: Option<&'a str>,
+    /// It is absent where only the host's own choice is known.
+    pub ground: Option<Ground>,
+}
+
+impl Expectation<'_> {
+    pub fn name(&self) -> &str {
+        self.tool.unwrap_or(NONE)
+    }
+
+    /// Whether a person has said so.
+    pub fn is_confirmed(&self) -> bool {
+        self.ground > Some(Ground::Agreement)
+    }
+}
+
+/// One pick as its name, and several as a list.
+fn picks<'a>(picks: impl Iterator<Item = Option<&'a str>>) -> Option<Value> {
+    match Vec::from_iter(BTreeSet::from_iter(picks.map(|pick| pick.unwrap_or(NONE))))[..] {
+        [] => None,
+        [only] => Some(only.into()),
+        ref several => Some(several.into()),
+    }
+}
+
+impl Request {
+    pub fn add_pair(&mut self, pair: &Rc<Pair>) {
+        if !self.pairs.iter().rev().any(|known| Rc::ptr_eq(known, pair) || known == pair) {
+            self.pairs.push(pair.clone());
+        }
+    }
+
+    pub fn take_in(&mut self, other: Self) {
+        self.turns += other.turns;
+        self.phrasings.extend(other.phrasings);
+        other.pairs.iter().for_each(|pair| self.add_pair(pair));
+    }
+
+    fn any(&self, is_so: impl Fn(&Pair) -> bool) -> bool {
+        self.pairs.iter().any(|pair| is_so(pair))
+    }
+
+    /// Whether the host, the shadow or a person has sent it to this server, or labelled it here.
+    pub fn concerns_server(&self) -> bool {
+        self.any(|pair| {
+            !pair.calls.is_empty() || pair.shadow_pick.is_some() || pair.label.is_some() || pair.is_disputed()
+        })
+    }
+
+    pub fn is_disputed(&self) -> bool {
+        self.any(Pair::is_disputed)
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.any(Pair::is_waiting) && !self.any(|pair| pair.verdict.is_some())
+    }
+
+    fn host_picks(&self) -> impl Iterator<Item = Option<&str>> {
+        self.pairs.iter().filter(|pair| pair.route.is_some()).map(|pair| pair.host_choice())
+    }
+
+    /// What it should reach, or why a person must decide. The latest label counts.
+    pub fn expectation(&self, trust_host: bool) -> Result<Expectation<'_>, &'static str> {
+        let rights = self.pairs.iter().filter_map(|pair| Some((pair.right()?, pair.labelled_at)));
+        let best = rights.clone().max_by_key(|(right, at)| (right.ground, *at)).map(|(right, _)| right);
+        let has_rival = |ground| rights.clone().any(|(right, _)| right.ground == ground && Some(right) != best);
+        let host = self.host_picks().next();
+        let is_plain =
+            |pair: &Pair| pair.has_one_tool() && matches!(pair.verdict, None | Some(Verdict::Unsure | Verdict::Agree));
+        match best.map(|best| (best.tool, best.ground)) {
+            Some((_, Ground::Correction)) if has_rival(Ground::Correction) => {
+                Err("users corrected it to different tools")
+            }
+            Some((tool, ground @ (Ground::Label | Ground::Correction))) => {
+                Ok(Expectation { tool, ground: Some(ground) })
+            }
+            _ if self.any(|pair| pair.is_corrected) => Err("disputed: the user corrected the host"),
+            _ if self.is_disputed() => Err("disputed: the host and the shadow differ"),
+            _ if self.host_picks().any(|pick| Some(pick) != host) => {
+                Err("disputed: the host did not always choose alike")
+            }
+            Some((tool, ground)) => Ok(Expectation { tool, ground: Some(ground) }),
+            None if host.is_none() => Err("interrupted before the host chose"),
+            None if self.any(|pair| !is_plain(pair)) => Err("it took several tools, or the host had a reason to wait"),
+            None if trust_host => Ok(Expectation { tool: host.flatten(), ground: None }),
+            None if self.any(|pair| pair.verdict == Some(Verdict::Agree)) => {
+                Err("the shadow would take other tools too")
+            }
+            None if self.any(|pair| pair.verdict.is_some()) => Err("the shadow was unsure"),
+            None => Err("not replayed"),
+        }
+    }
+
+    /// The look-ups that came before the tool, unless the host has also gone straight to it.
+    pub fn look_ups(&self, tool: Option<&str>) -> BTreeSet<&String> {
+        let Some(tool) = tool else { return BTreeSet::new() };
+        let reaching = self.pairs.iter().filter(|pair| pair.host_chose(Some(tool)));
+        let is_direct = reaching.clone().any(|pair| pair.look_ups_before(tool).next().is_none());
+        reaching.filter(|_| !is_direct).flat_map(|pair| pair.look_ups_before(tool)).collect()
+    }
+
+    pub fn entry(&self, expectation: &Result<Expectation, &str>) -> Value {
+        let is_quoted = !self.any(|pair| pair.source != Source::Argument);
+        let origin = counted(self.turns, "turn") + if is_quoted { ", as the host's model quoted it" } else { "" };
+        let (mut members, why) = match expectation {
+            Ok(expected) => {
+                let after = Some(self.look_ups(expected.tool)).filter(|tools| !tools.is_empty());
+                let why = expected.ground.map_or("the host's pick, which no shadow confirmed", Ground::in_words);
+                (vec![("expect", Some(expected.name().into())), ("after", after.map(|tools| json!(tools)))], why)
+            }
+            Err(why) => {
+                let decided =
+                    self.pairs.iter().filter(|pair| pair.verdict.is_some_and(|verdict| verdict != Verdict::Unsure));
+                let shadows = picks(decided.map(|pair| pair.shadow_pick.as_deref()));
+                (vec![("host", picks(self.host_picks())), ("shadow", shadows)], *why)
+            }
+        };
+        let history = (!self.history.is_empty()).then(|| json!(self.history));
+        let id = format!("rw-{}", self.phrasings[0]);
+        members
+            .splice(..0, [("id", Some(id.into())), ("history", history), ("query", Some(self.query.as_str().into()))]);
+        members.push(("note", Some(format!("{why}; {origin}").into())));
+        members.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+    }
+}

@@ -1,0 +1,114 @@
+use std::path::Path;
+
+use serde_json::json;
+
+use super::*;
+use crate::routing::catalog::Tool;
+use crate::routing::text::Phrasing;
+use crate::routing::turn::Pair;
+use crate::routing::verdict::Verdict;
+use crate::system::files::TextFile;
+
+fn agreed(tool: &str) -> Pair {
+    Pair::example(&[tool], Some(tool), Some(Verdict::Agree))
+}
+
+fn corrected(to: Option<&str>) -> Pair {
+    let mut pair = Pair { is_corrected: true, ..agreed("a") };
+    pair.detail.corrected_to = to.map(Into::into);
+    pair
+}
+
+fn labelled(tool: &str) -> Pair {
+    Pair { label: Some(Some(tool.into())), ..Pair::example(&["a"], Some("b"), Some(Verdict::Disagree)) }
+}
+
+/// The file after a harvest of these turns, and what the harvest said.
+fn harvest(start: &str, options: Options, turns: Vec<(&str, Pair)>) -> (IntentsFile, Summary) {
+    let request = |(key, (text, pair)): (i64, (&str, Pair))| Request {
+        first: (0, key),
+        query: text.into(),
+        turns: 1,
+        phrasings: vec![Phrasing::of(text)],
+        pairs: vec![pair.into()],
+        ..Request::default()
+    };
+    let tool = |name| Tool::from_listing(json!({"name": name, "description": "Renames a file."}));
+    let catalog = Some(Catalog::new(["a", "b"].into_iter().filter_map(tool).collect()).into());
+    let harvest = Harvest { requests: gather::merged((0..).zip(turns).map(request).collect()), pasted: 0, catalog };
+    let mut file =
+        IntentsFile::from_text(Path::new("a.yaml"), TextFile::decode(start.as_bytes()).unwrap(), None).unwrap();
+    let summary = harvest.write(&mut file, options).unwrap();
+    (file, summary)
+}
+
+fn shown(file: &IntentsFile, list: &str) -> String {
+    let entry =
+        |entry: &Value| format!("{}={}", entry["query"].as_str().unwrap(), entry["expect"].as_str().unwrap_or("?"));
+    file.list(list).iter().map(entry).collect::<Vec<_>>().join(" ")
+}
+
+fn mixed() -> Vec<(&'static str, Pair)> {
+    vec![
+        ("Agreed.", agreed("a")),
+        ("agreed", Pair::example(&["a"], None, None)),
+        ("chat", Pair::example(&[], None, Some(Verdict::AgreeNone))),
+        ("rename my cat", Pair::example(&[], None, Some(Verdict::AgreeNone))),
+        ("differ", Pair::example(&["a"], Some("b"), Some(Verdict::Disagree))),
+        ("detour", Pair::example(&["a", "b"], Some("b"), Some(Verdict::Detour))),
+        ("looked", Pair::example(&["get_it", "b"], Some("b"), Some(Verdict::Detour))),
+        ("missed", Pair::example(&[], Some("a"), Some(Verdict::Missed))),
+        ("fickle", agreed("a")),
+        ("fickle", Pair::example(&["b"], None, None)),
+        ("unsure", Pair::example(&["b"], None, Some(Verdict::Unsure))),
+        ("removed", agreed("c")),
+        ("misled 1", agreed("a")),
+        ("misled 2", corrected(Some("b"))),
+        ("refuted", corrected(None)),
+    ]
+}
+
+#[test]
+fn only_a_right_tool_is_expected_and_a_correction_outweighs_like_phrasings() {
+    let (file, _) = harvest("", Options::default(), mixed());
+    assert_eq!(shown(&file, "intents"), "misled 2=b Agreed.=a rename my cat=none");
+    assert_eq!((shown(&file, IN_CONTEXT), &file.list(IN_CONTEXT)[0]["after"]), ("looked=b".into(), &json!(["get_it"])));
+    assert_eq!(shown(&file, "unreviewed"), "differ=? missed=? refuted=? fickle=? detour=? unsure=? removed=?");
+    assert_eq!(file.list("intents")[0]["note"], "the user corrected the host to it; 2 turns");
+}
+
+#[test]
+fn trusting_the_host_settles_no_dispute() {
+    let (file, _) = harvest("", Options { trust_host: true, tools_only: true, ..Options::default() }, mixed());
+    assert_eq!(shown(&file, "intents"), "misled 2=b Agreed.=a unsure=b");
+}
+
+#[test]
+fn a_users_own_intents_and_mode_are_respected() {
+    let (file, _) =
+        harvest("mode: select\nintents:\n- {query: 'Please, AGREED', expect: b}\n", Options::default(), mixed());
+    assert_eq!(shown(&file, "intents"), "Please, AGREED=b misled 2=b");
+}
+
+#[test]
+fn the_file_is_capped_but_a_full_one_still_takes_what_people_confirm() {
+    let (two, words) = (Options { limit: 2, ..Options::default() }, ["p", "q", "r", "s", "t", "u", "v", "w", "x", "z"]);
+    let turns = |pair: Pair, words: &[&'static str]| words.iter().map(|word| (*word, pair.clone())).collect::<Vec<_>>();
+    let disputed = turns(Pair::example(&["a"], Some("b"), Some(Verdict::Disagree)), &words[3..]);
+    let (file, summary) = harvest("", two, [turns(agreed("a"), &words[..3]), disputed].concat());
+    assert_eq!((summary.labelled, summary.unreviewed, summary.over_limit), (2, 6, 2));
+    let later = [turns(agreed("a"), &words[..3]), turns(labelled("a"), &words[3..])].concat();
+    let (file, _) = harvest(file.text(), two, later.clone());
+    assert_eq!(shown(&file, "intents"), "p=a q=a s=a t=a");
+    assert_eq!(harvest(file.text(), two, later).0.text(), file.text());
+}
+
+#[test]
+fn a_label_that_contradicts_the_file_is_named() {
+    let (file, _) = harvest("", Options::default(), vec![("purge it", labelled("a"))]);
+    let (_, summary) = harvest(file.text(), Options::default(), vec![("purge it", labelled("b"))]);
+    assert_eq!(
+        summary.conflicts,
+        ["\"purge it\" expects a in the file, but its right tool is now b (labelled in a review)."]
+    );
+}

@@ -1,0 +1,66 @@
+//! What the reader has chosen. All of it is in the page's address, so that a reload, Back and a link keep it.
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct View {
+    pub server: String,
+    pub since: String,
+    #[serde(rename = "q")]
+    pub search: String,
+    /// `disputed` or `review`. Anything else shows all turns.
+    pub show: String,
+    /// The same as `show=disputed`.
+    pub disputed: Option<String>,
+    /// The id of the finding whose turns to show.
+    pub finding: String,
+    pub page: String,
+    /// On the monitor's page, the period that is shown unless the reader chooses one. A file has none.
+    #[serde(skip)]
+    pub window: Option<String>,
+    /// What is wrong with the period that the reader has chosen.
+    #[serde(skip)]
+    pub problem: Option<String>,
+}
+
+impl View {
+    pub fn is_live(&self) -> bool {
+        self.window.is_some()
+    }
+
+    pub fn shown(&self) -> &str {
+        if self.show.is_empty() && self.disputed.is_some() { "disputed" } else { &self.show }
+    }
+
+    /// It counts from 1.
+    pub fn page_number(&self) -> usize {
+        self.page.trim().parse::<u32>().map_or(1, |page| page.max(1) as usize)
+    }
+
+    fn address(&self) -> String {
+        let Self { server, since, search, finding, page, .. } = self;
+        let all = [
+            ("server", &**server),
+            ("since", since),
+            ("q", search),
+            ("show", self.shown()),
+            ("finding", finding),
+            ("page", page),
+        ];
+        let chosen = all.into_iter().filter(|(_, value)| !value.is_empty());
+        let members = chosen.map(|(name, value)| format!("{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC)));
+        format!("?{}#turns", members.collect::<Vec<_>>().join("&"))
+    }
+
+    pub fn of_page(&self, page: usize) -> String {
+        Self { page: page.to_string(), ..self.clone() }.address()
+    }
+
+    /// All the turns of a finding, or with no id all turns.
+    pub fn of_finding(&self, id: &str, show: &str) -> String {
+        let (server, since) = (self.server.clone(), self.since.clone());
+        Self { server, since, finding: id.into(), show: show.into(), ..Self::default() }.address()
+    }
+}

@@ -1,0 +1,215 @@
+//! A trial's two arms side by side, and what can be said of them so far.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::figures::{percent, title};
+use crate::routing::estimate::{Evidence, Figure};
+use crate::routing::rates::Rate;
+use crate::routing::records::rollup::Member;
+use crate::routing::text::{counted, printable};
+use crate::routing::trial::difference::{Difference, Units};
+use crate::routing::trial::{Arm, RATES};
+use crate::routing::turn::{Pair, Source};
+use crate::routing::{Millis, named};
+use crate::store::{Filter, Store};
+use crate::system::{timestamp, to_the_minute};
+
+named! {
+    /// What the overlay has been shown to do. `Mixed` is better in one rate and worse in another.
+    Outcome { Better, Worse, Mixed, Undecided }
+}
+
+#[derive(Debug, Serialize)]
+pub struct TrialReport {
+    pub server: String,
+    /// A hash of the overlay, and the percentage that gets it.
+    pub trial: String,
+    pub shadow: String,
+    pub source: Source,
+    pub began: String,
+    /// Those of the control arm, and those of the arm with the overlay.
+    pub conversations: [usize; 2],
+    pub rates: BTreeMap<Rate, Contrast>,
+    pub result: Outcome,
+    /// While it is undecided, about how many more conversations the nearest rate needs.
+    pub more_conversations: Option<u64>,
+    pub conclusion: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Contrast {
+    pub control: Figure,
+    pub overlay: Figure,
+    pub difference: Difference,
+    pub result: Outcome,
+    pub more_conversations: Option<u64>,
+}
+
+#[derive(Default)]
+struct Side {
+    evidence: Evidence,
+    units: [Units; RATES.len()],
+    conversations: BTreeSet<i64>,
+}
+
+/// One trial's turns from one source, as one shadow judged them.
+#[derive(Default)]
+struct Arms {
+    sides: [Side; 2],
+    span: Option<(Millis, Millis)>,
+}
+
+impl Arms {
+    fn add(&mut self, pair: &Pair, arm: &Arm, turns: &[Member]) {
+        let Some((class, amount)) = pair.observation() else { return };
+        let side = &mut self.sides[usize::from(arm.has_overlay)];
+        side.evidence.add_group(pair, turns);
+        side.conversations.extend(turns.iter().map(|turn| turn.conversation));
+        for (rate, units) in RATES.into_iter().zip(&mut side.units) {
+            let weight = amount.times(turns.len()).weight_in(rate);
+            rate.counts(class).into_iter().for_each(|is_part| units.add(arm.unit, weight, is_part));
+        }
+        for turn in turns {
+            let span = self.span.get_or_insert((turn.at, turn.at));
+            *span = (span.0.min(turn.at), span.1.max(turn.at));
+        }
+    }
+
+    fn conversations(&self) -> [usize; 2] {
+        self.sides.each_ref().map(|side| side.conversations.len())
+    }
+
+    fn contrast(&self, place: usize) -> Option<Contrast> {
+        let [control, overlay] = self.sides.each_ref().map(|side| side.evidence.figure(RATES[place]));
+        let difference = Difference::between(&self.sides[0].units[place], &self.sides[1].units[place])?;
+        let result = Outcome::of(difference.is_lower(), difference.is_higher());
+        let more = (difference.traffic_needed() - 1.0) * self.conversations().iter().sum::<usize>() as f64;
+        let more_conversations = (result == Outcome::Undecided).then(|| roughly(more));
+        Some(Contrast { control: control?, overlay: overlay?, difference, result, more_conversations })
+    }
+
+    fn report(&self, server: String, trial: String, shadow: String, source: Source) -> TrialReport {
+        // Only a hook's turn has an arm when it makes no call, so no other source can show the calls that were not made.
+        let shown =
+            RATES.into_iter().enumerate().filter(|(_, rate)| source == Source::Hook || !rate.needs_silent_turns());
+        let rates: BTreeMap<Rate, Contrast> =
+            shown.filter_map(|(place, rate)| Some((rate, self.contrast(place)?))).collect();
+        let moved = |result: Outcome, word: &str| -> Vec<String> {
+            let moved = rates.iter().filter(|(_, contrast)| contrast.result == result);
+            moved.map(|(&rate, _)| format!("{} is {word}", title(rate))).collect()
+        };
+        let (lower, higher) = (moved(Outcome::Better, "lower"), moved(Outcome::Worse, "higher"));
+        let result = Outcome::of(!lower.is_empty(), !higher.is_empty());
+        // A rate that is the same in both arms may stay so for ever, and is no guide.
+        let widest =
+            rates.values().max_by(|one, other| one.difference.value.abs().total_cmp(&other.difference.value.abs()));
+        let more_conversations =
+            widest.and_then(|contrast| contrast.more_conversations).filter(|_| result == Outcome::Undecided);
+        let conclusion = match (result, more_conversations) {
+            (Outcome::Undecided, None) => "Undecided: an arm has no judged turn yet.".into(),
+            (Outcome::Undecided, Some(more)) => {
+                format!("Undecided: about {} needed.", counted(more, "more conversation"))
+            }
+            (Outcome::Mixed, _) => {
+                format!("The overlay is both better and worse: {}.", [lower, higher].concat().join(" and "))
+            }
+            _ => format!("The overlay is {result}: {}.", [lower, higher].concat().join(" and ")),
+        };
+        let (began, conversations) = (timestamp(self.span.unwrap_or_default().0), self.conversations());
+        TrialReport {
+            server,
+            trial,
+            shadow,
+            source,
+            began,
+            conversations,
+            rates,
+            result,
+            more_conversations,
+            conclusion,
+        }
+    }
+}
+
+impl Outcome {
+    fn of(is_lower: bool, is_higher: bool) -> Self {
+        match (is_lower, is_higher) {
+            (true, true) => Self::Mixed,
+            (true, false) => Self::Better,
+            (false, true) => Self::Worse,
+            (false, false) => Self::Undecided,
+        }
+    }
+}
+
+/// Rounded up to two digits.
+fn roughly(count: f64) -> u64 {
+    let step = 10f64.powf((count.max(10.0).log10() - 1.0).floor());
+    ((count / step).ceil() * step).max(1.0) as u64
+}
+
+/// The trials that have had a turn in the filter's period, each from its own start. The latest comes first.
+pub async fn gather(store: &Store, filter: &Filter) -> Result<Vec<TrialReport>> {
+    let Some(since) = store.trials_began(filter.since).await? else { return Ok(Vec::new()) };
+    let (whole, mut rollups) = (Filter { since, ..filter.clone() }, store.rollups(since).await?);
+    let mut trials: BTreeMap<(String, String), BTreeMap<(String, Source), Arms>> = BTreeMap::new();
+    while let Some(rollup) = rollups.next().await? {
+        rollup.each_group(&whole, |pair, turns| {
+            if let Some((arm, shadow)) = pair.arm.as_ref().zip(pair.shadow.clone()) {
+                let series = trials.entry((pair.server.clone(), arm.trial.clone())).or_default();
+                series.entry((shadow, pair.source)).or_default().add(&pair, arm, turns);
+            }
+        });
+    }
+    let report = |((server, trial), series): ((String, String), BTreeMap<(String, Source), Arms>)| {
+        let rank = |((shadow, _), arms): &((String, Source), Arms)| {
+            (Some(shadow) == filter.first_shadow.as_ref(), arms.conversations().iter().sum::<usize>())
+        };
+        let ((shadow, source), arms) = series.into_iter().max_by_key(rank)?;
+        (arms.span?.1 >= filter.since).then(|| arms.report(server, trial, shadow, source))
+    };
+    let mut reports: Vec<TrialReport> = trials.into_iter().filter_map(report).collect();
+    reports.sort_by(|one, other| other.began.cmp(&one.began));
+    Ok(reports)
+}
+
+fn points(share: f64) -> String {
+    format!("{:+.0}", 100.0 * share).replace("-0", "0").replace("+0", "0")
+}
+
+impl TrialReport {
+    pub fn title(&self) -> String {
+        format!("{}: the trial {}, since {} UTC", printable(&self.server, 100), self.trial, to_the_minute(&self.began))
+    }
+
+    pub fn summary(&self) -> String {
+        let [control, overlay] = self.conversations;
+        format!(
+            "{} without the overlay and {overlay} with it. The {} shadow judges both arms by the overlay's text, which \
+             favours that text. Corrections do not depend on it.",
+            counted(control, "conversation"),
+            self.shadow
+        )
+    }
+
+    /// A header, and then each rate that both arms have.
+    pub fn rows(&self) -> Vec<Vec<String>> {
+        let cell = |figure: &Figure| format!("{} ({})", percent(figure.ratio), figure.counts());
+        let row = |(&rate, contrast): (&Rate, &Contrast)| {
+            let Difference { value, low, high, .. } = contrast.difference;
+            let change = format!("{} ({} to {})", points(value), points(low), points(high));
+            vec![
+                title(rate).into(),
+                cell(&contrast.control),
+                cell(&contrast.overlay),
+                change,
+                contrast.result.to_string(),
+            ]
+        };
+        let header = ["rate", Arm::NAMES[0], Arm::NAMES[1], "points (interval)", "result"].map(String::from).to_vec();
+        std::iter::once(header).chain(self.rates.iter().map(row)).collect()
+    }
+}

@@ -1,0 +1,127 @@
+//! `--overlay F --trial PERCENT`, on `wrap` and on `proxy`.
+
+use serde_json::{Value, json};
+
+use crate::harness::http::{Proxy, Upstream, call, listing, request, result};
+use crate::harness::*;
+
+const OVERLAY: &str = "instructions: Use it for files.
+tools:
+  move_file: Relabel, move or rename files.
+  read_file: {hide: true}";
+const FLAGS: &str = "--name files --overlay o.yaml --trial 50";
+
+fn has_overlay(tools: &Value) -> bool {
+    tools.to_string().contains("Relabel")
+}
+
+#[test]
+fn a_wrap_keeps_its_arm_and_a_host_that_the_overlay_helps_is_shown_to_do_better() {
+    let laptop = Laptop::new();
+    laptop.write("o.yaml", OVERLAY);
+    let (mut arms, mut early) = ([0, 0], Value::Null);
+    while arms.iter().any(|&count| count < 12) {
+        let mut session = laptop.connect_from("claude-code", FLAGS);
+        let is_overlaid = has_overlay(&session.list(files_tools()));
+        assert_eq!(is_overlaid, has_overlay(&session.list(files_tools())));
+        let mut chat = laptop.conversation("claude-code", &format!("chat-{arms:?}"));
+        chat.user_says("relabel, move or rename my files");
+        if is_overlaid {
+            session.call_with(json!({"name": "move_file", "arguments": {}}));
+            chat.uses("mcp__files__move_file", json!({}));
+        }
+        chat.stops();
+        session.close();
+        arms[usize::from(is_overlaid)] += 1;
+        if early.is_null() && arms.iter().all(|&count| count >= 3) {
+            laptop.run("serve --once");
+            early = laptop.report()["trials"][0].take();
+        }
+    }
+    assert!(early["result"] == "undecided" && early["more_conversations"].as_u64() > Some(0), "{early}");
+
+    laptop.run("serve --once");
+    let (report, metrics) = (laptop.report(), laptop.scrape_once());
+    let trial = &report["trials"][0];
+    assert_eq!(trial["conclusion"], "The overlay is better: route to none (host) is lower.", "{trial}");
+    assert_eq!(
+        (&trial["conversations"], &report["findings"], &report["changes"]),
+        (&json!(arms), &json!([]), &json!([]))
+    );
+    let ratio = |arm: &str| metrics.sum("trial_ratio", &format!("rate=host_to_none arm={arm}"));
+    assert_eq!([ratio("control"), ratio("overlay")], [Some(1.0), Some(0.0)]);
+    assert!(metrics.sum("trial_difference_ratio", "rate=host_to_none bound=high").unwrap() < 0.0);
+    assert!(
+        ["text", "markdown", "html"]
+            .iter()
+            .all(|format| laptop.run(&format!("report --format {format}")).contains("The overlay is better"))
+    );
+}
+
+#[test]
+fn a_caller_has_one_arm_on_every_replica_from_its_first_reply_on() {
+    let (laptop, upstream) = (Laptop::new(), Upstream::start());
+    laptop.write("o.yaml", OVERLAY);
+    let proxies = [0, 1].map(|_| Proxy::start(&laptop, &upstream.url(), &format!("--capture {}", &FLAGS[13..])));
+    let (greeting, mut arms) = (result(0, json!({"capabilities": {}, "instructions": "Old."})), [0, 0]);
+    for number in 0..40 {
+        let (session, key) = (format!("mcp-session-id: s{number}"), format!("authorization: Bearer k{number}"));
+        let (opening, answered, header) = if number % 2 == 0 { ("", &*session, &session) } else { (&*key, "", &key) };
+        let mut caller = proxies[0].post(opening, &request(0, "initialize"));
+        upstream.next().1.reply(answered, &greeting);
+        let is_overlaid = caller.read().json()["result"]["instructions"] == "Use it for files.";
+        for proxy in &proxies {
+            let tools = proxy.ask(&upstream, header, &request(1, "tools/list"), &listing(1)).1.json();
+            assert_eq!(has_overlay(&tools), is_overlaid);
+        }
+        // The control arm still has the tool that the overlay hides.
+        let tool = if is_overlaid { "move_file" } else { "read_file" };
+        proxies[1].ask(&upstream, header, &call(2, tool, "relabel it"), &result(2, json!({})));
+        arms[usize::from(is_overlaid)] += 1;
+    }
+    proxies.into_iter().for_each(Proxy::stop);
+    laptop.run("serve --once");
+    let trial = laptop.report()["trials"][0].take();
+    let counts = ["control", "overlay"].map(|arm| trial["rates"]["disagreement"][arm]["count"].clone());
+    assert_eq!((&trial["conversations"], json!(counts)), (&json!(arms), json!([arms[0], 0])), "{trial}");
+    assert!(trial["result"] == "better" && trial["rates"]["host_to_none"].is_null());
+}
+
+#[test]
+fn on_the_old_transport_the_arm_that_is_recorded_is_the_one_that_was_sent() {
+    let (laptop, upstream) = (Laptop::new(), Upstream::start());
+    laptop.write("o.yaml", OVERLAY);
+    let (proxy, mut arms) = (Proxy::start(&laptop, &upstream.url(), &format!("--capture {}", &FLAGS[13..])), [0, 0]);
+    for number in 0..12 {
+        let (mut listener, address) = (proxy.send("GET /sse", ""), format!("/messages?sessionId={number}"));
+        let (_, mut stream) = upstream.next();
+        stream.start_stream("").chunk(format!("event: endpoint\ndata: {address}\n\n"));
+        listener.head();
+        listener.next_event();
+        let mut exchange = |message: Value, reply: Value| {
+            let mut poster =
+                proxy.send(&format!("POST {address}\ncontent-type: application/json"), message.to_string());
+            upstream.next().1.send("HTTP/1.1 202 Accepted", "");
+            poster.read();
+            stream.event(&reply);
+            listener.next_event()
+        };
+        let is_overlaid = exchange(request(1, "tools/list"), listing(1)).contains("Relabel");
+        exchange(call(2, if is_overlaid { "move_file" } else { "list_directory" }, "relabel it"), result(2, json!({})));
+        arms[usize::from(is_overlaid)] += 1;
+    }
+    proxy.stop();
+    laptop.run("serve --once");
+    let rate = laptop.report()["trials"][0]["rates"]["disagreement"].take();
+    assert_eq!(
+        json!([rate["control"]["count"], rate["control"]["of"], rate["overlay"]["of"]]),
+        json!([arms[0], arms[0], arms[1]])
+    );
+}
+
+#[test]
+fn a_trial_needs_an_overlay_and_a_share() {
+    let laptop = Laptop::new();
+    assert!(laptop.fail("wrap --trial 50 -- true", 2).contains("--overlay"));
+    assert!(laptop.fail("wrap --overlay o.yaml --trial 0.5 -- true", 2).contains("a whole percentage from 1 to 99"));
+}
