@@ -23,7 +23,12 @@ pub fn why_no_findings(report: &Report) -> String {
     if !report.dismissed.is_empty() {
         return format!("Every finding in {turns} has been dismissed.");
     }
+    let outdated: u64 = report.servers.iter().map(|server| server.outdated_turns).sum();
     let opening = match report.servers.iter().any(|server| server.judged >= FEWEST_TURNS) {
+        _ if outdated > 0 => format!(
+            "Nothing stands out with the tools as they are worded now. That leaves out {} under other wording, which the rates still hold.",
+            counted(outdated, "turn")
+        ),
         true => format!("Nothing stands out from chance in {turns}."),
         false => format!("Too little data to rank anything: {turns}, and a server needs about {FEWEST_TURNS}."),
     };

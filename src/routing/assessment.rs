@@ -78,7 +78,7 @@ pub struct Detail {
     /// Whether the message means nothing without its conversation.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub follows_up: bool,
-    /// Whether the shadow named other tools than its pick, as equally good or as needed too.
+    /// Whether the shadow named other tools than its pick, as equally good or as needed too, or thought it optional.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_alternatives: bool,
 }

@@ -185,10 +185,10 @@ impl Answer {
         self.needs.iter().all(|need| !need.tools.is_empty()).then_some(self)
     }
 
-    /// Whether all that the request needs of the server is this one tool, and no other would do in its place.
+    /// Whether the request surely needs this tool, needs no other of the server's, and no other would do in its place.
     pub fn names_alone(&self, server: &str, tool: &str) -> bool {
-        let mut own = self.needs.iter().filter(|need| need.first_on(server).is_some()).peekable();
-        own.peek().is_some() && own.flat_map(|need| &need.tools).all(|id| id.on(server) == Some(tool))
+        let own = self.needs.iter().filter(|need| need.first_on(server).is_some());
+        own.clone().any(|need| !need.optional) && own.flat_map(|need| &need.tools).all(|id| id.on(server) == Some(tool))
     }
 
     /// Whether any need lists a tool of the server.

@@ -115,7 +115,7 @@ impl Request {
             None if self.any(|pair| !is_plain(pair)) => Err("it took several tools, or the host had a reason to wait"),
             None if trust_host => Ok(Expectation { tool: host.flatten(), ground: None }),
             None if self.any(|pair| pair.verdict == Some(Verdict::Agree)) => {
-                Err("the shadow would take other tools too")
+                Err("the shadow did not insist on this tool alone")
             }
             None if self.any(|pair| pair.verdict.is_some()) => Err("the shadow was unsure"),
             None => Err("not replayed"),
