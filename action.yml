@@ -47,7 +47,7 @@ runs:
         echo "hash=$(find Cargo.* src encoder templates -type f | sort | xargs cat | git hash-object --stdin)" >>"$GITHUB_OUTPUT"
     - id: cache
       if: inputs.program == ''
-      uses: actions/cache@v4
+      uses: actions/cache@v5
       with:
         path: ${{ runner.temp }}/routewatch
         key: routewatch-${{ runner.os }}-${{ runner.arch }}-${{ steps.source.outputs.hash }}

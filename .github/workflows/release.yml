@@ -29,7 +29,7 @@ jobs:
       TARGET: ${{ matrix.target }}
       PLATFORM: ${{ matrix.npm }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --target "$TARGET" --no-self-update
       - run: cargo build --locked --release --target "$TARGET"
       - name: Try the binary, and archive it
@@ -40,7 +40,7 @@ jobs:
           "$program" demo
           scripts/archive "$program" "$TARGET" dist
           cp "$program" "dist/$PLATFORM.bin"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.npm }}
           path: dist
@@ -51,8 +51,8 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v5
+      - uses: actions/download-artifact@v7
         with:
           path: dist
           merge-multiple: true

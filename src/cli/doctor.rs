@@ -7,11 +7,11 @@ use super::print;
 use crate::config::pause;
 use crate::config::{Home, Settings, ShadowSettings};
 use crate::hosts::{self, places::Places};
-use crate::monitor::daemon;
-use crate::routing::catalog::{Catalog, Tool};
+use crate::monitor::{daemon, otlp};
 use crate::routing::text::{counted, printable};
 use crate::setup::checkup::{Check, Checkup, describe};
 use crate::setup::plan::targets;
+use crate::setup::shadows;
 use crate::spool;
 use crate::store::Store;
 use crate::store::fault::{self, Fault};
@@ -38,6 +38,14 @@ pub async fn run() -> Result<ExitCode> {
     }
     own.push(monitor(&home, &settings, &store).await?);
     own.extend(storage(&home, &store).await?);
+    let unknown = |name: String| {
+        let finding = format!("{} is set, but is no setting's variable, so it does nothing", printable(&name, 100));
+        Check::problem(finding, "Correct its name. `retention` under [store] is ROUTEWATCH_STORE_RETENTION, and so on.")
+    };
+    own.extend(Settings::unknown_variables(&home).into_iter().map(unknown));
+    own.extend(
+        otlp::check(&settings).await.err().map(|error| Check::problem("OTLP: the push fails", format!("{error:#}"))),
+    );
     own.extend(tokio::task::spawn_blocking(move || settings.shadow.each().map(shadow).collect::<Vec<_>>()).await?);
     if let dropped @ 1.. = store.events_dropped().await? {
         own.push(Check::fine(format!(
@@ -151,17 +159,9 @@ async fn monitor(home: &Home, settings: &Settings, store: &Store) -> Result<Chec
     })
 }
 
-/// Loads the shadow, downloading it if need be, and puts a question to it.
 fn shadow(settings: ShadowSettings) -> Check {
-    let tool = Tool { name: "get_time".into(), description: Some("Get the current time.".into()), ..Tool::default() };
-    let ask = || {
-        let model = &settings.model;
-        crate::shadow::load(model, &ShadowSettings { samples: 1, ..settings.clone() })?
-            .ask(&Catalog::new(vec![tool]), "what time is it?")?;
-        anyhow::Ok(model)
-    };
-    ask().map_or_else(
-        |error| Check::problem("shadow: does not work", format!("{error:#}")),
-        |model| Check::fine(format!("shadow: {model} answers")),
-    )
+    match shadows::try_out(&settings) {
+        Ok(()) => Check::fine(format!("shadow: {} answers", settings.model)),
+        Err(error) => Check::problem("shadow: does not work", format!("{error:#}")),
+    }
 }

@@ -101,6 +101,7 @@ fn read(
         sink: &mut sink,
         progress: &|bytes| bar.inc(bytes as u64),
         broken: 0,
+        subagents: HashMap::new(),
     };
     let mut tally = Files::default();
     for (file, is_named) in files.iter().take_while(|_| !sender.is_closed()) {

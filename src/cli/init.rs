@@ -12,7 +12,7 @@ use crate::setup::undo::Undo;
 use crate::setup::{Program, plan};
 use crate::system::notice;
 
-const CAPTURE: &str = "has no hook that routewatch can use, so its servers get --capture. That adds the optional \
+const CAPTURE: &str = "has no hook that routewatch can rely on, so its servers get --capture. That adds the optional \
     argument `routewatch_request` to each tool, in which the model quotes your request; the server never sees it. \
     Turns in which nothing is called stay unseen there.";
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::print;
 use crate::config::Model;
-use crate::config::{Home, Settings};
+use crate::config::{Home, Settings, ShadowSettings};
 use crate::monitor::daemon;
 use crate::routing::budget::Spend;
 use crate::setup::shadows::{self, Available};
@@ -46,6 +46,9 @@ pub fn language_model(home: &Home, may_ask: bool) -> Result<()> {
     let Some(chosen) = answer.trim().parse::<usize>().ok().and_then(|number| found.get(number.checked_sub(1)?)) else {
         return print("\nThe shadow stays as it is.\n");
     };
+    if let Err(error) = shadows::try_out(&ShadowSettings::default().with_model(Model::parse(&chosen.model).ok())) {
+        return print(format!("\n{} does not work, so the shadow stays as it is: {error:#}\n", chosen.model));
+    }
     let kept: Vec<String> =
         shadow.models().map(Model::to_string).filter(|_| !shadow.further_models.is_empty()).collect();
     chosen.choose(home, &kept)?;

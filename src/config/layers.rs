@@ -22,6 +22,9 @@ pub struct Layers<'a> {
 impl<'a> Layers<'a> {
     pub fn read(path: &Path, environment: &'a dyn Fn(&str) -> Option<String>) -> Result<Self> {
         let file = TextFile::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        if file.is_none() && path.is_symlink() {
+            bail!("{} is a link to a file that is not there; mend or remove the link", path.display());
+        }
         let text = file.unwrap_or_default().text.replace("\r\n", "\n").replace('\r', "\n");
         let line =
             |span: Option<std::ops::Range<usize>>| 1 + text[..span.map_or(0, |at| at.start)].matches('\n').count();

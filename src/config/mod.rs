@@ -74,6 +74,18 @@ impl Settings {
         Self::from_layers(home, &|variable| std::env::var(variable).ok())
     }
 
+    /// The variables that are named as routewatch's are, and that no setting has.
+    pub fn unknown_variables(home: &Home) -> Vec<String> {
+        let known = std::cell::RefCell::new(vec![home::HOME_VARIABLE.to_owned(), UNRECORDED.into()]);
+        let note = |variable: &str| {
+            known.borrow_mut().push(variable.into());
+            std::env::var(variable).ok()
+        };
+        let _ = Self::from_layers(home, &note);
+        let set = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
+        set.filter(|name| name.to_uppercase().starts_with("ROUTEWATCH_") && !known.borrow().contains(name)).collect()
+    }
+
     fn from_layers(home: &Home, environment: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
         let mut layers = Layers::read(&home.config(), environment)?;
         let Self { monitor, capture, .. } = Self::default();

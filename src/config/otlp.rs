@@ -38,18 +38,25 @@ impl OtlpSettings {
         else {
             return Ok(self);
         };
+        // The variable for metrics holds the whole address.
+        let is_whole = standard("METRICS_ENDPOINT").is_some();
+        let url = if is_whole { http_address(&address) } else { endpoint(&address) };
         let given = standard("METRICS_HEADERS").or(standard("HEADERS")).unwrap_or_default();
         Ok(Self {
-            endpoint: Some(endpoint(&address).map_err(|cure| anyhow!("OTEL_EXPORTER_OTLP_ENDPOINT: {cure}"))?),
+            endpoint: Some(url.map_err(|cure| anyhow!("OTEL_EXPORTER_OTLP_ENDPOINT: {cure}"))?),
             headers: headers(&given).map_err(|cure| anyhow!("OTEL_EXPORTER_OTLP_HEADERS: {cure}"))?,
             ..self
         })
     }
 }
 
-fn endpoint(value: &str) -> Result<Url, String> {
+fn http_address(value: &str) -> Result<Url, String> {
     let url = Url::parse(value).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-    let mut url = url.ok_or("use the receiver's HTTP address, such as http://localhost:4318")?;
+    url.ok_or_else(|| "use the receiver's HTTP address, such as http://localhost:4318".into())
+}
+
+fn endpoint(value: &str) -> Result<Url, String> {
+    let mut url = http_address(value)?;
     url.set_path(&format!("{}/v1/metrics", url.path().trim_end_matches('/').trim_end_matches("/v1/metrics")));
     Ok(url)
 }
@@ -62,4 +69,17 @@ fn headers(value: &str) -> Result<HeaderMap, String> {
         Some((name.trim().parse::<HeaderName>().ok()?, value))
     };
     parse::list(value)?.iter().map(header).collect::<Option<_>>().ok_or_else(|| "write each as \"Name: value\"".into())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_the_general_variable_gets_the_path_for_metrics() {
+        let path = |set: &str| {
+            let variable =
+                |name: &str| (name == format!("OTEL_EXPORTER_OTLP_{set}")).then(|| "http://a.test/in".into());
+            super::OtlpSettings::default().or_standard(variable).unwrap().endpoint.unwrap().path().to_owned()
+        };
+        assert_eq!([path("ENDPOINT"), path("METRICS_ENDPOINT")], ["/in/v1/metrics", "/in"]);
+    }
 }

@@ -32,8 +32,9 @@ impl PartialEq for Pattern {
 }
 
 fn patterns(value: &str) -> Result<Vec<Pattern>, String> {
-    let compile = |(number, pattern)| {
-        Regex::new(pattern).map(Pattern).map_err(|error| {
+    let compile = |(number, pattern): (usize, &str)| {
+        // In double quotes TOML reads `\b` as a backspace, which nobody means.
+        Regex::new(&pattern.replace('\u{8}', r"\b")).map(Pattern).map_err(|error| {
             let error = error.to_string();
             format!(
                 "correct its pattern {number} ({})",

@@ -7,7 +7,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rmcp::model::{ClientRequest, ListToolsRequest, PaginatedRequestParams, ProtocolVersion};
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt};
-use tokio::process::Child;
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
+use tokio::process::{Child, ChildStdout};
 use tokio::time::timeout;
 
 use crate::config::UNRECORDED;
@@ -73,16 +75,42 @@ pub async fn list(wrap_arguments: &[String], withheld: &[&str]) -> Result<Catalo
     })
 }
 
+/// rmcp refuses a server that does not give its version, which hosts take.
+fn with_version(output: ChildStdout) -> DuplexStream {
+    let (mended, mut sink) = tokio::io::duplex(1 << 16);
+    tokio::spawn(async move {
+        let mut lines = BufReader::new(output).split(b'\n');
+        while let Ok(Some(mut line)) = lines.next_segment().await {
+            let mut message: Value = serde_json::from_slice(&line).unwrap_or_default();
+            if let Some(about) = message.pointer_mut("/result/serverInfo").and_then(Value::as_object_mut) {
+                about.entry("version").or_insert_with(|| "".into());
+                line = message.to_string().into();
+            }
+            line.push(b'\n');
+            sink.write_all(&line).await?;
+        }
+        std::io::Result::Ok(())
+    });
+    mended
+}
+
 async fn converse(wrap: &mut Child, lifecycle: ClientLifecycleMode) -> Result<Catalog> {
-    let pipes = wrap.stdout.take().zip(wrap.stdin.take()).context("`wrap` has no pipes")?;
-    let client = ().serve_with_lifecycle(pipes, lifecycle).await?;
+    let (output, input) = wrap.stdout.take().zip(wrap.stdin.take()).context("`wrap` has no pipes")?;
+    let client = ().serve_with_lifecycle((with_version(output), input), lifecycle).await?;
     let (mut tools, mut cursor) = (Vec::new(), None);
     for _ in 0..MOST_PAGES {
         let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
         // As JSON, since rmcp's own type refuses tools that hosts take.
         let page = serde_json::to_value(client.send_request(ClientRequest::ListToolsRequest(request)).await?)?;
-        tools.extend(page["tools"].as_array().into_iter().flatten().cloned().filter_map(Tool::from_listing));
-        cursor = page["nextCursor"].as_str().filter(|next| !next.is_empty()).map(Into::into);
+        let listed: Vec<Tool> =
+            page["tools"].as_array().into_iter().flatten().cloned().filter_map(Tool::from_listing).collect();
+        // A server that ends its list with an empty cursor begins it again when it is sent that.
+        let is_repeat = listed.first().is_some_and(|first| tools.contains(first));
+        cursor = page["nextCursor"]
+            .as_str()
+            .filter(|next| !(next.is_empty() && (is_repeat || listed.is_empty())))
+            .map(Into::into);
+        tools.extend(listed);
         ensure!(tools.len() <= MAX_TOOLS, "it lists over {MAX_TOOLS}");
         if cursor.is_none() {
             let instructions = client.peer_info().and_then(|server| server.instructions.clone());

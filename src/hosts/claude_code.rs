@@ -42,6 +42,10 @@ pub static HOST: Host = Host {
         dialect: Dialect {
             likeness: |payload| payload.has("prompt_id").then_some(Likeness::Likely),
             is_borrowed: true,
+            switched_off: |places| {
+                let is_off = hidden::settings(&folder(places).join("settings.json"))["disableAllHooks"] == true;
+                is_off.then_some("Remove `disableAllHooks` from the host's settings.")
+            },
             // Claude Desktop's Code tab is Claude Code.
             runs_inside: Some("claude-desktop"),
             ..Dialect::COMMON
@@ -82,4 +86,11 @@ fn hidden(places: &Places) -> Vec<Hiding> {
 fn spelling(name: &str, server: &str, tool: &str) -> bool {
     let ending = cleaned(&format!("_{server}__{tool}"), "-");
     name.strip_suffix(&ending).is_some_and(|start| start == "mcp_" || start.starts_with("mcp__plugin_"))
+}
+
+/// The variables that the user's settings give Claude Code, such as a company's gateway.
+pub fn environment(places: &Places) -> Vec<(String, String)> {
+    let settings = hidden::settings(&folder(places).join("settings.json"));
+    let text = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+    settings["env"].as_object().into_iter().flatten().map(|(name, value)| (name.clone(), text(value))).collect()
 }

@@ -40,7 +40,11 @@ pub static HOST: Host = Host {
         timeout: 5,
         windows_shell: WindowsShell::Cmd,
         misses_failed_calls: false,
-        dialect: Dialect { likeness: |payload| payload.has("turn_id").then_some(Likeness::Likely), ..Dialect::COMMON },
+        dialect: Dialect {
+            likeness: |payload| payload.has("turn_id").then_some(Likeness::Likely),
+            switched_off,
+            ..Dialect::COMMON
+        },
     }),
     history: Some(&super::transcripts::codex::HISTORY),
     before_init: None,
@@ -49,4 +53,12 @@ pub static HOST: Host = Host {
 
 pub fn folder(places: &Places) -> PathBuf {
     places.moved_by("CODEX_HOME", ".codex")
+}
+
+fn switched_off(places: &Places) -> Option<&'static str> {
+    let is_off = |file: &ConfigFile| {
+        let features = hidden::settings(&file.path)["features"].take();
+        features["hooks"] == false || features["codex_hooks"] == false
+    };
+    (HOST.configs)(places).iter().any(is_off).then_some("Set `hooks = true` under [features] in Codex's config.toml.")
 }

@@ -1,6 +1,6 @@
 //! The AI hosts that routewatch knows: a file for each, with its names, its config and its hooks.
 
-mod claude_code;
+pub mod claude_code;
 mod claude_desktop;
 mod codex;
 mod cursor;
@@ -55,6 +55,11 @@ pub struct Host {
 }
 
 impl Host {
+    /// Whether its turns get their words only if the model quotes them.
+    pub fn needs_capture(&self) -> bool {
+        self.hooks.as_ref().is_none_or(|hooks| hooks.dialect.is_partial)
+    }
+
     /// What the settings on this machine hide, for a project's folder or else the current one.
     pub fn hidden_in(&self, project: Option<PathBuf>) -> Vec<Hiding> {
         let Ok(mut places) = Places::here() else { return Vec::new() };
@@ -121,7 +126,9 @@ pub fn find(id: &str) -> Option<&'static Host> {
 
 /// For flags.
 pub fn parse(id: &str) -> Result<&'static Host, String> {
-    find(&id.to_lowercase()).ok_or_else(|| format!("use {}", ALL.map(|host| host.id).join(", ")))
+    let id = id.to_lowercase();
+    find(if id == "devin" { windsurf::HOST.id } else { &id })
+        .ok_or_else(|| format!("use {}", ALL.map(|host| host.id).join(", ")))
 }
 
 /// A known host's id, else the name that the client gave.

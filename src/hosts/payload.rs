@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::path::PathBuf;
 
+use super::places::Places;
 use super::prompt::users_words;
 use super::{ALL, Host};
 use crate::json::{self, Node, Object};
@@ -58,6 +59,10 @@ pub struct Dialect {
     pub is_borrowed: bool,
     /// Another host that embeds this one, and lends it its name on the wire.
     pub runs_inside: Option<&'static str>,
+    /// Whether some of the host's agents run no hooks, so that its servers need `--capture` all the same.
+    pub is_partial: bool,
+    /// The cure, if the user's settings have switched hooks off.
+    pub switched_off: fn(&Places) -> Option<&'static str>,
     pub own_events: &'static [(&'static str, Kind)],
     /// The keys that may hold the turn's id, and the key of the host's reply in a stop.
     pub turn_keys: &'static [&'static str],
@@ -74,6 +79,8 @@ impl Dialect {
         likeness: |_| None,
         is_borrowed: false,
         runs_inside: None,
+        is_partial: false,
+        switched_off: |_| None,
         own_events: &[],
         turn_keys: &["prompt_id", "turn_id"],
         reply_key: "last_assistant_message",

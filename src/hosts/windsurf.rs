@@ -1,26 +1,46 @@
-//! Windsurf, which is now Devin Desktop. routewatch has no hook for it.
+//! Windsurf, which is now Devin Desktop, and the Devin CLI. Its older agent, Cascade, has no hook that routewatch uses.
 
-use super::{ConfigFile, Host, Sight};
+use std::path::PathBuf;
+
+use super::payload::{Dialect, Likeness};
+use super::places::Places;
+use super::{ConfigFile, Hooks, Host, Sight, WindowsShell};
 
 pub static HOST: Host = Host {
     id: "windsurf",
     title: "Windsurf",
-    client_names: &["windsurf"],
+    client_names: &["windsurf", "devin"],
     is_terminal: false,
     first_sight: Sight::Everything,
     shows_app_tools: false,
     hidden: |_| Vec::new(),
-    spelling: |_, _, _| false,
+    spelling: |name, server, tool| name == format!("mcp__{server}__{tool}"),
     configs: |places| {
-        let settings = if places.system == "windows" { places.applications() } else { places.home.join(".config") };
         vec![
             ConfigFile::own(places.home.join(".codeium/windsurf/mcp_config.json"), ConfigFile::MCP_SERVERS),
-            ConfigFile::own(settings.join("devin/mcp_config.json"), ConfigFile::MCP_SERVERS),
+            ConfigFile::own(devin(places).join("mcp_config.json"), ConfigFile::MCP_SERVERS),
             ConfigFile::shared(places.project.join(".devin/mcp_config.json"), ConfigFile::MCP_SERVERS),
         ]
     },
-    hooks: None,
+    hooks: Some(Hooks {
+        file: |places| devin(places).join("config.json"),
+        events: &[("UserPromptSubmit", None), ("PostToolUse", None), ("Stop", None)],
+        is_nested: true,
+        timeout: 5,
+        windows_shell: WindowsShell::PowerShell,
+        misses_failed_calls: false,
+        dialect: Dialect {
+            // It also runs Claude Code's hook file, with payloads of the same form.
+            likeness: |_| crate::system::variable("DEVIN_PROJECT_DIR").map(|_| Likeness::Certain),
+            is_partial: true,
+            ..Dialect::COMMON
+        },
+    }),
     history: None,
     before_init: None,
     after_init: "Restart Windsurf.",
 };
+
+fn devin(places: &Places) -> PathBuf {
+    if places.system == "windows" { places.applications() } else { places.home.join(".config") }.join("devin")
+}

@@ -28,12 +28,23 @@ type Period = (u64, u64);
 
 /// Does nothing without an endpoint, or while another monitor pushes the same store's figures.
 pub async fn push(store: &Store, settings: &Settings) -> Result<()> {
-    let Some(endpoint) = settings.otlp.endpoint.clone().map(Remote) else { return Ok(()) };
-    if store.claim_export("otlp", settings.otlp.interval.saturating_mul(3)).await?.is_none() {
+    if settings.otlp.endpoint.is_none()
+        || store.claim_export("otlp", settings.otlp.interval.saturating_mul(3)).await?.is_none()
+    {
         return Ok(());
     }
     let snapshot = Snapshot::take(store, settings.monitor.window, &settings.shadow).await?;
-    let body = request(&snapshot, store.origin().await?).encode_to_vec();
+    send(settings, request(&snapshot, store.origin().await?)).await
+}
+
+/// Sends no metric, and fails as a push would.
+pub async fn check(settings: &Settings) -> Result<()> {
+    send(settings, ExportMetricsServiceRequest::default()).await
+}
+
+async fn send(settings: &Settings, request: ExportMetricsServiceRequest) -> Result<()> {
+    let Some(endpoint) = settings.otlp.endpoint.clone().map(Remote) else { return Ok(()) };
+    let body = request.encode_to_vec();
     // A redirect would carry the headers to an address that the user never named.
     let client =
         endpoint.client().redirect(reqwest::redirect::Policy::none()).timeout(Duration::from_secs(10)).build()?;

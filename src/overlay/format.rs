@@ -34,9 +34,16 @@ fn entry(part: &Part) -> Result<Entry> {
     if let Some(description) = part.value.as_str() {
         return Ok(Entry { description: Some(description.trim().into()), ..Entry::default() });
     }
+    if !part.value.is_object() {
+        return Err(part.must("the tool's new description, or lines such as `description:` and `hide: true`"));
+    }
     part.refuse_others(&["description", "parameters", "hide", "was"])?;
     let parameters = part.get("parameters").map(|parameters| parameters.members()).transpose()?.unwrap_or_default();
-    let parameter = |(name, text): (&str, Part)| Ok((name.into(), text.as_text()?.trim().into()));
+    let parameter = |(name, part): (&str, Part)| {
+        // It may be written as in a JSON Schema.
+        let text = part.get("description").map(|text| part.refuse_others(&["description"]).map(|()| text));
+        Ok((name.into(), text.unwrap_or(Ok(part))?.as_text()?.trim().into()))
+    };
     let entry = Entry {
         is_hidden: part.get("hide").map(|hide| hide.switch()).transpose()? == Some(true),
         description: part.text("description")?.map(|description| description.trim().into()),
@@ -85,6 +92,9 @@ mod tests {
         );
         assert!(error("instructions: ' '").starts_with("o.yaml line 1: `instructions` must be a text of 1 to"));
         assert!(error("tools:\n  a:\n    parameters: {id: [x]}").starts_with("o.yaml line 3: `id` must be a text"));
+        assert!(error("tools:\n  a:\n").contains("`a` must be the tool's new description"));
+        let parameter = |text| parsed(&format!("tools:\n  a:\n    parameters: {{id: {text}}}")).unwrap();
+        assert_eq!(parameter("{description: Z}"), parameter("Z"));
         assert!(error("a: New.").starts_with("o.yaml line 1: it needs `tools`"));
         assert!(error("tools:\n  a: {hide: false}").starts_with("o.yaml line 2: give the tool a `description`"));
     }

@@ -23,6 +23,8 @@ pub enum Quirk {
     OtherCap,
     #[strum(to_string = "`parallel_tool_calls` is left out")]
     NoParallelSwitch,
+    #[strum(to_string = "it is asked through the Responses API, since it takes tools only there")]
+    Responses,
 }
 
 /// One provider's way of asking and answering.

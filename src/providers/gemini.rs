@@ -8,7 +8,7 @@ use super::{Api, Provider};
 pub static PROVIDER: Provider = Provider {
     name: "gemini",
     family: Some("gemini-"),
-    small_model: Some("gemini-2.5-flash"),
+    small_model: Some("gemini-flash-latest"),
     is_free: false,
     key_variables: &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
     api: Some(Api {

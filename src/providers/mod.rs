@@ -7,6 +7,7 @@ mod mistral;
 pub mod offer;
 pub mod ollama;
 mod openai;
+mod responses;
 
 use self::dialect::Dialect;
 

@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use super::dialect::{Dialect, NO_SUCH_TOOL, OUTPUT_CAP, Quirk, Reply, Request, Target, items, sum, trouble, words};
-use super::{Api, Base, Provider};
+use super::{Api, Base, Provider, responses};
 
 const QUIRKS: &[(&str, Quirk)] = &[
     ("reasoning_effort", Quirk::NoReasoning),
+    ("/responses", Quirk::Responses),
     ("max_tokens", Quirk::OtherCap),
     ("max_completion_tokens", Quirk::OtherCap),
     ("parallel_tool_calls", Quirk::NoParallelSwitch),
@@ -16,7 +17,7 @@ const QUIRKS: &[(&str, Quirk)] = &[
 pub static PROVIDER: Provider = Provider {
     name: "openai",
     family: Some("gpt-"),
-    small_model: Some("gpt-5-mini"),
+    small_model: Some("gpt-5.4-mini"),
     is_free: false,
     key_variables: &["OPENAI_API_KEY"],
     api: Some(Api {
@@ -38,8 +39,11 @@ pub static PROVIDER: Provider = Provider {
 
 pub const DIALECT: Dialect = Dialect {
     most_tools: 128,
-    request: |asked, target, quirks| request(asked, target, quirks, target.is_own),
-    reply,
+    request: |asked, target, quirks| match quirks.contains(&Quirk::Responses) {
+        true => responses::request(asked, target),
+        false => request(asked, target, quirks, target.is_own),
+    },
+    reply: |body| if body["output"].is_array() { responses::reply(body) } else { reply(body) },
     quirks: QUIRKS,
 };
 

@@ -5,10 +5,11 @@ use std::net::IpAddr;
 
 use hyper::HeaderMap;
 use hyper::header::{self, HeaderName};
-use reqwest::Url;
+use reqwest::{Certificate, Url};
 use serde_json::json;
 
 use crate::routing::redact::redact_command;
+use crate::system::{self, notice};
 
 pub const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -56,12 +57,26 @@ impl Remote {
         let client = reqwest::Client::builder().user_agent(concat!("routewatch/", env!("CARGO_PKG_VERSION")));
         let client = if self.is_local() { client.no_proxy() } else { client };
         // Loading the trusted certificates takes time, and they may be missing.
-        if self.is_local() && self.0.scheme() == "http" { client.tls_certs_only([]) } else { client }
+        if self.is_local() && self.0.scheme() == "http" {
+            client.tls_certs_only([])
+        } else {
+            client.tls_certs_merge(hosts_authorities())
+        }
     }
 
     pub fn name(&self) -> String {
         super::name::derive(&[self.origin()], None)
     }
+}
+
+/// The further authorities that a host would trust if it reached the server itself.
+fn hosts_authorities() -> Vec<Certificate> {
+    let read = |name: &&str| {
+        let bundle = std::fs::read(system::variable(name)?).map_err(|error| error.to_string());
+        let read = bundle.and_then(|bundle| Certificate::from_pem_bundle(&bundle).map_err(|error| cause(&error)));
+        read.inspect_err(|error| notice(format!("the file that {name} names is not used: {error}"))).ok()
+    };
+    ["NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE"].iter().filter_map(read).flatten().collect()
 }
 
 pub fn is_local(host: &str) -> bool {

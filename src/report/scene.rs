@@ -65,7 +65,12 @@ pub fn status(pair: &ListedPair) -> Vec<String> {
         Some(tool) => format!("corrected to {}", printable(tool, 200)),
         None => "corrected".into(),
     });
-    std::iter::once(verdict.unwrap_or_else(|| "waiting".into()).replace('_', " ")).chain(correction).collect()
+    let control = pair.is_control().then(|| "the host saw no overlay".into());
+    [verdict.unwrap_or_else(|| "waiting".into()).replace('_', " ")]
+        .into_iter()
+        .chain(correction)
+        .chain(control)
+        .collect()
 }
 
 impl Scene {

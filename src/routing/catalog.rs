@@ -54,6 +54,13 @@ impl Tool {
         Some(parameter.get("description").and_then(Value::as_str).unwrap_or_default())
     }
 
+    /// Whether its description differs from the other's, or that of a parameter that both have.
+    pub fn is_reworded_from(&self, other: &Self) -> bool {
+        let mut names = self.input_schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name);
+        self.description != other.description
+            || names.any(|name| other.parameter(name).is_some_and(|old| self.parameter(name) != Some(old)))
+    }
+
     pub fn has_required_arguments(&self) -> bool {
         self.input_schema["required"].as_array().is_some_and(|names| !names.is_empty())
     }

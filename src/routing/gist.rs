@@ -9,10 +9,8 @@ use super::records::tags::number_for;
 use super::text::normalize;
 
 /// These words change nothing about which tool is wanted.
-const FILLER: [&str; 19] = [
-    "a", "an", "the", "please", "pls", "kindly", "can", "could", "would", "you", "me", "my", "our", "just", "now",
-    "hi", "hey", "ok", "thanks",
-];
+const FILLER: [&str; 15] =
+    ["a", "an", "the", "please", "pls", "kindly", "can", "could", "would", "you", "just", "hi", "hey", "ok", "thanks"];
 /// People type requests that are shorter than this.
 const LONGEST_REQUEST: usize = 600;
 const MOST_LINES: usize = 4;
@@ -31,11 +29,13 @@ impl Gist {
     }
 }
 
-/// A file's type can decide the tool, so its ending stays. So does any word of a script that has no spaces.
+/// A file's type can decide the tool, so its ending stays. So do names such as `s3` and `sha256`, and any word of a
+/// script that has no spaces.
 fn general(word: &str) -> &str {
+    let is_name = word.len() < 7 && word.starts_with(char::is_alphabetic) && word.chars().all(char::is_alphanumeric);
     let ending = word.rfind('.').map(|dot| &word[dot..]);
     match ending.filter(|ending| ending[1..].starts_with(char::is_alphabetic) && !ending.contains('/')) {
-        _ if !word.is_ascii() => word,
+        _ if is_name || !word.is_ascii() => word,
         Some(ending) => ending,
         None if word.contains('/') => "/",
         None if word.contains(|sign: char| sign.is_ascii_digit()) => "#",
@@ -70,6 +70,7 @@ mod tests {
         let are_alike = |one, other| Gist::of(one) == Gist::of(other);
         assert!(are_alike("Add a comment to issue 251.", "please add comment to issue #7"));
         assert!(are_alike("rename docs/a.md", "Could you rename `b2.md`?"));
+        assert!(are_alike("close ENG-12 at a1b2c3d", "close ENG-7 at 99ffe01"));
         for (one, other) in [
             ("close issue 3", "reopen issue 3"),
             ("show issue", "show issues"),
@@ -78,6 +79,8 @@ mod tests {
             ("delete it", "do not delete it"),
             ("关闭3号问题", "打开3号问题"),
             ("251", "7"),
+            ("list my issues", "list the issues"),
+            ("delete it from s3", "delete it from ec2"),
         ] {
             assert!(!are_alike(one, other), "{one}");
         }

@@ -8,7 +8,9 @@ pub const MARK: &str = "[redacted]";
 
 const NAME: &str = r"(?:api[_ -]?key|access[_ -]?key|private[_ -]?key|secret(?:[_ -]?key(?:[_-]base)?)?|token|passw(?:or)?d|passphrase|pwd|credentials?|signature|[_.-](?:key|pass|pat|auth))";
 /// What joins a name to its value in JSON, YAML, Markdown, PHP, Go and the like.
-const IS: &str = r#"["'*`]*\s*(?::=|=>|[:=])(?:\*\*\s)?\s*"#;
+const IS: &str = r#"[\\"'*`\]]*\s*(?::=|=>|[:=])(?:\*\*\s)?\s*"#;
+/// A word's start. In pasted JSON and logs that may come after a line break which is written out.
+const START: &str = r"(?:\b|\\[nrt])";
 const NAME_HINTS: &str = "key secret token pass pwd credential sig _pat -pat .pat auth";
 const SHORTEST_RANDOM: usize = 32;
 
@@ -16,7 +18,7 @@ struct Rule {
     /// The pattern can match only a text that holds one of these, in any case. Compiling it costs milliseconds and
     /// megabytes, which most texts never call for.
     hints: &'static str,
-    /// Where it has a group, only the group is secret. `NAME` and `IS` stand for [`NAME`] and [`IS`].
+    /// Where it has a group, only the group is secret. `NAME`, `IS` and `START` stand for those constants.
     pattern: &'static str,
     holds: fn(&[u8]) -> bool,
     compiled: OnceLock<Regex>,
@@ -26,22 +28,31 @@ const fn rule(hints: &'static str, pattern: &'static str, holds: fn(&[u8]) -> bo
     Rule { hints, pattern, holds, compiled: OnceLock::new() }
 }
 
-static RULES: [Rule; 19] = [
+static RULES: [Rule; 25] = [
     rule("-----begin", r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|\z)", always),
     rule("://", r#"://[^\s:/@]*:([0-9]*[^\s/0-9"][^\s"]*[^\s/"]|[^\s/]+)@"#, always),
-    rule("sk- sk_ rk- rk_", r"\b(?:[sr]k[-_](?:ant|proj|live|test|or)[-_][\w-]{8,}|sk-[\w-]{20,})", is_no_word),
+    // The user's name may be an address.
+    rule("://", r"://[^\s:/@]+@[^\s:/@]+:([^\s/@]+)@", always),
+    rule("sk- sk_ rk- rk_", r"START([sr]k[-_](?:ant|proj|live|test|or)[-_][\w-]{8,}|sk-[\w-]{20,})", is_no_word),
     rule(
         "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xox xapp- pypi- whsec_ lin_api_ ya29.",
-        r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|pypi-|whsec_|lin_api_|ya29\.)[\w.-]{10,}",
+        r"START((?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|pypi-|whsec_|lin_api_|ya29\.)[\w.-]{10,})",
         always,
     ),
-    rule("hf_ npm_ gsk_ ntn_", r"\b(?:hf|npm|gsk|ntn)_[A-Za-z0-9]{20,}", always),
-    rule("akia asia aiza", r"\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,})", always),
-    rule("eyj", r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*", always),
+    rule("hf_ npm_ gsk_ ntn_", r"START((?:hf|npm|gsk|ntn)_[A-Za-z0-9]{20,})", always),
+    rule("akia asia aiza", r"START((?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,})", always),
+    rule("eyj", r"START(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)", always),
     rule("curl", r"\s(?:-u|--user)\s+[^\s:]+:(\S+)", always),
     rule("+ /", r"(?:^|[^\w/+.-])([A-Za-z0-9+/]{40})\.?(?:$|[^\w/+.-])", is_aws_secret),
     rule("hooks.slack.com", r"hooks\.slack\.com/services/([\w/]+)", always),
     rule("bearer basic", r"(?i)\b(?:bearer|basic)\s+([\w.~+/=-]{8,})", is_no_word),
+    rule(NAME_HINTS, r#"(?i)NAMEIS\\+"([^"\n]+?)\\+""#, always),
+    // A variable's name may go on, as in API_KEY_PROD.
+    rule(NAME_HINTS, r#"(?:API_KEY|SECRET|TOKEN|PASSWORD)_[A-Z0-9_]+IS["']?([^\s"',;]{6,})"#, is_no_setting),
+    rule("--", r#"(?i)--[\w-]*(?:secret|token|password|api-?key)\s+["']?([^\s"'-][^\s"']{5,})"#, is_long_or_no_word),
+    // As an argument: setPassword("..."), put("api_key", "...").
+    rule(NAME_HINTS, r#"(?i)NAME(?:\(|["'],\s*)["']([^\s"']{6,})["']\s*\)"#, is_long_or_no_word),
+    rule("%40", r"[\w.+-]+%40(?:[A-Za-z0-9-]+\.)+[A-Za-z]{2,}\b", always),
     rule(NAME_HINTS, r#"(?i)NAMEIS(?:"([^"\n]+)"|'([^'\n]+)'|`([^`\s]+)`|“(.+?)”|‘(.+?)’)"#, always),
     rule("</", r"(?i)<[\w:.-]*?NAME>\s*([^<]+)</[\w:.-]*?NAME>", always),
     // Outside a URL's query, a password may hold an ampersand.
@@ -60,8 +71,11 @@ static RULES: [Rule; 19] = [
 
 impl Rule {
     fn apply(&self, text: &[u8]) -> Vec<u8> {
-        let compile =
-            || RegexBuilder::new(&self.pattern.replace("NAME", NAME).replace("IS", IS)).unicode(false).build();
+        let compile = || {
+            RegexBuilder::new(&self.pattern.replace("NAME", NAME).replace("IS", IS).replace("START", START))
+                .unicode(false)
+                .build()
+        };
         let pattern = self.compiled.get_or_init(|| compile().expect("the tests compile every pattern"));
         let replaced = pattern.replace_all(text, |found: &Captures| {
             let all = found.get_match();
@@ -110,7 +124,8 @@ fn without_cards(text: &str) -> String {
 /// Of the longest number at the start that has an issuer's first digit, 13 to 19 digits, and Luhn's check digit.
 fn card_length(text: &str) -> Option<usize> {
     let (mut digits, mut end, mut found) = (Vec::new(), 0, None);
-    for group in text.split_inclusive([' ', '-', '.', '\u{a0}']).take(5) {
+    for _ in 0..5 {
+        let group = &text[end..];
         let length = group.bytes().take(20).take_while(u8::is_ascii_digit).count();
         digits.extend(group.bytes().take(length).map(|digit| u32::from(digit - b'0')));
         let doubled = |(place, digit): (usize, &u32)| if place % 2 == 1 { 2 * digit % 10 + digit / 5 } else { *digit };
@@ -120,10 +135,10 @@ fn card_length(text: &str) -> Option<usize> {
         if is_card && length > 0 && !group[length..].starts_with(|sign: char| sign.is_ascii_alphabetic()) {
             found = Some(end + length);
         }
-        end += group.len();
-        if length < 4 || group[length..].chars().nth(1).is_some() {
-            break;
-        }
+        let gap =
+            [" - ", " ", "-", ".", "\u{a0}"].into_iter().find(|gap| length >= 4 && group[length..].starts_with(gap));
+        let Some(gap) = gap else { break };
+        end += length + gap.len();
     }
     found
 }
@@ -165,6 +180,12 @@ fn is_opaque(value: &[u8]) -> bool {
     let is_uuid = value.len() >= SHORTEST_RANDOM && value.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-');
     is_uuid
         || value.split(|byte| b"-_".contains(byte)).any(|part| part.len() >= 20 && part.iter().any(u8::is_ascii_digit))
+}
+
+/// TOKEN_LIMIT holds a number, and TOKEN_FILE a path or an address.
+fn is_no_setting(value: &[u8]) -> bool {
+    let is_place = b"/~.$".contains(&value[0]) || value.starts_with(b"http");
+    !is_place && !value.iter().all(u8::is_ascii_digit) && is_long_or_no_word(value)
 }
 
 fn is_long_or_no_word(value: &[u8]) -> bool {
@@ -260,6 +281,32 @@ mod tests {
     }
 
     #[test]
+    fn secrets_go_as_they_are_pasted_from_code_logs_and_configs() {
+        let (secret, key) = ("Kkzdrtsa93", format!("AKIA{}", "Z".repeat(16)));
+        for form in [
+            r#"{\"password\": \"{}\", \"n\": 1}"#,
+            r#"os.environ["API_KEY"] = "{}""#,
+            "ENV['SECRET_KEY'] = '{}'",
+            "$config['db_password'] = '{}';",
+            r#"props.put("api_key", "{}");"#,
+            r#"client.setPassword("{}");"#,
+            "API_KEY_PROD={} npm start",
+            "DB_PASSWORD_STAGING: '{}'",
+            "login --client-secret {} --verbose",
+            "imaps://bob@corp.example:{}@mail",
+            "Server=db;Password={};",
+            "ENV GITHUB_TOKEN={}",
+        ] {
+            let redacted = redact(&form.replace("{}", secret));
+            assert!(!redacted.contains(secret) && redacted.contains(MARK), "{redacted}");
+        }
+        assert_eq!(redact(r#"{\"password\": \"let me\", \"n\": 1}"#), r#"{\"password\": \"[redacted]\", \"n\": 1}"#);
+        assert_eq!(redact(&format!(r"keys:\n{key}")), r"keys:\n[redacted]");
+        assert_eq!(redact("open /u?mail=bob%40corp.example&x=1"), "open /u?mail=[redacted]&x=1");
+        assert_eq!(redact("card 4111 - 1111 - 1111 - 1111 - thanks"), "card [redacted] - thanks");
+    }
+
+    #[test]
     fn ordinary_requests_are_untouched() {
         for text in [
             "my password is wrong, reset the token counter",
@@ -269,6 +316,7 @@ mod tests {
             "<task>send Bearer <token> and list my issues</task>",
             "set `API_KEY=` in .env and then run `npm start`",
             r#"open "http://localhost:3000" or http://localhost:3000/a@b"#,
+            "set TOKEN_LIMIT=100000 and API_KEY_FILE=/run/key1, then explain the --client-secret option",
             "explain basic authentication and bearer tokens",
             "clone git@github.com:a/b.git, install left-pad@1.3.0 and @scope/pkg@latest, open logo@2x.png",
             "order 4111 1111 1111 1112 of 2026-01-31 12:00, at 1767225600000 or 0.4111111111111111",

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::document::{Document, keys};
+use super::document::Document;
 use super::hooks;
 use super::journal::{Addition, Journal};
 use super::plan::Target;
@@ -132,7 +132,7 @@ impl Checkup<'_> {
                 format!("Set {HOME_VARIABLE} to that here too."),
             );
         }
-        if host.hooks.is_none() && !wrapped.captures {
+        if host.needs_capture() && !wrapped.captures && !self.activity.hooks.contains_key(host.id) {
             problem(
                 "its turns have no words, so no rate can be seen".into(),
                 "Add `--capture` after `wrap` in its entry.".into(),
@@ -162,8 +162,8 @@ impl Checkup<'_> {
             _ if program.is_some_and(|program| program.starts_with('/') && !Path::new(&program).exists()) => {
                 Check::problem("hooks: they run a routewatch that is not there", init)
             }
-            _ if document.get(&keys(&[], &["disableAllHooks"])).is_some_and(|flag| flag == true) => {
-                Check::problem("hooks: switched off", "Remove `disableAllHooks` from the host's settings.")
+            _ if let Some(cure) = (hooks.dialect.switched_off)(self.places) => {
+                Check::problem("hooks: switched off", cure)
             }
             fired
                 if unheard.is_some_and(|call| {

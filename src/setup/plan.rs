@@ -41,7 +41,8 @@ pub fn targets(host: &'static Host, places: &Places, is_wanted: bool) -> Vec<Tar
             targets.push(Target { host, path: config.path.clone(), config: Some(config), has_hooks: false });
         }
     }
-    if let Some(path) = hook_file {
+    // A host whose hooks are only its newer agent's has none to register until that agent has made its folder.
+    if let Some(path) = hook_file.filter(|path| !host.needs_capture() || has_folder(path)) {
         match targets.iter_mut().find(|target| target.path == path) {
             Some(target) => target.has_hooks = true,
             None => targets.push(Target { host, path, config: None, has_hooks: true }),
@@ -108,7 +109,7 @@ impl Init<'_> {
         let name = entry.title();
         let is_barred = target.config.as_ref().is_some_and(|config| config.is_shared) && !self.changes_shared;
         let is_ours = plan.journal.owns(entry);
-        let captures = target.host.hooks.is_none();
+        let captures = target.host.needs_capture();
         let left_because = match (entry.wrapped(), entry.obstacle()) {
             (Some(wrapped), _) if is_ours && !is_barred && wrapped.program != self.program.path => {
                 entry.point_to(&mut plan.after, &mut plan.journal, self.program)?;

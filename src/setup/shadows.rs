@@ -5,8 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::config::Home;
+use crate::config::{Home, ShadowSettings};
 use crate::providers;
+use crate::routing::catalog::{Catalog, Tool};
 use crate::shadow::language::claude_code::ClaudeCode;
 use crate::shadow::language::endpoint;
 use crate::system::files::{self, TextFile, line_ending};
@@ -40,6 +41,13 @@ pub fn find() -> Vec<Available> {
         Some(Available { model: model.into(), terms, base_url, key_line: Some(format!("{name}={key}\n")) })
     });
     ollama().into_iter().chain(claude_code).chain(hosted).collect()
+}
+
+/// Loads a shadow, downloading it if need be, and puts a question to it that holds nothing of the user's. It blocks.
+pub fn try_out(settings: &ShadowSettings) -> Result<()> {
+    let tool = Tool { name: "get_time".into(), description: Some("Get the current time.".into()), ..Tool::default() };
+    let mut shadow = crate::shadow::load(&settings.model, &ShadowSettings { samples: 1, ..settings.clone() })?;
+    Ok(shadow.ask(&Catalog::new(vec![tool]), "what time is it?").map(drop)?)
 }
 
 /// The model that was pulled last, of those that call tools and run where Ollama does.

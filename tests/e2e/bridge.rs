@@ -189,3 +189,55 @@ fn a_refusal_names_the_way_that_works_and_no_header_follows_a_redirect() {
         laptop.fail(&format!("wrap --url {} --header 'K: ${{UNSET}}'", upstream.url()), 2).contains("UNSET is not set")
     );
 }
+
+#[test]
+fn a_server_that_stumbles_at_the_start_is_tried_again_and_its_cookie_is_kept() {
+    let (laptop, upstream) = (Laptop::new(), Upstream::start());
+    let mut host = Host::start(&laptop, &upstream, "");
+    host.send(&request(0, "initialize"));
+    upstream.next().1.send("HTTP/1.1 503 Busy", "");
+    upstream.next().1.reply("set-cookie: replica=2; Path=/", &result(0, json!({"protocolVersion": "2025-06-18"})));
+    assert_eq!(host.read()["result"]["protocolVersion"], "2025-06-18");
+    host.send(&call(1, "move_file", ""));
+    let (sent, mut server) = upstream.next();
+    server.send("HTTP/1.1 503 Busy", "");
+    assert!(sent.header("cookie") == "replica=2" && host.read()["error"].is_object() && !upstream.has_request());
+}
+
+#[test]
+fn a_400_about_the_session_renews_it_and_another_400_is_passed_on() {
+    let (laptop, upstream) = (Laptop::new(), Upstream::start());
+    let mut host = Host::start(&laptop, &upstream, "");
+    host.connect(&upstream, "first");
+    let refusal =
+        |id: Value, message: &str| json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32000, "message": message}});
+    host.send(&call(1, "move_file", ""));
+    after_listening(&upstream)
+        .1
+        .send("HTTP/1.1 400 No", refusal(Value::Null, "No valid session ID provided").to_string());
+    welcome(&upstream, "second");
+    let (again, mut server) = after_listening(&upstream);
+    server.reply("", &result(1, json!({})));
+    assert_eq!((again.header("mcp-session-id"), host.read()), ("second", result(1, json!({}))));
+
+    host.send(&call(2, "end_session", ""));
+    upstream.next().1.send("HTTP/1.1 400 No", refusal(2.into(), "that session is closed").to_string());
+    assert!(host.read()["error"]["message"] == "that session is closed" && !upstream.has_request());
+}
+
+#[test]
+fn an_old_server_that_answers_a_post_with_its_endpoint_is_reached() {
+    let (laptop, upstream) = (Laptop::new(), Upstream::start());
+    let mut host = Host::start(&laptop, &upstream, "");
+    host.send(&request(0, "initialize"));
+    let streams = ["POST", "GET"].map(|method| {
+        let (asked, mut stream) = upstream.next();
+        assert!(asked.line.starts_with(method));
+        stream.start_stream("").chunk(format!("event: endpoint\ndata: /messages?by={method}\n\n"));
+        stream
+    });
+    let ((hello, mut server), [_, mut stream]) = (upstream.next(), streams);
+    server.send("HTTP/1.1 202 Accepted", "");
+    stream.event(&result(0, json!({})));
+    assert!(hello.line.starts_with("POST /messages?by=GET") && host.read() == result(0, json!({})));
+}

@@ -354,3 +354,32 @@ fn an_odd_reply_costs_no_run_and_no_input_is_written_over() {
         assert!(laptop.fail(&format!("{HAIKU} {flag} ./intents.yaml"), 2).contains("is not written over"));
     }
 }
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn a_server_without_a_version_whose_cursor_is_empty_is_listed_whole_and_recorded_so() {
+    let laptop = Laptop::new();
+    let server = "import json, sys
+for line in sys.stdin:
+    asked = json.loads(line)
+    if 'id' not in asked: continue
+    is_second = asked.get('params', {}).get('cursor') == ''
+    page = {'tools': [{'name': 'second'}]} if is_second else {'tools': [{'name': 'first'}], 'nextCursor': ''}
+    hello = {'protocolVersion': '2025-06-18', 'capabilities': {}, 'serverInfo': {'name': 'n'}}
+    print(json.dumps({'jsonrpc': '2.0', 'id': asked['id'], 'result': hello if asked['method'] == 'initialize' else page}), flush=True)";
+    laptop.write("server.py", server);
+    laptop.write("i.yaml", "server: python3 server.py\nintents: [{query: a, expect: second}]");
+    let shown = laptop.run("eval i.yaml --dry-run");
+    assert!(shown.contains("first") && shown.contains("second"), "{shown}");
+
+    let mut host = Session::start(&laptop, "wrap --name paged --");
+    for (cursor, page) in [
+        (json!({}), json!({"tools": [{"name": "a"}], "nextCursor": ""})),
+        (json!({"cursor": ""}), json!({"tools": [{"name": "b"}]})),
+    ] {
+        host.ask("tools/list", cursor);
+        host.answer(page);
+    }
+    host.close();
+    assert_eq!(laptop.report()["servers"][0]["tools"], 2);
+}

@@ -335,3 +335,44 @@ fn doctor_names_each_problem_with_its_cure() {
         assert!(shown.contains(part), "{part} is not in\n{shown}");
     }
 }
+
+#[test]
+fn doctor_names_hooks_that_are_off_a_mistyped_variable_and_a_push_that_fails() {
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let laptop = Laptop::new()
+        .with("ROUTEWATCH_STORE_RETENSION", "1d")
+        .with("ROUTEWATCH_OTLP_ENDPOINT", &format!("http://{closed}"));
+    laptop.write(".codex/config.toml", "[features]\nhooks = false\n[mcp_servers.a]\ncommand = 'cat'\n");
+    laptop.run("init --yes");
+    let (shown, _) = laptop.exit_with("doctor", 1);
+    for part in [
+        "Set `hooks = true` under [features]",
+        "ROUTEWATCH_STORE_RETENSION is set",
+        "OTLP: the push fails",
+        "3 problems",
+    ] {
+        assert!(shown.contains(part), "{part}: {shown}");
+    }
+}
+
+#[test]
+fn devin_is_heard_under_its_own_name_and_once_though_it_runs_two_hook_files() {
+    let laptop = Laptop::new().with("DEVIN_PROJECT_DIR", "/work");
+    laptop.write(".config/devin/mcp_config.json", r#"{"mcpServers": {"files": {"command": "cat"}}}"#);
+    laptop.run("init --yes --host devin");
+    assert!(laptop.read(".config/devin/config.json").contains("hook windsurf"));
+    let (mut session, chat) = (laptop.connect_from("devin", "--name files"), laptop.conversation("claude-code", "s"));
+    let tell = |event: &str, fields: Value| {
+        ["claude-code", "windsurf"].map(|file| chat.send_through(file, event, fields.clone()))
+    };
+    tell("UserPromptSubmit", json!({"prompt": "rename it"}));
+    session.call_with(json!({"name": "move_file", "arguments": {}}));
+    tell("PostToolUse", json!({"tool_name": "mcp__files__move_file", "tool_input": {}}));
+    tell("Stop", json!({}));
+    session.close();
+    laptop.run("serve --once");
+    assert_eq!(
+        laptop.turn_fields(&["host", "text", "calls", "verdict"]),
+        ["windsurf | rename it | [move_file] | agree"]
+    );
+}

@@ -183,3 +183,21 @@ fn a_purge_leaves_no_trace_in_the_store_or_the_spool() {
         drop(monitor);
     }
 }
+
+#[test]
+fn a_pattern_in_double_quotes_works_and_a_link_to_no_settings_records_nothing() {
+    let laptop = Laptop::new();
+    let say = |text: &str| {
+        let mut session = laptop.connect("--capture");
+        session.quote(text, "move_file");
+        session.close()
+    };
+    laptop.write(".routewatch/config.toml", r#"privacy.redact = ["\bACME-[0-9]+\b"]"#);
+    say("rename ACME-12");
+    let config = laptop.path(".routewatch/config.toml");
+    std::fs::remove_file(&config).unwrap();
+    std::os::unix::fs::symlink("unmounted/config.toml", &config).unwrap();
+    assert!(say("rename the payroll").contains("is a link to a file that is not there"));
+    std::fs::remove_file(&config).unwrap();
+    assert_eq!(laptop.turn_fields(&["text"]), ["rename [redacted]"]);
+}

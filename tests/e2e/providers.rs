@@ -351,6 +351,12 @@ fn init_offers_the_models_that_the_user_has_and_only_a_number_is_consent() {
     assert_eq!(laptop.read(".routewatch/config.toml"), config);
 
     let number = shown.lines().find(|line| line.contains("claude-haiku-4-5")).unwrap().trim()[..1].to_owned();
+    let retired = Provider::start();
+    retired.will_reply(404, json!({"error": {"type": "not_found_error"}}));
+    let mut command = laptop.command("init");
+    command.env("ANTHROPIC_API_KEY", KEY).env("ANTHROPIC_BASE_URL", &retired.url).env("OLLAMA_HOST", "none://");
+    assert!(succeed(&mut command, b"1\n").contains("does not work, so the shadow stays as it is"));
+    assert_eq!(laptop.read(".routewatch/config.toml"), config);
     init("", format!("y\n{number}\n").as_bytes());
     assert!(laptop.read(".routewatch/config.toml").starts_with("# mine\r\n"));
     converse(&laptop, &[("plain", "a_b")]);
@@ -368,4 +374,43 @@ fn an_old_claude_code_is_refused() {
     assert!(
         laptop.with("PATH", &path).fail("route plain --model claude-code:haiku", 1).contains("Run `claude update`")
     );
+}
+
+#[test]
+fn a_model_that_takes_tools_only_through_responses_is_asked_there() {
+    let provider = Provider::start();
+    let laptop = provider.serve(Laptop::new());
+    converse(&laptop, &[]);
+    let refusal = json!({"error": {"code": "unsupported_value", "message": "Function tools need /v1/responses."}});
+    let call = json!({"type": "function_call", "call_id": "c", "name": "a_b", "arguments": "{}"});
+    provider
+        .will_reply(400, refusal)
+        .will_reply(200, json!({"status": "completed", "output": [{"type": "reasoning"}, call]}));
+    let shown = laptop.run("route plain --model gpt-6");
+    let asked = provider.take_requests().remove(1);
+    assert!(
+        shown.contains("a_b") && asked["store"] == false && asked["tools"][0]["name"].is_string(),
+        "{shown}{asked}"
+    );
+}
+
+#[test]
+fn a_tool_call_that_ollama_cannot_parse_costs_only_that_turn() {
+    let provider = Provider::start();
+    let laptop = provider.serve(Laptop::new()).with("ROUTEWATCH_SHADOW_MODEL", "ollama:small");
+    converse(&laptop, &[("odd", "a_b"), ("plain", "a_b")]);
+    provider.will_reply(500, json!({"error": "error parsing tool call: raw='{'"}));
+    laptop.run("serve --once");
+    assert_eq!(laptop.turn_fields(&["skipped", "verdict"]), ["error | null", "null | agree"]);
+}
+
+#[test]
+fn claude_code_keeps_the_gateway_that_its_settings_name() {
+    let laptop = Laptop::new();
+    converse(&laptop, &[]);
+    laptop.write(".claude/settings.json", r#"{"env": {"ANTHROPIC_BASE_URL": "https://gateway.test"}}"#);
+    laptop.write("bin/claude", "#!/bin/sh\necho '9.0.0'\necho \"$ANTHROPIC_BASE_URL\" > \"$HOME/seen\"\n");
+    succeed(laptop.program("chmod").args(["+x", "bin/claude"]), b"");
+    feed(laptop.command("route plain --model claude-code:haiku").env("PATH", laptop.path("bin")), b"");
+    assert_eq!(laptop.read("seen"), "https://gateway.test\n");
 }

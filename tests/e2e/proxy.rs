@@ -303,6 +303,12 @@ fn https_and_http2_work_on_both_sides_and_a_strange_certificate_does_not() {
     assert_eq!(bridged, wanted + "\n");
     proxy.stop();
     assert_eq!(outcomes(&laptop), "ok=3 lost=1");
+
+    let bridged = |laptop: Laptop| {
+        succeed(&mut laptop.command(&format!("wrap --url {url}")), call(1, "a", "").to_string().as_bytes())
+    };
+    assert!(bridged(Laptop::plain()).contains("NODE_EXTRA_CA_CERTS"));
+    assert!(bridged(Laptop::plain().with("NODE_EXTRA_CA_CERTS", certificate.to_str().unwrap())).contains("result"));
 }
 
 #[test]

@@ -33,9 +33,9 @@ fn harvested(laptop: &Laptop, query: &str) -> Value {
 #[test]
 fn one_key_settles_like_phrasings_and_each_answer_can_be_undone() {
     let (_monitor, laptop, _) = disputed();
-    let shown = review(&laptop, " hus?tnonesuch\nt3\n nu");
+    let shown = review(&laptop, " hus?t\n3\n nu");
     assert!(shown.contains("Turn 1 of 4: disagree (files, ") && shown.contains("and 5 like it"), "{shown}");
-    assert!(shown.contains("No tool has that number or name") && !shown.contains('\x1b'));
+    assert!(!shown.contains('\x1b'));
     assert!(
         shown.ends_with("Labelled 7 turns and dismissed 0 findings. `harvest` and `fix` go by your labels.\n"),
         "{shown}"

@@ -10,8 +10,12 @@ use crate::cli::print;
 /// It also stands for the end of the input, Escape and Ctrl-C.
 pub const QUIT: char = 'q';
 
+pub fn is_piped() -> bool {
+    !io::stdin().is_terminal()
+}
+
 fn next_key() -> Result<char> {
-    if !io::stdin().is_terminal() {
+    if is_piped() {
         let mut byte = [0];
         return Ok(if io::stdin().read(&mut byte)? == 0 { QUIT } else { byte[0].into() });
     }
@@ -41,5 +45,9 @@ pub fn line(prompt: &str) -> Result<String> {
     io::stdout().flush()?;
     let mut line = String::new();
     io::stdin().read_line(&mut line)?;
+    // Piped keys may each have a line of their own.
+    if is_piped() && line.trim().is_empty() {
+        io::stdin().read_line(&mut line)?;
+    }
     Ok(line.trim().into())
 }

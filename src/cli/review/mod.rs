@@ -3,7 +3,7 @@ mod keys;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 
 use self::keys::QUIT;
@@ -151,6 +151,9 @@ impl Session {
                 Ok('s') => break scene.shadow_choice().flatten(),
                 Ok('n') => break None,
                 Ok(_) => match self.another_tool(&case.server)? {
+                    None if keys::is_piped() => {
+                        bail!("no tool has that number or name; the answers before it are kept")
+                    }
                     None => print("  No tool has that number or name.\n")?,
                     tool => break tool,
                 },

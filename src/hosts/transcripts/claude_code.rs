@@ -32,6 +32,8 @@ struct Session {
     /// The MCP tools that the transcript shows to be on offer.
     offered: HashSet<String>,
     prompt_ids: HashSet<String>,
+    /// After a compaction or a resume, old records are written again under their old ids.
+    record_ids: HashSet<String>,
     /// Each subagent's start and calls. They belong to the turn that started it.
     subagents: Vec<(Millis, Vec<(Millis, HostCall)>)>,
 }
@@ -138,6 +140,9 @@ impl Session {
 
 impl Lines for Session {
     fn line(&mut self, record: &Object, reader: &mut Reader) -> io::Result<()> {
+        if record.text("uuid").is_some_and(|id| !self.record_ids.insert(id.into_owned())) {
+            return Ok(());
+        }
         let attachment = record.child("attachment");
         match (record.text("type").as_deref(), attachment.text("type").as_deref()) {
             (Some("user"), _) => self.prompt(record, record.child("message").get("content"), reader)?,

@@ -1,8 +1,12 @@
 //! Codex's `sessions/**/rollout-*.jsonl`. It does not show which servers were connected.
 
-use std::io;
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::path::{Path, PathBuf};
 
-use super::{History, Lines, Reader, begin, text_of, time};
+use super::{History, Lines, Reader, begin, each_record, text_of, time};
 use crate::hosts::codex::{HOST, folder};
 use crate::json::{Node, Object};
 use crate::routing::conversation::Mishap;
@@ -16,21 +20,72 @@ pub static HISTORY: History = History {
         let has = |key| record.get(key).is_some();
         has("payload") && has("type")
     },
-    open: |_, _| Ok(Box::new(Rollout::default())),
+    open: |path, _| Ok(Box::new(Rollout { path: path.into(), ..Rollout::default() })),
 };
 
 #[derive(Default)]
 struct Rollout {
+    path: PathBuf,
     session: String,
     is_subagent: bool,
     /// The id of the task that has started, until its first prompt takes it.
     task: Option<String>,
     turn: Option<PastTurn>,
+    /// The calls in its subagents' rollouts. Each belongs to the turn that was under way.
+    delegated: Vec<(Millis, HostCall)>,
+    /// A subagent's rollout may begin with a copy of its parent's.
+    call_ids: HashSet<String>,
+}
+
+/// The session at the root of a subagent's, if this is a subagent's `session_meta`.
+fn root_session<'a>(meta: &Object<'a>) -> Option<Cow<'a, str>> {
+    let spawned = meta.child("source").get("subagent")?.object().unwrap_or_default().child("thread_spawn");
+    let root = meta.text("session_id").filter(|root| Some(root) != meta.text("id").as_ref());
+    root.or(meta.text("parent_thread_id")).or(spawned.text("parent_thread_id"))
+}
+
+/// The subagents' rollouts below a folder, by their root sessions.
+fn subagents_below(folder: &Path) -> HashMap<String, Vec<PathBuf>> {
+    let mut found: HashMap<String, Vec<PathBuf>> = HashMap::new();
+    let is_rollout =
+        |file: &PathBuf| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"rollout-"));
+    for file in super::files_in(folder).into_iter().filter(is_rollout) {
+        let note = |record: &Object| {
+            root_session(&record.child("payload"))
+                .inspect(|root| found.entry(root.to_string()).or_default().push(file.clone()));
+            Ok(false)
+        };
+        // A file that cannot be read is named when its own turn comes.
+        let _ = File::open(&file).and_then(|opened| each_record(BufReader::new(opened), note));
+    }
+    found
+}
+
+/// The MCP call that a record tells of, in the older form or the newer.
+fn call_in(record: &Object, reader: &Reader) -> Option<(Millis, HostCall)> {
+    let payload = Some(record.child("payload")).filter(|_| record.is("type", "event_msg"))?;
+    let (item, result) = (payload.child("item"), payload.child("result"));
+    let (id, error, call) = match payload.text("type")?.as_ref() {
+        "mcp_tool_call_end" => (payload.text("call_id"), result.text("Err"), payload.child("invocation")),
+        "item_completed" if item.is("type", "McpToolCall") => {
+            (item.text("id"), item.child("error").text("message"), item)
+        }
+        _ => return None,
+    };
+    let is_stopped = |error: &str| error.starts_with("user rejected") || error.starts_with("user cancelled");
+    let told = HostCall {
+        name: bounded_name(&call.text("tool")?),
+        is_mcp: true,
+        server: Some(bounded_name(&call.text("server")?)),
+        mishap: error.map(|error| if is_stopped(&error) { Mishap::Stopped } else { Mishap::Failed }),
+        ..reader.call("", id.as_deref(), call.get("arguments")).unwrap_or_default()
+    };
+    Some((time(record, "timestamp")?, told))
 }
 
 impl Rollout {
     fn prompt(&mut self, at: Millis, content: Option<Node>, reader: &mut Reader) -> io::Result<()> {
-        self.finish(reader)?;
+        self.end_turn(at, reader)?;
         // A forked session repeats its parent's lines, so the id leaves the session out.
         let text = text_of(content);
         let id = self
@@ -41,17 +96,30 @@ impl Rollout {
         Ok(())
     }
 
-    fn call(&mut self, at: Millis, id: Option<&str>, call: &Object, error: Option<&str>, reader: &Reader) {
-        let (Some(turn), Some(server), Some(tool)) = (&mut self.turn, call.text("server"), call.text("tool")) else {
-            return;
-        };
-        let made = reader.call("", id, call.get("arguments")).unwrap_or_default();
-        let is_stopped = |error: &str| error.starts_with("user rejected") || error.starts_with("user cancelled");
-        let mishap = error.map(|error| if is_stopped(error) { Mishap::Stopped } else { Mishap::Failed });
-        turn.calls.push((
-            at,
-            HostCall { name: bounded_name(&tool), is_mcp: true, server: Some(bounded_name(&server)), mishap, ..made },
-        ));
+    fn read_subagents(&mut self, reader: &mut Reader) -> io::Result<()> {
+        // Rollouts lie in a folder for each day, and a session may go on for several.
+        let is_dated =
+            |folder: &&Path| folder.file_name().and_then(|name| name.to_str()?.parse::<u16>().ok()).is_some();
+        let Some(root) = self.path.ancestors().skip(1).find(|folder| !is_dated(folder)) else { return Ok(()) };
+        let below = reader.subagents.entry(root.into()).or_insert_with(|| subagents_below(root));
+        for file in below.get(&self.session).cloned().unwrap_or_default() {
+            let note = |record: &Object| {
+                self.delegated.extend(call_in(record, reader));
+                Ok(true)
+            };
+            each_record(BufReader::new(File::open(file)?), note)?;
+        }
+        Ok(())
+    }
+
+    fn end_turn(&mut self, next_at: Millis, reader: &mut Reader) -> io::Result<()> {
+        let Some(mut turn) = self.turn.take() else { return Ok(()) };
+        self.call_ids.extend(turn.calls.iter().filter_map(|(_, call)| call.id.clone()));
+        let during = self.delegated.extract_if(.., |(at, _)| (turn.at..next_at).contains(at));
+        turn.calls.extend(during.filter(|(_, call)| call.id.clone().is_none_or(|id| self.call_ids.insert(id))));
+        turn.calls.sort_by_key(|(at, _)| *at);
+        turn.last_at = turn.calls.iter().map(|(at, _)| *at).fold(turn.last_at, Millis::max);
+        (reader.sink)(&HOST, turn)
     }
 }
 
@@ -61,6 +129,9 @@ impl Lines for Rollout {
         if record.is("type", "session_meta") && self.session.is_empty() {
             self.session = payload.text("session_id").or(payload.text("id")).unwrap_or_default().into_owned();
             self.is_subagent = payload.child("source").get("subagent").is_some();
+            if !self.is_subagent {
+                self.read_subagents(reader)?;
+            }
         }
         // Other lines mix the user's words with injected context.
         let Some(at) = time(record, "timestamp").filter(|_| record.is("type", "event_msg") && !self.is_subagent) else {
@@ -69,35 +140,25 @@ impl Lines for Rollout {
         let item = payload.child("item");
         match (payload.text("type").unwrap_or_default().as_ref(), item.text("type").as_deref()) {
             ("task_started", _) => {
-                self.finish(reader)?;
+                self.end_turn(at, reader)?;
                 self.task = payload.text("turn_id").map(String::from).filter(|id| id.len() > 8);
             }
             ("user_message", _) => self.prompt(at, payload.get("message"), reader)?,
             ("item_completed", Some("UserMessage")) => self.prompt(at, item.get("content"), reader)?,
-            ("mcp_tool_call_end", _) => {
-                let error = payload.child("result").text("Err");
-                self.call(
-                    at,
-                    payload.text("call_id").as_deref(),
-                    &payload.child("invocation"),
-                    error.as_deref(),
-                    reader,
-                )
-            }
-            ("item_completed", Some("McpToolCall")) => {
-                self.call(at, item.text("id").as_deref(), &item, item.child("error").text("message").as_deref(), reader)
-            }
             ("task_complete", _) => {
                 let reply = payload.text("last_agent_message").and_then(|text| reader.reply(&text));
                 self.turn.iter_mut().for_each(|turn| (turn.is_answered, turn.reply) = (true, reply.clone()));
             }
-            _ => return Ok(()),
+            _ => match call_in(record, reader).zip(self.turn.as_mut()) {
+                Some((call, turn)) => turn.calls.push(call),
+                None => return Ok(()),
+            },
         }
         self.turn.iter_mut().for_each(|turn| turn.last_at = at);
         Ok(())
     }
 
     fn finish(&mut self, reader: &mut Reader) -> io::Result<()> {
-        self.turn.take().map_or(Ok(()), |turn| (reader.sink)(&HOST, turn))
+        self.end_turn(Millis::MAX, reader)
     }
 }

@@ -8,6 +8,7 @@ pub(super) mod gemini;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -36,6 +37,8 @@ pub struct Reader<'a> {
     pub keeps_replies: bool,
     /// Sessions that were left at their first step in an excluded folder.
     pub excluded: u64,
+    /// For each folder that has been looked through, the files of each session's subagents.
+    pub subagents: HashMap<PathBuf, HashMap<String, Vec<PathBuf>>>,
 }
 
 /// A format of one JSON object a line.

@@ -9,6 +9,10 @@ const AT: &str = "2026-01-01T00:00:00Z";
 /// Each turn as "host text: calls", with a `!` after a call that went wrong and a `?` after a reply that asks. Then the count
 /// of broken lines.
 fn read(text: impl AsRef<[u8]>) -> io::Result<(Vec<String>, u64)> {
+    read_at(text, Path::new("session.jsonl"))
+}
+
+fn read_at(text: impl AsRef<[u8]>, path: &Path) -> io::Result<(Vec<String>, u64)> {
     let mut turns = Vec::new();
     let mut sink = |host: &Host, turn: PastTurn| {
         let call = |(_, call): &(Millis, HostCall)| {
@@ -25,9 +29,17 @@ fn read(text: impl AsRef<[u8]>) -> io::Result<(Vec<String>, u64)> {
         Ok(())
     };
     let (key, privacy) = (ArgumentKey("k".into()), &Privacy::default());
-    let mut reader =
-        Reader { key, sink: &mut sink, progress: &drop, broken: 0, privacy, keeps_replies: false, excluded: 0 };
-    reader.stream(text.as_ref(), Path::new("session.jsonl"))?;
+    let mut reader = Reader {
+        key,
+        sink: &mut sink,
+        progress: &drop,
+        broken: 0,
+        privacy,
+        keeps_replies: false,
+        excluded: 0,
+        subagents: HashMap::new(),
+    };
+    reader.stream(text.as_ref(), path)?;
     let broken = reader.broken;
     Ok((turns, broken))
 }
@@ -102,4 +114,40 @@ fn an_export_that_was_cut_short_keeps_what_came_before_the_cut() {
     let messages = [json!({"uuid": "1", "sender": "human", "created_at": AT, "text": "rename it"})];
     let cut = format!("[{}, {{\"uuid\": \"t", json!({"uuid": "s", "chat_messages": messages}));
     assert_eq!(read(cut).unwrap(), (vec!["claude-desktop rename it: ".into()], 1));
+}
+
+#[test]
+fn records_that_claude_code_writes_again_make_no_second_turn() {
+    assert_eq!(read(claude_code().repeat(2)).unwrap(), read(claude_code()).unwrap());
+}
+
+#[test]
+fn a_codex_subagents_call_belongs_to_its_parents_turn_even_on_another_day() {
+    let event = |second: u8, payload: Value| json!({"type": "event_msg", "timestamp": format!("2026-01-01T00:00:0{second}Z"), "payload": payload});
+    let call = |second, tool: &str| {
+        event(
+            second,
+            json!({"type": "mcp_tool_call_end", "call_id": tool, "invocation": {"server": "files", "tool": tool}}),
+        )
+    };
+    let says = |second, text: &str| event(second, json!({"type": "user_message", "message": text}));
+    let (folder, source) =
+        (tempfile::tempdir().unwrap(), json!({"subagent": {"thread_spawn": {"parent_thread_id": "p"}}}));
+    let child = [
+        json!({"type": "session_meta", "payload": {"id": "c", "source": source}}),
+        call(3, "own"),
+        says(3, "task"),
+        call(4, "delegated"),
+    ];
+    std::fs::create_dir_all(folder.path().join("2026/01/02")).unwrap();
+    std::fs::write(folder.path().join("2026/01/02/rollout-c.jsonl"), lines(&child)).unwrap();
+    let parent = [
+        json!({"type": "session_meta", "payload": {"id": "p"}}),
+        says(0, "one"),
+        call(1, "own"),
+        says(2, "two"),
+        says(5, "three"),
+    ];
+    let (turns, _) = read_at(lines(&parent), &folder.path().join("2026/01/01/rollout-p.jsonl")).unwrap();
+    assert_eq!(turns, ["codex one: files/own", "codex two: files/delegated", "codex three: "]);
 }

@@ -10,12 +10,20 @@ use crate::intents::suite::{IN_CONTEXT, NONE};
 use crate::routing::gist::Gist;
 use crate::routing::text::{Phrasing, printable};
 
+/// In the list `harvested`, this follows the fingerprint of a request that was added for review.
+pub const TO_DECIDE: char = '?';
+/// This follows it once the request has been decided and added again.
+const DECIDED: char = '+';
+
 pub struct Known<'a> {
     /// The entries that are tested, by each of their fingerprints.
     tested: HashMap<String, &'a Value>,
     unreviewed: HashSet<String>,
     recorded: HashSet<&'a str>,
-    gists: HashSet<Gist>,
+    /// What the entries with each gist expect. An unreviewed one expects nothing.
+    gists: HashMap<Gist, Vec<&'a str>>,
+    /// How many unreviewed entries have not been decided since.
+    pub undecided: usize,
     /// How many tested entries expect each tool.
     pub counts: HashMap<String, usize>,
 }
@@ -39,11 +47,19 @@ impl<'a> Known<'a> {
         let (tested, unreviewed) = (file.list("intents").iter().chain(file.list(IN_CONTEXT)), file.list("unreviewed"));
         let mut counts = HashMap::new();
         tested.clone().for_each(|entry| *counts.entry(expected(entry).to_owned()).or_default() += 1);
+        let mut gists = HashMap::<_, Vec<_>>::new();
+        for (entry, query) in tested.clone().chain(unreviewed).filter_map(|entry| Some((entry, lone_query(entry)?))) {
+            gists.entry(Gist::of(query)).or_default().push(expected(entry));
+        }
+        let marks = file.list("harvested").iter().filter_map(Value::as_str);
+        let recorded: HashSet<&str> = marks.flat_map(str::split_whitespace).collect();
+        let is_decided = |entry| fingerprints(entry).any(|print| recorded.contains(&*format!("{print}{DECIDED}")));
         Self {
-            gists: tested.clone().chain(unreviewed).filter_map(lone_query).map(Gist::of).collect(),
             tested: tested.flat_map(|entry| fingerprints(entry).map(move |print| (print, entry))).collect(),
             unreviewed: unreviewed.iter().flat_map(fingerprints).collect(),
-            recorded: file.list("harvested").iter().filter_map(Value::as_str).flat_map(str::split_whitespace).collect(),
+            undecided: unreviewed.iter().filter(|entry| !is_decided(entry)).count(),
+            recorded,
+            gists,
             counts,
         }
     }
@@ -52,12 +68,22 @@ impl<'a> Known<'a> {
         request.phrasings.iter().map(Phrasing::to_string)
     }
 
-    pub fn has(&self, request: &Request) -> bool {
+    fn awaited_review(&self, print: &str) -> bool {
+        self.unreviewed.contains(print) || self.recorded.contains(&*format!("{print}{TO_DECIDE}"))
+    }
+
+    /// A like phrasing stands for a request that a person has `settled` only if it expects the same tool.
+    pub fn has(&self, request: &Request, settled: Option<&Expectation>) -> bool {
         let is_known = |print: String| {
-            self.recorded.contains(&*print) || self.tested.contains_key(&print) || self.unreviewed.contains(&print)
+            self.recorded.contains(&*print) || self.tested.contains_key(&print) || self.awaited_review(&print)
         };
+        let alike = self.gists.get(&Gist::of(&request.query)).filter(|_| request.history.is_empty());
         Self::prints(request).any(is_known)
-            || (request.history.is_empty() && self.gists.contains(&Gist::of(&request.query)))
+            || alike.is_some_and(|tools| settled.is_none_or(|own| tools.contains(&own.name())))
+    }
+
+    pub fn lists_as_unreviewed(&self, request: &Request) -> bool {
+        Self::prints(request).any(|print| self.unreviewed.contains(&print))
     }
 
     pub fn tests(&self, request: &Request) -> bool {
@@ -66,7 +92,7 @@ impl<'a> Known<'a> {
 
     /// The mark under which a request that waits for review is added once it is decided. It is added only once.
     pub fn mark_once_decided(&self, request: &Request) -> Option<String> {
-        let mark = format!("{}+", Self::prints(request).find(|print| self.unreviewed.contains(print))?);
+        let mark = format!("{}{DECIDED}", Self::prints(request).find(|print| self.awaited_review(print))?);
         (!self.tests(request) && !self.recorded.contains(&*mark)).then_some(mark)
     }
 
@@ -79,8 +105,12 @@ impl<'a> Known<'a> {
             .ground
             .filter(|_| wanted.is_confirmed() && expected(entry) != wanted.name() && !is_allowed)?
             .in_words();
-        let [query, old, new] =
-            [entry["query"].as_str()?, expected(entry), wanted.name()].map(|text| printable(text, 80));
-        Some(format!("\"{query}\" expects {old} in the file, but its right tool is now {new} ({why})."))
+        let [query, old, own, new] =
+            [entry["query"].as_str()?, expected(entry), &request.query, wanted.name()].map(|text| printable(text, 80));
+        let whose = match Phrasing::of(&own) == Phrasing::of(&query) {
+            true => "its right tool".into(),
+            false => format!("the right tool of \"{own}\", which is like it,"),
+        };
+        Some(format!("\"{query}\" expects {old} in the file, but {whose} is now {new} ({why})."))
     }
 }

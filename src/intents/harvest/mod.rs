@@ -14,7 +14,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use self::gather::Sightings;
-use self::known::Known;
+use self::known::{Known, TO_DECIDE};
 use self::request::{Expectation, Request};
 use super::file::{Addition, IntentsFile};
 use super::suite::{IN_CONTEXT, NONE};
@@ -137,12 +137,12 @@ impl Harvest {
         all.extend(near_misses.into_iter().map(|request| self.decide(request, options, must_pick)));
 
         let (mut counts, mut confirmed) = (known.counts.clone(), HashMap::<String, usize>::new());
-        let (mut unreviewed, mut chosen) = (file.list("unreviewed").len(), Vec::new());
+        let (mut unreviewed, mut chosen) = (known.undecided, Vec::new());
         for (request, expected) in all {
             let settled = expected.as_ref().ok().filter(|expected| expected.is_confirmed());
             summary.conflicts.extend(settled.and_then(|expected| known.conflict(request, expected)));
             let mark = settled.and_then(|_| known.mark_once_decided(request));
-            if mark.is_none() && known.has(request) {
+            if mark.is_none() && known.has(request, settled) {
                 settled
                     .filter(|_| known.tests(request))
                     .inspect(|own| *confirmed.entry(own.name().into()).or_default() += 1);
@@ -164,7 +164,10 @@ impl Harvest {
             }
             *count += 1;
             settled.inspect(|own| *counts.entry(own.name().into()).or_default() += 1);
-            chosen.push(((request, expected), mark.unwrap_or_else(|| request.phrasings[0].to_string())));
+            unreviewed = unreviewed.saturating_sub(usize::from(known.lists_as_unreviewed(request)));
+            let mut mark = mark.unwrap_or_else(|| request.phrasings[0].to_string());
+            mark.extend(expected.is_err().then_some(TO_DECIDE));
+            chosen.push(((request, expected), mark));
         }
         chosen
     }

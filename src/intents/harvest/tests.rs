@@ -112,3 +112,23 @@ fn a_label_that_contradicts_the_file_is_named() {
         ["\"purge it\" expects a in the file, but its right tool is now b (labelled in a review)."]
     );
 }
+
+#[test]
+fn a_like_phrasing_with_another_label_is_added_and_one_with_the_same_is_not() {
+    let (file, _) = harvest("", Options::default(), vec![("delete tmp/x", labelled("a"))]);
+    let later = vec![("delete legal/y", labelled("b")), ("delete tmp/z", labelled("a"))];
+    assert_eq!(shown(&harvest(file.text(), Options::default(), later).0, "intents"), "delete tmp/x=a delete legal/y=b");
+}
+
+#[test]
+fn a_decided_request_is_added_though_its_entry_was_deleted_and_makes_room_if_it_was_not() {
+    let (one, disputed) = (Options { limit: 1, ..Options::default() }, Pair { label: None, ..labelled("a") });
+    let turns = Vec::from(["p", "q", "r", "s"].map(|word| (word, disputed.clone())));
+    let (file, _) = harvest("", one, turns.clone());
+    let later = [vec![("p", labelled("a"))], turns[1..].to_vec()].concat();
+    let (kept, _) = harvest(file.text(), one, later.clone());
+    assert_eq!((shown(&kept, "intents"), shown(&kept, "unreviewed")), ("p=a".into(), "p=? q=? r=? s=?".into()));
+    assert_eq!(harvest(kept.text(), one, later.clone()).0.text(), kept.text());
+    let (tidied, _) = harvest(&format!("harvested: {}\n", json!(file.list("harvested"))), one, later);
+    assert_eq!((shown(&tidied, "intents"), shown(&tidied, "unreviewed")), ("p=a".into(), "s=?".into()));
+}

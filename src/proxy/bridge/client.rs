@@ -9,7 +9,13 @@ use hyper::{HeaderMap, Method, StatusCode};
 use reqwest::{Response, Url, redirect};
 
 use crate::proxy::remote::{EVENT_STREAM, Remote, cause, is_credential};
-use crate::sse::{Event, Lexer};
+use crate::sse::{Event, Kind, Lexer};
+
+const PAUSES: [Duration; 3] = [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(2)];
+
+fn is_about_certificate(error: &reqwest::Error) -> bool {
+    cause(error).contains("certificate")
+}
 
 pub struct Client {
     pub remote: Remote,
@@ -28,28 +34,57 @@ impl Client {
             let is_followed = keeps_message && attempt.url().origin() == origin && attempt.previous().len() < 5;
             if is_followed { attempt.follow() } else { attempt.stop() }
         });
-        let http =
-            remote.client().redirect(redirects).default_headers(headers).connect_timeout(Duration::from_secs(10));
+        // A balancer may pin a caller to one replica by a cookie.
+        let http = remote
+            .client()
+            .cookie_store(true)
+            .redirect(redirects)
+            .default_headers(headers)
+            .connect_timeout(Duration::from_secs(10));
         Ok(Self { http: http.build().context("cannot set up HTTPS")?, remote, has_credentials })
     }
 
-    pub async fn ask(&self, method: Method, url: Url, mut headers: HeaderMap, body: Bytes) -> Result<Response, String> {
+    pub async fn ask(&self, method: Method, url: Url, headers: HeaderMap, body: Bytes) -> Result<Response, String> {
+        self.request(method, url, headers, body).await.map_err(|error| self.failure(error))
+    }
+
+    async fn request(
+        &self,
+        method: Method,
+        url: Url,
+        mut headers: HeaderMap,
+        body: Bytes,
+    ) -> reqwest::Result<Response> {
         let is_post = method == Method::POST;
         let accepted = if is_post { "application/json, text/event-stream" } else { EVENT_STREAM };
         headers.insert(header::ACCEPT, HeaderValue::from_static(accepted));
         let request = self.http.request(method, url).headers(headers);
         let request =
             if is_post { request.header(header::CONTENT_TYPE, "application/json").body(body) } else { request };
-        request.send().await.map_err(|error| self.failure(error))
+        request.send().await
+    }
+
+    /// For a request that changes nothing. A host would try an HTTP server again, but it gives a stdio server up.
+    pub async fn post_patiently(&self, headers: HeaderMap, body: Bytes) -> Result<Response, String> {
+        let post = || self.request(Method::POST, self.remote.0.clone(), headers.clone(), body.clone());
+        for pause in PAUSES {
+            match post().await {
+                Ok(reply) if matches!(reply.status().as_u16(), 408 | 429 | 500 | 502..=504) => {}
+                Err(error) if !is_about_certificate(&error) => {}
+                outcome => return outcome.map_err(|error| self.failure(error)),
+            }
+            tokio::time::sleep(pause).await;
+        }
+        post().await.map_err(|error| self.failure(error))
     }
 
     pub fn failure(&self, error: reqwest::Error) -> String {
         if error.is_connect() {
-            return format!(
-                "cannot reach {}: {}. Check the address, and that the server runs.",
-                self.remote.shown(),
-                cause(&error.without_url())
-            );
+            let cure = match is_about_certificate(&error) {
+                true => "If its authority is a private one, name that certificate's file in NODE_EXTRA_CA_CERTS.",
+                false => "Check the address, and that the server runs.",
+            };
+            return format!("cannot reach {}: {}. {cure}", self.remote.shown(), cause(&error.without_url()));
         }
         self.broke_off(&format!(" ({})", cause(&error.without_url())))
     }
@@ -82,16 +117,26 @@ pub struct Events {
     reply: Response,
     unread: Bytes,
     data: Vec<u8>,
+    peeked: Option<Event>,
     pub lexer: Lexer,
 }
 
 impl Events {
     pub fn new(reply: Response) -> Self {
-        Self { reply, unread: Bytes::new(), data: Vec::new(), lexer: Lexer::default() }
+        Self { reply, unread: Bytes::new(), data: Vec::new(), peeked: None, lexer: Lexer::default() }
+    }
+
+    /// Whether the stream is the old transport's, which begins with the address to post to.
+    pub async fn begins_with_endpoint(&mut self) -> bool {
+        self.peeked = self.next().await;
+        matches!(self.peeked, Some((Kind::Endpoint, _)))
     }
 
     /// Absent when the stream ends or breaks.
     pub async fn next(&mut self) -> Option<Event> {
+        if let Some(event) = self.peeked.take() {
+            return Some(event);
+        }
         loop {
             let mut input = &self.unread[..];
             if let Some(event) = self.lexer.next_event(&mut input, &mut self.data) {

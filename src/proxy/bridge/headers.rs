@@ -75,10 +75,6 @@ fn expand(value: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Stri
 pub struct Mirrors(HashMap<String, Vec<(String, Vec<String>)>>);
 
 impl Mirrors {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     pub fn learn(&mut self, result: &Object) {
         for tool in result.get("tools").map(Node::items).into_iter().flatten().filter_map(Node::value) {
             let (mut found, mut schemas) = (Vec::new(), vec![(Vec::new(), &tool["inputSchema"])]);

@@ -112,12 +112,9 @@ impl Session {
         if self.replies.mirrors.borrow().derive(message).is_none() {
             return self.post(line, ticket, true).await;
         }
-        let has_listed = !self.replies.mirrors.borrow().is_empty();
         match self.post_alone(line, ticket).await {
-            // The host went by a cached list, so the bridge did not know which arguments to mirror. The call has not run.
-            Err(Problem(_, Some(error)))
-                if !has_listed && method == "tools/call" && error.contains(HEADER_MISMATCH) =>
-            {
+            // The bridge has not seen the current list, and so did not know which arguments to mirror. The call has not run.
+            Err(Problem(_, Some(error))) if method == "tools/call" && error.contains(HEADER_MISMATCH) => {
                 let meta = message.child("params").get("_meta").map_or("{}", json::Node::raw);
                 let id = crate::system::unique_id();
                 let list = format!(
@@ -132,12 +129,13 @@ impl Session {
 
     /// In the newer protocol, which has no session.
     async fn post_alone(&self, line: &Bytes, ticket: &Ticket) -> Result<(), Problem> {
-        let headers =
-            json::object(&json::readable(line)).and_then(|message| self.replies.mirrors.borrow().derive(&message));
-        let reply = self
-            .client
-            .ask(Method::POST, self.client.remote.0.clone(), headers.unwrap_or_default(), line.clone())
-            .await?;
+        let text = json::readable(line);
+        let message = json::object(&text).unwrap_or_default();
+        let headers = self.replies.mirrors.borrow().derive(&message).unwrap_or_default();
+        let reply = match ["server/discover", "tools/list"].iter().any(|method| message.is("method", method)) {
+            true => self.client.post_patiently(headers, line.clone()).await?,
+            false => self.client.ask(Method::POST, self.client.remote.0.clone(), headers, line.clone()).await?,
+        };
         self.read(reply, None, ticket).await
     }
 
@@ -152,14 +150,19 @@ impl Session {
         self.client.ask(Method::POST, url.clone(), self.headers(link), line.clone()).await
     }
 
-    /// A 404 says that the session is unknown, so the message has not run and may be sent once more.
+    /// A 404, or a 400 about the session, says that it is unknown. The message has then not run, and may be sent once more.
     async fn post(self: &Rc<Self>, line: &Bytes, ticket: &Ticket, may_renew: bool) -> Result<(), Problem> {
         let link = self.link.borrow().clone();
         let may_renew = may_renew && !ticket.ids.is_empty() && (link.id.is_some() || link.endpoint.is_some());
         if !may_renew || !link.endpoint.as_ref().is_some_and(|(_, stream)| stream.is_closed()) {
             let reply = self.post_on(&link, line).await?;
-            if !may_renew || reply.status() != StatusCode::NOT_FOUND {
+            let status = reply.status();
+            if !may_renew || !matches!(status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST) {
                 return self.read(reply, Some(&link), ticket).await;
+            }
+            let body = reply.text().await.unwrap_or_default();
+            if status == StatusCode::BAD_REQUEST && !is_about_session(&body) {
+                return Err(self.refused(status, &body));
             }
         }
         // As a task of its own, it is not left half done if this request is cancelled.
@@ -189,19 +192,25 @@ impl Session {
 
     async fn initialize(&self, hello: &Bytes, ticket: &Ticket) -> Result<(), Problem> {
         self.replies.version.take();
-        let mut reply = self.post_on(&Link::default(), hello).await?;
-        let is_old = matches!(reply.status().as_u16(), 400 | 404 | 405);
-        let old =
-            if is_old { timeout(LONGEST_HANDSHAKE, self.open_old_transport()).await.ok().flatten() } else { None };
-        let link = Rc::new(match old {
-            Some(link) => {
-                reply = self.post_on(&link, hello).await?;
-                link
-            }
-            None => Link { id: reply.headers().get(SESSION).cloned(), endpoint: None, listener: None.into() },
-        });
+        let reply = self.client.post_patiently(HeaderMap::new(), hello.clone()).await?;
+        let (status, id) = (reply.status(), reply.headers().get(SESSION).cloned());
+        let link = Rc::new(Link { id, endpoint: None, listener: None.into() });
         self.link.replace(link.clone());
-        self.read(reply, Some(&link), ticket).await
+        let refused = if status.is_success() && has_type(reply.headers(), EVENT_STREAM) {
+            let mut events = Events::new(reply);
+            if !events.begins_with_endpoint().await {
+                self.follow(events, Some(&link), ticket).await;
+                return self.outcome(ticket);
+            }
+            self.client.refusal(status).into()
+        } else if matches!(status.as_u16(), 400 | 404 | 405) {
+            self.refused(status, &reply.text().await.unwrap_or_default())
+        } else {
+            return self.read(reply, Some(&link), ticket).await;
+        };
+        let link = Rc::new(timeout(LONGEST_HANDSHAKE, self.open_old_transport()).await.ok().flatten().ok_or(refused)?);
+        self.link.replace(link.clone());
+        self.read(self.post_on(&link, hello).await?, Some(&link), ticket).await
     }
 
     async fn open_old_transport(&self) -> Option<Link> {
@@ -257,12 +266,7 @@ impl Session {
     async fn read(&self, reply: Response, link: Option<&Link>, ticket: &Ticket) -> Result<(), Problem> {
         let status = reply.status();
         if !status.is_success() {
-            let body = reply.text().await.unwrap_or_default();
-            let error = json::messages(&body)
-                .first()
-                .and_then(|(_, message)| message.given("error"))
-                .map(|error| error.raw().into());
-            return Err(Problem(self.client.refusal(status), error.filter(|_| status != StatusCode::UNAUTHORIZED)));
+            return Err(self.refused(status, &reply.text().await.unwrap_or_default()));
         }
         match link.and_then(|link| link.endpoint.as_ref()) {
             _ if ticket.ids.is_empty() => {}
@@ -276,7 +280,20 @@ impl Session {
                 return if ticket.is_settled() { Ok(()) } else { Err(self.client.refusal(status).into()) };
             }
         }
+        self.outcome(ticket)
+    }
+
+    /// What has come of some requests once their stream has ended.
+    fn outcome(&self, ticket: &Ticket) -> Result<(), Problem> {
         if ticket.is_settled() { Ok(()) } else { Err(self.client.broke_off(" before its stream ended").into()) }
+    }
+
+    fn refused(&self, status: StatusCode, body: &str) -> Problem {
+        let error = json::messages(body)
+            .first()
+            .and_then(|(_, message)| message.given("error"))
+            .map(|error| error.raw().into());
+        Problem(self.client.refusal(status), error.filter(|_| status != StatusCode::UNAUTHORIZED))
     }
 
     /// Reads a request's stream, and takes it up again if it breaks and the server numbers its events.
@@ -309,6 +326,14 @@ impl Session {
                 self.client.ask(Method::DELETE, self.client.remote.0.clone(), self.headers(&link), Bytes::new()).await;
         }
     }
+}
+
+/// A refusal that answers a request by its id comes from behind the transport, so the request may have run.
+fn is_about_session(body: &str) -> bool {
+    let has_answered = json::messages(body)
+        .iter()
+        .any(|(_, message)| message.given("id").is_some_and(|id| id.raw() != "\"server-error\""));
+    !has_answered && ["session", "not initialized"].iter().any(|words| body.to_lowercase().contains(words))
 }
 
 async fn relay(events: &mut Events, replies: &Replies, is_done: impl Fn() -> bool) {

@@ -301,11 +301,14 @@ impl Tap {
             return sink.dropped(1);
         };
         let tools = entries.into_iter().filter_map(Tool::from_listing).collect();
-        if !self.pages.add(fetched_by, tools, cursor(result, "nextCursor")) {
+        let next = cursor(result, "nextCursor");
+        // An empty cursor is a cursor, but some servers end their list with one, and some hosts stop there.
+        let may_be_last = next.as_deref() == Some("");
+        if !self.pages.add(fetched_by, tools, next) {
             return sink.dropped(1);
         }
         self.pages_untold = true;
-        if self.pages.is_complete() {
+        if may_be_last || self.pages.is_complete() {
             self.tell_catalog(at, sink);
         }
     }
@@ -364,7 +367,7 @@ const CALL_IDS: [&str; 2] = ["claudecode/toolUseId", "callId"];
 const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
 
 fn cursor(object: &Object, key: &str) -> Option<String> {
-    object.get(key)?.label().filter(|cursor| !cursor.is_empty())
+    object.get(key)?.label()
 }
 
 fn request_state(object: &Object) -> Option<String> {

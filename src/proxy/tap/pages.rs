@@ -19,6 +19,9 @@ pub struct Pages(HashMap<Option<String>, Page>);
 impl Pages {
     /// False if the list is past the limit, and so is forgotten.
     pub fn add(&mut self, cursor: Option<String>, tools: Vec<Tool>, next: Option<String>) -> bool {
+        // Some hosts ask for the first page with an empty cursor.
+        let cursor =
+            cursor.filter(|own| !own.is_empty() || self.0.values().any(|page| page.next.as_ref() == Some(own)));
         if cursor.is_none() || self.0.len() >= MAX_PAGES {
             self.0.clear();
         }

@@ -205,7 +205,7 @@ impl Findings {
         let tools: Vec<&String> = pair.calls.iter().chain(right).collect();
         let then_and_now = pair.catalog.as_ref().and_then(|hash| catalogs.get(hash)).zip(self.latest.as_ref());
         let is_outdated = |name: &&String| match then_and_now.map(|(then, now)| (then.tool(name), now.tool(name))) {
-            Some((Some(then), Some(now))) => then.description != now.description,
+            Some((Some(then), Some(now))) => now.is_reworded_from(then),
             // If it is still called, some callers still see it.
             Some((Some(_), None)) => turns[0].at <= self.latest_since,
             _ => false,

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use super::Backend;
 use crate::config::UNRECORDED;
+use crate::hosts::{self, places::Places};
 use crate::providers::anthropic::{self, STUB_PREFIX};
 use crate::providers::dialect::{NO_SUCH_TOOL, Reply, Request, items};
 use crate::providers::offer::Offered;
@@ -23,6 +24,7 @@ use crate::shadow::ShadowError::{self, Failed};
 /// The oldest version that has been seen to keep to these flags and variables.
 const OLDEST: [u32; 3] = [2, 1, 358];
 const PATIENCE: Duration = Duration::from_secs(180);
+const PATIENCE_FOR_VERSION: Duration = Duration::from_secs(15);
 
 const FLAGS: [&str; 12] = [
     "--print",
@@ -57,18 +59,31 @@ fn unavailable(problem: impl std::fmt::Display) -> ShadowError {
     Cause::Program(problem.to_string()).of("Claude Code")
 }
 
+/// What a command has printed when it ends, or when it is killed for taking too long.
+fn output(command: &mut Command, patience: Duration) -> std::io::Result<String> {
+    let (mut file, mut printed, started) = (tempfile::tempfile()?, String::new(), Instant::now());
+    let mut child = command.stdout(file.try_clone()?).stderr(Stdio::null()).spawn()?;
+    while child.try_wait()?.is_none() {
+        if started.elapsed() > patience {
+            child.kill()?;
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    file.rewind().and_then(|()| file.read_to_string(&mut printed)).map(|_| printed)
+}
+
 impl ClaudeCode {
     pub fn find(model: &str) -> Result<Self, ShadowError> {
         let installed = |_| which::which(std::env::home_dir().unwrap_or_default().join(".local/bin/claude"));
         let program = which::which("claude")
             .or_else(installed)
             .map_err(|_| unavailable("`claude` is neither on PATH nor in ~/.local/bin"))?;
-        let output = Command::new(&program).arg("--version").stdin(Stdio::null()).output().map_err(unavailable)?;
-        let version: Vec<u32> = String::from_utf8_lossy(&output.stdout)
-            .split(['.', ' '])
-            .map_while(|part| part.trim().parse().ok())
-            .collect();
-        if version.as_slice() < OLDEST.as_slice() {
+        let printed = output(Command::new(&program).arg("--version").stdin(Stdio::null()), PATIENCE_FOR_VERSION);
+        let version: Vec<u32> =
+            printed.map_err(unavailable)?.split(['.', ' ']).map_while(|part| part.trim().parse().ok()).collect();
+        if version.is_empty() {
+            return Err(unavailable("`claude --version` gave no version"));
+        } else if version.as_slice() < OLDEST.as_slice() {
             let [major, minor, patch] = OLDEST;
             return Err(unavailable(format!(
                 "versions before {major}.{minor}.{patch} cannot be shown to send only the tools and the text. Run `claude update`."
@@ -86,7 +101,7 @@ impl ClaudeCode {
         std::fs::write(&listing, asked.offer.tools.iter().map(tool).collect::<Value>().to_string())?;
         let stub =
             json!({"mcpServers": {"s": {"command": crate::system::own_program()?, "args": ["stub-server", listing]}}});
-        let (mut input, mut output) = (tempfile::tempfile()?, tempfile::tempfile()?);
+        let mut input = tempfile::tempfile()?;
         input.write_all(asked.text.as_bytes())?;
         // It takes one message, so earlier calls are told of in that.
         for call in asked.refused.iter().filter_map(|reply| reply.call.as_ref()) {
@@ -101,22 +116,9 @@ impl ClaudeCode {
             asked.system_with(asked.must_pick).unwrap_or_else(|| "You are a helpful assistant.".into()),
         )?;
         claude.arg("--system-prompt-file").arg(system);
-        let mut claude = claude
-            .envs(VARIABLES)
-            .current_dir(folder.path())
-            .stdin(input)
-            .stdout(output.try_clone()?)
-            .stderr(Stdio::null())
-            .spawn()?;
-        let started = Instant::now();
-        while claude.try_wait()?.is_none() {
-            if started.elapsed() > PATIENCE {
-                claude.kill()?;
-            }
-            std::thread::sleep(Duration::from_millis(20));
-        }
-        let mut printed = String::new();
-        output.rewind().and_then(|()| output.read_to_string(&mut printed))?;
+        // Its settings are not read, but a gateway that they name must not be bypassed.
+        let own = Places::here().map(|places| hosts::claude_code::environment(&places)).unwrap_or_default();
+        let printed = output(claude.envs(own).envs(VARIABLES).current_dir(folder.path()).stdin(input), PATIENCE)?;
         Ok(printed.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
     }
 }

@@ -58,7 +58,11 @@ impl Client {
             // Providers refuse an empty list of tools, and a choice among none.
             members.retain(|key, _| !key.contains("tool"));
         }
-        let request = self.http.post(self.endpoint.url.clone()).headers(self.endpoint.headers.clone());
+        let mut url = self.endpoint.url.clone();
+        if self.quirks.contains(&Quirk::Responses) {
+            url.set_path(&url.path().replace("/chat/completions", "/responses"));
+        }
+        let request = self.http.post(url).headers(self.endpoint.headers.clone());
         let unreachable = |was_sent: bool| {
             asked.unanswered.set(asked.unanswered.get() + u64::from(was_sent));
             Setback::Unavailable(Cause::Unreachable)
@@ -69,6 +73,7 @@ impl Client {
             .send()
             .map_err(|error| unreachable(!error.is_connect()))?;
         let (status, wait) = (response.status(), asked_wait(&response));
+        let should_retry = response.headers().get("x-should-retry").map(|value| value == "true");
         let mut bytes = Vec::new();
         response.take(LARGEST_REPLY).read_to_end(&mut bytes).map_err(|_| unreachable(true))?;
         let body: Value = serde_json::from_slice(&bytes).unwrap_or_default();
@@ -77,7 +82,18 @@ impl Client {
         }
         // OpenRouter can answer 200 with an error inside.
         let inner = body["error"]["code"].as_u64().and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok());
-        Err(self.setback(inner.filter(|_| status.is_success()).unwrap_or(status), &body, wait, asked))
+        Err(
+            match (
+                self.setback(inner.filter(|_| status.is_success()).unwrap_or(status), &body, wait, asked),
+                should_retry,
+            ) {
+                (Setback::Failed(status), Some(true)) => {
+                    Setback::Unavailable(Cause::Outage { status, retry_after: wait })
+                }
+                (Setback::Unavailable(Cause::Outage { status, .. }), Some(false)) => Setback::Failed(status),
+                (setback, _) => setback,
+            },
+        )
     }
 
     fn setback(&self, status: StatusCode, body: &Value, wait: Option<Duration>, asked: &Request) -> Setback {
@@ -97,6 +113,10 @@ impl Client {
             .find_map(|detail| seconds(detail["retryDelay"].as_str()?.trim_end_matches('s')));
         let (code, status) = (status.as_u16(), seen);
         Setback::Unavailable(match code {
+            // Ollama could not read what its model wrote for this one question.
+            500 if says(&["parsing tool call", "parse tool call", "xml syntax error"]) => {
+                return Setback::Failed(status);
+            }
             403 if says(&["flagged", "moderation"]) => return Setback::Failed(status),
             400 | 402 | 403 | 429 if is_spent || code == 402 => Cause::QuotaSpent { status },
             401 | 403 => Cause::KeyRefused { status },
