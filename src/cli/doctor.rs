@@ -11,6 +11,7 @@ use crate::monitor::{daemon, otlp};
 use crate::routing::text::{counted, printable};
 use crate::setup::checkup::{Check, Checkup, describe};
 use crate::setup::plan::targets;
+use crate::setup::probe::{self, Probe};
 use crate::setup::shadows;
 use crate::spool;
 use crate::store::Store;
@@ -33,7 +34,7 @@ pub async fn run() -> Result<ExitCode> {
         }
     };
     let (mut sections, mut own) = (Vec::new(), Vec::new());
-    if !add_hosts(&home, &store, &mut sections).await? {
+    if !add_hosts(&home, &settings, &store, &mut sections).await? {
         own.push(Check::problem("no server is wrapped", "Run `routewatch init`."));
     }
     own.push(monitor(&home, &settings, &store).await?);
@@ -72,12 +73,19 @@ pub async fn run() -> Result<ExitCode> {
 }
 
 /// Returns whether any server is wrapped.
-async fn add_hosts(home: &Home, store: &Store, sections: &mut Vec<(&str, Vec<Check>)>) -> Result<bool> {
+async fn add_hosts(
+    home: &Home,
+    settings: &Settings,
+    store: &Store,
+    sections: &mut Vec<(&str, Vec<Check>)>,
+) -> Result<bool> {
     let (places, activity) = (Places::here()?, store.activity().await?);
-    let mut checkup = Checkup { home, places: &places, activity: &activity, wrapped: Vec::new() };
+    let mut checkup = Checkup { home, places: &places, activity: &activity, wrapped: Vec::new(), listed: Vec::new() };
     for host in hosts::ALL {
         sections.push((host.title, checkup.host(host, &targets(host, &places, false))?));
     }
+    checkup.listed.retain(|probe| !settings.privacy.excludes_server(probe.name()));
+    sections.push(("Stored catalogues", refresh(&checkup.listed, &places, settings, store).await?));
     let is_listed = |host: Option<&str>, server: &str| {
         checkup.wrapped.iter().any(|(id, name)| host.is_none_or(|host| host == *id) && name == server)
     };
@@ -92,6 +100,25 @@ async fn add_hosts(home: &Home, store: &Store, sections: &mut Vec<(&str, Vec<Che
     };
     sections.push(("Seen, but wrapped in no config that routewatch knows", unlisted.map(other).collect()));
     Ok(!checkup.wrapped.is_empty() || !activity.traffic.is_empty())
+}
+
+/// No wire shows when an unwrapped server changes its tools, so it is asked again.
+async fn refresh(probes: &[Probe], places: &Places, settings: &Settings, store: &Store) -> Result<Vec<Check>> {
+    let mut checks = Vec::new();
+    if !probes.is_empty() {
+        crate::system::notice(format!("listing the tools of {}", counted(probes.len(), "unwrapped server")));
+    }
+    for (probe, listed) in probes.iter().zip(probe::run(probes, places, &settings.privacy).await) {
+        let name = probe.title();
+        checks.push(match listed {
+            Ok(listed) if store.add_catalog(&listed).await? => {
+                Check::fine(format!("{name}: was stale, and has been refreshed"))
+            }
+            Ok(_) => Check::fine(format!("{name}: up to date")),
+            Err(error) => Check::problem(format!("{name}: may be stale"), format!("{error:#}")),
+        });
+    }
+    Ok(checks)
 }
 
 async fn storage(home: &Home, store: &Store) -> Result<Vec<Check>> {

@@ -21,7 +21,7 @@ const LONGEST_PAYLOAD: u64 = 64 << 20;
 /// Record a host's prompt, tool call or stop. The host runs this, with its payload on stdin
 #[derive(Args)]
 pub struct Hook {
-    /// claude-code, cursor, gemini, codex or vscode. The payload outranks it
+    /// claude-code, cursor, gemini, codex, vscode or devin. The payload outranks it
     host: Option<String>,
     /// In place of ROUTEWATCH_HOME, which a host may not pass on
     #[arg(long, value_name = "FOLDER")]

@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tokio::sync::mpsc;
 
 use super::{home_and_settings, print};
-use crate::config::Settings;
+use crate::config::{Home, Settings};
 use crate::hosts::Host;
 use crate::hosts::places::Places;
 use crate::hosts::transcripts::{self, Reader};
@@ -20,9 +20,9 @@ use crate::system::{notice, timestamp};
 
 const TURNS_PER_CHANGE: usize = 500;
 const FORMATS: &str =
-    "a Claude Code, Codex or Gemini CLI transcript, or a claude.ai export (its conversations.json or zip)";
+    "a Claude Code, Codex, Gemini CLI or Copilot CLI transcript, or a claude.ai export (its conversations.json or zip)";
 
-/// Add past turns from Claude Code, Codex or Gemini CLI transcripts, or from a claude.ai export
+/// Add past turns from Claude Code, Codex, Gemini CLI or Copilot CLI transcripts, or from a claude.ai export
 #[derive(Args)]
 pub struct Import {
     /// Files or folders [default: those hosts' own folders]
@@ -42,32 +42,41 @@ struct Files {
 impl Import {
     pub async fn run(self) -> Result<()> {
         let (home, settings) = home_and_settings()?;
-        let roots = if self.paths.is_empty() { transcripts::default_folders(&Places::here()?) } else { self.paths };
-        ensure!(!roots.is_empty(), "found no host's history here; name {FORMATS}");
-        let mut files = Vec::new();
-        for root in roots {
-            let is_folder = root.metadata().with_context(|| format!("cannot read {}", root.display()))?.is_dir();
-            let found = if is_folder { transcripts::files_in(&root) } else { vec![root] };
-            files.extend(found.into_iter().map(|file| (file, !is_folder)));
-        }
         let store = Store::current(&home, &settings.store).await?;
-        let key = home.argument_key().context("cannot write to routewatch's home")?;
-        let (sender, mut receiver) = mpsc::channel(TURNS_PER_CHANGE);
-        let reading = tokio::task::spawn_blocking(move || read(&files, key, &settings, &sender));
-        let (mut turns, mut batch) = (Imported::default(), Vec::new());
-        while receiver.recv_many(&mut batch, TURNS_PER_CHANGE).await > 0 {
-            store.import(std::mem::take(&mut batch), &mut turns).await?;
+        let (turns, failures) = add(self.paths, &home, settings, &store).await?;
+        print(missing_catalogs(&store).await?)?;
+        if let Some(oldest) = turns.oldest {
+            let day = &timestamp(oldest)[..10];
+            print(format!("\nFor the report: routewatch serve --once && routewatch report --since {day}\n"))?;
         }
-        let files = reading.await?;
-        files.failures.iter().for_each(notice);
-        if files.read == 0 {
-            bail!("nothing was imported; name {FORMATS}");
-        }
-        print(summary(&files, &turns))?;
-        print(next_steps(&store, &turns).await?)?;
-        ensure!(files.failures.is_empty(), "{} could not be imported", counted(files.failures.len(), "file"));
+        ensure!(failures == 0, "{} could not be imported", counted(failures, "file"));
         Ok(())
     }
+}
+
+/// Imports files and folders, or else the hosts' own, and says how it went. It also returns how many files failed.
+pub async fn add(paths: Vec<PathBuf>, home: &Home, settings: Settings, store: &Store) -> Result<(Imported, usize)> {
+    let roots = if paths.is_empty() { transcripts::default_folders(&Places::here()?) } else { paths };
+    ensure!(!roots.is_empty(), "found no host's history here; name {FORMATS}");
+    let mut files = Vec::new();
+    for root in roots {
+        let is_folder = root.metadata().with_context(|| format!("cannot read {}", root.display()))?.is_dir();
+        let found = if is_folder { transcripts::files_in(&root) } else { vec![root] };
+        files.extend(found.into_iter().map(|file| (file, !is_folder)));
+    }
+    let key = home.argument_key().context("cannot write to routewatch's home")?;
+    let (sender, mut receiver) = mpsc::channel(TURNS_PER_CHANGE);
+    let reading = tokio::task::spawn_blocking(move || read(&files, key, &settings, &sender));
+    let (mut turns, mut batch) = (Imported::default(), Vec::new());
+    while receiver.recv_many(&mut batch, TURNS_PER_CHANGE).await > 0 {
+        store.import(std::mem::take(&mut batch), &mut turns).await?;
+    }
+    let files = reading.await?;
+    files.failures.iter().for_each(notice);
+    if files.read == 0 {
+        bail!("nothing was imported; name {FORMATS}");
+    }
+    print(summary(&files, &turns)).map(|()| (turns, files.failures.len()))
 }
 
 /// Each file comes with whether the user named it, in which case it must be a transcript.
@@ -140,24 +149,16 @@ fn summary(files: &Files, turns: &Imported) -> String {
     )
 }
 
-async fn next_steps(store: &Store, turns: &Imported) -> Result<String> {
-    let mut text = String::new();
+pub async fn missing_catalogs(store: &Store) -> Result<String> {
     let servers = store.servers().await?;
     let bare: Vec<String> =
         servers.iter().filter(|server| server.catalog.is_none()).map(|server| printable(&server.name, 80)).collect();
-    if !bare.is_empty() {
-        text += &format!(
-            "\nTranscripts hold no tool descriptions, and no catalogue is stored for: {}.\n\
-             To get one, wrap the server under that name (`routewatch init` does, if it is a local one) and start its\n\
-             host once. Its turns wait until then.\n",
-            bare.join(", ")
-        );
+    if bare.is_empty() {
+        return Ok(String::new());
     }
-    if let Some(oldest) = turns.oldest {
-        text += &format!(
-            "\nFor the report: routewatch serve --once && routewatch report --since {}\n",
-            &timestamp(oldest)[..10]
-        );
-    }
-    Ok(text)
+    Ok(format!(
+        "\nTranscripts hold no tool descriptions, and no catalogue is stored for: {}.\n\
+         `routewatch init --check` or `routewatch catalog NAME` stores one. Its turns wait until then.\n",
+        bare.join(", ")
+    ))
 }

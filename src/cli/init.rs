@@ -1,13 +1,15 @@
+use std::io::{IsTerminal, stdin};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::print;
+use super::{first_look, print};
 use crate::config::{Home, Settings};
 use crate::hosts::places::Places;
-use crate::hosts::{self, Host};
-use crate::routing::text::counted;
+use crate::hosts::{self, Host, add_ons};
+use crate::routing::text::{counted, printable};
+use crate::setup::probe::{Probe, Role};
 use crate::setup::undo::Undo;
 use crate::setup::{Program, plan};
 use crate::system::notice;
@@ -19,7 +21,7 @@ const CAPTURE: &str = "has no hook that routewatch can rely on, so its servers g
 /// Wrap your hosts' MCP servers and register routewatch's hooks. It shows the change and asks first
 #[derive(Args)]
 pub struct Init {
-    /// Only this host: claude-desktop, claude-code, cursor, vscode, gemini, codex or windsurf. May be repeated
+    /// Only this host: claude-desktop, claude-code, cursor, vscode, gemini, codex or windsurf (Devin). May be repeated
     #[arg(long, value_name = "HOST", value_parser = hosts::parse)]
     host: Vec<&'static Host>,
     /// Also change the files that the project in this folder shares with its team, such as .mcp.json
@@ -31,7 +33,13 @@ pub struct Init {
     /// Take out what init put in
     #[arg(long)]
     undo: bool,
-    /// Do not ask
+    /// Start each server once. An entry is then wrapped only if it lists its tools, and plugins' and shared servers are measured too
+    #[arg(long, conflicts_with = "undo")]
+    check: bool,
+    /// Add the hosts' histories afterwards, and show the report
+    #[arg(long, conflicts_with = "undo")]
+    import: bool,
+    /// Do not ask. Without --check and --import, no server is started and nothing is imported
     #[arg(long, short)]
     yes: bool,
 }
@@ -68,6 +76,20 @@ fn what_is_recorded(home: &Home, places: &Places) -> Result<String> {
     ))
 }
 
+fn say_what_is_left(changed: &[&plan::Target], backups: &str) -> Result<()> {
+    let mut steps: Vec<String> = changed.iter().map(|target| format!("  - {}\n", target.host.after_init)).collect();
+    steps.dedup();
+    if steps.is_empty() {
+        return Ok(());
+    }
+    print(format!(
+        "Changed {}. Backups are in {backups}, and `routewatch init --undo` takes the change out.\n\nStill to do:\n{}  \
+         - Ask your host for something, then run `routewatch doctor`. `routewatch import` adds your history.\n",
+        counted(changed.len(), "file"),
+        steps.concat()
+    ))
+}
+
 impl Init {
     pub fn run(self) -> Result<()> {
         let home = Home::locate()?;
@@ -81,53 +103,94 @@ impl Init {
         self.host.is_empty() || self.host.iter().any(|chosen| chosen.id == host)
     }
 
-    fn put_in(&self, home: &Home, run: &mut Run) -> Result<()> {
-        let init = plan::Init {
-            home,
-            program: &Program::this(home)?,
-            changes_shared: self.project,
-            logins: Default::default(),
-        };
+    fn targets(&self, home: &Home, places: &Places) -> Result<Vec<plan::Target>> {
         let hosts = hosts::ALL.into_iter().filter(|host| self.covers(host.id));
-        let mut targets: Vec<plan::Target> =
-            hosts.flat_map(|host| plan::targets(host, &run.places, !self.host.is_empty())).collect();
+        let mut targets: Vec<_> = hosts.flat_map(|host| plan::targets(host, places, !self.host.is_empty())).collect();
+        targets.extend(plan::changed_before(home)?.into_iter().filter(|target| self.covers(target.host.id)));
         let mut paths = std::collections::HashSet::new();
         targets.retain(|target| paths.insert(target.path.clone()));
+        Ok(targets)
+    }
+
+    /// Names the servers that no config holds, and returns those of them that can be listed.
+    fn add_ons(&self, places: &Places) -> Result<Vec<Probe>> {
+        let mut probes = Vec::new();
+        for host in hosts::ALL.into_iter().filter(|host| self.covers(host.id)) {
+            let plugins = plan::plugins(host, places);
+            let listed = plugins.iter().map(|probe| (probe.title(), "it is a plugin's; --check measures it as it is"));
+            let line = |(name, why): (String, &str)| format!("  leave {}: {why}\n", printable(&name, 200));
+            let lines: String = listed.chain(add_ons::unwatched(host, places)).map(line).collect();
+            if !lines.is_empty() {
+                print(format!("{}: add-ons\n{lines}\n", host.title))?;
+            }
+            probes.extend(plugins);
+        }
+        Ok(probes)
+    }
+
+    fn put_in(&self, home: &Home, run: &mut Run) -> Result<()> {
+        let (places, program) = (&run.places.clone(), &Program::this(home)?);
+        let (changes_shared, logins) = (self.project, Default::default());
+        let mut init = plan::Init { home, places, failed: Vec::new(), program, changes_shared, logins };
+        let targets = self.targets(home, places)?;
         if targets.is_empty() {
             return print("Found no host's config. Add a server to your host first, or name the host with --host.\n");
         }
-        let (mut due, mut capturing) = (Vec::new(), Vec::new());
+        let (mut due, mut capturing, mut probes) = (Vec::new(), Vec::new(), Vec::new());
         for target in &targets {
             let Some(plan) = run.attempt(&target.path, init.plan(target)) else { continue };
             run.show(target.host.title, &target.path, plan.changes.iter().chain(&plan.remarks))?;
             capturing.extend(plan.captures.then(|| format!("{} {CAPTURE}", target.host.title)));
             due.extend((!plan.changes.is_empty()).then_some(target));
+            probes.extend(plan.probes);
         }
+        probes.extend(self.add_ons(places)?);
         if due.is_empty() {
             print("Nothing to change.\n")?;
-            return super::offer::language_model(home, !self.yes && !self.dry_run);
-        }
-        let recorded = what_is_recorded(home, &run.places)?;
-        capturing.dedup();
-        capturing
-            .iter()
-            .chain([&recorded])
-            .try_for_each(|paragraph| print(format!("{}\n\n", textwrap::fill(paragraph, 110))))?;
-        let hosts: Vec<&Host> = due.iter().map(|target| target.host).collect();
-        if !self.confirm(&hosts, due.len())? {
+        } else if !self.agrees_to(&due, capturing, what_is_recorded(home, places)?)? {
             return Ok(());
         }
-        due.retain(|target| run.attempt(&target.path, init.apply(target)).is_some());
-        let mut steps: Vec<String> = due.iter().map(|target| format!("  - {}\n", target.host.after_init)).collect();
-        steps.dedup();
-        print(format!(
-            "Changed {}. Backups are in {}, and `routewatch init --undo` takes the change out.\n\nStill to do:\n{}  \
-             - Ask your host for something, then run `routewatch doctor`. `routewatch import` adds your history.\n",
-            counted(due.len(), "file"),
-            run.places.show(&home.setup()),
-            steps.concat()
-        ))?;
-        super::offer::language_model(home, !self.yes)
+        let is_checked = !probes.is_empty() && self.may_start(&probes)?;
+        if is_checked {
+            init.failed = first_look::list(home, places, probes)?;
+        }
+        due.retain(|target| run.attempt(&target.path, init.apply(target)) == Some(true));
+        say_what_is_left(&due, &places.show(&home.setup()))?;
+        super::offer::language_model(home, !self.yes && !self.dry_run)?;
+        let question = "\nAdd your hosts' histories, and show what they say about routing?";
+        let imports = first_look::has_history(places) && self.wants(self.import, question)?;
+        if is_checked || imports { first_look::show(imports) } else { Ok(()) }
+    }
+
+    fn agrees_to(&self, due: &[&plan::Target], mut paragraphs: Vec<String>, recorded: String) -> Result<bool> {
+        paragraphs.dedup();
+        paragraphs.push(recorded);
+        paragraphs.iter().try_for_each(|paragraph| print(format!("{}\n\n", textwrap::fill(paragraph, 110))))?;
+        self.confirm(&Vec::from_iter(due.iter().map(|target| target.host)), due.len())
+    }
+
+    /// The plan has shown only the commands that it wraps.
+    fn may_start(&self, probes: &[Probe]) -> Result<bool> {
+        let list = |role: Role, title: &str| {
+            let own = probes.iter().filter(|probe| probe.role == role);
+            let lines: String = own.map(|probe| format!("  {}: {}\n", probe.title(), probe.shown())).collect();
+            if lines.is_empty() { lines } else { format!("{title}:\n{lines}") }
+        };
+        let others = list(Role::Wrapped, "These are wrapped already")
+            + &list(
+                Role::Unwrapped,
+                "These stay as they are, and `doctor` will start them again to refresh their tools",
+            );
+        if self.check {
+            print(&others)?;
+        }
+        let servers = counted(probes.len(), "server");
+        self.wants(self.check, &format!("{others}Start {servers}, to list the tools and prove each change?"))
+    }
+
+    /// These questions are put only in a terminal, so that a script's piped answers stay those to the others.
+    fn wants(&self, flag: bool, question: &str) -> Result<bool> {
+        Ok(!self.dry_run && (flag || (!self.yes && stdin().is_terminal() && super::confirm(question)?)))
     }
 
     fn take_out(&self, home: &Home, run: &mut Run) -> Result<()> {

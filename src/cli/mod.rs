@@ -1,14 +1,17 @@
 //! The command line: a file for each command, with flags in and printing out.
 
+mod catalog;
 mod demo;
 mod doctor;
 mod edge;
 mod eval;
+mod first_look;
 mod fix;
 mod harvest;
 pub mod hook;
 mod import;
 mod init;
+mod login;
 mod offer;
 mod offline;
 mod pause;
@@ -49,6 +52,9 @@ enum Command {
     /// Check each host, server, hook, the monitor and the shadow, and name the cure for what is wrong
     Doctor,
     Import(import::Import),
+    Catalog(catalog::StoreCatalog),
+    Login(login::LogIn),
+    Logout(login::LogOut),
     Wrap(wrap::Wrap),
     Proxy(proxy::Proxy),
     Report(report::ShowReport),
@@ -93,6 +99,9 @@ impl Cli {
             Command::Sweep(sweep) => sweep.run(),
             Command::Init(init) => init.run(),
             Command::Import(import) => block_on(import.run()),
+            Command::Catalog(catalog) => block_on(catalog.run()),
+            Command::Login(login) => block_on(login.run()),
+            Command::Logout(logout) => block_on(logout.run()),
             Command::Report(report) => block_on(report.run()),
             Command::Turns(turns) => block_on(turns.run()),
             Command::Review(review) => block_on(review.run()),
@@ -185,7 +194,9 @@ impl Selection {
 fn find_server(mut servers: Vec<ServerRecord>, name: &str) -> Result<ServerRecord> {
     match servers.iter().position(|server| server.name == name) {
         Some(place) => Ok(servers.swap_remove(place)),
-        None if servers.is_empty() => bail!("no server has been recorded yet; `routewatch init` wraps them"),
+        None if servers.is_empty() => {
+            bail!("no server has been recorded yet; `routewatch doctor` says what is still to do")
+        }
         None => bail!("no server is named {name:?}; choose from {}", names(&servers)),
     }
 }

@@ -9,10 +9,10 @@ use super::{block_on, find_server, home_and_settings, start_logging};
 use crate::config::Model;
 use crate::config::{Home, Settings, parse};
 use crate::document::Document;
-use crate::eval::listing;
 use crate::eval::panel::Panel;
 use crate::intents::suite::{Intent, Mode, Suite};
 use crate::overlay::OverlayFile;
+use crate::proxy::listing;
 use crate::proxy::remote::Remote;
 use crate::routing::catalog::Catalog;
 use crate::routing::overlay::Overlay;
@@ -164,9 +164,7 @@ impl Offline {
             }
             (_, Some(url), _) => {
                 let remote = Remote::parse(url).map_err(|problem| anyhow!("--url: {problem}"))?;
-                let headers = self.header.iter().map(|header| format!("--header={header}"));
-                let arguments: Vec<String> = std::iter::once(format!("--url={url}")).chain(headers).collect();
-                (remote.shown(), remote.name(), block_on(listing::list(&arguments, &[]))?)
+                (remote.shown(), remote.name(), block_on(listing::list(&listing::for_url(url, &self.header), &[]))?)
             }
             (.., Some(line)) => {
                 let words = crate::system::words::split(line)

@@ -47,6 +47,16 @@ impl Home {
         self.0.join("store.db")
     }
 
+    /// The tokens of servers that the user has logged in to.
+    pub fn logins(&self) -> PathBuf {
+        self.0.join("logins")
+    }
+
+    /// A mark for each server that the user has allowed routewatch to start and list.
+    pub fn consents(&self) -> PathBuf {
+        self.0.join("consents")
+    }
+
     pub fn monitor_log(&self) -> PathBuf {
         self.0.join("monitor.log")
     }

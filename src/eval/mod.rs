@@ -5,7 +5,6 @@ pub mod diagnosis;
 pub mod fix;
 pub mod fuzz;
 pub mod junit;
-pub mod listing;
 pub mod markdown;
 pub mod panel;
 pub mod score;

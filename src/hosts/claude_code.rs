@@ -94,3 +94,13 @@ pub fn environment(places: &Places) -> Vec<(String, String)> {
     let text = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
     settings["env"].as_object().into_iter().flatten().map(|(name, value)| (name.clone(), text(value))).collect()
 }
+
+/// The servers in the project's `.mcp.json` that the user has declined.
+pub fn refused_servers(places: &Places) -> Vec<String> {
+    let state =
+        hidden::settings(&(HOST.configs)(places)[0].path)["projects"][&*places.project.to_string_lossy()].clone();
+    let own = places.project.join(".claude");
+    let files = [folder(places).join("settings.json"), own.join("settings.json"), own.join("settings.local.json")];
+    let layers: Vec<_> = files.iter().map(|file| hidden::settings(file)).chain([state]).collect();
+    layers.iter().flat_map(|layer| hidden::strings(&layer["disabledMcpjsonServers"])).map(Into::into).collect()
+}

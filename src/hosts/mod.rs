@@ -1,5 +1,6 @@
 //! The AI hosts that routewatch knows: a file for each, with its names, its config and its hooks.
 
+pub mod add_ons;
 pub mod claude_code;
 mod claude_desktop;
 mod codex;
@@ -127,7 +128,8 @@ pub fn find(id: &str) -> Option<&'static Host> {
 /// For flags.
 pub fn parse(id: &str) -> Result<&'static Host, String> {
     let id = id.to_lowercase();
-    find(if id == "devin" { windsurf::HOST.id } else { &id })
+    let others = [("devin", windsurf::HOST.id), ("copilot", vscode::HOST.id)];
+    find(others.iter().find(|(name, _)| *name == id).map_or(&id, |(_, known)| known))
         .ok_or_else(|| format!("use {}", ALL.map(|host| host.id).join(", ")))
 }
 

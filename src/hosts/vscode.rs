@@ -46,12 +46,12 @@ pub static HOST: Host = Host {
             ..Dialect::COMMON
         },
     }),
-    history: None,
+    history: Some(&super::transcripts::copilot::HISTORY),
     before_init: None,
-    after_init: "Reload VS Code's window.",
+    after_init: "Reload VS Code's window, and restart Copilot CLI if you use it.",
 };
 
-fn copilot(places: &Places) -> PathBuf {
+pub fn copilot(places: &Places) -> PathBuf {
     places.moved_by("COPILOT_HOME", ".copilot")
 }
 

@@ -49,6 +49,12 @@ const FRESHEN: Duration = Duration::from_secs(2);
 pub async fn report(home: &Home, store: &Store, shadows: &ShadowSettings, filter: Filter) -> Result<(Report, Filter)> {
     let filter = Filter { first_shadow: Some(shadows.model.to_string()), ..filter };
     let mut report = Report::build(store, &filter).await?;
+    if report.servers.is_empty() && home.setup().read_dir().is_ok_and(|mut records| records.next().is_some()) {
+        report.notes[0] =
+            "Your hosts are set up, and nothing has come from them yet. Restart one and ask it for something, \
+            or run `routewatch init --check --import` for a report on your servers and history."
+                .into();
+    }
     if report.servers.iter().any(|server| server.waiting > 0) || store.backlog().await? > 0 {
         report.notes.push(match store.any_shadow_problem(shadows).await? {
             Some(problem) => format!("A shadow is paused, so turns wait: {problem}"),

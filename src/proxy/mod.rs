@@ -7,6 +7,8 @@ pub mod capture;
 pub mod http;
 mod json_filter;
 pub mod line_reader;
+pub mod listing;
+pub mod login;
 pub mod name;
 pub mod observer;
 pub mod process;

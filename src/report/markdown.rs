@@ -76,6 +76,10 @@ pub fn render(report: &Report) -> String {
     blocks.extend(report.findings.iter().enumerate().flat_map(|(at, one)| finding(&format!("{}. ", at + 1), one)));
     blocks.extend((!report.set_apart.is_empty()).then(|| "## No wording problem".into()));
     blocks.extend(report.set_apart.iter().flat_map(|one| finding("", one)));
+    if !report.tool_lists.is_empty() {
+        let remarks = report.tool_lists.iter().map(|remark| format!("- {}\n", plain(&remark.text)));
+        blocks.extend(["## What the tool lists show".into(), remarks.collect()]);
+    }
     for trial in &report.trials {
         let title = format!("## {}", plain(&trial.title()));
         blocks.extend([title, plain(&trial.summary()), table(trial.rows()), plain(&trial.conclusion)]);

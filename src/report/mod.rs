@@ -11,6 +11,7 @@ pub mod review;
 pub mod scene;
 mod series;
 pub mod text;
+mod tool_lists;
 pub mod trials;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,6 +23,7 @@ use serde::Serialize;
 use self::changes::{Comparison, Slices};
 use self::findings::{Catalogs, FEWEST_TURNS, Finding, Findings, Kind};
 use self::series::{Gathered, SeriesReport};
+use self::tool_lists::{Remark, ToolList};
 use self::trials::TrialReport;
 use crate::routing::catalog::Catalog;
 use crate::routing::hiding::Hiding;
@@ -44,6 +46,8 @@ pub struct Report {
     pub set_apart: Vec<Finding>,
     /// Findings that a person has dismissed.
     pub dismissed: Vec<Finding>,
+    /// What the tool lists alone show of the servers with few turns.
+    pub tool_lists: Vec<Remark>,
     pub trials: Vec<TrialReport>,
     pub changes: Vec<Comparison>,
     /// Since the store began.
@@ -134,12 +138,14 @@ struct Digest {
     findings: Findings,
     latest: Option<Arc<Catalog>>,
     slices: Slices,
+    hosts: BTreeSet<String>,
 }
 
 impl Digest {
     fn add(&mut self, pair: &Pair, turns: &[Member], filter: &Filter, catalogs: &Catalogs) {
         if pair.is_first {
             self.report.add(pair, turns.len() as u64);
+            self.hosts.extend(pair.host.as_ref().filter(|host| !self.hosts.contains(*host)).cloned());
             self.findings.add(pair, turns, catalogs);
             self.slices.add(pair, turns, filter.first_shadow.is_none() || pair.shadow == filter.first_shadow);
         }
@@ -197,10 +203,17 @@ impl Report {
     pub async fn build(store: &Store, filter: &Filter) -> Result<Self> {
         let Digests { by_server: digests, catalogs, hidden } = Digests::gather(store, filter).await?;
         let (mut servers, mut all_findings, mut changes) = (Vec::new(), Vec::new(), Vec::new());
-        for (server, Digest { report, series, findings, latest, slices }) in digests {
+        let mut lists = Vec::new();
+        for (server, Digest { report, series, findings, latest, slices, hosts }) in digests {
             let offered = findings.latest.clone();
             let tools = offered.as_ref().map(|catalog| catalog.tools());
             let (has_enough_turns, outdated_turns) = (findings.turns >= FEWEST_TURNS, findings.outdated);
+            lists.extend(offered.clone().map(|catalog| ToolList {
+                server: server.clone(),
+                catalog,
+                hosts,
+                has_enough_turns,
+            }));
             all_findings.extend(findings.finish(store, &server, &catalogs, &hidden).await?);
             changes.extend(slices.compare(&server, latest.as_deref(), &catalogs));
             servers.push(ServerReport {
@@ -228,8 +241,18 @@ impl Report {
         let (set_apart, findings) =
             all_findings.into_iter().partition(|finding| matches!(finding.kind, Kind::Deferred | Kind::FirstStep));
         let (since, events_dropped) = (timestamp(filter.since), store.events_dropped().await?);
-        let mut report =
-            Self { since, servers, findings, set_apart, dismissed, trials, changes, events_dropped, notes: Vec::new() };
+        let mut report = Self {
+            since,
+            servers,
+            findings,
+            set_apart,
+            dismissed,
+            tool_lists: tool_lists::remarks(&lists),
+            trials,
+            changes,
+            events_dropped,
+            notes: Vec::new(),
+        };
         report.notes = notes::about(&report);
         Ok(report)
     }

@@ -114,7 +114,7 @@ fn about_server(server: &ServerReport) -> Vec<String> {
         some(server.waiting).filter(|_| server.judged == 0).map(|turns| format!("no shadow has answered for {turns} yet. `routewatch doctor` checks the monitor and the shadow.")),
         skipped(Skip::Error).map(|turns| format!("the shadow failed on {turns}. `routewatch replay` tries them again, and says why if it fails.")),
         skipped(Skip::NoText).map(|turns| format!("{turns} came without the user's words. `routewatch doctor` says how to get them.")),
-        skipped(Skip::NoCatalog).map(|turns| format!("for {turns} no stored catalogue has the host's tool. One is stored when a host lists the tools through `wrap`.")),
+        skipped(Skip::NoCatalog).map(|turns| format!("for {turns} no stored catalogue has the host's tool. One is stored when a host lists the tools through `wrap`, or by `routewatch catalog`.")),
         skipped(Skip::Refused).map(|turns| format!("in {turns} the server refused the caller's credentials. They say nothing about routing.")),
         skipped(Skip::Unrelated).map(|turns| format!("`servers` under `[shadow]` kept {turns} from the shadow. A miss or a bypass among them is not counted.")),
     ];

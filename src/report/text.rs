@@ -41,6 +41,11 @@ impl Display for Report {
             writeln!(out, "No wording problem\n")?;
         }
         self.set_apart.iter().take(FINDINGS_SHOWN).try_for_each(|finding| writeln!(out, "   - {finding}"))?;
+        if !self.tool_lists.is_empty() {
+            let remark = |text: &str| wrapped("     ", text).replacen("     ", "   - ", 1) + "\n";
+            let remarks: String = self.tool_lists.iter().map(|one| remark(&one.text)).collect();
+            writeln!(out, "What the tool lists show\n\n{remarks}")?;
+        }
         self.trials.iter().try_for_each(|trial| writeln!(out, "{trial}"))?;
         self.servers.iter().try_for_each(|server| writeln!(out, "{server}"))?;
         self.changes.iter().try_for_each(|change| writeln!(out, "{change}"))?;

@@ -8,12 +8,13 @@ use anyhow::Result;
 use super::document::Document;
 use super::hooks;
 use super::journal::{Addition, Journal};
-use super::plan::Target;
+use super::plan::{self, Target};
+use super::probe::{Probe, Role};
 use super::servers::{self, Entry, Wrapped};
 use crate::config::Home;
 use crate::config::home::{HOME_VARIABLE, expand_tilde};
 use crate::hosts::places::Places;
-use crate::hosts::{Hooks, Host};
+use crate::hosts::{Hooks, Host, add_ons};
 use crate::overlay::OverlayFile;
 use crate::routing::text::{counted, printable};
 use crate::store::activity::{Activity, Traffic};
@@ -43,13 +44,21 @@ pub struct Checkup<'a> {
     pub home: &'a Home,
     pub places: &'a Places,
     pub activity: &'a Activity,
-    /// The wrapped servers that the configs have shown so far, by host and name.
+    /// The measured servers that the configs have shown so far, by host and name.
     pub wrapped: Vec<(&'static str, String)>,
+    /// Those of them that are not wrapped, and that the user has allowed to be listed.
+    pub listed: Vec<Probe>,
 }
 
 impl Checkup<'_> {
     pub fn host(&mut self, host: &'static Host, targets: &[Target]) -> Result<Vec<Check>> {
         let mut checks = Vec::new();
+        for probe in plan::plugins(host, self.places) {
+            checks.push(self.unwrapped(host, probe));
+        }
+        let unwatched =
+            |(name, why): (String, &str)| Check::fine(format!("{}: not wrapped: {why}", printable(&name, 200)));
+        checks.extend(add_ons::unwatched(host, self.places).into_iter().map(unwatched));
         for target in targets {
             let document = match Document::read(&target.path) {
                 Ok(document) => document,
@@ -73,11 +82,28 @@ impl Checkup<'_> {
         Ok(checks)
     }
 
+    /// A server that hooks can tell of as it is.
+    fn unwrapped(&mut self, host: &'static Host, probe: Probe) -> Check {
+        let (name, init) = (probe.title(), format!("routewatch init --host {} --check", host.id));
+        let traffic = self.activity.traffic.get(&(Some(host.id.to_owned()), probe.name().to_owned()));
+        let Some(probe) = probe.with_consent(self.home) else {
+            return Check::fine(format!("{name}: not wrapped, and not listed as it is now; `{init}` lists it"));
+        };
+        self.wrapped.push((host.id, probe.name().into()));
+        self.listed.push(probe);
+        Check::fine(format!("{name}: measured by hooks; {}", describe(traffic)))
+    }
+
     fn server(&mut self, target: &Target, entry: &Entry, was_wrapped: bool) -> Vec<Check> {
         let (host, name) = (target.host, entry.title());
         let is_shared = target.config.as_ref().is_some_and(|config| config.is_shared);
         let init = format!("routewatch init --host {}{}", host.id, if is_shared { " --project" } else { "" });
         let Some(wrapped) = entry.wrapped() else {
+            let is_left =
+                !was_wrapped && !host.needs_capture() && plan::why_left(target, entry, self.places, false).is_some();
+            if let Some(probe) = Probe::of(Role::Unwrapped, &target.path, entry, false).filter(|_| is_left) {
+                return vec![self.unwrapped(host, probe)];
+            }
             return vec![match entry.obstacle() {
                 Some(obstacle) => Check::fine(format!("{name}: not wrapped: {obstacle}")),
                 None if was_wrapped => Check::problem(
@@ -184,7 +210,9 @@ pub fn describe(traffic: Option<&Traffic>) -> String {
     let last = traffic.last_at.map_or_else(|| "no traffic yet".into(), |at| format!("last traffic {}", ago(at)));
     let rates = match (traffic.with_text, traffic.watched) {
         (0, _) => "no rates yet",
-        _ if traffic.with_catalog == 0 => "no rates until a host lists its tools through `wrap`",
+        _ if traffic.with_catalog == 0 => {
+            "no rates until a host lists its tools through `wrap`, or `routewatch catalog` does"
+        }
         (_, 0) => "all rates but the host's route to none",
         _ => "all rates",
     };

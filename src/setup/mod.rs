@@ -5,6 +5,7 @@ mod document;
 mod hooks;
 mod journal;
 pub mod plan;
+pub mod probe;
 mod program;
 pub mod remote;
 mod servers;

@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::document::Document;
-use super::journal::Journal;
+use super::document::{Document, Keys};
+use super::journal::{Addition, Journal};
+use super::probe::{Probe, Role};
+use super::servers::Entry;
 use super::{Program, hooks, servers, undo};
 use crate::config::Home;
 use crate::hosts::places::Places;
-use crate::hosts::{ConfigFile, Host};
+use crate::hosts::{self, ConfigFile, Host, add_ons};
 use crate::routing::redact::redact_command;
-
 use crate::routing::text::printable;
 use crate::system::files;
 
@@ -51,8 +52,42 @@ pub fn targets(host: &'static Host, places: &Places, is_wanted: bool) -> Vec<Tar
     targets
 }
 
+/// The files that `init` has changed before, in other projects too. They must follow a program that has moved.
+pub fn changed_before(home: &Home) -> Result<Vec<Target>> {
+    let target = |journal: Journal| {
+        Some(Target { host: hosts::find(&journal.host)?, path: journal.path, config: None, has_hooks: false })
+    };
+    Ok(Journal::all(home)?.into_iter().filter_map(target).filter(|target| target.path.exists()).collect())
+}
+
+/// The servers of a host's plugins, which stay as they are.
+pub fn plugins(host: &'static Host, places: &Places) -> Vec<Probe> {
+    let entries = |config: ConfigFile| Some(servers::entries(&Document::read(&config.path).ok()?, &config));
+    let own: Vec<Entry> = (host.configs)(places).into_iter().filter_map(entries).flatten().collect();
+    Probe::of_plugins(host, places, &own)
+}
+
+/// Why an entry stays as it is though it could be wrapped. Hooks then tell of its calls.
+pub(super) fn why_left(target: &Target, entry: &Entry, places: &Places, changes_shared: bool) -> Option<&'static str> {
+    let is_twin = |server: add_ons::PluginServer| entry.is_twin_of(&Entry { keys: Vec::new(), value: server.entry });
+    if add_ons::plugin_servers(target.host, places).into_iter().any(is_twin) {
+        return Some("a plugin has the same server, whose tools would then be offered twice");
+    }
+    let is_barred = target.config.as_ref().is_some_and(|config| config.is_shared) && !changes_shared;
+    is_barred.then_some("the project shares this file; --project changes it too")
+}
+
+/// Whether the user has told Claude Code not to run this server of a project's.
+fn is_refused(target: &Target, entry: &Entry, places: &Places) -> bool {
+    target.config.as_ref().is_some_and(|config| config.is_shared)
+        && hosts::claude_code::refused_servers(places).iter().any(|name| name == entry.name())
+}
+
 pub struct Init<'a> {
     pub home: &'a Home,
+    pub places: &'a Places,
+    /// The entries that did not list their tools when they were tried.
+    pub failed: Vec<(PathBuf, Keys)>,
     pub program: &'a Program,
     /// Whether files that a project shares may be changed.
     pub changes_shared: bool,
@@ -64,6 +99,8 @@ pub struct Plan {
     pub changes: Vec<String>,
     pub remarks: Vec<String>,
     pub captures: bool,
+    /// The servers that can be started and listed.
+    pub probes: Vec<Probe>,
     before: Document,
     after: Document,
     /// As it was, and as it will be.
@@ -87,16 +124,21 @@ impl Init<'_> {
             changes: Vec::new(),
             remarks: Vec::new(),
             captures: false,
+            probes: Vec::new(),
             after: before.clone(),
             before,
             old_journal,
             journal,
         };
-        if let Some(config) = &target.config {
-            for entry in servers::entries(&plan.before, config) {
-                self.plan_server(&mut plan, target, &entry)?;
-            }
-        }
+        let changed_before = |addition: &Addition| match addition {
+            Addition::Server(at) => Entry::at(&plan.before, at).filter(|entry| entry.wrapped().is_some()),
+            _ => None,
+        };
+        let entries: Vec<Entry> = match &target.config {
+            Some(config) => servers::entries(&plan.before, config),
+            None => plan.journal.additions.iter().filter_map(changed_before).collect(),
+        };
+        entries.iter().try_for_each(|entry| self.plan_server(&mut plan, target, entry))?;
         if let Some(hooks) = target.host.hooks.as_ref().filter(|_| target.has_hooks) {
             let command = self.program.hook_command(target.host.id, hooks.windows_shell)?;
             let events = hooks::register(&mut plan.after, &mut plan.journal, hooks, &command)?;
@@ -106,37 +148,43 @@ impl Init<'_> {
     }
 
     fn plan_server(&self, plan: &mut Plan, target: &Target, entry: &servers::Entry) -> Result<()> {
-        let name = entry.title();
-        let is_barred = target.config.as_ref().is_some_and(|config| config.is_shared) && !self.changes_shared;
-        let is_ours = plan.journal.owns(entry);
         let captures = target.host.needs_capture();
-        let left_because = match (entry.wrapped(), entry.obstacle()) {
-            (Some(wrapped), _) if is_ours && !is_barred && wrapped.program != self.program.path => {
+        let (role, left_because) = match (entry.wrapped(), entry.obstacle()) {
+            (Some(wrapped), _) if plan.journal.owns(entry) && wrapped.program != self.program.path => {
                 entry.point_to(&mut plan.after, &mut plan.journal, self.program)?;
-                None
+                (Some(Role::Wrapped), None)
             }
-            (Some(_), _) => Some("it is wrapped already"),
-            (None, Some(obstacle)) => Some(obstacle),
-            (None, None) if is_barred => Some("the project shares this file; --project changes it too"),
-            (None, None) if let Some(obstacle) = self.logins.obstacle(entry) => Some(obstacle),
+            (Some(_), _) => (Some(Role::Wrapped), Some("it is wrapped already")),
+            (None, Some(obstacle)) => (None, Some(obstacle)),
+            (None, None) if let Some(reason) = why_left(target, entry, self.places, self.changes_shared) => {
+                ((!captures).then_some(Role::Unwrapped), Some(reason))
+            }
+            (None, None) if self.failed.contains(&(target.path.clone(), entry.keys.clone())) => {
+                (None, Some("it did not list its tools"))
+            }
+            (None, None) if let Some(obstacle) = self.logins.obstacle(self.home, entry) => (None, Some(obstacle)),
             (None, None) => {
                 entry.wrap(&mut plan.after, &mut plan.journal, self.program, captures)?;
                 plan.captures |= captures;
-                None
+                (Some(Role::ToWrap), None)
             }
         };
-        match left_because {
-            Some(reason) => plan.remarks.push(format!("leave {name}: {reason}")),
-            None => plan.changes.push(describe("wrap", entry, &plan.after)),
+        // Of another project's file, only a change is worth a word.
+        if target.config.is_some() {
+            let role = role.filter(|_| !is_refused(target, entry, self.places));
+            plan.probes.extend(role.and_then(|role| Probe::of(role, &target.path, entry, captures)));
+            plan.remarks.extend(left_because.map(|reason| format!("leave {}: {reason}", entry.title())));
         }
+        plan.changes.extend(left_because.is_none().then(|| describe("wrap", entry, &plan.after)));
         Ok(())
     }
 
     /// Plans afresh, since a host may have rewritten the file while the user read the first plan.
-    pub fn apply(&self, target: &Target) -> Result<()> {
+    /// It returns whether the file has changed.
+    pub fn apply(&self, target: &Target) -> Result<bool> {
         let Plan { changes, before, after, old_journal, journal, .. } = self.plan(target)?;
         if changes.is_empty() {
-            return Ok(());
+            return Ok(false);
         }
         let without = match &old_journal {
             Some(old) => undo::without_additions(self.home, old, before)?.0,
@@ -150,7 +198,7 @@ impl Init<'_> {
                 journal.folders.iter().for_each(|folder| _ = fs::remove_dir(folder));
             }
         })?;
-        Ok(())
+        Ok(true)
     }
 }
 

@@ -11,6 +11,8 @@ use serde_json::{Map, Value, json};
 use super::document::{Document, Edit, keys};
 use super::journal::{Addition, Journal};
 use super::servers::{Entry, ensure_key};
+use crate::config::Home;
+use crate::proxy::login::Login;
 use crate::proxy::remote::{METADATA_PATH, Remote, is_credential};
 
 const ADDRESS_KEYS: [&str; 3] = ["httpUrl", "url", "serverUrl"];
@@ -22,7 +24,9 @@ const PASSED_VARIABLES: &str = "env_vars";
 /// Headers' values go into `env`, where the host expands them as before and no list of processes shows them.
 const VARIABLE: &str = "MCP_HEADER_";
 
-const HOST_SIGNS_IN: &str = "the host signs in to it, which would stop working; to measure it, wrap mcp-remote";
+const HOST_SIGNS_IN: &str = "the host signs in to it, which would stop working; after `routewatch login URL`, `routewatch catalog` measures it as it is";
+const NEEDS_LOGIN: &str =
+    "the host signs in to it, which would stop working; run `routewatch login URL`, and then this again";
 
 pub fn address(entry: &Entry) -> Option<&str> {
     ADDRESS_KEYS.iter().find_map(|key| entry.value[key].as_str())
@@ -64,12 +68,14 @@ pub fn obstacle(entry: &Entry, address: &str) -> Option<&'static str> {
 pub struct Logins(RefCell<HashMap<String, Option<&'static str>>>);
 
 impl Logins {
-    pub fn obstacle(&self, entry: &Entry) -> Option<&'static str> {
+    pub fn obstacle(&self, home: &Home, entry: &Entry) -> Option<&'static str> {
         let address = address(entry).filter(|_| !has_credentials(entry))?;
         *self.0.borrow_mut().entry(address.into()).or_insert_with(|| {
             let remote = Remote::parse(address).ok().filter(|_| !address.contains('$'));
-            match remote.and_then(|remote| has_login(&remote)) {
-                Some(has_login) => has_login.then_some(HOST_SIGNS_IN),
+            match remote
+                .and_then(|remote| if Login::of(home, &remote).exists() { Some(false) } else { has_login(&remote) })
+            {
+                Some(has_login) => has_login.then_some(NEEDS_LOGIN),
                 None => Some("it could not be asked whether it has a login, which wrapping would break"),
             }
         })

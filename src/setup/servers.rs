@@ -109,6 +109,11 @@ impl Entry {
         })
     }
 
+    /// Claude Code hides a plugin's server behind an entry with the same command or address.
+    pub fn is_twin_of(&self, other: &Self) -> bool {
+        self.words().is_ok_and(|words| other.words() == Ok(words))
+    }
+
     /// Why an entry that is not wrapped had better stay so.
     pub fn obstacle(&self) -> Option<&'static str> {
         let words = match self.words() {

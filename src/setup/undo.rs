@@ -112,6 +112,8 @@ mod tests {
         fs::create_dir(folder.path().join(".cursor")).unwrap();
         fs::write(&config, CONFIG).unwrap();
         let init = Init {
+            places: &Places::within(folder.path()),
+            failed: Vec::new(),
             home: &home,
             program: &Program::this(&home).unwrap(),
             changes_shared: false,

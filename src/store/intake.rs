@@ -12,7 +12,7 @@ use super::backend::Role;
 use super::fault::Fault;
 use crate::hosts;
 use crate::routing::Millis;
-use crate::routing::assembler::{self, Delivery, Imported, ending};
+use crate::routing::assembler::{self, Delivery, Imported, Listed, ending};
 use crate::routing::hook::PastTurn;
 use crate::routing::joining::IDLE;
 use crate::routing::records::connection::process_of;
@@ -45,6 +45,12 @@ impl Store {
         let turns: Vec<(&str, PastTurn)> = turns.into_iter().map(|(host, turn)| (host.id, turn)).collect();
         *tally = self.amend(Role::Told, |draft| assembler::import(draft, &turns, *tally)).await?;
         Ok(())
+    }
+
+    /// It returns whether the server had another catalogue before, or none.
+    pub async fn add_catalog(&self, listed: &Listed) -> Result<bool> {
+        self.check_room().await?;
+        self.amend(Role::Told, |draft| assembler::add_catalog(draft, listed)).await
     }
 
     /// Ends the turns that are due by `time`.

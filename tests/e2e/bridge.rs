@@ -171,10 +171,7 @@ fn a_refusal_names_the_way_that_works_and_no_header_follows_a_redirect() {
     let (laptop, upstream, other) = (Laptop::new(), Upstream::start(), Upstream::start());
     let mut host = Host::start(&laptop, &upstream, "");
     let refusals = [
-        (
-            "401 No\nwww-authenticate: Bearer".to_owned(),
-            format!("routewatch wrap -- npx -y mcp-remote {}", upstream.url()),
-        ),
+        ("401 No\nwww-authenticate: Bearer".to_owned(), format!("routewatch login {}", upstream.url())),
         (format!("307 Moved\nlocation: {}", other.url()), "redirects elsewhere".into()),
         ("200 OK\ncontent-type: text/html".into(), "does not answer as an MCP server".into()),
     ];

@@ -47,6 +47,8 @@ mod limits;
 #[cfg(unix)]
 mod llama;
 #[cfg(target_os = "linux")]
+mod login;
+#[cfg(unix)]
 mod monitor;
 #[cfg(unix)]
 mod otlp;
@@ -86,6 +88,8 @@ mod team;
 #[cfg(unix)]
 mod trials;
 mod tutorial;
+#[cfg(unix)]
+mod unwrapped;
 #[cfg(unix)]
 mod upgrade;
 #[cfg(windows)]

@@ -383,9 +383,10 @@ fn a_model_that_takes_tools_only_through_responses_is_asked_there() {
     converse(&laptop, &[]);
     let refusal = json!({"error": {"code": "unsupported_value", "message": "Function tools need /v1/responses."}});
     let call = json!({"type": "function_call", "call_id": "c", "name": "a_b", "arguments": "{}"});
-    provider
-        .will_reply(400, refusal)
-        .will_reply(200, json!({"status": "completed", "output": [{"type": "reasoning"}, call]}));
+    provider.will_reply(400, refusal);
+    (0..5).for_each(|_| {
+        _ = provider.will_reply(200, json!({"status": "completed", "output": [{"type": "reasoning"}, call]}))
+    });
     let shown = laptop.run("route plain --model gpt-6");
     let asked = provider.take_requests().remove(1);
     assert!(

@@ -1,4 +1,4 @@
-//! Claude Code, Gemini CLI and Codex themselves, after `init`, against a scripted model and with no other network.
+//! Claude Code, Gemini CLI, Codex and Copilot CLI themselves, after `init`, against a scripted model and with no other network.
 
 use std::path::Path;
 
@@ -92,6 +92,32 @@ fn gemini() {
 #[ignore = "needs Python and namespaces; scripts/test runs it"]
 fn codex() {
     check("codex", 1);
+}
+
+#[test]
+#[ignore = "needs Python and namespaces; scripts/test runs it"]
+fn copilot_cli() {
+    check("vscode", 1);
+}
+
+#[test]
+#[ignore = "needs Python, Node.js and namespaces; scripts/test runs it"]
+fn a_plugins_server_a_shared_one_and_one_behind_a_login_get_verdicts_in_claude_code() {
+    let laptop = Laptop::plain();
+    laptop.write(".routewatch/config.toml", "[monitor]\nautostart = false\n");
+    run_apart(&laptop, "every_server.py", &[ROUTEWATCH]);
+    laptop.run("serve --once");
+    let mut called = laptop.turn_fields(&["server", "source", "calls", "verdict"]);
+    called.retain(|turn| !turn.contains("[]"));
+    assert_eq!(
+        called,
+        [
+            "plugin:kit:files | hook | [move_file] | agree",
+            "shared | hook | [get_file_info] | agree",
+            "locked | hook | [audience] | agree",
+            "twin | hook | [create_directory] | agree",
+        ]
+    );
 }
 
 #[test]

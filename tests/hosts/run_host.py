@@ -1,6 +1,8 @@
 """Sets a real host up with `routewatch init`, and runs it headless through the scripted model's three prompts.
 
-    run_host.py claude-code|gemini|codex ROUTEWATCH [remote]
+    run_host.py claude-code|gemini|codex|vscode ROUTEWATCH [remote]
+
+`vscode` runs Copilot CLI, which shares its files.
 
 It works in HOME, which must be a throwaway one. Run it in a network namespace of its own, so that the host finds the
 scripted model and nothing else.
@@ -64,15 +66,20 @@ default_tools_approval_mode = "approve"
     return ["codex", "exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust"], {}
 
 
+def copilot(url):
+    write(".copilot/mcp-config.json", {"mcpServers": {"my-files": SERVER | {"tools": ["*"]}}})
+    env = {"COPILOT_PROVIDER_BASE_URL": url, "COPILOT_PROVIDER_TYPE": "anthropic", "COPILOT_PROVIDER_API_KEY": "dummy"}
+    return ["copilot", "--allow-all-tools", "-p"], env | {"COPILOT_MODEL": "scripted", "COPILOT_OFFLINE": "true"}
+
+
 def main(host, routewatch, remote=None):
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     if remote:
         SERVER.clear()
         SERVER.update(type="http", url=remote_server.start(), headers={"Authorization": "Bearer ${FILES_TOKEN}"})
     seen = []
-    command, variables = {"claude-code": claude_code, "gemini": gemini, "codex": codex}[host](
-        scripted_model.start(seen)
-    )
+    set_up = {"claude-code": claude_code, "gemini": gemini, "codex": codex, "vscode": copilot}[host]
+    command, variables = set_up(scripted_model.start(seen))
     write("project/draft.txt", "hello\n")
     subprocess.run([routewatch, "init", "--yes"], check=True)
     env = {

@@ -4,6 +4,7 @@
 mod claude_ai;
 pub(super) mod claude_code;
 pub(super) mod codex;
+pub(super) mod copilot;
 pub(super) mod gemini;
 #[cfg(test)]
 mod tests;
@@ -166,7 +167,8 @@ impl Reader<'_> {
         };
         let root =
             hash.as_ref().and_then(|_| std::fs::read_to_string(path.ancestors().nth(2)?.join(".project_root")).ok());
-        let named = record.text("cwd").or(record.child("payload").text("cwd")).or(root.map(Into::into));
+        let within = record.child("payload").text("cwd").or(record.child("data").child("context").text("cwd"));
+        let named = record.text("cwd").or(within).or(root.map(Into::into));
         named.is_some_and(|folder| self.privacy.excludes_folder(Path::new(folder.trim())))
             || self.privacy.folders().iter().any(is_hashed)
     }

@@ -8,7 +8,11 @@ use hyper::header::{self, HeaderValue};
 use hyper::{HeaderMap, Method, StatusCode};
 use reqwest::{Response, Url, redirect};
 
+use crate::config::Home;
+use crate::proxy::login::{self, Login};
 use crate::proxy::remote::{EVENT_STREAM, Remote, cause, is_credential};
+use crate::routing::redact::redact;
+use crate::routing::text::printable;
 use crate::sse::{Event, Kind, Lexer};
 
 const PAUSES: [Duration; 3] = [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(2)];
@@ -21,12 +25,20 @@ pub struct Client {
     pub remote: Remote,
     http: reqwest::Client,
     has_credentials: bool,
+    /// It is absent if the user gives an `Authorization` header.
+    login: Option<Login>,
+}
+
+enum Failure {
+    Http(reqwest::Error),
+    Login(anyhow::Error),
 }
 
 impl Client {
     pub fn new(remote: Remote, headers: HeaderMap) -> Result<Self> {
         let has_credentials = headers.keys().any(|name| is_credential(name.as_str()));
-        let origin = remote.0.origin();
+        let home = Home::locate().ok().filter(|_| !headers.contains_key(header::AUTHORIZATION));
+        let (login, origin) = (home.map(|home| Login::of(&home, &remote)), remote.0.origin());
         // The user's headers must reach no other server, and other kinds of redirect drop the message.
         let redirects = redirect::Policy::custom(move |attempt| {
             let keeps_message =
@@ -41,24 +53,43 @@ impl Client {
             .redirect(redirects)
             .default_headers(headers)
             .connect_timeout(Duration::from_secs(10));
-        Ok(Self { http: http.build().context("cannot set up HTTPS")?, remote, has_credentials })
+        Ok(Self { http: http.build().context("cannot set up HTTPS")?, remote, has_credentials, login })
     }
 
     pub async fn ask(&self, method: Method, url: Url, headers: HeaderMap, body: Bytes) -> Result<Response, String> {
-        self.request(method, url, headers, body).await.map_err(|error| self.failure(error))
+        self.request(method, url, headers, body).await.map_err(|failure| self.explain(failure))
     }
 
-    async fn request(
+    /// A request whose token is refused has not run, so it is sent once more with a new one.
+    async fn request(&self, method: Method, url: Url, headers: HeaderMap, body: Bytes) -> Result<Response, Failure> {
+        let login = self.login.as_ref().filter(|_| url.origin() == self.remote.0.origin());
+        let token = async |refused| match login {
+            Some(login) => login.token(refused).await.map_err(Failure::Login),
+            None => Ok(None),
+        };
+        let send = async |token: Option<String>| {
+            self.send(method.clone(), url.clone(), headers.clone(), body.clone(), token).await.map_err(Failure::Http)
+        };
+        let first = token(None).await?;
+        match send(first.clone()).await? {
+            reply if first.is_some() && reply.status() == StatusCode::UNAUTHORIZED => send(token(first).await?).await,
+            reply => Ok(reply),
+        }
+    }
+
+    async fn send(
         &self,
         method: Method,
         url: Url,
         mut headers: HeaderMap,
         body: Bytes,
+        token: Option<String>,
     ) -> reqwest::Result<Response> {
         let is_post = method == Method::POST;
         let accepted = if is_post { "application/json, text/event-stream" } else { EVENT_STREAM };
         headers.insert(header::ACCEPT, HeaderValue::from_static(accepted));
-        let request = self.http.request(method, url).headers(headers);
+        let request =
+            token.iter().fold(self.http.request(method, url).headers(headers), reqwest::RequestBuilder::bearer_auth);
         let request =
             if is_post { request.header(header::CONTENT_TYPE, "application/json").body(body) } else { request };
         request.send().await
@@ -70,12 +101,24 @@ impl Client {
         for pause in PAUSES {
             match post().await {
                 Ok(reply) if matches!(reply.status().as_u16(), 408 | 429 | 500 | 502..=504) => {}
-                Err(error) if !is_about_certificate(&error) => {}
-                outcome => return outcome.map_err(|error| self.failure(error)),
+                Err(Failure::Http(error)) if !is_about_certificate(&error) => {}
+                Err(Failure::Login(error)) if !login::has_ended(&error) => {}
+                outcome => return outcome.map_err(|failure| self.explain(failure)),
             }
             tokio::time::sleep(pause).await;
         }
-        post().await.map_err(|error| self.failure(error))
+        post().await.map_err(|failure| self.explain(failure))
+    }
+
+    fn explain(&self, failure: Failure) -> String {
+        match failure {
+            Failure::Http(error) => self.failure(error),
+            Failure::Login(error) => {
+                let (shown, cause) = (self.remote.shown(), printable(&redact(&error.to_string()), 300));
+                let cure = if login::has_ended(&error) { "Run" } else { "If that lasts, run" };
+                format!("the login to {shown} cannot be renewed: {cause}. {cure} `routewatch login {shown}`.")
+            }
+        }
     }
 
     pub fn failure(&self, error: reqwest::Error) -> String {
@@ -95,13 +138,14 @@ impl Client {
 
     pub fn refusal(&self, status: StatusCode) -> String {
         let shown = self.remote.shown();
-        let login = format!(
-            "For a login in the browser, wrap mcp-remote, which does that: `routewatch wrap -- npx -y mcp-remote {shown}`."
-        );
+        let login = format!("For a login in the browser, run `routewatch login {shown}`.");
         match status.as_u16() {
             401 if self.has_credentials => format!("{shown} refuses the credentials (401). Check `--header`. {login}"),
             401 => format!(
                 "{shown} wants a login (401). {login} For a fixed key, add `--header 'Authorization: Bearer ${{KEY}}'`."
+            ),
+            403 if self.login.as_ref().is_some_and(Login::exists) => format!(
+                "{shown} does not allow that (403). If it takes a further right, run `routewatch login {shown}` with a `--scope` for each."
             ),
             300..=399 => format!("{shown} redirects elsewhere ({status}). Give its new address as `--url`."),
             200..=299 | 404 | 405 => format!(

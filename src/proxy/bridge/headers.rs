@@ -44,7 +44,7 @@ pub fn given(
 }
 
 /// Reads `${NAME}`, `${env:NAME}`, `${NAME:-default}`, and `$NAME` as a word of its own.
-fn expand(value: &str, variable: impl Fn(&str) -> Option<String>) -> Result<String> {
+pub fn expand(value: &str, variable: impl Fn(&str) -> Option<String>) -> Result<String> {
     let read = |reference: &str| {
         let reference = reference.strip_prefix("env:").unwrap_or(reference);
         let (name, default) =

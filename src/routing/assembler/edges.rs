@@ -87,15 +87,18 @@ impl Assembler<'_, '_> {
         let is_news = self.draft.latest_listing(edge.server).as_deref() != Some(hash)
             && !(edge.caller.is_some() && self.is_shown_to_another_caller(edge.server, hash));
         self.draft.connection_mut(&edge.writer, at).catalog = Some(hash.into());
-        if !is_news {
-            return;
+        if is_news {
+            self.note_listing(edge.server, hash, at);
         }
-        self.draft.changes.listings.entry(edge.server.into()).or_default().push((hash.into(), at));
+    }
+
+    pub(super) fn note_listing(&mut self, server: &str, hash: &str, at: Millis) {
+        self.draft.changes.listings.entry(server.into()).or_default().push((hash.into(), at));
         // Turns that came before any catalogue that could explain them get their chance now.
-        self.draft.lock(Tag::Uncatalogued(edge.server));
-        for key in self.draft.keys(Scan::all(Tag::Uncatalogued(edge.server)).limit(usize::MAX), |_| true) {
+        self.draft.lock(Tag::Uncatalogued(server));
+        for key in self.draft.keys(Scan::all(Tag::Uncatalogued(server)).limit(usize::MAX), |_| true) {
             let Some(turn) = self.draft.turn_mut(key) else { continue };
-            turn.reopen(|pair: &PairRecord| pair.server == edge.server && pair.awaits_catalog());
+            turn.reopen(|pair: &PairRecord| pair.server == server && pair.awaits_catalog());
             self.touched.insert(key);
         }
     }

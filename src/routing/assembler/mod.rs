@@ -15,6 +15,7 @@ mod names;
 mod reconcile;
 #[cfg(test)]
 mod tests;
+mod unwrapped;
 mod wire;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,6 +24,7 @@ use std::sync::Arc;
 pub use self::api::add_turns;
 pub use self::history::{Imported, import};
 pub use self::hooks::told_conversation;
+pub use self::unwrapped::{Listed, add_catalog};
 use super::event::{Connection, Event, What};
 use super::neighbours::RECORDS_AROUND;
 use super::records::tags::Tag;

@@ -72,15 +72,18 @@ impl Assembler<'_, '_> {
         let is_history = turn.known.source == Source::Import;
         let (known, arms) =
             if is_history { (self.all_servers(), Arms::new()) } else { self.connected((id, host), account) };
-        let names =
+        let mut names =
             Names { spelling: host.spelling, known, aliases: self.draft.aliases(id), trusts_unknown: is_history };
+        let unwrapped = if is_history { Vec::new() } else { self.add_unwrapped(turn, account, &mut names) };
         let steps = self.steps(account, &names);
         let builtins = account.calls.iter().filter(|told| !told.call.is_mcp).map(|told| &told.call.name);
         self.note_builtins(turn.key, Some(id), builtins);
 
         let watched: Vec<String> = match is_history {
             true => account.offered.iter().filter_map(|alias| names.server(alias)).collect(),
-            false => names.known.keys().cloned().collect(),
+            false => {
+                names.known.keys().filter(|server| !unwrapped.contains(&((*server).clone(), false))).cloned().collect()
+            }
         };
         // Where a failed call reaches no hook, an unclaimed one during the turn may be the turn's own.
         let is_in_doubt = |server: &String| {
@@ -101,7 +104,9 @@ impl Assembler<'_, '_> {
             let new =
                 || PairRecord { is_counted: is_history, is_replay_counted: is_history, ..PairRecord::open(server) };
             let pair = turn.pair(server).cloned().unwrap_or_else(new);
-            let listed = names.known.get(server).and_then(Option::as_ref).filter(|_| !is_history);
+            // Only the wire shows which catalogue the host had.
+            let is_wrapped = !is_history && unwrapped.iter().all(|(own, _)| own != server);
+            let listed = names.known.get(server).and_then(Option::as_ref).filter(|_| is_wrapped);
             let catalog = pair.catalog.clone().or(listed.map(|catalog| catalog.hash().into()));
             // The wire knows best, and has told the pair when the two were merged.
             let is_on_wire = account.calls.iter().flat_map(|told| &told.seen).any(|seen| seen.server == *server);

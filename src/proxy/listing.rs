@@ -9,7 +9,7 @@ use rmcp::model::{ClientRequest, ListToolsRequest, PaginatedRequestParams, Proto
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
-use tokio::process::{Child, ChildStdout};
+use tokio::process::{Child, ChildStdout, Command};
 use tokio::time::timeout;
 
 use crate::config::UNRECORDED;
@@ -32,13 +32,23 @@ pub fn for_command(mut words: Vec<String>) -> Result<Vec<String>> {
     Ok(std::iter::once("--".into()).chain(words).collect())
 }
 
+/// `wrap`'s arguments for a remote server.
+pub fn for_url(url: &str, headers: &[String]) -> Vec<String> {
+    std::iter::once(format!("--url={url}")).chain(headers.iter().map(|header| format!("--header={header}"))).collect()
+}
+
 /// The server gets the environment without the `withheld` variables.
 pub async fn list(wrap_arguments: &[String], withheld: &[&str]) -> Result<Catalog> {
+    list_with(wrap_arguments, |wrap| withheld.iter().for_each(|variable| _ = wrap.env_remove(variable))).await
+}
+
+/// `prepare` sets the server's environment and folder.
+pub async fn list_with(wrap_arguments: &[String], prepare: impl Fn(&mut Command)) -> Result<Catalog> {
     let mut log = tempfile::tempfile()?;
     let attempt = async |lifecycle| {
-        let mut wrap = tokio::process::Command::new(system::own_program()?);
+        let mut wrap = Command::new(system::own_program()?);
+        prepare(&mut wrap);
         wrap.arg("wrap").args(wrap_arguments).env(UNRECORDED, "1");
-        withheld.iter().for_each(|variable| _ = wrap.env_remove(variable));
         let mut wrap =
             wrap.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.try_clone()?).kill_on_drop(true).spawn()?;
         let listed = timeout(PATIENCE, converse(&mut wrap, lifecycle)).await;
@@ -69,7 +79,7 @@ pub async fn list(wrap_arguments: &[String], withheld: &[&str]) -> Result<Catalo
             Some(ClientInitializeError::ConnectionClosed(_) | ClientInitializeError::TransportError { .. }) => {
                 "it ended before it answered".into()
             }
-            _ => printable(&error.to_string(), 400),
+            _ => printable(&redact(&error.to_string()), 400),
         };
         anyhow!("cannot list the server's tools: {cause}. {cure}")
     })

@@ -1,0 +1,177 @@
+//! What the servers' tool lists show by themselves. It is told of servers that have too few turns to go by.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::json;
+
+use crate::hosts::{self, Sight};
+use crate::routing::catalog::{Catalog, Tool};
+use crate::routing::named;
+use crate::routing::text::{counted, printable};
+use crate::shadow::words::terms;
+
+/// A rule of thumb for JSON. Each model counts in its own way.
+const BYTES_PER_TOKEN: usize = 4;
+/// Two descriptions are nearly the same if they share this much of their words.
+const LIKENESS: f64 = 0.8;
+const FEWEST_WORDS: usize = 3;
+const TOOLS_NAMED: usize = 5;
+
+named! {
+    Kind { NoDescription, NoInstructions, SameName, LikeDescription, Cost }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Remark {
+    pub kind: Kind,
+    pub servers: Vec<String>,
+    pub tools: Vec<String>,
+    pub text: String,
+}
+
+pub struct ToolList {
+    pub server: String,
+    pub catalog: Arc<Catalog>,
+    /// The hosts that its turns came from.
+    pub hosts: BTreeSet<String>,
+    pub has_enough_turns: bool,
+}
+
+impl ToolList {
+    fn tools(&self) -> impl Iterator<Item = &Tool> {
+        self.catalog.tools().iter().filter(|tool| !tool.is_app_only)
+    }
+
+    fn name(&self) -> String {
+        printable(&self.server, 80)
+    }
+
+    fn tokens(&self) -> usize {
+        self.tools().map(|tool| json!(tool).to_string().len()).sum::<usize>().div_ceil(BYTES_PER_TOKEN)
+    }
+
+    fn own_remarks(&self) -> impl Iterator<Item = Remark> {
+        let is_bare = |tool: &&Tool| tool.description.as_deref().is_none_or(|text| text.trim().is_empty());
+        let bare: Vec<String> = self.tools().filter(is_bare).map(|tool| tool.name.clone()).collect();
+        let (name, servers) = (self.name(), vec![self.server.clone()]);
+        let text = format!("{name} has no description for {}, so a model goes by the name alone.", some_of(&bare));
+        let undescribed = Remark { kind: Kind::NoDescription, servers: servers.clone(), tools: bare, text };
+        let defers = |id: &String| hosts::find(id).is_some_and(|host| host.first_sight != Sight::Everything);
+        let lacks_instructions =
+            self.catalog.instructions().is_none() && (self.hosts.is_empty() || self.hosts.iter().any(defers));
+        let text = format!(
+            "{name} sends no instructions. Hosts such as Claude Code and Codex load tools on demand, and go by the instructions in deciding to look."
+        );
+        let uninstructed =
+            lacks_instructions.then_some(Remark { kind: Kind::NoInstructions, servers, tools: Vec::new(), text });
+        Some(undescribed).filter(|remark| !remark.tools.is_empty()).into_iter().chain(uninstructed)
+    }
+}
+
+fn some_of(names: &[String]) -> String {
+    let shown: Vec<String> = names.iter().take(TOOLS_NAMED).map(|name| printable(name, 140)).collect();
+    let rest =
+        if names.len() > TOOLS_NAMED { format!(" and {} more", names.len() - TOOLS_NAMED) } else { String::new() };
+    shown.join(", ") + &rest
+}
+
+/// For each kind of likeness and each two lists, the tools that are alike. Only tools with a word in common are compared.
+fn twins(lists: &[ToolList]) -> BTreeMap<(Kind, usize, usize), Vec<[&str; 2]>> {
+    let mut twins: BTreeMap<_, Vec<[&str; 2]>> = BTreeMap::new();
+    let (mut earlier, mut by_word) = (Vec::<(usize, &str, usize)>::new(), HashMap::<String, Vec<usize>>::new());
+    let mut by_name = HashMap::<&str, Vec<usize>>::new();
+    for (list, tool) in lists.iter().enumerate().flat_map(|(at, list)| list.tools().map(move |tool| (at, tool))) {
+        let namesakes = by_name.entry(&tool.name).or_default();
+        namesakes.iter().for_each(|&other| {
+            twins.entry((Kind::SameName, other, list)).or_default().push([&tool.name; 2].map(String::as_str))
+        });
+        namesakes.push(list);
+        let (words, mut shared) = (terms(tool.description.as_deref().unwrap_or_default()), vec![0; earlier.len()]);
+        for word in &words {
+            let holders = by_word.entry(word.clone()).or_default();
+            holders.iter().for_each(|&other| shared[other] += 1);
+            holders.push(earlier.len());
+        }
+        for (&(other, name, length), shared) in earlier.iter().zip(shared) {
+            let is_alike = shared >= FEWEST_WORDS && shared as f64 >= LIKENESS * (length + words.len() - shared) as f64;
+            if is_alike && other != list && name != tool.name {
+                twins.entry((Kind::LikeDescription, other, list)).or_default().push([name, &tool.name]);
+            }
+        }
+        earlier.push((list, &tool.name, words.len()));
+    }
+    twins
+}
+
+pub fn remarks(lists: &[ToolList]) -> Vec<Remark> {
+    if lists.iter().all(|list| list.has_enough_turns) {
+        return Vec::new();
+    }
+    let mut remarks: Vec<Remark> =
+        lists.iter().filter(|list| !list.has_enough_turns).flat_map(ToolList::own_remarks).collect();
+    for ((kind, one, other), pairs) in twins(lists) {
+        let (one, other) = (&lists[one], &lists[other]);
+        let shown = |[own, twin]: &[&str; 2]| if own == twin { own.to_string() } else { format!("{own} and {twin}") };
+        let what = if kind == Kind::SameName { "both have" } else { "have nearly the same description for" };
+        let (names, tools) = (some_of(&Vec::from_iter(pairs.iter().map(shown))), BTreeSet::from_iter(pairs.concat()));
+        remarks.extend((!one.has_enough_turns || !other.has_enough_turns).then(|| Remark {
+            kind,
+            servers: vec![one.server.clone(), other.server.clone()],
+            tools: tools.into_iter().map(Into::into).collect(),
+            text: format!(
+                "{} and {} {what} {names}. If one host has both, say in each description what sets it apart.",
+                one.name(),
+                other.name()
+            ),
+        }));
+    }
+    remarks.sort_by_key(|remark| remark.kind);
+    let mut costs: Vec<(usize, String)> = lists.iter().map(|list| (list.tokens(), list.name())).collect();
+    costs.sort_by(|one, other| other.cmp(one));
+    let total = counted(costs.iter().map(|(tokens, _)| tokens).sum::<usize>(), "token");
+    let shares = some_of(&Vec::from_iter(costs.iter().map(|(tokens, name)| format!("{name} {tokens}"))));
+    let text =
+        format!("In a host that loads all tools at once, the lists cost roughly {total} with each request: {shares}.");
+    let servers = lists.iter().map(|list| list.server.clone()).collect();
+    remarks.push(Remark { kind: Kind::Cost, servers, tools: Vec::new(), text });
+    remarks
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn list(server: &str, host: &str, tools: &[(&str, &str)]) -> ToolList {
+        let tool = |(name, text): &(&str, &str)| Tool::from_listing(json!({"name": name, "description": text}));
+        let catalog = Catalog::new(tools.iter().filter_map(tool).collect()).into();
+        ToolList { server: server.into(), catalog, hosts: [host.into()].into(), has_enough_turns: false }
+    }
+
+    #[test]
+    fn each_flaw_is_named_once_and_only_until_there_are_turns_to_go_by() {
+        let search = "Search the team's documents by keyword.";
+        let mut lists = [
+            list(
+                "docs",
+                "claude-desktop",
+                &[("search", search), ("get", " "), ("query", "Run SQL on the orders table.")],
+            ),
+            list("wiki", "codex", &[("find", "Searches the team's documents by keyword"), ("get", "Get a page.")]),
+        ];
+        let shown = |remark: Remark| format!("{} {} {}", remark.kind, remark.servers.join("+"), remark.tools.join("+"));
+        assert_eq!(
+            remarks(&lists).into_iter().map(shown).collect::<Vec<_>>(),
+            [
+                "no_description docs get",
+                "no_instructions wiki ",
+                "same_name docs+wiki get",
+                "like_description docs+wiki find+search",
+                "cost docs+wiki "
+            ]
+        );
+        lists.iter_mut().for_each(|list| list.has_enough_turns = true);
+        assert!(remarks(&lists).is_empty());
+    }
+}

@@ -1,0 +1,67 @@
+//! Servers that are measured without being wrapped. Hooks tell of their calls, and their tools have been listed once.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::Assembler;
+use super::names::Names;
+use crate::routing::account::Account;
+use crate::routing::catalog::Catalog;
+use crate::routing::records::{Draft, TurnRecord};
+
+/// Such a server is marked by an alias of its own name, under this in place of a host.
+const ANY_HOST: &str = "*";
+
+/// A catalogue that routewatch has asked for itself.
+pub struct Listed {
+    pub server: String,
+    /// The server's command line, redacted.
+    pub command: Option<String>,
+    pub catalog: Arc<Catalog>,
+    /// Whether hosts reach the server without `wrap`.
+    pub is_unwrapped: bool,
+}
+
+/// It returns whether the catalogue is another than the server's latest.
+pub fn add_catalog(draft: &mut Draft, Listed { server, command, catalog, is_unwrapped }: &Listed) -> bool {
+    let (now, is_news) = (draft.context.now, draft.latest_listing(server).as_deref() != Some(catalog.hash()));
+    draft.note_server(server, command.as_deref());
+    draft.changes.aliases.extend(is_unwrapped.then(|| ((ANY_HOST.into(), server.clone()), server.clone())));
+    if is_news {
+        draft.changes.catalogs.insert(catalog.hash().into(), catalog.clone());
+        let mut assembler = Assembler::new(draft);
+        assembler.note_listing(server, catalog.hash(), now);
+        assembler.finish(now);
+    }
+    is_news
+}
+
+impl Assembler<'_, '_> {
+    /// Adds the unwrapped servers that a turn's host is known to have had. It returns them, each with whether that was
+    /// known before the turn. One that only the turn's own call shows would not have been seen in a turn without a call.
+    pub(super) fn add_unwrapped(
+        &mut self,
+        turn: &TurnRecord,
+        account: &Account,
+        names: &mut Names,
+    ) -> Vec<(String, bool)> {
+        let all = self.draft.aliases(ANY_HOST).into_keys().filter(|server| !names.known.contains_key(server));
+        let all: BTreeSet<String> = all.collect();
+        let Some((host, session)) = turn.host.as_deref().zip(turn.session()).filter(|_| !all.is_empty()) else {
+            return Vec::new();
+        };
+        names.known.extend(all.iter().map(|server| (server.clone(), self.draft.catalog_for(server, None, None))));
+        let called: Vec<String> = account.calls.iter().filter_map(|told| Some(names.resolve(told)?.0)).collect();
+        let is_earlier = |other: &TurnRecord| other.key < turn.key && other.had_text() && !other.pairs.is_empty();
+        let earlier =
+            (!session.is_empty()).then(|| self.latest_hooked([&turn.home, host, session], is_earlier)).flatten();
+        let mut had = Vec::new();
+        for server in all {
+            match earlier.as_ref().is_some_and(|earlier| earlier.pair(&server).is_some()) {
+                false if !called.contains(&server) => _ = names.known.remove(&server),
+                was_known => had.push((server, was_known)),
+            }
+        }
+        had
+    }
+}
