@@ -1,7 +1,7 @@
 """How time and memory grow with the store, for one or more builds side by side: `growth.py PROGRAM...`. Linux only.
 
-Each build has a store of each size, with a `wrap` and a monitor with the lexical shadow that run throughout. Once all are
-filled they are timed in interleaved rounds, since a machine's speed drifts over the time that filling takes.
+Each build has a store of each size, with a `wrap` and a monitor with the lexical shadow that run throughout. Once all
+are filled they are timed in interleaved rounds, since a machine's speed drifts over the time that filling takes.
 """
 
 import argparse

@@ -51,7 +51,9 @@ def main() -> None:
     for name, command in COMMANDS.items():
         cells = []
         for program in arguments.programs:
-            rounds = [[seconds(program, arguments.store, command, both) for both in (False, True)] for _ in range(ROUNDS)]
+            rounds = [
+                [seconds(program, arguments.store, command, both) for both in (False, True)] for _ in range(ROUNDS)
+            ]
             one, two = (2 * CALLS / statistics.median(times) for times in zip(*rounds, strict=True))
             cells.append(f"{one:,.0f} | {two:,.0f} | {two / one:.2f}")
         print(f"| Calls a second, {name} | {' | '.join(cells)} |")

@@ -96,7 +96,8 @@ fn twins(lists: &[ToolList]) -> BTreeMap<(Kind, usize, usize), Vec<[&str; 2]>> {
         }
         for (&(other, name, length), shared) in earlier.iter().zip(shared) {
             let is_alike = shared >= FEWEST_WORDS && shared as f64 >= LIKENESS * (length + words.len() - shared) as f64;
-            if is_alike && other != list && name != tool.name {
+            // A tool that both servers have is named as a namesake.
+            if is_alike && other != list && lists[list].catalog.tool(name).is_none() {
                 twins.entry((Kind::LikeDescription, other, list)).or_default().push([name, &tool.name]);
             }
         }
