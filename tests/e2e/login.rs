@@ -87,3 +87,25 @@ fn a_token_that_expires_is_renewed_and_no_call_fails() {
         refreshes(&laptop) > 0
     });
 }
+
+#[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
+fn a_client_that_was_registered_beforehand_logs_in_and_refreshes_with_its_secret() {
+    let (_server, laptop, url) = logged_in("3600");
+    let read = |request: reqwest::blocking::RequestBuilder| {
+        serde_json::from_reader::<_, Value>(request.send().unwrap()).unwrap()
+    };
+    let about = read(browser().get(url.replace("/mcp", "/.well-known/oauth-protected-resource/mcp")));
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let wish = json!({"redirect_uris": [format!("http://127.0.0.1:{port}/callback")], "token_endpoint_auth_method": "client_secret_post"});
+    let register = browser().post(format!("{}register", about["authorization_servers"][0].as_str().unwrap()));
+    let client = read(register.header("content-type", "application/json").body(wish.to_string()));
+    let [id, secret] = ["client_id", "client_secret"].map(|key| client[key].as_str().unwrap());
+
+    let mut command = laptop.command(&format!("login {url} --client-id {id} --client-secret-env OWN --port {port}"));
+    let (mut login, page) = announced(&laptop, "again.log", command.env("OWN", secret));
+    assert!(page.contains(id) && browser().get(&page).send().unwrap().status() == 200);
+    assert!(login.exit().success(), "{}", laptop.read("again.log"));
+    browser().post(url.replace("/mcp", "/revoke")).send().unwrap();
+    assert!(is_let_in(&laptop, &url) && refreshes(&laptop) == 1);
+}

@@ -142,3 +142,25 @@ fn a_paid_shadow_is_not_asked_about_old_turns_until_replay() {
     assert!(laptop.run("replay --model claude-haiku-4-5").starts_with("Replayed 4 turns"));
     assert_eq!(laptop.report()["servers"][0]["legacy_turns"], 0);
 }
+
+#[test]
+fn what_the_released_init_did_is_undone_and_a_later_edit_stays() {
+    let laptop = Laptop::new();
+    let fixture = |name: &str| fs::read_to_string(project_file("tests/fixtures/released/setup").join(name)).unwrap();
+    for name in ["mcp.json", "hooks.json"] {
+        let path = laptop.path(".cursor").join(name);
+        let hash = hex::encode(&<sha2::Sha256 as sha2::Digest>::digest(path.to_str().unwrap())[..4]);
+        for ending in ["v1.json", "backup", "written"] {
+            let content =
+                fixture(&format!("{name}.{ending}")).replace("HOME/.cursor", path.parent().unwrap().to_str().unwrap());
+            laptop.write(&format!(".routewatch/setup/{hash}-{name}.{ending}"), content);
+        }
+        laptop.write(
+            &format!(".cursor/{name}"),
+            fixture(&format!("{name}.written")).replacen("{\n  //", "// later\n{\n  //", 1),
+        );
+    }
+    laptop.run("init --undo --yes");
+    assert_eq!(laptop.read(".cursor/mcp.json"), format!("// later\n{}", fixture("mcp.json.backup")));
+    assert!(!laptop.path(".cursor/hooks.json").exists());
+}
