@@ -90,7 +90,8 @@ impl Checkup<'_> {
             return Check::fine(format!("{name}: not wrapped, and not listed as it is now; `{init}` lists it"));
         };
         self.wrapped.push((host.id, probe.name().into()));
-        self.listed.push(probe);
+        // Several hosts may read one project's file.
+        self.listed.extend(self.listed.iter().all(|known| known.origin != probe.origin).then_some(probe));
         Check::fine(format!("{name}: measured by hooks; {}", describe(traffic)))
     }
 

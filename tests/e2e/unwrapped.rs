@@ -70,7 +70,8 @@ fn only_an_entry_that_lists_its_tools_is_wrapped_and_only_with_consent_is_one_st
             && !shown.contains("declined lists")
     );
 
-    assert!(in_project(&laptop, "doctor").contains("team: up to date"));
+    laptop.write(".copilot/mcp-config.json", "{}");
+    assert_eq!(in_project(&laptop, "doctor").matches("team: up to date").count(), 1);
     laptop.write("tools.json", json!([files_tools()[0]]).to_string());
     assert!(in_project(&laptop, "doctor").contains("team: was stale, and has been refreshed"));
     std::fs::remove_file(laptop.path("started")).unwrap();
