@@ -238,3 +238,25 @@ fn an_old_server_that_answers_a_post_with_its_endpoint_is_reached() {
     stream.event(&result(0, json!({})));
     assert!(hello.line.starts_with("POST /messages?by=GET") && host.read() == result(0, json!({})));
 }
+
+#[test]
+fn an_answer_on_the_servers_own_stream_and_a_new_session_id_are_followed() {
+    let (laptop, upstream) = (Laptop::new(), Upstream::start());
+    let mut host = Host::start(&laptop, &upstream, "");
+    host.connect(&upstream, "first");
+    let (_, mut stream) = upstream.next();
+    stream.start_stream("");
+    host.send(&call(1, "move_file", ""));
+    upstream.next().1.send("HTTP/1.1 202 Accepted", "");
+    host.send(&request(2, "ping"));
+    upstream.next().1.reply("", &result(2, json!({})));
+    assert_eq!(host.read()["id"], 2);
+    stream.event(&result(1, json!({})));
+    assert_eq!(host.read(), result(1, json!({})));
+
+    host.send(&request(3, "ping"));
+    upstream.next().1.reply("mcp-session-id: second", &result(3, json!({})));
+    assert_eq!(host.read()["id"], 3);
+    host.send(&request(4, "ping"));
+    assert_eq!(after_listening(&upstream).0.header("mcp-session-id"), "second");
+}

@@ -38,6 +38,12 @@ struct Link {
     listener: RefCell<Option<AbortHandle>>,
 }
 
+impl Link {
+    fn is_listening(&self) -> bool {
+        self.listener.borrow().as_ref().is_some_and(|listener| !listener.is_finished())
+    }
+}
+
 impl Drop for Link {
     fn drop(&mut self) {
         self.listener.take().inspect(AbortHandle::abort);
@@ -157,6 +163,9 @@ impl Session {
         if !may_renew || !link.endpoint.as_ref().is_some_and(|(_, stream)| stream.is_closed()) {
             let reply = self.post_on(&link, line).await?;
             let status = reply.status();
+            if let Some(id) = reply.headers().get(SESSION).filter(|_| status.is_success()) {
+                self.take_over(&link, id);
+            }
             if !may_renew || !matches!(status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST) {
                 return self.read(reply, Some(&link), ticket).await;
             }
@@ -169,6 +178,15 @@ impl Session {
         spawn_local(self.clone().renew(link)).await.map_err(|error| error.to_string())??;
         let link = self.link.borrow().clone();
         self.read(self.post_on(&link, line).await?, Some(&link), ticket).await
+    }
+
+    /// A server may name another session in any reply, and the official clients go on with that one.
+    fn take_over(self: &Rc<Self>, old: &Rc<Link>, id: &HeaderValue) {
+        if old.endpoint.is_none() && old.id.as_ref() != Some(id) && Rc::ptr_eq(old, &self.link.borrow()) {
+            let listener =
+                old.is_listening().then(|| spawn_local(self.clone().listen(Some(id.clone()))).abort_handle());
+            self.link.replace(Rc::new(Link { id: Some(id.clone()), endpoint: None, listener: listener.into() }));
+        }
     }
 
     async fn renew(self: Rc<Self>, expired: Rc<Link>) -> Result<(), Problem> {
@@ -275,6 +293,10 @@ impl Session {
                 () = stream.closed() => {}
             },
             None if has_type(reply.headers(), EVENT_STREAM) => self.follow(Events::new(reply), link, ticket).await,
+            // The answer then comes on the server's own stream.
+            None if status == StatusCode::ACCEPTED && link.is_some_and(Link::is_listening) => {
+                while link.is_some_and(Link::is_listening) && timeout(LONGEST_PAUSE, ticket.settled()).await.is_err() {}
+            }
             None => {
                 self.replies.deliver(reply.bytes().await.map_err(|error| self.client.failure(error))?.into()).await;
                 return if ticket.is_settled() { Ok(()) } else { Err(self.client.refusal(status).into()) };
