@@ -148,6 +148,11 @@ impl<'a> Object<'a> {
         self.text(key).is_some_and(|value| value == text)
     }
 
+    /// It is absent unless the member is `true` or `false`.
+    pub fn flag(&self, key: &str) -> Option<bool> {
+        self.get(key)?.raw().parse().ok()
+    }
+
     pub fn id(&self, key: &str) -> Option<Id> {
         self.get(key)?.id()
     }

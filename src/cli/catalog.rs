@@ -10,9 +10,9 @@ use crate::document::Document;
 use crate::proxy::listing;
 use crate::proxy::remote::Remote;
 use crate::routing::assembler::Listed;
-use crate::routing::catalog::{Catalog, MAX_INSTRUCTIONS, MAX_TOOLS, Tool};
+use crate::routing::catalog::{Catalog, MAX_TOOLS, Tool};
 use crate::routing::redact::redact_command;
-use crate::routing::text::{bounded_name, counted, head, printable};
+use crate::routing::text::{bounded_name, counted, printable};
 use crate::store::Store;
 
 /// List a server's tools once and store them. Hooks and imports then measure it without its being wrapped
@@ -46,8 +46,7 @@ fn read(path: &Path) -> Result<Catalog> {
         .iter()
         .map(|item| Tool::from_listing(item.value.clone()).ok_or_else(|| item.error("a tool needs a `name`")));
     let instructions = result.value.get("instructions").and_then(Value::as_str);
-    let instructions = instructions.map(|text| head(text.trim(), MAX_INSTRUCTIONS).to_owned());
-    Ok(Catalog::with_instructions(tools.collect::<Result<_>>()?, instructions.filter(|text| !text.is_empty())))
+    Ok(Catalog::from_listed(tools.collect::<Result<_>>()?, instructions))
 }
 
 impl StoreCatalog {

@@ -188,8 +188,8 @@ impl<'a> Payload<'a> {
     }
 
     fn mishap(&self) -> Option<Mishap> {
-        let is_stopped = self.members.get("is_interrupt").is_some_and(|flag| flag.raw() == "true")
-            || self.members.is("failure_type", "permission_denied");
+        let is_stopped =
+            self.members.flag("is_interrupt") == Some(true) || self.members.is("failure_type", "permission_denied");
         (self.event == "posttoolusefailure").then_some(if is_stopped { Mishap::Stopped } else { Mishap::Failed })
     }
 

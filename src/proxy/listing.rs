@@ -13,9 +13,9 @@ use tokio::process::{Child, ChildStdout, Command};
 use tokio::time::timeout;
 
 use crate::config::UNRECORDED;
-use crate::routing::catalog::{Catalog, MAX_INSTRUCTIONS, MAX_TOOLS, Tool};
+use crate::routing::catalog::{Catalog, MAX_TOOLS, Tool};
 use crate::routing::redact::redact;
-use crate::routing::text::{head, printable};
+use crate::routing::text::printable;
 use crate::system::{self, signals};
 
 /// `npx` may download the server first.
@@ -124,10 +124,9 @@ async fn converse(wrap: &mut Child, lifecycle: ClientLifecycleMode) -> Result<Ca
         ensure!(tools.len() <= MAX_TOOLS, "it lists over {MAX_TOOLS}");
         if cursor.is_none() {
             let instructions = client.peer_info().and_then(|server| server.instructions.clone());
-            let instructions = instructions.map(|text| head(text.trim(), MAX_INSTRUCTIONS).to_owned());
             client.cancel().await?;
             ensure!(!tools.is_empty(), "it lists none");
-            return Ok(Catalog::with_instructions(tools, instructions.filter(|text| !text.is_empty())));
+            return Ok(Catalog::from_listed(tools, instructions.as_deref()));
         }
     }
     bail!("its list has over {MOST_PAGES} pages")

@@ -135,6 +135,12 @@ impl Catalog {
         Self { hash: super::short_hash(canonical.concat()), tools, instructions }
     }
 
+    /// For a list that routewatch has asked for itself. Blank instructions are none, and long ones are cut.
+    pub fn from_listed(tools: Vec<Tool>, instructions: Option<&str>) -> Self {
+        let instructions = instructions.map(|text| super::text::head(text.trim(), MAX_INSTRUCTIONS));
+        Self::with_instructions(tools, instructions.filter(|text| !text.is_empty()).map(Into::into))
+    }
+
     pub fn stored(hash: &str, listing: Listing) -> Self {
         let (tools, instructions) = listing.parts();
         Self { hash: hash.to_owned(), tools, instructions }

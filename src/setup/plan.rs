@@ -1,5 +1,6 @@
 //! What `init` would do to each file, worked out in memory so that it can be shown first.
 
+use std::cell::LazyCell;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -60,11 +61,16 @@ pub fn changed_before(home: &Home) -> Result<Vec<Target>> {
     Ok(Journal::all(home)?.into_iter().filter_map(target).filter(|target| target.path.exists()).collect())
 }
 
-/// The servers of a host's plugins, which stay as they are.
+/// The servers of a host's plugins, which stay as they are. One that an entry of the user's hides is left out.
 pub fn plugins(host: &'static Host, places: &Places) -> Vec<Probe> {
     let entries = |config: ConfigFile| Some(servers::entries(&Document::read(&config.path).ok()?, &config));
-    let own: Vec<Entry> = (host.configs)(places).into_iter().filter_map(entries).flatten().collect();
-    Probe::of_plugins(host, places, &own)
+    let own = LazyCell::new(|| Vec::from_iter((host.configs)(places).into_iter().filter_map(entries).flatten()));
+    let probe = |server: add_ons::PluginServer| {
+        let entry = Entry { keys: vec![server.name], value: server.entry };
+        Probe::of(Role::Unwrapped, &server.root, &entry, false)
+            .filter(|_| !own.iter().any(|own| own.is_twin_of(&entry)))
+    };
+    add_ons::plugin_servers(host, places).into_iter().filter_map(probe).collect()
 }
 
 /// Why an entry stays as it is though it could be wrapped. Hooks then tell of its calls.

@@ -12,8 +12,6 @@ use super::journal::Journal;
 use super::program::Program;
 use super::servers::{Entry, Wrapped};
 use crate::config::{Home, Privacy};
-use crate::hosts::Host;
-use crate::hosts::add_ons::{self, PluginServer};
 use crate::hosts::places::Places;
 use crate::proxy::bridge::headers::expand;
 use crate::proxy::listing;
@@ -53,22 +51,11 @@ pub struct Probe {
 impl Probe {
     /// It is absent if the entry cannot be wrapped, its project is gone, or its overlay would change its catalogue.
     pub(super) fn of(role: Role, file: &Path, entry: &Entry, captures: bool) -> Option<Self> {
-        let origin = (file.to_owned(), entry.keys.clone());
+        let (origin, project) = ((file.to_owned(), entry.keys.clone()), entry.project().map(PathBuf::from));
         let entry = if entry.wrapped().is_some() { entry.clone() } else { as_wrapped(entry, captures)? };
         let wrapped = entry.wrapped().filter(|wrapped| wrapped.overlay.is_none())?;
-        let project = origin.1.get(1).filter(|_| origin.1.len() > 2).map(PathBuf::from);
         let can_start = entry.obstacle().is_none() && project.as_ref().is_none_or(|folder| folder.is_dir());
         can_start.then_some(Self { role, origin, entry, wrapped, project })
-    }
-
-    /// One for each server of the host's plugins, unless one of the host's `own` entries hides it.
-    pub(super) fn of_plugins(host: &Host, places: &Places, own: &[Entry]) -> Vec<Self> {
-        let probe = |server: PluginServer| {
-            let entry = Entry { keys: vec![server.name], value: server.entry };
-            Self::of(Role::Unwrapped, &server.root, &entry, false)
-                .filter(|_| !own.iter().any(|own| own.is_twin_of(&entry)))
-        };
-        add_ons::plugin_servers(host, places).into_iter().filter_map(probe).collect()
     }
 
     pub fn name(&self) -> &str {

@@ -50,9 +50,14 @@ impl Entry {
         self.keys.last().map_or("", String::as_str)
     }
 
-    /// Its name for a person, with its project where one file holds several.
+    /// Its project's folder, where one file holds the servers of several.
+    pub fn project(&self) -> Option<&String> {
+        self.keys.get(1).filter(|_| self.keys.len() > 2)
+    }
+
+    /// Its name for a person, with its project.
     pub fn title(&self) -> String {
-        let project = self.keys.get(1).filter(|_| self.keys.len() > 2).map(|project| format!(" (in {project})"));
+        let project = self.project().map(|project| format!(" (in {project})"));
         crate::routing::text::printable(&format!("{}{}", self.name(), project.unwrap_or_default()), 200)
     }
 

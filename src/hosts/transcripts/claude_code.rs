@@ -39,7 +39,7 @@ struct Session {
 }
 
 fn flag(record: &Object, key: &str) -> bool {
-    record.get(key).is_some_and(|value| value.raw() == "true")
+    record.flag(key) == Some(true)
 }
 
 fn calls(record: &Object, reader: &Reader) -> Vec<(Millis, HostCall)> {

@@ -37,7 +37,7 @@ impl Lines for Session {
         let (Some(at), data) = (time(record, "timestamp"), record.child("data")) else { return Ok(()) };
         let is_subagents = record.given("agentId").or(data.given("parentToolCallId")).is_some();
         // A message that a skill or an agent has put in names its source.
-        let is_continuation = data.get("isAutopilotContinuation").is_some_and(|flag| flag.raw() == "true");
+        let is_continuation = data.flag("isAutopilotContinuation") == Some(true);
         let is_users = !is_subagents && !is_continuation && data.text("source").is_none_or(|source| source == "user");
         match (record.text("type").unwrap_or_default().as_ref(), &mut self.turn) {
             ("session.start", _) => self.id = data.text("sessionId").unwrap_or_default().into_owned(),
@@ -50,9 +50,7 @@ impl Lines for Session {
                 turn.calls.extend(call(&data, reader).map(|call| (at, call)));
                 turn.last_at = at;
             }
-            ("tool.execution_complete", Some(turn))
-                if data.get("success").is_some_and(|flag| flag.raw() == "false") =>
-            {
+            ("tool.execution_complete", Some(turn)) if data.flag("success") == Some(false) => {
                 let is_stopped = ["denied", "rejected"].iter().any(|code| data.child("error").is("code", code));
                 let failed =
                     turn.calls.iter_mut().filter(|(_, call)| call.id.as_deref() == data.text("toolCallId").as_deref());
