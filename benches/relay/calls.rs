@@ -31,26 +31,31 @@ pub fn answer(request: &str) -> Option<String> {
     Some(format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},{outcome}}}\n"))
 }
 
-/// Times `calls` round trips after a warm-up; returns the JSON members for their median and tail.
-pub fn time_calls(calls: usize, size: usize, mut ask: impl FnMut(&str) -> io::Result<usize>) -> io::Result<String> {
+pub fn call(id: usize, size: usize, quotes: bool) -> String {
+    let quote =
+        if quotes { format!(r#","routewatch_request":"fill in the text for item {id}, please""#) } else { String::new() };
+    format!(
+        r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{{"name":"fill","arguments":{{"size":{size}{quote}}}}}}}"#
+    )
+}
+
+/// The microseconds of each of `calls` round trips, after a warm-up.
+pub fn time_calls(calls: usize, size: usize, mut ask: impl FnMut(&str) -> io::Result<usize>) -> io::Result<Vec<f64>> {
     let warm_up = calls / 10;
     let mut micros = Vec::new();
     let quotes = env::var_os("WIREBENCH_QUOTE").is_some();
     for id in 3..3 + warm_up + calls {
-        let quote = if quotes {
-            format!(r#","routewatch_request":"fill in the text for item {id}, please""#)
-        } else {
-            String::new()
-        };
-        let call = format!(
-            r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{{"name":"fill","arguments":{{"size":{size}{quote}}}}}}}"#
-        );
+        let call = call(id, size, quotes);
         let start = Instant::now();
         let received = ask(&call)?;
         micros.push(start.elapsed().as_secs_f64() * 1e6);
         assert!(received > size, "a reply of {received} bytes cannot hold {size}");
     }
-    let micros = &mut micros[warm_up..];
+    Ok(micros.split_off(warm_up))
+}
+
+/// The JSON members for the median and the tail of some times.
+pub fn summary(mut micros: Vec<f64>) -> String {
     micros.sort_by(f64::total_cmp);
-    Ok(format!("\"p50_us\":{:.1},\"p99_us\":{:.1}", micros[calls / 2], micros[calls * 99 / 100]))
+    format!("\"p50_us\":{:.1},\"p99_us\":{:.1}", micros[micros.len() / 2], micros[micros.len() * 99 / 100])
 }

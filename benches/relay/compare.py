@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """The round trip of a tool call through `wrap`, beside a relay that only copies bytes, interleaved in one run.
 
+Everything shares one core, so a round trip is the work done and not the waking of another core.
 socat takes part if it is installed. The times count only if routewatch recorded every call.
 """
 
@@ -8,14 +9,13 @@ import argparse
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-Figures = dict[str, float]
+from ratios import Figures, cores, median, pinned, ratio, shuffled
 
 
 @dataclass(frozen=True)
@@ -39,20 +39,17 @@ def paths(bench: str, routewatch: str) -> dict[str, list[str]]:
     return found
 
 
-def measure(bench: str, commands: dict[str, list[str]], rounds: int) -> dict[str, dict[str, Figures]]:
+def measure(bench: str, commands: dict[str, list[str]], rounds: int) -> dict[str, dict[str, list[Figures]]]:
     runs: dict[str, dict[str, list[Figures]]] = {load.name: {name: [] for name in commands} for load in LOADS}
-    for _ in range(rounds):
+    for number in range(rounds):
         for load in LOADS:
             environment = os.environ | ({"WIREBENCH_QUOTE": "1"} if load.quotes else {})
-            for name, command in commands.items():
-                driver = [bench, "drive", str(load.calls), str(load.reply_bytes), *command]
+            for name in shuffled(commands, number):
+                driver = [bench, "drive", str(load.calls), str(load.reply_bytes), *commands[name]]
+                driver = pinned({max(cores()[0])}, driver)
                 done = subprocess.run(driver, env=environment, capture_output=True, check=True, timeout=120)
                 runs[load.name][name].append(json.loads(done.stdout))
-    return {load: {name: medians(each) for name, each in rows.items()} for load, rows in runs.items()}
-
-
-def medians(runs: list[Figures]) -> Figures:
-    return {key: statistics.median(run[key] for run in runs) for key in runs[0]}
+    return runs
 
 
 def recorded_calls(routewatch: str) -> int:
@@ -76,8 +73,9 @@ def main() -> None:
     print("| Reply | Path | x floor | Median, µs | 99th percentile, µs | Start-up, ms | Peak memory, MiB |")
     print("|---|---|--:|--:|--:|--:|--:|")
     for load, rows in results.items():
-        for name, row in rows.items():
-            times = f"{row['p50_us'] / rows['floor']['p50_us']:.2f} | {row['p50_us']:.1f} | {row['p99_us']:.0f}"
+        for name, each in rows.items():
+            row = {key: median(each, key) for key in each[0]}
+            times = f"{ratio(each, rows['floor'], 'p50_us')} | {row['p50_us']:.1f} | {row['p99_us']:.0f}"
             print(f"| {load} | {name} | {times} | {row['ready_ms']:.1f} | {row['peak_kib'] / 1024:.1f} |")
     print(f"\nAll {made} calls through routewatch were recorded.")
 

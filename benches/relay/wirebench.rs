@@ -14,7 +14,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 use std::{env, fs, io, thread};
 
-use calls::{answer, time_calls, HELLO, LIST, READY};
+use calls::{answer, summary, time_calls, HELLO, LIST, READY};
 
 fn main() -> io::Result<()> {
     let args: Vec<String> = env::args().skip(1).collect();
@@ -74,7 +74,7 @@ fn drive_stdio(calls: usize, size: usize, command: &[String]) -> io::Result<()> 
     ask(HELLO)?;
     let ready_ms = start.elapsed().as_secs_f64() * 1e3;
     ask(&format!("{READY}\n{LIST}"))?;
-    let timings = time_calls(calls, size, &mut ask)?;
+    let timings = summary(time_calls(calls, size, &mut ask)?);
     let status = fs::read_to_string(format!("/proc/{}/status", child.id()))?;
     let peak = status.lines().find_map(|row| row.strip_prefix("VmHWM:")).expect("VmHWM");
     println!("{{{timings},\"ready_ms\":{ready_ms:.1},\"peak_kib\":{}}}", peak.trim_end_matches("kB").trim());
