@@ -8,7 +8,11 @@ services:
     build:
       context: ..
     # Add --capture only with your users' consent: see docs/operators.md.
-    command: [proxy, --listen, "0.0.0.0:8080", --upstream, "${UPSTREAM:?set it to the MCP server's address}"]
+    command:
+      - proxy
+      - --listen=0.0.0.0:8080
+      - --admin=0.0.0.0:19465
+      - "--upstream=${UPSTREAM:?set it to the MCP server's address}"
     environment:
       ROUTEWATCH_MONITOR_LISTEN: 0.0.0.0:19464
       ROUTEWATCH_MONITOR_TOKEN: ${TOKEN:?set it to a password for routewatch's page and for Grafana}
@@ -25,6 +29,7 @@ services:
       - ./prometheus/recording.yml:/etc/prometheus/recording.yml:ro
       - ./prometheus/alerts.yml:/etc/prometheus/alerts.yml:ro
       - ./prometheus/targets.compose.yml:/etc/prometheus/targets.yml:ro
+      - ./prometheus/proxies.compose.yml:/etc/prometheus/proxies.yml:ro
       - prometheus:/prometheus
 
   grafana:

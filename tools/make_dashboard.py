@@ -115,12 +115,46 @@ def add_health(board: dashboard.Dashboard) -> None:
     board.with_panel(number("Events dropped", "Relayed but not recorded, since recording began.", "none", 8, dropped))
 
 
+def of_proxies(expression: str) -> str:
+    """A proxy names its server only in its `info`."""
+    return f"{expression} * on (job, instance) group_left (server) routewatch_proxy_info{{{SERVER}}}"
+
+
+def proxy_rate(metric: str, by: str) -> str:
+    return f"sum by (server, {by}) ({of_proxies(f'rate(routewatch_proxy_{metric}[$__rate_interval])')})"
+
+
+def add_proxy(board: dashboard.Dashboard) -> None:
+    board.with_row(dashboard.Row("The HTTP proxy, with --admin"))
+    gauges = [
+        ("Upstream up", "Whether every proxy can connect to it.", "bool_yes_no", "min", "upstream_up"),
+        ("Open streams", "Event streams that are being relayed.", "none", "sum", "open_streams"),
+        ("Open connections", "Callers' connections and HTTP/2 streams.", "none", "sum", "open_connections"),
+        ("Spool", "Events that wait for the monitor. It takes no more past 256 MiB.", "bytes", "max", "spool_bytes"),
+    ]
+    for title, about, unit, over, metric in gauges:
+        expression = f"{over} by (server) ({of_proxies(f'routewatch_proxy_{metric}')})"
+        board.with_panel(number(title, about, unit, 6, query(expression, "{{server}}")))
+    counters = [
+        ("Requests", "By status. 499 is a caller that left before its reply.", "requests_total", "code"),
+        ("Upstream failures", "Requests that got no whole answer.", "upstream_failures_total", "reason"),
+        ("Callers turned away", "Connections that the proxy refused or closed.", "turned_away_total", "reason"),
+        ("Events dropped by the proxy", "Relayed but not recorded.", "events_dropped_total", "reason"),
+    ]
+    for title, about, metric, by in counters:
+        board.with_panel(trend(title, about, "cps", query(proxy_rate(metric, by), f"{{{{server}}}} {{{{{by}}}}}")))
+    upstream = f"histogram_quantile(0.95, {proxy_rate('upstream_duration_seconds_bucket', 'le')})"
+    board.with_panel(trend("Upstream latency, p95", "Up to a reply's headers.", "s", query(upstream, "{{server}}")))
+    tools = f"topk(10, histogram_quantile(0.95, {proxy_rate('tool_call_duration_seconds_bucket', 'tool, le')}) >= 0)"
+    board.with_panel(trend("Slowest tools, p95", "From a call to its result.", "s", query(tools, "{{server}} {{tool}}")))
+
+
 def main() -> None:
     board = dashboard.Dashboard("routewatch").uid("routewatch").tags(["mcp"]).time("now-7d", "now").refresh("1m")
     board.with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
     board.with_variable(choice("server", "routewatch_connected_servers"))
     board.with_variable(choice("shadow", "routewatch_shadow_up"))
-    for add in (add_rates, add_traffic, add_health):
+    for add in (add_rates, add_traffic, add_health, add_proxy):
         add(board)
     built = board.build()
     for at, panel in enumerate(built.panels or [], 1):

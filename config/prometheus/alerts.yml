@@ -35,6 +35,24 @@ groups:
           summary: "{{ $labels.server }}: users correct the host in {{ $value | humanizePercentage }} of its turns"
           description: "`routewatch report` shows which tools, and which text to change."
 
+      # This needs no history and few turns: 3 of 5 will do, or 7 of 20. The long term is the lower end of the
+      # rate's Wilson interval.
+      - alert: RoutewatchRateHigh
+        expr: |
+          server_rate:routewatch_turns:ratio{rate!~"unsure|detour"}
+            and (server_rate:routewatch_turns:ratio + 2 / server_rate:routewatch_turns:sum
+              - 2 * sqrt(server_rate:routewatch_turns:ratio * (1 - server_rate:routewatch_turns:ratio)
+                / server_rate:routewatch_turns:sum + 1 / server_rate:routewatch_turns:sum ^ 2))
+              / (1 + 4 / server_rate:routewatch_turns:sum) > 0.15
+            and server_rate:routewatch_turns:sum >= 5
+            unless server_rate:routewatch_turns:sum{rate=~"bypass|correction"} >= 50
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.server }}: {{ $labels.rate }} is at {{ $value | humanizePercentage }}"
+          description: "`routewatch report` shows which tools, and which text to change."
+
       - alert: RoutewatchShadowDown
         expr: routewatch_shadow_up == 0 and on (job, instance) routewatch_backlog_turns > 0
         for: 15m
@@ -46,10 +64,66 @@ groups:
 
       # A lone huge message is no reason to wake anyone.
       - alert: RoutewatchEventsDropped
-        expr: increase(routewatch_events_dropped_total[1h]) >= 10
+        expr: |
+          increase(routewatch_events_dropped_total[1h]) >= 10
+            or sum without (reason) (increase(routewatch_proxy_events_dropped_total[1h])) >= 10
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: "{{ $labels.instance }} relays calls that it cannot record"
           description: "Check the disk, and that the monitor keeps up."
+
+      - alert: RoutewatchMonitorDown
+        expr: up{job="routewatch"} == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The monitor at {{ $labels.instance }} does not answer"
+          description: "Calls still pass, and wait in the spool. Run `routewatch doctor` there."
+
+  - name: routewatch-proxy-alerts
+    rules:
+      - alert: RoutewatchProxyDown
+        expr: up{job="routewatch-proxy"} == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The proxy at {{ $labels.instance }} does not answer"
+          description: "Its callers may not reach the server. Check that `routewatch proxy` runs."
+
+      - alert: RoutewatchUpstreamDown
+        expr: (routewatch_proxy_upstream_up == 0) * on (job, instance) group_left (server) routewatch_proxy_info
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.server }}: the proxy at {{ $labels.instance }} cannot reach it"
+          description: "Callers get 502. The proxy's log has the cause."
+
+      # For a server that takes connections and then fails, and for a proxy at its limit.
+      - alert: RoutewatchRequestsFailing
+        expr: |
+          (instance:routewatch_proxy_failures:increase5m >= 5)
+            / (sum by (job, instance) (increase(routewatch_proxy_requests_total[5m]))
+              + sum by (job, instance) (increase(routewatch_proxy_turned_away_total{reason="full"}[5m])))
+            * on (job, instance) group_left (server) routewatch_proxy_info > 0.05
+          unless on (job, instance) routewatch_proxy_upstream_up == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.server }}: {{ $value | humanizePercentage }} of requests fail at {{ $labels.instance }}"
+          description: "The dashboard's proxy row shows whether the upstream fails or the proxy is full."
+
+      # It fires for a monitor that is dead or too slow, even one that nothing scrapes.
+      - alert: RoutewatchSpoolFilling
+        expr: routewatch_proxy_spool_bytes / routewatch_proxy_spool_limit_bytes > 0.5
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The spool of {{ $labels.instance }} is {{ $value | humanizePercentage }} full"
+          description: "Once it is full, calls pass unrecorded. Check that the monitor runs and keeps up."

@@ -10,3 +10,7 @@ scrape_configs:
   - job_name: routewatch
     file_sd_configs:
       - files: [targets.yml]
+
+  - job_name: routewatch-proxy
+    file_sd_configs:
+      - files: [proxies.yml]

@@ -12,3 +12,11 @@ groups:
       - record: server_rate:routewatch_turns:usual_ratio
         expr: |
           avg_over_time((server_rate:routewatch_turns:ratio and server_rate:routewatch_turns:sum >= 50)[6d:1h] offset 1d)
+
+  - name: routewatch-proxy
+    rules:
+      # Requests that got a 5xx, and callers that a full proxy turned away.
+      - record: instance:routewatch_proxy_failures:increase5m
+        expr: |
+          sum by (job, instance) (increase(routewatch_proxy_requests_total{code=~"5.."}[5m]))
+            + sum by (job, instance) (increase(routewatch_proxy_turned_away_total{reason="full"}[5m]))

@@ -96,3 +96,139 @@ tests:
               summary: a relays calls that it cannot record
               description: Check the disk, and that the monitor keeps up.
       - {eval_time: 3h, alertname: RoutewatchEventsDropped, exp_alerts: []}
+
+  - name: a high rate fires on a small server with no history, unless chance explains it
+    interval: 5m
+    input_series:
+      - {series: 'routewatch_rate_weight{server="tiny",rate="disagreement",term="part"}', values: 3x30}
+      - {series: 'routewatch_rate_weight{server="tiny",rate="disagreement",term="whole"}', values: 5x30}
+      - {series: 'routewatch_rate_turns{server="tiny",rate="disagreement",term="whole"}', values: 5x30}
+      - {series: 'routewatch_rate_weight{server="small",rate="bypass",term="part"}', values: 7x30}
+      - {series: 'routewatch_rate_weight{server="small",rate="bypass",term="whole"}', values: 20x30}
+      - {series: 'routewatch_rate_turns{server="small",rate="bypass",term="whole"}', values: 20x30}
+      - {series: 'routewatch_rate_weight{server="chance",rate="disagreement",term="part"}', values: 2x30}
+      - {series: 'routewatch_rate_weight{server="chance",rate="disagreement",term="whole"}', values: 5x30}
+      - {series: 'routewatch_rate_turns{server="chance",rate="disagreement",term="whole"}', values: 5x30}
+      - {series: 'routewatch_rate_weight{server="chance",rate="bypass",term="part"}', values: 6x30}
+      - {series: 'routewatch_rate_weight{server="chance",rate="bypass",term="whole"}', values: 20x30}
+      - {series: 'routewatch_rate_turns{server="chance",rate="bypass",term="whole"}', values: 20x30}
+      - {series: 'routewatch_rate_weight{server="tinier",rate="disagreement",term="part"}', values: 4x30}
+      - {series: 'routewatch_rate_weight{server="tinier",rate="disagreement",term="whole"}', values: 4x30}
+      - {series: 'routewatch_rate_turns{server="tinier",rate="disagreement",term="whole"}', values: 4x30}
+      - {series: 'routewatch_rate_weight{server="lookups",rate="detour",term="part"}', values: 15x30}
+      - {series: 'routewatch_rate_weight{server="lookups",rate="detour",term="whole"}', values: 20x30}
+      - {series: 'routewatch_rate_turns{server="lookups",rate="detour",term="whole"}', values: 20x30}
+      # It has an alert of its own.
+      - {series: 'routewatch_rate_weight{server="large",rate="bypass",term="part"}', values: 40x30}
+      - {series: 'routewatch_rate_weight{server="large",rate="bypass",term="whole"}', values: 100x30}
+      - {series: 'routewatch_rate_turns{server="large",rate="bypass",term="whole"}', values: 100x30}
+    alert_rule_test:
+      - {eval_time: 30m, alertname: RoutewatchRateHigh, exp_alerts: []}
+      - eval_time: 2h
+        alertname: RoutewatchRateHigh
+        exp_alerts:
+          - exp_labels: {severity: warning, server: tiny, rate: disagreement}
+            exp_annotations:
+              summary: "tiny: disagreement is at 60%"
+              description: "`routewatch report` shows which tools, and which text to change."
+          - exp_labels: {severity: warning, server: small, rate: bypass}
+            exp_annotations:
+              summary: "small: bypass is at 35%"
+              description: "`routewatch report` shows which tools, and which text to change."
+
+  - name: a dead proxy or monitor fires, and a restart does not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="routewatch-proxy",instance="dead"}', values: 1x4 0x30}
+      - {series: 'up{job="routewatch-proxy",instance="restarted"}', values: 1x19 0 1x20}
+      - {series: 'up{job="routewatch",instance="monitor"}', values: 1x4 0x30}
+      - {series: 'up{job="other",instance="other"}', values: 0x30}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: RoutewatchMonitorDown, exp_alerts: []}
+      - eval_time: 20m
+        alertname: RoutewatchProxyDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: routewatch-proxy, instance: dead}
+            exp_annotations:
+              summary: "The proxy at dead does not answer"
+              description: "Its callers may not reach the server. Check that `routewatch proxy` runs."
+      - eval_time: 20m
+        alertname: RoutewatchMonitorDown
+        exp_alerts:
+          - exp_labels: {severity: warning, job: routewatch, instance: monitor}
+            exp_annotations:
+              summary: "The monitor at monitor does not answer"
+              description: "Calls still pass, and wait in the spool. Run `routewatch doctor` there."
+
+  - name: a dead upstream, a failing one and a full proxy each fire once
+    interval: 1m
+    input_series:
+      - {series: 'routewatch_proxy_info{job="p",instance="dead",server="files"}', values: 1x60}
+      - {series: 'routewatch_proxy_upstream_up{job="p",instance="dead"}', values: 0x60}
+      - {series: 'routewatch_proxy_requests_total{job="p",instance="dead",code="200"}', values: 0+0x60}
+      - {series: 'routewatch_proxy_requests_total{job="p",instance="dead",code="502"}', values: 0+10x60}
+      - {series: 'routewatch_proxy_turned_away_total{job="p",instance="dead",reason="full"}', values: 0+0x60}
+      - {series: 'routewatch_proxy_info{job="p",instance="failing",server="files"}', values: 1x60}
+      - {series: 'routewatch_proxy_upstream_up{job="p",instance="failing"}', values: 1x60}
+      - {series: 'routewatch_proxy_requests_total{job="p",instance="failing",code="200"}', values: 0+30x60}
+      - {series: 'routewatch_proxy_requests_total{job="p",instance="failing",code="502"}', values: 0+10x60}
+      - {series: 'routewatch_proxy_turned_away_total{job="p",instance="failing",reason="full"}', values: 0+0x60}
+      - {series: 'routewatch_proxy_info{job="p",instance="full",server="files"}', values: 1x60}
+      - {series: 'routewatch_proxy_upstream_up{job="p",instance="full"}', values: 1x60}
+      - {series: 'routewatch_proxy_requests_total{job="p",instance="full",code="200"}', values: 0+10x60}
+      - {series: 'routewatch_proxy_requests_total{job="p",instance="full",code="502"}', values: 0+0x60}
+      - {series: 'routewatch_proxy_turned_away_total{job="p",instance="full",reason="full"}', values: 0+10x60}
+      - {series: 'routewatch_proxy_info{job="p",instance="busy",server="files"}', values: 1x60}
+      - {series: 'routewatch_proxy_upstream_up{job="p",instance="busy"}', values: 1x60}
+      - {series: 'routewatch_proxy_requests_total{job="p",instance="busy",code="200"}', values: 0+1000x60}
+      - {series: 'routewatch_proxy_requests_total{job="p",instance="busy",code="502"}', values: 0+10x60}
+      - {series: 'routewatch_proxy_turned_away_total{job="p",instance="busy",reason="full"}', values: 0+0x60}
+      - {series: 'routewatch_proxy_info{job="p",instance="quiet",server="files"}', values: 1x60}
+      - {series: 'routewatch_proxy_upstream_up{job="p",instance="quiet"}', values: 1x60}
+      - {series: 'routewatch_proxy_requests_total{job="p",instance="quiet",code="200"}', values: 0+1x60}
+      - {series: 'routewatch_proxy_requests_total{job="p",instance="quiet",code="502"}', values: 0+0.2x60}
+      - {series: 'routewatch_proxy_turned_away_total{job="p",instance="quiet",reason="full"}', values: 0+0x60}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: RoutewatchUpstreamDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: p, instance: dead, server: files}
+            exp_annotations:
+              summary: "files: the proxy at dead cannot reach it"
+              description: "Callers get 502. The proxy's log has the cause."
+      - eval_time: 20m
+        alertname: RoutewatchRequestsFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, job: p, instance: failing, server: files}
+            exp_annotations:
+              summary: "files: 25% of requests fail at failing"
+              description: "The dashboard's proxy row shows whether the upstream fails or the proxy is full."
+          - exp_labels: {severity: critical, job: p, instance: full, server: files}
+            exp_annotations:
+              summary: "files: 50% of requests fail at full"
+              description: "The dashboard's proxy row shows whether the upstream fails or the proxy is full."
+
+  - name: a proxy's spool and drops fire without any monitor
+    interval: 1m
+    input_series:
+      - {series: 'routewatch_proxy_spool_bytes{job="p",instance="a"}', values: 75x30}
+      - {series: 'routewatch_proxy_spool_limit_bytes{job="p",instance="a"}', values: 100x30}
+      - {series: 'routewatch_proxy_spool_bytes{job="p",instance="b"}', values: 20x30}
+      - {series: 'routewatch_proxy_spool_limit_bytes{job="p",instance="b"}', values: 100x30}
+      - {series: 'routewatch_proxy_events_dropped_total{job="p",instance="a",reason="spool"}', values: 0+5x30}
+      - {series: 'routewatch_proxy_events_dropped_total{job="p",instance="b",reason="message"}', values: 0x5 1x25}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: RoutewatchSpoolFilling
+        exp_alerts:
+          - exp_labels: {severity: warning, job: p, instance: a}
+            exp_annotations:
+              summary: "The spool of a is 75% full"
+              description: "Once it is full, calls pass unrecorded. Check that the monitor runs and keeps up."
+      - eval_time: 20m
+        alertname: RoutewatchEventsDropped
+        exp_alerts:
+          - exp_labels: {severity: warning, job: p, instance: a}
+            exp_annotations:
+              summary: "a relays calls that it cannot record"
+              description: "Check the disk, and that the monitor keeps up."

@@ -1,0 +1,1 @@
+- targets: ["routewatch:19465"]
