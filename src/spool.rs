@@ -13,7 +13,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Home;
 use crate::routing::Millis;
-use crate::routing::catalog::Catalog;
 use crate::routing::event::{Caller, Connection, Event, What};
 use crate::routing::hiding::Hiding;
 use crate::system::locks::{self, Presence};
@@ -26,7 +25,7 @@ const FULL: &str = "full";
 pub const BROKEN: &str = "broken";
 const DRAFT: &str = ".draft";
 /// The most that the spool may take on disk, where every file takes at least a block.
-const CAPACITY: u64 = 256 << 20;
+pub const CAPACITY: u64 = 256 << 20;
 const BLOCK: u64 = 4096;
 const KEPT_BUFFER: usize = 256 << 10;
 const REMEASURE: Duration = Duration::from_secs(10);
@@ -39,11 +38,20 @@ pub struct Header {
     pub connection: Option<Connection>,
 }
 
+/// How many events a writer has not recorded.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Losses {
+    pub skipped: usize,
+    pub unwritten: usize,
+}
+
 pub struct SpoolWriter {
     home: Home,
     header: Header,
     presence: Option<Presence>,
     lines: Vec<u8>,
+    events_in_lines: usize,
+    losses: Losses,
     seq: i64,
     has_news: bool,
     /// The time in a file's name: its latest event's. It never steps back, since names must sort in order.
@@ -60,6 +68,8 @@ impl SpoolWriter {
             header: Header { format: FORMAT, writer: system::unique_id(), connection },
             presence: None,
             lines: Vec::new(),
+            events_in_lines: 0,
+            losses: Losses::default(),
             seq: 0,
             has_news: true,
             named_at: 0,
@@ -92,19 +102,26 @@ impl SpoolWriter {
     }
 
     pub fn append(&mut self, at: Millis, what: What) {
-        self.append_for(None, at, what);
+        self.append_for(None, at, &what);
     }
 
-    pub fn append_for(&mut self, caller: Option<&Caller>, at: Millis, what: What) {
-        self.skip(1);
+    /// `what` is a [`What`], or is written as one.
+    pub fn append_for(&mut self, caller: Option<&Caller>, at: Millis, what: &impl Serialize) {
+        (self.seq, self.events_in_lines, self.has_news) = (self.seq + 1, self.events_in_lines + 1, true);
         self.named_at = self.named_at.max(at);
-        push_line(&mut self.lines, &Event { seq: self.seq, at, caller: caller.cloned(), what });
+        push_line(&mut self.lines, &Event { seq: self.seq, at, caller, what });
     }
 
     /// Counts events that were dropped. The gap in the numbers is how the store learns of them.
     pub fn skip(&mut self, count: usize) {
         self.seq += count as i64;
+        self.losses.skipped += count;
         self.has_news = true;
+    }
+
+    /// The losses since this was last called.
+    pub fn take_losses(&mut self) -> Losses {
+        std::mem::take(&mut self.losses)
     }
 
     pub fn unwritten(&self) -> usize {
@@ -115,8 +132,13 @@ impl SpoolWriter {
         self.is_failing
     }
 
-    /// Writes what was appended, or drops it. After a failure `catalog` is written again, as calls refer to it.
-    pub fn flush(&mut self, catalog: Option<&Catalog>) -> io::Result<()> {
+    /// Writes what was appended, or drops it.
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.flush_with(None::<&What>)
+    }
+
+    /// The same. After a failure the event `catalog` is written again, as calls refer to it.
+    pub fn flush_with(&mut self, catalog: Option<&impl Serialize>) -> io::Result<()> {
         if !self.has_news {
             return Ok(());
         }
@@ -124,15 +146,18 @@ impl SpoolWriter {
         push_line(&mut head, &self.header);
         if let Some(catalog) = catalog.filter(|_| self.is_failing) {
             // A number that is spent already: it fills no gap and makes none.
-            let what = What::Catalog(catalog.listing());
-            push_line(&mut head, &Event { seq: 0, at: system::now(), caller: None, what });
+            push_line(&mut head, &Event { seq: 0, at: system::now(), caller: None::<Caller>, what: catalog });
         }
-        push_line(&mut lines, &Event { seq: self.seq + 1, at: system::now(), caller: None, what: What::Alive });
+        push_line(
+            &mut lines,
+            &Event { seq: self.seq + 1, at: system::now(), caller: None::<Caller>, what: What::Alive },
+        );
         let written = self.write([&head, &lines]);
         lines.clear();
         lines.shrink_to(KEPT_BUFFER);
         self.lines = lines;
         self.is_failing = written.is_err();
+        self.losses.unwritten += std::mem::take(&mut self.events_in_lines) * usize::from(self.is_failing);
         if written.is_ok() {
             self.seq += 1;
             self.has_news = false;
@@ -149,13 +174,13 @@ impl SpoolWriter {
     pub fn finish_with_loss(self, lost: usize) {
         let mut nameless = Self::new(&self.home, None);
         nameless.skip(lost);
-        let _ = nameless.flush(None);
+        let _ = nameless.flush();
     }
 
     /// Leaves the count of what a full spool has cost, though there is no room even for that.
     pub fn finish(mut self) {
         self.size = Some((0, Instant::now()));
-        if self.flush(None).is_err() {
+        if self.flush().is_err() {
             // A full disk still takes an empty file, and its name tells how many events there were.
             let _ = files::private().open(self.home.spool().join(self.file_name() + ENDING));
         }
@@ -204,7 +229,7 @@ fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> {
     fs::read_dir(folder).into_iter().flatten().flatten()
 }
 
-fn size_on_disk(folder: &Path) -> u64 {
+pub fn size_on_disk(folder: &Path) -> u64 {
     entries(folder).filter_map(|entry| entry.metadata().ok()).map(|file| file.len().next_multiple_of(BLOCK)).sum()
 }
 

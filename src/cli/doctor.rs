@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 
 use super::print;
 use crate::config::pause;
-use crate::config::{Home, Settings, ShadowSettings};
+use crate::config::{Home, Settings, ShadowSettings, outage};
 use crate::hosts::{self, places::Places};
 use crate::monitor::{daemon, otlp};
 use crate::routing::text::{counted, printable};
@@ -17,6 +17,7 @@ use crate::spool;
 use crate::store::Store;
 use crate::store::fault::{self, Fault};
 use crate::store::purge::kept_aside;
+use crate::system::ago;
 
 /// Exits with 1 if it finds a problem.
 pub async fn run() -> Result<ExitCode> {
@@ -37,6 +38,12 @@ pub async fn run() -> Result<ExitCode> {
     if !add_hosts(&home, &settings, &store, &mut sections).await? {
         own.push(Check::problem("no server is wrapped", "Run `routewatch init`."));
     }
+    own.extend(outage::present(&home).into_iter().map(|(server, since)| {
+        Check::problem(
+            format!("{}: its proxy cannot reach it; the first failure was {}", printable(&server, 100), ago(since)),
+            "Start that server, or correct --upstream. The proxy's log has the cause.",
+        )
+    }));
     own.push(monitor(&home, &settings, &store).await?);
     own.extend(storage(&home, &store).await?);
     let unknown = |name: String| {

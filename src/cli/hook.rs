@@ -74,7 +74,7 @@ fn record(home: &Home, at: crate::routing::Millis, payload: &Payload) -> anyhow:
     }
     settings.privacy.filter_event(&mut event);
     spool.append(at, What::Hook(event));
-    let written = spool.flush(None);
+    let written = spool.flush();
     if settings.monitor.autostart {
         daemon::ensure_running(home)?;
     }

@@ -1,4 +1,6 @@
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroUsize;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use clap::Args;
@@ -26,28 +28,67 @@ pub struct Proxy {
     /// Accept this name in Host and Origin, and pass it on to the upstream
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = names::parse)]
     pass_host: Vec<Authority>,
+    /// Serve /healthz, /readyz and the proxy's own /metrics here, such as 127.0.0.1:19465
+    #[arg(long, value_name = "ADDR", value_parser = parse::address)]
+    admin: Option<SocketAddr>,
+    /// Write a line of JSON for each request to stdout, without words, arguments or credentials
+    #[arg(long)]
+    access_log: bool,
+    /// How many threads relay
+    #[arg(long, value_name = "N", default_value = "1", value_parser = parse::threads)]
+    threads: usize,
+    /// Answer 503 while this many callers' connections are open [default: 10000]
+    #[arg(long, value_name = "N")]
+    max_connections: Option<NonZeroUsize>,
+    /// Close a connection that takes longer than this to send a request's headers
+    #[arg(long, value_name = "SPAN", default_value = "20s", value_parser = timeout)]
+    header_timeout: Duration,
+    /// Give up on a caller that for this long sends no more of its request, or takes no more of its reply
+    #[arg(long, value_name = "SPAN", default_value = "60s", value_parser = timeout)]
+    stall_timeout: Duration,
+    /// Answer 502 if connecting to the upstream takes longer than this
+    #[arg(long, value_name = "SPAN", default_value = "10s", value_parser = timeout)]
+    connect_timeout: Duration,
+}
+
+fn timeout(value: &str) -> Result<Duration, &'static str> {
+    let millis = parse::span(value).map_err(|_| "use a span with its unit, such as 500ms, 30s or 2min")?;
+    Ok(Duration::from_millis(millis.unsigned_abs()))
 }
 
 impl Proxy {
     pub fn run(self) -> Result<()> {
         let remote = Remote::parse(&self.upstream).map_err(|problem| anyhow!("--upstream: {problem}"))?;
-        let is_itself = remote.is_local() && remote.0.port_or_known_default() == Some(self.listen.port());
-        let is_elsewhere = remote
-            .0
-            .host_str()
-            .and_then(|host| host.parse().ok())
-            .is_some_and(|host: std::net::IpAddr| host != self.listen.ip());
-        anyhow::ensure!(
-            !is_itself || (is_elsewhere && !self.listen.ip().is_unspecified()),
-            "--upstream is the proxy's own address; give --listen another port"
-        );
+        for (flag, address) in [("--listen", Some(self.listen)), ("--admin", self.admin)] {
+            anyhow::ensure!(
+                !address.is_some_and(|address| is_at(&remote, address)),
+                "--upstream is the proxy's own address; give {flag} another port"
+            );
+        }
         let names = names::Names {
             is_guarded: self.listen.ip().is_loopback(),
             upstream_is_local: remote.is_local(),
             allowed: self.allow_host,
             passed: self.pass_host,
         };
+        let limits = http::Limits {
+            connections: http::connection_limit(self.max_connections.map(usize::from), self.threads)?,
+            header_timeout: self.header_timeout,
+            stall_timeout: self.stall_timeout,
+            connect_timeout: self.connect_timeout,
+        };
         let (rewriter, recording) = self.edge.prepare(Serves::Callers, remote.command(), |_| remote.name());
-        http::proxy(self.listen, remote, names, rewriter, recording)
+        let (listen, admin, threads, has_access_log) = (self.listen, self.admin, self.threads, self.access_log);
+        http::proxy(
+            http::Options { listen, admin, remote, names, limits, threads, has_access_log },
+            rewriter,
+            recording,
+        )
     }
+}
+
+fn is_at(remote: &Remote, address: SocketAddr) -> bool {
+    let host: Option<IpAddr> = remote.0.host_str().and_then(|host| host.parse().ok());
+    let is_elsewhere = host.is_some_and(|host| host != address.ip()) && !address.ip().is_unspecified();
+    remote.is_local() && remote.0.port_or_known_default() == Some(address.port()) && !is_elsewhere
 }

@@ -22,6 +22,9 @@ pub struct Wrap {
     /// A header whose whole value is in a variable, for hosts that would expand ${VARIABLE} themselves
     #[arg(long, value_name = "NAME=VARIABLE", requires = "url", conflicts_with = "command")]
     header_env: Vec<String>,
+    /// Stop a server that outlives the end of the input. It is for routewatch's own listings
+    #[arg(long, hide = true)]
+    end_with_input: bool,
     /// The server's command, after `--`
     #[arg(required_unless_present = "url", trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -39,6 +42,6 @@ impl Wrap {
         let (rewriter, recording) = self.edge.prepare(Serves::OneHost, command, |command| {
             name::derive(command, std::env::current_dir().ok().as_deref())
         });
-        Ok(stdio::wrap(&self.command, rewriter, recording))
+        Ok(stdio::wrap(&self.command, rewriter, recording, self.end_with_input))
     }
 }

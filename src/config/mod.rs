@@ -4,6 +4,7 @@ pub mod home;
 mod layers;
 mod model;
 mod otlp;
+pub mod outage;
 pub mod parse;
 pub mod pause;
 mod privacy;

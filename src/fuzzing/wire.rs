@@ -14,6 +14,7 @@ use crate::proxy::http::rewrite::Events;
 use crate::proxy::line_reader::LineReader;
 use crate::proxy::rewriter::{Lines, Rewriter};
 use crate::proxy::stdio::filter::Filter;
+use crate::proxy::tap::listed::Listed;
 use crate::proxy::tap::{Sink, Tap};
 use crate::routing::catalog::REQUEST_ARGUMENT;
 use crate::routing::event::What;
@@ -26,6 +27,12 @@ impl Sink for Spool {
     fn event(&mut self, _: Instant, what: What) {
         let line = serde_json::to_string(&what).expect("an event can be written");
         serde_json::from_str::<What>(&line).expect("an event that was written can be read");
+    }
+
+    fn catalog(&mut self, _: Instant, catalog: Listed) -> Arc<Listed> {
+        let line = serde_json::to_string(&catalog).expect("a catalogue can be written");
+        serde_json::from_str::<What>(&line).expect("a catalogue that was written can be read");
+        catalog.into()
     }
 
     fn dropped(&mut self, _: usize) {}
@@ -67,7 +74,7 @@ pub fn line(input: &[u8]) {
 
 fn check_relayed(side: Side, sent: &[u8], relayed: &[u8]) {
     assert_eq!(sent.ends_with(b"\n"), relayed.ends_with(b"\n"));
-    if json::messages(&json::readable(sent)).is_empty() {
+    if json::messages(&json::readable(sent)).next().is_none() {
         assert_eq!(sent, relayed, "what is no message passes as it is");
     }
     let Ok(mut message) = serde_json::from_slice::<Value>(sent) else { return };

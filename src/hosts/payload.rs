@@ -145,13 +145,8 @@ impl<'a> Payload<'a> {
 
     /// The project folders that the host is working in, as far as it says.
     pub fn folders(&self) -> Vec<PathBuf> {
-        let roots = self.members.get("workspace_roots").map(Node::items).unwrap_or_default();
-        roots
-            .into_iter()
-            .chain(self.members.get("cwd"))
-            .filter_map(Node::text)
-            .map(|path| path.as_ref().into())
-            .collect()
+        let roots = self.members.get("workspace_roots").into_iter().flat_map(Node::items);
+        roots.chain(self.members.get("cwd")).filter_map(Node::text).map(|path| path.as_ref().into()).collect()
     }
 
     /// It is `None` for an event that says nothing of routing.

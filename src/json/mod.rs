@@ -1,22 +1,33 @@
 //! Looks into JSON without building it, so that every value keeps its bytes and its place.
 
+mod size;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
+
+pub use self::size::count_values;
+use crate::routing::text::bounded_name;
 
 /// One value, as the text that it was sent in.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Node<'a>(&'a str);
 
-#[derive(Debug, Default)]
-pub struct Object<'a>(Vec<(Cow<'a, str>, Node<'a>)>);
+#[derive(Debug, Clone, Default)]
+pub struct Object<'a> {
+    text: &'a str,
+    /// Where each key and its value begin and end, which takes little more room than the shortest member does.
+    members: Vec<[u32; 4]>,
+    has_escaped_keys: bool,
+}
 
-/// A JSON-RPC id. `1` is not `"1"`.
+/// A JSON-RPC id. `1` is not `"1"`. A long one is shortened, and stays unequal to others.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Id {
+    Count(u64),
     Number(String),
     Text(String),
 }
@@ -33,12 +44,23 @@ pub fn object(text: &str) -> Option<Object<'_>> {
     Node(text.trim()).object()
 }
 
+/// There are no items unless the text is a whole array.
+pub fn array(text: &str) -> impl Iterator<Item = Node<'_>> {
+    let is_array = text.starts_with('[') && serde_json::from_str::<&RawValue>(text).is_ok();
+    Node(if is_array { text } else { "" }).items()
+}
+
 /// The JSON-RPC messages of a line: one, a batch, or none if it is a banner or a log line.
-pub fn messages(line: &str) -> Vec<(Node<'_>, Object<'_>)> {
+pub fn messages(line: &str) -> impl Iterator<Item = (Node<'_>, Object<'_>)> {
     let root = Node(line.trim());
-    let nodes = if root.0.starts_with('[') { root.items() } else { vec![root] };
-    let objects = nodes.into_iter().filter_map(|node| Some((node, node.object()?)));
-    objects.filter(|(_, object)| object.get("jsonrpc").is_some()).collect()
+    let objects = array(root.0).chain([root]).filter_map(|node| Some((node, node.object()?)));
+    objects.filter(|(_, object)| object.get("jsonrpc").is_some())
+}
+
+/// The value with which a text begins, and what follows it.
+fn first(text: &str) -> Option<(Node<'_>, &str)> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+    Some((Node(values.next()?.ok()?.get()), &text[values.byte_offset()..]))
 }
 
 impl<'a> Node<'a> {
@@ -53,13 +75,25 @@ impl<'a> Node<'a> {
     }
 
     pub fn object(self) -> Option<Object<'a>> {
-        self.0.starts_with('{').then(|| serde_json::from_str(self.0).ok())?
+        if !self.0.starts_with('{') || u32::try_from(self.0.len()).is_err() {
+            return None;
+        }
+        let mut parser = serde_json::Deserializer::from_str(self.0);
+        parser.deserialize_map(Members(self.0)).and_then(|object| parser.end().map(|()| object)).ok()
     }
 
-    /// Empty unless this is an array.
-    pub fn items(self) -> Vec<Node<'a>> {
-        let items: Vec<&RawValue> = serde_json::from_str(self.0).unwrap_or_default();
-        items.into_iter().map(|item| Node(item.get())).collect()
+    /// There are none unless this is an array.
+    pub fn items(self) -> impl Iterator<Item = Node<'a>> {
+        let next = |&(_, rest): &(Node<'a>, &'a str)| first(rest.trim_start().strip_prefix(',')?);
+        std::iter::successors(self.0.strip_prefix('[').and_then(first), next).map(|(item, _)| item)
+    }
+
+    /// The strings that members with a key have, at any depth. `quoted_key` is as it stands in the text.
+    pub fn texts_of(self, quoted_key: &'a str) -> impl Iterator<Item = Node<'a>> {
+        self.0.match_indices(quoted_key).filter_map(move |(at, _)| {
+            let value = self.0[at + quoted_key.len()..].trim_start().strip_prefix(':')?.trim_start();
+            value.starts_with('"').then(|| Some(first(value)?.0))?
+        })
     }
 
     pub fn text(self) -> Option<Cow<'a, str>> {
@@ -73,36 +107,34 @@ impl<'a> Node<'a> {
 
     /// A string, or the digits of a number.
     pub fn label(self) -> Option<String> {
-        self.id().map(|(Id::Number(label) | Id::Text(label))| label)
+        self.id().map(|id| match id {
+            Id::Count(count) => count.to_string(),
+            Id::Number(label) | Id::Text(label) => label,
+        })
     }
 
     pub fn id(self) -> Option<Id> {
+        let of_digits = |digits: &str| digits.parse().map_or_else(|_| Id::Number(bounded_name(digits)), Id::Count);
         if self.0.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit()) {
-            return Some(Id::Number(self.0.to_owned()));
+            return Some(of_digits(self.0));
         }
         // A peer may answer 1.0 with 1.
-        let number = self.0.parse::<f64>().ok().map(|number| Id::Number(number.to_string()));
-        number.or_else(|| self.text().map(|text| Id::Text(text.into_owned())))
+        let number = self.0.parse::<f64>().ok().map(|number| of_digits(&number.to_string()));
+        number.or_else(|| self.text().map(|text| Id::Text(bounded_name(&text))))
     }
 
     pub fn value(self) -> Option<serde_json::Value> {
         parse(self.0).ok()
     }
+
+    /// The value, less as much as it takes for building it to need little memory and stack.
+    pub fn pruned_value(self) -> Option<serde_json::Value> {
+        parse(&size::pruned(self.0)).ok()
+    }
 }
 
 pub fn parse(json: &str) -> serde_json::Result<serde_json::Value> {
     serde_json::from_str(json).or_else(|_| serde_json::from_str(&without_lone_surrogates(json)))
-}
-
-/// About how many values a text holds, without building any: its commas and opening brackets outside strings.
-pub fn count_values(json: &str) -> usize {
-    let (mut is_in_string, mut is_escaped) = (false, false);
-    let begins_value = |byte: &u8| {
-        is_in_string ^= *byte == b'"' && !is_escaped;
-        is_escaped = *byte == b'\\' && !is_escaped;
-        !is_in_string && b",{[".contains(byte)
-    };
-    json.bytes().filter(begins_value).count()
 }
 
 /// JavaScript that cuts a string inside an emoji sends half a surrogate pair, which serde_json refuses.
@@ -127,7 +159,16 @@ fn without_lone_surrogates(json: &str) -> String {
 impl<'a> Object<'a> {
     /// Of two members with one key the last counts, as in JavaScript and Python.
     pub fn get(&self, key: &str) -> Option<Node<'a>> {
-        self.0.iter().rev().find(|(name, _)| name == key).map(|&(_, node)| node)
+        let is_it = |name: Node| match self.has_escaped_keys {
+            true => name.text().is_some_and(|name| name == key),
+            false => name.0.len() == key.len() + 2 && name.0.as_bytes()[1..].starts_with(key.as_bytes()),
+        };
+        let found = self.members.iter().rev().find(|&&[from, to, ..]| is_it(self.node(from, to)));
+        found.map(|&[.., from, to]| self.node(from, to))
+    }
+
+    fn node(&self, from: u32, to: u32) -> Node<'a> {
+        Node(&self.text[from as usize..to as usize])
     }
 
     /// A member that is there and is not null.
@@ -157,8 +198,12 @@ impl<'a> Object<'a> {
         self.get(key)?.id()
     }
 
-    pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|(key, _)| key.as_ref())
+    pub fn keys(&self) -> impl Iterator<Item = Cow<'a, str>> {
+        self.members.iter().filter_map(|&[from, to, ..]| self.node(from, to).text())
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = Node<'a>> {
+        self.members.iter().map(|&[.., from, to]| self.node(from, to))
     }
 
     /// The id of the request that this message answers. A server's own requests have ids too.
@@ -168,25 +213,24 @@ impl<'a> Object<'a> {
     }
 }
 
-impl<'de> Deserialize<'de> for Object<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Members;
-        impl<'de> Visitor<'de> for Members {
-            type Value = Object<'de>;
+/// Reads the members of the object that is this text.
+struct Members<'a>(&'a str);
 
-            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-                formatter.write_str("an object")
-            }
+impl<'a> Visitor<'a> for Members<'a> {
+    type Value = Object<'a>;
 
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object<'de>, A::Error> {
-                let mut members = Vec::with_capacity(6);
-                while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-                    members.push((Node(key.get()).text().unwrap_or_default(), Node(value.get())));
-                }
-                Ok(Object(members))
-            }
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Object<'a>, A::Error> {
+        let mut object = Object { text: self.0, members: Vec::with_capacity(4), has_escaped_keys: false };
+        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
+            object.has_escaped_keys |= key.get().bytes().any(|byte| byte == b'\\');
+            let [key, value] = [key, value].map(|raw| Node(raw.get()).span_in(self.0));
+            object.members.push([key.start, key.end, value.start, value.end].map(|at| at as u32));
         }
-        deserializer.deserialize_map(Members)
+        Ok(object)
     }
 }
 
@@ -211,9 +255,9 @@ mod tests {
 
     #[test]
     fn only_json_rpc_is_a_message() {
-        for noise in ["", "42", "[env] 3 keys", r#"{"level":"error","id":1,"error":"x"}"#, r#"{"jsonrpc":"2.0""#] {
-            assert!(messages(noise).is_empty(), "{noise}");
+        for noise in ["", "42", "[env] 3 keys", r#"{"level":"error","id":1,"error":"x"}"#, r#"[{"jsonrpc":"2.0"},"#] {
+            assert!(messages(noise).next().is_none(), "{noise}");
         }
-        assert_eq!(messages(" [{\"jsonrpc\":\"2.0\"}, 7, {\"jsonrpc\":\"2.0\"}]\r\n").len(), 2);
+        assert_eq!(messages(" [{\"jsonrpc\":\"2.0\"}, 7, {\"jsonrpc\":\"2.0\"}]\r\n").count(), 2);
     }
 }

@@ -9,18 +9,16 @@ use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, TextEncoder};
 use crate::config::ShadowSettings;
 use crate::report::trials::{self, TrialReport};
 use crate::routing::rates::{Rate, Series, Tally};
-use crate::routing::records::totals::{Counter, LATENCY_BOUNDS, Total};
+use crate::routing::records::totals::{Counter, LATENCY_BOUNDS, MOST_TOOL_LABELS, OTHER, Total};
 use crate::routing::trial::Arm;
 use crate::routing::trial::difference::Difference;
-use crate::routing::{Millis, SECOND};
+use crate::routing::{Millis, SECOND, text};
 use crate::store::{Filter, ServerRecord, Store};
 use crate::system;
 
 const MAX_SERVERS: usize = 200;
-const MAX_TOOLS: usize = 1000;
 /// A monitor that has not been scraped for this long leaves a shared store's figures to one that is.
 const UNSCRAPED: Millis = 150 * SECOND;
-const OTHER: &str = "(other)";
 
 const COUNTERS: [(Counter, &str, &str); 8] = [
     (Counter::ShadowRequests, "shadow_requests_total", "Requests that a language model has answered."),
@@ -71,6 +69,10 @@ impl Snapshot {
         }
         let mut families = page.registry.gather();
         families.extend(latency(&totals));
+        for series in families.iter_mut().flat_map(MetricFamily::mut_metric) {
+            let labels = series.get_label().iter().map(|pair| label(pair.name(), &text::label(pair.value()))).collect();
+            series.set_label(labels);
+        }
         Ok(Self { families, totals })
     }
 }
@@ -110,12 +112,13 @@ struct Names(HashMap<String, HashSet<String>>);
 impl Names {
     fn admit_server(&mut self, server: &str) -> bool {
         if self.0.len() < MAX_SERVERS {
-            self.0.entry(server.to_owned()).or_default();
+            self.0.entry(text::label(server)).or_default();
         }
-        self.0.contains_key(server)
+        self.0.contains_key(&text::label(server))
     }
 
     fn cap(&mut self, total: &mut Total) {
+        total.labels.iter_mut().for_each(|value| *value = text::label(value));
         let Some(server) = total.labels.first().filter(|_| total.counter.label_names()[0] == "server").cloned() else {
             return;
         };
@@ -124,7 +127,7 @@ impl Names {
         }
         for (name, value) in total.counter.label_names().iter().zip(&mut total.labels) {
             let admit = |tools: &mut HashSet<String>| {
-                tools.contains(value) || (tools.len() < MAX_TOOLS && tools.insert(value.clone()))
+                tools.contains(value) || (tools.len() < MOST_TOOL_LABELS && tools.insert(value.clone()))
             };
             if name.ends_with("tool") && !self.0.get_mut(&server).is_some_and(admit) {
                 *value = OTHER.into();
@@ -329,8 +332,8 @@ mod tests {
             names.cap(&mut total);
             total.labels.join(" ")
         };
-        assert!((0..MAX_TOOLS).all(|tool| capped(0, tool) == format!("s0 t{tool} ok")));
-        assert_eq!(capped(0, MAX_TOOLS), "s0 (other) ok");
+        assert!((0..MOST_TOOL_LABELS).all(|tool| capped(0, tool) == format!("s0 t{tool} ok")));
+        assert_eq!(capped(0, MOST_TOOL_LABELS), "s0 (other) ok");
         assert!((0..MAX_SERVERS).all(|server| capped(server, 0) == format!("s{server} t0 ok")));
         assert_eq!(capped(MAX_SERVERS, 0), "(other) (other) ok");
     }

@@ -1,9 +1,14 @@
 //! Removes chosen members from a JSON-RPC line of any size as it streams by. All other bytes stay as they are.
 
+use std::borrow::Cow;
+
 use memchr::memchr2;
 
 /// A key longer than this is none that a [`Place`] asks for, however it is escaped.
 const LONGEST_KEY: usize = 512;
+
+/// A line with a longer key, or a longer run of blanks before one, passes as it is from there on.
+const LONGEST_HELD: usize = 64 << 10;
 
 /// An object within a message, and what becomes of each of its members.
 pub trait Place: Copy {
@@ -74,6 +79,9 @@ impl<P: Place> JsonFilter<P> {
     fn step(&mut self, input: &[u8], output: &mut Vec<u8>) -> usize {
         let byte = input[0];
         match self.state {
+            State::BeforeKey | State::InKey { .. } if self.held.len() > LONGEST_HELD => {
+                return self.switch(State::Opaque);
+            }
             State::Opaque => {
                 output.append(&mut self.held);
                 output.extend_from_slice(input);
@@ -142,7 +150,11 @@ impl<P: Place> JsonFilter<P> {
     fn decide(&mut self, key_start: usize, output: &mut Vec<u8>) {
         let Some(frame) = self.frames.last_mut() else { return };
         let (separator, quoted) = self.held.split_at(key_start);
-        let key = (quoted.len() <= LONGEST_KEY).then(|| serde_json::from_slice::<String>(quoted).ok()).flatten();
+        let key = match quoted {
+            _ if quoted.len() > LONGEST_KEY => None,
+            [_, plain @ .., _] if !plain.contains(&b'\\') => str::from_utf8(plain).ok().map(Cow::from),
+            _ => serde_json::from_slice::<String>(quoted).ok().map(Cow::from),
+        };
         let action = frame.place.member(&key.unwrap_or_default());
         if !matches!(action, Action::Cut) {
             // The comma before the first member that stays followed one that went.

@@ -11,8 +11,10 @@ const SKIMMED: usize = 16 << 20;
 #[derive(Debug, Clone, Copy)]
 enum Part {
     Message,
-    /// Params, a result, or the result within a task.
+    /// Params, or a result.
     Body,
+    /// The result within a task.
+    Inner,
     Arguments,
     /// An object of which only the presence matters.
     Hollow,
@@ -22,7 +24,9 @@ impl Place for Part {
     fn member(self, key: &str) -> Action<Self> {
         match (self, key) {
             (Self::Message, "jsonrpc" | "id" | "method") => Action::Keep,
-            (Self::Message | Self::Body, "params" | "result") => Action::Enter(Self::Body),
+            (Self::Message, "params" | "result") => Action::Enter(Self::Body),
+            (Self::Body, "result") => Action::Enter(Self::Inner),
+            (Self::Inner, "isError") => Action::Keep,
             (Self::Message | Self::Body, "error" | "inputResponses") => Action::Enter(Self::Hollow),
             (Self::Body, "arguments") => Action::Enter(Self::Arguments),
             (Self::Body, "name" | "_meta" | "clientInfo" | "cursor" | "requestId" | "requestState") => Action::Keep,
@@ -68,6 +72,10 @@ impl LineReader {
             bytes = &bytes[end + 1..];
         }
         self.extend(bytes);
+    }
+
+    pub fn held(&self) -> usize {
+        self.line.len() + if let Mode::Skimming(filter) = &self.mode { filter.held() } else { 0 }
     }
 
     /// Ends a line that has no newline.

@@ -12,7 +12,9 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::process::{Child, ChildStdout, Command};
 use tokio::time::timeout;
 
+use super::tap::listed::read_tool;
 use crate::config::UNRECORDED;
+use crate::json;
 use crate::routing::catalog::{Catalog, MAX_TOOLS, Tool};
 use crate::routing::redact::redact;
 use crate::routing::text::printable;
@@ -48,7 +50,7 @@ pub async fn list_with(wrap_arguments: &[String], prepare: impl Fn(&mut Command)
     let attempt = async |lifecycle| {
         let mut wrap = Command::new(system::own_program()?);
         prepare(&mut wrap);
-        wrap.arg("wrap").args(wrap_arguments).env(UNRECORDED, "1");
+        wrap.args(["wrap", "--end-with-input"]).args(wrap_arguments).env(UNRECORDED, "1");
         let mut wrap =
             wrap.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.try_clone()?).kill_on_drop(true).spawn()?;
         let listed = timeout(PATIENCE, converse(&mut wrap, lifecycle)).await;
@@ -112,8 +114,8 @@ async fn converse(wrap: &mut Child, lifecycle: ClientLifecycleMode) -> Result<Ca
         let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
         // As JSON, since rmcp's own type refuses tools that hosts take.
         let page = serde_json::to_value(client.send_request(ClientRequest::ListToolsRequest(request)).await?)?;
-        let listed: Vec<Tool> =
-            page["tools"].as_array().into_iter().flatten().cloned().filter_map(Tool::from_listing).collect();
+        let entries = page["tools"].to_string();
+        let listed: Vec<Tool> = json::array(&entries).filter_map(read_tool).collect();
         // A server that ends its list with an empty cursor begins it again when it is sent that.
         let is_repeat = listed.first().is_some_and(|first| tools.contains(first));
         cursor = page["nextCursor"]

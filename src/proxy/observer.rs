@@ -71,6 +71,7 @@ fn watch<R: Reader>(queue: &Queue<R::Label>, mut reader: R, mut recorder: Record
         let mut chunks = 0;
         while chunks == 0 || (Instant::now() < deadline && recorder.unwritten() < LARGE_FILE) {
             let is_open = queue.take(&mut batch, deadline);
+            recorder.read_clock();
             chunks += batch.len();
             batch.drain().for_each(|(label, at, bytes)| reader.read(label, at, bytes, &mut recorder));
             if !is_open {

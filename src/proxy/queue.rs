@@ -1,5 +1,6 @@
 //! Carries copies of relayed bytes to the observer. It is bounded in bytes and never makes the relay wait.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
@@ -21,11 +22,13 @@ struct Entry<L> {
 pub struct Batch<L> {
     bytes: Vec<u8>,
     entries: Vec<Entry<L>>,
+    /// The time of the push that is under way.
+    now: Instant,
 }
 
 impl<L> Default for Batch<L> {
     fn default() -> Self {
-        Self { bytes: Vec::new(), entries: Vec::new() }
+        Self { bytes: Vec::new(), entries: Vec::new(), now: Instant::now() }
     }
 }
 
@@ -34,13 +37,17 @@ impl<L> Batch<L> {
         self.entries.len()
     }
 
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
     pub fn size(&self) -> usize {
         self.bytes.len() + self.entries.len() * size_of::<Entry<L>>()
     }
 
     pub fn add(&mut self, label: L, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
-        self.entries.push(Entry { label, at: Instant::now(), length: bytes.len() });
+        self.entries.push(Entry { label, at: self.now, length: bytes.len() });
     }
 
     pub fn latest_labels(&mut self) -> impl Iterator<Item = &mut L> {
@@ -71,12 +78,14 @@ struct State<L> {
 pub struct Queue<L> {
     state: Mutex<State<L>>,
     changed: Condvar,
+    /// Whether an idle observer has yet to hear of a quiet push.
+    is_wake_owed: AtomicBool,
 }
 
 impl<L> Default for Queue<L> {
     fn default() -> Self {
         let state = State { batch: Batch::default(), observer: Observer::Working, closed: false };
-        Self { state: Mutex::new(state), changed: Condvar::new() }
+        Self { state: Mutex::new(state), changed: Condvar::new(), is_wake_owed: false.into() }
     }
 }
 
@@ -93,12 +102,31 @@ impl Drop for Wake<'_> {
 impl<L> Queue<L> {
     /// Call this before forwarding the bytes, or the peer's answer could overtake them here.
     pub fn push(&self, add: impl FnOnce(&mut Batch<L>)) -> Wake<'_> {
+        self.push_and_wake(add, true)
+    }
+
+    /// The same, but an idle observer hears of a few bytes only at the next `wake_if_owed`.
+    pub fn push_quietly(&self, add: impl FnOnce(&mut Batch<L>)) {
+        drop(self.push_and_wake(add, false));
+    }
+
+    pub fn wake_if_owed(&self) {
+        if self.is_wake_owed.load(Ordering::Relaxed) && self.is_wake_owed.swap(false, Ordering::Relaxed) {
+            drop(self.push(|_| {}));
+        }
+    }
+
+    fn push_and_wake(&self, add: impl FnOnce(&mut Batch<L>), wakes_idle: bool) -> Wake<'_> {
         let mut guard = self.lock();
         let State { batch, observer, .. } = &mut *guard;
+        batch.now = Instant::now();
         add(batch);
-        let wake = *observer == Observer::Idle || (*observer == Observer::Lingering && batch.size() >= URGENT);
+        let is_idle = *observer == Observer::Idle;
+        let wake = (is_idle && wakes_idle) || (*observer != Observer::Working && batch.size() >= URGENT);
         if wake {
             *observer = Observer::Working;
+        } else if is_idle {
+            self.is_wake_owed.store(true, Ordering::Relaxed);
         }
         Wake(wake.then_some(&self.changed))
     }

@@ -5,17 +5,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::tap::Sink;
-use crate::config::{Home, Settings};
-use crate::config::{Privacy, pause};
+use super::tap::listed::Listed;
+use crate::config::outage::Outage;
+use crate::config::{Home, Privacy, Settings, pause};
 use crate::overlay::OverlayFile;
-use crate::routing::Millis;
-use crate::routing::catalog::Catalog;
 use crate::routing::event::{Call, Caller, Connection, What};
 use crate::routing::hook::ArgumentKey;
 use crate::routing::redact::redact_command;
 use crate::routing::trial::Arm;
-use crate::spool::SpoolWriter;
-use crate::system::{self, notice};
+use crate::spool::{Losses, SpoolWriter};
+use crate::system::{self, Clock, notice};
 
 /// How often, while there is traffic, the edge looks whether the monitor still runs.
 const MONITOR_CHECK: Duration = Duration::from_secs(30);
@@ -56,8 +55,8 @@ pub struct Recorder {
     is_paused: bool,
     /// Calls that went unrecorded while the settings could not be read.
     lost: usize,
-    /// Calls that came together get one time, or rounding could change their order.
-    last_time: Option<(Instant, Millis)>,
+    clock: Clock,
+    outage: Option<Outage>,
     complained: bool,
     /// When to see to the monitor next, and how.
     monitor_check: Option<(Instant, StartMonitor)>,
@@ -77,7 +76,8 @@ impl Recorder {
             settings_seen: None,
             is_paused: false,
             lost: 0,
-            last_time: None,
+            clock: Clock::read(),
+            outage: None,
             complained: false,
             monitor_check: recording.start_monitor.map(|start| (Instant::now(), start)),
         };
@@ -125,9 +125,27 @@ impl Recorder {
             }
             _ => {}
         }
-        let known = self.last_time.filter(|(instant, _)| *instant == at);
-        let (_, time) = *self.last_time.insert(known.unwrap_or_else(|| (at, system::time_of(at))));
-        self.spool.append_for(caller, time, what);
+        self.spool.append_for(caller, self.clock.time_of(at), &what);
+    }
+
+    pub fn record_catalog(&mut self, caller: Option<&Caller>, at: Instant, catalog: &Listed) {
+        if matches!(self.policy, RecordingPolicy::Allowed(_)) {
+            self.spool.append_for(caller, self.clock.time_of(at), catalog);
+        }
+    }
+
+    /// Call it for each batch, since the machine may have slept.
+    pub fn read_clock(&mut self) {
+        self.clock = Clock::read();
+    }
+
+    /// Lets `doctor` see whether the server can be reached.
+    pub fn note_upstream(&mut self, is_up: bool) {
+        self.outage = (!is_up).then(|| Outage::announce(&self.home, &self.server).ok()).flatten();
+    }
+
+    pub fn take_losses(&mut self) -> Losses {
+        self.spool.take_losses()
     }
 
     pub fn unwritten(&self) -> usize {
@@ -135,10 +153,10 @@ impl Recorder {
     }
 
     /// False if the events were lost.
-    pub fn write(&mut self, catalog: Option<&Catalog>) -> bool {
+    pub fn write(&mut self, catalog: Option<&Listed>) -> bool {
         if !matches!(self.policy, RecordingPolicy::Allowed(_)) {
             self.spool.doubt_catalog();
-        } else if let Err(error) = self.spool.flush(catalog) {
+        } else if let Err(error) = self.spool.flush_with(catalog) {
             self.complain(format!("cannot write to {}: {error}", self.home.spool().display()));
         }
         !self.spool.is_failing()
@@ -172,6 +190,11 @@ impl Recorder {
 impl Sink for Recorder {
     fn event(&mut self, at: Instant, what: What) {
         self.record(None, at, what);
+    }
+
+    fn catalog(&mut self, at: Instant, catalog: Listed) -> Arc<Listed> {
+        self.record_catalog(None, at, &catalog);
+        catalog.into()
     }
 
     fn dropped(&mut self, count: usize) {

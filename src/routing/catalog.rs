@@ -38,6 +38,13 @@ impl Tool {
         })
     }
 
+    /// The text from which a catalogue's hash is made.
+    pub fn canonical(mut self) -> String {
+        self.input_schema.sort_all_objects();
+        let parts = Value::Array(vec![self.name.into(), self.description.into(), self.input_schema]);
+        format!("{parts}{}", if self.is_app_only { "app" } else { "" })
+    }
+
     /// Whether hosts are known to drop or mangle such a tool: for a root that is no plain object, or for a long name.
     pub fn is_at_risk(&self) -> bool {
         !self.has_plain_schema() || self.name.chars().count() > 64
@@ -68,17 +75,32 @@ impl Tool {
 
 /// Undoes what a `--capture` proxy further along has added.
 fn forget_request_argument(schema: &mut Value) {
-    match schema {
-        Value::Object(members) => {
-            members.shift_remove(REQUEST_ARGUMENT);
-            members.values_mut().for_each(forget_request_argument);
+    let mut waiting = vec![schema];
+    while let Some(value) = waiting.pop() {
+        match value {
+            Value::Object(members) => {
+                members.shift_remove(REQUEST_ARGUMENT);
+                waiting.extend(members.values_mut());
+            }
+            Value::Array(items) => {
+                items.retain(|item| item != REQUEST_ARGUMENT);
+                waiting.extend(items);
+            }
+            _ => {}
         }
-        Value::Array(items) => {
-            items.retain(|item| item != REQUEST_ARGUMENT);
-            items.iter_mut().for_each(forget_request_argument);
-        }
-        _ => {}
     }
+}
+
+/// Blank instructions are none, and long ones are cut.
+pub fn kept_instructions(text: &str) -> Option<String> {
+    Some(super::text::head(text.trim(), MAX_INSTRUCTIONS).replace('\0', " ")).filter(|text| !text.is_empty())
+}
+
+/// A catalogue's hash, from its tools' canonical texts.
+pub fn hash_of<'a>(tools: impl Iterator<Item = &'a str>, instructions: Option<&'a str>) -> String {
+    let mut parts: Vec<&str> = tools.collect();
+    parts.sort_unstable();
+    super::short_hash_of_parts(parts.into_iter().chain(instructions))
 }
 
 /// A catalogue as the spool and the store write it.
@@ -121,24 +143,13 @@ impl Catalog {
     pub fn with_instructions(mut tools: Vec<Tool>, instructions: Option<String>) -> Self {
         let mut names = HashSet::new();
         tools.retain(|tool| names.insert(tool.name.clone()));
-        let mut canonical: Vec<String> = tools
-            .iter()
-            .map(|tool| {
-                let mut schema = tool.input_schema.clone();
-                schema.sort_all_objects();
-                let mark = if tool.is_app_only { "app" } else { "" };
-                format!("{}{mark}", serde_json::json!([tool.name, tool.description, schema]))
-            })
-            .collect();
-        canonical.sort();
-        canonical.extend(instructions.clone());
-        Self { hash: super::short_hash(canonical.concat()), tools, instructions }
+        let canonical: Vec<String> = tools.iter().cloned().map(Tool::canonical).collect();
+        Self { hash: hash_of(canonical.iter().map(String::as_str), instructions.as_deref()), tools, instructions }
     }
 
-    /// For a list that routewatch has asked for itself. Blank instructions are none, and long ones are cut.
+    /// For a list that routewatch has asked for itself.
     pub fn from_listed(tools: Vec<Tool>, instructions: Option<&str>) -> Self {
-        let instructions = instructions.map(|text| super::text::head(text.trim(), MAX_INSTRUCTIONS));
-        Self::with_instructions(tools, instructions.filter(|text| !text.is_empty()).map(Into::into))
+        Self::with_instructions(tools, instructions.and_then(kept_instructions))
     }
 
     pub fn stored(hash: &str, listing: Listing) -> Self {

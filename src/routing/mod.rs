@@ -75,6 +75,11 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 /// The first 64 bits of a SHA-256, as hex: a stable name for some content.
 pub fn short_hash(content: impl AsRef<[u8]>) -> String {
-    use sha2::Digest;
-    hex::encode(&sha2::Sha256::digest(content)[..8])
+    short_hash_of_parts([content])
+}
+
+/// The same as of the parts joined.
+pub fn short_hash_of_parts(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
+    use sha2::{Digest, Sha256};
+    hex::encode(&parts.into_iter().fold(Sha256::new(), Sha256::chain_update).finalize()[..8])
 }

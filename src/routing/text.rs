@@ -152,6 +152,15 @@ pub fn printable(text: &str, width: usize) -> String {
     if head(&line, width).len() == line.len() { line } else { format!("{}…", head(&line, width - 1)) }
 }
 
+/// A name as a metric's label, with escapes for the characters that would steer a terminal.
+pub fn label(name: &str) -> String {
+    let shown = |character: char| match is_control(character) && character != '\n' {
+        true => character.escape_unicode().to_string(),
+        false => character.into(),
+    };
+    name.chars().map(shown).collect()
+}
+
 /// "1 turn", "2 turns".
 pub fn counted(count: impl std::fmt::Display, noun: &str) -> String {
     let count = count.to_string();

@@ -16,8 +16,18 @@ pub fn now() -> Millis {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, millis)
 }
 
-pub fn time_of(past: Instant) -> Millis {
-    SystemTime::now().duration_since(UNIX_EPOCH + past.elapsed()).map_or(0, millis)
+/// One reading of both clocks, by which the instants before it get their time of day.
+#[derive(Clone, Copy)]
+pub struct Clock(Instant, SystemTime);
+
+impl Clock {
+    pub fn read() -> Self {
+        Self(Instant::now(), SystemTime::now())
+    }
+
+    pub fn time_of(self, past: Instant) -> Millis {
+        self.1.duration_since(UNIX_EPOCH + self.0.duration_since(past)).map_or(0, millis)
+    }
 }
 
 /// The time that lies `span` back from now.
@@ -73,10 +83,15 @@ pub fn notice(message: impl Display) {
     let _ = std::io::stderr().write_all(format!("routewatch: {message}\n").as_bytes());
 }
 
-/// Raises the limit on open files as far as is allowed. Each stream through the proxy takes two.
-pub fn allow_many_open_files() {
+/// Raises the limit on open files as far as is allowed, and returns it.
+pub fn allow_many_open_files() -> usize {
+    const MANY: usize = 1 << 22;
     #[cfg(unix)]
-    let _ = rlimit::increase_nofile_limit(1 << 20);
+    return rlimit::increase_nofile_limit(MANY as u64)
+        .or_else(|_| rlimit::Resource::NOFILE.get_soft())
+        .map_or(MANY, |limit| limit.min(MANY as u64) as usize);
+    #[cfg(windows)]
+    MANY
 }
 
 /// Makes a write past `ulimit -f` fail where it would end the process.

@@ -1,10 +1,11 @@
-//! The dashboard's queries and the rules, in a real Prometheus that scrapes two monitors.
+//! The dashboard's queries and the rules, in a real Prometheus that scrapes two monitors and a proxy.
 
 use std::fs;
 use std::process::Command;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::harness::http::{Proxy, call, result};
 use crate::harness::prometheus::Prometheus;
 use crate::harness::traffic::{Traffic, monitored};
 use crate::harness::*;
@@ -29,7 +30,7 @@ fn the_dashboard_is_what_grafanas_sdk_builds_and_the_rules_pass_their_tests() {
 }
 
 /// With the project's config, but for its pace and its targets.
-fn prometheus(laptop: &Laptop, targets: Value) -> Prometheus {
+fn prometheus(laptop: &Laptop, targets: Value, proxy: &str) -> Prometheus {
     for file in ["prometheus.yml", "recording.yml", "alerts.yml"] {
         let content = fs::read_to_string(project_file("config/prometheus").join(file)).unwrap();
         laptop.write(
@@ -38,6 +39,7 @@ fn prometheus(laptop: &Laptop, targets: Value) -> Prometheus {
         );
     }
     laptop.write("targets.yml", format!("- targets: {targets}"));
+    laptop.write("proxies.yml", format!("- targets: [\"{proxy}\"]"));
     Prometheus::start(laptop)
 }
 
@@ -58,9 +60,12 @@ fn every_query_has_data_and_the_headlines_equal_the_reports() {
         reports.push(traffic.say("zebra", &["read_file"]).say("read or search?", &["read_file"]).send(laptop));
     }
     let laptop = &monitors[0].1;
+    let (elsewhere, upstream, proxy) = crate::proxy::started("--admin 0");
+    let call_through_proxy = || proxy.ask(&upstream, "", &call(1, "move_file", ""), &result(1, json!({})));
     let prometheus = prometheus(
         laptop,
         monitors.iter().map(|(_, laptop)| laptop.monitor_state().unwrap()["address"].take()).collect(),
+        &Proxy::admin(&elsewhere),
     );
     let ask = |query: &str| -> Option<f64> {
         let query = query.replace("$server", "files").replace("$shadow", ".+").replace("$__rate_interval", "1m");
@@ -74,7 +79,10 @@ fn every_query_has_data_and_the_headlines_equal_the_reports() {
     let mut compared = 0;
     for panel in board["panels"].as_array().unwrap() {
         for query in panel["targets"].as_array().into_iter().flatten().map(|target| target["expr"].as_str().unwrap()) {
-            let value = wait_for(query, || ask(query));
+            let value = wait_for(query, || {
+                call_through_proxy();
+                ask(query)
+            });
             let Some(rate) = query.split("rate=\"").nth(1).and_then(|rest| rest.split('"').next()) else { continue };
             let sum = |term: &str| -> f64 {
                 let series = reports.iter().map(|report| &report["servers"][0]["series"][0]);

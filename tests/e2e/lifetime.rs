@@ -182,3 +182,16 @@ fn a_closed_pipe_is_passed_on_in_both_directions() {
     wait_until("the host's writes to fail", || mute.0.stdin.as_mut().unwrap().write_all(b"x").is_err());
     assert!(is_alive(mute.pid()));
 }
+
+#[test]
+fn the_end_of_eval_ends_a_server_that_ignores_the_end_of_its_input() {
+    for ending in [libc::SIGTERM, libc::SIGKILL] {
+        let laptop = Laptop::new();
+        laptop.write("server.sh", "echo $$ > server.pid; exec sleep 600");
+        laptop.write("suite.yaml", "server: sh server.sh\nintents:\n  - {id: a, query: rename it, expect: move_file}");
+        let eval = spawn(&mut laptop.command("eval suite.yaml"));
+        let server = pid_in(&laptop, "server.pid");
+        signal(eval.pid(), ending);
+        wait_until("the server's end", || !is_alive(server));
+    }
+}

@@ -10,15 +10,11 @@ fn nested(depth: usize) -> String {
 }
 
 #[test]
-fn too_many_tools_too_deep_a_schema_and_too_many_pending_calls_are_relayed_and_counted() {
+fn too_many_tools_and_too_many_pending_calls_are_relayed_and_counted() {
     let laptop = Laptop::new();
     let mut host = laptop.connect("--capture");
     let many: Value = (0..5001).map(|n| json!({"name": format!("t{n}"), "inputSchema": {}})).collect();
     assert_eq!(host.list(many).as_array().unwrap().len(), 5001);
-    host.ask("tools/list", json!({}));
-    let deep =
-        format!(r#"{{"jsonrpc":"2.0","id":3,"result":{{"tools":[{{"name":"a","x":{}}}]}}}}"#, nested(100_000)) + "\n";
-    assert_eq!(text(&host.server_sends(&deep)), deep);
     let unanswered: String = (10..10 + 4100)
         .map(|id| format!("{}\n", json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": {"name": "a"}})))
         .collect();
@@ -26,10 +22,7 @@ fn too_many_tools_too_deep_a_schema_and_too_many_pending_calls_are_relayed_and_c
     assert!(host.close().contains("past a limit"));
     laptop.turns();
     let metrics = laptop.scrape_once();
-    assert_eq!(
-        ["events_dropped_total", "catalog_version"].map(|name| metrics.sum(name, "")),
-        [Some(2.0 + 4.0), Some(1.0)]
-    );
+    assert_eq!(metrics.sum("events_dropped_total", ""), Some(1.0 + 4.0));
 }
 
 #[test]

@@ -63,7 +63,13 @@ mod providers;
 #[cfg(unix)]
 mod proxy;
 #[cfg(unix)]
+mod proxy_admin;
+#[cfg(unix)]
 mod proxy_callers;
+#[cfg(unix)]
+mod proxy_framing;
+#[cfg(target_os = "linux")]
+mod proxy_limits;
 #[cfg(unix)]
 mod question;
 #[cfg(target_os = "linux")]
@@ -79,6 +85,8 @@ mod review;
 mod screen;
 #[cfg(unix)]
 mod sdk_clients;
+#[cfg(target_os = "linux")]
+mod shapes;
 #[cfg(unix)]
 mod spool;
 #[cfg(unix)]

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::harness::http::*;
 use crate::harness::*;
 
-fn started(flags: &str) -> (Laptop, Upstream, Proxy) {
+pub fn started(flags: &str) -> (Laptop, Upstream, Proxy) {
     let (laptop, upstream) = (Laptop::new(), Upstream::start());
     let proxy = Proxy::start(&laptop, &upstream.url(), flags);
     (laptop, upstream, proxy)
@@ -184,9 +184,14 @@ fn a_dead_upstream_is_a_clear_502_and_a_call_is_never_sent_twice() {
     proxy.stop();
     assert_eq!(outcomes(&laptop), "lost=3");
     let message = reply.json()["error"]["message"].to_string();
+    assert_eq!(
+        (reply.status(), &*message),
+        (502, "\"routewatch: cannot reach the upstream server. The request was not sent.\"")
+    );
+    let log = laptop.read("proxy.log");
     assert!(
-        reply.status() == 502 && message.contains(&format!("cannot reach the upstream server at http://{nobody}")),
-        "{message}"
+        log.contains(&format!("Z cannot reach the upstream server at http://{nobody}: Connection refused")),
+        "{log}"
     );
 }
 
@@ -254,6 +259,7 @@ fn a_fixed_resource_is_not_forged_and_the_user_is_told_why_login_will_fail() {
         let metadata = json!({"resource": if is_fixed { "http://mcp.example.test/mcp" } else { &built }});
         server.reply("", &metadata);
         assert_eq!(caller.read().json(), metadata);
+        proxy.stop();
         assert_eq!(laptop.read("proxy.log").contains("an OAuth login through the proxy will fail"), is_fixed);
     }
 }
@@ -290,8 +296,9 @@ fn https_and_http2_work_on_both_sides_and_a_strange_certificate_does_not() {
         reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).http2_prior_knowledge().build().unwrap();
     let ask = |proxy: &Proxy| client.post(&proxy.url).body(call(1, "move_file", "move it").to_string()).send().unwrap();
     let untrusting = Proxy::start(&laptop, &url, "");
-    assert!(ask(&untrusting).text().unwrap().contains("certificate"));
+    assert!(!ask(&untrusting).text().unwrap().contains("certificate"));
     untrusting.stop();
+    assert!(laptop.read("proxy.log").contains("certificate"));
 
     let certificate = laptop.path("cert.pem");
     let laptop = laptop.with("SSL_CERT_FILE", certificate.to_str().unwrap());

@@ -67,17 +67,22 @@ fn a_monitor_leaves_connections_that_have_gone_silent() {
     let (database, front) = (Postgres::start(), TcpListener::bind("127.0.0.1:0").unwrap());
     let real = database.url().split(['@', '/']).nth(3).unwrap().to_owned();
     let url = database.url().replace(&real, &front.local_addr().unwrap().to_string());
-    // The connections that were made before the count went up stay open, and carry nothing any more.
+    // The connections that were made before the count went up stay open for the monitor, and carry nothing any more.
+    // The database loses them, as a new primary has none of the old one's locks.
     static FAILOVERS: AtomicUsize = AtomicUsize::new(0);
     std::thread::spawn(move || {
         for client in front.incoming().flatten() {
             let Ok(server) = TcpStream::connect(&real) else { return };
             let made = FAILOVERS.load(Ordering::Relaxed);
-            for (mut from, mut to) in [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)] {
+            let copy = |stream: &TcpStream| stream.try_clone().unwrap();
+            for (mut from, mut to) in [(copy(&client), copy(&server)), (copy(&server), copy(&client))] {
+                let server = copy(&server);
                 std::thread::spawn(move || {
                     let mut buffer = [0; 8192];
                     while let Ok(length @ 1..) = from.read(&mut buffer) {
-                        if made == FAILOVERS.load(Ordering::Relaxed) && to.write_all(&buffer[..length]).is_err() {
+                        if made != FAILOVERS.load(Ordering::Relaxed) {
+                            let _ = server.shutdown(std::net::Shutdown::Both);
+                        } else if to.write_all(&buffer[..length]).is_err() {
                             break;
                         }
                     }

@@ -149,8 +149,7 @@ impl Lines for Session {
             (Some("assistant"), _) => self.reply(record, reader),
             (_, Some("queued_command")) => self.prompt(record, attachment.get("prompt"), reader)?,
             (_, Some("deferred_tools_delta")) if !flag(record, "isSidechain") => {
-                let names =
-                    |key| attachment.get(key).map(Node::items).unwrap_or_default().into_iter().filter_map(Node::text);
+                let names = |key| attachment.get(key).into_iter().flat_map(Node::items).filter_map(Node::text);
                 names("removedNames").for_each(|name| _ = self.offered.remove(name.as_ref()));
                 self.offered.extend(names("addedNames").chain(names("readdedNames")).map(String::from));
             }

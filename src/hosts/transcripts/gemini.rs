@@ -69,15 +69,11 @@ fn call(made: &Object, reader: &Reader) -> Option<HostCall> {
     })
 }
 
-impl Lines for Chat {
-    fn line(&mut self, record: &Object, reader: &mut Reader) -> io::Result<()> {
-        if let Some(session) = record.text("sessionId") {
-            (self.session, self.is_subagent) = (session.into_owned(), record.is("kind", "subagent"));
-            return objects(record.get("messages")).iter().try_for_each(|message| self.line(message, reader));
-        }
+impl Chat {
+    fn add(&mut self, record: &Object, reader: &mut Reader) {
         let Some((message, id)) = record.text("id").and_then(|id| Some((self.message(record, &id, reader)?, id)))
         else {
-            return Ok(());
+            return;
         };
         match self.places.get(id.as_ref()) {
             Some(&place) => self.messages[place] = message,
@@ -85,6 +81,17 @@ impl Lines for Chat {
                 self.places.insert(id.into_owned(), self.messages.len());
                 self.messages.push(message);
             }
+        }
+    }
+}
+
+impl Lines for Chat {
+    fn line(&mut self, record: &Object, reader: &mut Reader) -> io::Result<()> {
+        if let Some(session) = record.text("sessionId") {
+            (self.session, self.is_subagent) = (session.into_owned(), record.is("kind", "subagent"));
+            objects(record.get("messages")).iter().for_each(|message| self.add(message, reader));
+        } else {
+            self.add(record, reader);
         }
         Ok(())
     }

@@ -213,7 +213,7 @@ fn time(record: &Object, key: &str) -> Option<Millis> {
 }
 
 fn objects<'a>(list: Option<Node<'a>>) -> Vec<Object<'a>> {
-    list.map(Node::items).unwrap_or_default().into_iter().filter_map(Node::object).collect()
+    list.into_iter().flat_map(Node::items).filter_map(Node::object).collect()
 }
 
 /// A message's text, be it a string or blocks. Blocks that the host added beside the user's own are left out.

@@ -1,6 +1,7 @@
 //! A request's headers: those that the user gives, and those that the protocol derives from the message.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -9,6 +10,7 @@ use hyper::header::{HeaderName, HeaderValue};
 use serde_json::Value;
 
 use crate::json::{Node, Object};
+use crate::routing::catalog::MAX_TOOLS;
 use crate::routing::text::printable;
 
 pub const VERSION: &str = "mcp-protocol-version";
@@ -70,21 +72,28 @@ pub fn expand(value: &str, variable: impl Fn(&str) -> Option<String>) -> Result<
     Ok(expanded + rest)
 }
 
+const MIRROR_KEY: &str = "x-mcp-header";
+
 /// For each tool, the arguments that its schema has mirrored in a header: the header's name and the keys to the value.
 #[derive(Default)]
-pub struct Mirrors(HashMap<String, Vec<(String, Vec<String>)>>);
+pub struct Mirrors(HashMap<String, Vec<(String, Keys)>>);
+type Keys = Vec<Rc<str>>;
 
 impl Mirrors {
     pub fn learn(&mut self, result: &Object) {
-        for tool in result.get("tools").map(Node::items).into_iter().flatten().filter_map(Node::value) {
-            let (mut found, mut schemas) = (Vec::new(), vec![(Vec::new(), &tool["inputSchema"])]);
+        let tools = result.get("tools").into_iter().flat_map(Node::items).take(MAX_TOOLS).filter_map(Node::object);
+        for tool in tools {
+            let schema = tool.get("inputSchema").filter(|schema| schema.raw().contains(MIRROR_KEY));
+            let schema = schema.and_then(Node::pruned_value).unwrap_or_default();
+            let (mut found, mut schemas) = (Vec::new(), vec![(Vec::new(), &schema)]);
             while let Some((keys, schema)) = schemas.pop() {
                 let properties = schema["properties"].as_object().into_iter().flatten();
                 schemas
-                    .extend(properties.map(|(key, schema)| ([&keys[..], std::slice::from_ref(key)].concat(), schema)));
-                found.extend(schema["x-mcp-header"].as_str().map(|name| (format!("mcp-param-{name}"), keys)));
+                    .extend(properties.map(|(key, schema)| ([&keys[..], &[Rc::from(key.as_str())]].concat(), schema)));
+                found.extend(schema[MIRROR_KEY].as_str().map(|name| (format!("mcp-param-{name}"), keys)));
             }
-            self.0.insert(tool["name"].as_str().unwrap_or_default().into(), found);
+            let name = tool.text("name").unwrap_or_default().into_owned();
+            drop(if found.is_empty() { self.0.remove(&name) } else { self.0.insert(name, found) });
         }
     }
 
@@ -102,7 +111,7 @@ impl Mirrors {
         let mirrors = name.as_deref().filter(|_| method == "tools/call").and_then(|tool| self.0.get(tool));
         let mirrored = mirrors.into_iter().flatten().filter_map(|(header, keys)| {
             let node = keys.iter().try_fold(params.get("arguments")?, |node, key| node.object()?.get(key))?;
-            match node.value()? {
+            match node.pruned_value()? {
                 Value::String(text) => Some((header.as_str(), text)),
                 value @ (Value::Bool(_) | Value::Number(_)) => Some((header.as_str(), value.to_string())),
                 _ => None,

@@ -55,9 +55,9 @@ impl Replies {
         self.to_host.closed().await;
     }
 
-    pub fn expect<'a>(&self, messages: impl Iterator<Item = &'a Object<'a>>, is_own: bool) -> Ticket {
+    pub fn expect<'a>(&self, messages: impl IntoIterator<Item = Object<'a>>, is_own: bool) -> Ticket {
         let mut ticket = Ticket { ids: Vec::new(), waiting: watch::Sender::new(()) };
-        for (node, method) in messages.filter_map(|message| message.get("id").zip(message.text("method"))) {
+        for (node, method) in messages.into_iter().filter_map(|message| message.get("id").zip(message.text("method"))) {
             let Some(id) = node.id() else { continue };
             let pending = Pending {
                 id: node.raw().into(),
@@ -83,8 +83,9 @@ impl Replies {
     /// Passes a server's message on. What is no JSON-RPC is left out: the host could not read it.
     pub async fn deliver(&self, mut line: Vec<u8>) {
         let text = json::readable(&line);
-        let (messages, mut settled) = (json::messages(&text), Vec::new());
-        for (_, message) in &messages {
+        let (mut has_messages, mut settled) = (false, Vec::new());
+        for (_, message) in json::messages(&text) {
+            has_messages = true;
             let Some(pending) = message.answers().and_then(|id| self.pending.borrow_mut().remove(&id)) else {
                 continue;
             };
@@ -97,7 +98,7 @@ impl Replies {
             }
             settled.push(pending);
         }
-        if messages.is_empty() || settled.iter().any(|pending| pending.is_own) {
+        if !has_messages || settled.iter().any(|pending| pending.is_own) {
             return;
         }
         // In JSON a line break can only be layout.

@@ -77,9 +77,9 @@ impl Session {
 
     pub async fn send(self: Rc<Self>, line: Bytes) {
         let text = json::readable(&line);
-        let messages: Vec<Object> = json::messages(&text).into_iter().map(|(_, message)| message).collect();
-        let Some(first) = messages.first() else { return };
-        let ticket = self.replies.expect(messages.iter(), false);
+        let mut messages = json::messages(&text).map(|(_, message)| message);
+        let Some(first) = &messages.next() else { return };
+        let ticket = self.replies.expect(std::iter::once(first.clone()).chain(messages), false);
         let work = async {
             if let Err(Problem(words, error)) = self.dispatch(first, &line, &ticket).await {
                 self.replies.fail(&ticket, &words, error.as_deref()).await;
@@ -115,10 +115,10 @@ impl Session {
             _ => {}
         }
         drop(gate);
-        if self.replies.mirrors.borrow().derive(message).is_none() {
+        let Some(headers) = self.replies.mirrors.borrow().derive(message) else {
             return self.post(line, ticket, true).await;
-        }
-        match self.post_alone(line, ticket).await {
+        };
+        match self.post_alone(&method, headers, line, ticket).await {
             // The bridge has not seen the current list, and so did not know which arguments to mirror. The call has not run.
             Err(Problem(_, Some(error))) if method == "tools/call" && error.contains(HEADER_MISMATCH) => {
                 let meta = message.child("params").get("_meta").map_or("{}", json::Node::raw);
@@ -126,19 +126,19 @@ impl Session {
                 let list = format!(
                     r#"{{"jsonrpc":"2.0","id":"routewatch-{id}","method":"tools/list","params":{{"_meta":{meta}}}}}"#
                 );
-                self.post_alone(&list.clone().into(), &self.replies.expect(json::object(&list).iter(), true)).await?;
-                self.post_alone(line, ticket).await
+                let derive = |message: &Object| self.replies.mirrors.borrow().derive(message).unwrap_or_default();
+                let request = json::object(&list).unwrap_or_default();
+                let (headers, own_ticket) = (derive(&request), self.replies.expect([request], true));
+                self.post_alone("tools/list", headers, &list.clone().into(), &own_ticket).await?;
+                self.post_alone(&method, derive(message), line, ticket).await
             }
             outcome => outcome,
         }
     }
 
     /// In the newer protocol, which has no session.
-    async fn post_alone(&self, line: &Bytes, ticket: &Ticket) -> Result<(), Problem> {
-        let text = json::readable(line);
-        let message = json::object(&text).unwrap_or_default();
-        let headers = self.replies.mirrors.borrow().derive(&message).unwrap_or_default();
-        let reply = match ["server/discover", "tools/list"].iter().any(|method| message.is("method", method)) {
+    async fn post_alone(&self, method: &str, headers: HeaderMap, line: &Bytes, ticket: &Ticket) -> Result<(), Problem> {
+        let reply = match ["server/discover", "tools/list"].contains(&method) {
             true => self.client.post_patiently(headers, line.clone()).await?,
             false => self.client.ask(Method::POST, self.client.remote.0.clone(), headers, line.clone()).await?,
         };
@@ -192,10 +192,13 @@ impl Session {
     async fn renew(self: Rc<Self>, expired: Rc<Link>) -> Result<(), Problem> {
         let _gate = self.gate.lock().await;
         let hello = self.hello.borrow().clone().filter(|_| Rc::ptr_eq(&expired, &self.link.borrow()));
-        let Some(mut hello) = hello.and_then(|hello| json::parse(&json::readable(&hello)).ok()) else { return Ok(()) };
-        hello["id"] = format!("routewatch-{}", crate::system::unique_id()).into();
-        let (hello, version) = (hello.to_string(), self.replies.version.borrow().clone());
-        let ticket = self.replies.expect(json::object(&hello).iter(), true);
+        let Some(mut hello) = hello.map(|hello| json::readable(&hello).into_owned()) else { return Ok(()) };
+        let Some(id) = json::object(&hello).and_then(|request| Some(request.get("id")?.span_in(&hello))) else {
+            return Ok(());
+        };
+        hello.replace_range(id, &format!("\"routewatch-{}\"", crate::system::unique_id()));
+        let (ticket, version) =
+            (self.replies.expect(json::object(&hello), true), self.replies.version.borrow().clone());
         let outcome = timeout(LONGEST_HANDSHAKE, self.initialize(&hello.clone().into(), &ticket)).await;
         if matches!(outcome, Ok(Ok(()))) && self.replies.version.borrow().is_some() {
             return self.confirm(&Bytes::from_static(INITIALIZED)).await;
@@ -311,10 +314,8 @@ impl Session {
     }
 
     fn refused(&self, status: StatusCode, body: &str) -> Problem {
-        let error = json::messages(body)
-            .first()
-            .and_then(|(_, message)| message.given("error"))
-            .map(|error| error.raw().into());
+        let error =
+            json::messages(body).next().and_then(|(_, message)| message.given("error")).map(|error| error.raw().into());
         Problem(self.client.refusal(status), error.filter(|_| status != StatusCode::UNAUTHORIZED))
     }
 
@@ -352,9 +353,8 @@ impl Session {
 
 /// A refusal that answers a request by its id comes from behind the transport, so the request may have run.
 fn is_about_session(body: &str) -> bool {
-    let has_answered = json::messages(body)
-        .iter()
-        .any(|(_, message)| message.given("id").is_some_and(|id| id.raw() != "\"server-error\""));
+    let has_answered =
+        json::messages(body).any(|(_, message)| message.given("id").is_some_and(|id| id.raw() != "\"server-error\""));
     !has_answered && ["session", "not initialized"].iter().any(|words| body.to_lowercase().contains(words))
 }
 

@@ -6,6 +6,7 @@ mod tests;
 
 use dashmap::DashSet;
 
+pub use self::schema::Effort;
 use super::json_filter::{Action, JsonFilter, Place};
 use super::rewriter::Edit;
 use crate::config::CaptureSettings;
@@ -58,14 +59,14 @@ impl Capture {
 
     /// A call without the argument.
     pub fn remove(call: &[u8]) -> Vec<u8> {
-        let (mut remover, mut rest) = (Self::streaming_remover(), Vec::new());
+        let (mut remover, mut rest) = (Self::streaming_remover(), Vec::with_capacity(call.len()));
         remover.feed(call, &mut rest);
         rest
     }
 
     /// Adds the argument to a listed tool, which was read from `text`.
-    pub fn add(&self, tool: Node, text: &str, edits: &mut Vec<Edit>) {
-        for schema::Insertion { into, text: member } in self.insertions(tool) {
+    pub fn add(&self, tool: Node, text: &str, edits: &mut Vec<Edit>, effort: &mut Effort) {
+        for schema::Insertion { into, text: member } in self.insertions(tool, effort) {
             let at = into.span_in(text).start + 1;
             let is_empty = into.raw()[1..into.raw().len() - 1].trim().is_empty();
             // Into one empty object may go two members, of which the second needs its comma before it.
@@ -79,15 +80,19 @@ impl Capture {
         }
     }
 
-    fn insertions<'a>(&self, tool: Node<'a>) -> Vec<schema::Insertion<'a>> {
+    fn insertions<'a>(&self, tool: Node<'a>, effort: &mut Effort) -> Vec<schema::Insertion<'a>> {
         let tool = tool.object().unwrap_or_default();
         let schema = tool.get("inputSchema").ok_or("it has no input schema");
-        schema.and_then(|schema| schema::insertions(schema, &self.property, self.required)).unwrap_or_else(|reason| {
-            let name = printable(&tool.text("name").unwrap_or_default(), 128);
-            if self.named.len() < 1000 && self.named.insert(name.clone()) {
-                notice(format!("--capture leaves the tool `{name}` as it is, so its calls carry no words: {reason}"));
-            }
-            Vec::new()
-        })
+        schema.and_then(|schema| schema::insertions(schema, &self.property, self.required, effort)).unwrap_or_else(
+            |reason| {
+                let name = printable(&tool.text("name").unwrap_or_default(), 128);
+                if self.named.len() < 1000 && self.named.insert(name.clone()) {
+                    notice(format!(
+                        "--capture leaves the tool `{name}` as it is, so its calls carry no words: {reason}"
+                    ));
+                }
+                Vec::new()
+            },
+        )
     }
 }

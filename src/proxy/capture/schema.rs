@@ -1,10 +1,40 @@
 //! Finds where an input schema must name the capture argument for a call that carries it to be valid.
 
+use std::collections::HashSet;
+
+use regex::RegexBuilder;
+
 use crate::json::{Node, Object};
 use crate::routing::catalog::REQUEST_ARGUMENT;
 
 /// More subschemas than this for one tool's arguments means a cycle, or no tool that a model could use.
 const MAX_SUBSCHEMAS: usize = 256;
+
+/// The same for those of the arguments' own parts.
+const MOST_WALKED: usize = 20_000;
+const TOO_INTRICATE: &str = "its schema has too many branches";
+/// The most that compiling one pattern may take, in bytes.
+const LARGEST_PATTERN: usize = 256 << 10;
+
+/// How many more bytes may be read for the schemas of one list. The relay waits meanwhile.
+pub struct Effort(usize);
+
+impl Default for Effort {
+    fn default() -> Self {
+        Self(128 << 20)
+    }
+}
+
+impl Effort {
+    fn spend(&mut self, bytes: usize) -> Result<(), &'static str> {
+        self.0 = self.0.checked_sub(bytes).ok_or(TOO_INTRICATE)?;
+        Ok(())
+    }
+
+    fn read<'a>(&mut self, node: Node<'a>) -> Result<Option<Object<'a>>, &'static str> {
+        self.spend(node.raw().len()).map(|()| node.object())
+    }
+}
 
 /// Text to put just inside the opening bracket of a node.
 pub struct Insertion<'a> {
@@ -13,13 +43,23 @@ pub struct Insertion<'a> {
 }
 
 /// What to insert, or why the tool must stay as it is.
-pub fn insertions<'a>(schema: Node<'a>, property: &str, required: bool) -> Result<Vec<Insertion<'a>>, &'static str> {
+pub fn insertions<'a>(
+    schema: Node<'a>,
+    property: &str,
+    required: bool,
+    effort: &mut Effort,
+) -> Result<Vec<Insertion<'a>>, &'static str> {
     let root = schema.object().ok_or("it has no input schema")?;
     if root.get("type").is_some_and(|kind| !kind.raw().contains("\"object\"")) {
         return Err("its input is not an object");
     }
-    let mut walk = Walk { schema, found: Vec::new(), references: Vec::new() };
-    walk.visit(schema, 0)?;
+    let applying = Walk::from(vec![schema], schema, effort)?;
+    if applying.is_broken {
+        return Err("its schema refers to one that it does not hold");
+    } else if applying.found.len() > MAX_SUBSCHEMAS {
+        return Err(TOO_INTRICATE);
+    }
+    let mut within = None;
     let mut insertions = Vec::new();
     if required && !root.child("properties").keys().any(|key| key == REQUEST_ARGUMENT) {
         insertions.push(match root.get("required").filter(|names| names.raw().starts_with('[')) {
@@ -27,14 +67,21 @@ pub fn insertions<'a>(schema: Node<'a>, property: &str, required: bool) -> Resul
             None => Insertion { into: schema, text: format!("\"required\":[\"{REQUEST_ARGUMENT}\"]") },
         });
     }
-    for &node in &walk.found {
+    for &node in &applying.found {
         let object = node.object().unwrap_or_default();
-        let is_root = same(node, schema);
+        if constrains_names(&object, effort)? {
+            return Err("its schema limits the names or the number of arguments");
+        }
+        let is_root = place(node) == place(schema);
         if object.child("properties").get(REQUEST_ARGUMENT).is_some() || !(is_root || is_closed(&object)) {
             continue;
         }
         // There the model could put the argument inside another, where it would reach the server.
-        if walk.is_used_within(node) {
+        let within = match &within {
+            Some(within) => within,
+            None => within.insert(applying.of_other_references(schema, effort)?),
+        };
+        if within.seen.contains(&place(node)) {
             return Err("its arguments' schema is also used inside an argument");
         }
         let member = format!("\"{REQUEST_ARGUMENT}\":{property}");
@@ -47,8 +94,9 @@ pub fn insertions<'a>(schema: Node<'a>, property: &str, required: bool) -> Resul
     Ok(insertions)
 }
 
-fn same(one: Node, other: Node) -> bool {
-    std::ptr::eq(one.raw(), other.raw())
+/// Tells a node from an equal one elsewhere in the text.
+fn place(node: Node) -> usize {
+    node.raw().as_ptr().addr()
 }
 
 fn is_closed(schema: &Object) -> bool {
@@ -56,78 +104,80 @@ fn is_closed(schema: &Object) -> bool {
     limits("additionalProperties") || limits("unevaluatedProperties")
 }
 
-/// Collects the subschemas that apply to the arguments object itself.
+/// The subschemas that apply to the same value as some first ones do.
+#[derive(Default)]
 struct Walk<'a> {
-    schema: Node<'a>,
     found: Vec<Node<'a>>,
-    /// The `$ref` values that were followed to them.
-    references: Vec<Node<'a>>,
+    /// The places of those, and of the `$ref` values that were followed to them.
+    seen: HashSet<usize>,
+    /// Whether a `$ref` led nowhere.
+    is_broken: bool,
 }
 
 impl<'a> Walk<'a> {
-    fn visit(&mut self, node: Node<'a>, depth: usize) -> Result<(), &'static str> {
-        let Some(object) = node.object().filter(|_| !self.found.iter().any(|&seen| same(seen, node))) else {
-            return Ok(());
-        };
-        if depth > 32 || self.found.len() >= MAX_SUBSCHEMAS {
-            return Err("its schema has too many branches");
-        }
-        if constrains_names(&object) {
-            return Err("its schema limits the names or the number of arguments");
-        }
-        self.found.push(node);
-        let dependents = object.child("dependentSchemas");
-        let mut branches: Vec<Node> = dependents.keys().filter_map(|key| dependents.get(key)).collect();
-        branches.extend(["oneOf", "anyOf", "allOf"].iter().filter_map(|key| object.get(key)).flat_map(Node::items));
-        branches.extend(["if", "then", "else", "not"].iter().filter_map(|key| object.get(key)));
-        if let Some(reference) = object.get("$ref") {
-            branches.push(self.resolve(reference).ok_or("its schema refers to one that it does not hold")?);
-            self.references.push(reference);
-        }
-        branches.into_iter().try_for_each(|branch| self.visit(branch, depth + 1))
-    }
-
-    fn resolve(&self, reference: Node<'a>) -> Option<Node<'a>> {
-        let reference = reference.text()?;
-        let mut steps = reference.strip_prefix('#')?.split('/');
-        steps.next().filter(|anchor| anchor.is_empty())?;
-        steps.try_fold(self.schema, |node, step| {
-            let key =
-                percent_encoding::percent_decode_str(step).decode_utf8_lossy().replace("~1", "/").replace("~0", "~");
-            match node.object() {
-                Some(object) => object.get(&key),
-                None => node.items().get(key.parse::<usize>().ok()?).copied(),
+    fn from(mut waiting: Vec<Node<'a>>, schema: Node<'a>, effort: &mut Effort) -> Result<Self, &'static str> {
+        let mut walk = Self::default();
+        while let Some(node) = waiting.pop() {
+            if !walk.seen.insert(place(node)) {
+                continue;
             }
-        })
+            let Some(object) = effort.read(node)? else { continue };
+            walk.found.push(node);
+            let dependents = object.child("dependentSchemas");
+            let listed = ["oneOf", "anyOf", "allOf"].iter().filter_map(|key| object.get(key)).flat_map(Node::items);
+            let single = ["if", "then", "else", "not"].iter().filter_map(|key| object.get(key));
+            let branches = dependents.values().chain(listed).chain(single);
+            waiting.extend(branches.filter(|branch| branch.raw().starts_with('{')).take(MOST_WALKED));
+            if let Some(reference) = object.get("$ref") {
+                walk.seen.insert(place(reference));
+                let target = resolve(reference, schema, effort)?;
+                walk.is_broken |= target.is_none();
+                waiting.extend(target);
+            }
+            if walk.seen.len() + waiting.len() > MOST_WALKED {
+                return Err(TOO_INTRICATE);
+            }
+        }
+        Ok(walk)
     }
 
-    /// Whether some `$ref` that the walk did not follow leads to `target`, or to a schema that applies it.
-    fn is_used_within(&self, target: Node<'a>) -> bool {
-        let mut others = Vec::new();
-        references_in(self.schema, 0, &mut others);
-        others.retain(|&other| !self.references.iter().any(|&followed| same(followed, other)));
-        others.into_iter().filter_map(|other| self.resolve(other)).any(|start| {
-            let mut inner = Walk { schema: self.schema, found: Vec::new(), references: Vec::new() };
-            let _ = inner.visit(start, 0);
-            inner.found.iter().any(|&node| same(node, target))
-        })
+    /// Where the `$ref` values lead that this walk did not follow.
+    fn of_other_references(&self, schema: Node<'a>, effort: &mut Effort) -> Result<Self, &'static str> {
+        let (mut targets, mut known) = (Vec::new(), HashSet::new());
+        for reference in schema.texts_of("\"$ref\"").filter(|&reference| !self.seen.contains(&place(reference))) {
+            if known.insert(reference.raw()) {
+                effort.spend(schema.raw().len())?;
+                targets.extend(resolve(reference, schema, effort)?);
+            }
+        }
+        Self::from(targets, schema, effort)
     }
 }
 
-fn references_in<'a>(node: Node<'a>, depth: usize, found: &mut Vec<Node<'a>>) {
-    if depth > 64 || !node.raw().contains("$ref") {
-        return;
+fn resolve<'a>(reference: Node, schema: Node<'a>, effort: &mut Effort) -> Result<Option<Node<'a>>, &'static str> {
+    let pointer = reference.text().unwrap_or_default();
+    let mut steps = pointer.split('/');
+    let mut found = (steps.next() == Some("#")).then_some(schema);
+    while let (Some(node), Some(step)) = (found, steps.next()) {
+        let key = percent_encoding::percent_decode_str(step).decode_utf8_lossy().replace("~1", "/").replace("~0", "~");
+        found = match effort.read(node)? {
+            Some(object) => object.get(&key),
+            None => key.parse().ok().and_then(|index| node.items().nth(index)),
+        };
     }
-    let object = node.object().unwrap_or_default();
-    found.extend(object.get("$ref"));
-    let children = object.keys().filter_map(|key| object.get(key)).chain(node.items());
-    children.for_each(|child| references_in(child, depth + 1, found));
+    Ok(found)
 }
 
 /// Whether naming one more property would not be enough to allow it.
-fn constrains_names(schema: &Object) -> bool {
-    let may_match = |pattern: &str| regex::Regex::new(pattern).map_or(true, |regex| regex.is_match(REQUEST_ARGUMENT));
-    ["maxProperties", "const", "enum", "$dynamicRef"].iter().any(|key| schema.get(key).is_some())
-        || schema.child("propertyNames").keys().any(|key| key != "type")
-        || schema.child("patternProperties").keys().any(may_match)
+fn constrains_names(schema: &Object, effort: &mut Effort) -> Result<bool, &'static str> {
+    for pattern in schema.child("patternProperties").keys() {
+        effort.spend(LARGEST_PATTERN)?;
+        let regex =
+            (pattern.len() <= 1000).then(|| RegexBuilder::new(&pattern).size_limit(LARGEST_PATTERN).build().ok());
+        if regex.flatten().is_none_or(|regex| regex.is_match(REQUEST_ARGUMENT)) {
+            return Ok(true);
+        }
+    }
+    Ok(["maxProperties", "const", "enum", "$dynamicRef"].iter().any(|key| schema.get(key).is_some())
+        || schema.child("propertyNames").keys().any(|key| key != "type"))
 }

@@ -1,144 +1,156 @@
-//! A body on its way through. Each frame is copied for the observer and leaves as it arrives.
+//! Bodies on their way through. Each concern is a small layer around a body, and layers are stacked.
 
 use std::pin::Pin;
-use std::rc::Rc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
-use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
-
-use super::notes::{Ending, Exchange, Step};
-use super::rewrite::Filter;
-use super::upstream::Lease;
-use crate::proxy::Side;
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Body, Bytes, Frame, SizeHint};
+use tokio::time::{Sleep, sleep};
 
 pub type Failure = Box<dyn std::error::Error + Send + Sync>;
+pub type Stream = Pin<Box<dyn Body<Data = Bytes, Error = Failure>>>;
+pub type Polled = Poll<Option<Result<Frame<Bytes>, Failure>>>;
 
-pub struct Relayed {
-    side: Side,
-    /// What leaves before any more is read.
-    held: Bytes,
-    /// Absent once it has ended.
-    source: Option<Incoming>,
-    exchange: Option<Rc<Exchange>>,
-    lease: Option<Lease>,
-    filter: Option<Box<Filter>>,
-    /// Ends the body when it is ready.
-    cutoff: Option<Pin<Box<dyn Future<Output = ()>>>>,
-    /// Kept back for one poll, in which what came before it is written.
-    failure: Option<Failure>,
-    _alive: Option<Rc<()>>,
+pub fn whole(bytes: impl Into<Bytes>) -> Stream {
+    Box::pin(Full::new(bytes.into()).map_err(|never| match never {}))
 }
 
-impl Relayed {
-    pub fn whole(held: Bytes) -> Self {
-        let (source, exchange, lease, filter, cutoff, failure) = (None, None, None, None, None, None);
-        Self { side: Side::Server, held, source, exchange, lease, filter, cutoff, failure, _alive: None }
-    }
+pub trait Layer: Unpin + 'static {
+    fn poll(&mut self, inner: &mut Stream, context: &mut Context) -> Polled;
 
-    pub fn new(side: Side, source: Incoming, exchange: Option<Rc<Exchange>>, lease: Option<Lease>) -> Self {
-        let is_empty = source.is_end_stream();
-        let mut body = Self { side, source: Some(source), exchange, lease, ..Self::whole(Bytes::new()) };
-        if is_empty {
-            body.end(Ending::Whole);
-        }
-        body
-    }
-
-    pub fn cut_off_by(&mut self, signal: impl Future<Output = ()> + 'static) {
-        self.cutoff = Some(Box::pin(signal));
-    }
-
-    pub fn keep_alive(&mut self, token: Rc<()>) {
-        self._alive = Some(token);
-    }
-
-    /// Reads ahead, and returns the whole body if it is within the limit.
-    pub async fn hold(&mut self, limit: usize) -> Result<Option<&mut Bytes>, Failure> {
-        let mut held = Vec::from(std::mem::take(&mut self.held));
-        while held.len() <= limit
-            && let Some(frame) = std::future::poll_fn(|context| self.poll_source(context)).await
-        {
-            held.extend_from_slice(&frame?.into_data().unwrap_or_default());
-        }
-        self.held = held.into();
-        Ok(self.source.is_none().then_some(&mut self.held))
-    }
-
-    /// Passes what is held, and all that follows, through a filter.
-    pub fn filter(&mut self, mut filter: Filter) -> Result<(), Failure> {
-        self.held = filter.feed(&self.held, self.source.is_none())?.into();
-        self.filter = Some(filter.into());
-        Ok(())
-    }
-
-    fn end(&mut self, ending: Ending) {
-        self.source = None;
-        match (self.side, self.exchange.take()) {
-            (Side::Host, Some(exchange)) if ending == Ending::Whole => exchange.note(Step::RequestEnded),
-            (Side::Server, Some(exchange)) => exchange.ending.set(ending),
-            _ => {}
-        }
-        if let Some(lease) = self.lease.take().filter(|_| ending == Ending::Whole) {
-            lease.give_back();
-        }
-    }
-
-    fn poll_source(&mut self, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
-        let Some(source) = &mut self.source else { return Poll::Ready(None) };
-        let frame = match Pin::new(&mut *source).poll_frame(context) {
-            Poll::Ready(frame) => frame,
-            Poll::Pending => {
-                ready!(self.cutoff.as_mut().map_or(Poll::Pending, |cutoff| cutoff.as_mut().poll(context)));
-                self.end(Ending::Broken);
-                return Poll::Ready(None);
-            }
-        };
-        if let (Some(Ok(frame)), Some(exchange)) = (&frame, &self.exchange) {
-            frame.data_ref().inspect(|bytes| exchange.copy(self.side, bytes));
-        }
-        // A body with a length is not polled again after its last byte.
-        match &frame {
-            Some(Err(_)) => self.end(Ending::Broken),
-            Some(Ok(frame)) if frame.is_data() && !source.is_end_stream() => {}
-            _ => self.end(Ending::Whole),
-        }
-        Poll::Ready(frame.map(|frame| Ok(frame?)))
+    /// How many bytes the layer has yet to add to the inner body's, or `None` if it cannot tell.
+    fn adds(&self) -> Option<u64> {
+        Some(0)
     }
 }
 
-impl Body for Relayed {
+struct Layered<L>(L, Stream);
+
+pub fn layered(inner: Stream, layer: impl Layer) -> Stream {
+    Box::pin(Layered(layer, inner))
+}
+
+/// Puts a layer around a body where it is.
+pub fn add_layer(body: &mut Stream, layer: impl Layer) {
+    *body = layered(std::mem::replace(body, whole("")), layer);
+}
+
+impl<L: Layer> Body for Layered<L> {
     type Data = Bytes;
     type Error = Failure;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
-        let body = &mut *self;
-        while body.held.is_empty() {
-            if body.source.is_none() {
-                return Poll::Ready(body.failure.take().map(Err));
-            }
-            match (ready!(body.poll_source(context)).transpose(), &mut body.filter) {
-                (Err(failure), _) => {
-                    body.failure = Some(failure);
-                    context.waker().wake_by_ref();
-                    return Poll::Pending;
-                }
-                (Ok(frame), None) => return Poll::Ready(frame.map(Ok)),
-                (Ok(frame), Some(filter)) => {
-                    let bytes = frame.and_then(|frame| frame.into_data().ok()).unwrap_or_default();
-                    body.held = filter.feed(&bytes, body.source.is_none())?.into();
-                }
-            }
-        }
-        Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut body.held)))))
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Polled {
+        let Self(layer, inner) = &mut *self;
+        layer.poll(inner, context)
     }
 
     fn is_end_stream(&self) -> bool {
-        self.source.is_none() && self.held.is_empty() && self.failure.is_none()
+        self.0.adds() == Some(0) && self.1.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        let rest =
-            self.source.as_ref().map_or(Some(0), |source| source.size_hint().exact().filter(|_| self.filter.is_none()));
-        rest.map_or_else(SizeHint::new, |rest| SizeHint::with_exact(rest + self.held.len() as u64))
+        let parts = self.0.adds().zip(self.1.size_hint().exact());
+        parts.map_or_else(SizeHint::new, |(added, rest)| SizeHint::with_exact(added + rest))
+    }
+}
+
+/// Is told of what passes, and changes nothing. If it is dropped before the last bytes, the body was given up.
+pub trait Watcher: Unpin + 'static {
+    fn passes(&mut self, bytes: &[u8], is_last: bool);
+    fn waits(&mut self) {}
+    fn breaks(&mut self) {}
+}
+
+struct Watched<W>(Option<W>);
+
+pub fn watched(body: Stream, mut watcher: impl Watcher) -> Stream {
+    if !body.is_end_stream() {
+        return layered(body, Watched(Some(watcher)));
+    }
+    watcher.passes(&[], true);
+    body
+}
+
+impl<W: Watcher> Layer for Watched<W> {
+    fn poll(&mut self, inner: &mut Stream, context: &mut Context) -> Polled {
+        let polled = inner.as_mut().poll_frame(context);
+        let Some(watcher) = &mut self.0 else { return polled };
+        match &polled {
+            Poll::Pending => watcher.waits(),
+            Poll::Ready(Some(Err(_))) => {
+                watcher.breaks();
+                self.0 = None;
+            }
+            Poll::Ready(frame) => {
+                let bytes = frame.iter().flatten().find_map(Frame::data_ref);
+                // A body with a length is not polled again after its last byte.
+                let is_last = bytes.is_none() || inner.is_end_stream();
+                watcher.passes(bytes.map_or(&[], |bytes| bytes), is_last);
+                self.0.take_if(|_| is_last);
+            }
+        }
+        polled
+    }
+}
+
+/// Gives first what was read ahead.
+pub struct Prefix(pub Bytes);
+
+impl Layer for Prefix {
+    fn poll(&mut self, inner: &mut Stream, context: &mut Context) -> Polled {
+        match std::mem::take(&mut self.0) {
+            prefix if prefix.is_empty() => inner.as_mut().poll_frame(context),
+            prefix => Poll::Ready(Some(Ok(Frame::data(prefix)))),
+        }
+    }
+
+    fn adds(&self) -> Option<u64> {
+        Some(self.0.len() as u64)
+    }
+}
+
+/// Ends a body at a signal, once nothing more has come.
+pub struct Until(pub Pin<Box<dyn Future<Output = ()>>>);
+
+impl Layer for Until {
+    fn poll(&mut self, inner: &mut Stream, context: &mut Context) -> Polled {
+        if let ready @ Poll::Ready(_) = inner.as_mut().poll_frame(context) {
+            return ready;
+        }
+        ready!(self.0.as_mut().poll(context));
+        *inner = whole("");
+        Poll::Ready(None)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("nothing moved for too long")]
+pub struct Stalled;
+
+/// Gives up on what has been pending for too long. Its clock runs only then.
+pub struct Patience {
+    limit: Duration,
+    timer: Option<Pin<Box<Sleep>>>,
+}
+
+impl Patience {
+    pub fn new(limit: Duration) -> Self {
+        Self { limit, timer: None }
+    }
+
+    pub fn watch<T>(&mut self, polled: Poll<T>, context: &mut Context) -> Poll<Result<T, Stalled>> {
+        if polled.is_ready() {
+            self.timer = None;
+            return polled.map(Ok);
+        }
+        self.timer.get_or_insert_with(|| Box::pin(sleep(self.limit))).as_mut().poll(context).map(|()| Err(Stalled))
+    }
+}
+
+impl Layer for Patience {
+    fn poll(&mut self, inner: &mut Stream, context: &mut Context) -> Polled {
+        let polled = inner.as_mut().poll_frame(context);
+        self.watch(polled, context).map(|frame| frame.unwrap_or_else(|stalled| Some(Err(stalled.into()))))
     }
 }

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use super::notes::Key;
+use super::sender::Key;
+use super::timings::Timings;
 use crate::proxy::recorder::Recorder;
+use crate::proxy::tap::listed::Listed;
 use crate::proxy::tap::{Sink, Tap};
-use crate::routing::catalog::Catalog;
 use crate::routing::event::{self, What};
 use crate::routing::trial::Trial;
 
@@ -28,11 +29,12 @@ pub struct Caller {
 }
 
 /// Callers share the catalogues that they have in common. Each is kept with whether the spool has it.
-type Catalogs = HashMap<String, (Weak<Catalog>, bool)>;
+type Catalogs = HashMap<String, (Weak<Listed>, bool)>;
 
 pub struct Callers {
-    by_key: HashMap<Key, Caller>,
+    by_key: HashMap<Key, Box<Caller>>,
     catalogs: Catalogs,
+    timings: Timings,
     blank: Tap,
     trial: Option<Trial>,
     seen: u64,
@@ -44,6 +46,7 @@ pub struct CallerSink<'a> {
     is_mixed: &'a mut bool,
     is_recorded: &'a mut bool,
     catalogs: &'a mut Catalogs,
+    timings: &'a mut Timings,
     recorder: &'a mut Recorder,
 }
 
@@ -55,12 +58,12 @@ impl Caller {
 }
 
 impl Callers {
-    pub fn new(blank: Tap, trial: Option<Trial>) -> Self {
-        Self { by_key: HashMap::default(), catalogs: Catalogs::default(), blank, trial, seen: 0 }
+    pub fn new(blank: Tap, trial: Option<Trial>, timings: Timings) -> Self {
+        Self { by_key: HashMap::default(), catalogs: Catalogs::default(), timings, blank, trial, seen: 0 }
     }
 
     pub fn get(&mut self, key: Key) -> Option<&mut Caller> {
-        self.by_key.get_mut(&key)
+        self.by_key.get_mut(&key).map(Box::as_mut)
     }
 
     pub fn admit(&mut self, key: Key, is_anonymous: bool, at: Instant, recorder: &mut Recorder) -> &mut Caller {
@@ -75,15 +78,26 @@ impl Callers {
             let tag = Some((key >> if is_anonymous { 48 } else { 32 }) as u32);
             let arm = self.trial.as_ref().map(|trial| trial.arm(key));
             let name = event::Caller { number: self.seen, host: None, is_anonymous, tag, arm };
-            Caller { tap: self.blank.fresh(), name, is_mixed: false, is_recorded: false, seen_at: at, open_streams: 0 }
+            let tap = self.blank.fresh();
+            Box::new(Caller { tap, name, is_mixed: false, is_recorded: false, seen_at: at, open_streams: 0 })
         });
         caller.seen_at = at;
         caller
     }
 
     pub fn tap<'a>(&'a mut self, key: Key, recorder: &'a mut Recorder) -> Option<(&'a mut Tap, CallerSink<'a>)> {
-        let Caller { tap, name, is_mixed, is_recorded, .. } = self.by_key.get_mut(&key)?;
-        Some((tap, CallerSink { name, is_mixed, is_recorded, catalogs: &mut self.catalogs, recorder }))
+        let Caller { tap, name, is_mixed, is_recorded, .. } = &mut **self.by_key.get_mut(&key)?;
+        Some((
+            tap,
+            CallerSink {
+                name,
+                is_mixed,
+                is_recorded,
+                catalogs: &mut self.catalogs,
+                timings: &mut self.timings,
+                recorder,
+            },
+        ))
     }
 
     pub fn close(&mut self, key: Key, at: Instant, recorder: &mut Recorder) {
@@ -123,8 +137,8 @@ impl CallerSink<'_> {
     fn write_catalog(&mut self, at: Instant, hash: &str) -> bool {
         let Some((catalog, is_written @ false)) = self.catalogs.get_mut(hash) else { return false };
         let Some(catalog) = catalog.upgrade() else { return false };
-        *is_written = true;
-        self.event(at, What::Catalog(catalog.listing()));
+        (*is_written, *self.is_recorded) = (true, true);
+        self.recorder.record_catalog(Some(self.name), at, &catalog);
         true
     }
 }
@@ -144,14 +158,19 @@ impl Sink for CallerSink<'_> {
         self.recorder.dropped(count);
     }
 
+    fn took(&mut self, tool: &str, time: Duration) {
+        self.timings.add(tool, time.as_secs_f64());
+    }
+
     fn host(&mut self, client_name: &str) {
         let host = crate::hosts::identify(client_name);
         *self.is_mixed |= self.name.host.replace(host.clone()).is_some_and(|before| before != host);
     }
 
-    fn catalog(&mut self, at: Instant, catalog: Catalog) -> Arc<Catalog> {
+    fn catalog(&mut self, at: Instant, catalog: Listed) -> Arc<Listed> {
         let hash = catalog.hash().to_owned();
         let shared = self.catalogs.get(&hash).and_then(|(shared, _)| shared.upgrade()).unwrap_or_else(|| {
+            self.timings.learn(catalog.names());
             let shared = Arc::new(catalog);
             self.catalogs.insert(hash.clone(), (Arc::downgrade(&shared), false));
             shared

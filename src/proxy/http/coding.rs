@@ -8,6 +8,10 @@ use hyper::{HeaderMap, header};
 
 /// The most that one piece of input may grow to.
 const LARGEST_OUTPUT: usize = 32 << 20;
+/// Compressed input is unpacked in pieces of this size, so that little of the output is in memory at once.
+pub const PIECE: usize = 128;
+/// The largest window that HTTP allows zstd, as a power of two.
+const ZSTD_WINDOW: u32 = 23;
 
 #[derive(Debug, Clone, Copy, PartialEq, strum::EnumString)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
@@ -25,6 +29,17 @@ impl Coding {
     pub fn of(headers: &HeaderMap) -> Option<Self> {
         let name = headers.get(header::CONTENT_ENCODING)?.to_str().unwrap_or("?").trim();
         (!name.is_empty() && !name.eq_ignore_ascii_case("identity")).then(|| name.parse().unwrap_or(Self::Unknown))
+    }
+
+    /// A whole body. It stops once the output is past the limit.
+    pub fn decode(self, body: &[u8], limit: usize) -> io::Result<Vec<u8>> {
+        let (mut decoder, mut plain, mut pieces) = (Decoder::new(self), Vec::new(), body.chunks(PIECE));
+        while plain.len() <= limit
+            && let Some(piece) = pieces.next()
+        {
+            plain.extend(decoder.feed(piece)?);
+        }
+        Ok(plain)
     }
 }
 
@@ -49,6 +64,8 @@ pub struct Decoder {
     /// Absent if the coding cannot be read.
     input: Option<Box<dyn Write>>,
     output: Output,
+    coding: Coding,
+    unpacked: usize,
 }
 
 impl Decoder {
@@ -58,15 +75,29 @@ impl Decoder {
             (Coding::Gzip, output) => Some(Box::new(flate2::write::MultiGzDecoder::new(output))),
             (Coding::Deflate, output) => Some(Box::new(flate2::write::ZlibDecoder::new(output))),
             (Coding::Br, output) => Some(Box::new(brotli_decompressor::DecompressorWriter::new(output, 1 << 14))),
-            (Coding::Zstd, output) => zstd::stream::write::Decoder::new(output).ok().map(|input| Box::new(input) as _),
+            (Coding::Zstd, output) => zstd::stream::write::Decoder::new(output)
+                .and_then(|mut input| input.window_log_max(ZSTD_WINDOW).map(|()| Box::new(input) as _))
+                .ok(),
             (Coding::Unknown, _) => None,
         };
-        Self { input, output }
+        Self { input, output, coding, unpacked: 0 }
+    }
+
+    /// About how much memory it takes: its tables, and as much of its window as it has filled.
+    pub fn held(&self) -> usize {
+        let window = match self.coding {
+            Coding::Br => 16 << 20,
+            Coding::Zstd => 1 << ZSTD_WINDOW,
+            Coding::Gzip | Coding::Deflate | Coding::Unknown => 0,
+        };
+        (80 << 10) + self.unpacked.min(window)
     }
 
     pub fn feed(&mut self, bytes: &[u8]) -> io::Result<Vec<u8>> {
         let input = self.input.as_mut().ok_or_else(|| io::Error::other("its Content-Encoding is not known"))?;
         input.write_all(bytes).and_then(|()| input.flush())?;
-        Ok(self.output.0.take())
+        let output = self.output.0.take();
+        self.unpacked = self.unpacked.saturating_add(output.len());
+        Ok(output)
     }
 }

@@ -1,14 +1,19 @@
 //! The observer's side of the proxy: it follows each exchange, and hands its messages to its caller's tap.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::HashMap;
 use hyper::StatusCode;
 
+use super::budget::Budget;
 use super::callers::Callers;
 use super::messages::Messages;
-use super::notes::{Answered, Asked, Ending, Key, Note, Sender, Step, announced_key};
+use super::metrics::{Dropped, Metrics};
+use super::notes::{Answered, Asked, Ending, Note, Step};
+use super::sender::{Key, Sender, announced_key};
+use super::timings::Timings;
 use crate::proxy::Side;
 use crate::proxy::line_reader::Line;
 use crate::proxy::observer::Reader;
@@ -18,6 +23,9 @@ use crate::routing::event::What;
 use crate::routing::trial::Trial;
 use crate::routing::turn::Outcome;
 use crate::sse::Kind;
+
+/// The memory for all unfinished requests, and for all unfinished replies. A message that finds no room is dropped.
+const UNFINISHED: [usize; 2] = [32 << 20, 256 << 20];
 
 /// Whose an exchange is.
 struct Owner {
@@ -47,6 +55,10 @@ struct Exchange {
 pub struct Exchanges {
     open: HashMap<u64, Box<Exchange>>,
     callers: Callers,
+    budgets: [Budget; 2],
+    metrics: Arc<Metrics>,
+    /// Dropped requests that the relay has put into the metrics itself.
+    counted_by_relay: usize,
 }
 
 /// All that a step is taken with.
@@ -57,15 +69,16 @@ struct Scene<'a> {
 }
 
 impl Exchanges {
-    pub fn new(blank: Tap, trial: Option<Trial>) -> Self {
-        Self { open: HashMap::default(), callers: Callers::new(blank, trial) }
+    pub fn new(blank: Tap, trial: Option<Trial>, metrics: Arc<Metrics>) -> Self {
+        let callers = Callers::new(blank, trial, Timings::new(metrics.tool_seconds.clone()));
+        Self { open: HashMap::default(), callers, budgets: UNFINISHED.map(Budget::new), metrics, counted_by_relay: 0 }
     }
 
     fn step(&mut self, number: u64, step: Step, at: Instant, bytes: &[u8], recorder: &mut Recorder) -> Option<()> {
         let scene = &mut Scene { callers: &mut self.callers, recorder, at };
         match step {
             Step::Asked(asked) => _ = self.open.insert(number, Exchange::new(number, &asked, scene).into()),
-            Step::Bytes(side) => self.open.get_mut(&number)?.feed(side, bytes, scene),
+            Step::Bytes(side) => self.open.get_mut(&number)?.feed(side, bytes, &self.budgets[side as usize], scene),
             Step::Gap(side) => self.open.get_mut(&number)?.gap(side, scene),
             Step::RequestEnded => self.open.get_mut(&number)?.finish(Side::Host, scene),
             Step::Answered(answered) => self.open.get_mut(&number)?.answered(&answered, scene),
@@ -86,7 +99,11 @@ impl Reader for Exchanges {
                     recorder.dropped(1);
                 }
             }
-            Note::Unseen(count) => recorder.dropped(count),
+            Note::Unseen(count) => {
+                self.counted_by_relay += count;
+                recorder.dropped(count);
+            }
+            Note::Upstream { is_up } => recorder.note_upstream(is_up),
             Note::Tidy => self.callers.tidy(recorder),
             Note::Count(answer) => _ = answer.send(self.callers.awaited_calls()),
         }
@@ -96,6 +113,10 @@ impl Reader for Exchanges {
         if !recorder.write(None) {
             self.callers.doubt_catalogs();
         }
+        let losses = recorder.take_losses();
+        let skipped = losses.skipped - std::mem::take(&mut self.counted_by_relay);
+        self.metrics.dropped(Dropped::Message).inc_by(skipped as u64);
+        self.metrics.dropped(Dropped::Spool).inc_by(losses.unwritten as u64);
     }
 
     fn close(&mut self, recorder: &mut Recorder) {
@@ -125,9 +146,9 @@ impl Exchange {
         Self { owner, bodies: [Some(Messages::new(false, asked.coding)), None], status: None, host: None }
     }
 
-    fn feed(&mut self, side: Side, bytes: &[u8], scene: &mut Scene) {
+    fn feed(&mut self, side: Side, bytes: &[u8], budget: &Budget, scene: &mut Scene) {
         let Some(body) = &mut self.bodies[side as usize] else { return };
-        if body.feed(bytes, &mut |kind, line| self.owner.message(side, kind, line, scene)).is_err() {
+        if body.feed(bytes, budget, &mut |kind, line| self.owner.message(side, kind, line, scene)).is_err() {
             self.gap(side, scene);
         }
     }

@@ -1,11 +1,10 @@
 //! Makes messages of a copied body: unpacked, taken out of their events, and skimmed if they are long.
 
-use super::coding::{Coding, Decoder};
+use super::body::Failure;
+use super::budget::{Budget, Claim};
+use super::coding::{Coding, Decoder, PIECE};
 use crate::proxy::line_reader::{Line, LineReader};
 use crate::sse::{Kind, Lexer, Piece};
-
-/// Compressed input is unpacked in pieces of this size, so that little of the output is in memory at once.
-const PIECE: usize = 512;
 
 #[derive(Default)]
 pub struct Messages {
@@ -15,6 +14,7 @@ pub struct Messages {
     reader: LineReader,
     /// Whether part of the message under way was lost.
     is_spoilt: bool,
+    claim: Claim,
 }
 
 impl Messages {
@@ -34,15 +34,13 @@ impl Messages {
         can_go_on
     }
 
-    pub fn feed(&mut self, bytes: &[u8], each: &mut impl FnMut(Kind, Line)) -> std::io::Result<()> {
-        let Some(mut decoder) = self.decoder.take() else {
-            self.feed_plain(bytes, each);
-            return Ok(());
-        };
-        let fed =
-            bytes.chunks(PIECE).try_for_each(|piece| decoder.feed(piece).map(|plain| self.feed_plain(&plain, each)));
-        self.decoder = Some(decoder);
-        fed
+    pub fn feed(&mut self, bytes: &[u8], budget: &Budget, each: &mut impl FnMut(Kind, Line)) -> Result<(), Failure> {
+        for piece in bytes.chunks(if self.decoder.is_some() { PIECE } else { usize::MAX }) {
+            let plain = self.decoder.as_mut().map(|decoder| decoder.feed(piece)).transpose()?;
+            self.feed_plain(plain.as_deref().unwrap_or(piece), each);
+            self.claim.cover(self.reader.held() + self.decoder.as_ref().map_or(0, Decoder::held), budget)?;
+        }
+        Ok(())
     }
 
     fn feed_plain(&mut self, mut bytes: &[u8], each: &mut impl FnMut(Kind, Line)) {

@@ -1,40 +1,59 @@
-//! `proxy`: relays HTTP between any number of callers and one upstream server, on one thread.
+//! `proxy`: relays HTTP between any number of callers and one upstream server.
 //!
-//! `relay` forwards each request. What it copies goes as `notes` to the observer's thread, where `exchanges` reads the
-//! bodies and `callers` keeps a tap for each caller.
+//! `listener` hands each connection to a thread, where `relay` forwards its requests. What that copies goes as `notes`
+//! to the observer's thread, where `exchanges` reads the bodies and `callers` keeps a tap for each caller. There is one
+//! queue for all threads, and bytes enter it before they are forwarded, so a caller's events stay in order.
 
+mod admin;
 mod body;
+mod budget;
 mod callers;
 mod coding;
 mod exchanges;
+mod gate;
+mod http1;
+mod http2;
+mod listener;
+mod log;
 mod login;
 mod messages;
+mod metrics;
 pub mod names;
 mod notes;
+mod refusal;
 mod relay;
 pub mod rewrite;
+mod sender;
+mod shared;
+mod timings;
 mod upstream;
+mod visit;
+mod workers;
 
-use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
-use hyper_util::server::conn::auto;
-use hyper_util::server::graceful::GracefulShutdown;
-use tokio::net::{TcpListener, TcpSocket};
+use anyhow::{Result, ensure};
+use tokio::net::TcpListener;
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::{sleep, timeout};
 
+use self::admin::Admin;
+use self::budget::Budget;
 use self::exchanges::Exchanges;
+use self::gate::Gate;
+pub use self::gate::Limits;
+use self::listener::{Service, accept, bind};
+use self::log::{Complaints, Log};
+use self::metrics::Metrics;
 use self::names::Names;
 use self::notes::Notes;
-use self::relay::Relay;
+use self::shared::Shared;
 use self::upstream::Upstream;
+use self::workers::Workers;
 use super::observer::Observer;
 use super::queue::Queue;
 use super::recorder::Recording;
@@ -45,104 +64,103 @@ use crate::system::{self, notice};
 
 /// Just under the time that Kubernetes allows.
 const LONGEST_DRAIN: Duration = Duration::from_secs(25);
-const TIDY_EVERY: Duration = Duration::from_secs(15);
+const TIDY_EVERY: Duration = Duration::from_secs(5);
 /// After this much silence TCP checks that a peer is still there. Nothing else ends an idle stream.
 const KEEPALIVE: Duration = Duration::from_secs(60);
+const USUAL_CONNECTIONS: usize = 10_000;
+/// The memory for all requests, and for all replies, that are held for the rewriter.
+const HELD_CALLS: usize = 64 << 20;
+const HELD_LISTS: usize = 256 << 20;
 
-#[derive(Clone, Copy)]
-struct OnThisThread;
-
-impl<F: Future + 'static> hyper::rt::Executor<F> for OnThisThread {
-    fn execute(&self, task: F) {
-        spawn_local(task);
-    }
+pub struct Options {
+    pub listen: SocketAddr,
+    pub admin: Option<SocketAddr>,
+    pub remote: Remote,
+    pub names: Names,
+    pub limits: Limits,
+    pub threads: usize,
+    pub has_access_log: bool,
 }
 
-pub fn proxy(
-    listen: SocketAddr,
-    remote: Remote,
-    names: Names,
-    rewriter: Option<Rewriter>,
-    recording: Recording,
-) -> Result<()> {
-    system::allow_many_open_files();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let queue = Arc::new(Queue::default());
+/// The limit on connections: the one that was asked for, or the usual one as far as the system allows.
+pub fn connection_limit(wanted: Option<usize>, threads: usize) -> Result<usize> {
+    let own_files = 32 + 4 * threads + listener::MOST_REFUSALS + admin::MOST_CONNECTIONS;
+    // A caller's connection takes another to the upstream.
+    let possible = (system::allow_many_open_files().saturating_sub(own_files) / 2).max(1);
+    let cure = "Raise the hard limit on open files (`ulimit -Hn`) for more";
+    ensure!(wanted.is_none_or(|wanted| wanted <= possible), "--max-connections can be at most {possible} here. {cure}");
+    Ok(wanted.unwrap_or(possible.min(USUAL_CONNECTIONS)))
+}
+
+pub fn proxy(options: Options, rewriter: Option<Rewriter>, recording: Recording) -> Result<()> {
+    let (queue, metrics) = (Arc::new(Queue::default()), Arc::new(Metrics::new(&recording.server)?));
+    let (stderr, _stderr_thread) = Log::start(std::io::stderr())?;
+    let (access_log, _stdout_thread) =
+        options.has_access_log.then(|| Log::start(std::io::stdout())).transpose()?.unzip();
     let trial = rewriter.as_ref().and_then(|rewriter| rewriter.trial.clone());
-    let relay = Rc::new(Relay::new(Upstream::new(remote)?, names, rewriter, Notes::new(queue.clone())));
-    let (listener, signals) = runtime.block_on(async { anyhow::Ok((bind(listen)?, StopSignals::listen()?)) })?;
-    let remote = &relay.upstream.remote;
+    let shared = Arc::new(Shared {
+        gate: Gate::new(options.limits, Some(metrics.turned_away.clone())),
+        upstream: Upstream::new(options.remote)?,
+        names: options.names,
+        rewriter: rewriter.map(Arc::new),
+        held_calls: Budget::new(HELD_CALLS),
+        held_lists: Budget::new(HELD_LISTS),
+        login: Default::default(),
+        notes: Notes::new(queue.clone(), &metrics).into(),
+        metrics: metrics.clone(),
+        complaints: Complaints::new(stderr),
+        access_log,
+        awaited: 0.into(),
+        streams_end: Default::default(),
+        upstream_is_down: false.into(),
+    });
+    let (runtime, tasks) = (workers::runtime(&shared)?, LocalSet::new());
+    let entered = runtime.enter();
+    let (listener, signals) = (bind(options.listen, "--listen")?, StopSignals::listen()?);
+    let admin_listener = options.admin.map(|address| bind(address, "--admin")).transpose()?;
+    let remote = &shared.upstream.remote;
     let path = if remote.shown() == remote.public() { remote.0.path() } else { "/" };
     notice(format!("relaying http://{}{path} to {}", listener.local_addr()?, remote.shown()));
-    let observer = Observer::start(queue, recording, |blank| Exchanges::new(blank, trial));
+    if let Some(listener) = admin_listener {
+        let (address, shared) = (listener.local_addr()?, shared.clone());
+        notice(format!("health and metrics are at http://{address}/metrics"));
+        let admin = Rc::new(Admin::new(shared.clone(), address.ip(), recording.home.as_ref().map(|home| home.spool())));
+        tasks.spawn_local(async move {
+            accept(listener, admin.gate(), &shared.complaints, |admitted| admitted.serve(&admin)).await;
+        });
+    }
+    let workers = Workers::start(&shared, options.threads, &tasks)?;
+    let observer = Observer::start(queue, recording, |blank| Exchanges::new(blank, trial, metrics));
     // As a task, it is polled only when it is woken itself.
-    let tasks = LocalSet::new();
-    let served = tasks.block_on(&runtime, tasks.spawn_local(serve(listener, relay, signals)));
+    let served = tasks.block_on(&runtime, tasks.spawn_local(serve(listener, shared, workers, signals)));
     drop(tasks);
+    drop(entered);
     runtime.shutdown_background();
     observer.finish();
     Ok(served?)
 }
 
-fn bind(address: SocketAddr) -> Result<TcpListener> {
-    let listen = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        // On Windows this would let two programs share the port.
-        socket.set_reuseaddr(cfg!(unix))?;
-        socket.bind(address)?;
-        socket.listen(4096)
-    };
-    listen().with_context(|| format!("cannot listen on {address}; choose another address with --listen"))
-}
-
-async fn serve(listener: TcpListener, relay: Rc<Relay>, mut signals: StopSignals) {
-    let connections = GracefulShutdown::new();
-    let tidy = async {
-        loop {
-            sleep(TIDY_EVERY).await;
-            relay.upstream.tidy();
-            relay.notes.tidy();
-        }
-    };
+async fn serve(listener: TcpListener, shared: Arc<Shared>, mut workers: Workers, mut signals: StopSignals) {
+    spawn_local(tidy(shared.clone()));
     tokio::select! {
-        () = accept(listener, &relay, &connections) => {}
-        () = tidy => {}
+        () = accept(listener, &shared.gate, &shared.complaints, |admitted| workers.hand_over(admitted)) => {}
         () = signals.next() => {}
     }
-    // Streams that only listen would never end by themselves, but replies may still be due on them.
-    let drained = async { tokio::join!(connections.shutdown(), relay.end_streams_when_calls_are_done()) };
     tokio::select! {
-        outcome = timeout(LONGEST_DRAIN, drained) => if outcome.is_err() {
-            notice(format!("stopped with requests still unanswered after {} s", LONGEST_DRAIN.as_secs()));
+        outcome = timeout(LONGEST_DRAIN, shared.drain()) => if outcome.is_err() {
+            shared.complaints.say(&format!("stopped with requests still unanswered after {} s", LONGEST_DRAIN.as_secs()));
         },
         () = signals.next() => {}
     }
 }
 
-async fn accept(listener: TcpListener, relay: &Rc<Relay>, connections: &GracefulShutdown) {
-    let mut http = auto::Builder::new(OnThisThread);
-    http.http1().auto_date_header(false);
-    http.http2().auto_date_header(false).max_concurrent_streams(1024);
-    let mut has_complained = false;
+async fn tidy(shared: Arc<Shared>) {
     loop {
-        let (stream, peer) = match listener.accept().await {
-            Ok(accepted) => accepted,
-            Err(error) => {
-                if !std::mem::replace(&mut has_complained, true) {
-                    notice(format!("cannot accept a connection: {error}. If it lasts, raise `ulimit -n`."));
-                }
-                sleep(Duration::from_millis(50)).await;
-                continue;
-            }
-        };
-        let _ = stream.set_nodelay(true);
-        let _ = socket2::SockRef::from(&stream).set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(KEEPALIVE));
-        let relay = relay.clone();
-        let service = service_fn(move |request| {
-            let relay = relay.clone();
-            // Boxed, so that a connection that only streams does not keep the room.
-            Box::pin(async move { Ok::<_, Infallible>(relay.forward(request, peer.ip()).await) })
-        });
-        spawn_local(connections.watch(http.serve_connection(TokioIo::new(stream), service).into_owned()));
+        sleep(TIDY_EVERY).await;
+        shared.notes.tidy();
+        // An outage must be seen to end even if no caller comes.
+        if shared.upstream_is_down.load(Ordering::Relaxed) {
+            shared.try_upstream().await;
+        }
     }
 }

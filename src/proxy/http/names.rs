@@ -6,6 +6,7 @@ use hyper::http::uri::Authority;
 
 use crate::proxy::remote::is_local;
 
+#[derive(Clone)]
 pub struct Names {
     /// On loopback, a web page in the user's browser could otherwise reach the server.
     pub is_guarded: bool,

@@ -3,14 +3,18 @@
 use std::borrow::Cow;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::task::{Context, Poll, ready};
 
+use http_body_util::BodyExt;
+use hyper::body::{Bytes, Frame};
 use hyper::{HeaderMap, header};
 
-use super::body::{Failure, Relayed};
-use super::coding::{Coding, Decoder};
+use super::body::{Failure, Layer, Polled, Prefix, Stream, add_layer, whole};
+use super::budget::{Budget, Claim, NoRoom};
+use super::coding::{Coding, Decoder, PIECE};
 use crate::proxy::capture::{Capture, ToArgument};
 use crate::proxy::json_filter::JsonFilter;
-use crate::proxy::rewriter::Rewriter;
+use crate::proxy::rewriter::{Asked, Rewriter};
 use crate::sse::{Kind, Lexer, Piece};
 
 /// A longer call is rewritten as it streams; a longer tool list passes as it is.
@@ -29,85 +33,168 @@ fn safely(edit: &mut dyn Edit, kind: Kind, message: &[u8]) -> Option<Vec<u8>> {
     catch_unwind(AssertUnwindSafe(|| edit(kind, message))).ok()?.filter(|new| new != message)
 }
 
-fn forget_old_body(headers: &mut HeaderMap) {
-    for name in ["content-length", "content-encoding", "content-digest", "repr-digest", "content-md5", "etag"] {
-        headers.remove(name);
-    }
+/// A request or a reply, with the budget from which what is held of it is taken.
+pub struct Message<'a> {
+    pub headers: &'a mut HeaderMap,
+    pub body: &'a mut Stream,
+    pub budget: &'a Budget,
 }
 
-/// False if the body is over the limit, and so as it was.
-async fn whole(
-    body: &mut Relayed,
-    headers: &mut HeaderMap,
-    limit: usize,
-    mut edit: impl Edit,
-) -> Result<bool, Failure> {
-    let Some(held) = body.hold(limit).await? else { return Ok(false) };
-    let plain = Coding::of(headers).and_then(|coding| Decoder::new(coding).feed(held).ok());
-    if let Some(new) = safely(&mut edit, Kind::Message, plain.as_deref().unwrap_or(held)) {
-        forget_old_body(headers);
-        headers.insert(header::CONTENT_LENGTH, new.len().into());
-        *held = new.into();
-    }
-    Ok(true)
+/// Why a body was not edited whole. It is then as it was.
+enum Unheld {
+    TooLong,
+    NoRoom,
 }
 
-fn streaming(body: &mut Relayed, headers: &mut HeaderMap, stage: Stage) -> Result<(), Failure> {
-    let coding = Coding::of(headers);
-    if coding == Some(Coding::Unknown) {
-        return Ok(());
+impl Message<'_> {
+    fn forget_old_body(&mut self) {
+        for name in ["content-length", "content-encoding", "content-digest", "repr-digest", "content-md5", "etag"] {
+            self.headers.remove(name);
+        }
     }
-    forget_old_body(headers);
-    body.filter(Filter { decoder: coding.map(Decoder::new), stage })
+
+    /// Reads the body to its end, or until it is past the limit or the budget.
+    async fn read_ahead(&mut self, limit: usize) -> Result<(Bytes, Option<Unheld>), Failure> {
+        let (mut held, mut claim) = (Vec::new(), Claim::default());
+        while let Some(frame) = self.body.frame().await {
+            let bytes = frame?.into_data().unwrap_or_default();
+            if held.is_empty() && self.body.is_end_stream() {
+                return Ok((bytes, None));
+            }
+            held.extend_from_slice(&bytes);
+            if claim.cover(held.len(), self.budget).is_err() {
+                return Ok((claim.until_written(held), Some(Unheld::NoRoom)));
+            } else if held.len() > limit {
+                return Ok((claim.until_written(held), Some(Unheld::TooLong)));
+            }
+        }
+        Ok((claim.until_written(held), None))
+    }
+
+    async fn edit_whole(&mut self, limit: usize, mut edit: impl Edit) -> Result<Option<Unheld>, Failure> {
+        let (held, unheld) = self.read_ahead(limit).await?;
+        let plain = Coding::of(self.headers).filter(|_| unheld.is_none()).map(|coding| coding.decode(&held, limit));
+        let is_too_long = plain.as_ref().is_some_and(|plain| plain.as_ref().is_ok_and(|plain| plain.len() > limit));
+        if let Some(unheld) = unheld.or(is_too_long.then_some(Unheld::TooLong)) {
+            add_layer(self.body, Prefix(held));
+            return Ok(Some(unheld));
+        }
+        let Some(new) = safely(&mut edit, Kind::Message, plain.and_then(Result::ok).as_deref().unwrap_or(&held)) else {
+            *self.body = whole(held);
+            return Ok(None);
+        };
+        drop(held);
+        self.forget_old_body();
+        self.headers.insert(header::CONTENT_LENGTH, new.len().into());
+        *self.body = whole(self.budget.keep(new)?);
+        Ok(None)
+    }
+
+    fn edit_streaming(mut self, stage: Stage) {
+        let coding = Coding::of(self.headers);
+        if coding != Some(Coding::Unknown) {
+            self.forget_old_body();
+            let (decoder, budget) = (coding.map(Decoder::new), self.budget.clone());
+            add_layer(
+                self.body,
+                Filter { decoder, stage: Some(stage), unread: Bytes::new(), budget, claim: Claim::default() },
+            );
+        }
+    }
 }
 
 /// Returns whether the request asks for a tool list.
-pub async fn request(rewriter: &Rewriter, body: &mut Relayed, headers: &mut HeaderMap) -> Result<bool, Failure> {
+pub async fn request(rewriter: &Rewriter, mut request: Message<'_>) -> Result<bool, Failure> {
     let mut asks_for_list = false;
-    let remove = |_, message: &[u8]| changed(rewriter.request(message, |_| asks_for_list = true));
-    if !whole(body, headers, LONGEST_CALL_HELD, remove).await? && rewriter.capture.is_some() {
-        streaming(body, headers, Stage::Call(Some(Capture::streaming_remover())))?;
+    let remove =
+        |_, message: &[u8]| changed(rewriter.request(message, |asked| asks_for_list |= matches!(asked, Asked::For(_))));
+    if request.edit_whole(LONGEST_CALL_HELD, remove).await?.is_some() && rewriter.capture.is_some() {
+        request.edit_streaming(Stage::Call(Capture::streaming_remover()));
     }
     Ok(asks_for_list)
 }
 
-pub async fn json_reply(body: &mut Relayed, headers: &mut HeaderMap, edit: impl Edit) -> Result<(), Failure> {
-    whole(body, headers, LONGEST_LIST_HELD, edit).await.map(drop)
+pub async fn json_reply(mut reply: Message<'_>, edit: impl Edit) -> Result<(), Failure> {
+    match reply.edit_whole(LONGEST_LIST_HELD, edit).await? {
+        Some(Unheld::NoRoom) => Err(NoRoom.into()),
+        Some(Unheld::TooLong) | None => Ok(()),
+    }
 }
 
 /// Only events of the given kinds are held until they are whole.
-pub fn events(
-    body: &mut Relayed,
-    headers: &mut HeaderMap,
-    kinds: &'static [Kind],
-    edit: Box<dyn Edit>,
-) -> Result<(), Failure> {
-    streaming(body, headers, Stage::Events(Events::new(kinds, edit)))
+pub fn events(reply: Message, kinds: &'static [Kind], edit: Box<dyn Edit>) {
+    reply.edit_streaming(Stage::Events(Events::new(kinds, edit)));
 }
 
 enum Stage {
-    Call(Option<JsonFilter<ToArgument>>),
+    Call(JsonFilter<ToArgument>),
     Events(Events),
 }
 
-pub struct Filter {
+/// Rewrites a body as it streams by.
+struct Filter {
     decoder: Option<Decoder>,
-    stage: Stage,
+    /// Absent once the body has ended.
+    stage: Option<Stage>,
+    unread: Bytes,
+    budget: Budget,
+    /// For an unfinished event, and what the decoder remembers.
+    claim: Claim,
 }
 
 impl Filter {
-    pub fn feed(&mut self, input: &[u8], is_last: bool) -> std::io::Result<Vec<u8>> {
-        let plain =
-            self.decoder.as_mut().filter(|_| !input.is_empty()).map(|decoder| decoder.feed(input)).transpose()?;
-        let (input, mut output) = (plain.as_deref().unwrap_or(input), Vec::new());
+    /// Takes the next bytes through. Compressed ones go a little at a time, since they may grow a great deal.
+    fn advance(&mut self) -> Result<Vec<u8>, Failure> {
+        let input =
+            self.unread.split_to(self.unread.len().min(if self.decoder.is_some() { PIECE } else { usize::MAX }));
+        let plain = self.decoder.as_mut().map(|decoder| decoder.feed(&input)).transpose()?;
+        let (input, mut output) = (plain.as_deref().unwrap_or(&input), Vec::new());
         match &mut self.stage {
-            Stage::Call(filter) => {
-                filter.iter_mut().for_each(|filter| filter.feed(input, &mut output));
-                filter.take_if(|_| is_last).into_iter().for_each(|filter| filter.finish(&mut output));
-            }
-            Stage::Events(events) => events.feed(input, is_last, &mut output),
+            Some(Stage::Call(filter)) => filter.feed(input, &mut output),
+            Some(Stage::Events(events)) => events.feed(input, false, &mut output),
+            None => {}
         }
+        let event = if let Some(Stage::Events(events)) = &self.stage { events.held.len() } else { 0 };
+        self.claim.cover(event + self.decoder.as_ref().map_or(0, Decoder::held), &self.budget)?;
         Ok(output)
+    }
+
+    fn finish(&mut self) -> Vec<u8> {
+        let mut output = Vec::new();
+        match self.stage.take() {
+            Some(Stage::Call(filter)) => filter.finish(&mut output),
+            Some(Stage::Events(mut events)) => events.feed(&[], true, &mut output),
+            None => {}
+        }
+        output
+    }
+}
+
+impl Layer for Filter {
+    fn poll(&mut self, inner: &mut Stream, context: &mut Context) -> Polled {
+        while self.stage.is_some() {
+            let output = if self.unread.is_empty() {
+                match ready!(inner.as_mut().poll_frame(context)) {
+                    Some(frame) => {
+                        self.unread = frame?.into_data().unwrap_or_default();
+                        continue;
+                    }
+                    None => self.finish(),
+                }
+            } else {
+                // Other callers get their turn during a long unpacking.
+                ready!(tokio::task::coop::poll_proceed(context)).made_progress();
+                self.advance()?
+            };
+            if !output.is_empty() {
+                return Poll::Ready(Some(Ok(Frame::data(self.budget.keep(output)?))));
+            }
+        }
+        Poll::Ready(None)
+    }
+
+    fn adds(&self) -> Option<u64> {
+        self.stage.is_none().then_some(0)
     }
 }
 
@@ -143,7 +230,7 @@ impl Events {
                 (Some(Piece::End(kind)), _) => self.end_event(kind, output),
                 _ => {}
             }
-            self.is_passing |= self.held.len() > LONGEST_LIST_HELD;
+            self.is_passing |= self.held.len() + size_of_val(&self.lines[..]) > LONGEST_LIST_HELD;
         }
         if is_last || self.is_passing || self.lines.is_empty() {
             self.lines.clear();

@@ -9,29 +9,33 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use hyper::body::Incoming;
-use hyper::client::conn::{http1, http2};
+use http_body_util::BodyExt;
+use hyper::client::conn::http2::{SendRequest, handshake};
 use hyper::header::{self, HeaderValue};
 use hyper::{Request, Response, Uri};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::{Connection, HttpConnector};
-use tokio::task::spawn_local;
+use hyper_util::rt::TokioIo;
 use tokio::time::timeout;
 use tower_service::Service;
 
-use super::body::{Failure, Relayed};
-use super::{KEEPALIVE, OnThisThread};
+use super::body::{Failure, Stream, Watcher, watched};
+use super::gate::Limits;
+use super::http1::Link;
+use super::http1::client::{self, Failed};
+use super::http2::OnThisThread;
+use super::metrics::UpstreamFailure;
+use super::{KEEPALIVE, http2};
 use crate::proxy::remote::{Remote, cause};
 
-const LONGEST_CONNECT: Duration = Duration::from_secs(10);
 /// A request that crosses the server's closing of an idle connection is lost, and may not be sent again. Application
 /// servers close after 2 to 5 s, and the load balancers that serve HTTPS after a minute.
 const LONGEST_IDLE: Duration = Duration::from_millis(1500);
 const LONGEST_IDLE_WITH_TLS: Duration = Duration::from_secs(45);
 
-enum Sender {
-    One(http1::SendRequest<Relayed>),
-    Two(http2::SendRequest<Relayed>),
+pub enum Carrier {
+    One(Link),
+    Two(SendRequest<Stream>),
 }
 
 enum Connector {
@@ -39,20 +43,21 @@ enum Connector {
     Tls(HttpsConnector<HttpConnector>),
 }
 
-type Idle = Rc<RefCell<VecDeque<(Instant, Sender)>>>;
+pub struct Outage {
+    pub kind: UpstreamFailure,
+    pub cause: String,
+}
 
-/// A connection that is carrying a reply. Dropping it closes the connection.
-pub struct Lease(Sender, Idle);
-
-impl Lease {
-    pub fn give_back(self) {
-        self.1.borrow_mut().push_back((Instant::now(), self.0));
+impl Outage {
+    pub fn new(kind: UpstreamFailure, failure: &Failure) -> Self {
+        Self { kind, cause: cause(&**failure) }
     }
 }
 
-pub struct Unanswered {
-    pub was_sent: bool,
-    pub cause: String,
+pub enum Unanswered {
+    /// The request's own body could not be read.
+    Caller(Failure),
+    Upstream(Outage),
 }
 
 pub struct Upstream {
@@ -61,7 +66,6 @@ pub struct Upstream {
     pub host: HeaderValue,
     origin: Uri,
     connector: Connector,
-    idle: Idle,
 }
 
 impl Upstream {
@@ -80,79 +84,114 @@ impl Upstream {
             Connector::Plain(tcp)
         };
         let (host, origin) = (remote.0.authority().parse()?, remote.origin().parse()?);
-        Ok(Self { remote, host, origin, connector, idle: Idle::default() })
+        Ok(Self { remote, host, origin, connector })
     }
 
-    /// Closes the connections that have been idle for too long.
-    pub fn tidy(&self) {
-        let longest = if matches!(self.connector, Connector::Tls(_)) { LONGEST_IDLE_WITH_TLS } else { LONGEST_IDLE };
-        while self.idle.borrow_mut().pop_front_if(|(since, _)| since.elapsed() > longest).is_some() {}
+    pub fn has_path(&self, path: &str) -> bool {
+        path.trim_end_matches('/') == self.remote.0.path().trim_end_matches('/')
     }
 
-    /// The request has a path and a `Host` header. It goes to another connection only if no byte of it was written.
-    pub async fn send(&self, mut request: Request<Relayed>) -> Result<(Response<Incoming>, Lease), Unanswered> {
-        self.tidy();
-        loop {
-            let idle = self.idle.borrow_mut().pop_back();
-            let is_fresh = idle.is_none();
-            let mut sender = match idle {
-                Some((_, Sender::One(sender))) if !sender.is_ready() => continue,
-                Some((_, Sender::Two(sender))) if !sender.is_ready() => continue,
-                Some((_, sender)) => sender,
-                None => match Box::pin(self.connect()).await {
-                    Ok(sender) => sender,
-                    Err(error) => {
-                        // The observer sees only what is read, and an outage must not look like silence.
-                        let _ = Box::pin(timeout(Duration::from_secs(1), request.body_mut().hold(1 << 20))).await;
-                        return Err(Unanswered { was_sent: false, cause: cause(&*error) });
-                    }
-                },
+    pub async fn connect(&self, limit: Duration) -> Result<Carrier, Outage> {
+        let connect = async {
+            let stream = match &self.connector {
+                Connector::Plain(tcp) => {
+                    return Ok(Carrier::One(Link::new(tcp.clone().call(self.origin.clone()).await?.into_inner())));
+                }
+                Connector::Tls(tls) => tls.clone().call(self.origin.clone()).await?,
             };
-            let (sent, may_repeat) = match &mut sender {
-                Sender::One(sender) => (sender.try_send_request(request).await, !is_fresh),
-                Sender::Two(sender) => (Box::pin(sender.try_send_request(self.with_authority(request))).await, false),
-            };
-            match sent {
-                Ok(reply) => return Ok((reply, Lease(sender, self.idle.clone()))),
-                Err(mut error) => match error.take_message() {
-                    Some(unsent) if may_repeat => request = unsent,
-                    unsent => return Err(Unanswered { was_sent: unsent.is_none(), cause: cause(error.error()) }),
-                },
+            if !stream.connected().is_negotiated_h2() {
+                return Ok(Carrier::One(Link::new(TokioIo::new(stream))));
             }
-        }
+            let (sender, connection) = handshake(OnThisThread, stream).await?;
+            tokio::task::spawn_local(connection);
+            Ok(Carrier::Two(sender))
+        };
+        let timed_out = |_| Outage { kind: UpstreamFailure::ConnectTimeout, cause: "connecting timed out".into() };
+        let connected = timeout(limit, connect).await.map_err(timed_out)?;
+        connected.map_err(|failure| Outage::new(UpstreamFailure::Connect, &failure))
     }
 
-    /// HTTP/2 names the host in the address, and in no header.
-    fn with_authority(&self, mut request: Request<Relayed>) -> Request<Relayed> {
+    async fn ask_in_http2(
+        &self,
+        sender: &mut SendRequest<Stream>,
+        mut request: Request<Stream>,
+    ) -> Result<(Response<Stream>, bool), Failed> {
+        // HTTP/2 names the host in the address, and in no header.
         let mut address = self.origin.clone().into_parts();
         let host = request.headers_mut().remove(header::HOST).and_then(|host| host.as_bytes().try_into().ok());
         address.authority = host.or(address.authority);
         address.path_and_query = request.uri().path_and_query().cloned().or(address.path_and_query);
         *request.uri_mut() = Uri::from_parts(address).expect("it has all three parts");
-        request
-    }
-
-    async fn connect(&self) -> Result<Sender, Failure> {
-        let connect = async {
-            match &self.connector {
-                Connector::Plain(tcp) => handshake(tcp.clone().call(self.origin.clone()).await?).await,
-                Connector::Tls(tls) => handshake(tls.clone().call(self.origin.clone()).await?).await,
-            }
-        };
-        timeout(LONGEST_CONNECT, connect).await.map_err(|_| "connecting timed out")?
+        // hyper's error would not say whose fault it was.
+        let (fault, callers_fault) = (Rc::new(RefCell::new(None)), "the caller's request broke off");
+        let noted = fault.clone();
+        let note = move |failure| noted.replace(Some(failure)).unwrap_or_else(|| callers_fault.into());
+        match sender.send_request(request.map(|body| Box::pin(body.map_err(note)) as Stream)).await {
+            Ok(reply) => Ok((reply.map(http2::stream), true)),
+            Err(error) => Err(fault.take().map_or_else(|| Failed::Upstream(error.into()), Failed::Caller)),
+        }
     }
 }
 
-async fn handshake<S>(stream: S) -> Result<Sender, Failure>
-where
-    S: hyper::rt::Read + hyper::rt::Write + Connection + Unpin + 'static,
-{
-    if stream.connected().is_negotiated_h2() {
-        let (sender, connection) = http2::handshake(OnThisThread, stream).await?;
-        spawn_local(connection);
-        return Ok(Sender::Two(sender));
+/// One thread's idle connections, the oldest first.
+#[derive(Clone, Default)]
+pub struct Pool(Rc<RefCell<VecDeque<(Instant, Carrier)>>>);
+
+/// A connection that is carrying a reply. It goes back to its pool only if that reply is read to its end.
+struct Lease(Option<Carrier>, Pool);
+
+impl Watcher for Lease {
+    fn passes(&mut self, _: &[u8], is_last: bool) {
+        if let Some(carrier) = self.0.take_if(|_| is_last) {
+            self.1.0.borrow_mut().push_back((Instant::now(), carrier));
+        }
     }
-    let (sender, connection) = http1::handshake(stream).await?;
-    spawn_local(connection);
-    Ok(Sender::One(sender))
+}
+
+impl Pool {
+    /// Closes the connections that have been idle for too long.
+    pub fn tidy(&self, upstream: &Upstream, now: Instant) {
+        let longest =
+            if matches!(upstream.connector, Connector::Tls(_)) { LONGEST_IDLE_WITH_TLS } else { LONGEST_IDLE };
+        while self.0.borrow_mut().pop_front_if(|(since, _)| now - *since > longest).is_some() {}
+    }
+
+    fn take(&self) -> Option<Carrier> {
+        std::iter::from_fn(|| self.0.borrow_mut().pop_back()).map(|(_, carrier)| carrier).find(
+            |carrier| match carrier {
+                Carrier::One(link) => link.is_quiet(),
+                Carrier::Two(sender) => sender.is_ready(),
+            },
+        )
+    }
+
+    /// The request has a path and a `Host` header. It is never sent twice.
+    pub async fn send(
+        &self,
+        upstream: &Upstream,
+        limits: &Limits,
+        mut request: Request<Stream>,
+    ) -> Result<Response<Stream>, Unanswered> {
+        let mut carrier = match self.take() {
+            Some(carrier) => carrier,
+            None => match Box::pin(upstream.connect(limits.connect_timeout)).await {
+                Ok(carrier) => carrier,
+                Err(outage) => {
+                    // The observer sees only what is read, and an outage must not look like silence.
+                    let read = async { while let Some(Ok(_)) = request.frame().await {} };
+                    let _ = Box::pin(timeout(Duration::from_secs(1), read)).await;
+                    return Err(Unanswered::Upstream(outage));
+                }
+            },
+        };
+        let asked = match &mut carrier {
+            Carrier::One(link) => client::ask(link, request, limits.stall_timeout).await,
+            Carrier::Two(sender) => Box::pin(upstream.ask_in_http2(sender, request)).await,
+        };
+        let (reply, is_reusable) = asked.map_err(|failed| match failed {
+            Failed::Caller(failure) => Unanswered::Caller(failure),
+            Failed::Upstream(failure) => Unanswered::Upstream(Outage::new(UpstreamFailure::NoReply, &failure)),
+        })?;
+        Ok(reply.map(|body| watched(body, Lease(is_reusable.then_some(carrier), self.clone()))))
+    }
 }

@@ -5,16 +5,32 @@
 mod overlay;
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
-use dashmap::DashSet;
-use memchr::memmem;
+use memchr::memmem::Finder;
 
-use super::capture::Capture;
+use super::capture::{Capture, Effort};
 use crate::json::{self, Id, Node};
 use crate::overlay::OverlayFile;
-use crate::routing::catalog::REQUEST_ARGUMENT;
+use crate::routing::catalog::{MAX_TOOLS, REQUEST_ARGUMENT};
 use crate::routing::trial::Trial;
+
+/// Past this many changes to one line, its further tools stay as they are.
+const MOST_EDITS: usize = 4 * MAX_TOOLS;
+/// No host waits this long for a tool list.
+const LONGEST_WAIT: Duration = Duration::from_secs(10 * 60);
+
+/// A request that needs a look has one of these. The first is for those that are spelt with escapes.
+static HINTS: LazyLock<[Finder; 6]> =
+    LazyLock::new(|| ["\\u00", REQUEST_ARGUMENT, "/list", "/discover", "/cancelled", "initialize"].map(Finder::new));
+
+/// What a host's message says about a reply that is to be rewritten.
+pub enum Asked {
+    For(Id),
+    NoLongerFor(Id),
+}
 
 /// Bytes to put in the place of a range.
 pub type Edit = (std::ops::Range<usize>, Vec<u8>);
@@ -35,19 +51,19 @@ pub struct Wanted {
 
 impl Rewriter {
     /// Rewrites a host's calls, and reports the requests whose replies are to be rewritten.
-    pub fn request<'a>(&self, line: &'a [u8], mut on_asked: impl FnMut(Id)) -> Cow<'a, [u8]> {
+    pub fn request<'a>(&self, line: &'a [u8], mut on_asked: impl FnMut(Asked)) -> Cow<'a, [u8]> {
         let has_instructions = self.overlay.as_ref().is_some_and(|file| file.overlay.instructions.is_some());
         let greetings = if has_instructions { &["initialize", "server/discover"][..] } else { &[] };
-        // Any of them could be spelt with escapes.
-        let mut hints = [REQUEST_ARGUMENT, "/list", "\\u00", "/discover"].iter().chain(greetings);
-        if !hints.any(|hint| memmem::find(line, hint.as_bytes()).is_some()) {
+        if !HINTS.iter().any(|hint| hint.find(line).is_some()) {
             return line.into();
         }
         let text = json::readable(line);
         let mut edits = Vec::new();
         for (node, message) in json::messages(&text) {
             if greetings.iter().chain(&["tools/list"]).any(|method| message.is("method", method)) {
-                message.id("id").map(&mut on_asked);
+                message.id("id").map(Asked::For).map(&mut on_asked);
+            } else if message.is("method", "notifications/cancelled") {
+                message.child("params").id("requestId").map(Asked::NoLongerFor).map(&mut on_asked);
             } else if self.capture.is_some() && message.is("method", "tools/call") {
                 edits.push((node.span_in(&text), Capture::remove(&line[node.span_in(&text)])));
             }
@@ -58,13 +74,17 @@ impl Rewriter {
     /// Rewrites those of a server's replies that list its tools or give its instructions.
     pub fn reply<'a>(&self, line: &'a [u8], wanted: Wanted, mut is_awaited: impl FnMut(&Id) -> bool) -> Cow<'a, [u8]> {
         let text = json::readable(line);
-        let mut edits = Vec::new();
+        let (mut edits, mut effort) = (Vec::new(), Effort::default());
         for (_, message) in json::messages(&text) {
-            if !message.answers().is_some_and(|id| is_awaited(&id)) {
+            if !message.answers().is_some_and(|id| is_awaited(&id)) || edits.len() > MOST_EDITS {
                 continue;
             }
             let result = message.child("result");
-            let mut tools = result.get("tools").map(Node::items).unwrap_or_default();
+            let mut tools: Vec<Node> =
+                result.get("tools").into_iter().flat_map(Node::items).take(MAX_TOOLS + 1).collect();
+            if tools.len() > MAX_TOOLS {
+                continue;
+            }
             if let Some(file) = self.overlay.as_ref().filter(|_| wanted.overlay) {
                 tools = overlay::apply(&file.overlay, &tools, &text, &mut edits);
                 let greeting = message.get("result").filter(|_| result.get("capabilities").is_some());
@@ -72,7 +92,9 @@ impl Rewriter {
                 edits.extend(instructed.and_then(|(greeting, new)| overlay::set(greeting, "instructions", new, &text)));
             }
             if let Some(capture) = self.capture.as_ref().filter(|_| wanted.capture) {
-                tools.into_iter().for_each(|tool| capture.add(tool, &text, &mut edits));
+                for tool in tools {
+                    (edits.len() <= MOST_EDITS).then(|| capture.add(tool, &text, &mut edits, &mut effort));
+                }
             }
         }
         splice(line, edits)
@@ -82,13 +104,13 @@ impl Rewriter {
 /// Rewriting on a connection where any line may answer any earlier one.
 pub struct Lines {
     rewriter: Rewriter,
-    /// The host's requests whose replies are to be rewritten and have not come yet.
-    lists: DashSet<Id>,
+    /// The host's requests whose replies are to be rewritten and have not come yet, with their times.
+    lists: Mutex<HashMap<Id, Instant>>,
 }
 
 impl Lines {
     pub fn new(rewriter: Rewriter) -> Self {
-        Self { rewriter, lists: DashSet::new() }
+        Self { rewriter, lists: Mutex::default() }
     }
 
     pub fn captures(&self) -> bool {
@@ -97,15 +119,26 @@ impl Lines {
 
     /// While this is false, nothing that the server sends needs a look.
     pub fn awaits_list(&self) -> bool {
-        !self.lists.is_empty()
+        let mut lists = self.lists();
+        if lists.values().all(|asked| asked.elapsed() > LONGEST_WAIT) {
+            lists.clear();
+        }
+        !lists.is_empty()
+    }
+
+    fn lists(&self) -> MutexGuard<'_, HashMap<Id, Instant>> {
+        self.lists.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn host_line<'a>(&self, line: &'a [u8]) -> Cow<'a, [u8]> {
-        self.rewriter.request(line, |id| _ = self.lists.insert(id))
+        self.rewriter.request(line, |asked| match asked {
+            Asked::For(id) => _ = self.lists().insert(id, Instant::now()),
+            Asked::NoLongerFor(id) => _ = self.lists().remove(&id),
+        })
     }
 
     pub fn server_line<'a>(&self, line: &'a [u8]) -> Cow<'a, [u8]> {
-        self.rewriter.reply(line, Wanted { capture: true, overlay: true }, |id| self.lists.remove(id).is_some())
+        self.rewriter.reply(line, Wanted { capture: true, overlay: true }, |id| self.lists().remove(id).is_some())
     }
 }
 
@@ -122,4 +155,21 @@ fn splice(line: &[u8], mut edits: Vec<Edit>) -> Cow<'_, [u8]> {
     }
     spliced.extend_from_slice(&line[done..]);
     spliced.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cancelled_list_is_no_longer_looked_for() {
+        let lines = Lines::new(Rewriter { capture: None, overlay: None, trial: None });
+        let cancel =
+            |id| format!(r#"{{"jsonrpc":"2.0","method":"notifications/cancelled","params":{{"requestId":{id}}}}}"#);
+        lines.host_line(br#"{"jsonrpc":"2.0","id":7,"method":"tools/list"}"#);
+        lines.host_line(cancel(8).as_bytes());
+        assert!(lines.awaits_list());
+        lines.host_line(cancel(7).as_bytes());
+        assert!(!lines.awaits_list());
+    }
 }

@@ -84,7 +84,7 @@ mod tests {
             }
             let list = json!({"tools": listed});
             let (text, mut edits) = (if is_pretty { format!("{list:#}") } else { list.to_string() }, Vec::new());
-            apply(&overlay, &json::object(&text).unwrap().get("tools").unwrap().items(), &text, &mut edits);
+            apply(&overlay, &json::object(&text).unwrap().get("tools").unwrap().items().collect::<Vec<_>>(), &text, &mut edits);
             let sent = super::super::splice(text.as_bytes(), edits);
             prop_assert_eq!(catalog(&sent), overlay.apply(&catalog(text.as_bytes())));
             prop_assert_eq!(sent.split(|&byte| byte == b'\n').count(), text.split('\n').count());

@@ -22,12 +22,12 @@ use super::process::{self, Server};
 use super::queue::Queue;
 use super::recorder::Recording;
 use super::rewriter::{self, Rewriter};
-use crate::system::notice;
+use crate::system::{notice, signals};
 
 /// After the server has gone, a child of it may still hold its output open. The relay waits this long for it in all.
 const PATIENCE: Duration = Duration::from_millis(200);
 
-pub fn wrap(command: &[OsString], rewriter: Option<Rewriter>, recording: Recording) -> ExitCode {
+pub fn wrap(command: &[OsString], rewriter: Option<Rewriter>, recording: Recording, ends_with_input: bool) -> ExitCode {
     let started = Server::spawn(command).and_then(|server| Ok((server, process::take_stdio()?)));
     let ((server, to_server, from_server), host) = match started {
         Ok(started) => started,
@@ -35,7 +35,11 @@ pub fn wrap(command: &[OsString], rewriter: Option<Rewriter>, recording: Recordi
     };
     let to_server = Arc::new(to_server);
     let server_input = Arc::downgrade(&to_server);
-    let Relays { output, is_reading, observer } = Relays::start(host, (from_server, to_server), rewriter, recording);
+    let Relays { input, output, is_reading, observer } =
+        Relays::start(host, (from_server, to_server), rewriter, recording);
+    if ends_with_input {
+        thread::spawn(|| stop_after(input));
+    }
 
     let (mut waited, mut looked, mut is_served) = (Duration::ZERO, None, false);
     let exit = server.wait(|has_succeeded| {
@@ -48,6 +52,15 @@ pub fn wrap(command: &[OsString], rewriter: Option<Rewriter>, recording: Recordi
     });
     observer.finish();
     process::exit_like(exit)
+}
+
+/// Whoever started `wrap` may have been killed, and would then never stop it.
+fn stop_after(input: JoinHandle<io::Result<()>>) {
+    let _ = input.join();
+    thread::sleep(Duration::from_millis(500));
+    if !signals::ask_to_stop(std::process::id()) {
+        std::process::exit(1);
+    }
 }
 
 /// Exits as a shell would.
@@ -65,6 +78,7 @@ fn cannot_start(program: &OsString, error: &io::Error) -> ExitCode {
 
 /// Both directions between a host and whatever stands for its server.
 pub struct Relays {
+    input: JoinHandle<io::Result<()>>,
     /// The thread that relays to the host, and whether it is waiting for the server.
     pub output: JoinHandle<io::Result<()>>,
     is_reading: Arc<AtomicBool>,
@@ -86,9 +100,9 @@ impl Relays {
             let relay = Relay { copier, from, to, filter, queue: queue.clone(), is_reading: Arc::default() };
             (relay.is_reading.clone(), thread::spawn(move || relay.run()))
         };
-        relay(Side::Host, host.0, server.1);
+        let (_, input) = relay(Side::Host, host.0, server.1);
         let (is_reading, output) = relay(Side::Server, server.0, Arc::new(host.1));
-        Self { output, is_reading, observer: Observer::start(queue.clone(), recording, Lines::new) }
+        Self { input, output, is_reading, observer: Observer::start(queue.clone(), recording, Lines::new) }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reads one connection's MCP messages, of either protocol era, and tells what happened.
 
+pub mod listed;
 mod pages;
 #[cfg(test)]
 mod tests;
@@ -7,20 +8,21 @@ mod words;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
+use self::listed::{Listed, ListedTool, read_tool};
 use self::pages::Pages;
 use super::Side;
 use super::line_reader::Line;
 use super::remote;
 use crate::json::{self, Id, Node, Object};
 use crate::overlay::OverlayFile;
-use crate::routing::catalog::{Catalog, MAX_INSTRUCTIONS, Tool};
+use crate::routing::catalog::{MAX_TOOLS, kept_instructions};
 use crate::routing::event::{Call, Ending, What};
 use crate::routing::hook::ArgumentKey;
-use crate::routing::text::{bounded_name, head};
+use crate::routing::text::bounded_name;
 use crate::routing::turn::Outcome;
 
 /// The most requests and unfinished calls that are followed. No reply need ever come, so the oldest make room.
@@ -33,10 +35,9 @@ pub trait Sink {
     fn host(&mut self, client_name: &str);
 
     /// Returns the copy for the tap to keep.
-    fn catalog(&mut self, at: Instant, catalog: Catalog) -> Arc<Catalog> {
-        self.event(at, What::Catalog(catalog.listing()));
-        Arc::new(catalog)
-    }
+    fn catalog(&mut self, at: Instant, catalog: Listed) -> Arc<Listed>;
+    /// A call has been answered.
+    fn took(&mut self, _tool: &str, _time: Duration) {}
 }
 
 /// What an unfinished call is waiting for.
@@ -102,7 +103,7 @@ pub struct Tap {
     calls_seen: i64,
     pages: Pages,
     pages_untold: bool,
-    catalog: Option<Arc<Catalog>>,
+    catalog: Option<Arc<Listed>>,
     catalog_is_partial: bool,
 }
 
@@ -111,7 +112,7 @@ impl Tap {
         Self { capture, overlay, key, ..Self::default() }
     }
 
-    pub fn catalog(&self) -> Option<&Catalog> {
+    pub fn catalog(&self) -> Option<&Listed> {
         self.catalog.as_deref()
     }
 
@@ -259,7 +260,7 @@ impl Tap {
     }
 
     fn call_of_task(&self, task: &Object) -> Option<i64> {
-        let waiting = Waiting::Task(task.text("taskId")?.into_owned());
+        let waiting = Waiting::Task(bounded_name(&task.text("taskId")?));
         self.running.iter().find(|(_, call)| call.waiting == waiting).map(|(&number, _)| number)
     }
 
@@ -286,21 +287,17 @@ impl Tap {
     }
 
     fn greeting(&mut self, result: &Object, at: Instant, sink: &mut impl Sink) {
-        let Some(text) = result.text("instructions").filter(|text| !text.trim().is_empty()) else { return };
-        let text = head(text.trim(), MAX_INSTRUCTIONS).replace('\0', " ");
+        let Some(text) = result.text("instructions").as_deref().and_then(kept_instructions) else { return };
         self.instructions = Some(text.as_str().into());
         let text = self.overlay.as_ref().and_then(|file| file.overlay.instructions.clone()).unwrap_or(text);
         if let Some(told) = self.catalog.as_ref().filter(|told| told.instructions() != Some(&text)) {
-            self.catalog = Some(sink.catalog(at, Catalog::with_instructions(told.tools().to_vec(), Some(text))));
+            self.catalog = Some(sink.catalog(at, told.with_instructions(text)));
         }
     }
 
     fn page(&mut self, fetched_by: Option<String>, result: &Object, at: Instant, sink: &mut impl Sink) {
         let Some(entries) = result.given("tools") else { return };
-        let Some(entries) = entries.items().into_iter().map(Node::value).collect::<Option<Vec<_>>>() else {
-            return sink.dropped(1);
-        };
-        let tools = entries.into_iter().filter_map(Tool::from_listing).collect();
+        let tools = entries.items().filter_map(read_tool).take(MAX_TOOLS + 1).map(ListedTool::new).collect();
         let next = cursor(result, "nextCursor");
         // An empty cursor is a cursor, but some servers end their list with one, and some hosts stop there.
         let may_be_last = next.as_deref() == Some("");
@@ -323,11 +320,10 @@ impl Tap {
     fn tell_catalog(&mut self, at: Instant, sink: &mut impl Sink) {
         self.pages_untold = false;
         let Some(tools) = self.pages.tools() else { return };
-        let mut catalog = Catalog::with_instructions(tools, self.instructions.as_deref().map(Into::into));
+        let mut catalog = Listed::new(tools, self.instructions.as_deref().map(Into::into));
         self.catalog_is_partial = !self.pages.is_complete();
         if let Some(file) = &self.overlay {
-            file.warn_once(&catalog, !self.catalog_is_partial);
-            catalog = file.overlay.apply(&catalog);
+            catalog = catalog.overlaid(file, !self.catalog_is_partial);
         }
         if self.catalog.as_ref().is_none_or(|told| told.hash() != catalog.hash()) {
             self.catalog = Some(sink.catalog(at, catalog));
@@ -345,7 +341,9 @@ impl Tap {
             return;
         }
         let answered = !matches!(outcome, Outcome::Cancelled | Outcome::Lost);
-        let micros = answered.then(|| at.duration_since(call.started).as_micros().try_into().unwrap_or(i64::MAX));
+        let time = answered.then(|| at.duration_since(call.started));
+        time.inspect(|&time| sink.took(&call.tool, time));
+        let micros = time.map(|time| time.as_micros().try_into().unwrap_or(i64::MAX));
         sink.event(at, What::Ended(Ending { number, outcome, micros, is_refused }));
     }
 
@@ -381,7 +379,7 @@ fn postponement(result: &Object) -> Option<Waiting> {
     }
     let task =
         if result.is("resultType", "task") { result.text("taskId") } else { result.child("task").text("taskId") };
-    task.map(|id| Waiting::Task(id.into_owned()))
+    task.map(|id| Waiting::Task(bounded_name(&id)))
 }
 
 fn call_outcome(reply: &Object, result: &Object) -> Outcome {

@@ -1,14 +1,17 @@
 //! Puts the pages of a tool list together.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use crate::routing::catalog::{MAX_TOOLS, Tool};
+use super::listed::ListedTool;
+use crate::routing::catalog::MAX_TOOLS;
 
 /// A server that pages without end must not fill the memory.
 const MAX_PAGES: usize = 1000;
+const MAX_BYTES: usize = 32 << 20;
 
 struct Page {
-    tools: Vec<Tool>,
+    tools: Vec<Arc<ListedTool>>,
     next: Option<String>,
 }
 
@@ -18,7 +21,7 @@ pub struct Pages(HashMap<Option<String>, Page>);
 
 impl Pages {
     /// False if the list is past the limit, and so is forgotten.
-    pub fn add(&mut self, cursor: Option<String>, tools: Vec<Tool>, next: Option<String>) -> bool {
+    pub fn add(&mut self, cursor: Option<String>, tools: Vec<Arc<ListedTool>>, next: Option<String>) -> bool {
         // Some hosts ask for the first page with an empty cursor.
         let cursor =
             cursor.filter(|own| !own.is_empty() || self.0.values().any(|page| page.next.as_ref() == Some(own)));
@@ -26,7 +29,8 @@ impl Pages {
             self.0.clear();
         }
         self.0.insert(cursor, Page { tools, next });
-        let fits = self.0.values().map(|page| page.tools.len()).sum::<usize>() <= MAX_TOOLS;
+        let sizes = || self.0.values().flat_map(|page| &page.tools).map(|tool| tool.size());
+        let fits = sizes().count() <= MAX_TOOLS && sizes().sum::<usize>() <= MAX_BYTES;
         self.0.retain(|_, _| fits);
         fits
     }
@@ -49,7 +53,7 @@ impl Pages {
     }
 
     /// All that the host has been shown, which for some hosts is only ever the first page.
-    pub fn tools(&self) -> Option<Vec<Tool>> {
-        self.0.contains_key(&None).then(|| self.chain().flat_map(|page| page.tools.clone()).collect())
+    pub fn tools(&self) -> Option<impl Iterator<Item = &Arc<ListedTool>>> {
+        self.0.contains_key(&None).then(|| self.chain().flat_map(|page| &page.tools))
     }
 }

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::routing::catalog::Catalog;
 use crate::routing::turn::Source;
 
 #[derive(Default)]
@@ -13,6 +14,11 @@ struct Told {
 impl Sink for Told {
     fn event(&mut self, _: Instant, what: What) {
         self.events.push(what);
+    }
+
+    fn catalog(&mut self, _: Instant, catalog: Listed) -> Arc<Listed> {
+        self.events.push(serde_json::from_value(json!(catalog)).unwrap());
+        catalog.into()
     }
 
     fn dropped(&mut self, count: usize) {

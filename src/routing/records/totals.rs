@@ -7,6 +7,10 @@ use crate::routing::named;
 
 /// The label of a tool that no catalogue has: a model can make up any name.
 pub const UNLISTED: &str = "(unlisted)";
+/// The label of the tools and servers that come after the limit on labels is reached.
+pub const OTHER: &str = "(other)";
+/// For each server.
+pub const MOST_TOOL_LABELS: usize = 1000;
 /// The upper bounds of the latency buckets, in microseconds.
 pub const LATENCY_BOUNDS: [i64; 10] =
     [1_000, 5_000, 25_000, 100_000, 250_000, 1_000_000, 2_500_000, 10_000_000, 30_000_000, 120_000_000];

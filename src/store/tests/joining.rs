@@ -80,7 +80,7 @@ async fn play(
             names.filter_map(|name| Tool::from_listing(serde_json::json!({"name": name}))).collect(),
         )),
     );
-    edge.flush(None).unwrap();
+    edge.flush().unwrap();
 
     let mut queues: Vec<_> = shape
         .iter()
@@ -100,12 +100,12 @@ async fn play(
                     event.writers = locks::present(&home.presences()).into_iter().collect();
                     let mut hook = SpoolWriter::new(&home, None);
                     hook.append(at, What::Hook(event));
-                    hook.flush(None).unwrap();
+                    hook.flush().unwrap();
                 }
             }
             What::Call(call) if !is_lost => {
                 edge.append(at, What::Call(Call { number: at, ..call }));
-                edge.flush(None).unwrap();
+                edge.flush().unwrap();
             }
             _ => edge.skip(1),
         }
@@ -160,7 +160,7 @@ fn a_hook_takes_another_homes_call_only_by_its_id() {
                 let mut hook = SpoolWriter::new(&site.home("mine"), None);
                 let writer = if matches!(event, What::Hook(_)) { &mut hook } else { &mut edge };
                 writer.append(at, event);
-                writer.flush(None).unwrap();
+                writer.flush().unwrap();
             }
             site.open("mine").await.take_in().await.unwrap();
             let store = site.open("theirs").await;
@@ -187,13 +187,13 @@ fn a_hook_finds_its_own_homes_call_among_thousands_of_another_homes() {
             fingerprint: None,
         };
         (0..6000).for_each(|number| theirs.append(start, What::Call(call(number))));
-        theirs.flush(None).unwrap();
+        theirs.flush().unwrap();
         site.open("theirs").await.take_in().await.unwrap();
         for (at, event) in (start - 1..).step_by(2).zip(conversation("gemini", 0, &[1], false)) {
             let mut hook = SpoolWriter::new(&site.home("mine"), None);
             let writer = if matches!(event, What::Hook(_)) { &mut hook } else { &mut mine };
             writer.append(at, event);
-            writer.flush(None).unwrap();
+            writer.flush().unwrap();
         }
         let store = site.open("mine").await;
         store.take_in().await.unwrap();

@@ -90,7 +90,7 @@ impl Site {
         let mut edge = SpoolWriter::new(&self.home(home), Some(connection));
         let tool = |name| Tool::from_listing(serde_json::json!({"name": name, "description": format!("Of {server}.")}));
         edge.append(now(), What::Catalog(Listing::Tools(["a", "b"].into_iter().filter_map(tool).collect())));
-        edge.flush(None).unwrap();
+        edge.flush().unwrap();
         edge
     }
 

@@ -16,9 +16,9 @@ fn call_both(edges: &mut [SpoolWriter; 2], turns: std::ops::Range<i64>) {
         let words =
             Some(Words { source: Source::Argument, text: Some(format!("turn {turn}")), id: None, session: None });
         let call = Call { number: 1, tool: tool.into(), catalog: None, words, host_id: None, fingerprint: None };
-        edges[replica].append_for(Some(&caller), now(), What::Call(call));
+        edges[replica].append_for(Some(&caller), now(), &What::Call(call));
     }
-    edges.iter_mut().for_each(|edge| edge.flush(None).unwrap());
+    edges.iter_mut().for_each(|edge| edge.flush().unwrap());
 }
 
 #[test]

@@ -100,8 +100,8 @@ fn one_callers_calls_make_one_turn_across_replicas_in_either_order() {
                 };
                 let words = Some(Words { source: Source::Argument, text: Some(text.into()), id: None, session: None });
                 let call = Call { number, tool: tool.into(), catalog: None, words, host_id: None, fingerprint: None };
-                edges[replica].append_for(Some(&caller), start + number, What::Call(call));
-                edges[replica].flush(None).unwrap();
+                edges[replica].append_for(Some(&caller), start + number, &What::Call(call));
+                edges[replica].flush().unwrap();
             }
             for home in order {
                 site.open(home).await.take_in().await.unwrap();
@@ -129,7 +129,7 @@ fn another_homes_call_is_never_taken_for_lost() {
             What::Ended(Ending { number: 1, outcome: Outcome::ToolError, micros: Some(5), is_refused: false }),
         ] {
             edge.append(now(), what);
-            edge.flush(None).unwrap();
+            edge.flush().unwrap();
             own.take_in().await.unwrap();
             own.show_presence().await.unwrap();
             other.take_in().await.unwrap();

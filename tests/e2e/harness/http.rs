@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::metrics::Metrics;
 use super::{Laptop, Running, files_tools, text, wait_for};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -62,10 +63,24 @@ impl Message {
 pub struct Wire(BufReader<TcpStream>);
 
 impl Wire {
-    fn new(stream: TcpStream) -> Self {
+    pub fn new(stream: TcpStream) -> Self {
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_nodelay(true).unwrap();
         Self(BufReader::new(stream))
+    }
+
+    pub fn connect(address: &str) -> Self {
+        Self::new(TcpStream::connect(address).unwrap())
+    }
+
+    /// False once the other end no longer takes bytes.
+    pub fn try_write(&mut self, bytes: impl AsRef<[u8]>) -> bool {
+        self.0.get_mut().write_all(bytes.as_ref()).is_ok()
+    }
+
+    /// All that comes until the other end closes the connection.
+    pub fn rest(&mut self) -> String {
+        std::io::read_to_string(&mut self.0).unwrap()
     }
 
     pub fn write(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
@@ -164,7 +179,11 @@ pub struct Upstream {
 
 impl Upstream {
     pub fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self::at("127.0.0.1:0")
+    }
+
+    pub fn at(address: &str) -> Self {
+        let listener = TcpListener::bind(address).unwrap();
         let (address, (sender, requests)) = (listener.local_addr().unwrap().to_string(), mpsc::channel());
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -218,11 +237,28 @@ impl Proxy {
         Self { process, address: url.split('/').nth(2).unwrap().into(), url }
     }
 
+    /// Its address under `--admin`.
+    pub fn admin(laptop: &Laptop) -> String {
+        let address = || Some(laptop.read("proxy.log").split_once("are at http://")?.1.split_once('/')?.0.to_owned());
+        wait_for("the admin address", address)
+    }
+
+    /// The status and the text of one of its admin pages.
+    pub fn page(laptop: &Laptop, path: &str) -> (u16, String) {
+        let reply = super::client().get(format!("http://{}{path}", Self::admin(laptop))).send().unwrap();
+        (reply.status().as_u16(), reply.text().unwrap())
+    }
+
+    /// One of its own metrics, without `routewatch_proxy_`.
+    pub fn metric(laptop: &Laptop, name: &str, labels: &str) -> Option<f64> {
+        Metrics(Self::page(laptop, "/metrics").1).sum(&format!("proxy_{name}"), labels)
+    }
+
     /// On a new connection. `head` is the method and the address, then any headers.
     pub fn send(&self, head: &str, body: impl AsRef<[u8]>) -> Wire {
         let (line, headers) = head.split_once('\n').unwrap_or((head, ""));
         let host = if headers.contains("host:") { String::new() } else { format!("host: {}\n", self.address) };
-        let mut wire = Wire::new(TcpStream::connect(&self.address).unwrap());
+        let mut wire = Wire::connect(&self.address);
         wire.send(&format!("{line} HTTP/1.1\n{host}{headers}"), body);
         wire
     }

@@ -101,6 +101,13 @@ impl Running {
         self.0.id().cast_signed()
     }
 
+    #[cfg(target_os = "linux")]
+    pub fn peak_memory_mib(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() >> 10
+    }
+
     pub fn exit(&mut self) -> std::process::ExitStatus {
         wait_for("a process to end", || self.0.try_wait().unwrap())
     }

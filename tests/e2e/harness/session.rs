@@ -97,9 +97,7 @@ impl Session {
 
     #[cfg(target_os = "linux")]
     pub fn peak_memory_mib(&self) -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.wrap.pid())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() >> 10
+        self.wrap.peak_memory_mib()
     }
 
     /// Hangs up, and returns what `wrap` said on stderr.

@@ -1,0 +1,99 @@
+//! `--admin`: the proxy's health and its own metrics, on an address that is not relayed.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hyper::header::{self, HeaderValue};
+use hyper::{Method, Request, Response, StatusCode};
+use tokio::sync::Mutex;
+
+use super::Shared;
+use super::body::{Stream, whole};
+use super::gate::{Gate, Limits};
+use super::listener::Service;
+use super::names::Names;
+use crate::spool;
+
+pub const MOST_CONNECTIONS: usize = 64;
+/// However often it is asked, the proxy tries the upstream only once in this time.
+const TRY_EVERY: Duration = Duration::from_secs(1);
+const TEXT: &str = "text/plain; charset=utf-8";
+const EXPOSITION: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+pub struct Admin {
+    shared: Arc<Shared>,
+    gate: Gate,
+    names: Names,
+    spool: Option<PathBuf>,
+    latest_try: Mutex<Option<(Instant, bool)>>,
+}
+
+impl Admin {
+    pub fn new(shared: Arc<Shared>, address: IpAddr, spool: Option<PathBuf>) -> Self {
+        let gate = Gate::new(Limits { connections: MOST_CONNECTIONS, ..shared.gate.limits }, None);
+        let names = Names { is_guarded: address.is_loopback(), ..shared.names.clone() };
+        Self { shared, gate, names, spool, latest_try: None.into() }
+    }
+
+    async fn upstream_is_up(&self) -> bool {
+        let mut latest = self.latest_try.lock().await;
+        if let Some((_, is_up)) = latest.filter(|(at, _)| at.elapsed() < TRY_EVERY) {
+            return is_up;
+        }
+        let is_up = self.shared.try_upstream().await;
+        latest.insert((Instant::now(), is_up)).1
+    }
+
+    async fn readiness(&self) -> (StatusCode, &'static str) {
+        match () {
+            () if self.shared.gate.is_draining() => (StatusCode::SERVICE_UNAVAILABLE, "draining"),
+            () if self.upstream_is_up().await => (StatusCode::OK, "ready"),
+            () => (StatusCode::SERVICE_UNAVAILABLE, "the upstream cannot be reached"),
+        }
+    }
+
+    async fn metrics(&self) -> anyhow::Result<String> {
+        let Shared { metrics, gate, .. } = &*self.shared;
+        metrics.upstream_up.set(self.upstream_is_up().await.into());
+        if let Some(folder) = self.spool.clone() {
+            metrics
+                .spool_bytes
+                .set(tokio::task::spawn_blocking(move || spool::size_on_disk(&folder)).await?.try_into()?);
+        }
+        metrics.spool_limit_bytes.set(spool::CAPACITY.try_into()?);
+        metrics.open_connections.set(gate.open().try_into()?);
+        metrics.max_connections.set(gate.limits.connections.try_into()?);
+        Ok(metrics.render()?)
+    }
+}
+
+impl Service for Admin {
+    fn gate(&self) -> &Gate {
+        &self.gate
+    }
+
+    async fn answer(&self, request: Request<Stream>, _: IpAddr) -> Response<Stream> {
+        let checked = self.names.check(request.headers().get(header::HOST), request.headers().get(header::ORIGIN));
+        let (status, line) = match (checked, request.uri().path()) {
+            (Err(reason), _) => (StatusCode::FORBIDDEN, reason),
+            _ if ![Method::GET, Method::HEAD].contains(request.method()) => (StatusCode::METHOD_NOT_ALLOWED, "use GET"),
+            (_, "/healthz") => (StatusCode::OK, "ok"),
+            (_, "/readyz") => self.readiness().await,
+            (_, "/metrics") => match self.metrics().await {
+                Ok(page) => return reply(StatusCode::OK, EXPOSITION, page),
+                Err(error) => return reply(StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("{error}\n")),
+            },
+            _ => (StatusCode::NOT_FOUND, "this address serves /healthz, /readyz and /metrics"),
+        };
+        reply(status, TEXT, format!("{line}\n"))
+    }
+}
+
+fn reply(status: StatusCode, kind: &'static str, text: String) -> Response<Stream> {
+    let mut reply = Response::new(whole(text));
+    reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(kind));
+    *reply.status_mut() = status;
+    reply
+}

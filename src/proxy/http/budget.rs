@@ -1,0 +1,78 @@
+//! Bounds the memory that all unfinished messages take together, however slow their callers are.
+
+use std::sync::Arc;
+
+use hyper::body::Bytes;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+/// A body up to this size is not counted, so that large ones cannot crowd it out.
+const FREE: usize = 16 << 10;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the proxy holds too many large messages")]
+pub struct NoRoom;
+
+#[derive(Clone)]
+pub struct Budget(Arc<Semaphore>);
+
+impl Budget {
+    pub fn new(bytes: usize) -> Self {
+        Self(Semaphore::new(bytes).into())
+    }
+
+    /// The bytes count until the last of them has been written.
+    pub fn keep(&self, bytes: Vec<u8>) -> Result<Bytes, NoRoom> {
+        let mut claim = Claim::default();
+        claim.cover(bytes.len(), self)?;
+        Ok(claim.until_written(bytes))
+    }
+}
+
+/// A part of a budget, which goes back when it is dropped.
+#[derive(Default)]
+pub struct Claim(Option<OwnedSemaphorePermit>);
+
+struct Claimed {
+    bytes: Vec<u8>,
+    _claim: Claim,
+}
+
+impl Claim {
+    /// Grows or shrinks to stand for this many bytes.
+    pub fn cover(&mut self, bytes: usize, budget: &Budget) -> Result<(), NoRoom> {
+        let (wanted, held) = (bytes.saturating_sub(FREE), self.0.as_ref().map_or(0, OwnedSemaphorePermit::num_permits));
+        if wanted > held {
+            let more = u32::try_from(wanted - held).map_err(|_| NoRoom)?;
+            let mut permit = budget.0.clone().try_acquire_many_owned(more).map_err(|_| NoRoom)?;
+            self.0.take().into_iter().for_each(|earlier| permit.merge(earlier));
+            self.0 = Some(permit);
+        } else if let Some(permit) = &mut self.0 {
+            drop(permit.split(held - wanted));
+        }
+        Ok(())
+    }
+
+    pub fn until_written(self, bytes: Vec<u8>) -> Bytes {
+        if self.0.is_some() { Bytes::from_owner(Claimed { bytes, _claim: self }) } else { bytes.into() }
+    }
+}
+
+impl AsRef<[u8]> for Claimed {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_count_until_the_last_of_them_is_dropped_and_small_ones_never_do() {
+        let budget = Budget::new(100);
+        let rest = budget.keep(vec![0; FREE + 60]).unwrap().slice(1..);
+        assert!(budget.keep(vec![0; FREE + 41]).is_err() && budget.keep(vec![0; FREE]).is_ok());
+        drop(rest);
+        assert!(budget.keep(vec![0; FREE + 100]).is_ok());
+    }
+}

@@ -1,0 +1,123 @@
+//! How many connections are let in, and how long one may stay without asking for anything.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use prometheus::IntCounterVec;
+use strum::{IntoStaticStr, VariantArray};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, sleep};
+
+/// When room is needed, a connection gives way if it has waited this long for a request.
+pub const LONG_WAIT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub connections: usize,
+    pub header_timeout: Duration,
+    /// For a caller that sends no more of its request's body, or takes no more of its reply.
+    pub stall_timeout: Duration,
+    pub connect_timeout: Duration,
+}
+
+#[derive(Clone, Copy, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum TurnedAway {
+    Full,
+    /// It was idle while its room was needed.
+    Displaced,
+    SlowHeaders,
+    SlowReader,
+    Malformed,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Waiting {
+    ForFirstBytes,
+    ForHeaders,
+    /// This has no limit of its own: a balancer that reuses a connection just as it is closed loses a request.
+    BetweenRequests,
+}
+
+pub type Slot = OwnedSemaphorePermit;
+
+pub struct Gate {
+    pub limits: Limits,
+    slots: Arc<Semaphore>,
+    /// Room is needed, or draining has begun.
+    stirred: Notify,
+    is_draining: AtomicBool,
+    turned_away: Option<IntCounterVec>,
+}
+
+impl Gate {
+    pub fn new(limits: Limits, turned_away: Option<IntCounterVec>) -> Self {
+        let slots = Semaphore::new(limits.connections).into();
+        Self { limits, slots, stirred: Notify::new(), is_draining: false.into(), turned_away }
+    }
+
+    pub fn slot(&self) -> Option<Slot> {
+        self.slots.clone().try_acquire_owned().ok()
+    }
+
+    pub fn open(&self) -> usize {
+        self.limits.connections - self.slots.available_permits()
+    }
+
+    /// Asks the connections that have waited long for a request to go, and waits for a slot.
+    pub async fn make_room(&self) -> Option<Slot> {
+        self.stirred.notify_waiters();
+        self.slots.clone().acquire_owned().await.ok()
+    }
+
+    pub fn drain(&self) {
+        self.is_draining.store(true, Ordering::SeqCst);
+        self.stirred.notify_waiters();
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.is_draining.load(Ordering::SeqCst)
+    }
+
+    pub fn stirred(&self) -> impl Future<Output = ()> {
+        self.stirred.notified()
+    }
+
+    pub fn count(&self, reason: TurnedAway) {
+        self.turned_away.as_ref().inspect(|counter| counter.with_label_values(&[<&str>::from(reason)]).inc());
+    }
+
+    /// `None` if the connection is to be closed instead.
+    pub async fn wait<T>(&self, waiting: Waiting, arrival: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            arrived = arrival => Some(arrived),
+            () = self.dismissal(waiting) => None,
+        }
+    }
+
+    async fn dismissal(&self, waiting: Waiting) {
+        let since = Instant::now();
+        let mut overdue = pin!(async {
+            if waiting == Waiting::BetweenRequests {
+                std::future::pending::<()>().await;
+            }
+            sleep(self.limits.header_timeout).await;
+        });
+        loop {
+            let stirred = self.stirred();
+            if self.is_draining() && waiting != Waiting::ForHeaders {
+                return;
+            }
+            tokio::select! {
+                biased;
+                () = &mut overdue => return self.count(TurnedAway::SlowHeaders),
+                () = stirred => if !self.is_draining() && since.elapsed() >= LONG_WAIT {
+                    return self.count(TurnedAway::Displaced);
+                },
+            }
+        }
+    }
+}

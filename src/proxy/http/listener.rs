@@ -1,0 +1,101 @@
+//! Takes connections within the limit, and serves each in the version of HTTP that it speaks.
+
+use std::net::{IpAddr, SocketAddr};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use hyper::{Request, Response};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::task::spawn_local;
+use tokio::time::{sleep, timeout};
+
+use super::body::Stream;
+use super::gate::{Gate, LONG_WAIT, Slot, TurnedAway};
+use super::http1::{Link, server};
+use super::log::Complaints;
+use super::refusal::Refusal;
+use super::{KEEPALIVE, http2};
+
+/// Up to this many callers at once are told that the proxy is full. Any more are only closed.
+pub const MOST_REFUSALS: usize = 32;
+/// How long a new connection waits for idle ones to give way.
+const ROOM_MAKING: Duration = Duration::from_millis(100);
+
+pub trait Service: 'static {
+    fn gate(&self) -> &Gate;
+    async fn answer(&self, request: Request<Stream>, peer: IpAddr) -> Response<Stream>;
+}
+
+/// A connection that has been let in. Any thread may serve it.
+pub struct Admitted {
+    stream: std::net::TcpStream,
+    peer: IpAddr,
+    slot: Slot,
+}
+
+pub fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
+    let listen = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        // On Windows this would let two programs share the port.
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(address)?;
+        socket.listen(4096)
+    };
+    listen().with_context(|| format!("cannot listen on {address}; choose another address with {flag}"))
+}
+
+pub async fn accept(listener: TcpListener, gate: &Gate, complaints: &Complaints, mut hand_over: impl FnMut(Admitted)) {
+    let (refusals, mut made_room) = (Arc::new(Semaphore::new(MOST_REFUSALS)), None);
+    loop {
+        let (stream, peer) = match listener.accept().await {
+            Ok(accepted) => accepted,
+            Err(error) => {
+                complaints
+                    .make("accept", || format!("cannot accept a connection: {error}. If it lasts, raise `ulimit -n`."));
+                sleep(Duration::from_millis(50)).await;
+                continue;
+            }
+        };
+        let mut slot = gate.slot();
+        if slot.is_none() && made_room.is_none_or(|at: Instant| at.elapsed() >= LONG_WAIT) {
+            made_room = Some(Instant::now());
+            slot = timeout(ROOM_MAKING, gate.make_room()).await.ok().flatten();
+        }
+        if let Some(slot) = slot {
+            let _ = stream.into_std().map(|stream| hand_over(Admitted { stream, peer: peer.ip(), slot }));
+            continue;
+        }
+        gate.count(TurnedAway::Full);
+        complaints.make("full", || {
+            format!(
+                "callers are turned away, since {} connections are open. See --max-connections and `ulimit -Hn`.",
+                gate.open()
+            )
+        });
+        if let Ok(permit) = refusals.clone().try_acquire_owned() {
+            spawn_local(async move {
+                server::refuse(&Link::new(stream), Refusal::FULL).await;
+                drop(permit);
+            });
+        }
+    }
+}
+
+impl Admitted {
+    pub fn serve(self, service: &Rc<impl Service>) {
+        let (Self { stream, peer, slot }, service) = (self, service.clone());
+        let _ = stream.set_nodelay(true);
+        let _ = socket2::SockRef::from(&stream).set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(KEEPALIVE));
+        let Ok(link) = TcpStream::from_std(stream).map(Link::new) else { return };
+        spawn_local(async move {
+            let answer = async |request| service.answer(request, peer).await;
+            if let Some(link) = server::serve(link, service.gate(), answer).await {
+                Box::pin(http2::serve(link, &service, peer)).await;
+            }
+            drop(slot);
+        });
+    }
+}

@@ -1,0 +1,44 @@
+//! What the proxy itself says to callers. The words are fixed, so they can name nothing inside.
+
+use hyper::header::{self, HeaderValue};
+use hyper::{Response, StatusCode};
+
+use super::body::{Failure, Stalled, Stream, whole};
+use super::budget::NoRoom;
+use crate::proxy::remote::rpc_error;
+
+#[derive(Clone, Copy)]
+pub struct Refusal(pub StatusCode, pub &'static str);
+
+impl Refusal {
+    pub const MALFORMED: Self = Self(StatusCode::BAD_REQUEST, "cannot read the request.");
+    pub const HEADERS_TOO_LARGE: Self =
+        Self(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "the request has over 100 headers, or over 64 KiB of them.");
+    pub const TUNNEL: Self = Self(StatusCode::METHOD_NOT_ALLOWED, "it relays to one server, and opens no tunnel");
+    pub const FULL: Self = Self(StatusCode::SERVICE_UNAVAILABLE, "the proxy is at its limit. Try again shortly.");
+    pub const NOT_SENT: Self =
+        Self(StatusCode::BAD_GATEWAY, "cannot reach the upstream server. The request was not sent.");
+    pub const UNANSWERED: Self = Self(
+        StatusCode::BAD_GATEWAY,
+        "the upstream server gave no whole answer. The request may have run, and was not sent again.",
+    );
+
+    /// For a request whose body could not be read.
+    pub fn of_request(failure: &Failure) -> Self {
+        match () {
+            () if failure.is::<Stalled>() => Self(StatusCode::REQUEST_TIMEOUT, "the rest of the request did not come."),
+            () if failure.is::<NoRoom>() => Self::FULL,
+            () => Self::MALFORMED,
+        }
+    }
+
+    pub fn reply(self) -> Response<Stream> {
+        let mut reply = Response::new(whole(rpc_error("null", self.1)));
+        reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        if self.0 == StatusCode::SERVICE_UNAVAILABLE {
+            reply.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        *reply.status_mut() = self.0;
+        reply
+    }
+}

@@ -1,0 +1,124 @@
+//! Who sent a request, as a key that gives none of their secrets away.
+
+use std::cell::RefCell;
+use std::hash::BuildHasher;
+use std::net::IpAddr;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hyper::http::request;
+use hyper::{HeaderMap, Uri};
+use reqwest::Url;
+use sha2::{Digest, Sha256};
+
+use crate::proxy::remote::{SESSION, is_credential};
+
+/// Stands for a session's id or a caller's credentials, which go no further than the relay. It is the same in every replica.
+pub type Key = u64;
+
+fn key_of(parts: &[&[u8]]) -> Key {
+    let hash = parts.iter().fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0])).finalize();
+    hash.first_chunk().copied().map_or(0, Key::from_be_bytes)
+}
+
+/// A password can be guessed, so of `Basic` credentials only the user counts.
+fn without_password(value: &[u8]) -> Option<Vec<u8>> {
+    let encoded = value.split_at_checked(6).filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"basic "))?.1;
+    let decoded = BASE64_STANDARD.decode(encoded).ok()?;
+    decoded.split(|&byte| byte == b':').next().filter(|user| !user.is_empty()).map(Vec::from)
+}
+
+/// An HTTP+SSE session is known by the address that its caller posts to. Where the query names the session the path is
+/// left out, since a gateway may change it.
+fn endpoint<'a>(path: &'a str, query: Option<&'a str>) -> [&'a [u8]; 3] {
+    let names_session = query.is_some_and(|query| ["session", "Session"].iter().any(|word| query.contains(word)));
+    [b"endpoint", if names_session { b"" } else { path.as_bytes() }, query.unwrap_or_default().as_bytes()]
+}
+
+/// For the address in an `endpoint` event, which may be relative to its stream's.
+pub fn announced_key(stream_path: &str, address: &str) -> Option<Key> {
+    let url = Url::parse("http://proxy").ok()?.join(stream_path).ok()?.join(address).ok()?;
+    Some(key_of(&endpoint(url.path(), url.query())))
+}
+
+pub fn session_key(headers: &HeaderMap) -> Option<Key> {
+    headers.get(SESSION).map(|id| key_of(&[b"session", id.as_bytes()]))
+}
+
+/// What a request's head says about who sent it.
+#[derive(Clone, Copy)]
+pub enum Sender {
+    InSession(Key),
+    Loose {
+        /// Its session on the old transport, if that address was given to anyone.
+        endpoint: Key,
+        /// Its credentials and program, or without credentials its address and program.
+        identity: Key,
+        has_credentials: bool,
+    },
+}
+
+impl Sender {
+    /// The key of the caller that a reply with these headers is for.
+    pub fn key_for(self, reply: &HeaderMap) -> Key {
+        match self {
+            Self::InSession(session) => session,
+            Self::Loose { identity, .. } => session_key(reply).unwrap_or(identity),
+        }
+    }
+
+    /// `target` is the address as the caller wrote it.
+    pub fn of(request: &request::Parts, target: &Uri, peer: IpAddr, recent: &RecentKeys) -> Self {
+        if let Some(id) = request.headers.get(SESSION) {
+            return Self::InSession(recent.key_of(&[b"session", id.as_bytes()]));
+        }
+        let (mut headers, mut has_credentials) = (0, false);
+        for (name, value) in request.headers.iter().filter(|(name, _)| !IMPERSONAL.contains(&name.as_str())) {
+            let is_credential = is_credential(name.as_str());
+            if is_credential || ["user", "tenant"].iter().any(|sign| name.as_str().contains(sign)) {
+                let user = without_password(value.as_bytes());
+                // In any order.
+                headers =
+                    recent.key_of(&[name.as_ref(), user.as_deref().unwrap_or(value.as_bytes())]).wrapping_add(headers);
+            }
+            has_credentials |= is_credential;
+        }
+        let address = match request.headers.get("x-forwarded-for") {
+            _ if has_credentials => Vec::new(),
+            Some(forwarded) => forwarded.as_bytes().into(),
+            None => peer.to_string().into(),
+        };
+        let (path, query) = (request.uri.path().trim_end_matches('/'), request.uri.query().unwrap_or_default());
+        let identity = recent.key_of(&[path.as_bytes(), query.as_bytes(), &Key::to_be_bytes(headers), &address]);
+        Self::Loose { endpoint: recent.key_of(&endpoint(target.path(), target.query())), identity, has_credentials }
+    }
+}
+
+/// Headers that most requests have, and that say nothing of who sent them.
+const IMPERSONAL: [&str; 8] = [
+    "host",
+    "accept",
+    "accept-encoding",
+    "content-type",
+    "content-length",
+    "mcp-protocol-version",
+    "mcp-method",
+    "mcp-name",
+];
+const MOST_RECENT: usize = 4096;
+
+/// The keys that one thread has worked out lately, by a hash that is far quicker than theirs.
+#[derive(Default)]
+pub struct RecentKeys {
+    hashers: [foldhash::quality::RandomState; 2],
+    keys: RefCell<foldhash::HashMap<[u64; 2], Key>>,
+}
+
+impl RecentKeys {
+    fn key_of(&self, parts: &[&[u8]]) -> Key {
+        let mut keys = self.keys.borrow_mut();
+        if keys.len() >= MOST_RECENT {
+            keys.clear();
+        }
+        *keys.entry(self.hashers.each_ref().map(|hasher| hasher.hash_one(parts))).or_insert_with(|| key_of(parts))
+    }
+}
