@@ -27,7 +27,7 @@ const DRAFT: &str = ".draft";
 /// The most that the spool may take on disk, where every file takes at least a block.
 pub const CAPACITY: u64 = 256 << 20;
 const BLOCK: u64 = 4096;
-const KEPT_BUFFER: usize = 256 << 10;
+const KEPT_BUFFER: usize = 1 << 20;
 const REMEASURE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -51,6 +51,8 @@ pub struct SpoolWriter {
     presence: Option<Presence>,
     lines: Vec<u8>,
     events_in_lines: usize,
+    /// The callers in those lines, with their JSON, which is half of an event.
+    callers: foldhash::HashMap<u64, (Caller, String)>,
     losses: Losses,
     seq: i64,
     has_news: bool,
@@ -69,6 +71,7 @@ impl SpoolWriter {
             presence: None,
             lines: Vec::new(),
             events_in_lines: 0,
+            callers: Default::default(),
             losses: Losses::default(),
             seq: 0,
             has_news: true,
@@ -109,7 +112,15 @@ impl SpoolWriter {
     pub fn append_for(&mut self, caller: Option<&Caller>, at: Millis, what: &impl Serialize) {
         (self.seq, self.events_in_lines, self.has_news) = (self.seq + 1, self.events_in_lines + 1, true);
         self.named_at = self.named_at.max(at);
-        push_line(&mut self.lines, &Event { seq: self.seq, at, caller, what });
+        let written = |caller: &Caller| (caller.clone(), serde_json::to_string(caller).expect("a caller is JSON"));
+        let caller = caller.map(|caller| {
+            let known = self.callers.entry(caller.number).or_insert_with(|| written(caller));
+            if known.0 != *caller {
+                *known = written(caller);
+            }
+            known.1.as_str()
+        });
+        push_event(&mut self.lines, Event { seq: self.seq, at, caller, what });
     }
 
     /// Counts events that were dropped. The gap in the numbers is how the store learns of them.
@@ -143,19 +154,18 @@ impl SpoolWriter {
             return Ok(());
         }
         let (mut head, mut lines) = (Vec::new(), std::mem::take(&mut self.lines));
-        push_line(&mut head, &self.header);
+        serde_json::to_writer(&mut head, &self.header)?;
+        head.push(b'\n');
         if let Some(catalog) = catalog.filter(|_| self.is_failing) {
             // A number that is spent already: it fills no gap and makes none.
-            push_line(&mut head, &Event { seq: 0, at: system::now(), caller: None::<Caller>, what: catalog });
+            push_event(&mut head, Event { seq: 0, at: system::now(), caller: None, what: catalog });
         }
-        push_line(
-            &mut lines,
-            &Event { seq: self.seq + 1, at: system::now(), caller: None::<Caller>, what: What::Alive },
-        );
+        push_event(&mut lines, Event { seq: self.seq + 1, at: system::now(), caller: None, what: &What::Alive });
         let written = self.write([&head, &lines]);
         lines.clear();
         lines.shrink_to(KEPT_BUFFER);
         self.lines = lines;
+        self.callers.clear();
         self.is_failing = written.is_err();
         self.losses.unwritten += std::mem::take(&mut self.events_in_lines) * usize::from(self.is_failing);
         if written.is_ok() {
@@ -219,10 +229,17 @@ impl SpoolWriter {
     }
 }
 
-fn push_line(lines: &mut Vec<u8>, value: &impl Serialize) {
+/// Its caller is JSON already. The keys are not put through serde_json, which would look for escapes in each.
+fn push_event(lines: &mut Vec<u8>, Event { seq, at, caller, what }: Event<&str, &impl Serialize>) {
+    let mut add =
+        |key: &str, value: &str| [key, value].iter().for_each(|part| lines.extend_from_slice(part.as_bytes()));
+    add(r#"{"seq":"#, itoa::Buffer::new().format(seq));
+    add(r#","at":"#, itoa::Buffer::new().format(at));
+    caller.inspect(|caller| add(r#","caller":"#, caller));
+    add(r#","what":"#, "");
     // Writing these types to memory cannot fail.
-    let _ = serde_json::to_writer(&mut *lines, value);
-    lines.push(b'\n');
+    let _ = serde_json::to_writer(&mut *lines, what);
+    lines.extend_from_slice(b"}\n");
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> {

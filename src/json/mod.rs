@@ -1,28 +1,19 @@
 //! Looks into JSON without building it, so that every value keeps its bytes and its place.
 
+mod object;
+mod scan;
 mod size;
 
 use std::borrow::Cow;
-use std::fmt;
 use std::ops::Range;
 
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
-
+pub use self::object::{Object, for_each_message};
 pub use self::size::count_values;
 use crate::routing::text::bounded_name;
 
 /// One value, as the text that it was sent in.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Node<'a>(&'a str);
-
-#[derive(Debug, Clone, Default)]
-pub struct Object<'a> {
-    text: &'a str,
-    /// Where each key and its value begin and end, which takes little more room than the shortest member does.
-    members: Vec<[u32; 4]>,
-    has_escaped_keys: bool,
-}
 
 /// A JSON-RPC id. `1` is not `"1"`. A long one is shortened, and stays unequal to others.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -46,7 +37,7 @@ pub fn object(text: &str) -> Option<Object<'_>> {
 
 /// There are no items unless the text is a whole array.
 pub fn array(text: &str) -> impl Iterator<Item = Node<'_>> {
-    let is_array = text.starts_with('[') && serde_json::from_str::<&RawValue>(text).is_ok();
+    let is_array = text.starts_with('[') && scan::value(text.as_bytes(), 0) == Some(text.len());
     Node(if is_array { text } else { "" }).items()
 }
 
@@ -59,8 +50,9 @@ pub fn messages(line: &str) -> impl Iterator<Item = (Node<'_>, Object<'_>)> {
 
 /// The value with which a text begins, and what follows it.
 fn first(text: &str) -> Option<(Node<'_>, &str)> {
-    let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
-    Some((Node(values.next()?.ok()?.get()), &text[values.byte_offset()..]))
+    let start = scan::blanks(text.as_bytes(), 0);
+    let end = scan::value(text.as_bytes(), start)?;
+    Some((Node(&text[start..end]), &text[end..]))
 }
 
 impl<'a> Node<'a> {
@@ -75,11 +67,8 @@ impl<'a> Node<'a> {
     }
 
     pub fn object(self) -> Option<Object<'a>> {
-        if !self.0.starts_with('{') || u32::try_from(self.0.len()).is_err() {
-            return None;
-        }
-        let mut parser = serde_json::Deserializer::from_str(self.0);
-        parser.deserialize_map(Members(self.0)).and_then(|object| parser.end().map(|()| object)).ok()
+        let mut object = Object::default();
+        (object.read_plainly(self.0, 0)? == self.0.len()).then_some(object)
     }
 
     /// There are none unless this is an array.
@@ -154,84 +143,6 @@ fn without_lone_surrogates(json: &str) -> String {
         rest = &rest[length..];
     }
     mended + rest
-}
-
-impl<'a> Object<'a> {
-    /// Of two members with one key the last counts, as in JavaScript and Python.
-    pub fn get(&self, key: &str) -> Option<Node<'a>> {
-        let is_it = |name: Node| match self.has_escaped_keys {
-            true => name.text().is_some_and(|name| name == key),
-            false => name.0.len() == key.len() + 2 && name.0.as_bytes()[1..].starts_with(key.as_bytes()),
-        };
-        let found = self.members.iter().rev().find(|&&[from, to, ..]| is_it(self.node(from, to)));
-        found.map(|&[.., from, to]| self.node(from, to))
-    }
-
-    fn node(&self, from: u32, to: u32) -> Node<'a> {
-        Node(&self.text[from as usize..to as usize])
-    }
-
-    /// A member that is there and is not null.
-    pub fn given(&self, key: &str) -> Option<Node<'a>> {
-        self.get(key).filter(|node| node.0 != "null")
-    }
-
-    /// Empty unless the member is an object.
-    pub fn child(&self, key: &str) -> Object<'a> {
-        self.get(key).and_then(Node::object).unwrap_or_default()
-    }
-
-    pub fn text(&self, key: &str) -> Option<Cow<'a, str>> {
-        self.get(key)?.text()
-    }
-
-    pub fn is(&self, key: &str, text: &str) -> bool {
-        self.text(key).is_some_and(|value| value == text)
-    }
-
-    /// It is absent unless the member is `true` or `false`.
-    pub fn flag(&self, key: &str) -> Option<bool> {
-        self.get(key)?.raw().parse().ok()
-    }
-
-    pub fn id(&self, key: &str) -> Option<Id> {
-        self.get(key)?.id()
-    }
-
-    pub fn keys(&self) -> impl Iterator<Item = Cow<'a, str>> {
-        self.members.iter().filter_map(|&[from, to, ..]| self.node(from, to).text())
-    }
-
-    pub fn values(&self) -> impl Iterator<Item = Node<'a>> {
-        self.members.iter().map(|&[.., from, to]| self.node(from, to))
-    }
-
-    /// The id of the request that this message answers. A server's own requests have ids too.
-    pub fn answers(&self) -> Option<Id> {
-        let is_reply = self.get("method").is_none() && self.get("result").or(self.get("error")).is_some();
-        self.id("id").filter(|_| is_reply)
-    }
-}
-
-/// Reads the members of the object that is this text.
-struct Members<'a>(&'a str);
-
-impl<'a> Visitor<'a> for Members<'a> {
-    type Value = Object<'a>;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Object<'a>, A::Error> {
-        let mut object = Object { text: self.0, members: Vec::with_capacity(4), has_escaped_keys: false };
-        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            object.has_escaped_keys |= key.get().bytes().any(|byte| byte == b'\\');
-            let [key, value] = [key, value].map(|raw| Node(raw.get()).span_in(self.0));
-            object.members.push([key.start, key.end, value.start, value.end].map(|at| at as u32));
-        }
-        Ok(object)
-    }
 }
 
 #[cfg(test)]

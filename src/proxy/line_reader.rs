@@ -44,7 +44,7 @@ impl Place for Part {
 enum Mode {
     #[default]
     Whole,
-    Skimming(JsonFilter<Part>),
+    Skimming(Box<JsonFilter<Part>>),
     /// The line is no JSON: a progress bar, say.
     Noise,
     TooLong,
@@ -98,7 +98,7 @@ impl LineReader {
                 let start = std::mem::take(&mut self.line);
                 let first = start.iter().chain(bytes).find(|byte| !byte.is_ascii_whitespace());
                 let is_json = matches!(first, Some(b'{' | b'['));
-                self.mode = if is_json { Mode::Skimming(JsonFilter::new(Part::Message)) } else { Mode::Noise };
+                self.mode = if is_json { Mode::Skimming(JsonFilter::new(Part::Message).into()) } else { Mode::Noise };
                 self.extend(&start);
                 self.extend(bytes);
             }

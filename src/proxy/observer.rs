@@ -13,7 +13,7 @@ use crate::system::notice;
 const LINGER: Duration = Duration::from_millis(5);
 const LINGER_IN_FLOOD: Duration = Duration::from_millis(100);
 const FLOOD: usize = 32;
-const LARGE_FILE: usize = 64 << 10;
+const LARGE_FILE: usize = 512 << 10;
 /// How long the edge waits at its end for a disk that does not answer.
 const LAST_WRITE: Duration = Duration::from_millis(1500);
 

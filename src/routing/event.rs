@@ -73,9 +73,12 @@ pub struct Call {
     pub number: i64,
     pub tool: String,
     /// The hash of what the host has listed on this connection, if it has.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub catalog: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub words: Option<Words>,
     /// The host's own id for the call, where it sends one.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub host_id: Option<String>,
     /// A keyed hash of the arguments, unless they were too large.
     pub fingerprint: Option<String>,

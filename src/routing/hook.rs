@@ -142,7 +142,12 @@ impl ArgumentKey {
         let mut arguments = arguments.filter(|given| !given.is_null()).unwrap_or_else(|| serde_json::json!({}));
         arguments.as_object_mut().map(|members| members.remove(REQUEST_ARGUMENT));
         arguments.sort_all_objects();
-        super::short_hash(format!("{}{arguments}", self.0))
+        self.fingerprint_of_sorted(&arguments.to_string())
+    }
+
+    /// The same, from compact JSON with sorted keys and without the quote.
+    pub fn fingerprint_of_sorted(&self, arguments: &str) -> String {
+        super::short_hash_of_parts([&self.0, arguments])
     }
 }
 

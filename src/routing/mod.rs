@@ -81,5 +81,8 @@ pub fn short_hash(content: impl AsRef<[u8]>) -> String {
 /// The same as of the parts joined.
 pub fn short_hash_of_parts(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     use sha2::{Digest, Sha256};
-    hex::encode(&parts.into_iter().fold(Sha256::new(), Sha256::chain_update).finalize()[..8])
+    let hash = parts.into_iter().fold(Sha256::new(), Sha256::chain_update).finalize();
+    let mut digits = vec![0; 16];
+    hex::encode_to_slice(&hash[..8], &mut digits).expect("a byte has two digits");
+    String::from_utf8(digits).expect("digits are text")
 }

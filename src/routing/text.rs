@@ -23,6 +23,9 @@ pub fn for_storage(text: &str) -> Option<String> {
 
 /// A name or id that a peer chose, bounded so that unequal ones stay unequal.
 pub fn bounded_name(name: &str) -> String {
+    if name.len() <= MAX_NAME && !name.bytes().any(|byte| byte == 0) {
+        return name.into();
+    }
     let name = name.replace('\0', "\u{fffd}");
     if head(&name, MAX_NAME).len() == name.len() {
         return name;

@@ -5,14 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hyper::header::{self, HeaderValue};
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::{Method, StatusCode};
 use tokio::sync::Mutex;
 
 use super::Shared;
-use super::body::{Stream, whole};
 use super::gate::{Gate, Limits};
 use super::listener::Service;
+use super::message::{Reply, Request};
 use super::names::Names;
 use crate::spool;
 
@@ -74,26 +73,19 @@ impl Service for Admin {
         &self.gate
     }
 
-    async fn answer(&self, request: Request<Stream>, _: IpAddr) -> Response<Stream> {
-        let checked = self.names.check(request.headers().get(header::HOST), request.headers().get(header::ORIGIN));
-        let (status, line) = match (checked, request.uri().path()) {
+    async fn answer(&self, request: Request, _: IpAddr) -> Reply {
+        let checked = self.names.check(request.headers.get("host"), request.headers.get("origin"));
+        let (status, line) = match (checked, request.target.path()) {
             (Err(reason), _) => (StatusCode::FORBIDDEN, reason),
-            _ if ![Method::GET, Method::HEAD].contains(request.method()) => (StatusCode::METHOD_NOT_ALLOWED, "use GET"),
+            _ if ![Method::GET, Method::HEAD].contains(&request.method) => (StatusCode::METHOD_NOT_ALLOWED, "use GET"),
             (_, "/healthz") => (StatusCode::OK, "ok"),
             (_, "/readyz") => self.readiness().await,
             (_, "/metrics") => match self.metrics().await {
-                Ok(page) => return reply(StatusCode::OK, EXPOSITION, page),
-                Err(error) => return reply(StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("{error}\n")),
+                Ok(page) => return Reply::own(StatusCode::OK, EXPOSITION, page),
+                Err(error) => return Reply::own(StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("{error}\n")),
             },
             _ => (StatusCode::NOT_FOUND, "this address serves /healthz, /readyz and /metrics"),
         };
-        reply(status, TEXT, format!("{line}\n"))
+        Reply::own(status, TEXT, format!("{line}\n"))
     }
-}
-
-fn reply(status: StatusCode, kind: &'static str, text: String) -> Response<Stream> {
-    let mut reply = Response::new(whole(text));
-    reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(kind));
-    *reply.status_mut() = status;
-    reply
 }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::io::{self, Write};
 use std::rc::Rc;
 
-use hyper::{HeaderMap, header};
+use super::message::Headers;
 
 /// The most that one piece of input may grow to.
 const LARGEST_OUTPUT: usize = 32 << 20;
@@ -26,8 +26,8 @@ pub enum Coding {
 
 impl Coding {
     /// Absent for a plain body.
-    pub fn of(headers: &HeaderMap) -> Option<Self> {
-        let name = headers.get(header::CONTENT_ENCODING)?.to_str().unwrap_or("?").trim();
+    pub fn of(headers: &Headers) -> Option<Self> {
+        let name = str::from_utf8(headers.get("content-encoding")?).unwrap_or("?").trim();
         (!name.is_empty() && !name.eq_ignore_ascii_case("identity")).then(|| name.parse().unwrap_or(Self::Unknown))
     }
 

@@ -7,9 +7,9 @@ use std::time::Instant;
 use foldhash::HashMap;
 use hyper::StatusCode;
 
+use super::body_reader::BodyReader;
 use super::budget::Budget;
 use super::callers::Callers;
-use super::messages::Messages;
 use super::metrics::{Dropped, Metrics};
 use super::notes::{Answered, Asked, Ending, Note, Step};
 use super::sender::{Key, Sender, announced_key};
@@ -46,7 +46,7 @@ struct Owner {
 struct Exchange {
     owner: Owner,
     /// For each side, while there is something to read.
-    bodies: [Option<Messages>; 2],
+    bodies: [Option<BodyReader>; 2],
     status: Option<StatusCode>,
     /// The host that the request named, for the session that its reply may open.
     host: Option<String>,
@@ -79,6 +79,9 @@ impl Exchanges {
         match step {
             Step::Asked(asked) => _ = self.open.insert(number, Exchange::new(number, &asked, scene).into()),
             Step::Bytes(side) => self.open.get_mut(&number)?.feed(side, bytes, &self.budgets[side as usize], scene),
+            Step::Body(side) => {
+                self.open.get_mut(&number)?.read_whole(side, bytes, &self.budgets[side as usize], scene)
+            }
             Step::Gap(side) => self.open.get_mut(&number)?.gap(side, scene),
             Step::RequestEnded => self.open.get_mut(&number)?.finish(Side::Host, scene),
             Step::Answered(answered) => self.open.get_mut(&number)?.answered(&answered, scene),
@@ -143,13 +146,20 @@ impl Exchange {
             ends_session: asked.ends_session && has_session,
             opened_session: None,
         };
-        Self { owner, bodies: [Some(Messages::new(false, asked.coding)), None], status: None, host: None }
+        Self { owner, bodies: [Some(BodyReader::new(false, asked.coding)), None], status: None, host: None }
     }
 
     fn feed(&mut self, side: Side, bytes: &[u8], budget: &Budget, scene: &mut Scene) {
         let Some(body) = &mut self.bodies[side as usize] else { return };
         if body.feed(bytes, budget, &mut |kind, line| self.owner.message(side, kind, line, scene)).is_err() {
             self.gap(side, scene);
+        }
+    }
+
+    fn read_whole(&mut self, side: Side, bytes: &[u8], budget: &Budget, scene: &mut Scene) {
+        match self.bodies[side as usize].take_if(|body| body.is_plain()) {
+            Some(_) => self.owner.message(side, Kind::Message, Line::Whole(bytes), scene),
+            None => self.feed(side, bytes, budget, scene),
         }
     }
 
@@ -184,7 +194,7 @@ impl Exchange {
             self.owner.opened_session = Some(session);
         }
         if answered.is_stream || answered.is_json {
-            self.bodies[Side::Server as usize] = Some(Messages::new(answered.is_stream, answered.coding));
+            self.bodies[Side::Server as usize] = Some(BodyReader::new(answered.is_stream, answered.coding));
         }
         if answered.is_stream && self.owner.has_session {
             self.owner.count_stream(scene);
@@ -192,7 +202,7 @@ impl Exchange {
     }
 
     fn end(mut self, ending: Ending, scene: &mut Scene) {
-        let is_resumable = self.bodies[Side::Server as usize].as_ref().is_some_and(Messages::is_resumable);
+        let is_resumable = self.bodies[Side::Server as usize].as_ref().is_some_and(BodyReader::is_resumable);
         if ending == Ending::Whole {
             self.finish(Side::Server, scene);
         }

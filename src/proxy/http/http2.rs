@@ -10,9 +10,11 @@ use std::task::{Context, Poll, ready};
 
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use hyper::client::conn::http2::SendRequest;
+use hyper::header::{HeaderName, HeaderValue};
 use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
-use hyper::{Request, Response};
+use hyper::{HeaderMap, Response, Uri};
 use hyper_util::rt::TokioIo;
 use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, sleep};
@@ -20,7 +22,9 @@ use tokio::time::{Instant, sleep};
 use super::body::{Failure, Layer, Patience, Polled, Stream, layered};
 use super::gate::{LONG_WAIT, Slot, TurnedAway};
 use super::http1::Link;
+use super::http1::client::Failed;
 use super::listener::Service;
+use super::message::{Headers, Reply, Request};
 use super::refusal::Refusal;
 
 const MOST_STREAMS: u32 = 1024;
@@ -36,8 +40,43 @@ impl<F: Future + 'static> hyper::rt::Executor<F> for OnThisThread {
     }
 }
 
-pub fn stream(body: Incoming) -> Stream {
+fn stream(body: Incoming) -> Stream {
     Box::pin(body.map_err(Failure::from))
+}
+
+/// HTTP/2 may send each cookie as a header of its own, and HTTP/1 may not.
+fn from_map(map: &HeaderMap) -> Headers {
+    let mut headers = Headers::default();
+    map.iter().for_each(|(name, value)| headers.append(name.as_str(), value.as_bytes()));
+    if let cookies @ [_, _, ..] = &headers.all("cookie").collect::<Vec<_>>()[..] {
+        headers.set("cookie", cookies.join(&b"; "[..]));
+    }
+    headers
+}
+
+fn to_map(headers: &Headers) -> HeaderMap {
+    let field = |(name, value)| HeaderName::from_bytes(name).ok().zip(HeaderValue::from_bytes(value).ok());
+    headers.iter().filter_map(field).collect()
+}
+
+/// Also says that the connection can carry another request.
+pub async fn ask(sender: &mut SendRequest<Stream>, origin: &Uri, request: Request) -> Result<(Reply, bool), Failed> {
+    // hyper's error would not say whose fault it was.
+    let fault = Rc::new(Cell::new(None));
+    let noted = fault.clone();
+    let note = move |failure| noted.replace(Some(failure)).unwrap_or_else(|| "the request broke off".into());
+    let mut sent = hyper::Request::new(Box::pin(request.body.map_err(note)) as Stream);
+    (*sent.method_mut(), *sent.headers_mut()) = (request.method, to_map(&request.headers));
+    // HTTP/2 names the host in the address, and in no header.
+    let mut address = origin.clone().into_parts();
+    let host = sent.headers_mut().remove("host").and_then(|host| host.as_bytes().try_into().ok());
+    (address.authority, address.path_and_query) = (host.or(address.authority), Some(request.target));
+    *sent.uri_mut() = Uri::from_parts(address).expect("it has all three parts");
+    let (head, body) = match sender.send_request(sent).await {
+        Ok(reply) => reply.into_parts(),
+        Err(error) => return Err(fault.take().map_or_else(|| Failed::Upstream(error.into()), Failed::Caller)),
+    };
+    Ok((Reply { status: head.status, reason: None, headers: from_map(&head.headers), body: stream(body) }, true))
 }
 
 /// When a connection's latest stream ended, if one has. Each open stream holds a copy.
@@ -76,16 +115,22 @@ async fn answer(
     service: Rc<impl Service>,
     peer: IpAddr,
     mut open: OpenStream,
-    request: Request<Incoming>,
+    request: hyper::Request<Incoming>,
 ) -> Response<Stream> {
-    let gate = service.gate();
+    let (gate, (head, body)) = (service.gate(), request.into_parts());
     open.slot = gate.slot();
-    if open.slot.is_none() {
+    let reply = if open.slot.is_some() {
+        let (mut headers, body) =
+            (from_map(&head.headers), layered(stream(body), Patience::new(gate.limits.stall_timeout)));
+        let target = headers.take_host_from(&head.uri);
+        service.answer(Request { method: head.method, target, headers, body }, peer).await
+    } else {
         gate.count(TurnedAway::Full);
-        return Refusal::FULL.reply();
-    }
-    let request = request.map(|body| layered(stream(body), Patience::new(gate.limits.stall_timeout)));
-    service.answer(request, peer).await.map(|body| layered(body, open))
+        Refusal::FULL.reply()
+    };
+    let mut sent = Response::new(layered(reply.body, open));
+    (*sent.status_mut(), *sent.headers_mut()) = (reply.status, to_map(&reply.headers));
+    sent
 }
 
 pub async fn serve(link: Link, service: &Rc<impl Service>, peer: IpAddr) {

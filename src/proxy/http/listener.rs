@@ -6,16 +6,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use hyper::{Request, Response};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
-use super::body::Stream;
 use super::gate::{Gate, LONG_WAIT, Slot, TurnedAway};
 use super::http1::{Link, server};
 use super::log::Complaints;
+use super::message::{Reply, Request};
 use super::refusal::Refusal;
 use super::{KEEPALIVE, http2};
 
@@ -26,7 +25,7 @@ const ROOM_MAKING: Duration = Duration::from_millis(100);
 
 pub trait Service: 'static {
     fn gate(&self) -> &Gate;
-    async fn answer(&self, request: Request<Stream>, peer: IpAddr) -> Response<Stream>;
+    async fn answer(&self, request: Request, peer: IpAddr) -> Reply;
 }
 
 /// A connection that has been let in. Any thread may serve it.
@@ -91,7 +90,7 @@ impl Admitted {
         let _ = socket2::SockRef::from(&stream).set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(KEEPALIVE));
         let Ok(link) = TcpStream::from_std(stream).map(Link::new) else { return };
         spawn_local(async move {
-            let answer = async |request| service.answer(request, peer).await;
+            let answer = |request| service.answer(request, peer);
             if let Some(link) = server::serve(link, service.gate(), answer).await {
                 Box::pin(http2::serve(link, &service, peer)).await;
             }

@@ -3,17 +3,30 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use hyper::header::HeaderValue;
-use hyper::{HeaderMap, Uri, header};
+use hyper::Uri;
+use smallvec::SmallVec;
 
+use super::message::Headers;
 use crate::json;
 use crate::routing::text::printable;
 
-/// The address that a caller dialled.
-#[derive(Default)]
-pub struct Dialled {
-    pub scheme: Option<HeaderValue>,
-    pub host: Option<HeaderValue>,
+/// What a request says of the address that its caller dialled: a line with the schemes, and one with the hosts.
+pub struct Dialled(SmallVec<[u8; 48]>);
+
+impl Dialled {
+    pub fn of(request: &Headers) -> Self {
+        let scheme = request.get("x-forwarded-proto").unwrap_or(b"http");
+        let host = request.get("x-forwarded-host").or_else(|| request.get("host")).unwrap_or_default();
+        let mut lines = SmallVec::from_elem(b'\n', scheme.len() + 1 + host.len());
+        lines[..scheme.len()].copy_from_slice(scheme);
+        lines[scheme.len() + 1..].copy_from_slice(host);
+        Self(lines)
+    }
+
+    fn origin(&self) -> String {
+        let lines = String::from_utf8_lossy(&self.0).to_lowercase();
+        lines.split('\n').filter_map(|list| list.split(',').next()).map(str::trim).collect::<Vec<_>>().join("://")
+    }
 }
 
 /// Each check returns a warning for the operator, the first time that one is due.
@@ -24,8 +37,8 @@ pub struct Login {
 
 impl Login {
     /// A 401's challenge says where the metadata is. If that is elsewhere, the metadata never passes the proxy.
-    pub fn check_challenge(&self, dialled: &Dialled, headers: &HeaderMap) -> Option<String> {
-        let mut challenges = headers.get_all(header::WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
+    pub fn check_challenge(&self, dialled: &Dialled, headers: &Headers) -> Option<String> {
+        let mut challenges = headers.all("www-authenticate").filter_map(|value| str::from_utf8(value).ok());
         let address =
             challenges.find_map(|challenge| challenge.split_once("resource_metadata=\"")?.1.split('"').next());
         self.check(dialled, address?)
@@ -36,15 +49,11 @@ impl Login {
     }
 
     fn check(&self, dialled: &Dialled, address: &str) -> Option<String> {
-        let first =
-            |value: &Option<HeaderValue>| Some(value.as_ref()?.to_str().ok()?.split(',').next()?.trim().to_lowercase());
-        let (scheme, host) =
-            (first(&dialled.scheme).unwrap_or_else(|| "http".into()), first(&dialled.host).unwrap_or_default());
         let address: Uri = address.parse().ok()?;
         let (its_scheme, its_host) = address.scheme_str().zip(address.authority())?;
-        let differs = its_scheme != scheme || its_host != host.as_str();
+        let differs = !dialled.origin().eq_ignore_ascii_case(&format!("{its_scheme}://{its_host}"));
         (differs && !self.has_warned.swap(true, Ordering::Relaxed)).then(|| {
-            let dialled = printable(&format!("{scheme}://{host}"), 200);
+            let dialled = printable(&dialled.origin(), 200);
             format!(
                 "an OAuth login through the proxy will fail: the server names its `resource` at {its_scheme}://{its_host}, \
                  and clients compare that with {dialled}, which they dial. Set the server's public address to the \

@@ -6,6 +6,7 @@
 
 mod admin;
 mod body;
+mod body_reader;
 mod budget;
 mod callers;
 mod coding;
@@ -16,7 +17,7 @@ mod http2;
 mod listener;
 mod log;
 mod login;
-mod messages;
+mod message;
 mod metrics;
 pub mod names;
 mod notes;
@@ -38,7 +39,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use tokio::net::TcpListener;
-use tokio::task::{LocalSet, spawn_local};
+use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
 use self::admin::Admin;
@@ -114,7 +115,7 @@ pub fn proxy(options: Options, rewriter: Option<Rewriter>, recording: Recording)
         streams_end: Default::default(),
         upstream_is_down: false.into(),
     });
-    let (runtime, tasks) = (workers::runtime(&shared)?, LocalSet::new());
+    let runtime = workers::runtime(&shared)?;
     let entered = runtime.enter();
     let (listener, signals) = (bind(options.listen, "--listen")?, StopSignals::listen()?);
     let admin_listener = options.admin.map(|address| bind(address, "--admin")).transpose()?;
@@ -125,19 +126,17 @@ pub fn proxy(options: Options, rewriter: Option<Rewriter>, recording: Recording)
         let (address, shared) = (listener.local_addr()?, shared.clone());
         notice(format!("health and metrics are at http://{address}/metrics"));
         let admin = Rc::new(Admin::new(shared.clone(), address.ip(), recording.home.as_ref().map(|home| home.spool())));
-        tasks.spawn_local(async move {
+        spawn_local(async move {
             accept(listener, admin.gate(), &shared.complaints, |admitted| admitted.serve(&admin)).await;
         });
     }
-    let workers = Workers::start(&shared, options.threads, &tasks)?;
+    let workers = Workers::start(&shared, options.threads)?;
     let observer = Observer::start(queue, recording, |blank| Exchanges::new(blank, trial, metrics));
-    // As a task, it is polled only when it is woken itself.
-    let served = tasks.block_on(&runtime, tasks.spawn_local(serve(listener, shared, workers, signals)));
-    drop(tasks);
+    runtime.block_on(serve(listener, shared, workers, signals));
     drop(entered);
     runtime.shutdown_background();
     observer.finish();
-    Ok(served?)
+    Ok(())
 }
 
 async fn serve(listener: TcpListener, shared: Arc<Shared>, mut workers: Workers, mut signals: StopSignals) {

@@ -1,7 +1,6 @@
 //! Which names a request may carry in `Host` and `Origin`, and which `Host` the upstream is sent.
 
 use hyper::Uri;
-use hyper::header::HeaderValue;
 use hyper::http::uri::Authority;
 
 use crate::proxy::remote::is_local;
@@ -30,11 +29,11 @@ fn is_among(names: &[Authority], name: &Authority) -> bool {
 
 impl Names {
     /// Whether the upstream is sent the caller's `Host`; or why the request is refused.
-    pub fn check(&self, host: Option<&HeaderValue>, origin: Option<&HeaderValue>) -> Result<bool, &'static str> {
+    pub fn check(&self, host: Option<&[u8]>, origin: Option<&[u8]>) -> Result<bool, &'static str> {
         let is_welcome =
             |name: &Authority| is_local(name.host()) || is_among(&self.allowed, name) || is_among(&self.passed, name);
-        let host = host.and_then(|host| Authority::try_from(host.as_bytes()).ok());
-        let site = |origin: &HeaderValue| Uri::try_from(origin.as_bytes()).ok()?.into_parts().authority;
+        let host = host.and_then(|host| Authority::try_from(host).ok());
+        let site = |origin: &[u8]| Uri::try_from(origin).ok()?.into_parts().authority;
         if self.is_guarded && !host.as_ref().is_some_and(is_welcome) {
             return Err(
                 "the Host header names another site. To accept it, start the proxy with `--allow-host NAME`, or \
@@ -65,7 +64,7 @@ mod tests {
             passed: vec![parse("public.test").unwrap()],
         };
         let check = |names: Names, host: &str, origin: Option<&str>| {
-            names.check(Some(&host.parse().unwrap()), origin.map(|origin| origin.parse().unwrap()).as_ref()).ok()
+            names.check(Some(host.as_bytes()), origin.map(str::as_bytes)).ok()
         };
         let hosts = ["127.0.0.1:1", "[::1]:1", "localhost:9", "app.test:1", "PUBLIC.test", "localhost.other.test", ""];
         let (passed, replaced) = (Some(true), Some(false));

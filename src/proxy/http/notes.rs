@@ -6,18 +6,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use hyper::http::{request, response};
-use hyper::{Method, StatusCode, Uri};
+use hyper::http::uri::PathAndQuery;
+use hyper::{Method, StatusCode};
 use prometheus::IntCounter;
 use tokio::sync::oneshot;
 
 use super::body::{Stream, Watcher, watched};
 use super::coding::Coding;
+use super::message::{Reply, Request};
 use super::metrics::{Dropped, Metrics};
 use super::sender::{Key, Sender, session_key};
 use crate::proxy::Side;
 use crate::proxy::queue::{Batch, CAPACITY, Queue, RESERVE, SHORT};
-use crate::proxy::remote::{EVENT_STREAM, has_type};
+use crate::proxy::remote::EVENT_STREAM;
 
 pub struct Asked {
     pub sender: Sender,
@@ -48,6 +49,8 @@ pub enum Step {
     Asked(Asked),
     Answered(Answered),
     Bytes(Side),
+    /// All of a body that is short enough to be read where it lies.
+    Body(Side),
     /// Some of a body did not fit into the queue.
     Gap(Side),
     RequestEnded,
@@ -81,8 +84,8 @@ impl Notes {
     /// `target` is the address as the caller wrote it.
     pub fn begin(
         self: &Arc<Self>,
-        request: &request::Parts,
-        target: &Uri,
+        request: &Request,
+        target: &PathAndQuery,
         sender: Sender,
         withholds_words: bool,
     ) -> Rc<Exchange> {
@@ -138,20 +141,26 @@ pub struct Exchange {
 
 impl Exchange {
     pub fn copy_request(self: &Rc<Self>, body: Stream) -> Stream {
-        watched(body, Copier { exchange: self.clone(), side: Side::Host, is_in_gap: false })
+        watched(body, Copier { exchange: self.clone(), side: Side::Host, is_in_gap: false, has_begun: false })
     }
 
-    pub fn copy_reply(self: Rc<Self>, reply: &response::Parts, body: Stream) -> Stream {
+    pub fn copy_reply(self: Rc<Self>, reply: Reply) -> Reply {
         let headers = &reply.headers;
         self.tell_head();
         self.head.set(Some(Step::Answered(Answered {
             status: reply.status,
             session: session_key(headers),
-            is_stream: has_type(headers, EVENT_STREAM),
-            is_json: has_type(headers, "application/json"),
+            is_stream: headers.has_type(EVENT_STREAM),
+            is_json: headers.has_type("application/json"),
             coding: Coding::of(headers),
         })));
-        watched(body, Copier { exchange: self, side: Side::Server, is_in_gap: false })
+        Reply {
+            body: watched(
+                reply.body,
+                Copier { exchange: self, side: Side::Server, is_in_gap: false, has_begun: false },
+            ),
+            ..reply
+        }
     }
 
     fn tell_head(&self) {
@@ -208,20 +217,24 @@ struct Copier {
     exchange: Rc<Exchange>,
     side: Side,
     is_in_gap: bool,
+    has_begun: bool,
 }
 
 impl Watcher for Copier {
     fn passes(&mut self, bytes: &[u8], is_last: bool) {
-        let Self { exchange, side, is_in_gap } = self;
+        let Self { exchange, side, is_in_gap, has_begun } = self;
         exchange.tell(|batch| {
             let fits = batch.size() + bytes.len() <= CAPACITY + if bytes.len() <= SHORT { RESERVE } else { 0 };
             match (fits, *is_in_gap) {
                 _ if bytes.is_empty() => {}
+                (true, _) if is_last && !*has_begun && bytes.len() <= SHORT => {
+                    exchange.add(batch, Step::Body(*side), bytes)
+                }
                 (true, _) => exchange.add(batch, Step::Bytes(*side), bytes),
                 (false, false) => exchange.add(batch, Step::Gap(*side), &[]),
                 (false, true) => {}
             }
-            *is_in_gap = !fits;
+            (*is_in_gap, *has_begun) = (!fits, true);
             if is_last && *side == Side::Host {
                 exchange.add(batch, Step::RequestEnded, &[]);
             } else if is_last {

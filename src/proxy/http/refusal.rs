@@ -1,10 +1,10 @@
 //! What the proxy itself says to callers. The words are fixed, so they can name nothing inside.
 
-use hyper::header::{self, HeaderValue};
-use hyper::{Response, StatusCode};
+use hyper::StatusCode;
 
-use super::body::{Failure, Stalled, Stream, whole};
+use super::body::{Failure, Stalled};
 use super::budget::NoRoom;
+use super::message::Reply;
 use crate::proxy::remote::rpc_error;
 
 #[derive(Clone, Copy)]
@@ -32,13 +32,11 @@ impl Refusal {
         }
     }
 
-    pub fn reply(self) -> Response<Stream> {
-        let mut reply = Response::new(whole(rpc_error("null", self.1)));
-        reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    pub fn reply(self) -> Reply {
+        let mut reply = Reply::own(self.0, "application/json", rpc_error("null", self.1));
         if self.0 == StatusCode::SERVICE_UNAVAILABLE {
-            reply.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+            reply.headers.set("retry-after", "1");
         }
-        *reply.status_mut() = self.0;
         reply
     }
 }

@@ -7,11 +7,11 @@ use std::task::{Context, Poll, ready};
 
 use http_body_util::BodyExt;
 use hyper::body::{Bytes, Frame};
-use hyper::{HeaderMap, header};
 
 use super::body::{Failure, Layer, Polled, Prefix, Stream, add_layer, whole};
 use super::budget::{Budget, Claim, NoRoom};
 use super::coding::{Coding, Decoder, PIECE};
+use super::message::Headers;
 use crate::proxy::capture::{Capture, ToArgument};
 use crate::proxy::json_filter::JsonFilter;
 use crate::proxy::rewriter::{Asked, Rewriter};
@@ -35,7 +35,7 @@ fn safely(edit: &mut dyn Edit, kind: Kind, message: &[u8]) -> Option<Vec<u8>> {
 
 /// A request or a reply, with the budget from which what is held of it is taken.
 pub struct Message<'a> {
-    pub headers: &'a mut HeaderMap,
+    pub headers: &'a mut Headers,
     pub body: &'a mut Stream,
     pub budget: &'a Budget,
 }
@@ -48,9 +48,10 @@ enum Unheld {
 
 impl Message<'_> {
     fn forget_old_body(&mut self) {
-        for name in ["content-length", "content-encoding", "content-digest", "repr-digest", "content-md5", "etag"] {
-            self.headers.remove(name);
-        }
+        self.headers.remove(|name| {
+            matches!(name, b"content-length" | b"content-encoding" | b"content-digest" | b"repr-digest")
+                || matches!(name, b"content-md5" | b"etag")
+        });
     }
 
     /// Reads the body to its end, or until it is past the limit or the budget.
@@ -85,7 +86,7 @@ impl Message<'_> {
         };
         drop(held);
         self.forget_old_body();
-        self.headers.insert(header::CONTENT_LENGTH, new.len().into());
+        self.headers.append("content-length", itoa::Buffer::new().format(new.len()).as_bytes());
         *self.body = whole(self.budget.keep(new)?);
         Ok(None)
     }

@@ -5,12 +5,14 @@ use std::hash::BuildHasher;
 use std::net::IpAddr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hyper::http::request;
-use hyper::{HeaderMap, Uri};
+use hyper::http::uri::PathAndQuery;
 use reqwest::Url;
 use sha2::{Digest, Sha256};
 
-use crate::proxy::remote::{SESSION, is_credential};
+use super::message::{Headers, Request};
+use crate::proxy::remote::is_credential;
+
+const SESSION: &str = "mcp-session-id";
 
 /// Stands for a session's id or a caller's credentials, which go no further than the relay. It is the same in every replica.
 pub type Key = u64;
@@ -40,8 +42,8 @@ pub fn announced_key(stream_path: &str, address: &str) -> Option<Key> {
     Some(key_of(&endpoint(url.path(), url.query())))
 }
 
-pub fn session_key(headers: &HeaderMap) -> Option<Key> {
-    headers.get(SESSION).map(|id| key_of(&[b"session", id.as_bytes()]))
+pub fn session_key(headers: &Headers) -> Option<Key> {
+    headers.get(SESSION).map(|id| key_of(&[b"session", id]))
 }
 
 /// What a request's head says about who sent it.
@@ -59,7 +61,7 @@ pub enum Sender {
 
 impl Sender {
     /// The key of the caller that a reply with these headers is for.
-    pub fn key_for(self, reply: &HeaderMap) -> Key {
+    pub fn key_for(self, reply: &Headers) -> Key {
         match self {
             Self::InSession(session) => session,
             Self::Loose { identity, .. } => session_key(reply).unwrap_or(identity),
@@ -67,43 +69,38 @@ impl Sender {
     }
 
     /// `target` is the address as the caller wrote it.
-    pub fn of(request: &request::Parts, target: &Uri, peer: IpAddr, recent: &RecentKeys) -> Self {
+    pub fn of(request: &Request, target: &PathAndQuery, peer: IpAddr, recent: &RecentKeys) -> Self {
         if let Some(id) = request.headers.get(SESSION) {
-            return Self::InSession(recent.key_of(&[b"session", id.as_bytes()]));
+            return Self::InSession(recent.key_of(&[b"session", id]));
         }
         let (mut headers, mut has_credentials) = (0, false);
-        for (name, value) in request.headers.iter().filter(|(name, _)| !IMPERSONAL.contains(&name.as_str())) {
-            let is_credential = is_credential(name.as_str());
-            if is_credential || ["user", "tenant"].iter().any(|sign| name.as_str().contains(sign)) {
-                let user = without_password(value.as_bytes());
+        for (name, value) in request.headers.iter().filter(|(name, _)| !is_impersonal(name)) {
+            let name = str::from_utf8(name).unwrap_or_default();
+            let is_credential = is_credential(name);
+            if is_credential || ["user", "tenant"].iter().any(|sign| name.contains(sign)) {
+                let user = without_password(value);
                 // In any order.
-                headers =
-                    recent.key_of(&[name.as_ref(), user.as_deref().unwrap_or(value.as_bytes())]).wrapping_add(headers);
+                headers = recent.key_of(&[name.as_ref(), user.as_deref().unwrap_or(value)]).wrapping_add(headers);
             }
             has_credentials |= is_credential;
         }
         let address = match request.headers.get("x-forwarded-for") {
             _ if has_credentials => Vec::new(),
-            Some(forwarded) => forwarded.as_bytes().into(),
+            Some(forwarded) => forwarded.into(),
             None => peer.to_string().into(),
         };
-        let (path, query) = (request.uri.path().trim_end_matches('/'), request.uri.query().unwrap_or_default());
+        let (path, query) = (request.target.path().trim_end_matches('/'), request.target.query().unwrap_or_default());
         let identity = recent.key_of(&[path.as_bytes(), query.as_bytes(), &Key::to_be_bytes(headers), &address]);
         Self::Loose { endpoint: recent.key_of(&endpoint(target.path(), target.query())), identity, has_credentials }
     }
 }
 
 /// Headers that most requests have, and that say nothing of who sent them.
-const IMPERSONAL: [&str; 8] = [
-    "host",
-    "accept",
-    "accept-encoding",
-    "content-type",
-    "content-length",
-    "mcp-protocol-version",
-    "mcp-method",
-    "mcp-name",
-];
+fn is_impersonal(name: &[u8]) -> bool {
+    matches!(name, b"host" | b"accept" | b"accept-encoding" | b"content-type" | b"content-length")
+        || matches!(name, b"mcp-protocol-version" | b"mcp-method" | b"mcp-name")
+}
+
 const MOST_RECENT: usize = 4096;
 
 /// The keys that one thread has worked out lately, by a hash that is far quicker than theirs.

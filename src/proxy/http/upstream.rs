@@ -10,9 +10,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use http_body_util::BodyExt;
+use hyper::Uri;
 use hyper::client::conn::http2::{SendRequest, handshake};
-use hyper::header::{self, HeaderValue};
-use hyper::{Request, Response, Uri};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::{Connection, HttpConnector};
 use hyper_util::rt::TokioIo;
@@ -24,6 +23,7 @@ use super::gate::Limits;
 use super::http1::Link;
 use super::http1::client::{self, Failed};
 use super::http2::OnThisThread;
+use super::message::{Reply, Request};
 use super::metrics::UpstreamFailure;
 use super::{KEEPALIVE, http2};
 use crate::proxy::remote::{Remote, cause};
@@ -62,8 +62,6 @@ pub enum Unanswered {
 
 pub struct Upstream {
     pub remote: Remote,
-    /// Its own name, as a `Host` header.
-    pub host: HeaderValue,
     origin: Uri,
     connector: Connector,
 }
@@ -83,12 +81,11 @@ impl Upstream {
         } else {
             Connector::Plain(tcp)
         };
-        let (host, origin) = (remote.0.authority().parse()?, remote.origin().parse()?);
-        Ok(Self { remote, host, origin, connector })
+        Ok(Self { origin: remote.origin().parse()?, remote, connector })
     }
 
     pub fn has_path(&self, path: &str) -> bool {
-        path.trim_end_matches('/') == self.remote.0.path().trim_end_matches('/')
+        path == self.remote.0.path() || path.trim_end_matches('/') == self.remote.0.path().trim_end_matches('/')
     }
 
     pub async fn connect(&self, limit: Duration) -> Result<Carrier, Outage> {
@@ -109,27 +106,6 @@ impl Upstream {
         let timed_out = |_| Outage { kind: UpstreamFailure::ConnectTimeout, cause: "connecting timed out".into() };
         let connected = timeout(limit, connect).await.map_err(timed_out)?;
         connected.map_err(|failure| Outage::new(UpstreamFailure::Connect, &failure))
-    }
-
-    async fn ask_in_http2(
-        &self,
-        sender: &mut SendRequest<Stream>,
-        mut request: Request<Stream>,
-    ) -> Result<(Response<Stream>, bool), Failed> {
-        // HTTP/2 names the host in the address, and in no header.
-        let mut address = self.origin.clone().into_parts();
-        let host = request.headers_mut().remove(header::HOST).and_then(|host| host.as_bytes().try_into().ok());
-        address.authority = host.or(address.authority);
-        address.path_and_query = request.uri().path_and_query().cloned().or(address.path_and_query);
-        *request.uri_mut() = Uri::from_parts(address).expect("it has all three parts");
-        // hyper's error would not say whose fault it was.
-        let (fault, callers_fault) = (Rc::new(RefCell::new(None)), "the caller's request broke off");
-        let noted = fault.clone();
-        let note = move |failure| noted.replace(Some(failure)).unwrap_or_else(|| callers_fault.into());
-        match sender.send_request(request.map(|body| Box::pin(body.map_err(note)) as Stream)).await {
-            Ok(reply) => Ok((reply.map(http2::stream), true)),
-            Err(error) => Err(fault.take().map_or_else(|| Failed::Upstream(error.into()), Failed::Caller)),
-        }
     }
 }
 
@@ -166,19 +142,14 @@ impl Pool {
     }
 
     /// The request has a path and a `Host` header. It is never sent twice.
-    pub async fn send(
-        &self,
-        upstream: &Upstream,
-        limits: &Limits,
-        mut request: Request<Stream>,
-    ) -> Result<Response<Stream>, Unanswered> {
+    pub async fn send(&self, upstream: &Upstream, limits: &Limits, mut request: Request) -> Result<Reply, Unanswered> {
         let mut carrier = match self.take() {
             Some(carrier) => carrier,
             None => match Box::pin(upstream.connect(limits.connect_timeout)).await {
                 Ok(carrier) => carrier,
                 Err(outage) => {
                     // The observer sees only what is read, and an outage must not look like silence.
-                    let read = async { while let Some(Ok(_)) = request.frame().await {} };
+                    let read = async { while let Some(Ok(_)) = request.body.frame().await {} };
                     let _ = Box::pin(timeout(Duration::from_secs(1), read)).await;
                     return Err(Unanswered::Upstream(outage));
                 }
@@ -186,12 +157,12 @@ impl Pool {
         };
         let asked = match &mut carrier {
             Carrier::One(link) => client::ask(link, request, limits.stall_timeout).await,
-            Carrier::Two(sender) => Box::pin(upstream.ask_in_http2(sender, request)).await,
+            Carrier::Two(sender) => Box::pin(http2::ask(sender, &upstream.origin, request)).await,
         };
         let (reply, is_reusable) = asked.map_err(|failed| match failed {
             Failed::Caller(failure) => Unanswered::Caller(failure),
             Failed::Upstream(failure) => Unanswered::Upstream(Outage::new(UpstreamFailure::NoReply, &failure)),
         })?;
-        Ok(reply.map(|body| watched(body, Lease(is_reusable.then_some(carrier), self.clone()))))
+        Ok(Reply { body: watched(reply.body, Lease(is_reusable.then_some(carrier), self.clone())), ..reply })
     }
 }

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use hyper::http::request;
-use hyper::{Response, StatusCode};
+use hyper::StatusCode;
 use serde::Serialize;
 
 use super::Shared;
-use super::body::{Stream, Watcher, watched};
+use super::body::{Watcher, watched};
+use super::message::{Reply, Request};
 use super::metrics::{HUNG_UP, UpstreamFailure, method_label};
 use super::notes::Ending;
-use crate::proxy::remote::{EVENT_STREAM, has_type};
+use crate::proxy::remote::EVENT_STREAM;
 use crate::system;
 
 /// A line of the access log. A path may hold a key or a session, so only its kind is given.
@@ -47,9 +47,9 @@ pub struct Visit {
 }
 
 impl Visit {
-    pub fn begin(shared: &Arc<Shared>, request: &request::Parts, peer: IpAddr) -> Self {
+    pub fn begin(shared: &Arc<Shared>, request: &Request, peer: IpAddr) -> Self {
         shared.awaited.fetch_add(1, Ordering::Relaxed);
-        let path = match request.uri.path() {
+        let path = match request.target.path() {
             path if path == "/" || shared.upstream.has_path(path) => "mcp",
             path if path.starts_with("/.well-known/") => "well_known",
             _ => "other",
@@ -79,13 +79,13 @@ impl Visit {
         }
     }
 
-    pub fn reply(mut self, reply: Response<Stream>) -> Response<Stream> {
-        (self.status, self.is_stream) = (Some(reply.status()), has_type(reply.headers(), EVENT_STREAM));
+    pub fn reply(mut self, reply: Reply) -> Reply {
+        (self.status, self.is_stream) = (Some(reply.status), reply.headers.has_type(EVENT_STREAM));
         self.shared.metrics.count_request(self.method, self.status);
         if self.is_stream {
             self.shared.metrics.open_streams.inc();
         }
-        reply.map(|body| watched(body, self))
+        Reply { body: watched(reply.body, self), ..reply }
     }
 
     fn line(&self) -> Line {

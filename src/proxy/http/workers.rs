@@ -5,17 +5,17 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, LocalRuntime};
 use tokio::sync::mpsc;
-use tokio::task::LocalSet;
+use tokio::task::spawn_local;
 
 use super::listener::Admitted;
 use super::relay::Relay;
 use super::{Shared, TIDY_EVERY};
 
-pub fn runtime(shared: &Shared) -> io::Result<Runtime> {
+pub fn runtime(shared: &Shared) -> io::Result<LocalRuntime> {
     let notes = shared.notes.clone();
-    tokio::runtime::Builder::new_current_thread().enable_all().on_thread_park(move || notes.deliver()).build()
+    Builder::new_current_thread().enable_all().on_thread_park(move || notes.deliver()).build_local(Default::default())
 }
 
 /// When it is dropped, the other threads end what they still relay.
@@ -26,20 +26,26 @@ pub struct Workers {
 }
 
 impl Workers {
-    /// The first worker is one of `tasks`, on this thread.
-    pub fn start(shared: &Arc<Shared>, count: usize, tasks: &LocalSet) -> io::Result<Self> {
+    /// The first worker is a task of this thread's runtime.
+    pub fn start(shared: &Arc<Shared>, count: usize) -> io::Result<Self> {
         let (inbox, admitted) = mpsc::unbounded_channel();
-        tasks.spawn_local(work(shared.clone(), admitted));
+        spawn_local(work(shared.clone(), admitted));
         let mut workers = Self { inboxes: vec![inbox], threads: Vec::new(), handed_over: 0 };
         for _ in 1..count {
-            let ((inbox, admitted), runtime, shared) = (mpsc::unbounded_channel(), runtime(shared)?, shared.clone());
-            workers.inboxes.push(inbox);
+            let ((inbox, admitted), shared) = (mpsc::unbounded_channel(), shared.clone());
+            let (tell, started) = std::sync::mpsc::channel();
             workers.threads.push(thread::Builder::new().name("relay".into()).spawn(move || {
-                let tasks = LocalSet::new();
-                let _ = tasks.block_on(&runtime, tasks.spawn_local(work(shared, admitted)));
-                drop(tasks);
-                runtime.shutdown_background();
+                match runtime(&shared) {
+                    Ok(runtime) => {
+                        drop(tell);
+                        runtime.block_on(work(shared, admitted));
+                        runtime.shutdown_background();
+                    }
+                    Err(error) => drop(tell.send(error)),
+                }
             })?);
+            workers.inboxes.push(inbox);
+            started.recv().map_or(Ok(()), Err)?;
         }
         Ok(workers)
     }

@@ -19,7 +19,7 @@ use super::line_reader::Line;
 use super::remote;
 use crate::json::{self, Id, Node, Object};
 use crate::overlay::OverlayFile;
-use crate::routing::catalog::{MAX_TOOLS, kept_instructions};
+use crate::routing::catalog::{MAX_TOOLS, REQUEST_ARGUMENT, kept_instructions};
 use crate::routing::event::{Call, Ending, What};
 use crate::routing::hook::ArgumentKey;
 use crate::routing::text::bounded_name;
@@ -127,6 +127,9 @@ impl Tap {
 
     /// No reply will come to the requests that an exchange carried.
     pub fn abandon(&mut self, carrier: Carrier, outcome: Outcome, at: Instant, sink: &mut impl Sink) {
+        if self.requests.is_empty() {
+            return;
+        }
         let abandoned: Vec<_> = self.requests.extract_if(|_, pending| pending.exchange == carrier.exchange).collect();
         for (_, pending) in abandoned {
             if let Request::Call(number) = pending.request {
@@ -163,19 +166,18 @@ impl Tap {
         if side == Side::Server && self.requests.is_empty() && self.running.is_empty() {
             return;
         }
-        for (_, message) in json::messages(&json::readable(line)) {
+        json::for_each_message(&json::readable(line), |message, params, result| {
             match (side, message.text("method").as_deref()) {
-                (Side::Host, Some(method)) => self.request(method, &message, at, sink),
+                (Side::Host, Some(method)) => self.request(method, message, params, at, sink),
                 (Side::Server, Some("notifications/tasks" | "notifications/tasks/status")) => {
-                    let task = message.child("params");
-                    if let (Some(number), Some(outcome)) = (self.call_of_task(&task), task_outcome(&task)) {
+                    if let (Some(number), Some(outcome)) = (self.call_of_task(params), task_outcome(params)) {
                         self.end(number, outcome, at, sink);
                     }
                 }
-                (Side::Server, None) => self.reply(&message, at, sink),
+                (Side::Server, None) => self.reply(message, result, at, sink),
                 _ => {}
             }
-        }
+        });
     }
 
     /// Some lines never got here.
@@ -193,8 +195,7 @@ impl Tap {
         sink.event(at, What::Closed);
     }
 
-    fn request(&mut self, method: &str, message: &Object, at: Instant, sink: &mut impl Sink) {
-        let params = message.child("params");
+    fn request(&mut self, method: &str, message: &Object, params: &Object, at: Instant, sink: &mut impl Sink) {
         let meta = params.child("_meta");
         let client = if method == "initialize" { params.get("clientInfo") } else { meta.get(CLIENT_INFO) };
         if let Some(name) = client.and_then(Node::object).and_then(|client| client.text("name")) {
@@ -212,10 +213,10 @@ impl Tap {
         }
         let request = match method {
             "initialize" | "server/discover" => Some(Request::Greeting),
-            "tools/list" => Some(Request::List { cursor: cursor(&params, "cursor") }),
-            "tools/call" => self.call(&id, &params, at, sink).map(Request::Call),
-            "tasks/get" | "tasks/cancel" => self.call_of_task(&params).map(Request::TaskStatus),
-            "tasks/result" => self.call_of_task(&params).map(Request::TaskResult),
+            "tools/list" => Some(Request::List { cursor: cursor(params, "cursor") }),
+            "tools/call" => self.call(&id, params, at, sink).map(Request::Call),
+            "tasks/get" | "tasks/cancel" => self.call_of_task(params).map(Request::TaskStatus),
+            "tasks/result" => self.call_of_task(params).map(Request::TaskResult),
             _ => None,
         };
         if let Some(request) = request {
@@ -236,7 +237,7 @@ impl Tap {
             let meta = params.child("_meta");
             let host_id = CALL_IDS.iter().find_map(|key| meta.text(key)).map(|id| bounded_name(&id));
             let key = self.key.as_ref().filter(|_| self.is_whole);
-            let fingerprint = key.map(|key| key.fingerprint(params.get("arguments").and_then(Node::value)));
+            let fingerprint = key.map(|key| fingerprint(key, params));
             sink.event(
                 at,
                 What::Call(Call { number: self.calls_seen, tool: tool.clone(), catalog, words, host_id, fingerprint }),
@@ -264,20 +265,19 @@ impl Tap {
         self.running.iter().find(|(_, call)| call.waiting == waiting).map(|(&number, _)| number)
     }
 
-    fn reply(&mut self, message: &Object, at: Instant, sink: &mut impl Sink) {
+    fn reply(&mut self, message: &Object, result: &Object, at: Instant, sink: &mut impl Sink) {
         let Some(request) = message.answers().and_then(|id| self.take_request(id)) else { return };
-        let result = message.child("result");
         let (number, outcome) = match request {
-            Request::Greeting => return self.greeting(&result, at, sink),
-            Request::List { cursor } => return self.page(cursor, &result, at, sink),
-            Request::TaskStatus(number) => (number, task_outcome(&result)),
-            Request::TaskResult(number) => (number, Some(call_outcome(message, &result))),
-            Request::Call(number) => match (postponement(&result), self.running.get_mut(&number)) {
+            Request::Greeting => return self.greeting(result, at, sink),
+            Request::List { cursor } => return self.page(cursor, result, at, sink),
+            Request::TaskStatus(number) => (number, task_outcome(result)),
+            Request::TaskResult(number) => (number, Some(call_outcome(message, result))),
+            Request::Call(number) => match (postponement(result), self.running.get_mut(&number)) {
                 (Some(waiting), Some(call)) => {
                     call.waiting = waiting;
-                    (number, task_outcome(&result))
+                    (number, task_outcome(result))
                 }
-                _ => (number, Some(call_outcome(message, &result))),
+                _ => (number, Some(call_outcome(message, result))),
             },
         };
         if let Some(outcome) = outcome {
@@ -363,6 +363,13 @@ impl Tap {
 /// Where Claude Code and Codex put the id that their hooks give a call.
 const CALL_IDS: [&str; 2] = ["claudecode/toolUseId", "callId"];
 const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
+
+fn fingerprint(key: &ArgumentKey, params: &Object) -> String {
+    match params.child("arguments").sorted_text(REQUEST_ARGUMENT) {
+        Some(sorted) => key.fingerprint_of_sorted(&sorted),
+        None => key.fingerprint(params.get("arguments").and_then(Node::value)),
+    }
+}
 
 fn cursor(object: &Object, key: &str) -> Option<String> {
     object.get(key)?.label()

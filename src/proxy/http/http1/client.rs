@@ -3,14 +3,15 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use hyper::{Request, Response, StatusCode};
+use hyper::StatusCode;
 use tokio::task::spawn_local;
 
 use super::framing::Framing;
 use super::head::{self, Unreadable};
 use super::link::Link;
 use super::outgoing::{Unsent, send};
-use crate::proxy::http::body::{Failure, Stream};
+use crate::proxy::http::body::Failure;
+use crate::proxy::http::message::{Reply, Request};
 
 pub enum Failed {
     /// The request's own body could not be read.
@@ -21,24 +22,20 @@ pub enum Failed {
 /// Also says whether the connection can carry another request after the reply's body.
 ///
 /// A server may answer before it has read the whole request. The rest then follows, unless it stalls for `patience`.
-pub async fn ask(
-    link: &Link,
-    request: Request<Stream>,
-    patience: Duration,
-) -> Result<(Response<Stream>, bool), Failed> {
-    let (head, body) = request.into_parts();
-    let framing = body.size_hint().exact().map_or(Framing::CHUNKED, Framing::Length);
-    let (wire, method, writer) = (head::write_request(&head, framing), head.method, link.clone());
+pub async fn ask(link: &Link, request: Request, patience: Duration) -> Result<(Reply, bool), Failed> {
+    let framing = request.body.size_hint().exact().map_or(Framing::CHUNKED, Framing::Length);
+    let (wire, writer) = (head::write_request(&request, framing), link.clone());
+    let Request { method, body, .. } = request;
     let mut sending = Box::pin(async move { send(&writer, wire, body, framing).await });
-    let mut replied = pin!(async {
+    let mut replied = pin!(link.read(|unread| {
         loop {
-            match link.read(head::take_reply).await? {
-                head if head.status == StatusCode::SWITCHING_PROTOCOLS => return Err(Unreadable::Malformed),
-                head if head.status.is_informational() => {}
+            match head::take_reply(unread, &method)? {
+                Some(head) if head.line.0 == StatusCode::SWITCHING_PROTOCOLS => return Err(Unreadable::Malformed),
+                Some(head) if head.line.0.is_informational() => {}
                 head => return Ok(head),
             }
         }
-    });
+    }));
     let (head, was_sent_whole) = tokio::select! {
         biased;
         sent = &mut sending => match sent {
@@ -58,11 +55,7 @@ pub async fn ask(
         }
     };
     let head = head.map_err(Failed::Upstream)?;
-    let framing = match head::has_no_body(&method, head.status) {
-        true => Ok(Some(Framing::DONE)),
-        false => Framing::declared(&head.headers, head.version),
-    };
-    let framing = framing.map_err(|malformed| Failed::Upstream(malformed.into()))?;
-    let is_reusable = was_sent_whole && framing.is_some() && head::keeps_alive(head.version, &head.headers);
-    Ok((Response::from_parts(head, link.body(framing.unwrap_or(Framing::UntilClosed))), is_reusable))
+    let is_reusable = was_sent_whole && head.framing.is_some() && head.keeps_alive();
+    let ((status, reason), body) = (head.line, link.body(head.framing.unwrap_or(Framing::UntilClosed), None));
+    Ok((Reply { status, reason, headers: head.headers, body }, is_reusable))
 }

@@ -1,7 +1,8 @@
 //! Where a body ends, and which of the bytes on the wire are its own.
 
 use hyper::body::Bytes;
-use hyper::{HeaderMap, Version, header};
+
+use crate::proxy::http::message::Headers;
 
 /// Of a chunk's size with its extensions, or of a trailer.
 const LONGEST_LINE: usize = 16 << 10;
@@ -30,20 +31,20 @@ impl Framing {
     pub const DONE: Self = Self::Length(0);
     pub const CHUNKED: Self = Self::Chunked(Chunk::Size);
 
-    /// What a message's headers say, if they say anything.
-    pub fn declared(headers: &HeaderMap, version: Version) -> Result<Option<Self>, Malformed> {
-        let mut codings = headers.get_all(header::TRANSFER_ENCODING).iter();
+    /// What a message's headers say, if they say anything. An old message is one in HTTP/1.0.
+    pub fn declared(headers: &Headers, is_old: bool) -> Result<Option<Self>, Malformed> {
+        let mut codings = headers.all("transfer-encoding");
         if let Some(coding) = codings.next() {
-            let is_chunked = coding.as_bytes().eq_ignore_ascii_case(b"chunked") && codings.next().is_none();
-            return if is_chunked && version == Version::HTTP_11 { Ok(Some(Self::CHUNKED)) } else { Err(Malformed) };
+            let is_chunked = coding.eq_ignore_ascii_case(b"chunked") && codings.next().is_none();
+            return if is_chunked && !is_old { Ok(Some(Self::CHUNKED)) } else { Err(Malformed) };
         }
         let mut declared = None;
-        for list in headers.get_all(header::CONTENT_LENGTH) {
-            for digits in list.to_str().map_err(|_| Malformed)?.split(',').map(str::trim) {
-                let length = digits.parse().ok().filter(|_| !digits.starts_with('+')).ok_or(Malformed)?;
-                if declared.replace(length).is_some_and(|other| other != length) {
-                    return Err(Malformed);
-                }
+        for digits in headers.listed("content-length") {
+            let add =
+                |length: u64, &digit: &u8| length.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)?.into());
+            let length = digits.iter().try_fold(0, add).filter(|_| !digits.is_empty()).ok_or(Malformed)?;
+            if declared.replace(length).is_some_and(|other| other != length) {
+                return Err(Malformed);
             }
         }
         Ok(declared.map(Self::Length))

@@ -2,14 +2,14 @@
 
 use std::mem::MaybeUninit;
 
+use bytes::{Buf, Bytes};
 use httparse::Status;
-use hyper::body::Bytes;
 use hyper::ext::ReasonPhrase;
-use hyper::header::{self, HeaderName, HeaderValue};
-use hyper::http::{request, response};
-use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri, Version};
+use hyper::http::uri::PathAndQuery;
+use hyper::{Method, StatusCode, Uri};
 
 use super::framing::{Framing, Malformed};
+use crate::proxy::http::message::{Headers, Reply, Request};
 
 const LONGEST_REQUEST_HEAD: usize = 64 << 10;
 const LONGEST_REPLY_HEAD: usize = 400 << 10;
@@ -41,94 +41,97 @@ fn length(parsed: httparse::Result<usize>, unread: &[u8], longest: usize) -> Res
     }
 }
 
-fn header_map(parsed: &[httparse::Header], unread: &Bytes) -> Result<HeaderMap, Malformed> {
-    let mut headers = HeaderMap::with_capacity(parsed.len());
-    for header in parsed {
-        let name = HeaderName::from_bytes(header.name.as_bytes()).map_err(|_| Malformed)?;
-        headers.append(name, HeaderValue::from_maybe_shared(unread.slice_ref(header.value)).map_err(|_| Malformed)?);
-    }
-    Ok(headers)
+fn headers(head: &[u8], parsed: &[httparse::Header]) -> Headers {
+    Headers::within(head, parsed.iter().map(|header| [header.name.as_bytes(), header.value]))
 }
 
-fn version(minor: Option<u8>) -> Version {
-    if minor == Some(1) { Version::HTTP_11 } else { Version::HTTP_10 }
+/// `line` is what the first line says.
+pub struct Head<L> {
+    pub line: L,
+    pub headers: Headers,
+    /// Whether it is in HTTP/1.0.
+    pub is_old: bool,
+    pub framing: Option<Framing>,
+}
+
+pub type RequestHead = Head<(Method, PathAndQuery)>;
+pub type ReplyHead = Head<(StatusCode, Option<Box<ReasonPhrase>>)>;
+
+impl<L> Head<L> {
+    /// Whether its sender will use the connection again.
+    pub fn keeps_alive(&self) -> bool {
+        !self.is_old && !self.headers.listed("connection").any(|option| option.eq_ignore_ascii_case(b"close"))
+    }
 }
 
 /// Takes a request's head off `unread`, if all of it is there.
-pub fn take_request(unread: &mut Bytes) -> Result<Option<(request::Parts, Framing)>, Unreadable> {
+pub fn take_request(unread: &mut Bytes) -> Result<Option<RequestHead>, Unreadable> {
     let (mut room, mut parsed) = ([MaybeUninit::uninit(); MOST_HEADERS], httparse::Request::new(&mut []));
     let status = parsed.parse_with_uninit_headers(unread, &mut room);
     let Some(length) = length(status, unread, LONGEST_REQUEST_HEAD)? else { return Ok(None) };
-    let mut head = Request::new(()).into_parts().0;
-    head.method = Method::from_bytes(parsed.method.unwrap_or_default().as_bytes()).map_err(|_| Malformed)?;
-    head.uri =
-        Uri::from_maybe_shared(unread.slice_ref(parsed.path.unwrap_or_default().as_bytes())).map_err(|_| Malformed)?;
-    (head.version, head.headers) = (version(parsed.version), header_map(parsed.headers, unread)?);
-    let framing = Framing::declared(&head.headers, head.version)?.unwrap_or(Framing::DONE);
+    let (mut headers, is_old) = (headers(&unread[..length], parsed.headers), parsed.version == Some(0));
+    let framing = Framing::declared(&headers, is_old)?;
     // A program in front of the proxy may have gone by the other one.
-    let has_two_ends = framing == Framing::CHUNKED && head.headers.contains_key(header::CONTENT_LENGTH);
-    if has_two_ends || head.headers.get_all(header::HOST).iter().nth(1).is_some() {
+    let has_two_ends = framing == Some(Framing::CHUNKED) && headers.get("content-length").is_some();
+    if has_two_ends || headers.all("host").nth(1).is_some() {
         return Err(Unreadable::Malformed);
     }
-    drop(unread.split_to(length));
-    Ok(Some((head, framing)))
+    let method = Method::from_bytes(parsed.method.unwrap_or_default().as_bytes()).map_err(|_| Malformed)?;
+    let target = match parsed.path.unwrap_or_default() {
+        path if path.starts_with('/') => PathAndQuery::try_from(path).map_err(|_| Malformed)?,
+        address => headers.take_host_from(&Uri::try_from(address).map_err(|_| Malformed)?),
+    };
+    unread.advance(length);
+    Ok(Some(Head { line: (method, target), headers, is_old, framing }))
 }
 
 /// Takes a reply's head off `unread`, if all of it is there.
-pub fn take_reply(unread: &mut Bytes) -> Result<Option<response::Parts>, Unreadable> {
+pub fn take_reply(unread: &mut Bytes, asked_by: &Method) -> Result<Option<ReplyHead>, Unreadable> {
     let (mut room, mut parsed) = ([MaybeUninit::uninit(); MOST_HEADERS], httparse::Response::new(&mut []));
     let status = httparse::ParserConfig::default().parse_response_with_uninit_headers(&mut parsed, unread, &mut room);
     let Some(length) = length(status, unread, LONGEST_REPLY_HEAD)? else { return Ok(None) };
-    let mut head = Response::new(()).into_parts().0;
-    head.status = StatusCode::from_u16(parsed.code.unwrap_or_default()).map_err(|_| Malformed)?;
-    (head.version, head.headers) = (version(parsed.version), header_map(parsed.headers, unread)?);
-    let own_reason = parsed.reason.filter(|_| parsed.reason != head.status.canonical_reason());
-    if let Some(reason) = own_reason.and_then(|reason| ReasonPhrase::try_from(reason.as_bytes()).ok()) {
-        head.extensions.insert(reason);
-    }
-    drop(unread.split_to(length));
-    Ok(Some(head))
+    let (headers, is_old) = (headers(&unread[..length], parsed.headers), parsed.version == Some(0));
+    let status = StatusCode::from_u16(parsed.code.unwrap_or_default()).map_err(|_| Malformed)?;
+    let own_reason = parsed.reason.filter(|_| parsed.reason != status.canonical_reason());
+    let reason = own_reason.and_then(|reason| ReasonPhrase::try_from(reason.as_bytes()).ok()).map(Box::new);
+    let framing =
+        if has_no_body(asked_by, status) { Some(Framing::DONE) } else { Framing::declared(&headers, is_old)? };
+    unread.advance(length);
+    Ok(Some(Head { line: (status, reason), headers, is_old, framing }))
 }
 
 pub fn has_no_body(method: &Method, status: StatusCode) -> bool {
     method == Method::HEAD || matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED)
 }
 
-/// Whether the sender of a message will use its connection again.
-pub fn keeps_alive(version: Version, headers: &HeaderMap) -> bool {
-    let lists = headers.get_all(header::CONNECTION);
-    let mut options = lists.iter().flat_map(|list| list.as_bytes().split(|&byte| byte == b','));
-    version == Version::HTTP_11 && !options.any(|option| option.trim_ascii().eq_ignore_ascii_case(b"close"))
-}
-
-pub fn write_request(head: &request::Parts, framing: Framing) -> Vec<u8> {
-    let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
-    let line = [head.method.as_str(), " ", target, " HTTP/1.1"].map(str::as_bytes);
-    let is_said = framing != Framing::DONE || head.method == Method::POST;
-    write(line, &head.headers, (is_said || head.headers.contains_key(header::CONTENT_LENGTH)).then_some(framing))
+pub fn write_request(Request { method, target, headers, .. }: &Request, framing: Framing) -> Vec<u8> {
+    let line = [method.as_str(), " ", target.as_str(), " HTTP/1.1"].map(str::as_bytes);
+    let is_said = framing != Framing::DONE || method == Method::POST || headers.get("content-length").is_some();
+    write(line, headers, is_said.then_some(framing))
 }
 
 /// Without `framing`, the reply has no body, and its length is that of the one that it describes.
-pub fn write_reply(head: &response::Parts, framing: Option<Framing>) -> Vec<u8> {
-    let usual = head.status.canonical_reason().unwrap_or_default().as_bytes();
-    let reason = head.extensions.get().map_or(usual, ReasonPhrase::as_bytes);
-    write([b"HTTP/1.1 ", head.status.as_str().as_bytes(), b" ", reason], &head.headers, framing)
+pub fn write_reply(Reply { status, reason, headers, .. }: &Reply, framing: Option<Framing>) -> Vec<u8> {
+    let usual = status.canonical_reason().unwrap_or_default().as_bytes();
+    let reason = reason.as_deref().map_or(usual, ReasonPhrase::as_bytes);
+    write([b"HTTP/1.1 ", status.as_str().as_bytes(), b" ", reason], headers, framing)
 }
 
-fn write(line: [&[u8]; 4], headers: &HeaderMap, framing: Option<Framing>) -> Vec<u8> {
+fn write(line: [&[u8]; 4], headers: &Headers, framing: Option<Framing>) -> Vec<u8> {
     let mut wire = Vec::with_capacity(1000);
-    let mut add = |parts: [&[u8]; 4]| parts.iter().for_each(|part| wire.extend_from_slice(part));
-    add(line);
-    for (name, value) in headers {
-        if name != header::TRANSFER_ENCODING && (framing.is_none() || name != header::CONTENT_LENGTH) {
-            add([b"\r\n", name.as_ref(), b": ", value.as_bytes()]);
+    line.iter().for_each(|part| wire.extend_from_slice(part));
+    for (name, line) in headers.lines() {
+        if name != b"transfer-encoding" && (framing.is_none() || name != b"content-length") {
+            wire.extend_from_slice(b"\r\n");
+            wire.extend_from_slice(line);
         }
     }
     match framing {
         Some(Framing::Length(length)) => {
-            add([b"\r\n", b"content-length", b": ", itoa::Buffer::new().format(length).as_bytes()]);
+            wire.extend_from_slice(b"\r\ncontent-length: ");
+            wire.extend_from_slice(itoa::Buffer::new().format(length).as_bytes());
         }
-        Some(Framing::Chunked(_)) => add([b"\r\n", b"transfer-encoding", b": ", b"chunked"]),
+        Some(Framing::Chunked(_)) => wire.extend_from_slice(b"\r\ntransfer-encoding: chunked"),
         Some(Framing::UntilClosed) | None => {}
     }
     wire.extend_from_slice(b"\r\n\r\n");
@@ -143,7 +146,7 @@ mod tests {
 
     fn framing(headers: &str) -> Result<Framing, Unreadable> {
         let wire = format!("POST / HTTP/1.1\n{headers}\n\n").replace('\n', "\r\n");
-        Ok(take_request(&mut wire.into())?.unwrap().1)
+        Ok(take_request(&mut wire.into())?.unwrap().framing.unwrap())
     }
 
     #[test]
@@ -181,17 +184,25 @@ mod tests {
             length in prop::option::of(any::<u64>()),
             cut in any::<prop::sample::Index>(),
         ) {
-            let request = headers.iter().fold(Request::post("/a?b"), |request, (name, value)| request.header(name, value));
-            let (mut sent, framing) = (request.body(()).unwrap().into_parts().0, length.map_or(Framing::CHUNKED, Framing::Length));
+            let (target, body) = (PathAndQuery::from_static("/a?b"), crate::proxy::http::body::whole(""));
+            let mut sent = Request { method: Method::POST, target, headers: Headers::default(), body };
+            headers.iter().for_each(|(name, value)| sent.headers.append(name, value.as_bytes()));
+            let framing = length.map_or(Framing::CHUNKED, Framing::Length);
             let wire = write_request(&sent, framing);
             prop_assert!(take_request(&mut wire[..cut.index(wire.len())].to_vec().into()).unwrap().is_none());
             let mut unread = [&wire[..], b"rest"].concat().into();
-            let (mut read, its_framing) = take_request(&mut unread).unwrap().unwrap();
-            for head in [&mut sent, &mut read] {
-                head.headers.remove(header::CONTENT_LENGTH);
-                head.headers.remove(header::TRANSFER_ENCODING);
+            let mut read = take_request(&mut unread).unwrap().unwrap();
+            [&mut sent.headers, &mut read.headers].iter_mut().for_each(|headers| headers.remove(|name| name.len() > 1));
+            prop_assert!(read.headers.iter().eq(sent.headers.iter()));
+            prop_assert_eq!((read.line.1, read.framing, unread), (sent.target, Some(framing), "rest".into()));
+        }
+
+        #[test]
+        fn whatever_is_taken_is_passed_on_in_whole_lines(headers in "(a|:| |\t|\r|\n|\r\n|\r\na:){0,12}") {
+            let mut unread = format!("GET / HTTP/1.1\r\na:{headers}\r\n\r\n").into();
+            if let Ok(Some(head)) = take_request(&mut unread) {
+                prop_assert!(head.headers.lines().all(|(_, line)| line.starts_with(b"a") && !line.contains(&b'\r') && !line.contains(&b'\n')));
             }
-            prop_assert_eq!((read.uri, read.headers, its_framing, unread), (sent.uri, sent.headers, framing, "rest".into()));
         }
     }
 }

@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 
 use super::framing::Framing;
 use super::head::Unreadable;
-use crate::proxy::http::body::{Failure, Patience, Polled, Stream, whole};
+use crate::proxy::http::body::{Failure, Patience, Polled, Stream, layered, whole};
 
 /// The most that is read at once.
 const ROOM: usize = 64 << 10;
@@ -43,12 +43,17 @@ pub struct Link(Rc<RefCell<State>>);
 impl State {
     /// False at the end of the input.
     fn poll_more(&mut self, context: &mut Context) -> Poll<io::Result<bool>> {
+        // Once it is used up, it must not keep its allocation.
+        if self.unread.is_empty() {
+            self.unread = Bytes::new();
+        }
         LANDING.with_borrow_mut(|landing| {
             landing.reserve(ROOM);
             let length = ready!(pin!(self.socket.read_buf(landing)).poll(context))?;
-            self.unread = match self.unread.is_empty() && length > ROOM / 2 {
-                true => landing.split().freeze(),
-                false => [&self.unread[..], landing].concat().into(),
+            self.unread = match (self.unread.is_empty(), length > ROOM / 2) {
+                (true, true) => landing.split().freeze(),
+                (true, false) => Bytes::copy_from_slice(landing),
+                (false, _) => [&self.unread[..], landing].concat().into(),
             };
             landing.clear();
             Poll::Ready(Ok(length > 0))
@@ -114,8 +119,11 @@ impl Link {
     }
 
     /// Reads until `take` finds what it looks for.
-    pub async fn read<T>(&self, take: impl Fn(&mut Bytes) -> Result<Option<T>, Unreadable>) -> Result<T, Unreadable> {
-        poll_fn(|context| {
+    pub fn read<T>(
+        &self,
+        take: impl Fn(&mut Bytes) -> Result<Option<T>, Unreadable>,
+    ) -> impl Future<Output = Result<T, Unreadable>> {
+        poll_fn(move |context| {
             let state = &mut *self.0.borrow_mut();
             loop {
                 if !state.unread.is_empty()
@@ -127,11 +135,10 @@ impl Link {
                 }
             }
         })
-        .await
     }
 
-    /// The body that follows the head that was just read.
-    pub fn body(&self, framing: Framing) -> Stream {
+    /// The body that follows the head that was just read. With `patience`, it fails if none of it comes for that long.
+    pub fn body(&self, framing: Framing, patience: Option<Duration>) -> Stream {
         let state = &mut *self.0.borrow_mut();
         match framing {
             Framing::Length(length) if length <= state.unread.len() as u64 => {
@@ -139,20 +146,26 @@ impl Link {
             }
             _ => {
                 (state.framing, state.lent) = (framing, Some(Waker::noop().clone()));
-                Box::pin(Inbound(Some(self.clone())))
+                patience.map(Patience::new).into_iter().fold(Box::pin(Inbound(Some(self.clone()))), layered)
             }
         }
     }
 
-    /// Waits until the last body has been read or given up.
-    pub async fn returned(&self) {
-        poll_fn(|context| self.0.borrow_mut().poll_returned(context)).await;
+    fn returned(&self) -> impl Future<Output = ()> {
+        poll_fn(|context| self.0.borrow_mut().poll_returned(context))
     }
 
-    /// Passes over what is left of the last body.
-    pub async fn skip_body(&self) -> Result<(), Failure> {
-        while poll_fn(|context| self.0.borrow_mut().poll_body(context)).await?.is_some() {}
-        Ok(())
+    /// Waits until the last body has been read or given up, and passes over what is left of it within a time.
+    pub async fn finish_body(&self, limit: Duration) -> Option<()> {
+        self.returned().await;
+        if self.0.borrow().framing == Framing::DONE {
+            return Some(());
+        }
+        let skip = async {
+            while poll_fn(|context| self.0.borrow_mut().poll_body(context)).await.ok()?.is_some() {}
+            Some(())
+        };
+        Box::pin(tokio::time::timeout(limit, skip)).await.ok()?
     }
 
     /// Ends when the peer has gone. If it sends more instead, that waits its turn, and this never ends.

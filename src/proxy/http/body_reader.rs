@@ -7,8 +7,8 @@ use crate::proxy::line_reader::{Line, LineReader};
 use crate::sse::{Kind, Lexer, Piece};
 
 #[derive(Default)]
-pub struct Messages {
-    decoder: Option<Decoder>,
+pub struct BodyReader {
+    decoder: Option<Box<Decoder>>,
     /// Absent for a body that is one message.
     lexer: Option<Box<Lexer>>,
     reader: LineReader,
@@ -17,9 +17,18 @@ pub struct Messages {
     claim: Claim,
 }
 
-impl Messages {
+impl BodyReader {
     pub fn new(is_stream: bool, coding: Option<Coding>) -> Self {
-        Self { decoder: coding.map(Decoder::new), lexer: is_stream.then(Box::default), ..Self::default() }
+        Self {
+            decoder: coding.map(|coding| Decoder::new(coding).into()),
+            lexer: is_stream.then(Box::default),
+            ..Self::default()
+        }
+    }
+
+    /// Whether the body is one message, as it stands.
+    pub fn is_plain(&self) -> bool {
+        self.decoder.is_none() && self.lexer.is_none()
     }
 
     /// Whether a client could take the stream up again where it broke.
@@ -38,7 +47,7 @@ impl Messages {
         for piece in bytes.chunks(if self.decoder.is_some() { PIECE } else { usize::MAX }) {
             let plain = self.decoder.as_mut().map(|decoder| decoder.feed(piece)).transpose()?;
             self.feed_plain(plain.as_deref().unwrap_or(piece), each);
-            self.claim.cover(self.reader.held() + self.decoder.as_ref().map_or(0, Decoder::held), budget)?;
+            self.claim.cover(self.reader.held() + self.decoder.as_deref().map_or(0, Decoder::held), budget)?;
         }
         Ok(())
     }
