@@ -46,7 +46,7 @@ def measure(bench: str, commands: dict[str, list[str]], rounds: int) -> dict[str
             environment = os.environ | ({"WIREBENCH_QUOTE": "1"} if load.quotes else {})
             for name in shuffled(commands, number):
                 driver = [bench, "drive", str(load.calls), str(load.reply_bytes), *commands[name]]
-                driver = pinned({max(cores()[0])}, driver)
+                driver = pinned(cores()[0], driver)
                 done = subprocess.run(driver, env=environment, capture_output=True, check=True, timeout=120)
                 runs[load.name][name].append(json.loads(done.stdout))
     return runs

@@ -44,11 +44,12 @@ def main() -> None:
     parser.add_argument("routewatch", help="a release build")
     parser.add_argument("--rounds", type=int, default=25)
     parser.add_argument("--load", choices=LOADS, action="append", help="only this load")
+    parser.add_argument("--apart", action="store_true", help="keep the load off the proxy's core")
     args = parser.parse_args()
     loads = {title: LOADS[title] for title in args.load or LOADS}
     runs: dict[str, dict[str, list[Figures]]] = {title: {name: [] for name in PATHS} for title in loads}
     with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
-        bench = Bench(args.routewatch, folder, running)
+        bench = Bench(args.routewatch, folder, running, args.apart)
         bench.start_upstream()
         proxies = {name: bench.start_proxy(name) for name in PATHS}
         for number in range(args.rounds):

@@ -56,13 +56,17 @@ def free_address() -> str:
 
 
 class Bench:
-    """The proxies get half of the cores, with their observers. The callers and the upstream share the others."""
+    """A proxy has one core, with its observer. The callers and the upstream share that, unless they are kept `apart`.
 
-    def __init__(self, routewatch: str, folder: str, running: ExitStack) -> None:
+    On one core a round trip is the work that is done. Apart, most of it is the waking of an idle core, which varies.
+    """
+
+    def __init__(self, routewatch: str, folder: str, running: ExitStack, apart: bool = False) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (8192, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
         os.environ.update(ROUTEWATCH_HOME=f"{folder}/home", ROUTEWATCH_MONITOR_AUTOSTART="false")
         self.routewatch, self.folder, self.running = routewatch, folder, running
-        self.measured_cores, self.load_cores = cores()
+        self.measured_cores, others = cores()
+        self.load_cores = others if apart else self.measured_cores
         self.program, self.upstream = f"{folder}/httpbench", free_address()
         source = Path(__file__).with_name("httpbench.rs")
         subprocess.run(["rustc", "-O", "--edition", "2021", str(source), "-o", self.program], check=True)

@@ -10,11 +10,9 @@ Figures = dict[str, float]
 
 
 def cores() -> tuple[set[int], set[int]]:
-    """Half of the cores for what is measured, and half for its load."""
-    allowed = sorted(os.sched_getaffinity(0))
-    if len(allowed) < 2:
-        raise SystemExit("this needs two cores: one for what is measured, and one for its load")
-    return set(allowed[len(allowed) // 2 :]), set(allowed[: len(allowed) // 2])
+    """The last core, and the others."""
+    *others, last = sorted(os.sched_getaffinity(0))
+    return {last}, set(others)
 
 
 def pinned(to: set[int], command: Sequence[str]) -> list[str]:

@@ -1,12 +1,11 @@
 //! The network. A batch's texts lie end to end as rows, without padding; only attention tells them apart.
 
 use anyhow::{Result, bail, ensure};
-use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmOptions};
 use rten_simd::{SimdOp, SimdUnaryOp};
-use rten_tensor::{Matrix, NdTensorView};
-use rten_vecmath::{Gelu, Normalize, NormalizeOptions, Softmax, Sum, SumSquareSub};
+use rten_vecmath::{Gelu, Normalize, NormalizeOptions, Sum, SumSquareSub};
 use serde::Deserialize;
 
+use crate::attention::Attend;
 use crate::kernels::unit;
 use crate::linear::Linear;
 use crate::weights::{Tensor, Weights};
@@ -115,6 +114,7 @@ pub(crate) struct Bert {
     norm: Norm,
     layers: Vec<Layer>,
     width: usize,
+    inner_width: usize,
     heads: usize,
     pooling: Pooling,
 }
@@ -132,6 +132,7 @@ impl Bert {
             norm: Norm::load(config, weights, "embeddings")?,
             layers: (0..config.num_hidden_layers).map(|at| Layer::load(config, weights, at)).collect::<Result<_>>()?,
             width: config.hidden_size,
+            inner_width: config.intermediate_size,
             heads: config.num_attention_heads,
             pooling: config.pooling,
         })
@@ -154,45 +155,24 @@ impl Bert {
             }
         }
         self.norm.apply(&mut states);
-        let mut attended = vec![0.0; states.len()];
+        // The views are done with when the inner layer begins, so one buffer serves both.
+        let (width, inner_length) = (self.width, states.len() / self.width * self.inner_width);
+        let (mut attended, mut room) = (vec![0.0; states.len()], vec![0.0; inner_length.max(3 * states.len())]);
         for layer in &self.layers {
-            let views = layer.query_key_value.apply(&states);
+            layer.query_key_value.apply(&states, &mut room[..3 * states.len()]);
             for span in &spans {
-                self.attend(&views[3 * span.start..3 * span.end], &mut attended[span.clone()]);
+                let (views, out) = (&room[3 * span.start..3 * span.end], &mut attended[span.clone()]);
+                Attend { views, out, width, heads: self.heads }.dispatch();
             }
             layer.attended.add(&attended, &mut states);
             layer.attended_norm.apply(&mut states);
-            let mut inner = layer.up.apply(&states);
-            Gelu {}.map_mut(&mut inner);
-            layer.down.add(&inner, &mut states);
+            let inner = &mut room[..inner_length];
+            layer.up.apply(&states, inner);
+            Gelu {}.map_mut(inner);
+            layer.down.add(inner, &mut states);
             layer.down_norm.apply(&mut states);
         }
         spans.into_iter().map(|span| self.pool(&states[span])).collect()
-    }
-
-    /// One text. Each row of `views` is a token's query, key and value.
-    fn attend(&self, views: &[f32], out: &mut [f32]) {
-        let (tokens, size) = (out.len() / self.width, self.width / self.heads);
-        let multiplier = GemmExecutor::<f32>::new();
-        let multiply = |out: &mut [f32], left: Matrix, right: Matrix, alpha| {
-            let options = GemmOptions { alpha, ..GemmOptions::default() };
-            multiplier
-                .gemm(out, GemmInputA::Unpacked(left), GemmInputB::Unpacked(right), options)
-                .expect("the sizes follow from one another");
-        };
-        let views = NdTensorView::from_data([tokens, 3, self.heads, size], views);
-        let (mut scores, mut mixed) = (vec![0.0; tokens * tokens], vec![0.0; tokens * size]);
-        for head in 0..self.heads {
-            let [queries, keys, values] = [0, 1, 2].map(|view| views.slice((.., view, head, ..)));
-            multiply(&mut scores, queries, keys.transposed(), (size as f32).sqrt().recip());
-            for row in scores.chunks_mut(tokens) {
-                Softmax::new_mut(row).dispatch();
-            }
-            multiply(&mut mixed, NdTensorView::from_data([tokens, tokens], scores.as_slice()), values, 1.0);
-            for (row, mixed) in out.chunks_mut(self.width).zip(mixed.chunks(size)) {
-                row[head * size..][..size].copy_from_slice(mixed);
-            }
-        }
     }
 
     fn pool(&self, states: &[f32]) -> Vec<f32> {

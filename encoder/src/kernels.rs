@@ -1,6 +1,6 @@
 //! Loops over rows, in the widest vector instructions that the processor has.
 
-use rten_simd::ops::{BitOps, FloatOps, NarrowSaturate, NumOps, ToFloat};
+use rten_simd::ops::{BitOps, FloatOps, NarrowSaturate, NumOps};
 use rten_simd::{Isa, Simd, SimdOp};
 
 struct Dot<'a>(&'a [f32], &'a [f32]);
@@ -30,36 +30,6 @@ pub fn unit(mut values: Vec<f32>) -> Vec<f32> {
     let length = dot(&values, &values).sqrt().max(f32::MIN_POSITIVE);
     values.iter_mut().for_each(|value| *value /= length);
     values
-}
-
-/// Adds `sums * row_scale * scales + bias` to `out`.
-pub(crate) struct AddScaled<'a> {
-    pub out: &'a mut [f32],
-    pub sums: &'a [i32],
-    pub row_scale: f32,
-    pub scales: &'a [f32],
-    pub bias: &'a [f32],
-}
-
-impl SimdOp for AddScaled<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn eval<I: Isa>(self, isa: I) {
-        let (floats, integers) = (isa.f32(), isa.i32());
-        let (width, row_scale) = (floats.len(), floats.splat(self.row_scale));
-        let whole = self.out.len() - self.out.len() % width;
-        let inputs =
-            self.sums.chunks_exact(width).zip(self.scales.chunks_exact(width)).zip(self.bias.chunks_exact(width));
-        for (out, ((sums, scales), bias)) in self.out.chunks_exact_mut(width).zip(inputs) {
-            let scale = floats.mul(floats.load(scales), row_scale);
-            let before = floats.add(floats.load(out), floats.load(bias));
-            floats.store(floats.mul_add(integers.to_float(integers.load(sums)), scale, before), out);
-        }
-        for at in whole..self.out.len() {
-            self.out[at] += self.sums[at] as f32 * self.row_scale * self.scales[at] + self.bias[at];
-        }
-    }
 }
 
 /// Rounds a row to bytes that span its range, and returns their scale and the byte that stands for zero.

@@ -4,10 +4,14 @@
 //! whole batch at once, so that a text's vector depended on its neighbours. This is a crate by itself so that it is
 //! optimised for speed in every build.
 
+mod attention;
 mod bert;
 mod kernels;
 mod linear;
+mod product;
 mod weights;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
 use anyhow::{Result, anyhow, ensure};
 use rayon::prelude::*;
@@ -22,7 +26,7 @@ pub use self::weights::Weights;
 /// The most tokens that are read of a text.
 pub const MAX_TOKENS: usize = 256;
 /// Enough rows to fill the matrix kernels, and few enough to stay in the processor's cache.
-const BATCH_TOKENS: usize = 192;
+const BATCH_TOKENS: usize = 96;
 
 /// A text as the model reads it.
 pub struct Tokens {
@@ -89,4 +93,11 @@ impl Encoder {
         }
         self.threads.install(|| batches.par_iter().flat_map_iter(|batch| self.model.encode(batch)).collect())
     }
+}
+
+/// Property tests draw the same cases in every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(4);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
 }

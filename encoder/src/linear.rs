@@ -1,23 +1,20 @@
 //! A dense layer in 8-bit integers.
 
 use anyhow::{Result, ensure};
-use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmUninitOptions, PackedBMatrix, QuantParams};
 use rten_simd::SimdOp;
-use rten_tensor::NdTensorView;
 use rten_vecmath::MinMax;
 
-use crate::kernels::{AddScaled, Quantize};
+use crate::kernels::Quantize;
+use crate::product::{Matrix, Rows, Scaling};
 use crate::weights::Weights;
 
 /// AVX2 adds two products in 16 bits, which larger weights would overflow.
 const LARGEST_WEIGHT: f32 = 64.0;
 
-type Multiplier = GemmExecutor<u8, i8, i32>;
-
 pub(crate) struct Linear {
-    matrix: PackedBMatrix<i8>,
-    scales: Vec<f32>,
-    bias: Vec<f32>,
+    inputs: usize,
+    matrix: Matrix,
+    scaling: Scaling,
 }
 
 impl Linear {
@@ -34,49 +31,41 @@ impl Linear {
             }
             bias.extend(weights.table(&format!("{name}.bias"), outputs)?.row(0));
         }
-        Ok(Self::new(&by_output, bias))
+        Ok(Self::forms(&by_output, bias, 1).remove(0))
     }
 
-    fn new(by_output: &[f32], bias: Vec<f32>) -> Self {
+    /// The layer in up to `wanted` of the forms that this processor can use, the quickest first.
+    fn forms(by_output: &[f32], bias: Vec<f32>, wanted: usize) -> Vec<Self> {
         let inputs = by_output.len() / bias.len();
-        let (mut scales, mut rounded) = (Vec::new(), Vec::with_capacity(by_output.len()));
+        let (mut scales, mut rounded, length) = (Vec::new(), Vec::new(), inputs.next_multiple_of(4));
         for row in by_output.chunks(inputs) {
             let (least, most) = MinMax::new(row).dispatch();
             let scale = (most.max(-least) / LARGEST_WEIGHT).max(f32::MIN_POSITIVE);
             rounded.extend(row.iter().map(|weight| (weight / scale + 0.5f32.copysign(*weight)) as i8));
+            rounded.resize(rounded.len().next_multiple_of(length), 0);
             scales.push(scale);
         }
-        let by_output = NdTensorView::from_data([bias.len(), inputs], rounded.as_slice());
-        Self { matrix: Multiplier::new().prepack_b(by_output.transposed()), scales, bias }
+        let layer = |matrix| Self { inputs, matrix, scaling: Scaling { scales: scales.clone(), bias: bias.clone() } };
+        Matrix::forms(&rounded, length).take(wanted).map(layer).collect()
     }
 
-    pub fn apply(&self, rows: &[f32]) -> Vec<f32> {
-        let mut out = vec![0.0; rows.len() / self.matrix.rows() * self.bias.len()];
-        self.add(rows, &mut out);
-        out
+    /// Puts the result into `out`.
+    pub fn apply(&self, rows: &[f32], out: &mut [f32]) {
+        self.matrix.multiply(&self.rounded(rows), &self.scaling, out, false);
     }
 
-    /// Adds the result to `out`. Each row gets a scale of its own, so no token affects another's.
+    /// Adds the result to `out`.
     pub fn add(&self, rows: &[f32], out: &mut [f32]) {
-        let (inputs, outputs) = (self.matrix.rows(), self.bias.len());
-        let mut rounded = vec![0; rows.len()];
+        self.matrix.multiply(&self.rounded(rows), &self.scaling, out, true);
+    }
+
+    /// Each row gets a scale of its own, so no token affects another's.
+    fn rounded(&self, rows: &[f32]) -> Rows {
+        let length = self.inputs.next_multiple_of(4);
+        let mut bytes = vec![0; rows.len() / self.inputs * length];
         let quantize = |(row, out)| Quantize { row, out }.dispatch();
-        let (row_scales, zeros): (Vec<f32>, Vec<u8>) =
-            rows.chunks(inputs).zip(rounded.chunks_mut(inputs)).map(quantize).unzip();
-        let mut room = Vec::with_capacity(out.len());
-        let rounded = GemmInputA::Unpacked(NdTensorView::from_data([zeros.len(), inputs], rounded.as_slice()));
-        let options = GemmUninitOptions { a_quant: Some(QuantParams { zero_point: &zeros }), ..Default::default() };
-        let sums = Multiplier::new()
-            .gemm_uninit(
-                &mut room.spare_capacity_mut()[..out.len()],
-                rounded,
-                GemmInputB::Packed(&self.matrix),
-                options,
-            )
-            .expect("the sizes were checked at loading");
-        for ((out, sums), row_scale) in out.chunks_mut(outputs).zip(sums.chunks(outputs)).zip(row_scales) {
-            AddScaled { out, sums, row_scale, scales: &self.scales, bias: &self.bias }.dispatch();
-        }
+        let (scales, zeros) = rows.chunks(self.inputs).zip(bytes.chunks_mut(length)).map(quantize).unzip();
+        Rows { bytes, length, scales, zeros }
     }
 }
 
@@ -84,7 +73,6 @@ impl Linear {
 mod tests {
     use proptest::collection::vec;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
     use crate::dot;
@@ -95,18 +83,27 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
-        fn integers_give_what_floats_give_within_their_rounding(
-            (matrix, bias, rows) in (1..70usize, 1..40usize, 1..9usize).prop_flat_map(|(inputs, outputs, tokens)| {
+        fn every_form_gives_the_same_which_is_what_floats_give_within_the_rounding(
+            (matrix, bias, rows) in (1..70usize, 1..140usize, 1..15usize).prop_flat_map(|(inputs, outputs, tokens)| {
                 (values(inputs * outputs), values(outputs), values(inputs * tokens))
             })
         ) {
             let inputs = matrix.len() / bias.len();
-            let layer = Linear::new(&matrix, bias.clone());
-            for (row, got) in rows.chunks(inputs).zip(layer.apply(&rows).chunks(bias.len())) {
-                prop_assert_eq!(got, layer.apply(row));
+            let forms = Linear::forms(&matrix, bias.clone(), usize::MAX);
+            let result = |layer: &Linear, rows: &[f32], adds: bool| {
+                let mut out = vec![0.5; rows.len() / inputs * bias.len()];
+                if adds { layer.add(rows, &mut out) } else { layer.apply(rows, &mut out) };
+                out
+            };
+            for (other, adds) in forms.iter().flat_map(|form| [(form, false), (form, true)]) {
+                prop_assert_eq!(result(other, &rows, adds), result(&forms[0], &rows, adds));
+            }
+            for ((row, got), added) in rows.chunks(inputs).zip(result(&forms[0], &rows, false).chunks(bias.len())).zip(result(&forms[0], &rows, true).chunks(bias.len())) {
+                prop_assert_eq!(got, result(&forms[0], row, false));
+                prop_assert!((added[0] - got[0] - 0.5).abs() < 1e-4);
                 for ((weights, bias), got) in matrix.chunks(inputs).zip(&bias).zip(got) {
                     let exact: f32 = weights.iter().zip(row).map(|(weight, input)| weight * input).sum();
                     prop_assert!((dot(weights, row) - exact).abs() < 1e-4);
