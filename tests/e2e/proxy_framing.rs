@@ -52,6 +52,8 @@ fn a_request_that_could_hide_another_never_reaches_the_upstream() {
         ("content-length: 0\r\ncontent-length: 41\r\n\r\n", 400),
         ("transfer-encoding: xchunked\r\n\r\n", 400),
         ("transfer-encoding: chunked\r\n\r\n2;\nxx\r\n0\r\n\r\n", 400),
+        ("transfer-encoding: chunked\r\n\r\n+29\r\n0\r\n\r\n", 400),
+        ("transfer-encoding: chunked\r\n\r\n1\r\nab\r\n\r\n0\r\n\r\n", 400),
         (&huge, 431),
     ];
     for (rest, status) in cases {
@@ -153,4 +155,31 @@ fn an_answer_before_the_requests_end_passes_at_once_and_the_rest_follows() {
     assert_eq!(server.rest(), body);
     proxy.stop();
     assert_eq!(outcomes(&laptop), "rpc_error=1");
+}
+
+#[test]
+fn a_hang_up_is_seen_behind_stray_bytes_and_in_mid_request() {
+    let (laptop, listener, proxy) = by_hand("--admin 0");
+    for stray in [2, 200_000] {
+        let (mut caller, mut server) = (proxy.send("GET /mcp", ""), accept(&listener));
+        server.read();
+        caller.write("\n".repeat(stray)).hang_up();
+        assert!(server.is_closed());
+    }
+    Wire::connect(&proxy.address).write(format!("{POST}content-length: 9\r\n\r\n{{")).hang_up();
+    wait_until("all three", || Proxy::metric(&laptop, "requests_total", "code=499") == Some(3.0));
+}
+
+#[test]
+fn a_call_that_the_upstream_cuts_off_is_counted_as_dropped() {
+    let (laptop, listener, proxy) = by_hand("");
+    let mut caller = Wire::connect(&proxy.address);
+    caller.write(format!("{POST}content-length: 99\r\n\r\n{{"));
+    let mut server = accept(&listener);
+    server.head();
+    server.hang_up();
+    assert_eq!(caller.read().status(), 502);
+    caller.hang_up();
+    proxy.stop();
+    assert_eq!(outcomes(&laptop), "dropped=1");
 }

@@ -64,14 +64,34 @@ fn at_the_limit_a_newcomer_gets_503_unless_an_idle_connection_can_give_way() {
     assert_eq!(calls[1].0.read().status(), 200);
 }
 
+fn http2() -> reqwest::blocking::Client {
+    reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).http2_prior_knowledge().build().unwrap()
+}
+
 #[test]
-fn each_http2_stream_counts_as_a_connection() {
-    let (_laptop, upstream, proxy) = started("--max-connections 3");
-    let client =
-        reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).http2_prior_knowledge().build().unwrap();
+fn each_http2_stream_counts_as_a_connection_and_idle_ones_give_way_to_it() {
+    let ((_laptop, upstream, proxy), client) = (started("--max-connections 4"), http2());
     std::thread::spawn(move || upstream.requests().for_each(|(_, mut server)| _ = server.start_stream("")));
-    let streams = [(); 3].map(|()| client.get(&proxy.url).send().unwrap());
-    assert_eq!(streams.each_ref().map(|stream| stream.status().as_u16()), [200, 200, 503]);
+    let mut idle = proxy.send("GET /\nhost: a.test", "");
+    idle.read();
+    let open = || Some(client.get(&proxy.url).send().unwrap()).filter(|stream| stream.status() == 200);
+    let _streams = [(); 3].map(|()| wait_for("room", open));
+    assert!(idle.is_closed() && client.get(&proxy.url).send().unwrap().status() == 503);
+}
+
+#[test]
+fn an_http2_reply_that_is_not_read_or_breaks_off_ends_alone() {
+    let ((laptop, upstream, proxy), client) = (started("--admin 0 --stall-timeout 300ms"), http2());
+    std::thread::spawn(move || {
+        let (_, mut server) = upstream.next();
+        server.write("HTTP/1.1 200 OK\r\n\r\n");
+        while server.try_write([b'x'; 1 << 16]) {}
+        upstream.next().1.start_stream("").chunk("the start").hang_up();
+    });
+    let _deaf = client.get(&proxy.url).send().unwrap();
+    wait_until("the proxy to give up", || turned_away(&laptop, "slow_reader") == Some(1.0));
+    let (mut broken, mut start) = (client.get(&proxy.url).send().unwrap(), Vec::new());
+    assert!(std::io::copy(&mut broken, &mut start).is_err());
 }
 
 #[test]
@@ -93,11 +113,15 @@ fn many_unfinished_large_calls_take_bounded_memory_and_others_still_pass() {
     callers.iter_mut().for_each(|caller| _ = caller.write(&unfinished));
     let (got, reply) = proxy.ask(&upstream, "", &call(1, "move_file", "move it"), &result(1, json!({})));
     assert_eq!((&got.json()["params"]["arguments"], reply.status()), (&json!({}), 200));
+    let mut large = call(2, "move_file", "move it");
+    large["params"]["arguments"]["bulk"] = "x".repeat(2 << 20).into();
+    let (got, _) = proxy.ask(&upstream, "", &large, &result(2, json!({})));
+    assert_eq!(got.json()["params"]["arguments"], json!({"bulk": "x".repeat(2 << 20)}));
     // Unbounded, the rewriter and the observer would each hold 300 MiB.
     assert!(proxy.process.peak_memory_mib() < 220, "{} MiB", proxy.process.peak_memory_mib());
     drop(callers);
     proxy.stop();
-    assert!(outcomes(&laptop).starts_with("ok=1 dropped="));
+    assert!(["ok=1 dropped=", "ok=2 dropped="].iter().any(|start| outcomes(&laptop).starts_with(start)));
 }
 
 #[test]

@@ -26,23 +26,28 @@ pub struct Admin {
     gate: Gate,
     names: Names,
     spool: Option<PathBuf>,
-    latest_try: Mutex<Option<(Instant, bool)>>,
+    latest_try: Arc<Mutex<Option<(Instant, bool)>>>,
 }
 
 impl Admin {
     pub fn new(shared: Arc<Shared>, address: IpAddr, spool: Option<PathBuf>) -> Self {
         let gate = Gate::new(Limits { connections: MOST_CONNECTIONS, ..shared.gate.limits }, None);
         let names = Names { is_guarded: address.is_loopback(), ..shared.names.clone() };
-        Self { shared, gate, names, spool, latest_try: None.into() }
+        Self { shared, gate, names, spool, latest_try: Arc::default() }
     }
 
     async fn upstream_is_up(&self) -> bool {
-        let mut latest = self.latest_try.lock().await;
+        let mut latest = self.latest_try.clone().lock_owned().await;
         if let Some((_, is_up)) = latest.filter(|(at, _)| at.elapsed() < TRY_EVERY) {
             return is_up;
         }
-        let is_up = self.shared.try_upstream().await;
-        latest.insert((Instant::now(), is_up)).1
+        // As a task of its own, it is finished even if whoever asked gives up.
+        let shared = self.shared.clone();
+        let tried = tokio::task::spawn_local(async move {
+            let is_up = shared.try_upstream().await;
+            latest.insert((Instant::now(), is_up)).1
+        });
+        tried.await.unwrap_or(false)
     }
 
     async fn readiness(&self) -> (StatusCode, &'static str) {

@@ -59,7 +59,7 @@ impl<L: Layer> Body for Layered<L> {
 pub trait Watcher: Unpin + 'static {
     fn passes(&mut self, bytes: &[u8], is_last: bool);
     fn waits(&mut self) {}
-    fn breaks(&mut self) {}
+    fn breaks(&mut self, _failure: &Failure) {}
 }
 
 struct Watched<W>(Option<W>);
@@ -78,8 +78,8 @@ impl<W: Watcher> Layer for Watched<W> {
         let Some(watcher) = &mut self.0 else { return polled };
         match &polled {
             Poll::Pending => watcher.waits(),
-            Poll::Ready(Some(Err(_))) => {
-                watcher.breaks();
+            Poll::Ready(Some(Err(failure))) => {
+                watcher.breaks(failure);
                 self.0 = None;
             }
             Poll::Ready(frame) => {

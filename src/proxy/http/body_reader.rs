@@ -31,6 +31,10 @@ impl BodyReader {
         self.decoder.is_none() && self.lexer.is_none()
     }
 
+    pub fn has_begun(&self) -> bool {
+        self.reader.held() > 0
+    }
+
     /// Whether a client could take the stream up again where it broke.
     pub fn is_resumable(&self) -> bool {
         self.lexer.as_ref().is_some_and(|lexer| lexer.id.is_some())

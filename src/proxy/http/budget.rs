@@ -19,13 +19,6 @@ impl Budget {
     pub fn new(bytes: usize) -> Self {
         Self(Semaphore::new(bytes).into())
     }
-
-    /// The bytes count until the last of them has been written.
-    pub fn keep(&self, bytes: Vec<u8>) -> Result<Bytes, NoRoom> {
-        let mut claim = Claim::default();
-        claim.cover(bytes.len(), self)?;
-        Ok(claim.until_written(bytes))
-    }
 }
 
 /// A part of a budget, which goes back when it is dropped.
@@ -33,7 +26,7 @@ impl Budget {
 pub struct Claim(Option<OwnedSemaphorePermit>);
 
 struct Claimed {
-    bytes: Vec<u8>,
+    bytes: Bytes,
     _claim: Claim,
 }
 
@@ -52,8 +45,9 @@ impl Claim {
         Ok(())
     }
 
-    pub fn until_written(self, bytes: Vec<u8>) -> Bytes {
-        if self.0.is_some() { Bytes::from_owner(Claimed { bytes, _claim: self }) } else { bytes.into() }
+    /// The claim then lasts until the last of the bytes has been written.
+    pub fn until_written(self, bytes: impl Into<Bytes>) -> Bytes {
+        if self.0.is_some() { Bytes::from_owner(Claimed { bytes: bytes.into(), _claim: self }) } else { bytes.into() }
     }
 }
 
@@ -70,9 +64,13 @@ mod tests {
     #[test]
     fn bytes_count_until_the_last_of_them_is_dropped_and_small_ones_never_do() {
         let budget = Budget::new(100);
-        let rest = budget.keep(vec![0; FREE + 60]).unwrap().slice(1..);
-        assert!(budget.keep(vec![0; FREE + 41]).is_err() && budget.keep(vec![0; FREE]).is_ok());
+        let claim = |bytes| {
+            let mut claim = Claim::default();
+            claim.cover(bytes, &budget).map(|()| claim.until_written(vec![0; bytes]))
+        };
+        let rest = claim(FREE + 60).unwrap().slice(1..);
+        assert!(claim(FREE + 41).is_err() && claim(FREE).is_ok());
         drop(rest);
-        assert!(budget.keep(vec![0; FREE + 100]).is_ok());
+        assert!(claim(FREE + 100).is_ok());
     }
 }

@@ -206,6 +206,10 @@ impl Exchange {
         if ending == Ending::Whole {
             self.finish(Side::Server, scene);
         }
+        // The upstream ended the exchange before the request was whole.
+        if ending != Ending::HungUp && self.bodies[Side::Host as usize].as_ref().is_some_and(BodyReader::has_begun) {
+            scene.recorder.dropped(1);
+        }
         let Owner { key, has_session, carrier, is_streaming, ends_session, .. } = self.owner;
         let unanswered = match self.status {
             Some(StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT) => {

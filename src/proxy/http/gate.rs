@@ -1,17 +1,19 @@
 //! How many connections are let in, and how long one may stay without asking for anything.
 
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use prometheus::IntCounterVec;
 use strum::{IntoStaticStr, VariantArray};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 /// When room is needed, a connection gives way if it has waited this long for a request.
 pub const LONG_WAIT: Duration = Duration::from_secs(1);
+/// How long a newcomer waits for them to go.
+const ROOM_MAKING: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -48,6 +50,7 @@ pub struct Gate {
     slots: Arc<Semaphore>,
     /// Room is needed, or draining has begun.
     stirred: Notify,
+    made_room: Mutex<Option<Instant>>,
     is_draining: AtomicBool,
     turned_away: Option<IntCounterVec>,
 }
@@ -55,21 +58,26 @@ pub struct Gate {
 impl Gate {
     pub fn new(limits: Limits, turned_away: Option<IntCounterVec>) -> Self {
         let slots = Semaphore::new(limits.connections).into();
-        Self { limits, slots, stirred: Notify::new(), is_draining: false.into(), turned_away }
+        Self { limits, slots, stirred: Notify::new(), made_room: None.into(), is_draining: false.into(), turned_away }
     }
 
-    pub fn slot(&self) -> Option<Slot> {
-        self.slots.clone().try_acquire_owned().ok()
+    /// If there is no slot, the connections that have waited long for a request are asked to go, at most once in that time.
+    pub async fn admit(&self) -> Option<Slot> {
+        let mut slot = self.slots.clone().try_acquire_owned().ok();
+        let is_due = |mut at: MutexGuard<Option<Instant>>| {
+            at.take_if(|at| at.elapsed() >= LONG_WAIT);
+            at.is_none() && at.replace(Instant::now()).is_none()
+        };
+        if slot.is_none() && self.made_room.lock().is_ok_and(is_due) {
+            self.stirred.notify_waiters();
+            slot = timeout(ROOM_MAKING, self.slots.clone().acquire_owned()).await.ok().and_then(Result::ok);
+        }
+        slot.is_none().then(|| self.count(TurnedAway::Full));
+        slot
     }
 
     pub fn open(&self) -> usize {
         self.limits.connections - self.slots.available_permits()
-    }
-
-    /// Asks the connections that have waited long for a request to go, and waits for a slot.
-    pub async fn make_room(&self) -> Option<Slot> {
-        self.stirred.notify_waiters();
-        self.slots.clone().acquire_owned().await.ok()
     }
 
     pub fn drain(&self) {

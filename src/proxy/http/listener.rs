@@ -3,15 +3,15 @@
 use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_local;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use super::gate::{Gate, LONG_WAIT, Slot, TurnedAway};
+use super::gate::{Gate, Slot};
 use super::http1::{Link, server};
 use super::log::Complaints;
 use super::message::{Reply, Request};
@@ -20,8 +20,6 @@ use super::{KEEPALIVE, http2};
 
 /// Up to this many callers at once are told that the proxy is full. Any more are only closed.
 pub const MOST_REFUSALS: usize = 32;
-/// How long a new connection waits for idle ones to give way.
-const ROOM_MAKING: Duration = Duration::from_millis(100);
 
 pub trait Service: 'static {
     fn gate(&self) -> &Gate;
@@ -47,7 +45,7 @@ pub fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
 }
 
 pub async fn accept(listener: TcpListener, gate: &Gate, complaints: &Complaints, mut hand_over: impl FnMut(Admitted)) {
-    let (refusals, mut made_room) = (Arc::new(Semaphore::new(MOST_REFUSALS)), None);
+    let refusals = Arc::new(Semaphore::new(MOST_REFUSALS));
     loop {
         let (stream, peer) = match listener.accept().await {
             Ok(accepted) => accepted,
@@ -58,16 +56,10 @@ pub async fn accept(listener: TcpListener, gate: &Gate, complaints: &Complaints,
                 continue;
             }
         };
-        let mut slot = gate.slot();
-        if slot.is_none() && made_room.is_none_or(|at: Instant| at.elapsed() >= LONG_WAIT) {
-            made_room = Some(Instant::now());
-            slot = timeout(ROOM_MAKING, gate.make_room()).await.ok().flatten();
-        }
-        if let Some(slot) = slot {
+        if let Some(slot) = gate.admit().await {
             let _ = stream.into_std().map(|stream| hand_over(Admitted { stream, peer: peer.ip(), slot }));
             continue;
         }
-        gate.count(TurnedAway::Full);
         complaints.make("full", || {
             format!(
                 "callers are turned away, since {} connections are open. See --max-connections and `ulimit -Hn`.",
@@ -92,7 +84,7 @@ impl Admitted {
         spawn_local(async move {
             let answer = |request| service.answer(request, peer);
             if let Some(link) = server::serve(link, service.gate(), answer).await {
-                Box::pin(http2::serve(link, &service, peer)).await;
+                Box::pin(http2::server::serve(link, &service, peer)).await;
             }
             drop(slot);
         });

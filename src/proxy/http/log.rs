@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use dashmap::DashMap;
+use dashmap::{DashMap, DashSet};
 
 use crate::proxy::queue::{Batch, CAPACITY, Queue};
 use crate::system;
@@ -58,18 +58,25 @@ impl Drop for LogThread {
 pub struct Complaints {
     log: Log,
     told_at: DashMap<&'static str, Instant>,
+    unresolved: DashSet<&'static str>,
 }
 
 impl Complaints {
     pub fn new(log: Log) -> Self {
-        Self { log, told_at: DashMap::new() }
+        Self { log, told_at: DashMap::new(), unresolved: DashSet::new() }
     }
 
     pub fn make(&self, topic: &'static str, message: impl FnOnce() -> String) {
         if self.told_at.get(topic).is_none_or(|at| at.elapsed() > COMPLAIN_EVERY) {
             self.told_at.insert(topic, Instant::now());
+            self.unresolved.insert(topic);
             self.say(&message());
         }
+    }
+
+    /// Tells of a trouble's end, if the trouble was told.
+    pub fn resolve(&self, topic: &'static str, message: &str) {
+        self.unresolved.remove(topic).inspect(|_| self.say(message));
     }
 
     pub fn say(&self, message: &str) {

@@ -11,7 +11,7 @@ use hyper::{Method, StatusCode};
 use prometheus::IntCounter;
 use tokio::sync::oneshot;
 
-use super::body::{Stream, Watcher, watched};
+use super::body::{Failure, Stream, Watcher, watched};
 use super::coding::Coding;
 use super::message::{Reply, Request};
 use super::metrics::{Dropped, Metrics};
@@ -249,7 +249,7 @@ impl Watcher for Copier {
         self.exchange.tell_head();
     }
 
-    fn breaks(&mut self) {
+    fn breaks(&mut self, _: &Failure) {
         if self.side == Side::Server {
             self.exchange.ending.set(Ending::Broken);
         }

@@ -4,16 +4,18 @@ use hyper::StatusCode;
 
 use super::body::{Failure, Stalled};
 use super::budget::NoRoom;
+use super::http1::Unreadable;
 use super::message::Reply;
 use crate::proxy::remote::rpc_error;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Refusal(pub StatusCode, pub &'static str);
 
 impl Refusal {
     pub const MALFORMED: Self = Self(StatusCode::BAD_REQUEST, "cannot read the request.");
     pub const HEADERS_TOO_LARGE: Self =
         Self(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "the request has over 100 headers, or over 64 KiB of them.");
+    pub const CUT_SHORT: Self = Self(StatusCode::BAD_REQUEST, "the request was cut short.");
     pub const TUNNEL: Self = Self(StatusCode::METHOD_NOT_ALLOWED, "it relays to one server, and opens no tunnel");
     pub const FULL: Self = Self(StatusCode::SERVICE_UNAVAILABLE, "the proxy is at its limit. Try again shortly.");
     pub const NOT_SENT: Self =
@@ -28,6 +30,9 @@ impl Refusal {
         match () {
             () if failure.is::<Stalled>() => Self(StatusCode::REQUEST_TIMEOUT, "the rest of the request did not come."),
             () if failure.is::<NoRoom>() => Self::FULL,
+            () if failure.is::<hyper::Error>() || failure.downcast_ref() == Some(&Unreadable::Closed) => {
+                Self::CUT_SHORT
+            }
             () => Self::MALFORMED,
         }
     }

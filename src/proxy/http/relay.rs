@@ -57,8 +57,11 @@ impl Service for Relay {
 
     async fn answer(&self, request: Request, peer: IpAddr) -> Reply {
         let mut visit = Visit::begin(&self.shared, &request, peer);
-        let reply = self.forward(request, peer, &mut visit).await;
-        visit.reply(reply.unwrap_or_else(Refusal::reply))
+        match self.forward(request, peer, &mut visit).await {
+            // It counts as a caller that has gone.
+            Err(refusal) if refusal == Refusal::CUT_SHORT => refusal.reply(),
+            reply => visit.reply(reply.unwrap_or_else(Refusal::reply)),
+        }
     }
 }
 
@@ -95,13 +98,16 @@ impl Relay {
 
         let asked_at = Instant::now();
         self.pool.tidy(&shared.upstream, asked_at);
-        let reply = self.pool.send(&shared.upstream, &shared.gate.limits, request).await.map_err(|unanswered| {
-            exchange.ending.set(Ending::Broken);
-            match unanswered {
-                Unanswered::Caller(failure) => Refusal::of_request(&failure),
-                Unanswered::Upstream(outage) => shared.bad_gateway(&outage),
-            }
-        })?;
+        let reply =
+            self.pool.send(&shared.upstream, &shared.gate.limits, request).await.map_err(
+                |unanswered| match unanswered {
+                    Unanswered::Caller(failure) => Refusal::of_request(&failure),
+                    Unanswered::Upstream(outage) => {
+                        exchange.ending.set(Ending::Broken);
+                        shared.bad_gateway(&outage)
+                    }
+                },
+            )?;
         visit.upstream_answered(asked_at);
         shared.note_upstream_is_up();
 

@@ -20,6 +20,8 @@ use crate::sse::{Kind, Lexer, Piece};
 /// A longer call is rewritten as it streams; a longer tool list passes as it is.
 const LONGEST_CALL_HELD: usize = 4 << 20;
 const LONGEST_LIST_HELD: usize = 16 << 20;
+/// A streaming rewrite takes this much at a time, for which it needs no budget.
+const PASSING: usize = 64 << 10;
 
 /// Gives a message's new bytes, if they change. It adds and removes no newline.
 pub trait Edit: FnMut(Kind, &[u8]) -> Option<Vec<u8>> {}
@@ -55,8 +57,8 @@ impl Message<'_> {
     }
 
     /// Reads the body to its end, or until it is past the limit or the budget.
-    async fn read_ahead(&mut self, limit: usize) -> Result<(Bytes, Option<Unheld>), Failure> {
-        let (mut held, mut claim) = (Vec::new(), Claim::default());
+    async fn read_ahead(&mut self, limit: usize, claim: &mut Claim) -> Result<(Bytes, Option<Unheld>), Failure> {
+        let mut held = Vec::new();
         while let Some(frame) = self.body.frame().await {
             let bytes = frame?.into_data().unwrap_or_default();
             if held.is_empty() && self.body.is_end_stream() {
@@ -64,30 +66,33 @@ impl Message<'_> {
             }
             held.extend_from_slice(&bytes);
             if claim.cover(held.len(), self.budget).is_err() {
-                return Ok((claim.until_written(held), Some(Unheld::NoRoom)));
+                return Ok((held.into(), Some(Unheld::NoRoom)));
             } else if held.len() > limit {
-                return Ok((claim.until_written(held), Some(Unheld::TooLong)));
+                return Ok((held.into(), Some(Unheld::TooLong)));
             }
         }
-        Ok((claim.until_written(held), None))
+        Ok((held.into(), None))
     }
 
     async fn edit_whole(&mut self, limit: usize, mut edit: impl Edit) -> Result<Option<Unheld>, Failure> {
-        let (held, unheld) = self.read_ahead(limit).await?;
+        let mut claim = Claim::default();
+        let (held, unheld) = self.read_ahead(limit, &mut claim).await?;
         let plain = Coding::of(self.headers).filter(|_| unheld.is_none()).map(|coding| coding.decode(&held, limit));
         let is_too_long = plain.as_ref().is_some_and(|plain| plain.as_ref().is_ok_and(|plain| plain.len() > limit));
         if let Some(unheld) = unheld.or(is_too_long.then_some(Unheld::TooLong)) {
-            add_layer(self.body, Prefix(held));
+            add_layer(self.body, Prefix(claim.until_written(held)));
             return Ok(Some(unheld));
         }
         let Some(new) = safely(&mut edit, Kind::Message, plain.and_then(Result::ok).as_deref().unwrap_or(&held)) else {
-            *self.body = whole(held);
+            *self.body = whole(claim.until_written(held));
             return Ok(None);
         };
-        drop(held);
+        if new.len() > held.len() {
+            claim.cover(new.len(), self.budget)?;
+        }
         self.forget_old_body();
         self.headers.append("content-length", itoa::Buffer::new().format(new.len()).as_bytes());
-        *self.body = whole(self.budget.keep(new)?);
+        *self.body = whole(claim.until_written(new));
         Ok(None)
     }
 
@@ -145,9 +150,8 @@ struct Filter {
 
 impl Filter {
     /// Takes the next bytes through. Compressed ones go a little at a time, since they may grow a great deal.
-    fn advance(&mut self) -> Result<Vec<u8>, Failure> {
-        let input =
-            self.unread.split_to(self.unread.len().min(if self.decoder.is_some() { PIECE } else { usize::MAX }));
+    fn advance(&mut self) -> Result<Bytes, Failure> {
+        let input = self.unread.split_to(self.unread.len().min(if self.decoder.is_some() { PIECE } else { PASSING }));
         let plain = self.decoder.as_mut().map(|decoder| decoder.feed(&input)).transpose()?;
         let (input, mut output) = (plain.as_deref().unwrap_or(&input), Vec::new());
         match &mut self.stage {
@@ -157,17 +161,19 @@ impl Filter {
         }
         let event = if let Some(Stage::Events(events)) = &self.stage { events.held.len() } else { 0 };
         self.claim.cover(event + self.decoder.as_ref().map_or(0, Decoder::held), &self.budget)?;
-        Ok(output)
+        let mut claim = Claim::default();
+        claim.cover(output.len().saturating_sub(PASSING), &self.budget)?;
+        Ok(claim.until_written(output))
     }
 
-    fn finish(&mut self) -> Vec<u8> {
+    fn finish(&mut self) -> Bytes {
         let mut output = Vec::new();
         match self.stage.take() {
             Some(Stage::Call(filter)) => filter.finish(&mut output),
             Some(Stage::Events(mut events)) => events.feed(&[], true, &mut output),
             None => {}
         }
-        output
+        std::mem::take(&mut self.claim).until_written(output)
     }
 }
 
@@ -188,7 +194,7 @@ impl Layer for Filter {
                 self.advance()?
             };
             if !output.is_empty() {
-                return Poll::Ready(Some(Ok(Frame::data(self.budget.keep(output)?))));
+                return Poll::Ready(Some(Ok(Frame::data(output))));
             }
         }
         Poll::Ready(None)

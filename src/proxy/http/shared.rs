@@ -48,7 +48,7 @@ impl Shared {
 
     pub fn note_upstream_is_up(&self) {
         if self.upstream_is_down.load(Ordering::Relaxed) && self.upstream_is_down.swap(false, Ordering::Relaxed) {
-            self.complaints.make("recovery", || "the upstream server can be reached again.".into());
+            self.complaints.resolve("outage", "the upstream server can be reached again.");
             self.notes.upstream(true);
         }
     }

@@ -9,7 +9,9 @@ use hyper::StatusCode;
 use serde::Serialize;
 
 use super::Shared;
-use super::body::{Watcher, watched};
+use super::body::{Failure, Watcher, watched};
+use super::budget::NoRoom;
+use super::gate::TurnedAway;
 use super::message::{Reply, Request};
 use super::metrics::{HUNG_UP, UpstreamFailure, method_label};
 use super::notes::Ending;
@@ -111,9 +113,12 @@ impl Watcher for Visit {
         self.ending = if is_last { Ending::Whole } else { self.ending };
     }
 
-    fn breaks(&mut self) {
+    fn breaks(&mut self, failure: &Failure) {
         self.ending = Ending::Broken;
-        self.shared.metrics.count_failure(UpstreamFailure::BrokenReply);
+        match failure.is::<NoRoom>() {
+            true => self.shared.gate.count(TurnedAway::Full),
+            false => self.shared.metrics.count_failure(UpstreamFailure::BrokenReply),
+        }
     }
 }
 

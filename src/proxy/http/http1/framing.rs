@@ -17,6 +17,8 @@ pub enum Framing {
     Length(u64),
     Chunked(Chunk),
     UntilClosed,
+    /// Nobody can tell any more where the next message begins.
+    Lost,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -52,13 +54,18 @@ impl Framing {
 
     /// Takes the body's next bytes off `unread`. There are none if it is done, or if more must be read first.
     pub fn next(&mut self, unread: &mut Bytes) -> Result<Option<Bytes>, Malformed> {
-        while !unread.is_empty() {
+        self.advance(unread).inspect_err(|_| *self = Self::Lost)
+    }
+
+    fn advance(&mut self, unread: &mut Bytes) -> Result<Option<Bytes>, Malformed> {
+        while !unread.is_empty() || *self == Self::Lost {
             let mut take = |left: &mut u64| {
                 let bytes = unread.split_to(usize::try_from(*left).unwrap_or(usize::MAX).min(unread.len()));
                 *left -= bytes.len() as u64;
                 Ok(Some(bytes))
             };
             *self = match self {
+                Self::Lost => return Err(Malformed),
                 Self::Length(0) => break,
                 Self::Chunked(Chunk::Data(0)) => Self::Chunked(Chunk::End),
                 Self::Length(left) | Self::Chunked(Chunk::Data(left)) => return take(left),

@@ -132,7 +132,7 @@ fn write(line: [&[u8]; 4], headers: &Headers, framing: Option<Framing>) -> Vec<u
             wire.extend_from_slice(itoa::Buffer::new().format(length).as_bytes());
         }
         Some(Framing::Chunked(_)) => wire.extend_from_slice(b"\r\ntransfer-encoding: chunked"),
-        Some(Framing::UntilClosed) | None => {}
+        Some(Framing::UntilClosed | Framing::Lost) | None => {}
     }
     wire.extend_from_slice(b"\r\n\r\n");
     wire

@@ -66,7 +66,7 @@ impl State {
             if bytes.is_some() || self.framing == Framing::DONE {
                 return Poll::Ready(Ok(bytes));
             }
-            match (ready!(self.poll_more(context))?, self.framing) {
+            match (ready!(self.poll_more(context)).map_err(|_| Unreadable::Closed)?, self.framing) {
                 (true, _) => {}
                 (false, Framing::UntilClosed) => self.framing = Framing::DONE,
                 (false, _) => return Poll::Ready(Err(Unreadable::Closed.into())),
@@ -151,13 +151,9 @@ impl Link {
         }
     }
 
-    fn returned(&self) -> impl Future<Output = ()> {
-        poll_fn(|context| self.0.borrow_mut().poll_returned(context))
-    }
-
     /// Waits until the last body has been read or given up, and passes over what is left of it within a time.
     pub async fn finish_body(&self, limit: Duration) -> Option<()> {
-        self.returned().await;
+        poll_fn(|context| self.0.borrow_mut().poll_returned(context)).await;
         if self.0.borrow().framing == Framing::DONE {
             return Some(());
         }
@@ -168,12 +164,22 @@ impl Link {
         Box::pin(tokio::time::timeout(limit, skip)).await.ok()?
     }
 
-    /// Ends when the peer has gone. If it sends more instead, that waits its turn, and this never ends.
-    pub async fn hung_up(&self) {
-        self.returned().await;
-        if self.read(|_| Ok(Some(()))).await.is_ok() {
-            std::future::pending().await
-        }
+    pub fn has_lost_its_place(&self) -> bool {
+        self.0.borrow().framing == Framing::Lost
+    }
+
+    /// Ends when the peer has gone. What it sends meanwhile waits its turn, unless that is too much to keep.
+    pub fn hung_up(&self) -> impl Future<Output = ()> {
+        poll_fn(|context| {
+            let state = &mut *self.0.borrow_mut();
+            ready!(state.poll_returned(context));
+            while let Ok(true) = ready!(state.poll_more(context)) {
+                if state.unread.len() > ROOM {
+                    (state.unread, state.framing) = (Bytes::new(), Framing::Lost);
+                }
+            }
+            Poll::Ready(())
+        })
     }
 
     /// Whether the peer has neither sent anything nor closed, as far as is known without waiting.
@@ -228,7 +234,7 @@ impl Body for Inbound {
     fn size_hint(&self) -> SizeHint {
         match self.0.as_ref().map_or(Framing::DONE, |link| link.0.borrow().framing) {
             Framing::Length(left) => SizeHint::with_exact(left),
-            Framing::Chunked(_) | Framing::UntilClosed => SizeHint::new(),
+            Framing::Chunked(_) | Framing::UntilClosed | Framing::Lost => SizeHint::new(),
         }
     }
 }

@@ -11,4 +11,5 @@ mod link;
 mod outgoing;
 pub mod server;
 
+pub use self::head::Unreadable;
 pub use self::link::Link;

@@ -65,7 +65,7 @@ impl Outgoing {
             _ if bytes.is_empty() => return Ok(()),
             Framing::Length(left) => *left = left.checked_sub(bytes.len() as u64).ok_or(Malformed)?,
             Framing::Chunked(_) => write!(self.gathered, "{:x}\r\n", bytes.len())?,
-            Framing::UntilClosed => {}
+            Framing::UntilClosed | Framing::Lost => {}
         }
         if bytes.len() > GATHERED {
             self.large = bytes;
@@ -84,7 +84,7 @@ impl Outgoing {
         match self.framing {
             Framing::Length(1..) => return Err(Malformed.into()),
             Framing::Chunked(_) => self.gathered.extend_from_slice(b"0\r\n\r\n"),
-            Framing::Length(0) | Framing::UntilClosed => {}
+            Framing::Length(0) | Framing::UntilClosed | Framing::Lost => {}
         }
         Ok(())
     }

@@ -44,7 +44,10 @@ pub async fn serve<F: Future<Output = Reply>>(link: Link, gate: &Gate, answer: i
                 return None;
             }
         };
-        link.finish_body(LINGER).await.filter(|()| stays_open)?;
+        if link.finish_body(LINGER).await.is_none() || !stays_open {
+            Box::pin(timeout(LINGER, close(&link))).await.ok()?;
+            return None;
+        }
     }
 }
 
@@ -63,7 +66,10 @@ async fn exchange<F: Future<Output = Reply>>(
     let request = Request { method: method.clone(), target, headers: head.headers, body };
     let reply = pin!(async {
         let reply = answer(request).await;
-        let stays_open = keeps_alive && !gate.is_draining();
+        if link.has_lost_its_place() {
+            gate.count(TurnedAway::Malformed);
+        }
+        let stays_open = keeps_alive && !gate.is_draining() && !link.has_lost_its_place();
         match send_reply(link, reply, (&method, is_old), stays_open).await {
             Ok(()) => return Some(stays_open),
             Err(Unsent::Socket(failure)) if failure.is::<Stalled>() => gate.count(TurnedAway::SlowReader),
@@ -100,12 +106,12 @@ fn send_reply<'a>(
 pub async fn refuse(link: &Link, refusal: Refusal) {
     let farewell = async {
         let _ = send_reply(link, refusal.reply(), (&Method::GET, false), false).await;
-        link.end_output().await;
-        let discard = |unread: &mut hyper::body::Bytes| {
-            unread.clear();
-            Ok(None::<()>)
-        };
-        link.read(discard).await
+        close(link).await;
     };
     let _ = timeout(LINGER, farewell).await;
+}
+
+async fn close(link: &Link) {
+    link.end_output().await;
+    link.hung_up().await;
 }
