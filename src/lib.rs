@@ -28,8 +28,6 @@ mod system;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
-use clap::Parser;
-
 #[doc(hidden)]
 pub fn run() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
@@ -39,7 +37,7 @@ pub fn run() -> ExitCode {
         cli::hook::run(&arguments[1..]);
         return ExitCode::SUCCESS;
     }
-    let error = match cli::Cli::parse().run() {
+    let error = match cli::run() {
         Ok(code) => return code,
         Err(error) => error,
     };

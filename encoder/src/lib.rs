@@ -80,6 +80,10 @@ impl Encoder {
 
     /// Each text gets the same vector as it would alone.
     pub fn encode(&self, texts: &[Tokens]) -> Vec<Vec<f32>> {
+        // Waking the threads takes as long as a fifth of a text.
+        if texts.is_empty() {
+            return Vec::new();
+        }
         let (mut batches, mut room) = (Vec::<Vec<&[u32]>>::new(), 0);
         for Tokens { ids, .. } in texts {
             match batches.last_mut() {

@@ -41,7 +41,7 @@ use crate::store::{Filter, ServerRecord, Store};
 /// Measures which MCP tool an AI host picks for each user turn, in live traffic.
 #[derive(Parser)]
 #[command(version, max_term_width = 110, after_help = "New here? Try `routewatch demo`, then `routewatch init`.")]
-pub struct Cli {
+struct Cli {
     #[command(subcommand)]
     command: Command,
 }
@@ -87,8 +87,23 @@ enum Command {
     },
 }
 
+/// A host starts many of these. Setting up every other command's arguments would page in a tenth more memory for each.
+#[derive(Parser)]
+enum Edge {
+    Wrap(wrap::Wrap),
+}
+
+/// Runs the command that the program's arguments name.
+pub fn run() -> Result<ExitCode> {
+    match Edge::try_parse() {
+        Ok(Edge::Wrap(wrap)) => wrap.run(),
+        Err(_) => Cli::parse().run(),
+    }
+}
+
 impl Cli {
-    pub fn run(self) -> Result<ExitCode> {
+    #[inline(never)]
+    fn run(self) -> Result<ExitCode> {
         match self.command {
             Command::Wrap(wrap) => return wrap.run(),
             Command::Proxy(proxy) => proxy.run(),

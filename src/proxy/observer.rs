@@ -13,13 +13,14 @@ use crate::system::notice;
 const LINGER: Duration = Duration::from_millis(5);
 const LINGER_IN_FLOOD: Duration = Duration::from_millis(100);
 const FLOOD: usize = 32;
-const LARGE_FILE: usize = 512 << 10;
 /// How long the edge waits at its end for a disk that does not answer.
 const LAST_WRITE: Duration = Duration::from_millis(1500);
 
 /// Makes events of what one transport puts into the queue.
 pub trait Reader {
     type Label: Send + 'static;
+    /// Events are written once they take this many bytes. Larger files cost less time, and more memory.
+    const LARGE_FILE: usize;
 
     fn read(&mut self, label: Self::Label, at: Instant, bytes: &[u8], recorder: &mut Recorder);
     /// Has the recorder write what it holds.
@@ -69,7 +70,7 @@ fn watch<R: Reader>(queue: &Queue<R::Label>, mut reader: R, mut recorder: Record
         recorder.review();
         let deadline = Instant::now() + linger;
         let mut chunks = 0;
-        while chunks == 0 || (Instant::now() < deadline && recorder.unwritten() < LARGE_FILE) {
+        while chunks == 0 || (Instant::now() < deadline && recorder.unwritten() < R::LARGE_FILE) {
             let is_open = queue.take(&mut batch, deadline);
             recorder.read_clock();
             chunks += batch.len();

@@ -93,6 +93,7 @@ impl Exchanges {
 
 impl Reader for Exchanges {
     type Label = Note;
+    const LARGE_FILE: usize = 512 << 10;
 
     fn read(&mut self, note: Note, at: Instant, bytes: &[u8], recorder: &mut Recorder) {
         match note {
@@ -160,6 +161,9 @@ impl Exchange {
         match self.bodies[side as usize].take_if(|body| body.is_plain()) {
             Some(_) => self.owner.message(side, Kind::Message, Line::Whole(bytes), scene),
             None => self.feed(side, bytes, budget, scene),
+        }
+        if side == Side::Host {
+            self.finish(side, scene);
         }
     }
 

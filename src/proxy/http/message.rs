@@ -49,9 +49,8 @@ struct Field {
 impl Headers {
     /// `fields` are parts of `head`. The text is the head as it is, and then in lower case for the names.
     pub fn within<'a>(head: &'a [u8], fields: impl Iterator<Item = [&'a [u8]; 2]>) -> Self {
-        let mut text = Vec::with_capacity(2 * head.len());
-        text.extend_from_slice(head);
-        text.extend(head.iter().map(u8::to_ascii_lowercase));
+        let mut text = head.repeat(2);
+        text[head.len()..].make_ascii_lowercase();
         let span = |part: &[u8], shift: usize| {
             let from = part.as_ptr().addr() - head.as_ptr().addr() + shift;
             [from as u32, (from + part.len()) as u32]

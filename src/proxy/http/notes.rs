@@ -49,7 +49,7 @@ pub enum Step {
     Asked(Asked),
     Answered(Answered),
     Bytes(Side),
-    /// All of a body that is short enough to be read where it lies.
+    /// All of a body that is short enough to be read where it lies, with its end.
     Body(Side),
     /// Some of a body did not fit into the queue.
     Gap(Side),
@@ -225,18 +225,17 @@ impl Watcher for Copier {
         let Self { exchange, side, is_in_gap, has_begun } = self;
         exchange.tell(|batch| {
             let fits = batch.size() + bytes.len() <= CAPACITY + if bytes.len() <= SHORT { RESERVE } else { 0 };
+            let is_whole = fits && is_last && !*has_begun && (1..=SHORT).contains(&bytes.len());
             match (fits, *is_in_gap) {
                 _ if bytes.is_empty() => {}
-                (true, _) if is_last && !*has_begun && bytes.len() <= SHORT => {
-                    exchange.add(batch, Step::Body(*side), bytes)
-                }
+                _ if is_whole => exchange.add(batch, Step::Body(*side), bytes),
                 (true, _) => exchange.add(batch, Step::Bytes(*side), bytes),
                 (false, false) => exchange.add(batch, Step::Gap(*side), &[]),
                 (false, true) => {}
             }
             (*is_in_gap, *has_begun) = (!fits, true);
             if is_last && *side == Side::Host {
-                exchange.add(batch, Step::RequestEnded, &[]);
+                (!is_whole).then(|| exchange.add(batch, Step::RequestEnded, &[]));
             } else if is_last {
                 exchange.ending.set(Ending::Whole);
                 // Unless the rest of the request is still on its way.

@@ -163,6 +163,11 @@ impl Pool {
             Failed::Caller(failure) => Unanswered::Caller(failure),
             Failed::Upstream(failure) => Unanswered::Upstream(Outage::new(UpstreamFailure::NoReply, &failure)),
         })?;
-        Ok(Reply { body: watched(reply.body, Lease(is_reusable.then_some(carrier), self.clone())), ..reply })
+        let mut lease = Lease(is_reusable.then_some(carrier), self.clone());
+        if matches!(&lease.0, Some(Carrier::One(link)) if link.has_read_body()) {
+            lease.passes(&[], true);
+            return Ok(reply);
+        }
+        Ok(Reply { body: watched(reply.body, lease), ..reply })
     }
 }

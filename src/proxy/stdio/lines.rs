@@ -64,6 +64,7 @@ impl Lines {
 
 impl Reader for Lines {
     type Label = Piece;
+    const LARGE_FILE: usize = 64 << 10;
 
     fn read(&mut self, Piece { side, mut dropped }: Piece, at: Instant, bytes: &[u8], recorder: &mut Recorder) {
         let (reader, tap) = (&mut self.readers[side as usize], &mut self.tap);

@@ -40,16 +40,13 @@ impl Framing {
             let is_chunked = coding.eq_ignore_ascii_case(b"chunked") && codings.next().is_none();
             return if is_chunked && !is_old { Ok(Some(Self::CHUNKED)) } else { Err(Malformed) };
         }
-        let mut declared = None;
-        for digits in headers.listed("content-length") {
-            let add =
-                |length: u64, &digit: &u8| length.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)?.into());
-            let length = digits.iter().try_fold(0, add).filter(|_| !digits.is_empty()).ok_or(Malformed)?;
-            if declared.replace(length).is_some_and(|other| other != length) {
-                return Err(Malformed);
-            }
-        }
-        Ok(declared.map(Self::Length))
+        let add =
+            |length: u64, &digit: &u8| length.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)?.into());
+        let agree = |declared: Option<u64>, digits: &[u8]| {
+            let length = digits.iter().try_fold(0, add).filter(|_| !digits.is_empty());
+            length.filter(|&length| declared.is_none_or(|other| other == length)).map(Some).ok_or(Malformed)
+        };
+        Ok(headers.listed("content-length").try_fold(None, agree)?.map(Self::Length))
     }
 
     /// Takes the body's next bytes off `unread`. There are none if it is done, or if more must be read first.

@@ -156,6 +156,7 @@ mod tests {
         let doubtful = [
             "content-length: 5\ncontent-length: 6",
             "content-length: +5",
+            "content-length: 5, 6",
             "content-length: -0",
             "content-length:",
             "content-length : 5",

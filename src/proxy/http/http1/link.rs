@@ -154,7 +154,7 @@ impl Link {
     /// Waits until the last body has been read or given up, and passes over what is left of it within a time.
     pub async fn finish_body(&self, limit: Duration) -> Option<()> {
         poll_fn(|context| self.0.borrow_mut().poll_returned(context)).await;
-        if self.0.borrow().framing == Framing::DONE {
+        if self.has_read_body() {
             return Some(());
         }
         let skip = async {
@@ -162,6 +162,10 @@ impl Link {
             Some(())
         };
         Box::pin(tokio::time::timeout(limit, skip)).await.ok()?
+    }
+
+    pub fn has_read_body(&self) -> bool {
+        self.0.borrow().framing == Framing::DONE
     }
 
     pub fn has_lost_its_place(&self) -> bool {
