@@ -52,6 +52,13 @@ def measure(bench: str, commands: dict[str, list[str]], rounds: int) -> dict[str
     return runs
 
 
+def forget_cached(program: str) -> None:
+    """Linux may cache a file that was just written in pieces of 2 MiB, and counts all of one that a process touches."""
+    with open(program, "rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def recorded_calls(routewatch: str) -> int:
     report = subprocess.run([routewatch, "report", "--format", "json"], capture_output=True, check=True)
     return int(json.loads(report.stdout)["servers"][0]["calls"]["ok"])
@@ -66,6 +73,7 @@ def main() -> None:
         os.environ.update(ROUTEWATCH_HOME=f"{scratch}/home", ROUTEWATCH_MONITOR_AUTOSTART="false")
         bench, source = f"{scratch}/wirebench", Path(__file__).with_name("wirebench.rs")
         subprocess.run(["rustc", "-O", "--edition", "2021", str(source), "-o", bench], check=True)
+        forget_cached(args.routewatch)
         results = measure(bench, paths(bench, args.routewatch), args.rounds)
         made = 2 * args.rounds * sum(load.calls + load.calls // 10 for load in LOADS)
         if (recorded := recorded_calls(args.routewatch)) != made:

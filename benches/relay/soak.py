@@ -15,12 +15,14 @@ import time
 import urllib.request
 from collections.abc import Callable
 from contextlib import ExitStack
+from pathlib import Path
 
 from proxies import Bench, Program, free_address
 
 CONNECTIONS = 64
-# The last third of the run may take this much more memory than the first.
-GROWTH = 1.15
+# Callers come and go, and in the first third the proxy fills its table of them. The last third of the run may take
+# this much more memory than the second.
+GROWTH = 1.1
 
 
 def total(address: str, metric: str) -> int:
@@ -31,6 +33,7 @@ def total(address: str, metric: str) -> int:
 
 def restarted(program: Program, start: Callable[[], Program]) -> Program:
     program.process.kill()
+    program.process.wait()
     time.sleep(2)
     return start()
 
@@ -48,26 +51,32 @@ def main() -> None:
             return bench.launch([args.routewatch, "serve"], address)
 
         upstream, monitor = bench.start_upstream(), start_monitor()
+        monitor_peak = 0.0
         proxy, memory = bench.start_proxy(f"proxy --capture --admin {admin}"), list[float]()
         command = bench.loader("flood", args.minutes * 60, CONNECTIONS, proxy.address)
         with subprocess.Popen(command, stdout=subprocess.PIPE) as flood:
             while flood.poll() is None:
                 time.sleep(5)
                 memory.append(proxy.mib("VmRSS"))
+                monitor_peak = max(monitor_peak, monitor.mib("VmHWM"))
                 upstream = upstream if len(memory) % 9 else restarted(upstream, bench.start_upstream)
                 monitor = monitor if len(memory) % 14 else restarted(monitor, start_monitor)
             calls = json.loads(flood.communicate()[0])
         peak, own_count = proxy.mib("VmHWM"), total(admin, "proxy_events_dropped_total")
         proxy.stop()
-        monitor.stop()
-        subprocess.run([args.routewatch, "serve", "--once"], check=True, stdout=subprocess.DEVNULL)
-        start_monitor()
+        while any(Path(folder, "home/spool").glob("*.jsonl")):
+            time.sleep(1)
+        # The monitor then closes the callers whose ends were dropped.
+        while total(address, "connected_servers"):
+            time.sleep(1)
+        monitor_peak = max(monitor_peak, monitor.mib("VmHWM"))
         recorded, dropped = total(address, "tool_calls_total"), total(address, "events_dropped_total")
     third = len(memory) // 3
-    early, late = statistics.median(memory[:third]), statistics.median(memory[-third:])
+    early, late = statistics.median(memory[third:-third]), statistics.median(memory[-third:])
     print(f"{calls['made']:,} calls, of which {calls['made'] - calls['answered']:,} got a 502.")
     print(f"{recorded:,} were recorded. {dropped:,} events were dropped; the proxy had counted {own_count:,}.")
-    print(f"Memory: {early:.1f} MiB in the first third, {late:.1f} MiB in the last, {peak:.1f} MiB at most.")
+    print(f"Memory: {early:.1f} MiB in the second third, {late:.1f} MiB in the last, {peak:.1f} MiB at most.")
+    print(f"The monitor took {monitor_peak:.0f} MiB at most.")
     if not calls["made"] - dropped <= recorded <= calls["made"]:
         sys.exit("some calls were neither recorded nor counted as dropped, or were recorded twice")
     if late > GROWTH * early:

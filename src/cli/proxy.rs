@@ -1,5 +1,4 @@
 use std::net::{IpAddr, SocketAddr};
-use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -10,6 +9,7 @@ use super::edge::{Edge, Serves};
 use crate::config::parse;
 use crate::proxy::http::{self, names};
 use crate::proxy::remote::Remote;
+use crate::routing::DAY;
 
 /// Stand in front of an MCP server that speaks HTTP, and record which of its tools are called
 #[derive(Args)]
@@ -37,9 +37,9 @@ pub struct Proxy {
     /// How many threads relay
     #[arg(long, value_name = "N", default_value = "1", value_parser = parse::threads)]
     threads: usize,
-    /// Answer 503 while this many callers' connections are open [default: 10000]
-    #[arg(long, value_name = "N")]
-    max_connections: Option<NonZeroUsize>,
+    /// Answer 503 while this many callers' connections are open [default: 10000, or as many as `ulimit -Hn` allows]
+    #[arg(long, value_name = "N", value_parser = connections)]
+    max_connections: Option<usize>,
     /// Close a connection that takes longer than this to send a request's headers
     #[arg(long, value_name = "SPAN", default_value = "20s", value_parser = timeout)]
     header_timeout: Duration,
@@ -51,9 +51,14 @@ pub struct Proxy {
     connect_timeout: Duration,
 }
 
+fn connections(value: &str) -> Result<usize, &'static str> {
+    value.parse().ok().filter(|&count| count > 0).ok_or("use a whole number from 1 up, such as 5000")
+}
+
+/// A longer one is a slip, such as `2M`, which is two months.
 fn timeout(value: &str) -> Result<Duration, &'static str> {
-    let millis = parse::span(value).map_err(|_| "use a span with its unit, such as 500ms, 30s or 2min")?;
-    Ok(Duration::from_millis(millis.unsigned_abs()))
+    let millis = parse::span(value).ok().filter(|&millis| millis <= DAY);
+    Ok(Duration::from_millis(millis.ok_or("use a span from 1ms to 24h, such as 500ms, 30s or 2min")?.unsigned_abs()))
 }
 
 impl Proxy {
@@ -72,7 +77,7 @@ impl Proxy {
             passed: self.pass_host,
         };
         let limits = http::Limits {
-            connections: http::connection_limit(self.max_connections.map(usize::from), self.threads)?,
+            connections: http::connection_limit(self.max_connections, self.threads)?,
             header_timeout: self.header_timeout,
             stall_timeout: self.stall_timeout,
             connect_timeout: self.connect_timeout,

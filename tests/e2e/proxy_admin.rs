@@ -69,8 +69,8 @@ fn no_caller_or_server_can_make_up_a_label_or_steer_a_terminal() {
         proxy.ask(&upstream, "", &call(2, tool, ""), &result(2, json!({})));
     }
     let mut caller = proxy.send("BREW /made-up", "");
-    upstream.next().1.send("HTTP/1.1 777 Made Up", "");
-    assert_eq!(caller.read().line, "HTTP/1.1 777 Made Up");
+    upstream.next().1.send("HTTP/1.1 577 Made Up", "");
+    assert_eq!(caller.read().line, "HTTP/1.1 577 Made Up");
     let mut listener = proxy.send("GET /mcp", "");
     let (_, mut stream) = upstream.next();
     stream.start_stream("");
@@ -81,7 +81,7 @@ fn no_caller_or_server_can_make_up_a_label_or_steer_a_terminal() {
     assert_eq!([timed("move_file"), timed(r"wipe\\u{1b}[2J\\u{202e}")], [Some(1.0); 2]);
     let own = Metrics(Proxy::page(&laptop, "/metrics").1);
     let figures =
-        [("requests_total", "method=other code=other"), ("open_streams", ""), ("upstream_duration_seconds_count", "")];
+        [("requests_total", "method=other code=5xx"), ("open_streams", ""), ("upstream_duration_seconds_count", "")];
     assert_eq!(figures.map(|(name, labels)| own.sum(&format!("proxy_{name}"), labels)), [1.0, 1.0, 6.0].map(Some));
     wait_until("the spool", || Proxy::metric(&laptop, "spool_bytes", "") > Some(0.0));
     stream.hang_up();
@@ -130,28 +130,38 @@ fn the_access_log_has_times_and_no_words_arguments_or_credentials() {
     let (_, mut server) = upstream.next();
     caller.hang_up();
     assert!(server.is_closed());
+    let (_waiting, _silent) = (proxy.post("", &call(1, "move_file", "")), upstream.next());
+    proxy.terminate();
+    wait_until("the port to close", || std::net::TcpStream::connect(&proxy.address).is_err());
     proxy.stop();
     let log = laptop.read("proxy.log");
     let lines: Vec<Value> = log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
     let shown = |line: &Value| json!(["method", "path", "status", "reply_bytes", "ending"].map(|key| &line[key]));
-    let wanted = [json!(["POST", "other", 200, 4, "whole"]), json!(["POST", "mcp", 499, 0, "hung_up"])];
+    let wanted = [
+        json!(["POST", "other", 200, 4, "whole"]),
+        json!(["POST", "mcp", 499, 0, "hung_up"]),
+        json!(["POST", "mcp", null, 0, "broken"]),
+    ];
     assert_eq!(lines.iter().map(shown).collect::<Vec<_>>(), wanted);
     assert!(humantime::parse_rfc3339(lines[0]["time"].as_str().unwrap()).is_ok() && !log.contains("hush"));
     assert!(lines[0]["duration_ms"].as_f64() >= lines[0]["upstream_ms"].as_f64() && lines[1]["upstream_ms"].is_null());
 }
 
 #[test]
-fn a_log_that_nobody_reads_stalls_no_call() {
+fn a_log_that_nobody_reads_stalls_no_call_and_its_loss_is_counted() {
     let (laptop, address) = (Laptop::new(), format!("127.0.0.1:{}", lasting_port()));
-    let mut command =
-        laptop.command(&format!("proxy --access-log --listen {address} --upstream {}", Upstream::start().url()));
-    let mut proxy = Running(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+    let mut command = laptop
+        .command(&format!("proxy --access-log {ADMIN} --listen {address} --upstream {}", Upstream::start().url()));
+    let errors = std::fs::File::create(laptop.path("proxy.log")).unwrap();
+    let mut proxy = Running(command.stdout(Stdio::piped()).stderr(errors).spawn().unwrap());
     let mut caller = Wire::new(wait_for("the proxy", || std::net::TcpStream::connect(&address).ok()));
     // Far more than a pipe holds.
     (0..3000).for_each(|_| assert_eq!(caller.send("GET / HTTP/1.1\nhost: a.test", "").read().status(), 403));
     let mut first = [0; 8];
-    proxy.0.stdout.as_mut().unwrap().read_exact(&mut first).unwrap();
+    proxy.0.stdout.take().unwrap().read_exact(&mut first).unwrap();
     assert_eq!(&first, br#"{"time":"#);
+    wait_until("the loss", || Proxy::metric(&laptop, "access_log_dropped_total", "") > Some(0.0));
+    wait_until("the complaint", || laptop.read("proxy.log").contains("cannot write the access log"));
 }
 
 #[test]

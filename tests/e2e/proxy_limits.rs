@@ -128,7 +128,10 @@ fn many_unfinished_large_calls_take_bounded_memory_and_others_still_pass() {
 fn limits_that_cannot_work_are_refused_with_the_cure() {
     let refusal =
         |flags: &str| Laptop::new().fail(&format!("proxy --listen 0 --upstream http://127.0.0.1:9/ {flags}"), 2);
-    assert!(refusal("--header-timeout 30").contains("such as 500ms, 30s or 2min"));
+    for span in ["30", "0s", "2M"] {
+        assert!(refusal(&format!("--header-timeout {span}")).contains("from 1ms to 24h, such as 500ms"));
+    }
+    assert!(refusal("--max-connections 0").contains("from 1 up"));
     assert!(refusal("--threads 0").contains("from 1 to 64"));
     assert!(refusal("--max-connections 99999999").contains("ulimit -Hn"));
     assert!(refusal("--admin 9").contains("give --admin another port"));

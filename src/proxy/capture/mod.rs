@@ -15,6 +15,9 @@ use crate::routing::catalog::REQUEST_ARGUMENT;
 use crate::routing::text::printable;
 use crate::system::notice;
 
+/// The relay itself writes these notices, so together they must fit into a pipe that nobody reads.
+const MOST_NAMED: usize = 100;
+
 /// The way from a message to the argument.
 #[derive(Debug, Clone, Copy)]
 pub enum ToArgument {
@@ -86,7 +89,7 @@ impl Capture {
         schema.and_then(|schema| schema::insertions(schema, &self.property, self.required, effort)).unwrap_or_else(
             |reason| {
                 let name = printable(&tool.text("name").unwrap_or_default(), 128);
-                if self.named.len() < 1000 && self.named.insert(name.clone()) {
+                if self.named.len() < MOST_NAMED && self.named.insert(name.clone()) {
                     notice(format!(
                         "--capture leaves the tool `{name}` as it is, so its calls carry no words: {reason}"
                     ));

@@ -21,7 +21,11 @@ pub struct Log(Arc<Queue<()>>);
 pub struct LogThread(Log, mpsc::Receiver<()>);
 
 impl Log {
-    pub fn start(mut to: impl Write + Send + 'static) -> io::Result<(Self, LogThread)> {
+    /// `on_loss` is told how many lines could not be written, and why.
+    pub fn start(
+        mut to: impl Write + Send + 'static,
+        on_loss: impl Fn(usize, io::Error) + Send + 'static,
+    ) -> io::Result<(Self, LogThread)> {
         let (log, (alive, ended)) = (Self(Arc::default()), mpsc::channel());
         let queue = log.0.clone();
         std::thread::Builder::new().name("log".into()).spawn(move || {
@@ -29,8 +33,9 @@ impl Log {
             while is_open {
                 queue.wait();
                 is_open = queue.take(&mut batch, Instant::now() + LINGER);
-                // Whoever read the log has gone, which is no reason to stop.
-                let _ = to.write_all(batch.bytes()).and_then(|()| to.flush());
+                if let Err(error) = to.write_all(batch.bytes()).and_then(|()| to.flush()) {
+                    on_loss(batch.len(), error);
+                }
             }
         })?;
         Ok((log.clone(), LogThread(log, ended)))

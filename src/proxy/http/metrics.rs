@@ -85,13 +85,15 @@ impl Metrics {
         added(registry, IntGauge::with_opts(info))?.set(1);
         let requests = named("requests_total", "Requests, by HTTP method and the status that the caller got.");
         let requests = added(registry, IntCounterVec::new(requests, &["method", "code"]))?;
-        ["200", "500", "502", "503"].iter().for_each(|code| requests.with_label_values(&["POST", code]).reset());
+        ["200", "500", "502", "503", "504", "5xx"]
+            .iter()
+            .for_each(|code| requests.with_label_values(&["POST", code]).reset());
         let upstream =
             timing("upstream_duration_seconds", "The time from passing a request on to its reply's headers.");
         let failures = by_reason::<UpstreamFailure>("upstream_failures_total", "Requests that the upstream failed.");
         let turned_away = by_reason::<TurnedAway>("turned_away_total", "Connections that the proxy refused or closed.");
         let dropped = by_reason::<Dropped>("events_dropped_total", "Events that were relayed but not recorded.");
-        let log_lines = named("access_log_dropped_total", "Lines of the access log that its reader had no room for.");
+        let log_lines = named("access_log_dropped_total", "Lines of the access log that could not be written.");
         let tools = timing("tool_call_duration_seconds", "The time from a tool call to its result.");
         Ok(Self {
             requests,
@@ -114,7 +116,10 @@ impl Metrics {
     pub fn count_request(&self, method: &str, status: Option<StatusCode>) {
         let code = match &status {
             None => "499",
-            Some(status) => status.canonical_reason().map_or("other", |_| status.as_str()),
+            Some(status) if status.canonical_reason().is_some() => status.as_str(),
+            Some(status) if status.is_server_error() => "5xx",
+            Some(status) if status.is_client_error() => "4xx",
+            Some(_) => "other",
         };
         self.requests.with_label_values(&[method, code]).inc();
     }

@@ -37,7 +37,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use tokio::net::TcpListener;
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
@@ -95,9 +95,14 @@ pub fn connection_limit(wanted: Option<usize>, threads: usize) -> Result<usize> 
 
 pub fn proxy(options: Options, rewriter: Option<Rewriter>, recording: Recording) -> Result<()> {
     let (queue, metrics) = (Arc::new(Queue::default()), Arc::new(Metrics::new(&recording.server)?));
-    let (stderr, _stderr_thread) = Log::start(std::io::stderr())?;
+    let (stderr, _stderr_thread) = Log::start(std::io::stderr(), |_, _| {})?;
+    let (lost_lines, complaints) = (metrics.log_lines_dropped.clone(), Complaints::new(stderr.clone()));
+    let on_loss = move |lines: usize, error| {
+        lost_lines.inc_by(lines as u64);
+        complaints.make("log", || format!("cannot write the access log: {error}. Calls are still relayed."));
+    };
     let (access_log, _stdout_thread) =
-        options.has_access_log.then(|| Log::start(std::io::stdout())).transpose()?.unzip();
+        options.has_access_log.then(|| Log::start(std::io::stdout(), on_loss)).transpose()?.unzip();
     let trial = rewriter.as_ref().and_then(|rewriter| rewriter.trial.clone());
     let shared = Arc::new(Shared {
         gate: Gate::new(options.limits, Some(metrics.turned_away.clone())),
@@ -114,6 +119,7 @@ pub fn proxy(options: Options, rewriter: Option<Rewriter>, recording: Recording)
         awaited: 0.into(),
         streams_end: Default::default(),
         upstream_is_down: false.into(),
+        has_stopped: false.into(),
     });
     let runtime = workers::runtime(&shared)?;
     let entered = runtime.enter();
@@ -130,7 +136,8 @@ pub fn proxy(options: Options, rewriter: Option<Rewriter>, recording: Recording)
             accept(listener, admin.gate(), &shared.complaints, |admitted| admitted.serve(&admin)).await;
         });
     }
-    let workers = Workers::start(&shared, options.threads)?;
+    let workers =
+        Workers::start(&shared, options.threads).context("cannot start that many --threads; ask for fewer")?;
     let observer = Observer::start(queue, recording, |blank| Exchanges::new(blank, trial, metrics));
     runtime.block_on(serve(listener, shared, workers, signals));
     drop(entered);
@@ -151,6 +158,7 @@ async fn serve(listener: TcpListener, shared: Arc<Shared>, mut workers: Workers,
         },
         () = signals.next() => {}
     }
+    shared.has_stopped.store(true, Ordering::Relaxed);
 }
 
 async fn tidy(shared: Arc<Shared>) {

@@ -36,6 +36,8 @@ pub struct Shared {
     pub awaited: AtomicUsize,
     pub streams_end: watch::Sender<bool>,
     pub upstream_is_down: AtomicBool,
+    /// What is still under way from then on is cut off.
+    pub has_stopped: AtomicBool,
 }
 
 impl Shared {

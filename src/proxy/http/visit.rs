@@ -25,7 +25,7 @@ struct Line {
     peer: IpAddr,
     method: &'static str,
     path: &'static str,
-    status: u16,
+    status: Option<u16>,
     duration_ms: f64,
     upstream_ms: Option<f64>,
     reply_bytes: u64,
@@ -92,17 +92,18 @@ impl Visit {
 
     fn line(&self) -> Line {
         let millis = |span: Duration| span.as_micros() as f64 / 1e3;
+        let is_cut_off = self.ending == Ending::HungUp && self.shared.has_stopped.load(Ordering::Relaxed);
         Line {
             time: system::timestamp(system::Clock::read().time_of(self.started)),
             peer: self.peer,
             method: self.method,
             path: self.path,
-            status: self.status.map_or(HUNG_UP, u16::from),
+            status: self.status.map(u16::from).or((!is_cut_off).then_some(HUNG_UP)),
             duration_ms: millis(self.started.elapsed()),
             upstream_ms: self.upstream_took.map(millis),
             reply_bytes: self.reply_bytes,
             stream: self.is_stream,
-            ending: self.ending,
+            ending: if is_cut_off { Ending::Broken } else { self.ending },
         }
     }
 }

@@ -13,6 +13,10 @@ use crate::routing::records::totals::Counter;
 use crate::routing::records::{Lookup, PairRecord, Scan};
 use crate::routing::turn::Outcome;
 
+/// A proxy that stops closes thousands of callers at once. Past this many in one change, their turns end once they have
+/// been idle, so that they are not all loaded together.
+pub(super) const MOST_CALLERS_ENDED: usize = 50;
+
 impl Assembler<'_, '_> {
     pub(super) fn edge_file(&mut self, writer: &str, connection: &Connection, events: &[Event]) {
         if !self.note_file(writer, connection, events) {
@@ -115,6 +119,10 @@ impl Assembler<'_, '_> {
         let record = self.draft.connection_mut(writer, at);
         record.closed_at = Some(at);
         let latest = record.progress.latest(None);
+        self.callers_closed += usize::from(process_of(writer) != writer);
+        if self.callers_closed > MOST_CALLERS_ENDED && process_of(writer) != writer {
+            return;
+        }
         for key in self.draft.keys(Scan::all(Tag::OpenOn(writer)).limit(usize::MAX), |_| true) {
             self.end_at(key, at.min(self.draft.context.now));
         }

@@ -73,6 +73,7 @@ struct Assembler<'d, 'a> {
     rechecks: BTreeMap<String, Vec<Recheck>>,
     /// The turns that may have become ready to end.
     touched: BTreeSet<Key>,
+    callers_closed: usize,
 }
 
 /// Takes spool files in, and ends those of their turns that are due by `horizon`.
@@ -104,7 +105,7 @@ fn conversation(parts: &[&str]) -> String {
 
 impl<'d, 'a> Assembler<'d, 'a> {
     fn new(draft: &'d mut Draft<'a>) -> Self {
-        Self { draft, stale: BTreeSet::new(), rechecks: BTreeMap::new(), touched: BTreeSet::new() }
+        Self { draft, stale: BTreeSet::new(), rechecks: BTreeMap::new(), touched: BTreeSet::new(), callers_closed: 0 }
     }
 
     /// Asks for what is sure to be needed, so that the events are usually gone through only once.

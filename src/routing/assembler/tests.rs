@@ -324,3 +324,17 @@ proptest! {
         History::proxied(&turns).check(&choices)?;
     }
 }
+
+#[test]
+fn of_many_callers_that_close_together_only_some_end_their_turns_at_once_and_none_is_lost() {
+    let (mut proxy, mut memory, callers) =
+        (Edge::new("files", "other"), Memory::default(), 3 * edges::MOST_CALLERS_ENDED);
+    for number in 1..=callers as u64 {
+        proxy.caller = Some(Caller { number, host: None, is_anonymous: false, tag: Some(number as u32), arm: None });
+        proxy.call(10, "a", Some("do it"), Some(Outcome::Ok));
+        proxy.write(20, What::Closed);
+    }
+    memory.amend(SECOND, |draft| take_in(draft, &proxy.files, 0));
+    let ending_soon = memory.turns().iter().filter(|turn| turn.ends_at < 10 * SECOND).count();
+    assert_eq!((ending_soon, memory.story().len()), (edges::MOST_CALLERS_ENDED, callers));
+}
