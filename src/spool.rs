@@ -29,6 +29,8 @@ pub const CAPACITY: u64 = 256 << 20;
 const BLOCK: u64 = 4096;
 const KEPT_BUFFER: usize = 1 << 20;
 const REMEASURE: Duration = Duration::from_secs(10);
+/// Measuring costs a system call for each file. While the spool is under half full, a writer adds this much before it does so again.
+const UNMEASURED: u64 = 8 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Header {
@@ -45,6 +47,24 @@ pub struct Losses {
     pub unwritten: usize,
 }
 
+/// The spool's size when it was last measured, and what this writer has added since.
+#[derive(Clone, Copy)]
+struct Size {
+    measured: u64,
+    at: Instant,
+    added: u64,
+}
+
+impl Size {
+    fn new(measured: u64) -> Self {
+        Self { measured, at: Instant::now(), added: 0 }
+    }
+
+    fn is_fresh(&self) -> bool {
+        self.at.elapsed() < REMEASURE || (self.measured < CAPACITY / 2 && self.added < UNMEASURED)
+    }
+}
+
 pub struct SpoolWriter {
     home: Home,
     header: Header,
@@ -58,8 +78,7 @@ pub struct SpoolWriter {
     has_news: bool,
     /// The time in a file's name: its latest event's. It never steps back, since names must sort in order.
     named_at: Millis,
-    /// The spool's size when it was last measured, with what this writer has added since.
-    size: Option<(u64, Instant)>,
+    size: Option<Size>,
     is_failing: bool,
 }
 
@@ -189,7 +208,7 @@ impl SpoolWriter {
 
     /// Leaves the count of what a full spool has cost, though there is no room even for that.
     pub fn finish(mut self) {
-        self.size = Some((0, Instant::now()));
+        self.size = Some(Size::new(0));
         if self.flush().is_err() {
             // A full disk still takes an empty file, and its name tells how many events there were.
             let _ = files::private().open(self.home.spool().join(self.file_name() + ENDING));
@@ -207,15 +226,13 @@ impl SpoolWriter {
             self.presence = None;
             self.presence = Some(Presence::announce(&self.home.presences(), &self.header.writer)?);
         }
-        let fresh = self.size.filter(|(_, measured)| measured.elapsed() < REMEASURE);
-        let (size, _) = self
-            .size
-            .insert(fresh.unwrap_or_else(|| (measure(&folder, self.header.connection.is_none()), Instant::now())));
-        if *size >= CAPACITY {
+        let measured = || Size::new(measure(&folder, self.header.connection.is_none()));
+        let size = self.size.insert(self.size.filter(Size::is_fresh).unwrap_or_else(measured));
+        if size.measured + size.added >= CAPACITY {
             let limit = CAPACITY >> 20;
             return Err(io::Error::other(format!("it holds {limit} MiB; `routewatch serve --once` empties it")));
         }
-        *size += ((parts[0].len() + parts[1].len()) as u64).next_multiple_of(BLOCK);
+        size.added += ((parts[0].len() + parts[1].len()) as u64).next_multiple_of(BLOCK);
 
         let name = self.file_name();
         let draft = folder.join(format!("{name}{DRAFT}"));
