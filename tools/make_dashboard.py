@@ -146,7 +146,8 @@ def add_proxy(board: dashboard.Dashboard) -> None:
     upstream = f"histogram_quantile(0.95, {proxy_rate('upstream_duration_seconds_bucket', 'le')})"
     board.with_panel(trend("Upstream latency, p95", "Up to a reply's headers.", "s", query(upstream, "{{server}}")))
     tools = f"topk(10, histogram_quantile(0.95, {proxy_rate('tool_call_duration_seconds_bucket', 'tool, le')}) >= 0)"
-    board.with_panel(trend("Slowest tools, p95", "From a call to its result.", "s", query(tools, "{{server}} {{tool}}")))
+    slowest = query(tools, "{{server}} {{tool}}")
+    board.with_panel(trend("Slowest tools, p95", "From a call to its result.", "s", slowest))
 
 
 def main() -> None:

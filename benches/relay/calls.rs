@@ -32,8 +32,11 @@ pub fn answer(request: &str) -> Option<String> {
 }
 
 pub fn call(id: usize, size: usize, quotes: bool) -> String {
-    let quote =
-        if quotes { format!(r#","routewatch_request":"fill in the text for item {id}, please""#) } else { String::new() };
+    let quote = if quotes {
+        format!(r#","routewatch_request":"fill in the text for item {id}, please""#)
+    } else {
+        String::new()
+    };
     format!(
         r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{{"name":"fill","arguments":{{"size":{size}{quote}}}}}}}"#
     )
