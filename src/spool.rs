@@ -70,7 +70,6 @@ pub struct SpoolWriter {
     header: Header,
     presence: Option<Presence>,
     lines: Vec<u8>,
-    events_in_lines: usize,
     /// The callers in those lines, with their JSON, which is half of an event.
     callers: foldhash::HashMap<u64, (Caller, String)>,
     losses: Losses,
@@ -89,7 +88,6 @@ impl SpoolWriter {
             header: Header { format: FORMAT, writer: system::unique_id(), connection },
             presence: None,
             lines: Vec::new(),
-            events_in_lines: 0,
             callers: Default::default(),
             losses: Losses::default(),
             seq: 0,
@@ -129,7 +127,7 @@ impl SpoolWriter {
 
     /// `what` is a [`What`], or is written as one.
     pub fn append_for(&mut self, caller: Option<&Caller>, at: Millis, what: &impl Serialize) {
-        (self.seq, self.events_in_lines, self.has_news) = (self.seq + 1, self.events_in_lines + 1, true);
+        (self.seq, self.has_news) = (self.seq + 1, true);
         self.named_at = self.named_at.max(at);
         let written = |caller: &Caller| (caller.clone(), serde_json::to_string(caller).expect("a caller is JSON"));
         let caller = caller.map(|caller| {
@@ -139,7 +137,7 @@ impl SpoolWriter {
             }
             known.1.as_str()
         });
-        push_event(&mut self.lines, Event { seq: self.seq, at, caller, what });
+        push_event(&mut self.lines, self.seq, at, caller, what);
     }
 
     /// Counts events that were dropped. The gap in the numbers is how the store learns of them.
@@ -177,16 +175,19 @@ impl SpoolWriter {
         head.push(b'\n');
         if let Some(catalog) = catalog.filter(|_| self.is_failing) {
             // A number that is spent already: it fills no gap and makes none.
-            push_event(&mut head, Event { seq: 0, at: system::now(), caller: None, what: catalog });
+            push_event(&mut head, 0, system::now(), None, catalog);
         }
-        push_event(&mut lines, Event { seq: self.seq + 1, at: system::now(), caller: None, what: &What::Alive });
+        push_event(&mut lines, self.seq + 1, system::now(), None, &What::Alive);
         let written = self.write([&head, &lines]);
+        if written.is_err() {
+            // The last line is the writer's sign of life, and no loss.
+            self.losses.unwritten += memchr::memchr_iter(b'\n', &lines).count() - 1;
+        }
         lines.clear();
         lines.shrink_to(KEPT_BUFFER);
         self.lines = lines;
         self.callers.clear();
         self.is_failing = written.is_err();
-        self.losses.unwritten += std::mem::take(&mut self.events_in_lines) * usize::from(self.is_failing);
         if written.is_ok() {
             self.seq += 1;
             self.has_news = false;
@@ -246,8 +247,9 @@ impl SpoolWriter {
     }
 }
 
-/// Its caller is JSON already. The keys are not put through serde_json, which would look for escapes in each.
-fn push_event(lines: &mut Vec<u8>, Event { seq, at, caller, what }: Event<&str, &impl Serialize>) {
+/// Writes an [`Event`], whose caller is JSON already. The keys are not put through serde_json, which would look for
+/// escapes in each.
+fn push_event(lines: &mut Vec<u8>, seq: i64, at: Millis, caller: Option<&str>, what: &impl Serialize) {
     let mut add =
         |key: &str, value: &str| [key, value].iter().for_each(|part| lines.extend_from_slice(part.as_bytes()));
     add(r#"{"seq":"#, itoa::Buffer::new().format(seq));

@@ -89,14 +89,14 @@ enum Command {
 
 /// A host starts many of these. Setting up every other command's arguments would page in a tenth more memory for each.
 #[derive(Parser)]
-enum Edge {
+enum WrapOnly {
     Wrap(wrap::Wrap),
 }
 
 /// Runs the command that the program's arguments name.
 pub fn run() -> Result<ExitCode> {
-    match Edge::try_parse() {
-        Ok(Edge::Wrap(wrap)) => wrap.run(),
+    match WrapOnly::try_parse() {
+        Ok(WrapOnly::Wrap(wrap)) => wrap.run(),
         Err(_) => Cli::parse().run(),
     }
 }

@@ -111,10 +111,8 @@ struct Names(HashMap<String, HashSet<String>>);
 
 impl Names {
     fn admit_server(&mut self, server: &str) -> bool {
-        if self.0.len() < MAX_SERVERS {
-            self.0.entry(text::label(server)).or_default();
-        }
-        self.0.contains_key(&text::label(server))
+        let server = text::label(server);
+        self.0.contains_key(&server) || (self.0.len() < MAX_SERVERS && self.0.insert(server, HashSet::new()).is_none())
     }
 
     fn cap(&mut self, total: &mut Total) {

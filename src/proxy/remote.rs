@@ -4,7 +4,7 @@ use std::error::Error;
 use std::net::IpAddr;
 
 use hyper::HeaderMap;
-use hyper::header::{self, HeaderName};
+use hyper::header::{self, HeaderName, HeaderValue};
 use reqwest::{Certificate, Url};
 use serde_json::json;
 
@@ -12,7 +12,8 @@ use crate::routing::redact::redact_command;
 use crate::system::{self, notice};
 
 pub const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
-pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
+pub const SESSION_NAME: &str = "mcp-session-id";
+pub const SESSION: HeaderName = HeaderName::from_static(SESSION_NAME);
 pub const EVENT_STREAM: &str = "text/event-stream";
 
 #[derive(Debug, Clone)]
@@ -97,8 +98,14 @@ pub fn is_credential(name: &str) -> bool {
 }
 
 pub fn has_type(headers: &HeaderMap, start: &str) -> bool {
-    let kind = headers.get(header::CONTENT_TYPE).and_then(|kind| kind.as_bytes().get(..start.len()));
-    kind.is_some_and(|kind| kind.eq_ignore_ascii_case(start.as_bytes()))
+    is_type(headers.get(header::CONTENT_TYPE).map(HeaderValue::as_bytes), start)
+}
+
+#[inline]
+pub fn is_type(content_type: Option<&[u8]>, start: &str) -> bool {
+    content_type
+        .and_then(|kind| kind.get(..start.len()))
+        .is_some_and(|kind| kind.eq_ignore_ascii_case(start.as_bytes()))
 }
 
 /// The innermost error's words, which say what happened and hold no address.

@@ -26,13 +26,13 @@ pub struct Connection {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Event<C = Caller, W = What> {
+pub struct Event {
     /// Counts from 1 for each writer. A writer skips a number for each event that it drops.
     pub seq: i64,
     pub at: Millis,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub caller: Option<C>,
-    pub what: W,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<Caller>,
+    pub what: What,
 }
 
 /// One of an HTTP proxy's clients, which the store treats as a connection of its own.

@@ -292,8 +292,7 @@ fn https_and_http2_work_on_both_sides_and_a_strange_certificate_does_not() {
                 -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
     succeed(laptop.program("openssl").args(make.split_whitespace()), b"");
     let (_server, url) = announced(&laptop, "server.log", laptop.program("node").arg(node_file("tls-server.js")));
-    let client =
-        reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).http2_prior_knowledge().build().unwrap();
+    let client = http2();
     let ask = |proxy: &Proxy| client.post(&proxy.url).body(call(1, "move_file", "move it").to_string()).send().unwrap();
     let untrusting = Proxy::start(&laptop, &url, "");
     assert!(!ask(&untrusting).text().unwrap().contains("certificate"));

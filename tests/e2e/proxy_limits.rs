@@ -64,10 +64,6 @@ fn at_the_limit_a_newcomer_gets_503_unless_an_idle_connection_can_give_way() {
     assert_eq!(calls[1].0.read().status(), 200);
 }
 
-fn http2() -> reqwest::blocking::Client {
-    reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).http2_prior_knowledge().build().unwrap()
-}
-
 #[test]
 fn each_http2_stream_counts_as_a_connection_and_idle_ones_give_way_to_it() {
     let ((_laptop, upstream, proxy), client) = (started("--max-connections 4"), http2());

@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use prometheus::IntCounterVec;
@@ -64,16 +64,23 @@ impl Gate {
     /// If there is no slot, the connections that have waited long for a request are asked to go, at most once in that time.
     pub async fn admit(&self) -> Option<Slot> {
         let mut slot = self.slots.clone().try_acquire_owned().ok();
-        let is_due = |mut at: MutexGuard<Option<Instant>>| {
-            at.take_if(|at| at.elapsed() >= LONG_WAIT);
-            at.is_none() && at.replace(Instant::now()).is_none()
-        };
-        if slot.is_none() && self.made_room.lock().is_ok_and(is_due) {
+        if slot.is_none() && self.may_make_room() {
             self.stirred.notify_waiters();
             slot = timeout(ROOM_MAKING, self.slots.clone().acquire_owned()).await.ok().and_then(Result::ok);
         }
-        slot.is_none().then(|| self.count(TurnedAway::Full));
+        if slot.is_none() {
+            self.count(TurnedAway::Full);
+        }
         slot
+    }
+
+    fn may_make_room(&self) -> bool {
+        let Ok(mut latest) = self.made_room.lock() else { return false };
+        let is_due = latest.is_none_or(|at| at.elapsed() >= LONG_WAIT);
+        if is_due {
+            *latest = Some(Instant::now());
+        }
+        is_due
     }
 
     pub fn open(&self) -> usize {

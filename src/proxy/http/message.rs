@@ -5,6 +5,7 @@ use hyper::http::uri::PathAndQuery;
 use hyper::{Method, StatusCode, Uri};
 
 use super::body::{Stream, whole};
+use crate::proxy::remote::is_type;
 
 pub struct Request {
     pub method: Method,
@@ -101,8 +102,7 @@ impl Headers {
 
     #[inline]
     pub fn has_type(&self, start: &str) -> bool {
-        let kind = self.get("content-type").and_then(|kind| kind.get(..start.len()));
-        kind.is_some_and(|kind| kind.eq_ignore_ascii_case(start.as_bytes()))
+        is_type(self.get("content-type"), start)
     }
 
     pub fn append(&mut self, name: &str, value: &[u8]) {

@@ -141,7 +141,7 @@ pub struct Exchange {
 
 impl Exchange {
     pub fn copy_request(self: &Rc<Self>, body: Stream) -> Stream {
-        watched(body, Copier { exchange: self.clone(), side: Side::Host, is_in_gap: false, has_begun: false })
+        self.clone().copy(Side::Host, body)
     }
 
     pub fn copy_reply(self: Rc<Self>, reply: Reply) -> Reply {
@@ -154,13 +154,11 @@ impl Exchange {
             is_json: headers.has_type("application/json"),
             coding: Coding::of(headers),
         })));
-        Reply {
-            body: watched(
-                reply.body,
-                Copier { exchange: self, side: Side::Server, is_in_gap: false, has_begun: false },
-            ),
-            ..reply
-        }
+        Reply { body: self.copy(Side::Server, reply.body), ..reply }
+    }
+
+    fn copy(self: Rc<Self>, side: Side, body: Stream) -> Stream {
+        watched(body, Copier { exchange: self, side, is_in_gap: false, has_begun: false })
     }
 
     fn tell_head(&self) {

@@ -10,9 +10,7 @@ use reqwest::Url;
 use sha2::{Digest, Sha256};
 
 use super::message::{Headers, Request};
-use crate::proxy::remote::is_credential;
-
-const SESSION: &str = "mcp-session-id";
+use crate::proxy::remote::{SESSION_NAME, is_credential};
 
 /// Stands for a session's id or a caller's credentials, which go no further than the relay. It is the same in every replica.
 pub type Key = u64;
@@ -43,7 +41,7 @@ pub fn announced_key(stream_path: &str, address: &str) -> Option<Key> {
 }
 
 pub fn session_key(headers: &Headers) -> Option<Key> {
-    headers.get(SESSION).map(|id| key_of(&[b"session", id]))
+    headers.get(SESSION_NAME).map(|id| key_of(&[b"session", id]))
 }
 
 /// What a request's head says about who sent it.
@@ -70,7 +68,7 @@ impl Sender {
 
     /// `target` is the address as the caller wrote it.
     pub fn of(request: &Request, target: &PathAndQuery, peer: IpAddr, recent: &RecentKeys) -> Self {
-        if let Some(id) = request.headers.get(SESSION) {
+        if let Some(id) = request.headers.get(SESSION_NAME) {
             return Self::InSession(recent.key_of(&[b"session", id]));
         }
         let (mut headers, mut has_credentials) = (0, false);

@@ -62,16 +62,18 @@ impl Shared {
             self.note_outage(outage);
             return Refusal::NOT_SENT;
         }
-        let origin = self.upstream.remote.origin();
-        self.complaints
-            .make("reply", || format!("the upstream server at {origin} gave no whole answer: {}.", outage.cause));
+        let remote = &self.upstream.remote;
+        self.complaints.make("reply", || {
+            format!("the upstream server at {} gave no whole answer: {}.", remote.origin(), outage.cause)
+        });
         Refusal::UNANSWERED
     }
 
     fn note_outage(&self, Outage { cause, .. }: &Outage) {
-        let origin = self.upstream.remote.origin();
-        self.complaints
-            .make("outage", || format!("cannot reach the upstream server at {origin}: {cause}. Check that it runs."));
+        let remote = &self.upstream.remote;
+        self.complaints.make("outage", || {
+            format!("cannot reach the upstream server at {}: {cause}. Check that it runs.", remote.origin())
+        });
         if !self.upstream_is_down.swap(true, Ordering::Relaxed) {
             self.notes.upstream(false);
         }

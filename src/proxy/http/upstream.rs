@@ -119,7 +119,7 @@ struct Lease(Option<Carrier>, Pool);
 impl Watcher for Lease {
     fn passes(&mut self, _: &[u8], is_last: bool) {
         if let Some(carrier) = self.0.take_if(|_| is_last) {
-            self.1.0.borrow_mut().push_back((Instant::now(), carrier));
+            self.1.give_back(carrier);
         }
     }
 }
@@ -130,6 +130,10 @@ impl Pool {
         let longest =
             if matches!(upstream.connector, Connector::Tls(_)) { LONGEST_IDLE_WITH_TLS } else { LONGEST_IDLE };
         while self.0.borrow_mut().pop_front_if(|(since, _)| now - *since > longest).is_some() {}
+    }
+
+    fn give_back(&self, carrier: Carrier) {
+        self.0.borrow_mut().push_back((Instant::now(), carrier));
     }
 
     fn take(&self) -> Option<Carrier> {
@@ -163,11 +167,10 @@ impl Pool {
             Failed::Caller(failure) => Unanswered::Caller(failure),
             Failed::Upstream(failure) => Unanswered::Upstream(Outage::new(UpstreamFailure::NoReply, &failure)),
         })?;
-        let mut lease = Lease(is_reusable.then_some(carrier), self.clone());
-        if matches!(&lease.0, Some(Carrier::One(link)) if link.has_read_body()) {
-            lease.passes(&[], true);
+        if is_reusable && matches!(&carrier, Carrier::One(link) if link.has_read_body()) {
+            self.give_back(carrier);
             return Ok(reply);
         }
-        Ok(Reply { body: watched(reply.body, lease), ..reply })
+        Ok(Reply { body: watched(reply.body, Lease(is_reusable.then_some(carrier), self.clone())), ..reply })
     }
 }

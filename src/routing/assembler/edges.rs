@@ -119,9 +119,11 @@ impl Assembler<'_, '_> {
         let record = self.draft.connection_mut(writer, at);
         record.closed_at = Some(at);
         let latest = record.progress.latest(None);
-        self.callers_closed += usize::from(process_of(writer) != writer);
-        if self.callers_closed > MOST_CALLERS_ENDED && process_of(writer) != writer {
-            return;
+        if process_of(writer) != writer {
+            self.callers_closed += 1;
+            if self.callers_closed > MOST_CALLERS_ENDED {
+                return;
+            }
         }
         for key in self.draft.keys(Scan::all(Tag::OpenOn(writer)).limit(usize::MAX), |_| true) {
             self.end_at(key, at.min(self.draft.context.now));

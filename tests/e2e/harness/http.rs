@@ -32,6 +32,11 @@ pub fn listing(id: impl Into<Value>) -> Value {
     result(id, json!({"tools": files_tools()}))
 }
 
+/// A client that speaks HTTP/2 without asking first.
+pub fn http2() -> reqwest::blocking::Client {
+    reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).http2_prior_knowledge().build().unwrap()
+}
+
 pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     let mut packer = flate2::write::GzEncoder::new(Vec::new(), Default::default());
     packer.write_all(bytes.as_ref()).unwrap();
