@@ -13,7 +13,7 @@ use crate::routing::catalog::{Catalog, MAX_TOOLS, Tool};
 use crate::routing::text::printable;
 use crate::shadow::Pick;
 use crate::shadow::embedded::Embedded;
-use crate::shadow::{Choice, Shadow, ShadowError};
+use crate::shadow::{Picked, Shadow, ShadowError};
 use crate::store::{ServerRecord, Store};
 
 const LONGEST_LINE: u64 = 16 << 20;
@@ -83,7 +83,7 @@ async fn server(home: &Home, settings: &StoreSettings, name: Option<&str>) -> Re
     find_server(servers, &name)
 }
 
-fn as_json(answer: &Choice) -> Value {
+fn as_json(answer: &Picked) -> Value {
     json!({"outcome": answer.pick.outcome(), "pick": answer.pick.tool(), "best": answer.best})
 }
 

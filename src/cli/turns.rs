@@ -7,6 +7,7 @@ use serde_json::json;
 use super::{Selection, home_and_settings, print};
 use crate::config::Model;
 use crate::report::text::table;
+use crate::routing::operation::Choice;
 use crate::routing::text::printable;
 use crate::routing::turn::{ListedPair, Route};
 use crate::routing::verdict::Verdict;
@@ -57,6 +58,10 @@ impl Turns {
 }
 
 fn as_json(pair: &ListedPair) -> serde_json::Value {
+    let calls = pair.calls.iter().map(|call| Choice::parse(call));
+    let (tools, operations): (Vec<_>, Vec<_>) = calls.map(|call| (call.tool, call.operation)).unzip();
+    let [pick, corrected_to] =
+        [&pair.shadow_pick, &pair.detail.corrected_to].map(|name| name.as_deref().map(Choice::parse));
     json!({
         "id": pair.id,
         "time": timestamp(pair.at),
@@ -66,13 +71,16 @@ fn as_json(pair: &ListedPair) -> serde_json::Value {
         "source": pair.source,
         "text": pair.text,
         "route": pair.route,
-        "calls": pair.calls,
+        "calls": tools,
+        "operations": operations,
         "shadow": pair.shadow,
-        "shadow_pick": pair.shadow_pick,
+        "shadow_pick": pick.map(|pick| pick.tool),
+        "shadow_operation": pick.and_then(|pick| pick.operation),
         "verdict": pair.verdict,
         "skipped": pair.skipped,
         "corrected": pair.is_corrected,
-        "corrected_to": pair.detail.corrected_to,
+        "corrected_to": corrected_to.map(|right| right.tool),
+        "corrected_to_operation": corrected_to.and_then(|right| right.operation),
         "flaky": pair.verdict.map(|_| pair.is_flaky),
     })
 }

@@ -286,6 +286,7 @@ pub mod tests {
         );
         let rules = Rules { mode: Mode::Host, samples: 3, min_confidence: 0.8, tiers: suite.tiers };
         let sample = |word: &str| Sample {
+            operation: None,
             pick: match word {
                 "-" => Pick::None,
                 "?" => Pick::Unsure,

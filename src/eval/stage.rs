@@ -30,7 +30,7 @@ impl Stage {
     pub fn question(&self, intent: &Intent) -> Question {
         let id = |tool: &String| {
             let server = self.catalog().tool(tool).map(|_| self.0[0].name.clone());
-            ToolId { server, tool: Some(tool.clone()) }
+            ToolId { server, tool: Some(tool.clone()), operation: None }
         };
         let earlier = |turn: &Exchange| EarlierTurn {
             text: turn.user.clone(),

@@ -50,7 +50,7 @@ fn turn(value: &Value, at: Millis, keeps_replies: bool) -> Result<ApiTurn, Strin
     let call = |call: &Value| {
         refuse_misspelt(call, "server", |key, _| key.to_lowercase().contains("serv"))?;
         let server = optional_name(&call["server"], "a call's `server`")?;
-        Ok(Step { server, tool: name(&call["tool"], "a call's `tool`")?, mishap: mishap(call) })
+        Ok(Step { server, tool: name(&call["tool"], "a call's `tool`")?, mishap: mishap(call), ..Step::default() })
     };
     let id = name(&value["id"], "`id`")?;
     let text = value["text"].as_str().ok_or("`text` must be the user's message, as a string")?;

@@ -49,6 +49,9 @@ pub struct Request<'a> {
     pub system: Option<&'a str>,
     pub text: &'a str,
     pub must_pick: bool,
+    /// The JSON Schema of the reply, for a provider that has structured output. Such a request offers no tool. Every
+    /// object in it requires all of its properties and allows no others, as the strictest providers demand.
+    pub schema: Option<&'a Value>,
     /// Its calls so far, each of which was answered with [`NO_SUCH_TOOL`].
     pub refused: &'a [Reply],
     /// Counts requests that were sent and got no whole reply. They may be billed all the same.

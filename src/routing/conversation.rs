@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::named;
+use super::operation::Choice;
 use super::turn::Outcome;
 
 /// A need that the host meets within this many turns was not missed, where its reply is not known.
@@ -26,7 +27,7 @@ impl Mishap {
 }
 
 /// One call of a turn. It is stored as JSON: add fields, never rename one.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Step {
     /// A built-in tool has no server, and neither has one whose server routewatch does not know.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -34,11 +35,21 @@ pub struct Step {
     pub tool: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mishap: Option<Mishap>,
+    /// One of the values that the tool's schema lists for an argument such as `method`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operation: Option<String>,
+    /// The dispatcher that ran the tool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub through: Option<String>,
 }
 
 impl Step {
     pub fn new(server: Option<&str>, tool: &str) -> Self {
-        Self { server: server.map(Into::into), tool: tool.into(), mishap: None }
+        Self { server: server.map(Into::into), tool: tool.into(), ..Self::default() }
+    }
+
+    pub fn choice(&self) -> Choice<'_> {
+        Choice { tool: &self.tool, operation: self.operation.as_deref() }
     }
 
     pub fn is_on(&self, server: &str) -> bool {
@@ -53,7 +64,7 @@ impl Step {
     }
 
     pub fn has_same_tool(&self, other: &Self) -> bool {
-        (&self.server, &self.tool) == (&other.server, &other.tool)
+        self.server == other.server && self.choice().matches(other.choice())
     }
 }
 
@@ -124,7 +135,9 @@ impl Turn {
         let step = |word: &str| {
             let name = word.trim_end_matches('!');
             let (server, tool) = name.split_once('.').map_or((None, name), |(server, tool)| (Some(server), tool));
-            Step { mishap: (name != word).then_some(Mishap::Stopped), ..Step::new(server, tool) }
+            let Choice { tool, operation } = Choice::parse(tool);
+            let mishap = (name != word).then_some(Mishap::Stopped);
+            Step { mishap, operation: operation.map(Into::into), ..Step::new(server, tool) }
         };
         let steps = steps.split_whitespace().map(step).collect();
         Self { key: 0, text: None, steps, reply: None, is_complete: true, is_cut_off: false }

@@ -18,6 +18,7 @@ pub mod interval;
 pub mod joining;
 pub mod matching;
 pub mod neighbours;
+pub mod operation;
 pub mod overlay;
 pub mod purging;
 pub mod question;

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::catalog::{Catalog, Tool};
 use super::conversation::{Step, Thread};
+use super::operation::Choice;
 use super::short_hash;
 
 const EARLIER_TURNS: usize = 2;
@@ -98,11 +99,23 @@ pub fn history(thread: &Thread, may_show: impl Fn(&Step) -> bool) -> Vec<Earlier
 pub struct ToolId {
     pub server: Option<String>,
     pub tool: Option<String>,
+    /// Without it, any of the tool's operations is meant.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<String>,
 }
 
 impl ToolId {
     pub fn new(server: &str, tool: &str) -> Self {
-        Self { server: Some(server.into()), tool: Some(tool.into()) }
+        Self::of(server, Choice { tool, operation: None })
+    }
+
+    pub fn of(server: &str, Choice { tool, operation }: Choice) -> Self {
+        Self { server: Some(server.into()), tool: Some(tool.into()), operation: operation.map(Into::into) }
+    }
+
+    /// The tool with its operation, if it is this server's.
+    pub fn choice_on(&self, server: &str) -> Option<Choice<'_>> {
+        Some(Choice { tool: self.on(server)?, operation: self.operation.as_deref() })
     }
 
     /// The tool's name, if it is this server's.
@@ -111,13 +124,14 @@ impl ToolId {
     }
 
     pub fn names(&self, step: &Step) -> bool {
-        self.server == step.server && self.tool.as_ref() == Some(&step.tool)
+        let Some(tool) = self.tool.as_deref().filter(|_| self.server == step.server) else { return false };
+        Choice { tool, operation: self.operation.as_deref() }.matches(step.choice()) || step.through == self.tool
     }
 }
 
 impl From<&Step> for ToolId {
     fn from(step: &Step) -> Self {
-        Self { server: step.server.clone(), tool: Some(step.tool.clone()) }
+        Self { server: step.server.clone(), tool: Some(step.tool.clone()), operation: step.operation.clone() }
     }
 }
 
@@ -201,8 +215,9 @@ impl Answer {
 impl Answer {
     /// Needs are apart by spaces, and a need's tools by `|`. A `?` ends an optional need, and `~` begins a possible tool.
     pub fn example(needs: &str) -> Self {
-        let id =
-            |name: &str| name.split_once('.').map_or_else(ToolId::default, |(server, tool)| ToolId::new(server, tool));
+        let id = |name: &str| {
+            name.split_once('.').map_or_else(ToolId::default, |(server, tool)| ToolId::of(server, Choice::parse(tool)))
+        };
         let need = |word: &str| {
             let (possible, tools): (Vec<_>, Vec<_>) =
                 word.trim_end_matches('?').split('|').partition(|name| name.starts_with('~'));

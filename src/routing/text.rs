@@ -123,6 +123,21 @@ pub fn folded(name: &str) -> String {
     name.to_lowercase().replace(|sign: char| !sign.is_alphanumeric(), "_")
 }
 
+/// `getHTTPStatus_v2` is "get http status v2".
+pub fn split_name(name: &str) -> String {
+    let characters: Vec<char> = name.chars().collect();
+    let mut spaced = String::new();
+    for (at, &character) in characters.iter().enumerate() {
+        let after_lower = at > 0 && characters[at - 1].is_lowercase();
+        let before_lower = characters.get(at + 1).is_some_and(|next| next.is_lowercase());
+        if character.is_uppercase() && (after_lower || before_lower) {
+            spaced.push(' ');
+        }
+        spaced.push(if character.is_alphanumeric() { character } else { ' ' });
+    }
+    spaced.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 /// With one space between words, and none around them.
 pub fn spaced(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
@@ -190,6 +205,12 @@ mod tests {
     fn sentences_end_at_marks_and_lines_but_not_inside_names() {
         let text = "Open a.txt. **Why?** See /a?b=1\n1. Pay 2.5 now。好";
         assert_eq!(sentences(text), ["Open a.txt.", "**Why?", "** See /a?b=1", "1. Pay 2.5 now。", "好"]);
+    }
+
+    #[test]
+    fn names_split_into_words() {
+        assert_eq!(split_name("getHTTPStatus_v2"), "get http status v2");
+        assert_eq!(split_name("git.create-branch"), "git create branch");
     }
 
     #[test]

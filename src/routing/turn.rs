@@ -102,7 +102,7 @@ pub struct Pair {
     pub route: Option<Route>,
     /// Whether a turn without a call would have been seen in this one's place.
     pub is_watched: bool,
-    /// This server's tools, in the order in which the host called them.
+    /// This server's tools, in the order in which the host called them. Here and below, a tool is written as a `Choice` is.
     pub calls: Vec<String>,
     /// Those of them that failed.
     pub failed_calls: Vec<String>,

@@ -29,7 +29,7 @@ impl Verdict {
 
 named! {
     /// Why a pair has no verdict.
-    Skip { NoText, NoCatalog, NotSampled, Budget, Interrupted, Error, Refused, Unrelated }
+    Skip { NoText, NoCatalog, NotSampled, Budget, Interrupted, Error, Refused, Unrelated, Dispatched }
 }
 
 /// A turn that has ended, as one server saw it.

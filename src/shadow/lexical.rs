@@ -3,7 +3,7 @@
 use super::local::{self, Confidence, Fit, Ranker, Toolset};
 use super::profile::Profile;
 use super::words::{Bm25, terms};
-use super::{Choice, PerCatalog, Pick, Shadow, ShadowError, ranking};
+use super::{PerCatalog, Pick, Picked, Shadow, ShadowError, ranking};
 use crate::routing::catalog::Catalog;
 use crate::routing::question::{Answer, Question};
 
@@ -51,9 +51,9 @@ impl Shadow for Lexical {
         local::answer(self, question)
     }
 
-    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Choice, ShadowError> {
+    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Picked, ShadowError> {
         if catalog.tools().is_empty() {
-            return Ok(Choice::NO_TOOLS);
+            return Ok(Picked::NO_TOOLS);
         }
         let fit = self.fit(&catalog.into(), text)?;
         let best = catalog.tools()[fit.ranking[0].0].name.clone();
@@ -62,6 +62,6 @@ impl Shadow for Lexical {
             Confidence::Unknown | Confidence::Plausible => Pick::Unsure,
             Confidence::Likely | Confidence::Firm => Pick::Tool(best.clone()),
         };
-        Ok(Choice { pick, best: Some(best) })
+        Ok(Picked { pick, best: Some(best) })
     }
 }

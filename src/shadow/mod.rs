@@ -42,7 +42,7 @@ impl Pick {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Choice {
+pub struct Picked {
     pub pick: Pick,
     /// The top tool, whatever the pick.
     pub best: Option<String>,
@@ -58,11 +58,13 @@ pub struct Sample {
     pub words: String,
     /// What a language model called the tool with.
     pub arguments: Option<serde_json::Value>,
+    /// The operation that it chose, of those that the picked tool's schema lists.
+    pub operation: Option<String>,
     /// The other server's tool that it picked, for which its own pick is none.
     pub elsewhere: Option<String>,
 }
 
-impl Choice {
+impl Picked {
     const NO_TOOLS: Self = Self { pick: Pick::None, best: None };
 }
 
@@ -89,7 +91,7 @@ pub trait Shadow: Send {
     }
 
     /// The tool that it would call first, for one text and one server.
-    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Choice, ShadowError> {
+    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Picked, ShadowError> {
         let question = Question::about(catalog, text);
         Ok(choice_of(&self.answer(&question)?, &question.servers[0].name).0)
     }
@@ -100,12 +102,12 @@ pub trait Shadow: Send {
         let mut question = question.clone();
         let own = &mut question.servers[0];
         own.catalog.without(|tool| done.contains(&tool.name)).into_iter().for_each(|rest| own.catalog = rest.into());
-        let (Choice { pick, best }, elsewhere) = match (&question.servers[..], &question.history[..]) {
+        let (Picked { pick, best }, elsewhere) = match (&question.servers[..], &question.history[..]) {
             ([only], []) => (self.ask(&only.catalog, &question.text)?, None),
             _ => choice_of(&self.answer(&question)?, &question.servers[0].name),
         };
         let pick = if must_pick && pick == Pick::None { Pick::Unsure } else { pick };
-        Ok(Sample { pick, best, words: String::new(), arguments: None, elsewhere })
+        Ok(Sample { pick, best, words: String::new(), arguments: None, operation: None, elsewhere })
     }
 
     /// Its picks, up to `tries`, when every tool but `real` answers that there is no such tool. A shadow that cannot be
@@ -140,14 +142,14 @@ pub trait Shadow: Send {
 }
 
 /// An answer's first tool as one server's choice, and that tool's name if it is another server's.
-fn choice_of(answer: &Answer, server: &str) -> (Choice, Option<String>) {
+fn choice_of(answer: &Answer, server: &str) -> (Picked, Option<String>) {
     let needed = answer.needs.iter().flat_map(|need| &need.tools);
     let first = answer.first.iter().chain(needed).find(|id| id.server.is_some());
     let best = first.and_then(|id| id.on(server)).map(String::from);
     let elsewhere =
         first.filter(|_| best.is_none()).and_then(|id| Some(of_server(id.server.as_ref()?, id.tool.as_ref()?)));
     let otherwise = if answer.unsure_of.is_empty() || elsewhere.is_some() { Pick::None } else { Pick::Unsure };
-    (Choice { pick: best.clone().map_or(otherwise, Pick::Tool), best }, elsewhere)
+    (Picked { pick: best.clone().map_or(otherwise, Pick::Tool), best }, elsewhere)
 }
 
 fn of_server(server: &str, tool: &str) -> String {

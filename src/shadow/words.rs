@@ -12,21 +12,6 @@ const STOP_WORDS: &str = "a about am an and any are as at be been but by can cou
     so some t than that the their them then there these they this those to us ve want was we were what when where which \
     who why will with would yes you your";
 
-/// `getHTTPStatus_v2` is "get http status v2".
-pub fn split_name(name: &str) -> String {
-    let characters: Vec<char> = name.chars().collect();
-    let mut spaced = String::new();
-    for (at, &character) in characters.iter().enumerate() {
-        let after_lower = at > 0 && characters[at - 1].is_lowercase();
-        let before_lower = characters.get(at + 1).is_some_and(|next| next.is_lowercase());
-        if character.is_uppercase() && (after_lower || before_lower) {
-            spaced.push(' ');
-        }
-        spaced.push(if character.is_alphanumeric() { character } else { ' ' });
-    }
-    spaced.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
 pub fn stems(text: &str) -> Vec<String> {
     static STOPS: LazyLock<HashSet<&str>> = LazyLock::new(|| STOP_WORDS.split(' ').collect());
     let stemmer = Stemmer::create(Algorithm::English);
@@ -83,12 +68,6 @@ impl Bm25 {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn names_split_into_words() {
-        assert_eq!(split_name("getHTTPStatus_v2"), "get http status v2");
-        assert_eq!(split_name("git.create-branch"), "git create branch");
-    }
 
     #[test]
     fn a_word_in_one_of_two_equal_documents_scores_ln_2() {

@@ -4,10 +4,12 @@
 
 #[cfg(unix)]
 mod api;
+mod batches;
 #[cfg(unix)]
 mod bridge;
 #[cfg(unix)]
 mod capture;
+mod catalog_changes;
 #[cfg(unix)]
 mod commands;
 #[cfg(unix)]
@@ -36,10 +38,12 @@ mod harness;
 mod harvest;
 #[cfg(unix)]
 mod hooks;
+mod host_servers;
 #[cfg(unix)]
 mod import;
 #[cfg(unix)]
 mod init;
+mod judging;
 #[cfg(target_os = "linux")]
 mod lifetime;
 #[cfg(unix)]
@@ -50,6 +54,8 @@ mod llama;
 mod login;
 #[cfg(unix)]
 mod monitor;
+mod operations;
+mod operations_offline;
 #[cfg(unix)]
 mod otlp;
 #[cfg(unix)]
@@ -58,6 +64,7 @@ mod overlay;
 mod page;
 #[cfg(unix)]
 mod privacy;
+mod provider_quirks;
 #[cfg(unix)]
 mod providers;
 #[cfg(unix)]
@@ -85,6 +92,7 @@ mod review;
 mod screen;
 #[cfg(unix)]
 mod sdk_clients;
+mod shadow_logins;
 #[cfg(target_os = "linux")]
 mod shapes;
 #[cfg(unix)]

@@ -19,7 +19,8 @@ use self::request::{Expectation, Request};
 use super::file::{Addition, IntentsFile};
 use super::suite::{IN_CONTEXT, NONE};
 use crate::routing::catalog::Catalog;
-use crate::shadow::words::{Bm25, split_name, terms};
+use crate::routing::text::split_name;
+use crate::shadow::words::{Bm25, terms};
 use crate::store::{Filter, ServerRecord, Store};
 
 pub const DEFAULT_LIMIT: usize = 10;

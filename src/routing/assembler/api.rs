@@ -36,7 +36,7 @@ impl Assembler<'_, '_> {
             return false;
         }
         let call =
-            |Step { server, tool, mishap }| CallRecord { server, tool, mishap, at: told.at, ..Default::default() };
+            |Step { server, tool, mishap, .. }| CallRecord { server, tool, mishap, at: told.at, ..Default::default() };
         let pair = |server: &String| PairRecord { is_watched: true, ..PairRecord::open(server) };
         let mut turn = TurnRecord {
             at: told.at,

@@ -129,7 +129,12 @@ impl Assembler<'_, '_> {
             // A call that was announced, to a server whose wire never had it, was denied.
             let is_denied =
                 !names.trusts_unknown && server.is_some() && told.seen.is_none() && told.call.is_only_announced();
-            Step { server, tool, mishap: on_wire.or(told.call.mishap).or(is_denied.then_some(Mishap::Stopped)) }
+            Step {
+                server,
+                tool,
+                mishap: on_wire.or(told.call.mishap).or(is_denied.then_some(Mishap::Stopped)),
+                ..Step::default()
+            }
         };
         calls.into_iter().map(step).collect()
     }

@@ -82,10 +82,10 @@ impl Shape {
             is_text_dropped: turn.text().is_none() && turn.is_text_dropped,
             route: (!pair.is_unfinished).then(|| turn.route(&pair.server)),
             is_watched: pair.is_watched,
-            calls: here.clone().map(|step| step.tool.clone()).collect(),
+            calls: here.clone().map(|step| step.choice().to_string()).collect(),
             failed_calls: here
                 .filter(|step| step.mishap == Some(Mishap::Failed))
-                .map(|step| step.tool.clone())
+                .map(|step| step.choice().to_string())
                 .collect(),
             skipped: pair.skipped,
             is_queued: pair.state == State::Waiting,

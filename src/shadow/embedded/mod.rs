@@ -19,7 +19,7 @@ use self::screen::{Evidence, Screen};
 use self::signals::Index;
 use self::vectors::Vectors;
 use super::local::{self, Confidence, Fit, Ranker, Toolset};
-use super::{Choice, PerCatalog, Pick, Shadow, ShadowError};
+use super::{PerCatalog, Pick, Picked, Shadow, ShadowError};
 use crate::config::ShadowSettings;
 use crate::routing::catalog::Catalog;
 use crate::routing::question::{Answer, Question};
@@ -145,10 +145,10 @@ impl Shadow for Embedded {
         let _ = self.vectors.of(&texts.iter().map(|text| generalize(text)).collect::<Vec<_>>());
     }
 
-    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Choice, ShadowError> {
+    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Picked, ShadowError> {
         let cosine_scale = self.cosine_scale;
         let (evidence, (_, tools), screen) = self.evidence(&catalog.into(), text)?;
-        let Some(ranked) = screen.rank(&evidence, tools, cosine_scale) else { return Ok(Choice::NO_TOOLS) };
+        let Some(ranked) = screen.rank(&evidence, tools, cosine_scale) else { return Ok(Picked::NO_TOOLS) };
         let best = catalog.tools()[ranked.top].name.clone();
         let (to_pick, to_decline) =
             if tools.len() > 1 { (screen.pick, screen.decline) } else { (screen.alone, screen.alone) };
@@ -159,6 +159,6 @@ impl Shadow for Embedded {
         } else {
             Pick::Unsure
         };
-        Ok(Choice { pick, best: Some(best) })
+        Ok(Picked { pick, best: Some(best) })
     }
 }

@@ -12,7 +12,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
-use super::Backend;
+use super::backend::Backend;
 use crate::config::UNRECORDED;
 use crate::hosts::{self, places::Places};
 use crate::providers::anthropic::{self, STUB_PREFIX};

@@ -10,7 +10,7 @@ use reqwest::StatusCode;
 use reqwest::blocking::Response;
 use serde_json::Value;
 
-use super::Backend;
+use super::backend::Backend;
 use super::endpoint::Endpoint;
 use crate::providers::dialect::{Dialect, Quirk, Reply, Request, code, items};
 use crate::shadow::Cause;

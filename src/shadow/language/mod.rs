@@ -1,5 +1,6 @@
 //! Language models as shadows. They are offered the tools natively, and call one or say what the request needs.
 
+mod backend;
 pub mod claude_code;
 pub mod endpoint;
 mod http;
@@ -11,7 +12,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Choice, PerCatalog, Pick, Sample, Shadow, ShadowError, of_server};
+use self::backend::Backend;
+use super::{PerCatalog, Pick, Picked, Sample, Shadow, ShadowError, of_server};
 use crate::config::{QuestionKind, ShadowSettings};
 use crate::providers::Provider;
 use crate::providers::dialect::{Reply, Request};
@@ -22,16 +24,6 @@ use crate::routing::question::{Answer, Question};
 use crate::routing::text::head;
 
 const NOT_OFFERED: &str = "it called a tool that it was not offered";
-
-trait Backend: Send {
-    fn reply(&mut self, asked: &Request) -> Result<Reply, ShadowError>;
-
-    fn fork(&self) -> Box<dyn Backend>;
-
-    fn most_tools(&self) -> usize {
-        usize::MAX
-    }
-}
 
 pub struct LanguageModel {
     backend: Box<dyn Backend>,
@@ -44,12 +36,8 @@ pub struct LanguageModel {
 
 impl LanguageModel {
     pub fn new(provider: &'static Provider, id: &str, settings: &ShadowSettings) -> Result<Self, ShadowError> {
-        let backend: Box<dyn Backend> = match &provider.api {
-            Some(api) => Box::new(http::Client::new(&api.dialect, endpoint::resolve(provider, api, id, settings)?)?),
-            None => Box::new(claude_code::ClaudeCode::find(id)?),
-        };
         Ok(Self {
-            backend,
+            backend: backend::open(provider, id, settings)?,
             offers: PerCatalog::default(),
             samples: settings.samples,
             kind: settings.question,
@@ -95,13 +83,20 @@ impl LanguageModel {
             system: system.as_deref(),
             text,
             must_pick,
+            schema: None,
             refused,
             unanswered: Cell::new(0),
         })?;
         // With no tools it was asked to write, and what it writes may well be JSON.
         let call = if offer.tools.is_empty() && reply.call.is_none() { None } else { first_call(&reply, &offer)? };
-        let mut sample =
-            Sample { pick: Pick::None, best: None, words: reply.text.clone(), arguments: None, elsewhere: None };
+        let mut sample = Sample {
+            pick: Pick::None,
+            best: None,
+            words: reply.text.clone(),
+            arguments: None,
+            operation: None,
+            elsewhere: None,
+        };
         match call.as_ref().map(|(name, arguments)| (name, offer.tool(name), arguments)) {
             Some((_, Some(tool), _)) if tool.server != question.servers[0].name => {
                 sample.elsewhere = Some(of_server(&tool.server, &tool.true_name))
@@ -127,6 +122,7 @@ impl LanguageModel {
             system: prompt::system(kind, question, &offer, lists_tools).as_deref(),
             text: &prompt::message(kind, question, &offer),
             must_pick,
+            schema: None,
             refused: &[],
             unanswered: Cell::new(0),
         })?;
@@ -176,9 +172,9 @@ impl Shadow for LanguageModel {
     }
 
     /// The most frequent pick counts, and the first seen on a tie.
-    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Choice, ShadowError> {
+    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Picked, ShadowError> {
         if catalog.tools().is_empty() {
-            return Ok(Choice::NO_TOOLS);
+            return Ok(Picked::NO_TOOLS);
         }
         let mut votes: Vec<(Pick, u32)> = Vec::new();
         for _ in 0..self.samples {
@@ -194,7 +190,7 @@ impl Shadow for LanguageModel {
         }
         votes.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
         let best = votes.iter().find_map(|(pick, _)| pick.tool()).map(Into::into);
-        Ok(Choice { pick: votes.swap_remove(0).0, best })
+        Ok(Picked { pick: votes.swap_remove(0).0, best })
     }
 
     fn sample(&mut self, question: &Question, done: &[String], must_pick: bool) -> Result<Sample, ShadowError> {

@@ -1,0 +1,210 @@
+//! Tools whose name hides the real choice: an operation in an argument such as `method`, or another tool that a
+//! dispatcher runs.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use super::catalog::{Catalog, Tool};
+use super::text::folded;
+
+/// The arguments in which servers put an operation, the likeliest first. Others, such as `type`, hold a mere setting.
+const OPERATION_ARGUMENTS: [&str; 7] = ["method", "action", "operation", "op", "command", "subcommand", "cmd"];
+/// A `method` that is one of these is part of a web request, and no choice among the server's functions.
+const HTTP_METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
+/// The arguments in which a dispatcher takes the name of the tool to run, and those in which it takes that tool's own.
+const TARGET_ARGUMENTS: [&str; 6] = ["tool", "tool_name", "toolname", "tool_id", "name", "command"];
+const FORWARDED_ARGUMENTS: [&str; 9] =
+    ["arguments", "args", "params", "parameters", "input", "inputs", "tool_input", "tool_args", "tool_arguments"];
+const DISPATCHING_VERBS: [&str; 6] = ["call", "exec", "execute", "invoke", "run", "use"];
+
+/// An argument that chooses what a tool does, and the values that its schema lists.
+#[derive(Debug, PartialEq)]
+pub struct Operations<'a> {
+    pub argument: &'a str,
+    pub names: Vec<&'a str>,
+}
+
+/// Whether an argument of this name may hold an operation or a dispatcher's tool, in a schema that is not at hand.
+pub fn may_hold_choice(argument: &str) -> bool {
+    let name = folded(argument);
+    OPERATION_ARGUMENTS.contains(&name.as_str()) || TARGET_ARGUMENTS.contains(&name.as_str()) || is_operation_id(&name)
+}
+
+fn is_operation_id(argument: &str) -> bool {
+    argument.ends_with("operation_id") || argument.ends_with("operationid")
+}
+
+/// The strings that a schema allows, if it lists them: as an `enum`, as a union of constants, or behind a reference.
+fn listed_values<'a>(schema: &'a Value, root: &'a Value, depth: usize, values: &mut Vec<&'a str>) {
+    let own = schema["enum"].as_array().into_iter().flatten().chain([&schema["const"]]);
+    for value in own.filter_map(Value::as_str) {
+        if !values.contains(&value) {
+            values.push(value);
+        }
+    }
+    let target = schema["$ref"].as_str().and_then(|reference| root.pointer(reference.strip_prefix('#')?));
+    if depth > 0 {
+        for branch in branches(schema).chain(target) {
+            listed_values(branch, root, depth - 1, values);
+        }
+    }
+}
+
+fn branches(schema: &Value) -> impl Iterator<Item = &Value> {
+    ["oneOf", "anyOf", "allOf"].into_iter().filter_map(|key| schema[key].as_array()).flatten()
+}
+
+impl Tool {
+    /// Its arguments, with those of each branch where its schema is a union.
+    pub fn arguments(&self) -> impl Iterator<Item = (&String, &Value)> {
+        let schemas = std::iter::once(&self.input_schema).chain(branches(&self.input_schema));
+        schemas.filter_map(|schema| schema["properties"].as_object()).flatten()
+    }
+
+    /// The strings that the schema lists for one argument.
+    pub fn values_of(&self, argument: &str) -> Vec<&str> {
+        let mut values = Vec::new();
+        for (_, schema) in self.arguments().filter(|(name, _)| *name == argument) {
+            listed_values(schema, &self.input_schema, 2, &mut values);
+        }
+        values
+    }
+
+    pub fn operations(&self) -> Option<Operations<'_>> {
+        OPERATION_ARGUMENTS.into_iter().find_map(|wanted| {
+            let (argument, _) = self.arguments().find(|(name, _)| name.eq_ignore_ascii_case(wanted))?;
+            let names = self.values_of(argument);
+            let is_http = names.iter().all(|name| HTTP_METHODS.iter().any(|method| method.eq_ignore_ascii_case(name)));
+            (names.len() > 1 && !is_http).then_some(Operations { argument, names })
+        })
+    }
+
+    pub fn has_operation(&self, operation: &str) -> bool {
+        self.operations().is_some_and(|operations| operations.names.contains(&operation))
+    }
+
+    /// The argument that names the tool to run, if this tool only runs others.
+    pub fn dispatch_argument(&self) -> Option<&str> {
+        let find = |is_wanted: &dyn Fn(&str) -> bool| self.arguments().find(|(name, _)| is_wanted(&folded(name)));
+        let (_, forwarded) = find(&|name| FORWARDED_ARGUMENTS.contains(&name))?;
+        if let Some((argument, _)) = find(&is_operation_id) {
+            return Some(argument);
+        }
+        let (argument, _) = TARGET_ARGUMENTS.into_iter().find_map(|wanted| find(&|name| name == wanted))?;
+        let name = super::text::split_name(&self.name);
+        let says_so = name.split(' ').any(|word| DISPATCHING_VERBS.contains(&word));
+        // A shell's `command` comes with a list of `args`, and a script's `name` says nothing of tools.
+        let is_about_tools = |text: &str| text.contains("tool") || text.contains("mcp");
+        let described = format!("{name} {}", self.description.as_deref().unwrap_or_default()).to_lowercase();
+        let takes_object = forwarded["type"] != "array";
+        let is_dispatcher = match folded(argument).as_str() {
+            "name" => says_so && is_about_tools(&described),
+            "command" => described.contains("command router"),
+            _ => true,
+        };
+        (takes_object && is_dispatcher && self.operations().is_none()).then_some(argument)
+    }
+}
+
+/// A tool, with one of its operations where that is known. Verdicts, labels and findings write it as `tool(operation)`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Choice<'a> {
+    pub tool: &'a str,
+    pub operation: Option<&'a str>,
+}
+
+impl<'a> Choice<'a> {
+    pub fn parse(name: &'a str) -> Self {
+        match name.strip_suffix(')').and_then(|rest| rest.split_once('(')) {
+            Some((tool, operation)) if !tool.is_empty() && !tool.ends_with(' ') && !operation.is_empty() => {
+                Self { tool, operation: Some(operation) }
+            }
+            _ => Self { tool: name, operation: None },
+        }
+    }
+
+    /// Whether the two may be the same. An operation that is not known may be any.
+    pub fn matches(self, other: Choice) -> bool {
+        self.tool == other.tool && self.operation.zip(other.operation).is_none_or(|(one, other)| one == other)
+    }
+}
+
+impl fmt::Display for Choice<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self.operation {
+            Some(operation) => write!(out, "{}({operation})", self.tool),
+            None => out.write_str(self.tool),
+        }
+    }
+}
+
+impl Catalog {
+    /// The tool that a name such as `issue_read` or `issue_read(get)` stands for, if the catalogue has that choice.
+    pub fn tool_of(&self, name: &str) -> Option<&Tool> {
+        self.tool(name).or_else(|| {
+            let Choice { tool, operation } = Choice::parse(name);
+            self.tool(tool).filter(|tool| operation.is_some_and(|operation| tool.has_operation(operation)))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    fn tool(name: &str, description: &str, schema: Value) -> Tool {
+        Tool { name: name.into(), description: Some(description.into()), input_schema: schema, ..Tool::default() }
+    }
+
+    #[test]
+    fn operations_are_read_from_each_form_of_schema_and_settings_are_none() {
+        let names = |schema| tool("t", "", schema).operations().map(|found| found.names.join(" "));
+        for schema in [
+            json!({"properties": {"method": {"enum": ["get", "close"]}}}),
+            json!({"properties": {"Action": {"oneOf": [{"const": "get"}, {"const": "close"}]}}}),
+            json!({"properties": {"op": {"$ref": "#/$defs/Op"}}, "$defs": {"Op": {"enum": ["get", "close", null]}}}),
+            json!({"anyOf": [{"properties": {"action": {"const": "get"}}}, {"properties": {"action": {"enum": ["close"]}}}]}),
+        ] {
+            assert_eq!(names(schema).as_deref(), Some("get close"));
+        }
+        for schema in [
+            json!({"properties": {"type": {"enum": ["png", "jpeg"]}}}),
+            json!({"properties": {"method": {"enum": ["GET", "POST"]}}}),
+            json!({"properties": {"command": {"type": "string"}}}),
+            json!({"properties": {"action": {"$ref": "#/properties/action"}}}),
+        ] {
+            assert_eq!(names(schema), None);
+        }
+    }
+
+    #[test]
+    fn a_dispatcher_is_told_from_a_shell_and_from_a_tool_that_takes_a_name() {
+        let argument = |name, description, target: &str, (rest, kind): (&str, &str)| {
+            let schema = json!({"properties": {target: {"type": "string"}, rest: {"type": kind}}});
+            tool(name, description, schema).dispatch_argument().map(String::from)
+        };
+        let object = ("arguments", "object");
+        assert_eq!(argument("mcp-exec", "", "name", object).as_deref(), Some("name"));
+        assert_eq!(argument("executeRead", "Runs a tool that only reads.", "name", object).as_deref(), Some("name"));
+        assert_eq!(argument("invoke", "", "toolName", object).as_deref(), Some("toolName"));
+        assert!(argument("api_read", "", "api_operation_id", ("parameters", "object")).is_some());
+        assert_eq!(argument("run_command", "A shell tool.", "command", ("args", "array")), None);
+        assert_eq!(argument("run_workflow", "Starts a workflow.", "name", ("inputs", "object")), None);
+        assert_eq!(argument("create_tool", "", "name", ("parameters", "object")), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_choice_is_read_as_it_was_written(tool in "[a-z_.-]{1,9}", operation in prop::option::of("\\PC{1,9}")) {
+            let choice = Choice { tool: &tool, operation: operation.as_deref() };
+            let written = choice.to_string();
+            prop_assert_eq!(Choice::parse(&written), choice);
+        }
+    }
+}

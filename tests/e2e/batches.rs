@@ -1,0 +1,1 @@
+//! Several turns in one request to a language model.

@@ -1,0 +1,1 @@
+//! Catalogues that change, that only seem to, and that share a name.

@@ -1,0 +1,1 @@
+//! The rules by which answers become verdicts, and which shadow counts.

@@ -1,0 +1,1 @@
+//! Operations and dispatchers, from each source.

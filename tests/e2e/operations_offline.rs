@@ -1,0 +1,1 @@
+//! Operations in harvests and in offline tests.

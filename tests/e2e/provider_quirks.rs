@@ -1,0 +1,1 @@
+//! What providers refuse or demand, and how requests adapt.

@@ -1,0 +1,1 @@
+//! Hosts' own programs as language models.
