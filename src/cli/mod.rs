@@ -4,6 +4,7 @@ mod catalog;
 mod demo;
 mod doctor;
 mod edge;
+mod estimate;
 mod eval;
 mod first_look;
 mod fix;
