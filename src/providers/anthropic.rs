@@ -2,12 +2,20 @@
 
 use serde_json::{Value, json};
 
-use super::dialect::{Dialect, NO_SUCH_TOOL, OUTPUT_CAP, Quirk, Reply, Request, Target, items, sum, trouble, words};
+use super::dialect::{
+    Cure, Dialect, NO_SUCH_TOOL, Quirk, Reply, Request, Target, items, leave_out, sum, trouble, words,
+};
 use super::{Api, Provider};
 
 /// What Claude Code puts before the names of the tools that it is offered as a shadow.
 pub const STUB_PREFIX: &str = "mcp__s__";
 const KEYS: &[&str] = &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
+const CURES: &[Cure] = &[
+    (&["disable_parallel_tool_use"], Quirk::Without("disable_parallel_tool_use")),
+    (&["tool_choice"], Quirk::NoForcing),
+    (&["cache_control", "prompt caching"], Quirk::Without("cache_control")),
+    (&["max_tokens"], Quirk::SmallCap),
+];
 
 pub static PROVIDER: Provider = Provider {
     name: "anthropic",
@@ -23,7 +31,7 @@ pub static PROVIDER: Provider = Provider {
         headers: &[("anthropic-version", "2023-06-01")],
         other_keys: |_| None,
         key_header: |_, variable| (variable != "ANTHROPIC_AUTH_TOKEN").then_some("x-api-key"),
-        dialect: Dialect { most_tools: usize::MAX, request, reply, quirks: &[("tool_choice", Quirk::NoForcing)] },
+        dialect: Dialect { most_tools: usize::MAX, request, reply, cures: CURES },
     }),
 };
 
@@ -37,7 +45,7 @@ fn request(asked: &Request, target: &Target, quirks: &[Quirk]) -> Value {
         .collect();
     // On the last tool, the mark caches the tools and not the text that differs each time.
     if let Some(last) = tools.last_mut() {
-        last["cache_control"] = json!({"type": "ephemeral"});
+        mark_for_cache(last, quirks);
     }
     let forces = asked.must_pick && !quirks.contains(&Quirk::NoForcing);
     let refusal = |reply: &Reply| {
@@ -51,7 +59,7 @@ fn request(asked: &Request, target: &Target, quirks: &[Quirk]) -> Value {
     let request = json!({"role": "user", "content": asked.text});
     let mut body = json!({
         "model": target.model,
-        "max_tokens": OUTPUT_CAP,
+        "max_tokens": asked.output_cap(quirks),
         "tools": tools,
         "tool_choice": {"type": if forces { "any" } else { "auto" }, "disable_parallel_tool_use": true},
         "messages": std::iter::once(request).chain(asked.refused.iter().flat_map(refusal)).collect::<Value>(),
@@ -59,9 +67,20 @@ fn request(asked: &Request, target: &Target, quirks: &[Quirk]) -> Value {
     if asked.must_pick && !forces {
         body["system"] = asked.system_with(true).into();
     } else if let Some(system) = asked.system {
-        body["system"] = json!([{"type": "text", "text": system, "cache_control": {"type": "ephemeral"}}]);
+        body["system"] = json!([{"type": "text", "text": system}]);
+        mark_for_cache(&mut body["system"][0], quirks);
     }
+    if let Some(schema) = asked.schema_for(quirks) {
+        body["output_config"] = json!({"format": {"type": "json_schema", "schema": schema}});
+    }
+    leave_out(&mut body["tool_choice"], &["disable_parallel_tool_use"], quirks);
     body
+}
+
+fn mark_for_cache(block: &mut Value, quirks: &[Quirk]) {
+    if !quirks.contains(&Quirk::Without("cache_control")) {
+        block["cache_control"] = json!({"type": "ephemeral"});
+    }
 }
 
 pub fn reply(message: &Value) -> Reply {

@@ -1,16 +1,36 @@
 //! What is asked of a language model and what it replies, in no provider's form, and the pieces that their forms share.
 
 use std::cell::Cell;
+use std::time::Duration;
 
 use serde_json::Value;
 
 use super::offer::Offer;
+use crate::routing::short_hash;
 
 /// Said only where a provider cannot be made to call a tool.
 const MUST_PICK: &str = "Call the one tool that fits the request best. Make up any argument that is missing.";
 pub const NO_SUCH_TOOL: &str = r#"{"code": -32601, "message": "Method not found"}"#;
 /// Thinking spends the output cap, and a reply that is cut off is no answer.
-pub const OUTPUT_CAP: u32 = 4096;
+const OUTPUT_CAP: u32 = 4096;
+/// A request with a schema holds a whole batch of questions.
+const BATCH_OUTPUT_CAP: u32 = 16384;
+
+/// How providers say, in lower case, that a request is longer than a model or an account can ever take.
+pub const TOO_LONG: &[&str] = &[
+    "context length",
+    "context_length",
+    "context size",
+    "context window",
+    "context limit",
+    "maximum model length",
+    "prompt is too long",
+    "input is too long",
+    "maximum number of tokens allowed",
+    "max_prompt_tokens",
+    "prompt token count",
+    "request too large",
+];
 
 /// What a provider has refused, and how requests differ since. Model lists go stale; refusals do not.
 #[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
@@ -21,19 +41,75 @@ pub enum Quirk {
     NoForcing,
     #[strum(to_string = "its output cap has the other name")]
     OtherCap,
-    #[strum(to_string = "`parallel_tool_calls` is left out")]
-    NoParallelSwitch,
-    #[strum(to_string = "it is asked through the Responses API, since it takes tools only there")]
+    #[strum(to_string = "its output cap is lowered")]
+    SmallCap,
+    #[strum(to_string = "`{0}` is left out")]
+    Without(&'static str),
+    #[strum(to_string = "it is asked through the Responses API, since it answers only there")]
     Responses,
+    #[strum(to_string = "it is asked for JSON in words alone, since it refuses the schema")]
+    NoSchema,
+    #[strum(to_string = "its instructions come in the user's message, since it takes no system prompt")]
+    NoSystem,
+    #[strum(to_string = "thinking is switched off, since it thinks only in a stream")]
+    NoThinking,
 }
+
+/// Words in a refusal, in lower case, and the change that answers any of them.
+pub type Cure = (&'static [&'static str], Quirk);
+
+/// The cures that suit every provider. They are tried before its own.
+pub const COMMON_CURES: &[Cure] = &[
+    (
+        &[
+            "is too large:",
+            "at most",
+            "less than or equal",
+            "must be <=",
+            "valid range",
+            "range of max",
+            "maximum allowed number of output",
+            "exceeds the model limit",
+            "in the completion",
+            "in the output",
+            "`max_tokens` exceed",
+            "max_new_tokens",
+            "maxoutputtokens",
+            "fewer max_tokens",
+        ],
+        Quirk::SmallCap,
+    ),
+    (
+        &[
+            "schema",
+            "response_format",
+            "response format",
+            "output_config",
+            "output format",
+            "text.format",
+            "invalid format",
+            "required for format",
+            "structured output",
+            "structured-output",
+            "json mode",
+            "mime",
+            "grammar",
+            "guided",
+        ],
+        Quirk::NoSchema,
+    ),
+    (
+        &["system role", "system message", "support 'system'", "developer instruction", "must alternate"],
+        Quirk::NoSystem,
+    ),
+];
 
 /// One provider's way of asking and answering.
 pub struct Dialect {
     pub most_tools: usize,
     pub request: fn(&Request, &Target, &[Quirk]) -> Value,
     pub reply: fn(&Value) -> Reply,
-    /// Words in a refusal, each with the change that answers it.
-    pub quirks: &'static [(&'static str, Quirk)],
+    pub cures: &'static [Cure],
 }
 
 /// The model that a request is for.
@@ -44,6 +120,7 @@ pub struct Target {
     pub is_own: bool,
 }
 
+#[derive(Clone)]
 pub struct Request<'a> {
     pub offer: &'a Offer,
     pub system: Option<&'a str>,
@@ -59,6 +136,24 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
+    pub fn output_cap(&self, quirks: &[Quirk]) -> u32 {
+        if self.schema.is_some() && !quirks.contains(&Quirk::SmallCap) { BATCH_OUTPUT_CAP } else { OUTPUT_CAP }
+    }
+
+    /// The schema to send, unless the provider has refused one.
+    pub fn schema_for(&self, quirks: &[Quirk]) -> Option<&Value> {
+        self.schema.filter(|_| !quirks.contains(&Quirk::NoSchema))
+    }
+
+    /// Names the part that stays the same from one request to the next, for providers' prompt caches.
+    pub fn cache_key(&self) -> String {
+        short_hash(format!("{}{}", self.offer.hash, self.system.unwrap_or_default()))
+    }
+
+    pub fn time_limit(&self) -> Duration {
+        Duration::from_secs(if self.schema.is_some() { 600 } else { 180 })
+    }
+
     pub fn system_with(&self, is_told_to_pick: bool) -> Option<String> {
         let parts: Vec<&str> = self.system.into_iter().chain(is_told_to_pick.then_some(MUST_PICK)).collect();
         (!parts.is_empty()).then(|| parts.join("\n\n"))
@@ -78,6 +173,13 @@ pub struct Reply {
     pub trouble: Option<String>,
     pub tokens_in: u64,
     pub tokens_out: u64,
+}
+
+/// Takes out of an object those of its `optional` members that the provider has refused.
+pub fn leave_out(object: &mut Value, optional: &[&'static str], quirks: &[Quirk]) {
+    if let Some(members) = object.as_object_mut() {
+        members.retain(|key, _| !optional.iter().any(|name| name == key && quirks.contains(&Quirk::Without(name))));
+    }
 }
 
 /// A short identifier from a provider, which is safe to repeat.

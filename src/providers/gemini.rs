@@ -2,8 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::dialect::{Dialect, NO_SUCH_TOOL, OUTPUT_CAP, Quirk, Reply, Request, Target, items, sum, trouble, words};
+use super::dialect::{Cure, Dialect, NO_SUCH_TOOL, Quirk, Reply, Request, Target, items, sum, trouble, words};
 use super::{Api, Provider};
+
+const CURES: &[Cure] = &[
+    (&["max_output_tokens"], Quirk::SmallCap),
+    // A schema that is too large for it is refused with no more said than this.
+    (&["contains an invalid argument"], Quirk::NoSchema),
+];
 
 pub static PROVIDER: Provider = Provider {
     name: "gemini",
@@ -21,11 +27,11 @@ pub static PROVIDER: Provider = Provider {
         headers: &[],
         other_keys: |_| None,
         key_header: |_, _| Some("x-goog-api-key"),
-        dialect: Dialect { most_tools: 512, request, reply, quirks: &[] },
+        dialect: Dialect { most_tools: 512, request, reply, cures: CURES },
     }),
 };
 
-fn request(asked: &Request, _: &Target, _: &[Quirk]) -> Value {
+fn request(asked: &Request, _: &Target, quirks: &[Quirk]) -> Value {
     let offered = asked.offer.tools.iter();
     let tools: Value = offered
         .map(|tool| json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.schema}))
@@ -43,10 +49,14 @@ fn request(asked: &Request, _: &Target, _: &[Quirk]) -> Value {
     let mut body = json!({
         "tools": [{"functionDeclarations": tools}],
         "toolConfig": {"functionCallingConfig": {"mode": if asked.must_pick { "ANY" } else { "AUTO" }}},
-        "generationConfig": {"maxOutputTokens": OUTPUT_CAP},
+        "generationConfig": {"maxOutputTokens": asked.output_cap(quirks)},
         "contents": std::iter::once(request).chain(asked.refused.iter().flat_map(refusal)).collect::<Value>(),
     });
     asked.system.inspect(|system| body["systemInstruction"] = json!({"parts": [{"text": system}]}));
+    if let Some(schema) = asked.schema_for(quirks) {
+        body["generationConfig"]["responseMimeType"] = "application/json".into();
+        body["generationConfig"]["responseJsonSchema"] = schema.clone();
+    }
     body
 }
 

@@ -2,8 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::dialect::{Dialect, OUTPUT_CAP, Quirk, Reply, Request, Target, sum, trouble};
+use super::dialect::{Cure, Dialect, Quirk, Reply, Request, Target, leave_out, sum, trouble};
 use super::{Api, Provider, openai};
+
+/// The cap is part of the context, which takes the machine's memory, and none of it goes on thinking.
+const LARGEST_CAP: u32 = 8192;
+const CURES: &[Cure] = &[
+    (&["support thinking", "think value"], Quirk::Without("think")),
+    (&["chatrequest.format"], Quirk::NoSchema),
+    (&["more system memory"], Quirk::SmallCap),
+];
 
 pub static PROVIDER: Provider = Provider {
     name: "ollama",
@@ -19,24 +27,30 @@ pub static PROVIDER: Provider = Provider {
         headers: &[],
         other_keys: |_| None,
         key_header: |_, _| None,
-        dialect: Dialect { most_tools: usize::MAX, request, reply, quirks: &[] },
+        dialect: Dialect { most_tools: usize::MAX, request, reply, cures: CURES },
     }),
 };
 
-fn request(asked: &Request, target: &Target, _: &[Quirk]) -> Value {
-    let tools = openai::tools(asked);
-    // A token is seldom under three bytes. Few sizes, since each new one reloads the model.
-    let context = ((tools.to_string().len() + asked.system.map_or(0, str::len) + asked.text.len()) / 3
-        + OUTPUT_CAP as usize)
-        .next_power_of_two();
-    json!({
+fn request(asked: &Request, target: &Target, quirks: &[Quirk]) -> Value {
+    let (tools, cap) = (openai::tools(asked), asked.output_cap(quirks).min(LARGEST_CAP));
+    let bytes = tools.to_string().len() + asked.system.map_or(0, str::len) + asked.text.len();
+    // A token is seldom under three bytes. There are few sizes, since each new one reloads the model.
+    let context = (bytes / 3 + cap as usize).next_power_of_two();
+    let mut body = json!({
         "model": target.model,
         "stream": false,
         "truncate": false,
-        "options": {"num_ctx": context, "num_predict": OUTPUT_CAP},
+        // A model that can think does so unless it is told not to, for minutes on a laptop. gpt-oss cannot stop.
+        "think": if target.model.contains("gpt-oss") { json!("low") } else { json!(false) },
+        "options": {"num_ctx": context, "num_predict": cap},
         "tools": tools,
         "messages": openai::messages(asked, asked.must_pick),
-    })
+    });
+    if let Some(schema) = asked.schema_for(quirks) {
+        body["format"] = schema.clone();
+    }
+    leave_out(&mut body, &["think"], quirks);
+    body
 }
 
 fn reply(body: &Value) -> Reply {

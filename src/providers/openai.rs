@@ -2,16 +2,30 @@
 
 use serde_json::{Value, json};
 
-use super::dialect::{Dialect, NO_SUCH_TOOL, OUTPUT_CAP, Quirk, Reply, Request, Target, items, sum, trouble, words};
+use super::dialect::{
+    Cure, Dialect, NO_SUCH_TOOL, Quirk, Reply, Request, Target, items, leave_out, sum, trouble, words,
+};
 use super::{Api, Base, Provider, responses};
 
-const QUIRKS: &[(&str, Quirk)] = &[
-    ("reasoning_effort", Quirk::NoReasoning),
-    ("/responses", Quirk::Responses),
-    ("max_tokens", Quirk::OtherCap),
-    ("max_completion_tokens", Quirk::OtherCap),
-    ("parallel_tool_calls", Quirk::NoParallelSwitch),
-    ("tool_choice", Quirk::NoForcing),
+const CURES: &[Cure] = &[
+    (&["reasoning_effort"], Quirk::NoReasoning),
+    // A model that takes no tools beside reasoning may also refuse to go without reasoning.
+    (
+        &["/responses", "responses api", "not a chat model", "chatcompletion operation", "reasoning", "'none'"],
+        Quirk::Responses,
+    ),
+    // A small context may have no room for any cap, and a server that is given none takes what is left.
+    (&["is too large:", "in the completion", "less than or equal"], Quirk::Without("max_tokens")),
+    (&["max_tokens", "max_completion_tokens"], Quirk::OtherCap),
+    (&["max_tokens", "max_completion_tokens", "max_output_tokens"], Quirk::SmallCap),
+    (&["parallel_tool_calls", "parallel tool"], Quirk::Without("parallel_tool_calls")),
+    (&["tool_choice"], Quirk::NoForcing),
+    (&["tool_choice"], Quirk::Without("tool_choice")),
+    (&["store"], Quirk::Without("store")),
+    (&["prompt_cache_key"], Quirk::Without("prompt_cache_key")),
+    (&["enable_thinking"], Quirk::NoThinking),
+    // OpenRouter says this when none of a model's providers has structured output.
+    (&["handle the requested parameters"], Quirk::NoSchema),
 ];
 
 pub static PROVIDER: Provider = Provider {
@@ -39,12 +53,19 @@ pub static PROVIDER: Provider = Provider {
 
 pub const DIALECT: Dialect = Dialect {
     most_tools: 128,
-    request: |asked, target, quirks| match quirks.contains(&Quirk::Responses) {
-        true => responses::request(asked, target),
-        false => request(asked, target, quirks, target.is_own),
+    request: |asked, target, quirks| {
+        if quirks.contains(&Quirk::Responses) {
+            return responses::request(asked, target, quirks);
+        }
+        let mut body = request(asked, target, quirks, target.is_own);
+        // An account can be set to keep its requests, and with them the user's words.
+        if !quirks.contains(&Quirk::Without("store")) {
+            body["store"] = false.into();
+        }
+        body
     },
     reply: |body| if body["output"].is_array() { responses::reply(body) } else { reply(body) },
-    quirks: QUIRKS,
+    cures: CURES,
 };
 
 fn is_azure(base: &Base) -> bool {
@@ -89,19 +110,25 @@ pub fn request(asked: &Request, target: &Target, quirks: &[Quirk], has_new_cap: 
         "model": target.model,
         "tools": tools(asked),
         "tool_choice": if forces { "required" } else { "auto" },
+        "parallel_tool_calls": false,
         "messages": messages(asked, asked.must_pick && !forces),
     });
     body[if has_new_cap != quirks.contains(&Quirk::OtherCap) { "max_completion_tokens" } else { "max_tokens" }] =
-        OUTPUT_CAP.into();
-    if !quirks.contains(&Quirk::NoParallelSwitch) {
-        body["parallel_tool_calls"] = false.into();
+        asked.output_cap(quirks).into();
+    if let Some(schema) = asked.schema_for(quirks) {
+        body["response_format"] =
+            json!({"type": "json_schema", "json_schema": {"name": "answer", "strict": true, "schema": schema}});
+    }
+    if quirks.contains(&Quirk::NoThinking) {
+        body["enable_thinking"] = false.into();
     }
     if quirks.contains(&Quirk::NoReasoning) {
         body["reasoning_effort"] = "none".into();
     }
     if target.is_own {
-        body["prompt_cache_key"] = asked.offer.hash.as_str().into();
+        body["prompt_cache_key"] = asked.cache_key().into();
     }
+    leave_out(&mut body, &["max_tokens", "parallel_tool_calls", "tool_choice", "prompt_cache_key"], quirks);
     body
 }
 

@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::dialect::{NO_SUCH_TOOL, OUTPUT_CAP, Reply, Request, Target, items, sum, trouble, words};
+use super::dialect::{NO_SUCH_TOOL, Quirk, Reply, Request, Target, items, leave_out, sum, trouble, words};
 use super::offer::Offered;
 
-pub fn request(asked: &Request, target: &Target) -> Value {
+pub fn request(asked: &Request, target: &Target, quirks: &[Quirk]) -> Value {
+    let forces = asked.must_pick && !quirks.contains(&Quirk::NoForcing);
     let tool = |tool: &Offered| json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.schema, "strict": false});
     let refusal = |reply: &Reply| {
         let calls = items(&reply.message).iter().filter(|item| item["type"] == "function_call");
@@ -19,17 +20,25 @@ pub fn request(asked: &Request, target: &Target) -> Value {
         calls.flat_map(answered).collect::<Vec<_>>()
     };
     let request = json!({"role": "user", "content": asked.text});
-    json!({
+    let mut body = json!({
         "model": target.model,
-        "instructions": asked.system,
+        "instructions": asked.system_with(asked.must_pick && !forces),
         "input": std::iter::once(request).chain(asked.refused.iter().flat_map(refusal)).collect::<Value>(),
         "tools": asked.offer.tools.iter().map(tool).collect::<Value>(),
-        "tool_choice": if asked.must_pick { "required" } else { "auto" },
+        "tool_choice": if forces { "required" } else { "auto" },
         "parallel_tool_calls": false,
-        "max_output_tokens": OUTPUT_CAP,
+        "max_output_tokens": asked.output_cap(quirks),
         // Otherwise the provider keeps the user's words.
         "store": false,
-    })
+    });
+    if let Some(schema) = asked.schema_for(quirks) {
+        body["text"] = json!({"format": {"type": "json_schema", "name": "answer", "strict": true, "schema": schema}});
+    }
+    if target.is_own {
+        body["prompt_cache_key"] = asked.cache_key().into();
+    }
+    leave_out(&mut body, &["parallel_tool_calls", "tool_choice", "prompt_cache_key"], quirks);
+    body
 }
 
 pub fn reply(body: &Value) -> Reply {

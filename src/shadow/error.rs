@@ -43,6 +43,13 @@ pub enum Cause {
     NoToolCalls { status: String },
     #[error("it does not answer. Check that it runs, and `base_url` under [shadow].")]
     Unreachable,
+    #[error("it took too long to answer.")]
+    TooSlow,
+    #[error(
+        "it demands a header, or refuses one. Name it in the provider's variable for headers, such as \
+         ANTHROPIC_CUSTOM_HEADERS, in the file that is `key_file` under [shadow] ({status})"
+    )]
+    NeedsHeader { status: String },
     #[error("it is busy or down ({status}).")]
     Outage { status: String, retry_after: Option<Duration> },
     /// A setting or a key file cannot be used.

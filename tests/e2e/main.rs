@@ -92,6 +92,7 @@ mod review;
 mod screen;
 #[cfg(unix)]
 mod sdk_clients;
+#[cfg(target_os = "linux")]
 mod shadow_logins;
 #[cfg(target_os = "linux")]
 mod shapes;

@@ -4,7 +4,7 @@
 
 use std::io::Read;
 use std::net::IpAddr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use reqwest::StatusCode;
 use reqwest::blocking::Response;
@@ -12,13 +12,21 @@ use serde_json::Value;
 
 use super::backend::Backend;
 use super::endpoint::Endpoint;
-use crate::providers::dialect::{Dialect, Quirk, Reply, Request, code, items};
+use crate::providers::dialect::{COMMON_CURES, Dialect, Quirk, Reply, Request, TOO_LONG, code, items};
 use crate::shadow::Cause;
 use crate::shadow::ShadowError::{self, Failed};
 
 const RETRIES: u32 = 3;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const LARGEST_REPLY: u64 = 8 << 20;
+const NO_TOOL_CALLS: &[&str] = &[
+    "does not support tools",
+    "support tool use",
+    "function calling is not enabled",
+    "--enable-auto-tool-choice",
+    "requires --jinja",
+];
+
 #[derive(Clone)]
 pub struct Client {
     dialect: &'static Dialect,
@@ -45,31 +53,43 @@ impl Client {
         {
             http = http.no_proxy();
         }
-        let http = http.connect_timeout(Duration::from_secs(10)).timeout(Duration::from_secs(180)).build();
+        let http = http.connect_timeout(Duration::from_secs(10)).build();
         let http = http.map_err(|error| {
             Cause::Misconfigured(format!("HTTPS cannot be set up: {error}")).of(&endpoint.target.model)
         })?;
         Ok(Self { dialect, endpoint, http, quirks: Vec::new() })
     }
 
-    fn attempt(&self, asked: &Request) -> Result<Reply, Setback> {
-        let mut body = (self.dialect.request)(asked, &self.endpoint.target, &self.quirks);
+    fn body(&self, asked: &Request, quirks: &[Quirk]) -> Value {
+        let mut body = match asked.system.filter(|_| quirks.contains(&Quirk::NoSystem)) {
+            Some(system) => {
+                let text = &format!("{system}\n\n{}", asked.text);
+                (self.dialect.request)(&Request { system: None, text, ..asked.clone() }, &self.endpoint.target, quirks)
+            }
+            None => (self.dialect.request)(asked, &self.endpoint.target, quirks),
+        };
         if let Some(members) = body.as_object_mut().filter(|_| asked.offer.tools.is_empty()) {
             // Providers refuse an empty list of tools, and a choice among none.
             members.retain(|key, _| !key.contains("tool"));
         }
+        body
+    }
+
+    fn attempt(&self, asked: &Request) -> Result<Reply, Setback> {
         let mut url = self.endpoint.url.clone();
         if self.quirks.contains(&Quirk::Responses) {
             url.set_path(&url.path().replace("/chat/completions", "/responses"));
         }
-        let request = self.http.post(url).headers(self.endpoint.headers.clone());
+        let request = self.http.post(url).timeout(asked.time_limit()).headers(self.endpoint.headers.clone());
+        let started = Instant::now();
         let unreachable = |was_sent: bool| {
             asked.unanswered.set(asked.unanswered.get() + u64::from(was_sent));
-            Setback::Unavailable(Cause::Unreachable)
+            let is_late = started.elapsed() >= asked.time_limit();
+            Setback::Unavailable(if is_late { Cause::TooSlow } else { Cause::Unreachable })
         };
         let response = request
             .header("content-type", "application/json")
-            .body(body.to_string())
+            .body(self.body(asked, &self.quirks).to_string())
             .send()
             .map_err(|error| unreachable(!error.is_connect()))?;
         let (status, wait) = (response.status(), asked_wait(&response));
@@ -106,13 +126,20 @@ impl Client {
         let said = quoted.fold(body.to_string(), |said, line| said.replace(line.trim_matches('"'), "")).to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
         let is_spent = says(&["insufficient_quota", "spend_limit", "usage limits", "credit balance", "perday"]);
-        let quirk =
-            self.dialect.quirks.iter().find(|(word, quirk)| said.contains(word) && !self.quirks.contains(quirk));
         let in_body = items(&error["details"])
             .iter()
             .find_map(|detail| seconds(detail["retryDelay"].as_str()?.trim_end_matches('s')));
         let (code, status) = (status.as_u16(), seen);
+        if matches!(code, 400 | 402 | 404 | 413 | 422 | 500 | 501) {
+            let sent = self.body(asked, &self.quirks);
+            for &(phrases, quirk) in COMMON_CURES.iter().chain(self.dialect.cures) {
+                if says(phrases) && self.body(asked, &[&self.quirks[..], &[quirk]].concat()) != sent {
+                    return Setback::Refused(quirk);
+                }
+            }
+        }
         Setback::Unavailable(match code {
+            _ if code == 413 || says(TOO_LONG) => return Setback::Failed(format!("{status}, as too long")),
             // Ollama could not read what its model wrote for this one question.
             500 if says(&["parsing tool call", "parse tool call", "xml syntax error"]) => {
                 return Setback::Failed(status);
@@ -124,10 +151,14 @@ impl Client {
             400 if says(&["invalid_model", "not a valid model", "model_not_found", "failed_precondition"]) => {
                 Cause::NoSuchModel { status }
             }
-            400 if says(&["does not support tools"]) => Cause::NoToolCalls { status },
+            400 if says(&["decommissioned", "has been deprecated", "has been retired"]) => {
+                Cause::NoSuchModel { status }
+            }
+            400 if says(&["header", "anthropic-workspace-id"]) => Cause::NeedsHeader { status },
+            400 | 404 | 500 if says(NO_TOOL_CALLS) => Cause::NoToolCalls { status },
             200..=399 | 404 | 405 => Cause::NoSuchModel { status },
             408 | 409 | 429 | 500.. => Cause::Outage { status, retry_after: wait.or(in_body) },
-            _ => return quirk.map_or(Setback::Failed(status), |&(_, quirk)| Setback::Refused(quirk)),
+            _ => return Setback::Failed(status),
         })
     }
 }
