@@ -1,6 +1,7 @@
 //! The AI hosts that routewatch knows: a file for each, with its names, its config and its hooks.
 
 pub mod add_ons;
+pub mod arguments;
 pub mod claude_code;
 mod claude_desktop;
 mod codex;

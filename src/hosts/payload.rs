@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::places::Places;
 use super::prompt::users_words;
-use super::{ALL, Host};
+use super::{ALL, Host, arguments};
 use crate::json::{self, Node, Object};
 use crate::routing::conversation::{Mishap, Reply};
 use crate::routing::hook::{ArgumentKey, HookEvent, HostCall, Step};
@@ -16,8 +16,6 @@ use crate::routing::text::bounded_name;
 const HOUSEKEEPING: &str = "ToolSearch MCPSearch WaitForMcpServers GetMcpTools GetDynamicTools ListMcpResourcesTool \
     list_mcp_resources list_mcp_resource_templates TodoWrite todo_write write_todos manage_todo_list update_todo \
     update_plan update_topic report_intent AskUserQuestion AskQuestion ask_user request_user_input";
-/// Larger arguments are not hashed on the wire either.
-const LONGEST_ARGUMENTS: usize = 64 << 10;
 
 /// How surely a payload is one host's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -195,12 +193,14 @@ impl<'a> Payload<'a> {
         let mut told = ToldCall { name, is_mcp: by_name.is_mcp, server, arguments, stamp: None };
         (dialect(self.host).amend_call)(self, &mut told);
         let is_mcp = told.is_mcp || told.server.is_some();
+        let key = is_mcp.then(key).flatten();
         Some(HostCall {
             name: bounded_name(&told.name),
             is_mcp,
             server: told.server.map(|server| bounded_name(&server)).or(by_name.server),
             id: self.name(&["tool_use_id"]),
-            fingerprint: is_mcp.then(|| fingerprint(&key()?, told.arguments)).flatten(),
+            fingerprint: key.as_ref().and_then(|key| arguments::fingerprint(key, told.arguments)),
+            chosen: key.map(|key| arguments::chosen(&key, told.arguments)).unwrap_or_default(),
             channels: channel,
             stamp: told.stamp,
             is_excluded: false,
@@ -224,13 +224,6 @@ pub fn named_call(name: &str) -> Option<HostCall> {
     let server =
         name.strip_prefix("mcp__").and_then(|rest| rest.split_once("__")).map(|(server, _)| bounded_name(server));
     Some(HostCall { name: bounded_name(name), is_mcp: name.starts_with("mcp_"), server, ..HostCall::default() })
-}
-
-/// Some hosts hand the arguments over as a string that holds JSON.
-pub fn fingerprint(key: &ArgumentKey, arguments: Option<Node>) -> Option<String> {
-    let Some(arguments) = arguments else { return Some(key.fingerprint(None)) };
-    let text = arguments.text().unwrap_or(arguments.raw().into());
-    (text.len() <= LONGEST_ARGUMENTS).then(|| json::parse(&text).ok())?.map(|value| key.fingerprint(Some(value)))
 }
 
 #[cfg(test)]

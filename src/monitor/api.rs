@@ -39,7 +39,7 @@ pub fn parse(body: &[u8], at: Millis, keeps_replies: bool) -> Result<Vec<ApiTurn
 fn turn(value: &Value, at: Millis, keeps_replies: bool) -> Result<ApiTurn, String> {
     if !value.is_object() {
         return Err(
-            r#"send {"id", "text", "servers", "calls"?, "session"?, "reply"?, "builtin"?}, or an array of those"#
+            r#"send {"id", "text", "servers", "calls"?, "session"?, "user"?, "reply"?, "builtin"?}, or an array of those"#
                 .into(),
         );
     }
@@ -50,7 +50,12 @@ fn turn(value: &Value, at: Millis, keeps_replies: bool) -> Result<ApiTurn, Strin
     let call = |call: &Value| {
         refuse_misspelt(call, "server", |key, _| key.to_lowercase().contains("serv"))?;
         let server = optional_name(&call["server"], "a call's `server`")?;
-        Ok(Step { server, tool: name(&call["tool"], "a call's `tool`")?, mishap: mishap(call), ..Step::default() })
+        let tool = name(&call["tool"], "a call's `tool`")?;
+        let operation = match &call["operation"] {
+            Value::Null => None,
+            given => Some(given.as_str().ok_or("a call's `operation` must be a string")?.to_owned()),
+        };
+        Ok(Step { server, tool, mishap: mishap(call), operation, through: None })
     };
     let id = name(&value["id"], "`id`")?;
     let text = value["text"].as_str().ok_or("`text` must be the user's message, as a string")?;
@@ -69,6 +74,7 @@ fn turn(value: &Value, at: Millis, keeps_replies: bool) -> Result<ApiTurn, Strin
         at,
         host: None,
         session: optional_name(&value["session"], "`session`")?,
+        user: optional_name(&value["user"], "`user`")?,
         text: for_storage(text),
         servers,
         calls,

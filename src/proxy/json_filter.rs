@@ -21,6 +21,8 @@ pub enum Action<P> {
     Cut,
     /// Keep the member, and filter it too if it is an object.
     Enter(P),
+    /// The same, but any other value becomes `null` if it is longer than a key may be.
+    Peek(P),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -36,6 +38,7 @@ enum State<P> {
         keep: bool,
         scan: Scan,
     },
+    InShortValue(Scan),
     /// The line is not JSON: the rest passes.
     Opaque,
 }
@@ -94,6 +97,23 @@ impl<P: Place> JsonFilter<P> {
                 self.state = if end.is_some() { self.after_value() } else { State::InValue { keep, scan } };
                 return used;
             }
+            State::InShortValue(mut scan) => {
+                let end = scan.end_of_value(input);
+                let used = end.unwrap_or(input.len());
+                if self.held.len() + used > LONGEST_KEY {
+                    self.held.clear();
+                    output.extend_from_slice(b"null");
+                    self.state = State::InValue { keep: false, scan };
+                } else {
+                    self.held.extend_from_slice(&input[..used]);
+                    self.state = State::InShortValue(scan);
+                }
+                if end.is_some() {
+                    output.append(&mut self.held);
+                    self.state = self.after_value();
+                }
+                return used;
+            }
             State::BetweenMessages => match byte {
                 b'{' => self.open(self.root, output),
                 b'[' | b']' | b',' | b' ' | b'\t' | b'\r' | b'\n' => output.push(byte),
@@ -123,7 +143,8 @@ impl<P: Place> JsonFilter<P> {
             State::BeforeValue(action) => match (byte, action) {
                 (b':' | b' ' | b'\t' | b'\r' | b'\n', Action::Cut) => {}
                 (b':' | b' ' | b'\t' | b'\r' | b'\n', _) => output.push(byte),
-                (b'{', Action::Enter(place)) => self.open(place, output),
+                (b'{', Action::Enter(place) | Action::Peek(place)) => self.open(place, output),
+                (_, Action::Peek(_)) => return self.switch(State::InShortValue(Scan::default())),
                 _ => {
                     return self.switch(State::InValue { keep: !matches!(action, Action::Cut), scan: Scan::default() });
                 }

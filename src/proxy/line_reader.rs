@@ -2,6 +2,7 @@
 
 use super::json_filter::{Action, JsonFilter, Place};
 use crate::routing::catalog::REQUEST_ARGUMENT;
+use crate::routing::operation::{may_be_forwarded, may_hold_choice};
 
 /// A line up to this long is read whole.
 const WHOLE: usize = 64 << 10;
@@ -16,6 +17,8 @@ enum Part {
     /// The result within a task.
     Inner,
     Arguments,
+    /// The arguments that a dispatcher passes on.
+    Forwarded,
     /// An object of which only the presence matters.
     Hollow,
 }
@@ -35,6 +38,8 @@ impl Place for Part {
                 "tools" | "nextCursor" | "isError" | "resultType" | "task" | "taskId" | "status" | "instructions",
             ) => Action::Keep,
             (Self::Arguments, REQUEST_ARGUMENT) => Action::Keep,
+            (Self::Arguments | Self::Forwarded, _) if may_hold_choice(key) => Action::Peek(Self::Hollow),
+            (Self::Arguments, _) if may_be_forwarded(key) => Action::Peek(Self::Forwarded),
             _ => Action::Cut,
         }
     }
@@ -53,7 +58,7 @@ enum Mode {
 /// A finished line, or word that a message was beyond the limit.
 pub enum Line<'a> {
     Whole(&'a [u8]),
-    /// Without its arguments and content.
+    /// Without its content and most of its arguments.
     Skimmed(&'a [u8]),
     TooLong,
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::hook::{HookEvent, HostCall, Step};
+use super::operation::Chosen;
 use super::text::normalize;
 use super::{MINUTE, Millis, SECOND};
 
@@ -162,7 +163,10 @@ impl Account {
         text.take_if(|_| self.is_excluded());
     }
 
-    pub fn add_call(&mut self, at: Millis, call: HostCall) {
+    pub fn add_call(&mut self, at: Millis, mut call: HostCall) {
+        if !call.is_mcp && call.server.is_none() {
+            call.chosen = Chosen::default();
+        }
         let has_room = self.calls.len() < MAX_CALLS;
         // A call with the same id goes before one that only looks alike.
         let same = self.calls.iter_mut().filter(|known| known.call.is_told_by(&call));

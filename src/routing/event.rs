@@ -6,6 +6,7 @@ use super::Millis;
 use super::catalog::Listing;
 use super::hiding::Hiding;
 use super::hook::HookEvent;
+use super::operation::Chosen;
 use super::trial::Arm;
 use super::turn::{Outcome, Words};
 
@@ -67,7 +68,7 @@ pub enum What {
     Paused,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     /// Counts the connection's calls from 1.
     pub number: i64,
@@ -82,6 +83,8 @@ pub struct Call {
     pub host_id: Option<String>,
     /// A keyed hash of the arguments, unless they were too large.
     pub fingerprint: Option<String>,
+    #[serde(default, skip_serializing_if = "Chosen::is_empty")]
+    pub chosen: Chosen,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

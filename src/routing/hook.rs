@@ -7,6 +7,7 @@ use super::Millis;
 use super::catalog::REQUEST_ARGUMENT;
 use super::conversation::{Mishap, Reply};
 use super::hiding::Hiding;
+use super::operation::Chosen;
 use super::text::{folded, head};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -66,6 +67,8 @@ pub struct HostCall {
     /// Set where the host says that the call failed, or that the user stopped it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mishap: Option<Mishap>,
+    #[serde(default, skip_serializing_if = "Chosen::is_empty")]
+    pub chosen: Chosen,
 }
 
 impl HostCall {
@@ -113,6 +116,9 @@ impl HostCall {
         self.id = self.id.take().or(other.id);
         self.mishap = self.mishap.or(other.mishap);
         self.channels |= other.channels;
+        if self.chosen.is_empty() {
+            self.chosen = other.chosen;
+        }
     }
 }
 
@@ -148,6 +154,11 @@ impl ArgumentKey {
     /// The same, from compact JSON with sorted keys and without the quote.
     pub fn fingerprint_of_sorted(&self, arguments: &str) -> String {
         super::short_hash_of_parts([&self.0, arguments])
+    }
+
+    /// A keyed hash of a value, with whatever says what kind of value it is.
+    pub fn hash(&self, parts: &[&str]) -> String {
+        super::short_hash_of_parts([self.0.as_str()].into_iter().chain(parts.iter().flat_map(|part| ["\0", part])))
     }
 }
 

@@ -6,17 +6,32 @@ use std::fmt;
 use serde_json::Value;
 
 use super::catalog::{Catalog, Tool};
-use super::text::folded;
+use super::hook::ArgumentKey;
+use super::stored;
+use super::text::split_name;
 
 /// The arguments in which servers put an operation, the likeliest first. Others, such as `type`, hold a mere setting.
 const OPERATION_ARGUMENTS: [&str; 7] = ["method", "action", "operation", "op", "command", "subcommand", "cmd"];
 /// A `method` that is one of these is part of a web request, and no choice among the server's functions.
 const HTTP_METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 /// The arguments in which a dispatcher takes the name of the tool to run, and those in which it takes that tool's own.
-const TARGET_ARGUMENTS: [&str; 6] = ["tool", "tool_name", "toolname", "tool_id", "name", "command"];
-const FORWARDED_ARGUMENTS: [&str; 9] =
-    ["arguments", "args", "params", "parameters", "input", "inputs", "tool_input", "tool_args", "tool_arguments"];
-const DISPATCHING_VERBS: [&str; 6] = ["call", "exec", "execute", "invoke", "run", "use"];
+const TARGET_ARGUMENTS: [&str; 7] = ["tool", "toolname", "toolid", "toolslug", "name", "command", "operation"];
+const FORWARDED_ARGUMENTS: [&str; 10] = [
+    "arguments",
+    "args",
+    "params",
+    "parameters",
+    "input",
+    "inputs",
+    "toolinput",
+    "toolargs",
+    "toolarguments",
+    "toolparams",
+];
+const DISPATCHING_VERBS: [&str; 7] = ["call", "dispatch", "exec", "execute", "invoke", "run", "use"];
+/// A tool whose name has one of these takes another tool's name and parameters without running it.
+const MANAGING_VERBS: [&str; 9] =
+    ["add", "configure", "create", "define", "describe", "get", "register", "update", "validate"];
 
 /// An argument that chooses what a tool does, and the values that its schema lists.
 #[derive(Debug, PartialEq)]
@@ -27,12 +42,27 @@ pub struct Operations<'a> {
 
 /// Whether an argument of this name may hold an operation or a dispatcher's tool, in a schema that is not at hand.
 pub fn may_hold_choice(argument: &str) -> bool {
-    let name = folded(argument);
-    OPERATION_ARGUMENTS.contains(&name.as_str()) || TARGET_ARGUMENTS.contains(&name.as_str()) || is_operation_id(&name)
+    OPERATION_ARGUMENTS.iter().chain(&TARGET_ARGUMENTS).any(|name| is_called(argument, name))
+        || is_operation_id(argument)
+}
+
+/// Whether an argument of this name may hold the arguments that a dispatcher passes on.
+pub fn may_be_forwarded(argument: &str) -> bool {
+    FORWARDED_ARGUMENTS.iter().any(|name| is_called(argument, name))
+}
+
+/// The edge compares each call's arguments by these, so nothing is allocated.
+fn letters(argument: &str) -> impl DoubleEndedIterator<Item = u8> {
+    argument.bytes().filter(|byte| !matches!(byte, b'_' | b'-')).map(|byte| byte.to_ascii_lowercase())
+}
+
+fn is_called(argument: &str, name: &str) -> bool {
+    letters(argument).eq(name.bytes())
 }
 
 fn is_operation_id(argument: &str) -> bool {
-    argument.ends_with("operation_id") || argument.ends_with("operationid")
+    let ending = "operationid";
+    letters(argument).rev().take(ending.len()).eq(ending.bytes().rev())
 }
 
 /// The strings that a schema allows, if it lists them: as an `enum`, as a union of constants, or behind a reference.
@@ -86,24 +116,99 @@ impl Tool {
 
     /// The argument that names the tool to run, if this tool only runs others.
     pub fn dispatch_argument(&self) -> Option<&str> {
-        let find = |is_wanted: &dyn Fn(&str) -> bool| self.arguments().find(|(name, _)| is_wanted(&folded(name)));
-        let (_, forwarded) = find(&|name| FORWARDED_ARGUMENTS.contains(&name))?;
-        if let Some((argument, _)) = find(&is_operation_id) {
-            return Some(argument);
-        }
-        let (argument, _) = TARGET_ARGUMENTS.into_iter().find_map(|wanted| find(&|name| name == wanted))?;
-        let name = super::text::split_name(&self.name);
-        let says_so = name.split(' ').any(|word| DISPATCHING_VERBS.contains(&word));
+        let find = |is_wanted: &dyn Fn(&str) -> bool| self.arguments().find(|(name, _)| is_wanted(name));
+        let (_, forwarded) = find(&may_be_forwarded)?;
+        let named = |wanted| Some((wanted, find(&|name| is_called(name, wanted))?));
+        let by_id = find(&is_operation_id).map(|found| ("operationid", found));
+        let (kind, (argument, schema)) = by_id.or_else(|| TARGET_ARGUMENTS.into_iter().find_map(named))?;
+        let name = split_name(&self.name);
+        let has_verb = |verbs: &[&str]| name.split(' ').any(|word| verbs.contains(&word));
+        let about = [self.description.as_deref(), schema["description"].as_str()].map(Option::unwrap_or_default);
+        let about = format!("{name} {}", about.join(" ")).to_lowercase().replace("this tool", "");
         // A shell's `command` comes with a list of `args`, and a script's `name` says nothing of tools.
-        let is_about_tools = |text: &str| text.contains("tool") || text.contains("mcp");
-        let described = format!("{name} {}", self.description.as_deref().unwrap_or_default()).to_lowercase();
-        let takes_object = forwarded["type"] != "array";
-        let is_dispatcher = match folded(argument).as_str() {
-            "name" => says_so && is_about_tools(&described),
-            "command" => described.contains("command router"),
-            _ => true,
+        let is_dispatcher = match kind {
+            "name" => {
+                has_verb(&DISPATCHING_VERBS) && ["tool", "mcp", "operation"].iter().any(|word| about.contains(word))
+            }
+            "operation" => has_verb(&DISPATCHING_VERBS),
+            "command" => about.contains("command router") || named("learn").is_some(),
+            _ => has_verb(&DISPATCHING_VERBS) || !has_verb(&MANAGING_VERBS),
         };
-        (takes_object && is_dispatcher && self.operations().is_none()).then_some(argument)
+        let takes_list = std::iter::once(forwarded).chain(branches(forwarded)).any(|schema| schema["type"] == "array");
+        (is_dispatcher && !takes_list && self.operations().is_none()).then_some(argument)
+    }
+
+    /// Whether the tool's name alone does not say what a call to it does.
+    pub fn hides_choice(&self) -> bool {
+        self.operations().is_some() || self.dispatch_argument().is_some()
+    }
+}
+
+/// Whose argument a value is: the called tool's, or that of the tool to which a dispatcher forwards it.
+#[derive(Debug, Clone, Copy)]
+pub enum Level {
+    Own,
+    Forwarded,
+}
+
+/// Stands for the argument's name where the API gives a value alone.
+pub const ANY_ARGUMENT: &str = "";
+
+stored! {
+    /// What a call's arguments chose. A value is in clear only once a catalogue has listed it, since any other may be
+    /// the user's data.
+    Chosen {
+        /// Keyed hashes of the arguments that may hold a choice. They go when the catalogue is at hand.
+        hashes: Vec<String>,
+        /// The tool that a dispatcher ran.
+        tool: Option<String>,
+        operation: Option<String>,
+    }
+}
+
+fn hash(key: &ArgumentKey, level: Level, argument: &str, value: &str) -> String {
+    let level = match level {
+        Level::Own => "own",
+        Level::Forwarded => "forwarded",
+    };
+    key.hash(&[level, argument, value])
+}
+
+impl Chosen {
+    pub fn add(&mut self, key: &ArgumentKey, level: Level, argument: &str, value: &str) {
+        self.hashes.push(hash(key, level, argument, value));
+    }
+
+    pub fn is_pending(&self) -> bool {
+        !self.hashes.is_empty()
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.tool.is_some() || self.operation.is_some()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.is_pending() && !self.is_known()
+    }
+
+    /// Replaces the hashes with the listed values that they stand for, if the catalogue has the tool that was called.
+    pub fn resolve(&mut self, key: &ArgumentKey, catalog: &Catalog, called: &str) {
+        let Some(mut tool) = catalog.tool(called).filter(|_| self.is_pending()) else { return };
+        let hashes = std::mem::take(&mut self.hashes);
+        let holds = |level, argument: &str, value: &str| {
+            [argument, ANY_ARGUMENT].iter().any(|argument| hashes.contains(&hash(key, level, argument, value)))
+        };
+        let mut level = Level::Own;
+        if let Some(argument) = tool.dispatch_argument() {
+            let Some(target) = catalog.tools().iter().find(|target| holds(level, argument, &target.name)) else {
+                return;
+            };
+            self.tool = Some(target.name.clone());
+            (tool, level) = (target, Level::Forwarded);
+        }
+        if let Some(Operations { argument, names }) = tool.operations() {
+            self.operation = names.into_iter().find(|name| holds(level, argument, name)).map(Into::into);
+        }
     }
 }
 
@@ -189,6 +294,12 @@ mod tests {
         };
         let object = ("arguments", "object");
         assert_eq!(argument("mcp-exec", "", "name", object).as_deref(), Some("name"));
+        assert!(argument("executeWrite", "Runs an operation that was found.", "name", ("inputs", "object")).is_some());
+        assert!(argument("execute", "", "operation", ("params", "object")).is_some());
+        assert!(argument("storage", "A command router.", "command", ("parameters", "object")).is_some());
+        assert!(argument("gateway", "", "tool_name", ("toolArgs", "string")).is_some());
+        assert_eq!(argument("run_job", "Use this tool to start a job.", "name", object), None);
+        assert_eq!(argument("register_tool", "", "tool_name", ("parameters", "object")), None);
         assert_eq!(argument("executeRead", "Runs a tool that only reads.", "name", object).as_deref(), Some("name"));
         assert_eq!(argument("invoke", "", "toolName", object).as_deref(), Some("toolName"));
         assert!(argument("api_read", "", "api_operation_id", ("parameters", "object")).is_some());

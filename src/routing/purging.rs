@@ -154,7 +154,7 @@ fn forget_server(draft: &mut Draft, turn: &TurnRecord, server: &str) {
     turn.merged.retain(|key| !on_wire.contains(key));
     turn.pairs.retain(|pair| pair.server != server);
     for call in turn.calls.iter_mut().filter(|call| call.server.as_deref() == Some(server)) {
-        (call.server, call.tool) = (None, String::new());
+        (call.server, call.tool, call.chosen) = Default::default();
     }
     turn.steps.iter_mut().filter(|step| step.is_on(server)).for_each(|step| *step = Step::new(None, ""));
     // Shadows' answers name the server's tools too, so they go. The other servers' verdicts stand without them.

@@ -59,9 +59,12 @@ pub struct ApiTurn {
     pub at: Millis,
     pub host: Option<String>,
     pub session: Option<String>,
+    /// The host's name for the person. Only a hash of it is stored.
+    pub user: Option<String>,
     pub text: Option<String>,
     /// The servers that the host had connected.
     pub servers: Vec<String>,
+    /// A call's `operation` is as the host gave it, and no catalogue has vouched for it yet.
     pub calls: Vec<Step>,
     pub reply: Option<Reply>,
     /// The names of the host's own tools, if it gave them.

@@ -1,6 +1,6 @@
 //! The host's steps beside the shadow's answer, from one server's side.
 
-use super::conversation::{Mishap, Refusal, Step, Thread, Turn};
+use super::conversation::{Refusal, Step, Thread, Turn};
 use super::named;
 use super::question::{Answer, Need, ToolId};
 
@@ -30,29 +30,6 @@ impl Verdict {
 named! {
     /// Why a pair has no verdict.
     Skip { NoText, NoCatalog, NotSampled, Budget, Interrupted, Error, Refused, Unrelated, Dispatched }
-}
-
-/// A turn that has ended, as one server saw it.
-pub struct Ended<'a> {
-    pub server: &'a str,
-    pub steps: &'a [Step],
-    pub has_text: bool,
-    pub is_unfinished: bool,
-    /// Whether a stored catalogue has the host's choice.
-    pub is_catalogued: bool,
-}
-
-impl Ended<'_> {
-    /// Why no shadow can judge the turn, if none can.
-    pub fn skip(&self) -> Option<Skip> {
-        let is_refused = |step: &Step| step.is_on(self.server) && step.mishap == Some(Mishap::Refused);
-        match () {
-            () if !self.has_text => Some(Skip::NoText),
-            () if self.is_unfinished => Some(Skip::Interrupted),
-            () if self.steps.iter().any(is_refused) => Some(Skip::Refused),
-            () => (!self.is_catalogued).then_some(Skip::NoCatalog),
-        }
-    }
 }
 
 /// What a verdict rests on.

@@ -82,7 +82,8 @@ impl Store {
         loader: &mut Loader<'_>,
         work: &impl Fn(&mut Draft) -> T,
     ) -> Result<(T, Changes)> {
-        let context = Context { now: system::now(), home: self.home_id(), hosts: hosts::traits };
+        let key = self.home.argument_key().ok();
+        let context = Context { now: system::now(), home: self.home_id(), key: key.as_ref(), hosts: hosts::traits };
         loop {
             let mut draft = Draft::new(&loader.snapshot, context);
             let outcome = work(&mut draft);

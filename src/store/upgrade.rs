@@ -166,7 +166,7 @@ fn add_call(turn: &mut TurnRecord, row: &AnyRow) -> Result<()> {
         outcome: name(row, "outcome")?,
         mishap: name(row, "mishap")?,
         is_joined: flag(row, "joined")?,
-        teller: None,
+        ..CallRecord::default()
     });
     Ok(())
 }

@@ -15,7 +15,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use super::places::{Places, children};
-use super::{ALL, Host, payload};
+use super::{ALL, Host, arguments, payload};
 use crate::config::Privacy;
 use crate::json::{self, Node, Object};
 use crate::routing::conversation::Reply;
@@ -181,7 +181,8 @@ impl Reader<'_> {
         let call = payload::named_call(name)?;
         Some(HostCall {
             id: id.map(bounded_name),
-            fingerprint: payload::fingerprint(&self.key, arguments),
+            fingerprint: arguments::fingerprint(&self.key, arguments),
+            chosen: arguments::chosen(&self.key, arguments),
             channels: HostCall::AFTER,
             ..call
         })

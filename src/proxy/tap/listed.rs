@@ -23,12 +23,13 @@ pub struct ListedTool {
     name: String,
     json: Box<RawValue>,
     canonical: String,
+    hides_choice: bool,
 }
 
 impl ListedTool {
     pub fn new(tool: Tool) -> Arc<Self> {
         let json = to_raw_value(&tool).expect("a tool is JSON");
-        Arc::new(Self { name: tool.name.clone(), json, canonical: tool.canonical() })
+        Arc::new(Self { name: tool.name.clone(), json, hides_choice: tool.hides_choice(), canonical: tool.canonical() })
     }
 
     pub fn size(&self) -> usize {
@@ -76,6 +77,11 @@ impl Listed {
 
     pub fn instructions(&self) -> Option<&str> {
         self.instructions.as_deref()
+    }
+
+    /// Whether the tool is listed, and its name says all that a call to it chooses.
+    pub fn is_ordinary(&self, name: &str) -> bool {
+        self.tools.iter().any(|tool| tool.name == name && !tool.hides_choice)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

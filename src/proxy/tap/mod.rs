@@ -17,11 +17,13 @@ use self::pages::Pages;
 use super::Side;
 use super::line_reader::Line;
 use super::remote;
+use crate::hosts::arguments;
 use crate::json::{self, Id, Node, Object};
 use crate::overlay::OverlayFile;
 use crate::routing::catalog::{MAX_TOOLS, REQUEST_ARGUMENT, kept_instructions};
 use crate::routing::event::{Call, Ending, What};
 use crate::routing::hook::ArgumentKey;
+use crate::routing::operation::may_hold_choice;
 use crate::routing::text::bounded_name;
 use crate::routing::turn::Outcome;
 
@@ -236,16 +238,29 @@ impl Tap {
             let words = if self.carrier.withholds_words { None } else { words::of_call(params, self.capture) };
             let meta = params.child("_meta");
             let host_id = CALL_IDS.iter().find_map(|key| meta.text(key)).map(|id| bounded_name(&id));
-            let key = self.key.as_ref().filter(|_| self.is_whole);
-            let fingerprint = key.map(|key| fingerprint(key, params));
-            sink.event(
-                at,
-                What::Call(Call { number: self.calls_seen, tool: tool.clone(), catalog, words, host_id, fingerprint }),
-            );
+            let mut call =
+                Call { number: self.calls_seen, tool: tool.clone(), catalog, words, host_id, ..Call::default() };
+            self.hash_arguments(&mut call, params);
+            sink.event(at, What::Call(call));
             self.calls_seen
         });
         self.running.insert(number, Running { tool, started: at, waiting: Waiting::Reply, doubtful: false });
         Some(number)
+    }
+
+    fn hash_arguments(&self, call: &mut Call, params: &Object) {
+        let Some(key) = &self.key else { return };
+        let given = params.child("arguments");
+        if self.is_whole {
+            call.fingerprint = Some(match given.sorted_text(REQUEST_ARGUMENT) {
+                Some(sorted) => key.fingerprint_of_sorted(&sorted),
+                None => key.fingerprint(params.get("arguments").and_then(Node::value)),
+            });
+        }
+        let is_ordinary = || self.catalog.as_ref().is_some_and(|catalog| catalog.is_ordinary(&call.tool));
+        if given.keys().any(|name| may_hold_choice(&name)) && !is_ordinary() {
+            call.chosen = arguments::chosen(key, params.get("arguments"));
+        }
     }
 
     /// A call that is repeated with the input that its server asked for, or after a redirect, is still one call.
@@ -363,13 +378,6 @@ impl Tap {
 /// Where Claude Code and Codex put the id that their hooks give a call.
 const CALL_IDS: [&str; 2] = ["claudecode/toolUseId", "callId"];
 const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
-
-fn fingerprint(key: &ArgumentKey, params: &Object) -> String {
-    match params.child("arguments").sorted_text(REQUEST_ARGUMENT) {
-        Some(sorted) => key.fingerprint_of_sorted(&sorted),
-        None => key.fingerprint(params.get("arguments").and_then(Node::value)),
-    }
-}
 
 fn cursor(object: &Object, key: &str) -> Option<String> {
     object.get(key)?.label()

@@ -2,7 +2,9 @@
 
 use super::{Assembler, conversation};
 use crate::routing::conversation::{Step, is_unique_name};
+use crate::routing::hook::ArgumentKey;
 use crate::routing::joining::{self, Known};
+use crate::routing::operation::{ANY_ARGUMENT, Choice, Chosen, Level};
 use crate::routing::records::{CallRecord, Draft, PairRecord, TurnRecord};
 use crate::routing::turn::ApiTurn;
 
@@ -21,6 +23,17 @@ pub fn add_turns(draft: &mut Draft, turns: &[ApiTurn]) -> usize {
     added
 }
 
+/// A dispatcher's `operation` is the tool that it ran, which may have an operation of its own, as in `issue_read(get)`.
+fn posted_choice(key: &ArgumentKey, operation: &str) -> Chosen {
+    let mut chosen = Chosen::default();
+    chosen.add(key, Level::Own, ANY_ARGUMENT, operation);
+    if let Choice { tool, operation: Some(forwarded) } = Choice::parse(operation) {
+        chosen.add(key, Level::Own, ANY_ARGUMENT, tool);
+        chosen.add(key, Level::Forwarded, ANY_ARGUMENT, forwarded);
+    }
+    chosen
+}
+
 impl Assembler<'_, '_> {
     fn add_turn(&mut self, told: &ApiTurn) -> bool {
         let (home, session) = (self.draft.context.home, told.session.as_deref());
@@ -35,8 +48,14 @@ impl Assembler<'_, '_> {
         if self.turn_with_id(&told.id, session, |stored| joining::is_repeat(&stored.known, &known)).is_some() {
             return false;
         }
-        let call =
-            |Step { server, tool, mishap, .. }| CallRecord { server, tool, mishap, at: told.at, ..Default::default() };
+        let secret = self.draft.context.key;
+        let call = |Step { server, tool, mishap, operation, .. }| {
+            let mut call = CallRecord { server, tool, mishap, at: told.at, ..CallRecord::default() };
+            if let Some((secret, operation)) = secret.zip(operation) {
+                call.chosen = posted_choice(secret, &operation);
+            }
+            call
+        };
         let pair = |server: &String| PairRecord { is_watched: true, ..PairRecord::open(server) };
         let mut turn = TurnRecord {
             at: told.at,
@@ -45,7 +64,7 @@ impl Assembler<'_, '_> {
             home: home.into(),
             conversation,
             calls: told.calls.iter().cloned().map(call).collect(),
-            steps: told.calls.clone(),
+            user: secret.zip(told.user.as_deref()).map(|(secret, user)| secret.hash(&["user", user])),
             is_complete: true,
             builtin: told.builtin.clone(),
             pairs: told.servers.iter().map(pair).collect(),
@@ -53,7 +72,7 @@ impl Assembler<'_, '_> {
         };
         told.reply.iter().for_each(|reply| turn.set_reply(reply));
         let key = self.draft.add_turn(turn);
-        self.touched.insert(key);
+        self.stale.insert(key);
         let builtins = told.calls.iter().filter(|call| call.server.is_none()).map(|call| &call.tool);
         self.note_builtins(key, told.host.as_deref(), builtins);
         for server in &told.servers {

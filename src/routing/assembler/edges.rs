@@ -103,6 +103,10 @@ impl Assembler<'_, '_> {
         for key in self.draft.keys(Scan::all(Tag::Uncatalogued(server)).limit(usize::MAX), |_| true) {
             let Some(turn) = self.draft.turn_mut(key) else { continue };
             turn.reopen(|pair: &PairRecord| pair.server == server && pair.awaits_catalog());
+            // Its calls are read again too, unless an earlier release stored it without them all.
+            if !turn.has_partial_steps {
+                self.stale.insert(key);
+            }
             self.touched.insert(key);
         }
     }

@@ -1,10 +1,12 @@
 //! The end of a turn: its pairs are counted, and then wait for a shadow or are skipped.
 
 use crate::routing::Millis;
+use crate::routing::catalog::Catalog;
+use crate::routing::conversation::{Mishap, Step};
 use crate::routing::records::tags::Tag;
 use crate::routing::records::totals::Counter;
 use crate::routing::records::{Draft, Key, PairRecord, Scan, State, TurnRecord};
-use crate::routing::verdict::{Ended, Skip};
+use crate::routing::verdict::Skip;
 
 const TURNS_AT_ONCE: usize = 2000;
 
@@ -25,17 +27,33 @@ pub(super) fn end_if_due(draft: &mut Draft, key: Key, time: Millis) {
     }
 }
 
+/// Why no shadow can judge the pair, if none can.
+fn skip(turn: &TurnRecord, pair: &PairRecord, catalog: Option<&Catalog>) -> Option<Skip> {
+    let here: Vec<&Step> = turn.steps.iter().filter(|step| step.is_on(&pair.server)).collect();
+    if turn.text().is_none_or(str::is_empty) {
+        return Some(Skip::NoText);
+    } else if pair.is_unfinished {
+        return Some(Skip::Interrupted);
+    } else if here.iter().any(|step| step.mishap == Some(Mishap::Refused)) {
+        return Some(Skip::Refused);
+    }
+    let Some(catalog) = catalog else { return Some(Skip::NoCatalog) };
+    // A shadow could never agree with the choice of a tool that it is not shown. But where a trial's overlay hides
+    // the tool, that choice is the very fault that the trial is about.
+    let is_control = pair.arm.as_ref().is_some_and(|arm| !arm.has_overlay);
+    if !is_control && here.first().is_some_and(|choice| catalog.tool(&choice.tool).is_none()) {
+        return Some(Skip::NoCatalog);
+    }
+    // A dispatcher that ran a listed tool has become that tool's step, so this one ran a tool that no shadow is shown.
+    let is_dispatcher = |step: &&Step| catalog.tool(&step.tool).is_some_and(|tool| tool.dispatch_argument().is_some());
+    here.iter().any(is_dispatcher).then_some(Skip::Dispatched)
+}
+
 fn end_pair(draft: &mut Draft, turn: &TurnRecord, pair: &PairRecord) -> PairRecord {
     let PairRecord { server, is_unfinished, .. } = pair;
     let choice = turn.steps.iter().find(|step| step.is_on(server)).map(|step| step.tool.as_str());
     let catalog = draft.catalog_for(server, pair.catalog.as_deref(), choice);
-    // A shadow could never agree with the choice of a tool that it is not shown. But where a trial's overlay hides
-    // the tool, that choice is the very fault that the trial is about.
-    let is_control = pair.arm.as_ref().is_some_and(|arm| !arm.has_overlay);
-    let is_catalogued =
-        catalog.as_ref().is_some_and(|catalog| is_control || choice.is_none_or(|tool| catalog.tool(tool).is_some()));
-    let has_text = turn.text().is_some_and(|text| !text.is_empty());
-    let skipped = Ended { server, steps: &turn.steps, has_text, is_unfinished: *is_unfinished, is_catalogued }.skip();
+    let skipped = skip(turn, pair, catalog.as_deref());
     if skipped == Some(Skip::NoCatalog) {
         // Another monitor may be storing that catalogue just now.
         draft.lock(Tag::Uncatalogued(server));

@@ -1,6 +1,6 @@
 //! Merges a turn that was seen on the wire into its host's own account of it, so that it counts once.
 
-use super::Assembler;
+use super::{Assembler, choices};
 use crate::routing::Millis;
 use crate::routing::conversation::Step;
 use crate::routing::joining::{self, TELLING_DELAY};
@@ -115,7 +115,9 @@ impl Assembler<'_, '_> {
 
     /// Makes the steps of a turn from the wire or the API afresh.
     pub(super) fn refresh(&mut self, key: Key) {
+        self.resolve_choices(key);
         let Some(turn) = self.draft.turn(key).filter(|turn| !turn.pairs.is_empty()) else { return };
+        turn.merged.iter().for_each(|&seen| self.resolve_choices(seen));
         let merged = self.draft.turns(&turn.merged);
         let steps = steps_of(in_order(turn.calls.iter()), &in_order(merged.iter().flat_map(|seen| &seen.calls)));
         let is_complete = turn.is_complete;
@@ -135,14 +137,27 @@ fn in_order<'a>(calls: impl Iterator<Item = &'a CallRecord>) -> Vec<&'a CallReco
     calls
 }
 
-/// The turn's own calls decide. The wire adds the calls to servers that they leave out, and how calls ended.
+/// The turn's own calls decide. The wire adds the calls to servers that they leave out, what calls chose, and how they ended.
 fn steps_of(own: Vec<&CallRecord>, on_wire: &[&CallRecord]) -> Vec<Step> {
-    let mishap_on_wire = |call: &CallRecord| {
-        let mut twins = on_wire.iter().filter(|seen| (&seen.server, &seen.tool) == (&call.server, &call.tool));
-        twins.next()?.mishap.filter(|first| twins.all(|other| other.mishap == Some(*first)))
+    let step = |call: &CallRecord, chosen, mishap| Step {
+        mishap,
+        ..choices::step(call.server.as_deref(), &call.tool, chosen)
     };
-    let step = |call: &CallRecord, mishap| Step { mishap, ..Step::new(call.server.as_deref(), &call.tool) };
+    let mut steps = Vec::new();
+    for (place, call) in own.iter().enumerate() {
+        let is_alike = |other: &&&CallRecord| (&other.server, &other.tool) == (&call.server, &call.tool);
+        let mut twins: Vec<&CallRecord> = on_wire.iter().filter(is_alike).copied().collect();
+        twins.sort_by_key(|twin| (twin.at, twin.number));
+        let mishap = twins.first().and_then(|first| first.mishap);
+        let mishap = mishap.filter(|_| twins.iter().all(|twin| twin.mishap == mishap));
+        // Only where the wire saw as many calls to the tool does their order say which is which.
+        let mut chosen = &call.chosen;
+        if !chosen.is_known() && !twins.is_empty() && twins.len() == own.iter().filter(is_alike).count() {
+            chosen = &twins[own[..place].iter().filter(is_alike).count()].chosen;
+        }
+        steps.push(step(call, chosen, call.mishap.or(mishap)));
+    }
     let added = on_wire.iter().filter(|seen| own.iter().all(|told| told.server != seen.server));
-    let told = own.iter().map(|call| step(call, call.mishap.or_else(|| mishap_on_wire(call))));
-    told.chain(added.map(|call| step(call, call.mishap))).collect()
+    steps.extend(added.map(|call| step(call, &call.chosen, call.mishap)));
+    steps
 }

@@ -5,6 +5,7 @@
 //! order, and those of a host whose hooks give no turn ids.
 
 mod api;
+mod choices;
 mod claims;
 mod edges;
 pub mod ending;

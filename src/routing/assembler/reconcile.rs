@@ -3,10 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Assembler;
 use super::names::{Names, Servers};
+use super::{Assembler, choices};
 use crate::routing::Millis;
-use crate::routing::account::{Account, GRACE, Told};
+use crate::routing::account::{Account, GRACE};
 use crate::routing::conversation::{Mishap, Step};
 use crate::routing::records::connection::process_of;
 use crate::routing::records::{HostTraits, Key, Lookup, PairRecord, TurnRecord};
@@ -27,7 +27,7 @@ impl Assembler<'_, '_> {
 
         let claims = self.claim_wire_calls(host, &turn, &mut account);
         self.hand_back_late_calls(&turn, &mut account);
-        self.put_pairs(host, &turn, &account, &claims.strays);
+        self.put_pairs(host, &turn, &mut account, &claims.strays);
         for seen in claims.claimed {
             let owner = self.turn_before(&turn, seen.at).unwrap_or(key);
             if let Some(call) = self.draft.turn_mut(seen.key).map(|seen_turn| &mut seen_turn.calls[seen.place]) {
@@ -68,14 +68,20 @@ impl Assembler<'_, '_> {
     }
 
     /// The turn gets a pair for each server that it called, or could have.
-    fn put_pairs(&mut self, (id, host): (&str, HostTraits), turn: &TurnRecord, account: &Account, strays: &[String]) {
+    fn put_pairs(
+        &mut self,
+        (id, host): (&str, HostTraits),
+        turn: &TurnRecord,
+        account: &mut Account,
+        strays: &[String],
+    ) {
         let is_history = turn.known.source == Source::Import;
         let (known, arms) =
             if is_history { (self.all_servers(), Arms::new()) } else { self.connected((id, host), account) };
         let mut names =
             Names { spelling: host.spelling, known, aliases: self.draft.aliases(id), trusts_unknown: is_history };
         let unwrapped = if is_history { Vec::new() } else { self.add_unwrapped(turn, account, &mut names) };
-        let steps = self.steps(account, &names);
+        let steps = self.steps(turn, account, &names);
         let builtins = account.calls.iter().filter(|told| !told.call.is_mcp).map(|told| &told.call.name);
         self.note_builtins(turn.key, Some(id), builtins);
 
@@ -119,24 +125,28 @@ impl Assembler<'_, '_> {
         turn.ends_at = if is_history || !turn.is_open() { 0 } else { account.ends_at() + GRACE };
     }
 
-    fn steps(&mut self, account: &Account, names: &Names) -> Vec<Step> {
-        let mut calls: Vec<&Told> = account.calls.iter().collect();
+    fn steps(&mut self, turn: &TurnRecord, account: &mut Account, names: &Names) -> Vec<Step> {
+        let mut calls: Vec<_> = account.calls.iter_mut().collect();
         calls.sort_by_key(|told| told.seen.as_ref().map_or((told.at, 0, 0), |seen| (seen.at, seen.key, seen.place)));
-        let step = |told: &Told| {
-            let (server, tool) =
-                names.resolve(told).map_or((None, told.call.name.clone()), |(server, tool)| (Some(server), tool));
-            let on_wire = told.seen.as_ref().and_then(|seen| self.draft.turn(seen.key)?.calls.get(seen.place)?.mishap);
+        let mut steps = Vec::new();
+        for told in calls {
+            let Some((server, tool)) = names.resolve(told) else {
+                steps.push(Step { mishap: told.call.mishap, ..Step::new(None, &told.call.name) });
+                continue;
+            };
+            self.resolve_choice(turn, &server, &tool, &mut told.call.chosen);
+            let seen = told.seen.as_ref().and_then(|seen| Some((self.draft.turn(seen.key)?, seen.place)));
+            let on_wire = seen.as_ref().and_then(|(seen, place)| seen.calls.get(*place));
+            // Another hook may have rewritten the arguments, so the wire knows best.
+            let chosen = on_wire.map(|call| &call.chosen).filter(|chosen| chosen.is_known());
+            let mut mishap = on_wire.and_then(|call| call.mishap).or(told.call.mishap);
             // A call that was announced, to a server whose wire never had it, was denied.
-            let is_denied =
-                !names.trusts_unknown && server.is_some() && told.seen.is_none() && told.call.is_only_announced();
-            Step {
-                server,
-                tool,
-                mishap: on_wire.or(told.call.mishap).or(is_denied.then_some(Mishap::Stopped)),
-                ..Step::default()
+            if !names.trusts_unknown && told.seen.is_none() && told.call.is_only_announced() {
+                mishap.get_or_insert(Mishap::Stopped);
             }
-        };
-        calls.into_iter().map(step).collect()
+            steps.push(Step { mishap, ..choices::step(Some(&server), &tool, chosen.unwrap_or(&told.call.chosen)) });
+        }
+        steps
     }
 
     /// The wrapped servers that the turn's own copy of its host had.

@@ -45,7 +45,10 @@ impl Edge {
         let words =
             quote.map(|text| Words { source: Source::Argument, text: Some(text.into()), id: None, session: None });
         let (host_id, fingerprint) = ((self.host == "terminal").then(|| at.to_string()), Some(at.to_string()));
-        self.write(at, What::Call(Call { number: at, tool: tool.into(), catalog: None, words, host_id, fingerprint }));
+        self.write(
+            at,
+            What::Call(Call { number: at, tool: tool.into(), words, host_id, fingerprint, ..Call::default() }),
+        );
         if let Some(outcome) = outcome {
             self.write(at + 1, What::Ended(Ending { number: at, outcome, micros: Some(1000), is_refused: false }));
         }
@@ -97,6 +100,7 @@ fn posted(text: &str, at: Millis, tool: &str) -> ApiTurn {
         calls: vec![Taken::new(Some("files"), tool)],
         reply: None,
         builtin: None,
+        user: None,
         is_withheld: false,
     }
 }

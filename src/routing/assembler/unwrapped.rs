@@ -7,6 +7,7 @@ use super::Assembler;
 use super::names::Names;
 use crate::routing::account::Account;
 use crate::routing::catalog::Catalog;
+use crate::routing::forgetting::UNPAIRED;
 use crate::routing::records::{Draft, TurnRecord};
 
 /// Such a server is marked by an alias of its own name, under this in place of a host.
@@ -31,6 +32,8 @@ pub fn add_catalog(draft: &mut Draft, Listed { server, command, catalog, is_unwr
         draft.changes.catalogs.insert(catalog.hash().into(), catalog.clone());
         let mut assembler = Assembler::new(draft);
         assembler.note_listing(server, catalog.hash(), now);
+        // Hooks may have told of its calls already.
+        assembler.recheck_later(assembler.draft.context.home, now - UNPAIRED, now, true);
         assembler.finish(now);
     }
     is_news

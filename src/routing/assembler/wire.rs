@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Assembler, conversation};
+use super::{Assembler, choices, conversation};
 use crate::routing::account::MAX_CALLS;
 use crate::routing::conversation::{Mishap, Step, is_unique_name};
 use crate::routing::event::{Call, Caller, Connection, Ending};
@@ -69,6 +69,10 @@ impl Assembler<'_, '_> {
         let is_from_app = tool.is_some_and(|tool| tool.is_app_only)
             && call.host_id.is_none()
             && !self.draft.context.shows_app_tools(edge.host);
+        let mut chosen = call.chosen.clone();
+        if let Some((key, catalog)) = self.draft.context.key.zip(catalog.as_ref()) {
+            chosen.resolve(key, catalog, &call.tool);
+        }
         let place = match call.words.as_ref().filter(|_| !is_from_app) {
             Some(words) => self.place(edge, at, words),
             None => Place::Begins(None),
@@ -77,7 +81,8 @@ impl Assembler<'_, '_> {
             Place::Continues(key) if self.extend_turn(key, at, call.words.as_ref()) => (key, true),
             Place::Begins(previous) if !is_from_app => {
                 let catalog = catalog.as_ref().map(|catalog| catalog.hash().into());
-                (self.begin_turn(edge, at, call, catalog, previous), true)
+                let step = choices::step(Some(edge.server), &call.tool, &chosen);
+                (self.begin_turn(edge, at, call, step, catalog, previous), true)
             }
             // Such a call, like one that its turn has no room for, is counted and no more.
             _ => (self.draft.add_turn(self.wire_turn(edge, at)), false),
@@ -93,6 +98,7 @@ impl Assembler<'_, '_> {
             is_listed: tool.is_some(),
             host_id: call.host_id.clone(),
             fingerprint: call.fingerprint.clone(),
+            chosen,
             is_joined: !is_measured,
             ..CallRecord::default()
         });
@@ -158,11 +164,12 @@ impl Assembler<'_, '_> {
         edge: &Edge,
         at: Millis,
         call: &Call,
+        step: Step,
         catalog: Option<String>,
         previous: Option<Arc<TurnRecord>>,
     ) -> Key {
         let mut turn = TurnRecord {
-            steps: vec![Step::new(Some(edge.server), &call.tool)],
+            steps: vec![step],
             pairs: vec![PairRecord { catalog, arm: edge.arm.cloned(), ..PairRecord::open(edge.server) }],
             ends_at: at + IDLE,
             ..self.wire_turn(edge, at)

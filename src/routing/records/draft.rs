@@ -11,6 +11,7 @@ use super::totals::Totals;
 use super::{Key, Lookup, Position, Scan, ServerEntry, Snapshot, TurnRecord};
 use crate::routing::Millis;
 use crate::routing::catalog::Catalog;
+use crate::routing::hook::ArgumentKey;
 use crate::routing::matching::Spelling;
 use crate::routing::purging::Notice;
 
@@ -37,6 +38,8 @@ pub struct Context<'a> {
     pub now: Millis,
     /// The id of the home that makes the change.
     pub home: &'a str,
+    /// The home's key, unless the home cannot be written to.
+    pub key: Option<&'a ArgumentKey>,
     pub hosts: fn(&str) -> Option<HostTraits>,
 }
 

@@ -26,7 +26,7 @@ pub struct Memory {
 impl Memory {
     pub fn amend<T>(&mut self, now: Millis, work: impl Fn(&mut Draft) -> T) -> T {
         let (outcome, changes) = loop {
-            let mut draft = Draft::new(&self.snapshot, Context { now, home: "", hosts });
+            let mut draft = Draft::new(&self.snapshot, Context { now, home: "", key: None, hosts });
             let outcome = work(&mut draft);
             let (changes, lacking) = draft.finish();
             if !lacking.is_unfinished {

@@ -149,8 +149,10 @@ impl TurnRecord {
         if let Some(due_at) = self.replays().filter_map(|replay| replay.due_at).min() {
             add(Tag::Unsettled, due_at);
         }
-        for pair in self.pairs.iter().filter(|pair| pair.awaits_catalog()) {
-            add(Tag::Uncatalogued(&pair.server), 0);
+        for pair in &self.pairs {
+            if pair.awaits_catalog() || (pair.catalog.is_none() && self.has_pending_choice()) {
+                add(Tag::Uncatalogued(&pair.server), 0);
+            }
         }
         if self.has_unrelated_text() {
             add(Tag::Unrelated, self.kept_from());

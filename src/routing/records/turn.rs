@@ -5,6 +5,7 @@ use crate::routing::assessment::{Assessment, Reading};
 use crate::routing::conversation::{Mishap, Reply, Step, Turn};
 use crate::routing::hiding::Hiding;
 use crate::routing::joining::Known;
+use crate::routing::operation::Chosen;
 use crate::routing::trial::Arm;
 use crate::routing::turn::{Outcome, Route};
 use crate::routing::verdict::{Skip, Verdict};
@@ -36,6 +37,8 @@ stored! {
         writer: Option<String>,
         /// The name that every replica of a proxy has for the turn's caller.
         caller: Option<String>,
+        /// A keyed hash of the `user` that the API was told of.
+        user: Option<String>,
         /// The calls that an edge saw or that the API was told of. Calls that hooks told of are in `account`.
         calls: Vec<CallRecord>,
         account: Option<Box<Account>>,
@@ -77,6 +80,7 @@ stored! {
         is_listed: bool,
         host_id: Option<String>,
         fingerprint: Option<String>,
+        chosen: Chosen,
         outcome: Option<Outcome>,
         mishap: Option<Mishap>,
         /// Whether the call has been matched with its counterpart on the wire or in the host's account, or needs none.
@@ -210,6 +214,12 @@ impl TurnRecord {
     /// Whether the turn is measured for a server, or made a call to it.
     pub fn concerns(&self, server: &str) -> bool {
         self.pair(server).is_some() || self.calls.iter().any(|call| call.server.as_deref() == Some(server))
+    }
+
+    /// Whether a call's operation, or the tool that a dispatcher ran, is still to be looked up in a catalogue.
+    pub fn has_pending_choice(&self) -> bool {
+        let told = self.account.iter().flat_map(|account| &account.calls).map(|told| &told.call.chosen);
+        self.calls.iter().map(|call| &call.chosen).chain(told).any(Chosen::is_pending)
     }
 
     pub fn route(&self, server: &str) -> Route {

@@ -49,7 +49,7 @@ fn conversation(host: &str, number: usize, calls_by_turn: &[usize], captures: bo
             }));
             let words =
                 captures.then(|| Words { source: Source::Argument, text: Some(text.clone()), id: None, session: None });
-            let seen = What::Call(Call { number: 0, tool, catalog: None, words, host_id: id, fingerprint });
+            let seen = What::Call(Call { number: 0, tool, words, host_id: id, fingerprint, ..Call::default() });
             events.extend(if (number + turn + call).is_multiple_of(2) { [told, seen] } else { [seen, told] });
         }
         events.push(hook(Step::Stop((!has_ids).then(|| text.clone()))));
@@ -184,7 +184,7 @@ fn a_hook_finds_its_own_homes_call_among_thousands_of_another_homes() {
             catalog: None,
             words: None,
             host_id: None,
-            fingerprint: None,
+            ..Call::default()
         };
         (0..6000).for_each(|number| theirs.append(start, What::Call(call(number))));
         theirs.flush().unwrap();

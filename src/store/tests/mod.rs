@@ -125,6 +125,7 @@ fn told(text: &str, at: Millis, called: Option<&str>) -> ApiTurn {
         calls: called.map(|server| Step::new(Some(server), "a")).into_iter().collect(),
         reply: None,
         builtin: None,
+        user: None,
         is_withheld: false,
     }
 }

@@ -15,7 +15,7 @@ fn call_both(edges: &mut [SpoolWriter; 2], turns: std::ops::Range<i64>) {
         let caller = Caller { number: turn as u64, host: None, is_anonymous: false, tag: Some(turn as u32), arm: None };
         let words =
             Some(Words { source: Source::Argument, text: Some(format!("turn {turn}")), id: None, session: None });
-        let call = Call { number: 1, tool: tool.into(), catalog: None, words, host_id: None, fingerprint: None };
+        let call = Call { number: 1, tool: tool.into(), words, ..Call::default() };
         edges[replica].append_for(Some(&caller), now(), &What::Call(call));
     }
     edges.iter_mut().for_each(|edge| edge.flush().unwrap());

@@ -99,7 +99,7 @@ fn one_callers_calls_make_one_turn_across_replicas_in_either_order() {
                     arm: None,
                 };
                 let words = Some(Words { source: Source::Argument, text: Some(text.into()), id: None, session: None });
-                let call = Call { number, tool: tool.into(), catalog: None, words, host_id: None, fingerprint: None };
+                let call = Call { number, tool: tool.into(), words, ..Call::default() };
                 edges[replica].append_for(Some(&caller), start + number, &What::Call(call));
                 edges[replica].flush().unwrap();
             }
@@ -123,7 +123,7 @@ fn one_callers_calls_make_one_turn_across_replicas_in_either_order() {
 fn another_homes_call_is_never_taken_for_lost() {
     on_both(async |site| {
         let (mut edge, own, other) = (site.edge("a", "files"), site.open("a").await, site.open("b").await);
-        let call = Call { number: 1, tool: "a".into(), catalog: None, words: None, host_id: None, fingerprint: None };
+        let call = Call { number: 1, tool: "a".into(), ..Call::default() };
         for what in [
             What::Call(call),
             What::Ended(Ending { number: 1, outcome: Outcome::ToolError, micros: Some(5), is_refused: false }),
