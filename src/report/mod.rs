@@ -231,8 +231,7 @@ impl Report {
                 ..report
             });
         }
-        // A turn that its user confirmed counts twice.
-        all_findings.sort_by_key(|finding| (std::cmp::Reverse(finding.turns + finding.confirmed), finding.kind));
+        all_findings.sort_by_key(Finding::rank);
         let dismissals = store.dismissals().await?;
         let is_dismissed =
             |finding: &mut Finding| dismissals.iter().any(|dismissal| finding.is_dismissed_by(dismissal));

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::harness::router::turn;
 use crate::harness::traffic::{Traffic, monitored};
 use crate::harness::*;
 
@@ -220,4 +221,64 @@ fn a_tool_that_only_some_plans_have_is_not_taken_for_removed() {
     assert!(shown.contains("search_files (only in the first)") && !shown.contains("removed"), "{shown}");
     crate::review::review(&laptop, " s");
     assert!(laptop.run("harvest -o -").contains("expect: search_files"));
+}
+
+/// Posts a turn for each need, with the calls beside it, each in a conversation of its own. Returns the report.
+fn judged(laptop: &Laptop, batch: &str, turns: &[(usize, &str, &str)]) -> Value {
+    let turns = turns.iter().flat_map(|&(count, needs, calls)| std::iter::repeat_n((needs, calls), count));
+    let told = |(number, (needs, calls))| {
+        let session = format!("{batch} {number}");
+        turn(&session, &format!("job {session} needs files.{needs}"), calls)
+    };
+    assert_eq!(laptop.post_turns(turns.enumerate().map(told).collect::<Value>()).0, 200);
+    laptop.run("serve --once");
+    laptop.report()
+}
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn a_server_that_is_bypassed_for_many_tools_has_one_finding_whose_id_lasts() {
+    let (_monitor, laptop) = monitored(Laptop::new().with_router());
+    let served = (10, "search_files", "files.search_files");
+    let turns = [(2, "move_file", "Bash"), (2, "read_file", "Bash"), (2, "list_directory", "Bash"), served];
+    let report = judged(&laptop, "first", &turns);
+    let finding = &report["findings"][0];
+    assert_eq!(ranked(&report), ["bypassed list_directory"]);
+    assert_eq!(
+        json!([finding["title"], finding["turns"], finding["tools"], finding["right_tool"], finding["whole_server"]]),
+        json!([
+            "The host used Bash for requests that fit files",
+            6,
+            ["list_directory", "move_file", "read_file"],
+            null,
+            true
+        ])
+    );
+    let later = judged(&laptop, "second", &[(1, "search_files", "Grep")])["findings"][0].take();
+    assert_eq!(json!([later["id"], later["turns"], later["tools"][3]]), json!([finding["id"], 7, "search_files"]));
+}
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn labels_that_side_with_the_host_weaken_a_finding_and_then_blame_the_description() {
+    let (_monitor, laptop) = monitored(Laptop::new().with_router());
+    let report = judged(&laptop, "a", &[(9, "move_file", ""), (7, "read_file", "Bash")]);
+    assert_eq!(ranked(&report), ["missed move_file", "bypassed read_file"]);
+    let label_none = |turns: std::ops::RangeInclusive<u32>| {
+        for turn in turns {
+            let label = json!({"turn": turn, "server": "files", "tool": null}).to_string();
+            laptop.request("POST", "/v1/labels").header("content-type", "application/json").body(label).send().unwrap();
+        }
+        laptop.report()
+    };
+    let report = label_none(1..=4);
+    let missed = &report["findings"][1];
+    assert_eq!(ranked(&report), ["bypassed read_file", "missed move_file"]);
+    assert_eq!(json!([missed["turns"], missed["confirmed"]]), json!([5, 0]));
+    assert!((0..4).all(|number| !missed["phrasings"].to_string().contains(&format!("job a {number} "))), "{missed}");
+
+    let report = label_none(5..=9);
+    let misled = &report["findings"][1];
+    assert_eq!(ranked(&report), ["bypassed read_file", "grabs move_file"]);
+    assert_eq!(json!([misled["turns"], misled["confirmed"], misled["host_was_right"]]), json!([9, 0, true]));
 }

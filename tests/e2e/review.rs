@@ -46,13 +46,13 @@ fn one_key_settles_like_phrasings_and_each_answer_can_be_undone() {
 }
 
 #[test]
-fn labels_that_side_with_the_host_confirm_that_the_description_misleads() {
+fn labels_that_side_with_the_host_show_that_the_description_misleads() {
     let (_monitor, laptop, _) = disputed();
     review(&laptop, " hhhs");
     let report = laptop.report();
     let (finding, server) = (&report["findings"][0], &report["servers"][0]);
     assert_eq!(finding["title"], "The description of move_file claims requests that belong to read_file");
-    assert_eq!(json!([finding["right_tool"], finding["turns"], finding["confirmed"]]), json!(["read_file", 9, 9]));
+    assert_eq!(json!([finding["right_tool"], finding["turns"], finding["confirmed"]]), json!(["read_file", 8, 0]));
     assert_eq!(json!([server["reviewed_disputes"], server["real_disputes"]]), json!([9, 1]));
     assert!(laptop.run("report").contains("9 disputes reviewed: the host was wrong in 1 (11%)"));
 }

@@ -1,45 +1,25 @@
 //! Findings from turns in which the host did not go to the right tool, by the shadow's answer or by the user's word.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::turns::Turns;
+use super::faults::Faults;
 use super::{Kind, Lead, by_count};
 use crate::routing::claim::{Basis, Claim, Instead};
 use crate::routing::records::rollup::Member;
 use crate::routing::turn::Pair;
+use crate::routing::verdict::Verdict;
 
-/// About how often a shadow disputes a turn in which the host was right, and how often it sees a correction in one.
-const SHADOW_ERROR: f64 = 0.05;
-const CORRECTION_ERROR: f64 = 0.01;
 /// The detail of a `grabs` lead in which it was the shadow that the tool drew.
 pub const IN_SHADOW: &str = "shadow";
-
-#[derive(Default)]
-struct Faults {
-    all: Turns,
-    /// Those that rest on a correction or a label.
-    confirmed: Turns,
-    /// Those in which a person has said that the host was right.
-    misled: Turns,
-}
-
-impl Faults {
-    fn merged<'a>(parts: impl Iterator<Item = &'a Self> + Clone) -> Self {
-        let confirmed = Turns::merged(parts.clone().map(|part| &part.confirmed));
-        let misled = Turns::merged(parts.clone().map(|part| &part.misled));
-        Self { all: Turns::merged(parts.map(|part| &part.all)), confirmed, misled }
-    }
-
-    fn stand_out(&self, among: f64) -> bool {
-        self.all.exceed(SHADOW_ERROR, among) || self.confirmed.exceed(CORRECTION_ERROR, among)
-    }
-
-    fn lead<T: ToString>(self, kind: Kind, tools: impl IntoIterator<Item = T>) -> Lead {
-        let is_host_right = self.misled.count > self.confirmed.count;
-        let confirmed = Turns::merged([&self.confirmed, &self.misled]);
-        Lead { confirmed, is_host_right, ..Lead::new(kind, tools, self.all) }
-    }
-}
+/// The sets of kinds that a whole server is tried for, in order. Each turn goes to the first set that stands out.
+const SPREAD: [&[Kind]; 6] = [
+    &[Kind::Bypassed],
+    &[Kind::Missed],
+    &[Kind::Confused],
+    &[Kind::Unclaimed],
+    &[Kind::Missed, Kind::Bypassed],
+    &[Kind::Missed, Kind::Bypassed, Kind::Confused],
+];
 
 #[derive(Default)]
 pub struct Disputes {
@@ -49,112 +29,187 @@ pub struct Disputes {
     /// For each tool, the turns that called it, and the turns that called it or should have.
     calls: BTreeMap<String, f64>,
     requests: BTreeMap<String, f64>,
+    /// The turns that called any tool or should have, and those of them in which the call was the host's own idea.
+    all_requests: f64,
+    supporting: f64,
+}
+
+fn kind_of(instead: &Instead) -> Kind {
+    match instead {
+        Instead::Sibling(_) => Kind::Confused,
+        Instead::Outsider(_) => Kind::Bypassed,
+        Instead::Nothing => Kind::Missed,
+    }
+}
+
+/// The keys of some counts, each once, by their sums.
+fn by_sum<K: Ord + Clone>(counts: impl IntoIterator<Item = (K, u64)>) -> Vec<K> {
+    let mut sums = BTreeMap::new();
+    for (key, count) in counts {
+        *sums.entry(key).or_default() += count;
+    }
+    by_count(sums)
 }
 
 impl Disputes {
     pub fn add(&mut self, pair: &Pair, turns: &[Member], claim: Option<(Claim, Basis)>) {
-        let count = |counts: &mut BTreeMap<String, f64>, tool: &String, weight: f64| {
-            *counts.entry(tool.clone()).or_default() += turns.len() as f64 * weight
-        };
-        for (_, tool) in pair.calls.iter().enumerate().filter(|(at, tool)| !pair.calls[..*at].contains(tool)) {
-            count(&mut self.calls, tool, 1.0);
-            count(&mut self.requests, tool, 1.0);
+        let count = turns.len() as f64;
+        for tool in BTreeSet::from_iter(&pair.calls) {
+            *self.calls.entry(tool.clone()).or_default() += count;
+            *self.requests.entry(tool.clone()).or_default() += count;
         }
-        let Some((claim, basis)) = claim else { return };
+        if !pair.calls.is_empty() {
+            self.all_requests += count;
+        }
+        let sampled_weight = pair.chance.filter(|chance| *chance > 0.0).map_or(1.0, f64::recip);
+        let Some((claim, basis)) = claim else {
+            if pair.current_verdict() == Some(Verdict::Supporting) {
+                self.supporting += count * sampled_weight;
+            }
+            return;
+        };
         let weight = match basis {
-            Basis::Shadow | Basis::Misled => pair.chance.filter(|chance| *chance > 0.0).map_or(1.0, f64::recip),
+            Basis::Shadow | Basis::Misled => sampled_weight,
             Basis::Correction => pair.correction_weight.max(1.0),
             Basis::Label => 1.0,
         };
         let faults = match claim {
             Claim::Displaced { right, instead } => {
-                count(&mut self.requests, &right, weight);
+                *self.requests.entry(right.clone()).or_default() += count * weight;
+                if pair.calls.is_empty() {
+                    self.all_requests += count * weight;
+                }
                 self.displaced.entry((right, instead)).or_default()
             }
             Claim::Unclaimed(tool) => self.unclaimed.entry(tool).or_default(),
         };
-        faults.all.add(pair, turns, weight);
-        match basis {
-            Basis::Shadow => {}
-            Basis::Misled => faults.misled.add(pair, turns, weight),
-            Basis::Correction | Basis::Label => faults.confirmed.add(pair, turns, weight),
-        }
+        faults.add(pair, turns, weight, basis);
     }
 
-    /// Each turn goes into one lead at most.
+    /// Each turn goes into one lead at most. What no single tool accounts for is then tried for the whole server.
     pub fn leads(mut self) -> Vec<Lead> {
         let mut leads: Vec<Lead> = std::iter::from_fn(|| self.take_grabber()).collect();
         for (right, requests) in std::mem::take(&mut self.requests) {
-            leads.extend(self.confusion(&right, requests));
-            leads.extend(self.absences(&right, requests));
+            leads.extend(self.take_confusion(&right, requests));
+            let missed = self.take_absence(&right, requests, &[Kind::Missed]);
+            let bypassed = self.take_absence(&right, requests, &[Kind::Bypassed]);
+            if missed.is_none() && bypassed.is_none() {
+                leads.extend(self.take_absence(&right, requests, &[Kind::Missed, Kind::Bypassed]));
+            }
+            leads.extend(missed.into_iter().chain(bypassed));
         }
-        let unclaimed = self.unclaimed.into_iter().filter(|(tool, faults)| faults.stand_out(self.calls[tool]));
+        let unclaimed = self.unclaimed.extract_if(.., |tool, faults| faults.stand_out(self.calls[tool]));
         leads.extend(unclaimed.map(|(tool, faults)| faults.lead(Kind::Unclaimed, [tool])));
+        for kinds in SPREAD {
+            // A kind has one finding for the server, so that its id is its own.
+            if !leads.iter().any(|lead| lead.is_whole_server && kinds.contains(&lead.kind)) {
+                leads.extend(self.take_spread(kinds));
+            }
+        }
         leads
     }
 
-    /// Each pair of the right tool and the same server's tool that took its place.
+    /// Each pair of the right tool and the same server's tool that took its place more than once.
     fn swaps(&self) -> impl Iterator<Item = (&String, &String, &Faults)> + Clone {
         self.displaced.iter().filter_map(|((right, instead), faults)| match instead {
-            Instead::Sibling(taker) => Some((right, taker, faults)),
+            Instead::Sibling(taker) if faults.count() >= 2 => Some((right, taker, faults)),
             _ => None,
         })
+    }
+
+    fn forget_swaps(&mut self, rights: &[String], takers: &[String]) {
+        self.displaced.retain(|(right, instead), _| {
+            !matches!(instead, Instead::Sibling(taker) if takers.contains(taker) && rights.contains(right))
+        });
     }
 
     /// The tool that has taken the most turns from two others or more.
     fn take_grabber(&mut self) -> Option<Lead> {
         let candidates = self.calls.iter().filter_map(|(tool, &calls)| {
-            let taken = self.swaps().filter(|(_, taker, faults)| *taker == tool && faults.all.count >= 2);
-            let rights = by_count(taken.clone().map(|(right, _, faults)| (right.clone(), faults.all.count)));
+            let taken = self.swaps().filter(|(_, taker, _)| *taker == tool);
+            let rights = by_count(taken.clone().map(|(right, _, faults)| (right.clone(), faults.count())));
             let (faults, requests) =
                 (Faults::merged(taken.map(|swap| swap.2)), rights.iter().map(|right| self.requests[right]));
             (rights.len() >= 2 && faults.stand_out(calls.max(requests.sum()))).then(|| (tool.clone(), rights, faults))
         });
-        let (tool, rights, faults) = candidates.max_by_key(|(_, _, faults)| faults.all.count)?;
-        self.displaced.retain(|(_, instead), _| !matches!(instead, Instead::Sibling(taker) if *taker == tool));
+        let (tool, rights, faults) = candidates.max_by_key(|(_, _, faults)| faults.count())?;
+        self.forget_swaps(&rights, std::slice::from_ref(&tool));
         let right = rights.first().cloned();
         Some(Lead { right, ..faults.lead(Kind::Grabs, std::iter::once(tool).chain(rights)) })
     }
 
     /// One tool takes the right one's place, or the shadow gives it what the host spreads over several.
-    fn confusion(&self, right: &String, requests: f64) -> Option<Lead> {
-        let taken = self.swaps().filter(|(own, _, faults)| *own == right && faults.all.count >= 2);
-        let takers = by_count(taken.clone().map(|(_, taker, faults)| (taker, faults.all.count)));
-        let most = Faults::merged(taken.clone().filter(|swap| Some(&swap.1) == takers.first()).map(|swap| swap.2));
+    fn take_confusion(&mut self, right: &String, requests: f64) -> Option<Lead> {
+        let taken = self.swaps().filter(|(own, _, _)| *own == right);
+        let mut takers = by_count(taken.clone().map(|(_, taker, faults)| (taker.clone(), faults.count())));
+        let most = Faults::merged(taken.clone().filter(|swap| Some(swap.1) == takers.first()).map(|swap| swap.2));
         let all = Faults::merged(taken.map(|swap| swap.2));
-        if all.confirmed.count == 0 && 3 * most.all.count < 2 * all.all.count {
-            let tools = std::iter::once(right).chain(takers);
-            return all.stand_out(requests).then(|| all.lead(Kind::Grabs, tools).about(IN_SHADOW));
-        }
-        let is_clear = most.stand_out(requests) || (most.all.are_a_pattern() && all.stand_out(requests));
-        is_clear.then(|| Lead { right: Some(right.clone()), ..most.lead(Kind::Confused, [takers[0], right]) })
+        let lead = if !all.have_users_word() && 3 * most.count() < 2 * all.count() {
+            let tools = std::iter::once(right).chain(&takers);
+            all.stand_out(requests).then(|| all.lead(Kind::Grabs, tools).about(IN_SHADOW))?
+        } else if most.stand_out(requests) || (most.turns().are_a_pattern() && all.stand_out(requests)) {
+            takers.truncate(1);
+            Lead { right: Some(right.clone()), ..most.lead(Kind::Confused, [&takers[0], right]) }
+        } else {
+            return None;
+        };
+        self.forget_swaps(std::slice::from_ref(right), &takers);
+        Some(lead)
     }
 
-    /// The host called nothing, or went elsewhere. If only the two together stand out, the commoner one names them.
-    fn absences(&self, right: &String, requests: f64) -> Vec<Lead> {
-        let lead = |kind: Kind, is_among: &dyn Fn(&Instead) -> bool| {
-            let own = self.displaced.iter().filter(|((own, instead), _)| own == right && is_among(instead));
-            let faults = Faults::merged(own.clone().map(|(_, faults)| faults));
-            let instead = by_count(own.map(|((_, instead), faults)| (instead.clone(), faults.all.count)));
-            let is_clear = faults.stand_out(requests);
-            (Lead { right: Some(right.clone()), instead, ..faults.lead(kind, [right]) }, is_clear)
-        };
-        let missed = lead(Kind::Missed, &|instead| *instead == Instead::Nothing);
-        let bypassed = lead(Kind::Bypassed, &|instead| matches!(instead, Instead::Outsider(_)));
-        let leads = if missed.1 || bypassed.1 {
-            vec![missed, bypassed]
+    /// The host called nothing, or went elsewhere.
+    fn take_absence(&mut self, right: &String, requests: f64, kinds: &[Kind]) -> Option<Lead> {
+        let is_among = |own: &String, instead: &Instead| own == right && kinds.contains(&kind_of(instead));
+        self.take(is_among, |faults| faults.stand_out(requests))
+    }
+
+    /// Faults of some kinds, whichever tools they concern.
+    fn take_spread(&mut self, kinds: &[Kind]) -> Option<Lead> {
+        let lead = if kinds == [Kind::Unclaimed] {
+            let faults = Faults::merged(self.unclaimed.values());
+            let tools = by_count(self.unclaimed.iter().map(|(tool, faults)| (tool, faults.count())));
+            faults.stand_out_in_server(self.all_requests, 1).then(|| faults.lead(Kind::Unclaimed, tools))?
         } else {
-            let commoner = if missed.0.turns.count > bypassed.0.turns.count { Kind::Missed } else { Kind::Bypassed };
-            vec![lead(commoner, &|instead| !matches!(instead, Instead::Sibling(_)))]
+            let requests = self.all_requests - self.supporting;
+            let is_among = |_: &String, instead: &Instead| kinds.contains(&kind_of(instead));
+            self.take(is_among, |faults| faults.stand_out_in_server(requests, kinds.len()))?
         };
-        leads.into_iter().filter_map(|(lead, is_clear)| is_clear.then_some(lead)).collect()
+        Some(Lead { is_whole_server: true, ..lead })
+    }
+
+    /// Makes one lead of some displaced tools' turns, if together they are clear. The commonest kind names it.
+    fn take(
+        &mut self,
+        is_among: impl Fn(&String, &Instead) -> bool,
+        is_clear: impl Fn(&Faults) -> bool,
+    ) -> Option<Lead> {
+        let parts = self.displaced.iter().filter(|((right, instead), _)| is_among(right, instead));
+        let faults = Faults::merged(parts.clone().map(|(_, faults)| faults));
+        if !is_clear(&faults) {
+            return None;
+        }
+        let counts = parts.map(|((right, instead), part)| (right, instead, part.count_in(&faults)));
+        let counts = counts.filter(|(.., count)| *count > 0);
+        let kind = by_sum(counts.clone().map(|(_, instead, count)| (kind_of(instead), count)))[0];
+        let rights = by_sum(counts.clone().map(|(right, _, count)| (right.clone(), count)));
+        let instead = by_sum(counts.map(|(_, instead, count)| (instead.clone(), count)));
+        let mut tools = rights.clone();
+        for instead in &instead {
+            if let Instead::Sibling(taker) = instead
+                && !tools.contains(taker)
+            {
+                tools.push(taker.clone());
+            }
+        }
+        self.displaced.retain(|(right, instead), _| !is_among(right, instead));
+        let right = (rights.len() == 1).then(|| rights[0].clone());
+        Some(Lead { right, instead, ..faults.lead(kind, tools) })
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::routing::verdict::Verdict;
 
     /// Each row is so many turns, each in a conversation of its own, that need one tool and call another or none.
     fn leads(rows: &[(usize, &str, &str)]) -> Vec<String> {
@@ -184,5 +239,20 @@ mod tests {
     #[test]
     fn a_share_within_the_shadows_own_error_is_no_finding() {
         assert!(leads(&[(190, "a", "a"), (10, "a", "b"), (10, "a", "")]).is_empty());
+    }
+
+    #[test]
+    fn faults_that_no_tool_accounts_for_are_the_servers() {
+        let spread = |called| ["a", "b", "c", "d"].map(|needed| (2, needed, called));
+        assert_eq!(leads(&[&spread("")[..], &[(20, "e", "e")]].concat()), ["missed a b c d"]);
+        assert_eq!(leads(&[(2, "a", "b"), (2, "c", "d"), (2, "e", "f"), (15, "g", "g")]), ["confused a c e b d f"]);
+        assert_eq!(leads(&[&spread("")[..], &[(9, "e", ""), (9, "f", "f")]].concat()), ["missed e", "missed a b c d"]);
+        assert_eq!(leads(&[(2, "a", ""), (2, "b", ""), (2, "c", "d"), (1, "e", "f"), (9, "g", "g")]).len(), 1);
+    }
+
+    #[test]
+    fn a_few_scattered_disputes_are_no_finding_for_the_server() {
+        assert!(leads(&[(2, "a", ""), (2, "b", ""), (4, "c", "c")]).is_empty());
+        assert!(leads(&[(2, "a", ""), (2, "b", ""), (2, "c", ""), (2, "d", ""), (50, "e", "e")]).is_empty());
     }
 }

@@ -2,12 +2,14 @@
 
 mod disputes;
 mod failures;
+mod faults;
 mod limits;
 mod steps;
 mod story;
 mod turns;
 mod usage;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -42,17 +44,21 @@ named! {
 
 impl Kind {
     /// Whether such a finding rests on turns in which the host's choice is in question.
-    pub fn is_dispute(self) -> bool {
+    fn is_dispute(self) -> bool {
         matches!(self, Self::Grabs | Self::Confused | Self::Unclaimed | Self::Missed | Self::Bypassed)
     }
 }
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Finding {
-    /// It stays the same while the finding is about the same tools.
+    /// It stays the same while the finding is about the same tools, or about the same whole server.
     pub id: String,
     pub kind: Kind,
     pub server: String,
+    /// Whether its turns are spread over tools of which none stands out alone.
+    pub whole_server: bool,
+    /// Whether labels say that the host was right in its turns, so that it was the shadow that a description misled.
+    pub host_was_right: bool,
     /// The one to look at first comes first.
     pub tools: Vec<String>,
     /// The tool that the requests should have reached, where one is known.
@@ -60,7 +66,7 @@ pub struct Finding {
     /// The built-in tools and other servers' tools that took its place, the commonest first.
     pub instead: Vec<Step>,
     pub turns: u64,
-    /// Those of them that a user corrected or labelled.
+    /// Those of them in which a label or a plain correction shows that the host was wrong.
     pub confirmed: u64,
     pub title: String,
     pub advice: String,
@@ -76,6 +82,17 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// Lower ranks come first. A confirmed turn counts twice, and a turn in which the host was right affected no user.
+    pub fn rank(&self) -> impl Ord + use<> {
+        let affected = if self.host_was_right { 0 } else { self.turns + self.confirmed };
+        (Reverse(affected), self.kind, Reverse(self.turns))
+    }
+
+    /// Whether a person's word could still settle some of its turns.
+    pub fn awaits_review(&self) -> bool {
+        self.kind.is_dispute() && !self.host_was_right && self.confirmed < self.turns
+    }
+
     pub fn has_turn(&self, server: &str, key: Key) -> bool {
         self.server == server && self.keys.binary_search(&key).is_ok()
     }
@@ -101,8 +118,9 @@ struct Lead {
     instead: Vec<Instead>,
     turns: Turns,
     confirmed: Turns,
-    /// Whether most of its labels side with the host.
+    /// Whether its turns are those that labels have settled in the host's favour.
     is_host_right: bool,
+    is_whole_server: bool,
     /// What else its story needs: a side, a limit or a count.
     detail: String,
 }
@@ -118,6 +136,7 @@ impl Lead {
             instead: Vec::new(),
             confirmed: Turns::default(),
             is_host_right: false,
+            is_whole_server: false,
             detail: String::new(),
         }
     }
@@ -129,6 +148,7 @@ impl Lead {
     /// The tools without which it would be another finding. The rest come and go with the evidence.
     fn chief_tools(&self) -> &[String] {
         match self.kind {
+            _ if self.is_whole_server => &[],
             Kind::Confused | Kind::NeverChosen | Kind::Cut => &self.tools,
             _ => &self.tools[..1],
         }
@@ -137,6 +157,14 @@ impl Lead {
     fn id(&self, server: &str) -> String {
         let limit = (self.kind == Kind::Cut).then_some(&self.detail);
         short_hash(json!([server, self.kind, self.chief_tools(), limit]).to_string())[..12].into()
+    }
+
+    /// A host that was right has missed nothing. It is the tool that draws the shadow.
+    fn shown_kind(&self) -> Kind {
+        match self.kind {
+            Kind::Missed | Kind::Bypassed if self.is_host_right => Kind::Grabs,
+            kind => kind,
+        }
     }
 
     fn right_tool(&self) -> Option<String> {
@@ -158,7 +186,7 @@ impl Lead {
 /// The keys of a tally, the most frequent first.
 fn by_count<K: Clone>(counts: impl IntoIterator<Item = (K, u64)>) -> Vec<K> {
     let mut counts: Vec<(K, u64)> = counts.into_iter().collect();
-    counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    counts.sort_by_key(|(_, count)| Reverse(*count));
     counts.into_iter().map(|(key, _)| key).collect()
 }
 
@@ -265,7 +293,8 @@ impl Findings {
             _ => None,
         };
         let finding = |lead: Lead| {
-            let (title, advice) = story::tell(&lead, latest.is_some_and(|catalog| catalog.instructions().is_some()));
+            let (title, advice) =
+                story::tell(&lead, server, latest.is_some_and(|catalog| catalog.instructions().is_some()));
             let chief: Vec<_> = lead.chief_tools().iter().map(|name| latest?.tool(name)).collect();
             let mut keys = lead.turns.keys.clone();
             keys.sort_unstable();
@@ -274,7 +303,9 @@ impl Findings {
                 wording: short_hash(json!(chief).to_string()),
                 keys,
                 right_tool: lead.right_tool(),
-                kind: lead.kind,
+                kind: lead.shown_kind(),
+                whole_server: lead.is_whole_server,
+                host_was_right: lead.is_host_right,
                 server: server.into(),
                 turns: lead.turns.count,
                 confirmed: lead.confirmed.count,

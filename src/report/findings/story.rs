@@ -69,8 +69,43 @@ fn name_first(lead: &Lead) -> String {
     }
 }
 
+/// For faults that are spread over a server's tools, where its instructions can do more than one description.
+fn about_whole_server(lead: &Lead, server: &str, has_instructions: bool) -> (String, String) {
+    let (server, tools) = (printable(server, 70), listed(&lead.tools, "and"));
+    let instructions = match has_instructions {
+        true => "Say in the server's instructions",
+        false => "The server has no instructions. Add some that say",
+    };
+    let (title, cure) = match lead.kind {
+        Kind::Unclaimed => (
+            format!("{server} gets requests that none of its descriptions claims"),
+            "If these tools serve them, say so in their descriptions. If not, users want something that is not offered."
+                .into(),
+        ),
+        Kind::Confused if lead.instead.iter().all(|instead| matches!(instead, Instead::Sibling(_))) => (
+            format!("The host mixes up the tools of {server}"),
+            format!(
+                "{instructions} which tool is for what. Then say in each description what sets it apart.{}",
+                name_first(lead)
+            ),
+        ),
+        Kind::Missed if lead.instead.len() == 1 => (
+            format!("The host did not call {server} for requests that need it"),
+            format!("{instructions} when to use it, in these users' words."),
+        ),
+        _ => (
+            format!("The host used {} for requests that fit {server}", in_its_place(lead)),
+            format!("{instructions} when to prefer its tools, and what they do better."),
+        ),
+    };
+    (title, format!("No one tool accounts for these turns, which concern {tools}. {cure}"))
+}
+
 /// The title and the advice.
-pub fn tell(lead: &Lead, has_instructions: bool) -> (String, String) {
+pub fn tell(lead: &Lead, server: &str, has_instructions: bool) -> (String, String) {
+    if lead.is_whole_server {
+        return about_whole_server(lead, server, has_instructions);
+    }
     let [first, others, all] = [&lead.tools[..1], &lead.tools[1..], &lead.tools].map(|tools| listed(tools, "and"));
     let (detail, names) = (printable(&lead.detail, 40), name_first(lead));
     let misleads = |drawing: &str, right: &str| {
@@ -78,8 +113,9 @@ pub fn tell(lead: &Lead, has_instructions: bool) -> (String, String) {
         (format!("The description of {drawing} claims requests that belong to {right}"), advice)
     };
     match lead.kind {
-        Kind::Grabs | Kind::Confused if lead.is_host_right && lead.detail != IN_SHADOW => {
-            let (title, why) = misleads(&others, &first);
+        Kind::Grabs | Kind::Confused if lead.is_host_right => {
+            let (title, why) =
+                if lead.detail == IN_SHADOW { misleads(&first, &others) } else { misleads(&others, &first) };
             (title, format!("{why} Say in each description what sets it apart."))
         }
         Kind::Missed | Kind::Bypassed if lead.is_host_right => {
