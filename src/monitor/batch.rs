@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::triage::{Triage, View};
+use super::triage::Triage;
 use crate::config::{Model, Settings, ShadowSettings};
 use crate::routing::assessment::Reading;
 use crate::routing::budget::{Outlook, Priority, Usage};
@@ -25,7 +25,7 @@ pub struct Models {
 impl Models {
     /// A router stays, since it is promised one long life, and a language model, which has learnt what its provider takes.
     pub fn unload_encoders(&mut self, model: &Model) {
-        self.triage.unload();
+        self.triage = Triage::default();
         self.shadow.take_if(|_| model.is_screen());
         // glibc keeps freed memory for later unless it is told to give it back.
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
@@ -121,19 +121,14 @@ impl Batch {
     fn draw(&self, job: &Job, question: &Question, triage: &mut Triage) -> (f64, Option<Skip>) {
         let wanted = self.settings.sampling.chance(is_called(job));
         let limit = self.limit();
-        let outlook = self.outlook.map(|outlook| Outlook { suspect_share: triage.suspect_share(), ..outlook });
-        let is_screened = !limit.is_empty() || outlook.is_some_and(|outlook| outlook.is_tight());
-        let view = if is_screened {
-            triage.view(&self.consultation(job, question), limit, &self.settings)
-        } else {
-            View::Plain
-        };
-        let priority = match view {
-            View::Unrelated => return (1.0, Some(Skip::Unrelated)),
-            View::Suspect => Priority::Suspect,
-            View::Plain if is_called(job) => Priority::Called,
-            View::Plain => Priority::Silent,
-        };
+        let outlook = self.outlook;
+        if !limit.is_empty()
+            && !limit.iter().any(|server| job.thread.turn.calls(server))
+            && !triage.topics(question, &self.settings).iter().any(|s| limit.contains(s))
+        {
+            return (1.0, Some(Skip::Unrelated));
+        }
+        let priority = if is_called(job) { Priority::Called } else { Priority::Silent };
         let chance = outlook.map_or(wanted, |outlook| wanted.min(outlook.chance(priority)));
         let skip = if is_sampled(&job.name, wanted) { Skip::Budget } else { Skip::NotSampled };
         (chance, (!is_sampled(&job.name, chance)).then_some(skip))
@@ -143,7 +138,9 @@ impl Batch {
         let (chance, skip) = self.draw(job, question, &mut models.triage);
         let only_for = self.limit().to_vec();
         let lacks_context = self.consultation(job, question).lacks_context();
-        let reading = |answer| Reading { chance, answer, lacks_context, only_for };
+        let is_answer = job.thread.earlier.last().and_then(|turn| turn.reply.as_ref()).is_some_and(|reply| reply.asks);
+        let wording = crate::routing::wording::Wording::of(question, is_answer);
+        let reading = |answer| Reading { chance, answer, lacks_context, only_for, wording };
         if let Some(skip) = skip {
             return Ok(reading(Err(skip)));
         }

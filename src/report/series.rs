@@ -106,11 +106,12 @@ impl Gathered {
         for run in turns.chunk_by(|one, other| one.at / SHORTEST_PERIOD == other.at / SHORTEST_PERIOD) {
             self.spans.entry(run[0].at / SHORTEST_PERIOD).or_default().add_group(pair, run);
         }
-        let stray = pair.detail.instead.as_ref().filter(|step| step.is_on(&pair.server)).map(|step| &step.tool);
+        let stray =
+            pair.detail.instead.as_ref().filter(|step| step.is_on(&pair.server)).map(|step| step.choice().to_string());
         // A need is met by any of its tools at any point in the turn, and the matrix shows that as one agreement.
         let host = match pair.current_verdict() {
             Some(Verdict::Agree | Verdict::Detour) => pair.shadow_pick.as_ref(),
-            Some(Verdict::Disagree) => stray,
+            Some(Verdict::Disagree) => stray.as_ref(),
             Some(Verdict::Unclaimed | Verdict::Deferred) => pair.calls.first(),
             Some(Verdict::Missed | Verdict::Bypassed | Verdict::Incomplete) => None,
             _ => return,

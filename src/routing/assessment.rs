@@ -3,10 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::conversation::{Step, Thread};
-use super::correction::correction;
+use super::correction::{Sequel, correction};
 use super::is_default;
+use super::operation::Choice;
 use super::question::Answer;
 use super::verdict::{Case, Skip, Verdict};
+use super::wording::Wording;
 
 /// What came of putting one turn to one shadow. It is stored as JSON: add fields, never rename one.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -20,11 +22,14 @@ pub struct Reading {
     /// The servers that the shadow was limited to, if it was. Only some of another server's turns were read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub only_for: Vec<String>,
+    /// It is kept with the answer, since the message itself may be dropped before the verdicts have settled.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wording: Wording,
 }
 
 impl Reading {
     pub fn new(chance: f64, answer: Result<Answer, Skip>) -> Self {
-        Self { chance, answer, lacks_context: false, only_for: Vec::new() }
+        Self { chance, answer, lacks_context: false, only_for: Vec::new(), wording: Wording::default() }
     }
 
     /// A turn that the encoder found unrelated has been read too, as far as corrections go.
@@ -75,6 +80,12 @@ pub struct Detail {
     /// The tool of this server that the user's correction led to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub corrected_to: Option<String>,
+    /// Whether a denied call or the message's own words show the correction.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_plain_correction: bool,
+    /// Whether the shadow listed only the needs that it was sure of.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_partial: bool,
     /// Whether the message means nothing without its conversation.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub follows_up: bool,
@@ -85,7 +96,15 @@ pub struct Detail {
 
 /// `next` is the same shadow's reading of the turn that follows.
 pub fn assess(thread: &Thread, reading: &Reading, next: Option<&Reading>, server: &str) -> Assessment {
-    let correction = correction(thread, reading.answer.as_ref().ok(), next.and_then(|next| next.answer.as_ref().ok()));
+    let unread = Wording::default();
+    let sequel = thread.later.first().map(|turn| Sequel {
+        turn,
+        answer: next.and_then(|next| next.answer.as_ref().ok()),
+        wording: next.map_or(&unread, |next| &next.wording),
+    });
+    let correction = correction(thread, reading.answer.as_ref().ok(), sequel)
+        .filter(|correction| correction.servers.iter().any(|name| name == server));
+    let is_plain_correction = correction.as_ref().is_some_and(|correction| correction.is_plain);
     let is_covered = reading.only_for.is_empty() || reading.only_for.iter().any(|name| name == server);
     let answer = if is_covered { reading.answer.as_ref().map_err(|skip| *skip) } else { Err(Skip::Unrelated) };
     let (is_corrected, lacks_context) = (correction.is_some(), reading.lacks_context);
@@ -94,7 +113,7 @@ pub fn assess(thread: &Thread, reading: &Reading, next: Option<&Reading>, server
     let (pick, unexplained) = ruling.map_or((None, None), |ruling| (ruling.pick, ruling.instead));
 
     let (wrong, right) = correction.map_or((None, None), |correction| (correction.wrong, correction.right));
-    let corrected_to = right.filter(|step| step.is_on(server)).map(|step| step.tool);
+    let corrected_to = right.filter(|step| step.is_on(server)).map(|step| step.choice().to_string());
     let instead = match corrected_to {
         Some(_) => {
             let steps = &thread.turn.steps;
@@ -106,7 +125,7 @@ pub fn assess(thread: &Thread, reading: &Reading, next: Option<&Reading>, server
 
     // If only the shadow's answer shows that the turn concerns the server, both turns had to be sampled.
     let own_weight = match () {
-        () if thread.turn.calls(server) || corrected_to.is_some() => 1.0,
+        () if thread.turn.calls(server) || is_corrected => 1.0,
         () if pick.is_some() => reading.chance.recip(),
         () => 0.0,
     };
@@ -120,11 +139,13 @@ pub fn assess(thread: &Thread, reading: &Reading, next: Option<&Reading>, server
         detail: Detail {
             instead,
             corrected_to,
+            is_plain_correction,
+            is_partial: answer.is_ok_and(|answer| answer.is_partial),
             follows_up: answer.is_ok_and(|answer| answer.follows_up),
             has_alternatives: answer
                 .ok()
                 .zip(pick.as_ref())
-                .is_some_and(|(answer, pick)| !answer.names_alone(server, pick)),
+                .is_some_and(|(answer, pick)| !answer.names_alone(server, Choice::parse(pick))),
         },
         pick,
     }

@@ -4,10 +4,16 @@ use serde::{Deserialize, Serialize};
 
 use super::named;
 use super::operation::Choice;
+use super::text::{Phrases, split_name};
 use super::turn::Outcome;
 
 /// A need that the host meets within this many turns was not missed, where its reply is not known.
 pub const LATER_TURNS: usize = 3;
+const READING: &str = "get list read search find fetch show view query retrieve resolve lookup describe inspect check count \
+    calculate think thinking sequentialthinking grep glob ls cat status diff logs snapshot screenshot ask plan skill";
+const CHANGING: &str =
+    "create add set update edit write replace delete remove move rename send post save mark run execute";
+const ALL_PURPOSE: &str = "bash, shell, powershell, terminal, exec, command, cmd, agent, subagent";
 
 named! {
     /// What kept a call from doing its work. The user denied or interrupted a `Stopped` call, and the server would not
@@ -56,16 +62,26 @@ impl Step {
         self.server.as_deref() == Some(server)
     }
 
-    /// Whether the tool's name says that it only reads.
     pub fn is_look_up(&self) -> bool {
-        let is_verb =
-            |word: &str| ["get", "list", "read", "search", "find", "fetch", "show", "view", "query"].contains(&word);
-        self.tool.split(|sign: char| !sign.is_lowercase()).any(is_verb)
+        is_look_up(&self.choice().to_string())
+    }
+
+    /// Whether it is a tool of the host's with which any job can be done, such as a shell or a subagent.
+    pub fn is_all_purpose(&self) -> bool {
+        self.server.is_none() && Phrases::of(&split_name(&self.tool)).has(ALL_PURPOSE)
     }
 
     pub fn has_same_tool(&self, other: &Self) -> bool {
         self.server == other.server && self.choice().matches(other.choice())
     }
+}
+
+/// Whether a tool's name says that it changes nothing. The first word that says either way decides.
+pub fn is_look_up(name: &str) -> bool {
+    let is_in = |list: &str, word: &str| list.split_whitespace().any(|listed| listed == word);
+    let words = split_name(name);
+    let verb = words.split(' ').find(|word| is_in(READING, word) || is_in(CHANGING, word));
+    verb.is_some_and(|verb| is_in(READING, verb))
 }
 
 named! {

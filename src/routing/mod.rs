@@ -35,6 +35,7 @@ pub mod text;
 pub mod trial;
 pub mod turn;
 pub mod verdict;
+pub mod wording;
 
 /// Milliseconds since the Unix epoch, or a span of them.
 pub type Millis = i64;

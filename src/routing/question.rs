@@ -51,9 +51,13 @@ impl Question {
         self.servers.iter().flat_map(|server| server.catalog.tools().iter().map(|tool| (server.name.as_str(), tool)))
     }
 
-    pub fn offers(&self, id: &ToolId) -> bool {
-        let lists = |server: &Server| id.on(&server.name).is_some_and(|tool| server.catalog.tool(tool).is_some());
-        id.server.is_none() || self.servers.iter().any(lists)
+    /// The id without an operation that the tool lacks, if the tool is on offer. A built-in tool always is.
+    fn offered(&self, id: ToolId) -> Option<ToolId> {
+        if id.server.is_none() {
+            return Some(id);
+        }
+        let tool = self.servers.iter().find_map(|server| server.catalog.tool(id.on(&server.name)?))?;
+        Some(ToolId { operation: id.operation.filter(|operation| tool.has_operation(operation)), ..id })
     }
 
     /// Equal for two questions that offer the same servers and tools.
@@ -142,14 +146,16 @@ pub struct Need {
     /// An optional need explains a call, but nothing follows if it is not met.
     #[serde(default)]
     pub optional: bool,
-    /// Tools that the shadow thinks wrong but cannot rule out. If the host calls one, nobody knows who is right.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub possible: Vec<ToolId>,
 }
 
 impl Need {
-    pub fn first_on(&self, server: &str) -> Option<&str> {
-        self.tools.iter().find_map(|id| id.on(server))
+    pub fn first_on(&self, server: &str) -> Option<Choice<'_>> {
+        self.tools.iter().find_map(|id| id.choice_on(server))
+    }
+
+    /// Whether the request cannot be done without a server. It can if a built-in tool would do as well.
+    pub fn is_binding(&self) -> bool {
+        !self.optional && self.tools.iter().all(|id| id.server.is_some())
     }
 }
 
@@ -167,16 +173,18 @@ pub struct Answer {
     /// Whether the message shows that the host used the wrong tool, or none, in the turn before.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub corrects: bool,
-    /// A shadow that goes by the wording alone lists the tools that fit the message before. The message is then a
-    /// correction only if the host goes on to call one of them.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub corrects_towards: Vec<ToolId>,
+    /// Whether the message can be answered in words, so that any call is the host's own idea.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub needs_no_tool: bool,
     /// Whether the message cannot be understood without the history.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub follows_up: bool,
     /// The servers from which the request may need more than `needs` says.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unsure_of: Vec<String>,
+    /// Whether the shadow lists only the needs that it is sure of, and cannot read a conversation.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_partial: bool,
     /// Whether a model that was asked again gave another answer.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_flaky: bool,
@@ -188,44 +196,37 @@ pub struct Answer {
 impl Answer {
     /// The answer of a model that called this tool, or none.
     pub fn first_move(call: Option<ToolId>) -> Self {
-        let needs = call.iter().map(|id| Need { tools: vec![id.clone()], ..Need::default() }).collect();
+        let needs = call.iter().map(|id| Need { tools: vec![id.clone()], optional: false }).collect();
         Self { first: call, needs, is_first_move: true, ..Self::default() }
     }
 
-    /// Leaves out the tools that the question did not offer. It is `None` if a need had only such tools.
+    /// Leaves out the tools and operations that the question did not offer. It is `None` if a need had only such tools.
     pub fn within(mut self, question: &Question) -> Option<Self> {
-        self.first.take_if(|id| !question.offers(id));
-        self.needs.iter_mut().for_each(|need| need.tools.retain(|id| question.offers(id)));
+        self.first = self.first.and_then(|id| question.offered(id));
+        for need in &mut self.needs {
+            need.tools = need.tools.drain(..).filter_map(|id| question.offered(id)).collect();
+        }
         self.needs.iter().all(|need| !need.tools.is_empty()).then_some(self)
     }
 
     /// Whether the request surely needs this tool, needs no other of the server's, and no other would do in its place.
-    pub fn names_alone(&self, server: &str, tool: &str) -> bool {
+    pub fn names_alone(&self, server: &str, choice: Choice) -> bool {
         let own = self.needs.iter().filter(|need| need.first_on(server).is_some());
-        own.clone().any(|need| !need.optional) && own.flat_map(|need| &need.tools).all(|id| id.on(server) == Some(tool))
-    }
-
-    /// Whether any need lists a tool of the server.
-    pub fn concerns(&self, server: &str) -> bool {
-        self.needs.iter().any(|need| need.first_on(server).is_some())
+        own.clone().any(|need| !need.optional)
+            && own.flat_map(|need| &need.tools).all(|id| id.choice_on(server) == Some(choice))
     }
 }
 
 #[cfg(test)]
 impl Answer {
-    /// Needs are apart by spaces, and a need's tools by `|`. A `?` ends an optional need, and `~` begins a possible tool.
+    /// Needs are apart by spaces, and a need's tools by `|`. A `?` ends an optional need.
     pub fn example(needs: &str) -> Self {
         let id = |name: &str| {
             name.split_once('.').map_or_else(ToolId::default, |(server, tool)| ToolId::of(server, Choice::parse(tool)))
         };
-        let need = |word: &str| {
-            let (possible, tools): (Vec<_>, Vec<_>) =
-                word.trim_end_matches('?').split('|').partition(|name| name.starts_with('~'));
-            Need {
-                tools: tools.into_iter().map(id).collect(),
-                optional: word.ends_with('?'),
-                possible: possible.into_iter().map(|name| id(&name[1..])).collect(),
-            }
+        let need = |word: &str| Need {
+            tools: word.trim_end_matches('?').split('|').map(id).collect(),
+            optional: word.ends_with('?'),
         };
         Self { needs: needs.split_whitespace().map(need).collect(), ..Self::default() }
     }

@@ -14,6 +14,10 @@ const SCORED: &[Verdict] = &[Agree, Detour, Disagree, Incomplete, Deferred, Uncl
 const ROUTED: &[Verdict] = &[Agree, Detour, Disagree, Incomplete, Missed, Bypassed];
 /// A server that the host has not been seen to call needs this many turns before it is said to be passed over.
 const FEWEST_WITHOUT_A_CALL: u64 = 3;
+/// A shadow that is unsure of more than this share of the turns with a call has no rates.
+const MOST_UNSURE: f64 = 0.8;
+/// A shadow that is unsure of most turns needs this many before it says that none of them went wrong.
+const FEWEST_FOR_ZERO: u64 = 10;
 
 named! {
     Rate { Disagreement, Detour, ShadowToNone, HostToNone, Bypass, Correction, Unsure }
@@ -164,7 +168,22 @@ impl Tally {
         let is_too_thin = rate.needs_silent_turns()
             && turns < FEWEST_WITHOUT_A_CALL
             && self.sum(rate, |class, _| class.is_called).0 == 0;
-        (whole > 0.0 && !is_blind && !is_too_thin).then(|| (self.sum(rate, |_, is_part| is_part).1, whole))
+        let (part, unsure) = (self.sum(rate, |_, is_part| is_part).1, 1.0 - self.share_read());
+        let is_unread = rate != Rate::Unsure
+            && (unsure > MOST_UNSURE + 1e-9 || (unsure > 0.5 && part == 0.0 && turns < FEWEST_FOR_ZERO));
+        (whole > 0.0 && !is_blind && !is_too_thin && !is_unread).then_some((part, whole))
+    }
+
+    /// The share of the turns that called the server of which the shadow was not unsure. It is 1 if there are none.
+    pub fn share_read(&self) -> f64 {
+        let (mut read, mut all) = (0.0, 0.0);
+        for (class, amount) in self.classes.iter().filter(|(class, _)| class.is_called && class.verdict.is_some()) {
+            all += amount.weight;
+            if class.verdict != Some(Unsure) {
+                read += amount.weight;
+            }
+        }
+        if all > 0.0 { read / all } else { 1.0 }
     }
 }
 
@@ -221,6 +240,15 @@ mod tests {
         assert_eq!(agreed.ratio(Rate::Bypass), Some(0.0));
         agreed.add(Class { verdict: None, ..class(Missed) }, Amount::of_one(0.0, 0.0));
         assert_eq!([Rate::HostToNone, Rate::Bypass].map(|rate| agreed.ratio(rate)), [None; 2]);
+    }
+
+    #[test]
+    fn a_shadow_that_reads_few_turns_has_no_rate_and_no_quick_zero() {
+        let rate = |agree, disagree, unsure| {
+            tally(&[(Agree, 1.0, agree), (Disagree, 1.0, disagree), (Unsure, 1.0, unsure)]).ratio(Rate::Disagreement)
+        };
+        assert_eq!([rate(1, 1, 8), rate(1, 1, 9)], [Some(0.5), None]);
+        assert_eq!([rate(3, 0, 3), rate(3, 0, 4), rate(10, 0, 40)], [Some(0.0), None, Some(0.0)]);
     }
 
     #[test]

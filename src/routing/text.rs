@@ -83,6 +83,10 @@ impl Phrases {
         Self::any_of(list, |phrase| self.0.contains(phrase))
     }
 
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.0.split_whitespace()
+    }
+
     pub fn holds(&self, phrase: &str) -> bool {
         self.0.contains(&Self::of(phrase).0)
     }

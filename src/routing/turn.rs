@@ -151,7 +151,7 @@ impl Pair {
         self.chance.filter(|_| !self.is_legacy).map(|chance| (class, Amount::of_one(chance, self.correction_weight)))
     }
 
-    /// A turn is corrected for all of its servers, and disputed only for those that it concerns.
+    /// A correction is a dispute once the host has called this server, before it or after.
     pub fn is_disputed(&self) -> bool {
         let is_concerned = !self.calls.is_empty() || self.detail.corrected_to.is_some();
         (self.is_corrected && is_concerned) || self.verdict.is_some_and(Verdict::is_dispute)

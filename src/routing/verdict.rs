@@ -1,8 +1,9 @@
 //! The host's steps beside the shadow's answer, from one server's side.
 
-use super::conversation::{Refusal, Step, Thread, Turn};
+use super::conversation::{self, Refusal, Step, Thread, Turn};
 use super::named;
 use super::question::{Answer, Need, ToolId};
+use super::text::is_bare_reply;
 
 named! {
     Verdict {
@@ -70,12 +71,31 @@ impl Case<'_> {
 
     /// Whether the host had a reason not to meet the need in this turn.
     fn has_waited(&self, need: &Need) -> bool {
-        let is_met_later = || self.thread.later.iter().any(|turn| self.any_called(&need.tools, &turn.steps));
-        let has_asked = self.thread.turn.reply.as_ref().map_or_else(is_met_later, |reply| reply.asks);
-        let Turn { steps, is_cut_off, .. } = &self.thread.turn;
-        let was_still_looking = *is_cut_off && steps.iter().all(Step::is_look_up);
-        (self.answer.asks || has_asked || was_still_looking || self.has_declined(need) || self.has_looked_it_up(need))
-            && !self.is_corrected
+        let Thread { turn, later, .. } = self.thread;
+        let is_met_in = |turn: &Turn| self.any_called(&need.tools, &turn.steps);
+        if self.is_corrected {
+            return false;
+        }
+        if self.has_done_otherwise(need) {
+            // A closing question is about something else, unless a mere "yes" then makes the host meet the need.
+            let is_assent = |next: &Turn| next.text.as_deref().is_some_and(is_bare_reply) && is_met_in(next);
+            return turn.reply.as_ref().is_some_and(|reply| reply.asks) && later.first().is_some_and(is_assent);
+        }
+        let has_asked = turn.reply.as_ref().map_or_else(|| later.iter().any(is_met_in), |reply| reply.asks);
+        let was_still_looking = turn.is_cut_off && turn.steps.iter().all(Step::is_look_up);
+        self.answer.asks || has_asked || was_still_looking || self.has_declined(need) || self.has_looked_it_up(need)
+    }
+
+    /// Whether the host changed something that was not asked for, or did the job another way.
+    fn has_done_otherwise(&self, need: &Need) -> bool {
+        let is_look_up = need.tools.iter().filter_map(|id| id.tool.as_deref()).all(conversation::is_look_up);
+        let stands_in = |step: &Step| match step.is_look_up() {
+            // Where there is nothing to ask, one look-up in the place of another is the host's way of doing the job.
+            true => is_look_up && !self.answer.asks,
+            false => true,
+        };
+        let mut done = self.thread.turn.steps.iter().filter(|step| step.mishap.is_none());
+        done.any(|step| step.is_all_purpose() || (!self.explains(step) && stands_in(step)))
     }
 
     /// A host that cites a rule has decided against the tool. So has one that gives a reason while it works with the server.
@@ -102,27 +122,30 @@ impl Case<'_> {
     pub fn ruling(&self, server: &str) -> Ruling {
         let (answer, steps) = (self.answer, &self.thread.turn.steps);
         let here: Vec<&Step> = steps.iter().filter(|step| step.is_on(server)).collect();
-        let (doubtful, unmet): (Vec<&Need>, Vec<&Need>) = answer
-            .needs
-            .iter()
-            .filter(|need| !need.optional && need.first_on(server).is_some() && !self.any_called(&need.tools, steps))
-            .partition(|need| self.any_called(&need.possible, steps));
+        // A need that a built-in tool could meet concerns this server only if the host came here for it.
+        let is_own = |need: &&Need| {
+            need.first_on(server).is_some() && (need.is_binding() || (!need.optional && !here.is_empty()))
+        };
+        let unmet: Vec<&Need> =
+            answer.needs.iter().filter(is_own).filter(|need| !self.any_called(&need.tools, steps)).collect();
         if let Some(need) = unmet.iter().find(|need| !self.has_waited(need)).or(unmet.first()) {
             return self.ruling_on_unmet(need, server, &here);
         }
         if let Some(met_by) = here.iter().find(|step| self.explains(step)) {
             let meets = |need: &&Need, step: &Step| need.tools.iter().any(|id| id.names(step));
             let met = here.iter().find_map(|step| answer.needs.iter().find(|need| meets(need, step)));
-            let pick = met.and_then(|need| need.first_on(server)).unwrap_or(&met_by.tool);
+            let pick = met.and_then(|need| need.first_on(server)).unwrap_or(met_by.choice());
             let instead = Some(here[0]).filter(|first| !self.explains(first)).cloned();
             let verdict = if instead.is_some() { Verdict::Detour } else { Verdict::Agree };
-            return Ruling { verdict, pick: Some(pick.into()), instead };
+            return Ruling { verdict, pick: Some(pick.to_string()), instead };
         }
+        let is_own_idea = !answer.needs.is_empty() || answer.needs_no_tool;
         let verdict = match () {
-            () if !doubtful.is_empty() || answer.unsure_of.iter().any(|name| name == server) => Verdict::Unsure,
+            () if answer.unsure_of.iter().any(|name| name == server) => Verdict::Unsure,
             () if here.is_empty() => Verdict::AgreeNone,
-            () if !answer.needs.is_empty() => Verdict::Supporting,
-            () if self.lacks_context => Verdict::FollowUp,
+            () if self.lacks_context && answer.needs.is_empty() => Verdict::FollowUp,
+            () if is_own_idea && answer.is_partial => Verdict::Unsure,
+            () if is_own_idea => Verdict::Supporting,
             () if answer.asks => Verdict::Deferred,
             () => Verdict::Unclaimed,
         };
@@ -146,7 +169,7 @@ impl Case<'_> {
             (None, _) if turn.is_complete => (Verdict::Incomplete, None),
             (None, _) => (Verdict::Waited, None),
         };
-        Ruling { verdict, pick: need.first_on(server).map(Into::into), instead }
+        Ruling { verdict, pick: need.first_on(server).map(|pick| pick.to_string()), instead }
     }
 }
 
@@ -199,8 +222,12 @@ mod tests {
             ("", "s.a", Unclaimed, "", ""),
             ("s.a|t.x", "t.x", AgreeNone, "", ""),
             ("s.a|builtin", "unknown.x", AgreeNone, "", ""),
-            ("s.a|builtin", "t.x", Bypassed, "a", "x"),
-            ("s.a|~s.b", "s.b", Unsure, "", ""),
+            ("s.a|builtin", "", AgreeNone, "", ""),
+            ("s.a|builtin", "s.b", Disagree, "a", "b"),
+            ("s.a(x)", "s.a(y)", Disagree, "a(x)", "a"),
+            ("s.a(x)|s.a(y)", "s.a(y)", Agree, "a(x)", ""),
+            ("s.a(x)", "s.a", Agree, "a(x)", ""),
+            ("s.a", "s.a(y)", Agree, "a", ""),
         ] {
             let ruling = scene(needs, steps).ruling();
             let found = (ruling.pick.unwrap_or_default(), ruling.instead.map(|step| step.tool).unwrap_or_default());
@@ -215,7 +242,7 @@ mod tests {
         let met_later = |scene: &mut Scene| scene.thread.later = ["", "s.a"].map(Turn::example).into();
         for (scene, verdict) in [
             (scene("s.a", "").with(replied(true)), Waited),
-            (scene("s.a", "s.c").with(|scene| scene.answer.asks = true), Waited),
+            (scene("s.a", "s.get").with(|scene| scene.answer.asks = true), Waited),
             (scene("s.a", "").with(met_later), Waited),
             (scene("s.a s.b", "").with(met_later), Missed),
             (scene("s.a", "").with(met_later).with(replied(false)), Missed),
@@ -225,6 +252,31 @@ mod tests {
             (scene("s.a s.b", "s.a").with(|scene| scene.thread.turn.is_complete = false), Waited),
         ] {
             assert_eq!(scene.ruling().verdict, verdict, "{:?}", scene.thread);
+        }
+    }
+
+    #[test]
+    fn a_closing_question_does_not_excuse_a_host_that_has_acted() {
+        let asked = |needs, steps, next: Option<(&str, &str)>| {
+            let mut scene = scene(needs, steps);
+            scene.thread.turn.reply = Some(Reply { asks: true, ..Reply::default() });
+            scene
+                .thread
+                .later
+                .extend(next.map(|(text, steps)| Turn { text: Some(text.into()), ..Turn::example(steps) }));
+            scene.ruling().verdict
+        };
+        for (needs, steps, next, verdict) in [
+            ("s.add_comment", "s.create_page", None, Disagree),
+            ("s.add_comment", "Bash", None, Bypassed),
+            ("s.get_page", "WebFetch", None, Bypassed),
+            ("s.add_comment builtin", "Bash", Some(("now the other page", "s.add_comment")), Bypassed),
+            ("s.add_comment builtin", "Bash", Some(("yes please", "s.add_comment")), Waited),
+            ("s.add_comment builtin", "Read Edit", None, Waited),
+            ("s.add_comment", "s.list_pages Grep", None, Waited),
+            ("s.add_comment s.create_page", "s.create_page", None, Waited),
+        ] {
+            assert_eq!(asked(needs, steps, next), verdict, "{needs} against {steps}");
         }
     }
 
@@ -255,7 +307,8 @@ mod tests {
         for (scene, verdict) in [
             (scene("", "s.a").with(unsure), Unsure),
             (scene("", "").with(unsure), Unsure),
-            (scene("s.a?", "s.a").with(unsure), Agree),
+            (scene("", "s.a").with(|scene| scene.answer.needs_no_tool = true), Supporting),
+            (scene("t.x", "s.a t.x").with(|scene| scene.answer.is_partial = true), Unsure),
             (scene("s.a", "").with(|scene| scene.answer.is_flaky = true), Unsure),
             (scene("", "s.a").with(|scene| scene.lacks_context = true), FollowUp),
             (scene("", "s.a").with(|scene| scene.answer.asks = true), Deferred),

@@ -12,37 +12,47 @@ const LEAD: f32 = 1.25;
 const COVERAGE: f32 = 0.15;
 const FIRM_LEAD: f32 = 1.5;
 const FIRM_COVERAGE: f32 = 0.2;
-/// Puts the ratio of two scores on the scale of the encoder's odds.
-const ODDS_SCALE: f32 = 7.0;
 
 #[derive(Default)]
 pub struct Lexical(PerCatalog<Bm25>);
 
-impl Ranker for Lexical {
-    fn fit(&mut self, toolset: &Toolset, text: &str) -> Result<Fit, ShadowError> {
+/// How the best tool fits a text.
+struct Match {
+    best: usize,
+    /// The best score over the runner-up's.
+    lead: f32,
+    /// The share of the text's words that the best tool has.
+    coverage: f32,
+    /// Whether no tool has any of the words. That means nothing where the text is written in another script.
+    is_foreign_to_all: bool,
+}
+
+impl Lexical {
+    fn best_match(&mut self, toolset: &Toolset, text: &str) -> Result<Match, ShadowError> {
         let summaries = || Ok(Bm25::new(toolset.tools.iter().map(|tool| Profile::of(tool).summary())));
         let (index, terms) = (self.0.get(&toolset.hash, summaries)?, terms(text));
         let scores = index.scores(&terms);
         let order = ranking(&scores);
         let top = scores[order[0]];
-        let lead = top / order.get(1).map_or(0.0, |&second| scores[second]);
-        let coverage = index.matches(order[0], &terms) as f32 / terms.len() as f32;
+        Ok(Match {
+            best: order[0],
+            lead: top / order.get(1).map_or(0.0, |&second| scores[second]),
+            coverage: index.matches(order[0], &terms) as f32 / terms.len() as f32,
+            is_foreign_to_all: top == 0.0 && terms.iter().all(|term| term.is_ascii()),
+        })
+    }
+}
+
+impl Ranker for Lexical {
+    fn fit(&mut self, toolset: &Toolset, text: &str) -> Result<Fit, ShadowError> {
+        let Match { best, lead, coverage, is_foreign_to_all } = self.best_match(toolset, text)?;
         let confidence = match () {
-            // Sharing no word means nothing where the request is written in another script.
-            () if top == 0.0 && terms.iter().all(|term| term.is_ascii()) => Confidence::NoTool,
-            () if top == 0.0 => Confidence::Unknown,
+            () if is_foreign_to_all => Confidence::NoTool,
             () if lead >= FIRM_LEAD && coverage >= FIRM_COVERAGE => Confidence::Firm,
-            () if lead >= LEAD && coverage >= COVERAGE => Confidence::Likely,
             () if coverage >= COVERAGE => Confidence::Plausible,
             () => Confidence::Unknown,
         };
-        let behind = |at: usize| if scores[at] > 0.0 { ODDS_SCALE * (top / scores[at]).ln() } else { f32::INFINITY };
-        Ok(Fit { confidence, ranking: order.into_iter().map(|at| (at, behind(at))).collect() })
-    }
-
-    fn likeness(&mut self, one: &str, other: &str) -> Result<f32, ShadowError> {
-        let (one, other) = (terms(one), terms(other));
-        Ok(one.intersection(&other).count() as f32 / one.len().max(other.len()).max(1) as f32)
+        Ok(Fit { confidence, best })
     }
 }
 
@@ -51,16 +61,20 @@ impl Shadow for Lexical {
         local::answer(self, question)
     }
 
+    fn ranker(&mut self) -> Option<&mut dyn Ranker> {
+        Some(self)
+    }
+
     fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Picked, ShadowError> {
         if catalog.tools().is_empty() {
             return Ok(Picked::NO_TOOLS);
         }
-        let fit = self.fit(&catalog.into(), text)?;
-        let best = catalog.tools()[fit.ranking[0].0].name.clone();
-        let pick = match fit.confidence {
-            Confidence::NoTool => Pick::None,
-            Confidence::Unknown | Confidence::Plausible => Pick::Unsure,
-            Confidence::Likely | Confidence::Firm => Pick::Tool(best.clone()),
+        let found = self.best_match(&catalog.into(), text)?;
+        let best = catalog.tools()[found.best].name.clone();
+        let pick = match () {
+            () if found.is_foreign_to_all => Pick::None,
+            () if found.lead >= LEAD && found.coverage >= COVERAGE => Pick::Tool(best.clone()),
+            () => Pick::Unsure,
         };
         Ok(Picked { pick, best: Some(best) })
     }

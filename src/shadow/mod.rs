@@ -64,6 +64,12 @@ pub struct Sample {
     pub elsewhere: Option<String>,
 }
 
+impl Sample {
+    fn of(pick: Pick) -> Self {
+        Self { pick, best: None, words: String::new(), arguments: None, operation: None, elsewhere: None }
+    }
+}
+
 impl Picked {
     const NO_TOOLS: Self = Self { pick: Pick::None, best: None };
 }
@@ -93,7 +99,13 @@ pub trait Shadow: Send {
     /// The tool that it would call first, for one text and one server.
     fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Picked, ShadowError> {
         let question = Question::about(catalog, text);
-        Ok(choice_of(&self.answer(&question)?, &question.servers[0].name).0)
+        let Sample { pick, best, .. } = sample_of(&self.answer(&question)?, &question.servers[0].name);
+        Ok(Picked { pick, best })
+    }
+
+    /// Itself, if it can only rank tools.
+    fn ranker(&mut self) -> Option<&mut dyn local::Ranker> {
+        None
     }
 
     /// Asks once, about the question's first server. `done` are look-ups that it is to take as made, and a shadow
@@ -102,12 +114,22 @@ pub trait Shadow: Send {
         let mut question = question.clone();
         let own = &mut question.servers[0];
         own.catalog.without(|tool| done.contains(&tool.name)).into_iter().for_each(|rest| own.catalog = rest.into());
-        let (Picked { pick, best }, elsewhere) = match (&question.servers[..], &question.history[..]) {
-            ([only], []) => (self.ask(&only.catalog, &question.text)?, None),
-            _ => choice_of(&self.answer(&question)?, &question.servers[0].name),
+        let mut sample = match (&question.servers[..], &question.history[..]) {
+            ([only], []) if self.ranker().is_some() => {
+                let Picked { pick, best } = self.ask(&only.catalog, &question.text)?;
+                let tool = pick.tool().and_then(|name| only.catalog.tool(name));
+                let operation = match (self.ranker(), tool) {
+                    (Some(ranker), Some(tool)) => local::operation(ranker, tool, &question.text)?.map(Into::into),
+                    _ => None,
+                };
+                Sample { best, operation, ..Sample::of(pick) }
+            }
+            _ => sample_of(&self.answer(&question)?, &question.servers[0].name),
         };
-        let pick = if must_pick && pick == Pick::None { Pick::Unsure } else { pick };
-        Ok(Sample { pick, best, words: String::new(), arguments: None, operation: None, elsewhere })
+        if must_pick && sample.pick == Pick::None {
+            sample.pick = Pick::Unsure;
+        }
+        Ok(sample)
     }
 
     /// Its picks, up to `tries`, when every tool but `real` answers that there is no such tool. A shadow that cannot be
@@ -141,15 +163,17 @@ pub trait Shadow: Send {
     fn allow(&mut self, _requests: Option<u64>) {}
 }
 
-/// An answer's first tool as one server's choice, and that tool's name if it is another server's.
-fn choice_of(answer: &Answer, server: &str) -> (Picked, Option<String>) {
+/// An answer's first tool, from one server's side.
+fn sample_of(answer: &Answer, server: &str) -> Sample {
     let needed = answer.needs.iter().flat_map(|need| &need.tools);
     let first = answer.first.iter().chain(needed).find(|id| id.server.is_some());
     let best = first.and_then(|id| id.on(server)).map(String::from);
     let elsewhere =
         first.filter(|_| best.is_none()).and_then(|id| Some(of_server(id.server.as_ref()?, id.tool.as_ref()?)));
     let otherwise = if answer.unsure_of.is_empty() || elsewhere.is_some() { Pick::None } else { Pick::Unsure };
-    (Picked { pick: best.clone().map_or(otherwise, Pick::Tool), best }, elsewhere)
+    let (pick, operation) =
+        (best.clone().map_or(otherwise, Pick::Tool), first.and_then(|id| id.choice_on(server)?.operation));
+    Sample { best, operation: operation.map(Into::into), elsewhere, ..Sample::of(pick) }
 }
 
 fn of_server(server: &str, tool: &str) -> String {

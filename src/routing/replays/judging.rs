@@ -216,7 +216,7 @@ impl Hearing<'_> {
         if let (Verdict::Disagree | Verdict::Detour, Some(chosen), Some(picked)) =
             (verdict, &assessment.detail.instead, &assessment.pick)
         {
-            totals.add(Counter::Confusions, &[server, self.shadow, &chosen.tool, picked], 1);
+            totals.add(Counter::Confusions, &[server, self.shadow, &chosen.choice().to_string(), picked], 1);
         }
     }
 }

@@ -28,7 +28,6 @@ use crate::routing::question::{Answer, Question};
 /// The chance alone is too often high for a clause that only shares the tool's topic.
 const FIRM_WITH_WORDS: f32 = 0.87;
 const SHARED_WORDS: usize = 2;
-const LIKELY: f32 = 0.6;
 /// A tool is plausible while the chance that none is right stays under this.
 const PLAUSIBLE: f32 = 0.5;
 
@@ -122,16 +121,10 @@ impl Ranker for Embedded {
             () if evidence.may_pick && has_words && ranked.is_right >= firm => Confidence::Firm,
             () if evidence.may_decline && ranked.none_is_right >= decline => Confidence::NoTool,
             () if !evidence.is_legible => Confidence::Unknown,
-            () if ranked.is_right >= LIKELY => Confidence::Likely,
             () if ranked.none_is_right < PLAUSIBLE => Confidence::Plausible,
             () => Confidence::Unknown,
         };
-        Ok(Fit { confidence, ranking: ranked.order })
-    }
-
-    fn likeness(&mut self, one: &str, other: &str) -> Result<f32, ShadowError> {
-        let both = self.vectors.of(&[one, other].map(generalize)).map_err(failed)?;
-        Ok(both[0].cosine(&both[1]))
+        Ok(Fit { confidence, best: ranked.top })
     }
 }
 
@@ -143,6 +136,10 @@ impl Shadow for Embedded {
     fn expect(&mut self, texts: &[&str]) {
         // A text that fails here fails again when it is asked about, and is reported then.
         let _ = self.vectors.of(&texts.iter().map(|text| generalize(text)).collect::<Vec<_>>());
+    }
+
+    fn ranker(&mut self) -> Option<&mut dyn Ranker> {
+        Some(self)
     }
 
     fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Picked, ShadowError> {

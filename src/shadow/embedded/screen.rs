@@ -71,8 +71,6 @@ pub struct Screen {
 
 pub struct Ranked {
     pub top: usize,
-    /// Each tool with how far its score lies behind the top one's, the best first.
-    pub order: Vec<(usize, f32)>,
     pub is_right: f32,
     pub none_is_right: f32,
 }
@@ -109,8 +107,7 @@ impl Screen {
             odds.iter_mut().zip(weights).for_each(|(odds, weight)| *odds += weight * input);
         }
         let chance = |case: usize| odds.iter().map(|other| (other - odds[case]).exp()).sum::<f32>().recip();
-        let order = order.into_iter().map(|at| (at, scores[top] - scores[at])).collect();
-        Some(Ranked { top, order, is_right: chance(0), none_is_right: chance(1) })
+        Some(Ranked { top, is_right: chance(0), none_is_right: chance(1) })
     }
 }
 

@@ -19,7 +19,7 @@ use crate::providers::Provider;
 use crate::providers::dialect::{Reply, Request};
 use crate::providers::offer::Offer;
 use crate::routing::budget::Usage;
-use crate::routing::catalog::Catalog;
+use crate::routing::catalog::{Catalog, Tool};
 use crate::routing::question::{Answer, Question};
 use crate::routing::text::head;
 
@@ -89,21 +89,18 @@ impl LanguageModel {
         })?;
         // With no tools it was asked to write, and what it writes may well be JSON.
         let call = if offer.tools.is_empty() && reply.call.is_none() { None } else { first_call(&reply, &offer)? };
-        let mut sample = Sample {
-            pick: Pick::None,
-            best: None,
-            words: reply.text.clone(),
-            arguments: None,
-            operation: None,
-            elsewhere: None,
-        };
+        let mut sample = Sample { words: reply.text.clone(), ..Sample::of(Pick::None) };
         match call.as_ref().map(|(name, arguments)| (name, offer.tool(name), arguments)) {
             Some((_, Some(tool), _)) if tool.server != question.servers[0].name => {
                 sample.elsewhere = Some(of_server(&tool.server, &tool.true_name))
             }
             Some((_, Some(tool), arguments)) => {
-                (sample.pick, sample.arguments) =
-                    (Pick::Tool(tool.true_name.clone()), Some(tool.true_arguments(arguments)))
+                let arguments = tool.true_arguments(arguments);
+                let operations = question.servers[0].catalog.tool(&tool.true_name).and_then(Tool::operations);
+                let chosen = operations
+                    .and_then(|found| found.names.into_iter().find(|name| arguments[found.argument] == *name));
+                sample.operation = chosen.map(Into::into);
+                (sample.pick, sample.arguments) = (Pick::Tool(tool.true_name.clone()), Some(arguments));
             }
             Some((name, None, _)) => sample.pick = Pick::Tool(head(name, 200).into()),
             None => {}

@@ -14,11 +14,18 @@ const HEDGES: &str = "if, unless, whether, in case, without, not, no, never, alr
     isn't, wasn't, won't, can't, cannot, shouldn't, haven't, once, after, upon, before, instead, later, maybe, might";
 /// A sentence that begins so states something, or asks for an explanation.
 const STATEMENTS: &str = "it, it's, this, that, that's, there, there's, the, my, our, they, he, she, i'm, i've, i was, i had, \
-    i did, i just, we've, we just, why, how do, how does, how can, how to, how would, should i, explain, what's the difference";
+    i did, i just, i have, i got, i see, i think, here's, here is, here are, looks like, seems, we have, we're, you're, we've, we just, why, how do, how does, how can, how to, how would, should i, explain, what's the difference";
 /// These point at something that only the conversation has.
 const POINTERS: &str =
     "it, that, those, these, them, this, same, other, again, too, yes, yeah, yep, no, sure, ok, okay, thanks, thank";
 const SHORT_REPLY: usize = 12;
+/// These begin a message that goes on with the work in hand.
+const CONTINUATIONS: &str =
+    "yes, yeah, yep, ok, okay, sure, no, and, also, then, so, but, cool, great, good, let's, hmm";
+/// A host that has a shell and an editor does such things by itself, even where a server offers them.
+const OWN_WORK: &str = "commit, commits, push, branch, merge, rebase, checkout, stash, worktree, git, diff, fix, debug, refactor, \
+    implement, test, tests, build, compile, lint, install, code, function, method, class, variable, variables, env, repo";
+const LONGEST_ERRAND: usize = 15;
 
 #[derive(Debug, PartialEq)]
 pub struct Clause<'a> {
@@ -64,6 +71,16 @@ fn at_plain_ands(text: &str) -> Vec<&str> {
     parts
 }
 
+/// Whether a message is one short request that is no part of a coding task. To a host with tools of its own, only
+/// such a message can be known to need a server.
+pub fn is_errand(message: &str) -> bool {
+    let words = Phrases::of(message);
+    split(message).len() == 1
+        && message.split_whitespace().count() <= LONGEST_ERRAND
+        && !words.begins_with(CONTINUATIONS)
+        && !words.has(OWN_WORK)
+}
+
 /// Whether a message that has a history may mean nothing without it.
 pub fn may_follow_up(message: &str) -> bool {
     is_bare_reply(message) || (message.split_whitespace().count() <= SHORT_REPLY && Phrases::of(message).has(POINTERS))
@@ -96,6 +113,14 @@ mod tests {
         );
         assert_eq!(plain("fix this\n```\ndelete the row\n```"), ["fix this"]);
         assert!(plain(&"open the file\n".repeat(20)).is_empty());
+    }
+
+    #[test]
+    fn a_step_of_a_coding_task_is_no_errand() {
+        assert!(is_errand("create a note for the quarterly review"));
+        for message in ["ok, open the page", "push the branch", "Read the logs. Then tell me why it fails."] {
+            assert!(!is_errand(message), "{message}");
+        }
     }
 
     proptest! {
