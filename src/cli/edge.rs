@@ -67,7 +67,7 @@ impl Edge {
         let draw = |trial: &Trial| trial.arm(std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0));
         let arm = trial.as_ref().filter(|_| serves == Serves::OneHost).map(draw);
         let sent = overlay.clone().filter(|_| arm.as_ref().is_none_or(|arm| arm.has_overlay));
-        let rewriter = (capture.is_some() || sent.is_some()).then(|| Rewriter { capture, overlay: sent, trial });
+        let rewriter = (capture.is_some() || overlay.is_some()).then(|| Rewriter { capture, overlay: sent, trial });
         let (home, server) = (home.filter(|_| system::variable(UNRECORDED).is_none()), bounded_name(&server));
         (rewriter, Recording { home, server, command, capture: self.capture, overlay, arm, start_monitor })
     }

@@ -93,10 +93,11 @@ impl Sender {
     }
 }
 
-/// Headers that most requests have, and that say nothing of who sent them.
+/// Headers that say nothing of who sent them: those that most requests have, and those that mirror a call's parameters.
 fn is_impersonal(name: &[u8]) -> bool {
     matches!(name, b"host" | b"accept" | b"accept-encoding" | b"content-type" | b"content-length")
         || matches!(name, b"mcp-protocol-version" | b"mcp-method" | b"mcp-name")
+        || name.starts_with(b"mcp-param-")
 }
 
 const MOST_RECENT: usize = 4096;

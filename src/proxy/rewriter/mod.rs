@@ -38,7 +38,7 @@ pub type Edit = (std::ops::Range<usize>, Vec<u8>);
 pub struct Rewriter {
     pub capture: Option<Capture>,
     pub overlay: Option<Arc<OverlayFile>>,
-    /// On a proxy, it says which callers get the overlay.
+    /// On a proxy, it says which callers get the overlay. In its control arm, a `wrap` has a trial and no overlay.
     pub trial: Option<Trial>,
 }
 
@@ -50,10 +50,13 @@ pub struct Wanted {
 }
 
 impl Rewriter {
+    fn rewrites_greeting(&self) -> bool {
+        self.trial.is_some() || self.overlay.as_ref().is_some_and(|file| file.overlay.instructions.is_some())
+    }
+
     /// Rewrites a host's calls, and reports the requests whose replies are to be rewritten.
     pub fn request<'a>(&self, line: &'a [u8], mut on_asked: impl FnMut(Asked)) -> Cow<'a, [u8]> {
-        let has_instructions = self.overlay.as_ref().is_some_and(|file| file.overlay.instructions.is_some());
-        let greetings = if has_instructions { &["initialize", "server/discover"][..] } else { &[] };
+        let greetings = if self.rewrites_greeting() { &["initialize", "server/discover"][..] } else { &[] };
         if !HINTS.iter().any(|hint| hint.find(line).is_some()) {
             return line.into();
         }
@@ -85,9 +88,19 @@ impl Rewriter {
             if tools.len() > MAX_TOOLS {
                 continue;
             }
+            let greeting = message.get("result").filter(|_| result.get("capabilities").is_some());
+            let is_rewritten = match greeting {
+                Some(_) => self.rewrites_greeting(),
+                None => self.trial.is_some() || self.overlay.is_some() || (self.capture.is_some() && wanted.capture),
+            };
+            // A cache would show this reply to another caller, or in a later session, where it may not hold.
+            if is_rewritten && (greeting.is_some() || result.get("tools").is_some()) {
+                for (hint, uncached) in [("ttlMs", "0"), ("cacheScope", "\"private\"")] {
+                    edits.extend(result.get(hint).map(|old| overlay::replace(&text, old.span_in(&text), uncached)));
+                }
+            }
             if let Some(file) = self.overlay.as_ref().filter(|_| wanted.overlay) {
                 tools = overlay::apply(&file.overlay, &tools, &text, &mut edits);
-                let greeting = message.get("result").filter(|_| result.get("capabilities").is_some());
                 let instructed = greeting.zip(file.overlay.instructions.as_ref());
                 edits.extend(instructed.and_then(|(greeting, new)| overlay::set(greeting, "instructions", new, &text)));
             }

@@ -7,7 +7,7 @@ use crate::json::Node;
 use crate::routing::overlay::Overlay;
 
 /// An event's data must keep its number of lines.
-fn replace(text: &str, range: Range<usize>, new: &str) -> Edit {
+pub fn replace(text: &str, range: Range<usize>, new: &str) -> Edit {
     let newlines = "\n".repeat(text[range.clone()].matches('\n').count());
     (range, format!("{new}{newlines}").into_bytes())
 }
