@@ -1,12 +1,14 @@
 //! The turns that a person should look at, those that would settle most first.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
 use super::Report;
+use crate::routing::catalog::Tool;
 use crate::routing::gist::Gist;
+use crate::routing::operation::Choice;
 use crate::routing::records::Key;
 use crate::routing::text::{Phrasing, is_bare_reply};
 use crate::routing::turn::Pair;
@@ -23,6 +25,14 @@ pub struct Case {
     /// The first is the one to show.
     pub turns: Vec<Key>,
     is_disputed: bool,
+    is_contested: bool,
+}
+
+/// The labels that a tool offers: itself, and then each of its operations.
+pub fn labels_for(tool: &Tool) -> Vec<String> {
+    let operations = tool.operations().map(|operations| operations.names).unwrap_or_default();
+    let choices = operations.into_iter().map(|name| Choice { tool: &tool.name, operation: Some(name) }.to_string());
+    std::iter::once(tool.name.clone()).chain(choices).collect()
 }
 
 /// What the host and the shadow made of a turn.
@@ -33,22 +43,37 @@ struct Course {
     pick: Option<String>,
     verdict: Option<Verdict>,
     is_disputed: bool,
+    has_text_on_trial: bool,
 }
 
 impl Course {
     fn of(pair: &Pair) -> Self {
         let (server, calls, pick) = (pair.server.clone(), pair.calls.clone(), pair.shadow_pick.clone());
-        Self { server, calls, pick, verdict: pair.verdict, is_disputed: pair.is_disputed() }
+        Self {
+            server,
+            calls,
+            pick,
+            verdict: pair.verdict,
+            is_disputed: pair.is_disputed(),
+            has_text_on_trial: pair.has_text_on_trial(),
+        }
     }
 }
 
 /// A turn that leans on its conversation is like no other, and so has its own key among the marks of its case.
 type Cases<Words> = BTreeMap<(Course, Words, Option<Key>), Vec<Key>>;
 
-async fn by_phrasing(store: &Store, filter: &Filter, report: &Report) -> Result<Cases<Phrasing>> {
+/// Each server's picks that a trial's overlay leads to, and that a host with the old text did not make.
+type Contested = BTreeSet<(String, Option<String>)>;
+
+async fn by_phrasing(store: &Store, filter: &Filter, report: &Report) -> Result<(Cases<Phrasing>, Contested)> {
+    let mut contested = Contested::new();
     let (mut rollups, mut cases) = (store.rollups(filter.since).await?, Cases::new());
     while let Some(rollup) = rollups.next().await? {
         rollup.each_group(filter, |pair, turns| {
+            if pair.is_first && pair.is_control() && pair.is_disputed() {
+                contested.insert((pair.server.clone(), pair.shadow_pick.clone()));
+            }
             for turn in if pair.is_first && pair.awaits_review() { turns } else { &[] } {
                 let is_dismissed = report.dismissed.iter().any(|finding| finding.has_turn(&pair.server, turn.key));
                 if let Some(phrasing) = turn.phrasing.filter(|_| !is_dismissed) {
@@ -58,12 +83,14 @@ async fn by_phrasing(store: &Store, filter: &Filter, report: &Report) -> Result<
             }
         });
     }
-    Ok(cases)
+    Ok((cases, contested))
 }
 
-/// Those behind findings come first, then the other disputes, and then the calls that the shadow could not confirm.
+/// Those behind findings come first, then the other disputes, then the calls that a trial's overlay may have moved, and
+/// then the other calls that the shadow could not confirm.
 pub async fn cases(store: &Store, filter: &Filter, report: &Report) -> Result<Vec<Case>> {
-    let mut phrasings = Vec::from_iter(by_phrasing(store, filter, report).await?);
+    let (phrasings, contested) = by_phrasing(store, filter, report).await?;
+    let mut phrasings = Vec::from_iter(phrasings);
     phrasings.sort_by_key(|((course, ..), turns)| Reverse((course.is_disputed, turns.len())));
     phrasings.truncate(MOST_PHRASINGS);
     let texts = store.texts(&Vec::from_iter(phrasings.iter().map(|(_, turns)| turns[0]))).await?;
@@ -76,6 +103,7 @@ pub async fn cases(store: &Store, filter: &Filter, report: &Report) -> Result<Ve
         }
     }
     let case = |((course, ..), turns): ((Course, _, _), _)| Case {
+        is_contested: course.has_text_on_trial && contested.contains(&(course.server.clone(), course.pick)),
         server: course.server,
         turns,
         is_disputed: course.is_disputed,
@@ -83,7 +111,7 @@ pub async fn cases(store: &Store, filter: &Filter, report: &Report) -> Result<Ve
     let mut cases: Vec<Case> = alike.into_iter().map(case).collect();
     cases.sort_by_cached_key(|case| {
         let is_in_finding = report.findings.iter().any(|finding| finding.has_turn(&case.server, case.turns[0]));
-        (Reverse((is_in_finding, case.is_disputed, case.turns.len())), case.turns[0])
+        (Reverse((is_in_finding, case.is_disputed, case.is_contested, case.turns.len())), case.turns[0])
     });
     Ok(cases)
 }

@@ -36,7 +36,7 @@ fn name(server: Option<&str>, tool: &str, own_server: &str) -> String {
 fn steps(steps: &[Step], server: &str) -> String {
     let step = |step: &Step| {
         let mishap = step.mishap.map(|mishap| format!(" ({mishap})")).unwrap_or_default();
-        name(step.server.as_deref(), &step.tool, server) + &mishap
+        name(step.server.as_deref(), &step.choice().to_string(), server) + &mishap
     };
     let mut shown: Vec<String> = steps.iter().take(MOST_STEPS).map(step).collect();
     shown.extend((steps.len() > MOST_STEPS).then(|| format!("{} more", steps.len() - MOST_STEPS)));
@@ -45,7 +45,7 @@ fn steps(steps: &[Step], server: &str) -> String {
 
 fn needs(answer: &Answer, server: &str) -> String {
     let tool = |id: &ToolId| match &id.server {
-        Some(own) => name(Some(own), id.tool.as_deref().unwrap_or_default(), server),
+        Some(own) => name(Some(own), &id.choice_on(own).map(|choice| choice.to_string()).unwrap_or_default(), server),
         None => "a built-in tool".into(),
     };
     let need = |need: &Need| {
@@ -65,7 +65,11 @@ pub fn status(pair: &ListedPair) -> Vec<String> {
         Some(tool) => format!("corrected to {}", printable(tool, 200)),
         None => "corrected".into(),
     });
-    let control = pair.is_control().then(|| "the host saw no overlay".into());
+    let control = pair.arm.as_ref().map(|arm| match (arm.is_in_doubt, arm.has_overlay) {
+        (true, _) => "the host may have used a cached list".into(),
+        (false, true) => "the host saw the overlay".into(),
+        (false, false) => "the host saw no overlay".into(),
+    });
     [verdict.unwrap_or_else(|| "waiting".into()).replace('_', " ")]
         .into_iter()
         .chain(correction)

@@ -9,10 +9,12 @@ use super::figures::{percent, title};
 use crate::routing::estimate::{Evidence, Figure};
 use crate::routing::rates::Rate;
 use crate::routing::records::rollup::Member;
-use crate::routing::text::{counted, printable};
+use crate::routing::text::{Phrasing, counted, printable};
 use crate::routing::trial::difference::{Difference, Units};
+use crate::routing::trial::standing::Standings;
 use crate::routing::trial::{Arm, RATES};
 use crate::routing::turn::{Pair, Source};
+use crate::routing::verdict::Verdict;
 use crate::routing::{Millis, named};
 use crate::store::{Filter, Store};
 use crate::system::{timestamp, to_the_minute};
@@ -32,6 +34,10 @@ pub struct TrialReport {
     pub began: String,
     /// Those of the control arm, and those of the arm with the overlay.
     pub conversations: [usize; 2],
+    /// The turns that are in neither arm, since their hosts may have gone by a cached list.
+    pub left_out: usize,
+    /// The control arm's turns that only the shadow disputes.
+    pub to_review: usize,
     pub rates: BTreeMap<Rate, Contrast>,
     pub result: Outcome,
     /// While it is undecided, about how many more conversations the nearest rate needs.
@@ -46,35 +52,97 @@ pub struct Contrast {
     pub difference: Difference,
     pub result: Outcome,
     pub more_conversations: Option<u64>,
+    /// Whether much of the difference rests on the shadow's word alone, so that more traffic would not decide it.
+    pub needs_review: bool,
 }
 
 #[derive(Default)]
 struct Side {
     evidence: Evidence,
     units: [Units; RATES.len()],
+    standings: [Standings; RATES.len()],
     conversations: BTreeSet<i64>,
 }
 
 /// One trial's turns from one source, as one shadow judged them.
 #[derive(Default)]
+struct Series {
+    groups: Vec<(Pair, Vec<Member>)>,
+    /// The latest label that each phrasing has, in either arm.
+    labels: BTreeMap<Phrasing, (Millis, Option<String>)>,
+}
+
+/// Whether the turn's words mean the same in any conversation.
+fn stands_alone(pair: &Pair) -> bool {
+    !pair.detail.follows_up && pair.verdict != Some(Verdict::FollowUp)
+}
+
+impl Series {
+    fn add(&mut self, pair: Pair, turns: &[Member]) {
+        if let Some(label) = pair.label.clone().filter(|_| stands_alone(&pair)) {
+            let new = (pair.labelled_at, label);
+            for phrasing in turns.iter().filter_map(|turn| turn.phrasing) {
+                let known = self.labels.entry(phrasing).or_default();
+                *known = new.clone().max(known.clone());
+            }
+        }
+        self.groups.push((pair, turns.to_vec()));
+    }
+
+    /// How many turns have this shadow as their best judge.
+    fn rank(&self) -> usize {
+        self.groups.iter().filter(|(pair, _)| pair.is_first).map(|(_, turns)| turns.len()).sum()
+    }
+
+    /// A label holds for the same words in the other arm too.
+    fn arms(&self) -> Arms {
+        let mut arms = Arms::default();
+        for (pair, turns) in &self.groups {
+            let is_open = pair.label.is_none() && !pair.is_corrected && stands_alone(pair);
+            let label = |turn: &Member| self.labels.get(&turn.phrasing?).filter(|_| is_open).map(|(_, label)| label);
+            for run in turns.chunk_by(|one, other| label(one) == label(other)) {
+                match label(&run[0]) {
+                    Some(label) => arms.add(&Pair { label: Some(label.clone()), ..pair.clone() }, run),
+                    None => arms.add(pair, run),
+                }
+            }
+        }
+        arms
+    }
+}
+
+#[derive(Default)]
 struct Arms {
     sides: [Side; 2],
     span: Option<(Millis, Millis)>,
+    left_out: usize,
+    to_review: usize,
 }
 
 impl Arms {
-    fn add(&mut self, pair: &Pair, arm: &Arm, turns: &[Member]) {
-        let Some((class, amount)) = pair.observation() else { return };
-        let side = &mut self.sides[usize::from(arm.has_overlay)];
-        side.evidence.add_group(pair, turns);
-        side.conversations.extend(turns.iter().map(|turn| turn.conversation));
-        for (rate, units) in RATES.into_iter().zip(&mut side.units) {
-            let weight = amount.times(turns.len()).weight_in(rate);
-            rate.counts(class).into_iter().for_each(|is_part| units.add(arm.unit, weight, is_part));
-        }
+    fn add(&mut self, pair: &Pair, turns: &[Member]) {
+        let settled = pair.as_people_say();
+        let Some((arm, (class, amount))) = pair.arm.as_ref().zip(settled.observation()) else { return };
         for turn in turns {
             let span = self.span.get_or_insert((turn.at, turn.at));
             *span = (span.0.min(turn.at), span.1.max(turn.at));
+        }
+        if arm.is_in_doubt {
+            self.left_out += turns.len();
+            return;
+        }
+        if !arm.has_overlay && pair.is_disputed() && pair.awaits_review() {
+            self.to_review += turns.len();
+        }
+        let side = &mut self.sides[usize::from(arm.has_overlay)];
+        side.evidence.add_group(&settled, turns);
+        side.conversations.extend(turns.iter().map(|turn| turn.conversation));
+        for (place, rate) in RATES.into_iter().enumerate() {
+            let weight = amount.times(turns.len()).weight_in(rate);
+            side.standings[place].add(pair.standing(rate), weight);
+            if let Some(is_part) = rate.counts(class) {
+                side.units[place].add(arm.unit, weight, is_part);
+            }
         }
     }
 
@@ -85,10 +153,15 @@ impl Arms {
     fn contrast(&self, place: usize) -> Option<Contrast> {
         let [control, overlay] = self.sides.each_ref().map(|side| side.evidence.figure(RATES[place]));
         let difference = Difference::between(&self.sides[0].units[place], &self.sides[1].units[place])?;
+        let [without, with] = self.sides.each_ref().map(|side| side.standings[place].among(side.units[place].whole()));
+        let (down, up) = Standings::doubt(without, with);
+        let difference = difference.widened((down, up));
         let result = Outcome::of(difference.is_lower(), difference.is_higher());
         let more = (difference.traffic_needed() - 1.0) * self.conversations().iter().sum::<usize>() as f64;
         let more_conversations = (result == Outcome::Undecided).then(|| roughly(more));
-        Some(Contrast { control: control?, overlay: overlay?, difference, result, more_conversations })
+        let doubt = if difference.value < 0.0 { up } else { down };
+        let needs_review = result == Outcome::Undecided && doubt > difference.value.abs() / 2.0;
+        Some(Contrast { control: control?, overlay: overlay?, difference, result, more_conversations, needs_review })
     }
 
     fn report(&self, server: String, trial: String, shadow: String, source: Source) -> TrialReport {
@@ -109,7 +182,19 @@ impl Arms {
         let more_conversations =
             widest.and_then(|contrast| contrast.more_conversations).filter(|_| result == Outcome::Undecided);
         let conclusion = match (result, more_conversations) {
-            (Outcome::Undecided, None) => "Undecided: an arm has no judged turn yet.".into(),
+            (Outcome::Undecided, _) if widest.is_some_and(|contrast| contrast.needs_review) => {
+                let turns = match self.to_review {
+                    0 => "the overlay's turns".into(),
+                    count => counted(count, "disputed turn"),
+                };
+                format!(
+                    "Undecided: only a person can say which text routes rightly. Run routewatch review, for {turns}."
+                )
+            }
+            (Outcome::Undecided, None) if self.conversations().contains(&0) => {
+                "Undecided: an arm has no judged turn yet.".into()
+            }
+            (Outcome::Undecided, None) => "Undecided: no rate has turns in both arms yet.".into(),
             (Outcome::Undecided, Some(more)) => {
                 format!("Undecided: about {} needed.", counted(more, "more conversation"))
             }
@@ -126,6 +211,8 @@ impl Arms {
             source,
             began,
             conversations,
+            left_out: self.left_out,
+            to_review: self.to_review,
             rates,
             result,
             more_conversations,
@@ -155,20 +242,18 @@ fn roughly(count: f64) -> u64 {
 pub async fn gather(store: &Store, filter: &Filter) -> Result<Vec<TrialReport>> {
     let Some(since) = store.trials_began(filter.since).await? else { return Ok(Vec::new()) };
     let (whole, mut rollups) = (Filter { since, ..filter.clone() }, store.rollups(since).await?);
-    let mut trials: BTreeMap<(String, String), BTreeMap<(String, Source), Arms>> = BTreeMap::new();
+    let mut trials: BTreeMap<(String, String), BTreeMap<(String, Source), Series>> = BTreeMap::new();
     while let Some(rollup) = rollups.next().await? {
         rollup.each_group(&whole, |pair, turns| {
             if let Some((arm, shadow)) = pair.arm.as_ref().zip(pair.shadow.clone()) {
                 let series = trials.entry((pair.server.clone(), arm.trial.clone())).or_default();
-                series.entry((shadow, pair.source)).or_default().add(&pair, arm, turns);
+                series.entry((shadow, pair.source)).or_default().add(pair, turns);
             }
         });
     }
-    let report = |((server, trial), series): ((String, String), BTreeMap<(String, Source), Arms>)| {
-        let rank = |((shadow, _), arms): &((String, Source), Arms)| {
-            (Some(shadow) == filter.first_shadow.as_ref(), arms.conversations().iter().sum::<usize>())
-        };
-        let ((shadow, source), arms) = series.into_iter().max_by_key(rank)?;
+    let report = |((server, trial), series): ((String, String), BTreeMap<(String, Source), Series>)| {
+        let ((shadow, source), series) = series.into_iter().max_by_key(|(_, series)| series.rank())?;
+        let arms = series.arms();
         (arms.span?.1 >= filter.since).then(|| arms.report(server, trial, shadow, source))
     };
     let mut reports: Vec<TrialReport> = trials.into_iter().filter_map(report).collect();
@@ -187,12 +272,19 @@ impl TrialReport {
 
     pub fn summary(&self) -> String {
         let [control, overlay] = self.conversations;
-        format!(
-            "{} without the overlay and {overlay} with it. The {} shadow judges both arms by the overlay's text, which \
-             favours that text. Corrections do not depend on it.",
+        let mut summary = format!(
+            "{} without the overlay and {overlay} with it. Labels and corrections count first. The {} shadow judges the \
+             other turns by the overlay's text, so its word alone never makes the overlay better.",
             counted(control, "conversation"),
             self.shadow
-        )
+        );
+        if self.left_out > 0 {
+            summary += &format!(
+                " Left out: {} in which the host may have used a cached list.",
+                counted(self.left_out, "turn")
+            );
+        }
+        summary
     }
 
     /// A header, and then each rate that both arms have.

@@ -1,6 +1,7 @@
 //! The one rule for a turn's right tool. Where host and shadow differ and nothing else is known, there is no answer.
 
 use super::conversation::Step;
+use super::operation::Choice;
 use super::turn::Pair;
 use super::verdict::Verdict;
 
@@ -24,13 +25,18 @@ impl Ground {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Right<'a> {
-    /// It is absent if none of the server's tools was right.
+    /// It is written as a `Choice` is, and is absent if none of the server's tools was right.
     pub tool: Option<&'a str>,
     pub ground: Ground,
 }
 
-fn is_look_up(tool: &str) -> bool {
-    Step::new(None, tool).is_look_up()
+fn is_look_up(name: &str) -> bool {
+    let Choice { tool, operation } = Choice::parse(name);
+    Step { operation: operation.map(Into::into), ..Step::new(None, tool) }.is_look_up()
+}
+
+fn may_be_same(one: &str, other: &str) -> bool {
+    Choice::parse(one).matches(Choice::parse(other))
 }
 
 impl Pair {
@@ -38,19 +44,27 @@ impl Pair {
         match (&self.label, &self.detail.corrected_to) {
             (Some(label), _) => Some(Right { tool: label.as_deref(), ground: Ground::Label }),
             (None, Some(tool)) => Some(Right { tool: Some(tool), ground: Ground::Correction }),
+            (None, None) if self.has_text_on_trial() => None,
             (None, None) => self.agreed().map(|tool| Right { tool, ground: Ground::Agreement }),
         }
     }
 
+    /// Whether host and shadow may both have read an overlay that is still on trial. They would agree with any text.
+    pub fn has_text_on_trial(&self) -> bool {
+        self.arm.as_ref().is_some_and(|arm| arm.has_overlay || arm.is_in_doubt)
+    }
+
     /// The shadow must have named the tool alone. On its way there, the host may only have looked things up or failed.
+    /// An operation is agreed only if both name it.
     fn agreed(&self) -> Option<Option<&str>> {
         match self.current_verdict().filter(|_| !self.is_corrected && !self.detail.has_alternatives)? {
             Verdict::AgreeNone => Some(None),
             Verdict::Agree | Verdict::Detour => {
-                let pick = self.shadow_pick.as_ref().filter(|pick| self.calls.last() == Some(pick))?;
+                let (pick, last) = (self.shadow_pick.as_deref()?, self.host_choice()?);
                 let is_on_the_way =
-                    |tool: &String| tool == pick || is_look_up(tool) || self.failed_calls.contains(tool);
-                self.calls.iter().all(is_on_the_way).then_some(Some(pick))
+                    |tool: &String| may_be_same(tool, pick) || is_look_up(tool) || self.failed_calls.contains(tool);
+                let shared = if pick == last { pick } else { Choice::parse(pick).tool };
+                (may_be_same(last, pick) && self.calls.iter().all(is_on_the_way)).then_some(Some(shared))
             }
             _ => None,
         }
@@ -58,13 +72,13 @@ impl Pair {
 
     /// The look-ups that the host made before it called a tool.
     pub fn look_ups_before(&self, tool: &str) -> impl Iterator<Item = &String> {
-        let before = &self.calls[..self.calls.iter().position(|call| call == tool).unwrap_or(0)];
+        let before = &self.calls[..self.calls.iter().position(|call| may_be_same(call, tool)).unwrap_or(0)];
         before.iter().filter(|call| is_look_up(call) && !self.failed_calls.contains(call))
     }
 
     /// Whether the host called the tool, or for `None` called none of the server's.
     pub fn host_chose(&self, tool: Option<&str>) -> bool {
-        tool.map_or(self.calls.is_empty(), |tool| self.calls.iter().any(|call| call == tool))
+        tool.map_or(self.calls.is_empty(), |tool| self.calls.iter().any(|call| may_be_same(call, tool)))
     }
 
     /// The tool that "the host was right" stands for. Look-ups come first, so it is the last.
@@ -72,7 +86,7 @@ impl Pair {
         self.calls.last().map(String::as_str)
     }
 
-    /// Whether the host called no two different tools of the server.
+    /// Whether the host made no two different choices among the server's tools and operations.
     pub fn has_one_tool(&self) -> bool {
         self.calls.iter().all(|call| Some(call) == self.calls.first())
     }
@@ -80,7 +94,9 @@ impl Pair {
     /// Whether a person's word would settle something that nothing else has.
     pub fn awaits_review(&self) -> bool {
         let is_plausible = matches!(self.current_verdict(), Some(Verdict::Unsure | Verdict::Agree));
-        let is_open = self.is_disputed() || (is_plausible && !self.calls.is_empty() && self.has_one_tool());
+        let is_open = self.is_disputed()
+            || (is_plausible && !self.calls.is_empty() && self.has_one_tool())
+            || (self.has_text_on_trial() && self.agreed().flatten().is_some());
         is_open && self.has_text && self.is_evidence() && self.right().is_none()
     }
 }
@@ -103,6 +119,16 @@ mod tests {
         assert_eq!(right(&pair), Some((Some("comment"), Ground::Correction)));
         pair.label = Some(None);
         assert_eq!(right(&pair), Some((None, Ground::Label)));
+    }
+
+    #[test]
+    fn an_operation_is_right_only_if_both_sides_name_it() {
+        for (call, pick, expected) in
+            [("a(x)", "a(x)", Some("a(x)")), ("a(x)", "a", Some("a")), ("a", "a(x)", Some("a")), ("a(y)", "a(x)", None)]
+        {
+            let pair = Pair::example(&[call], Some(pick), Some(Verdict::Agree));
+            assert_eq!(pair.right().and_then(|right| right.tool), expected);
+        }
     }
 
     #[test]

@@ -157,9 +157,9 @@ impl Pair {
         (self.is_corrected && is_concerned) || self.verdict.is_some_and(Verdict::is_dispute)
     }
 
-    /// In a trial's control arm, the host did not see the catalogue that the turn is judged against.
+    /// In a trial's control arm, or with a cached list, the host may not have seen the catalogue that the turn is judged against.
     pub fn is_control(&self) -> bool {
-        self.arm.as_ref().is_some_and(|arm| !arm.has_overlay)
+        self.arm.as_ref().is_some_and(|arm| !arm.has_overlay || arm.is_in_doubt)
     }
 
     pub fn is_waiting(&self) -> bool {

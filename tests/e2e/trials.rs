@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::harness::http::{Proxy, Upstream, call, listing, request, result};
 use crate::harness::*;
+use crate::review::review;
 
 const OVERLAY: &str = "instructions: Use it for files.
 tools:
@@ -41,6 +42,9 @@ fn a_wrap_keeps_its_arm_and_a_host_that_the_overlay_helps_is_shown_to_do_better(
     assert!(early["result"] == "undecided" && early["more_conversations"].as_u64() > Some(0), "{early}");
 
     laptop.run("serve --once");
+    let unreviewed = laptop.report()["trials"][0].take();
+    assert!(unreviewed["result"] == "undecided" && unreviewed["to_review"] == arms[0], "{unreviewed}");
+    assert!(review(&laptop, "s").contains("the host saw no overlay"));
     let (report, metrics) = (laptop.report(), laptop.scrape_once());
     let trial = &report["trials"][0];
     assert_eq!(trial["conclusion"], "The overlay is better: route to none (host) is lower.", "{trial}");
@@ -81,6 +85,7 @@ fn a_caller_has_one_arm_on_every_replica_from_its_first_reply_on() {
     }
     proxies.into_iter().for_each(Proxy::stop);
     laptop.run("serve --once");
+    review(&laptop, "s");
     let trial = laptop.report()["trials"][0].take();
     let counts = ["control", "overlay"].map(|arm| trial["rates"]["disagreement"][arm]["count"].clone());
     assert_eq!((&trial["conversations"], json!(counts)), (&json!(arms), json!([arms[0], 0])), "{trial}");
@@ -117,6 +122,156 @@ fn on_the_old_transport_the_arm_that_is_recorded_is_the_one_that_was_sent() {
         json!([rate["control"]["count"], rate["control"]["of"], rate["overlay"]["of"]]),
         json!([arms[0], arms[0], arms[1]])
     );
+}
+
+/// Thirty connections in each arm, whose hosts follow the text that they get. The shadow follows the overlay's, which
+/// sends the requests to `move_file`. The old text sends them to `old`. The arms word them differently.
+fn swapped(old: Option<&str>) -> Laptop {
+    let (laptop, mut arms) = (Laptop::new().with_router(), [0, 0]);
+    laptop.write("o.yaml", OVERLAY);
+    while arms.iter().any(|&count| count < 30) {
+        let mut session = laptop.connect_from("claude-code", FLAGS);
+        let is_overlaid = has_overlay(&session.list(files_tools()));
+        let mut chat = laptop.conversation("claude-code", &format!("chat-{arms:?}"));
+        chat.user_says("this needs files.search_files");
+        session.call_with(json!({"name": "search_files", "arguments": {}}));
+        chat.uses("mcp__files__search_files", json!({})).stops();
+        chat.user_says(&format!("the {} needs files.move_file", if is_overlaid { "okapi" } else { "zebra" }));
+        if let Some(tool) = if is_overlaid { Some("move_file") } else { old } {
+            session.call_with(json!({"name": tool, "arguments": {}}));
+            chat.uses(&format!("mcp__files__{tool}"), json!({}));
+        }
+        chat.stops();
+        session.close();
+        arms[usize::from(is_overlaid)] += 1;
+    }
+    laptop.run("serve --once");
+    laptop
+}
+
+fn conclusion(laptop: &Laptop) -> String {
+    laptop.report()["trials"][0]["conclusion"].as_str().unwrap().into()
+}
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn an_overlay_that_moves_requests_is_no_better_until_a_person_says_and_is_worse_if_they_say_so() {
+    // The first takes requests from another tool, and the second takes those that needed none.
+    for (old, keys, harm) in
+        [(Some("list_directory"), "t\nlist_directory\n", "disagreement"), (None, "n", "route to none (shadow)")]
+    {
+        let laptop = swapped(old);
+        assert!(conclusion(&laptop).contains("only a person can say"), "{}", conclusion(&laptop));
+        assert!(!laptop.run("harvest -o -").contains("expect: move_file"));
+
+        let past_findings = || " ".repeat(laptop.report()["findings"].as_array().unwrap().len());
+        assert!(review(&laptop, &(past_findings() + "h")).contains("the host saw no overlay"));
+        assert!(conclusion(&laptop).starts_with("Undecided"), "{}", conclusion(&laptop));
+        let shown = review(&laptop, &(past_findings() + keys));
+        assert!(shown.contains("the host saw the overlay"), "{shown}");
+        assert_eq!(conclusion(&laptop), format!("The overlay is worse: {harm} is higher."));
+    }
+}
+
+#[test]
+fn a_label_counts_for_the_same_words_in_both_arms() {
+    let (laptop, mut arms) = (Laptop::new(), [0, 0]);
+    laptop.write("o.yaml", OVERLAY);
+    while arms.iter().any(|&count| count < 12) {
+        let mut session = laptop.connect_from("claude-code", FLAGS);
+        let is_overlaid = has_overlay(&session.list(files_tools()));
+        let tool = if is_overlaid { "move_file" } else { "list_directory" };
+        session.tell(json!({"text": "relabel, move or rename my files"}), tool);
+        session.close();
+        arms[usize::from(is_overlaid)] += 1;
+    }
+    laptop.run("serve --once");
+    assert!(review(&laptop, " t\nlist_directory\n").contains("Labelled"));
+    assert_eq!(conclusion(&laptop), "The overlay is worse: disagreement is higher.");
+}
+
+#[test]
+fn a_call_that_comes_before_any_list_is_in_neither_arm() {
+    let (laptop, upstream) = (Laptop::new(), Upstream::start());
+    laptop.write("o.yaml", OVERLAY);
+    let proxy = Proxy::start(&laptop, &upstream.url(), &format!("--capture {}", &FLAGS[13..]));
+    for number in 0..10 {
+        // As Claude Code does with its discovery cache, from its second session on.
+        let session = format!("mcp-session-id: s{number}");
+        let mut exchanges =
+            [(request(1, "tools/list"), listing(1)), (call(2, "move_file", "relabel it"), result(2, json!({})))];
+        exchanges.rotate_left(usize::from(number > 0));
+        for (asked, answered) in exchanges {
+            proxy.ask(&upstream, &session, &asked, &answered);
+        }
+    }
+    proxy.stop();
+    laptop.run("serve --once");
+    let trial = laptop.report()["trials"][0].take();
+    let counted: u64 = trial["conversations"].as_array().unwrap().iter().filter_map(Value::as_u64).sum();
+    assert!(counted == 1 && trial["left_out"] == 9, "{trial}");
+}
+
+#[test]
+fn a_turn_that_began_before_its_server_started_is_in_neither_arm() {
+    let laptop = Laptop::new();
+    laptop.write("o.yaml", OVERLAY);
+    laptop.connect_from("claude-code", FLAGS).close();
+    let mut chat = laptop.conversation("claude-code", "chat");
+    chat.user_says("relabel, move or rename my files");
+    let mut session = laptop.connect_from("claude-code", FLAGS);
+    session.call_with(json!({"name": "move_file", "arguments": {}}));
+    chat.uses("mcp__files__move_file", json!({})).stops();
+    session.close();
+    laptop.run("serve --once");
+    let trial = laptop.report()["trials"][0].take();
+    assert!(trial["conversations"] == json!([0, 0]) && trial["left_out"] == 1, "{trial}");
+}
+
+#[test]
+fn a_header_that_mirrors_a_parameter_does_not_move_a_caller_and_no_arms_list_may_be_cached() {
+    let (laptop, upstream) = (Laptop::new(), Upstream::start());
+    laptop.write("o.yaml", OVERLAY);
+    let (proxy, mut arms) = (Proxy::start(&laptop, &upstream.url(), &format!("--capture {}", &FLAGS[13..])), [0, 0]);
+    for number in 0..30 {
+        let key = format!("authorization: Bearer k{number}");
+        let list = proxy.ask(&upstream, &key, &request(1, "tools/list"), &result(1, cacheable("tools"))).1.json();
+        assert!(is_uncached(&list["result"]), "{list}");
+        let headers = format!("{key}\nMcp-Param-TenantId: t{number}\nMcp-Param-User: u");
+        proxy.ask(&upstream, &headers, &call(2, "move_file", "relabel it"), &result(2, json!({})));
+        arms[usize::from(has_overlay(&list))] += 1;
+    }
+    proxy.stop();
+    laptop.run("serve --once");
+    assert_eq!(laptop.report()["trials"][0]["conversations"], json!(arms));
+}
+
+fn cacheable(key: &str) -> Value {
+    json!({key: if key == "tools" { files_tools() } else { json!({}) }, "ttlMs": 3_600_000, "cacheScope": "public"})
+}
+
+fn is_uncached(result: &Value) -> bool {
+    result["ttlMs"] == 0 && result["cacheScope"] == "private"
+}
+
+#[test]
+fn a_wrap_lets_no_cache_keep_what_it_may_rewrite_and_leaves_other_replies_alone() {
+    let laptop = Laptop::new();
+    laptop.write("o.yaml", OVERLAY);
+    for (flags, expected) in [
+        ("--overlay o.yaml --trial 1", [true, true]),
+        ("--overlay o.yaml", [true, true]),
+        ("--capture", [false, true]),
+        ("", [false, false]),
+    ] {
+        let mut session = Session::start(&laptop, &format!("wrap {flags} --"));
+        let found = [("server/discover", "capabilities"), ("tools/list", "tools")].map(|(method, key)| {
+            session.ask(method, json!({}));
+            is_uncached(&session.answer(cacheable(key)))
+        });
+        assert_eq!(found, expected, "{flags}");
+        session.close();
+    }
 }
 
 #[test]

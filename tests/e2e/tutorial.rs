@@ -29,7 +29,7 @@ fn the_tutorial_walks_the_loop_and_the_rate_drops() {
             block.lines().for_each(|line| assert!(printed.contains(line), "{line} is not in:\n{printed}"));
         }
     }
-    assert_eq!(codes, [0, 0, 1, 0, 0, 0]);
+    assert_eq!(codes, [0, 0, 1, 0, 0, 0, 0]);
 
     let report = shell(&laptop, &format!("{exports}routewatch report --format json")).stdout;
     let report: serde_json::Value = serde_json::from_slice(&report).unwrap();

@@ -147,8 +147,8 @@ impl Session {
         let label = loop {
             match self.ask(own.clone(), "skip")? {
                 Err(step) => return Ok(step),
-                Ok('h') => break scene.pair.host_choice(),
-                Ok('s') => break scene.shadow_choice().flatten(),
+                Ok('h') => break scene.pair.host_choice().map(String::from),
+                Ok('s') => break scene.shadow_choice().flatten().map(String::from),
                 Ok('n') => break None,
                 Ok(_) => match self.another_tool(&case.server)? {
                     None if keys::is_piped() => {
@@ -159,8 +159,8 @@ impl Session {
                 },
             }
         };
-        let name = printable(label.unwrap_or("none"), 200);
-        let labelled = self.store.label(&case.turns, &case.server, Some(label)).await?;
+        let name = printable(label.as_deref().unwrap_or("none"), 200);
+        let labelled = self.store.label(&case.turns, &case.server, Some(label.as_deref())).await?;
         print(match labelled {
             0 => format!("  Not labelled: the server does not list {name}, or the turn is gone.\n\n"),
             _ => format!("  Labelled {}: {name}.\n\n", counted(labelled, "turn")),
@@ -168,19 +168,23 @@ impl Session {
         Ok(Step::Next(labelled > 0))
     }
 
-    fn another_tool(&self, server: &str) -> Result<Option<&str>> {
+    /// The third tool has the number 3, and its operations 3.1, 3.2 and so on.
+    fn another_tool(&self, server: &str) -> Result<Option<String>> {
         let tools = self.offers.get(server).map_or(&[][..], |catalog| catalog.tools());
+        let mut choices = Vec::new();
         for (number, tool) in (1..).zip(tools) {
-            let line = format!("{}: {}", tool.name, tool.description.as_deref().unwrap_or_default());
-            print(format!("  {number:>4}  {}\n", printable(&line, 100)))?;
+            for (place, name) in review::labels_for(tool).into_iter().enumerate() {
+                let (number, line) = match place {
+                    0 => (number.to_string(), format!("{name}: {}", tool.description.as_deref().unwrap_or_default())),
+                    _ => (format!("{number}.{place}"), format!("  {name}")),
+                };
+                print(format!("  {number:>4}  {}\n", printable(&line, 100)))?;
+                choices.push((number, name));
+            }
         }
         let answer = keys::line("  Its number or name, then Enter: ")?;
-        let numbered = || tools.get(answer.parse::<usize>().ok()?.checked_sub(1)?);
-        Ok(tools
-            .iter()
-            .find(|tool| tool.name.eq_ignore_ascii_case(&answer))
-            .or_else(numbered)
-            .map(|tool| tool.name.as_str()))
+        let named = choices.iter().find(|(_, name)| name.eq_ignore_ascii_case(&answer));
+        Ok(named.or_else(|| choices.iter().find(|(number, _)| *number == answer)).map(|(_, name)| name.clone()))
     }
 
     fn summary(&self) -> String {

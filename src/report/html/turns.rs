@@ -10,6 +10,7 @@ use crate::report::findings::{Finding, Kind};
 use crate::report::scene::{self, Scene};
 use crate::report::{Report, review};
 use crate::routing::Millis;
+use crate::routing::catalog::Tool;
 use crate::routing::records::Key;
 use crate::routing::turn::{ListedPair, Pair};
 use crate::store::{Filter, ServerRecord, Store};
@@ -186,7 +187,7 @@ impl TurnList {
         };
         let rows = Scene::gather(store, filter, &firsts).await?.into_iter().map(row).collect();
         let offers = if view.is_live() { store.offers(servers, filter).await? } else { BTreeMap::new() };
-        let names = |tools: &[crate::routing::catalog::Tool]| tools.iter().map(|tool| tool.name.clone()).collect();
+        let names = |tools: &[Tool]| tools.iter().flat_map(review::labels_for).collect();
         let tools = offers.into_iter().map(|(server, catalog)| (server, names(catalog.tools()))).collect();
         Ok(Self { rows, matching, page, pages, finding: choice.finding.map(|finding| finding.title), tools })
     }

@@ -116,7 +116,9 @@ impl Assembler<'_, '_> {
             let catalog = pair.catalog.clone().or(listed.map(|catalog| catalog.hash().into()));
             // The wire knows best, and has told the pair when the two were merged.
             let is_on_wire = account.calls.iter().flat_map(|told| &told.seen).any(|seen| seen.server == *server);
-            let arm = pair.arm.clone().filter(|_| is_on_wire).or_else(|| arms.get(server).cloned().flatten());
+            let connected = arms.get(server).cloned().flatten();
+            let was_sent_list = connected.as_ref().is_none_or(|arm| !arm.is_in_doubt);
+            let arm = pair.arm.as_ref().filter(|_| is_on_wire).map(|arm| arm.of_turn(was_sent_list)).or(connected);
             PairRecord { catalog, arm, is_watched: watched.contains(server), is_unfinished, ..pair }
         };
         let pairs: Vec<PairRecord> = servers.iter().map(pair).collect();
@@ -175,9 +177,11 @@ impl Assembler<'_, '_> {
             let catalog = self.draft.catalog_for(&connection.server, connection.catalog.as_deref(), None);
             servers.insert(connection.server.clone(), catalog);
             // A proxy's own record has no arm.
-            if connection.arm.is_some() {
-                let arm = arms.entry(connection.server.clone()).or_insert_with(|| connection.arm.clone());
-                arm.take_if(|arm| Some(&*arm) != connection.arm.as_ref());
+            if let Some(own) = &connection.arm {
+                // A host that starts a server only when it is called has offered its tools from a cache.
+                let own = own.of_turn(connection.catalog.is_some() && connection.opened_at <= account.at);
+                let arm = arms.entry(connection.server.clone()).or_insert_with(|| Some(own.clone()));
+                arm.take_if(|arm| *arm != own);
             }
         }
         (servers, arms)

@@ -168,9 +168,10 @@ impl Assembler<'_, '_> {
         catalog: Option<String>,
         previous: Option<Arc<TurnRecord>>,
     ) -> Key {
+        let arm = edge.arm.map(|arm| arm.of_turn(call.catalog.is_some()));
         let mut turn = TurnRecord {
             steps: vec![step],
-            pairs: vec![PairRecord { catalog, arm: edge.arm.cloned(), ..PairRecord::open(edge.server) }],
+            pairs: vec![PairRecord { catalog, arm, ..PairRecord::open(edge.server) }],
             ends_at: at + IDLE,
             ..self.wire_turn(edge, at)
         };

@@ -41,6 +41,10 @@ impl Units {
         self.products += new.0 * new.1 - old.0 * old.1;
     }
 
+    pub fn whole(&self) -> f64 {
+        self.whole
+    }
+
     fn share(&self) -> f64 {
         self.part / self.whole
     }
@@ -89,6 +93,11 @@ impl Difference {
         let units = sizes[0].min(sizes[1]);
         let half = if units < FEWEST_UNITS { f64::INFINITY } else { radius(variance) };
         Some(Self { value, low: (value - half).max(-1.0), high: (value + half).min(1.0), variance, units })
+    }
+
+    /// Widens the interval downwards and upwards by what no amount of traffic could tell.
+    pub fn widened(self, (down, up): (f64, f64)) -> Self {
+        Self { low: (self.low - down).max(-1.0), high: (self.high + up).min(1.0), ..self }
     }
 
     /// About how many times as much traffic as there has been would decide it.

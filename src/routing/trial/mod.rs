@@ -1,6 +1,7 @@
 //! A trial gives an overlay to a random share of a server's connections, so that the two arms differ in nothing else.
 
 pub mod difference;
+pub mod standing;
 
 use super::rates::Rate;
 use super::{short_hash, stored};
@@ -15,6 +16,8 @@ stored! {
         has_overlay: bool,
         /// It tells apart those that were assigned apart. It is too short to reveal a caller's address.
         unit: u16,
+        /// Whether the host may have gone by a list from elsewhere, such as its own cache of an earlier session.
+        is_in_doubt: bool,
     }
 }
 
@@ -33,13 +36,19 @@ impl Trial {
     /// The same key has the same arm in every process, and arms in two trials are unrelated.
     pub fn arm(&self, key: u64) -> Arm {
         let hash = u64::from_str_radix(&short_hash(format!("{} {key}", self.name)), 16).unwrap_or_default();
-        Arm { trial: self.name.clone(), has_overlay: (hash >> 16) % 100 < self.percent.into(), unit: hash as u16 }
+        let has_overlay = (hash >> 16) % 100 < self.percent.into();
+        Arm { trial: self.name.clone(), has_overlay, unit: hash as u16, is_in_doubt: false }
     }
 }
 
 impl Arm {
     /// The names of the arm without the overlay, and of the arm with it.
     pub const NAMES: [&str; 2] = ["control", "overlay"];
+
+    /// The arm of a turn, which is in doubt unless its host was sent this arm's list before it chose.
+    pub fn of_turn(&self, was_sent_list: bool) -> Self {
+        Self { is_in_doubt: self.is_in_doubt || !was_sent_list, ..self.clone() }
+    }
 }
 
 #[cfg(test)]
