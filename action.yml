@@ -13,7 +13,7 @@ inputs:
   baseline:
     description: A file from `routewatch eval --save-baseline`. Without one, every intent must pass.
   model:
-    description: The shadow. Give a hosted model its key in `env`.
+    description: The shadow. `embedded` is unsure of many requests, and a baseline guards only those that pass. Give a hosted model its key in `env`.
     default: embedded
   mode:
     description: "`host` or `select`. By default it is the file's."

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,12 +12,11 @@ use crate::config::parse;
 use crate::document::Document;
 use crate::eval::baseline::{Baseline, Gates};
 use crate::eval::panel::Panel;
-use crate::eval::score::{self, Report, Rules};
+use crate::eval::score::{self, Outcome, Report, Rules};
 use crate::eval::stage::Stage;
 use crate::eval::{diagnosis, fuzz, junit, markdown};
 use crate::intents::suite::{Intent, Mode, Suite};
-use crate::routing::catalog::Tool;
-use crate::routing::text::counted;
+use crate::routing::text::{counted, printable};
 use crate::system::notice;
 
 /// Test offline whether each intent in a file reaches its tool. No tool is called
@@ -64,10 +63,10 @@ pub struct Eval {
 #[derive(Args)]
 #[command(next_help_heading = "Baselines")]
 struct Pinning {
-    /// Pin this run, and exit 0
+    /// Pin this run and exit 0, unless it would guard nothing or an expected tool is not listed
     #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
     save_baseline: Option<PathBuf>,
-    /// Fail only on what broke or destabilized since that run
+    /// Fail only on what broke or destabilized since that run, or expects a tool that is not listed
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
     /// How much confidence a passing intent may lose
@@ -100,9 +99,25 @@ impl Eval {
             return self.show(&subject, &suite, mode).map(|()| ExitCode::SUCCESS);
         }
 
+        if let Some(intent) = suite.intents.iter().find(|intent| intent.is_unknown_to(&subject.catalog)) {
+            ensure!(
+                self.pinning.save_baseline.is_none(),
+                "nothing was pinned, since `{}` expects what is not listed; correct the file or the server",
+                printable(&intent.id, 80)
+            );
+        }
+
         self.offline.say_which_model(&bench);
         let mut writer = bench.writer(self.writer.as_ref())?;
         let mut panels = bench.models.iter().map(|model| bench.panel(model)).collect::<Result<Vec<_>>>()?;
+        let tools = subject.catalog.tools().len();
+        let intents = if self.fuzz { tools * self.fuzz_per_tool as usize } else { suite.intents.len() };
+        let mut runs: Vec<_> =
+            bench.models.iter().map(|model| (model, intents * self.offline.samples as usize)).collect();
+        if let Some(writer) = writer.as_ref().filter(|_| self.fuzz) {
+            runs.push((&writer.model, tools));
+        }
+        self.offline.agree_on(&runs, offline::bytes_of(subject.catalog.tools()))?;
         let mut notes = Vec::new();
         if self.fuzz {
             let writer = writer.as_mut().with_context(|| offline::needs_writer("--fuzz"))?;
@@ -113,6 +128,7 @@ impl Eval {
         let test = |panel: &mut Panel| {
             let mut results = score::run(panel, &Stage::alone(&subject.catalog), &suite.intents, &rules)?;
             let mut notes = notes.iter().cloned().chain(unchecked_arguments(panel, &suite.intents)).collect::<Vec<_>>();
+            notes.extend(unchecked_operations(&results));
             if !(self.no_diagnose || self.pinning.is_in_play()) {
                 notes.extend(diagnosis::diagnose(&mut results, &subject.catalog, panel, writer.as_mut()));
             }
@@ -130,8 +146,13 @@ impl Eval {
         if !self.offline.json {
             return print(markdown::dry_run(&subject.label, mode, &subject.catalog, &suite.intents, &suite.tiers));
         }
-        let intents =
-            suite.intents.iter().map(|intent| json!({"id": intent.id, "query": intent.query, "expect": intent.expect}));
+        let intents = suite.intents.iter().map(|intent| {
+            let mut shown = json!({"id": intent.id, "query": intent.query, "expect": intent.expect});
+            if let Some(operation) = &intent.operation {
+                shown["operation"] = operation.as_str().into();
+            }
+            shown
+        });
         let unknown = offline::unknown(&suite.intents, &subject.catalog)
             .map(|(intent, tool)| json!({"id": intent.id, "expect": tool}));
         let mut view = json!({
@@ -150,7 +171,7 @@ impl Eval {
     }
 
     fn write_intents(&self, writer: &mut Panel, subject: &Subject, notes: &mut Vec<String>) -> Result<Vec<Intent>> {
-        let (tools, each): (Vec<&Tool>, _) = (subject.catalog.tools().iter().collect(), self.fuzz_per_tool as usize);
+        let (tools, each) = (Vec::from_iter(fuzz::targets(&subject.catalog)), self.fuzz_per_tool as usize);
         let intents = fuzz::write(writer, &subject.catalog, &tools, each)?;
         ensure!(!intents.is_empty(), "{} wrote no usable phrasing; try another --writer", writer.model);
         notes.push(format!("These phrasings are model-written, by {}. Read one before you keep it.", writer.model));
@@ -186,19 +207,40 @@ impl Eval {
             save(path, &junit::render(reports, comparison.as_ref(), gates)?)?;
         }
         if let Some(path) = save_baseline {
-            save(path, &pretty(&Baseline::of(first))?)?;
-            notice(format!(
-                "pinned {} with {} in {}",
-                counted(first.results.len(), "intent"),
-                first.model,
-                path.display()
-            ));
+            pin(first, path)?;
         }
         Ok(match comparison {
             Some(comparison) => comparison.failures(first, gates).is_empty(),
             None => save_baseline.is_some() || reports.iter().all(|report| report.score.passed == report.score.total),
         })
     }
+}
+
+fn pin(report: &Report, path: &Path) -> Result<()> {
+    let (baseline, model) = (Baseline::of(report), &report.model);
+    let intents: Vec<Intent> = report.results.iter().map(|result| result.intent.clone()).collect();
+    ensure!(
+        baseline.guards(&intents),
+        "nothing was pinned: no intent reached its tool with {model}, so the baseline would guard nothing. \
+         Mend the descriptions, or name a language model with --model"
+    );
+    save(path, &pretty(&baseline)?)?;
+    let (all, passed) = (counted(intents.len(), "intent"), report.score.passed);
+    notice(format!("pinned {all} with {model} in {}, which guards the {passed} that passed", path.display()));
+    Ok(())
+}
+
+fn unchecked_operations(results: &[Outcome]) -> Option<String> {
+    let is_unchecked = |result: &&Outcome| {
+        result.pass
+            && result.intent.operation.is_some()
+            && result.operation.is_none()
+            && result.pick.as_deref() == result.intent.tool()
+    };
+    let count = results.iter().filter(is_unchecked).count();
+    (count > 0).then(|| {
+        format!("The operation of {} was not checked: the shadow named only the tool.", counted(count, "intent"))
+    })
 }
 
 fn unchecked_arguments(panel: &Panel, intents: &[Intent]) -> Option<String> {
@@ -222,7 +264,7 @@ impl Pinning {
         let Some(path) = &self.baseline else { return Ok(None) };
         ensure!(path.exists(), "there is no baseline {0}; pin one with `--save-baseline {0}`", path.display());
         let baseline = Baseline::read(&Document::read(path)?)?;
-        match baseline.obstacle(&models[0].to_string(), mode, intents.iter().map(|intent| intent.id.as_str())) {
+        match baseline.obstacle(&models[0].to_string(), mode, intents) {
             Some(obstacle) => bail!("{} {obstacle}", path.display()),
             None => Ok(Some(baseline)),
         }

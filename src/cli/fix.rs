@@ -78,6 +78,9 @@ impl Fix {
 
         self.offline.say_which_model(&bench);
         let mut judge = bench.panel(&bench.models[0])?;
+        let (judged, written) = Workshop::forecast(&suite.intents, self.top.into(), self.attempts.into());
+        let runs = [(&judge.model, judged * self.offline.samples as usize), (&writer.model, written)];
+        self.offline.agree_on(&runs, offline::bytes_of(stage.0.iter().flat_map(|server| server.catalog.tools())))?;
         let rules = Rules { mode, samples: self.offline.samples, min_confidence: 0.0, tiers: suite.tiers };
         let mut workshop =
             Workshop { judge: &mut judge, writer: &mut writer, rules, attempts: self.attempts.into(), stage, notes };

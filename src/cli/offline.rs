@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 
-use super::{block_on, find_server, home_and_settings, start_logging};
+use super::{block_on, estimate, find_server, home_and_settings, start_logging};
 use crate::config::Model;
 use crate::config::{Home, Settings, parse};
 use crate::document::Document;
@@ -14,7 +14,7 @@ use crate::intents::suite::{Intent, Mode, Suite};
 use crate::overlay::OverlayFile;
 use crate::proxy::listing;
 use crate::proxy::remote::Remote;
-use crate::routing::catalog::Catalog;
+use crate::routing::catalog::{Catalog, Tool};
 use crate::routing::overlay::Overlay;
 use crate::routing::redact::{MARK, redact, redact_command};
 use crate::routing::text::{counted, printable};
@@ -50,6 +50,9 @@ pub struct Offline {
     /// Print JSON in place of Markdown
     #[arg(long)]
     pub json: bool,
+    /// Do not ask before a large run with a language model
+    #[arg(long, short)]
+    yes: bool,
 }
 
 /// The settings, and the models that they and the flags come to.
@@ -82,22 +85,26 @@ pub fn check(intents: &[Intent], mode: Mode, catalog: &Catalog, own: &Catalog) -
         bail!("in select mode the model must pick, and `{id}` expects none; give it a tool, or use `--mode host`");
     }
     for (intent, tool) in unknown(intents, catalog).take(20) {
-        let cause = if own.tool(tool).is_some() { "the overlay hides" } else { "the server does not list" };
-        let (id, tool) = (printable(&intent.id, 80), printable(tool, 80));
+        let cause = if own.tool_of(&tool).is_some() { "the overlay hides" } else { "the server does not list" };
+        let (id, tool) = (printable(&intent.id, 80), printable(&tool, 80));
         notice(format!("warning: `{id}` expects `{tool}`, which {cause}; correct the file"));
     }
     Ok(())
 }
 
-pub fn unknown<'a>(intents: &'a [Intent], catalog: &Catalog) -> impl Iterator<Item = (&'a Intent, &'a str)> {
+/// Each tool or operation that an intent names and the catalogue lacks.
+pub fn unknown<'a>(intents: &'a [Intent], catalog: &Catalog) -> impl Iterator<Item = (&'a Intent, String)> {
     let named = intents.iter().flat_map(|intent| {
-        intent
-            .tool()
-            .into_iter()
-            .chain(intent.also.iter().chain(&intent.after).map(String::as_str))
-            .map(move |tool| (intent, tool))
+        let names = intent.accepted().map(|choice| choice.to_string()).chain(intent.after.iter().cloned());
+        names.map(move |name| (intent, name))
     });
-    named.filter(|(_, tool)| catalog.tool(tool).is_none())
+    named.filter(|(_, name)| catalog.tool_of(name).is_none())
+}
+
+/// About how large a request is that offers these tools.
+pub fn bytes_of<'a>(tools: impl IntoIterator<Item = &'a Tool>) -> usize {
+    const BESIDES_TOOLS: usize = 250;
+    BESIDES_TOOLS + tools.into_iter().map(|tool| serde_json::json!(tool).to_string().len()).sum::<usize>()
 }
 
 /// Refuses to write over a file that the run reads.
@@ -139,6 +146,20 @@ impl Offline {
             }
             model => notice(format!("no --model is named, so `{model}` is used, as configured")),
         }
+    }
+
+    /// Says what each language model will be sent, in requests of about `bytes` each, and stops if the user declines.
+    pub fn agree_on(&self, runs: &[(&Model, usize)], bytes: usize) -> Result<()> {
+        for (place, &(model, _)) in runs.iter().enumerate() {
+            if runs[..place].iter().all(|(earlier, _)| *earlier != model) {
+                let requests: u64 = runs.iter().filter(|(own, _)| *own == model).map(|(_, count)| *count as u64).sum();
+                ensure!(
+                    estimate::agrees(requests, requests * bytes as u64, model, self.yes)?,
+                    "stopped, with no model asked"
+                );
+            }
+        }
+        Ok(())
     }
 
     pub fn subject(&self, bench: &Bench, in_file: Option<&str>, writer: Option<&Model>) -> Result<Subject> {

@@ -9,7 +9,6 @@ use crate::eval::sweep::{MOST_DECOYS, Neighbour, Plan, Sweep, render};
 use crate::intents::suite::Mode;
 use crate::routing::text::{counted, printable};
 use crate::store::{ServerRecord, Store};
-use crate::system::notice;
 
 /// Measure how routing holds up as decoy tools are added
 #[derive(Args)]
@@ -38,8 +37,9 @@ impl RunSweep {
         let (bench, suite) = (self.offline.bench()?, offline::read_suite(&self.file)?);
         let subject = self.offline.subject(&bench, suite.server.as_deref(), None)?;
         offline::check(&suite.intents, Mode::Host, &subject.catalog, &subject.own)?;
+        let known = suite.intents.iter().filter(|intent| !intent.is_unknown_to(&subject.catalog));
         let intents: Vec<_> =
-            suite.intents.iter().filter_map(|intent| Some((intent, subject.catalog.tool(intent.tool()?)?))).collect();
+            known.filter_map(|intent| Some((intent, subject.catalog.tool(intent.tool()?)?))).collect();
         ensure!(!intents.is_empty(), "no intent expects a tool that the server lists, so there is nothing to sweep");
         let others = block_on(self.other_servers(&bench, &subject))?;
         let neighbours: Vec<Neighbour> = others.iter().flat_map(tools_of).collect();
@@ -58,16 +58,16 @@ impl RunSweep {
         let plan = Plan { intents, counts: &counts, neighbours: &neighbours, samples: self.offline.samples };
         self.offline.say_which_model(&bench);
         let mut panels = bench.models.iter().map(|model| bench.panel(model)).collect::<Result<Vec<_>>>()?;
-        for panel in &panels {
-            if panel.is_generative() {
-                let requests = plan.steps().len() * plan.intents.len() * plan.samples as usize;
-                notice(format!("{} gets at least {}", panel.model, counted(requests, "request")));
-            } else {
-                notes.push(format!(
-                    "{} cannot tell tools apart by a name's ending, and says unsure. A language model can.",
-                    panel.model
-                ));
-            }
+        let (steps, (intent, real)) = (plan.steps(), plan.intents[0]);
+        let requests = steps.len() * plan.intents.len() * plan.samples as usize;
+        let bytes = |&(kind, count): &_| offline::bytes_of(plan.catalog(kind, count, intent, real).tools());
+        let runs: Vec<_> = bench.models.iter().map(|model| (model, requests)).collect();
+        self.offline.agree_on(&runs, steps.iter().map(bytes).sum::<usize>() / steps.len())?;
+        for panel in panels.iter().filter(|panel| !panel.is_generative()) {
+            notes.push(format!(
+                "{} cannot tell tools apart by a name's ending, and says unsure. A language model can.",
+                panel.model
+            ));
         }
         let points = panels.iter_mut().map(|panel| plan.run(panel)).collect::<Result<Vec<_>>>();
         offline::say_what_was_used(&panels);

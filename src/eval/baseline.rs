@@ -1,14 +1,15 @@
 //! A pinned run, in routeproof's format, and a later run's drift from it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use anyhow::Result;
 use serde::Serialize;
 
 use super::score::{Outcome, Report, is_false, number};
 use crate::document::{Document, Part};
-use crate::intents::suite::{Mode, as_map};
+use crate::intents::suite::{Intent, Mode, NONE, as_map};
 use crate::routing::named;
+use crate::routing::operation::Choice;
 use crate::routing::text::printable;
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -25,19 +26,27 @@ pub struct Baseline {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Entry {
     pub expect: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expect_operation: Option<String>,
     pub pick: Option<String>,
+    /// The pick's operation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<String>,
     pub pass: bool,
     /// To two places.
     #[serde(serialize_with = "number")]
     pub confidence: f64,
     #[serde(skip_serializing_if = "is_false")]
     pub unsure: bool,
+    #[serde(skip_serializing_if = "is_false")]
+    pub unknown_expect: bool,
 }
 
 named! {
-    Kind { Broke, Destabilized, Fixed, Stabilized, Added, Removed, Unchanged }
+    Kind { Broke, Missing, Destabilized, Fixed, Stabilized, Added, Removed, Unchanged }
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -60,6 +69,8 @@ pub struct Comparison {
     removed: Vec<Drift>,
     respecified: Vec<Drift>,
     pub compared: usize,
+    /// How many of those passed in the baseline, and so could break.
+    pub guarded: usize,
     has_regression: bool,
     has_coverage_drop: bool,
 }
@@ -73,8 +84,24 @@ pub struct Gates {
 
 impl Entry {
     fn of(result: &Outcome) -> Self {
-        let (expect, confidence) = (result.intent.expect.clone(), (result.confidence * 100.0).round() / 100.0);
-        Self { expect, pick: result.pick.clone(), pass: result.pass, confidence, unsure: result.unsure }
+        Self {
+            expect: result.intent.expect.clone(),
+            expect_operation: result.intent.operation.clone(),
+            pick: result.pick.clone(),
+            operation: result.operation.clone(),
+            pass: result.pass,
+            confidence: (result.confidence * 100.0).round() / 100.0,
+            unsure: result.unsure,
+            unknown_expect: result.unknown_expect,
+        }
+    }
+
+    pub fn expected(&self) -> Choice<'_> {
+        Choice { tool: &self.expect, operation: self.expect_operation.as_deref() }
+    }
+
+    pub fn picked(&self) -> Choice<'_> {
+        Choice { tool: self.pick.as_deref().unwrap_or(NONE), operation: self.operation.as_deref() }
     }
 
     fn read(part: &Part) -> Result<Self> {
@@ -85,7 +112,10 @@ impl Entry {
         };
         Ok(Self {
             expect: part.text("expect")?.unwrap_or_default().into(),
+            expect_operation: part.text("expectOperation")?.map(Into::into),
             pick: part.text("pick")?.map(Into::into),
+            operation: part.text("operation")?.map(Into::into),
+            unknown_expect: false,
             pass: pass.switch()?,
             confidence,
             unsure: value("unsure").is_some_and(|flag| flag == true),
@@ -95,11 +125,14 @@ impl Entry {
 
 impl Drift {
     pub fn is_respecified(&self) -> bool {
-        self.before.as_ref().zip(self.after.as_ref()).is_some_and(|(before, after)| before.expect != after.expect)
+        self.before
+            .as_ref()
+            .zip(self.after.as_ref())
+            .is_some_and(|(before, after)| before.expected() != after.expected())
     }
 
     pub fn is_regression(&self) -> bool {
-        matches!(self.kind, Kind::Broke | Kind::Destabilized)
+        matches!(self.kind, Kind::Broke | Kind::Missing | Kind::Destabilized)
     }
 }
 
@@ -135,15 +168,26 @@ impl Baseline {
         })
     }
 
+    /// Whether any of the intents passed in it, and so could break. Unless all expect none, it must be one that expects
+    /// a tool, since a model that never picks passes the others.
+    pub fn guards(&self, intents: &[Intent]) -> bool {
+        let pinned: HashMap<&str, &Entry> = self.intents.iter().map(|(id, entry)| (id.as_str(), entry)).collect();
+        let expects_tools = intents.iter().any(|intent| intent.tool().is_some());
+        let mut telling = intents.iter().filter(|intent| intent.tool().is_some() == expects_tools);
+        telling.any(|intent| pinned.get(intent.id.as_str()).is_some_and(|entry| entry.pass))
+    }
+
     /// Why such a run could not be set against it, which is known before a model is asked.
-    pub fn obstacle<'a>(&self, model: &str, mode: Mode, ids: impl Iterator<Item = &'a str>) -> Option<String> {
-        let (ids, pinned): (HashSet<&str>, _) = (ids.collect(), printable(&self.model, 100));
+    pub fn obstacle(&self, model: &str, mode: Mode, intents: &[Intent]) -> Option<String> {
+        let pinned = printable(&self.model, 100);
         let cause = if self.model != model {
             format!("was pinned with the model {pinned}, and this run has {model}. Pass `--model {pinned}`")
         } else if self.mode != mode {
             format!("was pinned in {0} mode, and this run is in {mode} mode. Pass `--mode {0}`", self.mode)
-        } else if !self.intents.iter().any(|(id, _)| ids.contains(id.as_str())) {
+        } else if !self.intents.iter().any(|(id, _)| intents.iter().any(|intent| intent.id == *id)) {
             "has no intent in common with this file. Check both paths".into()
+        } else if !self.guards(intents) {
+            "guards nothing: no intent of this file reached its tool in it. Mend them or use another model".into()
         } else {
             return None;
         };
@@ -170,12 +214,16 @@ impl Baseline {
             |kinds: &[Kind]| drifts.iter().filter(|drift| kinds.contains(&drift.kind)).cloned().collect::<Vec<_>>();
         let respecified = drifts.iter().filter(|drift| drift.is_respecified());
         Comparison {
-            regressions: of(&[Kind::Broke, Kind::Destabilized]),
+            regressions: of(&[Kind::Broke, Kind::Missing, Kind::Destabilized]),
             improvements: of(&[Kind::Fixed, Kind::Stabilized]),
             added: of(&[Kind::Added]),
             removed: of(&[Kind::Removed]),
             respecified: respecified.map(|drift| Drift { kind: Kind::Unchanged, ..drift.clone() }).collect(),
             compared: self.intents.len() - unmatched.len(),
+            guarded: drifts
+                .iter()
+                .filter(|drift| drift.after.is_some() && drift.before.as_ref().is_some_and(|before| before.pass))
+                .count(),
             has_regression: drifts.iter().any(Drift::is_regression),
             has_coverage_drop: !unmatched.is_empty(),
             drifts,
@@ -185,6 +233,7 @@ impl Baseline {
 
 fn kind(before: Option<&Entry>, after: Option<&Entry>, tolerance: f64) -> Kind {
     let (before, after) = match (before, after) {
+        (_, Some(after)) if after.unknown_expect && before.is_none_or(|before| !before.pass) => return Kind::Missing,
         (None, _) => return Kind::Added,
         (_, None) => return Kind::Removed,
         (Some(before), Some(after)) => (before, after),
@@ -193,6 +242,8 @@ fn kind(before: Option<&Entry>, after: Option<&Entry>, tolerance: f64) -> Kind {
     let gain = ((after.confidence - before.confidence) * 1e6).round() / 1e6;
     match (before.pass, after.pass) {
         (true, false) => Kind::Broke,
+        // A shadow that could not tell is now sure of the wrong tool.
+        (false, false) if before.unsure && after.pick.is_some() => Kind::Broke,
         (false, true) => Kind::Fixed,
         (true, true) if gain < -tolerance => Kind::Destabilized,
         (true, true) if gain > tolerance => Kind::Stabilized,
@@ -242,10 +293,12 @@ mod tests {
     }
 
     #[test]
-    fn each_drift_has_its_case_and_only_two_fail() {
+    fn each_drift_has_its_case() {
         for (before, after, expected, fails) in [
             ("a", "b", Kind::Broke, true),
             ("a", "?", Kind::Broke, true),
+            ("?", "b", Kind::Broke, true),
+            ("?", "?", Kind::Unchanged, false),
             ("a a a", "a a b", Kind::Destabilized, true),
             ("a a a a a", "a a a a b", Kind::Unchanged, false),
             ("a a a a b", "a a a b b", Kind::Unchanged, false),

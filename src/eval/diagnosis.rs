@@ -5,11 +5,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::panel::Panel;
-use super::score::Outcome;
+use super::score::{Asked, Outcome};
 use super::stage::Stage;
 use super::writing;
 use crate::intents::suite::NONE;
 use crate::routing::catalog::Catalog;
+use crate::routing::operation::Choice;
 use crate::routing::text::{counted, head};
 use crate::shadow::Pick;
 use crate::shadow::language::reading::values_in;
@@ -74,14 +75,24 @@ type Found = Result<Option<Diagnosis>, ShadowError>;
 /// What needs no writer.
 fn evident(shadow: &mut dyn Shadow, result: &Outcome, catalog: &Catalog) -> Found {
     let expect = &result.intent.expect;
-    if result.unknown_expect {
+    if let Some(tool) = catalog.tool(expect).filter(|_| result.unknown_expect) {
+        let cure = match tool.operations() {
+            Some(operations) => format!("Correct `operation` in the file, to one of {}.", operations.names.join(", ")),
+            None => "Remove `operation` from the file, since this tool lists none.".into(),
+        };
+        return Ok(Some(plain(format!("{} is not listed.", result.intent.choice()), &cure)));
+    } else if result.unknown_expect {
         let nearest =
             catalog.tools().iter().map(|tool| &tool.name).min_by_key(|name| strsim::damerau_levenshtein(name, expect));
         let cure = format!("Correct `expect` in the file. The nearest name is {}.", nearest.map_or("", String::as_str));
         return Ok(Some(plain(format!("No tool named {expect} is listed."), &cure)));
     } else if result.flaky {
-        let strays = result.samples.iter().filter(|sample| sample.picked != result.pick);
-        let strays: Vec<&str> = strays.map(|sample| sample.picked.as_deref().unwrap_or(NONE)).collect();
+        let is_stray = |sample: &&Asked| (&sample.picked, &sample.operation) != (&result.pick, &result.operation);
+        let name = |sample: &Asked| {
+            Choice { tool: sample.picked.as_deref().unwrap_or(NONE), operation: sample.operation.as_deref() }
+                .to_string()
+        };
+        let strays: Vec<String> = result.samples.iter().filter(is_stray).map(name).collect();
         let why = format!(
             "It is routed rightly, though {} of {} samples picked otherwise: {}.",
             strays.len(),
@@ -115,7 +126,10 @@ pub fn missing_arguments(
     };
     let query = result.intent.query.to_lowercase();
     let required = tool.input_schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    let missing: Vec<&str> = required.filter(|name| !is_in(&arguments[name], &query)).collect();
+    // The operation is the model's to choose, so a request need not name it.
+    let chosen = tool.operations().map(|operations| operations.argument);
+    let missing: Vec<&str> =
+        required.filter(|&name| Some(name) != chosen && !is_in(&arguments[name], &query)).collect();
     Ok((!missing.is_empty()).then(|| missing.join(" and ")))
 }
 
@@ -135,7 +149,7 @@ fn prompt(result: &Outcome, catalog: &Catalog) -> String {
     let material = json!({
         "tools": writing::tools(catalog, &concerned.into_iter().flatten().map(String::as_str).collect::<Vec<_>>()),
         "request": result.intent.query,
-        "expected": result.intent.expect,
+        "expected": result.intent.choice().to_string(),
         "expected_arguments": json!(result.intent)["args"],
         "picked": result.answer(),
         "picked_arguments": sample.map(|sample| &sample.arguments),

@@ -8,7 +8,8 @@ use serde_json::json;
 use super::panel::Panel;
 use super::writing;
 use crate::intents::suite::Intent;
-use crate::routing::catalog::{Catalog, Tool};
+use crate::routing::catalog::Catalog;
+use crate::routing::operation::Choice;
 use crate::routing::text::{head, normalize};
 use crate::shadow::language::reading::values_in;
 use crate::shadow::profile::Profile;
@@ -26,25 +27,32 @@ fn echo(phrasing: &str, own: &BTreeSet<String>) -> f64 {
     words.intersection(own).count() as f64 / words.len().max(1) as f64
 }
 
-/// Up to `each` for every tool. Twice as many are asked for, and those that echo the description least are kept.
-pub fn write(writer: &mut Panel, catalog: &Catalog, tools: &[&Tool], each: usize) -> Result<Vec<Intent>> {
+/// Each tool, with any of its operations.
+pub fn targets(catalog: &Catalog) -> impl Iterator<Item = Choice<'_>> {
+    catalog.tools().iter().map(|tool| Choice { tool: &tool.name, operation: None })
+}
+
+/// Up to `each` for every target. Twice as many are asked for, and those that echo the description least are kept.
+pub fn write(writer: &mut Panel, catalog: &Catalog, targets: &[Choice], each: usize) -> Result<Vec<Intent>> {
     let note = note(writer);
-    let written = writer.map("writing phrasings", tools, |shadow, tool| {
+    let written = writer.map("writing phrasings", targets, |shadow, target| {
+        let Some(tool) = catalog.tool(target.tool) else { return Ok(Vec::new()) };
         let task = format!(
             "Write {} different requests that a user who has never seen these tools would type, and that only the target \
              tool serves. Use none of the words of its name and description: say what the user wants, in everyday words. \
              Give a value for every required parameter.",
             2 * each
         );
-        let material = json!({"tools": writing::tools(catalog, &[&tool.name]), "target": tool.name});
+        let material = json!({"tools": writing::tools(catalog, &[&tool.name]), "target": target.to_string()});
         let mut phrasings = phrasings(&shadow.write(&writing::prompt(&task, &material, "[TEXT, ...]"))?);
         let own = terms(&Profile::of(tool).summary());
         phrasings.retain(|phrasing| echo(phrasing, &own) <= MOST_ECHO);
         phrasings.sort_by(|one, other| echo(one, &own).total_cmp(&echo(other, &own)));
         let intent = |(number, query)| Intent {
-            id: format!("fuzz-{}-{number}", tool.name),
+            id: format!("fuzz-{target}-{number}"),
             query,
             expect: tool.name.clone(),
+            operation: target.operation.map(Into::into),
             note: note.clone(),
             ..Intent::default()
         };

@@ -2,7 +2,7 @@
 
 use super::baseline::{Comparison, Drift, Entry, Gates, Kind};
 use super::score::{Measures, Outcome, Report};
-use crate::intents::suite::{Intent, Mode, NONE, Tiers};
+use crate::intents::suite::{Intent, Mode, Tiers};
 use crate::report::figures::percent;
 use crate::report::markdown::{document, plain, row, table};
 use crate::routing::catalog::Catalog;
@@ -38,7 +38,7 @@ fn score(report: &Report) -> String {
 }
 
 fn expected(intent: &Intent) -> String {
-    std::iter::once(&intent.expect).chain(&intent.also).map(String::as_str).collect::<Vec<_>>().join(" or ")
+    std::iter::once(intent.choice().to_string()).chain(intent.also.iter().cloned()).collect::<Vec<_>>().join(" or ")
 }
 
 /// What happened, in a sentence or two.
@@ -125,10 +125,11 @@ pub fn grid(reports: &[Report]) -> String {
 pub fn state(entry: Option<&Entry>) -> String {
     entry.map_or_else(
         || "-".into(),
-        |entry| match (entry.pass, entry.pick.as_deref().unwrap_or(NONE)) {
+        |entry| match (entry.pass, entry.picked()) {
+            _ if entry.unknown_expect => format!("{} is not listed", entry.expected()),
             _ if entry.unsure => "unsure".into(),
             (true, pick) => format!("pass: {pick}, {}", percent(entry.confidence)),
-            (false, pick) => format!("fail: {pick}, expected {}", entry.expect),
+            (false, pick) => format!("fail: {pick}, expected {}", entry.expected()),
         },
     )
 }
@@ -149,9 +150,13 @@ pub fn drift(report: &Report, comparison: &Comparison, gates: Gates) -> String {
         row([&kind, &drift.id, &state(drift.before.as_ref()), &state(drift.after.as_ref())])
     };
     let rows = std::iter::once(row(["drift", "intent", "baseline", "now"])).chain(moved.iter().map(line));
+    let unguarded = match comparison.compared - comparison.guarded {
+        0 => String::new(),
+        count => format!(" The baseline guards only {}, since {count} did not pass in it.", comparison.guarded),
+    };
     let blocks = [
         "# Routing against the baseline".into(),
-        format!("**{verdict}**, with {} compared.", counted(comparison.compared, "intent")),
+        format!("**{verdict}**, with {} compared.{unguarded}", counted(comparison.compared, "intent")),
         if moved.is_empty() { String::new() } else { table(rows) },
         "## This run".into(),
         setting(report),
@@ -163,11 +168,14 @@ pub fn drift(report: &Report, comparison: &Comparison, gates: Gates) -> String {
 
 pub fn dry_run(server: &str, mode: Mode, catalog: &Catalog, intents: &[Intent], tiers: &Tiers) -> String {
     let (tools, all) = (counted(catalog.tools().len(), "tool"), counted(intents.len(), "intent"));
-    let summary =
-        format!("Server: {server} ({tools}). Mode: {mode}. The file is in order, with {all}. No model was asked.");
+    let state = match intents.iter().filter(|intent| intent.is_unknown_to(catalog)).count() {
+        0 => format!("The file is in order, with {all}"),
+        unknown => format!("Of its {all}, {unknown} cannot pass, since the server does not list what is expected"),
+    };
+    let summary = format!("Server: {server} ({tools}). Mode: {mode}. {state}. No model was asked.");
     let summary = if intents.is_empty() { format!("Server: {server} ({tools}). No model was asked.") } else { summary };
     let blocks = catalog.tools().iter().flat_map(|tool| {
-        let tested = intents.iter().filter(|intent| intent.accepts(Some(&tool.name))).count();
+        let tested = intents.iter().filter(|intent| intent.accepts_tool(&tool.name)).count();
         [
             format!("## {} ({}, {})", plain(&tool.name), tiers.of(Some(&tool.name)), counted(tested, "intent")),
             tool.description

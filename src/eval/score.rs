@@ -11,6 +11,7 @@ use super::stage::Stage;
 use crate::intents::suite::{Intent, Mode, NONE, Tier, Tiers};
 use crate::routing::catalog::{Catalog, Tool};
 use crate::routing::interval::lower_bound;
+use crate::routing::operation::Choice;
 use crate::shadow::Pick;
 use crate::shadow::Sample;
 
@@ -48,6 +49,11 @@ pub struct Outcome {
     pub samples: Vec<Asked>,
     /// Null for none, and where the model was unsure.
     pub pick: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<String>,
+    /// Whether the intent accepts the pick and its operation, whatever the arguments.
+    #[serde(skip)]
+    is_routed: bool,
     #[serde(serialize_with = "number")]
     pub confidence: f64,
     pub pass: bool,
@@ -61,7 +67,7 @@ pub struct Outcome {
     /// Another server's tool that was picked, where others were offered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub elsewhere: Option<String>,
-    /// The server lists no tool that the intent accepts, which is the file's fault.
+    /// The server does not list the expected tool or operation, so the intent cannot pass.
     #[serde(skip_serializing_if = "is_false")]
     pub unknown_expect: bool,
     /// Absent unless the intent has `args`, the pick was right and the model writes arguments.
@@ -76,6 +82,8 @@ pub struct Outcome {
 #[derive(Debug, Clone, Serialize)]
 pub struct Asked {
     pub picked: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<String>,
     pub reason: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Value>,
@@ -124,30 +132,32 @@ impl Outcome {
     /// The pick is the most frequent answer, and the first seen on a tie; the tools that the intent accepts are one
     /// answer. There is one sample at least.
     fn of(intent: &Intent, samples: &[Sample], catalog: &Catalog, rules: &Rules) -> Self {
-        let is_accepted = |sample: &Sample| sample.pick.tool().is_some_and(|tool| intent.accepts(Some(tool)));
-        let are_alike =
-            |one: &Sample, other: &Sample| one.pick == other.pick || (is_accepted(one) && is_accepted(other));
+        let are_alike = |one: &Sample, other: &Sample| match (one.serves(intent), other.serves(intent)) {
+            (false, false) => one.pick == other.pick,
+            (one, other) => one == other,
+        };
         let alike = |sample: &Sample| samples.iter().filter(|other| are_alike(sample, other)).collect::<Vec<_>>();
         let winners = samples.iter().rev().map(alike).max_by_key(Vec::len).unwrap_or_default();
         let (pick, unsure) = (winners[0].pick.tool(), winners[0].pick == Pick::Unsure);
         let confidence = if unsure { 0.0 } else { winners.len() as f64 / samples.len() as f64 };
-        let is_routed = !unsure && intent.accepts(pick);
+        let (is_routed, unknown_expect) = (winners[0].serves(intent), intent.is_unknown_to(catalog));
         let is_checked = is_routed && !intent.args.is_empty() && winners[0].arguments.is_some();
         let wrong_args = is_checked.then(|| wrong_arguments(intent, &winners));
-        let pass = is_routed && wrong_args.as_ref().is_none_or(Vec::is_empty);
+        let pass = is_routed && !unknown_expect && wrong_args.as_ref().is_none_or(Vec::is_empty);
         let (from, to) = (rules.tiers.of(intent.tool()), rules.tiers.of(pick));
         Self {
             intent: intent.clone(),
             samples: samples.iter().map(Asked::of).collect(),
             pick: pick.map(Into::into),
+            operation: winners[0].operation.clone(),
+            is_routed,
             confidence,
             pass,
             flaky: pass && confidence < rules.min_confidence,
             unsure,
             nearest: winners[0].best.clone().filter(|_| unsure),
             elsewhere: winners[0].elsewhere.clone(),
-            unknown_expect: intent.tool().is_some()
-                && !catalog.tools().iter().any(|tool| intent.accepts(Some(&tool.name))),
+            unknown_expect,
             wrong_args,
             escalation: (!is_routed && to > from).then_some(Escalation { from, to }),
             diagnosis: None,
@@ -155,7 +165,12 @@ impl Outcome {
     }
 
     pub fn is_routed(&self) -> bool {
-        !self.unsure && self.intent.accepts(self.pick.as_deref())
+        self.is_routed
+    }
+
+    /// Whether it picked a tool that the intent accepts, but not for the operation that it expects.
+    pub fn has_wrong_operation(&self) -> bool {
+        !self.is_routed && self.pick.as_ref().is_some_and(|tool| self.intent.accepts_tool(tool))
     }
 
     pub fn status(&self) -> &'static str {
@@ -166,6 +181,7 @@ impl Outcome {
             Self { unsure: true, .. } => "unsure",
             Self { wrong_args: Some(_), .. } => "wrong arguments",
             Self { escalation: Some(_), .. } => "escalation",
+            _ if self.has_wrong_operation() => "wrong operation",
             _ => "misrouted",
         }
     }
@@ -175,7 +191,10 @@ impl Outcome {
         match (&self.nearest, self.unsure) {
             (Some(nearest), _) => format!("unsure (nearest: {nearest})"),
             (None, true) => "unsure".into(),
-            (None, false) => self.pick.as_deref().or(self.elsewhere.as_deref()).unwrap_or(NONE).into(),
+            (None, false) => {
+                let tool = self.pick.as_deref().or(self.elsewhere.as_deref()).unwrap_or(NONE);
+                Choice { tool, operation: self.operation.as_deref() }.to_string()
+            }
         }
     }
 }
@@ -200,7 +219,12 @@ impl Asked {
             Pick::None => sample.words.clone(),
             Pick::Unsure => "unsure".into(),
         };
-        Self { picked: sample.pick.tool().map(Into::into), reason, arguments: sample.arguments.clone() }
+        Self {
+            picked: sample.pick.tool().map(Into::into),
+            operation: sample.operation.clone(),
+            reason,
+            arguments: sample.arguments.clone(),
+        }
     }
 }
 
@@ -317,6 +341,8 @@ pub mod tests {
             ("expect: a, also: [d]", "d d d", "pass d 1.00"),
             ("expect: a, also: [d]", "b d a", "flaky d 0.67"),
             ("expect: gone", "a a a", "unknown tool a 1.00"),
+            ("expect: gone, also: [a]", "a a a", "unknown tool a 1.00"),
+            ("expect: a, operation: gone", "a a a", "unknown tool a 1.00"),
             ("expect: a, args: {n: {exact: '1'}}", "a=1 a=2 a=1", "pass a 1.00"),
             ("expect: a, args: {n: {exact: '1'}}", "a=1 a=2 a=2", "wrong arguments a 1.00"),
             ("expect: a, args: {m: {regex: ''}}", "a=1", "wrong arguments a 1.00"),

@@ -5,12 +5,29 @@ use serde_json::json;
 use crate::hosts::Sight;
 use crate::intents::suite::{Exchange, Intent};
 use crate::routing::catalog::{Catalog, Tool};
+use crate::routing::operation::Choice;
 use crate::routing::question::{EarlierTurn, Question, Server, ToolId};
 use crate::shadow::{Pick, Sample, Shadow, ShadowError};
 
 /// The server that is tested comes first, and then any that its host has beside it.
 #[derive(Clone)]
 pub struct Stage(pub Vec<Server>);
+
+impl Sample {
+    pub fn choice(&self) -> Option<Choice<'_>> {
+        Some(Choice { tool: self.pick.tool()?, operation: self.operation.as_deref() })
+    }
+
+    /// A shadow that names no operation is judged by its tool. But a model that writes a call must name the operation.
+    pub fn serves(&self, intent: &Intent) -> bool {
+        match self.choice() {
+            Some(pick) if self.arguments.is_some() && pick.operation.is_none() => {
+                intent.accepted().any(|own| own == pick)
+            }
+            pick => self.pick != Pick::Unsure && intent.accepts(pick),
+        }
+    }
+}
 
 impl Stage {
     pub fn alone(catalog: &Catalog) -> Self {
@@ -28,9 +45,10 @@ impl Stage {
     }
 
     pub fn question(&self, intent: &Intent) -> Question {
-        let id = |tool: &String| {
+        let id = |name: &String| {
+            let Choice { tool, operation } = Choice::parse(name);
             let server = self.catalog().tool(tool).map(|_| self.0[0].name.clone());
-            ToolId { server, tool: Some(tool.clone()), operation: None }
+            ToolId { server, tool: Some(tool.into()), operation: operation.map(Into::into) }
         };
         let earlier = |turn: &Exchange| EarlierTurn {
             text: turn.user.clone(),
@@ -69,13 +87,16 @@ impl Stage {
         let (question, mut done) = (self.question(intent), Vec::new());
         loop {
             let sample = shadow.sample(&question, &done, must_pick)?;
-            let is_look_up = |tool: &&String| {
-                sample.pick.tool() == Some(tool) && !done.contains(*tool) && !intent.accepts(Some(tool))
+            let is_look_up = |pick: &Choice| intent.after.iter().any(|name| Choice::parse(name).matches(*pick));
+            let Some(pick) = sample.choice().filter(is_look_up).filter(|_| !sample.serves(intent)) else {
+                return Ok(sample);
             };
-            match intent.after.iter().find(is_look_up) {
-                Some(tool) => done.push(tool.clone()),
-                None => return Ok(sample),
+            // A tool that has the expected operation too must stay on offer.
+            let look_up = if intent.accepts_tool(pick.tool) { pick.to_string() } else { pick.tool.into() };
+            if done.contains(&look_up) {
+                return Ok(sample);
             }
+            done.push(look_up);
         }
     }
 }

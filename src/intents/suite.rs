@@ -9,7 +9,9 @@ use serde_json::Value;
 
 use crate::document::{Document, Part};
 use crate::hosts::Sight;
+use crate::routing::catalog::Catalog;
 use crate::routing::named;
+use crate::routing::operation::Choice;
 use crate::routing::question::{EarlierTurn, ToolId};
 use crate::routing::text::printable;
 
@@ -40,9 +42,12 @@ pub struct Intent {
     pub id: String,
     pub query: String,
     pub expect: String,
+    /// The one of that tool's operations that is expected. Without it, any will do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
-    /// Other tools that do the same job.
+    /// Other tools that do the same job. Here and below, a tool is written as a `Choice` is.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub also: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "as_map")]
@@ -73,9 +78,12 @@ pub struct Exchange {
 impl Exchange {
     /// Another server's tool has that server's name in front, so that it is not taken for this one's.
     pub fn of(turn: &EarlierTurn, server: &str) -> Self {
-        let name = |id: &ToolId| match id.server.as_deref().filter(|own| *own != server) {
-            Some(other) => Some(format!("{other}__{}", id.tool.as_ref()?)),
-            None => id.tool.clone(),
+        let name = |id: &ToolId| {
+            let choice = Choice { tool: id.tool.as_ref()?, operation: id.operation.as_deref() };
+            Some(match id.server.as_deref().filter(|own| *own != server) {
+                Some(other) => format!("{other}__{choice}"),
+                None => choice.to_string(),
+            })
         };
         Self { user: turn.text.clone(), calls: turn.calls.iter().filter_map(name).collect(), reply: turn.reply.clone() }
     }
@@ -163,8 +171,10 @@ impl Intent {
         let history = entry.get("history").map(|turns| turns.items()).transpose()?.unwrap_or_default();
         let args = entry.get("args").map(|args| args.members()).transpose()?.unwrap_or_default();
         let expect = if expect.eq_ignore_ascii_case(NONE) { NONE } else { expect };
-        if expect == NONE && !(also.is_empty() && args.is_empty()) {
-            return Err(entry.error("`also` and `args` are about a tool, and this intent expects none; remove them"));
+        let operation = entry.text("operation")?.map(str::trim).filter(|operation| !operation.is_empty());
+        if expect == NONE && !(also.is_empty() && args.is_empty() && operation.is_none()) {
+            return Err(entry
+                .error("`operation`, `also` and `args` are about a tool, and this intent expects none; remove them"));
         }
         // As in routeproof, so that baselines agree: an id that is no text counts as none.
         let optional = |key| entry.get(key).and_then(|part| part.value.as_str());
@@ -173,6 +183,7 @@ impl Intent {
             id: id.map_or_else(|| format!("intent-{number}"), Into::into),
             query: query.into(),
             expect: expect.into(),
+            operation: operation.map(Into::into),
             note: optional("note").map(Into::into),
             also,
             after,
@@ -188,8 +199,29 @@ impl Intent {
         (self.expect != NONE).then_some(&self.expect)
     }
 
-    pub fn accepts(&self, pick: Option<&str>) -> bool {
-        pick == self.tool() || pick.is_some_and(|tool| self.also.iter().any(|other| other == tool))
+    /// The expected tool with its operation, or none.
+    pub fn choice(&self) -> Choice<'_> {
+        Choice { tool: &self.expect, operation: self.operation.as_deref() }
+    }
+
+    /// The choices that pass.
+    pub fn accepted(&self) -> impl Iterator<Item = Choice<'_>> {
+        self.tool().map(|_| self.choice()).into_iter().chain(self.also.iter().map(|name| Choice::parse(name)))
+    }
+
+    /// A pick whose operation is not known is judged by its tool.
+    pub fn accepts(&self, pick: Option<Choice>) -> bool {
+        pick.map_or(self.tool().is_none(), |pick| self.accepted().any(|own| own.matches(pick)))
+    }
+
+    /// Whether some operation of the tool passes.
+    pub fn accepts_tool(&self, tool: &str) -> bool {
+        self.accepts(Some(Choice { tool, operation: None }))
+    }
+
+    /// Whether it expects a tool or an operation that the catalogue does not have.
+    pub fn is_unknown_to(&self, catalog: &Catalog) -> bool {
+        self.tool().is_some() && catalog.tool_of(&self.choice().to_string()).is_none()
     }
 }
 

@@ -272,6 +272,76 @@ fn a_baseline_gates_on_drift_alone() {
 }
 
 #[test]
+fn a_baseline_that_would_guard_nothing_is_neither_written_nor_believed() {
+    let model = by_the_letter();
+    let laptop = model.serve(Laptop::new());
+    laptop.suite(files_tools(), "intents: [{id: a, query: '-', expect: read_file}, {id: b, query: '-', expect: none}]");
+    let (_, error) = laptop.exit_with(&format!("{HAIKU} --save-baseline b.json"), 2);
+    assert!(error.contains("would guard nothing") && !laptop.path("b.json").exists(), "{error}");
+
+    // An earlier release wrote such a file. In the second, the one intent that passed has since been removed.
+    let entry = |pass| json!({"expect": "read_file", "pick": null, "pass": pass, "confidence": 1});
+    for intents in [json!({"a": entry(false)}), json!({"a": entry(false), "gone": entry(true)})] {
+        laptop.write("b.json", json!({"version": 1, "model": "claude-haiku-4-5", "intents": intents}).to_string());
+        assert!(laptop.fail(&format!("{HAIKU} --baseline b.json"), 2).contains("guards nothing"));
+    }
+}
+
+#[test]
+fn an_expected_tool_that_is_gone_fails_the_run_whatever_the_baseline_knew() {
+    let model = by_the_letter();
+    let laptop = model.serve(Laptop::new());
+    let pinned = "intents:
+    - {id: passing, query: read_file, expect: read_file}
+    - {id: failing, query: '-', expect: move_file}
+    - {id: either, query: read_file, expect: move_file, also: [read_file]}";
+    laptop.suite(files_tools(), pinned);
+    laptop.run(&format!("{HAIKU} --save-baseline b.json"));
+    let against = format!("{HAIKU} --baseline b.json --junit j.xml");
+    assert!(laptop.run(&against).contains("The baseline guards only 2, since 1 did not pass in it."));
+
+    let mut tools = files_tools();
+    tools.as_array_mut().unwrap().retain(|tool| tool["name"] != "move_file");
+    laptop.suite(tools, &format!("{pinned}\n    - {{id: new, query: '-', expect: move_file}}"));
+    let comparison = laptop.json(&against, 1)["comparison"].take();
+    assert_eq!(field(&comparison["drifts"], "kind"), ["unchanged", "missing", "broke", "missing"]);
+    assert!(comparison["hasRegression"] == true && laptop.read("j.xml").contains(r#"failures="3""#));
+    assert!(laptop.fail(&format!("{HAIKU} --save-baseline b.json"), 2).contains("nothing was pinned"));
+    assert!(laptop.run(&format!("{HAIKU} --dry-run")).contains("3 cannot pass"));
+}
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn in_a_terminal_a_large_run_waits_for_a_yes() {
+    let model = by_the_letter();
+    let laptop = model.serve(Laptop::new());
+    laptop.suite(files_tools(), "intents: [{query: read_file, expect: read_file}]");
+    let script = "import os, pty, sys
+pid, tty = pty.fork()
+if not pid: os.execv(sys.argv[2], sys.argv[2:])
+os.write(tty, sys.argv[1].encode() + b'\\n')
+try:
+    while chunk := os.read(tty, 4096): sys.stdout.buffer.write(chunk)
+except OSError: pass
+print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))";
+    for (line, answer, is_asked, requests) in [
+        ("eval --samples 51", "n", true, 0),
+        ("eval --samples 51", "y", true, 51),
+        ("eval --samples 51 --yes", "n", false, 51),
+        ("eval --samples 50", "n", false, 50),
+        ("fix", "n", true, 0),
+        ("sweep --samples 6", "n", true, 0),
+    ] {
+        let mut python = laptop.program("python3");
+        python.args(["-c", script, answer, ROUTEWATCH]).args(line.split(' '));
+        let shown = succeed(python.args(["intents.yaml", "--model", "claude-haiku-4-5"]), b"");
+        assert!(shown.contains(" tokens") && shown.contains("Go on?") == is_asked, "{line}: {shown}");
+        assert_eq!((model.take_requests().len(), shown.ends_with("\n0\n")), (requests, requests > 0), "{shown}");
+    }
+    laptop.run(&format!("{HAIKU} --samples 51"));
+}
+
+#[test]
 fn a_missing_argument_needs_no_fix_and_a_given_one_does() {
     let model = Provider::scripted(|asked| match (asked.tools.is_empty(), asked.is_forced) {
         (true, _) => Said::Text("I would rather not.".into()),

@@ -27,6 +27,18 @@ fn converse(laptop: &Laptop, turns: &[(&str, &str)]) {
 }
 
 #[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn a_local_shadows_dispute_is_passed_over_once_a_better_judge_has_decided() {
+    let laptop = Laptop::new();
+    converse(&laptop, &[("search for files by a glob pattern, which needs files.read_file", "read_file")]);
+    assert_eq!(laptop.turn_fields(&["verdict"]), ["disagree"]);
+    assert!(!laptop.run("harvest -o -").contains("expect: read_file"));
+    let router = format!("command:python3 '{}' questions", project_file("tests/python/router.py").display());
+    succeed(laptop.command("replay --model").arg(router), b"");
+    assert!(laptop.run("harvest -o -").contains("expect: read_file"));
+}
+
+#[test]
 #[ignore = "needs Node.js; scripts/test runs it"]
 fn a_second_harvest_only_adds_and_keeps_edits_deletions_and_comments() {
     let laptop = Laptop::new();

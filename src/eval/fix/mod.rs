@@ -17,6 +17,7 @@ use super::score::{self, Outcome, Rules, Score};
 use super::stage::Stage;
 use crate::intents::suite::Intent;
 use crate::routing::catalog::{Catalog, Tool};
+use crate::routing::operation::Choice;
 use crate::routing::overlay::{INSTRUCTIONS, Overlay};
 use crate::routing::short_hash;
 use crate::routing::text::{counted, normalize};
@@ -24,6 +25,8 @@ use crate::routing::text::{counted, normalize};
 /// With fewer real ones, model-written phrasings make up the number.
 const FEWEST_HELD_OUT: usize = 3;
 const FEWEST_CONTROLS: usize = 3;
+/// Controls are written for at most this many tools, or operations of one tool.
+const MOST_WRITTEN_FOR: usize = 20;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -76,7 +79,7 @@ fn target(result: &Outcome) -> Option<&str> {
 
 /// The same for a phrasing that a live host got wrong.
 fn hosts_target(result: &Outcome) -> Option<&str> {
-    result.intent.host_did.as_deref().map(|did| result.intent.tool().unwrap_or(did))
+    result.intent.host_did.as_deref().map(|did| result.intent.tool().unwrap_or(Choice::parse(did).tool))
 }
 
 /// Whether a phrasing that was no control now does more harm: a wrong call for none, or one of a higher tier.
@@ -102,6 +105,13 @@ fn intents<'a>(results: impl IntoIterator<Item = &'a Outcome>) -> Vec<Intent> {
 impl Workshop<'_> {
     fn run(&mut self, intents: &[Intent]) -> Result<Vec<Outcome>> {
         score::run(self.judge, &self.stage, intents, &self.rules)
+    }
+
+    /// About how many intents the judge will be asked, and how many prompts the writer, if each tool needs a repair.
+    /// Every proposal is taken to be tried on the held-out phrasings, and one for each tool on all the intents.
+    pub fn forecast(all: &[Intent], most: usize, attempts: usize) -> (usize, usize) {
+        let tools = all.iter().map(|intent| &intent.expect).collect::<HashSet<_>>().len().min(most);
+        (all.len() + tools * (all.len() + 2 * FEWEST_HELD_OUT * (1 + attempts)), tools * (1 + attempts))
     }
 
     /// Works on the `most` tools with the most failures. Returns the repairs, and the score before and after.
@@ -131,6 +141,7 @@ impl Workshop<'_> {
             };
             let tool = tool.to_owned();
             self.add_controls(&tool, &mut results)?;
+            self.add_operation_controls(&tool, &failing, &mut results)?;
             repairs.push(self.repair(tool, failing, &mut results)?);
         }
         Ok((repairs, [before, routed(&results[..all.len()])]))
@@ -145,13 +156,33 @@ impl Workshop<'_> {
             return Ok(());
         }
         let catalog = self.stage.catalog().clone();
-        let others: Vec<&Tool> = catalog.tools().iter().filter(|other| other.name != tool).take(20).collect();
+        let others: Vec<Choice> =
+            fuzz::targets(&catalog).filter(|other| other.tool != tool).take(MOST_WRITTEN_FOR).collect();
         let written = fuzz::write(self.writer, &catalog, &others, 2)?;
         results.extend(self.run(&written)?);
         self.notes.push(format!(
             "Few phrasings guarded the other tools, so {} were added as controls. Add intents that pass.",
             counted(written.len(), "model-written one")
         ));
+        Ok(())
+    }
+
+    /// A text that sends everything to one of a tool's operations would likewise win without controls for the others.
+    fn add_operation_controls(&mut self, tool: &str, failing: &[Outcome], results: &mut Vec<Outcome>) -> Result<()> {
+        let catalog = self.stage.catalog().clone();
+        let Some(operations) = catalog.tool(tool).and_then(Tool::operations) else { return Ok(()) };
+        if failing.iter().all(|result| result.intent.operation.is_none()) {
+            return Ok(());
+        }
+        let is_tested = |choice: &Choice| results.iter().any(|result| result.intent.choice() == *choice);
+        let all = operations.names.iter().map(|&name| Choice { tool, operation: Some(name) });
+        let untested: Vec<Choice> = all.filter(|choice| !is_tested(choice)).take(MOST_WRITTEN_FOR).collect();
+        let written = fuzz::write(self.writer, &catalog, &untested, 1)?;
+        if !written.is_empty() {
+            let count = counted(written.len(), "model-written phrasing");
+            self.notes.push(format!("Other operations of {tool} were guarded by {count}."));
+        }
+        results.extend(self.run(&written)?);
         Ok(())
     }
 
@@ -217,7 +248,7 @@ impl Workshop<'_> {
             Some(owner) if before.is_routed() => {
                 format!("it took a request from {owner}, and gave it to {}", after.answer())
             }
-            _ => format!("it broke a control: a request for {} then got {}", after.intent.expect, after.answer()),
+            _ => format!("it broke a control: a request for {} then got {}", after.intent.choice(), after.answer()),
         });
         let is_mended =
             |(before, after): (&Outcome, &Outcome)| target(before) == Some(&repair.tool) && after.is_routed();

@@ -25,6 +25,7 @@ const PROPOSE: &str = "The requests below did not reach the tool that they shoul
     use it, in the words that users use, and what sets it apart from the tools that it is confused with. Keep every fact \
     and warning of the old description. Claim nothing that the tool does not do, quote no request, and keep each \
     description under 600 characters. Where a parameter's description misleads, rewrite it under the name TOOL.PARAMETER. \
+    TOOL(OPERATION) stands for a tool with that value in the parameter that chooses what it does. \
     If no honest description would mend it, answer {}.";
 const INSTRUCT: &str = " Some of these requests did not reach the server at all, so you may also rewrite the server's \
     instructions, under the name (instructions). Many assistants see only those until they decide to load the server's \
@@ -59,17 +60,16 @@ pub fn propose(
     let shown = &shown[..shown.len().min(MOST_SHOWN)];
     let rivals = shown.iter().filter_map(|result| result.pick.as_deref().or(result.nearest.as_deref()));
     let mut editable: Vec<&str> = rivals.chain([repair.tool.as_str()]).collect();
-    let by_host =
-        shown.iter().filter_map(|result| result.intent.host_did.as_deref()).filter(|tool| catalog.tool(tool).is_some());
-    editable.extend(by_host);
+    let by_host = shown.iter().filter_map(|result| catalog.tool_of(result.intent.host_did.as_ref()?));
+    editable.extend(by_host.map(|tool| tool.name.as_str()));
     editable.sort_unstable();
     editable.dedup();
     let got = |result: &Outcome| {
         result.intent.host_did.clone().filter(|_| result.is_routed()).unwrap_or_else(|| result.answer())
     };
-    let case = |result: &Outcome| json!({"request": head(&result.intent.query, 1000), "should_reach": result.intent.expect, "got": got(result)});
+    let case = |result: &Outcome| json!({"request": head(&result.intent.query, 1000), "should_reach": result.intent.choice().to_string(), "got": got(result)});
     let is_passed_over =
-        shown.iter().any(|result| result.intent.tool().is_some() && catalog.tool(&got(result)).is_none());
+        shown.iter().any(|result| result.intent.tool().is_some() && catalog.tool_of(&got(result)).is_none());
     let material = json!({
         "instructions": catalog.instructions(),
         "tools": writing::tools(catalog, &editable),

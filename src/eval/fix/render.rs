@@ -51,7 +51,7 @@ fn section(repair: &Repair) -> Vec<String> {
         row([
             role,
             &printable(&intent.query, 70),
-            &intent.expect,
+            &intent.choice().to_string(),
             &printable(intent.note.as_deref().unwrap_or_default(), 50),
         ])
     };

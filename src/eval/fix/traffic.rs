@@ -10,6 +10,7 @@ use crate::intents::suite::{Intent, NONE};
 use crate::report::findings::{Finding, Kind};
 use crate::routing::catalog::{Catalog, Tool};
 use crate::routing::gist::is_pasted;
+use crate::routing::operation::Choice;
 use crate::routing::question::Server;
 use crate::routing::right::{Ground, Right};
 use crate::routing::text::{is_bare_reply, normalize};
@@ -69,20 +70,23 @@ fn lone_text(pair: &ListedPair) -> Option<&str> {
 }
 
 fn intent(pair: &ListedPair, text: &str, Right { tool, ground }: Right) -> Intent {
+    let choice = tool.map(Choice::parse);
     let is_passed_over = tool.is_some() && pair.calls.is_empty();
     let sight = pair.host.as_deref().and_then(hosts::find).map(|host| host.first_sight);
-    let first_failure = pair.failed_calls.first().filter(|failed| Some(failed.as_str()) != tool);
-    let instead = pair.detail.instead.as_ref().map(|step| &step.tool).or(pair.calls.last());
+    let first_failure =
+        pair.failed_calls.first().filter(|failed| choice.is_none_or(|own| !own.matches(Choice::parse(failed))));
+    let instead = pair.detail.instead.as_ref().map(|step| step.choice().to_string()).or(pair.calls.last().cloned());
     Intent {
         id: format!("turn-{}", pair.key),
         query: text.into(),
-        expect: tool.unwrap_or(NONE).into(),
+        expect: choice.map_or(NONE, |choice| choice.tool).into(),
+        operation: choice.and_then(|choice| choice.operation).map(Into::into),
         note: Some(ground.in_words().into()),
         after: tool.into_iter().flat_map(|tool| pair.look_ups_before(tool)).cloned().collect(),
         host_did: if pair.host_chose(tool) {
             first_failure.cloned()
         } else {
-            Some(instead.map_or(NONE, |own| own).into())
+            Some(instead.unwrap_or_else(|| NONE.into()))
         },
         first_sight: sight.filter(|sight| is_passed_over && *sight != Sight::Everything),
         ..Intent::default()
@@ -119,11 +123,11 @@ pub async fn gather(
         let behind = findings.iter().position(|finding| finding.has_turn(&pair.server, pair.key));
         behind.inspect(|&place| *(if right.is_some() { &mut counts[place].0 } else { &mut counts[place].1 }) += 1);
         match right {
-            Some(right) if is_own && right.tool.is_none_or(|tool| catalog.tool(tool).is_some()) => {
+            Some(right) if is_own && right.tool.is_none_or(|tool| catalog.tool_of(tool).is_some()) => {
                 let intent = intent(&pair, text, right);
                 let (group, room) = match behind {
                     Some(place) => (findings[place].id.clone(), MOST_FOR_A_FINDING),
-                    None => (format!("{:?} {}", right.ground, intent.expect), MOST_FOR_A_TOOL),
+                    None => (format!("{:?} {}", right.ground, intent.choice()), MOST_FOR_A_TOOL),
                 };
                 own.add(
                     Intent { host_did: intent.host_did.clone().filter(|_| behind.is_some()), ..intent },

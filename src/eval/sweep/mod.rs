@@ -14,7 +14,9 @@ use super::score::Score;
 use crate::intents::suite::Intent;
 use crate::routing::catalog::{Catalog, Tool};
 use crate::routing::named;
-use crate::shadow::Pick;
+use crate::routing::operation::Choice;
+use crate::routing::question::Question;
+use crate::shadow::{Pick, Shadow, ShadowError};
 
 /// How many calls a model may make before it has not found the tool.
 pub const TRIES: usize = 5;
@@ -59,6 +61,26 @@ pub struct Plan<'a> {
     pub samples: u32,
 }
 
+/// The picks up to the real tool, each without the decoys that came before. The real tool with another operation ends
+/// them, under a name that is not the tool's.
+fn persist_to_operation(shadow: &mut dyn Shadow, catalog: &Catalog, intent: &Intent) -> Result<Vec<Pick>, ShadowError> {
+    let mut picks: Vec<Pick> = Vec::new();
+    loop {
+        let untried = catalog.without(|tool| picks.iter().any(|pick| pick.tool() == Some(&tool.name)));
+        let sample = shadow.sample(&Question::about(untried.as_ref().unwrap_or(catalog), &intent.query), &[], false)?;
+        let is_real = sample.pick.tool() == intent.tool();
+        if is_real && !sample.serves(intent) {
+            let operation = Some(sample.operation.as_deref().unwrap_or("no operation"));
+            picks.push(Pick::Tool(Choice { tool: &intent.expect, operation }.to_string()));
+        } else {
+            picks.push(sample.pick.clone());
+        }
+        if is_real || sample.pick.tool().is_none() || picks.len() == TRIES {
+            return Ok(picks);
+        }
+    }
+}
+
 impl Plan<'_> {
     /// Other servers' tools end with all that there are.
     pub fn steps(&self) -> Vec<(Kind, usize)> {
@@ -69,18 +91,27 @@ impl Plan<'_> {
         made_up.into_iter().flatten().chain(wrapped.map(|count| (Kind::Wrapped, count))).collect()
     }
 
+    /// The real tool, last among its decoys.
+    pub fn catalog(&self, kind: Kind, count: usize, intent: &Intent, real: &Tool) -> Catalog {
+        let decoys = match kind {
+            Kind::NearDuplicate => decoys::near_duplicates(real),
+            Kind::Unrelated => decoys::unrelated(real, &intent.query),
+            Kind::Wrapped => decoys::wrapped(real, self.neighbours),
+        };
+        Catalog::new(decoys.into_iter().take(count).chain([real.clone()]).collect())
+    }
+
     pub fn run(&self, panel: &mut Panel) -> Result<Vec<Point>> {
         let steps = self.steps();
         let jobs: Vec<_> =
             steps.iter().flat_map(|step| self.intents.iter().map(move |intent| (*step, *intent))).collect();
         let answers = panel.map("sweeping", &jobs, |shadow, &((kind, count), (intent, real))| {
-            let decoys = match kind {
-                Kind::NearDuplicate => decoys::near_duplicates(real),
-                Kind::Unrelated => decoys::unrelated(real, &intent.query),
-                Kind::Wrapped => decoys::wrapped(real, self.neighbours),
+            let catalog = self.catalog(kind, count, intent, real);
+            let ask = |_| match intent.operation {
+                Some(_) => persist_to_operation(shadow, &catalog, intent),
+                None => shadow.persist(&catalog, &intent.query, &real.name, TRIES),
             };
-            let catalog = Catalog::new(decoys.into_iter().take(count).chain([real.clone()]).collect());
-            (0..self.samples).map(|_| shadow.persist(&catalog, &intent.query, &real.name, TRIES)).collect()
+            (0..self.samples).map(ask).collect()
         })?;
         let point = |(&step, answers)| self.point(panel.model.to_string(), step, answers);
         Ok(steps.iter().zip(answers.chunks(self.intents.len())).map(point).collect())

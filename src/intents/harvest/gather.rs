@@ -8,12 +8,14 @@ use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 
 use super::request::Request;
+use crate::config::Model;
 use crate::intents::suite::Exchange;
 use crate::routing::gist::{Gist, is_pasted};
 use crate::routing::question::history;
 use crate::routing::records::Key;
 use crate::routing::records::rollup::Member;
 use crate::routing::text::{Phrasing, is_bare_reply};
+use crate::routing::trial::Arm;
 use crate::routing::turn::Pair;
 use crate::routing::verdict::Verdict;
 use crate::store::Store;
@@ -28,12 +30,24 @@ pub struct Sightings {
     /// The same words mean something else in each conversation, so these are kept apart by their right tool.
     follow_ups: BTreeMap<(String, Phrasing), Request>,
     leaning: HashSet<Phrasing>,
+    /// Whether a language model or a router has decided the turns that were added last.
+    has_better_judge: bool,
 }
 
 impl Sightings {
     pub fn add(&mut self, pair: Pair, turns: &[Member]) {
-        // How a turn was sampled, and which catalogue it had, make no difference here.
-        let pair = Rc::new(Pair { chance: None, correction_weight: 0.0, catalog: None, arm: None, ..pair });
+        // The best judge's pair comes first, and a local shadow has nothing to add to a better judge's verdict.
+        let is_screen =
+            pair.shadow.as_deref().is_some_and(|name| Model::parse(name).is_ok_and(|model| model.is_screen()));
+        if pair.is_first {
+            self.has_better_judge =
+                !is_screen && pair.current_verdict().is_some_and(|verdict| verdict != Verdict::Unsure);
+        } else if is_screen && self.has_better_judge {
+            return;
+        }
+        // How a turn was sampled, and which catalogue and connection it had, make no difference here.
+        let arm = pair.arm.clone().map(|arm| Arm { unit: 0, ..arm });
+        let pair = Rc::new(Pair { chance: None, correction_weight: 0.0, catalog: None, arm, ..pair });
         let leans = pair.detail.follows_up || pair.verdict == Some(Verdict::FollowUp);
         for turn in turns.iter().filter(|_| pair.is_evidence()) {
             let Some(phrasing) = turn.phrasing else { continue };

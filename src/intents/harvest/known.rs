@@ -8,6 +8,7 @@ use super::request::{Expectation, Request};
 use crate::intents::file::IntentsFile;
 use crate::intents::suite::{IN_CONTEXT, NONE};
 use crate::routing::gist::Gist;
+use crate::routing::operation::Choice;
 use crate::routing::text::{Phrasing, printable};
 
 /// In the list `harvested`, this follows the fingerprint of a request that was added for review.
@@ -21,10 +22,10 @@ pub struct Known<'a> {
     unreviewed: HashSet<String>,
     recorded: HashSet<&'a str>,
     /// What the entries with each gist expect. An unreviewed one expects nothing.
-    gists: HashMap<Gist, Vec<&'a str>>,
+    gists: HashMap<Gist, Vec<Choice<'a>>>,
     /// How many unreviewed entries have not been decided since.
     pub undecided: usize,
-    /// How many tested entries expect each tool.
+    /// How many tested entries expect each tool, or each operation of one.
     pub counts: HashMap<String, usize>,
 }
 
@@ -37,16 +38,17 @@ fn fingerprints(entry: &Value) -> impl Iterator<Item = String> {
     by_id.into_iter().chain(lone_query(entry).map(|query| Phrasing::of(query).to_string()))
 }
 
-fn expected(entry: &Value) -> &str {
+fn expected(entry: &Value) -> Choice<'_> {
     let name = entry["expect"].as_str().unwrap_or_default().trim();
-    if name.eq_ignore_ascii_case(NONE) { NONE } else { name }
+    let tool = if name.eq_ignore_ascii_case(NONE) { NONE } else { name };
+    Choice { tool, operation: entry["operation"].as_str().map(str::trim) }
 }
 
 impl<'a> Known<'a> {
     pub fn of(file: &'a IntentsFile) -> Self {
         let (tested, unreviewed) = (file.list("intents").iter().chain(file.list(IN_CONTEXT)), file.list("unreviewed"));
         let mut counts = HashMap::new();
-        tested.clone().for_each(|entry| *counts.entry(expected(entry).to_owned()).or_default() += 1);
+        tested.clone().for_each(|entry| *counts.entry(expected(entry).to_string()).or_default() += 1);
         let mut gists = HashMap::<_, Vec<_>>::new();
         for (entry, query) in tested.clone().chain(unreviewed).filter_map(|entry| Some((entry, lone_query(entry)?))) {
             gists.entry(Gist::of(query)).or_default().push(expected(entry));
@@ -79,7 +81,7 @@ impl<'a> Known<'a> {
         };
         let alike = self.gists.get(&Gist::of(&request.query)).filter(|_| request.history.is_empty());
         Self::prints(request).any(is_known)
-            || alike.is_some_and(|tools| settled.is_none_or(|own| tools.contains(&own.name())))
+            || alike.is_some_and(|tools| settled.is_none_or(|own| tools.iter().any(|tool| tool.matches(own.choice()))))
     }
 
     pub fn lists_as_unreviewed(&self, request: &Request) -> bool {
@@ -99,14 +101,13 @@ impl<'a> Known<'a> {
     /// Says so if the file expects something else of a request than a person has since said.
     pub fn conflict(&self, request: &Request, wanted: &Expectation) -> Option<String> {
         let entry = Self::prints(request).find_map(|print| self.tested.get(&print))?;
-        let is_allowed = entry["also"] == wanted.name()
-            || entry["also"].as_array().is_some_and(|all| all.contains(&wanted.name().into()));
-        let why = wanted
-            .ground
-            .filter(|_| wanted.is_confirmed() && expected(entry) != wanted.name() && !is_allowed)?
-            .in_words();
+        let also = entry["also"].as_array().map_or(std::slice::from_ref(&entry["also"]), Vec::as_slice);
+        let mut accepted = also.iter().filter_map(Value::as_str).map(Choice::parse).chain([expected(entry)]);
+        let is_allowed = accepted.any(|choice| choice.matches(wanted.choice()));
+        let why = wanted.ground.filter(|_| wanted.is_confirmed() && !is_allowed)?.in_words();
         let [query, old, own, new] =
-            [entry["query"].as_str()?, expected(entry), &request.query, wanted.name()].map(|text| printable(text, 80));
+            [entry["query"].as_str()?, &expected(entry).to_string(), &request.query, wanted.name()]
+                .map(|text| printable(text, 80));
         let whose = match Phrasing::of(&own) == Phrasing::of(&query) {
             true => "its right tool".into(),
             false => format!("the right tool of \"{own}\", which is like it,"),

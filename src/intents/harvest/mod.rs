@@ -102,7 +102,7 @@ impl Harvest {
         let checked = request.expectation(options.trust_host).and_then(|expected| match expected.tool {
             None if must_pick => Err("no tool fits, which `mode: select` cannot expect"),
             Some(tool) if tool == NONE || tool.trim().is_empty() => Err("the tool's name cannot be an `expect`"),
-            Some(tool) if self.catalog.as_ref().is_some_and(|catalog| catalog.tool(tool).is_none()) => {
+            Some(tool) if self.catalog.as_ref().is_some_and(|catalog| catalog.tool_of(tool).is_none()) => {
                 Err("the server does not list this tool")
             }
             _ => Ok(expected),

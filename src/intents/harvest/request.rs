@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::intents::suite::{Exchange, NONE};
 use crate::routing::Millis;
+use crate::routing::operation::Choice;
 use crate::routing::records::Key;
 use crate::routing::right::Ground;
 use crate::routing::text::{Phrasing, counted};
@@ -39,6 +40,10 @@ impl Expectation<'_> {
         self.tool.unwrap_or(NONE)
     }
 
+    pub fn choice(&self) -> Choice<'_> {
+        Choice::parse(self.name())
+    }
+
     /// Whether a person has said so.
     pub fn is_confirmed(&self) -> bool {
         self.ground > Some(Ground::Agreement)
@@ -52,6 +57,15 @@ fn picks<'a>(picks: impl Iterator<Item = Option<&'a str>>) -> Option<Value> {
         [only] => Some(only.into()),
         ref several => Some(several.into()),
     }
+}
+
+fn has_operation(pick: Option<&str>) -> bool {
+    pick.is_some_and(|name| Choice::parse(name).operation.is_some())
+}
+
+/// Whether two picks, each a tool or none, cannot be the same.
+fn differ(one: Option<&str>, other: Option<&str>) -> bool {
+    one.zip(other).map_or(one != other, |(one, other)| !Choice::parse(one).matches(Choice::parse(other)))
 }
 
 impl Request {
@@ -93,9 +107,14 @@ impl Request {
     /// What it should reach, or why a person must decide. The latest label counts.
     pub fn expectation(&self, trust_host: bool) -> Result<Expectation<'_>, &'static str> {
         let rights = self.pairs.iter().filter_map(|pair| Some((pair.right()?, pair.labelled_at)));
-        let best = rights.clone().max_by_key(|(right, at)| (right.ground, *at)).map(|(right, _)| right);
-        let has_rival = |ground| rights.clone().any(|(right, _)| right.ground == ground && Some(right) != best);
-        let host = self.host_picks().next();
+        let best = rights.clone().max_by_key(|(right, at)| (right.ground, *at, has_operation(right.tool)));
+        let best = best.map(|(right, _)| right);
+        let has_rival = |ground| {
+            rights
+                .clone()
+                .any(|(right, _)| right.ground == ground && differ(right.tool, best.and_then(|best| best.tool)))
+        };
+        let host = self.host_picks().max_by_key(|pick| has_operation(*pick));
         let is_plain =
             |pair: &Pair| pair.has_one_tool() && matches!(pair.verdict, None | Some(Verdict::Unsure | Verdict::Agree));
         match best.map(|best| (best.tool, best.ground)) {
@@ -107,13 +126,14 @@ impl Request {
             }
             _ if self.any(|pair| pair.is_corrected) => Err("disputed: the user corrected the host"),
             _ if self.is_disputed() => Err("disputed: the host and the shadow differ"),
-            _ if self.host_picks().any(|pick| Some(pick) != host) => {
+            _ if self.host_picks().any(|pick| differ(pick, host.flatten())) => {
                 Err("disputed: the host did not always choose alike")
             }
             Some((tool, ground)) => Ok(Expectation { tool, ground: Some(ground) }),
             None if host.is_none() => Err("interrupted before the host chose"),
             None if self.any(|pair| !is_plain(pair)) => Err("it took several tools, or the host had a reason to wait"),
             None if trust_host => Ok(Expectation { tool: host.flatten(), ground: None }),
+            None if self.any(Pair::has_text_on_trial) => Err("host and shadow read an overlay that is still on trial"),
             None if self.any(|pair| pair.verdict == Some(Verdict::Agree)) => {
                 Err("the shadow did not insist on this tool alone")
             }
@@ -137,7 +157,15 @@ impl Request {
             Ok(expected) => {
                 let after = Some(self.look_ups(expected.tool)).filter(|tools| !tools.is_empty());
                 let why = expected.ground.map_or("the host's pick, which no shadow confirmed", Ground::in_words);
-                (vec![("expect", Some(expected.name().into())), ("after", after.map(|tools| json!(tools)))], why)
+                let Choice { tool, operation } = expected.choice();
+                (
+                    vec![
+                        ("expect", Some(tool.into())),
+                        ("operation", operation.map(Into::into)),
+                        ("after", after.map(|tools| json!(tools))),
+                    ],
+                    why,
+                )
             }
             Err(why) => {
                 let decided =
