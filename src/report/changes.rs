@@ -1,13 +1,14 @@
 //! Rates side by side: before and after a catalogue changed, and for two hosts.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 use super::figures::title;
-use super::findings::Catalogs;
-use crate::routing::catalog::Catalog;
+use crate::routing::catalog::{Catalog, Tool};
 use crate::routing::estimate::{Evidence, Figure, Figures};
+use crate::routing::lists::{Lists, are_related};
 use crate::routing::overlay::INSTRUCTIONS;
 use crate::routing::rates::Rate;
 use crate::routing::records::rollup::Member;
@@ -88,16 +89,16 @@ pub struct Slices {
 }
 
 impl Slices {
-    pub fn add(&mut self, pair: &Pair, turns: &[Member], is_of_shadow: bool) {
+    pub fn add(&mut self, pair: &Pair, turns: &[Member], lists: &Lists, is_of_shadow: bool) {
         // A trial has its own comparison, and its control arm did not have the catalogue that it is judged against.
         if pair.arm.is_some() {
             self.has_trial = true;
             return;
         }
-        for (slices, key) in [(&mut self.catalogs, &pair.catalog), (&mut self.hosts, &pair.host)] {
+        let wording = pair.catalog.as_ref().and_then(|hash| lists.then_and_now(hash)).map(|(then, _)| then.hash());
+        for (slices, key) in [(&mut self.catalogs, wording), (&mut self.hosts, pair.host.as_deref())] {
             let Some(key) = key else { continue };
-            let slice =
-                slices.entry(key.clone()).or_insert_with(|| Slice { first_at: Millis::MAX, ..Slice::default() });
+            let slice = slices.entry(key.into()).or_insert_with(|| Slice { first_at: Millis::MAX, ..Slice::default() });
             for turn in turns {
                 (slice.first_at, slice.last_at) = (slice.first_at.min(turn.at), slice.last_at.max(turn.at));
             }
@@ -107,34 +108,44 @@ impl Slices {
         }
     }
 
-    /// The latest change first.
-    pub fn compare(mut self, server: &str, latest: Option<&Catalog>, catalogs: &Catalogs) -> Vec<Comparison> {
-        if let Some(latest) = latest.filter(|_| !self.has_trial) {
-            self.catalogs
-                .entry(latest.hash().into())
-                .or_insert_with(|| Slice { first_at: Millis::MAX, ..Slice::default() })
-                .last_at = Millis::MAX;
+    /// The latest change first. Two programs that merely share a name are not compared.
+    fn changes(&mut self, server: &str, lists: &Lists) -> Vec<Comparison> {
+        for (current, _) in lists.current().into_iter().filter(|_| !self.has_trial) {
+            let unused = || Slice { first_at: Millis::MAX, last_at: Millis::MAX, ..Slice::default() };
+            self.catalogs.entry(current.hash().into()).or_insert_with(unused);
         }
-        let catalog = |hash: &str| {
-            latest.filter(|latest| latest.hash() == hash).or_else(|| catalogs.get(hash).map(AsRef::as_ref))
-        };
         let mut versions: Vec<_> =
-            self.catalogs.iter().filter_map(|(hash, slice)| Some((catalog(hash)?, slice))).collect();
-        versions.sort_by_key(|(_, slice)| std::cmp::Reverse(slice.last_at));
-        let changes = versions.windows(2).take(MOST_SHOWN).map(|two| {
-            let [(new, after), (old, before)] = [two[0], two[1]];
-            let is_side_by_side = after.first_at < before.last_at;
+            self.catalogs.iter().filter_map(|(hash, slice)| Some((lists.then_and_now(hash)?, slice))).collect();
+        versions.sort_by_key(|((then, now), slice)| Reverse((then.hash() == now.hash(), slice.last_at)));
+        let mut changes = Vec::new();
+        for (place, &((new, now), after)) in versions.iter().enumerate() {
+            let older = &versions[place + 1..];
+            let replaced = older.iter().find(|((_, successor), _)| successor.hash() == now.hash());
+            let beside = || {
+                let mut current = older.iter().filter(|((then, now), _)| then.hash() == now.hash());
+                current.find(|((other, _), _)| after.first_at != Millis::MAX && are_related(other, new))
+            };
+            let Some(&((old, _), before)) = replaced.or_else(beside) else { continue };
+            let is_side_by_side = replaced.is_none() || after.first_at < before.last_at;
             let title = match after.first_at {
                 Millis::MAX => "The catalogue has changed, and has had no turn since".into(),
                 _ if is_side_by_side => "Two catalogues were in use in the same period".into(),
                 at => format!("The catalogue changed by {} UTC", to_the_minute(&timestamp(at))),
             };
             let names = if is_side_by_side { ["the first", "the second"] } else { ["before", "after"] };
-            Comparison {
+            changes.push(Comparison {
                 edits: edits(old, new, is_side_by_side),
                 ..compare(Axis::Catalog, server, title, [(names[0], before), (names[1], after)])
+            });
+            if changes.len() == MOST_SHOWN {
+                break;
             }
-        });
+        }
+        changes
+    }
+
+    pub fn compare(mut self, server: &str, lists: &Lists) -> Vec<Comparison> {
+        let changes = self.changes(server, lists);
         let size = |slice: &Slice| slice.by_source.keys().map(|&source| slice.scored(source)).max().unwrap_or(0);
         let name = |id: &str| crate::hosts::find(id).map_or_else(|| printable(id, 40), |host| host.title.into());
         let mut hosts: Vec<(String, &Slice)> = self
@@ -143,7 +154,7 @@ impl Slices {
             .filter(|(_, slice)| size(slice) >= FEWEST_TURNS)
             .map(|(id, slice)| (name(id), slice))
             .collect();
-        hosts.sort_by_key(|(_, slice)| std::cmp::Reverse(size(slice)));
+        hosts.sort_by_key(|(_, slice)| Reverse(size(slice)));
         let rivals = hosts.iter().skip(1).take(MOST_SHOWN).map(|(other, slice)| {
             compare(
                 Axis::Host,
@@ -152,7 +163,7 @@ impl Slices {
                 [(&hosts[0].0, hosts[0].1), (other, slice)],
             )
         });
-        changes.chain(rivals).collect()
+        changes.into_iter().chain(rivals).collect()
     }
 }
 
@@ -193,15 +204,17 @@ fn direction(first: Figure, second: Figure) -> Direction {
 
 fn edits(old: &Catalog, new: &Catalog, is_side_by_side: bool) -> Vec<ToolEdit> {
     let gone = old.tools().iter().filter(|tool| new.tool(&tool.name).is_none());
-    let changed = new.tools().iter().chain(gone).filter(|tool| old.tool(&tool.name) != new.tool(&tool.name));
+    let is_changed = |tool: &&Tool| old.tool(&tool.name).is_none_or(|before| !before.has_same_wording(tool));
+    let changed = new.tools().iter().filter(is_changed).chain(gone);
     let edit = |name: &String| {
         let [before, after] = [old, new].map(|catalog| catalog.tool(name));
-        let schema_changed = before.zip(after).is_some_and(|(before, after)| before.input_schema != after.input_schema);
+        let schema_changed =
+            before.zip(after).is_some_and(|(before, after)| before.steady_schema() != after.steady_schema());
         let [before, after] = [before, after].map(|tool| tool.map(|tool| tool.description.clone().unwrap_or_default()));
         ToolEdit { tool: name.clone(), before, after, schema_changed, is_side_by_side }
     };
     let [before, after] = [old, new].map(|catalog| catalog.instructions().map(String::from));
-    let instructions = (before != after).then(|| ToolEdit {
+    let instructions = (!old.has_same_instructions(new)).then(|| ToolEdit {
         tool: INSTRUCTIONS.into(),
         before,
         after,

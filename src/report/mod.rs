@@ -15,27 +15,23 @@ mod tool_lists;
 pub mod trials;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use anyhow::Result;
 use serde::Serialize;
 
 use self::changes::{Comparison, Slices};
-use self::findings::{Catalogs, FEWEST_TURNS, Finding, Findings, Kind};
+use self::findings::{FEWEST_TURNS, Finding, Findings, Kind};
 use self::series::{Gathered, SeriesReport};
 use self::tool_lists::{Remark, ToolList};
 use self::trials::TrialReport;
-use crate::routing::catalog::Catalog;
 use crate::routing::hiding::Hiding;
+use crate::routing::lists::Lists;
 use crate::routing::records::rollup::{Member, Rollup};
 use crate::routing::text::{counted, printable};
 use crate::routing::turn::{Outcome, Pair, Route, Source};
 use crate::routing::verdict::{Skip, Verdict};
 use crate::store::{Filter, Store};
 use crate::system::{timestamp, to_the_minute};
-
-/// Only this many catalogues are compared, those of the latest turns.
-const MOST_CATALOGS: usize = 200;
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -136,18 +132,23 @@ struct Digest {
     report: ServerReport,
     series: BTreeMap<(String, Source), Gathered>,
     findings: Findings,
-    latest: Option<Arc<Catalog>>,
+    lists: Lists,
     slices: Slices,
     hosts: BTreeSet<String>,
 }
 
 impl Digest {
-    fn add(&mut self, pair: &Pair, turns: &[Member], filter: &Filter, catalogs: &Catalogs) {
+    fn add(&mut self, pair: &Pair, turns: &[Member], filter: &Filter) {
         if pair.is_first {
             self.report.add(pair, turns.len() as u64);
             self.hosts.extend(pair.host.as_ref().filter(|host| !self.hosts.contains(*host)).cloned());
-            self.findings.add(pair, turns, catalogs);
-            self.slices.add(pair, turns, filter.first_shadow.is_none() || pair.shadow == filter.first_shadow);
+            self.findings.add(pair, turns, &self.lists);
+            self.slices.add(
+                pair,
+                turns,
+                &self.lists,
+                filter.first_shadow.is_none() || pair.shadow == filter.first_shadow,
+            );
         }
         if let Some(shadow) = pair.shadow.as_ref().filter(|_| !pair.is_legacy) {
             self.series.entry((shadow.clone(), pair.source)).or_default().add(pair, turns);
@@ -159,7 +160,6 @@ impl Digest {
 #[derive(Default)]
 struct Digests {
     by_server: BTreeMap<String, Digest>,
-    catalogs: Catalogs,
     hidden: Vec<Hiding>,
 }
 
@@ -167,18 +167,14 @@ impl Digests {
     async fn gather(store: &Store, filter: &Filter) -> Result<Self> {
         let mut all = Self { hidden: store.hidden_on_connections(filter.since).await?, ..Self::default() };
         let servers = store.servers().await?;
-        let mut offers = store.offers(&servers, filter).await?;
+        let mut lists = store.lists(&servers, filter).await?;
         for record in servers.into_iter().filter(|record| filter.admits(&record.name)) {
-            let findings = Findings::new(offers.remove(&record.name), record.catalog_at);
-            all.by_server.insert(record.name, Digest { findings, latest: record.catalog, ..Digest::default() });
+            let lists = lists.remove(&record.name).unwrap_or_default();
+            let findings = Findings::new(lists.offered().or(record.catalog));
+            all.by_server.insert(record.name, Digest { findings, lists, ..Digest::default() });
         }
         let mut rollups = store.rollups(filter.since).await?;
         while let Some(rollup) = rollups.next().await? {
-            for hash in rollup.catalogs(filter).cloned().collect::<BTreeSet<String>>() {
-                if all.catalogs.len() < MOST_CATALOGS && !all.catalogs.contains_key(&hash) {
-                    all.catalogs.extend(store.catalog(&hash).await?.map(|catalog| (hash, catalog)));
-                }
-            }
             all.add(&rollup, filter);
         }
         Ok(all)
@@ -186,7 +182,7 @@ impl Digests {
 
     fn add(&mut self, rollup: &Rollup, filter: &Filter) {
         rollup.each_group(filter, |pair, turns| {
-            self.by_server.entry(pair.server.clone()).or_default().add(&pair, turns, filter, &self.catalogs);
+            self.by_server.entry(pair.server.clone()).or_default().add(&pair, turns, filter);
         });
         for (shape, turns) in rollup.calls(filter) {
             let digest = self.by_server.entry(shape.server.clone()).or_default();
@@ -201,21 +197,21 @@ impl Digests {
 
 impl Report {
     pub async fn build(store: &Store, filter: &Filter) -> Result<Self> {
-        let Digests { by_server: digests, catalogs, hidden } = Digests::gather(store, filter).await?;
+        let Digests { by_server: digests, hidden } = Digests::gather(store, filter).await?;
         let (mut servers, mut all_findings, mut changes) = (Vec::new(), Vec::new(), Vec::new());
-        let mut lists = Vec::new();
-        for (server, Digest { report, series, findings, latest, slices, hosts }) in digests {
-            let offered = findings.latest.clone();
+        let mut tool_lists = Vec::new();
+        for (server, Digest { report, series, findings, lists, slices, hosts }) in digests {
+            let offered = findings.offered.clone();
             let tools = offered.as_ref().map(|catalog| catalog.tools());
             let (has_enough_turns, outdated_turns) = (findings.turns >= FEWEST_TURNS, findings.outdated);
-            lists.extend(offered.clone().map(|catalog| ToolList {
+            tool_lists.extend(offered.clone().map(|catalog| ToolList {
                 server: server.clone(),
                 catalog,
                 hosts,
                 has_enough_turns,
             }));
-            all_findings.extend(findings.finish(store, &server, &catalogs, &hidden).await?);
-            changes.extend(slices.compare(&server, latest.as_deref(), &catalogs));
+            all_findings.extend(findings.finish(store, &server, &lists, &hidden).await?);
+            changes.extend(slices.compare(&server, &lists));
             servers.push(ServerReport {
                 server,
                 tools: tools.map(<[_]>::len),
@@ -246,7 +242,7 @@ impl Report {
             findings,
             set_apart,
             dismissed,
-            tool_lists: tool_lists::remarks(&lists),
+            tool_lists: tool_lists::remarks(&tool_lists),
             trials,
             changes,
             events_dropped,

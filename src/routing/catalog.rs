@@ -5,6 +5,8 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::steady;
+
 /// The argument that `--capture` adds to each tool. No catalogue holds it and no server sees it.
 pub const REQUEST_ARGUMENT: &str = "routewatch_request";
 
@@ -64,8 +66,26 @@ impl Tool {
     /// Whether its description differs from the other's, or that of a parameter that both have.
     pub fn is_reworded_from(&self, other: &Self) -> bool {
         let mut names = self.input_schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name);
-        self.description != other.description
-            || names.any(|name| other.parameter(name).is_some_and(|old| self.parameter(name) != Some(old)))
+        !steady::is_same(self.description.as_deref(), other.description.as_deref())
+            || names
+                .any(|name| other.parameter(name).is_some_and(|old| !steady::is_same(self.parameter(name), Some(old))))
+    }
+
+    /// Its schema, without the values that the server fills in at each start.
+    pub fn steady_schema(&self) -> Value {
+        let mut schema = self.input_schema.clone();
+        steady::steady_schema(&mut schema, "");
+        schema
+    }
+
+    /// A text that is the same for two tools just if they have the same wording.
+    pub fn wording(&self) -> String {
+        let description = self.description.as_deref().map(steady::steady);
+        Self { name: self.name.clone(), description, input_schema: self.steady_schema(), ..*self }.canonical()
+    }
+
+    pub fn has_same_wording(&self, other: &Self) -> bool {
+        self == other || self.wording() == other.wording()
     }
 
     pub fn has_required_arguments(&self) -> bool {
@@ -183,6 +203,25 @@ impl Catalog {
     /// Names the content. The order of tools and keys is left out: some servers shuffle both at each start.
     pub fn hash(&self) -> &str {
         &self.hash
+    }
+
+    /// Whether the two differ at most in values that the server fills in at each start, such as a count or a date.
+    pub fn has_same_wording(&self, other: &Self) -> bool {
+        let is_same = |tool: &Tool| other.tool(&tool.name).is_some_and(|twin| tool.has_same_wording(twin));
+        self.hash == other.hash
+            || (self.tools.len() == other.tools.len()
+                && self.has_same_instructions(other)
+                && self.tools.iter().all(is_same))
+    }
+
+    pub fn has_same_instructions(&self, other: &Self) -> bool {
+        steady::is_same(self.instructions(), other.instructions())
+    }
+
+    /// Whether it words its instructions, or a tool that both have, differently from the other.
+    pub fn rewords(&self, other: &Self) -> bool {
+        let is_reworded = |tool: &Tool| other.tool(&tool.name).is_some_and(|old| tool.is_reworded_from(old));
+        !self.has_same_instructions(other) || self.tools.iter().any(is_reworded)
     }
 
     pub fn tools(&self) -> &[Tool] {

@@ -19,6 +19,9 @@ pub struct Connection {
     pub host: Option<String>,
     /// The id of the process that started the edge.
     pub parent: Option<u32>,
+    /// A hash of the folder in which it did so, which tells one project's server from another's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
     /// What the host's settings hid when it connected.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hidden: Vec<Hiding>,

@@ -16,6 +16,7 @@ pub mod hiding;
 pub mod hook;
 pub mod interval;
 pub mod joining;
+pub mod lists;
 pub mod matching;
 pub mod neighbours;
 pub mod operation;
@@ -31,6 +32,7 @@ pub mod right;
 pub mod sampling;
 #[cfg(test)]
 mod simulation;
+pub mod steady;
 pub mod text;
 pub mod trial;
 pub mod turn;

@@ -21,7 +21,7 @@ pub struct ServerRecord {
     pub command: Option<String>,
     pub catalog: Option<Arc<Catalog>>,
     pub catalog_at: Millis,
-    /// 1 for the first catalogue, and one more for each change.
+    /// 1 for the first catalogue, and one more for each with a new wording or other tools.
     pub catalog_version: i64,
     pub connections: i64,
 }
@@ -90,13 +90,13 @@ impl Change {
                       ON CONFLICT (name) DO UPDATE SET command = COALESCE(excluded.command, servers.command)";
         self.write(upsert, changes.servers.iter().map(|(name, command)| row![name, command.clone()]).collect()).await?;
         for (server, listings) in &changes.listings {
-            for (hash, at) in listings {
+            for (hash, at, is_new) in listings {
                 // Another home may have seen the same change.
                 let change = sqlx::query(
-                    "UPDATE servers SET catalog = $2, catalog_at = $3, catalog_version = catalog_version + 1
+                    "UPDATE servers SET catalog = $2, catalog_at = $3, catalog_version = catalog_version + $4
                      WHERE name = $1 AND catalog IS DISTINCT FROM $2",
                 );
-                change.bind(server).bind(hash).bind(at).execute(&mut *self.db).await?;
+                change.bind(server).bind(hash).bind(at).bind(i64::from(*is_new)).execute(&mut *self.db).await?;
             }
         }
         Ok(())

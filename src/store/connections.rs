@@ -54,6 +54,9 @@ pub(super) async fn matching(db: &mut AnyConnection, lookup: &Lookup) -> Result<
         }
         Lookup::StartedBy(parent) => select("parent = $1").bind(i64::from(*parent)),
         Lookup::Showing(catalog) => select("closed_at IS NULL AND catalog = $1").bind(catalog),
+        Lookup::ListsOf(server) => {
+            select("server = $1 AND catalog IS NOT NULL ORDER BY opened_at DESC LIMIT 100").bind(server)
+        }
         Lookup::OpenAfter { home, time } => select("home = $1 AND COALESCE(closed_at, $2) >= $2").bind(home).bind(time),
         _ => return Ok(Vec::new()),
     };

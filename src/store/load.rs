@@ -144,9 +144,11 @@ impl<'a> Loader<'a> {
     }
 
     async fn load_servers(&mut self) -> Result<()> {
-        let rows = sqlx::query_as("SELECT name, command, catalog FROM servers").fetch_all(&mut *self.db).await?;
-        let servers =
-            rows.into_iter().map(|(name, command, catalog)| (name, ServerEntry { command, catalog })).collect();
+        let rows = sqlx::query_as("SELECT name, command, catalog, catalog_at, catalog_version FROM servers");
+        let entry = |(name, command, catalog, catalog_at, catalog_version)| {
+            (name, ServerEntry { command, catalog, catalog_at, catalog_version })
+        };
+        let servers = rows.fetch_all(&mut *self.db).await?.into_iter().map(entry).collect();
         self.has_news |= self.snapshot.servers != servers;
         self.snapshot.servers = servers;
         Ok(())

@@ -1,51 +1,82 @@
-//! A server may list different tools to different callers, as by their plans. None of those lists is "the latest".
+//! A server may list different tools in different projects or to different callers. None of those lists is "the latest".
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Filter, ServerRecord, Store};
+use super::{Filter, ServerRecord, Store, connections};
+use crate::routing::Millis;
 use crate::routing::catalog::Catalog;
-use crate::routing::{DAY, Millis};
+use crate::routing::lists::{Lists, Sightings};
+use crate::routing::records::Lookup;
 
-/// A list that no turn has had for this long, while the server was in use, is taken to be gone.
-const DISUSE: Millis = 3 * DAY;
-const MOST_LISTS: usize = 20;
+/// Only this many of a server's catalogues are compared, those of its latest turns.
+const MOST_CATALOGS: usize = 1000;
 
-/// For each server and catalogue, the times of its first turn and of its last.
-type Spans = BTreeMap<String, BTreeMap<String, (Millis, Millis)>>;
+/// By a catalogue's hash, how many turns had it, and the times of the first and the last.
+type Uses = BTreeMap<String, (u64, (Millis, Millis))>;
 
 impl Store {
-    /// All that a server offers to anyone: its latest catalogue, with the tools of those that are in use beside it.
+    /// All that each server offers now.
     pub async fn offers(&self, servers: &[ServerRecord], filter: &Filter) -> Result<BTreeMap<String, Arc<Catalog>>> {
-        let latest = servers.iter().filter_map(|server| Some((server.name.clone(), server.catalog.clone()?)));
-        let mut offers: BTreeMap<String, Arc<Catalog>> = latest.collect();
-        if servers.iter().all(|server| server.catalog_version <= 1) {
-            return Ok(offers);
-        }
-        for (server, spans) in self.spans(filter).await? {
-            let Some(latest) = offers.get_mut(&server) else { continue };
-            let Some(&(began, _)) = spans.get(latest.hash()) else { continue };
-            let since = spans.values().map(|(_, last)| last - DISUSE).fold(began, Millis::max);
-            let mut tools = latest.tools().to_vec();
-            for (hash, _) in spans.iter().filter(|(_, (_, last))| *last > since).take(MOST_LISTS) {
-                tools.extend(self.catalog(hash).await?.iter().flat_map(|catalog| catalog.tools().to_vec()));
-            }
-            *latest = Catalog::with_instructions(tools, latest.instructions().map(Into::into)).into();
-        }
-        Ok(offers)
+        let mut lists = self.lists(servers, filter).await?;
+        let offer = |server: &ServerRecord| {
+            let offered = lists.remove(&server.name).and_then(|lists| lists.offered());
+            Some((server.name.clone(), offered.or(server.catalog.clone())?))
+        };
+        Ok(servers.iter().filter_map(offer).collect())
     }
 
-    async fn spans(&self, filter: &Filter) -> Result<Spans> {
-        let (mut rollups, mut spans) = (self.rollups(filter.since).await?, Spans::new());
+    /// The lists that each server's turns and connections have had, and its latest.
+    pub async fn lists(&self, servers: &[ServerRecord], filter: &Filter) -> Result<BTreeMap<String, Lists>> {
+        let has_several = |server: &ServerRecord| server.catalog_version > 1;
+        let mut uses = if servers.iter().any(has_several) { self.uses(filter).await? } else { BTreeMap::new() };
+        let mut lists = BTreeMap::new();
+        for server in servers {
+            let mut sightings = Sightings::default();
+            if let Some(latest) = &server.catalog {
+                sightings.add_listing(latest, server.catalog_at, None);
+            }
+            if has_several(server) {
+                self.add_sightings(&mut sightings, &server.name, uses.remove(&server.name).unwrap_or_default()).await?;
+            }
+            lists.insert(server.name.clone(), sightings.sorted());
+        }
+        Ok(lists)
+    }
+
+    async fn add_sightings(&self, sightings: &mut Sightings, server: &str, uses: Uses) -> Result<()> {
+        let found = connections::matching(&mut *self.pool.acquire().await?, &Lookup::ListsOf(server.into())).await?;
+        for connection in found.into_iter().map(Arc::new) {
+            for (hash, at) in connection.listings() {
+                if let Some(catalog) = self.catalog(&hash).await? {
+                    sightings.add_listing(&catalog, at, Some(connection.clone()));
+                }
+            }
+        }
+        let mut uses = Vec::from_iter(uses);
+        uses.sort_by_key(|(_, (_, (_, last)))| Reverse(*last));
+        for (hash, (turns, span)) in uses.into_iter().take(MOST_CATALOGS) {
+            if let Some(catalog) = self.catalog(&hash).await? {
+                sightings.add_turns(&catalog, turns, span);
+            }
+        }
+        Ok(())
+    }
+
+    async fn uses(&self, filter: &Filter) -> Result<BTreeMap<String, Uses>> {
+        let (mut rollups, mut uses) = (self.rollups(filter.since).await?, BTreeMap::<String, Uses>::new());
         while let Some(rollup) = rollups.next().await? {
             rollup.each_group(filter, |pair, turns| {
-                let Some(hash) = pair.catalog else { return };
-                let span = spans.entry(pair.server).or_default().entry(hash).or_insert((Millis::MAX, Millis::MIN));
+                let Some(hash) = pair.catalog.filter(|_| pair.is_first) else { return };
+                let (count, span) =
+                    uses.entry(pair.server).or_default().entry(hash).or_insert((0, (Millis::MAX, Millis::MIN)));
+                *count += turns.len() as u64;
                 turns.iter().for_each(|turn| *span = (span.0.min(turn.at), span.1.max(turn.at)));
             });
         }
-        Ok(spans)
+        Ok(uses)
     }
 }

@@ -32,6 +32,9 @@ impl Faults {
         self.blamed.add(pair, turns, weight);
         if basis != Basis::Shadow {
             self.by_users.add(pair, turns, weight);
+        }
+        // A model that infers a correction from the next message may be wrong.
+        if basis == Basis::Label || (basis == Basis::Correction && pair.detail.is_plain_correction) {
             self.confirmed.add(pair, turns, weight);
         }
     }

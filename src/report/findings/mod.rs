@@ -26,11 +26,12 @@ use crate::routing::catalog::{Catalog, Tool};
 use crate::routing::claim::{Claim, Instead};
 use crate::routing::conversation::Step;
 use crate::routing::hiding::Hiding;
+use crate::routing::lists::Lists;
 use crate::routing::records::Key;
 use crate::routing::records::rollup::Member;
 use crate::routing::text::head;
 use crate::routing::turn::Pair;
-use crate::routing::{Millis, named, short_hash};
+use crate::routing::{named, short_hash, short_hash_of_parts};
 use crate::store::Store;
 use crate::store::reviews::Dismissal;
 
@@ -76,9 +77,12 @@ pub struct Finding {
     /// Its turns, in order.
     #[serde(skip)]
     pub keys: Vec<Key>,
-    /// A hash of the tools that it is chiefly about.
+    /// A hash of the wording of the tools that it is chiefly about.
     #[serde(skip)]
     wording: String,
+    /// A hash of those tools as they are, which dismissals from earlier releases hold.
+    #[serde(skip)]
+    exact_wording: String,
 }
 
 impl Finding {
@@ -106,7 +110,8 @@ impl Finding {
     /// A dismissal holds until the tools change, or as many turns have come again as the finding had then.
     pub fn is_dismissed_by(&self, dismissal: &Dismissal) -> bool {
         let new_turns = self.keys.iter().filter(|&&key| key > dismissal.last_turn).count() as i64;
-        (&self.id, &self.wording) == (&dismissal.finding, &dismissal.wording) && new_turns < dismissal.turns.max(1)
+        let is_same = [&self.wording, &self.exact_wording].contains(&&dismissal.wording);
+        self.id == dismissal.finding && is_same && new_turns < dismissal.turns.max(1)
     }
 }
 
@@ -190,15 +195,12 @@ fn by_count<K: Clone>(counts: impl IntoIterator<Item = (K, u64)>) -> Vec<K> {
     counts.into_iter().map(|(key, _)| key).collect()
 }
 
-pub type Catalogs = HashMap<String, Arc<Catalog>>;
-
 /// One server's turns, boiled down.
 #[derive(Default)]
 pub struct Findings {
     /// All that the server offers now.
-    pub latest: Option<Arc<Catalog>>,
-    latest_since: Millis,
-    /// For each other catalogue, whether it lacks a tool of the latest.
+    pub offered: Option<Arc<Catalog>>,
+    /// For each catalogue, whether it lacks a tool that is offered now.
     lacks_tools: HashMap<String, bool>,
     /// The turns in which the host or the shadow chose this server.
     pub turns: u64,
@@ -211,67 +213,52 @@ pub struct Findings {
 }
 
 impl Findings {
-    pub fn new(latest: Option<Arc<Catalog>>, latest_since: Millis) -> Self {
-        Self { latest, latest_since, ..Self::default() }
+    pub fn new(offered: Option<Arc<Catalog>>) -> Self {
+        Self { offered, ..Self::default() }
     }
 
-    pub fn add(&mut self, pair: &Pair, turns: &[Member], catalogs: &Catalogs) {
-        let since = self.latest_since;
-        for run in turns.chunk_by(|one, other| (one.at <= since) == (other.at <= since)).filter(|_| pair.is_evidence())
-        {
-            self.add_run(pair, run, catalogs);
-        }
-    }
-
-    /// The turns are all from before the latest catalogue, or all from after.
-    fn add_run(&mut self, pair: &Pair, turns: &[Member], catalogs: &Catalogs) {
-        let claim = pair.claim();
+    pub fn add(&mut self, pair: &Pair, turns: &[Member], lists: &Lists) {
+        let mut claim = pair.claim();
         let right = match &claim {
             Some((Claim::Displaced { right, .. }, _)) => Some(right),
             _ => None,
         };
         let tools: Vec<&String> = pair.calls.iter().chain(right).collect();
-        let then_and_now = pair.catalog.as_ref().and_then(|hash| catalogs.get(hash)).zip(self.latest.as_ref());
-        let is_outdated = |name: &&String| match then_and_now.map(|(then, now)| (then.tool(name), now.tool(name))) {
-            Some((Some(then), Some(now))) => now.is_reworded_from(then),
-            // If it is still called, some callers still see it.
-            Some((Some(_), None)) => turns[0].at <= self.latest_since,
-            _ => false,
-        };
-        // New instructions are a cure for a server that was passed over.
-        let is_reinstructed = then_and_now.is_some_and(|(then, now)| then.instructions() != now.instructions());
-        if (pair.is_control() && !tools.is_empty())
-            || tools.iter().any(is_outdated)
-            || (is_reinstructed && right.is_some() && pair.calls.is_empty())
-        {
-            self.outdated += turns.len() as u64;
-            self.usage.add(pair, turns, false);
-        } else if !tools.is_empty() {
-            let had_every_tool = then_and_now.is_none_or(|(then, now)| {
-                let lacks_tools = || now.tools().iter().any(|tool| then.tool(&tool.name).is_none());
-                !*self.lacks_tools.entry(then.hash().into()).or_insert_with(lacks_tools)
-            });
-            self.turns += turns.len() as u64;
-            self.usage.add(pair, turns, had_every_tool);
-            self.steps.add(pair, turns, claim.is_some());
-            // A tool that was added since may claim the request.
-            self.disputes.add(
-                pair,
-                turns,
-                claim.filter(|(claim, _)| had_every_tool || !matches!(claim, Claim::Unclaimed(_))),
-            );
+        if tools.is_empty() || !pair.is_evidence() {
+            return;
         }
+        let then_and_now = pair.catalog.as_ref().and_then(|hash| lists.then_and_now(hash));
+        let replaced = then_and_now.filter(|(then, now)| then.hash() != now.hash());
+        let is_outdated = replaced.is_some_and(|(then, now)| {
+            let has_changed = |name: &&String| {
+                then.tool_of(name).is_some_and(|old| now.tool_of(name).is_none_or(|new| new.is_reworded_from(old)))
+            };
+            // New instructions are a cure for a server that was passed over.
+            tools.iter().any(has_changed) || (pair.calls.is_empty() && !then.has_same_instructions(now))
+        });
+        if is_outdated || pair.is_control() {
+            self.outdated += turns.len() as u64;
+            return self.usage.add(pair, turns, false);
+        }
+        let lacks_tools =
+            |then: &Catalog, now: &Catalog| now.tools().iter().any(|tool| then.tool(&tool.name).is_none());
+        let had_every_tool = then_and_now.zip(self.offered.as_ref()).is_none_or(|((then, _), offered)| {
+            !*self.lacks_tools.entry(then.hash().into()).or_insert_with(|| lacks_tools(then, offered))
+        });
+        self.turns += turns.len() as u64;
+        self.usage.add(pair, turns, had_every_tool);
+        self.steps.add(pair, turns, claim.is_some());
+        // A tool that was added since may claim the request.
+        if matches!(claim, Some((Claim::Unclaimed(_), _))) && replaced.is_some_and(|(then, now)| lacks_tools(then, now))
+        {
+            claim = None;
+        }
+        self.disputes.add(pair, turns, claim);
     }
 
     /// Those that are to be set apart are among them.
-    pub async fn finish(
-        self,
-        store: &Store,
-        server: &str,
-        catalogs: &Catalogs,
-        hidden: &[Hiding],
-    ) -> Result<Vec<Finding>> {
-        let latest = self.latest.as_deref();
+    pub async fn finish(self, store: &Store, server: &str, lists: &Lists, hidden: &[Hiding]) -> Result<Vec<Finding>> {
+        let (latest, every_tool) = (self.offered.as_deref(), lists.every_tool());
         let mut leads = self.disputes.leads();
         leads.extend(self.steps.leads());
         if self.turns >= FEWEST_TURNS {
@@ -284,8 +271,7 @@ impl Findings {
         }
         let texts = store.texts(&leads.iter().flat_map(Lead::quoted).collect::<Vec<_>>()).await?;
         let description = |name: &String| {
-            let tool =
-                latest.into_iter().chain(catalogs.values().map(Arc::as_ref)).find_map(|catalog| catalog.tool(name))?;
+            let tool = latest.into_iter().chain(every_tool.as_deref()).find_map(|catalog| catalog.tool(name))?;
             Some((name.clone(), tool.description.clone()))
         };
         let outsider = |instead: Instead| match instead {
@@ -300,7 +286,8 @@ impl Findings {
             keys.sort_unstable();
             Finding {
                 id: lead.id(server),
-                wording: short_hash(json!(chief).to_string()),
+                wording: short_hash_of_parts(chief.iter().flatten().map(|tool| tool.wording())),
+                exact_wording: short_hash(json!(chief).to_string()),
                 keys,
                 right_tool: lead.right_tool(),
                 kind: lead.shown_kind(),

@@ -10,8 +10,7 @@ impl Assembler<'_, '_> {
     pub(super) fn resolve_choice(&mut self, turn: &TurnRecord, server: &str, tool: &str, chosen: &mut Chosen) {
         let context = self.draft.context;
         let Some(key) = context.key.filter(|_| chosen.is_pending() && turn.home == context.home) else { return };
-        let listed = turn.pair(server).and_then(|pair| pair.catalog.as_deref());
-        if let Some(catalog) = self.draft.catalog_for(server, listed, Some(tool)) {
+        if let Some(catalog) = super::fitting::catalog(self.draft, turn, server, Some(tool)) {
             chosen.resolve(key, &catalog, tool);
         }
     }

@@ -60,7 +60,8 @@ impl Assembler<'_, '_> {
         self.draft.note_server(&connection.server, connection.command.as_deref());
 
         let record = self.draft.connection_mut(writer, first.at);
-        let Connection { server, host, parent, hidden, arm, .. } = connection.clone();
+        let Connection { server, host, parent, hidden, arm, folder, .. } = connection.clone();
+        record.progress.folder = folder;
         (record.server, record.host, record.parent, record.hidden, record.arm) = (server, host, parent, hidden, arm);
         (record.last_seq, record.seen_at, record.closed_at) = (last.seq, last.at, None);
         record.dropped += dropped;
@@ -90,14 +91,21 @@ impl Assembler<'_, '_> {
     fn listed(&mut self, edge: &Edge, hash: &str, at: Millis) {
         let is_news = self.draft.latest_listing(edge.server).as_deref() != Some(hash)
             && !(edge.caller.is_some() && self.is_shown_to_another_caller(edge.server, hash));
-        self.draft.connection_mut(&edge.writer, at).catalog = Some(hash.into());
         if is_news {
             self.note_listing(edge.server, hash, at);
         }
+        self.draft.connection_mut(&edge.writer, at).set_catalog(hash, at);
     }
 
     pub(super) fn note_listing(&mut self, server: &str, hash: &str, at: Millis) {
-        self.draft.changes.listings.entry(server.into()).or_default().push((hash.into(), at));
+        let is_new = match self.draft.catalog(hash).zip(self.draft.catalog_for(server, None, None)) {
+            // A gateway may list nothing for a moment, which changes nothing.
+            Some((new, _)) if new.tools().is_empty() => return,
+            Some((new, latest)) if latest.tools().is_empty() || latest.has_same_wording(&new) => false,
+            Some((new, _)) => !super::fitting::lists(self.draft, server).has_wording_of(&new),
+            None => true,
+        };
+        self.draft.changes.listings.entry(server.into()).or_default().push((hash.into(), at, is_new));
         // Turns that came before any catalogue that could explain them get their chance now.
         self.draft.lock(Tag::Uncatalogued(server));
         for key in self.draft.keys(Scan::all(Tag::Uncatalogued(server)).limit(usize::MAX), |_| true) {

@@ -52,7 +52,7 @@ fn skip(turn: &TurnRecord, pair: &PairRecord, catalog: Option<&Catalog>) -> Opti
 fn end_pair(draft: &mut Draft, turn: &TurnRecord, pair: &PairRecord) -> PairRecord {
     let PairRecord { server, is_unfinished, .. } = pair;
     let choice = turn.steps.iter().find(|step| step.is_on(server)).map(|step| step.tool.as_str());
-    let catalog = draft.catalog_for(server, pair.catalog.as_deref(), choice);
+    let catalog = super::fitting::catalog(draft, turn, server, choice);
     let skipped = skip(turn, pair, catalog.as_deref());
     if skipped == Some(Skip::NoCatalog) {
         // Another monitor may be storing that catalogue just now.

@@ -9,6 +9,7 @@ mod choices;
 mod claims;
 mod edges;
 pub mod ending;
+mod fitting;
 mod history;
 mod hooks;
 mod merging;

@@ -189,7 +189,7 @@ impl Assembler<'_, '_> {
 
     fn all_servers(&mut self) -> Servers {
         let names = self.draft.server_names().into_iter();
-        let servers = names.map(|server| (server.clone(), self.draft.catalog_for(&server, None, None)));
+        let servers = names.map(|server| (server.clone(), super::fitting::every_tool(self.draft, &server)));
         servers.filter(|(_, catalog)| catalog.is_some()).collect()
     }
 }

@@ -23,9 +23,10 @@ pub struct Listed {
     pub is_unwrapped: bool,
 }
 
-/// It returns whether the catalogue is another than the server's latest.
+/// It returns whether the catalogue's wording is another than that of the server's latest.
 pub fn add_catalog(draft: &mut Draft, Listed { server, command, catalog, is_unwrapped }: &Listed) -> bool {
     let (now, is_news) = (draft.context.now, draft.latest_listing(server).as_deref() != Some(catalog.hash()));
+    let is_reworded = draft.catalog_for(server, None, None).is_none_or(|latest| !latest.has_same_wording(catalog));
     draft.note_server(server, command.as_deref());
     draft.changes.aliases.extend(is_unwrapped.then(|| ((ANY_HOST.into(), server.clone()), server.clone())));
     if is_news {
@@ -36,7 +37,7 @@ pub fn add_catalog(draft: &mut Draft, Listed { server, command, catalog, is_unwr
         assembler.recheck_later(assembler.draft.context.home, now - UNPAIRED, now, true);
         assembler.finish(now);
     }
-    is_news
+    is_reworded
 }
 
 impl Assembler<'_, '_> {
@@ -53,7 +54,7 @@ impl Assembler<'_, '_> {
         let Some((host, session)) = turn.host.as_deref().zip(turn.session()).filter(|_| !all.is_empty()) else {
             return Vec::new();
         };
-        names.known.extend(all.iter().map(|server| (server.clone(), self.draft.catalog_for(server, None, None))));
+        names.known.extend(all.iter().map(|server| (server.clone(), super::fitting::every_tool(self.draft, server))));
         let called: Vec<String> = account.calls.iter().filter_map(|told| Some(names.resolve(told)?.0)).collect();
         let is_earlier = |other: &TurnRecord| other.key < turn.key && other.had_text() && !other.pairs.is_empty();
         let earlier =

@@ -11,6 +11,7 @@ use crate::routing::{Millis, stored};
 /// A call whose ending was dropped would be waited for until its connection closes. An edge follows half as many.
 const MOST_RUNNING: usize = 8192;
 const MOST_SESSIONS: usize = 1000;
+const MOST_LISTINGS: usize = 8;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct ConnectionRecord {
@@ -35,12 +36,16 @@ pub struct ConnectionRecord {
 }
 
 stored! {
-    /// The turns that a connection's next events may belong to.
+    /// The turns that a connection's next events may belong to, and what tells its lists from other connections'.
     Progress {
         /// For each call that has not ended, by its number: its turn, and its place among that turn's calls.
         running: BTreeMap<i64, (Key, usize)>,
         /// The latest turn with words in each session, by a hash of the session's name.
         latest: BTreeMap<i64, Key>,
+        /// A hash of the folder in which the edge was started.
+        folder: Option<String>,
+        /// The last catalogues that it listed, and when, if it has listed more than one.
+        listings: Vec<(String, Millis)>,
     }
 }
 
@@ -52,6 +57,23 @@ pub fn process_of(id: &str) -> &str {
 impl ConnectionRecord {
     pub fn is_caller(&self) -> bool {
         process_of(&self.id) != self.id
+    }
+
+    /// The hashes of the last catalogues that it listed, and when, the oldest first.
+    pub fn listings(&self) -> Vec<(String, Millis)> {
+        match &self.catalog {
+            Some(only) if self.progress.listings.is_empty() => vec![(only.clone(), self.opened_at)],
+            _ => self.progress.listings.clone(),
+        }
+    }
+
+    pub fn set_catalog(&mut self, hash: &str, at: Millis) {
+        if self.catalog.as_ref().is_some_and(|known| known != hash) {
+            let mut listings = self.listings();
+            listings.push((hash.into(), at));
+            self.progress.listings = listings.split_off(listings.len().saturating_sub(MOST_LISTINGS));
+        }
+        self.catalog = Some(hash.into());
     }
 
     pub fn was_open(&self, from: Millis, to: Millis) -> bool {

@@ -82,8 +82,8 @@ pub struct Changes {
     /// The servers that are new or have a new command.
     pub servers: BTreeMap<String, Option<String>>,
     pub catalogs: BTreeMap<String, Arc<Catalog>>,
-    /// For each server, the catalogues that became its latest, and when.
-    pub listings: BTreeMap<String, Vec<(String, Millis)>>,
+    /// For each server, the catalogues that became its latest, when, and whether their wording was new.
+    pub listings: BTreeMap<String, Vec<(String, Millis, bool)>>,
     pub aliases: BTreeMap<(String, String), String>,
     pub builtins: BTreeMap<(String, String), Key>,
     pub marks: BTreeMap<String, Option<Key>>,
@@ -298,9 +298,19 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// What is known of a server's latest catalogue.
+    pub fn server(&mut self, name: &str) -> ServerEntry {
+        let mut server = self.stored_servers().get(name).cloned().unwrap_or_default();
+        for (hash, at, is_new) in self.changes.listings.get(name).into_iter().flatten() {
+            (server.catalog, server.catalog_at) = (Some(hash.clone()), *at);
+            server.catalog_version += i64::from(*is_new);
+        }
+        server
+    }
+
     /// The hash of a server's latest catalogue.
     pub fn latest_listing(&mut self, server: &str) -> Option<String> {
-        let new = self.changes.listings.get(server).and_then(|listings| listings.last()).map(|(hash, _)| hash.clone());
+        let new = self.changes.listings.get(server).and_then(|listings| listings.last()).map(|(hash, ..)| hash.clone());
         new.or_else(|| self.stored_servers().get(server)?.catalog.clone())
     }
 
@@ -308,7 +318,7 @@ impl<'a> Draft<'a> {
         self.stored_servers().keys().chain(self.changes.servers.keys()).cloned().collect()
     }
 
-    fn catalog(&mut self, hash: &str) -> Option<Arc<Catalog>> {
+    pub fn catalog(&mut self, hash: &str) -> Option<Arc<Catalog>> {
         let found = self.snapshot.catalogs.get(hash).or_else(|| self.changes.catalogs.get(hash)).cloned();
         if found.is_none() {
             self.need(Lookup::Catalog(hash.into()));

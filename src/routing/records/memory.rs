@@ -54,8 +54,12 @@ impl Memory {
         for (name, command) in changes.servers {
             stored.servers.entry(name).or_default().command = command;
         }
-        for (name, mut listings) in changes.listings {
-            stored.servers.entry(name).or_default().catalog = listings.pop().map(|(hash, _)| hash);
+        for (name, listings) in changes.listings {
+            let server = stored.servers.entry(name).or_default();
+            for (hash, at, is_new) in listings {
+                (server.catalog, server.catalog_at) = (Some(hash), at);
+                server.catalog_version += i64::from(is_new);
+            }
         }
         stored.connections.extend(changes.connections);
         stored.catalogs.extend(changes.catalogs);

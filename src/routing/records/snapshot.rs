@@ -78,6 +78,8 @@ pub enum Lookup {
     StartedBy(u32),
     /// The open connections that have listed a catalogue.
     Showing(String),
+    /// A server's latest connections that have listed any.
+    ListsOf(String),
     /// A home's connections that were open after a time.
     OpenAfter {
         home: String,
@@ -96,6 +98,9 @@ pub struct ServerEntry {
     pub command: Option<String>,
     /// The hash of its latest catalogue.
     pub catalog: Option<String>,
+    pub catalog_at: Millis,
+    /// How many different wordings it has had.
+    pub catalog_version: i64,
 }
 
 #[derive(Debug, Default)]
