@@ -64,57 +64,19 @@ struct Side {
     conversations: BTreeSet<i64>,
 }
 
+/// The latest label, with its time, that each phrasing of a server has in a trial.
+type Labels = BTreeMap<String, BTreeMap<Phrasing, (Millis, Option<String>)>>;
+
+/// Each server's trials, and in each the turns by their shadow and source.
+type Trials = BTreeMap<(String, String), BTreeMap<(String, Source), Arms>>;
+
 /// One trial's turns from one source, as one shadow judged them.
-#[derive(Default)]
-struct Series {
-    groups: Vec<(Pair, Vec<Member>)>,
-    /// The latest label that each phrasing has, in either arm.
-    labels: BTreeMap<Phrasing, (Millis, Option<String>)>,
-}
-
-/// Whether the turn's words mean the same in any conversation.
-fn stands_alone(pair: &Pair) -> bool {
-    !pair.detail.follows_up && pair.verdict != Some(Verdict::FollowUp)
-}
-
-impl Series {
-    fn add(&mut self, pair: Pair, turns: &[Member]) {
-        if let Some(label) = pair.label.clone().filter(|_| stands_alone(&pair)) {
-            let new = (pair.labelled_at, label);
-            for phrasing in turns.iter().filter_map(|turn| turn.phrasing) {
-                let known = self.labels.entry(phrasing).or_default();
-                *known = new.clone().max(known.clone());
-            }
-        }
-        self.groups.push((pair, turns.to_vec()));
-    }
-
-    /// How many turns have this shadow as their best judge.
-    fn rank(&self) -> usize {
-        self.groups.iter().filter(|(pair, _)| pair.is_first).map(|(_, turns)| turns.len()).sum()
-    }
-
-    /// A label holds for the same words in the other arm too.
-    fn arms(&self) -> Arms {
-        let mut arms = Arms::default();
-        for (pair, turns) in &self.groups {
-            let is_open = pair.label.is_none() && !pair.is_corrected && stands_alone(pair);
-            let label = |turn: &Member| self.labels.get(&turn.phrasing?).filter(|_| is_open).map(|(_, label)| label);
-            for run in turns.chunk_by(|one, other| label(one) == label(other)) {
-                match label(&run[0]) {
-                    Some(label) => arms.add(&Pair { label: Some(label.clone()), ..pair.clone() }, run),
-                    None => arms.add(pair, run),
-                }
-            }
-        }
-        arms
-    }
-}
-
 #[derive(Default)]
 struct Arms {
     sides: [Side; 2],
     span: Option<(Millis, Millis)>,
+    /// How many of the turns have this shadow as their best judge.
+    best_judged: usize,
     left_out: usize,
     to_review: usize,
 }
@@ -126,6 +88,9 @@ impl Arms {
         for turn in turns {
             let span = self.span.get_or_insert((turn.at, turn.at));
             *span = (span.0.min(turn.at), span.1.max(turn.at));
+        }
+        if pair.is_first {
+            self.best_judged += turns.len();
         }
         if arm.is_in_doubt {
             self.left_out += turns.len();
@@ -238,22 +203,46 @@ fn roughly(count: f64) -> u64 {
     ((count / step).ceil() * step).max(1.0) as u64
 }
 
-/// The trials that have had a turn in the filter's period, each from its own start. The latest comes first.
-pub async fn gather(store: &Store, filter: &Filter) -> Result<Vec<TrialReport>> {
-    let Some(since) = store.trials_began(filter.since).await? else { return Ok(Vec::new()) };
-    let (whole, mut rollups) = (Filter { since, ..filter.clone() }, store.rollups(since).await?);
-    let mut trials: BTreeMap<(String, String), BTreeMap<(String, Source), Series>> = BTreeMap::new();
+/// Reads the trials, in which each of the `known` labels holds for the same words in either arm. It also returns the
+/// labels that it has met.
+async fn read(store: &Store, filter: &Filter, known: &Labels) -> Result<(Trials, Labels)> {
+    let (mut trials, mut met, mut rollups) = (Trials::new(), Labels::new(), store.rollups(filter.since).await?);
     while let Some(rollup) = rollups.next().await? {
-        rollup.each_group(&whole, |pair, turns| {
-            if let Some((arm, shadow)) = pair.arm.as_ref().zip(pair.shadow.clone()) {
-                let series = trials.entry((pair.server.clone(), arm.trial.clone())).or_default();
-                series.entry((shadow, pair.source)).or_default().add(pair, turns);
+        rollup.each_group(filter, |pair, turns| {
+            let Some((arm, shadow)) = pair.arm.as_ref().zip(pair.shadow.clone()) else { return };
+            let stands_alone = !pair.detail.follows_up && pair.verdict != Some(Verdict::FollowUp);
+            if let Some(label) = pair.label.as_ref().filter(|_| stands_alone) {
+                for phrasing in turns.iter().filter_map(|turn| turn.phrasing) {
+                    let latest = met.entry(pair.server.clone()).or_default().entry(phrasing).or_default();
+                    *latest = (pair.labelled_at, label.clone()).max(latest.clone());
+                }
+            }
+            let series = trials.entry((pair.server.clone(), arm.trial.clone())).or_default();
+            let arms = series.entry((shadow, pair.source)).or_default();
+            let labels = known.get(&pair.server).filter(|_| stands_alone && pair.label.is_none() && !pair.is_corrected);
+            let label = |turn: &Member| labels?.get(&turn.phrasing?).map(|(_, label)| label);
+            for run in turns.chunk_by(|one, other| label(one) == label(other)) {
+                match label(&run[0]) {
+                    Some(label) => arms.add(&Pair { label: Some(label.clone()), ..pair.clone() }, run),
+                    None => arms.add(&pair, run),
+                }
             }
         });
     }
-    let report = |((server, trial), series): ((String, String), BTreeMap<(String, Source), Series>)| {
-        let ((shadow, source), series) = series.into_iter().max_by_key(|(_, series)| series.rank())?;
-        let arms = series.arms();
+    Ok((trials, met))
+}
+
+/// The trials that have had a turn in the filter's period, each from its own start. The latest comes first.
+pub async fn gather(store: &Store, filter: &Filter) -> Result<Vec<TrialReport>> {
+    let Some(since) = store.trials_began(filter.since).await? else { return Ok(Vec::new()) };
+    let whole = Filter { since, ..filter.clone() };
+    let (mut trials, labels) = read(store, &whole, &Labels::new()).await?;
+    // Reading twice takes far less memory than keeping every turn until the last label is known.
+    if !labels.is_empty() {
+        (trials, _) = read(store, &whole, &labels).await?;
+    }
+    let report = |((server, trial), series): ((String, String), BTreeMap<(String, Source), Arms>)| {
+        let ((shadow, source), arms) = series.into_iter().max_by_key(|(_, arms)| arms.best_judged)?;
         (arms.span?.1 >= filter.since).then(|| arms.report(server, trial, shadow, source))
     };
     let mut reports: Vec<TrialReport> = trials.into_iter().filter_map(report).collect();

@@ -220,7 +220,7 @@ fn missed_requests_get_instructions_that_take_nothing_from_another_server() {
     laptop.post_turns(turns.collect::<Value>());
     laptop.run("serve --once");
     assert_eq!(laptop.report()["findings"][0]["kind"], "missed");
-    review(&laptop, " ssssssss");
+    review(&laptop, " sssssssshhhhhhhh");
 
     let fixed = laptop.json("fix --name files --model claude-haiku-4-5 --samples 1 --output o.yaml", 0);
     let repair = &fixed["repairs"][0];

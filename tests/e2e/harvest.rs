@@ -69,7 +69,7 @@ fn a_second_harvest_only_adds_and_keeps_edits_deletions_and_comments() {
     assert_eq!(field(&suite["unreviewed"], "query"), ["search by glob", "tidy up"]);
     assert_eq!(
         [field(&suite["unreviewed"], "shadow"), field(&suite["unreviewed"], "expect")],
-        [["search_files", "none"], ["-", "-"]]
+        [["search_files", "-"], ["-", "-"]]
     );
 }
 

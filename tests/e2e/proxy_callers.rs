@@ -56,7 +56,7 @@ fn two_callers_with_the_same_ids_keep_their_own_lists_words_and_outcomes() {
 
 #[test]
 fn among_callers_that_nothing_tells_apart_no_turn_follows_another() {
-    for (header, last) in [("", "follow_up"), ("x-api-key: mine", "agree")] {
+    for (header, last) in [("", "follow_up"), ("x-api-key: mine", "unsure")] {
         let (laptop, upstream, proxy) = started();
         proxy.ask(&upstream, header, &request(1, "tools/list"), &listing(1));
         for (tool, words) in
