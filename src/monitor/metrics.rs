@@ -267,7 +267,7 @@ impl Page {
         )?;
         let version = self.gauge(
             "catalog_version",
-            "1 for a server's first catalogue, and one more for each change.",
+            "1 for a server's first catalogue, and one more for each with a new wording.",
             &["server"],
         )?;
         for server in servers.iter().filter(|server| self.names.admit_server(&server.name)) {

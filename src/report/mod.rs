@@ -270,7 +270,8 @@ impl Report {
 impl Finding {
     /// Those of its first tools.
     pub fn shown_descriptions(&self) -> Vec<(&str, &str)> {
-        let described = self.tools.iter().filter_map(|name| self.descriptions.get_key_value(name)).take(4);
+        let names = self.tools.iter().enumerate().filter(|(place, name)| !self.tools[..*place].contains(name));
+        let described = names.filter_map(|(_, name)| self.descriptions.get_key_value(name)).take(4);
         described
             .map(|(name, description)| (name.as_str(), description.as_deref().unwrap_or("(no description)")))
             .collect()

@@ -1,6 +1,7 @@
 //! What went wrong in a turn: by its right tool where that is known, and otherwise by the shadow's word.
 
 use super::conversation::Step;
+use super::operation::Choice;
 use super::right::{Ground, Right};
 use super::turn::{Pair, Route};
 use super::verdict::{Skip, Verdict};
@@ -17,7 +18,7 @@ pub enum Basis {
 /// What took the right tool's place.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Instead {
-    /// Another tool of the same server.
+    /// Another tool of the same server, or another operation of the same tool.
     Sibling(String),
     /// A built-in tool or another server's, where it is known which.
     Outsider(Option<Step>),
@@ -30,6 +31,10 @@ pub enum Claim {
     Displaced { right: String, instead: Instead },
     /// The host called this tool, though none of the server's fits.
     Unclaimed(String),
+}
+
+fn is_named(choice: &Option<String>, tool: &str) -> bool {
+    choice.as_deref().is_some_and(|choice| Choice::parse(choice).matches(Choice::parse(tool)))
 }
 
 impl Pair {
@@ -53,7 +58,7 @@ impl Pair {
             Some(Right { ground: Ground::Agreement, .. }) => None,
             Some(Right { tool, ground: Ground::Correction }) => Some((by_person(tool)?, Basis::Correction)),
             Some(Right { tool, .. })
-                if self.host_chose(tool) && (tool.is_none() || self.detail.corrected_to.as_deref() != tool) =>
+                if self.host_chose(tool) && !tool.is_some_and(|tool| is_named(&self.detail.corrected_to, tool)) =>
             {
                 Some((by_shadow()?, Basis::Misled))
             }
@@ -62,11 +67,10 @@ impl Pair {
     }
 
     fn instead(&self, right: &str) -> Instead {
-        let is_about_it =
-            [&self.shadow_pick, &self.detail.corrected_to].iter().any(|tool| tool.as_deref() == Some(right));
+        let is_about_it = is_named(&self.shadow_pick, right) || is_named(&self.detail.corrected_to, right);
         match (self.detail.instead.as_ref().filter(|_| is_about_it), self.calls.last()) {
-            (Some(step), _) if step.is_on(&self.server) => Instead::Sibling(step.tool.clone()),
-            (Some(step), _) => Instead::Outsider(Some(Step { mishap: None, ..step.clone() })),
+            (Some(step), _) if step.is_on(&self.server) => Instead::Sibling(step.choice().to_string()),
+            (Some(step), _) => Instead::Outsider(Some(Step::new(step.server.as_deref(), &step.tool))),
             _ if is_about_it && self.verdict == Some(Verdict::Incomplete) => Instead::Nothing,
             (None, Some(last)) => Instead::Sibling(last.clone()),
             (None, None) if self.route == Some(Route::Elsewhere) => Instead::Outsider(None),

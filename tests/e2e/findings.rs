@@ -282,3 +282,61 @@ fn labels_that_side_with_the_host_weaken_a_finding_and_then_blame_the_descriptio
     assert_eq!(ranked(&report), ["bypassed read_file", "grabs move_file"]);
     assert_eq!(json!([misled["turns"], misled["confirmed"], misled["host_was_right"]]), json!([9, 0, true]));
 }
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn findings_name_operations_and_follow_the_description_of_their_argument() {
+    let laptop = Laptop::new().with_router();
+    let list = |about_method: &str| {
+        let method = json!({"enum": ["get", "get_comments", "get_labels"], "description": about_method});
+        let schema = json!({"type": "object", "properties": {"method": method}});
+        let mut session = Session::start(&laptop, "wrap --name files --");
+        session.list(json!([{"name": "issue_read", "description": "Read an issue.", "inputSchema": schema}]));
+        session.close();
+    };
+    list("What to read.");
+    let _monitor = laptop.serve();
+    let turns = [
+        (6, "issue_read(get_comments)", "files.issue_read(get)"),
+        (3, "issue_read(get_labels)", "Bash"),
+        (2, "issue_read(get)", "Bash"),
+        (50, "issue_read(get)", "files.issue_read(get)"),
+    ];
+    let parts = |finding: &Value| {
+        ["kind", "tools", "operations", "right_tool", "right_operation", "turns"].map(|key| finding[key].clone())
+    };
+    let report = judged(&laptop, "a", &[turns[0], turns[1], turns[2]]);
+    let (confused, bypassed) = (&report["findings"][0], &report["findings"][1]);
+    assert_eq!(confused["title"], "issue_read(get) is confused with issue_read(get_comments)");
+    assert!(confused["advice"].to_string().contains("the description of issue_read's `method` argument"));
+    assert_eq!(confused["descriptions"], json!({"issue_read": "Read an issue."}));
+    assert_eq!(
+        json!([parts(confused), parts(bypassed)]),
+        json!([
+            ["confused", ["issue_read", "issue_read"], ["get", "get_comments"], "issue_read", "get_comments", 6],
+            ["bypassed", ["issue_read"], [null], "issue_read", null, 5]
+        ])
+    );
+    assert_eq!(ranked(&judged(&laptop, "b", &turns[3..])), ["confused issue_read"]);
+    list("get reads the body, and get_comments the discussion.");
+    laptop.run("serve --once");
+    let report = laptop.report();
+    assert_eq!(json!([report["findings"], report["servers"][0]["outdated_turns"]]), json!([[], 61]));
+}
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn a_correction_that_a_model_only_inferred_names_the_right_tool_and_confirms_nothing() {
+    let (_monitor, laptop) = monitored(Laptop::new().with_router());
+    let conversation = |number: u32| {
+        let session = number.to_string();
+        [
+            turn(&session, &format!("job {number} needs files.read_file"), "files.read_file"),
+            turn(&session, "hm, it looks wrong and needs files.move_file", "files.move_file"),
+        ]
+    };
+    laptop.post_turns((0..4).flat_map(conversation).collect::<Value>());
+    laptop.run("serve --once");
+    let finding = laptop.report()["findings"][0].take();
+    assert_eq!(json!([finding["right_tool"], finding["turns"], finding["confirmed"]]), json!(["move_file", 4, 0]));
+}

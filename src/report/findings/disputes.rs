@@ -1,7 +1,8 @@
 //! Findings from turns in which the host did not go to the right tool, by the shadow's answer or by the user's word.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use super::choices::{contrast, groups_of, tool_in};
 use super::faults::Faults;
 use super::{Kind, Lead, by_count};
 use crate::routing::claim::{Basis, Claim, Instead};
@@ -26,7 +27,7 @@ pub struct Disputes {
     /// By the right tool and what took its place.
     displaced: BTreeMap<(String, Instead), Faults>,
     unclaimed: BTreeMap<String, Faults>,
-    /// For each tool, the turns that called it, and the turns that called it or should have.
+    /// For each tool and each operation, the turns that called it, and the turns that called it or should have.
     calls: BTreeMap<String, f64>,
     requests: BTreeMap<String, f64>,
     /// The turns that called any tool or should have, and those of them in which the call was the host's own idea.
@@ -54,9 +55,9 @@ fn by_sum<K: Ord + Clone>(counts: impl IntoIterator<Item = (K, u64)>) -> Vec<K> 
 impl Disputes {
     pub fn add(&mut self, pair: &Pair, turns: &[Member], claim: Option<(Claim, Basis)>) {
         let count = turns.len() as f64;
-        for tool in BTreeSet::from_iter(&pair.calls) {
+        for tool in groups_of(&pair.calls) {
             *self.calls.entry(tool.clone()).or_default() += count;
-            *self.requests.entry(tool.clone()).or_default() += count;
+            *self.requests.entry(tool).or_default() += count;
         }
         if !pair.calls.is_empty() {
             self.all_requests += count;
@@ -73,16 +74,27 @@ impl Disputes {
             Basis::Correction => pair.correction_weight.max(1.0),
             Basis::Label => 1.0,
         };
+        let mut choices = Vec::new();
         let faults = match claim {
-            Claim::Displaced { right, instead } => {
+            Claim::Displaced { right: choice, mut instead } => {
+                let mut right = tool_in(&choice);
+                if let Instead::Sibling(taker) = &mut instead {
+                    choices.push(taker.clone());
+                    (right, *taker) = contrast(&choice, taker);
+                }
+                choices.push(choice);
                 *self.requests.entry(right.clone()).or_default() += count * weight;
                 if pair.calls.is_empty() {
                     self.all_requests += count * weight;
                 }
                 self.displaced.entry((right, instead)).or_default()
             }
-            Claim::Unclaimed(tool) => self.unclaimed.entry(tool).or_default(),
+            Claim::Unclaimed(choice) => {
+                choices.push(choice.clone());
+                self.unclaimed.entry(tool_in(&choice)).or_default()
+            }
         };
+        faults.choices.extend(choices);
         faults.add(pair, turns, weight, basis);
     }
 

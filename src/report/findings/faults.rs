@@ -1,5 +1,7 @@
 //! Turns that went wrong in the same way, by who says so, and whether they are more than a judge's own errors.
 
+use std::collections::BTreeSet;
+
 use super::turns::Turns;
 use super::{Kind, Lead};
 use crate::routing::claim::Basis;
@@ -22,6 +24,8 @@ pub struct Faults {
     confirmed: Turns,
     /// The turns that a shadow disputed, and in which a person has said that the host was right.
     misled: Turns,
+    /// The right choices and the wrong ones, with their operations.
+    pub choices: BTreeSet<String>,
 }
 
 impl Faults {
@@ -46,6 +50,7 @@ impl Faults {
             by_users: merged(|part| &part.by_users),
             confirmed: merged(|part| &part.confirmed),
             misled: merged(|part| &part.misled),
+            choices: parts.flat_map(|part| part.choices.iter().cloned()).collect(),
         }
     }
 
@@ -87,9 +92,9 @@ impl Faults {
 
     pub fn lead<T: ToString>(self, kind: Kind, tools: impl IntoIterator<Item = T>) -> Lead {
         if self.is_host_right() {
-            Lead { is_host_right: true, ..Lead::new(kind, tools, self.misled) }
+            Lead { is_host_right: true, choices: self.choices, ..Lead::new(kind, tools, self.misled) }
         } else {
-            Lead { confirmed: self.confirmed, ..Lead::new(kind, tools, self.blamed) }
+            Lead { confirmed: self.confirmed, choices: self.choices, ..Lead::new(kind, tools, self.blamed) }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! What to fix, ranked by the turns that it affects. A finding costs its reader time, so a false one is worse than none.
 
+mod choices;
 mod disputes;
 mod failures;
 mod faults;
@@ -10,7 +11,7 @@ mod turns;
 mod usage;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -27,6 +28,7 @@ use crate::routing::claim::{Claim, Instead};
 use crate::routing::conversation::Step;
 use crate::routing::hiding::Hiding;
 use crate::routing::lists::Lists;
+use crate::routing::operation::Choice;
 use crate::routing::records::Key;
 use crate::routing::records::rollup::Member;
 use crate::routing::text::head;
@@ -62,8 +64,11 @@ pub struct Finding {
     pub host_was_right: bool,
     /// The one to look at first comes first.
     pub tools: Vec<String>,
+    /// For each of them, the operation that the finding is about, if it is about one.
+    pub operations: Vec<Option<String>>,
     /// The tool that the requests should have reached, where one is known.
     pub right_tool: Option<String>,
+    pub right_operation: Option<String>,
     /// The built-in tools and other servers' tools that took its place, the commonest first.
     pub instead: Vec<Step>,
     pub turns: u64,
@@ -86,6 +91,50 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// `catalogs` begins with what the server offers now, and `texts` has the words of the turns that the lead quotes.
+    fn of(mut lead: Lead, server: &str, catalogs: &[&Catalog], texts: &HashMap<Key, String>) -> Self {
+        let tool = |name: &str| catalogs.iter().find_map(|catalog| catalog.tool_of(name));
+        // A tool's own name may look like an operation's.
+        let parts = |name: &String| match Choice::parse(name) {
+            _ if tool(name).is_some_and(|tool| tool.name == *name) => (name.clone(), None),
+            Choice { tool, operation } => (tool.into(), operation.map(String::from)),
+        };
+        let id = lead.id(server);
+        let chief: Vec<Option<&Tool>> = lead.chief_tools().iter().map(|name| catalogs.first()?.tool_of(name)).collect();
+        lead.name_operations();
+        let (tools, operations): (Vec<String>, _) = lead.tools.iter().map(parts).unzip();
+        let (right_tool, right_operation) = lead.right_tool().as_ref().map(parts).unzip();
+        let (title, advice) = story::tell(&lead, server, catalogs.first().copied());
+        let quote = |turn: &Key| Some(head(texts.get(turn)?, LONGEST_QUOTE).into());
+        let description = |name: &String| Some((name.clone(), tool(name)?.description.clone()));
+        let outsider = |instead: &Instead| match instead {
+            Instead::Outsider(step) => step.clone(),
+            _ => None,
+        };
+        lead.turns.keys.sort_unstable();
+        Self {
+            id,
+            kind: lead.shown_kind(),
+            server: server.into(),
+            whole_server: lead.is_whole_server,
+            host_was_right: lead.is_host_right,
+            descriptions: tools.iter().filter_map(description).collect(),
+            tools,
+            operations,
+            right_tool,
+            right_operation: right_operation.flatten(),
+            instead: lead.instead.iter().filter_map(outsider).collect(),
+            turns: lead.turns.count,
+            confirmed: lead.confirmed.count,
+            title,
+            advice,
+            phrasings: lead.quoted().iter().filter_map(quote).collect(),
+            keys: lead.turns.keys,
+            wording: short_hash_of_parts(chief.iter().flatten().map(|tool| tool.wording())),
+            exact_wording: short_hash(json!(chief).to_string()),
+        }
+    }
+
     /// Lower ranks come first. A confirmed turn counts twice, and a turn in which the host was right affected no user.
     pub fn rank(&self) -> impl Ord + use<> {
         let affected = if self.host_was_right { 0 } else { self.turns + self.confirmed };
@@ -118,8 +167,11 @@ impl Finding {
 /// A finding before it is put into words.
 struct Lead {
     kind: Kind,
+    /// Here and in `right`, a tool is written as a `Choice` is.
     tools: Vec<String>,
     right: Option<String>,
+    /// What was chosen in its turns, rightly or wrongly.
+    choices: BTreeSet<String>,
     instead: Vec<Instead>,
     turns: Turns,
     confirmed: Turns,
@@ -138,6 +190,7 @@ impl Lead {
             tools,
             turns,
             right: None,
+            choices: BTreeSet::new(),
             instead: Vec::new(),
             confirmed: Turns::default(),
             is_host_right: false,
@@ -162,6 +215,13 @@ impl Lead {
     fn id(&self, server: &str) -> String {
         let limit = (self.kind == Kind::Cut).then_some(&self.detail);
         short_hash(json!([server, self.kind, self.chief_tools(), limit]).to_string())[..12].into()
+    }
+
+    /// Gives each tool the operation that all its turns share. More turns may take that away, so it is no part of the id.
+    fn name_operations(&mut self) {
+        for name in self.tools.iter_mut().chain(&mut self.right) {
+            *name = choices::narrowed(name, &self.choices);
+        }
     }
 
     /// A host that was right has missed nothing. It is the tool that draws the shadow.
@@ -258,56 +318,19 @@ impl Findings {
 
     /// Those that are to be set apart are among them.
     pub async fn finish(self, store: &Store, server: &str, lists: &Lists, hidden: &[Hiding]) -> Result<Vec<Finding>> {
-        let (latest, every_tool) = (self.offered.as_deref(), lists.every_tool());
+        let (offered, every_tool) = (self.offered.as_deref(), lists.every_tool());
         let mut leads = self.disputes.leads();
         leads.extend(self.steps.leads());
         if self.turns >= FEWEST_TURNS {
             let is_shown =
                 |tool: &&Tool| !tool.is_app_only && !hidden.iter().any(|rule| rule.hides(server, &tool.name));
-            let shown: Option<Vec<&Tool>> = latest.map(|catalog| catalog.tools().iter().filter(is_shown).collect());
+            let shown: Option<Vec<&Tool>> = offered.map(|catalog| catalog.tools().iter().filter(is_shown).collect());
             let is_offered = |name: &str| shown.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool.name == name));
             leads.extend(self.failures.leads(store, is_offered).await?);
             leads.extend(self.usage.leads(&shown.unwrap_or_default()));
         }
         let texts = store.texts(&leads.iter().flat_map(Lead::quoted).collect::<Vec<_>>()).await?;
-        let description = |name: &String| {
-            let tool = latest.into_iter().chain(every_tool.as_deref()).find_map(|catalog| catalog.tool(name))?;
-            Some((name.clone(), tool.description.clone()))
-        };
-        let outsider = |instead: Instead| match instead {
-            Instead::Outsider(step) => step,
-            _ => None,
-        };
-        let finding = |lead: Lead| {
-            let (title, advice) =
-                story::tell(&lead, server, latest.is_some_and(|catalog| catalog.instructions().is_some()));
-            let chief: Vec<_> = lead.chief_tools().iter().map(|name| latest?.tool(name)).collect();
-            let mut keys = lead.turns.keys.clone();
-            keys.sort_unstable();
-            Finding {
-                id: lead.id(server),
-                wording: short_hash_of_parts(chief.iter().flatten().map(|tool| tool.wording())),
-                exact_wording: short_hash(json!(chief).to_string()),
-                keys,
-                right_tool: lead.right_tool(),
-                kind: lead.shown_kind(),
-                whole_server: lead.is_whole_server,
-                host_was_right: lead.is_host_right,
-                server: server.into(),
-                turns: lead.turns.count,
-                confirmed: lead.confirmed.count,
-                title,
-                advice,
-                phrasings: lead
-                    .quoted()
-                    .iter()
-                    .filter_map(|turn| Some(head(texts.get(turn)?, LONGEST_QUOTE).into()))
-                    .collect(),
-                descriptions: lead.tools.iter().filter_map(description).collect(),
-                tools: lead.tools,
-                instead: lead.instead.into_iter().filter_map(outsider).collect(),
-            }
-        };
-        Ok(leads.into_iter().map(finding).collect())
+        let known: Vec<&Catalog> = offered.into_iter().chain(every_tool.as_deref()).collect();
+        Ok(leads.into_iter().map(|lead| Finding::of(lead, server, &known, &texts)).collect())
     }
 }

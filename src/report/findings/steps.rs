@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::choices::{contrast, groups_of, tool_in};
 use super::turns::Turns;
 use super::{Kind, Lead, by_count};
+use crate::routing::operation::Choice;
 use crate::routing::records::rollup::Member;
 use crate::routing::turn::Pair;
 use crate::routing::verdict::Verdict;
@@ -29,11 +31,13 @@ impl Steps {
     /// A turn in which something went wrong is in a dispute's finding, and not in one of these.
     pub fn add(&mut self, pair: &Pair, turns: &[Member], is_disputed: bool) {
         let Some((first, last)) = pair.calls.first().zip(pair.calls.last()) else { return };
-        *self.first.entry(first.clone()).or_default() += turns.len() as u64;
+        for group in groups_of(&pair.calls[..1]) {
+            *self.first.entry(group).or_default() += turns.len() as u64;
+        }
         let kind = match pair.current_verdict() {
             _ if is_disputed => return,
             Some(Verdict::Deferred) => Kind::Deferred,
-            _ if first == last => return,
+            _ if Choice::parse(first).matches(Choice::parse(last)) => return,
             _ if pair
                 .calls
                 .iter()
@@ -45,10 +49,11 @@ impl Steps {
             Some(Verdict::Detour) => Kind::FirstStep,
             _ => return,
         };
-        let onward = self.onward.entry((kind, first.clone())).or_default();
+        let (first, last) = if kind == Kind::Deferred { (tool_in(first), last.clone()) } else { contrast(first, last) };
+        let onward = self.onward.entry((kind, first)).or_default();
         onward.turns.add(pair, turns, 1.0);
         if kind != Kind::Deferred {
-            *onward.ends.entry(last.clone()).or_default() += turns.len() as u64;
+            *onward.ends.entry(last).or_default() += turns.len() as u64;
         }
     }
 

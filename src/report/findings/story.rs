@@ -1,8 +1,10 @@
 //! A finding in words: what happens, and which text to change.
 
+use super::choices::tool_in;
 use super::disputes::IN_SHADOW;
 use super::{Kind, Lead};
 use crate::hosts::{self, Host, Sight};
+use crate::routing::catalog::Catalog;
 use crate::routing::claim::Instead;
 use crate::routing::text::printable;
 
@@ -101,11 +103,32 @@ fn about_whole_server(lead: &Lead, server: &str, has_instructions: bool) -> (Str
     (title, format!("No one tool accounts for these turns, which concern {tools}. {cure}"))
 }
 
-/// The title and the advice.
-pub fn tell(lead: &Lead, server: &str, has_instructions: bool) -> (String, String) {
+/// The title and the advice. A model chooses among a tool's operations by the description of the argument that holds them.
+pub fn tell(lead: &Lead, server: &str, catalog: Option<&Catalog>) -> (String, String) {
+    let has_instructions = catalog.is_some_and(|catalog| catalog.instructions().is_some());
     if lead.is_whole_server {
         return about_whole_server(lead, server, has_instructions);
     }
+    let (title, advice) = about_tools(lead, has_instructions);
+    let argument_of = |name: &String| {
+        let tool = catalog?.tool_of(name).filter(|tool| tool.name != *name)?;
+        let argument = printable(tool.operations()?.argument, 70);
+        Some(format!("the description of {}'s `{argument}` argument", printable(&tool.name, 70)))
+    };
+    let is_within_one_tool =
+        lead.tools.len() > 1 && lead.tools.iter().all(|name| tool_in(name) == tool_in(&lead.tools[0]));
+    let advice = match lead.tools.iter().find_map(argument_of) {
+        Some(argument) if lead.kind != Kind::FirstStep && is_within_one_tool => {
+            let labels = if lead.is_host_right { "Your labels say that the host was right. " } else { "" };
+            format!("{labels}These are operations of one tool. Say in {argument} what sets each apart.")
+        }
+        Some(argument) if lead.kind != Kind::FirstStep => format!("{advice} An operation's own text is in {argument}."),
+        _ => advice,
+    };
+    (title, advice)
+}
+
+fn about_tools(lead: &Lead, has_instructions: bool) -> (String, String) {
     let [first, others, all] = [&lead.tools[..1], &lead.tools[1..], &lead.tools].map(|tools| listed(tools, "and"));
     let (detail, names) = (printable(&lead.detail, 40), name_first(lead));
     let misleads = |drawing: &str, right: &str| {

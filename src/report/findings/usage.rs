@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::choices::{groups_of, tool_in};
 use super::turns::Turns;
 use super::{Kind, Lead, limits};
 use crate::routing::catalog::Tool;
@@ -16,17 +17,21 @@ const TURNS_TO_MISS_EACH: u64 = 10;
 pub struct Usage {
     called: BTreeSet<String>,
     turns_with_call: u64,
-    /// By known host, and by the tool that it or the shadow chose.
+    /// By known host, and by the right tool or else the one that the shadow or the host chose.
     by_host: BTreeMap<(String, String), Turns>,
 }
 
 impl Usage {
     pub fn add(&mut self, pair: &Pair, turns: &[Member], had_every_tool: bool) {
-        self.called.extend(pair.calls.iter().cloned());
+        self.called.extend(groups_of(&pair.calls));
         self.turns_with_call += turns.len() as u64 * u64::from(had_every_tool && !pair.calls.is_empty());
         let host = pair.host.as_ref().filter(|host| crate::hosts::find(host).is_some());
-        if let Some((host, tool)) = host.zip(pair.shadow_pick.as_ref().or(pair.calls.first())) {
-            self.by_host.entry((host.clone(), tool.clone())).or_default().add(pair, turns, 1.0);
+        let wanted = match pair.right() {
+            Some(right) => right.tool,
+            None => pair.shadow_pick.as_deref().or(pair.calls.first().map(String::as_str)),
+        };
+        if let Some((host, choice)) = host.zip(wanted) {
+            self.by_host.entry((host.clone(), tool_in(choice))).or_default().add(pair, turns, 1.0);
         }
     }
 
@@ -43,8 +48,9 @@ impl Usage {
             let turns = Turns::merged(affected.map(|(_, turns)| turns));
             leads.extend((!names.is_empty()).then(|| Lead::new(Kind::Cut, &names, turns).about(limit.story)));
         }
-        let unused: Vec<&String> =
-            tools.iter().map(|tool| &tool.name).filter(|name| !self.called.contains(*name)).collect();
+        // A dispatcher's calls count as those of the tools that it ran.
+        let is_unused = |tool: &&&Tool| !self.called.contains(&tool.name) && tool.dispatch_argument().is_none();
+        let unused: Vec<&String> = tools.iter().filter(is_unused).map(|tool| &tool.name).collect();
         if !unused.is_empty() && self.turns_with_call >= TURNS_TO_MISS.max(TURNS_TO_MISS_EACH * tools.len() as u64) {
             leads.push(Lead::new(Kind::NeverChosen, unused, Turns::default()).about(self.turns_with_call));
         }

@@ -17,12 +17,14 @@ impl Laptop {
     }
 }
 
-/// A turn for the API. Calls are written as `server.tool`, or as `tool` for a built-in, with an outcome after a colon.
+/// A turn for the API. Calls are written as `server.tool`, `server.tool(operation)` or a built-in `tool`, with an outcome after a colon.
 pub fn turn(session: &str, text: &str, calls: &str) -> Value {
     let call = |word: &str| {
         let (name, outcome) = word.split_once(':').map_or((word, None), |(name, outcome)| (name, Some(outcome)));
         let (server, tool) = name.split_once('.').map_or((None, name), |(server, tool)| (Some(server), tool));
-        json!({"server": server, "tool": tool, "outcome": outcome})
+        let chosen = tool.strip_suffix(')').and_then(|rest| rest.split_once('('));
+        let (tool, operation) = chosen.map_or((tool, None), |(tool, operation)| (tool, Some(operation)));
+        json!({"server": server, "tool": tool, "operation": operation, "outcome": outcome})
     };
     let calls: Vec<Value> = calls.split_whitespace().map(call).collect();
     json!({"id": format!("{session} {text}"), "session": session, "text": text, "servers": ["files"], "calls": calls})

@@ -1,0 +1,29 @@
+//! How findings treat operations. Turns are grouped by operation only where the mistake lies within one tool, since the
+//! evidence against a tool would otherwise be split among its operations.
+
+use std::collections::BTreeSet;
+
+use crate::routing::operation::Choice;
+
+pub fn tool_in(choice: &str) -> String {
+    Choice::parse(choice).tool.into()
+}
+
+/// Two choices, with their operations only if it is those that tell them apart.
+pub fn contrast(one: &str, other: &str) -> (String, String) {
+    if tool_in(one) == tool_in(other) { (one.into(), other.into()) } else { (tool_in(one), tool_in(other)) }
+}
+
+/// The names under which some calls are counted: each once as a tool, and once as an operation.
+pub fn groups_of(calls: &[String]) -> BTreeSet<String> {
+    calls.iter().flat_map(|call| [tool_in(call), call.clone()]).collect()
+}
+
+/// The name with its operation, if the choices of a finding's turns give the tool one and no other.
+pub fn narrowed(name: &str, choices: &BTreeSet<String>) -> String {
+    let mut own = choices.iter().filter(|choice| *choice != name && Choice::parse(choice).tool == name);
+    match (own.next(), own.next()) {
+        (Some(only), None) => only.clone(),
+        _ => name.into(),
+    }
+}
