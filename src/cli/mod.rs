@@ -131,7 +131,9 @@ impl Cli {
             Command::Purge(purge) => block_on(purge.run()),
             Command::Completions { shell } => print(completions(shell)),
             Command::Demo(demo) => block_on(demo.run()),
-            Command::StubServer { listing } => block_on(crate::shadow::language::claude_code::serve_stub(&listing)),
+            Command::StubServer { listing } => {
+                block_on(crate::shadow::language::login::claude_code::serve_stub(&listing))
+            }
             Command::DemoServer => block_on(crate::demo::server::serve()),
         }?;
         Ok(ExitCode::SUCCESS)

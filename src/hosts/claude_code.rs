@@ -88,13 +88,6 @@ fn spelling(name: &str, server: &str, tool: &str) -> bool {
     name.strip_suffix(&ending).is_some_and(|start| start == "mcp_" || start.starts_with("mcp__plugin_"))
 }
 
-/// The variables that the user's settings give Claude Code, such as a company's gateway.
-pub fn environment(places: &Places) -> Vec<(String, String)> {
-    let settings = hidden::settings(&folder(places).join("settings.json"));
-    let text = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
-    settings["env"].as_object().into_iter().flatten().map(|(name, value)| (name.clone(), text(value))).collect()
-}
-
 /// The servers in the project's `.mcp.json` that the user has declined.
 pub fn refused_servers(places: &Places) -> Vec<String> {
     let state =

@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Home;
 use crate::config::home::HOME_VARIABLE;
+use crate::providers;
 use crate::store::FORMAT;
-use crate::system::{files, locks, own_program};
+use crate::system::{files, locks, own_program, variable};
 
 const LOCK: &str = "monitor.lock";
 const STATE: &str = "monitor.json";
@@ -26,6 +27,18 @@ const VARIABLES: &[&str] = &[
     "PATH",
     "USER",
     "CLAUDE_CONFIG_DIR",
+    "CODEX_HOME",
+    "COPILOT_HOME",
+    // A host's program finds its keychain and its caches by these.
+    "DBUS_SESSION_BUS_ADDRESS",
+    "XDG_RUNTIME_DIR",
+    "XDG_CONFIG_HOME",
+    "XDG_CACHE_HOME",
+    "APPDATA",
+    "LOCALAPPDATA",
+    "COMSPEC",
+    "PATHEXT",
+    "NODE_EXTRA_CA_CERTS",
     "USERPROFILE",
     "SYSTEMROOT",
     "TMPDIR",
@@ -122,8 +135,20 @@ pub fn ensure_running(home: &Home) -> io::Result<()> {
     let mut monitor = Command::new(own_program()?);
     monitor.args(["serve", "--detached"]).current_dir(home.path().ancestors().last().unwrap_or(home.path()));
     monitor.env_clear().envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_needed)));
+    monitor.env(providers::WITHHELD, gateway_variables().join(","));
     monitor.env(HOME_VARIABLE, home.path()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
     spawn_detached(&mut monitor)
+}
+
+/// The names of the variables here that name a gateway. It may be the user's or the server's, so the monitor can neither
+/// use it nor send the words past it.
+fn gateway_variables() -> Vec<&'static str> {
+    let is_usual = |value: &str| {
+        let mut apis = providers::ALL.iter().filter_map(|provider| provider.api.as_ref());
+        ["0", "false"].contains(&value) || apis.any(|api| api.address == value.trim_end_matches('/'))
+    };
+    let names = providers::ALL.iter().flat_map(|provider| provider.gateway_variables).copied();
+    names.filter(|name| variable(name).is_some_and(|value| !is_usual(&value))).collect()
 }
 
 /// In a session of its own, out of reach of a kill of the host's group, and no child of the edge.

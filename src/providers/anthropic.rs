@@ -7,9 +7,7 @@ use super::dialect::{
 };
 use super::{Api, Provider};
 
-/// What Claude Code puts before the names of the tools that it is offered as a shadow.
-pub const STUB_PREFIX: &str = "mcp__s__";
-const KEYS: &[&str] = &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
+pub const KEYS: &[&str] = &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
 const CURES: &[Cure] = &[
     (&["disable_parallel_tool_use"], Quirk::Without("disable_parallel_tool_use")),
     (&["tool_choice"], Quirk::NoForcing),
@@ -23,20 +21,18 @@ pub static PROVIDER: Provider = Provider {
     small_model: Some("claude-haiku-4-5"),
     is_free: false,
     key_variables: KEYS,
+    gateway_variables: &["ANTHROPIC_BASE_URL"],
     api: Some(Api {
         address: "https://api.anthropic.com",
-        address_variable: Some("ANTHROPIC_BASE_URL"),
         usual_port: None,
         path: |base, _| format!("{}/v1/messages", base.path),
         headers: &[("anthropic-version", "2023-06-01")],
+        header_variables: &[],
         other_keys: |_| None,
         key_header: |_, variable| (variable != "ANTHROPIC_AUTH_TOKEN").then_some("x-api-key"),
         dialect: Dialect { most_tools: usize::MAX, request, reply, cures: CURES },
     }),
 };
-
-pub static CLAUDE_CODE: Provider =
-    Provider { name: "claude-code", family: None, small_model: None, is_free: false, key_variables: KEYS, api: None };
 
 fn request(asked: &Request, target: &Target, quirks: &[Quirk]) -> Value {
     let offered = asked.offer.tools.iter();

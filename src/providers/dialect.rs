@@ -25,11 +25,30 @@ pub const TOO_LONG: &[&str] = &[
     "context limit",
     "maximum model length",
     "prompt is too long",
+    "prompt as too long",
+    "prompt budget",
     "input is too long",
     "maximum number of tokens allowed",
     "max_prompt_tokens",
     "prompt token count",
     "request too large",
+];
+
+pub const SCHEMA_REFUSED: &[&str] = &[
+    "schema",
+    "response_format",
+    "response format",
+    "output_config",
+    "output format",
+    "text.format",
+    "invalid format",
+    "required for format",
+    "structured output",
+    "structured-output",
+    "json mode",
+    "mime",
+    "grammar",
+    "guided",
 ];
 
 /// What a provider has refused, and how requests differ since. Model lists go stale; refusals do not.
@@ -79,25 +98,7 @@ pub const COMMON_CURES: &[Cure] = &[
         ],
         Quirk::SmallCap,
     ),
-    (
-        &[
-            "schema",
-            "response_format",
-            "response format",
-            "output_config",
-            "output format",
-            "text.format",
-            "invalid format",
-            "required for format",
-            "structured output",
-            "structured-output",
-            "json mode",
-            "mime",
-            "grammar",
-            "guided",
-        ],
-        Quirk::NoSchema,
-    ),
+    (SCHEMA_REFUSED, Quirk::NoSchema),
     (
         &["system role", "system message", "support 'system'", "developer instruction", "must alternate"],
         Quirk::NoSystem,
@@ -180,6 +181,22 @@ pub fn leave_out(object: &mut Value, optional: &[&'static str], quirks: &[Quirk]
     if let Some(members) = object.as_object_mut() {
         members.retain(|key, _| !optional.iter().any(|name| name == key && quirks.contains(&Quirk::Without(name))));
     }
+}
+
+/// Whether an error's JSON has one of these phrases, in any case.
+pub fn has_phrase(asked: &Request, error: &str, phrases: &[&str]) -> bool {
+    // The user's words, if they are quoted, must not be taken for the provider's. A single word could be
+    // part of one of the provider's own.
+    let quoted = asked.text.lines().map(|line| Value::from(line).to_string()).filter(|line| line.contains(' '));
+    let said = quoted.fold(error.to_owned(), |said, line| said.replace(line.trim_matches('"'), "")).to_lowercase();
+    phrases.iter().any(|phrase| said.contains(phrase))
+}
+
+/// Headers as makers' variables hold them: `Name: value`, parted by new lines or by a written `\n`.
+pub fn header_lines(text: &str) -> Vec<(String, String)> {
+    let text = text.replace("\\n", "\n");
+    let pairs = text.lines().filter_map(|line| line.split_once(':'));
+    pairs.map(|(name, value)| (name.trim().into(), value.trim().into())).collect()
 }
 
 /// A short identifier from a provider, which is safe to repeat.

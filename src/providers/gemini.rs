@@ -17,14 +17,15 @@ pub static PROVIDER: Provider = Provider {
     small_model: Some("gemini-flash-latest"),
     is_free: false,
     key_variables: &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
+    gateway_variables: &["GOOGLE_GEMINI_BASE_URL"],
     api: Some(Api {
         address: "https://generativelanguage.googleapis.com",
-        address_variable: Some("GOOGLE_GEMINI_BASE_URL"),
         usual_port: None,
         path: |base, model| {
             format!("{}/v1beta/models/{}:generateContent", base.path, model.trim_start_matches("models/"))
         },
         headers: &[],
+        header_variables: &[],
         other_keys: |_| None,
         key_header: |_, _| Some("x-goog-api-key"),
         dialect: Dialect { most_tools: 512, request, reply, cures: CURES },

@@ -9,12 +9,13 @@ pub static PROVIDER: Provider = Provider {
     small_model: Some("mistral-small-latest"),
     is_free: false,
     key_variables: &["MISTRAL_API_KEY"],
+    gateway_variables: &[],
     api: Some(Api {
         address: "https://api.mistral.ai",
-        address_variable: None,
         usual_port: None,
         path: |base, _| format!("{}/v1/chat/completions", base.path.trim_end_matches("/v1")),
         headers: &[],
+        header_variables: &[],
         other_keys: |_| None,
         key_header: |_, _| None,
         dialect: Dialect {

@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::anthropic::STUB_PREFIX;
 use super::dialect::items;
+use super::logins::STUB_PREFIX;
 use crate::routing::catalog::Tool;
 use crate::routing::question::{Question, ToolId};
 use crate::routing::text::head;

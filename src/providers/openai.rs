@@ -34,9 +34,9 @@ pub static PROVIDER: Provider = Provider {
     small_model: Some("gpt-5.4-mini"),
     is_free: false,
     key_variables: &["OPENAI_API_KEY"],
+    gateway_variables: &["OPENAI_BASE_URL"],
     api: Some(Api {
         address: "https://api.openai.com/v1",
-        address_variable: Some("OPENAI_BASE_URL"),
         usual_port: None,
         path: |base, _| {
             format!(
@@ -45,6 +45,7 @@ pub static PROVIDER: Provider = Provider {
             )
         },
         headers: &[],
+        header_variables: &[("OPENAI_ORG_ID", "openai-organization"), ("OPENAI_PROJECT_ID", "openai-project")],
         other_keys: |base| is_azure(base).then_some(&["AZURE_OPENAI_API_KEY"]),
         key_header: |base, _| is_azure(base).then_some("api-key"),
         dialect: DIALECT,

@@ -6,10 +6,13 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::config::{Home, ShadowSettings};
-use crate::providers;
+use crate::hosts::{self, Host};
+use crate::providers::{self, Provider};
 use crate::routing::catalog::{Catalog, Tool};
-use crate::shadow::language::claude_code::ClaudeCode;
+use crate::routing::text::printable;
 use crate::shadow::language::endpoint;
+use crate::shadow::language::login::{self, Program};
+use crate::shadow::language::variables::{self, Variables};
 use crate::system::files::{self, TextFile, line_ending};
 use crate::system::variable;
 
@@ -19,28 +22,58 @@ pub struct Available {
     pub model: String,
     /// Where the words would go, and at whose cost.
     pub terms: String,
+    /// The host whose own login this is.
+    pub host: Option<&'static Host>,
     /// A monitor that a host starts gets no variables, so what they say is written down.
     base_url: Option<String>,
-    key_line: Option<String>,
+    variables: Variables,
 }
 
 /// Sends nothing of the user's. It blocks.
 pub fn find() -> Vec<Available> {
-    let claude_code = ClaudeCode::find("haiku").ok().map(|_| Available {
-        model: "claude-code:haiku".into(),
-        terms: "to Anthropic through your Claude Code, spending your own quota".into(),
+    let hosted = providers::ALL.into_iter().filter_map(hosted);
+    ollama().into_iter().chain(login::ALL.into_iter().filter_map(login)).chain(hosted).collect()
+}
+
+/// A login that is missing, too old or cannot be isolated is not offered.
+fn login(program: &'static Program) -> Option<Available> {
+    let route = program.in_shell().ok()?.route;
+    // An address may hold a key after its origin.
+    let shown = |gateway: String| match reqwest::Url::parse(&gateway) {
+        Ok(address) => address.origin().ascii_serialization(),
+        Err(_) => printable(&gateway, 100),
+    };
+    let receiver = route.gateway.map_or(program.maker.into(), shown);
+    let mut terms = format!("to {receiver} through your {}, spending your own quota", program.title);
+    let mut variables = route.variables;
+    if !variables.is_empty() {
+        let names: Vec<&str> = variables.keys().map(String::as_str).collect();
+        terms += &format!(", with {} copied into {}.env", names.join(", "), program.provider.name);
+    }
+    // A host with a window starts its servers with a short PATH.
+    variables.extend(variable("PATH").map(|path| ("PATH".to_owned(), path)));
+    let model = route.model.as_deref().or(program.provider.small_model)?;
+    Some(Available {
+        model: format!("{}:{}", program.provider.name, printable(model, 200)),
+        terms,
+        host: hosts::find(program.host),
         base_url: None,
-        key_line: None,
-    });
-    let hosted = providers::ALL.into_iter().filter_map(|provider| {
-        let model = provider.small_model?;
-        let (name, key) = provider.key_variables.iter().find_map(|name| Some((name, variable(name)?)))?;
-        let (base_url, address) = endpoint::in_environment(provider)?;
-        let terms =
-            format!("to {}, billed to {name}, which is copied into {KEY_FILE}", address.origin().ascii_serialization());
-        Some(Available { model: model.into(), terms, base_url, key_line: Some(format!("{name}={key}\n")) })
-    });
-    ollama().into_iter().chain(claude_code).chain(hosted).collect()
+        variables,
+    })
+}
+
+fn hosted(provider: &Provider) -> Option<Available> {
+    let (base_url, address) = endpoint::in_environment(provider)?;
+    let key = provider.key_variables.iter().find(|name| variable(name).is_some())?;
+    let names = endpoint::header_variables(provider).into_iter().chain([(*key).to_owned()]);
+    let origin = address.origin().ascii_serialization();
+    Some(Available {
+        model: provider.small_model?.into(),
+        terms: format!("to {origin}, billed to {key}, which is copied into {KEY_FILE}"),
+        host: None,
+        base_url,
+        variables: names.filter_map(|name| variable(&name).map(|value| (name, value))).collect(),
+    })
 }
 
 /// Loads a shadow, downloading it if need be, and puts a question to it that holds nothing of the user's. It blocks.
@@ -72,10 +105,11 @@ fn ollama() -> Option<Available> {
     })?;
     let terms = format!("to Ollama at {}", address.origin().ascii_serialization());
     Some(Available {
-        model: format!("ollama:{}", crate::routing::text::printable(name, 200)),
+        model: format!("ollama:{}", printable(name, 200)),
         terms,
         base_url,
-        key_line: None,
+        host: None,
+        variables: Variables::new(),
     })
 }
 
@@ -87,7 +121,8 @@ impl Available {
         let mut config: toml_edit::DocumentMut = file.text.parse().ok().context("config.toml cannot be read")?;
         let shadow =
             config.entry("shadow").or_insert(toml_edit::table()).as_table_like_mut().context("[shadow] is no table")?;
-        let key_file = self.key_line.as_ref().map(|_| KEY_FILE);
+        let login = login::ALL.into_iter().find(|program| self.host.is_some_and(|host| host.id == program.host));
+        let key_file = (login.is_none() && !self.variables.is_empty()).then_some(KEY_FILE);
         for (key, value) in
             [("model", Some(models.as_str())), ("base_url", self.base_url.as_deref()), ("key_file", key_file)]
         {
@@ -97,16 +132,23 @@ impl Available {
             }
         }
         files::create_private_dir(home.path())?;
-        if let Some(line) = &self.key_line {
+        if let Some(program) = login {
+            write_variables(&program.saved_variables(home), "", &self.variables)?;
+        } else if key_file.is_some() {
             let path = home.path().join(KEY_FILE);
-            let old = TextFile::read(&path)?.unwrap_or_default().text;
-            let others = old.lines().filter(|old| old.split('=').next() != line.split('=').next());
-            let lines: String = others.map(|old| format!("{old}\n")).chain([line.clone()]).collect();
-            #[cfg(unix)]
-            let _ = std::fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o600));
-            files::replace(&path, lines.as_bytes())?;
+            write_variables(&path, &TextFile::read(&path)?.unwrap_or_default().text, &self.variables)?;
         }
         let text = config.to_string().replace("\r\n", "\n").replace('\n', line_ending(&file.text));
         Ok(files::replace(&home.config(), &file.with_text(text).encode())?)
     }
+}
+
+/// Writes the variables for the user alone to read, after those of the `old` lines that they do not replace.
+fn write_variables(path: &std::path::Path, old: &str, new: &Variables) -> Result<()> {
+    let others = old.lines().filter(|line| variables::parse(line).iter().all(|(name, _)| !new.contains_key(name)));
+    let lines =
+        others.map(|line| format!("{line}\n")).chain(new.iter().map(|(name, value)| variables::line(name, value)));
+    #[cfg(unix)]
+    let _ = std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600));
+    Ok(files::replace(path, lines.collect::<String>().as_bytes())?)
 }

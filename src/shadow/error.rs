@@ -46,10 +46,10 @@ pub enum Cause {
     #[error("it took too long to answer.")]
     TooSlow,
     #[error(
-        "it demands a header, or refuses one. Name it in the provider's variable for headers, such as \
-         ANTHROPIC_CUSTOM_HEADERS, in the file that is `key_file` under [shadow] ({status})"
+        "it refuses even \"hello\". Check `model` under [shadow]. If your key or gateway needs a header, put it in the key \
+         file, as in `ANTHROPIC_CUSTOM_HEADERS=anthropic-workspace-id: ID` ({status})"
     )]
-    NeedsHeader { status: String },
+    Refused { status: String },
     #[error("it is busy or down ({status}).")]
     Outage { status: String, retry_after: Option<Duration> },
     /// A setting or a key file cannot be used.

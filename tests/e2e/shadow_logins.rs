@@ -3,31 +3,111 @@
 use crate::harness::*;
 use crate::real_hosts::run_apart;
 
+const LOGINS: [&str; 3] = ["claude-code", "codex", "copilot"];
+
+/// With one turn that waits for a shadow.
+fn laptop() -> Laptop {
+    let laptop = Laptop::plain().with("ROUTEWATCH_SHADOW_SAMPLES", "1").with("HF_HUB_OFFLINE", "1");
+    let mut session = laptop.connect("--capture");
+    session.quote("rename draft.txt to final.txt", "move_file");
+    session.close();
+    laptop
+}
+
+/// Runs one of the checks in `login_as_shadow.py` with the real program.
+fn check(login: &str, name: &str) -> Laptop {
+    let laptop = laptop();
+    run_apart(&laptop, "login_as_shadow.py", &[ROUTEWATCH, login, name]);
+    laptop
+}
+
 #[test]
 #[ignore = "needs Python and namespaces; scripts/test runs it"]
-fn claude_code_as_the_shadow_gets_the_tools_and_the_text_and_nothing_of_the_users() {
-    let laptop = Laptop::plain().with("ROUTEWATCH_SHADOW_SAMPLES", "1");
-    laptop.write(".claude/CLAUDE.md", "hush-memory");
-    laptop.write(".claude.json", r#"{"mcpServers": {"hush-server": {"command": "cat"}}}"#);
-    laptop.write("plans.txt", "hush-attachment");
-    laptop.run("init --yes");
-    let mention = format!("what is in @{} today?", laptop.path("plans.txt").display());
-    let mut session = laptop.connect("--capture");
-    session.quote(&mention, "read_file").quote("rename draft.txt to final.txt", "move_file");
-    session.close();
+fn a_login_sends_the_question_through_the_users_gateway_and_nothing_else() {
+    for login in LOGINS {
+        check(login, "isolation");
+    }
+}
 
-    let sent = run_apart(&laptop, "claude_as_shadow.py", &[ROUTEWATCH]);
-    assert_eq!(
-        laptop.turn_fields(&["shadow", "verdict"]),
-        ["claude-code:haiku | unclaimed", "claude-code:haiku | agree"]
-    );
-    assert!(sent.contains(&mention) && !sent.contains("hush"), "{sent}");
-    let requests: Vec<serde_json::Value> = serde_json::from_str(&sent).unwrap();
-    let tools = ["list_directory", "move_file", "read_file", "search_files"].map(|tool| format!("mcp__s__{tool}"));
-    assert_eq!(
-        requests.iter().map(|request| crate::harvest::field(&request["tools"], "name")).collect::<Vec<_>>(),
-        [tools.clone(), tools]
-    );
-    assert!(text(&feed(&mut laptop.command("doctor"), b"").stdout).contains("none has fired yet"));
-    laptop.fail("import", 2);
+#[test]
+#[ignore = "needs Python and namespaces; scripts/test runs it"]
+fn a_login_fails_on_one_bad_text_and_is_paused_by_a_fault_that_all_share() {
+    for login in LOGINS {
+        check(login, "errors");
+    }
+}
+
+#[test]
+#[ignore = "needs Python and namespaces; scripts/test runs it"]
+fn a_stored_login_is_used_and_renewed_or_refused_with_its_cause() {
+    for login in ["codex", "copilot"] {
+        check(login, "own_login");
+    }
+}
+
+/// A `claude` that writes its variables to `seen`, and replies in words with no count of tokens.
+fn with_fake_claude(laptop: Laptop) -> Laptop {
+    let script = r#"#!/bin/sh
+[ "$1" = --version ] && echo 9.0.0 && exit
+env > "$HOME/seen.new"; mv "$HOME/seen.new" "$HOME/seen"
+tools=$(grep -o '"name":"[a-z_]*"' tools.json 2>/dev/null | sed 's/"name":"/"mcp__s__/' | paste -sd,)
+echo '{"subtype": "init", "tools": ['$tools']}'
+echo '{"type": "assistant", "message": {"content": [{"type": "text", "text": "No."}]}}'
+echo '{"type": "result", "is_error": false, "stop_reason": "end_turn"}'
+"#;
+    laptop.write("bin/claude", script);
+    succeed(laptop.program("chmod").args(["+x", "bin/claude"]), b"");
+    let path = format!("{}:/usr/bin:/bin", laptop.path("bin").display());
+    laptop.with("PATH", &path).with("ROUTEWATCH_SHADOW_MODEL", "")
+}
+
+/// A server with this in its environment starts the monitor.
+fn start_monitor(laptop: &Laptop, variables: &[(&str, &str)]) {
+    let mut wrap = laptop.command("wrap --name other -- cat");
+    let ping = b"{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"tools/call\",\"params\":{\"name\":\"a\"}}\n";
+    succeed(wrap.env("ROUTEWATCH_MONITOR_AUTOSTART", "true").envs(variables.iter().copied()), ping);
+}
+
+#[test]
+fn a_gateway_in_the_shell_of_init_is_used_by_a_monitor_that_a_host_starts() {
+    let laptop = with_fake_claude(laptop());
+    laptop.write(".cursor/mcp.json", r#"{"mcpServers": {"a": {"command": "cat"}}}"#);
+    let shell = [("ANTHROPIC_BASE_URL", "https://gateway.test"), ("ANTHROPIC_CUSTOM_HEADERS", "a: 1\nb: 2")];
+    let shown = succeed(laptop.command("init").envs(shell), b"y\n1\n");
+    assert!(shown.contains("to https://gateway.test through your Claude Code"), "{shown}");
+    std::fs::remove_file(laptop.path("seen")).unwrap();
+
+    start_monitor(&laptop, &[("ANTHROPIC_BASE_URL", "https://servers-own.test"), ("ANTHROPIC_API_KEY", "hush")]);
+    wait_until("the question", || laptop.path("seen").exists());
+    let seen = laptop.read("seen");
+    assert!(shell.iter().all(|(name, value)| seen.contains(&format!("{name}={value}\n"))), "{seen}");
+    assert!(seen.contains("ROUTEWATCH_UNRECORDED=1") && !seen.contains("hush"), "{seen}");
+}
+
+#[test]
+fn a_monitor_sends_nothing_past_a_gateway_that_it_was_not_given() {
+    let laptop = with_fake_claude(laptop());
+    laptop.write(".routewatch/config.toml", "[shadow]\nmodel = 'claude-code:haiku'\n");
+    start_monitor(&laptop, &[("CLAUDE_CODE_USE_BEDROCK", "1")]);
+    wait_until("the pause", || laptop.read(".routewatch/monitor.log").contains("CLAUDE_CODE_USE_BEDROCK was set"));
+    assert!(!laptop.path("seen").exists());
+
+    laptop.write(".claude/settings.json", r#"{"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}}"#);
+    wait_until("the question", || laptop.path("seen").exists());
+    assert!(laptop.read("seen").contains("CLAUDE_CODE_USE_BEDROCK=1"));
+}
+
+#[test]
+fn settings_that_cannot_be_read_may_name_a_gateway_so_nothing_is_sent() {
+    let laptop = with_fake_claude(laptop());
+    laptop.write(".claude/settings.json", r#"{"env": {"ANTHROPIC_BASE_URL": "#);
+    assert!(laptop.fail("route hello --model claude-code:haiku", 1).contains("settings.json cannot be read"));
+    assert!(!laptop.path("seen").exists());
+}
+
+#[test]
+fn tokens_that_a_program_does_not_count_are_estimated() {
+    let laptop = with_fake_claude(laptop());
+    laptop.run("serve --once --model claude-code:haiku");
+    assert!(laptop.scrape_once().sum("shadow_tokens_total", "direction=input") > Some(100.0));
 }

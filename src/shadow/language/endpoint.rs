@@ -1,10 +1,11 @@
 //! Where a provider is, and the key for it.
 
 use reqwest::Url;
-use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
+use super::variables;
 use crate::config::ShadowSettings;
-use crate::providers::dialect::Target;
+use crate::providers::dialect::{Target, header_lines};
 use crate::providers::{Api, Base, Provider};
 use crate::shadow::{Cause, ShadowError};
 use crate::system::files::TextFile;
@@ -20,7 +21,7 @@ pub struct Endpoint {
 /// The base URL that a variable gives, if one does, and the address that results.
 pub fn in_environment(provider: &Provider) -> Option<(Option<String>, Url)> {
     let api = provider.api.as_ref()?;
-    let moved = api.address_variable.and_then(variable);
+    let moved = provider.gateway_variables.first().copied().and_then(variable);
     let address = parse_base(moved.as_deref().unwrap_or(api.address), api)?;
     Some((moved, address))
 }
@@ -32,7 +33,15 @@ pub fn resolve(
     settings: &ShadowSettings,
 ) -> Result<Endpoint, ShadowError> {
     let unavailable = |problem: String| Cause::Misconfigured(problem).of(model);
-    let address = settings.base_url.clone().or_else(|| variable(api.address_variable?));
+    let address = settings.base_url.clone().or_else(|| variable(provider.gateway_variables.first()?));
+    // Ollama's own address is this machine, so no words leave it by mistake.
+    if let Some(name) = variables::withheld(provider).next().filter(|_| address.is_none() && !provider.is_free) {
+        return Err(unavailable(format!(
+            "{name} was set where the monitor was started, and may be a server's own, so nothing is sent. Set `base_url` \
+             under [shadow] to your gateway, or to {}",
+            api.address
+        )));
+    }
     let address = parse_base(address.as_deref().unwrap_or(api.address), api).ok_or_else(|| {
         unavailable("its base URL is no http or https address; correct `base_url` under [shadow]".into())
     })?;
@@ -48,7 +57,26 @@ pub fn resolve(
     for (name, value) in api.headers {
         headers.insert(*name, HeaderValue::from_static(value));
     }
-    match (find_key(key_variables, settings).map_err(unavailable)?, key_variables.first()) {
+    let mut in_file = read_key_file(key_variables, settings).map_err(unavailable)?;
+    for name in header_variables(provider) {
+        let written = in_file.iter_mut().flat_map(|lines| lines.extract_if(.., |(written, _)| *written == name));
+        let written: Vec<String> = written.map(|(_, value)| value).collect();
+        let Some(text) = (if written.is_empty() { variable(&name) } else { Some(written.join("\n")) }) else {
+            continue;
+        };
+        let pairs = match api.header_variables.iter().find(|(variable, _)| *variable == name) {
+            Some((_, header)) => vec![((*header).to_owned(), text)],
+            None => header_lines(&text),
+        };
+        for (header, value) in pairs {
+            let (Ok(header), Ok(mut value)) = (HeaderName::try_from(header), HeaderValue::try_from(value)) else {
+                return Err(unavailable(format!("{name} holds no valid header; write `Name: value`, one on a line")));
+            };
+            value.set_sensitive(true);
+            headers.insert(header, value);
+        }
+    }
+    match (find_key(key_variables, in_file, settings).map_err(unavailable)?, key_variables.first()) {
         (Some((source, key)), _) => {
             let (name, value) = match (api.key_header)(&base, source) {
                 Some(name) => (name, key),
@@ -57,7 +85,7 @@ pub fn resolve(
             let mut value = HeaderValue::try_from(value)
                 .map_err(|_| unavailable("its key holds characters that no key has".into()))?;
             value.set_sensitive(true);
-            headers.insert(name, value);
+            headers.entry(name).or_insert(value);
         }
         (None, Some(variable)) if is_own => return Err(Cause::NoKey { variable }.of(model)),
         (None, _) => {}
@@ -74,38 +102,44 @@ fn parse_base(base: &str, api: &Api) -> Option<Url> {
     ["http", "https"].contains(&url.scheme()).then_some(url)
 }
 
+/// The variables that add headers to a provider's requests.
+pub fn header_variables(provider: &Provider) -> Vec<String> {
+    let single = provider.api.iter().flat_map(|api| api.header_variables).map(|(name, _)| (*name).to_owned());
+    single.chain([format!("{}_CUSTOM_HEADERS", provider.name.to_uppercase())]).collect()
+}
+
+type Lines = Vec<(String, String)>;
+
+fn read_key_file(key_variables: &[&str], settings: &ShadowSettings) -> Result<Option<Lines>, String> {
+    let Some(path) = settings.key_file.as_ref().filter(|_| !(settings.shares_key_file && key_variables.is_empty()))
+    else {
+        return Ok(None);
+    };
+    let file = TextFile::read(path).ok().flatten();
+    Ok(Some(variables::parse(&file.ok_or_else(|| format!("the key file {} cannot be read", path.display()))?.text)))
+}
+
 /// The key, and the variable that it goes by. A key file holds the key alone, or lines of `VARIABLE=key`.
-fn find_key(variables: &[&'static str], settings: &ShadowSettings) -> Result<Option<(&'static str, String)>, String> {
-    let Some(path) = settings.key_file.as_ref().filter(|_| !(settings.shares_key_file && variables.is_empty())) else {
-        return Ok(variables.iter().find_map(|&name| Some((name, variable(name)?.trim().to_owned()))));
+fn find_key(
+    names: &[&'static str],
+    in_file: Option<Lines>,
+    settings: &ShadowSettings,
+) -> Result<Option<(&'static str, String)>, String> {
+    let Some(lines) = in_file else {
+        return Ok(names.iter().find_map(|&name| Some((name, variable(name)?.trim().to_owned()))));
     };
-    let file =
-        TextFile::read(path).ok().flatten().ok_or_else(|| format!("the key file {} cannot be read", path.display()))?;
-    let lines: Vec<&str> =
-        file.text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
-    let value = |line: &str, name| {
-        Some(
-            line.trim_start_matches("export ")
-                .strip_prefix(name)?
-                .trim_start()
-                .strip_prefix('=')?
-                .trim()
-                .trim_matches(['"', '\''])
-                .to_owned(),
-        )
-    };
-    let named = variables.iter().find_map(|&name| Some((name, lines.iter().find_map(|line| value(line, name))?)));
-    // A line that names another variable holds another provider's key.
-    let bare = || {
-        lines
-            .first()
-            .filter(|line| !settings.shares_key_file && lines.len() == 1 && !line.trim_end_matches('=').contains('='))
-            .map(|key| ("", (*key).to_owned()))
-    };
-    named
-        .or_else(bare)
-        .map(Some)
-        .ok_or_else(|| format!("{} holds no key for it; put the key there as `VARIABLE=key`", path.display()))
+    let named = names.iter().find_map(|&name| Some((name, lines.iter().find(|line| line.0 == name)?.1.clone())));
+    match (named, lines.as_slice()) {
+        (Some(named), _) => Ok(Some(named)),
+        // A line that names another variable holds another provider's key.
+        (None, [(name, key)]) if name.is_empty() && !settings.shares_key_file => Ok(Some(("", key.clone()))),
+        // A gateway may want only its headers.
+        (None, []) if settings.base_url.is_some() => Ok(None),
+        (None, _) => Err(format!(
+            "{} holds no key for it; put the key there as `VARIABLE=key`",
+            settings.key_file.clone().unwrap_or_default().display()
+        )),
+    }
 }
 
 #[cfg(test)]

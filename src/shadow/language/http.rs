@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::backend::Backend;
 use super::endpoint::Endpoint;
-use crate::providers::dialect::{COMMON_CURES, Dialect, Quirk, Reply, Request, TOO_LONG, code, items};
+use crate::providers::dialect::{COMMON_CURES, Dialect, Quirk, Reply, Request, TOO_LONG, code, has_phrase, items};
 use crate::shadow::Cause;
 use crate::shadow::ShadowError::{self, Failed};
 
@@ -107,7 +107,7 @@ impl Client {
                 self.setback(inner.filter(|_| status.is_success()).unwrap_or(status), &body, wait, asked),
                 should_retry,
             ) {
-                (Setback::Failed(status), Some(true)) => {
+                (Setback::Unavailable(Cause::Refused { status }), Some(true)) => {
                     Setback::Unavailable(Cause::Outage { status, retry_after: wait })
                 }
                 (Setback::Unavailable(Cause::Outage { status, .. }), Some(false)) => Setback::Failed(status),
@@ -120,11 +120,8 @@ impl Client {
         let error = &body["error"];
         let named = ["code", "status", "type"].iter().find_map(|key| code(&error[key]));
         let seen = format!("{}{}", status.as_u16(), named.map(|name| format!(" {name}")).unwrap_or_default());
-        // The user's words, if they are quoted, must not be taken for the provider's. A single word could be
-        // part of one of the provider's own.
-        let quoted = asked.text.lines().map(|line| Value::from(line).to_string()).filter(|line| line.contains(' '));
-        let said = quoted.fold(body.to_string(), |said, line| said.replace(line.trim_matches('"'), "")).to_lowercase();
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
+        let said = body.to_string();
+        let says = |phrases: &[&str]| has_phrase(asked, &said, phrases);
         let is_spent = says(&["insufficient_quota", "spend_limit", "usage limits", "credit balance", "perday"]);
         let in_body = items(&error["details"])
             .iter()
@@ -144,7 +141,7 @@ impl Client {
             500 if says(&["parsing tool call", "parse tool call", "xml syntax error"]) => {
                 return Setback::Failed(status);
             }
-            403 if says(&["flagged", "moderation"]) => return Setback::Failed(status),
+            400 | 403 if says(&["flagged", "moderation", "content_filter"]) => return Setback::Failed(status),
             400 | 402 | 403 | 429 if is_spent || code == 402 => Cause::QuotaSpent { status },
             401 | 403 => Cause::KeyRefused { status },
             400 if says(&["api_key_invalid"]) => Cause::KeyRefused { status },
@@ -154,11 +151,10 @@ impl Client {
             400 if says(&["decommissioned", "has been deprecated", "has been retired"]) => {
                 Cause::NoSuchModel { status }
             }
-            400 if says(&["header", "anthropic-workspace-id"]) => Cause::NeedsHeader { status },
             400 | 404 | 500 if says(NO_TOOL_CALLS) => Cause::NoToolCalls { status },
             200..=399 | 404 | 405 => Cause::NoSuchModel { status },
             408 | 409 | 429 | 500.. => Cause::Outage { status, retry_after: wait.or(in_body) },
-            _ => return Setback::Failed(status),
+            _ => Cause::Refused { status },
         })
     }
 }

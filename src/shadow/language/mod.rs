@@ -1,11 +1,12 @@
 //! Language models as shadows. They are offered the tools natively, and call one or say what the request needs.
 
 mod backend;
-pub mod claude_code;
 pub mod endpoint;
 mod http;
+pub mod login;
 mod prompt;
 pub mod reading;
+pub mod variables;
 
 use std::cell::Cell;
 use std::sync::Arc;

@@ -1,0 +1,56 @@
+//! The variables by which a model is reached, in files. A monitor that a host starts gets none from the shell.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::providers::{Provider, WITHHELD};
+use crate::system::files::TextFile;
+use crate::system::variable;
+
+pub type Variables = BTreeMap<String, String>;
+
+/// Lines of `VARIABLE=value`, as a shell takes them. A line with no name, such as a key alone, has the empty name.
+pub fn parse(text: &str) -> Vec<(String, String)> {
+    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let named = |line: &str| {
+        let (name, value) = line.trim_start_matches("export ").split_once('=')?;
+        let (name, value) = (name.trim(), value.trim());
+        // A key in base64 ends with such signs.
+        if value.chars().all(|sign| sign == '=') && name != name.to_uppercase() {
+            return None;
+        }
+        let unquoted = serde_json::from_str(value).unwrap_or_else(|_| value.trim_matches(['"', '\'']).to_owned());
+        Some((name.to_owned(), unquoted))
+    };
+    lines.map(|line| named(line).unwrap_or_else(|| (String::new(), line.to_owned()))).collect()
+}
+
+pub fn read(path: &Path) -> std::io::Result<Variables> {
+    Ok(parse(&TextFile::read(path)?.unwrap_or_default().text).into_iter().collect())
+}
+
+pub fn line(name: &str, value: &str) -> String {
+    let is_plain = value.chars().all(|sign| sign.is_ascii_graphic() && !"\"'".contains(sign));
+    if is_plain { format!("{name}={value}\n") } else { format!("{name}={}\n", Value::from(value)) }
+}
+
+/// The provider's variables for a gateway that were set where this monitor was started, and were kept from it.
+pub fn withheld(provider: &Provider) -> impl Iterator<Item = &'static str> {
+    let names = variable(WITHHELD).unwrap_or_default();
+    provider.gateway_variables.iter().copied().filter(move |name| names.split(',').any(|withheld| withheld == *name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_written_is_read_back() {
+        for value in ["sk-1==", "", "a: 1\nb: \"2\"", r"C:\new folder", "'x'", "12"] {
+            assert_eq!(parse(&line("NAME", value)), [("NAME".into(), value.into())]);
+        }
+        assert_eq!(parse("# a key\r\nc2s1Zg==\r\n"), [(String::new(), "c2s1Zg==".into())]);
+    }
+}
