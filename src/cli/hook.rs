@@ -68,7 +68,10 @@ fn record(home: &Home, at: crate::routing::Millis, payload: &Payload) -> anyhow:
         event.writers = locks::present(&home.presences()).into_iter().collect();
     }
     match (&event.step, hosts::find(&event.host)) {
-        (Step::Prompt(_), Some(host)) => event.hidden = host.hidden_in(folders.first().cloned()),
+        (Step::Prompt(_), Some(host)) => {
+            event.hidden = host.hidden_in(folders.first().cloned());
+            event.configured = host.configured_in(folders.first().cloned());
+        }
         (Step::Stop(_), _) => event.reply = payload.reply(settings.store.keep_replies),
         _ => {}
     }

@@ -1,5 +1,6 @@
 //! Codex: its CLI, desktop app and IDE extension share one config.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::payload::{Dialect, Likeness};
@@ -43,6 +44,8 @@ pub static HOST: Host = Host {
         dialect: Dialect {
             likeness: |payload| payload.has("turn_id").then_some(Likeness::Likely),
             switched_off,
+            remembers_tools: true,
+            configured,
             ..Dialect::COMMON
         },
     }),
@@ -53,6 +56,31 @@ pub static HOST: Host = Host {
 
 pub fn folder(places: &Places) -> PathBuf {
     places.moved_by("CODEX_HOME", ".codex")
+}
+
+/// Codex's app runs the conversations of all projects in one process. A config nearer to the folder outranks the others.
+fn configured(places: &Places) -> Option<Vec<String>> {
+    let mut files: Vec<PathBuf> = places.project.ancestors().map(|folder| folder.join(".codex/config.toml")).collect();
+    files.push(folder(places).join("config.toml"));
+    files.retain(|file| file.is_file());
+    let mut entries: BTreeMap<String, serde_json::Map<_, _>> = BTreeMap::new();
+    for settings in files.iter().rev().map(|file| hidden::settings(file)) {
+        for (alias, entry) in settings["mcp_servers"].as_object().into_iter().flatten() {
+            entries.entry(alias.clone()).or_default().extend(entry.as_object().cloned().unwrap_or_default());
+        }
+    }
+    let mut names = Vec::new();
+    for (alias, entry) in entries {
+        let entry = serde_json::Value::Object(entry);
+        let name = hidden::wrapped_name(&entry);
+        // A `wrap` that is given no name makes one up.
+        if name.is_none() && entry["args"].to_string().contains("wrap") {
+            return None;
+        } else if entry["enabled"] != false {
+            names.push(name.map_or(alias, Into::into));
+        }
+    }
+    (!files.is_empty()).then_some(names)
 }
 
 fn switched_off(places: &Places) -> Option<&'static str> {

@@ -44,6 +44,7 @@ pub static HOST: Host = Host {
                 ("aftermcpexecution", Kind::Call(HostCall::AFTER_MCP)),
             ],
             turn_keys: &["generation_id"],
+            has_helpers: true,
             neutral_reply,
             amend_call,
             ..Dialect::COMMON

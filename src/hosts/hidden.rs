@@ -22,13 +22,20 @@ pub fn strings(list: &Value) -> impl Iterator<Item = &str> {
     list.as_array().into_iter().flatten().filter_map(Value::as_str)
 }
 
+/// The `--name` that an entry gives to `wrap`.
+pub fn wrapped_name(entry: &Value) -> Option<&str> {
+    let mut words = strings(&entry["args"]).skip_while(|word| *word != "wrap").take_while(|word| *word != "--");
+    match words.find_map(|word| word.strip_prefix("--name"))? {
+        "" => words.next(),
+        joined => joined.strip_prefix('='),
+    }
+}
+
 /// The rules in a table of servers, whose entries list the tools to hide under `deny` and the ones to show under `allow`.
 pub fn in_entries(servers: &Value, deny: Option<&str>, allow: &str) -> Vec<Hiding> {
     let mut rules = Vec::new();
     for (alias, entry) in servers.as_object().into_iter().flatten() {
-        let arguments: Vec<&str> = strings(&entry["args"]).take_while(|word| *word != "--").collect();
-        let renamed = arguments.windows(2).find(|two| arguments[0] == "wrap" && two[0] == "--name");
-        let server = bounded_name(renamed.map_or(alias, |two| two[1]));
+        let server = bounded_name(wrapped_name(entry).unwrap_or(alias));
         for (key, is_allow_list) in deny.map(|key| (key, false)).into_iter().chain([(allow, true)]) {
             // Gemini CLI lets a name have arguments after it.
             let tools = strings(&entry[key]).filter_map(|tool| tool.split('(').next()).map(bounded_name).collect();

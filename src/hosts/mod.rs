@@ -17,11 +17,12 @@ mod windsurf;
 
 use std::path::PathBuf;
 
-use self::payload::Dialect;
+use self::payload::{Dialect, dialect};
 use self::places::Places;
 use crate::routing::hiding::Hiding;
 use crate::routing::matching::Spelling;
 use crate::routing::records::HostTraits;
+use crate::routing::short_hash;
 use crate::routing::text::bounded_name;
 
 pub static ALL: [&Host; 7] = [
@@ -40,7 +41,7 @@ pub struct Host {
     pub title: &'static str,
     /// How the `clientInfo.name` that it sends begins, in lower case.
     client_names: &'static [&'static str],
-    /// A terminal host passes its PATH on, and starts its servers and its hooks from one process.
+    /// A terminal host passes its PATH on.
     pub is_terminal: bool,
     pub first_sight: Sight,
     /// Whether it offers its model the tools that are for an app's interface alone.
@@ -64,10 +65,20 @@ impl Host {
 
     /// What the settings on this machine hide, for a project's folder or else the current one.
     pub fn hidden_in(&self, project: Option<PathBuf>) -> Vec<Hiding> {
-        let Ok(mut places) = Places::here() else { return Vec::new() };
-        places.project = project.unwrap_or(places.project);
-        (self.hidden)(&places)
+        places_in(project).map(|places| (self.hidden)(&places)).unwrap_or_default()
     }
+
+    /// The hashes that a prompt's event has as `configured`.
+    pub fn configured_in(&'static self, project: Option<PathBuf>) -> Option<Vec<String>> {
+        let names = (dialect(Some(self)).configured)(&places_in(project)?)?;
+        Some(names.iter().map(short_hash).collect())
+    }
+}
+
+fn places_in(project: Option<PathBuf>) -> Option<Places> {
+    let mut places = Places::here().ok()?;
+    places.project = project.unwrap_or(places.project);
+    Some(places)
 }
 
 /// What a host's model sees of a server before it searches for a tool.
@@ -145,10 +156,11 @@ pub fn identify(client_name: &str) -> String {
 pub fn traits(id: &str) -> Option<HostTraits> {
     find(id).map(|host| HostTraits {
         spelling: host.spelling,
-        is_terminal: host.is_terminal,
+        has_helpers: dialect(Some(host)).has_helpers,
+        remembers_tools: dialect(Some(host)).remembers_tools,
         shows_app_tools: host.shows_app_tools,
         misses_failed_calls: host.hooks.as_ref().is_some_and(|hooks| hooks.misses_failed_calls),
-        runs_inside: host.hooks.as_ref().and_then(|hooks| hooks.dialect.runs_inside),
+        runs_inside: dialect(Some(host)).runs_inside,
     })
 }
 

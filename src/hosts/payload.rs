@@ -59,6 +59,12 @@ pub struct Dialect {
     pub runs_inside: Option<&'static str>,
     /// Whether some of the host's agents run no hooks, so that its servers need `--capture` all the same.
     pub is_partial: bool,
+    /// Whether one copy of the host may start its servers and its hooks from different processes.
+    pub has_helpers: bool,
+    /// Whether its process goes on offering the tools of a server that has stopped, and starts that again at a call.
+    pub remembers_tools: bool,
+    /// Where one process serves several projects, this reads the names of the servers that one of them has, if it can.
+    pub configured: fn(&Places) -> Option<Vec<String>>,
     /// The cure, if the user's settings have switched hooks off.
     pub switched_off: fn(&Places) -> Option<&'static str>,
     pub own_events: &'static [(&'static str, Kind)],
@@ -78,6 +84,9 @@ impl Dialect {
         is_borrowed: false,
         runs_inside: None,
         is_partial: false,
+        has_helpers: false,
+        remembers_tools: false,
+        configured: |_| None,
         switched_off: |_| None,
         own_events: &[],
         turn_keys: &["prompt_id", "turn_id"],
@@ -106,7 +115,7 @@ pub struct Payload<'a> {
     host: Option<&'static Host>,
 }
 
-fn dialect(host: Option<&'static Host>) -> &'static Dialect {
+pub(super) fn dialect(host: Option<&'static Host>) -> &'static Dialect {
     host.and_then(|host| host.hooks.as_ref()).map_or(&Dialect::COMMON, |hooks| &hooks.dialect)
 }
 
@@ -168,6 +177,7 @@ impl<'a> Payload<'a> {
             turn: self.name(dialect(self.host).turn_keys),
             agent: self.name(&["agent_id"]),
             lineage: Vec::new(),
+            configured: None,
             writers: Vec::new(),
             step,
             reply: None,

@@ -33,6 +33,7 @@ pub static HOST: Host = Host {
             // It also runs Claude Code's hook file, with payloads of the same form.
             likeness: |_| crate::system::variable("DEVIN_PROJECT_DIR").map(|_| Likeness::Certain),
             is_partial: true,
+            has_helpers: true,
             // A call has no id, so only its payload shows that both files have told of it.
             amend_call: |payload, call| call.stamp = Some(crate::routing::short_hash(payload.raw)),
             ..Dialect::COMMON

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::hook::{HookEvent, HostCall, Step};
 use super::operation::Chosen;
 use super::text::normalize;
-use super::{MINUTE, Millis, SECOND};
+use super::{MINUTE, Millis, SECOND, short_hash};
 
 /// How long a turn that has stopped waits for events that are still on their way.
 pub const GRACE: Millis = 2 * SECOND;
@@ -50,6 +50,9 @@ pub struct Account {
     pub lineage: Vec<u32>,
     pub writers: Vec<String>,
     pub offered: Vec<String>,
+    /// See [`HookEvent::configured`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub configured: Option<Vec<String>>,
     /// Whether recording was paused during the turn, so that some of its calls may be missing.
     pub has_gap: bool,
 }
@@ -125,6 +128,10 @@ impl Account {
         self.calls.iter().any(|told| told.call.is_excluded)
     }
 
+    pub fn may_be_configured(&self, server: &str) -> bool {
+        self.configured.as_ref().is_none_or(|hashes| hashes.contains(&short_hash(server)))
+    }
+
     pub fn ends_at(&self) -> Millis {
         self.ended_at.map_or(self.last_at + ABANDONED, |ended| ended.max(self.last_at))
     }
@@ -139,6 +146,7 @@ impl Account {
         if self.lineage.is_empty() {
             self.lineage = event.lineage;
         }
+        self.configured = self.configured.take().or(event.configured);
         self.writers.extend(event.writers);
         self.writers.sort();
         self.writers.dedup();

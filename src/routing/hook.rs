@@ -29,6 +29,10 @@ pub struct HookEvent {
     /// What the host's settings hid at a prompt.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hidden: Vec<Hiding>,
+    /// At a prompt, a hash of the name of each server that the host's settings enable in the conversation's folder. It
+    /// is there only where one process serves several projects.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub configured: Option<Vec<String>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -1,4 +1,4 @@
-//! Which wire call a host's call is, and which wrapped servers a host had.
+//! Which wire call a host's call is.
 
 use super::Millis;
 use super::hook::HostCall;
@@ -92,20 +92,6 @@ pub fn match_calls(
     matches
 }
 
-/// Which of a host's connections belong to the copy of it that ran a hook.
-///
-/// Each connection comes as its edge's parent, and whether that parent is known to run hooks. Two terminals can run
-/// one host with different servers. Where no parent is among the hook's ancestors, only those are ruled out that are
-/// known to be some other copy.
-pub fn own_connections(lineage: &[u32], connections: &[(Option<u32>, bool)]) -> (Option<u32>, Vec<bool>) {
-    let host = lineage.iter().copied().find(|&pid| connections.iter().any(|&(parent, _)| parent == Some(pid)));
-    let is_own = |&(parent, runs_hooks): &(Option<u32>, bool)| match host {
-        Some(_) => parent == host,
-        None => lineage.is_empty() || !runs_hooks,
-    };
-    (host, connections.iter().map(is_own).collect())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -172,13 +158,5 @@ mod tests {
         ] {
             assert!(may_name(name, tool) && !may_name(name, "read_file"), "{name}");
         }
-    }
-
-    #[test]
-    fn a_turn_has_only_the_servers_of_its_own_copy_of_the_host() {
-        let connections = [(Some(10), true), (Some(20), false), (Some(10), true)];
-        assert_eq!(own_connections(&[31, 20, 10], &connections), (Some(20), vec![false, true, false]));
-        assert_eq!(own_connections(&[31, 30], &connections), (None, vec![false, true, false]));
-        assert_eq!(own_connections(&[], &connections), (None, vec![true; 3]));
     }
 }

@@ -1,10 +1,25 @@
 //! A process's ancestors. Windows has none here, so there all copies of a host count as one.
 
 const DEPTH: usize = 8;
+const SHELLS: [&str; 6] = ["sh", "bash", "dash", "zsh", "ash", "fish"];
 
-/// The ids of this process's ancestors, nearest first.
+/// The ids of this process's ancestors, nearest first. They end before a second copy of any program but a shell, since
+/// a host that another copy has started has nothing to do with that one's servers.
 pub fn ancestors() -> Vec<u32> {
-    std::iter::successors(parent(), |&pid| parent_of(pid)).take_while(|&pid| pid > 1).take(DEPTH).collect()
+    let (mut ids, mut names, mut next) = (Vec::new(), Vec::new(), parent());
+    while let Some(pid) = next.filter(|&pid| pid > 0 && ids.len() < DEPTH) {
+        let Some((name, parent)) = name_and_parent(pid) else {
+            ids.push(pid);
+            break;
+        };
+        if names.contains(&name) && !SHELLS.contains(&name.as_str()) {
+            break;
+        }
+        ids.push(pid);
+        names.push(name);
+        next = Some(parent);
+    }
+    ids
 }
 
 pub fn parent() -> Option<u32> {
@@ -21,17 +36,21 @@ pub fn stat(pid: impl std::fmt::Display) -> Option<Vec<String>> {
 }
 
 #[cfg(not(target_os = "macos"))]
-fn parent_of(pid: u32) -> Option<u32> {
-    stat(pid)?.get(1)?.parse().ok()
+fn name_and_parent(pid: u32) -> Option<(String, u32)> {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    let (name, fields) = stat.split_once('(')?.1.rsplit_once(')')?;
+    Some((name.into(), fields.split_whitespace().nth(1)?.parse().ok()?))
 }
 
 #[cfg(target_os = "macos")]
-fn parent_of(pid: u32) -> Option<u32> {
+fn name_and_parent(pid: u32) -> Option<(String, u32)> {
     let size = size_of::<libc::proc_bsdinfo>() as libc::c_int;
     // SAFETY: zeroes are a valid `proc_bsdinfo`, and the call is told its size.
     unsafe {
         let mut info: libc::proc_bsdinfo = std::mem::zeroed();
         let written = libc::proc_pidinfo(pid.cast_signed(), libc::PROC_PIDTBSDINFO, 0, (&raw mut info).cast(), size);
-        (written == size).then_some(info.pbi_ppid)
+        let name = info.pbi_comm.iter().take_while(|&&byte| byte != 0).map(|&byte| char::from(byte as u8));
+        (written == size).then_some((name.collect(), info.pbi_ppid))
     }
 }

@@ -59,7 +59,6 @@ base_url = "{url}/v1"
 
 [mcp_servers.my-files]
 {server}
-required = true
 default_tools_approval_mode = "approve"
 """
     write(".codex/config.toml", config)

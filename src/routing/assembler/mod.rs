@@ -7,6 +7,7 @@
 mod api;
 mod choices;
 mod claims;
+mod connected;
 mod edges;
 pub mod ending;
 mod fitting;

@@ -1,22 +1,18 @@
 //! Sets a host's account of a turn against the wire, and makes the turn's pairs from it. It is done afresh whenever
 //! either side has news, so the order in which events arrive does not matter.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
+use super::connected::Connected;
 use super::names::{Names, Servers};
 use super::{Assembler, choices};
 use crate::routing::Millis;
 use crate::routing::account::{Account, GRACE};
 use crate::routing::conversation::{Mishap, Step};
-use crate::routing::records::connection::process_of;
-use crate::routing::records::{HostTraits, Key, Lookup, PairRecord, TurnRecord};
-use crate::routing::trial::Arm;
+use crate::routing::forgetting;
+use crate::routing::records::{HostTraits, Key, PairRecord, TurnRecord};
 use crate::routing::turn::Source;
 use crate::routing::verdict::Skip;
-use crate::routing::{forgetting, matching};
-
-/// Each server's arm in a trial. It is `None` if the turn may have had either of two connections.
-type Arms = BTreeMap<String, Option<Arm>>;
 
 impl Assembler<'_, '_> {
     pub(super) fn reconcile(&mut self, key: Key) {
@@ -76,8 +72,10 @@ impl Assembler<'_, '_> {
         strays: &[String],
     ) {
         let is_history = turn.known.source == Source::Import;
-        let (known, arms) =
-            if is_history { (self.all_servers(), Arms::new()) } else { self.connected((id, host), account) };
+        let Connected { servers: known, offered: mut watched, arms } = match is_history {
+            true => Connected { servers: self.all_servers(), ..Connected::default() },
+            false => self.connected((id, host), turn, account),
+        };
         let mut names =
             Names { spelling: host.spelling, known, aliases: self.draft.aliases(id), trusts_unknown: is_history };
         let unwrapped = if is_history { Vec::new() } else { self.add_unwrapped(turn, account, &mut names) };
@@ -85,12 +83,8 @@ impl Assembler<'_, '_> {
         let builtins = account.calls.iter().filter(|told| !told.call.is_mcp).map(|told| &told.call.name);
         self.note_builtins(turn.key, Some(id), builtins);
 
-        let watched: Vec<String> = match is_history {
-            true => account.offered.iter().filter_map(|alias| names.server(alias)).collect(),
-            false => {
-                names.known.keys().filter(|server| !unwrapped.contains(&((*server).clone(), false))).cloned().collect()
-            }
-        };
+        watched.extend(account.offered.iter().filter_map(|alias| names.server(alias)));
+        watched.extend(unwrapped.iter().filter(|(_, was_known)| *was_known).map(|(server, _)| server.clone()));
         // Where a failed call reaches no hook, an unclaimed one during the turn may be the turn's own.
         let is_in_doubt = |server: &String| {
             host.misses_failed_calls && (strays.contains(server) || (steps.is_empty() && !strays.is_empty()))
@@ -149,42 +143,6 @@ impl Assembler<'_, '_> {
             steps.push(Step { mishap, ..choices::step(Some(&server), &tool, chosen.unwrap_or(&told.call.chosen)) });
         }
         steps
-    }
-
-    /// The wrapped servers that the turn's own copy of its host had.
-    fn connected(&mut self, (id, host): (&str, HostTraits), account: &Account) -> (Servers, Arms) {
-        let mut connections = Vec::new();
-        for process in &account.writers {
-            // A proxy stands for those of its callers that it had at the time.
-            let mut own =
-                self.draft.connections(Lookup::Callers { process: process.clone(), host: id.into() }, |other| {
-                    process_of(&other.id) == process
-                        && other.host.as_deref() == Some(id)
-                        && (!other.is_caller() || other.was_open(account.at, account.last_at))
-                });
-            own.sort_by_key(|connection| connection.seen_at);
-            connections.extend(own);
-        }
-        let parents: Vec<_> = connections.iter().map(|other| (other.parent, other.parent_runs_hooks)).collect();
-        let (process, is_own) =
-            matching::own_connections(if host.is_terminal { &account.lineage } else { &[] }, &parents);
-        let (mut servers, mut arms) = (Servers::new(), Arms::new());
-        for (connection, _) in connections.iter().zip(is_own).filter(|(other, is_own)| *is_own || other.is_caller()) {
-            // Only its own home writes a connection's record.
-            if process.is_some() && !connection.parent_runs_hooks && connection.home == self.draft.context.home {
-                self.draft.connection_mut(&connection.id, account.at).parent_runs_hooks = true;
-            }
-            let catalog = self.draft.catalog_for(&connection.server, connection.catalog.as_deref(), None);
-            servers.insert(connection.server.clone(), catalog);
-            // A proxy's own record has no arm.
-            if let Some(own) = &connection.arm {
-                // A host that starts a server only when it is called has offered its tools from a cache.
-                let own = own.of_turn(connection.catalog.is_some() && connection.opened_at <= account.at);
-                let arm = arms.entry(connection.server.clone()).or_insert_with(|| Some(own.clone()));
-                arm.take_if(|arm| *arm != own);
-            }
-        }
-        (servers, arms)
     }
 
     fn all_servers(&mut self) -> Servers {

@@ -51,14 +51,12 @@ impl Assembler<'_, '_> {
     ) -> Vec<(String, bool)> {
         let all = self.draft.aliases(ANY_HOST).into_keys().filter(|server| !names.known.contains_key(server));
         let all: BTreeSet<String> = all.collect();
-        let Some((host, session)) = turn.host.as_deref().zip(turn.session()).filter(|_| !all.is_empty()) else {
+        if all.is_empty() {
             return Vec::new();
-        };
+        }
         names.known.extend(all.iter().map(|server| (server.clone(), super::fitting::every_tool(self.draft, server))));
         let called: Vec<String> = account.calls.iter().filter_map(|told| Some(names.resolve(told)?.0)).collect();
-        let is_earlier = |other: &TurnRecord| other.key < turn.key && other.had_text() && !other.pairs.is_empty();
-        let earlier =
-            (!session.is_empty()).then(|| self.latest_hooked([&turn.home, host, session], is_earlier)).flatten();
+        let earlier = self.earlier_turn(turn);
         let mut had = Vec::new();
         for server in all {
             match earlier.as_ref().is_some_and(|earlier| earlier.pair(&server).is_some()) {

@@ -38,6 +38,8 @@ pub struct ConnectionRecord {
 stored! {
     /// The turns that a connection's next events may belong to, and what tells its lists from other connections'.
     Progress {
+        /// When the host first had the server's tools. Earlier releases did not note it.
+        listed_at: Option<Millis>,
         /// For each call that has not ended, by its number: its turn, and its place among that turn's calls.
         running: BTreeMap<i64, (Key, usize)>,
         /// The latest turn with words in each session, by a hash of the session's name.
@@ -73,7 +75,13 @@ impl ConnectionRecord {
             listings.push((hash.into(), at));
             self.progress.listings = listings.split_off(listings.len().saturating_sub(MOST_LISTINGS));
         }
-        self.catalog = Some(hash.into());
+        if self.catalog.replace(hash.into()).is_none() {
+            self.progress.listed_at = Some(at);
+        }
+    }
+
+    pub fn has_listed_by(&self, time: Millis) -> bool {
+        self.catalog.is_some() && self.progress.listed_at.is_none_or(|listed| listed <= time)
     }
 
     pub fn was_open(&self, from: Millis, to: Millis) -> bool {

@@ -22,8 +22,10 @@ const PROVISIONAL_KEYS: Key = 1 << 62;
 #[derive(Debug, Clone, Copy)]
 pub struct HostTraits {
     pub spelling: Spelling,
-    /// A terminal host starts its servers and its hooks from one process.
-    pub is_terminal: bool,
+    /// Whether one copy of the host may start its servers and its hooks from different processes.
+    pub has_helpers: bool,
+    /// Whether its process goes on offering the tools of a server that has stopped, and starts that again at a call.
+    pub remembers_tools: bool,
     /// Whether it offers its model the tools that are for an app's interface alone.
     pub shows_app_tools: bool,
     /// Whether a call that fails reaches no hook, so that a turn can seem to have had none.

@@ -10,7 +10,8 @@ use crate::routing::records::totals::Counter;
 fn hosts(id: &str) -> Option<HostTraits> {
     ["terminal", "lossy"].contains(&id).then_some(HostTraits {
         spelling: |name, server, tool| name == format!("mcp__{server}__{tool}"),
-        is_terminal: true,
+        has_helpers: false,
+        remembers_tools: false,
         shows_app_tools: false,
         misses_failed_calls: id == "lossy",
         runs_inside: None,

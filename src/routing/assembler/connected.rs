@@ -1,0 +1,134 @@
+//! Which wrapped servers a host had in a turn. Other copies of the host may be running with other servers, a server may
+//! be ready only after the prompt, and a host may offer the tools of a server that it has yet to start again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::Assembler;
+use super::names::Servers;
+use crate::routing::account::Account;
+use crate::routing::records::connection::{ConnectionRecord, process_of};
+use crate::routing::records::{HostTraits, Lookup, TurnRecord};
+use crate::routing::trial::Arm;
+use crate::routing::{DAY, Millis};
+
+/// An edge and a hook read the clock apart, so a list that came just before a prompt can seem this much later.
+const CLOCK_ERROR: Millis = 20;
+/// A host is among this many of its hook's nearest ancestors.
+const NEAREST_ANCESTORS: usize = 3;
+
+#[derive(Default)]
+pub(super) struct Connected {
+    pub servers: Servers,
+    /// The servers whose tools the model had at the prompt. Only for these would a turn without a call have been seen.
+    pub offered: BTreeSet<String>,
+    /// Each server's arm in a trial. It is `None` if the turn may have had either of two connections.
+    pub arms: BTreeMap<String, Option<Arm>>,
+}
+
+impl Assembler<'_, '_> {
+    pub(super) fn connected(&mut self, host: (&str, HostTraits), turn: &TurnRecord, account: &Account) -> Connected {
+        let mut connections = self.stopped(host, turn, account);
+        connections.extend(self.running(host.0, account));
+        let is_parent = |pid: &u32| connections.iter().any(|connection| connection.parent == Some(*pid));
+        let process = account.lineage.iter().copied().find(is_parent);
+        let mut connected = Connected::default();
+        for connection in connections {
+            let is_child = process.is_some() && connection.parent == process;
+            if !is_child && !self.is_own_all_the_same(&connection, host.1, process, turn, account) {
+                continue;
+            }
+            // Only its own home writes a connection's record.
+            if is_child && !connection.parent_runs_hooks && connection.home == self.draft.context.home {
+                self.draft.connection_mut(&connection.id, account.at).parent_runs_hooks = true;
+            }
+            let server = &connection.server;
+            let catalog = self.draft.catalog_for(server, connection.catalog.as_deref(), None);
+            connected.servers.insert(server.clone(), catalog);
+            // A proxy's caller may have listed its tools under another of the proxy's names for it.
+            let has_listed = connection.is_caller() || connection.has_listed_by(account.at + CLOCK_ERROR);
+            if has_listed && account.may_be_configured(server) {
+                connected.offered.insert(server.clone());
+            }
+            // A proxy's own record has no arm.
+            if let Some(own) = &connection.arm {
+                // A host that starts a server only when it is called has offered its tools from a cache.
+                let own = own.of_turn(connection.catalog.is_some() && connection.opened_at <= account.at);
+                let arm = connected.arms.entry(server.clone()).or_insert_with(|| Some(own.clone()));
+                if own.is_in_doubt {
+                    *arm = Some(own);
+                } else {
+                    arm.take_if(|arm| !arm.is_in_doubt && *arm != own);
+                }
+            }
+        }
+        connected
+    }
+
+    /// Whether a connection that the hook's ancestors did not start belongs to their copy of the host. `process` is
+    /// the ancestor that started others.
+    fn is_own_all_the_same(
+        &mut self,
+        connection: &ConnectionRecord,
+        host: HostTraits,
+        process: Option<u32>,
+        turn: &TurnRecord,
+        account: &Account,
+    ) -> bool {
+        // Processes say nothing of a proxy's callers, or on a system that shows none.
+        if connection.parent.is_none() || account.lineage.is_empty() {
+            return true;
+        } else if connection.parent_runs_hooks {
+            return false;
+        }
+        // An entry may start its edge through another program. A call in the conversation then shows whose it is.
+        (host.has_helpers && process.is_none())
+            || self.earlier_turn(turn).is_some_and(|earlier| earlier.pair(&connection.server).is_some())
+    }
+
+    /// The connections of the edges that the turn's hooks found running, for any copy of the host.
+    fn running(&mut self, host: &str, account: &Account) -> Vec<Arc<ConnectionRecord>> {
+        let mut connections = Vec::new();
+        for process in &account.writers {
+            // A proxy stands for those of its callers that it had at the time.
+            let lookup = Lookup::Callers { process: process.clone(), host: host.into() };
+            let mut own = self.draft.connections(lookup, |other| {
+                process_of(&other.id) == process
+                    && other.host.as_deref() == Some(host)
+                    && (!other.is_caller() || other.was_open(account.at, account.last_at))
+            });
+            own.sort_by_key(|connection| connection.seen_at);
+            connections.extend(own);
+        }
+        connections
+    }
+
+    /// Where the host remembers tools, each server's last connection before the turn, if that one has ended.
+    fn stopped(
+        &mut self,
+        (id, host): (&str, HostTraits),
+        turn: &TurnRecord,
+        account: &Account,
+    ) -> Vec<Arc<ConnectionRecord>> {
+        if !host.remembers_tools {
+            return Vec::new();
+        }
+        let mut earlier = Vec::new();
+        for &pid in account.lineage.iter().take(NEAREST_ANCESTORS) {
+            earlier.extend(self.draft.connections(Lookup::StartedBy(pid), |other| {
+                (other.parent, &other.home, other.host.as_deref()) == (Some(pid), &turn.home, Some(id))
+                    && other.was_open(account.at - DAY, account.at)
+            }));
+        }
+        earlier.sort_by_key(|connection| connection.opened_at);
+        let last: BTreeMap<String, _> = earlier.into_iter().map(|own| (own.server.clone(), own)).collect();
+        last.into_values().filter(|connection| !account.writers.contains(&connection.id)).collect()
+    }
+
+    /// The conversation's last turn before this one that had words and was measured for some server.
+    pub(super) fn earlier_turn(&mut self, turn: &TurnRecord) -> Option<Arc<TurnRecord>> {
+        let session = turn.session().filter(|session| !session.is_empty())?;
+        let is_earlier = |other: &TurnRecord| other.key < turn.key && other.had_text() && !other.pairs.is_empty();
+        self.latest_hooked([&turn.home, turn.host.as_deref()?, session], is_earlier)
+    }
+}
