@@ -9,7 +9,7 @@ use crate::config::{Home, Settings, ShadowSettings, outage};
 use crate::hosts::{self, places::Places};
 use crate::monitor::{daemon, otlp};
 use crate::routing::text::{counted, printable};
-use crate::setup::checkup::{Check, Checkup, describe};
+use crate::setup::checkup::{Check, Checkup, describe, unlisted_calls};
 use crate::setup::plan::targets;
 use crate::setup::probe::{self, Probe};
 use crate::setup::shadows;
@@ -106,6 +106,10 @@ async fn add_hosts(
         ))
     };
     sections.push(("Seen, but wrapped in no config that routewatch knows", unlisted.map(other).collect()));
+    let mut catalogued = store.servers().await?;
+    catalogued.retain(|server| server.catalog.is_some());
+    let traffic = activity.traffic.iter().filter(|((_, name), _)| catalogued.iter().any(|server| server.name == *name));
+    sections.push(("Calls", traffic.filter_map(|((_, server), traffic)| unlisted_calls(server, traffic)).collect()));
     Ok(!checkup.wrapped.is_empty() || !activity.traffic.is_empty())
 }
 

@@ -132,8 +132,13 @@ impl Privacy {
         self.scrub(&mut turn.text);
         self.scrub_reply(&mut turn.reply);
         turn.servers.retain(|server| !self.excludes_server(server));
-        !turn.servers.is_empty()
-            && !turn.calls.iter().filter_map(|call| call.server.as_deref()).any(|server| self.excludes_server(server))
+        let mut calls = turn.calls.iter().map(|call| HostCall {
+            name: call.tool.clone(),
+            server: call.server.clone(),
+            is_mcp: true,
+            ..HostCall::default()
+        });
+        !turn.servers.is_empty() && !calls.any(|call| self.excludes_call(&call))
     }
 
     pub fn admits_past(&self, turn: &mut PastTurn) -> bool {

@@ -7,6 +7,7 @@ use super::payload::{Dialect, Likeness};
 use super::places::Places;
 use super::{ConfigFile, Hooks, Host, Sight, WindowsShell, cleaned, hidden};
 use crate::routing::matching::without_hash;
+use crate::routing::records::ToolCache;
 
 const SERVERS: &[&[&str]] = &[&["mcp_servers"]];
 
@@ -44,7 +45,7 @@ pub static HOST: Host = Host {
         dialect: Dialect {
             likeness: |payload| payload.has("turn_id").then_some(Likeness::Likely),
             switched_off,
-            remembers_tools: true,
+            tool_cache: ToolCache::InProcess,
             configured,
             ..Dialect::COMMON
         },

@@ -157,7 +157,7 @@ pub fn traits(id: &str) -> Option<HostTraits> {
     find(id).map(|host| HostTraits {
         spelling: host.spelling,
         has_helpers: dialect(Some(host)).has_helpers,
-        remembers_tools: dialect(Some(host)).remembers_tools,
+        tool_cache: dialect(Some(host)).tool_cache,
         shows_app_tools: host.shows_app_tools,
         misses_failed_calls: host.hooks.as_ref().is_some_and(|hooks| hooks.misses_failed_calls),
         runs_inside: dialect(Some(host)).runs_inside,

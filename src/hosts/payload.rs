@@ -9,6 +9,7 @@ use super::{ALL, Host, arguments};
 use crate::json::{self, Node, Object};
 use crate::routing::conversation::{Mishap, Reply};
 use crate::routing::hook::{ArgumentKey, HookEvent, HostCall, Step};
+use crate::routing::records::ToolCache;
 use crate::routing::short_hash;
 use crate::routing::text::bounded_name;
 
@@ -61,8 +62,7 @@ pub struct Dialect {
     pub is_partial: bool,
     /// Whether one copy of the host may start its servers and its hooks from different processes.
     pub has_helpers: bool,
-    /// Whether its process goes on offering the tools of a server that has stopped, and starts that again at a call.
-    pub remembers_tools: bool,
+    pub tool_cache: ToolCache,
     /// Where one process serves several projects, this reads the names of the servers that one of them has, if it can.
     pub configured: fn(&Places) -> Option<Vec<String>>,
     /// The cure, if the user's settings have switched hooks off.
@@ -85,7 +85,7 @@ impl Dialect {
         runs_inside: None,
         is_partial: false,
         has_helpers: false,
-        remembers_tools: false,
+        tool_cache: ToolCache::None,
         configured: |_| None,
         switched_off: |_| None,
         own_events: &[],

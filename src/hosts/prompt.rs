@@ -1,44 +1,121 @@
 //! Tells what a person typed from what only passes for a prompt.
 
-use crate::routing::text::for_storage;
+use crate::routing::text::{for_storage, head};
 
 /// Gemini CLI puts the files that a prompt mentions after this line.
 const ATTACHMENTS: &str = "--- Content from referenced files ---";
 /// How the texts begin that hosts send in their users' place.
-const INJECTED: [&str; 9] = [
+const INJECTED: [&str; 16] = [
     "[Request interrupted",
     "System: Please continue",
     "This session is being continued from",
     "Stop hook feedback:",
+    "Another Claude session sent a message",
+    "Base directory for this skill:",
+    "Unknown skill:",
+    "Unknown slash command:",
+    // The plan that follows is the model's own.
+    "Implement the following plan:\n",
+    "PLEASE IMPLEMENT THIS PLAN:",
+    "Implement the plan as specified, it is attached",
     "Caveat: The messages below were generated",
     "# AGENTS.md instructions for",
     "This is an app-generated request",
     "You are an expert at upholding safety and compliance standards for Codex",
     "You are a helpful assistant. You will be presented with a user prompt, and your job is to provide a short title",
 ];
+/// The whole texts that hosts send in their users' place.
+const STOCK: [&str; 3] = ["Warmup", "Tool loaded.", "Continue from where you left off."];
+/// The tags of blocks that hosts, and apps that run them, put beside the user's words. So are all that begin with `ide_`.
+const CONTEXT_TAGS: &str = "system-reminder system_reminder system-instruction system_instruction hook_context \
+    user-prompt-submit-hook session-start-hook local-command-caveat local-command-stdout local-command-stderr \
+    environment_context user_instructions session_context additional_data attached_files uploaded_files image_files \
+    user_info git_status open_and_recently_viewed_files current_datetime task-notification";
+/// The tags that hosts put around the user's own words.
+const WRAPPING_TAGS: [&str; 2] = ["pasted_content", "user_query"];
+/// Whatever a host says before one of these, the message is another agent's or a schedule's.
+const SENDER_TAGS: [&str; 5] =
+    ["<teammate-message", "<cross-session-message", "<scheduled-task", "<task-notification", "<channel source="];
+/// How the marks begin that stand for what was pasted or attached.
+const PLACEHOLDERS: [&str; 4] = ["[Image #", "[Image: ", "[Pasted text #", "[Pasted Content "];
+/// Each search for a closing tag that is not there reads the rest of the prompt.
+const MOST_UNCLOSED: usize = 8;
 /// Codex's editor and app put what is open or attached first, and the user's words after one of these lines.
 const REQUEST_HEADINGS: [&str; 2] = ["## My request for Codex:", "## My request:"];
 
 /// The user's words, redacted; absent for a slash command or a text that the host made.
 pub fn users_words(prompt: &str) -> Option<String> {
-    let text = without_context(prompt.split(ATTACHMENTS).next().unwrap_or_default()).trim();
+    let prompt = prompt.split(ATTACHMENTS).next().unwrap_or_default();
+    let cleaned = without_context(prompt);
+    let text = after_heading(&cleaned).trim();
+    // What the user pasted is theirs, whatever it looks like.
+    let is_pasted = prompt.trim_start().starts_with("<pasted_content");
     let is_injected = is_slash_command(text)
         || is_tagged(text)
+        || is_from_another(prompt)
         || asks_for_suggestions(text)
+        || STOCK.contains(&text)
         || INJECTED.iter().any(|start| text.starts_with(start));
-    if is_injected { None } else { for_storage(text) }
+    if is_injected && !is_pasted { None } else { for_storage(text) }
+}
+
+/// Whether one block of a message is all the host's.
+pub fn is_hosts_block(block: &str) -> bool {
+    let rest = without_context(block);
+    rest.trim().is_empty() || (is_tagged(&rest) && !block.trim_start().starts_with("<pasted_content"))
+}
+
+fn is_from_another(prompt: &str) -> bool {
+    let mut lines = prompt.trim_start().lines();
+    let first = lines.next().unwrap_or_default();
+    let line = if first.ends_with(':') { lines.next().unwrap_or_default() } else { first };
+    SENDER_TAGS.iter().any(|tag| line.starts_with(tag))
+}
+
+/// The text less the host's blocks, tags and marks, wherever they stand.
+fn without_context(text: &str) -> String {
+    let (mut kept, mut rest, mut unclosed) = (String::new(), text, 0);
+    while let Some(at) = rest.find(['<', '[']).filter(|_| unclosed < MOST_UNCLOSED) {
+        kept.push_str(&rest[..at]);
+        rest = &rest[at..];
+        let length = match hosts_mark(rest) {
+            Some((length, None)) => Some(length),
+            Some((_, Some(closing))) => {
+                let end = rest.find(&closing).map(|at| at + closing.len());
+                unclosed += usize::from(end.is_none());
+                end
+            }
+            None => None,
+        };
+        if length.is_none() {
+            kept.push_str(&rest[..1]);
+        }
+        rest = &rest[length.unwrap_or(1)..];
+    }
+    kept + rest
+}
+
+/// The length of the host's tag or mark with which a text begins. A block's tag comes with the one that closes it.
+fn hosts_mark(text: &str) -> Option<(usize, Option<String>)> {
+    let through = |sign| head(text, 400).lines().next()?.find(sign).map(|at| at + 1);
+    if PLACEHOLDERS.iter().any(|start| text.starts_with(start)) {
+        return Some((through(']')?, None));
+    }
+    let inside = text.strip_prefix('<')?;
+    let (is_closing, inside) = inside.strip_prefix('/').map_or((false, inside), |inside| (true, inside));
+    let (name, _) = head(inside, 40).split_once(['>', ' '])?;
+    let is_context = name.starts_with("ide_") || CONTEXT_TAGS.split_whitespace().any(|tag| tag == name);
+    if WRAPPING_TAGS.contains(&name) {
+        Some((through('>')?, None))
+    } else if is_context && !is_closing {
+        Some((through('>')?, Some(format!("</{name}>"))))
+    } else {
+        None
+    }
 }
 
 /// An editor may put what is open before the user's words.
-fn without_context(mut text: &str) -> &str {
-    fn after_tag(text: &str) -> Option<&str> {
-        let (tag, rest) = text.trim_start().strip_prefix('<')?.split_once('>')?;
-        let is_context = tag.starts_with("ide_") || tag == "system-reminder";
-        is_context.then(|| rest.split_once(&format!("</{tag}>")))?.map(|(_, rest)| rest)
-    }
-    while let Some(rest) = after_tag(text) {
-        text = rest;
-    }
+fn after_heading(text: &str) -> &str {
     // The selection may quote the heading, so the last one counts.
     let after_heading = |heading: &&str| {
         let (before, rest) = text.trim_start().rsplit_once(heading)?;
@@ -62,7 +139,7 @@ fn is_slash_command(text: &str) -> bool {
 }
 
 /// Hosts wrap what they inject in tags such as `<task-notification>`. "<div> is not centred" is a request.
-pub fn is_tagged(text: &str) -> bool {
+fn is_tagged(text: &str) -> bool {
     let Some((tag, _)) = text.trim_start().strip_prefix('<').and_then(|rest| rest.split_once(['>', ' '])) else {
         return false;
     };
@@ -84,6 +161,13 @@ mod tests {
             "<tick>9</tick>",
             "[Request interrupted by user]",
             " ",
+            "Another Claude session sent a message:\n<teammate-message id=\"a\">done</teammate-message>\nAnswer it.",
+            "A peer wrote:\n<cross-session-message from=\"b\">hello</cross-session-message>",
+            "<task-notification>built</task-notification>\nRead its output.",
+            "Implement the following plan:\n\n# Paint the shed",
+            "<system_instruction>Be brief.</system_instruction>\n/compact",
+            "[Image #1]",
+            "Tool loaded.",
             "# Overview\n\nGenerate 0 to 3 hyperpersonalized suggestions for what this user can do with Codex",
         ] {
             assert_eq!(users_words(made), None, "{made}");
@@ -95,11 +179,26 @@ mod tests {
             "a < b?",
             "<my-button> is grey",
             "/tmp is full",
+            "what is a <system-reminder> for?",
+            "why is items[Image] null?",
+            "Warmup takes too long",
             "what does ## My request: mean?",
         ] {
             assert_eq!(users_words(typed).as_deref(), Some(typed));
         }
         assert_eq!(users_words("<ide_opened_file>a.txt</ide_opened_file>\nrename it").unwrap(), "rename it");
+        for sent in [
+            "<pasted_content id=\"a1\">\nrename it\n</pasted_content id=\"a1\">",
+            "rename <pasted_content id=\"a1\">it</pasted_content>",
+            "<user_info>Linux</user_info><user_query>rename it</user_query>",
+            "\n<system_instruction>a</system_instruction>\n<system-instruction>b</system-instruction>\n\nrename it",
+            "rename it\n<system-reminder from=\"x\">a [b] <c></system-reminder>",
+            "[Image #2] rename it [Image: source: /tmp/a.png]",
+        ] {
+            assert!(!is_hosts_block(sent) && users_words(sent).unwrap() == "rename it", "{sent}");
+        }
+        assert_eq!(users_words("<pasted_content id=\"a1\"><p>hi</p></pasted_content id=\"a1\">").unwrap(), "<p>hi</p>");
+        assert!(users_words(&"<ide_a>[Image #".repeat(500_000)).is_some());
         assert_eq!(users_words(&format!("{}go", "<ide_a></ide_a>".repeat(50_000))).unwrap(), "go");
         for heading in REQUEST_HEADINGS {
             let sent = format!(

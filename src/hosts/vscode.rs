@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::payload::{Dialect, Likeness};
 use super::places::{Places, children};
 use super::{ConfigFile, Hooks, Host, Sight, WindowsShell, cleaned, hidden};
+use crate::routing::records::ToolCache;
 use crate::routing::short_hash;
 use crate::routing::text::head;
 
@@ -38,6 +39,7 @@ pub static HOST: Host = Host {
         misses_failed_calls: true,
         dialect: Dialect {
             likeness: |payload| payload.has("timestamp").then_some(Likeness::Faint),
+            tool_cache: ToolCache::OnDisk,
             prompts_subagents: true,
             amend_call: |payload, call| {
                 call.is_mcp |= call.name.contains('-');

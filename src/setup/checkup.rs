@@ -205,6 +205,21 @@ impl Checkup<'_> {
     }
 }
 
+/// A problem if a host's calls keep naming tools that the server's catalogue lacks. One slip of its model is none.
+pub fn unlisted_calls(server: &str, Traffic { unlisted, listed, .. }: &Traffic) -> Option<Check> {
+    let (at, tool) = unlisted.latest.as_ref()?;
+    let is_mended = listed.latest.as_ref().is_some_and(|(later, _)| later > at) && listed.turns >= unlisted.turns;
+    if is_mended || (unlisted.turns == 1 && listed.turns > 1) {
+        return None;
+    }
+    let (server, turns, tool) = (printable(server, 80), counted(unlisted.turns, "turn"), printable(tool, 80));
+    Some(Check::problem(
+        format!("{server}: {turns} called a tool that its catalogue lacks, such as `{tool}`, and got no verdict"),
+        "Send each tool's name as the server lists it, without a prefix. If the tool is new, run `routewatch catalog` \
+         or restart the wrapped server.",
+    ))
+}
+
 /// When traffic last came, how many turns have words, and which rates that gives.
 pub fn describe(traffic: Option<&Traffic>) -> String {
     let Some(traffic) = traffic else { return "no traffic yet".into() };

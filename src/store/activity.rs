@@ -7,7 +7,8 @@ use anyhow::Result;
 use super::{Filter, Store};
 use crate::routing::Millis;
 use crate::routing::records::rollup::Member;
-use crate::routing::turn::Pair;
+use crate::routing::turn::{Pair, Source};
+use crate::routing::verdict::Skip;
 
 #[derive(Debug, Default)]
 pub struct Activity {
@@ -27,6 +28,16 @@ pub struct Traffic {
     pub watched: i64,
     /// The last turn that was seen on the wire alone.
     pub last_unheard_at: Option<Millis>,
+    /// The live turns that called the server: those whose first call was to a tool that no catalogue has, and the others.
+    pub unlisted: Called,
+    pub listed: Called,
+}
+
+#[derive(Debug, Default)]
+pub struct Called {
+    pub turns: usize,
+    /// The time of the latest one, and the first tool that it called.
+    pub latest: Option<(Millis, String)>,
 }
 
 impl Traffic {
@@ -36,6 +47,12 @@ impl Traffic {
         self.with_text += count_if(pair.has_text || pair.is_text_dropped);
         self.with_catalog += count_if(pair.catalog.is_some());
         self.watched += count_if(pair.is_watched);
+        if let Some(tool) = pair.calls.first().filter(|_| pair.source != Source::Import) {
+            let called = if pair.skipped == Some(Skip::NoCatalog) { &mut self.unlisted } else { &mut self.listed };
+            let latest = members.iter().map(|turn| turn.at).max().map(|at| (at, tool.clone()));
+            called.turns += members.len();
+            called.latest = called.latest.take().max(latest);
+        }
         if !pair.source.sees_silent_turns() {
             self.last_unheard_at = members.iter().map(|turn| turn.at).chain(self.last_unheard_at).max();
         }

@@ -189,3 +189,49 @@ fn odd_names_and_words_stay_text_in_labels_and_terminals() {
         assert!(!laptop.run(command).contains('\x1b'), "{command}");
     }
 }
+
+#[test]
+fn a_tool_is_known_under_each_prefix_that_agents_give_it_even_before_its_catalogue() {
+    let own = ["files_read_file", "mcp__files__read_file", "Files.readFile", "read_file_files", "mcp_files-read_file"];
+    let short = ["fs_read_file", "disk/read_file", "read-file"];
+    let mut calls: Vec<Value> = own.iter().map(|tool| json!({"tool": tool})).collect();
+    calls.extend(own.iter().chain(&short).map(|tool| json!({"server": "files", "tool": tool})));
+    calls.push(json!({"server": "Files-MCP", "tool": "read_file"}));
+    let known = calls.len();
+    calls.extend([json!({"tool": "read_file"}), json!({"tool": "web_read_file"})]);
+    calls.push(json!({"server": "files", "tool": "batch_read_file"}));
+    let mut expected = vec!["called | [read_file] | null"; known];
+    expected.extend(["elsewhere | [] | null", "elsewhere | [] | null", "called | [batch_read_file] | no_catalog"]);
+    for is_listed_first in [true, false] {
+        let laptop = Laptop::new();
+        if is_listed_first {
+            laptop.connect("").close();
+        }
+        let _monitor = laptop.serve();
+        for (id, call) in calls.iter().enumerate() {
+            laptop.post_turns(json!({"id": id, "text": "read a.txt", "servers": ["files"], "calls": [call]}));
+        }
+        laptop.connect("").close();
+        assert_eq!(laptop.turn_fields(&["route", "calls", "skipped"]), expected);
+        laptop.run("doctor");
+    }
+}
+
+#[test]
+fn misses_do_not_count_while_calls_do_not_and_doctor_says_why() {
+    let (_monitor, laptop) = monitored(Laptop::new());
+    let post = |round: &str, tool: &str| {
+        for number in 0..4 {
+            laptop.post_turns(turn(&format!("{round} miss {number}"), "rename notes.txt to todo.txt", &[]));
+            laptop.post_turns(turn(&format!("{round} {number}"), "rename notes.txt to todo.txt", &[("files", tool)]));
+        }
+        laptop.run("serve --once");
+        laptop.metrics().sum("route_to_none_ratio", "side=host")
+    };
+    laptop.post_turns(json!(["a", "b", "c"].map(|id| turn(id, "rename notes.txt to todo.txt", &[]))));
+    assert_eq!(post("first", "storage_move_file"), None);
+    let (checkup, _) = laptop.exit_with("doctor", 1);
+    assert!(checkup.contains("files: 4 turns called a tool that its catalogue lacks, such as `storage_move_file`"));
+    assert_eq!(post("mended", "move_file"), Some(3.0 / 7.0));
+    laptop.run("doctor");
+}

@@ -1,1 +1,181 @@
-//! Which servers a turn had, and what hosts and agents call their tools.
+//! Which servers a hook's turn is measured for, among copies of a host and servers that start late.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{ChildStdout, Stdio};
+
+use serde_json::json;
+
+use crate::harness::*;
+
+/// One copy of a host. It is a shell under the host's name, which starts servers and hooks as its children.
+struct Copy {
+    shell: Running,
+    output: BufReader<ChildStdout>,
+    host: &'static str,
+    turns: usize,
+}
+
+impl Copy {
+    fn start(laptop: &Laptop, host: &'static str) -> Self {
+        laptop.write("tools.json", files_tools().to_string());
+        let _ = std::os::unix::fs::symlink(which::which("sh").unwrap(), laptop.path(host));
+        let mut command = laptop.program(laptop.path(host));
+        let mut shell = command.env("RW", ROUTEWATCH).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        Self { output: BufReader::new(shell.stdout.take().unwrap()), shell: Running(shell), host, turns: 0 }
+    }
+
+    fn run(&mut self, line: &str) {
+        writeln!(self.shell.0.stdin.as_ref().unwrap(), "{line}\necho finished").unwrap();
+        assert!((&mut self.output).lines().any(|line| line.unwrap() == "finished"), "{line}");
+    }
+
+    /// Sends a request to the copy's one server, and waits for the reply.
+    fn ask(&mut self, method: &str, params: serde_json::Value) {
+        let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
+        self.run(&format!("echo '{request}' >&3; read -r reply <&4 || exit"));
+    }
+
+    /// `launcher` is a program through which the entry starts routewatch.
+    fn connect(&mut self, launcher: &str, server: &str, client: &str) {
+        self.run(&format!(
+            "rm -f $$.in $$.out; mkfifo $$.in $$.out
+             {launcher} \"$RW\" wrap --name {server} -- \"$RW\" stub-server tools.json <$$.in >$$.out &
+             exec 3>$$.in 4<$$.out"
+        ));
+        let client = json!({"name": client, "version": "1"});
+        self.ask("initialize", json!({"clientInfo": client, "protocolVersion": "2025-06-18", "capabilities": {}}));
+        self.run(r#"echo '{"jsonrpc": "2.0", "method": "notifications/initialized"}' >&3"#);
+    }
+
+    fn list(&mut self) {
+        self.ask("tools/list", json!({}));
+    }
+
+    fn disconnect(&mut self) {
+        self.run("exec 3>&- 4<&-; wait");
+    }
+
+    fn hook_line(&self, event: &str, mut payload: serde_json::Value) -> String {
+        payload["hook_event_name"] = event.into();
+        payload["session_id"] = self.shell.pid().to_string().into();
+        payload[if self.host == "codex" { "turn_id" } else { "generation_id" }] = self.turns.to_string().into();
+        format!("echo '{payload}' | \"$RW\" hook {} >/dev/null; true", self.host)
+    }
+
+    fn hook(&mut self, event: &str, payload: serde_json::Value) {
+        self.run(&self.hook_line(event, payload));
+    }
+
+    fn prompt(&mut self, text: &str) {
+        self.turns += 1;
+        self.hook("UserPromptSubmit", json!({"prompt": text}));
+    }
+
+    fn silent_turn(&mut self, text: &str) {
+        self.prompt(text);
+        self.hook("Stop", json!({}));
+    }
+
+    fn call_and_stop(&mut self) {
+        self.ask("tools/call", json!({"name": "move_file"}));
+        self.hook("PostToolUse", json!({"tool_name": "mcp__files__move_file"}));
+        self.hook("Stop", json!({}));
+    }
+}
+
+impl Drop for Copy {
+    fn drop(&mut self) {
+        drop(self.shell.0.stdin.take());
+        let _ = self.shell.0.wait();
+    }
+}
+
+/// An edge shows itself a moment after it starts, for which a person's typing leaves time.
+fn wait_for_edges(laptop: &Laptop, count: usize) {
+    let edges = || laptop.path(".routewatch/run/alive").read_dir().map_or(0, Iterator::count);
+    wait_until("the edges to show themselves", || edges() == count);
+}
+
+fn with_server(laptop: &Laptop, host: &'static str, client: &str) -> Copy {
+    let mut copy = Copy::start(laptop, host);
+    copy.connect("", "files", client);
+    copy.list();
+    wait_for_edges(laptop, 1);
+    copy
+}
+
+fn measured(laptop: &Laptop, mut copy: Copy) -> Vec<String> {
+    copy.disconnect();
+    laptop.run("serve --once");
+    laptop.turn_fields(&["server", "text", "route"])
+}
+
+#[test]
+fn a_copy_without_servers_is_not_credited_with_an_idle_ones() {
+    for (host, client) in [("claude-code", "claude-code"), ("codex", "codex"), ("vscode", "Visual Studio Code")] {
+        let laptop = Laptop::plain();
+        let mut first = with_server(&laptop, host, client);
+        Copy::start(&laptop, host).silent_turn("rename it in the second copy");
+        laptop.run("serve --once");
+        first.silent_turn("rename it in the first");
+        assert_eq!(measured(&laptop, first), ["files | rename it in the first | none"], "{host}");
+    }
+}
+
+#[test]
+fn a_copy_that_another_has_started_is_not_credited_with_that_ones_servers() {
+    let laptop = Laptop::plain();
+    let mut outer = with_server(&laptop, "claude-code", "claude-code");
+    let events = [("UserPromptSubmit", json!({"prompt": "rename it inside"})), ("Stop", json!({}))];
+    laptop.write("inner", events.map(|(event, payload)| outer.hook_line(event, payload)).join("\n"));
+    outer.run("./claude-code -c '. ./inner'");
+    outer.silent_turn("rename it outside");
+    assert_eq!(measured(&laptop, outer), ["files | rename it outside | none"]);
+}
+
+#[test]
+fn a_server_behind_a_launcher_counts_once_the_conversation_has_called_it() {
+    let laptop = Laptop::plain();
+    let mut host = Copy::start(&laptop, "claude-code");
+    host.connect("sh -c '\"$@\"; true' sh", "files", "claude-code");
+    host.list();
+    wait_for_edges(&laptop, 1);
+    host.silent_turn("rename a");
+    host.prompt("rename b");
+    host.call_and_stop();
+    host.silent_turn("rename c");
+    assert_eq!(measured(&laptop, host), ["files | rename b | called", "files | rename c | none"]);
+}
+
+#[test]
+fn a_server_that_lists_its_tools_only_after_the_prompt_was_not_missed() {
+    let laptop = Laptop::plain();
+    let mut host = Copy::start(&laptop, "claude-code");
+    host.connect("", "files", "claude-code");
+    wait_for_edges(&laptop, 1);
+    host.prompt("rename it too early");
+    host.run("sleep 0.1");
+    host.list();
+    host.hook("Stop", json!({}));
+    host.silent_turn("rename it now");
+    assert_eq!(measured(&laptop, host), ["files | rename it now | none"]);
+}
+
+#[test]
+fn codex_offers_a_stopped_servers_tools_in_the_projects_that_have_that_server() {
+    let laptop = Laptop::plain();
+    laptop.write(".codex/config.toml", "[mcp_servers.disk]\nargs = ['wrap', '--name', 'files', '--', 'x']\n");
+    laptop.write("other/.codex/config.toml", "[mcp_servers.disk]\nenabled = false\n");
+    let mut app = with_server(&laptop, "codex", "codex-mcp-client");
+    app.disconnect();
+    app.silent_turn("rename it from memory");
+    Copy::start(&laptop, "codex").silent_turn("rename it in another process");
+    app.run("mkdir other/src; cd other/src");
+    app.silent_turn("rename it in another project");
+    app.run("cd");
+    app.prompt("rename it at last");
+    app.connect("", "files", "codex-mcp-client");
+    app.list();
+    app.call_and_stop();
+    assert_eq!(measured(&laptop, app), ["files | rename it from memory | none", "files | rename it at last | called"]);
+}

@@ -186,3 +186,31 @@ fn a_path_that_is_no_transcript_is_refused_with_the_formats() {
     let refused = laptop.fail("import notes.txt", 2);
     assert!(refused.contains("notes.txt is in no format") && refused.contains("claude.ai export"), "{refused}");
 }
+
+#[test]
+fn subagents_calls_are_found_in_nested_folders_and_a_hosts_tags_leave_the_prompt() {
+    let laptop = Laptop::new();
+    let at = |mut record: Value, minute: u8| {
+        record["timestamp"] = format!("2026-01-01T00:{minute:02}:00Z").into();
+        record
+    };
+    let pasted = "<pasted_content id=\"0a1b\">\nrename these\n</pasted_content id=\"0a1b\">";
+    let blocks =
+        json!([{"type": "text", "text": "<ide_selection>x</ide_selection>"}, {"type": "text", "text": pasted}]);
+    laptop.write("old/s.jsonl", lines([user("1", blocks), at(reply(None), 1)]));
+    for (file, tool, minute) in [("wf_1/agent-a", "read_file", 1), ("wf_1/agent-b", "move_file", 9)] {
+        let call = at(reply(Some(&format!("mcp__files__{tool}"))), minute);
+        laptop.write(&format!("old/s/subagents/workflows/{file}.jsonl"), lines([call]));
+    }
+    let header = |id, kind| json!({"sessionId": id, "projectHash": "h", "kind": kind});
+    let prompt = json!({"id": "1", "type": "user", "content": "find it"});
+    laptop.write("old/chats/session-1.jsonl", lines([header("g", "main"), at(prompt, 20)]));
+    let call = json!({"id": "2", "type": "gemini", "toolCalls": [{"id": "c", "name": "mcp_files_search_files"}]});
+    laptop.write("old/chats/g/helper.jsonl", lines([header("helper", "subagent"), at(call, 21)]));
+    laptop.connect("").close();
+    laptop.run("import old");
+    assert_eq!(
+        laptop.turn_fields(&FIELDS),
+        ["files | rename these | called | [read_file,move_file]", "files | find it | called | [search_files]"]
+    );
+}

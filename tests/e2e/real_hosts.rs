@@ -96,6 +96,16 @@ fn codex() {
 
 #[test]
 #[ignore = "needs Python and namespaces; scripts/test runs it"]
+fn codexs_app_has_a_servers_tools_in_conversations_that_never_start_it() {
+    let laptop = Laptop::plain();
+    laptop.write(".routewatch/config.toml", "[monitor]\nautostart = false\n");
+    run_apart(&laptop, "run_host.py", &["codex-app", ROUTEWATCH]);
+    laptop.run("serve --once");
+    assert_eq!(laptop.turn_fields(&["source", "route"]), ["hook | called", "hook | elsewhere", "hook | none"]);
+}
+
+#[test]
+#[ignore = "needs Python and namespaces; scripts/test runs it"]
 fn copilot_cli() {
     check("vscode", 1);
 }

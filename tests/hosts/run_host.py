@@ -1,8 +1,9 @@
 """Sets a real host up with `routewatch init`, and runs it headless through the scripted model's three prompts.
 
-    run_host.py claude-code|gemini|codex|vscode ROUTEWATCH [remote]
+    run_host.py claude-code|gemini|codex|codex-app|vscode ROUTEWATCH [remote]
 
-`vscode` runs Copilot CLI, which shares its files.
+`vscode` runs Copilot CLI, which shares its files. `codex-app` runs the server behind Codex's app, with a
+conversation for each prompt.
 
 It works in HOME, which must be a throwaway one. Run it in a network namespace of its own, so that the host finds the
 scripted model and nothing else.
@@ -12,6 +13,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import remote_server
@@ -52,6 +54,8 @@ def codex(url):
     server = "\n".join(f"{key} = {json.dumps(value)}" for key, value in entry.items())
     config = f"""model = "scripted"
 model_provider = "scripted"
+# Codex leaves out a server that takes over a second to start, as one may on a busy machine.
+mcp_optional_startup_grace_ms = 30000
 
 [model_providers.scripted]
 name = "scripted"
@@ -63,6 +67,31 @@ default_tools_approval_mode = "approve"
 """
     write(".codex/config.toml", config)
     return ["codex", "exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust"], {}
+
+
+def converse_in_app(env):
+    """Each conversation is closed before the next, which then has the server's tools only from Codex's memory."""
+    command, pipe = ["codex", "app-server"], subprocess.PIPE
+    with subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, text=True) as app:
+
+        def ask(method, params, until=None):
+            assert app.stdin
+            assert app.stdout
+            print(json.dumps({"id": 1, "method": method, "params": params}), file=app.stdin, flush=True)
+            for message in map(json.loads, app.stdout):
+                assert "error" not in message, message
+                if message.get("method") == until:
+                    return message.get("result")
+            raise EOFError
+
+        ask("initialize", {"clientInfo": {"name": "app", "version": "1"}})
+        for prompt in scripted_model.PROMPTS.values():
+            started = ask("thread/start", {"cwd": str(HOME / "project"), "config": {"bypass_hook_trust": True}})
+            thread = {"threadId": started["thread"]["id"]}
+            ask("turn/start", thread | {"input": [{"type": "text", "text": prompt}]}, "turn/completed")
+            ask("thread/archive", thread)
+            while any((HOME / ".routewatch/run/alive").iterdir()):
+                time.sleep(0.05)
 
 
 def copilot(url):
@@ -77,7 +106,7 @@ def main(host, routewatch, remote=None):
         SERVER.clear()
         SERVER.update(type="http", url=remote_server.start(), headers={"Authorization": "Bearer ${FILES_TOKEN}"})
     seen = []
-    set_up = {"claude-code": claude_code, "gemini": gemini, "codex": codex, "vscode": copilot}[host]
+    set_up = {"claude-code": claude_code, "gemini": gemini, "codex": codex, "vscode": copilot}[host.removesuffix("-app")]
     command, variables = set_up(scripted_model.start(seen))
     write("project/draft.txt", "hello\n")
     subprocess.run([routewatch, "init", "--yes"], check=True)
@@ -86,9 +115,13 @@ def main(host, routewatch, remote=None):
         "FILES_TOKEN": remote_server.TOKEN,
         "PATH": f"{PROGRAMS}:{os.environ['PATH']}",
     } | variables
-    for prompt in scripted_model.PROMPTS.values():
-        run = [*command, prompt]
-        subprocess.run(run, cwd=HOME / "project", env=env, stdin=subprocess.DEVNULL, timeout=180, check=True)
+    if host == "codex-app":
+        converse_in_app(env)
+        assert all("move_file" in json.dumps(request["tools"]) for request in seen), "the tools were not on offer"
+    else:
+        for prompt in scripted_model.PROMPTS.values():
+            run = [*command, prompt]
+            subprocess.run(run, cwd=HOME / "project", env=env, stdin=subprocess.DEVNULL, timeout=180, check=True)
     assert (HOME / "project/final.txt").exists(), "the MCP call did not reach the server"
     assert "routewatch" not in json.dumps(seen), "something of routewatch reached the model"
 

@@ -1,14 +1,13 @@
 //! Claude Code's `projects/<project>/<session>.jsonl`.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::File;
 use std::io::{self, BufReader};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::{History, Lines, Reader, begin, each_record, objects, text_of, time};
+use super::{History, Lines, Reader, begin, each_record, objects, subagents_in, text_of, time};
 use crate::hosts::claude_code::{HOST, folder};
 use crate::hosts::payload::named_call;
-use crate::hosts::places::children;
 use crate::json::{Node, Object};
 use crate::routing::conversation::Mishap;
 use crate::routing::hook::{HostCall, PastTurn};
@@ -59,20 +58,24 @@ fn calls(record: &Object, reader: &Reader) -> Vec<(Millis, HostCall)> {
 
 impl Session {
     pub fn new(path: &Path, reader: &mut Reader) -> io::Result<Self> {
-        let mut session = Self::default();
-        for file in
-            children(&path.with_extension("").join("subagents")).iter().filter(|file| super::ending(file) == "jsonl")
-        {
-            let (mut start, mut made) = (None, Vec::new());
-            let broken = each_record(BufReader::new(File::open(file)?), |record| {
-                start = start.or(time(record, "timestamp"));
-                made.extend(if record.is("type", "assistant") { calls(record, reader) } else { Vec::new() });
+        let folder = path.with_extension("").join("subagents");
+        let mut groups: BTreeMap<PathBuf, (Millis, Vec<_>)> = BTreeMap::new();
+        for file in subagents_in(&folder) {
+            // A workflow's agents share a folder. They may start long after the turn that began the workflow.
+            let group = file.parent().filter(|parent| *parent != folder && !parent.ends_with("subagents"));
+            let (start, made) = groups.entry(group.unwrap_or(&file).into()).or_insert((Millis::MAX, Vec::new()));
+            let broken = each_record(BufReader::new(File::open(&file)?), |record| {
+                *start = time(record, "timestamp").map_or(*start, |at| at.min(*start));
+                if record.is("type", "assistant") {
+                    made.extend(calls(record, reader));
+                }
                 Ok(true)
             })?;
             reader.broken += broken;
-            session.subagents.extend(start.map(|start| (start, made)));
         }
-        Ok(session)
+        let mut subagents: Vec<_> = groups.into_values().collect();
+        subagents.sort_by_key(|(start, _)| *start);
+        Ok(Self { subagents, ..Self::default() })
     }
 
     fn note_mishap(&mut self, result: &Object) {
@@ -130,9 +133,15 @@ impl Session {
 
     fn end_turn(&mut self, next_at: Millis, reader: &mut Reader) -> io::Result<()> {
         let Some(mut turn) = self.turn.take() else { return Ok(()) };
-        let during = turn.at..next_at.min(turn.last_at + 5 * SECOND);
-        let started = self.subagents.extract_if(.., |(start, _)| during.contains(start));
-        turn.calls.extend(started.flat_map(|(_, calls)| calls));
+        // A subagent that works on after the turn's end may start others.
+        self.subagents.retain_mut(|(start, calls)| {
+            let is_own = (turn.at..next_at.min(turn.last_at + 5 * SECOND)).contains(start);
+            if is_own {
+                turn.last_at = calls.iter().map(|(at, _)| *at).fold(turn.last_at, Millis::max);
+                turn.calls.append(calls);
+            }
+            !is_own
+        });
         turn.last_at = turn.calls.iter().map(|(at, _)| *at).fold(turn.last_at, Millis::max);
         (reader.sink)(&HOST, turn)
     }

@@ -1,9 +1,11 @@
 //! Gemini CLI's `tmp/<project>/chats/session-*.jsonl`. It does not show which servers were connected.
 
 use std::collections::HashMap;
-use std::io;
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::path::PathBuf;
 
-use super::{History, Lines, Reader, begin, objects, text_of, time};
+use super::{History, Lines, Reader, begin, each_record, objects, subagents_in, text_of, time};
 use crate::hosts::gemini::{HOST, folder};
 use crate::hosts::places::children;
 use crate::json::Object;
@@ -23,13 +25,14 @@ pub static HISTORY: History = History {
         let has = |key| record.get(key).is_some();
         has("sessionId") && (has("projectHash") || !has("type"))
     },
-    open: |_, _| Ok(Box::new(Chat::default())),
+    open: |path, _| Ok(Box::new(Chat { path: path.into(), ..Chat::default() })),
 };
 
 /// A message is written again whenever it changes, so turns are put together only at the end. What was rewound stays:
 /// it was routed all the same.
 #[derive(Default)]
 struct Chat {
+    path: PathBuf,
     session: String,
     is_subagent: bool,
     messages: Vec<Message>,
@@ -70,6 +73,25 @@ fn call(made: &Object, reader: &Reader) -> Option<HostCall> {
 }
 
 impl Chat {
+    /// The calls of the session's subagents, whose files lie in a folder of its name.
+    fn delegated(&self, reader: &mut Reader) -> io::Result<Vec<(Millis, HostCall)>> {
+        let mut delegated = Vec::new();
+        let is_name = !self.session.is_empty() && !self.session.contains(['/', '\\', '.', ':']);
+        if self.is_subagent || !is_name {
+            return Ok(delegated);
+        }
+        for file in subagents_in(&self.path.with_file_name(&self.session)) {
+            let mut chat = Self::default();
+            each_record(BufReader::new(File::open(file)?), |record| chat.line(record, reader).map(|()| true))?;
+            for message in chat.messages {
+                if let Message::Reply(_, calls, _) = message {
+                    delegated.extend(calls);
+                }
+            }
+        }
+        Ok(delegated)
+    }
+
     fn add(&mut self, record: &Object, reader: &mut Reader) {
         let Some((message, id)) = record.text("id").and_then(|id| Some((self.message(record, &id, reader)?, id)))
         else {
@@ -108,6 +130,12 @@ impl Lines for Chat {
                     turn.calls.extend(calls);
                 }
                 (Message::Reply(..), None) => {}
+            }
+        }
+        for (at, call) in self.delegated(reader)? {
+            if let Some(turn) = turns.iter_mut().rfind(|turn| turn.at <= at) {
+                turn.last_at = turn.last_at.max(at);
+                turn.calls.push((at, call));
             }
         }
         turns.into_iter().try_for_each(|turn| (reader.sink)(&HOST, turn))

@@ -66,16 +66,24 @@ pub fn default_folders(places: &Places) -> Vec<PathBuf> {
     histories().flat_map(|history| (history.folders)(places)).filter(|folder| folder.is_dir()).collect()
 }
 
-/// The files under a folder that could be transcripts. Links to folders are not followed.
+/// The files under a folder that could be transcripts. Subagents' files are read with their session.
 pub fn files_in(folder: &Path) -> Vec<PathBuf> {
+    files_below(folder, &|path| !path.ends_with("subagents"))
+}
+
+/// Links to folders are not followed.
+fn files_below(folder: &Path, enters: &dyn Fn(&Path) -> bool) -> Vec<PathBuf> {
     let found = |path: PathBuf| match ending(&path).as_str() {
-        // These are read with their session.
-        _ if path.ends_with("subagents") => Vec::new(),
-        _ if path.is_dir() && !path.is_symlink() => files_in(&path),
+        _ if path.is_dir() && !path.is_symlink() && enters(&path) => files_below(&path, enters),
         "jsonl" | "json" | "zst" | "zip" if path.is_file() => vec![path],
         _ => Vec::new(),
     };
     children(folder).into_iter().flat_map(found).collect()
+}
+
+/// The subagents' transcripts below a folder, however deep they lie.
+fn subagents_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    files_below(folder, &|_| true).into_iter().filter(|file| ending(file) == "jsonl")
 }
 
 fn ending(path: &Path) -> String {
@@ -223,7 +231,8 @@ fn text_of(content: Option<Node>) -> String {
         return text.into_owned();
     }
     let blocks = objects(content);
-    let texts = blocks.iter().filter_map(|block| block.text("text")).filter(|text| !super::prompt::is_tagged(text));
+    let texts =
+        blocks.iter().filter_map(|block| block.text("text")).filter(|text| !super::prompt::is_hosts_block(text));
     texts.collect::<Vec<_>>().join("\n")
 }
 

@@ -1,5 +1,6 @@
 //! Finished turns that a host posts to the API.
 
+use super::posted::may_be_of;
 use super::{Assembler, conversation};
 use crate::routing::conversation::{Step, is_unique_name};
 use crate::routing::hook::ArgumentKey;
@@ -73,7 +74,10 @@ impl Assembler<'_, '_> {
         told.reply.iter().for_each(|reply| turn.set_reply(reply));
         let key = self.draft.add_turn(turn);
         self.stale.insert(key);
-        let builtins = told.calls.iter().filter(|call| call.server.is_none()).map(|call| &call.tool);
+        self.resolve_names(key);
+        let is_builtin =
+            |call: &&Step| call.server.is_none() && !told.servers.iter().any(|own| may_be_of(&call.tool, own));
+        let builtins = told.calls.iter().filter(is_builtin).map(|call| &call.tool);
         self.note_builtins(key, told.host.as_deref(), builtins);
         for server in &told.servers {
             self.draft.note_server(server, None);

@@ -8,12 +8,14 @@ use super::Assembler;
 use super::names::Servers;
 use crate::routing::account::Account;
 use crate::routing::records::connection::{ConnectionRecord, process_of};
-use crate::routing::records::{HostTraits, Lookup, TurnRecord};
+use crate::routing::records::{HostTraits, Lookup, ToolCache, TurnRecord};
 use crate::routing::trial::Arm;
-use crate::routing::{DAY, Millis};
+use crate::routing::{DAY, Millis, SECOND};
 
 /// An edge and a hook read the clock apart, so a list that came just before a prompt can seem this much later.
 const CLOCK_ERROR: Millis = 20;
+/// A host with tools on its disk does not wait for the servers that it starts, so their edges may begin this much later.
+const STARTING: Millis = 2 * SECOND;
 /// A host is among this many of its hook's nearest ancestors.
 const NEAREST_ANCESTORS: usize = 3;
 
@@ -47,7 +49,8 @@ impl Assembler<'_, '_> {
             connected.servers.insert(server.clone(), catalog);
             // A proxy's caller may have listed its tools under another of the proxy's names for it.
             let has_listed = connection.is_caller() || connection.has_listed_by(account.at + CLOCK_ERROR);
-            if has_listed && account.may_be_configured(server) {
+            let is_cached = host.1.tool_cache == ToolCache::OnDisk && connection.opened_at <= account.at + STARTING;
+            if (has_listed || is_cached) && account.may_be_configured(server) {
                 connected.offered.insert(server.clone());
             }
             // A proxy's own record has no arm.
@@ -110,7 +113,7 @@ impl Assembler<'_, '_> {
         turn: &TurnRecord,
         account: &Account,
     ) -> Vec<Arc<ConnectionRecord>> {
-        if !host.remembers_tools {
+        if host.tool_cache != ToolCache::InProcess {
             return Vec::new();
         }
         let mut earlier = Vec::new();

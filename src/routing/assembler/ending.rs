@@ -1,5 +1,6 @@
 //! The end of a turn: its pairs are counted, and then wait for a shadow or are skipped.
 
+use super::balance;
 use crate::routing::Millis;
 use crate::routing::catalog::Catalog;
 use crate::routing::conversation::{Mishap, Step};
@@ -69,11 +70,13 @@ fn end_pair(draft: &mut Draft, turn: &TurnRecord, pair: &PairRecord) -> PairReco
         draft.changes.totals.add(Counter::Turns, &labels, i64::from(!is_unfinished));
         skipped.into_iter().for_each(|skip| draft.changes.totals.add(Counter::Skips, &[server, skip.into()], 1));
     }
-    PairRecord {
+    let mut ended = PairRecord {
         state: if skipped.is_some() { State::Done } else { State::Waiting },
         skipped,
         catalog: catalog.map(|catalog| catalog.hash().into()),
         is_counted: pair.is_counted || !is_unfinished,
         ..pair.clone()
-    }
+    };
+    balance::keep(draft, turn, &mut ended);
+    ended
 }

@@ -115,6 +115,7 @@ impl Assembler<'_, '_> {
 
     /// Makes the steps of a turn from the wire or the API afresh.
     pub(super) fn refresh(&mut self, key: Key) {
+        self.resolve_names(key);
         self.resolve_choices(key);
         let Some(turn) = self.draft.turn(key).filter(|turn| !turn.pairs.is_empty()) else { return };
         turn.merged.iter().for_each(|&seen| self.resolve_choices(seen));

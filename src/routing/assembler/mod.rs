@@ -5,6 +5,7 @@
 //! order, and those of a host whose hooks give no turn ids.
 
 mod api;
+mod balance;
 mod choices;
 mod claims;
 mod connected;
@@ -15,6 +16,7 @@ mod history;
 mod hooks;
 mod merging;
 mod names;
+mod posted;
 mod reconcile;
 #[cfg(test)]
 mod tests;

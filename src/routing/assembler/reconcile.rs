@@ -10,7 +10,7 @@ use crate::routing::Millis;
 use crate::routing::account::{Account, GRACE};
 use crate::routing::conversation::{Mishap, Step};
 use crate::routing::forgetting;
-use crate::routing::records::{HostTraits, Key, PairRecord, TurnRecord};
+use crate::routing::records::{HostTraits, Key, LastCall, PairRecord, TurnRecord};
 use crate::routing::turn::Source;
 use crate::routing::verdict::Skip;
 
@@ -113,7 +113,8 @@ impl Assembler<'_, '_> {
             let connected = arms.get(server).cloned().flatten();
             let was_sent_list = connected.as_ref().is_none_or(|arm| !arm.is_in_doubt);
             let arm = pair.arm.as_ref().filter(|_| is_on_wire).map(|arm| arm.of_turn(was_sent_list)).or(connected);
-            PairRecord { catalog, arm, is_watched: watched.contains(server), is_unfinished, ..pair }
+            let is_watched = watched.contains(server) && pair.last_call != LastCall::Unscored;
+            PairRecord { catalog, arm, is_watched, is_unfinished, ..pair }
         };
         let pairs: Vec<PairRecord> = servers.iter().map(pair).collect();
         turn.revision += u32::from(!turn.pairs.iter().map(|pair| &pair.server).eq(&servers));

@@ -18,14 +18,22 @@ use crate::routing::purging::Notice;
 /// Turns that are made before the store has given out keys for them count on from here.
 const PROVISIONAL_KEYS: Key = 1 << 62;
 
+/// Where a host keeps a server's tools, so that it can offer them before the server has listed them again.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum ToolCache {
+    None,
+    /// The process goes on offering the tools of a server that has stopped, and starts that again at a call.
+    InProcess,
+    OnDisk,
+}
+
 /// What the joining rules must know of a host.
 #[derive(Debug, Clone, Copy)]
 pub struct HostTraits {
     pub spelling: Spelling,
     /// Whether one copy of the host may start its servers and its hooks from different processes.
     pub has_helpers: bool,
-    /// Whether its process goes on offering the tools of a server that has stopped, and starts that again at a call.
-    pub remembers_tools: bool,
+    pub tool_cache: ToolCache,
     /// Whether it offers its model the tools that are for an app's interface alone.
     pub shows_app_tools: bool,
     /// Whether a call that fails reaches no hook, so that a turn can seem to have had none.

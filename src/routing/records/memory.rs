@@ -11,7 +11,7 @@ fn hosts(id: &str) -> Option<HostTraits> {
     ["terminal", "lossy"].contains(&id).then_some(HostTraits {
         spelling: |name, server, tool| name == format!("mcp__{server}__{tool}"),
         has_helpers: false,
-        remembers_tools: false,
+        tool_cache: super::ToolCache::None,
         shows_app_tools: false,
         misses_failed_calls: id == "lossy",
         runs_inside: None,

@@ -14,6 +14,6 @@ pub mod tags;
 pub mod totals;
 mod turn;
 
-pub use self::draft::{Changes, Context, Draft, HostTraits, Lacking};
+pub use self::draft::{Changes, Context, Draft, HostTraits, Lacking, ToolCache};
 pub use self::snapshot::{Lookup, Position, Scan, ServerEntry, Snapshot};
-pub use self::turn::{CallRecord, Key, Label, PairRecord, Replay, State, StoredReading, TurnRecord};
+pub use self::turn::{CallRecord, Key, Label, LastCall, PairRecord, Replay, State, StoredReading, TurnRecord};

@@ -2,7 +2,7 @@
 
 use std::hash::Hasher;
 
-use super::TurnRecord;
+use super::{LastCall, TurnRecord};
 use crate::routing::Millis;
 use crate::routing::turn::Source;
 
@@ -53,6 +53,8 @@ pub enum Tag<'a> {
     Unsettled,
     /// The turns that wait for a server's catalogue.
     Uncatalogued(&'a str),
+    /// The posted turns that had a server before any posted turn had called it.
+    BeforeCalls(&'a str),
     /// The turns whose words concern no server, at the start of their retention.
     Unrelated,
     /// The turns with an earlier release's verdict, at their times.
@@ -86,6 +88,7 @@ impl Tag<'_> {
             Self::AccountsIn(home) => number_for(&["accounts", home]),
             Self::OpenOn(writer) => number_for(&["open", writer]),
             Self::Uncatalogued(server) => number_for(&["uncatalogued", server]),
+            Self::BeforeCalls(server) => number_for(&["before calls", server]),
             Self::Unpaired => 1,
             Self::Open => 2,
             Self::Unsettled => 3,
@@ -152,6 +155,9 @@ impl TurnRecord {
         for pair in &self.pairs {
             if pair.awaits_catalog() || (pair.catalog.is_none() && self.has_pending_choice()) {
                 add(Tag::Uncatalogued(&pair.server), 0);
+            }
+            if self.known.source == Source::Api && pair.last_call == LastCall::NoneYet {
+                add(Tag::BeforeCalls(&pair.server), 0);
             }
         }
         if self.has_unrelated_text() {

@@ -9,7 +9,7 @@ use crate::routing::operation::Chosen;
 use crate::routing::trial::Arm;
 use crate::routing::turn::{Outcome, Route};
 use crate::routing::verdict::{Skip, Verdict};
-use crate::routing::{Millis, short_hash, stored};
+use crate::routing::{Millis, named, short_hash, stored};
 
 /// A turn's number in the store. A later turn has a higher one, and none is used twice.
 pub type Key = i64;
@@ -101,6 +101,12 @@ pub enum State {
     Done,
 }
 
+named! {
+    /// What became of the last call to a server from a turn's host, up to that turn.
+    #[derive(Default)]
+    LastCall { #[default] Scored, Unscored, NoneYet }
+}
+
 stored! {
     /// The turn from one server's side.
     PairRecord {
@@ -112,6 +118,8 @@ stored! {
         skipped: Option<Skip>,
         /// Whether a turn without a call would have been seen in this one's place.
         is_watched: bool,
+        /// A pair that is or follows a call that could not be scored is never watched.
+        last_call: LastCall,
         /// Whether the turn has had neither a call nor a stop, so that its route is not known.
         is_unfinished: bool,
         /// Whether the counters hold the pair, and a replay of it. A pair that is opened again is not counted again.

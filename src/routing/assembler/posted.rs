@@ -1,0 +1,97 @@
+//! The names in posted calls. Agents put a server's name beside its tools' in many ways, such as `fs_read_file`,
+//! `mcp__fs__read_file` or `fs.readFile`, and may then leave `server` out.
+
+use super::Assembler;
+use crate::routing::catalog::Catalog;
+use crate::routing::records::{CallRecord, Key, TurnRecord};
+use crate::routing::text::split_name;
+use crate::routing::turn::Source;
+
+/// These words tell no server from another.
+const GENERIC: [&str; 5] = ["mcp", "server", "functions", "tool", "tools"];
+
+impl Assembler<'_, '_> {
+    /// Gives a posted turn's calls the names that the catalogues of its servers have for them.
+    pub(super) fn resolve_names(&mut self, key: Key) {
+        let Some(turn) = self.draft.turn(key).filter(|turn| turn.known.source == Source::Api) else { return };
+        for (place, call) in turn.calls.iter().enumerate() {
+            if let Some((server, tool)) = self.listed_name(&turn, call)
+                && let Some(turn) = self.draft.turn_mut(key)
+            {
+                (turn.calls[place].server, turn.calls[place].tool) = (Some(server), tool);
+            }
+        }
+    }
+
+    /// The server and the tool that a call is, if those are not what it says.
+    fn listed_name(&mut self, turn: &TurnRecord, call: &CallRecord) -> Option<(String, String)> {
+        let given = call.server.as_deref();
+        let is_known = given.is_some_and(|server| turn.pair(server).is_some());
+        if given.is_none() && turn.builtin.as_ref().is_some_and(|own| own.contains(&call.tool)) {
+            return None;
+        }
+        let mut found = Vec::new();
+        for pair in &turn.pairs {
+            let may_be = match given {
+                Some(server) if is_known => server == pair.server,
+                Some(server) => stem(server) == stem(&pair.server),
+                None => may_be_of(&call.tool, &pair.server),
+            };
+            if !may_be {
+                continue;
+            }
+            let catalog = super::fitting::every_tool(self.draft, &pair.server);
+            let tool = catalog.as_ref().and_then(|catalog| tool_named(catalog, &pair.server, call));
+            if let Some(tool) = tool.or(given.map(|_| call.tool.as_str())) {
+                found.push((pair.server.clone(), tool.to_owned()));
+            }
+        }
+        let (server, tool) = found.pop().filter(|_| found.is_empty())?;
+        (given != Some(&server) || tool != call.tool).then_some((server, tool))
+    }
+}
+
+/// Whether a name that came without a server has this server's in it.
+pub(super) fn may_be_of(name: &str, server: &str) -> bool {
+    stem(name).contains(&stem(server))
+}
+
+/// What tells a name from others, without its case and punctuation.
+fn stem(name: &str) -> String {
+    let words = split_name(name);
+    let own: String = words.split(' ').filter(|word| !GENERIC.contains(word)).collect();
+    if own.is_empty() { words } else { own }
+}
+
+/// The longest listed name that the call's name has at either end, beside something that stands for the server.
+fn tool_named<'c>(catalog: &'c Catalog, server: &str, call: &CallRecord) -> Option<&'c str> {
+    let (is_given, own) = (call.server.is_some(), stem(server));
+    // A bare name without a server is the host's own tool, even if a server has one of that name.
+    if let Some(tool) = catalog.tool(&call.tool) {
+        return (is_given || stem(&tool.name).starts_with(&own)).then_some(&tool.name);
+    }
+    let stands_for_server = |rest: &str| {
+        let is_generic = rest.split_whitespace().all(|word| GENERIC.contains(&word));
+        let (is_plugins, rest) = (rest.split(' ').any(|word| word == "plugin"), stem(rest));
+        rest == own || (is_plugins && rest.ends_with(&own)) || (is_given && (is_generic || abbreviates(&rest, server)))
+    };
+    let words = format!(" {} ", split_name(&call.tool));
+    // No tool's own name has a part before such a sign, so that part is the agent's name for the server.
+    let after_sign = call.tool.replace("__", ".").rsplit_once(['.', ':', '/']).map(|(_, last)| split_name(last));
+    let fits = |tool: &&str| {
+        let tool = split_name(tool);
+        let spaced = format!(" {tool} ");
+        words.strip_suffix(&spaced).into_iter().chain(words.strip_prefix(&spaced)).any(stands_for_server)
+            || (is_given && after_sign.as_ref() == Some(&tool))
+    };
+    catalog.tools().iter().map(|tool| tool.name.as_str()).filter(fits).max_by_key(|name| name.len())
+}
+
+/// `fs` is short for `filesystem`, and so is `files`. A longer choice of letters may well be a verb, such as `get`.
+fn abbreviates(short: &str, server: &str) -> bool {
+    let (own, letters) = (stem(server), short.chars().collect::<Vec<_>>());
+    let is_initials =
+        matches!(letters[..], [first, second] if own.strip_prefix(first).is_some_and(|rest| rest.contains(second)));
+    is_initials
+        || (letters.len() > 1 && (own.starts_with(short) || split_name(server).split(' ').any(|word| word == short)))
+}
