@@ -135,3 +135,17 @@ fn a_posted_turn_is_judged_against_the_list_that_fits_it() {
     ];
     assert_eq!(asked, wanted.map(|question| json!(question).to_string()));
 }
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn a_program_that_replaces_its_list_in_one_connection_has_changed() {
+    let laptop = Laptop::new().with_router();
+    let mut session = start(&laptop, "cursor", "", files_tools());
+    for number in 0..6 {
+        let text = format!("job {number} needs files.move_file");
+        session.tell(json!({"id": number, "session": number.to_string(), "text": text}), "read_file");
+    }
+    session.list(described("Open a file."));
+    misroute(session, 6..7);
+    assert_eq!(outcome(&laptop), json!([[], 6, 1]));
+}

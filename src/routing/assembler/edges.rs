@@ -95,6 +95,7 @@ impl Assembler<'_, '_> {
             self.note_listing(edge.server, hash, at);
         }
         self.draft.connection_mut(&edge.writer, at).set_catalog(hash, at);
+        self.draft.lists.remove(edge.server);
     }
 
     pub(super) fn note_listing(&mut self, server: &str, hash: &str, at: Millis) {
@@ -106,6 +107,7 @@ impl Assembler<'_, '_> {
             None => true,
         };
         self.draft.changes.listings.entry(server.into()).or_default().push((hash.into(), at, is_new));
+        self.draft.lists.remove(server);
         // Turns that came before any catalogue that could explain them get their chance now.
         self.draft.lock(Tag::Uncatalogued(server));
         for key in self.draft.keys(Scan::all(Tag::Uncatalogued(server)).limit(usize::MAX), |_| true) {

@@ -14,7 +14,10 @@ const MOST_CATALOGS: usize = 20;
 const EARLIER_TURNS: usize = 20;
 
 /// The lists of the server's latest connections.
-pub(super) fn lists(draft: &mut Draft, server: &str) -> Lists {
+pub(super) fn lists(draft: &mut Draft, server: &str) -> Arc<Lists> {
+    if let Some(lists) = draft.lists.get(server) {
+        return lists.clone();
+    }
     let mut connections = draft.connections(Lookup::ListsOf(server.into()), |connection| connection.server == server);
     connections.sort_by_key(|connection| Reverse(connection.opened_at));
     let (latest, mut sightings, mut hashes) = (draft.server(server), Sightings::default(), BTreeSet::new());
@@ -31,7 +34,9 @@ pub(super) fn lists(draft: &mut Draft, server: &str) -> Lists {
             }
         }
     }
-    sightings.sorted()
+    let lists = Arc::new(sightings.sorted());
+    draft.lists.insert(server.into(), lists.clone());
+    lists
 }
 
 /// All the tools by which a call to the server may be recognised.
@@ -56,8 +61,10 @@ pub(super) fn catalog(
     } else if draft.server(server).catalog_version <= 1 {
         return draft.catalog_for(server, None, choice);
     }
-    let mut earlier = Vec::new();
-    if let Some(name) = &turn.conversation {
+    let (lists, mut earlier) = (lists(draft, server), Vec::new());
+    if let Some(name) = &turn.conversation
+        && lists.current().len() > 1
+    {
         let scan = Scan::until(Tag::Conversation(name), turn.at).backwards().limit(EARLIER_TURNS);
         let keys = draft.keys(scan, |other| other.conversation == turn.conversation);
         earlier = draft.turns(&keys);
@@ -70,5 +77,5 @@ pub(super) fn catalog(
         calls: choice.into_iter().chain(own).collect(),
         other_calls: others.map(|step| step.tool.as_str()).collect(),
     };
-    lists(draft, server).fitting(&clues).cloned()
+    lists.fitting(&clues).cloned()
 }

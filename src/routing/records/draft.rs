@@ -12,6 +12,7 @@ use super::{Key, Lookup, Position, Scan, ServerEntry, Snapshot, TurnRecord};
 use crate::routing::Millis;
 use crate::routing::catalog::Catalog;
 use crate::routing::hook::ArgumentKey;
+use crate::routing::lists::Lists;
 use crate::routing::matching::Spelling;
 use crate::routing::purging::Notice;
 
@@ -105,6 +106,8 @@ pub struct Changes {
 pub struct Draft<'a> {
     pub context: Context<'a>,
     pub changes: Changes,
+    /// The servers whose lists have been sorted out. Whoever notes a listing removes its server.
+    pub lists: HashMap<String, Arc<Lists>>,
     snapshot: &'a Snapshot,
     lacking: Lacking,
     /// The turns that have been added, edited or deleted.
@@ -120,6 +123,7 @@ impl<'a> Draft<'a> {
         Self {
             context,
             changes: Changes::default(),
+            lists: HashMap::default(),
             snapshot,
             lacking: Lacking::default(),
             edited: HashMap::default(),
