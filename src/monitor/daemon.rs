@@ -18,6 +18,7 @@ use crate::system::{files, locks, own_program, variable};
 const LOCK: &str = "monitor.lock";
 const STATE: &str = "monitor.json";
 const STOP: &str = "monitor.stop";
+const GATEWAYS: &str = "gateways";
 const LONGEST_LOG: u64 = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(40);
 
@@ -122,6 +123,11 @@ pub fn stop(home: &Home) -> Result<bool> {
 
 /// Starts a monitor unless one runs, and does not wait for it. If several start at once, all but one exit.
 pub fn ensure_running(home: &Home) -> io::Result<()> {
+    // Another host may have started the monitor, or may start the next one.
+    for name in gateway_variables() {
+        files::create_private_dir(&home.run(GATEWAYS))?;
+        files::private().open(home.run(GATEWAYS).join(name))?;
+    }
     if is_running(home) {
         // One from before an upgrade cannot use the migrated store. The next look finds its seat free.
         let is_outdated = state(home).is_some_and(|state| state.format < FORMAT);
@@ -135,7 +141,7 @@ pub fn ensure_running(home: &Home) -> io::Result<()> {
     let mut monitor = Command::new(own_program()?);
     monitor.args(["serve", "--detached"]).current_dir(home.path().ancestors().last().unwrap_or(home.path()));
     monitor.env_clear().envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_needed)));
-    monitor.env(providers::WITHHELD, gateway_variables().join(","));
+    monitor.env(providers::WITHHELD, home.run(GATEWAYS));
     monitor.env(HOME_VARIABLE, home.path()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
     spawn_detached(&mut monitor)
 }

@@ -23,7 +23,8 @@ pub static ALL: [&Provider; 8] = [
     &logins::COPILOT,
 ];
 
-/// The variable that tells a monitor which [`Provider::gateway_variables`] were set where it was started.
+/// The variable that gives a monitor the folder in which edges leave a file for each of the
+/// [`Provider::gateway_variables`] that they have seen set.
 pub const WITHHELD: &str = "WITHHELD_FROM_ROUTEWATCH";
 
 pub struct Provider {

@@ -87,8 +87,16 @@ fn a_gateway_in_the_shell_of_init_is_used_by_a_monitor_that_a_host_starts() {
 #[test]
 fn a_monitor_sends_nothing_past_a_gateway_that_it_was_not_given() {
     let laptop = with_fake_claude(laptop());
-    laptop.write(".routewatch/config.toml", "[shadow]\nmodel = 'claude-code:haiku'\n");
+    laptop.write(".routewatch/config.toml", "[shadow]\nmodel = 'claude-code:haiku'\nquestion = 'call'\n");
+    start_monitor(&laptop, &[]);
+    wait_until("the first verdict", || laptop.turn_fields(&["verdict"]).iter().any(|verdict| verdict != "null"));
+    std::fs::remove_file(laptop.path("seen")).unwrap();
+
+    // Another host has the gateway, and finds the monitor running.
     start_monitor(&laptop, &[("CLAUDE_CODE_USE_BEDROCK", "1")]);
+    let mut session = laptop.connect("--capture");
+    session.quote("now move it to the attic", "move_file");
+    session.close();
     wait_until("the pause", || laptop.read(".routewatch/monitor.log").contains("CLAUDE_CODE_USE_BEDROCK was set"));
     assert!(!laptop.path("seen").exists());
 
@@ -108,6 +116,7 @@ fn settings_that_cannot_be_read_may_name_a_gateway_so_nothing_is_sent() {
 #[test]
 fn tokens_that_a_program_does_not_count_are_estimated() {
     let laptop = with_fake_claude(laptop());
-    laptop.run("serve --once --model claude-code:haiku");
+    laptop.write(".routewatch/config.toml", "[shadow]\nmodel = 'claude-code:haiku'\nquestion = 'call'\n");
+    laptop.run("serve --once");
     assert!(laptop.scrape_once().sum("shadow_tokens_total", "direction=input") > Some(100.0));
 }

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::{endpoint, http, login};
+use super::{endpoint, http, login, variables};
 use crate::config::ShadowSettings;
 use crate::providers::Provider;
 use crate::providers::dialect::{Reply, Request};
@@ -20,12 +20,43 @@ pub trait Backend: Send {
 }
 
 pub fn open(provider: &'static Provider, id: &str, settings: &ShadowSettings) -> Result<Box<dyn Backend>, ShadowError> {
+    let withheld = variables::withheld(provider);
     let inner: Box<dyn Backend> = match (&provider.api, login::ALL.iter().find(|login| login.provider == provider)) {
         (Some(api), _) => Box::new(http::Client::new(&api.dialect, endpoint::resolve(provider, api, id, settings)?)?),
         (None, Some(program)) => Box::new(program.open(id)?),
         (None, None) => unreachable!("a provider without an API is a login"),
     };
-    Ok(Box::new(Probing { inner, has_answered: false }))
+    let inner = Box::new(Probing { inner, has_answered: false });
+    Ok(Box::new(Current { inner, provider, id: id.into(), settings: settings.clone(), withheld }))
+}
+
+/// Decides anew where the words go, once a host with a gateway has turned up while the monitor runs.
+struct Current {
+    inner: Box<dyn Backend>,
+    provider: &'static Provider,
+    id: String,
+    settings: ShadowSettings,
+    withheld: Vec<&'static str>,
+}
+
+impl Backend for Current {
+    fn reply(&mut self, asked: &Request) -> Result<Reply, ShadowError> {
+        let withheld = variables::withheld(self.provider);
+        if withheld != self.withheld {
+            self.inner = open(self.provider, &self.id, &self.settings)?;
+            self.withheld = withheld;
+        }
+        self.inner.reply(asked)
+    }
+
+    fn fork(&self) -> Box<dyn Backend> {
+        let (id, settings, withheld) = (self.id.clone(), self.settings.clone(), self.withheld.clone());
+        Box::new(Self { inner: self.inner.fork(), provider: self.provider, id, settings, withheld })
+    }
+
+    fn most_tools(&self) -> usize {
+        self.inner.most_tools()
+    }
 }
 
 /// Tells whether a refusal or a time-out is the fault of one request, by saying "hello". If that is answered, the request

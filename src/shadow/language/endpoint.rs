@@ -35,9 +35,9 @@ pub fn resolve(
     let unavailable = |problem: String| Cause::Misconfigured(problem).of(model);
     let address = settings.base_url.clone().or_else(|| variable(provider.gateway_variables.first()?));
     // Ollama's own address is this machine, so no words leave it by mistake.
-    if let Some(name) = variables::withheld(provider).next().filter(|_| address.is_none() && !provider.is_free) {
+    if let Some(name) = variables::withheld(provider).pop().filter(|_| address.is_none() && !provider.is_free) {
         return Err(unavailable(format!(
-            "{name} was set where the monitor was started, and may be a server's own, so nothing is sent. Set `base_url` \
+            "{name} was set in a host's environment, but may be a server's own, so nothing is sent. Set `base_url` \
              under [shadow] to your gateway, or to {}",
             api.address
         )));

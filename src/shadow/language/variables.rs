@@ -7,7 +7,6 @@ use serde_json::Value;
 
 use crate::providers::{Provider, WITHHELD};
 use crate::system::files::TextFile;
-use crate::system::variable;
 
 pub type Variables = BTreeMap<String, String>;
 
@@ -36,10 +35,10 @@ pub fn line(name: &str, value: &str) -> String {
     if is_plain { format!("{name}={value}\n") } else { format!("{name}={}\n", Value::from(value)) }
 }
 
-/// The provider's variables for a gateway that were set where this monitor was started, and were kept from it.
-pub fn withheld(provider: &Provider) -> impl Iterator<Item = &'static str> {
-    let names = variable(WITHHELD).unwrap_or_default();
-    provider.gateway_variables.iter().copied().filter(move |name| names.split(',').any(|withheld| withheld == *name))
+/// The provider's variables for a gateway that a host has, and that were kept from this monitor.
+pub fn withheld(provider: &Provider) -> Vec<&'static str> {
+    let Some(folder) = std::env::var_os(WITHHELD) else { return Vec::new() };
+    provider.gateway_variables.iter().copied().filter(|name| Path::new(&folder).join(name).exists()).collect()
 }
 
 #[cfg(test)]

@@ -104,7 +104,7 @@ impl Program {
             return self.login(model, own);
         }
         let mut saved = variables::read(&file).with_context(|| format!("{} cannot be read", file.display()))?;
-        let unsaved = variables::withheld(self.provider).find(|name| !saved.contains_key(*name));
+        let unsaved = variables::withheld(self.provider).into_iter().find(|name| !saved.contains_key(*name));
         saved.retain(|name, value| !name.is_empty() && !value.is_empty());
         if let (Some(own), Some(saved)) = (own.get("PATH"), saved.get_mut("PATH")) {
             *saved = format!("{own}{}{saved}", if cfg!(windows) { ';' } else { ':' });
@@ -113,7 +113,7 @@ impl Program {
         let login = self.login(model, own)?;
         match unsaved {
             Some(name) if login.route.gateway.is_none() => Err(anyhow!(
-                "{name} was set where the monitor was started, and may be a server's own, so nothing is sent. Write \
+                "{name} was set in a host's environment, but may be a server's own, so nothing is sent. Write \
                  `{name}=` in {}. If {} uses it, give its value there, and the variables for its key.",
                 file.display(),
                 self.title
