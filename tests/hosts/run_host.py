@@ -106,7 +106,7 @@ def main(host, routewatch, remote=None):
         SERVER.clear()
         SERVER.update(type="http", url=remote_server.start(), headers={"Authorization": "Bearer ${FILES_TOKEN}"})
     seen = []
-    set_up = {"claude-code": claude_code, "gemini": gemini, "codex": codex, "vscode": copilot}[host.removesuffix("-app")]
+    set_up = {"claude-code": claude_code, "gemini": gemini, "codex": codex, "codex-app": codex, "vscode": copilot}[host]
     command, variables = set_up(scripted_model.start(seen))
     write("project/draft.txt", "hello\n")
     subprocess.run([routewatch, "init", "--yes"], check=True)
