@@ -149,3 +149,22 @@ fn a_program_that_replaces_its_list_in_one_connection_has_changed() {
     misroute(session, 6..7);
     assert_eq!(outcome(&laptop), json!([[], 6, 1]));
 }
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn with_two_projects_open_in_one_host_a_turn_without_a_call_goes_by_its_conversation() {
+    let laptop = Laptop::new().with_router();
+    let (mut shop, mut blog) =
+        (start(&laptop, "cursor", "", files_tools()), start(&laptop, "cursor", "", other_tools()));
+    for (session, tool) in [(&mut shop, "move_file"), (&mut blog, "upload")] {
+        let mut chat = laptop.conversation("cursor", tool);
+        chat.user_says(&format!("this needs files.{tool}"));
+        session.call(tool);
+        chat.uses(&format!("MCP:{tool}"), json!({})).stops();
+        chat.user_says(&format!("another job needs files.{tool}")).stops();
+    }
+    shop.close();
+    blog.close();
+    laptop.run("serve --once");
+    assert_eq!(laptop.turn_fields(&["shadow_pick"]), ["move_file", "move_file", "upload", "upload"]);
+}

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::Assembler;
 use super::names::Servers;
 use crate::routing::account::Account;
+use crate::routing::lists::are_related;
 use crate::routing::records::connection::{ConnectionRecord, process_of};
 use crate::routing::records::{HostTraits, Lookup, ToolCache, TurnRecord};
 use crate::routing::trial::Arm;
@@ -24,6 +25,8 @@ pub(super) struct Connected {
     pub servers: Servers,
     /// The servers whose tools the model had at the prompt. Only for these would a turn without a call have been seen.
     pub offered: BTreeSet<String>,
+    /// The servers of which the host had two unrelated lists, as in two windows. Either may be the turn's.
+    pub ambiguous: BTreeSet<String>,
     /// Each server's arm in a trial. It is `None` if the turn may have had either of two connections.
     pub arms: BTreeMap<String, Option<Arm>>,
 }
@@ -46,7 +49,13 @@ impl Assembler<'_, '_> {
             }
             let server = &connection.server;
             let catalog = self.draft.catalog_for(server, connection.catalog.as_deref(), None);
-            connected.servers.insert(server.clone(), catalog);
+            let other = connected.servers.insert(server.clone(), catalog.clone()).flatten();
+            if other.zip(catalog).is_some_and(|(other, own)| !are_related(&other, &own))
+                || connected.ambiguous.contains(server)
+            {
+                connected.ambiguous.insert(server.clone());
+                connected.servers.insert(server.clone(), super::fitting::every_tool(self.draft, server));
+            }
             // A proxy's caller may have listed its tools under another of the proxy's names for it.
             let has_listed = connection.is_caller() || connection.has_listed_by(account.at + CLOCK_ERROR);
             let is_cached = host.1.tool_cache == ToolCache::OnDisk && connection.opened_at <= account.at + STARTING;

@@ -72,7 +72,7 @@ impl Assembler<'_, '_> {
         strays: &[String],
     ) {
         let is_history = turn.known.source == Source::Import;
-        let Connected { servers: known, offered: mut watched, arms } = match is_history {
+        let Connected { ambiguous, servers: known, offered: mut watched, arms } = match is_history {
             true => Connected { servers: self.all_servers(), ..Connected::default() },
             false => self.connected((id, host), turn, account),
         };
@@ -106,7 +106,8 @@ impl Assembler<'_, '_> {
             let pair = turn.pair(server).cloned().unwrap_or_else(new);
             // Only the wire shows which catalogue the host had.
             let is_wrapped = !is_history && unwrapped.iter().all(|(own, _)| own != server);
-            let listed = names.known.get(server).and_then(Option::as_ref).filter(|_| is_wrapped);
+            let listed =
+                names.known.get(server).and_then(Option::as_ref).filter(|_| is_wrapped && !ambiguous.contains(server));
             let catalog = pair.catalog.clone().or(listed.map(|catalog| catalog.hash().into()));
             // The wire knows best, and has told the pair when the two were merged.
             let is_on_wire = account.calls.iter().flat_map(|told| &told.seen).any(|seen| seen.server == *server);
