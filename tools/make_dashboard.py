@@ -64,7 +64,7 @@ def choice(name: str, metric: str) -> dashboard.QueryVariable:
 
 
 def add_rates(board: dashboard.Dashboard) -> None:
-    board.with_row(dashboard.Row("Rates, over the monitor's window. With the embedded shadow they are floors"))
+    board.with_row(dashboard.Row("Rates, over the monitor's window"))
     for rates in (list(RATES)[:4], list(RATES)[4:]):
         span = 24 // len(rates)
         for rate in rates:

@@ -144,6 +144,7 @@ impl Fix {
             server: self.offline.name.clone(),
             since,
             first_shadow: Some(bench.settings.shadow.model.to_string()),
+            ..Filter::default()
         };
         let report = Report::build(&store, &filter).await?;
         let findings: Vec<_> =

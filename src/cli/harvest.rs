@@ -6,15 +6,15 @@ use clap::Args;
 use clap::builder::RangedU64ValueParser;
 
 use super::{Selection, file_name, home_and_settings, names, print};
-use crate::config::{Home, ShadowSettings};
+use crate::config::{Home, Settings};
 use crate::intents::file::IntentsFile;
 use crate::intents::harvest::{DEFAULT_LIMIT, Harvest, Options, Summary};
-use crate::monitor::daemon;
+use crate::monitor::{daemon, replay};
 use crate::routing::redact;
 use crate::routing::text::counted;
 use crate::store::Store;
 use crate::system::files::TextFile;
-use crate::system::notice;
+use crate::system::{self, notice};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -41,7 +41,7 @@ impl HarvestIntents {
     pub async fn run(self) -> Result<()> {
         let (home, settings) = home_and_settings()?;
         let store = Store::current(&home, &settings.store).await?;
-        await_verdicts(&home, &store, &settings.shadow).await?;
+        await_verdicts(&home, &store, &settings).await?;
         let filter = self.selection.filter(&store, 0).await?;
         let harvests = Harvest::gather(&store, &filter).await?;
         if harvests.is_empty() {
@@ -72,12 +72,16 @@ impl HarvestIntents {
     }
 }
 
-/// An entry keeps its place for good, so the latest turns get their verdicts first if a monitor is there to give them.
-async fn await_verdicts(home: &Home, store: &Store, shadows: &ShadowSettings) -> Result<()> {
-    if !daemon::is_running(home) {
-        return Ok(());
+/// An entry keeps its place for good, so the latest turns get their verdicts first: those that wait for a batch to fill,
+/// and the others if a monitor is there to give them.
+async fn await_verdicts(home: &Home, store: &Store, settings: &Settings) -> Result<()> {
+    let shadows = &settings.shadow;
+    if daemon::is_running(home) {
+        store.settle_wire_turns().await?;
     }
-    store.settle_wire_turns().await?;
+    if let Err(error) = replay::send_batches(home, store, shadows, system::before(settings.monitor.window)).await {
+        notice(format!("not all turns have been judged: {error:#}"));
+    }
     let started = Instant::now();
     let is_replaying =
         async || anyhow::Ok(daemon::is_running(home) && store.any_shadow_problem(shadows).await?.is_none());

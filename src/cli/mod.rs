@@ -205,7 +205,7 @@ impl Selection {
         if let Some(name) = &self.server {
             find_server(store.servers().await?, name)?;
         }
-        Ok(Filter { server: self.server.clone(), since: self.since.unwrap_or(default_since), first_shadow: None })
+        Ok(Filter { server: self.server.clone(), since: self.since.unwrap_or(default_since), ..Filter::default() })
     }
 }
 

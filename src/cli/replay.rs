@@ -2,10 +2,11 @@ use anyhow::Result;
 use clap::Args;
 use indicatif::ProgressBar;
 
-use super::{Selection, home_and_settings, print};
+use super::{Selection, estimate, home_and_settings, print};
 use crate::config::Model;
 use crate::monitor::replay::Worker;
 use crate::report::moves::Moves;
+use crate::routing::batching::Estimate;
 use crate::routing::text::counted;
 use crate::store::Store;
 use crate::system;
@@ -13,20 +14,52 @@ use crate::system;
 /// Put stored turns to another model, and show which verdicts moved
 #[derive(Args)]
 pub struct Replay {
-    /// The shadow: embedded, lexical, an id such as claude-haiku-4-5, PROVIDER:ID, or command:PROGRAM ARGS
+    /// The shadow: embedded, lexical, an id such as claude-haiku-4-5, PROVIDER:ID, or command:PROGRAM ARGS [default: the configured one]
     #[arg(long, value_parser = Model::parse)]
-    model: Model,
+    model: Option<Model>,
+    /// Say what would be sent, and send nothing. It needs no key
+    #[arg(long)]
+    dry_run: bool,
+    /// Say that as JSON, with the keys turns, requests and bytes
+    #[arg(long, requires = "dry_run")]
+    json: bool,
+    /// Do not ask before a large run
+    #[arg(long, short)]
+    yes: bool,
     #[command(flatten)]
     selection: Selection,
+}
+
+fn describe(estimate: &Estimate, model: &Model) -> String {
+    let turns = counted(estimate.turns, "turn");
+    if model.provider().is_none() {
+        return format!("{model} would judge {turns}, on this machine.\n");
+    }
+    format!(
+        "{model} would be sent {turns} in {}: {}, and about {} with its answers.\n\
+         Disputed turns are asked about again, which adds a little.\n",
+        counted(estimate.requests, "request"),
+        counted(estimate.bytes, "byte"),
+        counted(estimate.tokens(), "token")
+    )
 }
 
 impl Replay {
     pub async fn run(self) -> Result<()> {
         let (home, settings) = home_and_settings()?;
-        let (store, name) = (Store::current(&home, &settings.store).await?, self.model.to_string());
+        let model = self.model.unwrap_or_else(|| settings.shadow.model.clone());
+        let (store, name) = (Store::current(&home, &settings.store).await?, model.to_string());
         let filter = self.selection.filter(&store, system::before(settings.monitor.window)).await?;
-        let worker = Worker::for_stored(&home, &store, &settings.shadow, self.model, filter.clone())?;
-        let bar = ProgressBar::new(worker.backlog().await?.unsigned_abs());
+        let worker = Worker::for_stored(&home, &store, &settings.shadow, model.clone(), filter.clone())?;
+        let estimate = worker.estimate(None).await?;
+        if self.json {
+            return print(serde_json::to_string(&estimate)? + "\n");
+        } else if self.dry_run {
+            return print(describe(&estimate, &model));
+        } else if !estimate::agrees(estimate.requests, estimate.bytes, &model, self.yes)? {
+            return print("Nothing was sent.\n");
+        }
+        let bar = ProgressBar::new(estimate.turns);
         let replayed = worker.drain(|turns| bar.inc(turns as u64)).await;
         bar.finish_and_clear();
         print(format!("Replayed {} with {name}.\n", counted(replayed?, "turn")))?;

@@ -1,10 +1,11 @@
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 
 use super::{Selection, home_and_settings, print};
+use crate::config::Model;
 use crate::report::html::{self, View};
 use crate::report::markdown;
-use crate::store::Store;
+use crate::store::{Judge, Store};
 use crate::system;
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -21,6 +22,9 @@ enum Format {
 pub struct ShowReport {
     #[arg(long, value_enum, default_value = "text", ignore_case = true)]
     format: Format,
+    /// Go by this shadow alone [default: for each turn, a language model or a router before a local shadow]
+    #[arg(long, value_parser = Model::parse)]
+    model: Option<Model>,
     #[command(flatten)]
     selection: Selection,
 }
@@ -30,7 +34,14 @@ impl ShowReport {
         let (home, settings) = home_and_settings()?;
 
         let store = Store::current(&home, &settings.store).await?;
-        let filter = self.selection.filter(&store, system::before(settings.monitor.window)).await?;
+        let mut filter = self.selection.filter(&store, system::before(settings.monitor.window)).await?;
+        if let Some(name) = self.model.as_ref().map(Model::to_string) {
+            ensure!(
+                store.shadow_problem(&name).await?.is_some(),
+                "{name} has judged no turn; `routewatch replay --model` puts the stored turns to it"
+            );
+            (filter.first_shadow, filter.judge) = (Some(name), Judge::Only);
+        }
         let (report, filter) = crate::monitor::report(&home, &store, &settings.shadow, filter).await?;
         match self.format {
             Format::Text => print(report),

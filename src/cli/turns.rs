@@ -11,7 +11,7 @@ use crate::routing::operation::Choice;
 use crate::routing::text::printable;
 use crate::routing::turn::{ListedPair, Route};
 use crate::routing::verdict::Verdict;
-use crate::store::{Filter, Store};
+use crate::store::{Filter, Judge, Store};
 use crate::system::{notice, timestamp, to_the_minute};
 
 /// List the recorded turns, oldest first
@@ -32,7 +32,7 @@ impl Turns {
         let (home, settings) = home_and_settings()?;
         let store = Store::current(&home, &settings.store).await?;
         let first_shadow = Some(self.model.unwrap_or(settings.shadow.model).to_string());
-        let filter = Filter { first_shadow, ..self.selection.filter(&store, 0).await? };
+        let filter = Filter { first_shadow, judge: Judge::First, ..self.selection.filter(&store, 0).await? };
         if self.json {
             let mut out = BufWriter::new(std::io::stdout());
             store

@@ -8,8 +8,20 @@ use super::{Home, Layers, Model, parse};
 use crate::providers::Provider;
 use crate::routing::budget::Spend;
 use crate::routing::sampling::Sampling;
+use crate::routing::{HOUR, Millis};
 
 const DAILY_BUDGET: Spend = Spend { requests: 300, tokens: 1_000_000 };
+const BATCH: usize = 25;
+/// The answers on more turns would not fit a model's reply.
+const LARGEST_BATCH: usize = 100;
+
+fn batch(value: &str) -> Result<usize, String> {
+    value
+        .parse()
+        .ok()
+        .filter(|size| (1..=LARGEST_BATCH).contains(size))
+        .ok_or(format!("use a number from 1 to {LARGEST_BATCH}"))
+}
 
 /// How a language model is asked about a live turn.
 #[derive(Debug, Clone, Copy, PartialEq, strum::Display, strum::EnumString)]
@@ -36,6 +48,8 @@ pub struct ShadowSettings {
     pub shares_key_file: bool,
     pub sampling: Sampling,
     pub model_dir: Option<PathBuf>,
+    /// Where an encoder keeps tools' vectors. Only the judging of stored turns sets it.
+    pub vectors_dir: Option<PathBuf>,
     pub threads: usize,
     pub base_url: Option<String>,
     pub key_file: Option<PathBuf>,
@@ -43,6 +57,10 @@ pub struct ShadowSettings {
     pub question: QuestionKind,
     /// The servers to which a language model is limited. If it is empty, there is no limit.
     pub servers: Vec<String>,
+    /// The hosts whose turns a language model may be sent. If it is empty, there is no limit.
+    pub hosts: Vec<String>,
+    pub batch: Option<usize>,
+    pub batch_wait: Millis,
     pub daily_requests: Option<u64>,
     pub daily_tokens: Option<u64>,
 }
@@ -55,12 +73,16 @@ impl Default for ShadowSettings {
             shares_key_file: false,
             sampling: Sampling { called: 1.0, silent: 1.0 },
             model_dir: None,
+            vectors_dir: None,
             threads: 1,
             base_url: None,
             key_file: None,
             samples: 3,
             question: QuestionKind::Needs,
             servers: Vec::new(),
+            hosts: Vec::new(),
+            batch: None,
+            batch_wait: HOUR,
             daily_requests: None,
             daily_tokens: None,
         }
@@ -99,12 +121,16 @@ impl ShadowSettings {
                 silent: layers.get("shadow.silent_sample_rate", parse::share)?.unwrap_or(shadow.sampling.silent),
             },
             model_dir: layers.get("shadow.model_dir", parse::path)?.map(|folder| home.path().join(folder)),
+            vectors_dir: None,
             threads: layers.get("shadow.threads", parse::threads)?.unwrap_or(shadow.threads),
             base_url: layers.get("shadow.base_url", parse::text)?,
             key_file: layers.get("shadow.key_file", parse::path)?.map(|file| home.path().join(file)),
             samples: layers.get("shadow.samples", parse::samples)?.unwrap_or(shadow.samples),
             question: layers.get("shadow.question", QuestionKind::parse)?.unwrap_or(shadow.question),
             servers: layers.get("shadow.servers", parse::list)?.unwrap_or_default(),
+            hosts: layers.get("shadow.hosts", parse::list)?.unwrap_or_default(),
+            batch: layers.get("shadow.batch", batch)?,
+            batch_wait: layers.get("shadow.batch_wait", parse::span)?.unwrap_or(shadow.batch_wait),
             daily_requests: layers.get("shadow.daily_requests", parse::count)?,
             daily_tokens: layers.get("shadow.daily_tokens", parse::count)?,
         };
@@ -138,6 +164,20 @@ impl ShadowSettings {
     /// The settings of each shadow by itself.
     pub fn each(&self) -> impl Iterator<Item = Self> {
         self.models().map(|model| self.clone().with_model(Some(model.clone())))
+    }
+
+    /// The most questions in one request. A model on this machine is mostly small, and costs nothing to ask again.
+    pub fn batch_size(&self) -> usize {
+        match self.model.provider().filter(|_| self.question == QuestionKind::Needs) {
+            Some(provider) => self.batch.unwrap_or(if provider.is_free { 1 } else { BATCH }),
+            None => 1,
+        }
+    }
+
+    /// Whether the shadow may be sent a host's turns. The limit is for language models alone.
+    pub fn may_see(&self, host: Option<&str>) -> bool {
+        let is_listed = |host: &str| self.hosts.iter().any(|listed| listed.eq_ignore_ascii_case(host));
+        self.model.provider().is_none() || self.hosts.is_empty() || host.is_some_and(is_listed)
     }
 
     /// What a language model may use in a day. One on this machine has no limit unless the user sets one.

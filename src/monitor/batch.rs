@@ -5,15 +5,18 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::triage::Triage;
 use crate::config::{Model, Settings, ShadowSettings};
 use crate::routing::assessment::Reading;
-use crate::routing::budget::{Outlook, Priority, Usage};
+use crate::routing::batching::{Slot, pack};
+use crate::routing::budget::{Draw, Usage};
 use crate::routing::conversation::Step;
-use crate::routing::question::{Question, history};
+use crate::routing::question::{Answer, Question, history};
 use crate::routing::replays::jobs::{Job, Ticket};
 use crate::routing::sampling::is_sampled;
 use crate::routing::verdict::Skip;
-use crate::shadow::consult::{Consultation, Memory};
+use crate::routing::wording::Wording;
+use crate::routing::{Millis, short_hash};
+use crate::shadow::consult::{Consultation, Memory, consult};
 use crate::shadow::local::clauses;
-use crate::shadow::{Shadow, ShadowError};
+use crate::shadow::{Shadow, ShadowError, language};
 
 /// What a worker keeps from step to step. Each model is loaded when the first turn needs it.
 #[derive(Default)]
@@ -34,20 +37,32 @@ impl Models {
             libc::malloc_trim(0)
         };
     }
+
+    fn shadow(&mut self, settings: &ShadowSettings) -> Result<&mut dyn Shadow, ShadowError> {
+        Ok(match &mut self.shadow {
+            Some(shadow) => shadow.as_mut(),
+            unloaded => unloaded.insert(crate::shadow::load(&settings.model, settings)?).as_mut(),
+        })
+    }
+}
+
+/// A turn that the settings let the shadow see.
+pub struct Turn {
+    job: Job,
+    question: Question,
+    /// All of its reading but the answer.
+    reading: Reading,
 }
 
 pub struct Batch {
     settings: ShadowSettings,
-    /// What a stored answer depends on. Behind a `base_url`, an id may say nothing of the model.
-    identity: String,
-    /// A turn has no question if the user has since excluded a server that it went to.
-    turns: Vec<(Job, Option<Question>)>,
-    pub outlook: Option<Outlook>,
+    pub turns: Vec<Turn>,
     pub answers: Memory,
     pub usage: Usage,
     pub done: Vec<(Ticket, Reading)>,
 }
 
+/// A turn has no question if the user has since excluded a server that it went to.
 fn question(job: &Job, Settings { privacy, store, .. }: &Settings) -> Option<Question> {
     let may_show = |step: &Step| step.server.as_ref().is_none_or(|server| !privacy.excludes_server(server));
     let text = job.thread.turn.text.clone().filter(|_| job.thread.turn.steps.iter().all(may_show))?;
@@ -57,120 +72,147 @@ fn question(job: &Job, Settings { privacy, store, .. }: &Settings) -> Option<Que
     Some(Question { text, history, servers, builtin: job.builtin.clone() })
 }
 
+/// Whether the turn called any server that it is measured for.
+fn is_called(job: &Job) -> bool {
+    job.thread.servers.iter().any(|server| job.thread.turn.calls(server))
+}
+
+impl Turn {
+    pub fn slot(&self, settings: &ShadowSettings) -> Slot {
+        let Self { job, question, .. } = self;
+        let (shared_bytes, bytes) = language::request_size(settings.question, question);
+        Slot {
+            key: job.ticket.key,
+            at: job.at,
+            group: format!("{} {}", job.person, question.tools_hash()),
+            lot: short_hash(job.conversation.as_ref().unwrap_or(&job.name)),
+            sight: job.sight.clone(),
+            is_called: is_called(job),
+            bytes,
+            shared_bytes,
+        }
+    }
+
+    fn is_about(&self, servers: &[String], triage: &mut Triage, settings: &ShadowSettings) -> bool {
+        let thread = &self.job.thread;
+        let wording = &self.reading.wording;
+        let is_plain = |server: &String| {
+            let follows_it = thread.earlier.last().is_some_and(|before| before.calls(server));
+            thread.turn.calls(server) || wording.named.contains(server) || (follows_it && !wording.turns_to.is_empty())
+        };
+        let own = || servers.iter().filter(|server| thread.servers.contains(server));
+        own().any(is_plain)
+            || (own().next().is_some()
+                && triage.topics(&self.question, settings).iter().any(|topic| own().any(|server| server == topic)))
+    }
+
+    fn with(&self, answer: Result<Answer, Skip>) -> (Ticket, Reading) {
+        (self.job.ticket, Reading { answer, ..self.reading.clone() })
+    }
+}
+
 impl Batch {
-    pub fn new(settings: ShadowSettings, current: &Settings, jobs: Vec<Job>, outlook: Option<Outlook>) -> Self {
-        let identity =
-            format!("{} {} {}", settings.model, settings.question, settings.base_url.as_deref().unwrap_or_default());
-        let turns = jobs
-            .into_iter()
-            .map(|job| {
-                let question = question(&job, current);
-                (job, question)
-            })
-            .collect();
-        Self { settings, identity, turns, outlook, answers: Memory::new(), usage: Usage::default(), done: Vec::new() }
+    /// The turns that the settings keep from the shadow are done at once. Turns without a call have lost their words up
+    /// to `silent_gap`.
+    pub fn new(settings: ShadowSettings, current: &Settings, jobs: Vec<Job>, silent_gap: Millis) -> Self {
+        let (mut turns, mut done) = (Vec::new(), Vec::new());
+        for job in jobs {
+            let Some(question) = question(&job, current) else {
+                done.push((job.ticket, Reading::new(1.0, Err(Skip::NoText))));
+                continue;
+            };
+            let chance = settings.sampling.chance(is_called(&job));
+            let is_answer =
+                job.thread.earlier.last().and_then(|turn| turn.reply.as_ref()).is_some_and(|reply| reply.asks);
+            let reading = Reading {
+                lacks_context: question.lacks_context(),
+                only_for: if settings.model.provider().is_some() { settings.servers.clone() } else { Vec::new() },
+                wording: Wording::of(&question, is_answer),
+                lacks_silent_turns: job.at <= silent_gap,
+                ..Reading::new(chance, Err(Skip::NotSampled))
+            };
+            let turn = Turn { job, question, reading };
+            if !settings.may_see(turn.job.host.as_deref()) {
+                done.push(turn.with(Err(Skip::OtherHost)));
+            } else if is_sampled(&turn.job.name, chance) {
+                turns.push(turn);
+            } else {
+                done.push(turn.with(Err(Skip::NotSampled)));
+            }
+        }
+        Self { settings, turns, answers: Memory::new(), usage: Usage::default(), done }
     }
 
-    fn is_paid(&self) -> bool {
-        self.settings.model.provider().is_some()
+    /// A language model that is limited to some servers is not sent the other turns.
+    pub fn leave_out_unrelated(&mut self, models: &mut Models) {
+        let Self { settings, turns, done, .. } = self;
+        let is_unrelated = |turn: &mut Turn| {
+            !turn.reading.only_for.is_empty() && !turn.is_about(&turn.reading.only_for, &mut models.triage, settings)
+        };
+        done.extend(turns.extract_if(.., is_unrelated).map(|turn| turn.with(Err(Skip::Unrelated))));
     }
 
-    /// The servers that the shadow is limited to. Only a paid one has such a limit.
-    fn limit(&self) -> &[String] {
-        if self.is_paid() { &self.settings.servers } else { &[] }
-    }
-
-    fn consultation<'a>(&'a self, job: &'a Job, question: &'a Question) -> Consultation<'a> {
-        Consultation { question, thread: &job.thread, identity: &self.identity, samples: self.settings.samples }
-    }
-
-    fn asked(&self) -> impl Iterator<Item = (&Job, &Question)> {
-        self.turns.iter().filter_map(|(job, question)| Some((job, question.as_ref()?)))
+    /// The turns share the fate that the budget has given their batch.
+    pub fn apply(&mut self, draw: Draw) {
+        self.turns.iter_mut().for_each(|turn| turn.reading.chance *= draw.chance);
+        if !draw.is_drawn {
+            self.done.extend(self.turns.drain(..).map(|turn| turn.with(Err(Skip::Budget))));
+        }
     }
 
     /// The names of the stored answers that would save money.
     pub fn answer_names(&self) -> Vec<String> {
-        self.asked()
-            .filter(|_| self.is_paid())
-            .flat_map(|(job, question)| self.consultation(job, question).names())
-            .collect()
+        self.turns.iter().flat_map(|turn| consultation(turn, &self.settings).names).collect()
     }
 
-    pub fn run(&mut self, models: &mut Models) -> Result<(), ShadowError> {
-        if let (Some(shadow), Model::Embedded(_)) = (&mut models.shadow, &self.settings.model) {
-            let sampled =
-                self.asked().filter(|(job, _)| is_sampled(&job.name, self.settings.sampling.chance(is_called(job))));
-            let texts: Vec<&str> =
-                sampled.flat_map(|(_, question)| clauses::split(&question.text)).map(|clause| clause.text).collect();
-            let _ = catch_unwind(AssertUnwindSafe(|| shadow.expect(&texts)));
+    /// A language model makes no more than `requests`, if that is given.
+    pub fn run(&mut self, models: &mut Models, requests: Option<u64>) -> Result<(), ShadowError> {
+        if self.turns.is_empty() {
+            return Ok(());
         }
-        let outcome = std::mem::take(&mut self.turns).into_iter().try_for_each(|(job, question)| {
-            let reading = match question {
-                Some(question) => self.read(&job, &question, models)?,
-                None => Reading::new(1.0, Err(Skip::NoText)),
-            };
-            self.done.push((job.ticket, reading));
-            Ok(())
-        });
-        self.usage = models.shadow.as_mut().map(|shadow| shadow.take_usage()).unwrap_or_default();
+        let shadow = models.shadow(&self.settings)?;
+        shadow.allow(requests);
+        let outcome =
+            if self.settings.model.provider().is_some() { self.ask_together(shadow) } else { self.ask_each(shadow) };
+        self.usage = shadow.take_usage();
         // It is loaded afresh next time, and so finds a key that has been corrected since.
         outcome.inspect_err(|_| models.shadow = None)
     }
 
-    /// The turn's chance of being sampled, with the reason if it is left out.
-    fn draw(&self, job: &Job, question: &Question, triage: &mut Triage) -> (f64, Option<Skip>) {
-        let wanted = self.settings.sampling.chance(is_called(job));
-        let limit = self.limit();
-        let outlook = self.outlook;
-        if !limit.is_empty()
-            && !limit.iter().any(|server| job.thread.turn.calls(server))
-            && !triage.topics(question, &self.settings).iter().any(|s| limit.contains(s))
-        {
-            return (1.0, Some(Skip::Unrelated));
+    /// The turns are packed again, since one may have got a new neighbour since they were put together.
+    fn ask_together(&mut self, shadow: &mut dyn Shadow) -> Result<(), ShadowError> {
+        let slots: Vec<Slot> = self.turns.iter().map(|turn| turn.slot(&self.settings)).collect();
+        for batch in pack(&slots, self.settings.batch_size(), |_| ()) {
+            let is_in = |turn: &&Turn| batch.iter().any(|slot| slot.key == turn.job.ticket.key);
+            let turns: Vec<&Turn> = self.turns.iter().filter(is_in).collect();
+            let asked: Vec<Consultation> = turns.iter().map(|turn| consultation(turn, &self.settings)).collect();
+            let answers = consult(&asked, shadow, &mut self.answers)?;
+            self.done.extend(turns.iter().zip(answers).map(|(turn, answer)| turn.with(answer)));
         }
-        let priority = if is_called(job) { Priority::Called } else { Priority::Silent };
-        let chance = outlook.map_or(wanted, |outlook| wanted.min(outlook.chance(priority)));
-        let skip = if is_sampled(&job.name, wanted) { Skip::Budget } else { Skip::NotSampled };
-        (chance, (!is_sampled(&job.name, chance)).then_some(skip))
+        Ok(())
     }
 
-    fn read(&mut self, job: &Job, question: &Question, models: &mut Models) -> Result<Reading, ShadowError> {
-        let (chance, skip) = self.draw(job, question, &mut models.triage);
-        let only_for = self.limit().to_vec();
-        let lacks_context = self.consultation(job, question).lacks_context();
-        let is_answer = job.thread.earlier.last().and_then(|turn| turn.reply.as_ref()).is_some_and(|reply| reply.asks);
-        let wording = crate::routing::wording::Wording::of(question, is_answer);
-        let reading = |answer| Reading { chance, answer, lacks_context, only_for, wording };
-        if let Some(skip) = skip {
-            return Ok(reading(Err(skip)));
+    /// A shadow that costs nothing is asked once, and its answers are not remembered.
+    fn ask_each(&mut self, shadow: &mut dyn Shadow) -> Result<(), ShadowError> {
+        let clauses = self.turns.iter().flat_map(|turn| clauses::split(&turn.question.text));
+        let _ =
+            catch_unwind(AssertUnwindSafe(|| shadow.expect(&clauses.map(|clause| clause.text).collect::<Vec<_>>())));
+        for turn in &self.turns {
+            // One text that a model cannot digest must not hold up all that wait behind it.
+            let answered = catch_unwind(AssertUnwindSafe(|| shadow.answer(&turn.question)));
+            let answer = match answered.unwrap_or_else(|_| Err(ShadowError::Failed("it panicked".into()))) {
+                Ok(answer) => Ok(answer),
+                Err(error) => Err(error.into_skip()?),
+            };
+            self.done.push(turn.with(answer));
         }
-        let shadow = match &mut models.shadow {
-            Some(shadow) => shadow,
-            unloaded => unloaded.insert(crate::shadow::load(&self.settings.model, &self.settings)?),
-        };
-        shadow.allow(self.outlook.map(|outlook| outlook.requests_left()));
-        let mut memory = std::mem::take(&mut self.answers);
-        // A shadow that costs nothing is asked once, and its answers are not remembered.
-        let ask = || match self.is_paid() {
-            true => self.consultation(job, question).run(shadow.as_mut(), &mut memory),
-            false => shadow.answer(question),
-        };
-        // One text that a model cannot digest must not hold up all that wait behind it.
-        let answered = catch_unwind(AssertUnwindSafe(ask));
-        self.answers = memory;
-        match answered.unwrap_or_else(|_| Err(ShadowError::Failed("it panicked".into()))) {
-            Ok(answer) => Ok(reading(Ok(answer))),
-            Err(ShadowError::OverBudget) => Ok(reading(Err(Skip::Budget))),
-            Err(error @ ShadowError::Failed(_)) => {
-                tracing::warn!("{error}");
-                Ok(reading(Err(Skip::Error)))
-            }
-            Err(unavailable) => Err(unavailable),
-        }
+        Ok(())
     }
 }
 
-/// Whether the turn called any server that it is measured for.
-fn is_called(job: &Job) -> bool {
-    job.thread.servers.iter().any(|server| job.thread.turn.calls(server))
+fn consultation<'a>(turn: &'a Turn, settings: &ShadowSettings) -> Consultation<'a> {
+    // Behind a `base_url`, an id may say nothing of the model.
+    let address = settings.base_url.as_deref().unwrap_or_default();
+    let identity = format!("{} {} {address} {}", settings.model, settings.question, turn.job.person);
+    Consultation::new(&turn.question, &turn.job.thread, &identity, settings.samples)
 }

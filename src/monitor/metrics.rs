@@ -53,8 +53,11 @@ impl Snapshot {
         totals.iter_mut().for_each(|total| page.names.cap(total));
         page.counters(&totals)?;
         page.rates(&store.tallies(system::before(window)).await?)?;
-        let filter =
-            Filter { server: None, since: system::before(window), first_shadow: Some(shadows.model.to_string()) };
+        let filter = Filter {
+            since: system::before(window),
+            first_shadow: Some(shadows.model.to_string()),
+            ..Filter::default()
+        };
         page.trials(&trials::gather(store, &filter).await?)?;
         page.servers(&store.servers().await?)?;
         page.figure("backlog_turns", "Turns that wait for the shadow.", store.backlog().await? as f64)?;

@@ -7,11 +7,11 @@ mod guard;
 pub mod metrics;
 pub mod otlp;
 mod pulse;
+mod queue;
 pub mod replay;
 mod routes;
 mod triage;
 
-use std::cell::Cell;
 use std::io::ErrorKind;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -47,7 +47,7 @@ const FRESHEN: Duration = Duration::from_secs(2);
 
 /// The report, with what the monitor's state adds to it, and the filter that it was made with.
 pub async fn report(home: &Home, store: &Store, shadows: &ShadowSettings, filter: Filter) -> Result<(Report, Filter)> {
-    let filter = Filter { first_shadow: Some(shadows.model.to_string()), ..filter };
+    let filter = Filter { first_shadow: filter.first_shadow.or_else(|| Some(shadows.model.to_string())), ..filter };
     let mut report = Report::build(store, &filter).await?;
     if report.servers.is_empty() && home.setup().read_dir().is_ok_and(|mut records| records.next().is_some()) {
         report.notes[0] =
@@ -58,6 +58,10 @@ pub async fn report(home: &Home, store: &Store, shadows: &ShadowSettings, filter
     if report.servers.iter().any(|server| server.waiting > 0) || store.backlog().await? > 0 {
         report.notes.push(match store.any_shadow_problem(shadows).await? {
             Some(problem) => format!("A shadow is paused, so turns wait: {problem}"),
+            None if daemon::is_running(home) && shadows.each().any(|shadow| shadow.batch_size() > 1) => format!(
+                "Turns go to a language model in batches, and wait up to {} for one to fill. `routewatch serve --once` sends them now.",
+                humantime::format_duration(Duration::from_millis(shadows.batch_wait.unsigned_abs()))
+            ),
             None if daemon::is_running(home) => {
                 "A turn is replayed once it has ended, which can take three minutes. `routewatch serve --once` does it now.".into()
             }
@@ -172,13 +176,11 @@ impl Monitor {
         let Self { home, store, settings, .. } = self;
         let span = |millis: i64| Duration::from_millis(millis.unsigned_abs());
         let replaying = team.iter().map(async |worker| {
-            let has_ended = Cell::new(false);
-            let step = async || {
-                let has_read = !has_ended.get() && worker.step().await? > 0;
-                has_ended.set(has_ended.get() || (!has_read && worker.is_done().await?));
-                Ok(has_read)
+            let mut next_beat = self.next_beat(Duration::ZERO);
+            let rest = async || {
+                let _ = timeout(worker.time_to_next_batch().unwrap_or(Duration::MAX), next_beat()).await;
             };
-            repeat(home, self.next_beat(Duration::ZERO), step).await
+            repeat(home, rest, async || Ok(worker.step().await? > 0)).await
         });
         let every = |period| async move || sleep(period).await;
         tokio::join!(

@@ -1,6 +1,6 @@
 //! The worker that puts waiting turns to the shadow.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -8,24 +8,31 @@ use anyhow::{Context, Result};
 use futures_util::future::join_all;
 
 use super::batch::{Batch, Models};
-use crate::config::Model;
-use crate::config::{Home, Settings, ShadowSettings};
-use crate::routing::budget::{Demand, Outlook};
+use super::queue::{Lot, Queue};
+use crate::config::{Home, Model, Settings, ShadowSettings};
+use crate::routing::batching::{Estimate, Slot, pack};
+use crate::routing::budget::{Demand, Draw, Outlook};
+use crate::routing::records::Key;
+use crate::routing::replays::catching_up::Newcomer;
+use crate::routing::replays::jobs::Job;
+use crate::routing::replays::judging::TURNS_AT_ONCE;
 use crate::routing::replays::{Assignment, Scope};
 use crate::routing::sampling::Sampling;
-use crate::routing::{MINUTE, Millis};
+use crate::routing::{MINUTE, Millis, SECOND};
 use crate::store::work::{Claim, LEASE};
 use crate::store::{Filter, Store};
 use crate::system::locks::Presence;
 use crate::system::{self, unique_id};
 
-/// With more turns in a day than this, they are counted every so often and not for each replay.
-const BUSY: u64 = 2000;
 const RECOUNT: Duration = Duration::from_secs(10);
 /// The encoder loads again in under a second, and takes most of the monitor's memory.
 const KEPT_LOADED: Duration = Duration::from_secs(60);
 const RENEWAL: Millis = LEASE / 4;
 const LONGEST_STEP: Millis = 10 * MINUTE;
+/// With this many turns in the queue, none waits for its batch to fill.
+const LONGEST_QUEUE: usize = 50_000;
+/// A shadow's first requests do not wait either, so that a new user sees verdicts at once.
+const FIRST_REQUESTS: i64 = 3;
 
 pub struct Worker {
     home: Home,
@@ -33,12 +40,21 @@ pub struct Worker {
     work: Assignment,
     _presence: Presence,
     settings: ShadowSettings,
-    /// Only turns after this one are claimed, until there are none. It is the last stored turn that was read, or the last
-    /// turn that the shadow was unavailable for, in case the fault was that turn's.
-    cursor: Cell<i64>,
+    /// The start of the period in which it looks for turns that are stored already.
+    since: Millis,
+    /// Until when turns without a call lost their words before it could read them. It is known from its first step on.
+    silent_gap: Cell<Option<Millis>>,
+    /// Whether batches go without waiting to fill.
+    is_hurried: Cell<bool>,
+    is_past_first_requests: Cell<bool>,
+    /// A language model's turns. Other shadows take theirs in order.
+    queue: RefCell<Queue>,
+    /// Such a shadow claims only turns after this one, until there are none. It is the last stored turn that was read,
+    /// or the last turn that the shadow was unavailable for, in case the fault was that turn's.
+    cursor: Cell<Key>,
     /// Every stored turn before this one has been read, so that none of them has a weight any more.
-    unweighted_until: Cell<i64>,
-    demand: Cell<Option<(Instant, [Demand; 2])>>,
+    unweighted_until: Cell<Key>,
+    demand: Cell<Option<(Instant, Demand)>>,
     models: Arc<Mutex<Models>>,
     /// When the models were last given a turn, while they are loaded.
     last_used: Cell<Option<Instant>>,
@@ -48,13 +64,11 @@ impl Worker {
     fn new(
         home: &Home,
         store: &Store,
-        mut settings: ShadowSettings,
+        settings: ShadowSettings,
         all: &ShadowSettings,
         scope: Scope,
+        since: Millis,
     ) -> Result<Self> {
-        if !matches!(scope, Scope::Waiting) {
-            (settings.sampling, settings.servers) = (Sampling { called: 1.0, silent: 1.0 }, Vec::new());
-        }
         let all_shadows = all.models().map(Model::to_string).collect();
         let work = Assignment {
             owner: unique_id(),
@@ -68,7 +82,12 @@ impl Worker {
             store: store.clone(),
             _presence: Presence::announce(&home.presences(), &work.owner)?,
             work,
-            settings,
+            settings: ShadowSettings { vectors_dir: Some(home.path().join("vectors")), ..settings },
+            since,
+            silent_gap: Cell::new(None),
+            is_hurried: Cell::new(false),
+            is_past_first_requests: Cell::new(false),
+            queue: RefCell::default(),
             cursor: Cell::new(0),
             unweighted_until: Cell::new(0),
             demand: Cell::new(None),
@@ -77,19 +96,11 @@ impl Worker {
         })
     }
 
-    /// One for each shadow, so that one that is slow or paused holds up no other. A shadow that costs nothing gets a
-    /// second, for the turns since `since` that an earlier release has judged.
+    /// One for each shadow, so that one that is slow or paused holds up no other. Each also takes the turns since
+    /// `since` that it has not judged.
     pub async fn team(home: &Home, store: &Store, settings: &ShadowSettings, since: Millis) -> Result<Vec<Self>> {
         store.end_waits(&settings.models().map(Model::to_string).collect::<Vec<_>>()).await?;
-        let mut team = Vec::new();
-        for own in settings.each() {
-            team.push(Self::new(home, store, own.clone(), settings, Scope::Waiting)?);
-            if own.model.provider().is_none() {
-                let second = Self::new(home, store, own, settings, Scope::Outdated(since))?;
-                team.extend((second.backlog().await? > 0).then_some(second));
-            }
-        }
-        Ok(team)
+        settings.each().map(|own| Self::new(home, store, own, settings, Scope::Waiting, since)).collect()
     }
 
     /// For turns that are stored already. Those that still wait go on waiting for the configured shadows.
@@ -100,39 +111,167 @@ impl Worker {
         model: Model,
         filter: Filter,
     ) -> Result<Self> {
-        Self::new(home, store, settings.clone().with_model(Some(model)), settings, Scope::Stored(filter))
+        let (mut own, since) = (settings.clone().with_model(Some(model)), filter.since);
+        (own.sampling, own.servers) = (Sampling { called: 1.0, silent: 1.0 }, Vec::new());
+        Self::new(home, store, own, settings, Scope::Stored(filter), since)
     }
 
     fn is_live(&self) -> bool {
         matches!(self.work.scope, Scope::Waiting)
     }
 
-    /// Puts a few turns to the shadow and returns how many. If the shadow is unavailable they go on waiting.
-    pub async fn step(&self) -> Result<usize> {
-        let (name, mut claim) = (&self.work.shadow, self.claim().await?);
-        let jobs = std::mem::take(&mut claim.jobs);
-        let Some(first) = jobs.first().map(|job| job.ticket.key) else {
-            self.unload_if_idle();
-            return Ok(0);
-        };
-        self.last_used.set(Some(Instant::now()));
+    fn is_language_model(&self) -> bool {
+        self.settings.model.provider().is_some()
+    }
+
+    /// Has the stored turns that the shadow has not judged wait for it, once, and returns the gap in them.
+    async fn catch_up(&self) -> Result<Millis> {
+        if let Some(gap) = self.silent_gap.get() {
+            return Ok(gap);
+        }
+        let may_see = &|host: Option<&str>| self.settings.may_see(host);
+        let newcomer = Newcomer { shadow: &self.work.shadow, may_see, is_free: !self.is_language_model() };
+        let (keys, gap) = self.store.unread(&newcomer, self.since).await?;
+        if self.is_live() {
+            self.store.call_back(&newcomer, &keys).await?;
+        }
+        self.silent_gap.set(Some(gap));
+        Ok(gap)
+    }
+
+    async fn batch(&self, jobs: Vec<Job>) -> Result<Batch> {
         // An exclusion holds from now on, and not only once the monitor has been restarted.
         let current = Settings::load(&self.home).context("turns wait until the settings can be read")?;
-        let mut batch = Batch::new(self.settings.clone(), &current, jobs, self.outlook().await?);
-        if self.is_live() {
+        let batch = Batch::new(self.settings.clone(), &current, jobs, self.catch_up().await?);
+        if self.settings.servers.is_empty() {
+            return Ok(batch);
+        }
+        Ok(self.with_models(batch, Batch::leave_out_unrelated).await?.0)
+    }
+
+    async fn with_models<T: Send + 'static>(
+        &self,
+        mut batch: Batch,
+        work: impl FnOnce(&mut Batch, &mut Models) -> T + Send + 'static,
+    ) -> Result<(Batch, T)> {
+        self.last_used.set(Some(Instant::now()));
+        let models = self.models.clone();
+        let work = move || {
+            let outcome = work(&mut batch, &mut models.lock().unwrap_or_else(PoisonError::into_inner));
+            (batch, outcome)
+        };
+        Ok(self.with_leases_renewed(tokio::task::spawn_blocking(work)).await?)
+    }
+
+    /// Puts a few turns to the shadow and returns how many. If the shadow is unavailable they go on waiting.
+    pub async fn step(&self) -> Result<usize> {
+        self.catch_up().await?;
+        let done = if self.is_language_model() { self.step_in_queue().await? } else { self.step_in_order().await? };
+        if done == 0 {
+            self.unload_if_idle();
+        }
+        Ok(done)
+    }
+
+    async fn step_in_order(&self) -> Result<usize> {
+        let most = match self.settings.model {
+            Model::Embedded(_) => 128,
+            Model::Lexical => 1000,
+            _ => 32,
+        };
+        let mut claim = self.store.claim(&self.work, self.cursor.get(), most).await?;
+        if claim.jobs.is_empty() && self.cursor.take() > 0 {
+            claim = self.store.claim(&self.work, 0, most).await?;
+        }
+        let keys: Vec<Key> = claim.jobs.iter().map(|job| job.ticket.key).collect();
+        let Some((&first, &last)) = keys.first().zip(keys.last()) else { return Ok(0) };
+        let is_answered = self.replay(claim, Draw::SURE, None).await.inspect_err(|_| self.cursor.set(first))?;
+        if is_answered && !self.is_live() {
+            self.cursor.set(last);
+            self.end_sampling_before(last).await?;
+        }
+        Ok(keys.len())
+    }
+
+    async fn step_in_queue(&self) -> Result<usize> {
+        if !self.queue.borrow().has_plan() {
+            let left_out = self.fill_queue().await?;
+            let (size, due) = (self.settings.batch_size(), self.due().await?);
+            if left_out > 0 || !self.queue.borrow().has_ready(size, due) {
+                return Ok(left_out);
+            }
+            let outlook = self.outlook().await?;
+            self.queue.borrow_mut().plan(size, due, outlook.as_ref());
+        }
+        loop {
+            let Some(Lot { keys, draw }) = self.queue.borrow_mut().next() else { return Ok(0) };
+            let claim = self.store.claim_these(&self.work, &keys).await?;
+            let (count, outlook) = (claim.jobs.len(), self.outlook().await?);
+            if count == 0 {
+                continue;
+            }
+            let replayed = self.replay(claim, draw, outlook).await;
+            let is_answered = replayed.inspect_err(|_| self.queue.borrow_mut().note_setback(&keys))?;
+            self.queue.borrow_mut().note_done(&keys, is_answered);
+            if let Some(outlook) = self.outlook().await? {
+                self.queue.borrow_mut().drop_plan_unless_within(&outlook);
+            }
+            let first_unread = self.queue.borrow().first_key().or(keys.iter().max().copied());
+            if let Some(turn) = first_unread.filter(|_| is_answered) {
+                self.end_sampling_before(turn).await?;
+            }
+            return Ok(count);
+        }
+    }
+
+    /// Queues the turns that have come. Those that the shadow is not to be sent are done at once, and their number is returned.
+    async fn fill_queue(&self) -> Result<usize> {
+        let waiting = self.store.wanted(&self.work, 0, LONGEST_QUEUE).await?;
+        let (new, mut left_out) = (self.queue.borrow_mut().keep_only(&waiting), 0);
+        for keys in new.chunks(TURNS_AT_ONCE) {
+            let batch = self.batch(self.store.peek(&self.work, keys).await?).await?;
+            batch.turns.iter().for_each(|turn| self.queue.borrow_mut().add(turn.slot(&self.settings)));
+            if !batch.done.is_empty() {
+                let keys: Vec<Key> = batch.done.iter().map(|(ticket, _)| ticket.key).collect();
+                let claim = self.store.claim_these(&self.work, &keys).await?;
+                left_out += claim.jobs.len();
+                self.store.finish(&self.work, claim, &batch.done).await?;
+            }
+        }
+        Ok(left_out)
+    }
+
+    /// The turns from this time or before go now, whether or not their batches are full.
+    async fn due(&self) -> Result<Millis> {
+        let waiting = self.queue.borrow().len();
+        if waiting > 0 && !self.is_past_first_requests.get() {
+            self.is_past_first_requests.set(self.store.requests_of(&self.work.shadow).await? >= FIRST_REQUESTS);
+        }
+        let is_hurried = self.is_hurried.get() || !self.is_past_first_requests.get() || waiting >= LONGEST_QUEUE;
+        Ok(if is_hurried { Millis::MAX } else { system::before(self.settings.batch_wait) })
+    }
+
+    /// How long it is until a batch that is not full goes, if one waits.
+    pub fn time_to_next_batch(&self) -> Option<Duration> {
+        let left = self.queue.borrow().oldest()?.saturating_add(self.settings.batch_wait) - system::now();
+        Some(Duration::from_millis(left.max(SECOND).unsigned_abs()))
+    }
+
+    /// Stores the shadow's readings of the claimed turns, and returns whether it answered on any.
+    async fn replay(&self, mut claim: Claim, draw: Draw, outlook: Option<Outlook>) -> Result<bool> {
+        let (name, mut batch) = (&self.work.shadow, self.batch(std::mem::take(&mut claim.jobs)).await?);
+        batch.apply(draw);
+        if self.is_live() && self.is_language_model() {
             batch.answers = self.store.answers(&batch.answer_names()).await?;
         }
         // If the process is killed during a request, that request has been paid for.
-        let deposit = batch.outlook.map(|outlook| (outlook.now, i64::from(outlook.samples)));
+        let deposit =
+            outlook.filter(|_| !batch.turns.is_empty()).map(|outlook| (outlook.now, i64::from(outlook.samples)));
         if let Some((now, requests)) = deposit {
             self.store.hold_requests(name, now, requests).await?;
         }
-        let models = self.models.clone();
-        let read_all = move || {
-            let outcome = batch.run(&mut models.lock().unwrap_or_else(PoisonError::into_inner));
-            (batch, outcome)
-        };
-        let (batch, outcome) = self.with_leases_renewed(tokio::task::spawn_blocking(read_all)).await?;
+        let requests = outlook.map(|outlook| outlook.requests_left());
+        let (batch, outcome) = self.with_models(batch, move |batch, models| batch.run(models, requests)).await?;
         if batch.usage.requests > 0 {
             self.store.note_spending(name, batch.usage, &batch.answers).await?;
         }
@@ -140,22 +279,32 @@ impl Worker {
             self.store.hold_requests(name, now, -requests).await?;
         }
         self.store.finish(&self.work, claim, &batch.done).await?;
-        let last_answered =
-            batch.done.iter().rfind(|(_, reading)| reading.answer.is_ok()).map(|(ticket, _)| ticket.key);
-        if let Some(turn) = last_answered.filter(|_| !self.is_live()) {
-            self.cursor.set(turn);
-            self.end_sampling_before(turn).await?;
-        }
         if let Err(problem) = outcome {
-            self.cursor.set(first);
             self.store.release(&self.work.owner).await?;
             self.store.note_shadow(name, Some(&problem.to_string())).await?;
             return Err(problem.into());
         }
-        if last_answered.is_some() {
+        let is_answered = batch.done.iter().any(|(_, reading)| reading.answer.is_ok());
+        if is_answered {
             self.store.note_shadow(name, None).await?;
         }
-        Ok(batch.done.len())
+        Ok(is_answered)
+    }
+
+    /// What its turns would take, with each asked about once. Where `wait` is given, turns that are further apart than
+    /// that share no request, as in live traffic. It needs no key, and changes nothing.
+    pub async fn estimate(&self, wait: Option<Millis>) -> Result<Estimate> {
+        let keys = self.store.wanted(&self.work, 0, usize::MAX).await?;
+        if !self.is_language_model() {
+            return Ok(Estimate { turns: keys.len() as u64, ..Estimate::default() });
+        }
+        let mut slots = Vec::new();
+        for keys in keys.chunks(TURNS_AT_ONCE) {
+            let batch = self.batch(self.store.peek(&self.work, keys).await?).await?;
+            slots.extend(batch.turns.iter().map(|turn| turn.slot(&self.settings)));
+        }
+        let period = |slot: &Slot| wait.map(|wait| slot.at / wait.max(1));
+        Ok(Estimate::of(&pack(&slots, self.settings.batch_size(), period)))
     }
 
     fn unload_if_idle(&self) {
@@ -176,11 +325,6 @@ impl Worker {
         }
     }
 
-    /// Whether it will never have work again.
-    pub async fn is_done(&self) -> Result<bool> {
-        Ok(!self.is_live() && self.backlog().await? == 0)
-    }
-
     /// A worker that hangs stops renewing, and so loses its turns to the others.
     async fn with_leases_renewed<T>(&self, work: impl Future<Output = T>) -> T {
         let mut work = std::pin::pin!(work);
@@ -194,42 +338,16 @@ impl Worker {
         work.await
     }
 
-    async fn claim(&self) -> Result<Claim> {
-        let most = match self.settings.model {
-            // Each answer is stored, and paid for, as soon as it comes.
-            Model::Language { .. } => 1,
-            Model::Command(_) => 32,
-            Model::Embedded(_) => 128,
-            Model::Lexical => 1000,
-        };
-        let claim = self.store.claim(&self.work, self.cursor.get(), most).await?;
-        if claim.jobs.is_empty() && self.cursor.take() > 0 {
-            return self.store.claim(&self.work, 0, most).await;
-        }
-        Ok(claim)
-    }
-
     async fn outlook(&self) -> Result<Option<Outlook>> {
         let Some(limit) = self.settings.budget().filter(|_| self.is_live()) else { return Ok(None) };
         let now = system::now();
-        let known = self
-            .demand
-            .get()
-            .filter(|(at, demand)| at.elapsed() < RECOUNT && demand.iter().any(|kind| kind.last_day > BUSY));
-        let (at, [called, silent]) = match known {
+        let (counted_at, last_day) = match self.demand.get().filter(|(at, _)| at.elapsed() < RECOUNT) {
             Some(known) => known,
             None => (Instant::now(), self.store.demand(&self.settings.servers, now).await?),
         };
-        self.demand.set(Some((at, [called, silent])));
-        Ok(Some(Outlook {
-            limit,
-            spent: self.store.spent(&self.work.shadow, now).await?,
-            samples: self.settings.samples,
-            suspect_share: 0.0,
-            called,
-            silent,
-            now,
-        }))
+        self.demand.set(Some((counted_at, last_day)));
+        let spent = self.store.spent(&self.work.shadow, now).await?;
+        Ok(Some(Outlook { limit, spent, samples: self.settings.samples, last_day, now }))
     }
 
     pub async fn backlog(&self) -> Result<i64> {
@@ -239,6 +357,7 @@ impl Worker {
     /// Reads all of its turns, with the help of any other worker. Returns its own share.
     pub async fn drain(&self, progress: impl Fn(usize)) -> Result<usize> {
         let mut replayed = 0;
+        self.is_hurried.set(true);
         loop {
             match self.step().await? {
                 0 if self.backlog().await? == 0 => {
@@ -265,6 +384,16 @@ pub async fn work_off(home: &Home, store: &Store, settings: &ShadowSettings, sin
     let most = shares.into_iter().try_fold(0, |most, replayed| anyhow::Ok(most.max(replayed?)))?;
     store.settle_verdicts(Millis::MAX).await?;
     store.roll_up(0).await.map(|()| most)
+}
+
+/// Sends the batches that wait to fill.
+pub async fn send_batches(home: &Home, store: &Store, settings: &ShadowSettings, since: Millis) -> Result<()> {
+    for worker in Worker::team(home, store, settings, since).await? {
+        if worker.settings.batch_size() > 1 {
+            worker.drain(drop).await?;
+        }
+    }
+    Ok(())
 }
 
 impl Drop for Worker {

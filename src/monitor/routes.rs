@@ -130,7 +130,7 @@ async fn page(
     let since = chosen.ok().flatten().unwrap_or_else(|| system::before(settings.monitor.window));
     monitor.freshen().await;
     let filter =
-        Filter { server: Some(view.server.clone()).filter(|name| !name.is_empty()), since, first_shadow: None };
+        Filter { server: Some(view.server.clone()).filter(|name| !name.is_empty()), since, ..Filter::default() };
     let (report, filter) = super::report(home, store, &settings.shadow, filter).await?;
     let view = View { window: Some(window), problem, ..view };
     Ok((status, as_page(html::render(&report, store, &filter, &view).await?)).into_response())

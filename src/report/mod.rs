@@ -66,6 +66,8 @@ pub struct ServerReport {
     pub outdated_turns: u64,
     /// Those that concern it and that a shadow decided.
     pub judged: u64,
+    /// Those that called it, and of which the shadow was unsure.
+    pub unsure: u64,
     /// Those whose only verdict is an earlier release's, which is in no rate and no finding.
     pub legacy_turns: u64,
     pub turns_with_text: u64,
@@ -112,6 +114,7 @@ impl ServerReport {
         let is_decided =
             pair.current_verdict().is_some_and(|verdict| ![Verdict::Unsure, Verdict::AgreeNone].contains(&verdict));
         self.judged += count_if(is_decided);
+        self.unsure += count_if(pair.current_verdict() == Some(Verdict::Unsure) && !pair.calls.is_empty());
         self.waiting += count_if(pair.is_waiting());
         if let Some(label) = pair.label.as_ref().filter(|_| pair.is_disputed()) {
             self.reviewed_disputes += turns;
@@ -143,13 +146,10 @@ impl Digest {
             self.report.add(pair, turns.len() as u64);
             self.hosts.extend(pair.host.as_ref().filter(|host| !self.hosts.contains(*host)).cloned());
             self.findings.add(pair, turns, &self.lists);
-            self.slices.add(
-                pair,
-                turns,
-                &self.lists,
-                filter.first_shadow.is_none() || pair.shadow == filter.first_shadow,
-            );
         }
+        let is_compared =
+            if filter.first_shadow.is_some() { pair.shadow == filter.first_shadow } else { pair.is_first };
+        self.slices.add(pair, turns, &self.lists, is_compared);
         if let Some(shadow) = pair.shadow.as_ref().filter(|_| !pair.is_legacy) {
             self.series.entry((shadow.clone(), pair.source)).or_default().add(pair, turns);
         }

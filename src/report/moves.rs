@@ -9,7 +9,7 @@ use super::text::table;
 use crate::routing::text::{counted, printable};
 use crate::routing::turn::{ListedPair, Pair};
 use crate::routing::verdict::Verdict;
-use crate::store::{Filter, Store};
+use crate::store::{Filter, Judge, Store};
 
 const GROUPS_SHOWN: usize = 20;
 
@@ -53,7 +53,7 @@ impl Moves {
             }
             Ok(())
         };
-        store.each_pair(&Filter { first_shadow: Some(shadow.into()), ..filter }, add).await?;
+        store.each_pair(&Filter { first_shadow: Some(shadow.into()), judge: Judge::First, ..filter }, add).await?;
         Ok(moves)
     }
 }

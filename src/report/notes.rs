@@ -3,7 +3,6 @@
 use super::findings::FEWEST_TURNS;
 use super::series::SeriesReport;
 use super::{Report, ServerReport};
-use crate::routing::rates::Rate;
 use crate::routing::text::{counted, printable};
 use crate::routing::turn::Source;
 use crate::routing::verdict::Skip;
@@ -16,6 +15,11 @@ fn all_series(report: &Report) -> impl Iterator<Item = &SeriesReport> {
 pub fn why_no_findings(report: &Report) -> String {
     let judged: u64 = report.servers.iter().map(|server| server.judged).sum();
     let turns = counted(judged, "judged turn");
+    let unsure: u64 = report.servers.iter().map(|server| server.unsure).sum();
+    if unsure > judged {
+        let all = counted(judged + unsure, "turn");
+        return format!("The shadow could read only {judged} of {all} that concern a server, so this is no all-clear.");
+    }
     if judged == 0 {
         return "No turn that concerns a server has been judged, so this is no all-clear. The notes below say why."
             .into();
@@ -33,9 +37,7 @@ pub fn why_no_findings(report: &Report) -> String {
         false => format!("Too little data to rank anything: {turns}, and a server needs about {FEWEST_TURNS}."),
     };
     let unseen = match all_series(report).all(SeriesReport::is_screened) {
-        true => {
-            "This shadow overlooks most mix-ups between similar tools, and most requests that lean on the turn before."
-        }
+        true => "This shadow reads only plain requests, and none that lean on the turn before.",
         false => "A description that misleads the shadow as it does the host shows only where users correct the host.",
     };
     let is_partly_blind = all_series(report).all(|series| !series.source.sees_silent_turns());
@@ -72,14 +74,15 @@ pub fn about(report: &Report) -> Vec<String> {
             "Disagreement says that descriptions are ambiguous. Only a correction or a label says that the host was wrong.".into(),
         );
     }
-    if all_series(report).any(|series| series.are_floors) {
+    if all_series(report).next().is_some() && all_series(report).all(SeriesReport::is_screened) {
         notes.push(
-            "`embedded` disputes only plain cases, so its rates are floors. For the full rates, name a language model."
+            "A local shadow reads only short, plain requests, and its rates are about those. A language model reads whole \
+             conversations; `routewatch doctor` offers one that you have."
                 .into(),
         );
     }
-    if all_series(report).any(|series| series.is_screened() && !series.are_floors) {
-        notes.push("`lexical` only matches words, so on real conversations it raises many false alarms. `embedded` raises few.".into());
+    if all_series(report).any(|series| series.shadow == "lexical") {
+        notes.push("`lexical` only matches words, so it raises more false alarms than `embedded`.".into());
     }
     if all_series(report).flat_map(|series| series.rates.values().flatten()).any(|figure| figure.weighted) {
         notes.push(
@@ -116,12 +119,8 @@ fn about_server(server: &ServerReport) -> Vec<String> {
         skipped(Skip::NoText).map(|turns| format!("{turns} came without the user's words. `routewatch doctor` says how to get them.")),
         skipped(Skip::NoCatalog).map(|turns| format!("for {turns} no stored catalogue has the host's tool. One is stored when a host lists the tools through `wrap`, or by `routewatch catalog`.")),
         skipped(Skip::Refused).map(|turns| format!("in {turns} the server refused the caller's credentials. They say nothing about routing.")),
+        skipped(Skip::OtherHost).map(|turns| format!("`hosts` under `[shadow]` kept {turns} from the shadow.")),
         skipped(Skip::Unrelated).map(|turns| format!("`servers` under `[shadow]` kept {turns} from the shadow. A miss or a bypass among them is not counted.")),
     ];
-    let is_mostly_unsure =
-        |series: &&SeriesReport| series.rates[&Rate::Unsure].is_some_and(|unsure| unsure.ratio > 0.5);
-    let unsure = server.series.iter().filter(is_mostly_unsure).map(|SeriesReport { shadow, source, .. }| {
-        format!("{shadow} was unsure of most {source} turns with a call, so its rates cover only the plain requests.")
-    });
-    notes.into_iter().flatten().chain(unsure).collect()
+    notes.into_iter().flatten().collect()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::figures::title;
+use super::figures::{percent, title};
 use crate::config::Model;
 use crate::routing::estimate::{Evidence, Figure, Figures};
 use crate::routing::rates::Rate;
@@ -27,8 +27,8 @@ pub struct SeriesReport {
     pub scored: u64,
     pub verdicts: BTreeMap<Verdict, u64>,
     pub rates: Figures,
-    /// Whether the shadow overlooks many faults, so that the true rates may be well above these.
-    pub are_floors: bool,
+    /// The share of the turns that called the server of which the shadow was not unsure. The rates are about those.
+    pub share_read: f64,
     pub period_seconds: i64,
     /// Only periods with turns.
     pub timeline: Vec<Period>,
@@ -63,8 +63,11 @@ impl SeriesReport {
 
     pub fn summary(&self) -> String {
         let (source, shadow, replayed) = (self.source, &self.shadow, counted(self.replayed, "turn"));
-        let floors = if self.are_floors { ". Its rates are floors" } else { "" };
-        format!("Words from {source}; the {shadow} shadow decided {} of {replayed}{floors}", self.decided())
+        let summary = format!("Words from {source}; the {shadow} shadow decided {} of {replayed}", self.decided());
+        match self.share_read {
+            1.0 => summary,
+            share => format!("{summary}, and could read {} of those with a call", percent(share)),
+        }
     }
 
     /// The rows under a header.
@@ -76,8 +79,11 @@ impl SeriesReport {
     /// Each rate's name, value, counts and interval.
     pub fn rows(&self) -> Vec<[String; 4]> {
         let row = |(&rate, figure): (&Rate, &Option<Figure>)| {
-            let why =
-                if rate.needs_silent_turns() && !self.source.sees_silent_turns() { "not visible" } else { "no data" };
+            let why = match () {
+                () if rate.needs_silent_turns() && !self.source.sees_silent_turns() => "not visible",
+                () if self.share_read < 0.5 => "too few read",
+                () => "no data",
+            };
             let [value, turns, interval] =
                 figure.map_or_else(|| ["-", why, ""].map(String::from), |figure| figure.cells());
             [title(rate).into(), value, turns, interval]
@@ -133,7 +139,7 @@ impl Gathered {
             rates: evidence.figures(),
         };
         SeriesReport {
-            are_floors: Model::parse(&shadow).is_ok_and(|model| matches!(model, Model::Embedded(_))),
+            share_read: all.tally.share_read(),
             shadow,
             source,
             replayed: verdicts.values().sum(),

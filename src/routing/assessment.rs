@@ -25,11 +25,21 @@ pub struct Reading {
     /// It is kept with the answer, since the message itself may be dropped before the verdicts have settled.
     #[serde(default, skip_serializing_if = "is_default")]
     pub wording: Wording,
+    /// Whether turns without a call from this turn's time had lost their words before the shadow could read them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lacks_silent_turns: bool,
 }
 
 impl Reading {
     pub fn new(chance: f64, answer: Result<Answer, Skip>) -> Self {
-        Self { chance, answer, lacks_context: false, only_for: Vec::new(), wording: Wording::default() }
+        Self {
+            chance,
+            answer,
+            lacks_context: false,
+            only_for: Vec::new(),
+            wording: Wording::default(),
+            lacks_silent_turns: false,
+        }
     }
 
     /// A turn that the encoder found unrelated has been read too, as far as corrections go.
@@ -83,6 +93,9 @@ pub struct Detail {
     /// Whether a denied call or the message's own words show the correction.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_plain_correction: bool,
+    /// Whether the shadow could not have read a turn without a call in this one's place.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_silent_turns: bool,
     /// Whether the shadow listed only the needs that it was sure of.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_partial: bool,
@@ -140,6 +153,7 @@ pub fn assess(thread: &Thread, reading: &Reading, next: Option<&Reading>, server
             instead,
             corrected_to,
             is_plain_correction,
+            lacks_silent_turns: reading.lacks_silent_turns,
             is_partial: answer.is_ok_and(|answer| answer.is_partial),
             follows_up: answer.is_ok_and(|answer| answer.follows_up),
             has_alternatives: answer

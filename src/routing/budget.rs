@@ -1,13 +1,15 @@
 //! A daily budget lowers the chance of being sampled all day, so that it does not just cut off the evening.
+//!
+//! A request costs much the same however few turns it holds, so the budget samples whole batches.
 
+use super::batching::Slot;
+use super::sampling::draw;
 use super::{DAY, Millis};
 
-/// The most of a tight budget that goes to suspect turns. The rest keeps the others' weights within bounds.
-const SUSPECT_SHARE: f64 = 0.6;
-/// The most of what is left that goes to turns with a call, which are fewer and tell more.
+/// The most of a tight budget that goes to turns with a call, which are fewer and tell more.
 const CALLED_SHARE: f64 = 0.7;
-/// The share of turns in which an answer is expected to raise a dispute, and so to be sampled again.
-const DISPUTED: f64 = 0.1;
+/// The share of requests in which an answer is expected to raise a dispute, and so to be sampled again.
+const DISPUTED: f64 = 0.2;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Spend {
@@ -31,20 +33,11 @@ impl std::ops::AddAssign for Usage {
     }
 }
 
-/// How many turns of one kind wait, and how many came in the last day.
+/// How many turns called a measured server, and how many did not.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Demand {
-    pub waiting: u64,
-    pub last_day: u64,
-}
-
-/// Turns by the order in which a tight budget is spent on them.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Priority {
-    /// The encoder disputes the turn, or it has to do with a correction.
-    Suspect,
-    Called,
-    Silent,
+    pub called: u64,
+    pub silent: u64,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -53,94 +46,110 @@ pub struct Outlook {
     pub spent: Spend,
     /// How often a disputed turn is asked about.
     pub samples: u32,
-    pub called: Demand,
-    pub silent: Demand,
-    /// The share of the turns lately screened that were suspect.
-    pub suspect_share: f64,
+    pub last_day: Demand,
     pub now: Millis,
 }
 
 impl Outlook {
+    /// It is 0 once the tokens are spent too.
     pub fn requests_left(&self) -> u64 {
-        self.limit.requests.saturating_sub(self.spent.requests)
+        if self.spent.tokens < self.limit.tokens { self.limit.requests.saturating_sub(self.spent.requests) } else { 0 }
     }
 
-    /// Whether some turns must be left out, so that it matters which are suspect.
-    pub fn is_tight(&self) -> bool {
-        self.chance(Priority::Suspect) > 0.0 && self.chance(Priority::Called).min(self.chance(Priority::Silent)) < 1.0
+    /// `tokens_a_request` is a guess, which holds until the day's first request has shown the true cost.
+    pub fn requests_affordable(&self, tokens_a_request: f64) -> f64 {
+        let Spend { requests, tokens } = self.spent;
+        let cost = if tokens > 0 { tokens as f64 / requests as f64 } else { tokens_a_request };
+        (self.requests_left() as f64).min(self.limit.tokens.saturating_sub(tokens) as f64 / cost)
     }
 
-    /// The highest chance that the budget allows. It rests only on the past, so weighting by it leaves rates unbiased.
-    pub fn chance(&self, priority: Priority) -> f64 {
-        let (requests, tokens) =
-            (self.requests_left() as f64, self.limit.tokens.saturating_sub(self.spent.tokens) as f64);
-        if requests == 0.0 || tokens == 0.0 {
-            return 0.0;
-        }
-        let by_tokens = if self.spent.tokens > 0 {
-            tokens * self.spent.requests as f64 / self.spent.tokens as f64
-        } else {
-            f64::INFINITY
-        };
-        let affordable = requests.min(by_tokens) / (1.0 + DISPUTED * f64::from(self.samples - 1));
+    /// The highest chances that the budget allows a batch without a call, and one with. They rest on no answer, so
+    /// weighting by them leaves rates unbiased.
+    pub fn chances(&self, batches: &[Vec<&Slot>], tokens_a_request: f64) -> [f64; 2] {
+        let affordable = self.requests_affordable(tokens_a_request) / (1.0 + DISPUTED * f64::from(self.samples - 1));
         let day_left = 1.0 - self.now.rem_euclid(DAY) as f64 / DAY as f64;
-        let expected = |demand: Demand| demand.waiting as f64 + demand.last_day as f64 * day_left;
-        let suspect = (expected(self.called) + expected(self.silent)) * self.suspect_share;
-        let [called, silent] = [self.called, self.silent].map(|demand| expected(demand) * (1.0 - self.suspect_share));
-        let first_share = |all: f64, most: f64, wanted: f64, others: f64| wanted.min((most * all).max(all - others));
-        let for_suspect = first_share(affordable, SUSPECT_SHARE, suspect, called + silent);
-        let for_called = first_share(affordable - for_suspect, CALLED_SHARE, called, silent);
-        let (share, turns) = match priority {
-            Priority::Suspect => (for_suspect, suspect),
-            Priority::Called => (for_called, called),
-            Priority::Silent => (affordable - for_suspect - for_called, silent),
-        };
-        if share >= turns - 1e-9 { 1.0 } else { share / turns }
+        let requests_a_turn = batches.len() as f64 / batches.iter().map(Vec::len).sum::<usize>().max(1) as f64;
+        let ready = |is_called| batches.iter().filter(|batch| has_call(batch) == is_called).count() as f64;
+        let expected = |is_called, last_day: u64| ready(is_called) + last_day as f64 * day_left * requests_a_turn;
+        let (silent, called) = (expected(false, self.last_day.silent), expected(true, self.last_day.called));
+        // Each kind is rounded up to whole requests, so one is kept back where both are sampled.
+        let is_mixed = silent > 0.0 && called > 0.0 && silent + called > affordable;
+        let affordable = if is_mixed && affordable >= 2.0 { affordable - 1.0 } else { affordable };
+        let for_called = called.min((CALLED_SHARE * affordable).max(affordable - silent));
+        [(affordable - for_called, silent), (for_called, called)]
+            .map(|(share, wanted)| if share >= wanted - 1e-9 { 1.0 } else { share / wanted })
+    }
+}
+
+fn has_call(batch: &[&Slot]) -> bool {
+    batch.iter().any(|slot| slot.is_called)
+}
+
+/// A batch's fate under the budget.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Draw {
+    pub chance: f64,
+    pub is_drawn: bool,
+}
+
+impl Draw {
+    pub const SURE: Self = Self { chance: 1.0, is_drawn: true };
+
+    /// Takes every so many batches of each kind, from a random start. That spends what was planned, and no more.
+    pub fn all(batches: &[Vec<&Slot>], chances: [f64; 2]) -> Vec<Self> {
+        let keys = batches.first().into_iter().flatten().map(|slot| format!("{} {}", slot.lot, slot.key));
+        let seed: String = keys.collect();
+        let mut credits = ["silent", "called"].map(|kind| draw(&format!("{kind} {seed}")));
+        let mut draws = Vec::new();
+        for batch in batches {
+            let kind = usize::from(has_call(batch));
+            let credit = credits[kind] + chances[kind];
+            credits[kind] = credit.fract();
+            draws.push(Self { chance: chances[kind], is_drawn: credit >= 1.0 });
+        }
+        draws
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::routing::sampling::is_sampled;
 
     fn outlook(spent: Spend, called: u64, silent: u64, now: Millis) -> Outlook {
-        let [called, silent] = [called, silent].map(|last_day| Demand { waiting: 1, last_day });
-        Outlook {
-            limit: Spend { requests: 100, tokens: 1000 },
-            spent,
-            samples: 1,
-            called,
-            silent,
-            suspect_share: 0.05,
-            now,
-        }
+        let limit = Spend { requests: 101, tokens: 1010 };
+        Outlook { limit, spent, samples: 1, last_day: Demand { called, silent }, now }
+    }
+
+    fn slot(key: i64, is_called: bool) -> Slot {
+        Slot { key, is_called, ..Slot::default() }
     }
 
     #[test]
-    fn suspect_turns_come_first_then_those_with_a_call_and_a_spent_budget_allows_nothing() {
-        let chances = |outlook: Outlook| {
-            [Priority::Suspect, Priority::Called, Priority::Silent].map(|kind| (outlook.chance(kind) * 100.0).round())
+    fn turns_with_a_call_come_first_and_a_spent_budget_allows_nothing() {
+        let (silent, called) = (slot(0, false), slot(1, true));
+        let chances = |outlook: Outlook, tokens| {
+            outlook.chances(&[vec![&silent], vec![&called]], tokens).map(|chance| (chance * 100.0).round())
         };
-        assert_eq!(chances(outlook(Spend::default(), 9, 9, 0)), [100.0; 3]);
-        assert_eq!(chances(outlook(Spend::default(), 199, 799, 0)), [100.0, 18.0, 2.0]);
-        assert_eq!(chances(outlook(Spend { requests: 100, tokens: 1 }, 1, 1, 0)), [0.0; 3]);
-        assert_eq!(chances(outlook(Spend { requests: 1, tokens: 1000 }, 1, 1, 0)), [0.0; 3]);
-        assert!(outlook(Spend::default(), 199, 799, 0).is_tight() && !outlook(Spend::default(), 9, 9, 0).is_tight());
+        assert_eq!(chances(outlook(Spend::default(), 9, 9, 0), 1.0), [100.0; 2]);
+        assert_eq!(chances(outlook(Spend::default(), 199, 999, 0), 1.0), [3.0, 35.0]);
+        assert_eq!(chances(outlook(Spend::default(), 9, 9, 0), 1010.0 / 11.0), [30.0, 70.0]);
+        assert_eq!(chances(outlook(Spend { requests: 101, tokens: 1 }, 1, 1, 0), 1.0), [0.0; 2]);
+        assert_eq!(chances(outlook(Spend { requests: 1, tokens: 1010 }, 1, 1, 0), 1.0), [0.0; 2]);
     }
 
     #[test]
     fn a_tight_budget_lasts_into_the_evening() {
         let (mut spent, mut in_last_quarter) = (Spend::default(), 0);
         for turn in 0..1000 {
-            let priority = if turn % 20 == 0 { Priority::Suspect } else { Priority::Called };
-            if is_sampled(&turn.to_string(), outlook(spent, 1000, 0, turn * DAY / 1000).chance(priority)) {
+            let slot = slot(turn, true);
+            let batches = [vec![&slot]];
+            if Draw::all(&batches, outlook(spent, 1000, 0, turn * DAY / 1000).chances(&batches, 1.0))[0].is_drawn {
                 spent.requests += 1;
                 in_last_quarter += u32::from(turn >= 750);
             }
         }
         assert!(
-            (90..=100).contains(&spent.requests) && (15..=35).contains(&in_last_quarter),
+            (90..=101).contains(&spent.requests) && (15..=35).contains(&in_last_quarter),
             "{spent:?} {in_last_quarter}"
         );
     }

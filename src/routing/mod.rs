@@ -3,6 +3,7 @@
 pub mod account;
 pub mod assembler;
 pub mod assessment;
+pub mod batching;
 pub mod budget;
 pub mod catalog;
 pub mod claim;

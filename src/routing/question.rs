@@ -9,8 +9,9 @@ use super::catalog::{Catalog, Tool};
 use super::conversation::{Step, Thread};
 use super::operation::Choice;
 use super::short_hash;
+use super::text::is_bare_reply;
 
-const EARLIER_TURNS: usize = 2;
+pub const EARLIER_TURNS: usize = 2;
 /// A turn of the history names each tool once, and no more than this many.
 const MOST_CALLS_SHOWN: usize = 20;
 
@@ -44,6 +45,11 @@ impl Question {
     pub fn about(catalog: &Catalog, text: &str) -> Self {
         let server = Server { name: "server".into(), catalog: catalog.clone().into() };
         Self { text: text.into(), servers: vec![server], ..Self::default() }
+    }
+
+    /// Whether the message is a bare reply, such as "yes, do it", to a turn that is not known.
+    pub fn lacks_context(&self) -> bool {
+        self.history.is_empty() && is_bare_reply(&self.text)
     }
 
     /// Every tool with its server's name.

@@ -15,13 +15,15 @@ impl Sampling {
     }
 }
 
+/// A number from 0 to just under 1, which is as good as random and always the same for one name.
+pub fn draw(name: &str) -> f64 {
+    let digest = Sha256::digest(name);
+    f64::from(u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]])) / (f64::from(u32::MAX) + 1.0)
+}
+
 /// A turn that is sampled at one chance is sampled at every higher one.
 pub fn is_sampled(turn_id: &str, chance: f64) -> bool {
-    let draw = || {
-        let digest = Sha256::digest(turn_id);
-        f64::from(u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]])) / (f64::from(u32::MAX) + 1.0)
-    };
-    chance >= 1.0 || draw() < chance
+    chance >= 1.0 || draw(turn_id) < chance
 }
 
 #[cfg(test)]

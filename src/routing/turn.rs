@@ -145,7 +145,7 @@ impl Pair {
         let class = Class {
             verdict: self.verdict,
             is_called: !self.calls.is_empty(),
-            is_watched: self.is_watched,
+            is_watched: self.is_watched && !self.detail.lacks_silent_turns,
             correction: (self.correction_weight > 0.0).then_some(self.is_corrected),
         };
         self.chance.filter(|_| !self.is_legacy).map(|chance| (class, Amount::of_one(chance, self.correction_weight)))

@@ -1,4 +1,5 @@
-//! Puts one turn's question to a shadow. An answer that raises no dispute stands, and any other is sampled again.
+//! Puts some turns' questions to a language model together. An answer that raises no dispute stands, and the others are
+//! sampled again.
 
 use std::collections::HashMap;
 
@@ -6,72 +7,142 @@ use super::{Shadow, ShadowError};
 use crate::routing::conversation::Thread;
 use crate::routing::question::{Answer, Question};
 use crate::routing::short_hash;
-use crate::routing::text::is_bare_reply;
-use crate::routing::verdict::{Case, Verdict};
+use crate::routing::verdict::{Case, Skip, Verdict};
 
 /// A language model's answers by name, so that none is paid for twice.
 pub type Memory = HashMap<String, Answer>;
 
 pub struct Consultation<'a> {
-    pub question: &'a Question,
-    pub thread: &'a Thread,
-    /// All that an answer depends on beside the question, such as the model.
-    pub identity: &'a str,
-    /// The most times that the question is asked.
-    pub samples: u32,
+    question: &'a Question,
+    thread: &'a Thread,
+    /// The names under which its answers are remembered: the forced one's, and then each sample's.
+    pub names: Vec<String>,
 }
 
-/// What two answers must have in common to count as the same: their disputes, and whether they see a correction.
-type Disputes = (Vec<(String, Verdict, Option<String>)>, bool);
+/// What two answers must have in common to count as the same.
+type Disputes = Vec<(String, Verdict, Option<String>)>;
 
-impl Consultation<'_> {
-    pub fn lacks_context(&self) -> bool {
-        self.question.history.is_empty() && is_bare_reply(&self.question.text)
+/// The answers that count, in the order of the turns. An error means that the shadow cannot be asked at all.
+pub fn consult(
+    turns: &[Consultation],
+    shadow: &mut dyn Shadow,
+    memory: &mut Memory,
+) -> Result<Vec<Result<Answer, Skip>>, ShadowError> {
+    let lacking = unanswered(turns.iter(), 1, memory);
+    if lacking.len() > 1 {
+        ask(&lacking, 1, shadow, memory)?;
+    }
+    let mut skips = HashMap::new();
+    for turn in unanswered(turns.iter(), 1, memory) {
+        skips.insert(&turn.names[1], ask(&[turn], 1, shadow, memory)?);
+    }
+    // A further sample that fails is let go. To drop its turn would take only disputed turns out of the rates.
+    for sample in 2..turns[0].names.len() {
+        let open = unanswered(turns.iter().filter(|turn| turn.is_open(sample, memory)), sample, memory);
+        if !open.is_empty() {
+            ask(&open, sample, shadow, memory)?;
+        }
+    }
+    let mut answers = Vec::new();
+    for turn in turns {
+        answers.push(
+            turn.outcome(shadow, memory)?
+                .ok_or_else(|| skips.get(&turn.names[1]).copied().flatten().unwrap_or(Skip::Error)),
+        );
+    }
+    Ok(answers)
+}
+
+/// The turns of which a sample is not known yet, with each question once.
+fn unanswered<'t, 'a>(
+    turns: impl Iterator<Item = &'t Consultation<'a>>,
+    sample: usize,
+    memory: &Memory,
+) -> Vec<&'t Consultation<'a>> {
+    let mut seen = std::collections::HashSet::new();
+    turns.filter(|turn| !memory.contains_key(&turn.names[sample]) && seen.insert(&turn.names[sample])).collect()
+}
+
+/// Makes one request and remembers its answers. It returns why there were none, if the request failed.
+fn ask(
+    turns: &[&Consultation],
+    sample: usize,
+    shadow: &mut dyn Shadow,
+    memory: &mut Memory,
+) -> Result<Option<Skip>, ShadowError> {
+    let questions: Vec<&Question> = turns.iter().map(|turn| turn.question).collect();
+    let answers = match questions[..] {
+        [only] => shadow.answer(only).map(|answer| vec![Some(answer)]),
+        _ => shadow.answer_together(&questions),
+    };
+    match answers {
+        Ok(answers) => {
+            memory.extend(
+                turns.iter().zip(answers).filter_map(|(turn, answer)| Some((turn.names[sample].clone(), answer?))),
+            );
+            Ok(None)
+        }
+        Err(error) => error.into_skip().map(Some),
+    }
+}
+
+impl<'a> Consultation<'a> {
+    /// `identity` is all that an answer depends on beside the question, and `samples` the most times that it is asked.
+    pub fn new(question: &'a Question, thread: &'a Thread, identity: &str, samples: u32) -> Self {
+        let hash = question.hash();
+        let names = (0..=samples).map(|number| short_hash(format!("{identity} {hash} {number}"))).collect();
+        Self { question, thread, names }
     }
 
-    /// The names under which its answers are remembered: the forced one's, and then each sample's.
-    pub fn names(&self) -> Vec<String> {
-        let question = self.question.hash();
-        (0..=self.samples).map(|number| short_hash(format!("{} {question} {number}", self.identity))).collect()
-    }
-
-    pub fn disputes(&self, answer: &Answer) -> Disputes {
-        let case = Case { thread: self.thread, answer, is_corrected: false, lacks_context: self.lacks_context() };
+    fn disputes(&self, answer: &Answer) -> Disputes {
+        let lacks_context = self.question.lacks_context();
+        let case = Case { thread: self.thread, answer, is_corrected: false, lacks_context };
         let rulings = self.thread.servers.iter().map(|server| (server, case.ruling(server)));
         let disputed = rulings.filter(|(_, ruling)| ruling.verdict.is_dispute());
-        (disputed.map(|(server, ruling)| (server.clone(), ruling.verdict, ruling.pick)).collect(), answer.corrects)
+        disputed.map(|(server, ruling)| (server.clone(), ruling.verdict, ruling.pick)).collect()
     }
 
-    /// The most frequent answer counts, and the first seen on a tie.
-    pub fn run(&self, shadow: &mut dyn Shadow, memory: &mut Memory) -> Result<Answer, ShadowError> {
-        let (names, mut votes) = (self.names(), Vec::<(Disputes, Answer, u32)>::new());
-        for name in &names[1..] {
-            let answer = match recall(memory, name, || shadow.answer(self.question)) {
-                // To drop the turn now would take only disputed turns out of the rates.
-                Err(ShadowError::OverBudget | ShadowError::Failed(_)) if !votes.is_empty() => break,
-                answer => answer?,
-            };
-            let disputes = self.disputes(&answer);
-            let is_peaceful = votes.is_empty() && disputes == Disputes::default();
+    /// Each different answer with how often it came, the commonest first and the first seen on a tie. The count ends
+    /// at a first answer without a dispute, at a majority, and at a sample that is not known.
+    fn votes<'m>(&self, memory: &'m Memory) -> Vec<(Disputes, &'m Answer, usize)> {
+        let mut votes: Vec<(Disputes, &Answer, usize)> = Vec::new();
+        for answer in self.names[1..].iter().map_while(|name| memory.get(name)) {
+            let disputes = self.disputes(answer);
             match votes.iter_mut().find(|vote| vote.0 == disputes) {
                 Some(vote) => vote.2 += 1,
                 None => votes.push((disputes, answer, 1)),
             }
-            if is_peaceful || votes.iter().any(|vote| 2 * vote.2 > self.samples) {
+            if self.is_settled(&votes) {
                 break;
             }
         }
         votes.sort_by_key(|vote| std::cmp::Reverse(vote.2));
-        let (is_flaky, ((disputes, _), mut answer, _)) = (votes.len() > 1, votes.swap_remove(0));
-        answer.is_flaky = is_flaky;
+        votes
+    }
+
+    fn is_settled(&self, votes: &[(Disputes, &Answer, usize)]) -> bool {
+        matches!(votes, [(disputes, ..)] if disputes.is_empty())
+            || votes.iter().any(|vote| 2 * vote.2 >= self.names.len())
+    }
+
+    /// Whether all samples before this one are known, and have not settled it.
+    fn is_open(&self, sample: usize, memory: &Memory) -> bool {
+        let votes = self.votes(memory);
+        votes.iter().map(|vote| vote.2).sum::<usize>() + 1 == sample && !self.is_settled(&votes)
+    }
+
+    fn outcome(&self, shadow: &mut dyn Shadow, memory: &mut Memory) -> Result<Option<Answer>, ShadowError> {
+        let votes = self.votes(memory);
+        let Some((disputes, answer, _)) = votes.first() else { return Ok(None) };
+        let mut answer = Answer { is_flaky: votes.len() > 1, ..(*answer).clone() };
         if answer.is_first_move && disputes.iter().any(|dispute| dispute.1 == Verdict::Unclaimed) {
-            answer.asks = self.would_ask_first(shadow, memory, &names[0])?;
+            answer.asks = self.would_ask_first(shadow, memory)?;
         }
-        Ok(answer)
+        Ok(Some(answer))
     }
 
     /// A model that calls nothing may only lack an argument. With a single tool, being made to pick it shows nothing.
-    fn would_ask_first(&self, shadow: &mut dyn Shadow, memory: &mut Memory, name: &str) -> Result<bool, ShadowError> {
+    fn would_ask_first(&self, shadow: &mut dyn Shadow, memory: &mut Memory) -> Result<bool, ShadowError> {
         let Some(choice) = self.thread.turn.steps.iter().find(|step| step.server.is_some()) else { return Ok(false) };
         let mut tools = self.question.tools();
         let needs_arguments = tools
@@ -79,22 +150,14 @@ impl Consultation<'_> {
         if !needs_arguments || self.question.tools().nth(1).is_none() {
             return Ok(false);
         }
-        match recall(memory, name, || shadow.force(self.question)) {
-            Err(ShadowError::OverBudget) => Ok(false),
-            forced => Ok(forced?.first.is_some_and(|id| id.names(choice))),
+        if !memory.contains_key(&self.names[0]) {
+            match shadow.force(self.question) {
+                Ok(forced) => memory.insert(self.names[0].clone(), forced),
+                Err(error) => return error.into_skip().map(|_| false),
+            };
         }
+        Ok(memory[&self.names[0]].first.as_ref().is_some_and(|id| id.names(choice)))
     }
-}
-
-fn recall(
-    memory: &mut Memory,
-    name: &str,
-    ask: impl FnOnce() -> Result<Answer, ShadowError>,
-) -> Result<Answer, ShadowError> {
-    if !memory.contains_key(name) {
-        memory.insert(name.into(), ask()?);
-    }
-    Ok(memory[name].clone())
 }
 
 #[cfg(test)]
@@ -130,8 +193,8 @@ mod tests {
             Thread { earlier: vec![], turn: Turn::example("server.a"), later: vec![], servers: vec!["server".into()] };
         let question = Question::about(&catalog, "do something");
         let mut shadow = Scripted(answers.iter());
-        let consultation = Consultation { question: &question, thread: &thread, identity: "", samples: 3 };
-        (consultation.run(&mut shadow, memory).unwrap(), shadow.0.len())
+        let mut answers = consult(&[Consultation::new(&question, &thread, "", 3)], &mut shadow, memory).unwrap();
+        (answers.remove(0).unwrap(), shadow.0.len())
     }
 
     #[test]

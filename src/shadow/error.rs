@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::routing::verdict::Skip;
+
 #[derive(Debug, thiserror::Error)]
 pub enum ShadowError {
     /// Nothing can be asked until the cause is cured, so turns wait.
@@ -23,6 +25,20 @@ pub enum ShadowError {
     Failed(String),
     #[error("the daily budget is spent")]
     OverBudget,
+}
+
+impl ShadowError {
+    /// Why one turn has no verdict, unless the trouble is the shadow's as a whole. A failure is logged.
+    pub fn into_skip(self) -> Result<Skip, Self> {
+        match self {
+            Self::OverBudget => Ok(Skip::Budget),
+            Self::Failed(_) => {
+                tracing::warn!("{self}");
+                Ok(Skip::Error)
+            }
+            unavailable => Err(unavailable),
+        }
+    }
 }
 
 /// A `status` is the provider's HTTP status with its own short code, and holds none of the user's words.

@@ -91,6 +91,11 @@ pub trait Shadow: Send {
     /// What a live turn needs. A model that varies is asked once.
     fn answer(&mut self, question: &Question) -> Result<Answer, ShadowError>;
 
+    /// Asks about several turns with the same servers in one request. An answer that does not come is absent.
+    fn answer_together(&mut self, questions: &[&Question]) -> Result<Vec<Option<Answer>>, ShadowError> {
+        questions.iter().map(|question| self.answer(question).map(Some)).collect()
+    }
+
     /// Its first move when it may not decline. Only a language model declines in order to ask for a missing argument.
     fn force(&mut self, _question: &Question) -> Result<Answer, ShadowError> {
         Ok(Answer::default())

@@ -39,7 +39,7 @@ use self::backend::Backend;
 use self::catalogs::CatalogCache;
 pub use self::catalogs::ServerRecord;
 use crate::config::{Home, StoreSettings};
-pub use crate::routing::records::rollup::Filter;
+pub use crate::routing::records::rollup::{Filter, Judge};
 use crate::system::notice;
 
 /// The format that this release migrates a store to.

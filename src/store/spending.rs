@@ -5,13 +5,12 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use super::backend::Role;
-use super::blocks::BLOCK;
 use super::{Filter, Store};
 use crate::routing::budget::Usage;
 use crate::routing::budget::{Demand, Spend};
 use crate::routing::question::Answer;
 use crate::routing::records::Key;
-use crate::routing::records::totals::{Counter, Totals};
+use crate::routing::records::totals::{Counter, Total, Totals};
 use crate::routing::{DAY, Millis};
 use crate::system;
 
@@ -71,26 +70,27 @@ impl Store {
         Ok(Spend { requests: requests.unsigned_abs(), tokens: tokens.unsigned_abs() })
     }
 
-    /// The demand from turns that called a measured server, and from the others. With `servers`, only theirs counts.
-    pub async fn demand(&self, servers: &[String], now: Millis) -> Result<[Demand; 2]> {
-        let condition =
-            format!("last_at >= $1 OR number >= (SELECT MIN(key) FROM turns WHERE waiting IS NOT NULL) / {BLOCK}");
-        let (mut rollups, mut demand) = (self.rollups_where(&condition, now - DAY).await?, [Demand::default(); 2]);
+    /// The turns of the last day that could be judged. With `servers`, only theirs count.
+    pub async fn demand(&self, servers: &[String], now: Millis) -> Result<Demand> {
+        let (mut rollups, mut demand) = (self.rollups(now - DAY).await?, Demand::default());
         while let Some(rollup) = rollups.next().await? {
-            // For the turns that wait and for those of the last day: whether each called one of the servers.
-            let (mut waiting, mut last_day) = (HashMap::<Key, bool>::new(), HashMap::<Key, bool>::new());
-            rollup.each_group(&Filter { since: Millis::MIN, ..Filter::default() }, |pair, members| {
+            let mut has_call = HashMap::<Key, bool>::new();
+            rollup.each_group(&Filter { since: now - DAY, ..Filter::default() }, |pair, members| {
                 let is_judgeable = pair.chance.is_some() || pair.skipped.is_none();
-                for turn in members.iter().filter(|_| servers.is_empty() || servers.contains(&pair.server)) {
-                    let lists = [(&mut waiting, pair.is_queued), (&mut last_day, is_judgeable && turn.at >= now - DAY)];
-                    for (list, _) in lists.into_iter().filter(|(_, is_in)| *is_in) {
-                        *list.entry(turn.key).or_default() |= !pair.calls.is_empty();
-                    }
+                if is_judgeable && (servers.is_empty() || servers.contains(&pair.server)) {
+                    members.iter().for_each(|turn| *has_call.entry(turn.key).or_default() |= !pair.calls.is_empty());
                 }
             });
-            waiting.values().for_each(|is_called| demand[usize::from(!is_called)].waiting += 1);
-            last_day.values().for_each(|is_called| demand[usize::from(!is_called)].last_day += 1);
+            let called = has_call.values().filter(|has_call| **has_call).count() as u64;
+            demand.called += called;
+            demand.silent += has_call.len() as u64 - called;
         }
         Ok(demand)
+    }
+
+    /// How many requests a shadow has ever answered.
+    pub async fn requests_of(&self, shadow: &str) -> Result<i64> {
+        let is_own = |total: &Total| total.counter == Counter::ShadowRequests && total.labels == [shadow];
+        Ok(self.totals().await?.into_iter().find(is_own).map_or(0, |total| total.value))
     }
 }

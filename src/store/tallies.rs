@@ -31,7 +31,7 @@ impl<'a> Tallies<'a> {
                 let class = Class {
                     verdict: found.result.ok(),
                     is_called: turn.route(&pair.server) == Route::Called,
-                    is_watched: pair.is_watched,
+                    is_watched: pair.is_watched && !found.detail.lacks_silent_turns,
                     correction: (found.correction_weight > 0.0).then_some(found.is_corrected),
                 };
                 let amount = Amount::of_one(found.chance, found.correction_weight);

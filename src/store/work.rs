@@ -15,6 +15,7 @@ use crate::config::ShadowSettings;
 use crate::routing::assessment::Reading;
 use crate::routing::records::tags::Tag;
 use crate::routing::records::{Key, TurnRecord};
+use crate::routing::replays::catching_up::Newcomer;
 use crate::routing::replays::jobs::{self, Job, Ticket};
 use crate::routing::replays::{Assignment, Scope, judging};
 use crate::routing::{Millis, SECOND};
@@ -46,7 +47,7 @@ impl Store {
     }
 
     /// The first `most` turns after a key that the assignment wants.
-    async fn wanted(&self, work: &Assignment, after: Key, most: usize) -> Result<Vec<Key>> {
+    pub async fn wanted(&self, work: &Assignment, after: Key, most: usize) -> Result<Vec<Key>> {
         match work.scope {
             Scope::Waiting => {
                 let select = format!("SELECT key FROM turns WHERE {AWAITS_SHADOW} AND key > $2 ORDER BY key LIMIT $3");
@@ -54,8 +55,7 @@ impl Store {
                     numbers("key", &select).bind(serde_json::to_string(&work.shadow)?).bind(after).bind(most as i64);
                 parse_numbers(select.fetch_one(&self.pool).await?)
             }
-            Scope::Outdated(since) if self.first_time(Tag::Outdated, since).await?.is_none() => Ok(Vec::new()),
-            _ => self.keys_where(work.since(), after + 1..Key::MAX, most, |turn| work.wants(turn)).await,
+            Scope::Stored(_) => self.keys_where(work.since(), after + 1..Key::MAX, most, |turn| work.wants(turn)).await,
         }
     }
 
@@ -84,16 +84,47 @@ impl Store {
         loop {
             let wanted = self.wanted(work, after, most).await?;
             let Some(&last) = wanted.iter().max() else { return Ok(Claim::default()) };
-            let leased = self.lease(work, &wanted).await?;
-            let (jobs, loaded) = self.read(|draft| jobs::jobs(draft, work, &leased)).await?;
-            // Another worker may have finished a turn just before its lease was taken.
-            let given: HashSet<Key> = jobs.iter().map(|job| job.ticket.key).collect();
-            self.end_leases(work, &leased.into_iter().filter(|key| !given.contains(key)).collect::<Vec<_>>()).await?;
-            if !jobs.is_empty() {
-                return Ok(Claim { jobs, loaded });
+            let claim = self.claim_these(work, &wanted).await?;
+            if !claim.jobs.is_empty() {
+                return Ok(claim);
             }
             after = last;
         }
+    }
+
+    /// Leases those of some turns that the assignment still wants and no other worker holds.
+    pub async fn claim_these(&self, work: &Assignment, keys: &[Key]) -> Result<Claim> {
+        let leased = self.lease(work, keys).await?;
+        let (jobs, loaded) = self.read(|draft| jobs::jobs(draft, work, &leased)).await?;
+        // Another worker may have finished a turn just before its lease was taken.
+        let given: HashSet<Key> = jobs.iter().map(|job| job.ticket.key).collect();
+        self.end_leases(work, &leased.into_iter().filter(|key| !given.contains(key)).collect::<Vec<_>>()).await?;
+        Ok(Claim { jobs, loaded })
+    }
+
+    /// The jobs for some turns, to be looked at and not done.
+    pub async fn peek(&self, work: &Assignment, keys: &[Key]) -> Result<Vec<Job>> {
+        Ok(self.read(|draft| jobs::jobs(draft, work, keys)).await?.0)
+    }
+
+    /// The turns since a time that a shadow is still to judge, and until when turns without a call are lost to it.
+    pub async fn unread(&self, newcomer: &Newcomer<'_>, since: Millis) -> Result<(Vec<Key>, Millis)> {
+        let (mut rollups, mut keys, mut silent_gap) = (self.rollups(since).await?, Vec::new(), Millis::MIN);
+        while let Some(rollup) = rollups.next().await? {
+            let (more, gap) = rollup.unread(newcomer, since);
+            keys.extend(more);
+            silent_gap = silent_gap.max(gap);
+        }
+        keys.sort_unstable();
+        keys.dedup();
+        Ok((keys, silent_gap))
+    }
+
+    pub async fn call_back(&self, newcomer: &Newcomer<'_>, keys: &[Key]) -> Result<()> {
+        for keys in keys.chunks(judging::TURNS_AT_ONCE) {
+            self.amend(Role::Upkeep, |draft| newcomer.call_back(draft, keys)).await?;
+        }
+        Ok(())
     }
 
     /// Leases those of some turns that no other living worker holds, and returns their keys in order.

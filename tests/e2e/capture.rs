@@ -127,7 +127,7 @@ fn meta_keeps_interleaved_conversations_apart() {
         [
             "1 | meta | [list_directory,move_file] | detour",
             "1 | meta | [search_files] | agree",
-            "2 | meta | [search_files] | agree",
+            "2 | meta | [search_files] | unsure",
             "2 | meta | [search_files] | unsure",
         ]
     );

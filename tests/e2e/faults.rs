@@ -258,7 +258,7 @@ fn spool_files_that_cannot_be_read_stop_nothing_and_their_events_are_counted() {
     files().for_each(|file| fs::write(file, "").unwrap());
     fs::create_dir(laptop.path(".routewatch/spool/0000000000001-abc-000000000001.v1.jsonl")).unwrap();
     let mut host = laptop.connect("");
-    calls(&mut host, ["after"]);
+    calls(&mut host, ["last"]);
     host.close();
     assert_eq!(counted_once(&laptop).len(), 1);
     // Each call is two events, and the edge writes a few more of its own.

@@ -52,7 +52,8 @@ fn converse(laptop: &Laptop, turns: &[(&str, &str)]) {
 fn every_provider_is_offered_every_tool_and_its_picks_map_back() {
     for (model, question) in MODELS.into_iter().flat_map(|model| [(model, "needs"), (model, "call")]) {
         let provider = Provider::start();
-        let laptop = laptop_with(model, &provider, &format!("question = '{question}'"));
+        let laptop = laptop_with(model, &provider, &format!("question = '{question}'\nbatch = 1"));
+        let (unlisted, forced) = if question == "call" { ("deferred", 1) } else { ("unclaimed", 0) };
         converse(
             &laptop,
             &[
@@ -67,26 +68,24 @@ fn every_provider_is_offered_every_tool_and_its_picks_map_back() {
         laptop.run("serve --once");
         assert_eq!(
             laptop.turn_fields(&["verdict"]),
-            ["agree", "disagree", "agree", "agree", "deferred", "unclaimed"],
+            ["agree", "disagree", "agree", "agree", unlisted, "unclaimed"],
             "{model}"
         );
         assert_eq!([&laptop.turns()[1]["shadow"], &laptop.turns()[1]["shadow_pick"]], [model, "a_b"]);
 
         // One sample settles a sound turn and two a disputed one. The deferred one is also forced. A refusal is met only once.
         let requests = provider.take_requests();
-        assert_eq!(
-            requests.len(),
-            10 + [("claude-opus-5-5", 1), ("gpt-5.6", 2)]
-                .iter()
-                .find(|(refuser, _)| *refuser == model)
-                .map_or(0, |row| row.1),
-            "{model}"
-        );
+        let refusals = match model {
+            "claude-opus-5-5" => forced,
+            "gpt-5.6" => 2,
+            _ => 0,
+        };
+        assert_eq!(requests.len(), 9 + forced + refusals, "{model}");
         let metrics = laptop.scrape_once();
         metrics.passes_promtool();
         assert_eq!(
             ["input", "output"].map(|way| metrics.sum("shadow_tokens_total", &format!("direction={way}"))),
-            [Some(100.0), Some(30.0)],
+            [10, 3].map(|tokens| Some((tokens * (9 + forced)) as f64)),
             "{model}"
         );
         assert!(
@@ -124,7 +123,7 @@ fn a_cut_off_refused_or_empty_reply_is_an_error_and_never_none() {
     ];
     for (model, status, body) in cases {
         let provider = Provider::start();
-        let laptop = laptop_with(model, &provider, "");
+        let laptop = laptop_with(model, &provider, "batch = 1");
         provider.will_reply(status, body.clone());
         converse(&laptop, &[("private words", "a_b"), ("plain", "a_b")]);
         assert!(!laptop.fail("serve --once", 0).contains("private"));
@@ -189,7 +188,7 @@ fn a_text_that_always_fails_holds_up_no_other_and_a_short_one_hides_no_refusal()
 fn a_split_is_flaky_and_only_live_replay_saves_requests() {
     let provider = Provider::start();
     let laptop = laptop_with("ollama:m", &provider, "");
-    provider.will_reply(200, json!({"message": {"content": "No."}, "done_reason": "stop"}));
+    provider.will_reply(200, json!({"message": {"content": r#"{"needs": []}"#}, "done_reason": "stop"}));
     converse(&laptop, &[("plain", "a_b")]);
     laptop.run("serve --once");
     assert_eq!(
@@ -205,7 +204,7 @@ fn a_split_is_flaky_and_only_live_replay_saves_requests() {
 #[test]
 fn deferred_turns_are_set_apart_from_the_findings() {
     let provider = Provider::start();
-    let laptop = laptop_with("mistral-small", &provider, "");
+    let laptop = laptop_with("mistral-small", &provider, "question = 'call'");
     converse(&laptop, &[("no id given", "a.b"), ("nor here", "a.b"), ("none at all", "a.b")]);
     laptop.run("serve --once");
     let report = laptop.report();
@@ -217,7 +216,7 @@ fn deferred_turns_are_set_apart_from_the_findings() {
 fn the_daily_budget_holds_across_restarts() {
     for (limit, most) in [("daily_requests = 4", 4), ("daily_tokens = 20", 2)] {
         let provider = Provider::start();
-        let laptop = laptop_with("mistral-small", &provider, &format!("samples = 1\n{limit}"));
+        let laptop = laptop_with("mistral-small", &provider, &format!("samples = 1\nbatch = 1\n{limit}"));
         for run in 0..3 {
             let texts: Vec<String> = (0..8).map(|turn| format!("{run} {turn} plain")).collect();
             converse(&laptop, &texts.iter().map(|text| (text.as_str(), "a_b")).collect::<Vec<_>>());

@@ -185,7 +185,7 @@ fn a_language_model_is_asked_once_about_a_sound_turn_and_only_about_its_servers(
     );
     let requests = provider.take_requests();
     let [system, message] = [&requests[0]["system"], &requests[0]["messages"]].map(Value::to_string);
-    assert_eq!((requests.len(), requests[0]["tools"].as_array().unwrap().len()), (1, 5));
+    assert!(requests.len() == 1 && system.contains("files.move_file") && system.contains("mail.send"), "{system}");
     assert!(
         system.contains("Use this server for all mail.") && message.contains("rename my draft"),
         "{system} {message}"
@@ -193,14 +193,13 @@ fn a_language_model_is_asked_once_about_a_sound_turn_and_only_about_its_servers(
 }
 
 #[test]
-#[ignore = "needs the encoder's model; scripts/test runs it"]
-fn a_tight_budget_goes_first_to_turns_that_the_encoder_disputes_and_the_rate_stays_true() {
+fn under_a_tight_budget_the_rate_is_weighted_and_its_interval_holds_the_truth() {
     let provider = Provider::start();
-    let laptop = provider.serve(Laptop::new().with_encoder()).with("ROUTEWATCH_SHADOW_MODEL", "claude-haiku-4-5");
+    let laptop = provider.serve(Laptop::new()).with("ROUTEWATCH_SHADOW_MODEL", "claude-haiku-4-5");
     let laptop = laptop.with("ROUTEWATCH_SHADOW_DAILY_REQUESTS", "110").with("ROUTEWATCH_SHADOW_SAMPLES", "1");
     let (_monitor, laptop) = monitored(laptop);
     let told = |number: usize| {
-        let tool = if number.is_multiple_of(10) { "files.search_files" } else { "files.move_file" };
+        let tool = if number < 30 { "files.search_files" } else { "files.move_file" };
         turn(&number.to_string(), &format!("Rename draft{number}.txt. Move or rename files and directories."), tool)
     };
     laptop.post_turns((0..300).map(told).collect::<Value>());
@@ -208,7 +207,7 @@ fn a_tight_budget_goes_first_to_turns_that_the_encoder_disputes_and_the_rate_sta
     let report = laptop.report();
     let rate = &report["servers"][0]["series"][0]["rates"]["disagreement"];
     let [ratio, count, of, low, high] = ["ratio", "count", "of", "low", "high"].map(|key| rate[key].as_f64().unwrap());
-    assert!(provider.take_requests().len() <= 110 && count / of > 0.22, "{rate}");
-    assert!((0.05..0.16).contains(&ratio) && (low..high).contains(&0.1), "{rate}");
+    assert!(provider.take_requests().len() <= 110 && of > 40.0, "{rate}");
+    assert!((0.02..0.2).contains(&ratio) && (low..high).contains(&0.1), "{rate}");
     assert!(laptop.run("report").contains(&format!("{count} of {of} sampled")));
 }

@@ -71,13 +71,13 @@ fn a_follow_up_a_question_a_bypass_and_a_correction_in_claude_code_get_their_ver
     assert_eq!(
         laptop.turn_fields(&["text", "verdict", "corrected_to"]),
         [
-            "rename draft.txt to done.txt | agree | null",
-            "same for the other one | agree | null",
+            "rename draft.txt to done.txt | unsure | null",
+            "same for the other one | unsure | null",
             "move the lease file to a new name | waited | null",
-            "contract.txt | agree | null",
+            "contract.txt | unsure | null",
             "create a directory called attic | bypassed | null",
             "get the file info of done.txt | disagree | get_file_info",
-            "that's not what I asked for | agree | null",
+            "that's not what I asked for | unsure | null",
         ]
     );
 }

@@ -10,6 +10,7 @@ use super::tags::number_for;
 use super::{Key, Label, PairRecord, Replay, State, TurnRecord};
 use crate::routing::conversation::Mishap;
 use crate::routing::hiding::Hiding;
+use crate::routing::replays::catching_up::Newcomer;
 use crate::routing::text::Phrasing;
 use crate::routing::trial::Arm;
 use crate::routing::turn::{ListedPair, Outcome, Pair, Route, Source};
@@ -23,6 +24,19 @@ pub struct Filter {
     pub since: Millis,
     /// The shadow whose replay of a pair comes first. The latest replay does otherwise.
     pub first_shadow: Option<String>,
+    pub judge: Judge,
+}
+
+/// Whose verdict on a turn comes first, where several shadows have replayed it.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Judge {
+    /// A language model or a router that has a verdict comes before a local shadow, and `first_shadow` among equals.
+    #[default]
+    Best,
+    /// `first_shadow` comes first, whatever it is.
+    First,
+    /// The other shadows are left out.
+    Only,
 }
 
 impl Filter {
@@ -95,9 +109,16 @@ impl Shape {
     }
 
     /// The pair once for each shadow that has replayed it, or once if none has.
-    fn pairs(&self, first_shadow: Option<&str>) -> impl Iterator<Item = Pair> {
-        let mut replays: Vec<Option<&Replay>> = self.replays.iter().rev().map(Some).collect();
-        replays.sort_by_key(|replay| replay.map(|replay| (Some(&*replay.shadow) != first_shadow, replay.is_legacy)));
+    fn pairs(&self, filter: &Filter) -> impl Iterator<Item = Pair> {
+        let is_other = |replay: &Replay| Some(&replay.shadow) != filter.first_shadow.as_ref();
+        let rank = |replay: &Replay| {
+            let lacks_verdict = replay.is_legacy || replay.assessment.result.is_err();
+            let worth = (filter.judge == Judge::Best).then_some((lacks_verdict, replay.is_local()));
+            (worth, is_other(replay), replay.is_legacy)
+        };
+        let shown = self.replays.iter().rev().filter(|replay| filter.judge != Judge::Only || !is_other(replay));
+        let mut replays: Vec<Option<&Replay>> = shown.map(Some).collect();
+        replays.sort_by_key(|replay| replay.map(rank));
         replays.extend(replays.is_empty().then_some(None));
         replays.into_iter().enumerate().map(|(place, replay)| self.pair(replay, place == 0))
     }
@@ -141,7 +162,7 @@ impl TurnRecord {
         let (id, session) = (self.id(), self.session().map(String::from));
         let mut listed = Vec::new();
         for pair in self.pairs.iter().filter(|pair| filter.admits(&pair.server)) {
-            listed.extend(Shape::of(self, pair).pairs(filter.first_shadow.as_deref()).map(|pair| ListedPair {
+            listed.extend(Shape::of(self, pair).pairs(filter).map(|pair| ListedPair {
                 key: self.key,
                 id: id.clone(),
                 at: self.at,
@@ -217,9 +238,32 @@ impl Rollup {
             let members = places.iter().filter_map(|&place| self.turns.get(place).copied());
             let members: Vec<Member> = members.filter(|turn| turn.at >= filter.since).collect();
             if !members.is_empty() {
-                shape.pairs(filter.first_shadow.as_deref()).for_each(|pair| each(pair, &members));
+                shape.pairs(filter).for_each(|pair| each(pair, &members));
             }
         }
+    }
+
+    /// The turns since a time that a shadow is still to judge, and the time of the last turn without a call that it
+    /// never can judge because the words are gone.
+    pub fn unread(&self, newcomer: &Newcomer, since: Millis) -> (Vec<Key>, Millis) {
+        let (mut keys, mut silent_gap) = (Vec::new(), Millis::MIN);
+        for (shape, places) in self.pairs.iter().filter(|(shape, _)| shape.skipped.is_none()) {
+            let replay = shape.replays.iter().find(|replay| replay.shadow == newcomer.shadow);
+            let turns = places.iter().filter_map(|&place| self.turns.get(place)).filter(|turn| turn.at >= since);
+            if shape.is_text_dropped
+                && shape.calls.is_empty()
+                && replay.is_none()
+                && (newcomer.may_see)(shape.host.as_deref())
+            {
+                silent_gap = turns.map(|turn| turn.at).fold(silent_gap, Millis::max);
+            } else if shape.has_text
+                && (replay.is_some() || !shape.is_queued)
+                && newcomer.wants(shape.host.as_deref(), replay)
+            {
+                keys.extend(turns.map(|turn| turn.key));
+            }
+        }
+        (keys, silent_gap)
     }
 
     /// Each group of wire calls that the filter admits, with the key of each call's turn.

@@ -57,8 +57,6 @@ pub enum Tag<'a> {
     BeforeCalls(&'a str),
     /// The turns whose words concern no server, at the start of their retention.
     Unrelated,
-    /// The turns with an earlier release's verdict, at their times.
-    Outdated,
 }
 
 /// A stable hash of 47 bits, which SQLite stores in six bytes. Two names may share one, so whoever finds a turn checks it.
@@ -73,7 +71,7 @@ pub fn number_for(parts: &[&str]) -> i64 {
 }
 
 impl Tag<'_> {
-    /// These numbers are stored, so the words that they are made of must not change.
+    /// These numbers are stored, so the words that they are made of must not change. Stores may still hold a 5.
     pub fn number(self) -> i64 {
         match self {
             Self::Conversation(name) => number_for(&["conversation", name]),
@@ -93,7 +91,6 @@ impl Tag<'_> {
             Self::Open => 2,
             Self::Unsettled => 3,
             Self::Unrelated => 4,
-            Self::Outdated => 5,
         }
     }
 }
@@ -162,9 +159,6 @@ impl TurnRecord {
         }
         if self.has_unrelated_text() {
             add(Tag::Unrelated, self.kept_from());
-        }
-        if self.text().is_some() && self.replays().any(|replay| replay.is_legacy) {
-            add(Tag::Outdated, self.at);
         }
     }
 }

@@ -154,6 +154,18 @@ pub struct StoredReading {
     pub reading: Reading,
 }
 
+impl Replay {
+    /// Whether it is from one of the shadows that can only rank tools.
+    pub fn is_local(&self) -> bool {
+        self.shadow == "lexical" || self.shadow.split(':').next() == Some("embedded")
+    }
+
+    /// Whether an earlier release gave the verdict, by rules that no longer hold.
+    pub fn is_outdated(&self) -> bool {
+        self.is_legacy || (self.is_local() && self.assessment.result.is_ok() && !self.assessment.detail.is_partial)
+    }
+}
+
 impl PairRecord {
     pub fn open(server: &str) -> Self {
         Self { server: server.into(), state: State::Open, ..Self::default() }

@@ -2,12 +2,16 @@
 
 use super::Assignment;
 use super::threads::{Threads, Wraps};
+use crate::routing::Millis;
+use crate::routing::batching::Sight;
 use crate::routing::catalog::Tool;
 use crate::routing::conversation::{Step, Thread, Turn};
 use crate::routing::hiding::Hiding;
-use crate::routing::neighbours::Neighbours;
-use crate::routing::question::Server;
+use crate::routing::neighbours::{Link, Neighbours};
+use crate::routing::question::{EARLIER_TURNS, Server};
 use crate::routing::records::{Draft, Key, TurnRecord};
+use crate::routing::text::Phrasing;
+use crate::routing::turn::Source;
 
 const MOST_BUILTINS: usize = 100;
 
@@ -23,6 +27,12 @@ pub struct Job {
     pub ticket: Ticket,
     /// What decides whether the turn is sampled. Many sessions have a turn "1", and many callers a session "main".
     pub name: String,
+    pub at: Millis,
+    pub host: Option<String>,
+    pub conversation: Option<String>,
+    /// It is equal only for turns that are known to be one person's.
+    pub person: String,
+    pub sight: Sight,
     pub thread: Thread,
     pub servers: Vec<Server>,
     pub builtin: Vec<String>,
@@ -49,9 +59,37 @@ fn job(draft: &mut Draft, threads: &mut Threads, turn: &TurnRecord, neighbours: 
         ticket: Ticket { key: turn.key, revision: turn.revision },
         // A turn that its host did not name is told from its twins by its place in the store.
         name: format!("{} {}", name.join(" "), if turn.known.id.is_some() { 0 } else { turn.key }),
+        at: turn.at,
+        host: turn.host.clone(),
+        conversation: turn.conversation.clone(),
+        person: person(turn),
+        sight: sight(neighbours),
         servers: visible_servers(draft, turn, &thread.turn, &wraps),
         builtin: turn.builtin.clone().unwrap_or_else(|| known_builtins(draft, turn)),
         thread,
+    }
+}
+
+/// A home's hooks, imports and `wrap`s are one person. The API and a proxy serve many.
+fn person(turn: &TurnRecord) -> String {
+    match (&turn.user, &turn.conversation) {
+        (Some(user), _) => format!("user {} {user}", turn.home),
+        _ if turn.known.source != Source::Api && turn.caller.is_none() => format!("home {}", turn.home),
+        (None, None) => format!("turn {}", turn.key),
+        (None, Some(_)) if turn.caller.is_some() => format!("caller {}", turn.writer.as_deref().unwrap_or_default()),
+        (None, Some(conversation)) => format!("session {conversation}"),
+    }
+}
+
+fn sight(neighbours: &Neighbours) -> Sight {
+    let numbers = |link: &Link| {
+        // On the wire, one request can be a turn of its own at each server, and only its words tell so.
+        let words = link.records().filter(|record| record.writer.is_some()).filter_map(|record| record.text());
+        link.records().map(|record| record.key).chain(words.map(|text| -Phrasing::of(text).0)).collect::<Vec<_>>()
+    };
+    Sight {
+        own: numbers(&neighbours.own),
+        earlier: neighbours.earlier.iter().take(EARLIER_TURNS).flat_map(numbers).collect(),
     }
 }
 

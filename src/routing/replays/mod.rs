@@ -1,5 +1,6 @@
 //! Putting stored turns to shadows: which turns, what a shadow is shown, and the verdicts that follow from its answers.
 
+pub mod catching_up;
 pub mod jobs;
 pub mod judging;
 pub mod labels;
@@ -14,8 +15,6 @@ pub enum Scope {
     Waiting,
     /// Stored turns that the shadow has no verdict on. Their replays stay out of the counters.
     Stored(Filter),
-    /// Turns since a time on which an earlier release has a verdict from this shadow.
-    Outdated(Millis),
 }
 
 /// The turns that one worker is to put to its shadow.
@@ -35,7 +34,7 @@ impl Assignment {
     pub fn since(&self) -> Millis {
         match &self.scope {
             Scope::Waiting => Millis::MIN,
-            Scope::Stored(Filter { since, .. }) | Scope::Outdated(since) => *since,
+            Scope::Stored(filter) => filter.since,
         }
     }
 
@@ -51,9 +50,8 @@ impl Assignment {
             (Scope::Waiting, replay) => pair.state == State::Waiting && replay.is_none(),
             _ if !is_untried || !self.covers(turn, pair) => false,
             (Scope::Stored(_), replay) => {
-                replay.is_none_or(|replay| replay.is_legacy || replay.assessment.result.is_err())
+                replay.is_none_or(|replay| replay.is_outdated() || replay.assessment.result.is_err())
             }
-            (Scope::Outdated(_), replay) => replay.is_some_and(|replay| replay.is_legacy),
         };
         !turn.is_open() && turn.pairs.iter().any(wants)
     }

@@ -2,6 +2,7 @@
 //!
 //! Cosines measure topic, not intent, so this is a screen: it speaks only when it is sure.
 
+mod cache;
 mod calibration;
 mod hub;
 mod kinds;
@@ -13,6 +14,7 @@ mod vectors;
 
 use serde_json::{Value, json};
 
+use self::cache::Cache;
 use self::kinds::generalize;
 use self::legibility::{is_clearly_legible, is_legible, may_be_turned};
 use self::screen::{Evidence, Screen};
@@ -38,6 +40,7 @@ pub struct Embedded {
     compares_words: bool,
     screen: Screen,
     indexes: PerCatalog<Prepared>,
+    cache: Option<Cache>,
 }
 
 /// A catalogue's index, with its tools' adapted gists.
@@ -50,36 +53,36 @@ fn failed(error: anyhow::Error) -> ShadowError {
 impl Embedded {
     /// With the default encoder, or with the one in a folder or on the hub.
     pub fn load(encoder: Option<&str>, settings: &ShadowSettings) -> Result<Self, ShadowError> {
-        let indexes = PerCatalog::default();
         let Some(name) = encoder else {
             let vectors = Vectors::new(source::default_encoder(settings)?);
-            return Ok(Self {
-                vectors,
-                cosine_scale: 1.0,
-                compares_words: true,
-                screen: Screen::for_default_encoder(),
-                indexes,
-            });
+            return Self::with(vectors, None, settings).map_err(failed);
         };
         let load = || {
             let mut vectors = Vectors::new(source::named_encoder(name, settings)?);
             let cosine_scale = calibration::calibrate(&mut vectors)?;
-            anyhow::Ok(Self {
-                vectors,
-                cosine_scale,
-                compares_words: false,
-                screen: Screen::for_any_encoder(),
-                indexes,
-            })
+            Self::with(vectors, Some(cosine_scale), settings)
         };
         load().map_err(|problem| ShadowError::NoEncoder { name: name.into(), problem })
+    }
+
+    /// Only another encoder than the default has a `cosine_scale`.
+    fn with(mut vectors: Vectors, cosine_scale: Option<f32>, settings: &ShadowSettings) -> anyhow::Result<Self> {
+        let is_default = cosine_scale.is_none();
+        Ok(Self {
+            cache: settings.vectors_dir.clone().map(|folder| Cache::open(folder, &mut vectors)).transpose()?,
+            vectors,
+            cosine_scale: cosine_scale.unwrap_or(1.0),
+            compares_words: is_default,
+            screen: if is_default { Screen::for_default_encoder() } else { Screen::for_any_encoder() },
+            indexes: PerCatalog::default(),
+        })
     }
 
     fn evidence(&mut self, toolset: &Toolset, text: &str) -> Result<(Evidence, &Prepared, &Screen), ShadowError> {
         let text = generalize(text);
         let request = self.vectors.of(&[&text]).map_err(failed)?.remove(0);
         let prepared @ (index, _) = self.indexes.get(&toolset.hash, || {
-            let index = Index::new(&mut self.vectors, &toolset.tools).map_err(failed)?;
+            let index = Index::new(&mut self.vectors, &toolset.tools, self.cache.as_ref()).map_err(failed)?;
             let adapted = index.gists.iter().map(|gist| self.screen.tool_adapter.apply(gist)).collect();
             Ok((index, adapted))
         })?;

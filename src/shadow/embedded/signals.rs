@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use routewatch_encoder::unit;
 
+use super::cache::Cache;
 use super::legibility::is_legible;
 use super::vectors::{Vector, Vectors, mean};
 use crate::routing::catalog::Tool;
@@ -33,23 +34,33 @@ pub struct Index {
     pub is_legible: bool,
 }
 
+/// Four texts on the whole tool, and then one for each parameter.
+fn texts_of(tool: &Profile) -> Vec<String> {
+    let outline = format!("{}: {} {}", tool.name, tool.first_sentence(), tool.parameters.join(" "));
+    let whole = [tool.summary(), outline, tool.name.clone(), tool.first_sentence().to_owned()];
+    whole.into_iter().chain(tool.parameters.iter().cloned()).collect()
+}
+
 impl Index {
-    pub fn new(vectors: &mut Vectors, tools: &[&Tool]) -> Result<Self> {
+    pub fn new(vectors: &mut Vectors, tools: &[&Tool], cache: Option<&Cache>) -> Result<Self> {
         let profiles: Vec<Profile> = tools.iter().copied().map(Profile::of).collect();
-        let texts = profiles.iter().flat_map(|tool| {
-            let outline = format!("{}: {} {}", tool.name, tool.first_sentence(), tool.parameters.join(" "));
-            let whole = [tool.summary(), outline, tool.name.clone(), tool.first_sentence().to_owned()];
-            whole.into_iter().chain(tool.parameters.iter().cloned())
-        });
-        let mut encoded = vectors.of(&texts.collect::<Vec<_>>())?.into_iter();
+        let texts: Vec<Vec<String>> = profiles.iter().map(texts_of).collect();
+        let stored: Vec<Option<Vec<Vector>>> = texts.iter().map(|texts| cache?.read(texts)).collect();
+        let lacking = texts.iter().zip(&stored).filter(|(_, stored)| stored.is_none()).flat_map(|(texts, _)| texts);
+        let mut encoded = vectors.of(&lacking.collect::<Vec<_>>())?.into_iter();
         let (mut tools, mut gists) = (Vec::new(), Vec::new());
-        for profile in &profiles {
-            let whole: Vec<Vector> = encoded.by_ref().take(4).collect();
+        for ((profile, texts), stored) in profiles.iter().zip(&texts).zip(stored) {
+            let mut whole = stored.unwrap_or_else(|| {
+                let own: Vec<Vector> = encoded.by_ref().take(texts.len()).collect();
+                cache.inspect(|cache| cache.write(texts, &own));
+                own
+            });
+            let parameters = whole.split_off(whole.len() - profile.parameters.len());
             gists.push(unit(mean(&whole)));
             tools.push(Entry {
                 summary: whole[0].clone(),
                 outline: whole[1].clone(),
-                parameters: encoded.by_ref().take(profile.parameters.len()).collect(),
+                parameters,
                 name_terms: terms(&profile.name),
                 headline_terms: terms(&format!("{} {}", profile.name, profile.first_sentence())),
             });

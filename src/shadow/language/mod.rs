@@ -1,9 +1,10 @@
-//! Language models as shadows. They are offered the tools natively, and call one or say what the request needs.
+//! Language models as shadows. They say what some turns need, or are offered the tools natively and call one.
 
 mod backend;
 pub mod endpoint;
 mod http;
 pub mod login;
+mod needs;
 mod prompt;
 pub mod reading;
 pub mod variables;
@@ -11,17 +12,17 @@ pub mod variables;
 use std::cell::Cell;
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::backend::Backend;
 use super::{PerCatalog, Pick, Picked, Sample, Shadow, ShadowError, of_server};
 use crate::config::{QuestionKind, ShadowSettings};
 use crate::providers::Provider;
 use crate::providers::dialect::{Reply, Request};
-use crate::providers::offer::Offer;
+use crate::providers::offer::{Offer, Offered};
 use crate::routing::budget::Usage;
 use crate::routing::catalog::{Catalog, Tool};
-use crate::routing::question::{Answer, Question};
+use crate::routing::question::{Answer, Question, ToolId};
 use crate::routing::text::head;
 
 const NOT_OFFERED: &str = "it called a tool that it was not offered";
@@ -77,8 +78,8 @@ impl LanguageModel {
         refused: &[Reply],
     ) -> Result<(Sample, Reply), ShadowError> {
         let offer = self.offer(question)?;
-        let system = prompt::system(QuestionKind::Call, question, &offer, false);
-        let text = &prompt::message(QuestionKind::Call, question, &offer);
+        let system = prompt::system(question);
+        let text = &prompt::message(question, &offer);
         let reply = self.send(Request {
             offer: &offer,
             system: system.as_deref(),
@@ -97,10 +98,8 @@ impl LanguageModel {
             }
             Some((_, Some(tool), arguments)) => {
                 let arguments = tool.true_arguments(arguments);
-                let operations = question.servers[0].catalog.tool(&tool.true_name).and_then(Tool::operations);
-                let chosen = operations
-                    .and_then(|found| found.names.into_iter().find(|name| arguments[found.argument] == *name));
-                sample.operation = chosen.map(Into::into);
+                let listed = question.servers[0].catalog.tool(&tool.true_name);
+                sample.operation = listed.and_then(|listed| operation_in(listed, &arguments));
                 (sample.pick, sample.arguments) = (Pick::Tool(tool.true_name.clone()), Some(arguments));
             }
             Some((name, None, _)) => sample.pick = Pick::Tool(head(name, 200).into()),
@@ -109,42 +108,80 @@ impl LanguageModel {
         Ok((sample, reply))
     }
 
-    fn answer_as(&mut self, kind: QuestionKind, question: &Question, must_pick: bool) -> Result<Answer, ShadowError> {
-        let (offer, no_tools) = (self.offer(question)?, Offer::default());
-        if offer.tools.is_empty() {
-            return Ok(Answer::default());
-        }
-        let lists_tools = kind == QuestionKind::Needs && offer.tools.len() > self.backend.most_tools();
+    /// It acts on the request, and its first call is the one need.
+    fn first_move(&mut self, question: &Question, must_pick: bool) -> Result<Answer, ShadowError> {
+        let offer = self.offer(question)?;
         let reply = self.send(Request {
-            offer: if lists_tools { &no_tools } else { &offer },
-            system: prompt::system(kind, question, &offer, lists_tools).as_deref(),
-            text: &prompt::message(kind, question, &offer),
+            offer: &offer,
+            system: prompt::system(question).as_deref(),
+            text: &prompt::message(question, &offer),
             must_pick,
             schema: None,
             refused: &[],
             unanswered: Cell::new(0),
         })?;
-        if let Some(answer) = reading::needs(&reply.text, question, &offer).filter(|_| kind == QuestionKind::Needs) {
-            return answer.map_err(failed);
-        }
-        let names_tool = |word: &str| word.contains('_') && offer.id_of(word).is_some();
-        match first_call(&reply, &offer)? {
-            Some((name, _)) => Ok(Answer::first_move(Some(offer.id_of(&name).ok_or_else(|| failed(NOT_OFFERED))?))),
-            // Words about a tool are neither the answer that was asked for nor a reply to the user.
-            None if kind == QuestionKind::Needs
-                && (reply.text.contains("\"needs\"")
-                    || reply
-                        .text
-                        .split(|sign: char| !sign.is_alphanumeric() && !"_-".contains(sign))
-                        .any(names_tool)) =>
-            {
-                Err(failed(
-                    "its answer is not the JSON that was asked for; `question = \"call\"` under [shadow] needs none",
-                ))
-            }
-            None => Ok(Answer::first_move(None)),
-        }
+        let Some((name, arguments)) = first_call(&reply, &offer)? else { return Ok(Answer::first_move(None)) };
+        let id = offer.id_of(&name).ok_or_else(|| failed(NOT_OFFERED))?;
+        let tool = question.tools().find(|(server, tool)| id.on(server) == Some(&tool.name));
+        let operation = tool.and_then(|(_, tool)| operation_in(tool, &arguments));
+        Ok(Answer::first_move(Some(ToolId { operation, ..id })))
     }
+
+    fn ask_needs(&mut self, questions: &[&Question]) -> Result<Reply, ShadowError> {
+        self.send(Request {
+            offer: &Offer::default(),
+            system: Some(&needs::system(questions[0])),
+            text: &needs::message(questions),
+            must_pick: false,
+            schema: Some(&needs::SCHEMA),
+            refused: &[],
+            unanswered: Cell::new(0),
+        })
+    }
+
+    /// A small model may call a tool, natively or in words, where it was asked for JSON. That is one need.
+    fn needs_alone(&mut self, question: &Question) -> Result<Answer, ShadowError> {
+        let reply = self.ask_needs(&[question])?;
+        if let Some(answer) = needs::read(&reply.text, &[question]).remove(0) {
+            return Ok(answer);
+        }
+        let offer = self.offer(question)?;
+        let call = first_call(&reply, &offer).ok().flatten();
+        let id =
+            call.and_then(|(name, _)| needs::Names::of(question).find(&name, question).or_else(|| offer.id_of(&name)));
+        let cause = "its answer is not the JSON that was asked for, or names a tool that it was not offered; \
+                     `question = \"call\"` under [shadow] needs no JSON";
+        Ok(Answer::first_move(Some(id.ok_or_else(|| failed(cause))?)))
+    }
+}
+
+/// About how many bytes a request has before any of its turns, and how many one turn adds.
+pub fn request_size(kind: QuestionKind, question: &Question) -> (u64, u64) {
+    /// The model's name, the output cap and the like.
+    const ENVELOPE: usize = 200;
+    let as_sent = |text: &str| Value::from(text).to_string().len();
+    let (shared, own) = match kind {
+        QuestionKind::Needs => {
+            let texts = as_sent(&needs::system(question)) + as_sent(&needs::preface(&[question]));
+            (texts + needs::SCHEMA.to_string().len(), as_sent(&needs::case(10, question).to_string()))
+        }
+        QuestionKind::Call => {
+            let offer = Offer::new(question);
+            let tool = |tool: &Offered| json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema});
+            let tools = offer.tools.iter().map(tool).collect::<Value>().to_string().len();
+            (
+                tools + as_sent(&prompt::system(question).unwrap_or_default()),
+                as_sent(&prompt::message(question, &offer)),
+            )
+        }
+    };
+    ((ENVELOPE + shared) as u64, own as u64)
+}
+
+/// The operation that a call's arguments choose, if the tool's schema lists it.
+fn operation_in(tool: &Tool, arguments: &Value) -> Option<String> {
+    let found = tool.operations()?;
+    found.names.into_iter().find(|name| arguments[found.argument] == *name).map(Into::into)
 }
 
 fn failed(cause: &str) -> ShadowError {
@@ -161,12 +198,20 @@ fn first_call(reply: &Reply, offer: &Offer) -> Result<Option<(String, Value)>, S
 
 impl Shadow for LanguageModel {
     fn answer(&mut self, question: &Question) -> Result<Answer, ShadowError> {
-        self.answer_as(self.kind, question, false)
+        match self.kind {
+            _ if question.tools().next().is_none() => Ok(Answer::default()),
+            QuestionKind::Needs => self.needs_alone(question),
+            QuestionKind::Call => self.first_move(question, false),
+        }
+    }
+
+    fn answer_together(&mut self, questions: &[&Question]) -> Result<Vec<Option<Answer>>, ShadowError> {
+        Ok(needs::read(&self.ask_needs(questions)?.text, questions))
     }
 
     fn force(&mut self, question: &Question) -> Result<Answer, ShadowError> {
         let is_too_many = question.tools().count() > self.backend.most_tools();
-        if is_too_many { Ok(Answer::default()) } else { self.answer_as(QuestionKind::Call, question, true) }
+        if is_too_many { Ok(Answer::default()) } else { self.first_move(question, true) }
     }
 
     /// The most frequent pick counts, and the first seen on a tie.

@@ -2,10 +2,7 @@
 
 use serde_json::Value;
 
-use super::prompt::BUILTIN;
-use crate::providers::dialect::items;
 use crate::providers::offer::Offer;
-use crate::routing::question::{Answer, Need, Question, ToolId};
 
 /// What models put around a call when their template's own form for it is not parsed.
 const CALL_MARKS: [&str; 8] = [
@@ -19,10 +16,13 @@ const CALL_MARKS: [&str; 8] = [
     "to=functions.",
 ];
 
+/// The answers on a batch have a few lists and objects for each turn.
+const MOST_STARTS: usize = 2000;
+
 /// Each JSON value of the wanted type in a reply, the outer ones first. Models put fences and sentences around it.
 pub fn values_in<T: serde::de::DeserializeOwned>(reply: &str) -> impl Iterator<Item = T> {
     let answer = after_thinking(reply);
-    let starts = answer.match_indices(['{', '[']).take(100);
+    let starts = answer.match_indices(['{', '[']).take(MOST_STARTS);
     starts.filter_map(|(at, _)| serde_json::Deserializer::from_str(&answer[at..]).into_iter().next()?.ok())
 }
 
@@ -56,43 +56,15 @@ pub fn written_call(reply: &str, offer: &Offer) -> Result<Option<(String, Value)
     }
 }
 
-/// The answer to the question what a request needs, if the reply has one.
-pub fn needs(reply: &str, question: &Question, offer: &Offer) -> Option<Result<Answer, &'static str>> {
-    let written = values_in::<Value>(reply).find(|value| value["needs"].is_array())?;
-    let tool = |value: &Value| match value {
-        Value::String(name) if name == BUILTIN || question.builtin.contains(name) => {
-            Some(offer.id_of(name).unwrap_or_default())
-        }
-        Value::String(name) => offer.id_of(name),
-        Value::Object(_) => serde_json::from_value::<ToolId>(value.clone()).ok(),
-        _ => None,
-    };
-    let need = |need: &Value| {
-        let listed = need.get("tools").unwrap_or(need);
-        let tools = listed.as_array().map_or(std::slice::from_ref(listed), Vec::as_slice);
-        Need { tools: tools.iter().filter_map(tool).collect(), optional: need["optional"] == true }
-    };
-    let answer = Answer {
-        first: tool(&written["first"]),
-        needs: items(&written["needs"]).iter().map(need).collect(),
-        asks: written["asks"] == true,
-        corrects: written["corrects"] == true && !question.history.is_empty(),
-        follows_up: written["follows_up"] == true,
-        ..Answer::default()
-    };
-    Some(answer.within(question).ok_or("it named a tool that it was not offered"))
-}
-
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
     use crate::routing::catalog::{Catalog, Tool};
+    use crate::routing::question::Question;
 
     fn question() -> Question {
         let tools = ["move_file", "read.file"].map(|name| Tool { name: name.into(), ..Tool::default() });
-        Question { builtin: vec!["Bash".into()], ..Question::about(&Catalog::new(tools.into()), "") }
+        Question::about(&Catalog::new(tools.into()), "")
     }
 
     #[test]
@@ -120,35 +92,5 @@ mod tests {
             [read("Paris."), read("move_file cannot do that."), read(r#"Like {"name": "Sam"}."#)],
             [Ok(None), Ok(None), Ok(None)]
         );
-    }
-
-    #[test]
-    fn needs_are_read_in_the_forms_that_models_write() {
-        let read = |reply| needs(reply, &question(), &Offer::new(&question()));
-        let expected = Some(Ok(Answer::example("server.read.file|builtin server.move_file?")));
-        for reply in [
-            r#"{"needs": [{"tools": ["read_file", "builtin"]}, {"tools": ["move_file", "copy"], "optional": true}], "first": "copy"}"#,
-            r#"```json {"needs": [["mcp__s__read_file", "Bash"], {"tools": {"server": "server", "tool": "move_file"}, "optional": true}]}"#,
-        ] {
-            assert_eq!(read(reply), expected, "{reply}");
-        }
-        assert!(matches!(read(r#"{"needs": ["copy"]}"#), Some(Err(_))) && read("No.").is_none());
-    }
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn no_reply_yields_a_need_for_a_tool_that_was_not_offered(
-            needs_written in prop::collection::vec(r#""(move_file|x|é)"|\{"tools": \["(read_file|y)", 7\]\}|null|\[\]"#, 0..4),
-            around in "\\PC{0,12}",
-        ) {
-            let (question, reply) = (question(), format!(r#"{around} {{"needs": [{}]}}"#, needs_written.join(",")));
-            let _ = written_call(&around, &Offer::new(&question));
-            if let Some(Ok(answer)) = needs(&reply, &question, &Offer::new(&question)) {
-                prop_assert_eq!(answer.needs.len(), needs_written.len());
-                prop_assert!(answer.needs.iter().all(|need| need.tools.len() == 1));
-            }
-        }
     }
 }

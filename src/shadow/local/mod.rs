@@ -57,7 +57,7 @@ pub trait Ranker {
 pub fn answer(ranker: &mut dyn Ranker, question: &Question) -> Result<Answer, ShadowError> {
     let (toolset, text) = (Toolset::from(question), question.text.as_str());
     let mut answer = Answer { is_partial: true, ..Answer::default() };
-    if toolset.tools.is_empty() || (question.history.is_empty() && is_bare_reply(text)) {
+    if toolset.tools.is_empty() || question.lacks_context() {
         return Ok(answer);
     }
     answer.follows_up = !question.history.is_empty() && clauses::may_follow_up(text);
@@ -83,9 +83,9 @@ pub fn answer(ranker: &mut dyn Ranker, question: &Question) -> Result<Answer, Sh
         answer.unsure_of = question.servers.iter().map(|server| server.name.clone()).collect();
     }
     answer.follows_up &= answer.needs.is_empty();
-    // Only a request that stands alone, to a host with no tools of its own, can be known to want what nothing offers.
-    answer.needs_no_tool =
-        answer.needs.is_empty() && !(has_request && question.history.is_empty() && question.builtin.is_empty());
+    // Only a plain request, to a host with no tools of its own, can be known to want what nothing offers.
+    let wants_tool = has_request && question.builtin.is_empty() && clauses::is_errand(text);
+    answer.needs_no_tool = answer.needs.is_empty() && !wants_tool;
     Ok(answer)
 }
 

@@ -158,7 +158,7 @@ fn the_readers_queries_and_the_sums_hold_through_every_change() {
             .unwrap();
         store.hold_requests("s", now(), 5).await.unwrap();
         assert_eq!(
-            (store.spent("s", now()).await.unwrap().requests, store.demand(&[], now()).await.unwrap()[1].last_day),
+            (store.spent("s", now()).await.unwrap().requests, store.demand(&[], now()).await.unwrap().silent),
             (7, 1)
         );
         for problem in [Some("down"), None] {

@@ -44,9 +44,6 @@ impl Said {
 
 fn by_description(asked: &Asked) -> Said {
     let named = asked.tools.iter().find(|(_, description)| asked.text.ends_with(description));
-    if let Some((name, _)) = named.filter(|_| asked.wants_needs) {
-        return Said::Text(format!("```json\n{}\n```", json!({"needs": [{"tools": [name]}], "first": name})));
-    }
     named
         .or(asked.tools.first().filter(|_| asked.is_forced))
         .map_or(Said::Text("No.".into()), |tool| Said::call(&tool.0))
@@ -216,13 +213,50 @@ fn answer(path: &str, headers: &HeaderMap, request: &Value, script: &mut Script)
         )?;
     }
     let text = messages[0]["content"].as_str().or(messages[0]["parts"][0]["text"].as_str()).unwrap().to_owned();
-    if text.ends_with("poison") {
+    if text.contains("poison") {
         return Err((500, "text"));
     }
     let field = |tool: &Value, key: &str| tool[key].as_str().unwrap().to_owned();
     let tools = tools.iter().map(|tool| (field(tool, "name"), field(tool, "description"))).collect();
-    let wants_needs = request.to_string().contains("Reply with one JSON object");
-    Ok(reply(path, script(&Asked { text, tools, is_forced, wants_needs, refusals: messages.len() / 2 })))
+    let system = [
+        &request["system"][0]["text"],
+        &request["messages"][0]["content"],
+        &request["systemInstruction"]["parts"][0]["text"],
+    ];
+    Ok(match system.into_iter().filter_map(Value::as_str).find(|text| text.contains("Reply with one JSON object")) {
+        Some(system) => reply(path, answer_cases(system, &text, script)),
+        None => {
+            reply(path, script(&Asked { text, tools, is_forced, wants_needs: false, refusals: messages.len() / 2 }))
+        }
+    })
+}
+
+/// The lines of a text that are JSON.
+pub fn json_lines(text: &str) -> impl Iterator<Item = Value> {
+    text.lines().filter_map(|line| serde_json::from_str(line).ok())
+}
+
+/// The cases of a request in OpenAI's or Anthropic's form.
+pub fn cases(request: &Value) -> Vec<Value> {
+    json_lines(request["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap()).collect()
+}
+
+/// The script is asked about each case by itself. A call is one need, and plain words are none.
+fn answer_cases(system: &str, text: &str, script: &mut Script) -> Said {
+    let tool = |line: Value| Some((line[0].as_str()?.to_owned(), line[1].as_str()?.to_owned()));
+    let tools: Vec<(String, String)> = json_lines(system).filter_map(tool).collect();
+    let answer = |case: Value| {
+        let earlier = case["earlier"].as_array().into_iter().flatten().map(|turn| &turn["user"]);
+        let text = earlier.chain([&case["message"]]).filter_map(Value::as_str).collect::<Vec<_>>().join("\n");
+        let mut answer =
+            match script(&Asked { text, tools: tools.clone(), is_forced: false, wants_needs: true, refusals: 0 }) {
+                Said::Call(tool, _) => json!({"needs": [{"tools": [tool]}], "first": tool}),
+                Said::Text(text) => serde_json::from_str(&text).unwrap_or(json!({"needs": []})),
+            };
+        answer["id"] = case["id"].clone();
+        answer
+    };
+    Said::Text(format!("```json\n{}\n```", json!({"answers": json_lines(text).map(answer).collect::<Value>()})))
 }
 
 fn reply(path: &str, said: Said) -> Value {
