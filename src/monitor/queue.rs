@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet, VecDeque};
 
 use crate::routing::Millis;
-use crate::routing::batching::{Estimate, Slot, pack};
+use crate::routing::batching::{Slot, pack};
 use crate::routing::budget::{Draw, Outlook};
 use crate::routing::records::Key;
 
@@ -29,8 +29,6 @@ pub struct Queue {
     setbacks: BTreeMap<Key, Setbacks>,
     answered: u64,
     plan: VecDeque<Lot>,
-    /// What a request of the plan is expected to cost.
-    tokens_a_request: f64,
 }
 
 impl Queue {
@@ -88,15 +86,11 @@ impl Queue {
     /// Decides which of the batches that are ready the budget allows, if there is one.
     pub fn plan(&mut self, size: usize, due: Millis, outlook: Option<&Outlook>) {
         let batches = self.ready(size, due, false);
-        let estimate = Estimate::of(&batches);
-        let tokens_a_request = estimate.tokens() as f64 / estimate.requests.max(1) as f64;
-        let chances =
-            |batches: &[Vec<&Slot>]| outlook.map_or([1.0; 2], |outlook| outlook.chances(batches, tokens_a_request));
+        let chances = |batches: &[Vec<&Slot>]| outlook.map_or([1.0; 2], |outlook| outlook.chances(batches));
         let batches = if chances(&batches) == [1.0; 2] { batches } else { self.ready(size, due, true) };
         let draws = Draw::all(&batches, chances(&batches));
         let lot = |(batch, draw): (&Vec<&Slot>, Draw)| Lot { keys: batch.iter().map(|slot| slot.key).collect(), draw };
         self.plan = batches.iter().zip(draws).map(lot).collect();
-        self.tokens_a_request = tokens_a_request;
     }
 
     pub fn has_plan(&self) -> bool {
@@ -106,7 +100,7 @@ impl Queue {
     /// Answers may have cost more than was expected. A plan that would run dry is made anew, with lower chances.
     pub fn drop_plan_unless_within(&mut self, outlook: &Outlook) {
         let drawn = self.plan.iter().filter(|lot| lot.draw.is_drawn).count();
-        if drawn as f64 > outlook.requests_affordable(self.tokens_a_request).ceil() {
+        if drawn as f64 > outlook.requests_affordable().ceil() {
             self.plan.clear();
         }
     }

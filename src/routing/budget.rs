@@ -56,17 +56,21 @@ impl Outlook {
         if self.spent.tokens < self.limit.tokens { self.limit.requests.saturating_sub(self.spent.requests) } else { 0 }
     }
 
-    /// `tokens_a_request` is a guess, which holds until the day's first request has shown the true cost.
-    pub fn requests_affordable(&self, tokens_a_request: f64) -> f64 {
-        let Spend { requests, tokens } = self.spent;
-        let cost = if tokens > 0 { tokens as f64 / requests as f64 } else { tokens_a_request };
-        (self.requests_left() as f64).min(self.limit.tokens.saturating_sub(tokens) as f64 / cost)
+    /// What a request costs in tokens is known from the day's first one on.
+    pub fn requests_affordable(&self) -> f64 {
+        let tokens_left = self.limit.tokens.saturating_sub(self.spent.tokens) as f64;
+        match self.spent {
+            Spend { tokens: 0, .. } => self.requests_left() as f64,
+            Spend { requests, tokens } => {
+                (self.requests_left() as f64).min(tokens_left * requests as f64 / tokens as f64)
+            }
+        }
     }
 
     /// The highest chances that the budget allows a batch without a call, and one with. They rest on no answer, so
     /// weighting by them leaves rates unbiased.
-    pub fn chances(&self, batches: &[Vec<&Slot>], tokens_a_request: f64) -> [f64; 2] {
-        let affordable = self.requests_affordable(tokens_a_request) / (1.0 + DISPUTED * f64::from(self.samples - 1));
+    pub fn chances(&self, batches: &[Vec<&Slot>]) -> [f64; 2] {
+        let affordable = self.requests_affordable() / (1.0 + DISPUTED * f64::from(self.samples - 1));
         let day_left = 1.0 - self.now.rem_euclid(DAY) as f64 / DAY as f64;
         let requests_a_turn = batches.len() as f64 / batches.iter().map(Vec::len).sum::<usize>().max(1) as f64;
         let ready = |is_called| batches.iter().filter(|batch| has_call(batch) == is_called).count() as f64;
@@ -127,14 +131,13 @@ mod tests {
     #[test]
     fn turns_with_a_call_come_first_and_a_spent_budget_allows_nothing() {
         let (silent, called) = (slot(0, false), slot(1, true));
-        let chances = |outlook: Outlook, tokens| {
-            outlook.chances(&[vec![&silent], vec![&called]], tokens).map(|chance| (chance * 100.0).round())
-        };
-        assert_eq!(chances(outlook(Spend::default(), 9, 9, 0), 1.0), [100.0; 2]);
-        assert_eq!(chances(outlook(Spend::default(), 199, 999, 0), 1.0), [3.0, 35.0]);
-        assert_eq!(chances(outlook(Spend::default(), 9, 9, 0), 1010.0 / 11.0), [30.0, 70.0]);
-        assert_eq!(chances(outlook(Spend { requests: 101, tokens: 1 }, 1, 1, 0), 1.0), [0.0; 2]);
-        assert_eq!(chances(outlook(Spend { requests: 1, tokens: 1010 }, 1, 1, 0), 1.0), [0.0; 2]);
+        let chances =
+            |outlook: Outlook| outlook.chances(&[vec![&silent], vec![&called]]).map(|chance| (chance * 100.0).round());
+        assert_eq!(chances(outlook(Spend::default(), 9, 9, 0)), [100.0; 2]);
+        assert_eq!(chances(outlook(Spend::default(), 199, 999, 0)), [3.0, 35.0]);
+        assert_eq!(chances(outlook(Spend { requests: 11, tokens: 505 }, 9, 9, 0)), [30.0, 70.0]);
+        assert_eq!(chances(outlook(Spend { requests: 101, tokens: 1 }, 1, 1, 0)), [0.0; 2]);
+        assert_eq!(chances(outlook(Spend { requests: 1, tokens: 1010 }, 1, 1, 0)), [0.0; 2]);
     }
 
     #[test]
@@ -143,7 +146,7 @@ mod tests {
         for turn in 0..1000 {
             let slot = slot(turn, true);
             let batches = [vec![&slot]];
-            if Draw::all(&batches, outlook(spent, 1000, 0, turn * DAY / 1000).chances(&batches, 1.0))[0].is_drawn {
+            if Draw::all(&batches, outlook(spent, 1000, 0, turn * DAY / 1000).chances(&batches))[0].is_drawn {
                 spent.requests += 1;
                 in_last_quarter += u32::from(turn >= 750);
             }

@@ -49,7 +49,8 @@ impl Cache {
         file.read_to_end(&mut bytes).ok()?;
         let _ = file.set_modified(SystemTime::now());
         let values: Vec<f32> = bytes.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes)).collect();
-        let vectors: Vec<Vector> = values.chunks(self.width).map(|values| Vector { values: values.into(), is_cut: false }).collect();
+        let vectors: Vec<Vector> =
+            values.chunks(self.width).map(|values| Vector { values: values.into(), is_cut: false }).collect();
         let is_whole = values.len() == texts.len() * self.width;
         (is_whole && vectors.iter().all(|vector| (vector.cosine(vector) - 1.0).abs() < 0.01)).then_some(vectors)
     }
