@@ -159,3 +159,53 @@ fn a_monitor_sends_nothing_to_the_provider_past_a_gateway_that_it_was_not_given(
     laptop.connect("").close();
     wait_until("the pause", || laptop.read(".routewatch/monitor.log").contains("OPENAI_BASE_URL was set"));
 }
+
+#[test]
+fn a_turn_is_asked_about_with_each_providers_structured_output() {
+    for (model, schema) in [
+        ("claude-haiku-4-5", "/output_config/format/schema"),
+        ("gpt-5.4", "/response_format/json_schema/schema"),
+        ("gpt-6-pro", "/text/format/schema"),
+        ("mistral-small", "/response_format/json_schema/schema"),
+        ("gemini-3-flash", "/generationConfig/responseJsonSchema"),
+        ("ollama:qwen3", "/format"),
+    ] {
+        let provider = Strict::new(model, |request| {
+            (request["model"] == "gpt-6-pro" && has(request, "POST /chat")).then_some((404, "Use v1/responses."))
+        });
+        provider.laptop.run("serve --once");
+        let request = provider.last_request();
+        assert!(request.pointer(schema).is_some_and(|schema| schema["type"] == "object"), "{request}");
+        assert!(request["tools"].is_null(), "{request}");
+    }
+}
+
+#[test]
+fn a_refused_schema_cap_or_system_prompt_is_done_without() {
+    let cases: [(&str, &str, Rule); 6] = [
+        ("claude-a", "output_config", |request| {
+            has(request, "output_config").then_some((400, "The compiled grammar is too large."))
+        }),
+        ("claude-b", "16384", |request| {
+            let message = "max_tokens: 16384 > 8192, which is the maximum allowed number of output tokens";
+            (request["max_tokens"] == 16384).then_some((400, message))
+        }),
+        ("openai:a", "response_format", |request| {
+            has(request, "response_format").then_some((400, "This response_format type is unavailable now"))
+        }),
+        ("openai:b", "\"system\"", |request| has(request, "\"system\"").then_some((400, "System role not supported"))),
+        ("gemini-a", "responseJsonSchema", |request| {
+            has(request, "responseMimeType").then_some((400, "JSON mode is not enabled for this model"))
+        }),
+        ("ollama:a", "\"format\"", |request| {
+            has(request, "\"format\"").then_some((500, "invalid JSON schema in format"))
+        }),
+    ];
+    for (model, refused, rule) in cases {
+        let provider = Strict::new(model, rule);
+        provider.laptop.run("serve --once");
+        let requests = provider.requests.lock().unwrap();
+        let is_sent: Vec<bool> = requests.iter().map(|request| has(request, refused)).collect();
+        assert!(is_sent.len() > 1 && is_sent[0] && !is_sent[1..].contains(&true), "{model}: {is_sent:?}");
+    }
+}

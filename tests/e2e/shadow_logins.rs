@@ -31,6 +31,16 @@ fn a_login_sends_the_question_through_the_users_gateway_and_nothing_else() {
 
 #[test]
 #[ignore = "needs Python and namespaces; scripts/test runs it"]
+fn a_login_uses_structured_output_until_it_is_refused_and_counts_its_tokens() {
+    for login in LOGINS {
+        let metrics = check(login, "judging").scrape_once();
+        let tokens = metrics.sum("shadow_tokens_total", "direction=input").unwrap();
+        assert!(tokens > 0.0 && tokens % 1234.0 == 0.0, "{login}: {tokens}");
+    }
+}
+
+#[test]
+#[ignore = "needs Python and namespaces; scripts/test runs it"]
 fn a_login_fails_on_one_bad_text_and_is_paused_by_a_fault_that_all_share() {
     for login in LOGINS {
         check(login, "errors");
