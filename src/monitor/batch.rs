@@ -1,5 +1,6 @@
 //! One step's turns, sampled and put to the shadow. It blocks, so it runs off the runtime's thread.
 
+use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::triage::Triage;
@@ -8,7 +9,7 @@ use crate::routing::assessment::Reading;
 use crate::routing::batching::{Slot, pack};
 use crate::routing::budget::{Draw, Usage};
 use crate::routing::conversation::Step;
-use crate::routing::question::{Answer, Question, history};
+use crate::routing::question::{Answer, Question, Server, history};
 use crate::routing::replays::jobs::{Job, Ticket};
 use crate::routing::sampling::is_sampled;
 use crate::routing::verdict::Skip;
@@ -50,6 +51,8 @@ impl Models {
 pub struct Turn {
     job: Job,
     question: Question,
+    /// It is equal for turns that may share a request.
+    group: String,
     /// All of its reading but the answer.
     reading: Reading,
 }
@@ -84,7 +87,7 @@ impl Turn {
         Slot {
             key: job.ticket.key,
             at: job.at,
-            group: format!("{} {}", job.person, question.tools_hash()),
+            group: self.group.clone(),
             lot: short_hash(job.conversation.as_ref().unwrap_or(&job.name)),
             sight: job.sight.clone(),
             is_called: is_called(job),
@@ -115,7 +118,7 @@ impl Batch {
     /// The turns that the settings keep from the shadow are done at once. Turns without a call have lost their words up
     /// to `silent_gap`.
     pub fn new(settings: ShadowSettings, current: &Settings, jobs: Vec<Job>, silent_gap: Millis) -> Self {
-        let (mut turns, mut done) = (Vec::new(), Vec::new());
+        let (mut turns, mut done, mut wordings) = (Vec::new(), Vec::new(), HashMap::new());
         for job in jobs {
             let Some(question) = question(&job, current) else {
                 done.push((job.ticket, Reading::new(1.0, Err(Skip::NoText))));
@@ -131,7 +134,13 @@ impl Batch {
                 lacks_silent_turns: job.at <= silent_gap,
                 ..Reading::new(chance, Err(Skip::NotSampled))
             };
-            let turn = Turn { job, question, reading };
+            let mut group = job.person.clone();
+            // A count or a date in a server's texts must not part each of its starts from the others.
+            for Server { name, catalog } in question.servers.iter().filter(|_| settings.batch_size() > 1) {
+                let wording = wordings.entry(catalog.hash().to_owned()).or_insert_with(|| catalog.wording_hash());
+                group += &format!(" {name} {wording}");
+            }
+            let turn = Turn { job, question, group, reading };
             if !settings.may_see(turn.job.host.as_deref()) {
                 done.push(turn.with(Err(Skip::OtherHost)));
             } else if is_sampled(&turn.job.name, chance) {

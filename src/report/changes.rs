@@ -103,7 +103,7 @@ impl Slices {
                 (slice.first_at, slice.last_at) = (slice.first_at.min(turn.at), slice.last_at.max(turn.at));
             }
             if is_of_shadow {
-                slice.by_source.entry(pair.source).or_default().add_group(pair, turns);
+                slice.by_source.entry(pair.source).or_default().add_group(&pair.as_people_say(), turns);
             }
         }
     }

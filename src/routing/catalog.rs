@@ -214,6 +214,12 @@ impl Catalog {
                 && self.tools.iter().all(is_same))
     }
 
+    /// It is equal for catalogues that have the same wording.
+    pub fn wording_hash(&self) -> String {
+        let tools: Vec<String> = self.tools.iter().map(Tool::wording).collect();
+        hash_of(tools.iter().map(String::as_str), self.instructions().map(steady::steady).as_deref())
+    }
+
     pub fn has_same_instructions(&self, other: &Self) -> bool {
         steady::is_same(self.instructions(), other.instructions())
     }

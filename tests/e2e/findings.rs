@@ -45,7 +45,7 @@ fn clean_traffic_has_no_finding_and_too_little_says_so() {
         let is_embedded = laptop.report()["servers"][0]["series"][0]["shadow"] == "embedded";
         assert_eq!(
             ["A language model reads", "false alarms"].map(|words| laptop.run("report").contains(words)),
-            [is_embedded, !is_embedded]
+            [true, !is_embedded]
         );
     }
 }

@@ -10,14 +10,14 @@ use super::reading::values_in;
 use crate::providers::dialect::items;
 use crate::routing::catalog::Tool;
 use crate::routing::operation::Choice;
-use crate::routing::question::{Answer, Need, Question, ToolId};
+use crate::routing::question::{Answer, EarlierTurn, Need, Question, ToolId};
 use crate::routing::text::{head, spaced, tail};
 
 /// The name by which an answer means any of the host's own tools.
 pub const BUILTIN: &str = "builtin";
 /// The middle of a longer text is left out. It is nearly always something pasted, with the request at either end.
 const LONGEST_MESSAGE: usize = 2000;
-const LONGEST_EARLIER: usize = 400;
+const LONGEST_EARLIER: usize = 300;
 const MOST_VALUES: usize = 12;
 const MOST_BUILTINS: usize = 30;
 
@@ -108,17 +108,17 @@ fn shortened(text: &str, most: usize) -> String {
 }
 
 pub fn case(id: usize, question: &Question) -> Value {
-    let mut case = json!({"id": id});
-    for (at, turn) in question.history.iter().enumerate() {
+    let earlier = |turn: &EarlierTurn| {
         let called: Vec<String> = turn.calls.iter().map(name_of).collect();
         let mut earlier = json!({"user": shortened(&turn.text, LONGEST_EARLIER), "called": called.join(" ")});
         if let Some(reply) = &turn.reply {
             earlier["reply_ended"] = reply.as_str().into();
         }
-        match at {
-            0 => case["earlier"] = json!([earlier]),
-            _ => case["earlier"].as_array_mut().into_iter().for_each(|turns| turns.push(earlier.clone())),
-        }
+        earlier
+    };
+    let mut case = json!({"id": id});
+    if !question.history.is_empty() {
+        case["earlier"] = question.history.iter().map(earlier).collect();
     }
     case["message"] = shortened(&question.text, LONGEST_MESSAGE).into();
     case
@@ -127,14 +127,15 @@ pub fn case(id: usize, question: &Question) -> Value {
 /// It names only the built-in tools that every question names, since one that a question lacks may be its own turn's.
 pub fn preface(questions: &[&Question]) -> String {
     let is_shared = |name: &&String| questions.iter().all(|question| question.builtin.contains(name));
-    let shared: Vec<&String> = questions[0].builtin.iter().filter(is_shared).take(MOST_BUILTINS).collect();
+    let shared: Vec<&str> =
+        questions[0].builtin.iter().filter(is_shared).take(MOST_BUILTINS).map(String::as_str).collect();
     if questions.iter().all(|question| question.builtin.is_empty()) {
         return String::new();
     }
     format!(
         "The assistant also has tools of its own, among them {}. Write \"{BUILTIN}\" for any of those, and list it beside \
          a server's tool if it would serve the user just as well.\n\n",
-        json!(shared)
+        json!(shared.join(" "))
     )
 }
 
@@ -243,7 +244,7 @@ mod tests {
     #[test]
     fn a_built_in_tool_that_one_question_lacks_is_named_to_none() {
         let other = Question { builtin: vec!["Bash".into(), "Edit".into()], ..question() };
-        assert!(message(&[&other, &question()]).contains(r#"among them ["Bash"]."#));
+        assert!(message(&[&other, &question()]).contains(r#"among them "Bash"."#));
     }
 
     #[test]
