@@ -62,8 +62,8 @@ pub enum Cause {
     #[error("it took too long to answer.")]
     TooSlow,
     #[error(
-        "it refuses even \"hello\". Check `model` under [shadow]. If your key or gateway needs a header, put it in the key \
-         file, as in `ANTHROPIC_CUSTOM_HEADERS=anthropic-workspace-id: ID` ({status})"
+        "the provider refused it ({status}), and refuses even \"hello\". Check `model` under [shadow]. If your key or \
+         gateway needs a header, put it in the key file, as in `ANTHROPIC_CUSTOM_HEADERS=anthropic-workspace-id: ID`"
     )]
     Refused { status: String },
     #[error("it is busy or down ({status}).")]
