@@ -43,6 +43,8 @@ mod host_servers;
 mod import;
 #[cfg(unix)]
 mod init;
+#[cfg(unix)]
+mod init_shadow;
 mod judging;
 #[cfg(target_os = "linux")]
 mod lifetime;
