@@ -1,9 +1,10 @@
-use std::io::{IsTerminal, Write, stdin, stdout};
+use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
-use super::print;
+use super::offer::{self, Answerer};
+use super::{dialogue, first_look, print};
 use crate::config::pause;
 use crate::config::{Home, Settings, ShadowSettings, outage};
 use crate::hosts::{self, places::Places};
@@ -54,6 +55,7 @@ pub async fn run() -> Result<ExitCode> {
     own.extend(
         otlp::check(&settings).await.err().map(|error| Check::problem("OTLP: the push fails", format!("{error:#}"))),
     );
+    own.extend(unknown_hosts(&settings.shadow, &store).await?);
     own.extend(tokio::task::spawn_blocking(move || settings.shadow.each().map(shadow).collect::<Vec<_>>()).await?);
     if let dropped @ 1.. = store.events_dropped().await? {
         own.push(Check::fine(format!(
@@ -72,11 +74,37 @@ pub async fn run() -> Result<ExitCode> {
     }
     let problems = sections.iter().flat_map(|(_, checks)| checks).filter(|check| check.cure.is_some()).count();
     print(if problems == 0 { "No problems.\n".into() } else { format!("{}.\n", counted(problems, "problem")) })?;
-    tokio::task::spawn_blocking(move || {
-        super::offer::language_model(&home, stdin().is_terminal() && stdout().is_terminal())
-    })
-    .await??;
+    tokio::task::spawn_blocking(move || offer_a_model(&home)).await??;
     Ok(ExitCode::from(u8::from(problems > 0)))
+}
+
+fn offer_a_model(home: &Home) -> Result<()> {
+    let places = Places::here()?;
+    let set_up: Vec<_> = hosts::ALL.into_iter().filter(|host| !targets(host, &places, false).is_empty()).collect();
+    let answerer = if dialogue::has_person() { Answerer::Person } else { Answerer::Nobody };
+    if offer::language_model(home, &set_up, answerer)? { first_look::show(true, None) } else { Ok(()) }
+}
+
+/// A client or the API may give a host any name, so one that has been seen is as good as a known one.
+async fn unknown_hosts(settings: &ShadowSettings, store: &Store) -> Result<Vec<Check>> {
+    let mut unknown: Vec<&String> = settings.hosts.iter().collect();
+    unknown.retain(|name| hosts::find(&name.to_lowercase()).is_none());
+    if !unknown.is_empty() {
+        for seen in store.activity().await?.traffic.into_keys().filter_map(|(host, _)| host) {
+            unknown.retain(|name| !name.eq_ignore_ascii_case(&seen));
+        }
+    }
+    let problem = |name: &String| {
+        let cure = match hosts::parse(name) {
+            Ok(host) => format!("Its turns have the label {}, so write that.", host.id),
+            Err(known) => format!("To correct it, {known}, or a `host` that `routewatch turns --json` shows."),
+        };
+        Check::problem(
+            format!("`hosts` under [shadow] names {}, which no turn has as its host", printable(name, 80)),
+            cure,
+        )
+    };
+    Ok(unknown.into_iter().map(problem).collect())
 }
 
 /// Returns whether any server is wrapped.
@@ -199,6 +227,9 @@ async fn monitor(home: &Home, settings: &Settings, store: &Store) -> Result<Chec
 
 fn shadow(settings: ShadowSettings) -> Check {
     match shadows::try_out(&settings) {
+        Ok(()) if !settings.may_see(None) => {
+            Check::fine(format!("shadow: {} answers, and gets {}", settings.model, offer::whose_turns(&settings.hosts)))
+        }
         Ok(()) => Check::fine(format!("shadow: {} answers", settings.model)),
         Err(error) => Check::problem("shadow: does not work", format!("{error:#}")),
     }

@@ -1,18 +1,30 @@
 //! What `init` can show before any host has been restarted: the servers' tools, and a report on the hosts' histories.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
+use futures_util::future::join_all;
+use indicatif::{ProgressBar, ProgressStyle};
 
+use super::dialogue::paragraph;
+use super::offer::{daily_limit, roughly};
 use super::{block_on, home_and_settings, import, print};
-use crate::config::{Home, Settings};
+use crate::config::{Home, Settings, ShadowSettings};
 use crate::hosts::places::Places;
 use crate::hosts::transcripts;
-use crate::monitor::{self, replay};
+use crate::monitor;
+use crate::monitor::replay::{self, Worker};
+use crate::routing::Millis;
 use crate::routing::text::counted;
 use crate::setup::probe::{self, Probe, Role};
 use crate::store::{Filter, Store};
-use crate::system::{self, notice};
+use crate::system::{self, notice, timestamp};
+
+/// A language model starts on this many of the latest turns if the window has fewer.
+const FEWEST_TURNS: usize = 200;
+/// It starts on fewer turns where they would take more requests than this, so that nobody waits long.
+const MOST_REQUESTS: u64 = 15;
 
 /// Stores the servers' catalogues, and returns the entries that did not give one.
 pub fn list(home: &Home, places: &Places, mut probes: Vec<Probe>) -> Result<Vec<(PathBuf, Vec<String>)>> {
@@ -45,21 +57,123 @@ pub fn has_history(places: &Places) -> bool {
     transcripts::default_folders(places).iter().any(|folder| !transcripts::files_in(folder).is_empty())
 }
 
-/// The report reaches back as far as the history does, if that is imported.
-pub fn show(imports: bool) -> Result<()> {
+/// Adds the hosts' histories, and returns the time of the oldest new turn.
+pub fn import() -> Result<Option<Millis>> {
     block_on(async {
         let (home, settings) = home_and_settings()?;
         print("\n")?;
         let store = Store::current(&home, &settings.store).await?;
-        let mut since = system::before(settings.monitor.window);
-        if imports {
-            let (turns, _) = import::add(Vec::new(), &home, settings.clone(), &store).await?;
-            since = turns.oldest.map_or(since, |oldest| oldest.min(since));
-            print(import::missing_catalogs(&store).await? + "\n")?;
-            if let Err(error) = replay::work_off(&home, &store, &settings.shadow, since).await {
-                notice(format!("not all turns have been judged: {error:#}"));
-            }
-        }
-        print(monitor::report(&home, &store, &settings.shadow, Filter { since, ..Filter::default() }).await?.0)
+        let (turns, _) = import::add(Vec::new(), &home, settings, &store).await?;
+        print(import::missing_catalogs(&store).await?).map(|()| turns.oldest)
     })
+}
+
+/// Shows the report, after having the shadows judge the stored turns if `judges`. It reaches back as far as a language
+/// model has judged, or else to the `oldest` turn of an import.
+pub fn show(judges: bool, oldest: Option<Millis>) -> Result<()> {
+    block_on(async {
+        let (home, Settings { shadow, monitor, store, .. }) = home_and_settings()?;
+        print("\n")?;
+        let (store, window) = (Store::current(&home, &store).await?, system::before(monitor.window));
+        let oldest = oldest.map_or(window, |oldest| oldest.min(window));
+        let look = Look { home: &home, store: &store, shadows: &shadow, window, oldest };
+        let outcome = if judges { look.judge().await } else { Ok((oldest, None)) };
+        let outcome = outcome.inspect_err(|error| notice(format!("not all turns have been judged: {error:#}")));
+        let (since, rest) = outcome.unwrap_or((oldest, None));
+        print(monitor::report(&home, &store, &shadow, Filter { since, ..Filter::default() }).await?.0)?;
+        rest.map_or(Ok(()), |rest| print(format!("\n{rest}")))
+    })
+}
+
+struct Look<'a> {
+    home: &'a Home,
+    store: &'a Store,
+    shadows: &'a ShadowSettings,
+    /// When the window and the period that local shadows judge begin.
+    window: Millis,
+    oldest: Millis,
+}
+
+impl Look<'_> {
+    /// Returns when the report should begin, and what to say of the turns before that.
+    async fn judge(&self) -> Result<(Millis, Option<String>)> {
+        let Self { home, store, shadows, oldest, .. } = *self;
+        let Some(language) = shadows.each().find(|shadow| shadow.model.provider().is_some()) else {
+            return replay::work_off(home, store, shadows, oldest).await.map(|_| (oldest, None));
+        };
+        store.take_in().await?;
+        store.settle(Millis::MAX).await?;
+        let turns = store.hosts_and_times().await?;
+        let seen = turns.iter().filter(|(host, _)| language.may_see(host.as_deref()));
+        let times: Vec<Millis> = seen.map(|(_, at)| *at).collect();
+        let since = self.start_of(&language, &times).await?;
+        store.shelve_imports(since).await?;
+
+        let team = Worker::team(home, store, shadows, since).await?;
+        let work = team.iter().zip(shadows.each()).map(|(worker, shadow)| drain(worker, shadow));
+        let mut outcomes = join_all(work).await;
+        drop(team);
+        for local in shadows.models().filter(|model| model.provider().is_none() && oldest < since) {
+            let filter = Filter { since: oldest, ..Filter::default() };
+            outcomes.push(Worker::for_stored(home, store, shadows, local.clone(), filter)?.drain(drop).await.map(drop));
+        }
+        store.settle_verdicts(Millis::MAX).await?;
+        store.roll_up(0).await?;
+        for error in outcomes.into_iter().filter_map(Result::err) {
+            notice(format!("not all turns have been judged: {error:#}"));
+        }
+        if store.shadow_problem(&language.model.to_string()).await? != Some(None) {
+            return Ok((oldest.min(since), None));
+        }
+        let older = turns.iter().filter(|(_, at)| *at < since).count();
+        let Some((_, first)) = turns.last().filter(|_| older > 0) else { return Ok((since, None)) };
+        let (older, day) = (counted(older, "older turn"), &timestamp(*first)[..10]);
+        let mut rest = format!("This report leaves out {older}. To take them in:\n");
+        if times.last().is_some_and(|at| *at < since) {
+            rest += &format!("  routewatch replay --since {day} --model {}\n", language.model);
+        }
+        Ok((since, Some(format!("{rest}  routewatch report --since {day}\n"))))
+    }
+
+    /// Where a language model starts, among the `times` of the turns that it may see, which are the latest first.
+    async fn start_of(&self, language: &ShadowSettings, times: &[Millis]) -> Result<Millis> {
+        let in_window = times.partition_point(|at| *at >= self.window);
+        let mut count = in_window.max(FEWEST_TURNS).min(times.len());
+        while count > 0 {
+            let since = if count == in_window { self.window } else { times[count - 1] };
+            let filter = Filter { since, ..Filter::default() };
+            let worker = Worker::for_stored(self.home, self.store, language, language.model.clone(), filter)?;
+            let requests = worker.estimate(None).await?.requests;
+            if requests <= MOST_REQUESTS || count == 1 {
+                return Ok(since);
+            }
+            count = (count * MOST_REQUESTS as usize / requests as usize).max(1);
+        }
+        Ok(self.window)
+    }
+}
+
+/// For a language model, this says what will be sent and shows how far it is.
+async fn drain(worker: &Worker, shadow: ShadowSettings) -> Result<()> {
+    let mut bar = ProgressBar::hidden();
+    if shadow.model.provider().is_some() {
+        worker.catch_up().await?;
+        let estimate = worker.estimate(None).await?;
+        if estimate.turns > 0 {
+            paragraph(&format!(
+                "Sending {} to {}: about {} and {} tokens, with {}.\n",
+                counted(estimate.turns, "turn"),
+                shadow.model,
+                counted(estimate.requests, "request"),
+                roughly(estimate.tokens()),
+                daily_limit(&shadow)
+            ))?;
+            bar = ProgressBar::new(worker.backlog().await?.unsigned_abs());
+            bar.set_style(ProgressStyle::with_template("{bar:30} {percent}% after {elapsed}")?);
+            bar.enable_steady_tick(Duration::from_secs(1));
+        }
+    }
+    let outcome = worker.drain(|turns| bar.inc(turns as u64)).await;
+    bar.finish_and_clear();
+    outcome.map(drop)
 }

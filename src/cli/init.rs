@@ -4,12 +4,14 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::{first_look, print};
-use crate::config::{Home, Settings};
+use super::offer::{self, Answerer};
+use super::{dialogue, first_look, print};
+use crate::config::{Home, Model, Settings};
 use crate::hosts::places::Places;
 use crate::hosts::{self, Host, add_ons};
 use crate::routing::text::{counted, printable};
 use crate::setup::probe::{Probe, Role};
+use crate::setup::shadows::Available;
 use crate::setup::undo::Undo;
 use crate::setup::{Program, plan};
 use crate::system::notice;
@@ -39,7 +41,10 @@ pub struct Init {
     /// Add the hosts' histories afterwards, and show the report
     #[arg(long, conflicts_with = "undo")]
     import: bool,
-    /// Do not ask. Without --check and --import, no server is started and nothing is imported
+    /// Try this model out, make it the shadow and show its report. With --host, it gets only those hosts' turns
+    #[arg(long, value_name = "MODEL", value_parser = Model::parse, conflicts_with = "undo")]
+    shadow: Option<Model>,
+    /// Do not ask. Without --check, --import and --shadow, no server is started, nothing is imported and no model is chosen
     #[arg(long, short)]
     yes: bool,
 }
@@ -63,9 +68,10 @@ impl Run {
     }
 }
 
-fn what_is_recorded(home: &Home, places: &Places) -> Result<String> {
+fn what_is_recorded(home: &Home, places: &Places, named: Option<Model>) -> Result<String> {
     let (settings, place) = (Settings::load(home)?, places.show(home.path()));
-    let shadows = settings.shadow.models().filter(|model| model.provider().is_some());
+    let shadow = settings.shadow.with_model(named);
+    let shadows = shadow.models().filter(|model| model.provider().is_some());
     let mut elsewhere: Vec<String> = shadows.map(|model| format!(" Sampled prompts are sent to {model}.")).collect();
     elsewhere.extend(settings.store.url.map(|_| " What is recorded moves on to your team's database.".into()));
     Ok(format!(
@@ -84,7 +90,7 @@ fn say_what_is_left(changed: &[&plan::Target], backups: &str) -> Result<()> {
     }
     print(format!(
         "Changed {}. Backups are in {backups}, and `routewatch init --undo` takes the change out.\n\nStill to do:\n{}  \
-         - Ask your host for something, then run `routewatch doctor`. `routewatch import` adds your history.\n",
+         - Ask your host for something, then run `routewatch doctor`.\n",
         counted(changed.len(), "file"),
         steps.concat()
     ))
@@ -133,8 +139,10 @@ impl Init {
         let (changes_shared, logins) = (self.project, Default::default());
         let mut init = plan::Init { home, places, failed: Vec::new(), program, changes_shared, logins };
         let targets = self.targets(home, places)?;
+        let named = self.try_shadow(home)?;
         if targets.is_empty() {
-            return print("Found no host's config. Add a server to your host first, or name the host with --host.\n");
+            print("Found no host's config. Add a server to your host first, or name the host with --host.\n")?;
+            return if named.is_some() { self.finish(home, places, &[], named, false) } else { Ok(()) };
         }
         let (mut due, mut capturing, mut probes) = (Vec::new(), Vec::new(), Vec::new());
         for target in &targets {
@@ -147,30 +155,92 @@ impl Init {
         probes.extend(self.add_ons(places)?);
         if due.is_empty() {
             print("Nothing to change.\n")?;
-        } else if !self.agrees_to(&due, capturing, what_is_recorded(home, places)?)? {
+        } else if !self.agrees_to(&due, capturing, what_is_recorded(home, places, self.shadow.clone())?)? {
             return Ok(());
         }
-        let is_checked = !probes.is_empty() && self.may_start(&probes)?;
+        let is_checked = !probes.is_empty() && self.may_start(&probes, places)?;
         if is_checked {
             init.failed = first_look::list(home, places, probes)?;
         }
         due.retain(|target| run.attempt(&target.path, init.apply(target)) == Some(true));
         say_what_is_left(&due, &places.show(&home.setup()))?;
-        super::offer::language_model(home, !self.yes && !self.dry_run)?;
-        let question = "\nAdd your hosts' histories, and show what they say about routing?";
-        let imports = first_look::has_history(places) && self.wants(self.import, question)?;
-        if is_checked || imports { first_look::show(imports) } else { Ok(()) }
+        self.finish(home, places, &Vec::from_iter(targets.iter().map(|target| target.host)), named, is_checked)
+    }
+
+    /// A model that does not work stops the run before anything is changed.
+    fn try_shadow(&self, home: &Home) -> Result<Option<Available>> {
+        match &self.shadow {
+            Some(model) if self.dry_run => {
+                print(format!("{model} would be tried out, and become the shadow.\n\n")).map(|()| None)
+            }
+            Some(model) => offer::try_named(home, model).map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// The history comes before the choice of a model, whose cost is worked out from it.
+    fn finish(
+        &self,
+        home: &Home,
+        places: &Places,
+        set_up: &[&'static Host],
+        named: Option<Available>,
+        is_checked: bool,
+    ) -> Result<()> {
+        let settings = Settings::load(home).ok();
+        let imports = first_look::has_history(places) && self.may_import(settings.as_ref())?;
+        let oldest = match imports.then(first_look::import).transpose() {
+            Err(error) if !self.import => {
+                notice(format!("{error:#}"));
+                None
+            }
+            imported => imported?.flatten(),
+        };
+        let is_chosen = match named {
+            Some(named) => {
+                let mut hosts: Vec<String> = self.host.iter().map(|host| host.id.into()).collect();
+                if hosts.is_empty() || self.shadow.as_ref().and_then(Model::provider).is_none() {
+                    hosts = Settings::load(home)?.shadow.hosts;
+                }
+                print("\n")?;
+                offer::save(home, &named, &hosts).map(|()| true)?
+            }
+            None if self.shadow.is_some() => false,
+            None => offer::language_model(home, set_up, self.answerer())? && self.answerer() == Answerer::Person,
+        };
+        let judges = imports || is_chosen;
+        if is_checked || judges { first_look::show(judges, oldest) } else { Ok(()) }
+    }
+
+    fn answerer(&self) -> Answerer {
+        if self.yes || self.dry_run {
+            Answerer::Nobody
+        } else if dialogue::has_person() {
+            Answerer::Person
+        } else {
+            Answerer::Script
+        }
+    }
+
+    /// Enter says yes only where the history stays on this machine.
+    fn may_import(&self, settings: Option<&Settings>) -> Result<bool> {
+        let stays_here = settings.is_some_and(|Settings { shadow, store, .. }| {
+            store.url.is_none() && shadow.models().chain(&self.shadow).all(Model::is_screen)
+        });
+        self.wants(self.import, "\nAdd your hosts' histories, and show what they say about routing?", stays_here)
     }
 
     fn agrees_to(&self, due: &[&plan::Target], mut paragraphs: Vec<String>, recorded: String) -> Result<bool> {
         paragraphs.dedup();
         paragraphs.push(recorded);
-        paragraphs.iter().try_for_each(|paragraph| print(format!("{}\n\n", textwrap::fill(paragraph, 110))))?;
+        paragraphs
+            .iter()
+            .try_for_each(|paragraph| print(format!("{}\n\n", textwrap::fill(paragraph, dialogue::WIDTH))))?;
         self.confirm(&Vec::from_iter(due.iter().map(|target| target.host)), due.len())
     }
 
-    /// The plan has shown only the commands that it wraps.
-    fn may_start(&self, probes: &[Probe]) -> Result<bool> {
+    /// The plan has shown only the commands that it wraps. Enter starts none that came with a project's files.
+    fn may_start(&self, probes: &[Probe], places: &Places) -> Result<bool> {
         let list = |role: Role, title: &str| {
             let own = probes.iter().filter(|probe| probe.role == role);
             let lines: String = own.map(|probe| format!("  {}: {}\n", probe.title(), probe.shown())).collect();
@@ -185,12 +255,18 @@ impl Init {
             print(&others)?;
         }
         let servers = counted(probes.len(), "server");
-        self.wants(self.check, &format!("{others}Start {servers}, to list the tools and prove each change?"))
+        let configs: Vec<_> = hosts::ALL.into_iter().flat_map(|host| (host.configs)(places)).collect();
+        let is_in = |probe: &Probe, is_shared| {
+            configs.iter().any(|config| config.path == probe.origin.0 && config.is_shared == is_shared)
+        };
+        let are_own = probes.iter().all(|probe| is_in(probe, false) || !is_in(probe, true));
+        self.wants(self.check, &format!("{others}Start {servers}, to list the tools and prove each change?"), are_own)
     }
 
     /// These questions are put only in a terminal, so that a script's piped answers stay those to the others.
-    fn wants(&self, flag: bool, question: &str) -> Result<bool> {
-        Ok(!self.dry_run && (flag || (!self.yes && stdin().is_terminal() && super::confirm(question)?)))
+    fn wants(&self, flag: bool, question: &str, is_recommended: bool) -> Result<bool> {
+        Ok(!self.dry_run
+            && (flag || (!self.yes && stdin().is_terminal() && dialogue::agrees(question, is_recommended)?)))
     }
 
     fn take_out(&self, home: &Home, run: &mut Run) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod demo;
+mod dialogue;
 mod doctor;
 mod edge;
 mod estimate;

@@ -1,61 +1,279 @@
-//! What `init` and `doctor` say of the language models that the user has.
+//! How `init` and `doctor` offer the language models that the user has, and how one becomes the shadow.
 
-use std::io::Write;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::print;
-use crate::config::Model;
-use crate::config::{Home, Settings, ShadowSettings};
+use super::dialogue::{self, paragraph};
+use super::{block_on, print};
+use crate::config::{Home, Model, Settings, ShadowSettings};
+use crate::hosts::places::Places;
+use crate::hosts::{self, Host, transcripts};
 use crate::monitor::daemon;
+use crate::monitor::replay::Worker;
 use crate::routing::budget::Spend;
+use crate::routing::text::{counted, printable};
+use crate::routing::{DAY, Millis};
 use crate::setup::shadows::{self, Available};
+use crate::store::{Filter, Store};
+use crate::system::notice;
 
-/// Only the number of a model, typed in answer, is consent. It blocks.
-pub fn language_model(home: &Home, may_ask: bool) -> Result<()> {
-    let Ok(Settings { shadow, .. }) = Settings::load(home) else { return Ok(()) };
-    let found = if shadow.models().any(|model| model.provider().is_some()) { Vec::new() } else { shadows::find() };
+/// VS Code's turns and Copilot CLI's have this one label, though VS Code may send its words to other providers.
+const SHARED_LABEL: &str = "vscode";
+/// These come last, so that a script's piped number means what it meant before they were offered.
+const LISTED_LAST: [&str; 2] = ["codex", SHARED_LABEL];
+/// The daily cost is worked out from about this many of the latest turns.
+const TURNS_FOR_COST: usize = 500;
+const TYPICAL_COST: &str = "A typical day of 20 turns takes about 8 requests and 30,000 tokens.";
+
+/// Who answers the offer.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Answerer {
+    Nobody,
+    /// Only the number of a model is consent, and no second question is put.
+    Script,
+    Person,
+}
+
+/// Offers the models unless one is in use, and returns whether one became the shadow. It blocks.
+pub fn language_model(home: &Home, set_up: &[&'static Host], answerer: Answerer) -> Result<bool> {
+    let Ok(settings) = Settings::load(home) else { return Ok(false) };
+    if settings.shadow.models().any(|model| model.provider().is_some()) {
+        return Ok(false);
+    }
+    let mut found = shadows::find();
     if found.is_empty() {
-        return Ok(());
+        return Ok(false);
     }
-    let limit = |model: &str| {
-        let Some(Spend { requests, tokens }) = shadow.clone().with_model(Model::parse(model).ok()).budget() else {
-            return String::new();
-        };
-        let limits = [(requests, "requests"), (tokens, "tokens")].into_iter().filter(|(most, _)| *most < u64::MAX);
-        let limits: Vec<String> = limits.map(|(most, unit)| format!("{most} {unit}")).collect();
-        if limits.is_empty() { "with no daily limit".into() } else { format!("at most {} a day", limits.join(" and ")) }
-    };
-    let option = |(at, one): (usize, &Available)| {
-        format!("  {}. {}: {};\n     {}\n", at + 1, one.model, one.terms, limit(&one.model))
-    };
-    let list: String = found.iter().enumerate().map(option).collect();
-    print(format!(
-        "\nThe {} shadow decides only plain requests. For the full rate you have:\n{list}\
-         It would be sent the redacted text of sampled turns and of the two before each, with the servers' tool lists.\n\
-         With hooks, that includes prompts that had nothing to do with a server.\n",
-        shadow.model
-    ))?;
-    if !may_ask {
-        return print("To use one, run `routewatch doctor` in a terminal, or set `model` under [shadow].\n");
+    found.sort_by_key(|one| one.host.is_some_and(|host| LISTED_LAST.contains(&host.id)));
+    let turns = from_store(home, &settings, async |store| store.hosts_and_times().await);
+    let offer = Offer { home, settings, found, set_up, turns, answerer };
+    let recommended = offer.recommended()?;
+    offer.show(recommended)?;
+    if answerer == Answerer::Nobody {
+        print("To use one, run `routewatch init --shadow MODEL`, or `routewatch doctor` in a terminal.\n")?;
+        return Ok(false);
     }
-    print("Type its number to use one, or Enter for none: ")?;
-    std::io::stdout().flush()?;
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    let Some(chosen) = answer.trim().parse::<usize>().ok().and_then(|number| found.get(number.checked_sub(1)?)) else {
-        return print("\nThe shadow stays as it is.\n");
+    let Some(chosen) = offer.ask(recommended)? else {
+        print("\nNo language model gets your words. `routewatch doctor` offers one again.\n")?;
+        return Ok(false);
     };
+    let hosts = offer.ask_for_hosts(chosen)?;
+    print(format!("\nTrying {} with a question that holds nothing of yours.\n", chosen.model))?;
     if let Err(error) = shadows::try_out(&ShadowSettings::default().with_model(Model::parse(&chosen.model).ok())) {
-        return print(format!("\n{} does not work, so the shadow stays as it is: {error:#}\n", chosen.model));
+        print(format!("{} does not work, so the shadow stays as it is: {error:#}\n", chosen.model))?;
+        return Ok(false);
     }
-    let kept: Vec<String> =
-        shadow.models().map(Model::to_string).filter(|_| !shadow.further_models.is_empty()).collect();
-    chosen.choose(home, &kept)?;
+    save(home, chosen, &hosts).map(|()| true)
+}
+
+/// Tries out the model that `--shadow` names, with the settings that it will have. It blocks.
+pub fn try_named(home: &Home, model: &Model) -> Result<Available> {
+    let settings = Settings::load(home)?.shadow.with_model(Some(model.clone()));
+    shadows::try_out(&settings).with_context(|| format!("{model} does not work, so nothing was changed"))?;
+    Ok(shadows::named(&settings))
+}
+
+/// Makes a model the shadow for the turns of some hosts, or of all if none is given.
+pub fn save(home: &Home, chosen: &Available, hosts: &[String]) -> Result<()> {
+    let model = Model::parse(&chosen.model).map_err(anyhow::Error::msg)?;
+    let is_language_model = model.provider().is_some();
+    let old = Settings::load(home)?.shadow;
+    let mut kept: Vec<Model> = old.models().filter(|model| model.provider().is_none()).cloned().collect();
+    if !is_language_model || (hosts.is_empty() && old.further_models.is_empty() && old.model.is_screen()) {
+        kept.clear();
+    } else if !hosts.is_empty() && kept.is_empty() {
+        kept.push(ShadowSettings::default().model);
+    }
+    chosen.choose(home, &kept, hosts)?;
     daemon::stop(home)?;
-    print(format!(
-        "\nThe shadow is now {}, in {}.\nA monitor that was running has been stopped. Traffic or `routewatch serve` starts it anew.\n",
-        chosen.model,
-        home.config().display()
-    ))
+    let mut said = format!("The shadow is now {model}");
+    if is_language_model {
+        said += &format!(", for {}", whose_turns(hosts));
+    }
+    if let Some(local) = kept.first().filter(|_| !hosts.is_empty()) {
+        said += &format!("; {local} judges the others on this machine");
+    }
+    paragraph(&format!("{said}. That is saved in {}.", Places::here()?.show(&home.config())))?;
+    let new = Settings::load(home)?.shadow;
+    if new.model != model || new.hosts != hosts {
+        notice("a ROUTEWATCH_SHADOW_ variable overrides that in this shell; unset it");
+    }
+    Ok(())
+}
+
+pub fn whose_turns(hosts: &[String]) -> String {
+    if hosts.is_empty() { "every host's turns".into() } else { format!("the turns of {}", titles(hosts)) }
+}
+
+fn titles(hosts: &[String]) -> String {
+    let mut titles = Vec::new();
+    for id in hosts {
+        titles.push(hosts::find(id).map_or_else(|| printable(id, 40), |host| host.title.into()));
+        if id == SHARED_LABEL {
+            titles.push("Copilot CLI".into());
+        }
+    }
+    match titles.split_last() {
+        Some((last, others @ [_, ..])) => format!("{} and {last}", others.join(", ")),
+        _ => titles.concat(),
+    }
+}
+
+/// The offer can be made without the store, so it makes none, and one that fails is only named.
+fn from_store<T: Default>(home: &Home, settings: &Settings, read: impl AsyncFnOnce(&Store) -> Result<T>) -> T {
+    if !Store::has_anything(home, &settings.store) {
+        return T::default();
+    }
+    let outcome = block_on(async { read(&Store::current(home, &settings.store).await?).await });
+    outcome.inspect_err(|error| notice(format!("your history cannot be read: {error:#}"))).unwrap_or_default()
+}
+
+pub fn daily_limit(settings: &ShadowSettings) -> String {
+    let limits = settings.budget().map(|Spend { requests, tokens }| [(requests, "request"), (tokens, "token")]);
+    let limits = limits.into_iter().flatten().filter(|(most, _)| *most < u64::MAX);
+    let limits: Vec<String> = limits.map(|(most, unit)| counted(grouped(most), unit)).collect();
+    if limits.is_empty() { "no daily limit".into() } else { format!("at most {} a day", limits.join(" and ")) }
+}
+
+/// With two significant digits, since it is an estimate.
+pub fn roughly(number: u64) -> String {
+    let unit = 10_u64.pow(number.max(1).ilog10().saturating_sub(1));
+    grouped((number + unit / 2) / unit * unit)
+}
+
+fn grouped(number: u64) -> String {
+    indicatif::HumanCount(number).to_string()
+}
+
+struct Offer<'a> {
+    home: &'a Home,
+    settings: Settings,
+    found: Vec<Available>,
+    set_up: &'a [&'static Host],
+    /// The host and time of each stored turn, the latest first.
+    turns: Vec<(Option<String>, Millis)>,
+    answerer: Answerer,
+}
+
+impl Offer<'_> {
+    /// The host whose login a model is, if that host is set up.
+    fn own_host(&self, one: &Available) -> Option<&'static Host> {
+        one.host.filter(|own| self.set_up.iter().any(|host| host.id == own.id))
+    }
+
+    /// The hosts whose turns a model gets if it is chosen. A limit that the user has set is not lifted unasked.
+    fn hosts_for(&self, one: &Available) -> Vec<String> {
+        match self.own_host(one) {
+            Some(host) if self.answerer == Answerer::Person => vec![host.id.into()],
+            _ => self.settings.shadow.hosts.clone(),
+        }
+    }
+
+    fn times_of(&self, host: &Host) -> Vec<Millis> {
+        self.turns.iter().filter(|(own, _)| own.as_deref() == Some(host.id)).map(|(_, at)| *at).collect()
+    }
+
+    /// The login of the host with most history, be that imported or not.
+    fn recommended(&self) -> Result<Option<&Available>> {
+        let places = Places::here()?;
+        let rank = |host: &Host| {
+            let folders = host.history.into_iter().flat_map(|history| (history.folders)(&places));
+            let files: usize = folders.map(|folder| transcripts::files_in(&folder).len()).sum();
+            Reverse((self.times_of(host).len(), files))
+        };
+        let logins = self.found.iter().filter_map(|one| Some((one, self.own_host(one)?)));
+        Ok(logins.min_by_key(|(_, host)| rank(host)).map(|(one, _)| one))
+    }
+
+    /// What the hosts' latest turns would have cost live, on an average day on which there were any.
+    fn daily_cost(&self, one: &Available) -> String {
+        let shadow = ShadowSettings { hosts: self.hosts_for(one), ..self.settings.shadow.clone() };
+        let Ok(model) = Model::parse(&one.model) else { return TYPICAL_COST.into() };
+        let own = shadow.clone().with_model(Some(model.clone()));
+        let seen = self.turns.iter().filter(|(host, _)| own.may_see(host.as_deref()));
+        let days: BTreeSet<Millis> = seen.take(TURNS_FOR_COST).map(|(_, at)| at.div_euclid(DAY)).collect();
+        let Some(first_day) = days.first() else { return TYPICAL_COST.into() };
+        let all = from_store(self.home, &self.settings, async |store| {
+            let filter = Filter { since: first_day * DAY, ..Filter::default() };
+            Worker::for_stored(self.home, store, &shadow, model, filter)?.estimate(Some(shadow.batch_wait)).await
+        });
+        if all.turns == 0 {
+            return TYPICAL_COST.into();
+        }
+        let daily = |count: u64, noun| counted(roughly(count.div_ceil(days.len() as u64)), noun);
+        format!(
+            "By your history, a day of {} takes about {} and {}.",
+            daily(all.turns, "turn"),
+            daily(all.requests, "request"),
+            daily(all.tokens(), "token")
+        )
+    }
+
+    fn show(&self, recommended: Option<&Available>) -> Result<()> {
+        print("\n")?;
+        let opening = "Only a language model can judge whole conversations.";
+        let local = &self.settings.shadow.model;
+        match local.is_screen() {
+            true => paragraph(&format!(
+                "{opening} Without one, {local} judges just short, plain requests, which are few. You have:"
+            )),
+            false => paragraph(&format!("{opening} Beside {local}, you have:")),
+        }?;
+        for (number, one) in (1..).zip(&self.found) {
+            let limit = daily_limit(&self.settings.shadow.clone().with_model(Model::parse(&one.model).ok()));
+            let mut lines = vec![
+                format!("{number}. {}: {}.", one.model, one.terms),
+                format!("It gets {}, with {limit}.", whose_turns(&self.hosts_for(one))),
+            ];
+            if recommended.is_some_and(|best| best.model == one.model) {
+                lines.push(format!("Recommended. {}", self.daily_cost(one)));
+            }
+            let options = textwrap::Options::new(dialogue::WIDTH).initial_indent("  ").subsequent_indent("     ");
+            print(textwrap::fill(&lines.join("\n"), options) + "\n")?;
+        }
+        paragraph(
+            "It is sent your redacted prompts, also those that concern no server, with the ends of the replies, the \
+             names of called tools and the servers' tool lists.",
+        )
+    }
+
+    fn ask<'a>(&'a self, recommended: Option<&'a Available>) -> Result<Option<&'a Available>> {
+        let is_own_alone = |one: &&Available| one.host.is_some_and(|host| host.id != SHARED_LABEL);
+        let by_enter = recommended.filter(is_own_alone).filter(|_| self.answerer == Answerer::Person);
+        let question = match by_enter {
+            Some(one) if self.found.len() == 1 => format!("Use {}? [Y/n]", one.model),
+            Some(one) => format!("Use {}? [Y/n, or another's number]", one.model),
+            None => "Type its number to use one, or Enter for none:".into(),
+        };
+        while let Some(answer) = dialogue::answer(&question)? {
+            let numbered = answer.parse::<usize>().ok().and_then(|number| self.found.get(number.checked_sub(1)?));
+            match answer.as_str() {
+                _ if numbered.is_some() || self.answerer == Answerer::Script => return Ok(numbered),
+                "n" | "no" | "none" => break,
+                "" => return Ok(by_enter),
+                "y" | "yes" if by_enter.is_some() => return Ok(by_enter),
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
+    /// A host's own login gets other hosts' turns only after a question that names them.
+    fn ask_for_hosts(&self, chosen: &Available) -> Result<Vec<String>> {
+        let own = self.hosts_for(chosen);
+        if self.answerer != Answerer::Person || self.own_host(chosen).is_none() {
+            return Ok(own);
+        }
+        let seen = self.turns.iter().filter_map(|(host, _)| host.as_deref());
+        let all: BTreeSet<&str> = self.set_up.iter().map(|host| host.id).chain(seen).collect();
+        let others: Vec<String> = all.into_iter().map(String::from).filter(|id| !own.contains(id)).collect();
+        if others.is_empty() && self.turns.iter().all(|(host, _)| host.is_some()) {
+            return Ok(own);
+        }
+        let named = if others.is_empty() { String::new() } else { format!("of {}, ", titles(&others)) };
+        let question = format!("Also send it the turns {named}of the API and of any host that comes later?");
+        Ok(if dialogue::agrees(&question, false)? { Vec::new() } else { own })
+    }
 }

@@ -125,7 +125,7 @@ impl Worker {
     }
 
     /// Has the stored turns that the shadow has not judged wait for it, once, and returns the gap in them.
-    async fn catch_up(&self) -> Result<Millis> {
+    pub async fn catch_up(&self) -> Result<Millis> {
         if let Some(gap) = self.silent_gap.get() {
             return Ok(gap);
         }

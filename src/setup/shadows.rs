@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
+use toml_edit::Array;
 
-use crate::config::{Home, ShadowSettings};
+use crate::config::{Home, Model, ShadowSettings};
 use crate::hosts::{self, Host};
 use crate::providers::{self, Provider};
 use crate::routing::catalog::{Catalog, Tool};
@@ -18,6 +19,7 @@ use crate::system::variable;
 
 const KEY_FILE: &str = "shadow.key";
 
+#[derive(Default)]
 pub struct Available {
     pub model: String,
     /// Where the words would go, and at whose cost.
@@ -26,6 +28,8 @@ pub struct Available {
     pub host: Option<&'static Host>,
     /// A monitor that a host starts gets no variables, so what they say is written down.
     base_url: Option<String>,
+    /// Whether the key file that the settings name serves it.
+    keeps_key_file: bool,
     variables: Variables,
 }
 
@@ -33,6 +37,25 @@ pub struct Available {
 pub fn find() -> Vec<Available> {
     let hosted = providers::ALL.into_iter().filter_map(hosted);
     ollama().into_iter().chain(login::ALL.into_iter().filter_map(login)).chain(hosted).collect()
+}
+
+/// The model of some settings, with what this shell adds to them. It blocks.
+pub fn named(settings: &ShadowSettings) -> Available {
+    let model = spelt(&settings.model);
+    let Some(provider) = settings.model.provider() else { return Available { model, ..Available::default() } };
+    if let Some(program) = login::ALL.into_iter().find(|program| program.provider == provider) {
+        return Available { model, ..login(program).unwrap_or_default() };
+    }
+    let base_url = settings.base_url.clone().or_else(|| endpoint::in_environment(provider)?.0);
+    let keeps_key_file = settings.key_file.is_some();
+    let in_shell = hosted(provider).filter(|_| !keeps_key_file).unwrap_or_default();
+    Available { model, base_url, keeps_key_file, ..in_shell }
+}
+
+/// A model as settings name it. A router's label lacks its arguments.
+fn spelt(model: &Model) -> String {
+    let Model::Command(words) = model else { return model.to_string() };
+    format!("command:{}", shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default())
 }
 
 /// A login that is missing, too old or cannot be isolated is not offered.
@@ -57,8 +80,8 @@ fn login(program: &'static Program) -> Option<Available> {
         model: format!("{}:{}", program.provider.name, printable(model, 200)),
         terms,
         host: hosts::find(program.host),
-        base_url: None,
         variables,
+        ..Available::default()
     })
 }
 
@@ -70,9 +93,9 @@ fn hosted(provider: &Provider) -> Option<Available> {
     Some(Available {
         model: provider.small_model?.into(),
         terms: format!("to {origin}, billed to {key}, which is copied into {KEY_FILE}"),
-        host: None,
         base_url,
         variables: names.filter_map(|name| variable(&name).map(|value| (name, value))).collect(),
+        ..Available::default()
     })
 }
 
@@ -104,28 +127,28 @@ fn ollama() -> Option<Available> {
         calls_tools(name).unwrap_or_else(|| may_chat(model)).then_some(name)
     })?;
     let terms = format!("to Ollama at {}", address.origin().ascii_serialization());
-    Some(Available {
-        model: format!("ollama:{}", printable(name, 200)),
-        terms,
-        base_url,
-        host: None,
-        variables: Variables::new(),
-    })
+    Some(Available { model: format!("ollama:{}", printable(name, 200)), terms, base_url, ..Available::default() })
 }
 
 impl Available {
-    /// It becomes the first shadow, before those that are `kept`.
-    pub fn choose(&self, home: &Home, kept: &[String]) -> Result<()> {
-        let models = [std::slice::from_ref(&self.model), kept].concat().join(", ");
+    /// It becomes the first shadow, before those that are `kept`. With `hosts`, it gets only their turns.
+    pub fn choose(&self, home: &Home, kept: &[Model], hosts: &[String]) -> Result<()> {
+        let models: Array = std::iter::once(self.model.clone()).chain(kept.iter().map(spelt)).collect();
         let file = TextFile::read(&home.config())?.unwrap_or_default();
         let mut config: toml_edit::DocumentMut = file.text.parse().ok().context("config.toml cannot be read")?;
         let shadow =
             config.entry("shadow").or_insert(toml_edit::table()).as_table_like_mut().context("[shadow] is no table")?;
         let login = login::ALL.into_iter().find(|program| self.host.is_some_and(|host| host.id == program.host));
         let key_file = (login.is_none() && !self.variables.is_empty()).then_some(KEY_FILE);
-        for (key, value) in
-            [("model", Some(models.as_str())), ("base_url", self.base_url.as_deref()), ("key_file", key_file)]
-        {
+        let mut values = vec![
+            ("model", Some(if kept.is_empty() { self.model.as_str().into() } else { models.into() })),
+            ("hosts", (!hosts.is_empty()).then(|| Array::from_iter(hosts).into())),
+            ("base_url", self.base_url.as_deref().map(toml_edit::Value::from)),
+        ];
+        if !self.keeps_key_file {
+            values.push(("key_file", key_file.map(Into::into)));
+        }
+        for (key, value) in values {
             match value {
                 Some(value) => *shadow.entry(key).or_insert(toml_edit::Item::None) = toml_edit::value(value),
                 None => drop(shadow.remove(key)),

@@ -12,6 +12,7 @@ mod change;
 mod codec;
 mod connections;
 pub mod fault;
+mod history;
 mod intake;
 mod load;
 mod migrate;

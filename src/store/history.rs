@@ -1,0 +1,41 @@
+//! What a new language model needs to know of the stored turns, and how it is kept from a long history.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::backend::Role;
+use super::{Filter, Store};
+use crate::routing::Millis;
+use crate::routing::records::{Key, State, TurnRecord};
+use crate::routing::replays::judging;
+use crate::routing::turn::Source;
+
+impl Store {
+    /// The host and the time of each turn that still has its words, the latest first.
+    pub async fn hosts_and_times(&self) -> Result<Vec<(Option<String>, Millis)>> {
+        let (mut rollups, all) = (self.rollups(Millis::MIN).await?, Filter { since: Millis::MIN, ..Filter::default() });
+        let mut turns = BTreeMap::new();
+        while let Some(rollup) = rollups.next().await? {
+            rollup.each_group(&all, |pair, members| {
+                if pair.is_first && pair.has_text {
+                    turns.extend(members.iter().map(|turn| ((turn.at, turn.key), pair.host.clone())));
+                }
+            });
+        }
+        Ok(turns.into_iter().rev().map(|((at, _), host)| (host, at)).collect())
+    }
+
+    /// The imported turns from before a time stop waiting for any shadow. A replay can still take them.
+    pub async fn shelve_imports(&self, before: Millis) -> Result<()> {
+        let is_due = |turn: &TurnRecord| {
+            let waits = turn.pairs.iter().any(|pair| pair.state == State::Waiting);
+            waits && turn.at < before && turn.known.source == Source::Import
+        };
+        for keys in self.keys_where(Millis::MIN, 0..Key::MAX, usize::MAX, is_due).await?.chunks(judging::TURNS_AT_ONCE)
+        {
+            self.amend(Role::Upkeep, |draft| judging::end_waits(draft, keys, &[])).await?;
+        }
+        Ok(())
+    }
+}
