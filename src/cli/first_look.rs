@@ -126,7 +126,7 @@ impl Look<'_> {
             return Ok((oldest.min(since), None));
         }
         let older = turns.iter().filter(|(_, at)| *at < since).count();
-        let Some((_, first)) = turns.last().filter(|_| older > 0) else { return Ok((since, None)) };
+        let Some((_, first)) = turns.last().filter(|_| older > 0) else { return Ok((oldest.min(since), None)) };
         let (older, day) = (counted(older, "older turn"), &timestamp(*first)[..10]);
         let mut rest = format!("This report leaves out {older}. To take them in:\n");
         if times.last().is_some_and(|at| *at < since) {
@@ -161,7 +161,7 @@ async fn drain(worker: &Worker, shadow: ShadowSettings) -> Result<()> {
         let estimate = worker.estimate(None).await?;
         if estimate.turns > 0 {
             paragraph(&format!(
-                "Sending {} to {}: about {} and {} tokens, with {}.\n",
+                "Sending {} to {}: about {} and {} tokens. It uses {}.\n",
                 counted(estimate.turns, "turn"),
                 shadow.model,
                 counted(estimate.requests, "request"),

@@ -25,7 +25,8 @@ const SHARED_LABEL: &str = "vscode";
 const LISTED_LAST: [&str; 2] = ["codex", SHARED_LABEL];
 /// The daily cost is worked out from about this many of the latest turns.
 const TURNS_FOR_COST: usize = 500;
-const TYPICAL_COST: &str = "A typical day of 20 turns takes about 8 requests and 30,000 tokens.";
+/// This is about the average of ten people's transcripts, batched as live traffic is.
+const TYPICAL_COST: &str = "A typical day of 20 turns takes about 15 requests and 40,000 tokens.";
 
 /// Who answers the offer.
 #[derive(Clone, Copy, PartialEq)]
@@ -134,7 +135,7 @@ pub fn daily_limit(settings: &ShadowSettings) -> String {
     let limits = settings.budget().map(|Spend { requests, tokens }| [(requests, "request"), (tokens, "token")]);
     let limits = limits.into_iter().flatten().filter(|(most, _)| *most < u64::MAX);
     let limits: Vec<String> = limits.map(|(most, unit)| counted(grouped(most), unit)).collect();
-    if limits.is_empty() { "no daily limit".into() } else { format!("at most {} a day", limits.join(" and ")) }
+    if limits.is_empty() { "any number of requests".into() } else { format!("at most {} a day", limits.join(" and ")) }
 }
 
 /// With two significant digits, since it is an estimate.
@@ -152,7 +153,7 @@ struct Offer<'a> {
     settings: Settings,
     found: Vec<Available>,
     set_up: &'a [&'static Host],
-    /// The host and time of each stored turn, the latest first.
+    /// The host and time of each stored turn that can be judged, the latest first.
     turns: Vec<(Option<String>, Millis)>,
     answerer: Answerer,
 }
@@ -171,17 +172,13 @@ impl Offer<'_> {
         }
     }
 
-    fn times_of(&self, host: &Host) -> Vec<Millis> {
-        self.turns.iter().filter(|(own, _)| own.as_deref() == Some(host.id)).map(|(_, at)| *at).collect()
-    }
-
     /// The login of the host with most history, be that imported or not.
     fn recommended(&self) -> Result<Option<&Available>> {
         let places = Places::here()?;
         let rank = |host: &Host| {
             let folders = host.history.into_iter().flat_map(|history| (history.folders)(&places));
             let files: usize = folders.map(|folder| transcripts::files_in(&folder).len()).sum();
-            Reverse((self.times_of(host).len(), files))
+            Reverse((self.turns.iter().filter(|(own, _)| own.as_deref() == Some(host.id)).count(), files))
         };
         let logins = self.found.iter().filter_map(|one| Some((one, self.own_host(one)?)));
         Ok(logins.min_by_key(|(_, host)| rank(host)).map(|(one, _)| one))
@@ -225,7 +222,7 @@ impl Offer<'_> {
             let limit = daily_limit(&self.settings.shadow.clone().with_model(Model::parse(&one.model).ok()));
             let mut lines = vec![
                 format!("{number}. {}: {}.", one.model, one.terms),
-                format!("It gets {}, with {limit}.", whose_turns(&self.hosts_for(one))),
+                format!("It gets {}, and uses {limit}.", whose_turns(&self.hosts_for(one))),
             ];
             if recommended.is_some_and(|best| best.model == one.model) {
                 lines.push(format!("Recommended. {}", self.daily_cost(one)));
@@ -266,10 +263,11 @@ impl Offer<'_> {
         if self.answerer != Answerer::Person || self.own_host(chosen).is_none() {
             return Ok(own);
         }
-        let seen = self.turns.iter().filter_map(|(host, _)| host.as_deref());
+        let traffic = from_store(self.home, &self.settings, async |store| Ok(store.activity().await?.traffic));
+        let seen = traffic.keys().filter_map(|(host, _)| host.as_deref());
         let all: BTreeSet<&str> = self.set_up.iter().map(|host| host.id).chain(seen).collect();
         let others: Vec<String> = all.into_iter().map(String::from).filter(|id| !own.contains(id)).collect();
-        if others.is_empty() && self.turns.iter().all(|(host, _)| host.is_some()) {
+        if others.is_empty() && traffic.keys().all(|(host, _)| host.is_some()) {
             return Ok(own);
         }
         let named = if others.is_empty() { String::new() } else { format!("of {}, ", titles(&others)) };

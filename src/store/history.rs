@@ -12,13 +12,13 @@ use crate::routing::replays::judging;
 use crate::routing::turn::Source;
 
 impl Store {
-    /// The host and the time of each turn that still has its words, the latest first.
+    /// The host and the time of each turn that a shadow can judge, the latest first.
     pub async fn hosts_and_times(&self) -> Result<Vec<(Option<String>, Millis)>> {
         let (mut rollups, all) = (self.rollups(Millis::MIN).await?, Filter { since: Millis::MIN, ..Filter::default() });
         let mut turns = BTreeMap::new();
         while let Some(rollup) = rollups.next().await? {
             rollup.each_group(&all, |pair, members| {
-                if pair.is_first && pair.has_text {
+                if pair.is_first && pair.has_text && (pair.chance.is_some() || pair.skipped.is_none()) {
                     turns.extend(members.iter().map(|turn| ((turn.at, turn.key), pair.host.clone())));
                 }
             });

@@ -28,7 +28,7 @@ echo '{"type": "result", "is_error": false, "stop_reason": "end_turn"}'
         succeed(laptop.program("chmod").args(["+x", &format!("bin/{program}")]), b"");
     }
     let path = format!("{}:/usr/bin:/bin", laptop.path("bin").display());
-    laptop.with("PATH", &path)
+    laptop.with("PATH", &path).with("COPILOT_GITHUB_TOKEN", "hush")
 }
 
 /// The dialogue is a list of a part of each question, with its answer.
@@ -44,8 +44,8 @@ fn write_history(laptop: &Laptop, turns: usize) {
     laptop.write(".claude.json", "{}");
     for turn in 0..turns {
         let at = format!("2025-02-{:02}T{:02}:00:00Z", 1 + turn / 24, turn % 24);
-        let call = json!({"type": "tool_use", "name": "mcp__files__a_b", "input": {}});
-        let records = [("user", json!(format!("turn {turn} is plain"))), ("assistant", json!([call]))].map(|(kind, content)| {
+        let call = json!({"type": "tool_use", "name": "mcp__files__9x", "input": {}});
+        let records = [("user", json!(format!("turn {turn} is numbered"))), ("assistant", json!([call]))].map(|(kind, content)| {
             json!({"type": kind, "sessionId": at, "uuid": format!("{kind}{turn}"), "timestamp": at, "message": {"content": content}})
         });
         laptop.write(&format!(".claude/projects/p/{turn}.jsonl"), format!("{}\n{}\n", records[0], records[1]));
@@ -64,7 +64,6 @@ fn the_recommended_answers_end_in_a_report_that_claude_codes_own_model_has_judge
     std::fs::remove_dir_all(laptop.path(".routewatch")).unwrap();
 
     let shown = crate::real_hosts::run_apart(&laptop, "first_run.py", &[ROUTEWATCH]);
-    println!("{shown}");
     let (dialogue, report) = shown.split_once("Sending 3 turns to claude-code:haiku").expect(&shown);
     assert!(dialogue.contains("Recommended. By your history, a day of "), "{shown}");
     assert!(report.contains("claude-code:haiku") && report.contains("0 of 1"), "{shown}");
@@ -133,6 +132,10 @@ fn a_named_model_takes_the_latest_turns_of_a_long_history_and_leaves_the_rest_to
 
     let replay = shown.lines().find_map(|line| line.strip_prefix("  routewatch replay")).unwrap();
     assert!(laptop.run(&format!("replay {replay}")).contains("Replayed 60 turns"));
+
+    // A model that is asked about one turn at a time starts on fewer.
+    let shown = succeed(laptop.command("init --shadow ollama:qwen3:8b").env("OLLAMA_HOST", &provider.url), b"");
+    assert!(shown.contains("Sending 15 turns to ollama:qwen3:8b"), "{shown}");
 }
 
 #[test]
@@ -144,7 +147,7 @@ fn a_named_model_is_saved_only_if_it_works_and_the_report_comes_if_it_fails_late
     assert!(laptop.run("init --shadow claude-haiku-4-5 --dry-run").contains("would be tried out"));
     assert!(provider.take_requests().is_empty());
     provider.will_reply(401, refusal.clone());
-    assert!(laptop.fail("init --yes --shadow claude-haiku-4-5", 2).contains("401"));
+    assert!(laptop.fail("init --yes --shadow claude-haiku-4-5", 1).contains("401"));
     assert_eq!((laptop.read(CONFIG), laptop.read(".claude/settings.json")), (before, String::new()));
 
     laptop.run("init --yes");
