@@ -1,6 +1,6 @@
 """Runs a program in a pseudo-terminal, answers its questions, and prints what it showed.
 
-    in_terminal.py '[["part of a question", "answer"], ...]' PROGRAM ARGS
+in_terminal.py '[["part of a question", "answer"], ...]' PROGRAM ARGS
 """
 
 import json
