@@ -1,7 +1,7 @@
 //! Rates in words.
 
 use crate::routing::estimate::{Evidence, Figure};
-use crate::routing::rates::Rate;
+use crate::routing::rates::{Rate, is_local};
 use crate::routing::records::rollup::Member;
 use crate::routing::turn::{Pair, Route};
 
@@ -40,6 +40,7 @@ impl Figure {
 
 impl Evidence {
     pub(super) fn add_group(&mut self, pair: &Pair, turns: &[Member]) {
+        self.tally.is_local |= pair.shadow.as_deref().is_some_and(is_local);
         if let Some((class, amount)) = pair.observation() {
             self.add(turns, pair.route.unwrap_or(Route::None), class, amount);
         }

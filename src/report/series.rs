@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::figures::{percent, title};
-use crate::config::Model;
 use crate::routing::estimate::{Evidence, Figure, Figures};
-use crate::routing::rates::Rate;
+use crate::routing::rates::{Rate, is_local};
 use crate::routing::records::rollup::Member;
 use crate::routing::text::counted;
 use crate::routing::turn::{Pair, Source};
@@ -54,7 +53,7 @@ pub struct Cell {
 impl SeriesReport {
     /// Whether its shadow can only rank tools.
     pub fn is_screened(&self) -> bool {
-        Model::parse(&self.shadow).is_ok_and(|model| model.is_screen())
+        is_local(&self.shadow)
     }
 
     pub fn decided(&self) -> u64 {
@@ -82,6 +81,7 @@ impl SeriesReport {
             let why = match () {
                 () if rate.needs_silent_turns() && !self.source.sees_silent_turns() => "not visible",
                 () if self.share_read < 0.5 => "too few read",
+                () if rate == Rate::ShadowToNone && self.is_screened() => "not visible",
                 () => "no data",
             };
             let [value, turns, interval] =

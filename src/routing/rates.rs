@@ -66,6 +66,11 @@ impl Rate {
     }
 }
 
+/// Whether a shadow's name is that of one which can only rank tools.
+pub fn is_local(shadow: &str) -> bool {
+    shadow == "lexical" || shadow.split(':').next() == Some("embedded")
+}
+
 /// Rates are never pooled across any of these.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Series {
@@ -114,6 +119,8 @@ impl Amount {
 pub struct Tally {
     classes: BTreeMap<Class, Amount>,
     has_blind_spot: bool,
+    /// Whether the shadow can only rank tools. It can seldom know that none fits, so its zero for that says nothing.
+    pub is_local: bool,
 }
 
 impl Tally {
@@ -127,6 +134,7 @@ impl Tally {
 
     pub fn merge(&mut self, other: &Self) {
         self.has_blind_spot |= other.has_blind_spot;
+        self.is_local |= other.is_local;
         other.classes.iter().for_each(|(&class, &amount)| self.add(class, amount));
     }
 
@@ -171,7 +179,8 @@ impl Tally {
         let (part, unsure) = (self.sum(rate, |_, is_part| is_part).1, 1.0 - self.share_read());
         let is_unread = rate != Rate::Unsure
             && (unsure > MOST_UNSURE + 1e-9 || (unsure > 0.5 && part == 0.0 && turns < FEWEST_FOR_ZERO));
-        (whole > 0.0 && !is_blind && !is_too_thin && !is_unread).then_some((part, whole))
+        let is_unknown = self.is_local && rate == Rate::ShadowToNone && part == 0.0;
+        (whole > 0.0 && !is_blind && !is_too_thin && !is_unread && !is_unknown).then_some((part, whole))
     }
 
     /// The share of the turns that called the server of which the shadow was not unsure. It is 1 if there are none.

@@ -18,12 +18,19 @@ const COMPLAINTS: &str = "i said, i meant, i asked, i told you, why didn't you, 
     you did not, you should have, did you even, did you actually, don't guess, stop guessing, out of date, outdated";
 const COMPLAINING_OPENINGS: &str = "wrong, that's wrong, that's not, that is not, that isn't, that's just, that's only, \
     those aren't, those are not, those are just, not";
+/// Beside a name, these put it in the place of what the host has just done.
+const CONTRASTS: &str = "instead, rather than, not the, not a, not by, not from, not with, not via, isn't a, isn't the, don't use, \
+    don't go, didn't want, won't work, won't tell, doesn't have, skip, quit, stop, redo, switch to, made up, made that, \
+    i wanted, the wrong, the actual, the real";
+/// With these, a clause asks for the same job again.
+const SAME_JOB: &str =
+    "it with, it in, it up, it via, it through, it using, it from, that with, that in, that up, that via, that using";
 /// These may only answer the host's question.
 const DENYING_OPENINGS: &str = "no, nope, nah, don't, do not, stop";
 /// The user changes their mind, or goes on to something more.
 const MOVES_ON: &str = "also, second thought, second thoughts, never mind, nevermind, changed my mind, no need, not yet, \
     not now, no thanks, no thank you, no problem, no worries, scratch that, forget it, forget that, my bad, my mistake, \
-    as well, sorry";
+    as well, sorry, oh and, that's it, that's all";
 const ONWARD_OPENINGS: &str =
     "actually, yes, yeah, yep, sure, good, great, nice, cool, perfect, thanks, now, and, then, next";
 /// A clause that sends the host to a server has one of the first words, and beside its name only the others.
@@ -33,13 +40,14 @@ const FILLER: &str = "use using try with via through check ask instead you have 
 /// Beside such a clause, a correction has only remarks on what the host has just done.
 const REMARKS: &str = "that, that's, it, it's, this, those, these, they, look there, no, nope, hm, hmm, ok, okay, wait, \
     please, come on, wrong, not, don't, stop";
-const NEGATIONS: [&str; 5] = ["not", "dont", "no", "without", "stop"];
+const NEGATIONS: [&str; 7] = ["not", "dont", "no", "without", "stop", "skip", "quit"];
 /// These tell no tool from another.
 const GENERIC: &str = "get list set api by to of for from in on with and or a the mcp server tool all";
 
 stored! {
     Wording {
-        /// The tools that the message plainly sends the host to. An entry without a tool stands for all of its server's.
+        /// The tools that the message plainly sends the host to. An entry without a tool stands for all of its
+        /// server's, and an empty one for the host's own.
         turns_to: Vec<ToolId>,
         /// The servers whose names it holds.
         named: Vec<String>,
@@ -91,6 +99,9 @@ impl Message<'_> {
             return Vec::new();
         }
         let mut targets = Vec::new();
+        if self.negates_last_server() {
+            targets.push(ToolId::default());
+        }
         for server in &question.servers {
             let is_rejected = words.has(REJECTIONS) && self.used_only_servers();
             if is_rejected || (!self.used(&server.name) && self.sends_to(&server.name)) {
@@ -138,12 +149,23 @@ impl Message<'_> {
         names.flat_map(|name| telling_words(name)).collect()
     }
 
+    /// Whether one of some words comes soon after a negation. An opening "no" stands by itself.
+    fn negates(&self, said: &BTreeSet<String>) -> bool {
+        let words: Vec<&str> = self.words.words().collect();
+        let is_negation = |at: usize| NEGATIONS.contains(&words[at]) && (at > 0 || words[at] != "no");
+        let follows = |at: usize| words[at + 1..].iter().take(3).any(|word| !telling_words(word).is_disjoint(said));
+        (0..words.len()).any(|at| is_negation(at) && follows(at))
+    }
+
     /// As in "not as a comment" or "don't fetch it". A turn with many tools has words for nearly everything.
     fn negates_last_tool(&self) -> bool {
-        let (words, last): (Vec<&str>, _) = (self.words.words().collect(), self.last_words());
-        let is_negation = |at: usize| NEGATIONS.contains(&words[at]) && (at > 0 || words[at] != "no");
-        let follows = |at: usize| words[at + 1..].iter().take(3).any(|word| !telling_words(word).is_disjoint(&last));
-        self.before.calls.len() <= 2 && (0..words.len()).any(|at| is_negation(at) && follows(at))
+        self.before.calls.len() <= 2 && self.negates(&self.last_words())
+    }
+
+    /// As in "skip the tracker, just use grep".
+    fn negates_last_server(&self) -> bool {
+        let servers = self.before.calls.iter().filter_map(|call| call.server.as_deref());
+        self.used_only_servers() && self.negates(&servers.flat_map(telling_words).collect())
     }
 
     /// People also end a new request with "use the docs server", so the name needs an objection or must stand alone.
@@ -153,7 +175,9 @@ impl Message<'_> {
             .filter(|clause| clause.contains(char::is_alphanumeric))
             .partition(|clause| is_bare_direction(clause, name));
         let stands_alone = !directions.is_empty() && others.iter().all(|other| Phrases::of(other).begins_with(REMARKS));
-        (stands_alone && !self.is_answer) || (self.objects() && is_named(self.text, name))
+        let is_again = self.before.calls.is_empty() && self.words.has(SAME_JOB);
+        let is_in_place = self.objects() || self.words.has(CONTRASTS) || (is_again && !self.is_answer);
+        (stands_alone && !self.is_answer) || (is_in_place && is_named(self.text, name))
     }
 
     /// Whether a mere word of a tool's name, such as "comments", is enough to name a tool of this server.
@@ -161,7 +185,7 @@ impl Message<'_> {
         let did_little = self.before.calls.len() <= 1
             && self.before.calls.iter().all(|call| call.tool.as_deref().is_some_and(is_look_up));
         self.negates_last_tool()
-            || (self.objects() && self.used(server) && self.used_only_servers())
+            || ((self.objects() || self.words.has(CONTRASTS)) && self.used(server) && self.used_only_servers())
             || (self.complains() && did_little)
     }
 
@@ -196,7 +220,7 @@ mod tests {
             builtin: Vec::new(),
         };
         let targets = Wording::of(&question, is_answer).turns_to;
-        targets.into_iter().filter_map(|id| id.tool.or(id.server)).collect::<Vec<_>>().join(" ")
+        targets.into_iter().map(|id| id.tool.or(id.server).unwrap_or("builtin".into())).collect::<Vec<_>>().join(" ")
     }
 
     #[test]
@@ -208,6 +232,9 @@ mod tests {
             ("tracker.add_comment", "not a comment, a document", "create_document"),
             ("tracker.add_comment", "with create_document please", "create_document"),
             ("WebFetch", "don't fetch it, find it", "find_docs"),
+            ("WebFetch", "please use docsearch rather than that page", "docsearch-mcp"),
+            ("", "Too old. Look it up in docsearch.", "docsearch-mcp"),
+            ("tracker.add_comment", "skip the tracker and grep for it", "builtin"),
             ("tracker.add_comment", "wrong tool", "docsearch-mcp tracker"),
         ] {
             assert_eq!(turns_to(calls, text, false), target, "{text}");

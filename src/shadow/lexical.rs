@@ -2,7 +2,7 @@
 
 use super::local::{self, Confidence, Fit, Ranker, Toolset};
 use super::profile::Profile;
-use super::words::{Bm25, terms};
+use super::words::{Bm25, stems, terms};
 use super::{PerCatalog, Pick, Picked, Shadow, ShadowError, ranking};
 use crate::routing::catalog::Catalog;
 use crate::routing::question::{Answer, Question};
@@ -12,6 +12,8 @@ const LEAD: f32 = 1.25;
 const COVERAGE: f32 = 0.15;
 const FIRM_LEAD: f32 = 1.5;
 const FIRM_COVERAGE: f32 = 0.2;
+/// A need that does not rest on the request's verb takes this share of its words.
+const COVERAGE_WITHOUT_VERB: f32 = 0.6;
 
 #[derive(Default)]
 pub struct Lexical(PerCatalog<Bm25>);
@@ -46,13 +48,22 @@ impl Lexical {
 impl Ranker for Lexical {
     fn fit(&mut self, toolset: &Toolset, text: &str) -> Result<Fit, ShadowError> {
         let Match { best, lead, coverage, is_foreign_to_all } = self.best_match(toolset, text)?;
+        let tool = Profile::of(toolset.tools[best]);
+        let headline = terms(&format!("{} {}", tool.name, tool.first_sentence()));
+        // A request's first word that means anything is mostly its verb.
+        let has_verb = stems(text).first().is_some_and(|verb| headline.contains(verb));
+        let enough = if has_verb { FIRM_COVERAGE } else { COVERAGE_WITHOUT_VERB };
         let confidence = match () {
             () if is_foreign_to_all => Confidence::NoTool,
-            () if lead >= FIRM_LEAD && coverage >= FIRM_COVERAGE => Confidence::Firm,
+            () if lead >= FIRM_LEAD && coverage >= enough => Confidence::Firm,
             () if coverage >= COVERAGE => Confidence::Plausible,
             () => Confidence::Unknown,
         };
         Ok(Fit { confidence, best })
+    }
+
+    fn knows_synonyms(&self) -> bool {
+        false
     }
 }
 

@@ -8,7 +8,7 @@ use sqlx::AssertSqlSafe;
 use super::change::Change;
 use super::rows::row;
 use super::{Filter, Store, parsed};
-use crate::routing::rates::{Amount, Class, Series, Tally};
+use crate::routing::rates::{Amount, Class, Series, Tally, is_local};
 use crate::routing::records::TurnRecord;
 use crate::routing::turn::{Route, Source};
 use crate::routing::{HOUR, Millis};
@@ -113,6 +113,7 @@ impl Store {
                 }
             });
         }
+        tallies.iter_mut().for_each(|(series, tally)| tally.is_local = is_local(&series.shadow));
         Ok(tallies)
     }
 }

@@ -11,19 +11,19 @@ fn turn(id: &str, text: &str, calls: &[(&str, &str)]) -> Value {
 }
 
 #[test]
-#[ignore = "needs Prometheus; scripts/test runs it"]
+#[ignore = "needs Prometheus and Python; scripts/test runs it"]
 fn every_verdict_reaches_the_rates_the_counters_and_the_report() {
-    let (_monitor, laptop) = monitored(Laptop::new());
+    let (_monitor, laptop) = monitored(Laptop::new().with_router());
     let turns = json!([
-        turn("agree", "rename notes.txt to todo.txt", &[("web", "fetch"), ("files", "move_file")]),
-        turn("detour", "rename notes.txt", &[("files", "list_directory"), ("files", "move_file")]),
-        turn("disagree", "rename notes.txt", &[("files", "read_file")]),
+        turn("agree", "it needs files.move_file", &[("web", "fetch"), ("files", "move_file")]),
+        turn("detour", "it needs files.move_file", &[("files", "list_directory"), ("files", "move_file")]),
+        turn("disagree", "it needs files.move_file", &[("files", "read_file")]),
         turn("unclaimed", "tidy up", &[("files", "move_file")]),
-        turn("missed", "rename notes.txt to todo.txt", &[]),
+        turn("missed", "it needs files.move_file", &[]),
         turn("follow_up", "yes, do it", &[("files", "move_file")]),
-        turn("bypassed", "rename notes.txt", &[("shell", "run")]),
+        turn("bypassed", "it needs files.move_file", &[("shell", "run")]),
         turn("agree_none", "what is the capital of France?", &[]),
-        turn("unsure", "read or search?", &[("files", "move_file")]),
+        turn("unsure", "unsure", &[("files", "move_file")]),
     ]);
     assert_eq!(laptop.post_turns(&turns), (200, json!({"stored": 9, "duplicates": 0})));
     assert_eq!(laptop.post_turns(&turns), (200, json!({"stored": 0, "duplicates": 9})));
@@ -42,11 +42,7 @@ fn every_verdict_reaches_the_rates_the_counters_and_the_report() {
         ("bypass_ratio", "", "bypass", 0.2),
         ("unsure_ratio", "", "unsure", 0.2),
     ] {
-        assert_eq!(
-            metrics.sum(metric, &format!("server=files shadow=lexical source=api {side}")),
-            Some(ratio),
-            "{metric}"
-        );
+        assert_eq!(metrics.sum(metric, &format!("server=files source=api {side}")), Some(ratio), "{metric}");
         assert_eq!(
             (rates[rate]["ratio"].as_f64(), rates[rate]["of"].as_f64()),
             (Some(ratio), Some(1.0 / ratio)),
@@ -85,7 +81,7 @@ fn a_turn_seen_on_the_wire_too_counts_once_whichever_comes_first() {
             "api | read the contents | [read_file] | agree",
             "api | rename it | [move_file] | agree",
             "api | search by glob | [search_files] | agree",
-            "argument | another user's request | [read_file] | unclaimed",
+            "argument | another user's request | [read_file] | unsure",
         ]
     );
     assert_eq!(laptop.metrics().sum("turns_total", ""), Some(5.0));

@@ -44,9 +44,9 @@ fn prometheus(laptop: &Laptop, targets: Value, proxy: &str) -> Prometheus {
 }
 
 #[test]
-#[ignore = "needs Prometheus; scripts/test runs it"]
+#[ignore = "needs Prometheus and the encoder's model; scripts/test runs it"]
 fn every_query_has_data_and_the_headlines_equal_the_reports() {
-    let monitors = [Laptop::plain(), Laptop::plain()].map(monitored);
+    let monitors = [Laptop::plain(), Laptop::plain()].map(Laptop::with_encoder).map(monitored);
     let mut reports = Vec::new();
     for ((_, laptop), (turns, wrong)) in monitors.iter().zip([(200, 30), (30, 80)]) {
         let mut session = laptop.connect("");
@@ -57,7 +57,12 @@ fn every_query_has_data_and_the_headlines_equal_the_reports() {
         let conversation =
             [("rename the lease", "files.read_file"), ("that's not what I asked for", "files.move_file")];
         traffic.turns.extend(conversation.map(|(text, calls)| router::turn("corrected", text, calls)));
-        reports.push(traffic.say("zebra", &["read_file"]).say("read or search?", &["read_file"]).send(laptop));
+        reports.push(
+            traffic
+                .say("tell me a joke about my cat", &["read_file"])
+                .say("read or search?", &["read_file"])
+                .send(laptop),
+        );
     }
     let laptop = &monitors[0].1;
     let (elsewhere, upstream, proxy) = crate::proxy::started("--admin 0");

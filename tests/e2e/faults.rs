@@ -127,23 +127,23 @@ fn a_full_disk_costs_only_counted_events() {
     fs::create_dir(laptop.path(".routewatch")).unwrap();
     mount(&laptop, "-t tmpfs -o size=4m tmpfs .routewatch");
     let (monitor, mut host) = (laptop.serve(), laptop.connect(""));
-    assert_eq!(laptop.post_turns(turn("before")).0, 200);
+    assert_eq!(laptop.post_turns(turn("early")).0, 200);
     assert!(fs::write(laptop.path(".routewatch/filler"), vec![1; 8 << 20]).is_err());
     calls(&mut host, 0..50);
     let batch: Value = (100..3000).map(turn).collect();
     let (status, reply) = laptop.post_turns(&batch);
     assert!(status == 507 && reply["error"].as_str().unwrap().contains("disk is full"), "{reply}");
     laptop.conversation("claude-code", "s").stops();
-    assert!(laptop.run("turns").contains("rename file before"));
+    assert!(laptop.run("turns").contains("rename file early"));
 
     fs::remove_file(laptop.path(".routewatch/filler")).unwrap();
-    calls(&mut host, ["after"]);
+    calls(&mut host, ["late"]);
     assert!(host.close().contains("No space left"));
     assert_eq!(laptop.post_turns(turn("told after")).0, 200);
     assert!(laptop.metrics().sum("events_dropped_total", "") > Some(0.0));
     drop(monitor);
     let ids = counted_once(&laptop);
-    assert!(["before", "after", "told after"].iter().all(|id| ids.contains(*id)) && !ids.contains("100"));
+    assert!(["early", "late", "told after"].iter().all(|id| ids.contains(*id)) && !ids.contains("100"));
     succeed(laptop.program("umount").arg(".routewatch"), b"");
 }
 
@@ -157,20 +157,20 @@ fn a_closed_store_can_be_read_on_a_full_or_read_only_disk_and_what_an_edge_lost_
     fs::create_dir(laptop.path(".routewatch")).unwrap();
     mount(&laptop, "-t tmpfs -o size=4m tmpfs .routewatch");
     let mut host = laptop.connect("");
-    calls(&mut host, ["before"]);
+    calls(&mut host, ["early"]);
     host.close();
     laptop.run("serve --once");
     succeed(&mut sqlite(&laptop, "db.execute('SELECT * FROM turns').fetchall()\ndb.close()"), b"");
     assert!(!laptop.path(".routewatch/store.db-shm").exists());
 
     mount(&laptop, "-o remount,ro,bind .routewatch");
-    assert!(laptop.run("turns").contains("rename file before"));
+    assert!(laptop.run("turns").contains("rename file early"));
     mount(&laptop, "-o remount,rw,bind .routewatch");
     assert!(fs::write(laptop.path(".routewatch/filler"), vec![1; 8 << 20]).is_err());
     let mut host = laptop.connect("");
     calls(&mut host, 0..50);
     host.close();
-    assert!(laptop.run("turns").contains("rename file before") && laptop.run("report").contains("1 turn"));
+    assert!(laptop.run("turns").contains("rename file early") && laptop.run("report").contains("1 turn"));
     assert!(laptop.exit_with("doctor", 1).0.contains("nothing can be recorded"));
 
     fs::remove_file(laptop.path(".routewatch/filler")).unwrap();
@@ -185,18 +185,18 @@ fn a_read_only_store_can_be_read_and_its_events_wait() {
         return;
     }
     let laptop = Laptop::new();
-    for id in ["before", "during"] {
+    for id in ["early", "during"] {
         let mut host = laptop.connect("");
         calls(&mut host, [id]);
         assert_eq!(host.close(), "");
-        if id == "before" {
+        if id == "early" {
             laptop.run("serve --once");
             mount(&laptop, "--bind -o ro .routewatch/store.db .routewatch/store.db");
         }
     }
     let (turns, warning) = laptop.exit_with("turns", 0);
     assert!(
-        turns.contains("before") && warning.contains("wait in the spool") && warning.contains("Check its permissions"),
+        turns.contains("early") && warning.contains("wait in the spool") && warning.contains("Check its permissions"),
         "{warning}"
     );
     assert!(laptop.fail("serve --once", 2).contains("cannot be written"));
@@ -209,7 +209,7 @@ fn a_read_only_store_can_be_read_and_its_events_wait() {
 fn a_locked_store_holds_up_neither_calls_nor_scrapes() {
     let laptop = Laptop::new();
     let (monitor, mut host) = (laptop.serve(), laptop.connect(""));
-    laptop.post_turns(turn("before"));
+    laptop.post_turns(turn("early"));
     let mut lock = sqlite(&laptop, "db.execute('BEGIN IMMEDIATE')\nprint(flush=True)\ninput()");
     let mut lock = Running(lock.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
     BufReader::new(lock.0.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
@@ -220,7 +220,7 @@ fn a_locked_store_holds_up_neither_calls_nor_scrapes() {
         laptop.read("serve.log").contains("Another program holds the store's lock")
     });
     drop(lock);
-    assert_eq!(laptop.post_turns(turn("after")).0, 200);
+    assert_eq!(laptop.post_turns(turn("late")).0, 200);
     drop(monitor);
     assert_eq!(counted_once(&laptop).len(), 22);
 }
@@ -258,7 +258,7 @@ fn spool_files_that_cannot_be_read_stop_nothing_and_their_events_are_counted() {
     files().for_each(|file| fs::write(file, "").unwrap());
     fs::create_dir(laptop.path(".routewatch/spool/0000000000001-abc-000000000001.v1.jsonl")).unwrap();
     let mut host = laptop.connect("");
-    calls(&mut host, ["last"]);
+    calls(&mut host, ["late"]);
     host.close();
     assert_eq!(counted_once(&laptop).len(), 1);
     // Each call is two events, and the edge writes a few more of its own.
@@ -312,7 +312,7 @@ fn a_damaged_page_costs_only_its_neighbours_even_under_a_running_monitor() {
     wait_until("the store to be mended", || feed(&mut laptop.command("report"), b"").status.success());
     let (saved, aside) = (laptop.turns().len(), kept_aside(&laptop));
     assert!((750..1000).contains(&saved) && aside.len() == 1 && aside[0][page..page + 4096] == [0xff; 4096], "{saved}");
-    let post = || laptop.request("POST", "/v1/turns").body(turn("after").to_string()).send();
+    let post = || laptop.request("POST", "/v1/turns").body(turn("late").to_string()).send();
     wait_until("the monitor to go on", || post().is_ok_and(|reply| reply.status() == 200));
     laptop.run("serve --once");
     assert_eq!(
@@ -328,7 +328,7 @@ fn a_damaged_page_costs_only_its_neighbours_even_under_a_running_monitor() {
 fn an_older_binary_leaves_a_newer_store_and_its_spool_alone() {
     let laptop = Laptop::new();
     let (monitor, mut host) = (laptop.serve(), laptop.connect(""));
-    laptop.post_turns(turn("before"));
+    laptop.post_turns(turn("early"));
     succeed(&mut sqlite(&laptop, "db.execute('INSERT INTO format VALUES (99)')"), b"");
     calls(&mut host, 0..3);
     host.close();

@@ -52,13 +52,11 @@ fn clean_traffic_has_no_finding_and_too_little_says_so() {
 
 #[test]
 #[ignore = "needs the encoder's model; scripts/test runs it"]
-fn a_missing_feature_is_found_only_by_a_shadow_that_is_sure_of_it() {
-    for ((_monitor, laptop), wanted) in
-        shadows().map(monitored).into_iter().zip([&["unclaimed list_directory"][..], &[]])
-    {
+fn a_local_shadow_takes_no_paraphrase_for_a_missing_feature() {
+    for (_monitor, laptop) in shadows().map(monitored) {
         let report =
             Traffic::seeded(7).ordinary(60, 0, None).repeat(24, &MISSING, &[&["list_directory"]]).send(&laptop);
-        assert_eq!(ranked(&report), wanted);
+        assert!(ranked(&report).is_empty() && report["servers"][0]["series"][0]["rates"]["disagreement"]["count"] == 0);
     }
 }
 

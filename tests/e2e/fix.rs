@@ -114,6 +114,12 @@ fn a_live_finding_is_mended_from_its_own_turns() {
     assert!(laptop.fail(FIX, 2).contains("has no finding that other words could mend"));
 
     Traffic::seeded(2).repeat(24, &["relabel my {}", "relabel the {}"], &[&["move_file"]]).send(&laptop);
+    // This router finds no tool for those requests, and has no opinion on the others.
+    laptop.write(
+        "router.sh",
+        "while read -r line; do case $line in *relabel*) echo '{\"needs\": []}';; *) echo null;; esac; done",
+    );
+    laptop.run("replay --model 'command:sh router.sh'");
     assert!(laptop.fail(FIX, 2).contains("Run `routewatch review`") && model.take_requests().is_empty());
     review(&laptop, &format!(" {}", "h".repeat(16)));
     let fixed = laptop.json(FIX, 0);
@@ -206,7 +212,7 @@ fn missed_requests_get_instructions_that_take_nothing_from_another_server() {
     session.list(files);
     let things = ["lease", "thesis", "recipe", "invoice", "roadmap", "diary", "resume", "budget"];
     for thing in things {
-        laptop.conversation("codex", thing).user_says(&format!("move {thing} files and directories or rename")).stops();
+        laptop.conversation("codex", thing).user_says(&format!("move {thing} files or rename")).stops();
     }
     session.close();
     let _monitor = laptop.serve();
@@ -214,7 +220,7 @@ fn missed_requests_get_instructions_that_take_nothing_from_another_server() {
     let turns = things.iter().flat_map(|thing| {
         [
             turn(format!("read the {thing} text contents"), "files", "read_file"),
-            turn(format!("the {thing} mail is to send or forward"), "mail", "send_mail"),
+            turn(format!("send the {thing} mail or forward"), "mail", "send_mail"),
         ]
     });
     laptop.post_turns(turns.collect::<Value>());

@@ -99,7 +99,7 @@ fn each_turn_is_judged_by_the_catalogue_of_its_time() {
     session.quote("archive the invoice", "move_file");
     session.close();
     laptop.run("serve --once");
-    assert_eq!(laptop.turn_fields(&["verdict"]), ["unclaimed", "agree"]);
+    assert_eq!(laptop.turn_fields(&["verdict"]), ["unsure", "agree"]);
     assert_eq!(laptop.scrape_once().sum("catalog_version", "server=files"), Some(2.0));
 }
 

@@ -14,6 +14,9 @@ for line in sys.stdin:
     with Path(sys.argv[1]).open("a") as log:
         log.write(line)
     text = json.loads(line)["text"]
+    if text == "unsure":
+        print(json.dumps({"unsure": True}), flush=True)
+        continue
     if text == "crash":
         sys.exit(1)
     needs = [

@@ -10,11 +10,12 @@ use super::tags::number_for;
 use super::{Key, Label, PairRecord, Replay, State, TurnRecord};
 use crate::routing::conversation::Mishap;
 use crate::routing::hiding::Hiding;
+use crate::routing::rates::is_local;
 use crate::routing::replays::catching_up::Newcomer;
 use crate::routing::text::Phrasing;
 use crate::routing::trial::Arm;
 use crate::routing::turn::{ListedPair, Outcome, Pair, Route, Source};
-use crate::routing::verdict::Skip;
+use crate::routing::verdict::{Skip, Verdict};
 use crate::routing::{Millis, stored};
 
 /// Which pairs a reader wants.
@@ -30,7 +31,7 @@ pub struct Filter {
 /// Whose verdict on a turn comes first, where several shadows have replayed it.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Judge {
-    /// A language model or a router that has a verdict comes before a local shadow, and `first_shadow` among equals.
+    /// A language model or a router that has decided comes before a local shadow, and `first_shadow` among equals.
     #[default]
     Best,
     /// `first_shadow` comes first, whatever it is.
@@ -113,7 +114,8 @@ impl Shape {
         let is_other = |replay: &Replay| Some(&replay.shadow) != filter.first_shadow.as_ref();
         let rank = |replay: &Replay| {
             let lacks_verdict = replay.is_legacy || replay.assessment.result.is_err();
-            let worth = (filter.judge == Judge::Best).then_some((lacks_verdict, replay.is_local()));
+            let is_unsure = replay.assessment.result == Ok(Verdict::Unsure);
+            let worth = (filter.judge == Judge::Best).then_some((lacks_verdict, is_unsure, is_local(&replay.shadow)));
             (worth, is_other(replay), replay.is_legacy)
         };
         let shown = self.replays.iter().rev().filter(|replay| filter.judge != Judge::Only || !is_other(replay));

@@ -6,6 +6,7 @@ use crate::routing::conversation::{Mishap, Reply, Step, Turn};
 use crate::routing::hiding::Hiding;
 use crate::routing::joining::Known;
 use crate::routing::operation::Chosen;
+use crate::routing::rates::is_local;
 use crate::routing::trial::Arm;
 use crate::routing::turn::{Outcome, Route};
 use crate::routing::verdict::{Skip, Verdict};
@@ -155,14 +156,10 @@ pub struct StoredReading {
 }
 
 impl Replay {
-    /// Whether it is from one of the shadows that can only rank tools.
-    pub fn is_local(&self) -> bool {
-        self.shadow == "lexical" || self.shadow.split(':').next() == Some("embedded")
-    }
-
     /// Whether an earlier release gave the verdict, by rules that no longer hold.
     pub fn is_outdated(&self) -> bool {
-        self.is_legacy || (self.is_local() && self.assessment.result.is_ok() && !self.assessment.detail.is_partial)
+        self.is_legacy
+            || (is_local(&self.shadow) && self.assessment.result.is_ok() && !self.assessment.detail.is_partial)
     }
 }
 

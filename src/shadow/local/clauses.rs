@@ -14,7 +14,7 @@ const HEDGES: &str = "if, unless, whether, in case, without, not, no, never, alr
     isn't, wasn't, won't, can't, cannot, shouldn't, haven't, once, after, upon, before, instead, later, maybe, might";
 /// A sentence that begins so states something, or asks for an explanation.
 const STATEMENTS: &str = "it, it's, this, that, that's, there, there's, the, my, our, they, he, she, i'm, i've, i was, i had, \
-    i did, i just, i have, i got, i see, i think, here's, here is, here are, looks like, seems, we have, we're, you're, we've, we just, why, how do, how does, how can, how to, how would, should i, explain, what's the difference";
+    i did, i just, i have, i got, i see, i think, here's, here is, here are, looks, still, seems, we have, we're, you're, we've, we just, why, how do, how does, how can, how to, how would, should i, explain, what's the difference";
 /// These point at something that only the conversation has.
 const POINTERS: &str =
     "it, that, those, these, them, this, same, other, again, too, yes, yeah, yep, no, sure, ok, okay, thanks, thank";
@@ -71,14 +71,18 @@ fn at_plain_ands(text: &str) -> Vec<&str> {
     parts
 }
 
+/// Whether a message is one clause of a few words.
+pub fn is_short(message: &str) -> bool {
+    split(message).len() == 1 && message.split_whitespace().count() <= LONGEST_ERRAND
+}
+
 /// Whether a message is one short request that is no part of a coding task. To a host with tools of its own, only
 /// such a message can be known to need a server.
 pub fn is_errand(message: &str) -> bool {
     let words = Phrases::of(message);
-    split(message).len() == 1
-        && message.split_whitespace().count() <= LONGEST_ERRAND
-        && !words.begins_with(CONTINUATIONS)
-        && !words.has(OWN_WORK)
+    // A word such as "merged" tells what the user has done.
+    let is_report = words.words().next().is_some_and(|first| first.ends_with("ed"));
+    is_short(message) && !is_report && !words.begins_with(CONTINUATIONS) && !words.has(OWN_WORK)
 }
 
 /// Whether a message that has a history may mean nothing without it.

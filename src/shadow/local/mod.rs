@@ -52,6 +52,11 @@ pub struct Fit {
 pub trait Ranker {
     /// The toolset is not empty.
     fn fit(&mut self, tools: &Toolset, text: &str) -> Result<Fit, ShadowError>;
+
+    /// One that does not cannot know that no tool fits, and is misled by any message of several clauses.
+    fn knows_synonyms(&self) -> bool {
+        true
+    }
 }
 
 pub fn answer(ranker: &mut dyn Ranker, question: &Question) -> Result<Answer, ShadowError> {
@@ -62,7 +67,10 @@ pub fn answer(ranker: &mut dyn Ranker, question: &Question) -> Result<Answer, Sh
     }
     answer.follows_up = !question.history.is_empty() && clauses::may_follow_up(text);
     let (mut has_doubt, mut has_request) = (answer.follows_up, false);
-    let may_decide = question.builtin.is_empty() || clauses::is_errand(text);
+    let may_decide = match question.builtin.is_empty() {
+        true => ranker.knows_synonyms() || clauses::is_short(text),
+        false => clauses::is_errand(text),
+    };
     for clause in clauses::split(text).into_iter().filter(|_| !is_bare_reply(text)) {
         let fit = ranker.fit(&toolset, clause.text)?;
         has_request |= clause.is_plain_request;
@@ -84,7 +92,7 @@ pub fn answer(ranker: &mut dyn Ranker, question: &Question) -> Result<Answer, Sh
     }
     answer.follows_up &= answer.needs.is_empty();
     // Only a plain request, to a host with no tools of its own, can be known to want what nothing offers.
-    let wants_tool = has_request && question.builtin.is_empty() && clauses::is_errand(text);
+    let wants_tool = has_request && ranker.knows_synonyms() && question.builtin.is_empty() && clauses::is_errand(text);
     answer.needs_no_tool = answer.needs.is_empty() && !wants_tool;
     Ok(answer)
 }

@@ -7,7 +7,7 @@ use super::{Laptop, Running};
 const THINGS: [&str; 8] = ["budget", "lease", "thesis", "recipe", "invoice", "roadmap", "diary", "resume"];
 const REQUESTS: [(&str, [&str; 3]); 4] = [
     ("move_file", ["rename {}.txt to old.txt", "move {}.pdf to the attic", "please rename the {} file"]),
-    ("read_file", ["read the contents of {}.txt", "read the text of the {} file", "show the contents of {}.md"]),
+    ("read_file", ["read the contents of {}.txt", "read the text of the {} file", "read what {}.md says"]),
     (
         "list_directory",
         ["list the entries in the {} folder", "list the {} folder", "what entries are in the folder {}"],
