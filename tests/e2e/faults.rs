@@ -139,11 +139,11 @@ fn a_full_disk_costs_only_counted_events() {
     fs::remove_file(laptop.path(".routewatch/filler")).unwrap();
     calls(&mut host, ["late"]);
     assert!(host.close().contains("No space left"));
-    assert_eq!(laptop.post_turns(turn("told after")).0, 200);
+    assert_eq!(laptop.post_turns(turn("told late")).0, 200);
     assert!(laptop.metrics().sum("events_dropped_total", "") > Some(0.0));
     drop(monitor);
     let ids = counted_once(&laptop);
-    assert!(["early", "late", "told after"].iter().all(|id| ids.contains(*id)) && !ids.contains("100"));
+    assert!(["early", "late", "told late"].iter().all(|id| ids.contains(*id)) && !ids.contains("100"));
     succeed(laptop.program("umount").arg(".routewatch"), b"");
 }
 

@@ -28,7 +28,7 @@ fn findings_go_by_the_best_judge_in_whichever_order_the_shadows_came() {
         assert!(!laptop.run("report").contains("A language model reads"));
         let local = laptop.run("report --model lexical");
         assert!(local.contains("could read only 0 of 24 turns") && !local.contains("Nothing stands out"), "{local}");
-        assert!(laptop.fail("report --model gpt-6", 1).contains("has judged no turn"));
+        assert!(laptop.fail("report --model gpt-6", 2).contains("has judged no turn"));
     }
 }
 
