@@ -107,7 +107,7 @@ impl Look<'_> {
         let seen = turns.iter().filter(|(host, _)| language.may_see(host.as_deref()));
         let times: Vec<Millis> = seen.map(|(_, at)| *at).collect();
         let since = self.start_of(&language, &times).await?;
-        store.shelve_imports(since).await?;
+        let oldest = oldest.min(store.shelve_imports(since).await?);
 
         let team = Worker::team(home, store, shadows, since).await?;
         let work = team.iter().zip(shadows.each()).map(|(worker, shadow)| drain(worker, shadow));
@@ -123,10 +123,10 @@ impl Look<'_> {
             notice(format!("not all turns have been judged: {error:#}"));
         }
         if store.shadow_problem(&language.model.to_string()).await? != Some(None) {
-            return Ok((oldest.min(since), None));
+            return Ok((oldest, None));
         }
         let older = turns.iter().filter(|(_, at)| *at < since).count();
-        let Some((_, first)) = turns.last().filter(|_| older > 0) else { return Ok((oldest.min(since), None)) };
+        let Some((_, first)) = turns.last().filter(|_| older > 0) else { return Ok((oldest, None)) };
         let (older, day) = (counted(older, "older turn"), &timestamp(*first)[..10]);
         let mut rest = format!("This report leaves out {older}. To take them in:\n");
         if times.last().is_some_and(|at| *at < since) {

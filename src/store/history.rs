@@ -1,5 +1,6 @@
 //! What a new language model needs to know of the stored turns, and how it is kept from a long history.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
@@ -26,16 +27,21 @@ impl Store {
         Ok(turns.into_iter().rev().map(|((at, _), host)| (host, at)).collect())
     }
 
-    /// The imported turns from before a time stop waiting for any shadow. A replay can still take them.
-    pub async fn shelve_imports(&self, before: Millis) -> Result<()> {
+    /// The imported turns from before a time stop waiting for any shadow. It returns the time of the oldest, or `before`.
+    pub async fn shelve_imports(&self, before: Millis) -> Result<Millis> {
+        let oldest = Cell::new(before);
         let is_due = |turn: &TurnRecord| {
             let waits = turn.pairs.iter().any(|pair| pair.state == State::Waiting);
-            waits && turn.at < before && turn.known.source == Source::Import
+            let is_due = waits && turn.at < before && turn.known.source == Source::Import;
+            if is_due {
+                oldest.set(oldest.get().min(turn.at));
+            }
+            is_due
         };
         for keys in self.keys_where(Millis::MIN, 0..Key::MAX, usize::MAX, is_due).await?.chunks(judging::TURNS_AT_ONCE)
         {
             self.amend(Role::Upkeep, |draft| judging::end_waits(draft, keys, &[])).await?;
         }
-        Ok(())
+        Ok(oldest.get())
     }
 }

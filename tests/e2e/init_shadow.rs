@@ -159,6 +159,17 @@ fn a_named_model_is_saved_only_if_it_works_and_the_report_comes_if_it_fails_late
 }
 
 #[test]
+fn an_earlier_import_of_another_host_is_still_judged_by_the_local_shadow() {
+    let provider = Provider::start();
+    let laptop = provider.serve(laptop());
+    write_history(&laptop, 2);
+    laptop.run("import");
+    laptop.run("init --yes --shadow claude-haiku-4-5 --host cursor");
+    assert_eq!(laptop.turn_fields(&["shadow"]), ["lexical"; 2]);
+    assert_eq!(provider.take_requests().len(), 1, "only the trial is sent");
+}
+
+#[test]
 fn a_router_keeps_its_arguments_beside_a_named_model_though_no_host_is_found() {
     let provider = Provider::start();
     let laptop = provider.serve(laptop());
