@@ -167,7 +167,7 @@ fn a_model_that_is_limited_to_some_hosts_gets_no_others_words_until_the_limit_go
 #[test]
 fn misses_are_rated_only_from_when_turns_without_a_call_still_had_their_words() {
     let provider = model();
-    let laptop = stored(&provider, vec![sound("a", 0), sound("b", 0), turn("c", "good morning everybody", "")]);
+    let laptop = stored(&provider, vec![sound("a", 0), sound("b", 0), turn("c", "read or search?", "")]);
     let laptop = laptop.with("ROUTEWATCH_STORE_AGREE_NONE_RETENTION", "1ms");
     wait_until("the words to go", || laptop.turn_fields(&["text"])[2] == "null");
     let laptop = laptop.with("ROUTEWATCH_SHADOW_MODEL", MODEL).with("ROUTEWATCH_STORE_AGREE_NONE_RETENTION", "1d");
