@@ -11,13 +11,13 @@ use crate::routing::budget::{Draw, Usage};
 use crate::routing::conversation::Step;
 use crate::routing::question::{Answer, Question, Server, history};
 use crate::routing::replays::jobs::{Job, Ticket};
-use crate::routing::sampling::is_sampled;
+use crate::routing::sampling::{STOOD_FOR, is_sampled};
 use crate::routing::verdict::Skip;
 use crate::routing::wording::Wording;
 use crate::routing::{Millis, short_hash};
 use crate::shadow::consult::{Consultation, Memory, consult};
 use crate::shadow::local::clauses;
-use crate::shadow::{Shadow, ShadowError, language};
+use crate::shadow::{Allowance, Shadow, ShadowError, language};
 
 /// What a worker keeps from step to step. Each model is loaded when the first turn needs it.
 #[derive(Default)]
@@ -124,7 +124,8 @@ impl Batch {
                 done.push((job.ticket, Reading::new(1.0, Err(Skip::NoText))));
                 continue;
             };
-            let chance = settings.sampling.chance(is_called(&job));
+            let sampled = settings.sampling.chance(is_called(&job));
+            let chance = if job.was_passed_over { STOOD_FOR } else { sampled };
             let is_answer =
                 job.thread.earlier.last().and_then(|turn| turn.reply.as_ref()).is_some_and(|reply| reply.asks);
             let reading = Reading {
@@ -143,7 +144,7 @@ impl Batch {
             let turn = Turn { job, question, group, reading };
             if !settings.may_see(turn.job.host.as_deref()) {
                 done.push(turn.with(Err(Skip::OtherHost)));
-            } else if is_sampled(&turn.job.name, chance) {
+            } else if is_sampled(&turn.job.name, sampled) {
                 turns.push(turn);
             } else {
                 done.push(turn.with(Err(Skip::NotSampled)));
@@ -174,18 +175,20 @@ impl Batch {
         self.turns.iter().flat_map(|turn| consultation(turn, &self.settings).names).collect()
     }
 
-    /// A language model makes no more than `requests`, if that is given.
-    pub fn run(&mut self, models: &mut Models, requests: Option<u64>) -> Result<(), ShadowError> {
+    pub fn run(&mut self, models: &mut Models, allowance: Allowance) -> Result<(), ShadowError> {
         if self.turns.is_empty() {
             return Ok(());
         }
         let shadow = models.shadow(&self.settings)?;
-        shadow.allow(requests);
+        shadow.allow(allowance);
         let outcome =
             if self.settings.model.provider().is_some() { self.ask_together(shadow) } else { self.ask_each(shadow) };
         self.usage = shadow.take_usage();
         // It is loaded afresh next time, and so finds a key that has been corrected since.
-        outcome.inspect_err(|_| models.shadow = None)
+        if outcome.as_ref().is_err_and(|error| !matches!(error, ShadowError::OutOfTime)) {
+            models.shadow = None;
+        }
+        outcome
     }
 
     /// The turns are packed again, since one may have got a new neighbour since they were put together.

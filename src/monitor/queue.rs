@@ -11,23 +11,17 @@ use crate::routing::records::Key;
 pub struct Lot {
     pub keys: Vec<Key>,
     pub draw: Draw,
-}
-
-/// How often the shadow was unavailable when it was sent a turn.
-#[derive(Clone, Copy, Default)]
-struct Setbacks {
-    count: u32,
-    /// How many batches had been answered at the last of them.
+    /// How often the shadow was unavailable for it.
+    setbacks: u32,
+    /// How many batches had been answered at the last of those.
     answered: u64,
-    /// Whether others were answered between two of them, so that the fault may be a text's in this turn's batch.
-    is_suspect: bool,
 }
 
 #[derive(Default)]
 pub struct Queue {
     slots: BTreeMap<Key, Slot>,
-    setbacks: BTreeMap<Key, Setbacks>,
     answered: u64,
+    /// Each drawn lot is followed by the undrawn ones that it stands for. Lots that have met a setback come last.
     plan: VecDeque<Lot>,
 }
 
@@ -36,7 +30,6 @@ impl Queue {
     pub fn keep_only(&mut self, waiting: &[Key]) -> Vec<Key> {
         let all: HashSet<&Key> = waiting.iter().collect();
         self.slots.retain(|key, _| all.contains(key));
-        self.setbacks.retain(|key, _| all.contains(key));
         waiting.iter().copied().filter(|key| !self.slots.contains_key(key)).collect()
     }
 
@@ -57,30 +50,21 @@ impl Queue {
         self.slots.keys().next().copied()
     }
 
-    fn setbacks(&self, slot: &Slot) -> Setbacks {
-        self.setbacks.get(&slot.key).copied().unwrap_or_default()
-    }
-
-    /// A batch is ready when it is full, or has a turn from before `due`. Those that have met a setback come last.
+    /// A batch is ready when it is full, or has a turn from before `due`. No turn is drawn twice.
     fn ready(&self, size: usize, due: Millis, is_tight: bool) -> Vec<Vec<&Slot>> {
-        let mut slots: Vec<&Slot> = self.slots.values().collect();
+        let planned: HashSet<&Key> = self.plan.iter().flat_map(|lot| &lot.keys).collect();
+        let mut slots: Vec<&Slot> = self.slots.values().filter(|slot| !planned.contains(&slot.key)).collect();
         if is_tight {
             // Whole batches are then sampled, so each must be a fair mix of the conversations.
             slots.sort_by_key(|slot| &slot.lot);
         }
-        let kind = |slot: &Slot| {
-            let setbacks = self.setbacks(slot);
-            (is_tight && slot.is_called, setbacks.count, setbacks.is_suspect.then_some(slot.key))
-        };
-        let mut batches = pack(slots, size, kind);
-        let is_due = |slot: &&Slot| slot.at <= due || self.setbacks(slot).count > 0;
-        batches.retain(|batch| batch.len() >= size || batch.iter().any(is_due));
-        batches.sort_by_key(|batch| self.setbacks(batch[0]).count);
+        let mut batches = pack(slots, size, |slot| is_tight && slot.is_called);
+        batches.retain(|batch| batch.len() >= size || batch.iter().any(|slot| slot.at <= due));
         batches
     }
 
     pub fn has_ready(&self, size: usize, due: Millis) -> bool {
-        !self.ready(size, due, false).is_empty()
+        !self.plan.is_empty() || !self.ready(size, due, false).is_empty()
     }
 
     /// Decides which of the batches that are ready the budget allows, if there is one.
@@ -89,18 +73,33 @@ impl Queue {
         let chances = |batches: &[Vec<&Slot>]| outlook.map_or([1.0; 2], |outlook| outlook.chances(batches));
         let batches = if chances(&batches) == [1.0; 2] { batches } else { self.ready(size, due, true) };
         let draws = Draw::all(&batches, chances(&batches));
-        let lot = |(batch, draw): (&Vec<&Slot>, Draw)| Lot { keys: batch.iter().map(|slot| slot.key).collect(), draw };
-        self.plan = batches.iter().zip(draws).map(lot).collect();
+        let lot = |(batch, draw): (&Vec<&Slot>, Draw)| Lot {
+            keys: batch.iter().map(|slot| slot.key).collect(),
+            draw,
+            setbacks: 0,
+            answered: 0,
+        };
+        let mut lots: Vec<Lot> = batches.iter().zip(draws).map(lot).collect();
+        // Turns are given up only once the lot that stands for them is answered, so that an outage loses none.
+        for run in lots.split_inclusive_mut(|lot| lot.draw.is_drawn) {
+            run.rotate_right(1);
+        }
+        self.plan = lots.into_iter().chain(self.plan.drain(..)).collect();
     }
 
+    /// Whether a lot is left that has not been tried.
     pub fn has_plan(&self) -> bool {
-        !self.plan.is_empty()
+        self.plan.front().is_some_and(|lot| lot.setbacks == 0)
+    }
+
+    fn drawn(&self) -> usize {
+        self.plan.iter().filter(|lot| lot.draw.is_drawn).count()
     }
 
     /// Answers may have cost more than was expected. A plan that would run dry is made anew, with lower chances.
     pub fn drop_plan_unless_within(&mut self, outlook: &Outlook) {
-        let drawn = self.plan.iter().filter(|lot| lot.draw.is_drawn).count();
-        if drawn as f64 > outlook.requests_affordable().ceil() {
+        let is_between_runs = self.plan.front().is_some_and(|lot| lot.draw.is_drawn);
+        if is_between_runs && self.drawn() as f64 > outlook.requests_affordable().ceil() {
             self.plan.clear();
         }
     }
@@ -115,15 +114,19 @@ impl Queue {
         keys.iter().for_each(|key| _ = self.slots.remove(key));
     }
 
-    pub fn note_setback(&mut self, keys: &[Key]) {
-        for &key in keys {
-            let old = self.setbacks.entry(key).or_default();
-            // If nothing else is being answered, one turn alone shows whether the shadow is there.
-            let is_probe = old.count == 1 && keys.last() == Some(&key);
-            let is_suspect = old.is_suspect || is_probe || (old.count > 0 && old.answered < self.answered);
-            *old = Setbacks { count: old.count + 1, answered: self.answered, is_suspect };
+    /// The lot goes last and keeps its draw. It is halved if one of its texts may be at fault: others have been answered
+    /// since it last failed, or it has failed twice and there are no others to tell by.
+    pub fn note_setback(&mut self, mut lot: Lot) {
+        let is_suspect = (lot.setbacks > 0 && lot.answered < self.answered) || (lot.setbacks == 1 && self.drawn() == 0);
+        (lot.setbacks, lot.answered) = (lot.setbacks + 1, self.answered);
+        let undrawn = self.plan.iter().take_while(|lot| !lot.draw.is_drawn).count();
+        let passed_over: Vec<Lot> = self.plan.drain(..undrawn).collect();
+        if is_suspect && lot.keys.len() > 1 {
+            let keys = lot.keys.split_off(lot.keys.len() / 2);
+            self.plan.push_back(Lot { keys, ..lot });
         }
-        self.plan.clear();
+        self.plan.push_back(lot);
+        self.plan.extend(passed_over);
     }
 }
 
@@ -149,20 +152,55 @@ mod tests {
 
     #[test]
     fn a_batch_leaves_when_it_is_full_or_its_oldest_turn_is_due() {
-        let mut queue = queue(30, |_| true, 0);
-        assert_eq!([sizes(&mut queue, 24), sizes(&mut queue, 25)], [vec![25], vec![25, 5]]);
+        assert_eq!([24, 25].map(|due| sizes(&mut queue(30, |_| true, 0), due)), [vec![25], vec![25, 5]]);
+    }
+
+    fn outlook(requests: u64) -> Outlook {
+        let (limit, last_day, spent) = (Spend { requests, tokens: u64::MAX }, Demand::default(), Spend::default());
+        Outlook { limit, spent, samples: 1, last_day, unqueued: 0, now: DAY / 2 }
+    }
+
+    /// Takes so many steps, and returns the lots that were dealt with.
+    fn work(queue: &mut Queue, steps: usize, budget: u64, mut fails: impl FnMut(&Lot) -> bool) -> Vec<Lot> {
+        let mut done = Vec::new();
+        for _ in 0..steps {
+            if !queue.has_plan() {
+                queue.plan(25, Millis::MAX, Some(&outlook(budget)));
+            }
+            let Some(lot) = queue.next() else { break };
+            if lot.draw.is_drawn && fails(&lot) {
+                queue.note_setback(lot);
+            } else {
+                queue.note_done(&lot.keys, lot.draw.is_drawn);
+                done.push(lot);
+            }
+        }
+        done
     }
 
     #[test]
-    fn an_outage_splits_one_turn_off_a_batch_and_a_text_that_always_fails_ends_up_alone() {
-        let (mut queue, keys) = (queue(3, |_| true, 0), [0, 1, 2]);
-        queue.note_setback(&keys);
-        queue.note_setback(&keys);
-        queue.note_setback(&keys);
-        assert_eq!(sizes(&mut queue, 0), [2, 1]);
-        queue.note_done(&[], true);
-        queue.note_setback(&keys);
-        assert_eq!(sizes(&mut queue, 0), [1; 3]);
+    fn an_outage_gives_up_no_turn_and_splits_no_batch() {
+        let mut queue = queue(2000, |_| true, 0);
+        assert!(work(&mut queue, 100, 8, |_| true).is_empty());
+        let done = work(&mut queue, 100, 8, |_| false);
+        let drawn = done.iter().filter(|lot| lot.draw.is_drawn).map(|lot| (lot.keys.len(), lot.draw.chance));
+        assert_eq!((queue.len(), drawn.collect::<Vec<_>>()), (0, vec![(25, 0.1); 8]));
+    }
+
+    #[test]
+    fn a_text_that_always_fails_ends_up_alone_in_few_requests() {
+        for turns in [25, 100] {
+            let mut queue = queue(turns, |_| true, 0);
+            let done = work(&mut queue, 40, 1000, |lot| lot.keys.contains(&7));
+            assert!(queue.len() == 1 && done.len() <= 8, "{} {}", queue.len(), done.len());
+        }
+    }
+
+    #[test]
+    fn turns_beyond_the_queue_get_their_share_of_the_budget() {
+        let mut queue = queue(2000, |_| true, 0);
+        queue.plan(25, Millis::MAX, Some(&Outlook { unqueued: 6000, ..outlook(32) }));
+        assert_eq!(queue.drawn(), 8);
     }
 
     /// Every fault comes late in the day, and calls are few, so neither the first turns nor plain counts show the truth.
@@ -172,12 +210,10 @@ mod tests {
         let (mut missed, mut called) = (0.0, 0.0);
         for seed in 0..100 {
             let mut queue = queue(2000, is_called, seed);
-            let limit = Spend { requests: 12, tokens: u64::MAX };
-            let (last_day, spent) = (Demand::default(), Spend::default());
-            queue.plan(25, Millis::MAX, Some(&Outlook { limit, spent, samples: 1, last_day, now: DAY / 2 }));
+            queue.plan(25, Millis::MAX, Some(&outlook(12)));
             let drawn: Vec<Lot> = queue.plan.into_iter().filter(|lot| lot.draw.is_drawn).collect();
             assert!((9..=12).contains(&drawn.len()), "{}", drawn.len());
-            for Lot { keys, draw } in drawn {
+            for Lot { keys, draw, .. } in drawn {
                 missed += keys.iter().filter(|&&key| is_missed(key)).count() as f64 / draw.chance;
                 called += keys.iter().filter(|&&key| is_called(key)).count() as f64 / draw.chance;
             }

@@ -8,17 +8,18 @@ use anyhow::{Context, Result};
 use futures_util::future::join_all;
 
 use super::batch::{Batch, Models};
-use super::queue::{Lot, Queue};
+use super::queue::Queue;
 use crate::config::{Home, Model, Settings, ShadowSettings};
 use crate::routing::batching::{Estimate, Slot, pack};
 use crate::routing::budget::{Demand, Draw, Outlook};
 use crate::routing::records::Key;
-use crate::routing::replays::catching_up::Newcomer;
+use crate::routing::replays::catching_up::{Gaps, Newcomer, Unread};
 use crate::routing::replays::jobs::Job;
 use crate::routing::replays::judging::TURNS_AT_ONCE;
 use crate::routing::replays::{Assignment, Scope};
 use crate::routing::sampling::Sampling;
 use crate::routing::{MINUTE, Millis, SECOND};
+use crate::shadow::{Allowance, ShadowError};
 use crate::store::work::{Claim, LEASE};
 use crate::store::{Filter, Store};
 use crate::system::locks::Presence;
@@ -27,6 +28,7 @@ use crate::system::{self, unique_id};
 const RECOUNT: Duration = Duration::from_secs(10);
 /// The encoder loads again in under a second, and takes most of the monitor's memory.
 const KEPT_LOADED: Duration = Duration::from_secs(60);
+const TIME_TO_ASK: Duration = Duration::from_secs(4 * 60);
 const RENEWAL: Millis = LEASE / 4;
 const LONGEST_STEP: Millis = 10 * MINUTE;
 /// With this many turns in the queue, none waits for its batch to fill.
@@ -42,8 +44,8 @@ pub struct Worker {
     settings: ShadowSettings,
     /// The start of the period in which it looks for turns that are stored already.
     since: Millis,
-    /// Until when turns without a call lost their words before it could read them. It is known from its first step on.
-    silent_gap: Cell<Option<Millis>>,
+    /// They are known from its first step on.
+    gaps: Cell<Option<Gaps>>,
     /// Whether batches go without waiting to fill.
     is_hurried: Cell<bool>,
     is_past_first_requests: Cell<bool>,
@@ -84,7 +86,7 @@ impl Worker {
             work,
             settings: ShadowSettings { vectors_dir: Some(home.path().join("vectors")), ..settings },
             since,
-            silent_gap: Cell::new(None),
+            gaps: Cell::new(None),
             is_hurried: Cell::new(false),
             is_past_first_requests: Cell::new(false),
             queue: RefCell::default(),
@@ -124,25 +126,25 @@ impl Worker {
         self.settings.model.provider().is_some()
     }
 
-    /// Has the stored turns that the shadow has not judged wait for it, once, and returns the gap in them.
-    pub async fn catch_up(&self) -> Result<Millis> {
-        if let Some(gap) = self.silent_gap.get() {
-            return Ok(gap);
+    /// Has the stored turns that the shadow has not judged wait for it, once, and returns the gaps in them.
+    pub async fn catch_up(&self) -> Result<Gaps> {
+        if let Some(gaps) = self.gaps.get() {
+            return Ok(gaps);
         }
         let may_see = &|host: Option<&str>| self.settings.may_see(host);
         let newcomer = Newcomer { shadow: &self.work.shadow, may_see, is_free: !self.is_language_model() };
-        let (keys, gap) = self.store.unread(&newcomer, self.since).await?;
+        let Unread { keys, gaps } = self.store.unread(&newcomer, self.since).await?;
         if self.is_live() {
             self.store.call_back(&newcomer, &keys).await?;
         }
-        self.silent_gap.set(Some(gap));
-        Ok(gap)
+        self.gaps.set(Some(gaps));
+        Ok(gaps)
     }
 
     async fn batch(&self, jobs: Vec<Job>) -> Result<Batch> {
         // An exclusion holds from now on, and not only once the monitor has been restarted.
         let current = Settings::load(&self.home).context("turns wait until the settings can be read")?;
-        let batch = Batch::new(self.settings.clone(), &current, jobs, self.catch_up().await?);
+        let batch = Batch::new(self.settings.clone(), &current, jobs, self.catch_up().await?.unseen);
         if self.settings.servers.is_empty() {
             return Ok(batch);
         }
@@ -204,19 +206,28 @@ impl Worker {
             self.queue.borrow_mut().plan(size, due, outlook.as_ref());
         }
         loop {
-            let Some(Lot { keys, draw }) = self.queue.borrow_mut().next() else { return Ok(0) };
-            let claim = self.store.claim_these(&self.work, &keys).await?;
+            let Some(lot) = self.queue.borrow_mut().next() else { return Ok(0) };
+            let claim = self.store.claim_these(&self.work, &lot.keys).await?;
             let (count, outlook) = (claim.jobs.len(), self.outlook().await?);
             if count == 0 {
                 continue;
             }
-            let replayed = self.replay(claim, draw, outlook).await;
-            let is_answered = replayed.inspect_err(|_| self.queue.borrow_mut().note_setback(&keys))?;
-            self.queue.borrow_mut().note_done(&keys, is_answered);
+            let is_answered = match self.replay(claim, lot.draw, outlook).await {
+                Ok(is_answered) => is_answered,
+                Err(error) => {
+                    self.queue.borrow_mut().note_setback(lot);
+                    return if matches!(error.downcast_ref(), Some(ShadowError::OutOfTime)) {
+                        Ok(0)
+                    } else {
+                        Err(error)
+                    };
+                }
+            };
+            self.queue.borrow_mut().note_done(&lot.keys, is_answered);
             if let Some(outlook) = self.outlook().await? {
                 self.queue.borrow_mut().drop_plan_unless_within(&outlook);
             }
-            let first_unread = self.queue.borrow().first_key().or(keys.iter().max().copied());
+            let first_unread = self.queue.borrow().first_key().or(lot.keys.iter().max().copied());
             if let Some(turn) = first_unread.filter(|_| is_answered) {
                 self.end_sampling_before(turn).await?;
             }
@@ -270,8 +281,10 @@ impl Worker {
         if let Some((now, requests)) = deposit {
             self.store.hold_requests(name, now, requests).await?;
         }
-        let requests = outlook.map(|outlook| outlook.requests_left());
-        let (batch, outcome) = self.with_models(batch, move |batch, models| batch.run(models, requests)).await?;
+        // The monitor gives up a step that takes very long, so one stores what it has well before that.
+        let deadline = self.is_live().then(|| Instant::now() + TIME_TO_ASK);
+        let allowance = Allowance { spend: outlook.map(|outlook| outlook.left()), deadline };
+        let (batch, outcome) = self.with_models(batch, move |batch, models| batch.run(models, allowance)).await?;
         if batch.usage.requests > 0 {
             self.store.note_spending(name, batch.usage, &batch.answers).await?;
         }
@@ -281,7 +294,9 @@ impl Worker {
         self.store.finish(&self.work, claim, &batch.done).await?;
         if let Err(problem) = outcome {
             self.store.release(&self.work.owner).await?;
-            self.store.note_shadow(name, Some(&problem.to_string())).await?;
+            if !matches!(problem, ShadowError::OutOfTime) {
+                self.store.note_shadow(name, Some(&problem.to_string())).await?;
+            }
             return Err(problem.into());
         }
         let is_answered = batch.done.iter().any(|(_, reading)| reading.answer.is_ok());
@@ -319,7 +334,7 @@ impl Worker {
     async fn end_sampling_before(&self, turn: i64) -> Result<()> {
         let from = self.unweighted_until.replace(turn.max(self.unweighted_until.get()));
         if matches!(self.work.scope, Scope::Stored(_)) {
-            self.store.end_sampling(&self.work, from..turn).await
+            self.store.end_sampling(&self.work, from..turn, self.catch_up().await?.sampled).await
         } else {
             Ok(())
         }
@@ -347,7 +362,10 @@ impl Worker {
         };
         self.demand.set(Some((counted_at, last_day)));
         let spent = self.store.spent(&self.work.shadow, now).await?;
-        Ok(Some(Outlook { limit, spent, samples: self.settings.samples, last_day, now }))
+        let queued = self.queue.borrow().len();
+        let unqueued =
+            if queued < LONGEST_QUEUE { 0 } else { (self.backlog().await? as u64).saturating_sub(queued as u64) };
+        Ok(Some(Outlook { limit, spent, samples: self.settings.samples, last_day, unqueued, now }))
     }
 
     pub async fn backlog(&self) -> Result<i64> {

@@ -1,5 +1,7 @@
 //! What a report's numbers do not say, and the cure where one is missing.
 
+use std::collections::HashSet;
+
 use super::findings::FEWEST_TURNS;
 use super::series::SeriesReport;
 use super::{Report, ServerReport};
@@ -15,10 +17,13 @@ fn all_series(report: &Report) -> impl Iterator<Item = &SeriesReport> {
 pub fn why_no_findings(report: &Report) -> String {
     let judged: u64 = report.servers.iter().map(|server| server.judged).sum();
     let turns = counted(judged, "judged turn");
-    let unsure: u64 = report.servers.iter().map(|server| server.unsure).sum();
-    if unsure > judged {
-        let all = counted(judged + unsure, "turn");
-        return format!("The shadow could read only {judged} of {all} that concern a server, so this is no all-clear.");
+    let unread: Vec<&ServerReport> = report.servers.iter().filter(|server| server.unsure > server.judged).collect();
+    if !unread.is_empty() {
+        let read: u64 = unread.iter().map(|server| server.judged).sum();
+        let all = counted(read + unread.iter().map(|server| server.unsure).sum::<u64>(), "turn");
+        let names: Vec<&str> = unread.iter().map(|server| server.server.as_str()).collect();
+        let servers = if read == judged { "a server".into() } else { printable(&names.join(" or "), 200) };
+        return format!("The shadow could read only {read} of {all} that concern {servers}, so this is no all-clear.");
     }
     if judged == 0 {
         return "No turn that concerns a server has been judged, so this is no all-clear. The notes below say why."
@@ -46,7 +51,14 @@ pub fn why_no_findings(report: &Report) -> String {
     } else {
         ""
     };
-    format!("{opening} {unseen}{silent}")
+    let judges: HashSet<&String> =
+        all_series(report).filter(|series| !series.is_screened()).map(|series| &series.shadow).collect();
+    let others = if judges.len() > 1 {
+        " Findings go by one model, and `routewatch report --model M` shows another's."
+    } else {
+        ""
+    };
+    format!("{opening} {unseen}{silent}{others}")
 }
 
 pub fn about(report: &Report) -> Vec<String> {
@@ -111,7 +123,7 @@ fn about_server(server: &ServerReport) -> Vec<String> {
         (server.turns == 0).then(|| "no turns in this period. Ask your host for something that it does, or choose a longer period.".into()),
         some(server.outdated_turns).map(|turns| format!("the findings leave out {turns} whose tools have been reworded or removed since, or by a trial.")),
         some(server.legacy_turns).map(|turns| format!(
-            "the rates and findings leave out {turns} that an earlier release judged without their conversation. `routewatch replay` judges them again."
+            "the rates and findings leave out {turns} that an earlier release judged by other rules. `routewatch replay` judges again those that still have their words."
         )),
         (!at_risk.is_empty()).then(|| format!("real hosts may drop {at_risk}. Give each a plain object schema, and a name of at most 64 characters.")),
         some(server.waiting).filter(|_| server.judged == 0).map(|turns| format!("no shadow has answered for {turns} yet. `routewatch doctor` checks the monitor and the shadow.")),

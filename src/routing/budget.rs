@@ -25,6 +25,12 @@ pub struct Usage {
     pub tokens_out: u64,
 }
 
+impl Usage {
+    pub fn reaches(self, limit: Spend) -> bool {
+        self.requests >= limit.requests || self.tokens_in + self.tokens_out >= limit.tokens
+    }
+}
+
 impl std::ops::AddAssign for Usage {
     fn add_assign(&mut self, more: Self) {
         self.requests += more.requests;
@@ -47,23 +53,27 @@ pub struct Outlook {
     /// How often a disputed turn is asked about.
     pub samples: u32,
     pub last_day: Demand,
+    /// How many turns wait beyond those that are in batches.
+    pub unqueued: u64,
     pub now: Millis,
 }
 
 impl Outlook {
-    /// It is 0 once the tokens are spent too.
-    pub fn requests_left(&self) -> u64 {
-        if self.spent.tokens < self.limit.tokens { self.limit.requests.saturating_sub(self.spent.requests) } else { 0 }
+    pub fn left(&self) -> Spend {
+        let Self { limit, spent, .. } = self;
+        Spend {
+            requests: limit.requests.saturating_sub(spent.requests),
+            tokens: limit.tokens.saturating_sub(spent.tokens),
+        }
     }
 
     /// What a request costs in tokens is known from the day's first one on.
     pub fn requests_affordable(&self) -> f64 {
-        let tokens_left = self.limit.tokens.saturating_sub(self.spent.tokens) as f64;
-        match self.spent {
-            Spend { tokens: 0, .. } => self.requests_left() as f64,
-            Spend { requests, tokens } => {
-                (self.requests_left() as f64).min(tokens_left * requests as f64 / tokens as f64)
-            }
+        let (left, spent) = (self.left(), self.spent);
+        match spent.tokens {
+            0 if left.tokens == 0 => 0.0,
+            0 => left.requests as f64,
+            tokens => (left.requests as f64).min(left.tokens as f64 * spent.requests as f64 / tokens as f64),
         }
     }
 
@@ -72,9 +82,11 @@ impl Outlook {
     pub fn chances(&self, batches: &[Vec<&Slot>]) -> [f64; 2] {
         let affordable = self.requests_affordable() / (1.0 + DISPUTED * f64::from(self.samples - 1));
         let day_left = 1.0 - self.now.rem_euclid(DAY) as f64 / DAY as f64;
-        let requests_a_turn = batches.len() as f64 / batches.iter().map(Vec::len).sum::<usize>().max(1) as f64;
+        let turns = batches.iter().map(Vec::len).sum::<usize>().max(1) as f64;
+        let (requests_a_turn, with_unqueued) = (batches.len() as f64 / turns, 1.0 + self.unqueued as f64 / turns);
         let ready = |is_called| batches.iter().filter(|batch| has_call(batch) == is_called).count() as f64;
-        let expected = |is_called, last_day: u64| ready(is_called) + last_day as f64 * day_left * requests_a_turn;
+        let expected =
+            |is_called, last_day: u64| ready(is_called) * with_unqueued + last_day as f64 * day_left * requests_a_turn;
         let (silent, called) = (expected(false, self.last_day.silent), expected(true, self.last_day.called));
         // Each kind is rounded up to whole requests, so one is kept back where both are sampled.
         let is_mixed = silent > 0.0 && called > 0.0 && silent + called > affordable;
@@ -121,7 +133,7 @@ mod tests {
 
     fn outlook(spent: Spend, called: u64, silent: u64, now: Millis) -> Outlook {
         let limit = Spend { requests: 101, tokens: 1010 };
-        Outlook { limit, spent, samples: 1, last_day: Demand { called, silent }, now }
+        Outlook { limit, spent, samples: 1, last_day: Demand { called, silent }, unqueued: 0, now }
     }
 
     fn slot(key: i64, is_called: bool) -> Slot {

@@ -2,6 +2,9 @@
 
 use sha2::{Digest, Sha256};
 
+/// The "chance" of a turn that is read while a sample still stands for it. Its inverse, the weight, is next to nothing.
+pub const STOOD_FOR: f64 = 1e12;
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Sampling {
     pub called: f64,

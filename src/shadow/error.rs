@@ -25,6 +25,9 @@ pub enum ShadowError {
     Failed(String),
     #[error("the daily budget is spent")]
     OverBudget,
+    /// The answers so far are to be stored, and the rest asked for next.
+    #[error("the shadow has taken long over one batch")]
+    OutOfTime,
 }
 
 impl ShadowError {

@@ -74,6 +74,13 @@ impl Picked {
     const NO_TOOLS: Self = Self { pick: Pick::None, best: None };
 }
 
+/// When a language model begins no further request.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Allowance {
+    pub spend: Option<crate::routing::budget::Spend>,
+    pub deadline: Option<std::time::Instant>,
+}
+
 /// It may download a model, so it may take minutes.
 pub fn load(model: &Model, settings: &ShadowSettings) -> Result<Box<dyn Shadow>, ShadowError> {
     Ok(match model {
@@ -165,7 +172,7 @@ pub trait Shadow: Send {
     }
 
     /// Limits the requests until the usage is next taken.
-    fn allow(&mut self, _requests: Option<u64>) {}
+    fn allow(&mut self, _allowance: Allowance) {}
 }
 
 /// An answer's first tool, from one server's side.

@@ -18,6 +18,7 @@ pub const STEPS: &[&str] = &[
     include_str!("migrations/7.sql"),
     include_str!("migrations/8.sql"),
     include_str!("migrations/9.sql"),
+    include_str!("migrations/10.sql"),
 ];
 
 /// The steps that the store has yet to take. A store that has taken unknown ones is refused.

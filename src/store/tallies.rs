@@ -26,7 +26,7 @@ impl<'a> Tallies<'a> {
     /// With a `sign` of 1 it adds the turn's replays, and with -1 it takes them out.
     pub fn add(&mut self, turn: &'a TurnRecord, sign: i32) {
         for pair in &turn.pairs {
-            for replay in pair.replays.iter().filter(|replay| !replay.is_legacy) {
+            for replay in pair.replays.iter().filter(|replay| !replay.is_outdated()) {
                 let found = &replay.assessment;
                 let class = Class {
                     verdict: found.result.ok(),

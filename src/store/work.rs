@@ -15,7 +15,7 @@ use crate::config::ShadowSettings;
 use crate::routing::assessment::Reading;
 use crate::routing::records::tags::Tag;
 use crate::routing::records::{Key, TurnRecord};
-use crate::routing::replays::catching_up::Newcomer;
+use crate::routing::replays::catching_up::{Newcomer, Unread};
 use crate::routing::replays::jobs::{self, Job, Ticket};
 use crate::routing::replays::{Assignment, Scope, judging};
 use crate::routing::{Millis, SECOND};
@@ -108,16 +108,14 @@ impl Store {
     }
 
     /// The turns since a time that a shadow is still to judge, and until when turns without a call are lost to it.
-    pub async fn unread(&self, newcomer: &Newcomer<'_>, since: Millis) -> Result<(Vec<Key>, Millis)> {
-        let (mut rollups, mut keys, mut silent_gap) = (self.rollups(since).await?, Vec::new(), Millis::MIN);
+    pub async fn unread(&self, newcomer: &Newcomer<'_>, since: Millis) -> Result<Unread> {
+        let (mut rollups, mut unread) = (self.rollups(since).await?, Unread::default());
         while let Some(rollup) = rollups.next().await? {
-            let (more, gap) = rollup.unread(newcomer, since);
-            keys.extend(more);
-            silent_gap = silent_gap.max(gap);
+            rollup.add_unread(newcomer, since, &mut unread);
         }
-        keys.sort_unstable();
-        keys.dedup();
-        Ok((keys, silent_gap))
+        unread.keys.sort_unstable();
+        unread.keys.dedup();
+        Ok(unread)
     }
 
     pub async fn call_back(&self, newcomer: &Newcomer<'_>, keys: &[Key]) -> Result<()> {
@@ -197,8 +195,9 @@ impl Store {
 
     /// For a range of turns that the shadow has now read every one of, so that none of them stands for others any more.
     /// Later turns keep their weights, which leaves the rates true if the work is stopped.
-    pub async fn end_sampling(&self, work: &Assignment, turns: Range<Key>) -> Result<()> {
-        let weighted = self.keys_where(work.since(), turns, usize::MAX, |turn| work.is_weighted(turn)).await?;
+    pub async fn end_sampling(&self, work: &Assignment, turns: Range<Key>, sample_kept: Millis) -> Result<()> {
+        let weighted =
+            self.keys_where(work.since(), turns, usize::MAX, |turn| work.is_weighted(turn, sample_kept)).await?;
         for keys in weighted.chunks(judging::TURNS_AT_ONCE) {
             self.amend(Role::Upkeep, |draft| judging::end_sampling(draft, keys, &work.shadow)).await?;
         }

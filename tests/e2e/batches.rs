@@ -177,3 +177,81 @@ fn misses_are_rated_only_from_when_turns_without_a_call_still_had_their_words() 
     let whole = |rate: &str| laptop.metrics().sum("rate_turns", &format!("shadow={MODEL} rate={rate} term=whole"));
     assert_eq!([whole("disagreement"), whole("host_to_none")], [Some(3.0), Some(2.0)]);
 }
+
+#[test]
+fn two_users_with_one_sessions_name_do_not_show_in_each_others_questions() {
+    let provider = model();
+    let turns = [(0, "ann"), (1, "bo")].map(|(number, user)| with(sound("main", number), "user", json!(user)));
+    stored(&provider, turns.into()).run(&format!("replay --model {MODEL}"));
+    let shown = |request: &Value| ["main 0", "main 1"].map(|words| request.to_string().contains(words));
+    assert_eq!(provider.take_requests().iter().map(shown).collect::<Vec<_>>(), [[true, false], [false, true]]);
+}
+
+fn of_ann(turns: impl Iterator<Item = (String, &'static str)>) -> Vec<Value> {
+    let own = |(number, (text, calls)): (usize, (String, &str))| turn(&format!("s{number}"), &text, calls);
+    turns.enumerate().map(|told| with(own(told), "user", json!("ann"))).collect()
+}
+
+#[test]
+fn a_batch_whose_only_server_has_been_excluded_is_not_sent() {
+    let provider = model();
+    let laptop = stored(&provider, of_ann((0..3).map(|number| (format!("secret {number}"), ""))));
+    laptop.write(".routewatch/config.toml", "[privacy]\nexclude_servers = ['files']");
+    laptop.with("ROUTEWATCH_SHADOW_MODEL", MODEL).run("serve --once");
+    assert!(provider.take_requests().is_empty());
+}
+
+#[test]
+fn the_limit_on_tokens_holds_within_a_batch() {
+    let provider = model();
+    let laptop = stored(&provider, of_ann((0..25).map(|number| (format!("{number} read_file"), "files.read_file"))));
+    let usage = json!({"input_tokens": 3000, "output_tokens": 1});
+    provider.will_reply(
+        200,
+        json!({"content": [{"type": "text", "text": "no"}], "stop_reason": "end_turn", "usage": usage}),
+    );
+    laptop.with("ROUTEWATCH_SHADOW_MODEL", MODEL).with("ROUTEWATCH_SHADOW_DAILY_TOKENS", "2000").run("serve --once");
+    assert_eq!(provider.take_requests().len(), 1);
+}
+
+#[test]
+fn a_replay_that_stops_early_counts_no_turn_twice() {
+    let provider = model();
+    let turns =
+        (0..300).map(|number| with(sound(&format!("s{number}"), 0), "user", json!(format!("u{}", number % 12))));
+    let laptop = stored(&provider, turns.collect()).with("ROUTEWATCH_SHADOW_MODEL", MODEL);
+    let laptop = laptop.with("ROUTEWATCH_SHADOW_SAMPLE_RATE", "0.2");
+    laptop.run("serve --once");
+    let whole =
+        || laptop.scrape_once().sum("rate_weight", &format!("shadow={MODEL} rate=disagreement term=whole")).unwrap();
+    let before = whole();
+    let answers: Vec<Value> = (1..=25).map(|id| json!({"id": id, "needs": [{"tools": ["files.read_file"]}]})).collect();
+    let text = json!({"answers": answers}).to_string();
+    for _ in 0..6 {
+        provider.will_reply(200, json!({"content": [{"type": "text", "text": text}], "stop_reason": "end_turn"}));
+    }
+    provider.will_reply(401, json!({"error": {"type": "authentication_error"}}));
+    laptop.fail("replay", 1);
+    assert!((whole() - before).abs() < 25.0, "{before} {}", whole());
+    laptop.run("replay");
+    assert!((whole() - 300.0).abs() < 1e-6);
+}
+
+#[test]
+fn a_sample_goes_on_standing_for_turns_that_have_lost_their_words() {
+    let provider = model();
+    let told = |number: usize| match number % 4 {
+        0 => (format!("{number} read_file"), "files.read_file"),
+        1 => (format!("{number} move_file"), ""),
+        _ => (format!("hello {number}"), ""),
+    };
+    let laptop = stored(&provider, of_ann((0..200).map(told))).with("ROUTEWATCH_SHADOW_MODEL", MODEL);
+    let laptop = laptop.with("ROUTEWATCH_SHADOW_SILENT_SAMPLE_RATE", "0.3");
+    laptop.run("serve --once");
+    let laptop = laptop.with("ROUTEWATCH_STORE_AGREE_NONE_RETENTION", "1ms");
+    wait_until("the words to go", || laptop.turn_fields(&["text"]).contains(&"null".to_owned()));
+    let misses = || laptop.scrape_once().sum("route_to_none_ratio", &format!("shadow={MODEL} side=host")).unwrap();
+    let before = misses();
+    laptop.run("replay");
+    assert!(provider.take_requests().len() > 1 && (misses() - before).abs() < 1e-6, "{before} {}", misses());
+}

@@ -134,7 +134,7 @@ fn a_newly_named_model_judges_the_old_turns() {
     let provider = Provider::start();
     let laptop =
         with_store_of_format_7(provider.serve(Laptop::new()).with("ROUTEWATCH_SHADOW_MODEL", "claude-haiku-4-5"));
-    assert!(laptop.run("report").contains("`routewatch replay` judges them again"));
+    assert!(laptop.run("report").contains("`routewatch replay` judges again"));
     laptop.run("serve --once");
     assert_eq!(laptop.report()["servers"][0]["legacy_turns"], 0);
 }

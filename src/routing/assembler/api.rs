@@ -38,8 +38,13 @@ fn posted_choice(key: &ArgumentKey, operation: &str) -> Chosen {
 impl Assembler<'_, '_> {
     fn add_turn(&mut self, told: &ApiTurn) -> bool {
         let (home, session) = (self.draft.context.home, told.session.as_deref());
-        let conversation =
-            session.map(|name| conversation(&["api", if is_unique_name(name) { "" } else { home }, name]));
+        let secret = self.draft.context.key;
+        let user = secret.zip(told.user.as_deref()).map(|(secret, user)| secret.hash(&["user", user]));
+        // Two users may each have a session "main", and neither's words may show in a question about the other's.
+        let conversation = session.map(|name| {
+            let parts = ["api", if is_unique_name(name) { "" } else { home }, name];
+            conversation(&parts.into_iter().chain(user.as_deref()).collect::<Vec<_>>())
+        });
         if told.is_withheld {
             self.end_conversation(conversation.as_deref(), told.at);
             return false;
@@ -49,7 +54,6 @@ impl Assembler<'_, '_> {
         if self.turn_with_id(&told.id, session, |stored| joining::is_repeat(&stored.known, &known)).is_some() {
             return false;
         }
-        let secret = self.draft.context.key;
         let call = |Step { server, tool, mishap, operation, .. }| {
             let mut call = CallRecord { server, tool, mishap, at: told.at, ..CallRecord::default() };
             if let Some((secret, operation)) = secret.zip(operation) {
@@ -65,7 +69,7 @@ impl Assembler<'_, '_> {
             home: home.into(),
             conversation,
             calls: told.calls.iter().cloned().map(call).collect(),
-            user: secret.zip(told.user.as_deref()).map(|(secret, user)| secret.hash(&["user", user])),
+            user,
             is_complete: true,
             builtin: told.builtin.clone(),
             pairs: told.servers.iter().map(pair).collect(),

@@ -11,7 +11,7 @@ use super::{Key, Label, PairRecord, Replay, State, TurnRecord};
 use crate::routing::conversation::Mishap;
 use crate::routing::hiding::Hiding;
 use crate::routing::rates::is_local;
-use crate::routing::replays::catching_up::Newcomer;
+use crate::routing::replays::catching_up::{Newcomer, Unread};
 use crate::routing::text::Phrasing;
 use crate::routing::trial::Arm;
 use crate::routing::turn::{ListedPair, Outcome, Pair, Route, Source};
@@ -113,10 +113,10 @@ impl Shape {
     fn pairs(&self, filter: &Filter) -> impl Iterator<Item = Pair> {
         let is_other = |replay: &Replay| Some(&replay.shadow) != filter.first_shadow.as_ref();
         let rank = |replay: &Replay| {
-            let lacks_verdict = replay.is_legacy || replay.assessment.result.is_err();
+            let lacks_verdict = replay.is_outdated() || replay.assessment.result.is_err();
             let is_unsure = replay.assessment.result == Ok(Verdict::Unsure);
             let worth = (filter.judge == Judge::Best).then_some((lacks_verdict, is_unsure, is_local(&replay.shadow)));
-            (worth, is_other(replay), replay.is_legacy)
+            (worth, is_other(replay), replay.is_outdated())
         };
         let shown = self.replays.iter().rev().filter(|replay| filter.judge != Judge::Only || !is_other(replay));
         let mut replays: Vec<Option<&Replay>> = shown.map(Some).collect();
@@ -143,7 +143,7 @@ impl Shape {
             shadow: replay.map(|replay| replay.shadow.clone()),
             shadow_pick: assessment.and_then(|found| found.pick.clone()),
             verdict: assessment.and_then(|found| found.result.ok()),
-            is_legacy: replay.is_some_and(|replay| replay.is_legacy),
+            is_legacy: replay.is_some_and(Replay::is_outdated),
             is_corrected: assessment.is_some_and(|found| found.is_corrected),
             correction_weight: assessment.map_or(0.0, |found| found.correction_weight),
             detail: assessment.map(|found| found.detail.clone()).unwrap_or_default(),
@@ -245,27 +245,23 @@ impl Rollup {
         }
     }
 
-    /// The turns since a time that a shadow is still to judge, and the time of the last turn without a call that it
-    /// never can judge because the words are gone.
-    pub fn unread(&self, newcomer: &Newcomer, since: Millis) -> (Vec<Key>, Millis) {
-        let (mut keys, mut silent_gap) = (Vec::new(), Millis::MIN);
+    /// Adds what a shadow has not judged since a time.
+    pub fn add_unread(&self, newcomer: &Newcomer, since: Millis, Unread { keys, gaps }: &mut Unread) {
         for (shape, places) in self.pairs.iter().filter(|(shape, _)| shape.skipped.is_none()) {
             let replay = shape.replays.iter().find(|replay| replay.shadow == newcomer.shadow);
             let turns = places.iter().filter_map(|&place| self.turns.get(place)).filter(|turn| turn.at >= since);
-            if shape.is_text_dropped
-                && shape.calls.is_empty()
-                && replay.is_none()
-                && (newcomer.may_see)(shape.host.as_deref())
-            {
-                silent_gap = turns.map(|turn| turn.at).fold(silent_gap, Millis::max);
-            } else if shape.has_text
-                && (replay.is_some() || !shape.is_queued)
-                && newcomer.wants(shape.host.as_deref(), replay)
-            {
+            let host = shape.host.as_deref();
+            if shape.is_text_dropped && shape.calls.is_empty() {
+                let gap = match replay.map(|replay| replay.assessment.chance) {
+                    None if (newcomer.may_see)(host) => &mut gaps.unseen,
+                    Some(chance) if chance > 0.0 && chance < 1.0 => &mut gaps.sampled,
+                    _ => continue,
+                };
+                *gap = turns.map(|turn| turn.at).fold(*gap, Millis::max);
+            } else if shape.has_text && (replay.is_some() || !shape.is_queued) && newcomer.wants(host, replay) {
                 keys.extend(turns.map(|turn| turn.key));
             }
         }
-        (keys, silent_gap)
     }
 
     /// Each group of wire calls that the filter admits, with the key of each call's turn.

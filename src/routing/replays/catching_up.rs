@@ -1,5 +1,6 @@
 //! A shadow that has just been named starts on the turns that are stored already.
 
+use crate::routing::Millis;
 use crate::routing::records::{Draft, Key, Replay, State};
 use crate::routing::verdict::Skip;
 
@@ -10,6 +11,22 @@ pub struct Newcomer<'a> {
     pub may_see: &'a dyn Fn(Option<&str>) -> bool,
     /// Whether it costs nothing, and so judges again what it has judged by an earlier release's rules.
     pub is_free: bool,
+}
+
+/// The stored turns that a shadow is still to judge, and those that it never can because their words are gone.
+#[derive(Debug, Default)]
+pub struct Unread {
+    pub keys: Vec<Key>,
+    pub gaps: Gaps,
+}
+
+/// Each is the time of the last turn without a call that has lost its words.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Gaps {
+    /// Of those that were never put to the shadow.
+    pub unseen: Millis,
+    /// Of those that its sample took or left by chance.
+    pub sampled: Millis,
 }
 
 impl Newcomer<'_> {

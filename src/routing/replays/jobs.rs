@@ -33,6 +33,8 @@ pub struct Job {
     /// It is equal only for turns that are known to be one person's.
     pub person: String,
     pub sight: Sight,
+    /// Whether this shadow's sample has left the turn out before, and so stands for it.
+    pub was_passed_over: bool,
     pub thread: Thread,
     pub servers: Vec<Server>,
     pub builtin: Vec<String>,
@@ -45,13 +47,13 @@ pub fn jobs(draft: &mut Draft, work: &Assignment, keys: &[Key]) -> Vec<Job> {
     // The first turn's job asks for the connections, catalogues and the like that the others will most likely need too.
     if let Some(first) = turns.first() {
         let neighbours = Neighbours::find(draft, first);
-        job(draft, &mut threads, first, &neighbours);
+        job(draft, work, &mut threads, first, &neighbours);
     }
     let neighbours = Neighbours::find_all(draft, &turns).unwrap_or_default();
-    turns.iter().zip(&neighbours).map(|(turn, neighbours)| job(draft, &mut threads, turn, neighbours)).collect()
+    turns.iter().zip(&neighbours).map(|(turn, neighbours)| job(draft, work, &mut threads, turn, neighbours)).collect()
 }
 
-fn job(draft: &mut Draft, threads: &mut Threads, turn: &TurnRecord, neighbours: &Neighbours) -> Job {
+fn job(draft: &mut Draft, work: &Assignment, threads: &mut Threads, turn: &TurnRecord, neighbours: &Neighbours) -> Job {
     let (thread, wraps) = (threads.thread(draft, turn, neighbours), threads.wraps(draft, turn));
     let name =
         [turn.caller.as_deref(), turn.session(), turn.known.id.as_deref(), turn.text()].map(Option::unwrap_or_default);
@@ -64,6 +66,7 @@ fn job(draft: &mut Draft, threads: &mut Threads, turn: &TurnRecord, neighbours: 
         conversation: turn.conversation.clone(),
         person: person(turn),
         sight: sight(neighbours),
+        was_passed_over: work.has_passed_over(turn),
         servers: visible_servers(draft, turn, &thread.turn, &wraps),
         builtin: turn.builtin.clone().unwrap_or_else(|| known_builtins(draft, turn)),
         thread,

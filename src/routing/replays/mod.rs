@@ -7,8 +7,11 @@ pub mod labels;
 pub mod threads;
 
 use super::Millis;
+use super::assessment::Assessment;
 use super::records::rollup::Filter;
 use super::records::{PairRecord, State, TurnRecord};
+use super::turn::Route;
+use super::verdict::Skip;
 
 #[derive(Debug, Clone)]
 pub enum Scope {
@@ -56,10 +59,23 @@ impl Assignment {
         !turn.is_open() && turn.pairs.iter().any(wants)
     }
 
-    /// Whether the shadow's verdict on the turn stands for turns that were not sampled.
-    pub fn is_weighted(&self, turn: &TurnRecord) -> bool {
+    fn assessments<'a>(&self, turn: &'a TurnRecord) -> impl Iterator<Item = &'a Assessment> {
         let replays =
             turn.pairs.iter().filter(|pair| self.covers(turn, pair)).filter_map(|pair| pair.replay(&self.shadow));
-        replays.filter(|replay| !replay.is_legacy).any(|replay| replay.assessment.chance < 1.0)
+        replays.filter(|replay| !replay.is_legacy).map(|replay| &replay.assessment)
+    }
+
+    /// Whether a stored turn had a chance to be in the shadow's sample, and is not.
+    pub fn has_passed_over(&self, turn: &TurnRecord) -> bool {
+        let is_left_out =
+            |found: &Assessment| found.chance > 0.0 && matches!(found.result, Err(Skip::NotSampled | Skip::Budget));
+        matches!(self.scope, Scope::Stored(_)) && self.assessments(turn).any(is_left_out)
+    }
+
+    /// Whether the turn has a weight that goes once the turns around it are read. Up to `sample_kept`, some turns
+    /// without a call can no longer be read, so the sample of those stays.
+    pub fn is_weighted(&self, turn: &TurnRecord, sample_kept: Millis) -> bool {
+        let is_called = turn.pairs.iter().any(|pair| turn.route(&pair.server) == Route::Called);
+        (is_called || turn.at > sample_kept) && self.assessments(turn).any(|found| found.chance != 1.0)
     }
 }

@@ -11,11 +11,12 @@ pub mod variables;
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
 use self::backend::Backend;
-use super::{PerCatalog, Pick, Picked, Sample, Shadow, ShadowError, of_server};
+use super::{Allowance, PerCatalog, Pick, Picked, Sample, Shadow, ShadowError, of_server};
 use crate::config::{QuestionKind, ShadowSettings};
 use crate::providers::Provider;
 use crate::providers::dialect::{Reply, Request};
@@ -33,7 +34,7 @@ pub struct LanguageModel {
     samples: u32,
     kind: QuestionKind,
     usage: Usage,
-    allowance: Option<u64>,
+    allowance: Allowance,
 }
 
 impl LanguageModel {
@@ -44,7 +45,7 @@ impl LanguageModel {
             samples: settings.samples,
             kind: settings.question,
             usage: Usage::default(),
-            allowance: None,
+            allowance: Allowance::default(),
         })
     }
 
@@ -54,8 +55,11 @@ impl LanguageModel {
 
     /// One request. A reply without a call needs a clean end and some words.
     fn send(&mut self, request: Request) -> Result<Reply, ShadowError> {
-        if self.allowance.is_some_and(|requests| self.usage.requests >= requests) {
+        if self.allowance.spend.is_some_and(|spend| self.usage.reaches(spend)) {
             return Err(ShadowError::OverBudget);
+        }
+        if self.usage.requests > 0 && self.allowance.deadline.is_some_and(|deadline| Instant::now() > deadline) {
+            return Err(ShadowError::OutOfTime);
         }
         let replied = self.backend.reply(&request);
         self.usage.requests +=
@@ -206,6 +210,9 @@ impl Shadow for LanguageModel {
     }
 
     fn answer_together(&mut self, questions: &[&Question]) -> Result<Vec<Option<Answer>>, ShadowError> {
+        if questions[0].tools().next().is_none() {
+            return Ok(vec![Some(Answer::default()); questions.len()]);
+        }
         Ok(needs::read(&self.ask_needs(questions)?.text, questions))
     }
 
@@ -264,8 +271,8 @@ impl Shadow for LanguageModel {
         }))
     }
 
-    fn allow(&mut self, requests: Option<u64>) {
-        self.allowance = requests;
+    fn allow(&mut self, allowance: Allowance) {
+        self.allowance = allowance;
     }
 
     fn take_usage(&mut self) -> Usage {

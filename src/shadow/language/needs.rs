@@ -187,7 +187,9 @@ pub fn read(reply: &str, questions: &[&Question]) -> Vec<Option<Answer>> {
     // The entries are looked for one by one, so that those before a cut or a slip still count.
     let entries: Vec<Value> = values_in::<Value>(reply).filter(|value| value["needs"].is_array()).collect();
     let is_for = |entry: &Value, id: usize| {
-        entry["id"] == id || entry["id"] == id.to_string() || (questions.len() == 1 && entry["id"].is_null())
+        entry["id"] == id
+            || entry["id"].as_str() == Some(&id.to_string())
+            || (questions.len() == 1 && entry["id"].is_null())
     };
     let answer = |(id, question): (usize, &&Question)| {
         let mut own = entries.iter().filter(|entry| is_for(entry, id));

@@ -23,7 +23,7 @@ fn turns_last_thirty_days_and_unrelated_words_one() {
         let counters = store.totals().await.unwrap();
         store.expire().await.unwrap();
         let files: Vec<String> = shown(&store).await.into_iter().filter(|pair| pair.starts_with("files")).collect();
-        assert_eq!(files, ["files used agree", "files - agree_none", "files doubt? unsure", "files fresh agree_none"]);
+        assert_eq!(files, ["files used agree", "files - agree_none", "files - unsure", "files fresh agree_none"]);
         assert_eq!(store.totals().await.unwrap(), counters);
     });
 }

@@ -147,7 +147,7 @@ fn the_readers_queries_and_the_sums_hold_through_every_change() {
         judge_all(&store).await;
         assert_eq!(store.label(&[1], "files", Some(Some("b"))).await.unwrap(), 1);
         assert_eq!(pairs(&store).await[0].label, Some(Some("b".into())));
-        store.end_sampling(&worker(&store).0, 0..2).await.unwrap();
+        store.end_sampling(&worker(&store).0, 0..2, 0).await.unwrap();
         assert_eq!(pairs(&store).await.iter().filter_map(|pair| pair.chance).collect::<Vec<_>>(), [1.0, 1.0, 0.5, 0.5]);
         let stored = Assignment { shadow: "t".into(), scope: Scope::Stored(Filter::default()), ..worker(&store).0 };
         assert_eq!(store.backlog_of(&stored).await.unwrap(), 2);
