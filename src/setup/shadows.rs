@@ -140,6 +140,7 @@ impl Available {
             config.entry("shadow").or_insert(toml_edit::table()).as_table_like_mut().context("[shadow] is no table")?;
         let login = login::ALL.into_iter().find(|program| self.host.is_some_and(|host| host.id == program.host));
         let key_file = (login.is_none() && !self.variables.is_empty()).then_some(KEY_FILE);
+        let stale = self.stale_variables(shadow);
         let mut values = vec![
             ("model", Some(if kept.is_empty() { self.model.as_str().into() } else { models.into() })),
             ("hosts", (!hosts.is_empty()).then(|| Array::from_iter(hosts).into())),
@@ -156,22 +157,59 @@ impl Available {
         }
         files::create_private_dir(home.path())?;
         if let Some(program) = login {
-            write_variables(&program.saved_variables(home), "", &self.variables)?;
+            write_variables(&program.saved_variables(home), "", &[], &self.variables)?;
         } else if key_file.is_some() {
             let path = home.path().join(KEY_FILE);
-            write_variables(&path, &TextFile::read(&path)?.unwrap_or_default().text, &self.variables)?;
+            write_variables(&path, &TextFile::read(&path)?.unwrap_or_default().text, &stale, &self.variables)?;
         }
         let text = config.to_string().replace("\r\n", "\n").replace('\n', line_ending(&file.text));
         Ok(files::replace(&home.config(), &file.with_text(text).encode())?)
     }
+
+    /// The provider's keys and headers, unless the `old` settings sent them to the same address.
+    fn stale_variables(&self, old: &dyn toml_edit::TableLike) -> Vec<String> {
+        let provider_of = |model: &str| Model::parse(model).ok()?.provider();
+        let Some(provider) = provider_of(&self.model) else { return Vec::new() };
+        let old_model = old.get("model").and_then(|model| model.as_str().or_else(|| model.get(0)?.as_str()));
+        if old_model.and_then(provider_of).is_none_or(|old| old == provider)
+            && old.contains_key("key_file")
+            && old.get("base_url").and_then(|address| address.as_str()) == self.base_url.as_deref()
+        {
+            return Vec::new();
+        }
+        provider.key_variables.iter().map(|&name| name.into()).chain(endpoint::header_variables(provider)).collect()
+    }
 }
 
-/// Writes the variables for the user alone to read, after those of the `old` lines that they do not replace.
-fn write_variables(path: &std::path::Path, old: &str, new: &Variables) -> Result<()> {
-    let others = old.lines().filter(|line| variables::parse(line).iter().all(|(name, _)| !new.contains_key(name)));
+/// Writes the variables for the user alone to read, after those of the `old` lines that are neither replaced nor stale.
+fn write_variables(path: &std::path::Path, old: &str, stale: &[String], new: &Variables) -> Result<()> {
+    let stays = |(name, _): &(String, String)| !new.contains_key(name) && !stale.contains(name);
+    let others = old.lines().filter(|line| variables::parse(line).iter().all(stays));
     let lines =
         others.map(|line| format!("{line}\n")).chain(new.iter().map(|(name, value)| variables::line(name, value)));
     #[cfg(unix)]
     let _ = std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600));
     Ok(files::replace(path, lines.collect::<String>().as_bytes())?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_and_headers_stay_only_for_the_address_that_they_were_for() {
+        let folder = tempfile::tempdir().unwrap();
+        let home = Home::in_user_folder(folder.path());
+        let choose = |address: &str, variables: &[(&str, &str)]| {
+            let variables = variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+            let (model, base_url) = ("claude-haiku-4-5".into(), Some(address.into()));
+            Available { model, base_url, variables, ..Available::default() }.choose(&home, &[], &[]).unwrap();
+            std::fs::read_to_string(home.path().join(KEY_FILE)).unwrap()
+        };
+        let first = [("ANTHROPIC_API_KEY", "1"), ("ANTHROPIC_CUSTOM_HEADERS", "x-token: 1"), ("OPENAI_API_KEY", "o")];
+        choose("https://one.test", &first);
+        assert!(choose("https://one.test", &first[..1]).contains("x-token"));
+        let keys = choose("https://two.test", &[("ANTHROPIC_AUTH_TOKEN", "2")]);
+        assert_eq!(keys, "OPENAI_API_KEY=o\nANTHROPIC_AUTH_TOKEN=2\n");
+    }
 }

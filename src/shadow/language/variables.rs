@@ -16,8 +16,9 @@ pub fn parse(text: &str) -> Vec<(String, String)> {
     let named = |line: &str| {
         let (name, value) = line.trim_start_matches("export ").split_once('=')?;
         let (name, value) = (name.trim(), value.trim());
-        // A key in base64 ends with such signs.
-        if value.chars().all(|sign| sign == '=') && name != name.to_uppercase() {
+        // A key in base64 or base32 ends with such signs, and so does a variable that was left empty.
+        let is_unset = value.is_empty() && name.contains('_') && name == name.to_uppercase();
+        if value.chars().all(|sign| sign == '=') && !is_unset {
             return None;
         }
         let unquoted = serde_json::from_str(value).unwrap_or_else(|_| value.trim_matches(['"', '\'']).to_owned());
@@ -32,6 +33,7 @@ pub fn read(path: &Path) -> std::io::Result<Variables> {
 
 pub fn line(name: &str, value: &str) -> String {
     let is_plain = value.chars().all(|sign| sign.is_ascii_graphic() && !"\"'".contains(sign));
+    let is_plain = is_plain && value.contains(|sign| sign != '=');
     if is_plain { format!("{name}={value}\n") } else { format!("{name}={}\n", Value::from(value)) }
 }
 
@@ -51,5 +53,9 @@ mod tests {
             assert_eq!(parse(&line("NAME", value)), [("NAME".into(), value.into())]);
         }
         assert_eq!(parse("# a key\r\nc2s1Zg==\r\n"), [(String::new(), "c2s1Zg==".into())]);
+        for key in ["MFRGGZDFMZTWQ2LK42======", "MFRGGZA=", "12345678==", "AB_CD=="] {
+            assert_eq!(parse(key), [(String::new(), key.into())]);
+        }
+        assert_eq!(parse("OPENAI_API_KEY="), [("OPENAI_API_KEY".into(), String::new())]);
     }
 }
