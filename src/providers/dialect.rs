@@ -95,6 +95,8 @@ pub const COMMON_CURES: &[Cure] = &[
             "max_new_tokens",
             "maxoutputtokens",
             "fewer max_tokens",
+            // A limit on tokens per minute may count the cap as spent.
+            "request too large",
         ],
         Quirk::SmallCap,
     ),

@@ -64,11 +64,13 @@ pub enum Cause {
     Unreachable,
     #[error("it took too long to answer.")]
     TooSlow,
+    #[error("this model answers only in a stream, which routewatch does not read. Choose another ({status})")]
+    StreamOnly { status: String },
     #[error(
-        "the provider refused it ({status}), and refuses even \"hello\". Check `model` under [shadow]. If your key or \
-         gateway needs a header, put it in the key file, as in `ANTHROPIC_CUSTOM_HEADERS=anthropic-workspace-id: ID`"
+        "the provider refused it ({status}), and refuses even \"hello\". {}",
+        advice.as_deref().unwrap_or("Check `model` under [shadow]")
     )]
-    Refused { status: String },
+    Refused { status: String, advice: Option<String> },
     #[error("it is busy or down ({status}).")]
     Outage { status: String, retry_after: Option<Duration> },
     /// A setting or a key file cannot be used.

@@ -182,7 +182,11 @@ fn a_turn_is_asked_about_with_each_providers_structured_output() {
 
 #[test]
 fn a_refused_schema_cap_or_system_prompt_is_done_without() {
-    let cases: [(&str, &str, Rule); 6] = [
+    let cases: [(&str, &str, Rule); 7] = [
+        ("openai:groq", "16384", |request| {
+            let message = "Request too large for model `m` on tokens per minute (TPM): Limit 8000, Requested 17084, please reduce your message size";
+            (request["max_tokens"] == 16384).then_some((413, message))
+        }),
         ("claude-a", "output_config", |request| {
             has(request, "output_config").then_some((400, "The compiled grammar is too large."))
         }),
@@ -207,5 +211,20 @@ fn a_refused_schema_cap_or_system_prompt_is_done_without() {
         let requests = provider.requests.lock().unwrap();
         let is_sent: Vec<bool> = requests.iter().map(|request| has(request, refused)).collect();
         assert!(is_sent.len() > 1 && is_sent[0] && !is_sent[1..].contains(&true), "{model}: {is_sent:?}");
+    }
+}
+
+#[test]
+fn a_refusal_of_every_request_gets_the_advice_that_fits_it() {
+    let cases: [(&str, Rule); 3] = [
+        ("only in a stream", |_| {
+            Some((400, "This model only support stream mode, please enable the stream parameter to access the model."))
+        }),
+        ("OPENAI_CUSTOM_HEADERS", |_| Some((400, "The x-team header is required."))),
+        ("Check `model`", |_| Some((400, "No."))),
+    ];
+    for (advice, rule) in cases {
+        let error = Strict::new("openai:a", rule).laptop.fail("serve --once", 1);
+        assert!(error.contains(advice) && error.contains("HEADERS") == advice.contains("HEADERS"), "{error}");
     }
 }

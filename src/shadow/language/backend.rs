@@ -75,7 +75,7 @@ impl Backend for Probing {
             return replied;
         };
         let failure = match cause {
-            Cause::Refused { status } => format!("the provider refused it ({status})"),
+            Cause::Refused { status, .. } => format!("the provider refused it ({status})"),
             _ => "the model took too long over it".into(),
         };
         if !self.has_answered || matches!(cause, Cause::TooSlow) {

@@ -16,6 +16,7 @@ pub struct Endpoint {
     pub target: Target,
     pub url: Url,
     pub headers: HeaderMap,
+    pub headers_variable: String,
 }
 
 /// The base URL that a variable gives, if one does, and the address that results.
@@ -90,7 +91,12 @@ pub fn resolve(
         (None, Some(variable)) if is_own => return Err(Cause::NoKey { variable }.of(model)),
         (None, _) => {}
     }
-    Ok(Endpoint { target: Target { model: model.into(), is_own }, url, headers })
+    Ok(Endpoint {
+        target: Target { model: model.into(), is_own },
+        url,
+        headers,
+        headers_variable: headers_variable(provider),
+    })
 }
 
 fn parse_base(base: &str, api: &Api) -> Option<Url> {
@@ -105,7 +111,11 @@ fn parse_base(base: &str, api: &Api) -> Option<Url> {
 /// The variables that add headers to a provider's requests.
 pub fn header_variables(provider: &Provider) -> Vec<String> {
     let single = provider.api.iter().flat_map(|api| api.header_variables).map(|(name, _)| (*name).to_owned());
-    single.chain([format!("{}_CUSTOM_HEADERS", provider.name.to_uppercase())]).collect()
+    single.chain([headers_variable(provider)]).collect()
+}
+
+fn headers_variable(provider: &Provider) -> String {
+    format!("{}_CUSTOM_HEADERS", provider.name.to_uppercase())
 }
 
 type Lines = Vec<(String, String)>;

@@ -26,6 +26,8 @@ const NO_TOOL_CALLS: &[&str] = &[
     "--enable-auto-tool-choice",
     "requires --jinja",
 ];
+const STREAM_ONLY: &[&str] =
+    &["only support stream", "only supports stream", "enable the stream", "stream must be", "must have stream=true"];
 
 #[derive(Clone)]
 pub struct Client {
@@ -107,7 +109,7 @@ impl Client {
                 self.setback(inner.filter(|_| status.is_success()).unwrap_or(status), &body, wait, asked),
                 should_retry,
             ) {
-                (Setback::Unavailable(Cause::Refused { status }), Some(true)) => {
+                (Setback::Unavailable(Cause::Refused { status, .. }), Some(true)) => {
                     Setback::Unavailable(Cause::Outage { status, retry_after: wait })
                 }
                 (Setback::Unavailable(Cause::Outage { status, .. }), Some(false)) => Setback::Failed(status),
@@ -127,7 +129,7 @@ impl Client {
             .iter()
             .find_map(|detail| seconds(detail["retryDelay"].as_str()?.trim_end_matches('s')));
         let (code, status) = (status.as_u16(), seen);
-        if matches!(code, 400 | 402 | 404 | 413 | 422 | 500 | 501) {
+        if matches!(code, 400 | 402 | 404 | 413 | 422 | 500 | 501) || (code == 429 && says(&["request too large"])) {
             let sent = self.body(asked, &self.quirks);
             for &(phrases, quirk) in COMMON_CURES.iter().chain(self.dialect.cures) {
                 if says(phrases) && self.body(asked, &[&self.quirks[..], &[quirk]].concat()) != sent {
@@ -152,9 +154,15 @@ impl Client {
                 Cause::NoSuchModel { status }
             }
             400 | 404 | 500 if says(NO_TOOL_CALLS) => Cause::NoToolCalls { status },
+            400 | 422 if says(STREAM_ONLY) => Cause::StreamOnly { status },
             200..=399 | 404 | 405 => Cause::NoSuchModel { status },
             408 | 409 | 429 | 500.. => Cause::Outage { status, retry_after: wait.or(in_body) },
-            _ => Cause::Refused { status },
+            _ if says(&["header", "workspace"]) => {
+                let name = &self.endpoint.headers_variable;
+                let advice = format!("It asks for a header. Put that in the key file, as `{name}=Name: value`");
+                Cause::Refused { status, advice: Some(advice) }
+            }
+            _ => Cause::Refused { status, advice: None },
         })
     }
 }

@@ -272,7 +272,7 @@ impl Backend for Login {
                 return Err(ShadowError::Failed("it is too long for the model".into()));
             }
             Ok(Outcome::Refused(Some(status @ (400 | 422)), _)) => {
-                return Err(Cause::Refused { status: status.to_string() }.of(title));
+                return Err(Cause::Refused { status: status.to_string(), advice: None }.of(title));
             }
             Ok(Outcome::Refused(status, _)) => Cause::Program(format!(
                 "it gave no answer{}. Run `{command}` to check its login, your quota and that it has the model {}.",
