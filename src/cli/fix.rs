@@ -66,7 +66,7 @@ impl Fix {
             notes.push(format!("This builds on {}, which an earlier run wrote.", output.display()));
         }
         let mut overlay = earlier.under(subject.overlay);
-        let catalog = overlay.apply(&subject.own);
+        let catalog = overlay.for_models(&subject.own);
         let mut stage = Stage::alone(&catalog);
         if self.file.is_none() {
             let Traffic { intents, others, .. } = block_on(self.traffic(&bench, &catalog, &mut notes))?;

@@ -85,7 +85,11 @@ pub fn check(intents: &[Intent], mode: Mode, catalog: &Catalog, own: &Catalog) -
         bail!("in select mode the model must pick, and `{id}` expects none; give it a tool, or use `--mode host`");
     }
     for (intent, tool) in unknown(intents, catalog).take(20) {
-        let cause = if own.tool_of(&tool).is_some() { "the overlay hides" } else { "the server does not list" };
+        let cause = match own.tool_of(&tool) {
+            Some(tool) if tool.is_app_only => "the server hides from models",
+            Some(_) => "the overlay hides",
+            None => "the server does not list",
+        };
         let (id, tool) = (printable(&intent.id, 80), printable(&tool, 80));
         notice(format!("warning: `{id}` expects `{tool}`, which {cause}; correct the file"));
     }
@@ -201,7 +205,7 @@ impl Offline {
         // A stored catalogue may have been seen through an overlay already.
         file.iter().filter(|_| self.name.is_none()).for_each(|file| file.warn_once(&own, true));
         let overlay = file.map(|file| file.overlay).unwrap_or_default();
-        let catalog = overlay.apply(&own);
+        let catalog = overlay.for_models(&own);
         ensure!(!catalog.tools().is_empty(), "the server has no tool that is not hidden, so there is nothing to test");
         Ok(Subject { label, name, own, overlay, catalog })
     }

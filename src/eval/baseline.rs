@@ -1,16 +1,14 @@
 //! A pinned run, in routeproof's format, and a later run's drift from it.
 
-use std::collections::HashMap;
-
 use anyhow::Result;
 use serde::Serialize;
 
 use super::score::{Outcome, Report, is_false, number};
 use crate::document::{Document, Part};
 use crate::intents::suite::{Intent, Mode, NONE, as_map};
-use crate::routing::named;
 use crate::routing::operation::Choice;
 use crate::routing::text::printable;
+use crate::routing::{named, short_hash};
 
 #[derive(Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -43,6 +41,9 @@ pub struct Entry {
     pub unsure: bool,
     #[serde(skip_serializing_if = "is_false")]
     pub unknown_expect: bool,
+    /// It tells an intent without an id, whose number shifts when the file changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    query_hash: Option<String>,
 }
 
 named! {
@@ -82,6 +83,15 @@ pub struct Gates {
     pub escalation: bool,
 }
 
+fn is_numbered(id: &str) -> bool {
+    id.strip_prefix("intent-").is_some_and(|number| number.parse::<usize>().is_ok())
+}
+
+fn query_hash(intent: &Intent) -> String {
+    let earlier = intent.history.iter().map(|turn| turn.user.as_str());
+    short_hash(Vec::from_iter(earlier.chain([intent.query.as_str()])).join("\n"))
+}
+
 impl Entry {
     fn of(result: &Outcome) -> Self {
         Self {
@@ -93,6 +103,7 @@ impl Entry {
             confidence: (result.confidence * 100.0).round() / 100.0,
             unsure: result.unsure,
             unknown_expect: result.unknown_expect,
+            query_hash: is_numbered(&result.intent.id).then(|| query_hash(&result.intent)),
         }
     }
 
@@ -116,6 +127,7 @@ impl Entry {
             pick: part.text("pick")?.map(Into::into),
             operation: part.text("operation")?.map(Into::into),
             unknown_expect: false,
+            query_hash: part.text("queryHash")?.map(Into::into),
             pass: pass.switch()?,
             confidence,
             unsure: value("unsure").is_some_and(|flag| flag == true),
@@ -168,13 +180,39 @@ impl Baseline {
         })
     }
 
+    /// Each intent's place in it. One without an id is known by its words, or failing that by what it expects.
+    fn places<'a>(&self, intents: impl IntoIterator<Item = &'a Intent>) -> Vec<Option<usize>> {
+        let intents: Vec<_> = intents.into_iter().map(|intent| (intent, query_hash(intent))).collect();
+        let may_have_shifted = intents.len() != self.intents.len();
+        let (mut places, mut free) = (vec![None; intents.len()], Vec::from_iter(0..self.intents.len()));
+        for round in 0..6 {
+            for ((intent, hash), place) in intents.iter().zip(&mut places).filter(|(_, place)| place.is_none()) {
+                let is_it = |&at: &usize| {
+                    let (id, entry) = &self.intents[at];
+                    let has_words = entry.query_hash.as_ref() == Some(hash);
+                    let has_aim = entry.expect == intent.expect && entry.expect_operation == intent.operation;
+                    match round {
+                        0 => *id == intent.id && !is_numbered(id),
+                        1 => has_words && has_aim,
+                        2 => has_words,
+                        3 => *id == intent.id && has_aim && !may_have_shifted,
+                        4 => has_aim && is_numbered(id) && is_numbered(&intent.id),
+                        _ => *id == intent.id && entry.query_hash.is_none(),
+                    }
+                };
+                *place = free.iter().position(is_it).map(|at| free.remove(at));
+            }
+        }
+        places
+    }
+
     /// Whether any of the intents passed in it, and so could break. Unless all expect none, it must be one that expects
     /// a tool, since a model that never picks passes the others.
     pub fn guards(&self, intents: &[Intent]) -> bool {
-        let pinned: HashMap<&str, &Entry> = self.intents.iter().map(|(id, entry)| (id.as_str(), entry)).collect();
         let expects_tools = intents.iter().any(|intent| intent.tool().is_some());
-        let mut telling = intents.iter().filter(|intent| intent.tool().is_some() == expects_tools);
-        telling.any(|intent| pinned.get(intent.id.as_str()).is_some_and(|entry| entry.pass))
+        intents.iter().zip(self.places(intents)).any(|(intent, place)| {
+            intent.tool().is_some() == expects_tools && place.is_some_and(|place| self.intents[place].1.pass)
+        })
     }
 
     /// Why such a run could not be set against it, which is known before a model is asked.
@@ -184,7 +222,7 @@ impl Baseline {
             format!("was pinned with the model {pinned}, and this run has {model}. Pass `--model {pinned}`")
         } else if self.mode != mode {
             format!("was pinned in {0} mode, and this run is in {mode} mode. Pass `--mode {0}`", self.mode)
-        } else if !self.intents.iter().any(|(id, _)| intents.iter().any(|intent| intent.id == *id)) {
+        } else if self.places(intents).iter().all(Option::is_none) {
             "has no intent in common with this file. Check both paths".into()
         } else if !self.guards(intents) {
             "guards nothing: no intent of this file reached its tool in it. Mend them or use another model".into()
@@ -195,20 +233,20 @@ impl Baseline {
     }
 
     pub fn compare(&self, report: &Report, tolerance: f64) -> Comparison {
-        let mut unmatched: HashMap<&str, &Entry> =
-            self.intents.iter().map(|(id, entry)| (id.as_str(), entry)).collect();
+        let places = self.places(report.results.iter().map(|result| &result.intent));
+        let compared = places.iter().flatten().count();
         let drift = |id: &str, before: Option<&Entry>, after: Option<Entry>| Drift {
             id: id.into(),
             kind: kind(before, after.as_ref(), tolerance),
             before: before.cloned(),
             after,
         };
-        let of_result = |result: &Outcome| {
-            drift(&result.intent.id, unmatched.remove(result.intent.id.as_str()), Some(Entry::of(result)))
+        let of_result = |(result, place): (&Outcome, &Option<usize>)| {
+            drift(&result.intent.id, place.map(|place| &self.intents[place].1), Some(Entry::of(result)))
         };
-        let mut drifts: Vec<Drift> = report.results.iter().map(of_result).collect();
-        let gone = self.intents.iter().filter(|(id, _)| unmatched.contains_key(id.as_str()));
-        drifts.extend(gone.map(|(id, before)| drift(id, Some(before), None)));
+        let mut drifts: Vec<Drift> = report.results.iter().zip(&places).map(of_result).collect();
+        let gone = self.intents.iter().enumerate().filter(|(place, _)| !places.contains(&Some(*place)));
+        drifts.extend(gone.map(|(_, (id, before))| drift(id, Some(before), None)));
 
         let of =
             |kinds: &[Kind]| drifts.iter().filter(|drift| kinds.contains(&drift.kind)).cloned().collect::<Vec<_>>();
@@ -219,13 +257,13 @@ impl Baseline {
             added: of(&[Kind::Added]),
             removed: of(&[Kind::Removed]),
             respecified: respecified.map(|drift| Drift { kind: Kind::Unchanged, ..drift.clone() }).collect(),
-            compared: self.intents.len() - unmatched.len(),
+            compared,
             guarded: drifts
                 .iter()
                 .filter(|drift| drift.after.is_some() && drift.before.as_ref().is_some_and(|before| before.pass))
                 .count(),
             has_regression: drifts.iter().any(Drift::is_regression),
-            has_coverage_drop: !unmatched.is_empty(),
+            has_coverage_drop: compared < self.intents.len(),
             drifts,
         }
     }
@@ -280,7 +318,7 @@ mod tests {
         let baseline = Baseline::of(&scored(&[("id: x, expect: a", "a a b"), ("expect: none", "-")]));
         let intents = json!({
             "x": {"expect": "a", "pick": "a", "pass": true, "confidence": 0.67},
-            "intent-2": {"expect": "none", "pick": null, "pass": true, "confidence": 1},
+            "intent-2": {"expect": "none", "pick": null, "pass": true, "confidence": 1, "queryHash": short_hash("q")},
         });
         let written = json!({"version": 1, "model": "m", "mode": "host", "samplesPerIntent": 3, "minConfidence": 0.8, "intents": intents});
         assert_eq!(json!(baseline), written);
@@ -311,6 +349,28 @@ mod tests {
             let found = (comparison.drifts[0].kind, !comparison.failures(&report, Gates::default()).is_empty());
             assert_eq!(found, (expected, fails), "{before} -> {after}");
         }
+    }
+
+    #[test]
+    fn an_intent_without_an_id_is_followed_when_its_number_shifts() {
+        let run = |intents: &[(&str, &str, &str)]| {
+            let mut report = scored(&Vec::from_iter(intents.iter().map(|&(_, entry, picks)| (entry, picks))));
+            report
+                .results
+                .iter_mut()
+                .zip(intents)
+                .for_each(|(result, (query, ..))| result.intent.query = (*query).into());
+            report
+        };
+        let kinds = |baseline: &Baseline, new| {
+            let report = run(&[("one", "expect: a", "a"), new, ("two", "expect: b", "a")]);
+            Vec::from_iter(baseline.compare(&report, 0.2).drifts.iter().map(|drift| drift.kind))
+        };
+        let mut baseline = Baseline::of(&run(&[("one", "expect: a", "a"), ("two", "expect: b", "b")]));
+        assert_eq!(kinds(&baseline, ("new", "expect: b", "b")), [Kind::Unchanged, Kind::Added, Kind::Broke]);
+        // Earlier releases and routeproof write no hash.
+        baseline.intents.iter_mut().for_each(|(_, entry)| entry.query_hash = None);
+        assert_eq!(kinds(&baseline, ("new", "expect: w", "w")), [Kind::Unchanged, Kind::Added, Kind::Broke]);
     }
 
     #[test]

@@ -44,6 +44,13 @@ impl Overlay {
         Catalog::with_instructions(tools, self.instructions.clone().or(catalog.instructions().map(Into::into)))
     }
 
+    /// The same without the tools that are for an app's own interface alone.
+    pub fn for_models(&self, catalog: &Catalog) -> Catalog {
+        let catalog = self.apply(catalog);
+        let tools = catalog.tools().iter().filter(|tool| !tool.is_app_only).cloned().collect();
+        Catalog::with_instructions(tools, catalog.instructions().map(Into::into))
+    }
+
     /// Where both have an entry for a tool, that of `other` counts.
     pub fn under(mut self, other: Self) -> Self {
         self.tools.extend(other.tools);

@@ -453,3 +453,14 @@ for line in sys.stdin:
     host.close();
     assert_eq!(laptop.report()["servers"][0]["tools"], 2);
 }
+
+#[test]
+fn an_expected_tool_that_is_for_an_app_alone_fails() {
+    let model = by_the_letter();
+    let laptop = model.serve(Laptop::new());
+    let mut tools = files_tools();
+    let hidden = tools.as_array_mut().unwrap().iter_mut().find(|tool| tool["name"] == "move_file").unwrap();
+    hidden["_meta"] = json!({"ui": {"visibility": ["app"]}});
+    laptop.suite(tools, "intents: [{query: read_file, expect: move_file}]");
+    assert!(laptop.exit_with(HAIKU, 1).1.contains("`move_file`, which the server hides from models"));
+}
