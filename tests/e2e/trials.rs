@@ -280,3 +280,54 @@ fn a_trial_needs_an_overlay_and_a_share() {
     assert!(laptop.fail("wrap --trial 50 -- true", 2).contains("--overlay"));
     assert!(laptop.fail("wrap --overlay o.yaml --trial 0.5 -- true", 2).contains("a whole percentage from 1 to 99"));
 }
+
+#[test]
+fn a_caller_keeps_its_arm_whatever_changes_from_one_request_to_the_next() {
+    use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+
+    let (laptop, upstream) = (Laptop::new(), Upstream::start());
+    laptop.write("o.yaml", OVERLAY);
+    let proxy = Proxy::start(&laptop, &upstream.url(), &format!("--capture {}", &FLAGS[13..]));
+    let callers: [fn(u8, u8) -> String; 7] = [
+        |who, time| format!("authorization: Bearer k{who}\nX-CSRF-Token: {time}"),
+        |who, time| format!("authorization: AWS4-HMAC-SHA256 Credential=A{who}/2027010{time}/s3, Signature={time}"),
+        |who, time| {
+            let claims = json!({"iss": "i", "sub": format!("u{who}"), "exp": time}).to_string();
+            format!("authorization: Bearer e30.{}.{time}", BASE64_URL_SAFE_NO_PAD.encode(claims))
+        },
+        |who, time| format!("x-forwarded-for: 203.0.113.{who}:500{time}"),
+        |who, time| format!("x-forwarded-for: [2001:db8::{who}]:500{time}"),
+        |who, time| format!("x-forwarded-for: 203.0.113.{who}, 10.0.0.{time}"),
+        |who, time| format!("cookie: AWSALB={time}; session=u{who}; csrftoken={time}"),
+    ];
+    for headers in callers {
+        let arm = |who, time| {
+            let mut caller = proxy.post(&headers(who, time), &request(1, "tools/list"));
+            upstream.next().1.reply("cache-control: public, max-age=3600", &listing(1));
+            let reply = caller.read();
+            assert_eq!(reply.header("cache-control"), "no-cache, no-store");
+            has_overlay(&reply.json())
+        };
+        let [first, second] = [1, 2].map(|time| Vec::from_iter((0..16).map(|who| arm(who, time))));
+        assert!(first == second && first.contains(&true) && first.contains(&false), "{}", headers(0, 0));
+    }
+}
+
+#[test]
+fn a_turn_that_began_before_its_tools_were_listed_is_in_neither_arm() {
+    let laptop = Laptop::new();
+    laptop.write("o.yaml", OVERLAY);
+    let mut session = Session::start(&laptop, &format!("wrap {FLAGS} --"));
+    session.ask("initialize", json!({"clientInfo": {"name": "claude-code"}}));
+    session.answer(json!({"capabilities": {}}));
+    let mut chat = laptop.conversation("claude-code", "chat");
+    chat.user_says("relabel, move or rename my files");
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    session.list(files_tools());
+    session.call_with(json!({"name": "move_file", "arguments": {}}));
+    chat.uses("mcp__files__move_file", json!({})).stops();
+    session.close();
+    laptop.run("serve --once");
+    let trial = laptop.report()["trials"][0].take();
+    assert!(trial["conversations"] == json!([0, 0]) && trial["left_out"] == 1, "{trial}");
+}

@@ -215,6 +215,9 @@ impl Relay {
             }
             Kind::Other => None,
         };
+        if plan.may_list && (!plan.listens || message.headers.has_type(EVENT_STREAM)) {
+            forbid_caching(message.headers);
+        }
         if plan.asks_for_metadata {
             let check = |_, metadata: &[u8]| {
                 self.warn(self.shared.login.check_metadata(&plan.dialled, metadata));
@@ -234,6 +237,14 @@ impl Relay {
     fn warn(&self, warning: Option<String>) {
         warning.inspect(|warning| self.shared.complaints.say(warning));
     }
+}
+
+/// A cache would show a rewritten list to another caller, or in a later session, where it may not hold.
+fn forbid_caching(headers: &mut Headers) {
+    let must_pass_whole = headers.listed("cache-control").any(|rule| rule.eq_ignore_ascii_case(b"no-transform"));
+    headers.remove(|name| name.ends_with(b"cache-control") || matches!(name, b"expires" | b"surrogate-control"));
+    headers
+        .set("cache-control", if must_pass_whole { "no-cache, no-store, no-transform" } else { "no-cache, no-store" });
 }
 
 /// The path of an address, if it is at that origin.

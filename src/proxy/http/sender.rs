@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::hash::BuildHasher;
 use std::net::IpAddr;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use hyper::http::uri::PathAndQuery;
 use reqwest::Url;
 use sha2::{Digest, Sha256};
@@ -25,6 +25,50 @@ fn without_password(value: &[u8]) -> Option<Vec<u8>> {
     let encoded = value.split_at_checked(6).filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"basic "))?.1;
     let decoded = BASE64_STANDARD.decode(encoded).ok()?;
     decoded.split(|&byte| byte == b':').next().filter(|user| !user.is_empty()).map(Vec::from)
+}
+
+/// The issuer and subject of a JWT, which outlast its renewal.
+fn subject(value: &str) -> Option<Vec<u8>> {
+    let claims = BASE64_URL_SAFE_NO_PAD.decode(value.split('.').nth(1)?.trim_end_matches('=')).ok()?;
+    let claims = crate::json::object(str::from_utf8(&claims).ok()?)?;
+    let subject = claims.text("sub").filter(|subject| !subject.is_empty())?;
+    Some(format!("{}\0{subject}", claims.text("iss").unwrap_or_default()).into())
+}
+
+/// Who has signed a request, as in AWS's SigV4, Digest and HTTP Signatures. The rest changes with every request.
+fn signer(value: &str) -> Option<Vec<u8>> {
+    let name = [" Credential=", " username=", " keyId="].iter().find_map(|start| value.split_once(start))?;
+    name.1.split(if name.0.starts_with("AWS4") { '/' } else { ',' }).next().map(Vec::from)
+}
+
+/// The part of a credential that stays the same for its holder, if that is not all of it.
+fn holder(value: &[u8]) -> Option<Vec<u8>> {
+    let text = str::from_utf8(value).ok()?;
+    without_password(value).or_else(|| signer(text)).or_else(|| subject(text))
+}
+
+/// Whether the name of a header or a cookie says that its value is new in each request.
+fn is_fresh(name: &str) -> bool {
+    ["csrf", "xsrf", "nonce", "signature", "timestamp"].iter().any(|sign| name.contains(sign))
+}
+
+/// The cookies that stand for a login. Others, such as a balancer's, come and go.
+fn login_cookies(headers: &Headers) -> impl Iterator<Item = (String, &str)> {
+    let cookies = headers.all("cookie").flat_map(|line| str::from_utf8(line).unwrap_or_default().split(';'));
+    let named = cookies.filter_map(|cookie| cookie.trim().split_once('='));
+    named.map(|(name, value)| (name.to_ascii_lowercase(), value)).filter(|(name, _)| {
+        !is_fresh(name) && ["sess", "sid", "auth", "token", "jwt"].iter().any(|sign| name.contains(sign))
+    })
+}
+
+/// The first address in `X-Forwarded-For`, without its port. The later ones are those of gateways.
+fn first_hop(headers: &Headers) -> Option<&[u8]> {
+    let hop = headers.listed("x-forwarded-for").next()?;
+    match hop.strip_prefix(b"[") {
+        Some(rest) => rest.split(|&byte| byte == b']').next(),
+        None if hop.iter().filter(|&&byte| byte == b':').count() == 1 => hop.split(|&byte| byte == b':').next(),
+        None => Some(hop),
+    }
 }
 
 /// An HTTP+SSE session is known by the address that its caller posts to. Where the query names the session the path is
@@ -74,18 +118,22 @@ impl Sender {
         let (mut headers, mut has_credentials) = (0, false);
         for (name, value) in request.headers.iter().filter(|(name, _)| !is_impersonal(name)) {
             let name = str::from_utf8(name).unwrap_or_default();
-            let is_credential = is_credential(name);
+            let is_credential = is_credential(name) && !is_fresh(name);
             if is_credential || ["user", "tenant"].iter().any(|sign| name.contains(sign)) {
-                let user = without_password(value);
                 // In any order.
-                headers = recent.key_of(&[name.as_ref(), user.as_deref().unwrap_or(value)]).wrapping_add(headers);
+                headers = recent.key_of_holder(name, value).wrapping_add(headers);
             }
             has_credentials |= is_credential;
         }
-        let address = match request.headers.get("x-forwarded-for") {
-            _ if has_credentials => Vec::new(),
-            Some(forwarded) => forwarded.into(),
-            None => peer.to_string().into(),
+        if !has_credentials {
+            for (name, value) in login_cookies(&request.headers) {
+                headers = recent.key_of_holder(&name, value.as_bytes()).wrapping_add(headers);
+                has_credentials = true;
+            }
+        }
+        let address = match has_credentials {
+            true => Vec::new(),
+            false => first_hop(&request.headers).map_or_else(|| peer.to_string().into(), Vec::from),
         };
         let (path, query) = (request.target.path().trim_end_matches('/'), request.target.query().unwrap_or_default());
         let identity = recent.key_of(&[path.as_bytes(), query.as_bytes(), &Key::to_be_bytes(headers), &address]);
@@ -111,10 +159,19 @@ pub struct RecentKeys {
 
 impl RecentKeys {
     fn key_of(&self, parts: &[&[u8]]) -> Key {
+        self.remember(parts, || key_of(parts))
+    }
+
+    fn key_of_holder(&self, name: &str, value: &[u8]) -> Key {
+        let name = name.as_bytes();
+        self.remember(&[name, value], || key_of(&[name, holder(value).as_deref().unwrap_or(value)]))
+    }
+
+    fn remember(&self, parts: &[&[u8]], work_out: impl FnOnce() -> Key) -> Key {
         let mut keys = self.keys.borrow_mut();
         if keys.len() >= MOST_RECENT {
             keys.clear();
         }
-        *keys.entry(self.hashers.each_ref().map(|hasher| hasher.hash_one(parts))).or_insert_with(|| key_of(parts))
+        *keys.entry(self.hashers.each_ref().map(|hasher| hasher.hash_one(parts))).or_insert_with(work_out)
     }
 }

@@ -64,8 +64,9 @@ impl Assembler<'_, '_> {
             }
             // A proxy's own record has no arm.
             if let Some(own) = &connection.arm {
-                // A host that starts a server only when it is called has offered its tools from a cache.
-                let own = own.of_turn(connection.catalog.is_some() && connection.opened_at <= account.at);
+                // A host that starts a server or lists its tools only after the prompt may have offered them from a cache.
+                let own = own
+                    .of_turn(connection.has_listed_by(account.at + CLOCK_ERROR) && connection.opened_at <= account.at);
                 let arm = connected.arms.entry(server.clone()).or_insert_with(|| Some(own.clone()));
                 if own.is_in_doubt {
                     *arm = Some(own);
