@@ -14,6 +14,7 @@ use crate::routing::catalog::{Catalog, MAX_TOOLS, Tool};
 use crate::routing::redact::redact_command;
 use crate::routing::text::{bounded_name, counted, printable};
 use crate::store::Store;
+use crate::system::folder_hash;
 
 /// List a server's tools once and store them. Hooks and imports then measure it without its being wrapped
 #[derive(Args)]
@@ -69,8 +70,8 @@ impl StoreCatalog {
         };
         let command = command.map(|words| settings.privacy.scrubbed(&redact_command(&words)));
         let (tools, store) = (counted(catalog.tools().len(), "tool"), Store::current(&home, &settings.store).await?);
-        let is_news =
-            store.add_catalog(&Listed { server, command, catalog: catalog.into(), is_unwrapped: true }).await?;
+        let listed = Listed { server, command, catalog: catalog.into(), is_unwrapped: true, folder: folder_hash() };
+        let is_news = store.add_catalog(&listed).await?;
         print(match is_news {
             true => format!(
                 "Stored {tools} of {shown}. Calls that hooks or transcripts show under that name get verdicts.\n"

@@ -138,7 +138,8 @@ impl Batch {
             let mut group = job.person.clone();
             // A count or a date in a server's texts must not part each of its starts from the others.
             for Server { name, catalog } in question.servers.iter().filter(|_| settings.batch_size() > 1) {
-                let wording = wordings.entry(catalog.hash().to_owned()).or_insert_with(|| catalog.wording_hash());
+                let wording =
+                    wordings.entry(catalog.hash().to_owned()).or_insert_with(|| catalog.wording_hash().to_owned());
                 group += &format!(" {name} {wording}");
             }
             let turn = Turn { job, question, group, reading };

@@ -66,9 +66,7 @@ impl Recorder {
     pub fn new(recording: Recording) -> Option<Self> {
         let (home, server) = (recording.home?, recording.server);
         let (parent, arm) = (system::lineage::parent(), recording.arm);
-        let folder = std::env::current_dir()
-            .ok()
-            .map(|folder| crate::routing::short_hash(folder.as_os_str().as_encoded_bytes()));
+        let folder = system::folder_hash();
         let connection = Connection { server: server.clone(), parent, folder, arm, ..Connection::default() };
         let mut recorder = Self {
             spool: SpoolWriter::new(&home, Some(connection)),

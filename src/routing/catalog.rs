@@ -1,6 +1,7 @@
 //! A server's tools, as its host was told of them.
 
 use std::collections::HashSet;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -147,11 +148,19 @@ impl From<Listing> for Catalog {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct Catalog {
     hash: String,
     tools: Vec<Tool>,
     instructions: Option<String>,
+    /// It takes many regular expressions to make, so it is made once.
+    wording_hash: OnceLock<String>,
+}
+
+impl PartialEq for Catalog {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.hash, &self.tools, &self.instructions) == (&other.hash, &other.tools, &other.instructions)
+    }
 }
 
 impl Catalog {
@@ -164,7 +173,8 @@ impl Catalog {
         let mut names = HashSet::new();
         tools.retain(|tool| names.insert(tool.name.clone()));
         let canonical: Vec<String> = tools.iter().cloned().map(Tool::canonical).collect();
-        Self { hash: hash_of(canonical.iter().map(String::as_str), instructions.as_deref()), tools, instructions }
+        let hash = hash_of(canonical.iter().map(String::as_str), instructions.as_deref());
+        Self { hash, tools, instructions, wording_hash: OnceLock::new() }
     }
 
     /// For a list that routewatch has asked for itself.
@@ -174,7 +184,7 @@ impl Catalog {
 
     pub fn stored(hash: &str, listing: Listing) -> Self {
         let (tools, instructions) = listing.parts();
-        Self { hash: hash.to_owned(), tools, instructions }
+        Self { hash: hash.to_owned(), tools, instructions, wording_hash: OnceLock::new() }
     }
 
     pub fn listing(&self) -> Listing {
@@ -192,6 +202,7 @@ impl Catalog {
             hash: super::short_hash(format!("{} {names:?}", self.hash)),
             tools: shown.into_iter().cloned().collect(),
             instructions: self.instructions.clone(),
+            wording_hash: OnceLock::new(),
         })
     }
 
@@ -207,17 +218,15 @@ impl Catalog {
 
     /// Whether the two differ at most in values that the server fills in at each start, such as a count or a date.
     pub fn has_same_wording(&self, other: &Self) -> bool {
-        let is_same = |tool: &Tool| other.tool(&tool.name).is_some_and(|twin| tool.has_same_wording(twin));
-        self.hash == other.hash
-            || (self.tools.len() == other.tools.len()
-                && self.has_same_instructions(other)
-                && self.tools.iter().all(is_same))
+        self.hash == other.hash || self.wording_hash() == other.wording_hash()
     }
 
     /// It is equal for catalogues that have the same wording.
-    pub fn wording_hash(&self) -> String {
-        let tools: Vec<String> = self.tools.iter().map(Tool::wording).collect();
-        hash_of(tools.iter().map(String::as_str), self.instructions().map(steady::steady).as_deref())
+    pub fn wording_hash(&self) -> &str {
+        self.wording_hash.get_or_init(|| {
+            let tools: Vec<String> = self.tools.iter().map(Tool::wording).collect();
+            hash_of(tools.iter().map(String::as_str), self.instructions().map(steady::steady).as_deref())
+        })
     }
 
     pub fn has_same_instructions(&self, other: &Self) -> bool {

@@ -1,11 +1,12 @@
 //! The lists of tools that have gone by one server's name: which have been replaced, and which are in use side by side,
 //! as in two projects, two hosts or two accounts.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::catalog::Catalog;
-use super::records::connection::ConnectionRecord;
+use super::records::connection::{ASKED, ConnectionRecord};
+use super::restless::Restless;
 use super::{DAY, Millis};
 
 /// A list that nobody has had for this long, while another was in use, is taken to be gone.
@@ -16,7 +17,8 @@ const DISUSE: Millis = 3 * DAY;
 struct List {
     /// The one that was listed last.
     catalog: Arc<Catalog>,
-    hashes: HashSet<String>,
+    /// One of them without its restless sentences, by which it is compared.
+    calm: Arc<Catalog>,
     listed_at: BTreeSet<Millis>,
     connections: Vec<Arc<ConnectionRecord>>,
     turns: u64,
@@ -32,6 +34,11 @@ impl List {
 
     fn last_seen(&self) -> Millis {
         self.last_listed().max(self.in_use.map_or(Millis::MIN, |(_, last)| last))
+    }
+
+    /// How often a host has started the server and got this list.
+    fn starts(&self) -> usize {
+        self.connections.iter().filter(|connection| !connection.id.starts_with(ASKED)).count()
     }
 
     fn places(&self, place: Place) -> BTreeSet<&String> {
@@ -52,7 +59,7 @@ impl List {
         let has_come_back = newer.listed_at.iter().any(|&at| first < at && at < self.last_listed());
         let began = newer.in_use.map_or(newer.last_listed(), |(first, _)| first);
         let is_still_used = self.in_use.is_some_and(|(_, last)| last > began);
-        has_come_back || (is_still_used && !newer.catalog.rewords(&self.catalog))
+        has_come_back || (is_still_used && !newer.calm.rewords(&self.calm))
     }
 
     fn is_replaced_by(&self, newer: &Self) -> bool {
@@ -82,22 +89,57 @@ pub fn are_related(one: &Catalog, other: &Catalog) -> bool {
 
 /// What is known of one server's lists. An empty list is none: a gateway gives one while it starts.
 #[derive(Debug, Default)]
-pub struct Sightings(Vec<List>);
+pub struct Sightings {
+    lists: Vec<List>,
+    restless: Restless,
+    /// For each catalogue's hash, that of its wording, and for each wording, the place of its list.
+    wordings: HashMap<String, String>,
+    places: HashMap<String, usize>,
+}
+
+/// A catalogue, when it was listed, and on which connection.
+pub type Sighting = (Arc<Catalog>, Millis, Arc<ConnectionRecord>);
 
 impl Sightings {
+    /// Begins with some listings, and learns from them which sentences are restless.
+    pub fn of(mut listings: Vec<Sighting>) -> Self {
+        listings.retain(|(catalog, ..)| !catalog.tools().is_empty());
+        listings.sort_by_key(|(_, at, _)| *at);
+        let (mut latest, mut restarts) = (HashMap::new(), Vec::new());
+        for (catalog, _, connection) in &listings {
+            if let Some(earlier) = latest.insert((HOST(connection), FOLDER(connection)), &**catalog) {
+                restarts.push((earlier, &**catalog));
+            }
+        }
+        let mut sightings = Self { restless: Restless::among(&restarts), ..Self::default() };
+        for (catalog, at, connection) in listings {
+            sightings.add_listing(&catalog, at, Some(connection));
+        }
+        sightings
+    }
+
     fn list(&mut self, catalog: &Arc<Catalog>) -> Option<&mut List> {
         if catalog.tools().is_empty() {
             return None;
         }
-        let known = self.0.iter().position(|list| list.hashes.contains(catalog.hash()));
-        let known = known.or_else(|| self.0.iter().position(|list| list.catalog.has_same_wording(catalog)));
-        let place = known.unwrap_or_else(|| {
-            let (hashes, listed_at, connections) = Default::default();
-            self.0.push(List { catalog: catalog.clone(), hashes, listed_at, connections, turns: 0, in_use: None });
-            self.0.len() - 1
+        let wording = self.wordings.entry(catalog.hash().into()).or_insert_with(|| {
+            let calm = self.restless.left_out_of(catalog);
+            let wording = calm.wording_hash().to_owned();
+            self.places.entry(wording.clone()).or_insert_with(|| {
+                let (listed_at, connections) = Default::default();
+                self.lists.push(List {
+                    catalog: catalog.clone(),
+                    calm,
+                    listed_at,
+                    connections,
+                    turns: 0,
+                    in_use: None,
+                });
+                self.lists.len() - 1
+            });
+            wording
         });
-        self.0[place].hashes.insert(catalog.hash().into());
-        Some(&mut self.0[place])
+        Some(&mut self.lists[self.places[wording]])
     }
 
     pub fn add_listing(&mut self, catalog: &Arc<Catalog>, at: Millis, connection: Option<Arc<ConnectionRecord>>) {
@@ -116,15 +158,17 @@ impl Sightings {
     }
 
     pub fn sorted(self) -> Lists {
-        let mut lists = self.0;
+        let Self { mut lists, restless, wordings, .. } = self;
         lists.sort_by_key(List::last_listed);
+        let by_wording: HashMap<_, _> = lists.iter().map(|list| list.calm.wording_hash()).zip(0..).collect();
+        let places = wordings.into_iter().map(|(hash, wording)| (hash, by_wording[wording.as_str()])).collect();
         let mut successors: Vec<usize> = (0..lists.len()).collect();
         for place in (0..lists.len()).rev() {
             if let Some(newer) = (place + 1..lists.len()).find(|&newer| lists[place].is_replaced_by(&lists[newer])) {
                 successors[place] = successors[newer];
             }
         }
-        Lists { lists, successors }
+        Lists { lists, successors, places, restless }
     }
 }
 
@@ -143,6 +187,9 @@ pub struct Lists {
     lists: Vec<List>,
     /// For each, the place of the list that stands for it now, which is its own unless it has been replaced.
     successors: Vec<usize>,
+    /// For each catalogue's hash, the place of its list.
+    places: HashMap<String, usize>,
+    pub restless: Restless,
 }
 
 impl Lists {
@@ -152,8 +199,14 @@ impl Lists {
 
     /// The latest catalogue with the wording that a hash had, and what those who had it get now.
     pub fn then_and_now(&self, hash: &str) -> Option<(&Arc<Catalog>, &Arc<Catalog>)> {
-        let place = self.lists.iter().position(|list| list.hashes.contains(hash))?;
+        let place = *self.places.get(hash)?;
         Some((&self.lists[place].catalog, &self.lists[self.successors[place]].catalog))
+    }
+
+    /// The same two without their restless sentences.
+    pub fn calm_then_and_now(&self, hash: &str) -> Option<(&Arc<Catalog>, &Arc<Catalog>)> {
+        let place = *self.places.get(hash)?;
+        Some((&self.lists[place].calm, &self.lists[self.successors[place]].calm))
     }
 
     /// The lists that have not been replaced, each with its own turns and those of the lists that it replaced.
@@ -195,8 +248,7 @@ impl Lists {
         // Of two lists that fit alike the newer counts, unless it is another program's and has been started no more often.
         let better = |older: usize, newer: usize| {
             let (old, new) = (&self.lists[older], &self.lists[newer]);
-            let is_stray = !are_related(&old.catalog, &new.catalog)
-                && (1..=old.connections.len()).contains(&new.connections.len());
+            let is_stray = !are_related(&old.catalog, &new.catalog) && (1..=old.starts()).contains(&new.starts());
             if (fit(older), is_stray) > (fit(newer), false) { older } else { newer }
         };
         let has_choice =

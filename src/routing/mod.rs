@@ -29,6 +29,7 @@ pub mod records;
 pub mod redact;
 pub mod replays;
 pub mod reply;
+pub mod restless;
 pub mod right;
 pub mod sampling;
 #[cfg(test)]

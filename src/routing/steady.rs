@@ -26,14 +26,14 @@ static VALUES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r#"()\b[a-z][a-z0-9+]*://[^\s"'`<>]*[\w/]"#.into(),
         r"()\b[\w.+-]+@[\w-]+(?:\.[\w-]+)+".into(),
         format!(r"((?i:\b(?:(?:logged|signed) (?:in|on)|authenticated|running|connected|acting) as(?: user)?|\bas user) ){name}"),
-        format!(r"((?i:\b(?:current|active|connected|default) (?:{LABEL}) is|\bconnected to(?: the)? (?:{LABEL})|\btoday is) ){name}"),
+        format!(r"((?i:\b(?:current|active|connected|default) (?:{LABEL}) is|\bconnected to(?: the)? (?:{LABEL})|\bon(?: the)? branch|\btoday is) ){name}"),
         format!(r#"((?i:\b(?:{LABEL})) )["'`][^"'`\n]{{1,60}}["'`]"#),
         format!(r"(?m)((?i:(?:\b|_)(?:{LABEL}))\**\s?[:=]\** ?){name}(?:[.,;)](?:\s|$)|\s*$)"),
         format!(r"(?i)()\b(?:(?:{WEEKDAY}),? )?(?:{day} (?:of )?(?:{MONTH})\b(?:,? \d{{4}})?|(?:{MONTH})\.? +(?:\d{{4}}|{day}\b(?:,? \d{{4}})?))"),
         r"()(?:\bv\d+(?:\.\d+)+|\b\d+(?:\.\d+){2,})(?:[-+][\w.]*\w)?".into(),
         format!(r"(?i)()\b(?:(?:{WEEKDAY}),? )?\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}(?:T[\d:.+-]*\dZ?|\b)(?: \((?:{WEEKDAY})\))?"),
         r"()\b\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?(?i:[ap]m)\b)?(?: ?(?:Z|[A-Z]{1,3}T|UTC)\b)?(?: ?[+-]\d\d:?\d\d)?".into(),
-        r"()\b\d[\d.]* ?[a-z]+ ago\b".into(),
+        r"()\b(?:(?:\d[\d.]* ?|an? (?:few )?)[a-z]+ ago|(?:moments|seconds) ago|just now|yesterday)\b".into(),
         r"(\w:)\d{2,5}\b".into(),
     ]
     .iter()
@@ -54,7 +54,7 @@ static PATH: LazyLock<Regex> = LazyLock::new(|| {
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| compiled(r"[0-9]+(?:[.,][0-9]+)+|[A-Za-z0-9]+(?:[-_][A-Za-z0-9]+)*"));
 static BEFORE_LIMIT: LazyLock<Regex> = LazyLock::new(|| {
     compiled(
-        r"(?i)(?:\b(?:max(?:imum)?|min(?:imum)?|limit(?:s|ed)?|cap(?:s|ped)?|defaults?|timeout|times out|truncat\w+|exceed\w*)(?:[ _]\w+){0,3}|\b(?:up to|at most|at least|than|under|below|above|first|last|latest|newest|top|next|past|only|exactly|within|between|every|after|returns?|shows?|costs?|(?:pages|batches|chunks) of)|\d ?(?:and|to|-|–)|[<>≤≥$])[\s:=.(]*$",
+        r"(?i)(?:\b(?:max(?:imum)?|min(?:imum)?|limit(?:s|ed)?|cap(?:s|ped)?|defaults?|timeout|times out|truncat\w+|exceed\w*)(?:[ _]\w+){0,3}|\b(?:up to|at most|at least|than|under|below|above|first|last|latest|newest|top|next|past|only|exactly|within|between|every|after|returns?|shows?|costs?|(?:pages|batches|chunks) of)|\d ?(?:and|to|-|–)|[<>≤≥])[\s:=.($]*$",
     )
 });
 static AFTER_LIMIT: LazyLock<Regex> = LazyLock::new(|| {
@@ -63,6 +63,10 @@ static AFTER_LIMIT: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 static AFTER_COUNT: LazyLock<Regex> = LazyLock::new(|| compiled(r"(?i)^(?: \w+)? (?:remaining|left|so far)\b"));
+static UNIT: LazyLock<Regex> = LazyLock::new(|| compiled(&format!(r"{MARK} ?(?:[kKMGT]i?B|[kKMB]|bytes?)\b")));
+/// A server that keeps some words in a set lists them in any order.
+static SERIES: LazyLock<Regex> =
+    LazyLock::new(|| compiled(r"\w[\w-]*(?:,(?: and| or)? \w[\w-]*){2,}(?: (?:and|or) \w[\w-]*)?"));
 /// Several values in a row are a list, whose length may change too.
 static RUN: LazyLock<Regex> =
     LazyLock::new(|| compiled(&format!(r#"{MARK}(?:(?:[\s,;"'`*-]|\band\b|\bat\b)*{MARK})*"#)));
@@ -101,13 +105,20 @@ pub fn steady(text: &str) -> String {
         });
     let text = TOKEN.replace_all(&text, |found: &Captures| {
         let token = found.get_match();
-        let is_value = match token.as_str().bytes().all(|byte| byte.is_ascii_digit() || b".,-".contains(&byte)) {
+        let number =
+            token.as_str().strip_suffix(['k', 'K', 'M']).filter(|rest| !rest.is_empty()).unwrap_or(token.as_str());
+        let is_value = match number.bytes().all(|byte| byte.is_ascii_digit() || b".,-".contains(&byte)) {
             true => !token.as_str().contains('-') && !is_limit(&text[..token.start()], &text[token.end()..]),
             false => is_id(token.as_str()),
         };
         if is_value { MARK } else { token.as_str() }.to_owned()
     });
-    let text = RUN.replace_all(&text, MARK).split_whitespace().collect::<Vec<_>>().join(" ");
+    let text = SERIES.replace_all(&text, |found: &Captures| {
+        let mut words: Vec<&str> = found[0].split([',', ' ']).collect();
+        words.sort_unstable();
+        words.join(" ")
+    });
+    let text = RUN.replace_all(&UNIT.replace_all(&text, MARK), MARK).split_whitespace().collect::<Vec<_>>().join(" ");
     let in_either_number = |found: &Captures| {
         let stems = found[1].split_whitespace().map(|word| word.trim_end_matches(['s', 'e', 'i', 'y']));
         format!("{MARK}{}", stems.collect::<Vec<_>>().join(" "))
@@ -187,6 +198,15 @@ mod tests {
             "The time is {11:59 AM|12:01 PM}.",
             "Synced {5 minutes|1 hour} ago.",
             "Uptime: {35s|2h}",
+            "Balance: ${9.50|8.50}.",
+            "You have {432 of 500 credits remaining ($5.50|9 of 500 credits remaining ($0.10}).",
+            "Repository on branch {main at 5ba93c9|fix-login at bf8b453}.",
+            "The vault holds {30 notes (88 KB|2k notes (1.1 GB}).",
+            "The vault holds {1 note (900 B|1,300 notes (4 MB}).",
+            "Index last refreshed {just now|5 minutes ago}.",
+            "Index last refreshed {yesterday|an hour ago}.",
+            "Supported formats: {pdf, csv, html, docx|html, docx, pdf, csv}",
+            "Reads {pdf, csv, html and docx|docx, html, pdf and csv} files.",
             "Session {3f2b8c1e-9a4d-4e0b-8c55-0a1b2c3d4e5f|00000000-aaaa-4bbb-8ccc-123456789012} is open.",
             "Build {a1b2c3d|1234567}.",
             "Trace {run_8Kq2Zx91|run_p0Lm3nB7}.",
@@ -213,6 +233,9 @@ mod tests {
             "Returns up to {100|50} rows.",
             "Returns {10|20} hits.",
             "Gives {10|20} results.",
+            "A call costs ${1|2}.",
+            "Reads up to 5 {KB|MB}.",
+            "Supported formats: pdf, csv, {html|docx}",
             "The maximum page size is {100000|500000}.",
             "Lists {20|50} issues per page.",
             "Covers the last {7|30} days.",

@@ -127,7 +127,13 @@ impl Probe {
             None => fill_all(&self.wrapped.command)?,
         };
         let (server, command) = (self.name().into(), Some(privacy.scrubbed(&redact_command(&command))));
-        Ok(Listed { server, command, catalog: catalog.into(), is_unwrapped: self.role == Role::Unwrapped })
+        Ok(Listed {
+            server,
+            command,
+            catalog: catalog.into(),
+            is_unwrapped: self.role == Role::Unwrapped,
+            folder: None,
+        })
     }
 }
 

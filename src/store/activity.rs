@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::{Filter, Store};
 use crate::routing::Millis;
+use crate::routing::records::connection::ASKED;
 use crate::routing::records::rollup::Member;
 use crate::routing::turn::{Pair, Source};
 use crate::routing::verdict::Skip;
@@ -72,7 +73,7 @@ impl Store {
             });
         }
         let connections =
-            sqlx::query_as("SELECT host, server, MAX(seen_at) FROM writers WHERE server <> '' GROUP BY host, server");
+            sqlx::query_as("SELECT host, server, MAX(seen_at) FROM writers WHERE server <> '' AND id NOT LIKE $1 || '%' GROUP BY host, server").bind(ASKED);
         for (host, server, at) in connections.fetch_all(&self.pool).await? {
             activity.traffic.entry((host, server)).or_default().last_at = Some(at);
         }

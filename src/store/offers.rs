@@ -35,35 +35,36 @@ impl Store {
         let mut uses = if servers.iter().any(has_several) { self.uses(filter).await? } else { BTreeMap::new() };
         let mut lists = BTreeMap::new();
         for server in servers {
-            let mut sightings = Sightings::default();
+            let mut sightings = match has_several(server) {
+                true => self.sightings(&server.name, uses.remove(&server.name).unwrap_or_default()).await?,
+                false => Sightings::default(),
+            };
             if let Some(latest) = &server.catalog {
                 sightings.add_listing(latest, server.catalog_at, None);
-            }
-            if has_several(server) {
-                self.add_sightings(&mut sightings, &server.name, uses.remove(&server.name).unwrap_or_default()).await?;
             }
             lists.insert(server.name.clone(), sightings.sorted());
         }
         Ok(lists)
     }
 
-    async fn add_sightings(&self, sightings: &mut Sightings, server: &str, uses: Uses) -> Result<()> {
+    async fn sightings(&self, server: &str, uses: Uses) -> Result<Sightings> {
         let found = connections::matching(&mut *self.pool.acquire().await?, &Lookup::ListsOf(server.into())).await?;
+        let mut listings = Vec::new();
         for connection in found.into_iter().map(Arc::new) {
             for (hash, at) in connection.listings() {
                 if let Some(catalog) = self.catalog(&hash).await? {
-                    sightings.add_listing(&catalog, at, Some(connection.clone()));
+                    listings.push((catalog, at, connection.clone()));
                 }
             }
         }
-        let mut uses = Vec::from_iter(uses);
+        let (mut sightings, mut uses) = (Sightings::of(listings), Vec::from_iter(uses));
         uses.sort_by_key(|(_, (_, (_, last)))| Reverse(*last));
         for (hash, (turns, span)) in uses.into_iter().take(MOST_CATALOGS) {
             if let Some(catalog) = self.catalog(&hash).await? {
                 sightings.add_turns(&catalog, turns, span);
             }
         }
-        Ok(())
+        Ok(sightings)
     }
 
     async fn uses(&self, filter: &Filter) -> Result<BTreeMap<String, Uses>> {

@@ -12,6 +12,11 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use crate::routing::Millis;
 
+/// Tells the current folder from others without naming it.
+pub fn folder_hash() -> Option<String> {
+    std::env::current_dir().ok().map(|folder| crate::routing::short_hash(folder.as_os_str().as_encoded_bytes()))
+}
+
 pub fn now() -> Millis {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, millis)
 }

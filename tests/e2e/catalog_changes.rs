@@ -168,3 +168,38 @@ fn with_two_projects_open_in_one_host_a_turn_without_a_call_goes_by_its_conversa
     laptop.run("serve --once");
     assert_eq!(laptop.turn_fields(&["shadow_pick"]), ["move_file", "move_file", "upload", "upload"]);
 }
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn a_sentence_that_differs_at_each_start_is_no_change_and_an_edit_beside_it_is_one() {
+    let laptop = Laptop::new().with_router();
+    let begin = |purpose: &str, word: &str| {
+        let tools = described(&format!("{purpose} Volumes: {word}"));
+        start(&laptop, "cursor", &format!("The files of the shop. Last opened: the {word} ledger."), tools)
+    };
+    for (number, word) in (0..).zip(["ant", "bee", "cat", "dog", "eel", "fox"]) {
+        misroute(begin("Read a file.", word), number..number + 1);
+    }
+    assert_eq!(outcome(&laptop), json!([[6], 0, 0]));
+
+    crate::review::review(&laptop, "d");
+    begin("Read a file.", "gnu").close();
+    assert_eq!(outcome(&laptop), json!([[], 0, 0]));
+
+    begin("Read a file, and leave it where it is.", "hen").close();
+    assert_eq!(outcome(&laptop), json!([[], 6, 1]));
+}
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn the_catalog_command_rewords_only_the_list_of_its_own_folder() {
+    let laptop = Laptop::new().with_router();
+    misroute(start(&laptop, "cursor", "", files_tools()), 0..6);
+    laptop.write("blog/tools.json", described("Read one of the blog's posts.").to_string());
+    succeed(laptop.command("catalog files --file tools.json").current_dir(laptop.path("blog")), b"");
+    assert_eq!(outcome(&laptop), json!([[6], 0, 0]));
+
+    laptop.write("tools.json", described("Open a file.").to_string());
+    laptop.run("catalog files --file tools.json");
+    assert_eq!(outcome(&laptop), json!([[], 6, 1]));
+}

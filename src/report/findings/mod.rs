@@ -92,7 +92,14 @@ pub struct Finding {
 
 impl Finding {
     /// `catalogs` begins with what the server offers now, and `texts` has the words of the turns that the lead quotes.
-    fn of(mut lead: Lead, server: &str, catalogs: &[&Catalog], texts: &HashMap<Key, String>) -> Self {
+    /// `calm` is the first catalogue without its restless sentences.
+    fn of(
+        mut lead: Lead,
+        server: &str,
+        catalogs: &[&Catalog],
+        calm: Option<&Catalog>,
+        texts: &HashMap<Key, String>,
+    ) -> Self {
         let tool = |name: &str| catalogs.iter().find_map(|catalog| catalog.tool_of(name));
         // A tool's own name may look like an operation's.
         let parts = |name: &String| match Choice::parse(name) {
@@ -101,6 +108,8 @@ impl Finding {
         };
         let id = lead.id(server);
         let chief: Vec<Option<&Tool>> = lead.chief_tools().iter().map(|name| catalogs.first()?.tool_of(name)).collect();
+        let wording = lead.chief_tools().iter().filter_map(|name| Some(calm?.tool_of(name)?.wording()));
+        let wording = short_hash_of_parts(wording);
         lead.name_operations();
         let (tools, operations): (Vec<String>, _) = lead.tools.iter().map(parts).unzip();
         let (right_tool, right_operation) = lead.right_tool().as_ref().map(parts).unzip();
@@ -130,7 +139,7 @@ impl Finding {
             advice,
             phrasings: lead.quoted().iter().filter_map(quote).collect(),
             keys: lead.turns.keys,
-            wording: short_hash_of_parts(chief.iter().flatten().map(|tool| tool.wording())),
+            wording,
             exact_wording: short_hash(json!(chief).to_string()),
         }
     }
@@ -235,6 +244,7 @@ impl Lead {
     fn right_tool(&self) -> Option<String> {
         match self.kind {
             _ if !self.is_host_right => self.right.clone(),
+            _ if self.is_whole_server => None,
             Kind::Missed | Kind::Bypassed => None,
             _ => (self.detail != disputes::IN_SHADOW).then(|| self.tools[0].clone()),
         }
@@ -287,7 +297,7 @@ impl Findings {
         if tools.is_empty() || !pair.is_evidence() {
             return;
         }
-        let then_and_now = pair.catalog.as_ref().and_then(|hash| lists.then_and_now(hash));
+        let then_and_now = pair.catalog.as_ref().and_then(|hash| lists.calm_then_and_now(hash));
         let replaced = then_and_now.filter(|(then, now)| then.hash() != now.hash());
         let is_outdated = replaced.is_some_and(|(then, now)| {
             let has_changed = |name: &&String| {
@@ -331,6 +341,7 @@ impl Findings {
         }
         let texts = store.texts(&leads.iter().flat_map(Lead::quoted).collect::<Vec<_>>()).await?;
         let known: Vec<&Catalog> = offered.into_iter().chain(every_tool.as_deref()).collect();
-        Ok(leads.into_iter().map(|lead| Finding::of(lead, server, &known, &texts)).collect())
+        let calm = self.offered.as_ref().or(every_tool.as_ref()).map(|first| lists.restless.left_out_of(first));
+        Ok(leads.into_iter().map(|lead| Finding::of(lead, server, &known, calm.as_deref(), &texts)).collect())
     }
 }

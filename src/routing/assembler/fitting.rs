@@ -11,6 +11,7 @@ use crate::routing::records::{Draft, Lookup, Scan, TurnRecord};
 
 /// A server that fills in a date has another catalogue at each start, so only the latest ones are loaded.
 const MOST_CATALOGS: usize = 20;
+const MOST_CONNECTIONS: usize = 100;
 const EARLIER_TURNS: usize = 20;
 
 /// The lists of the server's latest connections.
@@ -18,13 +19,15 @@ pub(super) fn lists(draft: &mut Draft, server: &str) -> Arc<Lists> {
     if let Some(lists) = draft.lists.get(server) {
         return lists.clone();
     }
-    let mut connections = draft.connections(Lookup::ListsOf(server.into()), |connection| connection.server == server);
+    let mut connections = draft.connections(Lookup::ListsOf(server.into()), |connection| {
+        connection.server == server && connection.catalog.is_some()
+    });
     connections.sort_by_key(|connection| Reverse(connection.opened_at));
     let (latest, mut sightings, mut hashes) = (draft.server(server), Sightings::default(), BTreeSet::new());
     if let Some(catalog) = latest.catalog.and_then(|hash| draft.catalog(&hash)) {
         sightings.add_listing(&catalog, latest.catalog_at, None);
     }
-    for connection in connections {
+    for connection in connections.into_iter().take(MOST_CONNECTIONS) {
         for (hash, at) in connection.listings() {
             if hashes.len() < MOST_CATALOGS {
                 hashes.insert(hash.clone());

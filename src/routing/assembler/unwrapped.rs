@@ -8,7 +8,9 @@ use super::names::Names;
 use crate::routing::account::Account;
 use crate::routing::catalog::Catalog;
 use crate::routing::forgetting::UNPAIRED;
+use crate::routing::records::connection::ASKED;
 use crate::routing::records::{Draft, TurnRecord};
+use crate::routing::short_hash;
 
 /// Such a server is marked by an alias of its own name, under this in place of a host.
 const ANY_HOST: &str = "*";
@@ -21,10 +23,12 @@ pub struct Listed {
     pub catalog: Arc<Catalog>,
     /// Whether hosts reach the server without `wrap`.
     pub is_unwrapped: bool,
+    /// A hash of the folder that the list is for, where that is known.
+    pub folder: Option<String>,
 }
 
 /// It returns whether the catalogue's wording is another than that of the server's latest.
-pub fn add_catalog(draft: &mut Draft, Listed { server, command, catalog, is_unwrapped }: &Listed) -> bool {
+pub fn add_catalog(draft: &mut Draft, Listed { server, command, catalog, is_unwrapped, folder }: &Listed) -> bool {
     let (now, is_news) = (draft.context.now, draft.latest_listing(server).as_deref() != Some(catalog.hash()));
     let is_reworded = draft.catalog_for(server, None, None).is_none_or(|latest| !latest.has_same_wording(catalog));
     draft.note_server(server, command.as_deref());
@@ -36,6 +40,14 @@ pub fn add_catalog(draft: &mut Draft, Listed { server, command, catalog, is_unwr
         // Hooks may have told of its calls already.
         assembler.recheck_later(assembler.draft.context.home, now - UNPAIRED, now, true);
         assembler.finish(now);
+    }
+    // This comes last, or the listing above would find its own wording among the known ones.
+    if folder.is_some() {
+        let id = format!("{ASKED}{}", short_hash(format!("{server} {folder:?} {now}")));
+        let record = draft.connection_mut(&id, now);
+        (record.server, record.progress.folder) = (server.clone(), folder.clone());
+        (record.seen_at, record.closed_at) = (now, Some(now));
+        record.set_catalog(catalog.hash(), now);
     }
     is_reworded
 }

@@ -12,6 +12,8 @@ use crate::routing::{Millis, stored};
 const MOST_RUNNING: usize = 8192;
 const MOST_SESSIONS: usize = 1000;
 const MOST_LISTINGS: usize = 8;
+/// The id begins so where it was no host that asked for the list, but the `catalog` command.
+pub const ASKED: &str = "catalog-";
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct ConnectionRecord {
