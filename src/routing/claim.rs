@@ -1,8 +1,7 @@
 //! What went wrong in a turn: by its right tool where that is known, and otherwise by the shadow's word.
 
 use super::conversation::Step;
-use super::operation::Choice;
-use super::right::{Ground, Right};
+use super::right::{Ground, Right, may_be_same};
 use super::turn::{Pair, Route};
 use super::verdict::{Skip, Verdict};
 
@@ -33,10 +32,6 @@ pub enum Claim {
     Unclaimed(String),
 }
 
-fn is_named(choice: &Option<String>, tool: &str) -> bool {
-    choice.as_deref().is_some_and(|choice| Choice::parse(choice).matches(Choice::parse(tool)))
-}
-
 impl Pair {
     /// Whether the pair can say anything about routing. A call that the server refused for its credentials cannot.
     pub fn is_evidence(&self) -> bool {
@@ -57,17 +52,14 @@ impl Pair {
             None => Some((by_shadow()?, Basis::Shadow)),
             Some(Right { ground: Ground::Agreement, .. }) => None,
             Some(Right { tool, ground: Ground::Correction }) => Some((by_person(tool)?, Basis::Correction)),
-            Some(Right { tool, .. })
-                if self.host_chose(tool) && !tool.is_some_and(|tool| is_named(&self.detail.corrected_to, tool)) =>
-            {
-                Some((by_shadow()?, Basis::Misled))
-            }
+            Some(Right { tool, .. }) if self.host_found(tool) => Some((by_shadow()?, Basis::Misled)),
             Some(Right { tool, .. }) => Some((by_person(tool)?, Basis::Label)),
         }
     }
 
     fn instead(&self, right: &str) -> Instead {
-        let is_about_it = is_named(&self.shadow_pick, right) || is_named(&self.detail.corrected_to, right);
+        let is_about_it =
+            [&self.shadow_pick, &self.detail.corrected_to].iter().any(|pick| may_be_same(pick.as_deref(), Some(right)));
         match (self.detail.instead.as_ref().filter(|_| is_about_it), self.calls.last()) {
             (Some(step), _) if step.is_on(&self.server) => Instead::Sibling(step.choice().to_string()),
             (Some(step), _) => Instead::Outsider(Some(Step::new(step.server.as_deref(), &step.tool))),

@@ -35,8 +35,9 @@ fn is_look_up(name: &str) -> bool {
     Step { operation: operation.map(Into::into), ..Step::new(None, tool) }.is_look_up()
 }
 
-fn may_be_same(one: &str, other: &str) -> bool {
-    Choice::parse(one).matches(Choice::parse(other))
+/// Whether two picks, each a tool or none, may be the same. An operation that is not known may be any.
+pub fn may_be_same(one: Option<&str>, other: Option<&str>) -> bool {
+    one.zip(other).map_or(one == other, |(one, other)| Choice::parse(one).matches(Choice::parse(other)))
 }
 
 impl Pair {
@@ -61,10 +62,11 @@ impl Pair {
             Verdict::AgreeNone => Some(None),
             Verdict::Agree | Verdict::Detour => {
                 let (pick, last) = (self.shadow_pick.as_deref()?, self.host_choice()?);
-                let is_on_the_way =
-                    |tool: &String| may_be_same(tool, pick) || is_look_up(tool) || self.failed_calls.contains(tool);
+                let is_on_the_way = |tool: &String| {
+                    may_be_same(Some(tool), Some(pick)) || is_look_up(tool) || self.failed_calls.contains(tool)
+                };
                 let shared = if pick == last { pick } else { Choice::parse(pick).tool };
-                (may_be_same(last, pick) && self.calls.iter().all(is_on_the_way)).then_some(Some(shared))
+                (may_be_same(Some(last), Some(pick)) && self.calls.iter().all(is_on_the_way)).then_some(Some(shared))
             }
             _ => None,
         }
@@ -72,13 +74,18 @@ impl Pair {
 
     /// The look-ups that the host made before it called a tool.
     pub fn look_ups_before(&self, tool: &str) -> impl Iterator<Item = &String> {
-        let before = &self.calls[..self.calls.iter().position(|call| may_be_same(call, tool)).unwrap_or(0)];
+        let before = &self.calls[..self.calls.iter().position(|call| may_be_same(Some(call), Some(tool))).unwrap_or(0)];
         before.iter().filter(|call| is_look_up(call) && !self.failed_calls.contains(call))
     }
 
     /// Whether the host called the tool, or for `None` called none of the server's.
     pub fn host_chose(&self, tool: Option<&str>) -> bool {
-        tool.map_or(self.calls.is_empty(), |tool| self.calls.iter().any(|call| may_be_same(call, tool)))
+        tool.map_or(self.calls.is_empty(), |tool| self.calls.iter().any(|call| may_be_same(Some(call), Some(tool))))
+    }
+
+    /// Whether the host chose the right tool by itself, and not only once the user had corrected it.
+    pub fn host_found(&self, right: Option<&str>) -> bool {
+        self.host_chose(right) && (right.is_none() || !may_be_same(self.detail.corrected_to.as_deref(), right))
     }
 
     /// The tool that "the host was right" stands for. Look-ups come first, so it is the last.

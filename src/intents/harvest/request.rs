@@ -9,7 +9,7 @@ use crate::intents::suite::{Exchange, NONE};
 use crate::routing::Millis;
 use crate::routing::operation::Choice;
 use crate::routing::records::Key;
-use crate::routing::right::Ground;
+use crate::routing::right::{Ground, may_be_same};
 use crate::routing::text::{Phrasing, counted};
 use crate::routing::turn::{Pair, Source};
 use crate::routing::verdict::Verdict;
@@ -63,11 +63,6 @@ fn has_operation(pick: Option<&str>) -> bool {
     pick.is_some_and(|name| Choice::parse(name).operation.is_some())
 }
 
-/// Whether two picks, each a tool or none, cannot be the same.
-fn differ(one: Option<&str>, other: Option<&str>) -> bool {
-    one.zip(other).map_or(one != other, |(one, other)| !Choice::parse(one).matches(Choice::parse(other)))
-}
-
 impl Request {
     pub fn add_pair(&mut self, pair: &Rc<Pair>) {
         if !self.pairs.iter().rev().any(|known| Rc::ptr_eq(known, pair) || known == pair) {
@@ -112,7 +107,7 @@ impl Request {
         let has_rival = |ground| {
             rights
                 .clone()
-                .any(|(right, _)| right.ground == ground && differ(right.tool, best.and_then(|best| best.tool)))
+                .any(|(right, _)| right.ground == ground && !may_be_same(right.tool, best.and_then(|best| best.tool)))
         };
         let host = self.host_picks().max_by_key(|pick| has_operation(*pick));
         let is_plain =
@@ -126,7 +121,7 @@ impl Request {
             }
             _ if self.any(|pair| pair.is_corrected) => Err("disputed: the user corrected the host"),
             _ if self.is_disputed() => Err("disputed: the host and the shadow differ"),
-            _ if self.host_picks().any(|pick| differ(pick, host.flatten())) => {
+            _ if self.host_picks().any(|pick| !may_be_same(pick, host.flatten())) => {
                 Err("disputed: the host did not always choose alike")
             }
             Some((tool, ground)) => Ok(Expectation { tool, ground: Some(ground) }),
