@@ -338,3 +338,50 @@ fn a_correction_that_a_model_only_inferred_names_the_right_tool_and_confirms_not
     let finding = laptop.report()["findings"][0].take();
     assert_eq!(json!([finding["right_tool"], finding["turns"], finding["confirmed"]]), json!(["move_file", 4, 0]));
 }
+
+/// Labels the turns in order, and gives each finding's title, its turns, and whether the host was right.
+fn after_labels(laptop: &Laptop, tools: &[Option<&str>]) -> Value {
+    for (turn, tool) in (1..).zip(tools) {
+        let label = json!({"turn": turn, "server": "files", "tool": tool}).to_string();
+        laptop.request("POST", "/v1/labels").header("content-type", "application/json").body(label).send().unwrap();
+    }
+    let brief = |finding: &Value| json!([finding["title"], finding["turns"], finding["host_was_right"]]);
+    laptop.report()["findings"].as_array().unwrap().iter().map(brief).collect()
+}
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn confirmed_misses_stay_a_finding_among_more_labels_that_side_with_the_host() {
+    let (_monitor, laptop) = monitored(Laptop::new().with_router());
+    judged(&laptop, "a", &[(9, "move_file", "")]);
+    let labels = [&[Some("move_file"); 3][..], &[None; 6]].concat();
+    let title = "The host did not call move_file for requests that need it";
+    assert_eq!(after_labels(&laptop, &labels), json!([[title, 3, false]]));
+}
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn a_whole_servers_finding_blames_the_descriptions_once_labels_side_with_the_host() {
+    let (_monitor, laptop) = monitored(Laptop::new().with_router());
+    judged(&laptop, "a", &["move_file", "read_file", "list_directory"].map(|tool| (2, tool, "")));
+    let title = "The descriptions of files claim requests that do not belong to their tools";
+    assert_eq!(after_labels(&laptop, &[None; 6]), json!([[title, 6, true]]));
+}
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn a_whole_servers_title_says_what_the_host_did() {
+    let left_out = [
+        (2, "move_file files.search_files", "files.search_files"),
+        (2, "read_file files.search_files", "files.search_files"),
+        (2, "list_directory files.search_files", "files.search_files"),
+    ];
+    let mixed = [(2, "move_file", "Bash"), (2, "read_file", "Bash"), (2, "list_directory", "")];
+    for (turns, title) in [
+        (left_out, "The host called files, but left out a step"),
+        (mixed, "The host used Bash, or called nothing, for requests that fit files"),
+    ] {
+        let (_monitor, laptop) = monitored(Laptop::new().with_router());
+        assert_eq!(judged(&laptop, "a", &turns)["findings"][0]["title"], title);
+    }
+}

@@ -12,6 +12,8 @@ use crate::routing::verdict::Verdict;
 
 /// The detail of a `grabs` lead in which it was the shadow that the tool drew.
 pub const IN_SHADOW: &str = "shadow";
+/// So many findings of one kind may be one about the server.
+const FEWEST_TOOLS: usize = 3;
 /// The sets of kinds that a whole server is tried for, in order. Each turn goes to the first set that stands out.
 const SPREAD: [&[Kind]; 6] = [
     &[Kind::Bypassed],
@@ -101,6 +103,11 @@ impl Disputes {
     /// Each turn goes into one lead at most. What no single tool accounts for is then tried for the whole server.
     pub fn leads(mut self) -> Vec<Lead> {
         let mut leads: Vec<Lead> = std::iter::from_fn(|| self.take_grabber()).collect();
+        for kind in [Kind::Bypassed, Kind::Missed] {
+            if self.is_widespread(kind) {
+                leads.extend(self.take_spread(&[kind]));
+            }
+        }
         for (right, requests) in std::mem::take(&mut self.requests) {
             leads.extend(self.take_confusion(&right, requests));
             let missed = self.take_absence(&right, requests, &[Kind::Missed]);
@@ -119,6 +126,22 @@ impl Disputes {
             }
         }
         leads
+    }
+
+    /// Whether faults of a kind concern most tools, and would make findings for several of which none has half of them.
+    fn is_widespread(&self, kind: Kind) -> bool {
+        let (mut tools, mut counts, mut clear) = (0, Vec::new(), 0);
+        for (tool, &requests) in self.requests.iter().filter(|(name, _)| tool_in(name) == **name) {
+            let own = self.displaced.iter().filter(|((right, instead), _)| right == tool && kind_of(instead) == kind);
+            let faults = Faults::merged(own.map(|(_, faults)| faults));
+            tools += 1;
+            if faults.count() > 0 {
+                counts.push(faults.count());
+                clear += usize::from(faults.stand_out(requests));
+            }
+        }
+        let all: u64 = counts.iter().sum();
+        clear >= FEWEST_TOOLS && 2 * counts.len() > tools && counts.iter().all(|count| 2 * count < all)
     }
 
     /// Each pair of the right tool and the same server's tool that took its place more than once.
@@ -260,6 +283,12 @@ mod tests {
         assert_eq!(leads(&[(2, "a", "b"), (2, "c", "d"), (2, "e", "f"), (15, "g", "g")]), ["confused a c e b d f"]);
         assert_eq!(leads(&[&spread("")[..], &[(9, "e", ""), (9, "f", "f")]].concat()), ["missed e", "missed a b c d"]);
         assert_eq!(leads(&[(2, "a", ""), (2, "b", ""), (2, "c", "d"), (1, "e", "f"), (9, "g", "g")]).len(), 1);
+    }
+
+    #[test]
+    fn the_same_fault_in_most_tools_is_one_finding_unless_one_tool_has_half_of_it() {
+        assert_eq!(leads(&[(4, "a", ""), (4, "b", ""), (4, "c", ""), (9, "d", "d")]), ["missed a b c"]);
+        assert_eq!(leads(&[(20, "a", ""), (4, "b", ""), (4, "c", "")]), ["missed a", "missed b", "missed c"]);
     }
 
     #[test]

@@ -55,8 +55,9 @@ impl Faults {
     }
 
     /// Once most of the turns are labelled in the host's favour, what is left to find is a description that misleads.
+    /// But no number of such labels outweighs faults that people have confirmed.
     fn is_host_right(&self) -> bool {
-        self.misled.count > self.blamed.count
+        self.misled.count > self.blamed.count && !self.confirmed.are_a_pattern()
     }
 
     /// The turns that a finding would be made of.
@@ -87,7 +88,7 @@ impl Faults {
         let exceed = |turns: &Turns, error: f64| {
             turns.count >= FEWEST_FOR_A_SERVER && turns.exceed(error * (kinds + 1) as f64, among)
         };
-        !self.is_host_right() && (exceed(&self.blamed, SHADOW_ERROR) || exceed(&self.by_users, CORRECTION_ERROR))
+        exceed(self.turns(), SHADOW_ERROR) || (!self.is_host_right() && exceed(&self.by_users, CORRECTION_ERROR))
     }
 
     pub fn lead<T: ToString>(self, kind: Kind, tools: impl IntoIterator<Item = T>) -> Lead {

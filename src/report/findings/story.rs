@@ -8,6 +8,8 @@ use crate::routing::catalog::Catalog;
 use crate::routing::claim::Instead;
 use crate::routing::text::printable;
 
+const MISLED: &str = "Your labels say that the host was right, but a model that has only the descriptions is misled.";
+
 fn listed(names: &[String], conjunction: &str) -> String {
     let shown: Vec<String> = names.iter().take(3).map(|name| printable(name, 70)).collect();
     match shown.split_last() {
@@ -20,14 +22,19 @@ fn listed(names: &[String], conjunction: &str) -> String {
 
 fn in_its_place(lead: &Lead) -> String {
     let name = |instead: &Instead| match instead {
-        Instead::Sibling(tool) => tool.clone(),
+        Instead::Sibling(tool) => Some(tool.clone()),
         Instead::Outsider(Some(step)) => {
-            step.server.as_ref().map_or(step.tool.clone(), |server| format!("{server}'s {}", step.tool))
+            Some(step.server.as_ref().map_or(step.tool.clone(), |server| format!("{server}'s {}", step.tool)))
         }
-        Instead::Outsider(None) => "a tool from elsewhere".into(),
-        Instead::Nothing => "nothing".into(),
+        Instead::Outsider(None) => Some("a tool from elsewhere".into()),
+        Instead::Nothing => None,
     };
-    listed(&lead.instead.iter().map(name).collect::<Vec<_>>(), "or")
+    let mut names: Vec<String> = lead.instead.iter().filter_map(name).collect();
+    if names.len() > 3 {
+        names.splice(2.., ["other tools".into()]);
+    }
+    let nothing = if lead.instead.contains(&Instead::Nothing) { ", or called nothing," } else { "" };
+    listed(&names, "or") + nothing
 }
 
 /// What the model sees of a server before it searches, in those of the lead's hosts that hold descriptions back.
@@ -79,6 +86,14 @@ fn about_whole_server(lead: &Lead, server: &str, has_instructions: bool) -> (Str
         false => "The server has no instructions. Add some that say",
     };
     let (title, cure) = match lead.kind {
+        Kind::Unclaimed if lead.is_host_right => (
+            format!("{server} gets requests that none of its descriptions claims"),
+            "Your labels say that these tools serve them. Say so in their descriptions.".into(),
+        ),
+        _ if lead.is_host_right => (
+            format!("The descriptions of {server} claim requests that do not belong to their tools"),
+            format!("{MISLED} {instructions} what its tools are not for."),
+        ),
         Kind::Unclaimed => (
             format!("{server} gets requests that none of its descriptions claims"),
             "If these tools serve them, say so in their descriptions. If not, users want something that is not offered."
@@ -90,6 +105,13 @@ fn about_whole_server(lead: &Lead, server: &str, has_instructions: bool) -> (Str
                 "{instructions} which tool is for what. Then say in each description what sets it apart.{}",
                 name_first(lead)
             ),
+        ),
+        Kind::Missed if lead.instead.len() == 1 && lead.turns.with_calls > 0 => (
+            match lead.turns.with_calls == lead.turns.count {
+                true => format!("The host called {server}, but left out a step"),
+                false => format!("The host did not call {server}, or left out a step"),
+            },
+            format!("{instructions} which requests take several of its tools, and in what order."),
         ),
         Kind::Missed if lead.instead.len() == 1 => (
             format!("The host did not call {server} for requests that need it"),
@@ -132,8 +154,7 @@ fn about_tools(lead: &Lead, has_instructions: bool) -> (String, String) {
     let [first, others, all] = [&lead.tools[..1], &lead.tools[1..], &lead.tools].map(|tools| listed(tools, "and"));
     let (detail, names) = (printable(&lead.detail, 40), name_first(lead));
     let misleads = |drawing: &str, right: &str| {
-        let advice = "Your labels say that the host was right, but a model that has only the descriptions is misled.";
-        (format!("The description of {drawing} claims requests that belong to {right}"), advice)
+        (format!("The description of {drawing} claims requests that belong to {right}"), MISLED)
     };
     match lead.kind {
         Kind::Grabs | Kind::Confused if lead.is_host_right => {

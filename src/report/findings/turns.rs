@@ -18,6 +18,8 @@ const CHAT: Millis = 30 * MINUTE;
 #[derive(Debug, Clone, Default)]
 pub struct Turns {
     pub count: u64,
+    /// Those of them in which the host called the server.
+    pub with_calls: u64,
     /// How many turns they stand for, with those that were not sampled.
     pub weight: f64,
     pub hosts: BTreeSet<String>,
@@ -31,6 +33,9 @@ impl Turns {
     /// Each of the turns has `weight`.
     pub fn add(&mut self, pair: &Pair, turns: &[Member], weight: f64) {
         self.count += turns.len() as u64;
+        if !pair.calls.is_empty() {
+            self.with_calls += turns.len() as u64;
+        }
         self.weight += turns.len() as f64 * weight;
         self.hosts.extend(pair.host.clone().filter(|host| crate::hosts::find(host).is_some()));
         self.keys.extend(turns.iter().map(|turn| turn.key));
@@ -54,6 +59,7 @@ impl Turns {
         parts.into_iter().fold(Self::default(), |mut all, part| {
             (all.count, all.weight) = (all.count + part.count, all.weight + part.weight);
             part.phrasings.iter().for_each(|(&phrasing, &(turn, times))| all.add_phrasing(phrasing, turn, times));
+            all.with_calls += part.with_calls;
             all.hosts.extend(part.hosts.iter().cloned());
             all.keys.extend(&part.keys);
             all.conversations.extend(&part.conversations);
