@@ -1,6 +1,5 @@
 //! One step's turns, sampled and put to the shadow. It blocks, so it runs off the runtime's thread.
 
-use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::triage::Triage;
@@ -118,7 +117,7 @@ impl Batch {
     /// The turns that the settings keep from the shadow are done at once. Turns without a call have lost their words up
     /// to `silent_gap`.
     pub fn new(settings: ShadowSettings, current: &Settings, jobs: Vec<Job>, silent_gap: Millis) -> Self {
-        let (mut turns, mut done, mut wordings) = (Vec::new(), Vec::new(), HashMap::new());
+        let (mut turns, mut done) = (Vec::new(), Vec::new());
         for job in jobs {
             let Some(question) = question(&job, current) else {
                 done.push((job.ticket, Reading::new(1.0, Err(Skip::NoText))));
@@ -138,9 +137,7 @@ impl Batch {
             let mut group = job.person.clone();
             // A count or a date in a server's texts must not part each of its starts from the others.
             for Server { name, catalog } in question.servers.iter().filter(|_| settings.batch_size() > 1) {
-                let wording =
-                    wordings.entry(catalog.hash().to_owned()).or_insert_with(|| catalog.wording_hash().to_owned());
-                group += &format!(" {name} {wording}");
+                group += &format!(" {name} {}", catalog.wording_hash());
             }
             let turn = Turn { job, question, group, reading };
             if !settings.may_see(turn.job.host.as_deref()) {

@@ -28,8 +28,7 @@ impl Pair {
             (None, Some(tool)) => Some(tool.as_str()),
             (None, None) => return (self.is_corrected && is_called).then_some(Verdict::Disagree),
         };
-        let is_right = self.host_chose(right) && (right.is_none() || self.detail.corrected_to.as_deref() != right);
-        Some(match (right, is_right) {
+        Some(match (right, self.host_found(right)) {
             (None, true) => Verdict::AgreeNone,
             (None, false) => Verdict::Unclaimed,
             (Some(_), true) => Verdict::Agree,
@@ -107,6 +106,7 @@ mod tests {
             (&["a(x)"], Agree, Some(Some("a(y)")), None, (Disagree, Standing::Settled)),
             (&["a"], Agree, None, Some("b"), (Disagree, Standing::Settled)),
             (&["a"], Agree, Some(Some("a")), Some("b"), (Agree, Standing::Settled)),
+            (&["b", "a(x)"], Agree, Some(Some("a")), Some("a(x)"), (Disagree, Standing::Settled)),
             (&["a"], Unsure, Some(None), None, (Unclaimed, Standing::Settled)),
             (&[], Missed, Some(None), None, (AgreeNone, Standing::Settled)),
             (&[], AgreeNone, Some(Some("a")), None, (Missed, Standing::Settled)),
