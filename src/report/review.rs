@@ -66,6 +66,18 @@ type Cases<Words> = BTreeMap<(Course, Words, Option<Key>), Vec<Key>>;
 /// Each server's picks that a trial's overlay leads to, and that a host with the old text did not make.
 type Contested = BTreeSet<(String, Option<String>)>;
 
+/// Whether it got no call under an overlay that has clearly cost the server some.
+fn may_be_lost(pair: &Pair, report: &Report) -> bool {
+    let Some(arm) = pair.arm.as_ref().filter(|_| !pair.is_control()) else { return false };
+    pair.current_verdict() == Some(Verdict::AgreeNone)
+        && pair.has_text
+        && pair.right().is_none()
+        && report
+            .trials
+            .iter()
+            .any(|trial| trial.has_lost_turns && trial.trial == arm.trial && trial.server == pair.server)
+}
+
 async fn by_phrasing(store: &Store, filter: &Filter, report: &Report) -> Result<(Cases<Phrasing>, Contested)> {
     let mut contested = Contested::new();
     let (mut rollups, mut cases) = (store.rollups(filter.since).await?, Cases::new());
@@ -74,7 +86,8 @@ async fn by_phrasing(store: &Store, filter: &Filter, report: &Report) -> Result<
             if pair.is_first && pair.is_control() && pair.is_disputed() {
                 contested.insert((pair.server.clone(), pair.shadow_pick.clone()));
             }
-            for turn in if pair.is_first && pair.awaits_review() { turns } else { &[] } {
+            for turn in if pair.is_first && (pair.awaits_review() || may_be_lost(&pair, report)) { turns } else { &[] }
+            {
                 let is_dismissed = report.dismissed.iter().any(|finding| finding.has_turn(&pair.server, turn.key));
                 if let Some(phrasing) = turn.phrasing.filter(|_| !is_dismissed) {
                     let own = pair.detail.follows_up.then_some(turn.key);

@@ -11,8 +11,9 @@ use crate::routing::rates::Rate;
 use crate::routing::records::rollup::Member;
 use crate::routing::text::{Phrasing, counted, printable};
 use crate::routing::trial::difference::{Difference, Units};
+use crate::routing::trial::reach::{Reach, Reaches};
 use crate::routing::trial::standing::Standings;
-use crate::routing::trial::{Arm, RATES};
+use crate::routing::trial::{Arm, RATES, Trial};
 use crate::routing::turn::{Pair, Source};
 use crate::routing::verdict::Verdict;
 use crate::routing::{Millis, named};
@@ -38,6 +39,8 @@ pub struct TrialReport {
     pub left_out: usize,
     /// The control arm's turns that only the shadow disputes.
     pub to_review: usize,
+    /// Whether clearly fewer of the overlay's turns are scored, so that those without a call are worth a review.
+    pub has_lost_turns: bool,
     pub rates: BTreeMap<Rate, Contrast>,
     pub result: Outcome,
     /// While it is undecided, about how many more conversations the nearest rate needs.
@@ -54,6 +57,9 @@ pub struct Contrast {
     pub more_conversations: Option<u64>,
     /// Whether much of the difference rests on the shadow's word alone, so that more traffic would not decide it.
     pub needs_review: bool,
+    /// How far a review could move it.
+    #[serde(skip)]
+    doubt: f64,
 }
 
 #[derive(Default)]
@@ -61,6 +67,7 @@ struct Side {
     evidence: Evidence,
     units: [Units; RATES.len()],
     standings: [Standings; RATES.len()],
+    reach: Reach,
     conversations: BTreeSet<i64>,
 }
 
@@ -101,6 +108,7 @@ impl Arms {
         }
         let side = &mut self.sides[usize::from(arm.has_overlay)];
         side.evidence.add_group(&settled, turns);
+        side.reach.add(&settled, class, arm.unit, amount.times(turns.len()).weight);
         side.conversations.extend(turns.iter().map(|turn| turn.conversation));
         for (place, rate) in RATES.into_iter().enumerate() {
             let weight = amount.times(turns.len()).weight_in(rate);
@@ -115,39 +123,66 @@ impl Arms {
         self.sides.each_ref().map(|side| side.conversations.len())
     }
 
-    fn contrast(&self, place: usize) -> Option<Contrast> {
+    fn contrast(&self, place: usize, lost: f64) -> Option<Contrast> {
         let [control, overlay] = self.sides.each_ref().map(|side| side.evidence.figure(RATES[place]));
         let difference = Difference::between(&self.sides[0].units[place], &self.sides[1].units[place])?;
         let [without, with] = self.sides.each_ref().map(|side| side.standings[place].among(side.units[place].whole()));
         let (down, up) = Standings::doubt(without, with);
-        let difference = difference.widened((down, up));
+        let difference = difference.widened((down, up + lost * (1.0 - self.sides[1].units[place].share())));
         let result = Outcome::of(difference.is_lower(), difference.is_higher());
         let more = (difference.traffic_needed() - 1.0) * self.conversations().iter().sum::<usize>() as f64;
         let more_conversations = (result == Outcome::Undecided).then(|| roughly(more));
-        let doubt = if difference.value < 0.0 { up } else { down };
+        let doubt = if difference.value < 0.0 { up } else { down.max(up) };
         let needs_review = result == Outcome::Undecided && doubt > difference.value.abs() / 2.0;
-        Some(Contrast { control: control?, overlay: overlay?, difference, result, more_conversations, needs_review })
+        Some(Contrast {
+            control: control?,
+            overlay: overlay?,
+            difference,
+            result,
+            more_conversations,
+            needs_review,
+            doubt,
+        })
     }
 
     fn report(&self, server: String, trial: String, shadow: String, source: Source) -> TrialReport {
         // Only a hook's turn has an arm when it makes no call, so no other source can show the calls that were not made.
         let shown =
             RATES.into_iter().enumerate().filter(|(_, rate)| source == Source::Hook || !rate.needs_silent_turns());
+        let [control, overlay] = self.sides.each_ref().map(|side| &side.reach);
+        let share = Trial::share_in(&trial).unwrap_or(0.5);
+        let reaches = Reaches { control, overlay, has_silent_turns: source == Source::Hook, share };
+        let has_lost_turns = reaches.has_lost_turns();
         let rates: BTreeMap<Rate, Contrast> =
-            shown.filter_map(|(place, rate)| Some((rate, self.contrast(place)?))).collect();
+            shown.filter_map(|(place, rate)| Some((rate, self.contrast(place, reaches.lost(place))?))).collect();
         let moved = |result: Outcome, word: &str| -> Vec<String> {
             let moved = rates.iter().filter(|(_, contrast)| contrast.result == result);
             moved.map(|(&rate, _)| format!("{} is {word}", title(rate))).collect()
         };
-        let (lower, higher) = (moved(Outcome::Better, "lower"), moved(Outcome::Worse, "higher"));
+        let (lower, mut higher) = (moved(Outcome::Better, "lower"), moved(Outcome::Worse, "higher"));
+        if higher.is_empty() && reaches.loses_right_calls() {
+            higher.push("requests that rightly reach the server without it get no call".into());
+        }
+        // An arm that makes no call has no rate of needless ones.
+        if !rates.contains_key(&Rate::ShadowToNone) && reaches.adds_needless_calls() {
+            higher.push("more requests that need no tool get a call".into());
+        }
         let result = Outcome::of(!lower.is_empty(), !higher.is_empty());
         // A rate that is the same in both arms may stay so for ever, and is no guide.
         let widest =
             rates.values().max_by(|one, other| one.difference.value.abs().total_cmp(&other.difference.value.abs()));
-        let more_conversations =
-            widest.and_then(|contrast| contrast.more_conversations).filter(|_| result == Outcome::Undecided);
+        let more_conversations = widest
+            .and_then(|contrast| contrast.more_conversations)
+            .filter(|_| result == Outcome::Undecided && !has_lost_turns);
+        let is_in_doubt = |contrast: &Contrast| {
+            contrast.needs_review && widest.is_some_and(|widest| contrast.doubt > widest.difference.value.abs() / 2.0)
+        };
         let conclusion = match (result, more_conversations) {
-            (Outcome::Undecided, _) if widest.is_some_and(|contrast| contrast.needs_review) => {
+            (Outcome::Undecided, _) if has_lost_turns && source != Source::Hook => {
+                "Undecided: the server gets fewer calls with the overlay, and only hooks show the turns without one."
+                    .into()
+            }
+            (Outcome::Undecided, _) if has_lost_turns || rates.values().any(is_in_doubt) => {
                 let turns = match self.to_review {
                     0 => "the overlay's turns".into(),
                     count => counted(count, "disputed turn"),
@@ -178,6 +213,7 @@ impl Arms {
             conversations,
             left_out: self.left_out,
             to_review: self.to_review,
+            has_lost_turns,
             rates,
             result,
             more_conversations,

@@ -331,3 +331,63 @@ fn a_turn_that_began_before_its_tools_were_listed_is_in_neither_arm() {
     let trial = laptop.report()["trials"][0].take();
     assert!(trial["conversations"] == json!([0, 0]) && trial["left_out"] == 1, "{trial}");
 }
+
+/// Thirty connections in each arm. In each, `play` has turns as words and a tool, given whether it has the overlay.
+fn played(play: fn(bool) -> Vec<(&'static str, Option<&'static str>)>) -> Laptop {
+    let (laptop, mut arms) = (Laptop::new().with_router(), [0, 0]);
+    laptop.write("o.yaml", OVERLAY);
+    while arms.iter().any(|&count| count < 30) {
+        let mut session = laptop.connect_from("claude-code", FLAGS);
+        let is_overlaid = has_overlay(&session.list(files_tools()));
+        for (number, (words, tool)) in play(is_overlaid).into_iter().enumerate() {
+            let mut chat = laptop.conversation("claude-code", &format!("chat-{arms:?}-{number}"));
+            chat.user_says(words);
+            if let Some(tool) = tool {
+                session.call_with(json!({"name": tool, "arguments": {}}));
+                chat.uses(&format!("mcp__files__{tool}"), json!({}));
+            }
+            chat.stops();
+        }
+        session.close();
+        arms[usize::from(is_overlaid)] += 1;
+    }
+    laptop.run("serve --once");
+    laptop
+}
+
+fn answer(laptop: &Laptop, keys: &str) -> String {
+    review(laptop, &(" ".repeat(laptop.report()["findings"].as_array().unwrap().len()) + keys))
+}
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn an_overlay_that_leaves_requests_without_a_tool_is_never_better() {
+    // The old text sends the request to a wrong tool, or to the right one that the overlay hides.
+    for (keys, expected) in
+        [("t\nlist_directory\n", "Undecided: only a person"), ("h", "The overlay is worse: requests")]
+    {
+        let laptop = played(|is_overlaid| {
+            let lost = if is_overlaid { ("show the okapi", None) } else { ("show the zebra", Some("read_file")) };
+            vec![("this needs files.search_files", Some("search_files")), lost]
+        });
+        assert!(answer(&laptop, "   ").contains("show the okapi"));
+        answer(&laptop, keys);
+        assert!(conclusion(&laptop).starts_with(expected), "{}", laptop.report()["trials"]);
+    }
+}
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn an_overlay_that_only_draws_needless_calls_is_worse() {
+    let laptop = played(|is_overlaid| vec![("a joke needs files.move_file", is_overlaid.then_some("move_file"))]);
+    answer(&laptop, "n");
+    assert_eq!(conclusion(&laptop), "The overlay is worse: more requests that need no tool get a call.");
+}
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn a_review_of_the_control_arm_alone_asks_for_one_of_the_overlays() {
+    let laptop = swapped(Some("list_directory"));
+    answer(&laptop, "h");
+    assert!(conclusion(&laptop).ends_with("review, for the overlay's turns."), "{}", conclusion(&laptop));
+}

@@ -45,7 +45,12 @@ impl Units {
         self.whole
     }
 
-    fn share(&self) -> f64 {
+    /// What the part would be if this share of the units were all of them, and its standard error.
+    pub fn scaled_part(&self, share: f64) -> (f64, f64) {
+        (self.part / share, self.part_squares.sqrt() / share)
+    }
+
+    pub fn share(&self) -> f64 {
         self.part / self.whole
     }
 

@@ -1,6 +1,7 @@
 //! A trial gives an overlay to a random share of a server's connections, so that the two arms differ in nothing else.
 
 pub mod difference;
+pub mod reach;
 pub mod standing;
 
 use super::rates::Rate;
@@ -31,6 +32,11 @@ impl Trial {
     /// Another text or another share is another trial.
     pub fn new(overlay: &str, percent: u8) -> Self {
         Self { name: format!("{}-{percent}", &short_hash(overlay)[..6]), percent }
+    }
+
+    /// The share that gets the overlay in the trial of this name.
+    pub fn share_in(name: &str) -> Option<f64> {
+        Some(name.rsplit_once('-')?.1.parse::<f64>().ok()? / 100.0)
     }
 
     /// The same key has the same arm in every process, and arms in two trials are unrelated.
