@@ -125,7 +125,7 @@ fn a_plugins_server_a_shared_one_and_one_behind_a_login_get_verdicts_in_claude_c
             "plugin:kit:files | hook | [move_file] | agree",
             "shared | hook | [get_file_info] | agree",
             "locked | hook | [audience] | agree",
-            "twin | hook | [create_directory] | agree",
+            "twin | hook | [create_directory] | unsure",
         ]
     );
 }
