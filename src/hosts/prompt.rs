@@ -1,6 +1,6 @@
 //! Tells what a person typed from what only passes for a prompt.
 
-use crate::routing::text::{for_storage, head};
+use crate::routing::text::{MAX_TEXT, for_storage, head};
 
 /// Gemini CLI puts the files that a prompt mentions after this line.
 const ATTACHMENTS: &str = "--- Content from referenced files ---";
@@ -27,10 +27,32 @@ const INJECTED: [&str; 16] = [
 /// The whole texts that hosts send in their users' place.
 const STOCK: [&str; 3] = ["Warmup", "Tool loaded.", "Continue from where you left off."];
 /// The tags of blocks that hosts, and apps that run them, put beside the user's words. So are all that begin with `ide_`.
-const CONTEXT_TAGS: &str = "system-reminder system_reminder system-instruction system_instruction hook_context \
-    user-prompt-submit-hook session-start-hook local-command-caveat local-command-stdout local-command-stderr \
-    environment_context user_instructions session_context additional_data attached_files uploaded_files image_files \
-    user_info git_status open_and_recently_viewed_files current_datetime task-notification";
+const CONTEXT_TAGS: [&str; 22] = [
+    "system-reminder",
+    "system_reminder",
+    "system-instruction",
+    "system_instruction",
+    "hook_context",
+    "user-prompt-submit-hook",
+    "session-start-hook",
+    "local-command-caveat",
+    "local-command-stdout",
+    "local-command-stderr",
+    "environment_context",
+    "user_instructions",
+    "session_context",
+    "additional_data",
+    "attached_files",
+    "uploaded_files",
+    "image_files",
+    "user_info",
+    "git_status",
+    "open_and_recently_viewed_files",
+    "current_datetime",
+    "task-notification",
+];
+/// The hosts' tags that are one plain word. Any other, such as `<task>`, is the user's.
+const PLAIN_TAGS: [&str; 4] = ["tick", "skill", "heartbeat", "image"];
 /// The tags that hosts put around the user's own words.
 const WRAPPING_TAGS: [&str; 2] = ["pasted_content", "user_query"];
 /// Whatever a host says before one of these, the message is another agent's or a schedule's.
@@ -40,14 +62,16 @@ const SENDER_TAGS: [&str; 5] =
 const PLACEHOLDERS: [&str; 4] = ["[Image #", "[Image: ", "[Pasted text #", "[Pasted Content "];
 /// Each search for a closing tag that is not there reads the rest of the prompt.
 const MOST_UNCLOSED: usize = 8;
+/// No more bytes than this can reach the store, so the rest of a prompt is not searched.
+const MOST_KEPT: usize = 8 * MAX_TEXT;
 /// Codex's editor and app put what is open or attached first, and the user's words after one of these lines.
 const REQUEST_HEADINGS: [&str; 2] = ["## My request for Codex:", "## My request:"];
 
 /// The user's words, redacted; absent for a slash command or a text that the host made.
 pub fn users_words(prompt: &str) -> Option<String> {
     let prompt = prompt.split(ATTACHMENTS).next().unwrap_or_default();
-    let cleaned = without_context(prompt);
-    let text = after_heading(&cleaned).trim();
+    let cleaned = without_context(after_heading(prompt));
+    let text = cleaned.trim();
     // What the user pasted is theirs, whatever it looks like.
     let is_pasted = prompt.trim_start().starts_with("<pasted_content");
     let is_injected = is_slash_command(text)
@@ -72,13 +96,16 @@ fn is_from_another(prompt: &str) -> bool {
     SENDER_TAGS.iter().any(|tag| line.starts_with(tag))
 }
 
-/// The text less the host's blocks, tags and marks, wherever they stand.
+/// The text less the host's blocks, tags and marks. A block within a sentence or a code fence is the user's subject.
 fn without_context(text: &str) -> String {
     let (mut kept, mut rest, mut unclosed) = (String::new(), text, 0);
-    while let Some(at) = rest.find(['<', '[']).filter(|_| unclosed < MOST_UNCLOSED) {
+    let (mut last_mark, mut is_fenced) = (0, false);
+    while let Some(at) = rest.find(['<', '[']).filter(|_| unclosed < MOST_UNCLOSED && kept.len() < MOST_KEPT) {
         kept.push_str(&rest[..at]);
+        is_fenced ^= rest[..at].matches("```").count() % 2 == 1;
+        let is_apart = kept.ends_with('\n') || kept[last_mark..].trim_end().is_empty();
         rest = &rest[at..];
-        let length = match hosts_mark(rest) {
+        let length = match hosts_mark(rest, is_apart && !is_fenced) {
             Some((length, None)) => Some(length),
             Some((_, Some(closing))) => {
                 let end = rest.find(&closing).map(|at| at + closing.len());
@@ -87,8 +114,9 @@ fn without_context(text: &str) -> String {
             }
             None => None,
         };
-        if length.is_none() {
-            kept.push_str(&rest[..1]);
+        match length {
+            Some(_) => last_mark = kept.len(),
+            None => kept.push_str(&rest[..1]),
         }
         rest = &rest[length.unwrap_or(1)..];
     }
@@ -96,18 +124,20 @@ fn without_context(text: &str) -> String {
 }
 
 /// The length of the host's tag or mark with which a text begins. A block's tag comes with the one that closes it.
-fn hosts_mark(text: &str) -> Option<(usize, Option<String>)> {
+fn hosts_mark(text: &str, may_be_block: bool) -> Option<(usize, Option<String>)> {
     let through = |sign| head(text, 400).lines().next()?.find(sign).map(|at| at + 1);
     if PLACEHOLDERS.iter().any(|start| text.starts_with(start)) {
         return Some((through(']')?, None));
+    } else if text.starts_with("<image name=[Image #") {
+        return Some((through('>')?, Some("</image>".into())));
     }
     let inside = text.strip_prefix('<')?;
     let (is_closing, inside) = inside.strip_prefix('/').map_or((false, inside), |inside| (true, inside));
     let (name, _) = head(inside, 40).split_once(['>', ' '])?;
-    let is_context = name.starts_with("ide_") || CONTEXT_TAGS.split_whitespace().any(|tag| tag == name);
+    let is_context = name.starts_with("ide_") || CONTEXT_TAGS.contains(&name);
     if WRAPPING_TAGS.contains(&name) {
         Some((through('>')?, None))
-    } else if is_context && !is_closing {
+    } else if may_be_block && is_context && !is_closing {
         Some((through('>')?, Some(format!("</{name}>"))))
     } else {
         None
@@ -118,8 +148,10 @@ fn hosts_mark(text: &str) -> Option<(usize, Option<String>)> {
 fn after_heading(text: &str) -> &str {
     // The selection may quote the heading, so the last one counts.
     let after_heading = |heading: &&str| {
-        let (before, rest) = text.trim_start().rsplit_once(heading)?;
-        (before.is_empty() || (before.starts_with("# ") && before.ends_with('\n'))).then_some(rest)
+        let (before, rest) = text.rsplit_once(heading)?;
+        let lead = without_context(before);
+        let lead = lead.trim_start();
+        (lead.is_empty() || (lead.starts_with("# ") && before.ends_with('\n'))).then_some(rest)
     };
     REQUEST_HEADINGS.iter().find_map(after_heading).unwrap_or(text)
 }
@@ -145,7 +177,11 @@ fn is_tagged(text: &str) -> bool {
     };
     let is_name = !tag.is_empty() && tag.chars().all(|c| c.is_ascii_lowercase() || "-_".contains(c));
     let closing = format!("</{tag}>");
-    is_name && if tag.contains(['-', '_']) { text.contains(&closing) } else { text.trim_end().ends_with(&closing) }
+    if tag.contains(['-', '_']) {
+        is_name && text.contains(&closing)
+    } else {
+        PLAIN_TAGS.contains(&tag) && text.trim_end().ends_with(&closing)
+    }
 }
 
 #[cfg(test)]
@@ -182,6 +218,10 @@ mod tests {
             "what is a <system-reminder> for?",
             "why is items[Image] null?",
             "Warmup takes too long",
+            "why does my parser drop <user_info>bob</user_info> here?",
+            "parse this:\n<doc>\n  <user_info>bob</user_info>\n</doc>",
+            "parse this:\n```\n<git_status>clean</git_status>\n```",
+            "<task>rename a.txt to b.txt</task>",
             "what does ## My request: mean?",
         ] {
             assert_eq!(users_words(typed).as_deref(), Some(typed));
@@ -193,6 +233,10 @@ mod tests {
             "<user_info>Linux</user_info><user_query>rename it</user_query>",
             "\n<system_instruction>a</system_instruction>\n<system-instruction>b</system-instruction>\n\nrename it",
             "rename it\n<system-reminder from=\"x\">a [b] <c></system-reminder>",
+            "<image name=[Image #1]></image>rename it",
+            "<image name=[Image #1]>\n</image>\n[Image #1] rename it",
+            "<user_query>rename it</user_query><system_reminder>a</system_reminder>",
+            "<system_instruction>a</system_instruction>\n# Files:\n## My request:\nrename it",
             "[Image #2] rename it [Image: source: /tmp/a.png]",
         ] {
             assert!(!is_hosts_block(sent) && users_words(sent).unwrap() == "rename it", "{sent}");
@@ -200,6 +244,10 @@ mod tests {
         assert_eq!(users_words("<pasted_content id=\"a1\"><p>hi</p></pasted_content id=\"a1\">").unwrap(), "<p>hi</p>");
         assert!(users_words(&"<ide_a>[Image #".repeat(500_000)).is_some());
         assert_eq!(users_words(&format!("{}go", "<ide_a></ide_a>".repeat(50_000))).unwrap(), "go");
+        let selected = "# Context\n<user_info>\nsecret\n## My request:\nwhere is </user_info>?";
+        assert_eq!(users_words(selected).unwrap(), "where is </user_info>?");
+        // What lies beyond all that can be stored is not searched.
+        assert!(without_context(&format!("{}[Image #1]", "<td>1</td>".repeat(400_000))).ends_with("[Image #1]"));
         for heading in REQUEST_HEADINGS {
             let sent = format!(
                 "# Context from my IDE setup:\r\n\r\n## Open tabs:\r\n- a.txt\r\n\r\n{heading}\r\nrename it\r\n"
