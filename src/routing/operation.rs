@@ -1,6 +1,7 @@
 //! Tools whose name hides the real choice: an operation in an argument such as `method`, or another tool that a
 //! dispatcher runs.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use serde_json::Value;
@@ -15,8 +16,9 @@ const OPERATION_ARGUMENTS: [&str; 7] = ["method", "action", "operation", "op", "
 /// A `method` that is one of these is part of a web request, and no choice among the server's functions.
 const HTTP_METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 /// The arguments in which a dispatcher takes the name of the tool to run, and those in which it takes that tool's own.
-const TARGET_ARGUMENTS: [&str; 7] = ["tool", "toolname", "toolid", "toolslug", "name", "command", "operation"];
-const FORWARDED_ARGUMENTS: [&str; 10] = [
+const TARGET_ARGUMENTS: [&str; 8] =
+    ["tool", "toolname", "toolid", "toolslug", "name", "command", "operation", "actionname"];
+const FORWARDED_ARGUMENTS: [&str; 13] = [
     "arguments",
     "args",
     "params",
@@ -27,11 +29,32 @@ const FORWARDED_ARGUMENTS: [&str; 10] = [
     "toolargs",
     "toolarguments",
     "toolparams",
+    "argsjson",
+    "argumentsjson",
+    "bodyschema",
 ];
 const DISPATCHING_VERBS: [&str; 7] = ["call", "dispatch", "exec", "execute", "invoke", "run", "use"];
 /// A tool whose name has one of these takes another tool's name and parameters without running it.
-const MANAGING_VERBS: [&str; 9] =
-    ["add", "configure", "create", "define", "describe", "get", "register", "update", "validate"];
+const MANAGING_VERBS: [&str; 13] = [
+    "add",
+    "configure",
+    "create",
+    "define",
+    "describe",
+    "get",
+    "log",
+    "record",
+    "register",
+    "report",
+    "track",
+    "update",
+    "validate",
+];
+/// What dispatchers call the things that they run. A name that ends otherwise, as `run_script` does, runs something else.
+const DISPATCHED: [&str; 7] = ["tool", "tools", "mcp", "operation", "operations", "action", "actions"];
+const ACCESS_WORDS: [&str; 4] = ["api", "read", "write", "destructive"];
+/// The verbs of the tool with which a model finds what a dispatcher can run.
+const FINDING_VERBS: [&str; 4] = ["search", "find", "discover", "list"];
 
 /// An argument that chooses what a tool does, and the values that its schema lists.
 #[derive(Debug, PartialEq)]
@@ -66,22 +89,38 @@ fn is_operation_id(argument: &str) -> bool {
 }
 
 /// The strings that a schema allows, if it lists them: as an `enum`, as a union of constants, or behind a reference.
-fn listed_values<'a>(schema: &'a Value, root: &'a Value, depth: usize, values: &mut Vec<&'a str>) {
-    let own = schema["enum"].as_array().into_iter().flatten().chain([&schema["const"]]);
-    for value in own.filter_map(Value::as_str) {
-        if !values.contains(&value) {
-            values.push(value);
+/// Each part of the schema is read once, however many references lead to it.
+fn listed_values<'a>(mut schemas: Vec<&'a Value>, root: &'a Value) -> Vec<&'a str> {
+    let (mut values, mut known, mut visited) = (Vec::new(), HashSet::new(), HashSet::new());
+    schemas.reverse();
+    while let Some(schema) = schemas.pop() {
+        if visited.insert(std::ptr::from_ref(schema)) {
+            let own = schema["enum"].as_array().into_iter().flatten().chain([&schema["const"]]);
+            values.extend(own.filter_map(Value::as_str).filter(|value| known.insert(*value)));
+            schemas.extend(branches(schema).chain(referred(schema, root)).rev());
         }
     }
-    let target = schema["$ref"].as_str().and_then(|reference| root.pointer(reference.strip_prefix('#')?));
-    if depth > 0 {
-        for branch in branches(schema).chain(target) {
-            listed_values(branch, root, depth - 1, values);
-        }
-    }
+    values
 }
 
-fn branches(schema: &Value) -> impl Iterator<Item = &Value> {
+fn referred<'a>(schema: &Value, root: &'a Value) -> Option<&'a Value> {
+    root.pointer(schema["$ref"].as_str()?.strip_prefix('#')?)
+}
+
+fn has_word(words: &str, wanted: &[&str]) -> bool {
+    words.split(' ').any(|word| wanted.contains(&word))
+}
+
+/// Whether a description says something like "executes any MCP tool".
+fn says_it_runs_tools(description: &str) -> bool {
+    let words = split_name(description).replace("this tool", "this");
+    let words: Vec<&str> = words.split(' ').collect();
+    let is_verb = |word: &str| word != "use" && DISPATCHING_VERBS.contains(&word.trim_end_matches('s'));
+    (0..words.len())
+        .any(|at| is_verb(words[at]) && words[at..].iter().take(5).any(|word| ["tool", "tools"].contains(word)))
+}
+
+fn branches(schema: &Value) -> impl DoubleEndedIterator<Item = &Value> {
     ["oneOf", "anyOf", "allOf"].into_iter().filter_map(|key| schema[key].as_array()).flatten()
 }
 
@@ -94,11 +133,8 @@ impl Tool {
 
     /// The strings that the schema lists for one argument.
     pub fn values_of(&self, argument: &str) -> Vec<&str> {
-        let mut values = Vec::new();
-        for (_, schema) in self.arguments().filter(|(name, _)| *name == argument) {
-            listed_values(schema, &self.input_schema, 2, &mut values);
-        }
-        values
+        let schemas = self.arguments().filter(|(name, _)| *name == argument).map(|(_, schema)| schema);
+        listed_values(schemas.collect(), &self.input_schema)
     }
 
     pub fn operations(&self) -> Option<Operations<'_>> {
@@ -114,28 +150,50 @@ impl Tool {
         self.operations().is_some_and(|operations| operations.names.contains(&operation))
     }
 
-    /// The argument that names the tool to run, if this tool only runs others.
-    pub fn dispatch_argument(&self) -> Option<&str> {
-        let find = |is_wanted: &dyn Fn(&str) -> bool| self.arguments().find(|(name, _)| is_wanted(name));
+    /// The argument that names the tool to run, if this tool may be one that only runs others, and whether its own
+    /// listing leaves no doubt of that.
+    pub fn dispatch_argument(&self) -> Option<(&str, bool)> {
+        // One that runs several tools at once takes a list of calls.
+        let items =
+            self.arguments().map(|(_, list)| referred(&list["items"], &self.input_schema).unwrap_or(&list["items"]));
+        let within = items.filter_map(|item| item["properties"].as_object()).map(|own| own.iter().collect());
+        std::iter::once(self.arguments().collect()).chain(within).find_map(|own: Vec<_>| self.dispatches_by(&own))
+    }
+
+    fn dispatches_by<'a>(&self, arguments: &[(&'a String, &'a Value)]) -> Option<(&'a str, bool)> {
+        let find = |is_wanted: &dyn Fn(&str) -> bool| arguments.iter().copied().find(|(name, _)| is_wanted(name));
         let (_, forwarded) = find(&may_be_forwarded)?;
+        let takes = |kind| std::iter::once(forwarded).chain(branches(forwarded)).any(|schema| schema["type"] == kind);
         let named = |wanted| Some((wanted, find(&|name| is_called(name, wanted))?));
         let by_id = find(&is_operation_id).map(|found| ("operationid", found));
         let (kind, (argument, schema)) = by_id.or_else(|| TARGET_ARGUMENTS.into_iter().find_map(named))?;
-        let name = split_name(&self.name);
-        let has_verb = |verbs: &[&str]| name.split(' ').any(|word| verbs.contains(&word));
-        let about = [self.description.as_deref(), schema["description"].as_str()].map(Option::unwrap_or_default);
-        let about = format!("{name} {}", about.join(" ")).to_lowercase().replace("this tool", "");
+        let (name, description) = (split_name(&self.name), self.description.as_deref().unwrap_or_default());
+        // The first verb decides, as in `log_tool_call`.
+        let verb = name.split(' ').find(|word| DISPATCHING_VERBS.contains(word) || MANAGING_VERBS.contains(word));
+        let has_verb = verb.is_some_and(|verb| DISPATCHING_VERBS.contains(&verb));
+        let target = split_name(schema["description"].as_str().unwrap_or_default());
+        let runs_tools = has_word(&format!("{name} {target}").replace("this tool", ""), &["tool", "tools"])
+            || says_it_runs_tools(description);
         // A shell's `command` comes with a list of `args`, and a script's `name` says nothing of tools.
-        let is_dispatcher = match kind {
-            "name" => {
-                has_verb(&DISPATCHING_VERBS) && ["tool", "mcp", "operation"].iter().any(|word| about.contains(word))
+        let (may_be, is_sure) = match kind {
+            "command" => (description.to_lowercase().contains("command router") || named("learn").is_some(), true),
+            "operationid" if has_word(&name, &["api"]) => (true, true),
+            "operationid" | "operation" | "name" | "actionname" => {
+                let is_generic = self.has_generic_name();
+                (has_verb && (runs_tools || is_generic), runs_tools || (is_generic && has_word(&name, &["mcp"])))
             }
-            "operation" => has_verb(&DISPATCHING_VERBS),
-            "command" => about.contains("command router") || named("learn").is_some(),
-            _ => has_verb(&DISPATCHING_VERBS) || !has_verb(&MANAGING_VERBS),
+            _ => {
+                let is_gateway = has_word(&name, &["gateway", "proxy", "router"]) || says_it_runs_tools(description);
+                (has_verb || (verb.is_none() && (is_gateway || !takes("string") || takes("object"))), true)
+            }
         };
-        let takes_list = std::iter::once(forwarded).chain(branches(forwarded)).any(|schema| schema["type"] == "array");
-        (is_dispatcher && !takes_list && self.operations().is_none()).then_some(argument)
+        (may_be && !takes("array") && self.operations().is_none()).then_some((argument, is_sure))
+    }
+
+    fn has_generic_name(&self) -> bool {
+        let name = split_name(&self.name);
+        let last = name.rsplit(' ').next().unwrap_or_default();
+        DISPATCHING_VERBS.contains(&last) || DISPATCHED.contains(&last) || ACCESS_WORDS.contains(&last)
     }
 
     /// Whether the tool's name alone does not say what a call to it does.
@@ -199,7 +257,7 @@ impl Chosen {
             [argument, ANY_ARGUMENT].iter().any(|argument| hashes.contains(&hash(key, level, argument, value)))
         };
         let mut level = Level::Own;
-        if let Some(argument) = tool.dispatch_argument() {
+        if let Some((argument, _)) = tool.dispatch_argument() {
             let Some(target) = catalog.tools().iter().find(|target| holds(level, argument, &target.name)) else {
                 return;
             };
@@ -245,6 +303,15 @@ impl fmt::Display for Choice<'_> {
 }
 
 impl Catalog {
+    /// Whether a tool only runs others. Where its listing leaves a doubt, the server must have a way to find those.
+    pub fn is_dispatcher(&self, tool: &Tool) -> bool {
+        let finds_tools = |other: &Tool| {
+            let name = split_name(&other.name);
+            has_word(&name, &FINDING_VERBS) && (!name.contains(' ') || has_word(&name, &DISPATCHED))
+        };
+        tool.dispatch_argument().is_some_and(|(_, is_sure)| is_sure || self.tools().iter().any(finds_tools))
+    }
+
     /// The tool that a name such as `issue_read` or `issue_read(get)` stands for, if the catalogue has that choice.
     pub fn tool_of(&self, name: &str) -> Option<&Tool> {
         self.tool(name).or_else(|| {
@@ -290,7 +357,7 @@ mod tests {
     fn a_dispatcher_is_told_from_a_shell_and_from_a_tool_that_takes_a_name() {
         let argument = |name, description, target: &str, (rest, kind): (&str, &str)| {
             let schema = json!({"properties": {target: {"type": "string"}, rest: {"type": kind}}});
-            tool(name, description, schema).dispatch_argument().map(String::from)
+            tool(name, description, schema).dispatch_argument().map(|(argument, _)| argument.to_owned())
         };
         let object = ("arguments", "object");
         assert_eq!(argument("mcp-exec", "", "name", object).as_deref(), Some("name"));
@@ -306,6 +373,45 @@ mod tests {
         assert_eq!(argument("run_command", "A shell tool.", "command", ("args", "array")), None);
         assert_eq!(argument("run_workflow", "Starts a workflow.", "name", ("inputs", "object")), None);
         assert_eq!(argument("create_tool", "", "name", ("parameters", "object")), None);
+    }
+
+    #[test]
+    fn many_references_to_one_long_list_are_read_once() {
+        let names: Vec<String> = (0..2000).map(|number| format!("op{number}")).collect();
+        let action = json!({"anyOf": vec![json!({"$ref": "#/$defs/Op"}); 1000]});
+        let tool = tool("t", "", json!({"properties": {"action": action}, "$defs": {"Op": {"enum": names}}}));
+        let started = std::time::Instant::now();
+        assert_eq!(tool.values_of("action"), names);
+        assert!(started.elapsed().as_secs() < 2);
+    }
+
+    #[test]
+    fn a_tool_that_runs_something_other_than_tools_is_no_dispatcher() {
+        let is_dispatcher = |name, about, properties: Value, companion| {
+            let own = tool(name, about, json!({"properties": properties}));
+            Catalog::new(vec![own.clone(), tool(companion, "", json!({}))]).is_dispatcher(&own)
+        };
+        let text = json!({"type": "string"});
+        for (name, about, properties) in [
+            ("execute_graphql", "Execute a GraphQL operation.", json!({"operation": {}, "params": {}})),
+            ("run_workflow", "Run a workflow. Returns the operation status.", json!({"name": {}, "inputs": {}})),
+            ("run_script", "Run a script on the MCP server.", json!({"name": {}, "args": text})),
+            ("cancel_operation", "", json!({"operation_id": {}, "params": {}})),
+            ("track_usage", "", json!({"tool": {}, "input": text})),
+            ("log_tool_call", "", json!({"tool": {}, "input": {}})),
+        ] {
+            assert!(!is_dispatcher(name, about, properties, "list_operations"), "{name}");
+        }
+        let calls = json!({"type": "array", "items": {"properties": {"tool_slug": text, "arguments": {}}}});
+        for (name, about, properties) in [
+            ("call_tool_write", "", json!({"name": text, "args_json": text})),
+            ("COMPOSIO_MULTI_EXECUTE_TOOL", "", json!({"tools": calls})),
+            ("execute_action", "Executes a tool.", json!({"action_name": text, "body_schema": text})),
+        ] {
+            assert!(is_dispatcher(name, about, properties, "search_files"), "{name}");
+        }
+        let execute = |companion| is_dispatcher("execute", "", json!({"operation": {}, "params": {}}), companion);
+        assert!(execute("search") && !execute("search_files"));
     }
 
     proptest! {

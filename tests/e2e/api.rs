@@ -189,15 +189,27 @@ fn odd_names_and_words_stay_text_in_labels_and_terminals() {
 #[test]
 fn a_tool_is_known_under_each_prefix_that_agents_give_it_even_before_its_catalogue() {
     let own = ["files_read_file", "mcp__files__read_file", "Files.readFile", "read_file_files", "mcp_files-read_file"];
-    let short = ["fs_read_file", "disk/read_file", "read-file"];
+    let short = [
+        "fs_read_file",
+        "disk/read_file",
+        "read-file",
+        "mcp__files__read_file_a1b2c3d4e5f6",
+        "mcp_secure-filesy_read_file",
+    ];
     let mut calls: Vec<Value> = own.iter().map(|tool| json!({"tool": tool})).collect();
     calls.extend(own.iter().chain(&short).map(|tool| json!({"server": "files", "tool": tool})));
     calls.push(json!({"server": "Files-MCP", "tool": "read_file"}));
+    calls.extend([json!({"tool": "fs_read_file"}), json!({"server": "fs", "tool": "read_file"})]);
+    calls.push(json!({"tool": "mcp__claude_ai_Files__read_file"}));
     let known = calls.len();
     calls.extend([json!({"tool": "read_file"}), json!({"tool": "web_read_file"})]);
     calls.push(json!({"server": "files", "tool": "batch_read_file"}));
     let mut expected = vec!["called | [read_file] | null"; known];
-    expected.extend(["elsewhere | [] | null", "elsewhere | [] | null", "called | [batch_read_file] | no_catalog"]);
+    expected.extend([
+        "elsewhere | [] | no_catalog",
+        "elsewhere | [] | no_catalog",
+        "called | [batch_read_file] | no_catalog",
+    ]);
     for is_listed_first in [true, false] {
         let laptop = Laptop::new();
         if is_listed_first {
@@ -211,6 +223,29 @@ fn a_tool_is_known_under_each_prefix_that_agents_give_it_even_before_its_catalog
         assert_eq!(laptop.turn_fields(&["route", "calls", "skipped"]), expected);
         laptop.run("doctor");
     }
+}
+
+#[test]
+fn a_listed_name_bypasses_its_server_only_where_it_is_known_to_be_another_tool() {
+    let (_monitor, laptop) = monitored(Laptop::new());
+    let mut backup = Session::start(&laptop, "wrap --name backup --");
+    backup.list(files_tools());
+    backup.close();
+    laptop.run("serve --once");
+    let bare = json!([{"tool": "read_file"}]);
+    for (id, mut turn) in [
+        json!({"calls": bare, "builtin": ["read_file"]}),
+        json!({"calls": bare, "host": "gemini"}),
+        json!({"calls": [{"server": "backup", "tool": "read_file"}]}),
+        json!({"calls": [{"server": "disk", "tool": "read_file"}]}),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        (turn["id"], turn["text"], turn["servers"]) = (json!(id), json!("read a.txt"), json!(["files"]));
+        laptop.post_turns(turn);
+    }
+    assert_eq!(laptop.turn_fields(&["skipped"]), ["null", "null", "null", "no_catalog"]);
 }
 
 #[test]

@@ -17,8 +17,10 @@ pub(super) fn keep(draft: &mut Draft, turn: &TurnRecord, pair: &mut PairRecord) 
     let host = turn.host.as_deref().filter(|_| source != Source::Api).unwrap_or_default();
     let (sender, name) = (format!("* {source} {host}"), short_hash(&pair.server));
     let last = draft.aliases(&sender).get(&name).and_then(|word| word.parse().ok()).unwrap_or(LastCall::NoneYet);
+    // A call under a name that could not be placed may have been to this server.
+    let is_in_doubt = pair.skipped == Some(Skip::NoCatalog) && pair.catalog.is_some();
     let own = match pair.skipped {
-        _ if turn.route(&pair.server) != Route::Called => last,
+        _ if turn.route(&pair.server) != Route::Called && !is_in_doubt => last,
         None => LastCall::Scored,
         Some(Skip::Dispatched | Skip::Refused) => LastCall::Unscored,
         // While a server has no catalogue at all, its turns without a call wait too.

@@ -1,6 +1,6 @@
 //! The end of a turn: its pairs are counted, and then wait for a shadow or are skipped.
 
-use super::balance;
+use super::{balance, posted};
 use crate::routing::Millis;
 use crate::routing::catalog::Catalog;
 use crate::routing::conversation::{Mishap, Step};
@@ -46,7 +46,7 @@ fn skip(turn: &TurnRecord, pair: &PairRecord, catalog: Option<&Catalog>) -> Opti
         return Some(Skip::NoCatalog);
     }
     // A dispatcher that ran a listed tool has become that tool's step, so this one ran a tool that no shadow is shown.
-    let is_dispatcher = |step: &&Step| catalog.tool(&step.tool).is_some_and(|tool| tool.dispatch_argument().is_some());
+    let is_dispatcher = |step: &&Step| catalog.tool(&step.tool).is_some_and(|tool| catalog.is_dispatcher(tool));
     here.iter().any(is_dispatcher).then_some(Skip::Dispatched)
 }
 
@@ -54,7 +54,13 @@ fn end_pair(draft: &mut Draft, turn: &TurnRecord, pair: &PairRecord) -> PairReco
     let PairRecord { server, is_unfinished, .. } = pair;
     let choice = turn.steps.iter().find(|step| step.is_on(server)).map(|step| step.tool.as_str());
     let catalog = super::fitting::catalog(draft, turn, server, choice);
-    let skipped = skip(turn, pair, catalog.as_deref());
+    let mut skipped = skip(turn, pair, catalog.as_deref());
+    if skipped.is_none()
+        && choice.is_none()
+        && catalog.as_ref().is_some_and(|own| posted::may_have_called(draft, turn, own))
+    {
+        skipped = Some(Skip::NoCatalog);
+    }
     if skipped == Some(Skip::NoCatalog) {
         // Another monitor may be storing that catalogue just now.
         draft.lock(Tag::Uncatalogued(server));

@@ -3,7 +3,8 @@
 
 use super::Assembler;
 use crate::routing::catalog::Catalog;
-use crate::routing::records::{CallRecord, Key, TurnRecord};
+use crate::routing::matching::without_hash;
+use crate::routing::records::{CallRecord, Draft, Key, TurnRecord};
 use crate::routing::text::split_name;
 use crate::routing::turn::Source;
 
@@ -34,7 +35,7 @@ impl Assembler<'_, '_> {
         for pair in &turn.pairs {
             let may_be = match given {
                 Some(server) if is_known => server == pair.server,
-                Some(server) => stem(server) == stem(&pair.server),
+                Some(server) => stem(server) == stem(&pair.server) || is_initials(server, &pair.server),
                 None => may_be_of(&call.tool, &pair.server),
             };
             if !may_be {
@@ -42,7 +43,8 @@ impl Assembler<'_, '_> {
             }
             let catalog = super::fitting::every_tool(self.draft, &pair.server);
             let tool = catalog.as_ref().and_then(|catalog| tool_named(catalog, &pair.server, call));
-            if let Some(tool) = tool.or(given.map(|_| call.tool.as_str())) {
+            let is_named = given.is_some_and(|server| stem(server) == stem(&pair.server));
+            if let Some(tool) = tool.or(is_named.then_some(call.tool.as_str())) {
                 found.push((pair.server.clone(), tool.to_owned()));
             }
         }
@@ -51,9 +53,41 @@ impl Assembler<'_, '_> {
     }
 }
 
-/// Whether a name that came without a server has this server's in it.
+/// Whether a posted call that counts as one elsewhere has the name of one of these tools, bare or after a prefix, and
+/// nothing shows that it is a built-in tool or another server's.
+pub(super) fn may_have_called(draft: &mut Draft, turn: &TurnRecord, catalog: &Catalog) -> bool {
+    if turn.known.source != Source::Api {
+        return false;
+    }
+    // The hosts that routewatch knows by name put a prefix before each server's tools.
+    let has_prefixes = draft.context.host(turn.host.as_deref()).is_some();
+    turn.steps.iter().any(|step| {
+        let (words, last) = (split_name(&step.tool), after_sign(&step.tool));
+        let is_named = |tool: &str| {
+            let own = split_name(tool);
+            let is_prefixed = own.contains(' ') && words.strip_suffix(&own).is_some_and(|rest| rest.ends_with(' '));
+            let is_bare = step.tool == tool && (step.server.is_some() || !has_prefixes);
+            is_bare || (step.tool != tool && (is_prefixed || last.as_ref() == Some(&own)))
+        };
+        let is_others = match &step.server {
+            Some(server) => turn.pair(server).is_some() || draft.latest_listing(server).is_some(),
+            None => turn.builtin.as_ref().is_some_and(|own| own.contains(&step.tool)),
+        };
+        !is_others && catalog.tools().iter().any(|tool| is_named(&tool.name))
+    })
+}
+
+/// Whether a name that came without a server has this server's in it, or begins with its initials.
 pub(super) fn may_be_of(name: &str, server: &str) -> bool {
     stem(name).contains(&stem(server))
+        || split_name(name).split_once(' ').is_some_and(|(first, _)| is_initials(first, server))
+}
+
+/// The words after the agent's name for a server. No tool's own name has a part before such a sign.
+fn after_sign(name: &str) -> Option<String> {
+    let signed = name.replace("__", ".");
+    let last = signed.rsplit_once(['.', ':', '/']).or_else(|| name.strip_prefix("mcp_")?.split_once('_'));
+    last.map(|(_, last)| split_name(last))
 }
 
 /// What tells a name from others, without its case and punctuation.
@@ -72,12 +106,14 @@ fn tool_named<'c>(catalog: &'c Catalog, server: &str, call: &CallRecord) -> Opti
     }
     let stands_for_server = |rest: &str| {
         let is_generic = rest.split_whitespace().all(|word| GENERIC.contains(&word));
-        let (is_plugins, rest) = (rest.split(' ').any(|word| word == "plugin"), stem(rest));
-        rest == own || (is_plugins && rest.ends_with(&own)) || (is_given && (is_generic || abbreviates(&rest, server)))
+        let (is_add_on, rest) = (rest.contains("plugin") || rest.contains("claude ai"), stem(rest));
+        rest == own
+            || (is_add_on && rest.ends_with(&own))
+            || is_initials(&rest, server)
+            || (is_given && (is_generic || abbreviates(&rest, server)))
     };
-    let words = format!(" {} ", split_name(&call.tool));
-    // No tool's own name has a part before such a sign, so that part is the agent's name for the server.
-    let after_sign = call.tool.replace("__", ".").rsplit_once(['.', ':', '/']).map(|(_, last)| split_name(last));
+    let name = without_hash(&call.tool).unwrap_or(&call.tool);
+    let (words, after_sign) = (format!(" {} ", split_name(name)), after_sign(name));
     let fits = |tool: &&str| {
         let tool = split_name(tool);
         let spaced = format!(" {tool} ");
@@ -87,11 +123,14 @@ fn tool_named<'c>(catalog: &'c Catalog, server: &str, call: &CallRecord) -> Opti
     catalog.tools().iter().map(|tool| tool.name.as_str()).filter(fits).max_by_key(|name| name.len())
 }
 
-/// `fs` is short for `filesystem`, and so is `files`. A longer choice of letters may well be a verb, such as `get`.
+/// `fs` is short for `filesystem`. A longer choice of letters may well be a verb, such as `get`.
+fn is_initials(short: &str, server: &str) -> bool {
+    matches!(short.chars().collect::<Vec<_>>()[..], [first, second]
+        if stem(server).strip_prefix(first).is_some_and(|rest| rest.contains(second)))
+}
+
+/// `files` is short for `filesystem`, and `drive` for `google-drive`.
 fn abbreviates(short: &str, server: &str) -> bool {
-    let (own, letters) = (stem(server), short.chars().collect::<Vec<_>>());
-    let is_initials =
-        matches!(letters[..], [first, second] if own.strip_prefix(first).is_some_and(|rest| rest.contains(second)));
-    is_initials
-        || (letters.len() > 1 && (own.starts_with(short) || split_name(server).split(' ').any(|word| word == short)))
+    short.chars().count() > 1
+        && (stem(server).starts_with(short) || split_name(server).split(' ').any(|word| word == short))
 }
