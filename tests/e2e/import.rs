@@ -202,6 +202,12 @@ fn subagents_calls_are_found_in_nested_folders_and_a_hosts_tags_leave_the_prompt
         let call = at(reply(Some(&format!("mcp__files__{tool}"))), minute);
         laptop.write(&format!("old/s/subagents/workflows/{file}.jsonl"), lines([call]));
     }
+    let mut beside = at(reply(Some("mcp__files__write_file")), 10);
+    (beside["sessionId"], beside["isSidechain"]) = (json!("s"), json!(true));
+    laptop.write(
+        "old/agent-a77.jsonl",
+        lines([at(json!({"type": "user", "sessionId": "s", "isSidechain": true}), 1), beside]),
+    );
     let header = |id, kind| json!({"sessionId": id, "projectHash": "h", "kind": kind});
     let prompt = json!({"id": "1", "type": "user", "content": "find it"});
     laptop.write("old/chats/session-1.jsonl", lines([header("g", "main"), at(prompt, 20)]));
@@ -211,6 +217,9 @@ fn subagents_calls_are_found_in_nested_folders_and_a_hosts_tags_leave_the_prompt
     laptop.run("import old");
     assert_eq!(
         laptop.turn_fields(&FIELDS),
-        ["files | rename these | called | [read_file,move_file]", "files | find it | called | [search_files]"]
+        [
+            "files | rename these | called | [read_file,move_file,write_file]",
+            "files | find it | called | [search_files]"
+        ]
     );
 }

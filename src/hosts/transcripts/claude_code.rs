@@ -1,6 +1,6 @@
 //! Claude Code's `projects/<project>/<session>.jsonl`.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use super::{History, Lines, Reader, begin, each_record, objects, subagents_in, text_of, time};
 use crate::hosts::claude_code::{HOST, folder};
 use crate::hosts::payload::named_call;
+use crate::hosts::places::children;
 use crate::json::{Node, Object};
 use crate::routing::conversation::Mishap;
 use crate::routing::hook::{HostCall, PastTurn};
@@ -56,13 +57,38 @@ fn calls(record: &Object, reader: &Reader) -> Vec<(Millis, HostCall)> {
         .collect()
 }
 
+/// Older versions kept subagents' files beside those of their sessions, which only their records name.
+fn subagents_beside(folder: &Path) -> HashMap<String, Vec<PathBuf>> {
+    let mut found: HashMap<String, Vec<PathBuf>> = HashMap::new();
+    let is_agents =
+        |file: &PathBuf| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"agent-"));
+    for file in children(folder).into_iter().filter(is_agents) {
+        let note = |record: &Object| {
+            let session = record.text("sessionId");
+            if let Some(session) = session.as_ref().filter(|_| flag(record, "isSidechain")) {
+                found.entry(session.to_string()).or_default().push(file.clone());
+            }
+            Ok(session.is_none())
+        };
+        // A file that cannot be read is named when its own turn comes.
+        let _ = File::open(&file).and_then(|opened| each_record(BufReader::new(opened), note));
+    }
+    found
+}
+
 impl Session {
     pub fn new(path: &Path, reader: &mut Reader) -> io::Result<Self> {
         let folder = path.with_extension("").join("subagents");
         let mut groups: BTreeMap<PathBuf, (Millis, Vec<_>)> = BTreeMap::new();
-        for file in subagents_in(&folder) {
+        // The folder itself may be a key of another host's.
+        let beside = reader
+            .subagents
+            .entry(path.with_file_name("agent-"))
+            .or_insert_with(|| subagents_beside(&path.with_file_name(".")));
+        let beside = beside.get(path.file_stem().unwrap_or_default().to_string_lossy().as_ref()).cloned();
+        for file in subagents_in(&folder).chain(beside.unwrap_or_default()) {
             // A workflow's agents share a folder. They may start long after the turn that began the workflow.
-            let group = file.parent().filter(|parent| *parent != folder && !parent.ends_with("subagents"));
+            let group = file.parent().filter(|parent| parent.starts_with(&folder) && !parent.ends_with("subagents"));
             let (start, made) = groups.entry(group.unwrap_or(&file).into()).or_insert((Millis::MAX, Vec::new()));
             let broken = each_record(BufReader::new(File::open(&file)?), |record| {
                 *start = time(record, "timestamp").map_or(*start, |at| at.min(*start));
