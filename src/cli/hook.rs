@@ -70,7 +70,7 @@ fn record(home: &Home, at: crate::routing::Millis, payload: &Payload) -> anyhow:
     match (&event.step, hosts::find(&event.host)) {
         (Step::Prompt(_), Some(host)) => {
             event.hidden = host.hidden_in(folders.first().cloned());
-            event.configured = host.configured_in(folders.first().cloned());
+            event.configured = host.configured_in(&folders, &settings.privacy);
         }
         (Step::Stop(_), _) => event.reply = payload.reply(settings.store.keep_replies),
         _ => {}

@@ -1,6 +1,5 @@
 //! Codex: its CLI, desktop app and IDE extension share one config.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::payload::{Dialect, Likeness};
@@ -64,24 +63,7 @@ fn configured(places: &Places) -> Option<Vec<String>> {
     let mut files: Vec<PathBuf> = places.project.ancestors().map(|folder| folder.join(".codex/config.toml")).collect();
     files.push(folder(places).join("config.toml"));
     files.retain(|file| file.is_file());
-    let mut entries: BTreeMap<String, serde_json::Map<_, _>> = BTreeMap::new();
-    for settings in files.iter().rev().map(|file| hidden::settings(file)) {
-        for (alias, entry) in settings["mcp_servers"].as_object().into_iter().flatten() {
-            entries.entry(alias.clone()).or_default().extend(entry.as_object().cloned().unwrap_or_default());
-        }
-    }
-    let mut names = Vec::new();
-    for (alias, entry) in entries {
-        let entry = serde_json::Value::Object(entry);
-        let name = hidden::wrapped_name(&entry);
-        // A `wrap` that is given no name makes one up.
-        if name.is_none() && entry["args"].to_string().contains("wrap") {
-            return None;
-        } else if entry["enabled"] != false {
-            names.push(name.map_or(alias, Into::into));
-        }
-    }
-    (!files.is_empty()).then_some(names)
+    hidden::enabled(&files, "mcp_servers").filter(|_| !files.is_empty())
 }
 
 fn switched_off(places: &Places) -> Option<&'static str> {

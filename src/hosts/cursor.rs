@@ -1,7 +1,8 @@
 //! Cursor. Its hooks name a tool and its server apart.
 
 use super::payload::{Dialect, Kind, Likeness, Payload, ToldCall};
-use super::{ConfigFile, Hooks, Host, Sight, WindowsShell};
+use super::places::Places;
+use super::{ConfigFile, Hooks, Host, Sight, WindowsShell, hidden};
 use crate::json::Node;
 use crate::routing::hook::HostCall;
 
@@ -45,6 +46,7 @@ pub static HOST: Host = Host {
             ],
             turn_keys: &["generation_id"],
             has_helpers: true,
+            configured,
             neutral_reply,
             amend_call,
             ..Dialect::COMMON
@@ -54,6 +56,14 @@ pub static HOST: Host = Host {
     before_init: None,
     after_init: "Restart Cursor.",
 };
+
+/// A server that was started in the home or the root folder is no one project's, so those folders count as names.
+fn configured(places: &Places) -> Option<Vec<String>> {
+    let files: Vec<_> = (HOST.configs)(places).into_iter().rev().map(|file| file.path).collect();
+    let mut names = hidden::enabled(&files, "mcpServers")?;
+    names.extend(["/".into(), places.home.canonicalize().ok()?.to_string_lossy().into_owned()]);
+    Some(names)
+}
 
 /// A payload that cannot be read may have been a prompt's.
 fn neutral_reply(payload: &Payload) -> &'static str {

@@ -1,6 +1,7 @@
 //! Reads which tools a host's settings keep from its model. A file that cannot be read hides nothing, as in the host.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -29,6 +30,28 @@ pub fn wrapped_name(entry: &Value) -> Option<&str> {
         "" => words.next(),
         joined => joined.strip_prefix('='),
     }
+}
+
+/// The names of the servers that some settings files enable, if all are known. An earlier file outranks a later one.
+pub fn enabled(files: &[PathBuf], table: &str) -> Option<Vec<String>> {
+    let mut entries: BTreeMap<String, serde_json::Map<_, _>> = BTreeMap::new();
+    for settings in files.iter().rev().map(|file| settings(file)) {
+        for (alias, entry) in settings[table].as_object().into_iter().flatten() {
+            entries.entry(alias.clone()).or_default().extend(entry.as_object().cloned().unwrap_or_default());
+        }
+    }
+    let mut names = Vec::new();
+    for (alias, entry) in entries {
+        let entry = Value::Object(entry);
+        let name = wrapped_name(&entry);
+        // A `wrap` that is given no name makes one up.
+        if name.is_none() && entry["args"].to_string().contains("wrap") {
+            return None;
+        } else if entry["enabled"] != false {
+            names.push(name.map_or(alias, Into::into));
+        }
+    }
+    Some(names)
 }
 
 /// The rules in a table of servers, whose entries list the tools to hide under `deny` and the ones to show under `allow`.

@@ -19,6 +19,7 @@ use std::path::PathBuf;
 
 use self::payload::{Dialect, dialect};
 use self::places::Places;
+use crate::config::Privacy;
 use crate::routing::hiding::Hiding;
 use crate::routing::matching::Spelling;
 use crate::routing::records::HostTraits;
@@ -69,9 +70,14 @@ impl Host {
     }
 
     /// The hashes that a prompt's event has as `configured`.
-    pub fn configured_in(&'static self, project: Option<PathBuf>) -> Option<Vec<String>> {
-        let names = (dialect(Some(self)).configured)(&places_in(project)?)?;
-        Some(names.iter().map(short_hash).collect())
+    pub fn configured_in(&'static self, projects: &[PathBuf], privacy: &Privacy) -> Option<Vec<String>> {
+        let mut hashes = Vec::new();
+        for project in projects {
+            let names = (dialect(Some(self)).configured)(&places_in(Some(project.clone()))?)?;
+            hashes.extend(names.iter().filter(|name| !privacy.excludes_server(name)).map(short_hash));
+            hashes.extend(project.canonicalize().map(|real| short_hash(real.as_os_str().as_encoded_bytes())));
+        }
+        Some(hashes)
     }
 }
 

@@ -63,7 +63,7 @@ pub struct Dialect {
     /// Whether one copy of the host may start its servers and its hooks from different processes.
     pub has_helpers: bool,
     pub tool_cache: ToolCache,
-    /// Where one process serves several projects, this reads the names of the servers that one of them has, if it can.
+    /// Where processes do not tell projects apart, this reads the names of the servers that one of them has, if it can.
     pub configured: fn(&Places) -> Option<Vec<String>>,
     /// The cure, if the user's settings have switched hooks off.
     pub switched_off: fn(&Places) -> Option<&'static str>,

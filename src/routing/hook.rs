@@ -29,8 +29,8 @@ pub struct HookEvent {
     /// What the host's settings hid at a prompt.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hidden: Vec<Hiding>,
-    /// At a prompt, a hash of the name of each server that the host's settings enable in the conversation's folder. It
-    /// is there only where one process serves several projects.
+    /// At a prompt, a hash of each of the conversation's folders, and of the name of each server that the host's settings
+    /// enable there. It is there only where processes do not tell one project's servers from another's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub configured: Option<Vec<String>>,
 }

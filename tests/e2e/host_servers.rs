@@ -179,3 +179,58 @@ fn codex_offers_a_stopped_servers_tools_in_the_projects_that_have_that_server() 
     app.call_and_stop();
     assert_eq!(measured(&laptop, app), ["files | rename it from memory | none", "files | rename it at last | called"]);
 }
+
+#[test]
+fn codex_misses_a_server_that_a_script_wraps_under_another_name_in_its_own_project() {
+    let laptop = Laptop::plain();
+    laptop.write(".codex/config.toml", "[mcp_servers.disk]\ncommand = 'disk.sh'\n");
+    laptop.write("other/.codex/config.toml", "[mcp_servers.disk]\nenabled = false\n");
+    let mut app = with_server(&laptop, "codex", "codex-mcp-client");
+    app.silent_turn("rename it here");
+    app.run("cd other");
+    app.silent_turn("rename it in another project");
+    assert_eq!(measured(&laptop, app), ["files | rename it here | none"]);
+}
+
+#[test]
+fn an_excluded_servers_name_leaves_no_hash() {
+    let laptop = Laptop::plain();
+    laptop.write(".codex/config.toml", "[mcp_servers.hr-secret]\n[mcp_servers.files]\n");
+    let mut app = Copy::start(&laptop, "codex");
+    app.run("export ROUTEWATCH_PRIVACY_EXCLUDE_SERVERS=hr-secret");
+    app.prompt("rename it");
+    let spool: String = laptop.stored().iter().filter_map(|path| std::fs::read_to_string(path).ok()).collect();
+    assert!(spool.contains("configured") && !spool.contains("02107e56"), "{spool}");
+}
+
+#[test]
+fn a_cursor_window_is_not_credited_with_another_projects_server() {
+    let laptop = Laptop::plain();
+    laptop.write("a/tools.json", files_tools().to_string());
+    laptop.write("b/notes.txt", "");
+    laptop.write("c/.cursor/mcp.json", r#"{"mcpServers": {"files": {}}}"#);
+    let mut helper = Copy::start(&laptop, "cursor");
+    helper.run("cd a");
+    helper.connect("", "files", "cursor-vscode");
+    helper.list();
+    wait_for_edges(&laptop, 1);
+    for project in ["b", "a", "c"] {
+        let mut window = Copy::start(&laptop, "cursor");
+        window.run(&format!("cd {project}"));
+        window.silent_turn(&format!("rename it in {project}"));
+    }
+    assert_eq!(measured(&laptop, helper), ["files | rename it in a | none", "files | rename it in c | none"]);
+}
+
+#[test]
+fn a_server_that_was_called_from_a_cached_list_can_be_missed_afterwards() {
+    let laptop = Laptop::plain();
+    with_server(&laptop, "claude-code", "claude-code").disconnect();
+    let mut host = Copy::start(&laptop, "claude-code");
+    host.prompt("rename a");
+    host.connect("", "files", "claude-code");
+    wait_for_edges(&laptop, 1);
+    host.call_and_stop();
+    host.silent_turn("rename b");
+    assert_eq!(measured(&laptop, host), ["files | rename a | called", "files | rename b | none"]);
+}

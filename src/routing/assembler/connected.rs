@@ -40,7 +40,9 @@ impl Assembler<'_, '_> {
         let mut connected = Connected::default();
         for connection in connections {
             let is_child = process.is_some() && connection.parent == process;
-            if !is_child && !self.is_own_all_the_same(&connection, host.1, process, turn, account) {
+            let is_in_project = self.may_be_in_project(host.0, &connection, account);
+            let is_helpers = host.1.has_helpers && process.is_none() && is_in_project;
+            if !is_child && !self.is_own_all_the_same(&connection, is_helpers, turn, account) {
                 continue;
             }
             // Only its own home writes a connection's record.
@@ -59,7 +61,7 @@ impl Assembler<'_, '_> {
             // A proxy's caller may have listed its tools under another of the proxy's names for it.
             let has_listed = connection.is_caller() || connection.has_listed_by(account.at + CLOCK_ERROR);
             let is_cached = host.1.tool_cache == ToolCache::OnDisk && connection.opened_at <= account.at + STARTING;
-            if (has_listed || is_cached) && account.may_be_configured(server) {
+            if (has_listed || is_cached) && (is_in_project || host.1.tool_cache != ToolCache::InProcess) {
                 connected.offered.insert(server.clone());
             }
             // A proxy's own record has no arm.
@@ -78,13 +80,24 @@ impl Assembler<'_, '_> {
         connected
     }
 
-    /// Whether a connection that the hook's ancestors did not start belongs to their copy of the host. `process` is
-    /// the ancestor that started others.
+    /// Whether the settings of the turn's project may have a connection's server.
+    fn may_be_in_project(&mut self, host: &str, connection: &ConnectionRecord, account: &Account) -> bool {
+        let (server, folder) = (&connection.server, connection.progress.folder.as_ref());
+        // An entry that runs a script, or names a proxy's address, does not show routewatch's name for its server.
+        let was_started_here =
+            account.configured.as_ref().zip(folder).is_some_and(|(hashes, own)| hashes.contains(own));
+        account.may_be_configured(server)
+            || connection.is_caller()
+            || (was_started_here && account.writers.contains(&connection.id))
+            || self.draft.aliases(host).iter().any(|(alias, own)| own == server && account.may_be_configured(alias))
+    }
+
+    /// Whether a connection that the hook's ancestors did not start belongs to their copy of the host. `is_helpers`
+    /// says that another process of that copy may have started it.
     fn is_own_all_the_same(
         &mut self,
         connection: &ConnectionRecord,
-        host: HostTraits,
-        process: Option<u32>,
+        is_helpers: bool,
         turn: &TurnRecord,
         account: &Account,
     ) -> bool {
@@ -95,8 +108,7 @@ impl Assembler<'_, '_> {
             return false;
         }
         // An entry may start its edge through another program. A call in the conversation then shows whose it is.
-        (host.has_helpers && process.is_none())
-            || self.earlier_turn(turn).is_some_and(|earlier| earlier.pair(&connection.server).is_some())
+        is_helpers || self.earlier_turn(turn).is_some_and(|earlier| earlier.pair(&connection.server).is_some())
     }
 
     /// The connections of the edges that the turn's hooks found running, for any copy of the host.

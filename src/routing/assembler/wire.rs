@@ -102,7 +102,12 @@ impl Assembler<'_, '_> {
             is_joined: !is_measured,
             ..CallRecord::default()
         });
-        self.draft.connection_mut(&edge.writer, at).progress.begin_call(call.number, key, place);
+        let connection = self.draft.connection_mut(&edge.writer, at);
+        connection.progress.begin_call(call.number, key, place);
+        // A host that calls a server without listing its tools has them from a cache.
+        if connection.catalog.is_none() {
+            connection.progress.listed_at.get_or_insert(at);
+        }
         if is_measured {
             self.find_teller(key, place);
         }

@@ -40,7 +40,7 @@ pub struct ConnectionRecord {
 stored! {
     /// The turns that a connection's next events may belong to, and what tells its lists from other connections'.
     Progress {
-        /// When the host first had the server's tools. Earlier releases did not note it.
+        /// When the host first listed or called the server's tools. Earlier releases did not note it.
         listed_at: Option<Millis>,
         /// For each call that has not ended, by its number: its turn, and its place among that turn's calls.
         running: BTreeMap<i64, (Key, usize)>,
@@ -78,12 +78,12 @@ impl ConnectionRecord {
             self.progress.listings = listings.split_off(listings.len().saturating_sub(MOST_LISTINGS));
         }
         if self.catalog.replace(hash.into()).is_none() {
-            self.progress.listed_at = Some(at);
+            self.progress.listed_at.get_or_insert(at);
         }
     }
 
     pub fn has_listed_by(&self, time: Millis) -> bool {
-        self.catalog.is_some() && self.progress.listed_at.is_none_or(|listed| listed <= time)
+        self.progress.listed_at.map_or(self.catalog.is_some(), |listed| listed <= time)
     }
 
     pub fn was_open(&self, from: Millis, to: Millis) -> bool {
