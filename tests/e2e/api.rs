@@ -235,7 +235,6 @@ fn a_listed_name_bypasses_its_server_only_where_it_is_known_to_be_another_tool()
     let bare = json!([{"tool": "read_file"}]);
     for (id, mut turn) in [
         json!({"calls": bare, "builtin": ["read_file"]}),
-        json!({"calls": bare, "host": "gemini"}),
         json!({"calls": [{"server": "backup", "tool": "read_file"}]}),
         json!({"calls": [{"server": "disk", "tool": "read_file"}]}),
     ]
@@ -245,7 +244,7 @@ fn a_listed_name_bypasses_its_server_only_where_it_is_known_to_be_another_tool()
         (turn["id"], turn["text"], turn["servers"]) = (json!(id), json!("read a.txt"), json!(["files"]));
         laptop.post_turns(turn);
     }
-    assert_eq!(laptop.turn_fields(&["skipped"]), ["null", "null", "null", "no_catalog"]);
+    assert_eq!(laptop.turn_fields(&["skipped"]), ["null", "null", "no_catalog"]);
 }
 
 #[test]

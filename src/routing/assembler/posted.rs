@@ -59,15 +59,12 @@ pub(super) fn may_have_called(draft: &mut Draft, turn: &TurnRecord, catalog: &Ca
     if turn.known.source != Source::Api {
         return false;
     }
-    // The hosts that routewatch knows by name put a prefix before each server's tools.
-    let has_prefixes = draft.context.host(turn.host.as_deref()).is_some();
     turn.steps.iter().any(|step| {
         let (words, last) = (split_name(&step.tool), after_sign(&step.tool));
         let is_named = |tool: &str| {
             let own = split_name(tool);
             let is_prefixed = own.contains(' ') && words.strip_suffix(&own).is_some_and(|rest| rest.ends_with(' '));
-            let is_bare = step.tool == tool && (step.server.is_some() || !has_prefixes);
-            is_bare || (step.tool != tool && (is_prefixed || last.as_ref() == Some(&own)))
+            step.tool == tool || is_prefixed || last.as_ref() == Some(&own)
         };
         let is_others = match &step.server {
             Some(server) => turn.pair(server).is_some() || draft.latest_listing(server).is_some(),
