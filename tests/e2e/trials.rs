@@ -333,7 +333,7 @@ fn a_turn_that_began_before_its_tools_were_listed_is_in_neither_arm() {
 }
 
 /// Thirty connections in each arm. In each, `play` has turns as words and a tool, given whether it has the overlay.
-fn played(play: fn(bool) -> Vec<(&'static str, Option<&'static str>)>) -> Laptop {
+fn played(play: impl Fn(bool) -> Vec<(&'static str, Option<&'static str>)>) -> Laptop {
     let (laptop, mut arms) = (Laptop::new().with_router(), [0, 0]);
     laptop.write("o.yaml", OVERLAY);
     while arms.iter().any(|&count| count < 30) {
