@@ -30,6 +30,11 @@ use std::process::ExitCode;
 
 #[doc(hidden)]
 pub fn run() -> ExitCode {
+    // Hosts pass a server few variables. Without this one, `npx` is not found as `npx.cmd`, nor `cmd` as `cmd.exe`.
+    if cfg!(windows) && system::variable("PATHEXT").is_none() {
+        // SAFETY: on Windows the environment may be changed at any time.
+        unsafe { std::env::set_var("PATHEXT", ".COM;.EXE;.BAT;.CMD") };
+    }
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     if arguments.first().is_some_and(|command| command == "hook")
         && !arguments.iter().any(|word| word == "--help" || word == "-h")
