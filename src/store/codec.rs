@@ -6,7 +6,7 @@
 
 use std::cell::RefCell;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use sqlx::Row;
 use sqlx::any::AnyRow;
 use zstd::bulk::{Compressor, Decompressor};
@@ -49,7 +49,14 @@ fn turn_in(body: &[u8]) -> Result<TurnRecord> {
 
 pub fn turn_from(row: &AnyRow) -> Result<TurnRecord> {
     let key = row.try_get(0)?;
-    let mut turn = turn_in(&row.try_get::<Vec<u8>, _>(3)?).context(super::fault::Unreadable(key))?;
+    let mut turn = turn_in(&row.try_get::<Vec<u8>, _>(3)?).map_err(|error| {
+        // Well-formed JSON with a value that is unknown here is no damage, and must not be "rescued" away.
+        if error.downcast_ref().is_some_and(serde_json::Error::is_data) {
+            anyhow!("turn {key} has a shape that this routewatch does not know; upgrade routewatch")
+        } else {
+            error.context(super::fault::Unreadable(key))
+        }
+    })?;
     (turn.key, turn.known.text, turn.reply_end) = (key, row.try_get(1)?, row.try_get(2)?);
     Ok(turn)
 }

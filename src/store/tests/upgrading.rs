@@ -119,3 +119,17 @@ fn a_damaged_store_is_saved_if_it_is_older_and_left_alone_if_it_is_newer() {
         });
     }
 }
+
+#[test]
+fn a_turn_of_a_newer_shape_is_refused_and_not_taken_for_damage() {
+    on_both(async |site| {
+        let store = site.with_servers().await;
+        store.add_turns(&[told("a", now(), Some("files"))]).await.unwrap();
+        let newer = zstd::bulk::compress(br#"{"known":{"source":"telepathy"}}"#, 3).unwrap();
+        sqlx::query("UPDATE turns SET body = $1").bind(newer).execute(&store.pool).await.unwrap();
+        let refused = store.turns_in(0).await.unwrap_err();
+        assert!(
+            refused.to_string().contains("upgrade routewatch") && !crate::store::fault::note(&store.home, &refused)
+        );
+    });
+}
