@@ -63,7 +63,7 @@ pub fn import() -> Result<Option<Millis>> {
         let (home, settings) = home_and_settings()?;
         print("\n")?;
         let store = Store::current(&home, &settings.store).await?;
-        let (turns, _) = import::add(Vec::new(), &home, settings, &store).await?;
+        let (turns, _) = import::add(import::Import::default(), &home, settings, &store).await?;
         print(import::missing_catalogs(&store).await?).map(|()| turns.oldest)
     })
 }

@@ -8,11 +8,12 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tokio::sync::mpsc;
 
 use super::{home_and_settings, print};
-use crate::config::{Home, Settings};
+use crate::config::{Home, Settings, blackouts, pause};
 use crate::hosts::Host;
 use crate::hosts::places::Places;
 use crate::hosts::transcripts::{self, Reader};
 use crate::routing::assembler::Imported;
+use crate::routing::blackout::{Blackout, is_blacked_out};
 use crate::routing::hook::{ArgumentKey, PastTurn};
 use crate::routing::text::{counted, printable};
 use crate::store::Store;
@@ -23,10 +24,13 @@ const FORMATS: &str =
     "a Claude Code, Codex, Gemini CLI or Copilot CLI transcript, or a claude.ai export (its conversations.json or zip)";
 
 /// Add past turns from Claude Code, Codex, Gemini CLI or Copilot CLI transcripts, or from a claude.ai export
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Import {
     /// Files or folders [default: those hosts' own folders]
     paths: Vec<PathBuf>,
+    /// Also add the turns that you have purged, and those from while recording was paused
+    #[arg(long)]
+    include_purged: bool,
 }
 
 #[derive(Default)]
@@ -36,6 +40,7 @@ struct Files {
     broken_lines: u64,
     excluded_sessions: u64,
     excluded_turns: u64,
+    blacked_out: u64,
     failures: Vec<String>,
 }
 
@@ -43,7 +48,7 @@ impl Import {
     pub async fn run(self) -> Result<()> {
         let (home, settings) = home_and_settings()?;
         let store = Store::current(&home, &settings.store).await?;
-        let (turns, failures) = add(self.paths, &home, settings, &store).await?;
+        let (turns, failures) = add(self, &home, settings, &store).await?;
         print(missing_catalogs(&store).await?)?;
         if let Some(oldest) = turns.oldest {
             let day = &timestamp(oldest)[..10];
@@ -55,7 +60,14 @@ impl Import {
 }
 
 /// Imports files and folders, or else the hosts' own, and says how it went. It also returns how many files failed.
-pub async fn add(paths: Vec<PathBuf>, home: &Home, settings: Settings, store: &Store) -> Result<(Imported, usize)> {
+pub async fn add(import: Import, home: &Home, settings: Settings, store: &Store) -> Result<(Imported, usize)> {
+    let Import { paths, include_purged } = import;
+    let mut left_out = Vec::new();
+    if !include_purged {
+        let cure = || format!("cannot read {}; without it, purged turns would come back", home.blackouts().display());
+        left_out = blackouts::load(home).with_context(cure)?;
+        left_out.extend(pause::last(home));
+    }
     let roots = if paths.is_empty() { transcripts::default_folders(&Places::here()?) } else { paths };
     ensure!(!roots.is_empty(), "found no host's history here; name {FORMATS}");
     let mut files = Vec::new();
@@ -66,7 +78,7 @@ pub async fn add(paths: Vec<PathBuf>, home: &Home, settings: Settings, store: &S
     }
     let key = home.argument_key().context("cannot write to routewatch's home")?;
     let (sender, mut receiver) = mpsc::channel(TURNS_PER_CHANGE);
-    let reading = tokio::task::spawn_blocking(move || read(&files, key, &settings, &sender));
+    let reading = tokio::task::spawn_blocking(move || read(&files, key, &settings, &left_out, &sender));
     let (mut turns, mut batch) = (Imported::default(), Vec::new());
     while receiver.recv_many(&mut batch, TURNS_PER_CHANGE).await > 0 {
         store.import(std::mem::take(&mut batch), &mut turns).await?;
@@ -84,6 +96,7 @@ fn read(
     files: &[(PathBuf, bool)],
     key: ArgumentKey,
     settings: &Settings,
+    blackouts: &[Blackout],
     sender: &mpsc::Sender<(&'static Host, PastTurn)>,
 ) -> Files {
     let bar = ProgressBar::new(files.iter().filter_map(|(file, _)| file.metadata().ok()).map(|file| file.len()).sum());
@@ -92,18 +105,20 @@ fn read(
             .unwrap_or_else(|_| ProgressStyle::default_bar()),
     );
     let (privacy, mut excluded, mut hidden) = (&settings.privacy, 0, HashMap::new());
+    let mut blacked_out = 0;
     let mut sink = |host: &'static Host, mut turn: PastTurn| {
         // A transcript does not say what was hidden then, so today's settings stand in.
         turn.hidden = hidden.entry(host.id).or_insert_with(|| host.hidden_in(None)).clone();
-        if !privacy.admits_past(&mut turn) {
-            excluded += 1;
+        let is_unwanted = is_blacked_out(&turn, blackouts, &key);
+        if is_unwanted || !privacy.admits_past(&mut turn) {
+            *(if is_unwanted { &mut blacked_out } else { &mut excluded }) += 1;
             // Only its place is told, so that the turns around it are not taken for neighbours.
             turn = PastTurn { session: turn.session, at: turn.at, ..PastTurn::default() };
         }
         sender.blocking_send((host, turn)).map_err(|_| io::Error::other("the store has stopped"))
     };
     let mut reader = Reader {
-        key,
+        key: key.clone(),
         privacy,
         keeps_replies: settings.store.keep_replies,
         excluded: 0,
@@ -125,7 +140,7 @@ fn read(
     }
     bar.finish_and_clear();
     let (broken_lines, excluded_sessions) = (reader.broken, reader.excluded);
-    Files { broken_lines, excluded_sessions, excluded_turns: excluded, ..tally }
+    Files { broken_lines, excluded_sessions, excluded_turns: excluded, blacked_out, ..tally }
 }
 
 fn summary(files: &Files, turns: &Imported) -> String {
@@ -133,6 +148,7 @@ fn summary(files: &Files, turns: &Imported) -> String {
         (turns.known, "turn", "had been imported or seen live before"),
         (turns.unrelated, "turn", "had no MCP call, and no server is shown to have been connected"),
         (files.excluded_turns, "turn", "went to an excluded server"),
+        (files.blacked_out, "turn", "fell under a purge or a pause; `--include-purged` adds them"),
         (files.excluded_sessions, "session", "worked in an excluded folder"),
         (files.broken_lines, "broken line", "skipped"),
         (files.other, "other file", "passed over"),

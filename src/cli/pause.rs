@@ -40,6 +40,6 @@ impl Pause {
 pub fn resume() -> Result<()> {
     let home = Home::locate()?;
     std::thread::sleep(BATCH);
-    pause::end(&home).with_context(|| format!("cannot delete {}", home.pause().display()))?;
+    pause::end(&home).with_context(|| format!("cannot end the pause in {}", home.path().display()))?;
     print("Recording.\n")
 }

@@ -1,10 +1,10 @@
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::{home_and_settings, print};
 use crate::config::{Home, parse};
 use crate::routing::Millis;
-use crate::routing::text::counted;
+use crate::routing::text::{counted, printable};
 use crate::store::Store;
 use crate::store::purge::{Scope, kept_aside};
 use crate::system::notice;
@@ -52,6 +52,16 @@ impl Purge {
     async fn purge(self, home: &Home, store: &Store) -> Result<()> {
         store.mention_foreign_spool().await?;
         let scope = Scope { before: self.older_than, server: self.server, session: self.session, text: self.text };
+        if let Some(stored) = scope.redacted_text().filter(|_| scope.session.is_none()) {
+            let alike = store.to_purge(&Scope { text: Some(stored.clone()), ..scope.clone() }).await?.len();
+            ensure!(
+                alike == 0,
+                "nothing was deleted. Those words are stored as \"{}\", as in {}, which may have been about others. \
+                 Give that as --text to delete every such turn, or add --session",
+                printable(&stored, 200),
+                counted(alike, "turn")
+            );
+        }
         if !self.yes {
             let turns = counted(store.to_purge(&scope).await?.len(), "turn");
             let what = format!(

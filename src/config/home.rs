@@ -81,6 +81,10 @@ impl Home {
         self.0.join("paused")
     }
 
+    pub fn blackouts(&self) -> PathBuf {
+        self.0.join("blackouts.json")
+    }
+
     pub fn argument_key(&self) -> std::io::Result<ArgumentKey> {
         self.random("key").map(ArgumentKey)
     }

@@ -1,16 +1,27 @@
 //! A pause in recording. It is a file, so that every edge and hook sees it at once and it outlasts a restart.
 
-use std::io;
+use std::io::{self, ErrorKind};
+use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::config::Home;
+use crate::config::{Home, blackouts};
 use crate::routing::Millis;
+use crate::routing::blackout::Blackout;
 use crate::system::{self, files};
 
-/// When it ends. A file that names no time is a pause without an end.
-pub fn until(home: &Home) -> Option<Millis> {
-    let path = Some(home.pause()).filter(|path| path.exists())?;
-    let until = std::fs::read_to_string(path).ok().and_then(|time| time.trim().parse().ok()).unwrap_or(Millis::MAX);
-    (until > system::now()).then_some(until)
+/// When the last pause began, unless it has been resumed.
+fn start(home: &Home) -> Option<SystemTime> {
+    home.pause().metadata().and_then(|file| file.modified()).ok()
+}
+
+/// The last pause, which may be over, unless it has been resumed. A file that names no time is a pause without an end.
+pub fn last(home: &Home) -> Option<Blackout> {
+    let from = system::millis(start(home)?.duration_since(UNIX_EPOCH).unwrap_or_default());
+    let until = std::fs::read_to_string(home.pause()).ok().and_then(|time| time.trim().parse().ok());
+    Some(Blackout::of_all(from, until.unwrap_or(Millis::MAX)))
+}
+
+fn until(home: &Home) -> Option<Millis> {
+    last(home).map(|pause| pause.until).filter(|until| *until > system::now())
 }
 
 pub fn is_paused(home: &Home) -> bool {
@@ -27,9 +38,24 @@ pub fn note(home: &Home) -> Option<String> {
 
 pub fn begin(home: &Home, until: Millis) -> io::Result<()> {
     files::create_private_dir(home.path())?;
-    files::replace(&home.pause(), until.to_string().as_bytes())
+    match remember(home).and_then(|()| files::replace(&home.pause(), until.to_string().as_bytes())) {
+        // An empty file takes no room. It pauses until `resume`, and stands for the last pause too.
+        Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
+            let from = start(home).unwrap_or_else(SystemTime::now);
+            let file = files::private().open(home.pause())?;
+            file.set_len(0)?;
+            file.set_modified(from)
+        }
+        begun => begun,
+    }
 }
 
 pub fn end(home: &Home) -> io::Result<()> {
+    remember(home)?;
     if home.pause().exists() { std::fs::remove_file(home.pause()) } else { Ok(()) }
+}
+
+fn remember(home: &Home) -> io::Result<()> {
+    let ended = last(home).map(|pause| Blackout::of_all(pause.from, pause.until.min(system::now())));
+    blackouts::add(home, ended.into_iter().collect())
 }

@@ -4,6 +4,7 @@ pub mod account;
 pub mod assembler;
 pub mod assessment;
 pub mod batching;
+pub mod blackout;
 pub mod budget;
 pub mod catalog;
 pub mod claim;

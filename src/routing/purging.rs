@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::conversation::Step;
 use super::forgetting::{delete, drop_text, neighbour};
 use super::hook::HostCall;
-use super::records::{Draft, Key, TurnRecord};
+use super::records::{Draft, Key, PairRecord, TurnRecord};
 use super::redact::{MARK, redact};
 use super::text::{folded, spaced};
 use super::turn::{Route, Source};
@@ -34,10 +34,15 @@ fn words_of(turn: &TurnRecord) -> Option<String> {
 }
 
 impl Scope {
-    /// What is stored has been redacted. But a secret alone would then match every turn that had any.
+    /// The text as it would be stored, if that is another. It then stands for every text with other secrets in those places.
+    pub fn redacted_text(&self) -> Option<String> {
+        self.text.as_deref().map(redact).filter(|form| Some(form) != self.text.as_ref() && plain(form) != MARK)
+    }
+
+    /// Only within one session is the redacted form taken to mean the same words.
     fn phrases(&self) -> Vec<String> {
-        let forms = |text: &String| [Some(plain(text)), Some(plain(&redact(text))).filter(|form| form != MARK)];
-        self.text.iter().flat_map(forms).flatten().collect()
+        let redacted = self.redacted_text().filter(|_| self.session.is_some());
+        self.text.iter().chain(&redacted).map(|form| plain(form)).collect()
     }
 
     pub fn matcher(&self) -> impl Fn(&TurnRecord) -> bool {
@@ -141,9 +146,13 @@ pub fn purge(draft: &mut Draft, keys: &[Key], scope: &Scope) {
     }
 }
 
-/// A turn that other servers saw too keeps their verdicts. It loses its words if it went to this one.
+/// A turn that other servers saw too keeps their verdicts. It loses its words if it went to this one, or was meant for it.
 fn forget_server(draft: &mut Draft, turn: &TurnRecord, server: &str) {
-    if turn.route(server) == Route::Called {
+    let is_meant = |pair: &PairRecord| {
+        let mut found = pair.replays.iter().map(|replay| &replay.assessment);
+        pair.label.is_some() || found.any(|found| found.pick.is_some() || found.is_corrected)
+    };
+    if turn.route(server) == Route::Called || turn.pairs.iter().any(|pair| pair.server == server && is_meant(pair)) {
         drop_text(draft, turn.key);
     }
     let on_wire = draft.turns(&turn.merged).into_iter().filter(|seen| seen.concerns(server));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::Store;
 use super::backend::Role;
@@ -10,7 +10,9 @@ use super::change::Change;
 use super::fault::Fault;
 pub use super::rescue::kept_aside;
 use super::rows::row;
+use crate::config::blackouts;
 use crate::routing::Millis;
+use crate::routing::blackout::Blackout;
 pub use crate::routing::purging::Scope;
 use crate::routing::purging::{self, Notice};
 use crate::routing::records::Key;
@@ -47,6 +49,7 @@ impl Store {
         }
         let turns = self.to_purge(scope).await?;
         let keys = turns.concat();
+        let blackouts = self.blackouts(scope, &keys).await?;
         let (mut rest, mut most) = (keys.as_slice(), TURNS_AT_ONCE);
         while let Some(keys) = rest.chunks(most).next() {
             match self.amend(Role::Alone, |draft| purging::purge(draft, keys, scope)).await {
@@ -82,7 +85,24 @@ impl Store {
         change.commit().await?;
         self.forget_unused_catalogs().await?;
         spool::delete_unreadable(&self.home.spool())?;
-        self.compact().await.map(|()| turns.len())
+        let compacted = self.compact().await;
+        blackouts::add(&self.home, blackouts).with_context(|| {
+            format!("the turns are deleted, but `import` could bring them back: {}", self.home.blackouts().display())
+        })?;
+        compacted.map(|()| turns.len())
+    }
+
+    async fn blackouts(&self, scope: &Scope, keys: &[Key]) -> Result<Vec<Blackout>> {
+        let secret = self.home.argument_key().context("cannot write to routewatch's home")?;
+        if let Some(whole) = Blackout::of_scope(scope, &secret, system::now()) {
+            return Ok(vec![whole]);
+        }
+        let mut blackouts = Vec::new();
+        for keys in keys.chunks(TURNS_AT_ONCE) {
+            let (turns, _) = self.read(|draft| draft.turns(keys)).await?;
+            blackouts.extend(turns.iter().filter_map(|turn| Blackout::of_turn(turn, &secret)));
+        }
+        Ok(blackouts)
     }
 }
 

@@ -402,6 +402,7 @@ fn a_purge_makes_room_on_a_full_disk() {
     laptop.run("serve --once");
     assert!(fs::write(laptop.path(".routewatch/filler"), vec![1; 32 << 20]).is_err());
 
+    assert!(laptop.run("pause --for 1h").contains("until you run `routewatch resume`"));
     assert!(laptop.run("purge --yes").starts_with("Deleted 5000 turns"));
     assert!(fs::metadata(laptop.path(".routewatch/store.db")).unwrap().len() < 500_000);
     succeed(laptop.program("umount").arg(".routewatch"), b"");

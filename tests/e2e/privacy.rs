@@ -201,3 +201,64 @@ fn a_pattern_in_double_quotes_works_and_a_link_to_no_settings_records_nothing() 
     std::fs::remove_file(&config).unwrap();
     assert_eq!(laptop.turn_fields(&["text"]), ["rename [redacted]"]);
 }
+
+#[test]
+fn an_import_brings_back_nothing_that_was_purged_unless_it_is_told_to() {
+    for (flags, left) in
+        [("--text xylophone", 1), ("--session s1", 1), ("--server hr", 1), ("--older-than 1d", 0), ("", 0)]
+    {
+        let laptop = Laptop::new();
+        transcript(&laptop, "s1", "/", "play xylophone", "mcp__hr__raise_salary");
+        transcript(&laptop, "s2", "/", "play accordion", "mcp__files__move_file");
+        laptop.run("import history");
+        laptop.run(&format!("purge {flags} --yes"));
+        assert!(laptop.run("import history").contains("fell under a purge or a pause"));
+        assert_eq!((holds(&laptop, "xylophone"), laptop.turns().len()), (false, left), "{flags}");
+        laptop.run("import history --include-purged");
+        assert_eq!(laptop.turns().len(), 2, "{flags}");
+    }
+}
+
+#[test]
+fn an_import_leaves_out_what_was_said_in_a_pause_however_that_ended() {
+    for ending in ["turns", "resume", "pause --for 1ms"] {
+        let laptop = Laptop::new();
+        let say = |text: &str| {
+            transcript(&laptop, text, "/", text, "mcp__files__move_file");
+            let path = laptop.path(&format!("history/{text}.jsonl"));
+            let now = format!("{:.3}", jiff::Timestamp::now());
+            std::fs::write(&path, std::fs::read_to_string(&path).unwrap().replace("2020-01-01T00:00:00Z", &now))
+                .unwrap();
+        };
+        transcript(&laptop, "before", "/", "before", "mcp__files__move_file");
+        laptop.run("pause");
+        say("xylophone");
+        laptop.run(ending);
+        say("after");
+        laptop.run("import history");
+        let kept = if ending == "turns" { &["before"][..] } else { &["before", "after"] };
+        assert_eq!(laptop.turn_fields(&["text"]), kept, "{ending}");
+    }
+}
+
+#[test]
+fn a_purge_of_words_with_an_address_takes_nobody_elses_turn() {
+    let laptop = Laptop::new();
+    let _monitor = laptop.serve();
+    laptop.post_turns(json!([told("a", "mail:ann@example.org", "files"), told("b", "mail:bo@example.org", "files")]));
+    assert!(laptop.fail("purge --text mail:ann@example.org --yes", 2).contains("\"mail:[redacted]\", as in 2 turns"));
+    assert_eq!(laptop.run("purge --text mail:ann@example.org --session a --yes"), "Deleted 1 turn.\n");
+    assert_eq!(laptop.run("purge --text mail:[redacted] --yes"), "Deleted 1 turn.\n");
+}
+
+#[test]
+fn a_purge_of_a_server_takes_the_words_of_a_turn_that_missed_it() {
+    let laptop = Laptop::new();
+    let _monitor = laptop.serve();
+    laptop.connect("").close();
+    laptop.post_turns(json!({"id": 1, "text": "rename the xylophone file", "servers": ["files", "hr"]}));
+    laptop.run("serve --once");
+    assert!(laptop.turn_fields(&["verdict"]).contains(&"missed".to_owned()));
+    laptop.run("purge --server files --yes");
+    assert_eq!((laptop.turns().len(), holds(&laptop, "xylophone")), (1, false));
+}
