@@ -64,8 +64,7 @@ pub async fn add(import: Import, home: &Home, settings: Settings, store: &Store)
     let Import { paths, include_purged } = import;
     let mut left_out = Vec::new();
     if !include_purged {
-        let cure = || format!("cannot read {}; without it, purged turns would come back", home.blackouts().display());
-        left_out = blackouts::load(home).with_context(cure)?;
+        left_out = blackouts::load(home).context("cannot tell which turns were purged")?;
         left_out.extend(pause::last(home));
     }
     let roots = if paths.is_empty() { transcripts::default_folders(&Places::here()?) } else { paths };

@@ -9,7 +9,13 @@ use crate::system::files;
 pub fn load(home: &Home) -> io::Result<Vec<Blackout>> {
     match std::fs::read(home.blackouts()) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        read => Ok(serde_json::from_slice(&read?)?),
+        read => serde_json::from_slice(&read?).map_err(|error| {
+            let path = home.blackouts();
+            io::Error::other(format!(
+                "{} is damaged ({error}). Delete it; `import` can then bring purged turns back",
+                path.display()
+            ))
+        }),
     }
 }
 

@@ -1,6 +1,6 @@
 //! A pause in recording. It is a file, so that every edge and hook sees it at once and it outlasts a restart.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::config::{Home, blackouts};
@@ -39,14 +39,15 @@ pub fn note(home: &Home) -> Option<String> {
 pub fn begin(home: &Home, until: Millis) -> io::Result<()> {
     files::create_private_dir(home.path())?;
     match remember(home).and_then(|()| files::replace(&home.pause(), until.to_string().as_bytes())) {
-        // An empty file takes no room. It pauses until `resume`, and stands for the last pause too.
-        Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
+        // An empty file takes no room on a full disk. It pauses until `resume`, and stands for the last pause too.
+        Err(error) => {
+            system::notice(format!("the pause cannot be given an end: {error}"));
             let from = start(home).unwrap_or_else(SystemTime::now);
             let file = files::private().open(home.pause())?;
             file.set_len(0)?;
             file.set_modified(from)
         }
-        begun => begun,
+        Ok(()) => Ok(()),
     }
 }
 

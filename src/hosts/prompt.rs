@@ -26,9 +26,8 @@ const INJECTED: [&str; 16] = [
 ];
 /// The whole texts that hosts send in their users' place.
 const STOCK: [&str; 3] = ["Warmup", "Tool loaded.", "Continue from where you left off."];
-/// The tags of blocks that hosts, and apps that run them, put beside the user's words. So are all that begin with `ide_`.
-const CONTEXT_TAGS: [&str; 22] = [
-    "system-reminder",
+/// The tags of blocks that hosts, and apps that run them, put beside the user's words.
+const CONTEXT_TAGS: [&str; 21] = [
     "system_reminder",
     "system-instruction",
     "system_instruction",
@@ -134,10 +133,11 @@ fn hosts_mark(text: &str, may_be_block: bool) -> Option<(usize, Option<String>)>
     let inside = text.strip_prefix('<')?;
     let (is_closing, inside) = inside.strip_prefix('/').map_or((false, inside), |inside| (true, inside));
     let (name, _) = head(inside, 40).split_once(['>', ' '])?;
-    let is_context = name.starts_with("ide_") || CONTEXT_TAGS.contains(&name);
+    // These hold the contents of files, so they go wherever they stand.
+    let is_private = name.starts_with("ide_") || name == "system-reminder";
     if WRAPPING_TAGS.contains(&name) {
         Some((through('>')?, None))
-    } else if may_be_block && is_context && !is_closing {
+    } else if !is_closing && (is_private || (may_be_block && CONTEXT_TAGS.contains(&name))) {
         Some((through('>')?, Some(format!("</{name}>"))))
     } else {
         None
@@ -233,6 +233,7 @@ mod tests {
             "<user_info>Linux</user_info><user_query>rename it</user_query>",
             "\n<system_instruction>a</system_instruction>\n<system-instruction>b</system-instruction>\n\nrename it",
             "rename it\n<system-reminder from=\"x\">a [b] <c></system-reminder>",
+            "rename it <ide_selection>secret</ide_selection>",
             "<image name=[Image #1]></image>rename it",
             "<image name=[Image #1]>\n</image>\n[Image #1] rename it",
             "<user_query>rename it</user_query><system_reminder>a</system_reminder>",
@@ -244,6 +245,7 @@ mod tests {
         assert_eq!(users_words("<pasted_content id=\"a1\"><p>hi</p></pasted_content id=\"a1\">").unwrap(), "<p>hi</p>");
         assert!(users_words(&"<ide_a>[Image #".repeat(500_000)).is_some());
         assert_eq!(users_words(&format!("{}go", "<ide_a></ide_a>".repeat(50_000))).unwrap(), "go");
+        assert_eq!(users_words("see ```\n<system-reminder>secret</system-reminder>").unwrap(), "see ```");
         let selected = "# Context\n<user_info>\nsecret\n## My request:\nwhere is </user_info>?";
         assert_eq!(users_words(selected).unwrap(), "where is </user_info>?");
         // What lies beyond all that can be stored is not searched.

@@ -12,7 +12,7 @@ stored! {
         from: Millis,
         until: Millis,
         session: Option<String>,
-        /// A turn of that session that it covers at any time, since a hook and a transcript may date it differently.
+        /// A turn that it covers anywhere, since a resumed session repeats turns and a hook dates them differently.
         turn: Option<String>,
     }
 }
@@ -22,7 +22,7 @@ impl Blackout {
         Self { from, until, session: None, turn: None }
     }
 
-    /// It is absent where only the turns themselves tell what the scope has taken.
+    /// It covers turns that were never stored too. It is absent where only a turn's words or calls put it in the scope.
     pub fn of_scope(scope: &Scope, key: &ArgumentKey, now: Millis) -> Option<Self> {
         let session = scope.session.as_deref().map(|name| key.hash(&[name]));
         let until = scope.before.map_or(now, |before| now.min(before - 1));
@@ -43,15 +43,15 @@ impl Blackout {
     }
 
     pub fn contains(&self, other: &Self) -> bool {
-        self.session.is_none() && self.from <= other.from && other.until <= self.until
+        self.session.is_none() && self.turn.is_none() && self.from <= other.from && other.until <= self.until
     }
 }
 
 pub fn is_blacked_out(turn: &PastTurn, blackouts: &[Blackout], key: &ArgumentKey) -> bool {
     let (session, id) = (key.hash(&[&turn.session]), key.hash(&[&turn.id]));
-    let overlaps = |blackout: &Blackout| turn.at <= blackout.until && blackout.from <= turn.last_at.max(turn.at);
-    blackouts.iter().any(|blackout| match &blackout.session {
-        Some(own) => *own == session && (overlaps(blackout) || blackout.turn.as_ref() == Some(&id)),
-        None => overlaps(blackout),
-    })
+    let covers = |blackout: &Blackout| {
+        let overlaps = turn.at <= blackout.until && blackout.from <= turn.last_at.max(turn.at);
+        blackout.turn.as_ref() == Some(&id) || (overlaps && blackout.session.as_ref().is_none_or(|own| *own == session))
+    };
+    blackouts.iter().any(covers)
 }

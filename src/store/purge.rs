@@ -94,10 +94,10 @@ impl Store {
 
     async fn blackouts(&self, scope: &Scope, keys: &[Key]) -> Result<Vec<Blackout>> {
         let secret = self.home.argument_key().context("cannot write to routewatch's home")?;
-        if let Some(whole) = Blackout::of_scope(scope, &secret, system::now()) {
-            return Ok(vec![whole]);
+        let mut blackouts = Vec::from_iter(Blackout::of_scope(scope, &secret, system::now()));
+        if !blackouts.is_empty() && scope.session.is_none() {
+            return Ok(blackouts);
         }
-        let mut blackouts = Vec::new();
         for keys in keys.chunks(TURNS_AT_ONCE) {
             let (turns, _) = self.read(|draft| draft.turns(keys)).await?;
             blackouts.extend(turns.iter().filter_map(|turn| Blackout::of_turn(turn, &secret)));

@@ -265,3 +265,16 @@ fn misses_do_not_count_while_calls_do_not_and_doctor_says_why() {
     assert_eq!(post("mended", "move_file"), Some(3.0 / 7.0));
     laptop.run("doctor");
 }
+
+#[test]
+fn a_recorded_servers_name_is_no_short_form_of_anothers() {
+    let laptop = Laptop::new();
+    laptop.connect("").close();
+    laptop.connect_from("test", "--name fs").close();
+    let _monitor = laptop.serve();
+    for (id, call) in [json!({"server": "fs", "tool": "read_file"}), json!({"tool": "fs_read_file"})].iter().enumerate()
+    {
+        laptop.post_turns(json!({"id": id, "text": "read a.txt", "servers": ["files"], "calls": [call]}));
+    }
+    assert_eq!(laptop.turn_fields(&["route"]), ["elsewhere"; 2]);
+}

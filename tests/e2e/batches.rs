@@ -255,3 +255,12 @@ fn a_sample_goes_on_standing_for_turns_that_have_lost_their_words() {
     laptop.run("replay");
     assert!(provider.take_requests().len() > 1 && (misses() - before).abs() < 1e-6, "{before} {}", misses());
 }
+
+#[test]
+fn two_users_turns_with_one_id_are_both_stored() {
+    let laptop = Laptop::new();
+    let _monitor = laptop.serve();
+    let turns = ["ann", "bo", "bo"]
+        .map(|user| json!({"id": 1, "session": "main", "user": user, "text": "hi", "servers": ["files"]}));
+    assert_eq!(laptop.post_turns(json!(turns)).1["stored"], 2);
+}

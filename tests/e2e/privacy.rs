@@ -262,3 +262,26 @@ fn a_purge_of_a_server_takes_the_words_of_a_turn_that_missed_it() {
     laptop.run("purge --server files --yes");
     assert_eq!((laptop.turns().len(), holds(&laptop, "xylophone")), (1, false));
 }
+
+#[test]
+fn purged_words_do_not_come_back_from_a_session_that_repeats_them() {
+    for flags in ["--text xylophone", "--session s1"] {
+        let laptop = Laptop::new();
+        transcript(&laptop, "s1", "/", "play xylophone", "mcp__files__move_file");
+        laptop.run("import history");
+        let first = std::fs::read_to_string(laptop.path("history/s1.jsonl")).unwrap();
+        laptop.write("history/s2.jsonl", first.replace(r#""s1""#, r#""s2""#));
+        laptop.run(&format!("purge {flags} --yes"));
+        laptop.run("import history");
+        assert!(!holds(&laptop, "xylophone"), "{flags}");
+    }
+}
+
+#[test]
+fn a_damaged_record_of_purges_is_named_and_does_not_stop_a_pause() {
+    let laptop = Laptop::new();
+    laptop.run("pause --for 1ms");
+    laptop.write(".routewatch/blackouts.json", "");
+    assert!(laptop.exit_with("pause --for 1h", 0).0.contains("Recording is paused"));
+    assert!(laptop.fail("resume", 2).contains("blackouts.json is damaged"));
+}

@@ -51,7 +51,11 @@ impl Assembler<'_, '_> {
         }
         let (id, text) = (Some(told.id.clone()), told.text.clone());
         let known = Known { source: told.source, id, session: told.session.clone(), text, last_at: told.at };
-        if self.turn_with_id(&told.id, session, |stored| joining::is_repeat(&stored.known, &known)).is_some() {
+        let is_repeat = |stored: &TurnRecord| {
+            let is_others = stored.user.is_some() && user.is_some() && stored.user != user;
+            !is_others && joining::is_repeat(&stored.known, &known)
+        };
+        if self.turn_with_id(&told.id, session, is_repeat).is_some() {
             return false;
         }
         let call = |Step { server, tool, mishap, operation, .. }| {

@@ -31,6 +31,12 @@ impl Assembler<'_, '_> {
         if given.is_none() && turn.builtin.as_ref().is_some_and(|own| own.contains(&call.tool)) {
             return None;
         }
+        // A name that is another recorded server's own is no short form of one of the turn's.
+        let is_own = is_known || (given.is_none() && turn.pairs.iter().any(|pair| call.tool.starts_with(&pair.server)));
+        let prefix = given.or(call.tool.split(['_', '.', ':', '/']).next());
+        if !is_own && prefix.is_some_and(|name| self.draft.latest_listing(name).is_some()) {
+            return None;
+        }
         let mut found = Vec::new();
         for pair in &turn.pairs {
             let may_be = match given {
