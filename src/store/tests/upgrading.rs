@@ -133,3 +133,27 @@ fn a_turn_of_a_newer_shape_is_refused_and_not_taken_for_damage() {
         );
     });
 }
+
+#[test]
+fn only_the_local_verdicts_of_format_9_leave_the_rates() {
+    on_both(async |site| {
+        let old = Store::unmigrated(&site.home("a"), &site.settings).await.unwrap();
+        old.migrate_to(&STEPS[..9]).await.unwrap();
+        let rows = [
+            ("lexical", "agree"),
+            ("embedded", "missed"),
+            ("embedded:own", "agree"),
+            ("embedded", ""),
+            ("command:x", "agree"),
+        ];
+        for (shadow, verdict) in rows {
+            let insert = "INSERT INTO tallies VALUES (1, 'files', $1, 'api', $2, 1, 1, -1, 0, 1, 1.0, 0.0)";
+            sqlx::query(insert).bind(shadow).bind(verdict).execute(&old.pool).await.unwrap();
+        }
+        old.close().await;
+
+        let store = site.open("a").await;
+        let left = sqlx::query_scalar::<_, String>("SELECT shadow || ' ' || verdict FROM tallies ORDER BY shadow");
+        assert_eq!(left.fetch_all(&store.pool).await.unwrap(), ["command:x agree", "embedded "]);
+    });
+}
