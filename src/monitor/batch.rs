@@ -80,9 +80,14 @@ fn is_called(job: &Job) -> bool {
 }
 
 impl Turn {
-    pub fn slot(&self, settings: &ShadowSettings) -> Slot {
-        let Self { job, question, .. } = self;
-        let (shared_bytes, bytes) = language::request_size(settings.question, question);
+    /// To size a request means to write out every tool, so only an estimate does it.
+    pub fn sized_slot(&self, settings: &ShadowSettings) -> Slot {
+        let (shared_bytes, bytes) = language::request_size(settings.question, &self.question);
+        Slot { bytes, shared_bytes, ..self.slot() }
+    }
+
+    pub fn slot(&self) -> Slot {
+        let job = &self.job;
         Slot {
             key: job.ticket.key,
             at: job.at,
@@ -90,8 +95,7 @@ impl Turn {
             lot: short_hash(job.conversation.as_ref().unwrap_or(&job.name)),
             sight: job.sight.clone(),
             is_called: is_called(job),
-            bytes,
-            shared_bytes,
+            ..Slot::default()
         }
     }
 
@@ -191,7 +195,7 @@ impl Batch {
 
     /// The turns are packed again, since one may have got a new neighbour since they were put together.
     fn ask_together(&mut self, shadow: &mut dyn Shadow) -> Result<(), ShadowError> {
-        let slots: Vec<Slot> = self.turns.iter().map(|turn| turn.slot(&self.settings)).collect();
+        let slots: Vec<Slot> = self.turns.iter().map(Turn::slot).collect();
         for batch in pack(&slots, self.settings.batch_size(), |_| ()) {
             let is_in = |turn: &&Turn| batch.iter().any(|slot| slot.key == turn.job.ticket.key);
             let turns: Vec<&Turn> = self.turns.iter().filter(is_in).collect();

@@ -241,7 +241,7 @@ impl Worker {
         let (new, mut left_out) = (self.queue.borrow_mut().keep_only(&waiting), 0);
         for keys in new.chunks(TURNS_AT_ONCE) {
             let batch = self.batch(self.store.peek(&self.work, keys).await?).await?;
-            batch.turns.iter().for_each(|turn| self.queue.borrow_mut().add(turn.slot(&self.settings)));
+            batch.turns.iter().for_each(|turn| self.queue.borrow_mut().add(turn.slot()));
             if !batch.done.is_empty() {
                 let keys: Vec<Key> = batch.done.iter().map(|(ticket, _)| ticket.key).collect();
                 let claim = self.store.claim_these(&self.work, &keys).await?;
@@ -316,7 +316,7 @@ impl Worker {
         let mut slots = Vec::new();
         for keys in keys.chunks(TURNS_AT_ONCE) {
             let batch = self.batch(self.store.peek(&self.work, keys).await?).await?;
-            slots.extend(batch.turns.iter().map(|turn| turn.slot(&self.settings)));
+            slots.extend(batch.turns.iter().map(|turn| turn.sized_slot(&self.settings)));
         }
         let period = |slot: &Slot| wait.map(|wait| slot.at / wait.max(1));
         Ok(Estimate::of(&pack(&slots, self.settings.batch_size(), period)))

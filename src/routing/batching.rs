@@ -35,7 +35,7 @@ pub struct Slot {
     pub sight: Sight,
     /// Whether the host called a measured server.
     pub is_called: bool,
-    /// What the turn adds to a request, and what a request for its group has before any turn.
+    /// What the turn adds to a request, and what a request for its group has before any turn. Only an estimate has these.
     pub bytes: u64,
     pub shared_bytes: u64,
 }
@@ -73,7 +73,7 @@ pub struct Estimate {
 
 impl Estimate {
     /// A rule of thumb for prompts, and about what the answer on one turn takes.
-    const BYTES_A_TOKEN: u64 = 4;
+    pub const BYTES_A_TOKEN: u64 = 4;
     const TOKENS_AN_ANSWER: u64 = 40;
 
     pub fn of(batches: &[Vec<&Slot>]) -> Self {
