@@ -75,7 +75,7 @@ impl Host {
         for project in projects {
             let names = (dialect(Some(self)).configured)(&places_in(Some(project.clone()))?)?;
             hashes.extend(names.iter().filter(|name| !privacy.excludes_server(name)).map(short_hash));
-            hashes.extend(project.canonicalize().map(|real| short_hash(real.as_os_str().as_encoded_bytes())));
+            hashes.extend(project.canonicalize().map(|real| crate::system::path_hash(&real)));
         }
         Some(hashes)
     }

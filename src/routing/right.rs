@@ -1,6 +1,6 @@
 //! The one rule for a turn's right tool. Where host and shadow differ and nothing else is known, there is no answer.
 
-use super::conversation::Step;
+use super::conversation::is_look_up;
 use super::operation::Choice;
 use super::turn::Pair;
 use super::verdict::Verdict;
@@ -28,11 +28,6 @@ pub struct Right<'a> {
     /// It is written as a `Choice` is, and is absent if none of the server's tools was right.
     pub tool: Option<&'a str>,
     pub ground: Ground,
-}
-
-fn is_look_up(name: &str) -> bool {
-    let Choice { tool, operation } = Choice::parse(name);
-    Step { operation: operation.map(Into::into), ..Step::new(None, tool) }.is_look_up()
 }
 
 /// Whether two picks, each a tool or none, may be the same. An operation that is not known may be any.

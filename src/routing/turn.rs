@@ -151,6 +151,11 @@ impl Pair {
         self.chance.filter(|_| !self.is_legacy).map(|chance| (class, Amount::of_one(chance, self.correction_weight)))
     }
 
+    /// Whether a shadow could be given it. One that a sample has left out could.
+    pub fn is_judgeable(&self) -> bool {
+        self.chance.is_some() || self.skipped.is_none()
+    }
+
     /// A correction is a dispute once the host has called this server, before it or after.
     pub fn is_disputed(&self) -> bool {
         let is_concerned = !self.calls.is_empty() || self.detail.corrected_to.is_some();

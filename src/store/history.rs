@@ -19,7 +19,7 @@ impl Store {
         let mut turns = BTreeMap::new();
         while let Some(rollup) = rollups.next().await? {
             rollup.each_group(&all, |pair, members| {
-                if pair.is_first && pair.has_text && (pair.chance.is_some() || pair.skipped.is_none()) {
+                if pair.is_first && pair.has_text && pair.is_judgeable() {
                     turns.extend(members.iter().map(|turn| ((turn.at, turn.key), pair.host.clone())));
                 }
             });

@@ -76,8 +76,7 @@ impl Store {
         while let Some(rollup) = rollups.next().await? {
             let mut has_call = HashMap::<Key, bool>::new();
             rollup.each_group(&Filter { since: now - DAY, ..Filter::default() }, |pair, members| {
-                let is_judgeable = pair.chance.is_some() || pair.skipped.is_none();
-                if is_judgeable && (servers.is_empty() || servers.contains(&pair.server)) {
+                if pair.is_judgeable() && (servers.is_empty() || servers.contains(&pair.server)) {
                     members.iter().for_each(|turn| *has_call.entry(turn.key).or_default() |= !pair.calls.is_empty());
                 }
             });

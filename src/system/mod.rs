@@ -14,7 +14,12 @@ use crate::routing::Millis;
 
 /// Tells the current folder from others without naming it.
 pub fn folder_hash() -> Option<String> {
-    std::env::current_dir().ok().map(|folder| crate::routing::short_hash(folder.as_os_str().as_encoded_bytes()))
+    std::env::current_dir().ok().map(|folder| path_hash(&folder))
+}
+
+/// An edge's folder is looked for among a hook's by this.
+pub fn path_hash(path: &std::path::Path) -> String {
+    crate::routing::short_hash(path.as_os_str().as_encoded_bytes())
 }
 
 pub fn now() -> Millis {

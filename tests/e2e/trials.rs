@@ -124,15 +124,26 @@ fn on_the_old_transport_the_arm_that_is_recorded_is_the_one_that_was_sent() {
     );
 }
 
-/// Thirty connections in each arm, whose hosts follow the text that they get. The shadow follows the overlay's, which
-/// sends the requests to `move_file`. The old text sends them to `old`. The arms word them differently.
-fn swapped(old: Option<&str>) -> Laptop {
+/// Thirty connections in each arm. `play` is given each, a name for its conversation, and whether it has the overlay.
+fn in_both_arms(play: impl Fn(&Laptop, &mut Session, &str, bool)) -> Laptop {
     let (laptop, mut arms) = (Laptop::new().with_router(), [0, 0]);
     laptop.write("o.yaml", OVERLAY);
     while arms.iter().any(|&count| count < 30) {
         let mut session = laptop.connect_from("claude-code", FLAGS);
         let is_overlaid = has_overlay(&session.list(files_tools()));
-        let mut chat = laptop.conversation("claude-code", &format!("chat-{arms:?}"));
+        play(&laptop, &mut session, &format!("chat-{arms:?}"), is_overlaid);
+        session.close();
+        arms[usize::from(is_overlaid)] += 1;
+    }
+    laptop.run("serve --once");
+    laptop
+}
+
+/// The hosts follow the text that they get. The shadow follows the overlay's, which sends the requests to `move_file`.
+/// The old text sends them to `old`. The arms word them differently.
+fn swapped(old: Option<&str>) -> Laptop {
+    in_both_arms(|laptop, session, name, is_overlaid| {
+        let mut chat = laptop.conversation("claude-code", name);
         chat.user_says("this needs files.search_files");
         session.call_with(json!({"name": "search_files", "arguments": {}}));
         chat.uses("mcp__files__search_files", json!({})).stops();
@@ -142,11 +153,7 @@ fn swapped(old: Option<&str>) -> Laptop {
             chat.uses(&format!("mcp__files__{tool}"), json!({}));
         }
         chat.stops();
-        session.close();
-        arms[usize::from(is_overlaid)] += 1;
-    }
-    laptop.run("serve --once");
-    laptop
+    })
 }
 
 fn conclusion(laptop: &Laptop) -> String {
@@ -332,15 +339,11 @@ fn a_turn_that_began_before_its_tools_were_listed_is_in_neither_arm() {
     assert!(trial["conversations"] == json!([0, 0]) && trial["left_out"] == 1, "{trial}");
 }
 
-/// Thirty connections in each arm. In each, `play` has turns as words and a tool, given whether it has the overlay.
+/// In each connection, `play` has turns as words and a tool, given whether it has the overlay.
 fn played(play: impl Fn(bool) -> Vec<(&'static str, Option<&'static str>)>) -> Laptop {
-    let (laptop, mut arms) = (Laptop::new().with_router(), [0, 0]);
-    laptop.write("o.yaml", OVERLAY);
-    while arms.iter().any(|&count| count < 30) {
-        let mut session = laptop.connect_from("claude-code", FLAGS);
-        let is_overlaid = has_overlay(&session.list(files_tools()));
+    in_both_arms(|laptop, session, name, is_overlaid| {
         for (number, (words, tool)) in play(is_overlaid).into_iter().enumerate() {
-            let mut chat = laptop.conversation("claude-code", &format!("chat-{arms:?}-{number}"));
+            let mut chat = laptop.conversation("claude-code", &format!("{name}-{number}"));
             chat.user_says(words);
             if let Some(tool) = tool {
                 session.call_with(json!({"name": tool, "arguments": {}}));
@@ -348,11 +351,7 @@ fn played(play: impl Fn(bool) -> Vec<(&'static str, Option<&'static str>)>) -> L
             }
             chat.stops();
         }
-        session.close();
-        arms[usize::from(is_overlaid)] += 1;
-    }
-    laptop.run("serve --once");
-    laptop
+    })
 }
 
 fn answer(laptop: &Laptop, keys: &str) -> String {

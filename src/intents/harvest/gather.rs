@@ -8,10 +8,10 @@ use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 
 use super::request::Request;
-use crate::config::Model;
 use crate::intents::suite::Exchange;
 use crate::routing::gist::{Gist, is_pasted};
 use crate::routing::question::history;
+use crate::routing::rates::is_local;
 use crate::routing::records::Key;
 use crate::routing::records::rollup::Member;
 use crate::routing::text::{Phrasing, is_bare_reply};
@@ -37,8 +37,7 @@ pub struct Sightings {
 impl Sightings {
     pub fn add(&mut self, pair: Pair, turns: &[Member]) {
         // The best judge's pair comes first, and a local shadow has nothing to add to a better judge's verdict.
-        let is_screen =
-            pair.shadow.as_deref().is_some_and(|name| Model::parse(name).is_ok_and(|model| model.is_screen()));
+        let is_screen = pair.shadow.as_deref().is_some_and(is_local);
         if pair.is_first {
             self.has_better_judge =
                 !is_screen && pair.current_verdict().is_some_and(|verdict| verdict != Verdict::Unsure);

@@ -74,6 +74,26 @@ impl LanguageModel {
         }
     }
 
+    /// One request in which the tools are offered natively.
+    fn ask_with_tools(
+        &mut self,
+        question: &Question,
+        must_pick: bool,
+        refused: &[Reply],
+    ) -> Result<(Arc<Offer>, Reply), ShadowError> {
+        let offer = self.offer(question)?;
+        let reply = self.send(Request {
+            offer: &offer,
+            system: prompt::system(question).as_deref(),
+            text: &prompt::message(question, &offer),
+            must_pick,
+            schema: None,
+            refused,
+            unanswered: Cell::new(0),
+        })?;
+        Ok((offer, reply))
+    }
+
     /// The pick is about the question's first server.
     fn converse(
         &mut self,
@@ -81,18 +101,7 @@ impl LanguageModel {
         must_pick: bool,
         refused: &[Reply],
     ) -> Result<(Sample, Reply), ShadowError> {
-        let offer = self.offer(question)?;
-        let system = prompt::system(question);
-        let text = &prompt::message(question, &offer);
-        let reply = self.send(Request {
-            offer: &offer,
-            system: system.as_deref(),
-            text,
-            must_pick,
-            schema: None,
-            refused,
-            unanswered: Cell::new(0),
-        })?;
+        let (offer, reply) = self.ask_with_tools(question, must_pick, refused)?;
         // With no tools it was asked to write, and what it writes may well be JSON.
         let call = if offer.tools.is_empty() && reply.call.is_none() { None } else { first_call(&reply, &offer)? };
         let mut sample = Sample { words: reply.text.clone(), ..Sample::of(Pick::None) };
@@ -114,16 +123,7 @@ impl LanguageModel {
 
     /// It acts on the request, and its first call is the one need.
     fn first_move(&mut self, question: &Question, must_pick: bool) -> Result<Answer, ShadowError> {
-        let offer = self.offer(question)?;
-        let reply = self.send(Request {
-            offer: &offer,
-            system: prompt::system(question).as_deref(),
-            text: &prompt::message(question, &offer),
-            must_pick,
-            schema: None,
-            refused: &[],
-            unanswered: Cell::new(0),
-        })?;
+        let (offer, reply) = self.ask_with_tools(question, must_pick, &[])?;
         let Some((name, arguments)) = first_call(&reply, &offer)? else { return Ok(Answer::first_move(None)) };
         let id = offer.id_of(&name).ok_or_else(|| failed(NOT_OFFERED))?;
         let tool = question.tools().find(|(server, tool)| id.on(server) == Some(&tool.name));
