@@ -4,22 +4,24 @@ use std::io;
 
 #[cfg(unix)]
 use tokio::signal::unix::{Signal, SignalKind, signal};
+#[cfg(windows)]
+use tokio::signal::windows::{self, CtrlBreak, CtrlC, CtrlClose, CtrlShutdown};
 
 pub struct StopSignals {
     #[cfg(unix)]
     signals: [Signal; 2],
     #[cfg(windows)]
-    interrupt: tokio::signal::windows::CtrlC,
+    signals: (CtrlC, CtrlBreak, CtrlClose, CtrlShutdown),
 }
 
 impl StopSignals {
-    /// From now on SIGTERM and Ctrl-C no longer end the process. It needs a runtime.
+    /// From now on SIGTERM, Ctrl-C and their likes on Windows no longer end the process. It needs a runtime.
     pub fn listen() -> io::Result<Self> {
         Ok(Self {
             #[cfg(unix)]
             signals: [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?],
             #[cfg(windows)]
-            interrupt: tokio::signal::windows::ctrl_c()?,
+            signals: (windows::ctrl_c()?, windows::ctrl_break()?, windows::ctrl_close()?, windows::ctrl_shutdown()?),
         })
     }
 
@@ -32,7 +34,12 @@ impl StopSignals {
             _ = interrupt.recv() => {}
         }
         #[cfg(windows)]
-        self.interrupt.recv().await;
+        tokio::select! {
+            _ = self.signals.0.recv() => {}
+            _ = self.signals.1.recv() => {}
+            _ = self.signals.2.recv() => {}
+            _ = self.signals.3.recv() => {}
+        }
     }
 }
 

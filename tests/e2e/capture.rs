@@ -67,7 +67,7 @@ fn the_argument_leaves_a_call_of_any_size() {
     assert!(session.host_sends(call(r#","routewatch_request":"big""#)) == call("").as_bytes());
     session.quote("small", "move_file");
     #[cfg(target_os = "linux")]
-    assert!(session.peak_memory_mib() < 56, "{} MiB", session.peak_memory_mib());
+    assert!(session.peak_memory_mib() < 24, "{} MiB", session.peak_memory_mib());
     session.close();
     let seen = (laptop.turn_fields(&["text"]).join(" "), laptop.report()["events_dropped"].as_i64().unwrap());
     assert!(seen == ("big small".into(), 0) || seen == ("small".into(), 1), "{seen:?}");

@@ -92,7 +92,7 @@ fn another_projects_wording_is_no_rewording() {
     let list = json!({"jsonrpc": "2.0", "id": 1, "result": {"tools": described("Read one of the blog's posts.")}});
     laptop.write("blog/list", format!("{list}\n"));
     let mut wrap = laptop.command("wrap --name files --");
-    wrap.args(["sh", "-c", "read request; cat list"]).current_dir(laptop.path("blog"));
+    wrap.args(["scripted-server", "read-line", "print-file=list"]).current_dir(laptop.path("blog"));
     succeed(&mut wrap, b"{\"jsonrpc\": \"2.0\", \"id\": 1, \"method\": \"tools/list\"}\n");
     assert_eq!((outcome(&laptop), version(&laptop)), (json!([[6], 0, 0]), Some(2.0)));
 }

@@ -122,7 +122,9 @@ fn the_tools_come_from_a_command_an_address_or_the_store() {
     laptop.write("intents.yaml", format!("server: no-such-program\n{PLAIN}"));
     assert!(laptop.fail("eval intents.yaml", 2).contains("cannot find \"no-such-program\""));
     assert!(
-        laptop.fail("eval intents.yaml --server 'sh -c \"echo it broke >&2\"'", 2).contains("It wrote:\n  it broke")
+        laptop
+            .fail("eval intents.yaml --server 'scripted-server \"complain=it broke\"'", 2)
+            .contains("It wrote:\n  it broke")
     );
 
     let url = fixtures::start();

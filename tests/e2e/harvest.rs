@@ -1,7 +1,5 @@
 //! Harvesting into files that people edit.
 
-use std::os::unix::fs::PermissionsExt;
-
 use serde_json::{Value, json};
 
 use crate::harness::provider::{Provider, Said};
@@ -47,7 +45,8 @@ fn a_second_harvest_only_adds_and_keeps_edits_deletions_and_comments() {
         &[("rename it", "move_file"), ("list the folder", "list_directory"), ("search by glob", "read_file")],
     );
     assert_eq!(laptop.run("harvest"), "files.intents.yaml: added 2 intents and 1 to review.\n");
-    assert_eq!(laptop.path("files.intents.yaml").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    #[cfg(unix)]
+    assert_eq!(mode(&laptop.path("files.intents.yaml")), 0o600);
 
     let first = laptop.read("files.intents.yaml");
     let deleted = first.find("  - id").unwrap()..first.match_indices("  - id").nth(1).unwrap().0;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+#[cfg(unix)]
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
@@ -168,6 +169,7 @@ fn undo_restores_the_layout_around_an_edit_and_finds_a_renamed_server() {
 }
 
 #[test]
+#[cfg(unix)]
 fn the_users_own_hooks_wraps_link_and_mode_stay() {
     let laptop = Laptop::new();
     let theirs = json!({"hooks": [{"type": "command", "command": "say done"}]});
@@ -243,6 +245,7 @@ fn a_config_that_cannot_be_parsed_is_named_with_its_line_and_holds_up_no_other()
 }
 
 #[test]
+#[cfg(unix)]
 fn an_entry_and_its_hooks_work_with_a_bare_environment_after_an_upgrade_and_harm_nothing_once_it_is_gone() {
     let laptop = Laptop::new().with("ROUTEWATCH_HOME", "~/data");
     laptop.write("data/config.toml", "[monitor]\nautostart = false\n");
@@ -293,6 +296,7 @@ fn doctor(laptop: &Laptop) -> String {
 }
 
 #[test]
+#[cfg(unix)]
 fn doctor_names_each_problem_with_its_cure() {
     let laptop = Laptop::new();
     assert!(doctor(&laptop).contains("! no server is wrapped\n    Run `routewatch init`."));

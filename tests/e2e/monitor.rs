@@ -6,9 +6,9 @@ use std::net::TcpListener;
 use serde_json::json;
 
 use crate::harness::*;
-use crate::lifetime::{is_alive, signal};
 
 /// The monitors that edges have started for this home.
+#[cfg(target_os = "linux")]
 fn monitors(laptop: &Laptop) -> Vec<i32> {
     let home = format!("ROUTEWATCH_HOME={}\0", laptop.path(".routewatch").display());
     let pids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
@@ -18,11 +18,13 @@ fn monitors(laptop: &Laptop) -> Vec<i32> {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn the_monitor_holds_no_pipe_folder_or_secret_of_the_host() {
     starts_a_harmless_monitor("wrap -- true");
     starts_a_harmless_monitor("hook claude-code");
 }
 
+#[cfg(target_os = "linux")]
 fn starts_a_harmless_monitor(edge: &str) {
     let laptop = Laptop::new().with_autostart().with("SERVER_TOKEN", "s3cret");
     let script = format!("\"$0\" {edge} 2>&1 7>&1 | cat");
@@ -59,6 +61,7 @@ fn ten_servers_started_at_once_share_one_monitor_and_lose_no_call() {
         (0..10).all(|server| metrics.sum("tool_calls_total", &format!("server=s{server} outcome=ok")) == Some(20.0))
     );
     assert_eq!(metrics.sum("events_dropped_total", ""), Some(0.0));
+    #[cfg(target_os = "linux")]
     wait_until("the others to exit", || monitors(&laptop).len() == 1);
     assert_eq!(laptop.monitor_state().unwrap()["address"], port.to_string());
     assert_eq!(laptop.read(".routewatch/monitor.log").matches("serving").count(), 1);
@@ -73,7 +76,7 @@ fn a_second_monitor_is_refused_until_the_first_is_stopped() {
     assert!(first.exit().success());
     assert_eq!(laptop.run("stop"), "No monitor was running.\n");
     let mut second = laptop.serve();
-    signal(second.pid(), libc::SIGTERM);
+    second.ask_to_stop();
     assert!(second.exit().success());
 }
 
@@ -93,13 +96,14 @@ fn a_monitor_whose_port_is_taken_replays_says_so_and_takes_the_port_when_it_can(
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_monitor_ends_when_its_home_is_deleted() {
     let laptop = Laptop::new().with_autostart();
     laptop.run("wrap -- true");
     laptop.metrics();
     let monitor = monitors(&laptop)[0];
     fs::rename(laptop.path(".routewatch"), laptop.path("trash")).unwrap();
-    wait_until("the monitor to end", || !is_alive(monitor));
+    wait_until("the monitor to end", || !crate::lifetime::is_alive(monitor));
 }
 
 #[test]

@@ -80,6 +80,7 @@ fn nothing_is_kept_of_an_excluded_server_nor_the_words_that_went_to_it() {
 }
 
 #[test]
+#[cfg(unix)]
 fn nothing_is_kept_of_an_excluded_folder() {
     let laptop = configured("[privacy]\nexclude_folders = ['~/secret']");
     let inside = |name: &str| laptop.path(name).to_str().unwrap().to_owned();
@@ -196,9 +197,12 @@ fn a_pattern_in_double_quotes_works_and_a_link_to_no_settings_records_nothing() 
     say("rename ACME-12");
     let config = laptop.path(".routewatch/config.toml");
     std::fs::remove_file(&config).unwrap();
-    std::os::unix::fs::symlink("unmounted/config.toml", &config).unwrap();
-    assert!(say("rename the payroll").contains("is a link to a file that is not there"));
-    std::fs::remove_file(&config).unwrap();
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::symlink("unmounted/config.toml", &config).unwrap();
+        assert!(say("rename the payroll").contains("is a link to a file that is not there"));
+        std::fs::remove_file(&config).unwrap();
+    }
     assert_eq!(laptop.turn_fields(&["text"]), ["rename [redacted]"]);
 }
 

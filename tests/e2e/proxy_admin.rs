@@ -6,7 +6,7 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 
 use crate::harness::http::*;
-use crate::harness::postgres::lasting_port;
+use crate::harness::ports::lasting_port;
 use crate::harness::*;
 use crate::proxy::started;
 

@@ -114,7 +114,7 @@ fn many_unfinished_large_calls_take_bounded_memory_and_others_still_pass() {
     let (got, _) = proxy.ask(&upstream, "", &large, &result(2, json!({})));
     assert_eq!(got.json()["params"]["arguments"], json!({"bulk": "x".repeat(2 << 20)}));
     // Unbounded, the rewriter and the observer would each hold 300 MiB.
-    assert!(proxy.process.peak_memory_mib() < 220, "{} MiB", proxy.process.peak_memory_mib());
+    assert!(proxy.process.peak_memory_mib() < 190, "{} MiB", proxy.process.peak_memory_mib());
     drop(callers);
     proxy.stop();
     assert!(["ok=1 dropped=", "ok=2 dropped="].iter().any(|start| outcomes(&laptop).starts_with(start)));

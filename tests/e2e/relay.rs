@@ -1,9 +1,5 @@
 //! Bytes pass unchanged, and what they mean is recorded.
 
-use std::io::{Read, Write};
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
-
 use serde_json::json;
 
 use crate::harness::*;
@@ -20,8 +16,10 @@ fn every_byte_passes_both_ways_with_or_without_capture() {
     bytes.extend((0..3_000_000u32).map(|n| (n.wrapping_mul(2_654_435_761) >> 24) as u8));
     bytes.extend(b"\n{\"a last line\": \"with no newline");
     for flags in ["", "--capture"] {
-        let script = r#"printf 'log \377' >&2; cat; exit 7"#;
-        let output = feed(Laptop::new().command(&format!("wrap {flags} -- sh -c")).arg(script), &bytes);
+        let laptop = Laptop::new();
+        laptop.write("log", b"log \xff");
+        let wrap = format!("wrap {flags} -- scripted-server complain-file=log cat exit=7");
+        let output = feed(&mut laptop.command(&wrap), &bytes);
         assert!(output.stdout == bytes, "the bytes differ with {flags:?}");
         assert_eq!((output.stderr.as_slice(), output.status.code()), (b"log \xff".as_slice(), Some(7)));
     }
@@ -48,7 +46,7 @@ fn a_100_mib_reply_passes_in_bounded_memory_and_the_next_call_is_recorded() {
     assert!(session.server_sends(&reply) == reply.as_bytes());
     session.call("move_file");
     #[cfg(target_os = "linux")]
-    assert!(session.peak_memory_mib() < 56, "{} MiB", session.peak_memory_mib());
+    assert!(session.peak_memory_mib() < 24, "{} MiB", session.peak_memory_mib());
     session.close();
 
     let metrics = laptop.scrape_once();
@@ -68,8 +66,11 @@ fn a_batch_and_a_last_reply_without_a_newline_are_recorded() {
     let (one, two) = (u128::from(u64::MAX) + 6, u128::from(u64::MAX) + 7);
     let replies =
         format!(r#"[{{"jsonrpc":"2.0","id":{two},"error":{{}}}},{{"jsonrpc":"2.0","id":{one},"result":null}}]"#);
-    let mut wrap = laptop.command("wrap -- sh -c 'read -r batch; printf %s \"$0\"'");
-    assert_eq!(succeed(wrap.arg(&replies), format!("[{},{}]\n", call(one), call(two)).as_bytes()), replies);
+    let mut wrap = laptop.command("wrap -- scripted-server read-line");
+    assert_eq!(
+        succeed(wrap.arg(format!("print={replies}")), format!("[{},{}]\n", call(one), call(two)).as_bytes()),
+        replies
+    );
     assert_eq!(laptop.turn_fields(&["source", "calls", "skipped"]), ["wire | [t1] | no_text", "wire | [t2] | no_text"]);
     assert_eq!(laptop.report()["servers"][0]["calls"], json!({"ok": 1, "rpc_error": 1}));
 }
@@ -104,7 +105,12 @@ fn each_turn_is_judged_by_the_catalogue_of_its_time() {
 }
 
 #[test]
+#[cfg(unix)]
 fn non_blocking_streams_are_waited_for() {
+    use std::io::{Read, Write};
+    use std::os::fd::OwnedFd;
+    use std::os::unix::net::UnixStream;
+
     let laptop = Laptop::new();
     let [(mut to_wrap, input), (mut from_wrap, output)] = [(); 2].map(|()| UnixStream::pair().unwrap());
     [&input, &output].iter().for_each(|end| end.set_nonblocking(true).unwrap());

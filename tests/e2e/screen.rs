@@ -128,6 +128,7 @@ fn a_text_gets_the_same_vector_alone_and_in_a_batch_on_any_number_of_threads() {
 
 #[test]
 #[ignore = "needs the encoder's model; scripts/test runs it"]
+#[cfg(unix)]
 fn a_multilingual_encoder_is_chosen_by_hub_name_or_folder_and_has_its_own_series() {
     let laptop = Laptop::new().with_encoder();
     let queries = ["このフォルダの中の項目を一覧表示して", "cambia el nombre de los archivos y directorios"];

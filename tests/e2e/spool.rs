@@ -1,7 +1,6 @@
 //! What is written, and what happens when it cannot be.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
@@ -24,7 +23,8 @@ fn no_secret_argument_or_result_is_ever_written_and_every_file_is_private() {
     session.close();
     let check = || {
         for path in laptop.stored() {
-            assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0, "{path:?}");
+            #[cfg(unix)]
+            assert_eq!(mode(&path) & 0o077, 0, "{path:?}");
             assert!(!text(&fs::read(&path).unwrap_or_default()).contains("hush"), "{path:?}");
         }
     };

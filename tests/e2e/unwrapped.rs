@@ -101,7 +101,7 @@ fn init_alone_leads_from_a_months_history_to_rates() {
 #[test]
 fn extensions_and_connectors_are_named_as_unwatched() {
     let laptop = Laptop::new();
-    let folder = if cfg!(target_os = "macos") { "Library/Application Support/Claude" } else { ".config/Claude" };
+    let folder = format!("{APP_DATA}/Claude");
     for name in ["notes", "dormant"] {
         laptop.write(&format!("{folder}/Claude Extensions/{name}/manifest.json"), json!({"name": name}).to_string());
     }
@@ -113,6 +113,7 @@ fn extensions_and_connectors_are_named_as_unwatched() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_projects_file_follows_a_program_that_has_moved_wherever_init_is_run() {
     let laptop = Laptop::new();
     laptop.write(".claude.json", "{}");

@@ -3,6 +3,9 @@
 mod forgetting;
 mod joining;
 #[cfg(unix)]
+#[path = "../../../tests/e2e/harness/ports.rs"]
+mod ports;
+#[cfg(unix)]
 #[path = "../../../tests/e2e/harness/postgres.rs"]
 mod postgres;
 mod sharing;

@@ -221,7 +221,7 @@ impl Upstream {
 /// Starts a program that prints an `http://` or `https://` address, and returns its origin and path.
 pub fn announced(laptop: &Laptop, name: &str, command: &mut Command) -> (Running, String) {
     let log = File::create(laptop.path(name)).unwrap();
-    let running = Running(command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap());
+    let running = Running(super::stoppable(command).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap());
     let is_address = |word: &&str| word.starts_with("http") && word.contains("://");
     let find = || laptop.read(name).rsplit_once('\n')?.0.split_whitespace().find(is_address).map(str::to_owned);
     (running, wait_for(name, find))
@@ -281,8 +281,7 @@ impl Proxy {
     }
 
     pub fn terminate(&self) {
-        // SAFETY: it signals a child of this test.
-        unsafe { libc::kill(self.process.pid(), libc::SIGTERM) };
+        self.process.ask_to_stop();
     }
 
     /// All is in the spool once it has stopped.

@@ -4,11 +4,14 @@ mod conversation;
 pub mod fixtures;
 pub mod http;
 mod metrics;
+pub mod ports;
+#[cfg(unix)]
 pub mod postgres;
 pub mod prometheus;
 pub mod provider;
 pub mod router;
 mod session;
+pub mod stand_in;
 pub mod traffic;
 
 use std::fs;
@@ -25,7 +28,18 @@ pub use self::conversation::Conversation;
 pub use self::metrics::Metrics;
 pub use self::session::Session;
 
-pub const ROUTEWATCH: &str = env!("CARGO_BIN_EXE_routewatch");
+/// Cargo gives a path of the system that builds the tests, so `scripts/test-windows` gives the one that Wine has.
+pub const ROUTEWATCH: &str = match option_env!("ROUTEWATCH_UNDER_WINE") {
+    Some(path) => path,
+    None => env!("CARGO_BIN_EXE_routewatch"),
+};
+
+/// Where in a home programs with a window keep their settings.
+pub const APP_DATA: &str = cfg_select! {
+    windows => { "AppData/Roaming" }
+    target_os = "macos" => { "Library/Application Support" }
+    _ => { ".config" }
+};
 
 pub fn files_tools() -> Value {
     let tool = |name, description| json!({"name": name, "description": description, "inputSchema": {"type": "object"}});
@@ -54,6 +68,12 @@ pub fn wait_until(what: &str, mut check: impl FnMut() -> bool) {
 
 pub fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
+}
+
+/// Windows has no modes: there a file takes its folder's permissions.
+#[cfg(unix)]
+pub fn mode(path: &Path) -> u32 {
+    std::os::unix::fs::PermissionsExt::mode(&path.metadata().unwrap().permissions()) & 0o777
 }
 
 /// Runs a command to its end with `input` on its stdin.
@@ -85,12 +105,22 @@ fn client() -> reqwest::blocking::Client {
 }
 
 pub fn project_file(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(name)
+    std::path::absolute(Path::new(env!("CARGO_MANIFEST_DIR")).join(name)).unwrap()
 }
 
 /// A script in `tests/node`.
 pub fn node_file(name: &str) -> PathBuf {
     project_file("tests/node").join(name)
+}
+
+/// Lets [`Running::ask_to_stop`] reach the command's process and no other.
+pub fn stoppable(command: &mut Command) -> &mut Command {
+    #[cfg(windows)]
+    std::os::windows::process::CommandExt::creation_flags(
+        command,
+        windows_sys::Win32::System::Threading::CREATE_NEW_PROCESS_GROUP,
+    );
+    command
 }
 
 /// A process that does not outlive its test.
@@ -101,11 +131,27 @@ impl Running {
         self.0.id().cast_signed()
     }
 
+    /// Sends SIGTERM, or on Windows Ctrl-Break, to a process that was started as [`stoppable`].
+    pub fn ask_to_stop(&self) {
+        // SAFETY: neither call takes a pointer.
+        #[cfg(unix)]
+        assert_eq!(unsafe { libc::kill(self.pid(), libc::SIGTERM) }, 0);
+        #[cfg(windows)]
+        {
+            use windows_sys::Win32::System::Console::{CTRL_BREAK_EVENT, GenerateConsoleCtrlEvent};
+            assert_ne!(unsafe { GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, self.0.id()) }, 0);
+        }
+    }
+
+    /// Without the program's own mapped pages, whose number depends on what the system has cached.
     #[cfg(target_os = "linux")]
     pub fn peak_memory_mib(&self) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() >> 10
+        let kib = |field| {
+            let value = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+            value.trim_end_matches("kB").trim().parse::<u64>().unwrap()
+        };
+        (kib("VmHWM:") - kib("RssFile:")) >> 10
     }
 
     pub fn exit(&mut self) -> std::process::ExitStatus {
@@ -141,7 +187,7 @@ pub struct Laptop {
 impl Laptop {
     /// With the lexical shadow, a free port and no autostart.
     pub fn new() -> Self {
-        Self::named("routewatch é?% ")
+        Self::named(if cfg!(windows) { "routewatch é&% " } else { "routewatch é?% " })
     }
 
     /// With no odd characters in its home's name, for other programs' sake.
@@ -170,12 +216,12 @@ impl Laptop {
 
     /// With the default shadow. All tests share one download of its model.
     pub fn with_encoder(self) -> Self {
-        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("huggingface");
+        let cache = project_file("target/tmp/huggingface");
         self.with("ROUTEWATCH_SHADOW_MODEL", "").with("HF_HOME", cache.to_str().unwrap())
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
+        self.folder.path().join(name.replace('/', std::path::MAIN_SEPARATOR_STR))
     }
 
     pub fn read(&self, name: &str) -> String {
@@ -202,20 +248,30 @@ impl Laptop {
 
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let is_kept = |name: &str| {
-            name == "PATH"
-                || name == "HF_ENDPOINT"
+            ["HF_ENDPOINT", "SYSTEMROOT", "TEMP"].contains(&name.to_uppercase().as_str())
                 || name.starts_with("SSL_")
                 || name.to_uppercase().ends_with("_PROXY")
         };
         let mut command = Command::new(program);
         command.env_clear().envs(std::env::vars().filter(|(name, _)| is_kept(name)));
-        command.env("HOME", self.folder.path()).envs(self.environment.iter().cloned()).current_dir(self.folder.path());
+        let path = std::env::var_os("PATH").unwrap();
+        let folders = std::iter::once(stand_in::FOLDER.clone()).chain(std::env::split_paths(&path));
+        command.env("PATH", std::env::join_paths(folders).unwrap());
+        if cfg!(windows) {
+            command.env("USERPROFILE", self.folder.path());
+            command.env("APPDATA", self.path(APP_DATA)).env("LOCALAPPDATA", self.path("AppData/Local"));
+        } else {
+            command.env("HOME", self.folder.path());
+        }
+        command.envs(self.environment.iter().cloned()).current_dir(self.folder.path());
         command
     }
 
     pub fn command(&self, line: &str) -> Command {
         let mut command = self.program(ROUTEWATCH);
-        command.args(shlex::split(line).unwrap());
+        // A backslash in a Windows path is no escape.
+        let words = shlex::split(&line.replace(std::path::MAIN_SEPARATOR, "\0")).unwrap();
+        command.args(words.iter().map(|word| word.replace('\0', std::path::MAIN_SEPARATOR_STR)));
         command
     }
 
@@ -238,9 +294,7 @@ impl Laptop {
     /// Writes `intents.yaml`, for a server that has these tools and keeps what it is sent in `server.log`.
     pub fn suite(&self, tools: Value, yaml: &str) {
         self.write("tools.json", tools.to_string());
-        let server =
-            format!("sh -c 'env >server.env; echo a banner; tee -a server.log | {ROUTEWATCH} stub-server tools.json'");
-        self.write("intents.yaml", format!("server: {}\n{yaml}", json!(server)));
+        self.write("intents.yaml", format!("server: logged-server\n{yaml}"));
     }
 
     /// The stderr of a command that must exit with `code`.
@@ -275,7 +329,7 @@ impl Laptop {
     /// Runs `serve` in the foreground.
     pub fn serve(&self) -> Running {
         let log = fs::File::create(self.path("serve.log")).unwrap();
-        let monitor = Running(self.command("serve").stderr(log).spawn().unwrap());
+        let monitor = Running(stoppable(&mut self.command("serve")).stderr(log).spawn().unwrap());
         wait_until("the monitor", || self.monitor_state().is_some_and(|state| state["pid"] == monitor.pid()));
         monitor
     }

@@ -5,6 +5,8 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use super::ports::lasting_port;
+
 pub const PASSWORD: &str = "hush-hush";
 const NOBODY: u32 = 65534;
 
@@ -44,12 +46,6 @@ fn run(command: &mut Command) -> String {
         command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}; scripts/test sets it up"));
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8_lossy(&output.stdout).trim().into()
-}
-
-/// A free one below those that the system hands out, so that it is still free after a restart.
-pub fn lasting_port() -> u16 {
-    let mut ports = std::iter::repeat_with(|| 20_000 + (getrandom::u32().unwrap() % 10_000) as u16);
-    ports.find(|&port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
 }
 
 impl Postgres {

@@ -27,7 +27,7 @@ impl Prometheus {
 
     /// VictoriaMetrics, which takes OTLP at `/opentelemetry`.
     pub fn receiving(laptop: &Laptop) -> Self {
-        let address = format!("127.0.0.1:{}", super::postgres::lasting_port());
+        let address = format!("127.0.0.1:{}", super::ports::lasting_port());
         let mut command = laptop.program(project_file("target/receiver/usr/bin/victoria-metrics"));
         command.args([
             "-httpListenAddr",

@@ -1,17 +1,17 @@
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::{ChildStdin, ChildStdout, Command, Stdio};
 
 use serde_json::{Value, json};
 
-use super::{Laptop, Running, succeed};
+use super::{Laptop, Running, stand_in, wait_for};
 
-/// Both ends of one `wrap`. The server is a process that only connects the test's own pipes.
+/// Both ends of one `wrap`. The server is a process that only connects the test's own socket.
 pub struct Session {
     to_wrap: ChildStdin,
     from_wrap: BufReader<ChildStdout>,
-    server_input: BufReader<File>,
-    server_output: File,
+    server_input: BufReader<TcpStream>,
+    server_output: TcpStream,
     wrap: Running,
     requests: u64,
 }
@@ -31,17 +31,27 @@ fn pass(to: &mut (impl Write + Send), from: &mut impl BufRead, bytes: &[u8]) -> 
 impl Session {
     /// `wrap` is routewatch's command line, up to the server's.
     pub fn start(laptop: &Laptop, wrap: &str) -> Self {
-        let pipes = tempfile::tempdir().unwrap();
-        let (input, output) = (pipes.path().join("in"), pipes.path().join("out"));
-        succeed(Command::new("mkfifo").arg(&input).arg(&output), b"");
-        let mut command = laptop.command(wrap);
-        command.args(["sh", "-c", r#"cat "$1" & exec cat >"$0""#]).arg(&input).arg(&output);
+        Self::from_command(laptop.command(wrap))
+    }
+
+    pub fn from_command(mut command: Command) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        command.arg(stand_in::path("socket-server")).env(stand_in::ADDRESS, listener.local_addr().unwrap().to_string());
         let mut wrap = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let (server, _) = wait_for("the server to start", || {
+            if wrap.try_wait().unwrap().is_some() {
+                panic!("{command:?} has ended: {}", std::io::read_to_string(wrap.stderr.take().unwrap()).unwrap());
+            }
+            listener.accept().ok()
+        });
+        server.set_nonblocking(false).unwrap();
+        server.set_nodelay(true).unwrap();
         Self {
             to_wrap: wrap.stdin.take().unwrap(),
             from_wrap: BufReader::new(wrap.stdout.take().unwrap()),
-            server_input: BufReader::new(File::open(input).unwrap()),
-            server_output: File::create(output).unwrap(),
+            server_input: BufReader::new(server.try_clone().unwrap()),
+            server_output: server,
             wrap: Running(wrap),
             requests: 0,
         }
@@ -103,7 +113,8 @@ impl Session {
     /// Hangs up, and returns what `wrap` said on stderr.
     pub fn close(self) -> String {
         let Self { to_wrap, server_output, mut wrap, .. } = self;
-        drop((to_wrap, server_output));
+        drop(to_wrap);
+        server_output.shutdown(Shutdown::Write).unwrap();
         assert!(wrap.exit().success());
         let mut stderr = String::new();
         wrap.0.stderr.take().unwrap().read_to_string(&mut stderr).unwrap();
