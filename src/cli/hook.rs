@@ -3,13 +3,13 @@
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Read, Write};
 use std::panic::catch_unwind;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use crate::config::pause;
 use crate::config::{Home, Settings, UNRECORDED};
 use crate::hosts::{self, payload::Payload};
-use crate::json;
 use crate::monitor::daemon;
 use crate::routing::event::What;
 use crate::routing::hook::Step;
@@ -25,7 +25,7 @@ pub struct Hook {
     host: Option<String>,
     /// In place of ROUTEWATCH_HOME, which a host may not pass on
     #[arg(long, value_name = "FOLDER")]
-    home: Option<std::path::PathBuf>,
+    home: Option<PathBuf>,
 }
 
 /// Reads its own arguments, since a mistake in them must not fail.
@@ -40,10 +40,13 @@ pub fn run(arguments: &[OsString]) {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
     }
     let _ = catch_unwind(|| {
-        let text = json::readable(&bytes);
+        let text = hosts::input::decode(&bytes, &std::env::temp_dir());
         let payload = Payload::read(&text, claimed);
         let _ = io::stdout().write_all(payload.neutral_reply().as_bytes());
-        let flagged = arguments.windows(2).find(|two| two[0] == "--home").map(|two| Home::at(&two[1]));
+        let flagged = arguments
+            .windows(2)
+            .find(|two| two[0] == "--home")
+            .map(|two| Home::at(Path::new(&two[1]).components().collect::<PathBuf>()));
         let home = flagged.or_else(|| Home::locate().ok()).filter(|_| system::variable(UNRECORDED).is_none())?;
         record(&home, at, &payload).ok()
     });

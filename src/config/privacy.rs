@@ -59,13 +59,6 @@ fn folders(value: &str) -> Result<Vec<PathBuf>, String> {
     Ok(written.iter().filter_map(|folder| folder.canonicalize().ok()).chain(written.clone()).collect())
 }
 
-/// These systems ignore case, and Cursor writes `/c:/`.
-fn comparable(path: &Path) -> PathBuf {
-    let text = path.to_string_lossy();
-    let text = if cfg!(windows) { text.trim_start_matches(r"\\?\").trim_start_matches('/') } else { &text };
-    if cfg!(any(windows, target_os = "macos")) { text.to_lowercase().into() } else { text.into() }
-}
-
 impl Privacy {
     pub fn read(layers: &mut Layers) -> Result<Self> {
         let servers = layers.get("privacy.exclude_servers", |value| parse::list(literal(value)?))?.unwrap_or_default();
@@ -81,9 +74,7 @@ impl Privacy {
     }
 
     pub fn excludes_folder(&self, folder: &Path) -> bool {
-        let is_within =
-            |path: &Path| self.folders.iter().any(|excluded| comparable(path).starts_with(comparable(excluded)));
-        !self.folders.is_empty() && (is_within(folder) || folder.canonicalize().is_ok_and(|real| is_within(&real)))
+        self.folders.iter().any(|excluded| crate::system::folders::is_within(folder, excluded))
     }
 
     pub fn folders(&self) -> &[PathBuf] {

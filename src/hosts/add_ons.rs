@@ -22,9 +22,8 @@ pub fn plugin_servers(host: &Host, places: &Places) -> Vec<PluginServer> {
     if host.id != claude_code::HOST.id {
         return Vec::new();
     }
-    let (folder, project) = (claude_code::folder(places), places.project.join(".claude"));
-    let layers = [project.join("settings.local.json"), project.join("settings.json"), folder.join("settings.json")];
-    let layers = layers.map(|file| settings(&file));
+    let folder = claude_code::folder(places);
+    let layers: Vec<Value> = claude_code::layers(places).iter().map(|file| settings(file)).collect();
     let is_on = |id: &str| layers.iter().find_map(|layer| layer["enabledPlugins"][id].as_bool()) == Some(true);
     let installed = settings(&folder.join("plugins/installed_plugins.json"));
     let mut servers = Vec::new();

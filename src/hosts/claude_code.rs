@@ -1,12 +1,13 @@
 //! Claude Code.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::payload::{Dialect, Likeness};
-use super::places::Places;
-use super::{ConfigFile, Hooks, Host, Sight, WindowsShell, cleaned, hidden};
+use super::places::{Places, children};
+use super::{ConfigFile, Hooks, Host, Sight, cleaned, hidden};
 use crate::routing::hiding::Hiding;
 use crate::routing::text::bounded_name;
+use crate::system::folders;
 
 pub static HOST: Host = Host {
     id: "claude-code",
@@ -24,6 +25,7 @@ pub static HOST: Host = Host {
             ConfigFile::shared(places.project.join(".mcp.json"), ConfigFile::MCP_SERVERS),
         ]
     },
+    elsewhere: |_, _| None,
     hooks: Some(Hooks {
         file: |places| folder(places).join("settings.json"),
         // Only the event before a call shows one that the user denies. Other hosts borrow this file and treat that
@@ -37,15 +39,12 @@ pub static HOST: Host = Host {
         ],
         is_nested: true,
         timeout: 5,
-        windows_shell: WindowsShell::Bash,
+        may_get_here_document: true,
         misses_failed_calls: false,
         dialect: Dialect {
             likeness: |payload| payload.has("prompt_id").then_some(Likeness::Likely),
             is_borrowed: true,
-            switched_off: |places| {
-                let is_off = hidden::settings(&folder(places).join("settings.json"))["disableAllHooks"] == true;
-                is_off.then_some("Remove `disableAllHooks` from the host's settings.")
-            },
+            switched_off,
             // Claude Desktop's Code tab is Claude Code.
             runs_inside: Some("claude-desktop"),
             ..Dialect::COMMON
@@ -60,26 +59,57 @@ pub fn folder(places: &Places) -> PathBuf {
     places.moved_by("CLAUDE_CONFIG_DIR", ".claude")
 }
 
-/// A rule under `permissions.deny` takes a tool from the model, unless it is only for some of the tool's arguments.
-fn hidden(places: &Places) -> Vec<Hiding> {
-    let managed = match places.system {
+/// An administrator's settings. An earlier file outranks a later one.
+fn managed(places: &Places) -> Vec<PathBuf> {
+    let folder = Path::new(match places.system {
         "macos" => "/Library/Application Support/ClaudeCode",
         "windows" => r"C:\Program Files\ClaudeCode",
         _ => "/etc/claude-code",
-    };
+    });
+    let mut files = children(&folder.join("managed-settings.d"));
+    files.retain(|file| file.extension().is_some_and(|ending| ending == "json"));
+    files.reverse();
+    files.push(folder.join("managed-settings.json"));
+    files
+}
+
+/// All files of settings. An earlier one outranks a later one.
+pub fn layers(places: &Places) -> Vec<PathBuf> {
     let project = places.moved_by_or("CLAUDE_PROJECT_DIR", &places.project).join(".claude");
-    let files = [
-        folder(places).join("settings.json"),
-        project.join("settings.json"),
-        project.join("settings.local.json"),
-        PathBuf::from(managed).join("managed-settings.json"),
-    ];
+    let own =
+        [project.join("settings.local.json"), project.join("settings.json"), folder(places).join("settings.json")];
+    managed(places).into_iter().chain(own).collect()
+}
+
+fn switched_off(places: &Places, _: &str) -> Option<String> {
+    let (layers, managed) = (layers(places), managed(places));
+    for name in ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"] {
+        let is_on = |value: &str| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str());
+        if places.variable(name).is_some_and(is_on) {
+            return Some(format!("Unset {name}."));
+        } else if let Some((value, file)) = hidden::first_set(&layers, &format!("/env/{name}"))
+            && value.as_str().is_some_and(is_on)
+        {
+            return Some(format!("Remove `env.{name}` from {}.", places.show(file)));
+        }
+    }
+    if let Some((locked, file)) = hidden::first_set(&managed, "/strictPluginOnlyCustomization")
+        && (locked == true || hidden::strings(&locked).any(|part| part == "hooks"))
+    {
+        return Some(format!("Take hooks out of `strictPluginOnlyCustomization` in {}.", places.show(file)));
+    }
+    hidden::hook_switch(places, &layers, "/disableAllHooks", true)
+        .or_else(|| hidden::hook_switch(places, &managed, "/allowManagedHooksOnly", true))
+}
+
+/// A rule under `permissions.deny` takes a tool from the model, unless it is only for some of the tool's arguments.
+fn hidden(places: &Places) -> Vec<Hiding> {
     let rule = |denied: &str| {
         let name = denied.trim().strip_prefix("mcp__").filter(|name| !name.contains('('))?;
         let (server, tool) = name.split_once("__").unwrap_or((name, "*"));
         Some(Hiding { server: bounded_name(server), tools: vec![bounded_name(tool)], is_allow_list: false })
     };
-    let settings = files.map(|file| hidden::settings(&file));
+    let settings: Vec<_> = layers(places).iter().map(|file| hidden::settings(file)).collect();
     settings.iter().flat_map(|file| hidden::strings(&file["permissions"]["deny"])).filter_map(rule).collect()
 }
 
@@ -90,10 +120,13 @@ fn spelling(name: &str, server: &str, tool: &str) -> bool {
 
 /// The servers in the project's `.mcp.json` that the user has declined.
 pub fn refused_servers(places: &Places) -> Vec<String> {
-    let state =
-        hidden::settings(&(HOST.configs)(places)[0].path)["projects"][&*places.project.to_string_lossy()].clone();
-    let own = places.project.join(".claude");
-    let files = [folder(places).join("settings.json"), own.join("settings.json"), own.join("settings.local.json")];
-    let layers: Vec<_> = files.iter().map(|file| hidden::settings(file)).chain([state]).collect();
+    let mut layers: Vec<_> = layers(places).iter().map(|file| hidden::settings(file)).collect();
+    // One folder may be there under several spellings.
+    for (key, state) in hidden::settings(&(HOST.configs)(places)[0].path)["projects"].as_object().into_iter().flatten()
+    {
+        if folders::is_same(Path::new(key), &places.project) {
+            layers.push(state.clone());
+        }
+    }
     layers.iter().flat_map(|layer| hidden::strings(&layer["disabledMcpjsonServers"])).map(Into::into).collect()
 }

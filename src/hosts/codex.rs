@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 
+use serde_json::Value;
+
 use super::payload::{Dialect, Likeness};
 use super::places::Places;
-use super::{ConfigFile, Hooks, Host, Sight, WindowsShell, cleaned, hidden};
+use super::{ConfigFile, Hooks, Host, Sight, cleaned, hidden};
 use crate::routing::matching::without_hash;
 use crate::routing::records::ToolCache;
 
@@ -33,13 +35,14 @@ pub static HOST: Host = Host {
             ConfigFile::shared(places.project.join(".codex/config.toml"), SERVERS),
         ]
     },
+    elsewhere,
     hooks: Some(Hooks {
         file: |places| folder(places).join("hooks.json"),
         // A call that fails has no event after it.
         events: &[("UserPromptSubmit", None), ("PreToolUse", None), ("Stop", None)],
         is_nested: true,
         timeout: 5,
-        windows_shell: WindowsShell::Cmd,
+        may_get_here_document: false,
         misses_failed_calls: false,
         dialect: Dialect {
             likeness: |payload| payload.has("turn_id").then_some(Likeness::Likely),
@@ -58,18 +61,47 @@ pub fn folder(places: &Places) -> PathBuf {
     places.moved_by("CODEX_HOME", ".codex")
 }
 
-/// Codex's app runs the conversations of all projects in one process. A config nearer to the folder outranks the others.
-fn configured(places: &Places) -> Option<Vec<String>> {
+/// The configs that hold in the project's folder. An earlier one outranks a later one.
+fn layers(places: &Places) -> Vec<PathBuf> {
     let mut files: Vec<PathBuf> = places.project.ancestors().map(|folder| folder.join(".codex/config.toml")).collect();
     files.push(folder(places).join("config.toml"));
     files.retain(|file| file.is_file());
+    files
+}
+
+/// Codex's app runs the conversations of all projects in one process.
+fn configured(places: &Places) -> Option<Vec<String>> {
+    let files = layers(places);
     hidden::enabled(&files, "mcp_servers").filter(|_| !files.is_empty())
 }
 
-fn switched_off(places: &Places) -> Option<&'static str> {
-    let is_off = |file: &ConfigFile| {
-        let features = hidden::settings(&file.path)["features"].take();
-        features["hooks"] == false || features["codex_hooks"] == false
-    };
-    (HOST.configs)(places).iter().any(is_off).then_some("Set `hooks = true` under [features] in Codex's config.toml.")
+fn elsewhere(places: &Places, _: bool) -> Option<&'static str> {
+    let config = hidden::settings(&folder(places).join("config.toml"));
+    let is_in_wsl = places.system == "windows" && config["desktop"]["runCodexInWindowsSubsystemForLinux"] == true;
+    is_in_wsl.then_some("Codex's app runs it in WSL, where this routewatch is not")
+}
+
+fn switched_off(places: &Places, command: &str) -> Option<String> {
+    let managed =
+        if places.system == "windows" { places.program_data().join("OpenAI/Codex") } else { "/etc/codex".into() };
+    let requirements = [managed.join("requirements.toml")];
+    let files = [&requirements[..], &layers(places), &[managed.join("config.toml")]].concat();
+    let states = hidden::settings(&folder(places).join("config.toml"))["hooks"]["state"].clone();
+    for (key, state) in states.as_object().into_iter().flatten() {
+        if state["enabled"] == false && command_at(key).is_some_and(|disabled| disabled == command) {
+            return Some("Type /hooks in Codex, and enable routewatch's hooks.".into());
+        }
+    }
+    hidden::hook_switch(places, &files, "/features/hooks", false)
+        .or_else(|| hidden::hook_switch(places, &files, "/features/codex_hooks", false))
+        .or_else(|| hidden::hook_switch(places, &requirements, "/allow_managed_hooks_only", true))
+}
+
+/// Codex names a hook by its file, event, group and place, as in `/home/a/.codex/hooks.json:pre_tool_use:0:0`.
+fn command_at(key: &str) -> Option<Value> {
+    let [place, group, event, file] = key.rsplitn(4, ':').collect::<Vec<_>>()[..] else { return None };
+    let content = hidden::settings(file.as_ref());
+    let mut events = content["hooks"].as_object()?.iter();
+    let (_, groups) = events.find(|(name, _)| name.eq_ignore_ascii_case(&event.replace('_', "")))?;
+    groups.pointer(&format!("/{group}/hooks/{place}/command")).cloned()
 }

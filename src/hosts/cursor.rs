@@ -2,9 +2,10 @@
 
 use super::payload::{Dialect, Kind, Likeness, Payload, ToldCall};
 use super::places::Places;
-use super::{ConfigFile, Hooks, Host, Sight, WindowsShell, hidden};
+use super::{ConfigFile, Hooks, Host, Sight, hidden};
 use crate::json::Node;
 use crate::routing::hook::HostCall;
+use crate::system::folders;
 
 pub static HOST: Host = Host {
     id: "cursor",
@@ -21,6 +22,7 @@ pub static HOST: Host = Host {
             ConfigFile::shared(places.project.join(".cursor/mcp.json"), ConfigFile::MCP_SERVERS),
         ]
     },
+    elsewhere: super::vscode::in_container,
     hooks: Some(Hooks {
         file: |places| places.home.join(".cursor").join("hooks.json"),
         // The events before a call ask for permission, and a wrong answer blocks it.
@@ -33,7 +35,7 @@ pub static HOST: Host = Host {
         ],
         is_nested: false,
         timeout: 5,
-        windows_shell: WindowsShell::PowerShell,
+        may_get_here_document: true,
         misses_failed_calls: false,
         dialect: Dialect {
             likeness: |payload| {
@@ -61,7 +63,7 @@ pub static HOST: Host = Host {
 fn configured(places: &Places) -> Option<Vec<String>> {
     let files: Vec<_> = (HOST.configs)(places).into_iter().rev().map(|file| file.path).collect();
     let mut names = hidden::enabled(&files, "mcpServers")?;
-    names.extend(["/".into(), places.home.canonicalize().ok()?.to_string_lossy().into_owned()]);
+    names.extend(["/".into(), folders::real(&places.home).to_string_lossy().into_owned()]);
     Some(names)
 }
 

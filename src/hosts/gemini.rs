@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use super::payload::{Dialect, Kind, Likeness, Payload, ToldCall};
 use super::places::Places;
-use super::{ConfigFile, Hooks, Host, Sight, WindowsShell, cleaned, hidden};
+use super::{ConfigFile, Hooks, Host, Sight, cleaned, hidden};
 use crate::routing::hook::HostCall;
+use crate::system::files::TextFile;
+use crate::system::words;
 
 pub static HOST: Host = Host {
     id: "gemini",
@@ -27,12 +29,13 @@ pub static HOST: Host = Host {
             ConfigFile::shared(places.project.join(".gemini/settings.json"), ConfigFile::MCP_SERVERS),
         ]
     },
+    elsewhere,
     hooks: Some(Hooks {
         file: |places| folder(places).join("settings.json"),
         events: &[("BeforeAgent", None), ("BeforeTool", None), ("AfterAgent", None)],
         is_nested: true,
         timeout: 5000,
-        windows_shell: WindowsShell::PowerShell,
+        may_get_here_document: false,
         misses_failed_calls: false,
         dialect: Dialect {
             likeness: |payload| EVENTS.iter().any(|(name, _)| *name == payload.event).then_some(Likeness::Certain),
@@ -40,6 +43,7 @@ pub static HOST: Host = Host {
             reply_key: "prompt_response",
             neutral_reply: |_| "{}\n",
             amend_call,
+            switched_off,
             ..Dialect::COMMON
         },
     }),
@@ -50,6 +54,55 @@ pub static HOST: Host = Host {
 
 pub fn folder(places: &Places) -> PathBuf {
     places.moved_by("GEMINI_CLI_HOME", "").join(".gemini")
+}
+
+/// All files of settings. An earlier one outranks a later one.
+fn layers(places: &Places) -> [PathBuf; 4] {
+    let managed = match places.system {
+        "macos" => "/Library/Application Support/GeminiCli".into(),
+        "windows" => places.program_data().join("gemini-cli"),
+        _ => PathBuf::from("/etc/gemini-cli"),
+    };
+    let system = places.moved_by_or("GEMINI_CLI_SYSTEM_SETTINGS_PATH", &managed.join("settings.json"));
+    let defaults =
+        places.moved_by_or("GEMINI_CLI_SYSTEM_DEFAULTS_PATH", &system.with_file_name("system-defaults.json"));
+    [system, places.project.join(".gemini/settings.json"), folder(places).join("settings.json"), defaults]
+}
+
+/// The whole of Gemini CLI moves into its sandbox. A container lacks routewatch, and macOS's sandbox lets it write nothing.
+fn elsewhere(places: &Places, _: bool) -> Option<&'static str> {
+    let is_on = |value: &str| !["", "0", "false"].contains(&value.trim().to_lowercase().as_str());
+    let is_sandboxed = match sandbox_variable(places) {
+        Some(value) => is_on(&value),
+        None => hidden::first_set(&layers(places), "/tools/sandbox")
+            .is_some_and(|(value, _)| value == true || value["enabled"] == true || value.as_str().is_some_and(is_on)),
+    };
+    is_sandboxed.then_some("Gemini CLI runs in a sandbox, where routewatch cannot run")
+}
+
+/// Gemini CLI also takes variables from the nearest `.env` file.
+fn sandbox_variable(places: &Places) -> Option<String> {
+    if let Some(value) = places.variable("GEMINI_SANDBOX") {
+        return Some(value.into());
+    }
+    let home = places.moved_by("GEMINI_CLI_HOME", "");
+    let folders = places.project.ancestors().chain([home.as_path()]);
+    let nearest =
+        folders.flat_map(|folder| [folder.join(".gemini/.env"), folder.join(".env")]).find(|file| file.is_file())?;
+    let text = TextFile::read(&nearest).ok()??.text;
+    let line =
+        text.lines().find_map(|line| line.trim().trim_start_matches("export ").strip_prefix("GEMINI_SANDBOX="))?;
+    words::split(line)?.into_iter().next()
+}
+
+fn switched_off(places: &Places, command: &str) -> Option<String> {
+    let files = layers(places);
+    for file in &files {
+        if hidden::strings(&hidden::settings(file)["hooksConfig"]["disabled"]).any(|disabled| disabled == command) {
+            return Some(format!("Take routewatch's command out of `hooksConfig.disabled` in {}.", places.show(file)));
+        }
+    }
+    hidden::hook_switch(places, &files, "/hooksConfig/enabled", false)
 }
 
 fn spelling(name: &str, server: &str, tool: &str) -> bool {

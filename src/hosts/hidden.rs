@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::places::Places;
 use crate::routing::hiding::Hiding;
 use crate::routing::text::bounded_name;
 use crate::system::files::TextFile;
@@ -17,6 +18,17 @@ pub fn settings(path: &Path) -> Value {
     }
     let document = jsonc_parser::cst::CstRootNode::parse(&text, &Default::default());
     document.ok().and_then(|document| document.to_serde_value()).unwrap_or_default()
+}
+
+/// The value at a JSON pointer in the first of some files that has one, and that file.
+pub fn first_set<'a>(files: &'a [PathBuf], pointer: &str) -> Option<(Value, &'a Path)> {
+    files.iter().find_map(|file| Some((settings(file).pointer_mut(pointer)?.take(), file.as_path())))
+}
+
+/// The cure, if the first of some files that has a key gives it the value that switches hooks off.
+pub fn hook_switch(places: &Places, files: &[PathBuf], pointer: &str, off: bool) -> Option<String> {
+    let (_, file) = first_set(files, pointer).filter(|(value, _)| *value == off)?;
+    Some(format!("Remove `{}` from {}.", pointer[1..].replace('/', "."), places.show(file)))
 }
 
 pub fn strings(list: &Value) -> impl Iterator<Item = &str> {

@@ -8,6 +8,7 @@ mod codex;
 mod cursor;
 mod gemini;
 mod hidden;
+pub mod input;
 pub mod payload;
 pub mod places;
 mod prompt;
@@ -51,6 +52,8 @@ pub struct Host {
     pub hidden: fn(&Places) -> Vec<Hiding>,
     pub spelling: Spelling,
     pub configs: fn(&Places) -> Vec<ConfigFile>,
+    /// Why the servers of a file, which a project may share, start where this routewatch is not, if the settings say so.
+    pub elsewhere: fn(&Places, bool) -> Option<&'static str>,
     pub hooks: Option<Hooks>,
     pub history: Option<&'static transcripts::History>,
     /// What the user must do before `init` writes, and after.
@@ -75,7 +78,7 @@ impl Host {
         for project in projects {
             let names = (dialect(Some(self)).configured)(&places_in(Some(project.clone()))?)?;
             hashes.extend(names.iter().filter(|name| !privacy.excludes_server(name)).map(short_hash));
-            hashes.extend(project.canonicalize().map(|real| crate::system::path_hash(&real)));
+            hashes.push(crate::system::path_hash(project));
         }
         Some(hashes)
     }
@@ -126,17 +129,11 @@ pub struct Hooks {
     pub is_nested: bool,
     /// Five seconds, in the host's unit.
     pub timeout: u32,
-    pub windows_shell: WindowsShell,
+    /// Whether Cursor's CLI runs this file. It appends the payload as a here-document, which only a line's last command gets.
+    pub may_get_here_document: bool,
     /// Whether a call that fails reaches no hook, so that a turn can seem to have had none.
     pub misses_failed_calls: bool,
     pub dialect: Dialect,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum WindowsShell {
-    Bash,
-    Cmd,
-    PowerShell,
 }
 
 pub fn find(id: &str) -> Option<&'static Host> {

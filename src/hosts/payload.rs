@@ -12,6 +12,7 @@ use crate::routing::hook::{ArgumentKey, HookEvent, HostCall, Step};
 use crate::routing::records::ToolCache;
 use crate::routing::short_hash;
 use crate::routing::text::bounded_name;
+use crate::system::folders;
 
 /// Tools with which a host looks up other tools, keeps its plan or talks to its user. Using one is not a choice of tool.
 const HOUSEKEEPING: &str = "ToolSearch MCPSearch WaitForMcpServers GetMcpTools GetDynamicTools ListMcpResourcesTool \
@@ -65,8 +66,8 @@ pub struct Dialect {
     pub tool_cache: ToolCache,
     /// Where processes do not tell projects apart, this reads the names of the servers that one of them has, if it can.
     pub configured: fn(&Places) -> Option<Vec<String>>,
-    /// The cure, if the user's settings have switched hooks off.
-    pub switched_off: fn(&Places) -> Option<&'static str>,
+    /// The cure, if some setting keeps the hook with this command from running.
+    pub switched_off: fn(&Places, &str) -> Option<String>,
     pub own_events: &'static [(&'static str, Kind)],
     /// The keys that may hold the turn's id, and the key of the host's reply in a stop.
     pub turn_keys: &'static [&'static str],
@@ -87,7 +88,7 @@ impl Dialect {
         has_helpers: false,
         tool_cache: ToolCache::None,
         configured: |_| None,
-        switched_off: |_| None,
+        switched_off: |_, _| None,
         own_events: &[],
         turn_keys: &["prompt_id", "turn_id"],
         reply_key: "last_assistant_message",
@@ -153,7 +154,8 @@ impl<'a> Payload<'a> {
     /// The project folders that the host is working in, as far as it says.
     pub fn folders(&self) -> Vec<PathBuf> {
         let roots = self.members.get("workspace_roots").into_iter().flat_map(Node::items);
-        roots.chain(self.members.get("cwd")).filter_map(Node::text).map(|path| path.as_ref().into()).collect()
+        let named = roots.chain(self.members.get("cwd")).filter_map(Node::text);
+        named.filter(|path| !path.is_empty()).map(|path| folders::native(&path)).collect()
     }
 
     /// It is `None` for an event that says nothing of routing.

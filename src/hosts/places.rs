@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::config::home::user_folder;
+use crate::system::folders;
 
 #[derive(Debug, Clone)]
 pub struct Places {
@@ -19,8 +20,25 @@ pub struct Places {
 impl Places {
     pub fn here() -> Result<Self> {
         let set = std::env::vars_os().filter(|(_, value)| !value.is_empty());
-        let variables = set.map(|(name, value)| (name.to_string_lossy().into_owned(), value.into())).collect();
+        // Windows ignores the case of a variable's name.
+        let spelt = |name: &str| if cfg!(windows) { name.to_uppercase() } else { name.to_owned() };
+        let variables = set.map(|(name, value)| (spelt(&name.to_string_lossy()), value.into())).collect();
         Ok(Self { system: std::env::consts::OS, home: user_folder()?, project: std::env::current_dir()?, variables })
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.get(name)?.to_str()
+    }
+
+    /// Whether a file belongs to a host on the other side of WSL, which cannot run a program of this side.
+    pub fn is_across_wsl(&self, file: &Path) -> bool {
+        (self.system == "windows" || self.variable("WSL_DISTRO_NAME").is_some())
+            && folders::crosses_wsl(self.system, &folders::real(file).to_string_lossy())
+    }
+
+    /// Where administrators keep a program's settings on Windows.
+    pub fn program_data(&self) -> PathBuf {
+        self.variable("PROGRAMDATA").unwrap_or(r"C:\ProgramData").into()
     }
 
     /// The folder that `variable` names, else `default` in the home folder.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::payload::{Dialect, Likeness};
 use super::places::Places;
-use super::{ConfigFile, Hooks, Host, Sight, WindowsShell};
+use super::{ConfigFile, Hooks, Host, Sight};
 
 pub static HOST: Host = Host {
     id: "windsurf",
@@ -22,12 +22,13 @@ pub static HOST: Host = Host {
             ConfigFile::shared(places.project.join(".devin/mcp_config.json"), ConfigFile::MCP_SERVERS),
         ]
     },
+    elsewhere: |_, _| None,
     hooks: Some(Hooks {
         file: |places| devin(places).join("config.json"),
         events: &[("UserPromptSubmit", None), ("PostToolUse", None), ("Stop", None)],
         is_nested: true,
         timeout: 5,
-        windows_shell: WindowsShell::PowerShell,
+        may_get_here_document: false,
         misses_failed_calls: false,
         dialect: Dialect {
             // It also runs Claude Code's hook file, with payloads of the same form.

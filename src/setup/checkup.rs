@@ -6,11 +6,11 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::document::Document;
-use super::hooks;
 use super::journal::{Addition, Journal};
 use super::plan::{self, Target};
 use super::probe::{Probe, Role};
 use super::servers::{self, Entry, Wrapped};
+use super::{hooks, shell};
 use crate::config::Home;
 use crate::config::home::{HOME_VARIABLE, expand_tilde};
 use crate::hosts::places::Places;
@@ -18,7 +18,7 @@ use crate::hosts::{Hooks, Host, add_ons};
 use crate::overlay::OverlayFile;
 use crate::routing::text::{counted, printable};
 use crate::store::activity::{Activity, Traffic};
-use crate::system::ago;
+use crate::system::{ago, folders};
 
 /// All the PATH that a host with a window may have.
 const BARE_PATH: &str = "/usr/bin:/bin";
@@ -76,7 +76,7 @@ impl Checkup<'_> {
                 checks.extend(self.server(target, &entry, was_wrapped));
             }
             if let Some(hooks) = host.hooks.as_ref().filter(|_| target.has_hooks) {
-                checks.push(self.hooks(host, hooks, &document));
+                checks.push(self.hooks(host, hooks, &document, &additions));
             }
         }
         Ok(checks)
@@ -99,6 +99,15 @@ impl Checkup<'_> {
         let (host, name) = (target.host, entry.title());
         let is_shared = target.config.as_ref().is_some_and(|config| config.is_shared);
         let init = format!("routewatch init --host {}{}", host.id, if is_shared { " --project" } else { "" });
+        if let Some(reason) = entry.elsewhere().or_else(|| target.elsewhere(self.places)) {
+            return vec![match entry.wrapped() {
+                Some(_) if was_wrapped => {
+                    Check::problem(format!("{name}: wrapped, but {reason}"), format!("Run `{init}`, which unwraps it."))
+                }
+                Some(_) => Check::fine(format!("{name}: wrapped, but not by this routewatch: {reason}")),
+                None => Check::fine(format!("{name}: not wrapped: {reason}")),
+            }];
+        }
         let Some(wrapped) = entry.wrapped() else {
             let is_left =
                 !was_wrapped && !host.needs_capture() && plan::why_left(target, entry, self.places, false).is_some();
@@ -153,7 +162,7 @@ impl Checkup<'_> {
         let named_home =
             entry.variable(HOME_VARIABLE).and_then(|home| expand_tilde(Path::new(home)).ok()).map(Home::at);
         let its_home = named_home.unwrap_or_else(|| Home::in_user_folder(&self.places.home));
-        if its_home != *self.home && traffic.is_none() {
+        if !folders::is_same(its_home.path(), self.home.path()) && traffic.is_none() {
             problem(
                 format!("it records into {}", self.places.show(its_home.path())),
                 format!("Set {HOME_VARIABLE} to that here too."),
@@ -173,12 +182,14 @@ impl Checkup<'_> {
         checks
     }
 
-    fn hooks(&self, host: &Host, hooks: &Hooks, document: &Document) -> Check {
+    fn hooks(&self, host: &Host, hooks: &Hooks, document: &Document, additions: &[Addition]) -> Check {
         let commands = hooks::commands(document, hooks);
         let init = format!("Run `routewatch init --host {}`.", host.id);
         let own = || self.activity.traffic.iter().filter(|((id, _), _)| id.as_deref() == Some(host.id));
         let unheard = own().filter_map(|(_, traffic)| traffic.last_unheard_at).max();
-        let program = commands.iter().flatten().find_map(|command| shlex::split(command)?.into_iter().next());
+        let program = commands.iter().flatten().find_map(|command| shell::program_of(command));
+        let command = commands.iter().flatten().next().map_or("", String::as_str);
+        let is_ours = additions.iter().any(|addition| matches!(addition, Addition::Hook(_)));
         match self.activity.hooks.get(host.id) {
             _ if commands.iter().all(Option::is_none) && !self.wrapped.iter().any(|(id, _)| *id == host.id) => {
                 Check::fine("hooks: not registered")
@@ -186,10 +197,13 @@ impl Checkup<'_> {
             _ if commands.contains(&None) => {
                 Check::problem("hooks: not all registered, so turns without a call cannot be seen", init)
             }
-            _ if program.is_some_and(|program| program.starts_with('/') && !Path::new(&program).exists()) => {
+            _ if program.is_some_and(|program| Path::new(&program).is_absolute() && !Path::new(&program).exists()) => {
                 Check::problem("hooks: they run a routewatch that is not there", init)
             }
-            _ if let Some(cure) = (hooks.dialect.switched_off)(self.places) => {
+            _ if is_ours && shell::is_outdated(command, hooks, self.places.system == "windows") => {
+                Check::problem("hooks: an earlier release wrote them in a form that some shells cannot run", init)
+            }
+            _ if let Some(cure) = (hooks.dialect.switched_off)(self.places, command) => {
                 Check::problem("hooks: switched off", cure)
             }
             fired

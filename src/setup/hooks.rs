@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::document::{Document, Edit, Keys, keys};
 use super::journal::{Addition, Journal};
-use super::program::is_routewatch;
 use super::servers::ensure_key;
+use super::shell;
 use crate::hosts::Hooks;
 
 fn list_of(event: &str) -> Keys {
@@ -20,12 +20,8 @@ fn find(document: &Document, list: &[String]) -> Option<Keys> {
             .map(|place| keys(at, &[&place.to_string()]))
             .collect()
     };
-    let is_ours = |handler: &Keys| {
-        let command = document.get(&keys(handler, &["command"])).and_then(Value::as_str);
-        command
-            .and_then(|command| command.split_once(" hook "))
-            .is_some_and(|(program, _)| is_routewatch(program.trim_end_matches(['"', '\''])))
-    };
+    let is_ours =
+        |handler: &Keys| document.get(&keys(handler, &["command"])).and_then(Value::as_str).is_some_and(shell::is_hook);
     items(list).into_iter().flat_map(|item| [items(&keys(&item, &["hooks"])), vec![item]].concat()).find(is_ours)
 }
 

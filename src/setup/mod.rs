@@ -10,6 +10,7 @@ mod program;
 pub mod remote;
 mod servers;
 pub mod shadows;
+mod shell;
 pub mod undo;
 
 pub use self::program::Program;

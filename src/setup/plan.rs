@@ -10,7 +10,7 @@ use super::document::{Document, Keys};
 use super::journal::{Addition, Journal};
 use super::probe::{Probe, Role};
 use super::servers::Entry;
-use super::{Program, hooks, servers, undo};
+use super::{Program, hooks, servers, shell, undo};
 use crate::config::Home;
 use crate::hosts::places::Places;
 use crate::hosts::{self, ConfigFile, Host, add_ons};
@@ -25,6 +25,17 @@ pub struct Target {
     pub path: PathBuf,
     pub(super) config: Option<ConfigFile>,
     pub(super) has_hooks: bool,
+}
+
+impl Target {
+    /// Why the host would not find this routewatch if the file named it.
+    pub(super) fn elsewhere(&self, places: &Places) -> Option<&'static str> {
+        let is_shared = self.config.as_ref()?.is_shared;
+        if !is_shared && places.is_across_wsl(&self.path) {
+            return Some("Windows and WSL share this file, and only one of them can run this routewatch");
+        }
+        (self.host.elsewhere)(places, is_shared)
+    }
 }
 
 /// A host's files: the configs that exist, and its hook file. None unless the host is installed or `is_wanted`.
@@ -44,7 +55,10 @@ pub fn targets(host: &'static Host, places: &Places, is_wanted: bool) -> Vec<Tar
         }
     }
     // A host whose hooks are only its newer agent's has none to register until that agent has made its folder.
-    if let Some(path) = hook_file.filter(|path| !host.needs_capture() || has_folder(path)) {
+    if let Some(path) = hook_file.filter(|path| !host.needs_capture() || has_folder(path))
+        && (host.elsewhere)(places, false).is_none()
+        && !places.is_across_wsl(&path)
+    {
         match targets.iter_mut().find(|target| target.path == path) {
             Some(target) => target.has_hooks = true,
             None => targets.push(Target { host, path, config: None, has_hooks: true }),
@@ -146,7 +160,7 @@ impl Init<'_> {
         };
         entries.iter().try_for_each(|entry| self.plan_server(&mut plan, target, entry))?;
         if let Some(hooks) = target.host.hooks.as_ref().filter(|_| target.has_hooks) {
-            let command = self.program.hook_command(target.host.id, hooks.windows_shell)?;
+            let command = shell::hook_command(self.program, target.host.id, hooks)?;
             let events = hooks::register(&mut plan.after, &mut plan.journal, hooks, &command)?;
             plan.changes.extend((!events.is_empty()).then(|| format!("hook {}\n  + {command}", events.join(", "))));
         }
@@ -155,7 +169,14 @@ impl Init<'_> {
 
     fn plan_server(&self, plan: &mut Plan, target: &Target, entry: &servers::Entry) -> Result<()> {
         let captures = target.host.needs_capture();
-        let (role, left_because) = match (entry.wrapped(), entry.obstacle()) {
+        let elsewhere = entry.elsewhere().or_else(|| target.elsewhere(self.places));
+        let (role, left_because) = match (entry.wrapped(), elsewhere.or(entry.obstacle())) {
+            (Some(_), _) if let Some(reason) = elsewhere => {
+                if plan.journal.owns(entry) && entry.unwrap(&mut plan.after, &plan.journal)? {
+                    plan.changes.push(describe("unwrap", entry, &plan.after));
+                }
+                (None, Some(reason))
+            }
             (Some(wrapped), _) if plan.journal.owns(entry) && wrapped.program != self.program.path => {
                 entry.point_to(&mut plan.after, &mut plan.journal, self.program)?;
                 (Some(Role::Wrapped), None)

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use crate::config::Home;
 use crate::config::home::user_folder;
-use crate::hosts::WindowsShell;
+use crate::system::folders;
 
 #[derive(Debug, Clone)]
 pub struct Program {
@@ -29,40 +29,30 @@ impl Program {
             is_routewatch(&path),
             "a later run could not tell {path} from a server; name the program routewatch"
         );
-        anyhow::ensure!(
-            !Path::new(&path).components().any(|part| part.as_os_str() == "_npx"),
-            "npx keeps routewatch in a cache that may be emptied, so no config can name it there; run `npm install -g routewatch` first"
-        );
+        if let Some(reason) = why_fleeting(&path) {
+            anyhow::bail!(reason);
+        }
         Ok(Self { path, home, is_windows: cfg!(windows) })
     }
+}
 
-    /// One shell command. It succeeds in silence even once routewatch is gone: some hosts block a prompt whose hook fails.
-    pub fn hook_command(&self, host: &str, shell: WindowsShell) -> Result<String> {
-        let mut words = vec![self.path.as_str(), "hook", host];
-        words.extend(self.home.iter().flat_map(|home| ["--home", home]));
-        let quoted = |quote: fn(&str) -> String| {
-            let word = |word: &&str| {
-                if word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:\\".contains(c)) {
-                    (*word).into()
-                } else {
-                    quote(word)
-                }
-            };
-            words.iter().map(word).collect::<Vec<_>>().join(" ")
-        };
-        Ok(match (self.is_windows, shell) {
-            (false, _) | (true, WindowsShell::Bash) => format!("{} 2>/dev/null || true", shlex::try_join(words)?),
-            (true, WindowsShell::Cmd) => quoted(|word| format!("\"{word}\"")),
-            (true, WindowsShell::PowerShell) => {
-                format!("try {{ & {} }} catch {{}}", quoted(|word| format!("'{}'", word.replace('\'', "''"))))
-            }
-        })
-    }
+/// Why a program at this path will not stay there, with the cure.
+fn why_fleeting(path: &str) -> Option<&'static str> {
+    path.split(['/', '\\']).find_map(|name| match name {
+        "_npx" => Some("npx keeps routewatch in a cache that may be emptied, so no config can name it there; run `npm install -g routewatch` first"),
+        _ if name == "dlx" || name.starts_with("dlx-") || name.starts_with("bunx-") => {
+            Some("routewatch runs from a cache that may be emptied, so no config can name it there; install it globally first")
+        }
+        "AppTranslocation" => Some("macOS runs this download from a temporary copy, so no config can name it there; move it to another folder in the Finder first"),
+        _ => None,
+    })
 }
 
 /// A package manager links to a folder that is named after the version. The link outlives an upgrade.
 fn lasting_path() -> Result<PathBuf> {
     let running = std::env::current_exe()?;
+    // Neither cmd nor Node.js starts a program by a path that begins with `\\?\`.
+    let running = running.to_str().map(folders::native).unwrap_or(running);
     let invoked = std::env::args_os()
         .next()
         .and_then(|name| which::which(name).ok())
@@ -71,10 +61,17 @@ fn lasting_path() -> Result<PathBuf> {
     let is_this = |path: &PathBuf| {
         path.is_absolute()
             && is_routewatch(&path.to_string_lossy())
-            && path.canonicalize().ok() == running.canonicalize().ok()
+            && folders::is_same(path, &running)
+            // fnm makes one of these folders for each shell, and deletes it later.
+            && !path.iter().any(|name| name == "fnm_multishells")
     };
     let names: Vec<PathBuf> = invoked.into_iter().chain(on_path).filter(is_this).collect();
-    Ok(names.iter().find(|path| path.is_symlink()).or(names.first()).cloned().unwrap_or(running))
+    Ok(names
+        .iter()
+        .find(|path| path.is_symlink())
+        .or(names.first())
+        .cloned()
+        .unwrap_or_else(|| folders::real(&running)))
 }
 
 /// Whether a command is routewatch, wherever that lies.
@@ -84,21 +81,16 @@ pub fn is_routewatch(command: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-
     #[test]
-    fn a_path_with_spaces_is_quoted_for_the_shell_that_runs_it() {
-        let program =
-            Program { path: r"C:\My Tools\routewatch.exe".into(), home: Some(r"D:\it's".into()), is_windows: true };
-        let command = |shell| program.hook_command("codex", shell).unwrap();
-        assert_eq!(command(WindowsShell::Cmd), r#""C:\My Tools\routewatch.exe" hook codex --home "D:\it's""#);
-        assert_eq!(
-            command(WindowsShell::PowerShell),
-            r"try { & 'C:\My Tools\routewatch.exe' hook codex --home 'D:\it''s' } catch {}"
-        );
-        assert_eq!(
-            shlex::split(&command(WindowsShell::Bash)).unwrap()[..5],
-            [&program.path, "hook", "codex", "--home", r"D:\it's"]
-        );
+    fn a_place_that_will_not_last_is_refused() {
+        for (path, is_fleeting) in [
+            (r"C:\Users\a\AppData\Local\npm-cache\_npx\1f\node_modules\routewatch.exe", true),
+            ("/Users/a/Library/Caches/pnpm/dlx/1f/routewatch", true),
+            ("/private/tmp/bunx-501-routewatch@latest/routewatch", true),
+            ("/private/var/folders/x/T/AppTranslocation/1F/d/routewatch", true),
+            ("/opt/homebrew/bin/routewatch", false),
+        ] {
+            assert_eq!(super::why_fleeting(path).is_some(), is_fleeting, "{path}");
+        }
     }
 }

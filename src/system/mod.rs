@@ -1,6 +1,7 @@
 //! The machine: its clock, files, locks and standard error.
 
 pub mod files;
+pub mod folders;
 pub mod lineage;
 pub mod locks;
 pub mod signals;
@@ -19,7 +20,7 @@ pub fn folder_hash() -> Option<String> {
 
 /// An edge's folder is looked for among a hook's by this.
 pub fn path_hash(path: &std::path::Path) -> String {
-    crate::routing::short_hash(path.as_os_str().as_encoded_bytes())
+    crate::routing::short_hash(folders::real(path).as_os_str().as_encoded_bytes())
 }
 
 pub fn now() -> Millis {

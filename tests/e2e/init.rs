@@ -349,12 +349,7 @@ fn doctor_names_hooks_that_are_off_a_mistyped_variable_and_a_push_that_fails() {
     laptop.write(".codex/config.toml", "[features]\nhooks = false\n[mcp_servers.a]\ncommand = 'cat'\n");
     laptop.run("init --yes");
     let (shown, _) = laptop.exit_with("doctor", 1);
-    for part in [
-        "Set `hooks = true` under [features]",
-        "ROUTEWATCH_STORE_RETENSION is set",
-        "OTLP: the push fails",
-        "3 problems",
-    ] {
+    for part in ["Remove `features.hooks`", "ROUTEWATCH_STORE_RETENSION is set", "OTLP: the push fails", "3 problems"] {
         assert!(shown.contains(part), "{part}: {shown}");
     }
 }

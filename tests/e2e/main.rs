@@ -27,6 +27,7 @@ mod harvest;
 mod hooks;
 #[cfg(unix)]
 mod host_servers;
+mod host_settings;
 mod import;
 mod init;
 #[cfg(unix)]

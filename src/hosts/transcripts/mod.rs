@@ -22,6 +22,7 @@ use crate::routing::conversation::Reply;
 use crate::routing::hook::{ArgumentKey, HostCall, PastTurn};
 use crate::routing::text::bounded_name;
 use crate::routing::{Millis, short_hash};
+use crate::system::folders;
 
 const LONGEST_LINE: u64 = 64 << 20;
 /// A file that has shown no known format after this many lines has none.
@@ -170,8 +171,12 @@ impl Reader<'_> {
         }
         let hash = record.text("projectHash");
         let is_hashed = |folder: &PathBuf| {
-            hash.as_ref()
-                .is_some_and(|hash| hash.starts_with(&short_hash(folder.to_string_lossy().trim_end_matches('/'))))
+            let native = folders::native(&folder.to_string_lossy()).components().collect::<PathBuf>();
+            let native = native.to_string_lossy();
+            // On Windows an editor's terminal has the drive's letter in lower case.
+            let lower = native.split_once(':').map(|(drive, rest)| format!("{}:{rest}", drive.to_lowercase()));
+            let mut spellings = lower.into_iter().chain([native.into_owned()]);
+            hash.as_ref().is_some_and(|hash| spellings.any(|spelling| hash.starts_with(&short_hash(spelling))))
         };
         let root =
             hash.as_ref().and_then(|_| std::fs::read_to_string(path.ancestors().nth(2)?.join(".project_root")).ok());

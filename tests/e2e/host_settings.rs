@@ -1,0 +1,136 @@
+//! What `init` and `doctor` make of hosts' own settings: where servers run, and whether hooks do.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+fn server() -> Value {
+    json!({"files": {"command": "server"}})
+}
+
+fn doctor(laptop: &Laptop) -> String {
+    text(&feed(&mut laptop.command("doctor"), b"").stdout)
+}
+
+#[test]
+fn a_server_that_runs_elsewhere_is_left_alone_with_the_reason() {
+    let gemini = |sandbox: Value| json!({"tools": {"sandbox": sandbox}, "mcpServers": server()}).to_string();
+    let codex = |key: &str| format!("[mcp_servers.files]\ncommand = 'server'\n{key}\n");
+    for (file, content, reason) in [
+        (".gemini/settings.json", gemini(json!("docker")), Some("in a sandbox")),
+        (".gemini/settings.json", gemini(json!(true)), Some("in a sandbox")),
+        (".gemini/settings.json", gemini(json!({"enabled": true})), Some("in a sandbox")),
+        (".gemini/settings.json", gemini(json!({"enabled": false, "command": "docker"})), None),
+        (".codex/config.toml", codex("environment_id = 'devbox'"), Some("in another environment")),
+        (".codex/config.toml", codex("experimental_environment = 'remote'"), Some("in another environment")),
+        (".codex/config.toml", codex("environment_id = 'local'"), None),
+    ] {
+        let laptop = Laptop::plain();
+        laptop.write(file, &content);
+        let said = laptop.run("init --yes");
+        assert_eq!(laptop.read(file) == content, reason.is_some(), "{content}");
+        if let Some(reason) = reason {
+            assert!(said.contains(reason) && doctor(&laptop).contains(reason), "{said}");
+        }
+    }
+}
+
+#[test]
+fn a_server_that_has_moved_into_a_sandbox_is_a_problem_until_init_unwraps_it() {
+    let laptop = Laptop::plain();
+    let original = json!({"mcpServers": server()}).to_string();
+    laptop.write(".gemini/settings.json", &original);
+    laptop.run("init --yes");
+    laptop.write(".gemini/.env", "GEMINI_SANDBOX=podman\n");
+    assert!(doctor(&laptop).contains("! files: wrapped, but Gemini CLI runs in a sandbox"));
+
+    assert!(laptop.run("init --yes").contains("unwrap files"));
+    let settings: Value = serde_json::from_str(&laptop.read(".gemini/settings.json")).unwrap();
+    assert_eq!(settings["mcpServers"]["files"]["command"], server()["files"]["command"]);
+    assert!(doctor(&laptop).contains("files: not wrapped: Gemini CLI runs in a sandbox"));
+    laptop.run("init --undo --yes");
+    assert_eq!(laptop.read(".gemini/settings.json"), original);
+}
+
+#[test]
+fn a_projects_server_is_left_to_its_development_container() {
+    let laptop = Laptop::plain();
+    laptop.write(".vscode/mcp.json", json!({"servers": server()}).to_string());
+    laptop.write(".devcontainer/devcontainer.json", "{}");
+    assert!(laptop.run("init --yes --project --host vscode").contains("leave files: the project has a development"));
+    assert!(laptop.with("REMOTE_CONTAINERS", "true").run("init --yes --project --host vscode").contains("wrap files"));
+}
+
+#[test]
+fn doctor_names_each_switch_that_turns_hooks_off() {
+    for (host, file, setting, cure) in [
+        ("claude-code", ".claude/settings.json", json!({"disableAllHooks": true}), "`disableAllHooks`"),
+        ("claude-code", ".claude/settings.local.json", json!({"disableAllHooks": true}), "settings.local.json"),
+        ("claude-code", ".claude/settings.json", json!({"env": {"CLAUDE_CODE_SIMPLE": "1"}}), "CLAUDE_CODE_SIMPLE"),
+        ("gemini", ".gemini/settings.json", json!({"hooksConfig": {"enabled": false}}), "`hooksConfig.enabled`"),
+        ("gemini", ".gemini/settings.json", json!({"hooksConfig": {"disabled": ["OURS"]}}), "`hooksConfig.disabled`"),
+        ("vscode", ".copilot/settings.json", json!({"disableAllHooks": true}), "`disableAllHooks`"),
+        ("vscode", ".vscode/settings.json", json!({"chat.useHooks": false}), "`chat.useHooks`"),
+    ] {
+        let laptop = Laptop::plain();
+        laptop.run(&format!("init --yes --host {host}"));
+        assert!(!doctor(&laptop).contains("switched off"));
+        let mut settings: Value = serde_json::from_str(&laptop.read(file)).unwrap_or(json!({}));
+        let ours = settings["hooks"]["BeforeAgent"][0]["hooks"][0]["command"].to_string();
+        let setting: Value = serde_json::from_str(&setting.to_string().replace("\"OURS\"", &ours)).unwrap();
+        settings.as_object_mut().unwrap().extend(setting.as_object().unwrap().clone());
+        laptop.write(file, settings.to_string());
+        let said = doctor(&laptop);
+        assert!(said.contains("! hooks: switched off") && said.contains(cure), "{setting}: {said}");
+    }
+
+    let laptop = Laptop::plain();
+    laptop.run("init --yes --host codex");
+    let key = format!("{}:pre_tool_use:0:0", laptop.path(".codex/hooks.json").display());
+    laptop.write(".codex/config.toml", format!("[hooks.state.'{key}']\nenabled = false\n"));
+    assert!(doctor(&laptop).contains("enable routewatch's hooks"));
+}
+
+#[test]
+fn the_hooks_of_an_earlier_release_are_replaced_by_init_and_removed_by_its_undo() {
+    let with_old_hook = |old: &str| {
+        let laptop = Laptop::plain();
+        laptop.run("init --yes --host cursor");
+        let written = laptop.read(".cursor/hooks.json");
+        let command = serde_json::from_str::<Value>(&written).unwrap()["hooks"]["stop"][0]["command"].to_string();
+        laptop.write(".cursor/hooks.json", written.replace(&command, &json!(old).to_string()));
+        (laptop, written)
+    };
+    for old in [
+        r"try { & 'C:\My Tools\routewatch.exe' hook cursor } catch {}",
+        r#""C:\My Tools\routewatch.exe" hook cursor"#,
+        "'/opt/my tools/routewatch' hook cursor 2>/dev/null || true",
+    ] {
+        let (laptop, written) = with_old_hook(old);
+        laptop.run("init --yes");
+        assert_eq!(laptop.read(".cursor/hooks.json"), written);
+        let (laptop, _) = with_old_hook(old);
+        laptop.run("init --undo --yes");
+        assert!(!laptop.read(".cursor/hooks.json").contains("routewatch"), "{old}");
+    }
+}
+
+#[test]
+fn a_folder_is_excluded_however_a_host_spells_it_and_encodes_the_payload() {
+    let laptop = Laptop::plain();
+    laptop.write("Zoë's diary/notes.txt", "");
+    let diary = laptop.path("Zoë's diary").to_str().unwrap().to_owned();
+    laptop.write(".routewatch/config.toml", format!("[privacy]\nexclude_folders = [{}]\n", json!(diary)));
+    let is_recorded = |folder: &str, prompt: &str| {
+        let payload = json!({"hook_event_name": "beforeSubmitPrompt", "conversation_id": "c", "prompt": prompt, "workspace_roots": [folder]});
+        let piped: Vec<u8> = format!("\u{feff}{payload}\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        succeed(&mut laptop.command("hook cursor"), &piped);
+        laptop.stored().iter().any(|file| text(&std::fs::read(file).unwrap_or_default()).contains(prompt))
+    };
+    let slashed = format!("/{}", diary.replace('\\', "/").trim_start_matches('/'));
+    let address = format!("file://{}", slashed.replace(':', "%3A").replace(' ', "%20").replace('ë', "%C3%AB"));
+    for folder in [&slashed, &address, &format!("{slashed}/gone"), &format!("{slashed}-tools/../Zoë's diary")] {
+        assert!(!is_recorded(folder, "dear diary"), "{folder}");
+    }
+    assert!(is_recorded(&format!("{slashed}-tools"), "grüße"));
+}
