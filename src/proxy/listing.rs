@@ -1,16 +1,17 @@
 //! Asks a server for its tools. It runs below `wrap`, which finds and stops it as it does for a host, and records nothing.
 
+use std::collections::BTreeSet;
 use std::io::{Read, Seek};
 use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rmcp::model::{ClientRequest, ListToolsRequest, PaginatedRequestParams, ProtocolVersion};
-use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt};
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, Peer, RoleClient};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::process::{Child, ChildStdout, Command};
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::tap::listed::read_tool;
 use crate::config::UNRECORDED;
@@ -22,7 +23,15 @@ use crate::system::{self, signals};
 
 /// `npx` may download the server first.
 const PATIENCE: Duration = Duration::from_secs(120);
-const MOST_PAGES: usize = 1000;
+pub const MOST_PAGES: usize = 1000;
+/// A list that may still grow is taken once it has had the same names for this long.
+const STEADY: Duration = Duration::from_secs(2);
+/// How long a server may list nothing, if it says that its list can change and if it does not.
+const EMPTY_IF_CHANGING: Duration = Duration::from_secs(8);
+const EMPTY_OTHERWISE: Duration = Duration::from_secs(3);
+const BETWEEN_EMPTY_LISTS: Duration = Duration::from_millis(500);
+/// A list that never stops changing is taken as it is after this long.
+const LONGEST_START: Duration = Duration::from_secs(20);
 
 /// `wrap`'s arguments for a command.
 pub fn for_command(mut words: Vec<String>) -> Result<Vec<String>> {
@@ -109,11 +118,44 @@ fn with_version(output: ChildStdout) -> DuplexStream {
 async fn converse(wrap: &mut Child, lifecycle: ClientLifecycleMode) -> Result<Catalog> {
     let (output, input) = wrap.stdout.take().zip(wrap.stdin.take()).context("`wrap` has no pipes")?;
     let client = ().serve_with_lifecycle((with_version(output), input), lifecycle).await?;
+    let server = client.peer_info().context("it did not say what it offers")?;
+    let may_change = server.capabilities.tools.as_ref().is_some_and(|tools| tools.list_changed == Some(true));
+    let tools = settled_list(&client, may_change).await?;
+    client.cancel().await?;
+    ensure!(!tools.is_empty(), "it lists none");
+    Ok(Catalog::from_listed(tools, server.instructions.as_deref()))
+}
+
+/// A gateway lists none or only some of its tools while it starts. It is asked again, because its `list_changed`
+/// comes only on a stream that it need not offer.
+async fn settled_list(server: &Peer<RoleClient>, may_change: bool) -> Result<Vec<Tool>> {
+    let mut tools = every_page(server).await?;
+    if !may_change && !tools.is_empty() {
+        return Ok(tools);
+    }
+    let (began, patience) = (Instant::now(), if may_change { EMPTY_IF_CHANGING } else { EMPTY_OTHERWISE });
+    let names = |tools: &[Tool]| tools.iter().map(|tool| tool.name.clone()).collect::<BTreeSet<_>>();
+    loop {
+        let again = async {
+            sleep(if tools.is_empty() { BETWEEN_EMPTY_LISTS } else { STEADY }).await;
+            every_page(server).await
+        };
+        // A server that answers only once has still given its list.
+        let Ok(Ok(later)) = timeout_at(began + LONGEST_START, again).await else { return Ok(tools) };
+        let is_settled = if later.is_empty() { began.elapsed() >= patience } else { names(&later) == names(&tools) };
+        tools = later;
+        if is_settled {
+            return Ok(tools);
+        }
+    }
+}
+
+async fn every_page(server: &Peer<RoleClient>) -> Result<Vec<Tool>> {
     let (mut tools, mut cursor) = (Vec::new(), None);
     for _ in 0..MOST_PAGES {
         let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
         // As JSON, since rmcp's own type refuses tools that hosts take.
-        let page = serde_json::to_value(client.send_request(ClientRequest::ListToolsRequest(request)).await?)?;
+        let page = serde_json::to_value(server.send_request(ClientRequest::ListToolsRequest(request)).await?)?;
         let entries = page["tools"].to_string();
         let listed: Vec<Tool> = json::array(&entries).filter_map(read_tool).collect();
         // A server that ends its list with an empty cursor begins it again when it is sent that.
@@ -125,10 +167,7 @@ async fn converse(wrap: &mut Child, lifecycle: ClientLifecycleMode) -> Result<Ca
         tools.extend(listed);
         ensure!(tools.len() <= MAX_TOOLS, "it lists over {MAX_TOOLS}");
         if cursor.is_none() {
-            let instructions = client.peer_info().and_then(|server| server.instructions.clone());
-            client.cancel().await?;
-            ensure!(!tools.is_empty(), "it lists none");
-            return Ok(Catalog::from_listed(tools, instructions.as_deref()));
+            return Ok(tools);
         }
     }
     bail!("its list has over {MOST_PAGES} pages")

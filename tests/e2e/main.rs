@@ -22,6 +22,7 @@ mod faults;
 mod filesystem;
 mod findings;
 mod fix;
+mod gateways;
 mod harness;
 mod harvest;
 mod hooks;

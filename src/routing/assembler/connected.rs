@@ -50,7 +50,7 @@ impl Assembler<'_, '_> {
                 self.draft.connection_mut(&connection.id, account.at).parent_runs_hooks = true;
             }
             let server = &connection.server;
-            let catalog = self.draft.catalog_for(server, connection.catalog.as_deref(), None);
+            let catalog = self.draft.catalog_for(server, connection.catalog_at(account.last_at + CLOCK_ERROR), None);
             let other = connected.servers.insert(server.clone(), catalog.clone()).flatten();
             if other.zip(catalog).is_some_and(|(other, own)| !are_related(&other, &own))
                 || connected.ambiguous.contains(server)
@@ -61,7 +61,11 @@ impl Assembler<'_, '_> {
             // A proxy's caller may have listed its tools under another of the proxy's names for it.
             let has_listed = connection.is_caller() || connection.has_listed_by(account.at + CLOCK_ERROR);
             let is_cached = host.1.tool_cache == ToolCache::OnDisk && connection.opened_at <= account.at + STARTING;
-            if (has_listed || is_cached) && (is_in_project || host.1.tool_cache != ToolCache::InProcess) {
+            let was_starting = connection.progress.has_grown && !connection.has_listed_by(account.at + CLOCK_ERROR);
+            if (has_listed || is_cached)
+                && !was_starting
+                && (is_in_project || host.1.tool_cache != ToolCache::InProcess)
+            {
                 connected.offered.insert(server.clone());
             }
             // A proxy's own record has no arm.

@@ -38,10 +38,13 @@ impl Assembler<'_, '_> {
                 What::Catalog(listing) => {
                     let catalog = Arc::new(Catalog::from(listing.clone()));
                     self.draft.changes.catalogs.insert(catalog.hash().into(), catalog.clone());
-                    self.listed(&edge, catalog.hash(), *at);
+                    self.listed(&edge.writer, catalog.hash(), *at);
                 }
-                What::Listed(hash) => self.listed(&edge, hash, *at),
-                What::Call(call) => self.wire_call(&edge, *at, call),
+                What::Listed(hash) => self.listed(&edge.writer, hash, *at),
+                What::Call(call) => {
+                    self.settle_list(&edge.writer, *at);
+                    self.wire_call(&edge, *at, call);
+                }
                 What::Ended(ending) => self.wire_ending(&edge.writer, ending),
                 What::Closed => self.closed(&edge.writer, *at),
             }
@@ -88,24 +91,31 @@ impl Assembler<'_, '_> {
         }
     }
 
-    fn listed(&mut self, edge: &Edge, hash: &str, at: Millis) {
-        let is_news = self.draft.latest_listing(edge.server).as_deref() != Some(hash)
-            && !(edge.caller.is_some() && self.is_shown_to_another_caller(edge.server, hash));
-        if is_news {
-            self.note_listing(edge.server, hash, at);
+    pub(super) fn is_news(&mut self, writer: &str, server: &str, hash: &str) -> bool {
+        self.draft.latest_listing(server).as_deref() != Some(hash)
+            && !(process_of(writer) != writer && self.is_shown_to_another_caller(server, hash))
+    }
+
+    pub(super) fn is_new_wording(&mut self, server: &str, hash: &str) -> bool {
+        match self.draft.catalog(hash).zip(self.draft.catalog_for(server, None, None)) {
+            Some((new, latest)) if new.tools().is_empty() || latest.tools().is_empty() => false,
+            Some((new, latest)) if latest.has_same_wording(&new) => false,
+            Some((new, _)) => !super::fitting::lists(self.draft, server).has_wording_of(&new),
+            None => true,
         }
-        self.draft.connection_mut(&edge.writer, at).set_catalog(hash, at);
-        self.draft.lists.remove(edge.server);
     }
 
     pub(super) fn note_listing(&mut self, server: &str, hash: &str, at: Millis) {
-        let is_new = match self.draft.catalog(hash).zip(self.draft.catalog_for(server, None, None)) {
-            // A gateway may list nothing for a moment, which changes nothing.
-            Some((new, _)) if new.tools().is_empty() => return,
-            Some((new, latest)) if latest.tools().is_empty() || latest.has_same_wording(&new) => false,
-            Some((new, _)) => !super::fitting::lists(self.draft, server).has_wording_of(&new),
-            None => true,
-        };
+        let is_new = self.is_new_wording(server, hash);
+        self.put_listing(server, hash, at, is_new);
+    }
+
+    pub(super) fn put_listing(&mut self, server: &str, hash: &str, at: Millis, is_new: bool) {
+        // A gateway may list nothing for a moment, which changes nothing.
+        let is_empty = self.draft.catalog(hash).is_some_and(|new| new.tools().is_empty());
+        if is_empty && self.draft.latest_listing(server).is_some() {
+            return;
+        }
         self.draft.changes.listings.entry(server.into()).or_default().push((hash.into(), at, is_new));
         self.draft.lists.remove(server);
         // Turns that came before any catalogue that could explain them get their chance now.
@@ -126,10 +136,11 @@ impl Assembler<'_, '_> {
         let showing = self.draft.connections(Lookup::Showing(hash.into()), |other| {
             other.closed_at.is_none() && other.server == server && other.catalog.as_deref() == Some(hash)
         });
-        !showing.is_empty()
+        showing.iter().any(|other| !other.progress.is_list_in_doubt)
     }
 
     fn closed(&mut self, writer: &str, at: Millis) {
+        self.settle_list(writer, at);
         let record = self.draft.connection_mut(writer, at);
         record.closed_at = Some(at);
         let latest = record.progress.latest(None);

@@ -18,6 +18,7 @@ mod merging;
 mod names;
 mod posted;
 mod reconcile;
+mod starting;
 #[cfg(test)]
 mod tests;
 mod unwrapped;

@@ -50,6 +50,11 @@ stored! {
         folder: Option<String>,
         /// The last catalogues that it listed, and when, if it has listed more than one.
         listings: Vec<(String, Millis)>,
+        has_called: bool,
+        /// Its list lacks tools that the server is known to have, as a gateway's does while it starts.
+        is_list_in_doubt: bool,
+        /// It began with a part of its list, which has been forgotten. `listed_at` says when the rest came.
+        has_grown: bool,
     }
 }
 
@@ -66,6 +71,7 @@ impl ConnectionRecord {
     /// The hashes of the last catalogues that it listed, and when, the oldest first.
     pub fn listings(&self) -> Vec<(String, Millis)> {
         match &self.catalog {
+            _ if self.progress.is_list_in_doubt => Vec::new(),
             Some(only) if self.progress.listings.is_empty() => vec![(only.clone(), self.opened_at)],
             _ => self.progress.listings.clone(),
         }
@@ -80,6 +86,13 @@ impl ConnectionRecord {
         if self.catalog.replace(hash.into()).is_none() {
             self.progress.listed_at.get_or_insert(at);
         }
+    }
+
+    /// The hash of the catalogue that the host had at a time, or else of the first that is still known.
+    pub fn catalog_at(&self, time: Millis) -> Option<&str> {
+        let listings = &self.progress.listings;
+        let listing = listings.iter().rfind(|(_, at)| *at <= time).or(listings.first());
+        listing.map(|(hash, _)| hash.as_str()).or(self.catalog.as_deref())
     }
 
     pub fn has_listed_by(&self, time: Millis) -> bool {
@@ -105,6 +118,7 @@ impl Progress {
     }
 
     pub fn begin_call(&mut self, number: i64, turn: Key, place: usize) {
+        self.has_called = true;
         self.running.insert(number, (turn, place));
         if self.running.len() > MOST_RUNNING {
             self.running.pop_first();
