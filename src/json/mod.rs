@@ -23,8 +23,13 @@ pub enum Id {
     Text(String),
 }
 
-/// The bytes as text of the same length, with `?` for each byte that is not UTF-8.
+pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// The bytes as text of the same length, with `?` for each byte that is not UTF-8 and blanks for a byte order mark.
 pub fn readable(bytes: &[u8]) -> Cow<'_, str> {
+    if let Some(rest) = bytes.strip_prefix(BYTE_ORDER_MARK) {
+        return readable(&[b"   ", rest].concat()).into_owned().into();
+    }
     if let Ok(text) = str::from_utf8(bytes) {
         return text.into();
     }

@@ -1,7 +1,9 @@
 //! `wrap --url`, with the test as both the host and the remote server.
 
 use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::process::{ChildStdout, Stdio};
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -15,7 +17,11 @@ struct Host {
 
 impl Host {
     fn start(laptop: &Laptop, upstream: &Upstream, flags: &str) -> Self {
-        let mut command = laptop.command(&format!("wrap --name files --url {} {flags}", upstream.url()));
+        Self::reach(laptop, &upstream.url(), flags)
+    }
+
+    fn reach(laptop: &Laptop, url: &str, flags: &str) -> Self {
+        let mut command = laptop.command(&format!("wrap --name files --url {url} {flags}"));
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         Self { output: BufReader::new(child.stdout.take().unwrap()), process: Running(child) }
     }
@@ -142,9 +148,7 @@ fn a_broken_stream_with_event_ids_is_resumed() {
 fn in_the_newer_protocol_a_cancellation_closes_the_stream() {
     let (laptop, upstream) = (Laptop::new(), Upstream::start());
     let mut host = Host::start(&laptop, &upstream, "");
-    let mut message = call(1, "move_file", "");
-    message["params"]["_meta"] = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28"});
-    host.send(&message);
+    host.send(&modern(call(1, "move_file", "")));
     let (got, mut server) = upstream.next();
     assert_eq!(["mcp-method", "mcp-name"].map(|name| got.header(name)), ["tools/call", "move_file"]);
     server.start_stream("");
@@ -259,4 +263,171 @@ fn an_answer_on_the_servers_own_stream_and_a_new_session_id_are_followed() {
     assert_eq!(host.read()["id"], 3);
     host.send(&request(4, "ping"));
     assert_eq!(after_listening(&upstream).0.header("mcp-session-id"), "second");
+}
+
+fn modern(mut message: Value) -> Value {
+    message["params"]["_meta"] = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28"});
+    message
+}
+
+/// The two parts as one compressed stream, which is flushed between them.
+fn packed(coding: &str, parts: [&[u8]; 2]) -> [Vec<u8>; 2] {
+    use flate2::write::{DeflateEncoder, GzEncoder, ZlibEncoder};
+    macro_rules! pack {
+        ($packer:expr) => {{
+            let mut packer = $packer;
+            packer.write_all(parts[0]).and_then(|()| packer.flush()).unwrap();
+            let first = std::mem::take(packer.get_mut());
+            packer.write_all(parts[1]).unwrap();
+            [first, packer.finish().unwrap()]
+        }};
+    }
+    // Brotli's blocks may be stored as they are, behind their length.
+    let stored = |part: &[u8], shift: usize| {
+        let head = ((part.len() as u32 - 1) << 3 | 1 << 19) << shift;
+        [&head.to_le_bytes()[..3], part].concat()
+    };
+    match coding {
+        "gzip" | "X-GZIP" => pack!(GzEncoder::new(Vec::new(), Default::default())),
+        "deflate" => pack!(ZlibEncoder::new(Vec::new(), Default::default())),
+        "Deflate" => pack!(DeflateEncoder::new(Vec::new(), Default::default())),
+        "zstd" => pack!(zstd::Encoder::new(Vec::new(), 3).unwrap()),
+        "br" => [stored(parts[0], 1), [stored(parts[1], 0), vec![3]].concat()],
+        "br, gzip" => packed("br", parts).map(gzip),
+        _ => parts.map(Vec::from),
+    }
+}
+
+#[test]
+fn a_compressed_reply_is_unpacked_and_each_event_passes_as_it_comes() {
+    let (laptop, upstream) = (Laptop::new(), Upstream::start());
+    let mut host = Host::start(&laptop, &upstream, "");
+    let progress = json!({"jsonrpc": "2.0", "method": "notifications/progress"});
+    let reply = result(1, json!({"content": (0..5000).map(|number| number.to_string()).collect::<String>()}));
+    let refusal = json!({"jsonrpc": "2.0", "id": 1, "error": {"code": -32602, "message": "no such tool"}});
+    // `Deflate` stands for the form without zlib's header.
+    for coding in ["gzip", "X-GZIP", "deflate", "Deflate", "br", "zstd", "br, gzip", "identity", "utf-8"] {
+        let label = format!("content-encoding: {coding}");
+        for (status, message) in [("200 OK", &reply), ("400 No", &refusal)] {
+            host.send(&modern(call(1, "move_file", "")));
+            let body = packed(coding, ["\u{feff}".as_bytes(), message.to_string().as_bytes()]).concat();
+            upstream.next().1.send(&format!("HTTP/1.1 {status}\ncontent-type: application/json\n{label}"), body);
+            assert_eq!(host.read(), *message, "{coding}");
+        }
+        host.send(&modern(call(1, "move_file", "")));
+        let events = [&progress, &reply].map(|message| format!("data: {message}\n\n"));
+        let (mut server, [first, second]) =
+            (upstream.next().1, packed(coding, events.each_ref().map(String::as_bytes)));
+        server.start_stream(&label).chunk(first);
+        assert_eq!(host.read(), progress, "{coding}");
+        server.chunk(second);
+        assert_eq!(host.read(), reply, "{coding}");
+    }
+
+    host.send(&modern(call(1, "move_file", "")));
+    upstream.next().1.reply("content-encoding: gzip", &reply);
+    assert!(host.line().contains("no answer that can be unpacked as gzip"));
+}
+
+/// A server that drops a request on a connection that has been idle for too long, as if its closing had crossed the
+/// request. Each reply has the number of its connection.
+fn closing_server(keep_alive: &'static str, longest_idle: Duration) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for (number, stream) in listener.incoming().flatten().enumerate() {
+            std::thread::spawn(move || {
+                let (mut wire, mut answered_at) = (Wire::new(stream.try_clone().unwrap()), None::<Instant>);
+                while stream.peek(&mut [0]).is_ok_and(|length| length > 0)
+                    && answered_at.is_none_or(|at| at.elapsed() < longest_idle)
+                {
+                    let id = wire.read().json()["id"].take();
+                    wire.reply(keep_alive, &result(id, json!({"connection": number})));
+                    answered_at = Some(Instant::now());
+                }
+            });
+        }
+    });
+    url
+}
+
+#[test]
+fn no_call_crosses_the_closing_of_an_idle_connection() {
+    let connections = |keep_alive, longest_idle, pauses: &[u64]| {
+        let (laptop, mut numbers) = (Laptop::new(), std::collections::BTreeSet::new());
+        let mut host = Host::reach(&laptop, &closing_server(keep_alive, Duration::from_millis(longest_idle)), "");
+        for (id, &pause) in pauses.iter().enumerate() {
+            std::thread::sleep(Duration::from_millis(pause));
+            host.send(&modern(call(id, "move_file", "")));
+            let reply = host.read();
+            numbers.insert(reply["result"]["connection"].as_u64().unwrap_or_else(|| panic!("{keep_alive}: {reply}")));
+        }
+        numbers.len()
+    };
+    assert_eq!(connections("", 0, &[0, 0, 0, 50]), 4);
+    assert_eq!(connections("keep-alive: timeout=1", 0, &[0, 0, 0, 50]), 4);
+    assert!(connections("keep-alive: max=9, timeout=3", 3000, &[0, 20, 20, 20, 20, 20, 3100]) < 7);
+}
+
+#[test]
+fn a_call_that_lacks_a_mirrored_header_gets_it_from_any_page() {
+    let (laptop, upstream) = (Laptop::new(), Upstream::start());
+    let mut host = Host::start(&laptop, &upstream, "");
+    let mut message = modern(call(1, "query", ""));
+    message["params"]["arguments"] = json!({"region": "eu"});
+    let refuse = |status: &str, code: i32| {
+        let refusal = json!({"jsonrpc": "2.0", "id": 1, "error": {"code": code, "message": "error -32020"}});
+        upstream.next().1.send(&format!("HTTP/1.1 {status}"), refusal.to_string());
+    };
+    host.send(&message);
+    refuse("400 No", -32020);
+    let query = json!([{"name": "query", "inputSchema": {"properties": {"region": {"x-mcp-header": "Region"}}}}]);
+    for (cursor, tools, next) in [(None, files_tools(), "b"), (Some("b"), json!([]), "c"), (Some("c"), query, "b")] {
+        let (asked, mut server) = upstream.next();
+        assert_eq!((asked.header("mcp-method"), asked.json()["params"]["cursor"].as_str()), ("tools/list", cursor));
+        server.reply("", &result(asked.json()["id"].take(), json!({"tools": tools, "nextCursor": next})));
+    }
+    let (again, mut server) = upstream.next();
+    server.reply("", &result(1, json!({})));
+    assert_eq!((again.header("mcp-param-region"), host.read()), ("eu", result(1, json!({}))));
+
+    // A call that merely tells of such an error has run.
+    host.send(&message);
+    refuse("500 Failed", -32603);
+    assert!(host.read()["error"]["code"] == -32603 && !upstream.has_request());
+}
+
+#[test]
+fn a_renewed_session_gets_the_old_ones_subscriptions_and_log_level() {
+    let (laptop, upstream) = (Laptop::new(), Upstream::start());
+    let mut host = Host::start(&laptop, &upstream, "");
+    host.connect(&upstream, "old");
+    let answer = || {
+        loop {
+            let (asked, mut server) = upstream.next();
+            if asked.line.starts_with("POST") {
+                server.reply("", &result(asked.json()["id"].take(), json!({})));
+                return json!([asked.header("mcp-session-id"), asked.json()["method"], asked.json()["params"]]);
+            }
+            server.send("HTTP/1.1 405 No", "");
+        }
+    };
+    upstream.next().1.send("HTTP/1.1 405 No", "");
+    let (kept, left, level) = (json!({"uri": "a://kept"}), json!({"uri": "a://left"}), json!({"level": "debug"}));
+    for (method, params) in [
+        ("resources/subscribe", &kept),
+        ("resources/subscribe", &left),
+        ("resources/unsubscribe", &left),
+        ("logging/setLevel", &level),
+    ] {
+        host.send(&json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}));
+        answer();
+        host.read();
+    }
+    host.send(&call(2, "move_file", ""));
+    upstream.next().1.send("HTTP/1.1 404 Not Found", "");
+    welcome(&upstream, "new");
+    assert_eq!(answer(), json!(["new", "logging/setLevel", level]));
+    assert_eq!(answer(), json!(["new", "resources/subscribe", kept]));
+    assert_eq!((&answer()[1], host.read()), (&json!("tools/call"), result(2, json!({}))));
 }

@@ -8,12 +8,13 @@ use hyper::header::{self, HeaderValue};
 use hyper::{HeaderMap, Method, StatusCode};
 use reqwest::{Response, Url, redirect};
 
+use super::body::{Body, Unreadable};
+use super::connections::Connections;
 use crate::config::Home;
 use crate::proxy::login::{self, Login};
 use crate::proxy::remote::{EVENT_STREAM, Remote, cause, is_credential};
 use crate::routing::redact::redact;
 use crate::routing::text::printable;
-use crate::sse::{Event, Kind, Lexer};
 
 const PAUSES: [Duration; 3] = [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(2)];
 
@@ -23,7 +24,7 @@ fn is_about_certificate(error: &reqwest::Error) -> bool {
 
 pub struct Client {
     pub remote: Remote,
-    http: reqwest::Client,
+    connections: Connections,
     has_credentials: bool,
     /// It is absent if the user gives an `Authorization` header.
     login: Option<Login>,
@@ -40,20 +41,17 @@ impl Client {
         let home = Home::locate().ok().filter(|_| !headers.contains_key(header::AUTHORIZATION));
         let (login, origin) = (home.map(|home| Login::of(&home, &remote)), remote.0.origin());
         // The user's headers must reach no other server, and other kinds of redirect drop the message.
-        let redirects = redirect::Policy::custom(move |attempt| {
+        let redirects = move |attempt: redirect::Attempt| {
             let keeps_message =
                 matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
             let is_followed = keeps_message && attempt.url().origin() == origin && attempt.previous().len() < 5;
             if is_followed { attempt.follow() } else { attempt.stop() }
+        };
+        let connections = Connections::new(|| {
+            let client = remote.client().redirect(redirect::Policy::custom(redirects.clone()));
+            client.default_headers(headers.clone()).connect_timeout(Duration::from_secs(10))
         });
-        // A balancer may pin a caller to one replica by a cookie.
-        let http = remote
-            .client()
-            .cookie_store(true)
-            .redirect(redirects)
-            .default_headers(headers)
-            .connect_timeout(Duration::from_secs(10));
-        Ok(Self { http: http.build().context("cannot set up HTTPS")?, remote, has_credentials, login })
+        Ok(Self { connections: connections.context("cannot set up HTTPS")?, remote, has_credentials, login })
     }
 
     pub async fn ask(&self, method: Method, url: Url, headers: HeaderMap, body: Bytes) -> Result<Response, String> {
@@ -88,11 +86,13 @@ impl Client {
         let is_post = method == Method::POST;
         let accepted = if is_post { "application/json, text/event-stream" } else { EVENT_STREAM };
         headers.insert(header::ACCEPT, HeaderValue::from_static(accepted));
-        let request =
-            token.iter().fold(self.http.request(method, url).headers(headers), reqwest::RequestBuilder::bearer_auth);
+        let request = token.iter().fold(
+            self.connections.client().request(method, url).headers(headers),
+            reqwest::RequestBuilder::bearer_auth,
+        );
         let request =
             if is_post { request.header(header::CONTENT_TYPE, "application/json").body(body) } else { request };
-        request.send().await
+        self.connections.send(request.build()?).await
     }
 
     /// For a request that changes nothing. A host would try an HTTP server again, but it gives a stdio server up.
@@ -121,7 +121,19 @@ impl Client {
         }
     }
 
-    pub fn failure(&self, error: reqwest::Error) -> String {
+    pub async fn read_whole(&self, reply: Response) -> Result<Vec<u8>, String> {
+        let label = reply.headers().get(header::CONTENT_ENCODING).cloned();
+        Body::new(reply).whole().await.map_err(|unreadable| match unreadable {
+            Unreadable::Broken(error) => self.failure(error),
+            Unreadable::Garbled(error) => {
+                let coding = printable(label.as_ref().and_then(|name| name.to_str().ok()).unwrap_or("?"), 40);
+                self.broke_off(&format!(" that can be unpacked as {coding} ({error})"))
+            }
+            Unreadable::TooLong => self.broke_off(" of under 512 MiB"),
+        })
+    }
+
+    fn failure(&self, error: reqwest::Error) -> String {
         if error.is_connect() {
             let cure = match is_about_certificate(&error) {
                 true => "If its authority is a private one, name that certificate's file in NODE_EXTRA_CA_CERTS.",
@@ -152,42 +164,6 @@ impl Client {
                 "{shown} does not answer as an MCP server ({status}). Check the address; most end in /mcp or /sse."
             ),
             _ => format!("{shown} answered {status}."),
-        }
-    }
-}
-
-/// A reply that is a stream of events.
-pub struct Events {
-    reply: Response,
-    unread: Bytes,
-    data: Vec<u8>,
-    peeked: Option<Event>,
-    pub lexer: Lexer,
-}
-
-impl Events {
-    pub fn new(reply: Response) -> Self {
-        Self { reply, unread: Bytes::new(), data: Vec::new(), peeked: None, lexer: Lexer::default() }
-    }
-
-    /// Whether the stream is the old transport's, which begins with the address to post to.
-    pub async fn begins_with_endpoint(&mut self) -> bool {
-        self.peeked = self.next().await;
-        matches!(self.peeked, Some((Kind::Endpoint, _)))
-    }
-
-    /// Absent when the stream ends or breaks.
-    pub async fn next(&mut self) -> Option<Event> {
-        if let Some(event) = self.peeked.take() {
-            return Some(event);
-        }
-        loop {
-            let mut input = &self.unread[..];
-            if let Some(event) = self.lexer.next_event(&mut input, &mut self.data) {
-                self.unread = self.unread.slice_ref(input);
-                return Some(event);
-            }
-            self.unread = self.reply.chunk().await.ok()??;
         }
     }
 }

@@ -4,7 +4,9 @@
 //! Messages pass as they were written. rmcp's client transport would drop the fields that it does not know, end at the
 //! first failed request, and not speak HTTP+SSE.
 
+mod body;
 mod client;
+mod connections;
 pub mod headers;
 mod replies;
 mod session;

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use tokio::sync::{mpsc, watch};
 
@@ -10,12 +11,16 @@ use crate::json::{self, Id, Object};
 use crate::proxy::remote::rpc_error;
 use crate::system::notice;
 
+/// Where the reply to `tools/list` says that the list goes on, as JSON.
+type NextCursor = Rc<Cell<Option<String>>>;
+
 struct Pending {
     /// As the host wrote it.
     id: String,
     method: String,
     /// The bridge asked this for itself.
     is_own: bool,
+    next_cursor: NextCursor,
     /// Whoever waits for the request wakes when this is dropped.
     _waited_for: watch::Receiver<()>,
 }
@@ -23,6 +28,7 @@ struct Pending {
 /// The requests of one line.
 pub struct Ticket {
     pub ids: Vec<Id>,
+    pub next_cursor: NextCursor,
     waiting: watch::Sender<()>,
 }
 
@@ -56,19 +62,28 @@ impl Replies {
     }
 
     pub fn expect<'a>(&self, messages: impl IntoIterator<Item = Object<'a>>, is_own: bool) -> Ticket {
-        let mut ticket = Ticket { ids: Vec::new(), waiting: watch::Sender::new(()) };
+        let mut ticket = Ticket { ids: Vec::new(), next_cursor: Rc::default(), waiting: watch::Sender::new(()) };
         for (node, method) in messages.into_iter().filter_map(|message| message.get("id").zip(message.text("method"))) {
             let Some(id) = node.id() else { continue };
             let pending = Pending {
                 id: node.raw().into(),
                 method: method.into(),
                 is_own,
+                next_cursor: ticket.next_cursor.clone(),
                 _waited_for: ticket.waiting.subscribe(),
             };
             self.pending.borrow_mut().insert(id.clone(), pending);
             ticket.ids.push(id);
         }
         ticket
+    }
+
+    /// Makes a request of the bridge's own, whose reply the host does not get. `params` is JSON.
+    pub fn own_request(&self, method: &str, params: &str) -> (String, Ticket) {
+        let id = crate::system::unique_id();
+        let request = format!(r#"{{"jsonrpc":"2.0","id":"routewatch-{id}","method":"{method}","params":{params}}}"#);
+        let ticket = self.expect(json::object(&request), true);
+        (request, ticket)
     }
 
     pub fn cancel(&self, id: &Id) {
@@ -82,6 +97,9 @@ impl Replies {
 
     /// Passes a server's message on. What is no JSON-RPC is left out: the host could not read it.
     pub async fn deliver(&self, mut line: Vec<u8>) {
+        if line.starts_with(json::BYTE_ORDER_MARK) {
+            line.drain(..json::BYTE_ORDER_MARK.len());
+        }
         let text = json::readable(&line);
         let (mut has_messages, mut settled) = (false, Vec::new());
         for (_, message) in json::messages(&text) {
@@ -93,7 +111,11 @@ impl Replies {
                 "initialize" => {
                     _ = self.version.replace(message.child("result").text("protocolVersion").map(Into::into))
                 }
-                "tools/list" => self.mirrors.borrow_mut().learn(&message.child("result")),
+                "tools/list" => {
+                    let result = message.child("result");
+                    self.mirrors.borrow_mut().learn(&result);
+                    pending.next_cursor.set(result.given("nextCursor").map(|cursor| cursor.raw().into()));
+                }
                 _ => {}
             }
             settled.push(pending);

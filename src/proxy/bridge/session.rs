@@ -1,6 +1,7 @@
 //! One host's dealings with the remote server, in either protocol era and on either transport.
 
 use std::cell::RefCell;
+use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -12,15 +13,19 @@ use tokio::sync::{Mutex, mpsc, watch};
 use tokio::task::{AbortHandle, spawn_local};
 use tokio::time::{sleep, timeout};
 
-use super::client::{Client, Events};
+use super::body::{self, Events};
+use super::client::Client;
 use super::headers::VERSION;
 use super::replies::{Replies, Ticket};
 use crate::json::{self, Object};
+use crate::proxy::listing::MOST_PAGES;
 use crate::proxy::remote::{EVENT_STREAM, SESSION, has_type};
 use crate::sse::Kind;
 
 const INITIALIZED: &[u8] = br#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
 const HEADER_MISMATCH: &str = "-32020";
+const SUBSCRIBE: &str = "resources/subscribe";
+const SET_LEVEL: &str = "logging/setLevel";
 /// The wait before a stream is taken up again, unless the server names one, and the tries in a row without news.
 const RESUME_AFTER: Duration = Duration::from_millis(500);
 const RESUMES: u32 = 3;
@@ -65,14 +70,16 @@ pub struct Session {
     link: RefCell<Rc<Link>>,
     /// The host's `initialize`, with which an expired session is begun again.
     hello: RefCell<Option<Bytes>>,
+    /// The params of the host's subscriptions and log level, by method and resource. A new session gets them too.
+    standing: RefCell<BTreeMap<(&'static str, String), String>>,
     /// Held during a handshake. Requests pass it in the order in which they came.
     gate: Mutex<()>,
 }
 
 impl Session {
     pub fn new(client: Client, to_host: mpsc::Sender<Vec<u8>>) -> Self {
-        let (link, hello, gate) = Default::default();
-        Self { client, replies: Replies::new(to_host).into(), link, hello, gate }
+        let (link, hello, standing, gate) = Default::default();
+        Self { client, replies: Replies::new(to_host).into(), link, hello, standing, gate }
     }
 
     pub async fn send(self: Rc<Self>, line: Bytes) {
@@ -116,23 +123,61 @@ impl Session {
         }
         drop(gate);
         let Some(headers) = self.replies.mirrors.borrow().derive(message) else {
-            return self.post(line, ticket, true).await;
+            self.post(line, ticket, true).await?;
+            self.note_standing(&method, message);
+            return Ok(());
         };
         match self.post_alone(&method, headers, line, ticket).await {
             // The bridge has not seen the current list, and so did not know which arguments to mirror. The call has not run.
-            Err(Problem(_, Some(error))) if method == "tools/call" && error.contains(HEADER_MISMATCH) => {
-                let meta = message.child("params").get("_meta").map_or("{}", json::Node::raw);
-                let id = crate::system::unique_id();
-                let list = format!(
-                    r#"{{"jsonrpc":"2.0","id":"routewatch-{id}","method":"tools/list","params":{{"_meta":{meta}}}}}"#
-                );
-                let derive = |message: &Object| self.replies.mirrors.borrow().derive(message).unwrap_or_default();
-                let request = json::object(&list).unwrap_or_default();
-                let (headers, own_ticket) = (derive(&request), self.replies.expect([request], true));
-                self.post_alone("tools/list", headers, &list.clone().into(), &own_ticket).await?;
-                self.post_alone(&method, derive(message), line, ticket).await
+            Err(Problem(_, Some(error))) if method == "tools/call" && is_header_mismatch(&error) => {
+                self.learn_mirrors(message.child("params").get("_meta").map_or("{}", json::Node::raw)).await;
+                self.post_alone(&method, self.derived_headers(message), line, ticket).await
             }
             outcome => outcome,
+        }
+    }
+
+    fn derived_headers(&self, message: &Object) -> HeaderMap {
+        self.replies.mirrors.borrow().derive(message).unwrap_or_default()
+    }
+
+    /// Lists every page of tools, up to one that fails or that has been asked for before.
+    async fn learn_mirrors(&self, meta: &str) {
+        let (mut params, mut cursors) = (format!(r#"{{"_meta":{meta}}}"#), HashSet::new());
+        for _ in 0..MOST_PAGES {
+            let (request, ticket) = self.replies.own_request("tools/list", &params);
+            let headers = self.derived_headers(&json::object(&request).unwrap_or_default());
+            if self.post_alone("tools/list", headers, &request.into(), &ticket).await.is_err() {
+                ticket.ids.iter().for_each(|id| self.replies.cancel(id));
+            }
+            let Some(cursor) = ticket.next_cursor.take().filter(|cursor| cursors.insert(cursor.clone())) else {
+                return;
+            };
+            params = format!(r#"{{"cursor":{cursor},"_meta":{meta}}}"#);
+        }
+    }
+
+    fn note_standing(&self, method: &str, request: &Object) {
+        let uri = || request.child("params").text("uri").unwrap_or_default().into_owned();
+        let params = || request.get("params").map_or("{}", json::Node::raw).to_owned();
+        let mut standing = self.standing.borrow_mut();
+        match method {
+            SUBSCRIBE => _ = standing.insert((SUBSCRIBE, uri()), params()),
+            "resources/unsubscribe" => _ = standing.remove(&(SUBSCRIBE, uri())),
+            SET_LEVEL => _ = standing.insert((SET_LEVEL, String::new()), params()),
+            _ => {}
+        }
+    }
+
+    /// A request that the new session refuses is told of on stderr, and holds up no other.
+    async fn restore_standing(&self) {
+        let (link, standing) = (self.link.borrow().clone(), self.standing.borrow().clone());
+        for ((method, _), params) in standing {
+            let (request, ticket) = self.replies.own_request(method, &params);
+            let ask = async { self.read(self.post_on(&link, &request.into()).await?, Some(&link), &ticket).await };
+            if let Err(Problem(words, _)) = ask.await {
+                self.replies.fail(&ticket, &format!("{method} could not be renewed: {words}"), None).await;
+            }
         }
     }
 
@@ -169,7 +214,7 @@ impl Session {
             if !may_renew || !matches!(status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST) {
                 return self.read(reply, Some(&link), ticket).await;
             }
-            let body = reply.text().await.unwrap_or_default();
+            let body = body::text(reply).await;
             if status == StatusCode::BAD_REQUEST && !is_about_session(&body) {
                 return Err(self.refused(status, &body));
             }
@@ -201,7 +246,9 @@ impl Session {
             (self.replies.expect(json::object(&hello), true), self.replies.version.borrow().clone());
         let outcome = timeout(LONGEST_HANDSHAKE, self.initialize(&hello.clone().into(), &ticket)).await;
         if matches!(outcome, Ok(Ok(()))) && self.replies.version.borrow().is_some() {
-            return self.confirm(&Bytes::from_static(INITIALIZED)).await;
+            self.confirm(&Bytes::from_static(INITIALIZED)).await?;
+            let _ = timeout(LONGEST_HANDSHAKE, self.restore_standing()).await;
+            return Ok(());
         }
         // The next request tries again.
         self.replies.cancel(&ticket.ids[0]);
@@ -225,7 +272,7 @@ impl Session {
             }
             self.client.refusal(status).into()
         } else if matches!(status.as_u16(), 400 | 404 | 405) {
-            self.refused(status, &reply.text().await.unwrap_or_default())
+            self.refused(status, &body::text(reply).await)
         } else {
             return self.read(reply, Some(&link), ticket).await;
         };
@@ -287,7 +334,7 @@ impl Session {
     async fn read(&self, reply: Response, link: Option<&Link>, ticket: &Ticket) -> Result<(), Problem> {
         let status = reply.status();
         if !status.is_success() {
-            return Err(self.refused(status, &reply.text().await.unwrap_or_default()));
+            return Err(self.refused(status, &body::text(reply).await));
         }
         match link.and_then(|link| link.endpoint.as_ref()) {
             _ if ticket.ids.is_empty() => {}
@@ -301,7 +348,7 @@ impl Session {
                 while link.is_some_and(Link::is_listening) && timeout(LONGEST_PAUSE, ticket.settled()).await.is_err() {}
             }
             None => {
-                self.replies.deliver(reply.bytes().await.map_err(|error| self.client.failure(error))?.into()).await;
+                self.replies.deliver(self.client.read_whole(reply).await?).await;
                 return if ticket.is_settled() { Ok(()) } else { Err(self.client.refusal(status).into()) };
             }
         }
@@ -349,6 +396,10 @@ impl Session {
                 self.client.ask(Method::DELETE, self.client.remote.0.clone(), self.headers(&link), Bytes::new()).await;
         }
     }
+}
+
+fn is_header_mismatch(error: &str) -> bool {
+    json::object(error).and_then(|error| error.get("code")).is_some_and(|code| code.raw() == HEADER_MISMATCH)
 }
 
 /// A refusal that answers a request by its id comes from behind the transport, so the request may have run.

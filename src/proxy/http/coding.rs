@@ -26,7 +26,7 @@ pub enum Coding {
 
 impl Coding {
     /// Absent for a plain body.
-    pub fn of(headers: &Headers) -> Option<Self> {
+    pub(super) fn of(headers: &Headers) -> Option<Self> {
         let name = str::from_utf8(headers.get("content-encoding")?).unwrap_or("?").trim();
         (!name.is_empty() && !name.eq_ignore_ascii_case("identity")).then(|| name.parse().unwrap_or(Self::Unknown))
     }
@@ -61,7 +61,7 @@ impl Write for Output {
 }
 
 pub struct Decoder {
-    /// Absent if the coding cannot be read.
+    /// Absent until the first byte comes, and if the coding cannot be read.
     input: Option<Box<dyn Write>>,
     output: Output,
     coding: Coding,
@@ -70,17 +70,23 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn new(coding: Coding) -> Self {
-        let output = Output::default();
-        let input: Option<Box<dyn Write>> = match (coding, output.clone()) {
+        Self { input: None, output: Output::default(), coding, unpacked: 0 }
+    }
+
+    fn open(&self, first_byte: u8) -> Option<Box<dyn Write>> {
+        match (self.coding, self.output.clone()) {
             (Coding::Gzip, output) => Some(Box::new(flate2::write::MultiGzDecoder::new(output))),
+            // Some servers leave out zlib's header, which begins with the method 8.
+            (Coding::Deflate, output) if first_byte & 0x0f != 8 => {
+                Some(Box::new(flate2::write::DeflateDecoder::new(output)))
+            }
             (Coding::Deflate, output) => Some(Box::new(flate2::write::ZlibDecoder::new(output))),
             (Coding::Br, output) => Some(Box::new(brotli_decompressor::DecompressorWriter::new(output, 1 << 14))),
             (Coding::Zstd, output) => zstd::stream::write::Decoder::new(output)
                 .and_then(|mut input| input.window_log_max(ZSTD_WINDOW).map(|()| Box::new(input) as _))
                 .ok(),
             (Coding::Unknown, _) => None,
-        };
-        Self { input, output, coding, unpacked: 0 }
+        }
     }
 
     /// About how much memory it takes: its tables, and as much of its window as it has filled.
@@ -94,6 +100,10 @@ impl Decoder {
     }
 
     pub fn feed(&mut self, bytes: &[u8]) -> io::Result<Vec<u8>> {
+        let Some(&first_byte) = bytes.first() else { return Ok(Vec::new()) };
+        if self.input.is_none() {
+            self.input = self.open(first_byte);
+        }
         let input = self.input.as_mut().ok_or_else(|| io::Error::other("its Content-Encoding is not known"))?;
         input.write_all(bytes).and_then(|()| input.flush())?;
         let output = self.output.0.take();

@@ -9,7 +9,7 @@ mod body;
 mod body_reader;
 mod budget;
 mod callers;
-mod coding;
+pub(super) mod coding;
 mod exchanges;
 mod gate;
 mod http1;
