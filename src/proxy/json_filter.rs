@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use memchr::memchr2;
 
+use crate::json::BYTE_ORDER_MARK;
+
 /// A key longer than this is none that a [`Place`] asks for, however it is escaped.
 const LONGEST_KEY: usize = 512;
 
@@ -117,6 +119,7 @@ impl<P: Place> JsonFilter<P> {
             State::BetweenMessages => match byte {
                 b'{' => self.open(self.root, output),
                 b'[' | b']' | b',' | b' ' | b'\t' | b'\r' | b'\n' => output.push(byte),
+                _ if BYTE_ORDER_MARK.contains(&byte) => output.push(byte),
                 _ => return self.switch(State::InValue { keep: true, scan: Scan::default() }),
             },
             State::BeforeKey => match byte {

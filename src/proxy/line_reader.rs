@@ -1,6 +1,7 @@
 //! Gathers one side's bytes into lines. A long line is boiled down to the members that the tap reads.
 
 use super::json_filter::{Action, JsonFilter, Place};
+use crate::json::BYTE_ORDER_MARK;
 use crate::routing::catalog::REQUEST_ARGUMENT;
 use crate::routing::operation::{may_be_forwarded, may_hold_choice};
 
@@ -101,7 +102,10 @@ impl LineReader {
             Mode::Whole if self.line.len() + bytes.len() <= WHOLE => self.line.extend_from_slice(bytes),
             Mode::Whole => {
                 let start = std::mem::take(&mut self.line);
-                let first = start.iter().chain(bytes).find(|byte| !byte.is_ascii_whitespace());
+                let first = start
+                    .iter()
+                    .chain(bytes)
+                    .find(|byte| !byte.is_ascii_whitespace() && !BYTE_ORDER_MARK.contains(byte));
                 let is_json = matches!(first, Some(b'{' | b'['));
                 self.mode = if is_json { Mode::Skimming(JsonFilter::new(Part::Message).into()) } else { Mode::Noise };
                 self.extend(&start);

@@ -88,6 +88,9 @@ pub struct Call {
     pub fingerprint: Option<String>,
     #[serde(default, skip_serializing_if = "Chosen::is_empty")]
     pub chosen: Chosen,
+    /// It brings the input for a call that began at another replica, or under other credentials.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_continued: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -81,18 +81,27 @@ fn a_rewritten_body_is_whole_as_json_as_events_and_compressed() {
     let mut huge = call(2, "read_file", "read it");
     huge["params"]["arguments"]["bulk"] = "x".repeat(5 << 20).into();
     let small = call(2, "move_file", "move it").to_string();
-    for (coding, body) in
-        [("identity", small.clone().into()), ("gzip", gzip(small)), ("identity", huge.to_string().into())]
-    {
+    let marked = |body: &dyn std::fmt::Display| format!("\u{feff}{body}").into_bytes();
+    for (coding, body) in [
+        ("identity", small.clone().into()),
+        ("gzip", gzip(&small)),
+        ("identity", marked(&small)),
+        ("identity", huge.to_string().into()),
+        ("identity", marked(&huge)),
+    ] {
         let mut caller = proxy.send(&format!("POST /mcp\ncontent-encoding: {coding}"), body);
         let (got, mut server) = upstream.next();
-        assert!(got.json()["params"]["arguments"].get("routewatch_request").is_none());
-        assert!(got.header("content-length") == got.body.len().to_string() || got.body.len() > 5 << 20);
+        let sent: Value = serde_json::from_str(text(&got.body).trim_start_matches('\u{feff}')).unwrap();
+        assert!(sent["params"]["arguments"].get("routewatch_request").is_none());
+        assert_eq!(got.header("content-length"), got.body.len().to_string());
         server.reply("", &result(2, json!({})));
         caller.read();
     }
     proxy.stop();
-    assert_eq!(laptop.turn_fields(&["text", "calls"]), ["move it | [move_file,move_file]", "read it | [read_file]"]);
+    assert_eq!(
+        laptop.turn_fields(&["text", "calls"]),
+        ["move it | [move_file,move_file,move_file]", "read it | [read_file,read_file]"]
+    );
 }
 
 #[test]

@@ -164,3 +164,26 @@ fn a_killed_proxys_callers_are_closed_and_a_local_hosts_hooks_see_its_server() {
     assert_eq!(laptop.turn_fields(&["source", "verdict"]), ["wire | null", "hook | missed"]);
     assert_eq!(outcomes(&laptop), "lost=1");
 }
+
+#[test]
+fn a_call_that_goes_on_at_another_replica_or_with_a_new_token_is_one_call_and_is_not_lost() {
+    let (laptop, upstream) = (Laptop::new(), Upstream::start());
+    let replicas = [(); 2].map(|()| Proxy::start(&laptop, &upstream.url(), "--capture"));
+    let (old, new) = ("authorization: Bearer old", "authorization: Bearer new");
+    for (words, replica, token) in [("move it", &replicas[1], old), ("move that", &replicas[0], new)] {
+        let mut message = call(1, "move_file", words);
+        let question = result(1, json!({"resultType": "input_required", "requestState": words}));
+        replicas[0].ask(&upstream, old, &message, &question);
+        message["params"]["requestState"] = words.into();
+        replica.ask(&upstream, token, &message, &result(1, json!({})));
+    }
+    let task = |status: &str| result(1, json!({"resultType": "task", "taskId": "t", "status": status}));
+    replicas[0].ask(&upstream, old, &call(1, "read_file", "read it"), &task("working"));
+    let poll = json!({"jsonrpc": "2.0", "id": 1, "method": "tasks/get", "params": {"taskId": "t"}});
+    replicas[1].ask(&upstream, old, &poll, &task("completed"));
+    replicas.into_iter().for_each(Proxy::stop);
+    assert_eq!(outcomes(&laptop), "ok=2");
+    let mut turns = laptop.turn_fields(&["text", "calls"]);
+    turns.sort();
+    assert_eq!(turns, ["move it | [move_file]", "move that | [move_file]", "read it | [read_file]"]);
+}

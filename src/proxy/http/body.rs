@@ -94,6 +94,43 @@ impl<W: Watcher> Layer for Watched<W> {
     }
 }
 
+struct Padded {
+    /// Absent once it has ended.
+    inner: Option<Stream>,
+    left: u64,
+}
+
+/// Fills JSON that has lost some bytes up to its old length with blanks. A simple server reads no body without a length.
+pub fn padded(inner: Stream, length: u64) -> Stream {
+    Box::pin(Padded { inner: Some(inner), left: length })
+}
+
+impl Body for Padded {
+    type Data = Bytes;
+    type Error = Failure;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Polled {
+        let frame = match &mut self.inner {
+            Some(inner) => ready!(inner.as_mut().poll_frame(context)).transpose()?,
+            None => None,
+        };
+        let bytes = match frame {
+            Some(frame) => frame.into_data().unwrap_or_default(),
+            None if self.left == 0 => return Poll::Ready(None),
+            None => {
+                self.inner = None;
+                vec![b' '; self.left.min(16 << 10) as usize].into()
+            }
+        };
+        self.left = self.left.saturating_sub(bytes.len() as u64);
+        Poll::Ready(Some(Ok(Frame::data(bytes))))
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.left)
+    }
+}
+
 /// Gives first what was read ahead.
 pub struct Prefix(pub Bytes);
 

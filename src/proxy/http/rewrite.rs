@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 use http_body_util::BodyExt;
 use hyper::body::{Bytes, Frame};
 
-use super::body::{Failure, Layer, Polled, Prefix, Stream, add_layer, whole};
+use super::body::{Failure, Layer, Polled, Prefix, Stream, add_layer, padded, whole};
 use super::budget::{Budget, Claim, NoRoom};
 use super::coding::{Coding, Decoder, PIECE};
 use super::message::Headers;
@@ -99,12 +99,18 @@ impl Message<'_> {
     fn edit_streaming(mut self, stage: Stage) {
         let coding = Coding::of(self.headers);
         if coding != Some(Coding::Unknown) {
+            let is_plain_call = coding.is_none() && matches!(stage, Stage::Call(_));
+            let length = self.body.size_hint().exact().filter(|_| is_plain_call);
             self.forget_old_body();
             let (decoder, budget) = (coding.map(Decoder::new), self.budget.clone());
             add_layer(
                 self.body,
                 Filter { decoder, stage: Some(stage), unread: Bytes::new(), budget, claim: Claim::default() },
             );
+            if let Some(length) = length {
+                self.headers.append("content-length", itoa::Buffer::new().format(length).as_bytes());
+                *self.body = padded(std::mem::replace(self.body, whole("")), length);
+            }
         }
     }
 }

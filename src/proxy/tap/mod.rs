@@ -59,6 +59,7 @@ struct Running {
     waiting: Waiting,
     /// A message that might have ended this call was dropped.
     doubtful: bool,
+    is_sessionless: bool,
 }
 
 enum Request {
@@ -78,6 +79,8 @@ pub struct Carrier {
     pub exchange: u64,
     /// Ids are unique only within this.
     pub scope: u64,
+    /// Without a session, what follows a request may go to another replica, or come with renewed credentials.
+    pub is_sessionless: bool,
     pub withholds_words: bool,
     /// Whether the server answered that it does not accept the caller's credentials.
     pub is_refused: bool,
@@ -190,6 +193,9 @@ impl Tap {
 
     pub fn close(&mut self, at: Instant, sink: &mut impl Sink) {
         self.tell_partial_catalog(at, sink);
+        // Such a call may well have ended out of this tap's sight.
+        self.running
+            .retain(|_, call| !(call.is_sessionless && matches!(call.waiting, Waiting::Input(_) | Waiting::Task(_))));
         while let Some((&number, call)) = self.running.first_key_value() {
             let outcome = if matches!(call.waiting, Waiting::Input(_)) { Outcome::Cancelled } else { Outcome::Lost };
             self.end(number, outcome, at, sink);
@@ -231,6 +237,7 @@ impl Tap {
 
     fn call(&mut self, id: &Id, params: &Object, at: Instant, sink: &mut impl Sink) -> Option<i64> {
         let tool = bounded_name(&params.text("name")?);
+        let is_sessionless = self.carrier.is_sessionless;
         let number = self.call_resumed_by(id, &tool, params).unwrap_or_else(|| {
             self.tell_partial_catalog(at, sink);
             self.calls_seen += 1;
@@ -240,11 +247,13 @@ impl Tap {
             let host_id = CALL_IDS.iter().find_map(|key| meta.text(key)).map(|id| bounded_name(&id));
             let mut call =
                 Call { number: self.calls_seen, tool: tool.clone(), catalog, words, host_id, ..Call::default() };
+            call.is_continued = is_sessionless && brings_input(params);
             self.hash_arguments(&mut call, params);
             sink.event(at, What::Call(call));
             self.calls_seen
         });
-        self.running.insert(number, Running { tool, started: at, waiting: Waiting::Reply, doubtful: false });
+        self.running
+            .insert(number, Running { tool, started: at, waiting: Waiting::Reply, doubtful: false, is_sessionless });
         Some(number)
     }
 
@@ -265,10 +274,7 @@ impl Tap {
 
     /// A call that is repeated with the input that its server asked for, or after a redirect, is still one call.
     fn call_resumed_by(&self, id: &Id, tool: &str, params: &Object) -> Option<i64> {
-        let input = params
-            .given("inputResponses")
-            .or(params.given("requestState"))
-            .map(|_| Waiting::Input(request_state(params)));
+        let input = brings_input(params).then(|| Waiting::Input(request_state(params)));
         let is_resumed = |waiting: &Waiting| {
             input.as_ref() == Some(waiting) || matches!(waiting, Waiting::Redirect(asked) if asked == id)
         };
@@ -338,7 +344,9 @@ impl Tap {
         let mut catalog = Listed::new(tools, self.instructions.as_deref().map(Into::into));
         self.catalog_is_partial = !self.pages.is_complete();
         if let Some(file) = &self.overlay {
-            catalog = catalog.overlaid(file, !self.catalog_is_partial);
+            // A gateway that is starting lists nothing, which shows no fault in the overlay.
+            let is_whole = !self.catalog_is_partial && catalog.names().next().is_some();
+            catalog = catalog.overlaid(file, is_whole);
         }
         if self.catalog.as_ref().is_none_or(|told| told.hash() != catalog.hash()) {
             self.catalog = Some(sink.catalog(at, catalog));
@@ -381,6 +389,10 @@ const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
 
 fn cursor(object: &Object, key: &str) -> Option<String> {
     object.get(key)?.label()
+}
+
+fn brings_input(params: &Object) -> bool {
+    params.given("inputResponses").or(params.given("requestState")).is_some()
 }
 
 fn request_state(object: &Object) -> Option<String> {

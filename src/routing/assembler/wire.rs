@@ -69,17 +69,18 @@ impl Assembler<'_, '_> {
         let is_from_app = tool.is_some_and(|tool| tool.is_app_only)
             && call.host_id.is_none()
             && !self.draft.context.shows_app_tools(edge.host);
+        let is_choice = !is_from_app && !call.is_continued;
         let mut chosen = call.chosen.clone();
         if let Some((key, catalog)) = self.draft.context.key.zip(catalog.as_ref()) {
             chosen.resolve(key, catalog, &call.tool);
         }
-        let place = match call.words.as_ref().filter(|_| !is_from_app) {
+        let place = match call.words.as_ref().filter(|_| is_choice) {
             Some(words) => self.place(edge, at, words),
             None => Place::Begins(None),
         };
         let (key, is_measured) = match place {
             Place::Continues(key) if self.extend_turn(key, at, call.words.as_ref()) => (key, true),
-            Place::Begins(previous) if !is_from_app => {
+            Place::Begins(previous) if is_choice => {
                 let catalog = catalog.as_ref().map(|catalog| catalog.hash().into());
                 let step = choices::step(Some(edge.server), &call.tool, &chosen);
                 (self.begin_turn(edge, at, call, step, catalog, previous), true)
