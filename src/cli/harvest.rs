@@ -12,6 +12,7 @@ use crate::intents::harvest::{DEFAULT_LIMIT, Harvest, Options, Summary};
 use crate::monitor::{daemon, replay};
 use crate::routing::redact;
 use crate::routing::text::counted;
+use crate::routing::text::printable;
 use crate::store::Store;
 use crate::system::files::TextFile;
 use crate::system::{self, notice};
@@ -61,6 +62,14 @@ impl HarvestIntents {
                 IntentsFile::open(&path, command)
             }?;
             let summary = harvest.write(&mut file, options)?;
+            if let Some(stored) = server.command.as_ref().filter(|_| command.is_none() && !file.names_server()) {
+                notice(format!(
+                    "the file has no `server`, since parts of the command could be secret and were not kept: {}\n\
+                     Write the command there yourself, or give `eval` --server \"CMD\" or --name {}.",
+                    printable(stored, 400),
+                    printable(&server.name, 200)
+                ));
+            }
             if is_stdout {
                 return print(file.text());
             } else if summary.labelled + summary.unreviewed > 0 {

@@ -16,7 +16,7 @@ use crate::proxy::listing;
 use crate::proxy::remote::Remote;
 use crate::routing::catalog::{Catalog, Tool};
 use crate::routing::overlay::Overlay;
-use crate::routing::redact::{MARK, redact, redact_command};
+use crate::routing::redact::{MARK, redact_command};
 use crate::routing::text::{counted, printable};
 use crate::store::{Filter, Store};
 use crate::system::{files, notice};
@@ -195,7 +195,7 @@ impl Offline {
                 let words = crate::system::words::split(line)
                     .context("the server's command has a quote that is never closed")?;
                 let redacted = redact_command(&words);
-                let label = redact(if redacted.contains(MARK) { &redacted } else { line });
+                let label = if redacted.contains(MARK) { redacted } else { line.into() };
                 let arguments = listing::for_command(words)?;
                 let name = crate::proxy::name::derive(&arguments[1..], std::env::current_dir().ok().as_deref());
                 (label, name, block_on(listing::list(&arguments, &keys))?)

@@ -55,6 +55,10 @@ impl IntentsFile {
         Ok(Self { path: path.to_owned(), file, content })
     }
 
+    pub fn names_server(&self) -> bool {
+        !self.content["server"].is_null()
+    }
+
     pub fn list(&self, key: &str) -> &[Value] {
         self.content[key].as_array().map_or(&[], Vec::as_slice)
     }

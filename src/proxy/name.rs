@@ -1,6 +1,6 @@
 //! A server's name from its command line: readable, and the same after an upgrade or a change of arguments.
 
-use crate::routing::redact::is_secret_flag;
+use crate::routing::redact::{MARK, harmless_words, is_secret_flag};
 
 /// Programs and subcommands that only start the real one.
 const LAUNCHERS: &[&str] = &[
@@ -119,7 +119,7 @@ pub fn derive(command: &[String], folder: Option<&std::path::Path>) -> String {
             && folder.is_some_and(|folder| folder.join(word).is_file())
     };
     let project = || readable(folder?.file_name()?.to_str()?).filter(|_| command.iter().skip(1).any(is_script));
-    let program = || command.first().and_then(|program| readable(program));
+    let program = || readable(harmless_words(command).first()?);
     find(command).or_else(project).or_else(program).unwrap_or_else(|| "server".into())
 }
 
@@ -134,15 +134,18 @@ fn find(command: &[String]) -> Option<String> {
         _ if word.contains('=') || word.starts_with("--no-") || word == "--oauth" => false,
         _ => FLAGS_WITH_VALUES.contains(&word) || (word.starts_with("--") && is_secret_flag(word)),
     };
-    let mut words = command.iter().map(String::as_str);
+    // A name is shown everywhere, so it is made only of what is known to be no secret.
+    let harmless = harmless_words(command);
+    let mut words = harmless.iter().map(String::as_str);
     while let Some(word) = words.next() {
         if matches!(word, "-c" | "-lc" | "--stdio") {
-            return find(&last_command(words.next()?)?);
+            let (script, is_python) = (command.get(command.len() - words.len())?, command[0].contains("python"));
+            return find(&last_command(script).filter(|_| !is_python)?);
         } else if FLAGS_WITH_PROJECTS.contains(&word) {
             project = words.next();
         } else if takes_value(word) {
             words.next();
-        } else if !(word.starts_with('-') || is_assignment(word) || is_launcher(word)) {
+        } else if !(word.starts_with('-') || word == MARK || is_assignment(word) || is_launcher(word)) {
             return readable(word).or_else(|| readable(project?));
         }
     }
@@ -151,7 +154,8 @@ fn find(command: &[String]) -> Option<String> {
 
 /// The command that a one-line script ends in, as in `cd somewhere && node server.js`.
 fn last_command(script: &str) -> Option<Vec<String>> {
-    shlex::split(script.rsplit("&&").next()?.rsplit(';').next()?)
+    let words = shlex::split(script)?;
+    Some(words.rsplit(|word| word == "&&" || word.ends_with(';')).next()?.to_vec())
 }
 
 fn is_assignment(word: &str) -> bool {
@@ -176,7 +180,7 @@ fn stem(part: &str) -> &str {
 
 /// The last telling part of a path, a package's name or a URL's host.
 fn readable(word: &str) -> Option<String> {
-    let word = word.to_lowercase();
+    let word = word.to_lowercase().replace(MARK, "");
     let parts: Vec<&str> = match word.split_once("://") {
         Some((_, rest)) => {
             let authority = rest.split(['/', '?']).next()?.rsplit('@').next()?;
@@ -222,6 +226,11 @@ mod tests {
             (r"cmd /c 'C:\Program Files\nodejs\npx.cmd' -y firecrawl-mcp", "firecrawl"),
             ("node server.js", "node"),
             ("cat", "cat"),
+            ("npx --unknown hush mcp-notes", "notes"),
+            ("npx mcp-remote https://ann:hu/sh@example.test", "npx"),
+            ("/opt/notes/run.sh hush", "notes"),
+            ("sh -c 'notes --password hu\\;sh'", "notes"),
+            ("python -c 'serve(hush)'", "python"),
         ];
         for (command, name) in cases {
             assert_eq!(super::derive(&shlex::split(command).unwrap(), None), name, "{command}");

@@ -47,6 +47,7 @@ impl Store {
             match version {
                 7 => change.begin_keeping().await?,
                 9 => change.convert_turns().await?,
+                10 => change.clean_commands().await?,
                 _ => {}
             }
             // The planner's statistics would keep samples of users' words.
@@ -60,6 +61,21 @@ impl Store {
 }
 
 impl Change {
+    /// Up to format 9, a server's command lost only what looked like a secret.
+    async fn clean_commands(&mut self) -> Result<()> {
+        let select = sqlx::query_as("SELECT name, command FROM servers WHERE command IS NOT NULL");
+        let servers: Vec<(String, String)> = select.fetch_all(&mut *self.db).await?;
+        for (name, command) in servers {
+            let update = sqlx::query("UPDATE servers SET command = $1 WHERE name = $2");
+            update
+                .bind(crate::routing::redact::redact_command_line(&command))
+                .bind(name)
+                .execute(&mut *self.db)
+                .await?;
+        }
+        Ok(())
+    }
+
     /// Retention counts from the upgrade for the turns that were stored without it.
     async fn begin_keeping(&mut self) -> Result<()> {
         let now = system::now();

@@ -305,10 +305,12 @@ impl<'a> Draft<'a> {
     }
 
     pub fn note_server(&mut self, name: &str, command: Option<&str>) {
-        let is_news = |known: &ServerEntry| command.is_some() && known.command.as_deref() != command;
+        // A `wrap` of an earlier release may still be spooling, and it keeps more of a command.
+        let command = command.map(crate::routing::redact::redact_command_line);
+        let is_news = |known: &ServerEntry| command.is_some() && known.command != command;
         if self.stored_servers().get(name).is_none_or(is_news) {
             let noted = self.changes.servers.entry(name.into()).or_default();
-            *noted = command.map(Into::into).or(noted.take());
+            *noted = command.or(noted.take());
         }
     }
 

@@ -135,6 +135,21 @@ fn a_turn_of_a_newer_shape_is_refused_and_not_taken_for_damage() {
 }
 
 #[test]
+fn the_commands_of_format_9_lose_what_is_not_known_to_be_harmless() {
+    on_both(async |site| {
+        let old = Store::unmigrated(&site.home("a"), &site.settings).await.unwrap();
+        old.migrate_to(&STEPS[..9]).await.unwrap();
+        let insert =
+            "INSERT INTO servers (name, command) VALUES ('db', 'npx -y db /srv -phush scott/hush@db:1521/orcl')";
+        sqlx::query(insert).execute(&old.pool).await.unwrap();
+        old.close().await;
+
+        let servers = site.open("a").await.servers().await.unwrap();
+        assert_eq!(servers[0].command.as_deref(), Some("npx -y db /srv '-p[redacted]' '[redacted]'"));
+    });
+}
+
+#[test]
 fn only_the_local_verdicts_of_format_9_leave_the_rates() {
     on_both(async |site| {
         let old = Store::unmigrated(&site.home("a"), &site.settings).await.unwrap();
