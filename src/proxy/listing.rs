@@ -17,7 +17,7 @@ use super::tap::listed::read_tool;
 use crate::config::UNRECORDED;
 use crate::json;
 use crate::routing::catalog::{Catalog, MAX_TOOLS, Tool};
-use crate::routing::redact::redact;
+use crate::routing::redact::redact_output;
 use crate::routing::text::printable;
 use crate::system::{self, signals};
 
@@ -78,7 +78,7 @@ pub async fn list_with(wrap_arguments: &[String], prepare: impl Fn(&mut Command)
     listed.map_err(|error| {
         let mut wrote = Vec::new();
         let _ = log.rewind().and_then(|()| log.take(1 << 20).read_to_end(&mut wrote));
-        let wrote = redact(&String::from_utf8_lossy(&wrote));
+        let wrote = redact_output(&String::from_utf8_lossy(&wrote), wrap_arguments);
         let mut seen = std::collections::HashSet::new();
         let lines = wrote.lines().filter(|line| seen.insert(*line));
         let lines: Vec<String> = lines.map(|line| format!("\n  {}", printable(line, 400))).collect();
@@ -90,7 +90,7 @@ pub async fn list_with(wrap_arguments: &[String], prepare: impl Fn(&mut Command)
             Some(ClientInitializeError::ConnectionClosed(_) | ClientInitializeError::TransportError { .. }) => {
                 "it ended before it answered".into()
             }
-            _ => printable(&redact(&error.to_string()), 400),
+            _ => printable(&redact_output(&error.to_string(), wrap_arguments), 400),
         };
         anyhow!("cannot list the server's tools: {cause}. {cure}")
     })

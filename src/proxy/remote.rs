@@ -48,9 +48,9 @@ impl Remote {
         redact_command(&[self.public()])
     }
 
-    /// A command that reaches it over stdio.
+    /// A command that reaches it over stdio. It must pass `redact_command` before it is kept or shown.
     pub fn command(&self) -> Vec<String> {
-        ["routewatch", "wrap", "--url", &self.public()].map(String::from).into()
+        ["routewatch", "wrap", "--url", self.0.as_str()].map(String::from).into()
     }
 
     /// The proxy variables are honoured, except for a server on this machine.

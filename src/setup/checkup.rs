@@ -146,7 +146,7 @@ impl Checkup<'_> {
                 if host.is_terminal { "" } else { " on the bare PATH that a host with a window may have" },
             );
             problem(
-                format!("`{program}` is not found{place}"),
+                format!("`{}` is not found{place}", crate::routing::redact::harmless_words(&[program.into()]).concat()),
                 "Give its absolute path, or set PATH in the entry's `env`.".into(),
             );
         }

@@ -65,6 +65,7 @@ mod remote_entries;
 mod review;
 mod screen;
 mod sdk_clients;
+mod server_commands;
 #[cfg(target_os = "linux")]
 mod shadow_logins;
 #[cfg(target_os = "linux")]

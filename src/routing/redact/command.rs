@@ -41,6 +41,19 @@ pub fn redact_command_line(line: &str) -> String {
     shlex::split(line).map_or_else(|| MARK.into(), |words| redact_command(&words))
 }
 
+/// What a server wrote, without the secrets in it and without those of its own arguments that it repeats.
+pub fn redact_output(output: &str, command: &[String]) -> String {
+    let mut output = output.to_owned();
+    for (word, kept) in command.iter().zip(harmless_words(command)) {
+        let hidden = kept.split_once(MARK).and_then(|(start, _)| word.strip_prefix(start));
+        // A short value would also match parts of other words.
+        if let Some(hidden) = hidden.filter(|hidden| hidden.len() >= 6) {
+            output = output.replace(hidden, MARK);
+        }
+    }
+    redact(&output)
+}
+
 /// What a word that is no flag and no flag's value can be.
 #[derive(Clone, Copy, PartialEq)]
 enum Next {
@@ -96,16 +109,22 @@ pub fn harmless_words(words: &[String]) -> Vec<String> {
             launcher = program.trim_end_matches(|sign: char| sign.is_ascii_digit() || sign == '.').into();
             let is_launcher = is_among(&launcher, LAUNCHERS);
             let is_named = if next == Next::Program || is_launcher { is_name(word) } else { is_servers_name(word) };
-            let holds_arguments = file.contains(' ') && !is_file(&file);
-            kept.push(match is_named {
-                true => word.clone(),
-                false if holds_arguments => MARK.into(),
-                false => value("", word),
-            });
+            kept.push(if is_named { word.clone() } else { harmless_program(word, &file) });
             next = if is_launcher { Next::Program } else { Next::Argument };
         }
     }
     kept
+}
+
+/// A program's path or address. A whole command line that was given as one word keeps only its start.
+fn harmless_program(word: &str, file: &str) -> String {
+    let kept = value("", word);
+    match word.split_once(' ') {
+        Some((start, _)) if kept == MARK || (file.contains(' ') && !is_file(file)) => {
+            format!("{} {MARK}", if is_name(start) { start } else { MARK })
+        }
+        _ => kept,
+    }
 }
 
 /// A flag's name is harmless. What is joined to it, as in `-pVALUE` and `--name=VALUE`, is a value.
@@ -153,8 +172,8 @@ fn url(scheme: &str, rest: &str) -> Option<String> {
     let (login, host) =
         authority.rsplit_once('@').map_or((String::new(), authority), |(_, host)| (format!("{MARK}@"), host));
     let name = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
-    let is_host =
-        name == "[::1]" || name.replace(MARK, "").chars().all(|sign| sign.is_alphanumeric() || ".-_".contains(sign));
+    let is_host = name.trim_matches(['[', ']']).parse::<std::net::Ipv6Addr>().is_ok()
+        || name.replace(MARK, "").chars().all(|sign| sign.is_alphanumeric() || ".-_".contains(sign));
     let is_scheme = scheme.len() <= 24
         && scheme.chars().all(|sign| sign.is_ascii_lowercase() || sign.is_ascii_digit() || "+:".contains(sign));
     // A later `@` may end a password that has a slash in it, and then what looks like the host is a part of the login.
