@@ -28,7 +28,8 @@ impl Body {
     pub fn new(reply: Response) -> Self {
         let lines = reply.headers().get_all(CONTENT_ENCODING).iter().filter_map(|line| line.to_str().ok());
         let codings = lines.flat_map(|line| line.split(',')).filter_map(|name| name.trim().parse().ok());
-        let decoders = codings.rev().filter(|&coding| coding != Coding::Unknown).map(Decoder::new).collect();
+        let codings = codings.rev().filter(|&coding| coding != Coding::Unknown);
+        let decoders = codings.map(|coding| Decoder::with_limit(coding, LONGEST_MESSAGE)).collect();
         Self { reply, decoders, packed: Bytes::new() }
     }
 

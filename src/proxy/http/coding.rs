@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::message::Headers;
 
-/// The most that one piece of input may grow to.
+/// The most that one piece of input may grow to in the proxy.
 const LARGEST_OUTPUT: usize = 32 << 20;
 /// Compressed input is unpacked in pieces of this size, so that little of the output is in memory at once.
 pub const PIECE: usize = 128;
@@ -43,13 +43,16 @@ impl Coding {
     }
 }
 
-#[derive(Clone, Default)]
-struct Output(Rc<RefCell<Vec<u8>>>);
+#[derive(Clone)]
+struct Output {
+    bytes: Rc<RefCell<Vec<u8>>>,
+    largest: usize,
+}
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let mut output = self.0.borrow_mut();
-        if output.len() + bytes.len() > LARGEST_OUTPUT {
+        let mut output = self.bytes.borrow_mut();
+        if output.len() + bytes.len() > self.largest {
             return Err(io::Error::other("a compressed body is too large to unpack"));
         }
         output.write(bytes)
@@ -70,7 +73,12 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn new(coding: Coding) -> Self {
-        Self { input: None, output: Output::default(), coding, unpacked: 0 }
+        Self::with_limit(coding, LARGEST_OUTPUT)
+    }
+
+    /// `largest` is the most that one piece of input may grow to.
+    pub fn with_limit(coding: Coding, largest: usize) -> Self {
+        Self { input: None, output: Output { bytes: Rc::default(), largest }, coding, unpacked: 0 }
     }
 
     fn open(&self, first_byte: u8) -> Option<Box<dyn Write>> {
@@ -106,8 +114,35 @@ impl Decoder {
         }
         let input = self.input.as_mut().ok_or_else(|| io::Error::other("its Content-Encoding is not known"))?;
         input.write_all(bytes).and_then(|()| input.flush())?;
-        let output = self.output.0.take();
+        // Brotli's writer gives out one buffer for each write, and keeps the rest even when it is flushed.
+        let mut given = 0;
+        while self.coding == Coding::Br && self.output.bytes.borrow().len() > given {
+            given = self.output.bytes.borrow().len();
+            let _ = input.write(&[])?;
+        }
+        let output = self.output.bytes.take();
         self.unpacked = self.unpacked.saturating_add(output.len());
         Ok(output)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn all_that_the_server_has_flushed_comes_out_before_the_stream_ends() {
+        let plain = vec![b'x'; 300_000];
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+        let mut zstd = zstd::Encoder::new(Vec::new(), 3).unwrap();
+        for packer in [&mut gzip as &mut dyn Write, &mut zstd] {
+            packer.write_all(&plain).and_then(|()| packer.flush()).unwrap();
+        }
+        // Node.js packed and flushed the same bytes.
+        let brotli = hex::decode("abef49825f022f1e0b043217090c").unwrap();
+        for (coding, packed) in [(Coding::Gzip, gzip.get_ref()), (Coding::Zstd, zstd.get_ref()), (Coding::Br, &brotli)]
+        {
+            assert_eq!(coding.decode(packed, usize::MAX).unwrap().len(), plain.len(), "{coding:?}");
+        }
     }
 }
