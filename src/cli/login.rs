@@ -1,32 +1,54 @@
 use std::io::{IsTerminal, stdout};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
+use hyper::header::AUTHORIZATION;
 
 use super::print;
 use crate::config::Home;
-use crate::proxy::login::Login;
+use crate::proxy::bridge::headers;
 use crate::proxy::login::browser::Wishes;
+use crate::proxy::login::{LEFT_OUT, Login};
 use crate::proxy::remote::Remote;
+use crate::routing::text::{counted, printable};
 use crate::system::{notice, variable};
+
+/// The entry that a login belongs to.
+#[derive(Args)]
+struct Entry {
+    /// The server's address as the entry has it, with its query. End it in #NAME for a further account
+    url: String,
+    /// Each header that the entry has. ${VARIABLE} in its value is read from the environment
+    #[arg(long, value_name = "'NAME: VALUE'")]
+    header: Vec<String>,
+    /// A header of the entry whose whole value is in a variable
+    #[arg(long, value_name = "NAME=VARIABLE")]
+    header_env: Vec<String>,
+}
 
 /// Log in to a remote server in the browser, for `wrap --url`, `catalog` and `eval`
 #[derive(Args)]
 pub struct LogIn {
-    /// The server's address
-    url: String,
+    #[command(flatten)]
+    entry: Entry,
     /// A client that is registered with the server [default: routewatch registers itself]
     #[arg(long, value_name = "ID")]
     client_id: Option<String>,
     /// The variable that holds that client's secret
     #[arg(long, value_name = "VARIABLE", requires = "client_id")]
     client_secret_env: Option<String>,
-    /// A right to ask for. May be repeated [default: those that the server asks for]
+    /// The https address of a client id metadata document, which is the client if the server reads such documents
+    #[arg(long, value_name = "URL", conflicts_with = "client_id", value_parser = document_address)]
+    client_metadata_url: Option<String>,
+    /// A right to ask for, besides those of the last login. May be repeated [default: those that the server asks for]
     #[arg(long)]
     scope: Vec<String>,
     /// The port in http://127.0.0.1:PORT/callback, to which the browser comes back [default: a free one]
     #[arg(long)]
     port: Option<u16>,
+    /// The whole address to which the browser comes back, such as http://localhost:8976/callback
+    #[arg(long, value_name = "URL", conflicts_with = "port")]
+    redirect_uri: Option<String>,
     /// Allow the server to name a login at a private address
     #[arg(long)]
     allow_private: bool,
@@ -35,47 +57,95 @@ pub struct LogIn {
     no_browser: bool,
 }
 
-/// Forget the login to a remote server
+/// Forget the login to a remote server, and revoke its tokens
 #[derive(Args)]
 pub struct LogOut {
-    /// The server's address
-    url: String,
+    #[command(flatten)]
+    entry: Entry,
+    /// Forget the logins of all entries of this server, whatever their query, headers and account
+    #[arg(long)]
+    all: bool,
 }
 
-fn login_to(url: &str) -> Result<(Login, String)> {
-    let remote = Remote::parse(url).map_err(|problem| anyhow!("the address: {problem}"))?;
-    Ok((Login::of(&Home::locate()?, &remote), remote.shown()))
+fn document_address(address: &str) -> Result<String, &'static str> {
+    match Remote::parse(address) {
+        Ok(Remote(url)) if url.scheme() == "https" && url.path() != "/" && url.fragment().is_none() => {
+            Ok(address.into())
+        }
+        _ => Err("give an https address with a path, such as https://example.com/client.json"),
+    }
+}
+
+impl Entry {
+    /// The login, and the server's name for messages.
+    fn login(&self) -> Result<(Login, String)> {
+        ensure!(
+            !self.header.iter().chain([&self.url]).any(|word| word.contains(LEFT_OUT)),
+            "put the entry's own values in the place of {LEFT_OUT}"
+        );
+        let remote = Remote::parse(&self.url).map_err(|problem| anyhow!("the address: {problem}"))?;
+        let headers = headers::given(&self.header, &self.header_env, |name| std::env::var(name).ok())?;
+        ensure!(!headers.contains_key(AUTHORIZATION), "an entry with an `Authorization` header uses no login");
+        Ok((Login::of(&Home::locate()?, &remote, &headers), remote.shown()))
+    }
 }
 
 impl LogIn {
     pub async fn run(self) -> Result<()> {
-        let (login, shown) = login_to(&self.url)?;
+        let (login, shown) = self.entry.login()?;
         let secret = |name: String| variable(&name).context("the variable that --client-secret-env names is not set");
+        let on_port = self.port.filter(|&port| port != 0).map(|port| format!("http://127.0.0.1:{port}/callback"));
         let wishes = Wishes {
             client_id: self.client_id,
             client_secret: self.client_secret_env.map(secret).transpose()?,
+            client_document: self.client_metadata_url,
             scopes: self.scope,
-            port: self.port.unwrap_or(0),
+            redirect: self.redirect_uri.or(on_port),
             allows_private_addresses: self.allow_private,
         };
-        let show = |address: &str| {
-            let opens = !self.no_browser && stdout().is_terminal();
-            if let Some(Err(error)) = opens.then(|| open::that_detached(address)) {
+        let show = |address: &str, scopes: &[String]| {
+            print(format!("Log in on this page:\n\n  {address}\n\n"))?;
+            if !scopes.is_empty() {
+                print(format!("It asks for: {}\n", printable(&scopes.join(" "), 1000)))?;
+            }
+            if !self.no_browser
+                && stdout().is_terminal()
+                && let Err(error) = open::that_detached(address)
+            {
                 notice(format!("no browser could be opened: {error}"));
             }
-            print(format!("Log in on this page:\n\n  {address}\n\n"))
+            Ok(())
         };
         login.begin(wishes, show).await?;
-        print(format!("Logged in to {shown}. `routewatch init` can now wrap it.\n"))
+        print(format!("Logged in to {shown}. `routewatch init` can now wrap it.\n"))?;
+        match login.end()? {
+            Some(end) => print(format!(
+                "The server gave no refresh token, so this login ends {end}. Calls then fail until you log in again.\n"
+            )),
+            None => Ok(()),
+        }
     }
 }
 
 impl LogOut {
     pub async fn run(self) -> Result<()> {
-        let (login, shown) = login_to(&self.url)?;
-        print(match login.forget().await? {
-            true => format!("Deleted the tokens for {shown}. To revoke them too, use that service's settings.\n"),
-            false => format!("There is no login to {shown}.\n"),
-        })
+        let (login, shown) = self.entry.login()?;
+        let files = if self.all { login.all_files() } else { Vec::from_iter(login.file()) };
+        if files.is_empty() {
+            print(format!("There is no login to {shown} for that entry.\n"))?;
+        }
+        for file in files {
+            print(match login.forget(file).await? {
+                Ok(()) => format!("Deleted the tokens for {shown}, and revoked them.\n"),
+                Err(error) => format!(
+                    "Deleted the tokens for {shown}. They were not revoked: {}. Use that service's settings.\n",
+                    printable(&format!("{error:#}"), 300)
+                ),
+            })?;
+        }
+        match login.all_files().len() {
+            0 => Ok(()),
+            count => print(format!("Its other entries have {}. `--all` forgets those too.\n", counted(count, "login"))),
+        }
     }
 }

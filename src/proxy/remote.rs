@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use hyper::HeaderMap;
 use hyper::header::{self, HeaderName, HeaderValue};
-use reqwest::{Certificate, Url};
+use reqwest::{Certificate, StatusCode, Url, redirect};
 use serde_json::json;
 
 use crate::routing::redact::redact_command;
@@ -65,6 +65,17 @@ impl Remote {
         }
     }
 
+    /// The user's headers must reach no other server, and other kinds of redirect drop the message.
+    pub fn redirects(&self) -> redirect::Policy {
+        let origin = self.0.origin();
+        redirect::Policy::custom(move |attempt| {
+            let keeps_message =
+                matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
+            let is_followed = keeps_message && attempt.url().origin() == origin && attempt.previous().len() < 5;
+            if is_followed { attempt.follow() } else { attempt.stop() }
+        })
+    }
+
     pub fn name(&self) -> String {
         super::name::derive(&[self.origin()], None)
     }
@@ -122,5 +133,6 @@ pub fn rpc_error(id: &str, message: &str) -> String {
 /// Whether an error is the bridge's word that the server answered 401 or 403.
 pub fn tells_of_refusal(error: &crate::json::Object) -> bool {
     let message = error.text("message").unwrap_or_default();
-    message.starts_with("routewatch: ") && ["(401)", "answered 403"].iter().any(|status| message.contains(status))
+    message.starts_with("routewatch: ")
+        && ["(401)", "(403)", "answered 403"].iter().any(|status| message.contains(status))
 }

@@ -158,7 +158,7 @@ impl Init<'_> {
             Some(config) => servers::entries(&plan.before, config),
             None => plan.journal.additions.iter().filter_map(changed_before).collect(),
         };
-        entries.iter().try_for_each(|entry| self.plan_server(&mut plan, target, entry))?;
+        entries.iter().try_for_each(|entry| self.plan_server(&mut plan, target, entry, &entries))?;
         if let Some(hooks) = target.host.hooks.as_ref().filter(|_| target.has_hooks) {
             let command = shell::hook_command(self.program, target.host.id, hooks)?;
             let events = hooks::register(&mut plan.after, &mut plan.journal, hooks, &command)?;
@@ -167,7 +167,7 @@ impl Init<'_> {
         Ok(plan)
     }
 
-    fn plan_server(&self, plan: &mut Plan, target: &Target, entry: &servers::Entry) -> Result<()> {
+    fn plan_server(&self, plan: &mut Plan, target: &Target, entry: &Entry, neighbours: &[Entry]) -> Result<()> {
         let captures = target.host.needs_capture();
         let elsewhere = entry.elsewhere().or_else(|| target.elsewhere(self.places));
         let (role, left_because) = match (entry.wrapped(), elsewhere.or(entry.obstacle())) {
@@ -189,7 +189,9 @@ impl Init<'_> {
             (None, None) if self.failed.contains(&(target.path.clone(), entry.keys.clone())) => {
                 (None, Some("it did not list its tools"))
             }
-            (None, None) if let Some(obstacle) = self.logins.obstacle(self.home, entry) => (None, Some(obstacle)),
+            (None, None) if let Some(obstacle) = self.logins.obstacle(self.home, entry, neighbours) => {
+                (None, Some(obstacle))
+            }
             (None, None) => {
                 entry.wrap(&mut plan.after, &mut plan.journal, self.program, captures)?;
                 plan.captures |= captures;

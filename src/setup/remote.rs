@@ -12,6 +12,7 @@ use super::document::{Document, Edit, keys};
 use super::journal::{Addition, Journal};
 use super::servers::{Entry, ensure_key};
 use crate::config::Home;
+use crate::proxy::bridge::headers;
 use crate::proxy::login::Login;
 use crate::proxy::remote::{METADATA_PATH, Remote, is_credential};
 
@@ -27,6 +28,8 @@ const VARIABLE: &str = "MCP_HEADER_";
 const HOST_SIGNS_IN: &str = "the host signs in to it, which would stop working; after `routewatch login URL`, `routewatch catalog` measures it as it is";
 const NEEDS_LOGIN: &str =
     "the host signs in to it, which would stop working; run `routewatch login URL`, and then this again";
+const NEEDS_LOGIN_WITH_HEADERS: &str = "the host signs in to it, which would stop working; run `routewatch login URL` with a `--header` for each of its headers, and then this again";
+const NEEDS_OWN_LOGIN: &str = "another entry has the same address, and may be another account's; end this one's address in #NAME, run `routewatch login URL#NAME`, and then this again";
 
 pub fn address(entry: &Entry) -> Option<&str> {
     ADDRESS_KEYS.iter().find_map(|key| entry.value[key].as_str())
@@ -63,22 +66,52 @@ pub fn obstacle(entry: &Entry, address: &str) -> Option<&'static str> {
     }
 }
 
+/// The login that an entry uses once it is wrapped. It is absent if that takes a value which only the host knows.
+fn login_of(home: &Home, entry: &Entry) -> Option<Login> {
+    let (mut written, mut from_variables) = (Vec::new(), Vec::new());
+    for (name, value) in HEADER_KEYS.iter().flat_map(|key| members(entry, key)) {
+        written.push(format!("{name}: {}", value.as_str()?));
+    }
+    for (name, variable) in members(entry, NAMED_HEADERS) {
+        written.push(format!("{name}: ${{{}:-}}", variable.as_str()?));
+    }
+    for flag in entry.words().ok()?.windows(2) {
+        match flag[0].as_str() {
+            "--header" => written.push(flag[1].clone()),
+            "--header-env" => from_variables.push(flag[1].clone()),
+            _ => {}
+        }
+    }
+    let address = address(entry).map(str::to_owned).or_else(|| entry.wrapped()?.url)?;
+    let variable = |name: &str| entry.variable(name).map(str::to_owned).or_else(|| std::env::var(name).ok());
+    let headers = headers::given(&written, &from_variables, variable).ok()?;
+    Some(Login::of(home, &Remote::parse(&address).ok()?, &headers))
+}
+
 /// Asks each server once whether it has a login, with nothing of the user's but the address.
 #[derive(Default)]
-pub struct Logins(RefCell<HashMap<String, Option<&'static str>>>);
+pub struct Logins(RefCell<HashMap<String, Option<bool>>>);
 
 impl Logins {
-    pub fn obstacle(&self, home: &Home, entry: &Entry) -> Option<&'static str> {
+    /// `neighbours` are the entries of the same file. A host keeps a login for each name, so two names may be two accounts.
+    pub fn obstacle(&self, home: &Home, entry: &Entry, neighbours: &[Entry]) -> Option<&'static str> {
+        const NOT_ASKED: &str = "it could not be asked whether it has a login, which wrapping would break";
         let address = address(entry).filter(|_| !has_credentials(entry))?;
-        *self.0.borrow_mut().entry(address.into()).or_insert_with(|| {
-            let remote = Remote::parse(address).ok().filter(|_| !address.contains('$'));
-            match remote
-                .and_then(|remote| if Login::of(home, &remote).exists() { Some(false) } else { has_login(&remote) })
-            {
-                Some(has_login) => has_login.then_some(NEEDS_LOGIN),
-                None => Some("it could not be asked whether it has a login, which wrapping would break"),
-            }
-        })
+        let Some(remote) = Remote::parse(address).ok().filter(|_| !address.contains('$')) else {
+            return Some(NOT_ASKED);
+        };
+        if let Some(login) = login_of(home, entry).filter(Login::exists) {
+            let shares_it = |other: &Entry| {
+                other.name() != entry.name() && login_of(home, other).is_some_and(|other| other.id() == login.id())
+            };
+            return neighbours.iter().any(shares_it).then_some(NEEDS_OWN_LOGIN);
+        }
+        match *self.0.borrow_mut().entry(address.into()).or_insert_with(|| has_login(&remote)) {
+            Some(true) if all_headers(entry).next().is_some() => Some(NEEDS_LOGIN_WITH_HEADERS),
+            Some(true) => Some(NEEDS_LOGIN),
+            Some(false) => None,
+            None => Some(NOT_ASKED),
+        }
     }
 }
 

@@ -108,4 +108,6 @@ fn a_client_that_was_registered_beforehand_logs_in_and_refreshes_with_its_secret
     assert!(login.exit().success(), "{}", laptop.read("again.log"));
     browser().post(url.replace("/mcp", "/revoke")).send().unwrap();
     assert!(is_let_in(&laptop, &url) && refreshes(&laptop) == 1);
+    assert!(laptop.run(&format!("logout {url}")).contains("and revoked them"));
+    assert_eq!(laptop.read("server.log").matches("revoked").count(), 2);
 }

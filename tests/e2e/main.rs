@@ -40,6 +40,7 @@ mod limits;
 mod llama;
 #[cfg(target_os = "linux")]
 mod login;
+mod login_accounts;
 mod monitor;
 mod operations;
 mod operations_offline;

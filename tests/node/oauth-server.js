@@ -38,6 +38,10 @@ class RotatingProvider extends DemoInMemoryAuthProvider {
     console.log("refreshed");
     return this.issue(grant);
   }
+
+  async revokeToken(_client, { token }) {
+    if (this.tokens.delete(token) || this.grants.delete(token)) console.log("revoked");
+  }
 }
 
 const [authority, app, provider] = [createMcpExpressApp(), createMcpExpressApp(), new RotatingProvider()];

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use hyper::body::Bytes;
 use hyper::header::{self, HeaderValue};
 use hyper::{HeaderMap, Method, StatusCode};
-use reqwest::{Response, Url, redirect};
+use reqwest::{Response, Url};
 
 use super::body::{Body, Unreadable};
 use super::connections::Connections;
@@ -33,22 +33,17 @@ pub struct Client {
 enum Failure {
     Http(reqwest::Error),
     Login(anyhow::Error),
+    /// The login lacks a scope, and this message names it.
+    Scope(String),
 }
 
 impl Client {
     pub fn new(remote: Remote, headers: HeaderMap) -> Result<Self> {
         let has_credentials = headers.keys().any(|name| is_credential(name.as_str()));
         let home = Home::locate().ok().filter(|_| !headers.contains_key(header::AUTHORIZATION));
-        let (login, origin) = (home.map(|home| Login::of(&home, &remote)), remote.0.origin());
-        // The user's headers must reach no other server, and other kinds of redirect drop the message.
-        let redirects = move |attempt: redirect::Attempt| {
-            let keeps_message =
-                matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
-            let is_followed = keeps_message && attempt.url().origin() == origin && attempt.previous().len() < 5;
-            if is_followed { attempt.follow() } else { attempt.stop() }
-        };
+        let login = home.map(|home| Login::of(&home, &remote, &headers));
         let connections = Connections::new(|| {
-            let client = remote.client().redirect(redirect::Policy::custom(redirects.clone()));
+            let client = remote.client().redirect(remote.redirects());
             client.default_headers(headers.clone()).connect_timeout(Duration::from_secs(10))
         });
         Ok(Self { connections: connections.context("cannot set up HTTPS")?, remote, has_credentials, login })
@@ -69,10 +64,17 @@ impl Client {
             self.send(method.clone(), url.clone(), headers.clone(), body.clone(), token).await.map_err(Failure::Http)
         };
         let first = token(None).await?;
-        match send(first.clone()).await? {
-            reply if first.is_some() && reply.status() == StatusCode::UNAUTHORIZED => send(token(first).await?).await,
-            reply => Ok(reply),
+        let mut reply = send(first.clone()).await?;
+        let heed = |reply: &Response| match login.and_then(|login| login.heed(reply.status(), reply.headers())) {
+            Some(message) if method == Method::POST => Err(Failure::Scope(message)),
+            _ => Ok(()),
+        };
+        heed(&reply)?;
+        if first.is_some() && reply.status() == StatusCode::UNAUTHORIZED {
+            reply = send(token(first).await?).await?;
+            heed(&reply)?;
         }
+        Ok(reply)
     }
 
     async fn send(
@@ -113,12 +115,17 @@ impl Client {
     fn explain(&self, failure: Failure) -> String {
         match failure {
             Failure::Http(error) => self.failure(error),
+            Failure::Scope(message) => message,
             Failure::Login(error) => {
-                let (shown, cause) = (self.remote.shown(), printable(&redact(&error.to_string()), 300));
+                let (shown, cause) = (self.remote.shown(), printable(&redact(&format!("{error:#}")), 300));
                 let cure = if login::has_ended(&error) { "Run" } else { "If that lasts, run" };
-                format!("the login to {shown} cannot be renewed: {cause}. {cure} `routewatch login {shown}`.")
+                format!("the login to {shown} cannot be renewed: {cause}. {cure} {}.", self.login_command())
             }
         }
+    }
+
+    fn login_command(&self) -> String {
+        self.login.as_ref().map_or_else(|| format!("`routewatch login {}`", self.remote.shown()), Login::command)
     }
 
     pub async fn read_whole(&self, reply: Response) -> Result<Vec<u8>, String> {
@@ -150,14 +157,15 @@ impl Client {
 
     pub fn refusal(&self, status: StatusCode) -> String {
         let shown = self.remote.shown();
-        let login = format!("For a login in the browser, run `routewatch login {shown}`.");
+        let login = format!("For a login in the browser, run {}.", self.login_command());
         match status.as_u16() {
             401 if self.has_credentials => format!("{shown} refuses the credentials (401). Check `--header`. {login}"),
             401 => format!(
                 "{shown} wants a login (401). {login} For a fixed key, add `--header 'Authorization: Bearer ${{KEY}}'`."
             ),
             403 if self.login.as_ref().is_some_and(Login::exists) => format!(
-                "{shown} does not allow that (403). If it takes a further right, run `routewatch login {shown}` with a `--scope` for each."
+                "{shown} does not allow that (403). If it takes a further right, add a `--scope` for each to {}.",
+                self.login_command()
             ),
             300..=399 => format!("{shown} redirects elsewhere ({status}). Give its new address as `--url`."),
             200..=299 | 404 | 405 => format!(

@@ -1,101 +1,140 @@
 //! A new login: the user agrees in a browser, which brings a code back to a port on this machine.
 
-use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use axum::http::{StatusCode, Uri};
 use reqwest::Url;
-use rmcp::transport::auth::{AuthorizationRequest, AuthorizationSession};
-use tokio::net::TcpListener;
-use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::Login;
-use super::keychain::{Keychain, Terms};
+use super::authority::{Authority, provoke_challenge};
+use super::callback::Callback;
+use super::keychain::{Kept, Keychain, Terms};
+use super::transport::ensure_encrypted;
 use crate::routing::text::printable;
+use crate::system::notice;
 
 const PATIENCE: Duration = Duration::from_secs(300);
+/// The scope with which some authorities give a refresh token.
+const OFFLINE: &str = "offline_access";
 
 pub struct Wishes {
-    /// Without one, routewatch registers itself with the server.
+    /// Without one, the last login's is taken, or else the document, or else routewatch registers itself.
     pub client_id: Option<String>,
     pub client_secret: Option<String>,
+    /// The address of a client id metadata document.
+    pub client_document: Option<String>,
     /// If there are none, those that the server asks for.
     pub scopes: Vec<String>,
-    /// 0 stands for any free one.
-    pub port: u16,
+    pub redirect: Option<String>,
     pub allows_private_addresses: bool,
 }
 
-fn parameter(url: &Url, name: &str) -> Option<String> {
-    url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
-}
-
 impl Login {
-    /// `show` is given the address at which the user agrees.
-    pub async fn begin(&self, wishes: Wishes, show: impl FnOnce(&str) -> Result<()>) -> Result<()> {
-        let is_local = self.remote.is_local();
-        ensure!(is_local || self.remote.0.scheme() == "https", "a token is not sent over plain http; use https");
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, wishes.port)).await;
-        let listener = listener.with_context(|| format!("cannot listen on port {}; choose another", wishes.port))?;
-        let redirect: Url = format!("http://{}/callback", listener.local_addr()?).parse()?;
-        let session = self.session(wishes, &redirect).await?;
-        let address: Url = session.get_authorization_url().parse()?;
-        ensure!(["http", "https"].contains(&address.scheme()), "the server's login page is no web page");
-        show(address.as_str())?;
-
-        let callback = timeout(PATIENCE, callback(listener, redirect, parameter(&address, "state"))).await;
-        let callback = callback.ok().flatten().context("no answer came from the browser in five minutes")?;
-        if let Some(error) = parameter(&callback, "error") {
-            let cause = parameter(&callback, "error_description").unwrap_or(error);
-            bail!("the login was refused: {}", printable(&cause, 300));
-        }
-        let _lock = self.lock().await?;
-        session.handle_callback_url(callback.as_str()).await.map(drop).context("the server gave no token")
-    }
-
-    async fn session(&self, wishes: Wishes, redirect: &Url) -> Result<AuthorizationSession> {
-        let allows_private_addresses = wishes.allows_private_addresses || self.remote.is_local();
-        let mut terms = Terms { client_secret: wishes.client_secret, allows_private_addresses };
-        let mut manager = self.manager(&terms).await?;
-        let found = manager.resolve_metadata().await.context(
+    /// `show` is given the address at which the user agrees, and the scopes that are asked for there.
+    pub async fn begin(&self, wishes: Wishes, show: impl FnOnce(&str, &[String]) -> Result<()>) -> Result<()> {
+        // A new login takes the place of a damaged file.
+        let earlier = self.keychain().read().ok().flatten();
+        let mut terms = Terms {
+            allows_private_addresses: wishes.allows_private_addresses
+                || self.owner.remote.is_local()
+                || earlier.as_ref().is_some_and(|kept| kept.terms.allows_private_addresses),
+            challenge: provoke_challenge(&self.owner).await?.or_else(|| self.noted_challenge()),
+            client_secret: wishes.client_secret,
+            redirect: wishes.redirect,
+            ..Terms::default()
+        };
+        let mut authority = Authority::find(&self.owner, &terms).await.context(
             "cannot find the server's login. Check the address; if the login is in a private network, add --allow-private",
         )?;
-        manager.set_metadata(found.metadata);
-        let scopes = if wishes.scopes.is_empty() { manager.select_scopes(None, &[]) } else { wishes.scopes };
-        let client_id = match wishes.client_id {
+        if let Some(kept) = earlier.as_ref().filter(|kept| !authority.has_issued(kept)) {
+            ensure!(
+                wishes.client_id.as_ref() != Some(&kept.credentials.client_id),
+                "that client belongs to another authority than the server names now. If it is right, run `logout` first"
+            );
+        }
+        let earlier = earlier.filter(|kept| authority.has_issued(kept));
+        terms.scopes = scopes(&authority, wishes.scopes, earlier.as_ref()).await;
+
+        let mut client_id = wishes.client_id;
+        if client_id.is_none() && authority.reads_client_documents() {
+            client_id = wishes.client_document;
+        }
+        if let Some(kept) = earlier.filter(|kept| client_id.is_none() && kept.terms.is_users_client) {
+            client_id = Some(kept.credentials.client_id);
+            terms.client_secret = kept.terms.client_secret;
+            terms.redirect = terms.redirect.or(kept.terms.redirect);
+        }
+        terms.is_users_client = client_id.is_some();
+        let callback = Callback::listen(terms.redirect.as_deref()).await?;
+        let client_id = match client_id {
             Some(id) => id,
-            None => {
-                let scopes: Vec<&str> = scopes.iter().map(String::as_str).collect();
-                let client = manager.register_client("routewatch", redirect.as_str(), &scopes).await.context(
-                    "the server has no login, or takes only clients that it knows. For one of those, give --client-id",
-                )?;
-                terms.client_secret = client.client_secret;
-                client.client_id
-            }
+            None => authority.register(&callback.address, &mut terms).await.with_context(|| {
+                let other = if authority.reads_client_documents() { " or --client-metadata-url" } else { "" };
+                format!("the server has no login, or takes only clients that it knows. For one of those, give --client-id{other}")
+            })?,
         };
-        let mut request =
-            AuthorizationRequest::new(redirect.as_str()).with_preregistered_client(client_id).with_scopes(scopes);
-        request.client_secret.clone_from(&terms.client_secret);
-        manager.set_credential_store(Keychain { terms, ..self.keychain.clone() });
-        Ok(AuthorizationSession::new(manager, request).await.map_err(|(_, error)| error)?)
+        authority.use_client(&client_id, &callback.address, &terms)?;
+        let keychain = Keychain { path: self.owner.file(), terms };
+        authority.manager.set_credential_store(keychain.clone());
+        agree(&authority, callback, &keychain, show).await?;
+        self.owner.give_up_shared_file();
+        Ok(())
     }
 }
 
-/// The address to which the browser comes back. Any page may call this port, so only the right `state` counts.
-async fn callback(listener: TcpListener, redirect: Url, state: Option<String>) -> Option<Url> {
-    let (sender, mut receiver) = mpsc::channel(1);
-    let answer = move |called: Uri| async move {
-        let mut url = redirect;
-        url.set_query(called.query());
-        match parameter(&url, "state") == state && sender.try_send(url).is_ok() {
-            true => (StatusCode::OK, "You can close this page, and go back to the terminal."),
-            false => (StatusCode::BAD_REQUEST, "This is not the login that routewatch waits for."),
+/// Those that the user names, else the challenge's, else the resource's, else none; and those of the earlier login.
+async fn scopes(authority: &Authority, named: Vec<String>, earlier: Option<&Kept>) -> Vec<String> {
+    let mut wanted = earlier.map(|kept| kept.terms.scopes.clone()).unwrap_or_default();
+    if named.is_empty() {
+        wanted.extend(authority.manager.select_initial_scopes(&[]).await);
+    } else {
+        wanted.extend(earlier.into_iter().flat_map(|kept| kept.credentials.granted_scopes.clone()));
+        wanted.extend(named);
+        wanted.extend(authority.metadata.scopes_supported.iter().flatten().find(|scope| *scope == OFFLINE).cloned());
+    }
+    let mut scopes = Vec::new();
+    for scope in wanted.iter().flat_map(|scopes| scopes.split_whitespace()).map(str::to_owned) {
+        if !scopes.contains(&scope) {
+            scopes.push(scope);
         }
-    };
-    tokio::spawn(
-        axum::serve(listener, axum::Router::new().route("/callback", axum::routing::get(answer))).into_future(),
+    }
+    scopes
+}
+
+/// Sends the user to the login page, and exchanges the code that comes back.
+async fn agree(
+    authority: &Authority,
+    callback: Callback,
+    keychain: &Keychain,
+    show: impl FnOnce(&str, &[String]) -> Result<()>,
+) -> Result<()> {
+    let scopes: Vec<&str> = keychain.terms.scopes.iter().map(String::as_str).collect();
+    let page: Url = authority.manager.get_authorization_url(&scopes).await?.parse()?;
+    ensure_encrypted(&page)?;
+    ensure_encrypted(&authority.metadata.token_endpoint.parse()?)?;
+    if authority.metadata.code_challenge_methods_supported.is_none() {
+        notice("the server does not say that it checks PKCE, which protects the login's code. It is sent all the same");
+    }
+    let (_, state) = page.query_pairs().filter(|(key, _)| key == "state").last().context("the login has no state")?;
+    show(page.as_str(), &keychain.terms.scopes)?;
+
+    let answer = timeout(PATIENCE, callback.answer(state.to_string())).await;
+    let answer = answer.ok().flatten().context("no answer came from the browser in five minutes")?;
+    let issuer = answer.get("iss");
+    ensure!(
+        authority.has_answered(issuer),
+        "the answer in the browser is not from the authority that the server names"
     );
-    receiver.recv().await
+    if let Some(error) = answer.get("error") {
+        bail!("the login was refused: {}", printable(answer.get("error_description").unwrap_or(error), 300));
+    }
+    let code = answer.get("code").context("the answer in the browser has no code")?;
+    let _lock = keychain.lock().await?;
+    let exchanged =
+        authority.manager.exchange_code_for_token_with_issuer(code, &state, issuer.map(String::as_str)).await;
+    if let Err(error) = exchanged {
+        bail!("the server gave no token: {}", printable(&error.to_string(), 300));
+    }
+    Ok(())
 }

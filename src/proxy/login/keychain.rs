@@ -1,7 +1,8 @@
-//! One server's tokens, in a file that only the user can read. Format 1: add fields, never rename one.
+//! One login's tokens, in a file that only the user can read. Format 1: add fields, never rename one.
 
 use std::path::PathBuf;
-use std::{fs, io};
+use std::time::Duration;
+use std::{fs, io, thread};
 
 use anyhow::{Context, Result, anyhow};
 use rmcp::transport::auth::{AuthError, CredentialStore, StoredCredentials};
@@ -9,16 +10,27 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::routing::SECOND;
-use crate::system::{self, files};
+use crate::system::{self, files, locks};
 
 /// A token is renewed this many seconds before it expires, or at half of its life if that is later.
 const MARGIN: i64 = 30;
 
-/// What a refresh needs besides the tokens.
+/// What a refresh and the next login need besides the tokens.
 #[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Terms {
     pub client_secret: Option<String>,
     pub allows_private_addresses: bool,
+    /// How the registration says that the secret is sent.
+    pub auth_method: Option<String>,
+    /// The server's `WWW-Authenticate`, which may be all that names its metadata.
+    pub challenge: Option<String>,
+    /// Those that were asked for.
+    pub scopes: Vec<String>,
+    /// Whether the user gave the client, and routewatch did not register it.
+    pub is_users_client: bool,
+    /// The address to which the browser came back, if the user chose it.
+    pub redirect: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -32,10 +44,19 @@ impl Kept {
         json!(self.credentials.token_response)["access_token"].as_str().map(Into::into)
     }
 
+    pub fn refresh_token(&self) -> Option<String> {
+        let response = json!(self.credentials.token_response);
+        response["refresh_token"].as_str().filter(|token| !token.is_empty()).map(Into::into)
+    }
+
+    /// In seconds.
+    pub fn life(&self) -> Option<i64> {
+        json!(self.credentials.token_response)["expires_in"].as_i64()
+    }
+
     pub fn is_expiring(&self) -> bool {
-        let life = json!(self.credentials.token_response)["expires_in"].as_i64();
         let age = self.credentials.token_received_at.map(|at| system::now() / SECOND - at as i64);
-        life.zip(age).is_some_and(|(life, age)| age >= life - MARGIN.min(life / 2))
+        self.life().zip(age).is_some_and(|(life, age)| age >= life - MARGIN.min(life / 2))
     }
 }
 
@@ -48,7 +69,7 @@ pub struct Keychain {
 impl Keychain {
     /// No error quotes the file.
     pub fn read(&self) -> Result<Option<Kept>> {
-        let bytes = match fs::read(&self.path) {
+        let bytes = match patiently(|| fs::read(&self.path)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             read => read.with_context(|| format!("cannot read {}", self.path.display()))?,
         };
@@ -58,8 +79,34 @@ impl Keychain {
     fn write(&self, credentials: StoredCredentials) -> Result<()> {
         self.path.parent().map(files::create_private_dir).transpose()?;
         let kept = serde_json::to_vec(&Kept { terms: self.terms.clone(), credentials })?;
-        files::replace(&self.path, &kept).with_context(|| format!("cannot write {}", self.path.display()))
+        patiently(|| files::replace(&self.path, &kept)).with_context(|| format!("cannot write {}", self.path.display()))
     }
+
+    pub fn delete(&self) -> Result<()> {
+        patiently(|| fs::remove_file(&self.path)).with_context(|| format!("cannot delete {}", self.path.display()))
+    }
+
+    /// The lock is on a file of its own, since on Windows it would keep others from reading the tokens.
+    pub async fn lock(&self) -> io::Result<fs::File> {
+        let path = self.path.with_extension("lock");
+        tokio::task::spawn_blocking(move || locks::wait_for(&path)).await?
+    }
+}
+
+/// Windows refuses to replace a file while another copy of the server, or a virus scanner, reads it, and the other way
+/// round. A renewed token that is not written is lost, and the login with it.
+fn patiently<T>(access: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    const ACCESS_DENIED: i32 = 5;
+    const SHARING_VIOLATION: i32 = 32;
+    for _ in 0..100 {
+        match access() {
+            Err(error) if cfg!(windows) && matches!(error.raw_os_error(), Some(ACCESS_DENIED | SHARING_VIOLATION)) => {
+                thread::sleep(Duration::from_millis(20));
+            }
+            outcome => return outcome,
+        }
+    }
+    access()
 }
 
 fn for_rmcp(error: anyhow::Error) -> AuthError {
@@ -68,16 +115,15 @@ fn for_rmcp(error: anyhow::Error) -> AuthError {
 
 #[async_trait::async_trait]
 impl CredentialStore for Keychain {
-    /// A new login takes the place of a damaged file.
     async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
-        Ok(self.read().ok().flatten().map(|kept| kept.credentials))
+        Ok(self.read().map_err(for_rmcp)?.map(|kept| kept.credentials))
     }
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
         self.write(credentials).map_err(for_rmcp)
     }
 
-    /// Only `logout` forgets a login. A server that names another issuer during an outage must not cost the user theirs.
+    /// Only `logout` forgets a login.
     async fn clear(&self) -> Result<(), AuthError> {
         Ok(())
     }

@@ -1,85 +1,151 @@
 //! The user's login to a remote server: its token for each request, renewed when it is due.
 
+mod authority;
 pub mod browser;
+mod callback;
 mod keychain;
+mod owner;
+mod transport;
 
-use std::fs::{self, File};
-use std::io;
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use rmcp::transport::auth::{AuthError, AuthorizationManager, OAuthClientConfig};
+use anyhow::{Context, Result, anyhow, ensure};
+use hyper::{HeaderMap, StatusCode};
+use rmcp::transport::auth::{AuthError, WWWAuthenticateParams};
+use tokio::time::timeout;
 
+use self::authority::{Authority, challenge};
 use self::keychain::{Kept, Keychain, Terms};
+pub use self::owner::LEFT_OUT;
+use self::owner::Owner;
 use super::remote::Remote;
 use crate::config::Home;
-use crate::routing::short_hash;
-use crate::system::locks;
+use crate::system::files;
+
+const LONGEST_REVOCATION: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Login {
-    remote: Remote,
-    keychain: Keychain,
+    owner: Owner,
 }
 
 impl Login {
-    pub fn of(home: &Home, remote: &Remote) -> Self {
-        let path = home.logins().join(format!("{}.v1.json", short_hash(remote.public())));
-        Self { remote: remote.clone(), keychain: Keychain { path, terms: Terms::default() } }
+    pub fn of(home: &Home, remote: &Remote, headers: &HeaderMap) -> Self {
+        Self { owner: Owner::new(home, remote, headers) }
+    }
+
+    /// Entries have the same id if they would share a login.
+    pub fn id(&self) -> &str {
+        &self.owner.id
     }
 
     pub fn exists(&self) -> bool {
-        self.keychain.path.exists()
+        self.owner.has_file()
     }
 
-    /// It returns false if there was no login.
-    pub async fn forget(&self) -> Result<bool> {
-        if !self.exists() {
-            return Ok(false);
-        }
-        let _lock = self.lock().await?;
-        fs::remove_file(&self.keychain.path).map(|()| true).context("cannot delete the tokens")
+    /// The command that makes this login, for a message.
+    pub fn command(&self) -> String {
+        self.owner.command("")
+    }
+
+    fn keychain(&self) -> Keychain {
+        Keychain { path: self.owner.file_in_use(), terms: Terms::default() }
+    }
+
+    /// The file of this entry's login, if it has one.
+    pub fn file(&self) -> Option<PathBuf> {
+        Some(self.owner.file_in_use()).filter(|file| file.exists())
+    }
+
+    /// The files of the logins of all entries of this server.
+    pub fn all_files(&self) -> Vec<PathBuf> {
+        self.owner.all_files()
+    }
+
+    /// Deletes one of those files. The inner result says whether its tokens were revoked too.
+    pub async fn forget(&self, path: PathBuf) -> Result<Result<()>> {
+        let keychain = Keychain { path, terms: Terms::default() };
+        let lock = keychain.lock().await?;
+        let kept = keychain.read();
+        keychain.delete()?;
+        drop(lock);
+        let revoke = async {
+            let kept = kept?.context("they were gone already")?;
+            Authority::find(&self.owner, &kept.terms).await?.revoke(&kept).await
+        };
+        Ok(timeout(LONGEST_REVOCATION, revoke).await.unwrap_or_else(|_| Err(anyhow!("the server did not answer"))))
+    }
+
+    /// When the login ends, in words, if it cannot be renewed.
+    pub fn end(&self) -> Result<Option<String>> {
+        let Some(kept) = self.keychain().read()?.filter(|kept| kept.refresh_token().is_none()) else { return Ok(None) };
+        Ok(Some(match kept.life() {
+            Some(seconds) => format!("in {}", humantime::format_duration(Duration::from_secs(seconds.unsigned_abs()))),
+            None => "when its token does".into(),
+        }))
     }
 
     /// The token to send, which is another than the one that the server has `refused`. It is absent without a login.
     pub async fn token(&self, refused: Option<String>) -> Result<Option<String>> {
-        let Some(kept) = self.keychain.read()? else { return Ok(None) };
+        let keychain = self.keychain();
+        let Some(kept) = keychain.read()? else { return Ok(None) };
         if !is_due(&kept, refused.as_deref()) {
             return Ok(kept.token());
         }
         let still_good = kept.token().filter(|_| refused.is_none());
         // A refresh token may be good only once, so its exchange goes on even if the request is given up.
-        let renewed = tokio::spawn(self.clone().renew(refused)).await?;
+        let renewed = tokio::spawn(self.clone().renew(keychain, refused)).await?;
         // Until the server refuses the old token, a failed renewal need not fail a call.
         renewed.or_else(|error| still_good.map(Some).ok_or(error))
     }
 
     /// Hosts run several copies of a server. One of them renews the token, and the others find it renewed.
-    async fn renew(self, refused: Option<String>) -> Result<Option<String>> {
-        let _lock = self.lock().await?;
-        let Some(kept) = self.keychain.read()? else { return Ok(None) };
+    async fn renew(self, keychain: Keychain, refused: Option<String>) -> Result<Option<String>> {
+        let _lock = keychain.lock().await?;
+        let Some(kept) = keychain.read()? else { return Ok(None) };
         if is_due(&kept, refused.as_deref()) {
-            let mut manager = self.manager(&kept.terms).await?;
-            ensure!(manager.initialize_from_store().await?, "the server now names another authority");
-            let mut client = OAuthClientConfig::new(kept.credentials.client_id, self.remote.public());
-            client.client_secret = kept.terms.client_secret;
-            manager.configure_client(client)?;
-            manager.refresh_token().await?;
+            ensure!(kept.refresh_token().is_some(), "it has ended, and the server gave no refresh token");
+            let mut authority = Authority::find(&self.owner, &kept.terms).await?;
+            ensure!(authority.has_issued(&kept), "the server now names another authority");
+            authority.use_client(&kept.credentials.client_id, &self.owner.remote.public(), &kept.terms)?;
+            authority.manager.set_credential_store(Keychain { terms: kept.terms, ..keychain.clone() });
+            authority.manager.refresh_token().await?;
         }
-        Ok(self.keychain.read()?.and_then(|kept| kept.token()))
+        Ok(keychain.read()?.and_then(|kept| kept.token()))
     }
 
-    async fn lock(&self) -> io::Result<File> {
-        let path = self.keychain.path.with_extension("lock");
-        tokio::task::spawn_blocking(move || locks::wait_for(&path)).await?
+    /// Reads a reply's challenge. If it asks for further rights, this returns the message that says how to get them.
+    pub fn heed(&self, status: StatusCode, headers: &HeaderMap) -> Option<String> {
+        if !matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+            return None;
+        }
+        let challenge = challenge(headers)?;
+        let asked = WWWAuthenticateParams::parse(&challenge, &self.owner.remote.0);
+        if status == StatusCode::UNAUTHORIZED && !asked.is_insufficient_scope() {
+            // A server may challenge only a tool's call, which `login` must not make.
+            let file = self.challenge_file();
+            if asked.resource_metadata_url.is_some() || asked.scope.is_some() {
+                let _ = file.parent().map(files::create_private_dir);
+                let _ = files::replace(&file, challenge.as_bytes());
+            }
+            return None;
+        }
+        // The command may be pasted into a shell, and the scopes are the server's words.
+        let is_plain = |letter: char| letter.is_ascii_alphanumeric() || " :/._-*+=@,#?|~".contains(letter);
+        let scopes = asked.scope.filter(|scopes| !scopes.trim().is_empty() && scopes.chars().all(is_plain))?;
+        let command = self.owner.command(&format!(" --scope \"{}\"", scopes.trim()));
+        let (shown, status) = (self.owner.remote.shown(), status.as_u16());
+        Some(format!("{shown} wants further rights for that ({status}). To add them, run {command}."))
     }
 
-    async fn manager(&self, terms: &Terms) -> Result<AuthorizationManager> {
-        let mut manager = match terms.allows_private_addresses {
-            true => AuthorizationManager::new_allowing_private_addresses(self.remote.0.clone()).await?,
-            false => AuthorizationManager::new(self.remote.0.clone()).await?,
-        };
-        manager.set_credential_store(Keychain { terms: terms.clone(), ..self.keychain.clone() });
-        Ok(manager)
+    fn challenge_file(&self) -> PathBuf {
+        self.owner.file().with_extension("challenge")
+    }
+
+    fn noted_challenge(&self) -> Option<String> {
+        fs::read_to_string(self.challenge_file()).ok()
     }
 }
 
