@@ -11,7 +11,7 @@ const ways = { refreshes: true, issuerPath: "", challenges: ["initialize", "tool
 const [clients, codes, tokens, grants] = [ways.clients, {}, ways.tokens, ways.grants].map((known) => new Map(Object.entries(known ?? {})));
 
 function isClient(request, form) {
-  const basic = request.headers.authorization && atob(request.headers.authorization.slice(6)).split(":").map(decodeURIComponent);
+  const basic = request.headers.authorization && atob(request.headers.authorization.slice(6)).replaceAll("+", " ").split(":").map(decodeURIComponent);
   const [id, secret] = basic ?? [form.client_id, form.client_secret];
   const method = basic ? "client_secret_basic" : secret ? "client_secret_post" : "none";
   const isRight = clients.get(id)?.token_endpoint_auth_method === method && clients.get(id).client_secret === secret;
