@@ -38,7 +38,12 @@ const _meta = hasSession ? undefined : Object.fromEntries(Object.entries(about).
 let logins = 0;
 async function ask(method, params) {
   const { result, error } = await new Promise((settle) => send({ id: waiting.push(settle) - 1, method, params: { ...params, _meta } }));
+  if (result?.resultType === "input_required") {
+    const answers = Object.keys(result.inputRequests ?? {}).map((key) => [key, { action: "accept", content: { confirmed: true } }]);
+    return ask(method, { ...params, inputResponses: Object.fromEntries(answers), requestState: result.requestState });
+  }
   if (!error) return result;
+  if (error.data?.supported?.includes(version)) return ask(method, params);
   if (!error.message.includes("`routewatch login") || ++logins > 3) throw new Error(error.message);
   await logIn(error.message.match(/--scope "(.*?)"/)?.[1]);
   return ask(method, params);
@@ -50,7 +55,11 @@ try {
     send({ method: "notifications/initialized" });
   }
   const { tools = [] } = await ask("tools/list");
-  const calls = context.toolCalls ?? tools.map(({ name }) => ({ name, arguments: scenario === "tools_call" ? { a: 1, b: 2 } : {} }));
+  const calls = context.toolCalls ?? {
+    tools_call: [{ name: "add_numbers", arguments: { a: 1, b: 2 } }],
+    "json-schema-ref-no-deref": [],
+    "json-schema-2020-12-preservation": [{ name: "json_schema_echo", arguments: { schema: tools[0]?.inputSchema } }],
+  }[scenario] ?? tools.map(({ name }) => ({ name, arguments: {} }));
   for (const call of calls) await ask("tools/call", call);
 } finally {
   wrap.stdin.end();
