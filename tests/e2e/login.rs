@@ -1,6 +1,5 @@
 //! `login` and `logout`, against the TypeScript SDK's authorization server.
 
-use std::os::unix::fs::PermissionsExt;
 use std::thread;
 
 use serde_json::{Value, json};
@@ -60,9 +59,10 @@ fn copies_share_one_refresh_and_the_tokens_stay_in_one_private_file_until_logout
     let files = laptop.stored();
     let file = files
         .iter()
-        .find(|file| file.to_string_lossy().contains("logins/") && file.extension().unwrap() == "json")
+        .find(|file| file.parent().unwrap().ends_with("logins") && file.extension().unwrap() == "json")
         .unwrap();
-    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    #[cfg(unix)]
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&file.metadata().unwrap()) & 0o777, 0o600);
     let kept: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
     for token in
         ["access_token", "refresh_token"].map(|key| kept["credentials"]["token_response"][key].as_str().unwrap())

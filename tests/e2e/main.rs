@@ -38,7 +38,6 @@ mod judging;
 mod lifetime;
 mod limits;
 mod llama;
-#[cfg(target_os = "linux")]
 mod login;
 mod login_accounts;
 mod monitor;
