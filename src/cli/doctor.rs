@@ -10,7 +10,7 @@ use crate::config::{Home, Settings, ShadowSettings, outage};
 use crate::hosts::{self, places::Places};
 use crate::monitor::{daemon, otlp};
 use crate::routing::text::{counted, printable};
-use crate::setup::checkup::{Check, Checkup, describe, unlisted_calls};
+use crate::setup::checkup::{Check, Checkup, describe, namesake_calls, unlisted_calls};
 use crate::setup::plan::targets;
 use crate::setup::probe::{self, Probe};
 use crate::setup::shadows;
@@ -137,7 +137,13 @@ async fn add_hosts(
     let mut catalogued = store.servers().await?;
     catalogued.retain(|server| server.catalog.is_some());
     let traffic = activity.traffic.iter().filter(|((_, name), _)| catalogued.iter().any(|server| server.name == *name));
-    sections.push(("Calls", traffic.filter_map(|((_, server), traffic)| unlisted_calls(server, traffic)).collect()));
+    sections.push((
+        "Calls",
+        traffic
+            .flat_map(|((_, server), traffic)| [unlisted_calls(server, traffic), namesake_calls(server, traffic)])
+            .flatten()
+            .collect(),
+    ));
     Ok(!checkup.wrapped.is_empty() || !activity.traffic.is_empty())
 }
 

@@ -12,7 +12,7 @@ use crate::config::{Home, Settings, UNRECORDED};
 use crate::hosts::{self, payload::Payload};
 use crate::monitor::daemon;
 use crate::routing::event::What;
-use crate::routing::hook::Step;
+use crate::routing::hook::{HookEvent, Step};
 use crate::spool::SpoolWriter;
 use crate::system::{self, lineage, locks};
 
@@ -72,10 +72,15 @@ fn record(home: &Home, at: crate::routing::Millis, payload: &Payload) -> anyhow:
     }
     match (&event.step, hosts::find(&event.host)) {
         (Step::Prompt(_), Some(host)) => {
-            event.hidden = host.hidden_in(folders.first().cloned());
+            event.hidden = payload.hidden(folders.first().cloned());
             event.configured = host.configured_in(&folders, &settings.privacy);
         }
-        (Step::Stop(_), _) => event.reply = payload.reply(settings.store.keep_replies),
+        (Step::Stop(_), _) => {
+            for (at, call) in payload.unhooked_calls() {
+                spool.append(at, What::Hook(HookEvent { step: Step::Call(call), ..event.clone() }));
+            }
+            event.reply = payload.reply(settings.store.keep_replies);
+        }
         _ => {}
     }
     settings.privacy.filter_event(&mut event);

@@ -67,6 +67,8 @@ pub async fn add(import: Import, home: &Home, settings: Settings, store: &Store)
         left_out = blackouts::load(home).context("cannot tell which turns were purged")?;
         left_out.extend(pause::last(home));
     }
+    // Neither cmd nor Windows PowerShell expands `~` for a program.
+    let paths = paths.iter().map(|path| crate::config::home::expand_tilde(path)).collect::<Result<Vec<_>>>()?;
     let roots = if paths.is_empty() { transcripts::default_folders(&Places::here()?) } else { paths };
     ensure!(!roots.is_empty(), "found no host's history here; name {FORMATS}");
     let mut files = Vec::new();

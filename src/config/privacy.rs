@@ -9,6 +9,7 @@ use super::{Layers, parse};
 use crate::routing::conversation::Reply;
 use crate::routing::hiding::Hiding;
 use crate::routing::hook::{HookEvent, HostCall, PastTurn, Step};
+use crate::routing::matching::config_name;
 use crate::routing::redact::MARK;
 use crate::routing::text::{MAX_TEXT, folded, head};
 use crate::routing::turn::ApiTurn;
@@ -16,7 +17,7 @@ use crate::routing::turn::ApiTurn;
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Privacy {
     patterns: Vec<Pattern>,
-    /// Folded.
+    /// Folded, and as hosts name them, since a hook cannot tell `db+sqlite` from `db`.
     servers: Vec<String>,
     /// Each as it was written, and with its links followed.
     folders: Vec<PathBuf>,
@@ -64,13 +65,13 @@ impl Privacy {
         let servers = layers.get("privacy.exclude_servers", |value| parse::list(literal(value)?))?.unwrap_or_default();
         Ok(Self {
             patterns: layers.get("privacy.redact", patterns)?.unwrap_or_default(),
-            servers: servers.iter().map(|name| folded(name)).collect(),
+            servers: servers.iter().map(|name| folded(config_name(name))).collect(),
             folders: layers.get("privacy.exclude_folders", folders)?.unwrap_or_default(),
         })
     }
 
     pub fn excludes_server(&self, name: &str) -> bool {
-        self.servers.contains(&folded(name))
+        self.servers.contains(&folded(config_name(name)))
     }
 
     pub fn excludes_folder(&self, folder: &Path) -> bool {

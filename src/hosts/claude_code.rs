@@ -7,7 +7,7 @@ use super::places::{Places, children};
 use super::{ConfigFile, Hooks, Host, Sight, cleaned, hidden};
 use crate::routing::hiding::Hiding;
 use crate::routing::text::bounded_name;
-use crate::system::folders;
+use crate::system::{command_line, folders, lineage};
 
 pub static HOST: Host = Host {
     id: "claude-code",
@@ -45,6 +45,9 @@ pub static HOST: Host = Host {
             likeness: |payload| payload.has("prompt_id").then_some(Likeness::Likely),
             is_borrowed: true,
             switched_off,
+            hidden_now: |_, _| {
+                lineage::ancestors().into_iter().flat_map(|pid| hidden_by_flag(&command_line::of(pid))).collect()
+            },
             // Claude Desktop's Code tab is Claude Code.
             runs_inside: Some("claude-desktop"),
             ..Dialect::COMMON
@@ -102,15 +105,40 @@ fn switched_off(places: &Places, _: &str) -> Option<String> {
         .or_else(|| hidden::hook_switch(places, &managed, "/allowManagedHooksOnly", true))
 }
 
-/// A rule under `permissions.deny` takes a tool from the model, unless it is only for some of the tool's arguments.
+/// A rule that denies a tool takes it from the model, unless it is only for some of the tool's arguments.
+fn denial(rule: &str) -> Option<Hiding> {
+    let name = rule.trim().strip_prefix("mcp__").filter(|name| !name.contains('('))?;
+    let (server, tool) = name.split_once("__").unwrap_or((name, "*"));
+    Some(Hiding { server: bounded_name(server), tools: vec![bounded_name(tool)], is_allow_list: false })
+}
+
 fn hidden(places: &Places) -> Vec<Hiding> {
-    let rule = |denied: &str| {
-        let name = denied.trim().strip_prefix("mcp__").filter(|name| !name.contains('('))?;
-        let (server, tool) = name.split_once("__").unwrap_or((name, "*"));
-        Some(Hiding { server: bounded_name(server), tools: vec![bounded_name(tool)], is_allow_list: false })
-    };
     let settings: Vec<_> = layers(places).iter().map(|file| hidden::settings(file)).collect();
-    settings.iter().flat_map(|file| hidden::strings(&file["permissions"]["deny"])).filter_map(rule).collect()
+    settings.iter().flat_map(|file| hidden::strings(&file["permissions"]["deny"])).filter_map(denial).collect()
+}
+
+/// `--disallowedTools` takes every word up to the next flag, and each word may be a list.
+fn hidden_by_flag(words: &[String]) -> Vec<Hiding> {
+    let (mut flag, mut rules) = ("", Vec::new());
+    for word in words {
+        let mut value = word.as_str();
+        if word.starts_with('-') {
+            (flag, value) = word.split_once('=').unwrap_or((word, ""));
+        }
+        if ["--disallowedTools", "--disallowed-tools"].contains(&flag) {
+            rules.extend(value.split([',', ' ']).filter_map(denial));
+        }
+    }
+    rules
+}
+
+/// A list of allowed or denied servers that goes by commands or addresses would see only routewatch's after a wrap.
+pub fn lists_commands(places: &Places) -> bool {
+    layers(places).iter().map(|file| hidden::settings(file)).any(|settings| {
+        let mut rules =
+            ["allowedMcpServers", "deniedMcpServers"].iter().filter_map(|key| settings[*key].as_array()).flatten();
+        rules.any(|rule| rule.get("serverCommand").or(rule.get("serverUrl")).is_some())
+    })
 }
 
 fn spelling(name: &str, server: &str, tool: &str) -> bool {

@@ -21,7 +21,11 @@ pub static HOST: Host = Host {
     shows_app_tools: false,
     hidden: |places| {
         let rules = |file: &ConfigFile| {
-            hidden::in_entries(&hidden::settings(&file.path)["mcp_servers"], Some("disabled_tools"), "enabled_tools")
+            hidden::in_entries(
+                &hidden::settings(&file.path)["mcp_servers"],
+                Some("disabled_tools"),
+                Some("enabled_tools"),
+            )
         };
         (HOST.configs)(places).iter().flat_map(rules).collect()
     },
@@ -47,6 +51,7 @@ pub static HOST: Host = Host {
         dialect: Dialect {
             likeness: |payload| payload.has("turn_id").then_some(Likeness::Likely),
             switched_off,
+            unhooked_calls: super::transcripts::codex::hosted_calls,
             tool_cache: ToolCache::InProcess,
             configured,
             ..Dialect::COMMON
@@ -81,9 +86,18 @@ fn elsewhere(places: &Places, _: bool) -> Option<&'static str> {
     is_in_wsl.then_some("Codex's app runs it in WSL, where this routewatch is not")
 }
 
+/// The folder of an administrator's settings.
+fn managed(places: &Places) -> PathBuf {
+    if places.system == "windows" { places.program_data().join("OpenAI/Codex") } else { "/etc/codex".into() }
+}
+
+/// An administrator's list of servers gives each one's command or address, which a wrap would change.
+pub fn lists_commands(places: &Places) -> bool {
+    hidden::settings(&managed(places).join("requirements.toml"))["mcp_servers"].is_object()
+}
+
 fn switched_off(places: &Places, command: &str) -> Option<String> {
-    let managed =
-        if places.system == "windows" { places.program_data().join("OpenAI/Codex") } else { "/etc/codex".into() };
+    let managed = managed(places);
     let requirements = [managed.join("requirements.toml")];
     let files = [&requirements[..], &layers(places), &[managed.join("config.toml")]].concat();
     let states = hidden::settings(&folder(places).join("config.toml"))["hooks"]["state"].clone();

@@ -2,9 +2,11 @@
 
 use super::payload::{Dialect, Kind, Likeness, Payload, ToldCall};
 use super::places::Places;
-use super::{ConfigFile, Hooks, Host, Sight, hidden};
+use super::{ConfigFile, Hooks, Host, Sight, editor_state, hidden};
 use crate::json::Node;
+use crate::routing::hiding::Hiding;
 use crate::routing::hook::HostCall;
+use crate::routing::text::bounded_name;
 use crate::system::folders;
 
 pub static HOST: Host = Host {
@@ -49,6 +51,7 @@ pub static HOST: Host = Host {
             turn_keys: &["generation_id"],
             has_helpers: true,
             configured,
+            hidden_now,
             neutral_reply,
             amend_call,
             ..Dialect::COMMON
@@ -65,6 +68,21 @@ fn configured(places: &Places) -> Option<Vec<String>> {
     let mut names = hidden::enabled(&files, "mcpServers")?;
     names.extend(["/".into(), folders::real(&places.home).to_string_lossy().into_owned()]);
     Some(names)
+}
+
+/// The editor writes a tool that is switched off as `user-files|delete`, or as `project-0-FOLDER-files|delete`.
+fn hidden_now(_: &Payload, places: &Places) -> Vec<Hiding> {
+    let state = editor_state::read(&places.applications().join("Cursor/User"), "%.applicationUser");
+    let project = format!("{}-", places.project.file_name().unwrap_or_default().to_string_lossy());
+    let rule = |name: &str| {
+        let (server, tool) = name.split_once('|')?;
+        let server = match server.strip_prefix("project-") {
+            Some(numbered) => numbered.split_once('-')?.1.strip_prefix(&project)?,
+            None => server.strip_prefix("user-").unwrap_or(server),
+        };
+        Some(Hiding { server: bounded_name(server), tools: vec![bounded_name(tool)], is_allow_list: false })
+    };
+    hidden::strings(&state["mcpDisabledTools"]).filter_map(rule).collect()
 }
 
 /// A payload that cannot be read may have been a prompt's.

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use super::payload::{Dialect, Kind, Likeness, Payload, ToldCall};
 use super::places::Places;
 use super::{ConfigFile, Hooks, Host, Sight, cleaned, hidden};
+use crate::routing::hiding::Hiding;
 use crate::routing::hook::HostCall;
+use crate::routing::text::bounded_name;
 use crate::system::files::TextFile;
 use crate::system::words;
 
@@ -16,12 +18,7 @@ pub static HOST: Host = Host {
     is_terminal: true,
     first_sight: Sight::Everything,
     shows_app_tools: true,
-    hidden: |places| {
-        let rules = |file: &ConfigFile| {
-            hidden::in_entries(&hidden::settings(&file.path)["mcpServers"], Some("excludeTools"), "includeTools")
-        };
-        (HOST.configs)(places).iter().flat_map(rules).collect()
-    },
+    hidden,
     spelling,
     configs: |places| {
         vec![
@@ -93,6 +90,24 @@ fn sandbox_variable(places: &Places) -> Option<String> {
     let line =
         text.lines().find_map(|line| line.trim().trim_start_matches("export ").strip_prefix("GEMINI_SANDBOX="))?;
     words::split(line)?.into_iter().next()
+}
+
+/// `tools.exclude` takes a tool's own name, which holds for every server, or the name that the model sees.
+fn hidden(places: &Places) -> Vec<Hiding> {
+    let layers = layers(places).map(|file| hidden::settings(&file));
+    let excluded: Vec<&str> = layers.iter().flat_map(|layer| hidden::strings(&layer["tools"]["exclude"])).collect();
+    let mut rules = Vec::new();
+    for servers in layers.iter().map(|layer| &layer["mcpServers"]) {
+        rules.extend(hidden::in_entries(servers, Some("excludeTools"), Some("includeTools")));
+        for server in
+            servers.as_object().into_iter().flat_map(|servers| servers.keys()).filter(|_| !excluded.is_empty())
+        {
+            let prefix = cleaned(&format!("mcp_{server}_"), "-.:");
+            let tools = excluded.iter().map(|name| bounded_name(name.strip_prefix(&prefix).unwrap_or(name))).collect();
+            rules.push(Hiding { server: bounded_name(server), tools, is_allow_list: false });
+        }
+    }
+    rules
 }
 
 fn switched_off(places: &Places, command: &str) -> Option<String> {

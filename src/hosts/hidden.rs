@@ -67,14 +67,15 @@ pub fn enabled(files: &[PathBuf], table: &str) -> Option<Vec<String>> {
 }
 
 /// The rules in a table of servers, whose entries list the tools to hide under `deny` and the ones to show under `allow`.
-pub fn in_entries(servers: &Value, deny: Option<&str>, allow: &str) -> Vec<Hiding> {
+pub fn in_entries(servers: &Value, deny: Option<&str>, allow: Option<&str>) -> Vec<Hiding> {
     let mut rules = Vec::new();
     for (alias, entry) in servers.as_object().into_iter().flatten() {
         let server = bounded_name(wrapped_name(entry).unwrap_or(alias));
-        for (key, is_allow_list) in deny.map(|key| (key, false)).into_iter().chain([(allow, true)]) {
+        for (key, is_allow_list) in [(deny, false), (allow, true)] {
+            let Some(list) = key.map(|key| &entry[key]).filter(|list| list.is_array()) else { continue };
             // Gemini CLI lets a name have arguments after it.
-            let tools = strings(&entry[key]).filter_map(|tool| tool.split('(').next()).map(bounded_name).collect();
-            rules.extend(entry[key].is_array().then(|| Hiding { server: server.clone(), tools, is_allow_list }));
+            let tools = strings(list).filter_map(|tool| tool.split('(').next()).map(bounded_name).collect();
+            rules.push(Hiding { server: server.clone(), tools, is_allow_list });
         }
     }
     rules
@@ -114,6 +115,18 @@ mod tests {
                 ".gemini/settings.json",
                 r#"{"mcpServers": {"files": {"includeTools": ["read(a)"]}}}"#,
                 "delete",
+            ),
+            (
+                "gemini",
+                ".gemini/settings.json",
+                r#"{"mcpServers": {"files": {}}, "tools": {"exclude": ["mcp_files_delete"]}}"#,
+                "delete",
+            ),
+            (
+                "windsurf",
+                ".codeium/windsurf/mcp_config.json",
+                r#"{"mcpServers": {"files": {"disabledTools": ["read"]}}}"#,
+                "read",
             ),
             ("vscode", ".copilot/mcp-config.json", r#"{"mcpServers": {"files": {"tools": ["read"]}}}"#, "delete"),
             ("vscode", ".copilot/mcp-config.json", r#"{"mcpServers": {"files": {"tools": ["*"]}}}"#, ""),

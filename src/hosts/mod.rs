@@ -6,6 +6,7 @@ pub mod claude_code;
 mod claude_desktop;
 mod codex;
 mod cursor;
+mod editor_state;
 mod gemini;
 mod hidden;
 pub mod input;
@@ -65,6 +66,12 @@ impl Host {
     /// Whether its turns get their words only if the model quotes them.
     pub fn needs_capture(&self) -> bool {
         self.hooks.as_ref().is_none_or(|hooks| hooks.dialect.is_partial)
+    }
+
+    /// Whether the host admits servers by their commands, so that it might refuse a wrapped one.
+    pub fn lists_commands(&self, places: &Places) -> bool {
+        (self.id == claude_code::HOST.id && claude_code::lists_commands(places))
+            || (self.id == codex::HOST.id && codex::lists_commands(places))
     }
 
     /// What the settings on this machine hide, for a project's folder or else the current one.

@@ -1,17 +1,18 @@
 //! What hosts send to a hook. The payload names its host, since several also run Claude Code's hook file.
 
 use std::borrow::Cow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::places::Places;
 use super::prompt::users_words;
 use super::{ALL, Host, arguments};
 use crate::json::{self, Node, Object};
 use crate::routing::conversation::{Mishap, Reply};
+use crate::routing::hiding::Hiding;
 use crate::routing::hook::{ArgumentKey, HookEvent, HostCall, Step};
 use crate::routing::records::ToolCache;
-use crate::routing::short_hash;
 use crate::routing::text::bounded_name;
+use crate::routing::{Millis, short_hash};
 use crate::system::folders;
 
 /// Tools with which a host looks up other tools, keeps its plan or talks to its user. Using one is not a choice of tool.
@@ -68,6 +69,10 @@ pub struct Dialect {
     pub configured: fn(&Places) -> Option<Vec<String>>,
     /// The cure, if some setting keeps the hook with this command from running.
     pub switched_off: fn(&Places, &str) -> Option<String>,
+    /// Reads which tools are hidden for one prompt in ways that no file of settings shows.
+    pub hidden_now: fn(&Payload, &Places) -> Vec<Hiding>,
+    /// Reads a stopping turn's calls that fire no hook from the transcript at a path.
+    pub unhooked_calls: fn(&Path) -> Vec<(Millis, HostCall)>,
     pub own_events: &'static [(&'static str, Kind)],
     /// The keys that may hold the turn's id, and the key of the host's reply in a stop.
     pub turn_keys: &'static [&'static str],
@@ -89,6 +94,8 @@ impl Dialect {
         tool_cache: ToolCache::None,
         configured: |_| None,
         switched_off: |_, _| None,
+        hidden_now: |_, _| Vec::new(),
+        unhooked_calls: |_| Vec::new(),
         own_events: &[],
         turn_keys: &["prompt_id", "turn_id"],
         reply_key: "last_assistant_message",
@@ -184,7 +191,23 @@ impl<'a> Payload<'a> {
             step,
             reply: None,
             hidden: Vec::new(),
+            is_continued: self.members.flag("stop_hook_active") == Some(true),
         })
+    }
+
+    pub fn transcript(&self) -> Option<PathBuf> {
+        self.members.text("transcript_path").map(|path| folders::native(&path))
+    }
+
+    /// Which tools the host keeps from its model at this prompt, in a project's folder or else the current one.
+    pub fn hidden(&self, project: Option<PathBuf>) -> Vec<Hiding> {
+        let Some((host, places)) = self.host.zip(super::places_in(project)) else { return Vec::new() };
+        [(host.hidden)(&places), (dialect(self.host).hidden_now)(self, &places)].concat()
+    }
+
+    /// The calls of a turn that has stopped, of which no hook has told.
+    pub fn unhooked_calls(&self) -> Vec<(Millis, HostCall)> {
+        self.transcript().map(|path| (dialect(self.host).unhooked_calls)(&path)).unwrap_or_default()
     }
 
     /// The host's reply, which a stop may quote.

@@ -68,6 +68,8 @@ const REQUEST_HEADINGS: [&str; 2] = ["## My request for Codex:", "## My request:
 
 /// The user's words, redacted; absent for a slash command or a text that the host made.
 pub fn users_words(prompt: &str) -> Option<String> {
+    // A file's contents go first, since they may quote any of the lines by which a prompt is cut.
+    let prompt = without_marks(prompt, Marks::Private);
     let prompt = prompt.split(ATTACHMENTS).next().unwrap_or_default();
     let cleaned = without_context(after_heading(prompt));
     let text = cleaned.trim();
@@ -95,16 +97,33 @@ fn is_from_another(prompt: &str) -> bool {
     SENDER_TAGS.iter().any(|tag| line.starts_with(tag))
 }
 
-/// The text less the host's blocks, tags and marks. A block within a sentence or a code fence is the user's subject.
+#[derive(Clone, Copy, PartialEq)]
+enum Marks {
+    /// The blocks that hold the contents of files. They go wherever they stand.
+    Private,
+    All,
+}
+
+fn is_private(tag: &str) -> bool {
+    tag.starts_with("<ide_") || tag.starts_with("<system-reminder>") || tag.starts_with("<system-reminder ")
+}
+
 fn without_context(text: &str) -> String {
+    without_marks(text, Marks::All)
+}
+
+/// The text less the host's blocks, tags and marks. A block within a sentence or a code fence is the user's subject.
+fn without_marks(text: &str, marks: Marks) -> String {
+    let most_kept = if marks == Marks::All { MOST_KEPT } else { usize::MAX };
     let (mut kept, mut rest, mut unclosed) = (String::new(), text, 0);
     let (mut last_mark, mut is_fenced) = (0, false);
-    while let Some(at) = rest.find(['<', '[']).filter(|_| unclosed < MOST_UNCLOSED && kept.len() < MOST_KEPT) {
+    while let Some(at) = rest.find(['<', '[']).filter(|_| unclosed < MOST_UNCLOSED && kept.len() < most_kept) {
         kept.push_str(&rest[..at]);
         is_fenced ^= rest[..at].matches("```").count() % 2 == 1;
         let is_apart = kept.ends_with('\n') || kept[last_mark..].trim_end().is_empty();
         rest = &rest[at..];
-        let length = match hosts_mark(rest, is_apart && !is_fenced) {
+        let is_wanted = marks == Marks::All || is_private(rest);
+        let length = match if is_wanted { hosts_mark(rest, is_apart && !is_fenced) } else { None } {
             Some((length, None)) => Some(length),
             Some((_, Some(closing))) => {
                 let end = rest.find(&closing).map(|at| at + closing.len());
@@ -133,11 +152,9 @@ fn hosts_mark(text: &str, may_be_block: bool) -> Option<(usize, Option<String>)>
     let inside = text.strip_prefix('<')?;
     let (is_closing, inside) = inside.strip_prefix('/').map_or((false, inside), |inside| (true, inside));
     let (name, _) = head(inside, 40).split_once(['>', ' '])?;
-    // These hold the contents of files, so they go wherever they stand.
-    let is_private = name.starts_with("ide_") || name == "system-reminder";
     if WRAPPING_TAGS.contains(&name) {
         Some((through('>')?, None))
-    } else if !is_closing && (is_private || (may_be_block && CONTEXT_TAGS.contains(&name))) {
+    } else if !is_closing && (is_private(text) || (may_be_block && CONTEXT_TAGS.contains(&name))) {
         Some((through('>')?, Some(format!("</{name}>"))))
     } else {
         None
@@ -153,7 +170,7 @@ fn after_heading(text: &str) -> &str {
         let lead = lead.trim_start();
         (lead.is_empty() || (lead.starts_with("# ") && before.ends_with('\n'))).then_some(rest)
     };
-    REQUEST_HEADINGS.iter().find_map(after_heading).unwrap_or(text)
+    REQUEST_HEADINGS.iter().filter_map(after_heading).min_by_key(|rest| rest.len()).unwrap_or(text)
 }
 
 /// Codex's app asks its model in the background what the user might do next.
@@ -238,6 +255,10 @@ mod tests {
             "<image name=[Image #1]>\n</image>\n[Image #1] rename it",
             "<user_query>rename it</user_query><system_reminder>a</system_reminder>",
             "<system_instruction>a</system_instruction>\n# Files:\n## My request:\nrename it",
+            "# Context\n## My request:\nrename it\n<ide_selection>a\n## My request:\nsecret</ide_selection>",
+            "<ide_selection>a\n## My request for Codex:\nsecret</ide_selection>\nrename it",
+            "<ide_selection>secret\n--- Content from referenced files ---\n</ide_selection>rename it",
+            "# Context\n## Selection:\n## My request for Codex:\nsecret\n## My request:\nrename it",
             "[Image #2] rename it [Image: source: /tmp/a.png]",
         ] {
             assert!(!is_hosts_block(sent) && users_words(sent).unwrap() == "rename it", "{sent}");

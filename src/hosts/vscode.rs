@@ -1,15 +1,21 @@
 //! VS Code, with its Local and its Copilot harness, and the Copilot CLI that shares the latter's files.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::payload::{Dialect, Likeness};
+use serde_json::Value;
+
+use super::payload::{Dialect, Likeness, Payload};
 use super::places::{Places, children};
-use super::{ConfigFile, Hooks, Host, Sight, cleaned, hidden};
+use super::{ConfigFile, Hooks, Host, Sight, cleaned, editor_state, hidden};
+use crate::routing::hiding::Hiding;
 use crate::routing::records::ToolCache;
 use crate::routing::short_hash;
-use crate::routing::text::head;
+use crate::routing::text::{bounded_name, head};
+use crate::system::folders;
 
 const SERVERS: &[&[&str]] = &[&["servers"]];
+/// A tool's name has this much of its server's label, and a digit more after a clash.
+const LABEL: usize = 13;
 
 pub static HOST: Host = Host {
     id: "vscode",
@@ -19,7 +25,11 @@ pub static HOST: Host = Host {
     first_sight: Sight::Everything,
     shows_app_tools: false,
     hidden: |places| {
-        hidden::in_entries(&hidden::settings(&copilot(places).join("mcp-config.json"))["mcpServers"], None, "tools")
+        hidden::in_entries(
+            &hidden::settings(&copilot(places).join("mcp-config.json"))["mcpServers"],
+            None,
+            Some("tools"),
+        )
     },
     spelling,
     configs,
@@ -43,6 +53,7 @@ pub static HOST: Host = Host {
             tool_cache: ToolCache::OnDisk,
             prompts_subagents: true,
             switched_off,
+            hidden_now,
             amend_call: |payload, call| {
                 call.is_mcp |= call.name.contains('-');
                 call.stamp = Some(short_hash(payload.raw));
@@ -103,8 +114,55 @@ fn configs(places: &Places) -> Vec<ConfigFile> {
     files
 }
 
+/// How the Local harness begins the names of a server's tools, unless the server gives itself another title.
+fn prefix(server: &str) -> String {
+    cleaned(&format!("mcp_{}_", head(&server.to_lowercase(), LABEL)), "-")
+}
+
 /// The Local harness prefers the server's own title to its config name. Such calls are matched by their arguments.
 fn spelling(name: &str, server: &str, tool: &str) -> bool {
-    let local = cleaned(&format!("mcp_{}_{tool}", head(&server.to_lowercase(), 13)), "-");
-    name == head(&local, 64) || name == format!("{server}-{tool}")
+    name == head(&(prefix(server) + &cleaned(tool, "-")), 64) || name == format!("{server}-{tool}")
+}
+
+/// The tools that are switched off in the tool picker. Only the Local harness keeps its transcripts in the editor's folder.
+fn hidden_now(payload: &Payload, places: &Places) -> Vec<Hiding> {
+    let transcript = payload.transcript().unwrap_or_default();
+    let Some(user) = transcript.ancestors().find(|folder| folder.ends_with("User")) else { return Vec::new() };
+    let storage = hidden::settings(&user.join("globalStorage/storage.json"));
+    let mut profile = user.to_owned();
+    for (project, id) in storage["profileAssociations"]["workspaces"].as_object().into_iter().flatten() {
+        if let Some(id) = id.as_str().filter(|id| *id != "__default__profile__")
+            && folders::is_same(Path::new(project), &places.project)
+        {
+            profile = user.join("profiles").join(id);
+        }
+    }
+    picked_out(&editor_state::read(&profile, "chat/selectedTools"))
+}
+
+/// The picker's state names a server as its config does, and marks it as off if any of its tools is. It names a tool
+/// after the server's title, which is not known here. So a tool that no config's name explains counts for each server
+/// that is off and has no tool to show for it.
+fn picked_out(state: &Value) -> Vec<Hiding> {
+    let off = |key: &str| {
+        let entries = state[key].as_array().into_iter().flatten();
+        entries.filter(|entry| entry[1] == false).filter_map(|entry| entry[0].as_str()).collect::<Vec<_>>()
+    };
+    let servers: Vec<&str> = off("toolSetEntries")
+        .iter()
+        .filter_map(|id| Some(id.strip_prefix("mcp.config.")?.split_once('.')?.1))
+        .collect();
+    let (tools, mut unexplained) = (off("toolEntries"), Vec::new());
+    for name in tools.iter().filter(|name| !servers.iter().any(|server| name.starts_with(&prefix(server)))) {
+        let labelled = name.strip_prefix("mcp_").unwrap_or_default();
+        let label_ends = labelled.match_indices('_').take_while(|(at, _)| *at <= LABEL + 1);
+        unexplained.extend(label_ends.map(|(at, _)| bounded_name(&labelled[at + 1..])));
+    }
+    let rule = |server: &&str| {
+        let own: Vec<String> =
+            tools.iter().filter_map(|name| name.strip_prefix(&prefix(server))).map(bounded_name).collect();
+        let tools = if own.is_empty() { unexplained.clone() } else { own };
+        Hiding { server: bounded_name(server), tools, is_allow_list: false }
+    };
+    servers.iter().map(rule).collect()
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::payload::{Dialect, Likeness};
 use super::places::Places;
-use super::{ConfigFile, Hooks, Host, Sight};
+use super::{ConfigFile, Hooks, Host, Sight, hidden};
 
 pub static HOST: Host = Host {
     id: "windsurf",
@@ -13,7 +13,12 @@ pub static HOST: Host = Host {
     is_terminal: false,
     first_sight: Sight::Everything,
     shows_app_tools: false,
-    hidden: |_| Vec::new(),
+    hidden: |places| {
+        let rules = |file: &ConfigFile| {
+            hidden::in_entries(&hidden::settings(&file.path)["mcpServers"], Some("disabledTools"), None)
+        };
+        (HOST.configs)(places).iter().flat_map(rules).collect()
+    },
     spelling: |name, server, tool| name == format!("mcp__{server}__{tool}"),
     configs: |places| {
         vec![

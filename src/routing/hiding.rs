@@ -17,7 +17,7 @@ pub struct Hiding {
 
 impl Hiding {
     pub fn is_for(&self, server: &str) -> bool {
-        fits(&self.server, server)
+        fits(&self.server, server) || fits(&self.server, super::matching::config_name(server))
     }
 
     pub fn hides(&self, server: &str, tool: &str) -> bool {

@@ -33,6 +33,9 @@ pub struct HookEvent {
     /// enable there. It is there only where processes do not tell one project's servers from another's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub configured: Option<Vec<String>>,
+    /// Whether this is a turn's second or later stop, after another hook has made the host go on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_continued: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -112,7 +115,8 @@ impl HostCall {
         let is_alias =
             |alias: String| alias == server || (alias.starts_with("plugin_") && alias.ends_with(&format!("_{server}")));
         let is_in_name = || starts.iter().any(|start| name.starts_with(start));
-        self.is_mcp && self.server.as_deref().map(folded).map_or_else(is_in_name, is_alias)
+        self.is_mcp
+            && self.server.as_deref().map(super::matching::config_name).map(folded).map_or_else(is_in_name, is_alias)
     }
 
     pub fn absorb(&mut self, other: Self) {

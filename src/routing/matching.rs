@@ -45,9 +45,19 @@ pub fn without_hash(name: &str) -> Option<&str> {
     hash.bytes().all(|byte| byte.is_ascii_hexdigit()).then(|| stem.trim_end_matches('_'))
 }
 
+/// The name that a host has for a server. `init` calls the second of two different servers named `db` `db+sqlite`.
+pub fn config_name(server: &str) -> &str {
+    server
+        .rsplit_once('+')
+        .filter(|(name, program)| !name.is_empty() && !program.is_empty())
+        .map_or(server, |(name, _)| name)
+}
+
 /// Whether the host's own name for the call says that it is `server`'s `tool`.
 pub fn names(spelling: Spelling, call: &HostCall, server: &str, tool: &str) -> bool {
-    spelling(&call.name, server, tool) || (call.name == tool && call.server.as_deref() == Some(server))
+    let is_named =
+        |server| spelling(&call.name, server, tool) || (call.name == tool && call.server.as_deref() == Some(server));
+    is_named(server) || is_named(config_name(server))
 }
 
 fn grounds(spelling: Spelling, told: &HostCall, seen: &WireCall, is_within_turn: bool) -> Option<Grounds> {

@@ -146,7 +146,7 @@ impl Checkup<'_> {
                 if host.is_terminal { "" } else { " on the bare PATH that a host with a window may have" },
             );
             problem(
-                format!("`{}` is not found{place}", crate::routing::redact::harmless_words(&[program.into()]).concat()),
+                format!("`{}` is not found{place}", crate::routing::redact::harmless_words(&[program]).concat()),
                 "Give its absolute path, or set PATH in the entry's `env`.".into(),
             );
         }
@@ -234,6 +234,18 @@ pub fn unlisted_calls(server: &str, Traffic { unlisted, listed, .. }: &Traffic) 
     ))
 }
 
+/// Posted calls that may or may not have been the server's.
+pub fn namesake_calls(server: &str, traffic: &Traffic) -> Option<Check> {
+    if traffic.namesakes == 0 {
+        return None;
+    }
+    let (server, turns) = (printable(server, 80), counted(traffic.namesakes, "posted turn"));
+    Some(Check::fine(format!(
+        "{server}: {turns} got no verdict, since a call elsewhere had the name of one of its tools. \
+         Give such a call its `server`, or name the host's own tool in `builtin`"
+    )))
+}
+
 /// When traffic last came, how many turns have words, and which rates that gives.
 pub fn describe(traffic: Option<&Traffic>) -> String {
     let Some(traffic) = traffic else { return "no traffic yet".into() };
@@ -253,7 +265,8 @@ fn search_path(entry: &Entry, host: &Host) -> std::ffi::OsString {
     let inherited = || {
         if host.is_terminal || cfg!(windows) { std::env::var_os("PATH").unwrap_or_default() } else { BARE_PATH.into() }
     };
-    entry.variable("PATH").filter(|path| !path.contains('$')).map_or_else(inherited, Into::into)
+    let own = entry.variable("PATH").or(entry.variable("Path").filter(|_| cfg!(windows)));
+    own.filter(|path| !path.contains('$')).map_or_else(inherited, Into::into)
 }
 
 /// False too where only the host can tell: for a variable, or a path from its working folder.

@@ -4,6 +4,7 @@ pub mod checkup;
 mod document;
 mod hooks;
 mod journal;
+mod names;
 pub mod plan;
 pub mod probe;
 mod program;

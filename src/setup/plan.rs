@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 
 use super::document::{Document, Keys};
 use super::journal::{Addition, Journal};
+use super::names::Names;
 use super::probe::{Probe, Role};
 use super::servers::Entry;
 use super::{Program, hooks, servers, shell, undo};
@@ -92,6 +93,8 @@ pub(super) fn why_left(target: &Target, entry: &Entry, places: &Places, changes_
     let is_twin = |server: add_ons::PluginServer| entry.is_twin_of(&Entry { keys: Vec::new(), value: server.entry });
     if add_ons::plugin_servers(target.host, places).into_iter().any(is_twin) {
         return Some("a plugin has the same server, whose tools would then be offered twice");
+    } else if target.host.lists_commands(places) {
+        return Some("the host allows or denies servers by their commands, which a wrap would change");
     }
     let is_barred = target.config.as_ref().is_some_and(|config| config.is_shared) && !changes_shared;
     is_barred.then_some("the project shares this file; --project changes it too")
@@ -158,7 +161,12 @@ impl Init<'_> {
             Some(config) => servers::entries(&plan.before, config),
             None => plan.journal.additions.iter().filter_map(changed_before).collect(),
         };
+<<<<<<< HEAD
         entries.iter().try_for_each(|entry| self.plan_server(&mut plan, target, entry, &entries))?;
+=======
+        let names = LazyCell::new(|| Names::of_all_hosts(self.places));
+        entries.iter().try_for_each(|entry| self.plan_server(&mut plan, target, entry, names.apart(entry)))?;
+>>>>>>> ded3545 (Mend the false numbers that the hosts' page excused)
         if let Some(hooks) = target.host.hooks.as_ref().filter(|_| target.has_hooks) {
             let command = shell::hook_command(self.program, target.host.id, hooks)?;
             let events = hooks::register(&mut plan.after, &mut plan.journal, hooks, &command)?;
@@ -167,9 +175,15 @@ impl Init<'_> {
         Ok(plan)
     }
 
+<<<<<<< HEAD
     fn plan_server(&self, plan: &mut Plan, target: &Target, entry: &Entry, neighbours: &[Entry]) -> Result<()> {
+=======
+    /// `apart` is the name for an entry whose own is another server's.
+    fn plan_server(&self, plan: &mut Plan, target: &Target, entry: &Entry, apart: Option<String>) -> Result<()> {
+>>>>>>> ded3545 (Mend the false numbers that the hosts' page excused)
         let captures = target.host.needs_capture();
         let elsewhere = entry.elsewhere().or_else(|| target.elsewhere(self.places));
+        let apart = apart.filter(|_| entry.wrapped().is_none() || entry.has_own_name());
         let (role, left_because) = match (entry.wrapped(), elsewhere.or(entry.obstacle())) {
             (Some(_), _) if let Some(reason) = elsewhere => {
                 if plan.journal.owns(entry) && entry.unwrap(&mut plan.after, &plan.journal)? {
@@ -177,7 +191,9 @@ impl Init<'_> {
                 }
                 (None, Some(reason))
             }
-            (Some(wrapped), _) if plan.journal.owns(entry) && wrapped.program != self.program.path => {
+            (Some(wrapped), _)
+                if plan.journal.owns(entry) && (wrapped.program != self.program.path || apart.is_some()) =>
+            {
                 entry.point_to(&mut plan.after, &mut plan.journal, self.program)?;
                 (Some(Role::Wrapped), None)
             }
@@ -198,10 +214,15 @@ impl Init<'_> {
                 (Some(Role::ToWrap), None)
             }
         };
+        let mut probed = entry.clone();
+        if let Some(name) = apart.filter(|_| left_because.is_none()) {
+            entry.rename(&mut plan.after, &name)?;
+            probed = Entry::at(&plan.after, &entry.keys).unwrap_or(probed);
+        }
         // Of another project's file, only a change is worth a word.
         if target.config.is_some() {
             let role = role.filter(|_| !is_refused(target, entry, self.places));
-            plan.probes.extend(role.and_then(|role| Probe::of(role, &target.path, entry, captures)));
+            plan.probes.extend(role.and_then(|role| Probe::of(role, &target.path, &probed, captures)));
             plan.remarks.extend(left_because.map(|reason| format!("leave {}: {reason}", entry.title())));
         }
         plan.changes.extend(left_because.is_none().then(|| describe("wrap", entry, &plan.after)));

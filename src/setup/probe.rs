@@ -20,7 +20,7 @@ use crate::routing::assembler::Listed;
 use crate::routing::redact::{MARK, redact_command};
 use crate::routing::short_hash;
 use crate::routing::text::printable;
-use crate::system::files;
+use crate::system::{files, folders};
 
 /// This many servers are started at a time.
 const AT_ONCE: usize = 6;
@@ -51,7 +51,8 @@ pub struct Probe {
 impl Probe {
     /// It is absent if the entry cannot be wrapped, its project is gone, or its overlay would change its catalogue.
     pub(super) fn of(role: Role, file: &Path, entry: &Entry, captures: bool) -> Option<Self> {
-        let (origin, project) = ((file.to_owned(), entry.keys.clone()), entry.project().map(PathBuf::from));
+        let (origin, project) =
+            ((file.to_owned(), entry.keys.clone()), entry.project().map(|key| folders::native(key)));
         let entry = if entry.wrapped().is_some() { entry.clone() } else { as_wrapped(entry, captures)? };
         let wrapped = entry.wrapped().filter(|wrapped| wrapped.overlay.is_none())?;
         let can_start = entry.obstacle().is_none() && project.as_ref().is_none_or(|folder| folder.is_dir());

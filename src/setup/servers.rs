@@ -170,6 +170,16 @@ impl Entry {
         self.point_to(document, journal, program)
     }
 
+    /// Changes the `--name` that `wrap` has written.
+    pub fn rename(&self, document: &mut Document, name: &str) -> Result<()> {
+        document.edit(&keys(&self.keys, &["args"]), Edit::Splice(2..3, vec![name.into()]))
+    }
+
+    /// Whether it is wrapped under its own name, in the way that `wrap` writes that.
+    pub fn has_own_name(&self) -> bool {
+        self.value["args"][1] == "--name" && self.value["args"][2] == self.name()
+    }
+
     /// Makes a wrapped entry run this routewatch, with this home.
     pub fn point_to(&self, document: &mut Document, journal: &mut Journal, program: &Program) -> Result<()> {
         if self.value["command"] != program.path {

@@ -8,7 +8,7 @@ use super::{Filter, Store};
 use crate::routing::Millis;
 use crate::routing::records::connection::ASKED;
 use crate::routing::records::rollup::Member;
-use crate::routing::turn::{Pair, Source};
+use crate::routing::turn::{Pair, Route, Source};
 use crate::routing::verdict::Skip;
 
 #[derive(Debug, Default)]
@@ -32,6 +32,8 @@ pub struct Traffic {
     /// The live turns that called the server: those whose first call was to a tool that no catalogue has, and the others.
     pub unlisted: Called,
     pub listed: Called,
+    /// The posted turns that were skipped because a call elsewhere had the name of one of the server's tools.
+    pub namesakes: i64,
 }
 
 #[derive(Debug, Default)]
@@ -54,6 +56,8 @@ impl Traffic {
             called.turns += members.len();
             called.latest = called.latest.take().max(latest);
         }
+        let is_elsewhere = pair.source == Source::Api && pair.route == Some(Route::Elsewhere);
+        self.namesakes += count_if(is_elsewhere && pair.skipped == Some(Skip::NoCatalog) && pair.catalog.is_some());
         if !pair.source.sees_silent_turns() {
             self.last_unheard_at = members.iter().map(|turn| turn.at).chain(self.last_unheard_at).max();
         }

@@ -1,5 +1,6 @@
 //! The machine: its clock, files, locks and standard error.
 
+pub mod command_line;
 pub mod files;
 pub mod folders;
 pub mod lineage;

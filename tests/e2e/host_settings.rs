@@ -134,3 +134,34 @@ fn a_folder_is_excluded_however_a_host_spells_it_and_encodes_the_payload() {
     }
     assert!(is_recorded(&format!("{slashed}-tools"), "grüße"));
 }
+
+#[test]
+fn a_server_stays_unwrapped_where_the_host_admits_it_by_its_command() {
+    let laptop = Laptop::plain();
+    laptop.write(".claude.json", json!({"mcpServers": server()}).to_string());
+    laptop.write(".claude/settings.json", json!({"allowedMcpServers": [{"serverCommand": ["server"]}]}).to_string());
+    assert!(laptop.run("init --yes").contains("leave files: the host allows or denies servers by their commands"));
+    assert!(!laptop.read(".claude.json").contains("wrap"));
+}
+
+#[test]
+fn entries_with_one_name_are_one_server_only_if_they_run_one_program() {
+    let laptop = Laptop::plain();
+    let config = |package: &str| json!({"mcpServers": {"db": {"command": "npx", "args": ["-y", package]}}}).to_string();
+    let files =
+        [(".claude.json", "postgres@1"), (".cursor/mcp.json", "sqlite"), (".gemini/settings.json", "postgres@2")];
+    files.iter().for_each(|(file, package)| laptop.write(file, config(package)));
+    let name = |file| serde_json::from_str::<Value>(&laptop.read(file)).unwrap()["mcpServers"]["db"]["args"][2].clone();
+    laptop.run("init --yes");
+    assert_eq!(files.map(|(file, _)| name(file)), ["db", "db+sqlite", "db"]);
+    assert!(laptop.run("init --yes").contains("Nothing to change."));
+
+    // An earlier release gave both the same name.
+    laptop.write(".cursor/mcp.json", laptop.read(".cursor/mcp.json").replace("db+sqlite", "db"));
+    laptop.run("init --yes");
+    assert_eq!(name(".cursor/mcp.json"), "db+sqlite");
+    laptop.run("init --undo --yes");
+    for (file, package) in files {
+        assert_eq!(laptop.read(file).replace(char::is_whitespace, ""), config(package));
+    }
+}

@@ -29,6 +29,7 @@ mod hooks;
 #[cfg(unix)]
 mod host_servers;
 mod host_settings;
+mod host_turns;
 mod import;
 mod init;
 #[cfg(unix)]

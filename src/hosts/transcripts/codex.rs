@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use super::{History, Lines, Reader, begin, each_record, text_of, time};
 use crate::hosts::codex::{HOST, folder};
-use crate::json::{Node, Object};
+use crate::json::{self, Node, Object};
 use crate::routing::conversation::Mishap;
 use crate::routing::hook::{HostCall, PastTurn};
 use crate::routing::text::bounded_name;
@@ -22,6 +22,11 @@ pub static HISTORY: History = History {
     },
     open: |path, _| Ok(Box::new(Rollout { path: path.into(), ..Rollout::default() })),
 };
+
+/// The start of the latest turn is looked for in this many of a rollout's last bytes, and then in the next size.
+const TAILS: [u64; 3] = [128 << 10, 4 << 20, 64 << 20];
+/// The tools that run at OpenAI, and so fire no hook.
+const HOSTED: [&str; 2] = ["web_search", "image_generation"];
 
 #[derive(Default)]
 struct Rollout {
@@ -81,6 +86,44 @@ fn call_in(record: &Object, reader: &Reader) -> Option<(Millis, HostCall)> {
         ..reader.call("", id.as_deref(), call.get("arguments")).unwrap_or_default()
     };
     Some((time(record, "timestamp")?, told))
+}
+
+/// The lines of a rollout's latest turn.
+fn latest_turn(path: &Path) -> io::Result<Vec<u8>> {
+    let mut file = File::open(path)?;
+    let (length, mut tail) = (file.metadata()?.len(), Vec::new());
+    for size in TAILS {
+        tail.clear();
+        file.seek(SeekFrom::Start(length.saturating_sub(size)))?;
+        (&file).take(size).read_to_end(&mut tail)?;
+        // Within a JSON string these quotes would be escaped.
+        if let Some(start) = memchr::memmem::rfind(&tail, br#""payload":{"type":"task_started""#) {
+            return Ok(tail.split_off(start));
+        }
+    }
+    // A rollout that is read whole and shows no start of a turn is in a form that is not known.
+    Ok(if tail.len() as u64 == length { Vec::new() } else { tail })
+}
+
+/// The calls to hosted tools in a rollout's latest turn.
+pub fn hosted_calls(path: &Path) -> Vec<(Millis, HostCall)> {
+    let hosted = |line: &str| {
+        let record = json::object(line).filter(|record| record.is("type", "response_item"))?;
+        let kind = record.child("payload").text("type")?;
+        let name = kind.strip_suffix("_call").filter(|name| HOSTED.contains(name))?;
+        // A turn that is made to go on stops twice, and the stamp shows that the call is the same.
+        let stamp = Some(short_hash(line));
+        Some((
+            time(&record, "timestamp")?,
+            HostCall { name: name.into(), channels: HostCall::AFTER, stamp, ..HostCall::default() },
+        ))
+    };
+    let turn = latest_turn(path).unwrap_or_default();
+    json::readable(&turn)
+        .lines()
+        .filter(|line| HOSTED.iter().any(|name| line.contains(name)))
+        .filter_map(hosted)
+        .collect()
 }
 
 impl Rollout {

@@ -10,6 +10,7 @@ use crate::routing::joining::Known;
 use crate::routing::records::tags::Tag;
 use crate::routing::records::totals::Counter;
 use crate::routing::records::{Key, Lookup, Scan, TurnRecord};
+use crate::routing::text::normalize;
 use crate::routing::turn::Source;
 use crate::routing::{DAY, Millis, short_hash};
 
@@ -66,6 +67,10 @@ impl Assembler<'_, '_> {
             turn.hidden = std::mem::take(&mut event.hidden);
         }
         let reply = event.reply.take();
+        let continued = match &event.step {
+            Step::Stop(repeated) if event.is_continued && event.turn.is_none() => Some(repeated.clone()),
+            _ => None,
+        };
         account.hear(event, at, &mut turn.known.text);
         turn.at = account.at;
         turn.reply_end.take_if(|_| turn.known.text.is_none());
@@ -74,7 +79,34 @@ impl Assembler<'_, '_> {
         if ends_session {
             let conversation = turn.conversation.clone();
             self.end_conversation(conversation.as_deref(), at);
+        } else if let Some(repeated) = continued {
+            self.hand_back_sequel(key, repeated, at);
         }
+    }
+
+    /// Without turn ids, what a host does after another hook has made it go on passes for a new turn, until its stop
+    /// says otherwise. Gemini CLI gives that hook's words as the prompt, and repeats the user's in the stop.
+    fn hand_back_sequel(&mut self, key: Key, repeated: Option<String>, at: Millis) -> Option<()> {
+        let is_prompted = |turn: &TurnRecord| turn.account.as_ref().is_some_and(|account| account.is_prompted);
+        let sequel = self.draft.turn(key).filter(|turn| turn.text().is_none())?;
+        if repeated.is_none() && is_prompted(&sequel) {
+            return None;
+        }
+        let words = repeated.as_deref().map(normalize);
+        let is_origin = |turn: &TurnRecord| {
+            turn.key < key && is_prompted(turn) && (words.is_none() || turn.text().map(normalize) == words)
+        };
+        let origin = self.latest_hooked([&sequel.home, sequel.host.as_deref()?, sequel.session()?], is_origin)?;
+        if sequel.at - origin.account.as_ref()?.ends_at() > ABANDONED {
+            return None;
+        }
+        let mut calls = Vec::new();
+        self.amend_account(key, |account| calls = std::mem::take(&mut account.calls));
+        self.amend_account(origin.key, |account| {
+            account.calls.append(&mut calls);
+            (account.last_at, account.ended_at) = (at, Some(at));
+        });
+        Some(())
     }
 
     /// Finds or begins the turn that an event belongs to, if it belongs to any.

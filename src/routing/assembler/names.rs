@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use crate::routing::account::Told;
 use crate::routing::catalog::Catalog;
-use crate::routing::matching::{self, Spelling};
+use crate::routing::matching::{self, Spelling, config_name};
 
 /// Servers by name, with the catalogue that the host had of each.
 pub type Servers = BTreeMap<String, Option<Arc<Catalog>>>;
@@ -22,9 +22,17 @@ pub struct Names {
 
 impl Names {
     pub fn server(&self, alias: &str) -> Option<String> {
-        let is_spelt = |server: &&String| *server == alias || (self.spelling)(&format!("mcp__{alias}__t"), server, "t");
-        let learnt = || self.aliases.get(alias).filter(|server| self.known.contains_key(*server));
-        self.known.keys().find(is_spelt).or_else(learnt).cloned().or_else(|| self.trusts_unknown.then(|| alias.into()))
+        let is_spelt = |server: &str| server == alias || (self.spelling)(&format!("mcp__{alias}__t"), server, "t");
+        let mut named = self.known.keys().filter(|server| is_spelt(server) || is_spelt(config_name(server)));
+        match named.next() {
+            // Two servers have this name in their configs, and it may mean either.
+            Some(one) if named.any(|other| config_name(other) == config_name(one)) => None,
+            Some(one) => Some(one.clone()),
+            None => {
+                let learnt = self.aliases.get(alias).filter(|server| self.known.contains_key(*server));
+                learnt.cloned().or_else(|| self.trusts_unknown.then(|| alias.into()))
+            }
+        }
     }
 
     /// The server and tool of a call, unless it went elsewhere. A call that the user denied never reached the wire, and

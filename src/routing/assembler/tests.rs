@@ -63,6 +63,7 @@ fn hook(host: &str, session: &str, turn: &str, at: Millis, step: Step) -> Delive
         turn: (host == "terminal").then(|| turn.into()),
         agent: None,
         lineage: Vec::new(),
+        is_continued: false,
         configured: None,
         writers: vec!["files".into(), "mail".into()],
         step,

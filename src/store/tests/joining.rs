@@ -28,6 +28,7 @@ fn conversation(host: &str, number: usize, calls_by_turn: &[usize], captures: bo
                 turn,
                 agent: None,
                 lineage: Vec::new(),
+                is_continued: false,
                 configured: None,
                 writers: Vec::new(),
                 hidden: Vec::new(),
