@@ -41,7 +41,11 @@ pub fn is_secret(kind: Kind, tie: Tie, value: &str) -> bool {
         (Kind::Key, _) if is_number => length >= 6 && !value.contains([',', '.', '_']),
         (Kind::Key, Tie::Literal) => true,
         (Kind::Key, Tie::Field) if is_odd(value) => length >= 6,
-        (Kind::Key, Tie::Field) if value.contains(char::is_uppercase) => length >= 16 && !value.contains('_'),
+        (Kind::Key, Tie::Field) if value.contains(char::is_uppercase) => {
+            let is_jumbled =
+                value.starts_with(char::is_lowercase) && value.matches(char::is_uppercase).count() * 3 >= length;
+            (length >= 16 || is_jumbled) && !value.contains('_')
+        }
         (Kind::Key, Tie::Field) => length >= 6 && value.is_ascii() && !value.contains('_') && !is_common(value),
         (Kind::Key, Tie::Loose) if length >= 20 && value.chars().all(|sign| sign.is_ascii_lowercase()) => true,
         (Kind::Key, Tie::Loose) => is_word && ((length >= 7 && is_odd(value) && !is_ticket(value)) || is_opaque(value)),
@@ -69,7 +73,7 @@ pub fn assignments<'a>(text: &'a Text) -> Vec<&'a str> {
 /// The content of an element of XML whose tag, or whose attribute `name` or `key`, is a secret's name.
 fn enclosed<'a>(text: &'a Text, kind: Kind, name: &'a str) -> Option<&'a str> {
     let (_, opening) = last(text.before(name), 80).rsplit_once('<').filter(|(_, tag)| !tag.contains(['>', '/']))?;
-    if opening.contains(' ') && !opening.ends_with("name=\"") && !opening.ends_with("key=\"") {
+    if opening.contains(' ') && !opening.contains("name=\"") && !opening.contains("key=\"") {
         return None;
     }
     let attributes = leading(line(text.after(name)), |sign| sign != '>');
@@ -89,14 +93,17 @@ fn assigned<'a>(text: &'a Text, mut kind: Kind, name: &'a str) -> Option<&'a str
     let (before, after) = (text.before(name), text.after(name));
     let closers = leading(first(after, 6), |sign| is_quote(sign) || "*])".contains(sign));
     let rest = skip_blanks(text.after(closers));
+    // A browser's test finds a field by its name, and then types into it.
+    let typing = entries(".send_keys( .sendKeys( .type( .fill(").find_map(|call| rest.strip_prefix(call));
     if let Some(argument) =
-        after.strip_prefix(['(', '{']).or(rest.strip_prefix(',').filter(|_| closers.contains(is_quote)))
+        typing.or(after.strip_prefix(['(', '{'])).or(rest.strip_prefix(',').filter(|_| closers.contains(is_quote)))
     {
         let value = quoted(text, skip_space(argument))?;
         let is_last = text.after(value)[1..].starts_with([')', '}']) && !value.contains(' ');
         return Some(value).filter(|value| is_secret(kind, if is_last { Tie::Literal } else { Tie::Loose }, value));
     }
-    let operator = entries(OPERATORS).find(|operator| rest.starts_with(operator))?;
+    let operator =
+        entries(OPERATORS).find(|operator| rest.starts_with(operator)).filter(|_| !rest.starts_with("::"))?;
     let rest = &rest[operator.len()..];
     // "Pass" is also a verb and a test's result.
     let is_verb = text.lower(name) == "pass" && closers.is_empty() && operator == ":";
@@ -104,8 +111,15 @@ fn assigned<'a>(text: &'a Text, mut kind: Kind, name: &'a str) -> Option<&'a str
         kind = Kind::Password;
     }
     if operator == "=" && after.starts_with('=') && !rest.starts_with(|sign: char| is_quote(sign) || sign == ' ') {
-        if rest.starts_with('{') && kind == Kind::Password && before.trim_end_matches(' ').ends_with(';') {
-            return Some(leading(line(&rest[1..]), |sign| sign != '}'));
+        // A connection string's password may hold spaces, and within braces a semicolon too.
+        if kind == Kind::Password && before.ends_with(';') {
+            let value = match rest.strip_prefix('{') {
+                Some(inside) => line(inside).split_once('}'),
+                None => line(rest).split_once(';').filter(|(value, _)| value.contains(' ')),
+            };
+            if let Some((value, _)) = value {
+                return Some(value);
+            }
         }
         let value = bare(text, rest);
         if value == name && text.after(value).starts_with([',', ')']) {
@@ -130,7 +144,7 @@ fn assigned<'a>(text: &'a Text, mut kind: Kind, name: &'a str) -> Option<&'a str
 /// The secret that comes after an operator, on the same line or alone on the next.
 fn field<'a>(text: &'a Text, kind: Kind, rest: &'a str) -> Option<&'a str> {
     let mut rest = skip_blanks(rest.strip_prefix("**").unwrap_or(rest));
-    if is_among(line(rest).trim(), "| |- > >- ``` \\") || line(rest).is_empty() {
+    if is_among(line(rest).trim(), "| |- > >- ``` \\") || line(rest).is_empty() || rest.starts_with("<<") {
         rest = skip_space(text.after(line(rest)));
         rest = skip_space(rest.strip_prefix("```").or(rest.strip_prefix("- ")).unwrap_or(rest));
         let next = line(rest).trim_end();
@@ -155,17 +169,22 @@ fn field<'a>(text: &'a Text, kind: Kind, rest: &'a str) -> Option<&'a str> {
 fn goes_on(text: &Text, word: &str) -> bool {
     let rest = skip_blanks(text.after(word));
     let next = leading(first(rest, 40), char::is_alphabetic);
-    !next.is_empty() && !starts_field(rest) && !is_among(text.lower(next), CONJUNCTIONS)
+    !next.is_empty()
+        && !starts_field(rest)
+        && ![CONJUNCTIONS, "i if for on"].iter().any(|list| is_among(text.lower(next), list))
 }
 
 /// A quoted secret, perhaps after a prefix or within a constructor, as in `b"…"` and `String::from("…")`.
 fn literal<'a>(text: &'a Text, kind: Kind, rest: &'a str) -> Option<&'a str> {
     let rest = rest.strip_prefix("new ").unwrap_or(rest);
     let wrapper = leading(first(rest, 60), |sign| is_in_identifier(sign) || ".:([]{@#$&<>=".contains(sign));
-    let rest = text.after(wrapper);
-    let value = quoted(text, if wrapper.ends_with("SecureString") { skip_blanks(rest) } else { rest })?;
-    let is_constructor =
-        entries("string str( some( byte from( secret( of( default=").any(|word| text.lower(wrapper).contains(word));
+    let mut rest = text.after(wrapper);
+    if wrapper.ends_with(['(', '[']) || wrapper.ends_with("SecureString") {
+        rest = skip_space(rest.strip_prefix("||").unwrap_or(rest));
+    }
+    let value = quoted(text, rest)?;
+    let is_constructor = entries("string str( some( byte from( secret( of( default= crypt( lazy")
+        .any(|word| text.lower(wrapper).contains(word));
     let is_lookup = text.lower(wrapper).contains("get") || text.lower(wrapper).contains("env");
     let tie = if wrapper.len() <= 2 || (is_constructor && !is_lookup) { Tie::Literal } else { Tie::Loose };
     let is_variable = is_lookup && !value.contains(char::is_lowercase);
@@ -305,6 +324,8 @@ fn stated_after<'a>(text: &'a Text, kind: Kind, name: &'a str) -> Option<&'a str
     if !rest.starts_with(|sign: char| sign.is_whitespace() || is_unspaced(sign)) && !name.ends_with(is_unspaced) {
         return None;
     }
+    // Among the words of another script, one in Latin letters stands out as a value.
+    let is_other_script = name.starts_with(|sign: char| sign > '\u{36f}');
     let is_verb = is_among(text.lower(name), "pass login") || name.ends_with("-pass");
     for place in 0..if is_verb { 2 } else { 9 } {
         rest = skip_blanks(rest);
@@ -314,7 +335,8 @@ fn stated_after<'a>(text: &'a Text, kind: Kind, name: &'a str) -> Option<&'a str
         }
         let (is_copula, is_link) = (is_among(previous, COPULAS), is_among(previous, LINKS));
         let follows_script = previous.ends_with(is_unspaced) && place == 1;
-        let is_near = place == 0 || follows_script || (place == 1 && !is_common(previous));
+        let is_near =
+            place == 0 || (is_other_script && place < 4) || follows_script || (place == 1 && !is_common(previous));
         if let Some(value) = quoted(text, rest) {
             let is_said = is_copula || is_link || follows_script;
             let tie = if is_said && (kind == Kind::Password || !value.contains(' ')) { Tie::Field } else { Tie::Loose };
@@ -341,9 +363,16 @@ fn stated_after<'a>(text: &'a Text, kind: Kind, name: &'a str) -> Option<&'a str
             let is_state = entries("ed ing ly ble").any(|ending| value.ends_with(ending)) && !is_odd(value);
             let is_introduced = is_copula || (previous == "-" && place == 1) || (previous == ":" && place <= 5);
             let is_named = kind == Kind::Password && is_introduced && ends && !is_state;
-            let is_code_word = follows_script && previous.ends_with(['是', '为', '為', 'は', '는']) && value.is_ascii();
+            let is_foreign_link = is_link && (!previous.is_ascii() || previous == "adalah") && ends;
+            let is_code_word =
+                value.is_ascii() && (is_foreign_link || (is_other_script && (place == 0 || follows_script)));
             let is_said = is_named || (is_code_word && kind == Kind::Password && value.len() >= 6);
-            let is_count = value.parse::<f64>().is_ok() && kind != Kind::Pin && !is_copula && value.len() < 6 && !ends;
+            let is_count = value.parse::<f64>().is_ok()
+                && !is_other_script
+                && kind != Kind::Pin
+                && !is_copula
+                && value.len() < 6
+                && !ends;
             if !is_count && is_secret(kind, if is_said { Tie::Field } else { Tie::Loose }, value) {
                 return Some(value);
             }

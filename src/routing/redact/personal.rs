@@ -8,7 +8,8 @@ pub fn cards<'a>(text: &'a Text) -> Vec<&'a str> {
     while let Some(start) = rest.find(|sign: char| sign.is_ascii_digit()) {
         rest = &rest[start..];
         let before = text.before(rest);
-        let is_in_word = before.ends_with(|sign: char| sign.is_ascii_alphabetic());
+        let word = trailing(last(before, 8), |sign| sign.is_ascii_alphanumeric());
+        let is_in_word = !matches!(text.lower(word), "" | "cc" | "card");
         let is_fraction =
             before.strip_suffix('.').is_some_and(|whole| whole.ends_with(|sign: char| sign.is_ascii_digit()));
         let card = card(rest).filter(|_| !is_in_word && !is_fraction);

@@ -7,7 +7,7 @@ use super::vocabulary::is_common;
 /// Where a flag has its secret.
 #[derive(Clone, Copy, PartialEq)]
 enum Takes {
-    /// The secret is joined to the flag. After a space comes something else.
+    /// The secret is joined to the flag. After a space comes something else, unless the user slipped.
     Joined,
     /// The secret is joined to the flag, or is the next word.
     Value,
@@ -20,7 +20,7 @@ enum Takes {
 }
 
 /// Programs, and those of their flags that take a secret. Flags such as `--password` fall to the rule for assignments.
-const FLAGS: [(&str, &str, Takes); 20] = [
+const FLAGS: [(&str, &str, Takes); 22] = [
     ("mysql mysqldump mysqladmin mysqlimport mysqlsh mariadb mariadb-dump 7z 7za rar unrar", "-p", Takes::Joined),
     (
         "sshpass login mongo mongosh mongodump mongorestore mongoexport mongoimport cqlsh cypher-shell",
@@ -37,6 +37,8 @@ const FLAGS: [(&str, &str, Takes); 20] = [
     ("secret", "--from-literal", Takes::Login('=')),
     ("snmp-server", "community", Takes::Value),
     ("net", "use", Takes::Last),
+    ("nmcli", "password", Takes::Value),
+    ("xfreerdp", "/p:", Takes::Joined),
     ("vault", "login unseal", Takes::Value),
     ("curl", "-u -U --user --proxy-user -su", Takes::Login(':')),
     ("http https xh", "-a --auth", Takes::Login(':')),
@@ -47,14 +49,23 @@ const FLAGS: [(&str, &str, Takes); 20] = [
     ("wpa_passphrase", "*", Takes::Last),
 ];
 
+/// After these words, `login` is a subcommand and no prose.
+const WITH_LOGIN: &str = "docker podman nerdctl buildah skopeo crane oras registry az acr oc cf fly ibmcloud";
+
 pub fn flags<'a>(text: &'a Text) -> Vec<&'a str> {
     let mut found = Vec::new();
     for (programs, flags, takes) in FLAGS {
         for program in text.find_any(programs) {
+            let parent = last(text.before(program), 20).split_whitespace().next_back().unwrap_or_default();
+            if text.lower(program) == "login" && !is_among(parent, WITH_LOGIN) {
+                continue;
+            }
             let after = text.after(program);
             let words = arguments(text, after.strip_prefix(".exe").unwrap_or(after));
             for (at, word) in words.iter().enumerate() {
-                let is_flag = |flag: &&str| word == flag || *flag == "*" || (flag.len() == 2 && word.starts_with(flag));
+                let is_flag = |flag: &&str| {
+                    word == flag || *flag == "*" || ((flag.len() == 2 || flag.ends_with(':')) && word.starts_with(flag))
+                };
                 let long = word.split_once('=').map(|(name, _)| name).filter(|name| is_among(name, flags));
                 let Some(flag) = entries(flags).find(is_flag).or(long) else { continue };
                 let joined = word.get(flag.len()..).unwrap_or_default().trim_start_matches('=');
@@ -62,17 +73,24 @@ pub fn flags<'a>(text: &'a Text) -> Vec<&'a str> {
                     Takes::Last => words.last().copied(),
                     Takes::Second => words.get(at + 2).copied().filter(|_| at == 0),
                     _ if !joined.is_empty() => Some(quoted_or_bare(text, &text.plain[text.start(joined)..])),
-                    Takes::Joined => None,
+                    Takes::Joined => words.get(at + 1).copied().filter(|next| is_odd(next) && !next.starts_with('-')),
                     _ => words.get(at + 1).copied().filter(|next| !next.starts_with('-')),
                 };
                 // A subcommand is also a word of prose, as in "the vault login page".
-                let value = value.filter(|value| flag.starts_with('-') || is_odd(value));
+                let value = value.filter(|value| {
+                    flag.starts_with(['-', '/']) || is_among(flag, "password community") || is_odd(value)
+                });
                 found.extend(match takes {
-                    Takes::Login(sign) => value.and_then(|login| Some(login.split_once(sign)?.1)),
+                    // A key may stand in the user's place, with no password.
+                    Takes::Login(sign) => value.and_then(|login| match login.split_once(sign) {
+                        Some((user, "")) => Some(user),
+                        Some((_, password)) => Some(password),
+                        None => text.after(login).starts_with(sign).then_some(login),
+                    }),
                     _ => value,
                 });
-                // What follows sshpass's own flag is another program's.
-                if program == "sshpass" {
+                // The same flag once more is another program's.
+                if program == "sshpass" || takes == Takes::Joined {
                     break;
                 }
             }

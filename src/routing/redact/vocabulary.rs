@@ -36,7 +36,7 @@ const WORDS: [(Kind, &str); 5] = [
     (
         Kind::Password,
         "password passwd passwrd pasword pass_phrase passcode pass pwd pw pswd psw psk \
-         masterauth rootpw bindpw identified_by \
+         masterauth rootpw bindpw identified_by password_by p/w security_answer \
          passwort kennwort zugangscode wachtwoord wagwoord mot_de_passe mdp contraseña contrasena contrasenya clave senha \
          palavra_passe contrasinal pasahitz* parola parolă parole slaptažod* salasan* parool* lösenord* losenord* \
          passord* adgangskode* kodeord* lykilorð* hasło hasła haslo heslo hesla geslo lozink* zaporka jelszó* jelszav* \
@@ -56,7 +56,7 @@ const WORDS: [(Kind, &str); 5] = [
     ),
     (
         Kind::Vague,
-        "key auth pat signature salt pepper hmac session_id sid sessid jsessionid login schlüssel sleutel clé clef llave chave chiave \
+        "key auth pat signature salt pepper hmac license session_id sid sessid jsessionid login schlüssel sleutel clé clef llave chave chiave \
          klucz klíč kulcs cheie nyckel nøkkel nøgle avain anahtar* kunci khóa ключ ключа κλειδί מפתח مفتاح کلید رمز \
          कुंजी คีย์ キー 鍵 키",
     ),
@@ -71,7 +71,7 @@ pub const SETTINGS: &str = "file path dir url uri endpoint name names id ids arn
 
 /// No password is taken to be one of these words, unless it is quoted or joined to its name by `=`.
 const COMMON: &str = "a about above after again all already also always an and any anything are as ask at be because \
-    been before being below but by can cannot check could did do does done either enter every everything find first \
+    been before being below but by can cannot case check could did do does done either enter every everything find first \
     for forgot forgotten from get give has have help here how i if in into is it its just keep least less let like \
     make maybe me mine more most must my need needs never new no not nothing now of off okay old on once one only or \
     other our out over please rather really reset same see send set should show since so some something somewhere \
@@ -93,7 +93,7 @@ pub const KEYWORDS: &str = "null nil none undefined true false str string text v
     bytes uint8array any optional secretstr securestring await new self this function async lambda required todo n/a";
 
 /// Such a word says that the next one is the value, whatever it looks like.
-pub const COPULAS: &str = "is was ist lautet est es é è это";
+pub const COPULAS: &str = "is was ist lautet heißt est es é è это";
 /// Such a word starts another clause.
 pub const CONJUNCTIONS: &str =
     "and but please so then can could und aber bitte et mais y pero e ma mas и но пожалуйста";

@@ -19,7 +19,8 @@ pub fn logins<'a>(text: &'a Text) -> Vec<&'a str> {
             let after_digits = password.trim_start_matches(|sign: char| sign.is_ascii_digit());
             let is_port = after_digits.len() < password.len() && after_digits.starts_with(['/', '?']);
             let is_web = scheme.trim_end_matches('s').ends_with("http");
-            if !user.contains(['/', '?']) && !(is_port && is_web) && !password.ends_with('/') {
+            let is_in_path = user.contains(['/', '?']) || (is_port && is_web);
+            if !is_in_path && !password.ends_with('/') {
                 found.push(password);
                 found.extend(Some(user).filter(|user| is_opaque(user)));
             }
