@@ -48,9 +48,12 @@ jobs:
           PATH="$(brew --prefix postgresql@17)/bin:$(brew --prefix openssl)/bin:$PATH"
           npm ci --prefix tests/node
           TEST_WITH_POSTGRES=1 cargo test --locked --no-fail-fast --lib -- --include-ignored
-          cargo test --locked --no-fail-fast --test e2e -- --include-ignored api:: bridge:: capture:: eval:: filesystem:: fix:: \
+          cargo test --locked --no-fail-fast --test e2e -- --include-ignored api:: bridge:: capture:: desktop:: eval:: filesystem:: fix:: \
             harvest:: hooks:: import:: init:: limits:: overlay:: privacy:: proxy:: relay:: release:: sweep:: team:: tutorial::
 
       - if: runner.os == 'Windows'
-        name: The unit tests, and those of tests/e2e/windows.rs
-        run: cargo test --locked --no-fail-fast
+        name: The tests that need only Rust, and the main job on Node.js
+        run: |
+          npm ci --prefix tests/node
+          cargo test --locked --no-fail-fast
+          cargo test --locked --test e2e -- --ignored desktop:: filesystem::one_changed_entry

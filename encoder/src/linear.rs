@@ -99,7 +99,10 @@ mod tests {
                 out
             };
             for (other, adds) in forms.iter().flat_map(|form| [(form, false), (form, true)]) {
-                prop_assert_eq!(result(other, &rows, adds), result(&forms[0], &rows, adds));
+                // MinGW's `fmaf` can be off in the last digit.
+                for (got, first) in result(other, &rows, adds).into_iter().zip(result(&forms[0], &rows, adds)) {
+                    prop_assert!((got - first).abs() < 1e-5, "{got} {first}");
+                }
             }
             for ((row, got), added) in rows.chunks(inputs).zip(result(&forms[0], &rows, false).chunks(bias.len())).zip(result(&forms[0], &rows, true).chunks(bias.len())) {
                 prop_assert_eq!(got, result(&forms[0], row, false));

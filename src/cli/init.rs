@@ -101,7 +101,11 @@ impl Init {
         let home = Home::locate()?;
         let mut run = Run { places: Places::here()?, failures: 0 };
         if self.undo { self.take_out(&home, &mut run) } else { self.put_in(&home, &mut run) }?;
-        ensure!(run.failures == 0, "{} left as it was; correct it and run this again", counted(run.failures, "file"));
+        ensure!(
+            run.failures == 0,
+            "{} could not be changed; make the corrections and run this again",
+            counted(run.failures, "file")
+        );
         Ok(())
     }
 

@@ -207,7 +207,7 @@ fn spawn_detached(monitor: &mut Command) -> io::Result<()> {
     use windows_sys::Win32::System::Threading::{
         BELOW_NORMAL_PRIORITY_CLASS, CREATE_BREAKAWAY_FROM_JOB, CREATE_NEW_PROCESS_GROUP, DETACHED_PROCESS,
     };
-    crate::system::keep_stdio_from_children();
+    crate::system::windows::keep_stdio_from_children();
     let flags = DETACHED_PROCESS | CREATE_NEW_PROCESS_GROUP | BELOW_NORMAL_PRIORITY_CLASS;
     // Where the host's job forbids breaking away, the monitor ends with the host and the next edge starts another.
     let started = monitor.creation_flags(flags | CREATE_BREAKAWAY_FROM_JOB).spawn();

@@ -3,7 +3,7 @@
 //! Its arguments may hold a key and its output the user's words, so no error repeats either.
 
 use std::io::{BufRead, BufReader, IsTerminal, Read, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
@@ -36,7 +36,7 @@ impl Process {
     /// Each pipe has a thread, so that a router that neither reads nor writes cannot hold the monitor for ever.
     fn start(words: &[String]) -> std::io::Result<Self> {
         let errors = if std::io::stderr().is_terminal() { Stdio::inherit() } else { Stdio::null() };
-        let mut command = Command::new(&words[0]);
+        let mut command = crate::system::command(&words[0])?;
         command.args(&words[1..]).env(UNRECORDED, "1").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors);
         let mut child = command.spawn()?;
         let (mut input, output) = child.stdin.take().zip(child.stdout.take()).ok_or(std::io::ErrorKind::BrokenPipe)?;

@@ -42,8 +42,9 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
         draft.as_file().set_permissions(existing.permissions())?;
     }
     draft.as_file().sync_all()?;
-    draft.persist(&target)?;
-    Ok(())
+    // Unlike `persist`, `rename` replaces a file on Windows even while another program is reading it.
+    let (_, draft) = draft.keep()?;
+    fs::rename(&draft, &target).inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
 /// A text file's content, and how to write it back the way it was saved.

@@ -1,7 +1,7 @@
-//! A process's ancestors. Windows has none here, so there all copies of a host count as one.
+//! A process's ancestors.
 
 const DEPTH: usize = 8;
-const SHELLS: [&str; 6] = ["sh", "bash", "dash", "zsh", "ash", "fish"];
+const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ash", "fish", "cmd", "powershell", "pwsh"];
 
 /// The ids of this process's ancestors, nearest first. They end before a second copy of any program but a shell, since
 /// a host that another copy has started has nothing to do with that one's servers.
@@ -25,17 +25,18 @@ pub fn ancestors() -> Vec<u32> {
 pub fn parent() -> Option<u32> {
     #[cfg(unix)]
     return Some(std::os::unix::process::parent_id());
-    #[cfg(not(unix))]
-    None
+    #[cfg(windows)]
+    name_and_parent(std::process::id()).map(|(_, parent)| parent)
 }
 
 /// The fields of `/proc/PID/stat` from the state on. The name before them may hold anything.
+#[cfg(unix)]
 pub fn stat(pid: impl std::fmt::Display) -> Option<Vec<String>> {
     let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
     Some(String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().map(Into::into).collect())
 }
 
-#[cfg(not(target_os = "macos"))]
+#[cfg(all(unix, not(target_os = "macos")))]
 fn name_and_parent(pid: u32) -> Option<(String, u32)> {
     let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
     let stat = String::from_utf8_lossy(&stat);
@@ -53,4 +54,31 @@ fn name_and_parent(pid: u32) -> Option<(String, u32)> {
         let name = info.pbi_comm.iter().take_while(|&&byte| byte != 0).map(|&byte| char::from(byte as u8));
         (written == size).then_some((name.collect(), info.pbi_ppid))
     }
+}
+
+/// A snapshot of all processes would tell the same, but takes longer than the rest of a hook.
+#[cfg(windows)]
+fn name_and_parent(pid: u32) -> Option<(String, u32)> {
+    use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
+
+    use windows_sys::Wdk::System::Threading::{NtQueryInformationProcess, ProcessBasicInformation};
+    use windows_sys::Win32::System::Threading::{
+        OpenProcess, PROCESS_BASIC_INFORMATION, PROCESS_NAME_WIN32, PROCESS_QUERY_LIMITED_INFORMATION,
+        QueryFullProcessImageNameW,
+    };
+    let (mut info, mut path) = (PROCESS_BASIC_INFORMATION::default(), [0; 1024]);
+    let (size, mut length) = (size_of_val(&info) as u32, path.len() as u32);
+    // SAFETY: the handle has no other owner, and each call is told the size of what it fills.
+    let is_known = unsafe {
+        let opened = HandleOrNull::from_raw_handle(OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION, 0, pid));
+        let process = OwnedHandle::try_from(opened).ok()?;
+        let handle = process.as_raw_handle();
+        NtQueryInformationProcess(handle, ProcessBasicInformation, (&raw mut info).cast(), size, &mut 0) >= 0
+            && QueryFullProcessImageNameW(handle, PROCESS_NAME_WIN32, path.as_mut_ptr(), &raw mut length) != 0
+    };
+    if !is_known {
+        return None;
+    }
+    let path = String::from_utf16_lossy(&path[..length as usize]).to_lowercase();
+    Some((std::path::Path::new(&path).file_stem()?.to_str()?.into(), info.InheritedFromUniqueProcessId as u32))
 }

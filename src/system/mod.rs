@@ -6,6 +6,8 @@ pub mod folders;
 pub mod lineage;
 pub mod locks;
 pub mod signals;
+#[cfg(windows)]
+pub mod windows;
 pub mod words;
 
 use std::fmt::Display;
@@ -112,16 +114,10 @@ pub fn survive_file_size_limit() {
     let _ = signal_hook::flag::register(libc::SIGXFSZ, std::sync::Arc::default());
 }
 
-/// A child on Windows inherits every inheritable handle, whatever its own standard streams are.
-#[cfg(windows)]
-pub fn keep_stdio_from_children() {
-    use std::os::windows::io::AsRawHandle;
-
-    use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
-    for handle in
-        [std::io::stdin().as_raw_handle(), std::io::stdout().as_raw_handle(), std::io::stderr().as_raw_handle()]
-    {
-        // SAFETY: it changes a flag of a handle that this process owns, and refuses a null one.
-        unsafe { SetHandleInformation(handle, HANDLE_FLAG_INHERIT, 0) };
-    }
+/// The command that starts the program of this name, with no window of its own.
+pub fn command(name: impl AsRef<std::ffi::OsStr>) -> std::io::Result<std::process::Command> {
+    #[cfg(windows)]
+    return windows::command(name.as_ref());
+    #[cfg(unix)]
+    Ok(std::process::Command::new(name))
 }

@@ -61,5 +61,5 @@ fn a_download_with_another_hash_is_not_kept() {
     });
     assert!(laptop.fail("serve --once", 1).contains("what came does not have the SHA-256"));
     assert!(server.join().unwrap()[0].contains("/resolve/751bff37182d3f1213fa05d7196b954e230abad9/"));
-    assert_eq!(succeed(laptop.program("find").args([".cache", "-type", "f"]), b""), "");
+    assert!(!laptop.all_in(".cache").iter().any(|path| path.is_file()));
 }

@@ -52,19 +52,20 @@ fn run_host(laptop: &Laptop, prefix: &[&str]) -> Value {
     for name in ["config.json", "draft.txt", "screenshot.png", "logs/app.log"] {
         laptop.write(&format!("project/{name}"), name);
     }
-    let folder = laptop.path("project").canonicalize().unwrap();
+    let folder = laptop.path("project");
     let mut host = laptop.program("node");
     host.arg(node_file("sdk-host.js"))
         .args(prefix)
-        .arg(node_file("node_modules/.bin/mcp-server-filesystem"))
+        .arg(node_file("node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"))
         .arg(&folder);
     serde_json::from_str(&succeed(&mut host, calls(folder.to_str().unwrap()).to_string().as_bytes())).unwrap()
 }
 
 #[test]
-#[ignore = "needs the encoder's model, Node.js and Prometheus; scripts/test runs it"]
+#[cfg_attr(unix, ignore = "needs the encoder's model, Node.js and Prometheus; scripts/test runs it")]
+#[cfg_attr(windows, ignore = "needs the encoder's model and Node.js; scripts/test runs it")]
 fn one_changed_entry_gives_rates_and_an_intents_file() {
-    let laptop = Laptop::new().with_encoder().with_autostart();
+    let laptop = Laptop::personal().with_encoder().with_autostart();
     let direct = run_host(&laptop, &[]);
     let mut wrapped = run_host(&laptop, &[ROUTEWATCH, "wrap", "--capture", "--"]);
     for tool in wrapped["tools"].as_array_mut().unwrap() {
@@ -85,6 +86,7 @@ fn one_changed_entry_gives_rates_and_an_intents_file() {
     assert_eq!(turns[9..], ["filesystem | sdk-host | wire | null | null"]);
 
     let metrics = laptop.metrics();
+    #[cfg(unix)]
     metrics.passes_promtool();
     let count = |verdict: &str| verdicts.iter().filter(|found| **found == verdict).count() as f64;
     let scored = 9.0 - count("unsure");
@@ -109,5 +111,5 @@ fn one_changed_entry_gives_rates_and_an_intents_file() {
     crate::review::review(&laptop, &"h".repeat(9));
     laptop.run("harvest --output intents.yaml");
     assert_eq!(field(&loaded(&laptop, "intents.yaml")["intents"], "query").len(), 8);
-    assert!(suite["server"].as_str().unwrap().contains("mcp-server-filesystem"));
+    assert!(suite["server"].as_str().unwrap().contains("server-filesystem"));
 }

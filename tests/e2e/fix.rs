@@ -114,12 +114,7 @@ fn a_live_finding_is_mended_from_its_own_turns() {
     assert!(laptop.fail(FIX, 2).contains("has no finding that other words could mend"));
 
     Traffic::seeded(2).repeat(24, &["relabel my {}", "relabel the {}"], &[&["move_file"]]).send(&laptop);
-    // This router finds no tool for those requests, and has no opinion on the others.
-    laptop.write(
-        "router.sh",
-        "while read -r line; do case $line in *relabel*) echo '{\"needs\": []}';; *) echo null;; esac; done",
-    );
-    laptop.run("replay --model 'command:sh router.sh'");
+    laptop.run("replay --model 'command:scripted-server route-to-none=relabel'");
     assert!(laptop.fail(FIX, 2).contains("Run `routewatch review`") && model.take_requests().is_empty());
     review(&laptop, &format!(" {}", "h".repeat(16)));
     let fixed = laptop.json(FIX, 0);

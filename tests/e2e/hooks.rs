@@ -282,11 +282,8 @@ fn a_silent_turn_counts_once_for_each_server_of_its_own_copy_of_the_host() {
     let _twins = [laptop.connect_from("claude-code", "--name a"), laptop.connect_from("claude-code", "--name a")];
     let _second = laptop.connect_from("claude-code", "--name b");
     laptop.connect_from("claude-code", "--name closed").close();
-    let mut other_terminal = laptop.program("sh");
-    other_terminal
-        .args(["-c", "\"$0\" wrap --name other -- cat; true", ROUTEWATCH])
-        .stdin(Stdio::piped())
-        .stdout(Stdio::null());
+    let mut other_terminal = laptop.program(stand_in::path("scripted-server"));
+    other_terminal.arg("wrap=other").stdin(Stdio::piped()).stdout(Stdio::null());
     let mut other_terminal = Running(other_terminal.spawn().unwrap());
     let hello =
         json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"clientInfo": {"name": "claude-code"}}});

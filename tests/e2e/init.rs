@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-const APPLICATIONS: &str = if cfg!(target_os = "macos") { "Library/Application Support" } else { ".config" };
 const SERVERS: &str = r#"{
   // mine
   "zebra": 1.50,
@@ -30,7 +29,7 @@ const SERVERS: &str = r#"{
 const TOML: &str = "# mine\nzebra = 1.50\n\n[mcp_servers.files]\ncommand = 'cat' # why\nargs = [\"-u\"] # unbuffered\n\n[mcp_servers.files.env]\nTOKEN = \"hush\"\n\n[mcp_servers.bare]\ncommand = \"cat\"\n\n[mcp_servers.web]\nurl = \"wss://example.test/mcp\"\n";
 
 fn desktop() -> String {
-    format!("{APPLICATIONS}/Claude/claude_desktop_config.json")
+    format!("{APP_DATA}/Claude/claude_desktop_config.json")
 }
 
 /// Each host's config, with the key of its servers.
@@ -42,7 +41,7 @@ fn configs() -> [(String, &'static str); 8] {
         (".cursor/mcp.json".into(), "mcpServers"),
         (".gemini/settings.json".into(), "mcpServers"),
         (".copilot/mcp-config.json".into(), "mcpServers"),
-        (format!("{APPLICATIONS}/Code/User/mcp.json"), "servers"),
+        (format!("{APP_DATA}/Code/User/mcp.json"), "servers"),
         (".codex/config.toml".into(), "mcp_servers"),
     ]
 }
@@ -63,7 +62,7 @@ fn parsed(laptop: &Laptop, file: &str) -> Value {
 /// Every file and folder outside routewatch's own.
 fn snapshot(folder: &Path) -> BTreeMap<PathBuf, String> {
     let paths = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
-    let own = paths.filter(|path| !path.to_str().unwrap().contains("/.routewatch"));
+    let own = paths.filter(|path| !path.file_name().unwrap().to_str().unwrap().starts_with(".routewatch"));
     own.flat_map(|path| snapshot(&path).into_iter().chain([(path.clone(), text(&fs::read(&path).unwrap_or_default()))]))
         .collect()
 }
@@ -209,7 +208,7 @@ fn nothing_changes_without_a_yes_and_a_shared_file_only_when_asked_for() {
         succeed(laptop.command(&format!("init {flags}")).current_dir(laptop.path("project")), answer)
     };
     assert!(init("--dry-run", b"y\n").contains("  - cat\n"));
-    assert!(init("", b"\n").contains("What is recorded, in ~/.routewatch"));
+    assert!(init("", b"\n").replace('\\', "/").contains("What is recorded, in ~/.routewatch"));
     assert!(laptop.fail("init", 2).contains("--yes"));
     assert_eq!(snapshot(&laptop.path("")), before);
     assert!(!laptop.path(".routewatch").exists());
@@ -236,7 +235,7 @@ fn a_config_that_cannot_be_parsed_is_named_with_its_line_and_holds_up_no_other()
     ];
     broken.iter().for_each(|(file, content, _)| laptop.write(file, content));
     laptop.write(&desktop(), content("", "mcpServers"));
-    let errors = laptop.fail("init --yes", 2);
+    let errors = laptop.fail("init --yes", 2).replace('\\', "/");
     for (file, content, cause) in broken {
         assert!(errors.contains(&format!("~/{file} was not touched: {cause}")) && !errors.contains("hush"), "{errors}");
         assert_eq!(laptop.read(file), content);
@@ -357,9 +356,10 @@ fn doctor_names_hooks_that_are_off_a_mistyped_variable_and_a_push_that_fails() {
 #[test]
 fn devin_is_heard_under_its_own_name_and_once_though_it_runs_two_hook_files() {
     let laptop = Laptop::new().with("DEVIN_PROJECT_DIR", "/work");
-    laptop.write(".config/devin/mcp_config.json", r#"{"mcpServers": {"files": {"command": "cat"}}}"#);
+    let folder = if cfg!(windows) { APP_DATA } else { ".config" };
+    laptop.write(&format!("{folder}/devin/mcp_config.json"), r#"{"mcpServers": {"files": {"command": "cat"}}}"#);
     laptop.run("init --yes --host devin");
-    assert!(laptop.read(".config/devin/config.json").contains("hook windsurf"));
+    assert!(laptop.read(&format!("{folder}/devin/config.json")).contains("hook windsurf"));
     let (mut session, chat) = (laptop.connect_from("devin", "--name files"), laptop.conversation("claude-code", "s"));
     let tell = |event: &str, fields: Value| {
         ["claude-code", "windsurf"].map(|file| chat.send_through(file, event, fields.clone()))

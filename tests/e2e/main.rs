@@ -14,6 +14,7 @@ mod commands;
 mod conformance;
 mod corrections;
 mod dashboard;
+mod desktop;
 mod encoder;
 mod eval;
 mod evidence;

@@ -323,8 +323,7 @@ fn replay_shows_what_another_model_moves_and_counts_nothing_again() {
 fn an_old_claude_code_is_refused() {
     let laptop = Laptop::new();
     converse(&laptop, &[]);
-    laptop.write("bin/claude", "#!/bin/sh\necho '2.1.99 (Claude Code)'\n");
-    succeed(laptop.program("chmod").args(["+x", "bin/claude"]), b"");
+    laptop.write_program("claude", r#""print=2.1.99 (Claude Code)""#);
     let path = laptop.path("bin").display().to_string();
     assert!(
         laptop.with("PATH", &path).fail("route plain --model claude-code:haiku", 1).contains("Run `claude update`")
@@ -365,8 +364,7 @@ fn claude_code_keeps_the_gateway_that_its_settings_name() {
     let laptop = Laptop::new();
     converse(&laptop, &[]);
     laptop.write(".claude/settings.json", r#"{"env": {"ANTHROPIC_BASE_URL": "https://gateway.test"}}"#);
-    laptop.write("bin/claude", "#!/bin/sh\necho '9.0.0'\necho \"$ANTHROPIC_BASE_URL\" > \"$HOME/seen\"\n");
-    succeed(laptop.program("chmod").args(["+x", "bin/claude"]), b"");
+    laptop.write_program("claude", "print=9.0.0 save=ANTHROPIC_BASE_URL");
     feed(laptop.command("route plain --model claude-code:haiku").env("PATH", laptop.path("bin")), b"");
-    assert_eq!(laptop.read("seen"), "https://gateway.test\n");
+    assert_eq!(laptop.read("ANTHROPIC_BASE_URL"), "https://gateway.test");
 }

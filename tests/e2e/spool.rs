@@ -14,7 +14,8 @@ fn spool_files(laptop: &Laptop) -> Vec<std::path::PathBuf> {
 fn no_secret_argument_or_result_is_ever_written_and_every_file_is_private() {
     let laptop = Laptop::new().with("SERVER_SETTING", "hush-environment");
     let key = format!("sk-ant-api03-hush{}", "x".repeat(30));
-    let mut session = Session::start(&laptop, "wrap --name files --capture -- env API_TOKEN=hush-command");
+    let launcher = if cfg!(windows) { "cmd /c set API_TOKEN=hush-command &" } else { "env API_TOKEN=hush-command" };
+    let mut session = Session::start(&laptop, &format!("wrap --name files --capture -- {launcher}"));
     session.list(files_tools());
     let arguments = json!({"path": "hush-argument", "routewatch_request": format!("rename it with {key}")});
     session.ask("tools/call", json!({"name": "move_file", "arguments": arguments}));
@@ -72,6 +73,7 @@ fn a_full_spool_takes_no_more_than_the_count_of_what_it_cost() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_limit_on_file_size_or_a_home_that_is_no_folder_does_not_stop_the_relay() {
     let laptop = Laptop::new().with_autostart();
     for script in ["ulimit -f 0; exec \"$0\" wrap -- cat", "ROUTEWATCH_HOME=/dev/null/home exec \"$0\" wrap -- cat"] {

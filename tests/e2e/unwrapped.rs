@@ -6,7 +6,7 @@ use crate::harness::*;
 
 fn stub(laptop: &Laptop) -> Value {
     laptop.write("tools.json", files_tools().to_string());
-    json!({"command": "sh", "args": ["-c", "touch $HOME/started; exec $STUB stub-server $HOME/tools.json"], "env": {"STUB": ROUTEWATCH}})
+    json!({"command": "scripted-server", "args": ["save=started", "serve-tools"]})
 }
 
 fn in_project(laptop: &Laptop, line: &str) -> String {
@@ -41,7 +41,7 @@ fn a_listed_server_counts_only_once_its_conversation_has_shown_it() {
 #[test]
 fn only_an_entry_that_lists_its_tools_is_wrapped_and_only_with_consent_is_one_started() {
     let laptop = Laptop::plain();
-    let broken = json!({"command": "sh", "args": ["-c", "echo no licence $L >&2"], "env": {"L": "hushhushhush"}});
+    let broken = json!({"command": "scripted-server", "args": ["complain-of=L"], "env": {"L": "hushhushhush"}});
     let own = json!({"mcpServers": {"files": stub(&laptop), "broken": broken}}).to_string();
     let shared = json!({"mcpServers": {"team": stub(&laptop), "declined": stub(&laptop)}}).to_string();
     laptop.write("project/.claude/settings.local.json", r#"{"disabledMcpjsonServers": ["declined"]}"#);
@@ -66,7 +66,7 @@ fn only_an_entry_that_lists_its_tools_is_wrapped_and_only_with_consent_is_one_st
     assert_eq!((&servers["files"]["command"], &servers["broken"]), (&json!(ROUTEWATCH), &broken));
     assert!(
         laptop.read("project/.mcp.json") == shared
-            && shown.contains("team: sh -c")
+            && shown.contains("team: scripted-server")
             && !shown.contains("declined lists")
     );
 
@@ -75,7 +75,7 @@ fn only_an_entry_that_lists_its_tools_is_wrapped_and_only_with_consent_is_one_st
     laptop.write("tools.json", json!([files_tools()[0]]).to_string());
     assert!(in_project(&laptop, "doctor").contains("team: was stale, and has been refreshed"));
     std::fs::remove_file(laptop.path("started")).unwrap();
-    laptop.write("project/.mcp.json", shared.replace("touch", "touch -m"));
+    laptop.write("project/.mcp.json", shared.replace(r#""serve-tools""#, r#""serve-tools", "exit=0""#));
     assert!(in_project(&laptop, "doctor").contains("team: not wrapped, and not listed as it is now"));
     assert!(!laptop.path("started").exists());
 }

@@ -38,6 +38,7 @@ enum Kind {
 }
 
 /// `scripts/test` sets this, having installed PostgreSQL.
+#[cfg(unix)]
 const WITH_POSTGRES: &str = "TEST_WITH_POSTGRES";
 
 impl Kind {

@@ -6,6 +6,7 @@ use super::*;
 use crate::routing::event::{Call, Caller};
 use crate::routing::records::rollup::Rollup;
 use crate::routing::turn::Words;
+#[cfg(unix)]
 use crate::store::backend::Role;
 use crate::store::blocks::BLOCK;
 

@@ -113,12 +113,12 @@ pub fn node_file(name: &str) -> PathBuf {
     project_file("tests/node").join(name)
 }
 
-/// Lets [`Running::ask_to_stop`] reach the command's process and no other.
+/// Lets [`Running::ask_to_stop`] reach the command's process and no other. On Windows that takes a console of its own.
 pub fn stoppable(command: &mut Command) -> &mut Command {
     #[cfg(windows)]
     std::os::windows::process::CommandExt::creation_flags(
         command,
-        windows_sys::Win32::System::Threading::CREATE_NEW_PROCESS_GROUP,
+        windows_sys::Win32::System::Threading::CREATE_NO_WINDOW,
     );
     command
 }
@@ -131,16 +131,13 @@ impl Running {
         self.0.id().cast_signed()
     }
 
-    /// Sends SIGTERM, or on Windows Ctrl-Break, to a process that was started as [`stoppable`].
+    /// Sends SIGTERM, or on Windows Ctrl-C, to a process that was started as [`stoppable`].
     pub fn ask_to_stop(&self) {
-        // SAFETY: neither call takes a pointer.
+        // SAFETY: it takes no pointer.
         #[cfg(unix)]
         assert_eq!(unsafe { libc::kill(self.pid(), libc::SIGTERM) }, 0);
         #[cfg(windows)]
-        {
-            use windows_sys::Win32::System::Console::{CTRL_BREAK_EVENT, GenerateConsoleCtrlEvent};
-            assert_ne!(unsafe { GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, self.0.id()) }, 0);
-        }
+        succeed(Command::new(stand_in::path("ctrl-c")).arg(self.pid().to_string()), b"");
     }
 
     /// Without the program's own mapped pages, whose number depends on what the system has cached.
@@ -195,6 +192,11 @@ impl Laptop {
         Self::named("home")
     }
 
+    /// With a space and an accent in its home's name, as people have.
+    pub fn personal() -> Self {
+        Self::named("Zoë M ")
+    }
+
     fn named(prefix: &str) -> Self {
         let folder = tempfile::Builder::new().prefix(prefix).tempdir().unwrap();
         Self { _watchdog: watchdog(), folder, environment: Vec::new() }
@@ -233,9 +235,34 @@ impl Laptop {
         fs::write(self.path(name), content).unwrap();
     }
 
+    /// Puts routewatch into a folder of the home, and returns its path.
+    pub fn install(&self, folder: &str) -> PathBuf {
+        let program = self.path(folder).join("routewatch").with_extension(std::env::consts::EXE_EXTENSION);
+        fs::create_dir_all(self.path(folder)).unwrap();
+        fs::hard_link(ROUTEWATCH, &program).or_else(|_| fs::copy(ROUTEWATCH, &program).map(drop)).unwrap();
+        program
+    }
+
+    /// Writes a program in `bin` that runs `scripted-server` with these steps, as npm's launchers run Node.js.
+    pub fn write_program(&self, name: &str, steps: &str) {
+        let server = stand_in::path("scripted-server");
+        #[cfg(windows)]
+        self.write(&format!("bin/{name}.cmd"), format!("@\"{}\" {steps}\r\n", server.display()));
+        #[cfg(unix)]
+        {
+            self.write(&format!("bin/{name}"), format!("#!/bin/sh\nexec '{}' {steps}\n", server.display()));
+            succeed(self.program("chmod").arg("+x").arg(format!("bin/{name}")), b"");
+        }
+    }
+
     /// Every file and folder in routewatch's home.
     pub fn stored(&self) -> Vec<PathBuf> {
-        let mut paths = vec![self.path(".routewatch")];
+        self.all_in(".routewatch")
+    }
+
+    /// A folder, and every file and folder below it.
+    pub fn all_in(&self, folder: &str) -> Vec<PathBuf> {
+        let mut paths = vec![self.path(folder)];
         let mut next = 0;
         while let Some(path) = paths.get(next) {
             paths.extend(

@@ -37,11 +37,13 @@ pub struct Process {
     input: Option<ChildStdin>,
     output: Receiver<Value>,
     deadline: Instant,
+    #[cfg(windows)]
+    _job: crate::system::windows::Job,
 }
 
 impl Process {
     pub fn start(command: &mut Command, time_limit: Duration) -> io::Result<Self> {
-        // The npm packages start the real program as a child of their own, which a group lets us end too.
+        // The npm packages start the real program as a child of their own, which a group or a job lets us end too.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(command, 0);
         #[cfg(windows)]
@@ -53,7 +55,14 @@ impl Process {
         let (sender, output) = mpsc::channel();
         let mut printed = BufReader::new(child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?);
         std::thread::spawn(move || while message(&mut printed).is_some_and(|message| sender.send(message).is_ok()) {});
-        Ok(Self { input: child.stdin.take(), child, output, deadline: Instant::now() + time_limit })
+        Ok(Self {
+            #[cfg(windows)]
+            _job: crate::system::windows::Job::of(std::os::windows::io::AsRawHandle::as_raw_handle(&child))?,
+            input: child.stdin.take(),
+            child,
+            output,
+            deadline: Instant::now() + time_limit,
+        })
     }
 
     /// Writes on a thread, so that a program that does not read cannot outlast the time limit.
