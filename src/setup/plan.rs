@@ -161,12 +161,10 @@ impl Init<'_> {
             Some(config) => servers::entries(&plan.before, config),
             None => plan.journal.additions.iter().filter_map(changed_before).collect(),
         };
-<<<<<<< HEAD
-        entries.iter().try_for_each(|entry| self.plan_server(&mut plan, target, entry, &entries))?;
-=======
         let names = LazyCell::new(|| Names::of_all_hosts(self.places));
-        entries.iter().try_for_each(|entry| self.plan_server(&mut plan, target, entry, names.apart(entry)))?;
->>>>>>> ded3545 (Mend the false numbers that the hosts' page excused)
+        entries
+            .iter()
+            .try_for_each(|entry| self.plan_server(&mut plan, target, entry, &entries, names.apart(entry)))?;
         if let Some(hooks) = target.host.hooks.as_ref().filter(|_| target.has_hooks) {
             let command = shell::hook_command(self.program, target.host.id, hooks)?;
             let events = hooks::register(&mut plan.after, &mut plan.journal, hooks, &command)?;
@@ -175,12 +173,15 @@ impl Init<'_> {
         Ok(plan)
     }
 
-<<<<<<< HEAD
-    fn plan_server(&self, plan: &mut Plan, target: &Target, entry: &Entry, neighbours: &[Entry]) -> Result<()> {
-=======
     /// `apart` is the name for an entry whose own is another server's.
-    fn plan_server(&self, plan: &mut Plan, target: &Target, entry: &Entry, apart: Option<String>) -> Result<()> {
->>>>>>> ded3545 (Mend the false numbers that the hosts' page excused)
+    fn plan_server(
+        &self,
+        plan: &mut Plan,
+        target: &Target,
+        entry: &Entry,
+        neighbours: &[Entry],
+        apart: Option<String>,
+    ) -> Result<()> {
         let captures = target.host.needs_capture();
         let elsewhere = entry.elsewhere().or_else(|| target.elsewhere(self.places));
         let apart = apart.filter(|_| entry.wrapped().is_none() || entry.has_own_name());
