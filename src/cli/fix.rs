@@ -69,7 +69,7 @@ impl Fix {
         let catalog = overlay.for_models(&subject.own);
         let mut stage = Stage::alone(&catalog);
         if self.file.is_none() {
-            let Traffic { intents, others, .. } = block_on(self.traffic(&bench, &catalog, &mut notes))?;
+            let Traffic { intents, others, .. } = block_on(self.traffic(&bench, &writer.model, &catalog, &mut notes))?;
             (suite.intents, stage.0[0].name) = (intents, subject.name.clone());
             stage.0.extend(others);
         }
@@ -137,7 +137,13 @@ impl Fix {
         }
     }
 
-    async fn traffic(&self, bench: &Bench, catalog: &Catalog, notes: &mut Vec<String>) -> Result<Traffic> {
+    async fn traffic(
+        &self,
+        bench: &Bench,
+        writer: &Model,
+        catalog: &Catalog,
+        notes: &mut Vec<String>,
+    ) -> Result<Traffic> {
         let store = Store::current(&bench.home, &bench.settings.store).await?;
         let since = self.since.unwrap_or_else(|| system::before(bench.settings.monitor.window));
         let filter = Filter {
@@ -153,9 +159,13 @@ impl Fix {
             !findings.is_empty(),
             "`routewatch report` has no finding that other words could mend; name a file of intents"
         );
-        let limit = &bench.settings.shadow.servers;
-        let may_show = |server: &str| limit.is_empty() || limit.iter().any(|name| name == server);
-        let traffic = traffic::gather(&store, &filter, catalog, &findings, may_show).await?;
+        let limits = bench.settings.shadow.clone().with_model(Some(writer.clone()));
+        let traffic = traffic::gather(&store, &filter, catalog, &findings, &limits).await?;
+        ensure!(
+            limits.hosts.is_empty() || traffic.counts.iter().any(|counts| *counts != (0, 0)),
+            "no usable turn behind the top findings is from a host in `hosts` under [shadow], and no other's words \
+             may go to a language model. Add their host there, or name a file of intents"
+        );
         ensure!(
             traffic.counts.iter().any(|(settled, _)| *settled > 0),
             "no turn behind the top findings has a known right tool, and a repair must not guess it. \

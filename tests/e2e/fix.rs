@@ -237,3 +237,26 @@ fn missed_requests_get_instructions_that_take_nothing_from_another_server() {
         "instructions: \"Use it to rename.\"\ntools:\n  move_file:\n    parameters:\n      path: \"What to rename.\"\n";
     assert!(laptop.read("o.yaml").ends_with(overlay), "{}", laptop.read("o.yaml"));
 }
+
+#[test]
+fn the_words_of_a_host_that_the_shadow_may_not_see_go_to_no_model() {
+    let model = proposing(vec![json!({"move_file": GOOD})]);
+    let laptop = model.serve(Laptop::new());
+    for (host, request) in [("claude-code", "rename my"), ("cursor", "rename the private")] {
+        let mut session = laptop.connect_from(host, "--name files");
+        for thing in ["budget", "lease", "thesis", "recipe", "invoice", "diary"] {
+            let text = format!("{request} {thing}");
+            session.tell(json!({"id": text, "session": text, "text": text}), "read_file");
+        }
+        session.close();
+    }
+    laptop.run("serve --once");
+    review(&laptop, &format!(" {}", "h".repeat(12)));
+
+    laptop.write(".routewatch/config.toml", "[shadow]\nhosts = ['codex']\n");
+    assert!(laptop.fail(FIX, 2).contains("`hosts` under [shadow]") && model.take_requests().is_empty());
+    laptop.write(".routewatch/config.toml", "[shadow]\nhosts = ['claude-code']\n");
+    let ended = feed(&mut laptop.command(&format!("{FIX} --model claude-haiku-4-5")), b"");
+    let sent = json!(model.take_requests()).to_string();
+    assert!(sent.contains("rename my") && !sent.contains("private"), "{sent} {ended:?}");
+}

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
 
+use crate::config::ShadowSettings;
 use crate::hosts::{self, Sight};
 use crate::intents::suite::{Intent, NONE};
 use crate::report::findings::{Finding, Kind};
@@ -106,17 +107,22 @@ fn built_in(findings: &[&Finding]) -> Option<Server> {
     (!tools.is_empty()).then(|| Server { name: "builtin".into(), catalog: Catalog::new(tools).into() })
 }
 
-/// `filter` names the server. `may_show` says which other servers' turns a model may be shown.
+/// `filter` names the server. `limits` are a language model's, and say which hosts' and which other servers' turns it
+/// may be shown.
 pub async fn gather(
     store: &Store,
     filter: &Filter,
     catalog: &Catalog,
     findings: &[&Finding],
-    may_show: impl Fn(&str) -> bool,
+    limits: &ShadowSettings,
 ) -> Result<Traffic> {
+    let may_show = |server: &String| limits.servers.is_empty() || limits.servers.contains(server);
     let (mut own, mut guards, mut in_use) = (Pool::default(), Pool::default(), BTreeSet::new());
     let (mut counts, all) = (vec![(0, 0); findings.len()], Filter { server: None, ..filter.clone() });
     let add = |pair: ListedPair| {
+        if !limits.may_see(pair.host.as_deref()) {
+            return Ok(());
+        }
         let (is_own, right) = (filter.admits(&pair.server), pair.right());
         in_use.extend((!is_own).then(|| pair.server.clone()));
         let Some(text) = lone_text(&pair) else { return Ok(()) };
