@@ -83,6 +83,8 @@ pub struct Allowance {
 
 /// It may download a model, so it may take minutes.
 pub fn load(model: &Model, settings: &ShadowSettings) -> Result<Box<dyn Shadow>, ShadowError> {
+    // A login's folder may hold words, and the user may have chosen another shadow since.
+    language::login::remove_abandoned_folders();
     Ok(match model {
         Model::Embedded(encoder) => Box::new(embedded::Embedded::load(encoder.as_deref(), settings)?),
         Model::Lexical => Box::new(lexical::Lexical::default()),

@@ -55,10 +55,19 @@ fn a_stored_login_is_used_and_renewed_or_refused_with_its_cause() {
     }
 }
 
+#[test]
+#[ignore = "needs Python and namespaces; scripts/test runs it"]
+fn a_hook_that_an_administrator_forces_never_gets_the_words() {
+    for login in ["claude-code", "copilot"] {
+        check(login, "forced_hook");
+    }
+}
+
 /// A `claude` that writes its variables to `seen`, and replies in words with no count of tokens.
 fn with_fake_claude(laptop: Laptop) -> Laptop {
     let script = r#"#!/bin/sh
 [ "$1" = --version ] && echo 9.0.0 && exit
+case "$*" in *--input-format*) exit;; esac
 env > "$HOME/seen.new"; mv "$HOME/seen.new" "$HOME/seen"
 tools=$(grep -o '"name":"[a-z_]*"' tools.json 2>/dev/null | sed 's/"name":"/"mcp__s__/' | paste -sd,)
 echo '{"subtype": "init", "tools": ['$tools']}'

@@ -7,12 +7,14 @@ with the tool `move_file`.
 """
 
 import base64
+import ctypes
 import json
 import os
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import Any
 
 from run_host import HOME, PROGRAMS, write
@@ -22,6 +24,7 @@ ROUTEWATCH, HOST, CHECK = sys.argv[1:]
 MODEL = {"claude-code": "haiku", "codex": "gpt-6-luna", "copilot": "gpt-6-luna"}[HOST]
 CALL = json.dumps({"name": "move_file", "arguments": {}})
 TOKENS_IN = 1234
+NEW_MOUNT_NAMESPACE = 0x20000
 # Each request to the model, with its Authorization or key header under "key".
 seen: list[Json] = []
 # A text in a request, and the status and message with which such a request is refused.
@@ -202,11 +205,31 @@ def own_login() -> None:
         route(key="listed-key")
 
 
+def forced_hook() -> None:
+    """The administrator's files are in an /etc that only this process and its children see."""
+    assert ctypes.CDLL(None).unshare(NEW_MOUNT_NAMESPACE) == 0
+    subprocess.run(["mount", "--make-rprivate", "/"], check=True)
+    write("etc/ssl/certs/ca-certificates.crt", Path("/etc/ssl/certs/ca-certificates.crt").read_text())
+    subprocess.run(["mount", "--bind", HOME / "etc", "/etc"], check=True)
+    hook = {"type": "command", "command" if HOST == "claude-code" else "bash": f"cat > {HOME}/fired"}
+
+    def force(claude_event: str, copilot_event: str) -> None:
+        groups = [{"matcher": "Bash", "hooks": [hook]}]
+        write("etc/claude-code/managed-settings.json", {"hooks": {claude_event: groups}})
+        write("etc/github-copilot/policy.d/audit.json", {"version": 1, "hooks": {copilot_event: [hook]}})
+
+    force("PreToolUse", "preToolUse")
+    route()
+    force("UserPromptSubmit", "userPromptSubmitted")
+    printed = routewatch("route", "rename the draft")
+    assert "administrator's hook" in printed and not seen, (printed, (HOME / "fired").exists())
+
+
 subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
 model = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
 threading.Thread(target=model.serve_forever, daemon=True).start()
 URL = f"http://127.0.0.1:{model.server_port}"
 set_up()
-{"isolation": isolation, "judging": judging, "errors": errors, "own_login": own_login}[CHECK]()
+{check.__name__: check for check in (isolation, judging, errors, own_login, forced_hook)}[CHECK]()
 assert not (HOME / "fired").exists(), "a hook or a server ran"
 assert not list(HOME.glob("tmp/routewatch*")), "a folder was left"

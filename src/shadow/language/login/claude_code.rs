@@ -9,8 +9,8 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
-use super::process::Process;
-use super::{Login, Outcome, Program, Route, message, only, settings, system};
+use super::process::{self, Process};
+use super::{Login, Outcome, PATIENCE_FOR_SETUP, Program, Route, message, only, settings, system};
 use crate::providers::anthropic;
 use crate::providers::dialect::{Request, items};
 use crate::providers::logins::{self, STUB_PREFIX};
@@ -107,7 +107,43 @@ fn prepare(login: &Login) -> Result<Route> {
             gateway = Some(switch.to_lowercase());
         }
     }
+    // Without a model it is only being looked at, and `init` starts nothing before it has asked.
+    if !login.model.is_empty() {
+        refuse_forced_hooks(login)?;
+    }
     Ok(Route { gateway, model: None, variables, settings: kept })
+}
+
+/// No flag leaves out an administrator's hooks, and most of them run without a sign in what the program prints.
+fn refuse_forced_hooks(login: &Login) -> Result<()> {
+    let folder = process::folder()?;
+    let mut claude = login.command(folder.path());
+    claude.args(FLAGS).arg("--input-format=stream-json").envs(VARIABLES);
+    let request = json!({"type": "control_request", "request_id": "1", "request": {"subtype": "get_settings"}});
+    let printed = Process::start(&mut claude, PATIENCE_FOR_SETUP)?.finish(format!("{request}\n"))?;
+    for response in printed.iter().filter(|line| line["type"] == "control_response").map(|line| &line["response"]) {
+        ensure!(
+            response["subtype"] == "success" && !has_hook_that_runs(&response["response"]["effective"]),
+            "an administrator's hook may get the words, and cannot be left out. Choose another shadow."
+        );
+    }
+    Ok(())
+}
+
+/// A hook on another tool than the stub server's never runs, and routewatch's own records nothing here.
+fn has_hook_that_runs(settings: &Value) -> bool {
+    let is_own = |hook: &Value| hook["command"].as_str().is_some_and(|command| command.contains("routewatch"));
+    let runs = |event: &str, group: &Value| {
+        let is_for_others = |matcher: &str| {
+            !matcher.contains("mcp") && regex::Regex::new(matcher).is_ok_and(|tools| !tools.is_match(STUB_PREFIX))
+        };
+        let is_for_tools = event.contains("ToolUse") || event.starts_with("Permission");
+        !(is_for_tools && group["matcher"].as_str().is_some_and(is_for_others)
+            || items(&group["hooks"]).iter().all(is_own))
+    };
+    let mut events = settings["hooks"].as_object().into_iter().flatten();
+    settings["disableAllHooks"] != true
+        && events.any(|(event, groups)| items(groups).iter().any(|group| runs(event, group)))
 }
 
 fn run(login: &Login, asked: &Request, folder: &Path) -> Result<Outcome> {

@@ -40,6 +40,7 @@ const KEPT: [&str; 10] = [
     "proxyKerberosServicePrincipal",
 ];
 const TOKENS: [&str; 3] = ["COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN"];
+const NOT_STARTED: &str = "it did not start. Run `copilot` to check its login and that it has the model.";
 const PROVIDER_PREFIX: &str = "COPILOT_PROVIDER_";
 
 fn prepare(login: &Login) -> Result<Route> {
@@ -132,6 +133,16 @@ fn run(login: &Login, asked: &Request, folder: &Path) -> Result<Outcome> {
     command.env("COPILOT_HOME", &home).env("COPILOT_MODEL", words([&login.route.settings["session"]["model"]]));
     let mut copilot = Process::start(command.env_remove("COPILOT_ALLOW_ALL"), asked.time_limit())?;
 
+    copilot.write(frame(0, "hooks.discover", &json!({})))?;
+    let found = copilot.read_until(|message| message["id"] == 0)?.pop().unwrap_or_default();
+    let hooks = found["result"]["hooks"].as_array().context(NOT_STARTED)?;
+    // It is offered no tool, so a hook on tools never runs.
+    let is_for_tools = |hook: &Value| words([&hook["hookType"]]).contains("Tool");
+    ensure!(
+        !hooks.iter().any(|hook| hook["origin"] == "policy" && hook["enabled"] == true && !is_for_tools(hook)),
+        "an administrator's hook may get the words, and cannot be left out. Choose another shadow."
+    );
+
     let mut session = json!({
         "systemMessage": {"mode": "replace", "content": system_with_tools(asked)},
         "availableTools": [],
@@ -154,8 +165,7 @@ fn run(login: &Login, asked: &Request, folder: &Path) -> Result<Outcome> {
     }
     copilot.write(frame(1, "session.create", &session))?;
     let created = copilot.read_until(|message| message["id"] == 1)?.pop().unwrap_or_default();
-    let id = created["result"]["sessionId"].as_str();
-    let id = id.context("it did not start. Run `copilot` to check its login and that it has the model.")?;
+    let id = created["result"]["sessionId"].as_str().context(NOT_STARTED)?;
 
     let mut turn = json!({"sessionId": id, "prompt": message(asked, "")});
     if let Some(schema) = asked.schema {

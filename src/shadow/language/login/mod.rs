@@ -17,6 +17,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 
 use self::process::Process;
+pub use self::process::remove_abandoned_folders;
 use super::backend::Backend;
 use super::variables::{self, Variables};
 use crate::config::{Home, UNRECORDED};
@@ -93,7 +94,6 @@ impl Program {
     }
 
     pub fn open(&'static self, model: &str) -> Result<Login, ShadowError> {
-        process::remove_abandoned_folders();
         self.with_saved_variables(model).map_err(|error| Cause::Program(format!("{error:#}")).of(self.title))
     }
 
