@@ -66,7 +66,7 @@ pub fn status(pair: &ListedPair) -> Vec<String> {
         None => "corrected".into(),
     });
     let control = pair.arm.as_ref().map(|arm| match (arm.is_in_doubt, arm.has_overlay) {
-        (true, _) => "the host may have used a cached list".into(),
+        (true, _) => "the host may have seen either list".into(),
         (false, true) => "the host saw the overlay".into(),
         (false, false) => "the host saw no overlay".into(),
     });

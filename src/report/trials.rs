@@ -35,7 +35,7 @@ pub struct TrialReport {
     pub began: String,
     /// Those of the control arm, and those of the arm with the overlay.
     pub conversations: [usize; 2],
-    /// The turns that are in neither arm, since their hosts may have gone by a cached list.
+    /// The turns that are in neither arm, since their hosts may have gone by the other arm's list.
     pub left_out: usize,
     /// The control arm's turns that only the shadow disputes.
     pub to_review: usize,
@@ -305,7 +305,8 @@ impl TrialReport {
         );
         if self.left_out > 0 {
             summary += &format!(
-                " Left out: {} in which the host may have used a cached list.",
+                " Left out: {} in which the host may have used a cached list, or the caller had neither a session nor \
+                 credentials.",
                 counted(self.left_out, "turn")
             );
         }

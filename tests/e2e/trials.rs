@@ -390,3 +390,23 @@ fn a_review_of_the_control_arm_alone_asks_for_one_of_the_overlays() {
     answer(&laptop, "h");
     assert!(conclusion(&laptop).ends_with("review, for the overlay's turns."), "{}", conclusion(&laptop));
 }
+
+#[test]
+fn callers_that_are_known_only_by_addresses_which_they_share_are_in_neither_arm() {
+    let (laptop, upstream) = (Laptop::new(), Upstream::start());
+    laptop.write("o.yaml", OVERLAY);
+    let proxy = Proxy::start(&laptop, &upstream.url(), &format!("--capture {}", &FLAGS[13..]));
+    let address = |number: u32| format!("x-forwarded-for: 203.0.113.{}", number % 10);
+    for number in 0..10 {
+        proxy.ask(&upstream, &address(number), &request(1, "tools/list"), &listing(1));
+    }
+    for number in 0..10 {
+        let asked = call(2, "move_file", &format!("relabel draft {number}"));
+        proxy.ask(&upstream, &address(number + 1), &asked, &result(2, json!({})));
+    }
+    proxy.stop();
+    laptop.run("serve --once");
+    let trial = laptop.report()["trials"][0].take();
+    assert!(trial["conversations"] == json!([0, 0]) && trial["left_out"] == 10, "{trial}");
+    assert!(laptop.run("report").contains("credentials"));
+}

@@ -11,7 +11,7 @@ use crate::proxy::recorder::Recorder;
 use crate::proxy::tap::listed::Listed;
 use crate::proxy::tap::{Sink, Tap};
 use crate::routing::event::{self, What};
-use crate::routing::trial::Trial;
+use crate::routing::trial::{Arm, Trial};
 
 /// Past this the callers that have been silent longest are closed.
 const MOST_CALLERS: usize = 10_000;
@@ -76,7 +76,8 @@ impl Callers {
             self.seen += 1;
             // An address can be guessed, so its tag is one that thousands share.
             let tag = Some((key >> if is_anonymous { 48 } else { 32 }) as u32);
-            let arm = self.trial.as_ref().map(|trial| trial.arm(key));
+            // A caller may list from one address and call from another, which someone in the other arm has listed from.
+            let arm = self.trial.as_ref().map(|trial| Arm { is_in_doubt: is_anonymous, ..trial.arm(key) });
             let name = event::Caller { number: self.seen, host: None, is_anonymous, tag, arm };
             let tap = self.blank.fresh();
             Box::new(Caller { tap, name, is_mixed: false, is_recorded: false, seen_at: at, open_streams: 0 })

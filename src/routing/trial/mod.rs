@@ -17,7 +17,7 @@ stored! {
         has_overlay: bool,
         /// It tells apart those that were assigned apart. It is too short to reveal a caller's address.
         unit: u16,
-        /// Whether the host may have gone by a list from elsewhere, such as its own cache of an earlier session.
+        /// Whether the host may have gone by a list from elsewhere, such as its cache or another of its addresses.
         is_in_doubt: bool,
     }
 }
