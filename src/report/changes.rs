@@ -2,8 +2,10 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Serialize;
+use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::figures::title;
 use crate::routing::catalog::{Catalog, Tool};
@@ -134,7 +136,7 @@ impl Slices {
             };
             let names = if is_side_by_side { ["the first", "the second"] } else { ["before", "after"] };
             changes.push(Comparison {
-                edits: edits(old, new, is_side_by_side),
+                edits: edits([old, new], lists, is_side_by_side),
                 ..compare(Axis::Catalog, server, title, [(names[0], before), (names[1], after)])
             });
             if changes.len() == MOST_SHOWN {
@@ -172,8 +174,10 @@ fn compare(of: Axis, server: &str, heading: String, slices: [(&str, &Slice); 2])
     let shared = |&source: &Source| slices[0].1.scored(source).min(slices[1].1.scored(source));
     let source = slices[0].1.by_source.keys().copied().max_by_key(shared).filter(|source| shared(source) > 0);
     let sides = slices.map(|(name, slice)| slice.side(name, source));
-    let both = |rate: Rate| Some((rate, direction((*sides[0].rates.get(&rate)?)?, (*sides[1].rates.get(&rate)?)?)));
-    let directions: BTreeMap<Rate, Direction> = Rate::ALL.into_iter().filter_map(both).collect();
+    let both = |rate: Rate| Some((rate, (*sides[0].rates.get(&rate)?)?, (*sides[1].rates.get(&rate)?)?));
+    let figures: Vec<_> = Rate::ALL.into_iter().filter_map(both).collect();
+    let directions: BTreeMap<Rate, Direction> =
+        figures.iter().map(|&(rate, first, second)| (rate, direction(first, second, figures.len()))).collect();
     let clear = directions.iter().filter(|(_, direction)| **direction != Direction::NoClearChange);
     let clear: Vec<String> = clear.map(|(&rate, direction)| format!("{} is {direction}", title(rate))).collect();
     let mut conclusion = match of {
@@ -191,10 +195,14 @@ fn compare(of: Axis, server: &str, heading: String, slices: [(&str, &Slice); 2])
     Comparison { of, server: server.into(), title: heading, sides, directions, conclusion, edits: Vec::new() }
 }
 
-/// By Newcombe's 95% interval for a difference, which is made of the two sides' own.
-fn direction(first: Figure, second: Figure) -> Direction {
-    let is_above =
-        |high: Figure, low: Figure| high.ratio - low.ratio > (high.ratio - high.low).hypot(low.high - low.ratio);
+/// By Newcombe's 95% interval for a difference, which is made of the two sides' own. It is widened so that all the `rates`
+/// that are compared share one 5% risk.
+fn direction(first: Figure, second: Figure, rates: usize) -> Direction {
+    let z = |risk: f64| Normal::standard().inverse_cdf(1.0 - risk / 2.0);
+    let widening = z(0.05 / rates as f64) / z(0.05);
+    let is_above = |high: Figure, low: Figure| {
+        high.ratio - low.ratio > widening * (high.ratio - high.low).hypot(low.high - low.ratio)
+    };
     match first.of.min(second.of) >= FEWEST_TURNS {
         true if is_above(second, first) => Direction::Higher,
         true if is_above(first, second) => Direction::Lower,
@@ -202,7 +210,9 @@ fn direction(first: Figure, second: Figure) -> Direction {
     }
 }
 
-fn edits(old: &Catalog, new: &Catalog, is_side_by_side: bool) -> Vec<ToolEdit> {
+/// What has changed is decided without the restless parts, and the texts are shown whole.
+fn edits(whole: [&Arc<Catalog>; 2], lists: &Lists, is_side_by_side: bool) -> Vec<ToolEdit> {
+    let [old, new] = &whole.map(|catalog| lists.restless.left_out_of(catalog));
     let gone = old.tools().iter().filter(|tool| new.tool(&tool.name).is_none());
     let is_changed = |tool: &&Tool| old.tool(&tool.name).is_none_or(|before| !before.has_same_wording(tool));
     let changed = new.tools().iter().filter(is_changed).chain(gone);
@@ -210,10 +220,10 @@ fn edits(old: &Catalog, new: &Catalog, is_side_by_side: bool) -> Vec<ToolEdit> {
         let [before, after] = [old, new].map(|catalog| catalog.tool(name));
         let schema_changed =
             before.zip(after).is_some_and(|(before, after)| before.steady_schema() != after.steady_schema());
-        let [before, after] = [before, after].map(|tool| tool.map(|tool| tool.description.clone().unwrap_or_default()));
+        let [before, after] = whole.map(|catalog| Some(catalog.tool(name)?.description.clone().unwrap_or_default()));
         ToolEdit { tool: name.clone(), before, after, schema_changed, is_side_by_side }
     };
-    let [before, after] = [old, new].map(|catalog| catalog.instructions().map(String::from));
+    let [before, after] = whole.map(|catalog| catalog.instructions().map(String::from));
     let instructions = (!old.has_same_instructions(new)).then(|| ToolEdit {
         tool: INSTRUCTIONS.into(),
         before,
@@ -302,18 +312,20 @@ mod tests {
 
     /// Exactly, over every pair of outcomes.
     #[test]
-    fn equal_rates_are_called_different_about_one_time_in_twenty() {
+    fn about_one_comparison_in_twenty_calls_any_of_its_equal_rates_different() {
         use statrs::distribution::{Binomial, Discrete};
-        for (share, size) in [(0.1, 100), (0.3, 40), (0.5, 200)] {
+        for (share, size, rates) in [(0.1, 100, 1), (0.3, 40, 1), (0.5, 200, 1), (0.3, 100, 4), (0.2, 200, 7)] {
             let chance = |count| Binomial::new(share, size).unwrap().pmf(count);
             let outcomes = (0..=size).flat_map(|one| (0..=size).map(move |other| (one, other)));
-            let clear = outcomes
-                .filter(|&(one, other)| direction(figure(one, size), figure(other, size)) != Direction::NoClearChange);
+            let clear = outcomes.filter(|&(one, other)| {
+                direction(figure(one, size), figure(other, size), rates) != Direction::NoClearChange
+            });
             let false_alarms: f64 = clear.map(|(one, other)| chance(one) * chance(other)).sum();
+            let false_alarms = 1.0 - (1.0 - false_alarms).powi(rates as i32);
             assert!((0.03..0.065).contains(&false_alarms), "{share} {size}: {false_alarms}");
         }
         assert_eq!(
-            [direction(figure(30, 100), figure(5, 100)), direction(figure(0, 9), figure(9, 9))],
+            [direction(figure(30, 100), figure(5, 100), 7), direction(figure(0, 9), figure(9, 9), 1)],
             [Direction::Lower, Direction::NoClearChange]
         );
     }

@@ -193,8 +193,9 @@ pub struct Lists {
 }
 
 impl Lists {
-    pub fn has_wording_of(&self, catalog: &Catalog) -> bool {
-        self.lists.iter().any(|list| list.catalog.has_same_wording(catalog))
+    pub fn has_wording_of(&self, catalog: &Arc<Catalog>) -> bool {
+        let calm = self.restless.left_out_of(catalog);
+        self.lists.iter().any(|list| list.calm.has_same_wording(&calm))
     }
 
     /// The latest catalogue with the wording that a hash had, and what those who had it get now.

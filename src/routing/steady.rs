@@ -147,7 +147,8 @@ pub fn steady_schema(schema: &mut Value, name: &str) {
     }
 }
 
-fn steady_value(value: &mut Value, name: &str) {
+/// Does the same to a value that the schema of the parameter `name` gives, and sorts a list.
+pub fn steady_value(value: &mut Value, name: &str) {
     static IS_LABEL: LazyLock<Regex> = LazyLock::new(|| compiled(&format!("(?i)(?:^|_)(?:{LABEL})$")));
     /// Larger numbers are times since the epoch.
     const LARGEST_SETTING: f64 = 1e9;

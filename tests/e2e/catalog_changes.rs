@@ -203,3 +203,31 @@ fn the_catalog_command_rewords_only_the_list_of_its_own_folder() {
     laptop.run("catalog files --file tools.json");
     assert_eq!(outcome(&laptop), json!([[], 6, 1]));
 }
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn an_enum_that_grows_at_each_start_is_no_change_and_is_not_shown_beside_one() {
+    let laptop = Laptop::new().with_router();
+    let begin = |description: &str, count: usize| {
+        let (mut tools, volumes) = (described(description), "ant bee cat dog eel fox gnu hen".split(' ').take(count));
+        let schema = json!({"type": "object", "properties": {"volume": {"enum": Vec::from_iter(volumes)}}});
+        for tool in tools.as_array_mut().unwrap() {
+            tool["inputSchema"] = schema.clone();
+        }
+        start(&laptop, "cursor", "", tools)
+    };
+    for number in 1..7 {
+        misroute(begin("Read a file.", number as usize), number..number + 1);
+    }
+    assert_eq!(outcome(&laptop), json!([[6], 0, 0]));
+
+    let settled = version(&laptop);
+    crate::review::review(&laptop, "d");
+    begin("Read a file.", 7).close();
+    assert_eq!((outcome(&laptop), version(&laptop)), (json!([[], 0, 0]), settled));
+
+    begin("Open a file.", 8).close();
+    assert_eq!(outcome(&laptop), json!([[], 6, 1]));
+    let edits = laptop.report()["changes"][0]["edits"].take();
+    assert_eq!(json!([edits[0]["tool"], edits[0]["schema_changed"], edits[1]]), json!(["read_file", false, null]));
+}

@@ -23,19 +23,20 @@ pub(super) fn lists(draft: &mut Draft, server: &str) -> Arc<Lists> {
         connection.server == server && connection.catalog.is_some()
     });
     connections.sort_by_key(|connection| Reverse(connection.opened_at));
-    let (latest, mut sightings, mut hashes) = (draft.server(server), Sightings::default(), BTreeSet::new());
-    if let Some(catalog) = latest.catalog.and_then(|hash| draft.catalog(&hash)) {
-        sightings.add_listing(&catalog, latest.catalog_at, None);
-    }
+    let (latest, mut listings, mut hashes) = (draft.server(server), Vec::new(), BTreeSet::new());
     for connection in connections.into_iter().take(MOST_CONNECTIONS) {
         for (hash, at) in connection.listings() {
             if hashes.len() < MOST_CATALOGS {
                 hashes.insert(hash.clone());
             }
             if let Some(catalog) = hashes.get(&hash).and_then(|hash| draft.catalog(hash)) {
-                sightings.add_listing(&catalog, at, Some(connection.clone()));
+                listings.push((catalog, at, connection.clone()));
             }
         }
+    }
+    let mut sightings = Sightings::of(listings);
+    if let Some(catalog) = latest.catalog.and_then(|hash| draft.catalog(&hash)) {
+        sightings.add_listing(&catalog, latest.catalog_at, None);
     }
     let lists = Arc::new(sightings.sorted());
     draft.lists.insert(server.into(), lists.clone());
