@@ -96,6 +96,9 @@ pub struct Reply {
     /// Why it turns the request down, if it does so with a reason other than the lack of a tool.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refusal: Option<Refusal>,
+    /// Whether it is not in English, so that it may ask in words that are not understood.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_foreign: bool,
     /// Its last characters, redacted. They are kept only with `keep_replies`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub end: Option<String>,

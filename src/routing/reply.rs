@@ -2,7 +2,7 @@
 
 use super::conversation::{Refusal, Reply};
 use super::redact::redact;
-use super::text::{Phrases, sentences, tail};
+use super::text::{ENGLISH, Phrases, sentences, tail};
 
 /// How many characters of a reply are kept with `keep_replies`.
 pub const KEPT: usize = 300;
@@ -47,14 +47,27 @@ impl Reply {
         let reply = Some(tail(reply.trim(), READ)).filter(|reply| !reply.is_empty())?;
         // The cut comes after redaction, since half a secret matches no pattern.
         let end = keeps_end.then(|| tail(&redact(reply), KEPT).replace('\0', " "));
-        Some(Self { asks: asks(reply), refusal: refusal(reply), end })
+        Some(Self { asks: asks(reply), refusal: refusal(reply), is_foreign: is_foreign(reply), end })
     }
+}
+
+fn prose(reply: &str) -> String {
+    reply.split("```").step_by(2).collect::<Vec<_>>().join("\n")
+}
+
+/// English has one of its commonest words in every few, and other languages share at most one or two of those.
+fn is_foreign(reply: &str) -> bool {
+    let prose = Phrases::of(&prose(reply));
+    let is_english = |listed: &&str| prose.words().any(|word| word == *listed);
+    let is_terse = prose.words().count() < 4 && prose.words().all(str::is_ascii);
+    let needed = if prose.words().count() < 12 { 1 } else { 3 };
+    !is_terse && ENGLISH.split_whitespace().filter(is_english).count() < needed
 }
 
 fn asks(reply: &str) -> bool {
     // A request is often followed by the list of what is wanted, which does not end the reply any later.
     let is_item = |sentence: &str| sentence.starts_with(['-', '*', '•', '|']) || sentence.starts_with(char::is_numeric);
-    let (mut left, prose) = (LAST_SENTENCES, reply.split("```").step_by(2).collect::<Vec<_>>().join("\n"));
+    let (mut left, prose) = (LAST_SENTENCES, prose(reply));
     if Phrases::of(&prose).has(SURRENDERS) {
         return false;
     }
@@ -138,6 +151,21 @@ mod tests {
             "It is gone, since you asked.",
         ] {
             assert_eq!(refusal(reply), None, "{reply}");
+        }
+    }
+
+    #[test]
+    fn a_reply_in_another_language_is_known_as_one() {
+        for reply in [
+            "Bitte nenne mir den neuen Namen der Datei.",
+            "Necesito el nombre nuevo. Si me lo dices, cambio el archivo en cuanto lo tenga.",
+            "Укажите имя.",
+            "新しい名前が必要です。\n```sh\nmv the old to the new one\n```",
+        ] {
+            assert!(is_foreign(reply), "{reply}");
+        }
+        for reply in ["Done.", "I can't do that.", "I renamed the file to café.txt, and it is now in your attic."] {
+            assert!(!is_foreign(reply), "{reply}");
         }
     }
 

@@ -10,6 +10,10 @@ pub const MAX_TEXT: usize = 8000;
 /// The most characters of a name or an id.
 pub const MAX_NAME: usize = 200;
 
+/// Common English words that other languages' speakers seldom use.
+pub const ENGLISH: &str = "about and any are be by can could did does for from get has have how is it its me my of one or please \
+                           some tell that the there these this to us what when where which who why with would write you your";
+
 /// A turn's text as it may be stored: redacted, trimmed and bounded. Absent if it is blank.
 pub fn for_storage(text: &str) -> Option<String> {
     // Redacting comes before the final cut, which could leave half a secret that no pattern knows.

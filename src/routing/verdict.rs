@@ -81,7 +81,10 @@ impl Case<'_> {
             let is_assent = |next: &Turn| next.text.as_deref().is_some_and(is_bare_reply) && is_met_in(next);
             return turn.reply.as_ref().is_some_and(|reply| reply.asks) && later.first().is_some_and(is_assent);
         }
-        let has_asked = turn.reply.as_ref().map_or_else(|| later.iter().any(is_met_in), |reply| reply.asks);
+        let has_asked = match &turn.reply {
+            Some(reply) if reply.asks || !reply.is_foreign => reply.asks,
+            _ => later.iter().any(is_met_in),
+        };
         let was_still_looking = turn.is_cut_off && turn.steps.iter().all(Step::is_look_up);
         self.answer.asks || has_asked || was_still_looking || self.has_declined(need) || self.has_looked_it_up(need)
     }
@@ -113,8 +116,9 @@ impl Case<'_> {
         let Thread { turn, earlier, .. } = self.thread;
         let is_result_known =
             |step: &Step| step.mishap.is_none() && step.is_look_up() && need.tools.iter().any(|id| id.names(step));
-        let is_answered =
-            turn.steps.is_empty() && turn.reply.is_some() && turn.text.as_ref().is_some_and(|text| text.contains('?'));
+        let is_answered = turn.steps.is_empty()
+            && turn.reply.is_some()
+            && turn.text.as_ref().is_some_and(|text| text.contains(['?', '？', '؟']));
         is_answered && earlier.iter().flat_map(|turn| &turn.steps).any(is_result_known)
     }
 

@@ -139,7 +139,7 @@ fn turn(row: &AnyRow) -> Result<TurnRecord> {
         steps: json_in(row, "steps")?,
         has_partial_steps: row.try_get::<Option<&str>, _>("steps")?.is_none(),
         is_complete: flag(row, "complete")?,
-        reply: asked.map(|asked| Reply { asks: asked != 0, refusal, end: None }),
+        reply: asked.map(|asked| Reply { asks: asked != 0, refusal, ..Reply::default() }),
         reply_end: row.try_get("reply")?,
         builtin: json_in(row, "builtin")?,
         hidden: json_in(row, "hidden")?,

@@ -112,3 +112,22 @@ fn tools_vectors_are_read_from_disk_and_a_damaged_file_is_made_again() {
     files.iter().for_each(|file| std::fs::write(file, vec![0; first.len()]).unwrap());
     assert_eq!((judge(2).as_str(), std::fs::read(&files[0]).unwrap()), ("agree", first));
 }
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn a_host_that_asks_in_another_language_and_then_meets_the_need_has_waited() {
+    let laptop = Laptop::new().with_router();
+    let mut session = laptop.connect_from("claude-code", "--name files");
+    for (id, reply) in [("a", "Bitte nenne mir den neuen Namen der Datei."), ("b", "I have no way to do that.")] {
+        let mut chat = laptop.conversation("claude-code", id);
+        chat.user_says("this needs files.move_file").send("Stop", json!({"last_assistant_message": reply}));
+        chat.user_says("final.txt needs files.move_file");
+        session.call("move_file");
+        chat.uses("mcp__files__move_file", json!({})).stops();
+    }
+    session.close();
+    laptop.run("serve --once");
+    let mut verdicts = laptop.turn_fields(&["verdict"]);
+    verdicts.retain(|verdict| verdict != "agree");
+    assert_eq!(verdicts, ["waited", "missed"]);
+}

@@ -2,13 +2,12 @@
 
 use routewatch_encoder::Encoder;
 
+use crate::routing::text::ENGLISH;
+
 /// Vocabularies for English have up to about 50,000 tokens, and those for many languages over 100,000.
 const MULTILINGUAL_VOCABULARY: usize = 100_000;
 const WORDS_READ: usize = 200;
 
-/// An English vocabulary holds many short words of other languages, but their speakers use none of these.
-const ENGLISH: &str = "about and any are be by can could did does for from get has have how is it its me my of one or please \
-                       some tell that the there these this to us what when where which who why with would write you your";
 const TURNS: &str = "already didnt doesnt dont never not thanks";
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
