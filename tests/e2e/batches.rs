@@ -264,3 +264,15 @@ fn two_users_turns_with_one_id_are_both_stored() {
         .map(|user| json!({"id": 1, "session": "main", "user": user, "text": "hi", "servers": ["files"]}));
     assert_eq!(laptop.post_turns(json!(turns)).1["stored"], 2);
 }
+
+#[test]
+fn a_call_is_not_unclaimed_if_the_model_was_not_shown_the_whole_message() {
+    let provider = Provider::scripted(|_| Said::Text(json!({"needs": []}).to_string()));
+    let log = "the job ran and ended\n".repeat(100);
+    let texts = [format!("{log}rename the draft\n{log}"), "tell me a joke".into()];
+    let posted = |(id, text): (&str, &String)| with(turn(id, text, "files.move_file"), "id", json!(id));
+    let laptop = stored(&provider, ["a", "b"].into_iter().zip(&texts).map(posted).collect());
+    let laptop = laptop.with("ROUTEWATCH_SHADOW_MODEL", MODEL);
+    laptop.run("replay");
+    assert_eq!(laptop.turn_fields(&["verdict"]), ["unsure", "unclaimed"]);
+}

@@ -210,7 +210,7 @@ fn answer_from(entry: &Value, question: &Question, names: &Names) -> Option<Answ
         let tools = listed.as_array().map_or(std::slice::from_ref(listed), Vec::as_slice);
         Need { tools: tools.iter().filter_map(tool).collect(), optional: need["optional"] == true }
     };
-    let answer = Answer {
+    let mut answer = Answer {
         first: tool(&entry["first"]),
         needs: items(&entry["needs"]).iter().map(need).collect(),
         asks: entry["asks"] == true,
@@ -219,6 +219,10 @@ fn answer_from(entry: &Value, question: &Question, names: &Names) -> Option<Answ
         needs_no_tool: entry["needs_no_tool"] == true,
         ..Answer::default()
     };
+    // The request may stand in the part that the model was not shown.
+    if answer.needs.is_empty() && !answer.needs_no_tool && question.text.chars().count() > LONGEST_MESSAGE {
+        answer.unsure_of = question.servers.iter().map(|server| server.name.clone()).collect();
+    }
     answer.within(question)
 }
 
