@@ -15,6 +15,9 @@ pub const NO_SUCH_TOOL: &str = r#"{"code": -32601, "message": "Method not found"
 const OUTPUT_CAP: u32 = 4096;
 /// A request with a schema holds a whole batch of questions.
 const BATCH_OUTPUT_CAP: u32 = 16384;
+/// An answer takes about 60 tokens, and these leave room for several times that.
+const BRIEF_CAP: u32 = 768;
+const BRIEF_CAP_AN_ANSWER: u32 = 256;
 
 /// How providers say, in lower case, that a request is longer than a model or an account can ever take.
 pub const TOO_LONG: &[&str] = &[
@@ -72,6 +75,9 @@ pub enum Quirk {
     NoSystem,
     #[strum(to_string = "thinking is switched off, since it thinks only in a stream")]
     NoThinking,
+    /// A model on this machine starts with this. A small one may never end its reply, which takes minutes to reach a usual cap.
+    #[strum(to_string = "its output cap leaves no room for thinking")]
+    Brief,
 }
 
 /// Words in a refusal, in lower case, and the change that answers any of them.
@@ -132,6 +138,8 @@ pub struct Request<'a> {
     /// The JSON Schema of the reply, for a provider that has structured output. Such a request offers no tool. Every
     /// object in it requires all of its properties and allows no others, as the strictest providers demand.
     pub schema: Option<&'a Value>,
+    /// How many questions the reply to such a request answers.
+    pub answers: u32,
     /// Its calls so far, each of which was answered with [`NO_SUCH_TOOL`].
     pub refused: &'a [Reply],
     /// Counts requests that were sent and got no whole reply. They may be billed all the same.
@@ -141,6 +149,12 @@ pub struct Request<'a> {
 impl Request<'_> {
     pub fn output_cap(&self, quirks: &[Quirk]) -> u32 {
         if self.schema.is_some() && !quirks.contains(&Quirk::SmallCap) { BATCH_OUTPUT_CAP } else { OUTPUT_CAP }
+    }
+
+    /// The output cap in the protocols that models on this machine speak.
+    pub fn brief_cap(&self, quirks: &[Quirk]) -> u32 {
+        let is_brief = self.schema.is_some() && quirks.contains(&Quirk::Brief);
+        self.output_cap(quirks).min(if is_brief { BRIEF_CAP + BRIEF_CAP_AN_ANSWER * self.answers } else { u32::MAX })
     }
 
     /// The schema to send, unless the provider has refused one.
@@ -176,6 +190,15 @@ pub struct Reply {
     pub trouble: Option<String>,
     pub tokens_in: u64,
     pub tokens_out: u64,
+}
+
+impl Reply {
+    /// Whether a reply in one of those protocols was cut off with most of its tokens spent on thinking.
+    pub fn is_cut_off_thinking(&self) -> bool {
+        let shown = self.message["content"].as_str().unwrap_or(&self.text);
+        self.trouble.as_deref() == Some("length")
+            && (shown.len() as u64 <= self.tokens_out || shown.contains("<think>"))
+    }
 }
 
 /// Takes out of an object those of its `optional` members that the provider has refused.

@@ -43,7 +43,7 @@ fn request(asked: &Request, target: &Target, quirks: &[Quirk]) -> Value {
         "truncate": false,
         // A model that can think does so unless it is told not to, for minutes on a laptop. gpt-oss cannot stop.
         "think": if target.model.contains("gpt-oss") { json!("low") } else { json!(false) },
-        "options": {"num_ctx": context, "num_predict": cap},
+        "options": {"num_ctx": context, "num_predict": cap.min(asked.brief_cap(quirks))},
         "tools": tools,
         "messages": openai::messages(asked, asked.must_pick),
     });

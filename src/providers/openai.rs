@@ -115,7 +115,7 @@ pub fn request(asked: &Request, target: &Target, quirks: &[Quirk], has_new_cap: 
         "messages": messages(asked, asked.must_pick && !forces),
     });
     body[if has_new_cap != quirks.contains(&Quirk::OtherCap) { "max_completion_tokens" } else { "max_tokens" }] =
-        asked.output_cap(quirks).into();
+        asked.brief_cap(quirks).into();
     if let Some(schema) = asked.schema_for(quirks) {
         body["response_format"] =
             json!({"type": "json_schema", "json_schema": {"name": "answer", "strict": true, "schema": schema}});

@@ -63,6 +63,18 @@ fn answer(request: &Value) -> Value {
     if has(request, "POST /responses") {
         return json!({"status": "completed", "output": [{"type": "message", "content": [{"text": text}]}]});
     }
+    let cap = request["max_tokens"].as_u64().or(request["options"]["num_predict"].as_u64()).unwrap_or(u64::MAX);
+    let cut_off = match request["model"].as_str() {
+        Some("thinker") if cap < 2000 => Some(String::new()),
+        Some("rambler") => Some(format!(r#"{{"answers": [{}"#, "[1], ".repeat(cap as usize))),
+        _ => None,
+    };
+    if let Some(text) = cut_off {
+        return json!({
+            "choices": [{"message": {"content": text}, "finish_reason": "length"}], "usage": {"completion_tokens": cap},
+            "message": {"content": text}, "done_reason": "length", "eval_count": cap,
+        });
+    }
     json!({
         "content": [{"type": "text", "text": text}], "stop_reason": "end_turn",
         "choices": [{"message": {"content": text}, "finish_reason": "stop"}],
@@ -183,7 +195,7 @@ fn a_turn_is_asked_about_with_each_providers_structured_output() {
 #[test]
 fn a_refused_schema_cap_or_system_prompt_is_done_without() {
     let cases: [(&str, &str, Rule); 7] = [
-        ("openai:groq", "16384", |request| {
+        ("openai:thinker", "16384", |request| {
             let message = "Request too large for model `m` on tokens per minute (TPM): Limit 8000, Requested 17084, please reduce your message size";
             (request["max_tokens"] == 16384).then_some((413, message))
         }),
@@ -210,7 +222,24 @@ fn a_refused_schema_cap_or_system_prompt_is_done_without() {
         provider.laptop.run("serve --once");
         let requests = provider.requests.lock().unwrap();
         let is_sent: Vec<bool> = requests.iter().map(|request| has(request, refused)).collect();
-        assert!(is_sent.len() > 1 && is_sent[0] && !is_sent[1..].contains(&true), "{model}: {is_sent:?}");
+        let times = is_sent.iter().filter(|is_sent| **is_sent).count();
+        assert!(times == 1 && is_sent.last() == Some(&false), "{model}: {is_sent:?}");
+    }
+}
+
+#[test]
+fn a_local_model_that_runs_on_is_soon_stopped_and_one_that_thinks_is_given_room() {
+    for (model, caps, outcome) in [
+        ("openai:rambler", &[1024][..], "null | error"),
+        ("ollama:rambler", &[1024], "null | error"),
+        ("openai:thinker", &[1024, 16384], "agree | null"),
+        ("ollama:thinker", &[1024, 8192], "agree | null"),
+    ] {
+        let provider = Strict::new(model, |_| None);
+        provider.laptop.run("serve --once");
+        let cap = |request: &Value| request["max_tokens"].as_u64().or(request["options"]["num_predict"].as_u64());
+        assert_eq!(Vec::from_iter(provider.requests.lock().unwrap().iter().filter_map(cap)), caps, "{model}");
+        assert_eq!(provider.laptop.turn_fields(&["verdict", "skipped"]), [outcome], "{model}");
     }
 }
 

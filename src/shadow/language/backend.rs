@@ -95,7 +95,16 @@ impl Backend for Probing {
 }
 
 fn plain<'a>(text: &'a str, offer: &'a Offer) -> Request<'a> {
-    Request { offer, system: None, text, must_pick: false, schema: None, refused: &[], unanswered: Cell::new(0) }
+    Request {
+        offer,
+        system: None,
+        text,
+        must_pick: false,
+        schema: None,
+        answers: 0,
+        refused: &[],
+        unanswered: Cell::new(0),
+    }
 }
 
 #[cfg(test)]

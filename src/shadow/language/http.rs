@@ -50,16 +50,18 @@ impl Client {
         // A redirect would carry the words, and the key's header, to an address that the user never named.
         let mut http = reqwest::blocking::Client::builder().redirect(reqwest::redirect::Policy::none());
         let host = endpoint.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let mut quirks = Vec::new();
         if host == "localhost"
             || host.parse().is_ok_and(|address: IpAddr| address.is_loopback() || address.is_unspecified())
         {
             http = http.no_proxy();
+            quirks.push(Quirk::Brief);
         }
         let http = http.connect_timeout(Duration::from_secs(10)).build();
         let http = http.map_err(|error| {
             Cause::Misconfigured(format!("HTTPS cannot be set up: {error}")).of(&endpoint.target.model)
         })?;
-        Ok(Self { dialect, endpoint, http, quirks: Vec::new() })
+        Ok(Self { dialect, endpoint, http, quirks })
     }
 
     fn body(&self, asked: &Request, quirks: &[Quirk]) -> Value {
@@ -201,9 +203,17 @@ impl Backend for Client {
                 "the provider takes {most} tools and there are {tools}; fewer would be another question"
             )));
         }
-        let (mut retries, known_quirks) = (0, self.quirks.len());
+        let (mut retries, mut known_quirks) = (0, self.quirks.len());
         loop {
             match self.attempt(asked) {
+                Ok(reply)
+                    if reply.is_cut_off_thinking()
+                        && asked.brief_cap(&self.quirks) < asked.output_cap(&self.quirks) =>
+                {
+                    self.quirks.retain(|quirk| *quirk != Quirk::Brief);
+                    known_quirks -= 1;
+                    asked.unanswered.set(asked.unanswered.get() + 1);
+                }
                 Ok(reply) => {
                     self.quirks[known_quirks..]
                         .iter()

@@ -88,6 +88,7 @@ impl LanguageModel {
             text: &prompt::message(question, &offer),
             must_pick,
             schema: None,
+            answers: 0,
             refused,
             unanswered: Cell::new(0),
         })?;
@@ -138,6 +139,7 @@ impl LanguageModel {
             text: &needs::message(questions),
             must_pick: false,
             schema: Some(&needs::SCHEMA),
+            answers: questions.len() as u32,
             refused: &[],
             unanswered: Cell::new(0),
         })
