@@ -1,4 +1,4 @@
-//! An intents file as a test suite. Keys that it does not know are passed over.
+//! An intents file as a test suite. Keys that it does not know are passed over, unless they look like a slip.
 
 use std::collections::HashSet;
 
@@ -126,9 +126,21 @@ fn as_pattern<S: serde::Serializer>(regex: &Regex, out: S) -> Result<S::Ok, S::E
     out.serialize_str(regex.as_str())
 }
 
+/// A misspelt key would drop its check in silence, and let the suite pass.
+fn refuse_slips(part: &Part, keys: &[&str]) -> Result<()> {
+    for (name, member) in part.members().unwrap_or_default() {
+        let is_meant = |key: &&&str| strsim::osa_distance(&name.trim().to_lowercase(), key) == 1;
+        if let Some(key) = keys.iter().find(is_meant).filter(|key| part.get(key).is_none()) {
+            return Err(member.error(format!("`{}` is not read; write `{key}`, or rename it", printable(name, 80))));
+        }
+    }
+    Ok(())
+}
+
 impl Suite {
     pub fn read(document: &Document) -> Result<Self> {
         let root = document.root();
+        refuse_slips(&root, &["intents", IN_CONTEXT, "tiers"])?;
         let lists = ["intents", IN_CONTEXT].into_iter().filter_map(|key| root.get(key));
         let entries: Vec<Part> =
             lists.map(|list| list.items()).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
@@ -158,6 +170,7 @@ impl Suite {
 
 impl Intent {
     fn read(entry: &Part, number: usize) -> Result<Self> {
+        refuse_slips(entry, &["operation", "args", "history"])?;
         let needed = |key, cure| {
             let text = entry.text(key)?.filter(|text| !text.trim().is_empty());
             text.ok_or_else(|| entry.error(format!("this intent has no `{key}`; {cure}")))
@@ -315,6 +328,8 @@ mod tests {
             (format!("{one}- query: c\n  expect: [a, b]"), "f line 5: `expect` must be one tool's name"),
             (format!("{one}- {{id: intent-1, query: c, expect: d}}"), "f line 4: the id `intent-1` is used twice"),
             (format!("{one}  history:\n  - calls: [a]"), "f line 5: this earlier turn has no `user`"),
+            (format!("{one}  operaton: get"), "f line 4: `operaton` is not read; write `operation`"),
+            (format!("{one}in-context: []"), "f line 4: `in-context` is not read; write `in_context`"),
             (format!("{one}mode: forced"), "f line 4: `mode` must be host or select"),
             (format!("{one}tiers:\n  b: none"), "f line 5: `b` must be read, write or destructive"),
             (format!("{one}  args:\n    path: x"), "f line 5: `path` must be {exact: VALUE} or"),
