@@ -94,3 +94,11 @@ print(seen.decode(), os.waitpid(pid, 0)[1])";
     let shown = succeed(laptop.program("python3").args(["-c", script, ROUTEWATCH]), b"");
     assert!(shown.contains("Labelled 6 turns: move_file.") && shown.ends_with(" 0\n"), "{shown}");
 }
+
+#[test]
+fn where_the_host_called_several_tools_its_key_names_the_one_that_it_stands_for() {
+    let (_monitor, laptop) = monitored(Laptop::new());
+    Traffic::seeded(1).say("rename draft.txt", &["search_files", "read_file"]).send(&laptop);
+    let shown = review(&laptop, "q");
+    assert!(shown.contains("[h] the host's read_file was right"), "{shown}");
+}

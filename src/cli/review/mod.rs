@@ -141,7 +141,10 @@ impl Session {
             return Ok(Step::Next(false));
         };
         print(format!("Turn {number} of {count}: {}", describe(&scene, case.turns.len() - 1)))?;
-        let mut own = vec![('h', "the host was right".into())];
+        let mut own = match scene.pair.host_choice().filter(|_| !scene.pair.has_one_tool()) {
+            Some(last) => vec![('h', format!("the host's {} was right", printable(last, 200)))],
+            None => vec![('h', "the host was right".into())],
+        };
         own.extend(scene.shadow_choice().map(|_| ('s', "the shadow was".into())));
         own.extend([('t', "another tool".into()), ('n', "none".into())]);
         let label = loop {
