@@ -376,13 +376,15 @@ mod tests {
     }
 
     #[test]
-    fn many_references_to_one_long_list_are_read_once() {
-        let names: Vec<String> = (0..2000).map(|number| format!("op{number}")).collect();
-        let action = json!({"anyOf": vec![json!({"$ref": "#/$defs/Op"}); 1000]});
-        let tool = tool("t", "", json!({"properties": {"action": action}, "$defs": {"Op": {"enum": names}}}));
-        let started = std::time::Instant::now();
-        assert_eq!(tool.values_of("action"), names);
-        assert!(started.elapsed().as_secs() < 2);
+    fn a_part_that_many_references_lead_to_is_read_once() {
+        // There are 2^64 ways to the last part, so following each of them would never end.
+        let mut parts = Vec::new();
+        for next in 1..=64 {
+            parts.push(json!({"anyOf": vec![json!({"$ref": format!("#/parts/{next}")}); 2]}));
+        }
+        parts.push(json!({"enum": ["get", "put"]}));
+        let tool = tool("t", "", json!({"properties": {"action": {"$ref": "#/parts/0"}}, "parts": parts}));
+        assert_eq!(tool.values_of("action"), ["get", "put"]);
     }
 
     #[test]
