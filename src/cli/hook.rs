@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use crate::config::pause;
-use crate::config::{Home, Settings, UNRECORDED};
+use crate::config::{Home, Settings, UNRECORDED, excluded_turns, pause};
 use crate::hosts::{self, payload::Payload};
 use crate::monitor::daemon;
 use crate::routing::event::What;
@@ -64,7 +63,7 @@ fn record(home: &Home, at: crate::routing::Millis, payload: &Payload) -> anyhow:
     let mut folders = payload.folders();
     folders.extend(folders.is_empty().then(std::env::current_dir).transpose()?);
     if folders.iter().any(|folder| settings.privacy.excludes_folder(folder)) {
-        return Ok(());
+        return Ok(excluded_turns::note(home, at, &event)?);
     }
     if !matches!(event.step, Step::Abort) {
         event.lineage = lineage::ancestors();

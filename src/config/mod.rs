@@ -1,6 +1,7 @@
 //! Settings: a flag, then the environment, then `config.toml`, then the default.
 
 pub mod blackouts;
+pub mod excluded_turns;
 pub mod home;
 mod layers;
 mod model;

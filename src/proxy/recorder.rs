@@ -1,13 +1,14 @@
 //! Writes an edge's events to the spool, as far as the user's settings allow at that moment.
 
 use std::fmt::Display;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::tap::Sink;
 use super::tap::listed::Listed;
 use crate::config::outage::Outage;
-use crate::config::{Home, Privacy, Settings, pause};
+use crate::config::{Home, Privacy, Settings, excluded_turns, pause};
 use crate::overlay::OverlayFile;
 use crate::routing::event::{Call, Caller, Connection, What};
 use crate::routing::hook::ArgumentKey;
@@ -53,6 +54,8 @@ pub struct Recorder {
     /// The time and size that the settings' file had when it was last read.
     settings_seen: Option<Option<(SystemTime, u64)>>,
     is_paused: bool,
+    /// The folders that the host last named to the server.
+    roots: Vec<PathBuf>,
     /// Calls that went unrecorded while the settings could not be read.
     lost: usize,
     clock: Clock,
@@ -76,6 +79,7 @@ impl Recorder {
             policy: RecordingPolicy::Unknown,
             settings_seen: None,
             is_paused: false,
+            roots: Vec::new(),
             lost: 0,
             clock: Clock::read(),
             outage: None,
@@ -97,8 +101,8 @@ impl Recorder {
         if self.settings_seen.replace(file) == Some(file) {
             return;
         }
-        let is_in_excluded =
-            |privacy: &Privacy| std::env::current_dir().is_ok_and(|folder| privacy.excludes_folder(&folder));
+        let folders = [std::env::current_dir().ok(), system::variable("CLAUDE_PROJECT_DIR").map(PathBuf::from)];
+        let is_in_excluded = |privacy: &Privacy| folders.iter().flatten().any(|folder| privacy.excludes_folder(folder));
         self.policy = match Settings::load(&self.home).map(|settings| settings.privacy) {
             Ok(privacy) if privacy.excludes_server(&self.server) || is_in_excluded(&privacy) => {
                 RecordingPolicy::Excluded
@@ -121,12 +125,32 @@ impl Recorder {
             (RecordingPolicy::Unknown | RecordingPolicy::Excluded, _) => return,
             // Without its call, the store passes an ending over. With it, the call would seem lost.
             (_, What::Call(_)) if self.is_paused => return,
+            (RecordingPolicy::Allowed(privacy), What::Call(Call { words: words @ Some(_), .. }))
+                if self.may_be_from_excluded_folder(privacy, caller, at) =>
+            {
+                *words = None
+            }
             (RecordingPolicy::Allowed(privacy), What::Call(Call { words: Some(words), .. })) => {
                 privacy.scrub(&mut words.text)
             }
             _ => {}
         }
         self.spool.append_for(caller, self.clock.time_of(at), &what);
+    }
+
+    /// One server may serve several of a host's windows, so the call itself is still recorded: it may be another's.
+    fn may_be_from_excluded_folder(&self, privacy: &Privacy, caller: Option<&Caller>, at: Instant) -> bool {
+        if privacy.folders().is_empty() {
+            return false;
+        }
+        let own = caller.map_or(self.spool.host(), |caller| caller.host.as_deref());
+        let may_be_own = |host: String| {
+            own.and_then(crate::hosts::find).is_none()
+                || own == Some(&host)
+                || own == crate::hosts::traits(&host).and_then(|host| host.runs_inside)
+        };
+        self.roots.iter().any(|root| privacy.excludes_folder(root))
+            || excluded_turns::hosts_at(&self.home, self.clock.time_of(at)).any(may_be_own)
     }
 
     pub fn record_catalog(&mut self, caller: Option<&Caller>, at: Instant, catalog: &Listed) {
@@ -201,6 +225,10 @@ impl Sink for Recorder {
     fn dropped(&mut self, count: usize) {
         self.spool.skip(count);
         self.complain("a message was past a limit, or came too fast to observe");
+    }
+
+    fn roots(&mut self, uris: Vec<String>) {
+        self.roots = uris.iter().filter_map(|uri| reqwest::Url::parse(uri).ok()?.to_file_path().ok()).collect();
     }
 
     fn host(&mut self, client_name: &str) {

@@ -40,6 +40,8 @@ pub trait Sink {
     fn catalog(&mut self, at: Instant, catalog: Listed) -> Arc<Listed>;
     /// A call has been answered.
     fn took(&mut self, _tool: &str, _time: Duration) {}
+    /// The host has told the server which folders it works in.
+    fn roots(&mut self, _uris: Vec<String>) {}
 }
 
 /// What an unfinished call is waiting for.
@@ -178,6 +180,9 @@ impl Tap {
                     if let (Some(number), Some(outcome)) = (self.call_of_task(params), task_outcome(params)) {
                         self.end(number, outcome, at, sink);
                     }
+                }
+                (Side::Host, None) if let Some(roots) = result.given("roots") => {
+                    sink.roots(roots.items().filter_map(|root| Some(root.object()?.text("uri")?.into())).collect())
                 }
                 (Side::Server, None) => self.reply(message, result, at, sink),
                 _ => {}
