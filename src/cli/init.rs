@@ -76,20 +76,20 @@ fn what_is_recorded(home: &Home, places: &Places, named: Option<Model>) -> Resul
     elsewhere.extend(settings.store.url.map(|_| " What is recorded moves on to your team's database.".into()));
     Ok(format!(
         "What is recorded, in {place}{}: your prompts with secrets redacted, the servers' commands and tool lists, and \
-         which tools were called; never arguments or results. A backup of each changed file goes there too.{}",
+         which tools were called; never arguments or results.{}",
         if elsewhere.is_empty() { " and nowhere else" } else { "" },
         elsewhere.concat()
     ))
 }
 
-fn say_what_is_left(changed: &[&plan::Target], backups: &str) -> Result<()> {
+fn say_what_is_left(changed: &[&plan::Target]) -> Result<()> {
     let mut steps: Vec<String> = changed.iter().map(|target| format!("  - {}\n", target.host.after_init)).collect();
     steps.dedup();
     if steps.is_empty() {
         return Ok(());
     }
     print(format!(
-        "Changed {}. Backups are in {backups}, and `routewatch init --undo` takes the change out.\n\nStill to do:\n{}  \
+        "Changed {}. `routewatch init --undo` takes the change out.\n\nStill to do:\n{}  \
          - Ask your host for something, then run `routewatch doctor`.\n",
         counted(changed.len(), "file"),
         steps.concat()
@@ -167,7 +167,7 @@ impl Init {
             init.failed = first_look::list(home, places, probes)?;
         }
         due.retain(|target| run.attempt(&target.path, init.apply(target)) == Some(true));
-        say_what_is_left(&due, &places.show(&home.setup()))?;
+        say_what_is_left(&due)?;
         self.finish(home, places, &Vec::from_iter(targets.iter().map(|target| target.host)), named, is_checked)
     }
 
@@ -281,7 +281,7 @@ impl Init {
         }
         let mut readable = Vec::new();
         for undo in &due {
-            let Some(changes) = run.attempt(undo.path(), undo.changes(home)) else { continue };
+            let Some(changes) = run.attempt(undo.path(), undo.changes()) else { continue };
             run.show(hosts::find(undo.host()).map_or(undo.host(), |host| host.title), undo.path(), changes.iter())?;
             readable.push(undo);
         }

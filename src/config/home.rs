@@ -61,7 +61,7 @@ impl Home {
         self.0.join("monitor.log")
     }
 
-    /// Backups and records of what `init` changed.
+    /// Records of what `init` changed.
     pub fn setup(&self) -> PathBuf {
         self.0.join("setup")
     }

@@ -1,4 +1,4 @@
-//! What `init` has put into one file, and the file as it would be without. Format 1: add fields, never rename one.
+//! What `init` has put into one file, and how to take it out again. Format 1: add fields, never rename one.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -8,20 +8,24 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::document::Keys;
+use super::layout::Layout;
+use super::remote::ADDRESS_KEYS;
 use super::servers::Entry;
 use crate::config::Home;
 use crate::hosts::places::children;
 use crate::routing::short_hash;
-use crate::system::files;
+use crate::system::files::{self, TextFile};
 
 const ENDING: &str = ".v1.json";
+/// Earlier releases kept the whole file beside its record, as it was before and after.
+const COPIES: [&str; 2] = [".backup", ".written"];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Addition {
     /// The entry of a server that was wrapped.
     Server(Keys),
-    /// What was taken out of a remote server's entry, with a variable's name for each header's value.
+    /// What was taken out of a remote server's entry, with a variable's name for each header's value, and no address.
     Remote(Keys, serde_json::Map<String, Value>),
     /// The list of an event that was given a hook.
     Hook(Keys),
@@ -38,6 +42,18 @@ pub struct Journal {
     /// Whether `init` made the file, and which folders it made for it.
     pub is_new: bool,
     pub folders: Vec<PathBuf>,
+    #[serde(default)]
+    pub layout: Layout,
+}
+
+/// Replaces the copies that earlier releases kept, secrets and all, with what an undo needs of them.
+pub fn drop_copies(home: &Home) -> Result<()> {
+    for journal in Journal::all(home)? {
+        if journal.copies(home).iter().any(|copy| copy.exists()) {
+            journal.save(home)?;
+        }
+    }
+    Ok(())
 }
 
 fn stem(path: &Path) -> String {
@@ -51,7 +67,13 @@ impl Journal {
             return Err(error).with_context(|| format!("cannot read {}", home.setup().display()));
         }
         let records = children(&home.setup()).into_iter().filter(|file| file.to_string_lossy().ends_with(ENDING));
-        let read = |file: &PathBuf| -> Result<Self> { Ok(serde_json::from_slice(&fs::read(file)?)?) };
+        let read = |file: &PathBuf| -> Result<Self> {
+            let mut journal: Self = serde_json::from_slice(&fs::read(file)?)?;
+            if let [Ok(Some(before)), Ok(Some(written))] = journal.copies(home).map(|copy| TextFile::read(&copy)) {
+                journal.layout = Layout::of(&before.text, &written.text);
+            }
+            Ok(journal)
+        };
         records.map(|file| read(&file).with_context(|| format!("cannot read {}", file.display()))).collect()
     }
 
@@ -59,13 +81,8 @@ impl Journal {
         Ok(Self::all(home)?.into_iter().find(|journal| journal.path == path))
     }
 
-    pub fn backup(&self, home: &Home) -> PathBuf {
-        home.setup().join(stem(&self.path) + ".backup")
-    }
-
-    /// The file as `init` left it.
-    pub fn written(&self, home: &Home) -> PathBuf {
-        home.setup().join(stem(&self.path) + ".written")
+    fn copies(&self, home: &Home) -> [PathBuf; 2] {
+        COPIES.map(|ending| home.setup().join(stem(&self.path) + ending))
     }
 
     /// Whether `init` wrapped this entry, or the one that it was renamed or copied from.
@@ -95,17 +112,27 @@ impl Journal {
         }
     }
 
-    /// `without` is the file as an undo should leave it.
-    pub fn save(&self, home: &Home, without: &[u8], with: &[u8]) -> Result<()> {
+    pub fn save(&self, home: &Home) -> Result<()> {
+        let mut record = self.clone();
+        for addition in &mut record.additions {
+            // An address may hold a key, and an undo takes it from the entry.
+            if let Addition::Remote(_, taken) = addition
+                && let Some(key) = ADDRESS_KEYS.into_iter().find(|&key| taken.contains_key(key))
+            {
+                taken[key] = "".into();
+            }
+        }
         files::create_private_dir(&home.setup())?;
-        files::replace(&self.backup(home), without)?;
-        files::replace(&self.written(home), with)?;
-        Ok(files::replace(&self.record(home), &serde_json::to_vec_pretty(self)?)?)
+        files::replace(&self.record(home), &serde_json::to_vec_pretty(&record)?)?;
+        Ok(self.delete_copies(home)?)
     }
 
     pub fn delete(&self, home: &Home) -> io::Result<()> {
-        fs::remove_file(self.record(home))?;
-        let _ = [self.backup(home), self.written(home)].map(fs::remove_file);
-        Ok(())
+        self.delete_copies(home)?;
+        fs::remove_file(self.record(home))
+    }
+
+    fn delete_copies(&self, home: &Home) -> io::Result<()> {
+        self.copies(home).into_iter().filter(|copy| copy.exists()).try_for_each(fs::remove_file)
     }
 }

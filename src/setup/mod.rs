@@ -5,6 +5,7 @@ mod document;
 mod hooks;
 mod journal;
 mod names;
+mod layout;
 pub mod plan;
 pub mod probe;
 mod program;
@@ -14,4 +15,5 @@ pub mod shadows;
 mod shell;
 pub mod undo;
 
+pub use self::journal::drop_copies;
 pub use self::program::Program;

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use super::document::{Document, Keys};
 use super::journal::{Addition, Journal};
 use super::names::Names;
+use super::layout::Layout;
 use super::probe::{Probe, Role};
 use super::servers::Entry;
 use super::{Program, hooks, servers, shell, undo};
@@ -233,16 +234,17 @@ impl Init<'_> {
     /// Plans afresh, since a host may have rewritten the file while the user read the first plan.
     /// It returns whether the file has changed.
     pub fn apply(&self, target: &Target) -> Result<bool> {
-        let Plan { changes, before, after, old_journal, journal, .. } = self.plan(target)?;
+        let Plan { changes, before, after, old_journal, mut journal, .. } = self.plan(target)?;
         if changes.is_empty() {
             return Ok(false);
         }
         let without = match &old_journal {
-            Some(old) => undo::without_additions(self.home, old, before)?.0,
+            Some(old) => undo::without_additions(old, before)?.0,
             None => before,
         };
 
-        journal.save(self.home, &without.bytes(), &after.bytes()).context("cannot write its backup")?;
+        journal.layout = Layout::of(&without.file().text, &after.file().text);
+        journal.save(self.home).context("cannot write the record for its undo")?;
         files::replace(&target.path, &after.bytes()).inspect_err(|_| {
             if old_journal.is_none() {
                 let _ = journal.delete(self.home);

@@ -16,7 +16,7 @@ use crate::proxy::bridge::headers;
 use crate::proxy::login::Login;
 use crate::proxy::remote::{METADATA_PATH, Remote, is_credential};
 
-const ADDRESS_KEYS: [&str; 3] = ["httpUrl", "url", "serverUrl"];
+pub(super) const ADDRESS_KEYS: [&str; 3] = ["httpUrl", "url", "serverUrl"];
 const HEADER_KEYS: [&str; 2] = ["headers", "http_headers"];
 /// Codex's, which name variables where other hosts expand them.
 const NAMED_HEADERS: &str = "env_http_headers";

@@ -12,18 +12,14 @@ use super::plan::describe;
 use super::servers::Entry;
 use crate::config::Home;
 
-use crate::system::files::{self, TextFile};
+use crate::system::files;
 
 pub struct Undo(Journal);
 
 /// The document without the journal's additions, and a line for each change.
 ///
-/// Where nobody has touched the file since, that is its backup, byte for byte.
-pub(super) fn without_additions(
-    home: &Home,
-    journal: &Journal,
-    mut document: Document,
-) -> Result<(Document, Vec<String>)> {
+/// Where nobody has touched the file since, that is the file as it was, byte for byte.
+pub(super) fn without_additions(journal: &Journal, mut document: Document) -> Result<(Document, Vec<String>)> {
     let edited = document.clone();
     let (mut changes, mut events) = (Vec::new(), Vec::new());
     for addition in journal.additions.iter().rev() {
@@ -50,18 +46,12 @@ pub(super) fn without_additions(
         }
     }
     changes.extend((!events.is_empty()).then(|| format!("unhook {}", events.join(", "))));
-    let (Some(backup), Some(written)) =
-        (TextFile::read(&journal.backup(home))?, TextFile::read(&journal.written(home))?)
-    else {
-        return Ok((document, changes));
-    };
-    if written == *edited.file() {
-        return Ok((Document::parse(&journal.path, backup)?, changes));
-    }
-    // Merging by lines brings the user's own layout back too. It counts only if it comes to the same content.
-    let merged = diffy::merge(&written.text, &edited.file().text, &backup.text).ok();
-    let merged = merged.and_then(|text| Document::parse(&journal.path, edited.file().with_text(text)).ok());
-    Ok((merged.filter(|merged| merged.get(&[]) == document.get(&[])).unwrap_or(document), changes))
+    // After later edits, the old lines count only if they come to the same content.
+    let (layout, file) = (&journal.layout, edited.file());
+    let restored =
+        layout.restore(&file.text).and_then(|text| Document::parse(&journal.path, file.with_text(text)).ok());
+    let is_right = |restored: &Document| layout.is_untouched(&file.text) || restored.get(&[]) == document.get(&[]);
+    Ok((restored.filter(is_right).unwrap_or(document), changes))
 }
 
 impl Undo {
@@ -78,13 +68,13 @@ impl Undo {
         &self.0.path
     }
 
-    pub fn changes(&self, home: &Home) -> Result<Vec<String>> {
-        Ok(without_additions(home, &self.0, Document::read(self.path())?)?.1)
+    pub fn changes(&self) -> Result<Vec<String>> {
+        Ok(without_additions(&self.0, Document::read(self.path())?)?.1)
     }
 
     pub fn apply(&self, home: &Home) -> Result<()> {
         let before = Document::read(self.path())?;
-        let after = without_additions(home, &self.0, before.clone())?.0;
+        let after = without_additions(&self.0, before.clone())?.0;
         let is_blank = after.bytes().iter().all(|byte| b"{} \t\r\n".contains(byte));
         if self.0.is_new && is_blank && self.path().exists() {
             fs::remove_file(self.path().canonicalize()?)?;
