@@ -318,8 +318,10 @@ pub fn delete_unreadable(folder: &Path) -> io::Result<()> {
         entries(folder).filter(|entry| entry.file_name().to_string_lossy().ends_with(DRAFT)).collect();
     // A writer that lives has renamed its file by then.
     std::thread::sleep(Duration::from_millis(if unfinished.is_empty() { 0 } else { 500 }));
-    let broken = entries(folder).filter(|entry| entry.file_name().to_string_lossy().ends_with(BROKEN));
-    broken.chain(unfinished).map(|entry| entry.path()).filter(|path| path.exists()).try_for_each(fs::remove_file)
+    broken(folder)
+        .chain(unfinished.iter().map(fs::DirEntry::path))
+        .filter(|path| path.exists())
+        .try_for_each(fs::remove_file)
 }
 
 /// The writer of a file and the number of its last event, as its name gives them.
@@ -333,9 +335,13 @@ pub fn time_of(path: &Path) -> Option<Millis> {
     path.file_name()?.to_str()?.split('-').next()?.parse().ok()
 }
 
-/// How many files could not be taken in, and were set aside.
+/// The files that could not be taken in, and were set aside.
+pub fn broken(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    entries(folder).map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|ending| ending == BROKEN))
+}
+
 pub fn set_aside(folder: &Path) -> usize {
-    entries(folder).filter(|entry| entry.file_name().to_string_lossy().ends_with(BROKEN)).count()
+    broken(folder).count()
 }
 
 /// A file's header and events; absent if it has no header. A broken line shows as a gap in the numbers.

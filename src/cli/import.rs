@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tokio::sync::mpsc;
 
 use super::{home_and_settings, print};
-use crate::config::{Home, Settings, blackouts, pause};
+use crate::config::{Home, Settings};
 use crate::hosts::Host;
 use crate::hosts::places::Places;
 use crate::hosts::transcripts::{self, Reader};
@@ -64,8 +64,7 @@ pub async fn add(import: Import, home: &Home, settings: Settings, store: &Store)
     let Import { paths, include_purged } = import;
     let mut left_out = Vec::new();
     if !include_purged {
-        left_out = blackouts::load(home).context("cannot tell which turns were purged")?;
-        left_out.extend(pause::last(home));
+        left_out = store.blackouts().await.context("cannot tell which turns were purged")?;
     }
     // Neither cmd nor Windows PowerShell expands `~` for a program.
     let paths = paths.iter().map(|path| crate::config::home::expand_tilde(path)).collect::<Result<Vec<_>>>()?;
@@ -97,7 +96,7 @@ fn read(
     files: &[(PathBuf, bool)],
     key: ArgumentKey,
     settings: &Settings,
-    blackouts: &[Blackout],
+    blackouts: &[(ArgumentKey, Vec<Blackout>)],
     sender: &mpsc::Sender<(&'static Host, PastTurn)>,
 ) -> Files {
     let bar = ProgressBar::new(files.iter().filter_map(|(file, _)| file.metadata().ok()).map(|file| file.len()).sum());
@@ -110,7 +109,7 @@ fn read(
     let mut sink = |host: &'static Host, mut turn: PastTurn| {
         // A transcript does not say what was hidden then, so today's settings stand in.
         turn.hidden = hidden.entry(host.id).or_insert_with(|| host.hidden_in(None)).clone();
-        let is_unwanted = is_blacked_out(&turn, blackouts, &key);
+        let is_unwanted = blackouts.iter().any(|(key, blackouts)| is_blacked_out(&turn, blackouts, key));
         if is_unwanted || !privacy.admits_past(&mut turn) {
             *(if is_unwanted { &mut blacked_out } else { &mut excluded }) += 1;
             // Only its place is told, so that the turns around it are not taken for neighbours.
@@ -119,7 +118,7 @@ fn read(
         sender.blocking_send((host, turn)).map_err(|_| io::Error::other("the store has stopped"))
     };
     let mut reader = Reader {
-        key: key.clone(),
+        key,
         privacy,
         keeps_replies: settings.store.keep_replies,
         excluded: 0,

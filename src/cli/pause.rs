@@ -9,6 +9,7 @@ use crate::config::{Home, parse};
 use crate::routing::Millis;
 use crate::routing::event::What;
 use crate::spool::SpoolWriter;
+use crate::store::with_reserve;
 use crate::system;
 
 /// An edge looks at the pause once for each batch of messages, which takes it less than this.
@@ -26,12 +27,17 @@ impl Pause {
     pub fn run(self) -> Result<()> {
         let home = Home::locate()?;
         let until = system::now().saturating_add(self.span.unwrap_or(Millis::MAX));
-        pause::begin(&home, until).with_context(|| format!("cannot write {}", home.pause().display()))?;
-        if home.spool().exists() {
-            let mut spool = SpoolWriter::new(&home, None);
-            spool.append(system::now(), What::Paused);
-            spool.finish();
-        }
+        with_reserve(&home, || {
+            pause::begin(&home, until).with_context(|| format!("cannot write {}", home.pause().display()))?;
+            if home.spool().exists() {
+                let mut spool = SpoolWriter::new(&home, None);
+                spool.append(system::now(), What::Paused);
+                if let Err(error) = spool.flush() {
+                    system::notice(format!("a turn that is under way may be judged without its last calls: {error}"));
+                }
+            }
+            anyhow::Ok(())
+        })?;
         std::thread::sleep(BATCH);
         print(pause::note(&home).map(|note| note + "\n").unwrap_or_default())
     }
@@ -40,6 +46,7 @@ impl Pause {
 pub fn resume() -> Result<()> {
     let home = Home::locate()?;
     std::thread::sleep(BATCH);
-    pause::end(&home).with_context(|| format!("cannot end the pause in {}", home.path().display()))?;
+    with_reserve(&home, || pause::end(&home))
+        .with_context(|| format!("cannot end the pause in {}", home.path().display()))?;
     print("Recording.\n")
 }

@@ -37,14 +37,17 @@ impl Serve {
         if self.once {
             let work_off = async {
                 let store = Store::open(&home, &settings.store).await?;
-                if !daemon::is_running(&home) {
+                let stands_in = !daemon::is_running(&home);
+                if stands_in {
                     store.adopt_spool().await?;
                 }
                 store.mention_foreign_spool().await?;
                 let replayed =
                     replay::work_off(&home, &store, &settings.shadow, crate::system::before(settings.monitor.window))
                         .await;
-                store.expire().await?;
+                if stands_in && store.expire(false).await? {
+                    store.wipe().await?;
+                }
                 print(format!("Worked off {}.\n", counted(replayed?, "waiting turn")))?;
                 otlp::push(&store, &settings).await
             };

@@ -5,6 +5,7 @@ use reqwest::Url;
 
 use super::{Layers, parse};
 use crate::routing::{DAY, Millis};
+use crate::system;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct StoreSettings {
@@ -34,6 +35,12 @@ impl Default for StoreSettings {
 }
 
 impl StoreSettings {
+    /// What this process's variables say of retention. Two monitors of one home can differ in nothing else.
+    pub fn retention_variables() -> String {
+        let value = |name| system::variable(&format!("ROUTEWATCH_STORE_{name}")).unwrap_or_default();
+        ["RETENTION", "AGREE_NONE_RETENTION", "KEEP_TEXT"].map(value).join(",")
+    }
+
     pub(super) fn read(layers: &mut Layers) -> Result<Self> {
         let default = Self::default();
         Ok(Self {

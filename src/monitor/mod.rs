@@ -12,6 +12,7 @@ pub mod replay;
 mod routes;
 mod triage;
 
+use std::cell::Cell;
 use std::io::ErrorKind;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -29,7 +30,7 @@ use crate::report::Report;
 use crate::shadow::ShadowError;
 use crate::store::fault::{self, Fault};
 use crate::store::{Filter, Store, blocks, team};
-use crate::system;
+use crate::{setup, system};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(3600);
@@ -38,6 +39,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const IDLE_EXIT: Duration = Duration::from_secs(30 * 60);
 const LONGEST_PAUSE_FOR_STORE: Duration = Duration::from_secs(2);
 const EXPIRE_EVERY: Duration = Duration::from_secs(2);
+const WIPING_REST: u32 = 50;
 const SWEEP_EVERY: Duration = Duration::from_secs(3600);
 /// A connection to a machine that has vanished never fails by itself. One that is silent for this long is doubted.
 const SILENCE: Duration = Duration::from_secs(10);
@@ -72,6 +74,13 @@ pub async fn report(home: &Home, store: &Store, shadows: &ShadowSettings, filter
         .notes
         .extend(daemon::state(home).and_then(|state| state.problem).map(|problem| format!("The monitor {problem}")));
     report.notes.extend(pause::note(home));
+    if store.is_retention_disputed().await? {
+        report.notes.push(
+            "Monitors have had different retention settings in the last week, so the longest hold. \
+            Give each the same; `routewatch serve` in a terminal then settles it for this machine."
+                .into(),
+        );
+    }
     report.notes.extend(
         store.check_room().await.err().map(|full| format!("Nothing new is taken in: {}", fault::explain(&full))),
     );
@@ -98,6 +107,9 @@ pub async fn run(home: &Home, seat: &Seat, settings: Settings, detached: bool) -
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1)
     };
+    if let Err(error) = setup::drop_copies(home) {
+        tracing::warn!("{} may still hold copies of hosts' configs: {error:#}", home.setup().display());
+    }
     let mut signals = system::signals::StopSignals::listen()?;
     let mut stopped = std::pin::pin!(async {
         let revoked = async {
@@ -127,7 +139,7 @@ pub async fn run(home: &Home, seat: &Seat, settings: Settings, detached: bool) -
         });
         let goes_on = tokio::select! {
             failed = serve(monitor.clone(), seat, detached) => failed.map(|()| false)?,
-            () = monitor.work(&team) => false,
+            () = monitor.work(&team, detached) => false,
             () = monitor.until_connections_are_dead() => true,
             is_suspect = monitor.until_idle_or_suspect(detached) => is_suspect,
             () = &mut stopped => false,
@@ -172,7 +184,7 @@ impl Monitor {
         *self.last_needed.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
     }
 
-    async fn work(&self, team: &[Worker]) {
+    async fn work(&self, team: &[Worker], detached: bool) {
         let Self { home, store, settings, .. } = self;
         let span = |millis: i64| Duration::from_millis(millis.unsigned_abs());
         let replaying = team.iter().map(async |worker| {
@@ -183,17 +195,38 @@ impl Monitor {
             repeat(home, rest, async || Ok(worker.step().await? > 0)).await
         });
         let every = |period| async move || sleep(period).await;
+        let has_traces = Cell::new(false);
+        let expire = async || {
+            if store.expire(!detached).await? {
+                has_traces.set(true);
+            }
+            Ok(false)
+        };
         tokio::join!(
             self.pulse.beat(home, store.is_shared()),
             futures_util::future::join_all(replaying),
             repeat(home, self.next_beat(Duration::ZERO), async || self.take_in().await.map(|()| false)),
-            repeat(home, self.next_beat(EXPIRE_EVERY), async || store.expire().await.map(|()| false)),
+            repeat(home, self.next_beat(EXPIRE_EVERY), expire),
+            repeat(home, self.next_beat(EXPIRE_EVERY), async || self.wipe(&has_traces).await.map(|()| false)),
             repeat(home, self.next_beat(EXPIRE_EVERY), async || store.roll_up(blocks::REST).await.map(|()| false)),
             repeat(home, every(SWEEP_EVERY), async || store.forget_unused_catalogs().await.map(|()| false)),
             repeat(home, every(span(settings.otlp.interval)), async || otlp::push(store, settings)
                 .await
                 .map(|()| false)),
         );
+    }
+
+    /// Wiping reads the whole store, so a rest follows that is much longer than it took.
+    async fn wipe(&self, has_traces: &Cell<bool>) -> Result<()> {
+        if has_traces.take() {
+            let (began, wiped) = (Instant::now(), self.store.wipe().await);
+            if !matches!(wiped, Ok(true)) {
+                has_traces.set(true);
+            }
+            wiped?;
+            sleep((began.elapsed() * WIPING_REST).min(LONGEST_STEP / 2)).await;
+        }
+        Ok(())
     }
 
     /// A rest that lasts until there may be work, and at least for a time.

@@ -9,8 +9,8 @@ pub const UNPAIRED: Millis = HOUR;
 pub const TURNS_AT_ONCE: usize = 1000;
 
 /// Hooks hear every prompt. One that concerned no wrapped server is not kept.
-pub fn forget_unpaired(draft: &mut Draft) {
-    for key in draft.keys(Scan::until(Tag::Unpaired, draft.context.now - UNPAIRED), |_| true) {
+pub fn forget_unpaired(draft: &mut Draft, until: Millis) {
+    for key in draft.keys(Scan::until(Tag::Unpaired, until).limit(TURNS_AT_ONCE), |_| true) {
         delete(draft, key);
     }
 }
@@ -22,8 +22,9 @@ pub fn expire(draft: &mut Draft, keys: &[Key], before: Millis) {
     }
 }
 
+/// A turn that a wrong clock has stamped may never end, so one that is kept from its arrival need not have.
 pub fn is_expired(turn: &TurnRecord, before: Millis) -> bool {
-    turn.kept_from() < before && !turn.is_open()
+    turn.kept_from() < before && (!turn.is_open() || turn.kept_from.is_some())
 }
 
 /// Drops the words of some of the turns that concern no server, and whose retention began by a time.

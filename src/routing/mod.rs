@@ -31,6 +31,7 @@ pub mod redact;
 pub mod replays;
 pub mod reply;
 pub mod restless;
+pub mod retention;
 pub mod right;
 pub mod sampling;
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use std::ffi::{c_char, c_int};
 use std::fs::File;
+use std::io::{Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::{Arc, Once};
 use std::time::Duration;
@@ -9,10 +10,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use sqlx::any::AnyPoolOptions;
-use sqlx::{Any, AnyConnection, AnyPool, AssertSqlSafe, Connection, Transaction};
+use sqlx::{Any, AnyConnection, AnyPool, AssertSqlSafe, Connection, Row, Transaction};
 
-use super::Store;
+use super::fault::Fault;
 use super::rows::listed;
+use super::{Store, pooler};
 use crate::config::{Home, StoreSettings};
 use crate::routing::Millis;
 use crate::system::{self, files, locks, notice};
@@ -28,7 +30,7 @@ const MIGRATION_LOCK: &str = "SELECT pg_advisory_xact_lock(19464, hashtext(COALE
 /// Deleting rows takes room too. So a home holds this file of this size, which `purge` gives up while it runs.
 const RESERVE: (&str, usize) = ("reserve", 1 << 20);
 pub const IN_USE: &str = "store.lock";
-pub const TABLES: [&str; 23] = [
+pub const TABLES: [&str; 24] = [
     "aliases",
     "answers",
     "blocks",
@@ -42,6 +44,7 @@ pub const TABLES: [&str; 23] = [
     "leases",
     "locks",
     "marks",
+    "notes",
     "origin",
     "purges",
     "rollups",
@@ -112,23 +115,54 @@ pub fn file_url(path: &Path) -> Result<String> {
     Ok(format!("sqlite:{}", utf8_percent_encode(path, NON_ALPHANUMERIC)))
 }
 
-fn pool(set_up: &'static str) -> AnyPoolOptions {
-    let options = AnyPoolOptions::new().max_connections(4);
-    options.after_connect(move |db, _| Box::pin(async move { sqlx::raw_sql(set_up).execute(db).await.map(drop) }))
+/// With `pooled`, each connection is made to that URL in the way that a pooler accepts.
+fn pool(set_up: &'static str, pooled: Option<String>) -> AnyPoolOptions {
+    AnyPoolOptions::new().max_connections(4).after_connect(move |db, _| {
+        let pooled = pooled.clone();
+        Box::pin(async move {
+            if let Some(url) = pooled {
+                *db = pooler::connect(&url).await?;
+            }
+            sqlx::raw_sql(set_up).execute(db).await.map(drop)
+        })
+    })
 }
 
-/// Holds room on the disk for a later purge, if there is room to hold.
+/// Holds room on the disk for a later purge, as far as there is room to hold.
 pub fn keep_reserve(home: &Home) {
     let (path, size) = (home.run(RESERVE.0), RESERVE.1);
-    // Random bytes, since a file system may take no room for zeros.
-    let fill = |bytes: &mut [u8]| getrandom::fill(bytes).is_ok() && files::replace(&path, bytes).is_ok();
-    if !path.exists() && !fill(&mut vec![0; size]) {
-        tracing::debug!("there is no room for {}", path.display());
+    let held = path.metadata().map_or(0, |file| file.len());
+    let fill = || -> Result<()> {
+        // Random bytes, since a file system may take no room for zeros.
+        let mut bytes = vec![0; size - held as usize];
+        getrandom::fill(&mut bytes).map_err(|error| anyhow!("{error}"))?;
+        let mut file = files::private().open(&path)?;
+        file.seek(SeekFrom::Start(held))?;
+        Ok(file.write_all(&bytes)?)
+    };
+    if held < size as u64 && fill().is_err() {
+        tracing::debug!("there is no room for all of {}", path.display());
     }
 }
 
-pub fn give_up_reserve(home: &Home) {
-    let _ = std::fs::remove_file(home.run(RESERVE.0));
+/// Whether the disk has room for changes of the usual size.
+pub fn has_room(home: &Home) -> bool {
+    tempfile::tempfile_in(home.path()).and_then(|mut probe| probe.write_all(&vec![1; 32 * RESERVE.1])).is_ok()
+}
+
+/// Returns whether there was one.
+pub fn give_up_reserve(home: &Home) -> bool {
+    std::fs::remove_file(home.run(RESERVE.0)).is_ok()
+}
+
+/// Lends the room that is held for a purge to some small writes that must not fail on a full disk.
+pub fn with_reserve<T>(home: &Home, write: impl FnOnce() -> T) -> T {
+    let was_held = give_up_reserve(home);
+    let written = write();
+    if was_held {
+        keep_reserve(home);
+    }
+    written
 }
 
 impl Backend {
@@ -136,12 +170,19 @@ impl Backend {
         let Some(url) = &settings.url else { return Self::open_file(home).await };
         sqlx::any::install_default_drivers();
         // A pool would try again until its time is up, and then not say why.
-        let first = tokio::time::timeout(PATIENCE, AnyConnection::connect(url.as_str())).await;
-        let mut first = first.unwrap_or_else(|_| Err(sqlx::Error::PoolTimedOut))?;
-        let encoding: String = sqlx::query_scalar("SHOW server_encoding").fetch_one(&mut first).await?;
-        first.close().await?;
+        let first = tokio::time::timeout(PATIENCE, async {
+            match AnyConnection::connect(url.as_str()).await {
+                Err(error) if pooler::is_refusal(&error) => Ok((pooler::connect(url.as_str()).await?, true)),
+                first => Ok((first?, false)),
+            }
+        });
+        let (mut first, is_pooled) = first.await.unwrap_or_else(|_| Err(sqlx::Error::PoolTimedOut))?;
+        let encoding: String = sqlx::raw_sql("SHOW server_encoding").fetch_one(&mut first).await?.try_get(0)?;
         ensure!(encoding == "UTF8", "its encoding is {encoding}; use a database made with ENCODING 'UTF8'");
-        let pool = pool(SESSION).acquire_timeout(PATIENCE).connect(url.as_str()).await?;
+        let options = pool(SESSION, is_pooled.then(|| url.to_string())).acquire_timeout(PATIENCE);
+        let pool = options.connect(if is_pooled { pooler::PLACEHOLDER } else { url.as_str() }).await?;
+        pooler::check_sessions(&mut first, &pool).await?;
+        first.close().await?;
         Ok((Self::Postgres(home.id().context("cannot write to routewatch's home")?.into()), pool))
     }
 
@@ -163,7 +204,7 @@ impl Backend {
         let url = file_url(&path)?;
         let mut first = AnyConnection::connect(&url).await?;
         let pool = match sqlx::raw_sql(PRAGMAS).execute(&mut first).await {
-            Ok(_) => pool(PRAGMAS).test_before_acquire(false).connect(&url).await,
+            Ok(_) => pool(PRAGMAS, None).test_before_acquire(false).connect(&url).await,
             Err(error) => Err(error),
         };
         first.close().await?;
@@ -310,9 +351,13 @@ impl Store {
         Ok((size.unsigned_abs(), self.settings.max_size))
     }
 
+    pub(super) fn has_empty_log(&self) -> bool {
+        self.home.store().with_extension("db-wal").metadata().is_ok_and(|log| log.len() == 0)
+    }
+
     /// Empties SQLite's log, where deleted rows linger. False if a reader was in the way for so many milliseconds.
     pub(super) async fn empty_log(&self, patience: u32) -> Result<bool> {
-        if self.is_shared() || self.home.store().with_extension("db-wal").metadata().is_ok_and(|log| log.len() == 0) {
+        if self.is_shared() || self.has_empty_log() {
             return Ok(true);
         }
         let mut db = self.pool.acquire().await?.detach();
@@ -322,7 +367,7 @@ impl Store {
         Ok(busy == 0)
     }
 
-    /// Writes the files afresh, so that they hold nothing that has been deleted.
+    /// Writes the files afresh, so that they hold nothing that has been deleted. Without room for that, SQLite's is wiped.
     pub(super) async fn compact(&self) -> Result<()> {
         let statements = match self.backend {
             Backend::Sqlite(_) => vec!["VACUUM".to_owned()],
@@ -338,10 +383,13 @@ impl Store {
             return Err(unfinished("only the role that owns the tables can rewrite them".into()));
         }
         for statement in statements {
-            sqlx::raw_sql(AssertSqlSafe(statement))
-                .execute(&self.pool)
-                .await
-                .map_err(|error| unfinished(error.to_string()))?;
+            let Err(error) = sqlx::raw_sql(AssertSqlSafe(statement)).execute(&self.pool).await else { continue };
+            let error = anyhow::Error::from(error);
+            if self.is_shared() || Fault::of(&error) != Some(Fault::DiskFull) {
+                return Err(unfinished(error.to_string()));
+            }
+            let is_wiped = self.wipe().await.map_err(|error| unfinished(error.to_string()))?;
+            ensure!(is_wiped, unfinished("another program is using it".into()));
         }
         ensure!(self.empty_log(30_000).await?, unfinished("another program is reading it".into()));
         Ok(())

@@ -102,14 +102,18 @@ impl Store {
     }
 
     /// Repeats `work` while a tag has turns up to a time. It looks before it writes, so it costs little while none is due.
-    pub(super) async fn work_off(&self, tag: Tag<'_>, time: Millis, work: impl Fn(&mut Draft)) -> Result<()> {
+    /// It returns whether it has changed anything.
+    pub(super) async fn work_off(&self, tag: Tag<'_>, time: Millis, work: impl Fn(&mut Draft)) -> Result<bool> {
+        let mut has_changed = false;
         let makes_progress = |draft: &mut Draft| {
             work(draft);
             draft.has_edits()
         };
         while self.first_time(tag, Millis::MIN).await?.is_some_and(|first| first <= time)
             && self.amend(Role::Upkeep, makes_progress).await?
-        {}
-        Ok(())
+        {
+            has_changed = true;
+        }
+        Ok(has_changed)
     }
 }

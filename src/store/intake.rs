@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::Store;
-use super::backend::Role;
+use super::backend::{self, Role};
 use super::fault::Fault;
 use crate::hosts;
 use crate::routing::Millis;
 use crate::routing::assembler::{self, Delivery, Imported, Listed, ending};
 use crate::routing::hook::PastTurn;
 use crate::routing::joining::IDLE;
+use crate::routing::records::Draft;
 use crate::routing::records::connection::process_of;
 use crate::routing::records::tags::Tag;
 use crate::routing::turn::ApiTurn;
@@ -23,6 +24,7 @@ use crate::system::{self, locks};
 
 /// A change takes no further file once it has this many events, which bounds its memory and lets other writers have a turn.
 const EVENTS_PER_CHANGE: usize = 4000;
+const EVENTS_WITHOUT_ROOM: usize = 100;
 
 impl Store {
     /// Brings the store up to date with the spool and the clock. It returns whether the spool held anything.
@@ -37,13 +39,13 @@ impl Store {
     /// Stores all of the turns or none, and returns how many were new.
     pub async fn add_turns(&self, turns: &[ApiTurn]) -> Result<usize> {
         self.check_room().await?;
-        self.amend(Role::Told, |draft| assembler::add_turns(draft, turns)).await
+        self.admit(Role::Told, |draft| assembler::add_turns(draft, turns)).await
     }
 
     pub async fn import(&self, turns: Vec<(&'static hosts::Host, PastTurn)>, tally: &mut Imported) -> Result<()> {
         self.check_room().await?;
         let turns: Vec<(&str, PastTurn)> = turns.into_iter().map(|(host, turn)| (host.id, turn)).collect();
-        *tally = self.amend(Role::Told, |draft| assembler::import(draft, &turns, *tally)).await?;
+        *tally = self.admit(Role::Told, |draft| assembler::import(draft, &turns, *tally)).await?;
         Ok(())
     }
 
@@ -55,7 +57,7 @@ impl Store {
 
     /// Ends the turns that are due by `time`.
     pub async fn settle(&self, time: Millis) -> Result<()> {
-        self.work_off(Tag::Open, time, |draft| ending::end_due_turns(draft, time)).await
+        self.work_off(Tag::Open, time, |draft| ending::end_due_turns(draft, time)).await.map(drop)
     }
 
     /// Ends the turns that only wait to have been idle for long enough.
@@ -88,18 +90,34 @@ impl Store {
         Ok(was_fed)
     }
 
+    /// Makes a change that may add turns.
+    async fn admit<T>(&self, role: Role, work: impl Fn(&mut Draft) -> T) -> Result<T> {
+        let retention = self.retention().await?;
+        let dated = |draft: &mut Draft| {
+            let outcome = work(draft);
+            if let Some(retention) = &retention {
+                retention.date_new_turns(draft);
+            }
+            outcome
+        };
+        self.amend(role, dated).await
+    }
+
     async fn deliver(&self, deliveries: &[Delivery], horizon: Millis) -> Result<()> {
-        self.amend(Role::Spool, |draft| assembler::take_in(draft, deliveries, horizon.min(draft.context.now))).await
+        self.admit(Role::Spool, |draft| assembler::take_in(draft, deliveries, horizon.min(draft.context.now))).await
     }
 
     async fn take_files(&self, is_limited: bool) -> Result<bool> {
         let files = spool::waiting(&self.home.spool());
         let mut rest = files.as_slice();
+        let is_frugal = !is_limited && !rest.is_empty() && !self.is_shared() && !backend::has_room(&self.home);
         while !rest.is_empty() {
             if is_limited {
                 self.check_room().await?;
+            } else if is_frugal {
+                self.take_bit_by_bit(&rest[0]).await?;
             }
-            let taken = match self.take_some(rest, EVENTS_PER_CHANGE).await {
+            let taken = match self.take_some(rest, if is_frugal { 0 } else { EVENTS_PER_CHANGE }).await {
                 // One file that the database will never take must not hold up all that follow it.
                 Err(error) if Fault::of(&error) == Some(Fault::BadRow) => match self.take_some(rest, 0).await {
                     Err(error) if Fault::of(&error) == Some(Fault::BadRow) => set_aside(&rest[0]).map(|()| 1),
@@ -111,6 +129,24 @@ impl Store {
         }
         spool::note_room(&self.home.spool());
         Ok(!files.is_empty())
+    }
+
+    /// A purge may have only the room that was held for it, so it takes a long file in with small changes, and empties the
+    /// log between them. The file is then taken in as always, which adds only the last of it.
+    async fn take_bit_by_bit(&self, path: &Path) -> Result<()> {
+        self.empty_log(1000).await?;
+        let Ok(Some((Header { writer, connection: Some(connection), .. }, events))) = spool::read(path) else {
+            return Ok(());
+        };
+        for events in events.chunks_exact(EVENTS_WITHOUT_ROOM) {
+            let part = Delivery::Edge { writer: writer.clone(), connection: connection.clone(), events: events.into() };
+            match self.deliver(&[part], 0).await {
+                Err(error) if Fault::of(&error) == Some(Fault::BadRow) => break,
+                delivered => delivered?,
+            }
+            self.empty_log(1000).await?;
+        }
+        Ok(())
     }
 
     /// Takes the first file in with one change, and the next ones until there are `most` events. It returns how many files.

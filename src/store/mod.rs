@@ -17,6 +17,7 @@ mod intake;
 mod load;
 mod migrate;
 mod offers;
+mod pooler;
 pub mod purge;
 mod queries;
 mod rescue;
@@ -31,12 +32,14 @@ pub mod team;
 mod tests;
 mod totals;
 mod upgrade;
+mod wiping;
 pub mod work;
 
 use anyhow::{Context, Result, ensure};
 use sqlx::AnyPool;
 
 use self::backend::Backend;
+pub use self::backend::with_reserve;
 use self::catalogs::CatalogCache;
 pub use self::catalogs::ServerRecord;
 use crate::config::{Home, StoreSettings};
@@ -86,8 +89,7 @@ impl Store {
         settings.url.is_some() || home.store().exists() || home.spool().exists()
     }
 
-    /// A store that cannot be written can still be read. Retention in a team's store is left to its monitors, since a
-    /// reader's own settings need not be the team's.
+    /// For the commands that read. It deletes nothing, and a store that cannot be written can still be read.
     pub async fn current(home: &Home, settings: &StoreSettings) -> Result<Self> {
         let store = match Self::open(home, settings).await {
             Err(error) if settings.url.is_none() && fault::is_unwritable(&error) => {
@@ -98,10 +100,8 @@ impl Store {
             opened => opened?,
         };
         store.mention_foreign_spool().await?;
-        // A store that is too large to take more in must still lose what is old.
         let taken = store.take_in().await.map(drop);
-        let expired = if store.is_shared() { Ok(()) } else { store.expire().await };
-        match taken.and(expired).and(store.roll_up(0).await) {
+        match taken.and(store.roll_up(0).await) {
             Err(error) if fault::is_unwritable(&error) => {
                 notice(format!("the latest events are not shown, and wait in the spool: {}", fault::explain(&error)))
             }

@@ -1,8 +1,10 @@
 //! Forgetting on request, so that neither the store's files nor the spool's hold what was forgotten.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Error, Result};
+use sqlx::AssertSqlSafe;
 
 use super::Store;
 use super::backend::Role;
@@ -10,9 +12,10 @@ use super::change::Change;
 use super::fault::Fault;
 pub use super::rescue::kept_aside;
 use super::rows::row;
-use crate::config::blackouts;
+use crate::config::{blackouts, pause};
 use crate::routing::Millis;
 use crate::routing::blackout::Blackout;
+use crate::routing::hook::ArgumentKey;
 pub use crate::routing::purging::Scope;
 use crate::routing::purging::{self, Notice};
 use crate::routing::records::Key;
@@ -20,6 +23,7 @@ use crate::{spool, system};
 
 /// Few enough that the change fits into the room that a full disk has in reserve.
 const TURNS_WITHOUT_ROOM: usize = 20;
+const ROWS_WITHOUT_ROOM: i64 = 50;
 const TURNS_AT_ONCE: usize = 1000;
 
 impl Store {
@@ -49,7 +53,12 @@ impl Store {
         }
         let turns = self.to_purge(scope).await?;
         let keys = turns.concat();
-        let blackouts = self.blackouts(scope, &keys).await?;
+        let blackouts = self.blackouts_of(scope, &keys, &self.home_key()?).await?;
+        if self.is_shared() {
+            let shared = serde_json::to_string(&self.blackouts_of(scope, &keys, &self.team_key().await?).await?)?;
+            let add = sqlx::query("INSERT INTO notes VALUES ($1, $2)");
+            add.bind(format!("blackouts {}", system::unique_id())).bind(shared).execute(&self.pool).await?;
+        }
         let (mut rest, mut most) = (keys.as_slice(), TURNS_AT_ONCE);
         while let Some(keys) = rest.chunks(most).next() {
             match self.amend(Role::Alone, |draft| purging::purge(draft, keys, scope)).await {
@@ -64,8 +73,17 @@ impl Store {
         }
         // A block's summary still tells when its deleted turns were.
         for blocks in self.blocks("is_stale = $1", 1).await?.chunks(1) {
+            self.empty_log(1000).await?;
             self.roll_up_blocks(blocks).await?;
         }
+        // An answer's name is a hash of its text, and would confirm a guess.
+        self.delete_piecemeal("answers", "question", "1 = 1").await?;
+        self.delete_piecemeal(
+            "marks",
+            "mark",
+            "turn IS NOT NULL AND NOT EXISTS (SELECT 1 FROM turns WHERE key = marks.turn)",
+        )
+        .await?;
         let in_use: Vec<String> = self
             .activity()
             .await?
@@ -74,17 +92,16 @@ impl Store {
             .filter(|(_, traffic)| traffic.turns > 0)
             .map(|((_, server), _)| server)
             .collect();
-        let mut change = self.change(Role::Alone).await?;
-        // An answer's name is a hash of its text, and would confirm a guess.
-        let marks =
-            "DELETE FROM marks WHERE turn IS NOT NULL AND NOT EXISTS (SELECT 1 FROM turns WHERE key = marks.turn)";
-        change.run(format!("DELETE FROM answers; {marks}")).await?;
         if scope.is_whole() {
+            let mut change = self.change(Role::Alone).await?;
             change.forget_servers(scope.server.as_deref(), &in_use).await?;
+            change.commit().await?;
         }
-        change.commit().await?;
         self.forget_unused_catalogs().await?;
         spool::delete_unreadable(&self.home.spool())?;
+        if *scope == Scope::default() {
+            super::rescue::files_aside(&self.home).into_iter().try_for_each(std::fs::remove_file)?;
+        }
         let compacted = self.compact().await;
         blackouts::add(&self.home, blackouts).with_context(|| {
             format!("the turns are deleted, but `import` could bring them back: {}", self.home.blackouts().display())
@@ -92,15 +109,51 @@ impl Store {
         compacted.map(|()| turns.len())
     }
 
-    async fn blackouts(&self, scope: &Scope, keys: &[Key]) -> Result<Vec<Blackout>> {
-        let secret = self.home.argument_key().context("cannot write to routewatch's home")?;
-        let mut blackouts = Vec::from_iter(Blackout::of_scope(scope, &secret, system::now()));
+    /// Deletes a table's rows in changes that fit into the room that a full disk has in reserve.
+    async fn delete_piecemeal(&self, table: &str, key: &str, condition: &str) -> Result<()> {
+        let some = format!("SELECT {key} FROM {table} WHERE {condition} LIMIT $1");
+        let delete: Arc<str> = format!("DELETE FROM {table} WHERE {key} IN ({some})").into();
+        let mut most = i64::MAX;
+        loop {
+            self.empty_log(1000).await?;
+            match sqlx::query(AssertSqlSafe(delete.clone())).bind(most).execute(&self.pool).await.map_err(Error::from) {
+                Err(error) if most > ROWS_WITHOUT_ROOM && Fault::of(&error) == Some(Fault::DiskFull) => {
+                    most = ROWS_WITHOUT_ROOM
+                }
+                Ok(deleted) if deleted.rows_affected() == most.unsigned_abs() => {}
+                deleted => return deleted.map(drop),
+            }
+        }
+    }
+
+    /// What `import` leaves out: this home's pauses and purges, and a team's purges. Each comes with the key of its hashes.
+    pub async fn blackouts(&self) -> Result<Vec<(ArgumentKey, Vec<Blackout>)>> {
+        let mut own = blackouts::load(&self.home)?;
+        own.extend(pause::last(&self.home));
+        let mut shared = Vec::new();
+        let purges = sqlx::query_scalar::<_, String>("SELECT body FROM notes WHERE name LIKE 'blackouts %'");
+        for purge in purges.fetch_all(&self.pool).await? {
+            shared.extend(serde_json::from_str::<Vec<Blackout>>(&purge)?);
+        }
+        Ok(vec![(self.home_key()?, own), (self.team_key().await?, shared)])
+    }
+
+    fn home_key(&self) -> Result<ArgumentKey> {
+        self.home.argument_key().context("cannot write to routewatch's home")
+    }
+
+    async fn team_key(&self) -> Result<ArgumentKey> {
+        Ok(ArgumentKey(self.origin().await?.0))
+    }
+
+    async fn blackouts_of(&self, scope: &Scope, keys: &[Key], secret: &ArgumentKey) -> Result<Vec<Blackout>> {
+        let mut blackouts = Vec::from_iter(Blackout::of_scope(scope, secret, system::now()));
         if !blackouts.is_empty() && scope.session.is_none() {
             return Ok(blackouts);
         }
         for keys in keys.chunks(TURNS_AT_ONCE) {
             let (turns, _) = self.read(|draft| draft.turns(keys)).await?;
-            blackouts.extend(turns.iter().filter_map(|turn| Blackout::of_turn(turn, &secret)));
+            blackouts.extend(turns.iter().filter_map(|turn| Blackout::of_turn(turn, secret)));
         }
         Ok(blackouts)
     }

@@ -36,11 +36,15 @@ const MEND: &str = "
     UPDATE servers SET catalog = NULL WHERE catalog NOT IN (SELECT hash FROM catalogs)";
 const TURNS_AT_ONCE: i64 = 2000;
 
-/// The damaged stores that lie in a home.
+/// The damaged stores that lie in a home, and their side files.
+pub fn files_aside(home: &Home) -> Vec<PathBuf> {
+    let files = fs::read_dir(home.path()).into_iter().flatten().flatten();
+    files.filter(|file| file.file_name().to_string_lossy().starts_with(ASIDE)).map(|file| file.path()).collect()
+}
+
+/// The damaged stores alone.
 pub fn kept_aside(home: &Home) -> Vec<PathBuf> {
-    let paths = fs::read_dir(home.path()).into_iter().flatten().flatten().map(|entry| entry.path());
-    let is_aside = |name: &str| name.starts_with(ASIDE) && name.ends_with(".db");
-    paths.filter(|path| path.file_name().and_then(|name| name.to_str()).is_some_and(is_aside)).collect()
+    files_aside(home).into_iter().filter(|path| path.extension().is_some_and(|ending| ending == "db")).collect()
 }
 
 /// A monitor lets go of the store once it is suspect. Nothing is moved while anyone has it open.

@@ -1,36 +1,136 @@
 //! Forgetting by age. Each step looks before it writes, so it costs next to nothing while nothing is due.
 
 use std::collections::HashSet;
+use std::fs;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
-use sqlx::AssertSqlSafe;
+use sqlx::{AnyConnection, AssertSqlSafe};
 
 use super::backend::Role;
 use super::rows::row;
-use super::{Filter, Store};
+use super::{Filter, Store, rescue};
+use crate::config::StoreSettings;
 use crate::routing::forgetting::{self, UNPAIRED};
 use crate::routing::records::tags::Tag;
 use crate::routing::records::{Draft, Key, TurnRecord};
+use crate::routing::retention::{LONGEST_REPRIEVE, Periods, Policy, Retention};
 use crate::routing::{DAY, Millis, purging};
-use crate::system::{self, before};
+use crate::{spool, system};
+
+/// It is absent until a monitor has run.
+async fn noted(db: &mut AnyConnection) -> Result<Option<Retention>> {
+    let body = sqlx::query_scalar("SELECT body FROM notes WHERE name = 'retention'").fetch_optional(db).await?;
+    Ok(body.map(|body: String| serde_json::from_str(&body)).transpose()?)
+}
 
 impl Store {
-    pub async fn expire(&self) -> Result<()> {
-        let old = before(self.settings.retention);
-        for block in self.blocks("kept_from < $1", old).await? {
-            let is_due = |turn: &TurnRecord| forgetting::is_expired(turn, old);
-            self.forget_in(block, is_due, |draft, keys| forgetting::expire(draft, keys, old)).await?;
-        }
-        let unrelated = before(self.settings.agree_none_retention);
-        self.work_off(Tag::Unrelated, unrelated, |draft| forgetting::drop_unrelated_texts(draft, unrelated)).await?;
-        if !self.settings.keep_text {
-            for block in self.blocks("has_spent_text = $1", 1).await? {
-                self.forget_in(block, TurnRecord::has_spent_text, forgetting::drop_spent_texts).await?;
+    /// For the home's monitor alone. It returns whether any words went, whose traces are then left to [`Store::wipe`].
+    pub async fn expire(&self, speaks_for_home: bool) -> Result<bool> {
+        let now = self.clock().await?;
+        let (retention, is_news) = self.note_monitor(now, speaks_for_home).await?;
+        let (time, periods) = (retention.time(now).min(system::now()), retention.periods());
+        // These cost more, so they are done only as often as the note changes, every few minutes.
+        if is_news {
+            self.expire_files(time.saturating_sub(periods.turns));
+            if retention.doubted.is_none() && self.origin().await?.1 <= now {
+                self.bring_back_from_future(now).await?;
             }
         }
-        self.work_off(Tag::Unpaired, system::now() - UNPAIRED, forgetting::forget_unpaired).await?;
-        self.expire_the_rest(old).await?;
-        self.empty_log(50).await.map(drop)
+        self.expire_at(time, &periods).await
+    }
+
+    /// What was set aside as damaged holds words too, and none that is newer than the file.
+    fn expire_files(&self, old: Millis) {
+        let old = UNIX_EPOCH + Duration::from_millis(old.max(0).unsigned_abs());
+        for file in rescue::files_aside(&self.home).into_iter().chain(spool::broken(&self.home.spool())) {
+            if file.metadata().and_then(|file| file.modified()).is_ok_and(|time| time < old)
+                && let Err(error) = fs::remove_file(&file)
+            {
+                tracing::warn!("{} is past its retention, and cannot be deleted: {error}", file.display());
+            }
+        }
+    }
+
+    /// Turns that came in while the clock was years ahead would otherwise stay for good.
+    async fn bring_back_from_future(&self, now: Millis) -> Result<()> {
+        for block in self.blocks("last_at > $1", now + LONGEST_REPRIEVE).await? {
+            let is_due = |turn: &TurnRecord| turn.kept_from() > now + LONGEST_REPRIEVE;
+            let date = |draft: &mut Draft, keys: &[Key]| {
+                for &key in keys {
+                    draft.turn_mut(key).into_iter().for_each(|turn| turn.kept_from = Some(now));
+                }
+            };
+            self.forget_in(block, is_due, date).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn retention(&self) -> Result<Option<Retention>> {
+        noted(&mut *self.pool.acquire().await?).await
+    }
+
+    /// Whether words are kept for longer than some monitor asks, because another does.
+    pub async fn is_retention_disputed(&self) -> Result<bool> {
+        Ok(self.retention().await?.is_some_and(|retention| retention.is_disputed()))
+    }
+
+    /// It also returns whether the note has changed.
+    async fn note_monitor(&self, now: Millis, speaks_for_home: bool) -> Result<(Retention, bool)> {
+        let StoreSettings { retention: turns, agree_none_retention: unrelated, keep_text, .. } = self.settings;
+        let periods = Periods { turns, unrelated, keeps_text: keep_text };
+        let own =
+            Policy { home: self.home_id().into(), variables: StoreSettings::retention_variables(), periods, at: 0 };
+        let known = self.retention().await?;
+        let mut retention = match &known {
+            Some(known) => known.clone(),
+            None => Retention { believed: now.min(self.earliest().await?), ..Retention::default() },
+        };
+        retention.note(now, &own, speaks_for_home);
+        if known.as_ref() == Some(&retention) {
+            return Ok((retention, false));
+        }
+        let mut change = self.change(Role::Alone).await?;
+        // Another monitor may have come in between.
+        if let Some(latest) = noted(&mut change.db).await? {
+            retention = latest;
+            retention.note(now, &own, speaks_for_home);
+        }
+        let save = "INSERT INTO notes VALUES {rows} ON CONFLICT (name) DO UPDATE SET body = excluded.body";
+        change.write(save, vec![row!["retention", serde_json::to_string(&retention)?]]).await?;
+        change.commit().await.map(|()| (retention, true))
+    }
+
+    /// The time of the oldest turn or event, which is all that a store's first monitor can check its clock against.
+    async fn earliest(&self) -> Result<Millis> {
+        let spooled =
+            spool::waiting(&self.home.spool()).iter().filter_map(|file| spool::time_of(file)).find(|&at| at > 0);
+        let stored: Option<i64> = sqlx::query_scalar("SELECT MIN(kept_from) FROM blocks").fetch_one(&self.pool).await?;
+        Ok(spooled.into_iter().chain(stored).min().unwrap_or(Millis::MAX))
+    }
+
+    pub(super) async fn expire_at(&self, now: Millis, periods: &Periods) -> Result<bool> {
+        let [old, unrelated, unpaired] =
+            [periods.turns, periods.unrelated, UNPAIRED].map(|span| now.saturating_sub(span).max(0));
+        let mut has_forgotten = false;
+        for block in self.blocks("kept_from < $1", old).await? {
+            let is_due = |turn: &TurnRecord| forgetting::is_expired(turn, old);
+            has_forgotten |= self.forget_in(block, is_due, |draft, keys| forgetting::expire(draft, keys, old)).await?;
+        }
+        has_forgotten |= self
+            .work_off(Tag::Unrelated, unrelated, |draft| forgetting::drop_unrelated_texts(draft, unrelated))
+            .await?;
+        if !periods.keeps_text {
+            for block in self.blocks("has_spent_text = $1", 1).await? {
+                has_forgotten |=
+                    self.forget_in(block, TurnRecord::has_spent_text, forgetting::drop_spent_texts).await?;
+            }
+        }
+        has_forgotten |=
+            self.work_off(Tag::Unpaired, unpaired, |draft| forgetting::forget_unpaired(draft, unpaired)).await?;
+        self.expire_the_rest(now, old).await?;
+        self.empty_log(50).await?;
+        Ok(has_forgotten)
     }
 
     /// The block is then summed up afresh, so that it is not read again until more in it is due.
@@ -39,21 +139,22 @@ impl Store {
         block: i64,
         is_due: impl Fn(&TurnRecord) -> bool,
         forget: impl Fn(&mut Draft, &[Key]),
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let keys: Vec<Key> =
             self.turns_in(block).await?.iter().filter(|turn| is_due(turn)).map(|turn| turn.key).collect();
         if !keys.is_empty() {
             self.amend(Role::Upkeep, |draft| forget(draft, &keys)).await?;
         }
-        self.roll_up_blocks(&[block]).await
+        self.roll_up_blocks(&[block]).await?;
+        Ok(!keys.is_empty())
     }
 
     /// A connection's row and a hook's mark are how a spool file is known to have been taken in, so they stay for a day at least.
-    async fn expire_the_rest(&self, old: Millis) -> Result<()> {
-        let (now, gone) = (system::now(), old.min(system::now() - DAY));
+    async fn expire_the_rest(&self, now: Millis, old: Millis) -> Result<()> {
+        let gone = old.min(now - DAY);
         let due = [
             format!("FROM answers WHERE at < {old}"),
-            format!("FROM purges WHERE at < {}", system::now() - purging::NOTICE_LIFE),
+            format!("FROM purges WHERE at < {}", now - purging::NOTICE_LIFE),
             format!("FROM marks WHERE at < {}", now - DAY),
             format!(
                 "FROM writers WHERE seen_at < {gone} AND (closed_at IS NOT NULL OR (home <> '' AND home NOT IN (SELECT id FROM homes WHERE seen_at >= {gone})))"

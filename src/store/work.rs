@@ -206,7 +206,7 @@ impl Store {
 
     /// Counts the verdicts that have waited until `time` for a later turn that might change them.
     pub async fn settle_verdicts(&self, time: Millis) -> Result<()> {
-        self.work_off(Tag::Unsettled, time, |draft| judging::settle(draft, time)).await
+        self.work_off(Tag::Unsettled, time, |draft| judging::settle(draft, time)).await.map(drop)
     }
 
     /// Notes whether a shadow answered when it was last asked.

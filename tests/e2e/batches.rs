@@ -169,7 +169,9 @@ fn misses_are_rated_only_from_when_turns_without_a_call_still_had_their_words() 
     let provider = model();
     let laptop = stored(&provider, vec![sound("a", 0), sound("b", 0), turn("c", "read or search?", "")]);
     let laptop = laptop.with("ROUTEWATCH_STORE_AGREE_NONE_RETENTION", "1ms");
+    let monitor = laptop.serve();
     wait_until("the words to go", || laptop.turn_fields(&["text"])[2] == "null");
+    drop(monitor);
     let laptop = laptop.with("ROUTEWATCH_SHADOW_MODEL", MODEL).with("ROUTEWATCH_STORE_AGREE_NONE_RETENTION", "1d");
     let _monitor = laptop.serve();
     laptop.post_turns(json!([sound("d", 0), turn("e", "please move_file", "")]));
@@ -249,7 +251,9 @@ fn a_sample_goes_on_standing_for_turns_that_have_lost_their_words() {
     let laptop = laptop.with("ROUTEWATCH_SHADOW_SILENT_SAMPLE_RATE", "0.3");
     laptop.run("serve --once");
     let laptop = laptop.with("ROUTEWATCH_STORE_AGREE_NONE_RETENTION", "1ms");
+    let monitor = laptop.serve();
     wait_until("the words to go", || laptop.turn_fields(&["text"]).contains(&"null".to_owned()));
+    drop(monitor);
     let misses = || laptop.scrape_once().sum("route_to_none_ratio", &format!("shadow={MODEL} side=host")).unwrap();
     let before = misses();
     laptop.run("replay");

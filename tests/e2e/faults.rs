@@ -290,7 +290,10 @@ fn a_file_that_is_no_store_is_kept_aside() {
     host.close();
     assert!(laptop.exit_with("report", 0).1.contains("was damaged, and is kept as"));
     assert!(counted_once(&laptop).len() == 3 && kept_aside(&laptop) == ["not a database ".repeat(999).into_bytes()]);
-    assert!(laptop.exit_with("purge --yes", 0).1.contains("delete it yourself") && kept_aside(&laptop).len() == 1);
+    assert!(laptop.exit_with("purge --yes --text x", 0).1.contains("delete it yourself"));
+    assert_eq!(kept_aside(&laptop).len(), 1);
+    laptop.run("purge --yes");
+    assert!(kept_aside(&laptop).is_empty());
 }
 
 #[test]
@@ -400,11 +403,29 @@ fn a_purge_makes_room_on_a_full_disk() {
     assert_eq!(laptop.post_turns((0..5000).map(turn).collect::<Value>()).0, 200);
     drop(monitor);
     laptop.run("serve --once");
-    assert!(fs::write(laptop.path(".routewatch/filler"), vec![1; 32 << 20]).is_err());
+    let mut host = laptop.connect("");
+    calls(&mut host, 5000..6000);
+    host.close();
+    let fill = |name| assert!(fs::write(laptop.path(".routewatch").join(name), vec![1; 32 << 20]).is_err());
 
-    assert!(laptop.run("pause --for 1h").contains("until you run `routewatch resume`"));
-    assert!(laptop.run("purge --yes").starts_with("Deleted 5000 turns"));
+    for (line, said) in
+        [("pause --for 1h", "UTC"), ("resume", "Recording"), ("purge --yes --text 7", "Deleted 1626 turns")]
+    {
+        fill(line);
+        assert!(laptop.run(line).contains(said), "{line}");
+    }
+    let stored = fs::read(laptop.path(".routewatch/store.db")).unwrap();
+    assert!(!regex::bytes::Regex::new(r"rename file (7\d\d|\d7\d\d)").unwrap().is_match(&stored));
+    assert_eq!(fs::read_dir(laptop.path(".routewatch/spool")).unwrap().count(), 0);
+
+    fill("filler again");
+    assert!(laptop.run("purge --yes").starts_with("Deleted 4374 turns"));
     assert!(fs::metadata(laptop.path(".routewatch/store.db")).unwrap().len() < 500_000);
+
+    fs::remove_file(laptop.path(".routewatch/run/reserve")).unwrap();
+    fill("the reserve's room");
+    assert!(laptop.run("pause --for 1h").contains("until you run `routewatch resume`"));
+    assert_eq!(fs::read_dir(laptop.path(".routewatch/spool")).unwrap().count(), 0);
     succeed(laptop.program("umount").arg(".routewatch"), b"");
 }
 

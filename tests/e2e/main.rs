@@ -64,6 +64,7 @@ mod relay;
 #[cfg(unix)]
 mod release;
 mod remote_entries;
+mod retention;
 mod review;
 mod screen;
 mod sdk_clients;

@@ -4,19 +4,19 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-fn configured(config: &str) -> Laptop {
+pub fn configured(config: &str) -> Laptop {
     let laptop = Laptop::plain();
     laptop.write(".routewatch/config.toml", config);
     laptop
 }
 
 /// Whether any file in routewatch's home but its settings holds the word.
-fn holds(laptop: &Laptop, word: &str) -> bool {
+pub fn holds(laptop: &Laptop, word: &str) -> bool {
     let mut files = laptop.stored().into_iter().filter(|path| !path.ends_with("config.toml"));
     files.any(|path| std::fs::read(path).is_ok_and(|bytes| memchr::memmem::find(&bytes, word.as_bytes()).is_some()))
 }
 
-fn transcript(laptop: &Laptop, session: &str, folder: &str, text: &str, tool: &str) {
+pub fn transcript(laptop: &Laptop, session: &str, folder: &str, text: &str, tool: &str) {
     let record = |kind, content: Value| json!({"type": kind, "sessionId": session, "uuid": format!("{session} {kind}"), "cwd": folder, "timestamp": "2020-01-01T00:00:00Z", "message": {"content": content}});
     let call = json!([{"type": "tool_use", "name": tool, "input": {}}]);
     laptop.write(
@@ -138,7 +138,7 @@ fn a_pause_an_exclusion_and_a_broken_config_take_hold_of_a_server_that_is_runnin
 #[test]
 fn a_monitor_forgets_by_itself_and_the_rates_outlast_the_words() {
     let laptop = configured("[store]\nkeep_text = false");
-    let (_monitor, mut host) = (laptop.serve(), laptop.connect_from("claude-code", "--name files --capture"));
+    let (monitor, mut host) = (laptop.serve(), laptop.connect_from("claude-code", "--name files --capture"));
     let mut chat = laptop.conversation("claude-code", "s");
     chat.user_says("rename the xylophone file").stops();
     wait_until("the words to go", || {
@@ -150,7 +150,11 @@ fn a_monitor_forgets_by_itself_and_the_rates_outlast_the_words() {
     assert_eq!(laptop.report()["servers"][0]["series"][0]["verdicts"], json!({"missed": 1}));
 
     laptop.write(".routewatch/config.toml", "[store]\nretention = '1ms'");
-    assert!(laptop.turns().is_empty());
+    laptop.run("serve --once");
+    assert_eq!(laptop.turns().len(), 2);
+    drop(monitor);
+    let _monitor = laptop.serve();
+    wait_until("the turns to go", || laptop.turns().is_empty());
     assert_eq!(["turns_total", "scored_turns"].map(|name| laptop.metrics().sum(name, "")), [Some(2.0), None]);
 }
 
@@ -168,6 +172,7 @@ fn a_purge_leaves_no_trace_in_the_store_or_the_spool() {
         laptop.run("serve --once");
         laptop.write(".routewatch/spool/1-a-1.v1.jsonl", "half a file: xylophone");
         laptop.write(".routewatch/spool/2-a-2.draft", "xylophone");
+        laptop.write(".routewatch/store.damaged-1.db-wal", "accordion");
 
         assert!(
             laptop.fail(&format!("purge {flags}"), 2).contains("--yes")

@@ -253,3 +253,48 @@ fn a_purge_also_takes_what_still_waits_in_another_homes_spool() {
     own.run("purge --yes");
     assert!(!database.sql("SELECT notice FROM purges").contains("phrases"));
 }
+
+/// A PgBouncer in front of the database, with its default settings but for `more`, and the URL that leads through it.
+fn pgbouncer(database: &Postgres, more: &str) -> (Running, String) {
+    use std::os::unix::fs::MetadataExt;
+    use std::os::unix::process::CommandExt;
+
+    let (port, mut url) = (ports::lasting_port(), reqwest::Url::parse(&database.url()).unwrap());
+    let settings = format!(
+        "[databases]\npostgres = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\
+         unix_socket_dir =\nauth_file = users\n{more}",
+        url.port().unwrap()
+    );
+    std::fs::write(database.folder.join("pgbouncer.ini"), settings).unwrap();
+    std::fs::write(database.folder.join("users"), format!("\"team\" \"{PASSWORD}\"\n")).unwrap();
+    let mut command = std::process::Command::new("pgbouncer");
+    command.env("PATH", format!("{}:/usr/sbin", std::env::var("PATH").unwrap()));
+    // It refuses to run as root, as the database does.
+    command
+        .args(["--quiet", "pgbouncer.ini"])
+        .current_dir(&database.folder)
+        .uid(database.folder.metadata().unwrap().uid());
+    let pooler = Running(command.spawn().unwrap());
+    wait_until("PgBouncer", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+    url.set_port(Some(port)).unwrap();
+    (pooler, url.into())
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and PgBouncer; scripts/test runs it"]
+fn pgbouncer_works_as_it_comes_and_is_refused_if_it_pools_transactions() {
+    let database = Postgres::start();
+    let (_pooler, url) = pgbouncer(&database, "");
+    let laptop = Laptop::new().with("ROUTEWATCH_STORE_URL", &url);
+    let (_monitor, mut host) = (laptop.serve(), laptop.connect("--capture"));
+    host.quote("rename the harp", "move_file").quote("rename the oboe", "move_file");
+    host.close();
+    wait_until("the verdicts", || laptop.metrics().sum("scored_turns", "") == Some(2.0));
+    laptop.run("purge --yes --text harp");
+    assert_eq!(laptop.turn_fields(&["text", "verdict"]), ["rename the oboe | agree"]);
+
+    for more in ["", "ignore_startup_parameters = extra_float_digits"] {
+        let (_pooler, url) = pgbouncer(&database, &format!("pool_mode = transaction\n{more}"));
+        assert!(Laptop::new().with("ROUTEWATCH_STORE_URL", &url).fail("turns", 2).contains("pool_mode=session"));
+    }
+}

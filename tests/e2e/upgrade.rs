@@ -141,6 +141,18 @@ fn a_newly_named_model_judges_the_old_turns() {
 
 #[test]
 fn what_the_released_init_did_is_undone_and_a_later_edit_stays() {
+    undo_released_init(|_| {});
+}
+
+#[test]
+fn a_monitor_drops_the_released_inits_copies_and_the_undo_is_the_same() {
+    undo_released_init(|laptop| {
+        drop(laptop.serve());
+        assert_eq!(laptop.path(".routewatch/setup").read_dir().unwrap().count(), 2);
+    });
+}
+
+fn undo_released_init(meanwhile: impl Fn(&Laptop)) {
     let laptop = Laptop::new();
     let fixture = |name: &str| fs::read_to_string(project_file("tests/fixtures/released/setup").join(name)).unwrap();
     for name in ["mcp.json", "hooks.json"] {
@@ -156,6 +168,7 @@ fn what_the_released_init_did_is_undone_and_a_later_edit_stays() {
             fixture(&format!("{name}.written")).replacen("{\n  //", "// later\n{\n  //", 1),
         );
     }
+    meanwhile(&laptop);
     laptop.run("init --undo --yes");
     assert_eq!(laptop.read(".cursor/mcp.json"), format!("// later\n{}", fixture("mcp.json.backup")));
     assert!(!laptop.path(".cursor/hooks.json").exists());

@@ -23,8 +23,11 @@ pub struct Imported {
 pub fn import(draft: &mut Draft, turns: &[(&str, PastTurn)], mut tally: Imported) -> Imported {
     let (now, mut assembler) = (draft.context.now, Assembler::new(draft));
     turns.iter().for_each(|(host, past)| assembler.import(host, past, &mut tally));
-    assembler.finish(now);
-    forgetting::forget_unpaired(draft);
+    for key in assembler.finish(now) {
+        if draft.turn(key).is_some_and(|turn| turn.known.source == Source::Import && turn.pairs.is_empty()) {
+            forgetting::delete(draft, key);
+        }
+    }
     tally
 }
 

@@ -35,8 +35,7 @@ use super::event::{Connection, Event, What};
 use super::neighbours::RECORDS_AROUND;
 use super::records::tags::Tag;
 use super::records::{Draft, Key, Scan, TurnRecord};
-use super::{MINUTE, Millis, short_hash};
-use super::{forgetting, purging};
+use super::{MINUTE, Millis, purging, short_hash};
 
 /// How far a hook's or a transcript's clock may be from the edge's.
 const SLACK: Millis = MINUTE;
@@ -99,9 +98,6 @@ pub fn take_in(draft: &mut Draft, deliveries: &[Delivery], horizon: Millis) {
     }
     let touched = assembler.finish(horizon);
     purging::purge_late(draft, touched.iter().copied());
-    if deliveries.iter().any(|delivery| matches!(delivery, Delivery::Hook { .. })) {
-        forgetting::forget_unpaired(draft);
-    }
 }
 
 /// A conversation's name, from all that it takes to tell it from anyone else's.

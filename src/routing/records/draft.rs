@@ -209,6 +209,11 @@ impl<'a> Draft<'a> {
         key
     }
 
+    pub fn added_turns(&self) -> Vec<Key> {
+        let added = self.edited.iter().filter(|(key, turn)| turn.is_some() && !self.snapshot.turns.contains_key(key));
+        added.map(|(key, _)| *key).collect()
+    }
+
     pub fn remove_turn(&mut self, key: Key) {
         if let Some(turn) = self.turn(key) {
             self.unindexed.entry(key).or_insert_with(|| turn.tags());

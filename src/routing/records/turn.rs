@@ -265,11 +265,10 @@ impl TurnRecord {
         self.text().is_some() && !self.pairs.is_empty() && self.is_done() && !awaits_catalog()
     }
 
-    /// Whether the turn has been judged, and no call, need, correction or label ties its words to a server.
+    /// Whether no shadow is still to read the turn, and no call, need, correction or label ties its words to a server.
     pub fn has_unrelated_text(&self) -> bool {
-        let verdicts = || self.replays().filter_map(|replay| replay.assessment.result.ok());
-        verdicts().next().is_some()
-            && verdicts().all(|verdict| matches!(verdict, Verdict::AgreeNone | Verdict::Unsure))
+        let mut verdicts = self.replays().filter_map(|replay| replay.assessment.result.ok());
+        verdicts.all(|verdict| matches!(verdict, Verdict::AgreeNone | Verdict::Unsure))
             && self.replays().all(|replay| !replay.assessment.is_corrected)
             && self.pairs.iter().all(|pair| pair.label.is_none() && self.route(&pair.server) != Route::Called)
             && self.has_spent_text()

@@ -21,7 +21,7 @@ fn turns_last_thirty_days_and_unrelated_words_one() {
         store.add_turns(&turns.map(|(text, age, called)| told(text, now() - age, called))).await.unwrap();
         judge_all(&store).await;
         let counters = store.totals().await.unwrap();
-        store.expire().await.unwrap();
+        expire(&store).await;
         let files: Vec<String> = shown(&store).await.into_iter().filter(|pair| pair.starts_with("files")).collect();
         assert_eq!(files, ["files used agree", "files - agree_none", "files - unsure", "files fresh agree_none"]);
         assert_eq!(store.totals().await.unwrap(), counters);
@@ -34,13 +34,13 @@ fn a_text_can_go_with_its_verdict_but_not_before_the_next_turn_has_used_it() {
         site.settings.keep_text = false;
         let store = site.with_servers().await;
         store.add_turns(&[told("first", now() - 1, Some("files"))]).await.unwrap();
-        store.expire().await.unwrap();
+        expire(&store).await;
         judge_all(&store).await;
         store.add_turns(&[told("follows", now(), Some("files"))]).await.unwrap();
-        store.expire().await.unwrap();
+        expire(&store).await;
         assert_eq!(shown(&store).await[0], "files first agree");
         judge_all(&store).await;
-        store.expire().await.unwrap();
+        expire(&store).await;
         assert_eq!(shown(&store).await, ["files - agree", "mail - agree_none"].repeat(2));
         assert_eq!(store.add_turns(&[told("first", now(), Some("files"))]).await.unwrap(), 0);
         let stored =
@@ -102,5 +102,26 @@ fn a_purge_takes_a_turn_that_was_merged_into_one_that_is_lost() {
         store.amend(Role::Alone, orphan).await.unwrap();
         assert_eq!(store.purge(&Scope::default()).await.unwrap(), 1);
         assert_eq!(store.to_purge(&Scope::default()).await.unwrap().len(), 0);
+    });
+}
+
+#[test]
+fn wiping_takes_the_copies_that_sqlite_leaves_of_rows_that_have_moved() {
+    run(async {
+        let site = Site::new(Kind::Sqlite);
+        let store = site.with_servers().await;
+        let text = |n: usize| format!("{} {n} {}", ["harp", "oboe", "tuba"][n % 3], "la".repeat(n * 37 % 100));
+        store.add_turns(&Vec::from_iter((0..1500).map(|n| told(&text(n), now(), Some("files"))))).await.unwrap();
+        let change = |sql: &'static str| sqlx::raw_sql(sql).execute(&store.pool);
+        change("UPDATE turns SET reply = hex(zeroblob(key * 53 % 150)); DELETE FROM turns WHERE text LIKE 'oboe%'")
+            .await
+            .unwrap();
+        store.empty_log(1000).await.unwrap();
+        let traces = || memchr::memmem::find_iter(&std::fs::read(site.home("a").store()).unwrap(), "oboe ").count();
+        assert!(traces() > 0);
+        assert!(store.wipe().await.unwrap());
+        assert_eq!(traces(), 0);
+        let check = "SELECT integrity_check || (SELECT COUNT(*) FROM turns) FROM pragma_integrity_check";
+        assert_eq!(sqlx::query_scalar::<_, String>(check).fetch_one(&store.pool).await.unwrap(), "ok1000");
     });
 }

@@ -25,6 +25,7 @@ use crate::routing::question::Answer;
 use crate::routing::rates::{Rate, Series, Tally};
 use crate::routing::records::totals::Counter;
 use crate::routing::replays::{Assignment, Scope};
+use crate::routing::retention::Periods;
 use crate::routing::turn::{ApiTurn, ListedPair, Source};
 use crate::spool::SpoolWriter;
 use crate::system::locks::Presence;
@@ -103,6 +104,12 @@ impl Site {
         drop((self.edge("a", "files"), self.edge("a", "mail")));
         Store::current(&self.home("a"), &self.settings).await.unwrap()
     }
+}
+
+/// As a monitor does that believes its clock.
+async fn expire(store: &Store) {
+    let StoreSettings { retention: turns, agree_none_retention: unrelated, keep_text, .. } = store.settings;
+    store.expire_at(now(), &Periods { turns, unrelated, keeps_text: keep_text }).await.unwrap();
 }
 
 fn run<T>(work: impl Future<Output = T>) -> T {

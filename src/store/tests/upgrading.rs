@@ -19,7 +19,7 @@ fn a_store_of_each_earlier_format_opens_whole() {
             old.close().await;
 
             let store = site.open("a").await;
-            store.expire().await.unwrap();
+            expire(&store).await;
             assert_eq!(shown(&store).await, ["files rename it missed"]);
             assert!(pairs(&store).await[0].is_legacy && store.tallies(0).await.unwrap().is_empty());
         });

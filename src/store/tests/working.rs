@@ -192,7 +192,7 @@ fn an_import_is_kept_from_its_day_and_is_not_added_twice() {
         };
         for _ in 0..2 {
             store.import(vec![(crate::hosts::find("claude-code").unwrap(), turn.clone())], &mut tally).await.unwrap();
-            store.expire().await.unwrap();
+            expire(&store).await;
         }
         assert_eq!((shown(&store).await, tally.added, tally.known), (vec!["files long ago waiting".to_owned()], 1, 1));
     });
