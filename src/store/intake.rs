@@ -77,6 +77,10 @@ impl Store {
         if self.foreign_spool().await?.is_some() {
             return Ok(false);
         }
+        // Ending the turns that are due takes room too, and a purge does not need it.
+        if !is_limited && !self.is_shared() && !backend::has_room(&self.home) {
+            return self.take_files_without_room().await;
+        }
         let was_fed = self.take_files(is_limited).await?;
         let killed = self.gone(self.open_connections().await?);
         if !killed.is_empty() {
@@ -110,14 +114,11 @@ impl Store {
     async fn take_files(&self, is_limited: bool) -> Result<bool> {
         let files = spool::waiting(&self.home.spool());
         let mut rest = files.as_slice();
-        let is_frugal = !is_limited && !rest.is_empty() && !self.is_shared() && !backend::has_room(&self.home);
         while !rest.is_empty() {
             if is_limited {
                 self.check_room().await?;
-            } else if is_frugal {
-                self.take_bit_by_bit(&rest[0]).await?;
             }
-            let taken = match self.take_some(rest, if is_frugal { 0 } else { EVENTS_PER_CHANGE }).await {
+            let taken = match self.take_some(rest, EVENTS_PER_CHANGE).await {
                 // One file that the database will never take must not hold up all that follow it.
                 Err(error) if Fault::of(&error) == Some(Fault::BadRow) => match self.take_some(rest, 0).await {
                     Err(error) if Fault::of(&error) == Some(Fault::BadRow) => set_aside(&rest[0]).map(|()| 1),
@@ -131,22 +132,24 @@ impl Store {
         Ok(!files.is_empty())
     }
 
-    /// A purge may have only the room that was held for it, so it takes a long file in with small changes, and empties the
-    /// log between them. The file is then taken in as always, which adds only the last of it.
-    async fn take_bit_by_bit(&self, path: &Path) -> Result<()> {
-        self.empty_log(1000).await?;
-        let Ok(Some((Header { writer, connection: Some(connection), .. }, events))) = spool::read(path) else {
-            return Ok(());
-        };
-        for events in events.chunks_exact(EVENTS_WITHOUT_ROOM) {
-            let part = Delivery::Edge { writer: writer.clone(), connection: connection.clone(), events: events.into() };
-            match self.deliver(&[part], 0).await {
-                Err(error) if Fault::of(&error) == Some(Fault::BadRow) => break,
-                delivered => delivered?,
-            }
+    /// A purge may have only the room that was held for it. So a long file goes in by small changes, with the log emptied
+    /// between them, and is then taken in as always, which adds only the last of it.
+    async fn take_files_without_room(&self) -> Result<bool> {
+        let files = spool::waiting(&self.home.spool());
+        for (place, path) in files.iter().enumerate() {
             self.empty_log(1000).await?;
+            if let Ok(Some((Header { writer, connection: Some(connection), .. }, events))) = spool::read(path) {
+                for events in events.chunks_exact(EVENTS_WITHOUT_ROOM) {
+                    let (writer, connection) = (writer.clone(), connection.clone());
+                    self.deliver(&[Delivery::Edge { writer, connection, events: events.into() }], 0).await?;
+                    self.empty_log(1000).await?;
+                }
+            }
+            self.take_some(&files[place..], 0).await?;
         }
-        Ok(())
+        spool::note_room(&self.home.spool());
+        self.empty_log(1000).await?;
+        Ok(!files.is_empty())
     }
 
     /// Takes the first file in with one change, and the next ones until there are `most` events. It returns how many files.

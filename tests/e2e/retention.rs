@@ -199,10 +199,10 @@ fn a_server_that_was_started_elsewhere_keeps_no_words_of_an_excluded_folder() {
         other.quote(text, "move_file");
     }
     assert_eq!(host.close() + &other.close(), "");
-    let call = format!("{}\n", http::call(1, "move_file", "rename the harp"));
-    laptop.write("tools.json", files_tools().to_string());
-    let mut wrap = laptop.command("wrap --capture --");
-    succeed(wrap.args([ROUTEWATCH, "stub-server", "tools.json"]).env("CLAUDE_PROJECT_DIR", &inside), call.as_bytes());
+    let laptop = laptop.with("CLAUDE_PROJECT_DIR", inside.to_str().unwrap());
+    let mut host = laptop.connect("--capture");
+    host.quote("rename the harp", "move_file");
+    host.close();
     assert!(!holds(&laptop, "harp"));
     assert_eq!(texts(&laptop), ["null", "null", "null", "rename one", "rename three", "rename two"]);
 }
