@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 
 use super::document::{Document, Keys};
 use super::journal::{Addition, Journal};
-use super::names::Names;
 use super::layout::Layout;
+use super::names::Names;
 use super::probe::{Probe, Role};
 use super::servers::Entry;
 use super::{Program, hooks, servers, shell, undo};

@@ -43,7 +43,7 @@ impl Released {
         let laptop = database.as_ref().map_or_else(Laptop::new, crate::team::member);
         let released = Self { laptop, kind: if database.is_some() { "postgres" } else { "sqlite" }, database };
         released.sql(&released.read("store.sql"));
-        let home = project_file(&format!("tests/fixtures/released/{}/home/.", released.kind));
+        let home = project_file(&format!("tests/fixtures/released/{}/home", released.kind)).join(".");
         succeed(released.laptop.program("cp").arg("-R").arg(home).arg(".routewatch"), b"");
         released
     }
