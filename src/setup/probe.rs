@@ -17,7 +17,7 @@ use crate::proxy::bridge::headers::expand;
 use crate::proxy::listing;
 use crate::proxy::remote::Remote;
 use crate::routing::assembler::Listed;
-use crate::routing::redact::{MARK, redact_command};
+use crate::routing::redact::{MARK, redact, redact_command};
 use crate::routing::short_hash;
 use crate::routing::text::printable;
 use crate::system::{files, folders};
@@ -67,9 +67,13 @@ impl Probe {
         printable(self.name(), 200)
     }
 
-    /// What it would start or reach, without its secrets.
+    /// What it would start or reach, without its secrets. A project or a plugin may hold any command, so the user is
+    /// shown all of that but what looks like a secret.
     pub fn shown(&self) -> String {
         let Wrapped { command, url, .. } = &self.wrapped;
+        if self.role == Role::Unwrapped && url.is_none() {
+            return printable(&redact(&command.join(" ")), 4000);
+        }
         printable(&redact_command(if url.is_some() { url.as_slice() } else { command }), 400)
     }
 

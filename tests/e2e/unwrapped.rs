@@ -66,7 +66,7 @@ fn only_an_entry_that_lists_its_tools_is_wrapped_and_only_with_consent_is_one_st
     assert_eq!((&servers["files"]["command"], &servers["broken"]), (&json!(ROUTEWATCH), &broken));
     assert!(
         laptop.read("project/.mcp.json") == shared
-            && shown.contains("team: scripted-server")
+            && shown.contains("team: scripted-server save=started serve-tools")
             && !shown.contains("declined lists")
     );
 

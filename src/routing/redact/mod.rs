@@ -27,10 +27,11 @@ const MOST_PASSES: usize = 6;
 type Rule = for<'a> fn(&'a Text<'a>) -> Vec<&'a str>;
 
 /// The manual lists the rules under these names.
-const RULES: [(&str, Rule); 20] = [
+const RULES: [(&str, Rule); 21] = [
     ("private-key", shapes::private_keys),
     ("known-token", shapes::known_tokens),
     ("random-run", shapes::random_runs),
+    ("hexadecimal-key", shapes::hexadecimal_keys),
     ("password-shape", shapes::strong_passwords),
     ("password-hash", shapes::password_hashes),
     ("assignment", named::assignments),

@@ -3,8 +3,10 @@
 use super::text::{
     MARKED, Text, entries, first, is_among, is_quote, is_unspaced, last, leading, line, skip_blanks, skip_space,
 };
-use super::value::{bare, has_digit, is_code, is_odd, is_opaque, is_place, is_placeholder, quoted, starts_field};
-use super::vocabulary::{CONJUNCTIONS, COPULAS, Kind, LINKS, Name, SETTINGS, is_common, is_in_identifier};
+use super::value::{
+    bare, has_digit, is_code, is_homemade, is_odd, is_opaque, is_place, is_placeholder, quoted, starts_field,
+};
+use super::vocabulary::{CONJUNCTIONS, COPULAS, Kind, LINKS, Name, SETTINGS, TERMS, is_common, is_in_identifier};
 
 /// How firmly a value is tied to its name.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -36,6 +38,7 @@ pub fn is_secret(kind: Kind, tie: Tie, value: &str) -> bool {
         }
         (Kind::Pin, _) => (is_number && length >= 3 && !value.contains('.')) || is_opaque(value),
         (Kind::Password, Tie::Literal) => true,
+        (Kind::Password, Tie::Field | Tie::Loose) if is_among(&value.to_lowercase(), TERMS) => false,
         (Kind::Password, Tie::Field) => (length >= 3 || !value.is_ascii()) && !is_common(&value.to_lowercase()),
         (Kind::Password, Tie::Loose) => length >= if is_number { 4 } else { 5 } && is_odd(value),
         (Kind::Key, _) if is_number => length >= 6 && !value.contains([',', '.', '_']),
@@ -377,6 +380,14 @@ fn stated_after<'a>(text: &'a Text, kind: Kind, name: &'a str) -> Option<&'a str
                 return Some(value);
             }
         }
+        // Whatever the language's grammar, a word that looks like a password is taken for one.
+        if kind == Kind::Password && !is_verb {
+            let value = app_password(rest).unwrap_or(word);
+            let is_passphrase = (is_copula || is_link) && is_passphrase(value);
+            if is_passphrase || value.contains(' ') || (is_homemade(value) && is_secret(kind, Tie::Loose, value)) {
+                return Some(value);
+            }
+        }
         // A word such as "now" or "still" keeps the copula before it in force.
         if !(is_copula && is_among(word, "now still just jetzt")) {
             previous = text.lower(word);
@@ -384,6 +395,20 @@ fn stated_after<'a>(text: &'a Text, kind: Kind, name: &'a str) -> Option<&'a str
         rest = text.after(word);
     }
     None
+}
+
+/// Google and others give a program its own password, as four groups of four letters.
+fn app_password(rest: &str) -> Option<&str> {
+    let groups = rest.get(..19).filter(|_| !rest[19..].starts_with(char::is_alphanumeric))?;
+    let is_group =
+        |group: &str| group.len() == 4 && group.bytes().all(|byte| byte.is_ascii_lowercase()) && !is_common(group);
+    groups.split(' ').all(is_group).then_some(groups)
+}
+
+/// Whether the value is three or more uncommon words with dashes between them.
+fn is_passphrase(value: &str) -> bool {
+    value.matches('-').count() >= 2
+        && value.split('-').all(|word| word.len() >= 3 && word.chars().all(char::is_alphabetic) && !is_common(word))
 }
 
 fn stated_before<'a>(text: &'a Text, kind: Kind, name: &'a str) -> Option<&'a str> {

@@ -133,7 +133,7 @@ fn arguments<'a>(text: &'a Text, mut rest: &'a str) -> Vec<&'a str> {
 /// The password that follows a user's name: in a call such as `login("ann", "…")`, or as in "login: ann / …".
 pub fn login_calls<'a>(text: &'a Text) -> Vec<&'a str> {
     const CALLS: &str =
-        "login auth authenticate credential credentials getconnection _connect mysqli pdo signin andpassword";
+        "login auth authenticate credential credentials getconnection connect mysqli pdo signin andpassword";
     let mut found = Vec::new();
     for call in entries(CALLS).flat_map(|call| text.find(call)) {
         let Some(mut rest) = text.after(call).trim_start_matches([' ', '=']).strip_prefix('(') else { continue };
@@ -150,12 +150,17 @@ pub fn login_calls<'a>(text: &'a Text) -> Vec<&'a str> {
             rest = next;
         }
         // A database's calls take its address first.
+        if text.lower(call) == "connect" && values.len() < 3 {
+            continue;
+        }
         found.extend(values.get(values.len().clamp(2, 3) - 1).copied().flatten());
     }
     for label in
         text.find_any("login creds credentials zugangsdaten логин 账号 账户").into_iter().chain(text.find("log in"))
     {
-        let said = leading(first(text.after(label), 100), |sign| sign != '\n');
+        // In a pasted chat, the answer to a question about a login is on the next line.
+        let said = first(text.after(label), 100);
+        let said = &said[..said.match_indices('\n').nth(1).map_or(said.len(), |(at, _)| at)];
         let is_apart = !last(text.before(label), 1).contains('/')
             && !said.starts_with(|sign: char| sign.is_ascii_alphanumeric() || sign == '/');
         let pair = said.match_indices(['/', ':']).filter(|(at, _)| *at > 2 && is_apart).find_map(|(at, sign)| {

@@ -1,6 +1,6 @@
 //! Secrets that are known by their own shape.
 
-use super::text::{LONG, Text, entries, first, is_quote, last, leading, line, trailing};
+use super::text::{LONG, Text, entries, first, is_among, is_quote, last, leading, line, trailing};
 use super::value::{changes, has_digit};
 use super::vocabulary::is_in_identifier;
 
@@ -94,6 +94,30 @@ pub fn private_keys<'a>(text: &'a Text) -> Vec<&'a str> {
         }
     }
     found
+}
+
+/// A hexadecimal number of 32 digits or more that stands alone is a key, unless it is called a hash or an id, or is as
+/// long as a commit's.
+pub fn hexadecimal_keys<'a>(text: &'a Text) -> Vec<&'a str> {
+    const OTHER_THINGS: &str = "sha md5 hash digest sum commit rev etag fingerprint id trace span container image tx";
+    let is_key = |run: &&str| {
+        let (before, after) = (last(text.before(run), 40), first(text.after(run), 30));
+        let is_alone = !before.ends_with(['/', '.', '@']) && !after.starts_with('/') && !after.starts_with("  ");
+        let mut words =
+            [before, after].into_iter().flat_map(|part| text.lower(part).split(|sign: char| !sign.is_alphanumeric()));
+        let is_other_thing = |word: &str| {
+            is_among(word, OTHER_THINGS) || entries("sha hash checksum md5").any(|start| word.starts_with(start))
+        };
+        is_alone && !is_file_ending(after) && !words.any(is_other_thing)
+    };
+    let runs = text.plain.split(|sign: char| !is_in_identifier(sign));
+    runs.filter(|run| run.len() >= 32 && run.len() != 40 && run.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        .filter(is_key)
+        .collect()
+}
+
+fn is_file_ending(rest: &str) -> bool {
+    rest.strip_prefix('.').is_some_and(|ending| ending.starts_with(char::is_alphabetic))
 }
 
 /// Random base64 keeps changing between capitals, small letters and digits. Names, paths, hashes and UUIDs do not.

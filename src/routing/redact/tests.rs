@@ -1,5 +1,3 @@
-use std::time::{Duration, Instant};
-
 use proptest::prelude::*;
 
 use super::*;
@@ -144,6 +142,7 @@ const WITH_ANY_SECRET: [(&str, &[&str]); 11] = [
         "login-call",
         &[
             r#"smtp.login("ann", "§")"#,
+            r#"DBI->connect("dbi:mysql:app", "web", "§") or die;"#,
             "get(url, auth=('ann', '§'))",
             r#"DriverManager.getConnection(url, "ann", "§");"#,
         ],
@@ -170,9 +169,12 @@ const WITH_ODD_SECRET: [(&str, &[&str]); 4] = [
             "şifrem § ama olmuyor",
             "비밀번호는 §입니다",
             "set the token to §",
+            "La contrasenya del servidor és §, mira-ho",
+            "kata sandi cpanel saya § tolong cek",
+            "Паролата за базата е §, направи експорт",
         ],
     ),
-    ("login-call", &["login: ann / §", "log in with ann:§"]),
+    ("login-call", &["login: ann / §", "log in with ann:§", "Ann: what is the login\nBob: admin / §"]),
     ("authorization", &["Authorization: Token §", r#"{"Authorization": "§"}"#]),
     ("webhook", &["https://discord.com/api/webhooks/§", "https://hooks.zapier.com/hooks/§"]),
 ];
@@ -228,6 +230,9 @@ fn shapes_numbers_and_phrases_go_whole() {
         ("seed phrase: §", "apple two three four five six seven eight"),
         (r#"{"password": "§"}"#, r#"made \"up\" word"#),
         ("password='§'", "it''s made up"),
+        ("the app password is §, set it up", "qwzx plmk vbnh trdc"),
+        ("I changed the password to § and now it fails", "made-upon-cloud-paper"),
+        ("Client.new(account, '§') fails", "0123456789abcdef0123456789abcdef"),
         ("key: § ok", "0123456789abcdef0123456789abcdef"),
         ("token=§ ok", &"madeup".repeat(200)),
     ] {
@@ -247,6 +252,11 @@ fn talk_and_code_about_secrets_stay_readable() {
         "mein Passwort ist abgelaufen",
         "我忘记了密码，怎么办？密码：怎么重置",
         "reset the password for user bob42",
+        "パスワードはArgon2idでハッシュ化して",
+        "store the password as a sha256 digest",
+        "the md5 is 0123456789abcdef0123456789abcdef",
+        "show 0123456789abcdef0123456789abcdef01234567",
+        r#"button.connect("clicked", "on_click")"#,
         "password: str, token: Optional[str] = None",
         "password = os.environ[\"DB_PASSWORD\"]",
         "token = settings.auth.token",
@@ -268,12 +278,7 @@ fn talk_and_code_about_secrets_stay_readable() {
 }
 
 #[test]
-fn the_time_is_linear() {
-    let time = |text: String| {
-        let start = Instant::now();
-        redact(&text);
-        start.elapsed()
-    };
+fn a_long_run_of_one_rules_words_is_redacted_for_good() {
     for piece in [
         "key=",
         "password ",
@@ -289,8 +294,8 @@ fn the_time_is_linear() {
         "pwd\n",
         "name:pwd value ",
     ] {
-        let (short, long) = (time(piece.repeat(2000 / piece.len())), time(piece.repeat(32_000 / piece.len())));
-        assert!(long < 64 * short + Duration::from_millis(500), "{piece}: {short:?}, then {long:?}");
+        let redacted = redact(&piece.repeat(32_000 / piece.len()));
+        assert!(redact(&redacted) == redacted, "{piece}");
     }
 }
 

@@ -110,6 +110,14 @@ pub fn is_odd(value: &str) -> bool {
     has_digit(value) || value.trim_matches(['*', '!']).contains(['@', '#', '$', '%', '^', '&', '*', '!', '+', '~'])
 }
 
+/// Whether the value is what people make passwords of: a word with digits, too long for a user's name such as `bob42`.
+pub fn is_homemade(value: &str) -> bool {
+    value.chars().count() >= 7
+        && has_digit(value)
+        && value.matches(char::is_alphabetic).count() >= 4
+        && !value.contains(['/', '\\', '.', ':', '=', '>'])
+}
+
 /// Whether a machine made the value: it has a long piece that keeps changing between letters and digits, or cases.
 pub fn is_opaque(value: &str) -> bool {
     let is_hexadecimal = value.len() >= 12 && value.chars().all(|sign| sign.is_ascii_hexdigit() || sign == '-');

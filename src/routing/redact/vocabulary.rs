@@ -90,7 +90,11 @@ const COMMON: &str = "a about above after again all already also always an and a
 
 /// These stand in code for a value that is elsewhere or absent.
 pub const KEYWORDS: &str = "null nil none undefined true false str string text varchar int integer number bool boolean \
-    bytes uint8array any optional secretstr securestring await new self this function async lambda required todo n/a";
+    bytes uint8array any optional secretstr secretstring securestring await new self this function async lambda required todo n/a";
+
+/// These have digits, and are said of passwords without being one.
+pub const TERMS: &str = "argon2 argon2i argon2id pbkdf2 sha-1 sha256 sha-256 sha512 sha-512 aes256 aes-256 base64 utf-8 utf8mb4 \
+    oauth2 ed25519 1password scram-sha-256 caching_sha2_password";
 
 /// Such a word says that the next one is the value, whatever it looks like.
 pub const COPULAS: &str = "is was ist lautet heißt est es é è это";
