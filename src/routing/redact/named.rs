@@ -324,7 +324,9 @@ pub fn sentences<'a>(text: &'a Text) -> Vec<&'a str> {
 fn stated_after<'a>(text: &'a Text, kind: Kind, name: &'a str) -> Option<&'a str> {
     let (mut rest, mut previous) =
         text.after(name).strip_prefix("'s").map_or((text.after(name), ""), |rest| (rest, "is"));
-    if !rest.starts_with(|sign: char| sign.is_whitespace() || is_unspaced(sign)) && !name.ends_with(is_unspaced) {
+    if !rest.starts_with(|sign: char| sign.is_whitespace() || is_unspaced(sign) || sign == ',')
+        && !name.ends_with(is_unspaced)
+    {
         return None;
     }
     // Among the words of another script, one in Latin letters stands out as a value.
@@ -350,6 +352,9 @@ fn stated_after<'a>(text: &'a Text, kind: Kind, name: &'a str) -> Option<&'a str
             continue;
         }
         let word = match rest.chars().next()? {
+            // A file's ending does not end the sentence, and the next clause may go on about the same thing.
+            '.' if !previous.is_empty() && text.before(rest).ends_with(' ') => bare(text, rest),
+            ',' if [", it's ", ", it is ", ", which is "].iter().any(|start| rest.starts_with(start)) => &rest[..1],
             '\n' | '.' | ',' | ';' | '?' | '!' | MARKED if !is_copula || !is_odd(bare(text, rest)) => return None,
             ':' | '=' if place == 0 => return None,
             ':' | '=' => &rest[..1],

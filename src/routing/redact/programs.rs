@@ -20,7 +20,8 @@ enum Takes {
 }
 
 /// Programs, and those of their flags that take a secret. Flags such as `--password` fall to the rule for assignments.
-const FLAGS: [(&str, &str, Takes); 22] = [
+const FLAGS: [(&str, &str, Takes); 23] = [
+    ("codecov", "-t", Takes::Value),
     ("mysql mysqldump mysqladmin mysqlimport mysqlsh mariadb mariadb-dump 7z 7za rar unrar", "-p", Takes::Joined),
     (
         "sshpass login mongo mongosh mongodump mongorestore mongoexport mongoimport cqlsh cypher-shell",
@@ -132,8 +133,7 @@ fn arguments<'a>(text: &'a Text, mut rest: &'a str) -> Vec<&'a str> {
 
 /// The password that follows a user's name: in a call such as `login("ann", "…")`, or as in "login: ann / …".
 pub fn login_calls<'a>(text: &'a Text) -> Vec<&'a str> {
-    const CALLS: &str =
-        "login auth authenticate credential credentials getconnection connect mysqli pdo signin andpassword";
+    const CALLS: &str = "login auth authenticate credential credentials getconnection connect mysqli pdo signin andpassword jwt.sign jwt.verify jwt.encode jwt.decode createhmac";
     let mut found = Vec::new();
     for call in entries(CALLS).flat_map(|call| text.find(call)) {
         let Some(mut rest) = text.after(call).trim_start_matches([' ', '=']).strip_prefix('(') else { continue };
@@ -153,10 +153,13 @@ pub fn login_calls<'a>(text: &'a Text) -> Vec<&'a str> {
         if text.lower(call) == "connect" && values.len() < 3 {
             continue;
         }
-        found.extend(values.get(values.len().clamp(2, 3) - 1).copied().flatten());
+        let place = if text.lower(call).starts_with("jwt") { 1 } else { values.len().clamp(2, 3) - 1 };
+        found.extend(values.get(place).copied().flatten());
     }
-    for label in
-        text.find_any("login creds credentials zugangsdaten логин 账号 账户").into_iter().chain(text.find("log in"))
+    for label in text
+        .find_any("login creds credentials zugangsdaten логин доступ доступы 账号 账户")
+        .into_iter()
+        .chain(text.find("log in"))
     {
         // In a pasted chat, the answer to a question about a login is on the next line.
         let said = first(text.after(label), 100);

@@ -102,7 +102,9 @@ pub fn hexadecimal_keys<'a>(text: &'a Text) -> Vec<&'a str> {
     const OTHER_THINGS: &str = "sha md5 hash digest sum commit rev etag fingerprint id trace span container image tx";
     let is_key = |run: &&str| {
         let (before, after) = (last(text.before(run), 40), first(text.after(run), 30));
-        let is_alone = !before.ends_with(['/', '.', '@']) && !after.starts_with('/') && !after.starts_with("  ");
+        // Some services take their key in the path, after the API's version.
+        let is_in_path = before.ends_with('/') && !before.trim_end_matches(['/', '1', '2', '3', '4']).ends_with("/v");
+        let is_alone = !is_in_path && !before.ends_with('@') && !after.starts_with('/') && !after.starts_with("  ");
         let mut words =
             [before, after].into_iter().flat_map(|part| text.lower(part).split(|sign: char| !sign.is_alphanumeric()));
         let is_other_thing = |word: &str| {
@@ -110,7 +112,7 @@ pub fn hexadecimal_keys<'a>(text: &'a Text) -> Vec<&'a str> {
         };
         is_alone && !is_file_ending(after) && !words.any(is_other_thing)
     };
-    let runs = text.plain.split(|sign: char| !is_in_identifier(sign));
+    let runs = text.plain.split(|sign: char| !sign.is_ascii_alphanumeric());
     runs.filter(|run| run.len() >= 32 && run.len() != 40 && run.bytes().all(|byte| byte.is_ascii_hexdigit()))
         .filter(is_key)
         .collect()

@@ -39,24 +39,24 @@ const WORDS: [(Kind, &str); 5] = [
          masterauth rootpw bindpw identified_by password_by p/w security_answer \
          passwort kennwort zugangscode wachtwoord wagwoord mot_de_passe mdp contraseña contrasena contrasenya clave senha \
          palavra_passe contrasinal pasahitz* parola parolă parole slaptažod* salasan* parool* lösenord* losenord* \
-         passord* adgangskode* kodeord* lykilorð* hasło hasła haslo heslo hesla geslo lozink* zaporka jelszó* jelszav* \
+         passord* adgangskode* koden kodeord* lykilorð* hasło hasła haslo heslo hesla geslo lozink* zaporka jelszó* jelszav* \
          jelszo şifre* sifre* parolam* fjalëkalim* cyfrinair pasfhocal mật_khẩu mat_khau kata_sandi sandi kata_laluan \
          nenosiri nywila пароль парол* лозинк* құпия_сөз κωδικός κωδικό κωδικος συνθηματικό პაროლ* գաղտնաբառ* \
          סיסמה סיסמא סיסמת* كلمة_المرور كلمة_السر كلمة_مرور الرقم_السري رمز_عبور گذرواژه پسورد پاس_ورڈ \
          पासवर्ड कूटशब्द পাসওয়ার্ড கடவுச்சொல் పాస్వర్డ్ ಪಾಸ್ವರ್ಡ್ പാസ്വേഡ് પાસવર્ડ ਪਾਸਵਰਡ የይለፍ_ቃል \
-         รหัสผ่าน ລະຫັດຜ່ານ ពាក្យសម្ងាត់ စကားဝှက် 密码 密碼 口令 パスワード パスフレーズ 合言葉 비밀_번호 비번 암호 패스워드",
+         รหัสผ่าน ລະຫັດຜ່ານ ពាក្យសម្ងាត់ စကားဝှက် 密码 密碼 授权码 授權碼 口令 パスワード パスフレーズ 合言葉 비밀_번호 비번 암호 패스워드",
     ),
     (
         Kind::Key,
         "secret token credential creds api_key access_key secret_key private_key account_key master_key license_key \
-         licence_key signing_key encryption_key app_key auth_key client_key shared_key subscription_key product_key \
+         licence_key recovery_key signing_key encryption_key app_key auth_key client_key shared_key subscription_key product_key \
          geheimnis api_schlüssel zugangsdaten secreto segredo segreto jeton clé_api clé_secrète chave_de_api sekret \
          geheim hemlighet токен* секрет api_ключ* ключ_api секретный_ключ 密钥 密鑰 秘钥 私钥 金鑰 令牌 權杖 凭证 \
          トークン シークレット 秘密鍵 apiキー アクセスキー 토큰 시크릿 비밀키 api_키 टोकन โทเค็น توكن توکن טוקן",
     ),
     (
         Kind::Vague,
-        "key auth pat signature salt pepper hmac license session_id sid sessid jsessionid login schlüssel sleutel clé clef llave chave chiave \
+        "key sk auth pat signature salt pepper hmac license session_id sid sessid jsessionid login schlüssel sleutel clé clef llave chave chiave \
          klucz klíč kulcs cheie nyckel nøkkel nøgle avain anahtar* kunci khóa ключ ключа κλειδί מפתח مفتاح کلید رمز \
          कुंजी คีย์ キー 鍵 키",
     ),
@@ -65,7 +65,7 @@ const WORDS: [(Kind, &str); 5] = [
 /// A name that goes on with one of these is about a secret, and holds none.
 pub const SETTINGS: &str = "file path dir url uri endpoint name names id ids arn ref type kind length len size limit count \
     min max policy label field input hint placeholder error message text title prompt required enabled reset expiry \
-    expires expiration ttl timeout lifetime usage used budget cost rate header prefix format provider manager store \
+    expires expiration ttl timeout lifetime usage used budget cost rate header prefix format provider manager store backend \
     method mode regex pattern strength rules env var stdin command version algorithm authentication at through option flag \
     argument parameter column protection login auth recovery validation support";
 
@@ -90,7 +90,7 @@ const COMMON: &str = "a about above after again all already also always an and a
 
 /// These stand in code for a value that is elsewhere or absent.
 pub const KEYWORDS: &str = "null nil none undefined true false str string text varchar int integer number bool boolean \
-    bytes uint8array any optional secretstr secretstring securestring await new self this function async lambda required todo n/a";
+    bytes uint8array any optional secretstr secretstring securestring await new self this function async lambda required default todo n/a";
 
 /// These have digits, and are said of passwords without being one.
 pub const TERMS: &str = "argon2 argon2i argon2id pbkdf2 sha-1 sha256 sha-256 sha512 sha-512 aes256 aes-256 base64 utf-8 utf8mb4 \
