@@ -128,3 +128,20 @@ fn a_spool_of_format_1_is_read_and_its_gaps_show() {
         fs::read_dir(laptop.path(".routewatch/spool")).unwrap().map(|entry| entry.unwrap().path()).collect();
     assert!(left.len() == 2 && left.iter().any(|path| path.extension().unwrap() == "broken"), "{left:?}");
 }
+
+#[test]
+fn lists_that_pass_before_an_edges_first_sign_of_life_keep_their_order() {
+    let (laptop, now) = (Laptop::new(), std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64);
+    let list = |names: &[&str]| json!({"catalog": Vec::from_iter(names.iter().map(|name| json!({"name": name})))});
+    let lines = [
+        json!({"format": 1, "writer": "late", "connection": {"server": "files"}}),
+        json!({"seq": 1, "at": now, "what": "alive"}),
+        json!({"seq": 2, "at": now - 20, "what": list(&["a", "b", "c"])}),
+        json!({"seq": 3, "at": now - 10, "what": list(&["a", "b"])}),
+    ];
+    laptop.write(
+        &format!(".routewatch/spool/{now}-late-000000000003.v1.jsonl"),
+        lines.map(|line| format!("{line}\n")).concat(),
+    );
+    assert_eq!(laptop.report()["servers"][0]["tools"], 2);
+}

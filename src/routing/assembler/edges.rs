@@ -64,6 +64,8 @@ impl Assembler<'_, '_> {
 
         let record = self.draft.connection_mut(writer, first.at);
         let Connection { server, host, parent, hidden, arm, folder, .. } = connection.clone();
+        // An edge's first sign of life may be written after its first messages have passed.
+        record.opened_at = events.iter().map(|event| event.at).fold(record.opened_at, Millis::min);
         record.progress.folder = folder;
         (record.server, record.host, record.parent, record.hidden, record.arm) = (server, host, parent, hidden, arm);
         (record.last_seq, record.seen_at, record.closed_at) = (last.seq, last.at, None);
