@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::harness::http::announced;
+use crate::harness::ports::lasting_port;
 use crate::harness::*;
 
 struct Service {
@@ -62,10 +63,6 @@ impl Service {
     fn expire_tokens(&self) {
         self.browser().post(self.url.replace("/mcp", "/expire")).send().unwrap();
     }
-}
-
-fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 #[test]
@@ -251,7 +248,7 @@ fn the_secret_is_sent_as_the_registration_says() {
 #[ignore = "needs Node.js; scripts/test runs it"]
 fn a_client_that_was_registered_by_hand_works_and_serves_the_next_login_too() {
     for (method, path) in [("client_secret_post", "/oauth/back"), ("client_secret_basic", "")] {
-        let back = format!("http://localhost:{}{path}", free_port());
+        let back = format!("http://localhost:{}{path}", lasting_port());
         let client =
             json!({"token_endpoint_auth_method": method, "client_secret": "s3cret+/ &", "redirect_uris": [back]});
         let service = Service::start(json!({"clients": {"mine": client}, "metadata": {"registration_endpoint": null}}));
@@ -266,7 +263,7 @@ fn a_client_that_was_registered_by_hand_works_and_serves_the_next_login_too() {
 #[test]
 #[ignore = "needs Node.js; scripts/test runs it"]
 fn a_metadata_document_is_the_client_only_where_the_server_reads_such() {
-    let (document, port) = ("https://127.0.0.1/client.json", free_port());
+    let (document, port) = ("https://127.0.0.1/client.json", lasting_port());
     let client =
         json!({"token_endpoint_auth_method": "none", "redirect_uris": [format!("http://127.0.0.1:{port}/callback")]});
     for is_read in [true, false] {
@@ -303,4 +300,13 @@ fn login_renewal_and_logout_trust_the_authority_that_calls_trust() {
     service.expire_tokens();
     assert_eq!(service.call(""), "served as ann");
     assert!(service.log_out("").contains("revoked them"));
+}
+
+#[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
+fn a_server_that_compresses_every_reply_is_logged_in_to_and_renews_its_token() {
+    let service = Service::start(json!({"compresses": true}));
+    service.log_in("", "ann");
+    service.expire_tokens();
+    assert_eq!(service.call(""), "served as ann");
 }

@@ -6,6 +6,7 @@ import { readFileSync } from "node:fs";
 import http from "node:http";
 import https from "node:https";
 import { text } from "node:stream/consumers";
+import { gzipSync } from "node:zlib";
 
 const ways = { refreshes: true, issuerPath: "", challenges: ["initialize", "tools/call"], ...JSON.parse(process.argv[2]) };
 const [clients, codes, tokens, grants] = [ways.clients, {}, ways.tokens, ways.grants].map((known) => new Map(Object.entries(known ?? {})));
@@ -88,7 +89,9 @@ function answer(request, body) {
 
 async function serve(request, reply) {
   const [status, body, headers] = answer(request, await text(request));
-  reply.writeHead(status, { "content-type": "application/json", ...headers }).end(JSON.stringify(body ?? {}));
+  const plain = JSON.stringify(body ?? {});
+  if (ways.compresses) reply.setHeader("content-encoding", "gzip");
+  reply.writeHead(status, { "content-type": "application/json", ...headers }).end(ways.compresses ? gzipSync(plain) : plain);
 }
 
 const server = ways.tls ? https.createServer({ key: readFileSync("key.pem"), cert: readFileSync("cert.pem") }, serve) : http.createServer(serve);

@@ -1,7 +1,6 @@
 //! A reply's body, unpacked as it comes. Some servers compress what nobody asked them to.
 
 use hyper::body::Bytes;
-use hyper::header::CONTENT_ENCODING;
 use reqwest::Response;
 
 use crate::proxy::http::coding::{Coding, Decoder, PIECE};
@@ -24,12 +23,9 @@ pub struct Body {
 }
 
 impl Body {
-    /// A name that stands for no compression, such as `utf-8`, is passed over.
     pub fn new(reply: Response) -> Self {
-        let lines = reply.headers().get_all(CONTENT_ENCODING).iter().filter_map(|line| line.to_str().ok());
-        let codings = lines.flat_map(|line| line.split(',')).filter_map(|name| name.trim().parse().ok());
-        let codings = codings.rev().filter(|&coding| coding != Coding::Unknown);
-        let decoders = codings.map(|coding| Decoder::with_limit(coding, LONGEST_MESSAGE)).collect();
+        let decoders =
+            Coding::all_of(reply.headers()).map(|coding| Decoder::with_limit(coding, LONGEST_MESSAGE)).collect();
         Self { reply, decoders, packed: Bytes::new() }
     }
 

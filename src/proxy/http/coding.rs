@@ -4,6 +4,9 @@ use std::cell::RefCell;
 use std::io::{self, Write};
 use std::rc::Rc;
 
+use hyper::HeaderMap;
+use hyper::header::CONTENT_ENCODING;
+
 use super::message::Headers;
 
 /// The most that one piece of input may grow to in the proxy.
@@ -29,6 +32,13 @@ impl Coding {
     pub(super) fn of(headers: &Headers) -> Option<Self> {
         let name = str::from_utf8(headers.get("content-encoding")?).unwrap_or("?").trim();
         (!name.is_empty() && !name.eq_ignore_ascii_case("identity")).then(|| name.parse().unwrap_or(Self::Unknown))
+    }
+
+    /// A reply's codings, the outermost first. A name that stands for no compression, such as `utf-8`, is passed over.
+    pub fn all_of(headers: &HeaderMap) -> impl Iterator<Item = Self> {
+        let lines = headers.get_all(CONTENT_ENCODING).into_iter().filter_map(|line| line.to_str().ok());
+        let codings = lines.flat_map(|line| line.split(',')).filter_map(|name| name.trim().parse().ok());
+        codings.rev().filter(|&coding| coding != Self::Unknown)
     }
 
     /// A whole body. It stops once the output is past the limit.

@@ -12,6 +12,7 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Client, Url};
 use rmcp::transport::auth::{OAuthAddressPolicy, OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest};
 
+use crate::proxy::http::coding::Coding;
 use crate::proxy::remote::{Remote, cause};
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -65,13 +66,23 @@ impl Transport {
         ensure_encrypted(&to.0)?;
         let failure = |error: reqwest::Error| anyhow!("cannot reach {}: {}", to.origin(), cause(&error.without_url()));
         let mut reply = self.client(&to)?.execute(request).await.map_err(failure)?;
-        let mut whole = Response::new(Vec::new());
+        let mut body = Vec::new();
+        let check_size = |body: &[u8]| {
+            ensure!(body.len() <= LARGEST_REPLY, "{} answers with more than 1 MiB", to.origin());
+            Ok(())
+        };
+        while !is_for_server && let Some(chunk) = reply.chunk().await.map_err(failure)? {
+            body.extend(chunk);
+            check_size(&body)?;
+        }
+        for coding in Coding::all_of(reply.headers()) {
+            let garbled = |error| anyhow!("the answer of {} cannot be unpacked: {error}", to.origin());
+            body = coding.decode(&body, LARGEST_REPLY).map_err(garbled)?;
+            check_size(&body)?;
+        }
+        let mut whole = Response::new(body);
         *whole.status_mut() = reply.status();
         *whole.headers_mut() = reply.headers().clone();
-        while !is_for_server && let Some(chunk) = reply.chunk().await.map_err(failure)? {
-            whole.body_mut().extend(chunk);
-            ensure!(whole.body().len() <= LARGEST_REPLY, "{} answers with more than 1 MiB", to.origin());
-        }
         Ok(whole)
     }
 
