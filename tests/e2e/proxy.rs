@@ -1,5 +1,9 @@
 //! `proxy`: what passes, and what it refuses.
 
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::harness::http::*;
@@ -318,6 +322,18 @@ fn https_and_http2_work_on_both_sides_and_a_strange_certificate_does_not() {
     assert_eq!(bridged, wanted + "\n");
     proxy.stop();
     assert_eq!(outcomes(&laptop), "ok=3 lost=1");
+
+    // The bridge keeps an HTTP/2 connection through a pause, once its first reply has shown the version.
+    let connections = || laptop.read("server.log").matches("connected").count();
+    let (before, mut bridge) = (connections(), laptop.command(&format!("wrap --url {url}")));
+    let mut bridge = Running(bridge.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+    let mut replies = BufReader::new(bridge.0.stdout.take().unwrap()).lines();
+    for (id, pause) in [(1, 0), (2, 0), (3, 1200)] {
+        std::thread::sleep(Duration::from_millis(pause));
+        writeln!(bridge.0.stdin.as_ref().unwrap(), "{}", call(id, "a", "")).unwrap();
+        assert!(replies.next().unwrap().unwrap().contains("result"));
+    }
+    assert_eq!(connections() - before, 2);
 
     let bridged = |laptop: Laptop| {
         succeed(&mut laptop.command(&format!("wrap --url {url}")), call(1, "a", "").to_string().as_bytes())

@@ -42,8 +42,9 @@ impl Client {
         let has_credentials = headers.keys().any(|name| is_credential(name.as_str()));
         let home = Home::locate().ok().filter(|_| !headers.contains_key(header::AUTHORIZATION));
         let login = home.map(|home| Login::of(&home, &remote, &headers));
-        let connections = Connections::new(|| {
-            let client = remote.client().redirect(remote.redirects());
+        let server = remote.clone();
+        let connections = Connections::new(move || {
+            let client = server.client().redirect(server.redirects());
             client.default_headers(headers.clone()).connect_timeout(Duration::from_secs(10))
         });
         Ok(Self { connections: connections.context("cannot set up HTTPS")?, remote, has_credentials, login })
@@ -89,7 +90,7 @@ impl Client {
         let accepted = if is_post { "application/json, text/event-stream" } else { EVENT_STREAM };
         headers.insert(header::ACCEPT, HeaderValue::from_static(accepted));
         let request = token.iter().fold(
-            self.connections.client().request(method, url).headers(headers),
+            self.connections.client()?.request(method, url).headers(headers),
             reqwest::RequestBuilder::bearer_auth,
         );
         let request =
