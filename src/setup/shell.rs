@@ -13,18 +13,17 @@ use crate::system::folders::native_on;
 /// cmd hands these words to the hook, which ignores them.
 const WINDOWS_ENDING: &str = " ; exit 0";
 
-/// The command succeeds even once routewatch is gone, since some hosts block a prompt whose hook fails.
+/// The command succeeds even once routewatch is gone or cannot start, since some hosts block a prompt whose hook fails.
 pub fn hook_command(program: &Program, host: &str, hooks: &Hooks) -> Result<String> {
     let quote = |path: &str| if program.is_windows { Ok(windows_word(path)) } else { unix_word(path) };
-    let path = quote(&program.path)?;
-    let mut call = format!("{path} hook {host}");
+    let mut call = format!("{} hook {host}", quote(&program.path)?);
     if let Some(home) = &program.home {
         call += &format!(" --home {}", quote(home)?);
     }
     Ok(if program.is_windows {
         call + WINDOWS_ENDING
     } else if hooks.may_get_here_document {
-        format!("test ! -x {path} || {call} 2>/dev/null")
+        format!(r#"/bin/sh -c '"$0" "$@" 2>/dev/null || true' {call}"#)
     } else {
         format!("{call} 2>/dev/null || true")
     })
@@ -35,7 +34,7 @@ pub fn is_outdated(command: &str, hooks: &Hooks, is_windows: bool) -> bool {
     if is_windows {
         !command.ends_with(WINDOWS_ENDING)
     } else {
-        hooks.may_get_here_document && command.ends_with("true")
+        hooks.may_get_here_document && command.ends_with("|| true")
     }
 }
 
@@ -135,6 +134,8 @@ mod tests {
             String::from_utf8(output.stdout).unwrap()
         };
         assert_eq!(run().trim_end(), format!("hook|cursor|--home|{}|{PAYLOAD}", folder.display()));
+        std::fs::write(&path, "#!/bin/sh\nexit 2").unwrap();
+        assert_eq!(run(), "");
         std::fs::remove_file(&path).unwrap();
         assert_eq!(run(), "");
     }
