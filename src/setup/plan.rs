@@ -36,7 +36,11 @@ impl Target {
         if !is_shared && places.is_across_wsl(&self.path) {
             return Some("Windows and WSL share this file, and only one of them can run this routewatch");
         }
-        (self.host.elsewhere)(places, is_shared)
+        // Claude Code and VS Code share a project's `.mcp.json`, which must work for both.
+        let reads_it = |host: &&'static Host| {
+            host.id == self.host.id || targets(host, places, false).iter().any(|other| other.path == self.path)
+        };
+        hosts::ALL.into_iter().filter(reads_it).find_map(|host| (host.elsewhere)(places, is_shared))
     }
 }
 

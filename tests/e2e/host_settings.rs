@@ -62,6 +62,18 @@ fn a_projects_server_is_left_to_its_development_container() {
 }
 
 #[test]
+fn a_file_that_two_hosts_read_is_wrapped_only_if_that_works_for_both() {
+    let laptop = Laptop::plain();
+    laptop.write(".mcp.json", json!({"mcpServers": server()}).to_string());
+    laptop.write(".devcontainer.json", "{}");
+    assert!(laptop.run("init --yes --project --host claude-code").contains("  wrap files"));
+    laptop.write(".copilot/mcp-config.json", "{}");
+    assert!(laptop.run("init --yes --project").contains("unwrap files"));
+    assert!(laptop.run("init --yes --project").contains("Nothing to change"));
+    assert!(!doctor(&laptop).contains("! files"));
+}
+
+#[test]
 fn doctor_names_each_switch_that_turns_hooks_off() {
     for (host, file, setting, cure) in [
         ("claude-code", ".claude/settings.json", json!({"disableAllHooks": true}), "`disableAllHooks`"),
