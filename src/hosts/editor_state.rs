@@ -9,6 +9,9 @@ use sqlx::{ConnectOptions, Connection};
 
 /// The user's prompt waits while the editor writes.
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
+/// The inner query reads only the index of keys. The table itself may take hundreds of megabytes.
+const SELECT: &str =
+    "SELECT CAST(value AS TEXT) FROM ItemTable WHERE key = (SELECT key FROM ItemTable WHERE key LIKE $1)";
 
 /// The JSON that a profile keeps under a key, which is a pattern for SQL's `LIKE`. It is null if it cannot be read.
 pub fn read(profile: &Path, key: &str) -> Value {
@@ -16,7 +19,7 @@ pub fn read(profile: &Path, key: &str) -> Value {
     let query = async {
         let options = SqliteConnectOptions::new().filename(&file).read_only(true).busy_timeout(LONGEST_WAIT);
         let mut connection = options.connect().await.ok()?;
-        let select = sqlx::query_scalar("SELECT CAST(value AS TEXT) FROM ItemTable WHERE key LIKE $1").bind(key);
+        let select = sqlx::query_scalar(SELECT).bind(key);
         let text: Option<String> = select.fetch_one(&mut connection).await.ok();
         let _ = connection.close().await;
         serde_json::from_str(&text?).ok()

@@ -1,6 +1,6 @@
 //! VS Code, with its Local and its Copilot harness, and the Copilot CLI that shares the latter's files.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::Value;
 
@@ -132,7 +132,7 @@ fn hidden_now(payload: &Payload, places: &Places) -> Vec<Hiding> {
     let mut profile = user.to_owned();
     for (project, id) in storage["profileAssociations"]["workspaces"].as_object().into_iter().flatten() {
         if let Some(id) = id.as_str().filter(|id| *id != "__default__profile__")
-            && folders::is_same(Path::new(project), &places.project)
+            && folders::is_written_alike(project, &places.project.to_string_lossy())
         {
             profile = user.join("profiles").join(id);
         }

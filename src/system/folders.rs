@@ -14,6 +14,11 @@ pub fn is_same(one: &Path, other: &Path) -> bool {
     keys(one).iter().any(|key| others.contains(key))
 }
 
+/// This does not look at the disk, where a share that is out of reach would hold the caller up.
+pub fn is_written_alike(one: &str, other: &str) -> bool {
+    key_on(OS, one) == key_on(OS, other)
+}
+
 /// A path as a host wrote it, in the form that this system's own programs take.
 pub fn native(written: &str) -> PathBuf {
     native_on(OS, written).into()

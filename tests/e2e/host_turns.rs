@@ -32,7 +32,11 @@ fn a_codex_turn_that_used_only_a_hosted_tool_went_elsewhere() {
         laptop.write("rollout.jsonl", &rollout);
         chat.send("Stop", json!({"transcript_path": laptop.path("rollout.jsonl")}));
     }
-    assert_eq!(story(&laptop, session, &["route"]), ["elsewhere", "none", "none", "elsewhere"]);
+    // In a form that shows no starts of turns, no call is taken for this turn's, however long the rollout is.
+    chat.user_says("another form");
+    laptop.write("rollout.jsonl", " ".repeat(64 << 20) + &rollout.replace("task_started", "begun"));
+    chat.send("Stop", json!({"transcript_path": laptop.path("rollout.jsonl")}));
+    assert_eq!(story(&laptop, session, &["route"]), ["elsewhere", "none", "none", "elsewhere", "none"]);
 }
 
 #[test]
@@ -140,4 +144,27 @@ fn doctor_says_why_a_posted_call_with_a_bare_name_got_no_verdict() {
     laptop.post_turns(json!({"id": "1", "text": "read a.txt", "servers": ["files"], "calls": [{"tool": "read_file"}]}));
     let checkup = laptop.run("doctor");
     assert!(checkup.contains("files: 1 posted turn got no verdict") && checkup.contains("`builtin`"), "{checkup}");
+}
+
+#[test]
+fn the_tool_picker_is_that_of_the_workspaces_own_profile() {
+    for (workspace, is_missed) in [("project", false), ("another", true)] {
+        let laptop = Laptop::plain();
+        let address = reqwest::Url::from_file_path(laptop.path(workspace)).unwrap().to_string();
+        let storage = json!({"profileAssociations": {"workspaces": {address: "7"}}});
+        laptop.write("User/globalStorage/storage.json", storage.to_string());
+        let (servers, tools) = (json!([["mcp.config.usrlocal.files", false]]), json!([["mcp_files_move_file", false]]));
+        remember(
+            &laptop,
+            "User/profiles/7",
+            "chat/selectedTools",
+            &json!({"toolSetEntries": servers, "toolEntries": tools}),
+        );
+        let session = laptop.connect_from("vscode", "--name files");
+        let chat = laptop.conversation("vscode", "a");
+        let (transcript, project) = (laptop.path("User/a.jsonl"), laptop.path("project"));
+        chat.send("UserPromptSubmit", json!({"prompt": RENAME, "transcript_path": transcript, "cwd": project}));
+        chat.stops();
+        assert_eq!(story(&laptop, session, &["shadow_pick"]) == ["move_file"], is_missed, "{workspace}");
+    }
 }

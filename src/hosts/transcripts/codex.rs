@@ -101,8 +101,8 @@ fn latest_turn(path: &Path) -> io::Result<Vec<u8>> {
             return Ok(tail.split_off(start));
         }
     }
-    // A rollout that is read whole and shows no start of a turn is in a form that is not known.
-    Ok(if tail.len() as u64 == length { Vec::new() } else { tail })
+    // Without a start, the lines may be those of any turn.
+    Ok(Vec::new())
 }
 
 /// The calls to hosted tools in a rollout's latest turn.
