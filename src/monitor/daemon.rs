@@ -41,7 +41,12 @@ const VARIABLES: &[&str] = &[
     "PATHEXT",
     "NODE_EXTRA_CA_CERTS",
     "USERPROFILE",
+    // Windows spells its own folders with these, such as the one for an administrator's settings.
     "SYSTEMROOT",
+    "SYSTEMDRIVE",
+    "WINDIR",
+    "PROGRAMDATA",
+    "PROGRAMFILES",
     "TMPDIR",
     "TEMP",
     "TMP",

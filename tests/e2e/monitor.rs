@@ -26,20 +26,21 @@ fn the_monitor_holds_no_pipe_folder_or_secret_of_the_host() {
 
 #[cfg(target_os = "linux")]
 fn starts_a_harmless_monitor(edge: &str) {
-    let laptop = Laptop::new().with_autostart().with("SERVER_TOKEN", "s3cret");
+    let laptop = Laptop::new().with_autostart().with("SERVER_TOKEN", "s3cret").with("SystemDrive", "D:");
     let script = format!("\"$0\" {edge} 2>&1 7>&1 | cat");
     let payload = br#"{"hook_event_name": "UserPromptSubmit", "session_id": "s", "prompt": "hi"}"#;
     assert_eq!(succeed(laptop.program("sh").args(["-c", &script, ROUTEWATCH]), payload), "");
     assert_eq!(laptop.request("GET", "/healthz").send().unwrap().status(), 200);
     let process = format!("/proc/{}", monitors(&laptop)[0]);
-    assert!(!text(&fs::read(format!("{process}/environ")).unwrap()).contains("s3cret"));
+    let variables = text(&fs::read(format!("{process}/environ")).unwrap());
+    assert!(!variables.contains("s3cret") && variables.contains("SystemDrive=D:"), "{variables}");
     assert_eq!(fs::read_link(format!("{process}/cwd")).unwrap().to_str(), Some("/"));
 }
 
 #[test]
 fn ten_servers_started_at_once_share_one_monitor_and_lose_no_call() {
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let laptop = Laptop::new().with_autostart().with("ROUTEWATCH_MONITOR_LISTEN", &port.to_string());
+    let port = ports::lasting_port();
+    let laptop = Laptop::new().with_autostart().with("ROUTEWATCH_MONITOR_LISTEN", &format!("127.0.0.1:{port}"));
     let gate = std::sync::Barrier::new(10);
     std::thread::scope(|scope| {
         for server in 0..10 {
