@@ -341,7 +341,7 @@ fn doctor_names_each_problem_with_its_cure() {
 
 #[test]
 fn doctor_names_hooks_that_are_off_a_mistyped_variable_and_a_push_that_fails() {
-    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let closed = format!("127.0.0.1:{}", ports::lasting_port());
     let laptop = Laptop::new()
         .with("ROUTEWATCH_STORE_RETENSION", "1d")
         .with("ROUTEWATCH_OTLP_ENDPOINT", &format!("http://{closed}"));

@@ -96,7 +96,7 @@ fn a_client_that_was_registered_beforehand_logs_in_and_refreshes_with_its_secret
         serde_json::from_reader::<_, Value>(request.send().unwrap()).unwrap()
     };
     let about = read(browser().get(url.replace("/mcp", "/.well-known/oauth-protected-resource/mcp")));
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = ports::lasting_port();
     let wish = json!({"redirect_uris": [format!("http://127.0.0.1:{port}/callback")], "token_endpoint_auth_method": "client_secret_post"});
     let register = browser().post(format!("{}register", about["authorization_servers"][0].as_str().unwrap()));
     let client = read(register.header("content-type", "application/json").body(wish.to_string()));

@@ -39,8 +39,8 @@ fn starts_a_harmless_monitor(edge: &str) {
 
 #[test]
 fn ten_servers_started_at_once_share_one_monitor_and_lose_no_call() {
-    let port = ports::lasting_port();
-    let laptop = Laptop::new().with_autostart().with("ROUTEWATCH_MONITOR_LISTEN", &format!("127.0.0.1:{port}"));
+    let port = format!("127.0.0.1:{}", ports::lasting_port());
+    let laptop = Laptop::new().with_autostart().with("ROUTEWATCH_MONITOR_LISTEN", &port);
     let gate = std::sync::Barrier::new(10);
     std::thread::scope(|scope| {
         for server in 0..10 {
@@ -64,7 +64,7 @@ fn ten_servers_started_at_once_share_one_monitor_and_lose_no_call() {
     assert_eq!(metrics.sum("events_dropped_total", ""), Some(0.0));
     #[cfg(target_os = "linux")]
     wait_until("the others to exit", || monitors(&laptop).len() == 1);
-    assert_eq!(laptop.monitor_state().unwrap()["address"], port.to_string());
+    assert_eq!(laptop.monitor_state().unwrap()["address"], port);
     assert_eq!(laptop.read(".routewatch/monitor.log").matches("serving").count(), 1);
 }
 

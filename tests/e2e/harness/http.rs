@@ -221,10 +221,15 @@ impl Upstream {
 /// Starts a program that prints an `http://` or `https://` address, and returns its origin and path.
 pub fn announced(laptop: &Laptop, name: &str, command: &mut Command) -> (Running, String) {
     let log = File::create(laptop.path(name)).unwrap();
-    let running = Running(super::stoppable(command).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap());
+    let mut running = Running(super::stoppable(command).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap());
     let is_address = |word: &&str| word.starts_with("http") && word.contains("://");
     let find = || laptop.read(name).rsplit_once('\n')?.0.split_whitespace().find(is_address).map(str::to_owned);
-    (running, wait_for(name, find))
+    let address = wait_for(name, || {
+        let (has_ended, found) = (running.0.try_wait().unwrap().is_some(), find());
+        assert!(found.is_some() || !has_ended, "{command:?} has ended: {}", laptop.read(name));
+        found
+    });
+    (running, address)
 }
 
 pub struct Proxy {
