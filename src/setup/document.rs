@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstNode, CstRootNode};
+use regex::Regex;
 use serde_json::Value;
 use toml_edit::{DocumentMut, InlineTable, Item};
 
@@ -67,11 +69,38 @@ impl Document {
         edit_value(&mut expected, keys, edit.clone()).with_context(failed)?;
         let text =
             if self.is_toml { edit_toml(&self.file.text, keys, edit) } else { edit_json(&self.file.text, keys, edit) };
-        let text = text.with_context(failed)?;
+        let text = with_comments_of(&self.file.text, text.with_context(failed)?, self.is_toml);
         ensure!(value_of(&text, self.is_toml).is_ok_and(|value| value == expected), failed());
         (self.file.text, self.value) = (text, expected);
         Ok(())
     }
+}
+
+fn comments(text: &str, is_toml: bool) -> impl Iterator<Item = &str> {
+    // Strings are matched too, so that nothing within one passes for a comment.
+    const JSON: &str = r#"(?s)"(?:\\.|[^"\\])*"|//[^\r\n]*|/\*.*?\*/"#;
+    const TOML: &str = r#"(?s)"""(?:\\.|[^\\])*?"{3,5}|'''.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|#[^\r\n]*"#;
+    static TOKENS: LazyLock<[Regex; 2]> =
+        LazyLock::new(|| [JSON, TOML].map(|form| Regex::new(form).expect("it is valid")));
+    let tokens = TOKENS[usize::from(is_toml)].find_iter(text).map(|token| token.as_str());
+    tokens.filter(|token| token.starts_with(['/', '#']))
+}
+
+/// Puts the comments that went with a value back, above the first changed line. A comment may hold an old secret, so
+/// only the host's own file may keep it for an undo.
+fn with_comments_of(before: &str, mut edited: String, is_toml: bool) -> String {
+    let mut lost: Vec<&str> = comments(before, is_toml).collect();
+    for kept in comments(&edited, is_toml) {
+        if let Some(place) = lost.iter().position(|comment| *comment == kept) {
+            lost.remove(place);
+        }
+    }
+    let lines = before.split_inclusive('\n').zip(edited.split_inclusive('\n'));
+    let start = lines.take_while(|(old, new)| old == new && old.ends_with('\n')).map(|(old, _)| old.len()).sum();
+    let indent: String = before[start..].chars().take_while(|sign| [' ', '\t'].contains(sign)).collect();
+    let ending = line_ending(before);
+    edited.insert_str(start, &lost.iter().map(|comment| [&indent, *comment, ending].concat()).collect::<String>());
+    edited
 }
 
 fn pointer(keys: &[String]) -> String {
