@@ -19,6 +19,7 @@ const PLAIN_FLAGS: &str = "--name --transport --port --host --log-level --timeou
     --group --network --net --platform --pull --entrypoint --workdir --memory --cap-add --publish --require --import \
     --loader --profile --region --browser --toolsets --tools --mode --access-mode --local-timezone --manifest-path \
     --bin --overlay -ExecutionPolicy";
+const OTHER_FLAGS: &str = "-cp --url --header --token --key --api-key --secret --password";
 const SCRIPT_FLAGS: &str = "-c -lc -ec -Command --stdio";
 const PLAIN_WORDS: &str = "stdio sse http streamable-http mcp server serve start run gateway true false . ..";
 const PATH_WORDS: &str = "mcp sse api http stream streamable messages message rpc server servers public readonly x s";
@@ -70,7 +71,11 @@ pub fn harmless_words(words: &[String]) -> Vec<String> {
         let previous = std::mem::take(&mut flag);
         let is_launching = next != Next::Argument;
         let is_container = is_among(&launcher, "docker podman container");
-        if word.starts_with("--") || (word.starts_with('-') && !is_secret_flag(previous)) {
+        if word.starts_with("--") && is_secret_flag(previous) && !previous.starts_with("--no-") && !is_listed(word) {
+            // It may be a flag after all, and then the next word may be its value.
+            flag = word;
+            kept.push(MARK.into());
+        } else if word.starts_with("--") || (word.starts_with('-') && !is_secret_flag(previous)) {
             let is_switch = is_among(word, SWITCHES)
                 || (is_among(word, "-m -u") && !is_container)
                 || entries("--no- --allow- --experimental-").any(|start| word.starts_with(start));
@@ -127,6 +132,10 @@ fn harmless_program(word: &str, file: &str) -> String {
     }
 }
 
+fn is_listed(flag: &str) -> bool {
+    [SWITCHES, PLAIN_FLAGS, SCRIPT_FLAGS, OTHER_FLAGS].iter().any(|list| is_among(flag, list))
+}
+
 /// A flag's name is harmless. What is joined to it, as in `-pVALUE` and `--name=VALUE`, is a value.
 fn harmless_flag(word: &str) -> String {
     let (name, joined) = word.split_once('=').map_or((word, None), |(name, joined)| (name, Some(joined)));
@@ -134,12 +143,13 @@ fn harmless_flag(word: &str) -> String {
         name.split(['-', '_', '.'])
             .all(|piece| piece.len() < 20 && piece.chars().all(|sign| sign.is_ascii_alphanumeric()))
     });
-    let is_listed = [SWITCHES, PLAIN_FLAGS, SCRIPT_FLAGS, "-cp"].iter().any(|list| is_among(name, list));
     match joined {
-        _ if !is_long && !is_listed && name.chars().count() > 2 => match name.get(..2).filter(|start| *start != "--") {
-            Some(start) => format!("{start}{MARK}"),
-            None => MARK.into(),
-        },
+        _ if !is_long && !is_listed(name) && name.chars().count() > 2 => {
+            match name.get(..2).filter(|start| *start != "--") {
+                Some(start) => format!("{start}{MARK}"),
+                None => MARK.into(),
+            }
+        }
         Some(joined) if name == "--env" => format!("{name}={}", assignment(joined).unwrap_or(MARK.into())),
         Some(joined) => format!("{name}={}", value(name, joined)),
         None => name.into(),

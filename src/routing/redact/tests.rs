@@ -424,7 +424,10 @@ fn a_command_keeps_what_is_known_to_be_harmless() {
 }
 
 /// Commands with `§` in the place of a password.
-const COMMANDS: [&str; 27] = [
+const COMMANDS: [&str; 30] = [
+    "srv --token --§-hunter",
+    "npx --password --§=x notes",
+    "npx --oauth --token § notes",
     "srv root:§@tcp(db:3306)/app",
     "srv scott/§@db:1521/orcl",
     "srv -p§",
