@@ -95,7 +95,7 @@ impl Store {
     /// Leases those of some turns that the assignment still wants and no other worker holds.
     pub async fn claim_these(&self, work: &Assignment, keys: &[Key]) -> Result<Claim> {
         let leased = self.lease(work, keys).await?;
-        let (jobs, loaded) = self.read(|draft| jobs::jobs(draft, work, &leased)).await?;
+        let (jobs, loaded) = self.jobs(work, &leased).await?;
         // Another worker may have finished a turn just before its lease was taken.
         let given: HashSet<Key> = jobs.iter().map(|job| job.ticket.key).collect();
         self.end_leases(work, &leased.into_iter().filter(|key| !given.contains(key)).collect::<Vec<_>>()).await?;
@@ -104,7 +104,28 @@ impl Store {
 
     /// The jobs for some turns, to be looked at and not done.
     pub async fn peek(&self, work: &Assignment, keys: &[Key]) -> Result<Vec<Job>> {
-        Ok(self.read(|draft| jobs::jobs(draft, work, keys)).await?.0)
+        Ok(self.jobs(work, keys).await?.0)
+    }
+
+    /// A row that says that it waits, while its turn does not, would be waited for without end. So it is put right.
+    async fn jobs(&self, work: &Assignment, keys: &[Key]) -> Result<(Vec<Job>, Loaded)> {
+        let (jobs, loaded) = self.read(|draft| jobs::jobs(draft, work, keys)).await?;
+        if jobs.len() < keys.len() && matches!(work.scope, Scope::Waiting) {
+            let select = format!("SELECT key FROM turns WHERE {AWAITS_SHADOW} AND key IN ({})", listed(keys));
+            let select = numbers("key", &select).persistent(false).bind(serde_json::to_string(&work.shadow)?);
+            let mut wrong = parse_numbers(select.fetch_one(&self.pool).await?)?;
+            wrong.retain(|key| jobs.iter().all(|job| job.ticket.key != *key));
+            if !wrong.is_empty() {
+                let mut change = self.change(Role::Alone).await?;
+                for key in wrong {
+                    for turn in turns_between(&mut change.db, key, key + 1).await? {
+                        change.save_turns(&[(Some(&turn), Some(&turn))]).await?;
+                    }
+                }
+                change.commit().await?;
+            }
+        }
+        Ok((jobs, loaded))
     }
 
     /// The turns since a time that a shadow is still to judge, and until when turns without a call are lost to it.
