@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Home;
+use crate::config::{Home, reserve};
 use crate::routing::Millis;
 use crate::routing::event::{Caller, Connection, Event, What};
 use crate::routing::hiding::Hiding;
@@ -222,7 +222,10 @@ impl SpoolWriter {
 
     fn write(&mut self, parts: [&[u8]; 2]) -> io::Result<()> {
         let folder = self.home.spool();
-        files::create_private_dir(&folder)?;
+        if !folder.is_dir() {
+            files::create_private_dir(&folder)?;
+            reserve::keep(&self.home);
+        }
         if self.header.connection.is_some() && !self.presence.as_ref().is_some_and(Presence::is_visible) {
             self.presence = None;
             self.presence = Some(Presence::announce(&self.home.presences(), &self.header.writer)?);

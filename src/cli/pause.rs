@@ -5,11 +5,10 @@ use clap::Args;
 
 use super::print;
 use crate::config::pause;
-use crate::config::{Home, parse};
+use crate::config::{Home, parse, reserve};
 use crate::routing::Millis;
 use crate::routing::event::What;
 use crate::spool::SpoolWriter;
-use crate::store::with_reserve;
 use crate::system;
 
 /// An edge looks at the pause once for each batch of messages, which takes it less than this.
@@ -27,7 +26,7 @@ impl Pause {
     pub fn run(self) -> Result<()> {
         let home = Home::locate()?;
         let until = system::now().saturating_add(self.span.unwrap_or(Millis::MAX));
-        with_reserve(&home, || {
+        reserve::lend(&home, || {
             pause::begin(&home, until).with_context(|| format!("cannot write {}", home.pause().display()))?;
             if home.spool().exists() {
                 let mut spool = SpoolWriter::new(&home, None);
@@ -46,7 +45,7 @@ impl Pause {
 pub fn resume() -> Result<()> {
     let home = Home::locate()?;
     std::thread::sleep(BATCH);
-    with_reserve(&home, || pause::end(&home))
+    reserve::lend(&home, || pause::end(&home))
         .with_context(|| format!("cannot end the pause in {}", home.path().display()))?;
     print("Recording.\n")
 }

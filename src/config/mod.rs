@@ -10,6 +10,7 @@ pub mod outage;
 pub mod parse;
 pub mod pause;
 mod privacy;
+pub mod reserve;
 mod shadow;
 mod store;
 

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int};
 use std::fs::File;
-use std::io::{Seek, SeekFrom, Write};
+use std::io::Write;
 use std::path::Path;
 use std::sync::{Arc, Once};
 use std::time::Duration;
@@ -27,8 +27,6 @@ const SESSION: &str = "SET lock_timeout = '30s'; SET idle_in_transaction_session
 const PATIENCE: Duration = Duration::from_secs(5);
 /// One process at a time migrates a schema. Releases up to format 8 take this lock for every change, so they wait too.
 const MIGRATION_LOCK: &str = "SELECT pg_advisory_xact_lock(19464, hashtext(COALESCE(current_schema(), '')))::TEXT";
-/// Deleting rows takes room too. So a home holds this file of this size, which `purge` gives up while it runs.
-const RESERVE: (&str, usize) = ("reserve", 1 << 20);
 pub const IN_USE: &str = "store.lock";
 pub const TABLES: [&str; 24] = [
     "aliases",
@@ -128,41 +126,9 @@ fn pool(set_up: &'static str, pooled: Option<String>) -> AnyPoolOptions {
     })
 }
 
-/// Holds room on the disk for a later purge, as far as there is room to hold.
-pub fn keep_reserve(home: &Home) {
-    let (path, size) = (home.run(RESERVE.0), RESERVE.1);
-    let held = path.metadata().map_or(0, |file| file.len());
-    let fill = || -> Result<()> {
-        // Random bytes, since a file system may take no room for zeros.
-        let mut bytes = vec![0; size - held as usize];
-        getrandom::fill(&mut bytes).map_err(|error| anyhow!("{error}"))?;
-        let mut file = files::private().open(&path)?;
-        file.seek(SeekFrom::Start(held))?;
-        Ok(file.write_all(&bytes)?)
-    };
-    if held < size as u64 && fill().is_err() {
-        tracing::debug!("there is no room for all of {}", path.display());
-    }
-}
-
 /// Whether the disk has room for changes of the usual size.
 pub fn has_room(home: &Home) -> bool {
-    tempfile::tempfile_in(home.path()).and_then(|mut probe| probe.write_all(&vec![1; 32 * RESERVE.1])).is_ok()
-}
-
-/// Returns whether there was one.
-pub fn give_up_reserve(home: &Home) -> bool {
-    std::fs::remove_file(home.run(RESERVE.0)).is_ok()
-}
-
-/// Lends the room that is held for a purge to some small writes that must not fail on a full disk.
-pub fn with_reserve<T>(home: &Home, write: impl FnOnce() -> T) -> T {
-    let was_held = give_up_reserve(home);
-    let written = write();
-    if was_held {
-        keep_reserve(home);
-    }
-    written
+    tempfile::tempfile_in(home.path()).and_then(|mut probe| probe.write_all(&vec![1; 32 << 20])).is_ok()
 }
 
 impl Backend {

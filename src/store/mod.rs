@@ -39,10 +39,9 @@ use anyhow::{Context, Result, ensure};
 use sqlx::AnyPool;
 
 use self::backend::Backend;
-pub use self::backend::with_reserve;
 use self::catalogs::CatalogCache;
 pub use self::catalogs::ServerRecord;
-use crate::config::{Home, StoreSettings};
+use crate::config::{Home, StoreSettings, reserve};
 pub use crate::routing::records::rollup::{Filter, Judge};
 use crate::system::notice;
 
@@ -66,13 +65,13 @@ impl Store {
 
     /// Opens the store with the room that has been held for a purge. [`Store::keep_reserve`] holds that room again.
     pub async fn open_to_purge(home: &Home, settings: &StoreSettings) -> Result<Self> {
-        backend::give_up_reserve(home);
+        reserve::give_up(home);
         Self::open_as_it_is(home, settings).await
     }
 
     pub fn keep_reserve(&self) {
         if !self.is_shared() {
-            backend::keep_reserve(&self.home);
+            reserve::keep(&self.home);
         }
     }
 

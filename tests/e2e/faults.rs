@@ -38,7 +38,7 @@ fn counted_once(laptop: &Laptop) -> BTreeSet<String> {
     unique
 }
 
-fn sqlite(laptop: &Laptop, script: &str) -> Command {
+pub fn sqlite(laptop: &Laptop, script: &str) -> Command {
     let mut python = laptop.program("python3");
     python.args([
         "-c",
@@ -427,6 +427,41 @@ fn a_purge_makes_room_on_a_full_disk() {
     assert!(laptop.run("pause --for 1h").contains("until you run `routewatch resume`"));
     assert_eq!(fs::read_dir(laptop.path(".routewatch/spool")).unwrap().count(), 0);
     succeed(laptop.program("umount").arg(".routewatch"), b"");
+}
+
+#[test]
+#[ignore = "needs namespaces; scripts/test runs it"]
+fn a_purge_works_on_a_full_disk_before_there_is_a_store() {
+    if !is_apart() {
+        return;
+    }
+    let laptop = Laptop::new();
+    fs::create_dir(laptop.path(".routewatch")).unwrap();
+    mount(&laptop, "-t tmpfs -o size=6m tmpfs .routewatch");
+    let mut host = laptop.connect("");
+    calls(&mut host, ["harp", "oboe"]);
+    host.close();
+    for line in ["pause", "resume", "purge --yes --text harp", "pause", "resume", "purge --yes"] {
+        let filler = fs::File::options().append(true).create(true).open(laptop.path(".routewatch/filler"));
+        assert!(std::io::Write::write_all(&mut filler.unwrap(), &vec![1; 8 << 20]).is_err());
+        laptop.run(line);
+    }
+    assert!(!crate::privacy::holds(&laptop, "rename file"));
+    succeed(laptop.program("umount").arg(".routewatch"), b"");
+}
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn a_row_that_wrongly_says_that_it_waits_is_put_right() {
+    let laptop = Laptop::new();
+    let mut host = laptop.connect("");
+    calls(&mut host, ["early"]);
+    host.close();
+    laptop.run("serve --once");
+    let judged = laptop.turns();
+    succeed(&mut sqlite(&laptop, "db.execute('UPDATE turns SET waiting = ?', ['{}'])"), b"");
+    assert!(Running(laptop.command("serve --once").spawn().unwrap()).exit().success());
+    assert_eq!(laptop.turns(), judged);
 }
 
 #[test]
