@@ -52,18 +52,30 @@ pub fn run(arguments: &[OsString]) {
 }
 
 fn record(home: &Home, at: crate::routing::Millis, payload: &Payload) -> anyhow::Result<()> {
-    let event = (!pause::is_paused(home)).then(|| payload.event(|| home.argument_key().ok())).flatten();
-    let Some(mut event) = event else { return Ok(()) };
+    let (settings, is_paused) = (Settings::load(home), pause::is_paused(home));
+    let excluded = settings.as_ref().ok().and_then(|settings| payload.excluded_event(&settings.privacy));
+    let Some(mut event) = excluded.or_else(|| payload.event(|| home.argument_key().ok())) else { return Ok(()) };
     let mut spool = SpoolWriter::new(home, None);
     // Settings that cannot be read may hold an exclusion.
-    let Ok(settings) = Settings::load(home) else {
-        spool.finish_with_loss(1);
+    let Ok(settings) = settings else {
+        if !is_paused {
+            spool.finish_with_loss(1);
+        }
         return Ok(());
     };
     let mut folders = payload.folders();
     folders.extend(folders.is_empty().then(std::env::current_dir).transpose()?);
-    if folders.iter().any(|folder| settings.privacy.excludes_folder(folder)) {
-        return Ok(excluded_turns::note(home, at, &event)?);
+    let is_unrecorded = is_paused || folders.iter().any(|folder| settings.privacy.excludes_folder(folder));
+    let is_withheld = is_unrecorded || excluded_turns::includes(home, at, &event);
+    if is_withheld {
+        let _ = excluded_turns::note(home, at, &event);
+        if let Step::Stop(repeated) = &mut event.step {
+            *repeated = None;
+        }
+    }
+    // A call to an excluded server must still take away a prompt that was written before.
+    if is_unrecorded && !matches!(&event.step, Step::Call(call) if settings.privacy.excludes_call(call)) {
+        return Ok(());
     }
     if !matches!(event.step, Step::Abort) {
         event.lineage = lineage::ancestors();
@@ -78,7 +90,7 @@ fn record(home: &Home, at: crate::routing::Millis, payload: &Payload) -> anyhow:
             for (at, call) in payload.unhooked_calls() {
                 spool.append(at, What::Hook(HookEvent { step: Step::Call(call), ..event.clone() }));
             }
-            event.reply = payload.reply(settings.store.keep_replies);
+            event.reply = payload.reply(settings.store.keep_replies && !is_withheld);
         }
         _ => {}
     }

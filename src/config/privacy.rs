@@ -82,7 +82,7 @@ impl Privacy {
         &self.folders
     }
 
-    fn excludes_call(&self, call: &HostCall) -> bool {
+    pub fn excludes_call(&self, call: &HostCall) -> bool {
         self.servers.iter().any(|server| call.is_of(server))
     }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::places::Places;
 use super::prompt::users_words;
 use super::{ALL, Host, arguments};
+use crate::config::Privacy;
 use crate::json::{self, Node, Object};
 use crate::routing::conversation::{Mishap, Reply};
 use crate::routing::hiding::Hiding;
@@ -176,6 +177,17 @@ impl<'a> Payload<'a> {
             Kind::Stop if self.members.text("status").is_none_or(|status| status == "completed") => Step::Stop(words()),
             Kind::Stop | Kind::Abort => Step::Abort,
         };
+        self.event_of(step)
+    }
+
+    /// The event of a turn that reaches an excluded server's resources through one of the host's own tools.
+    pub fn excluded_event(&self, privacy: &Privacy) -> Option<HookEvent> {
+        let Kind::Call(_) = self.kind()? else { return None };
+        let call = excluded_resource_call(&self.members.text("tool_name")?, self.members.get("tool_input"), privacy)?;
+        self.event_of(Step::Call(call))
+    }
+
+    fn event_of(&self, step: Step) -> Option<HookEvent> {
         let by_transcript = || self.members.text("transcript_path").map(|path| short_hash(path.as_bytes()));
         Some(HookEvent {
             host: self.host?.id.to_owned(),
@@ -248,6 +260,21 @@ pub fn is_housekeeping(name: &str) -> bool {
     HOUSEKEEPING.split_whitespace().any(|known| known == name)
         || name.starts_with("tool_search")
         || (name.starts_with("activate_") && name.ends_with("_tools"))
+}
+
+/// A host's own tool that lists or reads resources, such as `ReadMcpResourceTool`, as a call to the excluded server that it names.
+pub fn excluded_resource_call(name: &str, arguments: Option<Node>, privacy: &Privacy) -> Option<HostCall> {
+    let is_for_resources = name.to_lowercase().replace('_', "").contains("mcpresource");
+    let input = arguments.filter(|_| is_for_resources)?.object()?;
+    // Gemini CLI may have the server's name before the URI, and Cursor has `user-` before the name.
+    let named = ["server", "serverName", "server_name", "uri"].into_iter().find_map(|key| input.text(key))?;
+    let before_uri = named.split(':').next()?;
+    let calls = [&named, before_uri, named.trim_start_matches("user-")].map(|server| HostCall {
+        is_mcp: true,
+        server: Some(server.into()),
+        ..HostCall::default()
+    });
+    calls.into_iter().find(|call| privacy.excludes_call(call))
 }
 
 /// What a tool's name alone says. It is `None` for a host's housekeeping.

@@ -1,5 +1,7 @@
 //! Writes an edge's events to the spool, as far as the user's settings allow at that moment.
 
+use std::cell::LazyCell;
+use std::collections::VecDeque;
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,15 +12,18 @@ use super::tap::listed::Listed;
 use crate::config::outage::Outage;
 use crate::config::{Home, Privacy, Settings, excluded_turns, pause};
 use crate::overlay::OverlayFile;
+use crate::routing::account::ABANDONED;
 use crate::routing::event::{Call, Caller, Connection, What};
 use crate::routing::hook::ArgumentKey;
 use crate::routing::redact::redact_command;
+use crate::routing::text::Phrasing;
 use crate::routing::trial::Arm;
 use crate::spool::{Losses, SpoolWriter};
 use crate::system::{self, Clock, notice};
 
 /// How often, while there is traffic, the edge looks whether the monitor still runs.
 const MONITOR_CHECK: Duration = Duration::from_secs(30);
+const MOST_PAUSED_QUOTES: usize = 1000;
 
 /// What to record, and where.
 pub struct Recording {
@@ -54,6 +59,8 @@ pub struct Recorder {
     /// The time and size that the settings' file had when it was last read.
     settings_seen: Option<Option<(SystemTime, u64)>>,
     is_paused: bool,
+    /// What calls quoted in a pause, and when. Their turns may go on after it.
+    paused_quotes: VecDeque<(Phrasing, Instant)>,
     /// The folders that the host last named to the server.
     roots: Vec<PathBuf>,
     /// Calls that went unrecorded while the settings could not be read.
@@ -79,6 +86,7 @@ impl Recorder {
             policy: RecordingPolicy::Unknown,
             settings_seen: None,
             is_paused: false,
+            paused_quotes: VecDeque::new(),
             roots: Vec::new(),
             lost: 0,
             clock: Clock::read(),
@@ -123,26 +131,35 @@ impl Recorder {
         match (&self.policy, &mut what) {
             (RecordingPolicy::Unknown, What::Call(_)) => return self.lost += 1,
             (RecordingPolicy::Unknown | RecordingPolicy::Excluded, _) => return,
-            // Without its call, the store passes an ending over. With it, the call would seem lost.
-            (_, What::Call(_)) if self.is_paused => return,
-            (RecordingPolicy::Allowed(privacy), What::Call(Call { words: words @ Some(_), .. }))
-                if self.may_be_from_excluded_folder(privacy, caller, at) =>
-            {
-                *words = None
-            }
-            (RecordingPolicy::Allowed(privacy), What::Call(Call { words: Some(words), .. })) => {
-                privacy.scrub(&mut words.text)
+            (RecordingPolicy::Allowed(privacy), What::Call(Call { words, .. })) => {
+                words.iter_mut().for_each(|words| privacy.scrub(&mut words.text));
+                let text = words.as_ref().and_then(|words| words.text.as_deref());
+                // Without its call, the store passes an ending over. With it, the call would seem lost.
+                if self.is_paused {
+                    self.paused_quotes.truncate(MOST_PAUSED_QUOTES);
+                    if let Some(text) = text {
+                        self.paused_quotes.push_front((Phrasing::of(text), at));
+                    }
+                    return;
+                }
+                let is_repeated = text.is_some_and(|text| self.is_withheld(text, at));
+                words.take_if(|_| is_repeated || self.may_be_of_excluded_turn(privacy, caller, at));
             }
             _ => {}
         }
         self.spool.append_for(caller, self.clock.time_of(at), &what);
     }
 
+    /// Whether a call repeats words that were lately purged, or quoted in a pause.
+    fn is_withheld(&self, text: &str, at: Instant) -> bool {
+        let phrasing = LazyCell::new(|| Phrasing::of(text));
+        let mut recent = self.paused_quotes.iter().take_while(|(_, then)| system::millis(at - *then) < ABANDONED);
+        recent.any(|(quote, _)| *quote == *phrasing)
+            || excluded_turns::is_purged(&self.home, self.clock.time_of(at), text)
+    }
+
     /// One server may serve several of a host's windows, so the call itself is still recorded: it may be another's.
-    fn may_be_from_excluded_folder(&self, privacy: &Privacy, caller: Option<&Caller>, at: Instant) -> bool {
-        if privacy.folders().is_empty() {
-            return false;
-        }
+    fn may_be_of_excluded_turn(&self, privacy: &Privacy, caller: Option<&Caller>, at: Instant) -> bool {
         let own = caller.map_or(self.spool.host(), |caller| caller.host.as_deref());
         let may_be_own = |host: String| {
             own.and_then(crate::hosts::find).is_none()

@@ -9,6 +9,7 @@ use super::records::{Draft, Key, PairRecord, TurnRecord};
 use super::redact::{MARK, redact};
 use super::text::{folded, spaced};
 use super::turn::{Route, Source};
+use super::verdict::Verdict;
 use super::{HOUR, Millis, short_hash, stored};
 
 /// A notice lets a reader of the store check a guess at the purged words, so it is not kept for long.
@@ -24,19 +25,20 @@ pub struct Scope {
     pub text: Option<String>,
 }
 
+/// The mark of a redaction becomes one sign, so that no phrase is found within it.
 fn plain(text: &str) -> String {
-    spaced(text).to_lowercase()
+    spaced(text).to_lowercase().replace(MARK, "\u{fffc}")
 }
 
 /// The words of a turn and of its reply, as a phrase is looked for in them.
 fn words_of(turn: &TurnRecord) -> Option<String> {
-    Some(plain(&format!("{} {}", turn.text()?, turn.reply_end.as_deref().unwrap_or_default())))
+    Some(format!("{}\n{}", plain(turn.text()?), plain(turn.reply_end.as_deref().unwrap_or_default())))
 }
 
 impl Scope {
     /// The text as it would be stored, if that is another. It then stands for every text with other secrets in those places.
     pub fn redacted_text(&self) -> Option<String> {
-        self.text.as_deref().map(redact).filter(|form| Some(form) != self.text.as_ref() && plain(form) != MARK)
+        self.text.as_deref().map(redact).filter(|form| Some(form) != self.text.as_ref() && plain(form) != plain(MARK))
     }
 
     /// Only within one session is the redacted form taken to mean the same words.
@@ -59,6 +61,12 @@ impl Scope {
     /// Whether it takes all of a server's turns, or of every server's.
     pub fn is_whole(&self) -> bool {
         *self == Self { server: self.server.clone(), ..Self::default() }
+    }
+
+    /// Whether a turn in the scope loses its words. One that only other servers have a use for keeps them.
+    pub fn takes_words_of(&self, turn: &TurnRecord) -> bool {
+        self.only_server()
+            .is_none_or(|server| may_be_for(turn, server) || turn.pairs.iter().all(|pair| pair.server == server))
     }
 
     /// The server that is to be forgotten, if the scope is about a server and not about someone's words.
@@ -146,13 +154,20 @@ pub fn purge(draft: &mut Draft, keys: &[Key], scope: &Scope) {
     }
 }
 
-/// A turn that other servers saw too keeps their verdicts. It loses its words if it went to this one, or was meant for it.
-fn forget_server(draft: &mut Draft, turn: &TurnRecord, server: &str) {
+/// Whether a turn went to a server, or nothing shows that it was not meant for it.
+fn may_be_for(turn: &TurnRecord, server: &str) -> bool {
     let is_meant = |pair: &PairRecord| {
         let mut found = pair.replays.iter().map(|replay| &replay.assessment);
-        pair.label.is_some() || found.any(|found| found.pick.is_some() || found.is_corrected)
+        let mut verdicts = found.clone().filter_map(|found| found.result.ok());
+        let is_judged = verdicts.any(|verdict| verdict != Verdict::Unsure || turn.route(server) == Route::Elsewhere);
+        !is_judged || pair.label.is_some() || found.any(|found| found.pick.is_some() || found.is_corrected)
     };
-    if turn.route(server) == Route::Called || turn.pairs.iter().any(|pair| pair.server == server && is_meant(pair)) {
+    turn.route(server) == Route::Called || turn.pair(server).is_some_and(is_meant)
+}
+
+/// A turn that other servers saw too keeps their verdicts. It loses its words if they may have been for this one.
+fn forget_server(draft: &mut Draft, turn: &TurnRecord, server: &str) {
+    if may_be_for(turn, server) {
         drop_text(draft, turn.key);
     }
     let on_wire = draft.turns(&turn.merged).into_iter().filter(|seen| seen.concerns(server));

@@ -1,5 +1,7 @@
 //! By which clock and by whose settings old data goes. What is deleted cannot be brought back, so in doubt it stays.
 
+use std::collections::BTreeMap;
+
 use super::records::Draft;
 use super::{DAY, HOUR, MINUTE, Millis, stored};
 
@@ -31,15 +33,23 @@ stored! {
         believed: Millis,
         /// The first reading after a leap, while that is in doubt.
         doubted: Option<Millis>,
+        /// During a doubt, each home's last reading of the clock, and how long its machine had been up by then.
+        uptimes: BTreeMap<String, (Millis, Millis)>,
         policies: Vec<Policy>,
     }
 }
 
 impl Retention {
     /// Notes a monitor's reading of the clock, and its policy. One that a person has started speaks for its whole home.
-    pub fn note(&mut self, now: Millis, own: &Policy, speaks_for_home: bool) {
-        let before = self.believed;
-        self.read_clock(now - now % GRAIN);
+    pub fn note(&mut self, now: Millis, uptime: Option<Millis>, own: &Policy, speaks_for_home: bool) {
+        let (before, now) = (self.believed, now - now % GRAIN);
+        if let Some(uptime) = uptime {
+            self.discount_leap(now, uptime, &own.home);
+        }
+        self.read_clock(now);
+        if self.doubted.is_none() {
+            self.uptimes.clear();
+        }
         // A time in which no monitor ran says nothing of which ones are still in use.
         if (self.believed - before).abs() > WEEKEND {
             self.policies.iter_mut().for_each(|policy| policy.at = self.believed);
@@ -48,6 +58,21 @@ impl Retention {
         self.policies.retain(|old| !is_replaced(old) && self.believed - old.at <= TERM);
         self.policies.push(Policy { at: self.believed, ..own.clone() });
         self.policies.sort_by(|one, other| (&one.home, &one.variables).cmp(&(&other.home, &other.variables)));
+    }
+
+    /// A further leap does not bear out the one that is in doubt. The uptime shows it, unless the machine has restarted.
+    fn discount_leap(&mut self, now: Millis, uptime: Millis, home: &str) {
+        let last = self.uptimes.get(home).copied();
+        if last.is_some_and(|(then, _)| then == now) {
+            return;
+        }
+        self.uptimes.insert(home.into(), (now, uptime));
+        if let Some(((then, earlier), doubted)) = last.filter(|(_, earlier)| *earlier <= uptime).zip(self.doubted) {
+            let leap = (now - then) - (uptime - earlier);
+            if leap > 2 * GRAIN {
+                self.doubted = Some(now.min(doubted + leap));
+            }
+        }
     }
 
     fn read_clock(&mut self, now: Millis) {
@@ -108,7 +133,7 @@ mod tests {
     fn time_after(readings: &[i64]) -> i64 {
         let mut retention = Retention { believed: START, ..Retention::default() };
         let readings: Vec<Millis> = readings.iter().map(|hours| START + hours * HOUR).collect();
-        readings.iter().for_each(|&now| retention.note(now, &Policy::default(), false));
+        readings.iter().for_each(|&now| retention.note(now, None, &Policy::default(), false));
         (retention.time(*readings.last().unwrap()) - START) / HOUR
     }
 
@@ -131,6 +156,25 @@ mod tests {
     }
 
     #[test]
+    fn only_time_that_has_really_passed_bears_a_leap_out() {
+        // Each reading has the hours from the start, and the hours of uptime.
+        for (readings, time) in [
+            (&[(960, 5), (1008, 5), (9600, 5), (9620, 6)][..], 1),
+            (&[(960, 5), (973, 18)], 973),
+            (&[(960, 5), (973, 1)], 973),
+            (&[(960, 5), (976, 13), (992, 21)], 992),
+            (&[(168, 5), (336, 173), (504, 1)], 336),
+        ] {
+            let (mut retention, mut now) = (Retention { believed: START, ..Retention::default() }, START);
+            for (hours, uptime) in readings {
+                now = START + hours * HOUR;
+                retention.note(now, Some(uptime * HOUR), &Policy::default(), false);
+            }
+            assert_eq!((retention.time(now) - START) / HOUR, time, "{readings:?}");
+        }
+    }
+
+    #[test]
     fn the_longest_period_holds_until_its_monitor_changes_it_or_stays_away() {
         let policy = |home: &str, variables: &str, turns| {
             let periods = Periods { turns, ..Periods::default() };
@@ -138,7 +182,7 @@ mod tests {
         };
         let mut retention = Retention { believed: START, ..Retention::default() };
         let mut note = |day: i64, own: Policy, speaks_for_home| {
-            retention.note(START + day * DAY, &own, speaks_for_home);
+            retention.note(START + day * DAY, None, &own, speaks_for_home);
             retention.periods().turns
         };
         assert_eq!(note(0, policy("ann", "set", 90), false), 90);

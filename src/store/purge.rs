@@ -12,19 +12,23 @@ use super::change::Change;
 use super::fault::Fault;
 pub use super::rescue::kept_aside;
 use super::rows::row;
-use crate::config::{blackouts, pause};
+use crate::config::{blackouts, excluded_turns, pause};
 use crate::routing::Millis;
+use crate::routing::account::ABANDONED;
 use crate::routing::blackout::Blackout;
 use crate::routing::hook::ArgumentKey;
 pub use crate::routing::purging::Scope;
 use crate::routing::purging::{self, Notice};
 use crate::routing::records::Key;
+use crate::routing::turn::Source;
 use crate::{spool, system};
 
 /// Few enough that the change fits into the room that a full disk has in reserve.
 const TURNS_WITHOUT_ROOM: usize = 20;
 const ROWS_WITHOUT_ROOM: i64 = 50;
 const TURNS_AT_ONCE: usize = 1000;
+/// Of the purged turns, only this many of the latest are taken to be under way, since each costs the edges a look.
+const MOST_UNDER_WAY: usize = 100;
 
 impl Store {
     /// The turns in the scope, the spool's among them. Each has a key for every account of it.
@@ -53,6 +57,7 @@ impl Store {
         }
         let turns = self.to_purge(scope).await?;
         let keys = turns.concat();
+        self.silence(scope, &keys).await?;
         let blackouts = self.blackouts_of(scope, &keys, &self.home_key()?).await?;
         if self.is_shared() {
             let shared = serde_json::to_string(&self.blackouts_of(scope, &keys, &self.team_key().await?).await?)?;
@@ -107,6 +112,21 @@ impl Store {
             format!("the turns are deleted, but `import` could bring them back: {}", self.home.blackouts().display())
         })?;
         compacted.map(|()| turns.len())
+    }
+
+    /// Keeps the further calls of the turns that are under way from bringing their words back.
+    async fn silence(&self, scope: &Scope, keys: &[Key]) -> Result<()> {
+        let (turns, _) = self.read(|draft| draft.turns(&keys[keys.len().saturating_sub(TURNS_AT_ONCE)..])).await?;
+        let under_way = turns.iter().rev().filter(|turn| {
+            let last_at = turn.account.as_ref().map_or(turn.known.last_at, |account| account.last_at);
+            let is_live = !matches!(turn.known.source, Source::Import | Source::Api);
+            is_live && turn.home == self.home_id() && last_at > system::before(ABANDONED) && scope.takes_words_of(turn)
+        });
+        let note = |turn: &Arc<_>| excluded_turns::note_purged(&self.home, turn, scope.text.as_deref());
+        if let Err(error) = under_way.take(MOST_UNDER_WAY).try_for_each(note) {
+            system::notice(format!("a turn that is under way may quote its words again: {error}"));
+        }
+        Ok(())
     }
 
     /// Deletes a table's rows in changes that fit into the room that a full disk has in reserve.

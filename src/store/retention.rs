@@ -10,7 +10,7 @@ use sqlx::{AnyConnection, AssertSqlSafe};
 use super::backend::Role;
 use super::rows::row;
 use super::{Filter, Store, rescue};
-use crate::config::StoreSettings;
+use crate::config::{StoreSettings, excluded_turns};
 use crate::routing::forgetting::{self, UNPAIRED};
 use crate::routing::records::tags::Tag;
 use crate::routing::records::{Draft, Key, TurnRecord};
@@ -32,6 +32,7 @@ impl Store {
         let (time, periods) = (retention.time(now).min(system::now()), retention.periods());
         // These cost more, so they are done only as often as the note changes, every few minutes.
         if is_news {
+            excluded_turns::tidy(&self.home, system::now());
             self.expire_files(time.saturating_sub(periods.turns));
             if retention.doubted.is_none() && self.origin().await?.1 <= now {
                 self.bring_back_from_future(now).await?;
@@ -86,7 +87,7 @@ impl Store {
             Some(known) => known.clone(),
             None => Retention { believed: now.min(self.earliest().await?), ..Retention::default() },
         };
-        retention.note(now, &own, speaks_for_home);
+        retention.note(now, system::uptime(), &own, speaks_for_home);
         if known.as_ref() == Some(&retention) {
             return Ok((retention, false));
         }
@@ -94,7 +95,7 @@ impl Store {
         // Another monitor may have come in between.
         if let Some(latest) = noted(&mut change.db).await? {
             retention = latest;
-            retention.note(now, &own, speaks_for_home);
+            retention.note(now, system::uptime(), &own, speaks_for_home);
         }
         let save = "INSERT INTO notes VALUES {rows} ON CONFLICT (name) DO UPDATE SET body = excluded.body";
         change.write(save, vec![row!["retention", serde_json::to_string(&retention)?]]).await?;

@@ -30,6 +30,26 @@ pub fn now() -> Millis {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, millis)
 }
 
+/// How long the machine has been up, its sleep included. Setting the clock does not change it.
+pub fn uptime() -> Option<Millis> {
+    #[cfg(target_os = "linux")]
+    {
+        let seconds: f64 = std::fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
+        Some((seconds * 1000.0) as Millis)
+    }
+    #[cfg(all(unix, not(target_os = "linux")))]
+    {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the pointer is to a value of the type that the call fills in.
+        (unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut time) } == 0).then(|| time.tv_sec * 1000)
+    }
+    #[cfg(windows)]
+    {
+        // SAFETY: the call takes nothing and cannot fail.
+        unsafe { windows_sys::Win32::System::SystemInformation::GetTickCount64() }.try_into().ok()
+    }
+}
+
 /// One reading of both clocks, by which the instants before it get their time of day.
 #[derive(Clone, Copy)]
 pub struct Clock(Instant, SystemTime);

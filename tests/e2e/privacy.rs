@@ -294,3 +294,99 @@ fn a_damaged_record_of_purges_is_named_and_does_not_stop_a_pause() {
     assert!(laptop.exit_with("pause --for 1h", 0).0.contains("Recording is paused"));
     assert!(laptop.fail("resume", 2).contains("blackouts.json is damaged"));
 }
+
+#[test]
+fn a_purge_finds_no_words_within_the_mark_of_a_redaction() {
+    let laptop = Laptop::new();
+    let _monitor = laptop.serve();
+    laptop.post_turns(json!([told("a", "ask Ted", "files"), told("b", "mail bo@example.org now", "files")]));
+    for part in ["red", "[", "'mail [r'", "'d] now'"] {
+        assert!(laptop.run(&format!("purge --text {part} --yes")).starts_with("Deleted 0 turns"), "{part}");
+    }
+    laptop.run("purge --text Ted --yes");
+    assert_eq!(laptop.turn_fields(&["text"]), ["mail [redacted] now"; 2]);
+}
+
+#[test]
+fn a_purge_of_a_server_takes_the_words_of_a_turn_that_is_not_judged_yet() {
+    let laptop = Laptop::new();
+    let servers = ["files", "hr"].map(|name| laptop.connect_from("claude-code", &format!("--name {name}")));
+    laptop.conversation("claude-code", "open").user_says("pay xylophone more");
+    laptop.conversation("claude-code", "done").user_says("pay xylophone less").stops();
+    servers.into_iter().for_each(|server| _ = server.close());
+    laptop.run("purge --server hr --yes");
+    assert!(!holds(&laptop, "xylophone"));
+}
+
+#[test]
+fn a_turn_that_goes_on_does_not_bring_its_purged_words_back() {
+    for (flags, again) in
+        [("--text xylophone", "the Xylophone, please"), ("--server files", "Play xylophone."), ("", "play xylophone")]
+    {
+        let laptop = Laptop::new();
+        let mut host = laptop.connect("--capture");
+        host.quote("play xylophone", "move_file");
+        wait_until("the turn", || laptop.turns().len() == 1);
+        laptop.run(&format!("purge {flags} --yes"));
+        host.quote(again, "move_file").quote("play accordion", "move_file");
+        host.close();
+        assert!(!holds(&laptop, "ylophone"), "{flags}");
+        assert_eq!(laptop.turn_fields(&["text"]), ["null", "play accordion"], "{flags}");
+    }
+}
+
+#[test]
+fn a_prompt_that_was_paused_or_purged_is_not_quoted_until_its_turn_is_over() {
+    for (before, after) in [("pause", "resume"), ("turns", "purge --session s --yes")] {
+        let laptop = Laptop::new();
+        let mut host = laptop.connect_from("gemini", "--name files --capture");
+        let mut chat = laptop.conversation("gemini", "s");
+        laptop.run(before);
+        chat.user_says("play xylophone");
+        laptop.run(after);
+        host.quote("the user wants a xylophone", "move_file");
+        chat.send("AfterAgent", json!({"prompt": "play xylophone"}));
+        host.quote("play accordion", "move_file");
+        host.close();
+        assert!(!holds(&laptop, "xylophone") && holds(&laptop, "accordion"), "{after}");
+    }
+}
+
+#[test]
+fn words_that_were_quoted_in_a_pause_are_not_kept_after_it() {
+    let laptop = Laptop::new();
+    let mut host = laptop.connect("--capture");
+    laptop.run("pause");
+    host.quote("play xylophone", "move_file");
+    laptop.run("resume");
+    host.quote("play xylophone", "move_file").quote("play accordion", "move_file");
+    host.close();
+    assert_eq!(laptop.turn_fields(&["text"]), ["null", "play accordion"]);
+}
+
+#[test]
+fn a_prompt_goes_if_its_turn_reads_an_excluded_servers_resources_or_calls_it_in_a_pause() {
+    let laptop = configured("[privacy]\nexclude_servers = ['hr']");
+    let files = laptop.connect_from("claude-code", "--name files");
+    for (host, tool, arguments) in [
+        ("claude-code", "ReadMcpResourceTool", json!({"server": "hr", "uri": "x://a"})),
+        ("claude-code", "ListMcpResourcesTool", json!({"server": "plugin:kit:hr"})),
+        ("codex", "read_mcp_resource", json!({"server": "hr"})),
+        ("cursor", "FetchMcpResource", json!({"server": "user-hr"})),
+        ("gemini", "read_mcp_resource", json!({"uri": "hr:x://a"})),
+    ] {
+        laptop.conversation(host, tool).user_says("pay xylophone").uses(tool, arguments).stops();
+    }
+    let mut chat = laptop.conversation("claude-code", "s");
+    chat.user_says("play accordion").uses("ReadMcpResourceTool", json!({"server": "files"})).stops();
+    chat.user_says("pay xylophone");
+    laptop.run("pause");
+    chat.uses("mcp__hr__raise_salary", json!({})).stops();
+    laptop.run("resume");
+    files.close();
+    transcript(&laptop, "t", "/", "pay xylophone", "ReadMcpResourceTool");
+    laptop.write("history/t.jsonl", laptop.read("history/t.jsonl").replace("{}", r#"{"server":"hr"}"#));
+    assert!(laptop.run("import history").contains("1 turn went to an excluded server"));
+    laptop.run("serve --once");
+    assert!(!holds(&laptop, "xylophone") && !holds(&laptop, "raise_salary") && holds(&laptop, "accordion"));
+}

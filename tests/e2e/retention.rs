@@ -45,6 +45,13 @@ fn set_clock(laptop: &Laptop, offset: &str) {
     std::fs::rename(laptop.path("draft"), laptop.path("clock")).unwrap();
 }
 
+/// Has the store note a longer uptime than the machine's, as it would after a restart.
+#[cfg(target_os = "linux")]
+fn restart(laptop: &Laptop) {
+    let update = r#"UPDATE notes SET body = json_replace(body, '$.uptimes.""[1]', 1 << 50) WHERE name = 'retention'"#;
+    succeed(&mut crate::faults::sqlite(laptop, &format!("db.execute({update:?})")), b"");
+}
+
 #[test]
 fn no_command_that_reads_deletes_anything() {
     let laptop = Laptop::new();
@@ -119,6 +126,7 @@ fn turns_outlast_a_running_monitors_leaps_and_go_at_their_time_whatever_their_st
     laptop.run("serve --once");
     assert!(laptop.path(".routewatch/store.damaged-1.db").exists());
     for offset in ["+35d", "+36d"] {
+        restart(&laptop);
         set_clock(&laptop, offset);
         laptop.run("serve --once");
     }
@@ -142,6 +150,10 @@ fn a_laptop_that_was_off_forgets_within_half_a_day() {
     };
     assert_eq!(texts_at("+25h"), ["null", "null", "rename the harp file"]);
     assert_eq!(texts_at("+960h").len(), 3);
+    for second_wrong_date in ["+42d", "+400d", "+401d", "+960h"] {
+        assert_eq!(texts_at(second_wrong_date).len(), 3, "{second_wrong_date}");
+    }
+    restart(&laptop);
     assert!(texts_at("+973h").is_empty() && !holds(&laptop, "harp"));
 }
 
@@ -222,4 +234,36 @@ fn init_keeps_no_secret_of_a_config_and_its_undo_gives_the_same_bytes() {
         assert_eq!(laptop.read(".cursor/mcp.json"), text);
         assert_eq!(laptop.path(".routewatch/setup").read_dir().map_or(0, Iterator::count), 0);
     }
+}
+
+#[test]
+fn init_leaves_comments_in_the_hosts_file_and_copies_none() {
+    let toml = "[mcp_servers.b]\nurl = 'http://127.0.0.1:9/#a' # s3cret-a\n# s3cret-b\n[mcp_servers.b.http_headers] # s3cret-c\n\
+        # Authorization = \"Bearer s3cret-d\"\nAuthorization = \"Bearer x\" # s3cret-e\n\n[other]\n";
+    let json = "{\"mcpServers\": {\"b\": {\r\n  \"url\": /* s3cret-a */ \"http://127.0.0.1:9/\", // s3cret-b\r\n  \"headers\": { // s3cret-c\r\n    \
+        /* \"Authorization\":\r\n \"s3cret-d\", */\r\n    \"Authorization\": \"Bearer x\" // s3cret-e\r\n  }}}}\r\n";
+    for (file, text) in [(".codex/config.toml", toml), (".cursor/mcp.json", json)] {
+        let laptop = Laptop::new();
+        laptop.write(file, text);
+        laptop.run("init --yes");
+        let written = laptop.read(file);
+        assert!(written.contains("--url") && written.matches("s3cret").count() == 5, "{written}");
+        assert!(!holds(&laptop, "s3cret"), "{file}");
+        laptop.run("init --undo --yes");
+        assert_eq!(laptop.read(file), text);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_root_that_links_to_an_excluded_folder_keeps_words_out() {
+    let laptop = configured("[privacy]\nexclude_folders = ['~/secret']");
+    laptop.write("secret/deep/file", "");
+    std::os::unix::fs::symlink("secret/deep", laptop.path("link")).unwrap();
+    let mut host = laptop.connect("--capture");
+    let roots = json!([{"uri": reqwest::Url::from_file_path(laptop.path("link")).unwrap().as_str()}]);
+    host.host_sends(format!("{}\n", json!({"jsonrpc": "2.0", "id": 0, "result": {"roots": roots}})));
+    host.quote("rename the harp", "move_file");
+    host.close();
+    assert_eq!(texts(&laptop), ["null"]);
 }

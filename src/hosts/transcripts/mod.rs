@@ -191,7 +191,8 @@ impl Reader<'_> {
     }
 
     fn call(&self, name: &str, id: Option<&str>, arguments: Option<Node>) -> Option<HostCall> {
-        let call = payload::named_call(name)?;
+        let call =
+            payload::excluded_resource_call(name, arguments, self.privacy).or_else(|| payload::named_call(name))?;
         Some(HostCall {
             id: id.map(bounded_name),
             fingerprint: arguments::fingerprint(&self.key, arguments),
