@@ -10,6 +10,7 @@ use crate::proxy::bridge::headers;
 use crate::proxy::login::browser::Wishes;
 use crate::proxy::login::{LEFT_OUT, Login};
 use crate::proxy::remote::Remote;
+use crate::routing::redact::MARK;
 use crate::routing::text::{counted, printable};
 use crate::system::{notice, variable};
 
@@ -79,10 +80,12 @@ fn document_address(address: &str) -> Result<String, &'static str> {
 impl Entry {
     /// The login, and the server's name for messages.
     fn login(&self) -> Result<(Login, String)> {
-        ensure!(
-            !self.header.iter().chain([&self.url]).any(|word| word.contains(LEFT_OUT)),
-            "put the entry's own values in the place of {LEFT_OUT}"
-        );
+        for gap in [&LEFT_OUT.to_string(), MARK] {
+            ensure!(
+                !self.header.iter().chain([&self.url]).any(|word| word.contains(gap)),
+                "put the entry's own values in the place of {gap}"
+            );
+        }
         let remote = Remote::parse(&self.url).map_err(|problem| anyhow!("the address: {problem}"))?;
         let headers = headers::given(&self.header, &self.header_env, |name| std::env::var(name).ok())?;
         ensure!(!headers.contains_key(AUTHORIZATION), "an entry with an `Authorization` header uses no login");

@@ -126,7 +126,7 @@ impl Client {
     }
 
     fn login_command(&self) -> String {
-        self.login.as_ref().map_or_else(|| format!("`routewatch login {}`", self.remote.shown()), Login::command)
+        self.login.as_ref().map_or_else(|| login::command(&self.remote, &HeaderMap::new(), ""), Login::command)
     }
 
     pub async fn read_whole(&self, reply: Response) -> Result<Vec<u8>, String> {

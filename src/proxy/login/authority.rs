@@ -4,28 +4,25 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
-use hyper::{HeaderMap, Request, StatusCode};
+use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
+use hyper::{Request, StatusCode};
 use reqwest::Url;
 use rmcp::transport::auth::{
     AuthError, AuthorizationManager, AuthorizationMetadata, OAuthClientConfig, OAuthHttpClient,
 };
 use serde_json::{Value, json};
 
+use super::dialects::challenge;
 use super::keychain::{Kept, Terms};
 use super::owner::Owner;
 use super::transport::Transport;
 use crate::proxy::remote::{Remote, SESSION};
 use crate::routing::text::printable;
 
+/// The scope with which some authorities give a refresh token.
+pub const OFFLINE: &str = "offline_access";
 const METHODS: &str = "token_endpoint_auth_methods_supported";
 const SECRET_IN_FORM: &str = "client_secret_post";
-
-/// What a refusal says of the login that it wants.
-pub fn challenge(headers: &HeaderMap) -> Option<String> {
-    let values: Vec<_> = headers.get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok()).collect();
-    if values.is_empty() { None } else { Some(values.join(", ")) }
-}
 
 /// Asks the server what a host asks first, without a token. Many servers challenge only a POST, and some not the first.
 pub async fn provoke_challenge(owner: &Owner) -> Result<Option<String>> {
@@ -98,19 +95,31 @@ impl Authority {
     pub async fn register(&self, redirect: &str, terms: &mut Terms) -> Result<String> {
         let endpoint = self.metadata.registration_endpoint.as_ref().context("it offers no registration")?;
         let method = ["none", "client_secret_basic", SECRET_IN_FORM].into_iter().find(|method| self.takes(method));
-        let mut wish = json!({
+        let wish = json!({
             "client_name": "routewatch",
             "application_type": "native",
             "redirect_uris": [redirect],
-            "grant_types": ["authorization_code", "refresh_token"],
             "response_types": ["code"],
             "token_endpoint_auth_method": method.unwrap_or("none"),
         });
-        if !terms.scopes.is_empty() {
-            wish["scope"] = terms.scopes.join(" ").into();
-        }
-        let request = Request::post(endpoint).header(CONTENT_TYPE, "application/json").body(wish.to_string().into())?;
-        let reply = self.transport.send(request).await?;
+        let mut grants = vec!["authorization_code", "refresh_token"];
+        // An authority may refuse either way of asking for a refresh token, whatever its metadata says.
+        let reply = loop {
+            let mut wish = wish.clone();
+            wish["grant_types"] = json!(grants);
+            if !terms.scopes.is_empty() {
+                wish["scope"] = terms.scopes.join(" ").into();
+            }
+            let request = Request::post(endpoint).header(CONTENT_TYPE, "application/json");
+            let reply = self.transport.send(request.body(wish.to_string().into())?).await?;
+            if !matches!(reply.status().as_u16(), 400 | 422) || grants.len() == 1 {
+                break reply;
+            } else if let Some(at) = terms.scopes.iter().position(|scope| scope == OFFLINE) {
+                terms.scopes.remove(at);
+            } else {
+                grants.pop();
+            }
+        };
         let client: Value = serde_json::from_slice(reply.body()).unwrap_or_default();
         let text = |key: &str| client[key].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
         let id = text("client_id").filter(|_| reply.status().is_success()).with_context(|| {
@@ -190,6 +199,9 @@ async fn discover(
                 return Ok((manager, found.metadata));
             }
         }
+    }
+    if matches!(error, AuthError::AuthorizationServersUnavailable { .. }) && !terms.allows_private_addresses {
+        return Err(error).context("if the login is in your private network, log in with --allow-private");
     }
     Err(error.into())
 }

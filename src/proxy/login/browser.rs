@@ -7,7 +7,7 @@ use reqwest::Url;
 use tokio::time::timeout;
 
 use super::Login;
-use super::authority::{Authority, provoke_challenge};
+use super::authority::{Authority, OFFLINE, provoke_challenge};
 use super::callback::Callback;
 use super::keychain::{Kept, Keychain, Terms};
 use super::transport::ensure_encrypted;
@@ -15,8 +15,6 @@ use crate::routing::text::printable;
 use crate::system::notice;
 
 const PATIENCE: Duration = Duration::from_secs(300);
-/// The scope with which some authorities give a refresh token.
-const OFFLINE: &str = "offline_access";
 
 pub struct Wishes {
     /// Without one, the last login's is taken, or else the document, or else routewatch registers itself.
@@ -44,9 +42,7 @@ impl Login {
             redirect: wishes.redirect,
             ..Terms::default()
         };
-        let mut authority = Authority::find(&self.owner, &terms).await.context(
-            "cannot find the server's login. Check the address; if the login is in a private network, add --allow-private",
-        )?;
+        let mut authority = Authority::find(&self.owner, &terms).await.context("cannot find the server's login")?;
         if let Some(kept) = earlier.as_ref().filter(|kept| !authority.has_issued(kept)) {
             ensure!(
                 wishes.client_id.as_ref() != Some(&kept.credentials.client_id),
@@ -102,6 +98,17 @@ async fn scopes(authority: &Authority, named: Vec<String>, earlier: Option<&Kept
     scopes
 }
 
+/// The same page without `offline_access`, which an authority may offer and yet refuse to this client.
+fn without_offline(page: &Url, scopes: &[&str]) -> Option<Url> {
+    let fewer: Vec<&str> = scopes.iter().copied().filter(|&scope| scope != OFFLINE).collect();
+    let mut second = page.clone();
+    second.query_pairs_mut().clear().extend_pairs(page.query_pairs().filter(|(key, _)| key != "scope"));
+    if !fewer.is_empty() {
+        second.query_pairs_mut().append_pair("scope", &fewer.join(" "));
+    }
+    (fewer.len() < scopes.len()).then_some(second)
+}
+
 /// Sends the user to the login page, and exchanges the code that comes back.
 async fn agree(
     authority: &Authority,
@@ -119,7 +126,7 @@ async fn agree(
     let (_, state) = page.query_pairs().filter(|(key, _)| key == "state").last().context("the login has no state")?;
     show(page.as_str(), &keychain.terms.scopes)?;
 
-    let answer = timeout(PATIENCE, callback.answer(state.to_string())).await;
+    let answer = timeout(PATIENCE, callback.answer(state.to_string(), without_offline(&page, &scopes))).await;
     let answer = answer.ok().flatten().context("no answer came from the browser in five minutes")?;
     let issuer = answer.get("iss");
     ensure!(

@@ -3,10 +3,13 @@
 use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 use axum::extract::Query;
 use axum::http::StatusCode;
+use axum::response::Redirect;
 use reqwest::Url;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
@@ -50,14 +53,24 @@ impl Callback {
         Ok(Self { address: address.into(), listeners })
     }
 
-    /// Any page may call this port, so only the right `state` counts.
-    pub async fn answer(self, state: String) -> Option<Answer> {
+    /// Any page may call this port, so only the right `state` counts. After the first refusal that is not the user's
+    /// own, the browser is sent on to `second_try`.
+    pub async fn answer(self, state: String, second_try: Option<Url>) -> Option<Answer> {
         let (sender, mut receiver) = mpsc::channel(1);
+        let has_tried = Arc::new(AtomicBool::new(false));
         let page = move |Query(answer): Query<Answer>| async move {
-            match answer.get("state") == Some(&state) && sender.try_send(answer).is_ok() {
+            let is_awaited = answer.get("state") == Some(&state);
+            let is_refused = is_awaited && answer.get("error").is_some_and(|error| error != "access_denied");
+            if let Some(page) = second_try
+                && is_refused
+                && !has_tried.swap(true, Ordering::Relaxed)
+            {
+                return Err(Redirect::to(page.as_str()));
+            }
+            Ok(match is_awaited && sender.try_send(answer).is_ok() {
                 true => (StatusCode::OK, "You can close this page, and go back to the terminal."),
                 false => (StatusCode::BAD_REQUEST, "This is not the login that routewatch waits for."),
-            }
+            })
         };
         let pages = axum::Router::new().fallback(page);
         for listener in self.listeners {

@@ -3,6 +3,7 @@
 mod authority;
 pub mod browser;
 mod callback;
+mod dialects;
 mod keychain;
 mod owner;
 mod transport;
@@ -16,10 +17,11 @@ use hyper::{HeaderMap, StatusCode};
 use rmcp::transport::auth::{AuthError, WWWAuthenticateParams};
 use tokio::time::timeout;
 
-use self::authority::{Authority, challenge};
+use self::authority::Authority;
+pub use self::dialects::challenge;
 use self::keychain::{Kept, Keychain, Terms};
-pub use self::owner::LEFT_OUT;
 use self::owner::Owner;
+pub use self::owner::{LEFT_OUT, command};
 use super::remote::Remote;
 use crate::config::Home;
 use crate::system::files;
@@ -47,7 +49,7 @@ impl Login {
 
     /// The command that makes this login, for a message.
     pub fn command(&self) -> String {
-        self.owner.command("")
+        command(&self.owner.remote, &self.owner.headers, "")
     }
 
     fn keychain(&self) -> Keychain {
@@ -135,7 +137,7 @@ impl Login {
         // The command may be pasted into a shell, and the scopes are the server's words.
         let is_plain = |letter: char| letter.is_ascii_alphanumeric() || " :/._-*+=@,#?|~".contains(letter);
         let scopes = asked.scope.filter(|scopes| !scopes.trim().is_empty() && scopes.chars().all(is_plain))?;
-        let command = self.owner.command(&format!(" --scope \"{}\"", scopes.trim()));
+        let command = command(&self.owner.remote, &self.owner.headers, &format!(" --scope \"{}\"", scopes.trim()));
         let (shown, status) = (self.owner.remote.shown(), status.as_u16());
         Some(format!("{shown} wants further rights for that ({status}). To add them, run {command}."))
     }

@@ -7,6 +7,7 @@ use hyper::HeaderMap;
 
 use crate::config::Home;
 use crate::proxy::remote::Remote;
+use crate::routing::redact::{MARK, harmless_words};
 use crate::routing::short_hash;
 use crate::system::files;
 
@@ -80,26 +81,25 @@ impl Owner {
         let found = fs::read_dir(&self.folder).into_iter().flatten().flatten();
         found.filter(|file| is_login(&file.file_name().to_string_lossy())).map(|file| file.path()).collect()
     }
+}
 
-    /// The command that logs this entry in, in backticks. Double quotes work in every system's shell.
-    pub fn command(&self, more: &str) -> String {
-        let url = &self.remote.0;
-        let mut words = self.remote.shown();
-        if url.query().is_some() {
-            words += &format!("?{LEFT_OUT}");
-        }
-        if let Some(account) = url.fragment() {
-            words += &format!("#{account}");
-        }
-        if url.as_str() != self.remote.public() {
-            words = format!("\"{words}\"");
-        }
-        for (name, _) in &self.headers {
-            words += &format!(" --header \"{name}: {LEFT_OUT}\"");
-        }
-        let hint = if words.contains(LEFT_OUT) { ", with this entry's own values for the dots" } else { "" };
-        format!("`routewatch login {words}{more}`{hint}")
+/// The command that logs an entry in, in backticks. Double quotes work in every system's shell.
+pub fn command(remote: &Remote, headers: &HeaderMap, more: &str) -> String {
+    let mut words = harmless_words(&[remote.public()]).concat().replace(MARK, &LEFT_OUT.to_string());
+    if remote.0.query().is_some() {
+        words += &format!("?{LEFT_OUT}");
     }
+    if let Some(account) = remote.0.fragment() {
+        words += &format!("#{account}");
+    }
+    if words.contains([LEFT_OUT, '#', '[']) {
+        words = format!("\"{words}\"");
+    }
+    for (name, _) in headers {
+        words += &format!(" --header \"{name}: {LEFT_OUT}\"");
+    }
+    let hint = if words.contains(LEFT_OUT) { ", with this entry's own values for the dots" } else { "" };
+    format!("`routewatch login {words}{more}`{hint}")
 }
 
 /// Notes that an entry has asked for a shared file, and returns whether no other has.

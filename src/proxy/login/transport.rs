@@ -7,11 +7,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::header::AUTHORIZATION;
-use hyper::{HeaderMap, Request, Response};
+use hyper::{HeaderMap, Method, Request, Response};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Client, Url};
 use rmcp::transport::auth::{OAuthAddressPolicy, OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest};
 
+use super::dialects;
 use crate::proxy::http::coding::Coding;
 use crate::proxy::remote::{Remote, cause};
 
@@ -102,7 +103,11 @@ impl Transport {
 
 impl OAuthHttpClient for Transport {
     fn execute(&self, request: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
-        Box::pin(async { Ok(self.send(request.request).await?) })
+        Box::pin(async {
+            let (is_for_tokens, address) = (request.request.method() == Method::POST, request.request.uri().clone());
+            let reply = self.send(request.request).await;
+            Ok(if is_for_tokens { dialects::tokens(reply) } else { dialects::discovery(address.path(), reply?)? })
+        })
     }
 }
 
