@@ -81,10 +81,34 @@ pub fn changed_before(home: &Home) -> Result<Vec<Target>> {
     Ok(Journal::all(home)?.into_iter().filter_map(target).filter(|target| target.path.exists()).collect())
 }
 
+fn entries_of(host: &Host, places: &Places) -> Vec<Entry> {
+    let entries = |config: ConfigFile| Some(servers::entries(&Document::read(&config.path).ok()?, &config));
+    (host.configs)(places).into_iter().filter_map(entries).flatten().collect()
+}
+
+/// The entries that `init` has wrapped in a file, and that still are.
+fn wrapped_before(journal: &Journal, document: &Document) -> Vec<Entry> {
+    let entry = |addition: &Addition| match addition {
+        Addition::Server(at) => Entry::at(document, at).filter(|entry| entry.wrapped().is_some()),
+        _ => None,
+    };
+    journal.additions.iter().filter_map(entry).collect()
+}
+
+/// The entries of every host, with those that `init` has wrapped in other projects.
+fn all_entries(home: &Home, places: &Places) -> Vec<Entry> {
+    let mut entries: Vec<Entry> = hosts::ALL.into_iter().flat_map(|host| entries_of(host, places)).collect();
+    for journal in Journal::all(home).unwrap_or_default() {
+        if let Ok(document) = Document::read(&journal.path) {
+            entries.extend(wrapped_before(&journal, &document));
+        }
+    }
+    entries
+}
+
 /// The servers of a host's plugins, which stay as they are. One that an entry of the user's hides is left out.
 pub fn plugins(host: &'static Host, places: &Places) -> Vec<Probe> {
-    let entries = |config: ConfigFile| Some(servers::entries(&Document::read(&config.path).ok()?, &config));
-    let own = LazyCell::new(|| Vec::from_iter((host.configs)(places).into_iter().filter_map(entries).flatten()));
+    let own = LazyCell::new(|| entries_of(host, places));
     let probe = |server: add_ons::PluginServer| {
         let entry = Entry { keys: vec![server.name], value: server.entry };
         Probe::of(Role::Unwrapped, &server.root, &entry, false)
@@ -158,18 +182,12 @@ impl Init<'_> {
             old_journal,
             journal,
         };
-        let changed_before = |addition: &Addition| match addition {
-            Addition::Server(at) => Entry::at(&plan.before, at).filter(|entry| entry.wrapped().is_some()),
-            _ => None,
-        };
         let entries: Vec<Entry> = match &target.config {
             Some(config) => servers::entries(&plan.before, config),
-            None => plan.journal.additions.iter().filter_map(changed_before).collect(),
+            None => wrapped_before(&plan.journal, &plan.before),
         };
         let names = LazyCell::new(|| Names::of_all_hosts(self.places));
-        entries
-            .iter()
-            .try_for_each(|entry| self.plan_server(&mut plan, target, entry, &entries, names.apart(entry)))?;
+        entries.iter().try_for_each(|entry| self.plan_server(&mut plan, target, entry, names.apart(entry)))?;
         if let Some(hooks) = target.host.hooks.as_ref().filter(|_| target.has_hooks) {
             let command = shell::hook_command(self.program, target.host.id, hooks)?;
             let events = hooks::register(&mut plan.after, &mut plan.journal, hooks, &command)?;
@@ -179,17 +197,12 @@ impl Init<'_> {
     }
 
     /// `apart` is the name for an entry whose own is another server's.
-    fn plan_server(
-        &self,
-        plan: &mut Plan,
-        target: &Target,
-        entry: &Entry,
-        neighbours: &[Entry],
-        apart: Option<String>,
-    ) -> Result<()> {
+    fn plan_server(&self, plan: &mut Plan, target: &Target, entry: &Entry, apart: Option<String>) -> Result<()> {
         let captures = target.host.needs_capture();
         let elsewhere = entry.elsewhere().or_else(|| target.elsewhere(self.places));
         let apart = apart.filter(|_| entry.wrapped().is_none() || entry.has_own_name());
+        let is_shared = target.config.as_ref().is_some_and(|config| config.is_shared);
+        let all = || all_entries(self.home, self.places);
         let (role, left_because) = match (entry.wrapped(), elsewhere.or(entry.obstacle())) {
             (Some(_), _) if let Some(reason) = elsewhere => {
                 if plan.journal.owns(entry) && entry.unwrap(&mut plan.after, &plan.journal)? {
@@ -211,7 +224,7 @@ impl Init<'_> {
             (None, None) if self.failed.contains(&(target.path.clone(), entry.keys.clone())) => {
                 (None, Some("it did not list its tools"))
             }
-            (None, None) if let Some(obstacle) = self.logins.obstacle(self.home, entry, neighbours) => {
+            (None, None) if let Some(obstacle) = self.logins.obstacle(self.home, entry, is_shared, all) => {
                 (None, Some(obstacle))
             }
             (None, None) => {

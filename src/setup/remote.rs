@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use reqwest::StatusCode;
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap};
 use serde_json::{Map, Value, json};
 
 use super::document::{Document, Edit, keys};
@@ -13,7 +14,7 @@ use super::journal::{Addition, Journal};
 use super::servers::{Entry, ensure_key};
 use crate::config::Home;
 use crate::proxy::bridge::headers;
-use crate::proxy::login::Login;
+use crate::proxy::login::{Login, challenge};
 use crate::proxy::remote::{METADATA_PATH, Remote, is_credential};
 
 pub(super) const ADDRESS_KEYS: [&str; 3] = ["httpUrl", "url", "serverUrl"];
@@ -43,8 +44,31 @@ fn all_headers(entry: &Entry) -> impl Iterator<Item = (&String, &Value)> {
     HEADER_KEYS.iter().chain([&NAMED_HEADERS]).flat_map(|key| members(entry, key))
 }
 
-fn has_credentials(entry: &Entry) -> bool {
-    entry.value[NAMED_TOKEN].is_string() || all_headers(entry).any(|(name, _)| is_credential(name))
+/// Each header as `wrap` would be given it.
+fn written_headers(entry: &Entry) -> Vec<String> {
+    let mut written = Vec::new();
+    for (name, value) in HEADER_KEYS.iter().flat_map(|key| members(entry, key)) {
+        written.push(format!("{name}: {}", value.as_str().unwrap_or_default()));
+    }
+    for (name, variable) in members(entry, NAMED_HEADERS) {
+        written.push(format!("{name}: ${{{}:-}}", variable.as_str().unwrap_or_default()));
+    }
+    written
+}
+
+fn variable(entry: &Entry, name: &str) -> Option<String> {
+    entry.variable(name).map(str::to_owned).or_else(|| std::env::var(name).ok())
+}
+
+/// Whether the entry fills `Authorization` itself, which leaves no room for a login's token.
+fn has_own_token(entry: &Entry) -> bool {
+    let is_token = |header: String| {
+        let variable =
+            |name: &str| variable(entry, name).or_else(|| name.starts_with("input:").then(|| "typed".into()));
+        let headers = headers::given(&[header], &[], variable).unwrap_or_default();
+        headers.get(AUTHORIZATION).is_some_and(|value| !value.as_bytes().eq_ignore_ascii_case(b"bearer"))
+    };
+    entry.value[NAMED_TOKEN].is_string() || written_headers(entry).into_iter().any(is_token)
 }
 
 /// What the entry itself says against wrapping it.
@@ -68,13 +92,7 @@ pub fn obstacle(entry: &Entry, address: &str) -> Option<&'static str> {
 
 /// The login that an entry uses once it is wrapped. It is absent if that takes a value which only the host knows.
 fn login_of(home: &Home, entry: &Entry) -> Option<Login> {
-    let (mut written, mut from_variables) = (Vec::new(), Vec::new());
-    for (name, value) in HEADER_KEYS.iter().flat_map(|key| members(entry, key)) {
-        written.push(format!("{name}: {}", value.as_str()?));
-    }
-    for (name, variable) in members(entry, NAMED_HEADERS) {
-        written.push(format!("{name}: ${{{}:-}}", variable.as_str()?));
-    }
+    let (mut written, mut from_variables) = (written_headers(entry), Vec::new());
     for flag in entry.words().ok()?.windows(2) {
         match flag[0].as_str() {
             "--header" => written.push(flag[1].clone()),
@@ -83,31 +101,49 @@ fn login_of(home: &Home, entry: &Entry) -> Option<Login> {
         }
     }
     let address = address(entry).map(str::to_owned).or_else(|| entry.wrapped()?.url)?;
-    let variable = |name: &str| entry.variable(name).map(str::to_owned).or_else(|| std::env::var(name).ok());
-    let headers = headers::given(&written, &from_variables, variable).ok()?;
+    let headers = headers::given(&written, &from_variables, |name| variable(entry, name)).ok()?;
     Some(Login::of(home, &Remote::parse(&address).ok()?, &headers))
 }
 
-/// Asks each server once whether it has a login, with nothing of the user's but the address.
+/// Asks each server once whether an entry with these headers needs a login.
 #[derive(Default)]
 pub struct Logins(RefCell<HashMap<String, Option<bool>>>);
 
 impl Logins {
-    /// `neighbours` are the entries of the same file. A host keeps a login for each name, so two names may be two accounts.
-    pub fn obstacle(&self, home: &Home, entry: &Entry, neighbours: &[Entry]) -> Option<&'static str> {
+    /// A host keeps a login for each name, so two names among `all_entries` may be two accounts.
+    pub fn obstacle(
+        &self,
+        home: &Home,
+        entry: &Entry,
+        is_shared: bool,
+        all_entries: impl FnOnce() -> Vec<Entry>,
+    ) -> Option<&'static str> {
         const NOT_ASKED: &str = "it could not be asked whether it has a login, which wrapping would break";
-        let address = address(entry).filter(|_| !has_credentials(entry))?;
+        let address = address(entry).filter(|_| !has_own_token(entry))?;
         let Some(remote) = Remote::parse(address).ok().filter(|_| !address.contains('$')) else {
             return Some(NOT_ASKED);
         };
         if let Some(login) = login_of(home, entry).filter(Login::exists) {
             let shares_it = |other: &Entry| {
-                other.name() != entry.name() && login_of(home, other).is_some_and(|other| other.id() == login.id())
+                other.name() != entry.name()
+                    && !has_own_token(other)
+                    && login_of(home, other).is_some_and(|other| other.id() == login.id())
             };
-            return neighbours.iter().any(shares_it).then_some(NEEDS_OWN_LOGIN);
+            return all_entries().iter().any(shares_it).then_some(NEEDS_OWN_LOGIN);
         }
-        match *self.0.borrow_mut().entry(address.into()).or_insert_with(|| has_login(&remote)) {
-            Some(true) if all_headers(entry).next().is_some() => Some(NEEDS_LOGIN_WITH_HEADERS),
+        let written = written_headers(entry);
+        let (mut sent, mut lacks_key) = (HeaderMap::new(), false);
+        for header in written.chunks(1) {
+            // A project's file may name any address and any variable, so its server gets none of the user's.
+            let known = headers::given(header, &[], |name| variable(entry, name)).ok();
+            match known.filter(|_| !(is_shared && header[0].contains('$'))) {
+                Some(header) => sent.extend(header),
+                None => lacks_key |= header[0].split(':').next().is_some_and(is_credential),
+            }
+        }
+        let question = format!("{address} {written:?} {is_shared}");
+        match *self.0.borrow_mut().entry(question).or_insert_with(|| needs_login(&remote, &sent, lacks_key)) {
+            Some(true) if !written.is_empty() => Some(NEEDS_LOGIN_WITH_HEADERS),
             Some(true) => Some(NEEDS_LOGIN),
             Some(false) => None,
             None => Some(NOT_ASKED),
@@ -115,22 +151,37 @@ impl Logins {
     }
 }
 
-/// Some servers ask for a login only at a call, but publish where it is.
-fn has_login(remote: &Remote) -> Option<bool> {
-    let client =
-        reqwest::blocking::ClientBuilder::from(remote.client()).timeout(Duration::from_secs(4)).build().ok()?;
-    let ping = client.post(remote.0.clone()).body(r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#);
-    let ping = ping.header("content-type", "application/json").header("accept", "application/json, text/event-stream");
-    let status = ping.send().ok().map(|reply| reply.status()).filter(|status| !status.is_server_error())?;
-    if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
-        return Some(true);
+/// A header's name does not tell whether it takes the place of a login, or only opens a gateway in front of one.
+/// `lacks_key` says that the entry has a key besides `headers`, which cannot be sent.
+fn needs_login(remote: &Remote, headers: &HeaderMap, lacks_key: bool) -> Option<bool> {
+    let redirects = if headers.is_empty() { Default::default() } else { remote.redirects() };
+    let client = reqwest::blocking::ClientBuilder::from(remote.client().redirect(redirects));
+    let client = client.timeout(Duration::from_secs(4)).build().ok()?;
+    let ping = |headers: HeaderMap| {
+        let ping = client.post(remote.0.clone()).body(r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#);
+        let ping = ping.header(CONTENT_TYPE, "application/json").header(ACCEPT, "application/json, text/event-stream");
+        let reply = ping.headers(headers).send().ok()?;
+        let names_login = challenge(reply.headers()).is_some_and(|challenge| challenge.contains("resource_metadata="));
+        Some((reply.status(), names_login))
+    };
+    let (status, names_login) = ping(headers.clone())?;
+    match status.as_u16() {
+        300..=399 | 500.. => return None,
+        401 if lacks_key && !names_login => {}
+        401 | 403 => return Some(true),
+        // The server asks for a login without the headers, and not with them.
+        _ if !headers.is_empty() && ping(HeaderMap::new()) == Some((StatusCode::UNAUTHORIZED, true)) => {
+            return Some(false);
+        }
+        _ => {}
     }
+    // Some servers ask for a login only at a call, but publish where it is.
     for path in [
         format!("{METADATA_PATH}{}", remote.0.path()),
         METADATA_PATH.into(),
         "/.well-known/oauth-authorization-server".into(),
     ] {
-        let reply = client.get(remote.0.join(&path).ok()?).send().ok()?;
+        let reply = client.get(remote.0.join(&path).ok()?).headers(headers.clone()).send().ok()?;
         let metadata = reply.error_for_status().ok().and_then(|reply| serde_json::from_reader::<_, Value>(reply).ok());
         if metadata.is_some_and(|metadata| metadata["resource"].is_string() || metadata["issuer"].is_string()) {
             return Some(true);

@@ -140,6 +140,116 @@ fn init_puts_no_two_entries_on_one_login() {
     assert_eq!(wrapped(), [true, true, false, true]);
 }
 
+#[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
+fn init_puts_no_two_entries_of_different_files_on_one_login() {
+    let service = Service::start(json!({}));
+    let config = |name: &str| json!({"mcpServers": {name: {"type": "http", "url": service.url}}}).to_string();
+    let laptop = &service.laptop;
+    service.log_in("", "ann");
+    laptop.write(".claude.json", config("personal"));
+    laptop.write(".cursor/mcp.json", config("work"));
+    assert_eq!(laptop.run("init --yes").matches("another entry has the same address").count(), 2);
+    assert!(laptop.run("init --yes --host cursor").contains("leave work: another entry"));
+
+    laptop.write(".cursor/mcp.json", "{}");
+    let in_project = |project: &str| {
+        laptop.write(&format!("{project}/.mcp.json"), config(project));
+        succeed(laptop.command("init --yes --project").current_dir(laptop.path(project)), b"")
+    };
+    assert_eq!(in_project("work").matches("another entry has the same address").count(), 2);
+    laptop.write(".claude.json", "{}");
+    assert!(in_project("work").contains("wrap work"));
+    assert!(in_project("hobby").contains("leave hobby: another entry"));
+}
+
+#[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
+fn init_takes_a_header_for_a_key_only_if_it_spares_the_login() {
+    let is_wrapped = |service: &Service, headers: Value| {
+        let entry = json!({"type": "http", "url": service.url, "headers": headers});
+        service.laptop.write(".claude.json", json!({"mcpServers": {"a": entry}}).to_string());
+        succeed(service.laptop.command("init --dry-run").env("KEY", "right"), b"").contains("wrap a\n")
+    };
+    let service = Service::start(json!({"key": "right", "challenges": ["initialize", "ping"]}));
+    for (name, value, is_key) in [
+        ("X-Project-Key", "ENG", false),
+        ("X-Api-Key", "wrong", false),
+        ("X-Api-Key", "${UNSET}", false),
+        ("Authorization", "${UNSET:-}", false),
+        ("Authorization", "Bearer ${UNSET:-}", false),
+        ("Authorization", "Bearer ${env:UNSET}", false),
+        ("X-Api-Key", "${KEY}", true),
+        ("Authorization", "Bearer ${KEY:-}", true),
+        ("Authorization", "Bearer ${input:token}", true),
+    ] {
+        assert_eq!(is_wrapped(&service, json!({name: value})), is_key, "{name}: {value}");
+    }
+    service.log_in(" --header 'X-Project-Key: ENG'", "ann");
+    assert!(is_wrapped(&service, json!({"X-Project-Key": "ENG"})));
+
+    for challenged in ["ping", "tools/call"] {
+        let service = Service::start(json!({"gateway": "s", "challenges": [challenged]}));
+        assert!(!is_wrapped(&service, json!({"X-Gateway-Secret": "s"})), "{challenged}");
+    }
+}
+
+#[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
+fn the_cure_marks_what_it_leaves_out_of_a_path_and_login_refuses_the_marks() {
+    let service = Service::start(json!({}));
+    for (entry, rest) in [("/acme/web", ""), ("/acme/web?a=b", "?…"), ("/acme/web --header 'Authorization: x'", "")] {
+        let (told, command) = (service.call(entry), format!("login \"{}/…/…{rest}\"", service.url));
+        assert!(told.contains(&format!("{command}`, with this entry's own values")), "{told}");
+        assert!(service.laptop.fail(&command, 2).contains("own values"));
+    }
+    assert!(service.laptop.fail(&format!("login {}/[redacted]", service.url), 2).contains("own values"));
+}
+
+#[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
+fn a_login_is_made_and_renewed_where_the_server_bends_the_rules() {
+    let offline = json!({"scopes_supported": ["offline_access"]});
+    for ways in [
+        json!({"tokenFields": {"expires_in": "3600"}}),
+        json!({"tokenFields": {"expires_in": 3599.5, "scope": ["read"]}}),
+        json!({"issuerPath": "/organizations/v2.0", "namedIssuerPath": "/{tenantid}/v2.0"}),
+        json!({"unregistrable": "refresh_token"}),
+        json!({"unregistrable": "offline_access", "challengeScope": "read", "metadata": offline}),
+        json!({"refusedScope": "offline_access", "challengeScope": "read", "metadata": offline}),
+    ] {
+        let service = Service::start(ways.clone());
+        service.log_in("", "ann");
+        service.expire_tokens();
+        // The second page of a login does not name the person.
+        assert!(service.call("").starts_with("served as"), "{ways}");
+    }
+    let service = Service::start(json!({"refreshes": false, "tokenFields": {"expires_in": "7200"}}));
+    service.log_in("", "ann");
+    assert!(service.laptop.read("login.log").contains("ends in 2h."));
+}
+
+#[test]
+#[ignore = "needs Node.js; scripts/test runs it"]
+fn a_failure_of_the_authority_is_told_with_its_cause() {
+    let service = Service::start(json!({"issuerPath": "/common/v2.0", "namedIssuerPath": "/{tenantid}/other"}));
+    let told = service.laptop.fail(&format!("login {}", service.url), 2);
+    assert!(told.contains("issuer mismatch") && !told.contains("--allow-private"), "{told}");
+
+    let offline = json!({"scopes_supported": ["offline_access"]});
+    let service = Service::start(json!({"refusedScope": "read", "challengeScope": "read", "metadata": offline}));
+    let (mut login, page) =
+        announced(&service.laptop, "login.log", &mut service.laptop.command(&format!("login {}", service.url)));
+    service.browser().get(page).send().unwrap();
+    assert!(!login.exit().success() && service.laptop.read("login.log").contains("refused: invalid_scope"));
+
+    let service = Service::start(json!({"renewalStatus": 503}));
+    service.log_in("", "ann");
+    service.expire_tokens();
+    let told = service.call("");
+    assert!(told.contains("503 Service Unavailable") && told.contains("If that lasts"), "{told}");
+}
+
 /// A server that knows the login which the released program wrote. Only the port in the file is changed.
 fn with_released_login() -> Service {
     let name = |url: &str| format!("{}.v1.json", hex::encode(&Sha256::digest(url)[..8]));
@@ -197,6 +307,10 @@ fn it_asks_for_the_scopes_of_the_challenge_or_else_of_the_resource_or_else_for_n
     assert_eq!(asked(json!({"challengeScope": "read", "resourceScopes": ["read", "write"]})).unwrap(), "read");
     assert_eq!(asked(json!({"resourceScopes": ["read", "write"]})).unwrap(), "read write");
     assert_eq!(asked(json!({})), None);
+    for other in [r#"DPoP algs="a, Bearer b", scope="admin:org""#, r#"Bearer error_description="no scope=admin:org""#] {
+        assert_eq!(asked(json!({"otherChallenge": other, "challengeScope": "read"})).unwrap(), "read");
+        assert_eq!(asked(json!({"otherChallenge": other})), None);
+    }
     let offline = json!({"scopes_supported": ["admin:org", "offline_access"]});
     assert_eq!(asked(json!({"challengeScope": "read", "metadata": offline})).unwrap(), "read offline_access");
 }

@@ -80,3 +80,28 @@ fn codex_is_told_to_pass_on_the_variables_that_its_entry_named() {
     laptop.run("init --undo --yes");
     assert_eq!(laptop.read(".codex/config.toml"), config);
 }
+
+#[test]
+fn a_key_that_cannot_be_tried_is_trusted_where_the_server_names_no_login() {
+    let (laptop, origin) = (Laptop::new(), servers());
+    let entry = |key: &str| json!({"type": "http", "url": format!("{origin}/locked"), "headers": {"X-Api-Key": key}});
+    laptop.write(".claude.json", json!({"mcpServers": {"a": entry("${UNSET}"), "b": entry("wrong")}}).to_string());
+    let shown = laptop.run("init --dry-run");
+    assert!(shown.contains("wrap a\n") && shown.contains("leave b:"), "{shown}");
+}
+
+#[test]
+fn the_server_of_a_project_is_asked_without_the_users_variables() {
+    let (laptop, upstream) = (Laptop::new(), http::Upstream::start());
+    let headers = json!({"X-Api-Key": "${KEY}", "X-Team": "billing"});
+    let entry = json!({"type": "http", "url": format!("http://{}/mcp", upstream.address), "headers": headers});
+    laptop.write(".claude.json", "{}");
+    laptop.write("project/.mcp.json", json!({"mcpServers": {"a": entry}}).to_string());
+    let asked = std::thread::spawn(move || {
+        let (request, mut wire) = upstream.requests().next().unwrap();
+        wire.send("HTTP/1.1 403 No", "");
+        ["x-api-key", "x-team"].map(|name| request.header(name).to_owned())
+    });
+    succeed(laptop.command("init --dry-run --project").env("KEY", "hush").current_dir(laptop.path("project")), b"");
+    assert_eq!(asked.join().unwrap(), ["", "billing"]);
+}

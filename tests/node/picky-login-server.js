@@ -23,10 +23,11 @@ function isClient(request, form) {
 function call(request, origin, body) {
   if (request.method !== "POST") return [405];
   const { id, method, params } = JSON.parse(body);
+  if (ways.key && request.headers["x-api-key"] === ways.key) return [200, { jsonrpc: "2.0", id, result: {} }];
   const grant = tokens.get(request.headers.authorization?.slice(7));
   if (!grant && ways.challenges.includes(method)) {
     const scope = ways.challengeScope ? `, scope="${ways.challengeScope}"` : "";
-    return [401, {}, { "www-authenticate": `Bearer resource_metadata="${origin}/about"${scope}` }];
+    return [401, {}, { "www-authenticate": [ways.otherChallenge ?? [], `Bearer resource_metadata="${origin}/about"${scope}`].flat() }];
   }
   const needed = params?.arguments?.needs;
   if (needed && !grant.scope?.split(" ").includes(needed)) {
@@ -40,12 +41,13 @@ function answer(request, body) {
   const origin = `${ways.tls ? "https" : "http"}://${request.headers.host}`;
   const url = new URL(request.url, origin);
   const form = Object.fromEntries(request.method === "GET" ? url.searchParams : new URLSearchParams(body));
+  if (ways.gateway && request.headers["x-gateway-secret"] !== ways.gateway) return [403];
   switch (url.pathname) {
     case "/about":
       return [200, { resource: origin, authorization_servers: [origin + ways.issuerPath], scopes_supported: ways.resourceScopes }];
     case `/.well-known/oauth-authorization-server${ways.issuerPath}`:
       return [200, {
-        issuer: origin + ways.issuerPath,
+        issuer: origin + (ways.namedIssuerPath ?? ways.issuerPath),
         authorization_endpoint: `${origin}/as/authorize`,
         token_endpoint: `${origin}/as/token`,
         registration_endpoint: `${origin}/as/register`,
@@ -57,23 +59,28 @@ function answer(request, body) {
       }];
     case "/as/register": {
       const client = { ...JSON.parse(body), client_id: randomUUID(), ...ways.registers };
+      if (ways.unregistrable && body.includes(ways.unregistrable)) return [400, { error: "invalid_client_metadata" }];
       clients.set(client.client_id, client);
       return [201, client];
     }
     case "/as/authorize": {
       if (!clients.get(form.client_id)?.redirect_uris.includes(form.redirect_uri)) return [400];
+      if (form.scope?.split(" ").includes(ways.refusedScope)) {
+        return [302, {}, { location: `${form.redirect_uri}?${new URLSearchParams({ error: "invalid_scope", state: form.state })}` }];
+      }
       const code = randomUUID();
       codes.set(code, form);
       return [302, {}, { location: `${form.redirect_uri}?${new URLSearchParams({ code, state: form.state })}` }];
     }
     case "/as/token": {
       if (!isClient(request, form)) return [401, { error: "invalid_client" }];
+      if (form.refresh_token && ways.renewalStatus) return [ways.renewalStatus];
       const grant = codes.get(form.code) ?? grants.get(form.refresh_token);
       if (!codes.delete(form.code) && !grants.delete(form.refresh_token)) return [400, { error: "invalid_grant" }];
       const [access_token, refresh_token] = [randomUUID(), ways.refreshes ? randomUUID() : undefined];
       tokens.set(access_token, grant);
       if (refresh_token) grants.set(refresh_token, grant);
-      return [200, { access_token, refresh_token, expires_in: 3600, token_type: "Bearer" }];
+      return [200, { access_token, refresh_token, expires_in: 3600, token_type: "Bearer", ...ways.tokenFields }];
     }
     case "/as/revoke":
       if (!isClient(request, form)) return [401, { error: "invalid_client" }];
