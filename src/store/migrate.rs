@@ -1,10 +1,13 @@
 //! The store's format version, and the steps that bring an older store up to it.
 
 use anyhow::{Context, Result};
-use sqlx::AnyConnection;
+use sqlx::{AnyConnection, Row};
 
-use super::Store;
 use super::change::Change;
+use super::rescue::rows_after;
+use super::save::Edit;
+use super::{Store, codec};
+use crate::routing::records::TurnRecord;
 use crate::system;
 
 /// Step N makes format N. A step that has been released is never edited.
@@ -47,7 +50,10 @@ impl Store {
             match version {
                 7 => change.begin_keeping().await?,
                 9 => change.convert_turns().await?,
-                10 => change.clean_commands().await?,
+                10 => {
+                    change.clean_commands().await?;
+                    change.tag_unrelated_texts().await?;
+                }
                 _ => {}
             }
             // The planner's statistics would keep samples of users' words.
@@ -74,6 +80,21 @@ impl Change {
                 .await?;
         }
         Ok(())
+    }
+
+    /// Up to format 9, words that concern no server were tagged to go early only if a shadow was sure of that.
+    async fn tag_unrelated_texts(&mut self) -> Result<()> {
+        let mut after = 0;
+        loop {
+            let rows = rows_after(&mut self.db, after).await?;
+            let Some(last) = rows.last() else { return Ok(()) };
+            after = last.try_get(0)?;
+            // A damaged store is migrated before its unreadable turns are deleted.
+            let readable = rows.iter().filter_map(|row| codec::turn_from(row).ok());
+            let turns: Vec<TurnRecord> = readable.filter(TurnRecord::has_unrelated_text).collect();
+            let edits: Vec<Edit> = turns.iter().map(|turn| (None, Some(turn))).collect();
+            self.save_tags(&edits).await?;
+        }
     }
 
     /// Retention counts from the upgrade for the turns that were stored without it.

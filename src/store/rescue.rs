@@ -173,7 +173,7 @@ async fn salvage(new: &Store, damaged: &Path) -> Result<usize> {
 }
 
 /// The rows of the next turns after a key.
-async fn rows_after(db: &mut AnyConnection, key: i64) -> Result<Vec<AnyRow>, sqlx::Error> {
+pub(super) async fn rows_after(db: &mut AnyConnection, key: i64) -> Result<Vec<AnyRow>, sqlx::Error> {
     let select = format!("SELECT {} FROM turns WHERE key > $1 ORDER BY key LIMIT $2", codec::TURN_COLUMNS);
     sqlx::query(AssertSqlSafe(select)).bind(key).bind(TURNS_AT_ONCE).fetch_all(db).await
 }

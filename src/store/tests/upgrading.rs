@@ -150,6 +150,24 @@ fn the_commands_of_format_9_lose_what_is_not_known_to_be_harmless() {
 }
 
 #[test]
+fn the_words_of_format_9_that_concern_no_server_go_after_a_day() {
+    on_both(async |site| {
+        let old = site.with_servers().await;
+        let at = now() - 2 * crate::routing::DAY;
+        old.add_turns(&[told("used", at, Some("files")), told("doubt?", at + 1, None)]).await.unwrap();
+        judge_all(&old).await;
+        let back = "DELETE FROM tags WHERE tag = 4; DROP TABLE notes; DELETE FROM format WHERE version = 10";
+        sqlx::raw_sql(back).execute(&old.pool).await.unwrap();
+        old.close().await;
+
+        let store = site.open("a").await;
+        expire(&store).await;
+        let files: Vec<String> = shown(&store).await.into_iter().filter(|pair| pair.starts_with("files")).collect();
+        assert_eq!(files, ["files used agree", "files - unsure"]);
+    });
+}
+
+#[test]
 fn only_the_local_verdicts_of_format_9_leave_the_rates() {
     on_both(async |site| {
         let old = Store::unmigrated(&site.home("a"), &site.settings).await.unwrap();
