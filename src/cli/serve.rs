@@ -45,7 +45,8 @@ impl Serve {
                 let replayed =
                     replay::work_off(&home, &store, &settings.shadow, crate::system::before(settings.monitor.window))
                         .await;
-                if stands_in && store.expire(false).await? {
+                if stands_in {
+                    store.expire(false).await?;
                     store.wipe().await?;
                 }
                 print(format!("Worked off {}.\n", counted(replayed?, "waiting turn")))?;

@@ -195,7 +195,8 @@ impl Monitor {
             repeat(home, rest, async || Ok(worker.step().await? > 0)).await
         });
         let every = |period| async move || sleep(period).await;
-        let has_traces = Cell::new(false);
+        // The last monitor may have ended before it had wiped what it deleted.
+        let has_traces = Cell::new(true);
         let expire = async || {
             if store.expire(!detached).await? {
                 has_traces.set(true);

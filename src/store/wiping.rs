@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 use std::ptr::{NonNull, null_mut};
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use libsqlite3_sys::{
@@ -43,11 +44,14 @@ impl Store {
             if !self.lock_with_empty_log(db).await? {
                 return Ok(false);
             }
+            let locked_at = Instant::now();
             if zero_gaps(db.lock_handle().await?.as_raw_handle(), size, first..count.min(first + PAGES_AT_ONCE))? {
                 // A write makes other connections drop the pages that they have cached, which they might write back.
                 sqlx::raw_sql("PRAGMA user_version = 0").execute(&mut *db).await?;
             }
             sqlx::raw_sql("COMMIT").execute(&mut *db).await?;
+            // Writers that wait only poll for the lock, and would never find it free without a rest.
+            tokio::time::sleep(locked_at.elapsed()).await;
         }
         Ok(true)
     }
@@ -70,7 +74,12 @@ impl Store {
 /// See <https://www.sqlite.org/fileformat2.html#b_tree_pages>.
 fn gap(page: &[u8]) -> Option<Range<usize>> {
     let number = |at: usize| usize::from(u16::from_be_bytes([page[at], page[at + 1]]));
-    LEAVES.contains(&page[0]).then(|| 8 + 2 * number(3)..number(5))
+    let start = 8 + 2 * number(3);
+    if !LEAVES.contains(&page[0]) || start > page.len() {
+        return None;
+    }
+    // A damaged header may claim that the cells begin later than they do, and they could still be rescued.
+    Some(start..(8..start).step_by(2).map(number).fold(number(5), usize::min))
 }
 
 /// Returns whether any of the pages held something. It goes through SQLite's own handle, because closing another one
@@ -101,4 +110,18 @@ fn zero_gaps(db: NonNull<sqlite3>, size: i64, pages: Range<i64>) -> Result<bool>
         has_wiped = true;
     }
     Ok(has_wiped)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gap_never_reaches_into_a_cell_whatever_the_header_says() {
+        let page =
+            |kind, cells, first| [[kind, 0, 0, 0, cells, 0, first, 0, 0, 50, 0, 40].as_slice(), &[1; 52]].concat();
+        assert_eq!(gap(&page(13, 2, 30)), Some(12..30));
+        assert_eq!(gap(&page(13, 2, 60)), Some(12..40));
+        assert_eq!([gap(&page(13, 200, 40)), gap(&page(5, 2, 40))], [None, None]);
+    }
 }

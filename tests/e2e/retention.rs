@@ -81,6 +81,24 @@ fn a_monitor_that_a_server_starts_with_other_variables_shortens_nothing() {
     assert!(!laptop.run("report").contains("different retention settings"));
 }
 
+#[test]
+fn a_monitor_wipes_what_the_last_one_deleted_and_left_in_the_file() {
+    let laptop = Laptop::new();
+    let leave_trace = || {
+        let mut store = std::fs::read(laptop.path(".routewatch/store.db")).unwrap();
+        // The second page holds the few rows of the table `format`, so its middle is unused.
+        store[6000..6004].copy_from_slice(b"harp");
+        laptop.write(".routewatch/store.db", store);
+    };
+    laptop.run("serve --once");
+    leave_trace();
+    laptop.run("serve --once");
+    assert!(!holds(&laptop, "harp"));
+    leave_trace();
+    let _monitor = laptop.serve();
+    wait_until("the wipe", || !holds(&laptop, "harp"));
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 #[ignore = "needs faketime; scripts/test runs it"]
