@@ -40,7 +40,12 @@ fn is_separator(sign: char) -> bool {
 fn pieces(mut text: &str, source: &str) -> Vec<Piece> {
     let mut pieces = Vec::new();
     while let Some(first) = text.chars().next() {
-        let length = if is_separator(first) { first.len_utf8() } else { text.find(is_separator).unwrap_or(text.len()) };
+        let length = match text.get(..6) {
+            // The rest of a value must not be taken for a part of an escape that `init` has spelt out.
+            Some(escape) if escape.starts_with("\\u") && u16::from_str_radix(&escape[2..], 16).is_ok() => escape.len(),
+            _ if is_separator(first) => first.len_utf8(),
+            _ => text.find(is_separator).unwrap_or(text.len()),
+        };
         let word = &text[..length];
         text = &text[length..];
         match pieces.last_mut() {
@@ -118,12 +123,13 @@ mod tests {
     fn any_text_comes_back_and_no_value_is_kept() {
         let texts = [
             "",
+            r#"{"url":"https://h/?key\u003ds3cret","X":"Bearer\u0020s3cret/\u00e9"}"#,
             r#"{"a":{"url":"https://h/?key=s3cret","headers":{"X":"Bearer s3cret\/é"}}}"#,
             "{\r\n \"a\": {\"args\": [\"https://h/?key=s3cret\"],\r\n\r\n \"b\": 1,\r\n \"env\": {\"H\": \"Bearer s3cret/é\"}}\r\n}",
             "x = 'Bearer s3cret/é'\n\n\n\n\nurl = 'https://h/?key=s3cret'\n",
         ];
         for before in texts {
-            for written in &texts[1..] {
+            for written in &texts[2..] {
                 let kept = serde_json::to_string(&Layout::of(before, written)).unwrap();
                 let layout: Layout = serde_json::from_str(&kept).unwrap();
                 assert_eq!(layout.restore(written).as_deref(), Some(before));
