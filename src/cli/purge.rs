@@ -5,6 +5,7 @@ use super::{home_and_settings, print};
 use crate::config::{Home, parse};
 use crate::routing::Millis;
 use crate::routing::text::{counted, printable};
+use crate::shadow::language::login::remove_abandoned_folders;
 use crate::store::Store;
 use crate::store::purge::{Scope, kept_aside};
 use crate::system::notice;
@@ -75,6 +76,7 @@ impl Purge {
                 return print("Nothing was deleted.\n");
             }
         }
+        remove_abandoned_folders();
         let deleted = store.purge(&scope).await?;
         for damaged in kept_aside(home) {
             notice(format!(

@@ -139,3 +139,22 @@ fn tokens_that_a_program_does_not_count_are_estimated() {
     laptop.run("serve --once");
     assert!(laptop.scrape_once().sum("shadow_tokens_total", "direction=input") > Some(100.0));
 }
+
+#[test]
+fn a_purge_deletes_the_folder_of_a_run_that_was_killed_and_not_of_one_that_goes_on() {
+    let laptop = with_fake_claude(laptop());
+    let (temporary, script) = (laptop.path("tmp"), laptop.read("bin/claude"));
+    let waits = "cat > session; touch \"$HOME/asked\"; while kill -0 $PPID; do sleep 0.1; done; exit\nenv >";
+    laptop.write("bin/claude", script.replace("env >", waits));
+    std::fs::create_dir(&temporary).unwrap();
+    let laptop = laptop.with("TMPDIR", temporary.to_str().unwrap());
+    let folders_after = |line| {
+        laptop.run(line);
+        temporary.read_dir().unwrap().count()
+    };
+    let run = Running(laptop.command("route hello --model claude-code:haiku").spawn().unwrap());
+    wait_until("the question", || laptop.path("asked").exists());
+    assert_eq!(folders_after("purge --yes --text harp"), 1);
+    drop(run);
+    assert_eq!([folders_after("purge --dry-run"), folders_after("purge --yes")], [1, 0]);
+}

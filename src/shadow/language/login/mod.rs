@@ -1,6 +1,6 @@
 //! A host's own program as the model, on the user's login, so that no key is needed.
 //!
-//! Each request runs the program in an empty folder, with the words on stdin. Of the user's settings it gets only those
+//! Each request runs the program in a new folder, with the words on stdin. Of the user's settings it gets only those
 //! that say how its model is reached, so it has no tool, hook, server, instructions file, memory or history.
 
 pub mod claude_code;
@@ -46,7 +46,7 @@ pub struct Program {
     folder: (&'static str, &'static str),
     /// Reads the user's settings, and refuses a login that cannot be isolated.
     prepare: fn(&Login) -> Result<Route>,
-    /// Runs one request in an empty folder.
+    /// Runs one request in a new folder.
     run: fn(&Login, &Request, &Path) -> Result<Outcome>,
 }
 

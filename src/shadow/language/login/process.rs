@@ -1,6 +1,8 @@
 //! A host's program while it runs: what it prints, its time limit, and the folder that is deleted after it.
 
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::path::Path;
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -9,24 +11,46 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::hosts::places::children;
+use crate::system::locks;
 
 const FOLDER_PREFIX: &str = "routewatch-login-";
-/// No run lasts this long, so an older folder is of a routewatch that was killed.
+/// A run locks this file in its folder before it puts anything else there.
+const IN_USE: &str = ".lock";
+/// No run lasts this long, so an older folder is of a routewatch that was killed, even if it has no lock to show that.
 const ABANDONED: Duration = Duration::from_secs(15 * 60);
 const LARGEST_MESSAGE: u64 = 16 << 20;
 
-/// An empty folder that only the user can read.
-pub fn folder() -> io::Result<TempDir> {
+pub struct Folder {
+    // The fields are dropped in this order, and Windows may not delete a folder with an open file.
+    _lock: File,
+    folder: TempDir,
+}
+
+impl Folder {
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+}
+
+/// A new folder that only the user can read.
+pub fn folder() -> io::Result<Folder> {
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    builder.prefix(FOLDER_PREFIX).tempdir()
+    let folder = builder.prefix(FOLDER_PREFIX).tempdir()?;
+    Ok(Folder { _lock: locks::wait_for(&folder.path().join(IN_USE))?, folder })
+}
+
+fn is_abandoned(folder: &Path) -> bool {
+    let lock = folder.join(IN_USE);
+    let age = folder.metadata().ok().and_then(|folder| folder.modified().ok()?.elapsed().ok());
+    age > Some(ABANDONED) || (children(folder).len() > 1 && lock.exists() && !locks::is_held(&lock))
 }
 
 pub fn remove_abandoned_folders() {
     for path in children(&std::env::temp_dir()) {
         let is_own = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(FOLDER_PREFIX));
-        if is_own && path.metadata().ok().and_then(|folder| folder.modified().ok()?.elapsed().ok()) > Some(ABANDONED) {
+        if is_own && is_abandoned(&path) {
             let _ = std::fs::remove_dir_all(path);
         }
     }
