@@ -40,24 +40,29 @@ fn no_secret_argument_or_result_is_ever_written_and_every_file_is_private() {
 #[test]
 fn a_spool_that_fails_costs_events_which_are_counted_and_never_a_call() {
     let laptop = Laptop::new();
+    let mut session = Session::start(&laptop, "wrap --name files --capture --");
+    // Once the first file is out of the way, the next one that fails must be the one with the catalogue.
+    wait_until("the first file", || !spool_files(&laptop).is_empty());
+    laptop.run("report");
+    fs::remove_dir(laptop.path(".routewatch/spool")).unwrap();
     laptop.write(".routewatch/spool", "a file in the folder's place");
-    let mut session = laptop.connect("--capture");
-    // Enough that the observer must have tried to write before the obstacle goes.
-    for turn in 0..2000 {
+    session.list(files_tools());
+    assert!(session.next_notice().contains("cannot write to"));
+    for turn in 0..50 {
         session.quote(&format!("rename draft {turn}"), "move_file");
     }
     fs::remove_file(laptop.path(".routewatch/spool")).unwrap();
     session.quote("search by glob", "search_files");
-    let stderr = session.close();
-    assert!(stderr.contains("cannot write to") && stderr.lines().count() == 1, "{stderr}");
+    assert_eq!(session.close(), "");
 
     laptop.run("serve --once");
     let turns = laptop.turn_fields(&["text", "verdict"]);
     assert_eq!(turns.last().unwrap(), "search by glob | agree", "the catalogue was written again");
     let report = laptop.report();
     let recorded = turns.len() as u64 + report["servers"][0]["calls"]["ok"].as_u64().unwrap();
-    let missing = 2 * 2001 - recorded;
-    assert!((missing..=missing + 1).contains(&(report["events_dropped"].as_u64().unwrap())), "{missing} {report}");
+    let missing = 1 + 2 * 51 - recorded;
+    // An ending that is written without its call is neither recorded nor dropped.
+    assert!((missing - 1..=missing).contains(&report["events_dropped"].as_u64().unwrap()), "{missing} {report}");
 }
 
 #[test]

@@ -110,6 +110,13 @@ impl Session {
         self.wrap.peak_memory_mib()
     }
 
+    /// Waits for a line on stderr. It reads no further, so `close` returns the rest.
+    pub fn next_notice(&mut self) -> String {
+        let mut line = String::new();
+        BufReader::with_capacity(1, self.wrap.0.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
+        line
+    }
+
     /// Hangs up, and returns what `wrap` said on stderr.
     pub fn close(self) -> String {
         let Self { to_wrap, server_output, mut wrap, .. } = self;
