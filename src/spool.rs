@@ -343,10 +343,6 @@ pub fn broken(folder: &Path) -> impl Iterator<Item = PathBuf> {
     entries(folder).map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|ending| ending == BROKEN))
 }
 
-pub fn set_aside(folder: &Path) -> usize {
-    broken(folder).count()
-}
-
 /// A file's header and events; absent if it has no header. A broken line shows as a gap in the numbers.
 pub fn read(path: &Path) -> io::Result<Option<(Header, Vec<Event>)>> {
     let content = fs::read(path)?;

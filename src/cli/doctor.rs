@@ -177,7 +177,7 @@ async fn storage(home: &Home, store: &Store) -> Result<Vec<Check>> {
     let room = if size < most { Check::fine(held) } else { Check::problem(held, Fault::OverLimit.cure()) };
     let aside =
         kept_aside(home).into_iter().map(|path| Check::fine(format!("a damaged store is kept as {}", path.display())));
-    let unreadable = Some(spool::set_aside(&home.spool())).filter(|files| *files > 0).map(|files| {
+    let unreadable = Some(spool::broken(&home.spool()).count()).filter(|files| *files > 0).map(|files| {
         let cure = format!(
             "Their events are lost. Delete the .{} files in {}, and run no host under sudo.",
             spool::BROKEN,

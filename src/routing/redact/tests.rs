@@ -497,7 +497,7 @@ proptest! {
 
     #[test]
     fn redacting_twice_changes_nothing_more(
-        pieces in prop::collection::vec((prop::sample::select(forms()), 0..40usize, 0..40usize, "[ -~\né密：“\u{200b}]{0,4}"), 0..8),
+        pieces in prop::collection::vec((prop::sample::select(forms()), 0..40usize, 0..40usize, "([ -~\né密：“İK\u{200b}]|.){0,4}"), 0..8),
     ) {
         let cut = |(form, skip, take, glue): &(&str, usize, usize, String)| {
             form.replace('§', "made0up").chars().skip(skip / 3).take(*take).collect::<String>() + glue
