@@ -30,8 +30,8 @@ use std::process::ExitCode;
 
 #[doc(hidden)]
 pub fn run() -> ExitCode {
-    // Hosts pass a server few variables. Without this one, `npx` is not found as `npx.cmd`, nor `cmd` as `cmd.exe`.
-    if cfg!(windows) && system::variable("PATHEXT").is_none() {
+    // Hosts leave this variable out, or pass only `.CPL`. Then `npx` is not found as `npx.cmd`, nor `cmd` as `cmd.exe`.
+    if cfg!(windows) && !system::variable("PATHEXT").is_some_and(|endings| endings.to_uppercase().contains(".EXE")) {
         // SAFETY: on Windows the environment may be changed at any time.
         unsafe { std::env::set_var("PATHEXT", ".COM;.EXE;.BAT;.CMD") };
     }

@@ -25,7 +25,7 @@ pub static HOST: Host = Host {
             ConfigFile::shared(places.project.join(".mcp.json"), ConfigFile::MCP_SERVERS),
         ]
     },
-    elsewhere: |_, _| None,
+    elsewhere: |_, _, _| None,
     hooks: Some(Hooks {
         file: |places| folder(places).join("settings.json"),
         // Only the event before a call shows one that the user denies. Other hosts borrow this file and treat that

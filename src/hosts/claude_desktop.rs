@@ -13,7 +13,7 @@ pub static HOST: Host = Host {
     hidden: |_| Vec::new(),
     spelling: |name, server, tool| name == format!("{server}:{tool}"),
     configs,
-    elsewhere: |_, _| None,
+    elsewhere: |_, _, _| None,
     hooks: None,
     history: None,
     before_init: Some("Quit Claude Desktop first. While it runs, it overwrites changes to its config."),

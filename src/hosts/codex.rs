@@ -9,6 +9,7 @@ use super::places::Places;
 use super::{ConfigFile, Hooks, Host, Sight, cleaned, hidden};
 use crate::routing::matching::without_hash;
 use crate::routing::records::ToolCache;
+use crate::system::folders;
 
 const SERVERS: &[&[&str]] = &[&["mcp_servers"]];
 
@@ -80,10 +81,23 @@ fn configured(places: &Places) -> Option<Vec<String>> {
     hidden::enabled(&files, "mcp_servers").filter(|_| !files.is_empty())
 }
 
-fn elsewhere(places: &Places, _: bool) -> Option<&'static str> {
+fn elsewhere(places: &Places, _: bool, server: Option<&str>) -> Option<&'static str> {
     let config = hidden::settings(&folder(places).join("config.toml"));
     let is_in_wsl = places.system == "windows" && config["desktop"]["runCodexInWindowsSubsystemForLinux"] == true;
-    is_in_wsl.then_some("Codex's app runs it in WSL, where this routewatch is not")
+    if is_in_wsl {
+        return Some("Codex's app runs it in WSL, where this routewatch is not");
+    }
+    // A project's config adds its keys to the user's own entry of that name.
+    let (server, mut files) = (server?, layers(places));
+    let projects = config["projects"].as_object().into_iter().flat_map(|projects| projects.keys());
+    files.extend(projects.map(|project| folders::native(project).join(".codex/config.toml")));
+    files.iter().find_map(|file| in_other_environment(&hidden::settings(file)["mcp_servers"][server]))
+}
+
+pub fn in_other_environment(entry: &Value) -> Option<&'static str> {
+    let keys = ["environment_id", "experimental_environment"];
+    let is_remote = keys.iter().any(|key| entry[key].as_str().is_some_and(|name| name != "local"));
+    is_remote.then_some("it runs in another environment, where this routewatch is not")
 }
 
 /// The folder of an administrator's settings.

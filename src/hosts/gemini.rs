@@ -9,7 +9,7 @@ use crate::routing::hiding::Hiding;
 use crate::routing::hook::HostCall;
 use crate::routing::text::bounded_name;
 use crate::system::files::TextFile;
-use crate::system::words;
+use crate::system::{folders, words};
 
 pub static HOST: Host = Host {
     id: "gemini",
@@ -67,14 +67,21 @@ fn layers(places: &Places) -> [PathBuf; 4] {
 }
 
 /// The whole of Gemini CLI moves into its sandbox. A container lacks routewatch, and macOS's sandbox lets it write nothing.
-fn elsewhere(places: &Places, _: bool) -> Option<&'static str> {
+fn elsewhere(places: &Places, is_shared: bool, server: Option<&str>) -> Option<&'static str> {
     let is_on = |value: &str| !["", "0", "false"].contains(&value.trim().to_lowercase().as_str());
-    let is_sandboxed = match sandbox_variable(places) {
-        Some(value) => is_on(&value),
-        None => hidden::first_set(&layers(places), "/tools/sandbox")
-            .is_some_and(|(value, _)| value == true || value["enabled"] == true || value.as_str().is_some_and(is_on)),
+    let is_set_in = |files: &[PathBuf]| {
+        hidden::first_set(files, "/tools/sandbox")
+            .is_some_and(|(value, _)| value == true || value["enabled"] == true || value.as_str().is_some_and(is_on))
     };
-    is_sandboxed.then_some("Gemini CLI runs in a sandbox, where routewatch cannot run")
+    if sandbox_variable(places).map_or_else(|| is_set_in(&layers(places)), |value| is_on(&value)) {
+        return Some("Gemini CLI runs in a sandbox, where routewatch cannot run");
+    }
+    // The user's own servers start in every project.
+    let trusted = hidden::settings(&folder(places).join("trustedFolders.json"));
+    let mut projects = trusted.as_object()?.iter().filter(|(_, trust)| *trust != "DO_NOT_TRUST");
+    let has_sandbox = projects.any(|(project, _)| is_set_in(&[folders::native(project).join(".gemini/settings.json")]));
+    (has_sandbox && !is_shared && server.is_some())
+        .then_some("Gemini CLI runs in a sandbox in one of your projects, where routewatch cannot run")
 }
 
 /// Gemini CLI also takes variables from the nearest `.env` file.

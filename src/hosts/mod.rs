@@ -4,7 +4,7 @@ pub mod add_ons;
 pub mod arguments;
 pub mod claude_code;
 mod claude_desktop;
-mod codex;
+pub mod codex;
 mod cursor;
 mod editor_state;
 mod gemini;
@@ -53,8 +53,8 @@ pub struct Host {
     pub hidden: fn(&Places) -> Vec<Hiding>,
     pub spelling: Spelling,
     pub configs: fn(&Places) -> Vec<ConfigFile>,
-    /// Why the servers of a file, which a project may share, start where this routewatch is not, if the settings say so.
-    pub elsewhere: fn(&Places, bool) -> Option<&'static str>,
+    /// Why a server, or without one the hooks, start where this routewatch is not, if the settings say so.
+    pub elsewhere: fn(places: &Places, is_shared: bool, server: Option<&str>) -> Option<&'static str>,
     pub hooks: Option<Hooks>,
     pub history: Option<&'static transcripts::History>,
     /// What the user must do before `init` writes, and after.

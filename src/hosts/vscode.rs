@@ -81,7 +81,7 @@ fn profiles(places: &Places) -> Vec<PathBuf> {
 }
 
 /// An editor starts a project's own servers in that project's development container.
-pub fn in_container(places: &Places, is_shared: bool) -> Option<&'static str> {
+pub fn in_container(places: &Places, is_shared: bool, _: Option<&str>) -> Option<&'static str> {
     let has_one = [".devcontainer", ".devcontainer.json"].iter().any(|name| places.project.join(name).exists());
     let is_inside = ["REMOTE_CONTAINERS", "CODESPACES"].iter().any(|name| places.variable(name).is_some());
     (is_shared && has_one && !is_inside)
@@ -98,6 +98,13 @@ fn switched_off(places: &Places, _: &str) -> Option<String> {
     ];
     let in_editor = |profile: &PathBuf| {
         let files = [places.project.join(".vscode/settings.json"), profile.join("settings.json")];
+        let location = hidden::first_set(&files, "/chat.hookFilesLocations/~0~1.copilot~1hooks");
+        if let Some((_, file)) = location.filter(|(value, _)| *value == false) {
+            return Some(format!(
+                "Set `~/.copilot/hooks` to true under `chat.hookFilesLocations` in {}.",
+                places.show(file)
+            ));
+        }
         hidden::hook_switch(places, &files, "/chat.useHooks", false)
     };
     hidden::hook_switch(places, &layers, "/disableAllHooks", true)

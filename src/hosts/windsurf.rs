@@ -27,7 +27,7 @@ pub static HOST: Host = Host {
             ConfigFile::shared(places.project.join(".devin/mcp_config.json"), ConfigFile::MCP_SERVERS),
         ]
     },
-    elsewhere: |_, _| None,
+    elsewhere: |_, _, _| None,
     hooks: Some(Hooks {
         file: |places| devin(places).join("config.json"),
         events: &[("UserPromptSubmit", None), ("PostToolUse", None), ("Stop", None)],

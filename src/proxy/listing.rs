@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rmcp::model::{ClientRequest, ListToolsRequest, PaginatedRequestParams, ProtocolVersion};
-use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, Peer, RoleClient};
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, Peer, RoleClient, ServiceError};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::process::{Child, ChildStdout, Command};
@@ -129,7 +129,7 @@ async fn converse(wrap: &mut Child, lifecycle: ClientLifecycleMode) -> Result<Ca
 /// A gateway lists none or only some of its tools while it starts. It is asked again, because its `list_changed`
 /// comes only on a stream that it need not offer.
 async fn settled_list(server: &Peer<RoleClient>, may_change: bool) -> Result<Vec<Tool>> {
-    let mut tools = every_page(server).await?;
+    let mut tools = first_list(server, may_change).await?;
     if !may_change && !tools.is_empty() {
         return Ok(tools);
     }
@@ -147,6 +147,20 @@ async fn settled_list(server: &Peer<RoleClient>, may_change: bool) -> Result<Vec
         if is_settled {
             return Ok(tools);
         }
+    }
+}
+
+/// A gateway may also refuse to list while it starts.
+async fn first_list(server: &Peer<RoleClient>, may_change: bool) -> Result<Vec<Tool>> {
+    let began = Instant::now();
+    loop {
+        let listed = every_page(server).await;
+        let is_refused =
+            listed.as_ref().is_err_and(|error| matches!(error.downcast_ref(), Some(ServiceError::McpError(_))));
+        if !is_refused || !may_change || began.elapsed() >= EMPTY_IF_CHANGING {
+            return listed;
+        }
+        sleep(BETWEEN_EMPTY_LISTS).await;
     }
 }
 

@@ -99,7 +99,7 @@ impl Checkup<'_> {
         let (host, name) = (target.host, entry.title());
         let is_shared = target.config.as_ref().is_some_and(|config| config.is_shared);
         let init = format!("routewatch init --host {}{}", host.id, if is_shared { " --project" } else { "" });
-        if let Some(reason) = entry.elsewhere().or_else(|| target.elsewhere(self.places)) {
+        if let Some(reason) = target.elsewhere(entry, self.places) {
             return vec![match entry.wrapped() {
                 Some(_) if was_wrapped => {
                     Check::problem(format!("{name}: wrapped, but {reason}"), format!("Run `{init}`, which unwraps it."))

@@ -31,7 +31,7 @@ pub struct Target {
 
 impl Target {
     /// Why the host would not find this routewatch if the file named it.
-    pub(super) fn elsewhere(&self, places: &Places) -> Option<&'static str> {
+    pub(super) fn elsewhere(&self, entry: &Entry, places: &Places) -> Option<&'static str> {
         let is_shared = self.config.as_ref()?.is_shared;
         if !is_shared && places.is_across_wsl(&self.path) {
             return Some("Windows and WSL share this file, and only one of them can run this routewatch");
@@ -40,7 +40,7 @@ impl Target {
         let reads_it = |host: &&'static Host| {
             host.id == self.host.id || targets(host, places, false).iter().any(|other| other.path == self.path)
         };
-        hosts::ALL.into_iter().filter(reads_it).find_map(|host| (host.elsewhere)(places, is_shared))
+        hosts::ALL.into_iter().filter(reads_it).find_map(|host| (host.elsewhere)(places, is_shared, Some(entry.name())))
     }
 }
 
@@ -62,7 +62,7 @@ pub fn targets(host: &'static Host, places: &Places, is_wanted: bool) -> Vec<Tar
     }
     // A host whose hooks are only its newer agent's has none to register until that agent has made its folder.
     if let Some(path) = hook_file.filter(|path| !host.needs_capture() || has_folder(path))
-        && (host.elsewhere)(places, false).is_none()
+        && (host.elsewhere)(places, false, None).is_none()
         && !places.is_across_wsl(&path)
     {
         match targets.iter_mut().find(|target| target.path == path) {
@@ -199,7 +199,7 @@ impl Init<'_> {
     /// `apart` is the name for an entry whose own is another server's.
     fn plan_server(&self, plan: &mut Plan, target: &Target, entry: &Entry, apart: Option<String>) -> Result<()> {
         let captures = target.host.needs_capture();
-        let elsewhere = entry.elsewhere().or_else(|| target.elsewhere(self.places));
+        let elsewhere = target.elsewhere(entry, self.places);
         let apart = apart.filter(|_| entry.wrapped().is_none() || entry.has_own_name());
         let is_shared = target.config.as_ref().is_some_and(|config| config.is_shared);
         let all = || all_entries(self.home, self.places);

@@ -119,13 +119,6 @@ impl Entry {
         self.words().is_ok_and(|words| other.words() == Ok(words))
     }
 
-    /// Why the host starts this server where this routewatch is not, if its entry says so.
-    pub fn elsewhere(&self) -> Option<&'static str> {
-        let is_remote = |key: &&str| self.value[*key].as_str().is_some_and(|name| name != "local");
-        let is_remote = ["environment_id", "experimental_environment"].iter().any(is_remote);
-        is_remote.then_some("it runs in another environment, where this routewatch is not")
-    }
-
     /// Why an entry that is not wrapped had better stay so.
     pub fn obstacle(&self) -> Option<&'static str> {
         let words = match self.words() {
@@ -134,7 +127,7 @@ impl Entry {
         };
         if self.value["disabled"] == true || self.value["enabled"] == false {
             Some("it is disabled")
-        } else if let Some(reason) = self.elsewhere() {
+        } else if let Some(reason) = crate::hosts::codex::in_other_environment(&self.value) {
             Some(reason)
         } else if self.value["sandboxEnabled"] == true {
             Some("it runs in a sandbox, where nothing could be recorded")

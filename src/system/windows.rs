@@ -21,7 +21,8 @@ use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 /// Starts whatever a host on the TypeScript SDK would start by this name. `Command` alone finds only `.exe` files, and
 /// `npx` is `npx.cmd`. Given a batch file's full name, it quotes the arguments for cmd.exe.
 pub fn command(name: &OsStr) -> io::Result<Command> {
-    let program = find(name)?;
+    // Explorer copies a path with quotes around it, and the shell that hosts go through takes those off.
+    let program = find(name.to_str().map_or(name, |name| name.trim_matches('"').as_ref()))?;
     let extension = program.extension().unwrap_or_default().to_ascii_lowercase();
     let mut command;
     if ["exe", "com", "bat", "cmd"].iter().any(|known| extension == *known) {

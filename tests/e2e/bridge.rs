@@ -366,6 +366,7 @@ fn no_call_crosses_the_closing_of_an_idle_connection() {
     };
     assert_eq!(connections("", 0, &[0, 0, 0, 50]), 4);
     assert_eq!(connections("keep-alive: timeout=1", 0, &[0, 0, 0, 50]), 4);
+    assert_eq!(connections("keep-alive: timeout=5, max=0", 0, &[0, 0, 0, 50]), 4);
     assert!(connections("keep-alive: max=9, timeout=3", 3000, &[0, 20, 20, 20, 20, 20, 3100]) < 7);
     assert_eq!(connections("keep-alive: timeout=600", 600_000, &[0, 0, 1200]), 2);
 }

@@ -27,7 +27,7 @@ fn install(laptop: &Laptop) -> PathBuf {
 fn use_and_kill_desktop(laptop: &Laptop, config: &str) -> Value {
     let note = laptop.path("My Notes/a.txt");
     let calls = json!([
-        {"request": "list the allowed directories", "tool": "list_allowed_directories"},
+        {"request": "show a recursive tree view", "tool": "directory_tree", "arguments": {"path": laptop.path("My Notes")}},
         {"request": "move or rename a.txt", "tool": "read_text_file", "arguments": {"path": note}},
     ]);
     let mut host = laptop.program("node");

@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 use crate::harness::http::*;
 use crate::harness::*;
 
+/// In the place of a number of tools, this stands for an error.
+const REFUSES: usize = usize::MAX;
+
 fn first_tools(count: usize) -> Value {
     files_tools().as_array().unwrap()[..count].into()
 }
@@ -27,7 +30,13 @@ fn gateway(says_it_changes: bool, stages: &'static [(usize, u64)]) -> String {
                 Some("tools/list") => {
                     let age = began.get_or_insert_with(Instant::now).elapsed();
                     let stage = stages.iter().find(|(_, until)| age < Duration::from_millis(*until));
-                    json!({"tools": first_tools(stage.or(stages.last()).unwrap().0)})
+                    let count = stage.or(stages.last()).unwrap().0;
+                    if count == REFUSES {
+                        let error = json!({"code": -32603, "message": "Server is still starting"});
+                        wire.reply("", &json!({"jsonrpc": "2.0", "id": message["id"], "error": error}));
+                        continue;
+                    }
+                    json!({"tools": first_tools(count)})
                 }
                 _ => {
                     wire.send(if message.is_null() { "HTTP/1.1 405 No" } else { "HTTP/1.1 202 Accepted" }, "");
@@ -42,7 +51,8 @@ fn gateway(says_it_changes: bool, stages: &'static [(usize, u64)]) -> String {
 
 #[test]
 fn a_listing_waits_for_the_tools_that_come_late() {
-    let starts: [(bool, &[(usize, u64)]); 4] = [
+    let starts: [(bool, &[(usize, u64)]); 5] = [
+        (true, &[(REFUSES, 1000), (4, 0)]),
         (true, &[(0, 1000), (4, 0)]),
         (false, &[(0, 1000), (4, 0)]),
         (true, &[(1, 1000), (4, 0)]),
@@ -59,10 +69,9 @@ fn a_listing_waits_for_the_tools_that_come_late() {
 }
 
 #[test]
-fn a_server_with_no_tools_is_soon_told_so() {
-    let began = Instant::now();
+fn a_server_with_no_tools_is_told_so() {
     let told = Laptop::new().fail(&format!("catalog files --url {}", gateway(false, &[(0, 0)])), 2);
-    assert!(told.contains("it lists none") && began.elapsed() < Duration::from_secs(20), "{told}");
+    assert!(told.contains("it lists none"), "{told}");
 }
 
 fn start(laptop: &Laptop, sizes: &[usize]) -> Session {

@@ -306,13 +306,11 @@ fn a_prompt_is_redacted_before_it_is_written_and_forgotten_if_it_concerned_no_se
         |words: &str| laptop.stored().iter().any(|path| text(&std::fs::read(path).unwrap_or_default()).contains(words));
     assert!(holds("my plans") && !holds("hush") && !holds("example.test"));
     let time = regex::Regex::new(r#""at":\d+"#).unwrap();
+    let earlier = format!(r#""at":{}"#, std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() - 30 * 3_600_000);
     for file in laptop.stored().iter().filter(|path| path.extension().is_some_and(|ending| ending == "jsonl")) {
-        let yesterday = time.replace_all(&text(&std::fs::read(file).unwrap()), r#""at":1"#).into_owned();
+        let yesterday = time.replace_all(&text(&std::fs::read(file).unwrap()), &earlier).into_owned();
         std::fs::write(file, yesterday).unwrap();
     }
-    let _monitor = laptop.serve();
-    laptop.metrics();
-    laptop.run("stop");
-    laptop.run("turns");
+    laptop.run("serve --once");
     assert!(!holds("my plans"));
 }

@@ -36,6 +36,21 @@ fn a_server_that_runs_elsewhere_is_left_alone_with_the_reason() {
 }
 
 #[test]
+fn a_server_that_one_of_the_users_projects_runs_elsewhere_is_left_alone() {
+    let laptop = Laptop::plain();
+    let project = laptop.path("other").display().to_string();
+    let codex = format!("[mcp_servers.files]\ncommand = 'server'\n[projects.'{project}']\ntrust_level = 'trusted'\n");
+    laptop.write(".codex/config.toml", &codex);
+    laptop.write("other/.codex/config.toml", "[mcp_servers.files]\nenvironment_id = 'devbox'\n");
+    laptop.write(".gemini/settings.json", json!({"mcpServers": server()}).to_string());
+    laptop.write(".gemini/trustedFolders.json", json!({project: "TRUST_FOLDER"}).to_string());
+    laptop.write("other/.gemini/settings.json", r#"{"tools": {"sandbox": "docker"}}"#);
+    let said = laptop.run("init --yes");
+    assert!(said.contains("in another environment") && said.contains("in one of your projects"), "{said}");
+    assert!(!said.contains("wrap files"), "{said}");
+}
+
+#[test]
 fn a_server_that_has_moved_into_a_sandbox_is_a_problem_until_init_unwraps_it() {
     let laptop = Laptop::plain();
     let original = json!({"mcpServers": server()}).to_string();
@@ -83,6 +98,7 @@ fn doctor_names_each_switch_that_turns_hooks_off() {
         ("gemini", ".gemini/settings.json", json!({"hooksConfig": {"disabled": ["OURS"]}}), "`hooksConfig.disabled`"),
         ("vscode", ".copilot/settings.json", json!({"disableAllHooks": true}), "`disableAllHooks`"),
         ("vscode", ".vscode/settings.json", json!({"chat.useHooks": false}), "`chat.useHooks`"),
+        ("vscode", ".vscode/settings.json", json!({"chat.hookFilesLocations": {"~/.copilot/hooks": false}}), "to true"),
     ] {
         let laptop = Laptop::plain();
         laptop.run(&format!("init --yes --host {host}"));

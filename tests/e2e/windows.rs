@@ -25,6 +25,14 @@ fn a_batch_file_is_found_without_pathext_and_gets_its_arguments_unchanged() {
 }
 
 #[test]
+fn a_program_is_found_in_quotes_and_with_a_useless_pathext() {
+    let laptop = with_launcher().with("PATHEXT", ".CPL");
+    for name in ["launcher".into(), format!("\"{}\"", laptop.path("Test Tools/launcher.cmd").display())] {
+        assert_eq!(succeed(laptop.command("wrap --").args([&name, "print=hello"]), b""), "hello");
+    }
+}
+
+#[test]
 fn a_launcher_in_the_servers_own_folder_is_found() {
     let laptop = Laptop::new();
     laptop.write("start.bat", "@echo hello\r\n");

@@ -59,6 +59,7 @@ impl Connections {
 /// Reads `Keep-Alive: timeout=5, max=100`.
 fn promised_idle_time(reply: &Response) -> Option<Duration> {
     let header = reply.headers().get("keep-alive")?.to_str().ok()?.to_ascii_lowercase();
-    let seconds = header.split(',').find_map(|part| part.trim().strip_prefix("timeout="))?;
-    seconds.parse().ok().map(Duration::from_secs)
+    let number = |key: &str| header.split(',').find_map(|part| part.trim().strip_prefix(key)?.parse::<u64>().ok());
+    // `max` is the number of requests that the connection still takes.
+    if number("max=") == Some(0) { None } else { number("timeout=").map(Duration::from_secs) }
 }
