@@ -83,7 +83,7 @@ fn a_second_monitor_is_refused_until_the_first_is_stopped() {
 
 #[test]
 fn a_monitor_whose_port_is_taken_replays_says_so_and_takes_the_port_when_it_can() {
-    let squatter = TcpListener::bind("127.0.0.1:0").unwrap();
+    let squatter = TcpListener::bind(("127.0.0.1", ports::lasting_port())).unwrap();
     let laptop =
         Laptop::new().with_autostart().with("ROUTEWATCH_MONITOR_LISTEN", &squatter.local_addr().unwrap().to_string());
     assert!(laptop.fail("serve", 2).contains("another program has that port"));
