@@ -29,7 +29,7 @@ fn results(laptop: &Laptop, url: &str) -> Vec<String> {
 }
 
 #[test]
-#[ignore = "needs Node.js; scripts/test runs it"]
+#[ignore = "needs Node.js 22; scripts/test runs it"]
 fn every_scenario_ends_the_same_through_the_proxy() {
     let (laptop, server) = (Laptop::plain(), fixtures::start());
     let direct = results(&laptop, &server);
@@ -72,14 +72,14 @@ fn client_results(package: &str) -> (usize, Vec<String>) {
 }
 
 #[test]
-#[ignore = "needs Node.js; scripts/test runs it"]
+#[ignore = "needs Node.js 22; scripts/test runs it"]
 fn login_and_wrap_pass_the_client_scenarios() {
     // That scenario's metadata names the wrong issuer. The pre-release corrects it.
     assert_eq!(client_results(STABLE), (22, vec!["auth/2025-03-26-oauth-metadata-backcompat".into()]));
 }
 
 #[test]
-#[ignore = "needs Node.js; scripts/test runs it"]
+#[ignore = "needs Node.js 22; scripts/test runs it"]
 fn login_and_wrap_pass_the_client_scenarios_of_the_newer_protocol() {
     // `wrap` hides no tool from the host.
     assert_eq!(client_results(NEXT), (37, vec!["http-invalid-tool-headers".into()]));

@@ -2,7 +2,6 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
-use std::path::Path;
 
 use crate::harness::*;
 
@@ -33,8 +32,7 @@ fn without_a_network_turns_wait_until_the_named_cure_is_applied() {
 
     let online = Laptop::new().with_encoder();
     online.run("route --batch");
-    let snapshots =
-        Path::new(env!("CARGO_TARGET_TMPDIR")).join("huggingface/hub/models--Xenova--all-MiniLM-L6-v2/snapshots");
+    let snapshots = project_file("target/tmp/huggingface/hub/models--Xenova--all-MiniLM-L6-v2/snapshots");
     let snapshot = snapshots.read_dir().unwrap().next().unwrap().unwrap().path();
     for (from, to) in [("tokenizer.json", "tokenizer.json"), ("onnx/model_quantized.onnx", "model_quantized.onnx")] {
         laptop.write(&format!("by hand/{to}"), std::fs::read(snapshot.join(from)).unwrap());

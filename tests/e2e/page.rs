@@ -25,7 +25,7 @@ fn sound(seen: &Value) -> &str {
 }
 
 #[test]
-#[ignore = "needs Node.js; scripts/test runs it"]
+#[ignore = "needs Node.js and Chromium; scripts/test runs it"]
 fn markup_stays_text_and_a_label_given_by_keyboard_reaches_the_harvest() {
     let (_monitor, laptop) = monitored(Laptop::plain());
     let mut traffic = Traffic::seeded(5);
@@ -66,7 +66,7 @@ fn markup_stays_text_and_a_label_given_by_keyboard_reaches_the_harvest() {
 }
 
 #[test]
-#[ignore = "needs Node.js; scripts/test runs it"]
+#[ignore = "needs Node.js and Chromium; scripts/test runs it"]
 fn an_empty_store_shows_what_to_do_next() {
     let laptop = Laptop::plain();
     let _monitor = laptop.serve();
@@ -74,7 +74,7 @@ fn an_empty_store_shows_what_to_do_next() {
 }
 
 #[test]
-#[ignore = "needs Node.js; scripts/test runs it"]
+#[ignore = "needs Node.js and Chromium; scripts/test runs it"]
 fn the_page_and_the_label_are_guarded() {
     let (_monitor, laptop) = monitored(Laptop::plain().with("ROUTEWATCH_MONITOR_TOKEN", "sesame"));
     let turn = Traffic::seeded(6).say("rename it", &["read_file"]).turns.remove(0);
@@ -114,7 +114,7 @@ fn with_a_large_finding() -> (Running, Laptop) {
 }
 
 #[test]
-#[ignore = "needs Node.js; scripts/test runs it"]
+#[ignore = "needs Node.js and Chromium; scripts/test runs it"]
 fn every_turn_of_a_finding_can_be_reached_and_the_address_keeps_each_choice() {
     let (_monitor, laptop) = with_a_large_finding();
     let after = |steps: &[&str]| visit(&laptop, &address(&laptop), &[&["phone"], steps].concat());
@@ -138,7 +138,7 @@ fn every_turn_of_a_finding_can_be_reached_and_the_address_keeps_each_choice() {
 }
 
 #[test]
-#[ignore = "needs Node.js; scripts/test runs it"]
+#[ignore = "needs Node.js and Chromium; scripts/test runs it"]
 fn a_period_that_is_not_understood_is_said_on_the_page_which_explains_its_words() {
     let (_monitor, laptop) = with_a_large_finding();
     let seen = visit(&laptop, &address(&laptop), &["since=yesterday"]);
@@ -157,7 +157,7 @@ fn a_period_that_is_not_understood_is_said_on_the_page_which_explains_its_words(
 }
 
 #[test]
-#[ignore = "needs Node.js; scripts/test runs it"]
+#[ignore = "needs Node.js and Chromium; scripts/test runs it"]
 fn a_label_is_saved_once_and_a_failure_stays_beside_its_turn() {
     let (_monitor, laptop) = monitored(Laptop::plain());
     Traffic::seeded(8).say("rename the okapi", &["read_file"]).say("rename the zebra", &["read_file"]).send(&laptop);
@@ -172,7 +172,7 @@ fn a_label_is_saved_once_and_a_failure_stays_beside_its_turn() {
 }
 
 #[test]
-#[ignore = "needs Node.js; scripts/test runs it"]
+#[ignore = "needs Node.js and Chromium; scripts/test runs it"]
 fn the_page_settles_like_phrasings_together_and_dismisses_a_finding() {
     let (_monitor, laptop) = monitored(Laptop::plain());
     let mut traffic = Traffic::seeded(9);
@@ -195,7 +195,7 @@ fn the_page_settles_like_phrasings_together_and_dismisses_a_finding() {
 }
 
 #[test]
-#[ignore = "needs Node.js; scripts/test runs it"]
+#[ignore = "needs Node.js and Chromium; scripts/test runs it"]
 fn a_turn_is_shown_in_its_conversation_and_long_names_stay_whole() {
     let (_monitor, laptop) = monitored(Laptop::plain());
     let name = |verb: &str| format!("repository_pull_request_review_comment_{verb}");
