@@ -7,7 +7,7 @@ services:
   routewatch:
     build:
       context: ..
-    # Add --capture only with your users' consent: see docs/operators.md.
+    # Add --capture only with your users' consent: see docs/reference/production.md.
     command:
       - proxy
       - --listen=0.0.0.0:8080

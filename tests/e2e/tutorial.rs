@@ -17,7 +17,7 @@ fn the_tutorial_walks_the_loop_and_the_rate_drops() {
     for file in fs::read_dir(project_file("examples/notes")).unwrap().map(Result::unwrap) {
         fs::copy(file.path(), laptop.path(file.file_name().to_str().unwrap())).unwrap();
     }
-    let manual = fs::read_to_string(project_file("docs/tutorial.md")).unwrap();
+    let manual = fs::read_to_string(project_file("docs/guides/tutorial.md")).unwrap();
     let mut blocks = manual.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap());
     let (exports, mut printed, mut codes) = (blocks.next().unwrap().1, String::new(), Vec::new());
     for (kind, block) in blocks {
