@@ -68,3 +68,16 @@ fn seeded() -> proptest::test_runner::Config {
         ..Default::default()
     }
 }
+
+/// Fails if a page in `docs/reference` differs from the text that its source gives. `UPDATE_DOCS=1` writes it afresh.
+#[cfg(test)]
+fn check_generated_page(name: &str, source: &str, text: &str) {
+    let cure = format!("Change {source}, and run `UPDATE_DOCS=1 cargo test --lib reference::`");
+    let page = format!("<!-- This page is generated. {cure}. -->\n\n{text}");
+    let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/reference").join(name);
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(&path, &page).unwrap();
+    }
+    let written = std::fs::read_to_string(&path).unwrap_or_default();
+    assert!(written == page, "{name} is out of date. {cure}.\n{}", diffy::create_patch(&written, &page));
+}

@@ -19,6 +19,8 @@ mod offline;
 mod pause;
 mod proxy;
 mod purge;
+#[cfg(test)]
+mod reference;
 mod replay;
 mod report;
 mod review;
@@ -79,6 +81,7 @@ enum Command {
     Demo(demo::Demo),
     /// Print a shell's completion script
     Completions {
+        /// The shell that will read the script
         shell: clap_complete::Shell,
     },
     #[command(hide = true)]

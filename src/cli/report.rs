@@ -20,6 +20,7 @@ enum Format {
 #[derive(Args)]
 #[command(mut_arg("since", |since| since.help("Only turns since then: a span such as 24h, or a date (UTC) [default: the window, 7d]")))]
 pub struct ShowReport {
+    /// The form of the report. html is one file that loads nothing
     #[arg(long, value_enum, default_value = "text", ignore_case = true)]
     format: Format,
     /// Go by this shadow alone [default: for each turn, a language model or a router before a local shadow]

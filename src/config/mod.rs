@@ -10,6 +10,8 @@ pub mod outage;
 pub mod parse;
 pub mod pause;
 mod privacy;
+#[cfg(test)]
+mod reference;
 pub mod reserve;
 mod shadow;
 mod store;
@@ -120,16 +122,11 @@ mod tests {
     use super::*;
     use crate::config::Model;
 
-    fn load(config: &str, environment: &[(&str, &str)]) -> Result<Settings> {
+    pub(super) fn load(config: &str, environment: &[(&str, &str)]) -> Result<Settings> {
         let folder = tempfile::tempdir().unwrap();
         let home = Home::at(folder.path());
         std::fs::write(home.config(), config).unwrap();
         Settings::from_layers(&home, &|name| environment.iter().find(|set| set.0 == name).map(|set| set.1.into()))
-    }
-
-    #[test]
-    fn the_example_config_states_the_defaults() {
-        assert_eq!(load(include_str!("../../config/config.toml"), &[]).unwrap(), Settings::default());
     }
 
     #[test]

@@ -122,7 +122,7 @@ impl Case<'_> {
         is_answered && earlier.iter().flat_map(|turn| &turn.steps).any(is_result_known)
     }
 
-    /// The first row of the table in `docs/concepts/rates.md` that fits.
+    /// The first row of the table in `docs/reference/verdicts.md` that fits.
     pub fn ruling(&self, server: &str) -> Ruling {
         let (answer, steps) = (self.answer, &self.thread.turn.steps);
         let here: Vec<&Step> = steps.iter().filter(|step| step.is_on(server)).collect();

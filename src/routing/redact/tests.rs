@@ -206,7 +206,7 @@ fn each_rule_finds_its_secrets_and_nothing_else_goes() {
 
 #[test]
 fn the_manual_names_each_rule() {
-    let manual = include_str!("../../../docs/concepts/privacy.md");
+    let manual = include_str!("../../../docs/reference/redaction.md");
     for (name, _) in RULES {
         assert!(manual.contains(&format!("| `{name}` |")), "{name}");
     }
