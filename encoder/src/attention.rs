@@ -19,14 +19,12 @@ pub(crate) struct Attend<'a> {
 #[inline(always)]
 fn combine<I: Isa>(isa: I, vectors: &[I::F32], weights: &[f32], (down, across): (usize, usize), out: &mut [I::F32]) {
     let (ops, last) = (isa.f32(), out.len() - 1);
-    assert!(last * down + (vectors.len() - 1) * across < weights.len());
     for (first, out) in (0..).step_by(AT_ONCE).zip(out.chunks_mut(AT_ONCE)) {
         let starts: [usize; AT_ONCE] = std::array::from_fn(|place| last.min(first + place) * down);
         let mut sums = [ops.zero(); AT_ONCE];
         for (index, &vector) in vectors.iter().enumerate() {
             for (sum, start) in sums.iter_mut().zip(starts) {
-                // SAFETY: the furthest weight was checked above.
-                *sum = ops.mul_add(ops.splat(unsafe { *weights.get_unchecked(start + index * across) }), vector, *sum);
+                *sum = ops.mul_add(ops.splat(weights[start + index * across]), vector, *sum);
             }
         }
         for (place, sum) in sums.into_iter().enumerate() {

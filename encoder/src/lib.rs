@@ -4,14 +4,13 @@
 //! whole batch at once, so that a text's vector depended on its neighbours. This is a crate by itself so that it is
 //! optimised for speed in every build.
 
+#![forbid(unsafe_code)]
+
 mod attention;
 mod bert;
 mod kernels;
 mod linear;
-mod product;
 mod weights;
-#[cfg(target_arch = "x86_64")]
-mod x86;
 
 use anyhow::{Result, anyhow, ensure};
 use rayon::prelude::*;

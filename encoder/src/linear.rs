@@ -1,20 +1,25 @@
 //! A dense layer in 8-bit integers.
 
 use anyhow::{Result, ensure};
-use rten_simd::SimdOp;
+use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmUninitOptions, PackedBMatrix, QuantParams};
+use rten_simd::{Isa, SimdOp};
+use rten_tensor::NdTensorView;
 use rten_vecmath::MinMax;
 
 use crate::kernels::Quantize;
-use crate::product::{Matrix, Rows, Scaling};
 use crate::weights::Weights;
 
 /// AVX2 adds two products in 16 bits, which larger weights would overflow.
 const LARGEST_WEIGHT: f32 = 64.0;
 
+type Multiplier = GemmExecutor<u8, i8, i32>;
+
 pub(crate) struct Linear {
     inputs: usize,
-    matrix: Matrix,
-    scaling: Scaling,
+    matrix: PackedBMatrix<i8>,
+    /// What each output's sum is multiplied by, and what is then added.
+    scales: Vec<f32>,
+    bias: Vec<f32>,
 }
 
 impl Linear {
@@ -31,41 +36,64 @@ impl Linear {
             }
             bias.extend(weights.table(&format!("{name}.bias"), outputs)?.row(0));
         }
-        Ok(Self::forms(&by_output, bias, 1).remove(0))
+        Ok(Self::new(&by_output, bias))
     }
 
-    /// The layer in up to `wanted` of the forms that this processor can use, the quickest first.
-    fn forms(by_output: &[f32], bias: Vec<f32>, wanted: usize) -> Vec<Self> {
+    fn new(by_output: &[f32], bias: Vec<f32>) -> Self {
         let inputs = by_output.len() / bias.len();
-        let (mut scales, mut rounded, length) = (Vec::new(), Vec::new(), inputs.next_multiple_of(4));
+        let (mut scales, mut rounded) = (Vec::new(), Vec::new());
         for row in by_output.chunks(inputs) {
             let (least, most) = MinMax::new(row).dispatch();
             let scale = (most.max(-least) / LARGEST_WEIGHT).max(f32::MIN_POSITIVE);
             rounded.extend(row.iter().map(|weight| (weight / scale + 0.5f32.copysign(*weight)) as i8));
-            rounded.resize(rounded.len().next_multiple_of(length), 0);
             scales.push(scale);
         }
-        let layer = |matrix| Self { inputs, matrix, scaling: Scaling { scales: scales.clone(), bias: bias.clone() } };
-        Matrix::forms(&rounded, length).take(wanted).map(layer).collect()
+        let weights = NdTensorView::from_data([bias.len(), inputs], rounded.as_slice());
+        Self { inputs, matrix: Multiplier::new().prepack_b(weights.transposed()), scales, bias }
     }
 
     /// Puts the result into `out`.
     pub fn apply(&self, rows: &[f32], out: &mut [f32]) {
-        self.matrix.multiply(&self.rounded(rows), &self.scaling, out, false);
+        out.fill(0.0);
+        self.add(rows, out);
     }
 
-    /// Adds the result to `out`.
+    /// Adds the result to `out`. Each row is rounded by a scale of its own, so no token affects another's.
     pub fn add(&self, rows: &[f32], out: &mut [f32]) {
-        self.matrix.multiply(&self.rounded(rows), &self.scaling, out, true);
-    }
-
-    /// Each row gets a scale of its own, so no token affects another's.
-    fn rounded(&self, rows: &[f32]) -> Rows {
-        let length = self.inputs.next_multiple_of(4);
-        let mut bytes = vec![0; rows.len() / self.inputs * length];
+        let mut bytes = vec![0; rows.len()];
         let quantize = |(row, out)| Quantize { row, out }.dispatch();
-        let (scales, zeros) = rows.chunks(self.inputs).zip(bytes.chunks_mut(length)).map(quantize).unzip();
-        Rows { bytes, length, scales, zeros }
+        let (row_scales, zeros): (Vec<f32>, Vec<u8>) =
+            rows.chunks(self.inputs).zip(bytes.chunks_mut(self.inputs)).map(quantize).unzip();
+        let bytes = GemmInputA::Unpacked(NdTensorView::from_data([zeros.len(), self.inputs], bytes.as_slice()));
+        let options = GemmUninitOptions { a_quant: Some(QuantParams { zero_point: &zeros }), ..Default::default() };
+        let mut room = Vec::with_capacity(out.len());
+        let room = &mut room.spare_capacity_mut()[..out.len()];
+        let sums = Multiplier::new().gemm_uninit(room, bytes, GemmInputB::Packed(&self.matrix), options);
+        let sums = sums.expect("the sizes were checked at loading");
+        AddScaled { layer: self, sums, row_scales: &row_scales, out }.dispatch();
+    }
+}
+
+/// Turns a layer's integer sums into its results. The compiler makes vector instructions of the loop.
+struct AddScaled<'a> {
+    layer: &'a Linear,
+    sums: &'a [i32],
+    row_scales: &'a [f32],
+    out: &'a mut [f32],
+}
+
+impl SimdOp for AddScaled<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn eval<I: Isa>(self, _: I) {
+        let Linear { scales, bias, .. } = self.layer;
+        let rows = self.out.chunks_mut(bias.len()).zip(self.sums.chunks(bias.len()));
+        for ((out, sums), row_scale) in rows.zip(self.row_scales) {
+            for (((out, &sum), scale), bias) in out.iter_mut().zip(sums).zip(scales).zip(bias) {
+                *out = (sum as f32).mul_add(scale * row_scale, *out + bias);
+            }
+        }
     }
 }
 
@@ -86,26 +114,20 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn every_form_gives_the_same_which_is_what_floats_give_within_the_rounding(
+        fn it_gives_what_floats_give_within_the_rounding(
             (matrix, bias, rows) in (1..70usize, 1..140usize, 1..15usize).prop_flat_map(|(inputs, outputs, tokens)| {
                 (values(inputs * outputs), values(outputs), values(inputs * tokens))
             })
         ) {
             let inputs = matrix.len() / bias.len();
-            let forms = Linear::forms(&matrix, bias.clone(), usize::MAX);
-            let result = |layer: &Linear, rows: &[f32], adds: bool| {
+            let layer = Linear::new(&matrix, bias.clone());
+            let result = |rows: &[f32], adds: bool| {
                 let mut out = vec![0.5; rows.len() / inputs * bias.len()];
                 if adds { layer.add(rows, &mut out) } else { layer.apply(rows, &mut out) };
                 out
             };
-            for (other, adds) in forms.iter().flat_map(|form| [(form, false), (form, true)]) {
-                // MinGW's `fmaf` can be off in the last digit.
-                for (got, first) in result(other, &rows, adds).into_iter().zip(result(&forms[0], &rows, adds)) {
-                    prop_assert!((got - first).abs() < 1e-5, "{got} {first}");
-                }
-            }
-            for ((row, got), added) in rows.chunks(inputs).zip(result(&forms[0], &rows, false).chunks(bias.len())).zip(result(&forms[0], &rows, true).chunks(bias.len())) {
-                prop_assert_eq!(got, result(&forms[0], row, false));
+            for ((row, got), added) in rows.chunks(inputs).zip(result(&rows, false).chunks(bias.len())).zip(result(&rows, true).chunks(bias.len())) {
+                prop_assert_eq!(got, result(row, false));
                 prop_assert!((added[0] - got[0] - 0.5).abs() < 1e-4);
                 for ((weights, bias), got) in matrix.chunks(inputs).zip(&bias).zip(got) {
                     let exact: f32 = weights.iter().zip(row).map(|(weight, input)| weight * input).sum();

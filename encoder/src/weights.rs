@@ -1,8 +1,6 @@
 //! A model's tensors by name, from safetensors or from a quantised ONNX export.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
@@ -66,10 +64,8 @@ impl Tensor {
 pub struct Weights(HashMap<String, Tensor>);
 
 impl Weights {
-    /// The file is mapped, so that only those rows of a large vocabulary that texts use are ever read.
-    pub fn from_safetensors(path: &Path) -> Result<Self> {
-        // SAFETY: models' files are replaced by renaming, and not written in place.
-        let file = Bytes::from_owner(unsafe { memmap2::Mmap::map(&File::open(path)?)? });
+    /// The tensors stay in `file`, so of a mapped one only those rows of a large vocabulary that texts use are ever read.
+    pub fn from_safetensors(file: Bytes) -> Result<Self> {
         let mut tensors = HashMap::new();
         for (name, view) in SafeTensors::deserialize(&file)?.iter() {
             let form = match view.dtype() {

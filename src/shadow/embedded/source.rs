@@ -88,7 +88,10 @@ pub fn named_encoder(name: &str, settings: &ShadowSettings) -> Result<Encoder> {
     let pooling = if pooling["pooling_mode_cls_token"] == true { Pooling::First } else { Pooling::Mean };
     let config = Config { pooling, ..read_json(&folder, CONFIG)?.unwrap_or_default() };
     let tokenizer = TextFile::read(&folder.join(TOKENIZER)).context(TOKENIZER)?.unwrap_or_default().text;
-    let weights = Weights::from_safetensors(&folder.join(WEIGHTS)).with_context(|| format!("{WEIGHTS} is damaged"))?;
+    let file = std::fs::File::open(folder.join(WEIGHTS)).context(WEIGHTS)?;
+    // SAFETY: models' files are replaced by renaming, and not written in place.
+    let mapped = bytes::Bytes::from_owner(unsafe { memmap2::Mmap::map(&file) }.context(WEIGHTS)?);
+    let weights = Weights::from_safetensors(mapped).with_context(|| format!("{WEIGHTS} is damaged"))?;
     Encoder::new(&config, &weights, tokenizer.as_bytes(), settings.threads)
 }
 
