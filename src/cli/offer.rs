@@ -231,8 +231,8 @@ impl Offer<'_> {
             print(textwrap::fill(&lines.join("\n"), options) + "\n")?;
         }
         paragraph(
-            "It is sent your redacted prompts, also those that concern no server, with the ends of the replies, the \
-             names of called tools and the servers' tool lists.",
+            "It is sent your redacted prompts, also those that concern no server, with the names of called tools \
+             and the servers' tool lists. It gets the ends of the replies only if you set `keep_replies`.",
         )
     }
 

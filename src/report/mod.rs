@@ -92,7 +92,7 @@ impl ServerReport {
         let mut turns = vec![counted(self.turns, "turn"), format!("{} with the user's words", self.turns_with_text)];
         turns.extend((self.waiting > 0).then(|| format!("{} not replayed yet", self.waiting)));
         turns.extend(self.skipped.iter().map(|(reason, turns)| format!("{turns} skipped ({reason})")));
-        let mut calls = vec![format!("{} through the proxy", counted(self.calls.values().sum::<u64>(), "call"))];
+        let mut calls = vec![format!("{} relayed", counted(self.calls.values().sum::<u64>(), "call"))];
         let failed = self.calls.iter().filter(|(outcome, _)| **outcome != Outcome::Ok);
         calls.extend(failed.map(|(outcome, calls)| format!("{calls} {outcome}")));
         let reviewed = (self.reviewed_disputes > 0).then(|| {

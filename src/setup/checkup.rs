@@ -255,7 +255,7 @@ pub fn describe(traffic: Option<&Traffic>) -> String {
         _ if traffic.with_catalog == 0 => {
             "no rates until a host lists its tools through `wrap`, or `routewatch catalog` does"
         }
-        (_, 0) => "all rates but the host's route to none",
+        (_, 0) => "all rates but those of misses and bypasses",
         _ => "all rates",
     };
     format!("{last}; {} of {} with text; {rates}", traffic.with_text, counted(traffic.turns, "turn"))

@@ -315,7 +315,7 @@ fn doctor_names_each_problem_with_its_cure() {
     session.close();
     let shown = doctor(&laptop);
     for part in [
-        "files: wrapped; last traffic just now; 1 of 2 turns with text; all rates but the host's route to none",
+        "files: wrapped; last traffic just now; 1 of 2 turns with text; all rates but those of misses and bypasses",
         "! notes: `only-in-my-shell` is not found on the bare PATH",
         "! hooks: registered, but calls come without them\n    Restart Codex, type /hooks",
         "! monitor: not running, with 1 turn waiting",
