@@ -2,9 +2,10 @@
 
 use std::error::Error;
 use std::net::IpAddr;
+use std::time::Duration;
 
 use hyper::HeaderMap;
-use hyper::header::{self, HeaderName, HeaderValue};
+use hyper::header::{self, HeaderName};
 use reqwest::{Certificate, StatusCode, Url, redirect};
 use serde_json::json;
 
@@ -12,9 +13,11 @@ use crate::routing::redact::redact_command;
 use crate::system::{self, notice};
 
 pub const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
-pub const SESSION_NAME: &str = "mcp-session-id";
-pub const SESSION: HeaderName = HeaderName::from_static(SESSION_NAME);
+pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 pub const EVENT_STREAM: &str = "text/event-stream";
+/// Balancers commonly drop a connection without a word after a minute.
+pub const LONGEST_IDLE: Duration = Duration::from_secs(30);
+static KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
 
 #[derive(Debug, Clone)]
 pub struct Remote(pub Url);
@@ -109,14 +112,22 @@ pub fn is_credential(name: &str) -> bool {
 }
 
 pub fn has_type(headers: &HeaderMap, start: &str) -> bool {
-    is_type(headers.get(header::CONTENT_TYPE).map(HeaderValue::as_bytes), start)
+    let kind = headers.get(header::CONTENT_TYPE).and_then(|kind| kind.as_bytes().get(..start.len()));
+    kind.is_some_and(|kind| kind.eq_ignore_ascii_case(start.as_bytes()))
 }
 
-#[inline]
-pub fn is_type(content_type: Option<&[u8]>, start: &str) -> bool {
-    content_type
-        .and_then(|kind| kind.get(..start.len()))
-        .is_some_and(|kind| kind.eq_ignore_ascii_case(start.as_bytes()))
+/// How long a reply's connection can be idle and still be used, if the reply says so: `Keep-Alive: timeout=5, max=100`.
+/// A promise that is too short to leave a margin counts as `shortest`.
+pub fn safe_idle_time(headers: &HeaderMap, shortest: Duration) -> Option<Duration> {
+    /// This is left for the reply's way here and the next request's way back, as Node's `fetch` does.
+    const MARGIN: Duration = Duration::from_secs(2);
+    let header = headers.get(&KEEP_ALIVE)?.to_str().ok()?.to_ascii_lowercase();
+    let number = |key: &str| header.split(',').find_map(|part| part.trim().strip_prefix(key)?.parse::<u64>().ok());
+    // `max` is the number of requests that the connection still takes.
+    if number("max=") == Some(0) || number("timeout=")? == 0 {
+        return Some(Duration::ZERO);
+    }
+    Some(Duration::from_secs(number("timeout=")?).saturating_sub(MARGIN).clamp(shortest, LONGEST_IDLE))
 }
 
 /// The innermost error's words, which say what happened and hold no address.

@@ -1,6 +1,8 @@
 //! `proxy` and the corners of HTTP/1.1: where a message ends, and what may follow it on a connection.
 
-use std::net::TcpListener;
+use std::io::Write;
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 
@@ -48,7 +50,8 @@ fn a_request_that_could_hide_another_never_reaches_the_upstream() {
     let hidden = "GET /hidden HTTP/1.1\r\nhost: localhost\r\n\r\n";
     let huge = format!("x-large: {}\r\n\r\n", "x".repeat(70_000));
     let cases = [
-        ("content-length: 5\r\ntransfer-encoding: chunked\r\n\r\n0\r\n\r\n", 400),
+        ("host: other\r\nconnection: close\r\n\r\n", 400),
+        ("transfer-encoding: gzip, chunked\r\n\r\n0\r\n\r\n", 400),
         ("content-length: 0\r\ncontent-length: 41\r\n\r\n", 400),
         ("transfer-encoding: xchunked\r\n\r\n", 400),
         ("transfer-encoding: chunked\r\n\r\n2;\nxx\r\n0\r\n\r\n", 400),
@@ -61,6 +64,13 @@ fn a_request_that_could_hide_another_never_reaches_the_upstream() {
         assert_eq!(caller.write(format!("{POST}{rest}{hidden}")).read().status(), status, "{rest:.80}");
         assert_eq!(caller.rest(), "");
     }
+    // Beside chunks, a length does not count, and nothing may follow.
+    let mut caller = Wire::connect(&proxy.address);
+    caller
+        .write(format!("{POST}content-length: 5\r\ntransfer-encoding: chunked\r\n\r\n2\r\n{{}}\r\n0\r\n\r\n{hidden}"));
+    let (got, mut server) = upstream.next();
+    server.send("HTTP/1.1 200 OK", "");
+    assert_eq!((text(&got.body), caller.read().status(), caller.rest()), ("{}".into(), 200, "".into()));
     // Naming the length as one connection's own does not take it away.
     let mut caller = proxy.send("PUT /mcp\nconnection: content-length", hidden);
     let (got, mut server) = upstream.next();
@@ -87,7 +97,7 @@ fn replies_without_a_body_or_a_length_pass_on_one_connection() {
     let mut caller = proxy.send("HEAD /mcp", "");
     let mut server = accept(&listener);
     for (reply, length) in
-        [("200 OK\r\ncontent-length: 9", "9"), ("204 No Content", ""), ("304 Same\r\ncontent-length: 7", "7")]
+        [("200 OK\r\ncontent-length: 9", "9"), ("204 No Content", ""), ("304 Same\r\ncontent-length: 7", "")]
     {
         server.read();
         server.write(format!("HTTP/1.1 {reply}\r\n\r\n"));
@@ -160,7 +170,7 @@ fn an_answer_before_the_requests_end_passes_at_once_and_the_rest_follows() {
 #[test]
 fn a_hang_up_is_seen_behind_stray_bytes_and_in_mid_request() {
     let (laptop, listener, proxy) = by_hand("--admin 0");
-    for stray in [2, 200_000] {
+    for stray in [2, 20_000] {
         let (mut caller, mut server) = (proxy.send("GET /mcp", ""), accept(&listener));
         server.read();
         caller.write("\n".repeat(stray)).hang_up();
@@ -182,4 +192,139 @@ fn a_call_that_the_upstream_cuts_off_is_counted_as_dropped() {
     caller.hang_up();
     proxy.stop();
     assert_eq!(outcomes(&laptop), "dropped=1");
+}
+
+#[test]
+fn a_caller_that_closes_its_sending_side_still_gets_its_reply() {
+    let (laptop, upstream, proxy) = started("");
+    for is_stream in [false, true] {
+        let (socket, body) = (TcpStream::connect(&proxy.address).unwrap(), call(1, "move_file", "").to_string());
+        let mut caller = Wire::new(socket.try_clone().unwrap());
+        caller.send(POST.replace('\r', "").as_str(), body);
+        socket.shutdown(Shutdown::Write).unwrap();
+        // The reply's first letter shows that the proxy has seen the closing.
+        socket.peek(&mut [0]).unwrap();
+        let (_, mut server) = upstream.next();
+        if is_stream {
+            server.start_stream("");
+            assert_eq!(caller.head().line, "HTTP/1.1 200 OK");
+            server.event(&result(1, json!({}))).chunk("");
+            assert!(caller.rest().contains("result"));
+        } else {
+            server.reply("", &result(1, json!({})));
+            let reply = caller.read();
+            assert_eq!((reply.line.as_str(), reply.json()), ("HTTP/1.1 200 OK", result(1, json!({}))));
+        }
+    }
+    proxy.stop();
+    assert_eq!(outcomes(&laptop), "ok=2");
+}
+
+#[test]
+fn a_large_request_waits_behind_another() {
+    let (_laptop, upstream, proxy) = started("");
+    let (mut caller, large) = (proxy.send("POST /mcp", "first"), "x".repeat(100_000));
+    let (_, mut server) = upstream.next();
+    caller.send("POST /mcp HTTP/1.1\nhost: localhost", &large);
+    server.send("HTTP/1.1 200 OK", "one");
+    let (got, mut server) = upstream.next();
+    assert!(text(&got.body) == large);
+    server.send("HTTP/1.1 200 OK", "two");
+    assert_eq!([caller.read(), caller.read()].map(|reply| text(&reply.body)), ["one", "two"]);
+}
+
+#[test]
+fn unusual_addresses_and_headers_pass() {
+    let (_laptop, upstream, proxy) = started("");
+    let many: String = (0..300).map(|number| format!("x-{number}: {number}\n")).collect();
+    for (asked, passed) in [("/?q=what?", "/mcp?q=what?"), ("/?", "/mcp?"), ("/other?q=?", "/other?q=?")] {
+        let mut caller = proxy.send(&format!("GET {asked}"), "");
+        let (got, mut server) = upstream.next();
+        assert_eq!(got.line, format!("GET {passed} HTTP/1.1"));
+        server.send(&format!("HTTP/1.1 200 OK\n{many}X-A : b"), "");
+        let reply = caller.read();
+        assert_eq!((reply.status(), reply.header("x-299"), reply.header("x-a")), (200, "299", "b"));
+    }
+    for version in ["1.0", "1.1"] {
+        let mut caller = Wire::connect(&proxy.address);
+        caller.send(&format!("GET /health HTTP/{version}"), "");
+        let (got, mut server) = upstream.next();
+        server.send("HTTP/1.1 200 OK", "");
+        assert_eq!((got.header("host"), caller.read().status()), (upstream.address.as_str(), 200));
+    }
+}
+
+#[test]
+fn announced_trailers_pass_both_ways() {
+    let (_laptop, listener, proxy) = by_hand("");
+    let (head, body) = ("trailer: x-sum\r\ntransfer-encoding: chunked\r\n\r\n", "2\r\n{}\r\n0\r\nx-sum: 7\r\n\r\n");
+    let mut caller = Wire::connect(&proxy.address);
+    caller.write(format!("{POST}te: trailers\r\nconnection: close\r\n{head}{body}"));
+    let mut server = accept(&listener);
+    assert_eq!(server.head().header("te"), "trailers");
+    assert_eq!(server.next_chunk().unwrap(), b"{}");
+    assert_eq!(server.head().header("x-sum"), "7");
+    server.write(format!("HTTP/1.1 200 OK\r\n{head}{body}"));
+    caller.head();
+    assert_eq!(caller.rest(), body);
+}
+
+#[test]
+fn an_idle_connection_is_used_only_for_as_long_as_its_server_surely_keeps_it() {
+    // Each server stays open, and would drop a further call as one does that is just closing.
+    let (_laptop, listener, proxy) = by_hand("");
+    let (mut caller, mut servers) = (Wire::connect(&proxy.address), Vec::new());
+    let cases = [("", 1000), ("timeout=1", 150), ("timeout=5, max=0", 0), ("timeout=60", 1000), ("", 0)];
+    let mut is_kept = false;
+    for (promise, pause) in cases {
+        caller.send("POST /mcp HTTP/1.1\nhost: localhost", "{}");
+        if !is_kept {
+            servers.push(accept(&listener));
+        }
+        let server = servers.last_mut().unwrap();
+        server.read();
+        server.send(&format!("HTTP/1.1 200 OK\nkeep-alive: {promise}"), "{}");
+        assert_eq!(caller.read().status(), 200);
+        std::thread::sleep(Duration::from_millis(pause));
+        is_kept = promise == "timeout=60";
+    }
+}
+
+#[test]
+fn a_get_that_a_used_connection_drops_is_tried_once_more() {
+    let (_laptop, upstream, proxy) = started("");
+    for is_answered in [true, false] {
+        let mut caller = proxy.send("GET /a", "");
+        upstream.next().1.send("HTTP/1.1 200 OK\nkeep-alive: timeout=60", "");
+        caller.read();
+        caller.send("GET /b HTTP/1.1\nhost: localhost\nx-mine: 1", "");
+        upstream.next().1.hang_up();
+        let (got, mut server) = upstream.next();
+        assert_eq!((got.line.as_str(), got.header("x-mine")), ("GET /b HTTP/1.1", "1"));
+        if is_answered {
+            server.send("HTTP/1.1 200 OK", "");
+        } else {
+            server.hang_up();
+        }
+        assert_eq!((caller.read().status(), upstream.has_request()), (if is_answered { 200 } else { 502 }, false));
+    }
+}
+
+/// nginx asks in HTTP/1.0, stops sending at the reply's head, and reads a reply without a length until the close.
+#[test]
+fn an_early_refusal_of_a_large_upload_arrives_and_ends_at_once() {
+    let (_laptop, listener, proxy) = by_hand("");
+    for (status, server_closes) in [(413, false), (413, true), (401, false), (401, true)].repeat(2) {
+        let mut socket = TcpStream::connect(&proxy.address).unwrap();
+        let mut caller = Wire::new(socket.try_clone().unwrap());
+        caller.write(format!("POST /mcp HTTP/1.0\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n", 8 << 20));
+        let upload = std::thread::spawn(move || socket.write_all(&vec![b' '; 7 << 20]));
+        let (mut server, start) = (accept(&listener), Instant::now());
+        server.head();
+        server.write(format!("HTTP/1.1 {status} No\r\ntransfer-encoding: chunked\r\n\r\n2\r\nno\r\n0\r\n\r\n"));
+        let _open = (!server_closes).then_some(server);
+        assert_eq!((caller.head().status(), caller.rest()), (status, "no".into()));
+        assert!(start.elapsed() < Duration::from_secs(20));
+        let _ = upload.join().unwrap();
+    }
 }

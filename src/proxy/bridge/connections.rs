@@ -12,10 +12,7 @@ use hyper::Version;
 use reqwest::cookie::Jar;
 use reqwest::{Client, ClientBuilder, Request, Response};
 
-/// Balancers commonly drop a connection without a word after a minute.
-const LONGEST_IDLE: Duration = Duration::from_secs(30);
-/// This is left for the reply's way here and the next request's way back, as Node's `fetch` does.
-const MARGIN: Duration = Duration::from_secs(2);
+use crate::proxy::remote::{LONGEST_IDLE, safe_idle_time};
 
 pub struct Connections {
     builder: Box<dyn Fn() -> ClientBuilder>,
@@ -50,16 +47,8 @@ impl Connections {
         self.safe_idle.set(match reply.version() {
             // A server that closes such a connection says which requests it has not run, and reqwest sends those again.
             Version::HTTP_2 => LONGEST_IDLE,
-            _ => promised_idle_time(&reply).unwrap_or_default().saturating_sub(MARGIN).min(LONGEST_IDLE),
+            _ => safe_idle_time(reply.headers(), Duration::ZERO).unwrap_or_default(),
         });
         Ok(reply)
     }
-}
-
-/// Reads `Keep-Alive: timeout=5, max=100`.
-fn promised_idle_time(reply: &Response) -> Option<Duration> {
-    let header = reply.headers().get("keep-alive")?.to_str().ok()?.to_ascii_lowercase();
-    let number = |key: &str| header.split(',').find_map(|part| part.trim().strip_prefix(key)?.parse::<u64>().ok());
-    // `max` is the number of requests that the connection still takes.
-    if number("max=") == Some(0) { None } else { number("timeout=").map(Duration::from_secs) }
 }

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use hyper::header::{HOST, ORIGIN};
 use hyper::{Method, StatusCode};
 use tokio::sync::Mutex;
 
 use super::Shared;
+use super::connection::Service;
 use super::gate::{Gate, Limits};
-use super::listener::Service;
-use super::message::{Reply, Request};
+use super::message::{Reply, Request, get, own_reply};
 use super::names::Names;
 use crate::spool;
 
@@ -79,18 +80,18 @@ impl Service for Admin {
     }
 
     async fn answer(&self, request: Request, _: IpAddr) -> Reply {
-        let checked = self.names.check(request.headers.get("host"), request.headers.get("origin"));
-        let (status, line) = match (checked, request.target.path()) {
+        let checked = self.names.check(get(request.headers(), HOST), get(request.headers(), ORIGIN));
+        let (status, line) = match (checked, request.uri().path()) {
             (Err(reason), _) => (StatusCode::FORBIDDEN, reason),
-            _ if ![Method::GET, Method::HEAD].contains(&request.method) => (StatusCode::METHOD_NOT_ALLOWED, "use GET"),
+            _ if ![Method::GET, Method::HEAD].contains(request.method()) => (StatusCode::METHOD_NOT_ALLOWED, "use GET"),
             (_, "/healthz") => (StatusCode::OK, "ok"),
             (_, "/readyz") => self.readiness().await,
             (_, "/metrics") => match self.metrics().await {
-                Ok(page) => return Reply::own(StatusCode::OK, EXPOSITION, page),
-                Err(error) => return Reply::own(StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("{error}\n")),
+                Ok(page) => return own_reply(StatusCode::OK, EXPOSITION, page),
+                Err(error) => return own_reply(StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("{error}\n")),
             },
             _ => (StatusCode::NOT_FOUND, "this address serves /healthz, /readyz and /metrics"),
         };
-        Reply::own(status, TEXT, format!("{line}\n"))
+        own_reply(status, TEXT, format!("{line}\n"))
     }
 }

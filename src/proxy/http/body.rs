@@ -181,13 +181,11 @@ impl Patience {
             self.timer = None;
             return polled.map(Ok);
         }
-        self.timer.get_or_insert_with(|| Box::pin(sleep(self.limit))).as_mut().poll(context).map(|()| Err(Stalled))
+        self.run_out(context).map(Err)
     }
-}
 
-impl Layer for Patience {
-    fn poll(&mut self, inner: &mut Stream, context: &mut Context) -> Polled {
-        let polled = inner.as_mut().poll_frame(context);
-        self.watch(polled, context).map(|frame| frame.unwrap_or_else(|stalled| Some(Err(stalled.into()))))
+    /// Starts the clock, unless it runs already.
+    pub fn run_out(&mut self, context: &mut Context) -> Poll<Stalled> {
+        self.timer.get_or_insert_with(|| Box::pin(sleep(self.limit))).as_mut().poll(context).map(|()| Stalled)
     }
 }

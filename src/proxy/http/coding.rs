@@ -7,8 +7,6 @@ use std::rc::Rc;
 use hyper::HeaderMap;
 use hyper::header::CONTENT_ENCODING;
 
-use super::message::Headers;
-
 /// The most that one piece of input may grow to in the proxy.
 const LARGEST_OUTPUT: usize = 32 << 20;
 /// Compressed input is unpacked in pieces of this size, so that little of the output is in memory at once.
@@ -29,8 +27,8 @@ pub enum Coding {
 
 impl Coding {
     /// Absent for a plain body.
-    pub(super) fn of(headers: &Headers) -> Option<Self> {
-        let name = str::from_utf8(headers.get("content-encoding")?).unwrap_or("?").trim();
+    pub(super) fn of(headers: &HeaderMap) -> Option<Self> {
+        let name = headers.get(CONTENT_ENCODING)?.to_str().unwrap_or("?").trim();
         (!name.is_empty() && !name.eq_ignore_ascii_case("identity")).then(|| name.parse().unwrap_or(Self::Unknown))
     }
 

@@ -1,6 +1,5 @@
-//! How many connections are let in, and how long one may stay without asking for anything.
+//! How many connections are let in, and when idle ones must make room.
 
-use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -8,7 +7,7 @@ use std::time::Duration;
 use prometheus::IntCounterVec;
 use strum::{IntoStaticStr, VariantArray};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
 /// When room is needed, a connection gives way if it has waited this long for a request.
 pub const LONG_WAIT: Duration = Duration::from_secs(1);
@@ -33,14 +32,6 @@ pub enum TurnedAway {
     SlowHeaders,
     SlowReader,
     Malformed,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Waiting {
-    ForFirstBytes,
-    ForHeaders,
-    /// This has no limit of its own: a balancer that reuses a connection just as it is closed loses a request.
-    BetweenRequests,
 }
 
 pub type Slot = OwnedSemaphorePermit;
@@ -102,37 +93,5 @@ impl Gate {
 
     pub fn count(&self, reason: TurnedAway) {
         self.turned_away.as_ref().inspect(|counter| counter.with_label_values(&[<&str>::from(reason)]).inc());
-    }
-
-    /// `None` if the connection is to be closed instead.
-    pub async fn wait<T>(&self, waiting: Waiting, arrival: impl Future<Output = T>) -> Option<T> {
-        tokio::select! {
-            biased;
-            arrived = arrival => Some(arrived),
-            () = self.dismissal(waiting) => None,
-        }
-    }
-
-    async fn dismissal(&self, waiting: Waiting) {
-        let since = Instant::now();
-        let mut overdue = pin!(async {
-            if waiting == Waiting::BetweenRequests {
-                std::future::pending::<()>().await;
-            }
-            sleep(self.limits.header_timeout).await;
-        });
-        loop {
-            let stirred = self.stirred();
-            if self.is_draining() && waiting != Waiting::ForHeaders {
-                return;
-            }
-            tokio::select! {
-                biased;
-                () = &mut overdue => return self.count(TurnedAway::SlowHeaders),
-                () = stirred => if !self.is_draining() && since.elapsed() >= LONG_WAIT {
-                    return self.count(TurnedAway::Displaced);
-                },
-            }
-        }
     }
 }

@@ -1,4 +1,4 @@
-//! Takes connections within the limit, and serves each in the version of HTTP that it speaks.
+//! Takes connections within the limit.
 
 use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
@@ -11,20 +11,13 @@ use tokio::sync::Semaphore;
 use tokio::task::spawn_local;
 use tokio::time::sleep;
 
+use super::KEEPALIVE;
+use super::connection::{self, Service};
 use super::gate::{Gate, Slot};
-use super::http1::{Link, server};
 use super::log::Complaints;
-use super::message::{Reply, Request};
-use super::refusal::Refusal;
-use super::{KEEPALIVE, http2};
 
 /// Up to this many callers at once are told that the proxy is full. Any more are only closed.
 pub const MOST_REFUSALS: usize = 32;
-
-pub trait Service: 'static {
-    fn gate(&self) -> &Gate;
-    async fn answer(&self, request: Request, peer: IpAddr) -> Reply;
-}
 
 /// A connection that has been let in. Any thread may serve it.
 pub struct Admitted {
@@ -68,7 +61,7 @@ pub async fn accept(listener: TcpListener, gate: &Gate, complaints: &Complaints,
         });
         if let Ok(permit) = refusals.clone().try_acquire_owned() {
             spawn_local(async move {
-                server::refuse(&Link::new(stream), Refusal::FULL).await;
+                connection::refuse(stream).await;
                 drop(permit);
             });
         }
@@ -80,12 +73,9 @@ impl Admitted {
         let (Self { stream, peer, slot }, service) = (self, service.clone());
         let _ = stream.set_nodelay(true);
         let _ = socket2::SockRef::from(&stream).set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(KEEPALIVE));
-        let Ok(link) = TcpStream::from_std(stream).map(Link::new) else { return };
+        let Ok(stream) = TcpStream::from_std(stream) else { return };
         spawn_local(async move {
-            let answer = |request| service.answer(request, peer);
-            if let Some(link) = server::serve(link, service.gate(), answer).await {
-                Box::pin(http2::server::serve(link, &service, peer)).await;
-            }
+            connection::serve(stream, &service, peer).await;
             drop(slot);
         });
     }

@@ -3,20 +3,24 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use hyper::Uri;
+use hyper::header::{HOST, HeaderName, WWW_AUTHENTICATE};
+use hyper::{HeaderMap, Uri};
 use smallvec::SmallVec;
 
-use super::message::Headers;
+use super::message::{all, get};
 use crate::json;
 use crate::routing::text::printable;
+
+static FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+static FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
 /// What a request says of the address that its caller dialled: a line with the schemes, and one with the hosts.
 pub struct Dialled(SmallVec<[u8; 48]>);
 
 impl Dialled {
-    pub fn of(request: &Headers) -> Self {
-        let scheme = request.get("x-forwarded-proto").unwrap_or(b"http");
-        let host = request.get("x-forwarded-host").or_else(|| request.get("host")).unwrap_or_default();
+    pub fn of(request: &HeaderMap) -> Self {
+        let scheme = get(request, &FORWARDED_PROTO).unwrap_or(b"http");
+        let host = get(request, &FORWARDED_HOST).or_else(|| get(request, HOST)).unwrap_or_default();
         let mut lines = SmallVec::from_elem(b'\n', scheme.len() + 1 + host.len());
         lines[..scheme.len()].copy_from_slice(scheme);
         lines[scheme.len() + 1..].copy_from_slice(host);
@@ -37,8 +41,8 @@ pub struct Login {
 
 impl Login {
     /// A 401's challenge says where the metadata is. If that is elsewhere, the metadata never passes the proxy.
-    pub fn check_challenge(&self, dialled: &Dialled, headers: &Headers) -> Option<String> {
-        let mut challenges = headers.all("www-authenticate").filter_map(|value| str::from_utf8(value).ok());
+    pub fn check_challenge(&self, dialled: &Dialled, headers: &HeaderMap) -> Option<String> {
+        let mut challenges = all(headers, WWW_AUTHENTICATE).filter_map(|value| str::from_utf8(value).ok());
         let address =
             challenges.find_map(|challenge| challenge.split_once("resource_metadata=\"")?.1.split('"').next());
         self.check(dialled, address?)

@@ -1,8 +1,9 @@
 //! `proxy`: relays HTTP between any number of callers and one upstream server.
 //!
-//! `listener` hands each connection to a thread, where `relay` forwards its requests. What that copies goes as `notes`
-//! to the observer's thread, where `exchanges` reads the bodies and `callers` keeps a tap for each caller. There is one
-//! queue for all threads, and bytes enter it before they are forwarded, so a caller's events stay in order.
+//! `listener` hands each connection to a thread, where `connection` serves it and `relay` forwards its requests through
+//! `pool`. What the relay copies goes as `notes` to the observer's thread, where `exchanges` reads the bodies and
+//! `callers` keeps a tap for each caller. There is one queue for all threads, and bytes enter it before they are
+//! forwarded, so a caller's events stay in order.
 
 mod admin;
 mod body;
@@ -10,10 +11,9 @@ mod body_reader;
 mod budget;
 mod callers;
 pub(super) mod coding;
+mod connection;
 mod exchanges;
 mod gate;
-mod http1;
-mod http2;
 mod listener;
 mod log;
 mod login;
@@ -21,11 +21,14 @@ mod message;
 mod metrics;
 pub mod names;
 mod notes;
+mod pool;
+mod pump;
 mod refusal;
 mod relay;
 pub mod rewrite;
 mod sender;
 mod shared;
+mod socket;
 mod timings;
 mod upstream;
 mod visit;
@@ -44,10 +47,11 @@ use tokio::time::{sleep, timeout};
 
 use self::admin::Admin;
 use self::budget::Budget;
+use self::connection::Service;
 use self::exchanges::Exchanges;
 use self::gate::Gate;
 pub use self::gate::Limits;
-use self::listener::{Service, accept, bind};
+use self::listener::{accept, bind};
 use self::log::{Complaints, Log};
 use self::metrics::Metrics;
 use self::names::Names;

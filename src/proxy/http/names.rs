@@ -32,9 +32,11 @@ impl Names {
     pub fn check(&self, host: Option<&[u8]>, origin: Option<&[u8]>) -> Result<bool, &'static str> {
         let is_welcome =
             |name: &Authority| is_local(name.host()) || is_among(&self.allowed, name) || is_among(&self.passed, name);
+        // A browser always sends a `Host`, so a request without one is no web page's.
+        let has_host = host.is_some();
         let host = host.and_then(|host| Authority::try_from(host).ok());
         let site = |origin: &[u8]| Uri::try_from(origin).ok()?.into_parts().authority;
-        if self.is_guarded && !host.as_ref().is_some_and(is_welcome) {
+        if self.is_guarded && has_host && !host.as_ref().is_some_and(is_welcome) {
             return Err(
                 "the Host header names another site. To accept it, start the proxy with `--allow-host NAME`, or \
                         with `--pass-host NAME` if the upstream is to see that name too.",

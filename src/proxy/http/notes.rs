@@ -6,8 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use hyper::http::uri::PathAndQuery;
-use hyper::{Method, StatusCode};
+use hyper::{Method, StatusCode, Uri};
 use prometheus::IntCounter;
 use tokio::sync::oneshot;
 
@@ -18,7 +17,7 @@ use super::metrics::{Dropped, Metrics};
 use super::sender::{Key, Sender, session_key};
 use crate::proxy::Side;
 use crate::proxy::queue::{Batch, CAPACITY, Queue, RESERVE, SHORT};
-use crate::proxy::remote::EVENT_STREAM;
+use crate::proxy::remote::{EVENT_STREAM, has_type};
 
 pub struct Asked {
     pub sender: Sender,
@@ -85,17 +84,17 @@ impl Notes {
     pub fn begin(
         self: &Arc<Self>,
         request: &Request,
-        target: &PathAndQuery,
+        target: &Uri,
         sender: Sender,
         withholds_words: bool,
     ) -> Rc<Exchange> {
-        let coding = Coding::of(&request.headers);
-        let path = (request.method == Method::GET).then(|| target.path().into());
-        let asked = Asked { sender, path, ends_session: request.method == Method::DELETE, withholds_words, coding };
+        let coding = Coding::of(request.headers());
+        let path = (request.method() == Method::GET).then(|| target.path().into());
+        let asked = Asked { sender, path, ends_session: request.method() == Method::DELETE, withholds_words, coding };
         Rc::new(Exchange {
             number: self.exchanges.fetch_add(1, Ordering::Relaxed),
             notes: self.clone(),
-            is_post: request.method == Method::POST,
+            is_post: request.method() == Method::POST,
             head: Some(Step::Asked(asked)).into(),
             is_closed: false.into(),
             ending: Ending::HungUp.into(),
@@ -145,16 +144,16 @@ impl Exchange {
     }
 
     pub fn copy_reply(self: Rc<Self>, reply: Reply) -> Reply {
-        let headers = &reply.headers;
+        let headers = reply.headers();
         self.tell_head();
         self.head.set(Some(Step::Answered(Answered {
-            status: reply.status,
+            status: reply.status(),
             session: session_key(headers),
-            is_stream: headers.has_type(EVENT_STREAM),
-            is_json: headers.has_type("application/json"),
+            is_stream: has_type(headers, EVENT_STREAM),
+            is_json: has_type(headers, "application/json"),
             coding: Coding::of(headers),
         })));
-        Reply { body: self.copy(Side::Server, reply.body), ..reply }
+        reply.map(|body| self.copy(Side::Server, body))
     }
 
     fn copy(self: Rc<Self>, side: Side, body: Stream) -> Stream {

@@ -1,11 +1,14 @@
 //! What the proxy itself says to callers. The words are fixed, so they can name nothing inside.
 
+use std::error::Error;
+use std::io::{self, ErrorKind};
+
 use hyper::StatusCode;
+use hyper::header::{CONNECTION, HeaderValue, RETRY_AFTER};
 
 use super::body::{Failure, Stalled};
 use super::budget::NoRoom;
-use super::http1::Unreadable;
-use super::message::Reply;
+use super::message::{Reply, own_reply};
 use crate::proxy::remote::rpc_error;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -14,7 +17,7 @@ pub struct Refusal(pub StatusCode, pub &'static str);
 impl Refusal {
     pub const MALFORMED: Self = Self(StatusCode::BAD_REQUEST, "cannot read the request.");
     pub const HEADERS_TOO_LARGE: Self =
-        Self(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "the request has over 100 headers, or over 64 KiB of them.");
+        Self(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "the request has over 64 KiB of headers.");
     pub const CUT_SHORT: Self = Self(StatusCode::BAD_REQUEST, "the request was cut short.");
     pub const TUNNEL: Self = Self(StatusCode::METHOD_NOT_ALLOWED, "it relays to one server, and opens no tunnel");
     pub const FULL: Self = Self(StatusCode::SERVICE_UNAVAILABLE, "the proxy is at its limit. Try again shortly.");
@@ -27,20 +30,22 @@ impl Refusal {
 
     /// For a request whose body could not be read.
     pub fn of_request(failure: &Failure) -> Self {
-        match () {
-            () if failure.is::<Stalled>() => Self(StatusCode::REQUEST_TIMEOUT, "the rest of the request did not come."),
-            () if failure.is::<NoRoom>() => Self::FULL,
-            () if failure.is::<hyper::Error>() || failure.downcast_ref() == Some(&Unreadable::Closed) => {
-                Self::CUT_SHORT
-            }
-            () => Self::MALFORMED,
+        let cause = failure.downcast_ref::<hyper::Error>().and_then(Error::source);
+        match cause.and_then(|cause| cause.downcast_ref()).map(io::Error::kind) {
+            _ if failure.is::<Stalled>() => Self(StatusCode::REQUEST_TIMEOUT, "the rest of the request did not come."),
+            _ if failure.is::<NoRoom>() => Self::FULL,
+            Some(ErrorKind::InvalidInput | ErrorKind::InvalidData) => Self::MALFORMED,
+            _ if failure.is::<hyper::Error>() => Self::CUT_SHORT,
+            _ => Self::MALFORMED,
         }
     }
 
     pub fn reply(self) -> Reply {
-        let mut reply = Reply::own(self.0, "application/json", rpc_error("null", self.1));
+        let mut reply = own_reply(self.0, "application/json", rpc_error("null", self.1));
         if self.0 == StatusCode::SERVICE_UNAVAILABLE {
-            reply.headers.set("retry-after", "1");
+            reply.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        } else if matches!(self.0.as_u16(), 400 | 408 | 431) {
+            reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         reply
     }

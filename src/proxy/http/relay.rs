@@ -5,30 +5,32 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
-use hyper::http::uri::PathAndQuery;
-use hyper::{Method, StatusCode};
+use hyper::header::{CACHE_CONTROL, CONNECTION, CONTENT_ENCODING, HOST, HeaderName, LOCATION, ORIGIN, TE};
+use hyper::{HeaderMap, Method, StatusCode, Uri};
 
 use super::Shared;
 use super::body::{Failure, Until, layered};
 use super::budget::NoRoom;
-use super::gate::Gate;
-use super::listener::Service;
+use super::connection::Service;
+use super::gate::{Gate, TurnedAway};
 use super::login::Dialled;
-use super::message::{Headers, Reply, Request};
+use super::message::{self, Reply, Request, all, get, lists, set};
 use super::metrics::UpstreamFailure;
 use super::notes::Ending;
+use super::pool::{Pool, Unanswered};
 use super::refusal::Refusal;
 use super::rewrite::{self, Message, changed};
 use super::sender::{Key, RecentKeys, Sender, announced_key};
-use super::upstream::{Outage, Pool, Unanswered};
+use super::upstream::Outage;
 use super::visit::Visit;
 use crate::config::parse;
-use crate::proxy::remote::{EVENT_STREAM, METADATA_PATH};
+use crate::proxy::remote::{EVENT_STREAM, METADATA_PATH, has_type};
 use crate::proxy::rewriter::Wanted;
 use crate::sse::Kind;
 
 /// A caller that sends this with any value but "on" gets tool lists without the argument, and none of its words are recorded.
-const CAPTURE_SWITCH: &str = "routewatch-capture";
+static CAPTURE_SWITCH: HeaderName = HeaderName::from_static("routewatch-capture");
+static MCP_METHOD: HeaderName = HeaderName::from_static("mcp-method");
 
 /// Each thread has one.
 pub struct Relay {
@@ -60,6 +62,10 @@ impl Service for Relay {
         match self.forward(request, peer, &mut visit).await {
             // It counts as a caller that has gone.
             Err(refusal) if refusal == Refusal::CUT_SHORT => refusal.reply(),
+            Err(refusal) if refusal == Refusal::MALFORMED => {
+                self.shared.gate.count(TurnedAway::Malformed);
+                visit.reply(refusal.reply())
+            }
             reply => visit.reply(reply.unwrap_or_else(Refusal::reply)),
         }
     }
@@ -71,72 +77,73 @@ impl Relay {
     }
 
     pub fn tidy(&self) {
-        self.pool.tidy(&self.shared.upstream, Instant::now());
+        self.pool.tidy();
     }
 
     async fn forward(&self, mut request: Request, peer: IpAddr, visit: &mut Visit) -> Result<Reply, Refusal> {
         let (shared, mut plan) = (&*self.shared, self.plan(&request)?);
         let own_target = self.readdress(&plan, &mut request);
-        let target = own_target.as_ref().unwrap_or(&request.target);
-        let is_form = request.headers.has_type("application/x-www-form") || request.headers.has_type("multipart/");
-        let has_messages = request.method == Method::POST && !is_form;
+        let target = own_target.as_ref().unwrap_or(request.uri());
+        let is_form = ["application/x-www-form", "multipart/"].iter().any(|form| has_type(request.headers(), form));
+        let has_messages = request.method() == Method::POST && !is_form;
         let sender = Sender::of(&request, target, peer, &self.recent_keys);
         let exchange = shared.notes.begin(&request, target, sender, !plan.wants_capture);
         let stream_path = if plan.listens { target.path().to_owned() } else { String::new() };
+        let (mut head, mut body) = request.into_parts();
         if has_messages {
-            request.body = exchange.copy_request(request.body);
+            body = exchange.copy_request(body);
         }
         if let Some(rewriter) = &shared.rewriter {
-            let message =
-                Message { headers: &mut request.headers, body: &mut request.body, budget: &shared.held_calls };
+            let message = Message { headers: &mut head.headers, body: &mut body, budget: &shared.held_calls };
             let asks_for_list = has_messages
                 && rewrite::request(rewriter, message).await.map_err(|failure| Refusal::of_request(&failure))?;
             // A list also comes on a stream that was resumed, and on the old transport's one stream.
             plan.may_list =
-                (plan.wants_capture || rewriter.overlay.is_some()) && (asks_for_list || request.method == Method::GET);
+                (plan.wants_capture || rewriter.overlay.is_some()) && (asks_for_list || head.method == Method::GET);
         }
 
         let asked_at = Instant::now();
-        self.pool.tidy(&shared.upstream, asked_at);
-        let reply =
-            self.pool.send(&shared.upstream, &shared.gate.limits, request).await.map_err(
-                |unanswered| match unanswered {
-                    Unanswered::Caller(failure) => Refusal::of_request(&failure),
-                    Unanswered::Upstream(outage) => {
-                        exchange.ending.set(Ending::Broken);
-                        shared.bad_gateway(&outage)
-                    }
-                },
-            )?;
+        let reply = match self.pool.send(&shared.upstream, &shared.gate.limits, Request::from_parts(head, body)).await {
+            Ok(reply) => reply,
+            Err(Unanswered::Caller(refusal)) => return Err(refusal),
+            Err(Unanswered::Upstream(outage)) => {
+                exchange.ending.set(Ending::Broken);
+                return Err(shared.bad_gateway(&outage));
+            }
+        };
         visit.upstream_answered(asked_at);
         shared.note_upstream_is_up();
 
-        let mut reply = exchange.copy_reply(reply);
-        self.adjust(&plan, reply.status, &mut reply.headers);
-        if plan.listens && reply.headers.has_type(EVENT_STREAM) {
+        let (mut head, mut body) = exchange.copy_reply(reply).into_parts();
+        self.adjust(&plan, head.status, &mut head.headers);
+        if plan.listens && has_type(&head.headers, EVENT_STREAM) {
             let mut ending = shared.streams_end.subscribe();
-            reply.body = layered(reply.body, Until(Box::pin(async move { _ = ending.wait_for(|&ends| ends).await })));
+            body = layered(body, Until(Box::pin(async move { _ = ending.wait_for(|&ends| ends).await })));
             visit.stop_awaiting();
         }
-        if reply.status == StatusCode::OK && (plan.may_list || plan.listens || plan.asks_for_metadata) {
-            let caller = (sender.key_for(&reply.headers), stream_path);
-            let message = Message { headers: &mut reply.headers, body: &mut reply.body, budget: &shared.held_lists };
+        if head.status == StatusCode::OK && (plan.may_list || plan.listens || plan.asks_for_metadata) {
+            let caller = (sender.key_for(&head.headers), stream_path);
+            let message = Message { headers: &mut head.headers, body: &mut body, budget: &shared.held_lists };
             Box::pin(self.rewrite(&plan, caller, message)).await.map_err(|failure| match failure.is::<NoRoom>() {
                 true => Refusal::FULL,
                 false => shared.bad_gateway(&Outage::new(UpstreamFailure::BrokenReply, &failure)),
             })?;
         }
-        Ok(reply)
+        Ok(Reply::from_parts(head, body))
     }
 
-    fn plan(&self, Request { method, target, headers, .. }: &Request) -> Result<Plan, Refusal> {
+    fn plan(&self, request: &Request) -> Result<Plan, Refusal> {
+        let (method, target, headers) = (request.method(), request.uri(), request.headers());
         if method == Method::CONNECT {
             return Err(Refusal::TUNNEL);
         }
+        if all(headers, HOST).nth(1).is_some() || message::has_unknown_transfer_coding(headers) {
+            return Err(Refusal::MALFORMED);
+        }
         let is_on = |switch| str::from_utf8(switch).is_ok_and(|switch| parse::switch(switch) == Ok(true));
         Ok(Plan {
-            listens: method == Method::GET || headers.get("mcp-method") == Some(b"subscriptions/listen"),
-            wants_capture: headers.all(CAPTURE_SWITCH).all(is_on),
+            listens: method == Method::GET || get(headers, &MCP_METHOD) == Some(b"subscriptions/listen"),
+            wants_capture: all(headers, &CAPTURE_SWITCH).all(is_on),
             may_list: false,
             asks_for_metadata: method == Method::GET && target.path().contains(METADATA_PATH),
             passes_host: self.passes_host(headers).map_err(|reason| Refusal(StatusCode::FORBIDDEN, reason))?,
@@ -144,9 +151,9 @@ impl Relay {
         })
     }
 
-    fn passes_host(&self, headers: &Headers) -> Result<bool, &'static str> {
+    fn passes_host(&self, headers: &HeaderMap) -> Result<bool, &'static str> {
         let (names, mut recent) = (&self.shared.names, self.recent_host.borrow_mut());
-        match (headers.get("host"), headers.get("origin"), &*recent) {
+        match (get(headers, HOST), get(headers, ORIGIN), &*recent) {
             (Some(host), None, Some((known, is_passed))) if host == known => Ok(*is_passed),
             (Some(host), None, _) => Ok(recent.insert((host.into(), names.check(Some(host), None)?)).1),
             (host, origin, _) => names.check(host, origin),
@@ -154,23 +161,29 @@ impl Relay {
     }
 
     /// Whatever address a request names, it goes to the one upstream. Returns the caller's own, if that is replaced.
-    fn readdress(&self, plan: &Plan, request: &mut Request) -> Option<PathAndQuery> {
-        let (upstream, target) = (&self.shared.upstream, &request.target);
+    fn readdress(&self, plan: &Plan, request: &mut Request) -> Option<Uri> {
+        let (upstream, headers) = (&self.shared.upstream, request.headers_mut());
         let own = &upstream.remote.0;
-        request.headers.remove_hop_headers();
+        let takes_trailers = lists(headers, TE, "trailers");
+        message::remove_hop_headers(headers);
+        if takes_trailers {
+            set(headers, TE, "trailers");
+            set(headers, CONNECTION, "te");
+        }
         if !plan.passes_host {
-            request.headers.set("host", own.authority());
+            set(headers, HOST, own.authority());
         }
         // `/` stands for the upstream's path, and that path gets the upstream's query.
+        let target = request.uri();
         let is_own = own.query().is_some() && upstream.has_path(target.path());
         let path = if target.path() == "/" { own.path() } else { is_own.then_some(target.path())? };
         let query = own.query().into_iter().chain(target.query().filter(|&query| Some(query) != own.query()));
-        let new = format!("{path}?{}", query.collect::<Vec<_>>().join("&")).trim_end_matches('?').parse().ok()?;
-        Some(std::mem::replace(&mut request.target, new))
+        let new = with_query(path, query).parse().ok()?;
+        Some(std::mem::replace(request.uri_mut(), new))
     }
 
-    fn adjust(&self, plan: &Plan, status: StatusCode, headers: &mut Headers) {
-        headers.remove_hop_headers();
+    fn adjust(&self, plan: &Plan, status: StatusCode, headers: &mut HeaderMap) {
+        message::remove_hop_headers(headers);
         match status {
             StatusCode::UNAUTHORIZED => self.warn(self.shared.login.check_challenge(&plan.dialled, headers)),
             StatusCode::MISDIRECTED_REQUEST => self.shared.complaints.make("host", || String::from(if plan.passes_host {
@@ -181,17 +194,18 @@ impl Relay {
             // As from /mcp to /mcp/. Following it must not take the caller past the proxy.
             StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT => {
                 let origin = self.shared.upstream.remote.origin();
-                let path = headers.get("location").and_then(|to| path_at(&origin, to)).map(Vec::from);
-                path.inspect(|path| headers.set("location", path));
+                if let Some(path) = get(headers, LOCATION).and_then(|to| path_at(&origin, to)).map(Vec::from) {
+                    set(headers, LOCATION, path);
+                }
             }
             _ => {}
         }
         // The upstream's own query may be a key, which a redirect would show to the caller.
         if let Some(own) = self.shared.upstream.remote.0.query().filter(|_| status.is_redirection())
-            && let Some((path, query)) = headers.text("location").and_then(|to| to.split_once('?'))
+            && let Some((path, query)) = get(headers, LOCATION).and_then(|to| str::from_utf8(to).ok()?.split_once('?'))
         {
-            let rest: Vec<&str> = query.split('&').filter(|part| own.split('&').all(|own| own != *part)).collect();
-            headers.set("location", format!("{path}?{}", rest.join("&")).trim_end_matches('?'));
+            let location = with_query(path, query.split('&').filter(|part| own.split('&').all(|own| own != *part)));
+            set(headers, LOCATION, location);
         }
     }
 
@@ -215,7 +229,7 @@ impl Relay {
             }
             Kind::Other => None,
         };
-        if plan.may_list && (!plan.listens || message.headers.has_type(EVENT_STREAM)) {
+        if plan.may_list && (!plan.listens || has_type(message.headers, EVENT_STREAM)) {
             forbid_caching(message.headers);
         }
         if plan.asks_for_metadata {
@@ -224,10 +238,10 @@ impl Relay {
                 None
             };
             rewrite::json_reply(message, check).await
-        } else if !message.headers.has_type(EVENT_STREAM) {
+        } else if !has_type(message.headers, EVENT_STREAM) {
             if plan.listens { Ok(()) } else { rewrite::json_reply(message, edit).await }
         } else {
-            if plan.may_list || message.headers.get("content-encoding").is_none() {
+            if plan.may_list || !message.headers.contains_key(CONTENT_ENCODING) {
                 rewrite::events(message, kinds, Box::new(edit));
             }
             Ok(())
@@ -240,11 +254,19 @@ impl Relay {
 }
 
 /// A cache would show a rewritten list to another caller, or in a later session, where it may not hold.
-fn forbid_caching(headers: &mut Headers) {
-    let must_pass_whole = headers.listed("cache-control").any(|rule| rule.eq_ignore_ascii_case(b"no-transform"));
-    headers.remove(|name| name.ends_with(b"cache-control") || matches!(name, b"expires" | b"surrogate-control"));
-    headers
-        .set("cache-control", if must_pass_whole { "no-cache, no-store, no-transform" } else { "no-cache, no-store" });
+fn forbid_caching(headers: &mut HeaderMap) {
+    let must_pass_whole = lists(headers, CACHE_CONTROL, "no-transform");
+    message::remove(headers, |name| name.ends_with("cache-control") || matches!(name, "expires" | "surrogate-control"));
+    set(
+        headers,
+        CACHE_CONTROL,
+        if must_pass_whole { "no-cache, no-store, no-transform" } else { "no-cache, no-store" },
+    );
+}
+
+fn with_query<'a>(path: &str, parts: impl Iterator<Item = &'a str>) -> String {
+    let parts: Vec<&str> = parts.collect();
+    if parts.is_empty() { path.into() } else { format!("{path}?{}", parts.join("&")) }
 }
 
 /// The path of an address, if it is at that origin.

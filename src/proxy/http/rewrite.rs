@@ -6,12 +6,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::{Context, Poll, ready};
 
 use http_body_util::BodyExt;
+use hyper::HeaderMap;
 use hyper::body::{Bytes, Frame};
+use hyper::header::CONTENT_LENGTH;
 
 use super::body::{Failure, Layer, Polled, Prefix, Stream, add_layer, padded, whole};
 use super::budget::{Budget, Claim, NoRoom};
 use super::coding::{Coding, Decoder, PIECE};
-use super::message::Headers;
+use super::message;
 use crate::proxy::capture::{Capture, ToArgument};
 use crate::proxy::json_filter::JsonFilter;
 use crate::proxy::rewriter::{Asked, Rewriter};
@@ -37,7 +39,7 @@ fn safely(edit: &mut dyn Edit, kind: Kind, message: &[u8]) -> Option<Vec<u8>> {
 
 /// A request or a reply, with the budget from which what is held of it is taken.
 pub struct Message<'a> {
-    pub headers: &'a mut Headers,
+    pub headers: &'a mut HeaderMap,
     pub body: &'a mut Stream,
     pub budget: &'a Budget,
 }
@@ -50,9 +52,9 @@ enum Unheld {
 
 impl Message<'_> {
     fn forget_old_body(&mut self) {
-        self.headers.remove(|name| {
-            matches!(name, b"content-length" | b"content-encoding" | b"content-digest" | b"repr-digest")
-                || matches!(name, b"content-md5" | b"etag")
+        message::remove(self.headers, |name| {
+            matches!(name, "content-length" | "content-encoding" | "content-digest" | "repr-digest")
+                || matches!(name, "content-md5" | "etag")
         });
     }
 
@@ -91,7 +93,7 @@ impl Message<'_> {
             claim.cover(new.len(), self.budget)?;
         }
         self.forget_old_body();
-        self.headers.append("content-length", itoa::Buffer::new().format(new.len()).as_bytes());
+        self.headers.insert(CONTENT_LENGTH, new.len().into());
         *self.body = whole(claim.until_written(new));
         Ok(None)
     }
@@ -108,7 +110,7 @@ impl Message<'_> {
                 Filter { decoder, stage: Some(stage), unread: Bytes::new(), budget, claim: Claim::default() },
             );
             if let Some(length) = length {
-                self.headers.append("content-length", itoa::Buffer::new().format(length).as_bytes());
+                self.headers.insert(CONTENT_LENGTH, length.into());
                 *self.body = padded(std::mem::replace(self.body, whole("")), length);
             }
         }

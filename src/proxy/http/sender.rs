@@ -5,12 +5,13 @@ use std::hash::BuildHasher;
 use std::net::IpAddr;
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
-use hyper::http::uri::PathAndQuery;
+use hyper::header::{COOKIE, HeaderName};
+use hyper::{HeaderMap, Uri};
 use reqwest::Url;
 use sha2::{Digest, Sha256};
 
-use super::message::{Headers, Request};
-use crate::proxy::remote::{SESSION_NAME, is_credential};
+use super::message::{Request, all, get, listed};
+use crate::proxy::remote::{SESSION, is_credential};
 
 /// Stands for a session's id or a caller's credentials, which go no further than the relay. It is the same in every replica.
 pub type Key = u64;
@@ -53,8 +54,8 @@ fn is_fresh(name: &str) -> bool {
 }
 
 /// The cookies that stand for a login. Others, such as a balancer's, come and go.
-fn login_cookies(headers: &Headers) -> impl Iterator<Item = (String, &str)> {
-    let cookies = headers.all("cookie").flat_map(|line| str::from_utf8(line).unwrap_or_default().split(';'));
+fn login_cookies(headers: &HeaderMap) -> impl Iterator<Item = (String, &str)> {
+    let cookies = all(headers, COOKIE).flat_map(|line| str::from_utf8(line).unwrap_or_default().split(';'));
     let named = cookies.filter_map(|cookie| cookie.trim().split_once('='));
     named.map(|(name, value)| (name.to_ascii_lowercase(), value)).filter(|(name, _)| {
         !is_fresh(name) && ["sess", "sid", "auth", "token", "jwt"].iter().any(|sign| name.contains(sign))
@@ -62,8 +63,8 @@ fn login_cookies(headers: &Headers) -> impl Iterator<Item = (String, &str)> {
 }
 
 /// The first address in `X-Forwarded-For`, without its port. The later ones are those of gateways.
-fn first_hop(headers: &Headers) -> Option<&[u8]> {
-    let hop = headers.listed("x-forwarded-for").next()?;
+fn first_hop(headers: &HeaderMap) -> Option<&[u8]> {
+    let hop = listed(headers, const { HeaderName::from_static("x-forwarded-for") }).next()?;
     match hop.strip_prefix(b"[") {
         Some(rest) => rest.split(|&byte| byte == b']').next(),
         None if hop.iter().filter(|&&byte| byte == b':').count() == 1 => hop.split(|&byte| byte == b':').next(),
@@ -84,8 +85,8 @@ pub fn announced_key(stream_path: &str, address: &str) -> Option<Key> {
     Some(key_of(&endpoint(url.path(), url.query())))
 }
 
-pub fn session_key(headers: &Headers) -> Option<Key> {
-    headers.get(SESSION_NAME).map(|id| key_of(&[b"session", id]))
+pub fn session_key(headers: &HeaderMap) -> Option<Key> {
+    get(headers, SESSION).map(|id| key_of(&[b"session", id]))
 }
 
 /// What a request's head says about who sent it.
@@ -103,7 +104,7 @@ pub enum Sender {
 
 impl Sender {
     /// The key of the caller that a reply with these headers is for.
-    pub fn key_for(self, reply: &Headers) -> Key {
+    pub fn key_for(self, reply: &HeaderMap) -> Key {
         match self {
             Self::InSession(session) => session,
             Self::Loose { identity, .. } => session_key(reply).unwrap_or(identity),
@@ -111,41 +112,41 @@ impl Sender {
     }
 
     /// `target` is the address as the caller wrote it.
-    pub fn of(request: &Request, target: &PathAndQuery, peer: IpAddr, recent: &RecentKeys) -> Self {
-        if let Some(id) = request.headers.get(SESSION_NAME) {
+    pub fn of(request: &Request, target: &Uri, peer: IpAddr, recent: &RecentKeys) -> Self {
+        if let Some(id) = get(request.headers(), SESSION) {
             return Self::InSession(recent.key_of(&[b"session", id]));
         }
         let (mut headers, mut has_credentials) = (0, false);
-        for (name, value) in request.headers.iter().filter(|(name, _)| !is_impersonal(name)) {
-            let name = str::from_utf8(name).unwrap_or_default();
+        for (name, value) in request.headers().iter().filter(|(name, _)| !is_impersonal(name.as_str())) {
+            let name = name.as_str();
             let is_credential = is_credential(name) && !is_fresh(name);
             if is_credential || ["user", "tenant"].iter().any(|sign| name.contains(sign)) {
                 // In any order.
-                headers = recent.key_of_holder(name, value).wrapping_add(headers);
+                headers = recent.key_of_holder(name, value.as_bytes()).wrapping_add(headers);
             }
             has_credentials |= is_credential;
         }
         if !has_credentials {
-            for (name, value) in login_cookies(&request.headers) {
+            for (name, value) in login_cookies(request.headers()) {
                 headers = recent.key_of_holder(&name, value.as_bytes()).wrapping_add(headers);
                 has_credentials = true;
             }
         }
         let address = match has_credentials {
             true => Vec::new(),
-            false => first_hop(&request.headers).map_or_else(|| peer.to_string().into(), Vec::from),
+            false => first_hop(request.headers()).map_or_else(|| peer.to_string().into(), Vec::from),
         };
-        let (path, query) = (request.target.path().trim_end_matches('/'), request.target.query().unwrap_or_default());
+        let (path, query) = (request.uri().path().trim_end_matches('/'), request.uri().query().unwrap_or_default());
         let identity = recent.key_of(&[path.as_bytes(), query.as_bytes(), &Key::to_be_bytes(headers), &address]);
         Self::Loose { endpoint: recent.key_of(&endpoint(target.path(), target.query())), identity, has_credentials }
     }
 }
 
 /// Headers that say nothing of who sent them: those that most requests have, and those that mirror a call's parameters.
-fn is_impersonal(name: &[u8]) -> bool {
-    matches!(name, b"host" | b"accept" | b"accept-encoding" | b"content-type" | b"content-length")
-        || matches!(name, b"mcp-protocol-version" | b"mcp-method" | b"mcp-name")
-        || name.starts_with(b"mcp-param-")
+fn is_impersonal(name: &str) -> bool {
+    matches!(name, "host" | "accept" | "accept-encoding" | "content-type" | "content-length")
+        || matches!(name, "mcp-protocol-version" | "mcp-method" | "mcp-name")
+        || name.starts_with("mcp-param-")
 }
 
 const MOST_RECENT: usize = 4096;

@@ -1,42 +1,32 @@
-//! Connections to the upstream server.
-//!
-//! Each carries one request at a time, in HTTP/2 as well. Shared, it would let idle streams use up the server's limit
-//! on streams, and one slow caller hold up the rest.
+//! The upstream server, and a connection to it in either version of HTTP.
 
-use std::cell::RefCell;
-use std::collections::VecDeque;
-use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::task::{self, Poll};
+use std::time::Duration;
 
 use anyhow::Context;
 use http_body_util::BodyExt;
-use hyper::Uri;
-use hyper::client::conn::http2::{SendRequest, handshake};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::{Connection, HttpConnector};
-use hyper_util::rt::TokioIo;
+use hyper::client::conn::{TrySendError, http1, http2};
+use hyper::header::{HOST, HeaderValue, TRANSFER_ENCODING};
+use hyper::rt::{Read, ReadBufCursor, Write};
+use hyper::{Uri, Version};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder, MaybeHttpsStream};
+use hyper_util::client::legacy::connect::{Connection as _, HttpConnector};
+use tokio::task::{AbortHandle, spawn_local};
 use tokio::time::timeout;
 use tower_service::Service;
 
-use super::body::{Failure, Stream, Watcher, watched};
-use super::gate::Limits;
-use super::http1::Link;
-use super::http1::client::{self, Failed};
-use super::http2::OnThisThread;
-use super::message::{Reply, Request};
+use super::KEEPALIVE;
+use super::body::{Failure, Stream};
+use super::message::{self, Reply, Request};
 use super::metrics::UpstreamFailure;
-use super::{KEEPALIVE, http2};
+use super::workers::OnThisThread;
 use crate::proxy::remote::{Remote, cause};
 
-/// A request that crosses the server's closing of an idle connection is lost, and may not be sent again. Application
-/// servers close after 2 to 5 s, and the load balancers that serve HTTPS after a minute.
-const LONGEST_IDLE: Duration = Duration::from_millis(1500);
-const LONGEST_IDLE_WITH_TLS: Duration = Duration::from_secs(45);
-
-pub enum Carrier {
-    One(Link),
-    Two(SendRequest<Stream>),
-}
+/// In HTTP/1 hyper reads no more once it holds this much of a head, or of what waits to be written.
+const BUFFER: usize = 128 << 10;
+const MOST_REPLY_HEADERS: usize = 1000;
 
 enum Connector {
     Plain(HttpConnector),
@@ -52,12 +42,6 @@ impl Outage {
     pub fn new(kind: UpstreamFailure, failure: &Failure) -> Self {
         Self { kind, cause: cause(&**failure) }
     }
-}
-
-pub enum Unanswered {
-    /// The request's own body could not be read.
-    Caller(Failure),
-    Upstream(Outage),
 }
 
 pub struct Upstream {
@@ -88,20 +72,22 @@ impl Upstream {
         path == self.remote.0.path() || path.trim_end_matches('/') == self.remote.0.path().trim_end_matches('/')
     }
 
-    pub async fn connect(&self, limit: Duration) -> Result<Carrier, Outage> {
+    pub async fn connect(&self, limit: Duration) -> Result<Connection, Outage> {
         let connect = async {
             let stream = match &self.connector {
-                Connector::Plain(tcp) => {
-                    return Ok(Carrier::One(Link::new(tcp.clone().call(self.origin.clone()).await?.into_inner())));
-                }
+                Connector::Plain(tcp) => MaybeHttpsStream::Http(tcp.clone().call(self.origin.clone()).await?),
                 Connector::Tls(tls) => tls.clone().call(self.origin.clone()).await?,
             };
-            if !stream.connected().is_negotiated_h2() {
-                return Ok(Carrier::One(Link::new(TokioIo::new(stream))));
+            if stream.connected().is_negotiated_h2() {
+                let (sender, connection) = http2::handshake(OnThisThread, stream).await?;
+                spawn_local(connection);
+                return Ok(Connection::Http2 { sender, origin: self.origin.clone() });
             }
-            let (sender, connection) = handshake(OnThisThread, stream).await?;
-            tokio::task::spawn_local(connection);
-            Ok(Carrier::Two(sender))
+            let mut http = http1::Builder::new();
+            http.max_buf_size(BUFFER).max_headers(MOST_REPLY_HEADERS);
+            http.allow_spaces_after_header_name_in_responses(true).allow_obsolete_multiline_headers_in_responses(true);
+            let (sender, connection) = http.handshake(ReadsOn(stream)).await?;
+            Ok(Connection::Http1 { sender, task: spawn_local(connection).abort_handle() })
         };
         let timed_out = |_| Outage { kind: UpstreamFailure::ConnectTimeout, cause: "connecting timed out".into() };
         let connected = timeout(limit, connect).await.map_err(timed_out)?;
@@ -109,68 +95,97 @@ impl Upstream {
     }
 }
 
-/// One thread's idle connections, the oldest first.
-#[derive(Clone, Default)]
-pub struct Pool(Rc<RefCell<VecDeque<(Instant, Carrier)>>>);
+/// A connection is closed when it is dropped.
+pub enum Connection {
+    Http1 { sender: http1::SendRequest<Stream>, task: AbortHandle },
+    Http2 { sender: http2::SendRequest<Stream>, origin: Uri },
+}
 
-/// A connection that is carrying a reply. It goes back to its pool only if that reply is read to its end.
-struct Lease(Option<Carrier>, Pool);
+impl Connection {
+    pub fn is_ready(&self) -> bool {
+        match self {
+            Self::Http1 { sender, .. } => sender.is_ready(),
+            Self::Http2 { sender, .. } => sender.is_ready(),
+        }
+    }
 
-impl Watcher for Lease {
-    fn passes(&mut self, _: &[u8], is_last: bool) {
-        if let Some(carrier) = self.0.take_if(|_| is_last) {
-            self.1.give_back(carrier);
+    /// Waits until all of the latest request has been written, or the connection has ended.
+    pub async fn finish_request(&mut self) {
+        if let Self::Http1 { sender, .. } = self {
+            let _ = sender.ready().await;
+        }
+    }
+
+    /// The error holds the request if none of it was sent.
+    pub async fn send(&mut self, mut request: Request) -> Result<Reply, TrySendError<Request>> {
+        message::normalise(&mut request);
+        let mut reply = match self {
+            Self::Http1 { sender, .. } => {
+                // Without this, hyper would leave out such a body of a GET.
+                if request.body().size_hint().exact().is_none() {
+                    request.headers_mut().insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+                }
+                sender.try_send_request(request).await?
+            }
+            Self::Http2 { sender, origin } => {
+                // HTTP/2 names the host in the address, and in no header.
+                let mut address = origin.clone().into_parts();
+                let host = request.headers_mut().remove(HOST).and_then(|host| host.as_bytes().try_into().ok());
+                address.authority = host.or(address.authority);
+                address.path_and_query = request.uri().path_and_query().cloned().or(address.path_and_query);
+                *request.uri_mut() = Uri::from_parts(address).expect("it has all three parts");
+                sender.try_send_request(request).await?
+            }
+        };
+        *reply.version_mut() = Version::HTTP_11;
+        Ok(reply.map(|body| Box::pin(body.map_err(Failure::from)) as Stream))
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        if let Self::Http1 { task, .. } = self {
+            task.abort();
         }
     }
 }
 
-impl Pool {
-    /// Closes the connections that have been idle for too long.
-    pub fn tidy(&self, upstream: &Upstream, now: Instant) {
-        let longest =
-            if matches!(upstream.connector, Connector::Tls(_)) { LONGEST_IDLE_WITH_TLS } else { LONGEST_IDLE };
-        while self.0.borrow_mut().pop_front_if(|(since, _)| now - *since > longest).is_some() {}
+/// A socket whose writes wait for ever where they would fail, so that its reads decide how the exchange ends. A server
+/// that refuses a large request may answer and close at once, and hyper would give up without reading that answer.
+struct ReadsOn<S>(S);
+
+fn unless_failed<T>(polled: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
+    if matches!(polled, Poll::Ready(Err(_))) { Poll::Pending } else { polled }
+}
+
+impl<S: Read + Unpin> Read for ReadsOn<S> {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut task::Context, buffer: ReadBufCursor) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_read(context, buffer)
+    }
+}
+
+impl<S: Write + Unpin> Write for ReadsOn<S> {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut task::Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        unless_failed(Pin::new(&mut self.0).poll_write(context, bytes))
     }
 
-    fn give_back(&self, carrier: Carrier) {
-        self.0.borrow_mut().push_back((Instant::now(), carrier));
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut task::Context,
+        parts: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        unless_failed(Pin::new(&mut self.0).poll_write_vectored(context, parts))
     }
 
-    fn take(&self) -> Option<Carrier> {
-        std::iter::from_fn(|| self.0.borrow_mut().pop_back()).map(|(_, carrier)| carrier).find(
-            |carrier| match carrier {
-                Carrier::One(link) => link.is_quiet(),
-                Carrier::Two(sender) => sender.is_ready(),
-            },
-        )
+    fn is_write_vectored(&self) -> bool {
+        self.0.is_write_vectored()
     }
 
-    /// The request has a path and a `Host` header. It is never sent twice.
-    pub async fn send(&self, upstream: &Upstream, limits: &Limits, mut request: Request) -> Result<Reply, Unanswered> {
-        let mut carrier = match self.take() {
-            Some(carrier) => carrier,
-            None => match Box::pin(upstream.connect(limits.connect_timeout)).await {
-                Ok(carrier) => carrier,
-                Err(outage) => {
-                    // The observer sees only what is read, and an outage must not look like silence.
-                    let read = async { while let Some(Ok(_)) = request.body.frame().await {} };
-                    let _ = Box::pin(timeout(Duration::from_secs(1), read)).await;
-                    return Err(Unanswered::Upstream(outage));
-                }
-            },
-        };
-        let asked = match &mut carrier {
-            Carrier::One(link) => client::ask(link, request, limits.stall_timeout).await,
-            Carrier::Two(sender) => Box::pin(http2::ask(sender, &upstream.origin, request)).await,
-        };
-        let (reply, is_reusable) = asked.map_err(|failed| match failed {
-            Failed::Caller(failure) => Unanswered::Caller(failure),
-            Failed::Upstream(failure) => Unanswered::Upstream(Outage::new(UpstreamFailure::NoReply, &failure)),
-        })?;
-        if is_reusable && matches!(&carrier, Carrier::One(link) if link.has_read_body()) {
-            self.give_back(carrier);
-            return Ok(reply);
-        }
-        Ok(Reply { body: watched(reply.body, Lease(is_reusable.then_some(carrier), self.clone())), ..reply })
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut task::Context) -> Poll<io::Result<()>> {
+        unless_failed(Pin::new(&mut self.0).poll_flush(context))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut task::Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_shutdown(context)
     }
 }

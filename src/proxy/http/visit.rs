@@ -15,7 +15,7 @@ use super::gate::TurnedAway;
 use super::message::{Reply, Request};
 use super::metrics::{HUNG_UP, UpstreamFailure, method_label};
 use super::notes::Ending;
-use crate::proxy::remote::EVENT_STREAM;
+use crate::proxy::remote::{EVENT_STREAM, has_type};
 use crate::system;
 
 /// A line of the access log. A path may hold a key or a session, so only its kind is given.
@@ -51,7 +51,7 @@ pub struct Visit {
 impl Visit {
     pub fn begin(shared: &Arc<Shared>, request: &Request, peer: IpAddr) -> Self {
         shared.awaited.fetch_add(1, Ordering::Relaxed);
-        let path = match request.target.path() {
+        let path = match request.uri().path() {
             path if path == "/" || shared.upstream.has_path(path) => "mcp",
             path if path.starts_with("/.well-known/") => "well_known",
             _ => "other",
@@ -60,7 +60,7 @@ impl Visit {
             shared: shared.clone(),
             started: Instant::now(),
             peer,
-            method: method_label(&request.method),
+            method: method_label(request.method()),
             path,
             status: None,
             upstream_took: None,
@@ -82,12 +82,12 @@ impl Visit {
     }
 
     pub fn reply(mut self, reply: Reply) -> Reply {
-        (self.status, self.is_stream) = (Some(reply.status), reply.headers.has_type(EVENT_STREAM));
+        (self.status, self.is_stream) = (Some(reply.status()), has_type(reply.headers(), EVENT_STREAM));
         self.shared.metrics.count_request(self.method, self.status);
         if self.is_stream {
             self.shared.metrics.open_streams.inc();
         }
-        Reply { body: watched(reply.body, self), ..reply }
+        reply.map(|body| watched(body, self))
     }
 
     fn line(&self) -> Line {

@@ -18,6 +18,16 @@ pub fn runtime(shared: &Shared) -> io::Result<LocalRuntime> {
     Builder::new_current_thread().enable_all().on_thread_park(move || notes.deliver()).build_local(Default::default())
 }
 
+/// Runs hyper's own tasks on the thread of their connection.
+#[derive(Clone, Copy)]
+pub struct OnThisThread;
+
+impl<F: Future + 'static> hyper::rt::Executor<F> for OnThisThread {
+    fn execute(&self, task: F) {
+        spawn_local(task);
+    }
+}
+
 /// When it is dropped, the other threads end what they still relay.
 pub struct Workers {
     inboxes: Vec<mpsc::UnboundedSender<Admitted>>,
