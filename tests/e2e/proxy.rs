@@ -317,14 +317,19 @@ fn https_and_http2_work_on_both_sides_and_a_strange_certificate_does_not() {
     let proxy = Proxy::start(&laptop, &url, "--capture");
     let wanted = result(1, json!({"http": "2.0", "arguments": {}})).to_string();
     assert_eq!([ask(&proxy), ask(&proxy)].map(|reply| reply.text().unwrap()), [wanted.as_str(); 2]);
+    // A server with TLS may close an idle connection as early as any other, so a call after a pause takes a new one.
+    let connections = || laptop.read("server.log").matches("connected").count();
+    std::thread::sleep(Duration::from_secs(1));
+    let before = connections();
+    assert_eq!(ask(&proxy).text().unwrap(), wanted);
+    wait_until("a new connection", || connections() == before + 1);
     let bridged =
         succeed(&mut laptop.command(&format!("wrap --url {url}")), call(1, "move_file", "").to_string().as_bytes());
     assert_eq!(bridged, wanted + "\n");
     proxy.stop();
-    assert_eq!(outcomes(&laptop), "ok=3 lost=1");
+    assert_eq!(outcomes(&laptop), "ok=4 lost=1");
 
     // The bridge keeps an HTTP/2 connection through a pause, once its first reply has shown the version.
-    let connections = || laptop.read("server.log").matches("connected").count();
     let (before, mut bridge) = (connections(), laptop.command(&format!("wrap --url {url}")));
     let mut bridge = Running(bridge.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
     let mut replies = BufReader::new(bridge.0.stdout.take().unwrap()).lines();
