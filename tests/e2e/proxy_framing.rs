@@ -328,3 +328,48 @@ fn an_early_refusal_of_a_large_upload_arrives_and_ends_at_once() {
         let _ = upload.join().unwrap();
     }
 }
+
+#[test]
+fn a_sending_side_that_is_closed_long_after_its_request_is_a_hang_up() {
+    let (_laptop, upstream, proxy) = started("");
+    let socket = TcpStream::connect(&proxy.address).unwrap();
+    Wire::new(socket.try_clone().unwrap()).send(POST.replace('\r', "").as_str(), "{}");
+    let (_, mut server) = upstream.next();
+    // A relay in between passes a caller's hang-up on like this, and no reset follows.
+    std::thread::sleep(Duration::from_millis(500));
+    socket.shutdown(Shutdown::Write).unwrap();
+    assert!(server.is_closed());
+}
+
+#[test]
+fn a_body_in_chunks_reaches_a_server_that_has_answered_in_the_old_version() {
+    let (_laptop, listener, proxy) = by_hand("");
+    let mut caller = proxy.send("POST /mcp", "first");
+    let mut first = accept(&listener);
+    first.read();
+    first.write("HTTP/1.0 200 OK\r\nconnection: keep-alive\r\ncontent-length: 2\r\n\r\nok");
+    assert_eq!(caller.read().status(), 200);
+    caller.write(format!("{POST}transfer-encoding: chunked\r\n\r\n2\r\n{{}}\r\n0\r\n\r\n"));
+    assert_eq!(text(&accept(&listener).read().body), "{}");
+}
+
+#[test]
+fn a_request_whose_head_is_arriving_when_the_proxy_stops_is_answered() {
+    let (_laptop, upstream, mut proxy) = started("");
+    let mut caller = proxy.send("GET /mcp", "");
+    upstream.next().1.send("HTTP/1.1 200 OK\nconnection: close", "");
+    assert_eq!(caller.read().status(), 200);
+    caller.write("GET /mcp HT");
+    // Once another caller has been answered, the proxy has read that too.
+    let mut other = proxy.send("GET /mcp", "");
+    upstream.next().1.send("HTTP/1.1 200 OK\nconnection: close", "");
+    assert_eq!(other.read().status(), 200);
+
+    proxy.terminate();
+    wait_until("the port to close", || TcpStream::connect(&proxy.address).is_err());
+    caller.write("TP/1.1\r\nhost: localhost\r\n\r\n");
+    upstream.next().1.send("HTTP/1.1 200 OK", "");
+    assert_eq!(caller.read().status(), 200);
+    drop((caller, other));
+    assert!(proxy.process.exit().success());
+}

@@ -6,6 +6,7 @@ use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use http_body_util::BodyExt;
 use hyper::Version;
@@ -65,7 +66,13 @@ pub async fn serve(stream: TcpStream, service: &Rc<impl Service>, peer: IpAddr) 
     let mut connection = Box::pin(http.serve_connection(TokioIo::new(io), answers));
     let outcome = loop {
         let stirred = gate.stirred();
-        if gate.is_draining() {
+        if gate.is_draining() && socket.is_next_head_arriving() {
+            // hyper would take the connection for an idle one, and close it.
+            match timeout(Duration::from_millis(10), &mut connection).await {
+                Ok(outcome) => break outcome,
+                Err(_) => continue,
+            }
+        } else if gate.is_draining() {
             connection.as_mut().graceful_shutdown();
             if socket.idle_time().is_some() {
                 return drop(connection.await);
@@ -135,8 +142,8 @@ async fn answer(
         reply = reply => reply,
         () = socket.hang_up_before_reply() => return Err(HungUp),
     };
-    let hang_up = Box::pin(socket.hang_up_during_reply());
-    Ok(reply.map(|body| layered(body, Http1Reply { hang_up, failure: None, _open: open })))
+    let hang_up = Box::pin(socket.clone().hang_up_during_reply());
+    Ok(reply.map(|body| layered(body, Http1Reply { socket, ending: hang_up, failure: None, _open: open })))
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -192,25 +199,27 @@ impl Drop for RequestBody {
 
 /// Ends a reply in HTTP/1 when its caller hangs up.
 struct Http1Reply {
-    hang_up: Pin<Box<dyn Future<Output = ()>>>,
-    /// hyper drops what it has not yet written when a body fails, so a failure waits here for one turn.
+    socket: Rc<Socket>,
+    /// This waits for the caller's hang-up, or after a failure for the output to be written.
+    ending: Pin<Box<dyn Future<Output = ()>>>,
+    /// hyper drops what it has not yet written when a body fails, so a failure waits here.
     failure: Option<Failure>,
     _open: Arc<OpenRequest>,
 }
 
 impl Layer for Http1Reply {
     fn poll(&mut self, inner: &mut Stream, context: &mut Context) -> Polled {
-        if let Some(failure) = self.failure.take() {
-            return Poll::Ready(Some(Err(failure)));
-        }
-        match inner.as_mut().poll_frame(context) {
-            Poll::Pending => self.hang_up.as_mut().poll(context).map(|()| Some(Err(HungUp.into()))),
-            Poll::Ready(Some(Err(failure))) => {
-                self.failure = Some(failure);
-                context.waker().wake_by_ref();
-                Poll::Pending
+        if self.failure.is_none() {
+            match inner.as_mut().poll_frame(context) {
+                Poll::Pending => {}
+                Poll::Ready(Some(Err(failure))) => {
+                    self.failure = Some(failure);
+                    self.ending = Box::pin(self.socket.clone().flushed());
+                }
+                frame => return frame,
             }
-            frame => frame,
         }
+        ready!(self.ending.as_mut().poll(context));
+        Poll::Ready(Some(Err(self.failure.take().unwrap_or_else(|| HungUp.into()))))
     }
 }

@@ -71,6 +71,7 @@ impl Pool {
             let copy = copy_if_harmless(&request);
             match connection.send(request).await {
                 Ok(reply) => return self.lease(connection, reply, limits).map_err(unanswered),
+                Err(failed) if failed.error().is_parse() => return Err(unanswered(failed.into_error().into())),
                 Err(mut failed) => match failed.take_message().or(copy) {
                     Some(again) => request = again,
                     None => return Err(unanswered(failed.into_error().into())),

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
 use std::net::Shutdown;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -22,6 +23,9 @@ use super::gate::{Limits, TurnedAway};
 /// How long input that is not wanted is still read. Closing a socket with input in it can cost the peer its reply.
 pub const LINGER: Duration = Duration::from_secs(2);
 
+/// A caller that closes only its sending side does so at once. An end of input that comes later is a hang-up.
+const LATEST_HALF_CLOSE: Duration = Duration::from_millis(300);
+
 /// When a connection's latest request ended, or else when it was made. Each open request holds a copy.
 pub type Activity = Arc<Mutex<Instant>>;
 
@@ -41,7 +45,9 @@ pub struct Socket {
     /// This is set while a request's head is due. The pause between two requests has no limit, since a balancer that
     /// reuses a connection just as it is closed loses a request.
     head_patience: RefCell<Option<Patience>>,
-    is_http2: Cell<bool>,
+    /// This is absent until the first request.
+    is_http2: Cell<Option<bool>>,
+    last_input: Cell<Instant>,
     /// Why the socket has failed, if it gave up on its caller.
     pub turned_away: Cell<Option<TurnedAway>>,
 }
@@ -62,7 +68,8 @@ impl Socket {
             activity: Arc::new(Instant::now().into()),
             header_timeout: limits.header_timeout,
             head_patience: Some(Patience::new(limits.header_timeout)).into(),
-            is_http2: false.into(),
+            is_http2: None.into(),
+            last_input: Instant::now().into(),
             turned_away: None.into(),
         });
         (socket.clone(), Io { socket, reader, write_patience: Patience::new(limits.stall_timeout) })
@@ -75,12 +82,25 @@ impl Socket {
     /// The connection is busy until the result is dropped.
     pub fn begin_request(&self, is_http2: bool) -> Activity {
         self.head_patience.take();
-        self.is_http2.set(is_http2);
+        self.is_http2.set(Some(is_http2));
         self.activity.clone()
     }
 
     fn has_open_request(&self) -> bool {
         Arc::strong_count(&self.activity) > 1
+    }
+
+    /// Whether a part of a request's head has come, after an earlier request.
+    pub fn is_next_head_arriving(&self) -> bool {
+        self.is_http2.get().is_some() && self.head_patience.borrow().is_some()
+    }
+
+    /// Ends once hyper has written all that it was given.
+    pub async fn flushed(self: Rc<Self>) {
+        sleep(Duration::from_millis(1)).await;
+        while self.output.get() == Output::Unflushed {
+            sleep(Duration::from_millis(10)).await;
+        }
     }
 
     /// How long the connection has been idle, if it is.
@@ -97,6 +117,10 @@ impl Socket {
     /// the same letter, so that goes ahead, and a caller that has gone answers it with a reset.
     pub async fn hang_up_before_reply(&self) {
         self.until(Interest::READABLE, Ready::is_read_closed).await;
+        let has_input = SockRef::from(self.stream()).peek(&mut [MaybeUninit::uninit()]).is_ok_and(|length| length > 0);
+        if !has_input && self.last_input.get().elapsed() > LATEST_HALF_CLOSE {
+            return;
+        }
         if self.output.get() == Output::Flushed && self.stream().try_write(b"H").is_ok() {
             self.output.set(Output::Ahead);
         }
@@ -160,13 +184,19 @@ pub async fn linger(stream: &TcpStream) {
 
 impl AsyncRead for Io {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        let before = buffer.filled().len();
         let polled = Pin::new(&mut self.reader).poll_read(context, buffer);
         let socket = &self.socket;
+        if buffer.filled().len() > before {
+            socket.last_input.set(Instant::now());
+        }
         match &mut *socket.head_patience.borrow_mut() {
             Some(patience) if polled.is_pending() => {
                 return patience.run_out(context).map(|_| Err(socket.give_up(TurnedAway::SlowHeaders)));
             }
-            patience @ None if polled.is_ready() && !socket.has_open_request() && !socket.is_http2.get() => {
+            patience @ None
+                if polled.is_ready() && !socket.has_open_request() && socket.is_http2.get() != Some(true) =>
+            {
                 *patience = Some(Patience::new(socket.header_timeout));
             }
             _ => {}

@@ -87,7 +87,7 @@ impl Upstream {
             http.max_buf_size(BUFFER).max_headers(MOST_REPLY_HEADERS);
             http.allow_spaces_after_header_name_in_responses(true).allow_obsolete_multiline_headers_in_responses(true);
             let (sender, connection) = http.handshake(ReadsOn(stream)).await?;
-            Ok(Connection::Http1 { sender, task: spawn_local(connection).abort_handle() })
+            Ok(Connection::Http1 { sender, task: spawn_local(connection).abort_handle(), is_old: false })
         };
         let timed_out = |_| Outage { kind: UpstreamFailure::ConnectTimeout, cause: "connecting timed out".into() };
         let connected = timeout(limit, connect).await.map_err(timed_out)?;
@@ -97,14 +97,22 @@ impl Upstream {
 
 /// A connection is closed when it is dropped.
 pub enum Connection {
-    Http1 { sender: http1::SendRequest<Stream>, task: AbortHandle },
-    Http2 { sender: http2::SendRequest<Stream>, origin: Uri },
+    /// Once a server has answered in HTTP/1.0 it `is_old`: hyper would speak that too, and leave out a body in chunks.
+    Http1 {
+        sender: http1::SendRequest<Stream>,
+        task: AbortHandle,
+        is_old: bool,
+    },
+    Http2 {
+        sender: http2::SendRequest<Stream>,
+        origin: Uri,
+    },
 }
 
 impl Connection {
     pub fn is_ready(&self) -> bool {
         match self {
-            Self::Http1 { sender, .. } => sender.is_ready(),
+            Self::Http1 { sender, is_old, .. } => sender.is_ready() && !is_old,
             Self::Http2 { sender, .. } => sender.is_ready(),
         }
     }
@@ -120,12 +128,14 @@ impl Connection {
     pub async fn send(&mut self, mut request: Request) -> Result<Reply, TrySendError<Request>> {
         message::normalise(&mut request);
         let mut reply = match self {
-            Self::Http1 { sender, .. } => {
+            Self::Http1 { sender, is_old, .. } => {
                 // Without this, hyper would leave out such a body of a GET.
                 if request.body().size_hint().exact().is_none() {
                     request.headers_mut().insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
                 }
-                sender.try_send_request(request).await?
+                let reply = sender.try_send_request(request).await?;
+                *is_old = reply.version() == Version::HTTP_10;
+                reply
             }
             Self::Http2 { sender, origin } => {
                 // HTTP/2 names the host in the address, and in no header.
