@@ -170,6 +170,8 @@ fn an_answer_before_the_requests_end_passes_at_once_and_the_rest_follows() {
 #[test]
 fn a_hang_up_is_seen_behind_stray_bytes_and_in_mid_request() {
     let (laptop, listener, proxy) = by_hand("--admin 0");
+    // Wine does not report an end of input that lies behind unread bytes.
+    #[cfg(unix)]
     for stray in [2, 20_000] {
         let (mut caller, mut server) = (proxy.send("GET /mcp", ""), accept(&listener));
         server.read();
@@ -195,6 +197,7 @@ fn a_call_that_the_upstream_cuts_off_is_counted_as_dropped() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_caller_that_closes_its_sending_side_still_gets_its_reply() {
     let (laptop, upstream, proxy) = started("");
     for is_stream in [false, true] {

@@ -118,7 +118,8 @@ impl Socket {
     pub async fn hang_up_before_reply(&self) {
         self.until(Interest::READABLE, Ready::is_read_closed).await;
         let has_input = SockRef::from(self.stream()).peek(&mut [MaybeUninit::uninit()]).is_ok_and(|length| length > 0);
-        if !has_input && self.last_input.get().elapsed() > LATEST_HALF_CLOSE {
+        // Under Wine no such reset is reported, so on Windows it is not relied on.
+        if cfg!(windows) || (!has_input && self.last_input.get().elapsed() > LATEST_HALF_CLOSE) {
             return;
         }
         if self.output.get() == Output::Flushed && self.stream().try_write(b"H").is_ok() {
@@ -132,7 +133,7 @@ impl Socket {
         let ready = self.stream().ready(Interest::READABLE).now_or_never();
         let is_half_closed = matches!(ready, Some(Ok(ready)) if ready.is_read_closed());
         async move {
-            if is_half_closed {
+            if is_half_closed && cfg!(unix) {
                 self.until(Interest::WRITABLE, Ready::is_write_closed).await;
             } else {
                 self.until(Interest::READABLE, Ready::is_read_closed).await;
