@@ -171,8 +171,8 @@ fn an_answer_before_the_requests_end_passes_at_once_and_the_rest_follows() {
 fn a_hang_up_is_seen_behind_stray_bytes_and_in_mid_request() {
     let (laptop, listener, proxy) = by_hand("--admin 0");
     // Wine does not report an end of input that lies behind unread bytes.
-    #[cfg(unix)]
-    for stray in [2, 20_000] {
+    let strays = if cfg!(windows) { [0, 0] } else { [2, 20_000] };
+    for stray in strays {
         let (mut caller, mut server) = (proxy.send("GET /mcp", ""), accept(&listener));
         server.read();
         caller.write("\n".repeat(stray)).hang_up();
