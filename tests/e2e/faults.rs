@@ -117,15 +117,21 @@ fn mount(laptop: &Laptop, arguments: &str) {
     succeed(laptop.program("mount").args(arguments.split(' ')), b"");
 }
 
+/// A laptop whose routewatch home is a disk of its own.
+fn with_small_disk(mebibytes: u32) -> Laptop {
+    let laptop = Laptop::new();
+    fs::create_dir(laptop.path(".routewatch")).unwrap();
+    mount(&laptop, &format!("-t tmpfs -o size={mebibytes}m tmpfs .routewatch"));
+    laptop
+}
+
 #[test]
 #[ignore = "needs namespaces; scripts/test runs it"]
 fn a_full_disk_costs_only_counted_events() {
     if !is_apart() {
         return;
     }
-    let laptop = Laptop::new();
-    fs::create_dir(laptop.path(".routewatch")).unwrap();
-    mount(&laptop, "-t tmpfs -o size=4m tmpfs .routewatch");
+    let laptop = with_small_disk(4);
     let (monitor, mut host) = (laptop.serve(), laptop.connect(""));
     assert_eq!(laptop.post_turns(turn("early")).0, 200);
     assert!(fs::write(laptop.path(".routewatch/filler"), vec![1; 8 << 20]).is_err());
@@ -153,9 +159,7 @@ fn a_closed_store_can_be_read_on_a_full_or_read_only_disk_and_what_an_edge_lost_
     if !is_apart() {
         return;
     }
-    let laptop = Laptop::new();
-    fs::create_dir(laptop.path(".routewatch")).unwrap();
-    mount(&laptop, "-t tmpfs -o size=4m tmpfs .routewatch");
+    let laptop = with_small_disk(4);
     let mut host = laptop.connect("");
     calls(&mut host, ["early"]);
     host.close();
@@ -395,9 +399,7 @@ fn a_purge_makes_room_on_a_full_disk() {
     if !is_apart() {
         return;
     }
-    let laptop = Laptop::new();
-    fs::create_dir(laptop.path(".routewatch")).unwrap();
-    mount(&laptop, "-t tmpfs -o size=24m tmpfs .routewatch");
+    let laptop = with_small_disk(24);
     laptop.connect("").close();
     let monitor = laptop.serve();
     assert_eq!(laptop.post_turns((0..5000).map(turn).collect::<Value>()).0, 200);
@@ -435,9 +437,7 @@ fn a_purge_works_on_a_full_disk_before_there_is_a_store() {
     if !is_apart() {
         return;
     }
-    let laptop = Laptop::new();
-    fs::create_dir(laptop.path(".routewatch")).unwrap();
-    mount(&laptop, "-t tmpfs -o size=6m tmpfs .routewatch");
+    let laptop = with_small_disk(6);
     let mut host = laptop.connect("");
     calls(&mut host, ["harp", "oboe"]);
     host.close();
