@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{Home, reserve};
 use crate::routing::Millis;
-use crate::routing::event::{Caller, Connection, Event, What};
-use crate::routing::hiding::Hiding;
+use crate::routing::model::event::{Caller, Connection, Event, What};
+use crate::routing::model::hiding::Hiding;
 use crate::system::locks::{self, Presence};
 use crate::system::{self, files};
 

@@ -9,10 +9,10 @@ use crate::config::parse;
 use crate::document::Document;
 use crate::proxy::listing;
 use crate::proxy::remote::Remote;
-use crate::routing::assembler::Listed;
-use crate::routing::catalog::{Catalog, MAX_TOOLS, Tool};
-use crate::routing::redact::redact_command;
-use crate::routing::text::{bounded_name, counted, printable};
+use crate::routing::assemble::Listed;
+use crate::routing::model::catalog::{Catalog, MAX_TOOLS, Tool};
+use crate::routing::model::text::{bounded_name, counted, printable};
+use crate::routing::privacy::redact::redact_command;
 use crate::store::Store;
 use crate::system::folder_hash;
 

@@ -9,7 +9,7 @@ use crate::config::pause;
 use crate::config::{Home, Settings, ShadowSettings, outage};
 use crate::hosts::{self, places::Places};
 use crate::monitor::{daemon, otlp};
-use crate::routing::text::{counted, printable};
+use crate::routing::model::text::{counted, printable};
 use crate::setup::checkup::{Check, Checkup, describe, namesake_calls, unlisted_calls};
 use crate::setup::plan::targets;
 use crate::setup::probe::{self, Probe};

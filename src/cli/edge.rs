@@ -11,8 +11,8 @@ use crate::overlay::{OverlayFile, format};
 use crate::proxy::capture::Capture;
 use crate::proxy::recorder::{Recording, StartMonitor};
 use crate::proxy::rewriter::Rewriter;
-use crate::routing::text::bounded_name;
-use crate::routing::trial::Trial;
+use crate::routing::model::text::bounded_name;
+use crate::routing::stats::trial::Trial;
 use crate::system::{self, notice};
 
 #[derive(Args)]

@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use crate::config::Model;
-use crate::routing::batching::Estimate;
-use crate::routing::text::counted;
+use crate::routing::judge::batching::Estimate;
+use crate::routing::model::text::counted;
 use crate::system::notice;
 
 /// A run of more requests than this is large.

@@ -16,7 +16,7 @@ use crate::eval::score::{self, Outcome, Report, Rules};
 use crate::eval::stage::Stage;
 use crate::eval::{diagnosis, fuzz, junit, markdown};
 use crate::intents::suite::{Intent, Mode, Suite};
-use crate::routing::text::{counted, printable};
+use crate::routing::model::text::{counted, printable};
 use crate::system::notice;
 
 /// Test offline whether each intent in a file reaches its tool. No tool is called

@@ -16,7 +16,7 @@ use crate::hosts::transcripts;
 use crate::monitor;
 use crate::monitor::replay::{self, Worker};
 use crate::routing::Millis;
-use crate::routing::text::counted;
+use crate::routing::model::text::counted;
 use crate::setup::probe::{self, Probe, Role};
 use crate::store::{Filter, Store};
 use crate::system::{self, notice, timestamp};

@@ -18,9 +18,9 @@ use crate::intents::suite::Mode;
 use crate::overlay::format;
 use crate::report::Report;
 use crate::routing::Millis;
-use crate::routing::catalog::Catalog;
-use crate::routing::overlay::Overlay;
-use crate::routing::text::counted;
+use crate::routing::model::catalog::Catalog;
+use crate::routing::model::overlay::Overlay;
+use crate::routing::model::text::counted;
 use crate::store::{Filter, Store};
 use crate::system::{self, files::TextFile};
 

@@ -10,8 +10,8 @@ use clap::Args;
 use crate::config::{Home, Settings, UNRECORDED, excluded_turns, pause};
 use crate::hosts::{self, payload::Payload};
 use crate::monitor::daemon;
-use crate::routing::event::What;
-use crate::routing::hook::{HookEvent, Step};
+use crate::routing::model::event::What;
+use crate::routing::model::hook::{HookAction, HookEvent};
 use crate::spool::SpoolWriter;
 use crate::system::{self, lineage, locks};
 
@@ -69,26 +69,26 @@ fn record(home: &Home, at: crate::routing::Millis, payload: &Payload) -> anyhow:
     let is_withheld = is_unrecorded || excluded_turns::includes(home, at, &event);
     if is_withheld {
         let _ = excluded_turns::note(home, at, &event);
-        if let Step::Stop(repeated) = &mut event.step {
+        if let HookAction::Stop(repeated) = &mut event.step {
             *repeated = None;
         }
     }
     // A call to an excluded server must still take away a prompt that was written before.
-    if is_unrecorded && !matches!(&event.step, Step::Call(call) if settings.privacy.excludes_call(call)) {
+    if is_unrecorded && !matches!(&event.step, HookAction::Call(call) if settings.privacy.excludes_call(call)) {
         return Ok(());
     }
-    if !matches!(event.step, Step::Abort) {
+    if !matches!(event.step, HookAction::Abort) {
         event.lineage = lineage::ancestors();
         event.writers = locks::present(&home.presences()).into_iter().collect();
     }
     match (&event.step, hosts::find(&event.host)) {
-        (Step::Prompt(_), Some(host)) => {
+        (HookAction::Prompt(_), Some(host)) => {
             event.hidden = payload.hidden(folders.first().cloned());
             event.configured = host.configured_in(&folders, &settings.privacy);
         }
-        (Step::Stop(_), _) => {
+        (HookAction::Stop(_), _) => {
             for (at, call) in payload.unhooked_calls() {
-                spool.append(at, What::Hook(HookEvent { step: Step::Call(call), ..event.clone() }));
+                spool.append(at, What::Hook(HookEvent { step: HookAction::Call(call), ..event.clone() }));
             }
             event.reply = payload.reply(settings.store.keep_replies && !is_withheld);
         }

@@ -12,10 +12,10 @@ use crate::config::{Home, Settings};
 use crate::hosts::Host;
 use crate::hosts::places::Places;
 use crate::hosts::transcripts::{self, Reader};
-use crate::routing::assembler::Imported;
-use crate::routing::blackout::{Blackout, is_blacked_out};
-use crate::routing::hook::{ArgumentKey, PastTurn};
-use crate::routing::text::{counted, printable};
+use crate::routing::assemble::Imported;
+use crate::routing::model::hook::{ArgumentKey, PastTurn};
+use crate::routing::model::text::{counted, printable};
+use crate::routing::privacy::blackout::{Blackout, is_blacked_out};
 use crate::store::Store;
 use crate::system::{notice, timestamp};
 

@@ -9,7 +9,7 @@ use super::{dialogue, first_look, print};
 use crate::config::{Home, Model, Settings};
 use crate::hosts::places::Places;
 use crate::hosts::{self, Host, add_ons};
-use crate::routing::text::{counted, printable};
+use crate::routing::model::text::{counted, printable};
 use crate::setup::probe::{Probe, Role};
 use crate::setup::shadows::Available;
 use crate::setup::undo::Undo;

@@ -10,8 +10,8 @@ use crate::proxy::bridge::headers;
 use crate::proxy::login::browser::Wishes;
 use crate::proxy::login::{LEFT_OUT, Login};
 use crate::proxy::remote::Remote;
-use crate::routing::redact::MARK;
-use crate::routing::text::{counted, printable};
+use crate::routing::model::text::{counted, printable};
+use crate::routing::privacy::redact::MARK;
 use crate::system::{notice, variable};
 
 /// The entry that a login belongs to.

@@ -39,7 +39,7 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::config::{Home, Settings, parse};
 use crate::routing::Millis;
-use crate::routing::text::printable;
+use crate::routing::model::text::printable;
 use crate::store::{Filter, ServerRecord, Store};
 
 /// Measures which MCP tool an AI host picks for each user turn, in live traffic.

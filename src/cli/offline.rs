@@ -14,10 +14,10 @@ use crate::intents::suite::{Intent, Mode, Suite};
 use crate::overlay::OverlayFile;
 use crate::proxy::listing;
 use crate::proxy::remote::Remote;
-use crate::routing::catalog::{Catalog, Tool};
-use crate::routing::overlay::Overlay;
-use crate::routing::redact::{MARK, redact_command};
-use crate::routing::text::{counted, printable};
+use crate::routing::model::catalog::{Catalog, Tool};
+use crate::routing::model::overlay::Overlay;
+use crate::routing::model::text::{counted, printable};
+use crate::routing::privacy::redact::{MARK, redact_command};
 use crate::store::{Filter, Store};
 use crate::system::{files, notice};
 
@@ -237,7 +237,7 @@ pub fn needs_writer(what: &str) -> String {
 }
 
 pub fn say_what_was_used<'a>(panels: impl IntoIterator<Item = &'a Panel>) {
-    let mut used = crate::routing::budget::Usage::default();
+    let mut used = crate::routing::judge::budget::Usage::default();
     panels.into_iter().for_each(|panel| used += panel.usage);
     if used.requests > 0 {
         notice(format!(

@@ -7,7 +7,7 @@ use super::print;
 use crate::config::pause;
 use crate::config::{Home, parse, reserve};
 use crate::routing::Millis;
-use crate::routing::event::What;
+use crate::routing::model::event::What;
 use crate::spool::SpoolWriter;
 use crate::system;
 

@@ -4,7 +4,7 @@ use clap::Args;
 use super::{home_and_settings, print};
 use crate::config::{Home, parse};
 use crate::routing::Millis;
-use crate::routing::text::{counted, printable};
+use crate::routing::model::text::{counted, printable};
 use crate::shadow::language::login::remove_abandoned_folders;
 use crate::store::Store;
 use crate::store::purge::{Scope, kept_aside};

@@ -6,8 +6,8 @@ use super::{Selection, estimate, home_and_settings, print};
 use crate::config::Model;
 use crate::monitor::replay::Worker;
 use crate::report::moves::Moves;
-use crate::routing::batching::Estimate;
-use crate::routing::text::counted;
+use crate::routing::judge::batching::Estimate;
+use crate::routing::model::text::counted;
 use crate::store::Store;
 use crate::system;
 

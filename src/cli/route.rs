@@ -9,8 +9,8 @@ use super::{block_on, find_server, home_and_settings, names, print, start_loggin
 use crate::config::Model;
 use crate::config::{Home, StoreSettings};
 use crate::json;
-use crate::routing::catalog::{Catalog, MAX_TOOLS, Tool};
-use crate::routing::text::printable;
+use crate::routing::model::catalog::{Catalog, MAX_TOOLS, Tool};
+use crate::routing::model::text::printable;
 use crate::shadow::Pick;
 use crate::shadow::embedded::Embedded;
 use crate::shadow::{Picked, Shadow, ShadowError};

@@ -6,9 +6,9 @@ use clap::Args;
 use super::{block_on, home_and_settings, print, start_logging};
 use crate::config::Model;
 use crate::config::parse;
-use crate::monitor::daemon::{self, Seat};
+use crate::monitor::daemon::{self, MonitorLock};
 use crate::monitor::{otlp, replay};
-use crate::routing::text::counted;
+use crate::routing::model::text::counted;
 use crate::store::Store;
 
 /// Run the monitor in the foreground: replay turns and serve /metrics
@@ -55,7 +55,7 @@ impl Serve {
             return block_on(work_off);
         }
         settings.monitor.listen = self.listen.unwrap_or(settings.monitor.listen);
-        match Seat::take(&home)? {
+        match MonitorLock::take(&home)? {
             Some(seat) => block_on(crate::monitor::run(&home, &seat, settings, self.detached)),
             None if self.detached => Ok(()),
             None => {

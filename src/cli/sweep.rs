@@ -7,7 +7,7 @@ use super::offline::{self, Bench, Offline, Subject, pretty, save};
 use super::{block_on, find_server};
 use crate::eval::sweep::{MOST_DECOYS, Neighbour, Plan, Sweep, render};
 use crate::intents::suite::Mode;
-use crate::routing::text::{counted, printable};
+use crate::routing::model::text::{counted, printable};
 use crate::store::{ServerRecord, Store};
 
 /// Measure how routing holds up as decoy tools are added

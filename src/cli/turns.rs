@@ -7,10 +7,10 @@ use serde_json::json;
 use super::{Selection, home_and_settings, print};
 use crate::config::Model;
 use crate::report::text::table;
-use crate::routing::operation::Choice;
-use crate::routing::text::printable;
-use crate::routing::turn::{ListedPair, Route};
-use crate::routing::verdict::Verdict;
+use crate::routing::judge::verdict::Verdict;
+use crate::routing::model::operation::Choice;
+use crate::routing::model::text::printable;
+use crate::routing::model::turn::{ListedPair, Route};
 use crate::store::{Filter, Judge, Store};
 use crate::system::{notice, timestamp, to_the_minute};
 

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 
 use crate::config::Home;
-use crate::routing::blackout::Blackout;
+use crate::routing::privacy::blackout::Blackout;
 use crate::system::files;
 
 pub fn load(home: &Home) -> io::Result<Vec<Blackout>> {

@@ -6,10 +6,10 @@ use std::time::{Duration, UNIX_EPOCH};
 use std::{fs, io};
 
 use crate::config::Home;
-use crate::routing::account::ABANDONED;
-use crate::routing::hook::{ArgumentKey, HookEvent, Step};
-use crate::routing::records::TurnRecord;
-use crate::routing::text::normalize;
+use crate::routing::assemble::account::ABANDONED;
+use crate::routing::model::hook::{ArgumentKey, HookAction, HookEvent};
+use crate::routing::model::records::TurnRecord;
+use crate::routing::model::text::normalize;
 use crate::routing::{MINUTE, Millis, short_hash};
 use crate::system::{self, files};
 
@@ -55,7 +55,7 @@ pub fn tidy(home: &Home, at: Millis) {
 /// Notes an event that a hook has heard in such a turn.
 pub fn note(home: &Home, at: Millis, event: &HookEvent) -> io::Result<()> {
     tidy(home, at);
-    let is_over = matches!(event.step, Step::Stop(_) | Step::Abort) && event.agent.is_none();
+    let is_over = matches!(event.step, HookAction::Stop(_) | HookAction::Abort) && event.agent.is_none();
     mark(home, SESSIONS, &session_name(&event.host, &event.session), if is_over { at } else { at + ABANDONED })
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::routing::hook::ArgumentKey;
+use crate::routing::model::hook::ArgumentKey;
 use crate::system::{files, unique_id};
 
 pub const HOME_VARIABLE: &str = "ROUTEWATCH_HOME";

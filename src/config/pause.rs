@@ -5,7 +5,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::config::{Home, blackouts};
 use crate::routing::Millis;
-use crate::routing::blackout::Blackout;
+use crate::routing::privacy::blackout::Blackout;
 use crate::system::{self, files};
 
 /// When the last pause began, unless it has been resumed.

@@ -6,13 +6,13 @@ use anyhow::Result;
 use regex::{Captures, Regex};
 
 use super::{Layers, parse};
-use crate::routing::conversation::Reply;
-use crate::routing::hiding::Hiding;
-use crate::routing::hook::{HookEvent, HostCall, PastTurn, Step};
-use crate::routing::matching::config_name;
-use crate::routing::redact::MARK;
-use crate::routing::text::{MAX_TEXT, folded, head};
-use crate::routing::turn::ApiTurn;
+use crate::routing::assemble::matching::config_name;
+use crate::routing::judge::conversation::Reply;
+use crate::routing::model::hiding::Hiding;
+use crate::routing::model::hook::{HookAction, HookEvent, HostCall, PastTurn};
+use crate::routing::model::text::{MAX_TEXT, folded, head};
+use crate::routing::model::turn::ApiTurn;
+use crate::routing::privacy::redact::MARK;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Privacy {
@@ -111,11 +111,11 @@ impl Privacy {
         self.scrub_reply(&mut event.reply);
         self.filter_rules(&mut event.hidden);
         match &mut event.step {
-            Step::Prompt(text) | Step::Stop(text) => self.scrub(text),
-            Step::Call(call) if self.excludes_call(call) => {
+            HookAction::Prompt(text) | HookAction::Stop(text) => self.scrub(text),
+            HookAction::Call(call) if self.excludes_call(call) => {
                 *call = HostCall { is_excluded: true, ..HostCall::default() }
             }
-            Step::Call(_) | Step::Subagent { .. } | Step::Abort => {}
+            HookAction::Call(_) | HookAction::Subagent { .. } | HookAction::Abort => {}
         }
     }
 

@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 
 use super::{Home, Layers, Model, parse};
 use crate::providers::Provider;
-use crate::routing::budget::Spend;
-use crate::routing::sampling::Sampling;
+use crate::routing::judge::budget::Spend;
+use crate::routing::judge::sampling::Sampling;
 use crate::routing::{HOUR, Millis};
 
 const DAILY_BUDGET: Spend = Spend { requests: 300, tokens: 1_000_000 };

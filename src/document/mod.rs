@@ -11,7 +11,7 @@ use jsonc_parser::tokens::Token;
 use serde_json::Value;
 
 use self::outline::{Node, outline};
-use crate::routing::text::printable;
+use crate::routing::model::text::printable;
 use crate::system::files::TextFile;
 
 pub struct Document {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::routing::text::is_control;
+use crate::routing::model::text::is_control;
 
 /// On one line, as JSON, which is YAML too.
 pub fn flow(value: &Value) -> String {

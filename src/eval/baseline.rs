@@ -6,8 +6,8 @@ use serde::Serialize;
 use super::score::{Outcome, Report, is_false, number};
 use crate::document::{Document, Part};
 use crate::intents::suite::{Intent, Mode, NONE, as_map};
-use crate::routing::operation::Choice;
-use crate::routing::text::printable;
+use crate::routing::model::operation::Choice;
+use crate::routing::model::text::printable;
 use crate::routing::{named, short_hash};
 
 #[derive(Debug, PartialEq, Serialize)]

@@ -6,7 +6,7 @@ use askama::Template;
 use super::baseline::{Comparison, Gates, Kind};
 use super::markdown::{account, state};
 use super::score::{Outcome, Report};
-use crate::routing::text::printable;
+use crate::routing::model::text::printable;
 
 struct Case {
     name: String,

@@ -5,8 +5,8 @@ use super::score::{Measures, Outcome, Report};
 use crate::intents::suite::{Intent, Mode, Tiers};
 use crate::report::figures::percent;
 use crate::report::markdown::{document, plain, row, table};
-use crate::routing::catalog::Catalog;
-use crate::routing::text::{counted, printable};
+use crate::routing::model::catalog::Catalog;
+use crate::routing::model::text::{counted, printable};
 
 /// Rounded down, so that it stays a bound.
 pub fn at_least(share: f64) -> String {

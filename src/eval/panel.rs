@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::config::Model;
 use crate::config::ShadowSettings;
-use crate::routing::budget::Usage;
+use crate::routing::judge::budget::Usage;
 use crate::shadow::{Shadow, ShadowError};
 
 const TRIES: usize = 3;

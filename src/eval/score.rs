@@ -9,9 +9,9 @@ use super::diagnosis::Diagnosis;
 use super::panel::Panel;
 use super::stage::Stage;
 use crate::intents::suite::{Intent, Mode, NONE, Tier, Tiers};
-use crate::routing::catalog::{Catalog, Tool};
-use crate::routing::interval::lower_bound;
-use crate::routing::operation::Choice;
+use crate::routing::model::catalog::{Catalog, Tool};
+use crate::routing::model::operation::Choice;
+use crate::routing::stats::interval::lower_bound;
 use crate::shadow::Pick;
 use crate::shadow::Sample;
 

@@ -4,9 +4,9 @@ use serde_json::json;
 
 use crate::hosts::Sight;
 use crate::intents::suite::{Exchange, Intent};
-use crate::routing::catalog::{Catalog, Tool};
-use crate::routing::operation::Choice;
-use crate::routing::question::{EarlierTurn, Question, Server, ToolId};
+use crate::routing::model::catalog::{Catalog, Tool};
+use crate::routing::model::operation::Choice;
+use crate::routing::model::question::{EarlierTurn, Question, Server, ToolId};
 use crate::shadow::{Pick, Sample, Shadow, ShadowError};
 
 /// The server that is tested comes first, and then any that its host has beside it.

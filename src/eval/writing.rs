@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::routing::catalog::{Catalog, Tool};
-use crate::routing::text::head;
+use crate::routing::model::catalog::{Catalog, Tool};
+use crate::routing::model::text::head;
 
 /// A task, its material as JSON, and the shape of the answer.
 pub fn prompt(task: &str, material: &Value, shape: &str) -> String {

@@ -10,8 +10,8 @@ use crate::hosts::{self, payload::Payload};
 use crate::intents::file::IntentsFile;
 use crate::intents::suite::Suite;
 use crate::overlay::format;
-use crate::routing::hook::{ArgumentKey, HookEvent, Step};
-use crate::routing::text::MAX_TEXT;
+use crate::routing::model::hook::{ArgumentKey, HookAction, HookEvent};
+use crate::routing::model::text::MAX_TEXT;
 use crate::system::files::TextFile;
 
 /// The first byte names the host that the command line claims.
@@ -25,7 +25,7 @@ pub fn hook(input: &[u8]) {
     let line = serde_json::to_string(&event).expect("an event can be written");
     assert_eq!(serde_json::from_str::<HookEvent>(&line).expect("and read"), event);
     assert!(!line.replace(r"\\", "").contains(r"\u0000"), "PostgreSQL takes no NUL");
-    if let Step::Prompt(Some(words)) = event.step {
+    if let HookAction::Prompt(Some(words)) = event.step {
         assert!(!words.trim().is_empty() && words.chars().count() <= MAX_TEXT);
     }
 }

@@ -16,9 +16,9 @@ use crate::proxy::rewriter::{Lines, Rewriter};
 use crate::proxy::stdio::filter::Filter;
 use crate::proxy::tap::listed::Listed;
 use crate::proxy::tap::{Sink, Tap};
-use crate::routing::catalog::REQUEST_ARGUMENT;
-use crate::routing::event::What;
-use crate::routing::overlay::{Entry, Overlay};
+use crate::routing::model::catalog::REQUEST_ARGUMENT;
+use crate::routing::model::event::What;
+use crate::routing::model::overlay::{Entry, Overlay};
 use crate::sse::{Event, Kind, read_all};
 
 struct Spool;

@@ -1,9 +1,9 @@
 //! What is kept of a call's arguments: keyed hashes, and nothing in clear.
 
 use crate::json::{self, Node, Object};
-use crate::routing::hook::ArgumentKey;
-use crate::routing::operation::{Chosen, Level, may_be_forwarded, may_hold_choice};
-use crate::routing::text::MAX_NAME;
+use crate::routing::model::hook::ArgumentKey;
+use crate::routing::model::operation::{Chosen, Level, may_be_forwarded, may_hold_choice};
+use crate::routing::model::text::MAX_NAME;
 
 /// Larger arguments are not hashed on the wire either.
 const LONGEST_ARGUMENTS: usize = 64 << 10;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use super::payload::{Dialect, Likeness};
 use super::places::{Places, children};
 use super::{ConfigFile, Hooks, Host, Sight, cleaned, hidden};
-use crate::routing::hiding::Hiding;
-use crate::routing::text::bounded_name;
+use crate::routing::model::hiding::Hiding;
+use crate::routing::model::text::bounded_name;
 use crate::system::{command_line, folders, lineage};
 
 pub static HOST: Host = Host {

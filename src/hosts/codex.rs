@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::payload::{Dialect, Likeness};
 use super::places::Places;
 use super::{ConfigFile, Hooks, Host, Sight, cleaned, hidden};
-use crate::routing::matching::without_hash;
-use crate::routing::records::ToolCache;
+use crate::routing::assemble::matching::without_hash;
+use crate::routing::model::records::ToolCache;
 use crate::system::folders;
 
 const SERVERS: &[&[&str]] = &[&["mcp_servers"]];

@@ -4,9 +4,9 @@ use super::payload::{Dialect, Kind, Likeness, Payload, ToldCall};
 use super::places::Places;
 use super::{ConfigFile, Hooks, Host, Sight, editor_state, hidden};
 use crate::json::Node;
-use crate::routing::hiding::Hiding;
-use crate::routing::hook::HostCall;
-use crate::routing::text::bounded_name;
+use crate::routing::model::hiding::Hiding;
+use crate::routing::model::hook::HostCall;
+use crate::routing::model::text::bounded_name;
 use crate::system::folders;
 
 pub static HOST: Host = Host {

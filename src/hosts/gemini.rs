@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use super::payload::{Dialect, Kind, Likeness, Payload, ToldCall};
 use super::places::Places;
 use super::{ConfigFile, Hooks, Host, Sight, cleaned, hidden};
-use crate::routing::hiding::Hiding;
-use crate::routing::hook::HostCall;
-use crate::routing::text::bounded_name;
+use crate::routing::model::hiding::Hiding;
+use crate::routing::model::hook::HostCall;
+use crate::routing::model::text::bounded_name;
 use crate::system::files::TextFile;
 use crate::system::{folders, words};
 

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::places::Places;
-use crate::routing::hiding::Hiding;
-use crate::routing::text::bounded_name;
+use crate::routing::model::hiding::Hiding;
+use crate::routing::model::text::bounded_name;
 use crate::system::files::TextFile;
 
 /// A settings file in TOML, or in JSON with comments. It is null if it is missing or broken.

@@ -22,11 +22,11 @@ use std::path::PathBuf;
 use self::payload::{Dialect, dialect};
 use self::places::Places;
 use crate::config::Privacy;
-use crate::routing::hiding::Hiding;
-use crate::routing::matching::Spelling;
-use crate::routing::records::HostTraits;
+use crate::routing::assemble::matching::Spelling;
+use crate::routing::model::hiding::Hiding;
+use crate::routing::model::records::HostTraits;
+use crate::routing::model::text::bounded_name;
 use crate::routing::short_hash;
-use crate::routing::text::bounded_name;
 
 pub static ALL: [&Host; 7] = [
     &claude_desktop::HOST,

@@ -8,11 +8,11 @@ use super::prompt::users_words;
 use super::{ALL, Host, arguments};
 use crate::config::Privacy;
 use crate::json::{self, Node, Object};
-use crate::routing::conversation::{Mishap, Reply};
-use crate::routing::hiding::Hiding;
-use crate::routing::hook::{ArgumentKey, HookEvent, HostCall, Step};
-use crate::routing::records::ToolCache;
-use crate::routing::text::bounded_name;
+use crate::routing::judge::conversation::{CallFailure, Reply};
+use crate::routing::model::hiding::Hiding;
+use crate::routing::model::hook::{ArgumentKey, HookAction, HookEvent, HostCall};
+use crate::routing::model::records::ToolCache;
+use crate::routing::model::text::bounded_name;
 use crate::routing::{Millis, short_hash};
 use crate::system::folders;
 
@@ -171,11 +171,13 @@ impl<'a> Payload<'a> {
         let words = || self.members.text("prompt").and_then(|prompt| users_words(&prompt));
         let is_persons = self.members.text("source").is_none_or(|source| ["user", "sdk"].contains(&source.as_ref()));
         let step = match self.kind()? {
-            Kind::Prompt => Step::Prompt(words().filter(|_| is_persons)),
-            Kind::Call(channel) => Step::Call(self.call(channel, key)?),
-            Kind::Subagent => Step::Subagent { will_prompt: dialect(self.host).prompts_subagents },
-            Kind::Stop if self.members.text("status").is_none_or(|status| status == "completed") => Step::Stop(words()),
-            Kind::Stop | Kind::Abort => Step::Abort,
+            Kind::Prompt => HookAction::Prompt(words().filter(|_| is_persons)),
+            Kind::Call(channel) => HookAction::Call(self.call(channel, key)?),
+            Kind::Subagent => HookAction::Subagent { will_prompt: dialect(self.host).prompts_subagents },
+            Kind::Stop if self.members.text("status").is_none_or(|status| status == "completed") => {
+                HookAction::Stop(words())
+            }
+            Kind::Stop | Kind::Abort => HookAction::Abort,
         };
         self.event_of(step)
     }
@@ -184,10 +186,10 @@ impl<'a> Payload<'a> {
     pub fn excluded_event(&self, privacy: &Privacy) -> Option<HookEvent> {
         let Kind::Call(_) = self.kind()? else { return None };
         let call = excluded_resource_call(&self.members.text("tool_name")?, self.members.get("tool_input"), privacy)?;
-        self.event_of(Step::Call(call))
+        self.event_of(HookAction::Call(call))
     }
 
-    fn event_of(&self, step: Step) -> Option<HookEvent> {
+    fn event_of(&self, step: HookAction) -> Option<HookEvent> {
         let by_transcript = || self.members.text("transcript_path").map(|path| short_hash(path.as_bytes()));
         Some(HookEvent {
             host: self.host?.id.to_owned(),
@@ -227,10 +229,14 @@ impl<'a> Payload<'a> {
         Reply::read(&self.members.text(dialect(self.host).reply_key)?, keeps_end)
     }
 
-    fn mishap(&self) -> Option<Mishap> {
+    fn mishap(&self) -> Option<CallFailure> {
         let is_stopped =
             self.members.flag("is_interrupt") == Some(true) || self.members.is("failure_type", "permission_denied");
-        (self.event == "posttoolusefailure").then_some(if is_stopped { Mishap::Stopped } else { Mishap::Failed })
+        (self.event == "posttoolusefailure").then_some(if is_stopped {
+            CallFailure::Stopped
+        } else {
+            CallFailure::Failed
+        })
     }
 
     fn call(&self, channel: u8, key: impl FnOnce() -> Option<ArgumentKey>) -> Option<HostCall> {
@@ -299,7 +305,7 @@ mod tests {
     }
 
     fn call(claimed: &str, payload: Value) -> Option<HostCall> {
-        if let Step::Call(call) = event(claimed, payload)?.step { Some(call) } else { None }
+        if let HookAction::Call(call) = event(claimed, payload)?.step { Some(call) } else { None }
     }
 
     #[test]
@@ -347,6 +353,6 @@ mod tests {
         assert_eq!(call("claude-code", failed("ToolSearch", false)), None);
         let mishaps =
             [true, false].map(|is_interrupt| call("claude-code", failed("Bash", is_interrupt)).unwrap().mishap);
-        assert_eq!(mishaps, [Some(Mishap::Stopped), Some(Mishap::Failed)]);
+        assert_eq!(mishaps, [Some(CallFailure::Stopped), Some(CallFailure::Failed)]);
     }
 }

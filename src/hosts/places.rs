@@ -62,7 +62,7 @@ impl Places {
     /// A path as a person would write it.
     pub fn show(&self, path: &Path) -> String {
         let short = path.strip_prefix(&self.home).map_or_else(|_| path.to_owned(), |rest| Path::new("~").join(rest));
-        crate::routing::text::printable(&short.to_string_lossy(), 300)
+        crate::routing::model::text::printable(&short.to_string_lossy(), 300)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Tells what a person typed from what only passes for a prompt.
 
-use crate::routing::text::{MAX_TEXT, for_storage, head};
+use crate::routing::model::text::{MAX_TEXT, for_storage, head};
 
 /// Gemini CLI puts the files that a prompt mentions after this line.
 const ATTACHMENTS: &str = "--- Content from referenced files ---";

@@ -7,10 +7,10 @@ use serde_json::Value;
 use super::payload::{Dialect, Likeness, Payload};
 use super::places::{Places, children};
 use super::{ConfigFile, Hooks, Host, Sight, cleaned, editor_state, hidden};
-use crate::routing::hiding::Hiding;
-use crate::routing::records::ToolCache;
+use crate::routing::model::hiding::Hiding;
+use crate::routing::model::records::ToolCache;
+use crate::routing::model::text::{bounded_name, head};
 use crate::routing::short_hash;
-use crate::routing::text::{bounded_name, head};
 use crate::system::folders;
 
 const SERVERS: &[&[&str]] = &[&["servers"]];

@@ -9,11 +9,11 @@ use serde_json::Value;
 
 use crate::document::{Document, Part};
 use crate::hosts::Sight;
-use crate::routing::catalog::Catalog;
+use crate::routing::model::catalog::Catalog;
+use crate::routing::model::operation::Choice;
+use crate::routing::model::question::{EarlierTurn, ToolId};
+use crate::routing::model::text::printable;
 use crate::routing::named;
-use crate::routing::operation::Choice;
-use crate::routing::question::{EarlierTurn, ToolId};
-use crate::routing::text::printable;
 
 pub const NONE: &str = "none";
 /// The list for the intents that routeproof would misread.

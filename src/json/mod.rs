@@ -9,7 +9,7 @@ use std::ops::Range;
 
 pub use self::object::{Object, for_each_message};
 pub use self::size::count_values;
-use crate::routing::text::bounded_name;
+use crate::routing::model::text::bounded_name;
 
 /// One value, as the text that it was sent in.
 #[derive(Debug, Clone, Copy, PartialEq)]

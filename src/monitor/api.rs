@@ -6,9 +6,9 @@ use serde_json::value::RawValue;
 use crate::hosts::payload::is_housekeeping;
 use crate::json;
 use crate::routing::Millis;
-use crate::routing::conversation::{Mishap, Reply, Step};
-use crate::routing::text::{MAX_NAME, for_storage};
-use crate::routing::turn::{ApiTurn, Source};
+use crate::routing::judge::conversation::{CallFailure, Reply, Step};
+use crate::routing::model::text::{MAX_NAME, for_storage};
+use crate::routing::model::turn::{ApiTurn, Source};
 use crate::system::files::TextFile;
 
 pub const MAX_BODY: usize = 8 << 20;
@@ -85,11 +85,11 @@ fn turn(value: &Value, at: Millis, keeps_replies: bool) -> Result<ApiTurn, Strin
 }
 
 /// A host may have sent an `outcome` of its own before this one had a meaning, so no other value is refused.
-fn mishap(call: &Value) -> Option<Mishap> {
+fn mishap(call: &Value) -> Option<CallFailure> {
     match call["outcome"].as_str()?.to_lowercase().as_str() {
-        "denied" | "interrupted" | "cancelled" => Some(Mishap::Stopped),
-        "error" | "tool_error" | "rpc_error" => Some(Mishap::Failed),
-        "unauthorized" => Some(Mishap::Refused),
+        "denied" | "interrupted" | "cancelled" => Some(CallFailure::Stopped),
+        "error" | "tool_error" | "rpc_error" => Some(CallFailure::Failed),
+        "unauthorized" => Some(CallFailure::Refused),
         _ => None,
     }
 }
@@ -97,7 +97,8 @@ fn mishap(call: &Value) -> Option<Mishap> {
 /// An optional key under another name would be read as absent, and could turn every call into a miss.
 fn refuse_misspelt(object: &Value, meant: &str, is_alike: fn(&str, &Value) -> bool) -> Result<(), String> {
     let mut members = object.as_object().filter(|members| !members.contains_key(meant)).into_iter().flatten();
-    let other = members.find(|(key, member)| is_alike(key, member)).map(|(key, _)| crate::routing::text::head(key, 40));
+    let other =
+        members.find(|(key, member)| is_alike(key, member)).map(|(key, _)| crate::routing::model::text::head(key, 40));
     other.map_or(Ok(()), |key| Err(format!("there is no key {key:?}; did you mean `{meant}`?")))
 }
 

@@ -84,12 +84,12 @@ pub fn state(home: &Home) -> Option<State> {
 }
 
 /// The right to be this home's monitor.
-pub struct Seat {
+pub struct MonitorLock {
     home: Home,
     _lock: File,
 }
 
-impl Seat {
+impl MonitorLock {
     pub fn take(home: &Home) -> Result<Option<Self>> {
         let lock = home.run(LOCK);
         let taken = locks::try_take(&lock).with_context(|| format!("cannot lock {}", lock.display()))?;

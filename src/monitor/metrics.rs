@@ -8,11 +8,12 @@ use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, TextEncoder};
 
 use crate::config::ShadowSettings;
 use crate::report::trials::{self, TrialReport};
-use crate::routing::rates::{Rate, Series, Tally};
-use crate::routing::records::totals::{Counter, LATENCY_BOUNDS, MOST_TOOL_LABELS, OTHER, Total};
-use crate::routing::trial::Arm;
-use crate::routing::trial::difference::Difference;
-use crate::routing::{Millis, SECOND, text};
+use crate::routing::model::text;
+use crate::routing::stats::rates::{Rate, Series, Tally};
+use crate::routing::stats::totals::{Counter, LATENCY_BOUNDS, MOST_TOOL_LABELS, OTHER, Total};
+use crate::routing::stats::trial::Arm;
+use crate::routing::stats::trial::difference::Difference;
+use crate::routing::{Millis, SECOND};
 use crate::store::{Filter, ServerRecord, Store};
 use crate::system;
 

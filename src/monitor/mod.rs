@@ -21,7 +21,7 @@ use anyhow::{Result, anyhow};
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 
-use self::daemon::Seat;
+use self::daemon::MonitorLock;
 use self::pulse::{Pulse, tick};
 use self::replay::Worker;
 use crate::config::pause;
@@ -100,7 +100,7 @@ pub struct Monitor {
 }
 
 /// Runs until it is stopped. A `detached` monitor has nobody to fail to, so it works on without its port.
-pub async fn run(home: &Home, seat: &Seat, settings: Settings, detached: bool) -> Result<()> {
+pub async fn run(home: &Home, seat: &MonitorLock, settings: Settings, detached: bool) -> Result<()> {
     // glibc can give an unloaded encoder's memory back only from its main heap, so the threads are made to share that.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: it only sets a limit for heaps that are yet to be made.
@@ -317,7 +317,7 @@ async fn repeat(home: &Home, mut rest: impl AsyncFnMut(), step: impl AsyncFn() -
     }
 }
 
-async fn serve(monitor: Arc<Monitor>, seat: &Seat, detached: bool) -> Result<()> {
+async fn serve(monitor: Arc<Monitor>, seat: &MonitorLock, detached: bool) -> Result<()> {
     let wanted = monitor.settings.monitor.listen;
     let mut has_complained = false;
     let listener = loop {

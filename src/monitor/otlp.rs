@@ -16,8 +16,8 @@ use super::metrics::Snapshot;
 use crate::config::Settings;
 use crate::proxy::remote::{Remote, cause};
 use crate::routing::Millis;
-use crate::routing::records::totals::{Counter, LATENCY_BOUNDS, Total};
-use crate::routing::text::printable;
+use crate::routing::model::text::printable;
+use crate::routing::stats::totals::{Counter, LATENCY_BOUNDS, Total};
 use crate::store::Store;
 use crate::system;
 

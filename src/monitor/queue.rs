@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashSet, VecDeque};
 
 use crate::routing::Millis;
-use crate::routing::batching::{Slot, pack};
-use crate::routing::budget::{Draw, Outlook};
-use crate::routing::records::Key;
+use crate::routing::judge::batching::{Slot, pack};
+use crate::routing::judge::budget::{Draw, Outlook};
+use crate::routing::model::records::Key;
 
 /// Turns that are claimed together.
 pub struct Lot {
@@ -133,7 +133,7 @@ impl Queue {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::routing::budget::{Demand, Spend};
+    use crate::routing::judge::budget::{Demand, Spend};
     use crate::routing::{DAY, short_hash};
 
     fn queue(turns: i64, is_called: impl Fn(i64) -> bool, seed: u32) -> Queue {

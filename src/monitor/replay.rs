@@ -10,17 +10,17 @@ use futures_util::future::join_all;
 use super::batch::{Batch, Models};
 use super::queue::Queue;
 use crate::config::{Home, Model, Settings, ShadowSettings};
-use crate::routing::batching::{Estimate, Slot, pack};
-use crate::routing::budget::{Demand, Draw, Outlook};
-use crate::routing::records::Key;
-use crate::routing::replays::catching_up::{Gaps, Newcomer, Unread};
-use crate::routing::replays::jobs::Job;
-use crate::routing::replays::judging::TURNS_AT_ONCE;
-use crate::routing::replays::{Assignment, Scope};
-use crate::routing::sampling::Sampling;
+use crate::routing::judge::batching::{Estimate, Slot, pack};
+use crate::routing::judge::budget::{Demand, Draw, Outlook};
+use crate::routing::judge::catching_up::{Gaps, Newcomer, Unread};
+use crate::routing::judge::jobs::Job;
+use crate::routing::judge::judging::TURNS_AT_ONCE;
+use crate::routing::judge::sampling::Sampling;
+use crate::routing::judge::{Assignment, Scope};
+use crate::routing::model::records::Key;
 use crate::routing::{MINUTE, Millis, SECOND};
 use crate::shadow::{Allowance, ShadowError};
-use crate::store::work::{Claim, LEASE};
+use crate::store::work::{LEASE, Lease};
 use crate::store::{Filter, Store};
 use crate::system::locks::Presence;
 use crate::system::{self, unique_id};
@@ -269,7 +269,7 @@ impl Worker {
     }
 
     /// Stores the shadow's readings of the claimed turns, and returns whether it answered on any.
-    async fn replay(&self, mut claim: Claim, draw: Draw, outlook: Option<Outlook>) -> Result<bool> {
+    async fn replay(&self, mut claim: Lease, draw: Draw, outlook: Option<Outlook>) -> Result<bool> {
         let (name, mut batch) = (&self.work.shadow, self.batch(std::mem::take(&mut claim.jobs)).await?);
         batch.apply(draw);
         if self.is_live() && self.is_language_model() {

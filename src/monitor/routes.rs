@@ -17,7 +17,7 @@ use super::{Monitor, api, guard, metrics};
 use crate::config::{Settings, parse, pause};
 use crate::report::html::{self, View};
 use crate::routing::DAY;
-use crate::routing::records::Key;
+use crate::routing::model::records::Key;
 use crate::store::Filter;
 use crate::store::fault::{self, Fault};
 use crate::store::reviews::Dismissal;

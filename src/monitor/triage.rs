@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::config::{Model, ShadowSettings};
-use crate::routing::question::Question;
+use crate::routing::model::question::Question;
 use crate::shadow::{Shadow, local};
 
 #[derive(Default)]

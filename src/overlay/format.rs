@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use crate::document::render::inline;
 use crate::document::{Document, Part};
-use crate::routing::catalog::MAX_INSTRUCTIONS;
-use crate::routing::overlay::{Entry, Overlay};
+use crate::routing::model::catalog::MAX_INSTRUCTIONS;
+use crate::routing::model::overlay::{Entry, Overlay};
 
 const HEADING: &str = "# For `routewatch wrap --overlay`, `proxy` and `eval`. `was` is the server's own text.\n";
 

@@ -9,10 +9,10 @@ use dashmap::DashSet;
 
 use crate::config::Home;
 use crate::document::Document;
-use crate::routing::catalog::Catalog;
-use crate::routing::overlay::{Entry, INSTRUCTIONS, Overlay};
+use crate::routing::model::catalog::Catalog;
+use crate::routing::model::overlay::{Entry, INSTRUCTIONS, Overlay};
+use crate::routing::model::text::{printable, spaced};
 use crate::routing::short_hash;
-use crate::routing::text::{printable, spaced};
 use crate::system::{files, notice};
 
 pub struct OverlayFile {

@@ -4,9 +4,9 @@ use serde_json::{Map, Value, json};
 
 use super::dialect::items;
 use super::logins::STUB_PREFIX;
-use crate::routing::catalog::Tool;
-use crate::routing::question::{Question, ToolId};
-use crate::routing::text::head;
+use crate::routing::model::catalog::Tool;
+use crate::routing::model::question::{Question, ToolId};
+use crate::routing::model::text::head;
 
 /// Leaves room for the prefix that Claude Code adds.
 const LONGEST_NAME: usize = 56;

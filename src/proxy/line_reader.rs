@@ -2,8 +2,8 @@
 
 use super::json_filter::{Action, JsonFilter, Place};
 use crate::json::BYTE_ORDER_MARK;
-use crate::routing::catalog::REQUEST_ARGUMENT;
-use crate::routing::operation::{may_be_forwarded, may_hold_choice};
+use crate::routing::model::catalog::REQUEST_ARGUMENT;
+use crate::routing::model::operation::{may_be_forwarded, may_hold_choice};
 
 /// A line up to this long is read whole.
 const WHOLE: usize = 64 << 10;

@@ -16,9 +16,9 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::tap::listed::read_tool;
 use crate::config::UNRECORDED;
 use crate::json;
-use crate::routing::catalog::{Catalog, MAX_TOOLS, Tool};
-use crate::routing::redact::redact_output;
-use crate::routing::text::printable;
+use crate::routing::model::catalog::{Catalog, MAX_TOOLS, Tool};
+use crate::routing::model::text::printable;
+use crate::routing::privacy::redact::redact_output;
 use crate::system::{self, signals};
 
 /// `npx` may download the server first.

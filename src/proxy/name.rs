@@ -1,6 +1,6 @@
 //! A server's name from its command line: readable, and the same after an upgrade or a change of arguments.
 
-use crate::routing::redact::{MARK, harmless_words, is_secret_flag};
+use crate::routing::privacy::redact::{MARK, harmless_words, is_secret_flag};
 
 /// Programs and subcommands that only start the real one.
 const LAUNCHERS: &[&str] = &[
@@ -197,7 +197,7 @@ fn readable(word: &str) -> Option<String> {
             part.split(|c: char| !c.is_alphanumeric()).filter(|piece| !matches!(*piece, "" | "mcp" | "server"));
         let name = pieces.filter(|piece| word.contains("://") || !is_version(piece)).collect::<Vec<_>>().join("-");
         (!name.is_empty() && !GENERIC.contains(&name.as_str()))
-            .then(|| crate::routing::text::head(&name, 48).to_owned())
+            .then(|| crate::routing::model::text::head(&name, 48).to_owned())
     })
 }
 

@@ -12,12 +12,12 @@ use super::tap::listed::Listed;
 use crate::config::outage::Outage;
 use crate::config::{Home, Privacy, Settings, excluded_turns, pause};
 use crate::overlay::OverlayFile;
-use crate::routing::account::ABANDONED;
-use crate::routing::event::{Call, Caller, Connection, What};
-use crate::routing::hook::ArgumentKey;
-use crate::routing::redact::redact_command;
-use crate::routing::text::Phrasing;
-use crate::routing::trial::Arm;
+use crate::routing::assemble::account::ABANDONED;
+use crate::routing::model::event::{Call, Caller, Connection, What};
+use crate::routing::model::hook::ArgumentKey;
+use crate::routing::model::text::Phrasing;
+use crate::routing::privacy::redact::redact_command;
+use crate::routing::stats::trial::Arm;
 use crate::spool::{Losses, SpoolWriter};
 use crate::system::{self, Clock, notice};
 

@@ -9,7 +9,7 @@ use hyper::header::{self, HeaderName};
 use reqwest::{Certificate, StatusCode, Url, redirect};
 use serde_json::json;
 
-use crate::routing::redact::redact_command;
+use crate::routing::privacy::redact::redact_command;
 use crate::system::{self, notice};
 
 pub const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";

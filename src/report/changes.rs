@@ -8,14 +8,14 @@ use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::figures::title;
-use crate::routing::catalog::{Catalog, Tool};
-use crate::routing::estimate::{Evidence, Figure, Figures};
-use crate::routing::lists::{Lists, are_related};
-use crate::routing::overlay::INSTRUCTIONS;
-use crate::routing::rates::Rate;
-use crate::routing::records::rollup::Member;
-use crate::routing::text::printable;
-use crate::routing::turn::{Pair, Source};
+use crate::routing::model::catalog::{Catalog, Tool};
+use crate::routing::model::lists::{Lists, are_related};
+use crate::routing::model::overlay::INSTRUCTIONS;
+use crate::routing::model::text::printable;
+use crate::routing::model::turn::{Pair, Source};
+use crate::routing::stats::estimate::{Evidence, Figure, Figures};
+use crate::routing::stats::rates::Rate;
+use crate::routing::stats::rollup::Member;
 use crate::routing::{Millis, named};
 use crate::system::{timestamp, to_the_minute};
 
@@ -302,7 +302,7 @@ impl ToolEdit {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::routing::interval::wilson;
+    use crate::routing::stats::interval::wilson;
 
     fn figure(count: u64, of: u64) -> Figure {
         let ratio = count as f64 / of as f64;

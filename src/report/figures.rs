@@ -1,9 +1,9 @@
 //! Rates in words.
 
-use crate::routing::estimate::{Evidence, Figure};
-use crate::routing::rates::{Rate, is_local};
-use crate::routing::records::rollup::Member;
-use crate::routing::turn::{Pair, Route};
+use crate::routing::model::turn::{Pair, Route};
+use crate::routing::stats::estimate::{Evidence, Figure};
+use crate::routing::stats::rates::{Rate, is_local};
+use crate::routing::stats::rollup::Member;
 
 /// Never rounds to a clean 0% or 100% what is not.
 pub fn percent(share: f64) -> String {

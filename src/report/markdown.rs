@@ -2,7 +2,7 @@
 
 use super::Report;
 use super::findings::Finding;
-use crate::routing::text::printable;
+use crate::routing::model::text::printable;
 
 const WIDEST: usize = 72;
 

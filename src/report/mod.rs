@@ -24,12 +24,12 @@ use self::findings::{FEWEST_TURNS, Finding, Findings, Kind};
 use self::series::{Gathered, SeriesReport};
 use self::tool_lists::{Remark, ToolList};
 use self::trials::TrialReport;
-use crate::routing::hiding::Hiding;
-use crate::routing::lists::Lists;
-use crate::routing::records::rollup::{Member, Rollup};
-use crate::routing::text::{counted, printable};
-use crate::routing::turn::{Outcome, Pair, Route, Source};
-use crate::routing::verdict::{Skip, Verdict};
+use crate::routing::judge::verdict::{Skip, Verdict};
+use crate::routing::model::hiding::Hiding;
+use crate::routing::model::lists::Lists;
+use crate::routing::model::text::{counted, printable};
+use crate::routing::model::turn::{Outcome, Pair, Route, Source};
+use crate::routing::stats::rollup::{Member, Rollup};
 use crate::store::{Filter, Store};
 use crate::system::{timestamp, to_the_minute};
 

@@ -6,9 +6,9 @@ use std::fmt::{self, Display, Formatter};
 use anyhow::Result;
 
 use super::text::table;
-use crate::routing::text::{counted, printable};
-use crate::routing::turn::{ListedPair, Pair};
-use crate::routing::verdict::Verdict;
+use crate::routing::judge::verdict::Verdict;
+use crate::routing::model::text::{counted, printable};
+use crate::routing::model::turn::{ListedPair, Pair};
 use crate::store::{Filter, Judge, Store};
 
 const GROUPS_SHOWN: usize = 20;

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use super::findings::FEWEST_TURNS;
 use super::series::SeriesReport;
 use super::{Report, ServerReport};
-use crate::routing::text::{counted, printable};
-use crate::routing::turn::Source;
-use crate::routing::verdict::Skip;
+use crate::routing::judge::verdict::Skip;
+use crate::routing::model::text::{counted, printable};
+use crate::routing::model::turn::Source;
 
 fn all_series(report: &Report) -> impl Iterator<Item = &SeriesReport> {
     report.servers.iter().flat_map(|server| &server.series)

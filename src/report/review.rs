@@ -6,13 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::Report;
-use crate::routing::catalog::Tool;
-use crate::routing::gist::Gist;
-use crate::routing::operation::Choice;
-use crate::routing::records::Key;
-use crate::routing::text::{Phrasing, is_bare_reply};
-use crate::routing::turn::Pair;
-use crate::routing::verdict::Verdict;
+use crate::routing::judge::verdict::Verdict;
+use crate::routing::model::catalog::Tool;
+use crate::routing::model::gist::Gist;
+use crate::routing::model::operation::Choice;
+use crate::routing::model::records::Key;
+use crate::routing::model::text::{Phrasing, is_bare_reply};
+use crate::routing::model::turn::Pair;
 use crate::store::{Filter, Store};
 
 /// Only this many of the commonest phrasings are read. More come as those are settled.

@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 
-use crate::routing::conversation::{Step, Thread, Turn};
-use crate::routing::question::{Answer, Need, ToolId};
-use crate::routing::records::{Key, TurnRecord};
-use crate::routing::text::printable;
-use crate::routing::turn::ListedPair;
-use crate::routing::verdict::Verdict;
+use crate::routing::judge::conversation::{Step, Thread, Turn};
+use crate::routing::judge::verdict::Verdict;
+use crate::routing::model::question::{Answer, Need, ToolId};
+use crate::routing::model::records::{Key, TurnRecord};
+use crate::routing::model::text::printable;
+use crate::routing::model::turn::ListedPair;
 use crate::store::{Filter, Store};
 
 const EARLIER_TURNS: usize = 2;

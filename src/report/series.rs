@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::figures::{percent, title};
-use crate::routing::estimate::{Evidence, Figure, Figures};
-use crate::routing::rates::{Rate, is_local};
-use crate::routing::records::rollup::Member;
-use crate::routing::text::counted;
-use crate::routing::turn::{Pair, Source};
-use crate::routing::verdict::Verdict;
+use crate::routing::judge::verdict::Verdict;
+use crate::routing::model::text::counted;
+use crate::routing::model::turn::{Pair, Source};
+use crate::routing::stats::estimate::{Evidence, Figure, Figures};
+use crate::routing::stats::rates::{Rate, is_local};
+use crate::routing::stats::rollup::Member;
 use crate::routing::{DAY, HOUR, MINUTE, Millis};
 use crate::system::{self, timestamp};
 

@@ -8,7 +8,7 @@ use super::changes::Comparison;
 use super::findings::Finding;
 use super::trials::TrialReport;
 use super::{Report, ServerReport};
-use crate::routing::text::printable;
+use crate::routing::model::text::printable;
 
 const FINDINGS_SHOWN: usize = 10;
 const WIDTH: usize = 100;

@@ -7,9 +7,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::hosts::{self, Sight};
-use crate::routing::catalog::{Catalog, Tool};
+use crate::routing::model::catalog::{Catalog, Tool};
+use crate::routing::model::text::{counted, printable};
 use crate::routing::named;
-use crate::routing::text::{counted, printable};
 use crate::shadow::words::terms;
 
 /// A rule of thumb for JSON. Each model counts in its own way.

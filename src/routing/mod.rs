@@ -1,47 +1,10 @@
 //! The vocabulary of routing. Nothing here touches a clock, a file, a store or a model.
 
-pub mod account;
-pub mod assembler;
-pub mod assessment;
-pub mod batching;
-pub mod blackout;
-pub mod budget;
-pub mod catalog;
-pub mod claim;
-pub mod conversation;
-pub mod correction;
-pub mod estimate;
-pub mod event;
-pub mod forgetting;
-pub mod gist;
-pub mod hiding;
-pub mod hook;
-pub mod interval;
-pub mod joining;
-pub mod lists;
-pub mod matching;
-pub mod neighbours;
-pub mod operation;
-pub mod overlay;
-pub mod purging;
-pub mod question;
-pub mod rates;
-pub mod records;
-pub mod redact;
-pub mod replays;
-pub mod reply;
-pub mod restless;
-pub mod retention;
-pub mod right;
-pub mod sampling;
-#[cfg(test)]
-mod simulation;
-pub mod steady;
-pub mod text;
-pub mod trial;
-pub mod turn;
-pub mod verdict;
-pub mod wording;
+pub mod assemble;
+pub mod judge;
+pub mod model;
+pub mod privacy;
+pub mod stats;
 
 /// Milliseconds since the Unix epoch, or a span of them.
 pub type Millis = i64;

@@ -16,7 +16,7 @@ use crate::config::home::{HOME_VARIABLE, expand_tilde};
 use crate::hosts::places::Places;
 use crate::hosts::{Hooks, Host, add_ons};
 use crate::overlay::OverlayFile;
-use crate::routing::text::{counted, printable};
+use crate::routing::model::text::{counted, printable};
 use crate::store::activity::{Activity, Traffic};
 use crate::system::{ago, folders};
 
@@ -146,7 +146,10 @@ impl Checkup<'_> {
                 if host.is_terminal { "" } else { " on the bare PATH that a host with a window may have" },
             );
             problem(
-                format!("`{}` is not found{place}", crate::routing::redact::harmless_words(&[program]).concat()),
+                format!(
+                    "`{}` is not found{place}",
+                    crate::routing::privacy::redact::harmless_words(&[program]).concat()
+                ),
                 "Give its absolute path, or set PATH in the entry's `env`.".into(),
             );
         }
@@ -208,7 +211,7 @@ impl Checkup<'_> {
             }
             fired
                 if unheard.is_some_and(|call| {
-                    fired.is_none_or(|&fired| call > fired + crate::routing::account::ABANDONED)
+                    fired.is_none_or(|&fired| call > fired + crate::routing::assemble::account::ABANDONED)
                 }) =>
             {
                 Check::problem("hooks: registered, but calls come without them", host.after_init)

@@ -16,8 +16,8 @@ use super::{Program, hooks, servers, shell, undo};
 use crate::config::Home;
 use crate::hosts::places::Places;
 use crate::hosts::{self, ConfigFile, Host, add_ons};
-use crate::routing::redact::redact_command;
-use crate::routing::text::printable;
+use crate::routing::model::text::printable;
+use crate::routing::privacy::redact::redact_command;
 use crate::system::files;
 
 /// One file of one host, and what it is there for.

@@ -16,10 +16,10 @@ use crate::hosts::places::Places;
 use crate::proxy::bridge::headers::expand;
 use crate::proxy::listing;
 use crate::proxy::remote::Remote;
-use crate::routing::assembler::Listed;
-use crate::routing::redact::{MARK, redact, redact_command};
+use crate::routing::assemble::Listed;
+use crate::routing::model::text::printable;
+use crate::routing::privacy::redact::{MARK, redact, redact_command};
 use crate::routing::short_hash;
-use crate::routing::text::printable;
 use crate::system::{files, folders};
 
 /// This many servers are started at a time.

@@ -58,7 +58,7 @@ impl Entry {
     /// Its name for a person, with its project.
     pub fn title(&self) -> String {
         let project = self.project().map(|project| format!(" (in {project})"));
-        crate::routing::text::printable(&format!("{}{}", self.name(), project.unwrap_or_default()), 200)
+        crate::routing::model::text::printable(&format!("{}{}", self.name(), project.unwrap_or_default()), 200)
     }
 
     /// The members of a table.
@@ -105,7 +105,7 @@ impl Entry {
             program: words[0].clone(),
             name: value("--name").map_or_else(
                 || crate::proxy::name::derive(origin, self.value["cwd"].as_str().map(Path::new)),
-                crate::routing::text::bounded_name,
+                crate::routing::model::text::bounded_name,
             ),
             captures: flags.iter().any(|flag| flag == "--capture"),
             overlay: value("--overlay").map(str::to_owned),

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::ShadowError::{self, Failed};
 use super::{Cause, Shadow};
 use crate::config::UNRECORDED;
-use crate::routing::question::{Answer, Question};
+use crate::routing::model::question::{Answer, Question};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 const LONGEST_LINE: u64 = 1 << 20;

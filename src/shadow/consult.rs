@@ -4,10 +4,10 @@
 use std::collections::HashMap;
 
 use super::{Shadow, ShadowError};
-use crate::routing::conversation::Thread;
-use crate::routing::question::{Answer, Question};
+use crate::routing::judge::conversation::Thread;
+use crate::routing::judge::verdict::{Case, Skip, Verdict};
+use crate::routing::model::question::{Answer, Question};
 use crate::routing::short_hash;
-use crate::routing::verdict::{Case, Skip, Verdict};
 
 /// A language model's answers by name, so that none is paid for twice.
 pub type Memory = HashMap<String, Answer>;
@@ -165,9 +165,9 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::routing::catalog::{Catalog, Tool};
-    use crate::routing::conversation::Turn;
-    use crate::routing::question::ToolId;
+    use crate::routing::judge::conversation::Turn;
+    use crate::routing::model::catalog::{Catalog, Tool};
+    use crate::routing::model::question::ToolId;
 
     /// Gives these answers in turn, and the tool `a` when it is forced.
     struct Scripted<'a>(std::slice::Iter<'a, &'a str>);

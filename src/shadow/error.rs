@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::routing::verdict::Skip;
+use crate::routing::judge::verdict::Skip;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ShadowError {

@@ -4,8 +4,8 @@ use super::local::{self, Confidence, Fit, Ranker, Toolset};
 use super::profile::Profile;
 use super::words::{Bm25, stems, terms};
 use super::{PerCatalog, Pick, Picked, Shadow, ShadowError, ranking};
-use crate::routing::catalog::Catalog;
-use crate::routing::question::{Answer, Question};
+use crate::routing::model::catalog::Catalog;
+use crate::routing::model::question::{Answer, Question};
 
 /// A pick needs this many times the runner-up's score, and this share of the request's words in its description.
 const LEAD: f32 = 1.25;

@@ -12,9 +12,9 @@ pub mod words;
 
 pub use self::error::{Cause, ShadowError};
 use crate::config::{Model, ShadowSettings};
-use crate::routing::budget::Usage;
-use crate::routing::catalog::Catalog;
-use crate::routing::question::{Answer, Question};
+use crate::routing::judge::budget::Usage;
+use crate::routing::model::catalog::Catalog;
+use crate::routing::model::question::{Answer, Question};
 
 /// The one tool for a lone text. A shadow's failure is an error, never a pick, and so cannot be scored.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -77,7 +77,7 @@ impl Picked {
 /// When a language model begins no further request.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Allowance {
-    pub spend: Option<crate::routing::budget::Spend>,
+    pub spend: Option<crate::routing::judge::budget::Spend>,
     pub deadline: Option<std::time::Instant>,
 }
 

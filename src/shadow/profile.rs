@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::routing::catalog::Tool;
-use crate::routing::text::split_name;
+use crate::routing::model::catalog::Tool;
+use crate::routing::model::text::split_name;
 
 const MAX_PARAMETERS: usize = 24;
 

@@ -6,10 +6,10 @@ use anyhow::Result;
 
 use super::{Filter, Store};
 use crate::routing::Millis;
-use crate::routing::records::connection::ASKED;
-use crate::routing::records::rollup::Member;
-use crate::routing::turn::{Pair, Route, Source};
-use crate::routing::verdict::Skip;
+use crate::routing::judge::verdict::Skip;
+use crate::routing::model::records::connection::ASKED;
+use crate::routing::model::turn::{Pair, Route, Source};
+use crate::routing::stats::rollup::Member;
 
 #[derive(Debug, Default)]
 pub struct Activity {

@@ -12,8 +12,8 @@ use super::backend::Role;
 use super::change::Change;
 use super::rows::{listed, row};
 use super::{Store, codec};
-use crate::routing::records::rollup::Rollup;
-use crate::routing::records::{Key, TurnRecord};
+use crate::routing::model::records::{Key, TurnRecord};
+use crate::routing::stats::rollup::Rollup;
 use crate::routing::{Millis, SECOND};
 use crate::system;
 

@@ -10,8 +10,8 @@ use super::Store;
 use super::change::Change;
 use super::rows::row;
 use crate::routing::Millis;
-use crate::routing::catalog::Catalog;
-use crate::routing::records::Changes;
+use crate::routing::model::catalog::Catalog;
+use crate::routing::model::records::Changes;
 
 const CACHED: usize = 64;
 

@@ -7,8 +7,8 @@ use super::backend::{Backend, Role};
 use super::load::{Loaded, Loader};
 use super::{Store, fault, migrate};
 use crate::routing::Millis;
-use crate::routing::records::tags::Tag;
-use crate::routing::records::{Changes, Context, Draft};
+use crate::routing::model::records::tags::Tag;
+use crate::routing::model::records::{Changes, Context, Draft};
 use crate::{hosts, system};
 
 /// PostgreSQL ends one of two changes that wait for each other. That one is begun again, up to this many times.

@@ -11,8 +11,8 @@ use sqlx::Row;
 use sqlx::any::AnyRow;
 use zstd::bulk::{Compressor, Decompressor};
 
-use crate::routing::records::TurnRecord;
-use crate::routing::records::rollup::Rollup;
+use crate::routing::model::records::TurnRecord;
+use crate::routing::stats::rollup::Rollup;
 
 const DICTIONARY: &[u8] = include_bytes!("turn.dictionary");
 const LEVEL: i32 = 3;

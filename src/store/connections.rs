@@ -9,9 +9,9 @@ use super::Store;
 use super::change::Change;
 use super::rows::{row, select_in};
 use crate::routing::Millis;
-use crate::routing::hiding::Hiding;
-use crate::routing::records::Lookup;
-pub(super) use crate::routing::records::connection::ConnectionRecord;
+use crate::routing::model::hiding::Hiding;
+use crate::routing::model::records::Lookup;
+pub(super) use crate::routing::model::records::connection::ConnectionRecord;
 
 const COLUMNS: &str = "id, server, host, home, last_seq, dropped, opened_at, seen_at, closed_at, catalog, parent, parent_runs_hooks, hidden, arm, progress";
 

@@ -8,9 +8,9 @@ use anyhow::Result;
 use super::backend::Role;
 use super::{Filter, Store};
 use crate::routing::Millis;
-use crate::routing::records::{Key, State, TurnRecord};
-use crate::routing::replays::judging;
-use crate::routing::turn::Source;
+use crate::routing::judge::judging;
+use crate::routing::model::records::{Key, State, TurnRecord};
+use crate::routing::model::turn::Source;
 
 impl Store {
     /// The host and the time of each turn that a shadow can judge, the latest first.

@@ -12,13 +12,13 @@ use super::backend::{self, Role};
 use super::fault::Fault;
 use crate::hosts;
 use crate::routing::Millis;
-use crate::routing::assembler::{self, Delivery, Imported, Listed, ending};
-use crate::routing::hook::PastTurn;
-use crate::routing::joining::IDLE;
-use crate::routing::records::Draft;
-use crate::routing::records::connection::process_of;
-use crate::routing::records::tags::Tag;
-use crate::routing::turn::ApiTurn;
+use crate::routing::assemble::joining::IDLE;
+use crate::routing::assemble::{self, Delivery, Imported, Listed, ending};
+use crate::routing::model::hook::PastTurn;
+use crate::routing::model::records::Draft;
+use crate::routing::model::records::connection::process_of;
+use crate::routing::model::records::tags::Tag;
+use crate::routing::model::turn::ApiTurn;
 use crate::spool::{self, Header};
 use crate::system::{self, locks};
 
@@ -39,20 +39,20 @@ impl Store {
     /// Stores all of the turns or none, and returns how many were new.
     pub async fn add_turns(&self, turns: &[ApiTurn]) -> Result<usize> {
         self.check_room().await?;
-        self.admit(Role::Told, |draft| assembler::add_turns(draft, turns)).await
+        self.admit(Role::Told, |draft| assemble::add_turns(draft, turns)).await
     }
 
     pub async fn import(&self, turns: Vec<(&'static hosts::Host, PastTurn)>, tally: &mut Imported) -> Result<()> {
         self.check_room().await?;
         let turns: Vec<(&str, PastTurn)> = turns.into_iter().map(|(host, turn)| (host.id, turn)).collect();
-        *tally = self.admit(Role::Told, |draft| assembler::import(draft, &turns, *tally)).await?;
+        *tally = self.admit(Role::Told, |draft| assemble::import(draft, &turns, *tally)).await?;
         Ok(())
     }
 
     /// It returns whether the server had another catalogue before, or none.
     pub async fn add_catalog(&self, listed: &Listed) -> Result<bool> {
         self.check_room().await?;
-        self.amend(Role::Told, |draft| assembler::add_catalog(draft, listed)).await
+        self.amend(Role::Told, |draft| assemble::add_catalog(draft, listed)).await
     }
 
     /// Ends the turns that are due by `time`.
@@ -108,7 +108,7 @@ impl Store {
     }
 
     async fn deliver(&self, deliveries: &[Delivery], horizon: Millis) -> Result<()> {
-        self.admit(Role::Spool, |draft| assembler::take_in(draft, deliveries, horizon.min(draft.context.now))).await
+        self.admit(Role::Spool, |draft| assemble::take_in(draft, deliveries, horizon.min(draft.context.now))).await
     }
 
     async fn take_files(&self, is_limited: bool) -> Result<bool> {

@@ -9,7 +9,7 @@ use sqlx::{AnyConnection, AssertSqlSafe, Row};
 
 use super::rows::{listed, numbers, parse_numbers};
 use super::{Store, codec, connections};
-use crate::routing::records::{Key, Lacking, Lookup, Position, Scan, ServerEntry, Snapshot, TurnRecord};
+use crate::routing::model::records::{Key, Lacking, Lookup, Position, Scan, ServerEntry, Snapshot, TurnRecord};
 
 const AT_ONCE: usize = 2000;
 /// A tag with no more turns than this is loaded whole, together with the others like it.

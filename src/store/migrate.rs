@@ -7,7 +7,7 @@ use super::change::Change;
 use super::rescue::rows_after;
 use super::save::Edit;
 use super::{Store, codec};
-use crate::routing::records::TurnRecord;
+use crate::routing::model::records::TurnRecord;
 use crate::system;
 
 /// Step N makes format N. A step that has been released is never edited.
@@ -74,7 +74,7 @@ impl Change {
         for (name, command) in servers {
             let update = sqlx::query("UPDATE servers SET command = $1 WHERE name = $2");
             update
-                .bind(crate::routing::redact::redact_command_line(&command))
+                .bind(crate::routing::privacy::redact::redact_command_line(&command))
                 .bind(name)
                 .execute(&mut *self.db)
                 .await?;

@@ -42,7 +42,7 @@ use self::backend::Backend;
 use self::catalogs::CatalogCache;
 pub use self::catalogs::ServerRecord;
 use crate::config::{Home, StoreSettings, reserve};
-pub use crate::routing::records::rollup::{Filter, Judge};
+pub use crate::routing::stats::rollup::{Filter, Judge};
 use crate::system::notice;
 
 /// The format that this release migrates a store to.

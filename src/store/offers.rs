@@ -8,9 +8,9 @@ use anyhow::Result;
 
 use super::{Filter, ServerRecord, Store, connections};
 use crate::routing::Millis;
-use crate::routing::catalog::Catalog;
-use crate::routing::lists::{Lists, Sightings};
-use crate::routing::records::Lookup;
+use crate::routing::model::catalog::Catalog;
+use crate::routing::model::lists::{Lists, Sightings};
+use crate::routing::model::records::Lookup;
 
 /// Only this many of a server's catalogues are compared, those of its latest turns.
 const MOST_CATALOGS: usize = 1000;

@@ -14,13 +14,13 @@ pub use super::rescue::kept_aside;
 use super::rows::row;
 use crate::config::{blackouts, excluded_turns, pause};
 use crate::routing::Millis;
-use crate::routing::account::ABANDONED;
-use crate::routing::blackout::Blackout;
-use crate::routing::hook::ArgumentKey;
-pub use crate::routing::purging::Scope;
-use crate::routing::purging::{self, Notice};
-use crate::routing::records::Key;
-use crate::routing::turn::Source;
+use crate::routing::assemble::account::ABANDONED;
+use crate::routing::model::hook::ArgumentKey;
+use crate::routing::model::records::Key;
+use crate::routing::model::turn::Source;
+use crate::routing::privacy::blackout::Blackout;
+pub use crate::routing::privacy::purging::Scope;
+use crate::routing::privacy::purging::{self, Notice};
 use crate::{spool, system};
 
 /// Few enough that the change fits into the room that a full disk has in reserve.

@@ -8,11 +8,11 @@ use sqlx::AssertSqlSafe;
 
 use super::rows::listed;
 use super::{Filter, Store, codec};
-use crate::routing::conversation::Thread;
-use crate::routing::neighbours::Neighbours;
-use crate::routing::records::{Draft, Key, TurnRecord};
-use crate::routing::replays::threads::Threads;
-use crate::routing::turn::ListedPair;
+use crate::routing::judge::conversation::Thread;
+use crate::routing::judge::neighbours::Neighbours;
+use crate::routing::judge::threads::Threads;
+use crate::routing::model::records::{Draft, Key, TurnRecord};
+use crate::routing::model::turn::ListedPair;
 
 const AT_ONCE: usize = 1000;
 

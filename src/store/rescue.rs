@@ -17,7 +17,7 @@ use super::rows::{listed, row};
 use super::save::Edit;
 use super::{Store, codec};
 use crate::config::{Home, StoreSettings};
-use crate::routing::records::TurnRecord;
+use crate::routing::model::records::TurnRecord;
 use crate::system::{self, files, locks, notice};
 
 const ASIDE: &str = "store.damaged-";

@@ -11,11 +11,12 @@ use super::backend::Role;
 use super::rows::row;
 use super::{Filter, Store, rescue};
 use crate::config::{StoreSettings, excluded_turns};
-use crate::routing::forgetting::{self, UNPAIRED};
-use crate::routing::records::tags::Tag;
-use crate::routing::records::{Draft, Key, TurnRecord};
-use crate::routing::retention::{LONGEST_REPRIEVE, Periods, Policy, Retention};
-use crate::routing::{DAY, Millis, purging};
+use crate::routing::model::records::tags::Tag;
+use crate::routing::model::records::{Draft, Key, TurnRecord};
+use crate::routing::privacy::forgetting::{self, UNPAIRED};
+use crate::routing::privacy::purging;
+use crate::routing::privacy::retention::{LONGEST_REPRIEVE, Periods, Policy, Retention};
+use crate::routing::{DAY, Millis};
 use crate::{spool, system};
 
 /// It is absent until a monitor has run.

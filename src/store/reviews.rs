@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::Store;
 use super::backend::Role;
 use super::rows::row;
-use crate::routing::records::{Draft, Key};
-use crate::routing::replays::labels;
+use crate::routing::judge::labels;
+use crate::routing::model::records::{Draft, Key};
 
 const TURNS_AT_ONCE: usize = 1000;
 

@@ -10,7 +10,7 @@ use super::change::Change;
 use super::codec;
 use super::rows::{Cell, listed, row};
 use super::tallies::Tallies;
-use crate::routing::records::{Changes, TurnRecord};
+use crate::routing::model::records::{Changes, TurnRecord};
 use crate::system;
 
 const UPSERT_TURNS: &str = "INSERT INTO turns (key, version, waiting, text, reply, body) VALUES {rows} ON CONFLICT (key) DO UPDATE

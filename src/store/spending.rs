@@ -6,11 +6,11 @@ use anyhow::Result;
 
 use super::backend::Role;
 use super::{Filter, Store};
-use crate::routing::budget::Usage;
-use crate::routing::budget::{Demand, Spend};
-use crate::routing::question::Answer;
-use crate::routing::records::Key;
-use crate::routing::records::totals::{Counter, Total, Totals};
+use crate::routing::judge::budget::Usage;
+use crate::routing::judge::budget::{Demand, Spend};
+use crate::routing::model::question::Answer;
+use crate::routing::model::records::Key;
+use crate::routing::stats::totals::{Counter, Total, Totals};
 use crate::routing::{DAY, Millis};
 use crate::system;
 

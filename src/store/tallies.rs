@@ -8,9 +8,9 @@ use sqlx::AssertSqlSafe;
 use super::change::Change;
 use super::rows::row;
 use super::{Filter, Store, parsed};
-use crate::routing::rates::{Amount, Class, Series, Tally, is_local};
-use crate::routing::records::TurnRecord;
-use crate::routing::turn::{Route, Source};
+use crate::routing::model::records::TurnRecord;
+use crate::routing::model::turn::{Route, Source};
+use crate::routing::stats::rates::{Amount, Class, Series, Tally, is_local};
 use crate::routing::{HOUR, Millis};
 
 const CLASS: &str = "server, shadow, source, verdict, called, watched, correction, blind";

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Store;
 use super::change::Change;
 use super::rows::row;
-use crate::routing::records::totals::{Counter, Total, Totals};
+use crate::routing::stats::totals::{Counter, Total, Totals};
 
 impl Change {
     pub(super) async fn add_totals(&mut self, totals: &Totals) -> Result<()> {

@@ -11,12 +11,12 @@ use super::connections::{self, ConnectionRecord, json_in};
 use super::parsed;
 use super::rows::listed;
 use super::save::Edit;
-use crate::routing::account::Account;
-use crate::routing::assembler::told_conversation;
-use crate::routing::assessment::Assessment;
-use crate::routing::conversation::{Reply, Step};
-use crate::routing::joining::Known;
-use crate::routing::records::{CallRecord, Key, Label, PairRecord, Replay, State, StoredReading, TurnRecord};
+use crate::routing::assemble::account::HookTurn;
+use crate::routing::assemble::joining::TurnIdentity;
+use crate::routing::assemble::told_conversation;
+use crate::routing::judge::assessment::Assessment;
+use crate::routing::judge::conversation::{Reply, Step};
+use crate::routing::model::records::{CallRecord, Key, Label, PairRecord, Replay, State, StoredReading, TurnRecord};
 
 const AT_ONCE: i64 = 2000;
 const OLD_TABLES: [&str; 7] = ["old_turns", "calls", "pairs", "replays", "readings", "labels", "host_turns"];
@@ -113,7 +113,7 @@ impl Change {
 fn turn(row: &AnyRow) -> Result<TurnRecord> {
     let (at, kept_from, asked): (_, _, Option<i64>) =
         (row.try_get("at")?, row.try_get("kept_from")?, row.try_get("asked")?);
-    let known = Known {
+    let known = TurnIdentity {
         source: parsed(row.try_get("source")?)?,
         id: row.try_get("host_id")?,
         session: row.try_get("host_session")?,
@@ -134,7 +134,7 @@ fn turn(row: &AnyRow) -> Result<TurnRecord> {
         is_text_dropped: flag(row, "text_dropped")?,
         writer: row.try_get("writer")?,
         caller: row.try_get("caller")?,
-        account: json_in::<Option<Box<Account>>>(row, "account")?,
+        account: json_in::<Option<Box<HookTurn>>>(row, "account")?,
         merged_into: row.try_get("merged_into")?,
         steps: json_in(row, "steps")?,
         has_partial_steps: row.try_get::<Option<&str>, _>("steps")?.is_none(),

@@ -12,12 +12,12 @@ use super::blocks::{BLOCK, turns_between};
 use super::load::Loaded;
 use super::rows::{listed, numbers, parse_numbers};
 use crate::config::ShadowSettings;
-use crate::routing::assessment::Reading;
-use crate::routing::records::tags::Tag;
-use crate::routing::records::{Key, TurnRecord};
-use crate::routing::replays::catching_up::{Newcomer, Unread};
-use crate::routing::replays::jobs::{self, Job, Ticket};
-use crate::routing::replays::{Assignment, Scope, judging};
+use crate::routing::judge::assessment::Reading;
+use crate::routing::judge::catching_up::{Newcomer, Unread};
+use crate::routing::judge::jobs::{self, Job, Ticket};
+use crate::routing::judge::{Assignment, Scope, judging};
+use crate::routing::model::records::tags::Tag;
+use crate::routing::model::records::{Key, TurnRecord};
 use crate::routing::{Millis, SECOND};
 
 /// A worker renews its leases while it works. One that has died loses them after this long, and to its own home at once.
@@ -29,7 +29,7 @@ const HOLDS: &str = "leases.until BETWEEN $2 AND $2 + 4 * $3";
 
 /// The turns that a worker has leased.
 #[derive(Default)]
-pub struct Claim {
+pub struct Lease {
     pub jobs: Vec<Job>,
     loaded: Loaded,
 }
@@ -80,10 +80,10 @@ impl Store {
     }
 
     /// Leases up to `most` of the assignment's oldest turns, of those that came `after` a given one.
-    pub async fn claim(&self, work: &Assignment, mut after: Key, most: usize) -> Result<Claim> {
+    pub async fn claim(&self, work: &Assignment, mut after: Key, most: usize) -> Result<Lease> {
         loop {
             let wanted = self.wanted(work, after, most).await?;
-            let Some(&last) = wanted.iter().max() else { return Ok(Claim::default()) };
+            let Some(&last) = wanted.iter().max() else { return Ok(Lease::default()) };
             let claim = self.claim_these(work, &wanted).await?;
             if !claim.jobs.is_empty() {
                 return Ok(claim);
@@ -93,13 +93,13 @@ impl Store {
     }
 
     /// Leases those of some turns that the assignment still wants and no other worker holds.
-    pub async fn claim_these(&self, work: &Assignment, keys: &[Key]) -> Result<Claim> {
+    pub async fn claim_these(&self, work: &Assignment, keys: &[Key]) -> Result<Lease> {
         let leased = self.lease(work, keys).await?;
         let (jobs, loaded) = self.jobs(work, &leased).await?;
         // Another worker may have finished a turn just before its lease was taken.
         let given: HashSet<Key> = jobs.iter().map(|job| job.ticket.key).collect();
         self.end_leases(work, &leased.into_iter().filter(|key| !given.contains(key)).collect::<Vec<_>>()).await?;
-        Ok(Claim { jobs, loaded })
+        Ok(Lease { jobs, loaded })
     }
 
     /// The jobs for some turns, to be looked at and not done.
@@ -192,7 +192,7 @@ impl Store {
     }
 
     /// Stores the readings of the turns that the worker still holds.
-    pub async fn finish(&self, work: &Assignment, claim: Claim, done: &[(Ticket, Reading)]) -> Result<()> {
+    pub async fn finish(&self, work: &Assignment, claim: Lease, done: &[(Ticket, Reading)]) -> Result<()> {
         let held = self.held_by(work).await?;
         let done: Vec<_> = done.iter().filter(|(ticket, _)| held.contains(&ticket.key)).collect();
         self.amend_with(&claim.loaded, Role::Upkeep, |draft| judging::record(draft, work, &done)).await?;

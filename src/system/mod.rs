@@ -91,7 +91,7 @@ pub fn ago(at: Millis) -> String {
     let unit = [(86_400, "day"), (3600, "hour"), (60, "minute")].into_iter().find(|&(length, _)| seconds >= length);
     unit.map_or_else(
         || "just now".into(),
-        |(length, name)| format!("{} ago", crate::routing::text::counted(seconds / length, name)),
+        |(length, name)| format!("{} ago", crate::routing::model::text::counted(seconds / length, name)),
     )
 }
 

@@ -13,8 +13,8 @@ use crate::report::findings::Finding;
 use crate::report::review::{self, Case};
 use crate::report::scene::Scene;
 use crate::report::text::wrapped;
-use crate::routing::catalog::Catalog;
-use crate::routing::text::{counted, printable};
+use crate::routing::model::catalog::Catalog;
+use crate::routing::model::text::{counted, printable};
 use crate::store::{Filter, Store};
 use crate::system::{self, timestamp, to_the_minute};
 
@@ -34,7 +34,7 @@ enum Item {
     Case(Case),
 }
 
-enum Step {
+enum Decision {
     /// It is true if something was stored, which an undo must take back.
     Next(bool),
     Undo,
@@ -85,14 +85,14 @@ impl Session {
                 // The last answer can be taken back too.
                 None if self.done.last() == Some(&true) => {
                     print("That was the last.\n")?;
-                    self.ask(Vec::new(), "finish")?.map_or_else(|step| step, |_| Step::Quit)
+                    self.ask(Vec::new(), "finish")?.map_or_else(|step| step, |_| Decision::Quit)
                 }
-                None => Step::Quit,
+                None => Decision::Quit,
             };
             match step {
-                Step::Next(is_stored) if place < self.items.len() => self.done.push(is_stored),
-                Step::Undo => self.undo(findings).await?,
-                Step::Next(_) | Step::Quit => return Ok(()),
+                Decision::Next(is_stored) if place < self.items.len() => self.done.push(is_stored),
+                Decision::Undo => self.undo(findings).await?,
+                Decision::Next(_) | Decision::Quit => return Ok(()),
             }
         }
     }
@@ -111,18 +111,18 @@ impl Session {
     }
 
     /// One of the `own` keys, or else the step that one of the common keys stands for.
-    fn ask(&self, mut own: Vec<(char, String)>, skip: &str) -> Result<Result<char, Step>> {
+    fn ask(&self, mut own: Vec<(char, String)>, skip: &str) -> Result<Result<char, Decision>> {
         own.push((' ', skip.into()));
         own.extend((!self.done.is_empty()).then(|| ('u', "undo".into())));
         Ok(match keys::choose(&own)? {
-            ' ' => print("\n").map(|()| Err(Step::Next(false)))?,
-            'u' => Err(Step::Undo),
-            QUIT => Err(Step::Quit),
+            ' ' => print("\n").map(|()| Err(Decision::Next(false)))?,
+            'u' => Err(Decision::Undo),
+            QUIT => Err(Decision::Quit),
             key => Ok(key),
         })
     }
 
-    async fn ask_about_finding(&self, finding: &Finding, number: usize, count: usize) -> Result<Step> {
+    async fn ask_about_finding(&self, finding: &Finding, number: usize, count: usize) -> Result<Decision> {
         print(format!("Finding {number} of {count}: {finding}"))?;
         let (key, meaning, skip, result) = match self.were_dismissed {
             true => ('b', "bring it back", "leave it", "It is back."),
@@ -132,13 +132,13 @@ impl Session {
             return Ok(step);
         }
         self.store.set_dismissed(&finding.dismissal(), !self.were_dismissed).await?;
-        print(format!("  {result}\n\n")).map(|()| Step::Next(true))
+        print(format!("  {result}\n\n")).map(|()| Decision::Next(true))
     }
 
-    async fn ask_about_case(&self, case: &Case, number: usize, count: usize) -> Result<Step> {
+    async fn ask_about_case(&self, case: &Case, number: usize, count: usize) -> Result<Decision> {
         let shown = [(case.turns[0], case.server.clone())];
         let Some(scene) = Scene::gather(&self.store, &self.filter, &shown).await?.pop() else {
-            return Ok(Step::Next(false));
+            return Ok(Decision::Next(false));
         };
         print(format!("Turn {number} of {count}: {}", describe(&scene, case.turns.len() - 1)))?;
         let mut own = match scene.pair.host_choice().filter(|_| !scene.pair.has_one_tool()) {
@@ -168,7 +168,7 @@ impl Session {
             0 => format!("  Not labelled: the server does not list {name}, or the turn is gone.\n\n"),
             _ => format!("  Labelled {}: {name}.\n\n", counted(labelled, "turn")),
         })?;
-        Ok(Step::Next(labelled > 0))
+        Ok(Decision::Next(labelled > 0))
     }
 
     /// The third tool has the number 3, and its operations 3.1, 3.2 and so on.

@@ -16,11 +16,11 @@ use super::panel::Panel;
 use super::score::{self, Outcome, Rules, Score};
 use super::stage::Stage;
 use crate::intents::suite::Intent;
-use crate::routing::catalog::{Catalog, Tool};
-use crate::routing::operation::Choice;
-use crate::routing::overlay::{INSTRUCTIONS, Overlay};
+use crate::routing::model::catalog::{Catalog, Tool};
+use crate::routing::model::operation::Choice;
+use crate::routing::model::overlay::{INSTRUCTIONS, Overlay};
+use crate::routing::model::text::{counted, normalize};
 use crate::routing::short_hash;
-use crate::routing::text::{counted, normalize};
 
 /// With fewer real ones, model-written phrasings make up the number.
 const FEWEST_HELD_OUT: usize = 3;

@@ -10,10 +10,10 @@ use crate::eval::panel::Panel;
 use crate::eval::score::Outcome;
 use crate::eval::{fuzz, writing};
 use crate::intents::suite::Intent;
-use crate::routing::catalog::Catalog;
-use crate::routing::overlay::INSTRUCTIONS;
-use crate::routing::redact::{MARK, redact};
-use crate::routing::text::{head, normalize};
+use crate::routing::model::catalog::Catalog;
+use crate::routing::model::overlay::INSTRUCTIONS;
+use crate::routing::model::text::{head, normalize};
+use crate::routing::privacy::redact::{MARK, redact};
 use crate::shadow::language::reading::values_in;
 
 /// Hosts cut longer descriptions short.

@@ -4,7 +4,7 @@ use super::{Attempt, Edit, Repair};
 use crate::eval::score::Score;
 use crate::intents::suite::Intent;
 use crate::report::markdown::{document, plain, row, table};
-use crate::routing::text::printable;
+use crate::routing::model::text::printable;
 
 fn diff(edits: &[Edit]) -> String {
     let side = |mark: &str, text: &str| {

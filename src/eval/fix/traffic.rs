@@ -9,13 +9,13 @@ use crate::config::ShadowSettings;
 use crate::hosts::{self, Sight};
 use crate::intents::suite::{Intent, NONE};
 use crate::report::findings::{Finding, Kind};
-use crate::routing::catalog::{Catalog, Tool};
-use crate::routing::gist::is_pasted;
-use crate::routing::operation::Choice;
-use crate::routing::question::Server;
-use crate::routing::right::{Ground, Right};
-use crate::routing::text::{is_bare_reply, normalize};
-use crate::routing::turn::ListedPair;
+use crate::routing::judge::right::{Ground, Right};
+use crate::routing::model::catalog::{Catalog, Tool};
+use crate::routing::model::gist::is_pasted;
+use crate::routing::model::operation::Choice;
+use crate::routing::model::question::Server;
+use crate::routing::model::text::{is_bare_reply, normalize};
+use crate::routing::model::turn::ListedPair;
 use crate::store::{Filter, Store};
 
 /// Each is put to a model several times.

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::routing::catalog::Tool;
+use crate::routing::model::catalog::Tool;
 use crate::routing::short_hash;
 use crate::shadow::profile::Profile;
 use crate::shadow::words::terms;

@@ -12,10 +12,10 @@ pub use self::decoys::{MOST_DECOYS, Neighbour};
 use super::panel::Panel;
 use super::score::Score;
 use crate::intents::suite::Intent;
-use crate::routing::catalog::{Catalog, Tool};
+use crate::routing::model::catalog::{Catalog, Tool};
+use crate::routing::model::operation::Choice;
+use crate::routing::model::question::Question;
 use crate::routing::named;
-use crate::routing::operation::Choice;
-use crate::routing::question::Question;
 use crate::shadow::{Pick, Shadow, ShadowError};
 
 /// How many calls a model may make before it has not found the tool.

@@ -7,7 +7,7 @@ use super::{Kind, Point, Sweep, TRIES};
 use crate::eval::markdown::at_least;
 use crate::report::figures::percent;
 use crate::report::markdown::{document, plain, row, table};
-use crate::routing::text::{counted, printable};
+use crate::routing::model::text::{counted, printable};
 
 const BAR: f64 = 40.0;
 /// Of one chart's area for data, and of the cell that it stands in.

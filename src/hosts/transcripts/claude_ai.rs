@@ -13,8 +13,8 @@ use super::{Reader, begin, objects, text_of, time};
 use crate::hosts::claude_desktop::HOST;
 use crate::json::{self, Object};
 use crate::routing::Millis;
-use crate::routing::hook::{HostCall, PastTurn};
-use crate::routing::text::bounded_name;
+use crate::routing::model::hook::{HostCall, PastTurn};
+use crate::routing::model::text::bounded_name;
 
 struct Conversations<'a, 'b> {
     reader: &'a mut Reader<'b>,

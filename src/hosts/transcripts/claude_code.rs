@@ -10,8 +10,8 @@ use crate::hosts::claude_code::{HOST, folder};
 use crate::hosts::payload::named_call;
 use crate::hosts::places::children;
 use crate::json::{Node, Object};
-use crate::routing::conversation::Mishap;
-use crate::routing::hook::{HostCall, PastTurn};
+use crate::routing::judge::conversation::CallFailure;
+use crate::routing::model::hook::{HostCall, PastTurn};
 use crate::routing::{Millis, SECOND};
 
 /// How the result of a call begins if the user denied or interrupted it.
@@ -110,7 +110,7 @@ impl Session {
         if let Some((_, call)) = id.and_then(|id| calls.rev().find(|(_, call)| call.id.as_deref() == Some(&id))) {
             let text = text_of(result.get("content"));
             let is_stopped = STOPPED.iter().any(|start| text.starts_with(start));
-            call.mishap = Some(if is_stopped { Mishap::Stopped } else { Mishap::Failed });
+            call.mishap = Some(if is_stopped { CallFailure::Stopped } else { CallFailure::Failed });
         }
     }
 

@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use super::{History, Lines, Reader, begin, each_record, text_of, time};
 use crate::hosts::codex::{HOST, folder};
 use crate::json::{self, Node, Object};
-use crate::routing::conversation::Mishap;
-use crate::routing::hook::{HostCall, PastTurn};
-use crate::routing::text::bounded_name;
+use crate::routing::judge::conversation::CallFailure;
+use crate::routing::model::hook::{HostCall, PastTurn};
+use crate::routing::model::text::bounded_name;
 use crate::routing::{Millis, short_hash};
 
 pub static HISTORY: History = History {
@@ -82,7 +82,7 @@ fn call_in(record: &Object, reader: &Reader) -> Option<(Millis, HostCall)> {
         name: bounded_name(&call.text("tool")?),
         is_mcp: true,
         server: Some(bounded_name(&call.text("server")?)),
-        mishap: error.map(|error| if is_stopped(&error) { Mishap::Stopped } else { Mishap::Failed }),
+        mishap: error.map(|error| if is_stopped(&error) { CallFailure::Stopped } else { CallFailure::Failed }),
         ..reader.call("", id.as_deref(), call.get("arguments")).unwrap_or_default()
     };
     Some((time(record, "timestamp")?, told))

@@ -5,9 +5,9 @@ use std::io;
 use super::{History, Lines, Reader, begin, objects, time};
 use crate::hosts::vscode::{HOST, copilot};
 use crate::json::Object;
-use crate::routing::conversation::Mishap;
-use crate::routing::hook::{HostCall, PastTurn};
-use crate::routing::text::bounded_name;
+use crate::routing::judge::conversation::CallFailure;
+use crate::routing::model::hook::{HostCall, PastTurn};
+use crate::routing::model::text::bounded_name;
 
 pub static HISTORY: History = History {
     folders: |places| vec![copilot(places).join("session-state")],
@@ -55,7 +55,7 @@ impl Lines for Session {
                 let failed =
                     turn.calls.iter_mut().filter(|(_, call)| call.id.as_deref() == data.text("toolCallId").as_deref());
                 failed.for_each(|(_, call)| {
-                    call.mishap = Some(if is_stopped { Mishap::Stopped } else { Mishap::Failed })
+                    call.mishap = Some(if is_stopped { CallFailure::Stopped } else { CallFailure::Failed })
                 });
             }
             ("assistant.message", Some(turn)) if !is_subagents && objects(data.get("toolRequests")).is_empty() => {

@@ -10,9 +10,9 @@ use crate::hosts::gemini::{HOST, folder};
 use crate::hosts::places::children;
 use crate::json::Object;
 use crate::routing::Millis;
-use crate::routing::conversation::{Mishap, Reply};
-use crate::routing::hook::{HostCall, PastTurn};
-use crate::routing::text::bounded_name;
+use crate::routing::judge::conversation::{CallFailure, Reply};
+use crate::routing::model::hook::{HostCall, PastTurn};
+use crate::routing::model::text::bounded_name;
 
 enum Message {
     Prompt(PastTurn),
@@ -58,8 +58,8 @@ impl Chat {
 fn call(made: &Object, reader: &Reader) -> Option<HostCall> {
     let call = reader.call(&made.text("name")?, made.text("id").as_deref(), made.get("args"))?;
     let mishap = match made.text("status").as_deref() {
-        Some("cancelled") => Some(Mishap::Stopped),
-        Some("error") => Some(Mishap::Failed),
+        Some("cancelled") => Some(CallFailure::Stopped),
+        Some("error") => Some(CallFailure::Failed),
         _ => None,
     };
     let call = HostCall { mishap, ..call };

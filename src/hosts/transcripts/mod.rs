@@ -18,9 +18,9 @@ use super::places::{Places, children};
 use super::{ALL, Host, arguments, payload};
 use crate::config::Privacy;
 use crate::json::{self, Node, Object};
-use crate::routing::conversation::Reply;
-use crate::routing::hook::{ArgumentKey, HostCall, PastTurn};
-use crate::routing::text::bounded_name;
+use crate::routing::judge::conversation::Reply;
+use crate::routing::model::hook::{ArgumentKey, HostCall, PastTurn};
+use crate::routing::model::text::bounded_name;
 use crate::routing::{Millis, short_hash};
 use crate::system::folders;
 

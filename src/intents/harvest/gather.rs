@@ -9,15 +9,15 @@ use foldhash::{HashMap, HashSet};
 
 use super::request::Request;
 use crate::intents::suite::Exchange;
-use crate::routing::gist::{Gist, is_pasted};
-use crate::routing::question::history;
-use crate::routing::rates::is_local;
-use crate::routing::records::Key;
-use crate::routing::records::rollup::Member;
-use crate::routing::text::{Phrasing, is_bare_reply};
-use crate::routing::trial::Arm;
-use crate::routing::turn::Pair;
-use crate::routing::verdict::Verdict;
+use crate::routing::judge::verdict::Verdict;
+use crate::routing::model::gist::{Gist, is_pasted};
+use crate::routing::model::question::history;
+use crate::routing::model::records::Key;
+use crate::routing::model::text::{Phrasing, is_bare_reply};
+use crate::routing::model::turn::Pair;
+use crate::routing::stats::rates::is_local;
+use crate::routing::stats::rollup::Member;
+use crate::routing::stats::trial::Arm;
 use crate::store::Store;
 
 /// Only this many of a server's follow-ups are read with their conversations.

@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::request::{Expectation, Request};
 use crate::intents::file::IntentsFile;
 use crate::intents::suite::{IN_CONTEXT, NONE};
-use crate::routing::gist::Gist;
-use crate::routing::operation::Choice;
-use crate::routing::text::{Phrasing, printable};
+use crate::routing::model::gist::Gist;
+use crate::routing::model::operation::Choice;
+use crate::routing::model::text::{Phrasing, printable};
 
 /// In the list `harvested`, this follows the fingerprint of a request that was added for review.
 pub const TO_DECIDE: char = '?';

@@ -18,8 +18,8 @@ use self::known::{Known, TO_DECIDE};
 use self::request::{Expectation, Request};
 use super::file::{Addition, IntentsFile};
 use super::suite::{IN_CONTEXT, NONE};
-use crate::routing::catalog::Catalog;
-use crate::routing::text::split_name;
+use crate::routing::model::catalog::Catalog;
+use crate::routing::model::text::split_name;
 use crate::shadow::words::{Bm25, terms};
 use crate::store::{Filter, ServerRecord, Store};
 

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 
 use crate::intents::suite::{Exchange, NONE};
 use crate::routing::Millis;
-use crate::routing::operation::Choice;
-use crate::routing::records::Key;
-use crate::routing::right::{Ground, may_be_same};
-use crate::routing::text::{Phrasing, counted};
-use crate::routing::turn::{Pair, Source};
-use crate::routing::verdict::Verdict;
+use crate::routing::judge::right::{Ground, may_be_same};
+use crate::routing::judge::verdict::Verdict;
+use crate::routing::model::operation::Choice;
+use crate::routing::model::records::Key;
+use crate::routing::model::text::{Phrasing, counted};
+use crate::routing::model::turn::{Pair, Source};
 
 #[derive(Debug, Default)]
 pub struct Request {

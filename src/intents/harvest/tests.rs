@@ -3,10 +3,10 @@ use std::path::Path;
 use serde_json::json;
 
 use super::*;
-use crate::routing::catalog::Tool;
-use crate::routing::text::Phrasing;
-use crate::routing::turn::Pair;
-use crate::routing::verdict::Verdict;
+use crate::routing::judge::verdict::Verdict;
+use crate::routing::model::catalog::Tool;
+use crate::routing::model::text::Phrasing;
+use crate::routing::model::turn::Pair;
 use crate::system::files::TextFile;
 
 fn agreed(tool: &str) -> Pair {

@@ -13,8 +13,8 @@ use super::connections::Connections;
 use crate::config::Home;
 use crate::proxy::login::{self, Login};
 use crate::proxy::remote::{EVENT_STREAM, Remote, cause, is_credential};
-use crate::routing::redact::redact;
-use crate::routing::text::printable;
+use crate::routing::model::text::printable;
+use crate::routing::privacy::redact::redact;
 
 const PAUSES: [Duration; 3] = [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(2)];
 

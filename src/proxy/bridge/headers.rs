@@ -10,8 +10,8 @@ use hyper::header::{HeaderName, HeaderValue};
 use serde_json::Value;
 
 use crate::json::{Node, Object};
-use crate::routing::catalog::MAX_TOOLS;
-use crate::routing::text::printable;
+use crate::routing::model::catalog::MAX_TOOLS;
+use crate::routing::model::text::printable;
 
 pub const VERSION: &str = "mcp-protocol-version";
 

@@ -11,8 +11,8 @@ use super::json_filter::{Action, JsonFilter, Place};
 use super::rewriter::Edit;
 use crate::config::CaptureSettings;
 use crate::json::Node;
-use crate::routing::catalog::REQUEST_ARGUMENT;
-use crate::routing::text::printable;
+use crate::routing::model::catalog::REQUEST_ARGUMENT;
+use crate::routing::model::text::printable;
 use crate::system::notice;
 
 /// The relay itself writes these notices, so together they must fit into a pipe that nobody reads.

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use regex::RegexBuilder;
 
 use crate::json::{Node, Object};
-use crate::routing::catalog::REQUEST_ARGUMENT;
+use crate::routing::model::catalog::REQUEST_ARGUMENT;
 
 /// More subschemas than this for one tool's arguments means a cycle, or no tool that a model could use.
 const MAX_SUBSCHEMAS: usize = 256;

@@ -1,7 +1,7 @@
 //! Makes messages of a copied body: unpacked, taken out of their events, and skimmed if they are long.
 
 use super::body::Failure;
-use super::budget::{Budget, Claim};
+use super::budget::{Budget, Reservation};
 use super::coding::{Coding, Decoder, PIECE};
 use crate::proxy::line_reader::{Line, LineReader};
 use crate::sse::{Kind, Lexer, Piece};
@@ -14,7 +14,7 @@ pub struct BodyReader {
     reader: LineReader,
     /// Whether part of the message under way was lost.
     is_spoilt: bool,
-    claim: Claim,
+    claim: Reservation,
 }
 
 impl BodyReader {

@@ -23,14 +23,14 @@ impl Budget {
 
 /// A part of a budget, which goes back when it is dropped.
 #[derive(Default)]
-pub struct Claim(Option<OwnedSemaphorePermit>);
+pub struct Reservation(Option<OwnedSemaphorePermit>);
 
 struct Claimed {
     bytes: Bytes,
-    _claim: Claim,
+    _reservation: Reservation,
 }
 
-impl Claim {
+impl Reservation {
     /// Grows or shrinks to stand for this many bytes.
     pub fn cover(&mut self, bytes: usize, budget: &Budget) -> Result<(), NoRoom> {
         let (wanted, held) = (bytes.saturating_sub(FREE), self.0.as_ref().map_or(0, OwnedSemaphorePermit::num_permits));
@@ -47,7 +47,11 @@ impl Claim {
 
     /// The claim then lasts until the last of the bytes has been written.
     pub fn until_written(self, bytes: impl Into<Bytes>) -> Bytes {
-        if self.0.is_some() { Bytes::from_owner(Claimed { bytes: bytes.into(), _claim: self }) } else { bytes.into() }
+        if self.0.is_some() {
+            Bytes::from_owner(Claimed { bytes: bytes.into(), _reservation: self })
+        } else {
+            bytes.into()
+        }
     }
 }
 
@@ -65,7 +69,7 @@ mod tests {
     fn bytes_count_until_the_last_of_them_is_dropped_and_small_ones_never_do() {
         let budget = Budget::new(100);
         let claim = |bytes| {
-            let mut claim = Claim::default();
+            let mut claim = Reservation::default();
             claim.cover(bytes, &budget).map(|()| claim.until_written(vec![0; bytes]))
         };
         let rest = claim(FREE + 60).unwrap().slice(1..);

@@ -10,8 +10,8 @@ use super::timings::Timings;
 use crate::proxy::recorder::Recorder;
 use crate::proxy::tap::listed::Listed;
 use crate::proxy::tap::{Sink, Tap};
-use crate::routing::event::{self, What};
-use crate::routing::trial::{Arm, Trial};
+use crate::routing::model::event::{self, What};
+use crate::routing::stats::trial::{Arm, Trial};
 
 /// Past this the callers that have been silent longest are closed.
 const MOST_CALLERS: usize = 10_000;

@@ -11,7 +11,7 @@ use super::body_reader::BodyReader;
 use super::budget::Budget;
 use super::callers::Callers;
 use super::metrics::{Dropped, Metrics};
-use super::notes::{Answered, Asked, Ending, Note, Step};
+use super::notes::{Answered, Asked, Ending, Note, Progress};
 use super::sender::{Key, Sender, announced_key};
 use super::timings::Timings;
 use crate::proxy::Side;
@@ -19,9 +19,9 @@ use crate::proxy::line_reader::Line;
 use crate::proxy::observer::Reader;
 use crate::proxy::recorder::Recorder;
 use crate::proxy::tap::{Carrier, Sink, Tap};
-use crate::routing::event::What;
-use crate::routing::trial::Trial;
-use crate::routing::turn::Outcome;
+use crate::routing::model::event::What;
+use crate::routing::model::turn::Outcome;
+use crate::routing::stats::trial::Trial;
 use crate::sse::Kind;
 
 /// The memory for all unfinished requests, and for all unfinished replies. A message that finds no room is dropped.
@@ -74,18 +74,18 @@ impl Exchanges {
         Self { open: HashMap::default(), callers, budgets: UNFINISHED.map(Budget::new), metrics, counted_by_relay: 0 }
     }
 
-    fn step(&mut self, number: u64, step: Step, at: Instant, bytes: &[u8], recorder: &mut Recorder) -> Option<()> {
+    fn step(&mut self, number: u64, step: Progress, at: Instant, bytes: &[u8], recorder: &mut Recorder) -> Option<()> {
         let scene = &mut Scene { callers: &mut self.callers, recorder, at };
         match step {
-            Step::Asked(asked) => _ = self.open.insert(number, Exchange::new(number, &asked, scene).into()),
-            Step::Bytes(side) => self.open.get_mut(&number)?.feed(side, bytes, &self.budgets[side as usize], scene),
-            Step::Body(side) => {
+            Progress::Asked(asked) => _ = self.open.insert(number, Exchange::new(number, &asked, scene).into()),
+            Progress::Bytes(side) => self.open.get_mut(&number)?.feed(side, bytes, &self.budgets[side as usize], scene),
+            Progress::Body(side) => {
                 self.open.get_mut(&number)?.read_whole(side, bytes, &self.budgets[side as usize], scene)
             }
-            Step::Gap(side) => self.open.get_mut(&number)?.gap(side, scene),
-            Step::RequestEnded => self.open.get_mut(&number)?.finish(Side::Host, scene),
-            Step::Answered(answered) => self.open.get_mut(&number)?.answered(&answered, scene),
-            Step::Ended(ending) => self.open.remove(&number)?.end(ending, scene),
+            Progress::Gap(side) => self.open.get_mut(&number)?.gap(side, scene),
+            Progress::RequestEnded => self.open.get_mut(&number)?.finish(Side::Host, scene),
+            Progress::Answered(answered) => self.open.get_mut(&number)?.answered(&answered, scene),
+            Progress::Ended(ending) => self.open.remove(&number)?.end(ending, scene),
         }
         Some(())
     }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::message::{all, get};
 use crate::json;
-use crate::routing::text::printable;
+use crate::routing::model::text::printable;
 
 static FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 static FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");

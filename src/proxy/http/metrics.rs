@@ -8,8 +8,8 @@ use prometheus::{
 use strum::{IntoStaticStr, VariantArray};
 
 use super::gate::TurnedAway;
-use crate::routing::records::totals::LATENCY_BOUNDS;
-use crate::routing::text::label;
+use crate::routing::model::text::label;
+use crate::routing::stats::totals::LATENCY_BOUNDS;
 
 const METHODS: [&str; 7] = ["POST", "GET", "DELETE", "OPTIONS", "HEAD", "PUT", "PATCH"];
 /// As nginx has it, for a caller that went before its reply began.

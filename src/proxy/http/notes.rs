@@ -44,7 +44,7 @@ pub enum Ending {
     Broken,
 }
 
-pub enum Step {
+pub enum Progress {
     Asked(Asked),
     Answered(Answered),
     Bytes(Side),
@@ -57,7 +57,7 @@ pub enum Step {
 }
 
 pub enum Note {
-    Exchange(u64, Step),
+    Exchange(u64, Progress),
     /// This many exchanges did not fit into the queue.
     Unseen(usize),
     Tidy,
@@ -95,7 +95,7 @@ impl Notes {
             number: self.exchanges.fetch_add(1, Ordering::Relaxed),
             notes: self.clone(),
             is_post: request.method() == Method::POST,
-            head: Some(Step::Asked(asked)).into(),
+            head: Some(Progress::Asked(asked)).into(),
             is_closed: false.into(),
             ending: Ending::HungUp.into(),
         })
@@ -132,7 +132,7 @@ pub struct Exchange {
     notes: Arc<Notes>,
     is_post: bool,
     /// A head waits here to enter the queue together with its body's first bytes.
-    head: Cell<Option<Step>>,
+    head: Cell<Option<Progress>>,
     /// Whether the observer is told no more: it has been told of the end, or was too far behind for the beginning.
     is_closed: Cell<bool>,
     pub ending: Cell<Ending>,
@@ -146,7 +146,7 @@ impl Exchange {
     pub fn copy_reply(self: Rc<Self>, reply: Reply) -> Reply {
         let headers = reply.headers();
         self.tell_head();
-        self.head.set(Some(Step::Answered(Answered {
+        self.head.set(Some(Progress::Answered(Answered {
             status: reply.status(),
             session: session_key(headers),
             is_stream: has_type(headers, EVENT_STREAM),
@@ -167,7 +167,7 @@ impl Exchange {
         }
     }
 
-    fn add(&self, batch: &mut Batch<Note>, step: Step, bytes: &[u8]) {
+    fn add(&self, batch: &mut Batch<Note>, step: Progress, bytes: &[u8]) {
         batch.add(Note::Exchange(self.number, step), bytes);
     }
 
@@ -176,7 +176,7 @@ impl Exchange {
             return;
         }
         self.notes.queue.push_quietly(|batch| match self.head.take() {
-            Some(Step::Asked(_)) if batch.size() > CAPACITY + RESERVE => self.pass_unseen(batch),
+            Some(Progress::Asked(_)) if batch.size() > CAPACITY + RESERVE => self.pass_unseen(batch),
             head => {
                 head.into_iter().for_each(|head| self.add(batch, head, &[]));
                 more(batch);
@@ -199,7 +199,7 @@ impl Exchange {
 
     fn end(&self, batch: &mut Batch<Note>) {
         self.is_closed.set(true);
-        self.add(batch, Step::Ended(self.ending.get()), &[]);
+        self.add(batch, Progress::Ended(self.ending.get()), &[]);
     }
 }
 
@@ -225,14 +225,14 @@ impl Watcher for Copier {
             let is_whole = fits && is_last && !*has_begun && (1..=SHORT).contains(&bytes.len());
             match (fits, *is_in_gap) {
                 _ if bytes.is_empty() => {}
-                _ if is_whole => exchange.add(batch, Step::Body(*side), bytes),
-                (true, _) => exchange.add(batch, Step::Bytes(*side), bytes),
-                (false, false) => exchange.add(batch, Step::Gap(*side), &[]),
+                _ if is_whole => exchange.add(batch, Progress::Body(*side), bytes),
+                (true, _) => exchange.add(batch, Progress::Bytes(*side), bytes),
+                (false, false) => exchange.add(batch, Progress::Gap(*side), &[]),
                 (false, true) => {}
             }
             (*is_in_gap, *has_begun) = (!fits, true);
             if is_last && *side == Side::Host {
-                (!is_whole).then(|| exchange.add(batch, Step::RequestEnded, &[]));
+                (!is_whole).then(|| exchange.add(batch, Progress::RequestEnded, &[]));
             } else if is_last {
                 exchange.ending.set(Ending::Whole);
                 // Unless the rest of the request is still on its way.

@@ -11,7 +11,7 @@ use hyper::body::{Bytes, Frame};
 use hyper::header::CONTENT_LENGTH;
 
 use super::body::{Failure, Layer, Polled, Prefix, Stream, add_layer, padded, whole};
-use super::budget::{Budget, Claim, NoRoom};
+use super::budget::{Budget, NoRoom, Reservation};
 use super::coding::{Coding, Decoder, PIECE};
 use super::message;
 use crate::proxy::capture::{Capture, ToArgument};
@@ -59,7 +59,7 @@ impl Message<'_> {
     }
 
     /// Reads the body to its end, or until it is past the limit or the budget.
-    async fn read_ahead(&mut self, limit: usize, claim: &mut Claim) -> Result<(Bytes, Option<Unheld>), Failure> {
+    async fn read_ahead(&mut self, limit: usize, claim: &mut Reservation) -> Result<(Bytes, Option<Unheld>), Failure> {
         let mut held = Vec::new();
         while let Some(frame) = self.body.frame().await {
             let bytes = frame?.into_data().unwrap_or_default();
@@ -77,7 +77,7 @@ impl Message<'_> {
     }
 
     async fn edit_whole(&mut self, limit: usize, mut edit: impl Edit) -> Result<Option<Unheld>, Failure> {
-        let mut claim = Claim::default();
+        let mut claim = Reservation::default();
         let (held, unheld) = self.read_ahead(limit, &mut claim).await?;
         let plain = Coding::of(self.headers).filter(|_| unheld.is_none()).map(|coding| coding.decode(&held, limit));
         let is_too_long = plain.as_ref().is_some_and(|plain| plain.as_ref().is_ok_and(|plain| plain.len() > limit));
@@ -107,7 +107,7 @@ impl Message<'_> {
             let (decoder, budget) = (coding.map(Decoder::new), self.budget.clone());
             add_layer(
                 self.body,
-                Filter { decoder, stage: Some(stage), unread: Bytes::new(), budget, claim: Claim::default() },
+                Filter { decoder, stage: Some(stage), unread: Bytes::new(), budget, claim: Reservation::default() },
             );
             if let Some(length) = length {
                 self.headers.insert(CONTENT_LENGTH, length.into());
@@ -153,7 +153,7 @@ struct Filter {
     unread: Bytes,
     budget: Budget,
     /// For an unfinished event, and what the decoder remembers.
-    claim: Claim,
+    claim: Reservation,
 }
 
 impl Filter {
@@ -169,7 +169,7 @@ impl Filter {
         }
         let event = if let Some(Stage::Events(events)) = &self.stage { events.held.len() } else { 0 };
         self.claim.cover(event + self.decoder.as_ref().map_or(0, Decoder::held), &self.budget)?;
-        let mut claim = Claim::default();
+        let mut claim = Reservation::default();
         claim.cover(output.len().saturating_sub(PASSING), &self.budget)?;
         Ok(claim.until_written(output))
     }

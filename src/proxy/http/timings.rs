@@ -3,9 +3,9 @@
 use foldhash::{HashMap, HashSet};
 use prometheus::{Histogram, HistogramVec};
 
-use crate::routing::catalog::MAX_TOOLS;
-use crate::routing::records::totals::{MOST_TOOL_LABELS, OTHER, UNLISTED};
-use crate::routing::text::{bounded_name, label};
+use crate::routing::model::catalog::MAX_TOOLS;
+use crate::routing::model::text::{bounded_name, label};
+use crate::routing::stats::totals::{MOST_TOOL_LABELS, OTHER, UNLISTED};
 
 pub struct Timings {
     all: HistogramVec,

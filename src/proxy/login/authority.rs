@@ -17,7 +17,7 @@ use super::keychain::{Kept, Terms};
 use super::owner::Owner;
 use super::transport::Transport;
 use crate::proxy::remote::{Remote, SESSION};
-use crate::routing::text::printable;
+use crate::routing::model::text::printable;
 
 /// The scope with which some authorities give a refresh token.
 pub const OFFLINE: &str = "offline_access";

@@ -11,7 +11,7 @@ use super::authority::{Authority, OFFLINE, provoke_challenge};
 use super::callback::Callback;
 use super::keychain::{Kept, Keychain, Terms};
 use super::transport::ensure_encrypted;
-use crate::routing::text::printable;
+use crate::routing::model::text::printable;
 use crate::system::notice;
 
 const PATIENCE: Duration = Duration::from_secs(300);

@@ -7,7 +7,7 @@ use hyper::HeaderMap;
 
 use crate::config::Home;
 use crate::proxy::remote::Remote;
-use crate::routing::redact::{MARK, harmless_words};
+use crate::routing::privacy::redact::{MARK, harmless_words};
 use crate::routing::short_hash;
 use crate::system::files;
 

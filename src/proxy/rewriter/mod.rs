@@ -14,8 +14,8 @@ use memchr::memmem::Finder;
 use super::capture::{Capture, Effort};
 use crate::json::{self, Id, Node};
 use crate::overlay::OverlayFile;
-use crate::routing::catalog::{MAX_TOOLS, REQUEST_ARGUMENT};
-use crate::routing::trial::Trial;
+use crate::routing::model::catalog::{MAX_TOOLS, REQUEST_ARGUMENT};
+use crate::routing::stats::trial::Trial;
 
 /// Past this many changes to one line, its further tools stay as they are.
 const MOST_EDITS: usize = 4 * MAX_TOOLS;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Edit;
 use crate::json::Node;
-use crate::routing::overlay::Overlay;
+use crate::routing::model::overlay::Overlay;
 
 /// An event's data must keep its number of lines.
 pub fn replace(text: &str, range: Range<usize>, new: &str) -> Edit {
@@ -57,8 +57,8 @@ mod tests {
 
     use super::*;
     use crate::json;
-    use crate::routing::catalog::{Catalog, Tool};
-    use crate::routing::overlay::Entry;
+    use crate::routing::model::catalog::{Catalog, Tool};
+    use crate::routing::model::overlay::Entry;
 
     fn catalog(list: &[u8]) -> Catalog {
         let list: Value = serde_json::from_slice(list).unwrap();

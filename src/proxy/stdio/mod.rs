@@ -65,7 +65,7 @@ fn stop_after(input: JoinHandle<io::Result<()>>) {
 
 /// Exits as a shell would.
 fn cannot_start(program: &OsString, error: &io::Error) -> ExitCode {
-    let program = crate::routing::redact::harmless_words(&[program.to_string_lossy().into()]).concat();
+    let program = crate::routing::privacy::redact::harmless_words(&[program.to_string_lossy().into()]).concat();
     if error.kind() != ErrorKind::NotFound {
         notice(format!("cannot start {program:?}: {error}. Check that it is a program that you may run."));
         return ExitCode::from(126);

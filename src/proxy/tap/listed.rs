@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use crate::json::Node;
 use crate::overlay::OverlayFile;
-use crate::routing::catalog::{Catalog, Tool, hash_of};
+use crate::routing::model::catalog::{Catalog, Tool, hash_of};
 
 /// One entry of a tool list. A schema that is too large to build loses the ends of its longest lists.
 pub fn read_tool(entry: Node) -> Option<Tool> {
@@ -112,8 +112,8 @@ mod tests {
 
     use super::*;
     use crate::json;
-    use crate::routing::event::What;
-    use crate::routing::overlay::{Entry, Overlay};
+    use crate::routing::model::event::What;
+    use crate::routing::model::overlay::{Entry, Overlay};
 
     #[test]
     fn it_has_the_hash_and_the_event_of_the_catalogue_that_it_stands_for() {

@@ -20,12 +20,12 @@ use super::remote;
 use crate::hosts::arguments;
 use crate::json::{self, Id, Node, Object};
 use crate::overlay::OverlayFile;
-use crate::routing::catalog::{MAX_TOOLS, REQUEST_ARGUMENT, kept_instructions};
-use crate::routing::event::{Call, Ending, What};
-use crate::routing::hook::ArgumentKey;
-use crate::routing::operation::may_hold_choice;
-use crate::routing::text::bounded_name;
-use crate::routing::turn::Outcome;
+use crate::routing::model::catalog::{MAX_TOOLS, REQUEST_ARGUMENT, kept_instructions};
+use crate::routing::model::event::{Call, Ending, What};
+use crate::routing::model::hook::ArgumentKey;
+use crate::routing::model::operation::may_hold_choice;
+use crate::routing::model::text::bounded_name;
+use crate::routing::model::turn::Outcome;
 
 /// The most requests and unfinished calls that are followed. No reply need ever come, so the oldest make room.
 const MAX_PENDING: usize = 4096;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::listed::ListedTool;
-use crate::routing::catalog::MAX_TOOLS;
+use crate::routing::model::catalog::MAX_TOOLS;
 
 /// A server that pages without end must not fill the memory.
 const MAX_PAGES: usize = 1000;

@@ -1,8 +1,8 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::routing::catalog::Catalog;
-use crate::routing::turn::Source;
+use crate::routing::model::catalog::Catalog;
+use crate::routing::model::turn::Source;
 
 #[derive(Default)]
 struct Told {

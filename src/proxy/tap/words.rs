@@ -1,9 +1,9 @@
 //! The user's words, where a call carries them.
 
 use crate::json::{Node, Object};
-use crate::routing::catalog::REQUEST_ARGUMENT;
-use crate::routing::text::{bounded_name, for_storage};
-use crate::routing::turn::{Source, Words};
+use crate::routing::model::catalog::REQUEST_ARGUMENT;
+use crate::routing::model::text::{bounded_name, for_storage};
+use crate::routing::model::turn::{Source, Words};
 
 const TURN_KEY: &str = "routewatch/turn";
 

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::routing::operation::Choice;
+use crate::routing::model::operation::Choice;
 
 pub fn tool_in(choice: &str) -> String {
     Choice::parse(choice).tool.into()

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use super::choices::{contrast, groups_of, tool_in};
 use super::faults::Faults;
 use super::{Kind, Lead, by_count};
-use crate::routing::claim::{Basis, Claim, Instead};
-use crate::routing::records::rollup::Member;
-use crate::routing::turn::Pair;
-use crate::routing::verdict::Verdict;
+use crate::routing::judge::claim::{Basis, Claim, Instead};
+use crate::routing::judge::verdict::Verdict;
+use crate::routing::model::turn::Pair;
+use crate::routing::stats::rollup::Member;
 
 /// The detail of a `grabs` lead in which it was the shadow that the tool drew.
 pub const IN_SHADOW: &str = "shadow";

@@ -7,11 +7,11 @@ use anyhow::Result;
 
 use super::turns::Turns;
 use super::{Kind, Lead};
-use crate::routing::interval::wilson;
-use crate::routing::records::Key;
-use crate::routing::records::rollup::CallShape;
-use crate::routing::text::Phrasing;
-use crate::routing::turn::Outcome;
+use crate::routing::model::records::Key;
+use crate::routing::model::text::Phrasing;
+use crate::routing::model::turn::Outcome;
+use crate::routing::stats::interval::wilson;
+use crate::routing::stats::rollup::CallShape;
 use crate::store::Store;
 
 /// Any tool fails now and then, on a file that is not there.

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::turns::Turns;
 use super::{Kind, Lead};
-use crate::routing::claim::Basis;
-use crate::routing::records::rollup::Member;
-use crate::routing::turn::Pair;
+use crate::routing::judge::claim::Basis;
+use crate::routing::model::turn::Pair;
+use crate::routing::stats::rollup::Member;
 
 /// About how often a shadow disputes a turn in which the host was right, and how often it sees a correction in one.
 const SHADOW_ERROR: f64 = 0.05;

@@ -1,6 +1,6 @@
 //! What hosts cut or drop, by their documentation, their source or their users' reports.
 
-use crate::routing::catalog::Tool;
+use crate::routing::model::catalog::Tool;
 
 pub struct Limit {
     pub hosts: &'static [&'static str],

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use super::choices::{contrast, groups_of, tool_in};
 use super::turns::Turns;
 use super::{Kind, Lead, by_count};
-use crate::routing::operation::Choice;
-use crate::routing::records::rollup::Member;
-use crate::routing::turn::Pair;
-use crate::routing::verdict::Verdict;
+use crate::routing::judge::verdict::Verdict;
+use crate::routing::model::operation::Choice;
+use crate::routing::model::turn::Pair;
+use crate::routing::stats::rollup::Member;
 
 /// A host recovers from a failed call now and then, so only a habit counts.
 const ABANDONED_SHARE: f64 = 0.2;

@@ -4,9 +4,9 @@ use super::choices::tool_in;
 use super::disputes::IN_SHADOW;
 use super::{Kind, Lead};
 use crate::hosts::{self, Host, Sight};
-use crate::routing::catalog::Catalog;
-use crate::routing::claim::Instead;
-use crate::routing::text::printable;
+use crate::routing::judge::claim::Instead;
+use crate::routing::model::catalog::Catalog;
+use crate::routing::model::text::printable;
 
 const MISLED: &str = "Your labels say that the host was right, but a model that has only the descriptions is misled.";
 

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::routing::interval::wilson;
-use crate::routing::records::Key;
-use crate::routing::records::rollup::Member;
-use crate::routing::text::Phrasing;
-use crate::routing::turn::{Pair, Source};
+use crate::routing::model::records::Key;
+use crate::routing::model::text::Phrasing;
+use crate::routing::model::turn::{Pair, Source};
+use crate::routing::stats::interval::wilson;
+use crate::routing::stats::rollup::Member;
 use crate::routing::{MINUTE, Millis};
 
 const EXAMPLES: usize = 4;

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::choices::{groups_of, tool_in};
 use super::turns::Turns;
 use super::{Kind, Lead, limits};
-use crate::routing::catalog::Tool;
-use crate::routing::records::rollup::Member;
-use crate::routing::turn::Pair;
+use crate::routing::model::catalog::Tool;
+use crate::routing::model::turn::Pair;
+use crate::routing::stats::rollup::Member;
 
 /// A tool is missed only once there have been this many turns with a call, and this many for each tool.
 const TURNS_TO_MISS: u64 = 50;

@@ -2,8 +2,8 @@
 
 use crate::report::figures::percent;
 use crate::report::series::SeriesReport;
-use crate::routing::rates::Rate;
-use crate::routing::text::counted;
+use crate::routing::model::text::counted;
+use crate::routing::stats::rates::Rate;
 
 const WIDTH: f64 = 200.0;
 const HEIGHT: f64 = 56.0;

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use self::turns::TurnList;
 pub use self::view::View;
 use super::Report;
-use crate::routing::text::is_control;
+use crate::routing::model::text::is_control;
 use crate::store::{Filter, Store};
 
 const STYLE: &str = include_str!("../../../templates/page.css");

@@ -10,9 +10,9 @@ use crate::report::findings::{Finding, Kind};
 use crate::report::scene::{self, Scene};
 use crate::report::{Report, review};
 use crate::routing::Millis;
-use crate::routing::catalog::Tool;
-use crate::routing::records::Key;
-use crate::routing::turn::{ListedPair, Pair};
+use crate::routing::model::catalog::Tool;
+use crate::routing::model::records::Key;
+use crate::routing::model::turn::{ListedPair, Pair};
 use crate::store::{Filter, ServerRecord, Store};
 use crate::system::{timestamp, to_the_minute};
 

@@ -2,7 +2,7 @@
 
 use routewatch_encoder::Encoder;
 
-use crate::routing::text::ENGLISH;
+use crate::routing::model::text::ENGLISH;
 
 /// Vocabularies for English have up to about 50,000 tokens, and those for many languages over 100,000.
 const MULTILINGUAL_VOCABULARY: usize = 100_000;

@@ -23,8 +23,8 @@ use self::vectors::Vectors;
 use super::local::{self, Confidence, Fit, Ranker, Toolset};
 use super::{PerCatalog, Pick, Picked, Shadow, ShadowError};
 use crate::config::ShadowSettings;
-use crate::routing::catalog::Catalog;
-use crate::routing::question::{Answer, Question};
+use crate::routing::model::catalog::Catalog;
+use crate::routing::model::question::{Answer, Question};
 
 /// With the default encoder, a need is firm from this chance on if the clause also has so many of the tool's own words.
 /// The chance alone is too often high for a clause that only shares the tool's topic.

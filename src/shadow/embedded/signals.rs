@@ -8,7 +8,7 @@ use routewatch_encoder::unit;
 use super::cache::Cache;
 use super::legibility::is_legible;
 use super::vectors::{Vector, Vectors, mean};
-use crate::routing::catalog::Tool;
+use crate::routing::model::catalog::Tool;
 use crate::shadow::profile::Profile;
 use crate::shadow::words::{Bm25, terms};
 

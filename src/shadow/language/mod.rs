@@ -21,10 +21,10 @@ use crate::config::{QuestionKind, ShadowSettings};
 use crate::providers::Provider;
 use crate::providers::dialect::{Reply, Request};
 use crate::providers::offer::{Offer, Offered};
-use crate::routing::budget::Usage;
-use crate::routing::catalog::{Catalog, Tool};
-use crate::routing::question::{Answer, Question, ToolId};
-use crate::routing::text::head;
+use crate::routing::judge::budget::Usage;
+use crate::routing::model::catalog::{Catalog, Tool};
+use crate::routing::model::question::{Answer, Question, ToolId};
+use crate::routing::model::text::head;
 
 const NOT_OFFERED: &str = "it called a tool that it was not offered";
 

@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 
 use super::reading::values_in;
 use crate::providers::dialect::items;
-use crate::routing::catalog::Tool;
-use crate::routing::operation::Choice;
-use crate::routing::question::{Answer, EarlierTurn, Need, Question, ToolId};
-use crate::routing::text::{head, spaced, tail};
+use crate::routing::model::catalog::Tool;
+use crate::routing::model::operation::Choice;
+use crate::routing::model::question::{Answer, EarlierTurn, Need, Question, ToolId};
+use crate::routing::model::text::{head, spaced, tail};
 
 /// The name by which an answer means any of the host's own tools.
 pub const BUILTIN: &str = "builtin";
@@ -231,7 +231,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::routing::catalog::Catalog;
+    use crate::routing::model::catalog::Catalog;
 
     fn question() -> Question {
         let method =

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::needs::BUILTIN;
 use crate::providers::offer::Offer;
-use crate::routing::question::{Question, Server, ToolId};
+use crate::routing::model::question::{Question, Server, ToolId};
 
 /// It is the same for every turn of a host, so that providers can cache it.
 pub fn system(question: &Question) -> Option<String> {

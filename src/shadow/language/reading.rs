@@ -59,8 +59,8 @@ pub fn written_call(reply: &str, offer: &Offer) -> Result<Option<(String, Value)
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::routing::catalog::{Catalog, Tool};
-    use crate::routing::question::Question;
+    use crate::routing::model::catalog::{Catalog, Tool};
+    use crate::routing::model::question::Question;
 
     fn question() -> Question {
         let tools = ["move_file", "read.file"].map(|name| Tool { name: name.into(), ..Tool::default() });

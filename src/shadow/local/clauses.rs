@@ -1,6 +1,6 @@
 //! Splits a message into the things that it asks for, and tells a plain request from a mention.
 
-use crate::routing::text::{Phrases, head, is_bare_reply, sentences};
+use crate::routing::model::text::{Phrases, head, is_bare_reply, sentences};
 
 /// Past this many clauses a message is mostly something pasted, and only its ends are read.
 const MOST_CLAUSES: usize = 12;

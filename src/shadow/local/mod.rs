@@ -6,11 +6,11 @@
 pub mod clauses;
 
 use super::ShadowError;
-use crate::routing::catalog::{Catalog, Tool};
-use crate::routing::operation::Choice;
-use crate::routing::question::{Answer, Need, Question, ToolId};
+use crate::routing::model::catalog::{Catalog, Tool};
+use crate::routing::model::operation::Choice;
+use crate::routing::model::question::{Answer, Need, Question, ToolId};
+use crate::routing::model::text::{is_bare_reply, sentences};
 use crate::routing::short_hash;
-use crate::routing::text::{is_bare_reply, sentences};
 
 /// The tools of a question, in one list.
 pub struct Toolset<'a> {

@@ -1,8 +1,8 @@
 //! Retention, dropped texts and purges.
 
 use super::*;
-use crate::routing::records::Draft;
-use crate::routing::replays;
+use crate::routing::judge;
+use crate::routing::model::records::Draft;
 use crate::routing::{DAY, HOUR};
 use crate::store::backend::Role;
 use crate::store::purge::Scope;
@@ -44,7 +44,7 @@ fn a_text_can_go_with_its_verdict_but_not_before_the_next_turn_has_used_it() {
         assert_eq!(shown(&store).await, ["files - agree", "mail - agree_none"].repeat(2));
         assert_eq!(store.add_turns(&[told("first", now(), Some("files"))]).await.unwrap(), 0);
         let stored =
-            Assignment { shadow: "t".into(), scope: replays::Scope::Stored(Filter::default()), ..worker(&store).0 };
+            Assignment { shadow: "t".into(), scope: judge::Scope::Stored(Filter::default()), ..worker(&store).0 };
         assert!(store.claim(&stored, 0, 9).await.unwrap().jobs.is_empty());
     });
 }

@@ -3,10 +3,10 @@
 use proptest::prelude::*;
 
 use super::{Kind, Site, run};
-use crate::routing::catalog::Tool;
-use crate::routing::event::{Call, Connection, What};
-use crate::routing::hook::{HookEvent, HostCall, Step};
-use crate::routing::turn::{ListedPair, Route, Source, Words};
+use crate::routing::model::catalog::Tool;
+use crate::routing::model::event::{Call, Connection, What};
+use crate::routing::model::hook::{HookAction, HookEvent, HostCall};
+use crate::routing::model::turn::{ListedPair, Route, Source, Words};
 use crate::spool::SpoolWriter;
 use crate::system::locks;
 
@@ -36,12 +36,12 @@ fn conversation(host: &str, number: usize, calls_by_turn: &[usize], captures: bo
                 step,
             })
         };
-        events.push(hook(Step::Prompt(Some(text.clone()))));
+        events.push(hook(HookAction::Prompt(Some(text.clone()))));
         for call in 0..calls {
             let (tool, fingerprint) = (format!("{text}_{call}"), Some("the same arguments".to_owned()));
             let id = has_ids.then(|| tool.clone());
             let name = format!("mcp_{}{tool}", if has_ids { "_files__" } else { "files_" });
-            let told = hook(Step::Call(HostCall {
+            let told = hook(HookAction::Call(HostCall {
                 name,
                 is_mcp: true,
                 id: id.clone(),
@@ -54,7 +54,7 @@ fn conversation(host: &str, number: usize, calls_by_turn: &[usize], captures: bo
             let seen = What::Call(Call { number: 0, tool, words, host_id: id, fingerprint, ..Call::default() });
             events.extend(if (number + turn + call).is_multiple_of(2) { [told, seen] } else { [seen, told] });
         }
-        events.push(hook(Step::Stop((!has_ids).then(|| text.clone()))));
+        events.push(hook(HookAction::Stop((!has_ids).then(|| text.clone()))));
     }
     events
 }
@@ -78,7 +78,7 @@ async fn play(
     let start = crate::system::now();
     edge.append(
         start,
-        What::Catalog(crate::routing::catalog::Listing::Tools(
+        What::Catalog(crate::routing::model::catalog::Listing::Tools(
             names.filter_map(|name| Tool::from_listing(serde_json::json!({"name": name}))).collect(),
         )),
     );
@@ -96,8 +96,8 @@ async fn play(
         match queue.next().unwrap() {
             What::Hook(mut event) => {
                 // Without turn ids, a stop and the next prompt that are both lost leave no trace of the boundary.
-                let must_stay = event.turn.is_none() && *lost_stop && !matches!(event.step, Step::Call(_));
-                *lost_stop = is_lost && !must_stay && matches!(event.step, Step::Stop(_));
+                let must_stay = event.turn.is_none() && *lost_stop && !matches!(event.step, HookAction::Call(_));
+                *lost_stop = is_lost && !must_stay && matches!(event.step, HookAction::Stop(_));
                 if !is_lost || must_stay {
                     event.writers = locks::present(&home.presences()).into_iter().collect();
                     let mut hook = SpoolWriter::new(&home, None);

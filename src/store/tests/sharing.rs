@@ -3,9 +3,9 @@
 use futures_util::future::join_all;
 
 use super::*;
-use crate::routing::event::{Call, Caller};
-use crate::routing::records::rollup::Rollup;
-use crate::routing::turn::Words;
+use crate::routing::model::event::{Call, Caller};
+use crate::routing::model::turn::Words;
+use crate::routing::stats::rollup::Rollup;
 #[cfg(unix)]
 use crate::store::backend::Role;
 use crate::store::blocks::BLOCK;

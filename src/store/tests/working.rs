@@ -3,9 +3,9 @@
 use futures_util::future::join_all;
 
 use super::*;
-use crate::routing::budget::Usage;
-use crate::routing::event::{Call, Caller, Ending};
-use crate::routing::turn::{Outcome, Words};
+use crate::routing::judge::budget::Usage;
+use crate::routing::model::event::{Call, Caller, Ending};
+use crate::routing::model::turn::{Outcome, Words};
 use crate::routing::{DAY, HOUR};
 
 #[test]
@@ -17,7 +17,7 @@ fn a_long_conversation_gives_each_turn_its_own_neighbours_in_batches_of_any_size
         let (work, _alive) = worker(&store);
         for (after, most) in [(0, 60), (0, 1), (19, 1), (23, 14), (57, 9)] {
             for job in store.claim(&work, after, most).await.unwrap().jobs {
-                let keys = |turns: &[crate::routing::conversation::Turn]| {
+                let keys = |turns: &[crate::routing::judge::conversation::Turn]| {
                     turns.iter().map(|turn| turn.key).collect::<Vec<_>>()
                 };
                 assert_eq!(
@@ -174,9 +174,9 @@ fn the_readers_queries_and_the_sums_hold_through_every_change() {
 
 #[test]
 fn an_import_is_kept_from_its_day_and_is_not_added_twice() {
-    use crate::routing::hook::{HostCall, PastTurn};
+    use crate::routing::model::hook::{HostCall, PastTurn};
     on_both(async |site| {
-        let (store, mut tally) = (site.with_servers().await, crate::routing::assembler::Imported::default());
+        let (store, mut tally) = (site.with_servers().await, crate::routing::assemble::Imported::default());
         let call = HostCall {
             name: "mcp__files__a".into(),
             is_mcp: true,

@@ -1,0 +1,173 @@
+//! An edge's files: which of its events are new, and what they say of its connections and catalogues.
+
+use std::sync::Arc;
+
+use super::wire::Edge;
+use super::{Assembler, SLACK};
+use crate::routing::Millis;
+use crate::routing::model::catalog::Catalog;
+use crate::routing::model::event::{Connection, Ending, Event, What};
+use crate::routing::model::records::connection::process_of;
+use crate::routing::model::records::tags::Tag;
+use crate::routing::model::records::{Lookup, PairRecord, Scan};
+use crate::routing::model::turn::Outcome;
+use crate::routing::stats::totals::Counter;
+
+/// A proxy that stops closes thousands of callers at once. Past this many in one change, their turns end once they have
+/// been idle, so that they are not all loaded together.
+pub(super) const MOST_CALLERS_ENDED: usize = 50;
+
+impl Assembler<'_, '_> {
+    pub(super) fn edge_file(&mut self, writer: &str, connection: &Connection, events: &[Event]) {
+        if !self.note_file(writer, connection, events) {
+            return;
+        }
+        let mut edge = Edge::new(writer, connection, None);
+        for Event { at, caller, what, .. } in events {
+            if caller.as_ref() != edge.caller {
+                edge = Edge::new(writer, connection, caller.as_ref());
+            }
+            if caller.is_some() {
+                let record = self.draft.connection_mut(&edge.writer, *at);
+                connection.server.clone_into(&mut record.server);
+                record.arm = edge.arm.cloned();
+                (record.host, record.seen_at, record.closed_at) = (edge.host.map(Into::into), *at, None);
+            }
+            match what {
+                What::Alive | What::Hook(_) | What::Paused => {}
+                What::Catalog(listing) => {
+                    let catalog = Arc::new(Catalog::from(listing.clone()));
+                    self.draft.changes.catalogs.insert(catalog.hash().into(), catalog.clone());
+                    self.listed(&edge.writer, catalog.hash(), *at);
+                }
+                What::Listed(hash) => self.listed(&edge.writer, hash, *at),
+                What::Call(call) => {
+                    self.settle_list(&edge.writer, *at);
+                    self.wire_call(&edge, *at, call);
+                }
+                What::Ended(ending) => self.wire_ending(&edge.writer, ending),
+                What::Closed => self.closed(&edge.writer, *at),
+            }
+        }
+    }
+
+    /// Counts the events that are missing before the file's last one. It returns false if the file has been taken in before.
+    fn note_file(&mut self, writer: &str, connection: &Connection, events: &[Event]) -> bool {
+        let known = self.draft.connection(writer).map(|known| (known.last_seq, known.host == connection.host));
+        let (last_seq, has_same_host) = known.unwrap_or_default();
+        let Some((first, last)) = events.first().zip(events.last()).filter(|(_, last)| last.seq > last_seq) else {
+            return false;
+        };
+        let dropped = (last.seq - last_seq - events.iter().filter(|event| event.seq > last_seq).count() as i64).max(0);
+        self.draft.changes.totals.add(Counter::EventsDropped, &[], dropped);
+        self.draft.note_server(&connection.server, connection.command.as_deref());
+
+        let record = self.draft.connection_mut(writer, first.at);
+        let Connection { server, host, parent, hidden, arm, folder, .. } = connection.clone();
+        // An edge's first sign of life may be written after its first messages have passed.
+        record.opened_at = events.iter().map(|event| event.at).fold(record.opened_at, Millis::min);
+        record.progress.folder = folder;
+        (record.server, record.host, record.parent, record.hidden, record.arm) = (server, host, parent, hidden, arm);
+        (record.last_seq, record.seen_at, record.closed_at) = (last.seq, last.at, None);
+        record.dropped += dropped;
+
+        // A new connection or catalogue can bear on any turn near that time, and a call only on one that lacks a call.
+        let is_about_calls = |event: &Event| matches!(event.what, What::Call(_) | What::Ended(_) | What::Alive);
+        let (home, has_only_calls) = (self.draft.context.home, has_same_host && events.iter().all(is_about_calls));
+        self.recheck_later(home, first.at - SLACK, last.at + SLACK, has_only_calls);
+        self.recheck_later(home, first.at, last.at, false);
+        true
+    }
+
+    /// A writer that is not known gets a record, so that a later file of its own does not count the same gap.
+    pub(super) fn lost_file(&mut self, writer: &str, last_seq: i64) {
+        let (known, now) = (self.draft.connection(writer), self.draft.context.now);
+        let lost = last_seq - known.as_ref().map_or(0, |known| known.last_seq);
+        if lost > 0 {
+            self.draft.changes.totals.add(Counter::EventsDropped, &[], lost);
+            let record = self.draft.connection_mut(writer, now);
+            (record.last_seq, record.dropped) = (last_seq, record.dropped + lost);
+            if known.is_none() {
+                (record.seen_at, record.closed_at) = (now, Some(now));
+            }
+        }
+    }
+
+    pub(super) fn is_news(&mut self, writer: &str, server: &str, hash: &str) -> bool {
+        self.draft.latest_listing(server).as_deref() != Some(hash)
+            && !(process_of(writer) != writer && self.is_shown_to_another_caller(server, hash))
+    }
+
+    pub(super) fn is_new_wording(&mut self, server: &str, hash: &str) -> bool {
+        match self.draft.catalog(hash).zip(self.draft.catalog_for(server, None, None)) {
+            Some((new, latest)) if new.tools().is_empty() || latest.tools().is_empty() => false,
+            Some((new, latest)) if latest.has_same_wording(&new) => false,
+            Some((new, _)) => !super::fitting::lists(self.draft, server).has_wording_of(&new),
+            None => true,
+        }
+    }
+
+    pub(super) fn note_listing(&mut self, server: &str, hash: &str, at: Millis) {
+        let is_new = self.is_new_wording(server, hash);
+        self.put_listing(server, hash, at, is_new);
+    }
+
+    pub(super) fn put_listing(&mut self, server: &str, hash: &str, at: Millis, is_new: bool) {
+        // A gateway may list nothing for a moment, which changes nothing.
+        let is_empty = self.draft.catalog(hash).is_some_and(|new| new.tools().is_empty());
+        if is_empty && self.draft.latest_listing(server).is_some() {
+            return;
+        }
+        self.draft.changes.listings.entry(server.into()).or_default().push((hash.into(), at, is_new));
+        self.draft.lists.remove(server);
+        // Turns that came before any catalogue that could explain them get their chance now.
+        self.draft.lock(Tag::Uncatalogued(server));
+        for key in self.draft.keys(Scan::all(Tag::Uncatalogued(server)).limit(usize::MAX), |_| true) {
+            let Some(turn) = self.draft.turn_mut(key) else { continue };
+            turn.reopen(|pair: &PairRecord| pair.server == server && pair.awaits_catalog());
+            // Its calls are read again too, unless an earlier release stored it without them all.
+            if !turn.has_partial_steps {
+                self.stale.insert(key);
+            }
+            self.touched.insert(key);
+        }
+    }
+
+    /// A server that shows its callers different lists does not change each time that another of them comes.
+    fn is_shown_to_another_caller(&mut self, server: &str, hash: &str) -> bool {
+        let showing = self.draft.connections(Lookup::Showing(hash.into()), |other| {
+            other.closed_at.is_none() && other.server == server && other.catalog.as_deref() == Some(hash)
+        });
+        showing.iter().any(|other| !other.progress.is_list_in_doubt)
+    }
+
+    fn closed(&mut self, writer: &str, at: Millis) {
+        self.settle_list(writer, at);
+        let record = self.draft.connection_mut(writer, at);
+        record.closed_at = Some(at);
+        let latest = record.progress.latest(None);
+        if process_of(writer) != writer {
+            self.callers_closed += 1;
+            if self.callers_closed > MOST_CALLERS_ENDED {
+                return;
+            }
+        }
+        for key in self.draft.keys(Scan::all(Tag::OpenOn(writer)).limit(usize::MAX), |_| true) {
+            self.end_at(key, at.min(self.draft.context.now));
+        }
+        // A conversation that the host has not named lasts as long as its connection.
+        let conversation = latest.and_then(|key| self.draft.turn(key)?.conversation.clone());
+        self.end_conversation(conversation.as_deref(), at);
+    }
+
+    pub(super) fn killed(&mut self, writer: &str) {
+        let Some(record) = self.draft.connection(writer).filter(|record| record.closed_at.is_none()) else { return };
+        // Where events were dropped, a call with no ending may well have had one.
+        if self.draft.connection(process_of(writer)).is_some_and(|process| process.dropped == 0) {
+            for &number in record.progress.running.keys() {
+                self.wire_ending(writer, &Ending { number, outcome: Outcome::Lost, micros: None, is_refused: false });
+            }
+        }
+        self.closed(writer, record.seen_at);
+    }
+}

@@ -1,0 +1,137 @@
+//! Which calls make one turn, and when two sources tell of the same one.
+
+use crate::routing::model::text::normalize;
+use crate::routing::model::turn::{Source, Words};
+use crate::routing::{MINUTE, Millis, stored};
+
+/// A turn seen only on the wire ends after this long without a call.
+pub const IDLE: Millis = 3 * MINUTE;
+/// A connection that has been silent for this long starts a new session.
+pub const SESSION_BREAK: Millis = 30 * MINUTE;
+/// How long after a call its host may still tell of it.
+pub const TELLING_DELAY: Millis = 10 * MINUTE;
+
+stored! {
+    /// A stored turn, as far as joining needs it.
+    TurnIdentity {
+        source: Source,
+        /// The id and the session are the host's own, where it gave them.
+        id: Option<String>,
+        session: Option<String>,
+        /// The words are stored beside the rest, as plain text.
+        #[serde(skip)]
+        text: Option<String>,
+        last_at: Millis,
+    }
+}
+
+/// Whether a call with `words`, made at `at`, belongs to `turn`.
+///
+/// Without an id, `turn` must be the caller's latest one that has words.
+pub fn continues(turn: &TurnIdentity, words: &Words, at: Millis) -> bool {
+    let same_words = agree(turn.text.as_deref(), words.text.as_deref());
+    match &words.id {
+        // Beside an id, a quote is no evidence of another turn.
+        Some(id) => {
+            has_id(turn, id, words.session.as_deref())
+                && (same_words || [turn.source, words.source].contains(&Source::Argument))
+        }
+        None => {
+            let is_same_caller = turn.id.is_none() && turn.source == words.source && turn.session == words.session;
+            is_same_caller && same_words && turn.text.is_some() && at - turn.last_at <= IDLE
+        }
+    }
+}
+
+/// Hosts number their turns as they like, so an id is unique only within its session.
+fn has_id(turn: &TurnIdentity, id: &str, session: Option<&str>) -> bool {
+    turn.id.as_deref() == Some(id) && turn.session.as_deref().zip(session).is_none_or(|(one, other)| one == other)
+}
+
+/// Whether `told` is a turn that has been `stored` before.
+pub fn is_repeat(stored: &TurnIdentity, told: &TurnIdentity) -> bool {
+    let has_same_id = told.id.as_deref().is_some_and(|id| has_id(stored, id, told.session.as_deref()));
+    stored.source == told.source && has_same_id && (stored.session == told.session || stored.text == told.text)
+}
+
+/// Whether a turn that a host told of is one that was `seen` on the wire under its id.
+pub fn is_told_turn(told: &TurnIdentity, seen: &TurnIdentity) -> bool {
+    told.id.as_deref().is_some_and(|id| has_id(seen, id, told.session.as_deref()))
+        && (told.last_at - seen.last_at).abs() <= TELLING_DELAY
+        && (seen.source == Source::Argument || told.text.is_none() || seen.text.is_none() || overlap(told, seen))
+}
+
+/// Whether a call that a host told of, with no id to go by, is one that `seen` made on the wire at `seen_at`.
+///
+/// Server and tool are equal already. A host that routewatch knows by name does not post turns, so its calls are
+/// never taken for another's.
+pub fn is_told_call(told: &TurnIdentity, seen: &TurnIdentity, seen_at: Millis, host_is_known: bool) -> bool {
+    (0..=TELLING_DELAY).contains(&(told.last_at - seen_at))
+        && seen.id.is_none()
+        && if seen.text.is_some() && told.text.is_some() { overlap(told, seen) } else { !host_is_known }
+}
+
+/// Whether both have words and one's are part of the other's, as when a model quotes without the "please".
+fn overlap(one: &TurnIdentity, other: &TurnIdentity) -> bool {
+    let texts = one.text.as_deref().map(normalize).zip(other.text.as_deref().map(normalize));
+    texts.is_some_and(|(one, other)| one.contains(&other) || other.contains(&one))
+}
+
+fn agree(one: Option<&str>, other: Option<&str>) -> bool {
+    one.zip(other).is_none_or(|(one, other)| one == other || normalize(one) == normalize(other))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::routing::SECOND;
+
+    fn known(source: Source, text: &str, session: Option<&str>) -> TurnIdentity {
+        TurnIdentity { source, id: None, session: session.map(Into::into), text: Some(text.into()), last_at: 0 }
+    }
+
+    fn words(source: Source, text: Option<&str>, id: Option<&str>, session: Option<&str>) -> Words {
+        Words { source, text: text.map(Into::into), id: id.map(Into::into), session: session.map(Into::into) }
+    }
+
+    #[test]
+    fn a_quoted_request_goes_on_until_it_changes_or_idles() {
+        let turn = known(Source::Argument, "list my notes", None);
+        let quote = |text| words(Source::Argument, Some(text), None, None);
+        assert!(continues(&turn, &quote("List my notes."), IDLE));
+        assert!(!continues(&turn, &quote("list my notes"), IDLE + 1));
+        assert!(!continues(&turn, &quote("delete my notes"), 0));
+    }
+
+    #[test]
+    fn an_id_joins_unless_session_or_words_differ() {
+        let turn = TurnIdentity { id: Some("1".into()), ..known(Source::Meta, "list my notes", Some("a")) };
+        assert!(continues(&turn, &words(Source::Meta, None, Some("1"), None), 10 * IDLE));
+        assert!(!continues(&turn, &words(Source::Meta, None, Some("1"), Some("b")), 0));
+        assert!(!continues(&turn, &words(Source::Meta, Some("delete them"), Some("1"), Some("a")), 0));
+    }
+
+    #[test]
+    fn an_id_alone_makes_no_two_turns_one() {
+        let with_id = |source, text, session| TurnIdentity { id: Some("1".into()), ..known(source, text, session) };
+        let seen = with_id(Source::Meta, "move it", None);
+        assert!(is_told_turn(&with_id(Source::Api, "Please move it", Some("a")), &seen));
+        assert!(!is_told_turn(&with_id(Source::Api, "what is the weather", Some("a")), &seen));
+        assert!(!is_told_turn(
+            &TurnIdentity { last_at: TELLING_DELAY + 1, ..with_id(Source::Api, "move it", None) },
+            &seen
+        ));
+        assert!(!is_repeat(&with_id(Source::Api, "move it", Some("a")), &with_id(Source::Api, "read it", None)));
+    }
+
+    #[test]
+    fn a_told_call_is_never_joined_by_time_alone() {
+        let told = known(Source::Api, "list my notes", None);
+        let wordless = TurnIdentity { text: None, ..known(Source::Wire, "", None) };
+        assert!(is_told_call(&told, &wordless, -SECOND, false));
+        assert!(!is_told_call(&told, &wordless, -SECOND, true));
+        assert!(!is_told_call(&told, &wordless, SECOND, false));
+        assert!(is_told_call(&told, &known(Source::Argument, "list my notes", None), -SECOND, true));
+        assert!(!is_told_call(&told, &known(Source::Argument, "read my notes", None), -SECOND, false));
+    }
+}

@@ -1,0 +1,201 @@
+//! All that follows for one turn and one server from what a shadow has read: its verdict, and whether it was corrected.
+
+use serde::{Deserialize, Serialize};
+
+use super::conversation::{Step, Thread};
+use super::correction::{Sequel, correction};
+use super::verdict::{Case, Skip, Verdict};
+use super::wording::Wording;
+use crate::routing::is_default;
+use crate::routing::model::operation::Choice;
+use crate::routing::model::question::Answer;
+
+/// What came of putting one turn to one shadow. It is stored as JSON: add fields, never rename one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    /// The chance that the turn had of being sampled.
+    pub chance: f64,
+    pub answer: Result<Answer, Skip>,
+    /// Whether the message is a bare reply to a turn that the question could not show.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_context: bool,
+    /// The servers that the shadow was limited to, if it was. Only some of another server's turns were read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub only_for: Vec<String>,
+    /// It is kept with the answer, since the message itself may be dropped before the verdicts have settled.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wording: Wording,
+    /// Whether turns without a call from this turn's time had lost their words before the shadow could read them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lacks_silent_turns: bool,
+}
+
+impl Reading {
+    pub fn new(chance: f64, answer: Result<Answer, Skip>) -> Self {
+        Self {
+            chance,
+            answer,
+            lacks_context: false,
+            only_for: Vec::new(),
+            wording: Wording::default(),
+            lacks_silent_turns: false,
+        }
+    }
+
+    /// A turn that the encoder found unrelated has been read too, as far as corrections go.
+    fn was_read(&self) -> bool {
+        matches!(self.answer, Ok(_) | Err(Skip::Unrelated))
+    }
+}
+
+/// It is stored as JSON: add fields, never rename one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Assessment {
+    pub result: Result<Verdict, Skip>,
+    /// The chance that the pair had of getting a verdict.
+    pub chance: f64,
+    pub pick: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_flaky: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_corrected: bool,
+    /// How many turns it stands for in the correction rate. It is 0 if the turn does not count there.
+    pub correction_weight: f64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub detail: Detail,
+}
+
+impl Default for Assessment {
+    fn default() -> Self {
+        Self {
+            result: Err(Skip::Error),
+            chance: 1.0,
+            pick: None,
+            is_flaky: false,
+            is_corrected: false,
+            correction_weight: 0.0,
+            detail: Detail::default(),
+        }
+    }
+}
+
+/// What findings and harvests need beyond the verdict. It is stored as JSON: add fields, never rename one.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Detail {
+    /// The call that took the place of the right tool, or of the shadow's pick.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instead: Option<Step>,
+    /// The tool of this server that the user's correction led to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub corrected_to: Option<String>,
+    /// Whether a denied call or the message's own words show the correction.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_plain_correction: bool,
+    /// Whether the shadow could not have read a turn without a call in this one's place.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_silent_turns: bool,
+    /// Whether the shadow listed only the needs that it was sure of.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_partial: bool,
+    /// Whether the message means nothing without its conversation.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub follows_up: bool,
+    /// Whether the shadow named other tools than its pick, as equally good or as needed too, or thought it optional.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_alternatives: bool,
+}
+
+/// `next` is the same shadow's reading of the turn that follows.
+pub fn assess(thread: &Thread, reading: &Reading, next: Option<&Reading>, server: &str) -> Assessment {
+    let unread = Wording::default();
+    let sequel = thread.later.first().map(|turn| Sequel {
+        turn,
+        answer: next.and_then(|next| next.answer.as_ref().ok()),
+        wording: next.map_or(&unread, |next| &next.wording),
+    });
+    let correction = correction(thread, reading.answer.as_ref().ok(), sequel)
+        .filter(|correction| correction.servers.iter().any(|name| name == server));
+    let is_plain_correction = correction.as_ref().is_some_and(|correction| correction.is_plain);
+    let is_covered = reading.only_for.is_empty() || reading.only_for.iter().any(|name| name == server);
+    let answer = if is_covered { reading.answer.as_ref().map_err(|skip| *skip) } else { Err(Skip::Unrelated) };
+    let (is_corrected, lacks_context) = (correction.is_some(), reading.lacks_context);
+    let ruling = answer.map(|answer| Case { thread, answer, is_corrected, lacks_context }.ruling(server));
+    let result = ruling.as_ref().map(|ruling| ruling.verdict).map_err(|skip| *skip);
+    let (pick, unexplained) = ruling.map_or((None, None), |ruling| (ruling.pick, ruling.instead));
+
+    let (wrong, right) = correction.map_or((None, None), |correction| (correction.wrong, correction.right));
+    let corrected_to = right.filter(|step| step.is_on(server)).map(|step| step.choice().to_string());
+    let instead = match corrected_to {
+        Some(_) => {
+            let steps = &thread.turn.steps;
+            let last = || steps.iter().rfind(|step| step.is_on(server)).or(steps.last()).cloned();
+            wrong.or(unexplained.filter(|_| result != Ok(Verdict::Detour))).or_else(last)
+        }
+        None => unexplained,
+    };
+
+    // If only the shadow's answer shows that the turn concerns the server, both turns had to be sampled.
+    let own_weight = match () {
+        () if thread.turn.calls(server) || is_corrected => 1.0,
+        () if pick.is_some() => reading.chance.recip(),
+        () => 0.0,
+    };
+    let read_next = next.filter(|next| is_covered && next.was_read());
+    Assessment {
+        result,
+        chance: if is_covered { reading.chance } else { 0.0 },
+        is_flaky: answer.is_ok_and(|answer| answer.is_flaky),
+        is_corrected,
+        correction_weight: read_next.map_or(0.0, |next| own_weight / next.chance),
+        detail: Detail {
+            instead,
+            corrected_to,
+            is_plain_correction,
+            lacks_silent_turns: reading.lacks_silent_turns,
+            is_partial: answer.is_ok_and(|answer| answer.is_partial),
+            follows_up: answer.is_ok_and(|answer| answer.follows_up),
+            has_alternatives: answer
+                .ok()
+                .zip(pick.as_ref())
+                .is_some_and(|(answer, pick)| !answer.names_alone(server, Choice::parse(pick))),
+        },
+        pick,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::routing::judge::conversation::Turn;
+
+    fn assessed(steps: &str, reading: Reading, next_steps: &str, corrects: bool) -> Assessment {
+        let (turn, later) = (Turn::example(steps), vec![Turn::example(next_steps)]);
+        let thread = Thread { earlier: Vec::new(), turn, later, servers: vec!["s".into()] };
+        assess(&thread, &reading, Some(&Reading::new(0.25, Ok(Answer { corrects, ..Answer::default() }))), "s")
+    }
+
+    #[test]
+    fn a_turn_on_which_both_were_misled_agrees_and_is_corrected() {
+        let found = assessed("s.edit", Reading::new(0.5, Ok(Answer::example("s.edit"))), "s.comment", true);
+        assert_eq!((found.result, found.is_corrected, found.correction_weight), (Ok(Verdict::Agree), true, 4.0));
+        assert_eq!(found.detail.corrected_to.as_deref(), Some("comment"));
+        assert_eq!(found.detail.instead, Some(Step::new(Some("s"), "edit")));
+    }
+
+    #[test]
+    fn a_turn_counts_in_the_correction_rate_by_the_chance_that_it_had_of_counting() {
+        let weight = |steps, answer| assessed(steps, Reading::new(0.5, answer), "", false).correction_weight;
+        assert_eq!(weight("s.a", Err(Skip::NotSampled)), 4.0);
+        assert_eq!(weight("", Ok(Answer::example("s.a"))), 8.0);
+        assert_eq!(weight("", Ok(Answer::default())), 0.0);
+    }
+
+    #[test]
+    fn a_shadow_that_is_limited_to_other_servers_says_nothing_of_this_one() {
+        let reading = Reading { only_for: vec!["t".into()], ..Reading::new(1.0, Ok(Answer::example("s.a"))) };
+        let found = assessed("s.b", reading, "", false);
+        assert_eq!((found.result, found.chance, found.correction_weight), (Err(Skip::Unrelated), 0.0, 0.0));
+    }
+}

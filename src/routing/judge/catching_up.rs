@@ -1,0 +1,54 @@
+//! A shadow that has just been named starts on the turns that are stored already.
+
+use super::verdict::Skip;
+use crate::routing::Millis;
+use crate::routing::model::records::{Draft, Key, Replay, State};
+
+/// A shadow, and what its settings say about the turns that it has not judged.
+pub struct Newcomer<'a> {
+    pub shadow: &'a str,
+    /// Whether it may be sent a host's turns.
+    pub may_see: &'a dyn Fn(Option<&str>) -> bool,
+    /// Whether it costs nothing, and so judges again what it has judged by an earlier release's rules.
+    pub is_free: bool,
+}
+
+/// The stored turns that a shadow is still to judge, and those that it never can because their words are gone.
+#[derive(Debug, Default)]
+pub struct Unread {
+    pub keys: Vec<Key>,
+    pub gaps: Gaps,
+}
+
+/// Each is the time of the last turn without a call that has lost its words.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Gaps {
+    /// Of those that were never put to the shadow.
+    pub unseen: Millis,
+    /// Of those that its sample took or left by chance.
+    pub sampled: Millis,
+}
+
+impl Newcomer<'_> {
+    /// Whether it is still to judge a turn of this host, on which it has that replay or none.
+    pub fn wants(&self, host: Option<&str>, replay: Option<&Replay>) -> bool {
+        let is_void = |replay: &Replay| {
+            replay.assessment.result == Err(Skip::OtherHost) || (self.is_free && replay.is_outdated())
+        };
+        replay.is_none_or(is_void) && (self.may_see)(host)
+    }
+
+    /// Has some turns wait for it. Their new verdicts stay out of the counters, which hold them already.
+    pub fn call_back(&self, draft: &mut Draft, keys: &[Key]) {
+        for &key in keys {
+            let Some(turn) = draft.turn_mut(key).filter(|turn| turn.text().is_some()) else { continue };
+            for pair in turn.pairs.iter_mut().filter(|pair| pair.is_judgeable()) {
+                if self.wants(turn.host.as_deref(), pair.replay(self.shadow)) {
+                    pair.is_replay_counted |= pair.state == State::Done;
+                    pair.replays.retain(|replay| replay.shadow != self.shadow);
+                    pair.state = State::Waiting;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! What went wrong in a turn: by its right tool where that is known, and otherwise by the shadow's word.
+
+use super::conversation::Step;
+use super::right::{Ground, Right, may_be_same};
+use super::verdict::{Skip, Verdict};
+use crate::routing::model::turn::{Pair, Route};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Basis {
+    Shadow,
+    /// A person has said that the host was right, so it was the descriptions that misled the shadow.
+    Misled,
+    Correction,
+    Label,
+}
+
+/// What took the right tool's place.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Instead {
+    /// Another tool of the same server, or another operation of the same tool.
+    Sibling(String),
+    /// A built-in tool or another server's, where it is known which.
+    Outsider(Option<Step>),
+    Nothing,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Claim {
+    /// The host did not go to the right tool.
+    Displaced { right: String, instead: Instead },
+    /// The host called this tool, though none of the server's fits.
+    Unclaimed(String),
+}
+
+impl Pair {
+    /// Whether the pair can say anything about routing. A call that the server refused for its credentials cannot.
+    pub fn is_evidence(&self) -> bool {
+        self.skipped != Some(Skip::Refused)
+    }
+
+    /// What went wrong in the turn, if anything did, and who says so.
+    pub fn claim(&self) -> Option<(Claim, Basis)> {
+        let displaced = |right: &str| Claim::Displaced { right: right.into(), instead: self.instead(right) };
+        let unclaimed = || self.calls.first().cloned().map(Claim::Unclaimed);
+        let by_shadow = || match self.current_verdict()? {
+            Verdict::Unclaimed if !self.detail.follows_up => unclaimed(),
+            verdict if verdict.is_fault() => self.shadow_pick.as_deref().map(displaced),
+            _ => None,
+        };
+        let by_person = |tool: Option<&str>| tool.map(displaced).or_else(unclaimed);
+        match self.right() {
+            None => Some((by_shadow()?, Basis::Shadow)),
+            Some(Right { ground: Ground::Agreement, .. }) => None,
+            Some(Right { tool, ground: Ground::Correction }) => Some((by_person(tool)?, Basis::Correction)),
+            Some(Right { tool, .. }) if self.host_found(tool) => Some((by_shadow()?, Basis::Misled)),
+            Some(Right { tool, .. }) => Some((by_person(tool)?, Basis::Label)),
+        }
+    }
+
+    fn instead(&self, right: &str) -> Instead {
+        let is_about_it =
+            [&self.shadow_pick, &self.detail.corrected_to].iter().any(|pick| may_be_same(pick.as_deref(), Some(right)));
+        match (self.detail.instead.as_ref().filter(|_| is_about_it), self.calls.last()) {
+            (Some(step), _) if step.is_on(&self.server) => Instead::Sibling(step.choice().to_string()),
+            (Some(step), _) => Instead::Outsider(Some(Step::new(step.server.as_deref(), &step.tool))),
+            _ if is_about_it && self.verdict == Some(Verdict::Incomplete) => Instead::Nothing,
+            (None, Some(last)) => Instead::Sibling(last.clone()),
+            (None, None) if self.route == Some(Route::Elsewhere) => Instead::Outsider(None),
+            (None, None) => Instead::Nothing,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn displaced(right: &str, by: &str, basis: Basis) -> Option<(Claim, Basis)> {
+        Some((Claim::Displaced { right: right.into(), instead: Instead::Sibling(by.into()) }, basis))
+    }
+
+    #[test]
+    fn a_label_outweighs_a_correction_which_outweighs_the_shadow() {
+        let mut pair = Pair::example(&["edit"], Some("close"), Some(Verdict::Disagree));
+        assert_eq!(pair.claim(), displaced("close", "edit", Basis::Shadow));
+        pair.detail.corrected_to = Some("comment".into());
+        assert_eq!(pair.claim(), displaced("comment", "edit", Basis::Correction));
+        pair.label = Some(Some("merge".into()));
+        assert_eq!(pair.claim(), displaced("merge", "edit", Basis::Label));
+        pair.label = Some(Some("edit".into()));
+        assert_eq!(pair.claim(), displaced("close", "edit", Basis::Misled));
+    }
+
+    #[test]
+    fn doubts_steps_and_earlier_releases_verdicts_claim_nothing() {
+        for verdict in [Verdict::Unsure, Verdict::Detour, Verdict::Waited, Verdict::Supporting] {
+            assert_eq!(Pair::example(&["get"], Some("close"), Some(verdict)).claim(), None);
+        }
+        let old = Pair { is_legacy: true, ..Pair::example(&["get"], Some("close"), Some(Verdict::Disagree)) };
+        assert_eq!(old.claim(), None);
+    }
+}

@@ -1,0 +1,164 @@
+//! A turn among its neighbours: all that a verdict may know of what the host did.
+
+use serde::{Deserialize, Serialize};
+
+use crate::routing::model::operation::Choice;
+use crate::routing::model::text::{Phrases, split_name};
+use crate::routing::model::turn::Outcome;
+use crate::routing::named;
+
+/// A need that the host meets within this many turns was not missed, where its reply is not known.
+pub const LATER_TURNS: usize = 3;
+const READING: &str = "get list read search find fetch show view query retrieve resolve lookup describe inspect check count \
+    calculate think thinking sequentialthinking grep glob ls cat status diff logs snapshot screenshot ask plan skill";
+const CHANGING: &str =
+    "create add set update edit write replace delete remove move rename send post save mark run execute";
+const ALL_PURPOSE: &str = "bash, shell, powershell, terminal, exec, command, cmd, agent, subagent";
+
+named! {
+    /// What kept a call from doing its work. The user denied or interrupted a `Stopped` call, and the server would not
+    /// accept a `Refused` call's credentials.
+    CallFailure { Failed, Stopped, Refused }
+}
+
+impl CallFailure {
+    pub fn of(outcome: Outcome, is_refused: bool) -> Option<Self> {
+        match outcome {
+            _ if is_refused => Some(Self::Refused),
+            Outcome::Ok => None,
+            Outcome::Cancelled => Some(Self::Stopped),
+            Outcome::ToolError | Outcome::RpcError | Outcome::Lost => Some(Self::Failed),
+        }
+    }
+}
+
+/// One call of a turn. It is stored as JSON: add fields, never rename one.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Step {
+    /// A built-in tool has no server, and neither has one whose server routewatch does not know.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
+    pub tool: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mishap: Option<CallFailure>,
+    /// One of the values that the tool's schema lists for an argument such as `method`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operation: Option<String>,
+    /// The dispatcher that ran the tool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub through: Option<String>,
+}
+
+impl Step {
+    pub fn new(server: Option<&str>, tool: &str) -> Self {
+        Self { server: server.map(Into::into), tool: tool.into(), ..Self::default() }
+    }
+
+    pub fn choice(&self) -> Choice<'_> {
+        Choice { tool: &self.tool, operation: self.operation.as_deref() }
+    }
+
+    pub fn is_on(&self, server: &str) -> bool {
+        self.server.as_deref() == Some(server)
+    }
+
+    pub fn is_look_up(&self) -> bool {
+        is_look_up(&self.choice().to_string())
+    }
+
+    /// Whether it is a tool of the host's with which any job can be done, such as a shell or a subagent.
+    pub fn is_all_purpose(&self) -> bool {
+        self.server.is_none() && Phrases::of(&split_name(&self.tool)).has(ALL_PURPOSE)
+    }
+
+    pub fn has_same_tool(&self, other: &Self) -> bool {
+        self.server == other.server && self.choice().matches(other.choice())
+    }
+}
+
+/// Whether a tool's name says that it changes nothing. The first word that says either way decides.
+pub fn is_look_up(name: &str) -> bool {
+    let is_in = |list: &str, word: &str| list.split_whitespace().any(|listed| listed == word);
+    let words = split_name(name);
+    let verb = words.split(' ').find(|word| is_in(READING, word) || is_in(CHANGING, word));
+    verb.is_some_and(|verb| is_in(READING, verb))
+}
+
+named! {
+    Refusal { ByRule, OtherReason }
+}
+
+/// What is kept of the host's reply. It is part of the spool's format.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    /// Whether the reply ends by asking the user for information or consent.
+    pub asks: bool,
+    /// Why it turns the request down, if it does so with a reason other than the lack of a tool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refusal>,
+    /// Whether it is not in English, so that it may ask in words that are not understood.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_foreign: bool,
+    /// Its last characters, redacted. They are kept only with `keep_replies`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub end: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Turn {
+    /// The turn's key in the store.
+    pub key: i64,
+    pub text: Option<String>,
+    pub steps: Vec<Step>,
+    pub reply: Option<Reply>,
+    /// Whether the host was seen to finish, so that `steps` is all that it meant to do.
+    pub is_complete: bool,
+    /// Whether the host was seen not to finish, as when its user interrupts it.
+    pub is_cut_off: bool,
+}
+
+impl Turn {
+    pub fn calls(&self, server: &str) -> bool {
+        self.steps.iter().any(|step| step.is_on(server))
+    }
+
+    pub fn refusal(&self) -> Option<Refusal> {
+        self.reply.as_ref()?.refusal
+    }
+
+    pub fn repeats(&self, step: &Step) -> bool {
+        self.steps.iter().any(|own| own.has_same_tool(step))
+    }
+}
+
+/// A turn with the turns around it in the same person's conversation.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Thread {
+    /// The oldest comes first.
+    pub earlier: Vec<Turn>,
+    pub turn: Turn,
+    pub later: Vec<Turn>,
+    /// The servers that the turn is measured for. A call to any other counts as a built-in tool's.
+    pub servers: Vec<String>,
+}
+
+/// A session's name that is this long is taken to be an id that nobody else has. Anyone may call a session `main`.
+pub fn is_unique_name(session: &str) -> bool {
+    session.len() >= 16 && session.contains(|sign: char| sign.is_ascii_digit())
+}
+
+#[cfg(test)]
+impl Turn {
+    /// Steps are written as `server.tool`, or as `tool` for a built-in. A `!` after one means that the user stopped it.
+    pub fn example(steps: &str) -> Self {
+        let step = |word: &str| {
+            let name = word.trim_end_matches('!');
+            let (server, tool) = name.split_once('.').map_or((None, name), |(server, tool)| (Some(server), tool));
+            let Choice { tool, operation } = Choice::parse(tool);
+            let mishap = (name != word).then_some(CallFailure::Stopped);
+            Step { mishap, operation: operation.map(Into::into), ..Step::new(server, tool) }
+        };
+        let steps = steps.split_whitespace().map(step).collect();
+        Self { key: 0, text: None, steps, reply: None, is_complete: true, is_cut_off: false }
+    }
+}

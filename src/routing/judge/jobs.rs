@@ -1,0 +1,136 @@
+//! Gathers what a shadow is shown of a turn: its conversation, and the servers and tools that the host's model had.
+
+use super::Assignment;
+use super::batching::Sight;
+use super::conversation::{Step, Thread, Turn};
+use super::neighbours::{Link, Neighbours};
+use super::threads::{Threads, Wraps};
+use crate::routing::Millis;
+use crate::routing::model::catalog::Tool;
+use crate::routing::model::hiding::Hiding;
+use crate::routing::model::question::{EARLIER_TURNS, Server};
+use crate::routing::model::records::{Draft, Key, TurnRecord};
+use crate::routing::model::text::Phrasing;
+use crate::routing::model::turn::Source;
+
+const MOST_BUILTINS: usize = 100;
+
+/// A turn as it was when a shadow was given it. The answer is thrown away if the turn has changed since.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Ticket {
+    pub key: Key,
+    pub revision: u32,
+}
+
+#[derive(Debug, Clone)]
+pub struct Job {
+    pub ticket: Ticket,
+    /// What decides whether the turn is sampled. Many sessions have a turn "1", and many callers a session "main".
+    pub name: String,
+    pub at: Millis,
+    pub host: Option<String>,
+    pub conversation: Option<String>,
+    /// It is equal only for turns that are known to be one person's.
+    pub person: String,
+    pub sight: Sight,
+    /// Whether this shadow's sample has left the turn out before, and so stands for it.
+    pub was_passed_over: bool,
+    pub thread: Thread,
+    pub servers: Vec<Server>,
+    pub builtin: Vec<String>,
+}
+
+/// The jobs for those of some turns that the assignment still wants.
+pub fn jobs(draft: &mut Draft, work: &Assignment, keys: &[Key]) -> Vec<Job> {
+    let (mut turns, mut threads) = (draft.turns(keys), Threads::default());
+    turns.retain(|turn| work.wants(turn));
+    // The first turn's job asks for the connections, catalogues and the like that the others will most likely need too.
+    if let Some(first) = turns.first() {
+        let neighbours = Neighbours::find(draft, first);
+        job(draft, work, &mut threads, first, &neighbours);
+    }
+    let neighbours = Neighbours::find_all(draft, &turns).unwrap_or_default();
+    turns.iter().zip(&neighbours).map(|(turn, neighbours)| job(draft, work, &mut threads, turn, neighbours)).collect()
+}
+
+fn job(draft: &mut Draft, work: &Assignment, threads: &mut Threads, turn: &TurnRecord, neighbours: &Neighbours) -> Job {
+    let (thread, wraps) = (threads.thread(draft, turn, neighbours), threads.wraps(draft, turn));
+    let name =
+        [turn.caller.as_deref(), turn.session(), turn.known.id.as_deref(), turn.text()].map(Option::unwrap_or_default);
+    Job {
+        ticket: Ticket { key: turn.key, revision: turn.revision },
+        // A turn that its host did not name is told from its twins by its place in the store.
+        name: format!("{} {}", name.join(" "), if turn.known.id.is_some() { 0 } else { turn.key }),
+        at: turn.at,
+        host: turn.host.clone(),
+        conversation: turn.conversation.clone(),
+        person: person(turn),
+        sight: sight(neighbours),
+        was_passed_over: work.has_passed_over(turn),
+        servers: visible_servers(draft, turn, &thread.turn, &wraps),
+        builtin: turn.builtin.clone().unwrap_or_else(|| known_builtins(draft, turn)),
+        thread,
+    }
+}
+
+/// A home's hooks, imports and `wrap`s are one person. The API and a proxy serve many.
+fn person(turn: &TurnRecord) -> String {
+    match (&turn.user, &turn.conversation) {
+        (Some(user), _) => format!("user {} {user}", turn.home),
+        _ if turn.known.source != Source::Api && turn.caller.is_none() => format!("home {}", turn.home),
+        (None, None) => format!("turn {}", turn.key),
+        (None, Some(_)) if turn.caller.is_some() => format!("caller {}", turn.writer.as_deref().unwrap_or_default()),
+        (None, Some(conversation)) => format!("session {conversation}"),
+    }
+}
+
+fn sight(neighbours: &Neighbours) -> Sight {
+    let numbers = |link: &Link| {
+        // On the wire, one request can be a turn of its own at each server, and only its words tell so.
+        let words = link.records().filter(|record| record.writer.is_some()).filter_map(|record| record.text());
+        link.records().map(|record| record.key).chain(words.map(|text| -Phrasing::of(text).0)).collect::<Vec<_>>()
+    };
+    Sight {
+        own: numbers(&neighbours.own),
+        earlier: neighbours.earlier.iter().take(EARLIER_TURNS).flat_map(numbers).collect(),
+    }
+}
+
+fn visible_servers(draft: &mut Draft, record: &TurnRecord, turn: &Turn, wraps: &Wraps) -> Vec<Server> {
+    let rules = hiding_rules(draft, record, wraps);
+    let shows_app_tools = draft.context.shows_app_tools(record.host.as_deref());
+    let peers = wraps.peers.iter().map(|peer| (&peer.server, &peer.catalog));
+    let mut servers = Vec::new();
+    for (name, hash) in record.pairs.iter().map(|pair| (&pair.server, &pair.catalog)).chain(peers) {
+        let Some(listed) = draft.catalog_for(name, hash.as_deref(), None) else { continue };
+        let is_hidden = |tool: &Tool| {
+            let is_kept_back =
+                (tool.is_app_only && !shows_app_tools) || rules.iter().any(|rule| rule.hides(name, &tool.name));
+            // A model that called a tool had it, whatever the settings seem to say.
+            is_kept_back && !turn.repeats(&Step::new(Some(name), &tool.name))
+        };
+        let catalog = listed.without(is_hidden).map_or(listed, Into::into);
+        servers.extend((!catalog.tools().is_empty()).then(|| Server { name: name.clone(), catalog }));
+    }
+    servers.sort_by(|one, other| one.name.cmp(&other.name));
+    servers
+}
+
+/// A rule names its server as the host does, so it is also given under the name that `wrap` has for that.
+fn hiding_rules(draft: &mut Draft, turn: &TurnRecord, wraps: &Wraps) -> Vec<Hiding> {
+    let connections = wraps.own.iter().filter(|_| turn.hidden.is_empty()).chain(&wraps.peers);
+    let mut rules: Vec<Hiding> = turn.hidden.iter().chain(connections.flat_map(|wrap| &wrap.hidden)).cloned().collect();
+    if let Some(host) = turn.host.as_ref().filter(|_| !rules.is_empty()) {
+        let aliases = draft.aliases(host);
+        let renamed = |rule: &Hiding| Some(Hiding { server: aliases.get(&rule.server)?.clone(), ..rule.clone() });
+        rules.extend(rules.iter().filter_map(renamed).collect::<Vec<_>>());
+    }
+    rules
+}
+
+/// A tool that only this turn is known to have called would tell the shadow what the host did.
+fn known_builtins(draft: &mut Draft, turn: &TurnRecord) -> Vec<String> {
+    let host = turn.host.clone().unwrap_or_default();
+    let own = draft.builtins().range((host.clone(), String::new())..).take_while(|((own, _), _)| *own == host);
+    own.filter(|(_, first)| **first != turn.key).take(MOST_BUILTINS).map(|((_, name), _)| name.clone()).collect()
+}

@@ -1,0 +1,205 @@
+//! What a host says of its turns, through hooks or in transcripts. These types are part of the spool's format.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::catalog::REQUEST_ARGUMENT;
+use super::hiding::Hiding;
+use super::operation::Chosen;
+use super::text::{folded, head};
+use crate::routing::Millis;
+use crate::routing::judge::conversation::{CallFailure, Reply};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HookEvent {
+    pub host: String,
+    /// Empty where the host names none.
+    pub session: String,
+    pub turn: Option<String>,
+    /// Set for what a subagent does.
+    pub agent: Option<String>,
+    /// The hook's ancestors by process id, nearest first. One of them is the host.
+    pub lineage: Vec<u32>,
+    /// The edges that were running, for any host.
+    pub writers: Vec<String>,
+    pub step: HookAction,
+    /// What a stop tells of the host's reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply: Option<Reply>,
+    /// What the host's settings hid at a prompt.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hidden: Vec<Hiding>,
+    /// At a prompt, a hash of each of the conversation's folders, and of the name of each server that the host's settings
+    /// enable there. It is there only where processes do not tell one project's servers from another's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub configured: Option<Vec<String>>,
+    /// Whether this is a turn's second or later stop, after another hook has made the host go on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_continued: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HookAction {
+    /// Without a text for a slash command or something that the host injected.
+    Prompt(Option<String>),
+    Call(HostCall),
+    /// A subagent starts. Some hosts then report its instructions as if the user had typed them.
+    Subagent {
+        will_prompt: bool,
+    },
+    /// The host has answered. Some hosts repeat the prompt here.
+    Stop(Option<String>),
+    /// The turn was cancelled or failed.
+    Abort,
+}
+
+/// A call as its host names it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct HostCall {
+    pub name: String,
+    /// False for a built-in tool.
+    pub is_mcp: bool,
+    /// The host's name for the server, which need not be `wrap`'s.
+    pub server: Option<String>,
+    pub id: Option<String>,
+    pub fingerprint: Option<String>,
+    /// One bit for each kind of event that has told of this call. A host may send several for one call.
+    pub channels: u8,
+    /// Equal for one event that two hook files deliver, where the host gives no id.
+    pub stamp: Option<String>,
+    /// Stands for a call to an excluded server, and says nothing else of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_excluded: bool,
+    /// Set where the host says that the call failed, or that the user stopped it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mishap: Option<CallFailure>,
+    #[serde(default, skip_serializing_if = "Chosen::is_empty")]
+    pub chosen: Chosen,
+}
+
+impl HostCall {
+    /// The channels of the events that come before a call is made, and before the user is asked to allow it.
+    pub const BEFORE: u8 = 1;
+    pub const BEFORE_MCP: u8 = 4;
+    pub const AFTER: u8 = 2;
+    pub const AFTER_MCP: u8 = 8;
+
+    /// Whether hooks have announced the call and none has told of its end.
+    pub fn is_only_announced(&self) -> bool {
+        self.channels != 0 && self.channels & (Self::AFTER | Self::AFTER_MCP) == 0
+    }
+
+    /// Whether `other` tells of this very call again.
+    pub fn is_told_by(&self, other: &Self) -> bool {
+        if self.name != other.name {
+            return false;
+        }
+        match self.id.as_ref().zip(other.id.as_ref()) {
+            Some((one, other)) => one == other,
+            None if self.channels & other.channels == 0 => self.fingerprint == other.fingerprint,
+            None => self.stamp.is_some() && self.stamp == other.stamp,
+        }
+    }
+
+    /// Where a host does not say whose tool it is, the tool's name may.
+    pub fn is_of(&self, server: &str) -> bool {
+        let (server, name) = (folded(server), folded(&self.name));
+        // VS Code keeps 13 characters of a server's name, and Claude Code puts a plugin's name before it.
+        let starts = [
+            format!("{server}_"),
+            format!("mcp_{}_", head(&server, 13)),
+            format!("mcp_{server}_"),
+            format!("mcp__{server}_"),
+        ];
+        let is_alias =
+            |alias: String| alias == server || (alias.starts_with("plugin_") && alias.ends_with(&format!("_{server}")));
+        let is_in_name = || starts.iter().any(|start| name.starts_with(start));
+        self.is_mcp
+            && self
+                .server
+                .as_deref()
+                .map(crate::routing::assemble::matching::config_name)
+                .map(folded)
+                .map_or_else(is_in_name, is_alias)
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        self.server = self.server.take().or(other.server);
+        self.id = self.id.take().or(other.id);
+        self.mishap = self.mishap.or(other.mishap);
+        self.channels |= other.channels;
+        if self.chosen.is_empty() {
+            self.chosen = other.chosen;
+        }
+    }
+}
+
+/// A turn from a transcript. The text is redacted, and absent where the user did not write it.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct PastTurn {
+    pub session: String,
+    pub id: String,
+    pub at: Millis,
+    pub last_at: Millis,
+    pub text: Option<String>,
+    pub is_answered: bool,
+    pub calls: Vec<(Millis, HostCall)>,
+    /// The host's names for the servers whose tools the transcript shows to have been on offer.
+    pub offered: Vec<String>,
+    pub reply: Option<Reply>,
+    pub hidden: Vec<Hiding>,
+}
+
+/// The secret with which arguments are hashed, so that a stored hash confirms no guess at them.
+#[derive(Debug, Clone)]
+pub struct ArgumentKey(pub String);
+
+impl ArgumentKey {
+    /// Equal for a hook's and the wire's account of one call.
+    pub fn fingerprint(&self, arguments: Option<Value>) -> String {
+        let mut arguments = arguments.filter(|given| !given.is_null()).unwrap_or_else(|| serde_json::json!({}));
+        arguments.as_object_mut().map(|members| members.remove(REQUEST_ARGUMENT));
+        arguments.sort_all_objects();
+        self.fingerprint_of_sorted(&arguments.to_string())
+    }
+
+    /// The same, from compact JSON with sorted keys and without the quote.
+    pub fn fingerprint_of_sorted(&self, arguments: &str) -> String {
+        crate::routing::short_hash_of_parts([&self.0, arguments])
+    }
+
+    /// A keyed hash of a value, with whatever says what kind of value it is.
+    pub fn hash(&self, parts: &[&str]) -> String {
+        crate::routing::short_hash_of_parts(
+            [self.0.as_str()].into_iter().chain(parts.iter().flat_map(|part| ["\0", part])),
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_server_is_known_however_its_host_spells_it() {
+        let is_of = |name: &str, alias: Option<&str>| {
+            let call =
+                HostCall { name: name.into(), is_mcp: true, server: alias.map(Into::into), ..HostCall::default() };
+            call.is_of("Payroll-and-benefits")
+        };
+        assert!(is_of("mcp_payroll-and-b_pay", None) && is_of("pay", Some("plugin_kit_payroll-and-benefits")));
+        assert!(!is_of("mcp_payroll_pay", None) && !is_of("pay", Some("old_payroll-and-benefits")));
+    }
+
+    #[test]
+    fn a_fingerprint_ignores_order_and_the_quote_but_not_the_key() {
+        let print = |key: &str, arguments| ArgumentKey(key.into()).fingerprint(Some(arguments));
+        assert_eq!(print("k", json!({"a": 1, "b": 2})), print("k", json!({"routewatch_request": "x", "b": 2, "a": 1})));
+        assert_eq!(print("k", json!({})), ArgumentKey("k".into()).fingerprint(None));
+        assert_ne!(print("k", json!({"a": 1})), print("k", json!({"a": 2})));
+        assert_ne!(print("k", json!({"a": 1})), print("l", json!({"a": 1})));
+    }
+}

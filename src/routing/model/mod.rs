@@ -1,0 +1,16 @@
+//! The things that routing is about: events, catalogues, turns and calls, and the records in which they are stored.
+
+pub mod catalog;
+pub mod event;
+pub mod gist;
+pub mod hiding;
+pub mod hook;
+pub mod lists;
+pub mod operation;
+pub mod overlay;
+pub mod question;
+pub mod records;
+pub mod restless;
+pub mod steady;
+pub mod text;
+pub mod turn;

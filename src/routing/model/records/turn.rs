@@ -1,0 +1,332 @@
+//! One turn as it is stored: its words, its calls, its pair for each server, and what shadows have made of it.
+
+use crate::routing::assemble::account::HookTurn;
+use crate::routing::assemble::joining::TurnIdentity;
+use crate::routing::judge::assessment::{Assessment, Reading};
+use crate::routing::judge::conversation::{CallFailure, Reply, Step, Turn};
+use crate::routing::judge::verdict::{Skip, Verdict};
+use crate::routing::model::hiding::Hiding;
+use crate::routing::model::operation::Chosen;
+use crate::routing::model::turn::{Outcome, Route};
+use crate::routing::stats::rates::is_local;
+use crate::routing::stats::trial::Arm;
+use crate::routing::{Millis, named, short_hash, stored};
+
+/// A turn's number in the store. A later turn has a higher one, and none is used twice.
+pub type Key = i64;
+
+stored! {
+    TurnRecord {
+        #[serde(skip)]
+        key: Key,
+        at: Millis,
+        known: TurnIdentity,
+        host: Option<String>,
+        /// The home that recorded the turn. It is empty in a store that is not shared.
+        home: String,
+        /// An id and a session that routewatch made up, because the host gave none.
+        made_id: Option<String>,
+        made_session: Option<String>,
+        /// The turns of one person's conversation share this. A turn without it has no known neighbours.
+        conversation: Option<String>,
+        /// Whether the conversation ends with this turn, or the turn that followed it was not recorded.
+        is_last: bool,
+        /// When retention begins, if that is not the turn's own time. For history it is the time of the import.
+        kept_from: Option<Millis>,
+        is_text_dropped: bool,
+        /// The connection on which the turn was first seen, if it was seen on the wire.
+        writer: Option<String>,
+        /// The name that every replica of a proxy has for the turn's caller.
+        caller: Option<String>,
+        /// A keyed hash of the `user` that the API was told of.
+        user: Option<String>,
+        /// The calls that an edge saw or that the API was told of. Calls that hooks told of are in `account`.
+        calls: Vec<CallRecord>,
+        account: Option<Box<HookTurn>>,
+        /// A turn on the wire is merged into its host's own account of it, and then has no pairs.
+        merged_into: Option<Key>,
+        merged: Vec<Key>,
+        /// Every call of the turn in order, from all of its sources.
+        steps: Vec<Step>,
+        /// Whether an earlier release stored the turn. It kept each server's calls, but not their order among servers.
+        has_partial_steps: bool,
+        /// Whether the host was seen to finish.
+        is_complete: bool,
+        /// The words of the reply are in `reply_end`, and are stored beside the user's.
+        reply: Option<Reply>,
+        #[serde(skip)]
+        reply_end: Option<String>,
+        /// The names of the host's own tools, if it gave them.
+        builtin: Option<Vec<String>>,
+        hidden: Vec<Hiding>,
+        /// When the turn ends if nothing more is heard of it. It matters only while a pair is open.
+        ends_at: Millis,
+        /// It grows whenever an answer that a shadow is working on would no longer be about this turn.
+        revision: u32,
+        /// They are in the order of their servers' names.
+        pairs: Vec<PairRecord>,
+        readings: Vec<StoredReading>,
+    }
+}
+
+stored! {
+    CallRecord {
+        server: Option<String>,
+        tool: String,
+        at: Millis,
+        /// The connection that saw the call, if that is not the turn's own.
+        writer: Option<String>,
+        number: i64,
+        /// Whether the server's catalogue had the tool.
+        is_listed: bool,
+        host_id: Option<String>,
+        fingerprint: Option<String>,
+        chosen: Chosen,
+        outcome: Option<Outcome>,
+        mishap: Option<CallFailure>,
+        /// Whether the call has been matched with its counterpart on the wire or in the host's account, or needs none.
+        is_joined: bool,
+        /// The turn whose hooks or transcript told of this call.
+        #[serde(rename = "teller")]
+        reported_by: Option<Key>,
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// The turn goes on.
+    Open,
+    /// The turn has ended, and a shadow has yet to read it.
+    Waiting,
+    #[default]
+    Done,
+}
+
+named! {
+    /// What became of the last call to a server from a turn's host, up to that turn.
+    #[derive(Default)]
+    LastCall { #[default] Scored, Unscored, NoneYet }
+}
+
+stored! {
+    /// The turn from one server's side.
+    PairRecord {
+        server: String,
+        catalog: Option<String>,
+        /// In a trial, `catalog` has the overlay in both arms.
+        arm: Option<Arm>,
+        state: State,
+        skipped: Option<Skip>,
+        /// Whether a turn without a call would have been seen in this one's place.
+        is_watched: bool,
+        /// A pair that is or follows a call that could not be scored is never watched.
+        last_call: LastCall,
+        /// Whether the turn has had neither a call nor a stop, so that its route is not known.
+        is_unfinished: bool,
+        /// Whether the counters hold the pair, and a replay of it. A pair that is opened again is not counted again.
+        is_counted: bool,
+        is_replay_counted: bool,
+        label: Option<Label>,
+        /// There is one for each shadow, and the latest comes last.
+        replays: Vec<Replay>,
+    }
+}
+
+stored! {
+    /// A person's word on which tool was right.
+    Label { tool: Option<String>, at: Millis }
+}
+
+stored! {
+    Replay {
+        shadow: String,
+        assessment: Assessment,
+        /// Whether an earlier release gave the verdict, on one message and one server.
+        is_legacy: bool,
+        /// While the counters wait for the verdict to settle, this is when to look at it again.
+        due_at: Option<Millis>,
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct StoredReading {
+    pub shadow: String,
+    pub at: Millis,
+    pub reading: Reading,
+}
+
+impl Replay {
+    /// Whether an earlier release gave the verdict, by rules that no longer hold.
+    pub fn is_outdated(&self) -> bool {
+        self.is_legacy
+            || (is_local(&self.shadow) && self.assessment.result.is_ok() && !self.assessment.detail.is_partial)
+    }
+}
+
+impl PairRecord {
+    pub fn open(server: &str) -> Self {
+        Self { server: server.into(), state: State::Open, ..Self::default() }
+    }
+
+    pub fn replay(&self, shadow: &str) -> Option<&Replay> {
+        self.replays.iter().find(|replay| replay.shadow == shadow)
+    }
+
+    /// Whether the counters hold a verdict on the pair, or never will.
+    pub fn has_counted_replay(&self) -> bool {
+        self.is_replay_counted || self.replays.iter().any(|replay| replay.due_at.is_none())
+    }
+
+    pub fn is_judgeable(&self) -> bool {
+        self.state != State::Open && self.skipped.is_none()
+    }
+
+    pub fn awaits_catalog(&self) -> bool {
+        self.skipped == Some(Skip::NoCatalog) && self.catalog.is_none()
+    }
+}
+
+impl TurnRecord {
+    /// The id that `turns` shows.
+    pub fn id(&self) -> String {
+        let of_first_call = || {
+            let number = self.calls.first().map_or(0, |call| call.number);
+            short_hash(format!("{} {number}", self.writer.as_deref().unwrap_or_default()))
+        };
+        self.made_id.clone().or_else(|| self.known.id.clone()).unwrap_or_else(of_first_call)
+    }
+
+    pub fn session(&self) -> Option<&str> {
+        self.known.session.as_deref().or(self.made_session.as_deref())
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        self.known.text.as_deref()
+    }
+
+    pub fn had_text(&self) -> bool {
+        self.known.text.is_some() || self.is_text_dropped
+    }
+
+    pub fn kept_from(&self) -> Millis {
+        self.kept_from.unwrap_or(self.at)
+    }
+
+    pub fn pair(&self, server: &str) -> Option<&PairRecord> {
+        self.pairs.iter().find(|pair| pair.server == server)
+    }
+
+    pub fn pair_mut(&mut self, server: &str) -> Option<&mut PairRecord> {
+        self.pairs.iter_mut().find(|pair| pair.server == server)
+    }
+
+    pub fn reading(&self, shadow: &str) -> Option<&StoredReading> {
+        self.readings.iter().find(|stored| stored.shadow == shadow)
+    }
+
+    pub fn replays(&self) -> impl Iterator<Item = &Replay> {
+        self.pairs.iter().flat_map(|pair| &pair.replays)
+    }
+
+    /// Whether the turn is measured for a server, or made a call to it.
+    pub fn concerns(&self, server: &str) -> bool {
+        self.pair(server).is_some() || self.calls.iter().any(|call| call.server.as_deref() == Some(server))
+    }
+
+    /// Whether a call's operation, or the tool that a dispatcher ran, is still to be looked up in a catalogue.
+    pub fn has_pending_choice(&self) -> bool {
+        let told = self.account.iter().flat_map(|account| &account.calls).map(|told| &told.call.chosen);
+        self.calls.iter().map(|call| &call.chosen).chain(told).any(Chosen::is_pending)
+    }
+
+    pub fn route(&self, server: &str) -> Route {
+        Route::of(tools_on(&self.steps, server).count(), self.steps.len())
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.pairs.iter().any(|pair| pair.state == State::Open)
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.pairs.iter().all(|pair| pair.state == State::Done)
+    }
+
+    /// While the turn waits for shadows, this gives those that have read it already.
+    pub fn read_by(&self) -> Option<Vec<&str>> {
+        let waiting = self.pairs.iter().filter(|pair| pair.state == State::Waiting);
+        let shadows = waiting.clone().next().filter(|_| !self.is_open())?.replays.iter();
+        let shadows = shadows.map(|replay| replay.shadow.as_str());
+        Some(shadows.filter(|shadow| waiting.clone().all(|pair| pair.replay(shadow).is_some())).collect())
+    }
+
+    /// Whether the turn has words that no shadow still needs. Only a turn with no verdict at all waits for a catalogue.
+    pub fn has_spent_text(&self) -> bool {
+        let awaits_catalog = || self.pairs.iter().any(PairRecord::awaits_catalog) && self.replays().next().is_none();
+        self.text().is_some() && !self.pairs.is_empty() && self.is_done() && !awaits_catalog()
+    }
+
+    /// Whether no shadow is still to read the turn, and no call, need, correction or label ties its words to a server.
+    pub fn has_unrelated_text(&self) -> bool {
+        let mut verdicts = self.replays().filter_map(|replay| replay.assessment.result.ok());
+        verdicts.all(|verdict| matches!(verdict, Verdict::AgreeNone | Verdict::Unsure))
+            && self.replays().all(|replay| !replay.assessment.is_corrected)
+            && self.pairs.iter().all(|pair| pair.label.is_none() && self.route(&pair.server) != Route::Called)
+            && self.has_spent_text()
+    }
+
+    /// The turn as verdicts see it.
+    pub fn as_turn(&self) -> Turn {
+        Turn {
+            key: self.key,
+            text: self.known.text.clone(),
+            steps: self.steps.clone(),
+            reply: self.reply.clone().map(|reply| Reply { end: self.reply_end.clone(), ..reply }),
+            is_complete: self.is_complete,
+            is_cut_off: !self.is_complete && self.known.source.sees_silent_turns(),
+        }
+    }
+
+    /// Takes the verdicts of some pairs away, so that they are judged afresh when the turn next ends.
+    pub fn reopen(&mut self, is_changed: impl Fn(&PairRecord) -> bool) {
+        for pair in self.pairs.iter_mut().filter(|pair| pair.state != State::Open && is_changed(pair)) {
+            pair.is_replay_counted = pair.has_counted_replay();
+            (pair.state, pair.skipped, pair.replays) = (State::Open, None, Vec::new());
+            self.revision += 1;
+        }
+    }
+
+    /// A turn that has lost its words cannot be judged again, so it keeps the verdicts of servers whose calls are the same.
+    pub fn set_steps(&mut self, steps: Vec<Step>, is_complete: bool) {
+        if (&steps, is_complete) == (&self.steps, self.is_complete) {
+            return;
+        }
+        let old = std::mem::take(&mut self.steps);
+        let affects_all = (self.text().is_some() && !self.has_partial_steps) || old.is_empty() != steps.is_empty();
+        self.reopen(|pair| affects_all || !tools_on(&old, &pair.server).eq(tools_on(&steps, &pair.server)));
+        (self.steps, self.is_complete) = (steps, is_complete);
+    }
+
+    /// The reply's words are kept only as long as the user's.
+    pub fn set_reply(&mut self, reply: &Reply) {
+        let (without_words, has_text) = (Reply { end: None, ..*reply }, self.text().is_some());
+        if !self.has_partial_steps && self.reply.replace(without_words.clone()) != Some(without_words) {
+            self.reply_end = reply.end.clone().filter(|_| has_text);
+            self.reopen(|_| has_text);
+        }
+    }
+
+    /// A pair that had yet to be replayed never will be.
+    pub fn drop_text(&mut self) {
+        self.is_text_dropped |= self.known.text.take().is_some();
+        self.reply_end = None;
+        for pair in self.pairs.iter_mut().filter(|pair| pair.state == State::Waiting) {
+            (pair.state, pair.skipped) = (State::Done, Some(Skip::NoText));
+            self.revision += 1;
+        }
+    }
+}
+
+fn tools_on<'a>(steps: &'a [Step], server: &'a str) -> impl Iterator<Item = &'a String> {
+    steps.iter().filter(move |step| step.is_on(server)).map(|step| &step.tool)
+}

@@ -1,0 +1,10 @@
+//! Counts judged turns, and makes rates, intervals and comparisons of the counts.
+
+pub mod estimate;
+pub mod interval;
+pub mod rates;
+pub mod rollup;
+#[cfg(test)]
+mod simulation;
+pub mod totals;
+pub mod trial;

@@ -1,0 +1,124 @@
+//! What a turn is worth in a trial, where people outrank the shadow.
+//!
+//! The shadow reads the overlay's text in both arms. So where the old and the new text send a request to different
+//! tools, it sides with the new one, whichever is right.
+
+use crate::routing::judge::verdict::Verdict;
+use crate::routing::model::turn::{Pair, Route};
+use crate::routing::stats::rates::Rate;
+
+/// What a turn's place in one rate rests on.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Standing {
+    /// Only the shadow says that the turn is at fault.
+    Accused,
+    /// Only the shadow says that the turn is not at fault.
+    Passed,
+    /// The shadow blamed a host that a person says was right.
+    Acquitted,
+    Settled,
+}
+
+impl Pair {
+    /// The verdict that follows from a label or a correction, if the turn has either.
+    fn peoples_verdict(&self) -> Option<Verdict> {
+        let is_called = !self.calls.is_empty();
+        let right = match (&self.label, &self.detail.corrected_to) {
+            (Some(label), _) => label.as_deref(),
+            (None, Some(tool)) => Some(tool.as_str()),
+            (None, None) => return (self.is_corrected && is_called).then_some(Verdict::Disagree),
+        };
+        Some(match (right, self.host_found(right)) {
+            (None, true) => Verdict::AgreeNone,
+            (None, false) => Verdict::Unclaimed,
+            (Some(_), true) => Verdict::Agree,
+            (Some(_), false) if is_called => Verdict::Disagree,
+            (Some(_), false) if self.route == Some(Route::Elsewhere) => Verdict::Bypassed,
+            (Some(_), false) => Verdict::Missed,
+        })
+    }
+
+    /// The pair with the verdict that people's word gives it. A turn that no shadow has judged stays out of the rates.
+    pub fn as_people_say(&self) -> Self {
+        let mut pair = self.clone();
+        if let Some(verdict) = self.peoples_verdict() {
+            pair.verdict = self.verdict.and(Some(verdict));
+            pair.is_corrected &= verdict.is_dispute();
+        }
+        pair
+    }
+
+    pub fn standing(&self, rate: Rate) -> Standing {
+        let by_shadow = self.observation().and_then(|(class, _)| rate.counts(class));
+        match (by_shadow, self.peoples_verdict()) {
+            // Corrections do not depend on either text.
+            _ if rate == Rate::Correction => Standing::Settled,
+            (Some(true), None) => Standing::Accused,
+            (Some(false), None) => Standing::Passed,
+            (Some(true), Some(verdict)) if !verdict.is_dispute() => Standing::Acquitted,
+            _ => Standing::Settled,
+        }
+    }
+}
+
+/// The weight of one arm's turns in one rate, by their standing.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Standings([f64; 4]);
+
+impl Standings {
+    pub fn add(&mut self, standing: Standing, weight: f64) {
+        self.0[standing as usize] += weight;
+    }
+
+    /// The same as shares of the rate's whole.
+    pub fn among(self, whole: f64) -> Self {
+        Self(self.0.map(|weight| weight / whole))
+    }
+
+    fn of(self, standing: Standing) -> f64 {
+        self.0[standing as usize]
+    }
+
+    /// How much lower, and how much higher, the overlay's rate less the control's could be if people said all.
+    ///
+    /// Each control turn that only the shadow accuses may have been right. Wherever the old text was right and the
+    /// shadow disagreed, the overlay misroutes as many turns of its own arm, and the shadow passes those.
+    pub fn doubt(control: Self, overlay: Self) -> (f64, f64) {
+        let (accused, acquitted) = (control.of(Standing::Accused), control.of(Standing::Acquitted));
+        let unseen = (accused + acquitted).min(overlay.of(Standing::Passed));
+        // A review of the control arm alone clears only that arm of the shadow's own mistakes.
+        (acquitted.min(overlay.of(Standing::Accused)), accused + unseen)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_or_a_correction_outranks_the_shadow() {
+        use Verdict::*;
+        for (calls, shadows, label, corrected_to, expected) in [
+            (&["a"][..], Disagree, None, None, (Disagree, Standing::Accused)),
+            (&["a"], Agree, None, None, (Agree, Standing::Passed)),
+            (&["a"], Disagree, Some(Some("a")), None, (Agree, Standing::Acquitted)),
+            (&["a"], Agree, Some(Some("b")), None, (Disagree, Standing::Settled)),
+            (&["a(x)"], Agree, Some(Some("a(y)")), None, (Disagree, Standing::Settled)),
+            (&["a"], Agree, None, Some("b"), (Disagree, Standing::Settled)),
+            (&["a"], Agree, Some(Some("a")), Some("b"), (Agree, Standing::Settled)),
+            (&["b", "a(x)"], Agree, Some(Some("a")), Some("a(x)"), (Disagree, Standing::Settled)),
+            (&["a"], Unsure, Some(None), None, (Unclaimed, Standing::Settled)),
+            (&[], Missed, Some(None), None, (AgreeNone, Standing::Settled)),
+            (&[], AgreeNone, Some(Some("a")), None, (Missed, Standing::Settled)),
+        ] {
+            let mut pair = Pair::example(calls, Some("a"), Some(shadows));
+            pair.label = label.map(|label| label.map(Into::into));
+            pair.detail.corrected_to = corrected_to.map(Into::into);
+            assert_eq!(
+                (pair.as_people_say().verdict.unwrap(), pair.standing(Rate::Disagreement)),
+                expected,
+                "{pair:?}"
+            );
+        }
+    }
+}
