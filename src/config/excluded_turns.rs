@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use std::{fs, io};
 
 use crate::config::Home;
-use crate::routing::assemble::account::ABANDONED;
+use crate::routing::assemble::reported::ABANDONED;
 use crate::routing::model::hook::{ArgumentKey, HookAction, HookEvent};
 use crate::routing::model::records::TurnRecord;
 use crate::routing::model::text::normalize;
@@ -78,9 +78,9 @@ pub fn note_purged(home: &Home, turn: &TurnRecord, phrase: Option<&str>) -> io::
     if let Some(phrase) = phrase.map(normalize) {
         mark(home, WORDS, &format!("{}.{}", phrase.len(), key.hash(&[&phrase])), end)?;
     }
-    match (&turn.account, &turn.host, turn.session()) {
-        (Some(account), Some(host), Some(session)) if account.ended_at.is_none() => {
-            mark(home, SESSIONS, &session_name(host, session), account.ends_at())
+    match (&turn.reported, &turn.host, turn.session()) {
+        (Some(reported), Some(host), Some(session)) if reported.ended_at.is_none() => {
+            mark(home, SESSIONS, &session_name(host, session), reported.ends_at())
         }
         _ => Ok(()),
     }

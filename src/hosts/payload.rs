@@ -229,7 +229,7 @@ impl<'a> Payload<'a> {
         Reply::read(&self.members.text(dialect(self.host).reply_key)?, keeps_end)
     }
 
-    fn mishap(&self) -> Option<CallFailure> {
+    fn failure(&self) -> Option<CallFailure> {
         let is_stopped =
             self.members.flag("is_interrupt") == Some(true) || self.members.is("failure_type", "permission_denied");
         (self.event == "posttoolusefailure").then_some(if is_stopped {
@@ -257,7 +257,7 @@ impl<'a> Payload<'a> {
             channels: channel,
             stamp: told.stamp,
             is_excluded: false,
-            mishap: self.mishap(),
+            failure: self.failure(),
         })
     }
 }
@@ -351,8 +351,8 @@ mod tests {
     fn housekeeping_is_no_call_and_a_failure_says_whether_the_user_stopped_it() {
         let failed = |tool, is_interrupt| json!({"hook_event_name": "PostToolUseFailure", "tool_name": tool, "is_interrupt": is_interrupt});
         assert_eq!(call("claude-code", failed("ToolSearch", false)), None);
-        let mishaps =
-            [true, false].map(|is_interrupt| call("claude-code", failed("Bash", is_interrupt)).unwrap().mishap);
-        assert_eq!(mishaps, [Some(CallFailure::Stopped), Some(CallFailure::Failed)]);
+        let failures =
+            [true, false].map(|is_interrupt| call("claude-code", failed("Bash", is_interrupt)).unwrap().failure);
+        assert_eq!(failures, [Some(CallFailure::Stopped), Some(CallFailure::Failed)]);
     }
 }

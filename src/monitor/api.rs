@@ -55,7 +55,7 @@ fn turn(value: &Value, at: Millis, keeps_replies: bool) -> Result<ApiTurn, Strin
             Value::Null => None,
             given => Some(given.as_str().ok_or("a call's `operation` must be a string")?.to_owned()),
         };
-        Ok(Step { server, tool, mishap: mishap(call), operation, through: None })
+        Ok(Step { server, tool, failure: failure(call), operation, through: None })
     };
     let id = name(&value["id"], "`id`")?;
     let text = value["text"].as_str().ok_or("`text` must be the user's message, as a string")?;
@@ -85,7 +85,7 @@ fn turn(value: &Value, at: Millis, keeps_replies: bool) -> Result<ApiTurn, Strin
 }
 
 /// A host may have sent an `outcome` of its own before this one had a meaning, so no other value is refused.
-fn mishap(call: &Value) -> Option<CallFailure> {
+fn failure(call: &Value) -> Option<CallFailure> {
     match call["outcome"].as_str()?.to_lowercase().as_str() {
         "denied" | "interrupted" | "cancelled" => Some(CallFailure::Stopped),
         "error" | "tool_error" | "rpc_error" => Some(CallFailure::Failed),

@@ -12,7 +12,7 @@ use super::tap::listed::Listed;
 use crate::config::outage::Outage;
 use crate::config::{Home, Privacy, Settings, excluded_turns, pause};
 use crate::overlay::OverlayFile;
-use crate::routing::assemble::account::ABANDONED;
+use crate::routing::assemble::reported::ABANDONED;
 use crate::routing::model::event::{Call, Caller, Connection, What};
 use crate::routing::model::hook::ArgumentKey;
 use crate::routing::model::text::Phrasing;

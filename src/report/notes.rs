@@ -7,7 +7,6 @@ use super::series::SeriesReport;
 use super::{Report, ServerReport};
 use crate::routing::judge::verdict::Skip;
 use crate::routing::model::text::{counted, printable};
-use crate::routing::model::turn::Source;
 
 fn all_series(report: &Report) -> impl Iterator<Item = &SeriesReport> {
     report.servers.iter().flat_map(|server| &server.series)
@@ -45,7 +44,7 @@ pub fn why_no_findings(report: &Report) -> String {
         true => "This shadow reads only plain requests, and none that lean on the turn before.",
         false => "A description that misleads the shadow as it does the host shows only where users correct the host.",
     };
-    let is_partly_blind = all_series(report).all(|series| !series.source.sees_silent_turns());
+    let is_partly_blind = all_series(report).all(|series| !series.source.traits().sees_silent_turns);
     let silent = if is_partly_blind {
         " Turns without a call were not seen: they need hooks, an import or the API."
     } else {
@@ -103,7 +102,7 @@ pub fn about(report: &Report) -> Vec<String> {
                 .into(),
         );
     }
-    if all_series(report).any(|series| series.source == Source::Argument) {
+    if all_series(report).any(|series| series.source.traits().is_quoted) {
         notes.push(
             "Words from `argument` were quoted by the model that chose the tool, which flatters agreement.".into(),
         );

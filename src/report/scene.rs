@@ -35,8 +35,8 @@ fn name(server: Option<&str>, tool: &str, own_server: &str) -> String {
 
 fn steps(steps: &[Step], server: &str) -> String {
     let step = |step: &Step| {
-        let mishap = step.mishap.map(|mishap| format!(" ({mishap})")).unwrap_or_default();
-        name(step.server.as_deref(), &step.choice().to_string(), server) + &mishap
+        let failure = step.failure.map(|failure| format!(" ({failure})")).unwrap_or_default();
+        name(step.server.as_deref(), &step.choice().to_string(), server) + &failure
     };
     let mut shown: Vec<String> = steps.iter().take(MOST_STEPS).map(step).collect();
     shown.extend((steps.len() > MOST_STEPS).then(|| format!("{} more", steps.len() - MOST_STEPS)));

@@ -79,7 +79,7 @@ impl SeriesReport {
     pub fn rows(&self) -> Vec<[String; 4]> {
         let row = |(&rate, figure): (&Rate, &Option<Figure>)| {
             let why = match () {
-                () if rate.needs_silent_turns() && !self.source.sees_silent_turns() => "not visible",
+                () if rate.needs_silent_turns() && !self.source.traits().sees_silent_turns => "not visible",
                 () if self.share_read < 0.5 => "too few read",
                 () if rate == Rate::ShadowToNone && self.is_screened() => "not visible",
                 () => "no data",

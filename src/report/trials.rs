@@ -148,10 +148,10 @@ impl Arms {
     fn report(&self, server: String, trial: String, shadow: String, source: Source) -> TrialReport {
         // Only a hook's turn has an arm when it makes no call, so no other source can show the calls that were not made.
         let shown =
-            RATES.into_iter().enumerate().filter(|(_, rate)| source == Source::Hook || !rate.needs_silent_turns());
+            RATES.into_iter().enumerate().filter(|(_, rate)| source.traits().is_stepwise || !rate.needs_silent_turns());
         let [control, overlay] = self.sides.each_ref().map(|side| &side.reach);
         let share = Trial::share_in(&trial).unwrap_or(0.5);
-        let reaches = Reaches { control, overlay, has_silent_turns: source == Source::Hook, share };
+        let reaches = Reaches { control, overlay, has_silent_turns: source.traits().is_stepwise, share };
         let has_lost_turns = reaches.has_lost_turns();
         let rates: BTreeMap<Rate, Contrast> =
             shown.filter_map(|(place, rate)| Some((rate, self.contrast(place, reaches.lost(place))?))).collect();
@@ -178,7 +178,7 @@ impl Arms {
             contrast.needs_review && widest.is_some_and(|widest| contrast.doubt > widest.difference.value.abs() / 2.0)
         };
         let conclusion = match (result, more_conversations) {
-            (Outcome::Undecided, _) if has_lost_turns && source != Source::Hook => {
+            (Outcome::Undecided, _) if has_lost_turns && !source.traits().is_stepwise => {
                 "Undecided: the server gets fewer calls with the overlay, and only hooks show the turns without one."
                     .into()
             }

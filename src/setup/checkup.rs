@@ -211,7 +211,7 @@ impl Checkup<'_> {
             }
             fired
                 if unheard.is_some_and(|call| {
-                    fired.is_none_or(|&fired| call > fired + crate::routing::assemble::account::ABANDONED)
+                    fired.is_none_or(|&fired| call > fired + crate::routing::assemble::reported::ABANDONED)
                 }) =>
             {
                 Check::problem("hooks: registered, but calls come without them", host.after_init)

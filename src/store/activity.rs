@@ -8,7 +8,7 @@ use super::{Filter, Store};
 use crate::routing::Millis;
 use crate::routing::judge::verdict::Skip;
 use crate::routing::model::records::connection::ASKED;
-use crate::routing::model::turn::{Pair, Route, Source};
+use crate::routing::model::turn::{Pair, Route};
 use crate::routing::stats::rollup::Member;
 
 #[derive(Debug, Default)]
@@ -50,15 +50,15 @@ impl Traffic {
         self.with_text += count_if(pair.has_text || pair.is_text_dropped);
         self.with_catalog += count_if(pair.catalog.is_some());
         self.watched += count_if(pair.is_watched);
-        if let Some(tool) = pair.calls.first().filter(|_| pair.source != Source::Import) {
+        if let Some(tool) = pair.calls.first().filter(|_| !pair.source.traits().is_history) {
             let called = if pair.skipped == Some(Skip::NoCatalog) { &mut self.unlisted } else { &mut self.listed };
             let latest = members.iter().map(|turn| turn.at).max().map(|at| (at, tool.clone()));
             called.turns += members.len();
             called.latest = called.latest.take().max(latest);
         }
-        let is_elsewhere = pair.source == Source::Api && pair.route == Some(Route::Elsewhere);
+        let is_elsewhere = pair.source.traits().has_loose_calls && pair.route == Some(Route::Elsewhere);
         self.namesakes += count_if(is_elsewhere && pair.skipped == Some(Skip::NoCatalog) && pair.catalog.is_some());
-        if !pair.source.sees_silent_turns() {
+        if !pair.source.traits().sees_silent_turns {
             self.last_unheard_at = members.iter().map(|turn| turn.at).chain(self.last_unheard_at).max();
         }
     }

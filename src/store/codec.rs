@@ -57,7 +57,7 @@ pub fn turn_from(row: &AnyRow) -> Result<TurnRecord> {
             error.context(super::fault::Unreadable(key))
         }
     })?;
-    (turn.key, turn.known.text, turn.reply_end) = (key, row.try_get(1)?, row.try_get(2)?);
+    (turn.key, turn.identity.text, turn.reply_end) = (key, row.try_get(1)?, row.try_get(2)?);
     Ok(turn)
 }
 

@@ -10,7 +10,6 @@ use super::{Filter, Store};
 use crate::routing::Millis;
 use crate::routing::judge::judging;
 use crate::routing::model::records::{Key, State, TurnRecord};
-use crate::routing::model::turn::Source;
 
 impl Store {
     /// The host and the time of each turn that a shadow can judge, the latest first.
@@ -32,7 +31,7 @@ impl Store {
         let oldest = Cell::new(before);
         let is_due = |turn: &TurnRecord| {
             let waits = turn.pairs.iter().any(|pair| pair.state == State::Waiting);
-            let is_due = waits && turn.at < before && turn.known.source == Source::Import;
+            let is_due = waits && turn.at < before && turn.identity.source.traits().is_history;
             if is_due {
                 oldest.set(oldest.get().min(turn.at));
             }

@@ -14,10 +14,9 @@ pub use super::rescue::kept_aside;
 use super::rows::row;
 use crate::config::{blackouts, excluded_turns, pause};
 use crate::routing::Millis;
-use crate::routing::assemble::account::ABANDONED;
+use crate::routing::assemble::reported::ABANDONED;
 use crate::routing::model::hook::ArgumentKey;
 use crate::routing::model::records::Key;
-use crate::routing::model::turn::Source;
 use crate::routing::privacy::blackout::Blackout;
 pub use crate::routing::privacy::purging::Scope;
 use crate::routing::privacy::purging::{self, Notice};
@@ -118,8 +117,8 @@ impl Store {
     async fn silence(&self, scope: &Scope, keys: &[Key]) -> Result<()> {
         let (turns, _) = self.read(|draft| draft.turns(&keys[keys.len().saturating_sub(TURNS_AT_ONCE)..])).await?;
         let under_way = turns.iter().rev().filter(|turn| {
-            let last_at = turn.account.as_ref().map_or(turn.known.last_at, |account| account.last_at);
-            let is_live = !matches!(turn.known.source, Source::Import | Source::Api);
+            let last_at = turn.reported.as_ref().map_or(turn.identity.last_at, |reported| reported.last_at);
+            let is_live = !turn.identity.source.traits().is_whole;
             is_live && turn.home == self.home_id() && last_at > system::before(ABANDONED) && scope.takes_words_of(turn)
         });
         let note = |turn: &Arc<_>| excluded_turns::note_purged(&self.home, turn, scope.text.as_deref());

@@ -45,7 +45,7 @@ impl Change {
                 turn.key,
                 1,
                 waiting,
-                turn.known.text.clone(),
+                turn.identity.text.clone(),
                 turn.reply_end.clone(),
                 codec::body_of(turn)?
             ]);

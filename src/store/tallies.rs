@@ -36,7 +36,7 @@ impl<'a> Tallies<'a> {
                 };
                 let amount = Amount::of_one(found.chance, found.correction_weight);
                 let row =
-                    (turn.at / HOUR, &*pair.server, &*replay.shadow, turn.known.source, class, amount.weight <= 0.0);
+                    (turn.at / HOUR, &*pair.server, &*replay.shadow, turn.identity.source, class, amount.weight <= 0.0);
                 let sums = self.0.entry(row).or_default();
                 sums.0 += i64::from(sign);
                 sums.1 += f64::from(sign) * amount.weight;

@@ -11,9 +11,9 @@ use super::connections::{self, ConnectionRecord, json_in};
 use super::parsed;
 use super::rows::listed;
 use super::save::Edit;
-use crate::routing::assemble::account::HookTurn;
+use crate::routing::assemble::host_conversation_in;
 use crate::routing::assemble::joining::TurnIdentity;
-use crate::routing::assemble::told_conversation;
+use crate::routing::assemble::reported::ReportedTurn;
 use crate::routing::judge::assessment::Assessment;
 use crate::routing::judge::conversation::{Reply, Step};
 use crate::routing::model::records::{CallRecord, Key, Label, PairRecord, Replay, State, StoredReading, TurnRecord};
@@ -91,9 +91,9 @@ impl Change {
 
     /// An account named a wire call by the key of its row, and now does so by its turn and its place there.
     async fn relink_seen_calls(&mut self, turns: &mut Turns) -> Result<()> {
-        let accounts = turns.values_mut().filter_map(|turn| turn.account.as_deref_mut());
+        let accounts = turns.values_mut().filter_map(|turn| turn.reported.as_deref_mut());
         let seen: Vec<_> =
-            accounts.flat_map(|account| &mut account.calls).filter_map(|told| told.seen.as_mut()).collect();
+            accounts.flat_map(|account| &mut account.calls).filter_map(|told| told.on_wire.as_mut()).collect();
         let select = format!(
             "SELECT key, turn, (SELECT COUNT(*) FROM calls AS earlier WHERE earlier.turn = calls.turn AND earlier.key < calls.key)
              FROM calls WHERE key IN ({})",
@@ -113,7 +113,7 @@ impl Change {
 fn turn(row: &AnyRow) -> Result<TurnRecord> {
     let (at, kept_from, asked): (_, _, Option<i64>) =
         (row.try_get("at")?, row.try_get("kept_from")?, row.try_get("asked")?);
-    let known = TurnIdentity {
+    let identity = TurnIdentity {
         source: parsed(row.try_get("source")?)?,
         id: row.try_get("host_id")?,
         session: row.try_get("host_session")?,
@@ -127,14 +127,14 @@ fn turn(row: &AnyRow) -> Result<TurnRecord> {
         host: row.try_get("host")?,
         home: row.try_get("home")?,
         made_id: row.try_get("id")?,
-        made_session: row.try_get::<Option<String>, _>("session")?.filter(|_| known.session.is_none()),
+        made_session: row.try_get::<Option<String>, _>("session")?.filter(|_| identity.session.is_none()),
         conversation: row.try_get("conversation")?,
         is_last: flag(row, "is_last")?,
         kept_from: (kept_from != at).then_some(kept_from),
         is_text_dropped: flag(row, "text_dropped")?,
         writer: row.try_get("writer")?,
         caller: row.try_get("caller")?,
-        account: json_in::<Option<Box<HookTurn>>>(row, "account")?,
+        reported: json_in::<Option<Box<ReportedTurn>>>(row, "account")?,
         merged_into: row.try_get("merged_into")?,
         steps: json_in(row, "steps")?,
         has_partial_steps: row.try_get::<Option<&str>, _>("steps")?.is_none(),
@@ -143,7 +143,7 @@ fn turn(row: &AnyRow) -> Result<TurnRecord> {
         reply_end: row.try_get("reply")?,
         builtin: json_in(row, "builtin")?,
         hidden: json_in(row, "hidden")?,
-        known,
+        identity,
         ..TurnRecord::default()
     })
 }
@@ -164,7 +164,7 @@ fn add_call(turn: &mut TurnRecord, row: &AnyRow) -> Result<()> {
         host_id: row.try_get("host_id")?,
         fingerprint: row.try_get("fingerprint")?,
         outcome: name(row, "outcome")?,
-        mishap: name(row, "mishap")?,
+        failure: name(row, "mishap")?,
         is_joined: flag(row, "joined")?,
         ..CallRecord::default()
     });
@@ -239,8 +239,8 @@ fn finish(turn: &mut TurnRecord) {
     let id = turn.made_id.take();
     turn.made_id = id.filter(|id| *id != turn.id());
     // Hooks and imports go on with these conversations, and find them by this name.
-    if let (Some(_), Some(host), Some(session)) = (&turn.account, &turn.host, turn.session()) {
-        turn.conversation = told_conversation(&turn.home, host, session);
+    if let (Some(_), Some(host), Some(session)) = (&turn.reported, &turn.host, turn.session()) {
+        turn.conversation = host_conversation_in(&turn.home, host, session);
     }
     // A pair that lost its verdict when the store was damaged is replayed, and not counted again.
     let has_lost_verdict =
@@ -254,7 +254,7 @@ fn finish(turn: &mut TurnRecord) {
 fn note_progress(open: &mut BTreeMap<String, ConnectionRecord>, turn: &TurnRecord) {
     let Some(writer) = &turn.writer else { return };
     if let Some(connection) = open.get_mut(writer).filter(|_| turn.session().is_some()) {
-        connection.progress.begin_turn(turn.known.session.as_deref(), turn.key);
+        connection.progress.begin_turn(turn.identity.session.as_deref(), turn.key);
     }
     for (place, call) in turn.calls.iter().enumerate().filter(|(_, call)| call.outcome.is_none()) {
         if let Some(connection) = open.get_mut(call.writer.as_ref().unwrap_or(writer)) {

@@ -104,20 +104,20 @@ impl Session {
         Ok(Self { subagents, ..Self::default() })
     }
 
-    fn note_mishap(&mut self, result: &Object) {
+    fn note_failure(&mut self, result: &Object) {
         let calls = self.turn.iter_mut().flat_map(|turn| &mut turn.calls);
         let id = result.text("tool_use_id").filter(|_| flag(result, "is_error"));
         if let Some((_, call)) = id.and_then(|id| calls.rev().find(|(_, call)| call.id.as_deref() == Some(&id))) {
             let text = text_of(result.get("content"));
             let is_stopped = STOPPED.iter().any(|start| text.starts_with(start));
-            call.mishap = Some(if is_stopped { CallFailure::Stopped } else { CallFailure::Failed });
+            call.failure = Some(if is_stopped { CallFailure::Stopped } else { CallFailure::Failed });
         }
     }
 
     fn prompt(&mut self, record: &Object, content: Option<Node>, reader: &mut Reader) -> io::Result<()> {
         let results: Vec<Object> =
             objects(content).into_iter().filter(|block| block.is("type", "tool_result")).collect();
-        results.iter().for_each(|result| self.note_mishap(result));
+        results.iter().for_each(|result| self.note_failure(result));
         let is_result = !results.is_empty();
         let is_aside = ["isMeta", "isCompactSummary", "isSidechain", "isVisibleInTranscriptOnly"]
             .iter()

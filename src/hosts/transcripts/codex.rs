@@ -82,7 +82,7 @@ fn call_in(record: &Object, reader: &Reader) -> Option<(Millis, HostCall)> {
         name: bounded_name(&call.text("tool")?),
         is_mcp: true,
         server: Some(bounded_name(&call.text("server")?)),
-        mishap: error.map(|error| if is_stopped(&error) { CallFailure::Stopped } else { CallFailure::Failed }),
+        failure: error.map(|error| if is_stopped(&error) { CallFailure::Stopped } else { CallFailure::Failed }),
         ..reader.call("", id.as_deref(), call.get("arguments")).unwrap_or_default()
     };
     Some((time(record, "timestamp")?, told))

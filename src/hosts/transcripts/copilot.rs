@@ -55,7 +55,7 @@ impl Lines for Session {
                 let failed =
                     turn.calls.iter_mut().filter(|(_, call)| call.id.as_deref() == data.text("toolCallId").as_deref());
                 failed.for_each(|(_, call)| {
-                    call.mishap = Some(if is_stopped { CallFailure::Stopped } else { CallFailure::Failed })
+                    call.failure = Some(if is_stopped { CallFailure::Stopped } else { CallFailure::Failed })
                 });
             }
             ("assistant.message", Some(turn)) if !is_subagents && objects(data.get("toolRequests")).is_empty() => {

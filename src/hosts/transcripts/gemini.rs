@@ -57,12 +57,12 @@ impl Chat {
 /// The name that is shown, "move_file (files MCP Server)", is the one place where tool and server stand apart.
 fn call(made: &Object, reader: &Reader) -> Option<HostCall> {
     let call = reader.call(&made.text("name")?, made.text("id").as_deref(), made.get("args"))?;
-    let mishap = match made.text("status").as_deref() {
+    let failure = match made.text("status").as_deref() {
         Some("cancelled") => Some(CallFailure::Stopped),
         Some("error") => Some(CallFailure::Failed),
         _ => None,
     };
-    let call = HostCall { mishap, ..call };
+    let call = HostCall { failure, ..call };
     let shown = made.text("displayName").unwrap_or_default();
     Some(match shown.strip_suffix(" MCP Server)").and_then(|both| both.split_once(" (")) {
         Some((tool, server)) => {

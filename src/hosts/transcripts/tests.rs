@@ -16,7 +16,7 @@ fn read_at(text: impl AsRef<[u8]>, path: &Path) -> io::Result<(Vec<String>, u64)
     let mut turns = Vec::new();
     let mut sink = |host: &Host, turn: PastTurn| {
         let call = |(_, call): &(Millis, HostCall)| {
-            format!("{}/{}{}", call.server.as_deref().unwrap_or_default(), call.name, call.mishap.map_or("", |_| "!"))
+            format!("{}/{}{}", call.server.as_deref().unwrap_or_default(), call.name, call.failure.map_or("", |_| "!"))
         };
         let (calls, asks) =
             (turn.calls.iter().map(call).collect::<Vec<_>>().join(" "), turn.reply.is_some_and(|reply| reply.asks));

@@ -12,7 +12,7 @@ use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::operation::Choice;
 use crate::routing::model::records::Key;
 use crate::routing::model::text::{Phrasing, counted};
-use crate::routing::model::turn::{Pair, Source};
+use crate::routing::model::turn::Pair;
 
 #[derive(Debug, Default)]
 pub struct Request {
@@ -146,7 +146,7 @@ impl Request {
     }
 
     pub fn entry(&self, expectation: &Result<Expectation, &str>) -> Value {
-        let is_quoted = !self.any(|pair| pair.source != Source::Argument);
+        let is_quoted = !self.any(|pair| !pair.source.traits().is_quoted);
         let origin = counted(self.turns, "turn") + if is_quoted { ", as the host's model quoted it" } else { "" };
         let (mut members, why) = match expectation {
             Ok(expected) => {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::routing::model::records::Key;
 use crate::routing::model::text::Phrasing;
-use crate::routing::model::turn::{Pair, Source};
+use crate::routing::model::turn::Pair;
 use crate::routing::stats::interval::wilson;
 use crate::routing::stats::rollup::Member;
 use crate::routing::{MINUTE, Millis};
@@ -43,7 +43,7 @@ impl Turns {
             turn.phrasing.into_iter().for_each(|phrasing| self.add_phrasing(phrasing, turn.key, 1));
             if self.conversations.len() < CONVERSATIONS_KEPT {
                 self.conversations
-                    .insert((turn.conversation, (pair.source == Source::Argument).then_some(turn.at / CHAT)));
+                    .insert((turn.conversation, pair.source.traits().is_quoted.then_some(turn.at / CHAT)));
             }
         }
     }

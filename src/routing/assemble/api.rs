@@ -50,16 +50,16 @@ impl Assembler<'_, '_> {
             return false;
         }
         let (id, text) = (Some(told.id.clone()), told.text.clone());
-        let known = TurnIdentity { source: told.source, id, session: told.session.clone(), text, last_at: told.at };
+        let identity = TurnIdentity { source: told.source, id, session: told.session.clone(), text, last_at: told.at };
         let is_repeat = |stored: &TurnRecord| {
             let is_others = stored.user.is_some() && user.is_some() && stored.user != user;
-            !is_others && joining::is_repeat(&stored.known, &known)
+            !is_others && joining::is_repeat(&stored.identity, &identity)
         };
         if self.turn_with_id(&told.id, session, is_repeat).is_some() {
             return false;
         }
-        let call = |Step { server, tool, mishap, operation, .. }| {
-            let mut call = CallRecord { server, tool, mishap, at: told.at, ..CallRecord::default() };
+        let call = |Step { server, tool, failure, operation, .. }| {
+            let mut call = CallRecord { server, tool, failure, at: told.at, ..CallRecord::default() };
             if let Some((secret, operation)) = secret.zip(operation) {
                 call.chosen = posted_choice(secret, &operation);
             }
@@ -68,7 +68,7 @@ impl Assembler<'_, '_> {
         let pair = |server: &String| PairRecord { is_watched: true, ..PairRecord::open(server) };
         let mut turn = TurnRecord {
             at: told.at,
-            known,
+            identity,
             host: told.host.clone(),
             home: home.into(),
             conversation,

@@ -4,17 +4,17 @@
 use crate::routing::judge::verdict::Skip;
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{Draft, LastCall, PairRecord, Scan, TurnRecord};
-use crate::routing::model::turn::{Route, Source};
+use crate::routing::model::turn::Route;
 use crate::routing::short_hash;
 
 /// Notes what a pair that has just ended follows on from, and what it means for the next.
 pub(super) fn keep(draft: &mut Draft, turn: &TurnRecord, pair: &mut PairRecord) {
-    let source = turn.known.source;
-    if !source.sees_silent_turns() {
+    let source = turn.identity.source;
+    if !source.traits().sees_silent_turns {
         return;
     }
     // The state is kept among the aliases, under a name that is no host's.
-    let host = turn.host.as_deref().filter(|_| source != Source::Api).unwrap_or_default();
+    let host = turn.host.as_deref().filter(|_| !source.traits().serves_many).unwrap_or_default();
     let (sender, name) = (format!("* {source} {host}"), short_hash(&pair.server));
     let last = draft.aliases(&sender).get(&name).and_then(|word| word.parse().ok()).unwrap_or(LastCall::NoneYet);
     // A call under a name that could not be placed may have been to this server.
@@ -34,7 +34,7 @@ pub(super) fn keep(draft: &mut Draft, turn: &TurnRecord, pair: &mut PairRecord) 
     if own != last {
         draft.changes.aliases.insert((sender, name), own.to_string());
     }
-    if (source, last, own) == (Source::Api, LastCall::NoneYet, LastCall::Unscored) {
+    if source.traits().has_loose_calls && last == LastCall::NoneYet && own == LastCall::Unscored {
         set_aside_earlier(draft, &pair.server);
     }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::account::{HookCall, HookTurn, WireCall};
 use super::matching::{self, CallToMatch};
+use super::reported::{ReportedCall, ReportedTurn, WireCall};
 use super::{Assembler, SLACK};
 use crate::routing::Millis;
 use crate::routing::model::hook::HostCall;
@@ -48,16 +48,17 @@ impl Assembler<'_, '_> {
         &mut self,
         host: (&str, HostTraits),
         turn: &TurnRecord,
-        account: &mut HookTurn,
+        reported: &mut ReportedTurn,
     ) -> Claims {
-        let (span, mut wire) = (account.at..=account.ends_at(), self.untold_around(host, &turn.home, account));
-        wire.extend(self.take_back_quoted(account));
-        let mut open: Vec<&mut HookCall> = account.calls.iter_mut().filter(|told| told.seen.is_none()).collect();
+        let (span, mut wire) = (reported.at..=reported.ends_at(), self.untold_around(host, &turn.home, reported));
+        wire.extend(self.take_back_quoted(reported));
+        let mut open: Vec<&mut ReportedCall> =
+            reported.calls.iter_mut().filter(|told| told.on_wire.is_none()).collect();
         let told: Vec<_> = open.iter().map(|told| (told.at, &told.call)).collect();
         let seen: Vec<CallToMatch> = wire.iter().map(UnmatchedWireCall::as_wire_call).collect();
         let mut is_claimed = vec![false; wire.len()];
         for (told, place) in matching::match_calls(host.1.spelling, &told, &seen, span.clone()) {
-            (open[told].seen, is_claimed[place]) = (Some(wire[place].as_seen()), true);
+            (open[told].on_wire, is_claimed[place]) = (Some(wire[place].as_seen()), true);
             // Only an id proves that the two names are one server's.
             let has_id = open[told].call.id.is_some() && seen[place].id.is_some();
             if let Some(alias) = open[told].call.server.clone().filter(|_| has_id) {
@@ -66,7 +67,7 @@ impl Assembler<'_, '_> {
         }
 
         let mut claims = Claims::default();
-        let words = turn.text().map(normalize).filter(|_| account.ended_at.is_some());
+        let words = turn.text().map(normalize).filter(|_| reported.ended_at.is_some());
         for (untold, is_claimed) in wire.iter().zip(is_claimed) {
             let seen = untold.as_seen();
             let quotes = || span.contains(&seen.at) && words.is_some() && untold.0.text().map(normalize) == words;
@@ -74,7 +75,7 @@ impl Assembler<'_, '_> {
             if !is_claimed && (was_claimed || quotes()) {
                 // Once no more hooks are due, a call that none told of is still the turn's if it quotes the turn's words.
                 let call = HostCall { name: seen.tool.clone(), is_mcp: true, ..HostCall::default() };
-                account.calls.push(HookCall { at: seen.at, call, seen: Some(seen.clone()) });
+                reported.calls.push(ReportedCall { at: seen.at, call, on_wire: Some(seen.clone()) });
             } else if !is_claimed {
                 claims.strays.extend(span.contains(&seen.at).then_some(seen.server));
                 continue;
@@ -85,11 +86,11 @@ impl Assembler<'_, '_> {
     }
 
     /// The hook of a call that the turn took for its quote alone may come after all, and must not add it again.
-    fn take_back_quoted(&mut self, account: &mut HookTurn) -> Vec<UnmatchedWireCall> {
+    fn take_back_quoted(&mut self, reported: &mut ReportedTurn) -> Vec<UnmatchedWireCall> {
         let mut quoted = Vec::new();
-        if account.calls.iter().any(HookCall::awaits_wire) {
-            account.calls.retain(|told| {
-                let seen = told.seen.as_ref().filter(|_| told.call.channels == 0 && told.call.stamp.is_none());
+        if reported.calls.iter().any(ReportedCall::awaits_wire) {
+            reported.calls.retain(|told| {
+                let seen = told.on_wire.as_ref().filter(|_| told.call.channels == 0 && told.call.stamp.is_none());
                 let untold = seen.and_then(|seen| Some(UnmatchedWireCall(self.draft.turn(seen.key)?, seen.place)));
                 let untold = untold.filter(|untold| untold.1 < untold.0.calls.len());
                 untold.map(|untold| quoted.push(untold)).is_none()
@@ -104,12 +105,12 @@ impl Assembler<'_, '_> {
         &mut self,
         (id, host): (&str, HostTraits),
         home: &str,
-        account: &HookTurn,
+        reported: &ReportedTurn,
     ) -> Vec<UnmatchedWireCall> {
-        let (start, end, own) = (account.at, account.ends_at(), Tag::UntoldIn(home));
+        let (start, end, own) = (reported.at, reported.ends_at(), Tag::UnmatchedIn(home));
         let during = Scan::during(own, start..=end);
         let mut wire = self.untold(during, during.limit, |call, at| call.at == at);
-        for HookCall { call: told, .. } in account.calls.iter().filter(|told| told.awaits_wire()) {
+        for ReportedCall { call: told, .. } in reported.calls.iter().filter(|told| told.awaits_wire()) {
             if let Some(id) = &told.id {
                 self.draft.lock(Tag::CallId(id));
                 let is_named =

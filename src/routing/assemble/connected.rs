@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Assembler;
-use super::account::HookTurn;
 use super::names::Servers;
+use super::reported::ReportedTurn;
 use crate::routing::model::lists::are_related;
 use crate::routing::model::records::connection::{ConnectionRecord, process_of};
 use crate::routing::model::records::{HostTraits, Lookup, ToolCache, TurnRecord};
@@ -32,25 +32,30 @@ pub(super) struct Connected {
 }
 
 impl Assembler<'_, '_> {
-    pub(super) fn connected(&mut self, host: (&str, HostTraits), turn: &TurnRecord, account: &HookTurn) -> Connected {
-        let mut connections = self.stopped(host, turn, account);
-        connections.extend(self.running(host.0, account));
+    pub(super) fn connected(
+        &mut self,
+        host: (&str, HostTraits),
+        turn: &TurnRecord,
+        reported: &ReportedTurn,
+    ) -> Connected {
+        let mut connections = self.stopped(host, turn, reported);
+        connections.extend(self.running(host.0, reported));
         let is_parent = |pid: &u32| connections.iter().any(|connection| connection.parent == Some(*pid));
-        let process = account.lineage.iter().copied().find(is_parent);
+        let process = reported.lineage.iter().copied().find(is_parent);
         let mut connected = Connected::default();
         for connection in connections {
             let is_child = process.is_some() && connection.parent == process;
-            let is_in_project = self.may_be_in_project(host.0, &connection, account);
+            let is_in_project = self.may_be_in_project(host.0, &connection, reported);
             let is_helpers = host.1.has_helpers && process.is_none() && is_in_project;
-            if !is_child && !self.is_own_all_the_same(&connection, is_helpers, turn, account) {
+            if !is_child && !self.is_own_all_the_same(&connection, is_helpers, turn, reported) {
                 continue;
             }
             // Only its own home writes a connection's record.
             if is_child && !connection.parent_runs_hooks && connection.home == self.draft.context.home {
-                self.draft.connection_mut(&connection.id, account.at).parent_runs_hooks = true;
+                self.draft.connection_mut(&connection.id, reported.at).parent_runs_hooks = true;
             }
             let server = &connection.server;
-            let catalog = self.draft.catalog_for(server, connection.catalog_at(account.last_at + CLOCK_ERROR), None);
+            let catalog = self.draft.catalog_for(server, connection.catalog_at(reported.last_at + CLOCK_ERROR), None);
             let other = connected.servers.insert(server.clone(), catalog.clone()).flatten();
             if other.zip(catalog).is_some_and(|(other, own)| !are_related(&other, &own))
                 || connected.ambiguous.contains(server)
@@ -59,9 +64,9 @@ impl Assembler<'_, '_> {
                 connected.servers.insert(server.clone(), super::fitting::every_tool(self.draft, server));
             }
             // A proxy's caller may have listed its tools under another of the proxy's names for it.
-            let has_listed = connection.is_caller() || connection.has_listed_by(account.at + CLOCK_ERROR);
-            let is_cached = host.1.tool_cache == ToolCache::OnDisk && connection.opened_at <= account.at + STARTING;
-            let was_starting = connection.progress.has_grown && !connection.has_listed_by(account.at + CLOCK_ERROR);
+            let has_listed = connection.is_caller() || connection.has_listed_by(reported.at + CLOCK_ERROR);
+            let is_cached = host.1.tool_cache == ToolCache::OnDisk && connection.opened_at <= reported.at + STARTING;
+            let was_starting = connection.progress.has_grown && !connection.has_listed_by(reported.at + CLOCK_ERROR);
             if (has_listed || is_cached)
                 && !was_starting
                 && (is_in_project || host.1.tool_cache != ToolCache::InProcess)
@@ -71,8 +76,9 @@ impl Assembler<'_, '_> {
             // A proxy's own record has no arm.
             if let Some(own) = &connection.arm {
                 // A host that starts a server or lists its tools only after the prompt may have offered them from a cache.
-                let own = own
-                    .of_turn(connection.has_listed_by(account.at + CLOCK_ERROR) && connection.opened_at <= account.at);
+                let own = own.of_turn(
+                    connection.has_listed_by(reported.at + CLOCK_ERROR) && connection.opened_at <= reported.at,
+                );
                 let arm = connected.arms.entry(server.clone()).or_insert_with(|| Some(own.clone()));
                 if own.is_in_doubt {
                     *arm = Some(own);
@@ -85,15 +91,15 @@ impl Assembler<'_, '_> {
     }
 
     /// Whether the settings of the turn's project may have a connection's server.
-    fn may_be_in_project(&mut self, host: &str, connection: &ConnectionRecord, account: &HookTurn) -> bool {
+    fn may_be_in_project(&mut self, host: &str, connection: &ConnectionRecord, reported: &ReportedTurn) -> bool {
         let (server, folder) = (&connection.server, connection.progress.folder.as_ref());
         // An entry that runs a script, or names a proxy's address, does not show routewatch's name for its server.
         let was_started_here =
-            account.configured.as_ref().zip(folder).is_some_and(|(hashes, own)| hashes.contains(own));
-        account.may_be_configured(server)
+            reported.configured.as_ref().zip(folder).is_some_and(|(hashes, own)| hashes.contains(own));
+        reported.may_be_configured(server)
             || connection.is_caller()
-            || (was_started_here && account.writers.contains(&connection.id))
-            || self.draft.aliases(host).iter().any(|(alias, own)| own == server && account.may_be_configured(alias))
+            || (was_started_here && reported.writers.contains(&connection.id))
+            || self.draft.aliases(host).iter().any(|(alias, own)| own == server && reported.may_be_configured(alias))
     }
 
     /// Whether a connection that the hook's ancestors did not start belongs to their copy of the host. `is_helpers`
@@ -103,10 +109,10 @@ impl Assembler<'_, '_> {
         connection: &ConnectionRecord,
         is_helpers: bool,
         turn: &TurnRecord,
-        account: &HookTurn,
+        reported: &ReportedTurn,
     ) -> bool {
         // Processes say nothing of a proxy's callers, or on a system that shows none.
-        if connection.parent.is_none() || account.lineage.is_empty() {
+        if connection.parent.is_none() || reported.lineage.is_empty() {
             return true;
         } else if connection.parent_runs_hooks {
             return false;
@@ -116,15 +122,15 @@ impl Assembler<'_, '_> {
     }
 
     /// The connections of the edges that the turn's hooks found running, for any copy of the host.
-    fn running(&mut self, host: &str, account: &HookTurn) -> Vec<Arc<ConnectionRecord>> {
+    fn running(&mut self, host: &str, reported: &ReportedTurn) -> Vec<Arc<ConnectionRecord>> {
         let mut connections = Vec::new();
-        for process in &account.writers {
+        for process in &reported.writers {
             // A proxy stands for those of its callers that it had at the time.
             let lookup = Lookup::Callers { process: process.clone(), host: host.into() };
             let mut own = self.draft.connections(lookup, |other| {
                 process_of(&other.id) == process
                     && other.host.as_deref() == Some(host)
-                    && (!other.is_caller() || other.was_open(account.at, account.last_at))
+                    && (!other.is_caller() || other.was_open(reported.at, reported.last_at))
             });
             own.sort_by_key(|connection| connection.seen_at);
             connections.extend(own);
@@ -137,21 +143,21 @@ impl Assembler<'_, '_> {
         &mut self,
         (id, host): (&str, HostTraits),
         turn: &TurnRecord,
-        account: &HookTurn,
+        reported: &ReportedTurn,
     ) -> Vec<Arc<ConnectionRecord>> {
         if host.tool_cache != ToolCache::InProcess {
             return Vec::new();
         }
         let mut earlier = Vec::new();
-        for &pid in account.lineage.iter().take(NEAREST_ANCESTORS) {
+        for &pid in reported.lineage.iter().take(NEAREST_ANCESTORS) {
             earlier.extend(self.draft.connections(Lookup::StartedBy(pid), |other| {
                 (other.parent, &other.home, other.host.as_deref()) == (Some(pid), &turn.home, Some(id))
-                    && other.was_open(account.at - DAY, account.at)
+                    && other.was_open(reported.at - DAY, reported.at)
             }));
         }
         earlier.sort_by_key(|connection| connection.opened_at);
         let last: BTreeMap<String, _> = earlier.into_iter().map(|own| (own.server.clone(), own)).collect();
-        last.into_values().filter(|connection| !account.writers.contains(&connection.id)).collect()
+        last.into_values().filter(|connection| !reported.writers.contains(&connection.id)).collect()
     }
 
     /// The conversation's last turn before this one that had words and was measured for some server.

@@ -35,7 +35,7 @@ fn skip(turn: &TurnRecord, pair: &PairRecord, catalog: Option<&Catalog>) -> Opti
         return Some(Skip::NoText);
     } else if pair.is_unfinished {
         return Some(Skip::Interrupted);
-    } else if here.iter().any(|step| step.mishap == Some(CallFailure::Refused)) {
+    } else if here.iter().any(|step| step.failure == Some(CallFailure::Refused)) {
         return Some(Skip::Refused);
     }
     let Some(catalog) = catalog else { return Some(Skip::NoCatalog) };
@@ -69,7 +69,7 @@ fn end_pair(draft: &mut Draft, turn: &TurnRecord, pair: &PairRecord) -> PairReco
         let labels = [
             server,
             draft.context.host_label(turn.host.as_deref()),
-            turn.known.source.into(),
+            turn.identity.source.into(),
             turn.route(server).into(),
         ];
         // A turn whose route is not known is no turn with the route `none`.

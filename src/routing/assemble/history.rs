@@ -25,7 +25,7 @@ pub fn import(draft: &mut Draft, turns: &[(&str, PastTurn)], mut tally: Imported
     let (now, mut assembler) = (draft.context.now, Assembler::new(draft));
     turns.iter().for_each(|(host, past)| assembler.import(host, past, &mut tally));
     for key in assembler.finish(now) {
-        if draft.turn(key).is_some_and(|turn| turn.known.source == Source::Import && turn.pairs.is_empty()) {
+        if draft.turn(key).is_some_and(|turn| turn.identity.source.traits().is_history && turn.pairs.is_empty()) {
             forgetting::delete(draft, key);
         }
     }
@@ -44,7 +44,8 @@ impl Assembler<'_, '_> {
             return;
         }
         // A resumed session repeats its turns under their old ids.
-        let is_imported = |turn: &TurnRecord| turn.known.source == Source::Import && turn.host.as_deref() == Some(host);
+        let is_imported =
+            |turn: &TurnRecord| turn.identity.source.traits().is_history && turn.host.as_deref() == Some(host);
         let known = self.turn_with_id(&past.id, None, is_imported).map(|turn| turn.key);
         let key = known.unwrap_or_else(|| self.begin_imported(host, past));
         self.catch_up(key, past);
@@ -63,11 +64,11 @@ impl Assembler<'_, '_> {
     /// Some hosts' hooks give no id, and may give the prompt in another form.
     fn was_heard_live(&mut self, host: &str, past: &PastTurn) -> bool {
         let is_measured = |turn: &TurnRecord| {
-            turn.known.source == Source::Hook && turn.host.as_deref() == Some(host) && !turn.pairs.is_empty()
+            turn.identity.source.traits().is_stepwise && turn.host.as_deref() == Some(host) && !turn.pairs.is_empty()
         };
         let is_alike = |turn: &TurnRecord| {
-            let is_simultaneous = turn.known.id.is_none() && (turn.at - past.at).abs() < SECOND;
-            is_measured(turn) && (turn.known.text == past.text || turn.is_text_dropped || is_simultaneous)
+            let is_simultaneous = turn.identity.id.is_none() && (turn.at - past.at).abs() < SECOND;
+            is_measured(turn) && (turn.identity.text == past.text || turn.is_text_dropped || is_simultaneous)
         };
         let by_id = self.turn_with_id(&past.id, None, is_measured);
         let by_time = self.host_conversation(host, &past.session).and_then(|name| {
@@ -86,15 +87,15 @@ impl Assembler<'_, '_> {
     fn catch_up(&mut self, key: Key, past: &PastTurn) {
         let Some(turn) = self.draft.turn_mut(key) else { return };
         past.reply.iter().for_each(|reply| turn.set_reply(reply));
-        let Some(account) = &mut turn.account else { return };
-        account.last_at = account.last_at.max(past.last_at);
-        (account.is_prompted, account.ended_at) = (true, Some(account.last_at));
-        account.is_stopped |= past.is_answered;
+        let Some(reported) = &mut turn.reported else { return };
+        reported.last_at = reported.last_at.max(past.last_at);
+        (reported.is_prompted, reported.ended_at) = (true, Some(reported.last_at));
+        reported.is_stopped |= past.is_answered;
         for server in &past.offered {
-            account.offered.extend((!account.offered.contains(server)).then(|| server.clone()));
+            reported.offered.extend((!reported.offered.contains(server)).then(|| server.clone()));
         }
         for (at, call) in &past.calls {
-            account.add_call(*at, HostCall { stamp: Some(at.to_string()), ..call.clone() });
+            reported.add_call(*at, HostCall { stamp: Some(at.to_string()), ..call.clone() });
         }
     }
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::account::{self, ABANDONED, Candidate, Home, HookTurn};
 use super::joining::TurnIdentity;
+use super::reported::{self, ABANDONED, Candidate, Home, ReportedTurn};
 use super::{Assembler, conversation};
 use crate::routing::model::event::{Event, What};
 use crate::routing::model::hook::{HookAction, HookEvent};
@@ -15,17 +15,17 @@ use crate::routing::stats::totals::Counter;
 use crate::routing::{DAY, Millis, short_hash};
 
 fn candidate(turn: Option<&TurnRecord>) -> Option<Candidate<'_>> {
-    Some(Candidate { text: turn?.text(), account: turn?.account.as_deref()? })
+    Some(Candidate { text: turn?.text(), reported: turn?.reported.as_deref()? })
 }
 
 /// The name of a conversation that hooks or a transcript tell of. Turns without a session have none.
-pub fn told_conversation(home: &str, host: &str, session: &str) -> Option<String> {
+pub fn host_conversation_in(home: &str, host: &str, session: &str) -> Option<String> {
     (!session.is_empty()).then(|| conversation(&[host, home, session]))
 }
 
 /// Whether hooks told of the turn in this session.
 pub(super) fn is_hooked_in(turn: &TurnRecord, home: &str, host: &str, session: &str) -> bool {
-    turn.known.source == Source::Hook
+    turn.identity.source.traits().is_stepwise
         && (turn.home.as_str(), turn.host.as_deref(), turn.session()) == (home, Some(host), Some(session))
 }
 
@@ -60,9 +60,9 @@ impl Assembler<'_, '_> {
         self.draft.changes.hooks.insert(event.host.clone(), at);
         let Some(key) = self.turn_of(writer, at, &mut event) else { return };
         let Some(turn) = self.draft.turn_mut(key) else { return };
-        let Some(account) = &mut turn.account else { return };
+        let Some(reported) = &mut turn.reported else { return };
         // What cancels a turn that has ended is the end of its session.
-        let ends_session = account.ended_at.is_some() && event.step == HookAction::Abort;
+        let ends_session = reported.ended_at.is_some() && event.step == HookAction::Abort;
         if !event.hidden.is_empty() {
             turn.hidden = std::mem::take(&mut event.hidden);
         }
@@ -71,9 +71,9 @@ impl Assembler<'_, '_> {
             HookAction::Stop(repeated) if event.is_continued && event.turn.is_none() => Some(repeated.clone()),
             _ => None,
         };
-        account.hear(event, at, &mut turn.known.text);
-        turn.at = account.at;
-        turn.reply_end.take_if(|_| turn.known.text.is_none());
+        reported.hear(event, at, &mut turn.identity.text);
+        turn.at = reported.at;
+        turn.reply_end.take_if(|_| turn.identity.text.is_none());
         reply.iter().for_each(|reply| turn.set_reply(reply));
         self.stale.insert(key);
         if ends_session {
@@ -87,7 +87,7 @@ impl Assembler<'_, '_> {
     /// Without turn ids, what a host does after another hook has made it go on passes for a new turn, until its stop
     /// says otherwise. Gemini CLI gives that hook's words as the prompt, and repeats the user's in the stop.
     fn hand_back_sequel(&mut self, key: Key, repeated: Option<String>, at: Millis) -> Option<()> {
-        let is_prompted = |turn: &TurnRecord| turn.account.as_ref().is_some_and(|account| account.is_prompted);
+        let is_prompted = |turn: &TurnRecord| turn.reported.as_ref().is_some_and(|reported| reported.is_prompted);
         let sequel = self.draft.turn(key).filter(|turn| turn.text().is_none())?;
         if repeated.is_none() && is_prompted(&sequel) {
             return None;
@@ -97,14 +97,14 @@ impl Assembler<'_, '_> {
             turn.key < key && is_prompted(turn) && (words.is_none() || turn.text().map(normalize) == words)
         };
         let origin = self.latest_hooked([&sequel.home, sequel.host.as_deref()?, sequel.session()?], is_origin)?;
-        if sequel.at - origin.account.as_ref()?.ends_at() > ABANDONED {
+        if sequel.at - origin.reported.as_ref()?.ends_at() > ABANDONED {
             return None;
         }
         let mut calls = Vec::new();
-        self.amend_account(key, |account| calls = std::mem::take(&mut account.calls));
-        self.amend_account(origin.key, |account| {
-            account.calls.append(&mut calls);
-            (account.last_at, account.ended_at) = (at, Some(at));
+        self.amend_account(key, |reported| calls = std::mem::take(&mut reported.calls));
+        self.amend_account(origin.key, |reported| {
+            reported.calls.append(&mut calls);
+            (reported.last_at, reported.ended_at) = (at, Some(at));
         });
         Some(())
     }
@@ -120,10 +120,11 @@ impl Assembler<'_, '_> {
         let (home, host, session) = (self.draft.context.home, event.host.as_str(), event.session.as_str());
         let named = event.turn.as_ref().and_then(|id| {
             let latest_first = Scan::all(Tag::TurnId { id, session: Some(session) }).backwards();
-            self.draft.find(latest_first, |turn| turn.known.id == event.turn && is_hooked_in(turn, home, host, session))
+            self.draft
+                .find(latest_first, |turn| turn.identity.id == event.turn && is_hooked_in(turn, home, host, session))
         });
         let latest = self.latest_hooked([home, host, session], |_| true);
-        let key = match account::home(
+        let key = match reported::home(
             event,
             at,
             starter.is_some(),
@@ -150,14 +151,14 @@ impl Assembler<'_, '_> {
         latest: Option<Arc<TurnRecord>>,
     ) -> Key {
         // With turn ids, a prompt from before the latest turn has only come late. Without them the clock has stepped back.
-        let is_running = |account: &HookTurn| {
-            account.ended_at.is_none() && account.ends_at() > at && (account.at <= at || event.turn.is_none())
+        let is_running = |reported: &ReportedTurn| {
+            reported.ended_at.is_none() && reported.ends_at() > at && (reported.at <= at || event.turn.is_none())
         };
-        let running = latest.filter(|turn| turn.account.as_deref().is_some_and(is_running)).map(|turn| turn.key);
+        let running = latest.filter(|turn| turn.reported.as_deref().is_some_and(is_running)).map(|turn| turn.key);
         if let (HookAction::Prompt(text), Some(previous)) = (&mut event.step, running) {
             // With no session to tell them apart, the calls that follow may be either conversation's.
             text.take_if(|_| event.session.is_empty() && event.turn.is_none());
-            self.amend_account(previous, |account| account.ended_at = Some(at));
+            self.amend_account(previous, |reported| reported.ended_at = Some(at));
         }
         let (id, session) = (event.turn.clone(), Some(event.session.clone()));
         let turn =
@@ -165,25 +166,25 @@ impl Assembler<'_, '_> {
         self.draft.add_turn(TurnRecord { made_id: event.turn.is_none().then(|| short_hash(writer)), ..turn })
     }
 
-    pub(super) fn told_turn(&self, host: &str, known: TurnIdentity) -> TurnRecord {
+    pub(super) fn told_turn(&self, host: &str, identity: TurnIdentity) -> TurnRecord {
         TurnRecord {
-            at: known.last_at,
+            at: identity.last_at,
             host: Some(host.into()),
             home: self.draft.context.home.into(),
-            conversation: self.host_conversation(host, known.session.as_deref().unwrap_or_default()),
-            account: Some(HookTurn::new(known.last_at).into()),
-            known,
+            conversation: self.host_conversation(host, identity.session.as_deref().unwrap_or_default()),
+            reported: Some(ReportedTurn::new(identity.last_at).into()),
+            identity,
             ..TurnRecord::default()
         }
     }
 
     pub(super) fn host_conversation(&self, host: &str, session: &str) -> Option<String> {
-        told_conversation(self.draft.context.home, host, session)
+        host_conversation_in(self.draft.context.home, host, session)
     }
 
-    pub(super) fn amend_account(&mut self, key: Key, amend: impl FnOnce(&mut HookTurn)) {
-        if let Some(account) = self.draft.turn_mut(key).and_then(|turn| turn.account.as_deref_mut()) {
-            amend(account);
+    pub(super) fn amend_account(&mut self, key: Key, amend: impl FnOnce(&mut ReportedTurn)) {
+        if let Some(reported) = self.draft.turn_mut(key).and_then(|turn| turn.reported.as_deref_mut()) {
+            amend(reported);
             self.stale.insert(key);
         }
     }
@@ -191,18 +192,19 @@ impl Assembler<'_, '_> {
     /// The turns that were under way may have calls that go unrecorded, and no turn after the pause follows on from one before.
     fn recording_paused(&mut self, at: Millis) {
         let home = self.draft.context.home;
-        let recent = Scan::during(Tag::AccountsIn(home), at - ABANDONED + 1..=Millis::MAX);
-        let mut keys = self.draft.keys(recent, |turn| turn.known.source == Source::Hook);
+        let recent = Scan::during(Tag::ReportedIn(home), at - ABANDONED + 1..=Millis::MAX);
+        let mut keys = self.draft.keys(recent, |turn| turn.identity.source.traits().is_stepwise);
         let time = at - DAY;
         let open = self.draft.connections(Lookup::OpenAfter { home: home.into(), time }, |connection| {
             connection.home == home && connection.was_open(time, Millis::MAX)
         });
         keys.extend(open.iter().flat_map(|connection| connection.progress.latest.values()));
         for turn in self.draft.turns(&keys) {
-            let is_running =
-                |account: &HookTurn| account.ended_at.is_none() && (account.at..account.ends_at()).contains(&at);
-            if turn.account.as_deref().is_some_and(is_running) {
-                self.amend_account(turn.key, |account| account.has_gap = true);
+            let is_running = |reported: &ReportedTurn| {
+                reported.ended_at.is_none() && (reported.at..reported.ends_at()).contains(&at)
+            };
+            if turn.reported.as_deref().is_some_and(is_running) {
+                self.amend_account(turn.key, |reported| reported.has_gap = true);
             }
             self.end_conversation(turn.conversation.as_deref(), at);
         }

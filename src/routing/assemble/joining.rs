@@ -34,7 +34,7 @@ pub fn continues(turn: &TurnIdentity, words: &Words, at: Millis) -> bool {
         // Beside an id, a quote is no evidence of another turn.
         Some(id) => {
             has_id(turn, id, words.session.as_deref())
-                && (same_words || [turn.source, words.source].contains(&Source::Argument))
+                && (same_words || turn.source.traits().is_quoted || words.source.traits().is_quoted)
         }
         None => {
             let is_same_caller = turn.id.is_none() && turn.source == words.source && turn.session == words.session;
@@ -58,7 +58,7 @@ pub fn is_repeat(stored: &TurnIdentity, told: &TurnIdentity) -> bool {
 pub fn is_told_turn(told: &TurnIdentity, seen: &TurnIdentity) -> bool {
     told.id.as_deref().is_some_and(|id| has_id(seen, id, told.session.as_deref()))
         && (told.last_at - seen.last_at).abs() <= TELLING_DELAY
-        && (seen.source == Source::Argument || told.text.is_none() || seen.text.is_none() || overlap(told, seen))
+        && (seen.source.traits().is_quoted || told.text.is_none() || seen.text.is_none() || overlap(told, seen))
 }
 
 /// Whether a call that a host told of, with no id to go by, is one that `seen` made on the wire at `seen_at`.

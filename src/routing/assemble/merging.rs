@@ -6,7 +6,6 @@ use crate::routing::Millis;
 use crate::routing::judge::conversation::Step;
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{CallRecord, Key, Scan, TurnRecord};
-use crate::routing::model::turn::Source;
 
 /// A call's counterpart is looked for among this many of the nearest calls to the same tool.
 const NEAREST_CALLS: usize = 100;
@@ -26,23 +25,25 @@ impl Assembler<'_, '_> {
         let (server, tool) = (call.server.as_deref().unwrap_or_default(), &call.tool);
         if let Some(id) = &call.host_id {
             self.draft.lock(Tag::CallId(id));
-            self.stale.extend(self.draft.keys(Scan::all(Tag::CallId(id)), |turn| turn.account.is_some()));
+            self.stale.extend(self.draft.keys(Scan::all(Tag::CallId(id)), |turn| turn.reported.is_some()));
         }
-        if let Some(id) = &seen.known.id {
+        if let Some(id) = &seen.identity.id {
             let is_teller = |told: &TurnRecord| {
-                told.known.source == Source::Api
+                told.identity.source.traits().has_loose_calls
                     && told.concerns(server)
-                    && joining::is_told_turn(&told.known, &seen.known)
+                    && joining::is_told_turn(&told.identity, &seen.identity)
             };
-            if let Some(told) = self.turn_with_id(id, seen.known.session.as_deref(), is_teller) {
+            if let Some(told) = self.turn_with_id(id, seen.identity.session.as_deref(), is_teller) {
                 self.merge_by_id(key, told.key, server);
             }
             return;
         }
         let is_host_known = self.draft.context.host(seen.host.as_deref()).is_some();
-        let later = Scan::during(Tag::Unseen { server, tool }, call.at..=call.at + TELLING_DELAY).limit(NEAREST_CALLS);
-        let found =
-            self.draft.find(later, |told| joining::is_told_call(&told.known, &seen.known, call.at, is_host_known));
+        let later = Scan::during(Tag::UnmatchedLooseCall { server, tool }, call.at..=call.at + TELLING_DELAY)
+            .limit(NEAREST_CALLS);
+        let found = self
+            .draft
+            .find(later, |told| joining::is_told_call(&told.identity, &seen.identity, call.at, is_host_known));
         if let Some((told, counterpart)) = found.and_then(|told| Some((told.key, unjoined(&told, call, told.at)?))) {
             self.merge_by_call([(key, place), (told, counterpart)]);
         }
@@ -52,9 +53,11 @@ impl Assembler<'_, '_> {
     pub(super) fn find_seen(&mut self, key: Key, server: &str) {
         let Some(told) = self.draft.turn(key) else { return };
         let is_seen = |seen: &TurnRecord| {
-            seen.writer.is_some() && seen.pair(server).is_some() && joining::is_told_turn(&told.known, &seen.known)
+            seen.writer.is_some()
+                && seen.pair(server).is_some()
+                && joining::is_told_turn(&told.identity, &seen.identity)
         };
-        if let Some(seen) = self.turn_with_id(&told.id(), told.known.session.as_deref(), is_seen) {
+        if let Some(seen) = self.turn_with_id(&told.id(), told.identity.session.as_deref(), is_seen) {
             return self.merge_by_id(seen.key, key, server);
         }
         let context = self.draft.context;
@@ -62,7 +65,7 @@ impl Assembler<'_, '_> {
             let earlier =
                 Scan::during(Tag::UnmatchedWireCall { server, tool: &call.tool }, told.at - TELLING_DELAY..=told.at);
             let mut found = self.draft.scan(earlier.backwards().limit(NEAREST_CALLS), 1, |seen, at| {
-                joining::is_told_call(&told.known, &seen.known, at, context.host(seen.host.as_deref()).is_some())
+                joining::is_told_call(&told.identity, &seen.identity, at, context.host(seen.host.as_deref()).is_some())
             });
             if let Some(seen) = found.pop().and_then(|(seen, at)| Some((seen.key, unjoined(&seen, call, at)?))) {
                 self.merge_by_call([seen, (key, place)]);
@@ -141,8 +144,8 @@ fn in_order<'a>(calls: impl Iterator<Item = &'a CallRecord>) -> Vec<&'a CallReco
 
 /// The turn's own calls decide. The wire adds the calls to servers that they leave out, what calls chose, and how they ended.
 fn steps_of(own: Vec<&CallRecord>, on_wire: &[&CallRecord]) -> Vec<Step> {
-    let step = |call: &CallRecord, chosen, mishap| Step {
-        mishap,
+    let step = |call: &CallRecord, chosen, failure| Step {
+        failure,
         ..choices::step(call.server.as_deref(), &call.tool, chosen)
     };
     let mut steps = Vec::new();
@@ -150,16 +153,16 @@ fn steps_of(own: Vec<&CallRecord>, on_wire: &[&CallRecord]) -> Vec<Step> {
         let is_alike = |other: &&&CallRecord| (&other.server, &other.tool) == (&call.server, &call.tool);
         let mut twins: Vec<&CallRecord> = on_wire.iter().filter(is_alike).copied().collect();
         twins.sort_by_key(|twin| (twin.at, twin.number));
-        let mishap = twins.first().and_then(|first| first.mishap);
-        let mishap = mishap.filter(|_| twins.iter().all(|twin| twin.mishap == mishap));
+        let failure = twins.first().and_then(|first| first.failure);
+        let failure = failure.filter(|_| twins.iter().all(|twin| twin.failure == failure));
         // Only where the wire saw as many calls to the tool does their order say which is which.
         let mut chosen = &call.chosen;
         if !chosen.is_known() && !twins.is_empty() && twins.len() == own.iter().filter(is_alike).count() {
             chosen = &twins[own[..place].iter().filter(is_alike).count()].chosen;
         }
-        steps.push(step(call, chosen, call.mishap.or(mishap)));
+        steps.push(step(call, chosen, call.failure.or(failure)));
     }
     let added = on_wire.iter().filter(|seen| own.iter().all(|told| told.server != seen.server));
-    steps.extend(added.map(|call| step(call, &call.chosen, call.mishap)));
+    steps.extend(added.map(|call| step(call, &call.chosen, call.failure)));
     steps
 }

@@ -4,7 +4,6 @@
 //! Events of different writers may come in any order and any number of times. Only one edge's own events must keep their
 //! order, and those of a host whose hooks give no turn ids.
 
-pub mod account;
 mod api;
 mod balance;
 mod choices;
@@ -21,6 +20,7 @@ mod merging;
 mod names;
 mod posted;
 mod reconcile;
+pub mod reported;
 mod starting;
 #[cfg(test)]
 mod tests;
@@ -32,7 +32,7 @@ use std::sync::Arc;
 
 pub use self::api::add_turns;
 pub use self::history::{Imported, import};
-pub use self::hooks::told_conversation;
+pub use self::hooks::host_conversation_in;
 pub use self::unwrapped::{Listed, add_catalog};
 use super::privacy::purging;
 use super::{MINUTE, Millis, short_hash};
@@ -137,7 +137,7 @@ impl<'d, 'a> Assembler<'d, 'a> {
             }
             while let Some(key) = self.stale.pop_first() {
                 self.touched.insert(key);
-                match self.draft.turn(key).is_some_and(|turn| turn.account.is_some()) {
+                match self.draft.turn(key).is_some_and(|turn| turn.reported.is_some()) {
                     true => self.reconcile(key),
                     false => self.refresh(key),
                 }
@@ -162,15 +162,15 @@ impl<'d, 'a> Assembler<'d, 'a> {
         });
         let latest_ends: Vec<[Millis; 2]> = latest_ends.collect();
         let is_affected = |turn: &TurnRecord| {
-            let Some(account) = &turn.account else { return false };
-            let begun = rechecks.partition_point(|recheck| recheck.from <= account.ends_at());
-            let lacks_call = account.calls.iter().any(|told| told.awaits_wire());
+            let Some(reported) = &turn.reported else { return false };
+            let begun = rechecks.partition_point(|recheck| recheck.from <= reported.ends_at());
+            let lacks_call = reported.calls.iter().any(|told| told.awaits_wire());
             latest_ends[..begun]
                 .last()
-                .is_some_and(|[all, general]| *if lacks_call { all } else { general } >= account.at)
+                .is_some_and(|[all, general]| *if lacks_call { all } else { general } >= reported.at)
         };
         let from = rechecks.first().map_or(Millis::MAX, |first| first.from);
-        self.stale.extend(self.draft.keys(Scan::during(Tag::AccountsIn(home), from..=Millis::MAX), is_affected));
+        self.stale.extend(self.draft.keys(Scan::during(Tag::ReportedIn(home), from..=Millis::MAX), is_affected));
     }
 
     /// The latest wanted turn to which a host gave `id`, in `session` or in none.
@@ -185,7 +185,7 @@ impl<'d, 'a> Assembler<'d, 'a> {
             Some(_) => vec![Tag::TurnId { id, session }, Tag::TurnId { id, session: None }],
             None => vec![Tag::AnyTurnId(id)],
         };
-        let is_wanted = |turn: &TurnRecord| turn.known.id.as_deref() == Some(id) && is_wanted(turn);
+        let is_wanted = |turn: &TurnRecord| turn.identity.id.as_deref() == Some(id) && is_wanted(turn);
         let found = tags.into_iter().filter_map(|tag| self.draft.find(Scan::all(tag).backwards(), is_wanted));
         found.max_by_key(|turn| turn.key)
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::account::HookCall;
 use super::matching::{self, Spelling, config_name};
+use super::reported::ReportedCall;
 use crate::routing::model::catalog::Catalog;
 
 /// Servers by name, with the catalogue that the host had of each.
@@ -37,9 +37,9 @@ impl Names {
 
     /// The server and tool of a call, unless it went elsewhere. A call that the user denied never reached the wire, and
     /// was the host's choice all the same.
-    pub fn resolve(&self, told: &HookCall) -> Option<(String, String)> {
+    pub fn resolve(&self, told: &ReportedCall) -> Option<(String, String)> {
         let call = &told.call;
-        if let Some(seen) = &told.seen {
+        if let Some(seen) = &told.on_wire {
             return Some((seen.server.clone(), seen.tool.clone()));
         }
         let listed = || {

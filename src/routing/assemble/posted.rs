@@ -6,7 +6,6 @@ use super::matching::without_hash;
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::records::{CallRecord, Draft, Key, TurnRecord};
 use crate::routing::model::text::split_name;
-use crate::routing::model::turn::Source;
 
 /// These words tell no server from another.
 const GENERIC: [&str; 5] = ["mcp", "server", "functions", "tool", "tools"];
@@ -14,7 +13,9 @@ const GENERIC: [&str; 5] = ["mcp", "server", "functions", "tool", "tools"];
 impl Assembler<'_, '_> {
     /// Gives a posted turn's calls the names that the catalogues of its servers have for them.
     pub(super) fn resolve_names(&mut self, key: Key) {
-        let Some(turn) = self.draft.turn(key).filter(|turn| turn.known.source == Source::Api) else { return };
+        let Some(turn) = self.draft.turn(key).filter(|turn| turn.identity.source.traits().has_loose_calls) else {
+            return;
+        };
         for (place, call) in turn.calls.iter().enumerate() {
             if let Some((server, tool)) = self.listed_name(&turn, call)
                 && let Some(turn) = self.draft.turn_mut(key)
@@ -62,7 +63,7 @@ impl Assembler<'_, '_> {
 /// Whether a posted call that counts as one elsewhere has the name of one of these tools, bare or after a prefix, and
 /// nothing shows that it is a built-in tool or another server's.
 pub(super) fn may_have_called(draft: &mut Draft, turn: &TurnRecord, catalog: &Catalog) -> bool {
-    if turn.known.source != Source::Api {
+    if !turn.identity.source.traits().has_loose_calls {
         return false;
     }
     turn.steps.iter().any(|step| {

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 
-use super::account::MAX_CALLS;
+use super::reported::MAX_CALLS;
 use super::*;
 use crate::routing::judge::conversation::Step as Taken;
 use crate::routing::model::catalog::{Listing, Tool};
@@ -116,12 +116,18 @@ impl Memory {
     fn story(&mut self) -> Vec<String> {
         self.amend(0, |draft| ending::end_due_turns(draft, Millis::MAX));
         let step = |step: &Taken| {
-            format!("{}.{}{}", step.server.as_deref().unwrap_or_default(), step.tool, step.mishap.map_or("", |_| "!"))
+            format!("{}.{}{}", step.server.as_deref().unwrap_or_default(), step.tool, step.failure.map_or("", |_| "!"))
         };
         let line = |turn: &&TurnRecord| {
             let steps: Vec<String> = turn.steps.iter().map(step).collect();
             let servers: Vec<&str> = turn.pairs.iter().map(|pair| pair.server.as_str()).collect();
-            format!("{} {}: {} [{}]", turn.known.source, turn.text().unwrap_or("-"), steps.join(" "), servers.join(" "))
+            format!(
+                "{} {}: {} [{}]",
+                turn.identity.source,
+                turn.text().unwrap_or("-"),
+                steps.join(" "),
+                servers.join(" ")
+            )
         };
         self.turns().iter().map(line).collect()
     }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Assembler;
-use super::account::HookTurn;
 use super::names::Names;
+use super::reported::ReportedTurn;
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::records::connection::ASKED;
 use crate::routing::model::records::{Draft, TurnRecord};
@@ -58,7 +58,7 @@ impl Assembler<'_, '_> {
     pub(super) fn add_unwrapped(
         &mut self,
         turn: &TurnRecord,
-        account: &HookTurn,
+        reported: &ReportedTurn,
         names: &mut Names,
     ) -> Vec<(String, bool)> {
         let all = self.draft.aliases(ANY_HOST).into_keys().filter(|server| !names.known.contains_key(server));
@@ -67,7 +67,7 @@ impl Assembler<'_, '_> {
             return Vec::new();
         }
         names.known.extend(all.iter().map(|server| (server.clone(), super::fitting::every_tool(self.draft, server))));
-        let called: Vec<String> = account.calls.iter().filter_map(|told| Some(names.resolve(told)?.0)).collect();
+        let called: Vec<String> = reported.calls.iter().filter_map(|told| Some(names.resolve(told)?.0)).collect();
         let earlier = self.earlier_turn(turn);
         let mut had = Vec::new();
         for server in all {

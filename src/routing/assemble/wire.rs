@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::account::MAX_CALLS;
 use super::joining::{self, IDLE, SESSION_BREAK, TurnIdentity};
+use super::reported::MAX_CALLS;
 use super::{Assembler, choices, conversation};
 use crate::routing::judge::conversation::{CallFailure, Step, is_unique_name};
 use crate::routing::model::event::{Call, Caller, Connection, Ending};
@@ -50,7 +50,7 @@ impl<'a> Edge<'a> {
         let may_cross = words.session.is_some() && (words.text.is_some() || self.caller.is_none());
         turn.writer.as_ref() == Some(&self.writer)
             || (self.caller_name.is_some() && turn.caller == self.caller_name)
-            || (turn.writer.is_some() && turn.known.session.is_some() && may_cross)
+            || (turn.writer.is_some() && turn.identity.session.is_some() && may_cross)
     }
 }
 
@@ -116,7 +116,7 @@ impl Assembler<'_, '_> {
 
     fn place(&mut self, edge: &Edge, at: Millis, words: &Words) -> Place {
         let continues =
-            |turn: &TurnRecord| edge.may_continue(turn, words) && joining::continues(&turn.known, words, at);
+            |turn: &TurnRecord| edge.may_continue(turn, words) && joining::continues(&turn.identity, words, at);
         let session = words.session.as_deref();
         let callers = edge.caller_name.as_ref().map(|caller| Tag::Caller { caller, session });
         callers.into_iter().for_each(|tag| self.draft.lock(tag));
@@ -125,8 +125,8 @@ impl Assembler<'_, '_> {
         if let Some(tag) = callers.filter(|_| edge.is_anonymous() && session.is_none()) {
             let is_same = |turn: &TurnRecord| {
                 words.text.is_some()
-                    && turn.known.text == words.text
-                    && turn.known.last_at >= at - IDLE
+                    && turn.identity.text == words.text
+                    && turn.identity.last_at >= at - IDLE
                     && continues(turn)
             };
             let found = self.draft.find(Scan::until(tag, at + IDLE).backwards().limit(RECENT_ANONYMOUS), is_same);
@@ -143,7 +143,7 @@ impl Assembler<'_, '_> {
                 let is_own = |turn: &TurnRecord| turn.caller == edge.caller_name;
                 let earlier = self.draft.find(Scan::during(tag, at - 4 * SESSION_BREAK..=at).backwards(), is_own);
                 let later = self.draft.find(Scan::during(tag, at + 1..=at + IDLE), is_own);
-                [earlier, own.filter(|turn| turn.known.last_at > at), later]
+                [earlier, own.filter(|turn| turn.identity.last_at > at), later]
             }
         };
         let found = match &words.id {
@@ -156,7 +156,7 @@ impl Assembler<'_, '_> {
     fn wire_turn(&self, edge: &Edge, at: Millis) -> TurnRecord {
         TurnRecord {
             at,
-            known: TurnIdentity { source: Source::Wire, last_at: at, ..TurnIdentity::default() },
+            identity: TurnIdentity { source: Source::Wire, last_at: at, ..TurnIdentity::default() },
             host: edge.host.map(Into::into),
             home: self.draft.context.home.into(),
             writer: Some(edge.writer.clone()),
@@ -182,7 +182,7 @@ impl Assembler<'_, '_> {
             ..self.wire_turn(edge, at)
         };
         if let Some(Words { source, text, id, session }) = call.words.clone() {
-            turn.known = TurnIdentity { source, id, session, text, last_at: at };
+            turn.identity = TurnIdentity { source, id, session, text, last_at: at };
             self.name_conversation(&mut turn, edge, call.number, previous.as_deref());
         }
         if let Some(previous) = previous.map(|previous| previous.key) {
@@ -198,8 +198,8 @@ impl Assembler<'_, '_> {
 
     /// A session that the host has not named is a stretch of one caller's turns without a long break.
     fn name_conversation(&self, turn: &mut TurnRecord, edge: &Edge, number: i64, previous: Option<&TurnRecord>) {
-        if turn.known.session.is_none() {
-            let ongoing = previous.filter(|previous| turn.at - previous.known.last_at <= SESSION_BREAK);
+        if turn.identity.session.is_none() {
+            let ongoing = previous.filter(|previous| turn.at - previous.identity.last_at <= SESSION_BREAK);
             turn.made_session = Some(match ongoing.and_then(TurnRecord::session) {
                 Some(session) => session.into(),
                 None if edge.is_anonymous() => short_hash(format!("session {} {number}", edge.writer)),
@@ -221,16 +221,16 @@ impl Assembler<'_, '_> {
         // Verbatim words win over a quote, and any over none. But words that were dropped with the host's stay dropped.
         let is_forgotten = turn.is_text_dropped && turn.merged_into.is_some();
         let is_better =
-            |words: &&Words| words.text.is_some() && (turn.text().is_none() || words.source < turn.known.source);
+            |words: &&Words| words.text.is_some() && (turn.text().is_none() || words.source < turn.identity.source);
         if let Some(words) = words.filter(is_better).filter(|_| !is_forgotten) {
-            (turn.known.source, turn.known.text) = (words.source, words.text.clone());
+            (turn.identity.source, turn.identity.text) = (words.source, words.text.clone());
             turn.reopen(|_| true);
         }
         // Another replica's later call may have been taken in first.
-        if !(0..=IDLE).contains(&(turn.known.last_at - at)) {
-            turn.known.last_at = at;
+        if !(0..=IDLE).contains(&(turn.identity.last_at - at)) {
+            turn.identity.last_at = at;
         }
-        turn.ends_at = turn.known.last_at + IDLE;
+        turn.ends_at = turn.identity.last_at + IDLE;
         self.stale.insert(turn.merged_into.unwrap_or(key));
         turn.calls.len() < MAX_CALLS
     }
@@ -249,8 +249,8 @@ impl Assembler<'_, '_> {
         let Some((key, place)) = running.flatten() else { return };
         let Some(turn) = self.draft.turn_mut(key) else { return };
         let Some(call) = turn.calls.get_mut(place) else { return };
-        (call.outcome, call.mishap) = (Some(ending.outcome), CallFailure::of(ending.outcome, ending.is_refused));
-        if call.mishap.is_some() {
+        (call.outcome, call.failure) = (Some(ending.outcome), CallFailure::of(ending.outcome, ending.is_refused));
+        if call.failure.is_some() {
             self.stale.extend([turn.merged_into.unwrap_or(key)].into_iter().chain(call.reported_by));
         }
         let (server, listed_tool) =

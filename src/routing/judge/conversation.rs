@@ -39,8 +39,8 @@ pub struct Step {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server: Option<String>,
     pub tool: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub mishap: Option<CallFailure>,
+    #[serde(default, skip_serializing_if = "Option::is_none", rename = "mishap")]
+    pub failure: Option<CallFailure>,
     /// One of the values that the tool's schema lists for an argument such as `method`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub operation: Option<String>,
@@ -155,8 +155,8 @@ impl Turn {
             let name = word.trim_end_matches('!');
             let (server, tool) = name.split_once('.').map_or((None, name), |(server, tool)| (Some(server), tool));
             let Choice { tool, operation } = Choice::parse(tool);
-            let mishap = (name != word).then_some(CallFailure::Stopped);
-            Step { mishap, operation: operation.map(Into::into), ..Step::new(server, tool) }
+            let failure = (name != word).then_some(CallFailure::Stopped);
+            Step { failure, operation: operation.map(Into::into), ..Step::new(server, tool) }
         };
         let steps = steps.split_whitespace().map(step).collect();
         Self { key: 0, text: None, steps, reply: None, is_complete: true, is_cut_off: false }

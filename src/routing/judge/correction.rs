@@ -28,7 +28,7 @@ pub struct Sequel<'a> {
 pub fn correction(thread: &Thread, answer: Option<&Answer>, next: Option<Sequel>) -> Option<Correction> {
     let turn = &thread.turn;
     // A user who sends the host elsewhere after a server has refused its credentials says nothing about routing.
-    if turn.steps.iter().any(|step| step.mishap == Some(CallFailure::Refused)) {
+    if turn.steps.iter().any(|step| step.failure == Some(CallFailure::Refused)) {
         return None;
     }
     let by_call = by_stopped_call(turn, answer, next.map(|next| next.turn), next.and_then(|next| next.answer));
@@ -48,7 +48,7 @@ fn needs(answer: Option<&Answer>, step: &Step) -> bool {
 
 fn by_next_message(turn: &Turn, answer: Option<&Answer>, next: Sequel) -> Option<Correction> {
     let new_steps =
-        next.turn.steps.iter().filter(|step| !turn.repeats(step) && step.mishap != Some(CallFailure::Stopped));
+        next.turn.steps.iter().filter(|step| !turn.repeats(step) && step.failure != Some(CallFailure::Stopped));
     let is_named = |step: &&Step| {
         next.wording.turns_to.iter().any(|id| id.names(step) || (id.tool.is_none() && id.server == step.server))
     };
@@ -101,7 +101,7 @@ fn by_stopped_call(
     next: Option<&Turn>,
     next_answer: Option<&Answer>,
 ) -> Option<Correction> {
-    let is_stopped = |step: &&Step| step.mishap == Some(CallFailure::Stopped);
+    let is_stopped = |step: &&Step| step.failure == Some(CallFailure::Stopped);
     let next_steps = next.map_or(&[][..], |next| &next.steps);
     turn.steps.iter().enumerate().filter(|(_, step)| is_stopped(step)).find_map(|(at, stopped)| {
         let (before, rest) = (&turn.steps[..at], &turn.steps[at + 1..]);
@@ -113,7 +113,7 @@ fn by_stopped_call(
         let is_like_it = |step: &&Step| step.is_look_up() == stopped.is_look_up();
         let right = needed.or_else(|| went_through.clone().find(is_like_it)).or_else(|| went_through.next())?;
         // The request had been served, so the user stopped something more and not a wrong choice.
-        let was_extra = needed.is_none() && before.iter().any(|step| step.mishap.is_none() && needs(answer, step));
+        let was_extra = needed.is_none() && before.iter().any(|step| step.failure.is_none() && needs(answer, step));
         let is_new_subject = !is_in_turn
             && needed.is_some()
             && stopped.server != right.server

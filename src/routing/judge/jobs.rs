@@ -11,7 +11,6 @@ use crate::routing::model::hiding::Hiding;
 use crate::routing::model::question::{EARLIER_TURNS, Server};
 use crate::routing::model::records::{Draft, Key, TurnRecord};
 use crate::routing::model::text::Phrasing;
-use crate::routing::model::turn::Source;
 
 const MOST_BUILTINS: usize = 100;
 
@@ -55,12 +54,12 @@ pub fn jobs(draft: &mut Draft, work: &Assignment, keys: &[Key]) -> Vec<Job> {
 
 fn job(draft: &mut Draft, work: &Assignment, threads: &mut Threads, turn: &TurnRecord, neighbours: &Neighbours) -> Job {
     let (thread, wraps) = (threads.thread(draft, turn, neighbours), threads.wraps(draft, turn));
-    let name =
-        [turn.caller.as_deref(), turn.session(), turn.known.id.as_deref(), turn.text()].map(Option::unwrap_or_default);
+    let name = [turn.caller.as_deref(), turn.session(), turn.identity.id.as_deref(), turn.text()]
+        .map(Option::unwrap_or_default);
     Job {
         ticket: Ticket { key: turn.key, revision: turn.revision },
         // A turn that its host did not name is told from its twins by its place in the store.
-        name: format!("{} {}", name.join(" "), if turn.known.id.is_some() { 0 } else { turn.key }),
+        name: format!("{} {}", name.join(" "), if turn.identity.id.is_some() { 0 } else { turn.key }),
         at: turn.at,
         host: turn.host.clone(),
         conversation: turn.conversation.clone(),
@@ -77,7 +76,7 @@ fn job(draft: &mut Draft, work: &Assignment, threads: &mut Threads, turn: &TurnR
 fn person(turn: &TurnRecord) -> String {
     match (&turn.user, &turn.conversation) {
         (Some(user), _) => format!("user {} {user}", turn.home),
-        _ if turn.known.source != Source::Api && turn.caller.is_none() => format!("home {}", turn.home),
+        _ if !turn.identity.source.traits().serves_many && turn.caller.is_none() => format!("home {}", turn.home),
         (None, None) => format!("turn {}", turn.key),
         (None, Some(_)) if turn.caller.is_some() => format!("caller {}", turn.writer.as_deref().unwrap_or_default()),
         (None, Some(conversation)) => format!("session {conversation}"),

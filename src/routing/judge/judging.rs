@@ -208,7 +208,7 @@ impl VerdictInputs<'_> {
             Ok(verdict) => verdict,
             Err(skip) => return totals.add(Counter::Skips, &[server, skip.into()], 1),
         };
-        let (host, source) = (draft.context.host_label(turn.host.as_deref()), turn.known.source.into());
+        let (host, source) = (draft.context.host_label(turn.host.as_deref()), turn.identity.source.into());
         totals.add(
             Counter::Replays,
             &[server, host, source, self.shadow, turn.route(server).into(), verdict.into()],

@@ -28,12 +28,12 @@ impl Link {
 
     fn takes(&self, record: &TurnRecord) -> bool {
         let are_on_wire = self.first.writer.is_some() && record.writer.is_some();
-        are_on_wire && record.known.id.is_some() && record.known.id == self.first.known.id
+        are_on_wire && record.identity.id.is_some() && record.identity.id == self.first.identity.id
     }
 
     pub fn as_turn(&self) -> Turn {
         self.others.iter().fold(self.first.as_turn(), |mut turn, other| {
-            turn.text = turn.text.or_else(|| other.known.text.clone());
+            turn.text = turn.text.or_else(|| other.identity.text.clone());
             turn.steps.extend_from_slice(&other.steps);
             turn
         })
@@ -118,7 +118,7 @@ mod tests {
         let record = |(key, sign): (i64, char)| TurnRecord {
             key,
             at: key,
-            known: TurnIdentity { id: sign.is_ascii_digit().then(|| sign.into()), ..TurnIdentity::default() },
+            identity: TurnIdentity { id: sign.is_ascii_digit().then(|| sign.into()), ..TurnIdentity::default() },
             writer: Some("edge".into()),
             conversation: Some("chat".into()),
             is_text_dropped: sign != '/',

@@ -40,7 +40,7 @@ impl Threads {
     }
 
     pub fn thread(&mut self, draft: &mut Draft, record: &TurnRecord, neighbours: &Neighbours) -> Thread {
-        let mut turn = Turn { key: record.key, text: record.known.text.clone(), ..neighbours.own.as_turn() };
+        let mut turn = Turn { key: record.key, text: record.identity.text.clone(), ..neighbours.own.as_turn() };
         for peer in self.wraps(draft, record).peers {
             if !turn.calls(&peer.server) {
                 turn.steps.extend(steps_on(draft, &peer, record));
@@ -72,12 +72,12 @@ fn steps_on(draft: &mut Draft, peer: &ConnectionRecord, turn: &TurnRecord) -> Ve
     let is_same = |other: &TurnRecord| {
         other.writer.as_ref() == Some(&peer.id)
             && turn.text().is_some()
-            && (other.text(), &other.known.session) == (turn.text(), &turn.known.session)
+            && (other.text(), &other.identity.session) == (turn.text(), &turn.identity.session)
     };
-    let calls = Tag::UntoldIn(&turn.home);
+    let calls = Tag::UnmatchedIn(&turn.home);
     let sides = [
         Scan::during(calls, turn.at - IDLE..=turn.at).backwards(),
-        Scan::during(calls, turn.at..=turn.known.last_at + IDLE),
+        Scan::during(calls, turn.at..=turn.identity.last_at + IDLE),
     ];
     let found = sides.into_iter().filter_map(|side| draft.find(side.limit(NEAREST_CALLS), is_same));
     found.min_by_key(|other| (other.at - turn.at).abs()).map(|other| other.steps.clone()).unwrap_or_default()

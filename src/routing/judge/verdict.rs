@@ -97,7 +97,7 @@ impl Case<'_> {
             true => is_look_up && !self.answer.asks,
             false => true,
         };
-        let mut done = self.thread.turn.steps.iter().filter(|step| step.mishap.is_none());
+        let mut done = self.thread.turn.steps.iter().filter(|step| step.failure.is_none());
         done.any(|step| step.is_all_purpose() || (!self.explains(step) && stands_in(step)))
     }
 
@@ -115,7 +115,7 @@ impl Case<'_> {
     fn has_looked_it_up(&self, need: &Need) -> bool {
         let Thread { turn, earlier, .. } = self.thread;
         let is_result_known =
-            |step: &Step| step.mishap.is_none() && step.is_look_up() && need.tools.iter().any(|id| id.names(step));
+            |step: &Step| step.failure.is_none() && step.is_look_up() && need.tools.iter().any(|id| id.names(step));
         let is_answered = turn.steps.is_empty()
             && turn.reply.is_some()
             && turn.text.as_ref().is_some_and(|text| text.contains(['?', '？', '؟']));

@@ -72,8 +72,8 @@ pub struct HostCall {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_excluded: bool,
     /// Set where the host says that the call failed, or that the user stopped it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub mishap: Option<CallFailure>,
+    #[serde(default, skip_serializing_if = "Option::is_none", rename = "mishap")]
+    pub failure: Option<CallFailure>,
     #[serde(default, skip_serializing_if = "Chosen::is_empty")]
     pub chosen: Chosen,
 }
@@ -127,7 +127,7 @@ impl HostCall {
     pub fn absorb(&mut self, other: Self) {
         self.server = self.server.take().or(other.server);
         self.id = self.id.take().or(other.id);
-        self.mishap = self.mishap.or(other.mishap);
+        self.failure = self.failure.or(other.failure);
         self.channels |= other.channels;
         if self.chosen.is_empty() {
             self.chosen = other.chosen;

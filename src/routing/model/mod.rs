@@ -11,6 +11,7 @@ pub mod overlay;
 pub mod question;
 pub mod records;
 pub mod restless;
+pub mod source;
 pub mod steady;
 pub mod text;
 pub mod turn;

@@ -2,25 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+pub use super::source::Source;
 use crate::routing::judge::assessment::Detail;
 use crate::routing::judge::conversation::{Reply, Step};
 use crate::routing::judge::verdict::{Skip, Verdict};
 use crate::routing::stats::rates::{Amount, Class};
 use crate::routing::stats::trial::Arm;
 use crate::routing::{Millis, named};
-
-named! {
-    /// Where a turn's words came from, the better sources first.
-    #[derive(Default)]
-    Source { Hook, Api, Import, Meta, Argument, #[default] Wire }
-}
-
-impl Source {
-    /// Whether the source reports whole turns, those without a call included.
-    pub fn sees_silent_turns(self) -> bool {
-        matches!(self, Self::Hook | Self::Api | Self::Import)
-    }
-}
 
 named! {
     /// What the host did with a turn, from one server's side.

@@ -3,7 +3,6 @@
 use super::purging::Scope;
 use crate::routing::model::hook::{ArgumentKey, PastTurn};
 use crate::routing::model::records::TurnRecord;
-use crate::routing::model::turn::Source;
 use crate::routing::{Millis, stored};
 
 stored! {
@@ -33,12 +32,12 @@ impl Blackout {
     pub fn of_turn(turn: &TurnRecord, key: &ArgumentKey) -> Option<Self> {
         let hash = |name: &str| key.hash(&[name]);
         let session = turn.session().filter(|_| turn.writer.is_none()).map(hash);
-        let (from, until) = (turn.at, turn.known.last_at.max(turn.at));
-        (turn.known.source != Source::Api).then(|| Self {
+        let (from, until) = (turn.at, turn.identity.last_at.max(turn.at));
+        (!turn.identity.source.traits().serves_many).then(|| Self {
             from,
             until,
             session,
-            turn: turn.known.id.as_deref().map(hash),
+            turn: turn.identity.id.as_deref().map(hash),
         })
     }
 

@@ -9,7 +9,7 @@ use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::hook::HostCall;
 use crate::routing::model::records::{Draft, Key, PairRecord, TurnRecord};
 use crate::routing::model::text::{folded, spaced};
-use crate::routing::model::turn::{Route, Source};
+use crate::routing::model::turn::Route;
 use crate::routing::{HOUR, Millis, short_hash, stored};
 
 /// A notice lets a reader of the store check a guess at the purged words, so it is not kept for long.
@@ -127,7 +127,7 @@ impl Notice {
 pub fn purge_late(draft: &mut Draft, keys: impl Iterator<Item = Key> + Clone) {
     for notice in draft.purges() {
         for key in keys.clone() {
-            let is_spooled = |turn: &Arc<TurnRecord>| !matches!(turn.known.source, Source::Import | Source::Api);
+            let is_spooled = |turn: &Arc<TurnRecord>| !turn.identity.source.traits().is_whole;
             let Some(turn) = draft.turn(key).filter(is_spooled) else { continue };
             if let Some(scope) = notice.scope_for(&turn) {
                 purge(draft, &[key], &scope);
@@ -186,11 +186,11 @@ fn forget_server(draft: &mut Draft, turn: &TurnRecord, server: &str) {
     for replay in turn.pairs.iter_mut().flat_map(|pair| &mut pair.replays) {
         replay.assessment.detail.instead.take_if(|step| step.is_on(server));
     }
-    let Some(account) = &mut turn.account else { return };
-    account.offered.retain(|alias| folded(alias) != folded(server));
-    for told in &mut account.calls {
-        if told.seen.as_ref().map_or_else(|| told.call.is_of(server), |seen| seen.server == server) {
-            (told.call, told.seen) = (HostCall::default(), None);
+    let Some(reported) = &mut turn.reported else { return };
+    reported.offered.retain(|alias| folded(alias) != folded(server));
+    for told in &mut reported.calls {
+        if told.on_wire.as_ref().map_or_else(|| told.call.is_of(server), |seen| seen.server == server) {
+            (told.call, told.on_wire) = (HostCall::default(), None);
         }
     }
 }

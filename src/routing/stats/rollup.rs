@@ -90,7 +90,7 @@ impl Shape {
         Self {
             server: pair.server.clone(),
             host: turn.host.clone(),
-            source: turn.known.source,
+            source: turn.identity.source,
             catalog: pair.catalog.clone(),
             arm: pair.arm.clone(),
             has_text: turn.text().is_some(),
@@ -99,7 +99,7 @@ impl Shape {
             is_watched: pair.is_watched,
             calls: here.clone().map(|step| step.choice().to_string()).collect(),
             failed_calls: here
-                .filter(|step| step.mishap == Some(CallFailure::Failed))
+                .filter(|step| step.failure == Some(CallFailure::Failed))
                 .map(|step| step.choice().to_string())
                 .collect(),
             skipped: pair.skipped,
@@ -169,7 +169,7 @@ impl TurnRecord {
                 id: id.clone(),
                 at: self.at,
                 session: session.clone(),
-                text: self.known.text.clone(),
+                text: self.identity.text.clone(),
                 pair,
             }));
         }
@@ -215,7 +215,7 @@ impl Rollup {
             }
             for call in &turn.calls {
                 if let Some((server, outcome)) = call.server.as_ref().zip(call.outcome) {
-                    let shape = (server, &call.tool, outcome, call.mishap == Some(CallFailure::Refused));
+                    let shape = (server, &call.tool, outcome, call.failure == Some(CallFailure::Refused));
                     calls.entry(shape).or_default().push((place, call.at - turn.at));
                 }
             }

@@ -48,7 +48,7 @@ impl Memory {
             // What is not written as JSON is stored beside it.
             if let Some(after) = after.map(Arc::unwrap_or_clone) {
                 let mut read: TurnRecord = serde_json::from_str(&serde_json::to_string(&after).unwrap()).unwrap();
-                (read.key, read.known.text, read.reply_end) = (key, after.known.text, after.reply_end);
+                (read.key, read.identity.text, read.reply_end) = (key, after.identity.text, after.reply_end);
                 stored.add_turn(read.into());
             }
         }

@@ -4,7 +4,6 @@ use std::hash::Hasher;
 
 use super::{LastCall, TurnRecord};
 use crate::routing::Millis;
-use crate::routing::model::turn::Source;
 
 /// Under a tag, turns are in the order of a time and then of their keys. The time is 0 unless it is given here.
 #[derive(Debug, Clone, Copy)]
@@ -25,13 +24,13 @@ pub enum Tag<'a> {
     /// The turns on either side whose call with this id has no counterpart yet.
     CallId(&'a str),
     /// The wire calls that no host has told of, at their times: a home's, and those to one tool.
-    UntoldIn(&'a str),
+    UnmatchedIn(&'a str),
     UnmatchedWireCall {
         server: &'a str,
         tool: &'a str,
     },
     /// The calls that the API was told of and no edge has seen, at their times.
-    Unseen {
+    UnmatchedLooseCall {
         server: &'a str,
         tool: &'a str,
     },
@@ -42,7 +41,7 @@ pub enum Tag<'a> {
         session: &'a str,
     },
     /// A home's turns from hooks and history, at their ends.
-    AccountsIn(&'a str),
+    ReportedIn(&'a str),
     /// Those of any home that concern no server, at their ends.
     Unpaired,
     /// The open turns, at the times when they will end.
@@ -79,11 +78,11 @@ impl Tag<'_> {
             Self::TurnId { id, session } => number_for(&["id", id, session.unwrap_or_default()]),
             Self::AnyTurnId(id) => number_for(&["any id", id]),
             Self::CallId(id) => number_for(&["call", id]),
-            Self::UntoldIn(home) => number_for(&["untold in", home]),
+            Self::UnmatchedIn(home) => number_for(&["untold in", home]),
             Self::UnmatchedWireCall { server, tool } => number_for(&["untold", server, tool]),
-            Self::Unseen { server, tool } => number_for(&["unseen", server, tool]),
+            Self::UnmatchedLooseCall { server, tool } => number_for(&["unseen", server, tool]),
             Self::Hooked { home, host, session } => number_for(&["hooked", home, host, session]),
-            Self::AccountsIn(home) => number_for(&["accounts", home]),
+            Self::ReportedIn(home) => number_for(&["accounts", home]),
             Self::OpenOn(writer) => number_for(&["open", writer]),
             Self::Uncatalogued(server) => number_for(&["uncatalogued", server]),
             Self::BeforeCalls(server) => number_for(&["before calls", server]),
@@ -108,36 +107,38 @@ impl TurnRecord {
     }
 
     fn joining_tags(&self, add: &mut impl FnMut(Tag, Millis)) {
-        let session = self.known.session.as_deref();
+        let session = self.identity.session.as_deref();
         if let Some(conversation) = &self.conversation {
             add(Tag::Conversation(conversation), self.at);
         }
-        if let Some(caller) = self.caller.as_ref().filter(|_| self.known.source != Source::Wire) {
+        if let Some(caller) = self.caller.as_ref().filter(|_| !self.identity.source.traits().is_wordless) {
             add(Tag::Caller { caller, session }, self.at);
         }
-        if let Some(id) = &self.known.id {
+        if let Some(id) = &self.identity.id {
             add(Tag::TurnId { id, session }, 0);
             add(Tag::AnyTurnId(id), 0);
         }
         for call in self.calls.iter().filter(|call| !call.is_joined) {
             let Some(server) = &call.server else { continue };
             if self.writer.is_none() {
-                add(Tag::Unseen { server, tool: &call.tool }, call.at);
+                add(Tag::UnmatchedLooseCall { server, tool: &call.tool }, call.at);
                 continue;
             }
-            add(Tag::UntoldIn(&self.home), call.at);
+            add(Tag::UnmatchedIn(&self.home), call.at);
             add(Tag::UnmatchedWireCall { server, tool: &call.tool }, call.at);
             call.host_id.iter().for_each(|id| add(Tag::CallId(id), 0));
         }
-        let Some(account) = &self.account else { return };
-        add(Tag::AccountsIn(&self.home), account.ends_at());
-        let unseen = account.calls.iter().filter(|told| told.awaits_wire());
+        let Some(reported) = &self.reported else { return };
+        add(Tag::ReportedIn(&self.home), reported.ends_at());
+        let unseen = reported.calls.iter().filter(|told| told.awaits_wire());
         unseen.filter_map(|told| told.call.id.as_ref()).for_each(|id| add(Tag::CallId(id), 0));
-        if let (Source::Hook, Some(host), Some(session)) = (self.known.source, &self.host, session) {
+        if let (Some(host), Some(session)) = (&self.host, session)
+            && self.identity.source.traits().is_stepwise
+        {
             add(Tag::Hooked { home: &self.home, host, session }, 0);
         }
         if self.pairs.is_empty() {
-            add(Tag::Unpaired, account.ends_at());
+            add(Tag::Unpaired, reported.ends_at());
         }
     }
 
@@ -153,7 +154,7 @@ impl TurnRecord {
             if pair.awaits_catalog() || (pair.catalog.is_none() && self.has_pending_choice()) {
                 add(Tag::Uncatalogued(&pair.server), 0);
             }
-            if self.known.source == Source::Api && pair.last_call == LastCall::NoneYet {
+            if self.identity.source.traits().has_loose_calls && pair.last_call == LastCall::NoneYet {
                 add(Tag::BeforeCalls(&pair.server), 0);
             }
         }

@@ -1,7 +1,7 @@
 //! One turn as it is stored: its words, its calls, its pair for each server, and what shadows have made of it.
 
-use crate::routing::assemble::account::HookTurn;
 use crate::routing::assemble::joining::TurnIdentity;
+use crate::routing::assemble::reported::ReportedTurn;
 use crate::routing::judge::assessment::{Assessment, Reading};
 use crate::routing::judge::conversation::{CallFailure, Reply, Step, Turn};
 use crate::routing::judge::verdict::{Skip, Verdict};
@@ -20,7 +20,8 @@ stored! {
         #[serde(skip)]
         key: Key,
         at: Millis,
-        known: TurnIdentity,
+        #[serde(rename = "known")]
+        identity: TurnIdentity,
         host: Option<String>,
         /// The home that recorded the turn. It is empty in a store that is not shared.
         home: String,
@@ -40,9 +41,10 @@ stored! {
         caller: Option<String>,
         /// A keyed hash of the `user` that the API was told of.
         user: Option<String>,
-        /// The calls that an edge saw or that the API was told of. Calls that hooks told of are in `account`.
+        /// The calls that an edge saw or that the API was told of. Calls that hooks told of are in `reported`.
         calls: Vec<CallRecord>,
-        account: Option<Box<HookTurn>>,
+        #[serde(rename = "account")]
+        reported: Option<Box<ReportedTurn>>,
         /// A turn on the wire is merged into its host's own account of it, and then has no pairs.
         merged_into: Option<Key>,
         merged: Vec<Key>,
@@ -83,7 +85,8 @@ stored! {
         fingerprint: Option<String>,
         chosen: Chosen,
         outcome: Option<Outcome>,
-        mishap: Option<CallFailure>,
+        #[serde(rename = "mishap")]
+        failure: Option<CallFailure>,
         /// Whether the call has been matched with its counterpart on the wire or in the host's account, or needs none.
         is_joined: bool,
         /// The turn whose hooks or transcript told of this call.
@@ -194,19 +197,19 @@ impl TurnRecord {
             let number = self.calls.first().map_or(0, |call| call.number);
             short_hash(format!("{} {number}", self.writer.as_deref().unwrap_or_default()))
         };
-        self.made_id.clone().or_else(|| self.known.id.clone()).unwrap_or_else(of_first_call)
+        self.made_id.clone().or_else(|| self.identity.id.clone()).unwrap_or_else(of_first_call)
     }
 
     pub fn session(&self) -> Option<&str> {
-        self.known.session.as_deref().or(self.made_session.as_deref())
+        self.identity.session.as_deref().or(self.made_session.as_deref())
     }
 
     pub fn text(&self) -> Option<&str> {
-        self.known.text.as_deref()
+        self.identity.text.as_deref()
     }
 
     pub fn had_text(&self) -> bool {
-        self.known.text.is_some() || self.is_text_dropped
+        self.identity.text.is_some() || self.is_text_dropped
     }
 
     pub fn kept_from(&self) -> Millis {
@@ -236,7 +239,7 @@ impl TurnRecord {
 
     /// Whether a call's operation, or the tool that a dispatcher ran, is still to be looked up in a catalogue.
     pub fn has_pending_choice(&self) -> bool {
-        let told = self.account.iter().flat_map(|account| &account.calls).map(|told| &told.call.chosen);
+        let told = self.reported.iter().flat_map(|reported| &reported.calls).map(|told| &told.call.chosen);
         self.calls.iter().map(|call| &call.chosen).chain(told).any(Chosen::is_pending)
     }
 
@@ -279,11 +282,11 @@ impl TurnRecord {
     pub fn as_turn(&self) -> Turn {
         Turn {
             key: self.key,
-            text: self.known.text.clone(),
+            text: self.identity.text.clone(),
             steps: self.steps.clone(),
             reply: self.reply.clone().map(|reply| Reply { end: self.reply_end.clone(), ..reply }),
             is_complete: self.is_complete,
-            is_cut_off: !self.is_complete && self.known.source.sees_silent_turns(),
+            is_cut_off: !self.is_complete && self.identity.source.traits().sees_silent_turns,
         }
     }
 
@@ -318,7 +321,7 @@ impl TurnRecord {
 
     /// A pair that had yet to be replayed never will be.
     pub fn drop_text(&mut self) {
-        self.is_text_dropped |= self.known.text.take().is_some();
+        self.is_text_dropped |= self.identity.text.take().is_some();
         self.reply_end = None;
         for pair in self.pairs.iter_mut().filter(|pair| pair.state == State::Waiting) {
             (pair.state, pair.skipped) = (State::Done, Some(Skip::NoText));

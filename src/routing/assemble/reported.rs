@@ -18,10 +18,11 @@ pub const MAX_CALLS: usize = 2000;
 
 /// A call that a host told of, and the wire call that it turned out to be.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct HookCall {
+pub struct ReportedCall {
     pub at: Millis,
     pub call: HostCall,
-    pub seen: Option<WireCall>,
+    #[serde(rename = "seen")]
+    pub on_wire: Option<WireCall>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -38,13 +39,13 @@ pub struct WireCall {
 /// Stored as JSON: add fields, never rename one.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct HookTurn {
+pub struct ReportedTurn {
     pub at: Millis,
     pub last_at: Millis,
     pub is_prompted: bool,
     pub is_stopped: bool,
     pub ended_at: Option<Millis>,
-    pub calls: Vec<HookCall>,
+    pub calls: Vec<ReportedCall>,
     /// Subagents that have started and whose instructions are yet to pass for a prompt.
     pub pending_prompts: u32,
     pub lineage: Vec<u32>,
@@ -61,7 +62,7 @@ pub struct HookTurn {
 #[derive(Debug, Clone, Copy)]
 pub struct Candidate<'a> {
     pub text: Option<&'a str>,
-    pub account: &'a HookTurn,
+    pub reported: &'a ReportedTurn,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -84,7 +85,7 @@ pub fn home(
     named: Option<Candidate>,
     latest: Option<Candidate>,
 ) -> Home {
-    let running = latest.filter(|turn| turn.account.ended_at.is_none() && at - turn.account.last_at <= ABANDONED);
+    let running = latest.filter(|turn| turn.reported.ended_at.is_none() && at - turn.reported.last_at <= ABANDONED);
     match (&event.step, &event.agent, &event.turn) {
         (HookAction::Stop(_) | HookAction::Abort, Some(_), _) => Home::Nowhere,
         _ if has_starter => Home::Starter,
@@ -94,12 +95,14 @@ pub fn home(
         (_, Some(_), _) => running.map_or(Home::Nowhere, |_| Home::Latest),
         (HookAction::Prompt(text), None, Some(_)) => match named {
             // What the host injects during a turn begins no other.
-            Some(turn) if !turn.account.is_prompted || text.is_none() || turn.text == text.as_deref() => Home::Named,
+            Some(turn) if !turn.reported.is_prompted || text.is_none() || turn.text == text.as_deref() => Home::Named,
             _ => Home::New,
         },
-        (HookAction::Prompt(text), None, None) => match running.filter(|turn| at - turn.account.last_at <= ECHO) {
-            Some(turn) if turn.account.pending_prompts > 0 => Home::Latest,
-            Some(turn) if turn.account.is_prompted && turn.account.calls.is_empty() && turn.text == text.as_deref() => {
+        (HookAction::Prompt(text), None, None) => match running.filter(|turn| at - turn.reported.last_at <= ECHO) {
+            Some(turn) if turn.reported.pending_prompts > 0 => Home::Latest,
+            Some(turn)
+                if turn.reported.is_prompted && turn.reported.calls.is_empty() && turn.text == text.as_deref() =>
+            {
                 Home::Latest
             }
             _ => Home::New,
@@ -111,14 +114,14 @@ pub fn home(
     }
 }
 
-impl HookCall {
+impl ReportedCall {
     /// Whether a wire call may yet turn out to be this one.
     pub fn awaits_wire(&self) -> bool {
-        self.call.is_mcp && self.seen.is_none()
+        self.call.is_mcp && self.on_wire.is_none()
     }
 }
 
-impl HookTurn {
+impl ReportedTurn {
     pub fn new(at: Millis) -> Self {
         Self { at, last_at: at, ..Self::default() }
     }
@@ -182,7 +185,7 @@ impl HookTurn {
         let same = self.calls.iter_mut().filter(|known| known.call.is_told_by(&call));
         match same.min_by_key(|known| known.call.id != call.id) {
             Some(known) => known.call.absorb(call),
-            None if has_room => self.calls.push(HookCall { at, call, seen: None }),
+            None if has_room => self.calls.push(ReportedCall { at, call, on_wire: None }),
             None => {}
         }
     }
