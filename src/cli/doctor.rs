@@ -11,9 +11,8 @@ use crate::hosts::{self, places::Places};
 use crate::monitor::{daemon, otlp};
 use crate::routing::model::text::{counted, printable};
 use crate::setup::checkup::{Check, Checkup, describe, namesake_calls, unlisted_calls};
-use crate::setup::plan::targets;
 use crate::setup::probe::{self, Probe};
-use crate::setup::shadows;
+use crate::setup::{Target, shadows};
 use crate::spool;
 use crate::store::Store;
 use crate::store::fault::{self, Fault};
@@ -80,7 +79,7 @@ pub async fn run() -> Result<ExitCode> {
 
 fn offer_a_model(home: &Home) -> Result<()> {
     let places = Places::here()?;
-    let set_up: Vec<_> = hosts::ALL.into_iter().filter(|host| !targets(host, &places, false).is_empty()).collect();
+    let set_up: Vec<_> = Target::all(&places, &[]).iter().map(|target| target.host).collect();
     let answerer = if dialogue::has_person() { Answerer::Person } else { Answerer::Nobody };
     if offer::language_model(home, &set_up, answerer)? { first_look::show(true, None) } else { Ok(()) }
 }
@@ -112,17 +111,21 @@ async fn add_hosts(
     home: &Home,
     settings: &Settings,
     store: &Store,
-    sections: &mut Vec<(&str, Vec<Check>)>,
+    sections: &mut Vec<(&'static str, Vec<Check>)>,
 ) -> Result<bool> {
-    let (places, activity) = (Places::here()?, store.activity().await?);
-    let mut checkup = Checkup { home, places: &places, activity: &activity, wrapped: Vec::new(), listed: Vec::new() };
-    for host in hosts::ALL {
-        sections.push((host.title, checkup.host(host, &targets(host, &places, false))?));
-    }
+    let mut checkup = Checkup::new(home.clone(), Places::here()?, store.activity().await?);
+    let check_each = move || {
+        let targets = Target::all(&checkup.places, &[]);
+        let sections = hosts::all().map(|host| Ok((host.title, checkup.host(host, &targets)?)));
+        sections.collect::<Result<Vec<_>>>().map(|sections| (checkup, sections))
+    };
+    let (mut checkup, of_hosts) = tokio::task::spawn_blocking(check_each).await??;
+    sections.extend(of_hosts);
     checkup.listed.retain(|probe| !settings.privacy.excludes_server(probe.name()));
-    sections.push(("Stored catalogues", refresh(&checkup.listed, &places, settings, store).await?));
+    sections.push(("Stored catalogues", refresh(&checkup.listed, &checkup.places, settings, store).await?));
+    let activity = &checkup.activity;
     let is_listed = |host: Option<&str>, server: &str| {
-        checkup.wrapped.iter().any(|(id, name)| host.is_none_or(|host| host == *id) && name == server)
+        checkup.measured.iter().any(|(id, name)| host.is_none_or(|host| host == *id) && name == server)
     };
     let unlisted = activity.traffic.iter().filter(|((host, server), _)| !is_listed(host.as_deref(), server));
     let other = |((host, server), traffic): (&(Option<String>, String), _)| {
@@ -144,7 +147,7 @@ async fn add_hosts(
             .flatten()
             .collect(),
     ));
-    Ok(!checkup.wrapped.is_empty() || !activity.traffic.is_empty())
+    Ok(!checkup.measured.is_empty() || !activity.traffic.is_empty())
 }
 
 /// No wire shows when an unwrapped server changes its tools, so it is asked again.

@@ -20,7 +20,7 @@ const LONGEST_PAYLOAD: u64 = 64 << 20;
 /// Record a host's prompt, tool call or stop. The host runs this, with its payload on stdin
 #[derive(Args)]
 pub struct Hook {
-    /// claude-code, cursor, gemini, codex, vscode or devin. The payload outranks it
+    /// The host's id, as `init --host` takes it. The payload outranks it
     host: Option<String>,
     /// In place of ROUTEWATCH_HOME, which a host may not pass on
     #[arg(long, value_name = "FOLDER")]
@@ -64,7 +64,9 @@ fn record(home: &Home, at: crate::routing::Millis, payload: &Payload) -> anyhow:
         return Ok(());
     };
     let mut folders = payload.folders();
-    folders.extend(folders.is_empty().then(std::env::current_dir).transpose()?);
+    if folders.is_empty() {
+        folders.push(std::env::current_dir()?);
+    }
     let is_unrecorded = is_paused || folders.iter().any(|folder| settings.privacy.excludes_folder(folder));
     let is_withheld = is_unrecorded || excluded_turns::includes(home, at, &event);
     if is_withheld {

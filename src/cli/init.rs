@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::io::{IsTerminal, stdin};
 use std::path::Path;
 
@@ -8,12 +9,11 @@ use super::offer::{self, Answerer};
 use super::{dialogue, first_look, print};
 use crate::config::{Home, Model, Settings};
 use crate::hosts::places::Places;
-use crate::hosts::{self, Host, add_ons};
+use crate::hosts::{self, Host};
 use crate::routing::model::text::{counted, printable};
 use crate::setup::probe::{Probe, Role};
 use crate::setup::shadows::Available;
-use crate::setup::undo::Undo;
-use crate::setup::{Program, plan};
+use crate::setup::{Journal, Target, plan, plugins};
 use crate::system::notice;
 
 const CAPTURE: &str = "has no hook that routewatch can rely on, so its servers get --capture. That adds the optional \
@@ -23,8 +23,8 @@ const CAPTURE: &str = "has no hook that routewatch can rely on, so its servers g
 /// Wrap your hosts' MCP servers and register routewatch's hooks. It shows the change and asks first
 #[derive(Args)]
 pub struct Init {
-    /// Only this host: claude-desktop, claude-code, cursor, vscode, gemini, codex or windsurf (Devin). May be repeated
     #[arg(long, value_name = "HOST", value_parser = hosts::parse)]
+    #[arg(help = format!("Only this host: {}. May be repeated", hosts::ids()))]
     host: Vec<&'static Host>,
     /// Also change the files that the project in this folder shares with its team, such as .mcp.json
     #[arg(long)]
@@ -82,17 +82,19 @@ fn what_is_recorded(home: &Home, places: &Places, named: Option<Model>) -> Resul
     ))
 }
 
-fn say_what_is_left(changed: &[&plan::Target]) -> Result<()> {
-    let mut steps: Vec<String> = changed.iter().map(|target| format!("  - {}\n", target.host.after_init)).collect();
-    steps.dedup();
+fn readers(targets: &[&Target]) -> impl Iterator<Item = &'static Host> {
+    hosts::all().filter(|host| targets.iter().any(|target| target.readers.contains(host)))
+}
+
+fn say_what_is_left(changed: &[&Target]) -> Result<()> {
+    let steps: String = readers(changed).map(|host| format!("  - {}\n", host.after_init)).collect();
     if steps.is_empty() {
         return Ok(());
     }
     print(format!(
-        "Changed {}. `routewatch init --undo` takes the change out.\n\nStill to do:\n{}  \
+        "Changed {}. `routewatch init --undo` takes the change out.\n\nStill to do:\n{steps}  \
          - Ask your host for something, then run `routewatch doctor`.\n",
-        counted(changed.len(), "file"),
-        steps.concat()
+        counted(changed.len(), "file")
     ))
 }
 
@@ -109,27 +111,18 @@ impl Init {
         Ok(())
     }
 
-    fn covers(&self, host: &str) -> bool {
-        self.host.is_empty() || self.host.iter().any(|chosen| chosen.id == host)
-    }
-
-    fn targets(&self, home: &Home, places: &Places) -> Result<Vec<plan::Target>> {
-        let hosts = hosts::ALL.into_iter().filter(|host| self.covers(host.id));
-        let mut targets: Vec<_> = hosts.flat_map(|host| plan::targets(host, places, !self.host.is_empty())).collect();
-        targets.extend(plan::changed_before(home)?.into_iter().filter(|target| self.covers(target.host.id)));
-        let mut paths = std::collections::HashSet::new();
-        targets.retain(|target| paths.insert(target.path.clone()));
-        Ok(targets)
+    fn covers(&self, host: &Host) -> bool {
+        self.host.is_empty() || self.host.contains(&host)
     }
 
     /// Names the servers that no config holds, and returns those of them that can be listed.
     fn add_ons(&self, places: &Places) -> Result<Vec<Probe>> {
         let mut probes = Vec::new();
-        for host in hosts::ALL.into_iter().filter(|host| self.covers(host.id)) {
-            let plugins = plan::plugins(host, places);
+        for host in hosts::all().filter(|host| self.covers(host)) {
+            let plugins = plugins(host, places);
             let listed = plugins.iter().map(|probe| (probe.title(), "it is a plugin's; --check measures it as it is"));
             let line = |(name, why): (String, &str)| format!("  leave {}: {why}\n", printable(&name, 200));
-            let lines: String = listed.chain(add_ons::unwatched(host, places)).map(line).collect();
+            let lines: String = listed.chain((host.unwatched)(places)).map(line).collect();
             if !lines.is_empty() {
                 print(format!("{}: add-ons\n{lines}\n", host.title))?;
             }
@@ -139,10 +132,13 @@ impl Init {
     }
 
     fn put_in(&self, home: &Home, run: &mut Run) -> Result<()> {
-        let (places, program) = (&run.places.clone(), &Program::this(home)?);
-        let (changes_shared, logins) = (self.project, Default::default());
-        let mut init = plan::Init { home, places, failed: Vec::new(), program, changes_shared, logins };
-        let targets = self.targets(home, places)?;
+        let places = &run.places.clone();
+        let mut targets = [Target::all(places, &self.host), Target::changed_before(home)?].concat();
+        let mut init = plan::Init::new(home, places, &targets, self.project)?;
+        targets.retain(|target| self.covers(target.host));
+        let set_up: Vec<&Host> = targets.iter().map(|target| target.host).collect();
+        let mut paths = HashSet::new();
+        targets.retain(|target| paths.insert(target.path.clone()));
         let named = self.try_shadow(home)?;
         if targets.is_empty() {
             print("Found no host's config. Add a server to your host first, or name the host with --host.\n")?;
@@ -152,8 +148,12 @@ impl Init {
         for target in &targets {
             let Some(plan) = run.attempt(&target.path, init.plan(target)) else { continue };
             run.show(target.host.title, &target.path, plan.changes.iter().chain(&plan.remarks))?;
-            capturing.extend(plan.captures.then(|| format!("{} {CAPTURE}", target.host.title)));
-            due.extend((!plan.changes.is_empty()).then_some(target));
+            if plan.captures {
+                capturing.push(format!("{} {CAPTURE}", target.host.title));
+            }
+            if !plan.changes.is_empty() {
+                due.push(target);
+            }
             probes.extend(plan.probes);
         }
         probes.extend(self.add_ons(places)?);
@@ -168,7 +168,7 @@ impl Init {
         }
         due.retain(|target| run.attempt(&target.path, init.apply(target)) == Some(true));
         say_what_is_left(&due)?;
-        self.finish(home, places, &Vec::from_iter(targets.iter().map(|target| target.host)), named, is_checked)
+        self.finish(home, places, &set_up, named, is_checked)
     }
 
     /// A model that does not work stops the run before anything is changed.
@@ -234,13 +234,11 @@ impl Init {
         self.wants(self.import, "\nAdd your hosts' histories, and show what they say about routing?", stays_here)
     }
 
-    fn agrees_to(&self, due: &[&plan::Target], mut paragraphs: Vec<String>, recorded: String) -> Result<bool> {
+    fn agrees_to(&self, due: &[&Target], mut paragraphs: Vec<String>, recorded: String) -> Result<bool> {
         paragraphs.dedup();
         paragraphs.push(recorded);
-        paragraphs
-            .iter()
-            .try_for_each(|paragraph| print(format!("{}\n\n", textwrap::fill(paragraph, dialogue::WIDTH))))?;
-        self.confirm(&Vec::from_iter(due.iter().map(|target| target.host)), due.len())
+        dialogue::paragraph(&(paragraphs.join("\n\n") + "\n"))?;
+        self.confirm(readers(due), due.len())
     }
 
     /// The plan has shown only the commands that it wraps. Enter starts none that came with a project's files.
@@ -259,7 +257,7 @@ impl Init {
             print(&others)?;
         }
         let servers = counted(probes.len(), "server");
-        let configs: Vec<_> = hosts::ALL.into_iter().flat_map(|host| (host.configs)(places)).collect();
+        let configs: Vec<_> = hosts::all().flat_map(|host| (host.configs)(places)).collect();
         let is_in = |probe: &Probe, is_shared| {
             configs.iter().any(|config| config.path == probe.origin.0 && config.is_shared == is_shared)
         };
@@ -274,22 +272,26 @@ impl Init {
     }
 
     fn take_out(&self, home: &Home, run: &mut Run) -> Result<()> {
-        let mut due = Undo::all(home)?;
-        due.retain(|undo| self.covers(undo.host()));
+        let mut due = Journal::all(home)?;
+        // A file that several hosts read has its journal under one of them.
+        let own_files: Vec<_> = self.host.iter().flat_map(|host| host.own_files(&run.places)).collect();
+        let is_chosen = |journal: &Journal| self.host.iter().any(|host| host.id == journal.host);
+        due.retain(|journal| self.host.is_empty() || is_chosen(journal) || own_files.contains(&journal.path));
         if due.is_empty() {
             return print("Nothing to undo.\n");
         }
         let mut readable = Vec::new();
-        for undo in &due {
-            let Some(changes) = run.attempt(undo.path(), undo.changes()) else { continue };
-            run.show(hosts::find(undo.host()).map_or(undo.host(), |host| host.title), undo.path(), changes.iter())?;
-            readable.push(undo);
+        for journal in &due {
+            let Some(changes) = run.attempt(&journal.path, journal.preview_undo()) else { continue };
+            let title = hosts::find(&journal.host).map_or(journal.host.as_str(), |host| host.title);
+            run.show(title, &journal.path, changes.iter())?;
+            readable.push(journal);
         }
-        let hosts: Vec<&Host> = readable.iter().filter_map(|undo| hosts::find(undo.host())).collect();
-        if readable.is_empty() || !self.confirm(&hosts, readable.len())? {
+        let hosts = hosts::all().filter(|host| readable.iter().any(|journal| journal.host == host.id));
+        if readable.is_empty() || !self.confirm(hosts, readable.len())? {
             return Ok(());
         }
-        readable.retain(|undo| run.attempt(undo.path(), undo.apply(home)).is_some());
+        readable.retain(|journal| run.attempt(&journal.path, journal.undo(home)).is_some());
         print(format!(
             "Restored {}. Restart those hosts. What was recorded stays in {}.\n",
             counted(readable.len(), "file"),
@@ -297,10 +299,10 @@ impl Init {
         ))
     }
 
-    fn confirm(&self, hosts: &[&Host], files: usize) -> Result<bool> {
-        let mut warnings: Vec<&str> = hosts.iter().filter_map(|host| host.before_init).collect();
-        warnings.dedup();
-        warnings.iter().try_for_each(|warning| print(format!("{warning}\n\n")))?;
+    fn confirm(&self, hosts: impl Iterator<Item = &'static Host>, files: usize) -> Result<bool> {
+        for warning in hosts.filter_map(|host| host.before_init) {
+            print(format!("{warning}\n\n"))?;
+        }
         if self.dry_run {
             return print("This was a dry run: nothing was changed.\n").map(|()| false);
         } else if self.yes {

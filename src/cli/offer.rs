@@ -19,10 +19,6 @@ use crate::setup::shadows::{self, Available};
 use crate::store::{Filter, Store};
 use crate::system::notice;
 
-/// VS Code's turns and Copilot CLI's have this one label, though VS Code may send its words to other providers.
-const SHARED_LABEL: &str = "vscode";
-/// These come last, so that a script's piped number means what it meant before they were offered.
-const LISTED_LAST: [&str; 2] = ["codex", SHARED_LABEL];
 /// The daily cost is worked out from about this many of the latest turns.
 const TURNS_FOR_COST: usize = 500;
 /// This is about the average of ten people's transcripts, batched as live traffic is.
@@ -43,11 +39,10 @@ pub fn language_model(home: &Home, set_up: &[&'static Host], answerer: Answerer)
     if settings.shadow.models().any(|model| model.provider().is_some()) {
         return Ok(false);
     }
-    let mut found = shadows::find();
+    let found = shadows::find();
     if found.is_empty() {
         return Ok(false);
     }
-    found.sort_by_key(|one| one.host.is_some_and(|host| LISTED_LAST.contains(&host.id)));
     let turns = from_store(home, &settings, async |store| store.hosts_and_times().await);
     let offer = Offer { home, settings, found, set_up, turns, answerer };
     let recommended = offer.recommended()?;
@@ -109,13 +104,8 @@ pub fn whose_turns(hosts: &[String]) -> String {
 }
 
 fn titles(hosts: &[String]) -> String {
-    let mut titles = Vec::new();
-    for id in hosts {
-        titles.push(hosts::find(id).map_or_else(|| printable(id, 40), |host| host.title.into()));
-        if id == SHARED_LABEL {
-            titles.push("Copilot CLI".into());
-        }
-    }
+    let title = |id: &String| hosts::find(id).map_or_else(|| printable(id, 40), |host| host.title.into());
+    let titles: Vec<String> = hosts.iter().map(title).collect();
     match titles.split_last() {
         Some((last, others @ [_, ..])) => format!("{} and {last}", others.join(", ")),
         _ => titles.concat(),
@@ -161,7 +151,7 @@ struct Offer<'a> {
 impl Offer<'_> {
     /// The host whose login a model is, if that host is set up.
     fn own_host(&self, one: &Available) -> Option<&'static Host> {
-        one.host.filter(|own| self.set_up.iter().any(|host| host.id == own.id))
+        one.host.filter(|own| self.set_up.contains(own))
     }
 
     /// The hosts whose turns a model gets if it is chosen. A limit that the user has set is not lifted unasked.
@@ -237,8 +227,7 @@ impl Offer<'_> {
     }
 
     fn ask<'a>(&'a self, recommended: Option<&'a Available>) -> Result<Option<&'a Available>> {
-        let is_own_alone = |one: &&Available| one.host.is_some_and(|host| host.id != SHARED_LABEL);
-        let by_enter = recommended.filter(is_own_alone).filter(|_| self.answerer == Answerer::Person);
+        let by_enter = if self.answerer == Answerer::Person { recommended } else { None };
         let question = match by_enter {
             Some(one) if self.found.len() == 1 => format!("Use {}? [Y/n]", one.model),
             Some(one) => format!("Use {}? [Y/n, or another's number]", one.model),

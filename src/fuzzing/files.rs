@@ -18,7 +18,7 @@ use crate::system::files::TextFile;
 pub fn hook(input: &[u8]) {
     let Some((&claimed, bytes)) = input.split_first() else { return };
     let text = crate::json::readable(bytes);
-    let payload = Payload::read(&text, hosts::ALL.get(usize::from(claimed) % 8).copied());
+    let payload = Payload::read(&text, hosts::ALL.get(usize::from(claimed) % (hosts::ALL.len() + 1)).copied());
     assert!(["", "{}\n", "{\"continue\":true}\n"].contains(&payload.neutral_reply()));
     payload.folders();
     let Some(event) = payload.event(|| Some(ArgumentKey("k".into()))) else { return };

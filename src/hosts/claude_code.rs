@@ -2,12 +2,22 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
+use super::limits::{self, Limit};
 use super::payload::{Dialect, Likeness};
 use super::places::{Places, children};
-use super::{ConfigFile, Hooks, Host, Sight, cleaned, hidden};
+use super::{ConfigFile, Hooks, Host, PluginServer, Reason, Sight, cleaned, settings};
 use crate::routing::model::hiding::Hiding;
+use crate::routing::model::records::HostTraits;
 use crate::routing::model::text::bounded_name;
 use crate::system::{command_line, folders, lineage};
+
+const EVENTS: &[&str] = &["UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure", "Stop"];
+const SHORT_DESCRIPTION: Limit = Limit {
+    is_passed: |tool, _| tool.description.as_ref().is_some_and(|description| description.chars().count() > 4096),
+    story: "Claude Code cuts the description at 4,096 characters\nIt does so when it loads all tools at once. Shorten it, and say first what the tool is for.",
+};
 
 pub static HOST: Host = Host {
     id: "claude-code",
@@ -15,48 +25,44 @@ pub static HOST: Host = Host {
     client_names: &["claude-code"],
     is_terminal: true,
     first_sight: Sight::NamesAndInstructions,
-    shows_app_tools: false,
+    limits: &[SHORT_DESCRIPTION, limits::PLAIN_SCHEMA],
+    // Claude Desktop's Code tab is Claude Code.
+    traits: HostTraits { spelling, runs_inside: Some("claude-desktop"), ..HostTraits::COMMON },
     hidden,
-    spelling,
     configs: |places| {
-        let state = places.moved_by("CLAUDE_CONFIG_DIR", "").join(".claude.json");
         vec![
-            ConfigFile::own(state, &[&["mcpServers"], &["projects", "*", "mcpServers"]]),
+            ConfigFile::own(state_file(places), &[&["mcpServers"], &["projects", "*", "mcpServers"]]),
             ConfigFile::shared(places.project.join(".mcp.json"), ConfigFile::MCP_SERVERS),
         ]
     },
-    elsewhere: |_, _, _| None,
+    lists_commands,
+    declined,
+    plugin_servers,
+    unwatched: connectors,
     hooks: Some(Hooks {
-        file: |places| folder(places).join("settings.json"),
         // Only the event before a call shows one that the user denies. Other hosts borrow this file and treat that
         // event as a question, so it is kept to MCP tools.
-        events: &[
-            ("UserPromptSubmit", None),
-            ("PreToolUse", Some("mcp__.*")),
-            ("PostToolUse", None),
-            ("PostToolUseFailure", None),
-            ("Stop", None),
-        ],
-        is_nested: true,
-        timeout: 5,
+        matchers: &[("PreToolUse", "mcp__.*")],
         may_get_here_document: true,
-        misses_failed_calls: false,
-        dialect: Dialect {
-            likeness: |payload| payload.has("prompt_id").then_some(Likeness::Likely),
-            is_borrowed: true,
-            switched_off,
-            hidden_now: |_, _| {
-                lineage::ancestors().into_iter().flat_map(|pid| hidden_by_flag(&command_line::of(pid))).collect()
-            },
-            // Claude Desktop's Code tab is Claude Code.
-            runs_inside: Some("claude-desktop"),
-            ..Dialect::COMMON
-        },
+        switched_off,
+        ..Hooks::new(|places| folder(places).join("settings.json"), EVENTS)
     }),
+    dialect: Dialect {
+        likeness: |payload| payload.has("prompt_id").then_some(Likeness::Likely),
+        is_borrowed: true,
+        hidden_now: |_, _| {
+            lineage::ancestors().into_iter().flat_map(|pid| hidden_by_flag(&command_line::of(pid))).collect()
+        },
+        ..Dialect::COMMON
+    },
     history: Some(&super::transcripts::claude_code::HISTORY),
-    before_init: None,
     after_init: "Restart Claude Code.",
+    ..Host::COMMON
 };
+
+fn state_file(places: &Places) -> PathBuf {
+    places.moved_by("CLAUDE_CONFIG_DIR", "").join(".claude.json")
+}
 
 pub fn folder(places: &Places) -> PathBuf {
     places.moved_by("CLAUDE_CONFIG_DIR", ".claude")
@@ -77,11 +83,15 @@ fn managed(places: &Places) -> Vec<PathBuf> {
 }
 
 /// All files of settings. An earlier one outranks a later one.
-pub fn layers(places: &Places) -> Vec<PathBuf> {
+fn layers(places: &Places) -> Vec<PathBuf> {
     let project = places.moved_by_or("CLAUDE_PROJECT_DIR", &places.project).join(".claude");
     let own =
         [project.join("settings.local.json"), project.join("settings.json"), folder(places).join("settings.json")];
     managed(places).into_iter().chain(own).collect()
+}
+
+fn read_layers(places: &Places) -> Vec<Value> {
+    layers(places).iter().map(|file| settings::read(file)).collect()
 }
 
 fn switched_off(places: &Places, _: &str) -> Option<String> {
@@ -90,19 +100,19 @@ fn switched_off(places: &Places, _: &str) -> Option<String> {
         let is_on = |value: &str| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str());
         if places.variable(name).is_some_and(is_on) {
             return Some(format!("Unset {name}."));
-        } else if let Some((value, file)) = hidden::first_set(&layers, &format!("/env/{name}"))
+        } else if let Some((value, file)) = settings::first_set(&layers, &format!("/env/{name}"))
             && value.as_str().is_some_and(is_on)
         {
             return Some(format!("Remove `env.{name}` from {}.", places.show(file)));
         }
     }
-    if let Some((locked, file)) = hidden::first_set(&managed, "/strictPluginOnlyCustomization")
-        && (locked == true || hidden::strings(&locked).any(|part| part == "hooks"))
+    if let Some((locked, file)) = settings::first_set(&managed, "/strictPluginOnlyCustomization")
+        && (locked == true || settings::strings(&locked).any(|part| part == "hooks"))
     {
         return Some(format!("Take hooks out of `strictPluginOnlyCustomization` in {}.", places.show(file)));
     }
-    hidden::hook_switch(places, &layers, "/disableAllHooks", true)
-        .or_else(|| hidden::hook_switch(places, &managed, "/allowManagedHooksOnly", true))
+    settings::hook_switch(places, &layers, "/disableAllHooks", true)
+        .or_else(|| settings::hook_switch(places, &managed, "/allowManagedHooksOnly", true))
 }
 
 /// A rule that denies a tool takes it from the model, unless it is only for some of the tool's arguments.
@@ -113,8 +123,8 @@ fn denial(rule: &str) -> Option<Hiding> {
 }
 
 fn hidden(places: &Places) -> Vec<Hiding> {
-    let settings: Vec<_> = layers(places).iter().map(|file| hidden::settings(file)).collect();
-    settings.iter().flat_map(|file| hidden::strings(&file["permissions"]["deny"])).filter_map(denial).collect()
+    let layers = read_layers(places);
+    layers.iter().flat_map(|layer| settings::strings(&layer["permissions"]["deny"])).filter_map(denial).collect()
 }
 
 /// `--disallowedTools` takes every word up to the next flag, and each word may be a list.
@@ -133,10 +143,10 @@ fn hidden_by_flag(words: &[String]) -> Vec<Hiding> {
 }
 
 /// A list of allowed or denied servers that goes by commands or addresses would see only routewatch's after a wrap.
-pub fn lists_commands(places: &Places) -> bool {
-    layers(places).iter().map(|file| hidden::settings(file)).any(|settings| {
+fn lists_commands(places: &Places) -> bool {
+    read_layers(places).iter().any(|layer| {
         let mut rules =
-            ["allowedMcpServers", "deniedMcpServers"].iter().filter_map(|key| settings[*key].as_array()).flatten();
+            ["allowedMcpServers", "deniedMcpServers"].iter().filter_map(|key| layer[*key].as_array()).flatten();
         rules.any(|rule| rule.get("serverCommand").or(rule.get("serverUrl")).is_some())
     })
 }
@@ -146,15 +156,53 @@ fn spelling(name: &str, server: &str, tool: &str) -> bool {
     name.strip_suffix(&ending).is_some_and(|start| start == "mcp_" || start.starts_with("mcp__plugin_"))
 }
 
-/// The servers in the project's `.mcp.json` that the user has declined.
-pub fn refused_servers(places: &Places) -> Vec<String> {
-    let mut layers: Vec<_> = layers(places).iter().map(|file| hidden::settings(file)).collect();
+fn declined(places: &Places) -> Vec<String> {
+    let mut layers = read_layers(places);
     // One folder may be there under several spellings.
-    for (key, state) in hidden::settings(&(HOST.configs)(places)[0].path)["projects"].as_object().into_iter().flatten()
-    {
-        if folders::is_same(Path::new(key), &places.project) {
+    for (folder, state) in settings::members(&settings::read(&state_file(places))["projects"]) {
+        if folders::is_same(Path::new(folder), &places.project) {
             layers.push(state.clone());
         }
     }
-    layers.iter().flat_map(|layer| hidden::strings(&layer["disabledMcpjsonServers"])).map(Into::into).collect()
+    layers.iter().flat_map(|layer| settings::strings(&layer["disabledMcpjsonServers"])).map(Into::into).collect()
+}
+
+fn connectors(places: &Places) -> Vec<(String, Reason)> {
+    let cure = "it is a connector, which only claude.ai can list; to watch it, give `routewatch catalog` that name and its address or tool list";
+    let state = settings::read(&state_file(places));
+    settings::strings(&state["claudeAiMcpEverConnected"]).map(|name| (name.into(), cure)).collect()
+}
+
+/// The servers of the plugins that are switched on, for the user or for the project.
+fn plugin_servers(places: &Places) -> Vec<PluginServer> {
+    let layers = read_layers(places);
+    let is_on = |id: &str| layers.iter().find_map(|layer| layer["enabledPlugins"][id].as_bool()) == Some(true);
+    let installed = settings::read(&folder(places).join("plugins/installed_plugins.json"));
+    let mut servers = Vec::new();
+    for (id, copies) in settings::members(&installed["plugins"]).filter(|(id, _)| is_on(id)) {
+        let Some(root) = copies.get(0).unwrap_or(copies)["installPath"].as_str() else { continue };
+        let plugin = id.split('@').next().unwrap_or_default();
+        for (name, entry) in entries_in(root.as_ref()) {
+            let name = format!("plugin:{plugin}:{name}");
+            servers.push(PluginServer { name, entry: with_root(entry, root), root: root.into() });
+        }
+    }
+    servers
+}
+
+/// A plugin's manifest may hold the entries, or name the files that do.
+fn entries_in(root: &Path) -> serde_json::Map<String, Value> {
+    let declared = settings::read(&root.join(".claude-plugin/plugin.json"))["mcpServers"].clone();
+    let sources = [vec![".mcp.json".into()], declared.as_array().cloned().unwrap_or(vec![declared])].concat();
+    let table = |source: Value| {
+        let content = source.as_str().map(|file| settings::read(&root.join(file))).unwrap_or(source);
+        content.get("mcpServers").unwrap_or(&content).as_object().cloned().unwrap_or_default()
+    };
+    sources.into_iter().flat_map(table).filter(|(_, entry)| entry.is_object()).collect()
+}
+
+fn with_root(entry: Value, root: &str) -> Value {
+    let quoted = Value::from(root).to_string();
+    let filled = entry.to_string().replace("${CLAUDE_PLUGIN_ROOT}", &quoted[1..quoted.len() - 1]);
+    serde_json::from_str(&filled).unwrap_or(entry)
 }

@@ -2,70 +2,59 @@
 
 use super::payload::{Dialect, Kind, Likeness, Payload, ToldCall};
 use super::places::Places;
-use super::{ConfigFile, Hooks, Host, Sight, editor_state, hidden};
+use super::{ConfigFile, Hooks, Host, Sight, editor_state, settings};
 use crate::json::Node;
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::hook::HostCall;
+use crate::routing::model::records::HostTraits;
 use crate::routing::model::text::bounded_name;
 use crate::system::folders;
+
+/// The events before a call ask for permission, and a wrong answer blocks it.
+const EVENTS: &[&str] = &["beforeSubmitPrompt", "postToolUse", "postToolUseFailure", "afterMCPExecution", "stop"];
 
 pub static HOST: Host = Host {
     id: "cursor",
     title: "Cursor",
     client_names: &["cursor"],
-    is_terminal: false,
     first_sight: Sight::NamesAndInstructions,
-    shows_app_tools: false,
-    hidden: |_| Vec::new(),
-    spelling: |_, _, _| false,
+    traits: HostTraits { spelling: |_, _, _| false, has_helpers: true, ..HostTraits::COMMON },
     configs: |places| {
         vec![
             ConfigFile::own(places.home.join(".cursor").join("mcp.json"), ConfigFile::MCP_SERVERS),
             ConfigFile::shared(places.project.join(".cursor/mcp.json"), ConfigFile::MCP_SERVERS),
         ]
     },
-    elsewhere: super::vscode::in_container,
+    starts_elsewhere: super::vscode::starts_elsewhere,
     hooks: Some(Hooks {
-        file: |places| places.home.join(".cursor").join("hooks.json"),
-        // The events before a call ask for permission, and a wrong answer blocks it.
-        events: &[
-            ("beforeSubmitPrompt", None),
-            ("postToolUse", None),
-            ("postToolUseFailure", None),
-            ("afterMCPExecution", None),
-            ("stop", None),
-        ],
         is_nested: false,
-        timeout: 5,
         may_get_here_document: true,
-        misses_failed_calls: false,
-        dialect: Dialect {
-            likeness: |payload| {
-                (payload.has("cursor_version") || payload.has("conversation_id")).then_some(Likeness::Certain)
-            },
-            own_events: &[
-                ("beforesubmitprompt", Kind::Prompt),
-                ("beforemcpexecution", Kind::Call(HostCall::BEFORE_MCP)),
-                ("aftermcpexecution", Kind::Call(HostCall::AFTER_MCP)),
-            ],
-            turn_keys: &["generation_id"],
-            has_helpers: true,
-            configured,
-            hidden_now,
-            neutral_reply,
-            amend_call,
-            ..Dialect::COMMON
-        },
+        ..Hooks::new(|places| places.home.join(".cursor").join("hooks.json"), EVENTS)
     }),
-    history: None,
-    before_init: None,
+    dialect: Dialect {
+        likeness: |payload| {
+            (payload.has("cursor_version") || payload.has("conversation_id")).then_some(Likeness::Certain)
+        },
+        own_events: &[
+            ("beforesubmitprompt", Kind::Prompt),
+            ("beforemcpexecution", Kind::Call(HostCall::BEFORE_MCP)),
+            ("aftermcpexecution", Kind::Call(HostCall::AFTER_MCP)),
+        ],
+        turn_keys: &["generation_id"],
+        configured,
+        hidden_now,
+        neutral_reply,
+        amend_call,
+        ..Dialect::COMMON
+    },
     after_init: "Restart Cursor.",
+    ..Host::COMMON
 };
 
 /// A server that was started in the home or the root folder is no one project's, so those folders count as names.
 fn configured(places: &Places) -> Option<Vec<String>> {
     let files: Vec<_> = (HOST.configs)(places).into_iter().rev().map(|file| file.path).collect();
-    let mut names = hidden::enabled(&files, "mcpServers")?;
+    let mut names = settings::enabled(&files, "mcpServers")?;
     names.extend(["/".into(), folders::real(&places.home).to_string_lossy().into_owned()]);
     Some(names)
 }
@@ -82,7 +71,7 @@ fn hidden_now(_: &Payload, places: &Places) -> Vec<Hiding> {
         };
         Some(Hiding { server: bounded_name(server), tools: vec![bounded_name(tool)], is_allow_list: false })
     };
-    hidden::strings(&state["mcpDisabledTools"]).filter_map(rule).collect()
+    settings::strings(&state["mcpDisabledTools"]).filter_map(rule).collect()
 }
 
 /// A payload that cannot be read may have been a prompt's.

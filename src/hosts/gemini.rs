@@ -2,11 +2,14 @@
 
 use std::path::PathBuf;
 
+use serde_json::Value;
+
 use super::payload::{Dialect, Kind, Likeness, Payload, ToldCall};
 use super::places::Places;
-use super::{ConfigFile, Hooks, Host, Sight, cleaned, hidden};
+use super::{ConfigFile, Hooks, Host, Reason, cleaned, limits, settings};
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::hook::HostCall;
+use crate::routing::model::records::HostTraits;
 use crate::routing::model::text::bounded_name;
 use crate::system::files::TextFile;
 use crate::system::{folders, words};
@@ -16,37 +19,33 @@ pub static HOST: Host = Host {
     title: "Gemini CLI",
     client_names: &["gemini-cli"],
     is_terminal: true,
-    first_sight: Sight::Everything,
-    shows_app_tools: true,
+    limits: &[limits::SHORT_NAME],
+    traits: HostTraits { spelling, shows_app_tools: true, ..HostTraits::COMMON },
     hidden,
-    spelling,
     configs: |places| {
         vec![
             ConfigFile::own(folder(places).join("settings.json"), ConfigFile::MCP_SERVERS),
             ConfigFile::shared(places.project.join(".gemini/settings.json"), ConfigFile::MCP_SERVERS),
         ]
     },
-    elsewhere,
+    runs_elsewhere,
+    starts_elsewhere,
     hooks: Some(Hooks {
-        file: |places| folder(places).join("settings.json"),
-        events: &[("BeforeAgent", None), ("BeforeTool", None), ("AfterAgent", None)],
-        is_nested: true,
         timeout: 5000,
-        may_get_here_document: false,
-        misses_failed_calls: false,
-        dialect: Dialect {
-            likeness: |payload| EVENTS.iter().any(|(name, _)| *name == payload.event).then_some(Likeness::Certain),
-            own_events: EVENTS,
-            reply_key: "prompt_response",
-            neutral_reply: |_| "{}\n",
-            amend_call,
-            switched_off,
-            ..Dialect::COMMON
-        },
+        switched_off,
+        ..Hooks::new(|places| folder(places).join("settings.json"), &["BeforeAgent", "BeforeTool", "AfterAgent"])
     }),
+    dialect: Dialect {
+        likeness: |payload| EVENTS.iter().any(|(name, _)| *name == payload.event).then_some(Likeness::Certain),
+        own_events: EVENTS,
+        reply_key: "prompt_response",
+        neutral_reply: |_| "{}\n",
+        amend_call,
+        ..Dialect::COMMON
+    },
     history: Some(&super::transcripts::gemini::HISTORY),
-    before_init: None,
     after_init: "Restart Gemini CLI. It starts servers only in a folder that you trust.",
+    ..Host::COMMON
 };
 
 pub fn folder(places: &Places) -> PathBuf {
@@ -67,21 +66,28 @@ fn layers(places: &Places) -> [PathBuf; 4] {
 }
 
 /// The whole of Gemini CLI moves into its sandbox. A container lacks routewatch, and macOS's sandbox lets it write nothing.
-fn elsewhere(places: &Places, is_shared: bool, server: Option<&str>) -> Option<&'static str> {
-    let is_on = |value: &str| !["", "0", "false"].contains(&value.trim().to_lowercase().as_str());
-    let is_set_in = |files: &[PathBuf]| {
-        hidden::first_set(files, "/tools/sandbox")
-            .is_some_and(|(value, _)| value == true || value["enabled"] == true || value.as_str().is_some_and(is_on))
-    };
-    if sandbox_variable(places).map_or_else(|| is_set_in(&layers(places)), |value| is_on(&value)) {
-        return Some("Gemini CLI runs in a sandbox, where routewatch cannot run");
-    }
-    // The user's own servers start in every project.
-    let trusted = hidden::settings(&folder(places).join("trustedFolders.json"));
-    let mut projects = trusted.as_object()?.iter().filter(|(_, trust)| *trust != "DO_NOT_TRUST");
-    let has_sandbox = projects.any(|(project, _)| is_set_in(&[folders::native(project).join(".gemini/settings.json")]));
-    (has_sandbox && !is_shared && server.is_some())
+fn runs_elsewhere(places: &Places) -> Option<Reason> {
+    let is_sandboxed = sandbox_variable(places).map_or_else(|| sets_sandbox(&layers(places)), |value| is_on(&value));
+    is_sandboxed.then_some("Gemini CLI runs in a sandbox, where routewatch cannot run")
+}
+
+/// The user's own servers start in every project.
+fn starts_elsewhere(places: &Places, config: &ConfigFile, _: &str, _: &Value) -> Option<Reason> {
+    let trusted = settings::read(&folder(places).join("trustedFolders.json"));
+    let has_sandbox = settings::members(&trusted).any(|(project, trust)| {
+        trust != "DO_NOT_TRUST" && sets_sandbox(&[folders::native(project).join(".gemini/settings.json")])
+    });
+    (has_sandbox && !config.is_shared)
         .then_some("Gemini CLI runs in a sandbox in one of your projects, where routewatch cannot run")
+}
+
+fn is_on(value: &str) -> bool {
+    !["", "0", "false"].contains(&value.trim().to_lowercase().as_str())
+}
+
+fn sets_sandbox(files: &[PathBuf]) -> bool {
+    settings::first_set(files, "/tools/sandbox")
+        .is_some_and(|(value, _)| value == true || value["enabled"] == true || value.as_str().is_some_and(is_on))
 }
 
 /// Gemini CLI also takes variables from the nearest `.env` file.
@@ -101,14 +107,15 @@ fn sandbox_variable(places: &Places) -> Option<String> {
 
 /// `tools.exclude` takes a tool's own name, which holds for every server, or the name that the model sees.
 fn hidden(places: &Places) -> Vec<Hiding> {
-    let layers = layers(places).map(|file| hidden::settings(&file));
-    let excluded: Vec<&str> = layers.iter().flat_map(|layer| hidden::strings(&layer["tools"]["exclude"])).collect();
+    let layers = layers(places).map(|file| settings::read(&file));
+    let excluded: Vec<&str> = layers.iter().flat_map(|layer| settings::strings(&layer["tools"]["exclude"])).collect();
     let mut rules = Vec::new();
     for servers in layers.iter().map(|layer| &layer["mcpServers"]) {
-        rules.extend(hidden::in_entries(servers, Some("excludeTools"), Some("includeTools")));
-        for server in
-            servers.as_object().into_iter().flat_map(|servers| servers.keys()).filter(|_| !excluded.is_empty())
-        {
+        rules.extend(settings::hidden(servers, Some("excludeTools"), Some("includeTools")));
+        if excluded.is_empty() {
+            continue;
+        }
+        for (server, _) in settings::members(servers) {
             let prefix = cleaned(&format!("mcp_{server}_"), "-.:");
             let tools = excluded.iter().map(|name| bounded_name(name.strip_prefix(&prefix).unwrap_or(name))).collect();
             rules.push(Hiding { server: bounded_name(server), tools, is_allow_list: false });
@@ -120,11 +127,11 @@ fn hidden(places: &Places) -> Vec<Hiding> {
 fn switched_off(places: &Places, command: &str) -> Option<String> {
     let files = layers(places);
     for file in &files {
-        if hidden::strings(&hidden::settings(file)["hooksConfig"]["disabled"]).any(|disabled| disabled == command) {
+        if settings::strings(&settings::read(file)["hooksConfig"]["disabled"]).any(|disabled| disabled == command) {
             return Some(format!("Take routewatch's command out of `hooksConfig.disabled` in {}.", places.show(file)));
         }
     }
-    hidden::hook_switch(places, &files, "/hooksConfig/enabled", false)
+    settings::hook_switch(places, &files, "/hooksConfig/enabled", false)
 }
 
 fn spelling(name: &str, server: &str, tool: &str) -> bool {

@@ -1,61 +1,78 @@
 //! The AI hosts that routewatch knows: a file for each, with its names, its config and its hooks.
 
-pub mod add_ons;
 pub mod arguments;
-pub mod claude_code;
+mod claude_code;
 mod claude_desktop;
-pub mod codex;
+mod codex;
+mod copilot;
 mod cursor;
 mod editor_state;
 mod gemini;
-mod hidden;
 pub mod input;
+pub mod limits;
 pub mod payload;
 pub mod places;
 mod prompt;
+mod settings;
 pub mod transcripts;
 mod vscode;
 mod windsurf;
 
 use std::path::PathBuf;
 
-use self::payload::{Dialect, dialect};
+use serde_json::Value;
+
+use self::limits::Limit;
+use self::payload::Dialect;
 use self::places::Places;
 use crate::config::Privacy;
-use crate::routing::assemble::matching::Spelling;
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::records::HostTraits;
 use crate::routing::model::text::bounded_name;
 use crate::routing::short_hash;
 
-pub static ALL: [&Host; 7] = [
+pub static ALL: &[&Host] = &[
     &claude_desktop::HOST,
     &claude_code::HOST,
     &cursor::HOST,
     &vscode::HOST,
+    &copilot::HOST,
     &gemini::HOST,
     &codex::HOST,
     &windsurf::HOST,
 ];
 
+/// Why something is left as it is, in words for the user.
+pub type Reason = &'static str;
+
 #[derive(Debug)]
 pub struct Host {
     pub id: &'static str,
     pub title: &'static str,
-    /// How the `clientInfo.name` that it sends begins, in lower case.
+    /// How the `clientInfo.name` that the host sends begins, in lower case.
     client_names: &'static [&'static str],
     /// A terminal host passes its PATH on.
     pub is_terminal: bool,
     pub first_sight: Sight,
-    /// Whether it offers its model the tools that are for an app's interface alone.
-    pub shows_app_tools: bool,
+    pub limits: &'static [Limit],
+    traits: HostTraits,
     /// Reads which tools the user's settings keep from the model.
-    pub hidden: fn(&Places) -> Vec<Hiding>,
-    pub spelling: Spelling,
+    hidden: fn(&Places) -> Vec<Hiding>,
     pub configs: fn(&Places) -> Vec<ConfigFile>,
-    /// Why a server, or without one the hooks, start where this routewatch is not, if the settings say so.
-    pub elsewhere: fn(places: &Places, is_shared: bool, server: Option<&str>) -> Option<&'static str>,
+    pub is_installed: fn(&Host, &Places) -> bool,
+    /// Why the whole host, with its hooks and servers, runs where this routewatch is not.
+    pub runs_elsewhere: fn(&Places) -> Option<Reason>,
+    /// Why the server of one entry does.
+    pub starts_elsewhere: fn(&Places, &ConfigFile, name: &str, entry: &Value) -> Option<Reason>,
+    /// Whether the host admits servers by their commands, so that it might refuse a wrapped one.
+    pub lists_commands: fn(&Places) -> bool,
+    /// The servers in a project's shared file that the user has told the host not to run.
+    pub declined: fn(&Places) -> Vec<String>,
+    pub plugin_servers: fn(&Places) -> Vec<PluginServer>,
+    /// The servers that are in no config and cannot be listed from here.
+    pub unwatched: fn(&Places) -> Vec<(String, Reason)>,
     pub hooks: Option<Hooks>,
+    dialect: Dialect,
     pub history: Option<&'static transcripts::History>,
     /// What the user must do before `init` writes, and after.
     pub before_init: Option<&'static str>,
@@ -63,15 +80,40 @@ pub struct Host {
 }
 
 impl Host {
-    /// Whether its turns get their words only if the model quotes them.
+    /// A host's file states only where the host differs from this.
+    const COMMON: Self = Self {
+        id: "",
+        title: "",
+        client_names: &[],
+        is_terminal: false,
+        first_sight: Sight::Everything,
+        limits: &[],
+        traits: HostTraits::COMMON,
+        hidden: |_| Vec::new(),
+        configs: |_| Vec::new(),
+        is_installed: |host, places| host.own_files(places).iter().any(|file| places.has_file_or_its_folder(file)),
+        runs_elsewhere: |_| None,
+        starts_elsewhere: |_, _, _, _| None,
+        lists_commands: |_| false,
+        declined: |_| Vec::new(),
+        plugin_servers: |_| Vec::new(),
+        unwatched: |_| Vec::new(),
+        hooks: None,
+        dialect: Dialect::COMMON,
+        history: None,
+        before_init: None,
+        after_init: "",
+    };
+
+    /// Whether the host's turns get their words only if the model quotes them.
     pub fn needs_capture(&self) -> bool {
-        self.hooks.as_ref().is_none_or(|hooks| hooks.dialect.is_partial)
+        self.hooks.as_ref().is_none_or(|hooks| hooks.is_partial)
     }
 
-    /// Whether the host admits servers by their commands, so that it might refuse a wrapped one.
-    pub fn lists_commands(&self, places: &Places) -> bool {
-        (self.id == claude_code::HOST.id && claude_code::lists_commands(places))
-            || (self.id == codex::HOST.id && codex::lists_commands(places))
+    /// The user's own configs, and the hook file.
+    pub fn own_files(&self, places: &Places) -> Vec<PathBuf> {
+        let configs = (self.configs)(places).into_iter().filter(|config| !config.is_shared);
+        configs.map(|config| config.path).chain(self.hooks.as_ref().map(|hooks| (hooks.file)(places))).collect()
     }
 
     /// What the settings on this machine hide, for a project's folder or else the current one.
@@ -80,14 +122,20 @@ impl Host {
     }
 
     /// The hashes that a prompt's event has as `configured`.
-    pub fn configured_in(&'static self, projects: &[PathBuf], privacy: &Privacy) -> Option<Vec<String>> {
+    pub fn configured_in(&self, projects: &[PathBuf], privacy: &Privacy) -> Option<Vec<String>> {
         let mut hashes = Vec::new();
         for project in projects {
-            let names = (dialect(Some(self)).configured)(&places_in(Some(project.clone()))?)?;
+            let names = (self.dialect.configured)(&places_in(Some(project.clone()))?)?;
             hashes.extend(names.iter().filter(|name| !privacy.excludes_server(name)).map(short_hash));
             hashes.push(crate::system::path_hash(project));
         }
         Some(hashes)
+    }
+}
+
+impl PartialEq for Host {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
     }
 }
 
@@ -127,51 +175,79 @@ impl ConfigFile {
     }
 }
 
+/// A server that a plugin brings. An update would undo any change to it, so it is never wrapped.
+pub struct PluginServer {
+    /// As hooks give it.
+    pub name: String,
+    /// As it would stand in a config, with the plugin's folder filled in.
+    pub entry: Value,
+    pub root: PathBuf,
+}
+
+/// How a host's hooks are registered.
 #[derive(Debug)]
 pub struct Hooks {
     pub file: fn(&Places) -> PathBuf,
-    /// Each event, with the matcher that narrows it if one does.
-    pub events: &'static [(&'static str, Option<&'static str>)],
+    pub events: &'static [&'static str],
+    /// The events that a matcher narrows, each with its matcher.
+    pub matchers: &'static [(&'static str, &'static str)],
     /// Whether an event lists groups of handlers. If not it lists handlers, and the file needs a `version`.
     pub is_nested: bool,
     /// Five seconds, in the host's unit.
     pub timeout: u32,
     /// Whether Cursor's CLI runs this file. It appends the payload as a here-document, which only a line's last command gets.
     pub may_get_here_document: bool,
-    /// Whether a call that fails reaches no hook, so that a turn can seem to have had none.
-    pub misses_failed_calls: bool,
-    pub dialect: Dialect,
+    /// Whether some of the host's agents run no hooks, so that its servers need `--capture` all the same.
+    is_partial: bool,
+    /// The cure, if some setting keeps the hook with this command from running.
+    pub switched_off: fn(&Places, &str) -> Option<String>,
+}
+
+impl Hooks {
+    const fn new(file: fn(&Places) -> PathBuf, events: &'static [&'static str]) -> Self {
+        Self {
+            file,
+            events,
+            matchers: &[],
+            is_nested: true,
+            timeout: 5,
+            may_get_here_document: false,
+            is_partial: false,
+            switched_off: |_, _| None,
+        }
+    }
+}
+
+pub fn all() -> impl Iterator<Item = &'static Host> {
+    ALL.iter().copied()
 }
 
 pub fn find(id: &str) -> Option<&'static Host> {
-    ALL.into_iter().find(|host| host.id == id)
+    all().find(|host| host.id == id)
 }
 
-/// For flags.
-pub fn parse(id: &str) -> Result<&'static Host, String> {
-    let id = id.to_lowercase();
-    let others = [("devin", windsurf::HOST.id), ("copilot", vscode::HOST.id)];
-    find(others.iter().find(|(name, _)| *name == id).map_or(&id, |(_, known)| known))
-        .ok_or_else(|| format!("use {}", ALL.map(|host| host.id).join(", ")))
+/// Every host's id, for help texts and errors.
+pub fn ids() -> String {
+    all().map(|host| host.id).collect::<Vec<_>>().join(", ")
+}
+
+/// The host that a flag names, by its id or by a name of its client.
+pub fn parse(name: &str) -> Result<&'static Host, String> {
+    let name = name.to_lowercase();
+    let host = all().find(|host| host.id == name || host.client_names.contains(&name.as_str()));
+    host.ok_or_else(|| format!("use {}", ids()))
 }
 
 /// A known host's id, else the name that the client gave.
 pub fn identify(client_name: &str) -> String {
     let lower = client_name.to_lowercase();
-    let host = ALL.iter().find(|host| host.client_names.iter().any(|prefix| lower.starts_with(prefix)));
+    let host = all().find(|host| host.client_names.iter().any(|prefix| lower.starts_with(prefix)));
     host.map_or_else(|| bounded_name(client_name), |host| host.id.to_owned())
 }
 
 /// What the assembler must know of a host, if routewatch knows it.
 pub fn traits(id: &str) -> Option<HostTraits> {
-    find(id).map(|host| HostTraits {
-        spelling: host.spelling,
-        has_helpers: dialect(Some(host)).has_helpers,
-        tool_cache: dialect(Some(host)).tool_cache,
-        shows_app_tools: host.shows_app_tools,
-        misses_failed_calls: host.hooks.as_ref().is_some_and(|hooks| hooks.misses_failed_calls),
-        runs_inside: dialect(Some(host)).runs_inside,
-    })
+    find(id).map(|host| host.traits)
 }
 
 /// `name` with `_` for every character but ASCII letters, digits and those in `allowed`.
@@ -185,8 +261,8 @@ mod tests {
 
     #[test]
     fn a_known_client_gets_its_hosts_id_and_any_other_keeps_its_name() {
-        let names = ["claude-ai", "Visual Studio Code - Insiders", "my-agent"];
-        assert_eq!(names.map(identify), ["claude-desktop", "vscode", "my-agent"]);
+        let names = ["claude-ai", "Visual Studio Code - Insiders", "copilot-cli", "my-agent"];
+        assert_eq!(names.map(identify), ["claude-desktop", "vscode", "copilot", "my-agent"]);
     }
 
     #[test]
@@ -200,10 +276,10 @@ mod tests {
             ("gemini", "mcp_my-files.v2_a.b", "a.b"),
             ("gemini", "mcp_my-files.v2_summarise-the-...-every-region-and-product-line", long),
             ("vscode", "mcp_my-files_v2_a_b", "a.b"),
-            ("vscode", "my-files.v2-a.b", "a.b"),
+            ("copilot", "my-files-v2-a.b", "a.b"),
             ("claude-desktop", "my-files.v2:a.b", "a.b"),
         ] {
-            let spelling = find(host).unwrap().spelling;
+            let spelling = traits(host).unwrap().spelling;
             assert!(spelling(name, "my-files.v2", tool), "{name}");
             assert!(!spelling(name, "other", tool) && !spelling(name, "my-files.v2", "b"), "{name}");
         }

@@ -5,13 +5,12 @@ use std::path::{Path, PathBuf};
 
 use super::places::Places;
 use super::prompt::users_words;
-use super::{ALL, Host, arguments};
+use super::{Host, arguments};
 use crate::config::Privacy;
 use crate::json::{self, Node, Object};
 use crate::routing::judge::conversation::{CallFailure, Reply};
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::hook::{ArgumentKey, HookAction, HookEvent, HostCall};
-use crate::routing::model::records::ToolCache;
 use crate::routing::model::text::bounded_name;
 use crate::routing::{Millis, short_hash};
 use crate::system::folders;
@@ -59,17 +58,8 @@ pub struct Dialect {
     pub likeness: fn(&Payload) -> Option<Likeness>,
     /// Whether other hosts run this host's hook file too.
     pub is_borrowed: bool,
-    /// Another host that embeds this one, and lends it its name on the wire.
-    pub runs_inside: Option<&'static str>,
-    /// Whether some of the host's agents run no hooks, so that its servers need `--capture` all the same.
-    pub is_partial: bool,
-    /// Whether one copy of the host may start its servers and its hooks from different processes.
-    pub has_helpers: bool,
-    pub tool_cache: ToolCache,
     /// Where processes do not tell projects apart, this reads the names of the servers that one of them has, if it can.
     pub configured: fn(&Places) -> Option<Vec<String>>,
-    /// The cure, if some setting keeps the hook with this command from running.
-    pub switched_off: fn(&Places, &str) -> Option<String>,
     /// Reads which tools are hidden for one prompt in ways that no file of settings shows.
     pub hidden_now: fn(&Payload, &Places) -> Vec<Hiding>,
     /// Reads a stopping turn's calls that fire no hook from the transcript at a path.
@@ -89,12 +79,7 @@ impl Dialect {
     pub const COMMON: Self = Self {
         likeness: |_| None,
         is_borrowed: false,
-        runs_inside: None,
-        is_partial: false,
-        has_helpers: false,
-        tool_cache: ToolCache::None,
         configured: |_| None,
-        switched_off: |_, _| None,
         hidden_now: |_, _| Vec::new(),
         unhooked_calls: |_| Vec::new(),
         own_events: &[],
@@ -124,8 +109,8 @@ pub struct Payload<'a> {
     host: Option<&'static Host>,
 }
 
-pub(super) fn dialect(host: Option<&'static Host>) -> &'static Dialect {
-    host.and_then(|host| host.hooks.as_ref()).map_or(&Dialect::COMMON, |hooks| &hooks.dialect)
+fn dialect(host: Option<&'static Host>) -> &'static Dialect {
+    host.map_or(&Dialect::COMMON, |host| &host.dialect)
 }
 
 impl<'a> Payload<'a> {
@@ -136,7 +121,7 @@ impl<'a> Payload<'a> {
             members.text("hook_event_name").or(members.text("hookEventName")).unwrap_or_default().to_lowercase();
         let payload = Self { raw, members, event, host: claimed };
         let least = if claimed.is_none() || dialect(claimed).is_borrowed { Likeness::Faint } else { Likeness::Likely };
-        let likenesses = ALL.into_iter().filter_map(|host| Some(((dialect(Some(host)).likeness)(&payload)?, host)));
+        let likenesses = super::all().filter_map(|host| Some(((host.dialect.likeness)(&payload)?, host)));
         let likeliest = likenesses.filter(|(likeness, _)| *likeness >= least).max_by_key(|(likeness, _)| *likeness);
         Self { host: likeliest.map(|(_, host)| host).or(claimed), ..payload }
     }
@@ -213,10 +198,15 @@ impl<'a> Payload<'a> {
         self.members.text("transcript_path").map(|path| folders::native(&path))
     }
 
+    /// An editor keeps its transcripts in its own folder of user data.
+    pub fn editors_folder(&self) -> Option<PathBuf> {
+        Some(self.transcript()?.ancestors().find(|folder| folder.ends_with("User"))?.into())
+    }
+
     /// Which tools the host keeps from its model at this prompt, in a project's folder or else the current one.
     pub fn hidden(&self, project: Option<PathBuf>) -> Vec<Hiding> {
         let Some((host, places)) = self.host.zip(super::places_in(project)) else { return Vec::new() };
-        [(host.hidden)(&places), (dialect(self.host).hidden_now)(self, &places)].concat()
+        [(host.hidden)(&places), (host.dialect.hidden_now)(self, &places)].concat()
     }
 
     /// The calls of a turn that has stopped, of which no hook has told.

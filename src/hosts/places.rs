@@ -36,6 +36,11 @@ impl Places {
             && folders::crosses_wsl(self.system, &folders::real(file).to_string_lossy())
     }
 
+    /// Whether there is a sign of the program that a file belongs to. The home folder is none.
+    pub fn has_file_or_its_folder(&self, file: &Path) -> bool {
+        file.exists() || file.parent().is_some_and(|folder| folder != self.home && folder.is_dir())
+    }
+
     /// Where administrators keep a program's settings on Windows.
     pub fn program_data(&self) -> PathBuf {
         self.variable("PROGRAMDATA").unwrap_or(r"C:\ProgramData").into()

@@ -1,14 +1,15 @@
-//! VS Code, with its Local and its Copilot harness, and the Copilot CLI that shares the latter's files.
+//! VS Code's own agent, the Local harness. It reads Copilot CLI's configs and hook file beside its own.
 
 use std::path::PathBuf;
 
 use serde_json::Value;
 
+use super::limits::{self, Limit};
 use super::payload::{Dialect, Likeness, Payload};
 use super::places::{Places, children};
-use super::{ConfigFile, Hooks, Host, Sight, cleaned, editor_state, hidden};
+use super::{ConfigFile, Hooks, Host, Reason, cleaned, copilot, editor_state, settings};
 use crate::routing::model::hiding::Hiding;
-use crate::routing::model::records::ToolCache;
+use crate::routing::model::records::{HostTraits, ToolCache};
 use crate::routing::model::text::{bounded_name, head};
 use crate::routing::short_hash;
 use crate::system::folders;
@@ -16,62 +17,42 @@ use crate::system::folders;
 const SERVERS: &[&[&str]] = &[&["servers"]];
 /// A tool's name has this much of its server's label, and a digit more after a clash.
 const LABEL: usize = 13;
+const FEW_TOOLS: Limit = Limit {
+    is_passed: |_, tools| tools > 128,
+    story: "VS Code takes 128 tools, so some are dropped\nOffer fewer tools, or split the server.",
+};
 
 pub static HOST: Host = Host {
     id: "vscode",
     title: "VS Code",
-    client_names: &["visual studio code", "copilot-cli", "github-copilot-developer"],
-    is_terminal: false,
-    first_sight: Sight::Everything,
-    shows_app_tools: false,
-    hidden: |places| {
-        hidden::in_entries(
-            &hidden::settings(&copilot(places).join("mcp-config.json"))["mcpServers"],
-            None,
-            Some("tools"),
-        )
-    },
-    spelling,
+    client_names: &["visual studio code"],
+    limits: &[limits::PLAIN_SCHEMA, limits::SHORT_NAME, FEW_TOOLS],
+    traits: HostTraits { spelling, tool_cache: ToolCache::OnDisk, misses_failed_calls: true, ..HostTraits::COMMON },
+    hidden: copilot::HOST.hidden,
     configs,
-    elsewhere: in_container,
-    hooks: Some(Hooks {
-        file: hook_file,
-        // In the Copilot harness a hook that fails before a call denies it.
-        events: &[
-            ("UserPromptSubmit", None),
-            ("PostToolUse", None),
-            ("PostToolUseFailure", None),
-            ("SubagentStart", None),
-            ("Stop", None),
-        ],
-        is_nested: false,
-        timeout: 5,
-        may_get_here_document: false,
-        misses_failed_calls: true,
-        dialect: Dialect {
-            likeness: |payload| payload.has("timestamp").then_some(Likeness::Faint),
-            tool_cache: ToolCache::OnDisk,
-            prompts_subagents: true,
-            switched_off,
-            hidden_now,
-            amend_call: |payload, call| {
-                call.is_mcp |= call.name.contains('-');
-                call.stamp = Some(short_hash(payload.raw));
-            },
-            ..Dialect::COMMON
-        },
-    }),
-    history: Some(&super::transcripts::copilot::HISTORY),
-    before_init: None,
-    after_init: "Reload VS Code's window, and restart Copilot CLI if you use it.",
+    is_installed,
+    starts_elsewhere,
+    hooks: Some(Hooks { switched_off, ..copilot::HOOKS }),
+    dialect: Dialect {
+        likeness,
+        prompts_subagents: true,
+        hidden_now,
+        amend_call: |payload, call| call.stamp = Some(short_hash(payload.raw)),
+        ..Dialect::COMMON
+    },
+    after_init: "Reload VS Code's window.",
+    ..Host::COMMON
 };
 
-pub fn copilot(places: &Places) -> PathBuf {
-    places.moved_by("COPILOT_HOME", ".copilot")
+/// The files that VS Code shares with Copilot CLI are no sign of it.
+fn is_installed(_: &Host, places: &Places) -> bool {
+    let extensions = [".vscode", ".vscode-server"].map(|folder| places.home.join(folder));
+    profiles(places).iter().chain(&extensions).any(|folder| folder.is_dir())
 }
 
-fn hook_file(places: &Places) -> PathBuf {
-    copilot(places).join("hooks").join("routewatch.json")
+fn likeness(payload: &Payload) -> Option<Likeness> {
+    let likeness = if payload.editors_folder().is_some() { Likeness::Likely } else { Likeness::Faint };
+    payload.has("timestamp").then_some(likeness)
 }
 
 /// The folder of each profile of each edition.
@@ -81,63 +62,51 @@ fn profiles(places: &Places) -> Vec<PathBuf> {
 }
 
 /// An editor starts a project's own servers in that project's development container.
-pub fn in_container(places: &Places, is_shared: bool, _: Option<&str>) -> Option<&'static str> {
-    let has_one = [".devcontainer", ".devcontainer.json"].iter().any(|name| places.project.join(name).exists());
+pub fn starts_elsewhere(places: &Places, config: &ConfigFile, _: &str, entry: &Value) -> Option<Reason> {
+    let has_container = [".devcontainer", ".devcontainer.json"].iter().any(|name| places.project.join(name).exists());
     let is_inside = ["REMOTE_CONTAINERS", "CODESPACES"].iter().any(|name| places.variable(name).is_some());
-    (is_shared && has_one && !is_inside)
-        .then_some("the project has a development container, where this routewatch is not")
+    if config.is_shared && has_container && !is_inside {
+        return Some("the project has a development container, where this routewatch is not");
+    }
+    (entry["sandboxEnabled"] == true).then_some("it runs in a sandbox, where nothing could be recorded")
 }
 
 fn switched_off(places: &Places, _: &str) -> Option<String> {
-    let (project, own) = (places.project.join(".github/copilot"), copilot(places));
-    let layers = [
-        project.join("settings.local.json"),
-        project.join("settings.json"),
-        own.join("settings.json"),
-        own.join("config.json"),
-    ];
-    let in_editor = |profile: &PathBuf| {
+    profiles(places).iter().find_map(|profile| {
         let files = [places.project.join(".vscode/settings.json"), profile.join("settings.json")];
-        let location = hidden::first_set(&files, "/chat.hookFilesLocations/~0~1.copilot~1hooks");
-        if let Some((_, file)) = location.filter(|(value, _)| *value == false) {
-            return Some(format!(
-                "Set `~/.copilot/hooks` to true under `chat.hookFilesLocations` in {}.",
-                places.show(file)
-            ));
+        let location = settings::first_set(&files, "/chat.hookFilesLocations/~0~1.copilot~1hooks");
+        if let Some((Value::Bool(false), file)) = location {
+            let file = places.show(file);
+            return Some(format!("Set `~/.copilot/hooks` to true under `chat.hookFilesLocations` in {file}."));
         }
-        hidden::hook_switch(places, &files, "/chat.useHooks", false)
-    };
-    hidden::hook_switch(places, &layers, "/disableAllHooks", true)
-        .or_else(|| hidden::hook_switch(places, &[hook_file(places)], "/disableAllHooks", true))
-        .or_else(|| profiles(places).iter().find_map(in_editor))
+        settings::hook_switch(places, &files, "/chat.useHooks", false)
+    })
 }
 
 fn configs(places: &Places) -> Vec<ConfigFile> {
     let mut files: Vec<ConfigFile> =
         profiles(places).iter().map(|profile| ConfigFile::own(profile.join("mcp.json"), SERVERS)).collect();
-    files.push(ConfigFile::own(copilot(places).join("mcp-config.json"), ConfigFile::MCP_SERVERS));
     files.push(ConfigFile::shared(places.project.join(".vscode/mcp.json"), SERVERS));
-    files.push(ConfigFile::shared(places.project.join(".mcp.json"), ConfigFile::MCP_SERVERS));
+    files.extend(copilot::configs(places));
     files
 }
 
-/// How the Local harness begins the names of a server's tools, unless the server gives itself another title.
+/// How VS Code begins the names of a server's tools, unless the server gives itself another title.
 fn prefix(server: &str) -> String {
     cleaned(&format!("mcp_{}_", head(&server.to_lowercase(), LABEL)), "-")
 }
 
-/// The Local harness prefers the server's own title to its config name. Such calls are matched by their arguments.
+/// VS Code prefers the server's own title to its config name. Such calls are matched by their arguments.
 fn spelling(name: &str, server: &str, tool: &str) -> bool {
-    name == head(&(prefix(server) + &cleaned(tool, "-")), 64) || name == format!("{server}-{tool}")
+    name == head(&(prefix(server) + &cleaned(tool, "-")), 64)
 }
 
-/// The tools that are switched off in the tool picker. Only the Local harness keeps its transcripts in the editor's folder.
+/// The tools that are switched off in the tool picker.
 fn hidden_now(payload: &Payload, places: &Places) -> Vec<Hiding> {
-    let transcript = payload.transcript().unwrap_or_default();
-    let Some(user) = transcript.ancestors().find(|folder| folder.ends_with("User")) else { return Vec::new() };
-    let storage = hidden::settings(&user.join("globalStorage/storage.json"));
-    let mut profile = user.to_owned();
-    for (project, id) in storage["profileAssociations"]["workspaces"].as_object().into_iter().flatten() {
+    let Some(user) = payload.editors_folder() else { return Vec::new() };
+    let storage = settings::read(&user.join("globalStorage/storage.json"));
+    let mut profile = user.clone();
+    for (project, id) in settings::members(&storage["profileAssociations"]["workspaces"]) {
         if let Some(id) = id.as_str().filter(|id| *id != "__default__profile__")
             && folders::is_written_alike(project, &places.project.to_string_lossy())
         {

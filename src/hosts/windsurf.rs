@@ -2,24 +2,22 @@
 
 use std::path::PathBuf;
 
+use super::limits::Limit;
 use super::payload::{Dialect, Likeness};
 use super::places::Places;
-use super::{ConfigFile, Hooks, Host, Sight, hidden};
+use super::{ConfigFile, Hooks, Host, settings};
+use crate::routing::model::records::HostTraits;
 
 pub static HOST: Host = Host {
     id: "windsurf",
     title: "Windsurf",
     client_names: &["windsurf", "devin"],
-    is_terminal: false,
-    first_sight: Sight::Everything,
-    shows_app_tools: false,
-    hidden: |places| {
-        let rules = |file: &ConfigFile| {
-            hidden::in_entries(&hidden::settings(&file.path)["mcpServers"], Some("disabledTools"), None)
-        };
-        (HOST.configs)(places).iter().flat_map(rules).collect()
-    },
-    spelling: |name, server, tool| name == format!("mcp__{server}__{tool}"),
+    limits: &[Limit {
+        is_passed: |_, tools| tools > 100,
+        story: "Windsurf takes 100 tools, so some are dropped\nOffer fewer tools, or split the server.",
+    }],
+    traits: HostTraits { has_helpers: true, ..HostTraits::COMMON },
+    hidden: |places| settings::hidden_in(&(HOST.configs)(places), Some("disabledTools"), None),
     configs: |places| {
         vec![
             ConfigFile::own(places.home.join(".codeium/windsurf/mcp_config.json"), ConfigFile::MCP_SERVERS),
@@ -27,27 +25,19 @@ pub static HOST: Host = Host {
             ConfigFile::shared(places.project.join(".devin/mcp_config.json"), ConfigFile::MCP_SERVERS),
         ]
     },
-    elsewhere: |_, _, _| None,
     hooks: Some(Hooks {
-        file: |places| devin(places).join("config.json"),
-        events: &[("UserPromptSubmit", None), ("PostToolUse", None), ("Stop", None)],
-        is_nested: true,
-        timeout: 5,
-        may_get_here_document: false,
-        misses_failed_calls: false,
-        dialect: Dialect {
-            // It also runs Claude Code's hook file, with payloads of the same form.
-            likeness: |_| crate::system::variable("DEVIN_PROJECT_DIR").map(|_| Likeness::Certain),
-            is_partial: true,
-            has_helpers: true,
-            // A call has no id, so only its payload shows that both files have told of it.
-            amend_call: |payload, call| call.stamp = Some(crate::routing::short_hash(payload.raw)),
-            ..Dialect::COMMON
-        },
+        is_partial: true,
+        ..Hooks::new(|places| devin(places).join("config.json"), &["UserPromptSubmit", "PostToolUse", "Stop"])
     }),
-    history: None,
-    before_init: None,
+    dialect: Dialect {
+        // Devin also runs Claude Code's hook file, with payloads of the same form.
+        likeness: |_| crate::system::variable("DEVIN_PROJECT_DIR").map(|_| Likeness::Certain),
+        // A call has no id, so only its payload shows that both files have told of it.
+        amend_call: |payload, call| call.stamp = Some(crate::routing::short_hash(payload.raw)),
+        ..Dialect::COMMON
+    },
     after_init: "Restart Windsurf.",
+    ..Host::COMMON
 };
 
 fn devin(places: &Places) -> PathBuf {

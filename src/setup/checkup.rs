@@ -7,16 +7,18 @@ use anyhow::Result;
 
 use super::document::Document;
 use super::journal::{Addition, Journal};
-use super::plan::{self, Target};
 use super::probe::{Probe, Role};
-use super::servers::{self, Entry, Wrapped};
-use super::{hooks, shell};
+use super::remote::{self, Logins};
+use super::servers::{Entry, Wrapped};
+use super::{Target, hooks, plugins, shell};
 use crate::config::Home;
 use crate::config::home::{HOME_VARIABLE, expand_tilde};
 use crate::hosts::places::Places;
-use crate::hosts::{Hooks, Host, add_ons};
+use crate::hosts::{Hooks, Host};
 use crate::overlay::OverlayFile;
+use crate::routing::assemble::reported::ABANDONED;
 use crate::routing::model::text::{counted, printable};
+use crate::routing::privacy::redact::harmless_words;
 use crate::store::activity::{Activity, Traffic};
 use crate::system::{ago, folders};
 
@@ -40,184 +42,176 @@ impl Check {
     }
 }
 
-pub struct Checkup<'a> {
-    pub home: &'a Home,
-    pub places: &'a Places,
-    pub activity: &'a Activity,
+pub struct Checkup {
+    home: Home,
+    pub places: Places,
+    pub activity: Activity,
+    logins: Logins,
     /// The measured servers that the configs have shown so far, by host and name.
-    pub wrapped: Vec<(&'static str, String)>,
+    pub measured: Vec<(&'static str, String)>,
     /// Those of them that are not wrapped, and that the user has allowed to be listed.
     pub listed: Vec<Probe>,
 }
 
-impl Checkup<'_> {
+impl Checkup {
+    pub fn new(home: Home, places: Places, activity: Activity) -> Self {
+        Self { home, places, activity, logins: Logins::default(), measured: Vec::new(), listed: Vec::new() }
+    }
+
+    /// Checks one host, given the files of all. This may block, to ask a remote server.
     pub fn host(&mut self, host: &'static Host, targets: &[Target]) -> Result<Vec<Check>> {
         let mut checks = Vec::new();
-        for probe in plan::plugins(host, self.places) {
-            checks.push(self.unwrapped(host, probe));
+        for probe in plugins(host, &self.places) {
+            checks.push(self.by_hooks(host, probe));
         }
-        let unwatched =
-            |(name, why): (String, &str)| Check::fine(format!("{}: not wrapped: {why}", printable(&name, 200)));
-        checks.extend(add_ons::unwatched(host, self.places).into_iter().map(unwatched));
-        for target in targets {
+        for (name, why) in (host.unwatched)(&self.places) {
+            checks.push(Check::fine(format!("{}: not wrapped: {why}", printable(&name, 200))));
+        }
+        for target in targets.iter().filter(|target| target.host == host) {
             let document = match Document::read(&target.path) {
                 Ok(document) => document,
                 Err(error) => {
-                    checks.push(Check::problem(
-                        format!("{} cannot be read: {error:#}", self.places.show(&target.path)),
-                        "Correct that file.",
-                    ));
+                    let finding = format!("{} cannot be read: {error:#}", self.places.show(&target.path));
+                    checks.push(Check::problem(finding, "Correct that file."));
                     continue;
                 }
             };
-            let additions = Journal::of(self.home, &target.path)?.map(|journal| journal.additions).unwrap_or_default();
-            for entry in target.config.iter().flat_map(|config| servers::entries(&document, config)) {
-                let was_wrapped = additions.contains(&Addition::Server(entry.keys.clone()));
+            let journal = Journal::of(&self.home, target)?;
+            for entry in target.entries(&document, &journal) {
+                let was_wrapped = journal.servers().any(|at| *at == entry.keys);
                 checks.extend(self.server(target, &entry, was_wrapped));
             }
-            if let Some(hooks) = host.hooks.as_ref().filter(|_| target.has_hooks) {
-                checks.push(self.hooks(host, hooks, &document, &additions));
-            }
+            checks.extend(target.hooks.map(|hooks| self.hooks(host, hooks, &document, &journal)));
         }
         Ok(checks)
     }
 
+    fn traffic(&self, host: &Host, server: &str) -> Option<&Traffic> {
+        self.activity.traffic.get(&(Some(host.id.to_owned()), server.to_owned()))
+    }
+
     /// A server that hooks can tell of as it is.
-    fn unwrapped(&mut self, host: &'static Host, probe: Probe) -> Check {
+    fn by_hooks(&mut self, host: &'static Host, probe: Probe) -> Check {
         let (name, init) = (probe.title(), format!("routewatch init --host {} --check", host.id));
-        let traffic = self.activity.traffic.get(&(Some(host.id.to_owned()), probe.name().to_owned()));
-        let Some(probe) = probe.with_consent(self.home) else {
+        let Some(probe) = probe.with_consent(&self.home) else {
             return Check::fine(format!("{name}: not wrapped, and not listed as it is now; `{init}` lists it"));
         };
-        self.wrapped.push((host.id, probe.name().into()));
+        let traffic = describe(self.traffic(host, probe.name()));
+        self.measured.push((host.id, probe.name().into()));
         // Several hosts may read one project's file.
-        self.listed.extend(self.listed.iter().all(|known| known.origin != probe.origin).then_some(probe));
-        Check::fine(format!("{name}: measured by hooks; {}", describe(traffic)))
+        if self.listed.iter().all(|known| known.origin != probe.origin) {
+            self.listed.push(probe);
+        }
+        Check::fine(format!("{name}: measured by hooks; {traffic}"))
     }
 
     fn server(&mut self, target: &Target, entry: &Entry, was_wrapped: bool) -> Vec<Check> {
         let (host, name) = (target.host, entry.title());
-        let is_shared = target.config.as_ref().is_some_and(|config| config.is_shared);
-        let init = format!("routewatch init --host {}{}", host.id, if is_shared { " --project" } else { "" });
-        if let Some(reason) = target.elsewhere(entry, self.places) {
-            return vec![match entry.wrapped() {
-                Some(_) if was_wrapped => {
-                    Check::problem(format!("{name}: wrapped, but {reason}"), format!("Run `{init}`, which unwraps it."))
+        let init = format!("routewatch init --host {}{}", host.id, if target.is_shared() { " --project" } else { "" });
+        let check = match (entry.wrapped(), target.elsewhere(entry, &self.places)) {
+            (Some(wrapped), None) => {
+                self.measured.push((host.id, wrapped.name.clone()));
+                let mut checks = self.wrapped(host, entry, &wrapped, &init);
+                // A project may name any address, so a server is asked only where `init` has asked it before.
+                if was_wrapped && self.logins.is_lacking(&self.home, entry, target.is_shared()) == Some(true) {
+                    checks.push(Check::problem(
+                        format!("{name}: its server wants a login, and a host runs none for a wrapped entry"),
+                        "Run `routewatch login URL` with a `--header` for each of its headers, or `routewatch init --undo`.",
+                    ));
                 }
-                Some(_) => Check::fine(format!("{name}: wrapped, but not by this routewatch: {reason}")),
-                None => Check::fine(format!("{name}: not wrapped: {reason}")),
-            }];
-        }
-        let Some(wrapped) = entry.wrapped() else {
-            let is_left =
-                !was_wrapped && !host.needs_capture() && plan::why_left(target, entry, self.places, false).is_some();
-            if let Some(probe) = Probe::of(Role::Unwrapped, &target.path, entry, false).filter(|_| is_left) {
-                return vec![self.unwrapped(host, probe)];
+                return checks;
             }
-            return vec![match entry.obstacle() {
-                Some(obstacle) => Check::fine(format!("{name}: not wrapped: {obstacle}")),
-                None if was_wrapped => Check::problem(
-                    format!("{name}: no longer wrapped; something has rewritten {}", self.places.show(&target.path)),
-                    format!("Quit {}, then run `{init}`.", host.title),
-                ),
-                None if super::remote::address(entry).is_some() => {
-                    Check::fine(format!("{name}: not wrapped; `{init}` wraps it, unless that would break its login"))
-                }
-                None => Check::fine(format!("{name}: not wrapped; `{init}` wraps it")),
-            }];
+            (Some(_), Some(reason)) if was_wrapped => {
+                Check::problem(format!("{name}: wrapped, but {reason}"), format!("Run `{init}`, which unwraps it."))
+            }
+            (Some(_), Some(reason)) => Check::fine(format!("{name}: wrapped, but not by this routewatch: {reason}")),
+            (None, reason) if let Some(reason) = reason.or(entry.obstacle()) => {
+                Check::fine(format!("{name}: not wrapped: {reason}"))
+            }
+            _ if was_wrapped => Check::problem(
+                format!("{name}: no longer wrapped; something has rewritten {}", self.places.show(&target.path)),
+                format!("Quit {}, then run `{init}`.", host.title),
+            ),
+            _ if !host.needs_capture()
+                && target.why_left(entry, &self.places, false).is_some()
+                && let Some(probe) = Probe::of(Role::Unwrapped, &target.path, entry) =>
+            {
+                self.by_hooks(host, probe)
+            }
+            _ if remote::address(entry).is_some() => {
+                Check::fine(format!("{name}: not wrapped; `{init}` wraps it, unless that would break its login"))
+            }
+            _ => Check::fine(format!("{name}: not wrapped; `{init}` wraps it")),
         };
-        self.wrapped.push((host.id, wrapped.name.clone()));
-        let traffic = self.activity.traffic.get(&(Some(host.id.to_owned()), wrapped.name.clone()));
+        vec![check]
+    }
+
+    fn wrapped(&self, host: &Host, entry: &Entry, wrapped: &Wrapped, init: &str) -> Vec<Check> {
+        let name = entry.title();
+        let traffic = self.traffic(host, &wrapped.name);
+        let has_served = traffic.is_some_and(|traffic| traffic.last_at.is_some());
         let mut checks = vec![Check::fine(format!("{name}: wrapped; {}", describe(traffic)))];
-        let mut problem =
-            |finding: String, cure: String| checks.push(Check::problem(format!("{name}: {finding}"), cure));
+        let mut problem = |finding: &str, cure: &str| checks.push(Check::problem(format!("{name}: {finding}"), cure));
         if is_missing(&wrapped.program, entry, host) {
-            problem(
-                format!("{} is not there, so the server cannot start", printable(&wrapped.program, 200)),
-                format!("Run `{init}`, or give routewatch's absolute path."),
-            );
+            let finding = format!("{} is not there, so the server cannot start", printable(&wrapped.program, 200));
+            problem(&finding, &format!("Run `{init}`, or give routewatch's absolute path."));
         }
         // A host that has started the server has a better PATH than the bare one.
-        if let Some(program) =
-            missing_program(&wrapped, entry, host).filter(|_| traffic.is_none_or(|traffic| traffic.last_at.is_none()))
+        if !has_served
+            && !wrapped.is_remote
+            && let Some(program) = missing_program(wrapped, entry, host)
         {
-            let (program, place) = (
-                printable(&program, 200),
-                if host.is_terminal { "" } else { " on the bare PATH that a host with a window may have" },
-            );
-            problem(
-                format!(
-                    "`{}` is not found{place}",
-                    crate::routing::privacy::redact::harmless_words(&[program]).concat()
-                ),
-                "Give its absolute path, or set PATH in the entry's `env`.".into(),
-            );
+            let program = harmless_words(&[printable(&program, 200)]).concat();
+            let place = if host.is_terminal { "" } else { " on the bare PATH that a host with a window may have" };
+            let cure = "Give its absolute path, or set PATH in the entry's `env`.";
+            problem(&format!("`{program}` is not found{place}"), cure);
         }
         if let Some(overlay) = wrapped.overlay.as_deref().filter(|path| !path.contains('$')) {
             match expand_tilde(Path::new(overlay)).map(|path| (OverlayFile::read(&path, None), path.is_absolute())) {
                 Ok((Ok(_), _)) => {}
-                Ok((Err(error), true)) => {
-                    problem(format!("its overlay is not applied: {error:#}"), "Correct that.".into())
-                }
-                _ => problem("its overlay may not be found".into(), "Give --overlay an absolute path.".into()),
+                Ok((Err(error), true)) => problem(&format!("its overlay is not applied: {error:#}"), "Correct that."),
+                _ => problem("its overlay may not be found", "Give --overlay an absolute path."),
             }
         }
-        let named_home =
-            entry.variable(HOME_VARIABLE).and_then(|home| expand_tilde(Path::new(home)).ok()).map(Home::at);
-        let its_home = named_home.unwrap_or_else(|| Home::in_user_folder(&self.places.home));
+        let named_home = entry.variable(HOME_VARIABLE).and_then(|home| expand_tilde(Path::new(home)).ok());
+        let its_home = named_home.map_or_else(|| Home::in_user_folder(&self.places.home), Home::at);
         if !folders::is_same(its_home.path(), self.home.path()) && traffic.is_none() {
-            problem(
-                format!("it records into {}", self.places.show(its_home.path())),
-                format!("Set {HOME_VARIABLE} to that here too."),
-            );
+            let finding = format!("it records into {}", self.places.show(its_home.path()));
+            problem(&finding, &format!("Set {HOME_VARIABLE} to that here too."));
         }
         if host.needs_capture() && !wrapped.captures && !self.activity.hooks.contains_key(host.id) {
-            problem(
-                "its turns have no words, so no rate can be seen".into(),
-                "Add `--capture` after `wrap` in its entry.".into(),
-            );
+            problem("its turns have no words, so no rate can be seen", "Add `--capture` after `wrap` in its entry.");
         } else if wrapped.captures && traffic.is_some_and(|traffic| traffic.turns >= 5 && traffic.with_text == 0) {
-            problem(
-                "the host's model never quotes the request".into(),
-                "Set `required = true` under [capture].".into(),
-            );
+            problem("the host's model never quotes the request", "Set `required = true` under [capture].");
         }
         checks
     }
 
-    fn hooks(&self, host: &Host, hooks: &Hooks, document: &Document, additions: &[Addition]) -> Check {
+    fn hooks(&self, host: &Host, hooks: &Hooks, document: &Document, journal: &Journal) -> Check {
         let commands = hooks::commands(document, hooks);
-        let init = format!("Run `routewatch init --host {}`.", host.id);
-        let own = || self.activity.traffic.iter().filter(|((id, _), _)| id.as_deref() == Some(host.id));
-        let unheard = own().filter_map(|(_, traffic)| traffic.last_unheard_at).max();
-        let program = commands.iter().flatten().find_map(|command| shell::program_of(command));
         let command = commands.iter().flatten().next().map_or("", String::as_str);
-        let is_ours = additions.iter().any(|addition| matches!(addition, Addition::Hook(_)));
-        match self.activity.hooks.get(host.id) {
-            _ if commands.iter().all(Option::is_none) && !self.wrapped.iter().any(|(id, _)| *id == host.id) => {
-                Check::fine("hooks: not registered")
-            }
-            _ if commands.contains(&None) => {
-                Check::problem("hooks: not all registered, so turns without a call cannot be seen", init)
-            }
-            _ if program.is_some_and(|program| Path::new(&program).is_absolute() && !Path::new(&program).exists()) => {
-                Check::problem("hooks: they run a routewatch that is not there", init)
-            }
-            _ if is_ours && shell::is_outdated(command, hooks, self.places.system == "windows") => {
-                Check::problem("hooks: an earlier release wrote them in a form that some shells cannot run", init)
-            }
-            _ if let Some(cure) = (hooks.dialect.switched_off)(self.places, command) => {
-                Check::problem("hooks: switched off", cure)
-            }
-            fired
-                if unheard.is_some_and(|call| {
-                    fired.is_none_or(|&fired| call > fired + crate::routing::assemble::reported::ABANDONED)
-                }) =>
-            {
-                Check::problem("hooks: registered, but calls come without them", host.after_init)
-            }
-            Some(&fired) => Check::fine(format!("hooks: fire; the last was {}", ago(fired))),
-            None => Check::fine(format!("hooks: registered, but none has fired yet. {}", host.after_init)),
+        let program = commands.iter().flatten().find_map(|command| shell::program_of(command));
+        let is_ours = journal.additions.iter().any(|addition| matches!(addition, Addition::Hook(_)));
+        let own = self.activity.traffic.iter().filter(|((id, _), _)| id.as_deref() == Some(host.id));
+        let unheard = own.filter_map(|(_, traffic)| traffic.last_unheard_at).max();
+        let fired = self.activity.hooks.get(host.id).copied();
+        let init = format!("Run `routewatch init --host {}`.", host.id);
+        if command.is_empty() && !self.measured.iter().any(|(id, _)| *id == host.id) {
+            Check::fine("hooks: not registered")
+        } else if commands.contains(&None) {
+            Check::problem("hooks: not all registered, so turns without a call cannot be seen", init)
+        } else if program.is_some_and(|program| Path::new(&program).is_absolute() && !Path::new(&program).exists()) {
+            Check::problem("hooks: they run a routewatch that is not there", init)
+        } else if is_ours && shell::is_outdated(command, hooks, self.places.system == "windows") {
+            Check::problem("hooks: an earlier release wrote them in a form that some shells cannot run", init)
+        } else if let Some(cure) = (hooks.switched_off)(&self.places, command) {
+            Check::problem("hooks: switched off", cure)
+        } else if unheard.is_some_and(|call| fired.is_none_or(|fired| call > fired + ABANDONED)) {
+            Check::problem("hooks: registered, but calls come without them", host.after_init)
+        } else if let Some(fired) = fired {
+            Check::fine(format!("hooks: fire; the last was {}", ago(fired)))
+        } else {
+            Check::fine(format!("hooks: registered, but none has fired yet. {}", host.after_init))
         }
     }
 }
@@ -280,7 +274,7 @@ fn is_missing(program: &str, entry: &Entry, host: &Host) -> bool {
 
 /// The server's program, or the interpreter that it asks `env` for, if the host would not find it.
 fn missing_program(wrapped: &Wrapped, entry: &Entry, host: &Host) -> Option<String> {
-    let program = wrapped.command.first()?;
+    let program = wrapped.server.first()?;
     if is_missing(program, entry, host) {
         return Some(program.clone());
     }

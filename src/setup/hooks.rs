@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 
 use super::document::{Document, Edit, Keys, keys};
 use super::journal::{Addition, Journal};
-use super::servers::ensure_key;
 use super::shell;
 use crate::hosts::Hooks;
 
@@ -25,11 +24,11 @@ fn find(document: &Document, list: &[String]) -> Option<Keys> {
     items(list).into_iter().flat_map(|item| [items(&keys(&item, &["hooks"])), vec![item]].concat()).find(is_ours)
 }
 
-/// The command of each event's handler; absent for an event that has none.
+/// The command of each event's handler, where it has one.
 pub fn commands(document: &Document, hooks: &Hooks) -> Vec<Option<String>> {
     let command =
         |event| Some(document.get(&keys(&find(document, &list_of(event))?, &["command"]))?.as_str()?.to_owned());
-    hooks.events.iter().map(|(event, _)| command(event)).collect()
+    hooks.events.iter().copied().map(command).collect()
 }
 
 /// Gives each event a handler that runs `command`. Returns the events that it changed.
@@ -40,7 +39,7 @@ pub fn register(
     command: &str,
 ) -> Result<Vec<&'static str>> {
     let mut changed = Vec::new();
-    for &(event, matcher) in hooks.events {
+    for &event in hooks.events {
         let list = list_of(event);
         if let Some(handler) = find(document, &list) {
             let at = keys(&handler, &["command"]);
@@ -52,15 +51,15 @@ pub fn register(
             continue;
         }
         if !hooks.is_nested {
-            ensure_key(document, journal, &keys(&[], &["version"]), json!(1))?;
+            journal.ensure_key(document, &keys(&[], &["version"]), json!(1))?;
         }
-        ensure_key(document, journal, &list[..1], json!({}))?;
-        ensure_key(document, journal, &list, json!([]))?;
+        journal.ensure_key(document, &list[..1], json!({}))?;
+        journal.ensure_key(document, &list, json!([]))?;
         let handler = json!({"type": "command", "command": command, "timeout": hooks.timeout});
-        let item = match (hooks.is_nested, matcher) {
+        let item = match (hooks.is_nested, hooks.matchers.iter().find(|(narrowed, _)| *narrowed == event)) {
             (false, _) => handler,
             (true, None) => json!({"hooks": [handler]}),
-            (true, Some(matcher)) => json!({"matcher": matcher, "hooks": [handler]}),
+            (true, Some((_, matcher))) => json!({"matcher": matcher, "hooks": [handler]}),
         };
         let end = document
             .get(&list)

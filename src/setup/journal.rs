@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::document::Keys;
+use super::Target;
+use super::document::{Document, Edit, Keys};
 use super::layout::Layout;
 use super::remote::ADDRESS_KEYS;
 use super::servers::Entry;
@@ -38,7 +39,6 @@ pub struct Journal {
     pub path: PathBuf,
     pub host: String,
     pub additions: Vec<Addition>,
-
     /// Whether `init` made the file, and which folders it made for it.
     pub is_new: bool,
     pub folders: Vec<PathBuf>,
@@ -77,8 +77,21 @@ impl Journal {
         records.map(|file| read(&file).with_context(|| format!("cannot read {}", file.display()))).collect()
     }
 
-    pub fn of(home: &Home, path: &Path) -> Result<Option<Self>> {
-        Ok(Self::all(home)?.into_iter().find(|journal| journal.path == path))
+    /// A file's journal, which is empty if `init` has not changed the file.
+    pub(super) fn of(home: &Home, Target { path, host, .. }: &Target) -> Result<Self> {
+        let new = || Self {
+            path: path.clone(),
+            host: host.id.into(),
+            is_new: !path.exists(),
+            folders: path.ancestors().skip(1).take_while(|folder| !folder.exists()).map(Into::into).collect(),
+            ..Self::default()
+        };
+        Ok(Self::all(home)?.into_iter().find(|journal| journal.path == *path).unwrap_or_else(new))
+    }
+
+    /// The places of the entries that `init` has wrapped.
+    pub fn servers(&self) -> impl Iterator<Item = &Keys> {
+        self.additions.iter().filter_map(|addition| if let Addition::Server(at) = addition { Some(at) } else { None })
     }
 
     fn copies(&self, home: &Home) -> [PathBuf; 2] {
@@ -92,7 +105,7 @@ impl Journal {
             *at == entry.keys
                 || (at.last() == name.as_ref() && at[..at.len() - 1] == entry.keys[..entry.keys.len() - 1])
         };
-        self.additions.iter().any(|addition| matches!(addition, Addition::Server(at) if is_origin(at)))
+        self.servers().any(is_origin)
     }
 
     pub fn taken_from(&self, entry: &Keys) -> Option<&serde_json::Map<String, Value>> {
@@ -112,6 +125,15 @@ impl Journal {
         }
     }
 
+    /// Gives the document a key that it lacks.
+    pub fn ensure_key(&mut self, document: &mut Document, at: &[String], value: Value) -> Result<()> {
+        if document.get(at).is_some() {
+            return Ok(());
+        }
+        self.note(Addition::Key(at.to_vec(), value.clone()));
+        document.edit(at, Edit::Set(value))
+    }
+
     pub fn save(&self, home: &Home) -> Result<()> {
         let mut record = self.clone();
         for addition in &mut record.additions {
@@ -127,7 +149,11 @@ impl Journal {
         Ok(self.delete_copies(home)?)
     }
 
+    /// The folders that `init` made go too, if they are empty.
     pub fn delete(&self, home: &Home) -> io::Result<()> {
+        for folder in &self.folders {
+            let _ = fs::remove_dir(folder);
+        }
         self.delete_copies(home)?;
         fs::remove_file(self.record(home))
     }

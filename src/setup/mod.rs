@@ -9,11 +9,13 @@ mod names;
 pub mod plan;
 pub mod probe;
 mod program;
-pub mod remote;
+mod remote;
 mod servers;
 pub mod shadows;
 mod shell;
-pub mod undo;
+mod target;
+mod undo;
 
-pub use self::journal::drop_copies;
-pub use self::program::Program;
+pub use self::journal::{Journal, drop_copies};
+use self::program::Program;
+pub use self::target::{Target, plugins};

@@ -49,11 +49,11 @@ pub struct Probe {
 }
 
 impl Probe {
-    /// It is absent if the entry cannot be wrapped, its project is gone, or its overlay would change its catalogue.
-    pub(super) fn of(role: Role, file: &Path, entry: &Entry, captures: bool) -> Option<Self> {
-        let (origin, project) =
-            ((file.to_owned(), entry.keys.clone()), entry.project().map(|key| folders::native(key)));
-        let entry = if entry.wrapped().is_some() { entry.clone() } else { as_wrapped(entry, captures)? };
+    /// There is none if the entry cannot be wrapped, its project is gone, or its overlay would change its catalogue.
+    pub(super) fn of(role: Role, file: &Path, entry: &Entry) -> Option<Self> {
+        let origin = (file.to_owned(), entry.keys.clone());
+        let project = entry.project().map(|key| folders::native(key));
+        let entry = if entry.is_wrapped() { entry.clone() } else { as_wrapped(entry)? };
         let wrapped = entry.wrapped().filter(|wrapped| wrapped.overlay.is_none())?;
         let can_start = entry.obstacle().is_none() && project.as_ref().is_none_or(|folder| folder.is_dir());
         can_start.then_some(Self { role, origin, entry, wrapped, project })
@@ -70,11 +70,11 @@ impl Probe {
     /// What it would start or reach, without its secrets. A project or a plugin may hold any command, so the user is
     /// shown all of that but what looks like a secret.
     pub fn shown(&self) -> String {
-        let Wrapped { command, url, .. } = &self.wrapped;
-        if self.role == Role::Unwrapped && url.is_none() {
-            return printable(&redact(&command.join(" ")), 4000);
+        let Wrapped { server, is_remote, .. } = &self.wrapped;
+        if self.role == Role::Unwrapped && !is_remote {
+            return printable(&redact(&server.join(" ")), 4000);
         }
-        printable(&redact_command(if url.is_some() { url.as_slice() } else { command }), 400)
+        printable(&redact_command(server), 400)
     }
 
     fn folder(&self, places: &Places) -> PathBuf {
@@ -111,7 +111,6 @@ impl Probe {
         };
         // Hosts fill in `${NAME}`. A lone `$NAME` may be meant for a shell that the entry runs.
         let fill = |word: &str| if word.contains("${") { expand(word, variable) } else { Ok(word.to_owned()) };
-        let fill_all = |words: &[String]| words.iter().map(|word| fill(word)).collect::<Result<Vec<_>>>();
         let words = self.entry.words().map_err(anyhow::Error::msg)?;
         let start = words.iter().position(|word| word == "wrap").context("it does not run `wrap`")?;
         let mut variables = BTreeMap::new();
@@ -127,28 +126,25 @@ impl Probe {
             let secrets = variables.values().filter(|value| value.len() >= SHORTEST_SECRET);
             anyhow!(secrets.fold(error.to_string(), |told, secret| told.replace(secret, MARK)))
         })?;
-        let command = match &self.wrapped.url {
-            Some(url) => Remote::parse(&fill(url)?).map_err(anyhow::Error::msg)?.command(),
-            None => fill_all(&self.wrapped.command)?,
-        };
-        let (server, command) = (self.name().into(), Some(privacy.scrubbed(&redact_command(&command))));
-        Ok(Listed {
-            server,
-            command,
-            catalog: catalog.into(),
-            is_unwrapped: self.role == Role::Unwrapped,
-            folder: None,
-        })
+        let mut command = self.wrapped.server.iter().map(|word| fill(word)).collect::<Result<Vec<_>>>()?;
+        if self.wrapped.is_remote {
+            command = Remote::parse(&command[0]).map_err(anyhow::Error::msg)?.command();
+        }
+        let command = Some(privacy.scrubbed(&redact_command(&command)));
+        let is_unwrapped = self.role == Role::Unwrapped;
+        Ok(Listed { server: self.name().into(), command, catalog: catalog.into(), is_unwrapped, folder: None })
     }
 }
 
-fn as_wrapped(entry: &Entry, captures: bool) -> Option<Entry> {
+fn as_wrapped(entry: &Entry) -> Option<Entry> {
+    if entry.obstacle().is_some() {
+        return None;
+    }
     let alone = Entry { keys: vec![entry.name().into()], value: entry.value.clone() };
-    let mut document =
-        Document::parse("entry.json".as_ref(), Default::default()).ok().filter(|_| entry.obstacle().is_none())?;
+    let mut document = Document::parse("entry.json".as_ref(), Default::default()).ok()?;
     document.edit(&alone.keys, Edit::Set(alone.value.clone())).ok()?;
     let program = Program { path: "routewatch".into(), home: None, is_windows: cfg!(windows) };
-    alone.wrap(&mut document, &mut Journal::default(), &program, captures).ok()?;
+    alone.wrap(&mut document, &mut Journal::default(), &program, false).ok()?;
     Entry::at(&document, &alone.keys)
 }
 

@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use reqwest::StatusCode;
-use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap};
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName};
 use serde_json::{Map, Value, json};
 
 use super::document::{Document, Edit, keys};
 use super::journal::{Addition, Journal};
-use super::servers::{Entry, ensure_key};
+use super::servers::Entry;
 use crate::config::Home;
+use crate::hosts::Reason;
 use crate::proxy::bridge::headers;
 use crate::proxy::login::{Login, challenge};
 use crate::proxy::remote::{METADATA_PATH, Remote, is_credential};
@@ -27,6 +28,7 @@ const PASSED_VARIABLES: &str = "env_vars";
 const VARIABLE: &str = "MCP_HEADER_";
 
 const HOST_SIGNS_IN: &str = "the host signs in to it, which would stop working; after `routewatch login URL`, `routewatch catalog` measures it as it is";
+const NOT_ASKED: &str = "it could not be asked whether it has a login, which wrapping would break";
 const NEEDS_LOGIN: &str =
     "the host signs in to it, which would stop working; run `routewatch login URL`, and then this again";
 const NEEDS_LOGIN_WITH_HEADERS: &str = "the host signs in to it, which would stop working; run `routewatch login URL` with a `--header` for each of its headers, and then this again";
@@ -40,20 +42,31 @@ fn members<'a>(entry: &'a Entry, key: &str) -> impl Iterator<Item = (&'a String,
     entry.value[key].as_object().into_iter().flatten()
 }
 
-fn all_headers(entry: &Entry) -> impl Iterator<Item = (&String, &Value)> {
-    HEADER_KEYS.iter().chain([&NAMED_HEADERS]).flat_map(|key| members(entry, key))
-}
-
-/// Each header as `wrap` would be given it.
-fn written_headers(entry: &Entry) -> Vec<String> {
+/// Each header's name, and its value as `wrap` would be given it, whether the entry is wrapped or not.
+fn written_headers(entry: &Entry) -> Vec<(String, String)> {
     let mut written = Vec::new();
     for (name, value) in HEADER_KEYS.iter().flat_map(|key| members(entry, key)) {
-        written.push(format!("{name}: {}", value.as_str().unwrap_or_default()));
+        written.push((name.clone(), value.as_str().unwrap_or_default().into()));
     }
     for (name, variable) in members(entry, NAMED_HEADERS) {
-        written.push(format!("{name}: ${{{}:-}}", variable.as_str().unwrap_or_default()));
+        written.push((name.clone(), format!("${{{}:-}}", variable.as_str().unwrap_or_default())));
+    }
+    let arguments = entry.value["args"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    for flag in arguments.collect::<Vec<_>>().windows(2) {
+        match (flag[0], flag[1].split_once([':', '='])) {
+            ("--header", Some((name, value))) => written.push((name.trim().into(), value.trim().into())),
+            ("--header-env", Some((name, variable))) => {
+                let value = entry.variable(variable).map_or_else(|| format!("${{{variable}}}"), Into::into);
+                written.push((name.trim().into(), value));
+            }
+            _ => {}
+        }
     }
     written
+}
+
+fn filled((name, value): &(String, String), variable: impl Fn(&str) -> Option<String>) -> Option<HeaderMap> {
+    headers::given(&[format!("{name}: {value}")], &[], variable).ok()
 }
 
 fn variable(entry: &Entry, name: &str) -> Option<String> {
@@ -62,26 +75,24 @@ fn variable(entry: &Entry, name: &str) -> Option<String> {
 
 /// Whether the entry fills `Authorization` itself, which leaves no room for a login's token.
 fn has_own_token(entry: &Entry) -> bool {
-    let is_token = |header: String| {
-        let variable =
-            |name: &str| variable(entry, name).or_else(|| name.starts_with("input:").then(|| "typed".into()));
-        let headers = headers::given(&[header], &[], variable).unwrap_or_default();
-        headers.get(AUTHORIZATION).is_some_and(|value| !value.as_bytes().eq_ignore_ascii_case(b"bearer"))
+    let variable = |name: &str| if name.starts_with("input:") { Some("typed".into()) } else { variable(entry, name) };
+    let is_token = |header: HeaderMap| {
+        header.get(AUTHORIZATION).is_some_and(|value| !value.as_bytes().eq_ignore_ascii_case(b"bearer"))
     };
-    entry.value[NAMED_TOKEN].is_string() || written_headers(entry).into_iter().any(is_token)
+    entry.value[NAMED_TOKEN].is_string()
+        || written_headers(entry).iter().filter_map(|header| filled(header, variable)).any(is_token)
 }
 
 /// What the entry itself says against wrapping it.
-pub fn obstacle(entry: &Entry, address: &str) -> Option<&'static str> {
+pub fn obstacle(entry: &Entry, address: &str) -> Option<Reason> {
     let is_of_login =
         |key: &String| ["auth", "helper", "scopes", "audience"].iter().any(|sign| key.to_lowercase().contains(sign));
+    let mut headers = HEADER_KEYS.iter().chain([&NAMED_HEADERS]).flat_map(|key| members(entry, key));
     if entry.value.as_object()?.keys().any(is_of_login) {
         Some(HOST_SIGNS_IN)
     } else if entry.value.get("command").or(entry.value.get("args")).is_some() {
         Some("it has both an address and a command")
-    } else if !all_headers(entry)
-        .all(|(name, value)| value.is_string() && name.parse::<reqwest::header::HeaderName>().is_ok())
-    {
+    } else if !headers.all(|(name, value)| value.is_string() && name.parse::<HeaderName>().is_ok()) {
         Some("one of its headers is not a name with a text")
     } else if entry.value["type"] == "ws" || (!address.contains('$') && Remote::parse(address).is_err()) {
         Some("its address is no plain http or https one")
@@ -90,19 +101,28 @@ pub fn obstacle(entry: &Entry, address: &str) -> Option<&'static str> {
     }
 }
 
-/// The login that an entry uses once it is wrapped. It is absent if that takes a value which only the host knows.
+/// The address of a remote entry, wrapped or not, for which only a login could give a token.
+fn address_without_token(entry: &Entry) -> Option<String> {
+    let address = match entry.wrapped() {
+        Some(mut wrapped) if wrapped.is_remote => wrapped.server.pop()?,
+        _ => address(entry)?.to_owned(),
+    };
+    if has_own_token(entry) { None } else { Some(address) }
+}
+
+/// The user's login that an entry uses once it is wrapped. None is found if that takes a value that only the host knows.
 fn login_of(home: &Home, entry: &Entry) -> Option<Login> {
-    let (mut written, mut from_variables) = (written_headers(entry), Vec::new());
-    for flag in entry.words().ok()?.windows(2) {
-        match flag[0].as_str() {
-            "--header" => written.push(flag[1].clone()),
-            "--header-env" => from_variables.push(flag[1].clone()),
-            _ => {}
-        }
-    }
-    let address = address(entry).map(str::to_owned).or_else(|| entry.wrapped()?.url)?;
-    let headers = headers::given(&written, &from_variables, |name| variable(entry, name)).ok()?;
-    Some(Login::of(home, &Remote::parse(&address).ok()?, &headers))
+    let remote = Remote::parse(&address_without_token(entry)?).ok()?;
+    let written: Vec<String> = written_headers(entry).iter().map(|(name, value)| format!("{name}: {value}")).collect();
+    let headers = headers::given(&written, &[], |name| variable(entry, name)).ok()?;
+    Some(Login::of(home, &remote, &headers)).filter(Login::exists)
+}
+
+/// A host keeps a login for each name, so two names among the `known` entries may be two accounts.
+pub fn shared_login(home: &Home, entry: &Entry, known: &[Entry]) -> Option<Reason> {
+    let login = login_of(home, entry)?;
+    let others = known.iter().filter(|other| other.name() != entry.name());
+    others.filter_map(|other| login_of(home, other)).any(|other| other.id() == login.id()).then_some(NEEDS_OWN_LOGIN)
 }
 
 /// Asks each server once whether an entry with these headers needs a login.
@@ -110,44 +130,35 @@ fn login_of(home: &Home, entry: &Entry) -> Option<Login> {
 pub struct Logins(RefCell<HashMap<String, Option<bool>>>);
 
 impl Logins {
-    /// A host keeps a login for each name, so two names among `all_entries` may be two accounts.
-    pub fn obstacle(
-        &self,
-        home: &Home,
-        entry: &Entry,
-        is_shared: bool,
-        all_entries: impl FnOnce() -> Vec<Entry>,
-    ) -> Option<&'static str> {
-        const NOT_ASKED: &str = "it could not be asked whether it has a login, which wrapping would break";
-        let address = address(entry).filter(|_| !has_own_token(entry))?;
-        let Some(remote) = Remote::parse(address).ok().filter(|_| !address.contains('$')) else {
-            return Some(NOT_ASKED);
-        };
-        if let Some(login) = login_of(home, entry).filter(Login::exists) {
-            let shares_it = |other: &Entry| {
-                other.name() != entry.name()
-                    && !has_own_token(other)
-                    && login_of(home, other).is_some_and(|other| other.id() == login.id())
-            };
-            return all_entries().iter().any(shares_it).then_some(NEEDS_OWN_LOGIN);
-        }
-        let written = written_headers(entry);
-        let (mut sent, mut lacks_key) = (HeaderMap::new(), false);
-        for header in written.chunks(1) {
-            // A project's file may name any address and any variable, so its server gets none of the user's.
-            let known = headers::given(header, &[], |name| variable(entry, name)).ok();
-            match known.filter(|_| !(is_shared && header[0].contains('$'))) {
-                Some(header) => sent.extend(header),
-                None => lacks_key |= header[0].split(':').next().is_some_and(is_credential),
-            }
-        }
-        let question = format!("{address} {written:?} {is_shared}");
-        match *self.0.borrow_mut().entry(question).or_insert_with(|| needs_login(&remote, &sent, lacks_key)) {
-            Some(true) if !written.is_empty() => Some(NEEDS_LOGIN_WITH_HEADERS),
-            Some(true) => Some(NEEDS_LOGIN),
+    /// What the server says against wrapping an entry.
+    pub fn obstacle(&self, home: &Home, entry: &Entry, is_shared: bool) -> Option<Reason> {
+        match self.is_lacking(home, entry, is_shared) {
+            Some(true) if written_headers(entry).is_empty() => Some(NEEDS_LOGIN),
+            Some(true) => Some(NEEDS_LOGIN_WITH_HEADERS),
             Some(false) => None,
             None => Some(NOT_ASKED),
         }
+    }
+
+    /// Whether an entry's server wants a login that routewatch does not have, unless the server cannot be asked.
+    pub fn is_lacking(&self, home: &Home, entry: &Entry, is_shared: bool) -> Option<bool> {
+        let Some(address) = address_without_token(entry) else { return Some(false) };
+        if address.contains('$') {
+            return None;
+        } else if login_of(home, entry).is_some() {
+            return Some(false);
+        }
+        let (remote, written) = (Remote::parse(&address).ok()?, written_headers(entry));
+        let (mut sent, mut lacks_key) = (HeaderMap::new(), false);
+        for header @ (name, value) in &written {
+            // A project's file may name any address and any variable, so its server gets none of the user's.
+            match filled(header, |name| variable(entry, name)) {
+                Some(header) if !(is_shared && value.contains('$')) => sent.extend(header),
+                _ => lacks_key |= is_credential(name),
+            }
+        }
+        let question = format!("{address} {written:?} {is_shared}");
+        *self.0.borrow_mut().entry(question).or_insert_with(|| needs_login(&remote, &sent, lacks_key))
     }
 }
 
@@ -193,13 +204,8 @@ fn needs_login(remote: &Remote, headers: &HeaderMap, lacks_key: bool) -> Option<
 /// Takes out what makes the entry a remote one, and returns the arguments of `wrap` that say the same.
 pub fn take_apart(entry: &Entry, address: &str, document: &mut Document, journal: &mut Journal) -> Result<Vec<String>> {
     let at = |more: &[&str]| keys(&entry.keys, more);
-    let moved = ADDRESS_KEYS.iter().chain(&HEADER_KEYS).chain(&[
-        NAMED_HEADERS,
-        NAMED_TOKEN,
-        PASSED_VARIABLES,
-        "type",
-        "transport",
-    ]);
+    let others = [NAMED_HEADERS, NAMED_TOKEN, PASSED_VARIABLES, "type", "transport"];
+    let moved = ADDRESS_KEYS.iter().chain(&HEADER_KEYS).chain(&others);
     let mut taken: Map<String, Value> =
         moved.filter_map(|&key| Some((key.into(), entry.value.get(key)?.clone()))).collect();
     for key in taken.keys() {
@@ -212,7 +218,7 @@ pub fn take_apart(entry: &Entry, address: &str, document: &mut Document, journal
         .filter_map(|(_, table)| table.as_object_mut());
     for (number, (name, value)) in (1..).zip(headers.flatten()) {
         let variable = format!("{VARIABLE}{number}");
-        ensure_key(document, journal, &at(&["env"]), json!({}))?;
+        journal.ensure_key(document, &at(&["env"]), json!({}))?;
         document.edit(&at(&["env", &variable]), Edit::Set(std::mem::replace(value, variable.as_str().into())))?;
         arguments.extend(["--header-env".into(), format!("{name}={variable}")]);
     }
@@ -261,20 +267,11 @@ pub fn put_together(entry: &Entry, address: &str, taken: &Map<String, Value>, do
             .any(|key| taken.get(*key).is_some_and(|table| table.get(name).is_some()));
         in_table || (name == "Authorization" && taken.contains_key(NAMED_TOKEN))
     };
-    for flag in entry.words().unwrap_or_default().windows(2) {
-        let header = match flag[0].as_str() {
-            "--header" => flag[1].split_once(':'),
-            "--header-env" => {
-                flag[1].split_once('=').and_then(|(name, variable)| Some((name, entry.variable(variable)?)))
-            }
-            _ => None,
-        };
-        if let Some((name, value)) = header.filter(|(name, _)| !is_old(name.trim())) {
-            if document.get(&table).is_none() {
-                document.edit(&table, Edit::Set(json!({})))?;
-            }
-            document.edit(&keys(&table, &[name.trim()]), Edit::Set(value.trim().into()))?;
+    for (name, value) in written_headers(entry).into_iter().filter(|(name, _)| !is_old(name)) {
+        if document.get(&table).is_none() {
+            document.edit(&table, Edit::Set(json!({})))?;
         }
+        document.edit(&keys(&table, &[&name]), Edit::Set(value.into()))?;
     }
     Ok(())
 }

@@ -10,7 +10,8 @@ use super::journal::{Addition, Journal};
 use super::program::{Program, is_routewatch};
 use super::remote;
 use crate::config::home::HOME_VARIABLE;
-use crate::hosts::ConfigFile;
+use crate::hosts::{ConfigFile, PluginServer, Reason};
+use crate::routing::model::text::{bounded_name, printable};
 
 #[derive(Debug, Clone)]
 pub struct Entry {
@@ -26,9 +27,15 @@ pub struct Wrapped {
     pub name: String,
     pub captures: bool,
     pub overlay: Option<String>,
-    /// Empty for a remote server.
-    pub command: Vec<String>,
-    pub url: Option<String>,
+    /// The server's command and its arguments, or its address alone.
+    pub server: Vec<String>,
+    pub is_remote: bool,
+}
+
+impl From<&PluginServer> for Entry {
+    fn from(server: &PluginServer) -> Self {
+        Self { keys: vec![server.name.clone()], value: server.entry.clone() }
+    }
 }
 
 pub fn entries(document: &Document, file: &ConfigFile) -> Vec<Entry> {
@@ -50,15 +57,15 @@ impl Entry {
         self.keys.last().map_or("", String::as_str)
     }
 
-    /// Its project's folder, where one file holds the servers of several.
+    /// The folder of the entry's project, where one file holds the servers of several.
     pub fn project(&self) -> Option<&String> {
         self.keys.get(1).filter(|_| self.keys.len() > 2)
     }
 
-    /// Its name for a person, with its project.
+    /// The entry's name for a person, with its project.
     pub fn title(&self) -> String {
         let project = self.project().map(|project| format!(" (in {project})"));
-        crate::routing::model::text::printable(&format!("{}{}", self.name(), project.unwrap_or_default()), 200)
+        printable(&format!("{}{}", self.name(), project.unwrap_or_default()), 200)
     }
 
     /// The members of a table.
@@ -67,12 +74,16 @@ impl Entry {
         members.map(|(name, value)| Self { keys: keys(table, &[name]), value: value.clone() }).collect()
     }
 
+    pub fn folder(&self) -> Option<&Path> {
+        self.value["cwd"].as_str().map(Path::new)
+    }
+
     pub fn variable(&self, name: &str) -> Option<&str> {
         self.value["env"][name].as_str()
     }
 
     /// The command and its arguments, or the address; or why the entry cannot be wrapped.
-    pub fn words(&self) -> Result<Vec<String>, &'static str> {
+    pub fn words(&self) -> Result<Vec<String>, Reason> {
         if let Some(address) = remote::address(self) {
             return remote::obstacle(self, address).map_or_else(|| Ok(vec![address.into()]), Err);
         }
@@ -87,6 +98,10 @@ impl Entry {
         Ok([command.to_owned()].into_iter().chain(arguments).collect())
     }
 
+    pub fn is_wrapped(&self) -> bool {
+        self.wrapped().is_some()
+    }
+
     pub fn wrapped(&self) -> Option<Wrapped> {
         let words = self.words().ok()?;
         let start = words
@@ -99,38 +114,31 @@ impl Entry {
             let apart = flags.windows(2).find(|two| two[0] == flag).map(|two| two[1].as_str());
             apart.or_else(|| flags.iter().find_map(|word| word.strip_prefix(flag)?.strip_prefix('=')))
         };
-        let url = value("--url").map(str::to_owned);
-        let origin = if url.is_some() { url.as_slice() } else { command };
+        let url = value("--url");
+        let server = url.map_or_else(|| command.to_vec(), |url| vec![url.to_owned()]);
         Some(Wrapped {
             program: words[0].clone(),
-            name: value("--name").map_or_else(
-                || crate::proxy::name::derive(origin, self.value["cwd"].as_str().map(Path::new)),
-                crate::routing::model::text::bounded_name,
-            ),
+            name: value("--name").map_or_else(|| crate::proxy::name::derive(&server, self.folder()), bounded_name),
             captures: flags.iter().any(|flag| flag == "--capture"),
             overlay: value("--overlay").map(str::to_owned),
-            command: command.to_vec(),
-            url,
+            server,
+            is_remote: url.is_some(),
         })
     }
 
-    /// Claude Code hides a plugin's server behind an entry with the same command or address.
+    /// A host hides a plugin's server behind an entry with the same command or address.
     pub fn is_twin_of(&self, other: &Self) -> bool {
         self.words().is_ok_and(|words| other.words() == Ok(words))
     }
 
     /// Why an entry that is not wrapped had better stay so.
-    pub fn obstacle(&self) -> Option<&'static str> {
+    pub fn obstacle(&self) -> Option<Reason> {
         let words = match self.words() {
             Ok(words) => words,
             Err(reason) => return Some(reason),
         };
         if self.value["disabled"] == true || self.value["enabled"] == false {
             Some("it is disabled")
-        } else if let Some(reason) = crate::hosts::codex::in_other_environment(&self.value) {
-            Some(reason)
-        } else if self.value["sandboxEnabled"] == true {
-            Some("it runs in a sandbox, where nothing could be recorded")
         } else if holds_arguments(&words) {
             Some("its `command` holds arguments too; move them to `args`")
         } else if self.value.get("env").is_some_and(|variables| !variables.is_object()) {
@@ -148,18 +156,21 @@ impl Entry {
         captures: bool,
     ) -> Result<()> {
         let arguments = keys(&self.keys, &["args"]);
-        let flags = ["wrap", "--name", self.name()].into_iter().chain(captures.then_some("--capture")).map(Value::from);
-        if let Some(address) = remote::address(self) {
-            journal.note(Addition::Server(self.keys.clone()));
-            document.edit(&keys(&self.keys, &["command"]), Edit::Set(program.path.as_str().into()))?;
-            let rest = remote::take_apart(self, address, document, journal)?;
-            document.edit(&arguments, Edit::Set(flags.chain(rest.into_iter().map(Value::from)).collect()))?;
-            return self.point_to(document, journal, program);
+        let mut words = vec![json!("wrap"), json!("--name"), json!(self.name())];
+        if captures {
+            words.push(json!("--capture"));
         }
-        let prefix = flags.chain(["--".into(), self.value["command"].clone()]).collect();
-        ensure_key(document, journal, &arguments, json!([]))?;
         journal.note(Addition::Server(self.keys.clone()));
-        document.edit(&arguments, Edit::Splice(0..0, prefix))?;
+        if let Some(address) = remote::address(self) {
+            // Set here, the command stands before the keys that follow.
+            document.edit(&keys(&self.keys, &["command"]), Edit::Set(program.path.as_str().into()))?;
+            words.extend(remote::take_apart(self, address, document, journal)?.into_iter().map(Value::from));
+            document.edit(&arguments, Edit::Set(words.into()))?;
+        } else {
+            words.extend([json!("--"), self.value["command"].clone()]);
+            journal.ensure_key(document, &arguments, json!([]))?;
+            document.edit(&arguments, Edit::Splice(0..0, words))?;
+        }
         self.point_to(document, journal, program)
     }
 
@@ -179,25 +190,29 @@ impl Entry {
             document.edit(&keys(&self.keys, &["command"]), Edit::Set(program.path.as_str().into()))?;
         }
         if let Some(home) = &program.home {
-            ensure_key(document, journal, &keys(&self.keys, &["env"]), json!({}))?;
-            ensure_key(document, journal, &keys(&self.keys, &["env", HOME_VARIABLE]), home.as_str().into())?;
+            journal.ensure_key(document, &keys(&self.keys, &["env"]), json!({}))?;
+            journal.ensure_key(document, &keys(&self.keys, &["env", HOME_VARIABLE]), home.as_str().into())?;
         }
         Ok(())
     }
 
     /// False if the entry is no longer one that `init` could have written.
     pub fn unwrap(&self, document: &mut Document, journal: &Journal) -> Result<bool> {
-        let (Ok(words), Some(Wrapped { command, program, url, name, .. })) = (self.words(), self.wrapped()) else {
+        let (Ok(words), Some(Wrapped { server, is_remote, program, name, .. })) = (self.words(), self.wrapped()) else {
             return Ok(false);
         };
-        let first_place = keys(&self.keys[..self.keys.len() - 1], &[&name]);
-        if let Some((url, taken)) = url.zip(journal.taken_from(&self.keys).or_else(|| journal.taken_from(&first_place)))
-        {
-            return remote::put_together(self, &url, taken, document).map(|()| true);
+        if is_remote {
+            let first_place = keys(&self.keys[..self.keys.len() - 1], &[&name]);
+            let Some(taken) = journal.taken_from(&self.keys).or(journal.taken_from(&first_place)) else {
+                return Ok(false);
+            };
+            remote::put_together(self, &server[0], taken, document)?;
+        } else if server.is_empty() || !is_routewatch(&program) {
+            return Ok(false);
+        } else {
+            document.edit(&keys(&self.keys, &["args"]), Edit::Splice(0..words.len() - server.len(), Vec::new()))?;
+            document.edit(&keys(&self.keys, &["command"]), Edit::Set(server[0].as_str().into()))?;
         }
-        let (Some(server), true) = (command.first(), is_routewatch(&program)) else { return Ok(false) };
-        document.edit(&keys(&self.keys, &["args"]), Edit::Splice(0..words.len() - command.len(), Vec::new()))?;
-        document.edit(&keys(&self.keys, &["command"]), Edit::Set(server.as_str().into()))?;
         Ok(true)
     }
 }
@@ -208,14 +223,6 @@ fn holds_arguments(words: &[String]) -> bool {
     let Some((first, _)) = command.split_once(' ').filter(|_| !Path::new(command).exists()) else { return false };
     let is_program = !first.contains(['/', '\\', '$']) || Path::new(first).is_file();
     is_program || command.contains(" --") || (words.len() == 1 && !command.contains("${"))
-}
-
-pub fn ensure_key(document: &mut Document, journal: &mut Journal, at: &[String], value: Value) -> Result<()> {
-    if document.get(at).is_some() {
-        return Ok(());
-    }
-    journal.note(Addition::Key(at.to_vec(), value.clone()));
-    document.edit(at, Edit::Set(value))
 }
 
 #[cfg(test)]

@@ -89,7 +89,7 @@ mod tests {
 
     #[test]
     fn what_earlier_releases_wrote_is_known_as_ours_and_as_outdated() {
-        let hooks = crate::hosts::claude_code::HOST.hooks.as_ref().unwrap();
+        let hooks = crate::hosts::find("claude-code").unwrap().hooks.as_ref().unwrap();
         for old in [
             r#""C:\My Tools\routewatch.exe" hook codex --home "D:\it's""#,
             r"try { & 'C:\My Tools\routewatch.exe' hook cursor } catch {}",

@@ -1,7 +1,6 @@
 //! `init --undo`: takes out what the journals say was put in, and nothing else.
 
 use std::fs;
-use std::path::Path;
 
 use anyhow::Result;
 
@@ -11,87 +10,74 @@ use super::journal::{Addition, Journal};
 use super::plan::describe;
 use super::servers::Entry;
 use crate::config::Home;
-
 use crate::system::files;
 
-pub struct Undo(Journal);
-
-/// The document without the journal's additions, and a line for each change.
-///
-/// Where nobody has touched the file since, that is the file as it was, byte for byte.
-pub(super) fn without_additions(journal: &Journal, mut document: Document) -> Result<(Document, Vec<String>)> {
-    let edited = document.clone();
-    let (mut changes, mut events) = (Vec::new(), Vec::new());
-    for addition in journal.additions.iter().rev() {
-        match addition {
-            Addition::Server(at) => {
-                for entry in Entry::within(&document, &at[..at.len() - 1]).iter().filter(|entry| journal.owns(entry)) {
-                    if entry.unwrap(&mut document, journal)? {
-                        changes.push(describe("unwrap", entry, &document));
+impl Journal {
+    /// The document without the additions, and a line for each change.
+    ///
+    /// Where nobody has touched the file since, that is the file as it was, byte for byte.
+    pub(super) fn without_additions(&self, mut document: Document) -> Result<(Document, Vec<String>)> {
+        let file = document.file().clone();
+        let (mut changes, mut events) = (Vec::new(), Vec::new());
+        for addition in self.additions.iter().rev() {
+            match addition {
+                Addition::Server(at) => {
+                    for entry in Entry::within(&document, &at[..at.len() - 1]) {
+                        if self.owns(&entry) && entry.unwrap(&mut document, self)? {
+                            changes.push(describe("unwrap", &entry, &document));
+                        }
                     }
                 }
+                Addition::Hook(list) if hooks::unregister(&mut document, list)? => events.insert(0, list[1].as_str()),
+                Addition::Hook(_) | Addition::Key(..) | Addition::Remote(..) => {}
             }
-            Addition::Hook(list) if hooks::unregister(&mut document, list)? => events.insert(0, list[1].as_str()),
-            Addition::Hook(_) | Addition::Key(..) | Addition::Remote(..) => {}
         }
-    }
-    for addition in journal.additions.iter().rev() {
-        // Hooks that the user has added since need the file's version too.
-        let is_needed = |at: &[String]| at == ["version"] && document.get(&keys(&[], &["hooks"])).is_some();
-        if let Addition::Key(at, value) = addition
-            && document.get(at) == Some(value)
-            && !is_needed(at)
+        for addition in self.additions.iter().rev() {
+            // Hooks that the user has added since need the file's version too.
+            let is_needed = |at: &[String]| at == ["version"] && document.get(&keys(&[], &["hooks"])).is_some();
+            if let Addition::Key(at, value) = addition
+                && document.get(at) == Some(value)
+                && !is_needed(at)
+            {
+                document.edit(at, Edit::Remove)?;
+            }
+        }
+        if !events.is_empty() {
+            changes.push(format!("unhook {}", events.join(", ")));
+        }
+        // After later edits, the old lines count only if they come to the same content.
+        if let Some(text) = self.layout.restore(&file.text)
+            && let Ok(restored) = Document::parse(&self.path, file.with_text(text))
+            && (self.layout.is_untouched(&file.text) || restored.get(&[]) == document.get(&[]))
         {
-            document.edit(at, Edit::Remove)?;
+            document = restored;
         }
-    }
-    changes.extend((!events.is_empty()).then(|| format!("unhook {}", events.join(", "))));
-    // After later edits, the old lines count only if they come to the same content.
-    let (layout, file) = (&journal.layout, edited.file());
-    let restored =
-        layout.restore(&file.text).and_then(|text| Document::parse(&journal.path, file.with_text(text)).ok());
-    let is_right = |restored: &Document| layout.is_untouched(&file.text) || restored.get(&[]) == document.get(&[]);
-    Ok((restored.filter(is_right).unwrap_or(document), changes))
-}
-
-impl Undo {
-    /// One for each file that `init` has changed.
-    pub fn all(home: &Home) -> Result<Vec<Self>> {
-        Ok(Journal::all(home)?.into_iter().map(Self).collect())
+        Ok((document, changes))
     }
 
-    pub fn host(&self) -> &str {
-        &self.0.host
+    /// What an undo would change, a line each.
+    pub fn preview_undo(&self) -> Result<Vec<String>> {
+        Ok(self.without_additions(Document::read(&self.path)?)?.1)
     }
 
-    pub fn path(&self) -> &Path {
-        &self.0.path
-    }
-
-    pub fn changes(&self) -> Result<Vec<String>> {
-        Ok(without_additions(&self.0, Document::read(self.path())?)?.1)
-    }
-
-    pub fn apply(&self, home: &Home) -> Result<()> {
-        let before = Document::read(self.path())?;
-        let after = without_additions(&self.0, before.clone())?.0;
-        let is_blank = after.bytes().iter().all(|byte| b"{} \t\r\n".contains(byte));
-        if self.0.is_new && is_blank && self.path().exists() {
-            fs::remove_file(self.path().canonicalize()?)?;
-            self.0.folders.iter().for_each(|folder| _ = fs::remove_dir(folder));
-        } else if after.bytes() != before.bytes() {
-            files::replace(self.path(), &after.bytes())?;
+    pub fn undo(&self, home: &Home) -> Result<()> {
+        let before = Document::read(&self.path)?;
+        let after = self.without_additions(before.clone())?.0.bytes();
+        if self.is_new && after.iter().all(|byte| b"{} \t\r\n".contains(byte)) && self.path.exists() {
+            fs::remove_file(self.path.canonicalize()?)?;
+        } else if after != before.bytes() {
+            files::replace(&self.path, &after)?;
         }
-        Ok(self.0.delete(home)?)
+        Ok(self.delete(home)?)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::hosts::{self, places::Places};
-    use crate::setup::Program;
-    use crate::setup::plan::{Init, targets};
+    use crate::hosts::places::Places;
+    use crate::setup::Target;
+    use crate::setup::plan::Init;
 
     const CONFIG: &str = "{\r\n  // mine\r\n  \"mcpServers\": {\r\n    \"files\": {\"command\": \"serve\"}\r\n  },\r\n  \"theme\": \"dark\"\r\n}\r\n";
 
@@ -101,22 +87,17 @@ mod tests {
         let (home, config) = (Home::at(folder.path().join("own")), folder.path().join(".cursor/mcp.json"));
         fs::create_dir(folder.path().join(".cursor")).unwrap();
         fs::write(&config, CONFIG).unwrap();
-        let init = Init {
-            places: &Places::within(folder.path()),
-            failed: Vec::new(),
-            home: &home,
-            program: &Program::this(&home).unwrap(),
-            changes_shared: false,
-            logins: Default::default(),
-        };
-        for target in targets(hosts::find("cursor").unwrap(), &Places::within(folder.path()), true) {
+        let places = Places::within(folder.path());
+        let targets = Target::all(&places, &[]);
+        let init = Init::new(&home, &places, &targets, false).unwrap();
+        for target in targets {
             init.apply(&target).unwrap();
         }
         let set_up = fs::read_to_string(&config).unwrap();
         assert!(set_up.contains("\"wrap\"") && folder.path().join(".cursor/hooks.json").exists());
         fs::write(&config, edit(set_up)).unwrap();
-        Undo::all(&home).unwrap().iter().for_each(|undo| undo.apply(&home).unwrap());
-        assert!(Undo::all(&home).unwrap().is_empty());
+        Journal::all(&home).unwrap().iter().for_each(|journal| journal.undo(&home).unwrap());
+        assert!(Journal::all(&home).unwrap().is_empty());
         (fs::read_to_string(&config).unwrap(), fs::read_dir(folder.path().join(".cursor")).unwrap().count())
     }
 

@@ -82,7 +82,7 @@ fn a_file_that_two_hosts_read_is_wrapped_only_if_that_works_for_both() {
     laptop.write(".mcp.json", json!({"mcpServers": server()}).to_string());
     laptop.write(".devcontainer.json", "{}");
     assert!(laptop.run("init --yes --project --host claude-code").contains("  wrap files"));
-    laptop.write(".copilot/mcp-config.json", "{}");
+    laptop.write(".vscode/extensions/extensions.json", "[]");
     assert!(laptop.run("init --yes --project").contains("unwrap files"));
     assert!(laptop.run("init --yes --project").contains("Nothing to change"));
     assert!(!doctor(&laptop).contains("! files"));
@@ -96,7 +96,7 @@ fn doctor_names_each_switch_that_turns_hooks_off() {
         ("claude-code", ".claude/settings.json", json!({"env": {"CLAUDE_CODE_SIMPLE": "1"}}), "CLAUDE_CODE_SIMPLE"),
         ("gemini", ".gemini/settings.json", json!({"hooksConfig": {"enabled": false}}), "`hooksConfig.enabled`"),
         ("gemini", ".gemini/settings.json", json!({"hooksConfig": {"disabled": ["OURS"]}}), "`hooksConfig.disabled`"),
-        ("vscode", ".copilot/settings.json", json!({"disableAllHooks": true}), "`disableAllHooks`"),
+        ("copilot", ".copilot/settings.json", json!({"disableAllHooks": true}), "`disableAllHooks`"),
         ("vscode", ".vscode/settings.json", json!({"chat.useHooks": false}), "`chat.useHooks`"),
         ("vscode", ".vscode/settings.json", json!({"chat.hookFilesLocations": {"~/.copilot/hooks": false}}), "to true"),
     ] {

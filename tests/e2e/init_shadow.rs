@@ -101,21 +101,12 @@ fn only_a_persons_enter_is_consent_and_other_hosts_take_a_yes() {
 
 #[test]
 #[ignore = "needs Python; scripts/test runs it"]
-fn enter_does_not_send_vs_codes_turns_through_copilot_cli() {
+fn copilot_cli_is_offered_for_its_own_turns_and_not_for_vs_codes() {
     let laptop = with_logins(laptop(), &["copilot"]);
     laptop.write(".copilot/mcp-config.json", "{}");
-    let shown = in_terminal(&laptop, "doctor", json!([["Enter for none", ""]]));
-    assert!(shown.contains("It gets the turns of VS Code and Copilot CLI"), "{shown}");
-    assert!(!laptop.read(CONFIG).contains("copilot"));
-}
-
-#[test]
-fn a_piped_number_is_not_moved_by_newer_logins() {
-    let provider = Provider::start();
-    let laptop = with_logins(laptop(), &["claude", "copilot"]).with("ANTHROPIC_API_KEY", KEY);
-    laptop.write(".cursor/mcp.json", "{}");
-    let shown = succeed(laptop.command("init").env("ANTHROPIC_BASE_URL", &provider.url), b"y\n2\n");
-    assert!(shown.contains("3. copilot:") && shown.contains("The shadow is now claude-haiku-4-5"), "{shown}");
+    laptop.write(".vscode/extensions/extensions.json", "[]");
+    let shown = in_terminal(&laptop, "doctor", json!([["[Y/n]", ""], ["the turns of VS Code", ""]]));
+    assert!(shown.contains("It gets the turns of Copilot CLI, and"), "{shown}");
 }
 
 #[test]
@@ -182,10 +173,10 @@ fn a_router_keeps_its_arguments_beside_a_named_model_though_no_host_is_found() {
 fn doctor_names_a_host_in_the_limit_that_no_turn_has() {
     let laptop = laptop();
     laptop.connect_from("my-agent", "").close();
-    laptop.write(CONFIG, "[shadow]\nmodel = 'lexical'\nhosts = ['Codex', 'my-agent', 'claude', 'copilot']\n");
+    laptop.write(CONFIG, "[shadow]\nmodel = 'lexical'\nhosts = ['Codex', 'my-agent', 'claude', 'devin']\n");
     let (shown, _) = laptop.exit_with("doctor", 1);
     assert_eq!(shown.matches("which no turn has").count(), 2, "{shown}");
-    assert!(shown.contains("names claude,") && shown.contains("the label vscode"), "{shown}");
+    assert!(shown.contains("names claude,") && shown.contains("the label windsurf"), "{shown}");
 }
 
 #[test]

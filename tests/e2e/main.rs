@@ -12,6 +12,7 @@ mod capture;
 mod catalog_changes;
 mod commands;
 mod conformance;
+mod copilot;
 mod corrections;
 mod dashboard;
 mod desktop;

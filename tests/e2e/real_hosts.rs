@@ -107,7 +107,7 @@ fn codexs_app_has_a_servers_tools_in_conversations_that_never_start_it() {
 #[test]
 #[ignore = "needs Python and namespaces; scripts/test runs it"]
 fn copilot_cli() {
-    check("vscode", 1);
+    check("copilot", 1);
 }
 
 #[test]

@@ -91,6 +91,19 @@ fn a_key_that_cannot_be_tried_is_trusted_where_the_server_names_no_login() {
 }
 
 #[test]
+fn doctor_names_a_wrapped_entry_whose_server_wants_a_login() {
+    let (laptop, origin) = (Laptop::new(), servers());
+    let entry = json!({"type": "http", "url": format!("{origin}/open"), "headers": {"X-Team": "billing"}});
+    laptop.write(".claude.json", json!({"mcpServers": {"web": entry}}).to_string());
+    laptop.run("init --yes");
+    assert!(laptop.run("doctor").contains("web: wrapped"));
+
+    laptop.write(".claude.json", laptop.read(".claude.json").replace("/open", "/locked"));
+    let (shown, _) = laptop.exit_with("doctor", 1);
+    assert!(shown.contains("! web: its server wants a login"), "{shown}");
+}
+
+#[test]
 fn the_server_of_a_project_is_asked_without_the_users_variables() {
     let (laptop, upstream) = (Laptop::new(), http::Upstream::start());
     let headers = json!({"X-Api-Key": "${KEY}", "X-Team": "billing"});

@@ -1,9 +1,8 @@
 """Sets a real host up with `routewatch init`, and runs it headless through the scripted model's three prompts.
 
-    run_host.py claude-code|gemini|codex|codex-app|vscode ROUTEWATCH [remote]
+    run_host.py claude-code|gemini|codex|codex-app|copilot ROUTEWATCH [remote]
 
-`vscode` runs Copilot CLI, which shares its files. `codex-app` runs the server behind Codex's app, with a
-conversation for each prompt.
+`codex-app` runs the server behind Codex's app, with a conversation for each prompt.
 
 It works in HOME, which must be a throwaway one. Run it in a network namespace of its own, so that the host finds the
 scripted model and nothing else.
@@ -95,6 +94,8 @@ def converse_in_app(env):
 
 
 def copilot(url):
+    # With VS Code there too, the hook file that both run says `hook vscode`.
+    write(".vscode/extensions/extensions.json", "[]")
     write(".copilot/mcp-config.json", {"mcpServers": {"my-files": SERVER | {"tools": ["*"]}}})
     env = {"COPILOT_PROVIDER_BASE_URL": url, "COPILOT_PROVIDER_TYPE": "anthropic", "COPILOT_PROVIDER_API_KEY": "dummy"}
     return ["copilot", "--allow-all-tools", "-p"], env | {"COPILOT_MODEL": "scripted", "COPILOT_OFFLINE": "true"}
@@ -106,8 +107,8 @@ def main(host, routewatch, remote=None):
         SERVER.clear()
         SERVER.update(type="http", url=remote_server.start(), headers={"Authorization": "Bearer ${FILES_TOKEN}"})
     seen = []
-    set_up = {"claude-code": claude_code, "gemini": gemini, "codex": codex, "codex-app": codex, "vscode": copilot}[host]
-    command, variables = set_up(scripted_model.start(seen))
+    set_ups = {"claude-code": claude_code, "gemini": gemini, "codex": codex, "codex-app": codex, "copilot": copilot}
+    command, variables = set_ups[host](scripted_model.start(seen))
     write("project/draft.txt", "hello\n")
     subprocess.run([routewatch, "init", "--yes"], check=True)
     env = {

@@ -3,14 +3,14 @@
 use std::io;
 
 use super::{History, Lines, Reader, begin, objects, time};
-use crate::hosts::vscode::{HOST, copilot};
+use crate::hosts::copilot::{HOST, folder};
 use crate::json::Object;
 use crate::routing::judge::conversation::CallFailure;
 use crate::routing::model::hook::{HostCall, PastTurn};
 use crate::routing::model::text::bounded_name;
 
 pub static HISTORY: History = History {
-    folders: |places| vec![copilot(places).join("session-state")],
+    folders: |places| vec![folder(places).join("session-state")],
     is_own: |record| record.is("type", "session.start") && record.child("data").get("sessionId").is_some(),
     open: |_, _| Ok(Box::new(Session::default())),
 };

@@ -15,7 +15,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use super::places::{Places, children};
-use super::{ALL, Host, arguments, payload};
+use super::{Host, arguments, payload};
 use crate::config::Privacy;
 use crate::json::{self, Node, Object};
 use crate::routing::judge::conversation::Reply;
@@ -59,7 +59,7 @@ pub struct History {
 }
 
 fn histories() -> impl Iterator<Item = &'static History> {
-    ALL.into_iter().filter_map(|host| host.history)
+    super::all().filter_map(|host| host.history)
 }
 
 /// Where the hosts on this machine keep their transcripts.

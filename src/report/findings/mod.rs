@@ -4,7 +4,6 @@ mod choices;
 mod disputes;
 mod failures;
 mod faults;
-mod limits;
 mod steps;
 mod story;
 mod turns;

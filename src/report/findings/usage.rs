@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::choices::{groups_of, tool_in};
 use super::turns::Turns;
-use super::{Kind, Lead, limits};
+use super::{Kind, Lead};
+use crate::hosts::limits;
 use crate::routing::model::catalog::Tool;
 use crate::routing::model::turn::Pair;
 use crate::routing::stats::rollup::Member;
@@ -38,13 +39,11 @@ impl Usage {
     /// `tools` are those of the latest catalogue that a model can see.
     pub fn leads(&self, tools: &[&Tool]) -> Vec<Lead> {
         let mut leads = Vec::new();
-        for limit in &limits::ALL {
+        for (limit, hosts) in limits::all() {
             let names: Vec<&String> =
                 tools.iter().filter(|tool| (limit.is_passed)(tool, tools.len())).map(|tool| &tool.name).collect();
-            let affected = self
-                .by_host
-                .iter()
-                .filter(|((host, tool), _)| limit.hosts.contains(&host.as_str()) && names.contains(&tool));
+            let affected =
+                self.by_host.iter().filter(|((host, tool), _)| hosts.contains(&host.as_str()) && names.contains(&tool));
             let turns = Turns::merged(affected.map(|(_, turns)| turns));
             leads.extend((!names.is_empty()).then(|| Lead::new(Kind::Cut, &names, turns).about(limit.story)));
         }

@@ -39,14 +39,12 @@ impl Assembler<'_, '_> {
             tally.unrelated += u64::from(!past.id.is_empty());
             return self.leave_out(host, past);
         }
+        let host = self.label_of(host, past);
         if self.was_heard_live(host, past) {
             tally.known += 1;
             return;
         }
-        // A resumed session repeats its turns under their old ids.
-        let is_imported =
-            |turn: &TurnRecord| turn.identity.source.traits().is_history && turn.host.as_deref() == Some(host);
-        let known = self.turn_with_id(&past.id, None, is_imported).map(|turn| turn.key);
+        let known = self.imported(host, past);
         let key = known.unwrap_or_else(|| self.begin_imported(host, past));
         self.catch_up(key, past);
         self.reconcile(key);
@@ -59,6 +57,21 @@ impl Assembler<'_, '_> {
                 tally.oldest = Some(tally.oldest.map_or(past.at, |oldest| oldest.min(past.at)));
             }
         }
+    }
+
+    /// A turn that is stored under its host's former id stays there, so that it is not counted twice.
+    fn label_of<'h>(&mut self, host: &'h str, past: &PastTurn) -> &'h str {
+        match self.draft.context.host(Some(host)).and_then(|traits| traits.former_id) {
+            Some(former) if self.was_heard_live(former, past) || self.imported(former, past).is_some() => former,
+            _ => host,
+        }
+    }
+
+    /// A resumed session repeats its turns under their old ids.
+    fn imported(&mut self, host: &str, past: &PastTurn) -> Option<Key> {
+        let is_imported =
+            |turn: &TurnRecord| turn.identity.source.traits().is_history && turn.host.as_deref() == Some(host);
+        self.turn_with_id(&past.id, None, is_imported).map(|turn| turn.key)
     }
 
     /// Some hosts' hooks give no id, and may give the prompt in another form.

@@ -177,12 +177,7 @@ fn an_import_is_kept_from_its_day_and_is_not_added_twice() {
     use crate::routing::model::hook::{HostCall, PastTurn};
     on_both(async |site| {
         let (store, mut tally) = (site.with_servers().await, crate::routing::assemble::Imported::default());
-        let call = HostCall {
-            name: "mcp__files__a".into(),
-            is_mcp: true,
-            server: Some("files".into()),
-            ..HostCall::default()
-        };
+        let call = HostCall { name: "a".into(), is_mcp: true, server: Some("files".into()), ..HostCall::default() };
         let turn = PastTurn {
             id: "1".into(),
             at: 5,
@@ -190,8 +185,9 @@ fn an_import_is_kept_from_its_day_and_is_not_added_twice() {
             calls: vec![(6, call)],
             ..PastTurn::default()
         };
-        for _ in 0..2 {
-            store.import(vec![(crate::hosts::find("claude-code").unwrap(), turn.clone())], &mut tally).await.unwrap();
+        // Released versions stored Copilot CLI's turns as VS Code's.
+        for host in ["vscode", "copilot"] {
+            store.import(vec![(crate::hosts::find(host).unwrap(), turn.clone())], &mut tally).await.unwrap();
             expire(&store).await;
         }
         assert_eq!((shown(&store).await, tally.added, tally.known), (vec!["files long ago waiting".to_owned()], 1, 1));

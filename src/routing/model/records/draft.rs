@@ -41,6 +41,20 @@ pub struct HostTraits {
     pub misses_failed_calls: bool,
     /// Another host that embeds this one, and lends it its name on the wire.
     pub runs_inside: Option<&'static str>,
+    /// The id under which released versions stored this host's turns.
+    pub former_id: Option<&'static str>,
+}
+
+impl HostTraits {
+    pub const COMMON: Self = Self {
+        spelling: |name, server, tool| name == format!("mcp__{server}__{tool}"),
+        has_helpers: false,
+        tool_cache: ToolCache::None,
+        shows_app_tools: false,
+        misses_failed_calls: false,
+        runs_inside: None,
+        former_id: None,
+    };
 }
 
 /// All that pure code may know of the world outside the store.

@@ -8,14 +8,9 @@ use crate::routing::stats::totals::Counter;
 
 /// Every host spells a tool as Claude Code does, and `lossy` tells of no call that fails.
 fn hosts(id: &str) -> Option<HostTraits> {
-    ["terminal", "lossy"].contains(&id).then_some(HostTraits {
-        spelling: |name, server, tool| name == format!("mcp__{server}__{tool}"),
-        has_helpers: false,
-        tool_cache: super::ToolCache::None,
-        shows_app_tools: false,
-        misses_failed_calls: id == "lossy",
-        runs_inside: None,
-    })
+    ["terminal", "lossy"]
+        .contains(&id)
+        .then_some(HostTraits { misses_failed_calls: id == "lossy", ..HostTraits::COMMON })
 }
 
 #[derive(Default)]

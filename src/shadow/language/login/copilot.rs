@@ -16,7 +16,7 @@ use crate::providers::logins;
 
 pub static PROGRAM: Program = Program {
     provider: &logins::COPILOT,
-    host: "vscode",
+    host: "copilot",
     title: "Copilot CLI",
     maker: "GitHub",
     command: "copilot",

@@ -1,17 +1,18 @@
-//! Reads which tools a host's settings keep from its model. A file that cannot be read hides nothing, as in the host.
+//! Reads hosts' settings. A file that cannot be read sets nothing, as in the host.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::ConfigFile;
 use super::places::Places;
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::text::bounded_name;
 use crate::system::files::TextFile;
 
 /// A settings file in TOML, or in JSON with comments. It is null if it is missing or broken.
-pub fn settings(path: &Path) -> Value {
+pub fn read(path: &Path) -> Value {
     let text = TextFile::read(path).ok().flatten().unwrap_or_default().text;
     if path.extension().is_some_and(|ending| ending == "toml") {
         return toml_edit::de::from_str(&text).unwrap_or_default();
@@ -22,7 +23,7 @@ pub fn settings(path: &Path) -> Value {
 
 /// The value at a JSON pointer in the first of some files that has one, and that file.
 pub fn first_set<'a>(files: &'a [PathBuf], pointer: &str) -> Option<(Value, &'a Path)> {
-    files.iter().find_map(|file| Some((settings(file).pointer_mut(pointer)?.take(), file.as_path())))
+    files.iter().find_map(|file| Some((read(file).pointer_mut(pointer)?.take(), file.as_path())))
 }
 
 /// The cure, if the first of some files that has a key gives it the value that switches hooks off.
@@ -31,12 +32,17 @@ pub fn hook_switch(places: &Places, files: &[PathBuf], pointer: &str, off: bool)
     Some(format!("Remove `{}` from {}.", pointer[1..].replace('/', "."), places.show(file)))
 }
 
+/// The members of a table; none if the value is no table.
+pub fn members(table: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    table.as_object().into_iter().flatten()
+}
+
 pub fn strings(list: &Value) -> impl Iterator<Item = &str> {
     list.as_array().into_iter().flatten().filter_map(Value::as_str)
 }
 
 /// The `--name` that an entry gives to `wrap`.
-pub fn wrapped_name(entry: &Value) -> Option<&str> {
+fn wrapped_name(entry: &Value) -> Option<&str> {
     let mut words = strings(&entry["args"]).skip_while(|word| *word != "wrap").take_while(|word| *word != "--");
     match words.find_map(|word| word.strip_prefix("--name"))? {
         "" => words.next(),
@@ -47,8 +53,8 @@ pub fn wrapped_name(entry: &Value) -> Option<&str> {
 /// The names of the servers that some settings files enable, if all are known. An earlier file outranks a later one.
 pub fn enabled(files: &[PathBuf], table: &str) -> Option<Vec<String>> {
     let mut entries: BTreeMap<String, serde_json::Map<_, _>> = BTreeMap::new();
-    for settings in files.iter().rev().map(|file| settings(file)) {
-        for (alias, entry) in settings[table].as_object().into_iter().flatten() {
+    for settings in files.iter().rev().map(|file| read(file)) {
+        for (alias, entry) in members(&settings[table]) {
             entries.entry(alias.clone()).or_default().extend(entry.as_object().cloned().unwrap_or_default());
         }
     }
@@ -66,10 +72,15 @@ pub fn enabled(files: &[PathBuf], table: &str) -> Option<Vec<String>> {
     Some(names)
 }
 
+/// The rules in every config's table of servers.
+pub fn hidden_in(configs: &[ConfigFile], deny: Option<&str>, allow: Option<&str>) -> Vec<Hiding> {
+    configs.iter().flat_map(|config| hidden(&read(&config.path)[config.tables[0][0]], deny, allow)).collect()
+}
+
 /// The rules in a table of servers, whose entries list the tools to hide under `deny` and the ones to show under `allow`.
-pub fn in_entries(servers: &Value, deny: Option<&str>, allow: Option<&str>) -> Vec<Hiding> {
+pub fn hidden(servers: &Value, deny: Option<&str>, allow: Option<&str>) -> Vec<Hiding> {
     let mut rules = Vec::new();
-    for (alias, entry) in servers.as_object().into_iter().flatten() {
+    for (alias, entry) in members(servers) {
         let server = bounded_name(wrapped_name(entry).unwrap_or(alias));
         for (key, is_allow_list) in [(deny, false), (allow, true)] {
             let Some(list) = key.map(|key| &entry[key]).filter(|list| list.is_array()) else { continue };
@@ -128,8 +139,8 @@ mod tests {
                 r#"{"mcpServers": {"files": {"disabledTools": ["read"]}}}"#,
                 "read",
             ),
-            ("vscode", ".copilot/mcp-config.json", r#"{"mcpServers": {"files": {"tools": ["read"]}}}"#, "delete"),
-            ("vscode", ".copilot/mcp-config.json", r#"{"mcpServers": {"files": {"tools": ["*"]}}}"#, ""),
+            ("copilot", ".copilot/mcp-config.json", r#"{"mcpServers": {"files": {"tools": ["read"]}}}"#, "delete"),
+            ("copilot", ".copilot/mcp-config.json", r#"{"mcpServers": {"files": {"tools": ["*"]}}}"#, ""),
         ] {
             assert_eq!(hidden(host, file, content), expected, "{host}: {content}");
         }
