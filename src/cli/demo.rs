@@ -14,7 +14,8 @@ use crate::monitor::replay;
 use crate::report::text::table;
 use crate::report::{Report, html};
 use crate::routing::judge::verdict::Verdict;
-use crate::routing::model::turn::{ListedPair, Pair};
+use crate::routing::model::records::TurnRecord;
+use crate::routing::stats::counted::CountedPair;
 use crate::store::{Filter, Store};
 use crate::system::files::TextFile;
 use crate::{demo, system};
@@ -95,16 +96,16 @@ impl Demo {
 
 /// The first turn of each kind.
 async fn examples(store: &Store, filter: &Filter) -> Result<String> {
-    let kinds: [fn(&Pair) -> bool; 4] = [
+    let kinds: [fn(&CountedPair) -> bool; 4] = [
         |pair| pair.calls.len() > 1,
         |pair| pair.verdict == Some(Verdict::Waited),
         |pair| pair.verdict == Some(Verdict::Bypassed),
         |pair| pair.is_corrected,
     ];
     let mut rows = kinds.map(|_| None);
-    let add = |pair: ListedPair| {
+    let add = |turn: &TurnRecord, pair: CountedPair| {
         for (row, _) in rows.iter_mut().zip(kinds).filter(|(_, is_kind)| is_kind(&pair)) {
-            row.get_or_insert_with(|| turns::as_row(&pair, pair.shadow.as_ref()));
+            row.get_or_insert_with(|| turns::as_row(turn, &pair, pair.shadow.as_ref()));
         }
         Ok(())
     };

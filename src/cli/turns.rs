@@ -9,8 +9,10 @@ use crate::config::Model;
 use crate::report::text::table;
 use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::operation::Choice;
+use crate::routing::model::records::TurnRecord;
 use crate::routing::model::text::printable;
-use crate::routing::model::turn::{ListedPair, Route};
+use crate::routing::model::turn::Route;
+use crate::routing::stats::counted::CountedPair;
 use crate::store::{Filter, Judge, Store};
 use crate::system::{notice, timestamp, to_the_minute};
 
@@ -35,17 +37,20 @@ impl Turns {
         let filter = Filter { first_shadow, judge: Judge::First, ..self.selection.filter(&store, 0).await? };
         if self.json {
             let mut out = BufWriter::new(std::io::stdout());
-            store
-                .each_pair(
-                    &filter,
-                    |pair| if pair.is_first { Ok(writeln!(out, "{}", as_json(&pair))?) } else { Ok(()) },
-                )
-                .await?;
+            let write = |turn: &TurnRecord, pair: CountedPair| {
+                if pair.is_first {
+                    writeln!(out, "{}", as_json(turn, &pair))?;
+                }
+                Ok(())
+            };
+            store.each_pair(&filter, write).await?;
             return Ok(out.flush()?);
         }
         let mut rows = vec![header()];
-        let add = |pair: ListedPair| {
-            rows.extend(pair.is_first.then(|| as_row(&pair, filter.first_shadow.as_ref())));
+        let add = |turn: &TurnRecord, pair: CountedPair| {
+            if pair.is_first {
+                rows.push(as_row(turn, &pair, filter.first_shadow.as_ref()));
+            }
             Ok(())
         };
         store.each_pair(&filter, add).await?;
@@ -57,19 +62,19 @@ impl Turns {
     }
 }
 
-fn as_json(pair: &ListedPair) -> serde_json::Value {
+fn as_json(turn: &TurnRecord, pair: &CountedPair) -> serde_json::Value {
     let calls = pair.calls.iter().map(|call| Choice::parse(call));
     let (tools, operations): (Vec<_>, Vec<_>) = calls.map(|call| (call.tool, call.operation)).unzip();
     let [pick, corrected_to] =
         [&pair.shadow_pick, &pair.detail.corrected_to].map(|name| name.as_deref().map(Choice::parse));
     json!({
-        "id": pair.id,
-        "time": timestamp(pair.at),
+        "id": turn.id(),
+        "time": timestamp(turn.at),
         "server": pair.server,
         "host": pair.host,
-        "session": pair.session,
+        "session": turn.session(),
         "source": pair.source,
-        "text": pair.text,
+        "text": turn.text(),
         "route": pair.route,
         "calls": tools,
         "operations": operations,
@@ -89,7 +94,7 @@ pub fn header() -> Vec<String> {
     ["TIME (UTC)", "SERVER", "HOST CALLED", "SHADOW", "VERDICT", "TEXT"].map(String::from).to_vec()
 }
 
-pub fn as_row(pair: &ListedPair, wanted_shadow: Option<&String>) -> Vec<String> {
+pub fn as_row(turn: &TurnRecord, pair: &CountedPair, wanted_shadow: Option<&String>) -> Vec<String> {
     let called = match pair.route {
         Some(Route::Called) => pair.calls.join(", "),
         Some(route) => {
@@ -106,7 +111,7 @@ pub fn as_row(pair: &ListedPair, wanted_shadow: Option<&String>) -> Vec<String> 
     let verdict = if pair.is_corrected && pair.is_disputed() { format!("{verdict}, corrected") } else { verdict };
     let other = pair.shadow.as_ref().filter(|&shadow| Some(shadow) != wanted_shadow);
     let verdict = other.map_or(verdict.clone(), |shadow| format!("{verdict} by {}", printable(shadow, 40)));
-    let time = to_the_minute(&timestamp(pair.at));
-    let text = printable(pair.text.as_deref().unwrap_or(if pair.is_text_dropped { "(not kept)" } else { "-" }), 60);
+    let time = to_the_minute(&timestamp(turn.at));
+    let text = printable(turn.text().unwrap_or(if pair.is_text_dropped { "(not kept)" } else { "-" }), 60);
     vec![time, printable(&pair.server, 20), printable(&called, 32), printable(pick, 32), verdict, text]
 }

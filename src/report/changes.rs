@@ -12,10 +12,10 @@ use crate::routing::model::catalog::{Catalog, Tool};
 use crate::routing::model::lists::{Lists, are_related};
 use crate::routing::model::overlay::INSTRUCTIONS;
 use crate::routing::model::text::printable;
-use crate::routing::model::turn::{Pair, Source};
+use crate::routing::model::turn::Source;
+use crate::routing::stats::counted::{CountedPair, Member};
 use crate::routing::stats::estimate::{Evidence, Figure, Figures};
 use crate::routing::stats::rates::Rate;
-use crate::routing::stats::rollup::Member;
 use crate::routing::{Millis, named};
 use crate::system::{timestamp, to_the_minute};
 
@@ -91,7 +91,7 @@ pub struct Slices {
 }
 
 impl Slices {
-    pub fn add(&mut self, pair: &Pair, turns: &[Member], lists: &Lists, is_of_shadow: bool) {
+    pub fn add(&mut self, pair: &CountedPair, turns: &[Member], lists: &Lists, is_of_shadow: bool) {
         // A trial has its own comparison, and its control arm did not have the catalogue that it is judged against.
         if pair.arm.is_some() {
             self.has_trial = true;

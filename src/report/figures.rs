@@ -1,9 +1,9 @@
 //! Rates in words.
 
-use crate::routing::model::turn::{Pair, Route};
+use crate::routing::model::turn::Route;
+use crate::routing::stats::counted::{CountedPair, Member};
 use crate::routing::stats::estimate::{Evidence, Figure};
 use crate::routing::stats::rates::{Rate, is_local};
-use crate::routing::stats::rollup::Member;
 
 /// Never rounds to a clean 0% or 100% what is not.
 pub fn percent(share: f64) -> String {
@@ -39,7 +39,7 @@ impl Figure {
 }
 
 impl Evidence {
-    pub(super) fn add_group(&mut self, pair: &Pair, turns: &[Member]) {
+    pub(super) fn add_group(&mut self, pair: &CountedPair, turns: &[Member]) {
         self.tally.is_local |= pair.shadow.as_deref().is_some_and(is_local);
         if let Some((class, amount)) = pair.observation() {
             self.add(turns, pair.route.unwrap_or(Route::None), class, amount);

@@ -28,8 +28,9 @@ use crate::routing::judge::verdict::{Skip, Verdict};
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::lists::Lists;
 use crate::routing::model::text::{counted, printable};
-use crate::routing::model::turn::{Outcome, Pair, Route, Source};
-use crate::routing::stats::rollup::{Member, Rollup};
+use crate::routing::model::turn::{Outcome, Route, Source};
+use crate::routing::stats::counted::{CountedPair, Member};
+use crate::routing::stats::rollup::Rollup;
 use crate::store::{Filter, Store};
 use crate::system::{timestamp, to_the_minute};
 
@@ -106,7 +107,7 @@ impl ServerReport {
             .collect()
     }
 
-    fn add(&mut self, pair: &Pair, turns: u64) {
+    fn add(&mut self, pair: &CountedPair, turns: u64) {
         let count_if = |is_so: bool| if is_so { turns } else { 0 };
         self.turns += turns;
         self.turns_with_text += count_if(pair.has_text || pair.is_text_dropped);
@@ -116,9 +117,11 @@ impl ServerReport {
         self.judged += count_if(is_decided);
         self.unsure += count_if(pair.current_verdict() == Some(Verdict::Unsure) && !pair.calls.is_empty());
         self.waiting += count_if(pair.is_waiting());
-        if let Some(label) = pair.label.as_ref().filter(|_| pair.is_disputed()) {
+        if pair.is_disputed()
+            && let Some(label) = pair.labelled()
+        {
             self.reviewed_disputes += turns;
-            self.real_disputes += count_if(!pair.host_chose(label.as_deref()));
+            self.real_disputes += count_if(!pair.host_chose(label));
         }
         if let Some(route) = pair.route {
             *self.routes.entry(route).or_default() += turns;
@@ -141,7 +144,7 @@ struct Digest {
 }
 
 impl Digest {
-    fn add(&mut self, pair: &Pair, turns: &[Member], filter: &Filter) {
+    fn add(&mut self, pair: &CountedPair, turns: &[Member], filter: &Filter) {
         if pair.is_first {
             self.report.add(pair, turns.len() as u64);
             self.hosts.extend(pair.host.as_ref().filter(|host| !self.hosts.contains(*host)).cloned());

@@ -7,8 +7,9 @@ use anyhow::Result;
 
 use super::text::table;
 use crate::routing::judge::verdict::Verdict;
+use crate::routing::model::records::TurnRecord;
 use crate::routing::model::text::{counted, printable};
-use crate::routing::model::turn::{ListedPair, Pair};
+use crate::routing::stats::counted::CountedPair;
 use crate::store::{Filter, Judge, Store};
 
 const GROUPS_SHOWN: usize = 20;
@@ -28,7 +29,7 @@ pub struct Moves {
     earlier: BTreeMap<String, Against>,
 }
 
-fn outcome(pair: &Pair) -> Option<String> {
+fn outcome(pair: &CountedPair) -> Option<String> {
     Some(match (pair.verdict?, &pair.shadow_pick) {
         (verdict, Some(tool)) if verdict != Verdict::Agree => format!("{verdict} ({})", printable(tool, 40)),
         (verdict, _) => verdict.to_string(),
@@ -38,16 +39,16 @@ fn outcome(pair: &Pair) -> Option<String> {
 impl Moves {
     pub async fn gather(store: &Store, filter: Filter, shadow: &str) -> Result<Self> {
         let (mut moves, mut new) = (Self { shadow: shadow.into(), undecided: 0, earlier: BTreeMap::new() }, None);
-        let add = |pair: ListedPair| {
+        let add = |turn: &TurnRecord, pair: CountedPair| {
             if pair.is_first {
                 let is_own = pair.shadow.as_deref() == Some(shadow);
                 moves.undecided += u64::from(is_own && pair.verdict.is_none());
-                new = outcome(&pair).filter(|_| is_own);
+                new = if is_own { outcome(&pair) } else { None };
             } else if let (Some(new), Some(old), Some(earlier)) = (&new, outcome(&pair), &pair.shadow) {
                 let against = moves.earlier.entry(earlier.clone()).or_default();
                 against.judged_by_both += 1;
                 if old != *new {
-                    let example = || (0, printable(pair.text.as_deref().unwrap_or_default(), 60));
+                    let example = || (0, printable(turn.text().unwrap_or_default(), 60));
                     against.moved.entry([printable(&pair.server, 20), old, new.clone()]).or_insert_with(example).0 += 1;
                 }
             }

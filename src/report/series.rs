@@ -7,10 +7,10 @@ use serde::Serialize;
 use super::figures::{percent, title};
 use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::text::counted;
-use crate::routing::model::turn::{Pair, Source};
+use crate::routing::model::turn::Source;
+use crate::routing::stats::counted::{CountedPair, Member};
 use crate::routing::stats::estimate::{Evidence, Figure, Figures};
 use crate::routing::stats::rates::{Rate, is_local};
-use crate::routing::stats::rollup::Member;
 use crate::routing::{DAY, HOUR, MINUTE, Millis};
 use crate::system::{self, timestamp};
 
@@ -107,7 +107,7 @@ fn period_from(first_at: Millis) -> Millis {
 }
 
 impl Gathered {
-    pub fn add(&mut self, pair: &Pair, turns: &[Member]) {
+    pub fn add(&mut self, pair: &CountedPair, turns: &[Member]) {
         self.first_at = turns.iter().map(|turn| turn.at).chain(self.first_at).min();
         for run in turns.chunk_by(|one, other| one.at / SHORTEST_PERIOD == other.at / SHORTEST_PERIOD) {
             self.spans.entry(run[0].at / SHORTEST_PERIOD).or_default().add_group(pair, run);

@@ -6,12 +6,12 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::figures::{percent, title};
-use crate::routing::judge::verdict::Verdict;
+use crate::routing::model::records::Label;
 use crate::routing::model::text::{Phrasing, counted, printable};
-use crate::routing::model::turn::{Pair, Source};
+use crate::routing::model::turn::Source;
+use crate::routing::stats::counted::{CountedPair, Member};
 use crate::routing::stats::estimate::{Evidence, Figure};
 use crate::routing::stats::rates::Rate;
-use crate::routing::stats::rollup::Member;
 use crate::routing::stats::trial::difference::{Difference, Units};
 use crate::routing::stats::trial::reach::{Reach, Reaches};
 use crate::routing::stats::trial::standing::Standings;
@@ -71,8 +71,8 @@ struct Side {
     conversations: BTreeSet<i64>,
 }
 
-/// The latest label, with its time, that each phrasing of a server has in a trial.
-type Labels = BTreeMap<String, BTreeMap<Phrasing, (Millis, Option<String>)>>;
+/// The latest label that each phrasing of a server has in a trial.
+type Labels = BTreeMap<String, BTreeMap<Phrasing, Label>>;
 
 /// Each server's trials, and in each the turns by their shadow and source.
 type Trials = BTreeMap<(String, String), BTreeMap<(String, Source), Arms>>;
@@ -89,7 +89,7 @@ struct Arms {
 }
 
 impl Arms {
-    fn add(&mut self, pair: &Pair, turns: &[Member]) {
+    fn add(&mut self, pair: &CountedPair, turns: &[Member]) {
         let settled = pair.as_people_say();
         let Some((arm, (class, amount))) = pair.arm.as_ref().zip(settled.observation()) else { return };
         for turn in turns {
@@ -242,29 +242,30 @@ fn roughly(count: f64) -> u64 {
 /// Reads the trials, in which each of the `known` labels holds for the same words in either arm. It also returns the
 /// labels that it has met.
 async fn read(store: &Store, filter: &Filter, known: &Labels) -> Result<(Trials, Labels)> {
-    let (mut trials, mut met, mut rollups) = (Trials::new(), Labels::new(), store.rollups(filter.since).await?);
-    while let Some(rollup) = rollups.next().await? {
-        rollup.each_group(filter, |pair, turns| {
-            let Some((arm, shadow)) = pair.arm.as_ref().zip(pair.shadow.clone()) else { return };
-            let stands_alone = !pair.detail.follows_up && pair.verdict != Some(Verdict::FollowUp);
-            if let Some(label) = pair.label.as_ref().filter(|_| stands_alone) {
-                for phrasing in turns.iter().filter_map(|turn| turn.phrasing) {
-                    let latest = met.entry(pair.server.clone()).or_default().entry(phrasing).or_default();
-                    *latest = (pair.labelled_at, label.clone()).max(latest.clone());
+    let (mut trials, mut met) = (Trials::new(), Labels::new());
+    let add = |pair: CountedPair, turns: &[Member]| {
+        let (Some(arm), Some(shadow)) = (&pair.arm, &pair.shadow) else { return };
+        let series = trials.entry((pair.server.clone(), arm.trial.clone())).or_default();
+        let arms = series.entry((shadow.clone(), pair.source)).or_default();
+        if !pair.is_follow_up()
+            && let Some(label) = &pair.label
+        {
+            for phrasing in turns.iter().filter_map(|turn| turn.phrasing) {
+                let latest = met.entry(pair.server.clone()).or_default().entry(phrasing).or_default();
+                if (label.at, &label.tool) > (latest.at, &latest.tool) {
+                    *latest = label.clone();
                 }
             }
-            let series = trials.entry((pair.server.clone(), arm.trial.clone())).or_default();
-            let arms = series.entry((shadow, pair.source)).or_default();
-            let labels = known.get(&pair.server).filter(|_| stands_alone && pair.label.is_none() && !pair.is_corrected);
-            let label = |turn: &Member| labels?.get(&turn.phrasing?).map(|(_, label)| label);
-            for run in turns.chunk_by(|one, other| label(one) == label(other)) {
-                match label(&run[0]) {
-                    Some(label) => arms.add(&Pair { label: Some(label.clone()), ..pair.clone() }, run),
-                    None => arms.add(&pair, run),
-                }
-            }
-        });
-    }
+        }
+        if pair.is_follow_up() || pair.label.is_some() || pair.is_corrected {
+            return arms.add(&pair, turns);
+        }
+        let label = |turn: &Member| known.get(&pair.server)?.get(&turn.phrasing?);
+        for run in turns.chunk_by(|one, other| label(one) == label(other)) {
+            arms.add(&CountedPair { label: label(&run[0]).cloned(), ..pair.clone() }, run);
+        }
+    };
+    store.each_group(filter, add).await?;
     Ok((trials, met))
 }
 

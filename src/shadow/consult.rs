@@ -165,7 +165,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::routing::judge::conversation::Turn;
+    use crate::routing::judge::conversation::JudgedTurn;
     use crate::routing::model::catalog::{Catalog, Tool};
     use crate::routing::model::question::ToolId;
 
@@ -189,8 +189,12 @@ mod tests {
     fn consulted(tools: usize, answers: &[&str], memory: &mut Memory) -> (Answer, usize) {
         let listing = [json!({"name": "a", "inputSchema": {"required": ["id"]}}), json!({"name": "b"})];
         let catalog = Catalog::new(listing.into_iter().take(tools).filter_map(Tool::from_listing).collect());
-        let thread =
-            Thread { earlier: vec![], turn: Turn::example("server.a"), later: vec![], servers: vec!["server".into()] };
+        let thread = Thread {
+            earlier: vec![],
+            turn: JudgedTurn::example("server.a"),
+            later: vec![],
+            servers: vec!["server".into()],
+        };
         let question = Question::about(&catalog, "do something");
         let mut shadow = Scripted(answers.iter());
         let mut answers = consult(&[Consultation::new(&question, &thread, "", 3)], &mut shadow, memory).unwrap();

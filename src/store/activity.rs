@@ -8,8 +8,8 @@ use super::{Filter, Store};
 use crate::routing::Millis;
 use crate::routing::judge::verdict::Skip;
 use crate::routing::model::records::connection::ASKED;
-use crate::routing::model::turn::{Pair, Route};
-use crate::routing::stats::rollup::Member;
+use crate::routing::model::turn::Route;
+use crate::routing::stats::counted::{CountedPair, Member};
 
 #[derive(Debug, Default)]
 pub struct Activity {
@@ -44,7 +44,7 @@ pub struct Called {
 }
 
 impl Traffic {
-    fn add(&mut self, pair: &Pair, members: &[Member]) {
+    fn add(&mut self, pair: &CountedPair, members: &[Member]) {
         let count_if = |is_so: bool| if is_so { members.len() as i64 } else { 0 };
         self.turns += count_if(true);
         self.with_text += count_if(pair.has_text || pair.is_text_dropped);

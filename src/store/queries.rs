@@ -1,4 +1,4 @@
-//! Single turns, for the readers that list or quote them. Figures come from the rollups.
+//! Turns for readers: in groups for figures, and singly for the readers that list or quote them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,13 +12,26 @@ use crate::routing::judge::conversation::Thread;
 use crate::routing::judge::neighbours::Neighbours;
 use crate::routing::judge::threads::Threads;
 use crate::routing::model::records::{Draft, Key, TurnRecord};
-use crate::routing::model::turn::ListedPair;
+use crate::routing::stats::counted::{CountedPair, Member};
 
 const AT_ONCE: usize = 1000;
 
 impl Store {
+    /// Streams groups of turns from the rollups, each once for every shadow that has replayed it.
+    pub async fn each_group(&self, filter: &Filter, mut each: impl FnMut(CountedPair, &[Member])) -> Result<()> {
+        let mut rollups = self.rollups(filter.since).await?;
+        while let Some(rollup) = rollups.next().await? {
+            rollup.each_group(filter, &mut each);
+        }
+        Ok(())
+    }
+
     /// Streams pairs, oldest first, each once for every shadow that has replayed it.
-    pub async fn each_pair(&self, filter: &Filter, each: impl FnMut(ListedPair) -> Result<()>) -> Result<()> {
+    pub async fn each_pair(
+        &self,
+        filter: &Filter,
+        each: impl FnMut(&TurnRecord, CountedPair) -> Result<()>,
+    ) -> Result<()> {
         let (mut rollups, mut turns) = (self.rollups(filter.since).await?, Vec::new());
         while let Some(rollup) = rollups.next().await? {
             let mut found = Vec::new();
@@ -36,14 +49,13 @@ impl Store {
         &self,
         keys: &[Key],
         filter: &Filter,
-        mut each: impl FnMut(ListedPair) -> Result<()>,
+        mut each: impl FnMut(&TurnRecord, CountedPair) -> Result<()>,
     ) -> Result<()> {
         for keys in keys.chunks(AT_ONCE) {
             let turns = self.turns(keys).await?;
-            keys.iter()
-                .filter_map(|key| turns.get(key))
-                .flat_map(|turn| turn.listed(filter))
-                .try_for_each(&mut each)?;
+            for turn in keys.iter().filter_map(|key| turns.get(key)) {
+                turn.counted(filter).into_iter().try_for_each(|pair| each(turn, pair))?;
+            }
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use sqlx::{AnyConnection, AssertSqlSafe};
 
 use super::backend::Role;
 use super::rows::row;
-use super::{Filter, Store, rescue};
+use super::{Store, rescue};
 use crate::config::{StoreSettings, excluded_turns};
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{Draft, Key, TurnRecord};
@@ -179,11 +179,11 @@ impl Store {
         let unlisted = "SELECT hash FROM catalogs EXCEPT SELECT catalog FROM servers EXCEPT SELECT catalog FROM writers WHERE closed_at IS NULL";
         let mut unused: HashSet<String> =
             sqlx::query_scalar(unlisted).fetch_all(&self.pool).await?.into_iter().collect();
-        let (mut rollups, all) = (self.rollups(Millis::MIN).await?, Filter { since: Millis::MIN, ..Filter::default() });
+        let mut rollups = self.rollups(Millis::MIN).await?;
         while !unused.is_empty()
             && let Some(rollup) = rollups.next().await?
         {
-            rollup.catalogs(&all).for_each(|hash| _ = unused.remove(hash));
+            rollup.catalogs().for_each(|hash| _ = unused.remove(hash));
         }
         if !unused.is_empty() {
             let mut change = self.change(Role::Alone).await?;

@@ -10,13 +10,14 @@ use self::keys::QUIT;
 use super::{Selection, home_and_settings, print};
 use crate::report::Report;
 use crate::report::findings::Finding;
-use crate::report::review::{self, Case};
-use crate::report::scene::Scene;
+use crate::report::review;
+use crate::report::scene::{self, Alike, Scene};
 use crate::report::text::wrapped;
+use crate::routing::judge::conversation::JudgedTurn;
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::text::{counted, printable};
 use crate::store::{Filter, Store};
-use crate::system::{self, timestamp, to_the_minute};
+use crate::system::{self};
 
 /// Go through the findings and the disputed turns, and say who was right
 #[derive(Args)]
@@ -31,7 +32,7 @@ pub struct Review {
 
 enum Item {
     Finding(Box<Finding>),
-    Case(Case),
+    Case(Alike),
 }
 
 enum Decision {
@@ -77,7 +78,7 @@ impl Session {
                 self.items.extend(review::cases(&self.store, &self.filter, &report).await?.into_iter().map(Item::Case));
             }
             let place = self.done.len();
-            let step = match self.items.get(place) {
+            let decision = match self.items.get(place) {
                 Some(Item::Finding(finding)) => self.ask_about_finding(finding, place + 1, findings).await?,
                 Some(Item::Case(case)) => {
                     self.ask_about_case(case, place + 1 - findings, self.items.len() - findings).await?
@@ -85,11 +86,11 @@ impl Session {
                 // The last answer can be taken back too.
                 None if self.done.last() == Some(&true) => {
                     print("That was the last.\n")?;
-                    self.ask(Vec::new(), "finish")?.map_or_else(|step| step, |_| Decision::Quit)
+                    self.ask(Vec::new(), "finish")?.map_or_else(|decision| decision, |_| Decision::Quit)
                 }
                 None => Decision::Quit,
             };
-            match step {
+            match decision {
                 Decision::Next(is_stored) if place < self.items.len() => self.done.push(is_stored),
                 Decision::Undo => self.undo(findings).await?,
                 Decision::Next(_) | Decision::Quit => return Ok(()),
@@ -110,10 +111,12 @@ impl Session {
         print("  Undone.\n\n")
     }
 
-    /// One of the `own` keys, or else the step that one of the common keys stands for.
+    /// One of the `own` keys, or else the decision that one of the common keys stands for.
     fn ask(&self, mut own: Vec<(char, String)>, skip: &str) -> Result<Result<char, Decision>> {
         own.push((' ', skip.into()));
-        own.extend((!self.done.is_empty()).then(|| ('u', "undo".into())));
+        if !self.done.is_empty() {
+            own.push(('u', "undo".into()));
+        }
         Ok(match keys::choose(&own)? {
             ' ' => print("\n").map(|()| Err(Decision::Next(false)))?,
             'u' => Err(Decision::Undo),
@@ -128,30 +131,33 @@ impl Session {
             true => ('b', "bring it back", "leave it", "It is back."),
             false => ('d', "dismiss it", "keep it", "Dismissed, until its evidence has doubled or the tool changes."),
         };
-        if let Err(step) = self.ask(vec![(key, meaning.into())], skip)? {
-            return Ok(step);
+        if let Err(decision) = self.ask(vec![(key, meaning.into())], skip)? {
+            return Ok(decision);
         }
         self.store.set_dismissed(&finding.dismissal(), !self.were_dismissed).await?;
         print(format!("  {result}\n\n")).map(|()| Decision::Next(true))
     }
 
-    async fn ask_about_case(&self, case: &Case, number: usize, count: usize) -> Result<Decision> {
-        let shown = [(case.turns[0], case.server.clone())];
-        let Some(scene) = Scene::gather(&self.store, &self.filter, &shown).await?.pop() else {
+    async fn ask_about_case(&self, case: &Alike, number: usize, count: usize) -> Result<Decision> {
+        let Some(scene) = Scene::gather(&self.store, &self.filter, std::slice::from_ref(case)).await?.pop() else {
             return Ok(Decision::Next(false));
         };
-        print(format!("Turn {number} of {count}: {}", describe(&scene, case.turns.len() - 1)))?;
-        let mut own = match scene.pair.host_choice().filter(|_| !scene.pair.has_one_tool()) {
-            Some(last) => vec![('h', format!("the host's {} was right", printable(last, 200)))],
-            None => vec![('h', "the host was right".into())],
+        print(format!("Turn {number} of {count}: {}", describe(&scene)))?;
+        let mut own = match scene.pair.host_choice() {
+            Some(last) if !scene.pair.has_one_tool() => {
+                vec![('h', format!("the host's {} was right", printable(last, 200)))]
+            }
+            _ => vec![('h', "the host was right".into())],
         };
-        own.extend(scene.shadow_choice().map(|_| ('s', "the shadow was".into())));
+        if scene.pair.is_decided() {
+            own.push(('s', "the shadow was".into()));
+        }
         own.extend([('t', "another tool".into()), ('n', "none".into())]);
         let label = loop {
             match self.ask(own.clone(), "skip")? {
-                Err(step) => return Ok(step),
+                Err(decision) => return Ok(decision),
                 Ok('h') => break scene.pair.host_choice().map(String::from),
-                Ok('s') => break scene.shadow_choice().flatten().map(String::from),
+                Ok('s') => break scene.pair.shadow_pick.clone(),
                 Ok('n') => break None,
                 Ok(_) => match self.another_tool(&case.server)? {
                     None if keys::is_piped() => {
@@ -210,14 +216,15 @@ impl Session {
     }
 }
 
-fn describe(scene: &Scene, others: usize) -> String {
-    let (server, time) = (printable(&scene.pair.server, 80), to_the_minute(&timestamp(scene.pair.at)));
+fn describe(scene: &Scene) -> String {
+    let (server, others) = (printable(&scene.pair.server, 80), scene.alike.len() - 1);
     let alike = if others > 0 { format!(", and {others} like it") } else { String::new() };
-    let neighbour = |when: &str, (text, steps): &(String, String)| format!("{when}: \"{text}\" ({steps})");
-    let mut lines: Vec<String> = scene.earlier.iter().map(|turn| neighbour("Before", turn)).collect();
-    lines.push(format!("The user said:    \"{}\"", scene.text));
-    lines.extend([format!("The host called:  {}", scene.steps), format!("The shadow needs: {}", scene.needs)]);
-    lines.extend(scene.next.iter().map(|turn| neighbour("Next", turn)));
+    let neighbour = |when, turn: &JudgedTurn| format!("{when}: \"{}\" ({})", scene.text_of(turn), scene.steps_of(turn));
+    let mut lines: Vec<String> = scene.earlier().iter().map(|turn| neighbour("Before", turn)).collect();
+    lines.push(format!("The user said:    \"{}\"", scene.text()));
+    lines.push(format!("The host called:  {}", scene.steps()));
+    lines.push(format!("The shadow needs: {}", scene.needs()));
+    lines.extend(scene.next().map(|turn| neighbour("Next", turn)));
     let lines: String = lines.iter().map(|line| wrapped("     ", line) + "\n").collect();
-    format!("{} ({server}, {time} UTC{alike})\n{lines}", scene.status.join(", "))
+    format!("{} ({server}, {} UTC{alike})\n{lines}", scene::status(&scene.pair).join(", "), scene.time())
 }

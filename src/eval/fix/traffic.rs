@@ -14,8 +14,9 @@ use crate::routing::model::catalog::{Catalog, Tool};
 use crate::routing::model::gist::is_pasted;
 use crate::routing::model::operation::Choice;
 use crate::routing::model::question::Server;
+use crate::routing::model::records::TurnRecord;
 use crate::routing::model::text::{is_bare_reply, normalize};
-use crate::routing::model::turn::ListedPair;
+use crate::routing::stats::counted::CountedPair;
 use crate::store::{Filter, Store};
 
 /// Each is put to a model several times.
@@ -65,12 +66,12 @@ impl Pool {
 }
 
 /// A turn's words, if they can stand without their conversation.
-fn lone_text(pair: &ListedPair) -> Option<&str> {
+fn lone_text<'a>(turn: &'a TurnRecord, pair: &CountedPair) -> Option<&'a str> {
     let stands_alone = |text: &&str| !pair.detail.follows_up && !is_bare_reply(text) && !is_pasted(text);
-    pair.text.as_deref().filter(|text| pair.is_first && pair.is_evidence() && stands_alone(text))
+    turn.text().filter(|text| pair.is_first && pair.is_evidence() && stands_alone(text))
 }
 
-fn intent(pair: &ListedPair, text: &str, Right { tool, ground }: Right) -> Intent {
+fn intent(turn: &TurnRecord, pair: &CountedPair, text: &str, Right { tool, ground }: Right) -> Intent {
     let choice = tool.map(Choice::parse);
     let is_passed_over = tool.is_some() && pair.calls.is_empty();
     let sight = pair.host.as_deref().and_then(hosts::find).map(|host| host.first_sight);
@@ -78,7 +79,7 @@ fn intent(pair: &ListedPair, text: &str, Right { tool, ground }: Right) -> Inten
         pair.failed_calls.first().filter(|failed| choice.is_none_or(|own| !own.matches(Choice::parse(failed))));
     let instead = pair.detail.instead.as_ref().map(|step| step.choice().to_string()).or(pair.calls.last().cloned());
     Intent {
-        id: format!("turn-{}", pair.key),
+        id: format!("turn-{}", turn.key),
         query: text.into(),
         expect: choice.map_or(NONE, |choice| choice.tool).into(),
         operation: choice.and_then(|choice| choice.operation).map(Into::into),
@@ -119,18 +120,18 @@ pub async fn gather(
     let may_show = |server: &String| limits.servers.is_empty() || limits.servers.contains(server);
     let (mut own, mut guards, mut in_use) = (Pool::default(), Pool::default(), BTreeSet::new());
     let (mut counts, all) = (vec![(0, 0); findings.len()], Filter { server: None, ..filter.clone() });
-    let add = |pair: ListedPair| {
+    let add = |turn: &TurnRecord, pair: CountedPair| {
         if !limits.may_see(pair.host.as_deref()) {
             return Ok(());
         }
         let (is_own, right) = (filter.admits(&pair.server), pair.right());
         in_use.extend((!is_own).then(|| pair.server.clone()));
-        let Some(text) = lone_text(&pair) else { return Ok(()) };
-        let behind = findings.iter().position(|finding| finding.has_turn(&pair.server, pair.key));
+        let Some(text) = lone_text(turn, &pair) else { return Ok(()) };
+        let behind = findings.iter().position(|finding| finding.has_turn(&pair.server, turn.key));
         behind.inspect(|&place| *(if right.is_some() { &mut counts[place].0 } else { &mut counts[place].1 }) += 1);
         match right {
             Some(right) if is_own && right.tool.is_none_or(|tool| catalog.tool_of(tool).is_some()) => {
-                let intent = intent(&pair, text, right);
+                let intent = intent(turn, &pair, text, right);
                 let (group, room) = match behind {
                     Some(place) => (findings[place].id.clone(), MOST_FOR_A_FINDING),
                     None => (format!("{:?} {}", right.ground, intent.choice()), MOST_FOR_A_TOOL),
@@ -144,7 +145,7 @@ pub async fn gather(
             }
             Some(Right { tool: Some(tool), ground }) if !is_own && may_show(&pair.server) => {
                 let (id, note) =
-                    (format!("guard-{}", pair.key), Some(format!("it belongs to {}'s {tool}", pair.server)));
+                    (format!("guard-{}", turn.key), Some(format!("it belongs to {}'s {tool}", pair.server)));
                 let guard = Intent { id, query: text.into(), expect: NONE.into(), note, ..Intent::default() };
                 guards.add(guard, ground, pair.server.clone(), MOST_FOR_ANOTHER_SERVER)
             }

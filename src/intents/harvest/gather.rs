@@ -14,9 +14,8 @@ use crate::routing::model::gist::{Gist, is_pasted};
 use crate::routing::model::question::history;
 use crate::routing::model::records::Key;
 use crate::routing::model::text::{Phrasing, is_bare_reply};
-use crate::routing::model::turn::Pair;
+use crate::routing::stats::counted::{CountedPair, Member};
 use crate::routing::stats::rates::is_local;
-use crate::routing::stats::rollup::Member;
 use crate::routing::stats::trial::Arm;
 use crate::store::Store;
 
@@ -35,7 +34,7 @@ pub struct Sightings {
 }
 
 impl Sightings {
-    pub fn add(&mut self, pair: Pair, turns: &[Member]) {
+    pub fn add(&mut self, pair: CountedPair, turns: &[Member]) {
         // The best judge's pair comes first, and a local shadow has nothing to add to a better judge's verdict.
         let is_screen = pair.shadow.as_deref().is_some_and(is_local);
         if pair.is_first {
@@ -46,8 +45,8 @@ impl Sightings {
         }
         // How a turn was sampled, and which catalogue and connection it had, make no difference here.
         let arm = pair.arm.clone().map(|arm| Arm { unit: 0, ..arm });
-        let pair = Rc::new(Pair { chance: None, correction_weight: 0.0, catalog: None, arm, ..pair });
-        let leans = pair.detail.follows_up || pair.verdict == Some(Verdict::FollowUp);
+        let pair = Rc::new(CountedPair { chance: None, correction_weight: 0.0, catalog: None, arm, ..pair });
+        let leans = pair.is_follow_up();
         for turn in turns.iter().filter(|_| pair.is_evidence()) {
             let Some(phrasing) = turn.phrasing else { continue };
             let new = || Request { first: (turn.at, turn.key), phrasings: vec![phrasing], ..Request::default() };

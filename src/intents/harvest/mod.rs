@@ -20,6 +20,7 @@ use super::file::{Addition, IntentsFile};
 use super::suite::{IN_CONTEXT, NONE};
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::text::split_name;
+use crate::routing::stats::counted::{CountedPair, Member};
 use crate::shadow::words::{Bm25, terms};
 use crate::store::{Filter, ServerRecord, Store};
 
@@ -79,14 +80,13 @@ type Decided<'a> = (&'a Request, Result<Expectation<'a>, &'static str>);
 impl Harvest {
     /// One for each server whose turns have the user's words.
     pub async fn gather(store: &Store, filter: &Filter) -> Result<Vec<(ServerRecord, Self)>> {
-        let (mut rollups, mut seen) = (store.rollups(filter.since).await?, BTreeMap::<String, Sightings>::new());
-        while let Some(rollup) = rollups.next().await? {
-            rollup.each_group(filter, |pair, turns| {
-                if pair.has_text {
-                    seen.entry(pair.server.clone()).or_default().add(pair, turns);
-                }
-            });
-        }
+        let mut seen = BTreeMap::<String, Sightings>::new();
+        let add = |pair: CountedPair, turns: &[Member]| {
+            if pair.has_text {
+                seen.entry(pair.server.clone()).or_default().add(pair, turns);
+            }
+        };
+        store.each_group(filter, add).await?;
         let (servers, mut harvests) = (store.servers().await?, Vec::new());
         let mut offers = store.offers(&servers, filter).await?;
         for server in servers {

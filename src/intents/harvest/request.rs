@@ -12,7 +12,7 @@ use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::operation::Choice;
 use crate::routing::model::records::Key;
 use crate::routing::model::text::{Phrasing, counted};
-use crate::routing::model::turn::Pair;
+use crate::routing::stats::counted::CountedPair;
 
 #[derive(Debug, Default)]
 pub struct Request {
@@ -25,7 +25,7 @@ pub struct Request {
     /// The first gives the entry its id.
     pub phrasings: Vec<Phrasing>,
     /// Each different thing that came of its turns.
-    pub pairs: Vec<Rc<Pair>>,
+    pub pairs: Vec<Rc<CountedPair>>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -64,7 +64,7 @@ fn has_operation(pick: Option<&str>) -> bool {
 }
 
 impl Request {
-    pub fn add_pair(&mut self, pair: &Rc<Pair>) {
+    pub fn add_pair(&mut self, pair: &Rc<CountedPair>) {
         if !self.pairs.iter().rev().any(|known| Rc::ptr_eq(known, pair) || known == pair) {
             self.pairs.push(pair.clone());
         }
@@ -76,7 +76,7 @@ impl Request {
         other.pairs.iter().for_each(|pair| self.add_pair(pair));
     }
 
-    fn any(&self, is_so: impl Fn(&Pair) -> bool) -> bool {
+    fn any(&self, is_so: impl Fn(&CountedPair) -> bool) -> bool {
         self.pairs.iter().any(|pair| is_so(pair))
     }
 
@@ -88,11 +88,11 @@ impl Request {
     }
 
     pub fn is_disputed(&self) -> bool {
-        self.any(Pair::is_disputed)
+        self.any(CountedPair::is_disputed)
     }
 
     pub fn is_waiting(&self) -> bool {
-        self.any(Pair::is_waiting) && !self.any(|pair| pair.verdict.is_some())
+        self.any(CountedPair::is_waiting) && !self.any(|pair| pair.verdict.is_some())
     }
 
     fn host_picks(&self) -> impl Iterator<Item = Option<&str>> {
@@ -101,7 +101,8 @@ impl Request {
 
     /// What it should reach, or why a person must decide. The latest label counts.
     pub fn expectation(&self, trust_host: bool) -> Result<Expectation<'_>, &'static str> {
-        let rights = self.pairs.iter().filter_map(|pair| Some((pair.right()?, pair.labelled_at)));
+        let rights =
+            self.pairs.iter().filter_map(|pair| Some((pair.right()?, pair.label.as_ref().map(|label| label.at))));
         let best = rights.clone().max_by_key(|(right, at)| (right.ground, *at, has_operation(right.tool)));
         let best = best.map(|(right, _)| right);
         let has_rival = |ground| {
@@ -110,8 +111,9 @@ impl Request {
                 .any(|(right, _)| right.ground == ground && !may_be_same(right.tool, best.and_then(|best| best.tool)))
         };
         let host = self.host_picks().max_by_key(|pick| has_operation(*pick));
-        let is_plain =
-            |pair: &Pair| pair.has_one_tool() && matches!(pair.verdict, None | Some(Verdict::Unsure | Verdict::Agree));
+        let is_plain = |pair: &CountedPair| {
+            pair.has_one_tool() && matches!(pair.verdict, None | Some(Verdict::Unsure | Verdict::Agree))
+        };
         match best.map(|best| (best.tool, best.ground)) {
             Some((_, Ground::Correction)) if has_rival(Ground::Correction) => {
                 Err("users corrected it to different tools")
@@ -128,7 +130,9 @@ impl Request {
             None if host.is_none() => Err("interrupted before the host chose"),
             None if self.any(|pair| !is_plain(pair)) => Err("it took several tools, or the host had a reason to wait"),
             None if trust_host => Ok(Expectation { tool: host.flatten(), ground: None }),
-            None if self.any(Pair::has_text_on_trial) => Err("host and shadow read an overlay that is still on trial"),
+            None if self.any(CountedPair::has_text_on_trial) => {
+                Err("host and shadow read an overlay that is still on trial")
+            }
             None if self.any(|pair| pair.verdict == Some(Verdict::Agree)) => {
                 Err("the shadow did not insist on this tool alone")
             }
@@ -163,8 +167,7 @@ impl Request {
                 )
             }
             Err(why) => {
-                let decided =
-                    self.pairs.iter().filter(|pair| pair.verdict.is_some_and(|verdict| verdict != Verdict::Unsure));
+                let decided = self.pairs.iter().filter(|pair| pair.is_decided());
                 let shadows = picks(decided.map(|pair| pair.shadow_pick.as_deref()));
                 (vec![("host", picks(self.host_picks())), ("shadow", shadows)], *why)
             }

@@ -6,26 +6,25 @@ use super::*;
 use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::catalog::Tool;
 use crate::routing::model::text::Phrasing;
-use crate::routing::model::turn::Pair;
 use crate::system::files::TextFile;
 
-fn agreed(tool: &str) -> Pair {
-    Pair::example(&[tool], Some(tool), Some(Verdict::Agree))
+fn agreed(tool: &str) -> CountedPair {
+    CountedPair::example(&[tool], Some(tool), Some(Verdict::Agree))
 }
 
-fn corrected(to: Option<&str>) -> Pair {
-    let mut pair = Pair { is_corrected: true, ..agreed("a") };
+fn corrected(to: Option<&str>) -> CountedPair {
+    let mut pair = CountedPair { is_corrected: true, ..agreed("a") };
     pair.detail.corrected_to = to.map(Into::into);
     pair
 }
 
-fn labelled(tool: &str) -> Pair {
-    Pair { label: Some(Some(tool.into())), ..Pair::example(&["a"], Some("b"), Some(Verdict::Disagree)) }
+fn labelled(tool: &str) -> CountedPair {
+    CountedPair::example(&["a"], Some("b"), Some(Verdict::Disagree)).with_label(Some(tool))
 }
 
 /// The file after a harvest of these turns, and what the harvest said.
-fn harvest(start: &str, options: Options, turns: Vec<(&str, Pair)>) -> (IntentsFile, Summary) {
-    let request = |(key, (text, pair)): (i64, (&str, Pair))| Request {
+fn harvest(start: &str, options: Options, turns: Vec<(&str, CountedPair)>) -> (IntentsFile, Summary) {
+    let request = |(key, (text, pair)): (i64, (&str, CountedPair))| Request {
         first: (0, key),
         query: text.into(),
         turns: 1,
@@ -48,19 +47,19 @@ fn shown(file: &IntentsFile, list: &str) -> String {
     file.list(list).iter().map(entry).collect::<Vec<_>>().join(" ")
 }
 
-fn mixed() -> Vec<(&'static str, Pair)> {
+fn mixed() -> Vec<(&'static str, CountedPair)> {
     vec![
         ("Agreed.", agreed("a")),
-        ("agreed", Pair::example(&["a"], None, None)),
-        ("chat", Pair::example(&[], None, Some(Verdict::AgreeNone))),
-        ("rename my cat", Pair::example(&[], None, Some(Verdict::AgreeNone))),
-        ("differ", Pair::example(&["a"], Some("b"), Some(Verdict::Disagree))),
-        ("detour", Pair::example(&["a", "b"], Some("b"), Some(Verdict::Detour))),
-        ("looked", Pair::example(&["get_it", "b"], Some("b"), Some(Verdict::Detour))),
-        ("missed", Pair::example(&[], Some("a"), Some(Verdict::Missed))),
+        ("agreed", CountedPair::example(&["a"], None, None)),
+        ("chat", CountedPair::example(&[], None, Some(Verdict::AgreeNone))),
+        ("rename my cat", CountedPair::example(&[], None, Some(Verdict::AgreeNone))),
+        ("differ", CountedPair::example(&["a"], Some("b"), Some(Verdict::Disagree))),
+        ("detour", CountedPair::example(&["a", "b"], Some("b"), Some(Verdict::Detour))),
+        ("looked", CountedPair::example(&["get_it", "b"], Some("b"), Some(Verdict::Detour))),
+        ("missed", CountedPair::example(&[], Some("a"), Some(Verdict::Missed))),
         ("fickle", agreed("a")),
-        ("fickle", Pair::example(&["b"], None, None)),
-        ("unsure", Pair::example(&["b"], None, Some(Verdict::Unsure))),
+        ("fickle", CountedPair::example(&["b"], None, None)),
+        ("unsure", CountedPair::example(&["b"], None, Some(Verdict::Unsure))),
         ("removed", agreed("c")),
         ("misled 1", agreed("a")),
         ("misled 2", corrected(Some("b"))),
@@ -93,8 +92,9 @@ fn a_users_own_intents_and_mode_are_respected() {
 #[test]
 fn the_file_is_capped_but_a_full_one_still_takes_what_people_confirm() {
     let (two, words) = (Options { limit: 2, ..Options::default() }, ["p", "q", "r", "s", "t", "u", "v", "w", "x", "z"]);
-    let turns = |pair: Pair, words: &[&'static str]| words.iter().map(|word| (*word, pair.clone())).collect::<Vec<_>>();
-    let disputed = turns(Pair::example(&["a"], Some("b"), Some(Verdict::Disagree)), &words[3..]);
+    let turns =
+        |pair: CountedPair, words: &[&'static str]| words.iter().map(|word| (*word, pair.clone())).collect::<Vec<_>>();
+    let disputed = turns(CountedPair::example(&["a"], Some("b"), Some(Verdict::Disagree)), &words[3..]);
     let (file, summary) = harvest("", two, [turns(agreed("a"), &words[..3]), disputed].concat());
     assert_eq!((summary.labelled, summary.unreviewed, summary.over_limit), (2, 6, 2));
     let later = [turns(agreed("a"), &words[..3]), turns(labelled("a"), &words[3..])].concat();
@@ -122,7 +122,7 @@ fn a_like_phrasing_with_another_label_is_added_and_one_with_the_same_is_not() {
 
 #[test]
 fn a_decided_request_is_added_though_its_entry_was_deleted_and_makes_room_if_it_was_not() {
-    let (one, disputed) = (Options { limit: 1, ..Options::default() }, Pair { label: None, ..labelled("a") });
+    let (one, disputed) = (Options { limit: 1, ..Options::default() }, CountedPair { label: None, ..labelled("a") });
     let turns = Vec::from(["p", "q", "r", "s"].map(|word| (word, disputed.clone())));
     let (file, _) = harvest("", one, turns.clone());
     let later = [vec![("p", labelled("a"))], turns[1..].to_vec()].concat();

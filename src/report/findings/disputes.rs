@@ -7,8 +7,7 @@ use super::faults::Faults;
 use super::{Kind, Lead, by_count};
 use crate::routing::judge::claim::{Basis, Claim, Instead};
 use crate::routing::judge::verdict::Verdict;
-use crate::routing::model::turn::Pair;
-use crate::routing::stats::rollup::Member;
+use crate::routing::stats::counted::{CountedPair, Member};
 
 /// The detail of a `grabs` lead in which it was the shadow that the tool drew.
 pub const IN_SHADOW: &str = "shadow";
@@ -55,7 +54,7 @@ fn by_sum<K: Ord + Clone>(counts: impl IntoIterator<Item = (K, u64)>) -> Vec<K> 
 }
 
 impl Disputes {
-    pub fn add(&mut self, pair: &Pair, turns: &[Member], claim: Option<(Claim, Basis)>) {
+    pub fn add(&mut self, pair: &CountedPair, turns: &[Member], claim: Option<(Claim, Basis)>) {
         let count = turns.len() as f64;
         for tool in groups_of(&pair.calls) {
             *self.calls.entry(tool.clone()).or_default() += count;
@@ -257,7 +256,7 @@ mod tests {
                 _ => Verdict::Disagree,
             };
             let calls: Vec<&str> = called.split_whitespace().collect();
-            let pair = Pair::example(&calls, Some(needed), Some(verdict));
+            let pair = CountedPair::example(&calls, Some(needed), Some(verdict));
             disputes.add(&pair, &[Member::example(key, &format!("request {key}"))], pair.claim());
         }
         disputes.leads().iter().map(|lead| format!("{} {}", lead.kind, lead.tools.join(" "))).collect()

@@ -11,7 +11,7 @@ use crate::routing::model::records::Key;
 use crate::routing::model::text::Phrasing;
 use crate::routing::model::turn::Outcome;
 use crate::routing::stats::interval::wilson;
-use crate::routing::stats::rollup::CallShape;
+use crate::routing::stats::rollup::CallGroup;
 use crate::store::Store;
 
 /// Any tool fails now and then, on a file that is not there.
@@ -32,7 +32,7 @@ pub struct Failures(BTreeMap<String, Calls>);
 
 impl Failures {
     /// `turns` has the turn of each call. A call that was cancelled, or refused for its credentials, says nothing of the tool.
-    pub fn add(&mut self, shape: &CallShape, turns: Vec<Key>) {
+    pub fn add(&mut self, shape: &CallGroup, turns: Vec<Key>) {
         if shape.outcome == Outcome::Cancelled || shape.is_refused {
             return;
         }

@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use super::turns::Turns;
 use super::{Kind, Lead};
 use crate::routing::judge::claim::Basis;
-use crate::routing::model::turn::Pair;
-use crate::routing::stats::rollup::Member;
+use crate::routing::stats::counted::{CountedPair, Member};
 
 /// About how often a shadow disputes a turn in which the host was right, and how often it sees a correction in one.
 const SHADOW_ERROR: f64 = 0.05;
@@ -29,7 +28,7 @@ pub struct Faults {
 }
 
 impl Faults {
-    pub fn add(&mut self, pair: &Pair, turns: &[Member], weight: f64, basis: Basis) {
+    pub fn add(&mut self, pair: &CountedPair, turns: &[Member], weight: f64, basis: Basis) {
         if basis == Basis::Misled {
             return self.misled.add(pair, turns, weight);
         }

@@ -30,8 +30,7 @@ use crate::routing::model::lists::Lists;
 use crate::routing::model::operation::Choice;
 use crate::routing::model::records::Key;
 use crate::routing::model::text::head;
-use crate::routing::model::turn::Pair;
-use crate::routing::stats::rollup::Member;
+use crate::routing::stats::counted::{CountedPair, Member};
 use crate::routing::{named, short_hash, short_hash_of_parts};
 use crate::store::Store;
 use crate::store::reviews::Dismissal;
@@ -286,7 +285,7 @@ impl Findings {
         Self { offered, ..Self::default() }
     }
 
-    pub fn add(&mut self, pair: &Pair, turns: &[Member], lists: &Lists) {
+    pub fn add(&mut self, pair: &CountedPair, turns: &[Member], lists: &Lists) {
         let mut claim = pair.claim();
         let right = match &claim {
             Some((Claim::Displaced { right, .. }, _)) => Some(right),

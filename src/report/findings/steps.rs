@@ -7,8 +7,7 @@ use super::turns::Turns;
 use super::{Kind, Lead, by_count};
 use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::operation::Choice;
-use crate::routing::model::turn::Pair;
-use crate::routing::stats::rollup::Member;
+use crate::routing::stats::counted::{CountedPair, Member};
 
 /// A host recovers from a failed call now and then, so only a habit counts.
 const ABANDONED_SHARE: f64 = 0.2;
@@ -29,7 +28,7 @@ pub struct Steps {
 
 impl Steps {
     /// A turn in which something went wrong is in a dispute's finding, and not in one of these.
-    pub fn add(&mut self, pair: &Pair, turns: &[Member], is_disputed: bool) {
+    pub fn add(&mut self, pair: &CountedPair, turns: &[Member], is_disputed: bool) {
         let Some((first, last)) = pair.calls.first().zip(pair.calls.last()) else { return };
         for group in groups_of(&pair.calls[..1]) {
             *self.first.entry(group).or_default() += turns.len() as u64;

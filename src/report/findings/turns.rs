@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::routing::model::records::Key;
 use crate::routing::model::text::Phrasing;
-use crate::routing::model::turn::Pair;
+use crate::routing::stats::counted::{CountedPair, Member};
 use crate::routing::stats::interval::wilson;
-use crate::routing::stats::rollup::Member;
 use crate::routing::{MINUTE, Millis};
 
 const EXAMPLES: usize = 4;
@@ -31,7 +30,7 @@ pub struct Turns {
 
 impl Turns {
     /// Each of the turns has `weight`.
-    pub fn add(&mut self, pair: &Pair, turns: &[Member], weight: f64) {
+    pub fn add(&mut self, pair: &CountedPair, turns: &[Member], weight: f64) {
         self.count += turns.len() as u64;
         if !pair.calls.is_empty() {
             self.with_calls += turns.len() as u64;
@@ -95,7 +94,7 @@ mod tests {
     fn turns(said: &[(i64, &str)]) -> Turns {
         let member = |&(conversation, text): &(i64, &str)| Member { conversation, ..Member::example(0, text) };
         let mut turns = Turns::default();
-        turns.add(&Pair::example(&[], None, None), &said.iter().map(member).collect::<Vec<_>>(), 1.0);
+        turns.add(&CountedPair::example(&[], None, None), &said.iter().map(member).collect::<Vec<_>>(), 1.0);
         turns
     }
 

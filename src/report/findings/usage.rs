@@ -7,8 +7,7 @@ use super::turns::Turns;
 use super::{Kind, Lead};
 use crate::hosts::limits;
 use crate::routing::model::catalog::Tool;
-use crate::routing::model::turn::Pair;
-use crate::routing::stats::rollup::Member;
+use crate::routing::stats::counted::{CountedPair, Member};
 
 /// A tool is missed only once there have been this many turns with a call, and this many for each tool.
 const TURNS_TO_MISS: u64 = 50;
@@ -23,7 +22,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    pub fn add(&mut self, pair: &Pair, turns: &[Member], had_every_tool: bool) {
+    pub fn add(&mut self, pair: &CountedPair, turns: &[Member], had_every_tool: bool) {
         self.called.extend(groups_of(&pair.calls));
         self.turns_with_call += turns.len() as u64 * u64::from(had_every_tool && !pair.calls.is_empty());
         let host = pair.host.as_ref().filter(|host| crate::hosts::find(host).is_some());

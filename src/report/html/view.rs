@@ -12,8 +12,6 @@ pub struct View {
     pub search: String,
     /// `disputed` or `review`. Anything else shows all turns.
     pub show: String,
-    /// The same as `show=disputed`.
-    pub disputed: Option<String>,
     /// The id of the finding whose turns to show.
     pub finding: String,
     pub page: String,
@@ -30,25 +28,15 @@ impl View {
         self.window.is_some()
     }
 
-    pub fn shown(&self) -> &str {
-        if self.show.is_empty() && self.disputed.is_some() { "disputed" } else { &self.show }
-    }
-
-    /// It counts from 1.
+    /// The first page has the number 1.
     pub fn page_number(&self) -> usize {
         self.page.trim().parse::<u32>().map_or(1, |page| page.max(1) as usize)
     }
 
     fn address(&self) -> String {
-        let Self { server, since, search, finding, page, .. } = self;
-        let all = [
-            ("server", &**server),
-            ("since", since),
-            ("q", search),
-            ("show", self.shown()),
-            ("finding", finding),
-            ("page", page),
-        ];
+        let Self { server, since, search, show, finding, page, .. } = self;
+        let all =
+            [("server", server), ("since", since), ("q", search), ("show", show), ("finding", finding), ("page", page)];
         let chosen = all.into_iter().filter(|(_, value)| !value.is_empty());
         let members = chosen.map(|(name, value)| format!("{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC)));
         format!("?{}#turns", members.collect::<Vec<_>>().join("&"))

@@ -168,10 +168,10 @@ pub fn assess(thread: &Thread, reading: &Reading, next: Option<&Reading>, server
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::routing::judge::conversation::Turn;
+    use crate::routing::judge::conversation::JudgedTurn;
 
     fn assessed(steps: &str, reading: Reading, next_steps: &str, corrects: bool) -> Assessment {
-        let (turn, later) = (Turn::example(steps), vec![Turn::example(next_steps)]);
+        let (turn, later) = (JudgedTurn::example(steps), vec![JudgedTurn::example(next_steps)]);
         let thread = Thread { earlier: Vec::new(), turn, later, servers: vec!["s".into()] };
         assess(&thread, &reading, Some(&Reading::new(0.25, Ok(Answer { corrects, ..Answer::default() }))), "s")
     }

@@ -3,7 +3,8 @@
 use super::conversation::Step;
 use super::right::{Ground, Right, may_be_same};
 use super::verdict::{Skip, Verdict};
-use crate::routing::model::turn::{Pair, Route};
+use crate::routing::model::turn::Route;
+use crate::routing::stats::counted::CountedPair;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Basis {
@@ -32,7 +33,7 @@ pub enum Claim {
     Unclaimed(String),
 }
 
-impl Pair {
+impl CountedPair {
     /// Whether the pair can say anything about routing. A call that the server refused for its credentials cannot.
     pub fn is_evidence(&self) -> bool {
         self.skipped != Some(Skip::Refused)
@@ -81,22 +82,21 @@ mod tests {
 
     #[test]
     fn a_label_outweighs_a_correction_which_outweighs_the_shadow() {
-        let mut pair = Pair::example(&["edit"], Some("close"), Some(Verdict::Disagree));
+        let mut pair = CountedPair::example(&["edit"], Some("close"), Some(Verdict::Disagree));
         assert_eq!(pair.claim(), displaced("close", "edit", Basis::Shadow));
         pair.detail.corrected_to = Some("comment".into());
         assert_eq!(pair.claim(), displaced("comment", "edit", Basis::Correction));
-        pair.label = Some(Some("merge".into()));
-        assert_eq!(pair.claim(), displaced("merge", "edit", Basis::Label));
-        pair.label = Some(Some("edit".into()));
-        assert_eq!(pair.claim(), displaced("close", "edit", Basis::Misled));
+        assert_eq!(pair.with_label(Some("merge")).claim(), displaced("merge", "edit", Basis::Label));
+        assert_eq!(pair.with_label(Some("edit")).claim(), displaced("close", "edit", Basis::Misled));
     }
 
     #[test]
     fn doubts_steps_and_earlier_releases_verdicts_claim_nothing() {
         for verdict in [Verdict::Unsure, Verdict::Detour, Verdict::Waited, Verdict::Supporting] {
-            assert_eq!(Pair::example(&["get"], Some("close"), Some(verdict)).claim(), None);
+            assert_eq!(CountedPair::example(&["get"], Some("close"), Some(verdict)).claim(), None);
         }
-        let old = Pair { is_legacy: true, ..Pair::example(&["get"], Some("close"), Some(Verdict::Disagree)) };
+        let old =
+            CountedPair { is_legacy: true, ..CountedPair::example(&["get"], Some("close"), Some(Verdict::Disagree)) };
         assert_eq!(old.claim(), None);
     }
 }

@@ -9,7 +9,7 @@ use crate::routing::named;
 
 /// A need that the host meets within this many turns was not missed, where its reply is not known.
 pub const LATER_TURNS: usize = 3;
-const READING: &str = "get list read search find fetch show view query retrieve resolve lookup describe inspect check count \
+const LOOKING_UP: &str = "get list read search find fetch show view query retrieve resolve lookup describe inspect check count \
     calculate think thinking sequentialthinking grep glob ls cat status diff logs snapshot screenshot ask plan skill";
 const CHANGING: &str =
     "create add set update edit write replace delete remove move rename send post save mark run execute";
@@ -80,8 +80,8 @@ impl Step {
 pub fn is_look_up(name: &str) -> bool {
     let is_in = |list: &str, word: &str| list.split_whitespace().any(|listed| listed == word);
     let words = split_name(name);
-    let verb = words.split(' ').find(|word| is_in(READING, word) || is_in(CHANGING, word));
-    verb.is_some_and(|verb| is_in(READING, verb))
+    let verb = words.split(' ').find(|word| is_in(LOOKING_UP, word) || is_in(CHANGING, word));
+    verb.is_some_and(|verb| is_in(LOOKING_UP, verb))
 }
 
 named! {
@@ -104,8 +104,9 @@ pub struct Reply {
     pub end: Option<String>,
 }
 
+/// A turn as it is judged. On the wire it is made of a record from each server that it called.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Turn {
+pub struct JudgedTurn {
     /// The turn's key in the store.
     pub key: i64,
     pub text: Option<String>,
@@ -117,7 +118,7 @@ pub struct Turn {
     pub is_cut_off: bool,
 }
 
-impl Turn {
+impl JudgedTurn {
     pub fn calls(&self, server: &str) -> bool {
         self.steps.iter().any(|step| step.is_on(server))
     }
@@ -135,9 +136,9 @@ impl Turn {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Thread {
     /// The oldest comes first.
-    pub earlier: Vec<Turn>,
-    pub turn: Turn,
-    pub later: Vec<Turn>,
+    pub earlier: Vec<JudgedTurn>,
+    pub turn: JudgedTurn,
+    pub later: Vec<JudgedTurn>,
     /// The servers that the turn is measured for. A call to any other counts as a built-in tool's.
     pub servers: Vec<String>,
 }
@@ -148,7 +149,7 @@ pub fn is_unique_name(session: &str) -> bool {
 }
 
 #[cfg(test)]
-impl Turn {
+impl JudgedTurn {
     /// Steps are written as `server.tool`, or as `tool` for a built-in. A `!` after one means that the user stopped it.
     pub fn example(steps: &str) -> Self {
         let step = |word: &str| {

@@ -1,6 +1,6 @@
 //! The one sign that the host was wrong: the user would not have its choice, and it called something else.
 
-use super::conversation::{CallFailure, Step, Thread, Turn};
+use super::conversation::{CallFailure, JudgedTurn, Step, Thread};
 use super::wording::Wording;
 use crate::routing::model::question::{Answer, Need, ToolId};
 
@@ -19,7 +19,7 @@ pub struct Correction {
 /// What is known of the message that follows a turn.
 #[derive(Debug, Clone, Copy)]
 pub struct Sequel<'a> {
-    pub turn: &'a Turn,
+    pub turn: &'a JudgedTurn,
     pub answer: Option<&'a Answer>,
     pub wording: &'a Wording,
 }
@@ -46,7 +46,7 @@ fn needs(answer: Option<&Answer>, step: &Step) -> bool {
     answer.iter().flat_map(|answer| &answer.needs).flat_map(|need| &need.tools).any(|id| id.names(step))
 }
 
-fn by_next_message(turn: &Turn, answer: Option<&Answer>, next: Sequel) -> Option<Correction> {
+fn by_next_message(turn: &JudgedTurn, answer: Option<&Answer>, next: Sequel) -> Option<Correction> {
     let new_steps =
         next.turn.steps.iter().filter(|step| !turn.repeats(step) && step.failure != Some(CallFailure::Stopped));
     let is_named = |step: &&Step| {
@@ -80,12 +80,12 @@ fn by_next_message(turn: &Turn, answer: Option<&Answer>, next: Sequel) -> Option
 }
 
 /// The last server of a turn that the host did not go back to in the next.
-fn given_up<'a>(turn: &'a Turn, next: &Turn) -> Option<&'a String> {
+fn given_up<'a>(turn: &'a JudgedTurn, next: &JudgedTurn) -> Option<&'a String> {
     turn.steps.iter().filter_map(|step| step.server.as_ref()).rfind(|server| !next.calls(server))
 }
 
 /// Whether a correction that leads to no server is about this one, and not about the host's own tools beside it.
-fn is_about(server: &String, turn: &Turn, answer: Option<&Answer>, wording: &Wording) -> bool {
+fn is_about(server: &String, turn: &JudgedTurn, answer: Option<&Answer>, wording: &Wording) -> bool {
     let is_for_it = |need: &Need| need.is_binding() && need.first_on(server).is_some();
     turn.steps.iter().all(|step| step.server.is_some() || step.is_look_up())
         || turn.steps.last().is_some_and(|step| step.is_on(server))
@@ -96,9 +96,9 @@ fn is_about(server: &String, turn: &Turn, answer: Option<&Answer>, wording: &Wor
 /// Some hosts end the turn when a call is denied, so the other tool may come in the next one. A tool that is called
 /// again was stopped for its arguments or its timing.
 fn by_stopped_call(
-    turn: &Turn,
+    turn: &JudgedTurn,
     answer: Option<&Answer>,
-    next: Option<&Turn>,
+    next: Option<&JudgedTurn>,
     next_answer: Option<&Answer>,
 ) -> Option<Correction> {
     let is_stopped = |step: &&Step| step.failure == Some(CallFailure::Stopped);
@@ -136,9 +136,10 @@ mod tests {
     use super::*;
 
     fn found(steps: &str, next_steps: &str, answer: Option<Answer>, turns_to: &str) -> Option<Correction> {
-        let thread = Thread { earlier: Vec::new(), turn: Turn::example(steps), later: Vec::new(), servers: Vec::new() };
+        let thread =
+            Thread { earlier: Vec::new(), turn: JudgedTurn::example(steps), later: Vec::new(), servers: Vec::new() };
         let turns_to = Answer::example(turns_to).needs.into_iter().flat_map(|need| need.tools).collect();
-        let (turn, wording) = (&Turn::example(next_steps), &Wording { turns_to, named: Vec::new() });
+        let (turn, wording) = (&JudgedTurn::example(next_steps), &Wording { turns_to, named: Vec::new() });
         correction(&thread, Some(&Answer::example("s.wanted")), Some(Sequel { turn, answer: answer.as_ref(), wording }))
     }
 

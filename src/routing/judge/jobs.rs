@@ -2,7 +2,7 @@
 
 use super::Assignment;
 use super::batching::Sight;
-use super::conversation::{Step, Thread, Turn};
+use super::conversation::{JudgedTurn, Step, Thread};
 use super::neighbours::{Link, Neighbours};
 use super::threads::{Threads, Wraps};
 use crate::routing::Millis;
@@ -95,7 +95,7 @@ fn sight(neighbours: &Neighbours) -> Sight {
     }
 }
 
-fn visible_servers(draft: &mut Draft, record: &TurnRecord, turn: &Turn, wraps: &Wraps) -> Vec<Server> {
+fn visible_servers(draft: &mut Draft, record: &TurnRecord, turn: &JudgedTurn, wraps: &Wraps) -> Vec<Server> {
     let rules = hiding_rules(draft, record, wraps);
     let shows_app_tools = draft.context.shows_app_tools(record.host.as_deref());
     let peers = wraps.peers.iter().map(|peer| (&peer.server, &peer.catalog));

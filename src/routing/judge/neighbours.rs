@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::conversation::{LATER_TURNS, Turn};
+use super::conversation::{JudgedTurn, LATER_TURNS};
 use crate::routing::Millis;
 use crate::routing::assemble::joining::SESSION_BREAK;
 use crate::routing::model::records::tags::Tag;
@@ -31,8 +31,8 @@ impl Link {
         are_on_wire && record.identity.id.is_some() && record.identity.id == self.first.identity.id
     }
 
-    pub fn as_turn(&self) -> Turn {
-        self.others.iter().fold(self.first.as_turn(), |mut turn, other| {
+    pub fn judged(&self) -> JudgedTurn {
+        self.others.iter().fold(self.first.judged(), |mut turn, other| {
             turn.text = turn.text.or_else(|| other.identity.text.clone());
             turn.steps.extend_from_slice(&other.steps);
             turn

@@ -3,7 +3,7 @@
 use super::conversation::is_look_up;
 use super::verdict::Verdict;
 use crate::routing::model::operation::Choice;
-use crate::routing::model::turn::Pair;
+use crate::routing::stats::counted::CountedPair;
 
 /// What a right tool rests on, the weakest first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,10 +35,10 @@ pub fn may_be_same(one: Option<&str>, other: Option<&str>) -> bool {
     one.zip(other).map_or(one == other, |(one, other)| Choice::parse(one).matches(Choice::parse(other)))
 }
 
-impl Pair {
+impl CountedPair {
     pub fn right(&self) -> Option<Right<'_>> {
-        match (&self.label, &self.detail.corrected_to) {
-            (Some(label), _) => Some(Right { tool: label.as_deref(), ground: Ground::Label }),
+        match (self.labelled(), &self.detail.corrected_to) {
+            (Some(tool), _) => Some(Right { tool, ground: Ground::Label }),
             (None, Some(tool)) => Some(Right { tool: Some(tool), ground: Ground::Correction }),
             (None, None) if self.has_text_on_trial() => None,
             (None, None) => self.agreed().map(|tool| Right { tool, ground: Ground::Agreement }),
@@ -107,20 +107,19 @@ impl Pair {
 mod tests {
     use super::*;
 
-    fn right(pair: &Pair) -> Option<(Option<&str>, Ground)> {
+    fn right(pair: &CountedPair) -> Option<(Option<&str>, Ground)> {
         pair.right().map(|right| (right.tool, right.ground))
     }
 
     #[test]
     fn a_label_outweighs_a_correction_which_outweighs_agreement() {
-        let mut pair = Pair::example(&["edit"], Some("edit"), Some(Verdict::Agree));
+        let mut pair = CountedPair::example(&["edit"], Some("edit"), Some(Verdict::Agree));
         assert_eq!(right(&pair), Some((Some("edit"), Ground::Agreement)));
         pair.is_corrected = true;
         assert_eq!(right(&pair), None);
         pair.detail.corrected_to = Some("comment".into());
         assert_eq!(right(&pair), Some((Some("comment"), Ground::Correction)));
-        pair.label = Some(None);
-        assert_eq!(right(&pair), Some((None, Ground::Label)));
+        assert_eq!(right(&pair.with_label(None)), Some((None, Ground::Label)));
     }
 
     #[test]
@@ -128,7 +127,7 @@ mod tests {
         for (call, pick, expected) in
             [("a(x)", "a(x)", Some("a(x)")), ("a(x)", "a", Some("a")), ("a", "a(x)", Some("a")), ("a(y)", "a(x)", None)]
         {
-            let pair = Pair::example(&[call], Some(pick), Some(Verdict::Agree));
+            let pair = CountedPair::example(&[call], Some(pick), Some(Verdict::Agree));
             assert_eq!(pair.right().and_then(|right| right.tool), expected);
         }
     }
@@ -142,9 +141,9 @@ mod tests {
             (&["edit", "close"], Verdict::Detour),
             (&["close", "edit"], Verdict::Agree),
         ] {
-            assert_eq!(right(&Pair::example(calls, Some("close"), Some(verdict))), None, "{calls:?}");
+            assert_eq!(right(&CountedPair::example(calls, Some("close"), Some(verdict))), None, "{calls:?}");
         }
-        let mut pair = Pair::example(&["get_issue", "close"], Some("close"), Some(Verdict::Detour));
+        let mut pair = CountedPair::example(&["get_issue", "close"], Some("close"), Some(Verdict::Detour));
         assert_eq!(right(&pair), Some((Some("close"), Ground::Agreement)));
         assert!(pair.look_ups_before("close").eq(["get_issue"]));
         pair.detail.has_alternatives = true;

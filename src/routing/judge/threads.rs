@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::conversation::{Step, Thread, Turn};
+use super::conversation::{JudgedTurn, Step, Thread};
 use super::neighbours::Neighbours;
 use crate::routing::assemble::joining::IDLE;
 use crate::routing::model::records::connection::ConnectionRecord;
@@ -40,16 +40,16 @@ impl Threads {
     }
 
     pub fn thread(&mut self, draft: &mut Draft, record: &TurnRecord, neighbours: &Neighbours) -> Thread {
-        let mut turn = Turn { key: record.key, text: record.identity.text.clone(), ..neighbours.own.as_turn() };
+        let mut turn = JudgedTurn { key: record.key, text: record.identity.text.clone(), ..neighbours.own.judged() };
         for peer in self.wraps(draft, record).peers {
             if !turn.calls(&peer.server) {
                 turn.steps.extend(steps_on(draft, &peer, record));
             }
         }
         Thread {
-            earlier: neighbours.earlier.iter().rev().map(|link| link.as_turn()).collect(),
+            earlier: neighbours.earlier.iter().rev().map(|link| link.judged()).collect(),
             turn,
-            later: neighbours.later.iter().map(|link| link.as_turn()).collect(),
+            later: neighbours.later.iter().map(|link| link.judged()).collect(),
             servers: record.pairs.iter().map(|pair| pair.server.clone()).collect(),
         }
     }

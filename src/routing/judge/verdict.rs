@@ -1,6 +1,6 @@
 //! The host's steps beside the shadow's answer, from one server's side.
 
-use super::conversation::{self, Refusal, Step, Thread, Turn};
+use super::conversation::{self, JudgedTurn, Refusal, Step, Thread};
 use crate::routing::model::question::{Answer, Need, ToolId};
 use crate::routing::model::text::is_bare_reply;
 use crate::routing::named;
@@ -72,13 +72,13 @@ impl Case<'_> {
     /// Whether the host had a reason not to meet the need in this turn.
     fn has_waited(&self, need: &Need) -> bool {
         let Thread { turn, later, .. } = self.thread;
-        let is_met_in = |turn: &Turn| self.any_called(&need.tools, &turn.steps);
+        let is_met_in = |turn: &JudgedTurn| self.any_called(&need.tools, &turn.steps);
         if self.is_corrected {
             return false;
         }
         if self.has_done_otherwise(need) {
             // A closing question is about something else, unless a mere "yes" then makes the host meet the need.
-            let is_assent = |next: &Turn| next.text.as_deref().is_some_and(is_bare_reply) && is_met_in(next);
+            let is_assent = |next: &JudgedTurn| next.text.as_deref().is_some_and(is_bare_reply) && is_met_in(next);
             return turn.reply.as_ref().is_some_and(|reply| reply.asks) && later.first().is_some_and(is_assent);
         }
         let has_asked = match &turn.reply {
@@ -105,7 +105,7 @@ impl Case<'_> {
     fn has_declined(&self, need: &Need) -> bool {
         let Thread { turn, earlier, .. } = self.thread;
         let uses_server =
-            |turn: &Turn| need.tools.iter().filter_map(|id| id.server.as_ref()).any(|server| turn.calls(server));
+            |turn: &JudgedTurn| need.tools.iter().filter_map(|id| id.server.as_ref()).any(|server| turn.calls(server));
         let knows_server =
             || uses_server(turn) || earlier.iter().any(|turn| uses_server(turn) || turn.refusal().is_some());
         turn.refusal().is_some_and(|refusal| refusal == Refusal::ByRule || knows_server())
@@ -194,7 +194,7 @@ mod tests {
 
     fn scene(needs: &str, steps: &str) -> Scene {
         let servers = vec!["s".into(), "t".into()];
-        let thread = Thread { earlier: Vec::new(), turn: Turn::example(steps), later: Vec::new(), servers };
+        let thread = Thread { earlier: Vec::new(), turn: JudgedTurn::example(steps), later: Vec::new(), servers };
         Scene { thread, answer: Answer::example(needs), is_corrected: false, lacks_context: false }
     }
 
@@ -243,7 +243,7 @@ mod tests {
     fn a_host_that_asks_first_has_waited_unless_the_user_corrects_it() {
         let replied =
             |asks| move |scene: &mut Scene| scene.thread.turn.reply = Some(Reply { asks, ..Reply::default() });
-        let met_later = |scene: &mut Scene| scene.thread.later = ["", "s.a"].map(Turn::example).into();
+        let met_later = |scene: &mut Scene| scene.thread.later = ["", "s.a"].map(JudgedTurn::example).into();
         for (scene, verdict) in [
             (scene("s.a", "").with(replied(true)), Waited),
             (scene("s.a", "s.get").with(|scene| scene.answer.asks = true), Waited),
@@ -267,7 +267,7 @@ mod tests {
             scene
                 .thread
                 .later
-                .extend(next.map(|(text, steps)| Turn { text: Some(text.into()), ..Turn::example(steps) }));
+                .extend(next.map(|(text, steps)| JudgedTurn { text: Some(text.into()), ..JudgedTurn::example(steps) }));
             scene.ruling().verdict
         };
         for (needs, steps, next, verdict) in [
@@ -288,7 +288,7 @@ mod tests {
     fn a_host_that_knows_the_tool_may_decline_or_answer_from_its_last_result() {
         let after = |before, text: &str, declines: bool, needs| {
             let mut scene = scene(needs, "");
-            scene.thread.earlier = vec![Turn::example(before)];
+            scene.thread.earlier = vec![JudgedTurn::example(before)];
             (scene.thread.turn.text, scene.thread.turn.reply) = (
                 Some(text.into()),
                 Some(Reply { refusal: declines.then_some(Refusal::OtherReason), ..Reply::default() }),

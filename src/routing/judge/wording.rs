@@ -201,7 +201,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::routing::judge::conversation::Turn;
+    use crate::routing::judge::conversation::JudgedTurn;
     use crate::routing::model::catalog::{Catalog, Tool};
     use crate::routing::model::question::Server;
 
@@ -210,7 +210,7 @@ mod tests {
             let tools = tools.iter().filter_map(|name| Tool::from_listing(json!({"name": name})));
             Server { name: name.into(), catalog: Catalog::new(tools.collect()).into() }
         };
-        let calls = Turn::example(calls).steps.iter().map(ToolId::from).collect();
+        let calls = JudgedTurn::example(calls).steps.iter().map(ToolId::from).collect();
         let question = Question {
             text: text.into(),
             history: vec![EarlierTurn { text: String::new(), calls, reply: None }],

@@ -241,13 +241,15 @@ impl Answer {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::routing::judge::conversation::Turn;
+    use crate::routing::judge::conversation::JudgedTurn;
 
     #[test]
     fn the_history_is_two_turns_and_ends_where_one_is_withheld() {
         let said = |turns: [(Option<&str>, &str); 3]| {
-            let earlier = turns.map(|(text, steps)| Turn { text: text.map(Into::into), ..Turn::example(steps) });
-            let thread = Thread { earlier: earlier.into(), turn: Turn::example(""), later: vec![], servers: vec![] };
+            let earlier =
+                turns.map(|(text, steps)| JudgedTurn { text: text.map(Into::into), ..JudgedTurn::example(steps) });
+            let thread =
+                Thread { earlier: earlier.into(), turn: JudgedTurn::example(""), later: vec![], servers: vec![] };
             let shown = history(&thread, |step| !step.is_on("payroll"));
             shown.iter().map(|turn| format!("{} {}", turn.text, turn.calls.len())).collect::<Vec<_>>()
         };

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::counted::Member;
 use super::interval::Sample;
 use super::rates::{Amount, Class, Rate, Tally};
-use super::rollup::Member;
 use crate::routing::model::turn::Route;
 
 /// A weighted share, the plain counts behind it, and its 95% interval. It is part of the report's JSON.

@@ -1,5 +1,6 @@
 //! Counts judged turns, and makes rates, intervals and comparisons of the counts.
 
+pub mod counted;
 pub mod estimate;
 pub mod interval;
 pub mod rates;

@@ -1,8 +1,8 @@
 //! Seeded traffic with known true rates: unequal and thin sampling, rare events, and sessions that repeat themselves.
 
+use super::counted::Member;
 use super::estimate::Evidence;
 use super::rates::{Amount, Class, Rate};
-use super::rollup::Member;
 use crate::routing::judge::verdict::Verdict::{
     self, Agree, AgreeNone, Bypassed, Deferred, Detour, Disagree, Incomplete, Missed, Unclaimed, Unsure, Waited,
 };

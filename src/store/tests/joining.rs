@@ -6,7 +6,9 @@ use super::{Kind, Site, run};
 use crate::routing::model::catalog::Tool;
 use crate::routing::model::event::{Call, Connection, What};
 use crate::routing::model::hook::{HookAction, HookEvent, HostCall};
-use crate::routing::model::turn::{ListedPair, Route, Source, Words};
+use crate::routing::model::records::TurnRecord;
+use crate::routing::model::turn::{Route, Source, Words};
+use crate::routing::stats::counted::CountedPair;
 use crate::spool::SpoolWriter;
 use crate::system::locks;
 
@@ -66,7 +68,7 @@ async fn play(
     shape: &[Vec<usize>],
     captures: bool,
     choices: &[(usize, bool, bool)],
-) -> Vec<ListedPair> {
+) -> Vec<(TurnRecord, CountedPair)> {
     let site = Site::new(kind);
     let (home, store) = (site.home("a"), site.open("a").await);
     let mut edge = SpoolWriter::new(
@@ -116,7 +118,7 @@ async fn play(
         }
     }
     store.take_in().await.unwrap();
-    super::pairs(&store).await
+    super::listed(&store).await
 }
 
 proptest! {
@@ -134,18 +136,18 @@ proptest! {
         let choices: Vec<_> = choices.into_iter().map(|(whose, is_lost, takes_in)| (whose, is_lost && loses, takes_in)).collect();
         let pairs = run(play(kind, host, &shape, captures, &choices));
         let mut calls = std::collections::HashSet::new();
-        for pair in &pairs {
+        for (turn, pair) in &pairs {
             for call in &pair.calls {
-                prop_assert!(pair.text.as_ref().is_none_or(|text| call.starts_with(text)), "{pair:?}");
+                prop_assert!(turn.text().is_none_or(|text| call.starts_with(text)), "{pair:?}");
                 prop_assert!(calls.insert(call), "{call} twice in {pairs:#?}");
             }
         }
         if !loses {
             let made = shape.iter().enumerate().flat_map(|(c, turns)| turns.iter().enumerate().map(move |(t, &calls)| (words(c, t), calls)));
-            let mut found: Vec<_> = pairs.iter().map(|pair| (pair.text.clone().unwrap_or_default(), pair.calls.len())).collect();
+            let mut found: Vec<_> = pairs.iter().map(|(turn, pair)| (turn.text().unwrap_or_default().to_owned(), pair.calls.len())).collect();
             found.sort();
             prop_assert_eq!(found, made.collect::<Vec<_>>());
-            prop_assert!(pairs.iter().all(|pair| pair.source == Source::Hook && pair.route == Some(Route::of(pair.calls.len(), pair.calls.len()))));
+            prop_assert!(pairs.iter().all(|(_, pair)| pair.source == Source::Hook && pair.route == Some(Route::of(pair.calls.len(), pair.calls.len()))));
         }
     }
 }

@@ -23,8 +23,10 @@ use crate::routing::judge::{Assignment, Scope};
 use crate::routing::model::catalog::{Listing, Tool};
 use crate::routing::model::event::{Connection, What};
 use crate::routing::model::question::Answer;
-use crate::routing::model::turn::{ApiTurn, ListedPair, Source};
+use crate::routing::model::records::TurnRecord;
+use crate::routing::model::turn::{ApiTurn, Source};
 use crate::routing::privacy::retention::Periods;
+use crate::routing::stats::counted::CountedPair;
 use crate::routing::stats::rates::{Rate, Series, Tally};
 use crate::routing::stats::totals::Counter;
 use crate::spool::SpoolWriter;
@@ -168,11 +170,15 @@ async fn judge_all(store: &Store) {
     store.finish(&work, Default::default(), &judged.collect::<Vec<_>>()).await.unwrap();
 }
 
+async fn pairs(store: &Store) -> Vec<CountedPair> {
+    listed(store).await.into_iter().map(|(_, pair)| pair).collect()
+}
+
 /// Checks on the way that the sums which a scrape reads are those of the pairs.
-async fn pairs(store: &Store) -> Vec<ListedPair> {
+async fn listed(store: &Store) -> Vec<(TurnRecord, CountedPair)> {
     let mut pairs = Vec::new();
-    let add = |pair| {
-        pairs.push(pair);
+    let add = |turn: &TurnRecord, pair| {
+        pairs.push((turn.clone(), pair));
         Ok(())
     };
     store.each_pair(&Filter::default(), add).await.unwrap();
@@ -181,12 +187,10 @@ async fn pairs(store: &Store) -> Vec<ListedPair> {
             |(series, tally): (Series, Tally)| (series, tally.counts(), Rate::ALL.map(|rate| tally.weights(rate)));
         tallies.into_iter().map(figures).collect::<Vec<_>>()
     };
-    for since in [0, pairs.get(pairs.len() / 2).map_or(0, |pair: &ListedPair| pair.at)] {
+    for since in [0, pairs.get(pairs.len() / 2).map_or(0, |(turn, _)| turn.at)] {
         let mut counted: BTreeMap<Series, Tally> = BTreeMap::new();
-        for (pair, (shadow, (class, amount))) in
-            pairs.iter().filter_map(|pair| Some((pair, pair.shadow.clone().zip(pair.observation())?)))
-        {
-            if pair.at >= since {
+        for (_, pair) in pairs.iter().filter(|(turn, _)| turn.at >= since) {
+            if let Some((shadow, (class, amount))) = pair.shadow.clone().zip(pair.observation()) {
                 let series = Series { server: pair.server.clone(), shadow, source: pair.source };
                 counted.entry(series).or_default().add(class, amount);
             }
@@ -198,11 +202,11 @@ async fn pairs(store: &Store) -> Vec<ListedPair> {
 
 /// Each pair as "server text verdict".
 async fn shown(store: &Store) -> Vec<String> {
-    let line = |pair: ListedPair| {
+    let line = |(turn, pair): (TurnRecord, CountedPair)| {
         let status = pair.verdict.map(|verdict| verdict.to_string()).or(pair.skipped.map(|skip| skip.to_string()));
-        format!("{} {} {}", pair.server, pair.text.as_deref().unwrap_or("-"), status.as_deref().unwrap_or("waiting"))
+        format!("{} {} {}", pair.server, turn.text().unwrap_or("-"), status.as_deref().unwrap_or("waiting"))
     };
-    pairs(store).await.into_iter().map(line).collect()
+    listed(store).await.into_iter().map(line).collect()
 }
 
 async fn total(store: &Store, counter: Counter) -> i64 {

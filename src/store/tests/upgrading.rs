@@ -54,7 +54,7 @@ fn the_dump_of_a_released_store_opens_with_its_turns_verdicts_labels_and_counter
             "list the folder bypassed",
         ];
         assert_eq!(shown(&store).await, verdicts.map(|turn| format!("files {turn}")));
-        assert_eq!(pairs(&store).await[2].label, Some(Some("move_file".into())));
+        assert_eq!(pairs(&store).await[2].labelled(), Some(Some("move_file")));
         assert_eq!([total(&store, Counter::Turns).await, total(&store, Counter::Replays).await], [4, 4]);
     });
 }

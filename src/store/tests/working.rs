@@ -17,7 +17,7 @@ fn a_long_conversation_gives_each_turn_its_own_neighbours_in_batches_of_any_size
         let (work, _alive) = worker(&store);
         for (after, most) in [(0, 60), (0, 1), (19, 1), (23, 14), (57, 9)] {
             for job in store.claim(&work, after, most).await.unwrap().jobs {
-                let keys = |turns: &[crate::routing::judge::conversation::Turn]| {
+                let keys = |turns: &[crate::routing::judge::conversation::JudgedTurn]| {
                     turns.iter().map(|turn| turn.key).collect::<Vec<_>>()
                 };
                 assert_eq!(
@@ -108,10 +108,10 @@ fn one_callers_calls_make_one_turn_across_replicas_in_either_order() {
             }
             let store = site.open("c").await;
             judge_all(&store).await;
-            let mut turns: Vec<String> = pairs(&store)
+            let mut turns: Vec<String> = super::listed(&store)
                 .await
                 .into_iter()
-                .map(|pair| format!("{} {}", pair.text.as_ref().unwrap(), pair.calls.concat()))
+                .map(|(turn, pair)| format!("{} {}", turn.text().unwrap(), pair.calls.concat()))
                 .collect();
             turns.sort();
             assert_eq!(turns, ["move it aba", "move it b", "read it ba"]);
@@ -146,7 +146,7 @@ fn the_readers_queries_and_the_sums_hold_through_every_change() {
         store.add_turns(&[told("one", now() - DAY, Some("files")), told("other", now(), None)]).await.unwrap();
         judge_all(&store).await;
         assert_eq!(store.label(&[1], "files", Some(Some("b"))).await.unwrap(), 1);
-        assert_eq!(pairs(&store).await[0].label, Some(Some("b".into())));
+        assert_eq!(pairs(&store).await[0].labelled(), Some(Some("b")));
         store.end_sampling(&worker(&store).0, 0..2, 0).await.unwrap();
         assert_eq!(pairs(&store).await.iter().filter_map(|pair| pair.chance).collect::<Vec<_>>(), [1.0, 1.0, 0.5, 0.5]);
         let stored = Assignment { shadow: "t".into(), scope: Scope::Stored(Filter::default()), ..worker(&store).0 };

@@ -3,7 +3,7 @@
 use crate::routing::assemble::joining::TurnIdentity;
 use crate::routing::assemble::reported::ReportedTurn;
 use crate::routing::judge::assessment::{Assessment, Reading};
-use crate::routing::judge::conversation::{CallFailure, Reply, Step, Turn};
+use crate::routing::judge::conversation::{CallFailure, JudgedTurn, Reply, Step};
 use crate::routing::judge::verdict::{Skip, Verdict};
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::operation::Chosen;
@@ -279,8 +279,8 @@ impl TurnRecord {
     }
 
     /// The turn as verdicts see it.
-    pub fn as_turn(&self) -> Turn {
-        Turn {
+    pub fn judged(&self) -> JudgedTurn {
+        JudgedTurn {
             key: self.key,
             text: self.identity.text.clone(),
             steps: self.steps.clone(),

@@ -4,7 +4,7 @@
 use super::RATES;
 use super::difference::{Difference, Units};
 use crate::routing::judge::verdict::Verdict;
-use crate::routing::model::turn::Pair;
+use crate::routing::stats::counted::CountedPair;
 use crate::routing::stats::rates::{Class, Rate};
 
 /// Without hooks, an arm is short of turns once it is this many standard errors below its share.
@@ -22,13 +22,13 @@ pub struct Reach {
 
 impl Reach {
     /// The pair and its class are as people say.
-    pub fn add(&mut self, pair: &Pair, class: Class, unit: u16, weight: f64) {
+    pub fn add(&mut self, pair: &CountedPair, class: Class, unit: u16, weight: f64) {
         // A request that was corrected counts once, in the turn that repeats it.
         let Some(verdict) = class.verdict.filter(|_| !pair.is_corrected) else { return };
         for (counted, rate) in self.counted.iter_mut().zip(RATES) {
             // Only a sample of the calls is in the correction rate.
             let rate = if rate == Rate::Correction { Rate::Disagreement } else { rate };
-            counted.add(unit, weight, rate.counts(class).is_some() && pair.label != Some(None));
+            counted.add(unit, weight, rate.counts(class).is_some() && pair.labelled() != Some(None));
         }
         self.called.add(unit, weight, class.is_called);
         self.rightly_called.add(unit, weight, verdict == Verdict::Agree);

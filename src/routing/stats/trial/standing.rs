@@ -4,7 +4,8 @@
 //! tools, it sides with the new one, whichever is right.
 
 use crate::routing::judge::verdict::Verdict;
-use crate::routing::model::turn::{Pair, Route};
+use crate::routing::model::turn::Route;
+use crate::routing::stats::counted::CountedPair;
 use crate::routing::stats::rates::Rate;
 
 /// What a turn's place in one rate rests on.
@@ -19,12 +20,12 @@ pub enum Standing {
     Settled,
 }
 
-impl Pair {
+impl CountedPair {
     /// The verdict that follows from a label or a correction, if the turn has either.
     fn peoples_verdict(&self) -> Option<Verdict> {
         let is_called = !self.calls.is_empty();
-        let right = match (&self.label, &self.detail.corrected_to) {
-            (Some(label), _) => label.as_deref(),
+        let right = match (self.labelled(), &self.detail.corrected_to) {
+            (Some(label), _) => label,
             (None, Some(tool)) => Some(tool.as_str()),
             (None, None) => return (self.is_corrected && is_called).then_some(Verdict::Disagree),
         };
@@ -111,8 +112,8 @@ mod tests {
             (&[], Missed, Some(None), None, (AgreeNone, Standing::Settled)),
             (&[], AgreeNone, Some(Some("a")), None, (Missed, Standing::Settled)),
         ] {
-            let mut pair = Pair::example(calls, Some("a"), Some(shadows));
-            pair.label = label.map(|label| label.map(Into::into));
+            let mut pair = CountedPair::example(calls, Some("a"), Some(shadows));
+            pair.label = label.and_then(|tool| pair.with_label(tool).label);
             pair.detail.corrected_to = corrected_to.map(Into::into);
             assert_eq!(
                 (pair.as_people_say().verdict.unwrap(), pair.standing(Rate::Disagreement)),

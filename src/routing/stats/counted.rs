@@ -1,0 +1,223 @@
+//! A turn as it is counted: from one server's side, with one shadow's verdict, and without its words.
+//!
+//! Many turns come to the same [`CountedPair`], so figures are made of each such pair with its [`Member`]s.
+
+use super::rates::{Amount, Class, is_local};
+use super::rollup::{Filter, Judge};
+use super::trial::Arm;
+use crate::routing::judge::assessment::Detail;
+use crate::routing::judge::conversation::CallFailure;
+use crate::routing::judge::verdict::{Skip, Verdict};
+use crate::routing::model::records::tags::number_for;
+use crate::routing::model::records::{Key, Label, PairRecord, Replay, State, TurnRecord};
+use crate::routing::model::text::Phrasing;
+use crate::routing::model::turn::{Route, Source};
+use crate::routing::{Millis, stored};
+
+stored! {
+    /// The unit of measurement: what the host did with a turn from one server's side, and what one shadow made of it.
+    CountedPair {
+        server: String,
+        host: Option<String>,
+        source: Source,
+        /// The hash of the catalogue that the host had.
+        catalog: Option<String>,
+        arm: Option<Arm>,
+        has_text: bool,
+        is_text_dropped: bool,
+        /// A turn that has had neither a call nor a stop has no route yet.
+        route: Option<Route>,
+        /// Whether a turn without a call would have been seen in this one's place.
+        is_watched: bool,
+        /// This server's tools, in the order in which the host called them. Here and below, a tool is written as a `Choice` is.
+        calls: Vec<String>,
+        failed_calls: Vec<String>,
+        /// Whether the turn has ended, and some shadow has yet to read it.
+        is_queued: bool,
+        skipped: Option<Skip>,
+        label: Option<Label>,
+
+        /// False where the pair comes again, with another shadow.
+        is_first: bool,
+        shadow: Option<String>,
+        shadow_pick: Option<String>,
+        verdict: Option<Verdict>,
+        /// Whether an earlier release gave the verdict, on one message and one server. It is in no rate and no finding.
+        is_legacy: bool,
+        is_flaky: bool,
+        is_corrected: bool,
+        /// The chance that the pair had of being sampled, once that was decided.
+        chance: Option<f64>,
+        /// How many turns the pair stands for in the correction rate.
+        correction_weight: f64,
+        detail: Detail,
+    }
+}
+
+/// All that tells apart the turns that come to the same pair.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Member {
+    pub key: Key,
+    pub at: Millis,
+    /// A number for the turn's conversation. A turn without one has a number of its own.
+    pub conversation: i64,
+    pub phrasing: Option<Phrasing>,
+}
+
+impl Member {
+    pub fn of(turn: &TurnRecord) -> Self {
+        let conversation = turn.conversation.as_ref().map_or(-turn.key, |name| number_for(&[name]));
+        Self { key: turn.key, at: turn.at, conversation, phrasing: turn.text().map(Phrasing::of) }
+    }
+}
+
+impl TurnRecord {
+    /// The turn's pairs that the filter admits, each once for every shadow that has replayed it.
+    pub fn counted(&self, filter: &Filter) -> Vec<CountedPair> {
+        let admitted = self.pairs.iter().filter(|pair| filter.admits(&pair.server));
+        admitted.flat_map(|pair| CountedPair::of(self, pair).with_each(&pair.replays, filter)).collect()
+    }
+}
+
+impl CountedPair {
+    /// What the host did, as yet without a shadow's verdict.
+    pub(super) fn of(turn: &TurnRecord, pair: &PairRecord) -> Self {
+        let here = turn.steps.iter().filter(|step| step.is_on(&pair.server));
+        let failed = here.clone().filter(|step| step.failure == Some(CallFailure::Failed));
+        Self {
+            server: pair.server.clone(),
+            host: turn.host.clone(),
+            source: turn.identity.source,
+            catalog: pair.catalog.clone(),
+            arm: pair.arm.clone(),
+            has_text: turn.text().is_some(),
+            is_text_dropped: turn.text().is_none() && turn.is_text_dropped,
+            route: (!pair.is_unfinished).then(|| turn.route(&pair.server)),
+            is_watched: pair.is_watched,
+            calls: here.map(|step| step.choice().to_string()).collect(),
+            failed_calls: failed.map(|step| step.choice().to_string()).collect(),
+            is_queued: pair.state == State::Waiting,
+            skipped: pair.skipped.or((!turn.had_text()).then_some(Skip::NoText)),
+            label: pair.label.clone(),
+            ..Self::default()
+        }
+    }
+
+    fn with(&self, Replay { shadow, assessment, .. }: &Replay) -> Self {
+        Self {
+            skipped: self.skipped.or(assessment.result.err()),
+            shadow: Some(shadow.clone()),
+            shadow_pick: assessment.pick.clone(),
+            verdict: assessment.result.ok(),
+            is_flaky: assessment.is_flaky,
+            is_corrected: assessment.is_corrected,
+            chance: Some(assessment.chance),
+            correction_weight: assessment.correction_weight,
+            detail: assessment.detail.clone(),
+            ..self.clone()
+        }
+    }
+
+    /// The pair once with each replay that the filter admits, in the filter's order, or once without any.
+    pub(super) fn with_each(&self, replays: &[Replay], filter: &Filter) -> Vec<Self> {
+        let shown = replays
+            .iter()
+            .rev()
+            .filter(|replay| filter.judge != Judge::Only || Some(&replay.shadow) == filter.first_shadow.as_ref());
+        let mut pairs: Vec<Self> =
+            shown.map(|replay| Self { is_legacy: replay.is_outdated(), ..self.with(replay) }).collect();
+        pairs.sort_by_key(|pair| {
+            let is_local = pair.shadow.as_deref().is_some_and(is_local);
+            let weakness = (pair.current_verdict().is_none(), pair.verdict == Some(Verdict::Unsure), is_local);
+            ((filter.judge == Judge::Best).then_some(weakness), pair.shadow != filter.first_shadow, pair.is_legacy)
+        });
+        if pairs.is_empty() {
+            pairs.push(self.clone());
+        }
+        pairs[0].is_first = true;
+        pairs
+    }
+
+    /// The verdict, unless an earlier release gave it.
+    pub fn current_verdict(&self) -> Option<Verdict> {
+        self.verdict.filter(|_| !self.is_legacy)
+    }
+
+    /// How the pair counts in the rates, if it does.
+    pub fn observation(&self) -> Option<(Class, Amount)> {
+        let class = Class {
+            verdict: self.verdict,
+            is_called: !self.calls.is_empty(),
+            is_watched: self.is_watched && !self.detail.lacks_silent_turns,
+            correction: (self.correction_weight > 0.0).then_some(self.is_corrected),
+        };
+        self.chance.filter(|_| !self.is_legacy).map(|chance| (class, Amount::of_one(chance, self.correction_weight)))
+    }
+
+    /// Whether a shadow could be given the pair. One that a sample has left out could.
+    pub fn is_judgeable(&self) -> bool {
+        self.chance.is_some() || self.skipped.is_none()
+    }
+
+    /// A correction is a dispute once the host has called this server, before it or after.
+    pub fn is_disputed(&self) -> bool {
+        let is_concerned = !self.calls.is_empty() || self.detail.corrected_to.is_some();
+        (self.is_corrected && is_concerned) || self.verdict.is_some_and(Verdict::is_dispute)
+    }
+
+    /// In a trial's control arm, or with a cached list, the host may not have seen the catalogue that the turn is judged against.
+    pub fn is_control(&self) -> bool {
+        self.arm.as_ref().is_some_and(|arm| !arm.has_overlay || arm.is_in_doubt)
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.verdict.is_none() && self.skipped.is_none()
+    }
+
+    /// Whether the shadow gave a verdict other than `Unsure`.
+    pub fn is_decided(&self) -> bool {
+        self.verdict.is_some_and(|verdict| verdict != Verdict::Unsure)
+    }
+
+    /// Whether the message means nothing without its conversation.
+    pub fn is_follow_up(&self) -> bool {
+        self.detail.follows_up || self.verdict == Some(Verdict::FollowUp)
+    }
+
+    /// What a person has said was right: a tool, or none.
+    pub fn labelled(&self) -> Option<Option<&str>> {
+        self.label.as_ref().map(|label| label.tool.as_deref())
+    }
+}
+
+#[cfg(test)]
+impl CountedPair {
+    pub fn example(calls: &[&str], shadow_pick: Option<&str>, verdict: Option<Verdict>) -> Self {
+        Self {
+            server: "files".into(),
+            source: Source::Api,
+            has_text: true,
+            route: Some(Route::of(calls.len(), calls.len())),
+            is_watched: true,
+            calls: calls.iter().map(|&tool| tool.into()).collect(),
+            shadow: verdict.map(|_| "lexical".into()),
+            shadow_pick: shadow_pick.map(Into::into),
+            verdict,
+            is_first: true,
+            chance: verdict.map(|_| 1.0),
+            ..Self::default()
+        }
+    }
+
+    pub fn with_label(&self, tool: Option<&str>) -> Self {
+        Self { label: Some(Label { tool: tool.map(Into::into), at: 0 }), ..self.clone() }
+    }
+}
+
+#[cfg(test)]
+impl Member {
+    /// A turn in a conversation of its own.
+    pub fn example(key: Key, text: &str) -> Self {
+        Self { key, at: 0, conversation: -key, phrasing: Some(Phrasing::of(text)) }
+    }
+}
