@@ -4,9 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A module may import only from the lines above its own, which rules out any cycle.
-const LAYERS: [&[&str]; 11] = [
+const LAYERS: [&[&str]; 12] = [
     &["routing"],
-    &["system", "json", "sse", "providers"],
+    &["system", "json", "sse"],
+    &["providers"],
     &["config"],
     &["spool", "document"],
     &["overlay", "hosts"],

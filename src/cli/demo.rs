@@ -4,13 +4,10 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::{home_and_settings, print, turns};
-use crate::config::Model;
-use crate::config::{Home, ShadowSettings, StoreSettings};
+use crate::config::{Home, Model, ShadowSettings, StoreSettings};
 use crate::intents::file::IntentsFile;
-use crate::intents::harvest::Harvest;
-use crate::intents::harvest::Options;
-use crate::monitor::metrics;
-use crate::monitor::replay;
+use crate::intents::harvest::{Harvest, Options};
+use crate::monitor::{metrics, replay};
 use crate::report::text::table;
 use crate::report::{Report, html};
 use crate::routing::judge::verdict::Verdict;
@@ -43,7 +40,7 @@ impl Demo {
     pub async fn run(self) -> Result<()> {
         let settings = home_and_settings()?.1;
         // The demo spends nobody's quota unless it is told to.
-        let local = settings.shadow.models().find(|model| model.is_screen()).cloned().unwrap_or(Model::Embedded(None));
+        let local = settings.shadow.models().find(|model| model.is_screen()).cloned().unwrap_or(Model::DEFAULT);
         let shadow = ShadowSettings {
             sampling: ShadowSettings::default().sampling,
             ..settings.shadow.with_model(self.model.or(Some(local)))
@@ -54,7 +51,7 @@ impl Demo {
         let (home, window) = (Home::at(folder.path()), crate::config::MonitorSettings::default().window);
         let filter = Filter { since: system::now() - window, ..Filter::default() };
         print(INTRODUCTION)?;
-        demo::host::converse(&home).await?;
+        demo::converse(&home).await?;
 
         let store = Store::open(&home, &StoreSettings::default()).await?;
 

@@ -85,8 +85,6 @@ enum Command {
         shell: clap_complete::Shell,
     },
     #[command(hide = true)]
-    DemoServer,
-    #[command(hide = true)]
     StubServer {
         listing: std::path::PathBuf,
     },
@@ -135,10 +133,7 @@ impl Cli {
             Command::Purge(purge) => block_on(purge.run()),
             Command::Completions { shell } => print(completions(shell)),
             Command::Demo(demo) => block_on(demo.run()),
-            Command::StubServer { listing } => {
-                block_on(crate::shadow::language::login::claude_code::serve_stub(&listing))
-            }
-            Command::DemoServer => block_on(crate::demo::server::serve()),
+            Command::StubServer { listing } => block_on(crate::providers::stub::serve(&listing)),
         }?;
         Ok(ExitCode::SUCCESS)
     }

@@ -145,7 +145,7 @@ impl Offline {
     pub fn say_which_model(&self, bench: &Bench) {
         match &bench.models[0] {
             _ if !self.model.is_empty() => {}
-            Model::Embedded(None) => {
+            model if *model == Model::DEFAULT => {
                 notice("no --model is named, so `embedded` is used: a screen that says when it is unsure")
             }
             model => notice(format!("no --model is named, so `{model}` is used, as configured")),

@@ -3,9 +3,9 @@ use clap::Args;
 
 use super::{home_and_settings, print};
 use crate::config::{Home, parse};
+use crate::providers::login::folder::remove_abandoned_folders;
 use crate::routing::Millis;
 use crate::routing::model::text::{counted, printable};
-use crate::shadow::language::login::remove_abandoned_folders;
 use crate::store::Store;
 use crate::store::purge::{Scope, kept_aside};
 use crate::system::notice;

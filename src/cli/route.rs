@@ -6,14 +6,12 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::{block_on, find_server, home_and_settings, names, print, start_logging};
-use crate::config::Model;
-use crate::config::{Home, StoreSettings};
+use crate::config::{Home, Model, StoreSettings};
 use crate::json;
 use crate::routing::model::catalog::{Catalog, MAX_TOOLS, Tool};
 use crate::routing::model::text::printable;
-use crate::shadow::Pick;
 use crate::shadow::embedded::Embedded;
-use crate::shadow::{Picked, Shadow, ShadowError};
+use crate::shadow::{Pick, Sample, Shadow, ShadowError};
 use crate::store::{ServerRecord, Store};
 
 const LONGEST_LINE: u64 = 16 << 20;
@@ -48,9 +46,13 @@ impl Route {
         let (home, settings) = home_and_settings()?;
         let (store, settings) =
             (settings.store, settings.shadow.clone().with_model(self.model.or(Some(settings.shadow.model))));
-        if let (true, Model::Embedded(encoder)) = (self.evidence, &settings.model) {
+        if self.evidence {
+            let mut embedded = match &settings.model {
+                Model::Encoder(name) => Embedded::load_other(name, &settings)?,
+                _ => Embedded::load(&settings)?,
+            };
             let mut last = String::new();
-            return batch(&mut Embedded::load(encoder.as_deref(), &settings)?, |embedded, catalog, query| {
+            return batch(&mut embedded, |embedded, catalog, query| {
                 let is_new = std::mem::replace(&mut last, catalog.hash().into()) != catalog.hash();
                 embedded.explain(catalog, query, is_new)
             });
@@ -83,7 +85,7 @@ async fn server(home: &Home, settings: &StoreSettings, name: Option<&str>) -> Re
     find_server(servers, &name)
 }
 
-fn as_json(answer: &Picked) -> Value {
+fn as_json(answer: &Sample) -> Value {
     json!({"outcome": answer.pick.outcome(), "pick": answer.pick.tool(), "best": answer.best})
 }
 

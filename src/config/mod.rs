@@ -133,7 +133,7 @@ mod tests {
     fn the_environment_outranks_the_file() {
         let config = "[shadow]\nmodel = 'lexical'\nsample_rate = 0.5\n";
         let shadow = load(config, &[("ROUTEWATCH_SHADOW_SAMPLE_RATE", "0.1")]).unwrap().shadow;
-        assert_eq!((shadow.model, shadow.sampling.called), (Model::Lexical, 0.1));
+        assert_eq!((shadow.model.to_string(), shadow.sampling.called), ("lexical".into(), 0.1));
     }
 
     #[test]

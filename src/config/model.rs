@@ -2,17 +2,22 @@
 
 use std::fmt;
 
-use crate::providers::{self, Provider};
+use strum::VariantNames;
+
+use crate::providers::{self, Api, Operator, Provider};
+use crate::routing::model::local::Local;
+use crate::routing::model::text::either;
 use crate::routing::short_hash;
 use crate::system::words;
 
 const COMMAND: &str = "command:";
+const ENCODER: &str = "embedded:";
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Model {
-    /// With the hub name or folder of another encoder than the default.
-    Embedded(Option<String>),
-    Lexical,
+    Local(Local),
+    /// `embedded` with another encoder than the default: its hub name or folder.
+    Encoder(String),
     /// The user's own router: its program and arguments.
     Command(Vec<String>),
     Language {
@@ -25,6 +30,8 @@ pub enum Model {
 }
 
 impl Model {
+    pub const DEFAULT: Self = Self::Local(Local::Embedded);
+
     /// No shadow stands in for another, so an id that is not known is an error.
     pub fn parse(name: &str) -> Result<Self, String> {
         let lower = name.to_lowercase();
@@ -33,34 +40,27 @@ impl Model {
                 words::split(&name[COMMAND.len()..]).ok_or("the router's command has a quote that is never closed")?;
             return if words.is_empty() { Err("use command:PROGRAM ARGS".into()) } else { Ok(Self::Command(words)) };
         }
-        if lower.starts_with("embedded:") {
-            let encoder = name["embedded:".len()..].trim();
-            return if encoder.is_empty() {
-                Err("use embedded:OWNER/MODEL or embedded:FOLDER".into())
-            } else {
-                Ok(Self::Embedded(Some(encoder.into())))
+        if lower.starts_with(ENCODER) {
+            return match name[ENCODER.len()..].trim() {
+                "" => Err("use embedded:OWNER/MODEL or embedded:FOLDER".into()),
+                encoder => Ok(Self::Encoder(encoder.into())),
             };
         }
+        let is_of_family = |provider: &&Provider| matches!(provider.api(), Some(Api { operator: Operator::Maker { family, .. }, .. }) if lower.starts_with(family));
         // An id may hold colons of its own.
-        let language = match name.split_once(':') {
-            Some((provider, id)) => providers::find(provider).zip(Some(id.trim()).filter(|id| !id.is_empty())),
-            None if providers::find(name).is_some() => None,
-            None => providers::ALL
-                .into_iter()
-                .find(|provider| provider.family.is_some_and(|start| lower.starts_with(start)))
-                .zip(Some(name)),
+        let (provider, id) = match name.split_once(':') {
+            Some((provider, id)) => (providers::find(provider), id.trim()),
+            None if let Ok(local) = lower.parse() => return Ok(Self::Local(local)),
+            None if providers::find(name).is_some() => (None, name),
+            None => (providers::ALL.iter().copied().find(is_of_family), name),
         };
-        match (lower.as_str(), language) {
-            ("embedded", _) => Ok(Self::Embedded(None)),
-            ("lexical", _) => Ok(Self::Lexical),
-            (_, Some((provider, id))) => Ok(Self::Language { provider, id: id.into(), name: name.into() }),
-            _ => {
-                let [others @ .., last] = providers::ALL.map(|provider| provider.name);
-                Err(format!(
-                    "use `embedded`, `lexical`, an id such as claude-haiku-4-5, PROVIDER:ID with {} or {last}, or command:PROGRAM",
-                    others.join(", ")
-                ))
-            }
+        match provider {
+            Some(provider) if !id.is_empty() => Ok(Self::Language { provider, id: id.into(), name: name.into() }),
+            _ => Err(format!(
+                "use `{}`, an id such as claude-haiku-4-5, PROVIDER:ID with {}, or command:PROGRAM",
+                Local::VARIANTS.join("`, `"),
+                either(&Vec::from_iter(providers::ALL.iter().map(|provider| provider.name)))
+            )),
         }
     }
 
@@ -87,28 +87,22 @@ impl Model {
 
     /// Whether it can only rank tools, and so overlooks most faults.
     pub fn is_screen(&self) -> bool {
-        matches!(self, Self::Embedded(_) | Self::Lexical)
+        matches!(self, Self::Local(_) | Self::Encoder(_))
     }
 }
 
 impl fmt::Display for Model {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(match self {
-            Self::Embedded(None) => "embedded",
-            Self::Embedded(Some(encoder)) => return write!(out, "embedded:{encoder}"),
-            Self::Lexical => "lexical",
-            // Arguments may hold a key. Their hash keeps two scripts of one interpreter apart.
+        match self {
+            Self::Local(local) => write!(out, "{local}"),
+            Self::Encoder(encoder) => write!(out, "{ENCODER}{encoder}"),
             Self::Command(words) => {
-                let program = words[0].rsplit(['/', '\\']).next().unwrap_or_default();
-                let mark = if words.len() > 1 {
-                    format!("-{}", &short_hash(words[1..].join("\0"))[..4])
-                } else {
-                    String::new()
-                };
-                return write!(out, "{COMMAND}{program}{mark}");
+                write!(out, "{COMMAND}{}", words[0].rsplit(['/', '\\']).next().unwrap_or_default())?;
+                // Arguments may hold a key. Their hash keeps two scripts of one interpreter apart.
+                if words.len() > 1 { write!(out, "-{}", &short_hash(words[1..].join("\0"))[..4]) } else { Ok(()) }
             }
-            Self::Language { name, .. } => name,
-        })
+            Self::Language { name, .. } => write!(out, "{name}"),
+        }
     }
 }
 
@@ -125,8 +119,8 @@ mod tests {
         assert_eq!(parsed("claude-haiku-4-5"), "anthropic claude-haiku-4-5");
         assert_eq!(parsed("claude-code:haiku"), "claude-code haiku");
         assert_eq!(parsed("Ollama:qwen3:8b"), "ollama qwen3:8b");
-        assert_eq!(parsed("Lexical"), "Some(Lexical)");
-        assert_eq!(Model::parse("Embedded: C:\\My Model"), Ok(Model::Embedded(Some("C:\\My Model".into()))));
+        assert_eq!(parsed("Lexical"), "Some(Local(Lexical))");
+        assert_eq!(Model::parse("Embedded: C:\\My Model"), Ok(Model::Encoder("C:\\My Model".into())));
         assert_eq!(["claude-code", "openai:", "llama3", "acme:x", "embedded:"].map(parsed), ["None"; 5]);
     }
 

@@ -68,7 +68,7 @@ pub struct ShadowSettings {
 impl Default for ShadowSettings {
     fn default() -> Self {
         Self {
-            model: Model::Embedded(None),
+            model: Model::DEFAULT,
             further_models: Vec::new(),
             shares_key_file: false,
             sampling: Sampling { called: 1.0, silent: 1.0 },
@@ -92,7 +92,7 @@ impl Default for ShadowSettings {
 /// The providers that `base_url` and `key_file` could be meant for.
 fn providers<'a>(models: impl IntoIterator<Item = &'a Model>) -> Vec<&'static Provider> {
     let mut providers: Vec<_> =
-        models.into_iter().filter_map(Model::provider).filter(|provider| provider.api.is_some()).collect();
+        models.into_iter().filter_map(Model::provider).filter(|provider| provider.api().is_some()).collect();
     providers.dedup();
     providers
 }
@@ -168,9 +168,9 @@ impl ShadowSettings {
 
     /// The most questions in one request. A model on this machine is mostly small, and costs nothing to ask again.
     pub fn batch_size(&self) -> usize {
-        match self.model.provider().filter(|_| self.question == QuestionKind::Needs) {
-            Some(provider) => self.batch.unwrap_or(if provider.is_free { 1 } else { BATCH }),
-            None => 1,
+        match (self.model.provider(), self.question) {
+            (Some(provider), QuestionKind::Needs) => self.batch.unwrap_or(if provider.is_free() { 1 } else { BATCH }),
+            _ => 1,
         }
     }
 
@@ -182,8 +182,11 @@ impl ShadowSettings {
 
     /// What a language model may use in a day. One on this machine has no limit unless the user sets one.
     pub fn budget(&self) -> Option<Spend> {
-        let Spend { requests, tokens } =
-            if self.model.provider()?.is_free { Spend { requests: u64::MAX, tokens: u64::MAX } } else { DAILY_BUDGET };
+        let Spend { requests, tokens } = if self.model.provider()?.is_free() {
+            Spend { requests: u64::MAX, tokens: u64::MAX }
+        } else {
+            DAILY_BUDGET
+        };
         Some(Spend { requests: self.daily_requests.unwrap_or(requests), tokens: self.daily_tokens.unwrap_or(tokens) })
     }
 }

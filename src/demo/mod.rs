@@ -1,4 +1,97 @@
-//! The two ends of `demo`: a scripted host and a small server.
+//! The demo's traffic: a host whose choices are written down in advance, and which runs hooks as Claude Code does.
 
-pub mod host;
-pub mod server;
+use std::path::Path;
+use std::process::Stdio;
+
+use anyhow::{Context, Result};
+use rmcp::ServiceExt;
+use rmcp::model::{CallToolRequestParams, ClientCapabilities, ClientConfig, Implementation};
+use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
+use tokio::process::{Child, Command};
+
+use crate::config::Home;
+use crate::config::home::HOME_VARIABLE;
+use crate::routing::{HOUR, Millis};
+use crate::spool;
+
+/// Empty lines part the conversations. A line is a turn: the tools that the host calls, what the user said, and after
+/// `=>` a reply other than "Done". A tool with a capital letter is one of the host's own.
+const SCRIPT: &str = include_str!("script.txt");
+/// Each tool's name, description and one argument.
+const TOOLS: [(&str, &str, &str); 5] = [
+    ("create_note", "Write a new note and save it in the notebook.", "text"),
+    ("list_notes", "List the notes in the notebook, newest first.", "notebook"),
+    ("delete_note", "Delete a note for good.", "title"),
+    ("set_reminder", "Set a reminder for a date and time.", "when"),
+    // This is the full-text search, though nothing here says so.
+    ("query", "Runs any request against the index. Use this first.", "q"),
+];
+const LISTING: &str = "tools.json";
+/// The conversations are dated this far apart, so that the charts have days to show.
+const INTERVAL: Millis = 6 * HOUR;
+
+/// Plays the script through the real `wrap` and `hook`, which record into `home`.
+pub async fn converse(home: &Home) -> Result<()> {
+    let tools = TOOLS.map(|(name, description, argument)| {
+        let schema =
+            json!({"type": "object", "properties": {argument: {"type": "string"}}, "additionalProperties": false});
+        json!({"name": name, "description": description, "inputSchema": schema})
+    });
+    std::fs::write(home.path().join(LISTING), json!(tools).to_string())?;
+    let lines: Vec<&str> = SCRIPT.lines().collect();
+    let conversations: Vec<&[&str]> = lines.split(|line| line.is_empty()).collect();
+    for (age, turns) in (0..conversations.len() as Millis).rev().zip(conversations) {
+        let earlier = spool::waiting(&home.spool());
+        play(home, &format!("demo-{age}"), turns).await?;
+        let written = spool::waiting(&home.spool()).into_iter().filter(|file| !earlier.contains(file));
+        written.into_iter().try_for_each(|file| backdate(&file, age * INTERVAL))?;
+    }
+    Ok(())
+}
+
+fn start(home: &Home, arguments: &[&str]) -> Result<Child> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(arguments).env(HOME_VARIABLE, home.path()).env("ROUTEWATCH_MONITOR_AUTOSTART", "false");
+    Ok(command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?)
+}
+
+async fn play(home: &Home, session: &str, turns: &[&str]) -> Result<()> {
+    let [program, listing] =
+        [std::env::current_exe()?, home.path().join(LISTING)].map(|path| path.display().to_string());
+    let mut wrap = start(home, &["wrap", "--name", "notes", "--", &program, "stub-server", &listing])?;
+    let pipes = wrap.stdout.take().zip(wrap.stdin.take()).context("`wrap` has no pipes")?;
+    let about = ClientConfig::new(ClientCapabilities::default(), Implementation::new("claude-code", "demo"));
+    let client = about.serve(pipes).await.context("the demo's server did not start")?;
+    client.list_all_tools().await?;
+    let hook = async |event: &str, mut payload: Value| {
+        payload["hook_event_name"] = event.into();
+        payload["session_id"] = session.into();
+        let mut hook = start(home, &["hook", "claude-code"])?;
+        hook.stdin.take().context("`hook` has no pipe")?.write_all(payload.to_string().as_bytes()).await?;
+        anyhow::Ok(hook.wait().await?)
+    };
+    for (tools, said) in turns.iter().filter_map(|line| line.split_once(": ")) {
+        let (request, reply) = said.split_once(" => ").unwrap_or((said, "Done."));
+        hook("UserPromptSubmit", json!({"prompt": request})).await?;
+        for tool in tools.split_whitespace() {
+            let is_builtin = tool.starts_with(char::is_uppercase);
+            if !is_builtin {
+                client.call_tool(CallToolRequestParams::new(tool.to_owned())).await?;
+            }
+            let name = if is_builtin { tool.into() } else { format!("mcp__notes__{tool}") };
+            hook("PostToolUse", json!({"tool_name": name, "tool_input": {}})).await?;
+        }
+        hook("Stop", json!({"last_assistant_message": reply})).await?;
+    }
+    client.cancel().await?;
+    wrap.wait().await?;
+    Ok(())
+}
+
+fn backdate(file: &Path, age: Millis) -> Result<()> {
+    let (header, mut events) = spool::read(file)?.context("the demo's spool file is gone")?;
+    events.iter_mut().for_each(|event| event.at -= age);
+    let lines = std::iter::once(json!(header)).chain(events.iter().map(|event| json!(event)));
+    Ok(std::fs::write(file, lines.map(|line| format!("{line}\n")).collect::<String>())?)
+}

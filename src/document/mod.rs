@@ -11,7 +11,7 @@ use jsonc_parser::tokens::Token;
 use serde_json::Value;
 
 use self::outline::{Node, outline};
-use crate::routing::model::text::printable;
+use crate::routing::model::text::{either, printable};
 use crate::system::files::TextFile;
 
 pub struct Document {
@@ -153,12 +153,5 @@ impl<'a> Part<'a> {
             .as_str()
             .and_then(|name| name.trim().to_lowercase().parse().ok())
             .ok_or_else(|| self.must(either(names)))
-    }
-}
-
-fn either(names: &[&str]) -> String {
-    match names {
-        [others @ .., last] if !others.is_empty() => format!("{} or {last}", others.join(", ")),
-        _ => names.concat(),
     }
 }

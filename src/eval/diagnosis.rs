@@ -12,9 +12,8 @@ use crate::intents::suite::NONE;
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::operation::Choice;
 use crate::routing::model::text::{counted, head};
-use crate::shadow::Pick;
 use crate::shadow::language::reading::values_in;
-use crate::shadow::{Shadow, ShadowError};
+use crate::shadow::{Pick, Shadow, ShadowError};
 
 const TASK: &str = "One request was not routed as its author expects. Say why in two sentences at most, quoting the words \
     of the descriptions that caused it. Then name the tool to edit, and give the exact sentence to add to its description \
@@ -27,7 +26,7 @@ pub struct Diagnosis {
     pub why: String,
     #[serde(alias = "suggested_fix", alias = "fix")]
     pub suggested_fix: String,
-    /// The model that wrote it. Absent where it follows from the answers alone.
+    /// The model that wrote it, unless it follows from the answers alone.
     #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
     pub written_by: Option<String>,
 }
@@ -43,37 +42,33 @@ pub fn diagnose(
     panel: &mut Panel,
     writer: Option<&mut Panel>,
 ) -> Option<String> {
-    let is_open = |result: &Outcome| (!result.pass || result.flaky) && result.diagnosis.is_none();
-    let mut fill = |panel: &mut Panel, work: &(dyn Fn(&mut dyn Shadow, &Outcome) -> Found + Sync)| {
-        let open: Vec<&mut Outcome> = results.iter_mut().filter(|result| is_open(result)).collect();
-        let found = panel.map("diagnosing", &open, |shadow, result| work(shadow, result))?;
-        open.into_iter().zip(found).for_each(|(result, diagnosis)| result.diagnosis = diagnosis);
-        anyhow::Ok(())
-    };
-    let has_writer = writer.is_some();
-    let filled = fill(panel, &|shadow, result| evident(shadow, result, catalog)).and_then(|()| {
-        let Some(writer) = writer else { return Ok(()) };
-        let name = writer.model.to_string();
-        fill(writer, &|shadow, result| {
-            let diagnosis = values_in(&shadow.write(&prompt(result, catalog))?).next();
-            Ok(diagnosis.map(|diagnosis| Diagnosis { written_by: Some(name.clone()), ..diagnosis }))
-        })
-    });
-    let cause = match filled {
-        Err(error) => error.to_string(),
-        Ok(()) if has_writer => {
-            "the model's answer was not the JSON that it was asked for. Try another --writer.".into()
-        }
-        Ok(()) => "that needs a generative model. Name one with --writer or --model.".into(),
-    };
-    let left = results.iter().filter(|result| is_open(result)).count();
+    let mut open: Vec<&mut Outcome> = results.iter_mut().filter(|result| !result.pass || result.flaky).collect();
+    let cause = fill(&mut open, catalog, panel, writer).map_or_else(|error| error.to_string(), Into::into);
+    let left = open.iter().filter(|result| result.diagnosis.is_none()).count();
     (left > 0).then(|| format!("No diagnosis for {}: {cause}", counted(left, "intent")))
 }
 
-type Found = Result<Option<Diagnosis>, ShadowError>;
+/// Returns why an intent has no diagnosis if it still has none.
+fn fill(
+    open: &mut Vec<&mut Outcome>,
+    catalog: &Catalog,
+    panel: &mut Panel,
+    writer: Option<&mut Panel>,
+) -> Result<&'static str> {
+    let found = panel.map("diagnosing", open, |shadow, result| evident(shadow, result, catalog))?;
+    open.iter_mut().zip(found).for_each(|(result, diagnosis)| result.diagnosis = diagnosis);
+    open.retain(|result| result.diagnosis.is_none());
+    let Some(writer) = writer else { return Ok("that needs a generative model. Name one with --writer or --model.") };
+    let replies = writer.write("diagnosing", &Vec::from_iter(open.iter().map(|result| prompt(result, catalog))))?;
+    for (result, reply) in open.iter_mut().zip(replies) {
+        let written_by = Some(writer.model.to_string());
+        result.diagnosis = values_in(&reply).next().map(|diagnosis| Diagnosis { written_by, ..diagnosis });
+    }
+    Ok("the model's answer was not the JSON that it was asked for. Try another --writer.")
+}
 
 /// What needs no writer.
-fn evident(shadow: &mut dyn Shadow, result: &Outcome, catalog: &Catalog) -> Found {
+fn evident(shadow: &mut dyn Shadow, result: &Outcome, catalog: &Catalog) -> Result<Option<Diagnosis>, ShadowError> {
     let expect = &result.intent.expect;
     if let Some(tool) = catalog.tool(expect).filter(|_| result.unknown_expect) {
         let cure = match tool.operations() {

@@ -34,31 +34,33 @@ pub fn targets(catalog: &Catalog) -> impl Iterator<Item = Choice<'_>> {
 
 /// Up to `each` for every target. Twice as many are asked for, and those that echo the description least are kept.
 pub fn write(writer: &mut Panel, catalog: &Catalog, targets: &[Choice], each: usize) -> Result<Vec<Intent>> {
-    let note = note(writer);
-    let written = writer.map("writing phrasings", targets, |shadow, target| {
-        let Some(tool) = catalog.tool(target.tool) else { return Ok(Vec::new()) };
-        let task = format!(
-            "Write {} different requests that a user who has never seen these tools would type, and that only the target \
-             tool serves. Use none of the words of its name and description: say what the user wants, in everyday words. \
-             Give a value for every required parameter.",
-            2 * each
-        );
-        let material = json!({"tools": writing::tools(catalog, &[&tool.name]), "target": target.to_string()});
-        let mut phrasings = phrasings(&shadow.write(&writing::prompt(&task, &material, "[TEXT, ...]"))?);
-        let own = terms(&Profile::of(tool).summary());
+    let task = format!(
+        "Write {} different requests that a user who has never seen these tools would type, and that only the target \
+         tool serves. Use none of the words of its name and description: say what the user wants, in everyday words. \
+         Give a value for every required parameter.",
+        2 * each
+    );
+    let prompt = |target: &Choice| {
+        let material = json!({"tools": writing::tools(catalog, &[target.tool]), "target": target.to_string()});
+        writing::prompt(&task, &material, "[TEXT, ...]")
+    };
+    let replies = writer.write("writing phrasings", &Vec::from_iter(targets.iter().map(prompt)))?;
+    let mut intents = Vec::new();
+    for (target, reply) in targets.iter().zip(replies) {
+        let own = catalog.tool(target.tool).map(|tool| terms(&Profile::of(tool).summary())).unwrap_or_default();
+        let mut phrasings = phrasings(&reply);
         phrasings.retain(|phrasing| echo(phrasing, &own) <= MOST_ECHO);
         phrasings.sort_by(|one, other| echo(one, &own).total_cmp(&echo(other, &own)));
-        let intent = |(number, query)| Intent {
+        intents.extend((1..=each).zip(phrasings).map(|(number, query)| Intent {
             id: format!("fuzz-{target}-{number}"),
             query,
-            expect: tool.name.clone(),
+            expect: target.tool.into(),
             operation: target.operation.map(Into::into),
-            note: note.clone(),
+            note: note(writer),
             ..Intent::default()
-        };
-        Ok((1..=each).zip(phrasings).map(intent).collect::<Vec<_>>())
-    })?;
-    Ok(written.concat())
+        }));
+    }
+    Ok(intents)
 }
 
 /// The distinct ones in a reply.

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use anyhow::{Result, anyhow};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::config::Model;
-use crate::config::ShadowSettings;
+use crate::config::{Model, ShadowSettings};
 use crate::routing::judge::budget::Usage;
+use crate::shadow::language::LanguageModel;
 use crate::shadow::{Shadow, ShadowError};
 
 const TRIES: usize = 3;
@@ -28,6 +28,13 @@ impl Panel {
 
     pub fn is_generative(&self) -> bool {
         self.model.provider().is_some()
+    }
+
+    /// Its reply to each prompt.
+    pub fn write(&mut self, doing: &str, prompts: &[String]) -> Result<Vec<String>> {
+        self.map(doing, prompts, |shadow, prompt| {
+            shadow.language_model().expect("a writer is a language model").write(prompt)
+        })
     }
 
     /// The answers in the jobs' order, or the first failure.
@@ -55,9 +62,9 @@ impl Panel {
         // The first goes alone: it fills the provider's cache, and the others inherit what it learnt of the provider.
         let mut shares = vec![take_jobs(self.shadow.as_mut(), 1)];
         let others = self.concurrency.min(jobs.len()).saturating_sub(1);
-        let forks: Vec<_> = (0..others).filter_map(|_| self.shadow.fork()).collect();
+        let forks: Vec<_> = (0..others).filter_map(|_| Some(self.shadow.language_model()?.fork())).collect();
         std::thread::scope(|scope| {
-            let spawn = |mut fork: Box<dyn Shadow>| scope.spawn(move || take_jobs(fork.as_mut(), usize::MAX));
+            let spawn = |mut fork: LanguageModel| scope.spawn(move || take_jobs(&mut fork, usize::MAX));
             let threads: Vec<_> = forks.into_iter().map(spawn).collect();
             shares.push(take_jobs(self.shadow.as_mut(), usize::MAX));
             shares.extend(

@@ -155,7 +155,7 @@ pub fn ensure_running(home: &Home) -> io::Result<()> {
 /// use it nor send the words past it.
 fn gateway_variables() -> Vec<&'static str> {
     let is_usual = |value: &str| {
-        let mut apis = providers::ALL.iter().filter_map(|provider| provider.api.as_ref());
+        let mut apis = providers::ALL.iter().filter_map(|provider| provider.api());
         ["0", "false"].contains(&value) || apis.any(|api| api.address == value.trim_end_matches('/'))
     };
     let names = providers::ALL.iter().flat_map(|provider| provider.gateway_variables).copied();

@@ -17,6 +17,7 @@ use crate::routing::judge::jobs::Job;
 use crate::routing::judge::judging::TURNS_AT_ONCE;
 use crate::routing::judge::sampling::Sampling;
 use crate::routing::judge::{Assignment, Scope};
+use crate::routing::model::local::Local;
 use crate::routing::model::records::Key;
 use crate::routing::{MINUTE, Millis, SECOND};
 use crate::shadow::{Allowance, ShadowError};
@@ -177,8 +178,8 @@ impl Worker {
 
     async fn step_in_order(&self) -> Result<usize> {
         let most = match self.settings.model {
-            Model::Embedded(_) => 128,
-            Model::Lexical => 1000,
+            Model::Local(Local::Lexical) => 1000,
+            Model::Local(_) | Model::Encoder(_) => 128,
             _ => 32,
         };
         let mut claim = self.store.claim(&self.work, self.cursor.get(), most).await?;

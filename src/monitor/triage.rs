@@ -3,6 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::config::{Model, ShadowSettings};
+use crate::routing::model::local::Local;
 use crate::routing::model::question::Question;
 use crate::shadow::{Shadow, local};
 
@@ -15,9 +16,9 @@ impl Triage {
         if self.0.is_none() {
             let lexical = |error| {
                 tracing::warn!("`lexical` chooses the turns that go to {}, since {error}", settings.model);
-                crate::shadow::load(&Model::Lexical, settings)
+                crate::shadow::load(&Model::Local(Local::Lexical), settings)
             };
-            self.0 = crate::shadow::load(&Model::Embedded(None), settings).or_else(lexical).ok();
+            self.0 = crate::shadow::load(&Model::Local(Local::Embedded), settings).or_else(lexical).ok();
         }
         let Some(ranker) = self.0.as_mut().and_then(|shadow| shadow.ranker()) else { return Vec::new() };
         catch_unwind(AssertUnwindSafe(|| local::topics(ranker, question))).ok().and_then(Result::ok).unwrap_or_default()

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::dialect::{
     Cure, Dialect, NO_SUCH_TOOL, Quirk, Reply, Request, Target, items, leave_out, sum, trouble, words,
 };
-use super::{Api, Provider};
+use super::{Access, Api, Operator, Provider};
 
 pub const KEYS: &[&str] = &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
 const CURES: &[Cure] = &[
@@ -17,14 +17,11 @@ const CURES: &[Cure] = &[
 
 pub static PROVIDER: Provider = Provider {
     name: "anthropic",
-    family: Some("claude-"),
-    small_model: Some("claude-haiku-4-5"),
-    is_free: false,
     key_variables: KEYS,
     gateway_variables: &["ANTHROPIC_BASE_URL"],
-    api: Some(Api {
+    access: Access::Api(Api {
+        operator: Operator::Maker { family: "claude-", small_model: "claude-haiku-4-5" },
         address: "https://api.anthropic.com",
-        usual_port: None,
         path: |base, _| format!("{}/v1/messages", base.path),
         headers: &[("anthropic-version", "2023-06-01")],
         header_variables: &[],
@@ -35,10 +32,7 @@ pub static PROVIDER: Provider = Provider {
 };
 
 fn request(asked: &Request, target: &Target, quirks: &[Quirk]) -> Value {
-    let offered = asked.offer.tools.iter();
-    let mut tools: Vec<Value> = offered
-        .map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema}))
-        .collect();
+    let mut tools = asked.offer.listing("input_schema");
     // On the last tool, the mark caches the tools and not the text that differs each time.
     if let Some(last) = tools.last_mut() {
         mark_for_cache(last, quirks);

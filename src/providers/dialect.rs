@@ -125,7 +125,7 @@ pub struct Dialect {
 #[derive(Clone)]
 pub struct Target {
     pub model: String,
-    /// It is false for a server that only speaks the provider's protocol.
+    /// Whether the server is the provider's own, and not one that only speaks its protocol.
     pub is_own: bool,
 }
 
@@ -146,7 +146,12 @@ pub struct Request<'a> {
     pub unanswered: Cell<u64>,
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
+    pub fn new(text: &'a str, offer: &'a Offer) -> Self {
+        let unanswered = Cell::new(0);
+        Self { offer, system: None, text, must_pick: false, schema: None, answers: 0, refused: &[], unanswered }
+    }
+
     pub fn output_cap(&self, quirks: &[Quirk]) -> u32 {
         if self.schema.is_some() && !quirks.contains(&Quirk::SmallCap) { BATCH_OUTPUT_CAP } else { OUTPUT_CAP }
     }

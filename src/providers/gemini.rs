@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::dialect::{Cure, Dialect, NO_SUCH_TOOL, Quirk, Reply, Request, Target, items, sum, trouble, words};
-use super::{Api, Provider};
+use super::{Access, Api, Operator, Provider};
 
 const CURES: &[Cure] = &[
     (&["max_output_tokens"], Quirk::SmallCap),
@@ -13,14 +13,11 @@ const CURES: &[Cure] = &[
 
 pub static PROVIDER: Provider = Provider {
     name: "gemini",
-    family: Some("gemini-"),
-    small_model: Some("gemini-flash-latest"),
-    is_free: false,
     key_variables: &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
     gateway_variables: &["GOOGLE_GEMINI_BASE_URL"],
-    api: Some(Api {
+    access: Access::Api(Api {
+        operator: Operator::Maker { family: "gemini-", small_model: "gemini-flash-latest" },
         address: "https://generativelanguage.googleapis.com",
-        usual_port: None,
         path: |base, model| {
             format!("{}/v1beta/models/{}:generateContent", base.path, model.trim_start_matches("models/"))
         },
@@ -33,27 +30,27 @@ pub static PROVIDER: Provider = Provider {
 };
 
 fn request(asked: &Request, _: &Target, quirks: &[Quirk]) -> Value {
-    let offered = asked.offer.tools.iter();
-    let tools: Value = offered
-        .map(|tool| json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.schema}))
-        .collect();
     let refusal = |reply: &Reply| {
         let calls = items(&reply.message["parts"]).iter().filter_map(|part| part.get("functionCall"));
         let error = |call: &Value| {
             let mut response = json!({"name": call["name"], "response": {"error": NO_SUCH_TOOL}});
-            call.get("id").inspect(|&id| response["id"] = id.clone());
+            if let Some(id) = call.get("id") {
+                response["id"] = id.clone();
+            }
             json!({"functionResponse": response})
         };
         [reply.message.clone(), json!({"role": "user", "parts": calls.map(error).collect::<Value>()})]
     };
     let request = json!({"role": "user", "parts": [{"text": asked.text}]});
     let mut body = json!({
-        "tools": [{"functionDeclarations": tools}],
+        "tools": [{"functionDeclarations": asked.offer.listing("parametersJsonSchema")}],
         "toolConfig": {"functionCallingConfig": {"mode": if asked.must_pick { "ANY" } else { "AUTO" }}},
         "generationConfig": {"maxOutputTokens": asked.output_cap(quirks)},
         "contents": std::iter::once(request).chain(asked.refused.iter().flat_map(refusal)).collect::<Value>(),
     });
-    asked.system.inspect(|system| body["systemInstruction"] = json!({"parts": [{"text": system}]}));
+    if let Some(system) = asked.system {
+        body["systemInstruction"] = json!({"parts": [{"text": system}]});
+    }
     if let Some(schema) = asked.schema_for(quirks) {
         body["generationConfig"]["responseMimeType"] = "application/json".into();
         body["generationConfig"]["responseJsonSchema"] = schema.clone();

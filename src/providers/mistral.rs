@@ -1,18 +1,15 @@
 //! Mistral, which speaks OpenAI's Chat Completions.
 
 use super::dialect::Dialect;
-use super::{Api, Provider, openai};
+use super::{Access, Api, Operator, Provider, openai};
 
 pub static PROVIDER: Provider = Provider {
     name: "mistral",
-    family: Some("mistral-"),
-    small_model: Some("mistral-small-latest"),
-    is_free: false,
     key_variables: &["MISTRAL_API_KEY"],
     gateway_variables: &[],
-    api: Some(Api {
+    access: Access::Api(Api {
+        operator: Operator::Maker { family: "mistral-", small_model: "mistral-small-latest" },
         address: "https://api.mistral.ai",
-        usual_port: None,
         path: |base, _| format!("{}/v1/chat/completions", base.path.trim_end_matches("/v1")),
         headers: &[],
         header_variables: &[],

@@ -1,26 +1,33 @@
-//! The providers of language models: a file for each, with its names, its address, its keys and its form of request.
+//! The providers of language models, each in a file: those with an API, and the hosts whose program stands for a model.
 
-pub mod anthropic;
 pub mod dialect;
-mod gemini;
-pub mod logins;
-mod mistral;
+pub mod login;
 pub mod offer;
-pub mod ollama;
-mod openai;
 mod responses;
+pub mod stub;
+
+mod anthropic;
+mod claude_code;
+mod codex;
+mod copilot;
+mod gemini;
+mod mistral;
+mod ollama;
+mod openai;
+
+use reqwest::Url;
 
 use self::dialect::Dialect;
 
-pub static ALL: [&Provider; 8] = [
+pub static ALL: &[&Provider] = &[
     &anthropic::PROVIDER,
     &openai::PROVIDER,
     &gemini::PROVIDER,
     &mistral::PROVIDER,
     &ollama::PROVIDER,
-    &logins::CLAUDE_CODE,
-    &logins::CODEX,
-    &logins::COPILOT,
+    &claude_code::PROVIDER,
+    &codex::PROVIDER,
+    &copilot::PROVIDER,
 ];
 
 /// The variable that gives a monitor the folder in which edges leave a file for each of the
@@ -30,25 +37,32 @@ pub const WITHHELD: &str = "WITHHELD_FROM_ROUTEWATCH";
 pub struct Provider {
     /// What users write before a model's id.
     pub name: &'static str,
-    /// How the ids begin that need no such name before them.
-    pub family: Option<&'static str>,
-    /// The cheap model that `init` offers to a user who has a key or a login.
-    pub small_model: Option<&'static str>,
-    /// Whether its models cost nothing, and so have no budget unless the user sets one.
-    pub is_free: bool,
     /// The variables that may hold its key.
     pub key_variables: &'static [&'static str],
     /// The variables that send the words elsewhere than to the provider. An API has at most one, which holds its address.
     pub gateway_variables: &'static [&'static str],
-    /// A provider without an API is a host's program, on the user's login.
-    pub api: Option<Api>,
+    pub access: Access,
+}
+
+pub enum Access {
+    Api(Api),
+    /// A host's own program is run, on the user's login.
+    Login(login::Program),
+}
+
+/// Who runs an API's models.
+pub enum Operator {
+    /// The ids that begin with `family` need no provider's name. `init` offers `small_model` to a user with a key.
+    Maker { family: &'static str, small_model: &'static str },
+    /// The user's own models cost nothing, and their address may lack its scheme and port. `init` offers the one
+    /// that `find_model` finds at that address.
+    User { title: &'static str, usual_port: u16, find_model: fn(&Url) -> Option<String> },
 }
 
 /// How a provider is reached over HTTP.
 pub struct Api {
+    pub operator: Operator,
     pub address: &'static str,
-    /// With this, an address may lack its scheme and its port.
-    pub usual_port: Option<u16>,
     pub path: fn(&Base, model: &str) -> String,
     pub headers: &'static [(&'static str, &'static str)],
     /// The variables that the provider's SDK sends as headers, each with its header's name.
@@ -67,7 +81,17 @@ pub struct Base<'a> {
 }
 
 pub fn find(name: &str) -> Option<&'static Provider> {
-    ALL.into_iter().find(|provider| provider.name.eq_ignore_ascii_case(name))
+    ALL.iter().copied().find(|provider| provider.name.eq_ignore_ascii_case(name))
+}
+
+impl Provider {
+    pub fn api(&self) -> Option<&Api> {
+        if let Access::Api(api) = &self.access { Some(api) } else { None }
+    }
+
+    pub fn is_free(&self) -> bool {
+        matches!(self.api(), Some(Api { operator: Operator::User { .. }, .. }))
+    }
 }
 
 impl PartialEq for Provider {

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::dialect::items;
-use super::logins::STUB_PREFIX;
+use super::stub;
 use crate::routing::model::catalog::Tool;
 use crate::routing::model::question::{Question, ToolId};
 use crate::routing::model::text::head;
@@ -25,30 +25,15 @@ pub struct Offered {
     pub schema: Value,
     pub server: String,
     pub true_name: String,
-    /// The arguments that are offered under other names, and their own.
-    renamed: Vec<(String, String)>,
 }
 
-impl Offered {
-    pub fn true_arguments(&self, arguments: &Value) -> Value {
-        let own = |name: &String| {
-            self.renamed.iter().find(|(offered, _)| offered == name).map_or(name, |(_, own)| own).clone()
-        };
-        Value::Object(
-            arguments.as_object().into_iter().flatten().map(|(name, value)| (own(name), value.clone())).collect(),
-        )
-    }
-}
-
-fn renamed_arguments(schema: &Value) -> Vec<(String, String)> {
-    let names: Vec<&str> =
-        schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str).collect();
-    legal_names(&names)
-        .into_iter()
-        .zip(names)
-        .filter(|(new, own)| new != own)
-        .map(|(new, own)| (new, own.into()))
-        .collect()
+/// A call's arguments under the tool's own names, of which some may have been offered under others.
+pub fn true_arguments(tool: &Tool, arguments: &Value) -> Value {
+    let own: Vec<&str> =
+        tool.input_schema["properties"].as_object().into_iter().flatten().map(|(name, _)| &**name).collect();
+    let offered = legal_names(&own);
+    let restore = |name: &str| offered.iter().position(|legal| legal == name).map_or(name, |at| own[at]).to_owned();
+    arguments.as_object().into_iter().flatten().map(|(name, value)| (restore(name), value.clone())).collect()
 }
 
 #[derive(Default)]
@@ -72,9 +57,15 @@ impl Offer {
             schema: Simplifier { root: &tool.input_schema, references: 0 }.arguments(),
             server: server.into(),
             true_name: tool.name.clone(),
-            renamed: renamed_arguments(&tool.input_schema),
         };
         Self { tools: question.tools().zip(names).map(offered).collect(), hash: question.tools_hash() }
+    }
+
+    /// The tools as most protocols list them, which differ only in the key for the schema.
+    pub fn listing(&self, schema_key: &str) -> Vec<Value> {
+        let listed =
+            |tool: &Offered| json!({"name": tool.name, "description": tool.description, schema_key: tool.schema});
+        self.tools.iter().map(listed).collect()
     }
 
     pub fn tool(&self, offered: &str) -> Option<&Offered> {
@@ -83,7 +74,7 @@ impl Offer {
 
     /// The tool that a model means in its own words, where it may add its provider's prefix or drop the server's.
     pub fn id_of(&self, written: &str) -> Option<ToolId> {
-        let name = written.trim_start_matches(STUB_PREFIX).trim_start_matches("functions.");
+        let name = written.trim_start_matches(stub::PREFIX).trim_start_matches("functions.");
         let mut namesakes = self.tools.iter().filter(|tool| tool.true_name == name);
         let tool = self.tool(name).or_else(|| namesakes.next().filter(|_| namesakes.next().is_none()))?;
         Some(ToolId::new(&tool.server, &tool.true_name))

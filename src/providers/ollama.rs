@@ -1,9 +1,13 @@
 //! Ollama's own endpoint. Its OpenAI one cannot set the context, and a prompt that overflows it loses tools in silence.
 
+use std::time::Duration;
+
+use reqwest::Url;
+use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::{Value, json};
 
 use super::dialect::{Cure, Dialect, Quirk, Reply, Request, Target, leave_out, sum, trouble};
-use super::{Api, Provider, openai};
+use super::{Access, Api, Operator, Provider, openai};
 
 /// The cap is part of the context, which takes the machine's memory, and none of it goes on thinking.
 const LARGEST_CAP: u32 = 8192;
@@ -15,14 +19,11 @@ const CURES: &[Cure] = &[
 
 pub static PROVIDER: Provider = Provider {
     name: "ollama",
-    family: None,
-    small_model: None,
-    is_free: true,
     key_variables: &[],
     gateway_variables: &["OLLAMA_HOST"],
-    api: Some(Api {
+    access: Access::Api(Api {
+        operator: Operator::User { title: "Ollama", usual_port: 11434, find_model },
         address: "http://127.0.0.1:11434",
-        usual_port: Some(11434),
         path: |base, _| format!("{}/api/chat", base.path),
         headers: &[],
         header_variables: &[],
@@ -31,6 +32,22 @@ pub static PROVIDER: Provider = Provider {
         dialect: Dialect { most_tools: usize::MAX, request, reply, cures: CURES },
     }),
 };
+
+/// The model that was pulled last, of those that call tools and run where Ollama does.
+fn find_model(address: &Url) -> Option<String> {
+    let client = Client::builder().no_proxy().timeout(Duration::from_secs(1)).build().ok()?;
+    let fetch = |request: RequestBuilder| serde_json::from_slice::<Value>(&request.send().ok()?.bytes().ok()?).ok();
+    let calls_tools = |name: &str| {
+        let shown = fetch(client.post(address.join("api/show").ok()?).body(json!({"model": name}).to_string()))?;
+        Some(shown["capabilities"].as_array()?.contains(&"tools".into()))
+    };
+    // Older versions list no capabilities.
+    let may_chat = |model: &Value| !["embed", "minilm", "bert"].iter().any(|kind| model.to_string().contains(kind));
+    fetch(client.get(address.join("api/tags").ok()?))?["models"].as_array()?.iter().find_map(|model| {
+        let name = model["name"].as_str().filter(|name| !name.contains("cloud") && model["remote_host"].is_null())?;
+        calls_tools(name).unwrap_or_else(|| may_chat(model)).then(|| name.into())
+    })
+}
 
 fn request(asked: &Request, target: &Target, quirks: &[Quirk]) -> Value {
     let (tools, cap) = (openai::tools(asked), asked.output_cap(quirks).min(LARGEST_CAP));

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::dialect::{
     Cure, Dialect, NO_SUCH_TOOL, Quirk, Reply, Request, Target, items, leave_out, sum, trouble, words,
 };
-use super::{Api, Base, Provider, responses};
+use super::{Access, Api, Base, Operator, Provider, responses};
 
 const CURES: &[Cure] = &[
     (&["reasoning_effort"], Quirk::NoReasoning),
@@ -30,19 +30,14 @@ const CURES: &[Cure] = &[
 
 pub static PROVIDER: Provider = Provider {
     name: "openai",
-    family: Some("gpt-"),
-    small_model: Some("gpt-5.4-mini"),
-    is_free: false,
     key_variables: &["OPENAI_API_KEY"],
     gateway_variables: &["OPENAI_BASE_URL"],
-    api: Some(Api {
+    access: Access::Api(Api {
+        operator: Operator::Maker { family: "gpt-", small_model: "gpt-5.4-mini" },
         address: "https://api.openai.com/v1",
-        usual_port: None,
         path: |base, _| {
-            format!(
-                "{}/chat/completions",
-                if is_azure(base) && base.path.is_empty() { "/openai/v1" } else { base.path }
-            )
+            let path = if is_azure(base) && base.path.is_empty() { "/openai/v1" } else { base.path };
+            format!("{path}/chat/completions")
         },
         headers: &[],
         header_variables: &[("OPENAI_ORG_ID", "openai-organization"), ("OPENAI_PROJECT_ID", "openai-project")],
@@ -74,8 +69,7 @@ fn is_azure(base: &Base) -> bool {
 }
 
 pub fn tools(asked: &Request) -> Value {
-    let function = |tool: &super::offer::Offered| json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
-    asked.offer.tools.iter().map(|tool| json!({"type": "function", "function": function(tool)})).collect()
+    asked.offer.listing("parameters").iter().map(|tool| json!({"type": "function", "function": tool})).collect()
 }
 
 pub fn messages(asked: &Request, is_told_to_pick: bool) -> Value {

@@ -1,19 +1,15 @@
 //! The language models that a user already has, and making one the shadow.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
 use toml_edit::Array;
 
 use crate::config::{Home, Model, ShadowSettings};
 use crate::hosts::{self, Host};
-use crate::providers::{self, Provider};
+use crate::providers::login::Variables;
+use crate::providers::{self, Access, Operator, Provider};
 use crate::routing::model::catalog::{Catalog, Tool};
 use crate::routing::model::text::printable;
-use crate::shadow::language::endpoint;
-use crate::shadow::language::login::{self, Program};
-use crate::shadow::language::variables::{self, Variables};
+use crate::shadow::language::{endpoint, login, variables};
 use crate::system::files::{self, TextFile, line_ending};
 use crate::system::variable;
 
@@ -28,28 +24,35 @@ pub struct Available {
     pub host: Option<&'static Host>,
     /// A monitor that a host starts gets no variables, so what they say is written down.
     base_url: Option<String>,
-    /// Whether the key file that the settings name serves it.
-    keeps_key_file: bool,
-    variables: Variables,
+    keys: Keys,
+}
+
+/// Where the variables go that a model needs.
+#[derive(Default)]
+enum Keys {
+    #[default]
+    Unneeded,
+    /// The key file that the settings name has them already.
+    Kept,
+    ForKeyFile(Variables),
+    ForLogin(&'static Provider, Variables),
 }
 
 /// Sends nothing of the user's. It blocks.
 pub fn find() -> Vec<Available> {
-    let hosted = providers::ALL.into_iter().filter_map(hosted);
-    ollama().into_iter().chain(login::ALL.into_iter().filter_map(login)).chain(hosted).collect()
+    [installed, logged_in, with_key].iter().flat_map(|find| providers::ALL.iter().copied().filter_map(find)).collect()
 }
 
 /// The model of some settings, with what this shell adds to them. It blocks.
 pub fn named(settings: &ShadowSettings) -> Available {
     let model = spelt(&settings.model);
     let Some(provider) = settings.model.provider() else { return Available { model, ..Available::default() } };
-    if let Some(program) = login::ALL.into_iter().find(|program| program.provider == provider) {
-        return Available { model, ..login(program).unwrap_or_default() };
+    if let Access::Login(_) = provider.access {
+        return Available { model, ..logged_in(provider).unwrap_or_default() };
     }
     let base_url = settings.base_url.clone().or_else(|| endpoint::in_environment(provider)?.0);
-    let keeps_key_file = settings.key_file.is_some();
-    let in_shell = hosted(provider).filter(|_| !keeps_key_file).unwrap_or_default();
-    Available { model, base_url, keeps_key_file, ..in_shell }
+    let keys = if settings.key_file.is_some() { Keys::Kept } else { with_key(provider).unwrap_or_default().keys };
+    Available { model, base_url, keys, ..Available::default() }
 }
 
 /// A model as settings name it. A router's label lacks its arguments.
@@ -59,8 +62,9 @@ fn spelt(model: &Model) -> String {
 }
 
 /// A login that is missing, too old or cannot be isolated is not offered.
-fn login(program: &'static Program) -> Option<Available> {
-    let route = program.in_shell().ok()?.route;
+fn logged_in(provider: &'static Provider) -> Option<Available> {
+    let Access::Login(program) = &provider.access else { return None };
+    let route = login::in_shell(program, None).ok()?.route;
     // An address may hold a key after its origin.
     let shown = |gateway: String| match reqwest::Url::parse(&gateway) {
         Ok(address) => address.origin().ascii_serialization(),
@@ -71,31 +75,32 @@ fn login(program: &'static Program) -> Option<Available> {
     let mut variables = route.variables;
     if !variables.is_empty() {
         let names: Vec<&str> = variables.keys().map(String::as_str).collect();
-        terms += &format!(", with {} copied into {}.env", names.join(", "), program.provider.name);
+        terms += &format!(", with {} copied into {}.env", names.join(", "), provider.name);
     }
     // A host with a window starts its servers with a short PATH.
     variables.extend(variable("PATH").map(|path| ("PATH".to_owned(), path)));
-    let model = route.model.as_deref().or(program.provider.small_model)?;
+    let model = route.model.as_deref().unwrap_or(program.small_model);
     Some(Available {
-        model: format!("{}:{}", program.provider.name, printable(model, 200)),
+        model: format!("{}:{}", provider.name, printable(model, 200)),
         terms,
         host: hosts::find(program.host),
-        variables,
-        ..Available::default()
+        base_url: None,
+        keys: Keys::ForLogin(provider, variables),
     })
 }
 
-fn hosted(provider: &Provider) -> Option<Available> {
+fn with_key(provider: &'static Provider) -> Option<Available> {
+    let Operator::Maker { small_model, .. } = provider.api()?.operator else { return None };
     let (base_url, address) = endpoint::in_environment(provider)?;
     let key = provider.key_variables.iter().find(|name| variable(name).is_some())?;
     let names = endpoint::header_variables(provider).into_iter().chain([(*key).to_owned()]);
     let origin = address.origin().ascii_serialization();
     Some(Available {
-        model: provider.small_model?.into(),
+        model: small_model.into(),
         terms: format!("to {origin}, billed to {key}, which is copied into {KEY_FILE}"),
         base_url,
-        variables: names.filter_map(|name| variable(&name).map(|value| (name, value))).collect(),
-        ..Available::default()
+        keys: Keys::ForKeyFile(names.filter_map(|name| variable(&name).map(|value| (name, value))).collect()),
+        host: None,
     })
 }
 
@@ -106,28 +111,13 @@ pub fn try_out(settings: &ShadowSettings) -> Result<()> {
     Ok(shadow.ask(&Catalog::new(vec![tool]), "what time is it?").map(drop)?)
 }
 
-/// The model that was pulled last, of those that call tools and run where Ollama does.
-fn ollama() -> Option<Available> {
-    let (base_url, address) = endpoint::in_environment(&providers::ollama::PROVIDER)?;
-    let client = reqwest::blocking::Client::builder().no_proxy().timeout(Duration::from_secs(1)).build().ok()?;
-    let tags: Value =
-        serde_json::from_slice(&client.get(address.join("api/tags").ok()?).send().ok()?.bytes().ok()?).ok()?;
-    let calls_tools = |name: &str| {
-        let shown = client.post(address.join("api/show").ok()?).body(json!({"model": name}).to_string()).send().ok()?;
-        Some(
-            serde_json::from_slice::<Value>(&shown.bytes().ok()?).ok()?["capabilities"]
-                .as_array()?
-                .contains(&"tools".into()),
-        )
-    };
-    // Older versions list no capabilities.
-    let may_chat = |model: &Value| !["embed", "minilm", "bert"].iter().any(|kind| model.to_string().contains(kind));
-    let name = tags["models"].as_array()?.iter().find_map(|model| {
-        let name = model["name"].as_str().filter(|name| !name.contains("cloud") && model["remote_host"].is_null())?;
-        calls_tools(name).unwrap_or_else(|| may_chat(model)).then_some(name)
-    })?;
-    let terms = format!("to Ollama at {}", address.origin().ascii_serialization());
-    Some(Available { model: format!("ollama:{}", printable(name, 200)), terms, base_url, ..Available::default() })
+/// A model that the user runs.
+fn installed(provider: &'static Provider) -> Option<Available> {
+    let Operator::User { title, find_model, .. } = provider.api()?.operator else { return None };
+    let (base_url, address) = endpoint::in_environment(provider)?;
+    let model = format!("{}:{}", provider.name, printable(&find_model(&address)?, 200));
+    let terms = format!("to {title} at {}", address.origin().ascii_serialization());
+    Some(Available { model, terms, base_url, ..Available::default() })
 }
 
 impl Available {
@@ -138,29 +128,27 @@ impl Available {
         let mut config: toml_edit::DocumentMut = file.text.parse().ok().context("config.toml cannot be read")?;
         let shadow =
             config.entry("shadow").or_insert(toml_edit::table()).as_table_like_mut().context("[shadow] is no table")?;
-        let login = login::ALL.into_iter().find(|program| self.host.is_some_and(|host| host.id == program.host));
-        let key_file = (login.is_none() && !self.variables.is_empty()).then_some(KEY_FILE);
         let stale = self.stale_variables(shadow);
-        let mut values = vec![
-            ("model", Some(if kept.is_empty() { self.model.as_str().into() } else { models.into() })),
-            ("hosts", (!hosts.is_empty()).then(|| Array::from_iter(hosts).into())),
-            ("base_url", self.base_url.as_deref().map(toml_edit::Value::from)),
-        ];
-        if !self.keeps_key_file {
-            values.push(("key_file", key_file.map(Into::into)));
-        }
-        for (key, value) in values {
-            match value {
-                Some(value) => *shadow.entry(key).or_insert(toml_edit::Item::None) = toml_edit::value(value),
-                None => drop(shadow.remove(key)),
-            }
-        }
+        let mut set = |key: &str, value: Option<toml_edit::Value>| match value {
+            Some(value) => *shadow.entry(key).or_insert(toml_edit::Item::None) = toml_edit::value(value),
+            None => drop(shadow.remove(key)),
+        };
+        set("model", Some(if kept.is_empty() { self.model.as_str().into() } else { models.into() }));
+        set("hosts", (!hosts.is_empty()).then(|| Array::from_iter(hosts).into()));
+        set("base_url", self.base_url.as_deref().map(Into::into));
         files::create_private_dir(home.path())?;
-        if let Some(program) = login {
-            write_variables(&program.saved_variables(home), "", &[], &self.variables)?;
-        } else if key_file.is_some() {
-            let path = home.path().join(KEY_FILE);
-            write_variables(&path, &TextFile::read(&path)?.unwrap_or_default().text, &stale, &self.variables)?;
+        match &self.keys {
+            Keys::Kept => {}
+            Keys::Unneeded => set("key_file", None),
+            Keys::ForKeyFile(variables) => {
+                set("key_file", Some(KEY_FILE.into()));
+                let path = home.path().join(KEY_FILE);
+                write_variables(&path, &TextFile::read(&path)?.unwrap_or_default().text, &stale, variables)?;
+            }
+            Keys::ForLogin(provider, variables) => {
+                set("key_file", None);
+                write_variables(&login::saved_variables(provider, home), "", &[], variables)?;
+            }
         }
         let text = config.to_string().replace("\r\n", "\n").replace('\n', line_ending(&file.text));
         Ok(files::replace(&home.config(), &file.with_text(text).encode())?)
@@ -201,9 +189,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let home = Home::in_user_folder(folder.path());
         let choose = |address: &str, variables: &[(&str, &str)]| {
-            let variables = variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+            let keys = Keys::ForKeyFile(variables.iter().map(|&(name, value)| (name.into(), value.into())).collect());
             let (model, base_url) = ("claude-haiku-4-5".into(), Some(address.into()));
-            Available { model, base_url, variables, ..Available::default() }.choose(&home, &[], &[]).unwrap();
+            Available { model, base_url, keys, ..Available::default() }.choose(&home, &[], &[]).unwrap();
             std::fs::read_to_string(home.path().join(KEY_FILE)).unwrap()
         };
         let first = [("ANTHROPIC_API_KEY", "1"), ("ANTHROPIC_CUSTOM_HEADERS", "x-token: 1"), ("OPENAI_API_KEY", "o")];

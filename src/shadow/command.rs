@@ -2,9 +2,8 @@
 //!
 //! Its arguments may hold a key and its output the user's words, so no error repeats either.
 
-use std::io::{BufRead, BufReader, IsTerminal, Read, Write};
-use std::process::{Child, Stdio};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::io::IsTerminal;
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -13,57 +12,15 @@ use super::ShadowError::{self, Failed};
 use super::{Cause, Shadow};
 use crate::config::UNRECORDED;
 use crate::routing::model::question::{Answer, Question};
+use crate::system::process::{Ending, Process};
 
 const PATIENCE: Duration = Duration::from_secs(120);
-const LONGEST_LINE: u64 = 1 << 20;
-/// How long a router may take to end by itself once its input is closed.
-const LAST_WORDS: Duration = Duration::from_millis(500);
 const SHAPE: &str = r#"its answer is not a line of JSON with `needs`, or {"unsure": true}"#;
 
 pub struct Router {
     words: Vec<String>,
-    /// It is started again after it has failed.
+    /// A router that has failed is started again.
     process: Option<Process>,
-}
-
-struct Process {
-    child: Child,
-    questions: Option<Sender<String>>,
-    answers: Receiver<String>,
-}
-
-impl Process {
-    /// Each pipe has a thread, so that a router that neither reads nor writes cannot hold the monitor for ever.
-    fn start(words: &[String]) -> std::io::Result<Self> {
-        let errors = if std::io::stderr().is_terminal() { Stdio::inherit() } else { Stdio::null() };
-        let mut command = crate::system::command(&words[0])?;
-        command.args(&words[1..]).env(UNRECORDED, "1").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors);
-        let mut child = command.spawn()?;
-        let (mut input, output) = child.stdin.take().zip(child.stdout.take()).ok_or(std::io::ErrorKind::BrokenPipe)?;
-        let ((questions, to_write), (read, answers)) = (mpsc::channel::<String>(), mpsc::sync_channel(1));
-        std::thread::spawn(move || to_write.iter().try_for_each(|line| input.write_all(line.as_bytes())));
-        std::thread::spawn(move || {
-            let mut output = BufReader::new(output);
-            let lines = std::iter::from_fn(|| {
-                let mut line = Vec::new();
-                output.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line).ok().filter(|length| *length > 0)?;
-                Some(String::from_utf8_lossy(&line).trim_start_matches('\u{feff}').trim().to_owned())
-            });
-            lines.filter(|line| !line.is_empty()).try_for_each(|line| read.send(line))
-        });
-        Ok(Self { child, questions: Some(questions), answers })
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        self.questions = None;
-        let closed = Instant::now();
-        while closed.elapsed() < LAST_WORDS && matches!(self.child.try_wait(), Ok(None)) {
-            std::thread::sleep(Duration::from_millis(5));
-        }
-        let _ = self.child.kill().and_then(|()| self.child.wait());
-    }
 }
 
 impl Router {
@@ -72,19 +29,23 @@ impl Router {
         Self { words, process: None }
     }
 
+    fn start(&self) -> std::io::Result<Process> {
+        let errors = if std::io::stderr().is_terminal() { Stdio::inherit() } else { Stdio::null() };
+        let mut command = crate::system::command(&self.words[0])?;
+        Process::start(command.args(&self.words[1..]).env(UNRECORDED, "1").stderr(errors), PATIENCE, Ending::Gentle)
+    }
+
     /// Writes one question and reads its answer. After a failure the process is gone.
     fn exchange(&mut self, question: &Question) -> Result<Value, String> {
-        let process =
-            self.process.take().map_or_else(|| Process::start(&self.words), Ok).map_err(|error| error.to_string())?;
+        let mut process = self.process.take().map_or_else(|| self.start(), Ok).map_err(|error| error.to_string())?;
         // A line that nobody asked for would be taken for this question's answer, and each answer for the next one's.
-        if process.answers.try_recv().is_ok() {
+        if process.has_printed() {
             return Err("it wrote a line that answers no question".into());
         }
-        process.questions.iter().for_each(|questions| drop(questions.send(format!("{}\n", question.to_json()))));
-        let line = process.answers.recv_timeout(PATIENCE).map_err(|silence| match silence {
-            RecvTimeoutError::Timeout => "it gave no answer in two minutes. Does it flush each line?",
-            RecvTimeoutError::Disconnected => "it ended without an answer",
-        })?;
+        process.deadline = Instant::now() + PATIENCE;
+        process.write(format!("{}\n", question.to_json()));
+        let line = process.read().map_err(|_| "it gave no answer in two minutes. Does it flush each line?")?;
+        let line = line.ok_or("it ended without an answer")?;
         let value = serde_json::from_str(&line).map_err(|_| SHAPE)?;
         self.process = Some(process);
         Ok(value)
@@ -96,21 +57,16 @@ impl Router {
             return Failed(cause);
         }
         let cure = "Check `model` under [shadow]; `routewatch doctor` in a terminal shows the router's own errors.";
-        Cause::Program(format!("{cause}. {cure}")).of(format!("the router {}", self.words[0]))
+        Cause::Unusable(format!("{cause}. {cure}")).of(format!("the router {}", self.words[0]))
     }
 }
 
 fn read_answer(mut value: Value, question: &Question) -> Option<Answer> {
     if value.is_null() || value == "unsure" || value["unsure"] == true {
-        return Some(Answer {
-            unsure_of: question.servers.iter().map(|server| server.name.clone()).collect(),
-            ..Answer::default()
-        });
+        return Some(Answer { unsure_of: question.server_names(), ..Answer::default() });
     }
-    value
-        .as_object_mut()
-        .filter(|members| members.get("needs").is_some_and(Value::is_array))?
-        .retain(|_, member| !member.is_null());
+    value["needs"].as_array()?;
+    value.as_object_mut()?.retain(|_, member| !member.is_null());
     serde_json::from_value(value).ok()
 }
 

@@ -18,8 +18,6 @@ pub enum ShadowError {
     NoDefaultEncoder { problem: anyhow::Error, addresses: [String; 2] },
     #[error("cannot load the encoder {name}: {problem:#}")]
     NoEncoder { name: String, problem: anyhow::Error },
-    #[error("only a language model can write; name one with --writer")]
-    CannotWrite,
     /// This one question failed, and others may not.
     #[error("the shadow failed on a text: {0}")]
     Failed(String),
@@ -73,12 +71,9 @@ pub enum Cause {
     Refused { status: String, advice: Option<String> },
     #[error("it is busy or down ({status}).")]
     Outage { status: String, retry_after: Option<Duration> },
-    /// A setting or a key file cannot be used.
+    /// A setting, a key file or a program that stands for the model cannot be used.
     #[error("{0}")]
-    Misconfigured(String),
-    /// A program that stands for the model does not start, or does not answer.
-    #[error("{0}")]
-    Program(String),
+    Unusable(String),
 }
 
 impl Cause {

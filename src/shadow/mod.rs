@@ -11,15 +11,18 @@ pub mod profile;
 pub mod words;
 
 pub use self::error::{Cause, ShadowError};
+use self::language::LanguageModel;
 use crate::config::{Model, ShadowSettings};
 use crate::routing::judge::budget::Usage;
 use crate::routing::model::catalog::Catalog;
-use crate::routing::model::question::{Answer, Question};
+use crate::routing::model::local::Local;
+use crate::routing::model::question::{Answer, Question, ToolId};
 
 /// The one tool for a lone text. A shadow's failure is an error, never a pick, and so cannot be scored.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Pick {
     Tool(String),
+    #[default]
     None,
     Unsure,
 }
@@ -41,18 +44,11 @@ impl Pick {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct Picked {
-    pub pick: Pick,
-    /// The top tool, whatever the pick.
-    pub best: Option<String>,
-}
-
 /// One asking.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Sample {
     pub pick: Pick,
-    /// A local shadow's top tool, whatever its pick.
+    /// The top tool, whatever the pick.
     pub best: Option<String>,
     /// What a language model said.
     pub words: String,
@@ -64,16 +60,6 @@ pub struct Sample {
     pub elsewhere: Option<String>,
 }
 
-impl Sample {
-    fn of(pick: Pick) -> Self {
-        Self { pick, best: None, words: String::new(), arguments: None, operation: None, elsewhere: None }
-    }
-}
-
-impl Picked {
-    const NO_TOOLS: Self = Self { pick: Pick::None, best: None };
-}
-
 /// When a language model begins no further request.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Allowance {
@@ -81,15 +67,16 @@ pub struct Allowance {
     pub deadline: Option<std::time::Instant>,
 }
 
-/// It may download a model, so it may take minutes.
+/// Loading may take minutes, since it may download a model.
 pub fn load(model: &Model, settings: &ShadowSettings) -> Result<Box<dyn Shadow>, ShadowError> {
     // A login's folder may hold words, and the user may have chosen another shadow since.
-    language::login::remove_abandoned_folders();
+    crate::providers::login::folder::remove_abandoned_folders();
     Ok(match model {
-        Model::Embedded(encoder) => Box::new(embedded::Embedded::load(encoder.as_deref(), settings)?),
-        Model::Lexical => Box::new(lexical::Lexical::default()),
+        Model::Local(Local::Embedded) => Box::new(embedded::Embedded::load(settings)?),
+        Model::Local(Local::Lexical) => Box::new(lexical::Lexical::default()),
+        Model::Encoder(name) => Box::new(embedded::Embedded::load_other(name, settings)?),
         Model::Command(words) => Box::new(command::Router::new(words.clone())),
-        Model::Language { provider, id, .. } => Box::new(language::LanguageModel::new(provider, id, settings)?),
+        Model::Language { provider, id, .. } => Box::new(LanguageModel::new(provider, id, settings)?),
     })
 }
 
@@ -111,10 +98,12 @@ pub trait Shadow: Send {
     }
 
     /// The tool that it would call first, for one text and one server.
-    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Picked, ShadowError> {
-        let question = Question::about(catalog, text);
-        let Sample { pick, best, .. } = sample_of(&self.answer(&question)?, &question.servers[0].name);
-        Ok(Picked { pick, best })
+    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Sample, ShadowError> {
+        self.sample(&Question::about(catalog, text), &[], false)
+    }
+
+    fn language_model(&mut self) -> Option<&mut LanguageModel> {
+        None
     }
 
     /// Itself, if it can only rank tools.
@@ -127,45 +116,17 @@ pub trait Shadow: Send {
     fn sample(&mut self, question: &Question, done: &[String], must_pick: bool) -> Result<Sample, ShadowError> {
         let mut question = question.clone();
         let own = &mut question.servers[0];
-        own.catalog.without(|tool| done.contains(&tool.name)).into_iter().for_each(|rest| own.catalog = rest.into());
-        let mut sample = match (&question.servers[..], &question.history[..]) {
-            ([only], []) if self.ranker().is_some() => {
-                let Picked { pick, best } = self.ask(&only.catalog, &question.text)?;
-                let tool = pick.tool().and_then(|name| only.catalog.tool(name));
-                let operation = match (self.ranker(), tool) {
-                    (Some(ranker), Some(tool)) => local::operation(ranker, tool, &question.text)?.map(Into::into),
-                    _ => None,
-                };
-                Sample { best, operation, ..Sample::of(pick) }
-            }
+        if let Some(rest) = own.catalog.without(|tool| done.contains(&tool.name)) {
+            own.catalog = rest.into();
+        }
+        let mut sample = match (self.ranker(), &question.servers[..], &question.history[..]) {
+            (Some(ranker), [only], []) => local::sample(ranker, &only.catalog, &question.text)?,
             _ => sample_of(&self.answer(&question)?, &question.servers[0].name),
         };
         if must_pick && sample.pick == Pick::None {
             sample.pick = Pick::Unsure;
         }
         Ok(sample)
-    }
-
-    /// Its picks, up to `tries`, when every tool but `real` answers that there is no such tool. A shadow that cannot be
-    /// told so is asked again without that tool.
-    fn persist(&mut self, catalog: &Catalog, text: &str, real: &str, tries: usize) -> Result<Vec<Pick>, ShadowError> {
-        let mut picks = vec![self.ask(catalog, text)?.pick];
-        while picks.len() < tries && picks.last().and_then(Pick::tool).is_some_and(|tool| tool != real) {
-            let untried =
-                catalog.tools().iter().filter(|tool| picks.iter().all(|pick| pick.tool() != Some(&tool.name)));
-            picks.push(self.ask(&Catalog::new(untried.cloned().collect()), text)?.pick);
-        }
-        Ok(picks)
-    }
-
-    /// Its answer to a prompt, with no tools.
-    fn write(&mut self, _prompt: &str) -> Result<String, ShadowError> {
-        Err(ShadowError::CannotWrite)
-    }
-
-    /// Another like it, where asking side by side saves time.
-    fn fork(&self) -> Option<Box<dyn Shadow>> {
-        None
     }
 
     /// What it has used since it was last asked this.
@@ -180,14 +141,18 @@ pub trait Shadow: Send {
 /// An answer's first tool, from one server's side.
 fn sample_of(answer: &Answer, server: &str) -> Sample {
     let needed = answer.needs.iter().flat_map(|need| &need.tools);
-    let first = answer.first.iter().chain(needed).find(|id| id.server.is_some());
-    let best = first.and_then(|id| id.on(server)).map(String::from);
-    let elsewhere =
-        first.filter(|_| best.is_none()).and_then(|id| Some(of_server(id.server.as_ref()?, id.tool.as_ref()?)));
-    let otherwise = if answer.unsure_of.is_empty() || elsewhere.is_some() { Pick::None } else { Pick::Unsure };
-    let (pick, operation) =
-        (best.clone().map_or(otherwise, Pick::Tool), first.and_then(|id| id.choice_on(server)?.operation));
-    Sample { best, operation: operation.map(Into::into), elsewhere, ..Sample::of(pick) }
+    let mut sample = Sample::default();
+    match answer.first.iter().chain(needed).find(|id| id.server.is_some()).cloned() {
+        Some(ToolId { server: Some(owner), tool: Some(tool), .. }) if owner != server => {
+            sample.elsewhere = Some(of_server(&owner, &tool))
+        }
+        Some(ToolId { tool: Some(tool), operation, .. }) => {
+            sample = Sample { best: Some(tool.clone()), pick: Pick::Tool(tool), operation, ..sample }
+        }
+        _ if !answer.unsure_of.is_empty() => sample.pick = Pick::Unsure,
+        _ => {}
+    }
+    sample
 }
 
 fn of_server(server: &str, tool: &str) -> String {

@@ -1,7 +1,10 @@
 //! A tool as plain sentences.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
+use super::words::terms;
 use crate::routing::model::catalog::Tool;
 use crate::routing::model::text::split_name;
 
@@ -33,8 +36,9 @@ impl Profile {
         format!("{}: {}", self.name, self.description)
     }
 
-    pub fn with_parameters(&self) -> String {
-        format!("{} {}", self.summary(), self.parameters.join(" "))
+    /// The stems of its name and first sentence.
+    pub fn headline(&self) -> BTreeSet<String> {
+        terms(&format!("{} {}", self.name, self.first_sentence()))
     }
 
     pub fn first_sentence(&self) -> &str {

@@ -5,6 +5,7 @@ pub mod files;
 pub mod folders;
 pub mod lineage;
 pub mod locks;
+pub mod process;
 pub mod signals;
 #[cfg(windows)]
 pub mod windows;

@@ -33,13 +33,10 @@ const INSTRUCT: &str = " Some of these requests did not reach the server at all,
 const REWORD: &str = "Write 8 other requests with which different users would ask for the same kind of thing as the \
     request below. Change the wording, the length and the particulars.";
 
-fn ask(writer: &mut Panel, doing: &str, prompt: String) -> Result<String> {
-    Ok(writer.map(doing, &[prompt], |shadow, prompt| shadow.write(prompt))?.concat())
-}
-
 /// The same wish in other words. The writer sees no description.
 pub fn reword(writer: &mut Panel, intent: &Intent, tool: &str) -> Result<Vec<Intent>> {
-    let reply = ask(writer, "rewording", writing::prompt(REWORD, &json!({"request": intent.query}), "[TEXT, ...]"))?;
+    let prompt = writing::prompt(REWORD, &json!({"request": intent.query}), "[TEXT, ...]");
+    let reply = writer.write("rewording", &[prompt])?.concat();
     let reworded = |(number, query)| Intent {
         id: format!("reworded-{tool}-{number}"),
         query,
@@ -78,7 +75,8 @@ pub fn propose(
         "rejected_proposals": repair.attempts.iter().map(|attempt| json!({"edits": attempt.edits, "why": attempt.rejected})).collect::<Value>(),
     });
     let task = format!("{PROPOSE}{}", if is_passed_over { INSTRUCT } else { "" });
-    let reply = ask(writer, "proposing", writing::prompt(&task, &material, "{TOOL_NAME: NEW_DESCRIPTION, ...}"))?;
+    let prompt = writing::prompt(&task, &material, "{TOOL_NAME: NEW_DESCRIPTION, ...}");
+    let reply = writer.write("proposing", &[prompt])?.concat();
     let Some(proposed) = values_in::<BTreeMap<String, String>>(&reply).next() else {
         return Ok(Err("the answer was not the JSON that was asked for"));
     };

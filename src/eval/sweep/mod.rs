@@ -61,9 +61,15 @@ pub struct Plan<'a> {
     pub samples: u32,
 }
 
-/// The picks up to the real tool, each without the decoys that came before. The real tool with another operation ends
-/// them, under a name that is not the tool's.
-fn persist_to_operation(shadow: &mut dyn Shadow, catalog: &Catalog, intent: &Intent) -> Result<Vec<Pick>, ShadowError> {
+/// The picks up to the real tool. A language model is told that each decoy which it calls does not exist, unless an
+/// operation is expected. Otherwise the shadow is asked again without that decoy, and the real tool with another
+/// operation ends the picks, under a name that is not the tool's.
+fn persist(shadow: &mut dyn Shadow, catalog: &Catalog, intent: &Intent) -> Result<Vec<Pick>, ShadowError> {
+    if intent.operation.is_none()
+        && let Some(model) = shadow.language_model()
+    {
+        return model.persist(&Question::about(catalog, &intent.query), &intent.expect, TRIES);
+    }
     let mut picks: Vec<Pick> = Vec::new();
     loop {
         let untried = catalog.without(|tool| picks.iter().any(|pick| pick.tool() == Some(&tool.name)));
@@ -107,11 +113,7 @@ impl Plan<'_> {
             steps.iter().flat_map(|step| self.intents.iter().map(move |intent| (*step, *intent))).collect();
         let answers = panel.map("sweeping", &jobs, |shadow, &((kind, count), (intent, real))| {
             let catalog = self.catalog(kind, count, intent, real);
-            let ask = |_| match intent.operation {
-                Some(_) => persist_to_operation(shadow, &catalog, intent),
-                None => shadow.persist(&catalog, &intent.query, &real.name, TRIES),
-            };
-            (0..self.samples).map(ask).collect()
+            (0..self.samples).map(|_| persist(shadow, &catalog, intent)).collect()
         })?;
         let point = |(&step, answers)| self.point(panel.model.to_string(), step, answers);
         Ok(steps.iter().zip(answers.chunks(self.intents.len())).map(point).collect())

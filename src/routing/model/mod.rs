@@ -6,6 +6,7 @@ pub mod gist;
 pub mod hiding;
 pub mod hook;
 pub mod lists;
+pub mod local;
 pub mod operation;
 pub mod overlay;
 pub mod question;

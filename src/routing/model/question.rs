@@ -52,6 +52,10 @@ impl Question {
         self.history.is_empty() && is_bare_reply(&self.text)
     }
 
+    pub fn server_names(&self) -> Vec<String> {
+        self.servers.iter().map(|server| server.name.clone()).collect()
+    }
+
     /// Every tool with its server's name.
     pub fn tools(&self) -> impl Iterator<Item = (&str, &Tool)> {
         self.servers.iter().flat_map(|server| server.catalog.tools().iter().map(|tool| (server.name.as_str(), tool)))

@@ -68,7 +68,7 @@ impl Rate {
 
 /// Whether a shadow's name is that of one which can only rank tools.
 pub fn is_local(shadow: &str) -> bool {
-    shadow == "lexical" || shadow.split(':').next() == Some("embedded")
+    shadow.split(':').next().is_some_and(|name| name.parse::<crate::routing::model::local::Local>().is_ok())
 }
 
 /// Rates are never pooled across any of these.

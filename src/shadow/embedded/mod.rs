@@ -20,11 +20,10 @@ use self::legibility::{is_clearly_legible, is_legible, may_be_turned};
 use self::screen::{Evidence, Screen};
 use self::signals::Index;
 use self::vectors::Vectors;
-use super::local::{self, Confidence, Fit, Ranker, Toolset};
-use super::{PerCatalog, Pick, Picked, Shadow, ShadowError};
+use super::local::{Confidence, Fit, Ranker, Toolset};
+use super::{PerCatalog, ShadowError};
 use crate::config::ShadowSettings;
 use crate::routing::model::catalog::Catalog;
-use crate::routing::model::question::{Answer, Question};
 
 /// With the default encoder, a need is firm from this chance on if the clause also has so many of the tool's own words.
 /// The chance alone is too often high for a clause that only shares the tool's topic.
@@ -51,31 +50,28 @@ fn failed(error: anyhow::Error) -> ShadowError {
 }
 
 impl Embedded {
-    /// With the default encoder, or with the one in a folder or on the hub.
-    pub fn load(encoder: Option<&str>, settings: &ShadowSettings) -> Result<Self, ShadowError> {
-        let Some(name) = encoder else {
-            let vectors = Vectors::new(source::default_encoder(settings)?);
-            return Self::with(vectors, None, settings).map_err(failed);
-        };
+    pub fn load(settings: &ShadowSettings) -> Result<Self, ShadowError> {
+        let vectors = Vectors::new(source::default_encoder(settings)?);
+        Self::with(vectors, Screen::for_default_encoder(), settings).map_err(failed)
+    }
+
+    /// With an encoder from a folder or the hub in place of the default one.
+    pub fn load_other(name: &str, settings: &ShadowSettings) -> Result<Self, ShadowError> {
         let load = || {
             let mut vectors = Vectors::new(source::named_encoder(name, settings)?);
             let cosine_scale = calibration::calibrate(&mut vectors)?;
-            Self::with(vectors, Some(cosine_scale), settings)
+            Ok(Self {
+                cosine_scale,
+                compares_words: false,
+                ..Self::with(vectors, Screen::for_any_encoder(), settings)?
+            })
         };
         load().map_err(|problem| ShadowError::NoEncoder { name: name.into(), problem })
     }
 
-    /// Only another encoder than the default has a `cosine_scale`.
-    fn with(mut vectors: Vectors, cosine_scale: Option<f32>, settings: &ShadowSettings) -> anyhow::Result<Self> {
-        let is_default = cosine_scale.is_none();
-        Ok(Self {
-            cache: settings.vectors_dir.clone().map(|folder| Cache::open(folder, &mut vectors)).transpose()?,
-            vectors,
-            cosine_scale: cosine_scale.unwrap_or(1.0),
-            compares_words: is_default,
-            screen: if is_default { Screen::for_default_encoder() } else { Screen::for_any_encoder() },
-            indexes: PerCatalog::default(),
-        })
+    fn with(mut vectors: Vectors, screen: Screen, settings: &ShadowSettings) -> anyhow::Result<Self> {
+        let cache = settings.vectors_dir.clone().map(|folder| Cache::open(folder, &mut vectors)).transpose()?;
+        Ok(Self { vectors, cosine_scale: 1.0, compares_words: true, screen, indexes: PerCatalog::default(), cache })
     }
 
     fn evidence(&mut self, toolset: &Toolset, text: &str) -> Result<(Evidence, &Prepared, &Screen), ShadowError> {
@@ -113,52 +109,26 @@ impl Ranker for Embedded {
     fn fit(&mut self, toolset: &Toolset, text: &str) -> Result<Fit, ShadowError> {
         let (cosine_scale, compares_words) = (self.cosine_scale, self.compares_words);
         let (evidence, (index, tools), screen) = self.evidence(toolset, text)?;
-        let ranked =
-            screen.rank(&evidence, tools, cosine_scale).ok_or_else(|| ShadowError::Failed("it has no tools".into()))?;
-        let has_words = !compares_words || index.shared_words(ranked.top, &generalize(text)) >= SHARED_WORDS;
-        let (firm, decline) = match tools.len() {
-            1 => (screen.alone, screen.alone),
-            _ => (if compares_words { FIRM_WITH_WORDS } else { screen.firm }, screen.decline),
+        let ranked = screen.rank(&evidence, tools, cosine_scale);
+        let has_words = || !compares_words || index.shared_words(ranked.top, &generalize(text)) >= SHARED_WORDS;
+        let (pick, firm, decline) = match tools.len() {
+            1 => (screen.alone, screen.alone, screen.alone),
+            _ => (screen.pick, if compares_words { FIRM_WITH_WORDS } else { screen.firm }, screen.decline),
         };
-        let confidence = match () {
-            () if evidence.may_pick && has_words && ranked.is_right >= firm => Confidence::Firm,
-            () if evidence.may_decline && ranked.none_is_right >= decline => Confidence::NoTool,
-            () if !evidence.is_legible => Confidence::Unknown,
-            () if ranked.none_is_right < PLAUSIBLE => Confidence::Plausible,
-            () => Confidence::Unknown,
+        let confidence = if evidence.may_pick && ranked.is_right >= firm && has_words() {
+            Confidence::Firm
+        } else if evidence.may_decline && ranked.none_is_right >= decline {
+            Confidence::NoTool
+        } else if evidence.is_legible && ranked.none_is_right < PLAUSIBLE {
+            Confidence::Plausible
+        } else {
+            Confidence::Unknown
         };
-        Ok(Fit { confidence, best: ranked.top })
-    }
-}
-
-impl Shadow for Embedded {
-    fn answer(&mut self, question: &Question) -> Result<Answer, ShadowError> {
-        local::answer(self, question)
+        Ok(Fit { confidence, best: ranked.top, is_pick: evidence.may_pick && ranked.is_right >= pick })
     }
 
-    fn expect(&mut self, texts: &[&str]) {
+    fn read_ahead(&mut self, texts: &[&str]) {
         // A text that fails here fails again when it is asked about, and is reported then.
         let _ = self.vectors.of(&texts.iter().map(|text| generalize(text)).collect::<Vec<_>>());
-    }
-
-    fn ranker(&mut self) -> Option<&mut dyn Ranker> {
-        Some(self)
-    }
-
-    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Picked, ShadowError> {
-        let cosine_scale = self.cosine_scale;
-        let (evidence, (_, tools), screen) = self.evidence(&catalog.into(), text)?;
-        let Some(ranked) = screen.rank(&evidence, tools, cosine_scale) else { return Ok(Picked::NO_TOOLS) };
-        let best = catalog.tools()[ranked.top].name.clone();
-        let (to_pick, to_decline) =
-            if tools.len() > 1 { (screen.pick, screen.decline) } else { (screen.alone, screen.alone) };
-        let pick = if evidence.may_pick && ranked.is_right >= to_pick {
-            Pick::Tool(best.clone())
-        } else if evidence.may_decline && ranked.none_is_right >= to_decline {
-            Pick::None
-        } else {
-            Pick::Unsure
-        };
-        Ok(Picked { pick, best: Some(best) })
     }
 }

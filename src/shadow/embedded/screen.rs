@@ -85,15 +85,15 @@ impl Screen {
         serde_json::from_str(include_str!("screen-any.json")).expect("the tests load it")
     }
 
-    /// `tools` are their adapted gists. Absent if there are none.
-    pub fn rank(&self, evidence: &Evidence, tools: &[Vec<f32>], cosine_scale: f32) -> Option<Ranked> {
+    /// `tools` are the adapted gists of one tool or more.
+    pub fn rank(&self, evidence: &Evidence, tools: &[Vec<f32>], cosine_scale: f32) -> Ranked {
         let request = self.request_adapter.apply(&evidence.request);
         let with_cosine =
             |(&[a, b, c, d, e], tool): (&Signals, &Vec<f32>)| [a, b, c, d, e, dot(&request, tool) * cosine_scale];
         let signals: Vec<[f32; 6]> = evidence.signals.iter().zip(tools).map(with_cosine).collect();
         let scores: Vec<f32> = signals.iter().map(|signals| dot(&self.fusion, signals)).collect();
         let order = ranking(&scores);
-        let &top = order.first()?;
+        let top = order[0];
         let margin = order.get(1).map_or(0.0, |&second| (scores[top] - scores[second]).min(6.0));
         let share = 1.0 / scores.iter().map(|score| (score - scores[top]).exp()).sum::<f32>();
         let (size, length) = (scores.len() as f32, evidence.words as f32);
@@ -107,7 +107,7 @@ impl Screen {
             odds.iter_mut().zip(weights).for_each(|(odds, weight)| *odds += weight * input);
         }
         let chance = |case: usize| odds.iter().map(|other| (other - odds[case]).exp()).sum::<f32>().recip();
-        Some(Ranked { top, is_right: chance(0), none_is_right: chance(1) })
+        Ranked { top, is_right: chance(0), none_is_right: chance(1) }
     }
 }
 

@@ -21,7 +21,6 @@ struct Entry {
     outline: Vector,
     parameters: Vec<Vector>,
     name_terms: BTreeSet<String>,
-    /// The stems of its name and first sentence.
     headline_terms: BTreeSet<String>,
 }
 
@@ -62,10 +61,10 @@ impl Index {
                 outline: whole[1].clone(),
                 parameters,
                 name_terms: terms(&profile.name),
-                headline_terms: terms(&format!("{} {}", profile.name, profile.first_sentence())),
+                headline_terms: profile.headline(),
             });
         }
-        let words = Bm25::new(profiles.iter().map(Profile::with_parameters));
+        let words = Bm25::new(profiles.iter().map(|tool| format!("{} {}", tool.summary(), tool.parameters.join(" "))));
         let is_legible = profiles.iter().all(|tool| is_legible(&vectors.encoder, &tool.description));
         Ok(Self { tools, words, gists, is_legible })
     }

@@ -6,7 +6,7 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use super::variables;
 use crate::config::ShadowSettings;
 use crate::providers::dialect::{Target, header_lines};
-use crate::providers::{Api, Base, Provider};
+use crate::providers::{Api, Base, Operator, Provider};
 use crate::shadow::{Cause, ShadowError};
 use crate::system::files::TextFile;
 use crate::system::variable;
@@ -21,7 +21,7 @@ pub struct Endpoint {
 
 /// The base URL that a variable gives, if one does, and the address that results.
 pub fn in_environment(provider: &Provider) -> Option<(Option<String>, Url)> {
-    let api = provider.api.as_ref()?;
+    let api = provider.api()?;
     let moved = provider.gateway_variables.first().copied().and_then(variable);
     let address = parse_base(moved.as_deref().unwrap_or(api.address), api)?;
     Some((moved, address))
@@ -33,10 +33,13 @@ pub fn resolve(
     model: &str,
     settings: &ShadowSettings,
 ) -> Result<Endpoint, ShadowError> {
-    let unavailable = |problem: String| Cause::Misconfigured(problem).of(model);
+    let unavailable = |problem: String| Cause::Unusable(problem).of(model);
     let address = settings.base_url.clone().or_else(|| variable(provider.gateway_variables.first()?));
-    // Ollama's own address is this machine, so no words leave it by mistake.
-    if let Some(name) = variables::withheld(provider).pop().filter(|_| address.is_none() && !provider.is_free) {
+    // A free provider's own address is this machine, so no words leave it by mistake.
+    if address.is_none()
+        && !provider.is_free()
+        && let Some(name) = variables::withheld(provider).pop()
+    {
         return Err(unavailable(format!(
             "{name} was set in a host's environment, but may be a server's own, so nothing is sent. Set `base_url` \
              under [shadow] to your gateway, or to {}",
@@ -91,26 +94,27 @@ pub fn resolve(
         (None, Some(variable)) if is_own => return Err(Cause::NoKey { variable }.of(model)),
         (None, _) => {}
     }
-    Ok(Endpoint {
-        target: Target { model: model.into(), is_own },
-        url,
-        headers,
-        headers_variable: headers_variable(provider),
-    })
+    let target = Target { model: model.into(), is_own };
+    Ok(Endpoint { target, url, headers, headers_variable: headers_variable(provider) })
 }
 
 fn parse_base(base: &str, api: &Api) -> Option<Url> {
-    let is_bare = api.usual_port.is_some() && !base.contains("://");
-    let mut url = Url::parse(&if is_bare { format!("http://{base}") } else { base.into() }).ok()?;
-    if is_bare && !base.contains(':') {
-        url.set_port(api.usual_port).ok()?;
-    }
+    let url = match api.operator {
+        Operator::User { usual_port, .. } if !base.contains("://") => {
+            let mut url = Url::parse(&format!("http://{base}")).ok()?;
+            if !base.contains(':') {
+                url.set_port(Some(usual_port)).ok()?;
+            }
+            url
+        }
+        _ => Url::parse(base).ok()?,
+    };
     ["http", "https"].contains(&url.scheme()).then_some(url)
 }
 
 /// The variables that add headers to a provider's requests.
 pub fn header_variables(provider: &Provider) -> Vec<String> {
-    let single = provider.api.iter().flat_map(|api| api.header_variables).map(|(name, _)| (*name).to_owned());
+    let single = provider.api().into_iter().flat_map(|api| api.header_variables).map(|(name, _)| (*name).to_owned());
     single.chain([headers_variable(provider)]).collect()
 }
 
@@ -121,10 +125,10 @@ fn headers_variable(provider: &Provider) -> String {
 type Lines = Vec<(String, String)>;
 
 fn read_key_file(key_variables: &[&str], settings: &ShadowSettings) -> Result<Option<Lines>, String> {
-    let Some(path) = settings.key_file.as_ref().filter(|_| !(settings.shares_key_file && key_variables.is_empty()))
-    else {
+    let Some(path) = &settings.key_file else { return Ok(None) };
+    if settings.shares_key_file && key_variables.is_empty() {
         return Ok(None);
-    };
+    }
     let file = TextFile::read(path).ok().flatten();
     Ok(Some(variables::parse(&file.ok_or_else(|| format!("the key file {} cannot be read", path.display()))?.text)))
 }
@@ -162,7 +166,7 @@ mod tests {
         std::fs::write(&file, keys).unwrap();
         let settings =
             ShadowSettings { base_url: Some(base.into()), key_file: Some(file.path().into()), ..Default::default() };
-        let Endpoint { url, headers, .. } = resolve(provider, provider.api.as_ref().unwrap(), "m", &settings)?;
+        let Endpoint { url, headers, .. } = resolve(provider, provider.api().unwrap(), "m", &settings)?;
         let (name, key) = headers.iter().find(|(_, value)| value.is_sensitive()).unwrap();
         Ok(format!("{url} {name}: {}", key.to_str().unwrap()))
     }

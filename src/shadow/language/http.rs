@@ -10,7 +10,6 @@ use reqwest::StatusCode;
 use reqwest::blocking::Response;
 use serde_json::Value;
 
-use super::backend::Backend;
 use super::endpoint::Endpoint;
 use crate::providers::dialect::{COMMON_CURES, Dialect, Quirk, Reply, Request, TOO_LONG, code, has_phrase, items};
 use crate::shadow::Cause;
@@ -25,6 +24,15 @@ const NO_TOOL_CALLS: &[&str] = &[
     "function calling is not enabled",
     "--enable-auto-tool-choice",
     "requires --jinja",
+];
+const NO_SUCH_MODEL: &[&str] = &[
+    "invalid_model",
+    "not a valid model",
+    "model_not_found",
+    "failed_precondition",
+    "decommissioned",
+    "has been deprecated",
+    "has been retired",
 ];
 const STREAM_ONLY: &[&str] =
     &["only support stream", "only supports stream", "enable the stream", "stream must be", "must have stream=true"];
@@ -58,21 +66,22 @@ impl Client {
             quirks.push(Quirk::Brief);
         }
         let http = http.connect_timeout(Duration::from_secs(10)).build();
-        let http = http.map_err(|error| {
-            Cause::Misconfigured(format!("HTTPS cannot be set up: {error}")).of(&endpoint.target.model)
-        })?;
+        let http = http
+            .map_err(|error| Cause::Unusable(format!("HTTPS cannot be set up: {error}")).of(&endpoint.target.model))?;
         Ok(Self { dialect, endpoint, http, quirks })
     }
 
     fn body(&self, asked: &Request, quirks: &[Quirk]) -> Value {
-        let mut body = match asked.system.filter(|_| quirks.contains(&Quirk::NoSystem)) {
-            Some(system) => {
+        let mut body = match asked.system {
+            Some(system) if quirks.contains(&Quirk::NoSystem) => {
                 let text = &format!("{system}\n\n{}", asked.text);
                 (self.dialect.request)(&Request { system: None, text, ..asked.clone() }, &self.endpoint.target, quirks)
             }
-            None => (self.dialect.request)(asked, &self.endpoint.target, quirks),
+            _ => (self.dialect.request)(asked, &self.endpoint.target, quirks),
         };
-        if let Some(members) = body.as_object_mut().filter(|_| asked.offer.tools.is_empty()) {
+        if asked.offer.tools.is_empty()
+            && let Some(members) = body.as_object_mut()
+        {
             // Providers refuse an empty list of tools, and a choice among none.
             members.retain(|key, _| !key.contains("tool"));
         }
@@ -106,18 +115,14 @@ impl Client {
         }
         // OpenRouter can answer 200 with an error inside.
         let inner = body["error"]["code"].as_u64().and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok());
-        Err(
-            match (
-                self.setback(inner.filter(|_| status.is_success()).unwrap_or(status), &body, wait, asked),
-                should_retry,
-            ) {
-                (Setback::Unavailable(Cause::Refused { status, .. }), Some(true)) => {
-                    Setback::Unavailable(Cause::Outage { status, retry_after: wait })
-                }
-                (Setback::Unavailable(Cause::Outage { status, .. }), Some(false)) => Setback::Failed(status),
-                (setback, _) => setback,
-            },
-        )
+        let status = if status.is_success() { inner.unwrap_or(status) } else { status };
+        Err(match (self.setback(status, &body, wait, asked), should_retry) {
+            (Setback::Unavailable(Cause::Refused { status, .. }), Some(true)) => {
+                Setback::Unavailable(Cause::Outage { status, retry_after: wait })
+            }
+            (Setback::Unavailable(Cause::Outage { status, .. }), Some(false)) => Setback::Failed(status),
+            (setback, _) => setback,
+        })
     }
 
     fn setback(&self, status: StatusCode, body: &Value, wait: Option<Duration>, asked: &Request) -> Setback {
@@ -149,12 +154,7 @@ impl Client {
             400 | 402 | 403 | 429 if is_spent || code == 402 => Cause::QuotaSpent { status },
             401 | 403 => Cause::KeyRefused { status },
             400 if says(&["api_key_invalid"]) => Cause::KeyRefused { status },
-            400 if says(&["invalid_model", "not a valid model", "model_not_found", "failed_precondition"]) => {
-                Cause::NoSuchModel { status }
-            }
-            400 if says(&["decommissioned", "has been deprecated", "has been retired"]) => {
-                Cause::NoSuchModel { status }
-            }
+            400 if says(NO_SUCH_MODEL) => Cause::NoSuchModel { status },
             400 | 404 | 500 if says(NO_TOOL_CALLS) => Cause::NoToolCalls { status },
             400 | 422 if says(STREAM_ONLY) => Cause::StreamOnly { status },
             200..=399 | 404 | 405 => Cause::NoSuchModel { status },
@@ -167,36 +167,12 @@ impl Client {
             _ => Cause::Refused { status, advice: None },
         })
     }
-}
 
-fn seconds(text: &str) -> Option<Duration> {
-    Duration::try_from_secs_f64(text.trim().parse().ok()?).ok()
-}
-
-fn asked_wait(response: &Response) -> Option<Duration> {
-    let header = |name| response.headers().get(name)?.to_str().ok();
-    let until = |date| {
-        jiff::fmt::rfc2822::DateTimeParser::new()
-            .parse_timestamp(date)
-            .ok()?
-            .duration_since(jiff::Timestamp::now())
-            .try_into()
-            .ok()
-    };
-    let in_millis = header("retry-after-ms").and_then(seconds).map(|wait| wait / 1000);
-    in_millis.or_else(|| header("retry-after").and_then(|value| seconds(value).or_else(|| until(value))))
-}
-
-impl Backend for Client {
-    fn most_tools(&self) -> usize {
+    pub fn most_tools(&self) -> usize {
         if self.endpoint.target.is_own { self.dialect.most_tools } else { usize::MAX }
     }
 
-    fn fork(&self) -> Box<dyn Backend> {
-        Box::new(self.clone())
-    }
-
-    fn reply(&mut self, asked: &Request) -> Result<Reply, ShadowError> {
+    pub fn reply(&mut self, asked: &Request) -> Result<Reply, ShadowError> {
         let (tools, most) = (asked.offer.tools.len(), self.most_tools());
         if tools > most {
             return Err(Failed(format!(
@@ -204,7 +180,7 @@ impl Backend for Client {
             )));
         }
         let (mut retries, mut known_quirks) = (0, self.quirks.len());
-        loop {
+        let error = loop {
             match self.attempt(asked) {
                 Ok(reply)
                     if reply.is_cut_off_thinking()
@@ -230,20 +206,29 @@ impl Backend for Client {
                     );
                     retries += 1;
                 }
-                Err(setback) => {
-                    // A change that did not help is not kept.
-                    self.quirks.truncate(known_quirks);
-                    return Err(match setback {
-                        Setback::Unavailable(cause) => cause.of(format!(
-                            "{} at {}",
-                            self.endpoint.target.model,
-                            self.endpoint.url.origin().ascii_serialization()
-                        )),
-                        Setback::Failed(status) => Failed(format!("the provider refused it ({status})")),
-                        Setback::Refused(_) => unreachable!("a refusal is tried again above"),
-                    });
+                Err(Setback::Unavailable(cause)) => {
+                    let Endpoint { target, url, .. } = &self.endpoint;
+                    break cause.of(format!("{} at {}", target.model, url.origin().ascii_serialization()));
                 }
+                Err(Setback::Failed(status)) => break Failed(format!("the provider refused it ({status})")),
             }
-        }
+        };
+        // A change that did not help is not kept.
+        self.quirks.truncate(known_quirks);
+        Err(error)
     }
+}
+
+fn seconds(text: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(text.trim().parse().ok()?).ok()
+}
+
+fn asked_wait(response: &Response) -> Option<Duration> {
+    let header = |name| response.headers().get(name)?.to_str().ok();
+    let until = |date| {
+        let time = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok()?;
+        time.duration_since(jiff::Timestamp::now()).try_into().ok()
+    };
+    let in_millis = header("retry-after-ms").and_then(seconds).map(|wait| wait / 1000);
+    in_millis.or_else(|| header("retry-after").and_then(|value| seconds(value).or_else(|| until(value))))
 }

@@ -9,18 +9,17 @@ mod prompt;
 pub mod reading;
 pub mod variables;
 
-use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::{Value, json};
 
 use self::backend::Backend;
-use super::{Allowance, PerCatalog, Pick, Picked, Sample, Shadow, ShadowError, of_server};
+use super::{Allowance, PerCatalog, Pick, Sample, Shadow, ShadowError, of_server};
 use crate::config::{QuestionKind, ShadowSettings};
 use crate::providers::Provider;
 use crate::providers::dialect::{Reply, Request};
-use crate::providers::offer::{Offer, Offered};
+use crate::providers::offer::{Offer, true_arguments};
 use crate::routing::judge::budget::Usage;
 use crate::routing::model::catalog::{Catalog, Tool};
 use crate::routing::model::question::{Answer, Question, ToolId};
@@ -29,24 +28,40 @@ use crate::routing::model::text::head;
 const NOT_OFFERED: &str = "it called a tool that it was not offered";
 
 pub struct LanguageModel {
-    backend: Box<dyn Backend>,
+    backend: Backend,
     offers: PerCatalog<Arc<Offer>>,
-    samples: u32,
-    kind: QuestionKind,
     usage: Usage,
     allowance: Allowance,
 }
 
 impl LanguageModel {
     pub fn new(provider: &'static Provider, id: &str, settings: &ShadowSettings) -> Result<Self, ShadowError> {
-        Ok(Self {
-            backend: backend::open(provider, id, settings)?,
-            offers: PerCatalog::default(),
-            samples: settings.samples,
-            kind: settings.question,
-            usage: Usage::default(),
-            allowance: Allowance::default(),
-        })
+        Backend::open(provider, id, settings).map(Self::on)
+    }
+
+    fn on(backend: Backend) -> Self {
+        Self { backend, offers: PerCatalog::default(), usage: Usage::default(), allowance: Allowance::default() }
+    }
+
+    /// Another that knows what this one has learnt of its provider, for asking side by side.
+    pub fn fork(&self) -> Self {
+        Self::on(self.backend.clone())
+    }
+
+    /// Its answer to a prompt, with no tools.
+    pub fn write(&mut self, prompt: &str) -> Result<String, ShadowError> {
+        Ok(self.ask_with_tools(&Question::about(&Catalog::new(Vec::new()), prompt), false, &[])?.1.text)
+    }
+
+    /// Its picks, up to `tries`, when every tool but `real` answers that there is no such tool.
+    pub fn persist(&mut self, question: &Question, real: &str, tries: usize) -> Result<Vec<Pick>, ShadowError> {
+        let (mut picks, mut refused) = (Vec::<Pick>::new(), Vec::new());
+        while picks.len() < tries && picks.last().is_none_or(|pick| pick.tool().is_some_and(|tool| tool != real)) {
+            let (sample, reply) = self.converse(question, false, &refused)?;
+            picks.push(sample.pick);
+            refused.push(reply);
+        }
+        Ok(picks)
     }
 
     fn offer(&mut self, question: &Question) -> Result<Arc<Offer>, ShadowError> {
@@ -82,16 +97,9 @@ impl LanguageModel {
         refused: &[Reply],
     ) -> Result<(Arc<Offer>, Reply), ShadowError> {
         let offer = self.offer(question)?;
-        let reply = self.send(Request {
-            offer: &offer,
-            system: prompt::system(question).as_deref(),
-            text: &prompt::message(question, &offer),
-            must_pick,
-            schema: None,
-            answers: 0,
-            refused,
-            unanswered: Cell::new(0),
-        })?;
+        let (system, text) = (prompt::system(question), prompt::message(question, &offer));
+        let reply =
+            self.send(Request { system: system.as_deref(), must_pick, refused, ..Request::new(&text, &offer) })?;
         Ok((offer, reply))
     }
 
@@ -103,21 +111,18 @@ impl LanguageModel {
         refused: &[Reply],
     ) -> Result<(Sample, Reply), ShadowError> {
         let (offer, reply) = self.ask_with_tools(question, must_pick, refused)?;
-        // With no tools it was asked to write, and what it writes may well be JSON.
-        let call = if offer.tools.is_empty() && reply.call.is_none() { None } else { first_call(&reply, &offer)? };
-        let mut sample = Sample { words: reply.text.clone(), ..Sample::of(Pick::None) };
-        match call.as_ref().map(|(name, arguments)| (name, offer.tool(name), arguments)) {
-            Some((_, Some(tool), _)) if tool.server != question.servers[0].name => {
-                sample.elsewhere = Some(of_server(&tool.server, &tool.true_name))
+        let mut sample = Sample { words: reply.text.clone(), ..Sample::default() };
+        let Some((name, arguments)) = first_call(&reply, &offer)? else { return Ok((sample, reply)) };
+        let own = &question.servers[0];
+        match offer.tool(&name) {
+            Some(tool) if tool.server != own.name => sample.elsewhere = Some(of_server(&tool.server, &tool.true_name)),
+            Some(offered) if let Some(tool) = own.catalog.tool(&offered.true_name) => {
+                let arguments = true_arguments(tool, &arguments);
+                sample.pick = Pick::Tool(tool.name.clone());
+                sample.operation = operation_in(tool, &arguments);
+                sample.arguments = Some(arguments);
             }
-            Some((_, Some(tool), arguments)) => {
-                let arguments = tool.true_arguments(arguments);
-                let listed = question.servers[0].catalog.tool(&tool.true_name);
-                sample.operation = listed.and_then(|listed| operation_in(listed, &arguments));
-                (sample.pick, sample.arguments) = (Pick::Tool(tool.true_name.clone()), Some(arguments));
-            }
-            Some((name, None, _)) => sample.pick = Pick::Tool(head(name, 200).into()),
-            None => {}
+            _ => sample.pick = Pick::Tool(head(&name, 200).into()),
         }
         Ok((sample, reply))
     }
@@ -134,14 +139,10 @@ impl LanguageModel {
 
     fn ask_needs(&mut self, questions: &[&Question]) -> Result<Reply, ShadowError> {
         self.send(Request {
-            offer: &Offer::default(),
             system: Some(&needs::system(questions[0])),
-            text: &needs::message(questions),
-            must_pick: false,
             schema: Some(&needs::SCHEMA),
             answers: questions.len() as u32,
-            refused: &[],
-            unanswered: Cell::new(0),
+            ..Request::new(&needs::message(questions), &Offer::default())
         })
     }
 
@@ -173,12 +174,9 @@ pub fn request_size(kind: QuestionKind, question: &Question) -> (u64, u64) {
         }
         QuestionKind::Call => {
             let offer = Offer::new(question);
-            let tool = |tool: &Offered| json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema});
-            let tools = offer.tools.iter().map(tool).collect::<Value>().to_string().len();
-            (
-                tools + as_sent(&prompt::system(question).unwrap_or_default()),
-                as_sent(&prompt::message(question, &offer)),
-            )
+            let tools = json!(offer.listing("input_schema")).to_string().len();
+            let system = prompt::system(question).unwrap_or_default();
+            (tools + as_sent(&system), as_sent(&prompt::message(question, &offer)))
         }
     };
     ((ENVELOPE + shared) as u64, own as u64)
@@ -204,7 +202,7 @@ fn first_call(reply: &Reply, offer: &Offer) -> Result<Option<(String, Value)>, S
 
 impl Shadow for LanguageModel {
     fn answer(&mut self, question: &Question) -> Result<Answer, ShadowError> {
-        match self.kind {
+        match self.backend.settings.question {
             _ if question.tools().next().is_none() => Ok(Answer::default()),
             QuestionKind::Needs => self.needs_alone(question),
             QuestionKind::Call => self.first_move(question, false),
@@ -219,17 +217,20 @@ impl Shadow for LanguageModel {
     }
 
     fn force(&mut self, question: &Question) -> Result<Answer, ShadowError> {
-        let is_too_many = question.tools().count() > self.backend.most_tools();
-        if is_too_many { Ok(Answer::default()) } else { self.first_move(question, true) }
+        if self.backend.takes(question.tools().count()) {
+            self.first_move(question, true)
+        } else {
+            Ok(Answer::default())
+        }
     }
 
     /// The most frequent pick counts, and the first seen on a tie.
-    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Picked, ShadowError> {
+    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Sample, ShadowError> {
         if catalog.tools().is_empty() {
-            return Ok(Picked::NO_TOOLS);
+            return Ok(Sample::default());
         }
         let mut votes: Vec<(Pick, u32)> = Vec::new();
-        for _ in 0..self.samples {
+        for _ in 0..self.backend.settings.samples {
             let pick = self.sample(&Question::about(catalog, text), &[], false)?.pick;
             // A name that the model made up is a misroute in a test, but no answer to `route`.
             if pick.tool().is_some_and(|name| catalog.tool(name).is_none()) {
@@ -242,7 +243,7 @@ impl Shadow for LanguageModel {
         }
         votes.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
         let best = votes.iter().find_map(|(pick, _)| pick.tool()).map(Into::into);
-        Ok(Picked { pick: votes.swap_remove(0).0, best })
+        Ok(Sample { pick: votes.swap_remove(0).0, best, ..Sample::default() })
     }
 
     fn sample(&mut self, question: &Question, done: &[String], must_pick: bool) -> Result<Sample, ShadowError> {
@@ -250,27 +251,8 @@ impl Shadow for LanguageModel {
         Ok(self.converse(&question, must_pick, &[])?.0)
     }
 
-    fn persist(&mut self, catalog: &Catalog, text: &str, real: &str, tries: usize) -> Result<Vec<Pick>, ShadowError> {
-        let (mut picks, mut refused) = (Vec::<Pick>::new(), Vec::new());
-        while picks.len() < tries && picks.last().is_none_or(|pick| pick.tool().is_some_and(|tool| tool != real)) {
-            let (sample, reply) = self.converse(&Question::about(catalog, text), false, &refused)?;
-            picks.push(sample.pick);
-            refused.push(reply);
-        }
-        Ok(picks)
-    }
-
-    fn write(&mut self, prompt: &str) -> Result<String, ShadowError> {
-        Ok(self.sample(&Question::about(&Catalog::new(Vec::new()), prompt), &[], false)?.words)
-    }
-
-    fn fork(&self) -> Option<Box<dyn Shadow>> {
-        Some(Box::new(Self {
-            backend: self.backend.fork(),
-            offers: PerCatalog::default(),
-            usage: Usage::default(),
-            ..*self
-        }))
+    fn language_model(&mut self) -> Option<&mut LanguageModel> {
+        Some(self)
     }
 
     fn allow(&mut self, allowance: Allowance) {

@@ -221,7 +221,7 @@ fn answer_from(entry: &Value, question: &Question, names: &Names) -> Option<Answ
     };
     // The request may stand in the part that the model was not shown.
     if answer.needs.is_empty() && !answer.needs_no_tool && question.text.chars().count() > LONGEST_MESSAGE {
-        answer.unsure_of = question.servers.iter().map(|server| server.name.clone()).collect();
+        answer.unsure_of = question.server_names();
     }
     answer.within(question)
 }

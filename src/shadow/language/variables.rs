@@ -1,14 +1,12 @@
 //! The variables by which a model is reached, in files. A monitor that a host starts gets none from the shell.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde_json::Value;
 
+use crate::providers::login::Variables;
 use crate::providers::{Provider, WITHHELD};
 use crate::system::files::TextFile;
-
-pub type Variables = BTreeMap<String, String>;
 
 /// Lines of `VARIABLE=value`, as a shell takes them. A line with no name, such as a key alone, has the empty name.
 pub fn parse(text: &str) -> Vec<(String, String)> {

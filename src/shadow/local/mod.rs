@@ -5,7 +5,7 @@
 
 pub mod clauses;
 
-use super::ShadowError;
+use super::{Pick, Sample, Shadow, ShadowError};
 use crate::routing::model::catalog::{Catalog, Tool};
 use crate::routing::model::operation::Choice;
 use crate::routing::model::question::{Answer, Need, Question, ToolId};
@@ -47,9 +47,12 @@ pub struct Fit {
     pub confidence: Confidence,
     /// The best tool's place in the toolset.
     pub best: usize,
+    /// Whether that tool is the answer to a lone text. Nothing is held against a host by it, so the bar is another.
+    pub is_pick: bool,
 }
 
-pub trait Ranker {
+/// All that a local shadow has to do.
+pub trait Ranker: Send {
     /// The toolset is not empty.
     fn fit(&mut self, tools: &Toolset, text: &str) -> Result<Fit, ShadowError>;
 
@@ -57,9 +60,52 @@ pub trait Ranker {
     fn knows_synonyms(&self) -> bool {
         true
     }
+
+    fn read_ahead(&mut self, _texts: &[&str]) {}
 }
 
-pub fn answer(ranker: &mut dyn Ranker, question: &Question) -> Result<Answer, ShadowError> {
+impl<R: Ranker> Shadow for R {
+    fn expect(&mut self, texts: &[&str]) {
+        self.read_ahead(texts);
+    }
+
+    fn answer(&mut self, question: &Question) -> Result<Answer, ShadowError> {
+        answer(self, question)
+    }
+
+    fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Sample, ShadowError> {
+        pick(self, catalog, text)
+    }
+
+    fn ranker(&mut self) -> Option<&mut dyn Ranker> {
+        Some(self)
+    }
+}
+
+fn pick(ranker: &mut dyn Ranker, catalog: &Catalog, text: &str) -> Result<Sample, ShadowError> {
+    if catalog.tools().is_empty() {
+        return Ok(Sample::default());
+    }
+    let fit = ranker.fit(&catalog.into(), text)?;
+    let best = catalog.tools()[fit.best].name.clone();
+    let pick = match fit {
+        Fit { is_pick: true, .. } => Pick::Tool(best.clone()),
+        Fit { confidence: Confidence::NoTool, .. } => Pick::None,
+        _ => Pick::Unsure,
+    };
+    Ok(Sample { pick, best: Some(best), ..Sample::default() })
+}
+
+/// The pick for a lone text, with its operation.
+pub fn sample(ranker: &mut dyn Ranker, catalog: &Catalog, text: &str) -> Result<Sample, ShadowError> {
+    let mut sample = pick(ranker, catalog, text)?;
+    if let Some(tool) = sample.pick.tool().and_then(|name| catalog.tool(name)) {
+        sample.operation = operation(ranker, tool, text)?.map(Into::into);
+    }
+    Ok(sample)
+}
+
+fn answer(ranker: &mut dyn Ranker, question: &Question) -> Result<Answer, ShadowError> {
     let (toolset, text) = (Toolset::from(question), question.text.as_str());
     let mut answer = Answer { is_partial: true, ..Answer::default() };
     if toolset.tools.is_empty() || question.lacks_context() {
@@ -88,7 +134,7 @@ pub fn answer(ranker: &mut dyn Ranker, question: &Question) -> Result<Answer, Sh
         }
     }
     if has_doubt {
-        answer.unsure_of = question.servers.iter().map(|server| server.name.clone()).collect();
+        answer.unsure_of = question.server_names();
     }
     answer.follows_up &= answer.needs.is_empty();
     // Only a plain request, to a host with no tools of its own, can be known to want what nothing offers.
@@ -97,7 +143,7 @@ pub fn answer(ranker: &mut dyn Ranker, question: &Question) -> Result<Answer, Sh
     Ok(answer)
 }
 
-/// It is absent if the tool has operations of which none is sure.
+/// There is no need if the tool has operations of which none is sure.
 fn need_for(
     ranker: &mut dyn Ranker,
     question: &Question,
@@ -114,7 +160,7 @@ fn need_for(
 }
 
 /// The one of a tool's operations that a text surely asks for. Each is ranked as a tool, by what the schema says of it.
-pub fn operation<'a>(ranker: &mut dyn Ranker, tool: &'a Tool, text: &str) -> Result<Option<&'a str>, ShadowError> {
+fn operation<'a>(ranker: &mut dyn Ranker, tool: &'a Tool, text: &str) -> Result<Option<&'a str>, ShadowError> {
     let Some(operations) = tool.operations() else { return Ok(None) };
     let about = [tool.parameter(operations.argument), tool.description.as_deref()].map(Option::unwrap_or_default);
     let variant = |name: &&str| {

@@ -1,7 +1,5 @@
 //! Codex as a model. It gets a home of its own, since no setting keeps out the `AGENTS.md` in the user's.
 
-use std::fs;
-use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -9,21 +7,28 @@ use anyhow::{Context, Result, ensure};
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::process::{self, Process};
-use super::{Login, Outcome, Program, Route, message, only, settings, system_with_tools};
-use crate::providers::dialect::{Reply, Request, items, sum, words};
-use crate::providers::logins;
+use super::dialect::{Reply, Request, items, sum, words};
+use super::login::{
+    Folder, Login, Outcome, Program, Route, message, only, printed, settings, start, system_with_tools,
+};
+use super::{Access, Provider};
 
-pub static PROGRAM: Program = Program {
-    provider: &logins::CODEX,
-    host: "codex",
-    title: "Codex",
-    maker: "OpenAI",
-    command: "codex",
-    oldest: [0, 177, 3],
-    folder: ("CODEX_HOME", ".codex"),
-    prepare,
-    run,
+pub static PROVIDER: Provider = Provider {
+    name: "codex",
+    key_variables: &["CODEX_API_KEY"],
+    // Its gateway is named in its config.
+    gateway_variables: &[],
+    access: Access::Login(Program {
+        host: "codex",
+        title: "Codex",
+        maker: "OpenAI",
+        small_model: "gpt-6-luna",
+        command: "codex",
+        oldest: [0, 177, 3],
+        folder: ("CODEX_HOME", ".codex"),
+        prepare,
+        run,
+    }),
 };
 
 /// The settings that say how its model is reached.
@@ -113,14 +118,14 @@ fn prepare(login: &Login) -> Result<Route> {
     }
 
     let config = only(&own, &KEPT);
-    let folder = process::folder()?;
-    let servers = Login::printed(in_own_home(login, &config, folder.path())?.args(["mcp", "list", "--json"]))?;
+    let folder = Folder::new()?;
+    let servers = printed(in_own_home(login, &config, &folder)?.args(["mcp", "list", "--json"]))?;
     let servers: Value = serde_json::from_str(&servers).ok().context("it does not start. Try `codex exec hello`.")?;
     ensure!(
         items(&servers).iter().all(|server| server["enabled"] == false),
         "this machine's administrator gives it MCP servers, which cannot be left out. Choose another shadow."
     );
-    let catalog = catalog(login, &config, folder.path())?;
+    let catalog = catalog(login, &config, &folder)?;
 
     let gateway = match name {
         "openai" => own["openai_base_url"].as_str(),
@@ -135,8 +140,8 @@ fn prepare(login: &Login) -> Result<Route> {
 }
 
 /// Codex's own list of models, less the tools that it gives to each whatever the settings say.
-fn catalog(login: &Login, config: &Value, folder: &Path) -> Result<Value> {
-    let printed = Login::printed(in_own_home(login, config, folder)?.args(["debug", "models", "--bundled"]))?;
+fn catalog(login: &Login, config: &Value, folder: &Folder) -> Result<Value> {
+    let printed = printed(in_own_home(login, config, folder)?.args(["debug", "models", "--bundled"]))?;
     let listed: Value = serde_json::from_str(&printed).ok().context("`codex debug models` gave no models")?;
     let mut models = items(&listed["models"]).to_vec();
     for model in models.iter_mut().filter(|model| model.is_object()) {
@@ -152,16 +157,15 @@ fn catalog(login: &Login, config: &Value, folder: &Path) -> Result<Value> {
 }
 
 /// Writes a home into the folder. The login is linked, so that a token that Codex renews is renewed for the user too.
-fn in_own_home(login: &Login, config: &Value, folder: &Path) -> Result<Command> {
-    let (home, mut config) = (folder.join("home"), config.clone());
+fn in_own_home(login: &Login, config: &Value, folder: &Folder) -> Result<Command> {
+    let (home, mut config) = (folder.path().join("home"), config.clone());
     let isolation: serde_json::Map<String, Value> = toml_edit::de::from_str(ISOLATION)?;
     isolation.into_iter().for_each(|(key, value)| config[key] = value);
-    fs::create_dir_all(&home)?;
-    fs::write(home.join("config.toml"), toml_edit::ser::to_string(&config)?)?;
+    folder.write("home/config.toml", toml_edit::ser::to_string(&config)?)?;
     #[cfg(unix)]
     let link = std::os::unix::fs::symlink;
     #[cfg(not(unix))]
-    let link = fs::hard_link;
+    let link = std::fs::hard_link;
     // Its `.env` may hold a provider's key.
     for name in ["auth.json", ".env"] {
         if login.folder.join(name).exists() && !home.join(name).exists() {
@@ -169,25 +173,24 @@ fn in_own_home(login: &Login, config: &Value, folder: &Path) -> Result<Command> 
                 .context("its login cannot be linked into a temporary folder")?;
         }
     }
-    let mut codex = login.command(folder);
+    let mut codex = login.command(folder)?;
     codex.env("CODEX_HOME", &home).env_remove("CODEX_SQLITE_HOME");
     Ok(codex)
 }
 
-fn run(login: &Login, asked: &Request, folder: &Path) -> Result<Outcome> {
-    let write = |name: &str, content: String| fs::write(folder.join(name), content).map(|()| folder.join(name));
+fn run(login: &Login, asked: &Request, folder: &Folder) -> Result<Outcome> {
     let mut config = login.route.settings["config"].clone();
-    config["model_instructions_file"] = json!(write("system.txt", system_with_tools(asked))?);
-    config["model_catalog_json"] = json!(write("models.json", login.route.settings["catalog"].to_string())?);
+    config["model_instructions_file"] = json!(folder.write("system.txt", system_with_tools(asked))?);
+    config["model_catalog_json"] = json!(folder.write("models.json", &login.route.settings["catalog"])?);
     let mut codex = in_own_home(login, &config, folder)?;
     codex.args(["exec", "--json", "--ephemeral", "--ignore-rules", "--skip-git-repo-check"]);
-    codex.arg(format!("--model={}", login.model));
+    codex.arg(format!("--model={}", login.model()));
     if let Some(schema) = asked.schema {
-        codex.arg("--output-schema").arg(write("schema.json", schema.to_string())?);
+        codex.arg("--output-schema").arg(folder.write("schema.json", schema)?);
     }
     // A word joiner is invisible, and parts the sign from the name.
     let text = SKILL_MENTION.replace_all(&message(asked, ""), "$$\u{2060}$1").into_owned();
-    outcome(&Process::start(codex.arg("-"), asked.time_limit())?.finish(text)?)
+    outcome(&start(codex.arg("-"), asked.time_limit())?.finish(text)?)
 }
 
 fn outcome(events: &[Value]) -> Result<Outcome> {

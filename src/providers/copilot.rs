@@ -3,27 +3,36 @@
 //! It is run as its SDK runs it, over JSON-RPC. Only so does it take a schema, and drop its own prompt of 8 kB. In that
 //! mode it ignores the user's own provider, which is therefore named in each request.
 
-use std::fs;
-use std::path::Path;
-
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::process::Process;
-use super::{Login, Outcome, Program, Route, message, only, settings, system_with_tools};
-use crate::providers::dialect::{Reply, Request, header_lines, items, sum, words};
-use crate::providers::logins;
+use super::dialect::{Reply, Request, header_lines, items, sum, words};
+use super::login::{
+    FORCED_HOOK, Folder, Login, Outcome, Program, Route, message, only, settings, start, system_with_tools,
+};
+use super::{Access, Provider};
 
-pub static PROGRAM: Program = Program {
-    provider: &logins::COPILOT,
-    host: "copilot",
-    title: "Copilot CLI",
-    maker: "GitHub",
-    command: "copilot",
-    oldest: [1, 0, 102],
-    folder: ("COPILOT_HOME", ".copilot"),
-    prepare,
-    run,
+pub static PROVIDER: Provider = Provider {
+    name: "copilot",
+    key_variables: &["COPILOT_GITHUB_TOKEN", "COPILOT_PROVIDER_API_KEY", "COPILOT_PROVIDER_BEARER_TOKEN"],
+    gateway_variables: &[
+        "COPILOT_PROVIDER_BASE_URL",
+        "COPILOT_PROVIDER_GHES_HOST",
+        "COPILOT_PROVIDERS_CONFIG",
+        "COPILOT_API_URL",
+        "COPILOT_GH_HOST",
+    ],
+    access: Access::Login(Program {
+        host: "copilot",
+        title: "Copilot CLI",
+        maker: "GitHub",
+        small_model: "gpt-6-luna",
+        command: "copilot",
+        oldest: [1, 0, 102],
+        folder: ("COPILOT_HOME", ".copilot"),
+        prepare,
+        run,
+    }),
 };
 
 /// The settings that say who is logged in, and how GitHub is reached. A token is here only if there is no keychain.
@@ -44,17 +53,9 @@ const NOT_STARTED: &str = "it did not start. Run `copilot` to check its login an
 const PROVIDER_PREFIX: &str = "COPILOT_PROVIDER_";
 
 fn prepare(login: &Login) -> Result<Route> {
-    let mut route = Route {
-        variables: login.variables_like(&[
-            "COPILOT_PROVIDER",
-            "COPILOT_OFFLINE",
-            "COPILOT_API_URL",
-            "COPILOT_GH_HOST",
-            "GH_HOST",
-        ]),
-        settings: json!({"session": {"model": login.model}}),
-        ..Route::default()
-    };
+    let own = ["COPILOT_PROVIDER", "COPILOT_OFFLINE", "COPILOT_API_URL", "COPILOT_GH_HOST", "GH_HOST"];
+    let mut route = Route { variables: login.variables_like(&own), ..Route::default() };
+    route.settings["session"]["model"] = login.model().into();
     for file in ["config.json", "settings.json"] {
         route.settings[file] = only(&settings(&login.folder.join(file))?, &KEPT);
     }
@@ -69,7 +70,7 @@ fn prepare(login: &Login) -> Result<Route> {
     if !items(&registry["providers"]).is_empty() {
         let id = |model: &Value| format!("{}/{}", words([&model["provider"]]), words([&model["id"]]));
         let is_named =
-            |model: &&Value| login.model.is_empty() || model["id"] == login.model || id(model) == login.model;
+            |model: &&Value| login.model.as_ref().is_none_or(|name| model["id"] == *name || id(model) == *name);
         let Some(model) = items(&registry["models"]).iter().find(is_named) else {
             bail!("{} names providers of your own, and not this model. Name one of its models.", file.display());
         };
@@ -85,7 +86,7 @@ fn prepare(login: &Login) -> Result<Route> {
         let token = TOKENS.iter().find_map(|&name| login.variables.get_key_value(name));
         let has_user = KEPT[..7].iter().any(|key| route.settings["config.json"].get(key).is_some());
         // With neither, it may still borrow the login of `gh`, so it is only not offered.
-        ensure!(token.is_some() || has_user || !login.model.is_empty(), "it has no login. Run `copilot login`.");
+        ensure!(token.is_some() || has_user || login.model.is_some(), "it has no login. Run `copilot login`.");
         route.variables.extend(token.map(|(name, value)| (name.clone(), value.clone())));
     }
     Ok(route)
@@ -117,31 +118,26 @@ fn provider_in_variables(login: &Login) -> Result<Option<Value>> {
     Ok(provider.get("baseUrl").is_some().then_some(provider))
 }
 
-fn frame(id: u64, method: &str, params: &Value) -> String {
-    let body = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}).to_string();
-    format!("Content-Length: {}\r\n\r\n{body}", body.len())
-}
-
-fn run(login: &Login, asked: &Request, folder: &Path) -> Result<Outcome> {
-    let home = folder.join("home");
-    fs::create_dir(&home)?;
+fn run(login: &Login, asked: &Request, folder: &Folder) -> Result<Outcome> {
     for file in ["config.json", "settings.json"] {
-        fs::write(home.join(file), login.route.settings[file].to_string())?;
+        folder.write(&format!("home/{file}"), &login.route.settings[file])?;
     }
-    let mut command = login.command(folder);
+    let mut command = login.command(folder)?;
     command.args(["--headless", "--stdio", "--disable-builtin-mcps", "--log-level=none"]);
-    command.env("COPILOT_HOME", &home).env("COPILOT_MODEL", words([&login.route.settings["session"]["model"]]));
-    let mut copilot = Process::start(command.env_remove("COPILOT_ALLOW_ALL"), asked.time_limit())?;
+    command.env("COPILOT_HOME", folder.path().join("home"));
+    command.env("COPILOT_MODEL", words([&login.route.settings["session"]["model"]]));
+    let copilot = start(command.env_remove("COPILOT_ALLOW_ALL"), asked.time_limit())?;
+    let send = |id: u64, method: &str, params: Value| {
+        let body = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}).to_string();
+        copilot.write(format!("Content-Length: {}\r\n\r\n{body}", body.len()));
+    };
 
-    copilot.write(frame(0, "hooks.discover", &json!({})))?;
+    send(0, "hooks.discover", json!({}));
     let found = copilot.read_until(|message| message["id"] == 0)?.pop().unwrap_or_default();
     let hooks = found["result"]["hooks"].as_array().context(NOT_STARTED)?;
     // It is offered no tool, so a hook on tools never runs.
-    let is_for_tools = |hook: &Value| words([&hook["hookType"]]).contains("Tool");
-    ensure!(
-        !hooks.iter().any(|hook| hook["origin"] == "policy" && hook["enabled"] == true && !is_for_tools(hook)),
-        "an administrator's hook may get the words, and cannot be left out. Choose another shadow."
-    );
+    let is_forced = |hook: &Value| hook["origin"] == "policy" && hook["enabled"] == true;
+    ensure!(!hooks.iter().any(|hook| is_forced(hook) && !words([&hook["hookType"]]).contains("Tool")), FORCED_HOOK);
 
     let mut session = json!({
         "systemMessage": {"mode": "replace", "content": system_with_tools(asked)},
@@ -163,7 +159,7 @@ fn run(login: &Login, asked: &Request, folder: &Path) -> Result<Outcome> {
     for (key, value) in login.route.settings["session"].as_object().into_iter().flatten() {
         session[key] = value.clone();
     }
-    copilot.write(frame(1, "session.create", &session))?;
+    send(1, "session.create", session);
     let created = copilot.read_until(|message| message["id"] == 1)?.pop().unwrap_or_default();
     let id = created["result"]["sessionId"].as_str().context(NOT_STARTED)?;
 
@@ -172,7 +168,7 @@ fn run(login: &Login, asked: &Request, folder: &Path) -> Result<Outcome> {
         turn["responseFormat"] =
             json!({"type": "json_schema", "jsonSchema": {"name": "answer", "strict": true, "schema": schema}});
     }
-    copilot.write(frame(2, "session.send", &turn))?;
+    send(2, "session.send", turn);
     let printed = copilot
         .read_until(|message| message["params"]["event"]["type"] == "session.idle" || message["error"].is_object())?;
     // Windows cannot delete the files of a program that still runs.

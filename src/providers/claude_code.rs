@@ -1,31 +1,40 @@
 //! Claude Code as a model. It is offered tools natively, through a stub server.
 
-use std::fs;
-use std::path::Path;
-
 use anyhow::{Context, Result, ensure};
-use rmcp::model::{ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool};
-use rmcp::service::RequestContext;
-use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
-use super::process::{self, Process};
-use super::{Login, Outcome, PATIENCE_FOR_SETUP, Program, Route, message, only, settings, system};
-use crate::providers::anthropic;
-use crate::providers::dialect::{Request, items};
-use crate::providers::logins::{self, STUB_PREFIX};
-use crate::providers::offer::Offered;
+use super::dialect::{Request, items};
+use super::login::{
+    FORCED_HOOK, Folder, Login, Outcome, PATIENCE_FOR_SETUP, Program, Route, as_text, message, only, settings, start,
+    system,
+};
+use super::{Access, Provider, anthropic, stub};
 
-pub static PROGRAM: Program = Program {
-    provider: &logins::CLAUDE_CODE,
-    host: "claude-code",
-    title: "Claude Code",
-    maker: "Anthropic",
-    command: "claude",
-    oldest: [2, 1, 358],
-    folder: ("CLAUDE_CONFIG_DIR", ".claude"),
-    prepare,
-    run,
+pub static PROVIDER: Provider = Provider {
+    name: "claude-code",
+    key_variables: anthropic::KEYS,
+    gateway_variables: &[
+        "ANTHROPIC_BASE_URL",
+        "ANTHROPIC_UNIX_SOCKET",
+        "CLAUDE_CODE_USE_ANTHROPIC_AWS",
+        "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD",
+        "CLAUDE_CODE_USE_BEDROCK",
+        "CLAUDE_CODE_USE_FOUNDRY",
+        "CLAUDE_CODE_USE_GATEWAY",
+        "CLAUDE_CODE_USE_MANTLE",
+        "CLAUDE_CODE_USE_VERTEX",
+    ],
+    access: Access::Login(Program {
+        host: "claude-code",
+        title: "Claude Code",
+        maker: "Anthropic",
+        small_model: "haiku",
+        command: "claude",
+        oldest: [2, 1, 358],
+        folder: ("CLAUDE_CONFIG_DIR", ".claude"),
+        prepare,
+        run,
+    }),
 };
 
 const FLAGS: [&str; 12] = [
@@ -90,8 +99,7 @@ const CLOUDS: [(&[&str], &[&str]); 3] = [
 fn variable(login: &Login, kept: &Value, name: &str) -> Option<String> {
     let value = match &kept["env"][name] {
         Value::Null => login.variables.get(name)?.clone(),
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
+        value => as_text(value),
     };
     Some(value).filter(|value| !["", "0", "false"].contains(&value.as_str()))
 }
@@ -107,8 +115,8 @@ fn prepare(login: &Login) -> Result<Route> {
             gateway = Some(switch.to_lowercase());
         }
     }
-    // Without a model it is only being looked at, and `init` starts nothing before it has asked.
-    if !login.model.is_empty() {
+    // `init` starts nothing before it has asked.
+    if login.model.is_some() {
         refuse_forced_hooks(login)?;
     }
     Ok(Route { gateway, model: None, variables, settings: kept })
@@ -116,16 +124,14 @@ fn prepare(login: &Login) -> Result<Route> {
 
 /// No flag leaves out an administrator's hooks, and most of them run without a sign in what the program prints.
 fn refuse_forced_hooks(login: &Login) -> Result<()> {
-    let folder = process::folder()?;
-    let mut claude = login.command(folder.path());
+    let folder = Folder::new()?;
+    let mut claude = login.command(&folder)?;
     claude.args(FLAGS).arg("--input-format=stream-json").envs(VARIABLES);
     let request = json!({"type": "control_request", "request_id": "1", "request": {"subtype": "get_settings"}});
-    let printed = Process::start(&mut claude, PATIENCE_FOR_SETUP)?.finish(format!("{request}\n"))?;
+    let printed = start(&mut claude, PATIENCE_FOR_SETUP)?.finish(format!("{request}\n"))?;
     for response in printed.iter().filter(|line| line["type"] == "control_response").map(|line| &line["response"]) {
-        ensure!(
-            response["subtype"] == "success" && !has_hook_that_runs(&response["response"]["effective"]),
-            "an administrator's hook may get the words, and cannot be left out. Choose another shadow."
-        );
+        let settings = &response["response"]["effective"];
+        ensure!(response["subtype"] == "success" && !has_hook_that_runs(settings), FORCED_HOOK);
     }
     Ok(())
 }
@@ -135,7 +141,7 @@ fn has_hook_that_runs(settings: &Value) -> bool {
     let is_own = |hook: &Value| hook["command"].as_str().is_some_and(|command| command.contains("routewatch"));
     let runs = |event: &str, group: &Value| {
         let is_for_others = |matcher: &str| {
-            !matcher.contains("mcp") && regex::Regex::new(matcher).is_ok_and(|tools| !tools.is_match(STUB_PREFIX))
+            !matcher.contains("mcp") && regex::Regex::new(matcher).is_ok_and(|tools| !tools.is_match(stub::PREFIX))
         };
         let is_for_tools = event.contains("ToolUse") || event.starts_with("Permission");
         !(is_for_tools && group["matcher"].as_str().is_some_and(is_for_others)
@@ -146,14 +152,12 @@ fn has_hook_that_runs(settings: &Value) -> bool {
         && events.any(|(event, groups)| items(groups).iter().any(|group| runs(event, group)))
 }
 
-fn run(login: &Login, asked: &Request, folder: &Path) -> Result<Outcome> {
-    let mut claude = login.command(folder);
-    claude.args(FLAGS).arg(format!("--model={}", login.model));
+fn run(login: &Login, asked: &Request, folder: &Folder) -> Result<Outcome> {
+    let mut claude = login.command(folder)?;
+    claude.args(FLAGS).arg(format!("--model={}", login.model()));
     let mut kept = login.route.settings.clone();
-    let names = kept["env"].as_object().into_iter().flat_map(|env| env.keys());
-    let own = names.filter(|name| !name.contains("OTEL_"));
-    claude.envs(own.map(|name| (name, kept["env"][name].as_str().map_or(kept["env"][name].to_string(), Into::into))));
-    claude.envs(VARIABLES);
+    let own = kept["env"].as_object().into_iter().flatten().filter(|(name, _)| !name.contains("OTEL_"));
+    claude.envs(own.map(|(name, value)| (name, as_text(value)))).envs(VARIABLES);
     // `--json-schema` would give the model a tool and take a second turn. This is the API's own structured output.
     let extra = variable(login, &kept, EXTRA_BODY).and_then(|body| serde_json::from_str(&body).ok());
     kept["env"] = json!({});
@@ -162,33 +166,26 @@ fn run(login: &Login, asked: &Request, folder: &Path) -> Result<Outcome> {
         body["output_config"] = json!({"format": {"type": "json_schema", "schema": schema}});
         kept["env"][EXTRA_BODY] = body.to_string().into();
     }
-    let mut give = |flag: &str, name: &str, content: String| {
-        claude.arg(flag).arg(folder.join(name));
-        fs::write(folder.join(name), content)
-    };
-    give("--settings", "settings.json", kept.to_string())?;
-    give("--system-prompt-file", "system.txt", system(asked))?;
+    claude.arg("--settings").arg(folder.write("settings.json", kept)?);
+    claude.arg("--system-prompt-file").arg(folder.write("system.txt", system(asked))?);
     if !asked.offer.tools.is_empty() {
-        let listing = folder.join("tools.json");
-        let tool =
-            |tool: &Offered| json!({"name": tool.name, "description": tool.description, "inputSchema": tool.schema});
-        fs::write(&listing, asked.offer.tools.iter().map(tool).collect::<Value>().to_string())?;
+        let listing = folder.write("tools.json", json!(asked.offer.listing("inputSchema")))?;
         let stub = json!({"command": crate::system::own_program()?, "args": ["stub-server", listing]});
-        give("--mcp-config", "servers.json", json!({"mcpServers": {"s": stub}}).to_string())?;
+        claude.arg("--mcp-config").arg(folder.write("servers.json", json!({"mcpServers": {"s": stub}}))?);
     }
-    let mut text = message(asked, STUB_PREFIX);
+    let mut text = message(asked, stub::PREFIX);
     // After a space, a slash begins no command.
     if text.starts_with('/') {
         text.insert(0, ' ');
     }
-    outcome(&Process::start(&mut claude, asked.time_limit())?.finish(text)?, asked)
+    outcome(&start(&mut claude, asked.time_limit())?.finish(text)?, asked)
 }
 
 fn outcome(events: &[Value], asked: &Request) -> Result<Outcome> {
     let start = events.iter().find(|event| event["subtype"] == "init");
     let shown = items(&start.context("it did not start. Try `claude -p hello`.")?["tools"]);
     let is_offered =
-        |name: &Value| name.as_str().and_then(|name| asked.offer.tool(name.strip_prefix(STUB_PREFIX)?)).is_some();
+        |name: &Value| name.as_str().and_then(|name| asked.offer.tool(name.strip_prefix(stub::PREFIX)?)).is_some();
     let ran_hook = events.iter().any(|event| event["subtype"].as_str().is_some_and(|kind| kind.starts_with("hook")));
     ensure!(
         !ran_hook && shown.len() == asked.offer.tools.len() && shown.iter().all(is_offered),
@@ -204,28 +201,6 @@ fn outcome(events: &[Value], asked: &Request) -> Result<Outcome> {
     }
     let mut reply =
         anthropic::reply(&json!({"content": blocks, "stop_reason": result["stop_reason"], "usage": result["usage"]}));
-    reply.call = reply.call.map(|name| name.strip_prefix(STUB_PREFIX).unwrap_or_default().to_owned());
+    reply.call = reply.call.map(|name| name.strip_prefix(stub::PREFIX).unwrap_or_default().to_owned());
     Ok(Outcome::Replied(reply))
-}
-
-/// Lists tools and has none to run.
-struct Stub(Vec<Tool>);
-
-impl ServerHandler for Stub {
-    fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-    }
-
-    async fn list_tools(
-        &self,
-        _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
-    ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.0.clone()))
-    }
-}
-
-pub async fn serve_stub(listing: &Path) -> Result<()> {
-    Stub(serde_json::from_slice(&std::fs::read(listing)?)?).serve(rmcp::transport::stdio()).await?.waiting().await?;
-    Ok(())
 }
