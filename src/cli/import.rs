@@ -12,8 +12,8 @@ use crate::config::{Home, Settings};
 use crate::hosts::Host;
 use crate::hosts::places::Places;
 use crate::hosts::transcripts::{self, Reader};
-use crate::routing::assemble::Imported;
-use crate::routing::model::hook::{ArgumentKey, PastTurn};
+use crate::routing::assemble::Receipt;
+use crate::routing::model::hook::{ArgumentKey, WholeTurn};
 use crate::routing::model::text::{counted, printable};
 use crate::routing::privacy::blackout::{Blackout, is_blacked_out};
 use crate::store::Store;
@@ -35,12 +35,12 @@ pub struct Import {
 
 #[derive(Default)]
 struct Files {
-    read: u64,
-    other: u64,
-    broken_lines: u64,
-    excluded_sessions: u64,
-    excluded_turns: u64,
-    blacked_out: u64,
+    read: usize,
+    other: usize,
+    broken_lines: usize,
+    excluded_sessions: usize,
+    excluded_turns: usize,
+    blacked_out: usize,
     failures: Vec<String>,
 }
 
@@ -60,7 +60,7 @@ impl Import {
 }
 
 /// Imports files and folders, or else the hosts' own, and says how it went. It also returns how many files failed.
-pub async fn add(import: Import, home: &Home, settings: Settings, store: &Store) -> Result<(Imported, usize)> {
+pub async fn add(import: Import, home: &Home, settings: Settings, store: &Store) -> Result<(Receipt, usize)> {
     let Import { paths, include_purged } = import;
     let mut left_out = Vec::new();
     if !include_purged {
@@ -79,9 +79,13 @@ pub async fn add(import: Import, home: &Home, settings: Settings, store: &Store)
     let key = home.argument_key().context("cannot write to routewatch's home")?;
     let (sender, mut receiver) = mpsc::channel(TURNS_PER_CHANGE);
     let reading = tokio::task::spawn_blocking(move || read(&files, key, &settings, &left_out, &sender));
-    let (mut turns, mut batch) = (Imported::default(), Vec::new());
+    let (mut turns, mut batch) = (Receipt::default(), Vec::new());
     while receiver.recv_many(&mut batch, TURNS_PER_CHANGE).await > 0 {
-        store.import(std::mem::take(&mut batch), &mut turns).await?;
+        let receipt = store.add_turns(&std::mem::take(&mut batch)).await?;
+        turns.added += receipt.added;
+        turns.repeated += receipt.repeated;
+        turns.unrelated += receipt.unrelated;
+        turns.oldest = turns.oldest.into_iter().chain(receipt.oldest).min();
     }
     let files = reading.await?;
     files.failures.iter().for_each(notice);
@@ -97,7 +101,7 @@ fn read(
     key: ArgumentKey,
     settings: &Settings,
     blackouts: &[(ArgumentKey, Vec<Blackout>)],
-    sender: &mpsc::Sender<(&'static Host, PastTurn)>,
+    sender: &mpsc::Sender<WholeTurn>,
 ) -> Files {
     let bar = ProgressBar::new(files.iter().filter_map(|(file, _)| file.metadata().ok()).map(|file| file.len()).sum());
     bar.set_style(
@@ -106,16 +110,15 @@ fn read(
     );
     let (privacy, mut excluded, mut hidden) = (&settings.privacy, 0, HashMap::new());
     let mut blacked_out = 0;
-    let mut sink = |host: &'static Host, mut turn: PastTurn| {
+    let mut sink = |host: &'static Host, mut turn: WholeTurn| {
+        turn.host = Some(host.id.into());
         // A transcript does not say what was hidden then, so today's settings stand in.
         turn.hidden = hidden.entry(host.id).or_insert_with(|| host.hidden_in(None)).clone();
         let is_unwanted = blackouts.iter().any(|(key, blackouts)| is_blacked_out(&turn, blackouts, key));
-        if is_unwanted || !privacy.admits_past(&mut turn) {
-            *(if is_unwanted { &mut blacked_out } else { &mut excluded }) += 1;
-            // Only its place is told, so that the turns around it are not taken for neighbours.
-            turn = PastTurn { session: turn.session, at: turn.at, ..PastTurn::default() };
-        }
-        sender.blocking_send((host, turn)).map_err(|_| io::Error::other("the store has stopped"))
+        turn.is_withheld = is_unwanted || !privacy.admits(&mut turn);
+        blacked_out += usize::from(is_unwanted);
+        excluded += usize::from(turn.is_withheld && !is_unwanted);
+        sender.blocking_send(turn).map_err(|_| io::Error::other("the store has stopped"))
     };
     let mut reader = Reader {
         key,
@@ -143,9 +146,9 @@ fn read(
     Files { broken_lines, excluded_sessions, excluded_turns: excluded, blacked_out, ..tally }
 }
 
-fn summary(files: &Files, turns: &Imported) -> String {
+fn summary(files: &Files, turns: &Receipt) -> String {
     let lines = [
-        (turns.known, "turn", "had been imported or seen live before"),
+        (turns.repeated, "turn", "had been imported or seen live before"),
         (turns.unrelated, "turn", "had no MCP call, and no server is shown to have been connected"),
         (files.excluded_turns, "turn", "went to an excluded server"),
         (files.blacked_out, "turn", "fell under a purge or a pause; `--include-purged` adds them"),

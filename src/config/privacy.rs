@@ -9,9 +9,8 @@ use super::{Layers, parse};
 use crate::routing::assemble::matching::config_name;
 use crate::routing::judge::conversation::Reply;
 use crate::routing::model::hiding::Hiding;
-use crate::routing::model::hook::{HookAction, HookEvent, HostCall, PastTurn};
+use crate::routing::model::hook::{HookAction, HookEvent, HostCall, WholeTurn};
 use crate::routing::model::text::{MAX_TEXT, folded, head};
-use crate::routing::model::turn::ApiTurn;
 use crate::routing::privacy::redact::MARK;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -119,21 +118,8 @@ impl Privacy {
         }
     }
 
-    /// False for a turn that went to an excluded server, or concerns no other.
-    pub fn admits_api_turn(&self, turn: &mut ApiTurn) -> bool {
-        self.scrub(&mut turn.text);
-        self.scrub_reply(&mut turn.reply);
-        turn.servers.retain(|server| !self.excludes_server(server));
-        let mut calls = turn.calls.iter().map(|call| HostCall {
-            name: call.tool.clone(),
-            server: call.server.clone(),
-            is_mcp: true,
-            ..HostCall::default()
-        });
-        !turn.servers.is_empty() && !calls.any(|call| self.excludes_call(&call))
-    }
-
-    pub fn admits_past(&self, turn: &mut PastTurn) -> bool {
+    /// Takes out what is not to be recorded. The result is false for a turn that went to an excluded server.
+    pub fn admits(&self, turn: &mut WholeTurn) -> bool {
         self.scrub(&mut turn.text);
         self.scrub_reply(&mut turn.reply);
         self.filter_rules(&mut turn.hidden);

@@ -6,9 +6,11 @@ use serde_json::value::RawValue;
 use crate::hosts::payload::is_housekeeping;
 use crate::json;
 use crate::routing::Millis;
-use crate::routing::judge::conversation::{CallFailure, Reply, Step};
-use crate::routing::model::text::{MAX_NAME, for_storage};
-use crate::routing::model::turn::{ApiTurn, Source};
+use crate::routing::judge::conversation::{CallFailure, Reply};
+use crate::routing::model::hook::{ArgumentKey, HostCall, WholeTurn};
+use crate::routing::model::operation::{ANY_ARGUMENT, Choice, Chosen, Level};
+use crate::routing::model::source::Source;
+use crate::routing::model::text::{MAX_NAME, for_storage, head};
 use crate::system::files::TextFile;
 
 pub const MAX_BODY: usize = 8 << 20;
@@ -18,13 +20,19 @@ const MAX_CALLS: usize = 1000;
 const MAX_VALUES: usize = 200_000;
 const MAX_BUILTIN: usize = 200;
 
-pub fn parse(body: &[u8], at: Millis, keeps_replies: bool) -> Result<Vec<ApiTurn>, String> {
+/// Without the home's `key`, users and operations are left out, since only their hashes may be stored.
+pub fn parse(
+    body: &[u8],
+    at: Millis,
+    keeps_replies: bool,
+    key: Option<&ArgumentKey>,
+) -> Result<Vec<WholeTurn>, String> {
     let text = TextFile::decode(body).map_err(|_| "the body is not UTF-8")?.text;
     let not_json = |error| format!("the body is not JSON: {error}");
     // Parsed whole, a body of tiny values would take sixty times its size.
     let read = |json: &str| match json::count_values(json) {
         values if values > MAX_VALUES => Err(format!("a turn may hold at most {MAX_VALUES} values")),
-        _ => turn(&json::parse(json).map_err(not_json)?, at, keeps_replies),
+        _ => turn(&json::parse(json).map_err(not_json)?, at, keeps_replies, key),
     };
     if !text.trim_start().starts_with('[') {
         return Ok(vec![read(&text)?]);
@@ -36,7 +44,7 @@ pub fn parse(body: &[u8], at: Millis, keeps_replies: bool) -> Result<Vec<ApiTurn
     (1..).zip(turns).map(|(number, json)| read(json.get()).map_err(|error| format!("turn {number}: {error}"))).collect()
 }
 
-fn turn(value: &Value, at: Millis, keeps_replies: bool) -> Result<ApiTurn, String> {
+fn turn(value: &Value, at: Millis, keeps_replies: bool, key: Option<&ArgumentKey>) -> Result<WholeTurn, String> {
     if !value.is_object() {
         return Err(
             r#"send {"id", "text", "servers", "calls"?, "session"?, "user"?, "reply"?, "builtin"?}, or an array of those"#
@@ -53,9 +61,10 @@ fn turn(value: &Value, at: Millis, keeps_replies: bool) -> Result<ApiTurn, Strin
         let tool = name(&call["tool"], "a call's `tool`")?;
         let operation = match &call["operation"] {
             Value::Null => None,
-            given => Some(given.as_str().ok_or("a call's `operation` must be a string")?.to_owned()),
+            given => Some(given.as_str().ok_or("a call's `operation` must be a string")?),
         };
-        Ok(Step { server, tool, failure: failure(call), operation, through: None })
+        let chosen = key.zip(operation).map(|(key, operation)| chosen(key, operation)).unwrap_or_default();
+        Ok((at, HostCall { name: tool, is_mcp: true, server, failure: failure(call), chosen, ..HostCall::default() }))
     };
     let id = name(&value["id"], "`id`")?;
     let text = value["text"].as_str().ok_or("`text` must be the user's message, as a string")?;
@@ -66,22 +75,34 @@ fn turn(value: &Value, at: Millis, keeps_replies: bool) -> Result<ApiTurn, Strin
     servers.sort();
     servers.dedup();
     let mut calls = list(&value["calls"], "calls", MAX_CALLS, call)?;
-    calls.retain(|call| call.server.is_some() || !is_housekeeping(&call.tool));
+    calls.retain(|(_, call)| call.server.is_some() || !is_housekeeping(&call.name));
     let builtin = list(&value["builtin"], "builtin", MAX_BUILTIN, |tool| name(tool, "each of `builtin`"));
-    Ok(ApiTurn {
+    Ok(WholeTurn {
         source: Source::Api,
         id,
         at,
-        host: None,
+        last_at: at,
         session: optional_name(&value["session"], "`session`")?,
-        user: optional_name(&value["user"], "`user`")?,
+        user: optional_name(&value["user"], "`user`")?.and_then(|user| Some(key?.hash(&["user", &user]))),
         text: for_storage(text),
-        servers,
+        is_answered: true,
+        offered: servers,
         calls,
         reply: value["reply"].as_str().and_then(|reply| Reply::read(reply, keeps_replies)),
         builtin: value["builtin"].is_array().then_some(builtin).transpose()?,
-        is_withheld: false,
+        ..WholeTurn::default()
     })
+}
+
+/// A dispatcher's `operation` is the tool that it ran, which may have an operation of its own, as in `issue_read(get)`.
+fn chosen(key: &ArgumentKey, operation: &str) -> Chosen {
+    let mut chosen = Chosen::default();
+    chosen.add(key, Level::Own, ANY_ARGUMENT, operation);
+    if let Choice { tool, operation: Some(forwarded) } = Choice::parse(operation) {
+        chosen.add(key, Level::Own, ANY_ARGUMENT, tool);
+        chosen.add(key, Level::Forwarded, ANY_ARGUMENT, forwarded);
+    }
+    chosen
 }
 
 /// A host may have sent an `outcome` of its own before this one had a meaning, so no other value is refused.
@@ -97,8 +118,7 @@ fn failure(call: &Value) -> Option<CallFailure> {
 /// An optional key under another name would be read as absent, and could turn every call into a miss.
 fn refuse_misspelt(object: &Value, meant: &str, is_alike: fn(&str, &Value) -> bool) -> Result<(), String> {
     let mut members = object.as_object().filter(|members| !members.contains_key(meant)).into_iter().flatten();
-    let other =
-        members.find(|(key, member)| is_alike(key, member)).map(|(key, _)| crate::routing::model::text::head(key, 40));
+    let other = members.find(|(key, member)| is_alike(key, member)).map(|(key, _)| head(key, 40));
     other.map_or(Ok(()), |key| Err(format!("there is no key {key:?}; did you mean `{meant}`?")))
 }
 

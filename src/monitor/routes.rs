@@ -205,16 +205,19 @@ async fn add_turns(
     let unreadable = "the monitor's settings cannot be read, so nothing is recorded; `routewatch doctor` says why";
     let settings =
         Settings::load(&monitor.home).map_err(|_| Failure(StatusCode::SERVICE_UNAVAILABLE, unreadable.into()))?;
-    let turns = api::parse(&body, system::now(), settings.store.keep_replies);
+    let turns =
+        api::parse(&body, system::now(), settings.store.keep_replies, monitor.home.argument_key().ok().as_ref());
     let (mut turns, is_paused) =
         (turns.map_err(|reason| Failure(StatusCode::BAD_REQUEST, reason))?, pause::is_paused(&monitor.home));
-    turns.iter_mut().for_each(|turn| turn.is_withheld = is_paused || !settings.privacy.admits_api_turn(turn));
+    for turn in &mut turns {
+        turn.is_withheld = is_paused || !settings.privacy.admits(turn) || turn.offered.is_empty();
+    }
+    let excluded = turns.iter().filter(|turn| turn.is_withheld).count();
     let _turn = monitor.posting.lock().await;
     // The catalogue and the calls of these very turns may still be in the spool.
     monitor.store.take_in().await?;
-    let (stored, excluded) =
-        (monitor.store.add_turns(&turns).await?, turns.iter().filter(|turn| turn.is_withheld).count());
-    let mut reply = json!({"stored": stored, "duplicates": turns.len() - stored - excluded});
+    let receipt = monitor.store.add_turns(&turns).await?;
+    let mut reply = json!({"stored": receipt.added, "duplicates": receipt.repeated});
     if excluded > 0 {
         reply["excluded"] = excluded.into();
     }

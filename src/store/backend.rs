@@ -59,10 +59,10 @@ pub const TABLES: [&str; 24] = [
 #[derive(Debug, Clone, Copy)]
 pub enum Role {
     /// It takes a spool in. Any number of these run side by side, and so do any number of the next kind. But the two kinds
-    /// take turns, since each looks for the other's accounts of the same calls.
+    /// take turns, since each looks for the other's records of the same calls.
     Spool,
-    /// It adds posted turns or history.
-    Told,
+    /// It adds what comes through no spool: whole turns, or a catalogue.
+    Direct,
     /// It changes only turns that are there, and runs beside all but the last kind.
     Upkeep,
     Alone,
@@ -195,7 +195,7 @@ impl Backend {
     pub async fn begin(&self, pool: &AnyPool, role: Role) -> Result<Transaction<'static, Any>> {
         let mode = match role {
             Role::Spool => "ROW EXCLUSIVE",
-            Role::Told => "SHARE",
+            Role::Direct => "SHARE",
             Role::Upkeep => "ROW SHARE",
             Role::Alone => "EXCLUSIVE",
         };

@@ -10,15 +10,13 @@ use anyhow::{Context, Result};
 use super::Store;
 use super::backend::{self, Role};
 use super::fault::Fault;
-use crate::hosts;
 use crate::routing::Millis;
 use crate::routing::assemble::joining::IDLE;
-use crate::routing::assemble::{self, Delivery, Imported, Listed, ending};
-use crate::routing::model::hook::PastTurn;
+use crate::routing::assemble::{self, Delivery, Listed, Receipt, ending};
+use crate::routing::model::hook::WholeTurn;
 use crate::routing::model::records::Draft;
 use crate::routing::model::records::connection::process_of;
 use crate::routing::model::records::tags::Tag;
-use crate::routing::model::turn::ApiTurn;
 use crate::spool::{self, Header};
 use crate::system::{self, locks};
 
@@ -36,23 +34,16 @@ impl Store {
         self.catch_up(false).await
     }
 
-    /// Stores all of the turns or none, and returns how many were new.
-    pub async fn add_turns(&self, turns: &[ApiTurn]) -> Result<usize> {
+    /// Stores all of the turns or none.
+    pub async fn add_turns(&self, turns: &[WholeTurn]) -> Result<Receipt> {
         self.check_room().await?;
-        self.admit(Role::Told, |draft| assemble::add_turns(draft, turns)).await
+        self.deliver(Role::Direct, &[Delivery::Turns(turns.into())], Millis::MAX).await
     }
 
-    pub async fn import(&self, turns: Vec<(&'static hosts::Host, PastTurn)>, tally: &mut Imported) -> Result<()> {
-        self.check_room().await?;
-        let turns: Vec<(&str, PastTurn)> = turns.into_iter().map(|(host, turn)| (host.id, turn)).collect();
-        *tally = self.admit(Role::Told, |draft| assemble::import(draft, &turns, *tally)).await?;
-        Ok(())
-    }
-
-    /// It returns whether the server had another catalogue before, or none.
+    /// The result says whether the server had another catalogue before, or none.
     pub async fn add_catalog(&self, listed: &Listed) -> Result<bool> {
         self.check_room().await?;
-        self.amend(Role::Told, |draft| assemble::add_catalog(draft, listed)).await
+        Ok(self.deliver(Role::Direct, &[Delivery::Catalog(listed.clone())], Millis::MAX).await?.is_reworded)
     }
 
     /// Ends the turns that are due by `time`.
@@ -87,28 +78,23 @@ impl Store {
             // Their last files may have come since, and no more can.
             self.take_files(is_limited).await?;
             let killed: Vec<Delivery> = killed.into_iter().map(|writer| Delivery::Killed { writer }).collect();
-            self.deliver(&killed, system::now()).await?;
+            self.deliver(Role::Spool, &killed, system::now()).await?;
         }
         self.settle(system::now()).await?;
         self.settle_verdicts(system::now()).await?;
         Ok(was_fed)
     }
 
-    /// Makes a change that may add turns.
-    async fn admit<T>(&self, role: Role, work: impl Fn(&mut Draft) -> T) -> Result<T> {
+    async fn deliver(&self, role: Role, deliveries: &[Delivery], horizon: Millis) -> Result<Receipt> {
         let retention = self.retention().await?;
-        let dated = |draft: &mut Draft| {
-            let outcome = work(draft);
+        let work = |draft: &mut Draft| {
+            let receipt = assemble::take_in(draft, deliveries, horizon);
             if let Some(retention) = &retention {
                 retention.date_new_turns(draft);
             }
-            outcome
+            receipt
         };
-        self.amend(role, dated).await
-    }
-
-    async fn deliver(&self, deliveries: &[Delivery], horizon: Millis) -> Result<()> {
-        self.admit(Role::Spool, |draft| assemble::take_in(draft, deliveries, horizon.min(draft.context.now))).await
+        self.amend(role, work).await
     }
 
     async fn take_files(&self, is_limited: bool) -> Result<bool> {
@@ -141,7 +127,8 @@ impl Store {
             if let Ok(Some((Header { writer, connection: Some(connection), .. }, events))) = spool::read(path) {
                 for events in events.chunks_exact(EVENTS_WITHOUT_ROOM) {
                     let (writer, connection) = (writer.clone(), connection.clone());
-                    self.deliver(&[Delivery::Edge { writer, connection, events: events.into() }], 0).await?;
+                    self.deliver(Role::Spool, &[Delivery::Edge { writer, connection, events: events.into() }], 0)
+                        .await?;
                     self.empty_log(1000).await?;
                 }
             }
@@ -180,7 +167,7 @@ impl Store {
         deliveries.extend(lost.map(|(writer, last_seq)| Delivery::Lost { writer: writer.into(), last_seq }));
         // A turn must not end while the files that are still to be read may have more of it.
         let horizon = files.get(seen).map_or(Millis::MAX, |next| spool::time_of(next).unwrap_or(0));
-        self.deliver(&deliveries, horizon).await?;
+        self.deliver(Role::Spool, &deliveries, horizon).await?;
         unreadable.into_iter().try_for_each(|path| set_aside(path))?;
         for path in taken {
             fs::remove_file(path).with_context(|| format!("cannot delete {}", path.display()))?;

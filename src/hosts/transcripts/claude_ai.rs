@@ -13,7 +13,7 @@ use super::{Reader, begin, objects, text_of, time};
 use crate::hosts::claude_desktop::HOST;
 use crate::json::{self, Object};
 use crate::routing::Millis;
-use crate::routing::model::hook::{HostCall, PastTurn};
+use crate::routing::model::hook::{HostCall, WholeTurn};
 use crate::routing::model::text::bounded_name;
 
 struct Conversations<'a, 'b> {
@@ -49,7 +49,7 @@ pub fn read(input: impl Read, reader: &mut Reader) -> io::Result<bool> {
         (Some(failure), _) => return Err(failure),
         (None, Err(error)) if error.is_io() => return Err(error.into()),
         // A download that was cut short keeps what came before the cut.
-        (None, read) => conversations.reader.broken += u64::from(conversations.is_known && read.is_err()),
+        (None, read) => conversations.reader.broken += usize::from(conversations.is_known && read.is_err()),
     }
     Ok(conversations.is_known)
 }
@@ -65,7 +65,7 @@ impl<'de> Visitor<'de> for &mut Conversations<'_, '_> {
         while let Some(item) = items.next_element::<Box<RawValue>>()? {
             self.length.set(0);
             let Some(conversation) = json::object(item.get()).filter(|item| item.get("chat_messages").is_some()) else {
-                self.reader.broken += u64::from(self.is_known);
+                self.reader.broken += usize::from(self.is_known);
                 continue;
             };
             self.is_known = true;
@@ -80,9 +80,9 @@ impl<'de> Visitor<'de> for &mut Conversations<'_, '_> {
     }
 }
 
-fn turns(conversation: &Object, reader: &Reader) -> Vec<PastTurn> {
+fn turns(conversation: &Object, reader: &Reader) -> Vec<WholeTurn> {
     let session = conversation.text("uuid").unwrap_or_default();
-    let mut turns: Vec<PastTurn> = Vec::new();
+    let mut turns: Vec<WholeTurn> = Vec::new();
     let mut places = HashMap::new();
     for message in objects(conversation.get("chat_messages")) {
         let (Some(id), Some(at)) = (message.text("uuid"), time(&message, "created_at")) else { continue };
@@ -94,7 +94,7 @@ fn turns(conversation: &Object, reader: &Reader) -> Vec<PastTurn> {
         }
         // After an edit or a retry, a reply need not follow its prompt. The first reply is the one that counts.
         let parent = message.text("parent_message_uuid").and_then(|parent| places.get(parent.as_ref()).copied());
-        let is_retry = |turn: &&mut PastTurn| parent.is_some() && turn.is_answered;
+        let is_retry = |turn: &&mut WholeTurn| parent.is_some() && turn.is_answered;
         let place = parent.or(turns.len().checked_sub(1));
         let Some(turn) = place.and_then(|place| turns.get_mut(place)).filter(|turn| !is_retry(turn)) else { continue };
         let blocks = objects(message.get("content"));

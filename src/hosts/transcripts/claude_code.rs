@@ -11,7 +11,7 @@ use crate::hosts::payload::named_call;
 use crate::hosts::places::children;
 use crate::json::{Node, Object};
 use crate::routing::judge::conversation::CallFailure;
-use crate::routing::model::hook::{HostCall, PastTurn};
+use crate::routing::model::hook::{HostCall, WholeTurn};
 use crate::routing::{Millis, SECOND};
 
 /// How the result of a call begins if the user denied or interrupted it.
@@ -28,7 +28,7 @@ pub static HISTORY: History = History {
 
 #[derive(Default)]
 struct Session {
-    turn: Option<PastTurn>,
+    turn: Option<WholeTurn>,
     /// The MCP tools that the transcript shows to be on offer.
     offered: HashSet<String>,
     prompt_ids: HashSet<String>,

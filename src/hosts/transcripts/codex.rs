@@ -10,7 +10,7 @@ use super::{History, Lines, Reader, begin, each_record, text_of, time};
 use crate::hosts::codex::{HOST, folder};
 use crate::json::{self, Node, Object};
 use crate::routing::judge::conversation::CallFailure;
-use crate::routing::model::hook::{HostCall, PastTurn};
+use crate::routing::model::hook::{HostCall, WholeTurn};
 use crate::routing::model::text::bounded_name;
 use crate::routing::{Millis, short_hash};
 
@@ -35,7 +35,7 @@ struct Rollout {
     is_subagent: bool,
     /// The id of the task that has started, until its first prompt takes it.
     task: Option<String>,
-    turn: Option<PastTurn>,
+    turn: Option<WholeTurn>,
     /// The calls in its subagents' rollouts. Each belongs to the turn that was under way.
     delegated: Vec<(Millis, HostCall)>,
     /// A subagent's rollout may begin with a copy of its parent's.

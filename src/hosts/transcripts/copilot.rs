@@ -6,7 +6,7 @@ use super::{History, Lines, Reader, begin, objects, time};
 use crate::hosts::copilot::{HOST, folder};
 use crate::json::Object;
 use crate::routing::judge::conversation::CallFailure;
-use crate::routing::model::hook::{HostCall, PastTurn};
+use crate::routing::model::hook::{HostCall, WholeTurn};
 use crate::routing::model::text::bounded_name;
 
 pub static HISTORY: History = History {
@@ -18,7 +18,7 @@ pub static HISTORY: History = History {
 #[derive(Default)]
 struct Session {
     id: String,
-    turn: Option<PastTurn>,
+    turn: Option<WholeTurn>,
 }
 
 fn call(data: &Object, reader: &Reader) -> Option<HostCall> {

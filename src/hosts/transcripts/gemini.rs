@@ -11,11 +11,11 @@ use crate::hosts::places::children;
 use crate::json::Object;
 use crate::routing::Millis;
 use crate::routing::judge::conversation::{CallFailure, Reply};
-use crate::routing::model::hook::{HostCall, PastTurn};
+use crate::routing::model::hook::{HostCall, WholeTurn};
 use crate::routing::model::text::bounded_name;
 
 enum Message {
-    Prompt(PastTurn),
+    Prompt(Box<WholeTurn>),
     Reply(Millis, Vec<(Millis, HostCall)>, Option<Reply>),
 }
 
@@ -50,7 +50,9 @@ impl Chat {
         let is_result = objects(record.get("content")).iter().any(|part| part.get("functionResponse").is_some());
         let text = text_of(record.given("displayContent").or(record.get("content")));
         let is_prompt = record.is("type", "user") && !is_result && !text.is_empty();
-        is_prompt.then(|| Message::Prompt(begin(&self.session, id, at, if text.starts_with('?') { "" } else { &text })))
+        is_prompt.then(|| {
+            Message::Prompt(begin(&self.session, id, at, if text.starts_with('?') { "" } else { &text }).into())
+        })
     }
 }
 
@@ -119,10 +121,10 @@ impl Lines for Chat {
     }
 
     fn finish(&mut self, reader: &mut Reader) -> io::Result<()> {
-        let mut turns: Vec<PastTurn> = Vec::new();
+        let mut turns: Vec<WholeTurn> = Vec::new();
         for message in self.messages.drain(..).filter(|_| !self.is_subagent) {
             match (message, turns.last_mut()) {
-                (Message::Prompt(turn), _) => turns.push(turn),
+                (Message::Prompt(turn), _) => turns.push(*turn),
                 (Message::Reply(at, calls, reply), Some(turn)) => {
                     turn.is_answered = calls.is_empty();
                     turn.reply = reply.filter(|_| turn.is_answered);

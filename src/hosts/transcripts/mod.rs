@@ -19,7 +19,8 @@ use super::{Host, arguments, payload};
 use crate::config::Privacy;
 use crate::json::{self, Node, Object};
 use crate::routing::judge::conversation::Reply;
-use crate::routing::model::hook::{ArgumentKey, HostCall, PastTurn};
+use crate::routing::model::hook::{ArgumentKey, HostCall, WholeTurn};
+use crate::routing::model::source::Source;
 use crate::routing::model::text::bounded_name;
 use crate::routing::{Millis, short_hash};
 use crate::system::folders;
@@ -31,14 +32,14 @@ const LINES_TO_RECOGNISE: usize = 200;
 pub struct Reader<'a> {
     pub key: ArgumentKey,
     /// An error stops the reading.
-    pub sink: &'a mut dyn FnMut(&'static Host, PastTurn) -> io::Result<()>,
+    pub sink: &'a mut dyn FnMut(&'static Host, WholeTurn) -> io::Result<()>,
     /// Hears of bytes that have been read from disk.
     pub progress: &'a dyn Fn(usize),
-    pub broken: u64,
+    pub broken: usize,
     pub privacy: &'a Privacy,
     pub keeps_replies: bool,
     /// Sessions that were left at their first step in an excluded folder.
-    pub excluded: u64,
+    pub excluded: usize,
     /// For each folder that has been looked through, the files of each session's subagents.
     pub subagents: HashMap<PathBuf, HashMap<String, Vec<PathBuf>>>,
 }
@@ -204,7 +205,7 @@ impl Reader<'_> {
 }
 
 /// Calls `each` until it says no more. Returns how many lines were no JSON object.
-fn each_record(mut input: impl BufRead, mut each: impl FnMut(&Object) -> io::Result<bool>) -> io::Result<u64> {
+fn each_record(mut input: impl BufRead, mut each: impl FnMut(&Object) -> io::Result<bool>) -> io::Result<usize> {
     let (mut line, mut broken) = (Vec::new(), 0);
     loop {
         line.clear();
@@ -242,7 +243,8 @@ fn text_of(content: Option<Node>) -> String {
     texts.collect::<Vec<_>>().join("\n")
 }
 
-fn begin(session: &str, id: &str, at: Millis, prompt: &str) -> PastTurn {
+fn begin(session: &str, id: &str, at: Millis, prompt: &str) -> WholeTurn {
     let text = super::prompt::users_words(prompt);
-    PastTurn { session: bounded_name(session), id: bounded_name(id), at, last_at: at, text, ..PastTurn::default() }
+    let (session, id) = (Some(bounded_name(session)), bounded_name(id));
+    WholeTurn { source: Source::Import, session, id, at, last_at: at, text, ..WholeTurn::default() }
 }

@@ -8,13 +8,13 @@ const AT: &str = "2026-01-01T00:00:00Z";
 
 /// Each turn as "host text: calls", with a `!` after a call that went wrong and a `?` after a reply that asks. Then the count
 /// of broken lines.
-fn read(text: impl AsRef<[u8]>) -> io::Result<(Vec<String>, u64)> {
+fn read(text: impl AsRef<[u8]>) -> io::Result<(Vec<String>, usize)> {
     read_at(text, Path::new("session.jsonl"))
 }
 
-fn read_at(text: impl AsRef<[u8]>, path: &Path) -> io::Result<(Vec<String>, u64)> {
+fn read_at(text: impl AsRef<[u8]>, path: &Path) -> io::Result<(Vec<String>, usize)> {
     let mut turns = Vec::new();
-    let mut sink = |host: &Host, turn: PastTurn| {
+    let mut sink = |host: &Host, turn: WholeTurn| {
         let call = |(_, call): &(Millis, HostCall)| {
             format!("{}/{}{}", call.server.as_deref().unwrap_or_default(), call.name, call.failure.map_or("", |_| "!"))
         };

@@ -1,7 +1,7 @@
 //! Turns calls into steps, with the operation or the dispatcher's tool that each one chose.
 
 use super::Assembler;
-use crate::routing::judge::conversation::Step;
+use crate::routing::judge::conversation::{CallFailure, Step};
 use crate::routing::model::operation::Chosen;
 use crate::routing::model::records::{Key, TurnRecord};
 
@@ -15,7 +15,7 @@ impl Assembler<'_, '_> {
         }
     }
 
-    /// Does so for each call that an edge saw or that the API was told of.
+    /// Does so for each call on the wire, and for each loose one.
     pub(super) fn resolve_choices(&mut self, key: Key) {
         let Some(turn) = self.draft.turn(key).filter(|turn| turn.has_pending_choice()) else { return };
         let mut calls = turn.calls.clone();
@@ -32,8 +32,8 @@ impl Assembler<'_, '_> {
 }
 
 /// A dispatcher's call counts as the tool that it ran.
-pub(super) fn step(server: Option<&str>, tool: &str, chosen: &Chosen) -> Step {
-    let mut step = Step { operation: chosen.operation.clone(), ..Step::new(server, tool) };
+pub(super) fn step(server: Option<&str>, tool: &str, chosen: &Chosen, failure: Option<CallFailure>) -> Step {
+    let mut step = Step { failure, operation: chosen.operation.clone(), ..Step::new(server, tool) };
     if let Some(target) = &chosen.tool {
         step.through = Some(std::mem::replace(&mut step.tool, target.clone()));
     }

@@ -7,9 +7,9 @@ use super::{Assembler, SLACK};
 use crate::routing::Millis;
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::event::{Connection, Ending, Event, What};
+use crate::routing::model::records::Scan;
 use crate::routing::model::records::connection::process_of;
 use crate::routing::model::records::tags::Tag;
-use crate::routing::model::records::{Lookup, PairRecord, Scan};
 use crate::routing::model::turn::Outcome;
 use crate::routing::stats::totals::Counter;
 
@@ -51,10 +51,10 @@ impl Assembler<'_, '_> {
         }
     }
 
-    /// Counts the events that are missing before the file's last one. It returns false if the file has been taken in before.
+    /// Counts the events that are missing before the file's last one. The result is false for a file that came before.
     fn note_file(&mut self, writer: &str, connection: &Connection, events: &[Event]) -> bool {
-        let known = self.draft.connection(writer).map(|known| (known.last_seq, known.host == connection.host));
-        let (last_seq, has_same_host) = known.unwrap_or_default();
+        let stored = self.draft.connection(writer).map(|stored| (stored.last_seq, stored.host == connection.host));
+        let (last_seq, has_same_host) = stored.unwrap_or_default();
         let Some((first, last)) = events.first().zip(events.last()).filter(|(_, last)| last.seq > last_seq) else {
             return false;
         };
@@ -74,71 +74,23 @@ impl Assembler<'_, '_> {
         // A new connection or catalogue can bear on any turn near that time, and a call only on one that lacks a call.
         let is_about_calls = |event: &Event| matches!(event.what, What::Call(_) | What::Ended(_) | What::Alive);
         let (home, has_only_calls) = (self.draft.context.home, has_same_host && events.iter().all(is_about_calls));
-        self.recheck_later(home, first.at - SLACK, last.at + SLACK, has_only_calls);
-        self.recheck_later(home, first.at, last.at, false);
+        self.recheck_later(home, first.at - SLACK..=last.at + SLACK, has_only_calls);
+        self.recheck_later(home, first.at..=last.at, false);
         true
     }
 
     /// A writer that is not known gets a record, so that a later file of its own does not count the same gap.
     pub(super) fn lost_file(&mut self, writer: &str, last_seq: i64) {
-        let (known, now) = (self.draft.connection(writer), self.draft.context.now);
-        let lost = last_seq - known.as_ref().map_or(0, |known| known.last_seq);
+        let (stored, now) = (self.draft.connection(writer), self.draft.context.now);
+        let lost = last_seq - stored.as_ref().map_or(0, |stored| stored.last_seq);
         if lost > 0 {
             self.draft.changes.totals.add(Counter::EventsDropped, &[], lost);
             let record = self.draft.connection_mut(writer, now);
             (record.last_seq, record.dropped) = (last_seq, record.dropped + lost);
-            if known.is_none() {
+            if stored.is_none() {
                 (record.seen_at, record.closed_at) = (now, Some(now));
             }
         }
-    }
-
-    pub(super) fn is_news(&mut self, writer: &str, server: &str, hash: &str) -> bool {
-        self.draft.latest_listing(server).as_deref() != Some(hash)
-            && !(process_of(writer) != writer && self.is_shown_to_another_caller(server, hash))
-    }
-
-    pub(super) fn is_new_wording(&mut self, server: &str, hash: &str) -> bool {
-        match self.draft.catalog(hash).zip(self.draft.catalog_for(server, None, None)) {
-            Some((new, latest)) if new.tools().is_empty() || latest.tools().is_empty() => false,
-            Some((new, latest)) if latest.has_same_wording(&new) => false,
-            Some((new, _)) => !super::fitting::lists(self.draft, server).has_wording_of(&new),
-            None => true,
-        }
-    }
-
-    pub(super) fn note_listing(&mut self, server: &str, hash: &str, at: Millis) {
-        let is_new = self.is_new_wording(server, hash);
-        self.put_listing(server, hash, at, is_new);
-    }
-
-    pub(super) fn put_listing(&mut self, server: &str, hash: &str, at: Millis, is_new: bool) {
-        // A gateway may list nothing for a moment, which changes nothing.
-        let is_empty = self.draft.catalog(hash).is_some_and(|new| new.tools().is_empty());
-        if is_empty && self.draft.latest_listing(server).is_some() {
-            return;
-        }
-        self.draft.changes.listings.entry(server.into()).or_default().push((hash.into(), at, is_new));
-        self.draft.lists.remove(server);
-        // Turns that came before any catalogue that could explain them get their chance now.
-        self.draft.lock(Tag::Uncatalogued(server));
-        for key in self.draft.keys(Scan::all(Tag::Uncatalogued(server)).limit(usize::MAX), |_| true) {
-            let Some(turn) = self.draft.turn_mut(key) else { continue };
-            turn.reopen(|pair: &PairRecord| pair.server == server && pair.awaits_catalog());
-            // Its calls are read again too, unless an earlier release stored it without them all.
-            if !turn.has_partial_steps {
-                self.stale.insert(key);
-            }
-            self.touched.insert(key);
-        }
-    }
-
-    /// A server that shows its callers different lists does not change each time that another of them comes.
-    fn is_shown_to_another_caller(&mut self, server: &str, hash: &str) -> bool {
-        let showing = self.draft.connections(Lookup::Showing(hash.into()), |other| {
-            other.closed_at.is_none() && other.server == server && other.catalog.as_deref() == Some(hash)
-        });
-        showing.iter().any(|other| !other.progress.is_list_in_doubt)
     }
 
     fn closed(&mut self, writer: &str, at: Millis) {

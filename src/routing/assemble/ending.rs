@@ -1,6 +1,6 @@
 //! The end of a turn: its pairs are counted, and then wait for a shadow or are skipped.
 
-use super::{balance, posted};
+use super::{balance, loose_names};
 use crate::routing::Millis;
 use crate::routing::judge::conversation::{CallFailure, Step};
 use crate::routing::judge::verdict::Skip;
@@ -57,7 +57,7 @@ fn end_pair(draft: &mut Draft, turn: &TurnRecord, pair: &PairRecord) -> PairReco
     let mut skipped = skip(turn, pair, catalog.as_deref());
     if skipped.is_none()
         && choice.is_none()
-        && catalog.as_ref().is_some_and(|own| posted::may_have_called(draft, turn, own))
+        && catalog.as_ref().is_some_and(|own| loose_names::may_have_called(draft, turn, own))
     {
         skipped = Some(Skip::NoCatalog);
     }

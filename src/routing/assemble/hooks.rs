@@ -1,32 +1,57 @@
-//! Turns that hosts tell of through hooks, as their events come in.
+//! Turns that hosts report step by step through hooks, and which turn each step belongs to.
 
 use std::sync::Arc;
 
+use super::Assembler;
 use super::joining::TurnIdentity;
-use super::reported::{self, ABANDONED, Candidate, Home, ReportedTurn};
-use super::{Assembler, conversation};
+use super::reported::{ABANDONED, ReportedTurn};
 use crate::routing::model::event::{Event, What};
 use crate::routing::model::hook::{HookAction, HookEvent};
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{Key, Lookup, Scan, TurnRecord};
+use crate::routing::model::source::Source;
 use crate::routing::model::text::normalize;
-use crate::routing::model::turn::Source;
 use crate::routing::stats::totals::Counter;
-use crate::routing::{DAY, Millis, short_hash};
+use crate::routing::{DAY, Millis, SECOND, short_hash};
 
-fn candidate(turn: Option<&TurnRecord>) -> Option<Candidate<'_>> {
-    Some(Candidate { text: turn?.text(), reported: turn?.reported.as_deref()? })
+/// How soon a second hook file delivers an event again, and a subagent's instructions follow its start.
+const ECHO: Millis = 10 * SECOND;
+
+/// Whether `other` came step by step, in the same session as `turn`.
+fn is_in_session(other: &TurnRecord, turn: &TurnRecord) -> bool {
+    other.identity.source.traits().is_stepwise
+        && (&other.home, &other.host, other.session()) == (&turn.home, &turn.host, turn.session())
 }
 
-/// The name of a conversation that hooks or a transcript tell of. Turns without a session have none.
-pub fn host_conversation_in(home: &str, host: &str, session: &str) -> Option<String> {
-    (!session.is_empty()).then(|| conversation(&[host, home, session]))
+fn is_reported(turn: &TurnRecord, is_so: impl FnOnce(&ReportedTurn) -> bool) -> bool {
+    turn.reported.as_deref().is_some_and(is_so)
 }
 
-/// Whether hooks told of the turn in this session.
-pub(super) fn is_hooked_in(turn: &TurnRecord, home: &str, host: &str, session: &str) -> bool {
-    turn.identity.source.traits().is_stepwise
-        && (turn.home.as_str(), turn.host.as_deref(), turn.session()) == (home, Some(host), Some(session))
+/// The turn that an event goes on with. `starter` started the event's subagent or has reported its call before, `named`
+/// has its turn id, and `latest` is its session's latest. In doubt it is none, so that a call never gets another's words.
+fn continued(event: &HookEvent, at: Millis, [starter, named, latest]: [Option<&TurnRecord>; 3]) -> Option<Key> {
+    let running = latest.filter(|turn| is_reported(turn, |own| own.ended_at.is_none() && at <= own.ends_at()));
+    let turn = match (&event.step, &event.agent, &event.turn) {
+        (HookAction::Stop(_) | HookAction::Abort, Some(_), _) => None,
+        _ if starter.is_some() => starter,
+        // A subagent with a turn id of its own can be placed only as it starts.
+        (HookAction::Call(_), Some(_), Some(_)) => named,
+        (_, Some(_), _) => named.or(running),
+        // What the host injects during a turn begins no other.
+        (HookAction::Prompt(text), None, Some(_)) => named
+            .filter(|turn| is_reported(turn, |own| !own.is_prompted) || text.is_none() || turn.identity.text == *text),
+        (HookAction::Prompt(text), None, None) => running.filter(|turn| {
+            let is_echo = |own: &ReportedTurn| own.is_prompted && own.calls.is_empty() && turn.identity.text == *text;
+            is_reported(turn, |own| at - own.last_at <= ECHO && (own.pending_prompts > 0 || is_echo(own)))
+        }),
+        (_, None, Some(_)) => named,
+        (_, None, None) => running,
+    };
+    turn.map(|turn| turn.key)
+}
+
+fn may_begin_turn(event: &HookEvent) -> bool {
+    event.agent.is_none() && (event.turn.is_some() || matches!(event.step, HookAction::Prompt(_) | HookAction::Call(_)))
 }
 
 impl Assembler<'_, '_> {
@@ -46,14 +71,14 @@ impl Assembler<'_, '_> {
         }
     }
 
-    /// The wanted turn that hooks began last in a session. It goes by keys, since the clock may have stepped back.
-    pub(super) fn latest_hooked(
+    /// The wanted turn that hooks began last in `turn`'s session. This goes by keys, since the clock may have stepped back.
+    pub(super) fn latest_in_session(
         &mut self,
-        [home, host, session]: [&str; 3],
+        turn: &TurnRecord,
         is_wanted: impl Fn(&TurnRecord) -> bool,
     ) -> Option<Arc<TurnRecord>> {
-        let latest_first = Scan::all(Tag::Hooked { home, host, session }).backwards();
-        self.draft.find(latest_first, |turn| is_hooked_in(turn, home, host, session) && is_wanted(turn))
+        let tag = Tag::Hooked { home: &turn.home, host: turn.host.as_deref()?, session: turn.session()? };
+        self.draft.find(Scan::all(tag).backwards(), |other| is_in_session(other, turn) && is_wanted(other))
     }
 
     fn hook_event(&mut self, writer: &str, at: Millis, mut event: HookEvent) {
@@ -61,81 +86,76 @@ impl Assembler<'_, '_> {
         let Some(key) = self.turn_of(writer, at, &mut event) else { return };
         let Some(turn) = self.draft.turn_mut(key) else { return };
         let Some(reported) = &mut turn.reported else { return };
-        // What cancels a turn that has ended is the end of its session.
+        // What cancels a turn that has ended is the end of its session, which does not make the turn longer.
         let ends_session = reported.ended_at.is_some() && event.step == HookAction::Abort;
-        if !event.hidden.is_empty() {
-            turn.hidden = std::mem::take(&mut event.hidden);
+        if !ends_session {
+            reported.hear(&event, at, &mut turn.identity.text);
         }
-        let reply = event.reply.take();
-        let continued = match &event.step {
-            HookAction::Stop(repeated) if event.is_continued && event.turn.is_none() => Some(repeated.clone()),
-            _ => None,
-        };
-        reported.hear(event, at, &mut turn.identity.text);
         turn.at = reported.at;
-        turn.reply_end.take_if(|_| turn.identity.text.is_none());
-        reply.iter().for_each(|reply| turn.set_reply(reply));
+        if !event.hidden.is_empty() {
+            turn.hidden = event.hidden;
+        }
+        if turn.identity.text.is_none() {
+            turn.reply_end = None;
+        }
+        if let Some(reply) = &event.reply {
+            turn.set_reply(reply);
+        }
         self.stale.insert(key);
         if ends_session {
             let conversation = turn.conversation.clone();
             self.end_conversation(conversation.as_deref(), at);
-        } else if let Some(repeated) = continued {
+        } else if let (HookAction::Stop(repeated), true, None) = (event.step, event.is_continued, event.turn) {
             self.hand_back_sequel(key, repeated, at);
         }
     }
 
     /// Without turn ids, what a host does after another hook has made it go on passes for a new turn, until its stop
     /// says otherwise. Gemini CLI gives that hook's words as the prompt, and repeats the user's in the stop.
-    fn hand_back_sequel(&mut self, key: Key, repeated: Option<String>, at: Millis) -> Option<()> {
-        let is_prompted = |turn: &TurnRecord| turn.reported.as_ref().is_some_and(|reported| reported.is_prompted);
-        let sequel = self.draft.turn(key).filter(|turn| turn.text().is_none())?;
-        if repeated.is_none() && is_prompted(&sequel) {
-            return None;
-        }
+    fn hand_back_sequel(&mut self, key: Key, repeated: Option<String>, at: Millis) {
+        let is_prompted = |turn: &TurnRecord| is_reported(turn, |own| own.is_prompted);
+        let is_sequel = |turn: &Arc<TurnRecord>| turn.text().is_none() && (repeated.is_some() || !is_prompted(turn));
+        let Some(sequel) = self.draft.turn(key).filter(is_sequel) else { return };
         let words = repeated.as_deref().map(normalize);
         let is_origin = |turn: &TurnRecord| {
             turn.key < key && is_prompted(turn) && (words.is_none() || turn.text().map(normalize) == words)
         };
-        let origin = self.latest_hooked([&sequel.home, sequel.host.as_deref()?, sequel.session()?], is_origin)?;
-        if sequel.at - origin.reported.as_ref()?.ends_at() > ABANDONED {
-            return None;
+        if let Some(origin) = self.latest_in_session(&sequel, is_origin)
+            && is_reported(&origin, |own| sequel.at - own.ends_at() <= ABANDONED)
+        {
+            let mut calls = Vec::new();
+            self.amend_report(key, |reported| calls = std::mem::take(&mut reported.calls));
+            self.amend_report(origin.key, |reported| {
+                reported.calls.append(&mut calls);
+                reported.last_at = at;
+                reported.ended_at = Some(at);
+            });
         }
-        let mut calls = Vec::new();
-        self.amend_account(key, |reported| calls = std::mem::take(&mut reported.calls));
-        self.amend_account(origin.key, |reported| {
-            reported.calls.append(&mut calls);
-            (reported.last_at, reported.ended_at) = (at, Some(at));
-        });
-        Some(())
     }
 
     /// Finds or begins the turn that an event belongs to, if it belongs to any.
     fn turn_of(&mut self, writer: &str, at: Millis, event: &mut HookEvent) -> Option<Key> {
+        let (id, session) = (event.turn.clone(), Some(event.session.clone()));
+        let identity = TurnIdentity { source: Source::Hook, id, session, text: None, last_at: at };
+        let new = self.new_report(identity, Some(&event.host), None);
         let call = match (&event.step, &event.turn) {
             (HookAction::Call(call), Some(turn)) => call.id.as_ref().map(|id| format!("{turn} {id}")),
             _ => None,
         };
         let thread = event.agent.clone().or(call).map(|thread| format!("{} {} {thread}", event.host, event.session));
         let starter = thread.as_ref().and_then(|thread| self.draft.mark(thread)?).and_then(|key| self.draft.turn(key));
-        let (home, host, session) = (self.draft.context.home, event.host.as_str(), event.session.as_str());
         let named = event.turn.as_ref().and_then(|id| {
-            let latest_first = Scan::all(Tag::TurnId { id, session: Some(session) }).backwards();
-            self.draft
-                .find(latest_first, |turn| turn.identity.id == event.turn && is_hooked_in(turn, home, host, session))
+            let latest_first = Scan::all(Tag::TurnId { id, session: new.session() }).backwards();
+            self.draft.find(latest_first, |turn| turn.identity.id == event.turn && is_in_session(turn, &new))
         });
-        let latest = self.latest_hooked([home, host, session], |_| true);
-        let key = match reported::home(
-            event,
-            at,
-            starter.is_some(),
-            candidate(named.as_deref()),
-            candidate(latest.as_deref()),
-        ) {
-            Home::Starter => starter?.key,
-            Home::Named => named?.key,
-            Home::Latest => latest?.key,
-            Home::Nowhere => return None,
-            Home::New => self.begin_hooked(writer, at, event, latest),
+        let latest = self.latest_in_session(&new, |_| true);
+        let key = match continued(event, at, [&starter, &named, &latest].map(Option::as_deref)) {
+            Some(key) => key,
+            None if may_begin_turn(event) => {
+                self.end_at_prompt(latest, at, event);
+                self.draft.add_turn(TurnRecord { made_id: event.turn.is_none().then(|| short_hash(writer)), ..new })
+            }
+            None => return None,
         };
         if let Some(thread) = thread {
             self.draft.changes.marks.entry(thread).or_insert(Some(key));
@@ -143,49 +163,18 @@ impl Assembler<'_, '_> {
         Some(key)
     }
 
-    fn begin_hooked(
-        &mut self,
-        writer: &str,
-        at: Millis,
-        event: &mut HookEvent,
-        latest: Option<Arc<TurnRecord>>,
-    ) -> Key {
+    /// A new prompt ends its session's latest turn.
+    fn end_at_prompt(&mut self, latest: Option<Arc<TurnRecord>>, at: Millis, event: &mut HookEvent) {
         // With turn ids, a prompt from before the latest turn has only come late. Without them the clock has stepped back.
-        let is_running = |reported: &ReportedTurn| {
-            reported.ended_at.is_none() && reported.ends_at() > at && (reported.at <= at || event.turn.is_none())
-        };
-        let running = latest.filter(|turn| turn.reported.as_deref().is_some_and(is_running)).map(|turn| turn.key);
+        let is_running =
+            |own: &ReportedTurn| own.ended_at.is_none() && own.ends_at() > at && (own.at <= at || event.turn.is_none());
+        let running = latest.filter(|turn| is_reported(turn, is_running)).map(|turn| turn.key);
         if let (HookAction::Prompt(text), Some(previous)) = (&mut event.step, running) {
             // With no session to tell them apart, the calls that follow may be either conversation's.
-            text.take_if(|_| event.session.is_empty() && event.turn.is_none());
-            self.amend_account(previous, |reported| reported.ended_at = Some(at));
-        }
-        let (id, session) = (event.turn.clone(), Some(event.session.clone()));
-        let turn =
-            self.told_turn(&event.host, TurnIdentity { source: Source::Hook, id, session, text: None, last_at: at });
-        self.draft.add_turn(TurnRecord { made_id: event.turn.is_none().then(|| short_hash(writer)), ..turn })
-    }
-
-    pub(super) fn told_turn(&self, host: &str, identity: TurnIdentity) -> TurnRecord {
-        TurnRecord {
-            at: identity.last_at,
-            host: Some(host.into()),
-            home: self.draft.context.home.into(),
-            conversation: self.host_conversation(host, identity.session.as_deref().unwrap_or_default()),
-            reported: Some(ReportedTurn::new(identity.last_at).into()),
-            identity,
-            ..TurnRecord::default()
-        }
-    }
-
-    pub(super) fn host_conversation(&self, host: &str, session: &str) -> Option<String> {
-        host_conversation_in(self.draft.context.home, host, session)
-    }
-
-    pub(super) fn amend_account(&mut self, key: Key, amend: impl FnOnce(&mut ReportedTurn)) {
-        if let Some(reported) = self.draft.turn_mut(key).and_then(|turn| turn.reported.as_deref_mut()) {
-            amend(reported);
-            self.stale.insert(key);
+            if event.session.is_empty() && event.turn.is_none() {
+                *text = None;
+            }
+            self.amend_report(previous, |reported| reported.ended_at = Some(at));
         }
     }
 
@@ -200,11 +189,8 @@ impl Assembler<'_, '_> {
         });
         keys.extend(open.iter().flat_map(|connection| connection.progress.latest.values()));
         for turn in self.draft.turns(&keys) {
-            let is_running = |reported: &ReportedTurn| {
-                reported.ended_at.is_none() && (reported.at..reported.ends_at()).contains(&at)
-            };
-            if turn.reported.as_deref().is_some_and(is_running) {
-                self.amend_account(turn.key, |reported| reported.has_gap = true);
+            if is_reported(&turn, |own| own.ended_at.is_none() && (own.at..own.ends_at()).contains(&at)) {
+                self.amend_report(turn.key, |reported| reported.has_gap = true);
             }
             self.end_conversation(turn.conversation.as_deref(), at);
         }

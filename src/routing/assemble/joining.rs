@@ -1,15 +1,15 @@
-//! Which calls make one turn, and when two sources tell of the same one.
+//! Which calls make one turn, and when two sources have the same one.
 
 use crate::routing::model::text::normalize;
 use crate::routing::model::turn::{Source, Words};
 use crate::routing::{MINUTE, Millis, stored};
 
-/// A turn seen only on the wire ends after this long without a call.
+/// A turn wire only on the wire ends after this long without a call.
 pub const IDLE: Millis = 3 * MINUTE;
 /// A connection that has been silent for this long starts a new session.
 pub const SESSION_BREAK: Millis = 30 * MINUTE;
-/// How long after a call its host may still tell of it.
-pub const TELLING_DELAY: Millis = 10 * MINUTE;
+/// How long after a call its host may still report it.
+pub const REPORTING_DELAY: Millis = 10 * MINUTE;
 
 stored! {
     /// A stored turn, as far as joining needs it.
@@ -48,27 +48,27 @@ fn has_id(turn: &TurnIdentity, id: &str, session: Option<&str>) -> bool {
     turn.id.as_deref() == Some(id) && turn.session.as_deref().zip(session).is_none_or(|(one, other)| one == other)
 }
 
-/// Whether `told` is a turn that has been `stored` before.
-pub fn is_repeat(stored: &TurnIdentity, told: &TurnIdentity) -> bool {
-    let has_same_id = told.id.as_deref().is_some_and(|id| has_id(stored, id, told.session.as_deref()));
-    stored.source == told.source && has_same_id && (stored.session == told.session || stored.text == told.text)
+/// Whether `report` is a turn that has been `stored` before.
+pub fn is_repeat(stored: &TurnIdentity, report: &TurnIdentity) -> bool {
+    let has_same_id = report.id.as_deref().is_some_and(|id| has_id(stored, id, report.session.as_deref()));
+    stored.source == report.source && has_same_id && (stored.session == report.session || stored.text == report.text)
 }
 
-/// Whether a turn that a host told of is one that was `seen` on the wire under its id.
-pub fn is_told_turn(told: &TurnIdentity, seen: &TurnIdentity) -> bool {
-    told.id.as_deref().is_some_and(|id| has_id(seen, id, told.session.as_deref()))
-        && (told.last_at - seen.last_at).abs() <= TELLING_DELAY
-        && (seen.source.traits().is_quoted || told.text.is_none() || seen.text.is_none() || overlap(told, seen))
+/// Whether a turn that a host reported is one that was on the `wire` under its id.
+pub fn is_same_turn(report: &TurnIdentity, wire: &TurnIdentity) -> bool {
+    report.id.as_deref().is_some_and(|id| has_id(wire, id, report.session.as_deref()))
+        && (report.last_at - wire.last_at).abs() <= REPORTING_DELAY
+        && (wire.source.traits().is_quoted || report.text.is_none() || wire.text.is_none() || overlap(report, wire))
 }
 
-/// Whether a call that a host told of, with no id to go by, is one that `seen` made on the wire at `seen_at`.
+/// Whether a call that a host reported, with no id to go by, is one that a turn on the `wire` made at `wire_at`.
 ///
 /// Server and tool are equal already. A host that routewatch knows by name does not post turns, so its calls are
 /// never taken for another's.
-pub fn is_told_call(told: &TurnIdentity, seen: &TurnIdentity, seen_at: Millis, host_is_known: bool) -> bool {
-    (0..=TELLING_DELAY).contains(&(told.last_at - seen_at))
-        && seen.id.is_none()
-        && if seen.text.is_some() && told.text.is_some() { overlap(told, seen) } else { !host_is_known }
+pub fn is_same_call(report: &TurnIdentity, wire: &TurnIdentity, wire_at: Millis, host_is_known: bool) -> bool {
+    (0..=REPORTING_DELAY).contains(&(report.last_at - wire_at))
+        && wire.id.is_none()
+        && if wire.text.is_some() && report.text.is_some() { overlap(report, wire) } else { !host_is_known }
 }
 
 /// Whether both have words and one's are part of the other's, as when a model quotes without the "please".
@@ -86,7 +86,7 @@ mod tests {
     use super::*;
     use crate::routing::SECOND;
 
-    fn known(source: Source, text: &str, session: Option<&str>) -> TurnIdentity {
+    fn identity(source: Source, text: &str, session: Option<&str>) -> TurnIdentity {
         TurnIdentity { source, id: None, session: session.map(Into::into), text: Some(text.into()), last_at: 0 }
     }
 
@@ -96,7 +96,7 @@ mod tests {
 
     #[test]
     fn a_quoted_request_goes_on_until_it_changes_or_idles() {
-        let turn = known(Source::Argument, "list my notes", None);
+        let turn = identity(Source::Argument, "list my notes", None);
         let quote = |text| words(Source::Argument, Some(text), None, None);
         assert!(continues(&turn, &quote("List my notes."), IDLE));
         assert!(!continues(&turn, &quote("list my notes"), IDLE + 1));
@@ -105,7 +105,7 @@ mod tests {
 
     #[test]
     fn an_id_joins_unless_session_or_words_differ() {
-        let turn = TurnIdentity { id: Some("1".into()), ..known(Source::Meta, "list my notes", Some("a")) };
+        let turn = TurnIdentity { id: Some("1".into()), ..identity(Source::Meta, "list my notes", Some("a")) };
         assert!(continues(&turn, &words(Source::Meta, None, Some("1"), None), 10 * IDLE));
         assert!(!continues(&turn, &words(Source::Meta, None, Some("1"), Some("b")), 0));
         assert!(!continues(&turn, &words(Source::Meta, Some("delete them"), Some("1"), Some("a")), 0));
@@ -113,25 +113,25 @@ mod tests {
 
     #[test]
     fn an_id_alone_makes_no_two_turns_one() {
-        let with_id = |source, text, session| TurnIdentity { id: Some("1".into()), ..known(source, text, session) };
-        let seen = with_id(Source::Meta, "move it", None);
-        assert!(is_told_turn(&with_id(Source::Api, "Please move it", Some("a")), &seen));
-        assert!(!is_told_turn(&with_id(Source::Api, "what is the weather", Some("a")), &seen));
-        assert!(!is_told_turn(
-            &TurnIdentity { last_at: TELLING_DELAY + 1, ..with_id(Source::Api, "move it", None) },
-            &seen
+        let with_id = |source, text, session| TurnIdentity { id: Some("1".into()), ..identity(source, text, session) };
+        let wire = with_id(Source::Meta, "move it", None);
+        assert!(is_same_turn(&with_id(Source::Api, "Please move it", Some("a")), &wire));
+        assert!(!is_same_turn(&with_id(Source::Api, "what is the weather", Some("a")), &wire));
+        assert!(!is_same_turn(
+            &TurnIdentity { last_at: REPORTING_DELAY + 1, ..with_id(Source::Api, "move it", None) },
+            &wire
         ));
         assert!(!is_repeat(&with_id(Source::Api, "move it", Some("a")), &with_id(Source::Api, "read it", None)));
     }
 
     #[test]
-    fn a_told_call_is_never_joined_by_time_alone() {
-        let told = known(Source::Api, "list my notes", None);
-        let wordless = TurnIdentity { text: None, ..known(Source::Wire, "", None) };
-        assert!(is_told_call(&told, &wordless, -SECOND, false));
-        assert!(!is_told_call(&told, &wordless, -SECOND, true));
-        assert!(!is_told_call(&told, &wordless, SECOND, false));
-        assert!(is_told_call(&told, &known(Source::Argument, "list my notes", None), -SECOND, true));
-        assert!(!is_told_call(&told, &known(Source::Argument, "read my notes", None), -SECOND, false));
+    fn a_loose_call_is_never_joined_by_time_alone() {
+        let report = identity(Source::Api, "list my notes", None);
+        let wordless = TurnIdentity { text: None, ..identity(Source::Wire, "", None) };
+        assert!(is_same_call(&report, &wordless, -SECOND, false));
+        assert!(!is_same_call(&report, &wordless, -SECOND, true));
+        assert!(!is_same_call(&report, &wordless, SECOND, false));
+        assert!(is_same_call(&report, &identity(Source::Argument, "list my notes", None), -SECOND, true));
+        assert!(!is_same_call(&report, &identity(Source::Argument, "read my notes", None), -SECOND, false));
     }
 }

@@ -1,19 +1,12 @@
 //! Which wire call a host's call is.
 
+use super::reported::ReportedCall;
 use crate::routing::Millis;
 use crate::routing::model::hook::HostCall;
+use crate::routing::model::records::CallRecord;
 
 /// How a host spells tools' names. Names are matched by spelling the catalogue, since splitting them is ambiguous.
 pub type Spelling = fn(name: &str, server: &str, tool: &str) -> bool;
-
-#[derive(Debug, Clone)]
-pub struct CallToMatch {
-    pub server: String,
-    pub tool: String,
-    pub at: Millis,
-    pub id: Option<String>,
-    pub fingerprint: Option<String>,
-}
 
 /// The grounds for a match, best first. Time alone is none.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,15 +53,15 @@ pub fn names(spelling: Spelling, call: &HostCall, server: &str, tool: &str) -> b
     is_named(server) || is_named(config_name(server))
 }
 
-fn grounds(spelling: Spelling, told: &HostCall, seen: &CallToMatch, is_within_turn: bool) -> Option<Grounds> {
-    let is_named = names(spelling, told, &seen.server, &seen.tool);
-    if !told.is_mcp || !(is_named || may_name(&told.name, &seen.tool)) {
+fn grounds(spelling: Spelling, call: &HostCall, wire: &CallRecord, is_within_turn: bool) -> Option<Grounds> {
+    let is_named = names(spelling, call, wire.server.as_deref().unwrap_or_default(), &wire.tool);
+    if !(is_named || may_name(&call.name, &wire.tool)) {
         return None;
     }
-    if let Some((one, other)) = told.id.as_ref().zip(seen.id.as_ref()) {
+    if let Some((one, other)) = call.id.as_ref().zip(wire.host_id.as_ref()) {
         return (one == other).then_some(Grounds::Id);
     }
-    let same_arguments = told.fingerprint.as_ref().zip(seen.fingerprint.as_ref()).map(|(one, other)| one == other);
+    let same_arguments = call.fingerprint.as_ref().zip(wire.fingerprint.as_ref()).map(|(one, other)| one == other);
     match (same_arguments, is_named) {
         (Some(true), true) => Some(Grounds::NameAndArguments),
         // Outside the turn it may well be a call to another server's tool of that name.
@@ -78,25 +71,25 @@ fn grounds(spelling: Spelling, told: &HostCall, seen: &CallToMatch, is_within_tu
     }
 }
 
-/// Pairs places in `told` with places in `seen`, each at most once: on the best grounds, then the nearest in time.
+/// For each wire call, the place of the reported call that it is: on the best grounds, then the nearest in time.
 pub fn match_calls(
     spelling: Spelling,
-    told: &[(Millis, &HostCall)],
-    seen: &[CallToMatch],
+    reported: &[ReportedCall],
+    on_wire: &[&CallRecord],
     turn: std::ops::RangeInclusive<Millis>,
-) -> Vec<(usize, usize)> {
+) -> Vec<Option<usize>> {
     let mut candidates = Vec::new();
-    for (one, (at, call)) in told.iter().enumerate() {
-        for (other, wire) in seen.iter().enumerate() {
-            let found = grounds(spelling, call, wire, turn.contains(&wire.at));
-            candidates.extend(found.map(|grounds| (grounds, (wire.at - at).abs(), one, other)));
+    for (place, own) in reported.iter().enumerate().filter(|(_, own)| own.awaits_wire()) {
+        for (wire_place, wire) in on_wire.iter().enumerate() {
+            let found = grounds(spelling, &own.call, wire, turn.contains(&wire.at));
+            candidates.extend(found.map(|grounds| (grounds, (wire.at - own.at).abs(), place, wire_place)));
         }
     }
     candidates.sort();
-    let mut matches: Vec<(usize, usize)> = Vec::new();
-    for (_, _, one, other) in candidates {
-        if matches.iter().all(|taken| taken.0 != one && taken.1 != other) {
-            matches.push((one, other));
+    let mut matches = vec![None; on_wire.len()];
+    for (_, _, place, wire_place) in candidates {
+        if matches[wire_place].is_none() && !matches.contains(&Some(place)) {
+            matches[wire_place] = Some(place);
         }
     }
     matches
@@ -106,56 +99,43 @@ pub fn match_calls(
 mod tests {
     use super::*;
 
-    fn spelt(name: &str, server: &str, tool: &str) -> bool {
-        name == format!("mcp__{server}__{tool}")
-    }
-
-    fn matches(
-        told: &[(&str, Option<&str>, &str)],
-        seen: &[(&str, Option<&str>, &str, Millis)],
-    ) -> Vec<(usize, usize)> {
-        let call = |&(name, id, print): &(&str, Option<&str>, &str)| HostCall {
-            name: name.into(),
-            is_mcp: name.starts_with("mcp"),
-            id: id.map(Into::into),
-            fingerprint: Some(print.into()),
-            ..HostCall::default()
+    /// The place of the wire call that each reported one is. A call is its name, id and arguments, and on the wire its time.
+    fn matches(own: &[(&str, Option<&str>, &str)], wire: &[(&str, Option<&str>, &str, Millis)]) -> Vec<Option<usize>> {
+        let reported = |&(name, id, print): &(&str, Option<&str>, &str)| {
+            let (is_mcp, id, fingerprint) = (name.starts_with("mcp"), id.map(Into::into), Some(print.into()));
+            let call = HostCall { name: name.into(), is_mcp, id, fingerprint, ..HostCall::default() };
+            ReportedCall { at: 5, call, on_wire: None }
         };
-        let calls: Vec<HostCall> = told.iter().map(call).collect();
-        let wire = |&(tool, id, print, at): &(&str, Option<&str>, &str, Millis)| CallToMatch {
-            server: "files".into(),
-            tool: tool.into(),
-            at,
-            id: id.map(Into::into),
-            fingerprint: Some(print.into()),
+        let on_wire = |&(tool, id, print, at): &(&str, Option<&str>, &str, Millis)| {
+            let (server, host_id, fingerprint) = (Some("files".into()), id.map(Into::into), Some(print.into()));
+            CallRecord { server, tool: tool.into(), at, host_id, fingerprint, ..CallRecord::default() }
         };
-        let told: Vec<_> = calls.iter().map(|call| (5, call)).collect();
-        match_calls(spelt, &told, &seen.iter().map(wire).collect::<Vec<_>>(), 0..=10)
+        let (own, wire) = (Vec::from_iter(own.iter().map(reported)), Vec::from_iter(wire.iter().map(on_wire)));
+        let spelling: Spelling = |name, server, tool| name == format!("mcp__{server}__{tool}");
+        let found = match_calls(spelling, &own, &Vec::from_iter(&wire), 0..=10);
+        (0..own.len()).map(|place| found.iter().position(|found| *found == Some(place))).collect()
     }
 
     #[test]
     fn an_id_decides_and_arguments_come_next() {
-        let seen = [("read", Some("1"), "x", 5), ("read", Some("2"), "y", 9), ("read", None, "z", 20)];
-        assert_eq!(matches(&[("mcp__files__read", Some("2"), "x")], &seen), [(0, 1)]);
-        assert_eq!(matches(&[("mcp__renamed__read", None, "y")], &seen), [(0, 1)]);
-        assert_eq!(matches(&[("mcp__files__read", None, "z")], &seen), [(0, 2)]);
-        assert_eq!(matches(&[("mcp__remote__read", None, "z")], &seen), []);
+        let wire = [("read", Some("1"), "x", 5), ("read", Some("2"), "y", 9), ("read", None, "z", 20)];
+        assert_eq!(matches(&[("mcp__files__read", Some("2"), "x")], &wire), [Some(1)]);
+        assert_eq!(matches(&[("mcp__renamed__read", None, "y")], &wire), [Some(1)]);
+        assert_eq!(matches(&[("mcp__files__read", None, "z")], &wire), [Some(2)]);
+        assert_eq!(matches(&[("mcp__remote__read", None, "z")], &wire), [None]);
     }
 
     #[test]
     fn time_alone_joins_nothing() {
-        let seen = [("read", None, "x", 5)];
-        assert_eq!(
-            matches(&[("mcp__files__write", None, "x"), ("read", None, "x"), ("mcp__web__read", None, "y")], &seen),
-            []
-        );
-        assert_eq!(matches(&[("mcp__files__read", None, "y")], &[("read", None, "x", 11)]), []);
+        let reported = [("mcp__files__write", None, "x"), ("read", None, "x"), ("mcp__web__read", None, "y")];
+        assert_eq!(matches(&reported, &[("read", None, "x", 5)]), [None; 3]);
+        assert_eq!(matches(&[("mcp__files__read", None, "y")], &[("read", None, "x", 11)]), [None]);
     }
 
     #[test]
     fn the_call_that_names_the_server_gets_its_wire_call() {
-        let told = [("mcp__web__read", None, "x"), ("mcp__files__read", None, "x")];
-        assert_eq!(matches(&told, &[("read", None, "x", 5)]), [(1, 0)]);
+        let reported = [("mcp__web__read", None, "x"), ("mcp__files__read", None, "x")];
+        assert_eq!(matches(&reported, &[("read", None, "x", 5)]), [None, Some(0)]);
     }
 
     #[test]

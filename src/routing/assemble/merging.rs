@@ -1,8 +1,8 @@
-//! Merges a turn that was seen on the wire into its host's own account of it, so that it counts once.
+//! Merges a turn on the wire into its host's report of it, so that it counts once. A report whose calls are loose is
+//! found here too, by its id or its words.
 
-use super::joining::{self, TELLING_DELAY};
+use super::joining::{self, REPORTING_DELAY};
 use super::{Assembler, choices};
-use crate::routing::Millis;
 use crate::routing::judge::conversation::Step;
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{CallRecord, Key, Scan, TurnRecord};
@@ -10,125 +10,105 @@ use crate::routing::model::records::{CallRecord, Key, Scan, TurnRecord};
 /// A call's counterpart is looked for among this many of the nearest calls to the same tool.
 const NEAREST_CALLS: usize = 100;
 
-/// The place of a turn's call to a tool at a time, if that has no counterpart yet.
-fn unjoined(turn: &TurnRecord, like: &CallRecord, at: Millis) -> Option<usize> {
-    let is_it =
-        |call: &CallRecord| !call.is_joined && (call.at, &call.server, &call.tool) == (at, &like.server, &like.tool);
-    turn.calls.iter().position(is_it)
+/// Two turns as the report and the one on the wire.
+fn sides<'t>(own: &'t TurnRecord, other: &'t TurnRecord) -> (&'t TurnRecord, &'t TurnRecord) {
+    if own.writer.is_some() { (other, own) } else { (own, other) }
 }
 
 impl Assembler<'_, '_> {
-    /// Looks for a host that has already told of a new wire call.
-    pub(super) fn find_teller(&mut self, key: Key, place: usize) {
-        let Some(seen) = self.draft.turn(key) else { return };
-        let call = &seen.calls[place];
-        let (server, tool) = (call.server.as_deref().unwrap_or_default(), &call.tool);
-        if let Some(id) = &call.host_id {
-            self.draft.lock(Tag::CallId(id));
-            self.stale.extend(self.draft.keys(Scan::all(Tag::CallId(id)), |turn| turn.reported.is_some()));
-        }
-        if let Some(id) = &seen.identity.id {
-            let is_teller = |told: &TurnRecord| {
-                told.identity.source.traits().has_loose_calls
-                    && told.concerns(server)
-                    && joining::is_told_turn(&told.identity, &seen.identity)
-            };
-            if let Some(told) = self.turn_with_id(id, seen.identity.session.as_deref(), is_teller) {
-                self.merge_by_id(key, told.key, server);
-            }
+    /// Looks for the other side of a turn's calls to a server, from the one at `first` on. The turn is a report with
+    /// loose calls or is on the wire, whichever has come last.
+    pub(super) fn join_loosely(&mut self, key: Key, server: &str, first: usize) {
+        let Some(own) = self.draft.turn(key) else { return };
+        let is_on_wire = own.writer.is_some();
+        if self.join_by_id(&own, server) || (is_on_wire && own.identity.id.is_some()) {
             return;
         }
-        let is_host_known = self.draft.context.host(seen.host.as_deref()).is_some();
-        let later = Scan::during(Tag::UnmatchedLooseCall { server, tool }, call.at..=call.at + TELLING_DELAY)
-            .limit(NEAREST_CALLS);
-        let found = self
-            .draft
-            .find(later, |told| joining::is_told_call(&told.identity, &seen.identity, call.at, is_host_known));
-        if let Some((told, counterpart)) = found.and_then(|told| Some((told.key, unjoined(&told, call, told.at)?))) {
-            self.merge_by_call([(key, place), (told, counterpart)]);
-        }
-    }
-
-    /// Looks for what an edge has already seen of a turn that was posted to the API.
-    pub(super) fn find_seen(&mut self, key: Key, server: &str) {
-        let Some(told) = self.draft.turn(key) else { return };
-        let is_seen = |seen: &TurnRecord| {
-            seen.writer.is_some()
-                && seen.pair(server).is_some()
-                && joining::is_told_turn(&told.identity, &seen.identity)
-        };
-        if let Some(seen) = self.turn_with_id(&told.id(), told.identity.session.as_deref(), is_seen) {
-            return self.merge_by_id(seen.key, key, server);
-        }
         let context = self.draft.context;
-        for (place, call) in told.calls.iter().enumerate().filter(|(_, call)| call.server.as_deref() == Some(server)) {
-            let earlier =
-                Scan::during(Tag::UnmatchedWireCall { server, tool: &call.tool }, told.at - TELLING_DELAY..=told.at);
-            let mut found = self.draft.scan(earlier.backwards().limit(NEAREST_CALLS), 1, |seen, at| {
-                joining::is_told_call(&told.identity, &seen.identity, at, context.host(seen.host.as_deref()).is_some())
+        let calls = own.calls.iter().enumerate().skip(first);
+        for (place, call) in calls.filter(|(_, call)| call.server.as_deref() == Some(server)) {
+            let (tool, at) = (&call.tool, call.at);
+            let nearest_first = if is_on_wire {
+                Scan::during(Tag::UnmatchedLooseCall { server, tool }, at..=at + REPORTING_DELAY)
+            } else {
+                Scan::during(Tag::UnmatchedWireCall { server, tool }, at - REPORTING_DELAY..=at).backwards()
+            };
+            let mut found = self.draft.scan(nearest_first.limit(NEAREST_CALLS), 1, |other, other_at| {
+                let (report, wire) = sides(&own, other);
+                let is_host_known = context.host(wire.host.as_deref()).is_some();
+                joining::is_same_call(&report.identity, &wire.identity, at.min(other_at), is_host_known)
             });
-            if let Some(seen) = found.pop().and_then(|(seen, at)| Some((seen.key, unjoined(&seen, call, at)?))) {
-                self.merge_by_call([seen, (key, place)]);
+            let Some((other, other_at)) = found.pop() else { continue };
+            let is_counterpart =
+                |it: &CallRecord| !it.is_joined && (it.at, &it.server, &it.tool) == (other_at, &call.server, tool);
+            let Some(other_place) = other.calls.iter().position(is_counterpart) else { continue };
+            for (key, place) in [(key, place), (other.key, other_place)] {
+                self.call_mut(key, place).into_iter().for_each(|call| call.is_joined = true);
             }
+            let (report, wire) = sides(&own, &other);
+            self.merge(wire.key, report.key);
         }
     }
 
-    /// The two turns have the same id, so their calls to `server` need no other counterpart.
-    fn merge_by_id(&mut self, seen: Key, told: Key, server: &str) {
-        for key in [seen, told] {
+    /// Where the two turns have the same id, their calls to `server` need no other counterpart.
+    fn join_by_id(&mut self, own: &TurnRecord, server: &str) -> bool {
+        let is_counterpart = |other: &TurnRecord| {
+            let (report, wire) = sides(own, other);
+            // A wire turn that has been merged is no new report's, though it may still bring more calls.
+            let is_free = wire.writer.is_some() && (wire.key == own.key || wire.pair(server).is_some());
+            let is_loose = report.identity.source.traits().has_loose_calls && report.concerns(server);
+            is_free && is_loose && joining::is_same_turn(&report.identity, &wire.identity)
+        };
+        let Some(id) = &own.identity.id else { return false };
+        let Some(other) = self.turn_with_id(id, own.identity.session.as_deref(), is_counterpart) else { return false };
+        for key in [own.key, other.key] {
             let calls = self.draft.turn_mut(key).into_iter().flat_map(|turn| &mut turn.calls);
             calls.filter(|call| call.server.as_deref() == Some(server)).for_each(|call| call.is_joined = true);
         }
-        self.merge(seen, told);
+        let (report, wire) = sides(own, &other);
+        self.merge(wire.key, report.key);
+        true
     }
 
-    /// Each call is its turn's key and its place there. The wire's comes first.
-    fn merge_by_call(&mut self, calls: [(Key, usize); 2]) {
-        for (key, place) in calls {
-            if let Some(turn) = self.draft.turn_mut(key) {
-                turn.calls[place].is_joined = true;
-            }
-        }
-        self.merge(calls[0].0, calls[1].0);
-    }
-
-    /// The told turn takes over what is known of the pair: its catalogue, arm and label, and whether it has been counted.
-    pub(super) fn merge(&mut self, seen_key: Key, told_key: Key) {
-        let Some(is_text_dropped) = self.draft.turn(told_key).map(|told| told.is_text_dropped) else { return };
-        let Some(seen) = self.draft.turn_mut(seen_key) else { return };
-        let Some(pair) = seen.pairs.pop() else { return };
-        (seen.merged_into, seen.conversation, seen.revision) = (Some(told_key), None, seen.revision + 1);
-        (seen.steps, seen.readings) = (Vec::new(), Vec::new());
+    /// The report takes over what is known of the pair: its catalogue, arm and label, and whether it has been counted.
+    pub(super) fn merge(&mut self, wire_key: Key, report_key: Key) {
+        let Some(is_text_dropped) = self.draft.turn(report_key).map(|report| report.is_text_dropped) else { return };
+        let Some(wire) = self.draft.turn_mut(wire_key) else { return };
+        let Some(pair) = wire.pairs.pop() else { return };
+        wire.merged_into = Some(report_key);
+        wire.conversation = None;
+        wire.revision += 1;
+        wire.steps.clear();
+        wire.readings.clear();
         if is_text_dropped {
-            seen.drop_text();
+            wire.drop_text();
         }
-        let host = seen.host.clone();
+        let host = wire.host.clone();
 
-        let Some(told) = self.draft.turn_mut(told_key) else { return };
-        told.merged.push(seen_key);
-        told.host = told.host.take().or(host);
-        if let Some(own) = told.pair_mut(&pair.server) {
+        let Some(report) = self.draft.turn_mut(report_key) else { return };
+        report.merged.push(wire_key);
+        report.host = report.host.take().or(host);
+        if let Some(own) = report.pair_mut(&pair.server) {
             own.is_counted |= pair.is_counted;
             own.is_replay_counted |= pair.has_counted_replay();
             own.label = own.label.take().or(pair.label);
             own.catalog = pair.catalog.or(own.catalog.take());
             own.arm = pair.arm;
         }
-        self.stale.insert(told_key);
+        self.stale.insert(report_key);
     }
 
-    /// Makes the steps of a turn from the wire or the API afresh.
-    pub(super) fn refresh(&mut self, key: Key) {
-        self.resolve_names(key);
+    /// Makes the steps of a turn on the wire, or of one with loose calls, afresh.
+    pub(super) fn make_steps(&mut self, key: Key) {
+        self.stale.remove(&key);
         self.resolve_choices(key);
         let Some(turn) = self.draft.turn(key).filter(|turn| !turn.pairs.is_empty()) else { return };
-        turn.merged.iter().for_each(|&seen| self.resolve_choices(seen));
+        turn.merged.iter().for_each(|&wire| self.resolve_choices(wire));
         let merged = self.draft.turns(&turn.merged);
-        let steps = steps_of(in_order(turn.calls.iter()), &in_order(merged.iter().flat_map(|seen| &seen.calls)));
-        let is_complete = turn.is_complete;
+        let steps = steps_of(in_order(turn.calls.iter()), &in_order(merged.iter().flat_map(|wire| &wire.calls)));
         drop(turn);
         if let Some(turn) = self.draft.turn_mut(key) {
-            turn.set_steps(steps, is_complete);
+            turn.set_steps(steps, turn.is_complete);
         }
     }
 }
@@ -144,25 +124,21 @@ fn in_order<'a>(calls: impl Iterator<Item = &'a CallRecord>) -> Vec<&'a CallReco
 
 /// The turn's own calls decide. The wire adds the calls to servers that they leave out, what calls chose, and how they ended.
 fn steps_of(own: Vec<&CallRecord>, on_wire: &[&CallRecord]) -> Vec<Step> {
-    let step = |call: &CallRecord, chosen, failure| Step {
-        failure,
-        ..choices::step(call.server.as_deref(), &call.tool, chosen)
-    };
     let mut steps = Vec::new();
     for (place, call) in own.iter().enumerate() {
         let is_alike = |other: &&&CallRecord| (&other.server, &other.tool) == (&call.server, &call.tool);
         let mut twins: Vec<&CallRecord> = on_wire.iter().filter(is_alike).copied().collect();
         twins.sort_by_key(|twin| (twin.at, twin.number));
         let failure = twins.first().and_then(|first| first.failure);
-        let failure = failure.filter(|_| twins.iter().all(|twin| twin.failure == failure));
+        let failure = failure.filter(|&first| twins.iter().all(|twin| twin.failure == Some(first)));
         // Only where the wire saw as many calls to the tool does their order say which is which.
         let mut chosen = &call.chosen;
         if !chosen.is_known() && !twins.is_empty() && twins.len() == own.iter().filter(is_alike).count() {
             chosen = &twins[own[..place].iter().filter(is_alike).count()].chosen;
         }
-        steps.push(step(call, chosen, call.failure.or(failure)));
+        steps.push(choices::step(call.server.as_deref(), &call.tool, chosen, call.failure.or(failure)));
     }
-    let added = on_wire.iter().filter(|seen| own.iter().all(|told| told.server != seen.server));
-    steps.extend(added.map(|call| step(call, &call.chosen, call.failure)));
+    let added = on_wire.iter().filter(|wire| own.iter().all(|call| call.server != wire.server));
+    steps.extend(added.map(|call| choices::step(call.server.as_deref(), &call.tool, &call.chosen, call.failure)));
     steps
 }

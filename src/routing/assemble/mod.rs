@@ -1,82 +1,88 @@
-//! The assembler joins events into turns. It has no clock, file or database: a draft of the stored turns and some events
-//! go in, and the draft holds the amended turns afterwards.
+//! The assembler joins what all sources deliver into turns. It has no clock, file or database: a draft of the stored turns
+//! and some deliveries go in, and the draft holds the amended turns afterwards.
 //!
 //! Events of different writers may come in any order and any number of times. Only one edge's own events must keep their
 //! order, and those of a host whose hooks give no turn ids.
 
-mod api;
 mod balance;
 mod choices;
-mod claims;
 mod connected;
 mod edges;
 pub mod ending;
 mod fitting;
-mod history;
 mod hooks;
 pub mod joining;
+mod listings;
+mod loose_names;
 pub mod matching;
 mod merging;
 mod names;
-mod posted;
 mod reconcile;
 pub mod reported;
 mod starting;
 #[cfg(test)]
 mod tests;
-mod unwrapped;
+mod whole;
 mod wire;
+mod wire_calls;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-pub use self::api::add_turns;
-pub use self::history::{Imported, import};
-pub use self::hooks::host_conversation_in;
-pub use self::unwrapped::{Listed, add_catalog};
+pub use self::listings::Listed;
+pub use self::reported::host_conversation_in;
 use super::privacy::purging;
 use super::{MINUTE, Millis, short_hash};
 use crate::routing::judge::neighbours::RECORDS_AROUND;
 use crate::routing::model::event::{Connection, Event, What};
+use crate::routing::model::hook::WholeTurn;
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{Draft, Key, Scan, TurnRecord};
 
 /// How far a hook's or a transcript's clock may be from the edge's.
 const SLACK: Millis = MINUTE;
 
-/// What one spool file tells.
+/// All that the assembler takes in. A source converts its own input to one of these.
 #[derive(Debug, Clone)]
 pub enum Delivery {
-    Edge {
-        writer: String,
-        connection: Connection,
-        events: Vec<Event>,
-    },
-    Hook {
-        writer: String,
-        events: Vec<Event>,
-    },
-    /// A file that cannot be read. Its name gives its writer and the number of its last event.
-    Lost {
-        writer: String,
-        last_seq: i64,
-    },
+    /// A spool file with what an edge saw on the wire.
+    Edge { writer: String, connection: Connection, events: Vec<Event> },
+    /// A spool file with steps of turns that are under way.
+    Hook { writer: String, events: Vec<Event> },
+    /// Turns that have ended.
+    Turns(Vec<WholeTurn>),
+    /// A catalogue that no edge has seen.
+    Catalog(Listed),
+    /// A spool file that cannot be read. Its name gives its writer and the number of its last event.
+    Lost { writer: String, last_seq: i64 },
     /// An edge has ended without closing this connection, and none of its files is left.
-    Killed {
-        writer: String,
-    },
+    Killed { writer: String },
 }
 
-/// A time in which something happened on a home's wire that may bear on the turns that hosts told of.
+/// What became of the whole turns and the catalogues that were delivered. A withheld turn is in no count.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Receipt {
+    pub added: usize,
+    pub repeated: usize,
+    /// The turns with no MCP call, for which no server is shown to have been connected.
+    pub unrelated: usize,
+    /// The time of the oldest turn that was added.
+    pub oldest: Option<Millis>,
+    /// Whether a catalogue's wording is another than that of its server's latest.
+    pub is_reworded: bool,
+}
+
+/// A time in which something happened on a home's wire that may bear on the turns that hosts reported.
 struct Recheck {
-    from: Millis,
-    to: Millis,
-    /// Whether it can bear only on a turn that still lacks one of its calls.
-    is_for_unseen_calls: bool,
+    times: RangeInclusive<Millis>,
+    /// Whether it can bear only on a turn that still lacks one of its wire calls.
+    has_only_calls: bool,
 }
 
 struct Assembler<'d, 'a> {
     draft: &'d mut Draft<'a>,
+    receipt: Receipt,
     /// The turns whose calls have changed, and whose pairs are yet to be brought up to date.
     stale: BTreeSet<Key>,
     rechecks: BTreeMap<String, Vec<Recheck>>,
@@ -85,23 +91,25 @@ struct Assembler<'d, 'a> {
     callers_closed: usize,
 }
 
-/// Takes spool files in, and ends those of their turns that are due by `horizon`.
-pub fn take_in(draft: &mut Draft, deliveries: &[Delivery], horizon: Millis) {
-    let mut assembler = Assembler::new(draft);
+/// Takes deliveries in, and ends those of their turns that are due by `horizon`.
+pub fn take_in(draft: &mut Draft, deliveries: &[Delivery], horizon: Millis) -> Receipt {
+    let (receipt, stale, rechecks, touched, callers_closed) = Default::default();
+    let mut assembler = Assembler { draft, receipt, stale, rechecks, touched, callers_closed };
     assembler.ask_ahead(deliveries);
     if assembler.draft.should_wait() {
-        return;
+        return assembler.receipt;
     }
     for delivery in deliveries {
         match delivery {
             Delivery::Edge { writer, connection, events } => assembler.edge_file(writer, connection, events),
             Delivery::Hook { writer, events } => assembler.hook_file(writer, events),
+            Delivery::Turns(turns) => turns.iter().for_each(|turn| assembler.whole_turn(turn)),
+            Delivery::Catalog(listed) => assembler.asked_catalog(listed),
             Delivery::Lost { writer, last_seq } => assembler.lost_file(writer, *last_seq),
             Delivery::Killed { writer } => assembler.killed(writer),
         }
     }
-    let touched = assembler.finish(horizon);
-    purging::purge_late(draft, touched.iter().copied());
+    assembler.finish(horizon)
 }
 
 /// A conversation's name, from all that it takes to tell it from anyone else's.
@@ -109,15 +117,17 @@ fn conversation(parts: &[&str]) -> String {
     short_hash(parts.join("\0"))
 }
 
-impl<'d, 'a> Assembler<'d, 'a> {
-    fn new(draft: &'d mut Draft<'a>) -> Self {
-        Self { draft, stale: BTreeSet::new(), rechecks: BTreeMap::new(), touched: BTreeSet::new(), callers_closed: 0 }
-    }
-
+impl Assembler<'_, '_> {
     /// Asks for what is sure to be needed, so that the events are usually gone through only once.
     fn ask_ahead(&mut self, deliveries: &[Delivery]) {
         let mut calls = 0;
         for delivery in deliveries {
+            if let Delivery::Turns(turns) = delivery {
+                calls += turns.len();
+                for server in turns.iter().flat_map(|turn| &turn.offered) {
+                    self.draft.catalog_for(server, None, None);
+                }
+            }
             let Delivery::Edge { writer, connection, events } = delivery else { continue };
             calls += events.iter().filter(|event| matches!(event.what, What::Call(_))).count();
             self.draft.catalog_for(&connection.server, None, None);
@@ -129,47 +139,42 @@ impl<'d, 'a> Assembler<'d, 'a> {
         self.draft.purges();
     }
 
-    /// Brings the changed turns up to date, ends those that are due, and returns the keys of them all.
-    fn finish(mut self, horizon: Millis) -> BTreeSet<Key> {
+    /// Brings the changed turns up to date, and ends those that are due.
+    fn finish(mut self, horizon: Millis) -> Receipt {
         while !self.stale.is_empty() || !self.rechecks.is_empty() {
             for (home, rechecks) in std::mem::take(&mut self.rechecks) {
-                self.recheck(&home, rechecks);
+                self.recheck(&home, &rechecks);
             }
             while let Some(key) = self.stale.pop_first() {
                 self.touched.insert(key);
-                match self.draft.turn(key).is_some_and(|turn| turn.reported.is_some()) {
-                    true => self.reconcile(key),
-                    false => self.refresh(key),
+                if self.draft.turn(key).is_some_and(|turn| turn.reported.is_some()) {
+                    self.reconcile(key);
+                } else {
+                    self.resolve_names(key);
+                    self.make_steps(key);
                 }
             }
         }
+        let horizon = horizon.min(self.draft.context.now);
         self.touched.iter().for_each(|&key| ending::end_if_due(self.draft, key, horizon));
-        self.touched
+        purging::purge_late(self.draft, self.touched.iter().copied());
+        self.receipt
     }
 
-    fn recheck_later(&mut self, home: &str, from: Millis, to: Millis, is_for_unseen_calls: bool) {
-        self.rechecks.entry(home.into()).or_default().push(Recheck { from, to, is_for_unseen_calls });
+    fn recheck_later(&mut self, home: &str, times: RangeInclusive<Millis>, has_only_calls: bool) {
+        self.rechecks.entry(home.into()).or_default().push(Recheck { times, has_only_calls });
     }
 
-    /// One scan serves all of a home's rechecks, so that a burst of turns costs no more than its size.
-    fn recheck(&mut self, home: &str, mut rechecks: Vec<Recheck>) {
-        rechecks.sort_by_key(|recheck| recheck.from);
-        // For each recheck, the latest end among those that start no later: of all, and of those that bear on any turn.
-        let latest_ends = rechecks.iter().scan([Millis::MIN; 2], |[all, general], recheck| {
-            *all = recheck.to.max(*all);
-            *general = if recheck.is_for_unseen_calls { *general } else { recheck.to.max(*general) };
-            Some([*all, *general])
-        });
-        let latest_ends: Vec<[Millis; 2]> = latest_ends.collect();
+    /// One scan serves all of a home's rechecks.
+    fn recheck(&mut self, home: &str, rechecks: &[Recheck]) {
         let is_affected = |turn: &TurnRecord| {
             let Some(reported) = &turn.reported else { return false };
-            let begun = rechecks.partition_point(|recheck| recheck.from <= reported.ends_at());
-            let lacks_call = reported.calls.iter().any(|told| told.awaits_wire());
-            latest_ends[..begun]
-                .last()
-                .is_some_and(|[all, general]| *if lacks_call { all } else { general } >= reported.at)
+            let (lacks_call, ends_at) = (reported.calls.iter().any(|own| own.awaits_wire()), reported.ends_at());
+            rechecks.iter().any(|Recheck { times, has_only_calls }| {
+                *times.start() <= ends_at && reported.at <= *times.end() && (lacks_call || !has_only_calls)
+            })
         };
-        let from = rechecks.first().map_or(Millis::MAX, |first| first.from);
+        let from = rechecks.iter().map(|recheck| *recheck.times.start()).min().unwrap_or(Millis::MAX);
         self.stale.extend(self.draft.keys(Scan::during(Tag::ReportedIn(home), from..=Millis::MAX), is_affected));
     }
 

@@ -1,10 +1,9 @@
-//! Sets a host's account of a turn against the wire, and makes the turn's pairs from it. It is done afresh whenever
-//! either side has news, so the order in which events arrive does not matter.
+//! Sets a host's report of a turn against the wire, and makes the turn's steps and pairs from it. This is done afresh
+//! whenever either side has news, so the order in which events arrive does not matter.
 
 use std::collections::BTreeSet;
 
-use super::connected::Connected;
-use super::names::{Names, Servers};
+use super::names::{Names, Server};
 use super::reported::{GRACE, ReportedTurn};
 use super::{Assembler, choices};
 use crate::routing::Millis;
@@ -13,32 +12,49 @@ use crate::routing::judge::verdict::Skip;
 use crate::routing::model::records::{HostTraits, Key, LastCall, PairRecord, TurnRecord};
 use crate::routing::privacy::forgetting;
 
+/// A turn as it was stored, its host, and the copy of its report that is being brought up to date.
+pub(super) struct Report<'t> {
+    pub turn: &'t TurnRecord,
+    pub host_id: &'t str,
+    pub host: HostTraits,
+    pub reported: Box<ReportedTurn>,
+}
+
 impl Assembler<'_, '_> {
     pub(super) fn reconcile(&mut self, key: Key) {
         let Some(turn) = self.draft.turn(key) else { return };
-        // Without its prompt the account adds nothing to the wire, whose turns stand. Nor can that of an unknown host.
-        let Some(mut reported) = turn.reported.clone().filter(|reported| reported.is_prompted) else { return };
-        let Some(host) = turn.host.as_deref().zip(self.draft.context.host(turn.host.as_deref())) else { return };
+        // Without its prompt the report adds nothing to the wire, whose turns stand. Nor can that of an unknown host.
+        let Some(reported) = turn.reported.clone().filter(|reported| reported.is_prompted) else { return };
+        let Some((host_id, host)) = turn.host.as_deref().zip(self.draft.context.host(turn.host.as_deref())) else {
+            return;
+        };
+        let mut report = Report { turn: &turn, host_id, host, reported };
 
-        let claims = self.claim_wire_calls(host, &turn, &mut reported);
-        self.hand_back_late_calls(&turn, &mut reported);
-        self.put_pairs(host, &turn, &mut reported, &claims.strays);
-        for seen in claims.claimed {
-            let owner = self.turn_before(&turn, seen.at).unwrap_or(key);
-            if let Some(call) = self.draft.turn_mut(seen.key).map(|seen_turn| &mut seen_turn.calls[seen.place]) {
-                (call.is_joined, call.reported_by) = (true, Some(owner));
-            }
-            self.merge(seen.key, owner);
-            // Other turns may have taken this call for a stray.
-            if turn.identity.source.traits().is_stepwise {
-                self.recheck_later(&turn.home, seen.at, seen.at, false);
+        let matches = self.match_wire_calls(&mut report);
+        for own in std::mem::take(&mut report.reported.calls) {
+            match own.on_wire.as_ref().and_then(|wire| self.turn_before(&turn, wire.at)) {
+                Some(earlier) => self.amend_report(earlier, |earlier| earlier.calls.push(own)),
+                None => report.reported.calls.push(own),
             }
         }
-        if reported.is_excluded() {
+        self.put_pairs(&mut report, &matches.strays);
+        for wire in matches.new {
+            let owner = self.turn_before(&turn, wire.at).unwrap_or(key);
+            if let Some(call) = self.call_mut(wire.key, wire.place) {
+                call.is_joined = true;
+                call.reported_by = Some(owner);
+            }
+            self.merge(wire.key, owner);
+            // Other turns may have taken this call for a stray.
+            if turn.identity.source.traits().is_stepwise {
+                self.recheck_later(&turn.home, wire.at..=wire.at, false);
+            }
+        }
+        if report.reported.is_excluded() {
             forgetting::drop_text(self.draft, key);
         }
         if let Some(turn) = self.draft.turn_mut(key) {
-            turn.reported = Some(reported);
+            turn.reported = Some(report.reported);
         }
         self.stale.remove(&key);
     }
@@ -49,42 +65,20 @@ impl Assembler<'_, '_> {
         if turn.identity.id.is_some() || at >= turn.at {
             return None;
         }
-        let session = [turn.home.as_str(), turn.host.as_deref()?, turn.session()?];
-        self.latest_hooked(session, |earlier| earlier.at <= at).map(|earlier| earlier.key)
-    }
-
-    fn hand_back_late_calls(&mut self, turn: &TurnRecord, reported: &mut ReportedTurn) {
-        for told in std::mem::take(&mut reported.calls) {
-            match told.on_wire.as_ref().and_then(|seen| self.turn_before(turn, seen.at)) {
-                Some(earlier) => self.amend_account(earlier, |earlier| earlier.calls.push(told)),
-                None => reported.calls.push(told),
-            }
-        }
+        self.latest_in_session(turn, |earlier| earlier.at <= at).map(|earlier| earlier.key)
     }
 
     /// The turn gets a pair for each server that it called, or could have.
-    fn put_pairs(
-        &mut self,
-        (id, host): (&str, HostTraits),
-        turn: &TurnRecord,
-        reported: &mut ReportedTurn,
-        strays: &[String],
-    ) {
-        let is_history = turn.identity.source.traits().is_history;
-        let Connected { ambiguous, servers: known, offered: mut watched, arms } = match is_history {
-            true => Connected { servers: self.all_servers(), ..Connected::default() },
-            false => self.connected((id, host), turn, reported),
-        };
-        let mut names =
-            Names { spelling: host.spelling, known, aliases: self.draft.aliases(id), trusts_unknown: is_history };
-        let unwrapped = if is_history { Vec::new() } else { self.add_unwrapped(turn, reported, &mut names) };
-        let steps = self.steps(turn, reported, &names);
-        let builtins = reported.calls.iter().filter(|told| !told.call.is_mcp).map(|told| &told.call.name);
-        self.note_builtins(turn.key, Some(id), builtins);
+    fn put_pairs(&mut self, report: &mut Report, strays: &[String]) {
+        let names = self.names(report);
+        let steps = self.steps(report, &names);
+        let Report { turn, host_id, host, reported } = report;
+        let builtins = reported.calls.iter().filter(|own| !own.call.is_mcp).map(|own| &own.call.name);
+        self.note_builtins(turn.key, Some(host_id), builtins);
 
-        watched.extend(reported.offered.iter().filter_map(|alias| names.server(alias)));
-        watched.extend(unwrapped.iter().filter(|(_, was_known)| *was_known).map(|(server, _)| server.clone()));
-        // Where a failed call reaches no hook, an unclaimed one during the turn may be the turn's own.
+        let mut watched: BTreeSet<String> = reported.offered.iter().filter_map(|alias| names.server(alias)).collect();
+        watched.extend(names.servers.iter().filter(|(_, server)| server.is_offered).map(|(name, _)| name.clone()));
+        // Where a failed call reaches no hook, an unmatched one during the turn may be the turn's own.
         let is_in_doubt = |server: &String| {
             host.misses_failed_calls && (strays.contains(server) || (steps.is_empty() && !strays.is_empty()))
         };
@@ -94,61 +88,52 @@ impl Assembler<'_, '_> {
 
         let is_unfinished = reported.has_gap || (steps.is_empty() && !reported.is_stopped);
         let Some(turn) = self.draft.turn_mut(turn.key) else { return };
-        let (has_text, had_text) = (turn.text().is_some(), turn.had_text());
+        let (traits, has_text, had_text) = (turn.identity.source.traits(), turn.text().is_some(), turn.had_text());
         let has_other_text = |pair: &PairRecord| if pair.skipped == Some(Skip::NoText) { has_text } else { !had_text };
         turn.reopen(|pair| pair.is_unfinished != is_unfinished || has_other_text(pair));
         turn.set_steps(steps, reported.is_stopped);
-        let pair = |server: &String| {
+        let pair = |name: &String| {
             // History stays out of the counters, which tell what is happening now.
-            let new =
-                || PairRecord { is_counted: is_history, is_replay_counted: is_history, ..PairRecord::open(server) };
-            let pair = turn.pair(server).cloned().unwrap_or_else(new);
-            // Only the wire shows which catalogue the host had.
-            let is_wrapped = !is_history && unwrapped.iter().all(|(own, _)| own != server);
-            let listed =
-                names.known.get(server).and_then(Option::as_ref).filter(|_| is_wrapped && !ambiguous.contains(server));
-            let catalog = pair.catalog.clone().or(listed.map(|catalog| catalog.hash().into()));
+            let is_counted = traits.is_history;
+            let new = || PairRecord { is_counted, is_replay_counted: is_counted, ..PairRecord::open(name) };
+            let (pair, server) = (turn.pair(name).cloned().unwrap_or_else(new), names.servers.get(name));
+            let catalog = pair.catalog.clone().or_else(|| server?.listed_hash());
             // The wire knows best, and has told the pair when the two were merged.
-            let is_on_wire = reported.calls.iter().flat_map(|told| &told.on_wire).any(|seen| seen.server == *server);
-            let connected = arms.get(server).cloned().flatten();
-            let was_sent_list = connected.as_ref().is_none_or(|arm| !arm.is_in_doubt);
-            let arm = pair.arm.as_ref().filter(|_| is_on_wire).map(|arm| arm.of_turn(was_sent_list)).or(connected);
-            let is_watched = watched.contains(server) && pair.last_call != LastCall::Unscored;
+            let is_on_wire = reported.calls.iter().flat_map(|own| &own.on_wire).any(|wire| wire.server == *name);
+            let arm = match (&pair.arm, server.and_then(Server::arm)) {
+                (Some(arm), connected) if is_on_wire => Some(arm.of_turn(connected.is_none_or(|own| !own.is_in_doubt))),
+                (_, connected) => connected.cloned(),
+            };
+            let is_watched = watched.contains(name) && pair.last_call != LastCall::Unscored;
             PairRecord { catalog, arm, is_watched, is_unfinished, ..pair }
         };
         let pairs: Vec<PairRecord> = servers.iter().map(pair).collect();
         turn.revision += u32::from(!turn.pairs.iter().map(|pair| &pair.server).eq(&servers));
         turn.pairs = pairs;
-        turn.ends_at = if is_history || !turn.is_open() { 0 } else { reported.ends_at() + GRACE };
+        turn.ends_at = if traits.is_whole || !turn.is_open() { 0 } else { reported.ends_at() + GRACE };
     }
 
-    fn steps(&mut self, turn: &TurnRecord, reported: &mut ReportedTurn, names: &Names) -> Vec<Step> {
+    fn steps(&mut self, Report { turn, reported, .. }: &mut Report, names: &Names) -> Vec<Step> {
         let mut calls: Vec<_> = reported.calls.iter_mut().collect();
-        calls.sort_by_key(|told| told.on_wire.as_ref().map_or((told.at, 0, 0), |seen| (seen.at, seen.key, seen.place)));
+        calls.sort_by_key(|own| own.on_wire.as_ref().map_or((own.at, 0, 0), |wire| (wire.at, wire.key, wire.place)));
         let mut steps = Vec::new();
-        for told in calls {
-            let Some((server, tool)) = names.resolve(told) else {
-                steps.push(Step { failure: told.call.failure, ..Step::new(None, &told.call.name) });
+        for own in calls {
+            let Some((server, tool)) = names.resolve(own) else {
+                steps.push(Step { failure: own.call.failure, ..Step::new(None, &own.call.name) });
                 continue;
             };
-            self.resolve_choice(turn, &server, &tool, &mut told.call.chosen);
-            let seen = told.on_wire.as_ref().and_then(|seen| Some((self.draft.turn(seen.key)?, seen.place)));
-            let on_wire = seen.as_ref().and_then(|(seen, place)| seen.calls.get(*place));
+            self.resolve_choice(turn, &server, &tool, &mut own.call.chosen);
+            let found = own.on_wire.as_ref().and_then(|wire| self.call_at(wire));
+            let on_wire = found.as_ref().map(|found| found.call());
             // Another hook may have rewritten the arguments, so the wire knows best.
             let chosen = on_wire.map(|call| &call.chosen).filter(|chosen| chosen.is_known());
-            let mut failure = on_wire.and_then(|call| call.failure).or(told.call.failure);
+            let mut failure = on_wire.and_then(|call| call.failure).or(own.call.failure);
             // A call that was announced, to a server whose wire never had it, was denied.
-            if !names.trusts_unknown && told.on_wire.is_none() && told.call.is_only_announced() {
+            if !names.trusts_unknown && own.on_wire.is_none() && own.call.is_only_announced() {
                 failure.get_or_insert(CallFailure::Stopped);
             }
-            steps.push(Step { failure, ..choices::step(Some(&server), &tool, chosen.unwrap_or(&told.call.chosen)) });
+            steps.push(choices::step(Some(&server), &tool, chosen.unwrap_or(&own.call.chosen), failure));
         }
         steps
-    }
-
-    fn all_servers(&mut self) -> Servers {
-        let names = self.draft.server_names().into_iter();
-        let servers = names.map(|server| (server.clone(), super::fitting::every_tool(self.draft, &server)));
-        servers.filter(|(_, catalog)| catalog.is_some()).collect()
     }
 }

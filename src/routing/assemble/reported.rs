@@ -1,116 +1,83 @@
-//! A host's account of one turn, built up from its events, and which turn an event belongs to.
+//! A host's report of one turn, as it is stored. It is built up from hooks' events or from a whole turn.
 
-use serde::{Deserialize, Serialize};
-
-use crate::routing::model::hook::{HookAction, HookEvent, HostCall};
+use super::joining::TurnIdentity;
+use super::{Assembler, conversation};
+use crate::routing::judge::conversation::is_unique_name;
+use crate::routing::model::hook::{HookAction, HookEvent, HostCall, WholeTurn};
 use crate::routing::model::operation::Chosen;
+use crate::routing::model::records::{Key, TurnRecord};
 use crate::routing::model::text::normalize;
-use crate::routing::{MINUTE, Millis, SECOND, short_hash};
+use crate::routing::{MINUTE, Millis, SECOND, short_hash, stored};
 
 /// How long a turn that has stopped waits for events that are still on their way.
 pub const GRACE: Millis = 2 * SECOND;
 /// A turn that has had no event for this long never gets its stop.
 pub const ABANDONED: Millis = 30 * MINUTE;
-/// How soon a second hook file delivers an event again, and a subagent's instructions follow its start.
-const ECHO: Millis = 10 * SECOND;
 /// Calls past this are not kept. By then the route is long decided.
 pub const MAX_CALLS: usize = 2000;
 
-/// A call that a host told of, and the wire call that it turned out to be.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct ReportedCall {
-    pub at: Millis,
-    pub call: HostCall,
-    #[serde(rename = "seen")]
-    pub on_wire: Option<WireCall>,
+stored! {
+    /// A call that a host reported, and the wire call that it turned out to be.
+    ReportedCall {
+        at: Millis,
+        call: HostCall,
+        #[serde(rename = "seen")]
+        on_wire: Option<WireCall>,
+    }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct WireCall {
-    /// The key of the call's turn on the wire, and the call's place there.
-    pub key: i64,
-    #[serde(default)]
-    pub place: usize,
-    pub at: Millis,
-    pub server: String,
-    pub tool: String,
+stored! {
+    /// `key` and `place` are those of the call's turn on the wire, and of the call in that turn.
+    WireCall { key: Key, place: usize, at: Millis, server: String, tool: String }
 }
 
-/// Stored as JSON: add fields, never rename one.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ReportedTurn {
-    pub at: Millis,
-    pub last_at: Millis,
-    pub is_prompted: bool,
-    pub is_stopped: bool,
-    pub ended_at: Option<Millis>,
-    pub calls: Vec<ReportedCall>,
-    /// Subagents that have started and whose instructions are yet to pass for a prompt.
-    pub pending_prompts: u32,
-    pub lineage: Vec<u32>,
-    pub writers: Vec<String>,
-    pub offered: Vec<String>,
-    /// See [`HookEvent::configured`].
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub configured: Option<Vec<String>>,
-    /// Whether recording was paused during the turn, so that some of its calls may be missing.
-    pub has_gap: bool,
+stored! {
+    ReportedTurn {
+        at: Millis,
+        last_at: Millis,
+        is_prompted: bool,
+        is_stopped: bool,
+        ended_at: Option<Millis>,
+        calls: Vec<ReportedCall>,
+        /// Subagents that have started and whose instructions are yet to pass for a prompt.
+        pending_prompts: u32,
+        lineage: Vec<u32>,
+        writers: Vec<String>,
+        offered: Vec<String>,
+        /// See [`HookEvent::configured`].
+        configured: Option<Vec<String>>,
+        /// Whether recording was paused during the turn, so that some of its calls may be missing.
+        has_gap: bool,
+    }
 }
 
-/// A turn that an event might belong to.
-#[derive(Debug, Clone, Copy)]
-pub struct Candidate<'a> {
-    pub text: Option<&'a str>,
-    pub reported: &'a ReportedTurn,
+/// The name of a conversation in one of a home's hosts. Turns without a session have none.
+pub fn host_conversation_in(home: &str, host: &str, session: &str) -> Option<String> {
+    (!session.is_empty()).then(|| conversation(&[host, home, session]))
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Home {
-    /// The turn that started the event's subagent, or that has told of its call before.
-    Starter,
-    /// The latest turn with the event's turn id.
-    Named,
-    /// The latest turn of the event's session.
-    Latest,
-    New,
-    Nowhere,
-}
-
-/// Where an event belongs. In doubt a call begins a turn without words, so that it never gets another's.
-pub fn home(
-    event: &HookEvent,
-    at: Millis,
-    has_starter: bool,
-    named: Option<Candidate>,
-    latest: Option<Candidate>,
-) -> Home {
-    let running = latest.filter(|turn| turn.reported.ended_at.is_none() && at - turn.reported.last_at <= ABANDONED);
-    match (&event.step, &event.agent, &event.turn) {
-        (HookAction::Stop(_) | HookAction::Abort, Some(_), _) => Home::Nowhere,
-        _ if has_starter => Home::Starter,
-        (_, Some(_), _) if named.is_some() => Home::Named,
-        // A subagent with a turn id of its own can be placed only as it starts.
-        (HookAction::Call(_), Some(_), Some(_)) => Home::Nowhere,
-        (_, Some(_), _) => running.map_or(Home::Nowhere, |_| Home::Latest),
-        (HookAction::Prompt(text), None, Some(_)) => match named {
-            // What the host injects during a turn begins no other.
-            Some(turn) if !turn.reported.is_prompted || text.is_none() || turn.text == text.as_deref() => Home::Named,
-            _ => Home::New,
-        },
-        (HookAction::Prompt(text), None, None) => match running.filter(|turn| at - turn.reported.last_at <= ECHO) {
-            Some(turn) if turn.reported.pending_prompts > 0 => Home::Latest,
-            Some(turn)
-                if turn.reported.is_prompted && turn.reported.calls.is_empty() && turn.text == text.as_deref() =>
-            {
-                Home::Latest
+impl Assembler<'_, '_> {
+    /// The record of a turn that a host begins to report. `user` is a keyed hash.
+    pub(super) fn new_report(&self, identity: TurnIdentity, host: Option<&str>, user: Option<&str>) -> TurnRecord {
+        let (home, at, traits) = (self.draft.context.home, identity.last_at, identity.source.traits());
+        let conversation = identity.session.as_deref().and_then(|session| {
+            if !traits.serves_many {
+                return host_conversation_in(home, host?, session);
             }
-            _ => Home::New,
-        },
-        (_, None, Some(_)) => named.map_or(Home::New, |_| Home::Named),
-        (_, None, None) if running.is_some() => Home::Latest,
-        (HookAction::Call(_), None, None) => Home::New,
-        (_, None, None) => Home::Nowhere,
+            // Two users may each have a session "main", and neither's words may show in a question about the other's.
+            let parts = [identity.source.into(), if is_unique_name(session) { "" } else { home }, session];
+            Some(conversation(&parts.into_iter().chain(user).collect::<Vec<_>>()))
+        });
+        let reported = (!traits.has_loose_calls).then(|| ReportedTurn { at, last_at: at, ..Default::default() }.into());
+        let (host, user) = (host.map(Into::into), user.map(Into::into));
+        TurnRecord { at, identity, host, user, home: home.into(), conversation, reported, ..TurnRecord::default() }
+    }
+
+    pub(super) fn amend_report(&mut self, key: Key, amend: impl FnOnce(&mut ReportedTurn)) {
+        if let Some(reported) = self.draft.turn_mut(key).and_then(|turn| turn.reported.as_deref_mut()) {
+            amend(reported);
+            self.stale.insert(key);
+        }
     }
 }
 
@@ -122,13 +89,9 @@ impl ReportedCall {
 }
 
 impl ReportedTurn {
-    pub fn new(at: Millis) -> Self {
-        Self { at, last_at: at, ..Self::default() }
-    }
-
     /// Whether the turn went to an excluded server, so that its words are not to be kept.
     pub fn is_excluded(&self) -> bool {
-        self.calls.iter().any(|told| told.call.is_excluded)
+        self.calls.iter().any(|own| own.call.is_excluded)
     }
 
     pub fn may_be_configured(&self, server: &str) -> bool {
@@ -140,51 +103,62 @@ impl ReportedTurn {
     }
 
     /// Takes in an event of this turn, and keeps the turn's `text` true to it.
-    pub fn hear(&mut self, event: HookEvent, at: Millis, text: &mut Option<String>) {
-        // The end of a session, long after its last turn, does not make that turn longer.
-        if self.ended_at.is_some() && matches!(event.step, HookAction::Abort) {
-            return;
-        }
+    pub fn hear(&mut self, event: &HookEvent, at: Millis, text: &mut Option<String>) {
         self.last_at = self.last_at.max(at);
         if self.lineage.is_empty() {
-            self.lineage = event.lineage;
+            self.lineage = event.lineage.clone();
         }
-        self.configured = self.configured.take().or(event.configured);
-        self.writers.extend(event.writers);
+        self.configured = self.configured.take().or_else(|| event.configured.clone());
+        self.writers.extend_from_slice(&event.writers);
         self.writers.sort();
         self.writers.dedup();
-        match event.step {
+        match &event.step {
             HookAction::Prompt(words) if !self.is_prompted && event.agent.is_none() => {
+                self.is_prompted = true;
+                text.clone_from(words);
                 // The prompt's hook may have come after others of its turn.
-                (self.is_prompted, self.at, *text) = (true, self.at.min(at), words)
+                self.at = self.at.min(at);
             }
-            HookAction::Prompt(words) if words != *text => {
-                self.pending_prompts = self.pending_prompts.saturating_sub(1)
-            }
+            HookAction::Prompt(words) if words != text => self.pending_prompts = self.pending_prompts.saturating_sub(1),
             HookAction::Prompt(_) => {}
-            HookAction::Subagent { will_prompt } => self.pending_prompts += u32::from(will_prompt),
-            HookAction::Call(call) => self.add_call(at, call),
+            HookAction::Subagent { will_prompt } => self.pending_prompts += u32::from(*will_prompt),
+            HookAction::Call(call) => self.add_call(at, call.clone()),
             HookAction::Abort => self.ended_at = Some(at),
             HookAction::Stop(repeated) => {
                 // This is the stop of a turn whose prompt never came, and some of the calls may be that turn's.
-                if repeated.zip(text.as_ref()).is_some_and(|(repeated, own)| normalize(&repeated) != normalize(own)) {
-                    *text = None;
-                }
-                (self.is_stopped, self.ended_at) = (true, Some(at));
+                text.take_if(|own| repeated.as_ref().is_some_and(|repeated| normalize(repeated) != normalize(own)));
+                self.is_stopped = true;
+                self.ended_at = Some(at);
             }
         }
-        text.take_if(|_| self.is_excluded());
+        if self.is_excluded() {
+            *text = None;
+        }
     }
 
-    pub fn add_call(&mut self, at: Millis, mut call: HostCall) {
+    /// Takes in the whole turn. One that was under way at the last import has grown since.
+    pub fn catch_up(&mut self, whole: &WholeTurn) {
+        self.last_at = self.last_at.max(whole.last_at);
+        self.ended_at = Some(self.last_at);
+        self.is_prompted = true;
+        self.is_stopped |= whole.is_answered;
+        self.offered.extend_from_slice(&whole.offered);
+        self.offered.sort();
+        self.offered.dedup();
+        for (at, call) in &whole.calls {
+            self.add_call(*at, HostCall { stamp: Some(at.to_string()), ..call.clone() });
+        }
+    }
+
+    fn add_call(&mut self, at: Millis, mut call: HostCall) {
         if !call.is_mcp && call.server.is_none() {
             call.chosen = Chosen::default();
         }
         let has_room = self.calls.len() < MAX_CALLS;
         // A call with the same id goes before one that only looks alike.
-        let same = self.calls.iter_mut().filter(|known| known.call.is_told_by(&call));
-        match same.min_by_key(|known| known.call.id != call.id) {
-            Some(known) => known.call.absorb(call),
+        let same = self.calls.iter_mut().filter(|own| own.call.is_repeated_by(&call));
+        match same.min_by_key(|own| own.call.id != call.id) {
+            Some(own) => own.call.absorb(call),
             None if has_room => self.calls.push(ReportedCall { at, call, on_wire: None }),
             None => {}
         }

@@ -51,8 +51,7 @@ impl Assembler<'_, '_> {
         if !is_in_doubt {
             let completes_latest = has_grown && self.completes_latest(&server, hash, at);
             if self.is_news(writer, &server, hash) {
-                let is_new = !completes_latest && self.is_new_wording(&server, hash);
-                self.put_listing(&server, hash, at, is_new);
+                self.put_listing(&server, hash, at, !completes_latest);
             }
         }
         let record = self.draft.connection_mut(writer, at);
@@ -86,7 +85,7 @@ impl Assembler<'_, '_> {
             && self.draft.server(server).catalog_at <= listed_at
             && self.is_news(writer, server, hash)
         {
-            self.note_listing(server, hash, listed_at);
+            self.put_listing(server, hash, listed_at, true);
         }
         self.draft.connection_mut(writer, at).progress.is_list_in_doubt = false;
         self.draft.lists.remove(server);

@@ -7,9 +7,9 @@ use super::*;
 use crate::routing::judge::conversation::Step as Taken;
 use crate::routing::model::catalog::{Listing, Tool};
 use crate::routing::model::event::{Call, Caller, Ending};
-use crate::routing::model::hook::{HookAction, HookEvent, HostCall, PastTurn};
+use crate::routing::model::hook::{HookAction, HookEvent, HostCall, WholeTurn};
 use crate::routing::model::records::memory::Memory;
-use crate::routing::model::turn::{ApiTurn, Outcome, Source, Words};
+use crate::routing::model::turn::{Outcome, Source, Words};
 use crate::routing::stats::totals::Counter;
 use crate::routing::{HOUR, SECOND};
 
@@ -77,7 +77,7 @@ fn hook(host: &str, session: &str, turn: &str, at: Millis, step: HookAction) -> 
 }
 
 /// What a host says of the call that an edge saw at a time.
-fn told(server: &str, tool: &str, at: Millis) -> HostCall {
+fn reported(server: &str, tool: &str, at: Millis) -> HostCall {
     let (name, id) = (format!("mcp__{server}__{tool}"), Some(at.to_string()));
     HostCall {
         name,
@@ -90,26 +90,19 @@ fn told(server: &str, tool: &str, at: Millis) -> HostCall {
     }
 }
 
-fn posted(text: &str, at: Millis, tool: &str) -> ApiTurn {
-    ApiTurn {
-        source: Source::Api,
-        id: text.into(),
-        at,
-        host: None,
-        session: None,
-        text: Some(text.into()),
-        servers: vec!["files".into()],
-        calls: vec![Taken::new(Some("files"), tool)],
-        reply: None,
-        builtin: None,
-        user: None,
-        is_withheld: false,
-    }
+/// A turn whose id is its text, with a call to `files.a` just after its start.
+fn whole(source: Source, text: &str, at: Millis) -> WholeTurn {
+    let calls = vec![(at + 10, reported("files", "a", at + 10))];
+    WholeTurn { source, id: text.into(), at, last_at: at + 10, text: Some(text.into()), calls, ..WholeTurn::default() }
 }
 
 impl Memory {
     fn take(&mut self, files: &[Delivery]) {
         self.amend(0, |draft| take_in(draft, files, 0));
+    }
+
+    fn add(&mut self, now: Millis, turns: &[WholeTurn]) -> Receipt {
+        self.amend(now, |draft| take_in(draft, &[Delivery::Turns(turns.into())], now))
     }
 
     /// Ends every turn, and gives each as "source text: steps [servers]". A step that went wrong has a `!`.
@@ -187,7 +180,9 @@ fn a_posted_turn_and_its_call_count_once_whichever_ends_first() {
     for is_posted_first in [false, true] {
         let (mut edge, mut memory) = (Edge::new("files", "own"), Memory::default());
         edge.call(10, "a", None, Some(Outcome::ToolError));
-        let post = |memory: &mut Memory| memory.amend(20, |draft| add_turns(draft, &[posted("move it", 20, "a")]));
+        let calls = vec![(20, HostCall { name: "a".into(), ..reported("files", "a", 0) })];
+        let posted = [WholeTurn { offered: vec!["files".into()], calls, ..whole(Source::Api, "move it", 20) }];
+        let post = |memory: &mut Memory| memory.add(20, &posted).added;
         assert!(!is_posted_first || post(&mut memory) == 1);
         memory.take(&edge.files);
         memory.story();
@@ -204,7 +199,7 @@ fn a_call_whose_hook_comes_after_the_next_prompt_goes_back_to_its_own_turn() {
     let steps = [
         (10, prompt("one")),
         (30, prompt("two")),
-        (40, HookAction::Call(told("files", "a", 20))),
+        (40, HookAction::Call(reported("files", "a", 20))),
         (50, HookAction::Stop(None)),
     ];
     edge.files.extend(steps.map(|(at, step)| hook("lossy", "s", "", at, step)));
@@ -217,18 +212,10 @@ fn history_takes_the_wires_calls_and_leaves_what_hooks_have_heard() {
     edge.call(20, "a", None, Some(Outcome::Ok));
     edge.files.push(hook("terminal", "s", "live", HOUR, HookAction::Prompt(Some("live".into()))));
     memory.take(&edge.files);
-    let past = |id: &str, at| PastTurn {
-        id: id.into(),
-        session: "s".into(),
-        at,
-        last_at: at + SECOND,
-        text: Some(id.into()),
-        calls: vec![(at + 10, told("files", "a", at + 10))],
-        ..PastTurn::default()
-    };
-    let turns = [("terminal", past("old", 10)), ("terminal", past("live", HOUR))];
-    let tallies = [0, 1].map(|_| memory.amend(HOUR, |draft| import(draft, &turns, Imported::default())));
-    assert_eq!(tallies.map(|tally| (tally.added, tally.known)), [(1, 1), (0, 2)]);
+    let (host, session) = (Some("terminal".into()), Some("s".into()));
+    let past = |text, at| WholeTurn { host: host.clone(), session: session.clone(), ..whole(Source::Import, text, at) };
+    let tallies = [0, 1].map(|_| memory.add(HOUR, &[past("old", 10), past("live", HOUR)]));
+    assert_eq!(tallies.map(|tally| (tally.added, tally.repeated)), [(1, 1), (0, 2)]);
     assert_eq!(memory.story(), ["import old: files.a [files]", "hook live:  [files]"]);
 }
 
@@ -260,7 +247,7 @@ impl History {
                     is_quoted.then_some(&text),
                     Some(if fails { Outcome::ToolError } else { Outcome::Ok }),
                 );
-                steps.push((at + 2, HookAction::Call(told(edge.name, tool, at))));
+                steps.push((at + 2, HookAction::Call(reported(edge.name, tool, at))));
                 taken.push(format!("{}.{tool}{}", edge.name, if fails { "!" } else { "" }));
             }
             steps.push((start + 500, HookAction::Stop(None)));

@@ -57,7 +57,7 @@ impl<'a> Edge<'a> {
 /// Where a call belongs.
 enum Place {
     Continues(Key),
-    /// It begins a turn, after the caller's previous one if there is one.
+    /// The call begins a turn, after the caller's previous one if there is one.
     Begins(Option<Arc<TurnRecord>>),
 }
 
@@ -82,7 +82,7 @@ impl Assembler<'_, '_> {
             Place::Continues(key) if self.extend_turn(key, at, call.words.as_ref()) => (key, true),
             Place::Begins(previous) if is_choice => {
                 let catalog = catalog.as_ref().map(|catalog| catalog.hash().into());
-                let step = choices::step(Some(edge.server), &call.tool, &chosen);
+                let step = choices::step(Some(edge.server), &call.tool, &chosen, None);
                 (self.begin_turn(edge, at, call, step, catalog, previous), true)
             }
             // Such a call, like one that its turn has no room for, is counted and no more.
@@ -110,7 +110,11 @@ impl Assembler<'_, '_> {
             connection.progress.listed_at.get_or_insert(at);
         }
         if is_measured {
-            self.find_teller(key, place);
+            if let Some(id) = &call.host_id {
+                self.draft.lock(Tag::CallId(id));
+                self.stale.extend(self.draft.keys(Scan::all(Tag::CallId(id)), |turn| turn.reported.is_some()));
+            }
+            self.join_loosely(key, edge.server, place);
         }
     }
 
@@ -215,7 +219,7 @@ impl Assembler<'_, '_> {
         };
     }
 
-    /// It returns false if the turn has no room for another call.
+    /// The result says whether the turn has room for another call.
     fn extend_turn(&mut self, key: Key, at: Millis, words: Option<&Words>) -> bool {
         let Some(turn) = self.draft.turn_mut(key) else { return false };
         // Verbatim words win over a quote, and any over none. But words that were dropped with the host's stay dropped.

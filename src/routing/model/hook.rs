@@ -1,4 +1,4 @@
-//! What a host says of its turns, through hooks or in transcripts. These types are part of the spool's format.
+//! What a host reports of its turns, step by step or whole. The steps are part of the spool's format.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::catalog::REQUEST_ARGUMENT;
 use super::hiding::Hiding;
 use super::operation::Chosen;
+use super::source::Source;
 use super::text::{folded, head};
 use crate::routing::Millis;
 use crate::routing::judge::conversation::{CallFailure, Reply};
@@ -64,7 +65,7 @@ pub struct HostCall {
     pub server: Option<String>,
     pub id: Option<String>,
     pub fingerprint: Option<String>,
-    /// One bit for each kind of event that has told of this call. A host may send several for one call.
+    /// One bit for each kind of event that has reported this call. A host may send several for one call.
     pub channels: u8,
     /// Equal for one event that two hook files deliver, where the host gives no id.
     pub stamp: Option<String>,
@@ -85,13 +86,13 @@ impl HostCall {
     pub const AFTER: u8 = 2;
     pub const AFTER_MCP: u8 = 8;
 
-    /// Whether hooks have announced the call and none has told of its end.
+    /// Whether hooks have announced the call and none has reported its end.
     pub fn is_only_announced(&self) -> bool {
         self.channels != 0 && self.channels & (Self::AFTER | Self::AFTER_MCP) == 0
     }
 
-    /// Whether `other` tells of this very call again.
-    pub fn is_told_by(&self, other: &Self) -> bool {
+    /// Whether `other` reports this very call again.
+    pub fn is_repeated_by(&self, other: &Self) -> bool {
         if self.name != other.name {
             return false;
         }
@@ -135,20 +136,30 @@ impl HostCall {
     }
 }
 
-/// A turn from a transcript. The text is redacted, and absent where the user did not write it.
+/// A turn that has ended, from any source that reports such turns.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct PastTurn {
-    pub session: String,
+pub struct WholeTurn {
+    pub source: Source,
+    /// The id of a host that routewatch knows. Only a source with loose calls may have none.
+    pub host: Option<String>,
+    pub session: Option<String>,
+    /// A keyed hash of the host's name for the person.
+    pub user: Option<String>,
     pub id: String,
     pub at: Millis,
     pub last_at: Millis,
+    /// The text is redacted, and absent where the user did not write it.
     pub text: Option<String>,
     pub is_answered: bool,
     pub calls: Vec<(Millis, HostCall)>,
-    /// The host's names for the servers whose tools the transcript shows to have been on offer.
+    /// The names of the servers whose tools were on offer, in order.
     pub offered: Vec<String>,
     pub reply: Option<Reply>,
     pub hidden: Vec<Hiding>,
+    /// The names of the host's own tools, if it gave them.
+    pub builtin: Option<Vec<String>>,
+    /// Whether the turn is not to be recorded. Such a turn only parts the turns before it from those after.
+    pub is_withheld: bool,
 }
 
 /// The secret with which arguments are hashed, so that a stored hash confirms no guess at them.
@@ -156,7 +167,7 @@ pub struct PastTurn {
 pub struct ArgumentKey(pub String);
 
 impl ArgumentKey {
-    /// Equal for a hook's and the wire's account of one call.
+    /// Equal for one call as a hook reports it and as it is on the wire.
     pub fn fingerprint(&self, arguments: Option<Value>) -> String {
         let mut arguments = arguments.filter(|given| !given.is_null()).unwrap_or_else(|| serde_json::json!({}));
         arguments.as_object_mut().map(|members| members.remove(REQUEST_ARGUMENT));

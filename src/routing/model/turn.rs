@@ -6,8 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 pub use super::source::Source;
-use crate::routing::judge::conversation::{Reply, Step};
-use crate::routing::{Millis, named};
+use crate::routing::named;
 
 named! {
     /// What the host did with a turn, from one server's side.
@@ -36,26 +35,4 @@ pub struct Words {
     pub text: Option<String>,
     pub id: Option<String>,
     pub session: Option<String>,
-}
-
-/// A finished turn as its host tells it. The text is redacted.
-#[derive(Debug, Clone, PartialEq)]
-pub struct ApiTurn {
-    pub source: Source,
-    pub id: String,
-    pub at: Millis,
-    pub host: Option<String>,
-    pub session: Option<String>,
-    /// The host's name for the person. Only a hash of it is stored.
-    pub user: Option<String>,
-    pub text: Option<String>,
-    /// The servers that the host had connected.
-    pub servers: Vec<String>,
-    /// A call's `operation` is as the host gave it, and no catalogue has vouched for it yet.
-    pub calls: Vec<Step>,
-    pub reply: Option<Reply>,
-    /// The names of the host's own tools, if it gave them.
-    pub builtin: Option<Vec<String>>,
-    /// Whether the turn is not to be recorded. It then only parts the turns before it from those after.
-    pub is_withheld: bool,
 }

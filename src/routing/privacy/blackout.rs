@@ -1,7 +1,7 @@
 //! What a pause or a purge keeps out of later imports.
 
 use super::purging::Scope;
-use crate::routing::model::hook::{ArgumentKey, PastTurn};
+use crate::routing::model::hook::{ArgumentKey, WholeTurn};
 use crate::routing::model::records::TurnRecord;
 use crate::routing::{Millis, stored};
 
@@ -46,8 +46,8 @@ impl Blackout {
     }
 }
 
-pub fn is_blacked_out(turn: &PastTurn, blackouts: &[Blackout], key: &ArgumentKey) -> bool {
-    let (session, id) = (key.hash(&[&turn.session]), key.hash(&[&turn.id]));
+pub fn is_blacked_out(turn: &WholeTurn, blackouts: &[Blackout], key: &ArgumentKey) -> bool {
+    let (session, id) = (key.hash(&[turn.session.as_deref().unwrap_or_default()]), key.hash(&[&turn.id]));
     let covers = |blackout: &Blackout| {
         let overlaps = turn.at <= blackout.until && blackout.from <= turn.last_at.max(turn.at);
         blackout.turn.as_ref() == Some(&id) || (overlaps && blackout.session.as_ref().is_none_or(|own| *own == session))

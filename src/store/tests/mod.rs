@@ -18,13 +18,13 @@ use super::{Filter, Store};
 use crate::config::{Home, StoreSettings};
 use crate::routing::Millis;
 use crate::routing::judge::assessment::Reading;
-use crate::routing::judge::conversation::Step;
 use crate::routing::judge::{Assignment, Scope};
 use crate::routing::model::catalog::{Listing, Tool};
 use crate::routing::model::event::{Connection, What};
+use crate::routing::model::hook::{HostCall, WholeTurn};
 use crate::routing::model::question::Answer;
 use crate::routing::model::records::TurnRecord;
-use crate::routing::model::turn::{ApiTurn, Source};
+use crate::routing::model::source::Source;
 use crate::routing::privacy::retention::Periods;
 use crate::routing::stats::counted::CountedPair;
 use crate::routing::stats::rates::{Rate, Series, Tally};
@@ -126,20 +126,18 @@ fn on_both(test: impl AsyncFn(Site)) {
 }
 
 /// A turn that both servers saw. Its text is its id too.
-fn told(text: &str, at: Millis, called: Option<&str>) -> ApiTurn {
-    ApiTurn {
+fn told(text: &str, at: Millis, called: Option<&str>) -> WholeTurn {
+    let call = HostCall { name: "a".into(), is_mcp: true, server: called.map(Into::into), ..HostCall::default() };
+    WholeTurn {
         source: Source::Api,
         id: crate::routing::short_hash(text),
         at,
-        host: None,
         session: Some(text[..1].into()),
         text: Some(text.into()),
-        servers: vec!["files".into(), "mail".into()],
-        calls: called.map(|server| Step::new(Some(server), "a")).into_iter().collect(),
-        reply: None,
-        builtin: None,
-        user: None,
-        is_withheld: false,
+        is_answered: true,
+        offered: vec!["files".into(), "mail".into()],
+        calls: if called.is_some() { vec![(at, call)] } else { Vec::new() },
+        ..WholeTurn::default()
     }
 }
 

@@ -61,7 +61,7 @@ fn two_workers_that_finish_neighbours_at_the_same_moment_lose_no_correction() {
         let stores = [site.with_servers().await, site.open("b").await];
         let workers = stores.each_ref().map(worker);
         for round in 0..10 {
-            let turn = |(text, server)| ApiTurn {
+            let turn = |(text, server)| WholeTurn {
                 session: Some(format!("s{round}")),
                 ..told(&format!("{text} {round}"), now(), Some(server))
             };

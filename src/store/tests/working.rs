@@ -39,7 +39,12 @@ fn each_verdict_is_stored_once_whoever_works_on_it() {
         let (one, other) = (site.with_servers().await, site.open("b").await);
         let turns: Vec<_> = (0..20).map(|n| told(&format!("turn {n}"), now() - n * HOUR, Some("files"))).collect();
         assert_eq!(
-            join_all([one.add_turns(&turns), other.add_turns(&turns)]).await.into_iter().flatten().sum::<usize>(),
+            join_all([one.add_turns(&turns), other.add_turns(&turns)])
+                .await
+                .into_iter()
+                .flatten()
+                .map(|receipt| receipt.added)
+                .sum::<usize>(),
             20
         );
 
@@ -174,22 +179,15 @@ fn the_readers_queries_and_the_sums_hold_through_every_change() {
 
 #[test]
 fn an_import_is_kept_from_its_day_and_is_not_added_twice() {
-    use crate::routing::model::hook::{HostCall, PastTurn};
     on_both(async |site| {
-        let (store, mut tally) = (site.with_servers().await, crate::routing::assemble::Imported::default());
-        let call = HostCall { name: "a".into(), is_mcp: true, server: Some("files".into()), ..HostCall::default() };
-        let turn = PastTurn {
-            id: "1".into(),
-            at: 5,
-            text: Some("long ago".into()),
-            calls: vec![(6, call)],
-            ..PastTurn::default()
-        };
+        let store = site.with_servers().await;
+        let turn = WholeTurn { source: Source::Import, offered: Vec::new(), ..told("long ago", 5, Some("files")) };
         // Released versions stored Copilot CLI's turns as VS Code's.
-        for host in ["vscode", "copilot"] {
-            store.import(vec![(crate::hosts::find(host).unwrap(), turn.clone())], &mut tally).await.unwrap();
+        for (host, counts) in [("vscode", (1, 0)), ("copilot", (0, 1))] {
+            let receipt = store.add_turns(&[WholeTurn { host: Some(host.into()), ..turn.clone() }]).await.unwrap();
             expire(&store).await;
+            assert_eq!((receipt.added, receipt.repeated), counts);
         }
-        assert_eq!((shown(&store).await, tally.added, tally.known), (vec!["files long ago waiting".to_owned()], 1, 1));
+        assert_eq!(shown(&store).await, ["files long ago waiting"]);
     });
 }

@@ -1,4 +1,4 @@
-//! The names in posted calls. Agents put a server's name beside its tools' in many ways, such as `fs_read_file`,
+//! The names in loose calls. Agents put a server's name beside its tools' in many ways, such as `fs_read_file`,
 //! `mcp__fs__read_file` or `fs.readFile`, and may then leave `server` out.
 
 use super::Assembler;
@@ -11,7 +11,7 @@ use crate::routing::model::text::split_name;
 const GENERIC: [&str; 5] = ["mcp", "server", "functions", "tool", "tools"];
 
 impl Assembler<'_, '_> {
-    /// Gives a posted turn's calls the names that the catalogues of its servers have for them.
+    /// Gives a turn's loose calls the names that the catalogues of its servers have for them.
     pub(super) fn resolve_names(&mut self, key: Key) {
         let Some(turn) = self.draft.turn(key).filter(|turn| turn.identity.source.traits().has_loose_calls) else {
             return;
@@ -28,12 +28,13 @@ impl Assembler<'_, '_> {
     /// The server and the tool that a call is, if those are not what it says.
     fn listed_name(&mut self, turn: &TurnRecord, call: &CallRecord) -> Option<(String, String)> {
         let given = call.server.as_deref();
-        let is_known = given.is_some_and(|server| turn.pair(server).is_some());
+        let is_offered = given.is_some_and(|server| turn.pair(server).is_some());
         if given.is_none() && turn.builtin.as_ref().is_some_and(|own| own.contains(&call.tool)) {
             return None;
         }
         // A name that is another recorded server's own is no short form of one of the turn's.
-        let is_own = is_known || (given.is_none() && turn.pairs.iter().any(|pair| call.tool.starts_with(&pair.server)));
+        let is_own =
+            is_offered || (given.is_none() && turn.pairs.iter().any(|pair| call.tool.starts_with(&pair.server)));
         let prefix = given.or(call.tool.split(['_', '.', ':', '/']).next());
         if !is_own && prefix.is_some_and(|name| self.draft.latest_listing(name).is_some()) {
             return None;
@@ -41,7 +42,7 @@ impl Assembler<'_, '_> {
         let mut found = Vec::new();
         for pair in &turn.pairs {
             let may_be = match given {
-                Some(server) if is_known => server == pair.server,
+                Some(server) if is_offered => server == pair.server,
                 Some(server) => stem(server) == stem(&pair.server) || is_initials(server, &pair.server),
                 None => may_be_of(&call.tool, &pair.server),
             };
@@ -60,7 +61,7 @@ impl Assembler<'_, '_> {
     }
 }
 
-/// Whether a posted call that counts as one elsewhere has the name of one of these tools, bare or after a prefix, and
+/// Whether a loose call that counts as one elsewhere has the name of one of these tools, bare or after a prefix, and
 /// nothing shows that it is a built-in tool or another server's.
 pub(super) fn may_have_called(draft: &mut Draft, turn: &TurnRecord, catalog: &Catalog) -> bool {
     if !turn.identity.source.traits().has_loose_calls {

@@ -1,0 +1,137 @@
+//! Turns that are whole when they arrive, as those of the API and of a host's history are.
+
+use super::joining::{self, TurnIdentity};
+use super::loose_names::may_be_of;
+use super::{Assembler, SLACK};
+use crate::routing::SECOND;
+use crate::routing::model::hook::{HostCall, WholeTurn};
+use crate::routing::model::records::tags::Tag;
+use crate::routing::model::records::{CallRecord, Key, PairRecord, Scan, TurnRecord};
+use crate::routing::privacy::forgetting;
+
+impl Assembler<'_, '_> {
+    pub(super) fn whole_turn(&mut self, whole: &WholeTurn) {
+        let traits = whole.source.traits();
+        let identity = TurnIdentity {
+            source: whole.source,
+            id: Some(whole.id.clone()),
+            session: whole.session.clone(),
+            text: whole.text.clone(),
+            last_at: whole.at,
+        };
+        let turn = TurnRecord {
+            kept_from: traits.is_history.then_some(self.draft.context.now),
+            hidden: whole.hidden.clone(),
+            builtin: whole.builtin.clone(),
+            ..self.new_report(identity, whole.host.as_deref(), whole.user.as_deref())
+        };
+        let was_offered = whole.text.is_some() && !whole.offered.is_empty();
+        let may_concern_server = was_offered || whole.calls.iter().any(|(_, call)| call.is_mcp);
+        if whole.is_withheld || (traits.is_history && !may_concern_server) {
+            return self.leave_out(whole, &turn);
+        }
+        let turn = self.under_former_host(&turn).unwrap_or(turn);
+        let earlier = self.earlier_copy(&turn);
+        if self.came_stepwise(&turn) || (earlier.is_some() && traits.has_loose_calls) {
+            self.receipt.repeated += 1;
+            return;
+        }
+
+        let key = earlier.unwrap_or_else(|| self.draft.add_turn(turn));
+        if let Some(reply) = &whole.reply
+            && let Some(turn) = self.draft.turn_mut(key)
+        {
+            turn.set_reply(reply);
+        }
+        if traits.has_loose_calls {
+            self.add_loose_calls(key, whole);
+        } else {
+            self.amend_report(key, |reported| reported.catch_up(whole));
+            self.reconcile(key);
+        }
+        self.touched.insert(key);
+
+        if self.draft.turn(key).is_none_or(|turn| turn.pairs.is_empty()) {
+            forgetting::delete(self.draft, key);
+            self.receipt.unrelated += 1;
+        } else if earlier.is_some() {
+            self.receipt.repeated += 1;
+        } else {
+            self.receipt.added += 1;
+            self.receipt.oldest = Some(self.receipt.oldest.map_or(whole.at, |oldest| oldest.min(whole.at)));
+        }
+    }
+
+    /// The turns on either side of one that is not kept are no neighbours. Hooks that heard it have kept it, though.
+    fn leave_out(&mut self, whole: &WholeTurn, turn: &TurnRecord) {
+        self.receipt.unrelated += usize::from(!whole.is_withheld);
+        let is_command = !whole.is_withheld && whole.text.is_none() && whole.calls.is_empty();
+        if !is_command && self.latest_in_session(turn, |_| true).is_none() {
+            self.end_conversation(turn.conversation.as_deref(), turn.at);
+        }
+    }
+
+    /// A turn that is stored under its host's former id stays there, so that it is not counted twice.
+    fn under_former_host(&mut self, turn: &TurnRecord) -> Option<TurnRecord> {
+        let former_id = self.draft.context.host(turn.host.as_deref())?.former_id?;
+        let former = self.new_report(turn.identity.clone(), Some(former_id), turn.user.as_deref());
+        (self.came_stepwise(&former) || self.earlier_copy(&former).is_some()).then_some(former)
+    }
+
+    /// The key under which the same source has stored the turn before.
+    fn earlier_copy(&mut self, turn: &TurnRecord) -> Option<Key> {
+        let TurnIdentity { source, id, session, .. } = &turn.identity;
+        let copy = if source.traits().serves_many {
+            self.turn_with_id(id.as_ref()?, session.as_deref(), |stored| {
+                let is_other_users = stored.user.is_some() && turn.user.is_some() && stored.user != turn.user;
+                !is_other_users && joining::is_repeat(&stored.identity, &turn.identity)
+            })
+        } else {
+            // A resumed session repeats its turns under their old ids.
+            self.turn_with_id(id.as_ref()?, None, |stored| {
+                stored.identity.source == *source && stored.host == turn.host
+            })
+        };
+        Some(copy?.key)
+    }
+
+    /// Whether the host has reported the turn while it ran. Some hosts' hooks give no id, and may give the prompt in
+    /// another form.
+    fn came_stepwise(&mut self, turn: &TurnRecord) -> bool {
+        let (Some(_), Some(id)) = (&turn.host, &turn.identity.id) else { return false };
+        let is_measured = |other: &TurnRecord| {
+            other.identity.source.traits().is_stepwise && other.host == turn.host && !other.pairs.is_empty()
+        };
+        let is_alike = |other: &TurnRecord| {
+            let is_simultaneous = other.identity.id.is_none() && (other.at - turn.at).abs() < SECOND;
+            is_measured(other) && (other.text() == turn.text() || other.is_text_dropped || is_simultaneous)
+        };
+        let by_id = self.turn_with_id(id, None, is_measured);
+        let by_time = turn.conversation.as_ref().and_then(|name| {
+            self.draft.find(Scan::during(Tag::Conversation(name), turn.at - SLACK..=turn.at + SLACK), is_alike)
+        });
+        by_id.or(by_time).is_some()
+    }
+
+    /// With loose calls the turn is measured for just the servers that it names.
+    fn add_loose_calls(&mut self, key: Key, whole: &WholeTurn) {
+        let Some(turn) = self.draft.turn_mut(key) else { return };
+        for (at, call) in whole.calls.iter().cloned() {
+            let HostCall { server, name: tool, failure, chosen, .. } = call;
+            turn.calls.push(CallRecord { server, tool, at, failure, chosen, ..CallRecord::default() });
+        }
+        let pair = |server: &String| PairRecord { is_watched: true, ..PairRecord::open(server) };
+        turn.pairs = whole.offered.iter().map(pair).collect();
+        turn.is_complete = whole.is_answered;
+
+        let unplaced = whole.calls.iter().filter(|(_, call)| call.server.is_none()).map(|(_, call)| &call.name);
+        let builtins = unplaced.filter(|name| !whole.offered.iter().any(|server| may_be_of(name, server)));
+        self.note_builtins(key, whole.host.as_deref(), builtins);
+        self.resolve_names(key);
+        for server in &whole.offered {
+            self.draft.note_server(server, None);
+            self.join_loosely(key, server, 0);
+        }
+        self.make_steps(key);
+    }
+}
