@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Selection, home_and_settings, print};
 use crate::config::Model;
 use crate::report::text::table;
-use crate::routing::judge::verdict::Verdict;
+use crate::routing::judge::verdict::{Skip, Verdict};
 use crate::routing::model::operation::Choice;
 use crate::routing::model::records::TurnRecord;
 use crate::routing::model::text::printable;
@@ -62,7 +62,13 @@ impl Turns {
     }
 }
 
+/// The verdict and the reason for having none. What an earlier release made of the turn stands until it is judged again.
+fn result(pair: &CountedPair) -> (Option<Verdict>, Option<Skip>) {
+    pair.detail.earlier_result.map_or((pair.verdict, pair.skipped), |earlier| (earlier.ok(), earlier.err()))
+}
+
 fn as_json(turn: &TurnRecord, pair: &CountedPair) -> serde_json::Value {
+    let (verdict, skipped) = result(pair);
     let calls = pair.calls.iter().map(|call| Choice::parse(call));
     let (tools, operations): (Vec<_>, Vec<_>) = calls.map(|call| (call.tool, call.operation)).unzip();
     let [pick, corrected_to] =
@@ -81,12 +87,12 @@ fn as_json(turn: &TurnRecord, pair: &CountedPair) -> serde_json::Value {
         "shadow": pair.shadow,
         "shadow_pick": pick.map(|pick| pick.tool),
         "shadow_operation": pick.and_then(|pick| pick.operation),
-        "verdict": pair.verdict,
-        "skipped": pair.skipped,
+        "verdict": verdict,
+        "skipped": skipped,
         "corrected": pair.is_corrected,
         "corrected_to": corrected_to.map(|right| right.tool),
         "corrected_to_operation": corrected_to.and_then(|right| right.operation),
-        "flaky": pair.verdict.map(|_| pair.is_flaky),
+        "flaky": verdict.map(|_| pair.is_flaky),
     })
 }
 
@@ -102,7 +108,7 @@ pub fn as_row(turn: &TurnRecord, pair: &CountedPair, wanted_shadow: Option<&Stri
         }
         None => "-".into(),
     };
-    let (pick, verdict) = match (pair.verdict, pair.skipped) {
+    let (pick, verdict) = match result(pair) {
         (Some(Verdict::Unsure), _) => ("-", Verdict::Unsure.to_string()),
         (Some(verdict), _) => (pair.shadow_pick.as_deref().unwrap_or("(none)"), verdict.to_string()),
         (None, Some(skip)) => ("-", format!("({skip})")),

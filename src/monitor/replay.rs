@@ -133,7 +133,7 @@ impl Worker {
             return Ok(gaps);
         }
         let may_see = &|host: Option<&str>| self.settings.may_see(host);
-        let newcomer = Newcomer { shadow: &self.work.shadow, may_see, is_free: !self.is_language_model() };
+        let newcomer = Newcomer { shadow: &self.work.shadow, may_see };
         let Unread { keys, gaps } = self.store.unread(&newcomer, self.since).await?;
         if self.is_live() {
             self.store.call_back(&newcomer, &keys).await?;

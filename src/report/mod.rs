@@ -69,8 +69,6 @@ pub struct ServerReport {
     pub judged: u64,
     /// Those that called it, and of which the shadow was unsure.
     pub unsure: u64,
-    /// Those whose only verdict is an earlier release's, which is in no rate and no finding.
-    pub legacy_turns: u64,
     pub turns_with_text: u64,
     pub waiting: u64,
     /// The disputed turns that a person has labelled, and those of them in which the host was wrong indeed.
@@ -111,11 +109,9 @@ impl ServerReport {
         let count_if = |is_so: bool| if is_so { turns } else { 0 };
         self.turns += turns;
         self.turns_with_text += count_if(pair.has_text || pair.is_text_dropped);
-        self.legacy_turns += count_if(pair.is_legacy && pair.verdict.is_some());
-        let is_decided =
-            pair.current_verdict().is_some_and(|verdict| ![Verdict::Unsure, Verdict::AgreeNone].contains(&verdict));
+        let is_decided = pair.verdict.is_some_and(|verdict| ![Verdict::Unsure, Verdict::AgreeNone].contains(&verdict));
         self.judged += count_if(is_decided);
-        self.unsure += count_if(pair.current_verdict() == Some(Verdict::Unsure) && !pair.calls.is_empty());
+        self.unsure += count_if(pair.verdict == Some(Verdict::Unsure) && !pair.calls.is_empty());
         self.waiting += count_if(pair.is_waiting());
         if pair.is_disputed()
             && let Some(label) = pair.labelled()
@@ -153,7 +149,7 @@ impl Digest {
         let is_compared =
             if filter.first_shadow.is_some() { pair.shadow == filter.first_shadow } else { pair.is_first };
         self.slices.add(pair, turns, &self.lists, is_compared);
-        if let Some(shadow) = pair.shadow.as_ref().filter(|_| !pair.is_legacy) {
+        if let Some(shadow) = &pair.shadow {
             self.series.entry((shadow.clone(), pair.source)).or_default().add(pair, turns);
         }
     }

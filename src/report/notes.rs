@@ -121,7 +121,7 @@ fn about_server(server: &ServerReport) -> Vec<String> {
     let notes = [
         (server.turns == 0).then(|| "no turns in this period. Ask your host for something that it does, or choose a longer period.".into()),
         some(server.outdated_turns).map(|turns| format!("the findings leave out {turns} whose tools have been reworded or removed since, or by a trial.")),
-        some(server.legacy_turns).map(|turns| format!(
+        skipped(Skip::EarlierRelease).map(|turns| format!(
             "the rates and findings leave out {turns} that an earlier release judged by other rules. `routewatch replay` judges again those that still have their words."
         )),
         (!at_risk.is_empty()).then(|| format!("real hosts may drop {at_risk}. Give each a plain object schema, and a name of at most 64 characters.")),

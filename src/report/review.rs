@@ -43,7 +43,7 @@ fn may_be_lost(pair: &CountedPair, report: &Report) -> bool {
     let Some(arm) = &pair.arm else { return false };
     let has_lost =
         |trial: &TrialReport| trial.has_lost_turns && trial.trial == arm.trial && trial.server == pair.server;
-    let is_passed_over = pair.current_verdict() == Some(Verdict::AgreeNone) && pair.right().is_none();
+    let is_passed_over = pair.verdict == Some(Verdict::AgreeNone) && pair.right().is_none();
     is_passed_over && pair.has_text && !pair.is_control() && report.trials.iter().any(has_lost)
 }
 

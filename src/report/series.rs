@@ -115,7 +115,7 @@ impl Gathered {
         let stray =
             pair.detail.instead.as_ref().filter(|step| step.is_on(&pair.server)).map(|step| step.choice().to_string());
         // A need is met by any of its tools at any point in the turn, and the matrix shows that as one agreement.
-        let host = match pair.current_verdict() {
+        let host = match pair.verdict {
             Some(Verdict::Agree | Verdict::Detour) => pair.shadow_pick.as_ref(),
             Some(Verdict::Disagree) => stray.as_ref(),
             Some(Verdict::Unclaimed | Verdict::Deferred) => pair.calls.first(),

@@ -7,11 +7,12 @@
 use std::cell::RefCell;
 
 use anyhow::{Context, Result, anyhow};
-use sqlx::Row;
+use serde::de::DeserializeOwned;
 use sqlx::any::AnyRow;
+use sqlx::{AnyConnection, AssertSqlSafe, Row};
 use zstd::bulk::{Compressor, Decompressor};
 
-use crate::routing::model::records::TurnRecord;
+use crate::routing::model::records::{Key, TurnRecord};
 use crate::routing::stats::rollup::Rollup;
 
 const DICTIONARY: &[u8] = include_bytes!("turn.dictionary");
@@ -41,15 +42,17 @@ pub fn body_of(turn: &TurnRecord) -> Result<Vec<u8>> {
     with_codec(|codec| Ok(codec.compressor.compress(&json)?))
 }
 
-fn turn_in(body: &[u8]) -> Result<TurnRecord> {
-    let size = zstd::zstd_safe::get_frame_content_size(body).ok().flatten().context("it has no size")?;
-    let json = with_codec(|codec| Ok(codec.decompressor.decompress(body, u32::try_from(size)? as usize)?))?;
+/// Reads a row's body, as a turn or as a part of one.
+pub fn body_from<T: DeserializeOwned>(row: &AnyRow) -> Result<T> {
+    let body: Vec<u8> = row.try_get(3)?;
+    let size = zstd::zstd_safe::get_frame_content_size(&body).ok().flatten().context("it has no size")?;
+    let json = with_codec(|codec| Ok(codec.decompressor.decompress(&body, u32::try_from(size)? as usize)?))?;
     Ok(serde_json::from_str(str::from_utf8(&json)?)?)
 }
 
 pub fn turn_from(row: &AnyRow) -> Result<TurnRecord> {
     let key = row.try_get(0)?;
-    let mut turn = turn_in(&row.try_get::<Vec<u8>, _>(3)?).map_err(|error| {
+    let mut turn: TurnRecord = body_from(row).map_err(|error| {
         // Well-formed JSON with a value that is unknown here is no damage, and must not be "rescued" away.
         if error.downcast_ref().is_some_and(serde_json::Error::is_data) {
             anyhow!("turn {key} has a shape that this routewatch does not know; upgrade routewatch")
@@ -57,8 +60,19 @@ pub fn turn_from(row: &AnyRow) -> Result<TurnRecord> {
             error.context(super::fault::Unreadable(key))
         }
     })?;
-    (turn.key, turn.identity.text, turn.reply_end) = (key, row.try_get(1)?, row.try_get(2)?);
+    turn.key = key;
+    turn.identity.text = row.try_get(1)?;
+    turn.reply_end = row.try_get(2)?;
     Ok(turn)
+}
+
+/// The rows of the turns that come after `last_key`, which it moves on. A loop over this reads the whole store.
+pub async fn next_rows(db: &mut AnyConnection, last_key: &mut Key) -> Result<Option<Vec<AnyRow>>> {
+    let select = format!("SELECT {TURN_COLUMNS} FROM turns WHERE key > $1 ORDER BY key LIMIT 2000");
+    let rows = sqlx::query(AssertSqlSafe(select)).bind(*last_key).fetch_all(db).await?;
+    let Some(last) = rows.last() else { return Ok(None) };
+    *last_key = last.try_get(0)?;
+    Ok(Some(rows))
 }
 
 pub fn pack(rollup: &Rollup) -> Result<Vec<u8>> {

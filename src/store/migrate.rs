@@ -1,13 +1,11 @@
 //! The store's format version, and the steps that bring an older store up to it.
 
 use anyhow::{Context, Result};
-use sqlx::{AnyConnection, Row};
+use sqlx::AnyConnection;
 
+use super::Store;
 use super::change::Change;
-use super::rescue::rows_after;
-use super::save::Edit;
-use super::{Store, codec};
-use crate::routing::model::records::TurnRecord;
+use crate::routing::privacy::redact::redact_command_line;
 use crate::system;
 
 /// Step N makes format N. A step that has been released is never edited.
@@ -52,7 +50,7 @@ impl Store {
                 9 => change.convert_turns().await?,
                 10 => {
                     change.clean_commands().await?;
-                    change.tag_unrelated_texts().await?;
+                    change.retire_old_verdicts().await?;
                 }
                 _ => {}
             }
@@ -61,6 +59,9 @@ impl Store {
                 let columns = ["text", "reply", "body"].map(|column| format!("ALTER {column} SET STATISTICS 0"));
                 change.run(format!("ALTER TABLE turns {}", columns.join(", "))).await?;
             }
+        }
+        if !missing.is_empty() && steps == STEPS {
+            change.rebuild().await?;
         }
         change.commit().await
     }
@@ -73,28 +74,9 @@ impl Change {
         let servers: Vec<(String, String)> = select.fetch_all(&mut *self.db).await?;
         for (name, command) in servers {
             let update = sqlx::query("UPDATE servers SET command = $1 WHERE name = $2");
-            update
-                .bind(crate::routing::privacy::redact::redact_command_line(&command))
-                .bind(name)
-                .execute(&mut *self.db)
-                .await?;
+            update.bind(redact_command_line(&command)).bind(name).execute(&mut *self.db).await?;
         }
         Ok(())
-    }
-
-    /// Up to format 9, words that concern no server were tagged to go early only if a shadow was sure of that.
-    async fn tag_unrelated_texts(&mut self) -> Result<()> {
-        let mut after = 0;
-        loop {
-            let rows = rows_after(&mut self.db, after).await?;
-            let Some(last) = rows.last() else { return Ok(()) };
-            after = last.try_get(0)?;
-            // A damaged store is migrated before its unreadable turns are deleted.
-            let readable = rows.iter().filter_map(|row| codec::turn_from(row).ok());
-            let turns: Vec<TurnRecord> = readable.filter(TurnRecord::has_unrelated_text).collect();
-            let edits: Vec<Edit> = turns.iter().map(|turn| (None, Some(turn))).collect();
-            self.save_tags(&edits).await?;
-        }
     }
 
     /// Retention counts from the upgrade for the turns that were stored without it.

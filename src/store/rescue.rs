@@ -7,17 +7,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row};
 
 use super::backend::{IN_USE, Role, file_url};
 use super::fault::{Fault, SUSPECT};
 use super::migrate::{self, STEPS};
-use super::rows::{listed, row};
-use super::save::Edit;
-use super::{Store, codec};
+use super::rows::row;
+use super::{Store, codec, derived};
 use crate::config::{Home, StoreSettings};
-use crate::routing::model::records::TurnRecord;
 use crate::system::{self, files, locks, notice};
 
 const ASIDE: &str = "store.damaged-";
@@ -29,12 +26,14 @@ const FRUITLESS: u32 = 200;
 const LONGEST_RESTORED: u64 = 1 << 40;
 const PATIENCE: Duration = Duration::from_secs(15);
 
-/// What is derived from the turns is made afresh, and what has lost the rows that it rests on goes.
+/// What has lost the rows that it rests on goes. What was saved may name turns that were lost, so new turns get keys far
+/// beyond any that those can have had.
 const MEND: &str = "
-    DELETE FROM leases; DELETE FROM tallies; DELETE FROM tags; DELETE FROM blocks; DELETE FROM rollups;
+    DELETE FROM leases;
     DELETE FROM origin WHERE rowid > (SELECT MIN(rowid) FROM origin);
-    UPDATE servers SET catalog = NULL WHERE catalog NOT IN (SELECT hash FROM catalogs)";
-const TURNS_AT_ONCE: i64 = 2000;
+    UPDATE servers SET catalog = NULL WHERE catalog NOT IN (SELECT hash FROM catalogs);
+    DELETE FROM sqlite_sequence WHERE name = 'turns';
+    INSERT INTO sqlite_sequence SELECT 'turns', COALESCE(MAX(key), 0) + 1000000000 FROM turns";
 
 /// The damaged stores that lie in a home, and their side files.
 pub fn files_aside(home: &Home) -> Vec<PathBuf> {
@@ -96,10 +95,11 @@ async fn is_sound(path: &Path) -> Result<bool> {
 /// SQLite's own check does not look inside a turn.
 async fn check(db: &mut AnyConnection) -> Result<bool> {
     let found: String = sqlx::query_scalar("PRAGMA integrity_check(1)").fetch_one(&mut *db).await?;
-    let mut after = (found == "ok" && migrate::missing_steps(db, STEPS).await.is_ok_and(<[_]>::is_empty)).then_some(0);
-    while let Some(key) = after {
-        let turns: Vec<TurnRecord> = rows_after(db, key).await?.iter().map(codec::turn_from).collect::<Result<_>>()?;
-        after = turns.last().map(|turn| turn.key);
+    if found == "ok" && migrate::missing_steps(db, STEPS).await.is_ok_and(<[_]>::is_empty) {
+        let mut last_key = 0;
+        while let Some(rows) = codec::next_rows(db, &mut last_key).await? {
+            rows.iter().try_for_each(|row| codec::turn_from(row).map(drop))?;
+        }
     }
     Ok(found == "ok")
 }
@@ -138,7 +138,7 @@ async fn replace_if_damaged(home: &Home, aside: &Path) -> Result<bool> {
     Ok(true)
 }
 
-/// Absent if the part that it reads is damaged, or is not as the format has it.
+/// Gives `None` if the part that was read is damaged, or is not as the format has it.
 fn unless_damaged<T>(read: Result<T, sqlx::Error>) -> Result<Option<T>> {
     let is_misshapen = matches!(&read, Err(sqlx::Error::Database(refusal)) if refusal.code().as_deref() == Some("1"));
     match read.map_err(anyhow::Error::from) {
@@ -159,9 +159,12 @@ async fn salvage(new: &Store, damaged: &Path) -> Result<usize> {
     let attached = sqlx::query("ATTACH $1 AS old").bind(damaged.to_string_lossy().as_ref()).execute(&mut *db).await;
     if unless_damaged(attached)?.is_some() {
         sqlx::raw_sql("PRAGMA synchronous = OFF").execute(&mut *db).await?;
-        let tables = "SELECT name FROM main.sqlite_master WHERE type = 'table' AND name NOT IN ('format', 'tags', 'sqlite_sequence')";
+        let tables =
+            "SELECT name FROM main.sqlite_master WHERE type = 'table' AND name NOT IN ('format', 'sqlite_sequence')";
         for table in sqlx::query_scalar::<_, String>(tables).fetch_all(&mut *db).await? {
-            copy_table(&mut db, &table).await?;
+            if !derived::TABLES.contains(&table.as_str()) {
+                copy_table(&mut db, &table).await?;
+            }
         }
         sqlx::raw_sql("DETACH old; PRAGMA synchronous = FULL").execute(&mut *db).await?;
     }
@@ -172,44 +175,28 @@ async fn salvage(new: &Store, damaged: &Path) -> Result<usize> {
     Ok(saved)
 }
 
-/// The rows of the next turns after a key.
-pub(super) async fn rows_after(db: &mut AnyConnection, key: i64) -> Result<Vec<AnyRow>, sqlx::Error> {
-    let select = format!("SELECT {} FROM turns WHERE key > $1 ORDER BY key LIMIT $2", codec::TURN_COLUMNS);
-    sqlx::query(AssertSqlSafe(select)).bind(key).bind(TURNS_AT_ONCE).fetch_all(db).await
-}
-
-/// Deletes the turns that cannot be read, and derives all else from the others. It returns how many of those are measured.
+/// Deletes the turns that cannot be read, and derives all else from the others. Returns how many of those are measured.
 async fn mend(store: &Store) -> Result<usize> {
-    let (mut change, mut after, mut saved) = (store.change(Role::Alone).await?, 0, 0);
+    let mut change = store.change(Role::Alone).await?;
     change.run(MEND.into()).await?;
-    // What was saved may name turns that were lost, so new turns get keys far beyond any that those can have had.
-    let skip = "DELETE FROM sqlite_sequence WHERE name = 'turns';
-        INSERT INTO sqlite_sequence SELECT 'turns', COALESCE(MAX(key), 0) + 1000000000 FROM turns";
-    change.run(skip.into()).await?;
-    loop {
-        let rows = rows_after(&mut change.db, after).await?;
-        let Some(last) = rows.last() else { return change.commit().await.map(|()| saved) };
-        let turns: Vec<TurnRecord> = rows.iter().filter_map(|row| codec::turn_from(row).ok()).collect();
-        let (last, readable): (i64, Vec<i64>) =
-            (last.try_get(0)?, turns.iter().map(|turn| turn.key).chain([0]).collect());
-        change
-            .run(format!(
-                "DELETE FROM turns WHERE key > {after} AND key <= {last} AND key NOT IN ({})",
-                listed(&readable)
-            ))
-            .await?;
-        let edits: Vec<Edit> = turns.iter().map(|turn| (None, Some(turn))).collect();
-        change.save_tags(&edits).await?;
-        change.save_sums(&edits).await?;
-        let servers: BTreeSet<&String> = turns.iter().flat_map(|turn| &turn.pairs).map(|pair| &pair.server).collect();
-        change
-            .write(
-                "INSERT OR IGNORE INTO servers (name) VALUES {rows}",
-                servers.into_iter().map(|name| row![name]).collect(),
-            )
-            .await?;
-        (after, saved) = (last, saved + turns.iter().filter(|turn| !turn.pairs.is_empty()).count());
+    let (mut unreadable, mut servers) = (Vec::new(), BTreeSet::new());
+    let (mut last_key, mut saved) = (0, 0);
+    while let Some(rows) = codec::next_rows(&mut change.db, &mut last_key).await? {
+        for row in rows {
+            let Ok(turn) = codec::turn_from(&row) else {
+                unreadable.push(row![row.try_get::<i64, _>("key")?]);
+                continue;
+            };
+            saved += usize::from(!turn.pairs.is_empty());
+            servers.extend(turn.pairs.into_iter().map(|pair| pair.server));
+        }
     }
+    change.write("DELETE FROM turns WHERE key IN (VALUES {rows})", unreadable).await?;
+    let servers = servers.into_iter().map(|name| row![name]).collect();
+    change.write("INSERT OR IGNORE INTO servers (name) VALUES {rows}", servers).await?;
+    change.rebuild().await?;
+    change.commit().await?;
+    Ok(saved)
 }
 
 async fn copy_table(db: &mut AnyConnection, table: &str) -> Result<()> {

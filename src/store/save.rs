@@ -1,23 +1,20 @@
-//! Writes a draft's changes, and keeps all that is derived from turns true to them.
+//! Writes a draft's changes, with all that is derived from them.
 //!
 //! Every change writes its tables in the same order, and each table's rows in the order of their keys, so that on
 //! PostgreSQL two changes do not wait for each other. The rows that all changes share come last.
 
 use anyhow::Result;
 
-use super::blocks::Summaries;
 use super::change::Change;
 use super::codec;
+use super::derived::Edit;
 use super::rows::{Cell, listed, row};
-use super::tallies::Tallies;
-use crate::routing::model::records::{Changes, TurnRecord};
+use crate::routing::model::records::Changes;
 use crate::system;
 
-const UPSERT_TURNS: &str = "INSERT INTO turns (key, version, waiting, text, reply, body) VALUES {rows} ON CONFLICT (key) DO UPDATE
-    SET version = turns.version + 1, waiting = excluded.waiting, text = excluded.text, reply = excluded.reply, body = excluded.body";
-
-/// A turn as it was and as it is. A new turn lacks the first, and a deleted one the second.
-pub(super) type Edit<'a> = (Option<&'a TurnRecord>, Option<&'a TurnRecord>);
+const UPSERT_TURNS: &str =
+    "INSERT INTO turns (key, version, text, reply, body) VALUES {rows} ON CONFLICT (key) DO UPDATE
+    SET version = turns.version + 1, text = excluded.text, reply = excluded.reply, body = excluded.body";
 
 impl Change {
     pub(super) async fn write<const N: usize>(&mut self, statement: &str, rows: Vec<[Cell; N]>) -> Result<()> {
@@ -32,7 +29,8 @@ impl Change {
         self.save_connections(changes.connections.values().map(AsRef::as_ref).collect()).await?;
         self.save_servers(changes).await?;
         self.save_names(changes).await?;
-        self.forget_builtins(&edits).await?;
+        // A built-in tool's name goes with the turn that first told of it.
+        self.delete_for(&edits, "builtins WHERE turn").await?;
         self.save_sums(&edits).await?;
         self.add_totals(&changes.totals).await
     }
@@ -40,48 +38,10 @@ impl Change {
     pub(super) async fn save_turns(&mut self, edits: &[Edit<'_>]) -> Result<()> {
         let mut rows = Vec::with_capacity(edits.len());
         for turn in edits.iter().filter_map(|(_, after)| *after) {
-            let waiting = turn.read_by().map(|shadows| serde_json::to_string(&shadows)).transpose()?;
-            rows.push(row![
-                turn.key,
-                1,
-                waiting,
-                turn.identity.text.clone(),
-                turn.reply_end.clone(),
-                codec::body_of(turn)?
-            ]);
+            rows.push(row![turn.key, 1, turn.identity.text.clone(), turn.reply_end.clone(), codec::body_of(turn)?]);
         }
         self.write(UPSERT_TURNS, rows).await?;
         self.delete_for(edits, "turns WHERE key").await
-    }
-
-    pub(super) async fn save_tags(&mut self, edits: &[Edit<'_>]) -> Result<()> {
-        let (mut gone, mut added) = (Vec::new(), Vec::new());
-        for (before, after) in edits {
-            let Some(key) = before.or(*after).map(|turn| turn.key) else { continue };
-            let [old, new] = [before, after].map(|turn| turn.map(TurnRecord::tags).unwrap_or_default());
-            for (list, own, other) in [(&mut gone, &old, &new), (&mut added, &new, &old)] {
-                list.extend(
-                    own.iter().filter(|tag| other.binary_search(tag).is_err()).map(|&(tag, at)| [tag, at, key]),
-                );
-            }
-        }
-        let [gone, added] = [gone, added].map(|mut tags: Vec<[i64; 3]>| {
-            tags.sort_unstable();
-            tags.into_iter().map(|tag| tag.map(Cell::from)).collect()
-        });
-        self.write("DELETE FROM tags WHERE (tag, at, turn) IN (SELECT * FROM (VALUES {rows}) AS gone)", gone).await?;
-        self.write("INSERT INTO tags VALUES {rows} ON CONFLICT DO NOTHING", added).await
-    }
-
-    pub(super) async fn save_sums(&mut self, edits: &[Edit<'_>]) -> Result<()> {
-        let (mut blocks, mut tallies) = (Summaries::default(), Tallies::default());
-        for (before, after) in edits {
-            before.iter().for_each(|turn| tallies.add(turn, -1));
-            after.iter().for_each(|turn| tallies.add(turn, 1));
-            after.or(*before).into_iter().for_each(|turn| blocks.add(turn));
-        }
-        self.mark_stale(blocks).await?;
-        self.add_tallies(tallies).await
     }
 
     async fn save_names(&mut self, changes: &Changes) -> Result<()> {
@@ -96,11 +56,6 @@ impl Change {
         let hooks = changes.hooks.iter().map(|(host, at)| row![host, *at]).collect();
         self.write("INSERT INTO hosts VALUES {rows} ON CONFLICT (name) DO UPDATE SET hook_at = excluded.hook_at", hooks)
             .await
-    }
-
-    /// A built-in tool's name goes with the turn that first told of it.
-    async fn forget_builtins(&mut self, edits: &[Edit<'_>]) -> Result<()> {
-        self.delete_for(edits, "builtins WHERE turn").await
     }
 
     /// Deletes the rows in which a column has the key of a deleted turn.

@@ -8,9 +8,9 @@ use sqlx::{AssertSqlSafe, Row};
 
 use super::change::Change;
 use super::connections::{self, ConnectionRecord, json_in};
-use super::parsed;
+use super::derived::Edit;
 use super::rows::listed;
-use super::save::Edit;
+use super::{old_verdicts, parsed};
 use crate::routing::assemble::host_conversation_in;
 use crate::routing::assemble::joining::TurnIdentity;
 use crate::routing::assemble::reported::ReportedTurn;
@@ -45,8 +45,6 @@ impl Change {
             turns.values().for_each(|turn| note_progress(&mut open, turn));
             let edits: Vec<Edit> = turns.values().map(|turn| (None, Some(turn))).collect();
             self.save_turns(&edits).await?;
-            self.save_tags(&edits).await?;
-            self.save_sums(&edits).await?;
             after = last;
         }
         self.save_connections(open.values().collect()).await?;
@@ -200,7 +198,7 @@ fn add_pair(turn: &mut TurnRecord, row: &AnyRow) -> Result<()> {
 }
 
 fn add_replay(turn: &mut TurnRecord, row: &AnyRow) -> Result<()> {
-    let assessment = Assessment {
+    let mut assessment = Assessment {
         result: match name(row, "verdict")? {
             Some(verdict) => Ok(verdict),
             None => Err(parsed(row.try_get("skipped")?)?),
@@ -212,8 +210,10 @@ fn add_replay(turn: &mut TurnRecord, row: &AnyRow) -> Result<()> {
         correction_weight: row.try_get("correction_weight")?,
         detail: json_in(row, "detail")?,
     };
-    let is_legacy = row.try_get::<i64, _>("question")? == 1;
-    let replay = Replay { shadow: row.try_get("shadow")?, assessment, is_legacy, due_at: row.try_get("due_at")? };
+    if row.try_get::<i64, _>("question")? == 1 {
+        old_verdicts::retire(&mut assessment);
+    }
+    let replay = Replay { shadow: row.try_get("shadow")?, assessment, due_at: row.try_get("due_at")? };
     if let Some(pair) = turn.pair_mut(row.try_get("server")?) {
         pair.replays.push(replay);
     }

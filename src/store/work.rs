@@ -6,11 +6,11 @@ use anyhow::Result;
 use foldhash::HashSet;
 use sqlx::AssertSqlSafe;
 
-use super::Store;
 use super::backend::Role;
 use super::blocks::{BLOCK, turns_between};
 use super::load::Loaded;
 use super::rows::{listed, numbers, parse_numbers};
+use super::{Store, derived};
 use crate::config::ShadowSettings;
 use crate::routing::judge::assessment::Reading;
 use crate::routing::judge::catching_up::{Newcomer, Unread};
@@ -22,8 +22,6 @@ use crate::routing::{Millis, SECOND};
 
 /// A worker renews its leases while it works. One that has died loses them after this long, and to its own home at once.
 pub const LEASE: Millis = 20 * SECOND;
-/// A turn waits for the shadow whose name, as JSON, is `$1`.
-const AWAITS_SHADOW: &str = "waiting IS NOT NULL AND REPLACE(waiting, $1, '') = waiting";
 /// A lease holds at the time `$2`. One that ends too far ahead was taken before the clock stepped back.
 const HOLDS: &str = "leases.until BETWEEN $2 AND $2 + 4 * $3";
 
@@ -37,26 +35,27 @@ pub struct Lease {
 impl Store {
     /// How many turns wait for a shadow.
     pub async fn backlog(&self) -> Result<i64> {
-        Ok(sqlx::query_scalar("SELECT COUNT(*) FROM turns WHERE waiting IS NOT NULL").fetch_one(&self.pool).await?)
+        let count = sqlx::query_scalar("SELECT COUNT(*) FROM tags WHERE tag = $1").bind(Tag::Waiting.number());
+        Ok(count.fetch_one(&self.pool).await?)
     }
 
     pub async fn backlog_of(&self, work: &Assignment) -> Result<i64> {
-        let Scope::Waiting = work.scope else { return Ok(self.wanted(work, 0, usize::MAX).await?.len() as i64) };
-        let count = sqlx::query_scalar(AssertSqlSafe(format!("SELECT COUNT(*) FROM turns WHERE {AWAITS_SHADOW}")));
-        Ok(count.bind(serde_json::to_string(&work.shadow)?).fetch_one(&self.pool).await?)
+        Ok(self.wanted(work, 0, usize::MAX).await?.len() as i64)
     }
 
     /// The first `most` turns after a key that the assignment wants.
     pub async fn wanted(&self, work: &Assignment, after: Key, most: usize) -> Result<Vec<Key>> {
         match work.scope {
-            Scope::Waiting => {
-                let select = format!("SELECT key FROM turns WHERE {AWAITS_SHADOW} AND key > $2 ORDER BY key LIMIT $3");
-                let select =
-                    numbers("key", &select).bind(serde_json::to_string(&work.shadow)?).bind(after).bind(most as i64);
-                parse_numbers(select.fetch_one(&self.pool).await?)
-            }
+            Scope::Waiting => self.waiting_for(&work.shadow, after, most).await,
             Scope::Stored(_) => self.keys_where(work.since(), after + 1..Key::MAX, most, |turn| work.wants(turn)).await,
         }
+    }
+
+    async fn waiting_for(&self, shadow: &str, after: Key, most: usize) -> Result<Vec<Key>> {
+        let select = "SELECT turn FROM tags AS own WHERE tag = $1 AND at = 0 AND turn > $3
+            AND NOT EXISTS (SELECT 1 FROM tags WHERE tag = $2 AND at = 0 AND turn = own.turn) ORDER BY turn LIMIT $4";
+        let select = numbers("turn", select).bind(Tag::Waiting.number()).bind(Tag::ReadBy(shadow).number());
+        parse_numbers(select.bind(after).bind(i64::try_from(most).unwrap_or(i64::MAX)).fetch_one(&self.pool).await?)
     }
 
     /// The first `most` wanted turns in a range of keys. It reads every turn on its way, in the blocks that have any since a time.
@@ -107,25 +106,27 @@ impl Store {
         Ok(self.jobs(work, keys).await?.0)
     }
 
-    /// A row that says that it waits, while its turn does not, would be waited for without end. So it is put right.
     async fn jobs(&self, work: &Assignment, keys: &[Key]) -> Result<(Vec<Job>, Loaded)> {
         let (jobs, loaded) = self.read(|draft| jobs::jobs(draft, work, keys)).await?;
         if jobs.len() < keys.len() && matches!(work.scope, Scope::Waiting) {
-            let select = format!("SELECT key FROM turns WHERE {AWAITS_SHADOW} AND key IN ({})", listed(keys));
-            let select = numbers("key", &select).persistent(false).bind(serde_json::to_string(&work.shadow)?);
-            let mut wrong = parse_numbers(select.fetch_one(&self.pool).await?)?;
-            wrong.retain(|key| jobs.iter().all(|job| job.ticket.key != *key));
-            if !wrong.is_empty() {
-                let mut change = self.change(Role::Alone).await?;
-                for key in wrong {
-                    for turn in turns_between(&mut change.db, key, key + 1).await? {
-                        change.save_turns(&[(Some(&turn), Some(&turn))]).await?;
-                    }
-                }
-                change.commit().await?;
+            let given: HashSet<Key> = jobs.iter().map(|job| job.ticket.key).collect();
+            let still_wanted = self.wanted(work, keys.iter().min().map_or(0, |first| first - 1), keys.len()).await?;
+            for key in still_wanted.into_iter().filter(|key| keys.contains(key) && !given.contains(key)) {
+                self.mend_waiting_tag(key).await?;
             }
         }
         Ok((jobs, loaded))
+    }
+
+    /// A turn that is tagged as waiting, and does not wait, would be waited for without end.
+    async fn mend_waiting_tag(&self, key: Key) -> Result<()> {
+        let mut change = self.change(Role::Alone).await?;
+        change
+            .run(format!("DELETE FROM tags WHERE tag = {} AND at = 0 AND turn = {key}", Tag::Waiting.number()))
+            .await?;
+        let turns = turns_between(&mut change.db, key, key + 1).await?;
+        change.save_tags(&derived::as_new(&turns)).await?;
+        change.commit().await
     }
 
     /// The turns since a time that a shadow is still to judge, and until when turns without a call are lost to it.
@@ -201,14 +202,13 @@ impl Store {
 
     /// Ends the wait of the turns that each of `shadows` has replayed, as after a shadow was taken off the list.
     pub async fn end_waits(&self, shadows: &[String]) -> Result<()> {
-        let has_read = |number| format!(" AND REPLACE(waiting, ${number}, '') <> waiting");
-        let select = format!(
-            "SELECT key FROM turns WHERE waiting IS NOT NULL{}",
-            (1..=shadows.len()).map(has_read).collect::<String>()
-        );
-        let names = shadows.iter().map(|shadow| serde_json::json!(shadow).to_string());
-        let select = names.fold(sqlx::query_scalar(AssertSqlSafe(select)), |select, name| select.bind(name));
-        for keys in select.fetch_all(&self.pool).await?.chunks(judging::TURNS_AT_ONCE) {
+        let waiting = numbers("turn", "SELECT turn FROM tags WHERE tag = $1").bind(Tag::Waiting.number());
+        let mut read_by_all = parse_numbers(waiting.fetch_one(&self.pool).await?)?;
+        for shadow in shadows {
+            let unread: HashSet<Key> = self.waiting_for(shadow, 0, usize::MAX).await?.into_iter().collect();
+            read_by_all.retain(|key| !unread.contains(key));
+        }
+        for keys in read_by_all.chunks(judging::TURNS_AT_ONCE) {
             self.amend(Role::Upkeep, |draft| judging::end_waits(draft, keys, shadows)).await?;
         }
         Ok(())

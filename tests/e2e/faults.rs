@@ -459,7 +459,7 @@ fn a_row_that_wrongly_says_that_it_waits_is_put_right() {
     host.close();
     laptop.run("serve --once");
     let judged = laptop.turns();
-    succeed(&mut sqlite(&laptop, "db.execute('UPDATE turns SET waiting = ?', ['{}'])"), b"");
+    succeed(&mut sqlite(&laptop, "db.execute('INSERT INTO tags SELECT 5, 0, key FROM turns')"), b"");
     assert!(Running(laptop.command("serve --once").spawn().unwrap()).exit().success());
     assert_eq!(laptop.turns(), judged);
 }

@@ -116,7 +116,8 @@ fn old_verdicts_stand_outside_the_rates_until_a_local_shadow_has_judged_the_turn
     let laptop = with_store_of_format_7(Laptop::new());
     assert_eq!(laptop.turn_fields(&["verdict"]), RELEASED);
     let report = laptop.report();
-    assert_eq!(json!([report["servers"][0]["series"], report["servers"][0]["legacy_turns"]]), json!([[], 4]));
+    let server = &report["servers"][0];
+    assert_eq!(json!([server["judged"], server["skipped"]]), json!([0, {"earlier_release": 4}]));
 
     laptop.run("serve --once");
     assert_eq!(laptop.turn_fields(&["verdict"]), ["waited", "unsure", "disagree", "bypassed"]);
@@ -136,7 +137,7 @@ fn a_newly_named_model_judges_the_old_turns() {
         with_store_of_format_7(provider.serve(Laptop::new()).with("ROUTEWATCH_SHADOW_MODEL", "claude-haiku-4-5"));
     assert!(laptop.run("report").contains("`routewatch replay` judges again"));
     laptop.run("serve --once");
-    assert_eq!(laptop.report()["servers"][0]["legacy_turns"], 0);
+    assert_eq!(laptop.report()["servers"][0]["skipped"], json!({}));
 }
 
 #[test]

@@ -38,8 +38,7 @@ impl Sightings {
         // The best judge's pair comes first, and a local shadow has nothing to add to a better judge's verdict.
         let is_screen = pair.shadow.as_deref().is_some_and(is_local);
         if pair.is_first {
-            self.has_better_judge =
-                !is_screen && pair.current_verdict().is_some_and(|verdict| verdict != Verdict::Unsure);
+            self.has_better_judge = !is_screen && pair.verdict.is_some_and(|verdict| verdict != Verdict::Unsure);
         } else if is_screen && self.has_better_judge {
             return;
         }

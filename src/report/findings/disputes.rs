@@ -65,7 +65,7 @@ impl Disputes {
         }
         let sampled_weight = pair.chance.filter(|chance| *chance > 0.0).map_or(1.0, f64::recip);
         let Some((claim, basis)) = claim else {
-            if pair.current_verdict() == Some(Verdict::Supporting) {
+            if pair.verdict == Some(Verdict::Supporting) {
                 self.supporting += count * sampled_weight;
             }
             return;

@@ -33,7 +33,7 @@ impl Steps {
         for group in groups_of(&pair.calls[..1]) {
             *self.first.entry(group).or_default() += turns.len() as u64;
         }
-        let kind = match pair.current_verdict() {
+        let kind = match pair.verdict {
             _ if is_disputed => return,
             Some(Verdict::Deferred) => Kind::Deferred,
             _ if Choice::parse(first).matches(Choice::parse(last)) => return,

@@ -105,6 +105,9 @@ pub struct Detail {
     /// Whether the shadow named other tools than its pick, as equally good or as needed too, or thought it optional.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_alternatives: bool,
+    /// What an earlier release made of the pair by other rules. Only `routewatch turns` shows it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub earlier_result: Option<Result<Verdict, Skip>>,
 }
 
 /// `next` is the same shadow's reading of the turn that follows.
@@ -160,6 +163,7 @@ pub fn assess(thread: &Thread, reading: &Reading, next: Option<&Reading>, server
                 .ok()
                 .zip(pick.as_ref())
                 .is_some_and(|(answer, pick)| !answer.names_alone(server, Choice::parse(pick))),
+            earlier_result: None,
         },
         pick,
     }

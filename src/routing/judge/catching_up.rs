@@ -3,14 +3,13 @@
 use super::verdict::Skip;
 use crate::routing::Millis;
 use crate::routing::model::records::{Draft, Key, Replay, State};
+use crate::routing::stats::rates::is_local;
 
 /// A shadow, and what its settings say about the turns that it has not judged.
 pub struct Newcomer<'a> {
     pub shadow: &'a str,
     /// Whether it may be sent a host's turns.
     pub may_see: &'a dyn Fn(Option<&str>) -> bool,
-    /// Whether it costs nothing, and so judges again what it has judged by an earlier release's rules.
-    pub is_free: bool,
 }
 
 /// The stored turns that a shadow is still to judge, and those that it never can because their words are gone.
@@ -32,8 +31,11 @@ pub struct Gaps {
 impl Newcomer<'_> {
     /// Whether it is still to judge a turn of this host, on which it has that replay or none.
     pub fn wants(&self, host: Option<&str>, replay: Option<&Replay>) -> bool {
-        let is_void = |replay: &Replay| {
-            replay.assessment.result == Err(Skip::OtherHost) || (self.is_free && replay.is_outdated())
+        let is_void = |replay: &Replay| match replay.assessment.result {
+            Err(Skip::OtherHost) => true,
+            // Nothing is paid for twice unless the user asks for it.
+            Err(Skip::EarlierRelease) => is_local(self.shadow),
+            _ => false,
         };
         replay.is_none_or(is_void) && (self.may_see)(host)
     }

@@ -43,7 +43,7 @@ impl CountedPair {
     pub fn claim(&self) -> Option<(Claim, Basis)> {
         let displaced = |right: &str| Claim::Displaced { right: right.into(), instead: self.instead(right) };
         let unclaimed = || self.calls.first().cloned().map(Claim::Unclaimed);
-        let by_shadow = || match self.current_verdict()? {
+        let by_shadow = || match self.verdict? {
             Verdict::Unclaimed if !self.detail.follows_up => unclaimed(),
             verdict if verdict.is_fault() => self.shadow_pick.as_deref().map(displaced),
             _ => None,
@@ -91,12 +91,9 @@ mod tests {
     }
 
     #[test]
-    fn doubts_steps_and_earlier_releases_verdicts_claim_nothing() {
+    fn doubts_and_steps_claim_nothing() {
         for verdict in [Verdict::Unsure, Verdict::Detour, Verdict::Waited, Verdict::Supporting] {
             assert_eq!(CountedPair::example(&["get"], Some("close"), Some(verdict)).claim(), None);
         }
-        let old =
-            CountedPair { is_legacy: true, ..CountedPair::example(&["get"], Some("close"), Some(Verdict::Disagree)) };
-        assert_eq!(old.claim(), None);
     }
 }

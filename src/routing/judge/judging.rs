@@ -34,7 +34,7 @@ enum Occasion {
 
 impl Occasion {
     fn bears_on(self, pair: &PairRecord, shadow: &str) -> bool {
-        let current = pair.replay(shadow).filter(|replay| !replay.is_legacy);
+        let current = pair.replay(shadow);
         match self {
             Self::Read { .. } => pair.is_judgeable(),
             Self::Revisited | Self::Closed => current.is_some() || pair.skipped == Some(Skip::Interrupted),
@@ -181,7 +181,7 @@ impl VerdictInputs<'_> {
             self.count(draft, &pair.server, &assessment);
         }
         let due_at = (is_to_count && !is_settled).then_some(self.settles_at);
-        Some(Replay { shadow: self.shadow.into(), assessment, is_legacy: false, due_at }).filter(|new| old != Some(new))
+        Some(Replay { shadow: self.shadow.into(), assessment, due_at }).filter(|new| old != Some(new))
     }
 
     /// A verdict whose reading has been purged stands as it is.
@@ -191,15 +191,17 @@ impl VerdictInputs<'_> {
         let reading =
             if is_interrupted { Some(&unread) } else { self.turn.reading(self.shadow).map(|own| &own.reading) };
         let next = self.next.as_ref().and_then(|next| next.reading(self.shadow)).map(|next| &next.reading);
-        let old = pair.replay(self.shadow);
-        let current = old.filter(|old| !old.is_legacy).map(|old| &old.assessment);
-        let Some(mut new) = reading.map(|reading| assess(&self.thread, reading, next, &pair.server)) else {
-            return current.cloned();
-        };
+        let old = pair.replay(self.shadow).map(|old| &old.assessment);
+        let Some(reading) = reading else { return old.cloned() };
+        let mut new = assess(&self.thread, reading, next, &pair.server);
         new.pick = new.pick.map(|tool| bounded_name(&tool));
-        // An interrupted turn is of interest only if it was corrected, and a failure does not undo an older verdict.
-        let is_news = current.is_some() || new.is_corrected || new.result.is_ok() || !(is_interrupted || old.is_some());
-        is_news.then_some(new)
+        match old {
+            // An interrupted turn is of interest only if it was corrected.
+            None if is_interrupted && !new.is_corrected => None,
+            // A failure must not lose what `turns` shows.
+            Some(old) if new.result.is_err() && old.detail.earlier_result.is_some() => Some(old.clone()),
+            _ => Some(new),
+        }
     }
 
     fn count(&self, draft: &mut Draft, server: &str, assessment: &Assessment) {

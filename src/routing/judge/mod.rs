@@ -21,7 +21,7 @@ pub mod wording;
 use self::assessment::Assessment;
 use self::verdict::Skip;
 use crate::routing::Millis;
-use crate::routing::model::records::{PairRecord, State, TurnRecord};
+use crate::routing::model::records::{PairRecord, TurnRecord};
 use crate::routing::model::turn::Route;
 use crate::routing::stats::rollup::Filter;
 
@@ -60,21 +60,19 @@ impl Assignment {
 
     /// Whether the shadow has yet to read the turn.
     pub fn wants(&self, turn: &TurnRecord) -> bool {
+        if let Scope::Waiting = self.scope {
+            return turn.read_by().is_some_and(|shadows| !shadows.contains(&self.shadow.as_str()));
+        }
         let is_untried = turn.reading(&self.shadow).is_none_or(|stored| stored.at < self.begun);
-        let wants = |pair: &PairRecord| match (&self.scope, pair.replay(&self.shadow)) {
-            (Scope::Waiting, replay) => pair.state == State::Waiting && replay.is_none(),
-            _ if !is_untried || !self.covers(turn, pair) => false,
-            (Scope::Stored(_), replay) => {
-                replay.is_none_or(|replay| replay.is_outdated() || replay.assessment.result.is_err())
-            }
-        };
-        !turn.is_open() && turn.pairs.iter().any(wants)
+        let lacks_verdict =
+            |pair: &PairRecord| pair.replay(&self.shadow).is_none_or(|replay| replay.assessment.result.is_err());
+        is_untried && !turn.is_open() && turn.pairs.iter().any(|pair| self.covers(turn, pair) && lacks_verdict(pair))
     }
 
     fn assessments<'a>(&self, turn: &'a TurnRecord) -> impl Iterator<Item = &'a Assessment> {
         let replays =
             turn.pairs.iter().filter(|pair| self.covers(turn, pair)).filter_map(|pair| pair.replay(&self.shadow));
-        replays.filter(|replay| !replay.is_legacy).map(|replay| &replay.assessment)
+        replays.map(|replay| &replay.assessment)
     }
 
     /// Whether a stored turn had a chance to be in the shadow's sample, and is not.

@@ -53,7 +53,7 @@ impl CountedPair {
     /// The shadow must have named the tool alone. On its way there, the host may only have looked things up or failed.
     /// An operation is agreed only if both name it.
     fn agreed(&self) -> Option<Option<&str>> {
-        match self.current_verdict().filter(|_| !self.is_corrected && !self.detail.has_alternatives)? {
+        match self.verdict.filter(|_| !self.is_corrected && !self.detail.has_alternatives)? {
             Verdict::AgreeNone => Some(None),
             Verdict::Agree | Verdict::Detour => {
                 let (pick, last) = (self.shadow_pick.as_deref()?, self.host_choice()?);
@@ -95,7 +95,7 @@ impl CountedPair {
 
     /// Whether a person's word would settle something that nothing else has.
     pub fn awaits_review(&self) -> bool {
-        let is_plausible = matches!(self.current_verdict(), Some(Verdict::Unsure | Verdict::Agree));
+        let is_plausible = matches!(self.verdict, Some(Verdict::Unsure | Verdict::Agree));
         let is_open = self.is_disputed()
             || (is_plausible && !self.calls.is_empty() && self.has_one_tool())
             || (self.has_text_on_trial() && self.agreed().flatten().is_some());

@@ -30,7 +30,7 @@ impl Verdict {
 
 named! {
     /// Why a pair has no verdict.
-    Skip { NoText, NoCatalog, NotSampled, Budget, Interrupted, Error, Refused, Unrelated, Dispatched, OtherHost }
+    Skip { NoText, NoCatalog, NotSampled, Budget, Interrupted, Error, Refused, Unrelated, Dispatched, OtherHost, EarlierRelease }
 }
 
 /// What a verdict rests on.

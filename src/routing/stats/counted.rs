@@ -42,8 +42,6 @@ stored! {
         shadow: Option<String>,
         shadow_pick: Option<String>,
         verdict: Option<Verdict>,
-        /// Whether an earlier release gave the verdict, on one message and one server. It is in no rate and no finding.
-        is_legacy: bool,
         is_flaky: bool,
         is_corrected: bool,
         /// The chance that the pair had of being sampled, once that was decided.
@@ -124,23 +122,17 @@ impl CountedPair {
             .iter()
             .rev()
             .filter(|replay| filter.judge != Judge::Only || Some(&replay.shadow) == filter.first_shadow.as_ref());
-        let mut pairs: Vec<Self> =
-            shown.map(|replay| Self { is_legacy: replay.is_outdated(), ..self.with(replay) }).collect();
+        let mut pairs: Vec<Self> = shown.map(|replay| self.with(replay)).collect();
         pairs.sort_by_key(|pair| {
             let is_local = pair.shadow.as_deref().is_some_and(is_local);
-            let weakness = (pair.current_verdict().is_none(), pair.verdict == Some(Verdict::Unsure), is_local);
-            ((filter.judge == Judge::Best).then_some(weakness), pair.shadow != filter.first_shadow, pair.is_legacy)
+            let weakness = (pair.verdict.is_none(), pair.verdict == Some(Verdict::Unsure), is_local);
+            ((filter.judge == Judge::Best).then_some(weakness), pair.shadow != filter.first_shadow)
         });
         if pairs.is_empty() {
             pairs.push(self.clone());
         }
         pairs[0].is_first = true;
         pairs
-    }
-
-    /// The verdict, unless an earlier release gave it.
-    pub fn current_verdict(&self) -> Option<Verdict> {
-        self.verdict.filter(|_| !self.is_legacy)
     }
 
     /// How the pair counts in the rates, if it does.
@@ -151,7 +143,7 @@ impl CountedPair {
             is_watched: self.is_watched && !self.detail.lacks_silent_turns,
             correction: (self.correction_weight > 0.0).then_some(self.is_corrected),
         };
-        self.chance.filter(|_| !self.is_legacy).map(|chance| (class, Amount::of_one(chance, self.correction_weight)))
+        self.chance.map(|chance| (class, Amount::of_one(chance, self.correction_weight)))
     }
 
     /// Whether a shadow could be given the pair. One that a sample has left out could.

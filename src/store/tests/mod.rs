@@ -201,7 +201,8 @@ async fn listed(store: &Store) -> Vec<(TurnRecord, CountedPair)> {
 /// Each pair as "server text verdict".
 async fn shown(store: &Store) -> Vec<String> {
     let line = |(turn, pair): (TurnRecord, CountedPair)| {
-        let status = pair.verdict.map(|verdict| verdict.to_string()).or(pair.skipped.map(|skip| skip.to_string()));
+        let verdict = pair.verdict.or(pair.detail.earlier_result.and_then(Result::ok));
+        let status = verdict.map(|verdict| verdict.to_string()).or(pair.skipped.map(|skip| skip.to_string()));
         format!("{} {} {}", pair.server, turn.text().unwrap_or("-"), status.as_deref().unwrap_or("waiting"))
     };
     listed(store).await.into_iter().map(line).collect()

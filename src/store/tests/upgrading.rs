@@ -3,6 +3,7 @@
 use super::*;
 use crate::store::backend::TABLES;
 use crate::store::migrate::STEPS;
+use crate::store::rows::row;
 
 const FIRST_ROWS: &str = "INSERT INTO turns (id, source, text, at, last_at) VALUES ('a', 'api', 'rename it', 3600005, 5);
     INSERT INTO pairs (turn, server, at, route, calls, state, due_at) VALUES (1, 'files', 3600005, 'none', '[]', 'done', 0);
@@ -21,7 +22,7 @@ fn a_store_of_each_earlier_format_opens_whole() {
             let store = site.open("a").await;
             expire(&store).await;
             assert_eq!(shown(&store).await, ["files rename it missed"]);
-            assert!(pairs(&store).await[0].is_legacy && store.tallies(0).await.unwrap().is_empty());
+            assert!(store.tallies(0).await.unwrap().values().all(|tally| tally.counts().is_empty()));
         });
     }
 }
@@ -149,44 +150,65 @@ fn the_commands_of_format_9_lose_what_is_not_known_to_be_harmless() {
     });
 }
 
+/// Every row of the derived tables, and every counter.
+async fn derived_rows(store: &Store) -> Vec<String> {
+    let rows = "SELECT tag || ' ' || at || ' ' || turn FROM tags
+        UNION ALL SELECT hour || kind || turns || ' ' || weight || ' ' || correction_weight FROM tallies
+        UNION ALL SELECT number || ' ' || first_at || ' ' || last_at || ' ' || kept_from FROM blocks
+        UNION ALL SELECT counter || labels || value FROM totals ORDER BY 1";
+    sqlx::query_scalar(rows).fetch_all(&store.pool).await.unwrap()
+}
+
 #[test]
-fn the_words_of_format_9_that_concern_no_server_go_after_a_day() {
+fn what_another_format_derived_is_made_afresh_and_the_counters_stay() {
     on_both(async |site| {
         let old = site.with_servers().await;
-        let at = now() - 2 * crate::routing::DAY;
-        old.add_turns(&[told("used", at, Some("files")), told("doubt?", at + 1, None)]).await.unwrap();
+        let turn = |n: i64| told(&format!("{} turn {n}", n % 7), now() - n * 9000, (n % 3 > 0).then_some("files"));
+        old.add_turns(&Vec::from_iter((0..1100).map(turn))).await.unwrap();
         judge_all(&old).await;
-        let back = "DELETE FROM tags WHERE tag = 4; DROP TABLE notes; DELETE FROM format WHERE version = 10";
+        old.add_turns(&[told("waits", now(), Some("mail"))]).await.unwrap();
+        // The counters go on holding these turns.
+        old.purge(&crate::store::purge::Scope { text: Some("turn 77".into()), ..Default::default() }).await.unwrap();
+        let before = (derived_rows(&old).await, pairs(&old).await, old.backlog().await.unwrap());
+        let back = "UPDATE tags SET tag = -tag; UPDATE tallies SET turns = 7; UPDATE blocks SET last_at = -1;
+            ALTER TABLE turns ADD COLUMN waiting TEXT; CREATE INDEX turns_waiting ON turns (waiting);
+            DROP TABLE notes; DELETE FROM format WHERE version = 10";
         sqlx::raw_sql(back).execute(&old.pool).await.unwrap();
+        let empty = crate::store::codec::pack(&Default::default()).unwrap();
+        sqlx::query("UPDATE rollups SET body = $1").bind(empty).execute(&old.pool).await.unwrap();
         old.close().await;
 
-        let store = site.open("a").await;
-        expire(&store).await;
-        let files: Vec<String> = shown(&store).await.into_iter().filter(|pair| pair.starts_with("files")).collect();
-        assert_eq!(files, ["files used agree", "files - unsure"]);
+        let store = Store::current(&site.home("a"), &site.settings).await.unwrap();
+        assert!((derived_rows(&store).await, pairs(&store).await, store.backlog().await.unwrap()) == before);
+        assert_eq!((before.2, total(&store, Counter::Turns).await), (1, 2202));
     });
 }
 
 #[test]
-fn only_the_local_verdicts_of_format_9_leave_the_rates() {
+fn only_the_old_verdicts_of_format_9_leave_the_rates_and_they_keep_their_words() {
     on_both(async |site| {
         let old = Store::unmigrated(&site.home("a"), &site.settings).await.unwrap();
         old.migrate_to(&STEPS[..9]).await.unwrap();
-        let rows = [
-            ("lexical", "agree"),
-            ("embedded", "missed"),
-            ("embedded:own", "agree"),
-            ("embedded", ""),
-            ("command:x", "agree"),
-        ];
-        for (shadow, verdict) in rows {
-            let insert = "INSERT INTO tallies VALUES (1, 'files', $1, 'api', $2, 1, 1, -1, 0, 1, 1.0, 0.0)";
-            sqlx::query(insert).bind(shadow).bind(verdict).execute(&old.pool).await.unwrap();
+        let mut turns = Vec::new();
+        let shadows = [("lexical", false), ("embedded:own", false), ("command:x", true), ("command:x", false)];
+        for (key, (shadow, is_legacy)) in (1..).zip(shadows) {
+            let assessment = serde_json::json!({"result": {"Ok": "missed"}, "pick": "a", "correction_weight": 1.0});
+            let turn = serde_json::json!({
+                "at": now() - 2 * crate::routing::DAY + key,
+                "pairs": [{"server": "files", "replays": [{"shadow": shadow, "assessment": assessment, "is_legacy": is_legacy}]}],
+                "readings": [{"shadow": shadow, "at": 1, "reading": Reading::new(1.0, Ok(Answer::example("files.a")))}],
+            });
+            turns.push(row![key, 1, "words", zstd::bulk::compress(turn.to_string().as_bytes(), 3).unwrap()]);
         }
+        let insert = "INSERT INTO turns (key, version, text, body) VALUES {rows}";
+        old.backend.write(&mut old.pool.acquire().await.unwrap(), insert, turns).await.unwrap();
         old.close().await;
 
         let store = site.open("a").await;
-        let left = sqlx::query_scalar::<_, String>("SELECT shadow || ' ' || verdict FROM tallies ORDER BY shadow");
-        assert_eq!(left.fetch_all(&store.pool).await.unwrap(), ["command:x agree", "embedded "]);
+        expire(&store).await;
+        assert_eq!(shown(&store).await, ["files words missed"; 4]);
+        let counted = pairs(&store).await.into_iter().map(|pair| (pair.verdict.is_some(), pair.correction_weight));
+        assert_eq!(Vec::from_iter(counted), [(false, 0.0), (false, 0.0), (false, 0.0), (true, 1.0)]);
+        assert!(store.turns_in(0).await.unwrap()[0].readings.is_empty());
     });
 }

@@ -48,6 +48,9 @@ pub enum Tag<'a> {
     Open,
     /// The open turns of one connection.
     OpenOn(&'a str),
+    /// The turns that wait for shadows, and those of them that one shadow has read.
+    Waiting,
+    ReadBy(&'a str),
     /// The turns with a verdict that has not settled, at the times when it may have.
     Unsettled,
     /// The turns that wait for a server's catalogue.
@@ -70,7 +73,7 @@ pub fn number_for(parts: &[&str]) -> i64 {
 }
 
 impl Tag<'_> {
-    /// These numbers are stored, so the words that they are made of must not change. Stores may still hold a 5.
+    /// These numbers are stored, so a change to them needs a migration.
     pub fn number(self) -> i64 {
         match self {
             Self::Conversation(name) => number_for(&["conversation", name]),
@@ -86,10 +89,12 @@ impl Tag<'_> {
             Self::OpenOn(writer) => number_for(&["open", writer]),
             Self::Uncatalogued(server) => number_for(&["uncatalogued", server]),
             Self::BeforeCalls(server) => number_for(&["before calls", server]),
+            Self::ReadBy(shadow) => number_for(&["read by", shadow]),
             Self::Unpaired => 1,
             Self::Open => 2,
             Self::Unsettled => 3,
             Self::Unrelated => 4,
+            Self::Waiting => 5,
         }
     }
 }
@@ -146,6 +151,12 @@ impl TurnRecord {
         if self.is_open() {
             add(Tag::Open, self.ends_at);
             self.writer.iter().for_each(|writer| add(Tag::OpenOn(writer), 0));
+        }
+        if let Some(shadows) = self.read_by() {
+            add(Tag::Waiting, 0);
+            for shadow in shadows {
+                add(Tag::ReadBy(shadow), 0);
+            }
         }
         if let Some(due_at) = self.replays().filter_map(|replay| replay.due_at).min() {
             add(Tag::Unsettled, due_at);

@@ -8,7 +8,6 @@ use crate::routing::judge::verdict::{Skip, Verdict};
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::operation::Chosen;
 use crate::routing::model::turn::{Outcome, Route};
-use crate::routing::stats::rates::is_local;
 use crate::routing::stats::trial::Arm;
 use crate::routing::{Millis, named, short_hash, stored};
 
@@ -145,8 +144,6 @@ stored! {
     Replay {
         shadow: String,
         assessment: Assessment,
-        /// Whether an earlier release gave the verdict, on one message and one server.
-        is_legacy: bool,
         /// While the counters wait for the verdict to settle, this is when to look at it again.
         due_at: Option<Millis>,
     }
@@ -157,14 +154,6 @@ pub struct StoredReading {
     pub shadow: String,
     pub at: Millis,
     pub reading: Reading,
-}
-
-impl Replay {
-    /// Whether an earlier release gave the verdict, by rules that no longer hold.
-    pub fn is_outdated(&self) -> bool {
-        self.is_legacy
-            || (is_local(&self.shadow) && self.assessment.result.is_ok() && !self.assessment.detail.is_partial)
-    }
 }
 
 impl PairRecord {
@@ -273,7 +262,7 @@ impl TurnRecord {
     pub fn has_unrelated_text(&self) -> bool {
         let mut verdicts = self.replays().filter_map(|replay| replay.assessment.result.ok());
         verdicts.all(|verdict| matches!(verdict, Verdict::AgreeNone | Verdict::Unsure))
-            && self.replays().all(|replay| !replay.assessment.is_corrected)
+            && self.replays().all(|replay| replay.assessment.pick.is_none() && !replay.assessment.is_corrected)
             && self.pairs.iter().all(|pair| pair.label.is_none() && self.route(&pair.server) != Route::Called)
             && self.has_spent_text()
     }

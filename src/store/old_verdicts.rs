@@ -1,0 +1,63 @@
+//! Turns the verdicts that earlier releases gave by other rules into skips, which no rate and no finding counts.
+
+use anyhow::Result;
+use serde::Deserialize;
+use sqlx::any::AnyRow;
+
+use super::change::Change;
+use super::{codec, derived};
+use crate::routing::judge::assessment::Assessment;
+use crate::routing::judge::verdict::Skip;
+use crate::routing::model::records::TurnRecord;
+use crate::routing::stats::rates::is_local;
+
+/// A turn of format 9, or one of its pairs or replays, as far as it marks the replays that came from format 7.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Marks {
+    pairs: Vec<Marks>,
+    replays: Vec<Marks>,
+    is_legacy: bool,
+}
+
+pub fn retire(assessment: &mut Assessment) {
+    assessment.detail.earlier_result = Some(assessment.result);
+    assessment.result = Err(Skip::EarlierRelease);
+    assessment.chance = 1.0;
+    assessment.correction_weight = 0.0;
+}
+
+/// The turn of a row, if it had old verdicts.
+fn converted(row: &AnyRow) -> Option<TurnRecord> {
+    // A damaged store is migrated before its unreadable turns are deleted.
+    let mut turn = codec::turn_from(row).ok()?;
+    let marks: Marks = codec::body_from(row).ok()?;
+    let mut is_changed = false;
+    for (pair, marks) in turn.pairs.iter_mut().zip(marks.pairs) {
+        for (replay, mark) in pair.replays.iter_mut().zip(marks.replays) {
+            let Assessment { result, detail, .. } = &replay.assessment;
+            let has_seen_the_call = is_local(&replay.shadow) && result.is_ok() && !detail.is_partial;
+            if has_seen_the_call {
+                // The verdict would be given again from its reading.
+                turn.readings.retain(|stored| stored.shadow != replay.shadow);
+            }
+            if has_seen_the_call || mark.is_legacy {
+                retire(&mut replay.assessment);
+                is_changed = true;
+            }
+        }
+    }
+    is_changed.then_some(turn)
+}
+
+impl Change {
+    /// Format 7 had verdicts on one message and one server. Up to format 9, local shadows saw the host's call.
+    pub(super) async fn retire_old_verdicts(&mut self) -> Result<()> {
+        let mut last_key = 0;
+        while let Some(rows) = codec::next_rows(&mut self.db, &mut last_key).await? {
+            let turns: Vec<TurnRecord> = rows.iter().filter_map(converted).collect();
+            self.save_turns(&derived::as_new(&turns)).await?;
+        }
+        Ok(())
+    }
+}
