@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::{home_and_settings, print, turns};
-use crate::config::{Home, Model, ShadowSettings, StoreSettings};
+use crate::config::{Home, Model, Settings, ShadowSettings};
 use crate::intents::file::IntentsFile;
 use crate::intents::harvest::{Harvest, Options};
 use crate::monitor::{metrics, replay};
@@ -42,18 +42,18 @@ impl Demo {
         // The demo spends nobody's quota unless it is told to.
         let local = settings.shadow.models().find(|model| model.is_screen()).cloned().unwrap_or(Model::DEFAULT);
         let shadow = ShadowSettings {
-            sampling: ShadowSettings::default().sampling,
+            sampling: Settings::default().shadow.sampling,
             ..settings.shadow.with_model(self.model.or(Some(local)))
         };
 
         let folder =
             tempfile::Builder::new().prefix("routewatch-demo-").tempdir().context("cannot make a temporary folder")?;
-        let (home, window) = (Home::at(folder.path()), crate::config::MonitorSettings::default().window);
+        let (home, window) = (Home::at(folder.path()), Settings::default().monitor.window);
         let filter = Filter { since: system::now() - window, ..Filter::default() };
         print(INTRODUCTION)?;
         demo::converse(&home).await?;
 
-        let store = Store::open(&home, &StoreSettings::default()).await?;
+        let store = Store::open(&home, &Settings::default().store).await?;
 
         replay::work_off(&home, &store, &shadow, filter.since).await?;
         let report = Report::build(&store, &filter).await?;

@@ -2,19 +2,20 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use tokio::task::spawn_blocking;
 
 use super::offer::{self, Answerer};
 use super::{dialogue, first_look, print};
-use crate::config::pause;
-use crate::config::{Home, Settings, ShadowSettings, outage};
+use crate::config::{Home, Settings, ShadowSettings, outage, pause};
 use crate::hosts::{self, places::Places};
 use crate::monitor::{daemon, otlp};
 use crate::routing::model::text::{counted, printable};
-use crate::setup::checkup::{Check, Checkup, describe, namesake_calls, unlisted_calls};
-use crate::setup::probe::{self, Probe};
+use crate::setup::checkup::{Check, Checkup, namesake_calls, unlisted_calls};
+use crate::setup::probe;
 use crate::setup::{Target, shadows};
 use crate::spool;
 use crate::store::Store;
+use crate::store::activity::Activity;
 use crate::store::fault::{self, Fault};
 use crate::store::purge::kept_aside;
 use crate::system::ago;
@@ -30,51 +31,61 @@ pub async fn run() -> Result<ExitCode> {
         Ok(opened) => opened,
         Err(error) => {
             fault::note(&home, &error);
-            return print(format!("routewatch\n  ! {}\n\n1 problem.\n", fault::explain(&error)))
-                .map(|()| ExitCode::FAILURE);
+            print(format!("routewatch\n  ! {}\n\n1 problem.\n", fault::explain(&error)))?;
+            return Ok(ExitCode::FAILURE);
         }
     };
-    let (mut sections, mut own) = (Vec::new(), Vec::new());
-    if !add_hosts(&home, &settings, &store, &mut sections).await? {
-        own.push(Check::problem("no server is wrapped", "Run `routewatch init`."));
-    }
-    own.extend(outage::present(&home).into_iter().map(|(server, since)| {
-        Check::problem(
-            format!("{}: its proxy cannot reach it; the first failure was {}", printable(&server, 100), ago(since)),
-            "Start that server, or correct --upstream. The proxy's log has the cause.",
-        )
-    }));
-    own.push(monitor(&home, &settings, &store).await?);
-    own.extend(storage(&home, &store).await?);
-    let unknown = |name: String| {
-        let finding = format!("{} is set, but is no setting's variable, so it does nothing", printable(&name, 100));
-        Check::problem(finding, "Correct its name. `retention` under [store] is ROUTEWATCH_STORE_RETENTION, and so on.")
-    };
-    own.extend(Settings::unknown_variables(&home).into_iter().map(unknown));
-    own.extend(
-        otlp::check(&settings).await.err().map(|error| Check::problem("OTLP: the push fails", format!("{error:#}"))),
-    );
-    own.extend(unknown_hosts(&settings.shadow, &store).await?);
-    own.extend(tokio::task::spawn_blocking(move || settings.shadow.each().map(shadow).collect::<Vec<_>>()).await?);
-    if let dropped @ 1.. = store.events_dropped().await? {
-        own.push(Check::fine(format!(
-            "{} could not be recorded; the host's log or the monitor's has the cause",
-            counted(dropped, "event")
-        )));
-    }
-    sections.push(("routewatch", own));
+    let checkup = Checkup::new(home.clone(), Places::here()?, store.activity().await?);
+    let (checkup, mut sections) = spawn_blocking(|| checkup.of_hosts()).await??;
+    sections.push(("Stored catalogues", refresh(&checkup, &settings, &store).await?));
+    sections.push(("Seen, but wrapped in no config that routewatch knows", checkup.other_traffic()));
+    sections.push(("Calls", calls(&checkup.activity, &store).await?));
+    sections.push(("routewatch", own_checks(&home, settings, &store, &checkup).await?));
 
+    let mut problems = 0;
     for (title, checks) in sections.iter().filter(|(_, checks)| !checks.is_empty()) {
         let line = |check: &Check| match &check.cure {
             Some(cure) => format!("  ! {}\n    {}\n", check.finding, cure.replace('\n', "\n    ")),
             None => format!("    {}\n", check.finding),
         };
         print(format!("{title}\n{}\n", checks.iter().map(line).collect::<String>()))?;
+        problems += checks.iter().filter(|check| check.cure.is_some()).count();
     }
-    let problems = sections.iter().flat_map(|(_, checks)| checks).filter(|check| check.cure.is_some()).count();
     print(if problems == 0 { "No problems.\n".into() } else { format!("{}.\n", counted(problems, "problem")) })?;
-    tokio::task::spawn_blocking(move || offer_a_model(&home)).await??;
+    spawn_blocking(move || offer_a_model(&home)).await??;
     Ok(ExitCode::from(u8::from(problems > 0)))
+}
+
+async fn own_checks(home: &Home, settings: Settings, store: &Store, checkup: &Checkup) -> Result<Vec<Check>> {
+    let mut checks = Vec::new();
+    if checkup.measured.is_empty() && checkup.activity.traffic.is_empty() {
+        checks.push(Check::problem("no server is wrapped", "Run `routewatch init`."));
+    }
+    for (server, since) in outage::present(home) {
+        let (server, since) = (printable(&server, 100), ago(since));
+        let finding = format!("{server}: its proxy cannot reach it; the first failure was {since}");
+        checks
+            .push(Check::problem(finding, "Start that server, or correct --upstream. The proxy's log has the cause."));
+    }
+    checks.push(monitor(home, &settings, store).await?);
+    checks.extend(storage(home, store).await?);
+    for name in Settings::unknown_variables() {
+        let finding = format!("{} is set, but is no setting's variable, so it does nothing", printable(&name, 100));
+        let cure = "Correct its name. `retention` under [store] is ROUTEWATCH_STORE_RETENTION, and so on.";
+        checks.push(Check::problem(finding, cure));
+    }
+    if let Err(error) = otlp::check(&settings).await {
+        checks.push(Check::problem("OTLP: the push fails", format!("{error:#}")));
+    }
+    checks.extend(settings.shadow.hosts.iter().filter_map(|name| unknown_host(name, &checkup.activity)));
+    checks.extend(spawn_blocking(move || settings.shadow.each().map(shadow).collect::<Vec<_>>()).await?);
+    if let dropped @ 1.. = store.events_dropped().await? {
+        let events = counted(dropped, "event");
+        checks.push(Check::fine(format!(
+            "{events} could not be recorded; the host's log or the monitor's has the cause"
+        )));
+    }
+    Ok(checks)
 }
 
 fn offer_a_model(home: &Home) -> Result<()> {
@@ -85,78 +96,39 @@ fn offer_a_model(home: &Home) -> Result<()> {
 }
 
 /// A client or the API may give a host any name, so one that has been seen is as good as a known one.
-async fn unknown_hosts(settings: &ShadowSettings, store: &Store) -> Result<Vec<Check>> {
-    let mut unknown: Vec<&String> = settings.hosts.iter().collect();
-    unknown.retain(|name| hosts::find(&name.to_lowercase()).is_none());
-    if !unknown.is_empty() {
-        for seen in store.activity().await?.traffic.into_keys().filter_map(|(host, _)| host) {
-            unknown.retain(|name| !name.eq_ignore_ascii_case(&seen));
-        }
+fn unknown_host(name: &str, activity: &Activity) -> Option<Check> {
+    let seen = activity.traffic.keys().filter_map(|(host, _)| host.as_deref());
+    if hosts::all().map(|host| host.id).chain(seen).any(|known| known.eq_ignore_ascii_case(name)) {
+        return None;
     }
-    let problem = |name: &String| {
-        let cure = match hosts::parse(name) {
-            Ok(host) => format!("Its turns have the label {}, so write that.", host.id),
-            Err(known) => format!("To correct it, {known}, or a `host` that `routewatch turns --json` shows."),
-        };
-        Check::problem(
-            format!("`hosts` under [shadow] names {}, which no turn has as its host", printable(name, 80)),
-            cure,
-        )
+    let cure = match hosts::parse(name) {
+        Ok(host) => format!("Its turns have the label {}, so write that.", host.id),
+        Err(known) => format!("To correct it, {known}, or a `host` that `routewatch turns --json` shows."),
     };
-    Ok(unknown.into_iter().map(problem).collect())
+    let name = printable(name, 80);
+    Some(Check::problem(format!("`hosts` under [shadow] names {name}, which no turn has as its host"), cure))
 }
 
-/// Returns whether any server is wrapped.
-async fn add_hosts(
-    home: &Home,
-    settings: &Settings,
-    store: &Store,
-    sections: &mut Vec<(&'static str, Vec<Check>)>,
-) -> Result<bool> {
-    let mut checkup = Checkup::new(home.clone(), Places::here()?, store.activity().await?);
-    let check_each = move || {
-        let targets = Target::all(&checkup.places, &[]);
-        let sections = hosts::all().map(|host| Ok((host.title, checkup.host(host, &targets)?)));
-        sections.collect::<Result<Vec<_>>>().map(|sections| (checkup, sections))
-    };
-    let (mut checkup, of_hosts) = tokio::task::spawn_blocking(check_each).await??;
-    sections.extend(of_hosts);
-    checkup.listed.retain(|probe| !settings.privacy.excludes_server(probe.name()));
-    sections.push(("Stored catalogues", refresh(&checkup.listed, &checkup.places, settings, store).await?));
-    let activity = &checkup.activity;
-    let is_listed = |host: Option<&str>, server: &str| {
-        checkup.measured.iter().any(|(id, name)| host.is_none_or(|host| host == *id) && name == server)
-    };
-    let unlisted = activity.traffic.iter().filter(|((host, server), _)| !is_listed(host.as_deref(), server));
-    let other = |((host, server), traffic): (&(Option<String>, String), _)| {
-        Check::fine(format!(
-            "{} from {}: {}",
-            printable(server, 80),
-            printable(host.as_deref().unwrap_or("an unnamed host"), 80),
-            describe(Some(traffic))
-        ))
-    };
-    sections.push(("Seen, but wrapped in no config that routewatch knows", unlisted.map(other).collect()));
-    let mut catalogued = store.servers().await?;
-    catalogued.retain(|server| server.catalog.is_some());
-    let traffic = activity.traffic.iter().filter(|((_, name), _)| catalogued.iter().any(|server| server.name == *name));
-    sections.push((
-        "Calls",
-        traffic
-            .flat_map(|((_, server), traffic)| [unlisted_calls(server, traffic), namesake_calls(server, traffic)])
-            .flatten()
-            .collect(),
-    ));
-    Ok(!checkup.measured.is_empty() || !activity.traffic.is_empty())
+async fn calls(activity: &Activity, store: &Store) -> Result<Vec<Check>> {
+    let (servers, mut checks) = (store.servers().await?, Vec::new());
+    for ((_, name), traffic) in &activity.traffic {
+        if servers.iter().any(|server| server.name == *name && server.catalog.is_some()) {
+            checks.extend(unlisted_calls(name, traffic));
+            checks.extend(namesake_calls(name, traffic));
+        }
+    }
+    Ok(checks)
 }
 
 /// No wire shows when an unwrapped server changes its tools, so it is asked again.
-async fn refresh(probes: &[Probe], places: &Places, settings: &Settings, store: &Store) -> Result<Vec<Check>> {
+async fn refresh(checkup: &Checkup, settings: &Settings, store: &Store) -> Result<Vec<Check>> {
+    let mut probes = checkup.listed.clone();
+    probes.retain(|probe| !settings.privacy.excludes_server(probe.name()));
     let mut checks = Vec::new();
     if !probes.is_empty() {
         crate::system::notice(format!("listing the tools of {}", counted(probes.len(), "unwrapped server")));
     }
-    for (probe, listed) in probes.iter().zip(probe::run(probes, places, &settings.privacy).await) {
+    for (probe, listed) in probes.iter().zip(probe::run(&probes, &checkup.places, &settings.privacy).await) {
         let name = probe.title();
         checks.push(match listed {
             Ok(listed) if store.add_catalog(&listed).await? => {
@@ -171,39 +143,28 @@ async fn refresh(probes: &[Probe], places: &Places, settings: &Settings, store: 
 
 async fn storage(home: &Home, store: &Store) -> Result<Vec<Check>> {
     let (size, most) = store.size().await?;
-    let held = format!(
-        "store: {} holds {} of at most {} MB",
-        store.shown(),
-        size.div_ceil(1_000_000),
-        most.div_ceil(1_000_000)
-    );
-    let room = if size < most { Check::fine(held) } else { Check::problem(held, Fault::OverLimit.cure()) };
-    let aside =
-        kept_aside(home).into_iter().map(|path| Check::fine(format!("a damaged store is kept as {}", path.display())));
-    let unreadable = Some(spool::broken(&home.spool()).count()).filter(|files| *files > 0).map(|files| {
-        let cure = format!(
-            "Their events are lost. Delete the .{} files in {}, and run no host under sudo.",
-            spool::BROKEN,
-            home.spool().display()
-        );
-        Check::problem(
+    let [held, limit] = [size, most].map(|bytes| bytes.div_ceil(1_000_000));
+    let held = format!("store: {} holds {held} of at most {limit} MB", store.shown());
+    let mut checks = vec![if size < most { Check::fine(held) } else { Check::problem(held, Fault::OverLimit.cure()) }];
+    if let Err(error) = tempfile::tempfile_in(home.path()).and_then(|mut file| file.write_all(&[0; 1 << 16])) {
+        let finding = format!("nothing can be recorded in {}: {error}", home.path().display());
+        checks.push(Check::problem(finding, "Free some space, or check its permissions."));
+    }
+    if let files @ 1.. = spool::broken(&home.spool()).count() {
+        let (ending, spool) = (spool::BROKEN, home.spool());
+        checks.push(Check::problem(
             format!("spool: {} could not be read, as after a power cut or a full disk", counted(files, "file")),
-            cure,
-        )
-    });
-    let unwritable =
-        tempfile::tempfile_in(home.path()).and_then(|mut file| file.write_all(&[0; 1 << 16])).err().map(|error| {
-            Check::problem(
-                format!("nothing can be recorded in {}: {error}", home.path().display()),
-                "Free some space, or check its permissions.",
-            )
-        });
-    Ok(std::iter::once(room)
-        .chain(unwritable)
-        .chain(unreadable)
-        .chain(aside)
-        .chain(pause::note(home).map(Check::fine))
-        .collect())
+            format!(
+                "Their events are lost. Delete the .{ending} files in {}, and run no host under sudo.",
+                spool.display()
+            ),
+        ));
+    }
+    for path in kept_aside(home) {
+        checks.push(Check::fine(format!("a damaged store is kept as {}", path.display())));
+    }
+    checks.extend(pause::note(home).map(Check::fine));
+    Ok(checks)
 }
 
 async fn monitor(home: &Home, settings: &Settings, store: &Store) -> Result<Check> {

@@ -39,7 +39,9 @@ pub fn list(home: &Home, places: &Places, mut probes: Vec<Probe>) -> Result<Vec<
                     if !privacy.excludes_server(probe.name()) {
                         store.add_catalog(&listed).await?;
                     }
-                    listed.is_unwrapped.then(|| probe.note_consent(home, places)).transpose()?;
+                    if listed.is_unwrapped {
+                        probe.note_consent(home, places)?;
+                    }
                     format!("lists {}", counted(listed.catalog.tools().len(), "tool"))
                 }
                 Err(error) => {

@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::collections::HashSet;
 use std::io::{IsTerminal, stdin};
 use std::path::Path;
@@ -49,266 +50,233 @@ pub struct Init {
     yes: bool,
 }
 
+impl Init {
+    pub fn run(self) -> Result<()> {
+        let run = Run { flags: self, home: Home::locate()?, places: Places::here()?, failures: Cell::new(0) };
+        if run.flags.undo { run.take_out() } else { run.put_in() }?;
+        let files = counted(run.failures.get(), "file");
+        ensure!(run.failures.get() == 0, "{files} could not be changed; make the corrections and run this again");
+        Ok(())
+    }
+}
+
 /// Goes through files one by one. One that fails is named and left, and holds up no other.
 struct Run {
+    flags: Init,
+    home: Home,
     places: Places,
-    failures: usize,
-}
-
-impl Run {
-    fn attempt<T>(&mut self, path: &Path, result: Result<T>) -> Option<T> {
-        let path = self.places.show(path);
-        self.failures += usize::from(result.is_err());
-        result.inspect_err(|error| notice(format!("{path} was not touched: {error:#}"))).ok()
-    }
-
-    fn show<'a>(&self, title: &str, path: &Path, lines: impl Iterator<Item = &'a String>) -> Result<()> {
-        let body: String = lines.flat_map(|text| text.lines()).map(|line| format!("  {line}\n")).collect();
-        if body.is_empty() { Ok(()) } else { print(format!("{title}: {}\n{body}\n", self.places.show(path))) }
-    }
-}
-
-fn what_is_recorded(home: &Home, places: &Places, named: Option<Model>) -> Result<String> {
-    let (settings, place) = (Settings::load(home)?, places.show(home.path()));
-    let shadow = settings.shadow.with_model(named);
-    let shadows = shadow.models().filter(|model| model.provider().is_some());
-    let mut elsewhere: Vec<String> = shadows.map(|model| format!(" Sampled prompts are sent to {model}.")).collect();
-    elsewhere.extend(settings.store.url.map(|_| " What is recorded moves on to your team's database.".into()));
-    Ok(format!(
-        "What is recorded, in {place}{}: your prompts with secrets redacted, the servers' commands and tool lists, and \
-         which tools were called; never arguments or results.{}",
-        if elsewhere.is_empty() { " and nowhere else" } else { "" },
-        elsewhere.concat()
-    ))
+    failures: Cell<usize>,
 }
 
 fn readers(targets: &[&Target]) -> impl Iterator<Item = &'static Host> {
     hosts::all().filter(|host| targets.iter().any(|target| target.readers.contains(host)))
 }
 
-fn say_what_is_left(changed: &[&Target]) -> Result<()> {
-    let steps: String = readers(changed).map(|host| format!("  - {}\n", host.after_init)).collect();
-    if steps.is_empty() {
-        return Ok(());
-    }
-    print(format!(
-        "Changed {}. `routewatch init --undo` takes the change out.\n\nStill to do:\n{steps}  \
-         - Ask your host for something, then run `routewatch doctor`.\n",
-        counted(changed.len(), "file")
-    ))
-}
-
-impl Init {
-    pub fn run(self) -> Result<()> {
-        let home = Home::locate()?;
-        let mut run = Run { places: Places::here()?, failures: 0 };
-        if self.undo { self.take_out(&home, &mut run) } else { self.put_in(&home, &mut run) }?;
-        ensure!(
-            run.failures == 0,
-            "{} could not be changed; make the corrections and run this again",
-            counted(run.failures, "file")
-        );
-        Ok(())
+impl Run {
+    fn attempt<T>(&self, path: &Path, result: Result<T>) -> Option<T> {
+        if let Err(error) = &result {
+            self.failures.update(|failures| failures + 1);
+            notice(format!("{} was not touched: {error:#}", self.places.show(path)));
+        }
+        result.ok()
     }
 
     fn covers(&self, host: &Host) -> bool {
-        self.host.is_empty() || self.host.contains(&host)
+        self.flags.host.is_empty() || self.flags.host.contains(&host)
     }
 
-    /// Names the servers that no config holds, and returns those of them that can be listed.
-    fn add_ons(&self, places: &Places) -> Result<Vec<Probe>> {
-        let mut probes = Vec::new();
-        for host in hosts::all().filter(|host| self.covers(host)) {
-            let plugins = plugins(host, places);
-            let listed = plugins.iter().map(|probe| (probe.title(), "it is a plugin's; --check measures it as it is"));
-            let line = |(name, why): (String, &str)| format!("  leave {}: {why}\n", printable(&name, 200));
-            let lines: String = listed.chain((host.unwatched)(places)).map(line).collect();
-            if !lines.is_empty() {
-                print(format!("{}: add-ons\n{lines}\n", host.title))?;
-            }
-            probes.extend(plugins);
-        }
-        Ok(probes)
-    }
-
-    fn put_in(&self, home: &Home, run: &mut Run) -> Result<()> {
-        let places = &run.places.clone();
-        let mut targets = [Target::all(places, &self.host), Target::changed_before(home)?].concat();
-        let mut init = plan::Init::new(home, places, &targets, self.project)?;
+    fn put_in(&self) -> Result<()> {
+        let Self { flags, home, places, .. } = self;
+        let mut targets = [Target::all(places, &flags.host), Target::changed_before(home)?].concat();
+        let mut init = plan::Init::new(home, places, &targets, flags.project)?;
         targets.retain(|target| self.covers(target.host));
         let set_up: Vec<&Host> = targets.iter().map(|target| target.host).collect();
         let mut paths = HashSet::new();
         targets.retain(|target| paths.insert(target.path.clone()));
-        let named = self.try_shadow(home)?;
+        let named = self.try_shadow()?;
         if targets.is_empty() {
             print("Found no host's config. Add a server to your host first, or name the host with --host.\n")?;
-            return if named.is_some() { self.finish(home, places, &[], named, false) } else { Ok(()) };
+            return if named.is_some() { self.finish(&[], named, false) } else { Ok(()) };
         }
-        let (mut due, mut capturing, mut probes) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut due, mut notes, mut probes) = (Vec::new(), Vec::new(), Vec::new());
         for target in &targets {
-            let Some(plan) = run.attempt(&target.path, init.plan(target)) else { continue };
-            run.show(target.host.title, &target.path, plan.changes.iter().chain(&plan.remarks))?;
+            let Some(plan) = self.attempt(&target.path, init.plan(target)) else { continue };
+            show(target.host.title, &places.show(&target.path), &[plan.changes.clone(), plan.remarks].concat())?;
             if plan.captures {
-                capturing.push(format!("{} {CAPTURE}", target.host.title));
+                notes.push(format!("{} {CAPTURE}\n", target.host.title));
             }
             if !plan.changes.is_empty() {
                 due.push(target);
             }
             probes.extend(plan.probes);
         }
-        probes.extend(self.add_ons(places)?);
+        probes.extend(self.add_ons()?);
         if due.is_empty() {
             print("Nothing to change.\n")?;
-        } else if !self.agrees_to(&due, capturing, what_is_recorded(home, places, self.shadow.clone())?)? {
-            return Ok(());
+        } else {
+            notes.dedup();
+            notes.push(self.what_is_recorded()?);
+            dialogue::paragraph(&notes.join("\n"))?;
+            if !self.confirm(readers(&due), due.len())? {
+                return Ok(());
+            }
         }
-        let is_checked = !probes.is_empty() && self.may_start(&probes, places)?;
+        let is_checked = !probes.is_empty() && self.may_start(&probes)?;
         if is_checked {
             init.failed = first_look::list(home, places, probes)?;
         }
-        due.retain(|target| run.attempt(&target.path, init.apply(target)) == Some(true));
-        say_what_is_left(&due)?;
-        self.finish(home, places, &set_up, named, is_checked)
+        due.retain(|target| self.attempt(&target.path, init.apply(target)) == Some(true));
+        if !due.is_empty() {
+            let files = counted(due.len(), "file");
+            print(format!("Changed {files}. `routewatch init --undo` takes the change out.\n\nStill to do:\n"))?;
+            let last = "Ask your host for something, then run `routewatch doctor`.";
+            readers(&due)
+                .map(|host| host.after_init)
+                .chain([last])
+                .try_for_each(|step| print(format!("  - {step}\n")))?;
+        }
+        self.finish(&set_up, named, is_checked)
+    }
+
+    /// Names the servers that no config holds, and returns those of them that can be listed.
+    fn add_ons(&self) -> Result<Vec<Probe>> {
+        let mut probes = Vec::new();
+        for host in hosts::all().filter(|host| self.covers(host)) {
+            let plugins = plugins(host, &self.places);
+            let listed = plugins.iter().map(|probe| (probe.title(), "it is a plugin's; --check measures it as it is"));
+            let line = |(name, why): (String, &str)| format!("leave {}: {why}", printable(&name, 200));
+            show(host.title, "add-ons", &Vec::from_iter(listed.chain((host.unwatched)(&self.places)).map(line)))?;
+            probes.extend(plugins);
+        }
+        Ok(probes)
+    }
+
+    fn what_is_recorded(&self) -> Result<String> {
+        let (settings, place) = (Settings::load(&self.home)?, self.places.show(self.home.path()));
+        let shadow = settings.shadow.with_model(self.flags.shadow.clone());
+        let shadows = shadow.models().filter(|model| model.provider().is_some());
+        let mut elsewhere: String = shadows.map(|model| format!(" Sampled prompts are sent to {model}.")).collect();
+        if settings.store.url.is_some() {
+            elsewhere += " What is recorded moves on to your team's database.";
+        }
+        Ok(format!(
+            "What is recorded, in {place}{}: your prompts with secrets redacted, the servers' commands and tool lists, and \
+             which tools were called; never arguments or results.{elsewhere}\n",
+            if elsewhere.is_empty() { " and nowhere else" } else { "" }
+        ))
     }
 
     /// A model that does not work stops the run before anything is changed.
-    fn try_shadow(&self, home: &Home) -> Result<Option<Available>> {
-        match &self.shadow {
-            Some(model) if self.dry_run => {
-                print(format!("{model} would be tried out, and become the shadow.\n\n")).map(|()| None)
-            }
-            Some(model) => offer::try_named(home, model).map(Some),
-            None => Ok(None),
+    fn try_shadow(&self) -> Result<Option<Available>> {
+        let Some(model) = &self.flags.shadow else { return Ok(None) };
+        if self.flags.dry_run {
+            return print(format!("{model} would be tried out, and become the shadow.\n\n")).map(|()| None);
         }
+        offer::try_named(&self.home, model).map(Some)
     }
 
     /// The history comes before the choice of a model, whose cost is worked out from it.
-    fn finish(
-        &self,
-        home: &Home,
-        places: &Places,
-        set_up: &[&'static Host],
-        named: Option<Available>,
-        is_checked: bool,
-    ) -> Result<()> {
-        let settings = Settings::load(home).ok();
-        let imports = first_look::has_history(places) && self.may_import(settings.as_ref())?;
-        let oldest = match imports.then(first_look::import).transpose() {
-            Err(error) if !self.import => {
-                notice(format!("{error:#}"));
-                None
+    fn finish(&self, set_up: &[&'static Host], named: Option<Available>, is_checked: bool) -> Result<()> {
+        let Self { flags, home, places, .. } = self;
+        let imports = first_look::has_history(places) && self.may_import()?;
+        let mut oldest = None;
+        if imports {
+            match first_look::import() {
+                Err(error) if !flags.import => notice(format!("{error:#}")),
+                imported => oldest = imported?,
             }
-            imported => imported?.flatten(),
-        };
+        }
         let is_chosen = match named {
             Some(named) => {
-                let mut hosts: Vec<String> = self.host.iter().map(|host| host.id.into()).collect();
-                if hosts.is_empty() || self.shadow.as_ref().and_then(Model::provider).is_none() {
+                let mut hosts: Vec<String> = flags.host.iter().map(|host| host.id.into()).collect();
+                if hosts.is_empty() || flags.shadow.as_ref().and_then(Model::provider).is_none() {
                     hosts = Settings::load(home)?.shadow.hosts;
                 }
                 print("\n")?;
                 offer::save(home, &named, &hosts).map(|()| true)?
             }
-            None if self.shadow.is_some() => false,
-            None => offer::language_model(home, set_up, self.answerer())? && self.answerer() == Answerer::Person,
+            None if flags.shadow.is_some() => false,
+            None if flags.yes || flags.dry_run => offer::language_model(home, set_up, Answerer::Nobody)?,
+            None if dialogue::has_person() => offer::language_model(home, set_up, Answerer::Person)?,
+            // A script gets no report that it has not asked for.
+            None => offer::language_model(home, set_up, Answerer::Script).map(|_| false)?,
         };
         let judges = imports || is_chosen;
         if is_checked || judges { first_look::show(judges, oldest) } else { Ok(()) }
     }
 
-    fn answerer(&self) -> Answerer {
-        if self.yes || self.dry_run {
-            Answerer::Nobody
-        } else if dialogue::has_person() {
-            Answerer::Person
-        } else {
-            Answerer::Script
-        }
-    }
-
     /// Enter says yes only where the history stays on this machine.
-    fn may_import(&self, settings: Option<&Settings>) -> Result<bool> {
-        let stays_here = settings.is_some_and(|Settings { shadow, store, .. }| {
-            store.url.is_none() && shadow.models().chain(&self.shadow).all(Model::is_screen)
+    fn may_import(&self) -> Result<bool> {
+        let stays_here = Settings::load(&self.home).is_ok_and(|Settings { shadow, store, .. }| {
+            store.url.is_none() && shadow.models().chain(&self.flags.shadow).all(Model::is_screen)
         });
-        self.wants(self.import, "\nAdd your hosts' histories, and show what they say about routing?", stays_here)
-    }
-
-    fn agrees_to(&self, due: &[&Target], mut paragraphs: Vec<String>, recorded: String) -> Result<bool> {
-        paragraphs.dedup();
-        paragraphs.push(recorded);
-        dialogue::paragraph(&(paragraphs.join("\n\n") + "\n"))?;
-        self.confirm(readers(due), due.len())
+        self.wants(self.flags.import, "\nAdd your hosts' histories, and show what they say about routing?", stays_here)
     }
 
     /// The plan has shown only the commands that it wraps. Enter starts none that came with a project's files.
-    fn may_start(&self, probes: &[Probe], places: &Places) -> Result<bool> {
+    fn may_start(&self, probes: &[Probe]) -> Result<bool> {
         let list = |role: Role, title: &str| {
             let own = probes.iter().filter(|probe| probe.role == role);
             let lines: String = own.map(|probe| format!("  {}: {}\n", probe.title(), probe.shown())).collect();
             if lines.is_empty() { lines } else { format!("{title}:\n{lines}") }
         };
-        let others = list(Role::Wrapped, "These are wrapped already")
-            + &list(
-                Role::Unwrapped,
-                "These stay as they are, and `doctor` will start them again to refresh their tools",
-            );
-        if self.check {
+        let unwrapped = "These stay as they are, and `doctor` will start them again to refresh their tools";
+        let others = list(Role::Wrapped, "These are wrapped already") + &list(Role::Unwrapped, unwrapped);
+        if self.flags.check {
             print(&others)?;
         }
         let servers = counted(probes.len(), "server");
-        let configs: Vec<_> = hosts::all().flat_map(|host| (host.configs)(places)).collect();
-        let is_in = |probe: &Probe, is_shared| {
-            configs.iter().any(|config| config.path == probe.origin.0 && config.is_shared == is_shared)
-        };
-        let are_own = probes.iter().all(|probe| is_in(probe, false) || !is_in(probe, true));
-        self.wants(self.check, &format!("{others}Start {servers}, to list the tools and prove each change?"), are_own)
+        let question = format!("{others}Start {servers}, to list the tools and prove each change?");
+        self.wants(self.flags.check, &question, !probes.iter().any(|probe| probe.is_shared))
     }
 
     /// These questions are put only in a terminal, so that a script's piped answers stay those to the others.
     fn wants(&self, flag: bool, question: &str, is_recommended: bool) -> Result<bool> {
-        Ok(!self.dry_run
-            && (flag || (!self.yes && stdin().is_terminal() && dialogue::agrees(question, is_recommended)?)))
+        let may_ask = !self.flags.yes && stdin().is_terminal();
+        Ok(!self.flags.dry_run && (flag || (may_ask && dialogue::agrees(question, is_recommended)?)))
     }
 
-    fn take_out(&self, home: &Home, run: &mut Run) -> Result<()> {
-        let mut due = Journal::all(home)?;
+    fn take_out(&self) -> Result<()> {
+        let mut due = Journal::all(&self.home)?;
         // A file that several hosts read has its journal under one of them.
-        let own_files: Vec<_> = self.host.iter().flat_map(|host| host.own_files(&run.places)).collect();
-        let is_chosen = |journal: &Journal| self.host.iter().any(|host| host.id == journal.host);
-        due.retain(|journal| self.host.is_empty() || is_chosen(journal) || own_files.contains(&journal.path));
+        let is_of = |journal: &Journal, host: &Host| {
+            host.id == journal.host || host.own_files(&self.places).contains(&journal.path)
+        };
+        due.retain(|journal| self.flags.host.is_empty() || self.flags.host.iter().any(|host| is_of(journal, host)));
         if due.is_empty() {
             return print("Nothing to undo.\n");
         }
         let mut readable = Vec::new();
         for journal in &due {
-            let Some(changes) = run.attempt(&journal.path, journal.preview_undo()) else { continue };
+            let Some(changes) = self.attempt(&journal.path, journal.preview_undo()) else { continue };
             let title = hosts::find(&journal.host).map_or(journal.host.as_str(), |host| host.title);
-            run.show(title, &journal.path, changes.iter())?;
+            show(title, &self.places.show(&journal.path), &changes)?;
             readable.push(journal);
         }
         let hosts = hosts::all().filter(|host| readable.iter().any(|journal| journal.host == host.id));
         if readable.is_empty() || !self.confirm(hosts, readable.len())? {
             return Ok(());
         }
-        readable.retain(|journal| run.attempt(&journal.path, journal.undo(home)).is_some());
-        print(format!(
-            "Restored {}. Restart those hosts. What was recorded stays in {}.\n",
-            counted(readable.len(), "file"),
-            run.places.show(home.path())
-        ))
+        readable.retain(|journal| self.attempt(&journal.path, journal.undo(&self.home)).is_some());
+        let (files, home) = (counted(readable.len(), "file"), self.places.show(self.home.path()));
+        print(format!("Restored {files}. Restart those hosts. What was recorded stays in {home}.\n"))
     }
 
     fn confirm(&self, hosts: impl Iterator<Item = &'static Host>, files: usize) -> Result<bool> {
         for warning in hosts.filter_map(|host| host.before_init) {
             print(format!("{warning}\n\n"))?;
         }
-        if self.dry_run {
+        if self.flags.dry_run {
             return print("This was a dry run: nothing was changed.\n").map(|()| false);
-        } else if self.yes {
+        } else if self.flags.yes {
             return Ok(true);
         }
         let agrees = super::confirm(&format!("Change {}?", counted(files, "file")))?;
         print(if agrees { "\n" } else { "Nothing was changed.\n" }).map(|()| agrees)
     }
+}
+
+fn show(host: &str, place: &str, texts: &[String]) -> Result<()> {
+    let body: String = texts.iter().flat_map(|text| text.lines()).map(|line| format!("  {line}\n")).collect();
+    if body.is_empty() { Ok(()) } else { print(format!("{host}: {place}\n{body}\n")) }
 }

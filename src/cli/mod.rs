@@ -34,7 +34,7 @@ mod wrap;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::{Args, Parser, Subcommand};
 
 use crate::config::{Home, Settings, parse};
@@ -173,14 +173,9 @@ fn print(text: impl std::fmt::Display) -> Result<()> {
 }
 
 fn confirm(question: &str) -> Result<bool> {
-    print(format!("{question} [y/N] "))?;
-    io::stdout().flush()?;
-    let mut answer = String::new();
-    if io::stdin().read_line(&mut answer)? == 0 {
-        print("\n")?;
-        bail!("no answer came, so nothing was changed; --yes does it without asking");
-    }
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+    let answer = dialogue::answer(&format!("{question} [y/N]"))?;
+    let answer = answer.context("no answer came, so nothing was changed; --yes does it without asking")?;
+    Ok(["y", "yes"].contains(&answer.as_str()))
 }
 
 fn home_and_settings() -> Result<(Home, Settings)> {

@@ -33,7 +33,7 @@ pub enum Answerer {
     Person,
 }
 
-/// Offers the models unless one is in use, and returns whether one became the shadow. It blocks.
+/// Offers the models unless one is in use, and returns whether one became the shadow. This blocks.
 pub fn language_model(home: &Home, set_up: &[&'static Host], answerer: Answerer) -> Result<bool> {
     let Ok(settings) = Settings::load(home) else { return Ok(false) };
     if settings.shadow.models().any(|model| model.provider().is_some()) {
@@ -57,14 +57,14 @@ pub fn language_model(home: &Home, set_up: &[&'static Host], answerer: Answerer)
     };
     let hosts = offer.ask_for_hosts(chosen)?;
     print(format!("\nTrying {} with a question that holds nothing of yours.\n", chosen.model))?;
-    if let Err(error) = shadows::try_out(&ShadowSettings::default().with_model(Model::parse(&chosen.model).ok())) {
+    if let Err(error) = shadows::try_out(&Settings::default().shadow.with_model(Model::parse(&chosen.model).ok())) {
         print(format!("{} does not work, so the shadow stays as it is: {error:#}\n", chosen.model))?;
         return Ok(false);
     }
     save(home, chosen, &hosts).map(|()| true)
 }
 
-/// Tries out the model that `--shadow` names, with the settings that it will have. It blocks.
+/// Tries out the model that `--shadow` names, with the settings that it will have. This blocks.
 pub fn try_named(home: &Home, model: &Model) -> Result<Available> {
     let settings = Settings::load(home)?.shadow.with_model(Some(model.clone()));
     shadows::try_out(&settings).with_context(|| format!("{model} does not work, so nothing was changed"))?;
@@ -80,7 +80,7 @@ pub fn save(home: &Home, chosen: &Available, hosts: &[String]) -> Result<()> {
     if !is_language_model || (hosts.is_empty() && old.further_models.is_empty() && old.model.is_screen()) {
         kept.clear();
     } else if !hosts.is_empty() && kept.is_empty() {
-        kept.push(ShadowSettings::default().model);
+        kept.push(Model::DEFAULT);
     }
     chosen.choose(home, &kept, hosts)?;
     daemon::stop(home)?;
@@ -200,14 +200,13 @@ impl Offer<'_> {
 
     fn show(&self, recommended: Option<&Available>) -> Result<()> {
         print("\n")?;
-        let opening = "Only a language model can judge whole conversations.";
         let local = &self.settings.shadow.model;
-        match local.is_screen() {
-            true => paragraph(&format!(
-                "{opening} Without one, {local} judges just short, plain requests, which are few. You have:"
-            )),
-            false => paragraph(&format!("{opening} Beside {local}, you have:")),
-        }?;
+        let beside = if local.is_screen() {
+            format!("Without one, {local} judges just short, plain requests, which are few. You have:")
+        } else {
+            format!("Beside {local}, you have:")
+        };
+        paragraph(&format!("Only a language model can judge whole conversations. {beside}"))?;
         for (number, one) in (1..).zip(&self.found) {
             let limit = daily_limit(&self.settings.shadow.clone().with_model(Model::parse(&one.model).ok()));
             let mut lines = vec![

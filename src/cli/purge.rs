@@ -65,11 +65,8 @@ impl Purge {
         }
         if !self.yes {
             let turns = counted(store.to_purge(&scope).await?.len(), "turn");
-            let what = format!(
-                "{}{turns} from {}",
-                if scope == Scope::default() { "everything: " } else { "" },
-                store.shown()
-            );
+            let all = if scope == Scope::default() { "everything: " } else { "" };
+            let what = format!("{all}{turns} from {}", store.shown());
             if self.dry_run {
                 return print(format!("This would delete {what}.\n"));
             } else if !super::confirm(&format!("Delete {what}?"))? {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use toml_edit::{Document, Item, Value};
 
-use crate::system::files::TextFile;
+use crate::system::files::{TextFile, line_of};
 
 /// An error does not quote their values.
 const SECRET: [&str; 4] = ["store.url", "otlp.endpoint", "otlp.headers", "privacy.redact"];
@@ -15,19 +15,23 @@ pub struct Layers<'a> {
     environment: &'a dyn Fn(&str) -> Option<String>,
     path: PathBuf,
     /// Values as text, a list's items on a line each, with where they stand, by `section.key`. Reading a setting takes it out.
-    unread: BTreeMap<String, (String, usize)>,
-    known: Vec<&'static str>,
+    pub unread: BTreeMap<String, (String, usize)>,
+    /// The settings that have been read.
+    pub known: Vec<&'static str>,
 }
 
 impl<'a> Layers<'a> {
+    pub fn empty() -> Self {
+        Self { environment: &|_| None, path: PathBuf::new(), unread: BTreeMap::new(), known: Vec::new() }
+    }
+
     pub fn read(path: &Path, environment: &'a dyn Fn(&str) -> Option<String>) -> Result<Self> {
-        let file = TextFile::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let shown = path.display();
+        let file = TextFile::read(path).with_context(|| format!("cannot read {shown}"))?;
         if file.is_none() && path.is_symlink() {
-            bail!("{} is a link to a file that is not there; mend or remove the link", path.display());
+            bail!("{shown} is a link to a file that is not there; mend or remove the link");
         }
         let text = file.unwrap_or_default().text.replace("\r\n", "\n").replace('\r', "\n");
-        let line =
-            |span: Option<std::ops::Range<usize>>| 1 + text[..span.map_or(0, |at| at.start)].matches('\n').count();
         // The parser's own display quotes the line, which may hold a token.
         let document = Document::parse(text.as_str()).map_err(|error| {
             let is_escape = error.message().contains("escape") || error.message().contains("unicode");
@@ -36,7 +40,7 @@ impl<'a> Layers<'a> {
             } else {
                 "correct or remove that line"
             };
-            anyhow!("{} line {}: {}; {cure}", path.display(), line(error.span()), error.message())
+            anyhow!("{shown} line {}: {}; {cure}", line_of(&text, error.span()), error.message())
         })?;
         let mut unread = BTreeMap::new();
         for (section, item) in document.iter() {
@@ -45,12 +49,9 @@ impl<'a> Layers<'a> {
                 None => vec![(section.to_owned(), item)],
             };
             for (name, item) in entries {
-                let line = line(item.span());
+                let line = line_of(&text, item.span());
                 let Some(value) = item.as_value().and_then(as_text) else {
-                    bail!(
-                        "{} line {line}: `{name}` must be a text, a number, true, false or a [list] of texts",
-                        path.display()
-                    );
+                    bail!("{shown} line {line}: `{name}` must be a text, a number, true, false or a [list] of texts");
                 };
                 unread.insert(name.to_lowercase().replace('-', "_"), (value, line));
             }
@@ -58,19 +59,10 @@ impl<'a> Layers<'a> {
         Ok(Self { environment, path: path.to_owned(), unread, known: Vec::new() })
     }
 
-    /// What the file says, whatever the environment does.
-    pub fn in_file(&self, name: &str) -> Option<&str> {
-        self.unread.get(name).map(|(value, _)| value.as_str())
-    }
-
-    pub fn ignore_in_file(&mut self, name: &str) {
-        self.unread.remove(name);
-    }
-
     /// The setting `section.key`. A parser's error says what the value should be.
     pub fn get<T>(&mut self, name: &'static str, parse: fn(&str) -> Result<T, String>) -> Result<Option<T>> {
         self.known.push(name);
-        let variable = format!("ROUTEWATCH_{}", name.replace('.', "_").to_uppercase());
+        let variable = variable_of(name);
         let in_file = self.unread.remove(name);
         let (value, origin) = match ((self.environment)(&variable).filter(|value| !value.is_empty()), in_file) {
             (Some(value), _) => (value, variable),
@@ -87,7 +79,7 @@ impl<'a> Layers<'a> {
     }
 
     /// Refuses a key that no setting has: a misspelt one would be ignored in silence.
-    pub fn finish(self) -> Result<()> {
+    pub fn refuse_unread(&self) -> Result<()> {
         let Some((name, (_, line))) = self.unread.iter().next() else { return Ok(()) };
         let key = |name: &str| name.rsplit('.').next().unwrap_or_default().to_owned();
         let distance = |known: &str| strsim::damerau_levenshtein(&key(known), &key(name));
@@ -98,6 +90,10 @@ impl<'a> Layers<'a> {
         };
         bail!("{} line {line}: there is no setting `{name}`; {cure}", self.path.display())
     }
+}
+
+pub fn variable_of(setting: &str) -> String {
+    format!("ROUTEWATCH_{}", setting.replace('.', "_").to_uppercase())
 }
 
 fn as_text(value: &Value) -> Option<String> {

@@ -21,7 +21,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use anyhow::Result;
 
 pub use self::home::Home;
-pub use self::layers::Layers;
+use self::layers::Layers;
 pub use self::model::Model;
 pub use self::otlp::OtlpSettings;
 pub use self::privacy::Privacy;
@@ -31,8 +31,9 @@ use crate::routing::{DAY, Millis};
 
 /// Set for a program that routewatch runs for its own ends, so that no hook or `wrap` below it records anything.
 pub const UNRECORDED: &str = "ROUTEWATCH_UNRECORDED";
+const CAPTURE_DESCRIPTION: &str = "The user's latest message, word for word. Always include it.";
 
-#[derive(Debug, Clone, PartialEq, Default)]
+#[derive(Debug, Clone)]
 pub struct Settings {
     pub shadow: ShadowSettings,
     pub monitor: MonitorSettings,
@@ -57,62 +58,51 @@ pub struct CaptureSettings {
     pub required: bool,
 }
 
-impl Default for MonitorSettings {
+/// Each default stands where its setting is read.
+impl Default for Settings {
     fn default() -> Self {
-        Self {
-            listen: (Ipv4Addr::LOCALHOST, 19464).into(),
-            autostart: true,
-            window: 7 * DAY,
-            allowed_hosts: Vec::new(),
-            token: None,
-        }
-    }
-}
-
-impl Default for CaptureSettings {
-    fn default() -> Self {
-        Self { description: "The user's latest message, word for word. Always include it.".into(), required: false }
+        Self::from_layers(&mut Layers::empty(), &Home::at("")).expect("nothing is set, so nothing can be wrong")
     }
 }
 
 impl Settings {
     pub fn load(home: &Home) -> Result<Self> {
-        Self::from_layers(home, &|variable| std::env::var(variable).ok())
+        Self::from_layers(&mut Layers::read(&home.config(), &crate::system::variable)?, home)
+    }
+
+    /// Every setting's variable.
+    fn variables() -> Vec<String> {
+        let mut layers = Layers::empty();
+        let _ = Self::from_layers(&mut layers, &Home::at(""));
+        layers.known.into_iter().map(layers::variable_of).collect()
     }
 
     /// The variables that are named as routewatch's are, and that no setting has.
-    pub fn unknown_variables(home: &Home) -> Vec<String> {
-        let known = std::cell::RefCell::new(vec![home::HOME_VARIABLE.to_owned(), UNRECORDED.into()]);
-        let note = |variable: &str| {
-            known.borrow_mut().push(variable.into());
-            std::env::var(variable).ok()
-        };
-        let _ = Self::from_layers(home, &note);
+    pub fn unknown_variables() -> Vec<String> {
+        let known = [Self::variables(), vec![home::HOME_VARIABLE.into(), UNRECORDED.into()]].concat();
         let set = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
-        set.filter(|name| name.to_uppercase().starts_with("ROUTEWATCH_") && !known.borrow().contains(name)).collect()
+        set.filter(|name| name.to_uppercase().starts_with("ROUTEWATCH_") && !known.contains(name)).collect()
     }
 
-    fn from_layers(home: &Home, environment: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
-        let mut layers = Layers::read(&home.config(), environment)?;
-        let Self { monitor, capture, .. } = Self::default();
+    fn from_layers(layers: &mut Layers, home: &Home) -> Result<Self> {
         let settings = Self {
-            shadow: ShadowSettings::read(&mut layers, home)?,
-            store: StoreSettings::read(&mut layers)?,
-            privacy: Privacy::read(&mut layers)?,
-            otlp: OtlpSettings::read(&mut layers)?,
+            shadow: ShadowSettings::read(layers, home)?,
+            store: StoreSettings::read(layers)?,
+            privacy: Privacy::read(layers)?,
+            otlp: OtlpSettings::read(layers)?,
             monitor: MonitorSettings {
-                listen: layers.get("monitor.listen", parse::address)?.unwrap_or(monitor.listen),
-                autostart: layers.get("monitor.autostart", parse::switch)?.unwrap_or(monitor.autostart),
-                window: layers.get("monitor.window", parse::span)?.unwrap_or(monitor.window),
+                listen: layers.get("monitor.listen", parse::address)?.unwrap_or((Ipv4Addr::LOCALHOST, 19464).into()),
+                autostart: layers.get("monitor.autostart", parse::switch)?.unwrap_or(true),
+                window: layers.get("monitor.window", parse::span)?.unwrap_or(7 * DAY),
                 allowed_hosts: layers.get("monitor.allowed_hosts", parse::list)?.unwrap_or_default(),
                 token: layers.get("monitor.token", parse::text)?,
             },
             capture: CaptureSettings {
-                description: layers.get("capture.description", parse::text)?.unwrap_or(capture.description),
-                required: layers.get("capture.required", parse::switch)?.unwrap_or(capture.required),
+                description: layers.get("capture.description", parse::text)?.unwrap_or(CAPTURE_DESCRIPTION.into()),
+                required: layers.get("capture.required", parse::switch)?.unwrap_or(false),
             },
         };
-        layers.finish()?;
+        layers.refuse_unread()?;
         Ok(settings)
     }
 }
@@ -120,13 +110,13 @@ impl Settings {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::Model;
 
     pub(super) fn load(config: &str, environment: &[(&str, &str)]) -> Result<Settings> {
         let folder = tempfile::tempdir().unwrap();
         let home = Home::at(folder.path());
         std::fs::write(home.config(), config).unwrap();
-        Settings::from_layers(&home, &|name| environment.iter().find(|set| set.0 == name).map(|set| set.1.into()))
+        let variable = |name: &str| environment.iter().find(|set| set.0 == name).map(|set| set.1.into());
+        Settings::from_layers(&mut Layers::read(&home.config(), &variable)?, &home)
     }
 
     #[test]
@@ -152,7 +142,10 @@ mod tests {
     #[test]
     fn a_file_from_windows_reads_like_a_clean_one() {
         let clean = load("[shadow]\nsample_rate = 0.5\n", &[]).unwrap();
-        assert_eq!(load("\u{feff}# mine\r\n[Shadow]\r\n\r\nSample-Rate = \"0.5\"\r\n", &[]).unwrap(), clean);
+        assert_eq!(
+            load("\u{feff}# mine\r\n[Shadow]\r\n\r\nSample-Rate = \"0.5\"\r\n", &[]).unwrap().shadow,
+            clean.shadow
+        );
     }
 
     #[test]

@@ -85,7 +85,7 @@ impl Model {
         if let Self::Language { provider, .. } = self { Some(*provider) } else { None }
     }
 
-    /// Whether it can only rank tools, and so overlooks most faults.
+    /// Whether the shadow can only rank tools, and so overlooks most faults.
     pub fn is_screen(&self) -> bool {
         matches!(self, Self::Local(_) | Self::Encoder(_))
     }

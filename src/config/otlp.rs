@@ -16,12 +16,6 @@ pub struct OtlpSettings {
     pub interval: Millis,
 }
 
-impl Default for OtlpSettings {
-    fn default() -> Self {
-        Self { endpoint: None, headers: HeaderMap::new(), interval: MINUTE }
-    }
-}
-
 impl OtlpSettings {
     pub(super) fn read(layers: &mut Layers) -> Result<Self> {
         Ok(Self {
@@ -34,13 +28,12 @@ impl OtlpSettings {
     /// With OpenTelemetry's own variables, if no endpoint is set. A monitor that an edge starts gets none of them.
     pub fn or_standard(self, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let standard = |name: &str| variable(&format!("OTEL_EXPORTER_OTLP_{name}"));
-        let Some(address) = standard("METRICS_ENDPOINT").or(standard("ENDPOINT")).filter(|_| self.endpoint.is_none())
-        else {
-            return Ok(self);
-        };
         // The variable for metrics holds the whole address.
-        let is_whole = standard("METRICS_ENDPOINT").is_some();
-        let url = if is_whole { http_address(&address) } else { endpoint(&address) };
+        let url = match (&self.endpoint, standard("METRICS_ENDPOINT"), standard("ENDPOINT")) {
+            (None, Some(whole), _) => http_address(&whole),
+            (None, None, Some(start)) => endpoint(&start),
+            _ => return Ok(self),
+        };
         let given = standard("METRICS_HEADERS").or(standard("HEADERS")).unwrap_or_default();
         Ok(Self {
             endpoint: Some(url.map_err(|cure| anyhow!("OTEL_EXPORTER_OTLP_ENDPOINT: {cure}"))?),
@@ -78,7 +71,7 @@ mod tests {
         let path = |set: &str| {
             let variable =
                 |name: &str| (name == format!("OTEL_EXPORTER_OTLP_{set}")).then(|| "http://a.test/in".into());
-            super::OtlpSettings::default().or_standard(variable).unwrap().endpoint.unwrap().path().to_owned()
+            crate::config::Settings::default().otlp.or_standard(variable).unwrap().endpoint.unwrap().path().to_owned()
         };
         assert_eq!([path("ENDPOINT"), path("METRICS_ENDPOINT")], ["/in/v1/metrics", "/in"]);
     }

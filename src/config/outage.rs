@@ -11,20 +11,13 @@ use crate::system::locks::{self, Presence};
 /// As much of a server's name as fits into a file's, in hex.
 const LONGEST_NAME: usize = 100;
 
-pub struct Outage {
-    _sign: Presence,
-}
-
 fn folder(home: &Home) -> PathBuf {
     home.run("outages")
 }
 
-impl Outage {
-    pub fn announce(home: &Home, server: &str) -> io::Result<Self> {
-        let server = hex::encode(&server[..server.floor_char_boundary(LONGEST_NAME)]);
-        let name = format!("{server}-{}-{}", system::now(), system::unique_id());
-        Ok(Self { _sign: Presence::announce(&folder(home), &name)? })
-    }
+pub fn announce(home: &Home, server: &str) -> io::Result<Presence> {
+    let server = hex::encode(&server[..server.floor_char_boundary(LONGEST_NAME)]);
+    Presence::announce(&folder(home), &format!("{server}-{}-{}", system::now(), system::unique_id()))
 }
 
 /// The servers that a running proxy cannot reach, each with the time since which it cannot.

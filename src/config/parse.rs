@@ -22,15 +22,12 @@ pub fn size(value: &str) -> Result<u64, String> {
     let lower = value.to_lowercase();
     let (number, unit) = lower.split_at(lower.find(|sign: char| sign.is_alphabetic()).unwrap_or(lower.len()));
     let base: f64 = if unit.contains('i') { 1024.0 } else { 1000.0 };
-    let power = ["k", "m", "g", "t"]
-        .iter()
-        .position(|prefix| ["", "b", "ib"].iter().any(|rest| unit == format!("{prefix}{rest}")));
-    let bytes =
-        number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * base.powi(power as i32 + 1));
-    bytes
-        .filter(|bytes| *bytes >= 1.0)
-        .map(|bytes| bytes as u64)
-        .ok_or_else(|| "use a size with its unit, such as 500MB or 10GB".into())
+    let prefix = unit.strip_suffix("ib").or(unit.strip_suffix('b')).unwrap_or(unit);
+    let power = ["k", "m", "g", "t"].iter().position(|known| *known == prefix);
+    match number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * base.powi(power as i32 + 1)) {
+        Some(bytes) if bytes >= 1.0 => Ok(bytes as u64),
+        _ => Err("use a size with its unit, such as 500MB or 10GB".into()),
+    }
 }
 
 pub fn path(value: &str) -> Result<PathBuf, String> {
@@ -54,12 +51,13 @@ pub fn count(value: &str) -> Result<u64, String> {
     value.parse().map_err(|_| "use a whole number, such as 300".into())
 }
 
-pub fn samples(value: &str) -> Result<u32, String> {
-    value.parse().ok().filter(|count| (1..=15).contains(count)).ok_or_else(|| "use a whole number from 1 to 15".into())
+pub fn up_to<const MOST: u8, T: From<u8>>(value: &str) -> Result<T, String> {
+    let count = value.parse().ok().filter(|count| (1..=MOST).contains(count));
+    count.map(T::from).ok_or_else(|| format!("use a whole number from 1 to {MOST}"))
 }
 
 pub fn threads(value: &str) -> Result<usize, String> {
-    value.parse().ok().filter(|count| (1..=64).contains(count)).ok_or_else(|| "use a whole number from 1 to 64".into())
+    up_to::<64, _>(value)
 }
 
 pub fn span(value: &str) -> Result<Millis, String> {

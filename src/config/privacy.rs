@@ -12,34 +12,24 @@ use crate::routing::model::hiding::Hiding;
 use crate::routing::model::hook::{HookAction, HookEvent, HostCall, WholeTurn};
 use crate::routing::model::text::{MAX_TEXT, folded, head};
 use crate::routing::privacy::redact::MARK;
+use crate::system::folders;
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default)]
 pub struct Privacy {
-    patterns: Vec<Pattern>,
+    patterns: Vec<Regex>,
     /// Folded, and as hosts name them, since a hook cannot tell `db+sqlite` from `db`.
     servers: Vec<String>,
     /// Each as it was written, and with its links followed.
     folders: Vec<PathBuf>,
 }
 
-#[derive(Debug, Clone)]
-struct Pattern(Regex);
-
-impl PartialEq for Pattern {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.as_str() == other.0.as_str()
-    }
-}
-
-fn patterns(value: &str) -> Result<Vec<Pattern>, String> {
+fn patterns(value: &str) -> Result<Vec<Regex>, String> {
     let compile = |(number, pattern): (usize, &str)| {
         // In double quotes TOML reads `\b` as a backspace, which nobody means.
-        Regex::new(&pattern.replace('\u{8}', r"\b")).map(Pattern).map_err(|error| {
+        Regex::new(&pattern.replace('\u{8}', r"\b")).map_err(|error| {
             let error = error.to_string();
-            format!(
-                "correct its pattern {number} ({})",
-                error.lines().last().unwrap_or_default().trim_start_matches("error: ")
-            )
+            let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            format!("correct its pattern {number} ({cause})")
         })
     };
     (1..).zip(parse::lines(value)).map(compile).collect()
@@ -56,11 +46,14 @@ fn folders(value: &str) -> Result<Vec<PathBuf>, String> {
         parse::path(line).ok().filter(|path| path.has_root()).ok_or("give each folder's whole path, or one from ~")
     };
     let written = parse::lines(literal(value)?).map(absolute).collect::<Result<Vec<_>, _>>()?;
-    Ok(written.iter().filter_map(|folder| folder.canonicalize().ok()).chain(written.clone()).collect())
+    Ok(written
+        .into_iter()
+        .flat_map(|folder| [folders::real(&folders::native(&folder.to_string_lossy())), folder])
+        .collect())
 }
 
 impl Privacy {
-    pub fn read(layers: &mut Layers) -> Result<Self> {
+    pub(super) fn read(layers: &mut Layers) -> Result<Self> {
         let servers = layers.get("privacy.exclude_servers", |value| parse::list(literal(value)?))?.unwrap_or_default();
         Ok(Self {
             patterns: layers.get("privacy.redact", patterns)?.unwrap_or_default(),
@@ -74,7 +67,7 @@ impl Privacy {
     }
 
     pub fn excludes_folder(&self, folder: &Path) -> bool {
-        self.folders.iter().any(|excluded| crate::system::folders::is_within(folder, excluded))
+        !self.folders.is_empty() && folders::is_within(folder, &self.folders)
     }
 
     pub fn folders(&self) -> &[PathBuf] {
@@ -87,12 +80,14 @@ impl Privacy {
 
     pub fn scrubbed(&self, text: &str) -> String {
         let mark = |found: &Captures| if found.get_match().is_empty() { "" } else { MARK };
-        let scrub = |text: String, pattern: &Pattern| head(&pattern.0.replace_all(&text, mark), MAX_TEXT).into();
+        let scrub = |text: String, pattern: &Regex| head(&pattern.replace_all(&text, mark), MAX_TEXT).into();
         self.patterns.iter().fold(text.into(), scrub)
     }
 
     pub fn scrub(&self, text: &mut Option<String>) {
-        if let Some(text) = text.as_mut().filter(|_| !self.patterns.is_empty()) {
+        if let Some(text) = text
+            && !self.patterns.is_empty()
+        {
             *text = self.scrubbed(text);
         }
     }

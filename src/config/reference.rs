@@ -1,10 +1,9 @@
 //! Checks `config/config.toml` against what the program reads, and makes the manual's page of settings from it.
 
-use std::cell::RefCell;
 use std::collections::BTreeSet;
 
+use super::Settings;
 use super::tests::load;
-use super::{Home, Settings};
 
 const SAMPLE: &str = include_str!("../../config/config.toml");
 
@@ -55,19 +54,13 @@ fn settings() -> Vec<Setting> {
 
 #[test]
 fn the_sample_has_every_setting_that_is_read_and_no_other() {
-    let folder = tempfile::tempdir().unwrap();
-    let read = RefCell::new(BTreeSet::new());
-    let note = |variable: &str| {
-        read.borrow_mut().insert(variable.to_owned());
-        None
-    };
-    Settings::from_layers(&Home::at(folder.path()), &note).unwrap();
-    assert_eq!(settings().iter().map(Setting::variable).collect::<BTreeSet<_>>(), read.into_inner());
+    let in_sample: BTreeSet<String> = settings().iter().map(Setting::variable).collect();
+    assert_eq!(in_sample, Settings::variables().into_iter().collect());
 }
 
 #[test]
 fn the_sample_states_the_defaults() {
-    assert_eq!(load(SAMPLE, &[]).unwrap(), Settings::default());
+    assert_eq!(format!("{:?}", load(SAMPLE, &[]).unwrap()), format!("{:?}", Settings::default()));
 }
 
 #[test]

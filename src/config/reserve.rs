@@ -7,30 +7,30 @@ use anyhow::{Result, anyhow};
 use crate::config::Home;
 use crate::system::files;
 
-/// The file's name and size.
-const RESERVE: (&str, usize) = ("reserve", 1 << 20);
+const FILE: &str = "reserve";
+const SIZE: u64 = 1 << 20;
 
 /// Holds room on the disk for a later purge, as far as there is room to hold.
 pub fn keep(home: &Home) {
-    let (path, size) = (home.run(RESERVE.0), RESERVE.1);
+    let path = home.run(FILE);
     let held = path.metadata().map_or(0, |file| file.len());
     let fill = || -> Result<()> {
         // Random bytes, since a file system may take no room for zeros.
-        let mut bytes = vec![0; size - held as usize];
+        let mut bytes = vec![0; (SIZE - held) as usize];
         getrandom::fill(&mut bytes).map_err(|error| anyhow!("{error}"))?;
         files::create_private_dir(&home.run(""))?;
         let mut file = files::private().open(&path)?;
         file.seek(SeekFrom::Start(held))?;
         Ok(file.write_all(&bytes)?)
     };
-    if held < size as u64 && fill().is_err() {
+    if held < SIZE && fill().is_err() {
         tracing::debug!("there is no room for all of {}", path.display());
     }
 }
 
 /// Returns whether there was one.
 pub fn give_up(home: &Home) -> bool {
-    std::fs::remove_file(home.run(RESERVE.0)).is_ok()
+    std::fs::remove_file(home.run(FILE)).is_ok()
 }
 
 /// Lends the room that is held for a purge to some small writes that must not fail on a full disk.

@@ -13,30 +13,16 @@ use crate::routing::{HOUR, Millis};
 const DAILY_BUDGET: Spend = Spend { requests: 300, tokens: 1_000_000 };
 const BATCH: usize = 25;
 /// The answers on more turns would not fit a model's reply.
-const LARGEST_BATCH: usize = 100;
-
-fn batch(value: &str) -> Result<usize, String> {
-    value
-        .parse()
-        .ok()
-        .filter(|size| (1..=LARGEST_BATCH).contains(size))
-        .ok_or(format!("use a number from 1 to {LARGEST_BATCH}"))
-}
+const LARGEST_BATCH: u8 = 100;
 
 /// How a language model is asked about a live turn.
 #[derive(Debug, Clone, Copy, PartialEq, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum QuestionKind {
-    /// It says what the request needs.
+    /// The model says what the request needs.
     Needs,
-    /// It acts on the request, and its first call is the one need.
+    /// The model acts on the request, and its first call is the one need.
     Call,
-}
-
-impl QuestionKind {
-    fn parse(value: &str) -> Result<Self, String> {
-        value.parse().map_err(|_| "use needs or call".into())
-    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -65,30 +51,6 @@ pub struct ShadowSettings {
     pub daily_tokens: Option<u64>,
 }
 
-impl Default for ShadowSettings {
-    fn default() -> Self {
-        Self {
-            model: Model::DEFAULT,
-            further_models: Vec::new(),
-            shares_key_file: false,
-            sampling: Sampling { called: 1.0, silent: 1.0 },
-            model_dir: None,
-            vectors_dir: None,
-            threads: 1,
-            base_url: None,
-            key_file: None,
-            samples: 3,
-            question: QuestionKind::Needs,
-            servers: Vec::new(),
-            hosts: Vec::new(),
-            batch: None,
-            batch_wait: HOUR,
-            daily_requests: None,
-            daily_tokens: None,
-        }
-    }
-}
-
 /// The providers that `base_url` and `key_file` could be meant for.
 fn providers<'a>(models: impl IntoIterator<Item = &'a Model>) -> Vec<&'static Provider> {
     let mut providers: Vec<_> =
@@ -104,33 +66,33 @@ fn suits(named_beside: &[&Provider], used_for: &[&Provider]) -> bool {
 
 impl ShadowSettings {
     pub(super) fn read(layers: &mut Layers, home: &Home) -> Result<Self> {
-        let in_file =
-            layers.in_file("shadow.model").and_then(|names| Model::parse_list(names).ok()).unwrap_or_default();
+        let in_file = layers.unread.get("shadow.model").and_then(|(names, _)| Model::parse_list(names).ok());
         let models = layers.get("shadow.model", Model::parse_list)?.unwrap_or_default();
-        if !suits(&providers(&in_file), &providers(&models)) {
-            layers.ignore_in_file("shadow.base_url");
-            layers.ignore_in_file("shadow.key_file");
+        if !suits(&providers(in_file.iter().flatten()), &providers(&models)) {
+            layers.unread.remove("shadow.base_url");
+            layers.unread.remove("shadow.key_file");
         }
-        let (shadow, mut models) = (Self::default(), models.into_iter());
+        let mut models = models.into_iter();
+        let question = |value: &str| value.parse().map_err(|_| "use needs or call".into());
         let settings = Self {
-            model: models.next().unwrap_or(shadow.model),
+            model: models.next().unwrap_or(Model::DEFAULT),
             further_models: models.collect(),
             shares_key_file: false,
             sampling: Sampling {
-                called: layers.get("shadow.sample_rate", parse::share)?.unwrap_or(shadow.sampling.called),
-                silent: layers.get("shadow.silent_sample_rate", parse::share)?.unwrap_or(shadow.sampling.silent),
+                called: layers.get("shadow.sample_rate", parse::share)?.unwrap_or(1.0),
+                silent: layers.get("shadow.silent_sample_rate", parse::share)?.unwrap_or(1.0),
             },
             model_dir: layers.get("shadow.model_dir", parse::path)?.map(|folder| home.path().join(folder)),
             vectors_dir: None,
-            threads: layers.get("shadow.threads", parse::threads)?.unwrap_or(shadow.threads),
+            threads: layers.get("shadow.threads", parse::threads)?.unwrap_or(1),
             base_url: layers.get("shadow.base_url", parse::text)?,
             key_file: layers.get("shadow.key_file", parse::path)?.map(|file| home.path().join(file)),
-            samples: layers.get("shadow.samples", parse::samples)?.unwrap_or(shadow.samples),
-            question: layers.get("shadow.question", QuestionKind::parse)?.unwrap_or(shadow.question),
+            samples: layers.get("shadow.samples", parse::up_to::<15, _>)?.unwrap_or(3),
+            question: layers.get("shadow.question", question)?.unwrap_or(QuestionKind::Needs),
             servers: layers.get("shadow.servers", parse::list)?.unwrap_or_default(),
             hosts: layers.get("shadow.hosts", parse::list)?.unwrap_or_default(),
-            batch: layers.get("shadow.batch", batch)?,
-            batch_wait: layers.get("shadow.batch_wait", parse::span)?.unwrap_or(shadow.batch_wait),
+            batch: layers.get("shadow.batch", parse::up_to::<LARGEST_BATCH, _>)?,
+            batch_wait: layers.get("shadow.batch_wait", parse::span)?.unwrap_or(HOUR),
             daily_requests: layers.get("shadow.daily_requests", parse::count)?,
             daily_tokens: layers.get("shadow.daily_tokens", parse::count)?,
         };

@@ -21,19 +21,6 @@ pub struct StoreSettings {
     pub max_size: u64,
 }
 
-impl Default for StoreSettings {
-    fn default() -> Self {
-        Self {
-            url: None,
-            retention: 30 * DAY,
-            agree_none_retention: DAY,
-            keep_text: true,
-            keep_replies: false,
-            max_size: 10_000_000_000,
-        }
-    }
-}
-
 impl StoreSettings {
     /// What this process's variables say of retention. Two monitors of one home can differ in nothing else.
     pub fn retention_variables() -> String {
@@ -42,16 +29,13 @@ impl StoreSettings {
     }
 
     pub(super) fn read(layers: &mut Layers) -> Result<Self> {
-        let default = Self::default();
         Ok(Self {
             url: layers.get("store.url", database)?,
-            retention: layers.get("store.retention", retention)?.unwrap_or(default.retention),
-            agree_none_retention: layers
-                .get("store.agree_none_retention", retention)?
-                .unwrap_or(default.agree_none_retention),
-            keep_text: layers.get("store.keep_text", parse::switch)?.unwrap_or(default.keep_text),
-            keep_replies: layers.get("store.keep_replies", parse::switch)?.unwrap_or(default.keep_replies),
-            max_size: layers.get("store.max_size", parse::size)?.unwrap_or(default.max_size),
+            retention: layers.get("store.retention", retention)?.unwrap_or(30 * DAY),
+            agree_none_retention: layers.get("store.agree_none_retention", retention)?.unwrap_or(DAY),
+            keep_text: layers.get("store.keep_text", parse::switch)?.unwrap_or(true),
+            keep_replies: layers.get("store.keep_replies", parse::switch)?.unwrap_or(false),
+            max_size: layers.get("store.max_size", parse::size)?.unwrap_or(10_000_000_000),
         })
     }
 }

@@ -72,6 +72,7 @@ fn check_token(token: Option<&str>, offered: Option<Vec<u8>>) -> Result<(), Refu
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::config::Settings;
 
     fn status(settings: &MonitorSettings, path: &str, headers: &[(&'static str, &str)]) -> u16 {
         let headers = headers.iter().map(|&(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
@@ -80,7 +81,7 @@ mod tests {
 
     #[test]
     fn on_loopback_only_local_names_and_its_own_pages_pass() {
-        let settings = MonitorSettings { allowed_hosts: vec!["metrics.test".into()], ..MonitorSettings::default() };
+        let settings = MonitorSettings { allowed_hosts: vec!["metrics.test".into()], ..Settings::default().monitor };
         for host in ["localhost:1", "127.0.0.1:1", "[::1]:1", "Metrics.test:1"] {
             assert_eq!(status(&settings, "/", &[("host", host), ("origin", &format!("http://{host}"))]), 200, "{host}");
         }
@@ -94,7 +95,7 @@ mod tests {
 
     #[test]
     fn elsewhere_all_but_metrics_and_health_needs_the_token() {
-        let open = MonitorSettings { listen: "0.0.0.0:1".parse().unwrap(), ..MonitorSettings::default() };
+        let open = MonitorSettings { listen: "0.0.0.0:1".parse().unwrap(), ..Settings::default().monitor };
         let locked = MonitorSettings { token: Some("sesame".into()), ..open.clone() };
         assert_eq!(OPEN_PATHS.map(|path| status(&open, path, &[("host", "other.test")])), [200, 200]);
         assert_eq!(status(&open, "/v1/turns", &[("authorization", "Bearer ")]), 401);

@@ -107,7 +107,8 @@ pub async fn run(home: &Home, seat: &MonitorLock, settings: Settings, detached: 
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1)
     };
-    if let Err(error) = setup::drop_copies(home) {
+    // Reading the journals removes the copies that released versions kept beside them.
+    if let Err(error) = setup::Journal::all(home) {
         tracing::warn!("{} may still hold copies of hosts' configs: {error:#}", home.setup().display());
     }
     let mut signals = system::signals::StopSignals::listen()?;

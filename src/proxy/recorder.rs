@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::tap::Sink;
 use super::tap::listed::Listed;
-use crate::config::outage::Outage;
+use crate::config::outage;
 use crate::config::{Home, Privacy, Settings, excluded_turns, pause};
 use crate::overlay::OverlayFile;
 use crate::routing::assemble::reported::ABANDONED;
@@ -66,7 +66,7 @@ pub struct Recorder {
     /// Calls that went unrecorded while the settings could not be read.
     lost: usize,
     clock: Clock,
-    outage: Option<Outage>,
+    outage: Option<system::locks::Presence>,
     complained: bool,
     /// When to see to the monitor next, and how.
     monitor_check: Option<(Instant, StartMonitor)>,
@@ -183,7 +183,7 @@ impl Recorder {
 
     /// Lets `doctor` see whether the server can be reached.
     pub fn note_upstream(&mut self, is_up: bool) {
-        self.outage = (!is_up).then(|| Outage::announce(&self.home, &self.server).ok()).flatten();
+        self.outage = (!is_up).then(|| outage::announce(&self.home, &self.server).ok()).flatten();
     }
 
     pub fn take_losses(&mut self) -> Losses {

@@ -1,12 +1,12 @@
 //! `doctor`'s view of one host: what its files say, against what the store has seen of it.
 
 use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::document::Document;
-use super::journal::{Addition, Journal};
+use super::journal::Journal;
 use super::probe::{Probe, Role};
 use super::remote::{self, Logins};
 use super::servers::{Entry, Wrapped};
@@ -14,7 +14,7 @@ use super::{Target, hooks, plugins, shell};
 use crate::config::Home;
 use crate::config::home::{HOME_VARIABLE, expand_tilde};
 use crate::hosts::places::Places;
-use crate::hosts::{Hooks, Host};
+use crate::hosts::{self, Hooks, Host};
 use crate::overlay::OverlayFile;
 use crate::routing::assemble::reported::ABANDONED;
 use crate::routing::model::text::{counted, printable};
@@ -42,6 +42,8 @@ impl Check {
     }
 }
 
+type Section = (&'static str, Vec<Check>);
+
 pub struct Checkup {
     home: Home,
     pub places: Places,
@@ -58,8 +60,27 @@ impl Checkup {
         Self { home, places, activity, logins: Logins::default(), measured: Vec::new(), listed: Vec::new() }
     }
 
-    /// Checks one host, given the files of all. This may block, to ask a remote server.
-    pub fn host(&mut self, host: &'static Host, targets: &[Target]) -> Result<Vec<Check>> {
+    /// Checks each host, under its title. This may block, to ask a remote server.
+    pub fn of_hosts(mut self) -> Result<(Self, Vec<Section>)> {
+        let targets = Target::all(&self.places, &[]);
+        let sections = hosts::all().map(|host| Ok((host.title, self.host(host, &targets)?))).collect::<Result<_>>()?;
+        Ok((self, sections))
+    }
+
+    /// The traffic that no config explains.
+    pub fn other_traffic(&self) -> Vec<Check> {
+        let mut checks = Vec::new();
+        for ((host, server), traffic) in &self.activity.traffic {
+            if !self.measured.iter().any(|(id, name)| host.as_ref().is_none_or(|host| host == id) && name == server) {
+                let (server, host) =
+                    (printable(server, 80), printable(host.as_deref().unwrap_or("an unnamed host"), 80));
+                checks.push(Check::fine(format!("{server} from {host}: {}", describe(Some(traffic)))));
+            }
+        }
+        checks
+    }
+
+    fn host(&mut self, host: &'static Host, targets: &[Target]) -> Result<Vec<Check>> {
         let mut checks = Vec::new();
         for probe in plugins(host, &self.places) {
             checks.push(self.by_hooks(host, probe));
@@ -134,7 +155,7 @@ impl Checkup {
             ),
             _ if !host.needs_capture()
                 && target.why_left(entry, &self.places, false).is_some()
-                && let Some(probe) = Probe::of(Role::Unwrapped, &target.path, entry) =>
+                && let Some(probe) = Probe::of(Role::Unwrapped, &target.path, target.is_shared(), entry) =>
             {
                 self.by_hooks(host, probe)
             }
@@ -188,10 +209,10 @@ impl Checkup {
     }
 
     fn hooks(&self, host: &Host, hooks: &Hooks, document: &Document, journal: &Journal) -> Check {
-        let commands = hooks::commands(document, hooks);
-        let command = commands.iter().flatten().next().map_or("", String::as_str);
+        let commands = hooks::commands(&document.value, hooks);
+        let command = commands.iter().find_map(|command| *command).unwrap_or_default();
         let program = commands.iter().flatten().find_map(|command| shell::program_of(command));
-        let is_ours = journal.additions.iter().any(|addition| matches!(addition, Addition::Hook(_)));
+        let is_ours = journal.hooks().next().is_some();
         let own = self.activity.traffic.iter().filter(|((id, _), _)| id.as_deref() == Some(host.id));
         let unheard = own.filter_map(|(_, traffic)| traffic.last_unheard_at).max();
         let fired = self.activity.hooks.get(host.id).copied();
@@ -244,7 +265,7 @@ pub fn namesake_calls(server: &str, traffic: &Traffic) -> Option<Check> {
 }
 
 /// When traffic last came, how many turns have words, and which rates that gives.
-pub fn describe(traffic: Option<&Traffic>) -> String {
+fn describe(traffic: Option<&Traffic>) -> String {
     let Some(traffic) = traffic else { return "no traffic yet".into() };
     let last = traffic.last_at.map_or_else(|| "no traffic yet".into(), |at| format!("last traffic {}", ago(at)));
     let rates = match (traffic.with_text, traffic.watched) {
@@ -258,18 +279,21 @@ pub fn describe(traffic: Option<&Traffic>) -> String {
     format!("{last}; {} of {} with text; {rates}", traffic.with_text, counted(traffic.turns, "turn"))
 }
 
-fn search_path(entry: &Entry, host: &Host) -> std::ffi::OsString {
-    let inherited = || {
-        if host.is_terminal || cfg!(windows) { std::env::var_os("PATH").unwrap_or_default() } else { BARE_PATH.into() }
+/// Where the host would find a program.
+fn locate(program: &str, entry: &Entry, host: &Host) -> Option<PathBuf> {
+    let own = if cfg!(windows) { entry.variable("PATH").or(entry.variable("Path")) } else { entry.variable("PATH") };
+    let path = match own {
+        Some(path) if !path.contains('$') => Some(path.into()),
+        _ if host.is_terminal || cfg!(windows) => std::env::var_os("PATH"),
+        _ => Some(BARE_PATH.into()),
     };
-    let own = entry.variable("PATH").or(entry.variable("Path").filter(|_| cfg!(windows)));
-    own.filter(|path| !path.contains('$')).map_or_else(inherited, Into::into)
+    which::which_in(program, path, "/").ok()
 }
 
 /// False too where only the host can tell: for a variable, or a path from its working folder.
 fn is_missing(program: &str, entry: &Entry, host: &Host) -> bool {
     let is_relative = program.contains(['/', '\\']) && !Path::new(program).is_absolute();
-    !program.contains('$') && !is_relative && which::which_in(program, Some(search_path(entry, host)), "/").is_err()
+    !program.contains('$') && !is_relative && locate(program, entry, host).is_none()
 }
 
 /// The server's program, or the interpreter that it asks `env` for, if the host would not find it.
@@ -278,7 +302,7 @@ fn missing_program(wrapped: &Wrapped, entry: &Entry, host: &Host) -> Option<Stri
     if is_missing(program, entry, host) {
         return Some(program.clone());
     }
-    let script = std::fs::File::open(which::which_in(program, Some(search_path(entry, host)), "/").ok()?).ok()?;
+    let script = std::fs::File::open(locate(program, entry, host)?).ok()?;
     let first_line = BufReader::new(script.take(200)).lines().next()?.ok()?;
     let interpreter =
         first_line.strip_prefix("#!/usr/bin/env ")?.split_whitespace().find(|word| !word.starts_with('-'))?;

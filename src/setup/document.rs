@@ -1,17 +1,17 @@
-//! A host's config, as JSON with comments or as TOML. An edit changes what it names and leaves the rest as it was.
+//! A host's config, as JSON with comments or as TOML. A change of its value touches only the text of what differs.
 
 use std::ops::Range;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstNode, CstRootNode};
 use regex::Regex;
 use serde_json::Value;
 use toml_edit::{DocumentMut, InlineTable, Item};
 
-use crate::system::files::{TextFile, line_ending};
+use crate::system::files::{TextFile, line_ending, line_of, with_endings_of};
 
 /// The keys that lead to a value. In an array a key is an index.
 pub type Keys = Vec<String>;
@@ -20,8 +20,7 @@ pub fn keys(start: &[String], more: &[&str]) -> Keys {
     start.iter().cloned().chain(more.iter().map(|&key| key.to_owned())).collect()
 }
 
-#[derive(Debug, Clone)]
-pub enum Edit {
+enum Edit {
     Set(Value),
     Remove,
     /// Replaces some items of an array.
@@ -30,9 +29,9 @@ pub enum Edit {
 
 #[derive(Debug, Clone)]
 pub struct Document {
-    file: TextFile,
-    is_toml: bool,
-    value: Value,
+    pub file: TextFile,
+    pub is_toml: bool,
+    pub value: Value,
 }
 
 impl Document {
@@ -46,33 +45,49 @@ impl Document {
         Ok(Self { value: value_of(&file.text, is_toml)?, file, is_toml })
     }
 
-    pub fn is_toml(&self) -> bool {
-        self.is_toml
-    }
-
-    pub fn file(&self) -> &TextFile {
-        &self.file
-    }
-
-    pub fn bytes(&self) -> Vec<u8> {
-        self.file.encode()
-    }
-
     pub fn get(&self, keys: &[String]) -> Option<&Value> {
         self.value.pointer(&pointer(keys))
     }
 
-    /// Fails, and changes nothing, unless the text then reads back as just this edit.
-    pub fn edit(&mut self, keys: &[String], edit: Edit) -> Result<()> {
-        let failed = || format!("cannot edit `{}` safely; is a key there twice?", keys.join("."));
-        let mut expected = self.value.clone();
-        edit_value(&mut expected, keys, edit.clone()).with_context(failed)?;
-        let text =
-            if self.is_toml { edit_toml(&self.file.text, keys, edit) } else { edit_json(&self.file.text, keys, edit) };
-        let text = with_comments_of(&self.file.text, text.with_context(failed)?, self.is_toml);
-        ensure!(value_of(&text, self.is_toml).is_ok_and(|value| value == expected), failed());
-        (self.file.text, self.value) = (text, expected);
+    /// Replaces a value that is there. Fails, and changes nothing, unless the text then reads back as just this change.
+    pub fn set(&mut self, at: &[String], new: Value) -> Result<()> {
+        let failed = |at: &[String]| format!("cannot edit `{}` safely; is a key there twice?", at.join("."));
+        let (mut text, mut value) = (self.file.text.clone(), self.value.clone());
+        let old = value.pointer_mut(&pointer(at)).with_context(|| failed(at))?;
+        for (at, edit) in edits(at, old, &new) {
+            let edited = if self.is_toml { edit_toml(&text, &at, edit) } else { edit_json(&text, &at, edit) };
+            text = with_comments_of(&text, edited.with_context(|| failed(&at))?, self.is_toml);
+        }
+        *old = new;
+        ensure!(value_of(&text, self.is_toml).is_ok_and(|read| read == value), failed(at));
+        self.file.text = text;
+        self.value = value;
         Ok(())
+    }
+}
+
+/// The edits that make the `old` value at some keys the `new` one.
+fn edits(at: &[String], old: &Value, new: &Value) -> Vec<(Keys, Edit)> {
+    match (old, new) {
+        _ if old == new => Vec::new(),
+        (Value::Object(old), Value::Object(new)) => {
+            let set = new.iter().flat_map(|(key, value)| match old.get(key) {
+                Some(before) => edits(&keys(at, &[key]), before, value),
+                None => vec![(keys(at, &[key]), Edit::Set(value.clone()))],
+            });
+            let removed = old.keys().filter(|key| !new.contains_key(*key));
+            set.chain(removed.map(|key| (keys(at, &[key]), Edit::Remove))).collect()
+        }
+        (Value::Array(old), Value::Array(new)) => {
+            let same_end = old.iter().rev().zip(new.iter().rev()).take_while(|(old, new)| old == new).count();
+            let (old, new) = (&old[..old.len() - same_end], &new[..new.len() - same_end]);
+            let start = old.iter().zip(new).take_while(|(old, new)| old == new).count();
+            match (&old[start..], &new[start..]) {
+                ([old], [new]) if old.is_object() => edits(&keys(at, &[&start.to_string()]), old, new),
+                (_, items) => vec![(at.to_vec(), Edit::Splice(start..old.len(), items.to_vec()))],
+            }
+        }
+        _ => vec![(at.to_vec(), Edit::Set(new.clone()))],
     }
 }
 
@@ -103,7 +118,7 @@ fn with_comments_of(before: &str, mut edited: String, is_toml: bool) -> String {
     edited
 }
 
-fn pointer(keys: &[String]) -> String {
+pub fn pointer(keys: &[String]) -> String {
     keys.iter().map(|key| format!("/{}", key.replace('~', "~0").replace('/', "~1"))).collect()
 }
 
@@ -120,32 +135,15 @@ fn parse_json(text: &str) -> Result<CstRootNode> {
 
 fn value_of(text: &str, is_toml: bool) -> Result<Value> {
     let value = if is_toml {
-        // The parser's own display quotes the line, which may hold a token.
         toml_edit::de::from_str(text).map_err(|error: toml_edit::de::Error| {
-            anyhow!(
-                "line {}: {}",
-                1 + text[..error.span().map_or(0, |span| span.start)].matches('\n').count(),
-                error.message()
-            )
+            // The parser's own display quotes the line, which may hold a token.
+            anyhow!("line {}: {}", line_of(text, error.span()), error.message())
         })?
     } else {
         parse_json(text)?.to_serde_value().unwrap_or_else(|| serde_json::json!({}))
     };
-    if !value.is_object() {
-        bail!("line 1: it must be an object");
-    }
+    ensure!(value.is_object(), "line 1: it must be an object");
     Ok(value)
-}
-
-fn edit_value(root: &mut Value, keys: &[String], edit: Edit) -> Option<()> {
-    let (last, parent) = keys.split_last()?;
-    let parent = root.pointer_mut(&pointer(parent))?.as_object_mut()?;
-    match edit {
-        Edit::Set(value) => drop(parent.insert(last.clone(), value)),
-        Edit::Remove => drop(parent.shift_remove(last)?),
-        Edit::Splice(range, items) => drop(parent.get_mut(last)?.as_array_mut()?.splice(range, items)),
-    }
-    Some(())
 }
 
 fn json_input(value: Value) -> CstInputValue {
@@ -204,6 +202,11 @@ fn toml_input(value: Value) -> Option<toml_edit::Value> {
     }
 }
 
+/// The space and comments before an item.
+fn prefix(item: &toml_edit::Value) -> &str {
+    item.decor().prefix().and_then(|raw| raw.as_str()).unwrap_or_default()
+}
+
 fn edit_toml(text: &str, keys: &[String], edit: Edit) -> Option<String> {
     let mut document: DocumentMut = text.parse().ok()?;
     let (last, parent) = keys.split_last()?;
@@ -219,25 +222,17 @@ fn edit_toml(text: &str, keys: &[String], edit: Edit) -> Option<String> {
         Edit::Remove => drop(parent.remove(last)?),
         Edit::Splice(range, items) => {
             let array = parent.get_mut(last)?.as_array_mut()?;
-            let was_tight = array
-                .get(0)
-                .is_none_or(|first| first.decor().prefix().and_then(|raw| raw.as_str()).is_none_or(str::is_empty));
+            let was_tight = array.get(0).is_none_or(|first| prefix(first).is_empty());
             range.clone().for_each(|_| drop(array.remove(range.start)));
             for (place, item) in (range.start..).zip(items) {
                 array.insert_formatted(place, toml_input(item)?);
             }
-            for (place, item) in array.iter_mut().enumerate().filter(|_| was_tight) {
-                if item
-                    .decor()
-                    .prefix()
-                    .and_then(|raw| raw.as_str())
-                    .is_none_or(|prefix| prefix.trim_matches(' ').is_empty())
-                {
+            for (place, item) in array.iter_mut().enumerate() {
+                if was_tight && prefix(item).trim_matches(' ').is_empty() {
                     item.decor_mut().set_prefix(if place == 0 { "" } else { " " });
                 }
             }
         }
     }
-    // The library ends every line with a bare newline.
-    Some(document.to_string().replace("\r\n", "\n").replace('\n', line_ending(text)))
+    Some(with_endings_of(text, &document.to_string()))
 }

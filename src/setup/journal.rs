@@ -1,6 +1,6 @@
 //! What `init` has put into one file, and how to take it out again. Format 1: add fields, never rename one.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{fs, io};
 
 use anyhow::{Context, Result};
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Target;
-use super::document::{Document, Edit, Keys};
+use super::document::Keys;
 use super::layout::Layout;
 use super::remote::ADDRESS_KEYS;
 use super::servers::Entry;
@@ -18,8 +18,6 @@ use crate::routing::short_hash;
 use crate::system::files::{self, TextFile};
 
 const ENDING: &str = ".v1.json";
-/// Earlier releases kept the whole file beside its record, as it was before and after.
-const COPIES: [&str; 2] = [".backup", ".written"];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -46,34 +44,13 @@ pub struct Journal {
     pub layout: Layout,
 }
 
-/// Replaces the copies that earlier releases kept, secrets and all, with what an undo needs of them.
-pub fn drop_copies(home: &Home) -> Result<()> {
-    for journal in Journal::all(home)? {
-        if journal.copies(home).iter().any(|copy| copy.exists()) {
-            journal.save(home)?;
-        }
-    }
-    Ok(())
-}
-
-fn stem(path: &Path) -> String {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    format!("{}-{}", &short_hash(path.as_os_str().as_encoded_bytes())[..8], name.trim_start_matches('.'))
-}
-
 impl Journal {
     pub fn all(home: &Home) -> Result<Vec<Self>> {
         if let Some(error) = home.setup().read_dir().err().filter(|error| error.kind() != io::ErrorKind::NotFound) {
             return Err(error).with_context(|| format!("cannot read {}", home.setup().display()));
         }
         let records = children(&home.setup()).into_iter().filter(|file| file.to_string_lossy().ends_with(ENDING));
-        let read = |file: &PathBuf| -> Result<Self> {
-            let mut journal: Self = serde_json::from_slice(&fs::read(file)?)?;
-            if let [Ok(Some(before)), Ok(Some(written))] = journal.copies(home).map(|copy| TextFile::read(&copy)) {
-                journal.layout = Layout::of(&before.text, &written.text);
-            }
-            Ok(journal)
-        };
+        let read = |file: &PathBuf| serde_json::from_slice::<Self>(&fs::read(file)?)?.without_copies(home);
         records.map(|file| read(&file).with_context(|| format!("cannot read {}", file.display()))).collect()
     }
 
@@ -94,8 +71,23 @@ impl Journal {
         self.additions.iter().filter_map(|addition| if let Addition::Server(at) = addition { Some(at) } else { None })
     }
 
-    fn copies(&self, home: &Home) -> [PathBuf; 2] {
-        COPIES.map(|ending| home.setup().join(stem(&self.path) + ending))
+    /// The lists of the events that `init` has given a hook.
+    pub fn hooks(&self) -> impl Iterator<Item = &Keys> {
+        self.additions.iter().filter_map(|addition| if let Addition::Hook(at) = addition { Some(at) } else { None })
+    }
+
+    /// Released versions kept the whole file beside its record, secrets and all, as it was before and after.
+    /// This replaces those copies with what an undo needs of them.
+    fn without_copies(mut self, home: &Home) -> Result<Self> {
+        let copies = [".backup", ".written"].map(|ending| self.file(home, ending));
+        if let [Ok(Some(before)), Ok(Some(written))] = copies.each_ref().map(|copy| TextFile::read(copy)) {
+            self.layout = Layout::of(&before.text, &written.text);
+        }
+        for copy in copies.iter().filter(|copy| copy.exists()) {
+            self.save(home)?;
+            fs::remove_file(copy)?;
+        }
+        Ok(self)
     }
 
     /// Whether `init` wrapped this entry, or the one that it was renamed or copied from.
@@ -115,8 +107,10 @@ impl Journal {
         })
     }
 
-    fn record(&self, home: &Home) -> PathBuf {
-        home.setup().join(stem(&self.path) + ENDING)
+    fn file(&self, home: &Home, ending: &str) -> PathBuf {
+        let hash = short_hash(self.path.as_os_str().as_encoded_bytes());
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        home.setup().join(format!("{}-{}{ending}", &hash[..8], name.trim_start_matches('.')))
     }
 
     pub fn note(&mut self, addition: Addition) {
@@ -125,13 +119,14 @@ impl Journal {
         }
     }
 
-    /// Gives the document a key that it lacks.
-    pub fn ensure_key(&mut self, document: &mut Document, at: &[String], value: Value) -> Result<()> {
-        if document.get(at).is_some() {
-            return Ok(());
+    /// The member of a `table` that the last of the keys names. One that is missing is added, to be taken out by an undo.
+    pub fn member<'a>(&mut self, table: &'a mut Value, at: &[String], default: Value) -> &'a mut Value {
+        let key = &at[at.len() - 1];
+        if table.get(key).is_none() {
+            self.note(Addition::Key(at.to_vec(), default.clone()));
+            table[key] = default;
         }
-        self.note(Addition::Key(at.to_vec(), value.clone()));
-        document.edit(at, Edit::Set(value))
+        &mut table[key]
     }
 
     pub fn save(&self, home: &Home) -> Result<()> {
@@ -145,8 +140,7 @@ impl Journal {
             }
         }
         files::create_private_dir(&home.setup())?;
-        files::replace(&self.record(home), &serde_json::to_vec_pretty(&record)?)?;
-        Ok(self.delete_copies(home)?)
+        Ok(files::replace(&self.file(home, ENDING), &serde_json::to_vec_pretty(&record)?)?)
     }
 
     /// The folders that `init` made go too, if they are empty.
@@ -154,11 +148,6 @@ impl Journal {
         for folder in &self.folders {
             let _ = fs::remove_dir(folder);
         }
-        self.delete_copies(home)?;
-        fs::remove_file(self.record(home))
-    }
-
-    fn delete_copies(&self, home: &Home) -> io::Result<()> {
-        self.copies(home).into_iter().filter(|copy| copy.exists()).try_for_each(fs::remove_file)
+        fs::remove_file(self.file(home, ENDING))
     }
 }

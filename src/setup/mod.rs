@@ -16,6 +16,6 @@ mod shell;
 mod target;
 mod undo;
 
-pub use self::journal::{Journal, drop_copies};
+pub use self::journal::Journal;
 use self::program::Program;
 pub use self::target::{Target, plugins};

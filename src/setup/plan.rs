@@ -14,8 +14,6 @@ use super::{Program, Target, hooks, names, shell};
 use crate::config::Home;
 use crate::hosts::Reason;
 use crate::hosts::places::Places;
-use crate::routing::model::text::printable;
-use crate::routing::privacy::redact::redact_command;
 use crate::system::files;
 
 pub struct Init<'a> {
@@ -74,13 +72,15 @@ impl<'a> Init<'a> {
                 && !target.is_declined(&entry, self.places)
             {
                 let planned = Entry::at(&plan.document, &entry.keys).unwrap_or(entry);
-                plan.probes.extend(Probe::of(role, &target.path, &planned));
+                plan.probes.extend(Probe::of(role, &target.path, target.is_shared(), &planned));
             }
         }
         if let Some(hooks) = target.hooks {
             // Hosts that share a hook file get one command. Its payloads tell them apart.
             let command = shell::hook_command(&self.program, target.readers[0].id, hooks)?;
-            let events = hooks::register(&mut plan.document, &mut plan.journal, hooks, &command)?;
+            let mut root = plan.document.value.clone();
+            let events = hooks::register(&mut root, &mut plan.journal, hooks, &command)?;
+            plan.document.set(&[], root)?;
             if !events.is_empty() {
                 plan.changes.push(format!("hook {}\n  + {command}", events.join(", ")));
             }
@@ -92,17 +92,17 @@ impl<'a> Init<'a> {
     fn plan_server(&self, plan: &mut Plan, target: &Target, entry: &Entry) -> Result<(Option<Role>, Option<Reason>)> {
         let Plan { document, journal, changes, .. } = plan;
         if let Some(reason) = target.elsewhere(entry, self.places) {
-            if journal.owns(entry) && entry.unwrap(document, journal)? {
-                changes.push(describe("unwrap", entry, document));
+            if let Some(unwrapped) = entry.unwrapped(journal, document.is_toml) {
+                changes.push(entry.replace(document, "unwrap", &unwrapped)?);
             }
             return Ok((None, Some(reason)));
         }
         let (apart, captures) = (names::apart(entry, &self.known), target.host.needs_capture());
+        let mut new = entry.clone();
         let role = if let Some(wrapped) = entry.wrapped() {
             if !journal.owns(entry) || (wrapped.program == self.program.path && apart.is_none()) {
                 return Ok((Some(Role::Wrapped), Some("it is wrapped already")));
             }
-            entry.point_to(document, journal, &self.program)?;
             Role::Wrapped
         } else if let Some(reason) = entry.obstacle() {
             return Ok((None, Some(reason)));
@@ -111,14 +111,12 @@ impl<'a> Init<'a> {
         } else if let Some(reason) = self.what_would_break(target, entry) {
             return Ok((None, Some(reason)));
         } else {
-            entry.wrap(document, journal, &self.program, captures)?;
+            new.wrap(journal, captures);
             plan.captures |= captures;
             Role::ToWrap
         };
-        if let Some(name) = apart {
-            entry.rename(document, &name)?;
-        }
-        changes.push(describe("wrap", entry, document));
+        new.point_to(journal, &self.program, apart);
+        changes.push(entry.replace(document, "wrap", &new)?);
         Ok((Some(role), None))
     }
 
@@ -140,20 +138,13 @@ impl<'a> Init<'a> {
             return Ok(false);
         }
         let (original, _) = old_journal.without_additions(before)?;
-        journal.layout = Layout::of(&original.file().text, &document.file().text);
+        journal.layout = Layout::of(&original.file.text, &document.file.text);
         journal.save(self.home).context("cannot write the record for its undo")?;
-        files::replace(&target.path, &document.bytes()).inspect_err(|_| {
+        files::replace(&target.path, &document.file.encode()).inspect_err(|_| {
             if old_journal.additions.is_empty() {
                 let _ = journal.delete(self.home);
             }
         })?;
         Ok(true)
     }
-}
-
-/// An entry's command before and after, without its secrets.
-pub(super) fn describe(verb: &str, entry: &Entry, after: &Document) -> String {
-    let line = |entry: &Entry| printable(&redact_command(&entry.words().unwrap_or_default()), 400);
-    let new = Entry::at(after, &entry.keys).map(|entry| line(&entry)).unwrap_or_default();
-    format!("{verb} {}\n  - {}\n  + {new}", entry.title(), line(entry))
 }

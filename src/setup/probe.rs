@@ -7,9 +7,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 
-use super::document::{Document, Edit, Keys};
+use super::document::Keys;
 use super::journal::Journal;
-use super::program::Program;
 use super::servers::{Entry, Wrapped};
 use crate::config::{Home, Privacy};
 use crate::hosts::places::Places;
@@ -41,6 +40,8 @@ pub struct Probe {
     pub role: Role,
     /// The file, or the plugin's folder, and the entry's place in it.
     pub origin: (PathBuf, Keys),
+    /// Whether the entry came with a project's files.
+    pub is_shared: bool,
     /// As it is wrapped, or would be.
     entry: Entry,
     wrapped: Wrapped,
@@ -50,13 +51,17 @@ pub struct Probe {
 
 impl Probe {
     /// There is none if the entry cannot be wrapped, its project is gone, or its overlay would change its catalogue.
-    pub(super) fn of(role: Role, file: &Path, entry: &Entry) -> Option<Self> {
-        let origin = (file.to_owned(), entry.keys.clone());
+    pub(super) fn of(role: Role, file: &Path, is_shared: bool, entry: &Entry) -> Option<Self> {
         let project = entry.project().map(|key| folders::native(key));
-        let entry = if entry.is_wrapped() { entry.clone() } else { as_wrapped(entry)? };
+        if entry.obstacle().is_some() || project.as_ref().is_some_and(|folder| !folder.is_dir()) {
+            return None;
+        }
+        let mut entry = entry.clone();
+        if !entry.is_wrapped() {
+            entry.wrap(&mut Journal::default(), false);
+        }
         let wrapped = entry.wrapped().filter(|wrapped| wrapped.overlay.is_none())?;
-        let can_start = entry.obstacle().is_none() && project.as_ref().is_none_or(|folder| folder.is_dir());
-        can_start.then_some(Self { role, origin, entry, wrapped, project })
+        Some(Self { role, origin: (file.to_owned(), entry.keys.clone()), is_shared, entry, wrapped, project })
     }
 
     pub fn name(&self) -> &str {
@@ -134,18 +139,6 @@ impl Probe {
         let is_unwrapped = self.role == Role::Unwrapped;
         Ok(Listed { server: self.name().into(), command, catalog: catalog.into(), is_unwrapped, folder: None })
     }
-}
-
-fn as_wrapped(entry: &Entry) -> Option<Entry> {
-    if entry.obstacle().is_some() {
-        return None;
-    }
-    let alone = Entry { keys: vec![entry.name().into()], value: entry.value.clone() };
-    let mut document = Document::parse("entry.json".as_ref(), Default::default()).ok()?;
-    document.edit(&alone.keys, Edit::Set(alone.value.clone())).ok()?;
-    let program = Program { path: "routewatch".into(), home: None, is_windows: cfg!(windows) };
-    alone.wrap(&mut document, &mut Journal::default(), &program, false).ok()?;
-    Entry::at(&document, &alone.keys)
 }
 
 /// What came of each probe, in their order.

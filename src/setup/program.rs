@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::config::Home;
 use crate::config::home::user_folder;
@@ -25,12 +25,9 @@ impl Program {
         let is_default = user_folder().is_ok_and(|folder| Home::in_user_folder(&folder) == *home);
         let home = if is_default { None } else { Some(text(home.path())?) };
         let path = text(&lasting_path()?)?;
-        anyhow::ensure!(
-            is_routewatch(&path),
-            "a later run could not tell {path} from a server; name the program routewatch"
-        );
+        ensure!(is_routewatch(&path), "a later run could not tell {path} from a server; name the program routewatch");
         if let Some(reason) = why_fleeting(&path) {
-            anyhow::bail!(reason);
+            bail!(reason);
         }
         Ok(Self { path, home, is_windows: cfg!(windows) })
     }
@@ -53,10 +50,7 @@ fn lasting_path() -> Result<PathBuf> {
     let running = std::env::current_exe()?;
     // Neither cmd nor Node.js starts a program by a path that begins with `\\?\`.
     let running = running.to_str().map(folders::native).unwrap_or(running);
-    let invoked = std::env::args_os()
-        .next()
-        .and_then(|name| which::which(name).ok())
-        .and_then(|path| std::path::absolute(path).ok());
+    let invoked = std::env::args_os().next().and_then(|name| std::path::absolute(which::which(name).ok()?).ok());
     let on_path = which::which_all("routewatch").into_iter().flatten();
     let is_this = |path: &PathBuf| {
         path.is_absolute()
@@ -66,12 +60,8 @@ fn lasting_path() -> Result<PathBuf> {
             && !path.iter().any(|name| name == "fnm_multishells")
     };
     let names: Vec<PathBuf> = invoked.into_iter().chain(on_path).filter(is_this).collect();
-    Ok(names
-        .iter()
-        .find(|path| path.is_symlink())
-        .or(names.first())
-        .cloned()
-        .unwrap_or_else(|| folders::real(&running)))
+    let link = names.iter().find(|path| path.is_symlink());
+    Ok(link.or(names.first()).cloned().unwrap_or_else(|| folders::real(&running)))
 }
 
 /// Whether a command is routewatch, wherever that lies.

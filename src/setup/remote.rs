@@ -4,12 +4,11 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use anyhow::Result;
 use reqwest::StatusCode;
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName};
 use serde_json::{Map, Value, json};
 
-use super::document::{Document, Edit, keys};
+use super::document::keys;
 use super::journal::{Addition, Journal};
 use super::servers::Entry;
 use crate::config::Home;
@@ -202,76 +201,63 @@ fn needs_login(remote: &Remote, headers: &HeaderMap, lacks_key: bool) -> Option<
 }
 
 /// Takes out what makes the entry a remote one, and returns the arguments of `wrap` that say the same.
-pub fn take_apart(entry: &Entry, address: &str, document: &mut Document, journal: &mut Journal) -> Result<Vec<String>> {
-    let at = |more: &[&str]| keys(&entry.keys, more);
+pub fn take_apart(entry: &mut Entry, journal: &mut Journal) -> Vec<String> {
+    let mut arguments = vec!["--url".to_owned(), address(entry).unwrap_or_default().into()];
     let others = [NAMED_HEADERS, NAMED_TOKEN, PASSED_VARIABLES, "type", "transport"];
-    let moved = ADDRESS_KEYS.iter().chain(&HEADER_KEYS).chain(&others);
-    let mut taken: Map<String, Value> =
-        moved.filter_map(|&key| Some((key.into(), entry.value.get(key)?.clone()))).collect();
-    for key in taken.keys() {
-        document.edit(&at(&[key]), if key == "type" { Edit::Set("stdio".into()) } else { Edit::Remove })?;
+    let moved = ADDRESS_KEYS.into_iter().chain(HEADER_KEYS).chain(others);
+    let remove = |key: &str| entry.value.as_object_mut()?.shift_remove_entry(key);
+    let mut taken: Map<String, Value> = moved.filter_map(remove).collect();
+    if taken.contains_key("type") {
+        entry.value["type"] = "stdio".into();
     }
-    let mut arguments = vec!["--url".to_owned(), address.into()];
-    let headers = taken
-        .iter_mut()
-        .filter(|(key, _)| HEADER_KEYS.contains(&key.as_str()))
-        .filter_map(|(_, table)| table.as_object_mut());
-    for (number, (name, value)) in (1..).zip(headers.flatten()) {
+    let tables = taken.iter_mut().filter(|(key, _)| HEADER_KEYS.contains(&key.as_str()));
+    for (number, (name, value)) in (1..).zip(tables.filter_map(|(_, table)| table.as_object_mut()).flatten()) {
         let variable = format!("{VARIABLE}{number}");
-        journal.ensure_key(document, &at(&["env"]), json!({}))?;
-        document.edit(&at(&["env", &variable]), Edit::Set(std::mem::replace(value, variable.as_str().into())))?;
+        let variables = journal.member(&mut entry.value, &keys(&entry.keys, &["env"]), json!({}));
+        variables[&variable] = std::mem::replace(value, variable.as_str().into());
         arguments.extend(["--header-env".into(), format!("{name}={variable}")]);
     }
-    let mut passed = entry.value[PASSED_VARIABLES].as_array().cloned().unwrap_or_default();
-    let token =
-        entry.value[NAMED_TOKEN].as_str().map(|variable| (variable, format!("Authorization: Bearer ${{{variable}}}")));
-    let named = members(entry, NAMED_HEADERS).filter_map(|(name, variable)| {
-        variable.as_str().map(|variable| (variable, format!("{name}: ${{{variable}:-}}")))
-    });
-    for (variable, header) in token.into_iter().chain(named) {
-        passed.push(variable.into());
-        arguments.extend(["--header".into(), header]);
+    let mut passed = taken.get(PASSED_VARIABLES).and_then(Value::as_array).cloned().unwrap_or_default();
+    if let Some(Value::String(variable)) = taken.get(NAMED_TOKEN) {
+        passed.push(variable.as_str().into());
+        arguments.extend(["--header".into(), format!("Authorization: Bearer ${{{variable}}}")]);
+    }
+    for (name, variable) in taken.get(NAMED_HEADERS).and_then(Value::as_object).into_iter().flatten() {
+        passed.push(variable.clone());
+        arguments.extend(["--header".into(), format!("{name}: ${{{}:-}}", variable.as_str().unwrap_or_default())]);
     }
     if !passed.is_empty() {
-        document.edit(&at(&[PASSED_VARIABLES]), Edit::Set(passed.into()))?;
+        entry.value[PASSED_VARIABLES] = passed.into();
     }
     journal.note(Addition::Remote(entry.keys.clone(), taken));
-    Ok(arguments)
+    arguments
 }
 
-/// With the address and the headers' values as they are now.
-pub fn put_together(entry: &Entry, address: &str, taken: &Map<String, Value>, document: &mut Document) -> Result<()> {
-    let at = |more: &[&str]| keys(&entry.keys, more);
-    for key in ["command", "args", PASSED_VARIABLES].into_iter().filter(|key| entry.value.get(key).is_some()) {
-        document.edit(&at(&[key]), Edit::Remove)?;
+/// The remote entry, with the address and the headers' values as they are now.
+pub fn put_together(entry: &Entry, address: &str, taken: &Map<String, Value>, is_toml: bool) -> Value {
+    let mut own = entry.value.as_object().cloned().unwrap_or_default();
+    own.retain(|key, _| !["command", "args", PASSED_VARIABLES].contains(&key.as_str()));
+    own.extend(taken.clone());
+    let mut value = Value::Object(own);
+    if let Some(key) = ADDRESS_KEYS.into_iter().find(|&key| taken.contains_key(key)) {
+        value[key] = address.into();
     }
-    let address_key = ADDRESS_KEYS.into_iter().find(|&key| taken.contains_key(key));
-    for (key, mut value) in taken.clone() {
-        if let Some(headers) = value.as_object_mut().filter(|_| HEADER_KEYS.contains(&key.as_str())) {
-            headers.retain(|_, variable| entry.variable(variable.as_str().unwrap_or_default()).is_some());
-            for header in headers.values_mut() {
-                let variable = header.as_str().unwrap_or_default().to_owned();
-                *header = entry.variable(&variable).into();
-                document.edit(&at(&["env", &variable]), Edit::Remove)?;
-            }
-        }
-        document
-            .edit(&at(&[&key]), Edit::Set(if Some(key.as_str()) == address_key { address.into() } else { value }))?;
+    for key in HEADER_KEYS {
+        let Some(Value::Object(headers)) = taken.get(key) else { continue };
+        let mut variable = |name: &Value| value.get_mut("env")?.as_object_mut()?.shift_remove(name.as_str()?);
+        let filled: Value = headers.iter().filter_map(|(header, name)| Some((header, variable(name)?))).collect();
+        value[key] = filled;
     }
     // The user may have added headers since.
-    let table = at(&[HEADER_KEYS[usize::from(document.is_toml())]]);
-    let is_old = |name: &str| {
-        let in_table = HEADER_KEYS
-            .iter()
-            .chain([&NAMED_HEADERS])
-            .any(|key| taken.get(*key).is_some_and(|table| table.get(name).is_some()));
-        in_table || (name == "Authorization" && taken.contains_key(NAMED_TOKEN))
-    };
-    for (name, value) in written_headers(entry).into_iter().filter(|(name, _)| !is_old(name)) {
-        if document.get(&table).is_none() {
-            document.edit(&table, Edit::Set(json!({})))?;
+    for (name, text) in written_headers(entry) {
+        let mut tables = HEADER_KEYS.iter().chain([&NAMED_HEADERS]).filter_map(|key| taken.get(*key));
+        let is_token = name == "Authorization" && taken.contains_key(NAMED_TOKEN);
+        if !is_token
+            && tables.all(|table| table.get(&name).is_none())
+            && let table @ (Value::Null | Value::Object(_)) = &mut value[HEADER_KEYS[usize::from(is_toml)]]
+        {
+            table[name] = text.into();
         }
-        document.edit(&keys(&table, &[&name]), Edit::Set(value.into()))?;
     }
-    Ok(())
+    value
 }

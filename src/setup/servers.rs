@@ -3,15 +3,17 @@
 use std::path::Path;
 
 use anyhow::Result;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::document::{Document, Edit, Keys, keys};
+use super::document::{Document, Keys, keys};
 use super::journal::{Addition, Journal};
 use super::program::{Program, is_routewatch};
 use super::remote;
 use crate::config::home::HOME_VARIABLE;
 use crate::hosts::{ConfigFile, PluginServer, Reason};
 use crate::routing::model::text::{bounded_name, printable};
+use crate::routing::privacy::redact::redact_command;
 
 #[derive(Debug, Clone)]
 pub struct Entry {
@@ -39,13 +41,18 @@ impl From<&PluginServer> for Entry {
 }
 
 pub fn entries(document: &Document, file: &ConfigFile) -> Vec<Entry> {
-    let below =
-        |at: &Keys| -> Vec<Keys> { Entry::within(document, at).into_iter().map(|member| member.keys).collect() };
-    let step = |found: Vec<Keys>, key: &&str| {
-        found.iter().flat_map(|at| if *key == "*" { below(at) } else { vec![keys(at, &[key])] }).collect()
-    };
-    let tables = file.tables.iter().flat_map(|table| table.iter().fold(vec![Keys::new()], step));
-    tables.flat_map(|table| Entry::within(document, &table)).collect()
+    file.tables.iter().flat_map(|table| entries_below(document, &[], table)).collect()
+}
+
+/// The entries of the tables to which a path leads from some keys.
+fn entries_below(document: &Document, at: &[String], path: &[&str]) -> Vec<Entry> {
+    match path {
+        [] => Entry::within(document, at),
+        ["*", rest @ ..] => {
+            Entry::within(document, at).iter().flat_map(|one| entries_below(document, &one.keys, rest)).collect()
+        }
+        [key, rest @ ..] => entries_below(document, &keys(at, &[key]), rest),
+    }
 }
 
 impl Entry {
@@ -89,12 +96,8 @@ impl Entry {
         }
         let command =
             self.value["command"].as_str().filter(|command| !command.trim().is_empty()).ok_or("it has no command")?;
-        let arguments: Vec<String> = match self.value.get("args") {
-            Some(arguments) => {
-                serde_json::from_value(arguments.clone()).map_err(|_| "its `args` is not a list of strings")?
-            }
-            None => Vec::new(),
-        };
+        let arguments = self.value.get("args").map_or(Ok(Vec::new()), Vec::<String>::deserialize);
+        let arguments = arguments.map_err(|_| "its `args` is not a list of strings")?;
         Ok([command.to_owned()].into_iter().chain(arguments).collect())
     }
 
@@ -104,10 +107,8 @@ impl Entry {
 
     pub fn wrapped(&self) -> Option<Wrapped> {
         let words = self.words().ok()?;
-        let start = words
-            .iter()
-            .position(|word| word == "wrap")
-            .filter(|&at| words[..at].iter().any(|word| is_routewatch(word)))?;
+        let start = words.iter().position(|word| word == "wrap")?;
+        words[..start].iter().find(|word| is_routewatch(word))?;
         let end = words.iter().skip(start).position(|word| word == "--").map_or(words.len(), |at| start + at);
         let (flags, command) = (&words[start..end], words.get(end + 1..).unwrap_or_default());
         let value = |flag: &str| {
@@ -148,72 +149,68 @@ impl Entry {
         }
     }
 
-    pub fn wrap(
-        &self,
-        document: &mut Document,
-        journal: &mut Journal,
-        program: &Program,
-        captures: bool,
-    ) -> Result<()> {
-        let arguments = keys(&self.keys, &["args"]);
-        let mut words = vec![json!("wrap"), json!("--name"), json!(self.name())];
+    /// Makes the entry run its server through `wrap`. The entry must have no obstacle.
+    pub fn wrap(&mut self, journal: &mut Journal, captures: bool) {
+        let mut words = vec!["wrap".to_owned(), "--name".into(), self.name().into()];
         if captures {
-            words.push(json!("--capture"));
+            words.push("--capture".into());
         }
         journal.note(Addition::Server(self.keys.clone()));
-        if let Some(address) = remote::address(self) {
-            // Set here, the command stands before the keys that follow.
-            document.edit(&keys(&self.keys, &["command"]), Edit::Set(program.path.as_str().into()))?;
-            words.extend(remote::take_apart(self, address, document, journal)?.into_iter().map(Value::from));
-            document.edit(&arguments, Edit::Set(words.into()))?;
+        if remote::address(self).is_some() {
+            words.extend(remote::take_apart(self, journal));
         } else {
-            words.extend([json!("--"), self.value["command"].clone()]);
-            journal.ensure_key(document, &arguments, json!([]))?;
-            document.edit(&arguments, Edit::Splice(0..0, words))?;
+            words.push("--".into());
+            words.extend(self.words().unwrap_or_default());
+            journal.member(&mut self.value, &keys(&self.keys, &["args"]), json!([]));
         }
-        self.point_to(document, journal, program)
+        self.value["command"] = "routewatch".into();
+        self.value["args"] = words.into();
     }
 
-    /// Changes the `--name` that `wrap` has written.
-    pub fn rename(&self, document: &mut Document, name: &str) -> Result<()> {
-        document.edit(&keys(&self.keys, &["args"]), Edit::Splice(2..3, vec![name.into()]))
-    }
-
-    /// Whether it is wrapped under its own name, in the way that `wrap` writes that.
+    /// Whether the entry is wrapped under its own name, in the way that `wrap` writes that.
     pub fn has_own_name(&self) -> bool {
         self.value["args"][1] == "--name" && self.value["args"][2] == self.name()
     }
 
-    /// Makes a wrapped entry run this routewatch, with this home.
-    pub fn point_to(&self, document: &mut Document, journal: &mut Journal, program: &Program) -> Result<()> {
-        if self.value["command"] != program.path {
-            document.edit(&keys(&self.keys, &["command"]), Edit::Set(program.path.as_str().into()))?;
+    /// Makes a wrapped entry run this routewatch, with this home, and under another name if one is given.
+    pub fn point_to(&mut self, journal: &mut Journal, program: &Program, name: Option<String>) {
+        self.value["command"] = program.path.as_str().into();
+        if let Some(name) = name {
+            self.value["args"][2] = name.into();
         }
-        if let Some(home) = &program.home {
-            journal.ensure_key(document, &keys(&self.keys, &["env"]), json!({}))?;
-            journal.ensure_key(document, &keys(&self.keys, &["env", HOME_VARIABLE]), home.as_str().into())?;
+        let at = keys(&self.keys, &["env", HOME_VARIABLE]);
+        if let Some(home) = &program.home
+            && let variables @ Value::Object(_) = journal.member(&mut self.value, &at[..at.len() - 1], json!({}))
+        {
+            journal.member(variables, &at, home.as_str().into());
         }
-        Ok(())
     }
 
-    /// False if the entry is no longer one that `init` could have written.
-    pub fn unwrap(&self, document: &mut Document, journal: &Journal) -> Result<bool> {
-        let (Ok(words), Some(Wrapped { server, is_remote, program, name, .. })) = (self.words(), self.wrapped()) else {
-            return Ok(false);
-        };
+    /// The entry as it was before `init` wrapped it, if it is still one that `init` could have written.
+    pub fn unwrapped(&self, journal: &Journal, is_toml: bool) -> Option<Self> {
+        let Wrapped { server, is_remote, program, name, .. } = self.wrapped()?;
+        if !journal.owns(self) {
+            return None;
+        }
+        let mut value = self.value.clone();
         if is_remote {
             let first_place = keys(&self.keys[..self.keys.len() - 1], &[&name]);
-            let Some(taken) = journal.taken_from(&self.keys).or(journal.taken_from(&first_place)) else {
-                return Ok(false);
-            };
-            remote::put_together(self, &server[0], taken, document)?;
-        } else if server.is_empty() || !is_routewatch(&program) {
-            return Ok(false);
+            let taken = journal.taken_from(&self.keys).or(journal.taken_from(&first_place))?;
+            value = remote::put_together(self, &server[0], taken, is_toml);
+        } else if is_routewatch(&program) {
+            value["command"] = server.first()?.as_str().into();
+            value["args"] = server[1..].into();
         } else {
-            document.edit(&keys(&self.keys, &["args"]), Edit::Splice(0..words.len() - server.len(), Vec::new()))?;
-            document.edit(&keys(&self.keys, &["command"]), Edit::Set(server[0].as_str().into()))?;
+            return None;
         }
-        Ok(true)
+        Some(Self { keys: self.keys.clone(), value })
+    }
+
+    /// Puts a changed entry in this one's place. Returns the command before and after, without its secrets.
+    pub fn replace(&self, document: &mut Document, verb: &str, new: &Self) -> Result<String> {
+        document.set(&self.keys, new.value.clone())?;
+        let line = |entry: &Self| printable(&redact_command(&entry.words().unwrap_or_default()), 400);
+        Ok(format!("{verb} {}\n  - {}\n  + {}", self.title(), line(self), line(new)))
     }
 }
 

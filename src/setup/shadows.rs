@@ -10,7 +10,7 @@ use crate::providers::{self, Access, Operator, Provider};
 use crate::routing::model::catalog::{Catalog, Tool};
 use crate::routing::model::text::printable;
 use crate::shadow::language::{endpoint, login, variables};
-use crate::system::files::{self, TextFile, line_ending};
+use crate::system::files::{self, TextFile, with_endings_of};
 use crate::system::variable;
 
 const KEY_FILE: &str = "shadow.key";
@@ -38,12 +38,12 @@ enum Keys {
     ForLogin(&'static Provider, Variables),
 }
 
-/// Sends nothing of the user's. It blocks.
+/// Sends nothing of the user's. This blocks.
 pub fn find() -> Vec<Available> {
     [installed, logged_in, with_key].iter().flat_map(|find| providers::ALL.iter().copied().filter_map(find)).collect()
 }
 
-/// The model of some settings, with what this shell adds to them. It blocks.
+/// The model of some settings, with what this shell adds to them. This blocks.
 pub fn named(settings: &ShadowSettings) -> Available {
     let model = spelt(&settings.model);
     let Some(provider) = settings.model.provider() else { return Available { model, ..Available::default() } };
@@ -104,7 +104,7 @@ fn with_key(provider: &'static Provider) -> Option<Available> {
     })
 }
 
-/// Loads a shadow, downloading it if need be, and puts a question to it that holds nothing of the user's. It blocks.
+/// Loads a shadow, downloading it if need be, and puts a question to it that holds nothing of the user's. This blocks.
 pub fn try_out(settings: &ShadowSettings) -> Result<()> {
     let tool = Tool { name: "get_time".into(), description: Some("Get the current time.".into()), ..Tool::default() };
     let mut shadow = crate::shadow::load(&settings.model, &ShadowSettings { samples: 1, ..settings.clone() })?;
@@ -121,7 +121,7 @@ fn installed(provider: &'static Provider) -> Option<Available> {
 }
 
 impl Available {
-    /// It becomes the first shadow, before those that are `kept`. With `hosts`, it gets only their turns.
+    /// Makes this model the first shadow, before those that are `kept`. With `hosts`, it gets only their turns.
     pub fn choose(&self, home: &Home, kept: &[Model], hosts: &[String]) -> Result<()> {
         let models: Array = std::iter::once(self.model.clone()).chain(kept.iter().map(spelt)).collect();
         let file = TextFile::read(&home.config())?.unwrap_or_default();
@@ -150,7 +150,7 @@ impl Available {
                 write_variables(&login::saved_variables(provider, home), "", &[], variables)?;
             }
         }
-        let text = config.to_string().replace("\r\n", "\n").replace('\n', line_ending(&file.text));
+        let text = with_endings_of(&file.text, &config.to_string());
         Ok(files::replace(&home.config(), &file.with_text(text).encode())?)
     }
 

@@ -115,5 +115,5 @@ pub fn plugins(host: &Host, places: &Places) -> Vec<Probe> {
     let own = LazyCell::new(|| (host.configs)(places).into_iter().filter_map(entries).flatten().collect::<Vec<_>>());
     let mut servers = (host.plugin_servers)(places);
     servers.retain(|server| !own.iter().any(|own| own.is_twin_of(&server.into())));
-    servers.iter().filter_map(|server| Probe::of(Role::Unwrapped, &server.root, &server.into())).collect()
+    servers.iter().filter_map(|server| Probe::of(Role::Unwrapped, &server.root, false, &server.into())).collect()
 }

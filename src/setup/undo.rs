@@ -3,11 +3,11 @@
 use std::fs;
 
 use anyhow::Result;
+use serde_json::Value;
 
-use super::document::{Document, Edit, keys};
+use super::document::{Document, Keys, pointer};
 use super::hooks;
 use super::journal::{Addition, Journal};
-use super::plan::describe;
 use super::servers::Entry;
 use crate::config::Home;
 use crate::system::files;
@@ -17,38 +17,37 @@ impl Journal {
     ///
     /// Where nobody has touched the file since, that is the file as it was, byte for byte.
     pub(super) fn without_additions(&self, mut document: Document) -> Result<(Document, Vec<String>)> {
-        let file = document.file().clone();
-        let (mut changes, mut events) = (Vec::new(), Vec::new());
-        for addition in self.additions.iter().rev() {
-            match addition {
-                Addition::Server(at) => {
-                    for entry in Entry::within(&document, &at[..at.len() - 1]) {
-                        if self.owns(&entry) && entry.unwrap(&mut document, self)? {
-                            changes.push(describe("unwrap", &entry, &document));
-                        }
-                    }
+        let (file, mut changes) = (document.file.clone(), Vec::new());
+        for at in self.servers() {
+            for entry in Entry::within(&document, &at[..at.len() - 1]) {
+                if let Some(unwrapped) = entry.unwrapped(self, document.is_toml) {
+                    changes.push(entry.replace(&mut document, "unwrap", &unwrapped)?);
                 }
-                Addition::Hook(list) if hooks::unregister(&mut document, list)? => events.insert(0, list[1].as_str()),
-                Addition::Hook(_) | Addition::Key(..) | Addition::Remote(..) => {}
             }
         }
-        for addition in self.additions.iter().rev() {
-            // Hooks that the user has added since need the file's version too.
-            let is_needed = |at: &[String]| at == ["version"] && document.get(&keys(&[], &["hooks"])).is_some();
-            if let Addition::Key(at, value) = addition
-                && document.get(at) == Some(value)
-                && !is_needed(at)
-            {
-                document.edit(at, Edit::Remove)?;
-            }
-        }
+        let mut root = document.value.clone();
+        let unhooks =
+            |at: &&Keys| root.pointer_mut(&pointer(at)).and_then(Value::as_array_mut).is_some_and(hooks::unregister);
+        let events: Vec<&str> = self.hooks().filter(unhooks).map(|at| at[1].as_str()).collect();
         if !events.is_empty() {
             changes.push(format!("unhook {}", events.join(", ")));
         }
+        for addition in self.additions.iter().rev() {
+            if let Addition::Key(at, value) = addition
+                && let Some((key, table)) = at.split_last()
+                && let Some(Value::Object(table)) = root.pointer_mut(&pointer(table))
+                && table.get(key) == Some(value)
+                // Hooks that the user has added since need the file's version too.
+                && !(key == "version" && table.contains_key("hooks"))
+            {
+                table.shift_remove(key);
+            }
+        }
+        document.set(&[], root)?;
         // After later edits, the old lines count only if they come to the same content.
         if let Some(text) = self.layout.restore(&file.text)
             && let Ok(restored) = Document::parse(&self.path, file.with_text(text))
-            && (self.layout.is_untouched(&file.text) || restored.get(&[]) == document.get(&[]))
+            && (self.layout.is_untouched(&file.text) || restored.value == document.value)
         {
             document = restored;
         }
@@ -62,10 +61,10 @@ impl Journal {
 
     pub fn undo(&self, home: &Home) -> Result<()> {
         let before = Document::read(&self.path)?;
-        let after = self.without_additions(before.clone())?.0.bytes();
+        let after = self.without_additions(before.clone())?.0.file.encode();
         if self.is_new && after.iter().all(|byte| b"{} \t\r\n".contains(byte)) && self.path.exists() {
             fs::remove_file(self.path.canonicalize()?)?;
-        } else if after != before.bytes() {
+        } else if after != before.file.encode() {
             files::replace(&self.path, &after)?;
         }
         Ok(self.delete(home)?)

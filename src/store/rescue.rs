@@ -14,7 +14,7 @@ use super::fault::{Fault, SUSPECT};
 use super::migrate::{self, STEPS};
 use super::rows::row;
 use super::{Store, codec, derived};
-use crate::config::{Home, StoreSettings};
+use crate::config::{Home, Settings};
 use crate::system::{self, files, locks, notice};
 
 const ASIDE: &str = "store.damaged-";
@@ -125,7 +125,7 @@ async fn replace_if_damaged(home: &Home, aside: &Path) -> Result<bool> {
     let draft = Home::at(home.run(DRAFT));
     let _ = fs::remove_dir_all(draft.path());
     files::create_private_dir(draft.path())?;
-    let store = Store::unmigrated(&draft, &StoreSettings::default()).await?;
+    let store = Store::unmigrated(&draft, &Settings::default().store).await?;
     let saved = salvage(&store, &home.store()).await;
     store.close().await;
     let saved = saved?;

@@ -56,7 +56,7 @@ pub struct TextFile {
 }
 
 impl TextFile {
-    /// Absent if there is no such file.
+    /// Returns `None` if there is no such file.
     pub fn read(path: &Path) -> io::Result<Option<Self>> {
         let file = match File::open(path) {
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
@@ -100,6 +100,16 @@ pub fn line_ending(text: &str) -> &'static str {
         Some(rest) if rest.starts_with('\r') => "\r",
         _ => "\n",
     }
+}
+
+/// An edited text with the line ending of the original. The TOML library ends every line with a bare newline.
+pub fn with_endings_of(original: &str, edited: &str) -> String {
+    edited.replace("\r\n", "\n").replace('\n', line_ending(original))
+}
+
+/// The number of the line in which a parser's span begins.
+pub fn line_of(text: &str, span: Option<std::ops::Range<usize>>) -> usize {
+    1 + text[..span.map_or(0, |span| span.start)].matches('\n').count()
 }
 
 #[cfg(test)]

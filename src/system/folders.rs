@@ -3,10 +3,14 @@
 use std::env::consts::OS;
 use std::path::{Path, PathBuf};
 
-/// Whether a folder is `outer` or lies below it, as either is written or with its links followed.
-pub fn is_within(folder: &Path, outer: &Path) -> bool {
-    let outers = keys(outer);
-    keys(folder).iter().any(|key| outers.iter().any(|outer| key.starts_with(outer)))
+/// Whether a folder, as it is written or with its links followed, is one of the `outer` ones or lies below one.
+/// Those are taken as they are written, so that whoever keeps them follows their links only once.
+pub fn is_within(folder: &Path, outer: &[PathBuf]) -> bool {
+    let keys = keys(folder);
+    outer
+        .iter()
+        .map(|outer| key_on(OS, &outer.to_string_lossy()))
+        .any(|outer| keys.iter().any(|key| key.starts_with(&outer)))
 }
 
 pub fn is_same(one: &Path, other: &Path) -> bool {
@@ -164,7 +168,8 @@ mod tests {
         let (diary, link) = (root.path().join("diary"), root.path().join("link"));
         std::fs::create_dir(&diary).unwrap();
         std::os::unix::fs::symlink(&diary, &link).unwrap();
-        assert!(is_same(&link, &diary) && is_within(&link.join("gone"), &diary));
-        assert!(!is_within(&root.path().join("diary-tools"), &diary) && !is_within(root.path(), &diary));
+        let outer = [real(&diary)];
+        assert!(is_same(&link, &diary) && is_within(&link.join("gone"), &outer));
+        assert!(!is_within(&root.path().join("diary-tools"), &outer) && !is_within(root.path(), &outer));
     }
 }

@@ -29,19 +29,19 @@ pub fn parent() -> Option<u32> {
     name_and_parent(std::process::id()).map(|(_, parent)| parent)
 }
 
-/// The fields of `/proc/PID/stat` from the state on. The name before them may hold anything.
+/// The name in `/proc/PID/stat`, which may hold anything, and the fields from the state on.
 #[cfg(unix)]
-pub fn stat(pid: impl std::fmt::Display) -> Option<Vec<String>> {
+pub fn stat(pid: impl std::fmt::Display) -> Option<(String, Vec<String>)> {
     let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-    Some(String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().map(Into::into).collect())
+    let stat = String::from_utf8_lossy(&stat);
+    let (name, fields) = stat.split_once('(')?.1.rsplit_once(')')?;
+    Some((name.into(), fields.split_whitespace().map(Into::into).collect()))
 }
 
 #[cfg(all(unix, not(target_os = "macos")))]
 fn name_and_parent(pid: u32) -> Option<(String, u32)> {
-    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    let (name, fields) = stat.split_once('(')?.1.rsplit_once(')')?;
-    Some((name.into(), fields.split_whitespace().nth(1)?.parse().ok()?))
+    let (name, fields) = stat(pid)?;
+    Some((name, fields.get(1)?.parse().ok()?))
 }
 
 #[cfg(target_os = "macos")]

@@ -38,14 +38,11 @@ pub fn take_alone(path: &Path) -> io::Result<Option<File>> {
 
 /// Takes the lock unless another process holds it.
 pub fn try_take(path: &Path) -> io::Result<Option<File>> {
-    let file = open(path)?;
     loop {
-        match file.try_lock() {
-            Ok(()) => return Ok(Some(file)),
-            Err(TryLockError::Error(error)) => return Err(error),
-            Err(TryLockError::WouldBlock) if is_held(path) => return Ok(None),
+        match take_alone(path)? {
             // Only someone's `is_held` was in the way.
-            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(1)),
+            None if !is_held(path) => std::thread::sleep(Duration::from_millis(1)),
+            taken => return Ok(taken),
         }
     }
 }

@@ -89,11 +89,10 @@ pub fn to_the_minute(timestamp: &str) -> String {
 /// "3 minutes ago".
 pub fn ago(at: Millis) -> String {
     let seconds = (now() - at) / 1000;
-    let unit = [(86_400, "day"), (3600, "hour"), (60, "minute")].into_iter().find(|&(length, _)| seconds >= length);
-    unit.map_or_else(
-        || "just now".into(),
-        |(length, name)| format!("{} ago", crate::routing::model::text::counted(seconds / length, name)),
-    )
+    match [(86_400, "day"), (3600, "hour"), (60, "minute")].into_iter().find(|&(length, _)| seconds >= length) {
+        Some((length, name)) => format!("{} ago", crate::routing::model::text::counted(seconds / length, name)),
+        None => "just now".into(),
+    }
 }
 
 /// An environment variable, unless it is empty.

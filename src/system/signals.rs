@@ -27,12 +27,7 @@ impl StopSignals {
 
     pub async fn next(&mut self) {
         #[cfg(unix)]
-        let [terminate, interrupt] = &mut self.signals;
-        #[cfg(unix)]
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
+        futures_util::future::select_all(self.signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
         #[cfg(windows)]
         tokio::select! {
             _ = self.signals.0.recv() => {}

@@ -7,7 +7,10 @@ pub fn split(line: &str) -> Option<Vec<String>> {
     while let Some(character) = characters.next() {
         match (quote, character) {
             (None, ' ' | '\t' | '\r' | '\n') => words.extend(word.take()),
-            (None, '"' | '\'') => (quote, word) = (Some(character), word.or(Some(String::new()))),
+            (None, '"' | '\'') => {
+                quote = Some(character);
+                word.get_or_insert_default();
+            }
             (Some(open), _) if open == character => quote = None,
             (Some('"'), '\\') => {
                 word.get_or_insert_default().push(characters.next_if(|next| matches!(next, '"' | '\\')).unwrap_or('\\'))

@@ -180,8 +180,9 @@ fn a_host_that_runs_two_hook_files_counts_once() {
     for (host, events) in [
         ("cursor", ["beforeSubmitPrompt", "postToolUse", "stop"]),
         ("vscode", ["UserPromptSubmit", "PostToolUse", "Stop"]),
+        ("copilot", ["UserPromptSubmit", "PostToolUse", "Stop"]),
     ] {
-        let laptop = Laptop::new();
+        let laptop = Laptop::new().with("COPILOT_CLI", if host == "copilot" { "1" } else { "" });
         let mut session = laptop.connect_from(host, "--name files");
         let chat = laptop.conversation(host, "a");
         let twice = |event, fields: serde_json::Value| {
@@ -196,7 +197,8 @@ fn a_host_that_runs_two_hook_files_counts_once() {
             );
             twice(events[1], json!({"tool_name": "MCP:move_file", "tool_input": {"a": 1}, "tool_use_id": "1\n2"}));
         } else {
-            twice(events[1], json!({"tool_name": "files-move_file", "tool_input": {"a": 1}}));
+            let tool = if host == "copilot" { "files-move_file" } else { "mcp_files_move_file" };
+            twice(events[1], json!({"tool_name": tool, "tool_input": {"a": 1}}));
         }
         twice(events[2], json!({}));
         assert_eq!(story(&laptop, session), ["hook | rename it | called | [move_file]"], "{host}");

@@ -54,7 +54,7 @@ fn table() -> Vec<(Process, pid_t)> {
 fn table_from_proc() -> Vec<(Process, pid_t)> {
     let row = |entry: std::fs::DirEntry| {
         let pid: pid_t = entry.file_name().to_str()?.parse().ok()?;
-        let fields = crate::system::lineage::stat(pid)?;
+        let (_, fields) = crate::system::lineage::stat(pid)?;
         let process = Process { pid, started: fields.get(19)?.clone() };
         (fields[0] != "Z").then_some((process, fields[1].parse().ok()?))
     };

@@ -164,8 +164,8 @@ mod tests {
         let provider = crate::providers::find(provider).unwrap();
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, keys).unwrap();
-        let settings =
-            ShadowSettings { base_url: Some(base.into()), key_file: Some(file.path().into()), ..Default::default() };
+        let default = crate::config::Settings::default().shadow;
+        let settings = ShadowSettings { base_url: Some(base.into()), key_file: Some(file.path().into()), ..default };
         let Endpoint { url, headers, .. } = resolve(provider, provider.api().unwrap(), "m", &settings)?;
         let (name, key) = headers.iter().find(|(_, value)| value.is_sensitive()).unwrap();
         Ok(format!("{url} {name}: {}", key.to_str().unwrap()))

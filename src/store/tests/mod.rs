@@ -80,7 +80,10 @@ impl Site {
                 Some(format!("{}?sslmode=disable&options=-c%20search_path%3D{schema}", SERVER.url()).parse().unwrap())
             }
         };
-        Self { folder: tempfile::tempdir().unwrap(), settings: StoreSettings { url, ..StoreSettings::default() } }
+        Self {
+            folder: tempfile::tempdir().unwrap(),
+            settings: StoreSettings { url, ..crate::config::Settings::default().store },
+        }
     }
 
     fn home(&self, name: &str) -> Home {

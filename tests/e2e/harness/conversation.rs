@@ -20,6 +20,7 @@ impl Laptop {
         let client = match host {
             "gemini" => "gemini-cli-mcp-client",
             "vscode" => "Visual Studio Code",
+            "copilot" => "copilot-cli",
             "claude-desktop" => "claude-ai",
             other => other,
         };
