@@ -17,6 +17,7 @@ use crate::eval::stage::Stage;
 use crate::intents::suite::Mode;
 use crate::overlay::format;
 use crate::report::Report;
+use crate::report::findings::Remedy;
 use crate::routing::Millis;
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::overlay::Overlay;
@@ -153,8 +154,8 @@ impl Fix {
             ..Filter::default()
         };
         let report = Report::build(&store, &filter).await?;
-        let findings: Vec<_> =
-            report.findings.iter().filter(|finding| traffic::is_about_wording(finding)).take(self.top.into()).collect();
+        let mendable = report.findings.iter().filter(|finding| finding.remedy == Remedy::Rewording);
+        let findings: Vec<_> = mendable.take(self.top.into()).collect();
         ensure!(
             !findings.is_empty(),
             "`routewatch report` has no finding that other words could mend; name a file of intents"

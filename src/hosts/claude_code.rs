@@ -16,7 +16,8 @@ use crate::system::{command_line, folders, lineage};
 const EVENTS: &[&str] = &["UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure", "Stop"];
 const SHORT_DESCRIPTION: Limit = Limit {
     is_passed: |tool, _| tool.description.as_ref().is_some_and(|description| description.chars().count() > 4096),
-    story: "Claude Code cuts the description at 4,096 characters\nIt does so when it loads all tools at once. Shorten it, and say first what the tool is for.",
+    what: "Claude Code cuts the description at 4,096 characters",
+    cure: "It does so when it loads all tools at once. Shorten it, and say first what the tool is for.",
 };
 
 pub static HOST: Host = Host {

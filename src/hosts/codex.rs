@@ -24,7 +24,8 @@ pub static HOST: Host = Host {
     first_sight: Sight::Instructions,
     limits: &[Limit {
         is_passed: |tool, _| tool.input_schema.to_string().len() > 5000,
-        story: "Codex drops the parameters' descriptions\nKeep the input schema under 5,000 bytes.",
+        what: "Codex drops the parameters' descriptions",
+        cure: "Keep the input schema under 5,000 bytes.",
     }],
     traits: HostTraits { spelling, tool_cache: ToolCache::InProcess, ..HostTraits::COMMON },
     hidden: |places| settings::hidden_in(&(HOST.configs)(places), Some("disabled_tools"), Some("enabled_tools")),

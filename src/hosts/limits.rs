@@ -6,18 +6,21 @@ use crate::routing::model::catalog::Tool;
 pub struct Limit {
     /// Given a tool, and how many the server has.
     pub is_passed: fn(&Tool, usize) -> bool,
-    /// What happens, then a newline and the cure. Hosts whose limits have one story share that limit.
-    pub story: &'static str,
+    /// What happens. Hosts whose limits say the same here share that limit.
+    pub what: &'static str,
+    pub cure: &'static str,
 }
 
 pub(super) const PLAIN_SCHEMA: Limit = Limit {
     is_passed: |tool, _| !tool.has_plain_schema(),
-    story: "Claude Code and VS Code flatten or drop the schema\nMake its root `type: object`, without anyOf, oneOf, allOf or $ref.",
+    what: "Claude Code and VS Code flatten or drop the schema",
+    cure: "Make its root `type: object`, without anyOf, oneOf, allOf or $ref.",
 };
 
 pub(super) const SHORT_NAME: Limit = Limit {
     is_passed: |tool, _| tool.name.chars().count() > 64,
-    story: "Hosts cut or refuse the name\nKeep it well under 64 characters, since they put the server's name in front.",
+    what: "Hosts cut or refuse the name",
+    cure: "Keep it well under 64 characters, since they put the server's name in front.",
 };
 
 /// Each limit once, with the ids of the hosts that have it.
@@ -25,7 +28,7 @@ pub fn all() -> Vec<(&'static Limit, Vec<&'static str>)> {
     let mut limits: Vec<(&Limit, Vec<&str>)> = Vec::new();
     for host in super::all() {
         for limit in host.limits {
-            match limits.iter_mut().find(|(known, _)| known.story == limit.story) {
+            match limits.iter_mut().find(|(known, _)| known.what == limit.what) {
                 Some((_, hosts)) => hosts.push(host.id),
                 None => limits.push((limit, vec![host.id])),
             }

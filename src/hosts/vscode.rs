@@ -19,7 +19,8 @@ const SERVERS: &[&[&str]] = &[&["servers"]];
 const LABEL: usize = 13;
 const FEW_TOOLS: Limit = Limit {
     is_passed: |_, tools| tools > 128,
-    story: "VS Code takes 128 tools, so some are dropped\nOffer fewer tools, or split the server.",
+    what: "VS Code takes 128 tools, so some are dropped",
+    cure: "Offer fewer tools, or split the server.",
 };
 
 pub static HOST: Host = Host {

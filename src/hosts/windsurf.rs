@@ -14,7 +14,8 @@ pub static HOST: Host = Host {
     client_names: &["windsurf", "devin"],
     limits: &[Limit {
         is_passed: |_, tools| tools > 100,
-        story: "Windsurf takes 100 tools, so some are dropped\nOffer fewer tools, or split the server.",
+        what: "Windsurf takes 100 tools, so some are dropped",
+        cure: "Offer fewer tools, or split the server.",
     }],
     traits: HostTraits { has_helpers: true, ..HostTraits::COMMON },
     hidden: |places| settings::hidden_in(&(HOST.configs)(places), Some("disabledTools"), None),

@@ -1,6 +1,5 @@
 //! The metrics, pushed by OTLP over HTTP. They are cumulative, so a push that fails loses nothing.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -12,7 +11,7 @@ use opentelemetry_proto::tonic::resource::v1::Resource;
 use prometheus::proto::{MetricFamily, MetricType};
 use prost::Message;
 
-use super::metrics::Snapshot;
+use super::metrics::{LATENCY_HELP, Metrics, latencies};
 use crate::config::Settings;
 use crate::proxy::remote::{Remote, cause};
 use crate::routing::Millis;
@@ -33,8 +32,8 @@ pub async fn push(store: &Store, settings: &Settings) -> Result<()> {
     {
         return Ok(());
     }
-    let snapshot = Snapshot::take(store, settings.monitor.window, &settings.shadow).await?;
-    send(settings, request(&snapshot, store.origin().await?)).await
+    let metrics = Metrics::of(store, settings.monitor.window, &settings.shadow).await?;
+    send(settings, request(&metrics, store.origin().await?)).await
 }
 
 /// Sends no metric, and fails as a push would.
@@ -79,13 +78,13 @@ fn attribute(key: &str, value: &str) -> KeyValue {
 }
 
 /// The instance is the store, so a team's series go on whichever monitor pushes them.
-fn request(snapshot: &Snapshot, (store, since): (String, Millis)) -> ExportMetricsServiceRequest {
+fn request(all: &Metrics, (store, since): (String, Millis)) -> ExportMetricsServiceRequest {
     let nanos = |time: Millis| time.unsigned_abs().saturating_mul(1_000_000);
     let (period, version) = ((nanos(since), nanos(system::now().max(since))), env!("CARGO_PKG_VERSION"));
-    let own = snapshot.families.iter().filter_map(|family| own_metric(family, period));
+    let own = all.families().into_iter().filter_map(|family| own_metric(&family, period));
     let scope = otlp::ScopeMetrics {
         scope: Some(InstrumentationScope { name: "routewatch".into(), version: version.into(), ..Default::default() }),
-        metrics: own.chain(durations(&snapshot.totals, period)).collect(),
+        metrics: own.chain(durations(&all.totals, period)).collect(),
         ..Default::default()
     };
     let attributes = [("service.name", "routewatch"), ("service.version", version), ("service.instance.id", &store)];
@@ -121,51 +120,34 @@ fn own_metric(family: &MetricFamily, (start, now): Period) -> Option<otlp::Metri
 
 /// Call latency, as OpenTelemetry's conventions for MCP name it.
 fn durations(totals: &[Total], (start, now): Period) -> Option<otlp::Metric> {
-    let mut points: BTreeMap<&[String], otlp::HistogramDataPoint> = BTreeMap::new();
-    for total in
-        totals.iter().filter(|total| matches!(total.counter, Counter::ToolLatencyBucket | Counter::ToolLatencyMicros))
-    {
-        let (call @ [server, tool, outcome], bound) = total.labels.split_first_chunk()?;
-        let error = match outcome.as_str() {
-            "ok" => None,
-            "tool_error" => Some("tool_error"),
-            _ => Some("_OTHER"),
-        };
-        let named = [
-            ("mcp.method.name", "tools/call"),
-            ("gen_ai.operation.name", "execute_tool"),
-            ("gen_ai.tool.name", tool),
-            ("server", server),
+    let mut data_points = Vec::new();
+    for (labels, latencies) in latencies(totals, Counter::ToolLatencyBucket, Counter::ToolLatencyMicros) {
+        let [server, tool, outcome] = labels else { continue };
+        let mut attributes = vec![
+            attribute("mcp.method.name", "tools/call"),
+            attribute("gen_ai.operation.name", "execute_tool"),
+            attribute("gen_ai.tool.name", tool),
+            attribute("server", server),
         ];
-        let point = points.entry(call).or_insert_with(|| otlp::HistogramDataPoint {
-            attributes: named
-                .into_iter()
-                .chain(error.map(|error| ("error.type", error)))
-                .map(|(key, value)| attribute(key, value))
-                .collect(),
+        if outcome != "ok" {
+            attributes.push(attribute("error.type", if outcome == "tool_error" { outcome } else { "_OTHER" }));
+        }
+        data_points.push(otlp::HistogramDataPoint {
+            attributes,
             start_time_unix_nano: start,
             time_unix_nano: now,
-            bucket_counts: vec![0; LATENCY_BOUNDS.len() + 1],
+            count: latencies.calls.iter().sum(),
+            sum: Some(latencies.micros as f64 / 1e6),
+            bucket_counts: latencies.calls.into(),
             explicit_bounds: LATENCY_BOUNDS.map(|micros| micros as f64 / 1e6).into(),
             ..Default::default()
         });
-        match bound.first().and_then(|bound| bound.parse::<i64>().ok()) {
-            Some(bound) => {
-                point.bucket_counts[LATENCY_BOUNDS.partition_point(|&lower| lower < bound)] +=
-                    total.value.unsigned_abs();
-                point.count += total.value.unsigned_abs();
-            }
-            None => *point.sum.get_or_insert(0.0) += total.value as f64 / 1e6,
-        }
     }
-    (!points.is_empty()).then(|| otlp::Metric {
+    (!data_points.is_empty()).then(|| otlp::Metric {
         name: "mcp.server.operation.duration".into(),
-        description: "Time from a call to its reply, as the proxy saw it.".into(),
+        description: LATENCY_HELP.into(),
         unit: "s".into(),
-        data: Some(Data::Histogram(otlp::Histogram {
-            data_points: points.into_values().collect(),
-            aggregation_temporality: CUMULATIVE,
-        })),
+        data: Some(Data::Histogram(otlp::Histogram { data_points, aggregation_temporality: CUMULATIVE })),
         ..Default::default()
     })
 }

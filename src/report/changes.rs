@@ -7,7 +7,6 @@ use std::sync::Arc;
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use super::figures::title;
 use crate::routing::model::catalog::{Catalog, Tool};
 use crate::routing::model::lists::{Lists, are_related};
 use crate::routing::model::overlay::INSTRUCTIONS;
@@ -179,7 +178,8 @@ fn compare(of: Axis, server: &str, heading: String, slices: [(&str, &Slice); 2])
     let directions: BTreeMap<Rate, Direction> =
         figures.iter().map(|&(rate, first, second)| (rate, direction(first, second, figures.len()))).collect();
     let clear = directions.iter().filter(|(_, direction)| **direction != Direction::NoClearChange);
-    let clear: Vec<String> = clear.map(|(&rate, direction)| format!("{} is {direction}", title(rate))).collect();
+    let clear: Vec<String> =
+        clear.map(|(&rate, direction)| format!("{} is {direction}", rate.definition().title)).collect();
     let mut conclusion = match of {
         _ if directions.is_empty() => "No clear change: one side has no scored turns.".into(),
         _ if clear.is_empty() => "No clear change.".into(),
@@ -244,7 +244,7 @@ impl Comparison {
         let row = |rate| {
             let direction =
                 self.directions.get(&rate).map(|direction| direction.to_string().replace('_', " ")).unwrap_or_default();
-            vec![title(rate).into(), cell(&self.sides[0], rate), cell(&self.sides[1], rate), direction]
+            vec![rate.definition().title.into(), cell(&self.sides[0], rate), cell(&self.sides[1], rate), direction]
         };
         let header = ["rate", &self.sides[0].name, &self.sides[1].name, "result"].map(String::from).to_vec();
         std::iter::once(header).chain(Rate::ALL.map(row).into_iter().filter(|row| row[1..3] != ["-", "-"])).collect()

@@ -56,7 +56,7 @@ pub fn document(blocks: impl IntoIterator<Item = String>) -> String {
 fn finding(number: &str, finding: &Finding) -> Vec<String> {
     let mut blocks = vec![
         format!("### {number}{}", plain(&finding.title)),
-        plain(&format!("{}. {}", finding.scope(), finding.advice)),
+        plain(&format!("{}. {}", finding.subtitle(), finding.advice)),
     ];
     blocks.push(finding.phrasings.iter().map(|text| format!("- “{}”\n", plain(text))).collect());
     let described =

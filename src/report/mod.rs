@@ -20,7 +20,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use self::changes::{Comparison, Slices};
-use self::findings::{FEWEST_TURNS, Finding, Findings, Kind};
+use self::findings::{Finding, Findings, Remedy};
 use self::series::{Gathered, SeriesReport};
 use self::tool_lists::{Remark, ToolList};
 use self::trials::TrialReport;
@@ -30,11 +30,10 @@ use crate::routing::model::lists::Lists;
 use crate::routing::model::text::{counted, printable};
 use crate::routing::model::turn::{Outcome, Route, Source};
 use crate::routing::stats::counted::{CountedPair, Member};
-use crate::routing::stats::rollup::Rollup;
 use crate::store::{Filter, Store};
 use crate::system::{timestamp, to_the_minute};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Report {
     pub since: String,
     pub servers: Vec<ServerReport>,
@@ -89,20 +88,22 @@ impl ServerReport {
     /// A line on its turns, and one each on its calls and its reviews if it had any.
     pub fn summary(&self) -> Vec<String> {
         let mut turns = vec![counted(self.turns, "turn"), format!("{} with the user's words", self.turns_with_text)];
-        turns.extend((self.waiting > 0).then(|| format!("{} not replayed yet", self.waiting)));
+        if self.waiting > 0 {
+            turns.push(format!("{} not replayed yet", self.waiting));
+        }
         turns.extend(self.skipped.iter().map(|(reason, turns)| format!("{turns} skipped ({reason})")));
-        let mut calls = vec![format!("{} relayed", counted(self.calls.values().sum::<u64>(), "call"))];
-        let failed = self.calls.iter().filter(|(outcome, _)| **outcome != Outcome::Ok);
-        calls.extend(failed.map(|(outcome, calls)| format!("{calls} {outcome}")));
-        let reviewed = (self.reviewed_disputes > 0).then(|| {
+        let mut lines = vec![turns.join(", ")];
+        if !self.calls.is_empty() {
+            let failed = self.calls.iter().filter(|(outcome, _)| **outcome != Outcome::Ok);
+            let failed: String = failed.map(|(outcome, calls)| format!(", {calls} {outcome}")).collect();
+            lines.push(format!("{} relayed{failed}", counted(self.calls.values().sum::<u64>(), "call")));
+        }
+        if self.reviewed_disputes > 0 {
             let share = figures::percent(self.real_disputes as f64 / self.reviewed_disputes as f64);
             let reviewed = counted(self.reviewed_disputes, "dispute");
-            format!("{reviewed} reviewed: the host was wrong in {} ({share})", self.real_disputes)
-        });
-        std::iter::once(turns.join(", "))
-            .chain((!self.calls.is_empty()).then(|| calls.join(", ")))
-            .chain(reviewed)
-            .collect()
+            lines.push(format!("{reviewed} reviewed: the host was wrong in {} ({share})", self.real_disputes));
+        }
+        lines
     }
 
     fn add(&mut self, pair: &CountedPair, turns: u64) {
@@ -143,7 +144,7 @@ impl Digest {
     fn add(&mut self, pair: &CountedPair, turns: &[Member], filter: &Filter) {
         if pair.is_first {
             self.report.add(pair, turns.len() as u64);
-            self.hosts.extend(pair.host.as_ref().filter(|host| !self.hosts.contains(*host)).cloned());
+            self.hosts.extend(pair.host.clone());
             self.findings.add(pair, turns, &self.lists);
         }
         let is_compared =
@@ -155,100 +156,64 @@ impl Digest {
     }
 }
 
-/// All that is gathered from the rollups.
-#[derive(Default)]
-struct Digests {
-    by_server: BTreeMap<String, Digest>,
-    hidden: Vec<Hiding>,
-}
-
-impl Digests {
-    async fn gather(store: &Store, filter: &Filter) -> Result<Self> {
-        let mut all = Self { hidden: store.hidden_on_connections(filter.since).await?, ..Self::default() };
-        let servers = store.servers().await?;
-        let mut lists = store.lists(&servers, filter).await?;
-        for record in servers.into_iter().filter(|record| filter.admits(&record.name)) {
-            let lists = lists.remove(&record.name).unwrap_or_default();
-            let findings = Findings::new(lists.offered().or(record.catalog));
-            all.by_server.insert(record.name, Digest { findings, lists, ..Digest::default() });
-        }
-        let mut rollups = store.rollups(filter.since).await?;
-        while let Some(rollup) = rollups.next().await? {
-            all.add(&rollup, filter);
-        }
-        Ok(all)
+/// Reads the rollups into a digest for each server, and gathers the rules by which hosts hid tools.
+async fn digests(store: &Store, filter: &Filter) -> Result<(BTreeMap<String, Digest>, Vec<Hiding>)> {
+    let mut digests = BTreeMap::<String, Digest>::new();
+    let (servers, mut hidden) = (store.servers().await?, store.hidden_on_connections(filter.since).await?);
+    let mut lists = store.lists(&servers, filter).await?;
+    for record in servers.into_iter().filter(|record| filter.admits(&record.name)) {
+        let digest = digests.entry(record.name.clone()).or_default();
+        digest.lists = lists.remove(&record.name).unwrap_or_default();
+        digest.findings.offered = digest.lists.offered().or(record.catalog);
     }
-
-    fn add(&mut self, rollup: &Rollup, filter: &Filter) {
+    let mut rollups = store.rollups(filter.since).await?;
+    while let Some(rollup) = rollups.next().await? {
         rollup.each_group(filter, |pair, turns| {
-            self.by_server.entry(pair.server.clone()).or_default().add(&pair, turns, filter);
+            digests.entry(pair.server.clone()).or_default().add(&pair, turns, filter)
         });
-        for (shape, turns) in rollup.calls(filter) {
-            let digest = self.by_server.entry(shape.server.clone()).or_default();
-            *digest.report.calls.entry(shape.outcome).or_default() += turns.len() as u64;
-            digest.findings.failures.add(shape, turns);
+        for (calls, turns) in rollup.calls(filter) {
+            let digest = digests.entry(calls.server.clone()).or_default();
+            *digest.report.calls.entry(calls.outcome).or_default() += turns.len() as u64;
+            digest.findings.add_calls(calls, &turns);
         }
         for rule in rollup.hidden(filter.since) {
-            self.hidden.extend((!self.hidden.contains(rule)).then(|| rule.clone()));
+            if !hidden.contains(rule) {
+                hidden.push(rule.clone());
+            }
         }
     }
+    Ok((digests, hidden))
 }
 
 impl Report {
     pub async fn build(store: &Store, filter: &Filter) -> Result<Self> {
-        let Digests { by_server: digests, hidden } = Digests::gather(store, filter).await?;
-        let (mut servers, mut all_findings, mut changes) = (Vec::new(), Vec::new(), Vec::new());
-        let mut tool_lists = Vec::new();
-        for (server, Digest { report, series, findings, lists, slices, hosts }) in digests {
-            let offered = findings.offered.clone();
-            let tools = offered.as_ref().map(|catalog| catalog.tools());
-            let (has_enough_turns, outdated_turns) = (findings.turns >= FEWEST_TURNS, findings.outdated);
-            tool_lists.extend(offered.clone().map(|catalog| ToolList {
-                server: server.clone(),
-                catalog,
-                hosts,
-                has_enough_turns,
-            }));
-            all_findings.extend(findings.finish(store, &server, &lists, &hidden).await?);
-            changes.extend(slices.compare(&server, &lists));
-            servers.push(ServerReport {
-                server,
-                tools: tools.map(<[_]>::len),
-                tools_at_risk: tools
-                    .into_iter()
-                    .flatten()
-                    .filter(|tool| tool.is_at_risk())
-                    .map(|tool| tool.name.clone())
-                    .collect(),
-                has_enough_turns,
-                outdated_turns,
-                series: series.into_iter().map(|((shadow, source), series)| series.report(shadow, source)).collect(),
-                ..report
-            });
+        let (digests, hidden) = digests(store, filter).await?;
+        let (mut all, mut tool_lists) = (Self { since: timestamp(filter.since), ..Self::default() }, Vec::new());
+        for (server, Digest { mut report, series, findings, lists, slices, hosts }) in digests {
+            let has_enough_turns = findings.has_enough_turns();
+            if let Some(catalog) = findings.offered.clone() {
+                let at_risk = catalog.tools().iter().filter(|tool| tool.is_at_risk());
+                report.tools_at_risk = at_risk.map(|tool| tool.name.clone()).collect();
+                report.tools = Some(catalog.tools().len());
+                tool_lists.push(ToolList { server: server.clone(), catalog, hosts, has_enough_turns });
+            }
+            report.outdated_turns = findings.outdated;
+            report.series =
+                series.into_iter().map(|((shadow, source), series)| series.report(shadow, source)).collect();
+            all.findings.extend(findings.finish(store, &server, &lists, &hidden).await?);
+            all.changes.extend(slices.compare(&server, &lists));
+            all.servers.push(ServerReport { server, has_enough_turns, ..report });
         }
-        all_findings.sort_by_key(Finding::rank);
         let dismissals = store.dismissals().await?;
-        let is_dismissed =
-            |finding: &mut Finding| dismissals.iter().any(|dismissal| finding.is_dismissed_by(dismissal));
-        let dismissed = all_findings.extract_if(.., is_dismissed).collect();
-        let trials = trials::gather(store, filter).await?;
-        let (set_apart, findings) =
-            all_findings.into_iter().partition(|finding| matches!(finding.kind, Kind::Deferred | Kind::FirstStep));
-        let (since, events_dropped) = (timestamp(filter.since), store.events_dropped().await?);
-        let mut report = Self {
-            since,
-            servers,
-            findings,
-            set_apart,
-            dismissed,
-            tool_lists: tool_lists::remarks(&tool_lists),
-            trials,
-            changes,
-            events_dropped,
-            notes: Vec::new(),
-        };
-        report.notes = notes::about(&report);
-        Ok(report)
+        let is_dismissed = |finding: &mut Finding| dismissals.iter().any(|one| finding.is_dismissed_by(one));
+        all.findings.sort_by_key(Finding::rank);
+        all.dismissed = all.findings.extract_if(.., is_dismissed).collect();
+        all.set_apart = all.findings.extract_if(.., |finding| finding.remedy == Remedy::NoneNeeded).collect();
+        all.tool_lists = tool_lists::remarks(&tool_lists);
+        all.trials = trials::gather(store, filter).await?;
+        all.events_dropped = store.events_dropped().await?;
+        all.notes = notes::about(&all);
+        Ok(all)
     }
 
     pub fn title(&self) -> String {
@@ -263,25 +228,5 @@ impl Report {
     /// What stands in the place of findings when there are none.
     pub fn why_no_findings(&self) -> Option<String> {
         self.findings.is_empty().then(|| notes::why_no_findings(self))
-    }
-}
-
-impl Finding {
-    /// Those of its first tools.
-    pub fn shown_descriptions(&self) -> Vec<(&str, &str)> {
-        let names = self.tools.iter().enumerate().filter(|(place, name)| !self.tools[..*place].contains(name));
-        let described = names.filter_map(|(_, name)| self.descriptions.get_key_value(name)).take(4);
-        described
-            .map(|(name, description)| (name.as_str(), description.as_deref().unwrap_or("(no description)")))
-            .collect()
-    }
-
-    pub fn scope(&self) -> String {
-        let server = printable(&self.server, 100);
-        match (counted(self.turns, "turn"), self.confirmed) {
-            _ if self.turns == 0 => server,
-            (turns, 0) => format!("{server}, {turns}"),
-            (turns, confirmed) => format!("{server}, {turns}, {confirmed} confirmed"),
-        }
     }
 }

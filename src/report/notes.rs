@@ -73,7 +73,7 @@ pub fn about(report: &Report) -> Vec<String> {
         let name = printable(&server.server, 80);
         notes.extend(about_server(server).into_iter().map(|note| format!("{name}: {note}")));
     }
-    if report.findings.iter().any(|finding| finding.awaits_review()) {
+    if report.findings.iter().any(|finding| finding.awaits_review) {
         notes.push("`routewatch review` asks you who was right, which is what `harvest` and `fix` go by.".into());
     }
     if !report.dismissed.is_empty() {

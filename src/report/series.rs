@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::figures::{percent, title};
+use super::figures::percent;
 use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::text::counted;
 use crate::routing::model::turn::Source;
 use crate::routing::stats::counted::{CountedPair, Member};
-use crate::routing::stats::estimate::{Evidence, Figure, Figures};
-use crate::routing::stats::rates::{Rate, is_local};
+use crate::routing::stats::estimate::{Evidence, Figures};
+use crate::routing::stats::rates::Rate;
+use crate::routing::stats::tally::is_local;
 use crate::routing::{DAY, HOUR, MINUTE, Millis};
 use crate::system::{self, timestamp};
 
@@ -72,23 +73,27 @@ impl SeriesReport {
     /// The rows under a header.
     pub fn table(&self) -> impl Iterator<Item = Vec<String>> {
         let header = ["", "rate", "turns", "95% interval"].map(String::from);
-        std::iter::once(header).chain(self.rows()).map(Vec::from)
+        std::iter::once(header).chain(Rate::ALL.map(|rate| self.row(&rate))).map(Vec::from)
     }
 
-    /// Each rate's name, value, counts and interval.
-    pub fn rows(&self) -> Vec<[String; 4]> {
-        let row = |(&rate, figure): (&Rate, &Option<Figure>)| {
-            let why = match () {
-                () if rate.needs_silent_turns() && !self.source.traits().sees_silent_turns => "not visible",
-                () if self.share_read < 0.5 => "too few read",
-                () if rate == Rate::ShadowToNone && self.is_screened() => "not visible",
-                () => "no data",
-            };
-            let [value, turns, interval] =
-                figure.map_or_else(|| ["-", why, ""].map(String::from), |figure| figure.cells());
-            [title(rate).into(), value, turns, interval]
+    /// A rate's name, value, counts and interval.
+    pub fn row(&self, rate: &Rate) -> [String; 4] {
+        let missing = |why| ["-", why, ""].map(String::from);
+        let [value, turns, interval] = match self.rates[rate] {
+            Some(figure) => figure.cells(),
+            None if rate.needs_silent_turns() && !self.source.traits().sees_silent_turns => missing("not visible"),
+            None if self.share_read < 0.5 => missing("too few read"),
+            None if rate.definition().needs_language_model && self.is_screened() => missing("not visible"),
+            None => missing("no data"),
         };
-        self.rates.iter().map(row).collect()
+        [rate.definition().title.into(), value, turns, interval]
+    }
+
+    /// The ways in which host and shadow differed, the commonest first.
+    pub fn confusions(&self) -> Vec<&Cell> {
+        let mut cells: Vec<&Cell> = self.matrix.iter().filter(|cell| cell.host != cell.shadow).collect();
+        cells.sort_by_key(|cell| std::cmp::Reverse(cell.turns));
+        cells
     }
 }
 

@@ -64,7 +64,7 @@ impl Display for ServerReport {
 
 impl Display for Finding {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        writeln!(out, "{} ({})\n{}", self.title, self.scope(), wrapped("     ", &self.advice))?;
+        writeln!(out, "{} ({})\n{}", self.title, self.subtitle(), wrapped("     ", &self.advice))?;
         self.phrasings.iter().try_for_each(|text| writeln!(out, "       \"{}\"", printable(text, WIDTH)))?;
         let line = |(name, description)| printable(&format!("{name}: {description}"), WIDTH);
         self.shown_descriptions().into_iter().try_for_each(|tool| writeln!(out, "     {}", line(tool)))

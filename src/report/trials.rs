@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::figures::{percent, title};
+use super::figures::percent;
 use crate::routing::model::records::Label;
 use crate::routing::model::text::{Phrasing, counted, printable};
 use crate::routing::model::turn::Source;
@@ -15,14 +15,14 @@ use crate::routing::stats::rates::Rate;
 use crate::routing::stats::trial::difference::{Difference, Units};
 use crate::routing::stats::trial::reach::{Reach, Reaches};
 use crate::routing::stats::trial::standing::Standings;
-use crate::routing::stats::trial::{Arm, RATES, Trial};
+use crate::routing::stats::trial::{Arm, Trial};
 use crate::routing::{Millis, named};
 use crate::store::{Filter, Store};
 use crate::system::{timestamp, to_the_minute};
 
 named! {
     /// What the overlay has been shown to do. `Mixed` is better in one rate and worse in another.
-    Outcome { Better, Worse, Mixed, Undecided }
+    Effect { Better, Worse, Mixed, Undecided }
 }
 
 #[derive(Debug, Serialize)]
@@ -42,7 +42,7 @@ pub struct TrialReport {
     /// Whether clearly fewer of the overlay's turns are scored, so that those without a call are worth a review.
     pub has_lost_turns: bool,
     pub rates: BTreeMap<Rate, Contrast>,
-    pub result: Outcome,
+    pub result: Effect,
     /// While it is undecided, about how many more conversations the nearest rate needs.
     pub more_conversations: Option<u64>,
     pub conclusion: String,
@@ -53,7 +53,7 @@ pub struct Contrast {
     pub control: Figure,
     pub overlay: Figure,
     pub difference: Difference,
-    pub result: Outcome,
+    pub result: Effect,
     pub more_conversations: Option<u64>,
     /// Whether much of the difference rests on the shadow's word alone, so that more traffic would not decide it.
     pub needs_review: bool,
@@ -65,8 +65,8 @@ pub struct Contrast {
 #[derive(Default)]
 struct Side {
     evidence: Evidence,
-    units: [Units; RATES.len()],
-    standings: [Standings; RATES.len()],
+    units: [Units; Rate::ALL.len()],
+    standings: [Standings; Rate::ALL.len()],
     reach: Reach,
     conversations: BTreeSet<i64>,
 }
@@ -110,11 +110,11 @@ impl Arms {
         side.evidence.add_group(&settled, turns);
         side.reach.add(&settled, class, arm.unit, amount.times(turns.len()).weight);
         side.conversations.extend(turns.iter().map(|turn| turn.conversation));
-        for (place, rate) in RATES.into_iter().enumerate() {
+        for rate in Rate::in_trials() {
             let weight = amount.times(turns.len()).weight_in(rate);
-            side.standings[place].add(pair.standing(rate), weight);
+            side.standings[rate as usize].add(pair.standing(rate), weight);
             if let Some(is_part) = rate.counts(class) {
-                side.units[place].add(arm.unit, weight, is_part);
+                side.units[rate as usize].add(arm.unit, weight, is_part);
             }
         }
     }
@@ -123,43 +123,35 @@ impl Arms {
         self.sides.each_ref().map(|side| side.conversations.len())
     }
 
-    fn contrast(&self, place: usize, lost: f64) -> Option<Contrast> {
-        let [control, overlay] = self.sides.each_ref().map(|side| side.evidence.figure(RATES[place]));
-        let difference = Difference::between(&self.sides[0].units[place], &self.sides[1].units[place])?;
-        let [without, with] = self.sides.each_ref().map(|side| side.standings[place].among(side.units[place].whole()));
+    fn contrast(&self, rate: Rate, lost: f64) -> Option<Contrast> {
+        let (control, overlay) = (self.sides[0].evidence.figure(rate)?, self.sides[1].evidence.figure(rate)?);
+        let difference = Difference::between(&self.sides[0].units[rate as usize], &self.sides[1].units[rate as usize])?;
+        let [without, with] =
+            self.sides.each_ref().map(|side| side.standings[rate as usize].among(side.units[rate as usize].whole()));
         let (down, up) = Standings::doubt(without, with);
-        let difference = difference.widened((down, up + lost * (1.0 - self.sides[1].units[place].share())));
-        let result = Outcome::of(difference.is_lower(), difference.is_higher());
+        let difference = difference.widened((down, up + lost * (1.0 - self.sides[1].units[rate as usize].share())));
+        let result = Effect::of(difference.is_lower(), difference.is_higher());
         let more = (difference.traffic_needed() - 1.0) * self.conversations().iter().sum::<usize>() as f64;
-        let more_conversations = (result == Outcome::Undecided).then(|| roughly(more));
+        let more_conversations = (result == Effect::Undecided).then(|| roughly(more));
         let doubt = if difference.value < 0.0 { up } else { down.max(up) };
-        let needs_review = result == Outcome::Undecided && doubt > difference.value.abs() / 2.0;
-        Some(Contrast {
-            control: control?,
-            overlay: overlay?,
-            difference,
-            result,
-            more_conversations,
-            needs_review,
-            doubt,
-        })
+        let needs_review = result == Effect::Undecided && doubt > difference.value.abs() / 2.0;
+        Some(Contrast { control, overlay, difference, result, more_conversations, needs_review, doubt })
     }
 
     fn report(&self, server: String, trial: String, shadow: String, source: Source) -> TrialReport {
         // Only a hook's turn has an arm when it makes no call, so no other source can show the calls that were not made.
-        let shown =
-            RATES.into_iter().enumerate().filter(|(_, rate)| source.traits().is_stepwise || !rate.needs_silent_turns());
+        let shown = Rate::in_trials().filter(|rate| source.traits().is_stepwise || !rate.needs_silent_turns());
         let [control, overlay] = self.sides.each_ref().map(|side| &side.reach);
         let share = Trial::share_in(&trial).unwrap_or(0.5);
         let reaches = Reaches { control, overlay, has_silent_turns: source.traits().is_stepwise, share };
         let has_lost_turns = reaches.has_lost_turns();
         let rates: BTreeMap<Rate, Contrast> =
-            shown.filter_map(|(place, rate)| Some((rate, self.contrast(place, reaches.lost(place))?))).collect();
-        let moved = |result: Outcome, word: &str| -> Vec<String> {
+            shown.filter_map(|rate| Some((rate, self.contrast(rate, reaches.lost(rate))?))).collect();
+        let moved = |result: Effect, word: &str| -> Vec<String> {
             let moved = rates.iter().filter(|(_, contrast)| contrast.result == result);
-            moved.map(|(&rate, _)| format!("{} is {word}", title(rate))).collect()
+            moved.map(|(&rate, _)| format!("{} is {word}", rate.definition().title)).collect()
         };
-        let (lower, mut higher) = (moved(Outcome::Better, "lower"), moved(Outcome::Worse, "higher"));
+        let (lower, mut higher) = (moved(Effect::Better, "lower"), moved(Effect::Worse, "higher"));
         if higher.is_empty() && reaches.loses_right_calls() {
             higher.push("requests that rightly reach the server without it get no call".into());
         }
@@ -167,22 +159,21 @@ impl Arms {
         if !rates.contains_key(&Rate::ShadowToNone) && reaches.adds_needless_calls() {
             higher.push("more requests that need no tool get a call".into());
         }
-        let result = Outcome::of(!lower.is_empty(), !higher.is_empty());
+        let result = Effect::of(!lower.is_empty(), !higher.is_empty());
         // A rate that is the same in both arms may stay so for ever, and is no guide.
         let widest =
             rates.values().max_by(|one, other| one.difference.value.abs().total_cmp(&other.difference.value.abs()));
-        let more_conversations = widest
-            .and_then(|contrast| contrast.more_conversations)
-            .filter(|_| result == Outcome::Undecided && !has_lost_turns);
+        let needs_traffic = result == Effect::Undecided && !has_lost_turns;
+        let more_conversations = if needs_traffic { widest.and_then(|widest| widest.more_conversations) } else { None };
         let is_in_doubt = |contrast: &Contrast| {
             contrast.needs_review && widest.is_some_and(|widest| contrast.doubt > widest.difference.value.abs() / 2.0)
         };
         let conclusion = match (result, more_conversations) {
-            (Outcome::Undecided, _) if has_lost_turns && !source.traits().is_stepwise => {
+            (Effect::Undecided, _) if has_lost_turns && !source.traits().is_stepwise => {
                 "Undecided: the server gets fewer calls with the overlay, and only hooks show the turns without one."
                     .into()
             }
-            (Outcome::Undecided, _) if has_lost_turns || rates.values().any(is_in_doubt) => {
+            (Effect::Undecided, _) if has_lost_turns || rates.values().any(is_in_doubt) => {
                 let turns = match self.to_review {
                     0 => "the overlay's turns".into(),
                     count => counted(count, "disputed turn"),
@@ -191,14 +182,14 @@ impl Arms {
                     "Undecided: only a person can say which text routes rightly. Run routewatch review, for {turns}."
                 )
             }
-            (Outcome::Undecided, None) if self.conversations().contains(&0) => {
+            (Effect::Undecided, None) if self.conversations().contains(&0) => {
                 "Undecided: an arm has no judged turn yet.".into()
             }
-            (Outcome::Undecided, None) => "Undecided: no rate has turns in both arms yet.".into(),
-            (Outcome::Undecided, Some(more)) => {
+            (Effect::Undecided, None) => "Undecided: no rate has turns in both arms yet.".into(),
+            (Effect::Undecided, Some(more)) => {
                 format!("Undecided: about {} needed.", counted(more, "more conversation"))
             }
-            (Outcome::Mixed, _) => {
+            (Effect::Mixed, _) => {
                 format!("The overlay is both better and worse: {}.", [lower, higher].concat().join(" and "))
             }
             _ => format!("The overlay is {result}: {}.", [lower, higher].concat().join(" and ")),
@@ -222,7 +213,7 @@ impl Arms {
     }
 }
 
-impl Outcome {
+impl Effect {
     fn of(is_lower: bool, is_higher: bool) -> Self {
         match (is_lower, is_higher) {
             (true, true) => Self::Mixed,
@@ -321,7 +312,7 @@ impl TrialReport {
             let Difference { value, low, high, .. } = contrast.difference;
             let change = format!("{} ({} to {})", points(value), points(low), points(high));
             vec![
-                title(rate).into(),
+                rate.definition().title.into(),
                 cell(&contrast.control),
                 cell(&contrast.overlay),
                 change,

@@ -10,7 +10,8 @@ use super::{Filter, Store};
 use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::records::TurnRecord;
 use crate::routing::model::turn::{Route, Source};
-use crate::routing::stats::rates::{Amount, Class, Series, Tally, is_local};
+use crate::routing::stats::rates::Class;
+use crate::routing::stats::tally::{Amount, Series, Tally, is_local};
 use crate::routing::{HOUR, Millis};
 
 /// The column `kind`: a series, a class, and whether the turns had no chance of being sampled.

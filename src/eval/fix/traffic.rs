@@ -8,7 +8,7 @@ use anyhow::Result;
 use crate::config::ShadowSettings;
 use crate::hosts::{self, Sight};
 use crate::intents::suite::{Intent, NONE};
-use crate::report::findings::{Finding, Kind};
+use crate::report::findings::Finding;
 use crate::routing::judge::right::{Ground, Right};
 use crate::routing::model::catalog::{Catalog, Tool};
 use crate::routing::model::gist::is_pasted;
@@ -23,15 +23,6 @@ use crate::store::{Filter, Store};
 const MOST_FOR_A_FINDING: usize = 24;
 const MOST_FOR_A_TOOL: usize = 8;
 const MOST_FOR_ANOTHER_SERVER: usize = 12;
-
-/// Whether other words could mend it. Requests that the host spreads over several tools want a new one.
-pub fn is_about_wording(finding: &Finding) -> bool {
-    match finding.kind {
-        Kind::Grabs | Kind::Confused | Kind::Missed | Kind::Bypassed | Kind::Abandoned => true,
-        Kind::Unclaimed => finding.tools.len() == 1,
-        _ => false,
-    }
-}
 
 #[derive(Default)]
 pub struct Traffic {

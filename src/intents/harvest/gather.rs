@@ -15,7 +15,7 @@ use crate::routing::model::question::history;
 use crate::routing::model::records::Key;
 use crate::routing::model::text::{Phrasing, is_bare_reply};
 use crate::routing::stats::counted::{CountedPair, Member};
-use crate::routing::stats::rates::is_local;
+use crate::routing::stats::tally::is_local;
 use crate::routing::stats::trial::Arm;
 use crate::store::Store;
 

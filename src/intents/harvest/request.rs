@@ -51,11 +51,10 @@ impl Expectation<'_> {
 }
 
 /// One pick as its name, and several as a list.
-fn picks<'a>(picks: impl Iterator<Item = Option<&'a str>>) -> Option<Value> {
+fn picks<'a>(picks: impl Iterator<Item = Option<&'a str>>) -> Value {
     match Vec::from_iter(BTreeSet::from_iter(picks.map(|pick| pick.unwrap_or(NONE))))[..] {
-        [] => None,
-        [only] => Some(only.into()),
-        ref several => Some(several.into()),
+        [only] => only.into(),
+        ref several => several.into(),
     }
 }
 
@@ -146,37 +145,32 @@ impl Request {
         let Some(tool) = tool else { return BTreeSet::new() };
         let reaching = self.pairs.iter().filter(|pair| pair.host_chose(Some(tool)));
         let is_direct = reaching.clone().any(|pair| pair.look_ups_before(tool).next().is_none());
-        reaching.filter(|_| !is_direct).flat_map(|pair| pair.look_ups_before(tool)).collect()
+        if is_direct { BTreeSet::new() } else { reaching.flat_map(|pair| pair.look_ups_before(tool)).collect() }
     }
 
     pub fn entry(&self, expectation: &Result<Expectation, &str>) -> Value {
         let is_quoted = !self.any(|pair| !pair.source.traits().is_quoted);
         let origin = counted(self.turns, "turn") + if is_quoted { ", as the host's model quoted it" } else { "" };
-        let (mut members, why) = match expectation {
+        let mut entry =
+            json!({"id": format!("rw-{}", self.phrasings[0]), "history": self.history, "query": self.query});
+        let why = match expectation {
             Ok(expected) => {
-                let after = Some(self.look_ups(expected.tool)).filter(|tools| !tools.is_empty());
-                let why = expected.ground.map_or("the host's pick, which no shadow confirmed", Ground::in_words);
-                let Choice { tool, operation } = expected.choice();
-                (
-                    vec![
-                        ("expect", Some(tool.into())),
-                        ("operation", operation.map(Into::into)),
-                        ("after", after.map(|tools| json!(tools))),
-                    ],
-                    why,
-                )
+                entry["expect"] = json!(expected.choice().tool);
+                entry["operation"] = json!(expected.choice().operation);
+                entry["after"] = json!(self.look_ups(expected.tool));
+                expected.ground.map_or("the host's pick, which no shadow confirmed", Ground::in_words)
             }
             Err(why) => {
                 let decided = self.pairs.iter().filter(|pair| pair.is_decided());
-                let shadows = picks(decided.map(|pair| pair.shadow_pick.as_deref()));
-                (vec![("host", picks(self.host_picks())), ("shadow", shadows)], *why)
+                entry["host"] = picks(self.host_picks());
+                entry["shadow"] = picks(decided.map(|pair| pair.shadow_pick.as_deref()));
+                why
             }
         };
-        let history = (!self.history.is_empty()).then(|| json!(self.history));
-        let id = format!("rw-{}", self.phrasings[0]);
-        members
-            .splice(..0, [("id", Some(id.into())), ("history", history), ("query", Some(self.query.as_str().into()))]);
-        members.push(("note", Some(format!("{why}; {origin}").into())));
-        members.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+        entry["note"] = json!(format!("{why}; {origin}"));
+        if let Value::Object(members) = &mut entry {
+            members.retain(|_, value| !value.is_null() && *value != json!([]));
+        }
+        entry
     }
 }

@@ -16,22 +16,28 @@ const CHAT: Millis = 30 * MINUTE;
 
 #[derive(Debug, Clone, Default)]
 pub struct Turns {
-    pub count: u64,
-    /// Those of them in which the host called the server.
+    pub keys: Vec<Key>,
+    /// The turns in which the host called the server.
     pub with_calls: u64,
     /// How many turns they stand for, with those that were not sampled.
     pub weight: f64,
     pub hosts: BTreeSet<String>,
-    pub keys: Vec<Key>,
     /// For each phrasing, the first turn that had it and how many did.
     phrasings: BTreeMap<Phrasing, (Key, u64)>,
     conversations: BTreeSet<(i64, Option<i64>)>,
 }
 
 impl Turns {
+    pub fn of_keys(keys: &BTreeSet<Key>) -> Self {
+        Self { keys: keys.iter().copied().collect(), ..Self::default() }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.keys.len() as u64
+    }
+
     /// Each of the turns has `weight`.
     pub fn add(&mut self, pair: &CountedPair, turns: &[Member], weight: f64) {
-        self.count += turns.len() as u64;
         if !pair.calls.is_empty() {
             self.with_calls += turns.len() as u64;
         }
@@ -50,13 +56,14 @@ impl Turns {
     pub fn add_phrasing(&mut self, phrasing: Phrasing, turn: Key, count: u64) {
         if self.phrasings.len() < PHRASINGS_KEPT || self.phrasings.contains_key(&phrasing) {
             let (first, times) = self.phrasings.entry(phrasing).or_insert((turn, 0));
-            (*first, *times) = (turn.min(*first), *times + count);
+            *first = turn.min(*first);
+            *times += count;
         }
     }
 
     pub fn merged<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
         parts.into_iter().fold(Self::default(), |mut all, part| {
-            (all.count, all.weight) = (all.count + part.count, all.weight + part.weight);
+            all.weight += part.weight;
             part.phrasings.iter().for_each(|(&phrasing, &(turn, times))| all.add_phrasing(phrasing, turn, times));
             all.with_calls += part.with_calls;
             all.hosts.extend(part.hosts.iter().cloned());
@@ -68,10 +75,17 @@ impl Turns {
 
     /// The commonest phrasings, each with a turn that had it. Among equals the order is a hash's, so that they do not all
     /// begin alike.
-    pub fn examples(&self) -> Vec<(Phrasing, Key)> {
+    fn examples(&self) -> Vec<(Phrasing, Key)> {
         let mut phrasings: Vec<_> = self.phrasings.iter().collect();
         phrasings.sort_by_key(|(_, (_, times))| std::cmp::Reverse(*times));
         phrasings.into_iter().take(EXAMPLES).map(|(&phrasing, &(turn, _))| (phrasing, turn)).collect()
+    }
+
+    /// The turns whose words are shown. Those that are also among `confirmed` come first.
+    pub fn quoted(&self, confirmed: &Self) -> Vec<Key> {
+        let (confirmed, all) = (confirmed.examples(), self.examples());
+        let others = all.iter().filter(|(phrasing, _)| confirmed.iter().all(|(own, _)| own != phrasing));
+        confirmed.iter().chain(others).take(all.len()).map(|(_, turn)| *turn).collect()
     }
 
     /// One phrasing is one opinion of the shadow's however often it comes, and one conversation is one mishap.

@@ -18,31 +18,6 @@ pub struct Point {
     pub label: String,
 }
 
-pub struct Tile {
-    /// The rate's name, value, counts and interval.
-    pub cells: [String; 4],
-    pub meaning: &'static str,
-    pub points: Vec<Point>,
-}
-
-impl Tile {
-    pub fn line(&self) -> String {
-        self.points.iter().map(|point| format!("{},{} ", point.x, point.y)).collect()
-    }
-}
-
-fn meaning(rate: Rate) -> &'static str {
-    match rate {
-        Rate::Disagreement => "The host called another of this server's tools in place of a needed one.",
-        Rate::Detour => "The host came to the needed tool after another. That is often a look-up.",
-        Rate::ShadowToNone => "The host called a tool, and the shadow saw no need for any.",
-        Rate::HostToNone => "The request needed a tool, and the host neither called one nor asked.",
-        Rate::Bypass => "The request needed a tool, and the host used a built-in one or another server.",
-        Rate::Correction => "The user corrected the host's choice.",
-        Rate::Unsure => "The shadow could not tell. These turns are not scored.",
-    }
-}
-
 fn when(series: &SeriesReport, from: &str) -> String {
     if series.period_seconds < 86_400 { crate::system::to_the_minute(from) } else { from[..10].into() }
 }
@@ -64,19 +39,16 @@ pub fn span(series: &SeriesReport) -> String {
     )
 }
 
-pub fn tiles(series: &SeriesReport) -> Vec<Tile> {
+pub fn points(series: &SeriesReport, rate: &Rate) -> Vec<Point> {
     let ends = series.timeline.first().zip(series.timeline.last());
     let (first, last) = ends.map_or((0, 0), |(first, last)| (first.number, last.number));
     let along = |number: i64| if last > first { (number - first) as f64 / (last - first) as f64 } else { 0.5 };
     let y = |share: f64| (HEIGHT - MARGIN - share * (HEIGHT - 2.0 * MARGIN)).round();
-    let tile = |(&rate, cells)| {
-        let points = series.timeline.iter().filter_map(|period| {
-            let figure = period.rates[&rate]?;
-            let x = (MARGIN + along(period.number) * (WIDTH - 2.0 * MARGIN)).round();
-            let label = format!("{}: {}, {}", when(series, &period.from), percent(figure.ratio), figure.counts());
-            Some(Point { x, y: y(figure.ratio), low: y(figure.low), high: y(figure.high), label })
-        });
-        Tile { cells, meaning: meaning(rate), points: points.collect() }
-    };
-    series.rates.keys().zip(series.rows()).map(tile).collect()
+    let points = series.timeline.iter().filter_map(|period| {
+        let figure = period.rates[rate]?;
+        let x = (MARGIN + along(period.number) * (WIDTH - 2.0 * MARGIN)).round();
+        let label = format!("{}: {}, {}", when(series, &period.from), percent(figure.ratio), figure.counts());
+        Some(Point { x, y: y(figure.ratio), low: y(figure.low), high: y(figure.high), label })
+    });
+    points.collect()
 }

@@ -1,7 +1,6 @@
 //! The report as one page that needs nothing else. The monitor serves the same page, with labelling.
 
 mod chart;
-mod confusions;
 mod turns;
 mod view;
 
@@ -16,6 +15,7 @@ use super::Report;
 use crate::routing::model::text::is_control;
 use crate::store::{Filter, Store};
 
+const CONFUSIONS_SHOWN: usize = 15;
 const STYLE: &str = include_str!("../../../templates/page.css");
 const SCRIPT: &str = include_str!("../../../templates/page.js");
 

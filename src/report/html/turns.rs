@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::View;
-use crate::report::findings::{Finding, Kind};
+use crate::report::findings::Finding;
 use crate::report::scene::{self, Alike, Scene};
 use crate::report::{Report, review};
 use crate::routing::model::records::{Key, TurnRecord};
@@ -55,8 +55,7 @@ impl TurnList {
         let mut list = Self::default();
         for finding in report.all_findings().filter(|finding| !view.is_live() || finding.id == view.finding) {
             let mut finding = finding.clone();
-            // A finding about calls knows their turns on the wire, which may since have been merged into their hosts' accounts.
-            if finding.kind == Kind::Failing {
+            if finding.is_about_calls {
                 finding.keys = store.counted_as(&finding.keys).await?;
                 finding.keys.sort_unstable();
             }

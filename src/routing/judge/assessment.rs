@@ -6,9 +6,9 @@ use super::conversation::{Step, Thread};
 use super::correction::{Sequel, correction};
 use super::verdict::{Case, Skip, Verdict};
 use super::wording::Wording;
-use crate::routing::is_default;
 use crate::routing::model::operation::Choice;
 use crate::routing::model::question::Answer;
+use crate::routing::{is_default, stored};
 
 /// What came of putting one turn to one shadow. It is stored as JSON: add fields, never rename one.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -80,34 +80,26 @@ impl Default for Assessment {
     }
 }
 
-/// What findings and harvests need beyond the verdict. It is stored as JSON: add fields, never rename one.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Detail {
-    /// The call that took the place of the right tool, or of the shadow's pick.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub instead: Option<Step>,
-    /// The tool of this server that the user's correction led to.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub corrected_to: Option<String>,
-    /// Whether a denied call or the message's own words show the correction.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_plain_correction: bool,
-    /// Whether the shadow could not have read a turn without a call in this one's place.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub lacks_silent_turns: bool,
-    /// Whether the shadow listed only the needs that it was sure of.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_partial: bool,
-    /// Whether the message means nothing without its conversation.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub follows_up: bool,
-    /// Whether the shadow named other tools than its pick, as equally good or as needed too, or thought it optional.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub has_alternatives: bool,
-    /// What an earlier release made of the pair by other rules. Only `routewatch turns` shows it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub earlier_result: Option<Result<Verdict, Skip>>,
+stored! {
+    /// What findings and harvests need beyond the verdict.
+    Detail {
+        /// The call that took the place of the right tool, or of the shadow's pick.
+        instead: Option<Step>,
+        /// The tool of this server that the user's correction led to.
+        corrected_to: Option<String>,
+        /// Whether a denied call or the message's own words show the correction.
+        is_plain_correction: bool,
+        /// Whether the shadow could not have read a turn without a call in this one's place.
+        lacks_silent_turns: bool,
+        /// Whether the shadow listed only the needs that it was sure of.
+        is_partial: bool,
+        /// Whether the message means nothing without its conversation.
+        follows_up: bool,
+        /// Whether the shadow named other tools than its pick, as equally good or as needed too, or thought it optional.
+        has_alternatives: bool,
+        /// What an earlier release made of the pair by other rules. Only `routewatch turns` shows it.
+        earlier_result: Option<Result<Verdict, Skip>>,
+    }
 }
 
 /// `next` is the same shadow's reading of the turn that follows.

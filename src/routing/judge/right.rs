@@ -88,6 +88,12 @@ impl CountedPair {
         self.calls.last().map(String::as_str)
     }
 
+    /// Whether every call to the host's first choice failed.
+    pub fn has_first_choice_failed(&self) -> bool {
+        let times = |calls: &[String]| calls.iter().filter(|call| Some(*call) == self.calls.first()).count();
+        times(&self.calls) == times(&self.failed_calls)
+    }
+
     /// Whether the host made no two different choices among the server's tools and operations.
     pub fn has_one_tool(&self) -> bool {
         self.calls.iter().all(|call| Some(call) == self.calls.first())

@@ -2,8 +2,9 @@
 //!
 //! Many turns come to the same [`CountedPair`], so figures are made of each such pair with its [`Member`]s.
 
-use super::rates::{Amount, Class, is_local};
+use super::rates::Class;
 use super::rollup::{Filter, Judge};
+use super::tally::{Amount, is_local};
 use super::trial::Arm;
 use crate::routing::judge::assessment::Detail;
 use crate::routing::judge::conversation::CallFailure;

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::counted::Member;
+use super::counted::{CountedPair, Member};
 use super::interval::Sample;
-use super::rates::{Amount, Class, Rate, Tally};
+use super::rates::{Class, Rate};
+use super::tally::{Amount, Tally, is_local};
 use crate::routing::model::turn::Route;
 
 /// A weighted share, the plain counts behind it, and its 95% interval. It is part of the report's JSON.
@@ -36,20 +37,27 @@ pub struct Evidence {
 }
 
 impl Evidence {
+    pub fn add_group(&mut self, pair: &CountedPair, turns: &[Member]) {
+        self.tally.is_local |= pair.shadow.as_deref().is_some_and(is_local);
+        if let Some((class, amount)) = pair.observation() {
+            self.add(turns, pair.route.unwrap_or(Route::None), class, amount);
+        }
+    }
+
     /// Adds turns that are alike in all but their conversations. `amount` is that of one.
-    pub fn add(&mut self, turns: &[Member], route: Route, class: Class, amount: Amount) {
+    pub(super) fn add(&mut self, turns: &[Member], route: Route, class: Class, amount: Amount) {
         self.tally.add(class, amount.times(turns.len()));
         self.add_route(route, (turns.len() as f64, amount.times(turns.len()).weight));
-        let are_parts = Rate::ALL.map(|rate| rate.counts(class));
-        if are_parts.iter().all(Option::is_none) {
+        let shares = Rate::ALL.map(|rate| Some((amount.weight_in(rate), rate.counts(class)?)));
+        if shares.iter().all(Option::is_none) {
             return;
         }
         for run in turns.chunk_by(|one, other| one.conversation == other.conversation) {
             let session = self.session(run[0].conversation);
-            for (rate, is_part) in Rate::ALL.into_iter().zip(are_parts) {
-                is_part.into_iter().for_each(|is_part| {
-                    self.samples[rate as usize].add(session, run.len(), amount.weight_in(rate), is_part)
-                });
+            for (sample, share) in self.samples.iter_mut().zip(shares) {
+                if let Some((weight, is_part)) = share {
+                    sample.add(session, run.len(), weight, is_part);
+                }
             }
         }
     }
@@ -76,7 +84,7 @@ impl Evidence {
 
     /// The weight that one more turn in the rate's part would be expected to have.
     fn weight_of_part(&self, rate: Rate) -> f64 {
-        self.routes.get(&rate.route_of_part()).map_or(1.0, |(turns, weight)| (weight / turns).max(1.0))
+        self.routes.get(&rate.definition().route_of_part).map_or(1.0, |(turns, weight)| (weight / turns).max(1.0))
     }
 
     pub fn figure(&self, rate: Rate) -> Option<Figure> {

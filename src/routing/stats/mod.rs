@@ -7,5 +7,6 @@ pub mod rates;
 pub mod rollup;
 #[cfg(test)]
 mod simulation;
+pub mod tally;
 pub mod totals;
 pub mod trial;

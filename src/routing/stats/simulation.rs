@@ -2,7 +2,8 @@
 
 use super::counted::Member;
 use super::estimate::Evidence;
-use super::rates::{Amount, Class, Rate};
+use super::rates::{Class, Rate};
+use super::tally::Amount;
 use crate::routing::judge::verdict::Verdict::{
     self, Agree, AgreeNone, Bypassed, Deferred, Detour, Disagree, Incomplete, Missed, Unclaimed, Unsure, Waited,
 };

@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::RATES;
+use crate::routing::stats::rates::Rate;
 
 /// The chance that a trial ever declares a difference where there is none. The rates share it.
 const RISK: f64 = 0.05;
@@ -81,7 +81,7 @@ pub struct Difference {
 }
 
 fn radius(variance: f64) -> f64 {
-    let (risk, prior) = (RISK / RATES.len() as f64, EXPECTED * EXPECTED);
+    let (risk, prior) = (RISK / Rate::in_trials().count() as f64, EXPECTED * EXPECTED);
     (variance * (1.0 + variance / prior) * ((1.0 + prior / variance) / (risk * risk)).ln()).sqrt()
 }
 
@@ -150,7 +150,7 @@ mod tests {
         most_turns: 1,
         likeness: 0.0,
         conversations: 400,
-        rates_watched: RATES.len(),
+        rates_watched: 1,
     };
 
     /// The share of runs in which some look, of those after every conversation, finds what is sought.
@@ -180,6 +180,7 @@ mod tests {
             Traffic { rates: [0.05, 0.05], overlay_share: 0.1, ..PLAIN },
             Traffic { most_turns: 12, likeness: 0.5, ..PLAIN },
         ] {
+            let traffic = Traffic { rates_watched: Rate::in_trials().count(), ..traffic };
             let share = share_that_finds(traffic, |found| found.is_lower() || found.is_higher());
             println!("a false difference in {share} of the runs");
             assert!(share <= 0.05, "{share}");
@@ -188,7 +189,7 @@ mod tests {
 
     #[test]
     fn a_fall_from_thirty_to_ten_percent_is_found_within_400_conversations() {
-        let fall = Traffic { rates: [0.3, 0.1], rates_watched: 1, ..PLAIN };
+        let fall = Traffic { rates: [0.3, 0.1], ..PLAIN };
         for traffic in [fall, Traffic { most_turns: 12, likeness: 0.5, ..fall }] {
             let share = share_that_finds(traffic, Difference::is_lower);
             println!("the fall in {share} of the runs");

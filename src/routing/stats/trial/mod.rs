@@ -4,11 +4,7 @@ pub mod difference;
 pub mod reach;
 pub mod standing;
 
-use super::rates::Rate;
 use crate::routing::{short_hash, stored};
-
-/// The rates that a trial compares. Each is a fault's, so lower is better.
-pub const RATES: [Rate; 5] = [Rate::Disagreement, Rate::ShadowToNone, Rate::HostToNone, Rate::Bypass, Rate::Correction];
 
 stored! {
     /// Where a connection, or a caller of a proxy, stands in a trial. It is part of the spool's format.

@@ -1,7 +1,6 @@
 //! How much of an arm's traffic reaches the server. The rates cannot show that: a request that an overlay has left with
 //! no tool is in none of them, since the shadow sees no tool for it either.
 
-use super::RATES;
 use super::difference::{Difference, Units};
 use crate::routing::judge::verdict::Verdict;
 use crate::routing::stats::counted::CountedPair;
@@ -14,7 +13,7 @@ const CLEARLY: f64 = 2.5;
 #[derive(Default)]
 pub struct Reach {
     /// Those in each rate's whole, less those that a person says needed no tool.
-    counted: [Units; RATES.len()],
+    counted: [Units; Rate::ALL.len()],
     called: Units,
     rightly_called: Units,
     needlessly_called: Units,
@@ -25,9 +24,9 @@ impl Reach {
     pub fn add(&mut self, pair: &CountedPair, class: Class, unit: u16, weight: f64) {
         // A request that was corrected counts once, in the turn that repeats it.
         let Some(verdict) = class.verdict.filter(|_| !pair.is_corrected) else { return };
-        for (counted, rate) in self.counted.iter_mut().zip(RATES) {
+        for (counted, rate) in self.counted.iter_mut().zip(Rate::ALL) {
             // Only a sample of the calls is in the correction rate.
-            let rate = if rate == Rate::Correction { Rate::Disagreement } else { rate };
+            let rate = if rate.definition().needs_next_turn { Rate::Disagreement } else { rate };
             counted.add(unit, weight, rate.counts(class).is_some() && pair.labelled() != Some(None));
         }
         self.called.add(unit, weight, class.is_called);
@@ -47,12 +46,12 @@ pub struct Reaches<'a> {
 
 impl Reaches<'_> {
     fn difference(&self, control: &Units, overlay: &Units) -> Option<Difference> {
-        Difference::between(control, overlay).filter(|_| self.has_silent_turns)
+        if self.has_silent_turns { Difference::between(control, overlay) } else { None }
     }
 
     /// The share of a rate's turns that the overlay's arm lacks. Each of them may be a fault.
-    pub fn lost(&self, place: usize) -> f64 {
-        let (control, overlay) = (&self.control.counted[place], &self.overlay.counted[place]);
+    pub fn lost(&self, rate: Rate) -> f64 {
+        let (control, overlay) = (&self.control.counted[rate as usize], &self.overlay.counted[rate as usize]);
         let (expected, found) = if self.has_silent_turns {
             (control.share(), overlay.share())
         } else {
@@ -65,9 +64,10 @@ impl Reaches<'_> {
 
     /// Whether the overlay's arm clearly has fewer scored turns.
     pub fn has_lost_turns(&self) -> bool {
-        match self.difference(&self.control.counted[0], &self.overlay.counted[0]) {
+        let scored = Rate::Disagreement as usize;
+        match self.difference(&self.control.counted[scored], &self.overlay.counted[scored]) {
             Some(difference) => difference.is_lower(),
-            None => self.lost(0) > 0.0,
+            None => self.lost(Rate::Disagreement) > 0.0,
         }
     }
 

@@ -53,7 +53,7 @@ impl CountedPair {
         let by_shadow = self.observation().and_then(|(class, _)| rate.counts(class));
         match (by_shadow, self.peoples_verdict()) {
             // Corrections do not depend on either text.
-            _ if rate == Rate::Correction => Standing::Settled,
+            _ if rate.definition().needs_next_turn => Standing::Settled,
             (Some(true), None) => Standing::Accused,
             (Some(false), None) => Standing::Passed,
             (Some(true), Some(verdict)) if !verdict.is_dispute() => Standing::Acquitted,

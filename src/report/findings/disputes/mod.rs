@@ -1,16 +1,19 @@
 //! Findings from turns in which the host did not go to the right tool, by the shadow's answer or by the user's word.
+//!
+//! The five kinds are found together, since each turn goes into one finding at most.
+
+mod dispute;
+mod faults;
 
 use std::collections::BTreeMap;
 
-use super::choices::{contrast, groups_of, tool_in};
-use super::faults::Faults;
-use super::{Kind, Lead, by_count};
-use crate::routing::judge::claim::{Basis, Claim, Instead};
+use self::dispute::{Culprit, Dispute};
+use self::faults::Faults;
+use super::choices::{by_count, contrast, groups_of, tool_in};
+use super::{Finder, Finding, Group, Kind, Server};
+use crate::routing::judge::misrouting::{Basis, Instead, Misrouting};
 use crate::routing::judge::verdict::Verdict;
-use crate::routing::stats::counted::{CountedPair, Member};
 
-/// The detail of a `grabs` lead in which it was the shadow that the tool drew.
-pub const IN_SHADOW: &str = "shadow";
 /// So many findings of one kind may be one about the server.
 const FEWEST_TOOLS: usize = 3;
 /// The sets of kinds that a whole server is tried for, in order. Each turn goes to the first set that stands out.
@@ -44,17 +47,8 @@ fn kind_of(instead: &Instead) -> Kind {
     }
 }
 
-/// The keys of some counts, each once, by their sums.
-fn by_sum<K: Ord + Clone>(counts: impl IntoIterator<Item = (K, u64)>) -> Vec<K> {
-    let mut sums = BTreeMap::new();
-    for (key, count) in counts {
-        *sums.entry(key).or_default() += count;
-    }
-    by_count(sums)
-}
-
-impl Disputes {
-    pub fn add(&mut self, pair: &CountedPair, turns: &[Member], claim: Option<(Claim, Basis)>) {
+impl Finder for Disputes {
+    fn add(&mut self, Group { pair, turns, misrouting, may_fit_new_tool, .. }: &Group) {
         let count = turns.len() as f64;
         for tool in groups_of(&pair.calls) {
             *self.calls.entry(tool.clone()).or_default() += count;
@@ -64,20 +58,18 @@ impl Disputes {
             self.all_requests += count;
         }
         let sampled_weight = pair.chance.filter(|chance| *chance > 0.0).map_or(1.0, f64::recip);
-        let Some((claim, basis)) = claim else {
-            if pair.verdict == Some(Verdict::Supporting) {
-                self.supporting += count * sampled_weight;
-            }
-            return;
-        };
+        if misrouting.is_none() && pair.verdict == Some(Verdict::Supporting) {
+            self.supporting += count * sampled_weight;
+        }
+        let (Some((misrouting, basis)), false) = (misrouting.clone(), may_fit_new_tool) else { return };
         let weight = match basis {
             Basis::Shadow | Basis::Misled => sampled_weight,
             Basis::Correction => pair.correction_weight.max(1.0),
             Basis::Label => 1.0,
         };
         let mut choices = Vec::new();
-        let faults = match claim {
-            Claim::Displaced { right: choice, mut instead } => {
+        let faults = match misrouting {
+            Misrouting::Displaced { right: choice, mut instead } => {
                 let mut right = tool_in(&choice);
                 if let Instead::Sibling(taker) = &mut instead {
                     choices.push(taker.clone());
@@ -90,7 +82,7 @@ impl Disputes {
                 }
                 self.displaced.entry((right, instead)).or_default()
             }
-            Claim::Unclaimed(choice) => {
+            Misrouting::Unclaimed(choice) => {
                 choices.push(choice.clone());
                 self.unclaimed.entry(tool_in(&choice)).or_default()
             }
@@ -99,32 +91,38 @@ impl Disputes {
         faults.add(pair, turns, weight, basis);
     }
 
-    /// Each turn goes into one lead at most. What no single tool accounts for is then tried for the whole server.
-    pub fn leads(mut self) -> Vec<Lead> {
-        let mut leads: Vec<Lead> = std::iter::from_fn(|| self.take_grabber()).collect();
+    fn findings(&mut self, server: &Server) -> Vec<Finding> {
+        self.take_all().into_iter().map(|dispute| dispute.finding(server)).collect()
+    }
+}
+
+impl Disputes {
+    /// What no single tool accounts for is tried for the whole server.
+    fn take_all(&mut self) -> Vec<Dispute> {
+        let mut found: Vec<Dispute> = std::iter::from_fn(|| self.take_grabber()).collect();
         for kind in [Kind::Bypassed, Kind::Missed] {
             if self.is_widespread(kind) {
-                leads.extend(self.take_spread(&[kind]));
+                found.extend(self.take_spread(&[kind]));
             }
         }
         for (right, requests) in std::mem::take(&mut self.requests) {
-            leads.extend(self.take_confusion(&right, requests));
+            found.extend(self.take_confusion(&right, requests));
             let missed = self.take_absence(&right, requests, &[Kind::Missed]);
             let bypassed = self.take_absence(&right, requests, &[Kind::Bypassed]);
             if missed.is_none() && bypassed.is_none() {
-                leads.extend(self.take_absence(&right, requests, &[Kind::Missed, Kind::Bypassed]));
+                found.extend(self.take_absence(&right, requests, &[Kind::Missed, Kind::Bypassed]));
             }
-            leads.extend(missed.into_iter().chain(bypassed));
+            found.extend(missed.into_iter().chain(bypassed));
         }
         let unclaimed = self.unclaimed.extract_if(.., |tool, faults| faults.stand_out(self.calls[tool]));
-        leads.extend(unclaimed.map(|(tool, faults)| faults.lead(Kind::Unclaimed, [tool])));
+        found.extend(unclaimed.map(|(tool, faults)| Dispute::new(Kind::Unclaimed, vec![tool], faults)));
         for kinds in SPREAD {
             // A kind has one finding for the server, so that its id is its own.
-            if !leads.iter().any(|lead| lead.is_whole_server && kinds.contains(&lead.kind)) {
-                leads.extend(self.take_spread(kinds));
+            if !found.iter().any(|dispute| dispute.culprit == Culprit::Server && kinds.contains(&dispute.kind)) {
+                found.extend(self.take_spread(kinds));
             }
         }
-        leads
+        found
     }
 
     /// Whether faults of a kind concern most tools, and would make findings for several of which none has half of them.
@@ -158,7 +156,7 @@ impl Disputes {
     }
 
     /// The tool that has taken the most turns from two others or more.
-    fn take_grabber(&mut self) -> Option<Lead> {
+    fn take_grabber(&mut self) -> Option<Dispute> {
         let candidates = self.calls.iter().filter_map(|(tool, &calls)| {
             let taken = self.swaps().filter(|(_, taker, _)| *taker == tool);
             let rights = by_count(taken.clone().map(|(right, _, faults)| (right.clone(), faults.count())));
@@ -169,54 +167,58 @@ impl Disputes {
         let (tool, rights, faults) = candidates.max_by_key(|(_, _, faults)| faults.count())?;
         self.forget_swaps(&rights, std::slice::from_ref(&tool));
         let right = rights.first().cloned();
-        Some(Lead { right, ..faults.lead(Kind::Grabs, std::iter::once(tool).chain(rights)) })
+        Some(Dispute { right, ..Dispute::new(Kind::Grabs, [vec![tool], rights].concat(), faults) })
     }
 
     /// One tool takes the right one's place, or the shadow gives it what the host spreads over several.
-    fn take_confusion(&mut self, right: &String, requests: f64) -> Option<Lead> {
+    fn take_confusion(&mut self, right: &String, requests: f64) -> Option<Dispute> {
         let taken = self.swaps().filter(|(own, _, _)| *own == right);
         let mut takers = by_count(taken.clone().map(|(_, taker, faults)| (taker.clone(), faults.count())));
         let most = Faults::merged(taken.clone().filter(|swap| Some(swap.1) == takers.first()).map(|swap| swap.2));
         let all = Faults::merged(taken.map(|swap| swap.2));
-        let lead = if !all.have_users_word() && 3 * most.count() < 2 * all.count() {
-            let tools = std::iter::once(right).chain(&takers);
-            all.stand_out(requests).then(|| all.lead(Kind::Grabs, tools).about(IN_SHADOW))?
+        let dispute = if !all.have_users_word() && 3 * most.count() < 2 * all.count() {
+            if !all.stand_out(requests) {
+                return None;
+            }
+            let tools = std::iter::once(right).chain(&takers).cloned().collect();
+            Dispute { culprit: Culprit::ShadowsPick, ..Dispute::new(Kind::Grabs, tools, all) }
         } else if most.stand_out(requests) || (most.turns().are_a_pattern() && all.stand_out(requests)) {
             takers.truncate(1);
-            Lead { right: Some(right.clone()), ..most.lead(Kind::Confused, [&takers[0], right]) }
+            let tools = vec![takers[0].clone(), right.clone()];
+            Dispute { right: Some(right.clone()), ..Dispute::new(Kind::Confused, tools, most) }
         } else {
             return None;
         };
         self.forget_swaps(std::slice::from_ref(right), &takers);
-        Some(lead)
+        Some(dispute)
     }
 
     /// The host called nothing, or went elsewhere.
-    fn take_absence(&mut self, right: &String, requests: f64, kinds: &[Kind]) -> Option<Lead> {
+    fn take_absence(&mut self, right: &String, requests: f64, kinds: &[Kind]) -> Option<Dispute> {
         let is_among = |own: &String, instead: &Instead| own == right && kinds.contains(&kind_of(instead));
         self.take(is_among, |faults| faults.stand_out(requests))
     }
 
     /// Faults of some kinds, whichever tools they concern.
-    fn take_spread(&mut self, kinds: &[Kind]) -> Option<Lead> {
-        let lead = if kinds == [Kind::Unclaimed] {
+    fn take_spread(&mut self, kinds: &[Kind]) -> Option<Dispute> {
+        let dispute = if kinds == [Kind::Unclaimed] {
             let faults = Faults::merged(self.unclaimed.values());
-            let tools = by_count(self.unclaimed.iter().map(|(tool, faults)| (tool, faults.count())));
-            faults.stand_out_in_server(self.all_requests, 1).then(|| faults.lead(Kind::Unclaimed, tools))?
+            let tools = by_count(self.unclaimed.iter().map(|(tool, faults)| (tool.clone(), faults.count())));
+            faults.stand_out_in_server(self.all_requests, 1).then(|| Dispute::new(Kind::Unclaimed, tools, faults))?
         } else {
             let requests = self.all_requests - self.supporting;
             let is_among = |_: &String, instead: &Instead| kinds.contains(&kind_of(instead));
             self.take(is_among, |faults| faults.stand_out_in_server(requests, kinds.len()))?
         };
-        Some(Lead { is_whole_server: true, ..lead })
+        Some(Dispute { culprit: Culprit::Server, ..dispute })
     }
 
-    /// Makes one lead of some displaced tools' turns, if together they are clear. The commonest kind names it.
+    /// Makes one dispute of some displaced tools' turns, if together they are clear. The commonest kind names it.
     fn take(
         &mut self,
         is_among: impl Fn(&String, &Instead) -> bool,
         is_clear: impl Fn(&Faults) -> bool,
-    ) -> Option<Lead> {
+    ) -> Option<Dispute> {
         let parts = self.displaced.iter().filter(|((right, instead), _)| is_among(right, instead));
         let faults = Faults::merged(parts.clone().map(|(_, faults)| faults));
         if !is_clear(&faults) {
@@ -224,9 +226,9 @@ impl Disputes {
         }
         let counts = parts.map(|((right, instead), part)| (right, instead, part.count_in(&faults)));
         let counts = counts.filter(|(.., count)| *count > 0);
-        let kind = by_sum(counts.clone().map(|(_, instead, count)| (kind_of(instead), count)))[0];
-        let rights = by_sum(counts.clone().map(|(right, _, count)| (right.clone(), count)));
-        let instead = by_sum(counts.map(|(_, instead, count)| (instead.clone(), count)));
+        let kind = by_count(counts.clone().map(|(_, instead, count)| (kind_of(instead), count)))[0];
+        let rights = by_count(counts.clone().map(|(right, _, count)| (right.clone(), count)));
+        let instead = by_count(counts.map(|(_, instead, count)| (instead.clone(), count)));
         let mut tools = rights.clone();
         for instead in &instead {
             if let Instead::Sibling(taker) = instead
@@ -237,16 +239,17 @@ impl Disputes {
         }
         self.displaced.retain(|(right, instead), _| !is_among(right, instead));
         let right = (rights.len() == 1).then(|| rights[0].clone());
-        Some(Lead { right, instead, ..faults.lead(kind, tools) })
+        Some(Dispute { right, instead, ..Dispute::new(kind, tools, faults) })
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::routing::stats::counted::{CountedPair, Member};
 
     /// Each row is so many turns, each in a conversation of its own, that need one tool and call another or none.
-    fn leads(rows: &[(usize, &str, &str)]) -> Vec<String> {
+    fn found(rows: &[(usize, &str, &str)]) -> Vec<String> {
         let mut disputes = Disputes::default();
         let turns = rows.iter().flat_map(|&(count, needed, called)| std::iter::repeat_n((needed, called), count));
         for (key, (needed, called)) in (0..).zip(turns) {
@@ -257,42 +260,43 @@ mod tests {
             };
             let calls: Vec<&str> = called.split_whitespace().collect();
             let pair = CountedPair::example(&calls, Some(needed), Some(verdict));
-            disputes.add(&pair, &[Member::example(key, &format!("request {key}"))], pair.claim());
+            let (turns, misrouting) = (&[Member::example(key, &format!("request {key}"))], pair.misrouting());
+            disputes.add(&Group { pair: &pair, turns, misrouting, may_fit_new_tool: false, had_every_tool: true });
         }
-        disputes.leads().iter().map(|lead| format!("{} {}", lead.kind, lead.tools.join(" "))).collect()
+        disputes.take_all().iter().map(|dispute| format!("{} {}", dispute.kind, dispute.tools.join(" "))).collect()
     }
 
     #[test]
     fn the_kind_follows_from_what_took_the_right_tools_place() {
-        assert_eq!(leads(&[(20, "a", "a"), (8, "a", "b")]), ["confused b a"]);
-        assert_eq!(leads(&[(20, "a", "a"), (8, "a", "")]), ["missed a"]);
-        assert_eq!(leads(&[(5, "a", "g"), (4, "b", "g")]), ["grabs g a b"]);
-        assert_eq!(leads(&[(5, "g", "a"), (4, "g", "b")]), ["grabs g a b"]);
+        assert_eq!(found(&[(20, "a", "a"), (8, "a", "b")]), ["confused b a"]);
+        assert_eq!(found(&[(20, "a", "a"), (8, "a", "")]), ["missed a"]);
+        assert_eq!(found(&[(5, "a", "g"), (4, "b", "g")]), ["grabs g a b"]);
+        assert_eq!(found(&[(5, "g", "a"), (4, "g", "b")]), ["grabs g a b"]);
     }
 
     #[test]
     fn a_share_within_the_shadows_own_error_is_no_finding() {
-        assert!(leads(&[(190, "a", "a"), (10, "a", "b"), (10, "a", "")]).is_empty());
+        assert!(found(&[(190, "a", "a"), (10, "a", "b"), (10, "a", "")]).is_empty());
     }
 
     #[test]
     fn faults_that_no_tool_accounts_for_are_the_servers() {
         let spread = |called| ["a", "b", "c", "d"].map(|needed| (2, needed, called));
-        assert_eq!(leads(&[&spread("")[..], &[(20, "e", "e")]].concat()), ["missed a b c d"]);
-        assert_eq!(leads(&[(2, "a", "b"), (2, "c", "d"), (2, "e", "f"), (15, "g", "g")]), ["confused a c e b d f"]);
-        assert_eq!(leads(&[&spread("")[..], &[(9, "e", ""), (9, "f", "f")]].concat()), ["missed e", "missed a b c d"]);
-        assert_eq!(leads(&[(2, "a", ""), (2, "b", ""), (2, "c", "d"), (1, "e", "f"), (9, "g", "g")]).len(), 1);
+        assert_eq!(found(&[&spread("")[..], &[(20, "e", "e")]].concat()), ["missed a b c d"]);
+        assert_eq!(found(&[(2, "a", "b"), (2, "c", "d"), (2, "e", "f"), (15, "g", "g")]), ["confused a c e b d f"]);
+        assert_eq!(found(&[&spread("")[..], &[(9, "e", ""), (9, "f", "f")]].concat()), ["missed e", "missed a b c d"]);
+        assert_eq!(found(&[(2, "a", ""), (2, "b", ""), (2, "c", "d"), (1, "e", "f"), (9, "g", "g")]).len(), 1);
     }
 
     #[test]
     fn the_same_fault_in_most_tools_is_one_finding_unless_one_tool_has_half_of_it() {
-        assert_eq!(leads(&[(4, "a", ""), (4, "b", ""), (4, "c", ""), (9, "d", "d")]), ["missed a b c"]);
-        assert_eq!(leads(&[(20, "a", ""), (4, "b", ""), (4, "c", "")]), ["missed a", "missed b", "missed c"]);
+        assert_eq!(found(&[(4, "a", ""), (4, "b", ""), (4, "c", ""), (9, "d", "d")]), ["missed a b c"]);
+        assert_eq!(found(&[(20, "a", ""), (4, "b", ""), (4, "c", "")]), ["missed a", "missed b", "missed c"]);
     }
 
     #[test]
     fn a_few_scattered_disputes_are_no_finding_for_the_server() {
-        assert!(leads(&[(2, "a", ""), (2, "b", ""), (4, "c", "c")]).is_empty());
-        assert!(leads(&[(2, "a", ""), (2, "b", ""), (2, "c", ""), (2, "d", ""), (50, "e", "e")]).is_empty());
+        assert!(found(&[(2, "a", ""), (2, "b", ""), (4, "c", "c")]).is_empty());
+        assert!(found(&[(2, "a", ""), (2, "b", ""), (2, "c", ""), (2, "d", ""), (50, "e", "e")]).is_empty());
     }
 }

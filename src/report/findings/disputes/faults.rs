@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::turns::Turns;
-use super::{Kind, Lead};
-use crate::routing::judge::claim::Basis;
+use crate::report::findings::turns::Turns;
+use crate::routing::judge::misrouting::Basis;
 use crate::routing::stats::counted::{CountedPair, Member};
 
 /// About how often a shadow disputes a turn in which the host was right, and how often it sees a correction in one.
@@ -20,7 +19,7 @@ pub struct Faults {
     /// Those of them that rest on a correction or a label.
     by_users: Turns,
     /// Those of them that rest on a label or a plain correction.
-    confirmed: Turns,
+    pub confirmed: Turns,
     /// The turns that a shadow disputed, and in which a person has said that the host was right.
     misled: Turns,
     /// The right choices and the wrong ones, with their operations.
@@ -55,8 +54,8 @@ impl Faults {
 
     /// Once most of the turns are labelled in the host's favour, what is left to find is a description that misleads.
     /// But no number of such labels outweighs faults that people have confirmed.
-    fn is_host_right(&self) -> bool {
-        self.misled.count > self.blamed.count && !self.confirmed.are_a_pattern()
+    pub fn is_host_right(&self) -> bool {
+        self.misled.count() > self.blamed.count() && !self.confirmed.are_a_pattern()
     }
 
     /// The turns that a finding would be made of.
@@ -65,16 +64,16 @@ impl Faults {
     }
 
     pub fn count(&self) -> u64 {
-        self.turns().count
+        self.turns().count()
     }
 
     /// How many of these turns are in the finding that `whole` would make.
     pub fn count_in(&self, whole: &Self) -> u64 {
-        if whole.is_host_right() { self.misled.count } else { self.blamed.count }
+        if whole.is_host_right() { self.misled.count() } else { self.blamed.count() }
     }
 
     pub fn have_users_word(&self) -> bool {
-        self.by_users.count > 0
+        self.by_users.count() > 0
     }
 
     pub fn stand_out(&self, among: f64) -> bool {
@@ -85,16 +84,8 @@ impl Faults {
     /// Each kind of fault that is counted brings errors of its own, and one more is allowed for as a margin.
     pub fn stand_out_in_server(&self, among: f64, kinds: usize) -> bool {
         let exceed = |turns: &Turns, error: f64| {
-            turns.count >= FEWEST_FOR_A_SERVER && turns.exceed(error * (kinds + 1) as f64, among)
+            turns.count() >= FEWEST_FOR_A_SERVER && turns.exceed(error * (kinds + 1) as f64, among)
         };
         exceed(self.turns(), SHADOW_ERROR) || (!self.is_host_right() && exceed(&self.by_users, CORRECTION_ERROR))
-    }
-
-    pub fn lead<T: ToString>(self, kind: Kind, tools: impl IntoIterator<Item = T>) -> Lead {
-        if self.is_host_right() {
-            Lead { is_host_right: true, choices: self.choices, ..Lead::new(kind, tools, self.misled) }
-        } else {
-            Lead { confirmed: self.confirmed, choices: self.choices, ..Lead::new(kind, tools, self.blamed) }
-        }
     }
 }

@@ -26,7 +26,7 @@ pub enum Instead {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Claim {
+pub enum Misrouting {
     /// The host did not go to the right tool.
     Displaced { right: String, instead: Instead },
     /// The host called this tool, though none of the server's fits.
@@ -40,9 +40,9 @@ impl CountedPair {
     }
 
     /// What went wrong in the turn, if anything did, and who says so.
-    pub fn claim(&self) -> Option<(Claim, Basis)> {
-        let displaced = |right: &str| Claim::Displaced { right: right.into(), instead: self.instead(right) };
-        let unclaimed = || self.calls.first().cloned().map(Claim::Unclaimed);
+    pub fn misrouting(&self) -> Option<(Misrouting, Basis)> {
+        let displaced = |right: &str| Misrouting::Displaced { right: right.into(), instead: self.instead(right) };
+        let unclaimed = || self.calls.first().cloned().map(Misrouting::Unclaimed);
         let by_shadow = || match self.verdict? {
             Verdict::Unclaimed if !self.detail.follows_up => unclaimed(),
             verdict if verdict.is_fault() => self.shadow_pick.as_deref().map(displaced),
@@ -61,13 +61,13 @@ impl CountedPair {
     fn instead(&self, right: &str) -> Instead {
         let is_about_it =
             [&self.shadow_pick, &self.detail.corrected_to].iter().any(|pick| may_be_same(pick.as_deref(), Some(right)));
-        match (self.detail.instead.as_ref().filter(|_| is_about_it), self.calls.last()) {
-            (Some(step), _) if step.is_on(&self.server) => Instead::Sibling(step.choice().to_string()),
-            (Some(step), _) => Instead::Outsider(Some(Step::new(step.server.as_deref(), &step.tool))),
+        match (&self.detail.instead, self.calls.last()) {
+            (Some(step), _) if is_about_it && step.is_on(&self.server) => Instead::Sibling(step.choice().to_string()),
+            (Some(step), _) if is_about_it => Instead::Outsider(Some(Step::new(step.server.as_deref(), &step.tool))),
             _ if is_about_it && self.verdict == Some(Verdict::Incomplete) => Instead::Nothing,
-            (None, Some(last)) => Instead::Sibling(last.clone()),
-            (None, None) if self.route == Some(Route::Elsewhere) => Instead::Outsider(None),
-            (None, None) => Instead::Nothing,
+            (_, Some(last)) => Instead::Sibling(last.clone()),
+            (_, None) if self.route == Some(Route::Elsewhere) => Instead::Outsider(None),
+            (_, None) => Instead::Nothing,
         }
     }
 }
@@ -76,24 +76,24 @@ impl CountedPair {
 mod tests {
     use super::*;
 
-    fn displaced(right: &str, by: &str, basis: Basis) -> Option<(Claim, Basis)> {
-        Some((Claim::Displaced { right: right.into(), instead: Instead::Sibling(by.into()) }, basis))
+    fn displaced(right: &str, by: &str, basis: Basis) -> Option<(Misrouting, Basis)> {
+        Some((Misrouting::Displaced { right: right.into(), instead: Instead::Sibling(by.into()) }, basis))
     }
 
     #[test]
     fn a_label_outweighs_a_correction_which_outweighs_the_shadow() {
         let mut pair = CountedPair::example(&["edit"], Some("close"), Some(Verdict::Disagree));
-        assert_eq!(pair.claim(), displaced("close", "edit", Basis::Shadow));
+        assert_eq!(pair.misrouting(), displaced("close", "edit", Basis::Shadow));
         pair.detail.corrected_to = Some("comment".into());
-        assert_eq!(pair.claim(), displaced("comment", "edit", Basis::Correction));
-        assert_eq!(pair.with_label(Some("merge")).claim(), displaced("merge", "edit", Basis::Label));
-        assert_eq!(pair.with_label(Some("edit")).claim(), displaced("close", "edit", Basis::Misled));
+        assert_eq!(pair.misrouting(), displaced("comment", "edit", Basis::Correction));
+        assert_eq!(pair.with_label(Some("merge")).misrouting(), displaced("merge", "edit", Basis::Label));
+        assert_eq!(pair.with_label(Some("edit")).misrouting(), displaced("close", "edit", Basis::Misled));
     }
 
     #[test]
     fn doubts_and_steps_claim_nothing() {
         for verdict in [Verdict::Unsure, Verdict::Detour, Verdict::Waited, Verdict::Supporting] {
-            assert_eq!(CountedPair::example(&["get"], Some("close"), Some(verdict)).claim(), None);
+            assert_eq!(CountedPair::example(&["get"], Some("close"), Some(verdict)).misrouting(), None);
         }
     }
 }
