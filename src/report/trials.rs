@@ -1,6 +1,6 @@
 //! A trial's two arms side by side, and what can be said of them so far.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde::Serialize;
@@ -10,11 +10,10 @@ use crate::routing::model::records::Label;
 use crate::routing::model::text::{Phrasing, counted, printable};
 use crate::routing::model::turn::Source;
 use crate::routing::stats::counted::{CountedPair, Member};
-use crate::routing::stats::estimate::{Evidence, Figure};
+use crate::routing::stats::estimate::Figure;
 use crate::routing::stats::rates::Rate;
-use crate::routing::stats::trial::difference::{Difference, Units};
-use crate::routing::stats::trial::reach::{Reach, Reaches};
-use crate::routing::stats::trial::standing::Standings;
+use crate::routing::stats::trial::difference::Difference;
+use crate::routing::stats::trial::sides::Sides;
 use crate::routing::stats::trial::{Arm, Trial};
 use crate::routing::{Millis, named};
 use crate::store::{Filter, Store};
@@ -62,15 +61,6 @@ pub struct Contrast {
     doubt: f64,
 }
 
-#[derive(Default)]
-struct Side {
-    evidence: Evidence,
-    units: [Units; Rate::ALL.len()],
-    standings: [Standings; Rate::ALL.len()],
-    reach: Reach,
-    conversations: BTreeSet<i64>,
-}
-
 /// The latest label that each phrasing of a server has in a trial.
 type Labels = BTreeMap<String, BTreeMap<Phrasing, Label>>;
 
@@ -80,7 +70,7 @@ type Trials = BTreeMap<(String, String), BTreeMap<(String, Source), Arms>>;
 /// One trial's turns from one source, as one shadow judged them.
 #[derive(Default)]
 struct Arms {
-    sides: [Side; 2],
+    sides: Sides,
     span: Option<(Millis, Millis)>,
     /// How many of the turns have this shadow as their best judge.
     best_judged: usize,
@@ -90,8 +80,7 @@ struct Arms {
 
 impl Arms {
     fn add(&mut self, pair: &CountedPair, turns: &[Member]) {
-        let settled = pair.as_people_say();
-        let Some((arm, (class, amount))) = pair.arm.as_ref().zip(settled.observation()) else { return };
+        let (Some(arm), Some(_)) = (&pair.arm, pair.observation()) else { return };
         for turn in turns {
             let span = self.span.get_or_insert((turn.at, turn.at));
             *span = (span.0.min(turn.at), span.1.max(turn.at));
@@ -106,57 +95,41 @@ impl Arms {
         if !arm.has_overlay && pair.is_disputed() && pair.awaits_review() {
             self.to_review += turns.len();
         }
-        let side = &mut self.sides[usize::from(arm.has_overlay)];
-        side.evidence.add_group(&settled, turns);
-        side.reach.add(&settled, class, arm.unit, amount.times(turns.len()).weight);
-        side.conversations.extend(turns.iter().map(|turn| turn.conversation));
-        for rate in Rate::in_trials() {
-            let weight = amount.times(turns.len()).weight_in(rate);
-            side.standings[rate as usize].add(pair.standing(rate), weight);
-            if let Some(is_part) = rate.counts(class) {
-                side.units[rate as usize].add(arm.unit, weight, is_part);
-            }
-        }
+        let side = if arm.has_overlay { &mut self.sides.overlay } else { &mut self.sides.control };
+        side.add(pair, turns, arm.unit);
     }
 
     fn conversations(&self) -> [usize; 2] {
-        self.sides.each_ref().map(|side| side.conversations.len())
+        [self.sides.control.conversations.len(), self.sides.overlay.conversations.len()]
     }
 
-    fn contrast(&self, rate: Rate, lost: f64) -> Option<Contrast> {
-        let (control, overlay) = (self.sides[0].evidence.figure(rate)?, self.sides[1].evidence.figure(rate)?);
-        let difference = Difference::between(&self.sides[0].units[rate as usize], &self.sides[1].units[rate as usize])?;
-        let [without, with] =
-            self.sides.each_ref().map(|side| side.standings[rate as usize].among(side.units[rate as usize].whole()));
-        let (down, up) = Standings::doubt(without, with);
-        let difference = difference.widened((down, up + lost * (1.0 - self.sides[1].units[rate as usize].share())));
+    fn contrast(&self, rate: Rate) -> Option<Contrast> {
+        let (control, overlay) = (self.sides.control.evidence.figure(rate)?, self.sides.overlay.evidence.figure(rate)?);
+        let (difference, doubt) = self.sides.difference(rate)?;
         let result = Effect::of(difference.is_lower(), difference.is_higher());
         let more = (difference.traffic_needed() - 1.0) * self.conversations().iter().sum::<usize>() as f64;
         let more_conversations = (result == Effect::Undecided).then(|| roughly(more));
-        let doubt = if difference.value < 0.0 { up } else { down.max(up) };
         let needs_review = result == Effect::Undecided && doubt > difference.value.abs() / 2.0;
         Some(Contrast { control, overlay, difference, result, more_conversations, needs_review, doubt })
     }
 
-    fn report(&self, server: String, trial: String, shadow: String, source: Source) -> TrialReport {
+    fn report(mut self, server: String, trial: String, shadow: String, source: Source) -> TrialReport {
         // Only a hook's turn has an arm when it makes no call, so no other source can show the calls that were not made.
-        let shown = Rate::in_trials().filter(|rate| source.traits().is_stepwise || !rate.needs_silent_turns());
-        let [control, overlay] = self.sides.each_ref().map(|side| &side.reach);
-        let share = Trial::share_in(&trial).unwrap_or(0.5);
-        let reaches = Reaches { control, overlay, has_silent_turns: source.traits().is_stepwise, share };
-        let has_lost_turns = reaches.has_lost_turns();
-        let rates: BTreeMap<Rate, Contrast> =
-            shown.filter_map(|rate| Some((rate, self.contrast(rate, reaches.lost(rate))?))).collect();
+        self.sides.has_silent_turns = source.traits().is_stepwise;
+        self.sides.share = Trial::share_in(&trial).unwrap_or(0.5);
+        let shown = Rate::in_trials().filter(|rate| self.sides.has_silent_turns || !rate.needs_silent_turns());
+        let rates: BTreeMap<Rate, Contrast> = shown.filter_map(|rate| Some((rate, self.contrast(rate)?))).collect();
+        let has_lost_turns = self.sides.has_lost_turns();
         let moved = |result: Effect, word: &str| -> Vec<String> {
             let moved = rates.iter().filter(|(_, contrast)| contrast.result == result);
             moved.map(|(&rate, _)| format!("{} is {word}", rate.definition().title)).collect()
         };
         let (lower, mut higher) = (moved(Effect::Better, "lower"), moved(Effect::Worse, "higher"));
-        if higher.is_empty() && reaches.loses_right_calls() {
+        if higher.is_empty() && self.sides.loses_right_calls() {
             higher.push("requests that rightly reach the server without it get no call".into());
         }
         // An arm that makes no call has no rate of needless ones.
-        if !rates.contains_key(&Rate::ShadowToNone) && reaches.adds_needless_calls() {
+        if !rates.contains_key(&Rate::ShadowToNone) && self.sides.adds_needless_calls() {
             higher.push("more requests that need no tool get a call".into());
         }
         let result = Effect::of(!lower.is_empty(), !higher.is_empty());
@@ -169,7 +142,7 @@ impl Arms {
             contrast.needs_review && widest.is_some_and(|widest| contrast.doubt > widest.difference.value.abs() / 2.0)
         };
         let conclusion = match (result, more_conversations) {
-            (Effect::Undecided, _) if has_lost_turns && !source.traits().is_stepwise => {
+            (Effect::Undecided, _) if has_lost_turns && !self.sides.has_silent_turns => {
                 "Undecided: the server gets fewer calls with the overlay, and only hooks show the turns without one."
                     .into()
             }

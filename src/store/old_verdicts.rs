@@ -9,7 +9,7 @@ use super::{codec, derived};
 use crate::routing::judge::assessment::Assessment;
 use crate::routing::judge::verdict::Skip;
 use crate::routing::model::records::TurnRecord;
-use crate::routing::stats::rates::is_local;
+use crate::routing::stats::tally::is_local;
 
 /// A turn of format 9, or one of its pairs or replays, as far as it marks the replays that came from format 7.
 #[derive(Default, Deserialize)]

@@ -1,6 +1,6 @@
 //! Turns for readers: in groups for figures, and singly for the readers that list or quote them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -32,15 +32,8 @@ impl Store {
         filter: &Filter,
         each: impl FnMut(&TurnRecord, CountedPair) -> Result<()>,
     ) -> Result<()> {
-        let (mut rollups, mut turns) = (self.rollups(filter.since).await?, Vec::new());
-        while let Some(rollup) = rollups.next().await? {
-            let mut found = Vec::new();
-            rollup.each_group(filter, |_, members| found.extend(members.iter().map(|turn| (turn.at, turn.key))));
-            found.sort_unstable();
-            found.dedup();
-            turns.extend(found);
-        }
-        turns.sort_unstable();
+        let mut turns = BTreeSet::new();
+        self.each_group(filter, |_, members| turns.extend(members.iter().map(|turn| (turn.at, turn.key)))).await?;
         self.each_pair_of(&turns.into_iter().map(|(_, key)| key).collect::<Vec<_>>(), filter, each).await
     }
 

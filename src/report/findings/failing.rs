@@ -49,7 +49,7 @@ impl Finder for Failing {
         let mut failing: Vec<_> = self.0.iter().filter(is_clear).collect();
         failing.sort_by_key(|(_, calls)| Reverse(calls.failed));
         Vec::from_iter(failing.into_iter().take(MOST_TOOLS).map(|(name, calls)| {
-            let (tool, turns) = (&[name.clone()], Turns::of_keys(&calls.failed_in));
+            let (tool, turns) = (std::slice::from_ref(name), Turns::of_keys(&calls.failed_in));
             let advice =
                 "Check that these requests fit the tool, and that its parameters' descriptions give their formats.";
             Finding {

@@ -3,7 +3,7 @@
 use super::verdict::Skip;
 use crate::routing::Millis;
 use crate::routing::model::records::{Draft, Key, Replay, State};
-use crate::routing::stats::rates::is_local;
+use crate::routing::stats::tally::is_local;
 
 /// A shadow, and what its settings say about the turns that it has not judged.
 pub struct Newcomer<'a> {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::routing::model::operation::Choice;
 use crate::routing::model::text::{Phrases, split_name};
 use crate::routing::model::turn::Outcome;
-use crate::routing::named;
+use crate::routing::{named, stored};
 
 /// A need that the host meets within this many turns was not missed, where its reply is not known.
 pub const LATER_TURNS: usize = 3;
@@ -32,21 +32,20 @@ impl CallFailure {
     }
 }
 
-/// One call of a turn. It is stored as JSON: add fields, never rename one.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Step {
-    /// A built-in tool has no server, and neither has one whose server routewatch does not know.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub server: Option<String>,
-    pub tool: String,
-    #[serde(default, skip_serializing_if = "Option::is_none", rename = "mishap")]
-    pub failure: Option<CallFailure>,
-    /// One of the values that the tool's schema lists for an argument such as `method`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub operation: Option<String>,
-    /// The dispatcher that ran the tool.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub through: Option<String>,
+stored! {
+    /// One call of a turn.
+    #[derive(Eq, PartialOrd, Ord)]
+    Step {
+        /// A built-in tool has no server, and neither has one whose server routewatch does not know.
+        server: Option<String>,
+        tool: String,
+        #[serde(rename = "mishap")]
+        failure: Option<CallFailure>,
+        /// One of the values that the tool's schema lists for an argument such as `method`.
+        operation: Option<String>,
+        /// The dispatcher that ran the tool.
+        through: Option<String>,
+    }
 }
 
 impl Step {

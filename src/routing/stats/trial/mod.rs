@@ -1,7 +1,7 @@
 //! A trial gives an overlay to a random share of a server's connections, so that the two arms differ in nothing else.
 
 pub mod difference;
-pub mod reach;
+pub mod sides;
 pub mod standing;
 
 use crate::routing::{short_hash, stored};

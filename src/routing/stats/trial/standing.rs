@@ -62,36 +62,6 @@ impl CountedPair {
     }
 }
 
-/// The weight of one arm's turns in one rate, by their standing.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Standings([f64; 4]);
-
-impl Standings {
-    pub fn add(&mut self, standing: Standing, weight: f64) {
-        self.0[standing as usize] += weight;
-    }
-
-    /// The same as shares of the rate's whole.
-    pub fn among(self, whole: f64) -> Self {
-        Self(self.0.map(|weight| weight / whole))
-    }
-
-    fn of(self, standing: Standing) -> f64 {
-        self.0[standing as usize]
-    }
-
-    /// How much lower, and how much higher, the overlay's rate less the control's could be if people said all.
-    ///
-    /// Each control turn that only the shadow accuses may have been right. Wherever the old text was right and the
-    /// shadow disagreed, the overlay misroutes as many turns of its own arm, and the shadow passes those.
-    pub fn doubt(control: Self, overlay: Self) -> (f64, f64) {
-        let (accused, acquitted) = (control.of(Standing::Accused), control.of(Standing::Acquitted));
-        let unseen = (accused + acquitted).min(overlay.of(Standing::Passed));
-        // A review of the control arm alone clears only that arm of the shadow's own mistakes.
-        (acquitted.min(overlay.of(Standing::Accused)), accused + unseen)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
