@@ -132,8 +132,9 @@ impl Worker {
         if let Some(gaps) = self.gaps.get() {
             return Ok(gaps);
         }
-        let may_see = &|host: Option<&str>| self.settings.may_see(host);
-        let newcomer = Newcomer { shadow: &self.work.shadow, may_see };
+        let settings = self.settings.clone();
+        let may_see = std::sync::Arc::new(move |host: Option<&str>| settings.may_see(host));
+        let newcomer = Newcomer { shadow: self.work.shadow.clone(), may_see };
         let Unread { keys, gaps } = self.store.unread(&newcomer, self.since).await?;
         if self.is_live() {
             self.store.call_back(&newcomer, &keys).await?;

@@ -13,7 +13,6 @@ use sqlx::any::AnyPoolOptions;
 use sqlx::{Any, AnyConnection, AnyPool, AssertSqlSafe, Connection, Row, Transaction};
 
 use super::fault::Fault;
-use super::rows::listed;
 use super::{Store, pooler};
 use crate::config::{Home, StoreSettings};
 use crate::routing::Millis;
@@ -218,29 +217,18 @@ impl Backend {
         Ok(db)
     }
 
-    /// Holds names until the transaction ends. Advisory locks would do for a few, but there may be thousands.
-    pub async fn lock_names(&self, db: &mut AnyConnection, sorted: &[i64]) -> Result<()> {
-        if matches!(self, Self::Postgres(_)) && !sorted.is_empty() {
-            let names = format!("ARRAY[{}]::BIGINT[]", listed(sorted));
-            let lock =
-                format!("INSERT INTO locks SELECT unnest({names}); DELETE FROM locks WHERE name = ANY ({names})");
-            sqlx::raw_sql(AssertSqlSafe(lock)).execute(db).await?;
-        }
-        Ok(())
-    }
-
     /// Keys that no turn has had. On SQLite they are not spent until they are used, so it must be told the last that it gave.
     pub async fn new_keys(&self, db: &mut AnyConnection, last_given: Option<i64>, count: usize) -> Result<Vec<i64>> {
-        match self {
-            _ if count == 0 => Ok(Vec::new()),
-            Self::Postgres(_) => {
+        match (self, last_given) {
+            (Self::Postgres(_), _) => {
                 let next = sqlx::query_scalar("SELECT nextval('turn_keys') FROM generate_series(1, $1) ORDER BY 1");
                 Ok(next.bind(count as i64).fetch_all(db).await?)
             }
-            Self::Sqlite(_) => {
+            (Self::Sqlite(_), Some(last)) => Ok((last + 1..).take(count).collect()),
+            (Self::Sqlite(_), None) => {
                 let used = sqlx::query_scalar("SELECT COALESCE(MAX(seq), 0) FROM sqlite_sequence WHERE name = 'turns'");
                 let used: i64 = used.fetch_one(db).await?;
-                Ok((last_given.unwrap_or(used) + 1..).take(count).collect())
+                Ok((used + 1..).take(count).collect())
             }
         }
     }

@@ -1,18 +1,25 @@
 //! One write transaction, and how pure code is run within one.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use sqlx::{Any, AssertSqlSafe, Transaction};
 
 use super::backend::{Backend, Role};
-use super::load::{Loaded, Loader};
+use super::load::{Loaded, Loader, on_blocking_thread};
 use super::{Store, fault, migrate};
 use crate::routing::Millis;
 use crate::routing::model::records::tags::Tag;
-use crate::routing::model::records::{Changes, Context, Draft};
-use crate::{hosts, system};
+use crate::routing::model::records::{Draft, Key};
 
 /// PostgreSQL ends one of two changes that wait for each other. That one is begun again, up to this many times.
 const RETRIES: usize = 5;
+const TURNS_AT_ONCE: usize = 1024;
+
+/// Pure code that works on a draft. It runs on another thread, and a second time only after a conflict on PostgreSQL.
+pub(super) trait Rule<T>: Fn(&mut Draft) -> T + Send + Sync + 'static {}
+
+impl<T, F: Fn(&mut Draft) -> T + Send + Sync + 'static> Rule<T> for F {}
 
 pub(super) struct Change {
     pub db: Transaction<'static, Any>,
@@ -39,60 +46,77 @@ impl Store {
         Ok(change)
     }
 
-    /// Runs `work` on a draft that has all that it asks for, and writes what it has changed in one transaction.
-    pub(super) async fn amend<T>(&self, role: Role, work: impl Fn(&mut Draft) -> T) -> Result<T> {
-        self.amend_with(&Loaded::default(), role, work).await
+    /// Runs a rule on a draft, and writes what it has changed in one transaction.
+    pub(super) async fn amend<T: Send + 'static>(&self, role: Role, rule: impl Rule<T>) -> Result<T> {
+        self.amend_with(&Loaded::default(), role, rule).await
     }
 
-    /// The same, for work that is likely to need some turns that were read earlier.
-    pub(super) async fn amend_with<T>(&self, loaded: &Loaded, role: Role, work: impl Fn(&mut Draft) -> T) -> Result<T> {
+    /// Runs a rule on some turns, in as many changes as they take. Each change begins with its turns loaded.
+    pub(super) async fn amend_turns<T: Send + 'static>(
+        &self,
+        keys: &[Key],
+        rule: impl Fn(&mut Draft, &[Key]) -> T + Send + Sync + 'static,
+    ) -> Result<Vec<T>> {
+        let (rule, mut outcomes) = (Arc::new(rule), Vec::new());
+        for keys in keys.chunks(TURNS_AT_ONCE) {
+            let (keys, rule) = (keys.to_vec(), rule.clone());
+            let on_these = move |draft: &mut Draft| {
+                draft.turns(&keys);
+                rule(draft, &keys)
+            };
+            outcomes.push(self.amend(Role::Upkeep, on_these).await?);
+        }
+        Ok(outcomes)
+    }
+
+    /// As [`Store::amend`], for a rule that is likely to need some turns that were read earlier.
+    pub(super) async fn amend_with<T: Send + 'static>(
+        &self,
+        earlier: &Loaded,
+        role: Role,
+        rule: impl Rule<T>,
+    ) -> Result<T> {
+        let rule = Arc::new(rule);
         for _ in 0..RETRIES {
-            match self.amend_once(loaded, role, &work).await {
+            match self.amend_once(earlier.clone(), role, rule.clone()).await {
                 Err(error) if fault::is_deadlock(&error) => {}
                 amended => return amended,
             }
         }
-        self.amend_once(loaded, role, &work).await
+        self.amend_once(earlier.clone(), role, rule).await
     }
 
-    async fn amend_once<T>(&self, loaded: &Loaded, role: Role, work: &impl Fn(&mut Draft) -> T) -> Result<T> {
-        let mut change = self.change(role).await?;
-        let (outcome, changes) = loop {
-            let mut loader = Loader::new(self, &mut change.db);
-            loader.reuse(loaded).await?;
-            let (outcome, changes) = self.run_until_complete(&mut loader, work).await?;
-            if changes.turns.is_empty() || loader.lock_unchanged().await? {
-                break (outcome, changes);
+    /// The rule's thread only reads, so a change that is given up meanwhile is never committed.
+    async fn amend_once<T: Send + 'static>(
+        &self,
+        mut earlier: Loaded,
+        role: Role,
+        rule: Arc<impl Rule<T>>,
+    ) -> Result<T> {
+        let (store, mut change) = (self.clone(), self.change(role).await?);
+        let decided = on_blocking_thread(move || {
+            loop {
+                let mut loader = Loader::new(&store, &mut change.db, earlier);
+                let (outcome, changes) = loader.run(&*rule);
+                if !loader.has_conflict(&changes) {
+                    return (outcome, changes, change);
+                }
+                earlier = loader.turns;
             }
-        };
+        });
+        let (outcome, changes, mut change) = decided.await?;
         change.save(&changes).await?;
         change.commit().await.map(|()| outcome)
     }
 
-    /// Runs work that changes nothing, and so takes no lock. It also returns the turns that were read.
-    pub(super) async fn read<T>(&self, work: impl Fn(&mut Draft) -> T) -> Result<(T, Loaded)> {
-        let mut db = self.pool.acquire().await?;
-        let mut loader = Loader::new(self, &mut db);
-        let (outcome, _) = self.run_until_complete(&mut loader, &work).await?;
-        Ok((outcome, loader.into_turns()))
-    }
-
-    async fn run_until_complete<T>(
-        &self,
-        loader: &mut Loader<'_>,
-        work: &impl Fn(&mut Draft) -> T,
-    ) -> Result<(T, Changes)> {
-        let key = self.home.argument_key().ok();
-        let context = Context { now: system::now(), home: self.home_id(), key: key.as_ref(), hosts: hosts::traits };
-        loop {
-            let mut draft = Draft::new(&loader.snapshot, context);
-            let outcome = work(&mut draft);
-            let (changes, lacking) = draft.finish();
-            let is_unfinished = lacking.is_unfinished;
-            if !loader.load(lacking).await? && !is_unfinished {
-                return Ok((outcome, changes));
-            }
-        }
+    /// Runs a rule that changes nothing, and so takes no lock. It also returns the turns that were read.
+    pub(super) async fn read<T: Send + 'static>(&self, rule: impl Rule<T>) -> Result<(T, Loaded)> {
+        let (store, mut db) = (self.clone(), self.pool.acquire().await?);
+        on_blocking_thread(move || {
+            let mut loader = Loader::new(&store, &mut db, Loaded::default());
+            (loader.run(rule).0, loader.turns)
+        })
+        .await
     }
 
     /// The earliest time under a tag, of those from `since` on.
@@ -101,12 +125,12 @@ impl Store {
         Ok(first.bind(tag.number()).bind(since).fetch_optional(&self.pool).await?)
     }
 
-    /// Repeats `work` while a tag has turns up to a time. It looks before it writes, so it costs little while none is due.
+    /// Repeats a rule while a tag has turns up to a time. It looks before it writes, so it costs little while none is due.
     /// It returns whether it has changed anything.
-    pub(super) async fn work_off(&self, tag: Tag<'_>, time: Millis, work: impl Fn(&mut Draft)) -> Result<bool> {
+    pub(super) async fn work_off(&self, tag: Tag<'_>, time: Millis, rule: fn(&mut Draft, Millis)) -> Result<bool> {
         let mut has_changed = false;
-        let makes_progress = |draft: &mut Draft| {
-            work(draft);
+        let makes_progress = move |draft: &mut Draft| {
+            rule(draft, time);
             draft.has_edits()
         };
         while self.first_time(tag, Millis::MIN).await?.is_some_and(|first| first <= time)

@@ -11,7 +11,7 @@ use super::rows::{row, select_in};
 use crate::routing::Millis;
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::records::Lookup;
-pub(super) use crate::routing::model::records::connection::ConnectionRecord;
+use crate::routing::model::records::connection::ConnectionRecord;
 
 const COLUMNS: &str = "id, server, host, home, last_seq, dropped, opened_at, seen_at, closed_at, catalog, parent, parent_runs_hooks, hidden, arm, progress";
 
@@ -40,15 +40,17 @@ fn read(row: &AnyRow) -> Result<ConnectionRecord> {
     })
 }
 
-pub(super) async fn with_ids(db: &mut AnyConnection, ids: &[&str]) -> Result<Vec<ConnectionRecord>> {
-    select_in(db, &format!("SELECT {COLUMNS} FROM writers WHERE id"), ids).await?.iter().map(read).collect()
-}
-
-/// The connections that a lookup is for, if it is for any.
-pub(super) async fn matching(db: &mut AnyConnection, lookup: &Lookup) -> Result<Vec<ConnectionRecord>> {
+pub(super) async fn find(db: &mut AnyConnection, lookup: &Lookup) -> Result<Vec<ConnectionRecord>> {
     let select =
         |condition: &str| sqlx::query(AssertSqlSafe(format!("SELECT {COLUMNS} FROM writers WHERE {condition}")));
     let query = match lookup {
+        Lookup::Ids(ids) => {
+            return select_in(db, &format!("SELECT {COLUMNS} FROM writers WHERE id"), ids)
+                .await?
+                .iter()
+                .map(read)
+                .collect();
+        }
         Lookup::Callers { process, host } => {
             select("id >= $1 AND id < $1 || '/' AND host = $2").bind(process).bind(host)
         }
@@ -58,7 +60,6 @@ pub(super) async fn matching(db: &mut AnyConnection, lookup: &Lookup) -> Result<
             select("server = $1 AND catalog IS NOT NULL ORDER BY opened_at DESC LIMIT 100").bind(server)
         }
         Lookup::OpenAfter { home, time } => select("home = $1 AND COALESCE(closed_at, $2) >= $2").bind(home).bind(time),
-        _ => return Ok(Vec::new()),
     };
     query.fetch_all(db).await?.iter().map(read).collect()
 }

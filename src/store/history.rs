@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::backend::Role;
 use super::{Filter, Store};
 use crate::routing::Millis;
 use crate::routing::judge::judging;
@@ -37,10 +36,8 @@ impl Store {
             }
             is_due
         };
-        for keys in self.keys_where(Millis::MIN, 0..Key::MAX, usize::MAX, is_due).await?.chunks(judging::TURNS_AT_ONCE)
-        {
-            self.amend(Role::Upkeep, |draft| judging::end_waits(draft, keys, &[])).await?;
-        }
+        let keys = self.keys_where(Millis::MIN, 0..Key::MAX, usize::MAX, is_due).await?;
+        self.amend_turns(&keys, |draft, keys| judging::end_waits(draft, keys, &[])).await?;
         Ok(oldest.get())
     }
 }

@@ -37,18 +37,18 @@ impl Store {
     /// Stores all of the turns or none.
     pub async fn add_turns(&self, turns: &[WholeTurn]) -> Result<Receipt> {
         self.check_room().await?;
-        self.deliver(Role::Direct, &[Delivery::Turns(turns.into())], Millis::MAX).await
+        self.deliver(Role::Direct, vec![Delivery::Turns(turns.into())], Millis::MAX).await
     }
 
     /// The result says whether the server had another catalogue before, or none.
     pub async fn add_catalog(&self, listed: &Listed) -> Result<bool> {
         self.check_room().await?;
-        Ok(self.deliver(Role::Direct, &[Delivery::Catalog(listed.clone())], Millis::MAX).await?.is_reworded)
+        Ok(self.deliver(Role::Direct, vec![Delivery::Catalog(listed.clone())], Millis::MAX).await?.is_reworded)
     }
 
     /// Ends the turns that are due by `time`.
     pub async fn settle(&self, time: Millis) -> Result<()> {
-        self.work_off(Tag::Open, time, |draft| ending::end_due_turns(draft, time)).await.map(drop)
+        self.work_off(Tag::Open, time, ending::end_due_turns).await.map(drop)
     }
 
     /// Ends the turns that only wait to have been idle for long enough.
@@ -78,17 +78,17 @@ impl Store {
             // Their last files may have come since, and no more can.
             self.take_files(is_limited).await?;
             let killed: Vec<Delivery> = killed.into_iter().map(|writer| Delivery::Killed { writer }).collect();
-            self.deliver(Role::Spool, &killed, system::now()).await?;
+            self.deliver(Role::Spool, killed, system::now()).await?;
         }
         self.settle(system::now()).await?;
         self.settle_verdicts(system::now()).await?;
         Ok(was_fed)
     }
 
-    async fn deliver(&self, role: Role, deliveries: &[Delivery], horizon: Millis) -> Result<Receipt> {
+    async fn deliver(&self, role: Role, deliveries: Vec<Delivery>, horizon: Millis) -> Result<Receipt> {
         let retention = self.retention().await?;
-        let work = |draft: &mut Draft| {
-            let receipt = assemble::take_in(draft, deliveries, horizon);
+        let work = move |draft: &mut Draft| {
+            let receipt = assemble::take_in(draft, &deliveries, horizon);
             if let Some(retention) = &retention {
                 retention.date_new_turns(draft);
             }
@@ -127,7 +127,7 @@ impl Store {
             if let Ok(Some((Header { writer, connection: Some(connection), .. }, events))) = spool::read(path) {
                 for events in events.chunks_exact(EVENTS_WITHOUT_ROOM) {
                     let (writer, connection) = (writer.clone(), connection.clone());
-                    self.deliver(Role::Spool, &[Delivery::Edge { writer, connection, events: events.into() }], 0)
+                    self.deliver(Role::Spool, vec![Delivery::Edge { writer, connection, events: events.into() }], 0)
                         .await?;
                     self.empty_log(1000).await?;
                 }
@@ -167,7 +167,7 @@ impl Store {
         deliveries.extend(lost.map(|(writer, last_seq)| Delivery::Lost { writer: writer.into(), last_seq }));
         // A turn must not end while the files that are still to be read may have more of it.
         let horizon = files.get(seen).map_or(Millis::MAX, |next| spool::time_of(next).unwrap_or(0));
-        self.deliver(Role::Spool, &deliveries, horizon).await?;
+        self.deliver(Role::Spool, deliveries, horizon).await?;
         unreadable.into_iter().try_for_each(|path| set_aside(path))?;
         for path in taken {
             fs::remove_file(path).with_context(|| format!("cannot delete {}", path.display()))?;

@@ -37,6 +37,8 @@ mod upgrade;
 mod wiping;
 pub mod work;
 
+use std::sync::{Arc, OnceLock};
+
 use anyhow::{Context, Result, ensure};
 use sqlx::AnyPool;
 
@@ -44,6 +46,7 @@ use self::backend::Backend;
 use self::catalogs::CatalogCache;
 pub use self::catalogs::ServerRecord;
 use crate::config::{Home, StoreSettings, reserve};
+use crate::routing::model::hook::ArgumentKey;
 pub use crate::routing::stats::rollup::{Filter, Judge};
 use crate::system::notice;
 
@@ -57,6 +60,7 @@ pub struct Store {
     home: Home,
     settings: StoreSettings,
     catalogs: CatalogCache,
+    key: Arc<OnceLock<ArgumentKey>>,
 }
 
 impl Store {
@@ -127,17 +131,28 @@ impl Store {
 
     /// Opens a store to which nothing can be written, not even the side files that SQLite needs in order to read it.
     async fn frozen(home: &Home, settings: &StoreSettings) -> Result<Self> {
-        let (backend, pool) = Backend::open_frozen(home).await?;
-        ensure!(
-            migrate::missing_steps(&mut *pool.acquire().await?, migrate::STEPS).await?.is_empty(),
-            "it must be migrated"
-        );
-        Ok(Self { pool, backend, home: home.clone(), settings: settings.clone(), catalogs: CatalogCache::default() })
+        let store = Self::new(home, settings, Backend::open_frozen(home).await?);
+        let missing = migrate::missing_steps(&mut *store.pool.acquire().await?, migrate::STEPS).await?;
+        ensure!(missing.is_empty(), "it must be migrated");
+        Ok(store)
     }
 
     async fn unmigrated(home: &Home, settings: &StoreSettings) -> Result<Self> {
-        let (backend, pool) = Backend::connect(home, settings).await?;
-        Ok(Self { pool, backend, home: home.clone(), settings: settings.clone(), catalogs: CatalogCache::default() })
+        Ok(Self::new(home, settings, Backend::connect(home, settings).await?))
+    }
+
+    fn new(home: &Home, settings: &StoreSettings, (backend, pool): (Backend, AnyPool)) -> Self {
+        let (home, settings) = (home.clone(), settings.clone());
+        Self { pool, backend, home, settings, catalogs: CatalogCache::default(), key: Arc::default() }
+    }
+
+    /// The home's key, which is read once.
+    fn key(&self) -> Result<&ArgumentKey> {
+        if let Some(key) = self.key.get() {
+            return Ok(key);
+        }
+        let key = self.home.argument_key().context("cannot write to routewatch's home")?;
+        Ok(self.key.get_or_init(|| key))
     }
 
     /// Lets go of the files, which Windows needs before they can be deleted.

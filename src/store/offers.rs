@@ -48,7 +48,7 @@ impl Store {
     }
 
     async fn sightings(&self, server: &str, uses: Uses) -> Result<Sightings> {
-        let found = connections::matching(&mut *self.pool.acquire().await?, &Lookup::ListsOf(server.into())).await?;
+        let found = connections::find(&mut *self.pool.acquire().await?, &Lookup::ListsOf(server.into())).await?;
         let mut listings = Vec::new();
         for connection in found.into_iter().map(Arc::new) {
             for (hash, at) in connection.listings() {

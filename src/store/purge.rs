@@ -57,7 +57,7 @@ impl Store {
         let turns = self.to_purge(scope).await?;
         let keys = turns.concat();
         self.silence(scope, &keys).await?;
-        let blackouts = self.blackouts_of(scope, &keys, &self.home_key()?).await?;
+        let blackouts = self.blackouts_of(scope, &keys, self.key()?).await?;
         if self.is_shared() {
             let shared = serde_json::to_string(&self.blackouts_of(scope, &keys, &self.team_key().await?).await?)?;
             let add = sqlx::query("INSERT INTO notes VALUES ($1, $2)");
@@ -65,7 +65,8 @@ impl Store {
         }
         let (mut rest, mut most) = (keys.as_slice(), TURNS_AT_ONCE);
         while let Some(keys) = rest.chunks(most).next() {
-            match self.amend(Role::Alone, |draft| purging::purge(draft, keys, scope)).await {
+            let (these, scope) = (keys.to_vec(), scope.clone());
+            match self.amend(Role::Alone, move |draft| purging::purge(draft, &these, &scope)).await {
                 Err(error) if most > TURNS_WITHOUT_ROOM && Fault::of(&error) == Some(Fault::DiskFull) => {
                     most = TURNS_WITHOUT_ROOM
                 }
@@ -115,13 +116,13 @@ impl Store {
 
     /// Keeps the further calls of the turns that are under way from bringing their words back.
     async fn silence(&self, scope: &Scope, keys: &[Key]) -> Result<()> {
-        let (turns, _) = self.read(|draft| draft.turns(&keys[keys.len().saturating_sub(TURNS_AT_ONCE)..])).await?;
-        let under_way = turns.iter().rev().filter(|turn| {
+        let turns = self.turns(&keys[keys.len().saturating_sub(TURNS_AT_ONCE)..]).await?;
+        let under_way = keys.iter().rev().filter_map(|key| turns.get(key)).filter(|turn| {
             let last_at = turn.reported.as_ref().map_or(turn.identity.last_at, |reported| reported.last_at);
             let is_live = !turn.identity.source.traits().is_whole;
             is_live && turn.home == self.home_id() && last_at > system::before(ABANDONED) && scope.takes_words_of(turn)
         });
-        let note = |turn: &Arc<_>| excluded_turns::note_purged(&self.home, turn, scope.text.as_deref());
+        let note = |turn| excluded_turns::note_purged(&self.home, turn, scope.text.as_deref());
         if let Err(error) = under_way.take(MOST_UNDER_WAY).try_for_each(note) {
             system::notice(format!("a turn that is under way may quote its words again: {error}"));
         }
@@ -154,11 +155,7 @@ impl Store {
         for purge in purges.fetch_all(&self.pool).await? {
             shared.extend(serde_json::from_str::<Vec<Blackout>>(&purge)?);
         }
-        Ok(vec![(self.home_key()?, own), (self.team_key().await?, shared)])
-    }
-
-    fn home_key(&self) -> Result<ArgumentKey> {
-        self.home.argument_key().context("cannot write to routewatch's home")
+        Ok(vec![(self.key()?.clone(), own), (self.team_key().await?, shared)])
     }
 
     async fn team_key(&self) -> Result<ArgumentKey> {
@@ -171,8 +168,7 @@ impl Store {
             return Ok(blackouts);
         }
         for keys in keys.chunks(TURNS_AT_ONCE) {
-            let (turns, _) = self.read(|draft| draft.turns(keys)).await?;
-            blackouts.extend(turns.iter().filter_map(|turn| Blackout::of_turn(turn, secret)));
+            blackouts.extend(self.turns(keys).await?.values().filter_map(|turn| Blackout::of_turn(turn, secret)));
         }
         Ok(blackouts)
     }

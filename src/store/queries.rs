@@ -53,7 +53,7 @@ impl Store {
         Ok(())
     }
 
-    async fn turns(&self, keys: &[Key]) -> Result<HashMap<Key, TurnRecord>> {
+    pub(super) async fn turns(&self, keys: &[Key]) -> Result<HashMap<Key, TurnRecord>> {
         let select = format!("SELECT {} FROM turns WHERE key IN ({})", codec::TURN_COLUMNS, listed(keys));
         let rows = sqlx::query(AssertSqlSafe(select)).persistent(false).fetch_all(&self.pool).await?;
         rows.iter().map(|row| codec::turn_from(row).map(|turn| (turn.key, turn))).collect()
@@ -85,14 +85,16 @@ impl Store {
 
     /// Each of some turns among its neighbours.
     pub async fn threads(&self, keys: &[Key]) -> Result<HashMap<Key, (Arc<TurnRecord>, Thread)>> {
-        let work = |draft: &mut Draft| {
-            let (turns, mut threads) = (draft.turns(keys), Threads::default());
-            let neighbours = Neighbours::find_all(draft, &turns).unwrap_or_default();
-            let thread = |(turn, neighbours): (Arc<TurnRecord>, Neighbours)| {
+        let keys = keys.to_vec();
+        let work = move |draft: &mut Draft| {
+            let turns = draft.turns(&keys);
+            let mut threads = Threads::load(draft, &turns);
+            let thread = |turn: Arc<TurnRecord>| {
+                let neighbours = Neighbours::find(draft, &turn);
                 let thread = threads.thread(draft, &turn, &neighbours);
                 (turn.key, (turn, thread))
             };
-            turns.into_iter().zip(neighbours).map(thread).collect()
+            turns.into_iter().map(thread).collect()
         };
         Ok(self.read(work).await?.0)
     }

@@ -58,7 +58,7 @@ impl Store {
     async fn bring_back_from_future(&self, now: Millis) -> Result<()> {
         for block in self.blocks("last_at > $1", now + LONGEST_REPRIEVE).await? {
             let is_due = |turn: &TurnRecord| turn.kept_from() > now + LONGEST_REPRIEVE;
-            let date = |draft: &mut Draft, keys: &[Key]| {
+            let date = move |draft: &mut Draft, keys: &[Key]| {
                 for &key in keys {
                     draft.turn_mut(key).into_iter().for_each(|turn| turn.kept_from = Some(now));
                 }
@@ -117,19 +117,17 @@ impl Store {
         let mut has_forgotten = false;
         for block in self.blocks("kept_from < $1", old).await? {
             let is_due = |turn: &TurnRecord| forgetting::is_expired(turn, old);
-            has_forgotten |= self.forget_in(block, is_due, |draft, keys| forgetting::expire(draft, keys, old)).await?;
+            has_forgotten |=
+                self.forget_in(block, is_due, move |draft, keys| forgetting::expire(draft, keys, old)).await?;
         }
-        has_forgotten |= self
-            .work_off(Tag::Unrelated, unrelated, |draft| forgetting::drop_unrelated_texts(draft, unrelated))
-            .await?;
+        has_forgotten |= self.work_off(Tag::Unrelated, unrelated, forgetting::drop_unrelated_texts).await?;
         if !periods.keeps_text {
             for block in self.blocks("has_spent_text = $1", 1).await? {
                 has_forgotten |=
                     self.forget_in(block, TurnRecord::has_spent_text, forgetting::drop_spent_texts).await?;
             }
         }
-        has_forgotten |=
-            self.work_off(Tag::Unpaired, unpaired, |draft| forgetting::forget_unpaired(draft, unpaired)).await?;
+        has_forgotten |= self.work_off(Tag::Unpaired, unpaired, forgetting::forget_unpaired).await?;
         self.expire_the_rest(now, old).await?;
         self.empty_log(50).await?;
         Ok(has_forgotten)
@@ -140,13 +138,11 @@ impl Store {
         &self,
         block: i64,
         is_due: impl Fn(&TurnRecord) -> bool,
-        forget: impl Fn(&mut Draft, &[Key]),
+        forget: impl Fn(&mut Draft, &[Key]) + Send + Sync + 'static,
     ) -> Result<bool> {
         let keys: Vec<Key> =
             self.turns_in(block).await?.iter().filter(|turn| is_due(turn)).map(|turn| turn.key).collect();
-        if !keys.is_empty() {
-            self.amend(Role::Upkeep, |draft| forget(draft, &keys)).await?;
-        }
+        self.amend_turns(&keys, forget).await?;
         self.roll_up_blocks(&[block]).await?;
         Ok(!keys.is_empty())
     }

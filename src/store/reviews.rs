@@ -9,8 +9,6 @@ use super::rows::row;
 use crate::routing::judge::labels;
 use crate::routing::model::records::{Draft, Key};
 
-const TURNS_AT_ONCE: usize = 1000;
-
 /// A finding as it stood when it was dismissed.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Dismissal {
@@ -25,13 +23,11 @@ pub struct Dismissal {
 impl Store {
     /// Gives turns one label, as [`labels::label`] does, and returns how many of them took it.
     pub async fn label(&self, turns: &[Key], server: &str, label: Option<Option<&str>>) -> Result<usize> {
-        let mut labelled = 0;
-        for turns in turns.chunks(TURNS_AT_ONCE) {
-            let work =
-                |draft: &mut Draft| turns.iter().filter(|&&turn| labels::label(draft, turn, server, label)).count();
-            labelled += self.amend(Role::Upkeep, work).await?;
-        }
-        Ok(labelled)
+        let (server, label) = (server.to_owned(), label.map(|tool| tool.map(str::to_owned)));
+        let rule = move |draft: &mut Draft, keys: &[Key]| {
+            keys.iter().filter(|&&key| labels::label(draft, key, &server, label.as_ref().map(Option::as_deref))).count()
+        };
+        Ok(self.amend_turns(turns, rule).await?.iter().sum())
     }
 
     pub async fn dismissals(&self) -> Result<Vec<Dismissal>> {

@@ -79,13 +79,13 @@ pub fn listed(numbers: &[i64]) -> String {
 }
 
 /// Runs a query that ends in a column's name, for the rows in which that column has one of some values.
-pub async fn select_in(db: &mut AnyConnection, query: &str, values: &[&str]) -> Result<Vec<sqlx::any::AnyRow>> {
+pub async fn select_in(db: &mut AnyConnection, query: &str, values: &[String]) -> Result<Vec<sqlx::any::AnyRow>> {
     let mut rows = Vec::new();
     for values in values.chunks(SIZES[0]) {
         let places: Vec<String> = (1..=values.len()).map(|number| format!("${number}")).collect();
         let select =
             sqlx::query(AssertSqlSafe(format!("{query} IN ({})", places.join(", ")))).persistent(values.len() == 1);
-        rows.extend(values.iter().fold(select, |select, value| select.bind(*value)).fetch_all(&mut *db).await?);
+        rows.extend(values.iter().fold(select, |select, value| select.bind(value)).fetch_all(&mut *db).await?);
     }
     Ok(rows)
 }

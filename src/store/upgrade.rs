@@ -7,7 +7,7 @@ use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row};
 
 use super::change::Change;
-use super::connections::{self, ConnectionRecord, json_in};
+use super::connections::{self, json_in};
 use super::derived::Edit;
 use super::rows::listed;
 use super::{old_verdicts, parsed};
@@ -16,6 +16,8 @@ use crate::routing::assemble::joining::TurnIdentity;
 use crate::routing::assemble::reported::ReportedTurn;
 use crate::routing::judge::assessment::Assessment;
 use crate::routing::judge::conversation::{Reply, Step};
+use crate::routing::model::records::Lookup;
+use crate::routing::model::records::connection::ConnectionRecord;
 use crate::routing::model::records::{CallRecord, Key, Label, PairRecord, Replay, State, StoredReading, TurnRecord};
 
 const AT_ONCE: i64 = 2000;
@@ -35,7 +37,7 @@ impl Change {
     pub(super) async fn convert_turns(&mut self) -> Result<()> {
         let open: Vec<String> =
             sqlx::query_scalar("SELECT id FROM writers WHERE closed_at IS NULL").fetch_all(&mut *self.db).await?;
-        let open = connections::with_ids(&mut self.db, &open.iter().map(String::as_str).collect::<Vec<_>>()).await?;
+        let open = connections::find(&mut self.db, &Lookup::Ids(open)).await?;
         let mut open: BTreeMap<String, ConnectionRecord> =
             open.into_iter().map(|found| (found.id.clone(), found)).collect();
         let mut after = 0;

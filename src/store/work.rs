@@ -107,7 +107,8 @@ impl Store {
     }
 
     async fn jobs(&self, work: &Assignment, keys: &[Key]) -> Result<(Vec<Job>, Loaded)> {
-        let (jobs, loaded) = self.read(|draft| jobs::jobs(draft, work, keys)).await?;
+        let (assignment, wanted) = (work.clone(), keys.to_vec());
+        let (jobs, loaded) = self.read(move |draft| jobs::jobs(draft, &assignment, &wanted)).await?;
         if jobs.len() < keys.len() && matches!(work.scope, Scope::Waiting) {
             let given: HashSet<Key> = jobs.iter().map(|job| job.ticket.key).collect();
             let still_wanted = self.wanted(work, keys.iter().min().map_or(0, |first| first - 1), keys.len()).await?;
@@ -130,7 +131,7 @@ impl Store {
     }
 
     /// The turns since a time that a shadow is still to judge, and until when turns without a call are lost to it.
-    pub async fn unread(&self, newcomer: &Newcomer<'_>, since: Millis) -> Result<Unread> {
+    pub async fn unread(&self, newcomer: &Newcomer, since: Millis) -> Result<Unread> {
         let (mut rollups, mut unread) = (self.rollups(since).await?, Unread::default());
         while let Some(rollup) = rollups.next().await? {
             rollup.add_unread(newcomer, since, &mut unread);
@@ -140,11 +141,9 @@ impl Store {
         Ok(unread)
     }
 
-    pub async fn call_back(&self, newcomer: &Newcomer<'_>, keys: &[Key]) -> Result<()> {
-        for keys in keys.chunks(judging::TURNS_AT_ONCE) {
-            self.amend(Role::Upkeep, |draft| newcomer.call_back(draft, keys)).await?;
-        }
-        Ok(())
+    pub async fn call_back(&self, newcomer: &Newcomer, keys: &[Key]) -> Result<()> {
+        let newcomer = newcomer.clone();
+        self.amend_turns(keys, move |draft, keys| newcomer.call_back(draft, keys)).await.map(drop)
     }
 
     /// Leases those of some turns that no other living worker holds, and returns their keys in order.
@@ -195,9 +194,10 @@ impl Store {
     /// Stores the readings of the turns that the worker still holds.
     pub async fn finish(&self, work: &Assignment, claim: Lease, done: &[(Ticket, Reading)]) -> Result<()> {
         let held = self.held_by(work).await?;
-        let done: Vec<_> = done.iter().filter(|(ticket, _)| held.contains(&ticket.key)).collect();
-        self.amend_with(&claim.loaded, Role::Upkeep, |draft| judging::record(draft, work, &done)).await?;
-        self.end_leases(work, &done.iter().map(|(ticket, _)| ticket.key).collect::<Vec<_>>()).await
+        let done: Vec<_> = done.iter().filter(|(ticket, _)| held.contains(&ticket.key)).cloned().collect();
+        let (assignment, keys) = (work.clone(), Vec::from_iter(done.iter().map(|(ticket, _)| ticket.key)));
+        self.amend_with(&claim.loaded, Role::Upkeep, move |draft| judging::record(draft, &assignment, &done)).await?;
+        self.end_leases(work, &keys).await
     }
 
     /// Ends the wait of the turns that each of `shadows` has replayed, as after a shadow was taken off the list.
@@ -208,10 +208,8 @@ impl Store {
             let unread: HashSet<Key> = self.waiting_for(shadow, 0, usize::MAX).await?.into_iter().collect();
             read_by_all.retain(|key| !unread.contains(key));
         }
-        for keys in read_by_all.chunks(judging::TURNS_AT_ONCE) {
-            self.amend(Role::Upkeep, |draft| judging::end_waits(draft, keys, shadows)).await?;
-        }
-        Ok(())
+        let shadows = shadows.to_vec();
+        self.amend_turns(&read_by_all, move |draft, keys| judging::end_waits(draft, keys, &shadows)).await.map(drop)
     }
 
     /// For a range of turns that the shadow has now read every one of, so that none of them stands for others any more.
@@ -219,15 +217,13 @@ impl Store {
     pub async fn end_sampling(&self, work: &Assignment, turns: Range<Key>, sample_kept: Millis) -> Result<()> {
         let weighted =
             self.keys_where(work.since(), turns, usize::MAX, |turn| work.is_weighted(turn, sample_kept)).await?;
-        for keys in weighted.chunks(judging::TURNS_AT_ONCE) {
-            self.amend(Role::Upkeep, |draft| judging::end_sampling(draft, keys, &work.shadow)).await?;
-        }
-        Ok(())
+        let shadow = work.shadow.clone();
+        self.amend_turns(&weighted, move |draft, keys| judging::end_sampling(draft, keys, &shadow)).await.map(drop)
     }
 
     /// Counts the verdicts that have waited until `time` for a later turn that might change them.
     pub async fn settle_verdicts(&self, time: Millis) -> Result<()> {
-        self.work_off(Tag::Unsettled, time, |draft| judging::settle(draft, time)).await.map(drop)
+        self.work_off(Tag::Unsettled, time, judging::settle).await.map(drop)
     }
 
     /// Notes whether a shadow answered when it was last asked.

@@ -13,12 +13,16 @@ const TURNS_AT_ONCE: usize = 2000;
 
 /// Ends some of the turns that are due by `time`.
 pub fn end_due_turns(draft: &mut Draft, time: Millis) {
-    for key in draft.keys(Scan::until(Tag::Open, time).limit(TURNS_AT_ONCE), |_| true) {
-        end_if_due(draft, key, time);
-    }
+    let keys = draft.keys(Scan::until(Tag::Open, time).limit(TURNS_AT_ONCE), |_| true);
+    end_those_due(draft, &keys, time);
 }
 
-pub(super) fn end_if_due(draft: &mut Draft, key: Key, time: Millis) {
+pub(super) fn end_those_due(draft: &mut Draft, keys: &[Key], time: Millis) {
+    super::needs::load_for_endings(draft, keys);
+    keys.iter().for_each(|&key| end_if_due(draft, key, time));
+}
+
+fn end_if_due(draft: &mut Draft, key: Key, time: Millis) {
     let Some(turn) = draft.turn(key).filter(|turn| turn.is_open() && turn.ends_at <= time) else { return };
     let ended = |pair: &PairRecord| if pair.state == State::Open { end_pair(draft, &turn, pair) } else { pair.clone() };
     let pairs = turn.pairs.iter().map(ended).collect();

@@ -54,6 +54,15 @@ fn may_begin_turn(event: &HookEvent) -> bool {
     event.agent.is_none() && (event.turn.is_some() || matches!(event.step, HookAction::Prompt(_) | HookAction::Call(_)))
 }
 
+/// The name of the mark by which the later events of a subagent or of a call find their turn.
+pub(super) fn thread_of(event: &HookEvent) -> Option<String> {
+    let call = match (&event.step, &event.turn) {
+        (HookAction::Call(call), Some(turn)) => call.id.as_ref().map(|id| format!("{turn} {id}")),
+        _ => None,
+    };
+    event.agent.clone().or(call).map(|thread| format!("{} {} {thread}", event.host, event.session))
+}
+
 impl Assembler<'_, '_> {
     pub(super) fn hook_file(&mut self, writer: &str, events: &[Event]) {
         if self.draft.mark(writer).is_some() {
@@ -138,11 +147,7 @@ impl Assembler<'_, '_> {
         let (id, session) = (event.turn.clone(), Some(event.session.clone()));
         let identity = TurnIdentity { source: Source::Hook, id, session, text: None, last_at: at };
         let new = self.new_report(identity, Some(&event.host), None);
-        let call = match (&event.step, &event.turn) {
-            (HookAction::Call(call), Some(turn)) => call.id.as_ref().map(|id| format!("{turn} {id}")),
-            _ => None,
-        };
-        let thread = event.agent.clone().or(call).map(|thread| format!("{} {} {thread}", event.host, event.session));
+        let thread = thread_of(event);
         let starter = thread.as_ref().and_then(|thread| self.draft.mark(thread)?).and_then(|key| self.draft.turn(key));
         let named = event.turn.as_ref().and_then(|id| {
             let latest_first = Scan::all(Tag::TurnId { id, session: new.session() }).backwards();

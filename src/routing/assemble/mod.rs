@@ -17,6 +17,7 @@ mod loose_names;
 pub mod matching;
 mod merging;
 mod names;
+mod needs;
 mod reconcile;
 pub mod reported;
 mod starting;
@@ -35,7 +36,7 @@ pub use self::reported::host_conversation_in;
 use super::privacy::purging;
 use super::{MINUTE, Millis, short_hash};
 use crate::routing::judge::neighbours::RECORDS_AROUND;
-use crate::routing::model::event::{Connection, Event, What};
+use crate::routing::model::event::{Connection, Event};
 use crate::routing::model::hook::WholeTurn;
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{Draft, Key, Scan, TurnRecord};
@@ -95,10 +96,7 @@ struct Assembler<'d, 'a> {
 pub fn take_in(draft: &mut Draft, deliveries: &[Delivery], horizon: Millis) -> Receipt {
     let (receipt, stale, rechecks, touched, callers_closed) = Default::default();
     let mut assembler = Assembler { draft, receipt, stale, rechecks, touched, callers_closed };
-    assembler.ask_ahead(deliveries);
-    if assembler.draft.should_wait() {
-        return assembler.receipt;
-    }
+    assembler.load_for(deliveries);
     for delivery in deliveries {
         match delivery {
             Delivery::Edge { writer, connection, events } => assembler.edge_file(writer, connection, events),
@@ -117,34 +115,22 @@ fn conversation(parts: &[&str]) -> String {
     short_hash(parts.join("\0"))
 }
 
-impl Assembler<'_, '_> {
-    /// Asks for what is sure to be needed, so that the events are usually gone through only once.
-    fn ask_ahead(&mut self, deliveries: &[Delivery]) {
-        let mut calls = 0;
-        for delivery in deliveries {
-            if let Delivery::Turns(turns) = delivery {
-                calls += turns.len();
-                for server in turns.iter().flat_map(|turn| &turn.offered) {
-                    self.draft.catalog_for(server, None, None);
-                }
-            }
-            let Delivery::Edge { writer, connection, events } = delivery else { continue };
-            calls += events.iter().filter(|event| matches!(event.what, What::Call(_))).count();
-            self.draft.catalog_for(&connection.server, None, None);
-            let Some(known) = self.draft.connection(writer) else { continue };
-            let running = known.progress.running.values().map(|(key, _)| *key);
-            self.draft.turns(&running.chain(known.progress.latest(None)).collect::<Vec<_>>());
-        }
-        self.draft.expect_turns(calls);
-        self.draft.purges();
+/// The tags under which a turn with a host's id may be, in `session` or in none.
+fn tags_of_id<'a>(id: &'a str, session: Option<&'a str>) -> Vec<Tag<'a>> {
+    match session {
+        Some(_) => vec![Tag::TurnId { id, session }, Tag::TurnId { id, session: None }],
+        None => vec![Tag::AnyTurnId(id)],
     }
+}
 
+impl Assembler<'_, '_> {
     /// Brings the changed turns up to date, and ends those that are due.
     fn finish(mut self, horizon: Millis) -> Receipt {
         while !self.stale.is_empty() || !self.rechecks.is_empty() {
             for (home, rechecks) in std::mem::take(&mut self.rechecks) {
                 self.recheck(&home, &rechecks);
             }
+            self.load_for_stale();
             while let Some(key) = self.stale.pop_first() {
                 self.touched.insert(key);
                 if self.draft.turn(key).is_some_and(|turn| turn.reported.is_some()) {
@@ -156,7 +142,7 @@ impl Assembler<'_, '_> {
             }
         }
         let horizon = horizon.min(self.draft.context.now);
-        self.touched.iter().for_each(|&key| ending::end_if_due(self.draft, key, horizon));
+        ending::end_those_due(self.draft, &Vec::from_iter(self.touched.iter().copied()), horizon);
         purging::purge_late(self.draft, self.touched.iter().copied());
         self.receipt
     }
@@ -186,12 +172,10 @@ impl Assembler<'_, '_> {
         is_wanted: impl Fn(&TurnRecord) -> bool,
     ) -> Option<Arc<TurnRecord>> {
         self.draft.lock(Tag::AnyTurnId(id));
-        let tags = match session {
-            Some(_) => vec![Tag::TurnId { id, session }, Tag::TurnId { id, session: None }],
-            None => vec![Tag::AnyTurnId(id)],
-        };
         let is_wanted = |turn: &TurnRecord| turn.identity.id.as_deref() == Some(id) && is_wanted(turn);
-        let found = tags.into_iter().filter_map(|tag| self.draft.find(Scan::all(tag).backwards(), is_wanted));
+        let found = tags_of_id(id, session)
+            .into_iter()
+            .filter_map(|tag| self.draft.find(Scan::all(tag).backwards(), is_wanted));
         found.max_by_key(|turn| turn.key)
     }
 

@@ -6,7 +6,7 @@ use super::reported::MAX_CALLS;
 use super::*;
 use crate::routing::judge::conversation::Step as Taken;
 use crate::routing::model::catalog::{Listing, Tool};
-use crate::routing::model::event::{Call, Caller, Ending};
+use crate::routing::model::event::{Call, Caller, Ending, What};
 use crate::routing::model::hook::{HookAction, HookEvent, HostCall, WholeTurn};
 use crate::routing::model::records::memory::Memory;
 use crate::routing::model::turn::{Outcome, Source, Words};

@@ -25,7 +25,7 @@ pub(super) struct Edge<'a> {
     pub caller: Option<&'a Caller>,
     pub arm: Option<&'a Arm>,
     /// The name that every replica has for the caller.
-    caller_name: Option<String>,
+    pub caller_name: Option<String>,
 }
 
 impl<'a> Edge<'a> {

@@ -1,15 +1,20 @@
 //! A shadow that has just been named starts on the turns that are stored already.
 
+use std::sync::Arc;
+
 use super::verdict::Skip;
 use crate::routing::Millis;
 use crate::routing::model::records::{Draft, Key, Replay, State};
 use crate::routing::stats::tally::is_local;
 
+type HostFilter = dyn Fn(Option<&str>) -> bool + Send + Sync;
+
 /// A shadow, and what its settings say about the turns that it has not judged.
-pub struct Newcomer<'a> {
-    pub shadow: &'a str,
+#[derive(Clone)]
+pub struct Newcomer {
+    pub shadow: String,
     /// Whether it may be sent a host's turns.
-    pub may_see: &'a dyn Fn(Option<&str>) -> bool,
+    pub may_see: Arc<HostFilter>,
 }
 
 /// The stored turns that a shadow is still to judge, and those that it never can because their words are gone.
@@ -28,13 +33,13 @@ pub struct Gaps {
     pub sampled: Millis,
 }
 
-impl Newcomer<'_> {
+impl Newcomer {
     /// Whether it is still to judge a turn of this host, on which it has that replay or none.
     pub fn wants(&self, host: Option<&str>, replay: Option<&Replay>) -> bool {
         let is_void = |replay: &Replay| match replay.assessment.result {
             Err(Skip::OtherHost) => true,
             // Nothing is paid for twice unless the user asks for it.
-            Err(Skip::EarlierRelease) => is_local(self.shadow),
+            Err(Skip::EarlierRelease) => is_local(&self.shadow),
             _ => false,
         };
         replay.is_none_or(is_void) && (self.may_see)(host)
@@ -45,7 +50,7 @@ impl Newcomer<'_> {
         for &key in keys {
             let Some(turn) = draft.turn_mut(key).filter(|turn| turn.text().is_some()) else { continue };
             for pair in turn.pairs.iter_mut().filter(|pair| pair.is_judgeable()) {
-                if self.wants(turn.host.as_deref(), pair.replay(self.shadow)) {
+                if self.wants(turn.host.as_deref(), pair.replay(&self.shadow)) {
                     pair.is_replay_counted |= pair.state == State::Done;
                     pair.replays.retain(|replay| replay.shadow != self.shadow);
                     pair.state = State::Waiting;

@@ -1,5 +1,7 @@
 //! Gathers what a shadow is shown of a turn: its conversation, and the servers and tools that the host's model had.
 
+use std::sync::Arc;
+
 use super::Assignment;
 use super::batching::Sight;
 use super::conversation::{JudgedTurn, Step, Thread};
@@ -41,18 +43,14 @@ pub struct Job {
 
 /// The jobs for those of some turns that the assignment still wants.
 pub fn jobs(draft: &mut Draft, work: &Assignment, keys: &[Key]) -> Vec<Job> {
-    let (mut turns, mut threads) = (draft.turns(keys), Threads::default());
+    let mut turns = draft.turns(keys);
     turns.retain(|turn| work.wants(turn));
-    // The first turn's job asks for the connections, catalogues and the like that the others will most likely need too.
-    if let Some(first) = turns.first() {
-        let neighbours = Neighbours::find(draft, first);
-        job(draft, work, &mut threads, first, &neighbours);
-    }
-    let neighbours = Neighbours::find_all(draft, &turns).unwrap_or_default();
-    turns.iter().zip(&neighbours).map(|(turn, neighbours)| job(draft, work, &mut threads, turn, neighbours)).collect()
+    let mut threads = Threads::load(draft, &turns);
+    turns.iter().map(|turn| job(draft, work, &mut threads, turn)).collect()
 }
 
-fn job(draft: &mut Draft, work: &Assignment, threads: &mut Threads, turn: &TurnRecord, neighbours: &Neighbours) -> Job {
+fn job(draft: &mut Draft, work: &Assignment, threads: &mut Threads, turn: &Arc<TurnRecord>) -> Job {
+    let neighbours = &Neighbours::find(draft, turn);
     let (thread, wraps) = (threads.thread(draft, turn, neighbours), threads.wraps(draft, turn));
     let name = [turn.caller.as_deref(), turn.session(), turn.identity.id.as_deref(), turn.text()]
         .map(Option::unwrap_or_default);

@@ -13,7 +13,7 @@ use super::{Assignment, Scope};
 use crate::routing::Millis;
 use crate::routing::assemble::joining::SESSION_BREAK;
 use crate::routing::model::records::tags::Tag;
-use crate::routing::model::records::{Draft, Key, PairRecord, Replay, Scan, State, StoredReading, TurnRecord};
+use crate::routing::model::records::{Draft, Key, Needs, PairRecord, Replay, Scan, State, StoredReading, TurnRecord};
 use crate::routing::model::text::bounded_name;
 use crate::routing::stats::totals::Counter;
 
@@ -47,16 +47,16 @@ impl Occasion {
 type JudgeQueue = BTreeMap<Key, (Occasion, Neighbours)>;
 
 /// Stores a shadow's readings of the turns that are still as it saw them, and gives the verdicts that follow.
-pub fn record(draft: &mut Draft, work: &Assignment, done: &[&(Ticket, Reading)]) {
+pub fn record(draft: &mut Draft, work: &Assignment, done: &[(Ticket, Reading)]) {
+    let mut needs = Needs::default();
+    needs.turns.extend(done.iter().map(|(ticket, _)| ticket.key));
+    draft.load(needs);
     let is_current =
         |(ticket, _): &&(Ticket, Reading)| draft.turn(ticket.key).is_some_and(|turn| turn.revision == ticket.revision);
-    let done: Vec<&(Ticket, Reading)> = done.iter().copied().filter(is_current).collect();
+    let done: Vec<&(Ticket, Reading)> = done.iter().filter(is_current).collect();
     let keys: Vec<Key> = done.iter().map(|(ticket, _)| ticket.key).collect();
     let queue =
         with_earlier(draft, &keys, &work.shadow, Occasion::Read { is_live: matches!(work.scope, Scope::Waiting) });
-    if draft.should_wait() {
-        return;
-    }
     let at = draft.context.now.max(work.begun);
     for (ticket, reading) in done {
         save_reading(draft, ticket.key, StoredReading { shadow: work.shadow.clone(), at, reading: reading.clone() });
@@ -92,7 +92,10 @@ pub fn end_sampling(draft: &mut Draft, keys: &[Key], shadow: &str) {
 pub fn settle(draft: &mut Draft, time: Millis) {
     let occasion = if time == Millis::MAX { Occasion::Closed } else { Occasion::Revisited };
     let mut dockets: BTreeMap<String, JudgeQueue> = BTreeMap::new();
-    for (turn, _) in draft.scan(Scan::until(Tag::Unsettled, time), TURNS_AT_ONCE, |_, _| true) {
+    let keys = draft.keys(Scan::until(Tag::Unsettled, time).limit(TURNS_AT_ONCE), |_| true);
+    let turns = draft.turns(&keys);
+    Neighbours::load(draft, &turns);
+    for turn in turns {
         for replay in turn.replays().filter(|replay| replay.due_at.is_some_and(|due_at| due_at <= time)) {
             let queue = dockets.entry(replay.shadow.clone()).or_default();
             queue.entry(turn.key).or_insert_with(|| (occasion, Neighbours::find(draft, &turn)));
@@ -110,11 +113,10 @@ fn save_reading(draft: &mut Draft, key: Key, new: StoredReading) {
 
 /// Some turns, and the earlier turns that they may correct or excuse.
 fn with_earlier(draft: &mut Draft, keys: &[Key], shadow: &str, occasion: Occasion) -> JudgeQueue {
-    let (turns, mut threads) = (draft.turns(keys), Threads::default());
-    turns.first().into_iter().for_each(|first| drop(threads.wraps(draft, first)));
-    let neighbours = Neighbours::find_all(draft, &turns).unwrap_or_default();
+    let turns = draft.turns(keys);
+    Neighbours::load(draft, &turns);
     let mut queue: JudgeQueue =
-        turns.iter().zip(neighbours).map(|(turn, found)| (turn.key, (occasion, found))).collect();
+        turns.iter().map(|turn| (turn.key, (occasion, Neighbours::find(draft, turn)))).collect();
     let mut earlier: BTreeMap<Key, (Occasion, Arc<TurnRecord>)> = BTreeMap::new();
     for (distance, link) in queue.values().flat_map(|(_, neighbours)| neighbours.earlier.iter().enumerate()) {
         for turn in link.records().filter(|turn| !queue.contains_key(&turn.key)) {
@@ -144,7 +146,9 @@ struct VerdictInputs<'a> {
 }
 
 fn judge(draft: &mut Draft, queue: JudgeQueue, shadow: &str) {
-    let mut threads = Threads::default();
+    let turns = draft.turns(&Vec::from_iter(queue.keys().copied()));
+    let mut threads = Threads::load(draft, &turns);
+    drop(turns);
     for (key, (occasion, neighbours)) in queue {
         let Some(turn) = draft.turn(key) else { continue };
         let thread = threads.thread(draft, &turn, &neighbours);

@@ -6,7 +6,7 @@ use super::conversation::{JudgedTurn, LATER_TURNS};
 use crate::routing::Millis;
 use crate::routing::assemble::joining::SESSION_BREAK;
 use crate::routing::model::records::tags::Tag;
-use crate::routing::model::records::{Draft, Scan, TurnRecord};
+use crate::routing::model::records::{Draft, Needs, Scan, TurnRecord};
 
 /// More records than turns are read on each side of one, since some are commands and some are one turn on several servers.
 pub const RECORDS_AROUND: usize = 8;
@@ -48,17 +48,15 @@ pub struct Neighbours {
 }
 
 impl Neighbours {
-    /// Asks for the neighbours of some turns, and gives them unless the draft must first wait for more.
-    pub fn find_all(draft: &mut Draft, turns: &[Arc<TurnRecord>]) -> Option<Vec<Self>> {
+    /// Loads the records around some turns in bulk.
+    pub fn load(draft: &mut Draft, turns: &[Arc<TurnRecord>]) {
+        let mut needs = Needs::default();
         for turn in turns {
-            let Some(name) = &turn.conversation else { continue };
-            for end in [Scan::FIRST, Scan::LAST] {
-                draft.expect_scan(
-                    Scan::between(Tag::Conversation(name), (turn.at, turn.key), end).limit(2 * RECORDS_AROUND),
-                );
+            if let Some(name) = &turn.conversation {
+                needs.near(Tag::Conversation(name), (turn.at, turn.key));
             }
         }
-        (!draft.should_wait()).then(|| turns.iter().map(|turn| Self::find(draft, turn)).collect())
+        draft.load(needs);
     }
 
     pub fn find(draft: &mut Draft, turn: &Arc<TurnRecord>) -> Self {

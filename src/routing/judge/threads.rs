@@ -9,7 +9,7 @@ use super::neighbours::Neighbours;
 use crate::routing::assemble::joining::IDLE;
 use crate::routing::model::records::connection::ConnectionRecord;
 use crate::routing::model::records::tags::Tag;
-use crate::routing::model::records::{Draft, Lookup, Scan, TurnRecord};
+use crate::routing::model::records::{Draft, Lookup, Needs, Scan, TurnRecord};
 
 /// A request's calls to another server are looked for among this many calls on each side of its turn.
 const NEAREST_CALLS: usize = 200;
@@ -27,6 +27,24 @@ pub struct Wraps {
 pub struct Threads(HashMap<String, Vec<Arc<ConnectionRecord>>>);
 
 impl Threads {
+    /// Loads in bulk what the threads of some turns are made of: their neighbours, their wraps, and those wraps' peers' calls.
+    pub fn load(draft: &mut Draft, turns: &[Arc<TurnRecord>]) -> Self {
+        Neighbours::load(draft, turns);
+        let mut needs = Needs::default();
+        needs
+            .connections
+            .extend(turns.iter().filter(|turn| turn.caller.is_none()).flat_map(|turn| turn.writer.clone()));
+        draft.load(needs);
+        let (mut threads, mut needs) = (Self::default(), Needs::default());
+        for turn in turns {
+            for _ in threads.wraps(draft, turn).peers {
+                needs.near(Tag::UnmatchedIn(&turn.home), (turn.at, turn.key));
+            }
+        }
+        draft.load(needs);
+        threads
+    }
+
     pub fn wraps(&mut self, draft: &mut Draft, turn: &TurnRecord) -> Wraps {
         let own = turn.writer.as_ref().filter(|_| turn.caller.is_none()).and_then(|writer| draft.connection(writer));
         let Some(own) = own else { return Wraps::default() };

@@ -1,7 +1,10 @@
 //! What goes when turns are forgotten, by age.
 
+use std::sync::Arc;
+
+use crate::routing::judge::neighbours::Neighbours;
 use crate::routing::model::records::tags::Tag;
-use crate::routing::model::records::{Draft, Key, Scan, TurnRecord};
+use crate::routing::model::records::{Draft, Key, Needs, Scan, TurnRecord};
 use crate::routing::{HOUR, Millis};
 
 /// A turn that concerns no server is forgotten after this long.
@@ -10,14 +13,13 @@ pub const TURNS_AT_ONCE: usize = 1000;
 
 /// Hooks hear every prompt. One that concerned no wrapped server is not kept.
 pub fn forget_unpaired(draft: &mut Draft, until: Millis) {
-    for key in draft.keys(Scan::until(Tag::Unpaired, until).limit(TURNS_AT_ONCE), |_| true) {
-        delete(draft, key);
-    }
+    let keys = draft.keys(Scan::until(Tag::Unpaired, until).limit(TURNS_AT_ONCE), |_| true);
+    load_families(draft, &keys).iter().for_each(|turn| delete(draft, turn.key));
 }
 
 /// Deletes those of some turns whose retention began before a time. The counters stay.
 pub fn expire(draft: &mut Draft, keys: &[Key], before: Millis) {
-    for turn in draft.turns(keys).iter().filter(|turn| is_expired(turn, before)) {
+    for turn in load_families(draft, keys).iter().filter(|turn| is_expired(turn, before)) {
         delete(draft, turn.key);
     }
 }
@@ -29,14 +31,15 @@ pub fn is_expired(turn: &TurnRecord, before: Millis) -> bool {
 
 /// Drops the words of some of the turns that concern no server, and whose retention began by a time.
 pub fn drop_unrelated_texts(draft: &mut Draft, until: Millis) {
-    for key in draft.keys(Scan::until(Tag::Unrelated, until).limit(TURNS_AT_ONCE), |_| true) {
-        drop_text(draft, key);
-    }
+    let keys = draft.keys(Scan::until(Tag::Unrelated, until).limit(TURNS_AT_ONCE), |_| true);
+    load_families(draft, &keys).iter().for_each(|turn| drop_text(draft, turn.key));
 }
 
 /// Drops the words of those turns that have been judged, unless the turn that follows needs them to be judged itself.
 pub fn drop_spent_texts(draft: &mut Draft, keys: &[Key]) {
-    for turn in draft.turns(keys).iter().filter(|turn| turn.has_spent_text()) {
+    let turns = load_families(draft, keys);
+    Neighbours::load(draft, &turns);
+    for turn in turns.iter().filter(|turn| turn.has_spent_text()) {
         if neighbour(draft, turn, false).and_then(|next| draft.turn(next)).is_none_or(|next| next.is_done()) {
             drop_text(draft, turn.key);
         }
@@ -48,6 +51,16 @@ pub fn drop_text(draft: &mut Draft, key: Key) {
     for key in family(draft, key) {
         draft.turn_mut(key).into_iter().for_each(TurnRecord::drop_text);
     }
+}
+
+/// Gives some turns, having loaded the [`family`] of each in bulk.
+pub(super) fn load_families(draft: &mut Draft, keys: &[Key]) -> Vec<Arc<TurnRecord>> {
+    let turns = draft.turns(keys);
+    let heads = draft.turns(&Vec::from_iter(turns.iter().map(|turn| turn.merged_into.unwrap_or(turn.key))));
+    let mut needs = Needs::default();
+    needs.turns.extend(heads.iter().flat_map(|head| &head.merged));
+    draft.load(needs);
+    turns
 }
 
 /// Every account of the same turn: the host's, and those on the wire that were merged into it.

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::forgetting::{delete, drop_text, neighbour};
+use super::forgetting::{delete, drop_text, load_families, neighbour};
 use super::redact::{MARK, redact};
 use crate::routing::judge::conversation::Step;
+use crate::routing::judge::neighbours::Neighbours;
 use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::hook::HostCall;
 use crate::routing::model::records::{Draft, Key, PairRecord, TurnRecord};
@@ -137,6 +138,8 @@ pub fn purge_late(draft: &mut Draft, keys: impl Iterator<Item = Key> + Clone) {
 }
 
 pub fn purge(draft: &mut Draft, keys: &[Key], scope: &Scope) {
+    let turns = load_families(draft, keys);
+    Neighbours::load(draft, &turns);
     for &key in keys {
         // The turn that this one was merged into stands for both, unless it was lost with a damaged page.
         let Some(turn) = draft.turn(key) else { continue };

@@ -1,13 +1,14 @@
-//! A snapshot with the changes that pure code has made to it, and a list of what that code looked for in vain.
+//! The store's records as pure code sees them, with the changes that it has made so far.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
 use super::connection::ConnectionRecord;
+use super::scan::Index;
 use super::tags::Tag;
-use super::{Key, Lookup, Position, Scan, ServerEntry, Snapshot, TurnRecord};
+use super::{Key, Lookup, Needs, Reader, Scan, ServerEntry, TurnRecord};
 use crate::routing::Millis;
 use crate::routing::assemble::matching::Spelling;
 use crate::routing::model::catalog::Catalog;
@@ -16,8 +17,8 @@ use crate::routing::model::lists::Lists;
 use crate::routing::privacy::purging::Notice;
 use crate::routing::stats::totals::Totals;
 
-/// Turns that are made before the store has given out keys for them count on from here.
-const PROVISIONAL_KEYS: Key = 1 << 62;
+/// A tag is read this many turns further than is asked for, since a scan may pass over some.
+const SPARE_TURNS: usize = 16;
 
 /// Where a host keeps a server's tools, so that it can offer them before the server has listed them again.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -83,18 +84,6 @@ impl Context<'_> {
     }
 }
 
-/// What a draft took to be empty because it had not been loaded. If all of it is empty indeed, the draft is right.
-#[derive(Debug, Default)]
-pub struct Lacking {
-    pub lookups: HashSet<Lookup>,
-    /// The `limit` of each is a guess at how many turns it needs.
-    pub scans: Vec<Scan>,
-    /// How many more keys it needs for new turns.
-    pub keys: usize,
-    /// Whether the work stopped early, so that it must be run again in any case.
-    pub is_unfinished: bool,
-}
-
 /// A turn before or after a change. It is absent before it is added, and after it is deleted.
 type Version = Option<Arc<TurnRecord>>;
 
@@ -117,159 +106,192 @@ pub struct Changes {
     pub totals: Totals,
 }
 
+/// What has been read from the store besides turns, and what has been asked for, so that nothing is asked for twice.
+#[derive(Default)]
+struct Stored {
+    locks: BTreeSet<i64>,
+    free_keys: VecDeque<Key>,
+    lookups: HashSet<Lookup>,
+    asked_ids: HashSet<String>,
+    connections: BTreeMap<String, Arc<ConnectionRecord>>,
+    asked_marks: HashSet<String>,
+    marks: HashMap<String, Option<Key>>,
+    catalogs: HashMap<String, Option<Arc<Catalog>>>,
+    servers: Option<BTreeMap<String, ServerEntry>>,
+    aliases: Option<BTreeMap<(String, String), String>>,
+    builtins: Option<BTreeMap<(String, String), Key>>,
+}
+
 pub struct Draft<'a> {
     pub context: Context<'a>,
     pub changes: Changes,
     /// The servers whose lists have been sorted out. Whoever notes a listing removes its server.
     pub lists: HashMap<String, Arc<Lists>>,
-    snapshot: &'a Snapshot,
-    lacking: Lacking,
-    /// The turns that have been added, edited or deleted.
-    edited: HashMap<Key, Option<Arc<TurnRecord>>>,
-    index: BTreeSet<(i64, Position)>,
+    reader: &'a mut dyn Reader,
+    stored: Stored,
+    /// Each turn that has been looked for or added, as it is now.
+    turns: HashMap<Key, Version>,
+    /// The turns that have been added, edited or deleted, as they were before.
+    originals: BTreeMap<Key, Version>,
+    index: Index,
     /// The turns whose entries in `index` may be out of date, each with those entries.
     unindexed: HashMap<Key, Vec<(i64, Millis)>>,
-    added: usize,
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(snapshot: &'a Snapshot, context: Context<'a>) -> Self {
+    pub fn new(reader: &'a mut dyn Reader, context: Context<'a>) -> Self {
         Self {
             context,
             changes: Changes::default(),
             lists: HashMap::default(),
-            snapshot,
-            lacking: Lacking::default(),
-            edited: HashMap::default(),
-            index: snapshot.index.clone(),
+            reader,
+            stored: Stored::default(),
+            turns: HashMap::default(),
+            originals: BTreeMap::new(),
+            index: Index::default(),
             unindexed: HashMap::default(),
-            added: 0,
         }
     }
 
-    pub fn finish(mut self) -> (Changes, Lacking) {
-        let is_deleted = |key: &Key| self.edited.get(key).is_some_and(Option::is_none);
+    pub fn finish(mut self) -> Changes {
+        let is_deleted = |key: &Key| self.turns.get(key).is_some_and(Option::is_none);
         self.changes.builtins.retain(|_, turn| !is_deleted(turn));
         self.changes.marks.retain(|_, turn| !turn.as_ref().is_some_and(is_deleted));
-        let mut edited: Vec<_> = self.edited.into_iter().collect();
-        edited.sort_unstable_by_key(|(key, _)| *key);
-        let both = edited.into_iter().map(|(key, after)| (self.snapshot.turns.get(&key).cloned(), after));
+        let both = self.originals.into_iter().map(|(key, before)| (before, self.turns[&key].clone()));
         self.changes.turns = both.filter(|(before, after)| before != after).collect();
-        self.changes.connections.retain(|id, after| self.snapshot.connections.get(id) != Some(after));
-        self.lacking.is_unfinished |= self.added > self.snapshot.free_keys.len();
-        (self.changes, self.lacking)
-    }
-
-    /// Work that would only have to be done again may stop if this is true. It will be run again with more loaded.
-    pub fn should_wait(&mut self) -> bool {
-        let Lacking { lookups, scans, keys, is_unfinished } = &mut self.lacking;
-        *is_unfinished |= !lookups.is_empty() || !scans.is_empty() || *keys > 0;
-        *is_unfinished
+        self.changes.connections.retain(|id, after| self.stored.connections.get(id) != Some(after));
+        self.changes
     }
 
     pub fn has_edits(&self) -> bool {
-        self.edited.iter().any(|(key, after)| self.snapshot.turns.get(key) != after.as_ref())
+        self.originals.iter().any(|(key, before)| self.turns[key] != *before)
     }
 
-    fn need(&mut self, lookup: Lookup) {
-        if !self.snapshot.answered.contains(&lookup) {
-            self.lacking.lookups.insert(lookup);
+    /// Reads what a step needs and the draft does not have yet, with a few queries for all of it. The locks come first.
+    pub fn load(&mut self, mut needs: Needs) {
+        let (stored, reader) = (&mut self.stored, &mut *self.reader);
+        needs.locks.retain(|&name| stored.locks.insert(name));
+        reader.lock(&Vec::from_iter(needs.locks));
+        stored.free_keys.extend(reader.new_keys(needs.new_turns.saturating_sub(stored.free_keys.len())));
+
+        needs.marks.retain(|name| stored.asked_marks.insert(name.clone()));
+        stored.marks.extend(reader.marks(&needs.marks));
+        needs.connections.retain(|id| !stored.connections.contains_key(id) && stored.asked_ids.insert(id.clone()));
+        let found = reader.connections(&Lookup::Ids(needs.connections));
+        stored.connections.extend(found.into_iter().map(|found| (found.id.clone(), found.into())));
+
+        let mut scans = Vec::new();
+        for (tag, (from, count)) in needs.places {
+            let before = Scan { tag, from, to: Scan::FIRST, limit: SPARE_TURNS };
+            if self.index.reach(&before).is_some() {
+                continue;
+            }
+            scans.push(before);
+            if from != Scan::LAST {
+                // Scans with one limit share a query.
+                scans.push(Scan { to: Scan::LAST, limit: SPARE_TURNS + count.next_multiple_of(SPARE_TURNS), ..before });
+            }
+        }
+        self.load_turns(needs.turns, &scans);
+    }
+
+    /// Reads some turns, and the first `limit` of each scan.
+    fn load_turns(&mut self, mut keys: Vec<Key>, scans: &[Scan]) {
+        for (scan, mut page) in scans.iter().zip(self.reader.positions(scans)) {
+            page.sort_unstable();
+            let last = if scan.is_backward() { 0 } else { scan.limit - 1 };
+            let end = if page.len() < scan.limit { scan.to } else { page[last] };
+            self.index.cover(scan.tag, scan.from, end);
+            keys.extend(page.iter().map(|(_, key)| key));
+        }
+        keys.retain(|key| !self.turns.contains_key(key));
+        keys.sort_unstable();
+        keys.dedup();
+        self.turns.extend(keys.iter().map(|&key| (key, None)));
+        for turn in self.reader.turns(&keys) {
+            self.unindexed.insert(turn.key, Vec::new());
+            self.turns.insert(turn.key, Some(turn));
         }
     }
 
-    /// Keeps other writers from looking for turns under a tag, or adding any, until this change is over.
+    /// Takes one lock, as [`Needs::lock`] does.
     pub fn lock(&mut self, tag: Tag) {
-        self.need(Lookup::Lock(tag.number()));
-    }
-
-    /// Asks for keys before they are needed, which saves running the work twice.
-    pub fn expect_turns(&mut self, count: usize) {
-        self.lacking.keys = self.lacking.keys.max(count.saturating_sub(self.snapshot.free_keys.len()));
-    }
-
-    /// Asks for the start of a scan before it is needed.
-    pub fn expect_scan(&mut self, scan: Scan) {
-        self.lacking.scans.extend(self.snapshot.reach(&scan).is_none().then_some(scan));
-    }
-
-    fn loaded(&self, key: Key) -> Option<&Arc<TurnRecord>> {
-        self.edited.get(&key).map_or_else(|| self.snapshot.turns.get(&key), Option::as_ref)
+        let mut needs = Needs::default();
+        needs.lock(tag);
+        self.load(needs);
     }
 
     pub fn turn(&mut self, key: Key) -> Option<Arc<TurnRecord>> {
-        let turn = self.loaded(key).cloned();
-        if turn.is_none() && !self.edited.contains_key(&key) {
-            self.need(Lookup::Turn(key));
+        if !self.turns.contains_key(&key) {
+            self.load_turns(vec![key], &[]);
         }
-        turn
+        self.turns[&key].clone()
     }
 
     pub fn turns(&mut self, keys: &[Key]) -> Vec<Arc<TurnRecord>> {
+        self.load_turns(keys.into(), &[]);
         keys.iter().filter_map(|&key| self.turn(key)).collect()
     }
 
+    fn edit(&mut self, key: Key) -> &mut Version {
+        let turn = self.turns.entry(key).or_default();
+        self.originals.entry(key).or_insert_with(|| turn.clone());
+        self.unindexed.entry(key).or_insert_with(|| turn.as_deref().map(TurnRecord::tags).unwrap_or_default());
+        turn
+    }
+
     pub fn turn_mut(&mut self, key: Key) -> Option<&mut TurnRecord> {
-        let turn = self.turn(key)?;
-        self.unindexed.entry(key).or_insert_with(|| turn.tags());
-        self.edited.entry(key).or_insert(Some(turn)).as_mut().map(Arc::make_mut)
+        self.turn(key)?;
+        self.edit(key).as_mut().map(Arc::make_mut)
     }
 
     pub fn add_turn(&mut self, turn: TurnRecord) -> Key {
-        let key = self.snapshot.free_keys.get(self.added).copied().unwrap_or(PROVISIONAL_KEYS + self.added as Key);
-        self.added += 1;
-        self.expect_turns(self.added);
-        self.unindexed.insert(key, Vec::new());
-        self.edited.insert(key, Some(TurnRecord { key, ..turn }.into()));
+        let key = self.stored.free_keys.pop_front().unwrap_or_else(|| self.reader.new_keys(1)[0]);
+        *self.edit(key) = Some(TurnRecord { key, ..turn }.into());
         key
     }
 
     pub fn added_turns(&self) -> Vec<Key> {
-        let added = self.edited.iter().filter(|(key, turn)| turn.is_some() && !self.snapshot.turns.contains_key(key));
-        added.map(|(key, _)| *key).collect()
+        self.originals.iter().filter(|(_, before)| before.is_none()).map(|(key, _)| *key).collect()
     }
 
     pub fn remove_turn(&mut self, key: Key) {
-        if let Some(turn) = self.turn(key) {
-            self.unindexed.entry(key).or_insert_with(|| turn.tags());
-            self.edited.insert(key, None);
+        if self.turn(key).is_some() {
+            *self.edit(key) = None;
         }
     }
 
-    fn update_index(&mut self) {
-        for (key, old) in std::mem::take(&mut self.unindexed) {
-            let new = self.loaded(key).map(|turn| turn.tags()).unwrap_or_default();
-            for (tag, at) in old.iter().filter(|entry| new.binary_search(entry).is_err()) {
-                self.index.remove(&(*tag, (*at, key)));
-            }
-            let added = new.iter().filter(|entry| old.binary_search(entry).is_err());
-            self.index.extend(added.map(|&(tag, at)| (tag, (at, key))));
-        }
-    }
-
-    /// The first `most` turns on a scan's way that are wanted, each with its time under the tag.
+    /// The first `most` turns on a scan's way that are wanted, each with its time under the tag. Where the scan leaves
+    /// what is loaded, it reads on in ever larger pages.
     pub fn scan(
         &mut self,
         scan: Scan,
         most: usize,
         is_wanted: impl Fn(&TurnRecord, Millis) -> bool,
     ) -> Vec<(Arc<TurnRecord>, Millis)> {
-        self.update_index();
-        let mut entries = self.index.range((scan.tag, scan.from.min(scan.to))..=(scan.tag, scan.from.max(scan.to)));
-        let (mut found, mut seen, mut end) = (Vec::new(), 0, scan.to);
-        while let Some(&(_, (at, key))) = if scan.is_backward() { entries.next_back() } else { entries.next() } {
-            found.extend(self.loaded(key).filter(|turn| is_wanted(turn, at)).map(|turn| (turn.clone(), at)));
-            seen += 1;
-            if found.len() == most || seen == scan.limit {
-                end = (at, key);
-                break;
+        let mut page_size = most.saturating_add(SPARE_TURNS);
+        loop {
+            for (key, old) in std::mem::take(&mut self.unindexed) {
+                self.index.replace(key, &old, &self.turns[&key].as_deref().map(TurnRecord::tags).unwrap_or_default());
             }
+            let reach = self.index.reach(&scan);
+            if let Some(to) = reach {
+                let mut found = Vec::new();
+                for (passed, (at, key)) in self.index.along(Scan { to, ..scan }).enumerate() {
+                    found.extend(
+                        self.turns[&key].iter().filter(|turn| is_wanted(turn, at)).map(|turn| (turn.clone(), at)),
+                    );
+                    if found.len() == most || passed + 1 == scan.limit {
+                        return found;
+                    }
+                }
+                if to == scan.to {
+                    return found;
+                }
+            }
+            self.load_turns(Vec::new(), &[Scan { from: reach.unwrap_or(scan.from), limit: page_size, ..scan }]);
+            page_size = page_size.saturating_mul(4);
         }
-        let reach = self.snapshot.reach(&scan);
-        if !reach.is_some_and(|reach| if scan.is_backward() { reach <= end } else { reach >= end }) {
-            let limit = most.max(4 * seen).min(scan.limit);
-            self.lacking.scans.push(Scan { from: reach.unwrap_or(scan.from), limit, ..scan });
-        }
-        found
     }
 
     pub fn find(&mut self, scan: Scan, is_wanted: impl Fn(&TurnRecord) -> bool) -> Option<Arc<TurnRecord>> {
@@ -285,11 +307,10 @@ impl<'a> Draft<'a> {
 /// Connections.
 impl Draft<'_> {
     pub fn connection(&mut self, id: &str) -> Option<Arc<ConnectionRecord>> {
-        let found = self.changes.connections.get(id).or_else(|| self.snapshot.connections.get(id)).cloned();
-        if found.is_none() {
-            self.need(Lookup::Connection(id.into()));
+        if !self.stored.connections.contains_key(id) && !self.stored.asked_ids.contains(id) {
+            self.load(Needs { connections: vec![id.into()], ..Needs::default() });
         }
-        found
+        self.changes.connections.get(id).or_else(|| self.stored.connections.get(id)).cloned()
     }
 
     /// A connection that is not known yet is begun at `at`.
@@ -303,24 +324,27 @@ impl Draft<'_> {
         Arc::make_mut(self.changes.connections.get_mut(id).expect("it has just been added"))
     }
 
-    /// The connections that `is_wanted` accepts, which must all be among those that `lookup` loads.
+    /// The connections that `is_wanted` accepts, which must all be among those that `lookup` finds.
     pub fn connections(
         &mut self,
         lookup: Lookup,
         is_wanted: impl Fn(&ConnectionRecord) -> bool,
     ) -> Vec<Arc<ConnectionRecord>> {
-        self.need(lookup);
-        let unchanged = self.snapshot.connections.iter().filter(|(id, _)| !self.changes.connections.contains_key(*id));
-        let all = unchanged.chain(&self.changes.connections).map(|(_, connection)| connection);
-        all.filter(|connection| is_wanted(connection)).cloned().collect()
+        if self.stored.lookups.insert(lookup.clone()) {
+            for found in self.reader.connections(&lookup) {
+                self.stored.connections.entry(found.id.clone()).or_insert_with(|| found.into());
+            }
+        }
+        let stored = self.stored.connections.values();
+        let unchanged = stored.filter(|connection| !self.changes.connections.contains_key(&connection.id));
+        unchanged.chain(self.changes.connections.values()).filter(|connection| is_wanted(connection)).cloned().collect()
     }
 }
 
-/// Servers, their catalogues, and what hosts call things.
-impl<'a> Draft<'a> {
-    fn stored_servers(&mut self) -> &'a BTreeMap<String, ServerEntry> {
-        self.need(Lookup::Servers);
-        &self.snapshot.servers
+/// Servers, their catalogues, and what hosts call things. These are few, and each is read when it is first asked for.
+impl Draft<'_> {
+    fn stored_servers(&mut self) -> &BTreeMap<String, ServerEntry> {
+        self.stored.servers.get_or_insert_with(|| self.reader.servers())
     }
 
     pub fn note_server(&mut self, name: &str, command: Option<&str>) {
@@ -350,15 +374,15 @@ impl<'a> Draft<'a> {
     }
 
     pub fn server_names(&mut self) -> BTreeSet<String> {
-        self.stored_servers().keys().chain(self.changes.servers.keys()).cloned().collect()
+        let new: Vec<String> = self.changes.servers.keys().cloned().collect();
+        self.stored_servers().keys().cloned().chain(new).collect()
     }
 
     pub fn catalog(&mut self, hash: &str) -> Option<Arc<Catalog>> {
-        let found = self.snapshot.catalogs.get(hash).or_else(|| self.changes.catalogs.get(hash)).cloned();
-        if found.is_none() {
-            self.need(Lookup::Catalog(hash.into()));
+        if let Some(new) = self.changes.catalogs.get(hash) {
+            return Some(new.clone());
         }
-        found
+        self.stored.catalogs.entry(hash.into()).or_insert_with(|| self.reader.catalog(hash)).clone()
     }
 
     /// The catalogue that the host `listed`, if it is stored. Otherwise it is the server's latest, unless that lacks the
@@ -372,24 +396,22 @@ impl<'a> Draft<'a> {
 
     /// A host's own names for servers, each with the name that `wrap` has for that server.
     pub fn aliases(&mut self, host: &str) -> HashMap<String, String> {
-        self.need(Lookup::Aliases);
-        let own = self.snapshot.aliases.iter().chain(&self.changes.aliases).filter(|((own, _), _)| own == host);
+        let stored = self.stored.aliases.get_or_insert_with(|| self.reader.aliases());
+        let own = stored.iter().chain(&self.changes.aliases).filter(|((own, _), _)| own == host);
         own.map(|((_, alias), server)| (alias.clone(), server.clone())).collect()
     }
 
-    pub fn builtins(&mut self) -> &'a BTreeMap<(String, String), Key> {
-        self.need(Lookup::Builtins);
-        &self.snapshot.builtins
+    pub fn builtins(&mut self) -> &BTreeMap<(String, String), Key> {
+        self.stored.builtins.get_or_insert_with(|| self.reader.builtins())
     }
 
-    pub fn purges(&mut self) -> &'a [Notice] {
-        self.need(Lookup::Purges);
-        &self.snapshot.purges
+    pub fn purges(&mut self) -> Vec<Notice> {
+        self.reader.purges()
     }
 
     /// The turn that a mark is for, if the mark is there.
     pub fn mark(&mut self, name: &str) -> Option<Option<Key>> {
-        self.need(Lookup::Mark(name.into()));
-        self.snapshot.marks.get(name).or_else(|| self.changes.marks.get(name)).copied()
+        self.load(Needs { marks: vec![name.into()], ..Needs::default() });
+        self.stored.marks.get(name).or_else(|| self.changes.marks.get(name)).copied()
     }
 }
