@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{Home, reserve};
 use crate::routing::Millis;
+use crate::routing::assemble::Delivery;
 use crate::routing::model::event::{Caller, Connection, Event, What};
 use crate::routing::model::hiding::Hiding;
 use crate::system::locks::{self, Presence};
@@ -327,10 +328,10 @@ pub fn delete_unreadable(folder: &Path) -> io::Result<()> {
         .try_for_each(fs::remove_file)
 }
 
-/// The writer of a file and the number of its last event, as its name gives them.
-pub fn named_for(path: &Path) -> Option<(&str, i64)> {
+/// What stands for a file that cannot be read. Its name gives its writer and the number of its last event.
+pub fn as_lost(path: &Path) -> Option<Delivery> {
     let mut parts = path.file_name()?.to_str()?.strip_suffix(ENDING)?.split('-').skip(1);
-    Some((parts.next()?, parts.next()?.parse().ok()?))
+    Some(Delivery::Lost { writer: parts.next()?.into(), last_seq: parts.next()?.parse().ok()? })
 }
 
 /// The time of a file's latest event, as its name gives it.

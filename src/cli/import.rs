@@ -111,7 +111,6 @@ fn read(
     let (privacy, mut excluded, mut hidden) = (&settings.privacy, 0, HashMap::new());
     let mut blacked_out = 0;
     let mut sink = |host: &'static Host, mut turn: WholeTurn| {
-        turn.host = Some(host.id.into());
         // A transcript does not say what was hidden then, so today's settings stand in.
         turn.hidden = hidden.entry(host.id).or_insert_with(|| host.hidden_in(None)).clone();
         let is_unwanted = blackouts.iter().any(|(key, blackouts)| is_blacked_out(&turn, blackouts, key));
@@ -126,7 +125,7 @@ fn read(
         keeps_replies: settings.store.keep_replies,
         excluded: 0,
         sink: &mut sink,
-        progress: &|bytes| bar.inc(bytes as u64),
+        progress: bar.clone(),
         broken: 0,
         subagents: HashMap::new(),
     };

@@ -17,6 +17,7 @@ pub static HOST: Host = Host {
         folders(places).map(|folder| ConfigFile::own(config(folder), ConfigFile::MCP_SERVERS)).collect()
     },
     unwatched: extensions,
+    history: Some(&super::transcripts::claude_ai::HISTORY),
     before_init: Some("Quit Claude Desktop first. While it runs, it overwrites changes to its config."),
     after_init: "Start Claude Desktop again. If it ran during the change, `routewatch doctor` shows whether the change held.",
     ..Host::COMMON

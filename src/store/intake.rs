@@ -163,8 +163,7 @@ impl Store {
                 Err(error) => return Err(error).with_context(|| format!("cannot read {}", path.display())),
             }
         }
-        let lost = unreadable.iter().filter_map(|path| spool::named_for(path));
-        deliveries.extend(lost.map(|(writer, last_seq)| Delivery::Lost { writer: writer.into(), last_seq }));
+        deliveries.extend(unreadable.iter().filter_map(|path| spool::as_lost(path)));
         // A turn must not end while the files that are still to be read may have more of it.
         let horizon = files.get(seen).map_or(Millis::MAX, |next| spool::time_of(next).unwrap_or(0));
         self.deliver(Role::Spool, deliveries, horizon).await?;

@@ -1,83 +1,67 @@
 //! The claude.ai export's `conversations.json`, which is Claude Desktop's only history: one array, read an item at a time.
 
-use std::cell::Cell;
 use std::collections::HashMap;
-use std::fmt;
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, BufRead, Read};
+use std::path::Path;
 
-use serde::Deserializer;
-use serde::de::{Error, SeqAccess, Visitor};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Reader, begin, objects, text_of, time};
+use super::{Format, History, Reader, begin, ending, objects, text_of, time};
 use crate::hosts::claude_desktop::HOST;
 use crate::json::{self, Object};
 use crate::routing::Millis;
 use crate::routing::model::hook::{HostCall, WholeTurn};
 use crate::routing::model::text::bounded_name;
 
-struct Conversations<'a, 'b> {
-    reader: &'a mut Reader<'b>,
-    /// How many bytes of the conversation that is being read have come.
-    length: &'a Cell<u64>,
-    is_known: bool,
-    failure: Option<io::Error>,
-}
-
 /// A conversation is held whole while it is read.
 const LONGEST_CONVERSATION: u64 = 128 << 20;
 
-struct Limited<'a, R>(R, &'a Cell<u64>);
+pub static HISTORY: History =
+    History { folders: |_| Vec::new(), format: Format::File { ending: "zip", read: archive } };
 
-impl<R: Read> Read for Limited<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.1.get() >= LONGEST_CONVERSATION {
-            let limit = LONGEST_CONVERSATION >> 20;
-            return Err(io::Error::other(format!(
-                "one conversation is over the limit of {limit} MiB; take it out of the export"
-            )));
+fn archive(path: &Path, reader: &mut Reader) -> io::Result<bool> {
+    let (mut archive, mut is_known) = (zip::ZipArchive::new(File::open(path)?)?, false);
+    for place in 0..archive.len() {
+        let entry = archive.by_index(place)?;
+        let name = entry.enclosed_name().unwrap_or_default();
+        if ending(&name) == "json" && name.to_string_lossy().contains("conversations") {
+            is_known |= reader.stream(entry, path)?;
         }
-        self.0.read(buffer).inspect(|&length| self.1.set(self.1.get() + length as u64))
     }
+    Ok(is_known)
 }
 
-pub fn read(input: impl Read, reader: &mut Reader) -> io::Result<bool> {
-    let length = Cell::new(0);
-    let mut conversations = Conversations { reader, length: &length, is_known: false, failure: None };
-    let read = serde_json::Deserializer::from_reader(Limited(input, &length)).deserialize_seq(&mut conversations);
-    match (conversations.failure, read) {
-        (Some(failure), _) => return Err(failure),
-        (None, Err(error)) if error.is_io() => return Err(error.into()),
-        // A download that was cut short keeps what came before the cut.
-        (None, read) => conversations.reader.broken += usize::from(conversations.is_known && read.is_err()),
-    }
-    Ok(conversations.is_known)
-}
-
-impl<'de> Visitor<'de> for &mut Conversations<'_, '_> {
-    type Value = ();
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("an array of conversations")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        while let Some(item) = items.next_element::<Box<RawValue>>()? {
-            self.length.set(0);
-            let Some(conversation) = json::object(item.get()).filter(|item| item.get("chat_messages").is_some()) else {
-                self.reader.broken += usize::from(self.is_known);
-                continue;
-            };
-            self.is_known = true;
-            let sent =
-                turns(&conversation, self.reader).into_iter().try_for_each(|turn| (self.reader.sink)(&HOST, turn));
-            if let Err(failure) = sent {
-                self.failure = Some(failure);
-                return Err(A::Error::custom("stopped"));
+pub fn read(mut input: impl BufRead, reader: &mut Reader) -> io::Result<bool> {
+    let is_sign = |byte: &io::Result<u8>| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace);
+    let mut is_known = false;
+    // A `[` or a `,` comes before each item.
+    while input.by_ref().bytes().find(is_sign).transpose()? != Some(b']') {
+        let mut limited = input.by_ref().take(LONGEST_CONVERSATION);
+        let item = match Box::<RawValue>::deserialize(&mut serde_json::Deserializer::from_reader(&mut limited)) {
+            Ok(item) => item,
+            Err(_) if limited.limit() == 0 => {
+                let limit = LONGEST_CONVERSATION >> 20;
+                let cure = format!("one conversation is over the limit of {limit} MiB; take it out of the export");
+                return Err(io::Error::other(cure));
             }
+            Err(error) if error.is_io() => return Err(error.into()),
+            // A download that was cut short keeps what came before the cut.
+            Err(_) => {
+                reader.broken += usize::from(is_known);
+                break;
+            }
+        };
+        match json::object(item.get()).filter(|item| item.get("chat_messages").is_some()) {
+            Some(conversation) => {
+                is_known = true;
+                turns(&conversation, reader).into_iter().try_for_each(|turn| reader.send(&HOST, turn))?;
+            }
+            None => reader.broken += usize::from(is_known),
         }
-        Ok(())
     }
+    Ok(is_known)
 }
 
 fn turns(conversation: &Object, reader: &Reader) -> Vec<WholeTurn> {
@@ -101,7 +85,7 @@ fn turns(conversation: &Object, reader: &Reader) -> Vec<WholeTurn> {
         turn.calls.extend(
             blocks.iter().filter(|block| block.is("type", "tool_use")).filter_map(|block| call(block, at, reader)),
         );
-        turn.last_at = turn.calls.iter().map(|(at, _)| *at).fold(at, Millis::max);
+        turn.last_at = at;
         turn.is_answered = true;
         let last_words = blocks.last().map_or_else(|| message.text("text"), |block| block.text("text"));
         turn.reply = last_words.and_then(|text| reader.reply(&text));

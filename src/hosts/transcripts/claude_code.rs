@@ -1,11 +1,12 @@
 //! Claude Code's `projects/<project>/<session>.jsonl`.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::fs::File;
-use std::io::{self, BufReader};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{History, Lines, Reader, begin, each_record, objects, subagents_in, text_of, time};
+use super::{
+    Format, History, Lines, Reader, begin, by_parent, each_record_in, has, objects, subagents_in, text_of, time,
+};
 use crate::hosts::claude_code::{HOST, folder};
 use crate::hosts::payload::named_call;
 use crate::hosts::places::children;
@@ -19,11 +20,12 @@ const STOPPED: [&str; 2] = ["The user doesn't want to", "[Request interrupted by
 
 pub static HISTORY: History = History {
     folders: |places| vec![folder(places).join("projects")],
-    is_own: |record| {
-        let has = |key| record.get(key).is_some();
-        has("sessionId") && has("type") && !has("projectHash") && !has("payload")
+    format: Format::Lines {
+        is_own: |record| {
+            has(record, "sessionId") && has(record, "type") && !has(record, "projectHash") && !has(record, "payload")
+        },
+        open: |path, reader| Ok(Box::new(Session::new(path, reader)?)),
     },
-    open: |path, reader| Ok(Box::new(Session::new(path, reader)?)),
 };
 
 #[derive(Default)]
@@ -57,40 +59,22 @@ fn calls(record: &Object, reader: &Reader) -> Vec<(Millis, HostCall)> {
         .collect()
 }
 
-/// Older versions kept subagents' files beside those of their sessions, which only their records name.
-fn subagents_beside(folder: &Path) -> HashMap<String, Vec<PathBuf>> {
-    let mut found: HashMap<String, Vec<PathBuf>> = HashMap::new();
-    let is_agents =
-        |file: &PathBuf| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"agent-"));
-    for file in children(folder).into_iter().filter(is_agents) {
-        let note = |record: &Object| {
-            let session = record.text("sessionId");
-            if let Some(session) = session.as_ref().filter(|_| flag(record, "isSidechain")) {
-                found.entry(session.to_string()).or_default().push(file.clone());
-            }
-            Ok(session.is_none())
-        };
-        // A file that cannot be read is named when its own turn comes.
-        let _ = File::open(&file).and_then(|opened| each_record(BufReader::new(opened), note));
-    }
-    found
-}
-
 impl Session {
     pub fn new(path: &Path, reader: &mut Reader) -> io::Result<Self> {
         let folder = path.with_extension("").join("subagents");
         let mut groups: BTreeMap<PathBuf, (Millis, Vec<_>)> = BTreeMap::new();
+        // Older versions kept subagents' files beside those of their sessions, which only their records name.
+        let parent =
+            |record: &Object| if flag(record, "isSidechain") { Some(record.text("sessionId")?.into()) } else { None };
+        let look = || by_parent(children(&path.with_file_name(".")), "agent-", |head| has(head, "sessionId"), parent);
         // The folder itself may be a key of another host's.
-        let beside = reader
-            .subagents
-            .entry(path.with_file_name("agent-"))
-            .or_insert_with(|| subagents_beside(&path.with_file_name(".")));
+        let beside = reader.subagents.entry(path.with_file_name("agent-")).or_insert_with(look);
         let beside = beside.get(path.file_stem().unwrap_or_default().to_string_lossy().as_ref()).cloned();
         for file in subagents_in(&folder).chain(beside.unwrap_or_default()) {
             // A workflow's agents share a folder. They may start long after the turn that began the workflow.
             let group = file.parent().filter(|parent| parent.starts_with(&folder) && !parent.ends_with("subagents"));
             let (start, made) = groups.entry(group.unwrap_or(&file).into()).or_insert((Millis::MAX, Vec::new()));
-            let broken = each_record(BufReader::new(File::open(&file)?), |record| {
+            let broken = each_record_in(&file, |record| {
                 *start = time(record, "timestamp").map_or(*start, |at| at.min(*start));
                 if record.is("type", "assistant") {
                     made.extend(calls(record, reader));
@@ -168,8 +152,7 @@ impl Session {
             }
             !is_own
         });
-        turn.last_at = turn.calls.iter().map(|(at, _)| *at).fold(turn.last_at, Millis::max);
-        (reader.sink)(&HOST, turn)
+        reader.send(&HOST, turn)
     }
 }
 

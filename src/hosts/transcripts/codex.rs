@@ -1,12 +1,11 @@
 //! Codex's `sessions/**/rollout-*.jsonl`. It does not show which servers were connected.
 
-use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use super::{History, Lines, Reader, begin, each_record, text_of, time};
+use super::{Format, History, Lines, Reader, begin, by_parent, each_record_in, files_in, has, text_of, time};
 use crate::hosts::codex::{HOST, folder};
 use crate::json::{self, Node, Object};
 use crate::routing::judge::conversation::CallFailure;
@@ -16,11 +15,10 @@ use crate::routing::{Millis, short_hash};
 
 pub static HISTORY: History = History {
     folders: |places| ["sessions", "archived_sessions"].map(|name| folder(places).join(name)).into(),
-    is_own: |record| {
-        let has = |key| record.get(key).is_some();
-        has("payload") && has("type")
+    format: Format::Lines {
+        is_own: |record| has(record, "payload") && has(record, "type"),
+        open: |path, _| Ok(Box::new(Rollout { path: path.into(), ..Rollout::default() })),
     },
-    open: |path, _| Ok(Box::new(Rollout { path: path.into(), ..Rollout::default() })),
 };
 
 /// The start of the latest turn is looked for in this many of a rollout's last bytes, and then in the next size.
@@ -43,27 +41,11 @@ struct Rollout {
 }
 
 /// The session at the root of a subagent's, if this is a subagent's `session_meta`.
-fn root_session<'a>(meta: &Object<'a>) -> Option<Cow<'a, str>> {
+fn root_session(record: &Object) -> Option<String> {
+    let meta = record.child("payload");
     let spawned = meta.child("source").get("subagent")?.object().unwrap_or_default().child("thread_spawn");
     let root = meta.text("session_id").filter(|root| Some(root) != meta.text("id").as_ref());
-    root.or(meta.text("parent_thread_id")).or(spawned.text("parent_thread_id"))
-}
-
-/// The subagents' rollouts below a folder, by their root sessions.
-fn subagents_below(folder: &Path) -> HashMap<String, Vec<PathBuf>> {
-    let mut found: HashMap<String, Vec<PathBuf>> = HashMap::new();
-    let is_rollout =
-        |file: &PathBuf| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"rollout-"));
-    for file in super::files_in(folder).into_iter().filter(is_rollout) {
-        let note = |record: &Object| {
-            root_session(&record.child("payload"))
-                .inspect(|root| found.entry(root.to_string()).or_default().push(file.clone()));
-            Ok(false)
-        };
-        // A file that cannot be read is named when its own turn comes.
-        let _ = File::open(&file).and_then(|opened| each_record(BufReader::new(opened), note));
-    }
-    found
+    root.or(meta.text("parent_thread_id")).or(spawned.text("parent_thread_id")).map(Into::into)
 }
 
 /// The MCP call that a record tells of, in the older form or the newer.
@@ -78,14 +60,14 @@ fn call_in(record: &Object, reader: &Reader) -> Option<(Millis, HostCall)> {
         _ => return None,
     };
     let is_stopped = |error: &str| error.starts_with("user rejected") || error.starts_with("user cancelled");
-    let told = HostCall {
+    let reported = HostCall {
         name: bounded_name(&call.text("tool")?),
         is_mcp: true,
         server: Some(bounded_name(&call.text("server")?)),
         failure: error.map(|error| if is_stopped(&error) { CallFailure::Stopped } else { CallFailure::Failed }),
         ..reader.call("", id.as_deref(), call.get("arguments")).unwrap_or_default()
     };
-    Some((time(record, "timestamp")?, told))
+    Some((time(record, "timestamp")?, reported))
 }
 
 /// The lines of a rollout's latest turn.
@@ -144,13 +126,16 @@ impl Rollout {
         let is_dated =
             |folder: &&Path| folder.file_name().and_then(|name| name.to_str()?.parse::<u16>().ok()).is_some();
         let Some(root) = self.path.ancestors().skip(1).find(|folder| !is_dated(folder)) else { return Ok(()) };
-        let below = reader.subagents.entry(root.into()).or_insert_with(|| subagents_below(root));
+        let below = reader
+            .subagents
+            .entry(root.into())
+            .or_insert_with(|| by_parent(files_in(root), "rollout-", |_| true, root_session));
         for file in below.get(&self.session).cloned().unwrap_or_default() {
             let note = |record: &Object| {
                 self.delegated.extend(call_in(record, reader));
                 Ok(true)
             };
-            each_record(BufReader::new(File::open(file)?), note)?;
+            each_record_in(&file, note)?;
         }
         Ok(())
     }
@@ -161,8 +146,7 @@ impl Rollout {
         let during = self.delegated.extract_if(.., |(at, _)| (turn.at..next_at).contains(at));
         turn.calls.extend(during.filter(|(_, call)| call.id.clone().is_none_or(|id| self.call_ids.insert(id))));
         turn.calls.sort_by_key(|(at, _)| *at);
-        turn.last_at = turn.calls.iter().map(|(at, _)| *at).fold(turn.last_at, Millis::max);
-        (reader.sink)(&HOST, turn)
+        reader.send(&HOST, turn)
     }
 }
 

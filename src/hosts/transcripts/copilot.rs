@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::{History, Lines, Reader, begin, objects, time};
+use super::{Format, History, Lines, Reader, begin, objects, time};
 use crate::hosts::copilot::{HOST, folder};
 use crate::json::Object;
 use crate::routing::judge::conversation::CallFailure;
@@ -11,8 +11,10 @@ use crate::routing::model::text::bounded_name;
 
 pub static HISTORY: History = History {
     folders: |places| vec![folder(places).join("session-state")],
-    is_own: |record| record.is("type", "session.start") && record.child("data").get("sessionId").is_some(),
-    open: |_, _| Ok(Box::new(Session::default())),
+    format: Format::Lines {
+        is_own: |record| record.is("type", "session.start") && record.child("data").get("sessionId").is_some(),
+        open: |_, _| Ok(Box::new(Session::default())),
+    },
 };
 
 #[derive(Default)]
@@ -68,6 +70,6 @@ impl Lines for Session {
     }
 
     fn finish(&mut self, reader: &mut Reader) -> io::Result<()> {
-        self.turn.take().map_or(Ok(()), |turn| (reader.sink)(&HOST, turn))
+        self.turn.take().map_or(Ok(()), |turn| reader.send(&HOST, turn))
     }
 }

@@ -1,11 +1,10 @@
 //! Gemini CLI's `tmp/<project>/chats/session-*.jsonl`. It does not show which servers were connected.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, BufReader};
+use std::io;
 use std::path::PathBuf;
 
-use super::{History, Lines, Reader, begin, each_record, objects, subagents_in, text_of, time};
+use super::{Format, History, Lines, Reader, begin, each_record_in, has, objects, subagents_in, text_of, time};
 use crate::hosts::gemini::{HOST, folder};
 use crate::hosts::places::children;
 use crate::json::Object;
@@ -21,11 +20,10 @@ enum Message {
 
 pub static HISTORY: History = History {
     folders: |places| children(&folder(places).join("tmp")).iter().map(|project| project.join("chats")).collect(),
-    is_own: |record| {
-        let has = |key| record.get(key).is_some();
-        has("sessionId") && (has("projectHash") || !has("type"))
+    format: Format::Lines {
+        is_own: |record| has(record, "sessionId") && (has(record, "projectHash") || !has(record, "type")),
+        open: |path, _| Ok(Box::new(Chat { path: path.into(), ..Chat::default() })),
     },
-    open: |path, _| Ok(Box::new(Chat { path: path.into(), ..Chat::default() })),
 };
 
 /// A message is written again whenever it changes, so turns are put together only at the end. What was rewound stays:
@@ -84,7 +82,7 @@ impl Chat {
         }
         for file in subagents_in(&self.path.with_file_name(&self.session)) {
             let mut chat = Self::default();
-            each_record(BufReader::new(File::open(file)?), |record| chat.line(record, reader).map(|()| true))?;
+            each_record_in(&file, |record| chat.line(record, reader).map(|()| true))?;
             for message in chat.messages {
                 if let Message::Reply(_, calls, _) = message {
                     delegated.extend(calls);
@@ -128,7 +126,7 @@ impl Lines for Chat {
                 (Message::Reply(at, calls, reply), Some(turn)) => {
                     turn.is_answered = calls.is_empty();
                     turn.reply = reply.filter(|_| turn.is_answered);
-                    turn.last_at = calls.iter().map(|(at, _)| *at).fold(at, Millis::max);
+                    turn.last_at = at;
                     turn.calls.extend(calls);
                 }
                 (Message::Reply(..), None) => {}
@@ -136,10 +134,9 @@ impl Lines for Chat {
         }
         for (at, call) in self.delegated(reader)? {
             if let Some(turn) = turns.iter_mut().rfind(|turn| turn.at <= at) {
-                turn.last_at = turn.last_at.max(at);
                 turn.calls.push((at, call));
             }
         }
-        turns.into_iter().try_for_each(|turn| (reader.sink)(&HOST, turn))
+        turns.into_iter().try_for_each(|turn| reader.send(&HOST, turn))
     }
 }

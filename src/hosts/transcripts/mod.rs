@@ -1,7 +1,7 @@
 //! Hosts' own histories. A module for each format feeds one sink. None of the formats is a stable interface, so what
 //! is not understood is passed over.
 
-mod claude_ai;
+pub(super) mod claude_ai;
 pub(super) mod claude_code;
 pub(super) mod codex;
 pub(super) mod copilot;
@@ -13,6 +13,8 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
+
+use indicatif::ProgressBar;
 
 use super::places::{Places, children};
 use super::{Host, arguments, payload};
@@ -33,16 +35,19 @@ pub struct Reader<'a> {
     pub key: ArgumentKey,
     /// An error stops the reading.
     pub sink: &'a mut dyn FnMut(&'static Host, WholeTurn) -> io::Result<()>,
-    /// Hears of bytes that have been read from disk.
-    pub progress: &'a dyn Fn(usize),
+    /// The bar counts the bytes that have been read from disk.
+    pub progress: ProgressBar,
     pub broken: usize,
     pub privacy: &'a Privacy,
     pub keeps_replies: bool,
     /// Sessions that were left at their first step in an excluded folder.
     pub excluded: usize,
     /// For each folder that has been looked through, the files of each session's subagents.
-    pub subagents: HashMap<PathBuf, HashMap<String, Vec<PathBuf>>>,
+    pub subagents: HashMap<PathBuf, Subagents>,
 }
+
+/// The files of subagents, by the session that started them.
+type Subagents = HashMap<String, Vec<PathBuf>>;
 
 /// A format of one JSON object a line.
 pub trait Lines {
@@ -54,13 +59,28 @@ pub trait Lines {
 #[derive(Debug)]
 pub struct History {
     pub folders: fn(&Places) -> Vec<PathBuf>,
-    /// Whether a line shows that its file is this host's.
-    pub is_own: fn(&Object) -> bool,
-    pub open: fn(&Path, &mut Reader) -> io::Result<Box<dyn Lines>>,
+    pub format: Format,
 }
+
+#[derive(Debug)]
+pub enum Format {
+    /// One JSON object a line. `is_own` says whether a line shows that its file is this host's.
+    Lines { is_own: fn(&Object) -> bool, open: fn(&Path, &mut Reader) -> io::Result<Box<dyn Lines>> },
+    /// A file of another kind, known by its ending. `read` gives its turns to [`Reader::send`], or says that it has none.
+    File { ending: &'static str, read: ReadFile },
+}
+
+type ReadFile = fn(&Path, &mut Reader) -> io::Result<bool>;
 
 fn histories() -> impl Iterator<Item = &'static History> {
     super::all().filter_map(|host| host.history)
+}
+
+fn own_reader(path: &Path) -> Option<ReadFile> {
+    histories().find_map(|history| match history.format {
+        Format::File { ending: own, read } if own == ending(path) => Some(read),
+        _ => None,
+    })
 }
 
 /// Where the hosts on this machine keep their transcripts.
@@ -77,7 +97,8 @@ pub fn files_in(folder: &Path) -> Vec<PathBuf> {
 fn files_below(folder: &Path, enters: &dyn Fn(&Path) -> bool) -> Vec<PathBuf> {
     let found = |path: PathBuf| match ending(&path).as_str() {
         _ if path.is_dir() && !path.is_symlink() && enters(&path) => files_below(&path, enters),
-        "jsonl" | "json" | "zst" | "zip" if path.is_file() => vec![path],
+        "jsonl" | "json" | "zst" if path.is_file() => vec![path],
+        _ if path.is_file() && own_reader(&path).is_some() => vec![path],
         _ => Vec::new(),
     };
     children(folder).into_iter().flat_map(found).collect()
@@ -92,35 +113,16 @@ fn ending(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
-struct Counted<'a, R>(R, &'a dyn Fn(usize));
-
-impl<R: Read> Read for Counted<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&length| (self.1)(length))
-    }
-}
-
 impl Reader<'_> {
-    /// It returns false if the file is in no known format.
+    /// The result is false if the file is in no known format.
     pub fn read(&mut self, path: &Path) -> io::Result<bool> {
-        let file = File::open(path)?;
-        match ending(path).as_str() {
-            "zip" => {
-                let mut archive = zip::ZipArchive::new(&file)?;
-                let mut is_known = false;
-                for place in 0..archive.len() {
-                    let entry = archive.by_index(place)?;
-                    let name = entry.enclosed_name().unwrap_or_default();
-                    if ending(&name) == "json" && name.to_string_lossy().contains("conversations") {
-                        is_known |= self.stream(entry, path)?;
-                    }
-                }
-                (self.progress)(file.metadata()?.len() as usize);
-                Ok(is_known)
-            }
-            "zst" => self.stream(zstd::Decoder::new(Counted(file, self.progress))?, path),
-            _ => self.stream(Counted(file, self.progress), path),
+        if let Some(read) = own_reader(path) {
+            let is_known = read(path, self)?;
+            self.progress.inc(path.metadata()?.len());
+            return Ok(is_known);
         }
+        let file = self.progress.wrap_read(File::open(path)?);
+        if ending(path) == "zst" { self.stream(zstd::Decoder::new(file)?, path) } else { self.stream(file, path) }
     }
 
     fn stream(&mut self, input: impl Read, path: &Path) -> io::Result<bool> {
@@ -149,8 +151,11 @@ impl Reader<'_> {
             }
             if format.is_none() {
                 unrecognised += 1;
-                let history = histories().find(|history| (history.is_own)(record));
-                format = history.map(|history| (history.open)(path, self)).transpose()?;
+                let open = histories().find_map(|history| match history.format {
+                    Format::Lines { is_own, open } if is_own(record) => Some(open),
+                    _ => None,
+                });
+                format = open.map(|open| open(path, self)).transpose()?;
             }
             format
                 .as_mut()
@@ -185,6 +190,12 @@ impl Reader<'_> {
         let named = record.text("cwd").or(within).or(root.map(Into::into));
         named.is_some_and(|folder| self.privacy.excludes_folder(Path::new(folder.trim())))
             || self.privacy.folders().iter().any(is_hashed)
+    }
+
+    /// Hands on a turn that has all of its calls.
+    fn send(&mut self, host: &'static Host, turn: WholeTurn) -> io::Result<()> {
+        let last_at = turn.calls.iter().map(|(at, _)| *at).fold(turn.last_at, Millis::max);
+        (self.sink)(host, WholeTurn { host: Some(host.id.into()), last_at, ..turn })
     }
 
     fn reply(&self, text: &str) -> Option<Reply> {
@@ -223,9 +234,37 @@ fn each_record(mut input: impl BufRead, mut each: impl FnMut(&Object) -> io::Res
     }
 }
 
+/// Sorts out the files whose names begin with `start`. `parent` reads a file's session from its first record that `is_head`.
+fn by_parent(
+    files: Vec<PathBuf>,
+    start: &str,
+    is_head: fn(&Object) -> bool,
+    parent: fn(&Object) -> Option<String>,
+) -> Subagents {
+    let mut found = Subagents::new();
+    for file in files.iter().filter(|file| file.file_name().unwrap_or_default().to_string_lossy().starts_with(start)) {
+        // A file that cannot be read is named when its own turn comes.
+        let _ = each_record_in(file, |record| {
+            if let Some(session) = parent(record) {
+                found.entry(session).or_default().push(file.clone());
+            }
+            Ok(!is_head(record))
+        });
+    }
+    found
+}
+
+fn each_record_in(file: &Path, each: impl FnMut(&Object) -> io::Result<bool>) -> io::Result<usize> {
+    each_record(BufReader::new(File::open(file)?), each)
+}
+
 fn time(record: &Object, key: &str) -> Option<Millis> {
     let time: jiff::Timestamp = record.text(key)?.parse().ok()?;
     Some(time.as_millisecond())
+}
+
+fn has(record: &Object, key: &str) -> bool {
+    record.get(key).is_some()
 }
 
 fn objects<'a>(list: Option<Node<'a>>) -> Vec<Object<'a>> {

@@ -32,7 +32,7 @@ fn read_at(text: impl AsRef<[u8]>, path: &Path) -> io::Result<(Vec<String>, usiz
     let mut reader = Reader {
         key,
         sink: &mut sink,
-        progress: &drop,
+        progress: ProgressBar::hidden(),
         broken: 0,
         privacy,
         keeps_replies: false,
