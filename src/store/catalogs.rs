@@ -34,8 +34,7 @@ impl CatalogCache {
         self.0.clear();
     }
 
-    pub async fn get(&self, db: &mut AnyConnection, hash: Option<&str>) -> Result<Option<Arc<Catalog>>> {
-        let Some(hash) = hash else { return Ok(None) };
+    pub async fn get(&self, db: &mut AnyConnection, hash: &str) -> Result<Option<Arc<Catalog>>> {
         if let Some(catalog) = self.0.get(hash) {
             return Ok(Some(catalog.clone()));
         }
@@ -68,14 +67,14 @@ impl Store {
         .await?;
         let mut servers = Vec::new();
         for (name, command, hash, catalog_at, catalog_version, connections) in rows {
-            let catalog = self.catalogs.get(&mut db, hash.as_deref()).await?;
+            let catalog = if let Some(hash) = hash { self.catalogs.get(&mut db, &hash).await? } else { None };
             servers.push(ServerRecord { name, command, catalog, catalog_at, catalog_version, connections });
         }
         Ok(servers)
     }
 
     pub async fn catalog(&self, hash: &str) -> Result<Option<Arc<Catalog>>> {
-        self.catalogs.get(&mut *self.pool.acquire().await?, Some(hash)).await
+        self.catalogs.get(&mut *self.pool.acquire().await?, hash).await
     }
 }
 

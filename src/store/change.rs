@@ -61,7 +61,7 @@ impl Store {
         for keys in keys.chunks(TURNS_AT_ONCE) {
             let (keys, rule) = (keys.to_vec(), rule.clone());
             let on_these = move |draft: &mut Draft| {
-                draft.turns(&keys);
+                draft.load_turns(keys.iter().copied());
                 rule(draft, &keys)
             };
             outcomes.push(self.amend(Role::Upkeep, on_these).await?);
@@ -119,10 +119,10 @@ impl Store {
         .await
     }
 
-    /// The earliest time under a tag, of those from `since` on.
-    pub(super) async fn first_time(&self, tag: Tag<'_>, since: Millis) -> Result<Option<Millis>> {
-        let first = sqlx::query_scalar("SELECT at FROM tags WHERE tag = $1 AND at >= $2 ORDER BY at LIMIT 1");
-        Ok(first.bind(tag.number()).bind(since).fetch_optional(&self.pool).await?)
+    /// The earliest time under a tag.
+    pub(super) async fn first_time(&self, tag: Tag<'_>) -> Result<Option<Millis>> {
+        let first = sqlx::query_scalar("SELECT at FROM tags WHERE tag = $1 ORDER BY at LIMIT 1");
+        Ok(first.bind(tag.number()).fetch_optional(&self.pool).await?)
     }
 
     /// Repeats a rule while a tag has turns up to a time. It looks before it writes, so it costs little while none is due.
@@ -133,7 +133,7 @@ impl Store {
             rule(draft, time);
             draft.has_edits()
         };
-        while self.first_time(tag, Millis::MIN).await?.is_some_and(|first| first <= time)
+        while self.first_time(tag).await?.is_some_and(|first| first <= time)
             && self.amend(Role::Upkeep, makes_progress).await?
         {
             has_changed = true;

@@ -58,8 +58,8 @@ impl Store {
 
     /// When the next open turn ends or the next verdict settles, if nothing else happens.
     pub async fn next_due(&self) -> Result<Millis> {
-        let turn = self.first_time(Tag::Open, Millis::MIN).await?;
-        Ok(turn.into_iter().chain(self.first_time(Tag::Unsettled, Millis::MIN).await?).min().unwrap_or(Millis::MAX))
+        let turn = self.first_time(Tag::Open).await?;
+        Ok(turn.into_iter().chain(self.first_time(Tag::Unsettled).await?).min().unwrap_or(Millis::MAX))
     }
 
     async fn catch_up(&self, is_limited: bool) -> Result<bool> {

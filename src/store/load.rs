@@ -178,7 +178,7 @@ impl Reader for Loader<'_> {
     }
 
     fn catalog(&mut self, hash: &str) -> Option<Arc<Catalog>> {
-        wait(self.store.catalogs.get(self.db, Some(hash)))
+        wait(self.store.catalogs.get(self.db, hash))
     }
 
     fn aliases(&mut self) -> BTreeMap<(String, String), String> {

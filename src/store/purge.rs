@@ -89,15 +89,9 @@ impl Store {
             "turn IS NOT NULL AND NOT EXISTS (SELECT 1 FROM turns WHERE key = marks.turn)",
         )
         .await?;
-        let in_use: Vec<String> = self
-            .activity()
-            .await?
-            .traffic
-            .into_iter()
-            .filter(|(_, traffic)| traffic.turns > 0)
-            .map(|((_, server), _)| server)
-            .collect();
         if scope.is_whole() {
+            let traffic = self.activity().await?.traffic.into_iter().filter(|(_, traffic)| traffic.turns > 0);
+            let in_use: Vec<String> = traffic.map(|((_, server), _)| server).collect();
             let mut change = self.change(Role::Alone).await?;
             change.forget_servers(scope.server.as_deref(), &in_use).await?;
             change.commit().await?;

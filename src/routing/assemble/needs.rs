@@ -55,13 +55,13 @@ impl Assembler<'_, '_> {
         let ids: BTreeSet<String> = needs.connections.iter().cloned().collect();
         self.draft.load(needs);
 
-        let mut needs = Needs::default();
+        let mut keys = Vec::new();
         for connection in ids.iter().filter_map(|id| self.draft.connection(id)) {
-            needs.turns.extend(connection.progress.running.values().map(|(key, _)| key));
-            let latest: BTreeSet<&Key> = connection.progress.latest.values().collect();
-            needs.turns.extend(latest.into_iter().rev().take(RECENT_SESSIONS));
+            keys.extend(connection.progress.running.values().map(|(key, _)| *key));
+            let latest: BTreeSet<Key> = connection.progress.latest.values().copied().collect();
+            keys.extend(latest.into_iter().rev().take(RECENT_SESSIONS));
         }
-        self.draft.load(needs);
+        self.draft.load_turns(keys);
         self.load_for_closing(&closing);
     }
 
@@ -110,15 +110,16 @@ impl Assembler<'_, '_> {
 
     /// For bringing turns up to date with the wire.
     pub(super) fn load_for_stale(&mut self) {
-        let mut needs = Needs::default();
+        let (mut needs, mut keys) = (Needs::default(), Vec::new());
         for turn in self.draft.turns(&Vec::from_iter(self.stale.iter().copied())) {
-            needs.turns.extend(&turn.merged);
+            keys.extend_from_slice(&turn.merged);
             let Some(reported) = &turn.reported else { continue };
-            needs.turns.extend(reported.calls.iter().flat_map(|call| &call.on_wire).map(|on_wire| on_wire.key));
+            keys.extend(reported.calls.iter().flat_map(|call| &call.on_wire).map(|on_wire| on_wire.key));
             let awaited = reported.calls.iter().filter(|call| call.awaits_wire());
             counterparts(&mut needs, &turn.home, reported.at, awaited.map(|awaited| &awaited.call));
         }
         self.draft.load(needs);
+        self.draft.load_turns(keys);
     }
 }
 

@@ -13,7 +13,7 @@ use super::{Assignment, Scope};
 use crate::routing::Millis;
 use crate::routing::assemble::joining::SESSION_BREAK;
 use crate::routing::model::records::tags::Tag;
-use crate::routing::model::records::{Draft, Key, Needs, PairRecord, Replay, Scan, State, StoredReading, TurnRecord};
+use crate::routing::model::records::{Draft, Key, PairRecord, Replay, Scan, State, StoredReading, TurnRecord};
 use crate::routing::model::text::bounded_name;
 use crate::routing::stats::totals::Counter;
 
@@ -48,9 +48,7 @@ type JudgeQueue = BTreeMap<Key, (Occasion, Neighbours)>;
 
 /// Stores a shadow's readings of the turns that are still as it saw them, and gives the verdicts that follow.
 pub fn record(draft: &mut Draft, work: &Assignment, done: &[(Ticket, Reading)]) {
-    let mut needs = Needs::default();
-    needs.turns.extend(done.iter().map(|(ticket, _)| ticket.key));
-    draft.load(needs);
+    draft.load_turns(done.iter().map(|(ticket, _)| ticket.key));
     let is_current =
         |(ticket, _): &&(Ticket, Reading)| draft.turn(ticket.key).is_some_and(|turn| turn.revision == ticket.revision);
     let done: Vec<&(Ticket, Reading)> = done.iter().filter(is_current).collect();

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use crate::routing::judge::neighbours::Neighbours;
 use crate::routing::model::records::tags::Tag;
-use crate::routing::model::records::{Draft, Key, Needs, Scan, TurnRecord};
+use crate::routing::model::records::{Draft, Key, Scan, TurnRecord};
 use crate::routing::{HOUR, Millis};
 
 /// A turn that concerns no server is forgotten after this long.
 pub const UNPAIRED: Millis = HOUR;
-pub const TURNS_AT_ONCE: usize = 1000;
+const TURNS_AT_ONCE: usize = 1000;
 
 /// Hooks hear every prompt. One that concerned no wrapped server is not kept.
 pub fn forget_unpaired(draft: &mut Draft, until: Millis) {
@@ -57,9 +57,7 @@ pub fn drop_text(draft: &mut Draft, key: Key) {
 pub(super) fn load_families(draft: &mut Draft, keys: &[Key]) -> Vec<Arc<TurnRecord>> {
     let turns = draft.turns(keys);
     let heads = draft.turns(&Vec::from_iter(turns.iter().map(|turn| turn.merged_into.unwrap_or(turn.key))));
-    let mut needs = Needs::default();
-    needs.turns.extend(heads.iter().flat_map(|head| &head.merged));
-    draft.load(needs);
+    draft.load_turns(heads.iter().flat_map(|head| head.merged.iter().copied()));
     turns
 }
 

@@ -2,6 +2,9 @@
 
 use futures_util::future::join_all;
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::*;
 use crate::routing::judge::budget::Usage;
 use crate::routing::model::event::{Call, Caller, Ending};
@@ -9,6 +12,7 @@ use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{Draft, Scan};
 use crate::routing::model::turn::{Outcome, Words};
 use crate::routing::{DAY, HOUR};
+use crate::store::backend::Role;
 
 #[test]
 fn a_long_conversation_gives_each_turn_its_own_neighbours_in_batches_of_any_size() {
@@ -199,21 +203,17 @@ fn a_rule_that_declares_nothing_runs_once_on_whole_data_and_a_failed_read_undoes
     on_both(async |site| {
         let store = site.with_servers().await;
         store.add_turns(&Vec::from_iter((0..300).map(|n| told(&format!("a {n}"), n + 1, None)))).await.unwrap();
-        let runs = std::sync::atomic::AtomicUsize::new(0);
-        let rule = std::sync::Arc::new(move |draft: &mut Draft| {
-            let run = runs.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        static RUNS: AtomicU32 = AtomicU32::new(0);
+        RUNS.store(0, Relaxed);
+        let rule = |draft: &mut Draft| {
             let last = draft.turn_mut(300).unwrap();
-            last.revision = 7 + run as u32;
+            last.revision = 7 + RUNS.fetch_add(1, Relaxed);
             let name = last.conversation.clone().unwrap();
             draft.find(Scan::all(Tag::Conversation(&name)).backwards(), |turn| turn.at == 1).unwrap().key
-        });
-        let amend = || {
-            let rule = rule.clone();
-            store.amend(crate::store::backend::Role::Upkeep, move |draft| rule(draft))
         };
-        assert_eq!(amend().await.unwrap(), 1);
+        assert_eq!(store.amend(Role::Upkeep, rule).await.unwrap(), 1);
         sqlx::query("UPDATE turns SET body = $1 WHERE key = 9").bind(vec![0u8]).execute(&store.pool).await.unwrap();
-        assert_eq!(amend().await.unwrap_err().to_string(), "turn 9 cannot be read");
+        assert_eq!(store.amend(Role::Upkeep, rule).await.unwrap_err().to_string(), "turn 9 cannot be read");
         assert_eq!(store.turns(&[300]).await.unwrap()[&300].revision, 7);
     });
 }

@@ -192,19 +192,25 @@ impl<'a> Draft<'a> {
                 scans.push(Scan { to: Scan::LAST, limit: SPARE_TURNS + count.next_multiple_of(SPARE_TURNS), ..before });
             }
         }
-        self.load_turns(needs.turns, &scans);
+        self.load_pages(&scans);
     }
 
-    /// Reads some turns, and the first `limit` of each scan.
-    fn load_turns(&mut self, mut keys: Vec<Key>, scans: &[Scan]) {
+    /// Reads the first `limit` turns of each scan.
+    fn load_pages(&mut self, scans: &[Scan]) {
+        let mut keys = Vec::new();
         for (scan, mut page) in scans.iter().zip(self.reader.positions(scans)) {
             page.sort_unstable();
             let last = if scan.is_backward() { 0 } else { scan.limit - 1 };
             let end = if page.len() < scan.limit { scan.to } else { page[last] };
             self.index.cover(scan.tag, scan.from, end);
-            keys.extend(page.iter().map(|(_, key)| key));
+            keys.extend(page.iter().map(|(_, key)| *key));
         }
-        keys.retain(|key| !self.turns.contains_key(key));
+        self.load_turns(keys);
+    }
+
+    /// Reads those of some turns that the draft does not have yet, in bulk.
+    pub fn load_turns(&mut self, keys: impl IntoIterator<Item = Key>) {
+        let mut keys: Vec<Key> = keys.into_iter().filter(|key| !self.turns.contains_key(key)).collect();
         keys.sort_unstable();
         keys.dedup();
         self.turns.extend(keys.iter().map(|&key| (key, None)));
@@ -223,13 +229,13 @@ impl<'a> Draft<'a> {
 
     pub fn turn(&mut self, key: Key) -> Option<Arc<TurnRecord>> {
         if !self.turns.contains_key(&key) {
-            self.load_turns(vec![key], &[]);
+            self.load_turns([key]);
         }
         self.turns[&key].clone()
     }
 
     pub fn turns(&mut self, keys: &[Key]) -> Vec<Arc<TurnRecord>> {
-        self.load_turns(keys.into(), &[]);
+        self.load_turns(keys.iter().copied());
         keys.iter().filter_map(|&key| self.turn(key)).collect()
     }
 
@@ -289,7 +295,7 @@ impl<'a> Draft<'a> {
                     return found;
                 }
             }
-            self.load_turns(Vec::new(), &[Scan { from: reach.unwrap_or(scan.from), limit: page_size, ..scan }]);
+            self.load_pages(&[Scan { from: reach.unwrap_or(scan.from), limit: page_size, ..scan }]);
             page_size = page_size.saturating_mul(4);
         }
     }

@@ -13,7 +13,6 @@ use crate::routing::privacy::purging::Notice;
 /// What [`super::Draft::load`] reads in bulk. A list that is too short costs further queries, and changes no outcome.
 #[derive(Default)]
 pub struct Needs {
-    pub turns: Vec<Key>,
     pub connections: Vec<String>,
     pub marks: Vec<String>,
     /// The most turns that the step will add.
