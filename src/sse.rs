@@ -1,8 +1,9 @@
-//! Reads server-sent events as they stream by. It holds none of their data, which can be of any size.
+//! Reads server-sent events as they stream by. The lexer holds none of their data, which can be of any size.
 
 use std::time::Duration;
 
-/// Of an event's name or id. The rest is ignored.
+/// The rest of a longer field name, event name or id is ignored.
+const LONGEST_NAME: usize = 16;
 const LONGEST_VALUE: usize = 4096;
 
 #[derive(Debug, PartialEq)]
@@ -31,9 +32,9 @@ pub type Event = (Kind, Vec<u8>);
 enum State {
     #[default]
     Name,
-    /// Each with whether the value's optional leading space may still come.
-    Data(bool),
-    Value(bool),
+    /// One space may come before the value.
+    AfterColon,
+    Value,
 }
 
 #[derive(Default)]
@@ -45,7 +46,7 @@ pub struct Lexer {
     has_data: bool,
     kind: Kind,
     pending_id: Option<Vec<u8>>,
-    /// That of the last whole event that had one, after which a stream can be resumed.
+    /// The id of the last whole event that had one, after which a stream can be resumed.
     pub id: Option<Vec<u8>>,
     pub retry: Option<Duration>,
 }
@@ -53,7 +54,7 @@ pub struct Lexer {
 impl Lexer {
     /// For a stream of which a part was lost, most likely within a long event's data.
     pub fn in_mid_event() -> Self {
-        Self { state: State::Value(false), has_data: true, ..Self::default() }
+        Self { state: State::Value, has_data: true, ..Self::default() }
     }
 
     /// The kind that the current event has so far.
@@ -66,25 +67,29 @@ impl Lexer {
         loop {
             let &byte = input.first()?;
             let is_after_return = std::mem::replace(&mut self.is_after_return, byte == b'\r');
-            let (length, piece) = match (self.state, byte) {
-                (_, b'\n') if is_after_return => (1, None),
-                (_, b'\r' | b'\n') => (1, self.end_line()),
-                (State::Name, b':') if self.field() == b"data" => (1, Some(self.begin_data())),
-                (State::Name, b':') => (1, self.enter(State::Value(true))),
-                (State::Name, _) => {
-                    self.name.extend((self.name.len() < 16).then_some(byte));
-                    (1, None)
+            let mut used = 1;
+            let mut piece = None;
+            match (self.state, byte) {
+                (_, b'\n') if is_after_return => {}
+                (_, b'\r' | b'\n') => piece = self.end_line(),
+                (State::Name, b':') => {
+                    self.state = State::AfterColon;
+                    piece = self.begin_data();
                 }
-                (State::Data(true), _) => (usize::from(byte == b' '), self.enter(State::Data(false))),
-                (State::Value(true), _) => (usize::from(byte == b' '), self.enter(State::Value(false))),
-                (State::Data(false) | State::Value(false), _) => {
-                    let text = &input[..memchr::memchr2(b'\r', b'\n', input).unwrap_or(input.len())];
-                    let is_data = self.state == State::Data(false);
-                    self.value.extend(text.iter().take(if is_data { 0 } else { LONGEST_VALUE - self.value.len() }));
-                    (text.len(), is_data.then_some(Piece::Data(text)))
+                (State::Name, _) if self.name.len() < LONGEST_NAME => self.name.push(byte),
+                (State::Name, _) => {}
+                (State::AfterColon, b' ') => self.state = State::Value,
+                (State::AfterColon | State::Value, _) => {
+                    self.state = State::Value;
+                    used = memchr::memchr2(b'\r', b'\n', input).unwrap_or(input.len());
+                    if self.field() == b"data" {
+                        piece = Some(Piece::Data(&input[..used]));
+                    } else {
+                        self.value.extend(input[..used].iter().take(LONGEST_VALUE - self.value.len()));
+                    }
                 }
-            };
-            *input = &input[length..];
+            }
+            *input = &input[used..];
             if piece.is_some() {
                 return piece;
             }
@@ -95,7 +100,8 @@ impl Lexer {
     pub fn next_event(&mut self, input: &mut &[u8], data: &mut Vec<u8>) -> Option<Event> {
         loop {
             match self.next(input)? {
-                Piece::Line { is_first } => data.extend((!is_first).then_some(b'\n')),
+                Piece::Line { is_first: true } => {}
+                Piece::Line { is_first: false } => data.push(b'\n'),
                 Piece::Data(more) => data.extend_from_slice(more),
                 Piece::End(kind) => return Some((kind, std::mem::take(data))),
             }
@@ -106,14 +112,8 @@ impl Lexer {
         self.name.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.name)
     }
 
-    fn enter(&mut self, state: State) -> Option<Piece<'static>> {
-        self.state = state;
-        None
-    }
-
-    fn begin_data(&mut self) -> Piece<'static> {
-        self.state = State::Data(true);
-        Piece::Line { is_first: !std::mem::replace(&mut self.has_data, true) }
+    fn begin_data(&mut self) -> Option<Piece<'static>> {
+        (self.field() == b"data").then(|| Piece::Line { is_first: !std::mem::replace(&mut self.has_data, true) })
     }
 
     fn end_line(&mut self) -> Option<Piece<'static>> {
@@ -124,7 +124,7 @@ impl Lexer {
                 let kind = std::mem::take(&mut self.kind);
                 piece = std::mem::take(&mut self.has_data).then_some(Piece::End(kind));
             }
-            (State::Name, b"data", _) => piece = Some(self.begin_data()),
+            (State::Name, b"data", _) => piece = self.begin_data(),
             (_, b"event", b"" | b"message") => self.kind = Kind::Message,
             (_, b"event", b"endpoint") => self.kind = Kind::Endpoint,
             (_, b"event", _) => self.kind = Kind::Other,

@@ -1,13 +1,17 @@
 //! Looks into JSON without building it, so that every value keeps its bytes and its place.
+//!
+//! serde_json skips a `RawValue` without recursion, with a byte for each level, and takes any number and any `\u` escape.
 
 mod object;
-mod scan;
 mod size;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-pub use self::object::{Object, for_each_message};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+pub use self::object::Object;
 pub use self::size::count_values;
 use crate::routing::model::text::bounded_name;
 
@@ -42,22 +46,20 @@ pub fn object(text: &str) -> Option<Object<'_>> {
 
 /// There are no items unless the text is a whole array.
 pub fn array(text: &str) -> impl Iterator<Item = Node<'_>> {
-    let is_array = text.starts_with('[') && scan::value(text.as_bytes(), 0) == Some(text.len());
+    let is_array = text.starts_with('[') && first(text).is_some_and(|(_, rest)| rest.is_empty());
     Node(if is_array { text } else { "" }).items()
 }
 
 /// The JSON-RPC messages of a line: one, a batch, or none if it is a banner or a log line.
-pub fn messages(line: &str) -> impl Iterator<Item = (Node<'_>, Object<'_>)> {
+pub fn messages(line: &str) -> impl Iterator<Item = Object<'_>> {
     let root = Node(line.trim());
-    let objects = array(root.0).chain([root]).filter_map(|node| Some((node, node.object()?)));
-    objects.filter(|(_, object)| object.get("jsonrpc").is_some())
+    array(root.0).chain([root]).filter_map(Node::object).filter(|object| object.get("jsonrpc").is_some())
 }
 
 /// The value with which a text begins, and what follows it.
 fn first(text: &str) -> Option<(Node<'_>, &str)> {
-    let start = scan::blanks(text.as_bytes(), 0);
-    let end = scan::value(text.as_bytes(), start)?;
-    Some((Node(&text[start..end]), &text[end..]))
+    let value = Node(<&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(text)).ok()?.get());
+    Some((value, &text[value.span_in(text).end..]))
 }
 
 impl<'a> Node<'a> {
@@ -72,8 +74,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn object(self) -> Option<Object<'a>> {
-        let mut object = Object::default();
-        (object.read_plainly(self.0, 0)? == self.0.len()).then_some(object)
+        Object::read(self.0)
     }
 
     /// There are none unless this is an array.
@@ -86,7 +87,7 @@ impl<'a> Node<'a> {
     pub fn texts_of(self, quoted_key: &'a str) -> impl Iterator<Item = Node<'a>> {
         self.0.match_indices(quoted_key).filter_map(move |(at, _)| {
             let value = self.0[at + quoted_key.len()..].trim_start().strip_prefix(':')?.trim_start();
-            value.starts_with('"').then(|| Some(first(value)?.0))?
+            if value.starts_with('"') { Some(first(value)?.0) } else { None }
         })
     }
 
@@ -167,6 +168,16 @@ mod tests {
     fn half_an_emoji_does_not_lose_the_text() {
         let text = Node(r#""cut \ud83d, whole \ud83d\ude00, not \\ud83d é""#).text().unwrap();
         assert_eq!(text, "cut \u{fffd}, whole 😀, not \\ud83d é");
+    }
+
+    #[test]
+    fn what_hosts_take_is_read_though_it_cannot_be_built() {
+        let deep = format!("{}{}", "[".repeat(1_000_000), "]".repeat(1_000_000));
+        let line = format!("\u{feff}{}{deep} }}", r#"{"jsonrpc":"2.0", "id":1, "\ud83d":1e999, "\u0069d":2, "deep": "#);
+        let line = readable(line.as_bytes());
+        let message = messages(&line).next().unwrap();
+        assert_eq!(message.id("id"), Some(Id::Count(2)));
+        assert_eq!(["\u{fffd}", "deep"].map(|key| message.get(key).unwrap().raw()), ["1e999", &deep]);
     }
 
     #[test]

@@ -1,4 +1,6 @@
 //! How large a JSON text would be once built, and how to cut one down. Nothing here recurses or builds a value.
+//!
+//! serde_json would refuse a whole schema for one part that is too deep, and sets no limit on the number of values.
 
 use std::borrow::Cow;
 

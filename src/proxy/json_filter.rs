@@ -1,4 +1,6 @@
 //! Removes chosen members from a JSON-RPC line of any size as it streams by. All other bytes stay as they are.
+//!
+//! serde_json cannot do this: it must hold a whole line, or block until the rest comes.
 
 use std::borrow::Cow;
 
@@ -36,11 +38,7 @@ enum State<P> {
         escaped: bool,
     },
     BeforeValue(Action<P>),
-    InValue {
-        keep: bool,
-        scan: Scan,
-    },
-    InShortValue(Scan),
+    InValue(Action<P>, Scan),
     /// The line is not JSON: the rest passes.
     Opaque,
 }
@@ -57,7 +55,7 @@ pub struct JsonFilter<P> {
     root: P,
     state: State<P>,
     frames: Vec<Frame<P>>,
-    /// The comma and key of a member whose fate is not known yet.
+    /// The comma and key of a member whose fate is not known yet, or a value that may still be too long.
     held: Vec<u8>,
 }
 
@@ -92,35 +90,30 @@ impl<P: Place> JsonFilter<P> {
                 output.extend_from_slice(input);
                 return input.len();
             }
-            State::InValue { keep, mut scan } => {
+            State::InValue(mut action, mut scan) => {
                 let end = scan.end_of_value(input);
-                let used = end.unwrap_or(input.len());
-                output.extend_from_slice(if keep { &input[..used] } else { &[] });
-                self.state = if end.is_some() { self.after_value() } else { State::InValue { keep, scan } };
-                return used;
-            }
-            State::InShortValue(mut scan) => {
-                let end = scan.end_of_value(input);
-                let used = end.unwrap_or(input.len());
-                if self.held.len() + used > LONGEST_KEY {
-                    self.held.clear();
-                    output.extend_from_slice(b"null");
-                    self.state = State::InValue { keep: false, scan };
-                } else {
-                    self.held.extend_from_slice(&input[..used]);
-                    self.state = State::InShortValue(scan);
+                let part = &input[..end.unwrap_or(input.len())];
+                match action {
+                    Action::Keep | Action::Enter(_) => output.extend_from_slice(part),
+                    Action::Peek(_) if self.held.len() + part.len() <= LONGEST_KEY => self.held.extend_from_slice(part),
+                    Action::Peek(_) => {
+                        self.held = b"null".into();
+                        action = Action::Cut;
+                    }
+                    Action::Cut => {}
                 }
+                self.state = State::InValue(action, scan);
                 if end.is_some() {
                     output.append(&mut self.held);
                     self.state = self.after_value();
                 }
-                return used;
+                return part.len();
             }
             State::BetweenMessages => match byte {
                 b'{' => self.open(self.root, output),
                 b'[' | b']' | b',' | b' ' | b'\t' | b'\r' | b'\n' => output.push(byte),
                 _ if BYTE_ORDER_MARK.contains(&byte) => output.push(byte),
-                _ => return self.switch(State::InValue { keep: true, scan: Scan::default() }),
+                _ => return self.switch(State::InValue(Action::Keep, Scan::default())),
             },
             State::BeforeKey => match byte {
                 b'}' => {
@@ -147,10 +140,7 @@ impl<P: Place> JsonFilter<P> {
                 (b':' | b' ' | b'\t' | b'\r' | b'\n', Action::Cut) => {}
                 (b':' | b' ' | b'\t' | b'\r' | b'\n', _) => output.push(byte),
                 (b'{', Action::Enter(place) | Action::Peek(place)) => self.open(place, output),
-                (_, Action::Peek(_)) => return self.switch(State::InShortValue(Scan::default())),
-                _ => {
-                    return self.switch(State::InValue { keep: !matches!(action, Action::Cut), scan: Scan::default() });
-                }
+                _ => return self.switch(State::InValue(action, Scan::default())),
             },
         }
         1
@@ -208,20 +198,18 @@ impl Scan {
                 at += memchr2(b'"', b'\\', &input[at..])?;
             }
             let started = std::mem::replace(&mut self.started, true);
-            let mut closed = false;
             match input[at] {
                 _ if self.escaped => self.escaped = false,
                 b'\\' if self.in_string => self.escaped = true,
-                b'"' => (closed, self.in_string) = (self.in_string, !self.in_string),
+                b'"' if self.in_string && self.depth == 0 => return Some(at + 1),
+                b'"' => self.in_string = !self.in_string,
                 b'{' | b'[' => self.depth += 1,
-                b'}' | b']' if self.depth > 0 => (closed, self.depth) = (true, self.depth - 1),
+                b'}' | b']' if self.depth == 1 => return Some(at + 1),
+                b'}' | b']' if self.depth > 1 => self.depth -= 1,
                 b'}' | b']' | b',' | b' ' | b'\t' | b'\r' | b'\n' if self.depth == 0 && started => return Some(at),
                 _ => {}
             }
             at += 1;
-            if closed && self.depth == 0 {
-                return Some(at);
-            }
         }
         None
     }

@@ -1,4 +1,4 @@
-//! Asks a server for its tools. It runs below `wrap`, which finds and stops it as it does for a host, and records nothing.
+//! Asks a server for its tools. The server runs below `wrap`, which finds and stops it as it does for a host, and records nothing.
 
 use std::collections::BTreeSet;
 use std::io::{Read, Seek};
@@ -6,6 +6,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures_util::FutureExt;
 use rmcp::model::{ClientRequest, ListToolsRequest, PaginatedRequestParams, ProtocolVersion};
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, Peer, RoleClient, ServiceError};
 use serde_json::Value;
@@ -126,41 +127,33 @@ async fn converse(wrap: &mut Child, lifecycle: ClientLifecycleMode) -> Result<Ca
     Ok(Catalog::from_listed(tools, server.instructions.as_deref()))
 }
 
-/// A gateway lists none or only some of its tools while it starts. It is asked again, because its `list_changed`
-/// comes only on a stream that it need not offer.
+/// While it starts, a gateway lists none or only some of its tools, or refuses to list. It is asked again, because its
+/// `list_changed` comes only on a stream that it need not offer.
 async fn settled_list(server: &Peer<RoleClient>, may_change: bool) -> Result<Vec<Tool>> {
-    let mut tools = first_list(server, may_change).await?;
-    if !may_change && !tools.is_empty() {
-        return Ok(tools);
-    }
-    let (began, patience) = (Instant::now(), if may_change { EMPTY_IF_CHANGING } else { EMPTY_OTHERWISE });
+    let mut listed = every_page(server).await;
+    let (mut began, patience) = (Instant::now(), if may_change { EMPTY_IF_CHANGING } else { EMPTY_OTHERWISE });
     let names = |tools: &[Tool]| tools.iter().map(|tool| tool.name.clone()).collect::<BTreeSet<_>>();
-    loop {
-        let again = async {
-            sleep(if tools.is_empty() { BETWEEN_EMPTY_LISTS } else { STEADY }).await;
-            every_page(server).await
-        };
-        // A server that answers only once has still given its list.
-        let Ok(Ok(later)) = timeout_at(began + LONGEST_START, again).await else { return Ok(tools) };
-        let is_settled = if later.is_empty() { began.elapsed() >= patience } else { names(&later) == names(&tools) };
-        tools = later;
-        if is_settled {
-            return Ok(tools);
-        }
+    let is_refusal = |error: &anyhow::Error| matches!(error.downcast_ref(), Some(ServiceError::McpError(_)));
+    if !may_change && !listed.as_ref().is_ok_and(Vec::is_empty) {
+        return listed;
     }
-}
-
-/// A gateway may also refuse to list while it starts.
-async fn first_list(server: &Peer<RoleClient>, may_change: bool) -> Result<Vec<Tool>> {
-    let began = Instant::now();
     loop {
-        let listed = every_page(server).await;
-        let is_refused =
-            listed.as_ref().is_err_and(|error| matches!(error.downcast_ref(), Some(ServiceError::McpError(_))));
-        if !is_refused || !may_change || began.elapsed() >= EMPTY_IF_CHANGING {
-            return listed;
+        let pause = match &listed {
+            Ok(tools) if !tools.is_empty() => STEADY,
+            Err(error) if !is_refusal(error) => return listed,
+            _ if began.elapsed() >= patience => return listed,
+            _ => BETWEEN_EMPTY_LISTS,
+        };
+        let again = sleep(pause).then(|()| every_page(server));
+        let Ok(later) = timeout_at(began + LONGEST_START, again).await else { return listed };
+        match (&listed, &later) {
+            // A server that answers only once has still given its list.
+            (Ok(_), Err(_)) => return listed,
+            (Ok(tools), Ok(new)) if !new.is_empty() && names(new) == names(tools) => return later,
+            (Err(_), Ok(_)) => began = Instant::now(),
+            _ => {}
         }
-        sleep(BETWEEN_EMPTY_LISTS).await;
+        listed = later;
     }
 }
 

@@ -1,60 +1,11 @@
 //! A server's name from its command line: readable, and the same after an upgrade or a change of arguments.
 
-use crate::routing::privacy::redact::{MARK, harmless_words, is_secret_flag};
+use crate::routing::privacy::redact::{MARK, harmless_words, is_secret_flag, starts_another};
 
-/// Programs and subcommands that only start the real one.
-const LAUNCHERS: &[&str] = &[
-    "npx",
-    "npm",
-    "pnpm",
-    "pnpx",
-    "yarn",
-    "bun",
-    "bunx",
-    "deno",
-    "node",
-    "tsx",
-    "ts-node",
-    "uv",
-    "uvx",
-    "pipx",
-    "poetry",
-    "python",
-    "pythonw",
-    "py",
-    "docker",
-    "podman",
-    "container",
-    "java",
-    "dotnet",
-    "go",
-    "cargo",
-    "ruby",
-    "php",
-    "env",
-    "sh",
-    "bash",
-    "zsh",
-    "cmd",
-    "wsl",
-    "powershell",
-    "pwsh",
-    "run",
-    "exec",
-    "dlx",
-    "x",
-    "tool",
-    "mcp",
-    "fastmcp",
-    "mcp-remote",
-    "mcp-proxy",
-    "supergateway",
-    "routewatch",
-    "wrap",
-    "/c",
-    "/d",
-    "/s",
-];
+/// These only start the real server too, though redaction does not trust the word that follows them.
+const OTHER_LAUNCHERS: &[&str] = &["dotnet", "cargo", "mcp", "fastmcp", "mcp-remote", "mcp-proxy", "supergateway"];
+/// Stored servers are named after these launchers, and another name would split a server's history.
+const NAMING_LAUNCHERS: &[&str] = &["pdm", "dnx", "jbang", "compose", "/k"];
 /// Launchers' flags whose value does not name the server.
 const FLAGS_WITH_VALUES: &[&str] = &[
     "-e",
@@ -139,8 +90,8 @@ fn find(command: &[String]) -> Option<String> {
     let mut words = harmless.iter().map(String::as_str);
     while let Some(word) = words.next() {
         if matches!(word, "-c" | "-lc" | "--stdio") {
-            let (script, is_python) = (command.get(command.len() - words.len())?, command[0].contains("python"));
-            return find(&last_command(script).filter(|_| !is_python)?);
+            let script = command.get(command.len() - words.len())?;
+            return if command[0].contains("python") { None } else { find(&last_command(script)?) };
         } else if FLAGS_WITH_PROJECTS.contains(&word) {
             project = words.next();
         } else if takes_value(word) {
@@ -169,7 +120,9 @@ fn is_launcher(word: &str) -> bool {
     }
     let is_package_or_url = lower.starts_with('@') || lower.contains("://");
     let file = if lower.len() == 2 { &lower } else { stem(lower.rsplit(['/', '\\']).next().unwrap_or_default()) };
-    !is_package_or_url && LAUNCHERS.contains(&file.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+    let program = file.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let launches = starts_another(program) || OTHER_LAUNCHERS.contains(&program);
+    launches && !is_package_or_url && !NAMING_LAUNCHERS.contains(&program)
 }
 
 /// Without a version, a tag or a file's ending.
@@ -226,6 +179,7 @@ mod tests {
             (r"cmd /c 'C:\Program Files\nodejs\npx.cmd' -y firecrawl-mcp", "firecrawl"),
             ("node server.js", "node"),
             ("cat", "cat"),
+            ("pdm run weather", "pdm"),
             ("npx --unknown hush mcp-notes", "notes"),
             ("npx mcp-remote https://ann:hu/sh@example.test", "npx"),
             ("/opt/notes/run.sh hush", "notes"),

@@ -1,10 +1,9 @@
 //! The thread that turns copies of relayed bytes into spool files. Whatever befalls it, the relay goes on.
 
-use std::sync::{Arc, mpsc};
-use std::thread;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::queue::{Batch, Queue};
+use super::queue::{Batch, Consumer, Queue};
 use super::recorder::{Recorder, Recording};
 use super::tap::Tap;
 use crate::system::notice;
@@ -28,37 +27,20 @@ pub trait Reader {
     fn close(&mut self, recorder: &mut Recorder);
 }
 
-pub struct Observer<L> {
-    queue: Arc<Queue<L>>,
-    ended: mpsc::Receiver<()>,
-}
-
-impl<L: Send + 'static> Observer<L> {
-    /// `reader` is given a tap that has seen nothing yet.
-    pub fn start<R: Reader<Label = L>>(
-        queue: Arc<Queue<L>>,
-        recording: Recording,
-        reader: impl FnOnce(Tap) -> R + Send + 'static,
-    ) -> Self {
-        let (alive, ended) = mpsc::channel();
-        let observer = Self { queue: queue.clone(), ended };
-        let started = thread::Builder::new().name("observer".into()).spawn(move || {
-            let (_alive, capture, overlay) = (alive, recording.capture, recording.overlay.clone());
-            if let Some(recorder) = Recorder::new(recording) {
-                let tap = Tap::new(capture, overlay, recorder.argument_key());
-                watch(&queue, reader(tap), recorder);
-            }
-        });
-        if let Err(error) = started {
-            notice(format!("nothing is recorded: cannot start a thread: {error}"));
+/// `reader` is given a tap that has seen nothing yet. Dropping the result writes the last events.
+pub fn start<R: Reader>(
+    queue: Arc<Queue<R::Label>>,
+    recording: Recording,
+    reader: impl FnOnce(Tap) -> R + Send + 'static,
+) -> Option<Consumer<R::Label>> {
+    let started = Consumer::start("observer", queue, LAST_WRITE, move |queue| {
+        let (capture, overlay) = (recording.capture, recording.overlay.clone());
+        if let Some(recorder) = Recorder::new(recording) {
+            let tap = Tap::new(capture, overlay, recorder.argument_key());
+            watch(queue, reader(tap), recorder);
         }
-        observer
-    }
-
-    pub fn finish(self) {
-        self.queue.close();
-        let _ = self.ended.recv_timeout(LAST_WRITE);
-    }
+    });
+    started.inspect_err(|error| notice(format!("nothing is recorded: cannot start a thread: {error}"))).ok()
 }
 
 fn watch<R: Reader>(queue: &Queue<R::Label>, mut reader: R, mut recorder: Recorder) {

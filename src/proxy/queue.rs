@@ -1,15 +1,16 @@
-//! Carries copies of relayed bytes to the observer. It is bounded in bytes and never makes the relay wait.
+//! Carries copies of relayed bytes to the observer, and lines to a log. A queue is bounded in bytes and never makes the relay wait.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
+use std::time::{Duration, Instant};
+use std::{io, thread};
 
 /// Past this the rest of a message is dropped.
 pub const CAPACITY: usize = 8 << 20;
 /// Room beyond that for short pieces, so that one huge message does not cost its neighbours.
 pub const RESERVE: usize = 1 << 20;
-pub const SHORT: usize = 16 << 10;
-/// From here on the observer is woken early. Below it, a busy relay makes no system call on its behalf.
+const SHORT: usize = 16 << 10;
+/// From here on the consumer is woken early. Below it, a busy relay makes no system call on its behalf.
 const URGENT: usize = 128 << 10;
 
 struct Entry<L> {
@@ -45,6 +46,11 @@ impl<L> Batch<L> {
         self.bytes.len() + self.entries.len() * size_of::<Entry<L>>()
     }
 
+    /// Whether a piece of this length may still be added.
+    pub fn has_room(&self, length: usize) -> bool {
+        self.size() + length <= if length <= SHORT { CAPACITY + RESERVE } else { CAPACITY }
+    }
+
     pub fn add(&mut self, label: L, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
         self.entries.push(Entry { label, at: self.now, length: bytes.len() });
@@ -60,87 +66,114 @@ impl<L> Batch<L> {
     }
 }
 
+/// What the thread that takes from a queue is doing.
 #[derive(Clone, Copy, PartialEq)]
-enum Observer {
+enum Activity {
     Working,
-    /// Wants to hear of any byte.
+    /// The thread wants to hear of any byte.
     Idle,
-    /// Will look by itself shortly.
+    /// The thread will look by itself shortly.
     Lingering,
 }
 
 struct State<L> {
     batch: Batch<L>,
-    observer: Observer,
+    consumer: Activity,
     closed: bool,
 }
 
 pub struct Queue<L> {
     state: Mutex<State<L>>,
     changed: Condvar,
-    /// Whether an idle observer has yet to hear of a quiet push.
+    /// Whether an idle consumer has yet to hear of a push.
     is_wake_owed: AtomicBool,
 }
 
 impl<L> Default for Queue<L> {
     fn default() -> Self {
-        let state = State { batch: Batch::default(), observer: Observer::Working, closed: false };
+        let state = State { batch: Batch::default(), consumer: Activity::Working, closed: false };
         Self { state: Mutex::new(state), changed: Condvar::new(), is_wake_owed: false.into() }
     }
 }
 
-/// Wakes the observer when dropped. Keep it until the bytes have been forwarded.
-#[must_use]
-pub struct Wake<'a>(Option<&'a Condvar>);
+/// The thread that takes from a queue. Dropping this closes the queue, and gives the thread some time to finish.
+pub struct Consumer<L> {
+    queue: Arc<Queue<L>>,
+    ended: mpsc::Receiver<()>,
+    time_to_finish: Duration,
+}
 
-impl Drop for Wake<'_> {
+impl<L: Send + 'static> Consumer<L> {
+    pub fn start(
+        name: &str,
+        queue: Arc<Queue<L>>,
+        time_to_finish: Duration,
+        consume: impl FnOnce(&Queue<L>) + Send + 'static,
+    ) -> io::Result<Self> {
+        let ((alive, ended), consumed) = (mpsc::channel(), queue.clone());
+        thread::Builder::new().name(name.into()).spawn(move || {
+            consume(&consumed);
+            drop(alive);
+        })?;
+        Ok(Self { queue, ended, time_to_finish })
+    }
+}
+
+impl<L> Drop for Consumer<L> {
     fn drop(&mut self) {
-        self.0.inspect(|changed| changed.notify_one());
+        self.queue.lock().closed = true;
+        self.queue.changed.notify_one();
+        let _ = self.ended.recv_timeout(self.time_to_finish);
     }
 }
 
 impl<L> Queue<L> {
-    /// Call this before forwarding the bytes, or the peer's answer could overtake them here.
-    pub fn push(&self, add: impl FnOnce(&mut Batch<L>)) -> Wake<'_> {
-        self.push_and_wake(add, true)
-    }
-
-    /// The same, but an idle observer hears of a few bytes only at the next `wake_if_owed`.
-    pub fn push_quietly(&self, add: impl FnOnce(&mut Batch<L>)) {
-        drop(self.push_and_wake(add, false));
-    }
-
-    pub fn wake_if_owed(&self) {
-        if self.is_wake_owed.load(Ordering::Relaxed) && self.is_wake_owed.swap(false, Ordering::Relaxed) {
-            drop(self.push(|_| {}));
-        }
-    }
-
-    fn push_and_wake(&self, add: impl FnOnce(&mut Batch<L>), wakes_idle: bool) -> Wake<'_> {
-        let mut guard = self.lock();
-        let State { batch, observer, .. } = &mut *guard;
-        batch.now = Instant::now();
-        add(batch);
-        let is_idle = *observer == Observer::Idle;
-        let wake = (is_idle && wakes_idle) || (*observer != Observer::Working && batch.size() >= URGENT);
-        if wake {
-            *observer = Observer::Working;
-        } else if is_idle {
+    /// Call this before forwarding the bytes, or the peer's answer could overtake them here. Call `deliver` after.
+    pub fn push<T>(&self, add: impl FnOnce(&mut Batch<L>) -> T) -> T {
+        let mut state = self.lock();
+        state.batch.now = Instant::now();
+        let added = add(&mut state.batch);
+        if state.consumer != Activity::Working && state.batch.size() >= URGENT {
+            self.wake(state);
+        } else if state.consumer == Activity::Idle {
             self.is_wake_owed.store(true, Ordering::Relaxed);
         }
-        Wake(wake.then_some(&self.changed))
+        added
     }
 
-    pub fn close(&self) {
-        self.lock().closed = true;
-        self.changed.notify_one();
+    /// Pushes one piece and delivers it, unless more than `room` is taken. Returns whether it did.
+    pub fn offer(&self, label: L, bytes: &[u8], room: usize) -> bool {
+        let fits = self.push(|batch| {
+            let fits = batch.size() <= room;
+            if fits {
+                batch.add(label, bytes);
+            }
+            fits
+        });
+        self.deliver();
+        fits
+    }
+
+    /// Wakes an idle consumer if something has been pushed.
+    pub fn deliver(&self) {
+        if self.is_wake_owed.load(Ordering::Relaxed) && self.is_wake_owed.swap(false, Ordering::Relaxed) {
+            self.wake(self.lock());
+        }
+    }
+
+    fn wake(&self, mut state: MutexGuard<State<L>>) {
+        if state.consumer == Activity::Idle || state.batch.size() >= URGENT {
+            state.consumer = Activity::Working;
+            drop(state);
+            self.changed.notify_one();
+        }
     }
 
     /// Waits until there is something to take.
     pub fn wait(&self) {
         let mut state = self.lock();
         while state.batch.entries.is_empty() && !state.closed {
-            state.observer = Observer::Idle;
+            state.consumer = Activity::Idle;
             state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
         }
     }
@@ -151,12 +184,12 @@ impl<L> Queue<L> {
         batch.bytes.shrink_to(16 * URGENT);
         batch.entries.clear();
         let mut state = self.lock();
-        state.observer = Observer::Lingering;
+        state.consumer = Activity::Lingering;
         let patience = deadline.saturating_duration_since(Instant::now());
         let lingers = |state: &mut State<L>| state.batch.size() < URGENT && !state.closed;
         let waited = self.changed.wait_timeout_while(state, patience, lingers);
         let mut state = waited.unwrap_or_else(PoisonError::into_inner).0;
-        state.observer = Observer::Working;
+        state.consumer = Activity::Working;
         std::mem::swap(batch, &mut state.batch);
         !state.closed
     }

@@ -121,7 +121,7 @@ fn login_of(home: &Home, entry: &Entry) -> Option<Login> {
 pub fn shared_login(home: &Home, entry: &Entry, known: &[Entry]) -> Option<Reason> {
     let login = login_of(home, entry)?;
     let others = known.iter().filter(|other| other.name() != entry.name());
-    others.filter_map(|other| login_of(home, other)).any(|other| other.id() == login.id()).then_some(NEEDS_OWN_LOGIN)
+    others.filter_map(|other| login_of(home, other)).any(|other| other.id == login.id).then_some(NEEDS_OWN_LOGIN)
 }
 
 /// Asks each server once whether an entry with these headers needs a login.

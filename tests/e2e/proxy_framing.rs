@@ -153,6 +153,25 @@ fn a_reply_that_is_cut_short_or_is_no_http_never_looks_whole() {
 }
 
 #[test]
+fn the_last_events_of_a_stream_that_breaks_reach_the_caller() {
+    let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
+    let events = ["data: one\n\n", "data: two\n\n"];
+    let chunks = events.map(|event| format!("{:x}\r\n{event}\r\n", event.len())).concat();
+    for flags in ["", "--capture"] {
+        let (_laptop, listener, proxy) = by_hand(flags);
+        for fault in ["", "no chunk\r\n"] {
+            let (mut caller, mut server) = (proxy.post("", &request(1, "tools/list")), accept(&listener));
+            server.read();
+            // All comes at once, so that the proxy meets the break before it has written the events.
+            server.write(format!("{head}{chunks}{fault}")).hang_up();
+            assert_eq!(caller.head().status(), 200);
+            let rest = caller.rest();
+            assert!(events.iter().all(|event| rest.contains(event)) && !rest.ends_with("0\r\n\r\n"), "{rest:?}");
+        }
+    }
+}
+
+#[test]
 fn an_answer_before_the_requests_end_passes_at_once_and_the_rest_follows() {
     let (laptop, listener, proxy) = by_hand("");
     let (mut caller, body) = (Wire::connect(&proxy.address), call(1, "move_file", "").to_string());
@@ -313,6 +332,21 @@ fn a_get_that_a_used_connection_drops_is_tried_once_more() {
     }
 }
 
+#[test]
+fn a_get_that_gets_a_malformed_reply_is_not_tried_again() {
+    let (_laptop, listener, proxy) = by_hand("");
+    let (mut caller, mut server) = (proxy.send("GET /a", ""), accept(&listener));
+    server.read();
+    server.send("HTTP/1.1 200 OK\nkeep-alive: timeout=60", "");
+    caller.read();
+    caller.send("GET /b HTTP/1.1\nhost: localhost", "");
+    assert_eq!(server.read().line, "GET /b HTTP/1.1");
+    server.write("SSH-2.0\r\n");
+    assert_eq!(caller.read().status(), 502);
+    caller.send("GET /c HTTP/1.1\nhost: localhost", "");
+    assert_eq!(accept(&listener).read().line, "GET /c HTTP/1.1");
+}
+
 /// nginx asks in HTTP/1.0, stops sending at the reply's head, and reads a reply without a length until the close.
 #[test]
 fn an_early_refusal_of_a_large_upload_arrives_and_ends_at_once() {
@@ -334,12 +368,13 @@ fn an_early_refusal_of_a_large_upload_arrives_and_ends_at_once() {
 
 #[test]
 fn a_sending_side_that_is_closed_long_after_its_request_is_a_hang_up() {
-    let (_laptop, upstream, proxy) = started("");
+    let (_laptop, upstream, proxy) = started("--header-timeout 1s");
     let socket = TcpStream::connect(&proxy.address).unwrap();
     Wire::new(socket.try_clone().unwrap()).send(POST.replace('\r', "").as_str(), "{}");
     let (_, mut server) = upstream.next();
+    // Once the proxy has given up on a later, silent caller, the request is long past by its own clock.
+    assert!(Wire::connect(&proxy.address).is_closed());
     // A relay in between passes a caller's hang-up on like this, and no reset follows.
-    std::thread::sleep(Duration::from_millis(500));
     socket.shutdown(Shutdown::Write).unwrap();
     assert!(server.is_closed());
 }

@@ -4,7 +4,7 @@ use hyper::body::Bytes;
 use reqwest::Response;
 
 use crate::proxy::http::coding::{Coding, Decoder, PIECE};
-use crate::sse::{Event, Kind, Lexer};
+use crate::sse::{Event, Lexer};
 
 /// A few compressed bytes can stand for more than the memory holds. Node.js has no longer string than this.
 const LONGEST_MESSAGE: usize = 512 << 20;
@@ -65,26 +65,16 @@ pub struct Events {
     body: Body,
     unread: Bytes,
     data: Vec<u8>,
-    peeked: Option<Event>,
     pub lexer: Lexer,
 }
 
 impl Events {
     pub fn new(reply: Response) -> Self {
-        Self { body: Body::new(reply), unread: Bytes::new(), data: Vec::new(), peeked: None, lexer: Lexer::default() }
+        Self { body: Body::new(reply), unread: Bytes::new(), data: Vec::new(), lexer: Lexer::default() }
     }
 
-    /// Whether the stream is the old transport's, which begins with the address to post to.
-    pub async fn begins_with_endpoint(&mut self) -> bool {
-        self.peeked = self.next().await;
-        matches!(self.peeked, Some((Kind::Endpoint, _)))
-    }
-
-    /// Absent when the stream ends or breaks.
+    /// There is no event once the stream has ended or broken.
     pub async fn next(&mut self) -> Option<Event> {
-        if let Some(event) = self.peeked.take() {
-            return Some(event);
-        }
         while self.data.len() <= LONGEST_MESSAGE {
             let mut input = &self.unread[..];
             if let Some(event) = self.lexer.next_event(&mut input, &mut self.data) {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use hyper::body::Bytes;
 use hyper::header::{self, HeaderValue};
 use hyper::{HeaderMap, Method, StatusCode};
-use reqwest::{Response, Url};
+use reqwest::{Request, Response, Url};
 
 use super::body::{Body, Unreadable};
 use super::connections::Connections;
@@ -22,11 +22,25 @@ fn is_about_certificate(error: &reqwest::Error) -> bool {
     cause(error).contains("certificate")
 }
 
+fn request(method: Method, url: &Url, mut headers: HeaderMap, accepted: &'static str) -> Request {
+    let mut request = Request::new(method, url.clone());
+    headers.insert(header::ACCEPT, HeaderValue::from_static(accepted));
+    *request.headers_mut() = headers;
+    request
+}
+
+fn post(url: &Url, mut headers: HeaderMap, message: &Bytes) -> Request {
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    let mut request = request(Method::POST, url, headers, "application/json, text/event-stream");
+    *request.body_mut() = Some(message.clone().into());
+    request
+}
+
 pub struct Client {
     pub remote: Remote,
     connections: Connections,
     has_credentials: bool,
-    /// It is absent if the user gives an `Authorization` header.
+    /// No login is used if the user gives an `Authorization` header.
     login: Option<Login>,
 }
 
@@ -50,59 +64,40 @@ impl Client {
         Ok(Self { connections: connections.context("cannot set up HTTPS")?, remote, has_credentials, login })
     }
 
-    pub async fn ask(&self, method: Method, url: Url, headers: HeaderMap, body: Bytes) -> Result<Response, String> {
-        self.request(method, url, headers, body).await.map_err(|failure| self.explain(failure))
+    pub async fn post(&self, url: &Url, headers: HeaderMap, message: &Bytes) -> Result<Response, String> {
+        self.send(&post(url, headers, message)).await.map_err(|failure| self.explain(failure))
+    }
+
+    /// For a request without a message.
+    pub async fn ask(&self, method: Method, headers: HeaderMap) -> Result<Response, String> {
+        let request = request(method, &self.remote.0, headers, EVENT_STREAM);
+        self.send(&request).await.map_err(|failure| self.explain(failure))
     }
 
     /// A request whose token is refused has not run, so it is sent once more with a new one.
-    async fn request(&self, method: Method, url: Url, headers: HeaderMap, body: Bytes) -> Result<Response, Failure> {
-        let login = self.login.as_ref().filter(|_| url.origin() == self.remote.0.origin());
-        let token = async |refused| match login {
-            Some(login) => login.token(refused).await.map_err(Failure::Login),
-            None => Ok(None),
+    async fn send(&self, request: &Request) -> Result<Response, Failure> {
+        let Some(login) = self.login.as_ref().filter(|_| request.url().origin() == self.remote.0.origin()) else {
+            return self.connections.send(request, None).await.map_err(Failure::Http);
         };
-        let send = async |token: Option<String>| {
-            self.send(method.clone(), url.clone(), headers.clone(), body.clone(), token).await.map_err(Failure::Http)
+        let attempt = async |refused| {
+            let token = login.token(refused).await.map_err(Failure::Login)?;
+            let reply = self.connections.send(request, token.as_deref()).await.map_err(Failure::Http)?;
+            match login.heed(reply.status(), reply.headers()) {
+                Some(message) if request.method() == Method::POST => Err(Failure::Scope(message)),
+                _ => Ok((token, reply)),
+            }
         };
-        let first = token(None).await?;
-        let mut reply = send(first.clone()).await?;
-        let heed = |reply: &Response| match login.and_then(|login| login.heed(reply.status(), reply.headers())) {
-            Some(message) if method == Method::POST => Err(Failure::Scope(message)),
-            _ => Ok(()),
-        };
-        heed(&reply)?;
-        if first.is_some() && reply.status() == StatusCode::UNAUTHORIZED {
-            reply = send(token(first).await?).await?;
-            heed(&reply)?;
+        match attempt(None).await? {
+            (Some(token), reply) if reply.status() == StatusCode::UNAUTHORIZED => Ok(attempt(Some(token)).await?.1),
+            (_, reply) => Ok(reply),
         }
-        Ok(reply)
-    }
-
-    async fn send(
-        &self,
-        method: Method,
-        url: Url,
-        mut headers: HeaderMap,
-        body: Bytes,
-        token: Option<String>,
-    ) -> reqwest::Result<Response> {
-        let is_post = method == Method::POST;
-        let accepted = if is_post { "application/json, text/event-stream" } else { EVENT_STREAM };
-        headers.insert(header::ACCEPT, HeaderValue::from_static(accepted));
-        let request = token.iter().fold(
-            self.connections.client()?.request(method, url).headers(headers),
-            reqwest::RequestBuilder::bearer_auth,
-        );
-        let request =
-            if is_post { request.header(header::CONTENT_TYPE, "application/json").body(body) } else { request };
-        self.connections.send(request.build()?).await
     }
 
     /// For a request that changes nothing. A host would try an HTTP server again, but it gives a stdio server up.
-    pub async fn post_patiently(&self, headers: HeaderMap, body: Bytes) -> Result<Response, String> {
-        let post = || self.request(Method::POST, self.remote.0.clone(), headers.clone(), body.clone());
+    pub async fn post_patiently(&self, headers: HeaderMap, message: &Bytes) -> Result<Response, String> {
+        let request = post(&self.remote.0, headers, message);
         for pause in PAUSES {
-            match post().await {
+            match self.send(&request).await {
                 Ok(reply) if matches!(reply.status().as_u16(), 408 | 429 | 500 | 502..=504) => {}
                 Err(Failure::Http(error)) if !is_about_certificate(&error) => {}
                 Err(Failure::Login(error)) if !login::has_ended(&error) => {}
@@ -110,7 +105,7 @@ impl Client {
             }
             tokio::time::sleep(pause).await;
         }
-        post().await.map_err(|failure| self.explain(failure))
+        self.send(&request).await.map_err(|failure| self.explain(failure))
     }
 
     fn explain(&self, failure: Failure) -> String {
@@ -143,9 +138,10 @@ impl Client {
 
     fn failure(&self, error: reqwest::Error) -> String {
         if error.is_connect() {
-            let cure = match is_about_certificate(&error) {
-                true => "If its authority is a private one, name that certificate's file in NODE_EXTRA_CA_CERTS.",
-                false => "Check the address, and that the server runs.",
+            let cure = if is_about_certificate(&error) {
+                "If its authority is a private one, name that certificate's file in NODE_EXTRA_CA_CERTS."
+            } else {
+                "Check the address, and that the server runs."
             };
             return format!("cannot reach {}: {}. {cure}", self.remote.shown(), cause(&error.without_url()));
         }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use hyper::Version;
 use reqwest::cookie::Jar;
-use reqwest::{Client, ClientBuilder, Request, Response};
+use reqwest::{Client, ClientBuilder, Request, RequestBuilder, Response};
 
 use crate::proxy::remote::{LONGEST_IDLE, safe_idle_time};
 
@@ -32,7 +32,7 @@ impl Connections {
         Ok(connections)
     }
 
-    pub fn client(&self) -> reqwest::Result<Client> {
+    fn client(&self) -> reqwest::Result<Client> {
         let (idle, mut clients) = (self.safe_idle.get(), self.clients.borrow_mut());
         if let Some(client) = clients.get(&idle) {
             return Ok(client.clone());
@@ -42,8 +42,9 @@ impl Connections {
         Ok(clients.entry(idle).or_insert(builder.build()?).clone())
     }
 
-    pub async fn send(&self, request: Request) -> reqwest::Result<Response> {
-        let reply = self.client()?.execute(request).await?;
+    pub async fn send(&self, request: &Request, token: Option<&str>) -> reqwest::Result<Response> {
+        let request = RequestBuilder::from_parts(self.client()?, request.try_clone().expect("its body is in memory"));
+        let reply = token.into_iter().fold(request, RequestBuilder::bearer_auth).send().await?;
         self.safe_idle.set(match reply.version() {
             // A server that closes such a connection says which requests it has not run, and reqwest sends those again.
             Version::HTTP_2 => LONGEST_IDLE,

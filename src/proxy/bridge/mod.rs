@@ -65,7 +65,6 @@ pub fn bridge(remote: Remote, headers: HeaderMap, rewriter: Option<Rewriter>, re
     while !relays.output.is_finished() && Instant::now() < deadline {
         thread::sleep(Duration::from_millis(2));
     }
-    relays.observer.finish();
     Ok(())
 }
 

@@ -102,7 +102,7 @@ impl Replies {
         }
         let text = json::readable(&line);
         let (mut has_messages, mut settled) = (false, Vec::new());
-        for (_, message) in json::messages(&text) {
+        for message in json::messages(&text) {
             has_messages = true;
             let Some(pending) = message.answers().and_then(|id| self.pending.borrow_mut().remove(&id)) else {
                 continue;

@@ -68,8 +68,8 @@ pub struct Session {
     client: Client,
     pub replies: Rc<Replies>,
     link: RefCell<Rc<Link>>,
-    /// The host's `initialize`, with which an expired session is begun again.
-    hello: RefCell<Option<Bytes>>,
+    /// The params of the host's `initialize`, with which an expired session is begun again.
+    hello: RefCell<Option<String>>,
     /// The params of the host's subscriptions and log level, by method and resource. A new session gets them too.
     standing: RefCell<BTreeMap<(&'static str, String), String>>,
     /// Held during a handshake. Requests pass it in the order in which they came.
@@ -84,7 +84,7 @@ impl Session {
 
     pub async fn send(self: Rc<Self>, line: Bytes) {
         let text = json::readable(&line);
-        let mut messages = json::messages(&text).map(|(_, message)| message);
+        let mut messages = json::messages(&text);
         let Some(first) = &messages.next() else { return };
         let ticket = self.replies.expect(std::iter::once(first.clone()).chain(messages), false);
         let work = async {
@@ -109,7 +109,7 @@ impl Session {
         let gate = self.gate.lock().await;
         match method.as_ref() {
             "initialize" => {
-                self.hello.replace(Some(line.clone()));
+                self.hello.replace(Some(params_of(message)));
                 return self.initialize(line, ticket).await;
             }
             "notifications/initialized" => return self.confirm(line).await,
@@ -159,12 +159,11 @@ impl Session {
 
     fn note_standing(&self, method: &str, request: &Object) {
         let uri = || request.child("params").text("uri").unwrap_or_default().into_owned();
-        let params = || request.get("params").map_or("{}", json::Node::raw).to_owned();
         let mut standing = self.standing.borrow_mut();
         match method {
-            SUBSCRIBE => _ = standing.insert((SUBSCRIBE, uri()), params()),
+            SUBSCRIBE => _ = standing.insert((SUBSCRIBE, uri()), params_of(request)),
             "resources/unsubscribe" => _ = standing.remove(&(SUBSCRIBE, uri())),
-            SET_LEVEL => _ = standing.insert((SET_LEVEL, String::new()), params()),
+            SET_LEVEL => _ = standing.insert((SET_LEVEL, String::new()), params_of(request)),
             _ => {}
         }
     }
@@ -174,8 +173,7 @@ impl Session {
         let (link, standing) = (self.link.borrow().clone(), self.standing.borrow().clone());
         for ((method, _), params) in standing {
             let (request, ticket) = self.replies.own_request(method, &params);
-            let ask = async { self.read(self.post_on(&link, &request.into()).await?, Some(&link), &ticket).await };
-            if let Err(Problem(words, _)) = ask.await {
+            if let Err(Problem(words, _)) = self.ask_on(&link, &request.into(), &ticket).await {
                 self.replies.fail(&ticket, &format!("{method} could not be renewed: {words}"), None).await;
             }
         }
@@ -183,22 +181,26 @@ impl Session {
 
     /// In the newer protocol, which has no session.
     async fn post_alone(&self, method: &str, headers: HeaderMap, line: &Bytes, ticket: &Ticket) -> Result<(), Problem> {
-        let reply = match ["server/discover", "tools/list"].contains(&method) {
-            true => self.client.post_patiently(headers, line.clone()).await?,
-            false => self.client.ask(Method::POST, self.client.remote.0.clone(), headers, line.clone()).await?,
+        let reply = match method {
+            "server/discover" | "tools/list" => self.client.post_patiently(headers, line).await?,
+            _ => self.client.post(&self.client.remote.0, headers, line).await?,
         };
         self.read(reply, None, ticket).await
     }
 
-    fn headers(&self, link: &Link) -> HeaderMap {
+    fn headers(&self, session: Option<&HeaderValue>) -> HeaderMap {
         let version = self.replies.version.borrow().as_deref().and_then(|version| version.parse().ok());
-        let headers = [(SESSION, link.id.clone()), (HeaderName::from_static(VERSION), version)];
+        let headers = [(SESSION, session.cloned()), (HeaderName::from_static(VERSION), version)];
         headers.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }
 
     async fn post_on(&self, link: &Link, line: &Bytes) -> Result<Response, String> {
         let url = link.endpoint.as_ref().map_or(&self.client.remote.0, |(url, _)| url);
-        self.client.ask(Method::POST, url.clone(), self.headers(link), line.clone()).await
+        self.client.post(url, self.headers(link.id.as_ref()), line).await
+    }
+
+    async fn ask_on(&self, link: &Link, line: &Bytes, ticket: &Ticket) -> Result<(), Problem> {
+        self.read(self.post_on(link, line).await?, Some(link), ticket).await
     }
 
     /// A 404, or a 400 about the session, says that it is unknown. The message has then not run, and may be sent once more.
@@ -208,7 +210,9 @@ impl Session {
         if !may_renew || !link.endpoint.as_ref().is_some_and(|(_, stream)| stream.is_closed()) {
             let reply = self.post_on(&link, line).await?;
             let status = reply.status();
-            if let Some(id) = reply.headers().get(SESSION).filter(|_| status.is_success()) {
+            if status.is_success()
+                && let Some(id) = reply.headers().get(SESSION)
+            {
                 self.take_over(&link, id);
             }
             if !may_renew || !matches!(status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST) {
@@ -222,7 +226,7 @@ impl Session {
         // As a task of its own, it is not left half done if this request is cancelled.
         spawn_local(self.clone().renew(link)).await.map_err(|error| error.to_string())??;
         let link = self.link.borrow().clone();
-        self.read(self.post_on(&link, line).await?, Some(&link), ticket).await
+        self.ask_on(&link, line, ticket).await
     }
 
     /// A server may name another session in any reply, and the official clients go on with that one.
@@ -236,15 +240,11 @@ impl Session {
 
     async fn renew(self: Rc<Self>, expired: Rc<Link>) -> Result<(), Problem> {
         let _gate = self.gate.lock().await;
-        let hello = self.hello.borrow().clone().filter(|_| Rc::ptr_eq(&expired, &self.link.borrow()));
-        let Some(mut hello) = hello.map(|hello| json::readable(&hello).into_owned()) else { return Ok(()) };
-        let Some(id) = json::object(&hello).and_then(|request| Some(request.get("id")?.span_in(&hello))) else {
-            return Ok(());
-        };
-        hello.replace_range(id, &format!("\"routewatch-{}\"", crate::system::unique_id()));
-        let (ticket, version) =
-            (self.replies.expect(json::object(&hello), true), self.replies.version.borrow().clone());
-        let outcome = timeout(LONGEST_HANDSHAKE, self.initialize(&hello.clone().into(), &ticket)).await;
+        let has_been_renewed = !Rc::ptr_eq(&expired, &self.link.borrow());
+        let (false, Some(params)) = (has_been_renewed, self.hello.borrow().clone()) else { return Ok(()) };
+        let (hello, ticket) = self.replies.own_request("initialize", &params);
+        let version = self.replies.version.borrow().clone();
+        let outcome = timeout(LONGEST_HANDSHAKE, self.initialize(&hello.into(), &ticket)).await;
         if matches!(outcome, Ok(Ok(()))) && self.replies.version.borrow().is_some() {
             self.confirm(&Bytes::from_static(INITIALIZED)).await?;
             let _ = timeout(LONGEST_HANDSHAKE, self.restore_standing()).await;
@@ -260,15 +260,18 @@ impl Session {
 
     async fn initialize(&self, hello: &Bytes, ticket: &Ticket) -> Result<(), Problem> {
         self.replies.version.take();
-        let reply = self.client.post_patiently(HeaderMap::new(), hello.clone()).await?;
+        let reply = self.client.post_patiently(HeaderMap::new(), hello).await?;
         let (status, id) = (reply.status(), reply.headers().get(SESSION).cloned());
         let link = Rc::new(Link { id, endpoint: None, listener: None.into() });
         self.link.replace(link.clone());
         let refused = if status.is_success() && has_type(reply.headers(), EVENT_STREAM) {
             let mut events = Events::new(reply);
-            if !events.begins_with_endpoint().await {
-                self.follow(events, Some(&link), ticket).await;
-                return self.outcome(ticket);
+            let first = events.next().await;
+            if !matches!(first, Some((Kind::Endpoint, _))) {
+                if let Some((Kind::Message, data)) = first {
+                    self.replies.deliver(data).await;
+                }
+                return self.follow(events, Some(&link), ticket).await;
             }
             self.client.refusal(status).into()
         } else if matches!(status.as_u16(), 400 | 404 | 405) {
@@ -278,12 +281,12 @@ impl Session {
         };
         let link = Rc::new(timeout(LONGEST_HANDSHAKE, self.open_old_transport()).await.ok().flatten().ok_or(refused)?);
         self.link.replace(link.clone());
-        self.read(self.post_on(&link, hello).await?, Some(&link), ticket).await
+        self.ask_on(&link, hello, ticket).await
     }
 
     async fn open_old_transport(&self) -> Option<Link> {
         let url = &self.client.remote.0;
-        let mut events = self.open_stream(&Link::default(), None).await.ok()??;
+        let mut events = self.open_stream(None, None).await.ok()??;
         let (_, address) = events.next().await.filter(|(kind, _)| *kind == Kind::Endpoint)?;
         let endpoint =
             url.join(String::from_utf8_lossy(&address).trim()).ok().filter(|to| to.origin() == url.origin())?;
@@ -305,11 +308,13 @@ impl Session {
         Ok(())
     }
 
-    /// Absent if the server offers no such stream.
-    async fn open_stream(&self, link: &Link, last_event: Option<&[u8]>) -> Result<Option<Events>, String> {
-        let mut headers = self.headers(link);
-        last_event.and_then(|id| id.try_into().ok()).map(|id| headers.insert("last-event-id", id));
-        let reply = self.client.ask(Method::GET, self.client.remote.0.clone(), headers, Bytes::new()).await?;
+    /// Gives `None` if the server offers no such stream.
+    async fn open_stream(&self, id: Option<&HeaderValue>, after: Option<&[u8]>) -> Result<Option<Events>, String> {
+        let mut headers = self.headers(id);
+        if let Some(Ok(last_event)) = after.map(HeaderValue::from_bytes) {
+            headers.insert("last-event-id", last_event);
+        }
+        let reply = self.client.ask(Method::GET, headers).await?;
         match reply.status().as_u16() {
             200 if has_type(reply.headers(), EVENT_STREAM) => Ok(Some(Events::new(reply))),
             409 | 429 | 502..=504 => Err(self.client.refusal(reply.status())),
@@ -318,14 +323,13 @@ impl Session {
     }
 
     async fn listen(self: Rc<Self>, id: Option<HeaderValue>) {
-        let (link, mut last_event, mut pause) =
-            (Link { id, endpoint: None, listener: None.into() }, None, RESUME_AFTER);
-        while let Some(opened) = self.open_stream(&link, last_event.as_deref()).await.transpose() {
+        let (mut last_event, mut pause) = (None, RESUME_AFTER);
+        while let Some(opened) = self.open_stream(id.as_ref(), last_event.as_deref()).await.transpose() {
             pause = (2 * pause).min(LONGEST_PAUSE);
             if let Ok(mut events) = opened {
                 relay(&mut events, &self.replies, || false).await;
-                (last_event, pause) =
-                    (events.lexer.id.or(last_event), events.lexer.retry.unwrap_or(2 * RESUME_AFTER).max(RESUME_AFTER));
+                last_event = events.lexer.id.or(last_event);
+                pause = events.lexer.retry.unwrap_or(2 * RESUME_AFTER).max(RESUME_AFTER);
             }
             sleep(pause).await;
         }
@@ -342,7 +346,9 @@ impl Session {
                 () = ticket.settled() => {}
                 () = stream.closed() => {}
             },
-            None if has_type(reply.headers(), EVENT_STREAM) => self.follow(Events::new(reply), link, ticket).await,
+            None if has_type(reply.headers(), EVENT_STREAM) => {
+                return self.follow(Events::new(reply), link, ticket).await;
+            }
             // The answer then comes on the server's own stream.
             None if status == StatusCode::ACCEPTED && link.is_some_and(Link::is_listening) => {
                 while link.is_some_and(Link::is_listening) && timeout(LONGEST_PAUSE, ticket.settled()).await.is_err() {}
@@ -362,40 +368,48 @@ impl Session {
 
     fn refused(&self, status: StatusCode, body: &str) -> Problem {
         let error =
-            json::messages(body).next().and_then(|(_, message)| message.given("error")).map(|error| error.raw().into());
+            json::messages(body).next().and_then(|message| message.given("error")).map(|error| error.raw().into());
         Problem(self.client.refusal(status), error.filter(|_| status != StatusCode::UNAUTHORIZED))
     }
 
     /// Reads a request's stream, and takes it up again if it breaks and the server numbers its events.
-    async fn follow(&self, events: Events, link: Option<&Link>, ticket: &Ticket) {
+    async fn follow(&self, events: Events, link: Option<&Link>, ticket: &Ticket) -> Result<(), Problem> {
         let (mut opened, mut last_event, mut pause, mut tries) = (Ok(events), None, RESUME_AFTER, 0);
         loop {
             if let Ok(mut events) = opened {
                 relay(&mut events, &self.replies, || ticket.is_settled()).await;
                 pause = events.lexer.retry.unwrap_or(pause).min(LONGEST_PAUSE);
                 if events.lexer.id.is_some() && events.lexer.id != last_event {
-                    (last_event, tries) = (events.lexer.id.clone(), 0);
+                    last_event = events.lexer.id.clone();
+                    tries = 0;
                 }
                 // A stream that is read to its end leaves its connection fit for the next request.
                 spawn_local(timeout(RESUME_AFTER, async move { while events.next().await.is_some() {} }));
             }
-            let Some(link) = link.filter(|_| !ticket.is_settled() && last_event.is_some() && tries < RESUMES) else {
-                return;
-            };
+            let Some(link) = link else { break };
+            if ticket.is_settled() || last_event.is_none() || tries >= RESUMES {
+                break;
+            }
             tries += 1;
             sleep(pause).await;
-            let Some(again) = self.open_stream(link, last_event.as_deref()).await.transpose() else { return };
+            let Some(again) = self.open_stream(link.id.as_ref(), last_event.as_deref()).await.transpose() else {
+                break;
+            };
             opened = again;
         }
+        self.outcome(ticket)
     }
 
     pub async fn end(&self) {
         let link = self.link.take();
-        if link.id.is_some() {
-            let _ =
-                self.client.ask(Method::DELETE, self.client.remote.0.clone(), self.headers(&link), Bytes::new()).await;
+        if let Some(id) = &link.id {
+            let _ = self.client.ask(Method::DELETE, self.headers(Some(id))).await;
         }
     }
+}
+
+fn params_of(request: &Object) -> String {
+    request.get("params").map_or("{}", json::Node::raw).into()
 }
 
 fn is_header_mismatch(error: &str) -> bool {
@@ -405,7 +419,7 @@ fn is_header_mismatch(error: &str) -> bool {
 /// A refusal that answers a request by its id comes from behind the transport, so the request may have run.
 fn is_about_session(body: &str) -> bool {
     let has_answered =
-        json::messages(body).any(|(_, message)| message.given("id").is_some_and(|id| id.raw() != "\"server-error\""));
+        json::messages(body).any(|message| message.given("id").is_some_and(|id| id.raw() != "\"server-error\""));
     !has_answered && ["session", "not initialized"].iter().any(|words| body.to_lowercase().contains(words))
 }
 

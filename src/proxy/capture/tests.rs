@@ -15,7 +15,7 @@ fn listed(schema: &Value, required: bool) -> Value {
     capture.host_line(LIST);
     let reply =
         json!({"jsonrpc": "2.0", "id": 1, "result": {"tools": [{"name": "t", "inputSchema": schema}]}}).to_string();
-    let reply: Value = serde_json::from_slice(&capture.server_line(reply.as_bytes())).unwrap();
+    let reply: Value = serde_json::from_slice(&capture.server_line(reply.as_bytes()).unwrap_or(reply.into())).unwrap();
     reply["result"]["tools"][0]["inputSchema"].clone()
 }
 
@@ -86,9 +86,12 @@ fn a_list_changes_only_where_the_argument_goes() {
         ]
         .concat()
     };
-    assert_eq!(capture.server_line(&reply("")), reply(""), "nobody asked for this list");
+    assert_eq!(capture.server_line(&reply("")), None, "nobody asked for this list");
     capture.host_line(LIST);
-    assert_eq!(capture.server_line(&reply("")), reply(r#""routewatch_request":{"type":"string","description":"D"},"#));
+    assert_eq!(
+        capture.server_line(&reply("")).unwrap(),
+        reply(r#""routewatch_request":{"type":"string","description":"D"},"#)
+    );
     assert!(!capture.awaits_list());
 }
 
@@ -108,6 +111,9 @@ fn only_a_tool_call_loses_the_argument() {
         r#""routewatch\u005frequest":{"a":[]},"#,
         "",
     ] {
-        assert_eq!(str::from_utf8(&capture(false).host_line(batch(argument).as_bytes())), Ok(batch("").as_str()));
+        assert_eq!(
+            str::from_utf8(&capture(false).host_line(batch(argument).as_bytes()).unwrap()),
+            Ok(batch("").as_str())
+        );
     }
 }

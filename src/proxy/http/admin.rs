@@ -52,10 +52,12 @@ impl Admin {
     }
 
     async fn readiness(&self) -> (StatusCode, &'static str) {
-        match () {
-            () if self.shared.gate.is_draining() => (StatusCode::SERVICE_UNAVAILABLE, "draining"),
-            () if self.upstream_is_up().await => (StatusCode::OK, "ready"),
-            () => (StatusCode::SERVICE_UNAVAILABLE, "the upstream cannot be reached"),
+        if self.shared.gate.is_draining() {
+            (StatusCode::SERVICE_UNAVAILABLE, "draining")
+        } else if self.upstream_is_up().await {
+            (StatusCode::OK, "ready")
+        } else {
+            (StatusCode::SERVICE_UNAVAILABLE, "the upstream cannot be reached")
         }
     }
 

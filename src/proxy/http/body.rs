@@ -16,6 +16,19 @@ pub fn whole(bytes: impl Into<Bytes>) -> Stream {
     Box::pin(Full::new(bytes.into()).map_err(|never| match never {}))
 }
 
+/// Bytes that keep `guard` alive until the last of them has been written.
+pub fn guarded(bytes: Bytes, guard: impl Send + 'static) -> Bytes {
+    struct Guarded<G>(Bytes, G);
+
+    impl<G> AsRef<[u8]> for Guarded<G> {
+        fn as_ref(&self) -> &[u8] {
+            &self.0
+        }
+    }
+
+    Bytes::from_owner(Guarded(bytes, guard))
+}
+
 pub trait Layer: Unpin + 'static {
     fn poll(&mut self, inner: &mut Stream, context: &mut Context) -> Polled;
 
@@ -55,10 +68,9 @@ impl<L: Layer> Body for Layered<L> {
     }
 }
 
-/// Is told of what passes, and changes nothing. If it is dropped before the last bytes, the body was given up.
+/// A watcher is told of what passes, and changes nothing. If it is dropped before the last bytes, the body was given up.
 pub trait Watcher: Unpin + 'static {
     fn passes(&mut self, bytes: &[u8], is_last: bool);
-    fn waits(&mut self) {}
     fn breaks(&mut self, _failure: &Failure) {}
 }
 
@@ -77,7 +89,7 @@ impl<W: Watcher> Layer for Watched<W> {
         let polled = inner.as_mut().poll_frame(context);
         let Some(watcher) = &mut self.0 else { return polled };
         match &polled {
-            Poll::Pending => watcher.waits(),
+            Poll::Pending => {}
             Poll::Ready(Some(Err(failure))) => {
                 watcher.breaks(failure);
                 self.0 = None;
@@ -87,47 +99,31 @@ impl<W: Watcher> Layer for Watched<W> {
                 // A body with a length is not polled again after its last byte.
                 let is_last = bytes.is_none() || inner.is_end_stream();
                 watcher.passes(bytes.map_or(&[], |bytes| bytes), is_last);
-                self.0.take_if(|_| is_last);
+                if is_last {
+                    self.0 = None;
+                }
             }
         }
         polled
     }
 }
 
-struct Padded {
-    /// Absent once it has ended.
-    inner: Option<Stream>,
-    left: u64,
-}
+/// Fills JSON that has lost some bytes up to this length with blanks. A simple server reads no body without a length.
+pub struct Padded(pub u64);
 
-/// Fills JSON that has lost some bytes up to its old length with blanks. A simple server reads no body without a length.
-pub fn padded(inner: Stream, length: u64) -> Stream {
-    Box::pin(Padded { inner: Some(inner), left: length })
-}
-
-impl Body for Padded {
-    type Data = Bytes;
-    type Error = Failure;
-
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Polled {
-        let frame = match &mut self.inner {
-            Some(inner) => ready!(inner.as_mut().poll_frame(context)).transpose()?,
-            None => None,
+impl Layer for Padded {
+    fn poll(&mut self, inner: &mut Stream, context: &mut Context) -> Polled {
+        let bytes = match ready!(inner.as_mut().poll_frame(context)) {
+            Some(frame) => frame?.into_data().unwrap_or_default(),
+            None if self.0 == 0 => return Poll::Ready(None),
+            None => vec![b' '; self.0.min(16 << 10) as usize].into(),
         };
-        let bytes = match frame {
-            Some(frame) => frame.into_data().unwrap_or_default(),
-            None if self.left == 0 => return Poll::Ready(None),
-            None => {
-                self.inner = None;
-                vec![b' '; self.left.min(16 << 10) as usize].into()
-            }
-        };
-        self.left = self.left.saturating_sub(bytes.len() as u64);
+        self.0 = self.0.saturating_sub(bytes.len() as u64);
         Poll::Ready(Some(Ok(Frame::data(bytes))))
     }
 
-    fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.left)
+    fn adds(&self) -> Option<u64> {
+        None
     }
 }
 

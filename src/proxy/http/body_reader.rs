@@ -9,12 +9,12 @@ use crate::sse::{Kind, Lexer, Piece};
 #[derive(Default)]
 pub struct BodyReader {
     decoder: Option<Box<Decoder>>,
-    /// Absent for a body that is one message.
+    /// A body that is one message has no lexer.
     lexer: Option<Box<Lexer>>,
     reader: LineReader,
     /// Whether part of the message under way was lost.
     is_spoilt: bool,
-    claim: Reservation,
+    reservation: Reservation,
 }
 
 impl BodyReader {
@@ -24,11 +24,6 @@ impl BodyReader {
             lexer: is_stream.then(Box::default),
             ..Self::default()
         }
-    }
-
-    /// Whether the body is one message, as it stands.
-    pub fn is_plain(&self) -> bool {
-        self.decoder.is_none() && self.lexer.is_none()
     }
 
     pub fn has_begun(&self) -> bool {
@@ -51,7 +46,7 @@ impl BodyReader {
         for piece in bytes.chunks(if self.decoder.is_some() { PIECE } else { usize::MAX }) {
             let plain = self.decoder.as_mut().map(|decoder| decoder.feed(piece)).transpose()?;
             self.feed_plain(plain.as_deref().unwrap_or(piece), each);
-            self.claim.cover(self.reader.held() + self.decoder.as_deref().map_or(0, Decoder::held), budget)?;
+            self.reservation.cover(self.reader.held() + self.decoder.as_deref().map_or(0, Decoder::held), budget)?;
         }
         Ok(())
     }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use hyper::body::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::body::guarded;
+
 /// A body up to this size is not counted, so that large ones cannot crowd it out.
 const FREE: usize = 16 << 10;
 
@@ -25,11 +27,6 @@ impl Budget {
 #[derive(Default)]
 pub struct Reservation(Option<OwnedSemaphorePermit>);
 
-struct Claimed {
-    bytes: Bytes,
-    _reservation: Reservation,
-}
-
 impl Reservation {
     /// Grows or shrinks to stand for this many bytes.
     pub fn cover(&mut self, bytes: usize, budget: &Budget) -> Result<(), NoRoom> {
@@ -45,19 +42,9 @@ impl Reservation {
         Ok(())
     }
 
-    /// The claim then lasts until the last of the bytes has been written.
+    /// The reservation then lasts until the last of the bytes has been written.
     pub fn until_written(self, bytes: impl Into<Bytes>) -> Bytes {
-        if self.0.is_some() {
-            Bytes::from_owner(Claimed { bytes: bytes.into(), _reservation: self })
-        } else {
-            bytes.into()
-        }
-    }
-}
-
-impl AsRef<[u8]> for Claimed {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
+        if self.0.is_some() { guarded(bytes.into(), self) } else { bytes.into() }
     }
 }
 
@@ -68,13 +55,13 @@ mod tests {
     #[test]
     fn bytes_count_until_the_last_of_them_is_dropped_and_small_ones_never_do() {
         let budget = Budget::new(100);
-        let claim = |bytes| {
-            let mut claim = Reservation::default();
-            claim.cover(bytes, &budget).map(|()| claim.until_written(vec![0; bytes]))
+        let reserve = |bytes| {
+            let mut reservation = Reservation::default();
+            reservation.cover(bytes, &budget).map(|()| reservation.until_written(vec![0; bytes]))
         };
-        let rest = claim(FREE + 60).unwrap().slice(1..);
-        assert!(claim(FREE + 41).is_err() && claim(FREE).is_ok());
+        let rest = reserve(FREE + 60).unwrap().slice(1..);
+        assert!(reserve(FREE + 41).is_err() && reserve(FREE).is_ok());
         drop(rest);
-        assert!(claim(FREE + 100).is_ok());
+        assert!(reserve(FREE + 100).is_ok());
     }
 }

@@ -18,14 +18,19 @@ const MOST_CALLERS: usize = 10_000;
 const LONGEST_SILENCE: Duration = Duration::from_secs(60 * 60);
 
 pub struct Caller {
-    tap: Tap,
+    pub tap: Tap,
+    pub identity: Identity,
+    seen_at: Instant,
+    pub open_streams: usize,
+}
+
+/// How the store knows a caller.
+pub struct Identity {
     pub name: event::Caller,
-    /// Whether its requests have named different hosts.
+    /// Whether the caller's requests have named different hosts.
     is_mixed: bool,
     /// The store hears of a caller only once it lists or calls tools.
     is_recorded: bool,
-    seen_at: Instant,
-    pub open_streams: usize,
 }
 
 /// Callers share the catalogues that they have in common. Each is kept with whether the spool has it.
@@ -42,18 +47,18 @@ pub struct Callers {
 
 /// Records one caller's events.
 pub struct CallerSink<'a> {
-    name: &'a mut event::Caller,
-    is_mixed: &'a mut bool,
-    is_recorded: &'a mut bool,
+    caller: &'a mut Identity,
     catalogs: &'a mut Catalogs,
     timings: &'a mut Timings,
     recorder: &'a mut Recorder,
 }
 
-impl Caller {
+impl Identity {
     /// Among several hosts, a request is only one's if it says so itself.
     pub fn doubt_host(&mut self) {
-        self.name.host.take_if(|_| self.is_mixed);
+        if self.is_mixed {
+            self.name.host = None;
+        }
     }
 }
 
@@ -79,26 +84,16 @@ impl Callers {
             // A caller may list from one address and call from another, which someone in the other arm has listed from.
             let arm = self.trial.as_ref().map(|trial| Arm { is_in_doubt: is_anonymous, ..trial.arm(key) });
             let name = event::Caller { number: self.seen, host: None, is_anonymous, tag, arm };
-            let tap = self.blank.fresh();
-            Box::new(Caller { tap, name, is_mixed: false, is_recorded: false, seen_at: at, open_streams: 0 })
+            let identity = Identity { name, is_mixed: false, is_recorded: false };
+            Box::new(Caller { tap: self.blank.fresh(), identity, seen_at: at, open_streams: 0 })
         });
         caller.seen_at = at;
         caller
     }
 
     pub fn tap<'a>(&'a mut self, key: Key, recorder: &'a mut Recorder) -> Option<(&'a mut Tap, CallerSink<'a>)> {
-        let Caller { tap, name, is_mixed, is_recorded, .. } = &mut **self.by_key.get_mut(&key)?;
-        Some((
-            tap,
-            CallerSink {
-                name,
-                is_mixed,
-                is_recorded,
-                catalogs: &mut self.catalogs,
-                timings: &mut self.timings,
-                recorder,
-            },
-        ))
+        let Caller { tap, identity, .. } = &mut **self.by_key.get_mut(&key)?;
+        Some((tap, CallerSink { caller: identity, catalogs: &mut self.catalogs, timings: &mut self.timings, recorder }))
     }
 
     pub fn close(&mut self, key: Key, at: Instant, recorder: &mut Recorder) {
@@ -138,8 +133,9 @@ impl CallerSink<'_> {
     fn write_catalog(&mut self, at: Instant, hash: &str) -> bool {
         let Some((catalog, is_written @ false)) = self.catalogs.get_mut(hash) else { return false };
         let Some(catalog) = catalog.upgrade() else { return false };
-        (*is_written, *self.is_recorded) = (true, true);
-        self.recorder.record_catalog(Some(self.name), at, &catalog);
+        *is_written = true;
+        self.caller.is_recorded = true;
+        self.recorder.record_catalog(Some(&self.caller.name), at, &catalog);
         true
     }
 }
@@ -147,12 +143,12 @@ impl CallerSink<'_> {
 impl Sink for CallerSink<'_> {
     fn event(&mut self, at: Instant, what: What) {
         match &what {
-            What::Closed if !*self.is_recorded => return,
+            What::Closed if !self.caller.is_recorded => return,
             What::Call(event::Call { catalog: Some(hash), .. }) => _ = self.write_catalog(at, hash),
             _ => {}
         }
-        *self.is_recorded = true;
-        self.recorder.record(Some(self.name), at, what);
+        self.caller.is_recorded = true;
+        self.recorder.record(Some(&self.caller.name), at, what);
     }
 
     fn dropped(&mut self, count: usize) {
@@ -165,7 +161,8 @@ impl Sink for CallerSink<'_> {
 
     fn host(&mut self, client_name: &str) {
         let host = crate::hosts::identify(client_name);
-        *self.is_mixed |= self.name.host.replace(host.clone()).is_some_and(|before| before != host);
+        self.caller.is_mixed |= self.caller.name.host.as_ref().is_some_and(|before| *before != host);
+        self.caller.name.host = Some(host);
     }
 
     fn catalog(&mut self, at: Instant, catalog: Listed) -> Arc<Listed> {

@@ -9,7 +9,7 @@ use hyper::StatusCode;
 
 use super::body_reader::BodyReader;
 use super::budget::Budget;
-use super::callers::Callers;
+use super::callers::{CallerSink, Callers};
 use super::metrics::{Dropped, Metrics};
 use super::notes::{Answered, Asked, Ending, Note, Progress};
 use super::sender::{Key, Sender, announced_key};
@@ -30,8 +30,6 @@ const UNFINISHED: [usize; 2] = [32 << 20, 256 << 20];
 /// Whose an exchange is.
 struct Owner {
     key: Key,
-    /// In a session a reply may come by another exchange. Without one, ids mean nothing beyond their exchange.
-    has_session: bool,
     is_anonymous: bool,
     carrier: Carrier,
     path: Option<Box<str>>,
@@ -68,6 +66,12 @@ struct Scene<'a> {
     at: Instant,
 }
 
+impl Scene<'_> {
+    fn tap(&mut self, key: Key) -> Option<(&mut Tap, CallerSink<'_>)> {
+        self.callers.tap(key, self.recorder)
+    }
+}
+
 impl Exchanges {
     pub fn new(blank: Tap, trial: Option<Trial>, metrics: Arc<Metrics>) -> Self {
         let callers = Callers::new(blank, trial, Timings::new(metrics.tool_seconds.clone()));
@@ -77,11 +81,8 @@ impl Exchanges {
     fn step(&mut self, number: u64, step: Progress, at: Instant, bytes: &[u8], recorder: &mut Recorder) -> Option<()> {
         let scene = &mut Scene { callers: &mut self.callers, recorder, at };
         match step {
-            Progress::Asked(asked) => _ = self.open.insert(number, Exchange::new(number, &asked, scene).into()),
+            Progress::Asked(asked) => _ = self.open.insert(number, Exchange::new(number, asked, scene).into()),
             Progress::Bytes(side) => self.open.get_mut(&number)?.feed(side, bytes, &self.budgets[side as usize], scene),
-            Progress::Body(side) => {
-                self.open.get_mut(&number)?.read_whole(side, bytes, &self.budgets[side as usize], scene)
-            }
             Progress::Gap(side) => self.open.get_mut(&number)?.gap(side, scene),
             Progress::RequestEnded => self.open.get_mut(&number)?.finish(Side::Host, scene),
             Progress::Answered(answered) => self.open.get_mut(&number)?.answered(&answered, scene),
@@ -130,25 +131,18 @@ impl Reader for Exchanges {
 }
 
 impl Exchange {
-    fn new(number: u64, asked: &Asked, scene: &mut Scene) -> Self {
+    fn new(number: u64, asked: Asked, scene: &mut Scene) -> Self {
         let (key, has_session, is_anonymous) = match asked.sender {
             Sender::InSession(session) => (session, true, false),
             Sender::Loose { endpoint, .. } if scene.callers.get(endpoint).is_some() => (endpoint, true, false),
             Sender::Loose { identity, has_credentials, .. } => (identity, false, !has_credentials),
         };
-        let scope = if has_session { 0 } else { number };
+        let withholds_words = asked.withholds_words;
         let owner = Owner {
             key,
-            has_session,
             is_anonymous,
-            carrier: Carrier {
-                exchange: number,
-                scope,
-                is_sessionless: !has_session,
-                withholds_words: asked.withholds_words,
-                is_refused: false,
-            },
-            path: asked.path.clone(),
+            carrier: Carrier { exchange: number, is_sessionless: !has_session, withholds_words, is_refused: false },
+            path: asked.path,
             is_streaming: false,
             ends_session: asked.ends_session && has_session,
             opened_session: None,
@@ -163,25 +157,15 @@ impl Exchange {
         }
     }
 
-    fn read_whole(&mut self, side: Side, bytes: &[u8], budget: &Budget, scene: &mut Scene) {
-        match self.bodies[side as usize].take_if(|body| body.is_plain()) {
-            Some(_) => self.owner.message(side, Kind::Message, Line::Whole(bytes), scene),
-            None => self.feed(side, bytes, budget, scene),
-        }
-        if side == Side::Host {
-            self.finish(side, scene);
-        }
-    }
-
     fn gap(&mut self, side: Side, scene: &mut Scene) {
         let body = &mut self.bodies[side as usize];
         if body.is_none() {
             return;
         }
         body.take_if(|body| !body.skip_gap());
-        match scene.callers.tap(self.owner.key, scene.recorder).filter(|_| side == Side::Server) {
-            Some((tap, mut sink)) => tap.missed_reply(self.owner.carrier.exchange, &mut sink),
-            None => scene.recorder.dropped(1),
+        match scene.tap(self.owner.key) {
+            Some((tap, mut sink)) if side == Side::Server => tap.missed_reply(self.owner.carrier.exchange, &mut sink),
+            _ => scene.recorder.dropped(1),
         }
     }
 
@@ -189,8 +173,8 @@ impl Exchange {
         if let Some(body) = self.bodies[side as usize].take() {
             body.finish(&mut |kind, line| self.owner.message(side, kind, line, scene));
         }
-        if side == Side::Host && !self.owner.has_session {
-            self.host = scene.callers.get(self.owner.key).and_then(|caller| caller.name.host.clone());
+        if side == Side::Host && self.owner.carrier.is_sessionless {
+            self.host = scene.callers.get(self.owner.key).and_then(|caller| caller.identity.name.host.clone());
         }
     }
 
@@ -199,14 +183,17 @@ impl Exchange {
         self.status = Some(answered.status);
         self.owner.ends_session &= is_success;
         self.owner.carrier.is_refused = matches!(answered.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
-        if let Some(session) = answered.session.filter(|_| is_success && !self.owner.has_session) {
-            scene.callers.admit(session, false, scene.at, scene.recorder).name.host = self.host.take();
+        if is_success
+            && self.owner.carrier.is_sessionless
+            && let Some(session) = answered.session
+        {
+            scene.callers.admit(session, false, scene.at, scene.recorder).identity.name.host = self.host.take();
             self.owner.opened_session = Some(session);
         }
         if answered.is_stream || answered.is_json {
             self.bodies[Side::Server as usize] = Some(BodyReader::new(answered.is_stream, answered.coding));
         }
-        if answered.is_stream && self.owner.has_session {
+        if answered.is_stream && !self.owner.carrier.is_sessionless {
             self.owner.count_stream(scene);
         }
     }
@@ -220,25 +207,20 @@ impl Exchange {
         if ending != Ending::HungUp && self.bodies[Side::Host as usize].as_ref().is_some_and(BodyReader::has_begun) {
             scene.recorder.dropped(1);
         }
-        let Owner { key, has_session, carrier, is_streaming, ends_session, .. } = self.owner;
-        let unanswered = match self.status {
-            Some(StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT) => {
-                scene
-                    .callers
-                    .tap(key, scene.recorder)
-                    .into_iter()
-                    .for_each(|(tap, _)| tap.redirected(carrier.exchange));
-                None
+        let (Owner { key, carrier, is_streaming, ends_session, .. }, at) = (self.owner, scene.at);
+        if let Some((tap, mut sink)) = scene.tap(key) {
+            match self.status {
+                Some(StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT) => {
+                    tap.redirected(carrier.exchange)
+                }
+                Some(status) if !status.is_success() => tap.abandon(carrier, Outcome::RpcError, at, &mut sink),
+                // In a session, the reply may come by another exchange.
+                Some(status) if !carrier.is_sessionless && (is_resumable || status == StatusCode::ACCEPTED) => {}
+                _ if ending == Ending::HungUp => tap.abandon(carrier, Outcome::Cancelled, at, &mut sink),
+                _ => tap.abandon(carrier, Outcome::Lost, at, &mut sink),
             }
-            Some(status) if !status.is_success() => Some(Outcome::RpcError),
-            Some(status) if has_session && (is_resumable || status == StatusCode::ACCEPTED) => None,
-            _ if ending == Ending::HungUp => Some(Outcome::Cancelled),
-            _ => Some(Outcome::Lost),
-        };
-        if let Some((outcome, (tap, mut sink))) = unanswered.zip(scene.callers.tap(key, scene.recorder)) {
-            tap.abandon(carrier, outcome, scene.at, &mut sink);
         }
-        if let Some(caller) = scene.callers.get(key).filter(|_| is_streaming) {
+        if is_streaming && let Some(caller) = scene.callers.get(key) {
             caller.open_streams = caller.open_streams.saturating_sub(1);
         }
         if ends_session {
@@ -250,28 +232,29 @@ impl Exchange {
 impl Owner {
     fn message(&mut self, side: Side, kind: Kind, line: Line, scene: &mut Scene) {
         match (kind, &line) {
-            (Kind::Endpoint, Line::Whole(address)) if !self.has_session => {
+            (Kind::Endpoint, Line::Whole(address)) if self.carrier.is_sessionless => {
                 let path = self.path.as_deref().unwrap_or("/");
                 let Some(key) = announced_key(path, String::from_utf8_lossy(address).trim()) else { return };
                 self.key = key;
-                (self.has_session, self.is_anonymous, self.ends_session, self.carrier.scope) = (true, false, true, 0);
+                self.is_anonymous = false;
+                self.carrier.is_sessionless = false;
+                self.ends_session = true;
                 self.count_stream(scene);
             }
             (Kind::Message, Line::Whole([])) | (Kind::Endpoint | Kind::Other, _) => {}
             (Kind::Message, _) => {
                 if side == Side::Host {
-                    scene.callers.admit(self.key, self.is_anonymous, scene.at, scene.recorder).doubt_host();
+                    scene.callers.admit(self.key, self.is_anonymous, scene.at, scene.recorder).identity.doubt_host();
                 }
-                if let Some((tap, mut sink)) = scene.callers.tap(self.key, scene.recorder) {
-                    tap.carrier = self.carrier;
-                    tap.line(side, line, scene.at, &mut sink);
-                    let instructions =
-                        self.opened_session.and_then(|session| Some((session, tap.instructions.take()?)));
-                    if let Some((session, text)) = instructions
-                        && let Some((tap, _)) = scene.callers.tap(session, scene.recorder)
-                    {
-                        tap.instructions = Some(text);
-                    }
+                let at = scene.at;
+                let Some((tap, mut sink)) = scene.tap(self.key) else { return };
+                tap.carrier = self.carrier;
+                tap.line(side, line, at, &mut sink);
+                if let Some(session) = self.opened_session
+                    && let Some(text) = tap.instructions.take()
+                    && let Some(caller) = scene.callers.get(session)
+                {
+                    caller.tap.instructions = Some(text);
                 }
             }
         }

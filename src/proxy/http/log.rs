@@ -1,12 +1,12 @@
 //! Lines for stdout and stderr, written by a thread of their own so that a reader who stops cannot stop the relay.
 
 use std::io::{self, Write};
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dashmap::{DashMap, DashSet};
 
-use crate::proxy::queue::{Batch, CAPACITY, Queue};
+use crate::proxy::queue::{Batch, CAPACITY, Consumer, Queue};
 use crate::system;
 
 /// How long lines gather before they are written.
@@ -17,19 +17,15 @@ const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 pub struct Log(Arc<Queue<()>>);
 
-/// When it is dropped, the log's last lines are written.
-pub struct LogThread(Log, mpsc::Receiver<()>);
-
 impl Log {
-    /// `on_loss` is told how many lines could not be written, and why.
+    /// `on_loss` is told how many lines could not be written, and why. Dropping the consumer writes the last lines.
     pub fn start(
         mut to: impl Write + Send + 'static,
         on_loss: impl Fn(usize, io::Error) + Send + 'static,
-    ) -> io::Result<(Self, LogThread)> {
-        let (log, (alive, ended)) = (Self(Arc::default()), mpsc::channel());
-        let queue = log.0.clone();
-        std::thread::Builder::new().name("log".into()).spawn(move || {
-            let (_alive, mut batch, mut is_open) = (alive, Batch::default(), true);
+    ) -> io::Result<(Self, Consumer<()>)> {
+        let queue = Arc::new(Queue::default());
+        let consumer = Consumer::start("log", queue.clone(), LAST_WRITE, move |queue| {
+            let (mut batch, mut is_open) = (Batch::default(), true);
             while is_open {
                 queue.wait();
                 is_open = queue.take(&mut batch, Instant::now() + LINGER);
@@ -38,24 +34,12 @@ impl Log {
                 }
             }
         })?;
-        Ok((log.clone(), LogThread(log, ended)))
+        Ok((Self(queue), consumer))
     }
 
     /// False if too much is waiting to be written, and the line is dropped.
     pub fn add(&self, line: &[u8]) -> bool {
-        let mut fits = false;
-        drop(self.0.push(|batch| {
-            fits = batch.size() <= CAPACITY;
-            fits.then(|| batch.add((), line));
-        }));
-        fits
-    }
-}
-
-impl Drop for LogThread {
-    fn drop(&mut self) {
-        self.0.0.close();
-        let _ = self.1.recv_timeout(LAST_WRITE);
+        self.0.offer((), line, CAPACITY)
     }
 }
 
@@ -79,9 +63,17 @@ impl Complaints {
         }
     }
 
+    pub fn make_once(&self, topic: &'static str, message: &str) {
+        if self.told_at.insert(topic, Instant::now()).is_none() {
+            self.say(message);
+        }
+    }
+
     /// Tells of a trouble's end, if the trouble was told.
     pub fn resolve(&self, topic: &'static str, message: &str) {
-        self.unresolved.remove(topic).inspect(|_| self.say(message));
+        if self.unresolved.remove(topic).is_some() {
+            self.say(message);
+        }
     }
 
     pub fn say(&self, message: &str) {

@@ -59,7 +59,7 @@ use self::notes::Notes;
 use self::shared::Shared;
 use self::upstream::Upstream;
 use self::workers::Workers;
-use super::observer::Observer;
+use super::observer;
 use super::queue::Queue;
 use super::recorder::Recording;
 use super::remote::Remote;
@@ -115,8 +115,7 @@ pub fn proxy(options: Options, rewriter: Option<Rewriter>, recording: Recording)
         rewriter: rewriter.map(Arc::new),
         held_calls: Budget::new(HELD_CALLS),
         held_lists: Budget::new(HELD_LISTS),
-        login: Default::default(),
-        notes: Notes::new(queue.clone(), &metrics).into(),
+        notes: Notes::new(queue.clone(), &metrics),
         metrics: metrics.clone(),
         complaints: Complaints::new(stderr),
         access_log,
@@ -142,11 +141,11 @@ pub fn proxy(options: Options, rewriter: Option<Rewriter>, recording: Recording)
     }
     let workers =
         Workers::start(&shared, options.threads).context("cannot start that many --threads; ask for fewer")?;
-    let observer = Observer::start(queue, recording, |blank| Exchanges::new(blank, trial, metrics));
+    let observer = observer::start(queue, recording, |blank| Exchanges::new(blank, trial, metrics));
     runtime.block_on(serve(listener, shared, workers, signals));
     drop(entered);
     runtime.shutdown_background();
-    observer.finish();
+    drop(observer);
     Ok(())
 }
 

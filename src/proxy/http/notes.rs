@@ -16,12 +16,12 @@ use super::message::{Reply, Request};
 use super::metrics::{Dropped, Metrics};
 use super::sender::{Key, Sender, session_key};
 use crate::proxy::Side;
-use crate::proxy::queue::{Batch, CAPACITY, Queue, RESERVE, SHORT};
+use crate::proxy::queue::{Batch, CAPACITY, Queue};
 use crate::proxy::remote::{EVENT_STREAM, has_type};
 
 pub struct Asked {
     pub sender: Sender,
-    /// For a GET.
+    /// Only a GET's path is kept.
     pub path: Option<Box<str>>,
     pub ends_session: bool,
     pub withholds_words: bool,
@@ -30,16 +30,18 @@ pub struct Asked {
 
 pub struct Answered {
     pub status: StatusCode,
+    /// The session that the reply names to a request that had none.
     pub session: Option<Key>,
     pub is_stream: bool,
     pub is_json: bool,
     pub coding: Option<Coding>,
 }
 
-#[derive(Clone, Copy, PartialEq, serde::Serialize)]
+#[derive(Clone, Copy, Default, PartialEq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
     Whole,
+    #[default]
     HungUp,
     Broken,
 }
@@ -48,8 +50,6 @@ pub enum Progress {
     Asked(Asked),
     Answered(Answered),
     Bytes(Side),
-    /// All of a body that is short enough to be read where it lies, with its end.
-    Body(Side),
     /// Some of a body did not fit into the queue.
     Gap(Side),
     RequestEnded,
@@ -70,7 +70,7 @@ pub enum Note {
 }
 
 pub struct Notes {
-    queue: Arc<Queue<Note>>,
+    pub queue: Arc<Queue<Note>>,
     exchanges: AtomicU64,
     unseen: IntCounter,
 }
@@ -81,60 +81,59 @@ impl Notes {
     }
 
     /// `target` is the address as the caller wrote it.
-    pub fn begin(
-        self: &Arc<Self>,
-        request: &Request,
-        target: &Uri,
-        sender: Sender,
-        withholds_words: bool,
-    ) -> Rc<Exchange> {
+    pub fn begin(&self, request: &Request, target: &Uri, sender: Sender, withholds_words: bool) -> Rc<Exchange> {
+        let (number, method) = (self.exchanges.fetch_add(1, Ordering::Relaxed), request.method());
+        let path = (method == Method::GET).then(|| target.path().into());
         let coding = Coding::of(request.headers());
-        let path = (request.method() == Method::GET).then(|| target.path().into());
-        let asked = Asked { sender, path, ends_session: request.method() == Method::DELETE, withholds_words, coding };
+        let asked = Asked { sender, path, ends_session: method == Method::DELETE, withholds_words, coding };
+        let is_observed = self.queue.push(|batch| {
+            let fits = batch.has_room(0);
+            if fits {
+                batch.add(Note::Exchange(number, Progress::Asked(asked)), &[]);
+            } else if method == Method::POST {
+                self.count_unseen(batch);
+            }
+            fits
+        });
         Rc::new(Exchange {
-            number: self.exchanges.fetch_add(1, Ordering::Relaxed),
-            notes: self.clone(),
-            is_post: request.method() == Method::POST,
-            head: Some(Progress::Asked(asked)).into(),
-            is_closed: false.into(),
+            number,
+            queue: is_observed.then(|| self.queue.clone()),
+            is_in_session: matches!(sender, Sender::InSession(_)),
             ending: Ending::HungUp.into(),
         })
     }
 
-    /// Wakes the observer if it has notes that it does not know of. The relay calls it when it has nothing else to do.
-    pub fn deliver(&self) {
-        self.queue.wake_if_owed();
-    }
-
-    fn add_if_room(&self, note: Note, room: usize) {
-        self.queue.push_quietly(|batch| _ = (batch.size() <= room).then(|| batch.add(note, &[])));
+    fn count_unseen(&self, batch: &mut Batch<Note>) {
+        self.unseen.inc();
+        let last = batch.latest_labels().next();
+        match last {
+            Some(Note::Unseen(count)) => *count += 1,
+            _ => batch.add(Note::Unseen(1), &[]),
+        }
     }
 
     pub fn tidy(&self) {
-        self.add_if_room(Note::Tidy, CAPACITY);
+        self.queue.offer(Note::Tidy, &[], CAPACITY);
     }
 
     pub fn upstream(&self, is_up: bool) {
-        self.add_if_room(Note::Upstream { is_up }, 2 * CAPACITY);
+        self.queue.offer(Note::Upstream { is_up }, &[], 2 * CAPACITY);
     }
 
     /// 0 if there is no observer to say.
     pub async fn awaited_calls(&self) -> usize {
         let (ask, answer) = oneshot::channel();
-        drop(self.queue.push(|batch| batch.add(Note::Count(ask), &[])));
+        self.queue.offer(Note::Count(ask), &[], usize::MAX);
         tokio::time::timeout(Duration::from_secs(1), answer).await.map_or(0, Result::unwrap_or_default)
     }
 }
 
-/// It ends when it is dropped: unless it was told otherwise, because the caller hung up.
+/// An exchange ends when it is dropped: unless it was told otherwise, because the caller hung up.
 pub struct Exchange {
     number: u64,
-    notes: Arc<Notes>,
-    is_post: bool,
-    /// A head waits here to enter the queue together with its body's first bytes.
-    head: Cell<Option<Progress>>,
-    /// Whether the observer is told no more: it has been told of the end, or was too far behind for the beginning.
-    is_closed: Cell<bool>,
+    /// The observer is told nothing of an exchange for whose beginning it was too far behind.
+    queue: Option<Arc<Queue<Note>>>,
+    is_in_session: bool,
     pub ending: Cell<Ending>,
 }
 
@@ -145,67 +144,30 @@ impl Exchange {
 
     pub fn copy_reply(self: Rc<Self>, reply: Reply) -> Reply {
         let headers = reply.headers();
-        self.tell_head();
-        self.head.set(Some(Progress::Answered(Answered {
+        self.tell(Progress::Answered(Answered {
             status: reply.status(),
-            session: session_key(headers),
+            session: if self.is_in_session { None } else { session_key(headers) },
             is_stream: has_type(headers, EVENT_STREAM),
             is_json: has_type(headers, "application/json"),
             coding: Coding::of(headers),
-        })));
+        }));
         reply.map(|body| self.copy(Side::Server, body))
     }
 
     fn copy(self: Rc<Self>, side: Side, body: Stream) -> Stream {
-        watched(body, Copier { exchange: self, side, is_in_gap: false, has_begun: false })
+        watched(body, Copier { exchange: self, side, is_in_gap: false })
     }
 
-    fn tell_head(&self) {
-        if let Some(head) = self.head.take() {
-            self.head.set(Some(head));
-            self.tell(|_| {});
+    fn tell(&self, step: Progress) {
+        if let Some(queue) = &self.queue {
+            queue.push(|batch| batch.add(Note::Exchange(self.number, step), &[]));
         }
-    }
-
-    fn add(&self, batch: &mut Batch<Note>, step: Progress, bytes: &[u8]) {
-        batch.add(Note::Exchange(self.number, step), bytes);
-    }
-
-    fn tell(&self, more: impl FnOnce(&mut Batch<Note>)) {
-        if self.is_closed.get() {
-            return;
-        }
-        self.notes.queue.push_quietly(|batch| match self.head.take() {
-            Some(Progress::Asked(_)) if batch.size() > CAPACITY + RESERVE => self.pass_unseen(batch),
-            head => {
-                head.into_iter().for_each(|head| self.add(batch, head, &[]));
-                more(batch);
-            }
-        });
-    }
-
-    fn pass_unseen(&self, batch: &mut Batch<Note>) {
-        self.is_closed.set(true);
-        if !self.is_post {
-            return;
-        }
-        self.notes.unseen.inc();
-        let last = batch.latest_labels().next();
-        match last {
-            Some(Note::Unseen(count)) => *count += 1,
-            _ => batch.add(Note::Unseen(1), &[]),
-        }
-    }
-
-    fn end(&self, batch: &mut Batch<Note>) {
-        self.is_closed.set(true);
-        self.add(batch, Progress::Ended(self.ending.get()), &[]);
     }
 }
 
 impl Drop for Exchange {
     fn drop(&mut self) {
-        self.tell(|batch| self.end(batch));
+        self.tell(Progress::Ended(self.ending.get()));
     }
 }
 
@@ -214,35 +176,27 @@ struct Copier {
     exchange: Rc<Exchange>,
     side: Side,
     is_in_gap: bool,
-    has_begun: bool,
 }
 
 impl Watcher for Copier {
     fn passes(&mut self, bytes: &[u8], is_last: bool) {
-        let Self { exchange, side, is_in_gap, has_begun } = self;
-        exchange.tell(|batch| {
-            let fits = batch.size() + bytes.len() <= CAPACITY + if bytes.len() <= SHORT { RESERVE } else { 0 };
-            let is_whole = fits && is_last && !*has_begun && (1..=SHORT).contains(&bytes.len());
-            match (fits, *is_in_gap) {
-                _ if bytes.is_empty() => {}
-                _ if is_whole => exchange.add(batch, Progress::Body(*side), bytes),
-                (true, _) => exchange.add(batch, Progress::Bytes(*side), bytes),
-                (false, false) => exchange.add(batch, Progress::Gap(*side), &[]),
-                (false, true) => {}
+        let Exchange { number, queue: Some(queue), ending, .. } = &*self.exchange else { return };
+        queue.push(|batch| {
+            let fits = bytes.is_empty() || batch.has_room(bytes.len());
+            let mut add = |step, bytes| batch.add(Note::Exchange(*number, step), bytes);
+            if !fits && !self.is_in_gap {
+                add(Progress::Gap(self.side), &[]);
+                self.is_in_gap = true;
+            } else if fits && !bytes.is_empty() {
+                add(Progress::Bytes(self.side), bytes);
+                self.is_in_gap = false;
             }
-            (*is_in_gap, *has_begun) = (!fits, true);
-            if is_last && *side == Side::Host {
-                (!is_whole).then(|| exchange.add(batch, Progress::RequestEnded, &[]));
-            } else if is_last {
-                exchange.ending.set(Ending::Whole);
-                // Unless the rest of the request is still on its way.
-                (Rc::strong_count(exchange) == 1).then(|| exchange.end(batch));
+            match self.side {
+                Side::Host if is_last => add(Progress::RequestEnded, &[]),
+                Side::Server if is_last => ending.set(Ending::Whole),
+                _ => {}
             }
         });
-    }
-
-    fn waits(&mut self) {
-        self.exchange.tell_head();
     }
 
     fn breaks(&mut self, _: &Failure) {

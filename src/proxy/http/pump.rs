@@ -9,24 +9,12 @@ use hyper::body::{Bytes, Frame};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use super::body::Stream;
+use super::body::{Stream, guarded};
 use super::connection::{OpenRequest, Service};
 use super::gate::{Gate, TurnedAway};
 
 /// hyper is given a reply in pieces of this size, and holds no more than a few for a caller that reads slowly.
 pub const PIECE: usize = 32 << 10;
-
-/// A piece keeps its request open until it has been written.
-struct Piece {
-    bytes: Vec<u8>,
-    _of: Arc<OpenRequest>,
-}
-
-impl AsRef<[u8]> for Piece {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
-}
 
 /// `None` marks the end of a whole body.
 type Pieces = mpsc::Sender<Option<Frame<Bytes>>>;
@@ -57,8 +45,9 @@ async fn pump(mut body: Stream, pieces: &Pieces, open: Arc<OpenRequest>, gate: &
     while let Some(frame) = body.frame().await {
         match frame.ok()?.into_data() {
             Ok(bytes) => {
-                for bytes in bytes.chunks(PIECE).map(Vec::from) {
-                    send(Some(Frame::data(Bytes::from_owner(Piece { bytes, _of: open.clone() })))).await?;
+                // A piece keeps its request open until it has been written.
+                for piece in bytes.chunks(PIECE).map(Bytes::copy_from_slice) {
+                    send(Some(Frame::data(guarded(piece, open.clone())))).await?;
                 }
             }
             Err(trailers) => send(Some(trailers)).await?,

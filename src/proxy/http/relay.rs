@@ -19,7 +19,7 @@ use super::metrics::UpstreamFailure;
 use super::notes::Ending;
 use super::pool::{Pool, Unanswered};
 use super::refusal::Refusal;
-use super::rewrite::{self, Message, changed};
+use super::rewrite::{self, Message};
 use super::sender::{Key, RecentKeys, Sender, announced_key};
 use super::upstream::Outage;
 use super::visit::Visit;
@@ -111,7 +111,7 @@ impl Relay {
                 return Err(shared.bad_gateway(&outage));
             }
         };
-        visit.upstream_answered(asked_at);
+        visit.upstream_answered(asked_at.elapsed());
         shared.note_upstream_is_up();
 
         let (mut head, mut body) = exchange.copy_reply(reply).into_parts();
@@ -175,8 +175,11 @@ impl Relay {
         }
         // `/` stands for the upstream's path, and that path gets the upstream's query.
         let target = request.uri();
-        let is_own = own.query().is_some() && upstream.has_path(target.path());
-        let path = if target.path() == "/" { own.path() } else { is_own.then_some(target.path())? };
+        let path = match target.path() {
+            "/" => own.path(),
+            path if own.query().is_some() && upstream.has_path(path) => path,
+            _ => return None,
+        };
         let query = own.query().into_iter().chain(target.query().filter(|&query| Some(query) != own.query()));
         let new = with_query(path, query).parse().ok()?;
         Some(std::mem::replace(request.uri_mut(), new))
@@ -185,7 +188,7 @@ impl Relay {
     fn adjust(&self, plan: &Plan, status: StatusCode, headers: &mut HeaderMap) {
         message::remove_hop_headers(headers);
         match status {
-            StatusCode::UNAUTHORIZED => self.warn(self.shared.login.check_challenge(&plan.dialled, headers)),
+            StatusCode::UNAUTHORIZED => self.warn(plan.dialled.check_challenge(headers)),
             StatusCode::MISDIRECTED_REQUEST => self.shared.complaints.make("host", || String::from(if plan.passes_host {
                 "the upstream refuses the caller's Host header (421). With `--allow-host NAME` it gets its own name."
             } else {
@@ -201,7 +204,8 @@ impl Relay {
             _ => {}
         }
         // The upstream's own query may be a key, which a redirect would show to the caller.
-        if let Some(own) = self.shared.upstream.remote.0.query().filter(|_| status.is_redirection())
+        if status.is_redirection()
+            && let Some(own) = self.shared.upstream.remote.0.query()
             && let Some((path, query)) = get(headers, LOCATION).and_then(|to| str::from_utf8(to).ok()?.split_once('?'))
         {
             let location = with_query(path, query.split('&').filter(|part| own.split('&').all(|own| own != *part)));
@@ -211,8 +215,8 @@ impl Relay {
 
     /// `key` is the caller's, and `path` is what it asked for.
     async fn rewrite(&self, plan: &Plan, (mut key, path): (Key, String), message: Message<'_>) -> Result<(), Failure> {
-        let (rewriter, origin) =
-            (self.shared.rewriter.clone().filter(|_| plan.may_list), self.shared.upstream.remote.origin());
+        let rewriter = if plan.may_list { self.shared.rewriter.clone() } else { None };
+        let origin = self.shared.upstream.remote.origin();
         let kinds: &[Kind] = if rewriter.is_some() { &[Kind::Endpoint, Kind::Message] } else { &[Kind::Endpoint] };
         let wants_capture = plan.wants_capture;
         let edit = move |kind, data: &[u8]| match kind {
@@ -225,7 +229,7 @@ impl Relay {
             Kind::Message => {
                 let rewriter = rewriter.as_ref()?;
                 let overlay = rewriter.trial.as_ref().is_none_or(|trial| trial.arm(key).has_overlay);
-                changed(rewriter.reply(data, Wanted { capture: wants_capture, overlay }, |_| true))
+                rewriter.reply(data, Wanted { capture: wants_capture, overlay }, |_| true)
             }
             Kind::Other => None,
         };
@@ -234,7 +238,7 @@ impl Relay {
         }
         if plan.asks_for_metadata {
             let check = |_, metadata: &[u8]| {
-                self.warn(self.shared.login.check_metadata(&plan.dialled, metadata));
+                self.warn(plan.dialled.check_metadata(metadata));
                 None
             };
             rewrite::json_reply(message, check).await
@@ -249,7 +253,9 @@ impl Relay {
     }
 
     fn warn(&self, warning: Option<String>) {
-        warning.inspect(|warning| self.shared.complaints.say(warning));
+        if let Some(warning) = warning {
+            self.shared.complaints.make_once("login", &warning);
+        }
     }
 }
 

@@ -1,6 +1,5 @@
 //! Frames HTTP bodies for the rewriter. A body that needs no change keeps its bytes, compressed or not.
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::{Context, Poll, ready};
@@ -10,7 +9,7 @@ use hyper::HeaderMap;
 use hyper::body::{Bytes, Frame};
 use hyper::header::CONTENT_LENGTH;
 
-use super::body::{Failure, Layer, Polled, Prefix, Stream, add_layer, padded, whole};
+use super::body::{Failure, Layer, Padded, Polled, Prefix, Stream, add_layer, whole};
 use super::budget::{Budget, NoRoom, Reservation};
 use super::coding::{Coding, Decoder, PIECE};
 use super::message;
@@ -25,13 +24,9 @@ const LONGEST_LIST_HELD: usize = 16 << 20;
 /// A streaming rewrite takes this much at a time, for which it needs no budget.
 const PASSING: usize = 64 << 10;
 
-/// Gives a message's new bytes, if they change. It adds and removes no newline.
+/// Gives a message's new bytes, if they change. An edit adds and removes no newline.
 pub trait Edit: FnMut(Kind, &[u8]) -> Option<Vec<u8>> {}
 impl<F: FnMut(Kind, &[u8]) -> Option<Vec<u8>>> Edit for F {}
-
-pub fn changed(bytes: Cow<[u8]>) -> Option<Vec<u8>> {
-    if let Cow::Owned(bytes) = bytes { Some(bytes) } else { None }
-}
 
 fn safely(edit: &mut dyn Edit, kind: Kind, message: &[u8]) -> Option<Vec<u8>> {
     catch_unwind(AssertUnwindSafe(|| edit(kind, message))).ok()?.filter(|new| new != message)
@@ -44,7 +39,7 @@ pub struct Message<'a> {
     pub budget: &'a Budget,
 }
 
-/// Why a body was not edited whole. It is then as it was.
+/// Why a body was not edited whole, and stays as it was.
 enum Unheld {
     TooLong,
     NoRoom,
@@ -59,7 +54,11 @@ impl Message<'_> {
     }
 
     /// Reads the body to its end, or until it is past the limit or the budget.
-    async fn read_ahead(&mut self, limit: usize, claim: &mut Reservation) -> Result<(Bytes, Option<Unheld>), Failure> {
+    async fn read_ahead(
+        &mut self,
+        limit: usize,
+        reserved: &mut Reservation,
+    ) -> Result<(Bytes, Option<Unheld>), Failure> {
         let mut held = Vec::new();
         while let Some(frame) = self.body.frame().await {
             let bytes = frame?.into_data().unwrap_or_default();
@@ -67,7 +66,7 @@ impl Message<'_> {
                 return Ok((bytes, None));
             }
             held.extend_from_slice(&bytes);
-            if claim.cover(held.len(), self.budget).is_err() {
+            if reserved.cover(held.len(), self.budget).is_err() {
                 return Ok((held.into(), Some(Unheld::NoRoom)));
             } else if held.len() > limit {
                 return Ok((held.into(), Some(Unheld::TooLong)));
@@ -77,42 +76,43 @@ impl Message<'_> {
     }
 
     async fn edit_whole(&mut self, limit: usize, mut edit: impl Edit) -> Result<Option<Unheld>, Failure> {
-        let mut claim = Reservation::default();
-        let (held, unheld) = self.read_ahead(limit, &mut claim).await?;
-        let plain = Coding::of(self.headers).filter(|_| unheld.is_none()).map(|coding| coding.decode(&held, limit));
-        let is_too_long = plain.as_ref().is_some_and(|plain| plain.as_ref().is_ok_and(|plain| plain.len() > limit));
-        if let Some(unheld) = unheld.or(is_too_long.then_some(Unheld::TooLong)) {
-            add_layer(self.body, Prefix(claim.until_written(held)));
-            return Ok(Some(unheld));
+        let mut reserved = Reservation::default();
+        let (held, mut unheld) = self.read_ahead(limit, &mut reserved).await?;
+        let coding = if unheld.is_none() { Coding::of(self.headers) } else { None };
+        let plain = coding.and_then(|coding| coding.decode(&held, limit).ok());
+        if plain.as_ref().is_some_and(|plain| plain.len() > limit) {
+            unheld = Some(Unheld::TooLong);
         }
-        let Some(new) = safely(&mut edit, Kind::Message, plain.and_then(Result::ok).as_deref().unwrap_or(&held)) else {
-            *self.body = whole(claim.until_written(held));
+        if unheld.is_some() {
+            add_layer(self.body, Prefix(reserved.until_written(held)));
+            return Ok(unheld);
+        }
+        let Some(new) = safely(&mut edit, Kind::Message, plain.as_deref().unwrap_or(&held)) else {
+            *self.body = whole(reserved.until_written(held));
             return Ok(None);
         };
         if new.len() > held.len() {
-            claim.cover(new.len(), self.budget)?;
+            reserved.cover(new.len(), self.budget)?;
         }
         self.forget_old_body();
         self.headers.insert(CONTENT_LENGTH, new.len().into());
-        *self.body = whole(claim.until_written(new));
+        *self.body = whole(reserved.until_written(new));
         Ok(None)
     }
 
     fn edit_streaming(mut self, stage: Stage) {
         let coding = Coding::of(self.headers);
-        if coding != Some(Coding::Unknown) {
-            let is_plain_call = coding.is_none() && matches!(stage, Stage::Call(_));
-            let length = self.body.size_hint().exact().filter(|_| is_plain_call);
-            self.forget_old_body();
-            let (decoder, budget) = (coding.map(Decoder::new), self.budget.clone());
-            add_layer(
-                self.body,
-                Filter { decoder, stage: Some(stage), unread: Bytes::new(), budget, claim: Reservation::default() },
-            );
-            if let Some(length) = length {
-                self.headers.insert(CONTENT_LENGTH, length.into());
-                *self.body = padded(std::mem::replace(self.body, whole("")), length);
-            }
+        if coding == Some(Coding::Unknown) {
+            return;
+        }
+        let is_plain_call = coding.is_none() && matches!(stage, Stage::Call(_));
+        let length = self.body.size_hint().exact();
+        self.forget_old_body();
+        let (decoder, budget, reserved) = (coding.map(Decoder::new), self.budget.clone(), Reservation::default());
+        add_layer(self.body, Filter { decoder, stage: Some(stage), unread: Bytes::new(), budget, reserved });
+        if is_plain_call && let Some(length) = length {
+            self.headers.insert(CONTENT_LENGTH, length.into());
+            add_layer(self.body, Padded(length));
         }
     }
 }
@@ -120,8 +120,7 @@ impl Message<'_> {
 /// Returns whether the request asks for a tool list.
 pub async fn request(rewriter: &Rewriter, mut request: Message<'_>) -> Result<bool, Failure> {
     let mut asks_for_list = false;
-    let remove =
-        |_, message: &[u8]| changed(rewriter.request(message, |asked| asks_for_list |= matches!(asked, Asked::For(_))));
+    let remove = |_, message: &[u8]| rewriter.request(message, |asked| asks_for_list |= matches!(asked, Asked::For(_)));
     if request.edit_whole(LONGEST_CALL_HELD, remove).await?.is_some() && rewriter.capture.is_some() {
         request.edit_streaming(Stage::Call(Capture::streaming_remover()));
     }
@@ -148,12 +147,12 @@ enum Stage {
 /// Rewrites a body as it streams by.
 struct Filter {
     decoder: Option<Decoder>,
-    /// Absent once the body has ended.
+    /// The stage is dropped when the body ends.
     stage: Option<Stage>,
     unread: Bytes,
     budget: Budget,
     /// For an unfinished event, and what the decoder remembers.
-    claim: Reservation,
+    reserved: Reservation,
 }
 
 impl Filter {
@@ -168,10 +167,10 @@ impl Filter {
             None => {}
         }
         let event = if let Some(Stage::Events(events)) = &self.stage { events.held.len() } else { 0 };
-        self.claim.cover(event + self.decoder.as_ref().map_or(0, Decoder::held), &self.budget)?;
-        let mut claim = Reservation::default();
-        claim.cover(output.len().saturating_sub(PASSING), &self.budget)?;
-        Ok(claim.until_written(output))
+        self.reserved.cover(event + self.decoder.as_ref().map_or(0, Decoder::held), &self.budget)?;
+        let mut reserved = Reservation::default();
+        reserved.cover(output.len().saturating_sub(PASSING), &self.budget)?;
+        Ok(reserved.until_written(output))
     }
 
     fn finish(&mut self) -> Bytes {
@@ -181,7 +180,7 @@ impl Filter {
             Some(Stage::Events(mut events)) => events.feed(&[], true, &mut output),
             None => {}
         }
-        std::mem::take(&mut self.claim).until_written(output)
+        std::mem::take(&mut self.reserved).until_written(output)
     }
 }
 
@@ -237,7 +236,9 @@ impl Events {
             match (piece, self.lines.last_mut()) {
                 (Some(Piece::Line { is_first }), _) => {
                     self.is_passing |= is_first && !self.kinds.contains(&self.lexer.kind());
-                    self.lines.extend((!self.is_passing).then_some(end..end));
+                    if !self.is_passing {
+                        self.lines.push(end..end);
+                    }
                 }
                 (Some(Piece::Data(data)), Some(line)) => {
                     *line = if Range::is_empty(line) { end - data.len() } else { line.start }..end

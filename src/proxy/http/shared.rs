@@ -9,7 +9,6 @@ use tokio::sync::watch;
 use super::budget::Budget;
 use super::gate::Gate;
 use super::log::{Complaints, Log};
-use super::login::Login;
 use super::metrics::{Metrics, UpstreamFailure};
 use super::names::Names;
 use super::notes::Notes;
@@ -27,8 +26,7 @@ pub struct Shared {
     pub rewriter: Option<Arc<Rewriter>>,
     pub held_calls: Budget,
     pub held_lists: Budget,
-    pub login: Login,
-    pub notes: Arc<Notes>,
+    pub notes: Notes,
     pub metrics: Arc<Metrics>,
     pub complaints: Complaints,
     pub access_log: Option<Log>,
@@ -44,7 +42,10 @@ impl Shared {
     /// Whether the upstream takes a connection.
     pub async fn try_upstream(&self) -> bool {
         let tried = self.upstream.connect(self.gate.limits.connect_timeout.min(LONGEST_TRY)).await;
-        tried.as_ref().map_or_else(|outage| self.note_outage(outage), |_| self.note_upstream_is_up());
+        match &tried {
+            Ok(_) => self.note_upstream_is_up(),
+            Err(outage) => self.note_outage(outage),
+        }
         tried.is_ok()
     }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use http_body_util::BodyExt;
 use hyper::client::conn::{TrySendError, http1, http2};
-use hyper::header::{HOST, HeaderValue, TRANSFER_ENCODING};
+use hyper::header::{CONTENT_LENGTH, HOST, HeaderValue, TRANSFER_ENCODING};
 use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper::{Uri, Version};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder, MaybeHttpsStream};
@@ -130,7 +130,7 @@ impl Connection {
         let mut reply = match self {
             Self::Http1 { sender, is_old, .. } => {
                 // Without this, hyper would leave out such a body of a GET.
-                if request.body().size_hint().exact().is_none() {
+                if request.body().size_hint().exact().is_none() && !request.headers().contains_key(CONTENT_LENGTH) {
                     request.headers_mut().insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
                 }
                 let reply = sender.try_send_request(request).await?;

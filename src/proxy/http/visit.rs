@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use hyper::StatusCode;
 use serde::Serialize;
 
 use super::Shared;
@@ -19,10 +18,10 @@ use crate::proxy::remote::{EVENT_STREAM, has_type};
 use crate::system;
 
 /// A line of the access log. A path may hold a key or a session, so only its kind is given.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Line {
     time: String,
-    peer: IpAddr,
+    peer: Option<IpAddr>,
     method: &'static str,
     path: &'static str,
     status: Option<u16>,
@@ -35,17 +34,16 @@ struct Line {
 
 pub struct Visit {
     shared: Arc<Shared>,
-    started: Instant,
-    peer: IpAddr,
-    method: &'static str,
-    path: &'static str,
-    status: Option<StatusCode>,
-    upstream_took: Option<Duration>,
-    reply_bytes: u64,
-    is_stream: bool,
-    /// Whether it will end by itself, so that draining waits for it.
+    /// The clock is read only for the access log.
+    started: Option<Instant>,
+    /// What is known so far.
+    line: Line,
+    /// Whether the request will end by itself, so that draining waits for it.
     is_awaited: bool,
-    ending: Ending,
+}
+
+fn millis(span: Duration) -> f64 {
+    span.as_micros() as f64 / 1e3
 }
 
 impl Visit {
@@ -56,23 +54,13 @@ impl Visit {
             path if path.starts_with("/.well-known/") => "well_known",
             _ => "other",
         };
-        Self {
-            shared: shared.clone(),
-            started: Instant::now(),
-            peer,
-            method: method_label(request.method()),
-            path,
-            status: None,
-            upstream_took: None,
-            reply_bytes: 0,
-            is_stream: false,
-            is_awaited: true,
-            ending: Ending::HungUp,
-        }
+        let line = Line { peer: Some(peer), method: method_label(request.method()), path, ..Line::default() };
+        Self { shared: shared.clone(), started: shared.access_log.is_some().then(Instant::now), line, is_awaited: true }
     }
 
-    pub fn upstream_answered(&mut self, asked_at: Instant) {
-        self.shared.metrics.upstream_seconds.observe(self.upstream_took.insert(asked_at.elapsed()).as_secs_f64());
+    pub fn upstream_answered(&mut self, took: Duration) {
+        self.line.upstream_ms = Some(millis(took));
+        self.shared.metrics.upstream_seconds.observe(took.as_secs_f64());
     }
 
     pub fn stop_awaiting(&mut self) {
@@ -82,43 +70,30 @@ impl Visit {
     }
 
     pub fn reply(mut self, reply: Reply) -> Reply {
-        (self.status, self.is_stream) = (Some(reply.status()), has_type(reply.headers(), EVENT_STREAM));
-        self.shared.metrics.count_request(self.method, self.status);
-        if self.is_stream {
+        self.line.status = Some(reply.status().into());
+        self.line.stream = has_type(reply.headers(), EVENT_STREAM);
+        self.shared.metrics.count_request(self.line.method, Some(reply.status()));
+        if self.line.stream {
             self.shared.metrics.open_streams.inc();
         }
         reply.map(|body| watched(body, self))
-    }
-
-    fn line(&self) -> Line {
-        let millis = |span: Duration| span.as_micros() as f64 / 1e3;
-        let is_cut_off = self.ending == Ending::HungUp && self.shared.has_stopped.load(Ordering::Relaxed);
-        Line {
-            time: system::timestamp(system::Clock::read().time_of(self.started)),
-            peer: self.peer,
-            method: self.method,
-            path: self.path,
-            status: self.status.map(u16::from).or((!is_cut_off).then_some(HUNG_UP)),
-            duration_ms: millis(self.started.elapsed()),
-            upstream_ms: self.upstream_took.map(millis),
-            reply_bytes: self.reply_bytes,
-            stream: self.is_stream,
-            ending: if is_cut_off { Ending::Broken } else { self.ending },
-        }
     }
 }
 
 impl Watcher for Visit {
     fn passes(&mut self, bytes: &[u8], is_last: bool) {
-        self.reply_bytes += bytes.len() as u64;
-        self.ending = if is_last { Ending::Whole } else { self.ending };
+        self.line.reply_bytes += bytes.len() as u64;
+        if is_last {
+            self.line.ending = Ending::Whole;
+        }
     }
 
     fn breaks(&mut self, failure: &Failure) {
-        self.ending = Ending::Broken;
-        match failure.is::<NoRoom>() {
-            true => self.shared.gate.count(TurnedAway::Full),
-            false => self.shared.metrics.count_failure(UpstreamFailure::BrokenReply),
+        self.line.ending = Ending::Broken;
+        if failure.is::<NoRoom>() {
+            self.shared.gate.count(TurnedAway::Full);
+        } else {
+            self.shared.metrics.count_failure(UpstreamFailure::BrokenReply);
         }
     }
 }
@@ -126,16 +101,21 @@ impl Watcher for Visit {
 impl Drop for Visit {
     fn drop(&mut self) {
         self.stop_awaiting();
-        let Shared { metrics, access_log, .. } = &*self.shared;
-        if self.status.is_none() {
-            metrics.count_request(self.method, None);
-        } else if self.is_stream {
+        let (Shared { metrics, access_log, has_stopped, .. }, line) = (&*self.shared, &mut self.line);
+        if line.status.is_none() {
+            metrics.count_request(line.method, None);
+        } else if line.stream {
             metrics.open_streams.dec();
         }
-        if let Some(log) = access_log
-            && let Ok(line) = serde_json::to_string(&self.line())
-            && !log.add((line + "\n").as_bytes())
-        {
+        let (Some(log), Some(started)) = (access_log, self.started) else { return };
+        line.time = system::timestamp(system::Clock::read().time_of(started));
+        line.duration_ms = millis(started.elapsed());
+        if line.ending == Ending::HungUp && has_stopped.load(Ordering::Relaxed) {
+            line.ending = Ending::Broken;
+        } else {
+            line.status.get_or_insert(HUNG_UP);
+        }
+        if !serde_json::to_string(line).is_ok_and(|line| log.add((line + "\n").as_bytes())) {
             metrics.log_lines_dropped.inc();
         }
     }

@@ -14,8 +14,9 @@ use super::relay::Relay;
 use super::{Shared, TIDY_EVERY};
 
 pub fn runtime(shared: &Shared) -> io::Result<LocalRuntime> {
-    let notes = shared.notes.clone();
-    Builder::new_current_thread().enable_all().on_thread_park(move || notes.deliver()).build_local(Default::default())
+    // The observer is woken when the relay has nothing else to do.
+    let queue = shared.notes.queue.clone();
+    Builder::new_current_thread().enable_all().on_thread_park(move || queue.deliver()).build_local(Default::default())
 }
 
 /// Runs hyper's own tasks on the thread of their connection.

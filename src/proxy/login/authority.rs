@@ -12,9 +12,9 @@ use rmcp::transport::auth::{
 };
 use serde_json::{Value, json};
 
+use super::Login;
 use super::dialects::challenge;
 use super::keychain::{Kept, Terms};
-use super::owner::Owner;
 use super::transport::Transport;
 use crate::proxy::remote::{Remote, SESSION};
 use crate::routing::model::text::printable;
@@ -25,8 +25,8 @@ const METHODS: &str = "token_endpoint_auth_methods_supported";
 const SECRET_IN_FORM: &str = "client_secret_post";
 
 /// Asks the server what a host asks first, without a token. Many servers challenge only a POST, and some not the first.
-pub async fn provoke_challenge(owner: &Owner) -> Result<Option<String>> {
-    let (transport, address) = (Transport::new(&owner.remote, &owner.headers, false), owner.remote.public());
+pub async fn provoke_challenge(login: &Login) -> Result<Option<String>> {
+    let (transport, address) = (Transport::new(&login.remote, &login.headers, false), login.remote.public());
     let client = json!({"name": "routewatch", "version": env!("CARGO_PKG_VERSION")});
     let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
     let (mut session, mut found) = (None, None);
@@ -58,9 +58,9 @@ pub struct Authority {
 }
 
 impl Authority {
-    pub async fn find(owner: &Owner, terms: &Terms) -> Result<Self> {
-        let transport = Arc::new(Transport::new(&owner.remote, &owner.headers, terms.allows_private_addresses));
-        let (mut manager, metadata) = discover(&owner.remote, terms, transport.clone()).await?;
+    pub async fn find(login: &Login, terms: &Terms) -> Result<Self> {
+        let transport = Arc::new(Transport::new(&login.remote, &login.headers, terms.allows_private_addresses));
+        let (mut manager, metadata) = discover(&login.remote, terms, transport.clone()).await?;
         manager.set_metadata(metadata.clone());
         Ok(Self { manager, metadata, transport })
     }

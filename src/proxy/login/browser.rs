@@ -35,14 +35,14 @@ impl Login {
         let earlier = self.keychain().read().ok().flatten();
         let mut terms = Terms {
             allows_private_addresses: wishes.allows_private_addresses
-                || self.owner.remote.is_local()
+                || self.remote.is_local()
                 || earlier.as_ref().is_some_and(|kept| kept.terms.allows_private_addresses),
-            challenge: provoke_challenge(&self.owner).await?.or_else(|| self.noted_challenge()),
+            challenge: provoke_challenge(self).await?.or_else(|| self.noted_challenge()),
             client_secret: wishes.client_secret,
             redirect: wishes.redirect,
             ..Terms::default()
         };
-        let mut authority = Authority::find(&self.owner, &terms).await.context("cannot find the server's login")?;
+        let mut authority = Authority::find(self, &terms).await.context("cannot find the server's login")?;
         if let Some(kept) = earlier.as_ref().filter(|kept| !authority.has_issued(kept)) {
             ensure!(
                 wishes.client_id.as_ref() != Some(&kept.credentials.client_id),
@@ -71,10 +71,10 @@ impl Login {
             })?,
         };
         authority.use_client(&client_id, &callback.address, &terms)?;
-        let keychain = Keychain { path: self.owner.file(), terms };
+        let keychain = Keychain { path: self.own_file(), terms };
         authority.manager.set_credential_store(keychain.clone());
         agree(&authority, callback, &keychain, show).await?;
-        self.owner.give_up_shared_file();
+        self.give_up_shared_file();
         Ok(())
     }
 }

@@ -4,8 +4,8 @@ mod authority;
 pub mod browser;
 mod callback;
 mod dialects;
+mod entry;
 mod keychain;
-mod owner;
 mod transport;
 
 use std::fs;
@@ -19,54 +19,28 @@ use tokio::time::timeout;
 
 use self::authority::Authority;
 pub use self::dialects::challenge;
+pub use self::entry::{LEFT_OUT, Login, command};
 use self::keychain::{Kept, Keychain, Terms};
-use self::owner::Owner;
-pub use self::owner::{LEFT_OUT, command};
-use super::remote::Remote;
-use crate::config::Home;
 use crate::system::files;
 
 const LONGEST_REVOCATION: Duration = Duration::from_secs(10);
 
-#[derive(Clone)]
-pub struct Login {
-    owner: Owner,
-}
-
 impl Login {
-    pub fn of(home: &Home, remote: &Remote, headers: &HeaderMap) -> Self {
-        Self { owner: Owner::new(home, remote, headers) }
-    }
-
-    /// Entries have the same id if they would share a login.
-    pub fn id(&self) -> &str {
-        &self.owner.id
-    }
-
-    pub fn exists(&self) -> bool {
-        self.owner.has_file()
-    }
-
     /// The command that makes this login, for a message.
     pub fn command(&self) -> String {
-        command(&self.owner.remote, &self.owner.headers, "")
+        command(&self.remote, &self.headers, "")
     }
 
     fn keychain(&self) -> Keychain {
-        Keychain { path: self.owner.file_in_use(), terms: Terms::default() }
+        Keychain { path: self.file_in_use(), terms: Terms::default() }
     }
 
     /// The file of this entry's login, if it has one.
     pub fn file(&self) -> Option<PathBuf> {
-        Some(self.owner.file_in_use()).filter(|file| file.exists())
+        Some(self.file_in_use()).filter(|file| file.exists())
     }
 
-    /// The files of the logins of all entries of this server.
-    pub fn all_files(&self) -> Vec<PathBuf> {
-        self.owner.all_files()
-    }
-
-    /// Deletes one of those files. The inner result says whether its tokens were revoked too.
+    /// Deletes the file of one of this server's logins. The inner result says whether its tokens were revoked too.
     pub async fn forget(&self, path: PathBuf) -> Result<Result<()>> {
         let keychain = Keychain { path, terms: Terms::default() };
         let lock = keychain.lock().await?;
@@ -75,7 +49,7 @@ impl Login {
         drop(lock);
         let revoke = async {
             let kept = kept?.context("they were gone already")?;
-            Authority::find(&self.owner, &kept.terms).await?.revoke(&kept).await
+            Authority::find(self, &kept.terms).await?.revoke(&kept).await
         };
         Ok(timeout(LONGEST_REVOCATION, revoke).await.unwrap_or_else(|_| Err(anyhow!("the server did not answer"))))
     }
@@ -89,14 +63,14 @@ impl Login {
         }))
     }
 
-    /// The token to send, which is another than the one that the server has `refused`. It is absent without a login.
+    /// The token to send, which is another than the one that the server has `refused`. There is none without a login.
     pub async fn token(&self, refused: Option<String>) -> Result<Option<String>> {
         let keychain = self.keychain();
         let Some(kept) = keychain.read()? else { return Ok(None) };
         if !is_due(&kept, refused.as_deref()) {
             return Ok(kept.token());
         }
-        let still_good = kept.token().filter(|_| refused.is_none());
+        let still_good = if refused.is_none() { kept.token() } else { None };
         // A refresh token may be good only once, so its exchange goes on even if the request is given up.
         let renewed = tokio::spawn(self.clone().renew(keychain, refused)).await?;
         // Until the server refuses the old token, a failed renewal need not fail a call.
@@ -109,9 +83,9 @@ impl Login {
         let Some(kept) = keychain.read()? else { return Ok(None) };
         if is_due(&kept, refused.as_deref()) {
             ensure!(kept.refresh_token().is_some(), "it has ended, and the server gave no refresh token");
-            let mut authority = Authority::find(&self.owner, &kept.terms).await?;
+            let mut authority = Authority::find(&self, &kept.terms).await?;
             ensure!(authority.has_issued(&kept), "the server now names another authority");
-            authority.use_client(&kept.credentials.client_id, &self.owner.remote.public(), &kept.terms)?;
+            authority.use_client(&kept.credentials.client_id, &self.remote.public(), &kept.terms)?;
             authority.manager.set_credential_store(Keychain { terms: kept.terms, ..keychain.clone() });
             authority.manager.refresh_token().await?;
         }
@@ -124,7 +98,7 @@ impl Login {
             return None;
         }
         let challenge = challenge(headers)?;
-        let asked = WWWAuthenticateParams::parse(&challenge, &self.owner.remote.0);
+        let asked = WWWAuthenticateParams::parse(&challenge, &self.remote.0);
         if status == StatusCode::UNAUTHORIZED && !asked.is_insufficient_scope() {
             // A server may challenge only a tool's call, which `login` must not make.
             let file = self.challenge_file();
@@ -137,13 +111,13 @@ impl Login {
         // The command may be pasted into a shell, and the scopes are the server's words.
         let is_plain = |letter: char| letter.is_ascii_alphanumeric() || " :/._-*+=@,#?|~".contains(letter);
         let scopes = asked.scope.filter(|scopes| !scopes.trim().is_empty() && scopes.chars().all(is_plain))?;
-        let command = command(&self.owner.remote, &self.owner.headers, &format!(" --scope \"{}\"", scopes.trim()));
-        let (shown, status) = (self.owner.remote.shown(), status.as_u16());
+        let command = command(&self.remote, &self.headers, &format!(" --scope \"{}\"", scopes.trim()));
+        let (shown, status) = (self.remote.shown(), status.as_u16());
         Some(format!("{shown} wants further rights for that ({status}). To add them, run {command}."))
     }
 
     fn challenge_file(&self) -> PathBuf {
-        self.owner.file().with_extension("challenge")
+        self.own_file().with_extension("challenge")
     }
 
     fn noted_challenge(&self) -> Option<String> {

@@ -1,10 +1,10 @@
 //! What `--capture` and `--overlay` change: instructions, tool lists and tool calls, in the named places.
 //!
-//! Messages are spliced, never re-serialised, so every other byte stays as it was sent.
+//! Messages are spliced, never re-serialised, so every other byte stays as it was sent. Each function gives a line's
+//! new bytes, or `None` if the line passes as it is.
 
 mod overlay;
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -38,7 +38,7 @@ pub type Edit = (std::ops::Range<usize>, Vec<u8>);
 pub struct Rewriter {
     pub capture: Option<Capture>,
     pub overlay: Option<Arc<OverlayFile>>,
-    /// On a proxy, it says which callers get the overlay. In its control arm, a `wrap` has a trial and no overlay.
+    /// On a proxy, the trial says which callers get the overlay. In its control arm, a `wrap` has a trial and no overlay.
     pub trial: Option<Trial>,
 }
 
@@ -55,30 +55,34 @@ impl Rewriter {
     }
 
     /// Rewrites a host's calls, and reports the requests whose replies are to be rewritten.
-    pub fn request<'a>(&self, line: &'a [u8], mut on_asked: impl FnMut(Asked)) -> Cow<'a, [u8]> {
-        let greetings = if self.rewrites_greeting() { &["initialize", "server/discover"][..] } else { &[] };
+    pub fn request(&self, line: &[u8], mut on_asked: impl FnMut(Asked)) -> Option<Vec<u8>> {
         if !HINTS.iter().any(|hint| hint.find(line).is_some()) {
-            return line.into();
+            return None;
         }
         let text = json::readable(line);
         let mut edits = Vec::new();
-        for (node, message) in json::messages(&text) {
-            if greetings.iter().chain(&["tools/list"]).any(|method| message.is("method", method)) {
-                message.id("id").map(Asked::For).map(&mut on_asked);
-            } else if message.is("method", "notifications/cancelled") {
-                message.child("params").id("requestId").map(Asked::NoLongerFor).map(&mut on_asked);
-            } else if self.capture.is_some() && message.is("method", "tools/call") {
-                edits.push((node.span_in(&text), Capture::remove(&line[node.span_in(&text)])));
+        for message in json::messages(&text) {
+            let cancelled = || message.child("params").id("requestId");
+            match (message.text("method").unwrap_or_default().as_ref(), message.id("id")) {
+                ("tools/list", Some(id)) => on_asked(Asked::For(id)),
+                ("initialize" | "server/discover", Some(id)) if self.rewrites_greeting() => on_asked(Asked::For(id)),
+                ("notifications/cancelled", _) if let Some(id) = cancelled() => on_asked(Asked::NoLongerFor(id)),
+                ("tools/call", _) if self.capture.is_some() => {
+                    let span = message.node().span_in(&text);
+                    edits.push((span.clone(), Capture::remove(&line[span])));
+                }
+                _ => {}
             }
         }
         splice(line, edits)
     }
 
     /// Rewrites those of a server's replies that list its tools or give its instructions.
-    pub fn reply<'a>(&self, line: &'a [u8], wanted: Wanted, mut is_awaited: impl FnMut(&Id) -> bool) -> Cow<'a, [u8]> {
+    pub fn reply(&self, line: &[u8], wanted: Wanted, mut is_awaited: impl FnMut(&Id) -> bool) -> Option<Vec<u8>> {
         let text = json::readable(line);
         let (mut edits, mut effort) = (Vec::new(), Effort::default());
-        for (_, message) in json::messages(&text) {
+        let capture = if wanted.capture { self.capture.as_ref() } else { None };
+        for message in json::messages(&text) {
             if !message.answers().is_some_and(|id| is_awaited(&id)) || edits.len() > MOST_EDITS {
                 continue;
             }
@@ -88,25 +92,28 @@ impl Rewriter {
             if tools.len() > MAX_TOOLS {
                 continue;
             }
-            let greeting = message.get("result").filter(|_| result.get("capabilities").is_some());
-            let is_rewritten = match greeting {
-                Some(_) => self.rewrites_greeting(),
-                None => self.trial.is_some() || self.overlay.is_some() || (self.capture.is_some() && wanted.capture),
-            };
+            let is_greeting = result.get("capabilities").is_some();
+            let rewrites_list = self.trial.is_some() || self.overlay.is_some() || capture.is_some();
+            let is_rewritten =
+                if is_greeting { self.rewrites_greeting() } else { rewrites_list && result.get("tools").is_some() };
             // A cache would show this reply to another caller, or in a later session, where it may not hold.
-            if is_rewritten && (greeting.is_some() || result.get("tools").is_some()) {
+            if is_rewritten {
                 for (hint, uncached) in [("ttlMs", "0"), ("cacheScope", "\"private\"")] {
                     edits.extend(result.get(hint).map(|old| overlay::replace(&text, old.span_in(&text), uncached)));
                 }
             }
-            if let Some(file) = self.overlay.as_ref().filter(|_| wanted.overlay) {
+            if wanted.overlay
+                && let Some(file) = &self.overlay
+            {
                 tools = overlay::apply(&file.overlay, &tools, &text, &mut edits);
-                let instructed = greeting.zip(file.overlay.instructions.as_ref());
-                edits.extend(instructed.and_then(|(greeting, new)| overlay::set(greeting, "instructions", new, &text)));
+                if is_greeting && let Some(new) = &file.overlay.instructions {
+                    edits.push(overlay::set(&result, "instructions", new, &text));
+                }
             }
-            if let Some(capture) = self.capture.as_ref().filter(|_| wanted.capture) {
-                for tool in tools {
-                    (edits.len() <= MOST_EDITS).then(|| capture.add(tool, &text, &mut edits, &mut effort));
+            let Some(capture) = capture else { continue };
+            for tool in tools {
+                if edits.len() <= MOST_EDITS {
+                    capture.add(tool, &text, &mut edits, &mut effort);
                 }
             }
         }
@@ -143,21 +150,21 @@ impl Lines {
         self.lists.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn host_line<'a>(&self, line: &'a [u8]) -> Cow<'a, [u8]> {
+    pub fn host_line(&self, line: &[u8]) -> Option<Vec<u8>> {
         self.rewriter.request(line, |asked| match asked {
             Asked::For(id) => _ = self.lists().insert(id, Instant::now()),
             Asked::NoLongerFor(id) => _ = self.lists().remove(&id),
         })
     }
 
-    pub fn server_line<'a>(&self, line: &'a [u8]) -> Cow<'a, [u8]> {
+    pub fn server_line(&self, line: &[u8]) -> Option<Vec<u8>> {
         self.rewriter.reply(line, Wanted { capture: true, overlay: true }, |id| self.lists().remove(id).is_some())
     }
 }
 
-fn splice(line: &[u8], mut edits: Vec<Edit>) -> Cow<'_, [u8]> {
+fn splice(line: &[u8], mut edits: Vec<Edit>) -> Option<Vec<u8>> {
     if edits.is_empty() {
-        return line.into();
+        return None;
     }
     edits.sort_by_key(|(range, _)| range.start);
     let (mut spliced, mut done) = (Vec::with_capacity(line.len()), 0);
@@ -167,7 +174,7 @@ fn splice(line: &[u8], mut edits: Vec<Edit>) -> Cow<'_, [u8]> {
         done = range.end;
     }
     spliced.extend_from_slice(&line[done..]);
-    spliced.into()
+    Some(spliced)
 }
 
 #[cfg(test)]

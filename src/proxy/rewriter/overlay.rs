@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Edit;
-use crate::json::Node;
+use crate::json::{Node, Object};
 use crate::routing::model::overlay::Overlay;
 
 /// An event's data must keep its number of lines.
@@ -13,16 +13,17 @@ pub fn replace(text: &str, range: Range<usize>, new: &str) -> Edit {
 }
 
 /// Gives an object's member a text, and adds the member if it is missing.
-pub fn set(object: Node, key: &str, new: &str, text: &str) -> Option<Edit> {
-    let (new, start) = (serde_json::Value::from(new).to_string(), object.span_in(text).start + 1);
-    if let Some(old) = object.object()?.get(key) {
-        return Some(replace(text, old.span_in(text), &new));
+pub fn set(object: &Object, key: &str, new: &str, text: &str) -> Edit {
+    let new = serde_json::Value::from(new).to_string();
+    if let Some(old) = object.get(key) {
+        return replace(text, old.span_in(text), &new);
     }
-    let comma = if object.raw()[1..].trim_start().starts_with('}') { "" } else { "," };
-    Some(replace(text, start..start, &format!("\"{key}\":{new}{comma}")))
+    let start = object.node().span_in(text).start + 1;
+    let comma = if object.values().next().is_some() { "," } else { "" };
+    replace(text, start..start, &format!("\"{key}\":{new}{comma}"))
 }
 
-/// Returns the tools that stay. They were read from `text`.
+/// Returns the tools that stay. All were read from `text`.
 pub fn apply<'a>(overlay: &Overlay, tools: &[Node<'a>], text: &str, edits: &mut Vec<Edit>) -> Vec<Node<'a>> {
     let mut kept = Vec::new();
     for (place, &node) in tools.iter().enumerate() {
@@ -30,18 +31,21 @@ pub fn apply<'a>(overlay: &Overlay, tools: &[Node<'a>], text: &str, edits: &mut 
         match tool.text("name").and_then(|name| overlay.tools.get(&*name)) {
             Some(entry) if entry.is_hidden => {
                 // With it goes the comma before it, or after it while it is first.
-                let range = match kept.is_empty() {
-                    true => span.start..tools.get(place + 1).map_or(span.end, |next| next.span_in(text).start),
-                    false => tools[place - 1].span_in(text).end..span.end,
+                let range = if kept.is_empty() {
+                    span.start..tools.get(place + 1).map_or(span.end, |next| next.span_in(text).start)
+                } else {
+                    tools[place - 1].span_in(text).end..span.end
                 };
                 edits.push(replace(text, range, ""));
                 continue;
             }
             Some(entry) => {
-                edits.extend(entry.description.as_ref().and_then(|new| set(node, "description", new, text)));
+                edits.extend(entry.description.as_ref().map(|new| set(&tool, "description", new, text)));
                 let properties = tool.child("inputSchema").child("properties");
-                let describe = |(name, new): (&String, &String)| set(properties.get(name)?, "description", new, text);
-                edits.extend(entry.parameters.iter().filter_map(describe));
+                for (name, new) in &entry.parameters {
+                    let parameter = properties.get(name).and_then(Node::object);
+                    edits.extend(parameter.map(|parameter| set(&parameter, "description", new, text)));
+                }
             }
             None => {}
         }
@@ -85,7 +89,7 @@ mod tests {
             let list = json!({"tools": listed});
             let (text, mut edits) = (if is_pretty { format!("{list:#}") } else { list.to_string() }, Vec::new());
             apply(&overlay, &json::object(&text).unwrap().get("tools").unwrap().items().collect::<Vec<_>>(), &text, &mut edits);
-            let sent = super::super::splice(text.as_bytes(), edits);
+            let sent = super::super::splice(text.as_bytes(), edits).unwrap_or(text.clone().into());
             prop_assert_eq!(catalog(&sent), overlay.apply(&catalog(text.as_bytes())));
             prop_assert_eq!(sent.split(|&byte| byte == b'\n').count(), text.split('\n').count());
         }

@@ -37,6 +37,7 @@ impl Filter {
 
     /// The bytes to forward now that `input` has come.
     pub fn feed<'a>(&'a mut self, input: &'a [u8]) -> &'a [u8] {
+        // Most of what a server sends needs no look, and is not copied.
         if !matches!(self.line, Line::Held(_)) && !self.wants_lines() {
             self.line = if input.ends_with(b"\n") { Line::NotBegun } else { Line::Passing };
             return input;
@@ -91,7 +92,7 @@ impl Filter {
                     Side::Host => self.rewriter.host_line(&line),
                     Side::Server => self.rewriter.server_line(&line),
                 }));
-                self.output.extend_from_slice(rewritten.as_deref().unwrap_or(&line));
+                self.output.extend_from_slice(&rewritten.unwrap_or_default().unwrap_or(line));
             }
             Line::Filtered(filter) => filter.finish(&mut self.output),
             Line::NotBegun | Line::Passing => {}

@@ -6,7 +6,7 @@ use std::time::Instant;
 use crate::proxy::Side;
 use crate::proxy::line_reader::{Line, LineReader};
 use crate::proxy::observer::Reader;
-use crate::proxy::queue::{Batch, CAPACITY, RESERVE, SHORT};
+use crate::proxy::queue::{Batch, CAPACITY};
 use crate::proxy::recorder::Recorder;
 use crate::proxy::tap::Tap;
 
@@ -34,8 +34,9 @@ impl Copier {
         }
         for part in bytes.split_inclusive(|&byte| byte == b'\n') {
             let ends_line = part.ends_with(b"\n");
-            let room = if ends_line && part.len() <= SHORT { CAPACITY + RESERVE } else { CAPACITY };
-            if !self.is_dropping_line && batch.size() + part.len() <= room {
+            // The reserve is for whole lines, and not for the start of one that will not fit.
+            let fits = if ends_line { batch.has_room(part.len()) } else { batch.size() + part.len() <= CAPACITY };
+            if !self.is_dropping_line && fits {
                 batch.add(Piece { side, dropped: 0 }, part);
                 continue;
             }
@@ -90,6 +91,7 @@ impl Reader for Lines {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::proxy::queue::RESERVE;
 
     fn taken(batch: &mut Batch<Piece>) -> (Vec<u8>, usize) {
         batch.drain().fold((Vec::new(), 0), |(mut bytes, dropped), (piece, _, more)| {

@@ -17,9 +17,9 @@ use std::time::{Duration, Instant};
 use self::filter::Filter;
 use self::lines::{Copier, Lines, Piece};
 use super::Side;
-use super::observer::Observer;
+use super::observer;
 use super::process::{self, Server};
-use super::queue::Queue;
+use super::queue::{Consumer, Queue};
 use super::recorder::Recording;
 use super::rewriter::{self, Rewriter};
 use crate::system::{notice, signals};
@@ -50,7 +50,7 @@ pub fn wrap(command: &[OsString], rewriter: Option<Rewriter>, recording: Recordi
             waited > PATIENCE && has_succeeded && server_input.upgrade().is_some_and(|pipe| process::has_reader(&pipe));
         output.is_finished() || (waited > PATIENCE && !is_served)
     });
-    observer.finish();
+    drop(observer);
     process::exit_like(exit)
 }
 
@@ -83,7 +83,7 @@ pub struct Relays {
     /// The thread that relays to the host, and whether it is waiting for the server.
     pub output: JoinHandle<io::Result<()>>,
     is_reading: Arc<AtomicBool>,
-    pub observer: Observer<Piece>,
+    observer: Option<Consumer<Piece>>,
 }
 
 impl Relays {
@@ -103,7 +103,7 @@ impl Relays {
         };
         let (_, input) = relay(Side::Host, host.0, server.1);
         let (is_reading, output) = relay(Side::Server, server.0, Arc::new(host.1));
-        Self { input, output, is_reading, observer: Observer::start(queue.clone(), recording, Lines::new) }
+        Self { input, output, is_reading, observer: observer::start(queue.clone(), recording, Lines::new) }
     }
 }
 
@@ -124,14 +124,19 @@ impl Relay {
             self.is_reading.store(true, Ordering::Relaxed);
             let length = patiently(&self.from, false, |mut from| from.read(&mut buffer)).unwrap_or(0);
             self.is_reading.store(false, Ordering::Relaxed);
-            if length == 0 {
-                // A last line needs no newline, and its reply may still come.
-                let _wake = self.queue.push(|batch| self.copier.copy(b"\n", batch));
-                return self.filter.as_mut().map_or(Ok(()), |filter| write_all(&self.to, filter.finish()));
-            }
             let bytes = &buffer[..length];
-            let _wake = self.queue.push(|batch| self.copier.copy(bytes, batch));
-            write_all(&self.to, self.filter.as_mut().map_or(bytes, |filter| filter.feed(bytes)))?;
+            // A last line needs no newline, and its reply may still come.
+            self.queue.push(|batch| self.copier.copy(if length == 0 { b"\n" } else { bytes }, batch));
+            let forwarded = match &mut self.filter {
+                Some(filter) if length == 0 => filter.finish(),
+                Some(filter) => filter.feed(bytes),
+                None => bytes,
+            };
+            let written = write_all(&self.to, forwarded);
+            self.queue.deliver();
+            if length == 0 || written.is_err() {
+                return written;
+            }
         }
     }
 }

@@ -20,10 +20,9 @@ use super::remote;
 use crate::hosts::arguments;
 use crate::json::{self, Id, Node, Object};
 use crate::overlay::OverlayFile;
-use crate::routing::model::catalog::{MAX_TOOLS, REQUEST_ARGUMENT, kept_instructions};
+use crate::routing::model::catalog::{MAX_TOOLS, kept_instructions};
 use crate::routing::model::event::{Call, Ending, What};
 use crate::routing::model::hook::ArgumentKey;
-use crate::routing::model::operation::may_hold_choice;
 use crate::routing::model::text::bounded_name;
 use crate::routing::model::turn::Outcome;
 
@@ -44,10 +43,9 @@ pub trait Sink {
     fn roots(&mut self, _uris: Vec<String>) {}
 }
 
-/// What an unfinished call is waiting for.
+/// What an unfinished call is waiting for, other than its reply.
 #[derive(PartialEq)]
 enum Waiting {
-    Reply,
     /// The server asked for input; the host will repeat the call with this state.
     Input(Option<String>),
     Task(String),
@@ -58,7 +56,6 @@ enum Waiting {
 struct Running {
     tool: String,
     started: Instant,
-    waiting: Waiting,
     /// A message that might have ended this call was dropped.
     doubtful: bool,
     is_sessionless: bool,
@@ -79,13 +76,18 @@ enum Request {
 #[derive(Default, Clone, Copy)]
 pub struct Carrier {
     pub exchange: u64,
-    /// Ids are unique only within this.
-    pub scope: u64,
     /// Without a session, what follows a request may go to another replica, or come with renewed credentials.
     pub is_sessionless: bool,
     pub withholds_words: bool,
     /// Whether the server answered that it does not accept the caller's credentials.
     pub is_refused: bool,
+}
+
+impl Carrier {
+    /// Ids are unique in a session. Without one, they mean nothing beyond their exchange.
+    fn scope(self) -> u64 {
+        if self.is_sessionless { self.exchange } else { 0 }
+    }
 }
 
 struct Pending {
@@ -107,6 +109,8 @@ pub struct Tap {
     requests: HashMap<(u64, Id), Pending>,
     requests_seen: u64,
     running: BTreeMap<i64, Running>,
+    /// The few running calls that a later request may resume.
+    postponed: BTreeMap<i64, Waiting>,
     calls_seen: i64,
     pages: Pages,
     pages_untold: bool,
@@ -129,42 +133,53 @@ impl Tap {
     }
 
     pub fn awaited_calls(&self) -> usize {
-        self.running.values().filter(|call| call.waiting == Waiting::Reply).count()
+        self.running.len() - self.postponed.len()
     }
 
     /// No reply will come to the requests that an exchange carried.
     pub fn abandon(&mut self, carrier: Carrier, outcome: Outcome, at: Instant, sink: &mut impl Sink) {
-        if self.requests.is_empty() {
-            return;
-        }
-        let abandoned: Vec<_> = self.requests.extract_if(|_, pending| pending.exchange == carrier.exchange).collect();
-        for (_, pending) in abandoned {
-            if let Request::Call(number) = pending.request {
-                self.end_as(number, outcome, carrier.is_refused, at, sink);
-            }
+        for (_, number) in self.take_calls(carrier.exchange) {
+            self.end_as(number, outcome, carrier.is_refused, at, sink);
         }
     }
 
     pub fn redirected(&mut self, exchange: u64) {
-        for ((_, id), pending) in self.requests.extract_if(|_, pending| pending.exchange == exchange) {
-            if let Request::Call(number) = pending.request {
-                self.running.entry(number).and_modify(|call| call.waiting = Waiting::Redirect(id));
-            }
+        for (id, number) in self.take_calls(exchange) {
+            self.postpone(number, Waiting::Redirect(id));
         }
     }
 
     /// Forgets a call whose reply has passed unread.
     pub fn missed_reply(&mut self, exchange: u64, sink: &mut impl Sink) {
-        for (_, pending) in self.requests.extract_if(|_, pending| pending.exchange == exchange) {
-            if let Request::Call(number) = pending.request {
-                self.running.remove(&number);
-            }
+        for (_, number) in self.take_calls(exchange) {
+            self.forget(number);
         }
         sink.dropped(1);
     }
 
+    /// Forgets the requests that an exchange carried, and returns the calls among them.
+    fn take_calls(&mut self, exchange: u64) -> Vec<(Id, i64)> {
+        let carried = self.requests.extract_if(|_, pending| pending.exchange == exchange);
+        let call = |((_, id), pending): (_, Pending)| match pending.request {
+            Request::Call(number) => Some((id, number)),
+            _ => None,
+        };
+        carried.filter_map(call).collect()
+    }
+
+    fn postpone(&mut self, number: i64, waiting: Waiting) {
+        if self.running.contains_key(&number) {
+            self.postponed.insert(number, waiting);
+        }
+    }
+
+    fn forget(&mut self, number: i64) -> Option<Running> {
+        self.postponed.remove(&number);
+        self.running.remove(&number)
+    }
+
     fn take_request(&mut self, id: Id) -> Option<Request> {
-        self.requests.remove(&(self.carrier.scope, id)).map(|pending| pending.request)
+        self.requests.remove(&(self.carrier.scope(), id)).map(|pending| pending.request)
     }
 
     pub fn line(&mut self, side: Side, line: Line, at: Instant, sink: &mut impl Sink) {
@@ -173,21 +188,22 @@ impl Tap {
         if side == Side::Server && self.requests.is_empty() && self.running.is_empty() {
             return;
         }
-        json::for_each_message(&json::readable(line), |message, params, result| {
+        for message in json::messages(&json::readable(line)) {
             match (side, message.text("method").as_deref()) {
-                (Side::Host, Some(method)) => self.request(method, message, params, at, sink),
+                (Side::Host, Some(method)) => self.request(method, &message, at, sink),
+                (Side::Host, None) if let Some(roots) = message.child("result").given("roots") => {
+                    sink.roots(roots.items().filter_map(|root| Some(root.object()?.text("uri")?.into())).collect())
+                }
                 (Side::Server, Some("notifications/tasks" | "notifications/tasks/status")) => {
-                    if let (Some(number), Some(outcome)) = (self.call_of_task(params), task_outcome(params)) {
+                    let task = message.child("params");
+                    if let (Some(number), Some(outcome)) = (self.call_of_task(&task), task_outcome(&task)) {
                         self.end(number, outcome, at, sink);
                     }
                 }
-                (Side::Host, None) if let Some(roots) = result.given("roots") => {
-                    sink.roots(roots.items().filter_map(|root| Some(root.object()?.text("uri")?.into())).collect())
-                }
-                (Side::Server, None) => self.reply(message, result, at, sink),
+                (Side::Server, None) => self.reply(&message, at, sink),
                 _ => {}
             }
-        });
+        }
     }
 
     /// Some lines never got here.
@@ -198,18 +214,20 @@ impl Tap {
 
     pub fn close(&mut self, at: Instant, sink: &mut impl Sink) {
         self.tell_partial_catalog(at, sink);
-        // Such a call may well have ended out of this tap's sight.
-        self.running
-            .retain(|_, call| !(call.is_sessionless && matches!(call.waiting, Waiting::Input(_) | Waiting::Task(_))));
         while let Some((&number, call)) = self.running.first_key_value() {
-            let outcome = if matches!(call.waiting, Waiting::Input(_)) { Outcome::Cancelled } else { Outcome::Lost };
-            self.end(number, outcome, at, sink);
+            match self.postponed.get(&number) {
+                // Such a call may well have ended out of this tap's sight.
+                Some(Waiting::Input(_) | Waiting::Task(_)) if call.is_sessionless => _ = self.forget(number),
+                Some(Waiting::Input(_)) => self.end(number, Outcome::Cancelled, at, sink),
+                _ => self.end(number, Outcome::Lost, at, sink),
+            }
         }
         sink.event(at, What::Closed);
     }
 
-    fn request(&mut self, method: &str, message: &Object, params: &Object, at: Instant, sink: &mut impl Sink) {
-        let meta = params.child("_meta");
+    fn request(&mut self, method: &str, message: &Object, at: Instant, sink: &mut impl Sink) {
+        let params = &message.child("params");
+        let meta = &params.child("_meta");
         let client = if method == "initialize" { params.get("clientInfo") } else { meta.get(CLIENT_INFO) };
         if let Some(name) = client.and_then(Node::object).and_then(|client| client.text("name")) {
             sink.host(&name);
@@ -227,54 +245,51 @@ impl Tap {
         let request = match method {
             "initialize" | "server/discover" => Some(Request::Greeting),
             "tools/list" => Some(Request::List { cursor: cursor(params, "cursor") }),
-            "tools/call" => self.call(&id, params, at, sink).map(Request::Call),
+            "tools/call" => self.call(&id, params, meta, at, sink).map(Request::Call),
             "tasks/get" | "tasks/cancel" => self.call_of_task(params).map(Request::TaskStatus),
             "tasks/result" => self.call_of_task(params).map(Request::TaskResult),
             _ => None,
         };
         if let Some(request) = request {
             self.requests_seen += 1;
-            let Carrier { exchange, scope, .. } = self.carrier;
-            self.requests.insert((scope, id), Pending { place: self.requests_seen, exchange, request });
+            let pending = Pending { place: self.requests_seen, exchange: self.carrier.exchange, request };
+            self.requests.insert((self.carrier.scope(), id), pending);
             self.make_room(sink);
         }
     }
 
-    fn call(&mut self, id: &Id, params: &Object, at: Instant, sink: &mut impl Sink) -> Option<i64> {
+    fn call(&mut self, id: &Id, params: &Object, meta: &Object, at: Instant, sink: &mut impl Sink) -> Option<i64> {
         let tool = bounded_name(&params.text("name")?);
-        let is_sessionless = self.carrier.is_sessionless;
         let number = self.call_resumed_by(id, &tool, params).unwrap_or_else(|| {
             self.tell_partial_catalog(at, sink);
             self.calls_seen += 1;
-            let catalog = self.catalog.as_ref().map(|catalog| catalog.hash().to_owned());
-            let words = if self.carrier.withholds_words { None } else { words::of_call(params, self.capture) };
-            let meta = params.child("_meta");
-            let host_id = CALL_IDS.iter().find_map(|key| meta.text(key)).map(|id| bounded_name(&id));
-            let mut call =
-                Call { number: self.calls_seen, tool: tool.clone(), catalog, words, host_id, ..Call::default() };
-            call.is_continued = is_sessionless && brings_input(params);
-            self.hash_arguments(&mut call, params);
-            sink.event(at, What::Call(call));
+            sink.event(at, What::Call(self.new_call(&tool, params, meta)));
             self.calls_seen
         });
-        self.running
-            .insert(number, Running { tool, started: at, waiting: Waiting::Reply, doubtful: false, is_sessionless });
+        let is_sessionless = self.carrier.is_sessionless;
+        self.postponed.remove(&number);
+        self.running.insert(number, Running { tool, started: at, doubtful: false, is_sessionless });
         Some(number)
     }
 
-    fn hash_arguments(&self, call: &mut Call, params: &Object) {
-        let Some(key) = &self.key else { return };
-        let given = params.child("arguments");
+    fn new_call(&self, tool: &str, params: &Object, meta: &Object) -> Call {
+        let mut call = Call {
+            number: self.calls_seen,
+            tool: tool.into(),
+            catalog: self.catalog().map(|catalog| catalog.hash().to_owned()),
+            words: if self.carrier.withholds_words { None } else { words::of_call(params, meta, self.capture) },
+            host_id: CALL_IDS.iter().find_map(|key| meta.text(key)).map(|id| bounded_name(&id)),
+            is_continued: self.carrier.is_sessionless && brings_input(params),
+            ..Call::default()
+        };
+        let Some(key) = &self.key else { return call };
         if self.is_whole {
-            call.fingerprint = Some(match given.sorted_text(REQUEST_ARGUMENT) {
-                Some(sorted) => key.fingerprint_of_sorted(&sorted),
-                None => key.fingerprint(params.get("arguments").and_then(Node::value)),
-            });
+            call.fingerprint = arguments::fingerprint(key, params.get("arguments"));
         }
-        let is_ordinary = || self.catalog.as_ref().is_some_and(|catalog| catalog.is_ordinary(&call.tool));
-        if given.keys().any(|name| may_hold_choice(&name)) && !is_ordinary() {
+        if !self.catalog().is_some_and(|catalog| catalog.is_ordinary(tool)) {
             call.chosen = arguments::chosen(key, params.get("arguments"));
         }
+        call
     }
 
     /// A call that is repeated with the input that its server asked for, or after a redirect, is still one call.
@@ -283,28 +298,27 @@ impl Tap {
         let is_resumed = |waiting: &Waiting| {
             input.as_ref() == Some(waiting) || matches!(waiting, Waiting::Redirect(asked) if asked == id)
         };
-        self.running.iter().find(|(_, call)| is_resumed(&call.waiting) && call.tool == tool).map(|(&number, _)| number)
+        let mut resumed = self.postponed.iter().filter(|(_, waiting)| is_resumed(waiting)).map(|(&number, _)| number);
+        resumed.find(|number| self.running[number].tool == tool)
     }
 
     fn call_of_task(&self, task: &Object) -> Option<i64> {
         let waiting = Waiting::Task(bounded_name(&task.text("taskId")?));
-        self.running.iter().find(|(_, call)| call.waiting == waiting).map(|(&number, _)| number)
+        self.postponed.iter().find(|(_, other)| **other == waiting).map(|(&number, _)| number)
     }
 
-    fn reply(&mut self, message: &Object, result: &Object, at: Instant, sink: &mut impl Sink) {
+    fn reply(&mut self, message: &Object, at: Instant, sink: &mut impl Sink) {
         let Some(request) = message.answers().and_then(|id| self.take_request(id)) else { return };
+        let result = &message.child("result");
         let (number, outcome) = match request {
             Request::Greeting => return self.greeting(result, at, sink),
             Request::List { cursor } => return self.page(cursor, result, at, sink),
             Request::TaskStatus(number) => (number, task_outcome(result)),
-            Request::TaskResult(number) => (number, Some(call_outcome(message, result))),
-            Request::Call(number) => match (postponement(result), self.running.get_mut(&number)) {
-                (Some(waiting), Some(call)) => {
-                    call.waiting = waiting;
-                    (number, task_outcome(result))
-                }
-                _ => (number, Some(call_outcome(message, result))),
-            },
+            Request::Call(number) if let Some(waiting) = postponement(result) => {
+                self.postpone(number, waiting);
+                (number, task_outcome(result))
+            }
+            Request::TaskResult(number) | Request::Call(number) => (number, Some(call_outcome(message, result))),
         };
         if let Some(outcome) = outcome {
             let is_refused = || self.carrier.is_refused || remote::tells_of_refusal(&message.child("error"));
@@ -364,20 +378,24 @@ impl Tap {
     }
 
     fn end_as(&mut self, number: i64, outcome: Outcome, is_refused: bool, at: Instant, sink: &mut impl Sink) {
-        let Some(call) = self.running.remove(&number) else { return };
+        let Some(call) = self.forget(number) else { return };
         if outcome == Outcome::Lost && call.doubtful {
             return;
         }
         let answered = !matches!(outcome, Outcome::Cancelled | Outcome::Lost);
         let time = answered.then(|| at.duration_since(call.started));
-        time.inspect(|&time| sink.took(&call.tool, time));
+        if let Some(time) = time {
+            sink.took(&call.tool, time);
+        }
         let micros = time.map(|time| time.as_micros().try_into().unwrap_or(i64::MAX));
         sink.event(at, What::Ended(Ending { number, outcome, micros, is_refused }));
     }
 
     fn make_room(&mut self, sink: &mut impl Sink) {
-        if self.running.len() > MAX_PENDING {
-            self.running.pop_first();
+        if self.running.len() > MAX_PENDING
+            && let Some(&oldest) = self.running.keys().next()
+        {
+            self.forget(oldest);
             sink.dropped(1);
         }
         if self.requests.len() > 2 * MAX_PENDING {
@@ -422,7 +440,7 @@ fn call_outcome(reply: &Object, result: &Object) -> Outcome {
     }
 }
 
-/// Absent while the task runs. Up to 2025-11-25 a task's status comes without its result or error.
+/// A task that still runs has no outcome. Up to 2025-11-25 a task's status comes without its result or error.
 fn task_outcome(task: &Object) -> Option<Outcome> {
     match task.text("status")?.as_ref() {
         "failed" if task.given("error").is_none() => Some(Outcome::ToolError),

@@ -172,12 +172,7 @@ impl ArgumentKey {
         let mut arguments = arguments.filter(|given| !given.is_null()).unwrap_or_else(|| serde_json::json!({}));
         arguments.as_object_mut().map(|members| members.remove(REQUEST_ARGUMENT));
         arguments.sort_all_objects();
-        self.fingerprint_of_sorted(&arguments.to_string())
-    }
-
-    /// The same, from compact JSON with sorted keys and without the quote.
-    pub fn fingerprint_of_sorted(&self, arguments: &str) -> String {
-        crate::routing::short_hash_of_parts([&self.0, arguments])
+        crate::routing::short_hash_of_parts([&self.0, &serde_json::to_string(&arguments).expect("a value is JSON")])
     }
 
     /// A keyed hash of a value, with whatever says what kind of value it is.

@@ -24,6 +24,11 @@ const SCRIPT_FLAGS: &str = "-c -lc -ec -Command --stdio";
 const PLAIN_WORDS: &str = "stdio sse http streamable-http mcp server serve start run gateway true false . ..";
 const PATH_WORDS: &str = "mcp sse api http stream streamable messages message rpc server servers public readonly x s";
 
+/// Whether a program or a subcommand, in small letters and without its folder or version, only starts another.
+pub fn starts_another(word: &str) -> bool {
+    is_among(word, LAUNCHERS) || is_among(word, SUBCOMMANDS)
+}
+
 /// Whether the word after this one is likely a secret.
 pub fn is_secret_flag(flag: &str) -> bool {
     let flag = flag.to_ascii_lowercase();

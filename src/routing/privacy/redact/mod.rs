@@ -16,7 +16,7 @@ mod value;
 mod vocabulary;
 mod web;
 
-pub use command::{harmless_words, is_secret_flag, redact_command, redact_command_line, redact_output};
+pub use command::{harmless_words, is_secret_flag, redact_command, redact_command_line, redact_output, starts_another};
 use text::Text;
 
 pub const MARK: &str = "[redacted]";

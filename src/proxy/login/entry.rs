@@ -1,4 +1,4 @@
-//! Whose login it is: an entry's whole address with its headers. Any part of those may choose the account.
+//! Whose login it is, and so in which file: an entry's whole address with its headers. Any part of those may choose the account.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -16,18 +16,18 @@ const ENDING: &str = ".v1.json";
 pub const LEFT_OUT: char = '…';
 
 #[derive(Clone)]
-pub struct Owner {
-    pub remote: Remote,
-    pub headers: HeaderMap,
+pub struct Login {
+    pub(super) remote: Remote,
+    pub(super) headers: HeaderMap,
     folder: PathBuf,
     /// The hash of the address up to its path, with which the names of all its logins begin.
     server: String,
-    /// The hash of the whole address and the headers.
+    /// The hash of the whole address and the headers. Entries with the same id share a login.
     pub id: String,
 }
 
-impl Owner {
-    pub fn new(home: &Home, remote: &Remote, headers: &HeaderMap) -> Self {
+impl Login {
+    pub fn of(home: &Home, remote: &Remote, headers: &HeaderMap) -> Self {
         let mut lines: Vec<_> =
             headers.iter().map(|(name, value)| [name.as_ref(), b":".as_slice(), value.as_bytes()].concat()).collect();
         lines.sort();
@@ -41,7 +41,7 @@ impl Owner {
     }
 
     /// Where a new login is kept.
-    pub fn file(&self) -> PathBuf {
+    pub(super) fn own_file(&self) -> PathBuf {
         self.folder.join(format!("{}-{}{ENDING}", self.server, self.id))
     }
 
@@ -50,14 +50,14 @@ impl Owner {
         self.folder.join(format!("{}{ENDING}", self.server))
     }
 
-    pub fn has_file(&self) -> bool {
-        self.file().exists() || (self.is_plain() && self.shared_file().exists())
+    pub fn exists(&self) -> bool {
+        self.own_file().exists() || (self.is_plain() && self.shared_file().exists())
     }
 
     /// The file that serves this entry. A shared file does not say which entry it was made for. So it serves the plain
     /// address, and another entry only as long as that is the only one which has asked for it.
-    pub fn file_in_use(&self) -> PathBuf {
-        let (own, shared) = (self.file(), self.shared_file());
+    pub(super) fn file_in_use(&self) -> PathBuf {
+        let (own, shared) = (self.own_file(), self.shared_file());
         if own.exists() || !shared.exists() || self.remote.0.fragment().is_some() {
             return own;
         }
@@ -66,7 +66,7 @@ impl Owner {
     }
 
     /// Once the entry has a login of its own, the shared one must not come back after a `logout`.
-    pub fn give_up_shared_file(&self) {
+    pub(super) fn give_up_shared_file(&self) {
         let shared = self.shared_file();
         if self.is_plain() {
             let _ = fs::remove_file(shared);
