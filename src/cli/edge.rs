@@ -65,10 +65,11 @@ impl Edge {
         let trial =
             overlay.as_ref().zip(self.trial).map(|(file, percent)| Trial::new(&format::render(&file.overlay), percent));
         let draw = |trial: &Trial| trial.arm(std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0));
-        let arm = trial.as_ref().filter(|_| serves == Serves::OneHost).map(draw);
-        let sent = overlay.clone().filter(|_| arm.as_ref().is_none_or(|arm| arm.has_overlay));
+        let arm = if serves == Serves::OneHost { trial.as_ref().map(draw) } else { None };
+        let sent = if arm.as_ref().is_none_or(|arm| arm.has_overlay) { overlay.clone() } else { None };
         let rewriter = (capture.is_some() || overlay.is_some()).then(|| Rewriter { capture, overlay: sent, trial });
-        let (home, server) = (home.filter(|_| system::variable(UNRECORDED).is_none()), bounded_name(&server));
+        let home = if system::variable(UNRECORDED).is_some() { None } else { home };
+        let server = bounded_name(&server);
         (rewriter, Recording { home, server, command, capture: self.capture, overlay, arm, start_monitor })
     }
 }

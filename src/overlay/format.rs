@@ -40,7 +40,7 @@ fn entry(part: &Part) -> Result<Entry> {
     part.refuse_others(&["description", "parameters", "hide", "was"])?;
     let parameters = part.get("parameters").map(|parameters| parameters.members()).transpose()?.unwrap_or_default();
     let parameter = |(name, part): (&str, Part)| {
-        // It may be written as in a JSON Schema.
+        // A parameter may be written as in a JSON Schema.
         let text = part.get("description").map(|text| part.refuse_others(&["description"]).map(|()| text));
         Ok((name.into(), text.unwrap_or(Ok(part))?.as_text()?.trim().into()))
     };
@@ -59,13 +59,19 @@ fn entry(part: &Part) -> Result<Entry> {
 pub fn render(overlay: &Overlay) -> String {
     let text = |text: &str| inline(&text.into());
     let mut lines = Vec::from_iter(overlay.instructions.as_ref().map(|new| format!("instructions: {}", text(new))));
-    lines.extend((!overlay.tools.is_empty()).then(|| "tools:".into()));
+    if !overlay.tools.is_empty() {
+        lines.push("tools:".into());
+    }
     for (name, entry) in &overlay.tools {
         lines.push(format!("  {}:", text(name)));
-        lines.extend(entry.is_hidden.then(|| "    hide: true".into()));
+        if entry.is_hidden {
+            lines.push("    hide: true".into());
+        }
         lines.extend(entry.description.as_ref().map(|new| format!("    description: {}", text(new))));
         lines.extend(entry.was.as_ref().map(|was| format!("    was: {}", text(was))));
-        lines.extend((!entry.parameters.is_empty()).then(|| "    parameters:".into()));
+        if !entry.parameters.is_empty() {
+            lines.push("    parameters:".into());
+        }
         lines.extend(entry.parameters.iter().map(|(name, new)| format!("      {}: {}", text(name), text(new))));
     }
     format!("{HEADING}{}\n", lines.join("\n"))

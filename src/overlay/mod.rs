@@ -10,7 +10,7 @@ use dashmap::DashSet;
 use crate::config::Home;
 use crate::document::Document;
 use crate::routing::model::catalog::Catalog;
-use crate::routing::model::overlay::{Entry, INSTRUCTIONS, Overlay};
+use crate::routing::model::overlay::{INSTRUCTIONS, Overlay};
 use crate::routing::model::text::{printable, spaced};
 use crate::routing::short_hash;
 use crate::system::{files, notice};
@@ -44,7 +44,10 @@ impl OverlayFile {
                 continue;
             };
             let own = spaced(tool.description.as_deref().unwrap_or_default());
-            if (entry.is_hidden || entry.description.is_some()) && self.has_changed(name, entry, &own) {
+            let new = if entry.is_hidden { None } else { entry.description.as_deref() };
+            if (entry.is_hidden || entry.description.is_some())
+                && self.has_changed(name, new, entry.was.as_deref(), &own)
+            {
                 self.warn(format!(
                     "the server's own description of `{shown}` has changed since its entry was written, and is now \
                      \"{}\". The entry still applies. Check it, and set its `was` to the new text",
@@ -55,9 +58,9 @@ impl OverlayFile {
                 self.warn(format!("`{shown}` has no parameter `{}`; correct or remove it", printable(unknown, 100)));
             }
         }
-        let entry = Entry { description: self.overlay.instructions.clone(), ..Entry::default() };
-        let own = catalog.instructions().filter(|_| entry.description.is_some());
-        if own.is_some_and(|own| self.has_changed(INSTRUCTIONS, &entry, &spaced(own))) {
+        if let (Some(new), Some(own)) = (&self.overlay.instructions, catalog.instructions())
+            && self.has_changed(INSTRUCTIONS, Some(new), None, &spaced(own))
+        {
             self.warn(
                 "the server's own instructions have changed, and the overlay's still replace them; check those".into(),
             );
@@ -70,9 +73,8 @@ impl OverlayFile {
         }
     }
 
-    fn has_changed(&self, name: &str, entry: &Entry, own: &str) -> bool {
-        let new = entry.description.as_deref().filter(|_| !entry.is_hidden);
-        let was = || entry.was.as_deref().map(spaced).or_else(|| self.first_seen(name, new, own));
+    fn has_changed(&self, name: &str, new: Option<&str>, was: Option<&str>, own: &str) -> bool {
+        let was = || was.map(spaced).or_else(|| self.first_seen(name, new, own));
         new.is_none_or(|new| spaced(new) != own) && was().is_some_and(|was| was != own)
     }
 

@@ -150,6 +150,13 @@ mod tests {
     }
 
     #[test]
+    fn a_long_call_keeps_its_short_choices() {
+        let call = |action: &str| format!(r#"{{"params":{{"arguments":{{"action":{action},"method":"get"}}}}}}"#);
+        let long = call(&format!("\"{}\"", "x".repeat(2 * WHOLE)));
+        assert_eq!(lines(&format!("{long}\n")), [Some(call("null"))]);
+    }
+
+    #[test]
     fn a_message_past_the_limit_is_reported_and_noise_is_not() {
         let bulk = "x".repeat(SKIMMED + 1);
         assert_eq!(lines(&format!("{bulk}\n{{\"id\":\"{bulk}\"}}\nnext\n")), [None, Some("next".into())]);

@@ -1,6 +1,6 @@
 //! The edge: it relays bytes between a host and a server, and observes a copy.
 //!
-//! It waits for nothing but its two peers, opens no database and loads no model.
+//! The edge waits for nothing but its two peers, opens no database and loads no model.
 
 pub mod bridge;
 pub mod capture;

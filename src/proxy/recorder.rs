@@ -27,7 +27,7 @@ const MOST_PAUSED_QUOTES: usize = 1000;
 
 /// What to record, and where.
 pub struct Recording {
-    /// Absent if there is nowhere to record, which the user has been told.
+    /// Without a home there is nowhere to record, which the user has been told.
     pub home: Option<Home>,
     pub server: String,
     pub command: Vec<String>,
@@ -36,7 +36,7 @@ pub struct Recording {
     pub overlay: Option<Arc<OverlayFile>>,
     /// A `wrap` is in one arm. A proxy's callers each have their own.
     pub arm: Option<Arm>,
-    /// It is absent if the user starts the monitor themselves.
+    /// There is none if the user starts the monitor themselves.
     pub start_monitor: Option<StartMonitor>,
 }
 
@@ -143,7 +143,9 @@ impl Recorder {
                     return;
                 }
                 let is_repeated = text.is_some_and(|text| self.is_withheld(text, at));
-                words.take_if(|_| is_repeated || self.may_be_of_excluded_turn(privacy, caller, at));
+                if words.is_some() && (is_repeated || self.may_be_of_excluded_turn(privacy, caller, at)) {
+                    *words = None;
+                }
             }
             _ => {}
         }
@@ -176,7 +178,7 @@ impl Recorder {
         }
     }
 
-    /// Call it for each batch, since the machine may have slept.
+    /// Call this for each batch, since the machine may have slept.
     pub fn read_clock(&mut self) {
         self.clock = Clock::read();
     }
@@ -250,7 +252,9 @@ impl Sink for Recorder {
 
     fn host(&mut self, client_name: &str) {
         let id = crate::hosts::identify(client_name);
-        if let Some(host) = crate::hosts::find(&id).filter(|_| self.spool.host() != Some(&id)) {
+        if self.spool.host() != Some(&id)
+            && let Some(host) = crate::hosts::find(&id)
+        {
             let mut hidden = host.hidden_in(None);
             hidden.retain(|rule| rule.is_for(&self.server));
             self.spool.set_hidden(hidden);

@@ -54,7 +54,7 @@ enum Failure {
 impl Client {
     pub fn new(remote: Remote, headers: HeaderMap) -> Result<Self> {
         let has_credentials = headers.keys().any(|name| is_credential(name.as_str()));
-        let home = Home::locate().ok().filter(|_| !headers.contains_key(header::AUTHORIZATION));
+        let home = if headers.contains_key(header::AUTHORIZATION) { None } else { Home::locate().ok() };
         let login = home.map(|home| Login::of(&home, &remote, &headers));
         let server = remote.clone();
         let connections = Connections::new(move || {
@@ -76,7 +76,7 @@ impl Client {
 
     /// A request whose token is refused has not run, so it is sent once more with a new one.
     async fn send(&self, request: &Request) -> Result<Response, Failure> {
-        let Some(login) = self.login.as_ref().filter(|_| request.url().origin() == self.remote.0.origin()) else {
+        let (Some(login), true) = (&self.login, request.url().origin() == self.remote.0.origin()) else {
             return self.connections.send(request, None).await.map_err(Failure::Http);
         };
         let attempt = async |refused| {

@@ -97,7 +97,7 @@ impl Mirrors {
         }
     }
 
-    /// The headers of a message from 2026-07-28 on, which names its version itself. Absent for any other.
+    /// The headers of a message from 2026-07-28 on, which names its version itself. Older messages have none.
     pub fn derive(&self, message: &Object) -> Option<HeaderMap> {
         let params = message.child("params");
         let version = params.child("_meta").text("io.modelcontextprotocol/protocolVersion")?;
@@ -108,7 +108,7 @@ impl Mirrors {
             Some(("tasks", _)) => params.text("taskId"),
             _ => None,
         };
-        let mirrors = name.as_deref().filter(|_| method == "tools/call").and_then(|tool| self.0.get(tool));
+        let mirrors = if method == "tools/call" { name.as_deref().and_then(|tool| self.0.get(tool)) } else { None };
         let mirrored = mirrors.into_iter().flatten().filter_map(|(header, keys)| {
             let node = keys.iter().try_fold(params.get("arguments")?, |node, key| node.object()?.get(key))?;
             match node.pruned_value()? {

@@ -369,7 +369,7 @@ impl Session {
     fn refused(&self, status: StatusCode, body: &str) -> Problem {
         let error =
             json::messages(body).next().and_then(|message| message.given("error")).map(|error| error.raw().into());
-        Problem(self.client.refusal(status), error.filter(|_| status != StatusCode::UNAUTHORIZED))
+        Problem(self.client.refusal(status), if status == StatusCode::UNAUTHORIZED { None } else { error })
     }
 
     /// Reads a request's stream, and takes it up again if it breaks and the server numbers its events.

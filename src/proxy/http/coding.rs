@@ -26,7 +26,7 @@ pub enum Coding {
 }
 
 impl Coding {
-    /// Absent for a plain body.
+    /// A plain body has no coding.
     pub(super) fn of(headers: &HeaderMap) -> Option<Self> {
         let name = headers.get(CONTENT_ENCODING)?.to_str().unwrap_or("?").trim();
         (!name.is_empty() && !name.eq_ignore_ascii_case("identity")).then(|| name.parse().unwrap_or(Self::Unknown))
@@ -72,7 +72,7 @@ impl Write for Output {
 }
 
 pub struct Decoder {
-    /// Absent until the first byte comes, and if the coding cannot be read.
+    /// The input is opened at the first byte, if the coding can be read.
     input: Option<Box<dyn Write>>,
     output: Output,
     coding: Coding,

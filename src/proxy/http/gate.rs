@@ -27,7 +27,7 @@ pub struct Limits {
 #[strum(serialize_all = "snake_case")]
 pub enum TurnedAway {
     Full,
-    /// It was idle while its room was needed.
+    /// The connection was idle while its room was needed.
     Displaced,
     SlowHeaders,
     SlowReader,

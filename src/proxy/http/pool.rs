@@ -143,7 +143,10 @@ struct Lease {
 
 impl Watcher for Lease {
     fn passes(&mut self, _: &[u8], is_last: bool) {
-        let Some(mut connection) = self.connection.take_if(|_| is_last) else { return };
+        if !is_last {
+            return;
+        }
+        let Some(mut connection) = self.connection.take() else { return };
         if connection.is_ready() {
             return self.pool.give_back(connection, self.safe_idle);
         }

@@ -60,7 +60,7 @@ impl Service for Relay {
     async fn answer(&self, request: Request, peer: IpAddr) -> Reply {
         let mut visit = Visit::begin(&self.shared, &request, peer);
         match self.forward(request, peer, &mut visit).await {
-            // It counts as a caller that has gone.
+            // A request that is cut short counts as a caller that has gone.
             Err(refusal) if refusal == Refusal::CUT_SHORT => refusal.reply(),
             Err(refusal) if refusal == Refusal::MALFORMED => {
                 self.shared.gate.count(TurnedAway::Malformed);
@@ -124,10 +124,11 @@ impl Relay {
         if head.status == StatusCode::OK && (plan.may_list || plan.listens || plan.asks_for_metadata) {
             let caller = (sender.key_for(&head.headers), stream_path);
             let message = Message { headers: &mut head.headers, body: &mut body, budget: &shared.held_lists };
-            Box::pin(self.rewrite(&plan, caller, message)).await.map_err(|failure| match failure.is::<NoRoom>() {
-                true => Refusal::FULL,
-                false => shared.bad_gateway(&Outage::new(UpstreamFailure::BrokenReply, &failure)),
-            })?;
+            match Box::pin(self.rewrite(&plan, caller, message)).await {
+                Ok(()) => {}
+                Err(failure) if failure.is::<NoRoom>() => return Err(Refusal::FULL),
+                Err(failure) => return Err(shared.bad_gateway(&Outage::new(UpstreamFailure::BrokenReply, &failure))),
+            }
         }
         Ok(Reply::from_parts(head, body))
     }

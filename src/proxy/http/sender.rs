@@ -132,10 +132,8 @@ impl Sender {
                 has_credentials = true;
             }
         }
-        let address = match has_credentials {
-            true => Vec::new(),
-            false => first_hop(request.headers()).map_or_else(|| peer.to_string().into(), Vec::from),
-        };
+        let address = || first_hop(request.headers()).map_or_else(|| peer.to_string().into(), Vec::from);
+        let address = if has_credentials { Vec::new() } else { address() };
         let (path, query) = (request.uri().path().trim_end_matches('/'), request.uri().query().unwrap_or_default());
         let identity = recent.key_of(&[path.as_bytes(), query.as_bytes(), &Key::to_be_bytes(headers), &address]);
         Self::Loose { endpoint: recent.key_of(&endpoint(target.path(), target.query())), identity, has_credentials }

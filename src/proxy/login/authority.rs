@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use hyper::{Request, StatusCode};
@@ -122,10 +122,10 @@ impl Authority {
         };
         let client: Value = serde_json::from_slice(reply.body()).unwrap_or_default();
         let text = |key: &str| client[key].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
-        let id = text("client_id").filter(|_| reply.status().is_success()).with_context(|| {
+        let (Some(id), true) = (text("client_id"), reply.status().is_success()) else {
             let reason = text("error_description").or(text("error")).unwrap_or_default();
-            format!("the registration was answered with {} {}", reply.status(), printable(&reason, 300))
-        })?;
+            bail!("the registration was answered with {} {}", reply.status(), printable(&reason, 300));
+        };
         terms.auth_method = text("token_endpoint_auth_method");
         let is_public = terms.auth_method.as_deref() == Some("none") && self.takes("none");
         terms.client_secret = if is_public { None } else { text("client_secret") };

@@ -67,10 +67,10 @@ impl Callback {
             {
                 return Err(Redirect::to(page.as_str()));
             }
-            Ok(match is_awaited && sender.try_send(answer).is_ok() {
-                true => (StatusCode::OK, "You can close this page, and go back to the terminal."),
-                false => (StatusCode::BAD_REQUEST, "This is not the login that routewatch waits for."),
-            })
+            if is_awaited && sender.try_send(answer).is_ok() {
+                return Ok((StatusCode::OK, "You can close this page, and go back to the terminal."));
+            }
+            Ok((StatusCode::BAD_REQUEST, "This is not the login that routewatch waits for."))
         };
         let pages = axum::Router::new().fallback(page);
         for listener in self.listeners {

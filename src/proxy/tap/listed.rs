@@ -37,7 +37,7 @@ impl ListedTool {
     }
 }
 
-/// It is written as the event `What::Catalog` is.
+/// A list is written as the event `What::Catalog` is.
 pub struct Listed {
     hash: String,
     tools: Vec<Arc<ListedTool>>,
@@ -64,10 +64,8 @@ impl Listed {
         let own = Catalog::with_instructions(named.collect(), self.instructions.clone());
         file.warn_once(&own, is_whole);
         let sent = file.overlay.apply(&own);
-        let as_sent = |tool| match is_named(&tool) {
-            true => sent.tool(&tool.name).cloned().map(ListedTool::new),
-            false => Some(Arc::clone(tool)),
-        };
+        let changed = |tool: &ListedTool| sent.tool(&tool.name).cloned().map(ListedTool::new);
+        let as_sent = |tool| if is_named(&tool) { changed(tool) } else { Some(Arc::clone(tool)) };
         Self::new(&self.tools.iter().filter_map(as_sent).collect::<Vec<_>>(), sent.instructions().map(Into::into))
     }
 
