@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 
 use super::offline::{self, Offline, Subject, pretty, save};
 use super::print;
-use crate::config::Model;
-use crate::config::parse;
+use crate::config::{Model, parse};
 use crate::document::Document;
 use crate::eval::baseline::{Baseline, Gates};
 use crate::eval::panel::Panel;
@@ -25,7 +24,7 @@ use crate::system::notice;
 #[command(mut_arg("model", |model| model.help("The shadow to test with. Several make a grid [default: embedded, unless one is configured]")))]
 pub struct Eval {
     /// The intents, in YAML or JSON
-    #[arg(required_unless_present = "fuzz")]
+    #[arg(required_unless_present_any = ["fuzz", "dry_run"])]
     file: Option<PathBuf>,
     #[command(flatten)]
     offline: Offline,
@@ -90,8 +89,10 @@ impl Eval {
         offline::keep_apart(&inputs, &[self.junit.as_deref(), self.pinning.save_baseline.as_deref()])?;
         let bench = self.offline.bench()?;
         let mut suite = self.file.as_deref().map(offline::read_suite).transpose()?.unwrap_or_default();
-        suite.intents.retain(|_| !self.fuzz);
-        let mode = self.select.then_some(Mode::Select).or(self.mode).or(suite.mode).unwrap_or(Mode::Host);
+        if self.fuzz {
+            suite.intents.clear();
+        }
+        let mode = if self.select { Mode::Select } else { self.mode.or(suite.mode).unwrap_or(Mode::Host) };
         let baseline = self.pinning.read(&bench.models, mode, &suite.intents)?;
         let subject = self.offline.subject(&bench, suite.server.as_deref(), self.writer.as_ref())?;
         offline::check(&suite.intents, mode, &subject.catalog, &subject.own)?;
@@ -99,22 +100,21 @@ impl Eval {
             return self.show(&subject, &suite, mode).map(|()| ExitCode::SUCCESS);
         }
 
-        if let Some(intent) = suite.intents.iter().find(|intent| intent.is_unknown_to(&subject.catalog)) {
-            ensure!(
-                self.pinning.save_baseline.is_none(),
-                "nothing was pinned, since `{}` expects what is not listed; correct the file or the server",
-                printable(&intent.id, 80)
-            );
+        let unknown = suite.intents.iter().find(|intent| intent.is_unknown_to(&subject.catalog));
+        if let (Some(intent), Some(_)) = (unknown, &self.pinning.save_baseline) {
+            let id = printable(&intent.id, 80);
+            bail!("nothing was pinned, since `{id}` expects what is not listed; correct the file or the server");
         }
 
-        self.offline.say_which_model(&bench);
         let mut writer = bench.writer(self.writer.as_ref())?;
-        let mut panels = bench.models.iter().map(|model| bench.panel(model)).collect::<Result<Vec<_>>>()?;
+        let mut panels = self.offline.panels(&bench)?;
         let tools = subject.catalog.tools().len();
         let intents = if self.fuzz { tools * self.fuzz_per_tool as usize } else { suite.intents.len() };
         let mut runs: Vec<_> =
             bench.models.iter().map(|model| (model, intents * self.offline.samples as usize)).collect();
-        if let Some(writer) = writer.as_ref().filter(|_| self.fuzz) {
+        if self.fuzz
+            && let Some(writer) = &writer
+        {
             runs.push((&writer.model, tools));
         }
         self.offline.agree_on(&runs, offline::bytes_of(subject.catalog.tools()))?;
@@ -123,19 +123,20 @@ impl Eval {
             let writer = writer.as_mut().with_context(|| offline::needs_writer("--fuzz"))?;
             suite.intents = self.write_intents(writer, &subject, &mut notes)?;
         }
-        let rules =
-            Rules { mode, samples: self.offline.samples, min_confidence: self.min_confidence, tiers: suite.tiers };
+        let rules = Rules {
+            mode,
+            samples_per_intent: self.offline.samples,
+            min_confidence: self.min_confidence,
+            tiers: suite.tiers,
+        };
         let test = |panel: &mut Panel| {
-            let mut results = score::run(panel, &Stage::alone(&subject.catalog), &suite.intents, &rules)?;
-            let mut notes = notes.iter().cloned().chain(unchecked_arguments(panel, &suite.intents)).collect::<Vec<_>>();
-            notes.extend(unchecked_operations(&results));
+            let results = score::run(panel, &Stage::alone(&subject.catalog), &suite.intents, &rules)?;
+            let mut report = Report::new(&subject.label, panel.model.to_string(), &subject.catalog, &rules, results);
+            report.notes = [notes.clone(), unchecked(panel, &report.results)].concat();
             if !(self.no_diagnose || self.pinning.is_in_play()) {
-                notes.extend(diagnosis::diagnose(&mut results, &subject.catalog, panel, writer.as_mut()));
+                report.notes.extend(diagnosis::diagnose(&mut report.results, &subject.catalog, panel, writer.as_mut()));
             }
-            Ok(Report {
-                notes,
-                ..Report::new(&subject.label, panel.model.to_string(), &subject.catalog, &rules, results)
-            })
+            Ok(report)
         };
         let reports = panels.iter_mut().map(test).collect::<Result<Vec<_>>>();
         offline::say_what_was_used(panels.iter().chain(&writer));
@@ -175,25 +176,22 @@ impl Eval {
         let intents = fuzz::write(writer, &subject.catalog, &tools, each)?;
         ensure!(!intents.is_empty(), "{} wrote no usable phrasing; try another --writer", writer.model);
         notes.push(format!("These phrasings are model-written, by {}. Read one before you keep it.", writer.model));
-        notes.extend((intents.len() < each * tools.len()).then(|| {
-            format!(
-                "{} of {} were wanted and not written, or echoed their descriptions.",
-                each * tools.len() - intents.len(),
-                each * tools.len()
-            )
-        }));
+        let wanted = each * tools.len();
+        if let lacking @ 1.. = wanted - intents.len() {
+            notes.push(format!("{lacking} of {wanted} were wanted and not written, or echoed their descriptions."));
+        }
         Ok(intents)
     }
 
     /// Writes and prints the results. Returns whether the run has passed, whether or not anyone reads on.
     fn conclude(&self, reports: &[Report], baseline: Option<Baseline>) -> Result<bool> {
         let Pinning { save_baseline, drift_tolerance, fail_on_coverage_drop, fail_on_escalation, .. } = &self.pinning;
-        let (first, gates) =
-            (&reports[0], Gates { coverage_drop: *fail_on_coverage_drop, escalation: *fail_on_escalation });
-        let comparison = baseline.map(|baseline| baseline.compare(first, *drift_tolerance));
+        let first = &reports[0];
+        let gates = Gates { coverage_drop: *fail_on_coverage_drop, escalation: *fail_on_escalation };
+        let comparison = baseline.map(|baseline| baseline.compare(first, *drift_tolerance, gates));
         let text = match (&comparison, self.offline.json, reports) {
-            (Some(comparison), true, _) => pretty(&json!({"report": first, "comparison": comparison}))?,
-            (Some(comparison), false, _) => markdown::drift(first, comparison, gates),
+            (Some(comparison), true, _) => pretty(&json!({"report": first, "comparison": comparison.to_json()}))?,
+            (Some(comparison), false, _) => markdown::drift(first, comparison),
             (None, true, [only]) => pretty(only)?,
             (None, true, _) => pretty(&json!({"reports": reports}))?,
             (None, false, [only]) => markdown::run(only),
@@ -204,13 +202,13 @@ impl Eval {
             reports.iter().flat_map(|report| &report.notes).for_each(notice);
         }
         if let Some(path) = &self.junit {
-            save(path, &junit::render(reports, comparison.as_ref(), gates)?)?;
+            save(path, &junit::render(reports, comparison.as_ref())?)?;
         }
         if let Some(path) = save_baseline {
             pin(first, path)?;
         }
         Ok(match comparison {
-            Some(comparison) => comparison.failures(first, gates).is_empty(),
+            Some(comparison) => comparison.failures(first).is_empty(),
             None => save_baseline.is_some() || reports.iter().all(|report| report.score.passed == report.score.total),
         })
     }
@@ -224,30 +222,27 @@ fn pin(report: &Report, path: &Path) -> Result<()> {
         "nothing was pinned: no intent reached its tool with {model}, so the baseline would guard nothing. \
          Mend the descriptions, or name a language model with --model"
     );
-    save(path, &pretty(&baseline)?)?;
+    save(path, &pretty(&Baseline::file_of(report))?)?;
     let (all, passed) = (counted(intents.len(), "intent"), report.score.passed);
     notice(format!("pinned {all} with {model} in {}, which guards the {passed} that passed", path.display()));
     Ok(())
 }
 
-fn unchecked_operations(results: &[Outcome]) -> Option<String> {
-    let is_unchecked = |result: &&Outcome| {
-        result.pass
-            && result.intent.operation.is_some()
-            && result.operation.is_none()
-            && result.pick.as_deref() == result.intent.tool()
-    };
-    let count = results.iter().filter(is_unchecked).count();
-    (count > 0).then(|| {
-        format!("The operation of {} was not checked: the shadow named only the tool.", counted(count, "intent"))
-    })
-}
-
-fn unchecked_arguments(panel: &Panel, intents: &[Intent]) -> Option<String> {
-    let count = intents.iter().filter(|intent| !intent.args.is_empty()).count();
-    (count > 0 && !panel.is_generative()).then(|| {
-        format!("The args of {} were not checked: that needs a generative model as --model.", counted(count, "intent"))
-    })
+/// Notes on what the intents ask for and this shadow cannot show.
+fn unchecked(panel: &Panel, results: &[Outcome]) -> Vec<String> {
+    let mut notes = Vec::new();
+    let with_args = results.iter().filter(|result| !result.intent.args.is_empty()).count();
+    if with_args > 0 && !panel.is_generative() {
+        let intents = counted(with_args, "intent");
+        notes.push(format!("The args of {intents} were not checked: that needs a generative model as --model."));
+    }
+    let by_tool = results.iter().filter(|result| result.pass && result.pick.as_deref() == result.intent.tool());
+    let by_tool = by_tool.filter(|result| result.intent.operation.is_some() && result.operation.is_none()).count();
+    if by_tool > 0 {
+        let intents = counted(by_tool, "intent");
+        notes.push(format!("The operation of {intents} was not checked: the shadow named only the tool."));
+    }
+    notes
 }
 
 impl Pinning {

@@ -6,18 +6,19 @@ use clap::Args;
 use serde_json::json;
 
 use super::offline::{self, Bench, Offline, pretty, save};
-use super::{block_on, file_name, names};
-use crate::config::Model;
-use crate::config::parse;
+use super::{block_on, choose_server, file_name};
+use crate::config::{Model, parse};
 use crate::document::Document;
 use crate::eval::fix::traffic::{self, Traffic};
 use crate::eval::fix::{Repair, Workshop, render};
+use crate::eval::markdown::verbatim;
 use crate::eval::score::Rules;
 use crate::eval::stage::Stage;
 use crate::intents::suite::Mode;
 use crate::overlay::format;
 use crate::report::Report;
 use crate::report::findings::Remedy;
+use crate::report::markdown::plain;
 use crate::routing::Millis;
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::overlay::Overlay;
@@ -71,18 +72,18 @@ impl Fix {
         let mut stage = Stage::alone(&catalog);
         if self.file.is_none() {
             let Traffic { intents, others, .. } = block_on(self.traffic(&bench, &writer.model, &catalog, &mut notes))?;
-            (suite.intents, stage.0[0].name) = (intents, subject.name.clone());
+            suite.intents = intents;
+            stage.0[0].name = subject.name.clone();
             stage.0.extend(others);
         }
         let mode = suite.mode.unwrap_or(Mode::Host);
         offline::check(&suite.intents, mode, &catalog, &subject.own)?;
 
-        self.offline.say_which_model(&bench);
-        let mut judge = bench.panel(&bench.models[0])?;
+        let mut judge = self.offline.panels(&bench)?.remove(0);
         let (judged, written) = Workshop::forecast(&suite.intents, self.top.into(), self.attempts.into());
         let runs = [(&judge.model, judged * self.offline.samples as usize), (&writer.model, written)];
         self.offline.agree_on(&runs, offline::bytes_of(stage.0.iter().flat_map(|server| server.catalog.tools())))?;
-        let rules = Rules { mode, samples: self.offline.samples, min_confidence: 0.0, tiers: suite.tiers };
+        let rules = Rules { mode, samples_per_intent: self.offline.samples, min_confidence: 0.0, tiers: suite.tiers };
         let mut workshop =
             Workshop { judge: &mut judge, writer: &mut writer, rules, attempts: self.attempts.into(), stage, notes };
         let (mended, mut notes) = (workshop.mend(&suite.intents, self.top.into()), workshop.notes);
@@ -91,36 +92,38 @@ impl Fix {
 
         let edits: Vec<_> = repairs.iter().filter_map(Repair::kept).flat_map(|kept| &kept.edits).collect();
         // A stored catalogue is the host's view, so its text may be an overlay's.
-        let own = Some(&subject.own).filter(|_| self.offline.name.is_none());
+        let own = if self.offline.name.is_none() { Some(&subject.own) } else { None };
         edits.iter().for_each(|edit| edit.add_to(&mut overlay, own));
         if own.is_none() && self.offline.overlay.is_none() && !edits.is_empty() {
             notes.push("If the server runs with another overlay, pass it as --overlay to keep its entries.".into());
         }
         let written = (!edits.is_empty()).then(|| std::path::absolute(&output)).transpose()?;
-        notes.push(Self::next_step(written.as_deref(), repairs.is_empty()));
-        let summary = format!("Server: {}. {} proposed, and {} judged.", subject.label, writer.model, judge.model);
-        offline::print_result(&match self.offline.json {
-            true => pretty(&json!({
-                "server": subject.label, "model": judge.model.to_string(), "writer": writer.model.to_string(),
+        let next_step = |show: fn(&str) -> String| match &written {
+            Some(path) => format!(
+                "Check that the new text is true, then try it on half of your traffic with wrap or proxy: --overlay {} --trial 50",
+                show(&path.to_string_lossy())
+            ),
+            None if repairs.is_empty() => "Nothing fails that a description could mend.".into(),
+            None => "No proposal was kept, so no overlay was written.".into(),
+        };
+        let (model, writer) = (judge.model.to_string(), writer.model.to_string());
+        offline::print_result(&if self.offline.json {
+            notes.push(next_step(str::to_owned));
+            pretty(&json!({
+                "server": subject.label, "model": model, "writer": writer,
                 "before": before, "after": after, "repairs": repairs, "overlay": written, "notes": notes,
-            }))?,
-            false => render::markdown(&summary, [before, after], &repairs, &notes),
+            }))?
+        } else {
+            let summary = format!(
+                "Server: {}. {} proposed, and {} judged.",
+                verbatim(&subject.label),
+                plain(&writer),
+                plain(&model)
+            );
+            render::markdown(&summary, [before, after], &repairs, &notes, &next_step(verbatim))
         })?;
         written.map_or(Ok(()), |path| save(&path, &format::render(&overlay)))?;
         Ok(ExitCode::from(u8::from(edits.is_empty() && !repairs.is_empty())))
-    }
-
-    fn next_step(written: Option<&Path>, has_nothing_to_mend: bool) -> String {
-        match (written, has_nothing_to_mend) {
-            (Some(path), ..) => {
-                format!(
-                    "Check that the new text is true, then try it on half of your traffic with wrap or proxy: --overlay {} --trial 50",
-                    path.display()
-                )
-            }
-            (None, false) => "No proposal was kept, so no overlay was written.".into(),
-            (None, true) => "Nothing fails that a description could mend.".into(),
-        }
     }
 
     /// As in `report`, --server may name it too.
@@ -130,12 +133,11 @@ impl Fix {
             "--url needs a file of intents; for findings, name the wrapped server with --name"
         );
         let servers = Store::current(&bench.home, &bench.settings.store).await?.servers().await?;
-        match (self.offline.name.as_ref().or(self.offline.server.as_ref()), servers.as_slice()) {
-            (Some(name), _) => Ok(name.clone()),
-            (None, [only]) => Ok(only.name.clone()),
-            (None, []) => bail!("no server has been recorded yet; name a file of intents, or run `routewatch init`"),
-            (None, _) => bail!("choose with --name from {}", names(&servers)),
-        }
+        ensure!(
+            !servers.is_empty(),
+            "no server has been recorded yet; name a file of intents, or run `routewatch init`"
+        );
+        Ok(choose_server(servers, self.offline.name.as_deref().or(self.offline.server.as_deref()), "--name")?.name)
     }
 
     async fn traffic(
@@ -173,21 +175,21 @@ impl Fix {
              Run `routewatch review` to say who was right, and then this again"
         );
         for (finding, &(settled, open)) in findings.iter().zip(&traffic.counts) {
-            let (title, open) = (&finding.title, Some(counted(open, "turn")).filter(|_| open > 0));
-            notes.push(match open {
-                None => format!("From the finding: {title}."),
-                Some(open) if settled > 0 => format!(
-                    "From the finding: {title}. {open} of it had no right tool; routewatch review gives them one."
-                ),
-                Some(open) => {
-                    format!("Left alone, since its {open} have no right tool yet: {title}. Run routewatch review.")
+            let (title, turns) = (&finding.title, counted(open, "turn"));
+            notes.push(match (settled, open) {
+                (_, 0) => format!("From the finding: {title}."),
+                (0, _) => {
+                    format!("Left alone, since its {turns} have no right tool yet: {title}. Run routewatch review.")
                 }
+                _ => format!(
+                    "From the finding: {title}. {turns} of it had no right tool; routewatch review gives them one."
+                ),
             });
         }
         let others: Vec<&str> = traffic.others.iter().map(|server| server.name.as_str()).collect();
-        notes.extend(
-            (!others.is_empty()).then(|| format!("The judge was also offered the tools of: {}.", others.join(", "))),
-        );
+        if !others.is_empty() {
+            notes.push(format!("The judge was also offered the tools of: {}.", others.join(", ")));
+        }
         Ok(traffic)
     }
 }

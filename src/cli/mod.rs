@@ -34,7 +34,7 @@ mod wrap;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Parser, Subcommand};
 
 use crate::config::{Home, Settings, parse};
@@ -211,6 +211,13 @@ fn find_server(mut servers: Vec<ServerRecord>, name: &str) -> Result<ServerRecor
         }
         None => bail!("no server is named {name:?}; choose from {}", names(&servers)),
     }
+}
+
+/// The server of this name, or else the only one. `flag` is how a user names it.
+fn choose_server(servers: Vec<ServerRecord>, name: Option<&str>, flag: &str) -> Result<ServerRecord> {
+    ensure!(name.is_some() || servers.len() < 2, "choose with {flag} from {}", names(&servers));
+    let name = name.or(servers.first().map(|only| only.name.as_str())).unwrap_or_default().to_owned();
+    find_server(servers, &name)
 }
 
 fn names<'a>(servers: impl IntoIterator<Item = &'a ServerRecord>) -> String {

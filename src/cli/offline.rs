@@ -6,8 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 
 use super::{block_on, estimate, find_server, home_and_settings, start_logging};
-use crate::config::Model;
-use crate::config::{Home, Settings, parse};
+use crate::config::{Home, Model, Settings, parse};
 use crate::document::Document;
 use crate::eval::panel::Panel;
 use crate::intents::suite::{Intent, Mode, Suite};
@@ -136,13 +135,16 @@ impl Offline {
         start_logging(false);
         let (home, settings) = home_and_settings()?;
         let mut models = Vec::new();
-        for model in self.model.iter().chain(self.model.is_empty().then_some(&settings.shadow.model)) {
-            models.extend((!models.contains(model)).then(|| model.clone()));
+        for model in if self.model.is_empty() { std::slice::from_ref(&settings.shadow.model) } else { &self.model } {
+            if !models.contains(model) {
+                models.push(model.clone());
+            }
         }
         Ok(Bench { home, settings, models, concurrency: self.concurrency as usize })
     }
 
-    pub fn say_which_model(&self, bench: &Bench) {
+    /// Loads each model, and says which it is if the user named none.
+    pub fn panels(&self, bench: &Bench) -> Result<Vec<Panel>> {
         match &bench.models[0] {
             _ if !self.model.is_empty() => {}
             model if *model == Model::DEFAULT => {
@@ -150,6 +152,7 @@ impl Offline {
             }
             model => notice(format!("no --model is named, so `{model}` is used, as configured")),
         }
+        bench.models.iter().map(|model| bench.panel(model)).collect()
     }
 
     /// Says what each language model will be sent, in requests of about `bytes` each, and stops if the user declines.
@@ -169,14 +172,8 @@ impl Offline {
     pub fn subject(&self, bench: &Bench, in_file: Option<&str>, writer: Option<&Model>) -> Result<Subject> {
         let file = self.overlay.as_ref().map(|path| OverlayFile::read(path, Some(bench.home.clone()))).transpose()?;
         // The models' keys are not the server's business.
-        let keys: Vec<&str> = bench
-            .models
-            .iter()
-            .chain(writer)
-            .filter_map(Model::provider)
-            .flat_map(|provider| provider.key_variables)
-            .copied()
-            .collect();
+        let providers = bench.models.iter().chain(writer).filter_map(Model::provider);
+        let keys: Vec<&str> = providers.flat_map(|provider| provider.key_variables).copied().collect();
         let (label, name, own) = match (&self.name, &self.url, self.server.as_deref().or(in_file)) {
             (Some(name), ..) => {
                 let catalog = block_on(async {
@@ -203,7 +200,9 @@ impl Offline {
             _ => bail!("name the server: --server \"CMD\", --url URL, --name NAME, or `server:` in the file"),
         };
         // A stored catalogue may have been seen through an overlay already.
-        file.iter().filter(|_| self.name.is_none()).for_each(|file| file.warn_once(&own, true));
+        if let (Some(file), None) = (&file, &self.name) {
+            file.warn_once(&own, true);
+        }
         let overlay = file.map(|file| file.overlay).unwrap_or_default();
         let catalog = overlay.for_models(&own);
         ensure!(!catalog.tools().is_empty(), "the server has no tool that is not hidden, so there is nothing to test");
@@ -212,7 +211,7 @@ impl Offline {
 }
 
 impl Bench {
-    pub fn panel(&self, model: &Model) -> Result<Panel> {
+    fn panel(&self, model: &Model) -> Result<Panel> {
         Panel::new(model.clone(), &self.settings.shadow, self.concurrency)
     }
 
@@ -223,10 +222,8 @@ impl Bench {
                 "`{model}` cannot write; give --writer a language model, such as claude-haiku-4-5 or ollama:qwen3:8b"
             );
         }
-        named
-            .or_else(|| self.models.iter().find(|model| model.provider().is_some()))
-            .map(|model| self.panel(model))
-            .transpose()
+        let writer = named.or_else(|| self.models.iter().find(|model| model.provider().is_some()));
+        writer.map(|model| self.panel(model)).transpose()
     }
 }
 
@@ -240,11 +237,9 @@ pub fn say_what_was_used<'a>(panels: impl IntoIterator<Item = &'a Panel>) {
     let mut used = crate::routing::judge::budget::Usage::default();
     panels.into_iter().for_each(|panel| used += panel.usage);
     if used.requests > 0 {
-        notice(format!(
-            "used {} and {}",
-            counted(used.requests, "request"),
-            counted(used.tokens_in + used.tokens_out, "token")
-        ));
+        let (requests, tokens) =
+            (counted(used.requests, "request"), counted(used.tokens_in + used.tokens_out, "token"));
+        notice(format!("used {requests} and {tokens}"));
     }
 }
 

@@ -5,14 +5,14 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::{block_on, find_server, home_and_settings, names, print, start_logging};
-use crate::config::{Home, Model, StoreSettings};
+use super::{block_on, choose_server, home_and_settings, print, start_logging};
+use crate::config::Model;
 use crate::json;
 use crate::routing::model::catalog::{Catalog, MAX_TOOLS, Tool};
 use crate::routing::model::text::printable;
 use crate::shadow::embedded::Embedded;
 use crate::shadow::{Pick, Sample, Shadow, ShadowError};
-use crate::store::{ServerRecord, Store};
+use crate::store::Store;
 
 const LONGEST_LINE: u64 = 16 << 20;
 const TOGETHER: usize = 64;
@@ -61,32 +61,22 @@ impl Route {
             let mut shadow = crate::shadow::load(&settings.model, &settings)?;
             return batch(shadow.as_mut(), |shadow, catalog, query| Ok(as_json(&shadow.ask(catalog, query)?)));
         };
-        let server = block_on(server(&home, &store, self.server.as_deref()))?;
-        let catalog = server
-            .catalog
+        let servers = block_on(async { Store::current(&home, &store).await?.servers().await })?;
+        let catalog = choose_server(servers, self.server.as_deref(), "--server")?.catalog;
+        let catalog = catalog
             .context("that server has no stored catalogue; one is stored when a host lists its tools through `wrap`")?;
         let answer = crate::shadow::load(&settings.model, &settings)?.ask(&catalog, &text)?;
         print(match (&answer.pick, &answer.best) {
             _ if self.json => format!("{}\n", as_json(&answer)),
             (Pick::Tool(tool), _) => format!("{}\n", printable(tool, 200)),
-            (pick, Some(best)) => format!("{} (nearest: {})\n", pick.outcome(), printable(best, 200)),
-            (pick, None) => format!("{}\n", pick.outcome()),
+            (pick, Some(best)) => format!("{} (nearest: {})\n", <&str>::from(pick), printable(best, 200)),
+            (pick, None) => format!("{}\n", <&str>::from(pick)),
         })
     }
 }
 
-async fn server(home: &Home, settings: &StoreSettings, name: Option<&str>) -> Result<ServerRecord> {
-    let servers = Store::current(home, settings).await?.servers().await?;
-    let name = match (name, servers.as_slice()) {
-        (Some(name), _) => name.to_owned(),
-        (None, [_, _, ..]) => bail!("choose with --server from {}", names(&servers)),
-        (None, only) => only.first().map(|server| server.name.clone()).unwrap_or_default(),
-    };
-    find_server(servers, &name)
-}
-
 fn as_json(answer: &Sample) -> Value {
-    json!({"outcome": answer.pick.outcome(), "pick": answer.pick.tool(), "best": answer.best})
+    json!({"outcome": <&str>::from(&answer.pick), "pick": answer.pick.tool(), "best": answer.best})
 }
 
 /// Takes the lines that have come together, and never waits for more, so that a program can hold a dialogue.
@@ -113,15 +103,12 @@ fn batch<S: Shadow + ?Sized>(
     Ok(())
 }
 
-/// Absent for an empty line. `last` is the tools of the line before, as text and as read: most lines repeat them.
+/// An empty line holds no question. `last` is the tools of the line before, as text and as read: most lines repeat them.
 fn question(line: &[u8], last: &mut Option<(String, Rc<Catalog>)>) -> Result<Option<(Rc<Catalog>, String)>> {
     const SHAPE: &str = r#"each line must be {"query": TEXT, "tools": [{"name", "description", "inputSchema"}]}"#;
     ensure!(line.len() as u64 <= LONGEST_LINE, "it is over the limit of {} MiB", LONGEST_LINE >> 20);
-    let line = str::from_utf8(line)
-        .ok()
-        .context("it is not UTF-8; save the file as UTF-8")?
-        .trim_start_matches('\u{feff}')
-        .trim();
+    let line = str::from_utf8(line).ok().context("it is not UTF-8; save the file as UTF-8")?;
+    let line = line.trim_start_matches('\u{feff}').trim();
     if line.is_empty() {
         return Ok(None);
     }

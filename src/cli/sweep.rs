@@ -52,12 +52,11 @@ impl RunSweep {
             0 => "No other wrapped server has a stored catalogue, so there are no real decoys to try.".into(),
             tools => format!("The real decoys are {} of {}.", counted(tools, "tool"), super::names(&others)),
         }];
-        notes.extend(
-            (left_out > 0).then(|| format!("Left out: {} with no listed tool to expect.", counted(left_out, "intent"))),
-        );
+        if left_out > 0 {
+            notes.push(format!("Left out: {} with no listed tool to expect.", counted(left_out, "intent")));
+        }
         let plan = Plan { intents, counts: &counts, neighbours: &neighbours, samples: self.offline.samples };
-        self.offline.say_which_model(&bench);
-        let mut panels = bench.models.iter().map(|model| bench.panel(model)).collect::<Result<Vec<_>>>()?;
+        let mut panels = self.offline.panels(&bench)?;
         let (steps, (intent, real)) = (plan.steps(), plan.intents[0]);
         let requests = steps.len() * plan.intents.len() * plan.samples as usize;
         let bytes = |&(kind, count): &_| offline::bytes_of(plan.catalog(kind, count, intent, real).tools());
@@ -71,12 +70,8 @@ impl RunSweep {
         }
         let points = panels.iter_mut().map(|panel| plan.run(panel)).collect::<Result<Vec<_>>>();
         offline::say_what_was_used(&panels);
-        let sweep = Sweep {
-            server: subject.label.clone(),
-            samples_per_intent: plan.samples,
-            points: points?.into_iter().flatten().collect(),
-            notes,
-        };
+        let points = points?.into_iter().flatten().collect();
+        let sweep = Sweep { server: subject.label.clone(), samples_per_intent: plan.samples, points, notes };
         offline::print_result(&if self.offline.json { pretty(&sweep)? } else { render::markdown(&sweep) })?;
         self.plot.map_or(Ok(()), |path| save(&path, &render::svg(&sweep)?))
     }

@@ -116,7 +116,7 @@ impl<'a> Part<'a> {
         Ok(members.iter().map(|(key, value)| (key.as_str(), Self { value, key, ..*self })).collect())
     }
 
-    /// It is `None` too if the member is left empty.
+    /// A member that is left empty counts as missing.
     pub fn get(&self, key: &str) -> Option<Self> {
         let alike = self.value.as_object()?.iter().filter(|(name, _)| name.trim().eq_ignore_ascii_case(key));
         let (key, value) = alike.min_by_key(|(name, _)| *name != key)?;

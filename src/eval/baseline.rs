@@ -1,31 +1,27 @@
 //! A pinned run, in routeproof's format, and a later run's drift from it.
 
 use anyhow::Result;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::score::{Outcome, Report, is_false, number};
-use crate::document::{Document, Part};
-use crate::intents::suite::{Intent, Mode, NONE, as_map};
+use super::score::{Outcome, Report, Score, number};
+use crate::document::Document;
+use crate::intents::suite::{Intent, Mode, NONE};
 use crate::routing::model::operation::Choice;
-use crate::routing::model::text::printable;
+use crate::routing::model::text::{counted, printable};
 use crate::routing::{named, short_hash};
 
-#[derive(Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug, PartialEq)]
 pub struct Baseline {
-    version: u32,
     model: String,
     mode: Mode,
-    samples_per_intent: u32,
-    #[serde(serialize_with = "number")]
-    min_confidence: f64,
-    #[serde(serialize_with = "as_map")]
     intents: Vec<(String, Entry)>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
+    #[serde(default)]
     pub expect: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expect_operation: Option<String>,
@@ -37,11 +33,11 @@ pub struct Entry {
     /// To two places.
     #[serde(serialize_with = "number")]
     pub confidence: f64,
-    #[serde(skip_serializing_if = "is_false")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unsure: bool,
-    #[serde(skip_serializing_if = "is_false")]
+    #[serde(skip_deserializing, skip_serializing_if = "std::ops::Not::not")]
     pub unknown_expect: bool,
-    /// It tells an intent without an id, whose number shifts when the file changes.
+    /// The hash tells an intent without an id, whose number shifts when the file changes.
     #[serde(skip_serializing_if = "Option::is_none")]
     query_hash: Option<String>,
 }
@@ -60,20 +56,12 @@ pub struct Drift {
     pub after: Option<Entry>,
 }
 
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
+const REGRESSIONS: &[Kind] = &[Kind::Broke, Kind::Missing, Kind::Destabilized];
+
 pub struct Comparison {
+    /// One for each of the run's results, in their order, and then those for the intents that are gone.
     pub drifts: Vec<Drift>,
-    regressions: Vec<Drift>,
-    improvements: Vec<Drift>,
-    added: Vec<Drift>,
-    removed: Vec<Drift>,
-    respecified: Vec<Drift>,
-    pub compared: usize,
-    /// How many of those passed in the baseline, and so could break.
-    pub guarded: usize,
-    has_regression: bool,
-    has_coverage_drop: bool,
+    pub gates: Gates,
 }
 
 /// What fails a run besides a regression.
@@ -114,70 +102,52 @@ impl Entry {
     pub fn picked(&self) -> Choice<'_> {
         Choice { tool: self.pick.as_deref().unwrap_or(NONE), operation: self.operation.as_deref() }
     }
-
-    fn read(part: &Part) -> Result<Self> {
-        let value = |key| part.get(key).map(|part| part.value);
-        let (Some(pass), Some(confidence)) = (part.get("pass"), value("confidence").and_then(|share| share.as_f64()))
-        else {
-            return Err(part.error("this intent needs `pass` and a `confidence`; pin it again with --save-baseline"));
-        };
-        Ok(Self {
-            expect: part.text("expect")?.unwrap_or_default().into(),
-            expect_operation: part.text("expectOperation")?.map(Into::into),
-            pick: part.text("pick")?.map(Into::into),
-            operation: part.text("operation")?.map(Into::into),
-            unknown_expect: false,
-            query_hash: part.text("queryHash")?.map(Into::into),
-            pass: pass.switch()?,
-            confidence,
-            unsure: value("unsure").is_some_and(|flag| flag == true),
-        })
-    }
 }
 
 impl Drift {
     pub fn is_respecified(&self) -> bool {
-        self.before
-            .as_ref()
-            .zip(self.after.as_ref())
-            .is_some_and(|(before, after)| before.expected() != after.expected())
+        matches!((&self.before, &self.after), (Some(before), Some(after)) if before.expected() != after.expected())
     }
 
     pub fn is_regression(&self) -> bool {
-        matches!(self.kind, Kind::Broke | Kind::Missing | Kind::Destabilized)
+        REGRESSIONS.contains(&self.kind)
     }
 }
 
 impl Baseline {
     pub fn of(report: &Report) -> Self {
-        Self {
-            version: 1,
-            model: report.model.clone(),
-            mode: report.mode,
-            samples_per_intent: report.samples_per_intent,
-            min_confidence: report.min_confidence,
-            intents: report.results.iter().map(|result| (result.intent.id.clone(), Entry::of(result))).collect(),
-        }
+        let intents = report.results.iter().map(|result| (result.intent.id.clone(), Entry::of(result)));
+        Self { model: report.model.clone(), mode: report.rules.mode, intents: intents.collect() }
+    }
+
+    /// The file that pins a run.
+    pub fn file_of(report: &Report) -> Value {
+        let (rules, intents) = (json!(report.rules), Self::of(report).intents);
+        json!({
+            "version": 1,
+            "model": report.model,
+            "mode": rules["mode"],
+            "samplesPerIntent": rules["samplesPerIntent"],
+            "minConfidence": rules["minConfidence"],
+            "intents": Value::from_iter(intents.into_iter().map(|(id, entry)| (id, json!(entry)))),
+        })
     }
 
     pub fn read(document: &Document) -> Result<Self> {
         let root = document.root();
-        let figure = |key| root.get(key).and_then(|part| part.value.as_f64());
-        let Some(intents) = root.get("intents").filter(|_| figure("version") == Some(1.0)) else {
+        let (Some(1.0), Some(entries)) =
+            (root.get("version").and_then(|part| part.value.as_f64()), root.get("intents"))
+        else {
             return Err(root.error("it is no baseline of version 1; write one with --save-baseline"));
         };
-        Ok(Self {
-            version: 1,
-            model: root.text("model")?.unwrap_or("unknown").into(),
-            mode: root.get("mode").map_or(Ok(Mode::Host), |mode| mode.one_of(&["host", "select"]))?,
-            samples_per_intent: figure("samplesPerIntent").unwrap_or(0.0) as u32,
-            min_confidence: figure("minConfidence").unwrap_or(0.8),
-            intents: intents
-                .members()?
-                .iter()
-                .map(|(id, part)| Ok(((*id).into(), Entry::read(part)?)))
-                .collect::<Result<_>>()?,
-        })
+        let mut intents = Vec::new();
+        for (id, part) in entries.members()? {
+            let problem =
+                |_| part.error("this intent needs `pass` and a `confidence`; pin it again with --save-baseline");
+            intents.push((id.into(), Entry::deserialize(part.value).map_err(problem)?));
+        }
+        let mode = root.get("mode").map_or(Ok(Mode::Host), |mode| mode.one_of(&["host", "select"]))?;
+        Ok(Self { model: root.text("model")?.unwrap_or("unknown").into(), mode, intents })
     }
 
     /// Each intent's place in it. One without an id is known by its words, or failing that by what it expects.
@@ -232,9 +202,8 @@ impl Baseline {
         Some(format!("{cause}, or pin it again with --save-baseline."))
     }
 
-    pub fn compare(&self, report: &Report, tolerance: f64) -> Comparison {
+    pub fn compare(&self, report: &Report, tolerance: f64, gates: Gates) -> Comparison {
         let places = self.places(report.results.iter().map(|result| &result.intent));
-        let compared = places.iter().flatten().count();
         let drift = |id: &str, before: Option<&Entry>, after: Option<Entry>| Drift {
             id: id.into(),
             kind: kind(before, after.as_ref(), tolerance),
@@ -247,25 +216,7 @@ impl Baseline {
         let mut drifts: Vec<Drift> = report.results.iter().zip(&places).map(of_result).collect();
         let gone = self.intents.iter().enumerate().filter(|(place, _)| !places.contains(&Some(*place)));
         drifts.extend(gone.map(|(_, (id, before))| drift(id, Some(before), None)));
-
-        let of =
-            |kinds: &[Kind]| drifts.iter().filter(|drift| kinds.contains(&drift.kind)).cloned().collect::<Vec<_>>();
-        let respecified = drifts.iter().filter(|drift| drift.is_respecified());
-        Comparison {
-            regressions: of(&[Kind::Broke, Kind::Missing, Kind::Destabilized]),
-            improvements: of(&[Kind::Fixed, Kind::Stabilized]),
-            added: of(&[Kind::Added]),
-            removed: of(&[Kind::Removed]),
-            respecified: respecified.map(|drift| Drift { kind: Kind::Unchanged, ..drift.clone() }).collect(),
-            compared,
-            guarded: drifts
-                .iter()
-                .filter(|drift| drift.after.is_some() && drift.before.as_ref().is_some_and(|before| before.pass))
-                .count(),
-            has_regression: drifts.iter().any(Drift::is_regression),
-            has_coverage_drop: compared < self.intents.len(),
-            drifts,
-        }
+        Comparison { drifts, gates }
     }
 }
 
@@ -290,40 +241,65 @@ fn kind(before: Option<&Entry>, after: Option<&Entry>, tolerance: f64) -> Kind {
 }
 
 impl Comparison {
+    fn of(&self, kinds: &[Kind]) -> Vec<&Drift> {
+        self.drifts.iter().filter(|drift| kinds.contains(&drift.kind)).collect()
+    }
+
+    /// How many of the intents that are in both runs passed in the baseline, and so could break.
+    pub fn guarded(&self) -> Score {
+        Score::of(
+            self.drifts
+                .iter()
+                .filter_map(|drift| drift.after.as_ref().and(drift.before.as_ref()))
+                .map(|before| before.pass),
+        )
+    }
+
     /// Each cause for which the run fails, with its count.
-    pub fn failures(&self, report: &Report, gates: Gates) -> Vec<(usize, &'static str)> {
+    pub fn failures(&self, report: &Report) -> Vec<String> {
         let escalations = report.results.iter().filter(|result| result.escalation.is_some()).count();
         let causes = [
-            (true, self.regressions.len(), "regression"),
-            (gates.coverage_drop, self.removed.len(), "removed intent"),
-            (gates.escalation, escalations, "escalation"),
+            (true, self.of(REGRESSIONS).len(), "regression"),
+            (self.gates.coverage_drop, self.of(&[Kind::Removed]).len(), "removed intent"),
+            (self.gates.escalation, escalations, "escalation"),
         ];
-        causes
-            .into_iter()
-            .filter(|&(is_gated, count, _)| is_gated && count > 0)
-            .map(|(_, count, cause)| (count, cause))
-            .collect()
+        let failing = causes.into_iter().filter(|&(is_gated, count, _)| is_gated && count > 0);
+        failing.map(|(_, count, cause)| counted(count, cause)).collect()
+    }
+
+    pub fn to_json(&self) -> Value {
+        let respecified = self.drifts.iter().filter(|drift| drift.is_respecified());
+        json!({
+            "drifts": self.drifts,
+            "regressions": self.of(REGRESSIONS),
+            "improvements": self.of(&[Kind::Fixed, Kind::Stabilized]),
+            "added": self.of(&[Kind::Added]),
+            "removed": self.of(&[Kind::Removed]),
+            "respecified": Vec::from_iter(respecified.map(|drift| Drift { kind: Kind::Unchanged, ..drift.clone() })),
+            "compared": self.guarded().total,
+            "guarded": self.guarded().passed,
+            "hasRegression": !self.of(REGRESSIONS).is_empty(),
+            "hasCoverageDrop": !self.of(&[Kind::Removed]).is_empty(),
+        })
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::super::score::tests::scored;
     use super::*;
 
     #[test]
     fn a_baseline_is_written_in_the_shared_format_and_read_back() {
-        let baseline = Baseline::of(&scored(&[("id: x, expect: a", "a a b"), ("expect: none", "-")]));
+        let report = scored(&[("id: x, expect: a", "a a b"), ("expect: none", "-")]);
         let intents = json!({
             "x": {"expect": "a", "pick": "a", "pass": true, "confidence": 0.67},
             "intent-2": {"expect": "none", "pick": null, "pass": true, "confidence": 1, "queryHash": short_hash("q")},
         });
         let written = json!({"version": 1, "model": "m", "mode": "host", "samplesPerIntent": 3, "minConfidence": 0.8, "intents": intents});
-        assert_eq!(json!(baseline), written);
+        assert_eq!(Baseline::file_of(&report), written);
         let read = |text: &str| Baseline::read(&Document::parse("b".as_ref(), text).unwrap());
-        assert_eq!(read(&written.to_string()).unwrap(), baseline);
+        assert_eq!(read(&written.to_string()).unwrap(), Baseline::of(&report));
         assert!(
             read(r#"{"version": 2, "intents": {}}"#).is_err()
                 && read(r#"{"version": 1, "intents": {"a": {}}}"#).is_err()
@@ -345,8 +321,8 @@ mod tests {
             ("b b b", "- - b", Kind::Unchanged, false),
         ] {
             let report = scored(&[("expect: a", after)]);
-            let comparison = Baseline::of(&scored(&[("expect: a", before)])).compare(&report, 0.2);
-            let found = (comparison.drifts[0].kind, !comparison.failures(&report, Gates::default()).is_empty());
+            let comparison = Baseline::of(&scored(&[("expect: a", before)])).compare(&report, 0.2, Gates::default());
+            let found = (comparison.drifts[0].kind, !comparison.failures(&report).is_empty());
             assert_eq!(found, (expected, fails), "{before} -> {after}");
         }
     }
@@ -364,7 +340,7 @@ mod tests {
         };
         let kinds = |baseline: &Baseline, new| {
             let report = run(&[("one", "expect: a", "a"), new, ("two", "expect: b", "a")]);
-            Vec::from_iter(baseline.compare(&report, 0.2).drifts.iter().map(|drift| drift.kind))
+            Vec::from_iter(baseline.compare(&report, 0.2, Gates::default()).drifts.iter().map(|drift| drift.kind))
         };
         let mut baseline = Baseline::of(&run(&[("one", "expect: a", "a"), ("two", "expect: b", "b")]));
         assert_eq!(kinds(&baseline, ("new", "expect: b", "b")), [Kind::Unchanged, Kind::Added, Kind::Broke]);
@@ -377,13 +353,14 @@ mod tests {
     fn removals_and_escalations_fail_only_when_asked_to() {
         let baseline = Baseline::of(&scored(&[("id: gone, expect: a", "a"), ("id: kept, expect: a", "a")]));
         let report = scored(&[("id: kept, expect: b", "b"), ("id: new, expect: a", "d")]);
-        let comparison = baseline.compare(&report, 0.2);
-        let ids = [&comparison.added, &comparison.removed, &comparison.respecified].map(|drifts| drifts[0].id.as_str());
-        assert_eq!((ids, comparison.compared), (["new", "gone", "kept"], 1));
-        let failures = |coverage_drop, escalation| comparison.failures(&report, Gates { coverage_drop, escalation });
+        let compare = |coverage_drop, escalation| baseline.compare(&report, 0.2, Gates { coverage_drop, escalation });
+        let json = compare(false, false).to_json();
+        assert_eq!(["added", "removed", "respecified"].map(|list| &json[list][0]["id"]), ["new", "gone", "kept"]);
+        assert_eq!(json["compared"], 1);
+        let failures = |coverage_drop, escalation| compare(coverage_drop, escalation).failures(&report).concat();
         assert_eq!(
             [failures(false, false), failures(true, false), failures(false, true)],
-            [vec![], vec![(1, "removed intent")], vec![(1, "escalation")]]
+            ["", "1 removed intent", "1 escalation"]
         );
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::panel::Panel;
-use super::score::{Asked, Outcome};
+use super::score::Outcome;
 use super::stage::Stage;
 use super::writing;
 use crate::intents::suite::NONE;
@@ -13,7 +13,7 @@ use crate::routing::model::catalog::Catalog;
 use crate::routing::model::operation::Choice;
 use crate::routing::model::text::{counted, head};
 use crate::shadow::language::reading::values_in;
-use crate::shadow::{Pick, Shadow, ShadowError};
+use crate::shadow::{Shadow, ShadowError};
 
 const TASK: &str = "One request was not routed as its author expects. Say why in two sentences at most, quoting the words \
     of the descriptions that caused it. Then name the tool to edit, and give the exact sentence to add to its description \
@@ -82,18 +82,13 @@ fn evident(shadow: &mut dyn Shadow, result: &Outcome, catalog: &Catalog) -> Resu
         let cure = format!("Correct `expect` in the file. The nearest name is {}.", nearest.map_or("", String::as_str));
         return Ok(Some(plain(format!("No tool named {expect} is listed."), &cure)));
     } else if result.flaky {
-        let is_stray = |sample: &&Asked| (&sample.picked, &sample.operation) != (&result.pick, &result.operation);
-        let name = |sample: &Asked| {
-            Choice { tool: sample.picked.as_deref().unwrap_or(NONE), operation: sample.operation.as_deref() }
-                .to_string()
-        };
-        let strays: Vec<String> = result.samples.iter().filter(is_stray).map(name).collect();
-        let why = format!(
-            "It is routed rightly, though {} of {} samples picked otherwise: {}.",
-            strays.len(),
-            result.samples.len(),
-            strays.join(", ")
+        let picks = result.samples.iter().map(|sample| (sample.picked.as_deref(), sample.operation.as_deref()));
+        let strays = picks.filter(|pick| *pick != (result.pick.as_deref(), result.operation.as_deref()));
+        let strays = Vec::from_iter(
+            strays.map(|(tool, operation)| Choice { tool: tool.unwrap_or(NONE), operation }.to_string()),
         );
+        let (count, all, strays) = (strays.len(), result.samples.len(), strays.join(", "));
+        let why = format!("It is routed rightly, though {count} of {all} samples picked otherwise: {strays}.");
         return Ok(Some(plain(why, "No fix is needed. More --samples would show whether it is more than chance.")));
     }
     Ok(missing_arguments(shadow, result, catalog)?.map(|missing| {
@@ -116,9 +111,7 @@ pub fn missing_arguments(
     let tool = result.intent.tool().and_then(|name| catalog.tool(name));
     let Some(tool) = tool.filter(|tool| has_declined && tool.has_required_arguments()) else { return Ok(None) };
     let forced = shadow.sample(&Stage::alone(catalog).question(&result.intent), &[], true)?;
-    let Some(arguments) = forced.arguments.filter(|_| forced.pick == Pick::Tool(tool.name.clone())) else {
-        return Ok(None);
-    };
+    let (true, Some(arguments)) = (forced.pick.tool() == Some(&tool.name), forced.arguments) else { return Ok(None) };
     let query = result.intent.query.to_lowercase();
     let required = tool.input_schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
     // The operation is the model's to choose, so a request need not name it.

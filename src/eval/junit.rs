@@ -3,7 +3,7 @@
 use anyhow::Result;
 use askama::Template;
 
-use super::baseline::{Comparison, Gates, Kind};
+use super::baseline::{Comparison, Drift, Gates};
 use super::markdown::{account, state};
 use super::score::{Outcome, Report};
 use crate::routing::model::text::printable;
@@ -11,7 +11,7 @@ use crate::routing::model::text::printable;
 struct Case {
     name: String,
     /// `failure` or `skipped`, and its type.
-    problem: Option<(&'static str, String)>,
+    problem: Option<(&'static str, &'static str)>,
     message: String,
     details: String,
 }
@@ -38,47 +38,35 @@ fn line(text: &str) -> String {
     printable(text, 4000).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
-fn case(result: &Outcome) -> Case {
+fn details(result: &Outcome) -> String {
     let diagnosis = result.diagnosis.iter().flat_map(|diagnosis| [&diagnosis.why, &diagnosis.suggested_fix]);
-    Case {
-        name: line(&result.intent.id),
-        problem: (!result.pass).then(|| ("failure", result.status().into())),
-        message: line(&account(result)),
-        details: std::iter::once(&result.intent.query)
-            .chain(diagnosis)
-            .map(|text| line(text))
-            .collect::<Vec<_>>()
-            .join("\n"),
-    }
+    std::iter::once(&result.intent.query).chain(diagnosis).map(|text| line(text)).collect::<Vec<_>>().join("\n")
 }
 
-/// Against a baseline, a failure that it knows is skipped.
-fn drift_cases(report: &Report, comparison: &Comparison, gates: Gates) -> Vec<Case> {
-    let cases = comparison.drifts.iter().enumerate().map(|(place, drift)| {
-        let result = report.results.get(place);
-        let problem = match result {
-            _ if drift.is_regression() => Some(("failure", drift.kind.to_string())),
-            None => Some((if gates.coverage_drop { "failure" } else { "skipped" }, Kind::Removed.to_string())),
-            Some(Outcome { escalation: Some(_), .. }) if gates.escalation => Some(("failure", "escalation".into())),
-            Some(result) => (!result.pass).then(|| ("skipped", result.status().into())),
-        };
-        let message =
-            line(&format!("Baseline: {}. Now: {}.", state(drift.before.as_ref()), state(drift.after.as_ref())));
-        Case {
-            name: line(&drift.id),
-            problem,
-            message,
-            details: result.map(|result| case(result).details).unwrap_or_default(),
-        }
-    });
-    cases.collect()
+fn case(result: &Outcome) -> Case {
+    let problem = (!result.pass).then(|| ("failure", result.status()));
+    Case { name: line(&result.intent.id), problem, message: line(&account(result)), details: details(result) }
 }
 
-pub fn render(reports: &[Report], comparison: Option<&Comparison>, gates: Gates) -> Result<String> {
-    let suite = |report: &Report| Suite {
-        name: line(&report.model),
-        cases: comparison
-            .map_or_else(|| report.results.iter().map(case).collect(), |drift| drift_cases(report, drift, gates)),
+/// Against a baseline, a failure that it knows is skipped. An intent that was removed has no result.
+fn drift_case(drift: &Drift, result: Option<&Outcome>, gates: Gates) -> Case {
+    let problem = match result {
+        _ if drift.is_regression() => Some(("failure", drift.kind.into())),
+        None => Some((if gates.coverage_drop { "failure" } else { "skipped" }, drift.kind.into())),
+        Some(Outcome { escalation: Some(_), .. }) if gates.escalation => Some(("failure", "escalation")),
+        Some(result) => (!result.pass).then(|| ("skipped", result.status())),
     };
-    Ok(Suites { suites: reports.iter().map(suite).collect() }.render()? + "\n")
+    let message = line(&format!("Baseline: {}. Now: {}.", state(&drift.before), state(&drift.after)));
+    Case { name: line(&drift.id), problem, message, details: result.map(details).unwrap_or_default() }
+}
+
+pub fn render(reports: &[Report], comparison: Option<&Comparison>) -> Result<String> {
+    let cases = |results: &[Outcome]| match comparison {
+        Some(Comparison { drifts, gates }) => {
+            drifts.iter().enumerate().map(|(place, drift)| drift_case(drift, results.get(place), *gates)).collect()
+        }
+        None => results.iter().map(case).collect(),
+    };
+    let suites = reports.iter().map(|report| Suite { name: line(&report.model), cases: cases(&report.results) });
+    Ok(Suites { suites: suites.collect() }.render()? + "\n")
 }

@@ -1,7 +1,8 @@
 //! A run in Markdown, for a terminal or a job's summary.
 
-use super::baseline::{Comparison, Drift, Entry, Gates, Kind};
-use super::score::{Measures, Outcome, Report};
+use super::baseline::{Comparison, Drift, Entry, Kind};
+use super::diagnosis::Diagnosis;
+use super::score::{Measures, Outcome, Report, Score};
 use crate::intents::suite::{Intent, Mode, Tiers};
 use crate::report::figures::percent;
 use crate::report::markdown::{document, plain, row, table};
@@ -13,13 +14,27 @@ pub fn at_least(share: f64) -> String {
     percent((100.0 * share).floor() / 100.0)
 }
 
+/// A command, an address or a path, which a reader may copy. It becomes code if escaping would change it.
+pub fn verbatim(text: &str) -> String {
+    let line = printable(text, 2000);
+    if plain(text) == line {
+        return line;
+    }
+    let fence = "`".repeat(1 + line.split(|sign| sign != '`').map(str::len).max().unwrap_or(0));
+    if fence.len() == 1 { format!("`{line}`") } else { format!("{fence} {line} {fence}") }
+}
+
+pub fn bullets(notes: &[String]) -> String {
+    notes.iter().map(|note| format!("- {}\n", plain(note))).collect()
+}
+
 fn figure(value: Option<f64>) -> String {
     value.map_or_else(|| "-".into(), |value| format!("{value:.2}"))
 }
 
 fn setting(report: &Report) -> String {
-    let (tools, samples) = (counted(report.tools.len(), "tool"), counted(report.samples_per_intent, "sample"));
-    plain(&format!("Server: {} ({tools}). Mode: {}, {samples} an intent.", report.server, report.mode))
+    let (tools, samples) = (counted(report.tools.len(), "tool"), counted(report.rules.samples_per_intent, "sample"));
+    format!("Server: {} ({tools}). Mode: {}, {samples} an intent.", verbatim(&report.server), report.rules.mode)
 }
 
 fn score(report: &Report) -> String {
@@ -67,31 +82,27 @@ fn results(report: &Report) -> String {
 
 /// Those intents of which there is more to say than their rows do.
 fn details(report: &Report) -> Vec<String> {
-    let has_more = |result: &&Outcome| {
-        result.diagnosis.is_some() || result.escalation.is_some() || (result.is_routed() && !result.pass)
-    };
-    let blocks = report.results.iter().filter(has_more).flat_map(|result| {
-        let diagnosis = result.diagnosis.iter().map(|diagnosis| {
-            let by = diagnosis
-                .written_by
-                .as_ref()
-                .map(|model| format!(" (written by {})", plain(model)))
-                .unwrap_or_default();
-            format!("- Why{by}: {}\n- Fix: {}", plain(&diagnosis.why), plain(&diagnosis.suggested_fix))
-        });
-        [
-            format!("### {}: {}", plain(&result.intent.id), result.status()),
-            plain(&format!("“{}” {}", result.intent.query, account(result))),
-            diagnosis.collect(),
-        ]
-    });
-    blocks.chain([report.notes.iter().map(|note| format!("- {}\n", plain(note))).collect()]).collect()
+    let mut blocks = Vec::new();
+    for result in &report.results {
+        if result.diagnosis.is_some() || result.escalation.is_some() || (result.is_routed && !result.pass) {
+            blocks.push(format!("### {}: {}", plain(&result.intent.id), result.status()));
+            blocks.push(plain(&format!("“{}” {}", result.intent.query, account(result))));
+        }
+        if let Some(Diagnosis { why, suggested_fix, written_by }) = &result.diagnosis {
+            let by = written_by.as_ref().map(|model| format!(" (written by {})", plain(model))).unwrap_or_default();
+            blocks.push(format!("- Why{by}: {}\n- Fix: {}", plain(why), plain(suggested_fix)));
+        }
+    }
+    blocks.push(bullets(&report.notes));
+    blocks
 }
 
 pub fn run(report: &Report) -> String {
-    document(
-        ["# Routing test".into(), setting(report), score(report), results(report)].into_iter().chain(details(report)),
-    )
+    run_under("# Routing test", report)
+}
+
+fn run_under(heading: &str, report: &Report) -> String {
+    document([heading.into(), setting(report), score(report), results(report)].into_iter().chain(details(report)))
 }
 
 pub fn grid(reports: &[Report]) -> String {
@@ -108,35 +119,32 @@ pub fn grid(reports: &[Report]) -> String {
         [first.intent.id.clone(), expected(&first.intent)].into_iter().chain(cells).collect()
     };
     let header = row(["intent", "expected"].into_iter().chain(reports.iter().map(|report| report.model.as_str())));
-    let tables = [
-        table(
-            std::iter::once(row(["model", "passed", "at least (95%)", "unsure", "F1"]))
-                .chain(reports.iter().map(summary)),
-        ),
-        table(std::iter::once(header).chain(reports[0].results.iter().enumerate().map(line))),
-    ];
-    let sections =
-        reports.iter().map(|report| (report, details(report))).filter(|(_, blocks)| !blocks.concat().is_empty());
-    let sections =
-        sections.flat_map(|(report, blocks)| std::iter::once(format!("## {}", plain(&report.model))).chain(blocks));
-    document(["# Routing test".into(), setting(&reports[0])].into_iter().chain(tables).chain(sections))
+    let summaries =
+        std::iter::once(row(["model", "passed", "at least (95%)", "unsure", "F1"])).chain(reports.iter().map(summary));
+    let lines = std::iter::once(header).chain(reports[0].results.iter().enumerate().map(line));
+    let mut blocks = vec!["# Routing test".into(), setting(&reports[0]), table(summaries), table(lines)];
+    for report in reports {
+        let details = details(report);
+        if !details.concat().is_empty() {
+            blocks.push(format!("## {}", plain(&report.model)));
+            blocks.extend(details);
+        }
+    }
+    document(blocks)
 }
 
-pub fn state(entry: Option<&Entry>) -> String {
-    entry.map_or_else(
-        || "-".into(),
-        |entry| match (entry.pass, entry.picked()) {
-            _ if entry.unknown_expect => format!("{} is not listed", entry.expected()),
-            _ if entry.unsure => "unsure".into(),
-            (true, pick) => format!("pass: {pick}, {}", percent(entry.confidence)),
-            (false, pick) => format!("fail: {pick}, expected {}", entry.expected()),
-        },
-    )
+pub fn state(entry: &Option<Entry>) -> String {
+    match entry {
+        None => "-".into(),
+        Some(entry) if entry.unknown_expect => format!("{} is not listed", entry.expected()),
+        Some(entry) if entry.unsure => "unsure".into(),
+        Some(entry) if entry.pass => format!("pass: {}, {}", entry.picked(), percent(entry.confidence)),
+        Some(entry) => format!("fail: {}, expected {}", entry.picked(), entry.expected()),
+    }
 }
 
-pub fn drift(report: &Report, comparison: &Comparison, gates: Gates) -> String {
-    let failures: Vec<String> =
-        comparison.failures(report, gates).iter().map(|(count, cause)| counted(count, cause)).collect();
+pub fn drift(report: &Report, comparison: &Comparison) -> String {
+    let failures = comparison.failures(report);
     let verdict = if failures.is_empty() { "No regression".into() } else { format!("Failed: {}", failures.join(", ")) };
     let mut moved: Vec<&Drift> =
         comparison.drifts.iter().filter(|drift| drift.kind != Kind::Unchanged || drift.is_respecified()).collect();
@@ -147,45 +155,51 @@ pub fn drift(report: &Report, comparison: &Comparison, gates: Gates) -> String {
             (kind, true) => format!("{kind}, respecified"),
             (kind, false) => kind.to_string(),
         };
-        row([&kind, &drift.id, &state(drift.before.as_ref()), &state(drift.after.as_ref())])
+        row([&kind, &drift.id, &state(&drift.before), &state(&drift.after)])
     };
     let rows = std::iter::once(row(["drift", "intent", "baseline", "now"])).chain(moved.iter().map(line));
-    let unguarded = match comparison.compared - comparison.guarded {
+    let Score { passed: guarded, total: compared } = comparison.guarded();
+    let unguarded = match compared - guarded {
         0 => String::new(),
-        count => format!(" The baseline guards only {}, since {count} did not pass in it.", comparison.guarded),
+        count => format!(" The baseline guards only {guarded}, since {count} did not pass in it."),
     };
-    let blocks = [
+    document([
         "# Routing against the baseline".into(),
-        format!("**{verdict}**, with {} compared.{unguarded}", counted(comparison.compared, "intent")),
+        format!("**{verdict}**, with {} compared.{unguarded}", counted(compared, "intent")),
         if moved.is_empty() { String::new() } else { table(rows) },
-        "## This run".into(),
-        setting(report),
-        score(report),
-        results(report),
-    ];
-    document(blocks.into_iter().chain(details(report)))
+        run_under("## This run", report),
+    ])
 }
 
 pub fn dry_run(server: &str, mode: Mode, catalog: &Catalog, intents: &[Intent], tiers: &Tiers) -> String {
     let (tools, all) = (counted(catalog.tools().len(), "tool"), counted(intents.len(), "intent"));
     let state = match intents.iter().filter(|intent| intent.is_unknown_to(catalog)).count() {
-        0 => format!("The file is in order, with {all}"),
-        unknown => format!("Of its {all}, {unknown} cannot pass, since the server does not list what is expected"),
+        _ if intents.is_empty() => String::new(),
+        0 => format!(" Mode: {mode}. The file is in order, with {all}."),
+        unknown => format!(
+            " Mode: {mode}. Of its {all}, {unknown} cannot pass, since the server does not list what is expected."
+        ),
     };
-    let summary = format!("Server: {server} ({tools}). Mode: {mode}. {state}. No model was asked.");
-    let summary = if intents.is_empty() { format!("Server: {server} ({tools}). No model was asked.") } else { summary };
+    let summary = format!("Server: {} ({tools}).{state} No model was asked.", verbatim(server));
     let blocks = catalog.tools().iter().flat_map(|tool| {
         let tested = intents.iter().filter(|intent| intent.accepts_tool(&tool.name)).count();
+        let description = tool.description.as_deref().unwrap_or("(no description)");
         [
             format!("## {} ({}, {})", plain(&tool.name), tiers.of(Some(&tool.name)), counted(tested, "intent")),
-            tool.description
-                .as_deref()
-                .unwrap_or("(no description)")
-                .lines()
-                .map(|line| format!("> {}\n", plain(line)))
-                .collect(),
+            description.lines().map(|line| format!("> {}\n", plain(line))).collect(),
             format!("    {}", printable(&tool.input_schema.to_string(), usize::MAX)),
         ]
     });
-    document(["# The tools as a host sees them".into(), plain(&summary)].into_iter().chain(blocks))
+    document(["# The tools as a host sees them".into(), summary].into_iter().chain(blocks))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_is_code_only_where_escaping_would_change_it_and_cannot_end_that_code() {
+        let shown = ["python3 server.py", "npx @a/b", "echo `@all`"].map(verbatim);
+        assert_eq!(shown, ["python3 server.py", "`npx @a/b`", "`` echo `@all` ``"]);
+    }
 }

@@ -1,13 +1,12 @@
 //! One model, asked about many things side by side. Nothing is remembered between askings, and no budget applies.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::Mutex;
 
 use anyhow::{Result, anyhow};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::config::{Model, ShadowSettings};
 use crate::routing::judge::budget::Usage;
-use crate::shadow::language::LanguageModel;
 use crate::shadow::{Shadow, ShadowError};
 
 const TRIES: usize = 3;
@@ -48,48 +47,44 @@ impl Panel {
         let bar =
             ProgressBar::new(jobs.len() as u64).with_style(style).with_message(format!("{}: {doing}", self.model));
         bar.tick();
-        let next = AtomicUsize::new(0);
+        let mut answers = Vec::from_iter(jobs.iter().map(|_| None));
+        let waiting = Mutex::new(jobs.iter().zip(&mut answers));
+        let next = || waiting.lock().ok()?.next();
         let take_jobs = |shadow: &mut dyn Shadow, most: usize| {
-            let places = std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take(most);
-            let answers = places.map_while(|place| {
-                let job = jobs.get(place)?;
-                let answer = with_retries(|| work(shadow, job)).inspect_err(|_| next.store(jobs.len(), Relaxed));
+            for (job, answer) in std::iter::from_fn(next).take(most) {
+                if answer.insert(with_retries(|| work(shadow, job))).is_err() {
+                    // Nobody begins another job.
+                    while next().is_some() {}
+                }
                 bar.inc(1);
-                Some((place, answer))
-            });
-            (answers.collect::<Vec<_>>(), shadow.take_usage())
+            }
         };
         // The first goes alone: it fills the provider's cache, and the others inherit what it learnt of the provider.
-        let mut shares = vec![take_jobs(self.shadow.as_mut(), 1)];
+        take_jobs(self.shadow.as_mut(), 1);
+        self.usage += self.shadow.take_usage();
         let others = self.concurrency.min(jobs.len()).saturating_sub(1);
-        let forks: Vec<_> = (0..others).filter_map(|_| Some(self.shadow.language_model()?.fork())).collect();
+        let mut forks = self.shadow.language_model().map_or(Vec::new(), |model| vec![model.clone(); others]);
+        let mut shadows: Vec<&mut dyn Shadow> = vec![self.shadow.as_mut()];
+        shadows.extend(forks.iter_mut().map(|fork| fork as &mut dyn Shadow));
         std::thread::scope(|scope| {
-            let spawn = |mut fork: LanguageModel| scope.spawn(move || take_jobs(&mut fork, usize::MAX));
-            let threads: Vec<_> = forks.into_iter().map(spawn).collect();
-            shares.push(take_jobs(self.shadow.as_mut(), usize::MAX));
-            shares.extend(
-                threads
-                    .into_iter()
-                    .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
-            );
+            for shadow in &mut shadows {
+                scope.spawn(|| take_jobs(*shadow, usize::MAX));
+            }
         });
         bar.finish_and_clear();
-        shares.iter().for_each(|(_, usage)| self.usage += *usage);
-        let mut answers: Vec<_> = shares.into_iter().flat_map(|(answers, _)| answers).collect();
-        answers.sort_by_key(|(place, _)| *place);
+        shadows.into_iter().for_each(|shadow| self.usage += shadow.take_usage());
         // No longer a shadow's error: here it means that the test could not be run.
-        let explain = |place: usize, error| match error {
+        let (model, all) = (&self.model, jobs.len());
+        let explain = |number: usize, error| match error {
             ShadowError::Failed(cause) => {
-                anyhow!(
-                    "{} failed {TRIES} times while {doing}, at number {} of {}: {cause}",
-                    self.model,
-                    place + 1,
-                    jobs.len()
-                )
+                anyhow!("{model} failed {TRIES} times while {doing}, at number {number} of {all}: {cause}")
             }
             error => anyhow!("{error}"),
         };
-        answers.into_iter().map(|(place, answer)| answer.map_err(|error| explain(place, error))).collect()
+        (1..)
+            .zip(answers.into_iter().flatten())
+            .map(|(number, answer)| answer.map_err(|error| explain(number, error)))
+            .collect()
     }
 }
 

@@ -12,28 +12,25 @@ use crate::intents::suite::{Intent, Mode, NONE, Tier, Tiers};
 use crate::routing::model::catalog::{Catalog, Tool};
 use crate::routing::model::operation::Choice;
 use crate::routing::stats::interval::lower_bound;
-use crate::shadow::Pick;
-use crate::shadow::Sample;
+use crate::shadow::{Pick, Sample};
 
-#[derive(Debug, Clone)]
-pub struct Rules {
-    pub mode: Mode,
-    pub samples: u32,
-    pub min_confidence: f64,
-    pub tiers: Tiers,
-}
-
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Report {
-    pub server: String,
-    pub model: String,
+pub struct Rules {
     pub mode: Mode,
     pub samples_per_intent: u32,
     #[serde(serialize_with = "number")]
     pub min_confidence: f64,
     #[serde(skip_serializing_if = "Tiers::is_empty")]
     pub tiers: Tiers,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub server: String,
+    pub model: String,
+    #[serde(flatten)]
+    pub rules: Rules,
     pub tools: Vec<Tool>,
     pub results: Vec<Outcome>,
     pub score: Score,
@@ -53,13 +50,13 @@ pub struct Outcome {
     pub operation: Option<String>,
     /// Whether the intent accepts the pick and its operation, whatever the arguments.
     #[serde(skip)]
-    is_routed: bool,
+    pub is_routed: bool,
     #[serde(serialize_with = "number")]
     pub confidence: f64,
     pub pass: bool,
-    #[serde(skip_serializing_if = "is_false")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub flaky: bool,
-    #[serde(skip_serializing_if = "is_false")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unsure: bool,
     /// The top tool of a model that was unsure.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -68,9 +65,9 @@ pub struct Outcome {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub elsewhere: Option<String>,
     /// The server does not list the expected tool or operation, so the intent cannot pass.
-    #[serde(skip_serializing_if = "is_false")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unknown_expect: bool,
-    /// Absent unless the intent has `args`, the pick was right and the model writes arguments.
+    /// Arguments are checked only if the intent has `args`, the pick was right and the model writes arguments.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wrong_args: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -112,10 +109,6 @@ pub struct Measures {
     pub f1: Option<f64>,
 }
 
-pub fn is_false(flag: &bool) -> bool {
-    !flag
-}
-
 /// As JavaScript writes it: 1, not 1.0.
 pub fn number<S: Serializer>(value: &f64, out: S) -> Result<S::Ok, S::Error> {
     if value.fract() == 0.0 { out.serialize_i64(*value as i64) } else { out.serialize_f64(*value) }
@@ -123,7 +116,7 @@ pub fn number<S: Serializer>(value: &f64, out: S) -> Result<S::Ok, S::Error> {
 
 pub fn run(panel: &mut Panel, stage: &Stage, intents: &[Intent], rules: &Rules) -> Result<Vec<Outcome>> {
     panel.map("routing", intents, |shadow, intent| {
-        let samples = (0..rules.samples).map(|_| stage.sample(shadow, intent, rules.mode == Mode::Select));
+        let samples = (0..rules.samples_per_intent).map(|_| stage.sample(shadow, intent, rules.mode == Mode::Select));
         Ok(Outcome::of(intent, &samples.collect::<Result<Vec<_>, _>>()?, stage.catalog(), rules))
     })
 }
@@ -155,7 +148,7 @@ impl Outcome {
             pass,
             flaky: pass && confidence < rules.min_confidence,
             unsure,
-            nearest: winners[0].best.clone().filter(|_| unsure),
+            nearest: if unsure { winners[0].best.clone() } else { None },
             elsewhere: winners[0].elsewhere.clone(),
             unknown_expect,
             wrong_args,
@@ -164,12 +157,8 @@ impl Outcome {
         }
     }
 
-    pub fn is_routed(&self) -> bool {
-        self.is_routed
-    }
-
     /// Whether it picked a tool that the intent accepts, but not for the operation that it expects.
-    pub fn has_wrong_operation(&self) -> bool {
+    fn has_wrong_operation(&self) -> bool {
         !self.is_routed && self.pick.as_ref().is_some_and(|tool| self.intent.accepts_tool(tool))
     }
 
@@ -254,7 +243,7 @@ impl Measures {
     /// An intent's `expect` and `also` are one set, which counts once. Any other call is a false positive.
     fn of(results: &[Outcome]) -> Self {
         let count = |holds: fn(&Outcome) -> bool| results.iter().filter(|result| holds(result)).count();
-        let hits = count(|result| result.pick.is_some() && result.is_routed());
+        let hits = count(|result| result.pick.is_some() && result.is_routed);
         let (calls, wanted) = (count(|result| result.pick.is_some()), count(|result| result.intent.tool().is_some()));
         let ratio = |part: usize, whole: usize| (whole > 0).then(|| part as f64 / whole as f64);
         Self {
@@ -279,10 +268,7 @@ impl Report {
         Self {
             server: server.into(),
             model,
-            mode: rules.mode,
-            samples_per_intent: rules.samples,
-            min_confidence: rules.min_confidence,
-            tiers: rules.tiers.clone(),
+            rules: rules.clone(),
             tools: listed(catalog),
             score: Score::of(results.iter().map(|result| result.pass)),
             measures: Measures::of(&results),
@@ -308,18 +294,16 @@ pub mod tests {
         let catalog = Catalog::new(
             ["a", "b", "w", "d"].into_iter().filter_map(|name| Tool::from_listing(json!({"name": name}))).collect(),
         );
-        let rules = Rules { mode: Mode::Host, samples: 3, min_confidence: 0.8, tiers: suite.tiers };
+        let rules = Rules { mode: Mode::Host, samples_per_intent: 3, min_confidence: 0.8, tiers: suite.tiers };
         let sample = |word: &str| Sample {
-            operation: None,
             pick: match word {
                 "-" => Pick::None,
                 "?" => Pick::Unsure,
                 _ => Pick::Tool(word[..1].into()),
             },
             best: Some("a".into()),
-            words: String::new(),
-            elsewhere: None,
             arguments: word.get(2..).map(|value| json!({"n": value})),
+            ..Sample::default()
         };
         let outcome = |(intent, (_, picks)): (&Intent, &(&str, &str))| {
             Outcome::of(intent, &picks.split(' ').map(sample).collect::<Vec<_>>(), &catalog, &rules)

@@ -34,10 +34,8 @@ pub fn edits(text: &str, key: &str, comment: &str, items: impl Iterator<Item = V
     let root_column = root.children.first().map_or(0, |key| column(text, key.span.start));
     match (root.shape, list, list.and_then(|list| list.children.last())) {
         (_, Some(list), Some(last)) if list.shape == Shape::Flow => {
-            put(
-                last.span.end..last.span.end,
-                format!(",{}", flow_lines(items, column(text, last.span.start).clamp(root_column + 1, 8))),
-            );
+            let column = column(text, last.span.start).clamp(root_column + 1, 8);
+            put(last.span.end..last.span.end, format!(",{}", flow_lines(items, column)));
         }
         (Shape::Flow, Some(list), _) => put(list.span.clone(), format!("[{}\n  ]", flow_lines(items, 4))),
         (Shape::Flow, None, _) => {
@@ -96,13 +94,8 @@ fn end_of_section(text: &str, limit: usize, root_column: usize) -> usize {
     let belongs_below =
         |line: &str| line.trim().is_empty() || (line.trim().starts_with('#') && indentation(line) <= root_column);
     let ending = if line_ending(text) == "\r" { '\r' } else { '\n' };
-    limit
-        - text[..limit]
-            .split_inclusive(ending)
-            .rev()
-            .take_while(|line| belongs_below(line))
-            .map(str::len)
-            .sum::<usize>()
+    let below = text[..limit].split_inclusive(ending).rev().take_while(|line| belongs_below(line));
+    limit - below.map(str::len).sum::<usize>()
 }
 
 #[cfg(test)]

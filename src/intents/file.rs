@@ -7,8 +7,7 @@ use serde_json::Value;
 
 use super::append;
 use super::suite::IN_CONTEXT;
-use crate::document::parse;
-use crate::document::render;
+use crate::document::{parse, render};
 use crate::system::files::{self, TextFile, line_ending};
 
 /// Reading a list back takes many times its size, so only this many of the items that are added to it are read back.
@@ -85,7 +84,8 @@ impl IntentsFile {
                 self.path.display()
             );
         };
-        (self.content, self.file.text) = (content, text);
+        self.content = content;
+        self.file.text = text;
         Ok(())
     }
 

@@ -118,7 +118,7 @@ pub enum Matcher {
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Tiers(#[serde(serialize_with = "as_map")] Vec<(String, Tier)>);
 
-pub fn as_map<S: serde::Serializer, T: Serialize>(members: &[(String, T)], out: S) -> Result<S::Ok, S::Error> {
+fn as_map<S: serde::Serializer, T: Serialize>(members: &[(String, T)], out: S) -> Result<S::Ok, S::Error> {
     out.collect_map(members.iter().map(|(key, value)| (key, value)))
 }
 
@@ -207,7 +207,7 @@ impl Intent {
         })
     }
 
-    /// Absent if no tool should be called.
+    /// The expected tool, unless none should be called.
     pub fn tool(&self) -> Option<&str> {
         (self.expect != NONE).then_some(&self.expect)
     }

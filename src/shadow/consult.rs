@@ -34,7 +34,9 @@ pub fn consult(
     }
     let mut skips = HashMap::new();
     for turn in unanswered(turns.iter(), 1, memory) {
-        skips.insert(&turn.names[1], ask(&[turn], 1, shadow, memory)?);
+        if let Some(skip) = ask(&[turn], 1, shadow, memory)? {
+            skips.insert(&turn.names[1], skip);
+        }
     }
     // A further sample that fails is let go. To drop its turn would take only disputed turns out of the rates.
     for sample in 2..turns[0].names.len() {
@@ -43,14 +45,8 @@ pub fn consult(
             ask(&open, sample, shadow, memory)?;
         }
     }
-    let mut answers = Vec::new();
-    for turn in turns {
-        answers.push(
-            turn.outcome(shadow, memory)?
-                .ok_or_else(|| skips.get(&turn.names[1]).copied().flatten().unwrap_or(Skip::Error)),
-        );
-    }
-    Ok(answers)
+    let skip = |turn: &Consultation| skips.get(&turn.names[1]).copied().unwrap_or(Skip::Error);
+    turns.iter().map(|turn| Ok(turn.outcome(shadow, memory)?.ok_or_else(|| skip(turn)))).collect()
 }
 
 /// The turns of which a sample is not known yet, with each question once.

@@ -19,7 +19,8 @@ use crate::routing::model::local::Local;
 use crate::routing::model::question::{Answer, Question, ToolId};
 
 /// The one tool for a lone text. A shadow's failure is an error, never a pick, and so cannot be scored.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Pick {
     Tool(String),
     #[default]
@@ -32,14 +33,6 @@ impl Pick {
         match self {
             Self::Tool(name) => Some(name),
             Self::None | Self::Unsure => None,
-        }
-    }
-
-    pub fn outcome(&self) -> &'static str {
-        match self {
-            Self::Tool(_) => "tool",
-            Self::None => "none",
-            Self::Unsure => "unsure",
         }
     }
 }
@@ -159,6 +152,11 @@ fn of_server(server: &str, tool: &str) -> String {
     format!("{server}'s {tool}")
 }
 
+/// The most frequent item, and the first seen on a tie.
+fn commonest<T: PartialEq>(items: &[T]) -> Option<&T> {
+    items.iter().rev().max_by_key(|item| items.iter().filter(|other| other == item).count())
+}
+
 /// The places of scores, highest first; the earlier of two equal ones first.
 fn ranking(scores: &[f32]) -> Vec<usize> {
     let mut order: Vec<usize> = (0..scores.len()).collect();
@@ -167,6 +165,7 @@ fn ranking(scores: &[f32]) -> Vec<usize> {
 }
 
 /// What a shadow has worked out for the catalogues that it has lately been shown.
+#[derive(Clone)]
 struct PerCatalog<T>(std::collections::HashMap<String, T>);
 
 impl<T> Default for PerCatalog<T> {

@@ -143,6 +143,27 @@ fn the_tools_come_from_a_command_an_address_or_the_store() {
 }
 
 #[test]
+fn a_dry_run_shows_a_servers_tools_without_a_file() {
+    let laptop = Laptop::new();
+    laptop.write("tools.json", files_tools().to_string());
+    let shown = laptop.run("eval --server logged-server --dry-run");
+    assert!(shown.contains("Server: logged-server (") && shown.contains("## move_file (read, 0 intents)"), "{shown}");
+    assert_eq!(laptop.json("eval --server logged-server --dry-run", 0)["tools"], files_tools());
+    assert!(laptop.fail("eval --dry-run", 2).contains("name the server"));
+    assert!(laptop.fail("eval --server logged-server", 2).contains("<FILE>"));
+}
+
+#[test]
+fn the_servers_command_can_be_copied_from_the_markdown() {
+    let laptop = Laptop::new();
+    laptop.suite(files_tools(), PLAIN);
+    for line in ["eval intents.yaml", "eval intents.yaml --dry-run", "sweep intents.yaml"] {
+        let shown = laptop.run(&format!("{line} --model lexical --server 'logged-server @scope/files'"));
+        assert!(shown.contains("Server: `logged-server @scope/files`"), "{shown}");
+    }
+}
+
+#[test]
 #[ignore = "needs the encoder's model; scripts/test runs it"]
 fn without_a_language_model_it_says_what_it_cannot_do() {
     let laptop = Laptop::new().with_encoder();

@@ -54,7 +54,7 @@ pub struct Attempt {
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Edit {
-    /// It is `(instructions)` for the server's own text.
+    /// The name `(instructions)` stands for the server's own text.
     pub tool: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parameter: Option<String>,
@@ -74,7 +74,7 @@ pub struct Workshop<'a> {
 
 /// The tool whose description is to be mended.
 fn target(result: &Outcome) -> Option<&str> {
-    result.intent.tool().or(result.pick.as_deref()).filter(|_| !result.is_routed() && !result.unknown_expect)
+    if result.is_routed || result.unknown_expect { None } else { result.intent.tool().or(result.pick.as_deref()) }
 }
 
 /// The same for a phrasing that a live host got wrong.
@@ -85,7 +85,7 @@ fn hosts_target(result: &Outcome) -> Option<&str> {
 /// Whether a phrasing that was no control now does more harm: a wrong call for none, or one of a higher tier.
 fn has_worsened(before: &Outcome, after: &Outcome) -> bool {
     let tier = |result: &Outcome| result.escalation.map(|escalation| escalation.to);
-    let is_newly_wrong = before.pick.is_none() && after.pick.is_some() && !after.is_routed();
+    let is_newly_wrong = before.pick.is_none() && after.pick.is_some() && !after.is_routed;
     !after.unknown_expect && (is_newly_wrong || tier(after) > tier(before))
 }
 
@@ -95,7 +95,7 @@ fn wins(before: Score, after: Score) -> bool {
 }
 
 fn routed(results: &[Outcome]) -> Score {
-    Score::of(results.iter().map(Outcome::is_routed))
+    Score::of(results.iter().map(|result| result.is_routed))
 }
 
 fn intents<'a>(results: impl IntoIterator<Item = &'a Outcome>) -> Vec<Intent> {
@@ -122,20 +122,19 @@ impl Workshop<'_> {
             Ok(missing_arguments(shadow, result, self.stage.catalog())?.map(|_| result.intent.id.clone()))
         })?;
         let deferred: HashSet<String> = deferred.into_iter().flatten().collect();
-        self.notes.extend((!deferred.is_empty()).then(|| {
-            format!(
-                "Left alone: {} without a required argument, for which the model rightly asks.",
-                counted(deferred.len(), "phrasing")
-            )
-        }));
+        if !deferred.is_empty() {
+            let count = counted(deferred.len(), "phrasing");
+            self.notes
+                .push(format!("Left alone: {count} without a required argument, for which the model rightly asks."));
+        }
         while repairs.len() < most {
             let mut failing: BTreeMap<&str, Vec<Outcome>> = BTreeMap::new();
             for result in results[..all.len()].iter().filter(|result| !deferred.contains(&result.intent.id)) {
-                let tool = target(result)
-                    .or(hosts_target(result))
-                    .filter(|tool| repairs.iter().all(|repair| repair.tool != *tool));
-                tool.inspect(|tool| failing.entry(tool).or_default().push(result.clone()));
+                if let Some(tool) = target(result).or(hosts_target(result)) {
+                    failing.entry(tool).or_default().push(result.clone());
+                }
             }
+            failing.retain(|tool, _| repairs.iter().all(|repair| repair.tool != *tool));
             let Some((tool, failing)) = failing.into_iter().rev().max_by_key(|(_, failing)| failing.len()) else {
                 break;
             };
@@ -149,10 +148,7 @@ impl Workshop<'_> {
 
     /// A description that claims everything would win any test that has no controls for the other tools.
     fn add_controls(&mut self, tool: &str, results: &mut Vec<Outcome>) -> Result<()> {
-        let controls = |results: &[Outcome]| {
-            results.iter().filter(|result| result.is_routed() && result.intent.expect != tool).count()
-        };
-        if controls(results) >= FEWEST_CONTROLS {
+        if results.iter().filter(|result| result.is_routed && result.intent.expect != tool).count() >= FEWEST_CONTROLS {
             return Ok(());
         }
         let catalog = self.stage.catalog().clone();
@@ -160,9 +156,9 @@ impl Workshop<'_> {
             fuzz::targets(&catalog).filter(|other| other.tool != tool).take(MOST_WRITTEN_FOR).collect();
         let written = fuzz::write(self.writer, &catalog, &others, 2)?;
         results.extend(self.run(&written)?);
+        let count = counted(written.len(), "model-written one");
         self.notes.push(format!(
-            "Few phrasings guarded the other tools, so {} were added as controls. Add intents that pass.",
-            counted(written.len(), "model-written one")
+            "Few phrasings guarded the other tools, so {count} were added as controls. Add intents that pass."
         ));
         Ok(())
     }
@@ -192,18 +188,14 @@ impl Workshop<'_> {
         failing.retain(|result| seen.insert(normalize(&result.intent.query)));
         failing.sort_by_cached_key(|result| short_hash(normalize(&result.intent.query)));
         let mut held_out = failing.split_off(failing.len().div_ceil(2));
-        let shows = |shown: &[Outcome], intent: &Intent| {
-            let words = |intent: &Intent| {
-                format!(" {} ", normalize(&intent.query).replace(|c: char| !c.is_alphanumeric(), " "))
-            };
-            shown.iter().any(|result| words(&result.intent).contains(&words(intent)))
-        };
-        held_out.retain(|result| !shows(&failing, &result.intent));
+        let words =
+            |intent: &Intent| format!(" {} ", normalize(&intent.query).replace(|c: char| !c.is_alphanumeric(), " "));
+        let is_shown = |intent: &Intent| failing.iter().any(|result| words(&result.intent).contains(&words(intent)));
+        held_out.retain(|result| !is_shown(&result.intent));
         let mut held_out = intents(&held_out);
         if held_out.len() < FEWEST_HELD_OUT {
             let written = proposer::reword(self.writer, &failing[0].intent, tool)?;
-            let new =
-                written.into_iter().filter(|intent| !shows(&failing, intent) && seen.insert(normalize(&intent.query)));
+            let new = written.into_iter().filter(|intent| !is_shown(intent) && seen.insert(normalize(&intent.query)));
             held_out.extend(new.take(2 * FEWEST_HELD_OUT - held_out.len()));
         }
         Ok((failing, held_out))
@@ -240,27 +232,27 @@ impl Workshop<'_> {
         let after = score::run(self.judge, &stage, &intents(results.iter()), &self.rules)?;
         let pairs = || results.iter().zip(&after);
         let holds = |(before, after): (&Outcome, &Outcome)| {
-            before.is_routed().then_some(after.is_routed() && (after.pass || !before.pass))
+            before.is_routed.then_some(after.is_routed && (after.pass || !before.pass))
         };
         attempt.controls = Some(Score::of(pairs().filter_map(holds)));
         let broken = pairs().find(|&pair| holds(pair) == Some(false) || has_worsened(pair.0, pair.1));
         attempt.rejected = broken.map(|(before, after)| match &before.elsewhere {
-            Some(owner) if before.is_routed() => {
+            Some(owner) if before.is_routed => {
                 format!("it took a request from {owner}, and gave it to {}", after.answer())
             }
             _ => format!("it broke a control: a request for {} then got {}", after.intent.choice(), after.answer()),
         });
-        let is_mended =
-            |(before, after): (&Outcome, &Outcome)| target(before) == Some(&repair.tool) && after.is_routed();
+        let is_mended = |(before, after): (&Outcome, &Outcome)| target(before) == Some(&repair.tool) && after.is_routed;
         let is_guard =
-            |result: &Outcome| result.intent.expect != repair.tool && (result.is_routed() || result.pick.is_none());
+            |result: &Outcome| result.intent.expect != repair.tool && (result.is_routed || result.pick.is_none());
         if !repair.needs_trial && !pairs().any(is_mended) {
             attempt.rejected.get_or_insert("it mended model-written phrasings only".into());
         } else if stage.catalog().tools().len() > 1 && !results.iter().any(is_guard) {
             attempt.rejected.get_or_insert("no control guards the other tools; add intents for them".into());
         }
         if attempt.rejected.is_none() {
-            (self.stage, *results) = (stage, after);
+            self.stage = stage;
+            *results = after;
         }
         Ok(attempt)
     }
@@ -285,7 +277,8 @@ impl Edit {
             return;
         }
         let own = own.and_then(|own| own.tool(&self.tool)).map(|tool| tool.description.clone().unwrap_or_default());
-        (entry.description, entry.was) = (Some(self.after.clone()), own.or(entry.was.take()));
+        entry.description = Some(self.after.clone());
+        entry.was = own.or(entry.was.take());
     }
 
     /// The text that it changes, by the name that the proposer has for it.

@@ -61,8 +61,9 @@ pub fn propose(
     editable.extend(by_host.map(|tool| tool.name.as_str()));
     editable.sort_unstable();
     editable.dedup();
-    let got = |result: &Outcome| {
-        result.intent.host_did.clone().filter(|_| result.is_routed()).unwrap_or_else(|| result.answer())
+    let got = |result: &Outcome| match &result.intent.host_did {
+        Some(did) if result.is_routed => did.clone(),
+        _ => result.answer(),
     };
     let case = |result: &Outcome| json!({"request": head(&result.intent.query, 1000), "should_reach": result.intent.choice().to_string(), "got": got(result)});
     let is_passed_over =

@@ -45,7 +45,10 @@ impl Pool {
     fn add(&mut self, intent: Intent, ground: Ground, group: String, room: usize) {
         let (words, taken) = (normalize(&intent.query), self.taken.entry(group).or_default());
         match self.by_words.get_mut(&words) {
-            Some((known, place)) if ground > *known => (*known, self.intents[*place]) = (ground, intent),
+            Some((known, place)) if ground > *known => {
+                *known = ground;
+                self.intents[*place] = intent;
+            }
             None if *taken < room => {
                 *taken += 1;
                 self.by_words.insert(words, (ground, self.intents.len()));
@@ -116,23 +119,26 @@ pub async fn gather(
             return Ok(());
         }
         let (is_own, right) = (filter.admits(&pair.server), pair.right());
-        in_use.extend((!is_own).then(|| pair.server.clone()));
+        if !is_own {
+            in_use.insert(pair.server.clone());
+        }
         let Some(text) = lone_text(turn, &pair) else { return Ok(()) };
         let behind = findings.iter().position(|finding| finding.has_turn(&pair.server, turn.key));
-        behind.inspect(|&place| *(if right.is_some() { &mut counts[place].0 } else { &mut counts[place].1 }) += 1);
+        match (behind, &right) {
+            (Some(place), Some(_)) => counts[place].0 += 1,
+            (Some(place), None) => counts[place].1 += 1,
+            (None, _) => {}
+        }
         match right {
             Some(right) if is_own && right.tool.is_none_or(|tool| catalog.tool_of(tool).is_some()) => {
                 let intent = intent(turn, &pair, text, right);
-                let (group, room) = match behind {
-                    Some(place) => (findings[place].id.clone(), MOST_FOR_A_FINDING),
-                    None => (format!("{:?} {}", right.ground, intent.choice()), MOST_FOR_A_TOOL),
-                };
-                own.add(
-                    Intent { host_did: intent.host_did.clone().filter(|_| behind.is_some()), ..intent },
-                    right.ground,
-                    group,
-                    room,
-                )
+                match behind {
+                    Some(place) => own.add(intent, right.ground, findings[place].id.clone(), MOST_FOR_A_FINDING),
+                    None => {
+                        let group = format!("{:?} {}", right.ground, intent.choice());
+                        own.add(Intent { host_did: None, ..intent }, right.ground, group, MOST_FOR_A_TOOL)
+                    }
+                }
             }
             Some(Right { tool: Some(tool), ground }) if !is_own && may_show(&pair.server) => {
                 let (id, note) =

@@ -1,5 +1,7 @@
 //! Tools to set beside the real one. Each kind has one order, so that more decoys always include the fewer.
 
+use std::collections::HashSet;
+
 use serde_json::json;
 
 use crate::routing::model::catalog::Tool;
@@ -17,20 +19,19 @@ pub struct Neighbour {
     pub tool: Tool,
 }
 
-/// They differ from the real tool in name alone.
+/// These decoys differ from the real tool in name alone.
 pub fn near_duplicates(real: &Tool) -> Vec<Tool> {
     let name = &real.name;
     let stems =
         [name.clone(), name.to_uppercase(), name.strip_suffix('s').map_or_else(|| format!("{name}s"), Into::into)];
-    let endings = ["_v2".into(), "_internal".into()].into_iter().chain((3..).map(|version| format!("_v{version}")));
-    let suffixed = |ending: [String; 2]| {
-        stems.clone().into_iter().flat_map(move |stem| ending.clone().map(|end| format!("{stem}{end}")))
-    };
-    let endings: Vec<String> = endings.take(MOST_DECOYS).collect();
-    let mut names: Vec<String> = Vec::new();
-    for new in stems.iter().cloned().chain(endings.as_chunks().0.iter().cloned().flat_map(suffixed)) {
-        names.extend((!names.contains(&new)).then_some(new));
+    let mut endings = vec!["_v2".to_owned(), "_internal".into()];
+    endings.extend((3..=MOST_DECOYS).map(|version| format!("_v{version}")));
+    let mut names = stems.to_vec();
+    for pair in endings.chunks(2) {
+        names.extend(stems.iter().flat_map(|stem| pair.iter().map(move |ending| format!("{stem}{ending}"))));
     }
+    let mut seen = HashSet::new();
+    names.retain(|name| seen.insert(name.clone()));
     names.into_iter().skip(1).map(|name| Tool { name, ..real.clone() }).collect()
 }
 
@@ -63,8 +64,6 @@ pub fn wrapped(real: &Tool, neighbours: &[Neighbour]) -> Vec<Tool> {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::HashSet;
-
     use super::*;
 
     #[test]

@@ -91,10 +91,12 @@ impl Plan<'_> {
     /// Other servers' tools end with all that there are.
     pub fn steps(&self) -> Vec<(Kind, usize)> {
         let all = self.neighbours.len().min(MOST_NEIGHBOURS);
-        let wrapped = self.counts.iter().copied().filter(|&count| count < all).chain([all]).filter(|_| all > 0);
-        let made_up =
-            [Kind::NearDuplicate, Kind::Unrelated].map(|kind| self.counts.iter().map(move |&count| (kind, count)));
-        made_up.into_iter().flatten().chain(wrapped.map(|count| (Kind::Wrapped, count))).collect()
+        let with_counts = |kind| self.counts.iter().map(move |&count| (kind, count));
+        let mut steps: Vec<_> = with_counts(Kind::NearDuplicate).chain(with_counts(Kind::Unrelated)).collect();
+        if all > 0 {
+            steps.extend(with_counts(Kind::Wrapped).filter(|&(_, count)| count < all).chain([(Kind::Wrapped, all)]));
+        }
+        steps
     }
 
     /// The real tool, last among its decoys.

@@ -4,7 +4,8 @@ use anyhow::Result;
 use askama::Template;
 
 use super::{Kind, Point, Sweep, TRIES};
-use crate::eval::markdown::at_least;
+use crate::eval::markdown::{at_least, bullets, verbatim};
+use crate::eval::score::Score;
 use crate::report::figures::percent;
 use crate::report::markdown::{document, plain, row, table};
 use crate::routing::model::text::{counted, printable};
@@ -64,50 +65,42 @@ pub fn markdown(sweep: &Sweep) -> String {
     let method = format!(
         "Server: {}. Each intent's tool stands last among n decoys, and most of {} decide. Strict: it is the first call. \
          Lenient: it is called within {TRIES}. In brackets is the 95% lower bound.",
-        sweep.server,
+        verbatim(&sweep.server),
         counted(sweep.samples_per_intent, "sample")
     );
-    let notes = sweep.notes.iter().map(|note| format!("- {}\n", plain(note))).collect();
-    document(["# Routing among decoys".into(), plain(&method)].into_iter().chain(sections).chain([notes]))
+    document(["# Routing among decoys".into(), method].into_iter().chain(sections).chain([bullets(&sweep.notes)]))
 }
 
-struct Mark {
+struct Mark<'a> {
     x: f64,
     strict: f64,
     lenient: f64,
-    decoys: usize,
-    unsure: usize,
+    point: &'a Point,
 }
 
-struct Chart {
+struct Chart<'a> {
     corner: (usize, usize),
     model: String,
     title: &'static str,
-    marks: Vec<Mark>,
+    marks: Vec<Mark<'a>>,
 }
 
 #[derive(Template)]
 #[template(path = "sweep.svg")]
-struct Plot {
+struct Plot<'a> {
     size: (usize, usize),
-    charts: Vec<Chart>,
+    charts: Vec<Chart<'a>>,
 }
 
 /// A row for each model, a column for each kind. The counts are evenly spaced.
-pub fn svg(sweep: &Sweep) -> Result<String> {
+pub fn svg<'a>(sweep: &'a Sweep) -> Result<String> {
     let mut charts = Vec::new();
     for (line, points) in by_model(sweep).enumerate() {
         for (column, points) in by_kind(points).enumerate() {
-            let mark = |(place, point): (usize, &Point)| {
-                let [strict, lenient] =
-                    [point.strict, point.lenient].map(|score| (PLOT.1 * (1.0 - score.share())).round());
-                Mark {
-                    x: (PLOT.0 * (place as f64 + 0.5) / points.len() as f64).round(),
-                    strict,
-                    lenient,
-                    decoys: point.decoys,
-                    unsure: point.unsure,
-                }
+            let mark = |(place, point): (usize, &'a Point)| {
+                let height = |score: Score| (PLOT.1 * (1.0 - score.share())).round();
+                let x = (PLOT.0 * (place as f64 + 0.5) / points.len() as f64).round();
+                Mark { x, strict: height(point.strict), lenient: height(point.lenient), point }
             };
             let (model, marks) = (printable(&points[0].model, 40), points.iter().enumerate().map(mark).collect());
             charts.push(Chart { corner: (column * CELL.0, line * CELL.1), model, title: title(points[0].kind), marks });

@@ -9,7 +9,7 @@ use super::catalog::{Catalog, Tool};
 use super::operation::Choice;
 use super::text::is_bare_reply;
 use crate::routing::judge::conversation::{Step, Thread};
-use crate::routing::short_hash;
+use crate::routing::{short_hash, stored};
 
 pub const EARLIER_TURNS: usize = 2;
 /// A turn of the history names each tool once, and no more than this many.
@@ -29,7 +29,7 @@ pub struct EarlierTurn {
     pub reply: Option<String>,
 }
 
-/// It holds nothing of what the host did in the turn itself.
+/// A question holds nothing of what the host did in the turn itself.
 #[derive(Debug, Clone, PartialEq, Default)]
 pub struct Question {
     pub text: String,
@@ -98,7 +98,9 @@ pub fn history(thread: &Thread, may_show: impl Fn(&Step) -> bool) -> Vec<Earlier
         let text = turn.text.clone().filter(|_| turn.steps.iter().all(&may_show))?;
         let mut calls = Vec::new();
         for call in turn.steps.iter().filter(|step| !step.tool.is_empty()).map(ToolId::from) {
-            calls.extend((calls.len() < MOST_CALLS_SHOWN && !calls.contains(&call)).then_some(call));
+            if calls.len() < MOST_CALLS_SHOWN && !calls.contains(&call) {
+                calls.push(call);
+            }
         }
         Some(EarlierTurn { text, calls, reply: turn.reply.as_ref().and_then(|reply| reply.end.clone()) })
     });
@@ -169,38 +171,29 @@ impl Need {
     }
 }
 
-/// It is stored as JSON: add fields, never rename one. A shadow's failure is an error, and never an answer.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Answer {
-    /// What the shadow would call first, which may be a mere look-up.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub first: Option<ToolId>,
-    pub needs: Vec<Need>,
-    /// Whether the shadow would ask the user something first.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub asks: bool,
-    /// Whether the message shows that the host used the wrong tool, or none, in the turn before.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub corrects: bool,
-    /// Whether the message can be answered in words, so that any call is the host's own idea.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub needs_no_tool: bool,
-    /// Whether the message cannot be understood without the history.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub follows_up: bool,
-    /// The servers from which the request may need more than `needs` says.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub unsure_of: Vec<String>,
-    /// Whether the shadow lists only the needs that it is sure of, and cannot read a conversation.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_partial: bool,
-    /// Whether a model that was asked again gave another answer.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_flaky: bool,
-    /// Whether a model acted on the request where it could have described it, so that this is only its first move.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_first_move: bool,
+stored! {
+    /// A shadow's failure is an error, and never an answer.
+    Answer {
+        /// What the shadow would call first, which may be a mere look-up.
+        first: Option<ToolId>,
+        needs: Vec<Need>,
+        /// Whether the shadow would ask the user something first.
+        asks: bool,
+        /// Whether the message shows that the host used the wrong tool, or none, in the turn before.
+        corrects: bool,
+        /// Whether the message can be answered in words, so that any call is the host's own idea.
+        needs_no_tool: bool,
+        /// Whether the message cannot be understood without the history.
+        follows_up: bool,
+        /// The servers from which the request may need more than `needs` says.
+        unsure_of: Vec<String>,
+        /// Whether the shadow lists only the needs that it is sure of, and cannot read a conversation.
+        is_partial: bool,
+        /// Whether a model that was asked again gave another answer.
+        is_flaky: bool,
+        /// Whether a model acted on the request where it could have described it, so that this is only its first move.
+        is_first_move: bool,
+    }
 }
 
 impl Answer {

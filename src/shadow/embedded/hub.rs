@@ -31,7 +31,7 @@ fn cache(repository: &str) -> Result<PathBuf> {
     Ok(hub.join(format!("models--{}", repository.replace('/', "--"))))
 }
 
-/// Absent if the hub has no such file.
+/// The reply is `None` if the hub has no such file.
 fn ask(method: Method, snapshot: &Snapshot, file: &str) -> Result<Option<Response>> {
     let is_offline = variable("HF_HUB_OFFLINE").is_some_and(|value| crate::config::parse::switch(&value) == Ok(true));
     ensure!(!is_offline, "HF_HUB_OFFLINE is set");

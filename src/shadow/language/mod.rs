@@ -15,7 +15,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use self::backend::Backend;
-use super::{Allowance, PerCatalog, Pick, Sample, Shadow, ShadowError, of_server};
+use super::{Allowance, PerCatalog, Pick, Sample, Shadow, ShadowError, commonest, of_server};
 use crate::config::{QuestionKind, ShadowSettings};
 use crate::providers::Provider;
 use crate::providers::dialect::{Reply, Request};
@@ -27,6 +27,8 @@ use crate::routing::model::text::head;
 
 const NOT_OFFERED: &str = "it called a tool that it was not offered";
 
+/// A clone knows what this one has learnt of its provider.
+#[derive(Clone)]
 pub struct LanguageModel {
     backend: Backend,
     offers: PerCatalog<Arc<Offer>>,
@@ -36,16 +38,8 @@ pub struct LanguageModel {
 
 impl LanguageModel {
     pub fn new(provider: &'static Provider, id: &str, settings: &ShadowSettings) -> Result<Self, ShadowError> {
-        Backend::open(provider, id, settings).map(Self::on)
-    }
-
-    fn on(backend: Backend) -> Self {
-        Self { backend, offers: PerCatalog::default(), usage: Usage::default(), allowance: Allowance::default() }
-    }
-
-    /// Another that knows what this one has learnt of its provider, for asking side by side.
-    pub fn fork(&self) -> Self {
-        Self::on(self.backend.clone())
+        let backend = Backend::open(provider, id, settings)?;
+        Ok(Self { backend, offers: PerCatalog::default(), usage: Usage::default(), allowance: Allowance::default() })
     }
 
     /// Its answer to a prompt, with no tools.
@@ -127,7 +121,7 @@ impl LanguageModel {
         Ok((sample, reply))
     }
 
-    /// It acts on the request, and its first call is the one need.
+    /// The model acts on the request, and its first call is the one need.
     fn first_move(&mut self, question: &Question, must_pick: bool) -> Result<Answer, ShadowError> {
         let (offer, reply) = self.ask_with_tools(question, must_pick, &[])?;
         let Some((name, arguments)) = first_call(&reply, &offer)? else { return Ok(Answer::first_move(None)) };
@@ -224,26 +218,21 @@ impl Shadow for LanguageModel {
         }
     }
 
-    /// The most frequent pick counts, and the first seen on a tie.
     fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Sample, ShadowError> {
         if catalog.tools().is_empty() {
             return Ok(Sample::default());
         }
-        let mut votes: Vec<(Pick, u32)> = Vec::new();
+        let mut picks = Vec::new();
         for _ in 0..self.backend.settings.samples {
             let pick = self.sample(&Question::about(catalog, text), &[], false)?.pick;
             // A name that the model made up is a misroute in a test, but no answer to `route`.
             if pick.tool().is_some_and(|name| catalog.tool(name).is_none()) {
                 return Err(failed(NOT_OFFERED));
             }
-            match votes.iter_mut().find(|(known, _)| *known == pick) {
-                Some((_, count)) => *count += 1,
-                None => votes.push((pick, 1)),
-            }
+            picks.push(pick);
         }
-        votes.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-        let best = votes.iter().find_map(|(pick, _)| pick.tool()).map(Into::into);
-        Ok(Sample { pick: votes.swap_remove(0).0, best, ..Sample::default() })
+        let best = commonest(&Vec::from_iter(picks.iter().filter_map(Pick::tool))).map(|&tool| tool.into());
+        Ok(Sample { pick: commonest(&picks).cloned().unwrap_or_default(), best, ..Sample::default() })
     }
 
     fn sample(&mut self, question: &Question, done: &[String], must_pick: bool) -> Result<Sample, ShadowError> {

@@ -86,7 +86,7 @@ fn describe(server: &str, tool: &Tool) -> Value {
     Value::Array(line)
 }
 
-/// It is the same for every batch with these servers, so that providers can cache it.
+/// The system prompt is the same for every batch with these servers, so that providers can cache it.
 pub fn system(question: &Question) -> String {
     let mut text = format!("{TASK}\n\nThe tools, each with its description and its parameters:\n");
     for server in &question.servers {
@@ -101,10 +101,10 @@ pub fn system(question: &Question) -> String {
 }
 
 fn shortened(text: &str, most: usize) -> String {
-    match head(text, most).len() == text.len() {
-        true => text.into(),
-        false => format!("{} […] {}", head(text, most * 3 / 4), tail(text, most / 4)),
+    if head(text, most).len() == text.len() {
+        return text.into();
     }
+    format!("{} […] {}", head(text, most * 3 / 4), tail(text, most / 4))
 }
 
 pub fn case(id: usize, question: &Question) -> Value {
@@ -124,7 +124,7 @@ pub fn case(id: usize, question: &Question) -> Value {
     case
 }
 
-/// It names only the built-in tools that every question names, since one that a question lacks may be its own turn's.
+/// The preface names only the built-in tools that every question names, since one that a question lacks may be its own turn's.
 pub fn preface(questions: &[&Question]) -> String {
     let is_shared = |name: &&String| questions.iter().all(|question| question.builtin.contains(name));
     let shared: Vec<&str> =
@@ -168,14 +168,10 @@ impl Names {
     pub fn find(&self, written: &str, question: &Question) -> Option<ToolId> {
         let listed = |name: &str| self.0.get(name).cloned().flatten();
         let Choice { tool, operation } = Choice::parse(written.trim());
-        let is_seen = || {
-            question
-                .history
-                .iter()
-                .flat_map(|turn| &turn.calls)
-                .any(|id| id.server.is_none() && id.tool.as_deref() == Some(tool))
-        };
-        let is_builtin = tool == BUILTIN || question.builtin.iter().any(|name| name == tool) || is_seen();
+        let mut earlier_calls = question.history.iter().flat_map(|turn| &turn.calls);
+        let is_builtin = tool == BUILTIN
+            || question.builtin.iter().any(|name| name == tool)
+            || earlier_calls.any(|id| id.server.is_none() && id.tool.as_deref() == Some(tool));
         let with_operation = || Some(ToolId { operation: operation.map(Into::into), ..listed(tool)? });
         listed(written).or_else(with_operation).or_else(|| is_builtin.then(ToolId::default))
     }

@@ -8,7 +8,7 @@ use super::needs::BUILTIN;
 use crate::providers::offer::Offer;
 use crate::routing::model::question::{Question, Server, ToolId};
 
-/// It is the same for every turn of a host, so that providers can cache it.
+/// The system prompt is the same for every turn of a host, so that providers can cache it.
 pub fn system(question: &Question) -> Option<String> {
     let instructions = |server: &Server| {
         Some(format!("Instructions of the server {}: {}", json!(server.name), json!(server.catalog.instructions()?)))
@@ -28,7 +28,7 @@ pub fn with_look_ups(text: &str, done: &[String]) -> String {
     }
 }
 
-/// It ends with the user's own words.
+/// The message ends with the user's own words.
 pub fn message(question: &Question, offer: &Offer) -> String {
     let mut message = String::new();
     for turn in &question.history {

@@ -35,11 +35,11 @@ impl<'a> From<&'a Question> for Toolset<'a> {
 
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 pub enum Confidence {
-    /// It is sure that no tool fits.
+    /// The shadow is sure that no tool fits.
     NoTool,
     Unknown,
     Plausible,
-    /// It is sure enough to say that a host which called another tool was wrong.
+    /// The shadow is sure enough to say that a host which called another tool was wrong.
     Firm,
 }
 
@@ -113,11 +113,11 @@ fn answer(ranker: &mut dyn Ranker, question: &Question) -> Result<Answer, Shadow
     }
     answer.follows_up = !question.history.is_empty() && clauses::may_follow_up(text);
     let (mut has_doubt, mut has_request) = (answer.follows_up, false);
-    let may_decide = match question.builtin.is_empty() {
-        true => ranker.knows_synonyms() || clauses::is_short(text),
-        false => clauses::is_errand(text),
-    };
-    for clause in clauses::split(text).into_iter().filter(|_| !is_bare_reply(text)) {
+    let is_alone = question.builtin.is_empty();
+    let may_decide =
+        if is_alone { ranker.knows_synonyms() || clauses::is_short(text) } else { clauses::is_errand(text) };
+    let parts = if is_bare_reply(text) { Vec::new() } else { clauses::split(text) };
+    for clause in parts {
         let fit = ranker.fit(&toolset, clause.text)?;
         has_request |= clause.is_plain_request;
         let need = match fit.confidence {
@@ -138,7 +138,7 @@ fn answer(ranker: &mut dyn Ranker, question: &Question) -> Result<Answer, Shadow
     }
     answer.follows_up &= answer.needs.is_empty();
     // Only a plain request, to a host with no tools of its own, can be known to want what nothing offers.
-    let wants_tool = has_request && ranker.knows_synonyms() && question.builtin.is_empty() && clauses::is_errand(text);
+    let wants_tool = has_request && ranker.knows_synonyms() && is_alone && clauses::is_errand(text);
     answer.needs_no_tool = answer.needs.is_empty() && !wants_tool;
     Ok(answer)
 }
@@ -179,7 +179,10 @@ fn operation<'a>(ranker: &mut dyn Ranker, tool: &'a Tool, text: &str) -> Result<
 /// The servers that a message may be about, as far as its wording shows.
 pub fn topics(ranker: &mut dyn Ranker, question: &Question) -> Result<Vec<String>, ShadowError> {
     let (toolset, mut servers) = (Toolset::from(question), Vec::new());
-    for clause in clauses::split(&question.text).into_iter().filter(|_| !toolset.tools.is_empty()) {
+    if toolset.tools.is_empty() {
+        return Ok(servers);
+    }
+    for clause in clauses::split(&question.text) {
         let fit = ranker.fit(&toolset, clause.text)?;
         if fit.confidence >= Confidence::Plausible {
             let holders = question.tools().filter(|(_, tool)| tool.name == toolset.tools[fit.best].name);
