@@ -41,7 +41,8 @@ impl ShowReport {
                 store.shadow_problem(&name).await?.is_some(),
                 "{name} has judged no turn; `routewatch replay --model` puts the stored turns to it"
             );
-            (filter.first_shadow, filter.judge) = (Some(name), Judge::Only);
+            filter.first_shadow = Some(name);
+            filter.judge = Judge::Only;
         }
         let (report, filter) = crate::monitor::report(&home, &store, &settings.shadow, filter).await?;
         match self.format {

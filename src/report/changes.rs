@@ -101,7 +101,8 @@ impl Slices {
             let Some(key) = key else { continue };
             let slice = slices.entry(key.into()).or_insert_with(|| Slice { first_at: Millis::MAX, ..Slice::default() });
             for turn in turns {
-                (slice.first_at, slice.last_at) = (slice.first_at.min(turn.at), slice.last_at.max(turn.at));
+                slice.first_at = slice.first_at.min(turn.at);
+                slice.last_at = slice.last_at.max(turn.at);
             }
             if is_of_shadow {
                 slice.by_source.entry(pair.source).or_default().add_group(&pair.as_people_say(), turns);
@@ -146,25 +147,17 @@ impl Slices {
     }
 
     pub fn compare(mut self, server: &str, lists: &Lists) -> Vec<Comparison> {
-        let changes = self.changes(server, lists);
+        let mut changes = self.changes(server, lists);
         let size = |slice: &Slice| slice.by_source.keys().map(|&source| slice.scored(source)).max().unwrap_or(0);
         let name = |id: &str| crate::hosts::find(id).map_or_else(|| printable(id, 40), |host| host.title.into());
-        let mut hosts: Vec<(String, &Slice)> = self
-            .hosts
-            .iter()
-            .filter(|(_, slice)| size(slice) >= FEWEST_TURNS)
-            .map(|(id, slice)| (name(id), slice))
-            .collect();
+        let mut hosts = Vec::from_iter(self.hosts.iter().filter(|(_, slice)| size(slice) >= FEWEST_TURNS));
         hosts.sort_by_key(|(_, slice)| Reverse(size(slice)));
-        let rivals = hosts.iter().skip(1).take(MOST_SHOWN).map(|(other, slice)| {
-            compare(
-                Axis::Host,
-                server,
-                format!("{other} beside {}", hosts[0].0),
-                [(&hosts[0].0, hosts[0].1), (other, slice)],
-            )
-        });
-        changes.into_iter().chain(rivals).collect()
+        for &(id, slice) in hosts.iter().skip(1).take(MOST_SHOWN) {
+            let (busiest, other) = (name(hosts[0].0), name(id));
+            let title = format!("{other} beside {busiest}");
+            changes.push(compare(Axis::Host, server, title, [(&busiest, hosts[0].1), (&other, slice)]));
+        }
+        changes
     }
 }
 
@@ -275,11 +268,8 @@ impl ToolEdit {
             return Vec::new();
         }
         let lines = |text: &Option<String>| {
-            text.iter()
-                .flat_map(|text| text.split_whitespace())
-                .take(2000)
-                .map(|word| format!("{word}\n"))
-                .collect::<String>()
+            let words = text.as_deref().unwrap_or_default().split_whitespace().take(2000);
+            words.map(|word| format!("{word}\n")).collect::<String>()
         };
         let (before, after) = (lines(&self.before), lines(&self.after));
         let patch = diffy::DiffOptions::new().set_context_len(2000).create_patch(&before, &after);

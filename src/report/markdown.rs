@@ -26,7 +26,9 @@ pub fn plain(text: &str) -> String {
         }
         escaped.push(character);
         // No escape keeps GitHub from notifying a user, but an invisible joiner does.
-        escaped.extend((character == '@').then_some('\u{2060}'));
+        if character == '@' {
+            escaped.push('\u{2060}');
+        }
     }
     escaped
 }
@@ -59,12 +61,10 @@ fn finding(number: &str, finding: &Finding) -> Vec<String> {
         plain(&format!("{}. {}", finding.subtitle(), finding.advice)),
     ];
     blocks.push(finding.phrasings.iter().map(|text| format!("- “{}”\n", plain(text))).collect());
-    let described =
-        finding.shown_descriptions().into_iter().map(|(name, description)| vec![name.into(), description.into()]);
-    blocks.extend(
-        (!finding.descriptions.is_empty())
-            .then(|| table(std::iter::once(vec!["tool".into(), "description".into()]).chain(described))),
-    );
+    if !finding.descriptions.is_empty() {
+        let described = finding.shown_descriptions().into_iter().map(|(name, description)| row([name, description]));
+        blocks.push(table(std::iter::once(row(["tool", "description"])).chain(described)));
+    }
     blocks
 }
 
@@ -74,7 +74,9 @@ pub fn render(report: &Report) -> String {
         blocks.extend(std::iter::once("## What to fix".into()).chain(report.why_no_findings()));
     }
     blocks.extend(report.findings.iter().enumerate().flat_map(|(at, one)| finding(&format!("{}. ", at + 1), one)));
-    blocks.extend((!report.set_apart.is_empty()).then(|| "## No wording problem".into()));
+    if !report.set_apart.is_empty() {
+        blocks.push("## No wording problem".into());
+    }
     blocks.extend(report.set_apart.iter().flat_map(|one| finding("", one)));
     if !report.tool_lists.is_empty() {
         let remarks = report.tool_lists.iter().map(|remark| format!("- {}\n", plain(&remark.text)));
@@ -98,19 +100,15 @@ pub fn render(report: &Report) -> String {
             _ => format!(" {}", plain(&words)),
         };
         let edits = change.edits.iter().map(|edit| {
-            format!(
-                "- {} ({}){}\n",
-                plain(&edit.tool),
-                edit.summary(),
-                edit.words().into_iter().map(run).collect::<String>()
-            )
+            let words: String = edit.words().into_iter().map(run).collect();
+            format!("- {} ({}){words}\n", plain(&edit.tool), edit.summary())
         });
         blocks.extend([edits.collect(), table(change.rows()), plain(&change.conclusion)]);
     }
     // Notes put commands between backticks, and may quote a server's name.
     let note = |note: &String| format!("- {}\n", plain(&note.replace('`', "\"")));
-    blocks.extend(
-        ["## Notes".into(), report.notes.iter().map(note).collect()].into_iter().filter(|_| !report.notes.is_empty()),
-    );
+    if !report.notes.is_empty() {
+        blocks.extend(["## Notes".into(), report.notes.iter().map(note).collect()]);
+    }
     document(blocks)
 }

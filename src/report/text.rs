@@ -83,10 +83,12 @@ impl Display for Comparison {
         writeln!(out, "{}: {}", printable(&self.server, WIDTH), self.title)?;
         for edit in &self.edits {
             writeln!(out, "  {} ({})", printable(&edit.tool, WIDTH), edit.summary())?;
-            for (mark, text) in [("-", &edit.before), ("+", &edit.after)].into_iter().filter(|_| edit.has_diff()) {
-                text.iter().try_for_each(|text| {
-                    writeln!(out, "{}", wrapped(&format!("    {mark} "), &printable(text, 2000)))
-                })?;
+            for (indent, text) in [("    - ", &edit.before), ("    + ", &edit.after)] {
+                if edit.has_diff()
+                    && let Some(text) = text
+                {
+                    writeln!(out, "{}", wrapped(indent, &printable(text, 2000)))?;
+                }
             }
         }
         writeln!(out, "{}{}", table("    ", self.rows()), wrapped("  ", &self.conclusion))

@@ -68,14 +68,12 @@ impl Store {
     pub async fn activity(&self) -> Result<Activity> {
         let hooks = sqlx::query_as("SELECT name, hook_at FROM hosts").fetch_all(&self.pool).await?;
         let mut activity = Activity { hooks: hooks.into_iter().collect(), ..Activity::default() };
-        let (mut rollups, all) = (self.rollups(Millis::MIN).await?, Filter { since: Millis::MIN, ..Filter::default() });
-        while let Some(rollup) = rollups.next().await? {
-            rollup.each_group(&all, |pair, members| {
-                if pair.is_first {
-                    activity.traffic.entry((pair.host.clone(), pair.server.clone())).or_default().add(&pair, members);
-                }
-            });
-        }
+        let add = |pair: CountedPair, members: &[Member]| {
+            if pair.is_first {
+                activity.traffic.entry((pair.host.clone(), pair.server.clone())).or_default().add(&pair, members);
+            }
+        };
+        self.each_group(&Filter { since: Millis::MIN, ..Filter::default() }, add).await?;
         let connections =
             sqlx::query_as("SELECT host, server, MAX(seen_at) FROM writers WHERE server <> '' AND id NOT LIKE $1 || '%' GROUP BY host, server").bind(ASKED);
         for (host, server, at) in connections.fetch_all(&self.pool).await? {

@@ -9,7 +9,6 @@ use foldhash::{HashMap, HashSet};
 
 use super::request::Request;
 use crate::intents::suite::Exchange;
-use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::gist::{Gist, is_pasted};
 use crate::routing::model::question::history;
 use crate::routing::model::records::Key;
@@ -38,18 +37,21 @@ impl Sightings {
         // The best judge's pair comes first, and a local shadow has nothing to add to a better judge's verdict.
         let is_screen = pair.shadow.as_deref().is_some_and(is_local);
         if pair.is_first {
-            self.has_better_judge = !is_screen && pair.verdict.is_some_and(|verdict| verdict != Verdict::Unsure);
-        } else if is_screen && self.has_better_judge {
+            self.has_better_judge = !is_screen && pair.is_decided();
+        }
+        if !pair.is_evidence() || (is_screen && self.has_better_judge) {
             return;
         }
         // How a turn was sampled, and which catalogue and connection it had, make no difference here.
         let arm = pair.arm.clone().map(|arm| Arm { unit: 0, ..arm });
         let pair = Rc::new(CountedPair { chance: None, correction_weight: 0.0, catalog: None, arm, ..pair });
         let leans = pair.is_follow_up();
-        for turn in turns.iter().filter(|_| pair.is_evidence()) {
+        for turn in turns {
             let Some(phrasing) = turn.phrasing else { continue };
             let new = || Request { first: (turn.at, turn.key), phrasings: vec![phrasing], ..Request::default() };
-            self.leaning.extend(leans.then_some(phrasing));
+            if leans {
+                self.leaning.insert(phrasing);
+            }
             let request = match pair.right().and_then(|right| right.tool) {
                 _ if !leans => self.alone.entry(phrasing).or_insert_with(new),
                 Some(tool) => self.follow_ups.entry((tool.into(), phrasing)).or_insert_with(new),
@@ -79,18 +81,11 @@ impl Sightings {
 
 /// Like phrasings become one request, unless people have said that they should reach different tools.
 pub fn merged(mut phrasings: Vec<Request>) -> Vec<Request> {
-    let confirmed = |request: &Request| {
-        request
-            .expectation(false)
-            .ok()
-            .filter(|expected| expected.is_confirmed())
-            .map(|expected| expected.name().to_owned())
-    };
-    phrasings.sort_by_cached_key(|request| (confirmed(request).is_none(), Reverse(request.turns), request.first));
+    phrasings.sort_by_cached_key(|request| (request.confirmed().is_none(), Reverse(request.turns), request.first));
     let (mut requests, mut places) = (Vec::<Request>::new(), HashMap::<Gist, Vec<usize>>::default());
     for request in phrasings {
-        let (alike, own) = (places.entry(Gist::of(&request.query)).or_default(), confirmed(&request));
-        match alike.iter().find(|&&place| own.is_none() || own == confirmed(&requests[place])) {
+        let (alike, own) = (places.entry(Gist::of(&request.query)).or_default(), request.confirmed());
+        match alike.iter().find(|&&place| own.is_none() || own == requests[place].confirmed()) {
             Some(&place) => requests[place].take_in(request),
             None => {
                 alike.push(requests.len());

@@ -30,7 +30,7 @@ pub struct Known<'a> {
 }
 
 fn lone_query(entry: &Value) -> Option<&str> {
-    entry["query"].as_str().filter(|_| entry["history"].is_null())
+    if entry["history"].is_null() { entry["query"].as_str() } else { None }
 }
 
 fn fingerprints(entry: &Value) -> impl Iterator<Item = String> {
@@ -79,9 +79,10 @@ impl<'a> Known<'a> {
         let is_known = |print: String| {
             self.recorded.contains(&*print) || self.tested.contains_key(&print) || self.awaited_review(&print)
         };
-        let alike = self.gists.get(&Gist::of(&request.query)).filter(|_| request.history.is_empty());
+        let stands_for =
+            |tools: &Vec<Choice>| settled.is_none_or(|own| tools.iter().any(|tool| tool.matches(own.choice())));
         Self::prints(request).any(is_known)
-            || alike.is_some_and(|tools| settled.is_none_or(|own| tools.iter().any(|tool| tool.matches(own.choice()))))
+            || (request.history.is_empty() && self.gists.get(&Gist::of(&request.query)).is_some_and(stands_for))
     }
 
     pub fn lists_as_unreviewed(&self, request: &Request) -> bool {
@@ -103,14 +104,17 @@ impl<'a> Known<'a> {
         let entry = Self::prints(request).find_map(|print| self.tested.get(&print))?;
         let also = entry["also"].as_array().map_or(std::slice::from_ref(&entry["also"]), Vec::as_slice);
         let mut accepted = also.iter().filter_map(Value::as_str).map(Choice::parse).chain([expected(entry)]);
-        let is_allowed = accepted.any(|choice| choice.matches(wanted.choice()));
-        let why = wanted.ground.filter(|_| wanted.is_confirmed() && !is_allowed)?.in_words();
+        if accepted.any(|choice| choice.matches(wanted.choice())) {
+            return None;
+        }
+        let why = wanted.ground?.in_words();
         let [query, old, own, new] =
             [entry["query"].as_str()?, &expected(entry).to_string(), &request.query, wanted.name()]
                 .map(|text| printable(text, 80));
-        let whose = match Phrasing::of(&own) == Phrasing::of(&query) {
-            true => "its right tool".into(),
-            false => format!("the right tool of \"{own}\", which is like it,"),
+        let whose = if Phrasing::of(&own) == Phrasing::of(&query) {
+            "its right tool".into()
+        } else {
+            format!("the right tool of \"{own}\", which is like it,")
         };
         Some(format!("\"{query}\" expects {old} in the file, but {whose} is now {new} ({why})."))
     }

@@ -144,9 +144,11 @@ impl Harvest {
             summary.conflicts.extend(settled.and_then(|expected| known.conflict(request, expected)));
             let mark = settled.and_then(|_| known.mark_once_decided(request));
             if mark.is_none() && known.has(request, settled) {
-                settled
-                    .filter(|_| known.tests(request))
-                    .inspect(|own| *confirmed.entry(own.name().into()).or_default() += 1);
+                if known.tests(request)
+                    && let Some(own) = settled
+                {
+                    *confirmed.entry(own.name().into()).or_default() += 1;
+                }
                 summary.known += 1;
                 continue;
             }
@@ -164,10 +166,14 @@ impl Harvest {
                 continue;
             }
             *count += 1;
-            settled.inspect(|own| *counts.entry(own.name().into()).or_default() += 1);
+            if let Some(own) = settled {
+                *counts.entry(own.name().into()).or_default() += 1;
+            }
             unreviewed = unreviewed.saturating_sub(usize::from(known.lists_as_unreviewed(request)));
             let mut mark = mark.unwrap_or_else(|| request.phrasings[0].to_string());
-            mark.extend(expected.is_err().then_some(TO_DECIDE));
+            if expected.is_err() {
+                mark.push(TO_DECIDE);
+            }
             chosen.push(((request, expected), mark));
         }
         chosen

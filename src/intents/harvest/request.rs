@@ -31,12 +31,12 @@ pub struct Request {
 #[derive(Debug, PartialEq)]
 pub struct Expectation<'a> {
     pub tool: Option<&'a str>,
-    /// It is absent where only the host's own choice is known.
+    /// The host's own choice alone has no ground.
     pub ground: Option<Ground>,
 }
 
-impl Expectation<'_> {
-    pub fn name(&self) -> &str {
+impl<'a> Expectation<'a> {
+    pub fn name(&self) -> &'a str {
         self.tool.unwrap_or(NONE)
     }
 
@@ -138,6 +138,11 @@ impl Request {
             None if self.any(|pair| pair.verdict.is_some()) => Err("the shadow was unsure"),
             None => Err("not replayed"),
         }
+    }
+
+    /// The name of the tool that a person has said was right, if one has.
+    pub fn confirmed(&self) -> Option<&str> {
+        self.expectation(false).ok().filter(Expectation::is_confirmed).map(|expected| expected.name())
     }
 
     /// The look-ups that came before the tool, unless the host has also gone straight to it.

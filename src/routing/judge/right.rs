@@ -25,7 +25,7 @@ impl Ground {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Right<'a> {
-    /// It is written as a `Choice` is, and is absent if none of the server's tools was right.
+    /// The tool, written as a `Choice` is, or `None` if none of the server's tools was right.
     pub tool: Option<&'a str>,
     pub ground: Ground,
 }

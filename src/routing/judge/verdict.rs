@@ -33,7 +33,7 @@ named! {
     Skip { NoText, NoCatalog, NotSampled, Budget, Interrupted, Error, Refused, Unrelated, Dispatched, OtherHost, EarlierRelease }
 }
 
-/// What a verdict rests on.
+/// A judged turn beside a shadow's answer: all that a verdict rests on.
 #[derive(Debug, Clone, Copy)]
 pub struct Case<'a> {
     pub thread: &'a Thread,

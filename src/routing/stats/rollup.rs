@@ -53,7 +53,7 @@ pub struct CallGroup {
     pub is_refused: bool,
 }
 
-/// It is stored as JSON. A release that changes what it holds adds a migration, after which all are made afresh.
+/// A rollup is stored as JSON. A release that changes what it holds adds a migration, after which all are made afresh.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rollup {
     #[serde(with = "columns")]

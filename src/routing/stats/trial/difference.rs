@@ -86,7 +86,7 @@ fn radius(variance: f64) -> f64 {
 }
 
 impl Difference {
-    /// It is absent while an arm has no turn in the rate.
+    /// There is no difference while an arm has no turn in the rate.
     pub fn between(control: &Units, overlay: &Units) -> Option<Self> {
         if control.whole <= 0.0 || overlay.whole <= 0.0 {
             return None;

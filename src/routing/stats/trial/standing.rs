@@ -3,6 +3,7 @@
 //! The shadow reads the overlay's text in both arms. So where the old and the new text send a request to different
 //! tools, it sides with the new one, whichever is right.
 
+use crate::routing::judge::right::Ground;
 use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::turn::Route;
 use crate::routing::stats::counted::CountedPair;
@@ -24,10 +25,8 @@ impl CountedPair {
     /// The verdict that follows from a label or a correction, if the turn has either.
     fn peoples_verdict(&self) -> Option<Verdict> {
         let is_called = !self.calls.is_empty();
-        let right = match (self.labelled(), &self.detail.corrected_to) {
-            (Some(label), _) => label,
-            (None, Some(tool)) => Some(tool.as_str()),
-            (None, None) => return (self.is_corrected && is_called).then_some(Verdict::Disagree),
+        let Some(right) = self.right().filter(|right| right.ground > Ground::Agreement).map(|right| right.tool) else {
+            return (self.is_corrected && is_called).then_some(Verdict::Disagree);
         };
         Some(match (right, self.host_found(right)) {
             (None, true) => Verdict::AgreeNone,
