@@ -25,7 +25,7 @@ const EVENTS_PER_CHANGE: usize = 4000;
 const EVENTS_WITHOUT_ROOM: usize = 100;
 
 impl Store {
-    /// Brings the store up to date with the spool and the clock. It returns whether the spool held anything.
+    /// Brings the store up to date with the spool and the clock. The result says whether the spool held anything.
     pub async fn take_in(&self) -> Result<bool> {
         self.catch_up(true).await
     }
@@ -139,7 +139,7 @@ impl Store {
         Ok(!files.is_empty())
     }
 
-    /// Takes the first file in with one change, and the next ones until there are `most` events. It returns how many files.
+    /// Takes the first file in with one change, and the next ones until there are `most` events. The result counts the files.
     async fn take_some(&self, files: &[PathBuf], most: usize) -> Result<usize> {
         let (mut deliveries, mut taken, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
         let (mut seen, mut count) = (0, 0);

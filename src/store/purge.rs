@@ -30,7 +30,7 @@ const TURNS_AT_ONCE: usize = 1000;
 const MOST_UNDER_WAY: usize = 100;
 
 impl Store {
-    /// The turns in the scope, the spool's among them. Each has a key for every account of it.
+    /// The turns in the scope, the spool's among them. Each has a key for every record of it.
     pub async fn to_purge(&self, scope: &Scope) -> Result<Vec<Vec<Key>>> {
         self.take_in_whatever_the_size().await?;
         let (matches, mut keys) = (scope.matcher(), BTreeMap::new());

@@ -74,7 +74,7 @@ impl Store {
         Ok(texts)
     }
 
-    /// For turns on the wire, the keys of the turns that they count as: their hosts' own accounts, or else themselves.
+    /// For turns on the wire, the keys of the turns that they count as: their hosts' reports, or else themselves.
     pub async fn counted_as(&self, keys: &[Key]) -> Result<Vec<Key>> {
         let mut counted = Vec::new();
         for keys in keys.chunks(AT_ONCE) {

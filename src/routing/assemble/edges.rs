@@ -79,7 +79,7 @@ impl Assembler<'_, '_> {
         true
     }
 
-    /// A writer that is not known gets a record, so that a later file of its own does not count the same gap.
+    /// A writer that has no record gets one, so that a later file of its own does not count the same gap.
     pub(super) fn lost_file(&mut self, writer: &str, last_seq: i64) {
         let (stored, now) = (self.draft.connection(writer), self.draft.context.now);
         let lost = last_seq - stored.as_ref().map_or(0, |stored| stored.last_seq);

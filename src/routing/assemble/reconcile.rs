@@ -98,7 +98,7 @@ impl Assembler<'_, '_> {
             let new = || PairRecord { is_counted, is_replay_counted: is_counted, ..PairRecord::open(name) };
             let (pair, server) = (turn.pair(name).cloned().unwrap_or_else(new), names.servers.get(name));
             let catalog = pair.catalog.clone().or_else(|| server?.listed_hash());
-            // The wire knows best, and has told the pair when the two were merged.
+            // The wire knows best, and gave the pair its arm when the two were merged.
             let is_on_wire = reported.calls.iter().flat_map(|own| &own.on_wire).any(|wire| wire.server == *name);
             let arm = match (&pair.arm, server.and_then(Server::arm)) {
                 (Some(arm), connected) if is_on_wire => Some(arm.of_turn(connected.is_none_or(|own| !own.is_in_doubt))),

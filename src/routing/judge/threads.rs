@@ -15,7 +15,7 @@ use crate::routing::model::records::{Draft, Lookup, Needs, Scan, TurnRecord};
 const NEAREST_CALLS: usize = 200;
 
 /// A turn's own `wrap`, and the other ones that its host's process had running. A proxy knows nothing of its callers'
-/// other servers, and a host's own account of a turn names them all.
+/// other servers, and a host's report of a turn names them all.
 #[derive(Default)]
 pub struct Wraps {
     pub own: Option<Arc<ConnectionRecord>>,

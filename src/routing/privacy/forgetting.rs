@@ -61,10 +61,10 @@ pub(super) fn load_families(draft: &mut Draft, keys: &[Key]) -> Vec<Arc<TurnReco
     turns
 }
 
-/// Every account of the same turn: the host's, and those on the wire that were merged into it.
+/// Every record of the same turn: the host's, and those on the wire that were merged into it.
 fn family(draft: &mut Draft, key: Key) -> Vec<Key> {
-    let told = draft.turn(key).and_then(|turn| turn.merged_into).unwrap_or(key);
-    [key, told].into_iter().chain(draft.turn(told).iter().flat_map(|told| told.merged.clone())).collect()
+    let report = draft.turn(key).and_then(|turn| turn.merged_into).unwrap_or(key);
+    [key, report].into_iter().chain(draft.turn(report).iter().flat_map(|turn| turn.merged.clone())).collect()
 }
 
 pub fn delete(draft: &mut Draft, key: Key) {

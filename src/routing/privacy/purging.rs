@@ -173,8 +173,8 @@ fn forget_server(draft: &mut Draft, turn: &TurnRecord, server: &str) {
     if may_be_for(turn, server) {
         drop_text(draft, turn.key);
     }
-    let on_wire = draft.turns(&turn.merged).into_iter().filter(|seen| seen.concerns(server));
-    let on_wire: Vec<Key> = on_wire.map(|seen| seen.key).collect();
+    let on_wire = draft.turns(&turn.merged).into_iter().filter(|wire| wire.concerns(server));
+    let on_wire: Vec<Key> = on_wire.map(|wire| wire.key).collect();
     on_wire.iter().for_each(|&key| draft.remove_turn(key));
 
     let Some(turn) = draft.turn_mut(turn.key) else { return };
@@ -191,9 +191,9 @@ fn forget_server(draft: &mut Draft, turn: &TurnRecord, server: &str) {
     }
     let Some(reported) = &mut turn.reported else { return };
     reported.offered.retain(|alias| folded(alias) != folded(server));
-    for told in &mut reported.calls {
-        if told.on_wire.as_ref().map_or_else(|| told.call.is_of(server), |seen| seen.server == server) {
-            (told.call, told.on_wire) = (HostCall::default(), None);
+    for own in &mut reported.calls {
+        if own.on_wire.as_ref().map_or_else(|| own.call.is_of(server), |wire| wire.server == server) {
+            (own.call, own.on_wire) = (HostCall::default(), None);
         }
     }
 }

@@ -23,18 +23,18 @@ pub enum Tag<'a> {
     AnyTurnId(&'a str),
     /// The turns on either side whose call with this id has no counterpart yet.
     CallId(&'a str),
-    /// The wire calls that no host has told of, at their times: a home's, and those to one tool.
+    /// The wire calls that no host has reported, at their times: a home's, and those to one tool.
     UnmatchedIn(&'a str),
     UnmatchedWireCall {
         server: &'a str,
         tool: &'a str,
     },
-    /// The calls that the API was told of and no edge has seen, at their times.
+    /// The loose calls that no edge has seen, at their times.
     UnmatchedLooseCall {
         server: &'a str,
         tool: &'a str,
     },
-    /// The turns of a session that hooks told of.
+    /// The turns of a session that hooks reported.
     Hooked {
         home: &'a str,
         host: &'a str,
@@ -135,8 +135,8 @@ impl TurnRecord {
         }
         let Some(reported) = &self.reported else { return };
         add(Tag::ReportedIn(&self.home), reported.ends_at());
-        let unseen = reported.calls.iter().filter(|told| told.awaits_wire());
-        unseen.filter_map(|told| told.call.id.as_ref()).for_each(|id| add(Tag::CallId(id), 0));
+        let unmatched = reported.calls.iter().filter(|own| own.awaits_wire());
+        unmatched.filter_map(|own| own.call.id.as_ref()).for_each(|id| add(Tag::CallId(id), 0));
         if let (Some(host), Some(session)) = (&self.host, session)
             && self.identity.source.traits().is_stepwise
         {

@@ -38,13 +38,13 @@ stored! {
         writer: Option<String>,
         /// The name that every replica of a proxy has for the turn's caller.
         caller: Option<String>,
-        /// A keyed hash of the `user` that the API was told of.
+        /// A keyed hash of the host's name for the person.
         user: Option<String>,
-        /// The calls that an edge saw or that the API was told of. Calls that hooks told of are in `reported`.
+        /// The calls on the wire, or a report's loose calls. Any other report has its calls in `reported`.
         calls: Vec<CallRecord>,
         #[serde(rename = "account")]
         reported: Option<Box<ReportedTurn>>,
-        /// A turn on the wire is merged into its host's own account of it, and then has no pairs.
+        /// A turn on the wire is merged into its host's report of it, and then has no pairs.
         merged_into: Option<Key>,
         merged: Vec<Key>,
         /// Every call of the turn in order, from all of its sources.
@@ -86,9 +86,9 @@ stored! {
         outcome: Option<Outcome>,
         #[serde(rename = "mishap")]
         failure: Option<CallFailure>,
-        /// Whether the call has been matched with its counterpart on the wire or in the host's account, or needs none.
+        /// Whether the call has been matched with its counterpart on the wire or in the host's report, or needs none.
         is_joined: bool,
-        /// The turn whose hooks or transcript told of this call.
+        /// The turn whose hooks or transcript reported this call.
         #[serde(rename = "teller")]
         reported_by: Option<Key>,
     }
@@ -228,8 +228,8 @@ impl TurnRecord {
 
     /// Whether a call's operation, or the tool that a dispatcher ran, is still to be looked up in a catalogue.
     pub fn has_pending_choice(&self) -> bool {
-        let told = self.reported.iter().flat_map(|reported| &reported.calls).map(|told| &told.call.chosen);
-        self.calls.iter().map(|call| &call.chosen).chain(told).any(Chosen::is_pending)
+        let reported = self.reported.iter().flat_map(|reported| &reported.calls).map(|own| &own.call.chosen);
+        self.calls.iter().map(|call| &call.chosen).chain(reported).any(Chosen::is_pending)
     }
 
     pub fn route(&self, server: &str) -> Route {
