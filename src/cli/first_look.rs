@@ -23,7 +23,7 @@ use crate::system::{self, notice, timestamp};
 
 /// A language model starts on this many of the latest turns if the window has fewer.
 const FEWEST_TURNS: usize = 200;
-/// It starts on fewer turns where they would take more requests than this, so that nobody waits long.
+/// A language model starts on fewer turns where they would take more requests than this, so that nobody waits long.
 const MOST_REQUESTS: u64 = 15;
 
 /// Stores the servers' catalogues, and returns the entries that did not give one.
@@ -128,7 +128,7 @@ impl Look<'_> {
             return Ok((oldest, None));
         }
         let older = turns.iter().filter(|(_, at)| *at < since).count();
-        let Some((_, first)) = turns.last().filter(|_| older > 0) else { return Ok((oldest, None)) };
+        let Some((_, first)) = turns.last().filter(|(_, at)| *at < since) else { return Ok((oldest, None)) };
         let (older, day) = (counted(older, "older turn"), &timestamp(*first)[..10]);
         let mut rest = format!("This report leaves out {older}. To take them in:\n");
         if times.last().is_some_and(|at| *at < since) {

@@ -42,12 +42,11 @@ pub fn run(arguments: &[OsString]) {
         let text = hosts::input::decode(&bytes, &std::env::temp_dir());
         let payload = Payload::read(&text, claimed);
         let _ = io::stdout().write_all(payload.neutral_reply().as_bytes());
-        let flagged = arguments
-            .windows(2)
-            .find(|two| two[0] == "--home")
-            .map(|two| Home::at(Path::new(&two[1]).components().collect::<PathBuf>()));
-        let home = flagged.or_else(|| Home::locate().ok()).filter(|_| system::variable(UNRECORDED).is_none())?;
-        record(&home, at, &payload).ok()
+        let home = match arguments.windows(2).find(|two| two[0] == "--home") {
+            Some(flag) => Home::at(Path::new(&flag[1]).components().collect::<PathBuf>()),
+            None => Home::locate()?,
+        };
+        if system::variable(UNRECORDED).is_some() { Ok(()) } else { record(&home, at, &payload) }
     });
 }
 

@@ -20,11 +20,13 @@ use crate::store::Store;
 use crate::system::{notice, timestamp};
 
 const TURNS_PER_CHANGE: usize = 500;
-const FORMATS: &str =
-    "a Claude Code, Codex, Gemini CLI or Copilot CLI transcript, or a claude.ai export (its conversations.json or zip)";
 
-/// Add past turns from Claude Code, Codex, Gemini CLI or Copilot CLI transcripts, or from a claude.ai export
+fn formats() -> String {
+    format!("a {} transcript, or a claude.ai export (its conversations.json or zip)", transcripts::titles())
+}
+
 #[derive(Args, Default)]
+#[command(about = format!("Add past turns from {} transcripts, or from a claude.ai export", transcripts::titles()))]
 pub struct Import {
     /// Files or folders [default: those hosts' own folders]
     paths: Vec<PathBuf>,
@@ -69,7 +71,7 @@ pub async fn add(import: Import, home: &Home, settings: Settings, store: &Store)
     // Neither cmd nor Windows PowerShell expands `~` for a program.
     let paths = paths.iter().map(|path| crate::config::home::expand_tilde(path)).collect::<Result<Vec<_>>>()?;
     let roots = if paths.is_empty() { transcripts::default_folders(&Places::here()?) } else { paths };
-    ensure!(!roots.is_empty(), "found no host's history here; name {FORMATS}");
+    ensure!(!roots.is_empty(), "found no host's history here; name {}", formats());
     let mut files = Vec::new();
     for root in roots {
         let is_folder = root.metadata().with_context(|| format!("cannot read {}", root.display()))?.is_dir();
@@ -90,7 +92,7 @@ pub async fn add(import: Import, home: &Home, settings: Settings, store: &Store)
     let files = reading.await?;
     files.failures.iter().for_each(notice);
     if files.read == 0 {
-        bail!("nothing was imported; name {FORMATS}");
+        bail!("nothing was imported; name {}", formats());
     }
     print(summary(&files, &turns)).map(|()| (turns, files.failures.len()))
 }

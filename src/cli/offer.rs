@@ -88,7 +88,7 @@ pub fn save(home: &Home, chosen: &Available, hosts: &[String]) -> Result<()> {
     if is_language_model {
         said += &format!(", for {}", whose_turns(hosts));
     }
-    if let Some(local) = kept.first().filter(|_| !hosts.is_empty()) {
+    if let ([local, ..], [_, ..]) = (&kept[..], hosts) {
         said += &format!("; {local} judges the others on this machine");
     }
     paragraph(&format!("{said}. That is saved in {}.", Places::here()?.show(&home.config())))?;

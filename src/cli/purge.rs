@@ -53,7 +53,7 @@ impl Purge {
     async fn purge(self, home: &Home, store: &Store) -> Result<()> {
         store.mention_foreign_spool().await?;
         let scope = Scope { before: self.older_than, server: self.server, session: self.session, text: self.text };
-        if let Some(stored) = scope.redacted_text().filter(|_| scope.session.is_none()) {
+        if let (Some(stored), None) = (scope.redacted_text(), &scope.session) {
             let alike = store.to_purge(&Scope { text: Some(stored.clone()), ..scope.clone() }).await?.len();
             ensure!(
                 alike == 0,

@@ -14,7 +14,7 @@ const MOST_CANDIDATES: usize = 8;
 pub fn fingerprint(key: &ArgumentKey, arguments: Option<Node>) -> Option<String> {
     let Some(arguments) = arguments else { return Some(key.fingerprint(None)) };
     let text = arguments.text().unwrap_or(arguments.raw().into());
-    (text.len() <= LONGEST_ARGUMENTS).then(|| json::parse(&text).ok())?.map(|value| key.fingerprint(Some(value)))
+    if text.len() > LONGEST_ARGUMENTS { None } else { Some(key.fingerprint(Some(json::parse(&text).ok()?))) }
 }
 
 /// Hashes the few arguments that may hold an operation or a dispatcher's tool.

@@ -56,7 +56,7 @@ pub fn configs(places: &Places) -> Vec<ConfigFile> {
 fn likeness(payload: &Payload) -> Option<Likeness> {
     let has_variable = ["COPILOT_PROJECT_DIR", "COPILOT_CLI"].into_iter().any(|name| variable(name).is_some());
     // An editor that Copilot CLI has started inherits its variables.
-    (payload.has("timestamp") && has_variable && payload.editors_folder().is_none()).then_some(Likeness::Likely)
+    (payload.has("timestamp") && has_variable && !payload.is_from_editor()).then_some(Likeness::Likely)
 }
 
 fn spelling(name: &str, server: &str, tool: &str) -> bool {

@@ -13,7 +13,7 @@ const LONGEST_WAIT: Duration = Duration::from_millis(100);
 const SELECT: &str =
     "SELECT CAST(value AS TEXT) FROM ItemTable WHERE key = (SELECT key FROM ItemTable WHERE key LIKE $1)";
 
-/// The JSON that a profile keeps under a key, which is a pattern for SQL's `LIKE`. It is null if it cannot be read.
+/// The JSON that a profile keeps under a key, which is a pattern for SQL's `LIKE`. What cannot be read is null.
 pub fn read(profile: &Path, key: &str) -> Value {
     let file = profile.join("globalStorage/state.vscdb");
     let query = async {

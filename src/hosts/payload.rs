@@ -23,7 +23,7 @@ const HOUSEKEEPING: &str = "ToolSearch MCPSearch WaitForMcpServers GetMcpTools G
 /// How surely a payload is one host's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Likeness {
-    /// It counts only if the command line names no host, or one whose hook file this host borrows.
+    /// Counts only if the command line names no host, or one whose hook file this host borrows.
     Faint,
     Likely,
     Certain,
@@ -151,12 +151,12 @@ impl<'a> Payload<'a> {
         named.filter(|path| !path.is_empty()).map(|path| folders::native(&path)).collect()
     }
 
-    /// It is `None` for an event that says nothing of routing.
+    /// Returns `None` for an event that says nothing of routing.
     pub fn event(&self, key: impl FnOnce() -> Option<ArgumentKey>) -> Option<HookEvent> {
         let words = || self.members.text("prompt").and_then(|prompt| users_words(&prompt));
         let is_persons = self.members.text("source").is_none_or(|source| ["user", "sdk"].contains(&source.as_ref()));
         let step = match self.kind()? {
-            Kind::Prompt => HookAction::Prompt(words().filter(|_| is_persons)),
+            Kind::Prompt => HookAction::Prompt(if is_persons { words() } else { None }),
             Kind::Call(channel) => HookAction::Call(self.call(channel, key)?),
             Kind::Subagent => HookAction::Subagent { will_prompt: dialect(self.host).prompts_subagents },
             Kind::Stop if self.members.text("status").is_none_or(|status| status == "completed") => {
@@ -176,12 +176,10 @@ impl<'a> Payload<'a> {
 
     fn event_of(&self, step: HookAction) -> Option<HookEvent> {
         let by_transcript = || self.members.text("transcript_path").map(|path| short_hash(path.as_bytes()));
+        let session = self.name(&["conversation_id", "session_id", "sessionId"]).or_else(by_transcript);
         Some(HookEvent {
             host: self.host?.id.to_owned(),
-            session: self
-                .name(&["conversation_id", "session_id", "sessionId"])
-                .or_else(by_transcript)
-                .unwrap_or_default(),
+            session: session.unwrap_or_default(),
             turn: self.name(dialect(self.host).turn_keys),
             agent: self.name(&["agent_id"]),
             lineage: Vec::new(),
@@ -198,9 +196,10 @@ impl<'a> Payload<'a> {
         self.members.text("transcript_path").map(|path| folders::native(&path))
     }
 
-    /// An editor keeps its transcripts in its own folder of user data.
-    pub fn editors_folder(&self) -> Option<PathBuf> {
-        Some(self.transcript()?.ancestors().find(|folder| folder.ends_with("User"))?.into())
+    /// Whether the transcript lies in the storage of VS Code or one of its forks.
+    pub fn is_from_editor(&self) -> bool {
+        self.transcript()
+            .is_some_and(|path| path.iter().any(|name| name == "workspaceStorage" || name == "globalStorage"))
     }
 
     /// Which tools the host keeps from its model at this prompt, in a project's folder or else the current one.
@@ -222,11 +221,8 @@ impl<'a> Payload<'a> {
     fn failure(&self) -> Option<CallFailure> {
         let is_stopped =
             self.members.flag("is_interrupt") == Some(true) || self.members.is("failure_type", "permission_denied");
-        (self.event == "posttoolusefailure").then_some(if is_stopped {
-            CallFailure::Stopped
-        } else {
-            CallFailure::Failed
-        })
+        let failure = if is_stopped { CallFailure::Stopped } else { CallFailure::Failed };
+        (self.event == "posttoolusefailure").then_some(failure)
     }
 
     fn call(&self, channel: u8, key: impl FnOnce() -> Option<ArgumentKey>) -> Option<HostCall> {
@@ -236,7 +232,7 @@ impl<'a> Payload<'a> {
         let mut told = ToldCall { name, is_mcp: by_name.is_mcp, server, arguments, stamp: None };
         (dialect(self.host).amend_call)(self, &mut told);
         let is_mcp = told.is_mcp || told.server.is_some();
-        let key = is_mcp.then(key).flatten();
+        let key = if is_mcp { key() } else { None };
         Some(HostCall {
             name: bounded_name(&told.name),
             is_mcp,
@@ -260,8 +256,10 @@ pub fn is_housekeeping(name: &str) -> bool {
 
 /// A host's own tool that lists or reads resources, such as `ReadMcpResourceTool`, as a call to the excluded server that it names.
 pub fn excluded_resource_call(name: &str, arguments: Option<Node>, privacy: &Privacy) -> Option<HostCall> {
-    let is_for_resources = name.to_lowercase().replace('_', "").contains("mcpresource");
-    let input = arguments.filter(|_| is_for_resources)?.object()?;
+    if !name.to_lowercase().replace('_', "").contains("mcpresource") {
+        return None;
+    }
+    let input = arguments?.object()?;
     // Gemini CLI may have the server's name before the URI, and Cursor has `user-` before the name.
     let named = ["server", "serverName", "server_name", "uri"].into_iter().find_map(|key| input.text(key))?;
     let before_uri = named.split(':').next()?;
@@ -273,7 +271,7 @@ pub fn excluded_resource_call(name: &str, arguments: Option<Node>, privacy: &Pri
     calls.into_iter().find(|call| privacy.excludes_call(call))
 }
 
-/// What a tool's name alone says. It is `None` for a host's housekeeping.
+/// What a tool's name alone says, unless the tool is a host's housekeeping.
 pub fn named_call(name: &str) -> Option<HostCall> {
     if is_housekeeping(name) {
         return None;

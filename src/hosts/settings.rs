@@ -11,7 +11,7 @@ use crate::routing::model::hiding::Hiding;
 use crate::routing::model::text::bounded_name;
 use crate::system::files::TextFile;
 
-/// A settings file in TOML, or in JSON with comments. It is null if it is missing or broken.
+/// A settings file in TOML, or in JSON with comments. One that is missing or broken is null.
 pub fn read(path: &Path) -> Value {
     let text = TextFile::read(path).ok().flatten().unwrap_or_default().text;
     if path.extension().is_some_and(|ending| ending == "toml") {

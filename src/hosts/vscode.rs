@@ -52,7 +52,7 @@ fn is_installed(_: &Host, places: &Places) -> bool {
 }
 
 fn likeness(payload: &Payload) -> Option<Likeness> {
-    let likeness = if payload.editors_folder().is_some() { Likeness::Likely } else { Likeness::Faint };
+    let likeness = if payload.is_from_editor() { Likeness::Likely } else { Likeness::Faint };
     payload.has("timestamp").then_some(likeness)
 }
 
@@ -104,9 +104,10 @@ fn spelling(name: &str, server: &str, tool: &str) -> bool {
 
 /// The tools that are switched off in the tool picker.
 fn hidden_now(payload: &Payload, places: &Places) -> Vec<Hiding> {
-    let Some(user) = payload.editors_folder() else { return Vec::new() };
+    let transcript = payload.transcript().unwrap_or_default();
+    let Some(user) = transcript.ancestors().find(|folder| folder.ends_with("User")) else { return Vec::new() };
     let storage = settings::read(&user.join("globalStorage/storage.json"));
-    let mut profile = user.clone();
+    let mut profile = user.to_owned();
     for (project, id) in settings::members(&storage["profileAssociations"]["workspaces"]) {
         if let Some(id) = id.as_str().filter(|id| *id != "__default__profile__")
             && folders::is_written_alike(project, &places.project.to_string_lossy())

@@ -71,7 +71,12 @@ impl Checkup {
     pub fn other_traffic(&self) -> Vec<Check> {
         let mut checks = Vec::new();
         for ((host, server), traffic) in &self.activity.traffic {
-            if !self.measured.iter().any(|(id, name)| host.as_ref().is_none_or(|host| host == id) && name == server) {
+            let is_measured =
+                self.measured.iter().any(|(id, name)| host.as_ref().is_none_or(|host| host == id) && name == server);
+            // A proxy has a record of its own beside those of its callers, and that one names no host.
+            let has_callers = self.activity.traffic.keys().any(|(host, name)| host.is_some() && name == server);
+            let is_proxy_itself = host.is_none() && traffic.turns == 0 && has_callers;
+            if !is_measured && !is_proxy_itself {
                 let (server, host) =
                     (printable(server, 80), printable(host.as_deref().unwrap_or("an unnamed host"), 80));
                 checks.push(Check::fine(format!("{server} from {host}: {}", describe(Some(traffic)))));

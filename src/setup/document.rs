@@ -174,9 +174,11 @@ fn edit_json(text: &str, keys: &[String], edit: Edit) -> Option<String> {
         (Edit::Splice(range, items), member) => {
             let array = member?.array_value()?;
             // The library pads a list that stands on one line when something goes in front.
-            let first =
-                array.elements().first().and_then(CstNode::as_string_lit).filter(|_| !array.to_string().contains('\n'));
-            if let Some(first) = first.filter(|_| range == (0..0)) {
+            let is_one_line = !array.to_string().contains('\n');
+            if is_one_line
+                && range == (0..0)
+                && let Some(first) = array.elements().first().and_then(CstNode::as_string_lit)
+            {
                 first.set_raw_value(items.iter().map(|item| format!("{item}, ")).chain([first.raw_value()]).collect());
                 return Some(root.to_string());
             }

@@ -50,7 +50,9 @@ fn pieces(mut text: &str, source: &str) -> Vec<Piece> {
         text = &text[length..];
         match pieces.last_mut() {
             Some(Piece::Kept(bytes)) if source[bytes.end..].starts_with(word) => bytes.end += length,
-            _ if let Some(at) = source.find(word).filter(|_| !is_separator(first)) => {
+            _ if !is_separator(first)
+                && let Some(at) = source.find(word) =>
+            {
                 pieces.push(Piece::Kept(at..at + length))
             }
             Some(Piece::Removed(removed)) => removed.push_str(word),
@@ -88,7 +90,7 @@ impl Layout {
         short_hash(text) == self.written
     }
 
-    /// The text with the changed lines as they were. It is absent if any of them has been edited since.
+    /// The text with the changed lines as they were, unless any of them has been edited since.
     pub fn restore(&self, text: &str) -> Option<String> {
         let lines: Vec<&str> = text.split_inclusive('\n').collect();
         let mut places: Vec<Range<usize>> = Vec::new();

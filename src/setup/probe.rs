@@ -28,10 +28,10 @@ const SHORTEST_SECRET: usize = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Role {
-    /// Its entry is wrapped only if it lists its tools.
+    /// The entry is wrapped only if the server lists its tools.
     ToWrap,
     Wrapped,
-    /// It stays as it is, and hooks tell of its calls.
+    /// The entry stays as it is, and hooks tell of its calls.
     Unwrapped,
 }
 

@@ -66,7 +66,7 @@ impl Entry {
 
     /// The folder of the entry's project, where one file holds the servers of several.
     pub fn project(&self) -> Option<&String> {
-        self.keys.get(1).filter(|_| self.keys.len() > 2)
+        if let [_, project, _, ..] = &self.keys[..] { Some(project) } else { None }
     }
 
     /// The entry's name for a person, with its project.
@@ -217,9 +217,10 @@ impl Entry {
 /// Some hosts split a `command` at its spaces, which `wrap` does not. But a program's path may have spaces too.
 fn holds_arguments(words: &[String]) -> bool {
     let command = &words[0];
-    let Some((first, _)) = command.split_once(' ').filter(|_| !Path::new(command).exists()) else { return false };
+    let Some((first, _)) = command.split_once(' ') else { return false };
     let is_program = !first.contains(['/', '\\', '$']) || Path::new(first).is_file();
-    is_program || command.contains(" --") || (words.len() == 1 && !command.contains("${"))
+    let looks_split = is_program || command.contains(" --") || (words.len() == 1 && !command.contains("${"));
+    looks_split && !Path::new(command).exists()
 }
 
 #[cfg(test)]

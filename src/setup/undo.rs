@@ -80,7 +80,7 @@ mod tests {
 
     const CONFIG: &str = "{\r\n  // mine\r\n  \"mcpServers\": {\r\n    \"files\": {\"command\": \"serve\"}\r\n  },\r\n  \"theme\": \"dark\"\r\n}\r\n";
 
-    /// Sets Cursor up, lets its user edit the config, and undoes the set-up. It returns the config, and all files that are left.
+    /// Sets Cursor up, lets its user edit the config, and undoes the set-up. Returns the config, and all files that are left.
     fn undone(edit: impl Fn(String) -> String) -> (String, usize) {
         let folder = tempfile::tempdir().unwrap();
         let (home, config) = (Home::at(folder.path().join("own")), folder.path().join(".cursor/mcp.json"));

@@ -36,7 +36,8 @@ fn write_transcript(laptop: &Laptop, session: &str) {
 #[test]
 fn the_hooks_environment_tells_the_two_apart_unless_the_editor_has_only_inherited_it() {
     let laptop = Laptop::new().with("COPILOT_CLI", "1");
-    turn(&laptop, "copilot", "files-move_file", json!({}));
+    let transcript = laptop.path("Users/User/.copilot/session-state/1/events.jsonl");
+    turn(&laptop, "copilot", "files-move_file", json!({"transcript_path": transcript}));
     let transcript = laptop.path("Code/User/workspaceStorage/1/transcripts/1.jsonl");
     turn(&laptop, "vscode", "mcp_files_move_file", json!({"transcript_path": transcript}));
     laptop.run("serve --once");

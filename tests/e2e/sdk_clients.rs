@@ -63,6 +63,8 @@ fn the_newer_protocol_works_with_its_mirrored_headers() {
     let answer = every_way(&laptop, "python", "modern", &fixtures::start());
     assert_eq!(answer, json!({"version": "2026-07-28", "arguments": {"region": "Zürich"}}));
     assert_eq!(laptop.turn_fields(&["host", "text"]), ["sdk-client | somewhere"; 2]);
+    let checkup = text(&laptop.command("doctor").output().unwrap().stdout);
+    assert!(checkup.contains("from sdk-client") && !checkup.contains("an unnamed host"), "{checkup}");
 }
 
 #[test]

@@ -23,7 +23,7 @@ use crate::json::{self, Node, Object};
 use crate::routing::judge::conversation::Reply;
 use crate::routing::model::hook::{ArgumentKey, HostCall, WholeTurn};
 use crate::routing::model::source::Source;
-use crate::routing::model::text::bounded_name;
+use crate::routing::model::text::{bounded_name, either};
 use crate::routing::{Millis, short_hash};
 use crate::system::folders;
 
@@ -81,6 +81,12 @@ fn own_reader(path: &Path) -> Option<ReadFile> {
         Format::File { ending: own, read } if own == ending(path) => Some(read),
         _ => None,
     })
+}
+
+/// The hosts that keep transcripts on the user's machine, in words. Claude Desktop's history is only an export.
+pub fn titles() -> String {
+    let hosts = super::all().filter(|host| host.history.is_some() && host.id != super::claude_desktop::HOST.id);
+    either(&Vec::from_iter(hosts.map(|host| host.title)))
 }
 
 /// Where the hosts on this machine keep their transcripts.
@@ -193,16 +199,16 @@ impl Reader<'_> {
     }
 
     /// Hands on a turn that has all of its calls.
-    fn send(&mut self, host: &'static Host, turn: WholeTurn) -> io::Result<()> {
+    pub(super) fn send(&mut self, host: &'static Host, turn: WholeTurn) -> io::Result<()> {
         let last_at = turn.calls.iter().map(|(at, _)| *at).fold(turn.last_at, Millis::max);
         (self.sink)(host, WholeTurn { host: Some(host.id.into()), last_at, ..turn })
     }
 
-    fn reply(&self, text: &str) -> Option<Reply> {
+    pub(super) fn reply(&self, text: &str) -> Option<Reply> {
         Reply::read(text, self.keeps_replies)
     }
 
-    fn call(&self, name: &str, id: Option<&str>, arguments: Option<Node>) -> Option<HostCall> {
+    pub(super) fn call(&self, name: &str, id: Option<&str>, arguments: Option<Node>) -> Option<HostCall> {
         let call =
             payload::excluded_resource_call(name, arguments, self.privacy).or_else(|| payload::named_call(name))?;
         Some(HostCall {
@@ -258,21 +264,21 @@ fn each_record_in(file: &Path, each: impl FnMut(&Object) -> io::Result<bool>) ->
     each_record(BufReader::new(File::open(file)?), each)
 }
 
-fn time(record: &Object, key: &str) -> Option<Millis> {
+pub(super) fn time(record: &Object, key: &str) -> Option<Millis> {
     let time: jiff::Timestamp = record.text(key)?.parse().ok()?;
     Some(time.as_millisecond())
 }
 
-fn has(record: &Object, key: &str) -> bool {
+pub(super) fn has(record: &Object, key: &str) -> bool {
     record.get(key).is_some()
 }
 
-fn objects<'a>(list: Option<Node<'a>>) -> Vec<Object<'a>> {
+pub(super) fn objects<'a>(list: Option<Node<'a>>) -> Vec<Object<'a>> {
     list.into_iter().flat_map(Node::items).filter_map(Node::object).collect()
 }
 
 /// A message's text, be it a string or blocks. Blocks that the host added beside the user's own are left out.
-fn text_of(content: Option<Node>) -> String {
+pub(super) fn text_of(content: Option<Node>) -> String {
     if let Some(text) = content.and_then(Node::text) {
         return text.into_owned();
     }
@@ -282,7 +288,7 @@ fn text_of(content: Option<Node>) -> String {
     texts.collect::<Vec<_>>().join("\n")
 }
 
-fn begin(session: &str, id: &str, at: Millis, prompt: &str) -> WholeTurn {
+pub(super) fn begin(session: &str, id: &str, at: Millis, prompt: &str) -> WholeTurn {
     let text = super::prompt::users_words(prompt);
     let (session, id) = (Some(bounded_name(session)), bounded_name(id));
     WholeTurn { source: Source::Import, session, id, at, last_at: at, text, ..WholeTurn::default() }
