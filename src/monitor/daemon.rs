@@ -69,7 +69,7 @@ pub struct State {
     pub address: Option<SocketAddr>,
     /// Why it has no address.
     pub problem: Option<String>,
-    /// The store's format that it works with. Monitors before format 8 do not say.
+    /// The store's format that the monitor works with. One of format 7 does not say.
     #[serde(default)]
     pub format: usize,
 }

@@ -24,7 +24,7 @@ const PRAGMAS: &str =
 /// A machine that vanishes in the middle of a change must not hold up the others for long.
 const SESSION: &str = "SET lock_timeout = '30s'; SET idle_in_transaction_session_timeout = '60s'; SET client_min_messages = error; SET jit = off";
 const PATIENCE: Duration = Duration::from_secs(5);
-/// One process at a time migrates a schema. Releases up to format 8 take this lock for every change, so they wait too.
+/// One process at a time migrates a schema. The release of format 7 takes this lock for every change, so it waits too.
 const MIGRATION_LOCK: &str = "SELECT pg_advisory_xact_lock(19464, hashtext(COALESCE(current_schema(), '')))::TEXT";
 pub const IN_USE: &str = "store.lock";
 pub const TABLES: [&str; 24] = [

@@ -1,33 +1,36 @@
 //! The store's format version, and the steps that bring an older store up to it.
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use sqlx::AnyConnection;
 
 use super::Store;
 use super::change::Change;
+use super::rows::row;
 use crate::routing::privacy::redact::redact_command_line;
 use crate::system;
 
-/// Step N makes format N. A step that has been released is never edited.
-pub const STEPS: &[&str] = &[
-    include_str!("migrations/1.sql"),
-    include_str!("migrations/2.sql"),
-    include_str!("migrations/3.sql"),
-    include_str!("migrations/4.sql"),
-    include_str!("migrations/5.sql"),
-    include_str!("migrations/6.sql"),
-    include_str!("migrations/7.sql"),
-    include_str!("migrations/8.sql"),
-    include_str!("migrations/9.sql"),
-    include_str!("migrations/10.sql"),
+/// A format's number, and the statements that make it of the format before.
+pub type Step = (usize, &'static str);
+
+/// There is a step for each released format. What a released step leaves in the store must never change.
+pub const STEPS: &[Step] = &[
+    (7, include_str!("migrations/7.sql")),
+    (9, include_str!("migrations/9.sql")),
+    (10, include_str!("migrations/10.sql")),
 ];
 
+/// The format that this release migrates a store to.
+pub const FORMAT: usize = STEPS[STEPS.len() - 1].0;
+
 /// The steps that the store has yet to take. A store that has taken unknown ones is refused.
-pub async fn missing_steps<'a>(db: &mut AnyConnection, steps: &'a [&'static str]) -> Result<&'a [&'static str]> {
+pub async fn missing_steps<'a>(db: &mut AnyConnection, steps: &'a [Step]) -> Result<&'a [Step]> {
     let found: i64 = sqlx::query_scalar("SELECT COALESCE(MAX(version), 0) FROM format").fetch_one(db).await?;
-    usize::try_from(found).ok().and_then(|found| steps.get(found..)).with_context(|| {
-        format!("the store has format {found} and this routewatch reads up to {}; upgrade routewatch", steps.len())
-    })
+    match steps.iter().position(|(format, _)| *format as i64 == found) {
+        Some(place) => Ok(&steps[place + 1..]),
+        None if found == 0 => Ok(steps),
+        None if found < FORMAT as i64 => bail!("the store has format {found}, which no release has had; move it aside"),
+        None => bail!("the store has format {found} and this routewatch reads up to {FORMAT}; upgrade routewatch"),
+    }
 }
 
 impl Store {
@@ -40,13 +43,17 @@ impl Store {
     }
 
     /// In one change, so that a step that fails leaves the store as it was, and of several processes one does it.
-    pub(super) async fn migrate_to(&self, steps: &[&'static str]) -> Result<()> {
+    pub(super) async fn migrate_to(&self, steps: &[Step]) -> Result<()> {
         let mut change = Change { db: self.backend.begin_migration(&self.pool).await?, backend: self.backend.clone() };
         let missing = missing_steps(&mut change.db, steps).await?;
-        for (step, version) in missing.iter().zip(steps.len() - missing.len() + 1..) {
+        for &(version, step) in missing {
             change.run(format!("{}\nINSERT INTO format VALUES ({version})", self.backend.spelt(step))).await?;
             match version {
-                7 => change.begin_keeping().await?,
+                7 => {
+                    change
+                        .write("INSERT INTO origin VALUES {rows}", vec![row![system::unique_id(), system::now()]])
+                        .await?
+                }
                 9 => change.convert_turns().await?,
                 10 => {
                     change.clean_commands().await?;
@@ -77,16 +84,5 @@ impl Change {
             update.bind(redact_command_line(&command)).bind(name).execute(&mut *self.db).await?;
         }
         Ok(())
-    }
-
-    /// Retention counts from the upgrade for the turns that were stored without it.
-    async fn begin_keeping(&mut self) -> Result<()> {
-        let now = system::now();
-        sqlx::query("INSERT INTO origin VALUES ($1, $2)")
-            .bind(system::unique_id())
-            .bind(now)
-            .execute(&mut *self.db)
-            .await?;
-        self.run(format!("UPDATE turns SET kept_from = {now}")).await
     }
 }

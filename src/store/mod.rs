@@ -45,13 +45,11 @@ use sqlx::AnyPool;
 use self::backend::Backend;
 use self::catalogs::CatalogCache;
 pub use self::catalogs::ServerRecord;
+pub use self::migrate::FORMAT;
 use crate::config::{Home, StoreSettings, reserve};
 use crate::routing::model::hook::ArgumentKey;
 pub use crate::routing::stats::rollup::{Filter, Judge};
 use crate::system::notice;
-
-/// The format that this release migrates a store to.
-pub const FORMAT: usize = migrate::STEPS.len();
 
 #[derive(Debug, Clone)]
 pub struct Store {

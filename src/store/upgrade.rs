@@ -1,4 +1,4 @@
-//! Makes turn records of the rows that formats up to 8 kept in seven tables. It runs within the migration to format 9.
+//! Makes turn records of the rows that format 7 kept in six tables. It runs within the migration to format 9.
 
 use std::collections::BTreeMap;
 
@@ -15,13 +15,13 @@ use crate::routing::assemble::host_conversation_in;
 use crate::routing::assemble::joining::TurnIdentity;
 use crate::routing::assemble::reported::ReportedTurn;
 use crate::routing::judge::assessment::Assessment;
-use crate::routing::judge::conversation::{Reply, Step};
+use crate::routing::judge::conversation::Step;
 use crate::routing::model::records::Lookup;
 use crate::routing::model::records::connection::ConnectionRecord;
-use crate::routing::model::records::{CallRecord, Key, Label, PairRecord, Replay, State, StoredReading, TurnRecord};
+use crate::routing::model::records::{CallRecord, Key, Label, PairRecord, Replay, State, TurnRecord};
 
 const AT_ONCE: i64 = 2000;
-const OLD_TABLES: [&str; 7] = ["old_turns", "calls", "pairs", "replays", "readings", "labels", "host_turns"];
+const OLD_TABLES: [&str; 6] = ["old_turns", "calls", "pairs", "replays", "labels", "host_turns"];
 
 type Turns = BTreeMap<Key, TurnRecord>;
 
@@ -54,21 +54,19 @@ impl Change {
         self.run(OLD_TABLES.map(|table| format!("DROP TABLE {table};")).concat()).await
     }
 
-    async fn rows_of(&mut self, select: &str, turns: &Turns) -> Result<Vec<AnyRow>> {
-        let (first, last) = (turns.keys().next().copied(), turns.keys().last().copied());
-        Ok(sqlx::query(AssertSqlSafe(select)).bind(first).bind(last).fetch_all(&mut *self.db).await?)
-    }
-
-    /// The next turns after a key. A store that was damaged may have rows whose turn is gone, and those are passed over.
+    /// The next turns after a key. A proxy's get no conversation, since it was not kept whether their caller was one person.
+    /// A store that was damaged may have rows whose turn is gone, and those are passed over.
     async fn old_turns(&mut self, after: Key) -> Result<Turns> {
         let select = sqlx::query(
-            "SELECT old_turns.*, account, COALESCE(host_turns.home, (SELECT home FROM writers WHERE writers.id = writer), '') AS home
+            "SELECT old_turns.*, account, COALESCE(host_turns.home, (SELECT home FROM writers WHERE writers.id = writer), '') AS home,
+                 CASE WHEN session <> '' AND caller IS NULL AND merged_into IS NULL
+                     THEN COALESCE(writer, host, source) || ' ' || session || COALESCE(' ' || host_turns.home, '') END AS conversation
              FROM old_turns LEFT JOIN host_turns ON turn = key WHERE key > $1 ORDER BY key LIMIT $2",
         );
         let rows = select.bind(after).bind(AT_ONCE).fetch_all(&mut *self.db).await?;
         let mut turns: Turns = rows.iter().map(|row| turn(row).map(|turn| (turn.key, turn))).collect::<Result<_>>()?;
         type AddRow = fn(&mut TurnRecord, &AnyRow) -> Result<()>;
-        let parts: [(&str, AddRow); 6] = [
+        let parts: [(&str, AddRow); 5] = [
             (
                 "SELECT merged_into AS turn, key FROM old_turns WHERE merged_into BETWEEN $1 AND $2 ORDER BY key",
                 add_merged,
@@ -76,12 +74,14 @@ impl Change {
             ("SELECT * FROM calls WHERE turn BETWEEN $1 AND $2 ORDER BY turn, key", add_call),
             ("SELECT * FROM pairs WHERE turn BETWEEN $1 AND $2 ORDER BY turn, server", add_pair),
             ("SELECT * FROM replays WHERE turn BETWEEN $1 AND $2 ORDER BY turn, at", add_replay),
-            ("SELECT * FROM readings WHERE turn BETWEEN $1 AND $2", add_reading),
             ("SELECT * FROM labels WHERE turn BETWEEN $1 AND $2", add_label),
         ];
+        let last = turns.keys().last().copied().unwrap_or(after);
         for (select, add) in parts {
-            for row in self.rows_of(select, &turns).await? {
-                turns.get_mut(&row.try_get("turn")?).map(|turn| add(turn, &row)).transpose()?;
+            for row in sqlx::query(select).bind(after + 1).bind(last).fetch_all(&mut *self.db).await? {
+                if let Some(turn) = turns.get_mut(&row.try_get("turn")?) {
+                    add(turn, &row)?;
+                }
             }
         }
         self.relink_seen_calls(&mut turns).await?;
@@ -111,8 +111,8 @@ impl Change {
 }
 
 fn turn(row: &AnyRow) -> Result<TurnRecord> {
-    let (at, kept_from, asked): (_, _, Option<i64>) =
-        (row.try_get("at")?, row.try_get("kept_from")?, row.try_get("asked")?);
+    let (at, kept_from) = (row.try_get("at")?, row.try_get("kept_from")?);
+    let writer: Option<String> = row.try_get("writer")?;
     let identity = TurnIdentity {
         source: parsed(row.try_get("source")?)?,
         id: row.try_get("host_id")?,
@@ -120,7 +120,6 @@ fn turn(row: &AnyRow) -> Result<TurnRecord> {
         text: row.try_get("text")?,
         last_at: row.try_get("last_at")?,
     };
-    let refusal = name(row, "refusal")?;
     Ok(TurnRecord {
         key: row.try_get("key")?,
         at,
@@ -129,20 +128,14 @@ fn turn(row: &AnyRow) -> Result<TurnRecord> {
         made_id: row.try_get("id")?,
         made_session: row.try_get::<Option<String>, _>("session")?.filter(|_| identity.session.is_none()),
         conversation: row.try_get("conversation")?,
-        is_last: flag(row, "is_last")?,
         kept_from: (kept_from != at).then_some(kept_from),
         is_text_dropped: flag(row, "text_dropped")?,
-        writer: row.try_get("writer")?,
         caller: row.try_get("caller")?,
         reported: json_in::<Option<Box<ReportedTurn>>>(row, "account")?,
         merged_into: row.try_get("merged_into")?,
-        steps: json_in(row, "steps")?,
-        has_partial_steps: row.try_get::<Option<&str>, _>("steps")?.is_none(),
-        is_complete: flag(row, "complete")?,
-        reply: asked.map(|asked| Reply { asks: asked != 0, refusal, ..Reply::default() }),
-        reply_end: row.try_get("reply")?,
-        builtin: json_in(row, "builtin")?,
-        hidden: json_in(row, "hidden")?,
+        has_partial_steps: true,
+        is_complete: writer.is_none(),
+        writer,
         identity,
         ..TurnRecord::default()
     })
@@ -164,7 +157,6 @@ fn add_call(turn: &mut TurnRecord, row: &AnyRow) -> Result<()> {
         host_id: row.try_get("host_id")?,
         fingerprint: row.try_get("fingerprint")?,
         outcome: name(row, "outcome")?,
-        failure: name(row, "mishap")?,
         is_joined: flag(row, "joined")?,
         ..CallRecord::default()
     });
@@ -186,14 +178,12 @@ fn add_pair(turn: &mut TurnRecord, row: &AnyRow) -> Result<()> {
     if pair.state == State::Open {
         turn.ends_at = turn.ends_at.max(row.try_get("due_at")?);
     }
-    // Such a turn has its calls to each server, and no more of the rest than that there were some.
-    if turn.has_partial_steps {
-        let tools: Vec<String> = json_in(row, "calls")?;
-        turn.steps.retain(|step| step.server.is_some() || tools.is_empty());
-        turn.steps.extend(tools.iter().map(|tool| Step::new(Some(&pair.server), tool)));
-        if turn.steps.is_empty() && row.try_get::<&str, _>("route")? == "elsewhere" {
-            turn.steps.push(Step::new(None, ""));
-        }
+    // The turn has its calls to each server, and no more of the rest than that there were some.
+    let tools: Vec<String> = json_in(row, "calls")?;
+    turn.steps.retain(|step| step.server.is_some() || tools.is_empty());
+    turn.steps.extend(tools.iter().map(|tool| Step::new(Some(&pair.server), tool)));
+    if turn.steps.is_empty() && row.try_get::<&str, _>("route")? == "elsewhere" {
+        turn.steps.push(Step::new(None, ""));
     }
     turn.pairs.push(pair);
     Ok(())
@@ -205,26 +195,14 @@ fn add_replay(turn: &mut TurnRecord, row: &AnyRow) -> Result<()> {
             Some(verdict) => Ok(verdict),
             None => Err(parsed(row.try_get("skipped")?)?),
         },
-        chance: row.try_get("chance")?,
         pick: row.try_get("pick")?,
         is_flaky: flag(row, "flaky")?,
-        is_corrected: flag(row, "corrected")?,
-        correction_weight: row.try_get("correction_weight")?,
-        detail: json_in(row, "detail")?,
+        ..Assessment::default()
     };
-    if row.try_get::<i64, _>("question")? == 1 {
-        old_verdicts::retire(&mut assessment);
-    }
-    let replay = Replay { shadow: row.try_get("shadow")?, assessment, due_at: row.try_get("due_at")? };
+    old_verdicts::retire(&mut assessment);
     if let Some(pair) = turn.pair_mut(row.try_get("server")?) {
-        pair.replays.push(replay);
+        pair.replays.push(Replay { shadow: row.try_get("shadow")?, assessment, due_at: None });
     }
-    Ok(())
-}
-
-fn add_reading(turn: &mut TurnRecord, row: &AnyRow) -> Result<()> {
-    let reading = serde_json::from_str(row.try_get("reading")?)?;
-    turn.readings.push(StoredReading { shadow: row.try_get("shadow")?, at: row.try_get("at")?, reading });
     Ok(())
 }
 
@@ -248,7 +226,8 @@ fn finish(turn: &mut TurnRecord) {
     let has_lost_verdict =
         |pair: &PairRecord| pair.state == State::Done && pair.skipped.is_none() && pair.replays.is_empty();
     for pair in turn.pairs.iter_mut().filter(|pair| has_lost_verdict(pair)) {
-        (pair.state, pair.is_replay_counted) = (State::Open, true);
+        pair.state = State::Open;
+        pair.is_replay_counted = true;
     }
 }
 

@@ -3,7 +3,7 @@ DROP INDEX turns_waiting;
 ALTER TABLE turns DROP COLUMN waiting;
 
 -- The replays, summed by the hour of their turns.
-DROP TABLE tallies;
+DROP TABLE IF EXISTS tallies;
 CREATE TABLE tallies (
     hour              BIGINT NOT NULL,
     kind              TEXT NOT NULL, -- JSON, as `tallies.rs` writes it

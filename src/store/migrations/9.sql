@@ -15,9 +15,7 @@ CREATE TABLE turns (
 );
 CREATE INDEX turns_waiting ON turns (key, waiting) WHERE waiting IS NOT NULL;
 
--- The four tables that follow are derived from the turns.
-DELETE FROM tallies;
-
+-- The three tables that follow are derived from the turns.
 CREATE TABLE tags (
     tag  BIGINT NOT NULL,
     at   BIGINT NOT NULL,
@@ -45,8 +43,28 @@ CREATE TABLE rollups (
 -- A row is here only within a transaction. On PostgreSQL, whoever adds the same one waits for that to end.
 CREATE TABLE locks (name BIGINT PRIMARY KEY);
 
+DROP TABLE IF EXISTS leases;
+CREATE TABLE leases (
+    turn   BIGINT NOT NULL,
+    shadow TEXT NOT NULL,
+    owner  TEXT NOT NULL,
+    until  BIGINT NOT NULL,
+    home   TEXT NOT NULL,
+    PRIMARY KEY (turn, shadow)
+);
+
+-- The built-in tools that each host has been seen to call, with the first turn that did.
+CREATE TABLE builtins (
+    host TEXT NOT NULL,
+    name TEXT NOT NULL,
+    turn BIGINT NOT NULL,
+    PRIMARY KEY (host, name)
+);
+
+ALTER TABLE writers ADD COLUMN hidden TEXT; -- JSON
 ALTER TABLE writers ADD COLUMN progress TEXT; -- JSON
 ALTER TABLE writers ADD COLUMN arm TEXT; -- JSON
+CREATE INDEX writers_by_parent ON writers (parent) WHERE parent IS NOT NULL;
 CREATE INDEX writers_in_trials ON writers (seen_at, opened_at) WHERE arm IS NOT NULL;
 
 -- The findings that a person has dismissed, each with its evidence and a hash of its tools at the time.

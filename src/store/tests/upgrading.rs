@@ -5,22 +5,21 @@ use crate::store::backend::TABLES;
 use crate::store::migrate::STEPS;
 use crate::store::rows::row;
 
-const FIRST_ROWS: &str = "INSERT INTO turns (id, source, text, at, last_at) VALUES ('a', 'api', 'rename it', 3600005, 5);
+const FIRST_ROWS: &str = "INSERT INTO turns (id, source, text, at, last_at, kept_from) VALUES ('a', 'api', 'rename it', 3600005, 5, 3600005);
     INSERT INTO pairs (turn, server, at, route, calls, state, due_at) VALUES (1, 'files', 3600005, 'none', '[]', 'done', 0);
-    INSERT INTO replays VALUES (1, 'files', 'lexical', 6, 1.0, 'move_file', 'missed', NULL)";
+    INSERT INTO replays VALUES (1, 'files', 'lexical', 6, 1.0, 'move_file', 'missed', NULL, 0, NULL)";
 
 #[test]
-fn a_store_of_each_earlier_format_opens_whole() {
-    for format in 1..STEPS.len() {
+fn a_store_of_each_released_format_opens_whole() {
+    for steps in 1..STEPS.len() {
         on_both(async |site| {
             let old = Store::unmigrated(&site.home("a"), &site.settings).await.unwrap();
             old.migrate_to(&STEPS[..1]).await.unwrap();
             sqlx::raw_sql(FIRST_ROWS).execute(&old.pool).await.unwrap();
-            old.migrate_to(&STEPS[..format]).await.unwrap();
+            old.migrate_to(&STEPS[..steps]).await.unwrap();
             old.close().await;
 
             let store = site.open("a").await;
-            expire(&store).await;
             assert_eq!(shown(&store).await, ["files rename it missed"]);
             assert!(store.tallies(0).await.unwrap().values().all(|tally| tally.counts().is_empty()));
         });
@@ -31,9 +30,11 @@ fn a_store_of_each_earlier_format_opens_whole() {
 fn the_dump_of_a_released_store_opens_with_its_turns_verdicts_labels_and_counters() {
     on_both(async |site| {
         let old = Store::unmigrated(&site.home("a"), &site.settings).await.unwrap();
-        old.migrate_to(&STEPS[..7]).await.unwrap();
+        old.migrate_to(&STEPS[..1]).await.unwrap();
         let is_own = |line: &&str| {
-            ["format", "origin", "sqlite_sequence"].iter().all(|table| !line.contains(&format!("\"{table}\"")))
+            ["format", "origin", "sqlite_sequence", "tallies"]
+                .iter()
+                .all(|table| !line.contains(&format!("\"{table}\"")))
         };
         let rows = include_str!("../../../tests/fixtures/store.v7.sql")
             .lines()
@@ -41,9 +42,7 @@ fn the_dump_of_a_released_store_opens_with_its_turns_verdicts_labels_and_counter
             .filter(is_own);
         sqlx::raw_sql(sqlx::AssertSqlSafe(rows.collect::<String>())).execute(&old.pool).await.unwrap();
         // A migration that fails half way leaves the store as it was.
-        let broken =
-            [&STEPS[..7], &[&*format!("{}; SELECT * FROM nowhere;", STEPS[7].trim().trim_end_matches(';')).leak()]]
-                .concat();
+        let broken = [STEPS[0], STEPS[1], (10, "SELECT * FROM nowhere;")];
         assert!(old.migrate_to(&broken).await.unwrap_err().to_string().contains("nowhere"));
         old.close().await;
 
@@ -85,6 +84,9 @@ fn several_may_migrate_together_and_a_newer_format_is_left_alone() {
         assert!(
             refusals.iter().all(|refused| format!("{:#}", refused.as_ref().unwrap_err()).contains("has format 99"))
         );
+        sqlx::raw_sql("DELETE FROM format; INSERT INTO format VALUES (8)").execute(&store.pool).await.unwrap();
+        let refused = Store::open(&site.home("b"), &site.settings).await.unwrap_err();
+        assert!(format!("{refused:#}").contains("format 8, which no release has had"));
     });
 }
 
@@ -139,7 +141,7 @@ fn a_turn_of_a_newer_shape_is_refused_and_not_taken_for_damage() {
 fn the_commands_of_format_9_lose_what_is_not_known_to_be_harmless() {
     on_both(async |site| {
         let old = Store::unmigrated(&site.home("a"), &site.settings).await.unwrap();
-        old.migrate_to(&STEPS[..9]).await.unwrap();
+        old.migrate_to(&STEPS[..2]).await.unwrap();
         let insert =
             "INSERT INTO servers (name, command) VALUES ('db', 'npx -y db /srv -phush scott/hush@db:1521/orcl')";
         sqlx::query(insert).execute(&old.pool).await.unwrap();
@@ -188,7 +190,7 @@ fn what_another_format_derived_is_made_afresh_and_the_counters_stay() {
 fn only_the_old_verdicts_of_format_9_leave_the_rates_and_they_keep_their_words() {
     on_both(async |site| {
         let old = Store::unmigrated(&site.home("a"), &site.settings).await.unwrap();
-        old.migrate_to(&STEPS[..9]).await.unwrap();
+        old.migrate_to(&STEPS[..2]).await.unwrap();
         let mut turns = Vec::new();
         let shadows = [("lexical", false), ("embedded:own", false), ("command:x", true), ("command:x", false)];
         for (key, (shadow, is_legacy)) in (1..).zip(shadows) {
