@@ -111,8 +111,8 @@ impl Look<'_> {
         let since = self.start_of(&language, &times).await?;
         let oldest = oldest.min(store.shelve_imports(since).await?);
 
-        let team = Worker::team(home, store, shadows, since).await?;
-        let work = team.iter().zip(shadows.each()).map(|(worker, shadow)| drain(worker, shadow));
+        let mut team = Worker::team(home, store, shadows, since).await?;
+        let work = team.iter_mut().zip(shadows.each()).map(|(worker, shadow)| drain(worker, shadow));
         let mut outcomes = join_all(work).await;
         drop(team);
         for local in shadows.models().filter(|model| model.provider().is_none() && oldest < since) {
@@ -144,7 +144,7 @@ impl Look<'_> {
         while count > 0 {
             let since = if count == in_window { self.window } else { times[count - 1] };
             let filter = Filter { since, ..Filter::default() };
-            let worker = Worker::for_stored(self.home, self.store, language, language.model.clone(), filter)?;
+            let mut worker = Worker::for_stored(self.home, self.store, language, language.model.clone(), filter)?;
             let requests = worker.estimate(None).await?.requests;
             if requests <= MOST_REQUESTS || count == 1 {
                 return Ok(since);
@@ -156,7 +156,7 @@ impl Look<'_> {
 }
 
 /// For a language model, this says what will be sent and shows how far it is.
-async fn drain(worker: &Worker, shadow: ShadowSettings) -> Result<()> {
+async fn drain(worker: &mut Worker, shadow: ShadowSettings) -> Result<()> {
     let mut bar = ProgressBar::hidden();
     if shadow.model.provider().is_some() {
         worker.catch_up().await?;
@@ -170,7 +170,7 @@ async fn drain(worker: &Worker, shadow: ShadowSettings) -> Result<()> {
                 roughly(estimate.tokens()),
                 daily_limit(&shadow)
             ))?;
-            bar = ProgressBar::new(worker.backlog().await?.unsigned_abs());
+            bar = ProgressBar::new(worker.backlog().await?);
             bar.set_style(ProgressStyle::with_template("{bar:30} {percent}% after {elapsed}")?);
             bar.enable_steady_tick(Duration::from_secs(1));
         }

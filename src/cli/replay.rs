@@ -50,7 +50,7 @@ impl Replay {
         let model = self.model.unwrap_or_else(|| settings.shadow.model.clone());
         let (store, name) = (Store::current(&home, &settings.store).await?, model.to_string());
         let filter = self.selection.filter(&store, system::before(settings.monitor.window)).await?;
-        let worker = Worker::for_stored(&home, &store, &settings.shadow, model.clone(), filter.clone())?;
+        let mut worker = Worker::for_stored(&home, &store, &settings.shadow, model.clone(), filter.clone())?;
         let estimate = worker.estimate(None).await?;
         if self.json {
             return print(serde_json::to_string(&estimate)? + "\n");

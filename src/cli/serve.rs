@@ -56,7 +56,7 @@ impl Serve {
         }
         settings.monitor.listen = self.listen.unwrap_or(settings.monitor.listen);
         match MonitorLock::take(&home)? {
-            Some(seat) => block_on(crate::monitor::run(&home, &seat, settings, self.detached)),
+            Some(lock) => block_on(crate::monitor::run(&home, &lock, settings, self.detached)),
             None if self.detached => Ok(()),
             None => {
                 let address = daemon::state(&home).and_then(|state| state.address);

@@ -47,18 +47,18 @@ impl Models {
 }
 
 /// A turn that the settings let the shadow see.
-pub struct Turn {
+pub struct Candidate {
     job: Job,
     question: Question,
-    /// It is equal for turns that may share a request.
+    /// Turns with the same group may share a request.
     group: String,
-    /// All of its reading but the answer.
+    /// All of the reading but the answer.
     reading: Reading,
 }
 
 pub struct Batch {
     settings: ShadowSettings,
-    pub turns: Vec<Turn>,
+    pub turns: Vec<Candidate>,
     pub answers: Memory,
     pub usage: Usage,
     pub done: Vec<(Ticket, Reading)>,
@@ -67,10 +67,15 @@ pub struct Batch {
 /// A turn has no question if the user has since excluded a server that it went to.
 fn question(job: &Job, Settings { privacy, store, .. }: &Settings) -> Option<Question> {
     let may_show = |step: &Step| step.server.as_ref().is_none_or(|server| !privacy.excludes_server(server));
-    let text = job.thread.turn.text.clone().filter(|_| job.thread.turn.steps.iter().all(may_show))?;
+    if !job.thread.turn.steps.iter().all(may_show) {
+        return None;
+    }
+    let text = job.thread.turn.text.clone()?;
     let servers = job.servers.iter().filter(|server| !privacy.excludes_server(&server.name)).cloned().collect();
     let mut history = history(&job.thread, may_show);
-    history.iter_mut().filter(|_| !store.keep_replies).for_each(|turn| turn.reply = None);
+    if !store.keep_replies {
+        history.iter_mut().for_each(|turn| turn.reply = None);
+    }
     Some(Question { text, history, servers, builtin: job.builtin.clone() })
 }
 
@@ -79,7 +84,7 @@ fn is_called(job: &Job) -> bool {
     job.thread.servers.iter().any(|server| job.thread.turn.calls(server))
 }
 
-impl Turn {
+impl Candidate {
     /// To size a request means to write out every tool, so only an estimate does it.
     pub fn sized_slot(&self, settings: &ShadowSettings) -> Slot {
         let (shared_bytes, bytes) = language::request_size(settings.question, &self.question);
@@ -139,11 +144,13 @@ impl Batch {
                 ..Reading::new(chance, Err(Skip::NotSampled))
             };
             let mut group = job.person.clone();
-            // A count or a date in a server's texts must not part each of its starts from the others.
-            for Server { name, catalog } in question.servers.iter().filter(|_| settings.batch_size() > 1) {
-                group += &format!(" {name} {}", catalog.wording_hash());
+            if settings.batch_size() > 1 {
+                // A count or a date in a server's texts must not part each of its starts from the others.
+                for Server { name, catalog } in &question.servers {
+                    group += &format!(" {name} {}", catalog.wording_hash());
+                }
             }
-            let turn = Turn { job, question, group, reading };
+            let turn = Candidate { job, question, group, reading };
             if !settings.may_see(turn.job.host.as_deref()) {
                 done.push(turn.with(Err(Skip::OtherHost)));
             } else if is_sampled(&turn.job.name, sampled) {
@@ -158,7 +165,7 @@ impl Batch {
     /// A language model that is limited to some servers is not sent the other turns.
     pub fn leave_out_unrelated(&mut self, models: &mut Models) {
         let Self { settings, turns, done, .. } = self;
-        let is_unrelated = |turn: &mut Turn| {
+        let is_unrelated = |turn: &mut Candidate| {
             !turn.reading.only_for.is_empty() && !turn.is_about(&turn.reading.only_for, &mut models.triage, settings)
         };
         done.extend(turns.extract_if(.., is_unrelated).map(|turn| turn.with(Err(Skip::Unrelated))));
@@ -195,10 +202,10 @@ impl Batch {
 
     /// The turns are packed again, since one may have got a new neighbour since they were put together.
     fn ask_together(&mut self, shadow: &mut dyn Shadow) -> Result<(), ShadowError> {
-        let slots: Vec<Slot> = self.turns.iter().map(Turn::slot).collect();
+        let slots: Vec<Slot> = self.turns.iter().map(Candidate::slot).collect();
         for batch in pack(&slots, self.settings.batch_size(), |_| ()) {
-            let is_in = |turn: &&Turn| batch.iter().any(|slot| slot.key == turn.job.ticket.key);
-            let turns: Vec<&Turn> = self.turns.iter().filter(is_in).collect();
+            let is_in = |turn: &&Candidate| batch.iter().any(|slot| slot.key == turn.job.ticket.key);
+            let turns: Vec<&Candidate> = self.turns.iter().filter(is_in).collect();
             let asked: Vec<Consultation> = turns.iter().map(|turn| consultation(turn, &self.settings)).collect();
             let answers = consult(&asked, shadow, &mut self.answers)?;
             self.done.extend(turns.iter().zip(answers).map(|(turn, answer)| turn.with(answer)));
@@ -224,7 +231,7 @@ impl Batch {
     }
 }
 
-fn consultation<'a>(turn: &'a Turn, settings: &ShadowSettings) -> Consultation<'a> {
+fn consultation<'a>(turn: &'a Candidate, settings: &ShadowSettings) -> Consultation<'a> {
     // Behind a `base_url`, an id may say nothing of the model.
     let address = settings.base_url.as_deref().unwrap_or_default();
     let identity = format!("{} {} {address} {}", settings.model, settings.question, turn.job.person);

@@ -67,7 +67,7 @@ const VARIABLES: &[&str] = &[
 pub struct State {
     pub pid: u32,
     pub address: Option<SocketAddr>,
-    /// Why it has no address.
+    /// Why the monitor has no address.
     pub problem: Option<String>,
     /// The store's format that the monitor works with. One of format 7 does not say.
     #[serde(default)]
@@ -78,7 +78,7 @@ pub fn is_running(home: &Home) -> bool {
     locks::is_held(&home.run(LOCK))
 }
 
-/// Absent if no monitor runs, or if it has only just started.
+/// There is no state if no monitor runs, or if it has only just started.
 pub fn state(home: &Home) -> Option<State> {
     is_running(home).then(|| serde_json::from_slice(&fs::read(home.run(STATE)).ok()?).ok())?
 }
@@ -134,7 +134,7 @@ pub fn ensure_running(home: &Home) -> io::Result<()> {
         files::private().open(home.run(GATEWAYS).join(name))?;
     }
     if is_running(home) {
-        // One from before an upgrade cannot use the migrated store. The next look finds its seat free.
+        // One from before an upgrade cannot use the migrated store. The next look finds its lock free.
         let is_outdated = state(home).is_some_and(|state| state.format < FORMAT);
         return if is_outdated { files::private().open(home.run(STOP)).map(drop) } else { Ok(()) };
     }

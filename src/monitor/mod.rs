@@ -70,9 +70,9 @@ pub async fn report(home: &Home, store: &Store, shadows: &ShadowSettings, filter
             None => "No monitor is running. `routewatch serve --once` replays the turns that wait.".into(),
         });
     }
-    report
-        .notes
-        .extend(daemon::state(home).and_then(|state| state.problem).map(|problem| format!("The monitor {problem}")));
+    if let Some(problem) = daemon::state(home).and_then(|state| state.problem) {
+        report.notes.push(format!("The monitor {problem}"));
+    }
     report.notes.extend(pause::note(home));
     if store.is_retention_disputed().await? {
         report.notes.push(
@@ -81,9 +81,9 @@ pub async fn report(home: &Home, store: &Store, shadows: &ShadowSettings, filter
                 .into(),
         );
     }
-    report.notes.extend(
-        store.check_room().await.err().map(|full| format!("Nothing new is taken in: {}", fault::explain(&full))),
-    );
+    if let Err(full) = store.check_room().await {
+        report.notes.push(format!("Nothing new is taken in: {}", fault::explain(&full)));
+    }
     Ok((report, filter))
 }
 
@@ -100,7 +100,7 @@ pub struct Monitor {
 }
 
 /// Runs until it is stopped. A `detached` monitor has nobody to fail to, so it works on without its port.
-pub async fn run(home: &Home, seat: &MonitorLock, settings: Settings, detached: bool) -> Result<()> {
+pub async fn run(home: &Home, lock: &MonitorLock, settings: Settings, detached: bool) -> Result<()> {
     // glibc can give an unloaded encoder's memory back only from its main heap, so the threads are made to share that.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: it only sets a limit for heaps that are yet to be made.
@@ -114,7 +114,7 @@ pub async fn run(home: &Home, seat: &MonitorLock, settings: Settings, detached: 
     let mut signals = system::signals::StopSignals::listen()?;
     let mut stopped = std::pin::pin!(async {
         let revoked = async {
-            while !seat.is_revoked() {
+            while !lock.is_revoked() {
                 tick().await;
             }
         };
@@ -128,19 +128,18 @@ pub async fn run(home: &Home, seat: &MonitorLock, settings: Settings, detached: 
             opened = open(home, &settings) => opened?,
             () = &mut stopped => return Ok(()),
         };
-        let (settings, last_needed) = (settings.clone(), Instant::now().into());
         let monitor = Arc::new(Monitor {
             home: home.clone(),
             store,
-            settings,
-            last_needed,
+            settings: settings.clone(),
+            last_needed: Instant::now().into(),
             freshening: Arc::default(),
             posting: Default::default(),
             pulse: Pulse::default(),
         });
         let goes_on = tokio::select! {
-            failed = serve(monitor.clone(), seat, detached) => failed.map(|()| false)?,
-            () = monitor.work(&team, detached) => false,
+            failed = serve(monitor.clone(), lock, detached) => failed.map(|()| false)?,
+            () = monitor.work(team, detached) => false,
             () = monitor.until_connections_are_dead() => true,
             is_suspect = monitor.until_idle_or_suspect(detached) => is_suspect,
             () = &mut stopped => false,
@@ -181,40 +180,44 @@ async fn open(home: &Home, settings: &Settings) -> Result<(Store, Vec<Worker>)> 
 }
 
 impl Monitor {
-    fn is_needed(&self) {
+    fn note_need(&self) {
         *self.last_needed.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
     }
 
-    async fn work(&self, team: &[Worker], detached: bool) {
+    async fn work(&self, team: Vec<Worker>, detached: bool) {
         let Self { home, store, settings, .. } = self;
-        let span = |millis: i64| Duration::from_millis(millis.unsigned_abs());
-        let replaying = team.iter().map(async |worker| {
-            let mut next_beat = self.next_beat(Duration::ZERO);
-            let rest = async || {
-                let _ = timeout(worker.time_to_next_batch().unwrap_or(Duration::MAX), next_beat()).await;
+        let replaying = team.into_iter().map(async |mut worker| {
+            let mut beats = self.pulse.listen();
+            let step = async || {
+                let is_idle = worker.step().await? == 0;
+                Ok(is_idle.then(|| worker.time_to_next_batch()))
             };
-            repeat(home, rest, async || Ok(worker.step().await? > 0)).await
+            let rest = async |longest: Option<Duration>| {
+                if let Some(longest) = longest {
+                    let _ = timeout(longest, beats.changed()).await;
+                }
+            };
+            repeat(home, step, rest).await
         });
-        let every = |period| async move || sleep(period).await;
+        let every = |period| async move |()| sleep(period).await;
+        let push_interval = Duration::from_millis(settings.otlp.interval.unsigned_abs());
         // The last monitor may have ended before it had wiped what it deleted.
         let has_traces = Cell::new(true);
         let expire = async || {
             if store.expire(!detached).await? {
                 has_traces.set(true);
             }
-            Ok(false)
+            Ok(())
         };
         tokio::join!(
             self.pulse.beat(home, store.is_shared()),
             futures_util::future::join_all(replaying),
-            repeat(home, self.next_beat(Duration::ZERO), async || self.take_in().await.map(|()| false)),
-            repeat(home, self.next_beat(EXPIRE_EVERY), expire),
-            repeat(home, self.next_beat(EXPIRE_EVERY), async || self.wipe(&has_traces).await.map(|()| false)),
-            repeat(home, self.next_beat(EXPIRE_EVERY), async || store.roll_up(blocks::REST).await.map(|()| false)),
-            repeat(home, every(SWEEP_EVERY), async || store.forget_unused_catalogs().await.map(|()| false)),
-            repeat(home, every(span(settings.otlp.interval)), async || otlp::push(store, settings)
-                .await
-                .map(|()| false)),
+            repeat(home, || self.take_in(), self.next_beat(Duration::ZERO)),
+            repeat(home, expire, self.next_beat(EXPIRE_EVERY)),
+            repeat(home, || self.wipe(&has_traces), self.next_beat(EXPIRE_EVERY)),
+            repeat(home, || store.roll_up(blocks::REST), self.next_beat(EXPIRE_EVERY)),
+            repeat(home, || store.forget_unused_catalogs(), every(SWEEP_EVERY)),
+            repeat(home, || otlp::push(store, settings), every(push_interval)),
         );
     }
 
@@ -232,9 +235,9 @@ impl Monitor {
     }
 
     /// A rest that lasts until there may be work, and at least for a time.
-    fn next_beat(&self, least: Duration) -> impl AsyncFnMut() + use<> {
+    fn next_beat(&self, least: Duration) -> impl AsyncFnMut(()) + use<> {
         let mut beats = self.pulse.listen();
-        async move || {
+        async move |()| {
             if !least.is_zero() {
                 sleep(least).await;
             }
@@ -242,7 +245,7 @@ impl Monitor {
         }
     }
 
-    /// Shows this home's presence to its team. It returns once that gets no answer though a new connection does.
+    /// Shows this home's presence to its team. Returns once that gets no answer though a new connection does.
     async fn until_connections_are_dead(&self) {
         while self.store.is_shared() {
             let is_heard = timeout(SILENCE, self.store.show_presence())
@@ -259,7 +262,7 @@ impl Monitor {
 
     async fn take_in(&self) -> Result<()> {
         if self.store.take_in().await? || self.store.has_connections().await? {
-            self.is_needed();
+            self.note_need();
         }
         self.store.next_due().await.map(|due_at| self.pulse.expect_at(due_at))
     }
@@ -285,28 +288,28 @@ impl Monitor {
     }
 }
 
-/// Repeats a step for ever: at once while it says that it has more to do, and ever more slowly while it fails.
+/// Repeats a step for ever, with a rest that may depend on its outcome, and ever more slowly while it fails.
 /// A failure is logged once, however often it recurs.
-async fn repeat(home: &Home, mut rest: impl AsyncFnMut(), step: impl AsyncFn() -> Result<bool>) {
+async fn repeat<T>(home: &Home, mut step: impl AsyncFnMut() -> Result<T>, mut rest: impl AsyncFnMut(T)) {
     let mut failure: Option<(String, Duration)> = None;
     loop {
         let hung = |_| Err(anyhow!("the store or a shadow gave no answer, so the work was begun again"));
         match timeout(LONGEST_STEP, step()).await.unwrap_or_else(hung) {
-            Ok(has_more) => {
+            Ok(outcome) => {
                 failure = None;
-                if !has_more {
-                    rest().await;
-                }
+                rest(outcome).await;
             }
             Err(error) => {
                 fault::note(home, &error);
                 let message = fault::explain(&error);
                 let longest = if Fault::of(&error).is_some() { LONGEST_PAUSE_FOR_STORE } else { LONGEST_PAUSE };
-                let recurred = failure.take().filter(|(last, _)| *last == message);
-                if recurred.is_none() {
-                    tracing::error!("{message}");
-                }
-                let pause = recurred.map_or(FIRST_PAUSE, |(_, pause)| (2 * pause).min(longest));
+                let pause = match &failure {
+                    Some((last, pause)) if *last == message => (2 * *pause).min(longest),
+                    _ => {
+                        tracing::error!("{message}");
+                        FIRST_PAUSE
+                    }
+                };
                 failure = Some((message, pause));
                 let asked = match error.downcast_ref() {
                     Some(ShadowError::Unavailable { cause, .. }) => cause.retry_after().unwrap_or(pause),
@@ -318,7 +321,7 @@ async fn repeat(home: &Home, mut rest: impl AsyncFnMut(), step: impl AsyncFn() -
     }
 }
 
-async fn serve(monitor: Arc<Monitor>, seat: &MonitorLock, detached: bool) -> Result<()> {
+async fn serve(monitor: Arc<Monitor>, lock: &MonitorLock, detached: bool) -> Result<()> {
     let wanted = monitor.settings.monitor.listen;
     let mut has_complained = false;
     let listener = loop {
@@ -333,12 +336,12 @@ async fn serve(monitor: Arc<Monitor>, seat: &MonitorLock, detached: bool) -> Res
             return Err(anyhow!(problem));
         } else if !std::mem::replace(&mut has_complained, true) {
             tracing::error!("{problem}");
-            seat.publish(Err(problem))?;
+            lock.publish(Err(problem))?;
         }
         sleep(2 * FIRST_PAUSE).await;
     };
     let address = listener.local_addr()?;
-    seat.publish(Ok(address))?;
+    lock.publish(Ok(address))?;
     tracing::info!(
         "serving http://{address}/metrics, replaying with {}",
         monitor.settings.shadow.models().map(ToString::to_string).collect::<Vec<_>>().join(", ")
@@ -358,7 +361,7 @@ mod tests {
             std::future::pending().await
         };
         let home = super::Home::at(folder.path());
-        let _ = super::timeout(super::LONGEST_STEP * 3 / 2, super::repeat(&home, super::tick, hang)).await;
+        let _ = super::timeout(super::LONGEST_STEP * 3 / 2, super::repeat(&home, hang, |()| super::tick())).await;
         assert_eq!(begun.get(), 2);
     }
 }

@@ -7,11 +7,11 @@ use crate::routing::judge::batching::{Slot, pack};
 use crate::routing::judge::budget::{Draw, Outlook};
 use crate::routing::model::records::Key;
 
-/// Turns that are claimed together.
+/// Turns that are leased together.
 pub struct Lot {
     pub keys: Vec<Key>,
     pub draw: Draw,
-    /// How often the shadow was unavailable for it.
+    /// How often the shadow was unavailable for the lot.
     setbacks: u32,
     /// How many batches had been answered at the last of those.
     answered: u64,
@@ -111,14 +111,17 @@ impl Queue {
     /// The turns have been dealt with, here or by another worker. Any that still waits is looked at afresh.
     pub fn note_done(&mut self, keys: &[Key], was_answered: bool) {
         self.answered += u64::from(was_answered);
-        keys.iter().for_each(|key| _ = self.slots.remove(key));
+        for key in keys {
+            self.slots.remove(key);
+        }
     }
 
     /// The lot goes last and keeps its draw. It is halved if one of its texts may be at fault: others have been answered
     /// since it last failed, or it has failed twice and there are no others to tell by.
     pub fn note_setback(&mut self, mut lot: Lot) {
         let is_suspect = (lot.setbacks > 0 && lot.answered < self.answered) || (lot.setbacks == 1 && self.drawn() == 0);
-        (lot.setbacks, lot.answered) = (lot.setbacks + 1, self.answered);
+        lot.setbacks += 1;
+        lot.answered = self.answered;
         let undrawn = self.plan.iter().take_while(|lot| !lot.draw.is_drawn).count();
         let passed_over: Vec<Lot> = self.plan.drain(..undrawn).collect();
         if is_suspect && lot.keys.len() > 1 {

@@ -1,6 +1,5 @@
 //! The worker that puts waiting turns to the shadow.
 
-use std::cell::{Cell, RefCell};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -8,7 +7,7 @@ use anyhow::{Context, Result};
 use futures_util::future::join_all;
 
 use super::batch::{Batch, Models};
-use super::queue::Queue;
+use super::queue::{Lot, Queue};
 use crate::config::{Home, Model, Settings, ShadowSettings};
 use crate::routing::judge::batching::{Estimate, Slot, pack};
 use crate::routing::judge::budget::{Demand, Draw, Outlook};
@@ -43,24 +42,24 @@ pub struct Worker {
     work: Assignment,
     _presence: Presence,
     settings: ShadowSettings,
-    /// The start of the period in which it looks for turns that are stored already.
+    /// The start of the period in which the worker looks for turns that are stored already.
     since: Millis,
-    /// They are known from its first step on.
-    gaps: Cell<Option<Gaps>>,
+    /// The gaps in the stored turns are known from the first step on.
+    gaps: Option<Gaps>,
     /// Whether batches go without waiting to fill.
-    is_hurried: Cell<bool>,
-    is_past_first_requests: Cell<bool>,
+    is_hurried: bool,
+    is_past_first_requests: bool,
     /// A language model's turns. Other shadows take theirs in order.
-    queue: RefCell<Queue>,
-    /// Such a shadow claims only turns after this one, until there are none. It is the last stored turn that was read,
+    queue: Queue,
+    /// Such a shadow leases only turns after this one, until there are none. It is the last stored turn that was read,
     /// or the last turn that the shadow was unavailable for, in case the fault was that turn's.
-    cursor: Cell<Key>,
+    cursor: Key,
     /// Every stored turn before this one has been read, so that none of them has a weight any more.
-    unweighted_until: Cell<Key>,
-    demand: Cell<Option<(Instant, Demand)>>,
+    unweighted_until: Key,
+    demand: Option<(Instant, Demand)>,
     models: Arc<Mutex<Models>>,
     /// When the models were last given a turn, while they are loaded.
-    last_used: Cell<Option<Instant>>,
+    last_used: Option<Instant>,
 }
 
 impl Worker {
@@ -87,15 +86,15 @@ impl Worker {
             work,
             settings: ShadowSettings { vectors_dir: Some(home.path().join("vectors")), ..settings },
             since,
-            gaps: Cell::new(None),
-            is_hurried: Cell::new(false),
-            is_past_first_requests: Cell::new(false),
-            queue: RefCell::default(),
-            cursor: Cell::new(0),
-            unweighted_until: Cell::new(0),
-            demand: Cell::new(None),
+            gaps: None,
+            is_hurried: false,
+            is_past_first_requests: false,
+            queue: Queue::default(),
+            cursor: 0,
+            unweighted_until: 0,
+            demand: None,
             models: Arc::default(),
-            last_used: Cell::new(None),
+            last_used: None,
         })
     }
 
@@ -114,8 +113,8 @@ impl Worker {
         model: Model,
         filter: Filter,
     ) -> Result<Self> {
-        let (mut own, since) = (settings.clone().with_model(Some(model)), filter.since);
-        (own.sampling, own.servers) = (Sampling { called: 1.0, silent: 1.0 }, Vec::new());
+        let (sampling, since) = (Sampling { called: 1.0, silent: 1.0 }, filter.since);
+        let own = ShadowSettings { sampling, servers: Vec::new(), ..settings.clone().with_model(Some(model)) };
         Self::new(home, store, own, settings, Scope::Stored(filter), since)
     }
 
@@ -128,8 +127,8 @@ impl Worker {
     }
 
     /// Has the stored turns that the shadow has not judged wait for it, once, and returns the gaps in them.
-    pub async fn catch_up(&self) -> Result<Gaps> {
-        if let Some(gaps) = self.gaps.get() {
+    pub async fn catch_up(&mut self) -> Result<Gaps> {
+        if let Some(gaps) = self.gaps {
             return Ok(gaps);
         }
         let settings = self.settings.clone();
@@ -139,11 +138,11 @@ impl Worker {
         if self.is_live() {
             self.store.call_back(&newcomer, &keys).await?;
         }
-        self.gaps.set(Some(gaps));
+        self.gaps = Some(gaps);
         Ok(gaps)
     }
 
-    async fn batch(&self, jobs: Vec<Job>) -> Result<Batch> {
+    async fn batch(&mut self, jobs: Vec<Job>) -> Result<Batch> {
         // An exclusion holds from now on, and not only once the monitor has been restarted.
         let current = Settings::load(&self.home).context("turns wait until the settings can be read")?;
         let batch = Batch::new(self.settings.clone(), &current, jobs, self.catch_up().await?.unseen);
@@ -154,11 +153,11 @@ impl Worker {
     }
 
     async fn with_models<T: Send + 'static>(
-        &self,
+        &mut self,
         mut batch: Batch,
         work: impl FnOnce(&mut Batch, &mut Models) -> T + Send + 'static,
     ) -> Result<(Batch, T)> {
-        self.last_used.set(Some(Instant::now()));
+        self.last_used = Some(Instant::now());
         let models = self.models.clone();
         let work = move || {
             let outcome = work(&mut batch, &mut models.lock().unwrap_or_else(PoisonError::into_inner));
@@ -168,7 +167,7 @@ impl Worker {
     }
 
     /// Puts a few turns to the shadow and returns how many. If the shadow is unavailable they go on waiting.
-    pub async fn step(&self) -> Result<usize> {
+    pub async fn step(&mut self) -> Result<usize> {
         self.catch_up().await?;
         let done = if self.is_language_model() { self.step_in_queue().await? } else { self.step_in_order().await? };
         if done == 0 {
@@ -177,111 +176,114 @@ impl Worker {
         Ok(done)
     }
 
-    async fn step_in_order(&self) -> Result<usize> {
+    async fn step_in_order(&mut self) -> Result<usize> {
         let most = match self.settings.model {
             Model::Local(Local::Lexical) => 1000,
             Model::Local(_) | Model::Encoder(_) => 128,
             _ => 32,
         };
-        let mut claim = self.store.claim(&self.work, self.cursor.get(), most).await?;
-        if claim.jobs.is_empty() && self.cursor.take() > 0 {
-            claim = self.store.claim(&self.work, 0, most).await?;
+        let mut lease = self.store.lease_next(&self.work, self.cursor, most).await?;
+        if lease.jobs.is_empty() && self.cursor > 0 {
+            self.cursor = 0;
+            lease = self.store.lease_next(&self.work, 0, most).await?;
         }
-        let keys: Vec<Key> = claim.jobs.iter().map(|job| job.ticket.key).collect();
-        let Some((&first, &last)) = keys.first().zip(keys.last()) else { return Ok(0) };
-        let is_answered = self.replay(claim, Draw::SURE, None).await.inspect_err(|_| self.cursor.set(first))?;
+        let keys: Vec<Key> = lease.jobs.iter().map(|job| job.ticket.key).collect();
+        let (Some(&first), Some(&last)) = (keys.first(), keys.last()) else { return Ok(0) };
+        let is_answered = self.replay(lease, Draw::SURE, None).await.inspect_err(|_| self.cursor = first)?;
         if is_answered && !self.is_live() {
-            self.cursor.set(last);
+            self.cursor = last;
             self.end_sampling_before(last).await?;
         }
         Ok(keys.len())
     }
 
-    async fn step_in_queue(&self) -> Result<usize> {
-        if !self.queue.borrow().has_plan() {
+    async fn step_in_queue(&mut self) -> Result<usize> {
+        if !self.queue.has_plan() {
             let left_out = self.fill_queue().await?;
             let (size, due) = (self.settings.batch_size(), self.due().await?);
-            if left_out > 0 || !self.queue.borrow().has_ready(size, due) {
+            if left_out > 0 || !self.queue.has_ready(size, due) {
                 return Ok(left_out);
             }
             let outlook = self.outlook().await?;
-            self.queue.borrow_mut().plan(size, due, outlook.as_ref());
+            self.queue.plan(size, due, outlook.as_ref());
         }
-        loop {
-            let Some(lot) = self.queue.borrow_mut().next() else { return Ok(0) };
-            let claim = self.store.claim_these(&self.work, &lot.keys).await?;
-            let (count, outlook) = (claim.jobs.len(), self.outlook().await?);
-            if count == 0 {
-                continue;
+        while let Some(lot) = self.queue.next() {
+            let lease = self.store.lease(&self.work, &lot.keys).await?;
+            if !lease.jobs.is_empty() {
+                return self.replay_lot(lot, lease).await;
             }
-            let is_answered = match self.replay(claim, lot.draw, outlook).await {
-                Ok(is_answered) => is_answered,
-                Err(error) => {
-                    self.queue.borrow_mut().note_setback(lot);
-                    return if matches!(error.downcast_ref(), Some(ShadowError::OutOfTime)) {
-                        Ok(0)
-                    } else {
-                        Err(error)
-                    };
-                }
-            };
-            self.queue.borrow_mut().note_done(&lot.keys, is_answered);
-            if let Some(outlook) = self.outlook().await? {
-                self.queue.borrow_mut().drop_plan_unless_within(&outlook);
-            }
-            let first_unread = self.queue.borrow().first_key().or(lot.keys.iter().max().copied());
-            if let Some(turn) = first_unread.filter(|_| is_answered) {
-                self.end_sampling_before(turn).await?;
-            }
-            return Ok(count);
         }
+        Ok(0)
+    }
+
+    async fn replay_lot(&mut self, lot: Lot, lease: Lease) -> Result<usize> {
+        let (count, outlook) = (lease.jobs.len(), self.outlook().await?);
+        let is_answered = match self.replay(lease, lot.draw, outlook).await {
+            Ok(is_answered) => is_answered,
+            Err(error) => {
+                self.queue.note_setback(lot);
+                let is_out_of_time = matches!(error.downcast_ref(), Some(ShadowError::OutOfTime));
+                return if is_out_of_time { Ok(0) } else { Err(error) };
+            }
+        };
+        self.queue.note_done(&lot.keys, is_answered);
+        if let Some(outlook) = self.outlook().await? {
+            self.queue.drop_plan_unless_within(&outlook);
+        }
+        if is_answered && let Some(first_unread) = self.queue.first_key().or(lot.keys.iter().max().copied()) {
+            self.end_sampling_before(first_unread).await?;
+        }
+        Ok(count)
     }
 
     /// Queues the turns that have come. Those that the shadow is not to be sent are done at once, and their number is returned.
-    async fn fill_queue(&self) -> Result<usize> {
+    async fn fill_queue(&mut self) -> Result<usize> {
         let waiting = self.store.wanted(&self.work, 0, LONGEST_QUEUE).await?;
-        let (new, mut left_out) = (self.queue.borrow_mut().keep_only(&waiting), 0);
+        let (new, mut left_out) = (self.queue.keep_only(&waiting), 0);
         for keys in new.chunks(TURNS_AT_ONCE) {
             let batch = self.batch(self.store.peek(&self.work, keys).await?).await?;
-            batch.turns.iter().for_each(|turn| self.queue.borrow_mut().add(turn.slot()));
+            for turn in &batch.turns {
+                self.queue.add(turn.slot());
+            }
             if !batch.done.is_empty() {
                 let keys: Vec<Key> = batch.done.iter().map(|(ticket, _)| ticket.key).collect();
-                let claim = self.store.claim_these(&self.work, &keys).await?;
-                left_out += claim.jobs.len();
-                self.store.finish(&self.work, claim, &batch.done).await?;
+                let lease = self.store.lease(&self.work, &keys).await?;
+                left_out += lease.jobs.len();
+                self.store.finish(&self.work, lease, &batch.done).await?;
             }
         }
         Ok(left_out)
     }
 
     /// The turns from this time or before go now, whether or not their batches are full.
-    async fn due(&self) -> Result<Millis> {
-        let waiting = self.queue.borrow().len();
-        if waiting > 0 && !self.is_past_first_requests.get() {
-            self.is_past_first_requests.set(self.store.requests_of(&self.work.shadow).await? >= FIRST_REQUESTS);
+    async fn due(&mut self) -> Result<Millis> {
+        let waiting = self.queue.len();
+        if waiting > 0 && !self.is_past_first_requests {
+            self.is_past_first_requests = self.store.requests_of(&self.work.shadow).await? >= FIRST_REQUESTS;
         }
-        let is_hurried = self.is_hurried.get() || !self.is_past_first_requests.get() || waiting >= LONGEST_QUEUE;
+        let is_hurried = self.is_hurried || !self.is_past_first_requests || waiting >= LONGEST_QUEUE;
         Ok(if is_hurried { Millis::MAX } else { system::before(self.settings.batch_wait) })
     }
 
-    /// How long it is until a batch that is not full goes, if one waits.
-    pub fn time_to_next_batch(&self) -> Option<Duration> {
-        let left = self.queue.borrow().oldest()?.saturating_add(self.settings.batch_wait) - system::now();
-        Some(Duration::from_millis(left.max(SECOND).unsigned_abs()))
+    /// How long it is until a batch that is not full goes.
+    pub fn time_to_next_batch(&self) -> Duration {
+        let Some(oldest) = self.queue.oldest() else { return Duration::MAX };
+        let left = oldest.saturating_add(self.settings.batch_wait) - system::now();
+        Duration::from_millis(left.max(SECOND).unsigned_abs())
     }
 
-    /// Stores the shadow's readings of the claimed turns, and returns whether it answered on any.
-    async fn replay(&self, mut claim: Lease, draw: Draw, outlook: Option<Outlook>) -> Result<bool> {
-        let (name, mut batch) = (&self.work.shadow, self.batch(std::mem::take(&mut claim.jobs)).await?);
+    /// Stores the shadow's readings of the leased turns, and returns whether it answered on any.
+    async fn replay(&mut self, mut lease: Lease, draw: Draw, outlook: Option<Outlook>) -> Result<bool> {
+        let mut batch = self.batch(std::mem::take(&mut lease.jobs)).await?;
+        let name = &self.work.shadow.clone();
         batch.apply(draw);
         if self.is_live() && self.is_language_model() {
             batch.answers = self.store.answers(&batch.answer_names()).await?;
         }
         // If the process is killed during a request, that request has been paid for.
-        let deposit =
-            outlook.filter(|_| !batch.turns.is_empty()).map(|outlook| (outlook.now, i64::from(outlook.samples)));
-        if let Some((now, requests)) = deposit {
-            self.store.hold_requests(name, now, requests).await?;
+        let deposit = if batch.turns.is_empty() { None } else { outlook };
+        if let Some(Outlook { now, samples, .. }) = deposit {
+            self.store.hold_requests(name, now, samples.into()).await?;
         }
         // The monitor gives up a step that takes very long, so one stores what it has well before that.
         let deadline = self.is_live().then(|| Instant::now() + TIME_TO_ASK);
@@ -290,12 +292,11 @@ impl Worker {
         if batch.usage.requests > 0 {
             self.store.note_spending(name, batch.usage, &batch.answers).await?;
         }
-        if let Some((now, requests)) = deposit {
-            self.store.hold_requests(name, now, -requests).await?;
+        if let Some(Outlook { now, samples, .. }) = deposit {
+            self.store.hold_requests(name, now, -i64::from(samples)).await?;
         }
-        self.store.finish(&self.work, claim, &batch.done).await?;
+        self.store.finish(&self.work, lease, &batch.done).await?;
         if let Err(problem) = outcome {
-            self.store.release(&self.work.owner).await?;
             if !matches!(problem, ShadowError::OutOfTime) {
                 self.store.note_shadow(name, Some(&problem.to_string())).await?;
             }
@@ -308,9 +309,9 @@ impl Worker {
         Ok(is_answered)
     }
 
-    /// What its turns would take, with each asked about once. Where `wait` is given, turns that are further apart than
+    /// What the worker's turns would take, with each asked about once. Where `wait` is given, turns that are further apart than
     /// that share no request, as in live traffic. It needs no key, and changes nothing.
-    pub async fn estimate(&self, wait: Option<Millis>) -> Result<Estimate> {
+    pub async fn estimate(&mut self, wait: Option<Millis>) -> Result<Estimate> {
         let keys = self.store.wanted(&self.work, 0, usize::MAX).await?;
         if !self.is_language_model() {
             return Ok(Estimate { turns: keys.len() as u64, ..Estimate::default() });
@@ -324,22 +325,22 @@ impl Worker {
         Ok(Estimate::of(&pack(&slots, self.settings.batch_size(), period)))
     }
 
-    fn unload_if_idle(&self) {
-        if self.last_used.get().is_some_and(|used| used.elapsed() > KEPT_LOADED)
+    fn unload_if_idle(&mut self) {
+        if self.last_used.is_some_and(|used| used.elapsed() > KEPT_LOADED)
             && let Ok(mut models) = self.models.try_lock()
         {
-            self.last_used.set(None);
+            self.last_used = None;
             models.unload_encoders(&self.settings.model);
         }
     }
 
-    async fn end_sampling_before(&self, turn: i64) -> Result<()> {
-        let from = self.unweighted_until.replace(turn.max(self.unweighted_until.get()));
-        if matches!(self.work.scope, Scope::Stored(_)) {
-            self.store.end_sampling(&self.work, from..turn, self.catch_up().await?.sampled).await
-        } else {
-            Ok(())
+    async fn end_sampling_before(&mut self, turn: Key) -> Result<()> {
+        if !self.is_live() && turn > self.unweighted_until {
+            let sample_kept = self.catch_up().await?.sampled;
+            self.store.end_sampling(&self.work, self.unweighted_until..turn, sample_kept).await?;
+            self.unweighted_until = turn;
         }
+        Ok(())
     }
 
     /// A worker that hangs stops renewing, and so loses its turns to the others.
@@ -355,36 +356,30 @@ impl Worker {
         work.await
     }
 
-    async fn outlook(&self) -> Result<Option<Outlook>> {
-        let Some(limit) = self.settings.budget().filter(|_| self.is_live()) else { return Ok(None) };
+    async fn outlook(&mut self) -> Result<Option<Outlook>> {
+        let (Some(limit), Scope::Waiting) = (self.settings.budget(), &self.work.scope) else { return Ok(None) };
         let now = system::now();
-        let (counted_at, last_day) = match self.demand.get().filter(|(at, _)| at.elapsed() < RECOUNT) {
-            Some(known) => known,
-            None => (Instant::now(), self.store.demand(&self.settings.servers, now).await?),
+        let last_day = match self.demand {
+            Some((counted_at, demand)) if counted_at.elapsed() < RECOUNT => demand,
+            _ => self.demand.insert((Instant::now(), self.store.demand(&self.settings.servers, now).await?)).1,
         };
-        self.demand.set(Some((counted_at, last_day)));
         let spent = self.store.spent(&self.work.shadow, now).await?;
-        let queued = self.queue.borrow().len();
-        let unqueued =
-            if queued < LONGEST_QUEUE { 0 } else { (self.backlog().await? as u64).saturating_sub(queued as u64) };
+        let queued = self.queue.len();
+        let unqueued = if queued < LONGEST_QUEUE { 0 } else { self.backlog().await?.saturating_sub(queued as u64) };
         Ok(Some(Outlook { limit, spent, samples: self.settings.samples, last_day, unqueued, now }))
     }
 
-    pub async fn backlog(&self) -> Result<i64> {
-        self.store.backlog_of(&self.work).await
+    pub async fn backlog(&self) -> Result<u64> {
+        Ok(self.store.wanted(&self.work, 0, usize::MAX).await?.len() as u64)
     }
 
     /// Reads all of its turns, with the help of any other worker. Returns its own share.
-    pub async fn drain(&self, progress: impl Fn(usize)) -> Result<usize> {
+    pub async fn drain(&mut self, progress: impl Fn(usize)) -> Result<usize> {
         let mut replayed = 0;
-        self.is_hurried.set(true);
+        self.is_hurried = true;
         loop {
             match self.step().await? {
-                0 if self.backlog().await? == 0 => {
-                    // Unless the shadow has answered, the sample must go on standing for the rest.
-                    let end = if self.unweighted_until.get() > 0 { i64::MAX } else { 0 };
-                    return self.end_sampling_before(end).await.map(|()| replayed);
-                }
+                0 if self.backlog().await? == 0 => break,
                 0 => tokio::time::sleep(Duration::from_millis(50)).await,
                 count => {
                     progress(count);
@@ -392,6 +387,11 @@ impl Worker {
                 }
             }
         }
+        // Unless the shadow has answered, the sample must go on standing for the rest.
+        if self.unweighted_until > 0 {
+            self.end_sampling_before(Key::MAX).await?;
+        }
+        Ok(replayed)
     }
 }
 
@@ -399,8 +399,8 @@ impl Worker {
 pub async fn work_off(home: &Home, store: &Store, settings: &ShadowSettings, since: Millis) -> Result<usize> {
     store.take_in().await?;
     store.settle(Millis::MAX).await?;
-    let team = Worker::team(home, store, settings, since).await?;
-    let shares = join_all(team.iter().map(|worker| worker.drain(drop))).await;
+    let mut team = Worker::team(home, store, settings, since).await?;
+    let shares = join_all(team.iter_mut().map(|worker| worker.drain(drop))).await;
     let most = shares.into_iter().try_fold(0, |most, replayed| anyhow::Ok(most.max(replayed?)))?;
     store.settle_verdicts(Millis::MAX).await?;
     store.roll_up(0).await.map(|()| most)
@@ -408,7 +408,7 @@ pub async fn work_off(home: &Home, store: &Store, settings: &ShadowSettings, sin
 
 /// Sends the batches that wait to fill.
 pub async fn send_batches(home: &Home, store: &Store, settings: &ShadowSettings, since: Millis) -> Result<()> {
-    for worker in Worker::team(home, store, settings, since).await? {
+    for mut worker in Worker::team(home, store, settings, since).await? {
         if worker.settings.batch_size() > 1 {
             worker.drain(drop).await?;
         }

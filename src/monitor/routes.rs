@@ -78,19 +78,20 @@ async fn admit(State(monitor): State<Arc<Monitor>>, request: Request, next: Next
     let reply = match guard::check(&monitor.settings.monitor, request.uri().path(), request.headers()) {
         Err((status, reason)) => Failure(status, reason).into_response(),
         Ok(()) => {
-            monitor.is_needed();
+            monitor.note_need();
             next.run(request).await
         }
     };
-    match reply.extensions().get::<Failure>().filter(|_| wants_page).map(|failure| html::problem(&failure.1)) {
-        Some(Ok(page)) => {
-            let (mut head, _) = reply.into_parts();
-            head.headers.remove(header::CONTENT_LENGTH);
-            head.headers.remove(header::CONTENT_TYPE);
-            (head, as_page(page)).into_response()
-        }
-        _ => reply,
+    if wants_page
+        && let Some(Failure(_, reason)) = reply.extensions().get()
+        && let Ok(page) = html::problem(reason)
+    {
+        let (mut head, _) = reply.into_parts();
+        head.headers.remove(header::CONTENT_LENGTH);
+        head.headers.remove(header::CONTENT_TYPE);
+        return (head, as_page(page)).into_response();
     }
+    reply
 }
 
 fn wants_html(headers: &HeaderMap) -> bool {
@@ -114,7 +115,9 @@ async fn page(
 ) -> Result<Response, Failure> {
     let Monitor { home, store, settings, .. } = &*monitor;
     let chosen = Some(view.since.trim()).filter(|since| !since.is_empty()).map(parse::since).transpose();
-    if let Some(cure) = chosen.as_ref().err().filter(|_| !wants_html(&headers)) {
+    if !wants_html(&headers)
+        && let Err(cure) = &chosen
+    {
         return Err(Failure(StatusCode::BAD_REQUEST, format!("since: {cure}")));
     }
     let span = Duration::from_millis(settings.monitor.window.unsigned_abs());
@@ -148,7 +151,7 @@ struct Label {
     remove: bool,
 }
 
-/// It must be declared as JSON, which another site's page cannot do unasked.
+/// A label must be declared as JSON, which another site's page cannot do unasked.
 async fn label(
     State(monitor): State<Arc<Monitor>>,
     label: Result<Json<Label>, JsonRejection>,

@@ -50,7 +50,9 @@ impl Traffic {
         self.with_text += count_if(pair.has_text || pair.is_text_dropped);
         self.with_catalog += count_if(pair.catalog.is_some());
         self.watched += count_if(pair.is_watched);
-        if let Some(tool) = pair.calls.first().filter(|_| !pair.source.traits().is_history) {
+        if !pair.source.traits().is_history
+            && let Some(tool) = pair.calls.first()
+        {
             let called = if pair.skipped == Some(Skip::NoCatalog) { &mut self.unlisted } else { &mut self.listed };
             let latest = members.iter().map(|turn| turn.at).max().map(|at| (at, tool.clone()));
             called.turns += members.len();

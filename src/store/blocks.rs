@@ -17,7 +17,7 @@ use crate::routing::stats::rollup::Rollup;
 use crate::routing::{Millis, SECOND};
 use crate::system;
 
-/// It is part of the store's format.
+/// A change to this size needs a migration.
 pub(super) const BLOCK: Key = 1024;
 const BLOCKS_PER_CHANGE: usize = 16;
 /// A monitor leaves a block alone for this long after a change, since more are likely to follow.

@@ -13,15 +13,13 @@ use crate::routing::model::records::{Key, State, TurnRecord};
 impl Store {
     /// The host and the time of each turn that a shadow can judge, the latest first.
     pub async fn hosts_and_times(&self) -> Result<Vec<(Option<String>, Millis)>> {
-        let (mut rollups, all) = (self.rollups(Millis::MIN).await?, Filter { since: Millis::MIN, ..Filter::default() });
-        let mut turns = BTreeMap::new();
-        while let Some(rollup) = rollups.next().await? {
-            rollup.each_group(&all, |pair, members| {
-                if pair.is_first && pair.has_text && pair.is_judgeable() {
-                    turns.extend(members.iter().map(|turn| ((turn.at, turn.key), pair.host.clone())));
-                }
-            });
-        }
+        let (all, mut turns) = (Filter { since: Millis::MIN, ..Filter::default() }, BTreeMap::new());
+        self.each_group(&all, |pair, members| {
+            if pair.is_first && pair.has_text && pair.is_judgeable() {
+                turns.extend(members.iter().map(|turn| ((turn.at, turn.key), pair.host.clone())));
+            }
+        })
+        .await?;
         Ok(turns.into_iter().rev().map(|((at, _), host)| (host, at)).collect())
     }
 

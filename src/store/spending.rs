@@ -5,14 +5,17 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use super::backend::Role;
+use super::rows::row;
 use super::{Filter, Store};
-use crate::routing::judge::budget::Usage;
-use crate::routing::judge::budget::{Demand, Spend};
+use crate::routing::judge::budget::{Demand, Spend, Usage};
 use crate::routing::model::question::Answer;
 use crate::routing::model::records::Key;
 use crate::routing::stats::totals::{Counter, Total, Totals};
 use crate::routing::{DAY, Millis};
 use crate::system;
+
+const SPEND: &str = "INSERT INTO budgets VALUES {rows} ON CONFLICT (day, shadow) DO UPDATE
+    SET requests = budgets.requests + excluded.requests, tokens = budgets.tokens + excluded.tokens";
 
 impl Store {
     pub async fn answers(&self, questions: &[String]) -> Result<HashMap<String, Answer>> {
@@ -35,16 +38,7 @@ impl Store {
         }
         let [requests, tokens_in, tokens_out] =
             [usage.requests, usage.tokens_in, usage.tokens_out].map(|count| count.min(1 << 40).cast_signed());
-        sqlx::query(
-            "INSERT INTO budgets VALUES ($1, $4, $2, $3)
-             ON CONFLICT (day, shadow) DO UPDATE SET requests = budgets.requests + $2, tokens = budgets.tokens + $3",
-        )
-        .bind(now / DAY)
-        .bind(requests)
-        .bind(tokens_in + tokens_out)
-        .bind(shadow)
-        .execute(&mut *change.db)
-        .await?;
+        change.write(SPEND, vec![row![now / DAY, shadow, requests, tokens_in + tokens_out]]).await?;
         let mut totals = Totals::default();
         totals.add(Counter::ShadowRequests, &[shadow], requests);
         totals.add(Counter::ShadowTokens, &[shadow, "input"], tokens_in);
@@ -55,10 +49,7 @@ impl Store {
 
     /// Counts requests against the budget before they are made; a negative number gives them back.
     pub async fn hold_requests(&self, shadow: &str, now: Millis, requests: i64) -> Result<()> {
-        let hold = "INSERT INTO budgets VALUES ($1, $2, $3, 0)
-                    ON CONFLICT (day, shadow) DO UPDATE SET requests = budgets.requests + $3";
-        sqlx::query(hold).bind(now / DAY).bind(shadow).bind(requests).execute(&self.pool).await?;
-        Ok(())
+        self.backend.write(&mut *self.pool.acquire().await?, SPEND, vec![row![now / DAY, shadow, requests, 0]]).await
     }
 
     /// On the day of `now`, by UTC.

@@ -9,41 +9,38 @@ use super::rows::row;
 use super::{Filter, Store};
 use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::records::TurnRecord;
-use crate::routing::model::turn::{Route, Source};
+use crate::routing::model::turn::Source;
 use crate::routing::stats::rates::Class;
 use crate::routing::stats::tally::{Amount, Series, Tally, is_local};
 use crate::routing::{HOUR, Millis};
 
 /// The column `kind`: a series, a class, and whether the turns had no chance of being sampled.
-type Kind<Name> = ((Name, Name, Source), (Option<Verdict>, bool, bool, Option<bool>), bool);
+type Kind = ((String, String, Source), (Option<Verdict>, bool, bool, Option<bool>), bool);
 
 /// What one change adds to each hour and kind: turns, their weight, and their weight in the correction rate.
 #[derive(Default)]
-pub(super) struct Tallies<'a>(BTreeMap<(i64, Kind<&'a str>), (i64, f64, f64)>);
+pub(super) struct Tallies(BTreeMap<(i64, Kind), (i64, f64, f64)>);
 
-impl<'a> Tallies<'a> {
-    /// With a `sign` of 1 it adds the turn's replays, and with -1 it takes them out.
-    pub fn add(&mut self, turn: &'a TurnRecord, sign: i32) {
-        for pair in &turn.pairs {
-            for replay in &pair.replays {
-                let found = &replay.assessment;
-                let is_called = turn.route(&pair.server) == Route::Called;
-                let is_watched = pair.is_watched && !found.detail.lacks_silent_turns;
-                let correction = (found.correction_weight > 0.0).then_some(found.is_corrected);
-                let amount = Amount::of_one(found.chance, found.correction_weight);
-                let series = (pair.server.as_str(), replay.shadow.as_str(), turn.identity.source);
-                let kind = (series, (found.result.ok(), is_called, is_watched, correction), amount.weight <= 0.0);
-                let sums = self.0.entry((turn.at / HOUR, kind)).or_default();
-                sums.0 += i64::from(sign);
-                sums.1 += f64::from(sign) * amount.weight;
-                sums.2 += f64::from(sign) * amount.correction_weight;
-            }
+impl Tallies {
+    /// A `sign` of 1 adds the turn's replays, and one of -1 takes them out.
+    pub fn add(&mut self, turn: &TurnRecord, sign: i32) {
+        if turn.replays().next().is_none() {
+            return;
+        }
+        for pair in turn.counted(&Filter::default()) {
+            let (Some((class, amount)), Some(shadow)) = (pair.observation(), pair.shadow) else { continue };
+            let class = (class.verdict, class.is_called, class.is_watched, class.correction);
+            let kind = ((pair.server, shadow, pair.source), class, amount.weight <= 0.0);
+            let (turns, weight, correction_weight) = self.0.entry((turn.at / HOUR, kind)).or_default();
+            *turns += i64::from(sign);
+            *weight += f64::from(sign) * amount.weight;
+            *correction_weight += f64::from(sign) * amount.correction_weight;
         }
     }
 }
 
 impl Change {
-    pub(super) async fn add_tallies(&mut self, Tallies(tallies): Tallies<'_>) -> Result<()> {
+    pub(super) async fn add_tallies(&mut self, Tallies(tallies): Tallies) -> Result<()> {
         let (mut rows, mut lowered_hours) = (Vec::new(), Vec::new());
         for ((hour, kind), (turns, weight, correction_weight)) in tallies {
             if (turns, weight, correction_weight) != (0, 0.0, 0.0) {
@@ -68,7 +65,7 @@ impl Store {
         let sums = "SELECT kind, CAST(SUM(turns) AS BIGINT), SUM(weight), SUM(correction_weight) FROM tallies WHERE hour > $1 GROUP BY kind";
         let rows: Vec<(String, i64, f64, f64)> = sqlx::query_as(sums).bind(hour).fetch_all(&self.pool).await?;
         for (kind, turns, weight, correction_weight) in rows {
-            let ((server, shadow, source), (verdict, is_called, is_watched, correction), _): Kind<String> =
+            let ((server, shadow, source), (verdict, is_called, is_watched, correction), _): Kind =
                 serde_json::from_str(&kind)?;
             let class = Class { verdict, is_called, is_watched, correction };
             let tally = tallies.entry(Series { server, shadow, source }).or_default();
@@ -80,7 +77,9 @@ impl Store {
         while let Some(rollup) = rollups.next().await? {
             rollup.each_group(&Filter { since, ..Filter::default() }, |pair, members| {
                 let turns = members.iter().filter(|turn| turn.at / HOUR <= hour).count();
-                if let Some(((class, amount), shadow)) = pair.observation().zip(pair.shadow).filter(|_| turns > 0) {
+                if turns > 0
+                    && let (Some((class, amount)), Some(shadow)) = (pair.observation(), pair.shadow)
+                {
                     let series = Series { server: pair.server, shadow, source: pair.source };
                     tallies.entry(series).or_default().add(class, amount.times(turns));
                 }

@@ -22,8 +22,6 @@ use crate::routing::{Millis, SECOND};
 
 /// A worker renews its leases while it works. One that has died loses them after this long, and to its own home at once.
 pub const LEASE: Millis = 20 * SECOND;
-/// A lease holds at the time `$2`. One that ends too far ahead was taken before the clock stepped back.
-const HOLDS: &str = "leases.until BETWEEN $2 AND $2 + 4 * $3";
 
 /// The turns that a worker has leased.
 #[derive(Default)]
@@ -37,10 +35,6 @@ impl Store {
     pub async fn backlog(&self) -> Result<i64> {
         let count = sqlx::query_scalar("SELECT COUNT(*) FROM tags WHERE tag = $1").bind(Tag::Waiting.number());
         Ok(count.fetch_one(&self.pool).await?)
-    }
-
-    pub async fn backlog_of(&self, work: &Assignment) -> Result<i64> {
-        Ok(self.wanted(work, 0, usize::MAX).await?.len() as i64)
     }
 
     /// The first `most` turns after a key that the assignment wants.
@@ -58,7 +52,7 @@ impl Store {
         parse_numbers(select.bind(after).bind(i64::try_from(most).unwrap_or(i64::MAX)).fetch_one(&self.pool).await?)
     }
 
-    /// The first `most` wanted turns in a range of keys. It reads every turn on its way, in the blocks that have any since a time.
+    /// The first `most` wanted turns in a range of keys. Every turn on the way is read, in the blocks that have any since a time.
     pub(super) async fn keys_where(
         &self,
         since: Millis,
@@ -79,34 +73,52 @@ impl Store {
     }
 
     /// Leases up to `most` of the assignment's oldest turns, of those that came `after` a given one.
-    pub async fn claim(&self, work: &Assignment, mut after: Key, most: usize) -> Result<Lease> {
+    pub async fn lease_next(&self, work: &Assignment, mut after: Key, most: usize) -> Result<Lease> {
         loop {
             let wanted = self.wanted(work, after, most).await?;
             let Some(&last) = wanted.iter().max() else { return Ok(Lease::default()) };
-            let claim = self.claim_these(work, &wanted).await?;
-            if !claim.jobs.is_empty() {
-                return Ok(claim);
+            let lease = self.lease(work, &wanted).await?;
+            if !lease.jobs.is_empty() {
+                return Ok(lease);
             }
             after = last;
         }
     }
 
-    /// Leases those of some turns that the assignment still wants and no other worker holds.
-    pub async fn claim_these(&self, work: &Assignment, keys: &[Key]) -> Result<Lease> {
-        let leased = self.lease(work, keys).await?;
-        let (jobs, loaded) = self.jobs(work, &leased).await?;
-        // Another worker may have finished a turn just before its lease was taken.
-        let given: HashSet<Key> = jobs.iter().map(|job| job.ticket.key).collect();
-        self.end_leases(work, &leased.into_iter().filter(|key| !given.contains(key)).collect::<Vec<_>>()).await?;
-        Ok(Lease { jobs, loaded })
+    /// Leases those of some turns that the assignment still wants and no other living worker holds.
+    pub async fn lease(&self, work: &Assignment, keys: &[Key]) -> Result<Lease> {
+        let owners = sqlx::query_scalar("SELECT DISTINCT owner FROM leases WHERE home = $1").bind(self.home_id());
+        for dead in self.gone(owners.fetch_all(&self.pool).await?) {
+            self.release(&dead).await?;
+        }
+        // A lease that ends too far ahead was taken before the clock stepped back.
+        let take = format!(
+            "INSERT INTO leases SELECT key, $4, $1, $2 + $3, $5 FROM turns WHERE key IN ({}) ORDER BY key
+             ON CONFLICT (turn, shadow) DO UPDATE SET owner = $1, until = $2 + $3, home = $5
+             WHERE leases.owner = $1 OR leases.until NOT BETWEEN $2 AND $2 + 4 * $3",
+            listed(keys)
+        );
+        let (now, mut change) = (self.clock().await?, self.change(Role::Upkeep).await?);
+        let take = sqlx::query(AssertSqlSafe(take)).persistent(false).bind(&work.owner).bind(now).bind(LEASE);
+        take.bind(&work.shadow).bind(self.home_id()).execute(&mut *change.db).await?;
+        change.commit().await?;
+        let held = self.held_by(work).await?;
+        let mut leased: Vec<Key> = keys.iter().copied().filter(|key| held.contains(key)).collect();
+        leased.sort_unstable();
+        let lease = self.jobs(work, &leased).await?;
+        // Another worker may have finished the turns just before they were leased.
+        if lease.jobs.is_empty() && !leased.is_empty() {
+            self.release(&work.owner).await?;
+        }
+        Ok(lease)
     }
 
     /// The jobs for some turns, to be looked at and not done.
     pub async fn peek(&self, work: &Assignment, keys: &[Key]) -> Result<Vec<Job>> {
-        Ok(self.jobs(work, keys).await?.0)
+        Ok(self.jobs(work, keys).await?.jobs)
     }
 
-    async fn jobs(&self, work: &Assignment, keys: &[Key]) -> Result<(Vec<Job>, Loaded)> {
+    async fn jobs(&self, work: &Assignment, keys: &[Key]) -> Result<Lease> {
         let (assignment, wanted) = (work.clone(), keys.to_vec());
         let (jobs, loaded) = self.read(move |draft| jobs::jobs(draft, &assignment, &wanted)).await?;
         if jobs.len() < keys.len() && matches!(work.scope, Scope::Waiting) {
@@ -116,7 +128,7 @@ impl Store {
                 self.mend_waiting_tag(key).await?;
             }
         }
-        Ok((jobs, loaded))
+        Ok(Lease { jobs, loaded })
     }
 
     /// A turn that is tagged as waiting, and does not wait, would be waited for without end.
@@ -146,38 +158,9 @@ impl Store {
         self.amend_turns(keys, move |draft, keys| newcomer.call_back(draft, keys)).await.map(drop)
     }
 
-    /// Leases those of some turns that no other living worker holds, and returns their keys in order.
-    async fn lease(&self, work: &Assignment, keys: &[Key]) -> Result<Vec<Key>> {
-        let owners = sqlx::query_scalar("SELECT DISTINCT owner FROM leases WHERE home = $1").bind(self.home_id());
-        for dead in self.gone(owners.fetch_all(&self.pool).await?) {
-            self.release(&dead).await?;
-        }
-        let lease = format!(
-            "INSERT INTO leases SELECT key, $4, $1, $2 + $3, $5 FROM turns WHERE key IN ({}) ORDER BY key
-             ON CONFLICT (turn, shadow) DO UPDATE SET owner = $1, until = $2 + $3, home = $5 WHERE leases.owner = $1 OR NOT {HOLDS}",
-            listed(keys)
-        );
-        let (now, mut change) = (self.clock().await?, self.change(Role::Upkeep).await?);
-        let lease = sqlx::query(AssertSqlSafe(lease)).persistent(false).bind(&work.owner).bind(now).bind(LEASE);
-        lease.bind(&work.shadow).bind(self.home_id()).execute(&mut *change.db).await?;
-        change.commit().await?;
-        let held = self.held_by(work).await?;
-        let mut leased: Vec<Key> = keys.iter().copied().filter(|key| held.contains(key)).collect();
-        leased.sort_unstable();
-        Ok(leased)
-    }
-
     async fn held_by(&self, work: &Assignment) -> Result<HashSet<Key>> {
         let held = numbers("turn", "SELECT turn FROM leases WHERE owner = $1").bind(&work.owner);
         Ok(parse_numbers(held.fetch_one(&self.pool).await?)?.into_iter().collect())
-    }
-
-    async fn end_leases(&self, work: &Assignment, keys: &[Key]) -> Result<()> {
-        if !keys.is_empty() {
-            let delete = format!("DELETE FROM leases WHERE turn IN ({}) AND owner = $1", listed(keys));
-            sqlx::query(AssertSqlSafe(delete)).persistent(false).bind(&work.owner).execute(&self.pool).await?;
-        }
-        Ok(())
     }
 
     pub async fn renew(&self, owner: &str) -> Result<()> {
@@ -186,18 +169,18 @@ impl Store {
         Ok(())
     }
 
-    pub async fn release(&self, owner: &str) -> Result<()> {
+    async fn release(&self, owner: &str) -> Result<()> {
         sqlx::query("DELETE FROM leases WHERE owner = $1").bind(owner).execute(&self.pool).await?;
         Ok(())
     }
 
-    /// Stores the readings of the turns that the worker still holds.
-    pub async fn finish(&self, work: &Assignment, claim: Lease, done: &[(Ticket, Reading)]) -> Result<()> {
+    /// Stores the readings of the turns that the worker still holds, and ends all of its leases.
+    pub async fn finish(&self, work: &Assignment, lease: Lease, done: &[(Ticket, Reading)]) -> Result<()> {
         let held = self.held_by(work).await?;
         let done: Vec<_> = done.iter().filter(|(ticket, _)| held.contains(&ticket.key)).cloned().collect();
-        let (assignment, keys) = (work.clone(), Vec::from_iter(done.iter().map(|(ticket, _)| ticket.key)));
-        self.amend_with(&claim.loaded, Role::Upkeep, move |draft| judging::record(draft, &assignment, &done)).await?;
-        self.end_leases(work, &keys).await
+        let assignment = work.clone();
+        self.amend_with(&lease.loaded, Role::Upkeep, move |draft| judging::record(draft, &assignment, &done)).await?;
+        self.release(&work.owner).await
     }
 
     /// Ends the wait of the turns that each of `shadows` has replayed, as after a shadow was taken off the list.
@@ -246,7 +229,7 @@ impl Store {
         Ok(None)
     }
 
-    /// Absent for a shadow that has never been asked; else its problem, if it has one.
+    /// A shadow's problem, if it has one. The outer `None` is for a shadow that has never been asked.
     pub async fn shadow_problem(&self, name: &str) -> Result<Option<Option<String>>> {
         Ok(sqlx::query_scalar("SELECT problem FROM shadows WHERE name = $1")
             .bind(name)

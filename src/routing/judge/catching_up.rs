@@ -13,7 +13,7 @@ type HostFilter = dyn Fn(Option<&str>) -> bool + Send + Sync;
 #[derive(Clone)]
 pub struct Newcomer {
     pub shadow: String,
-    /// Whether it may be sent a host's turns.
+    /// Whether the shadow may be sent a host's turns.
     pub may_see: Arc<HostFilter>,
 }
 
@@ -34,7 +34,7 @@ pub struct Gaps {
 }
 
 impl Newcomer {
-    /// Whether it is still to judge a turn of this host, on which it has that replay or none.
+    /// Whether the shadow is still to judge a turn of this host, on which it has that replay or none.
     pub fn wants(&self, host: Option<&str>, replay: Option<&Replay>) -> bool {
         let is_void = |replay: &Replay| match replay.assessment.result {
             Err(Skip::OtherHost) => true,
@@ -45,7 +45,7 @@ impl Newcomer {
         replay.is_none_or(is_void) && (self.may_see)(host)
     }
 
-    /// Has some turns wait for it. Their new verdicts stay out of the counters, which hold them already.
+    /// Has some turns wait for the shadow. Their new verdicts stay out of the counters, which hold them already.
     pub fn call_back(&self, draft: &mut Draft, keys: &[Key]) {
         for &key in keys {
             let Some(turn) = draft.turn_mut(key).filter(|turn| turn.text().is_some()) else { continue };

@@ -31,7 +31,7 @@ pub struct Job {
     pub at: Millis,
     pub host: Option<String>,
     pub conversation: Option<String>,
-    /// It is equal only for turns that are known to be one person's.
+    /// Two turns have the same person only if they are known to be one person's.
     pub person: String,
     pub sight: Sight,
     /// Whether this shadow's sample has left the turn out before, and so stands for it.
@@ -107,7 +107,9 @@ fn visible_servers(draft: &mut Draft, record: &TurnRecord, turn: &JudgedTurn, wr
             is_kept_back && !turn.repeats(&Step::new(Some(name), &tool.name))
         };
         let catalog = listed.without(is_hidden).map_or(listed, Into::into);
-        servers.extend((!catalog.tools().is_empty()).then(|| Server { name: name.clone(), catalog }));
+        if !catalog.tools().is_empty() {
+            servers.push(Server { name: name.clone(), catalog });
+        }
     }
     servers.sort_by(|one, other| one.name.cmp(&other.name));
     servers
@@ -115,9 +117,14 @@ fn visible_servers(draft: &mut Draft, record: &TurnRecord, turn: &JudgedTurn, wr
 
 /// A rule names its server as the host does, so it is also given under the name that `wrap` has for that.
 fn hiding_rules(draft: &mut Draft, turn: &TurnRecord, wraps: &Wraps) -> Vec<Hiding> {
-    let connections = wraps.own.iter().filter(|_| turn.hidden.is_empty()).chain(&wraps.peers);
-    let mut rules: Vec<Hiding> = turn.hidden.iter().chain(connections.flat_map(|wrap| &wrap.hidden)).cloned().collect();
-    if let Some(host) = turn.host.as_ref().filter(|_| !rules.is_empty()) {
+    let mut rules = turn.hidden.clone();
+    if rules.is_empty() {
+        rules.extend(wraps.own.iter().flat_map(|own| own.hidden.clone()));
+    }
+    rules.extend(wraps.peers.iter().flat_map(|peer| peer.hidden.clone()));
+    if !rules.is_empty()
+        && let Some(host) = &turn.host
+    {
         let aliases = draft.aliases(host);
         let renamed = |rule: &Hiding| Some(Hiding { server: aliases.get(&rule.server)?.clone(), ..rule.clone() });
         rules.extend(rules.iter().filter_map(renamed).collect::<Vec<_>>());

@@ -43,7 +43,7 @@ impl Occasion {
     }
 }
 
-/// A turn that is to be judged, with its neighbours.
+/// The turns that are to be judged, each with its neighbours.
 type JudgeQueue = BTreeMap<Key, (Occasion, Neighbours)>;
 
 /// Stores a shadow's readings of the turns that are still as it saw them, and gives the verdicts that follow.
@@ -89,17 +89,19 @@ pub fn end_sampling(draft: &mut Draft, keys: &[Key], shadow: &str) {
 /// Counts some of the verdicts that have waited until `time` for a later turn that might change them.
 pub fn settle(draft: &mut Draft, time: Millis) {
     let occasion = if time == Millis::MAX { Occasion::Closed } else { Occasion::Revisited };
-    let mut dockets: BTreeMap<String, JudgeQueue> = BTreeMap::new();
+    let mut queues: BTreeMap<String, JudgeQueue> = BTreeMap::new();
     let keys = draft.keys(Scan::until(Tag::Unsettled, time).limit(TURNS_AT_ONCE), |_| true);
     let turns = draft.turns(&keys);
     Neighbours::load(draft, &turns);
     for turn in turns {
         for replay in turn.replays().filter(|replay| replay.due_at.is_some_and(|due_at| due_at <= time)) {
-            let queue = dockets.entry(replay.shadow.clone()).or_default();
+            let queue = queues.entry(replay.shadow.clone()).or_default();
             queue.entry(turn.key).or_insert_with(|| (occasion, Neighbours::find(draft, &turn)));
         }
     }
-    dockets.into_iter().for_each(|(shadow, queue)| judge(draft, queue, &shadow));
+    for (shadow, queue) in queues {
+        judge(draft, queue, &shadow);
+    }
 }
 
 fn save_reading(draft: &mut Draft, key: Key, new: StoredReading) {
@@ -188,8 +190,8 @@ impl VerdictInputs<'_> {
 
     /// A verdict whose reading has been purged stands as it is.
     fn assessment(&self, pair: &PairRecord) -> Option<Assessment> {
-        let (is_interrupted, unread) =
-            (pair.skipped == Some(Skip::Interrupted), Reading::new(1.0, Err(Skip::Interrupted)));
+        let is_interrupted = pair.skipped == Some(Skip::Interrupted);
+        let unread = Reading::new(1.0, Err(Skip::Interrupted));
         let reading =
             if is_interrupted { Some(&unread) } else { self.turn.reading(self.shadow).map(|own| &own.reading) };
         let next = self.next.as_ref().and_then(|next| next.reading(self.shadow)).map(|next| &next.reading);

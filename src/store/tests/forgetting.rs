@@ -45,7 +45,7 @@ fn a_text_can_go_with_its_verdict_but_not_before_the_next_turn_has_used_it() {
         assert_eq!(store.add_turns(&[told("first", now(), Some("files"))]).await.unwrap().added, 0);
         let stored =
             Assignment { shadow: "t".into(), scope: judge::Scope::Stored(Filter::default()), ..worker(&store).0 };
-        assert!(store.claim(&stored, 0, 9).await.unwrap().jobs.is_empty());
+        assert!(store.lease_next(&stored, 0, 9).await.unwrap().jobs.is_empty());
     });
 }
 

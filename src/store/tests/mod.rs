@@ -160,7 +160,7 @@ fn worker(store: &Store) -> (Assignment, Presence) {
 async fn judge_all(store: &Store) {
     let (work, _alive) = worker(store);
     store.settle(Millis::MAX).await.unwrap();
-    let judged = store.claim(&work, 0, 10_000).await.unwrap().jobs.into_iter().map(|job| {
+    let judged = store.lease_next(&work, 0, 10_000).await.unwrap().jobs.into_iter().map(|job| {
         let called =
             job.thread.turn.steps.iter().filter_map(|step| Some(format!("{}.{}", step.server.as_ref()?, step.tool)));
         let answer = match job.thread.turn.text.as_ref().unwrap().contains('?') {

@@ -68,9 +68,9 @@ fn two_workers_that_finish_neighbours_at_the_same_moment_lose_no_correction() {
             stores[0].add_turns(&[("move it", "files"), ("no, mail it", "mail")].map(turn)).await.unwrap();
             let mut finishes = Vec::new();
             for (corrects, (store, (work, _))) in [false, true].into_iter().zip(stores.iter().zip(&workers)) {
-                let claim = store.claim(work, 0, 1).await.unwrap();
-                let done = [(claim.jobs[0].ticket, Reading::new(1.0, Ok(Answer { corrects, ..Answer::default() })))];
-                finishes.push(async move { store.finish(work, claim, &done).await.unwrap() });
+                let lease = store.lease_next(work, 0, 1).await.unwrap();
+                let done = [(lease.jobs[0].ticket, Reading::new(1.0, Ok(Answer { corrects, ..Answer::default() })))];
+                finishes.push(async move { store.finish(work, lease, &done).await.unwrap() });
             }
             join_all(finishes).await;
         }

@@ -22,7 +22,7 @@ fn a_long_conversation_gives_each_turn_its_own_neighbours_in_batches_of_any_size
         store.add_turns(&turns).await.unwrap();
         let (work, _alive) = worker(&store);
         for (after, most) in [(0, 60), (0, 1), (19, 1), (23, 14), (57, 9)] {
-            for job in store.claim(&work, after, most).await.unwrap().jobs {
+            for job in store.lease_next(&work, after, most).await.unwrap().jobs {
                 let keys = |turns: &[crate::routing::judge::conversation::JudgedTurn]| {
                     turns.iter().map(|turn| turn.key).collect::<Vec<_>>()
                 };
@@ -55,9 +55,9 @@ fn each_verdict_is_stored_once_whoever_works_on_it() {
         );
 
         let ((slow, _slow), (fast, _fast)) = (worker(&one), worker(&other));
-        let (held, rest) = tokio::join!(one.claim(&slow, 0, 8), other.claim(&fast, 0, 8));
+        let (held, rest) = tokio::join!(one.lease_next(&slow, 0, 8), other.lease_next(&fast, 0, 8));
         let (held, mut rest) = (held.unwrap().jobs, rest.unwrap().jobs);
-        assert_eq!(other.claim(&fast, 0, 99).await.unwrap().jobs.len(), 12, "all but the other's");
+        assert_eq!(other.lease_next(&fast, 0, 99).await.unwrap().jobs.len(), 12, "all but the other's");
         for until in [now() - 1, now() + DAY] {
             sqlx::query("UPDATE leases SET until = $1, owner = $2")
                 .bind(until)
@@ -65,7 +65,7 @@ fn each_verdict_is_stored_once_whoever_works_on_it() {
                 .execute(&one.pool)
                 .await
                 .unwrap();
-            rest = other.claim(&fast, 0, 99).await.unwrap().jobs;
+            rest = other.lease_next(&fast, 0, 99).await.unwrap().jobs;
             assert_eq!(rest.len(), 20, "a lease has run out, or is from before the clock stepped back");
         }
         for (store, work, jobs) in [(&one, &slow, held), (&other, &fast, rest)] {
@@ -161,7 +161,7 @@ fn the_readers_queries_and_the_sums_hold_through_every_change() {
         store.end_sampling(&worker(&store).0, 0..2, 0).await.unwrap();
         assert_eq!(pairs(&store).await.iter().filter_map(|pair| pair.chance).collect::<Vec<_>>(), [1.0, 1.0, 0.5, 0.5]);
         let stored = Assignment { shadow: "t".into(), scope: Scope::Stored(Filter::default()), ..worker(&store).0 };
-        assert_eq!(store.backlog_of(&stored).await.unwrap(), 2);
+        assert_eq!(store.wanted(&stored, 0, 9).await.unwrap().len(), 2);
 
         store
             .note_spending("s", Usage { requests: 2, tokens_in: 3, tokens_out: 4 }, &Default::default())
