@@ -7,7 +7,7 @@ use crate::providers::login::folder::remove_abandoned_folders;
 use crate::routing::Millis;
 use crate::routing::model::text::{counted, printable};
 use crate::store::Store;
-use crate::store::purge::{Scope, kept_aside};
+use crate::store::purge::{PurgeScope, kept_aside};
 use crate::system::notice;
 
 /// Delete turns for good: all of them, or those that meet every flag. The metrics' counters stay
@@ -52,9 +52,9 @@ impl Purge {
 
     async fn purge(self, home: &Home, store: &Store) -> Result<()> {
         store.mention_foreign_spool().await?;
-        let scope = Scope { before: self.older_than, server: self.server, session: self.session, text: self.text };
+        let scope = PurgeScope { before: self.older_than, server: self.server, session: self.session, text: self.text };
         if let (Some(stored), None) = (scope.redacted_text(), &scope.session) {
-            let alike = store.to_purge(&Scope { text: Some(stored.clone()), ..scope.clone() }).await?.len();
+            let alike = store.to_purge(&PurgeScope { text: Some(stored.clone()), ..scope.clone() }).await?.len();
             ensure!(
                 alike == 0,
                 "nothing was deleted. Those words are stored as \"{}\", as in {}, which may have been about others. \
@@ -65,7 +65,7 @@ impl Purge {
         }
         if !self.yes {
             let turns = counted(store.to_purge(&scope).await?.len(), "turn");
-            let all = if scope == Scope::default() { "everything: " } else { "" };
+            let all = if scope == PurgeScope::default() { "everything: " } else { "" };
             let what = format!("{all}{turns} from {}", store.shown());
             if self.dry_run {
                 return print(format!("This would delete {what}.\n"));
@@ -81,7 +81,7 @@ impl Purge {
                 damaged.display()
             ));
         }
-        let hint = if deleted == 0 && scope != Scope::default() {
+        let hint = if deleted == 0 && scope != PurgeScope::default() {
             " Nothing matched; `routewatch turns` shows what is stored."
         } else {
             ""

@@ -18,7 +18,7 @@ use crate::routing::assemble::reported::ABANDONED;
 use crate::routing::model::hook::ArgumentKey;
 use crate::routing::model::records::Key;
 use crate::routing::privacy::blackout::Blackout;
-pub use crate::routing::privacy::purging::Scope;
+pub use crate::routing::privacy::purging::PurgeScope;
 use crate::routing::privacy::purging::{self, Notice};
 use crate::{spool, system};
 
@@ -31,7 +31,7 @@ const MOST_UNDER_WAY: usize = 100;
 
 impl Store {
     /// The turns in the scope, the spool's among them. Each has a key for every record of it.
-    pub async fn to_purge(&self, scope: &Scope) -> Result<Vec<Vec<Key>>> {
+    pub async fn to_purge(&self, scope: &PurgeScope) -> Result<Vec<Vec<Key>>> {
         self.take_in_whatever_the_size().await?;
         let (matches, mut keys) = (scope.matcher(), BTreeMap::new());
         for block in self.blocks("first_at < $1", scope.before.unwrap_or(Millis::MAX)).await? {
@@ -44,11 +44,11 @@ impl Store {
     }
 
     /// Returns how many turns went.
-    pub async fn purge(&self, scope: &Scope) -> Result<usize> {
+    pub async fn purge(&self, scope: &PurgeScope) -> Result<usize> {
         if self.is_shared() {
             let notice = serde_json::to_string(&Notice::of(scope, system::now(), system::unique_id()))?;
             let mut change = self.change(Role::Alone).await?;
-            if *scope == Scope::default() {
+            if *scope == PurgeScope::default() {
                 change.run("DELETE FROM purges".into()).await?;
             }
             change.write("INSERT INTO purges VALUES {rows}", vec![row![system::now(), notice]]).await?;
@@ -98,7 +98,7 @@ impl Store {
         }
         self.forget_unused_catalogs().await?;
         spool::delete_unreadable(&self.home.spool())?;
-        if *scope == Scope::default() {
+        if *scope == PurgeScope::default() {
             super::rescue::files_aside(&self.home).into_iter().try_for_each(std::fs::remove_file)?;
         }
         let compacted = self.compact().await;
@@ -109,7 +109,7 @@ impl Store {
     }
 
     /// Keeps the further calls of the turns that are under way from bringing their words back.
-    async fn silence(&self, scope: &Scope, keys: &[Key]) -> Result<()> {
+    async fn silence(&self, scope: &PurgeScope, keys: &[Key]) -> Result<()> {
         let turns = self.turns(&keys[keys.len().saturating_sub(TURNS_AT_ONCE)..]).await?;
         let under_way = keys.iter().rev().filter_map(|key| turns.get(key)).filter(|turn| {
             let last_at = turn.reported.as_ref().map_or(turn.identity.last_at, |reported| reported.last_at);
@@ -156,7 +156,7 @@ impl Store {
         Ok(ArgumentKey(self.origin().await?.0))
     }
 
-    async fn blackouts_of(&self, scope: &Scope, keys: &[Key], secret: &ArgumentKey) -> Result<Vec<Blackout>> {
+    async fn blackouts_of(&self, scope: &PurgeScope, keys: &[Key], secret: &ArgumentKey) -> Result<Vec<Blackout>> {
         let mut blackouts = Vec::from_iter(Blackout::of_scope(scope, secret, system::now()));
         if !blackouts.is_empty() && scope.session.is_none() {
             return Ok(blackouts);

@@ -1,6 +1,6 @@
 //! What a pause or a purge keeps out of later imports.
 
-use super::purging::Scope;
+use super::purging::PurgeScope;
 use crate::routing::model::hook::{ArgumentKey, WholeTurn};
 use crate::routing::model::records::TurnRecord;
 use crate::routing::{Millis, stored};
@@ -22,7 +22,7 @@ impl Blackout {
     }
 
     /// It covers turns that were never stored too. It is absent where only a turn's words or calls put it in the scope.
-    pub fn of_scope(scope: &Scope, key: &ArgumentKey, now: Millis) -> Option<Self> {
+    pub fn of_scope(scope: &PurgeScope, key: &ArgumentKey, now: Millis) -> Option<Self> {
         let session = scope.session.as_deref().map(|name| key.hash(&[name]));
         let until = scope.before.map_or(now, |before| now.min(before - 1));
         (scope.server.is_none() && scope.text.is_none()).then_some(Self { session, ..Self::of_all(0, until) })

@@ -18,7 +18,7 @@ pub const NOTICE_LIFE: Millis = 7 * 24 * HOUR;
 
 /// The turns to purge. A turn must meet all that is set.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Scope {
+pub struct PurgeScope {
     pub before: Option<Millis>,
     pub server: Option<String>,
     pub session: Option<String>,
@@ -36,7 +36,7 @@ fn words_of(turn: &TurnRecord) -> Option<String> {
     Some(format!("{}\n{}", plain(turn.text()?), plain(turn.reply_end.as_deref().unwrap_or_default())))
 }
 
-impl Scope {
+impl PurgeScope {
     /// The text as it would be stored, if that is another. It then stands for every text with other secrets in those places.
     pub fn redacted_text(&self) -> Option<String> {
         self.text.as_deref().map(redact).filter(|form| Some(form) != self.text.as_ref() && plain(form) != plain(MARK))
@@ -90,7 +90,7 @@ stored! {
 }
 
 impl Notice {
-    pub fn of(scope: &Scope, now: Millis, salt: String) -> Self {
+    pub fn of(scope: &PurgeScope, now: Millis, salt: String) -> Self {
         let salted = Self { before: scope.before.map_or(now, |before| before.min(now)), salt, ..Self::default() };
         let hash = |name: &String| salted.hash(name.as_bytes());
         let phrases = scope.phrases().iter().map(|phrase| (phrase.len(), hash(phrase))).collect();
@@ -102,7 +102,7 @@ impl Notice {
     }
 
     /// The scope as far as it matters for purging this turn, if the turn is in it.
-    fn scope_for(&self, turn: &TurnRecord) -> Option<Scope> {
+    fn scope_for(&self, turn: &TurnRecord) -> Option<PurgeScope> {
         let named = |wanted: &Option<String>, names: Vec<&str>| match wanted {
             Some(hash) => {
                 names.into_iter().find(|name| self.hash(name.as_bytes()) == *hash).map(|name| Some(name.to_owned()))
@@ -113,7 +113,7 @@ impl Notice {
         let server = named(&self.server, servers.map(String::as_str).collect()).filter(|_| turn.at < self.before)?;
         let session = named(&self.session, turn.session().into_iter().collect())?;
         let text = if self.phrases.is_empty() { None } else { Some(words_of(turn).filter(|words| self.is_in(words))?) };
-        Some(Scope { before: None, server, session, text })
+        Some(PurgeScope { before: None, server, session, text })
     }
 
     fn is_in(&self, words: &str) -> bool {
@@ -137,7 +137,7 @@ pub fn purge_late(draft: &mut Draft, keys: impl Iterator<Item = Key> + Clone) {
     }
 }
 
-pub fn purge(draft: &mut Draft, keys: &[Key], scope: &Scope) {
+pub fn purge(draft: &mut Draft, keys: &[Key], scope: &PurgeScope) {
     let turns = load_families(draft, keys);
     Neighbours::load(draft, &turns);
     for &key in keys {

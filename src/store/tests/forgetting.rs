@@ -5,7 +5,7 @@ use crate::routing::judge;
 use crate::routing::model::records::Draft;
 use crate::routing::{DAY, HOUR};
 use crate::store::backend::Role;
-use crate::store::purge::Scope;
+use crate::store::purge::PurgeScope;
 
 #[test]
 fn turns_last_thirty_days_and_unrelated_words_one() {
@@ -53,15 +53,18 @@ fn a_text_can_go_with_its_verdict_but_not_before_the_next_turn_has_used_it() {
 fn a_purge_takes_what_meets_its_scope_and_nothing_else() {
     let text = |text: &str| Some(text.to_owned());
     for (scope, left) in [
-        (Scope { before: Some(now() - DAY), ..Scope::default() }, "files b Zoë  agree_none, mail b Zoë  agree"),
-        (Scope { session: text("b"), ..Scope::default() }, "files a agree, mail a agree_none"),
-        (Scope { text: text("ZOË"), ..Scope::default() }, "files a agree, mail a agree_none"),
-        (Scope { server: text("mail"), ..Scope::default() }, "files a agree, files - agree_none"),
         (
-            Scope { session: text("a"), text: text("zoë"), ..Scope::default() },
+            PurgeScope { before: Some(now() - DAY), ..PurgeScope::default() },
+            "files b Zoë  agree_none, mail b Zoë  agree",
+        ),
+        (PurgeScope { session: text("b"), ..PurgeScope::default() }, "files a agree, mail a agree_none"),
+        (PurgeScope { text: text("ZOË"), ..PurgeScope::default() }, "files a agree, mail a agree_none"),
+        (PurgeScope { server: text("mail"), ..PurgeScope::default() }, "files a agree, files - agree_none"),
+        (
+            PurgeScope { session: text("a"), text: text("zoë"), ..PurgeScope::default() },
             "files a agree, mail a agree_none, files b Zoë  agree_none, mail b Zoë  agree",
         ),
-        (Scope::default(), ""),
+        (PurgeScope::default(), ""),
     ] {
         on_both(async |site| {
             let store = site.with_servers().await;
@@ -84,7 +87,7 @@ fn a_purge_takes_what_meets_its_scope_and_nothing_else() {
 fn a_purge_does_not_reach_what_is_posted_after_it() {
     on_both(async |site| {
         let store = site.open("a").await;
-        store.purge(&Scope::default()).await.unwrap();
+        store.purge(&PurgeScope::default()).await.unwrap();
         store.add_turns(&[told("a", now() - DAY, Some("files"))]).await.unwrap();
         // The first catalogue opens the turn again.
         let store = site.with_servers().await;
@@ -100,8 +103,8 @@ fn a_purge_takes_a_turn_that_was_merged_into_one_that_is_lost() {
         store.add_turns(&[told("a", now(), Some("files"))]).await.unwrap();
         let orphan = |draft: &mut Draft| draft.turn_mut(1).into_iter().for_each(|turn| turn.merged_into = Some(77));
         store.amend(Role::Alone, orphan).await.unwrap();
-        assert_eq!(store.purge(&Scope::default()).await.unwrap(), 1);
-        assert_eq!(store.to_purge(&Scope::default()).await.unwrap().len(), 0);
+        assert_eq!(store.purge(&PurgeScope::default()).await.unwrap(), 1);
+        assert_eq!(store.to_purge(&PurgeScope::default()).await.unwrap().len(), 0);
     });
 }
 

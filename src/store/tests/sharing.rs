@@ -103,7 +103,7 @@ fn a_stored_rollup_is_that_of_its_turns_after_every_change() {
                 1 => assert_eq!(store.label(&[5], "files", Some(None)).await.unwrap(), 1),
                 _ => assert_eq!(
                     store
-                        .purge(&crate::store::purge::Scope { text: Some("turn 77".into()), ..Default::default() })
+                        .purge(&crate::store::purge::PurgeScope { text: Some("turn 77".into()), ..Default::default() })
                         .await
                         .unwrap(),
                     11

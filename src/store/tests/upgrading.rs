@@ -170,7 +170,9 @@ fn what_another_format_derived_is_made_afresh_and_the_counters_stay() {
         judge_all(&old).await;
         old.add_turns(&[told("waits", now(), Some("mail"))]).await.unwrap();
         // The counters go on holding these turns.
-        old.purge(&crate::store::purge::Scope { text: Some("turn 77".into()), ..Default::default() }).await.unwrap();
+        old.purge(&crate::store::purge::PurgeScope { text: Some("turn 77".into()), ..Default::default() })
+            .await
+            .unwrap();
         let before = (derived_rows(&old).await, pairs(&old).await, old.backlog().await.unwrap());
         let back = "UPDATE tags SET tag = -tag; UPDATE tallies SET turns = 7; UPDATE blocks SET last_at = -1;
             ALTER TABLE turns ADD COLUMN waiting TEXT; CREATE INDEX turns_waiting ON turns (waiting);
