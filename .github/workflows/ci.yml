@@ -33,13 +33,8 @@ jobs:
           python-version: "3.11"
 
       - if: runner.os == 'Linux'
-        uses: mamba-org/setup-micromamba@v3
-      - if: runner.os == 'Linux'
         name: Every test, the linters and the install check
-        run: |
-          sudo apt-get update
-          sudo apt-get install -y debian-archive-keyring
-          .ci/run
+        run: .ci/run
 
       - if: runner.os == 'macOS'
         name: The tests that need neither Linux, nor a browser, llama.cpp or the Python SDK
