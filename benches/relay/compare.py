@@ -67,6 +67,7 @@ def recorded_calls(routewatch: str) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("routewatch", help="a release build")
+    parser.add_argument("--beside", nargs="+", default=[], metavar="PROGRAM", help="other builds to time")
     parser.add_argument("--rounds", type=int, default=15)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -74,7 +75,11 @@ def main() -> None:
         bench, source = f"{scratch}/wirebench", Path(__file__).with_name("wirebench.rs")
         subprocess.run(["rustc", "-O", "--edition", "2021", str(source), "-o", bench], check=True)
         forget_cached(args.routewatch)
-        results = measure(bench, paths(bench, args.routewatch), args.rounds)
+        commands = paths(bench, args.routewatch)
+        for number, build in enumerate(args.beside):
+            forget_cached(build)
+            commands[build] = ["env", f"ROUTEWATCH_HOME={scratch}/{number}", *paths(bench, build)["wrap"]]
+        results = measure(bench, commands, args.rounds)
         made = 2 * args.rounds * sum(load.calls + load.calls // 10 for load in LOADS)
         if (recorded := recorded_calls(args.routewatch)) != made:
             sys.exit(f"routewatch recorded {recorded} of {made} calls, so its times do not count")

@@ -42,19 +42,21 @@ def idle_memory(bench: Bench, name: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("routewatch", help="a release build")
+    parser.add_argument("--beside", nargs="+", default=[], metavar="PROGRAM", help="other builds to time")
     parser.add_argument("--rounds", type=int, default=25)
     parser.add_argument("--load", choices=LOADS, action="append", help="only this load")
     parser.add_argument("--apart", action="store_true", help="keep the load off the proxy's core")
     args = parser.parse_args()
     loads = {title: LOADS[title] for title in args.load or LOADS}
-    runs: dict[str, dict[str, list[Figures]]] = {title: {name: [] for name in PATHS} for title in loads}
+    runs: dict[str, dict[str, list[Figures]]] = {title: {name: [] for name in PATHS + args.beside} for title in loads}
     with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
         bench = Bench(args.routewatch, folder, running, args.apart)
         bench.start_upstream()
         proxies = {name: bench.start_proxy(name) for name in PATHS}
+        proxies |= {build: bench.start_proxy("proxy", build) for build in args.beside}
         for number in range(args.rounds):
             for title, load in loads.items():
-                for name in shuffled(PATHS, number):
+                for name in shuffled(proxies, number):
                     runs[title][name].append(bench.drive(load, proxies[name]))
         memory = {name: idle_memory(bench, name) for name in PATHS if name != "nginx again"}
         running.close()

@@ -87,16 +87,18 @@ class Bench:
     def start_upstream(self) -> Program:
         return self.launch(self.loader("server", self.upstream), self.upstream)
 
-    def start_proxy(self, name: str) -> Program:
-        """The name is routewatch's arguments, or begins with "nginx"."""
+    def start_proxy(self, name: str, other_build: str | None = None) -> Program:
+        """The name is routewatch's arguments, or begins with "nginx". Another build has a home of its own."""
         listen = free_address()
+        own_home = ["env", f"ROUTEWATCH_HOME={self.folder}/{listen.split(':')[1]}"]
         if name.startswith("nginx"):
             settings = NGINX.format(upstream=self.upstream, listen=listen, port=listen.split(":")[1])
             Path(self.folder, "nginx.conf").write_text(settings)
             command = ["nginx", "-p", self.folder, "-c", "nginx.conf"]
         else:
             addresses = ["--listen", listen, "--upstream", f"http://{self.upstream}/mcp"]
-            command = [self.routewatch, *name.split(), "--name", "bench", *addresses]
+            program = [*own_home, other_build] if other_build else [self.routewatch]
+            command = [*program, *name.split(), "--name", "bench", *addresses]
         return self.launch(pinned(self.measured_cores, command), listen)
 
     def drive(self, load: Load, proxy: Program) -> Figures:
