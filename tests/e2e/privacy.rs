@@ -116,22 +116,26 @@ fn a_pause_an_exclusion_and_a_broken_config_take_hold_of_a_server_that_is_runnin
     assert_eq!(laptop.post_turns(told("1", "xylophone", "files")).1["excluded"], 1);
     laptop.run("resume");
     host.quote("rename one", "move_file");
-    for config in ["[privacy]\nexclude_servers = 'files'", "[privacy]\nexclude_server = 'files'"] {
-        wait_until("the last call", || laptop.metrics().sum("tool_calls_total", "") == Some(1.0));
-        laptop.write(".routewatch/config.toml", config);
-        // The edge reads its settings once for each batch. This gives it the time to end the last.
-        std::thread::sleep(std::time::Duration::from_millis(500));
-        host.quote("xylophone", "move_file");
-        std::thread::sleep(std::time::Duration::from_millis(500));
-    }
+    let mut other = laptop.connect("--capture");
+    other.quote("rename another", "move_file");
+    // An edge reads its settings once for each batch, and a batch is over when its calls are counted.
+    wait_until("both calls", || laptop.metrics().sum("tool_calls_total", "outcome=ok") == Some(2.0));
+    laptop.write(".routewatch/config.toml", "[privacy]\nexclude_servers = 'files'");
+    other.quote("xylophone", "move_file");
+    other.close();
+    laptop.write(".routewatch/config.toml", "[privacy]\nexclude_server = 'files'");
+    host.quote("xylophone", "move_file");
+    assert!(host.next_notice().contains("not recorded until the settings can be read"));
     laptop.conversation("claude-code", "s").user_says("xylophone");
     laptop.write(".routewatch/config.toml", "");
     assert!(laptop.run("pause --for 9999y").contains("until 9999-12-31"));
     laptop.run("pause --for 1ms");
     host.quote("rename two", "move_file");
-    assert!(host.close().contains("not recorded until the settings can be read"));
+    host.close();
     laptop.run("serve --once");
-    assert_eq!(laptop.turn_fields(&["text", "verdict"]), ["rename one | agree", "rename two | agree"]);
+    let mut turns = laptop.turn_fields(&["text", "verdict"]);
+    turns.sort();
+    assert_eq!(turns, ["rename another | agree", "rename one | agree", "rename two | agree"]);
     assert!(laptop.metrics().sum("events_dropped_total", "") == Some(2.0) && !holds(&laptop, "xylophone"));
 }
 

@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+#[cfg(target_os = "linux")]
+use crate::faults::sqlite;
 #[cfg(unix)]
 use crate::harness::postgres::Postgres;
 use crate::harness::*;
@@ -124,11 +126,17 @@ fn turns_outlast_a_running_monitors_leaps_and_go_at_their_time_whatever_their_st
     let laptop = with_faked_clock();
     laptop.run("serve --once");
     let monitor = laptop.serve();
-    for (offset, session) in [("+0", "harp"), ("-40d", "oboe"), ("+0", "viola"), ("+40d", "tuba")] {
+    let noted_clock = || succeed(&mut sqlite(&laptop, "print(db.execute('SELECT body FROM notes').fetchall())"), b"");
+    talk(&laptop, "harp");
+    // The monitor notes a leap, and then deletes what is due. So it is done with one when it has noted the next.
+    for (offset, session) in [("-40d", Some("oboe")), ("+0", Some("viola")), ("+40d", Some("tuba")), ("+0", None)] {
+        let before = noted_clock();
         set_clock(&laptop, offset);
-        talk(&laptop, session);
-        // The monitor looks for what is due every two seconds.
-        std::thread::sleep(std::time::Duration::from_secs(3));
+        match session {
+            Some(session) => talk(&laptop, session),
+            None => laptop.conversation("claude-code", "last").stops(),
+        }
+        wait_until("the monitor to note the leap", || noted_clock() != before);
     }
     drop(monitor);
     set_clock(&laptop, "+400d");

@@ -24,8 +24,12 @@ pub static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
     let own = env::current_exe().unwrap();
     let folder = own.with_extension("stand-ins");
     fs::create_dir_all(&folder).unwrap();
+    let built_at = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
     for name in NAMES {
         let path = folder.join(name).with_extension(env::consts::EXE_EXTENSION);
+        if built_at(&path) == built_at(&own) {
+            continue;
+        }
         let draft = path.with_extension(std::process::id().to_string());
         fs::hard_link(&own, &draft).unwrap();
         fs::rename(&draft, path).unwrap();
