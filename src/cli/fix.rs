@@ -100,8 +100,8 @@ impl Fix {
         let written = (!edits.is_empty()).then(|| std::path::absolute(&output)).transpose()?;
         let next_step = |show: fn(&str) -> String| match &written {
             Some(path) => format!(
-                "Check that the new text is true, then try it on half of your traffic with wrap or proxy: --overlay {} --trial 50",
-                show(&path.to_string_lossy())
+                "Check that the new text is true, then try it on half of your traffic with wrap or proxy: {}",
+                show(&format!("--overlay {} --trial 50", path.display()))
             ),
             None if repairs.is_empty() => "Nothing fails that a description could mend.".into(),
             None => "No proposal was kept, so no overlay was written.".into(),

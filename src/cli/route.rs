@@ -9,6 +9,7 @@ use super::{block_on, choose_server, home_and_settings, print, start_logging};
 use crate::config::Model;
 use crate::json;
 use crate::routing::model::catalog::{Catalog, MAX_TOOLS, Tool};
+use crate::routing::model::local::Local;
 use crate::routing::model::text::printable;
 use crate::shadow::embedded::Embedded;
 use crate::shadow::{Pick, Sample, Shadow, ShadowError};
@@ -49,7 +50,8 @@ impl Route {
         if self.evidence {
             let mut embedded = match &settings.model {
                 Model::Encoder(name) => Embedded::load_other(name, &settings)?,
-                _ => Embedded::load(&settings)?,
+                Model::Local(Local::Embedded) => Embedded::load(&settings)?,
+                _ => bail!("only `embedded` gives evidence; add `--model embedded`"),
             };
             let mut last = String::new();
             return batch(&mut embedded, |embedded, catalog, query| {

@@ -1,11 +1,11 @@
 //! A pinned run, in routeproof's format, and a later run's drift from it.
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::score::{Outcome, Report, Score, number};
-use crate::document::Document;
+use crate::document::{Document, Part};
 use crate::intents::suite::{Intent, Mode, NONE};
 use crate::routing::model::operation::Choice;
 use crate::routing::model::text::{counted, printable};
@@ -18,10 +18,9 @@ pub struct Baseline {
     intents: Vec<(String, Entry)>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
-    #[serde(default)]
     pub expect: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expect_operation: Option<String>,
@@ -33,9 +32,9 @@ pub struct Entry {
     /// To two places.
     #[serde(serialize_with = "number")]
     pub confidence: f64,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unsure: bool,
-    #[serde(skip_deserializing, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unknown_expect: bool,
     /// The hash tells an intent without an id, whose number shifts when the file changes.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -81,6 +80,25 @@ fn query_hash(intent: &Intent) -> String {
 }
 
 impl Entry {
+    fn read(part: &Part) -> Result<Self> {
+        let value = |key| part.get(key).map(|part| part.value);
+        let (Some(pass), Some(confidence)) = (part.get("pass"), value("confidence").and_then(|share| share.as_f64()))
+        else {
+            return Err(part.error("this intent needs `pass` and a `confidence`; pin it again with --save-baseline"));
+        };
+        Ok(Self {
+            expect: part.text("expect")?.unwrap_or_default().into(),
+            expect_operation: part.text("expectOperation")?.map(Into::into),
+            pick: part.text("pick")?.map(Into::into),
+            operation: part.text("operation")?.map(Into::into),
+            unknown_expect: false,
+            query_hash: part.text("queryHash")?.map(Into::into),
+            pass: pass.switch()?,
+            confidence,
+            unsure: value("unsure").is_some_and(|flag| flag == true),
+        })
+    }
+
     fn of(result: &Outcome) -> Self {
         Self {
             expect: result.intent.expect.clone(),
@@ -142,9 +160,7 @@ impl Baseline {
         };
         let mut intents = Vec::new();
         for (id, part) in entries.members()? {
-            let problem =
-                |_| part.error("this intent needs `pass` and a `confidence`; pin it again with --save-baseline");
-            intents.push((id.into(), Entry::deserialize(part.value).map_err(problem)?));
+            intents.push((id.into(), Entry::read(&part)?));
         }
         let mode = root.get("mode").map_or(Ok(Mode::Host), |mode| mode.one_of(&["host", "select"]))?;
         Ok(Self { model: root.text("model")?.unwrap_or("unknown").into(), mode, intents })
@@ -300,6 +316,8 @@ mod tests {
         assert_eq!(Baseline::file_of(&report), written);
         let read = |text: &str| Baseline::read(&Document::parse("b".as_ref(), text).unwrap());
         assert_eq!(read(&written.to_string()).unwrap(), Baseline::of(&report));
+        let edited = written.to_string().replacen(r#""pass":true"#, r#""Pass":"true","unsure":null"#, 1);
+        assert_eq!(read(&edited).unwrap(), Baseline::of(&report));
         assert!(
             read(r#"{"version": 2, "intents": {}}"#).is_err()
                 && read(r#"{"version": 1, "intents": {"a": {}}}"#).is_err()

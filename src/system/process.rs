@@ -36,6 +36,11 @@ impl Process {
         if ending == Ending::WithChildren {
             std::os::unix::process::CommandExt::process_group(command, 0);
         }
+        #[cfg(windows)]
+        if ending == Ending::WithChildren {
+            use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
+            std::os::windows::process::CommandExt::creation_flags(command, CREATE_NO_WINDOW);
+        }
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         let (input, to_write) = mpsc::channel::<String>();

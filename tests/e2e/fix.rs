@@ -170,7 +170,7 @@ fn a_hosts_own_mistake_is_repaired_towards_the_right_tool_and_left_to_a_trial() 
     review(&laptop, &format!(" {}", "s".repeat(16)));
     let markdown = laptop.run(&FIX.replace("o.yaml", "@me.yaml"));
     assert!(
-        markdown.contains("## move_file: reworded, and not proven") && markdown.contains("@me.yaml` --trial 50"),
+        markdown.contains("## move_file: reworded, and not proven") && markdown.contains("@me.yaml --trial 50`"),
         "{markdown}"
     );
     let prompt = json!(model.take_requests()).to_string().replace(['\\', '"', ' '], "");

@@ -41,6 +41,7 @@ impl ListedTool {
 pub struct Listed {
     hash: String,
     tools: Vec<Arc<ListedTool>>,
+    ordinary_names: foldhash::HashSet<String>,
     instructions: Option<String>,
 }
 
@@ -50,7 +51,8 @@ impl Listed {
         let mut names = HashSet::new();
         let tools: Vec<_> = tools.into_iter().filter(|tool| names.insert(&tool.name)).cloned().collect();
         let hash = hash_of(tools.iter().map(|tool| tool.canonical.as_str()), instructions.as_deref());
-        Self { hash, tools, instructions }
+        let ordinary_names = tools.iter().filter(|tool| !tool.hides_choice).map(|tool| tool.name.clone()).collect();
+        Self { hash, tools, ordinary_names, instructions }
     }
 
     pub fn with_instructions(&self, instructions: String) -> Self {
@@ -79,7 +81,7 @@ impl Listed {
 
     /// Whether the tool is listed, and its name says all that a call to it chooses.
     pub fn is_ordinary(&self, name: &str) -> bool {
-        self.tools.iter().any(|tool| tool.name == name && !tool.hides_choice)
+        self.ordinary_names.contains(name)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
