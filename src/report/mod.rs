@@ -150,7 +150,7 @@ impl Digest {
         let is_compared =
             if filter.first_shadow.is_some() { pair.shadow == filter.first_shadow } else { pair.is_first };
         self.slices.add(pair, turns, &self.lists, is_compared);
-        if let Some(shadow) = &pair.shadow {
+        if let (Some(shadow), Some(_)) = (&pair.shadow, pair.observation()) {
             self.series.entry((shadow.clone(), pair.source)).or_default().add(pair, turns);
         }
     }

@@ -22,7 +22,7 @@ struct Marks {
 
 pub fn retire(assessment: &mut Assessment) {
     assessment.detail.earlier_result = Some(assessment.result);
-    assessment.result = Err(Skip::EarlierRelease);
+    assessment.result = assessment.result.and(Err(Skip::EarlierRelease));
     assessment.chance = 1.0;
     assessment.correction_weight = 0.0;
 }
@@ -59,5 +59,21 @@ impl Change {
             self.save_turns(&derived::as_new(&turns)).await?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::routing::judge::verdict::Verdict;
+
+    #[test]
+    fn a_skip_keeps_its_reason_and_a_verdict_is_still_known() {
+        for (given, now) in [(Ok(Verdict::AgreeNone), Skip::EarlierRelease), (Err(Skip::NotSampled), Skip::NotSampled)]
+        {
+            let mut assessment = Assessment { result: given, ..Assessment::default() };
+            retire(&mut assessment);
+            assert_eq!((assessment.given(), assessment.result), (given, Err(now)));
+        }
     }
 }

@@ -118,6 +118,7 @@ fn old_verdicts_stand_outside_the_rates_until_a_local_shadow_has_judged_the_turn
     let report = laptop.report();
     let server = &report["servers"][0];
     assert_eq!(json!([server["judged"], server["skipped"]]), json!([0, {"earlier_release": 4}]));
+    assert_eq!(server["series"], json!([]));
 
     laptop.run("serve --once");
     assert_eq!(laptop.turn_fields(&["verdict"]), ["waited", "unsure", "disagree", "bypassed"]);

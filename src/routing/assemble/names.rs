@@ -16,7 +16,7 @@ pub struct Server {
     pub catalog: Option<Arc<Catalog>>,
     /// Whether the wire shows that this very catalogue is the one that the host had.
     pub is_listed: bool,
-    /// Whether the model had its tools at the prompt. Only then would a turn without a call have been wire.
+    /// Whether the model had its tools at the prompt. Only then would a turn without a call have been seen.
     pub is_offered: bool,
     /// In a trial, the arm of each connection that the turn may have had.
     pub arms: Vec<Arm>,

@@ -97,8 +97,15 @@ stored! {
         follows_up: bool,
         /// Whether the shadow named other tools than its pick, as equally good or as needed too, or thought it optional.
         has_alternatives: bool,
-        /// What an earlier release made of the pair by other rules. Only `routewatch turns` shows it.
+        /// What an earlier release made of the pair by other rules. It counts in no rate and no finding.
         earlier_result: Option<Result<Verdict, Skip>>,
+    }
+}
+
+impl Assessment {
+    /// The result as it was given, by today's rules or by earlier ones.
+    pub fn given(&self) -> Result<Verdict, Skip> {
+        self.detail.earlier_result.unwrap_or(self.result)
     }
 }
 

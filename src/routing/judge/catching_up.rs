@@ -36,11 +36,10 @@ pub struct Gaps {
 impl Newcomer {
     /// Whether the shadow is still to judge a turn of this host, on which it has that replay or none.
     pub fn wants(&self, host: Option<&str>, replay: Option<&Replay>) -> bool {
-        let is_void = |replay: &Replay| match replay.assessment.result {
-            Err(Skip::OtherHost) => true,
+        let is_void = |Replay { assessment, .. }: &Replay| {
             // Nothing is paid for twice unless the user asks for it.
-            Err(Skip::EarlierRelease) => is_local(&self.shadow),
-            _ => false,
+            let is_free_to_renew = assessment.detail.earlier_result.is_some() && is_local(&self.shadow);
+            is_free_to_renew || assessment.result == Err(Skip::OtherHost)
         };
         replay.is_none_or(is_void) && (self.may_see)(host)
     }

@@ -210,7 +210,7 @@ impl VerdictInputs<'_> {
 
     fn count(&self, draft: &mut Draft, server: &str, assessment: &Assessment) {
         let (turn, totals) = (&self.turn, &mut draft.changes.totals);
-        let verdict = match assessment.result {
+        let verdict = match assessment.given() {
             Ok(verdict) => verdict,
             Err(skip) => return totals.add(Counter::Skips, &[server, skip.into()], 1),
         };

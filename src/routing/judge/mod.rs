@@ -72,7 +72,7 @@ impl Assignment {
     fn assessments<'a>(&self, turn: &'a TurnRecord) -> impl Iterator<Item = &'a Assessment> {
         let replays =
             turn.pairs.iter().filter(|pair| self.covers(turn, pair)).filter_map(|pair| pair.replay(&self.shadow));
-        replays.map(|replay| &replay.assessment)
+        replays.map(|replay| &replay.assessment).filter(|found| found.detail.earlier_result.is_none())
     }
 
     /// Whether a stored turn had a chance to be in the shadow's sample, and is not.

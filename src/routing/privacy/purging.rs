@@ -161,7 +161,7 @@ pub fn purge(draft: &mut Draft, keys: &[Key], scope: &PurgeScope) {
 fn may_be_for(turn: &TurnRecord, server: &str) -> bool {
     let is_meant = |pair: &PairRecord| {
         let mut found = pair.replays.iter().map(|replay| &replay.assessment);
-        let mut verdicts = found.clone().filter_map(|found| found.result.ok());
+        let mut verdicts = found.clone().filter_map(|found| found.given().ok());
         let is_judged = verdicts.any(|verdict| verdict != Verdict::Unsure || turn.route(server) == Route::Elsewhere);
         !is_judged || pair.label.is_some() || found.any(|found| found.pick.is_some() || found.is_corrected)
     };

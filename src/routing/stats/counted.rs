@@ -138,6 +138,9 @@ impl CountedPair {
 
     /// How the pair counts in the rates, if it does.
     pub fn observation(&self) -> Option<(Class, Amount)> {
+        if self.detail.earlier_result.is_some() {
+            return None;
+        }
         let class = Class {
             verdict: self.verdict,
             is_called: !self.calls.is_empty(),
