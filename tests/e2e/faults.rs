@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -49,9 +49,11 @@ pub fn sqlite(laptop: &Laptop, script: &str) -> Command {
 
 fn survives_kills(laptop: &Laptop, worker: &Laptop) {
     laptop.connect("").close();
-    let is_over = AtomicBool::new(false);
+    // The killing ends when this is dropped, which a failed round does too.
+    let rounds = Arc::new(());
+    let rounds_left = Arc::downgrade(&rounds);
     let kill_again_and_again = |home: &Laptop, line: &str, mut seed: u64| {
-        while !is_over.load(Ordering::Relaxed) {
+        while rounds_left.strong_count() > 0 {
             let _doomed = Running(home.command(line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
             seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
             std::thread::sleep(Duration::from_millis((seed >> 33) % if line == "serve" { 1500 } else { 300 }));
@@ -79,7 +81,7 @@ fn survives_kills(laptop: &Laptop, worker: &Laptop) {
             wait_until("an acknowledgement", || post().is_ok_and(|reply| reply.status() == 200));
             expected.extend(told);
         }
-        is_over.store(true, Ordering::Relaxed);
+        drop(rounds);
     });
     assert!(counted_once(laptop).is_superset(&expected));
 }
