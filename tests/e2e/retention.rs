@@ -129,7 +129,7 @@ fn turns_outlast_a_running_monitors_leaps_and_go_at_their_time_whatever_their_st
     let noted_clock = || succeed(&mut sqlite(&laptop, "print(db.execute('SELECT body FROM notes').fetchall())"), b"");
     talk(&laptop, "harp");
     // The monitor notes a leap, and then deletes what is due. So it is done with one when it has noted the next.
-    for (offset, session) in [("-40d", Some("oboe")), ("+0", Some("viola")), ("+40d", Some("tuba")), ("+0", None)] {
+    for (offset, session) in [("-40d", Some("oboe")), ("+0", Some("viola")), ("+40d", Some("tuba")), ("-40d", None)] {
         let before = noted_clock();
         set_clock(&laptop, offset);
         match session {
