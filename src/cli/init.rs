@@ -87,7 +87,8 @@ impl Run {
 
     fn put_in(&self) -> Result<()> {
         let Self { flags, home, places, .. } = self;
-        let mut targets = [Target::all(places, &flags.host), Target::changed_before(home)?].concat();
+        let mut targets =
+            [Target::all(places, &flags.host), Target::changed_before(home, places, &flags.host)?].concat();
         let mut init = plan::Init::new(home, places, &targets, flags.project)?;
         targets.retain(|target| self.covers(target.host));
         let set_up: Vec<&Host> = targets.iter().map(|target| target.host).collect();
@@ -239,9 +240,7 @@ impl Run {
     fn take_out(&self) -> Result<()> {
         let mut due = Journal::all(&self.home)?;
         // A file that several hosts read has its journal under one of them.
-        let is_of = |journal: &Journal, host: &Host| {
-            host.id == journal.host || host.own_files(&self.places).contains(&journal.path)
-        };
+        let is_of = |journal: &Journal, host: &Host| host.id == journal.host || host.reads(&journal.path, &self.places);
         due.retain(|journal| self.flags.host.is_empty() || self.flags.host.iter().any(|host| is_of(journal, host)));
         if due.is_empty() {
             return print("Nothing to undo.\n");

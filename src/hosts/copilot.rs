@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::payload::{Dialect, Likeness, Payload};
 use super::places::Places;
-use super::{ConfigFile, Hooks, Host, settings};
+use super::{ConfigFile, Hooks, Host, limits, settings};
 use crate::routing::model::records::{HostTraits, ToolCache};
 use crate::routing::short_hash;
 use crate::system::variable;
@@ -19,12 +19,14 @@ pub static HOST: Host = Host {
     title: "Copilot CLI",
     client_names: &["copilot-cli", "github-copilot-developer"],
     is_terminal: true,
+    limits: &[limits::PLAIN_SCHEMA, limits::SHORT_NAME],
     traits: HostTraits { spelling, tool_cache: ToolCache::OnDisk, former_id: Some("vscode"), ..HostTraits::COMMON },
     hidden: |places| settings::hidden_in(&configs(places)[..1], None, Some("tools")),
     configs,
     hooks: Some(HOOKS),
     dialect: Dialect {
         likeness,
+        is_borrowed: true,
         prompts_subagents: true,
         amend_call: |payload, call| {
             call.is_mcp |= call.name.contains('-');

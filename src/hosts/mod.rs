@@ -18,7 +18,7 @@ pub mod transcripts;
 mod vscode;
 mod windsurf;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -111,9 +111,17 @@ impl Host {
     }
 
     /// The user's own configs, and the hook file.
-    pub fn own_files(&self, places: &Places) -> Vec<PathBuf> {
+    fn own_files(&self, places: &Places) -> Vec<PathBuf> {
         let configs = (self.configs)(places).into_iter().filter(|config| !config.is_shared);
         configs.map(|config| config.path).chain(self.hooks.as_ref().map(|hooks| (hooks.file)(places))).collect()
+    }
+
+    /// Whether a file is one of the user's own for this host, or one that the host reads in any project.
+    pub fn reads(&self, file: &Path, places: &Places) -> bool {
+        let is_like = |config: &ConfigFile| {
+            config.is_shared && config.path.strip_prefix(&places.project).is_ok_and(|name| file.ends_with(name))
+        };
+        self.own_files(places).iter().any(|own| own == file) || (self.configs)(places).iter().any(is_like)
     }
 
     /// What the settings on this machine hide, for a project's folder or else the current one.

@@ -107,8 +107,7 @@ pub async fn run(home: &Home, lock: &MonitorLock, settings: Settings, detached: 
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1)
     };
-    // Reading the journals removes the copies that released versions kept beside them.
-    if let Err(error) = setup::Journal::all(home) {
+    if let Err(error) = setup::Journal::replace_copies(home) {
         tracing::warn!("{} may still hold copies of hosts' configs: {error:#}", home.setup().display());
     }
     let mut signals = system::signals::StopSignals::listen()?;

@@ -1,5 +1,6 @@
 //! `doctor`'s view of one host: what its files say, against what the store has seen of it.
 
+use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
@@ -49,6 +50,8 @@ pub struct Checkup {
     pub places: Places,
     pub activity: Activity,
     logins: Logins,
+    /// The problems that have been named so far, each with its file.
+    named: HashSet<(PathBuf, String)>,
     /// The measured servers that the configs have shown so far, by host and name.
     pub measured: Vec<(&'static str, String)>,
     /// Those of them that are not wrapped, and that the user has allowed to be listed.
@@ -57,11 +60,20 @@ pub struct Checkup {
 
 impl Checkup {
     pub fn new(home: Home, places: Places, activity: Activity) -> Self {
-        Self { home, places, activity, logins: Logins::default(), measured: Vec::new(), listed: Vec::new() }
+        Self {
+            home,
+            places,
+            activity,
+            logins: Logins::default(),
+            named: HashSet::new(),
+            measured: Vec::new(),
+            listed: Vec::new(),
+        }
     }
 
     /// Checks each host, under its title. This may block, to ask a remote server.
     pub fn of_hosts(mut self) -> Result<(Self, Vec<Section>)> {
+        Journal::replace_copies(&self.home)?;
         let targets = Target::all(&self.places, &[]);
         let sections = hosts::all().map(|host| Ok((host.title, self.host(host, &targets)?))).collect::<Result<_>>()?;
         Ok((self, sections))
@@ -94,21 +106,30 @@ impl Checkup {
             checks.push(Check::fine(format!("{}: not wrapped: {why}", printable(&name, 200))));
         }
         for target in targets.iter().filter(|target| target.host == host) {
-            let document = match Document::read(&target.path) {
-                Ok(document) => document,
-                Err(error) => {
-                    let finding = format!("{} cannot be read: {error:#}", self.places.show(&target.path));
-                    checks.push(Check::problem(finding, "Correct that file."));
-                    continue;
-                }
-            };
-            let journal = Journal::of(&self.home, target)?;
-            for entry in target.entries(&document, &journal) {
-                let was_wrapped = journal.servers().any(|at| *at == entry.keys);
-                checks.extend(self.server(target, &entry, was_wrapped));
-            }
-            checks.extend(target.hooks.map(|hooks| self.hooks(host, hooks, &document, &journal)));
+            let mut found = self.file(target)?;
+            // A problem in a file that several hosts read is named under the first of them.
+            found.retain(|check| {
+                check.cure.is_none() || self.named.insert((target.path.clone(), check.finding.clone()))
+            });
+            checks.extend(found);
         }
+        Ok(checks)
+    }
+
+    fn file(&mut self, target: &Target) -> Result<Vec<Check>> {
+        let document = match Document::read(&target.path) {
+            Ok(document) => document,
+            Err(error) => {
+                let finding = format!("{} cannot be read: {error:#}", self.places.show(&target.path));
+                return Ok(vec![Check::problem(finding, "Correct that file.")]);
+            }
+        };
+        let (journal, mut checks) = (Journal::of(&self.home, target)?, Vec::new());
+        for entry in target.entries(&document, &journal) {
+            let was_wrapped = journal.servers().any(|at| *at == entry.keys);
+            checks.extend(self.server(target, &entry, was_wrapped));
+        }
+        checks.extend(target.hooks.map(|hooks| self.hooks(target.host, hooks, &document, &journal)));
         Ok(checks)
     }
 
@@ -137,7 +158,7 @@ impl Checkup {
         let check = match (entry.wrapped(), target.elsewhere(entry, &self.places)) {
             (Some(wrapped), None) => {
                 self.measured.push((host.id, wrapped.name.clone()));
-                let mut checks = self.wrapped(host, entry, &wrapped, &init);
+                let mut checks = self.wrapped(target, entry, &wrapped, &init);
                 // A project may name any address, so a server is asked only where `init` has asked it before.
                 if was_wrapped && self.logins.is_lacking(&self.home, entry, target.is_shared()) == Some(true) {
                     checks.push(Check::problem(
@@ -172,10 +193,12 @@ impl Checkup {
         vec![check]
     }
 
-    fn wrapped(&self, host: &Host, entry: &Entry, wrapped: &Wrapped, init: &str) -> Vec<Check> {
-        let name = entry.title();
+    fn wrapped(&self, target: &Target, entry: &Entry, wrapped: &Wrapped, init: &str) -> Vec<Check> {
+        let (host, name) = (target.host, entry.title());
         let traffic = self.traffic(host, &wrapped.name);
-        let has_served = traffic.is_some_and(|traffic| traffic.last_at.is_some());
+        // The user may use only one of the hosts that read the file.
+        let of_readers = Vec::from_iter(target.readers.iter().filter_map(|host| self.traffic(host, &wrapped.name)));
+        let has_served = of_readers.iter().any(|traffic| traffic.last_at.is_some());
         let mut checks = vec![Check::fine(format!("{name}: wrapped; {}", describe(traffic)))];
         let mut problem = |finding: &str, cure: &str| checks.push(Check::problem(format!("{name}: {finding}"), cure));
         if is_missing(&wrapped.program, entry, host) {
@@ -185,7 +208,9 @@ impl Checkup {
         // A host that has started the server has a better PATH than the bare one.
         if !has_served
             && !wrapped.is_remote
-            && let Some(program) = missing_program(wrapped, entry, host)
+            && let Some((first, program)) =
+                target.readers.iter().find_map(|host| Some((*host, missing_program(wrapped, entry, host)?)))
+            && first == host
         {
             let program = harmless_words(&[printable(&program, 200)]).concat();
             let place = if host.is_terminal { "" } else { " on the bare PATH that a host with a window may have" };
@@ -201,7 +226,7 @@ impl Checkup {
         }
         let named_home = entry.variable(HOME_VARIABLE).and_then(|home| expand_tilde(Path::new(home)).ok());
         let its_home = named_home.map_or_else(|| Home::in_user_folder(&self.places.home), Home::at);
-        if !folders::is_same(its_home.path(), self.home.path()) && traffic.is_none() {
+        if !folders::is_same(its_home.path(), self.home.path()) && of_readers.is_empty() {
             let finding = format!("it records into {}", self.places.show(its_home.path()));
             problem(&finding, &format!("Set {HOME_VARIABLE} to that here too."));
         }

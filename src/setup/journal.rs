@@ -1,6 +1,6 @@
 //! What `init` has put into one file, and how to take it out again. Format 1: add fields, never rename one.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, Result};
@@ -18,6 +18,8 @@ use crate::routing::short_hash;
 use crate::system::files::{self, TextFile};
 
 const ENDING: &str = ".v1.json";
+/// Released versions kept the whole file beside its record, secrets and all, as it was before and after.
+const COPIES: [&str; 2] = [".backup", ".written"];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -50,8 +52,24 @@ impl Journal {
             return Err(error).with_context(|| format!("cannot read {}", home.setup().display()));
         }
         let records = children(&home.setup()).into_iter().filter(|file| file.to_string_lossy().ends_with(ENDING));
-        let read = |file: &PathBuf| serde_json::from_slice::<Self>(&fs::read(file)?)?.without_copies(home);
-        records.map(|file| read(&file).with_context(|| format!("cannot read {}", file.display()))).collect()
+        records.map(|file| Self::read(&file).with_context(|| format!("cannot read {}", file.display()))).collect()
+    }
+
+    /// The copies are read first: if another process removes one meanwhile, it has saved their layout in the record.
+    fn read(file: &Path) -> Result<Self> {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        let copies = COPIES.map(|ending| TextFile::read(&file.with_file_name(name.replace(ENDING, ending))));
+        let mut journal: Self = serde_json::from_slice(&fs::read(file)?)?;
+        if let [Ok(Some(before)), Ok(Some(written))] = copies {
+            journal.layout = Layout::of(&before.text, &written.text);
+        }
+        Ok(journal)
+    }
+
+    /// Replaces every record's copies with what an undo needs of them.
+    pub fn replace_copies(home: &Home) -> Result<()> {
+        let has_copy = |journal: &Self| COPIES.iter().any(|ending| journal.file(home, ending).exists());
+        Self::all(home)?.into_iter().filter(has_copy).try_for_each(|journal| journal.save(home))
     }
 
     /// A file's journal, which is empty if `init` has not changed the file.
@@ -74,20 +92,6 @@ impl Journal {
     /// The lists of the events that `init` has given a hook.
     pub fn hooks(&self) -> impl Iterator<Item = &Keys> {
         self.additions.iter().filter_map(|addition| if let Addition::Hook(at) = addition { Some(at) } else { None })
-    }
-
-    /// Released versions kept the whole file beside its record, secrets and all, as it was before and after.
-    /// This replaces those copies with what an undo needs of them.
-    fn without_copies(mut self, home: &Home) -> Result<Self> {
-        let copies = [".backup", ".written"].map(|ending| self.file(home, ending));
-        if let [Ok(Some(before)), Ok(Some(written))] = copies.each_ref().map(|copy| TextFile::read(copy)) {
-            self.layout = Layout::of(&before.text, &written.text);
-        }
-        for copy in copies.iter().filter(|copy| copy.exists()) {
-            self.save(home)?;
-            fs::remove_file(copy)?;
-        }
-        Ok(self)
     }
 
     /// Whether `init` wrapped this entry, or the one that it was renamed or copied from.
@@ -140,7 +144,15 @@ impl Journal {
             }
         }
         files::create_private_dir(&home.setup())?;
-        Ok(files::replace(&self.file(home, ENDING), &serde_json::to_vec_pretty(&record)?)?)
+        files::replace(&self.file(home, ENDING), &serde_json::to_vec_pretty(&record)?)?;
+        Ok(self.remove_copies(home)?)
+    }
+
+    fn remove_copies(&self, home: &Home) -> io::Result<()> {
+        COPIES.iter().try_for_each(|ending| match fs::remove_file(self.file(home, ending)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed,
+        })
     }
 
     /// The folders that `init` made go too, if they are empty.
@@ -148,6 +160,7 @@ impl Journal {
         for folder in &self.folders {
             let _ = fs::remove_dir(folder);
         }
+        self.remove_copies(home)?;
         fs::remove_file(self.file(home, ENDING))
     }
 }

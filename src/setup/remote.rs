@@ -205,11 +205,11 @@ pub fn take_apart(entry: &mut Entry, journal: &mut Journal) -> Vec<String> {
     let mut arguments = vec!["--url".to_owned(), address(entry).unwrap_or_default().into()];
     let others = [NAMED_HEADERS, NAMED_TOKEN, PASSED_VARIABLES, "type", "transport"];
     let moved = ADDRESS_KEYS.into_iter().chain(HEADER_KEYS).chain(others);
-    let remove = |key: &str| entry.value.as_object_mut()?.shift_remove_entry(key);
-    let mut taken: Map<String, Value> = moved.filter_map(remove).collect();
-    if taken.contains_key("type") {
-        entry.value["type"] = "stdio".into();
-    }
+    let take = |key: &str| match key {
+        "type" => Some((key.into(), std::mem::replace(entry.value.get_mut(key)?, "stdio".into()))),
+        _ => entry.value.as_object_mut()?.shift_remove_entry(key),
+    };
+    let mut taken: Map<String, Value> = moved.filter_map(take).collect();
     let tables = taken.iter_mut().filter(|(key, _)| HEADER_KEYS.contains(&key.as_str()));
     for (number, (name, value)) in (1..).zip(tables.filter_map(|(_, table)| table.as_object_mut()).flatten()) {
         let variable = format!("{VARIABLE}{number}");

@@ -150,20 +150,22 @@ impl Entry {
     }
 
     /// Makes the entry run its server through `wrap`. The entry must have no obstacle.
+    /// Stored consents are hashes of the result, so the order of its keys must not change.
     pub fn wrap(&mut self, journal: &mut Journal, captures: bool) {
         let mut words = vec!["wrap".to_owned(), "--name".into(), self.name().into()];
         if captures {
             words.push("--capture".into());
         }
         journal.note(Addition::Server(self.keys.clone()));
+        let server = self.words().unwrap_or_default();
+        self.value["command"] = "routewatch".into();
         if remote::address(self).is_some() {
             words.extend(remote::take_apart(self, journal));
         } else {
             words.push("--".into());
-            words.extend(self.words().unwrap_or_default());
+            words.extend(server);
             journal.member(&mut self.value, &keys(&self.keys, &["args"]), json!([]));
         }
-        self.value["command"] = "routewatch".into();
         self.value["args"] = words.into();
     }
 

@@ -61,9 +61,14 @@ impl Target {
     }
 
     /// The files that `init` has changed before, in other projects too. They must follow a program that has moved.
-    pub fn changed_before(home: &Home) -> Result<Vec<Self>> {
+    /// A file that several hosts read has its journal under one of them, which need not be the `wanted` one.
+    pub fn changed_before(home: &Home, places: &Places, wanted: &[&'static Host]) -> Result<Vec<Self>> {
+        let target = |Journal { path, host, .. }| {
+            let reader = wanted.iter().copied().find(|host| host.reads(&path, places));
+            Some(Self::new(reader.or(hosts::find(&host))?, path))
+        };
         let journals = Journal::all(home)?.into_iter().filter(|journal| journal.path.exists());
-        Ok(journals.filter_map(|journal| Some(Self::new(hosts::find(&journal.host)?, journal.path))).collect())
+        Ok(journals.filter_map(target).collect())
     }
 
     pub(super) fn is_shared(&self) -> bool {

@@ -154,6 +154,47 @@ fn a_monitor_drops_the_released_inits_copies_and_the_undo_is_the_same() {
     });
 }
 
+#[test]
+fn a_dry_run_leaves_the_released_inits_copies() {
+    undo_released_init(|laptop| {
+        for line in ["init --dry-run", "init --undo --dry-run"] {
+            assert!(laptop.run(line).contains("nothing was changed"));
+            assert_eq!(laptop.path(".routewatch/setup").read_dir().unwrap().count(), 6);
+        }
+    });
+}
+
+#[test]
+fn several_programs_may_drop_the_released_inits_copies_at_once() {
+    undo_released_init(|laptop| {
+        laptop.run("serve --once");
+        let start = || laptop.command("doctor").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        for doctor in [(); 4].map(|()| start()) {
+            let output = doctor.wait_with_output().unwrap();
+            assert!(text(&output.stdout).contains("Cursor\n"), "{}", text(&output.stderr));
+        }
+        assert_eq!(laptop.path(".routewatch/setup").read_dir().unwrap().count(), 2);
+    });
+}
+
+#[test]
+fn a_consent_that_the_released_init_stored_for_a_remote_server_holds() {
+    let laptop = Laptop::plain();
+    let url = format!("http://127.0.0.1:{}/mcp", ports::lasting_port());
+    let entry = json!({"type": "http", "url": url, "headers": {"X-Team": "billing"}, "timeout": 5});
+    laptop.write(".claude.json", "{}");
+    laptop.write(".mcp.json", json!({"mcpServers": {"web": entry}}).to_string());
+    let wrapped = json!({
+        "type": "stdio", "timeout": 5, "command": "routewatch", "env": {"MCP_HEADER_1": "billing"},
+        "args": ["wrap", "--name", "web", "--url", url, "--header-env", "X-Team=MCP_HEADER_1"],
+    });
+    let consent = json!([laptop.path(".mcp.json"), wrapped]).to_string();
+    let hash = hex::encode(&<sha2::Sha256 as sha2::Digest>::digest(consent)[..8]);
+    laptop.write(&format!(".routewatch/consents/{hash}"), laptop.path("").to_str().unwrap());
+    let (shown, _) = laptop.exit_with("doctor", 1);
+    assert!(shown.contains("web: measured by hooks"), "{shown}");
+}
+
 fn undo_released_init(meanwhile: impl Fn(&Laptop)) {
     let laptop = Laptop::new();
     let fixture = |name: &str| fs::read_to_string(project_file("tests/fixtures/released/setup").join(name)).unwrap();
@@ -174,4 +215,5 @@ fn undo_released_init(meanwhile: impl Fn(&Laptop)) {
     laptop.run("init --undo --yes");
     assert_eq!(laptop.read(".cursor/mcp.json"), format!("// later\n{}", fixture("mcp.json.backup")));
     assert!(!laptop.path(".cursor/hooks.json").exists());
+    assert_eq!(laptop.path(".routewatch/setup").read_dir().unwrap().count(), 0);
 }
