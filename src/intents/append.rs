@@ -11,26 +11,12 @@ use crate::system::files::line_ending;
 
 /// Appends `items` to the list under `key`. A missing key is added last, in YAML below `comment`.
 pub fn append(text: &str, key: &str, comment: &str, items: &[Value]) -> Result<String> {
-    let mut edited = text.to_owned();
-    apply(&mut edited, edits(text, key, comment, items.iter().cloned())?);
-    Ok(edited)
-}
-
-/// A part of a text, and what takes its place.
-pub type Edit = (Range<usize>, String);
-
-pub fn apply(text: &mut String, mut edits: Vec<Edit>) {
-    edits.sort_by_key(|(span, _)| std::cmp::Reverse(span.start));
-    edits.into_iter().for_each(|(span, new)| text.replace_range(span, &new));
-}
-
-/// The edits that [`append`] makes.
-pub fn edits(text: &str, key: &str, comment: &str, items: impl Iterator<Item = Value>) -> Result<Vec<Edit>> {
     let (root, end) = outline(text)?;
     let place = root.children.chunks(2).position(|member| member[0].scalar == key);
     let list = place.map(|place| &root.children[2 * place + 1]);
-    let mut edits = Vec::new();
-    let mut put = |span: Range<usize>, new: String| edits.push((span, new.replace('\n', line_ending(text))));
+    let mut edited = text.to_owned();
+    // Spans are those of `text`, so a later one must be replaced before an earlier one.
+    let mut put = |span: Range<usize>, new: String| edited.replace_range(span, &new.replace('\n', line_ending(text)));
     let root_column = root.children.first().map_or(0, |key| column(text, key.span.start));
     match (root.shape, list, list.and_then(|list| list.children.last())) {
         (_, Some(list), Some(last)) if list.shape == Shape::Flow => {
@@ -46,7 +32,7 @@ pub fn edits(text: &str, key: &str, comment: &str, items: impl Iterator<Item = V
             let next_key = place.and_then(|place| root.children.get(2 * place + 2));
             let at = end_of_section(text, next_key.map_or(end, |key| line_start(text, key.span.start)), root_column);
             let dash = last.map_or(root_column + 2, |_| indentation(&text[line_start(text, list.span.start)..]));
-            put(at..at, format!("{}{}", open_line(&text[..at]), block_lines(items, dash)));
+            put(at..at, format!("{}{}", open_line(&text[..at]), render::block(items, dash)));
             if last.is_none() && !list.span.is_empty() && text[list.span.clone()].trim() != ":" {
                 put(text[..list.span.start].trim_end_matches(' ').len()..list.span.end, String::new());
             }
@@ -57,19 +43,15 @@ pub fn edits(text: &str, key: &str, comment: &str, items: impl Iterator<Item = V
                 .chain([&*format!("{key}:")])
                 .map(|line| format!("{}{line}\n", " ".repeat(root_column)))
                 .collect();
-            put(end..end, format!("{}\n{heading}{}", open_line(&text[..end]), block_lines(items, root_column + 2)));
+            put(end..end, format!("{}\n{heading}{}", open_line(&text[..end]), render::block(items, root_column + 2)));
         }
         (Shape::Scalar, ..) => bail!("it is not a mapping"),
     }
-    Ok(edits)
+    Ok(edited)
 }
 
-fn flow_lines(items: impl Iterator<Item = Value>, column: usize) -> String {
-    items.map(|item| format!("\n{}{}", " ".repeat(column), render::flow(&item))).collect::<Vec<_>>().join(",")
-}
-
-fn block_lines(items: impl Iterator<Item = Value>, column: usize) -> String {
-    items.map(|item| render::block(&[item], column)).collect()
+fn flow_lines(items: &[Value], column: usize) -> String {
+    items.iter().map(|item| format!("\n{}{}", " ".repeat(column), render::flow(item))).collect::<Vec<_>>().join(",")
 }
 
 fn line_start(text: &str, at: usize) -> usize {

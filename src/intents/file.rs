@@ -10,17 +10,6 @@ use super::suite::IN_CONTEXT;
 use crate::document::{parse, render};
 use crate::system::files::{self, TextFile, line_ending};
 
-/// Reading a list back takes many times its size, so only this many of the items that are added to it are read back.
-/// They prove that the place is right, and the others follow them in the same form.
-const READ_BACK: usize = 500;
-
-/// Items for the list under a key. If the file lacks that key, it is added below the comment.
-pub struct Addition<'a> {
-    pub key: &'a str,
-    pub comment: &'a str,
-    pub items: &'a mut dyn Iterator<Item = Value>,
-}
-
 pub struct IntentsFile {
     path: PathBuf,
     file: TextFile,
@@ -71,6 +60,7 @@ impl IntentsFile {
         &self.file.text
     }
 
+    /// Adds items to the list under a key. If the file lacks that key, it is added below the comment.
     pub fn append(&mut self, key: &str, comment: &str, items: &[Value]) -> Result<()> {
         if items.is_empty() {
             return Ok(());
@@ -86,22 +76,6 @@ impl IntentsFile {
         };
         self.content = content;
         self.file.text = text;
-        Ok(())
-    }
-
-    /// Afterwards, [`IntentsFile::list`] gives only the first of very many new items.
-    pub fn append_all(&mut self, mut additions: Vec<Addition>) -> Result<()> {
-        for Addition { key, comment, items } in &mut additions {
-            self.append(key, comment, &items.take(READ_BACK).collect::<Vec<_>>())?;
-        }
-        let mut edits = Vec::new();
-        for Addition { key, comment, items } in additions {
-            let mut items = items.peekable();
-            if items.peek().is_some() {
-                edits.extend(append::edits(&self.file.text, key, comment, items)?);
-            }
-        }
-        append::apply(&mut self.file.text, edits);
         Ok(())
     }
 
@@ -163,20 +137,6 @@ mod tests {
     fn an_edit_that_would_change_other_content_is_refused() {
         let mut file = opened("a.yaml", "intents: &all\n  - query: a\ncopy: *all\n").unwrap();
         assert!(file.append("intents", "", &[json!({"query": "b"})]).is_err());
-    }
-
-    #[test]
-    fn lists_that_are_too_long_to_read_back_are_written_whole() {
-        let items: Vec<Value> = (0..2 * READ_BACK).map(|number| json!({"query": format!("a: {number}")})).collect();
-        for (name, start) in [("a.yaml", ""), ("a.json", ""), ("a.yaml", "unreviewed: []\r\nintents: []\r\n# mine\r\n")]
-        {
-            let (mut file, [mut one, mut other]) =
-                (opened(name, start).unwrap(), [0, 1].map(|_| items.iter().cloned()));
-            let additions = [("intents", &mut one), ("unreviewed", &mut other)];
-            file.append_all(additions.map(|(key, items)| Addition { key, comment: "", items }).into()).unwrap();
-            let again = opened(name, file.text()).unwrap();
-            assert!(again.list("intents") == items && again.list("unreviewed") == items, "{name}");
-        }
     }
 
     proptest! {

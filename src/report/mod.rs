@@ -27,9 +27,11 @@ use self::trials::TrialReport;
 use crate::routing::judge::verdict::{Skip, Verdict};
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::lists::Lists;
+use crate::routing::model::source::Source;
 use crate::routing::model::text::{counted, printable};
-use crate::routing::model::turn::{Outcome, Route, Source};
+use crate::routing::model::turn::{Outcome, Route};
 use crate::routing::stats::counted::{CountedPair, Member};
+use crate::routing::stats::rollup::Rollup;
 use crate::store::{Filter, Store};
 use crate::system::{timestamp, to_the_minute};
 
@@ -166,8 +168,7 @@ async fn digests(store: &Store, filter: &Filter) -> Result<(BTreeMap<String, Dig
         digest.lists = lists.remove(&record.name).unwrap_or_default();
         digest.findings.offered = digest.lists.offered().or(record.catalog);
     }
-    let mut rollups = store.rollups(filter.since).await?;
-    while let Some(rollup) = rollups.next().await? {
+    let add = |rollup: &Rollup| {
         rollup.each_group(filter, |pair, turns| {
             digests.entry(pair.server.clone()).or_default().add(&pair, turns, filter)
         });
@@ -181,7 +182,8 @@ async fn digests(store: &Store, filter: &Filter) -> Result<(BTreeMap<String, Dig
                 hidden.push(rule.clone());
             }
         }
-    }
+    };
+    store.each_rollup(filter.since, add).await?;
     Ok((digests, hidden))
 }
 

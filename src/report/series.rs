@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::figures::percent;
 use crate::routing::judge::verdict::Verdict;
+use crate::routing::model::source::Source;
 use crate::routing::model::text::counted;
-use crate::routing::model::turn::Source;
 use crate::routing::stats::counted::{CountedPair, Member};
 use crate::routing::stats::estimate::{Evidence, Figures};
 use crate::routing::stats::rates::Rate;

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::figures::percent;
 use crate::routing::model::records::Label;
+use crate::routing::model::source::Source;
 use crate::routing::model::text::{Phrasing, counted, printable};
-use crate::routing::model::turn::Source;
 use crate::routing::stats::counted::{CountedPair, Member};
 use crate::routing::stats::estimate::Figure;
 use crate::routing::stats::rates::Rate;

@@ -71,33 +71,8 @@ impl Change {
 
 /// The turns that have keys in a range, in order.
 pub(super) async fn turns_between(db: &mut AnyConnection, from: Key, until: Key) -> Result<Vec<TurnRecord>> {
-    let select = format!("SELECT {} FROM turns WHERE key >= $1 AND key < $2 ORDER BY key", codec::TURN_COLUMNS);
-    sqlx::query(AssertSqlSafe(select))
-        .bind(from)
-        .bind(until)
-        .fetch_all(db)
-        .await?
-        .iter()
-        .map(codec::turn_from)
-        .collect()
-}
-
-/// Reads rollups one by one, the latest block first.
-pub struct Rollups<'a> {
-    store: &'a Store,
-    blocks: Vec<i64>,
-}
-
-impl Rollups<'_> {
-    pub async fn next(&mut self) -> Result<Option<Rollup>> {
-        let Some(block) = self.blocks.pop() else { return Ok(None) };
-        let stored = sqlx::query_scalar("SELECT body FROM rollups WHERE block = $1").bind(block);
-        // A rollup that cannot be read is no loss, since the turns hold all that it did.
-        match stored.fetch_optional(&self.store.pool).await?.and_then(|body: Vec<u8>| codec::unpack(&body).ok()) {
-            Some(rollup) => Ok(Some(rollup)),
-            None => Ok(Some(Rollup::of(&self.store.turns_in(block).await?))),
-        }
-    }
+    let rows = codec::select("key >= $1 AND key < $2 ORDER BY key").bind(from).bind(until).fetch_all(db).await?;
+    rows.iter().map(codec::turn_from).collect()
 }
 
 impl Store {
@@ -111,13 +86,21 @@ impl Store {
         turns_between(&mut *self.pool.acquire().await?, block * BLOCK, (block + 1) * BLOCK).await
     }
 
-    /// The rollups that hold anything from a time on.
-    pub async fn rollups(&self, since: Millis) -> Result<Rollups<'_>> {
-        self.rollups_where("last_at >= $1", since).await
+    pub(super) async fn rollup(&self, block: i64) -> Result<Rollup> {
+        let stored = sqlx::query_scalar("SELECT body FROM rollups WHERE block = $1").bind(block);
+        // A rollup that cannot be read is no loss, since the turns hold all that it did.
+        match stored.fetch_optional(&self.pool).await?.and_then(|body: Vec<u8>| codec::unpack(&body).ok()) {
+            Some(rollup) => Ok(rollup),
+            None => Ok(Rollup::of(&self.turns_in(block).await?)),
+        }
     }
 
-    pub(super) async fn rollups_where(&self, condition: &str, value: i64) -> Result<Rollups<'_>> {
-        Ok(Rollups { store: self, blocks: self.blocks(condition, value).await? })
+    /// Streams the rollups that hold anything from a time on, the latest block first.
+    pub async fn each_rollup(&self, since: Millis, mut each: impl FnMut(&Rollup)) -> Result<()> {
+        for block in self.blocks("last_at >= $1", since).await?.into_iter().rev() {
+            each(&self.rollup(block).await?);
+        }
+        Ok(())
     }
 
     /// Makes the rollups of the blocks that have not changed for a time. The last block is left, since it is still filling.

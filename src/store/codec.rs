@@ -8,17 +8,17 @@ use std::cell::RefCell;
 
 use anyhow::{Context, Result, anyhow};
 use serde::de::DeserializeOwned;
-use sqlx::any::AnyRow;
-use sqlx::{AnyConnection, AssertSqlSafe, Row};
+use sqlx::any::{AnyArguments, AnyRow};
+use sqlx::query::Query;
+use sqlx::{Any, AnyConnection, AssertSqlSafe, Row};
 use zstd::bulk::{Compressor, Decompressor};
 
+use super::rows::listed;
 use crate::routing::model::records::{Key, TurnRecord};
 use crate::routing::stats::rollup::Rollup;
 
 const DICTIONARY: &[u8] = include_bytes!("turn.dictionary");
 const LEVEL: i32 = 3;
-/// The columns of `turns` that [`turn_from`] reads, in its order.
-pub const TURN_COLUMNS: &str = "key, text, reply, body";
 
 struct Codec {
     compressor: Compressor<'static>,
@@ -66,10 +66,18 @@ pub fn turn_from(row: &AnyRow) -> Result<TurnRecord> {
     Ok(turn)
 }
 
+/// Asks for the turns that meet a condition, as rows that [`turn_from`] reads.
+pub fn select(condition: &str) -> Query<'static, Any, AnyArguments> {
+    sqlx::query(AssertSqlSafe(format!("SELECT key, text, reply, body, version FROM turns WHERE {condition}")))
+}
+
+pub fn select_keys(keys: &[Key]) -> Query<'static, Any, AnyArguments> {
+    select(&format!("key IN ({})", listed(keys))).persistent(false)
+}
+
 /// The rows of the turns that come after `last_key`, which it moves on. A loop over this reads the whole store.
 pub async fn next_rows(db: &mut AnyConnection, last_key: &mut Key) -> Result<Option<Vec<AnyRow>>> {
-    let select = format!("SELECT {TURN_COLUMNS} FROM turns WHERE key > $1 ORDER BY key LIMIT 2000");
-    let rows = sqlx::query(AssertSqlSafe(select)).bind(*last_key).fetch_all(db).await?;
+    let rows = select("key > $1 ORDER BY key LIMIT 2000").bind(*last_key).fetch_all(db).await?;
     let Some(last) = rows.last() else { return Ok(None) };
     *last_key = last.try_get(0)?;
     Ok(Some(rows))

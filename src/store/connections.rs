@@ -45,15 +45,10 @@ pub(super) async fn find(db: &mut AnyConnection, lookup: &Lookup) -> Result<Vec<
         |condition: &str| sqlx::query(AssertSqlSafe(format!("SELECT {COLUMNS} FROM writers WHERE {condition}")));
     let query = match lookup {
         Lookup::Ids(ids) => {
-            return select_in(db, &format!("SELECT {COLUMNS} FROM writers WHERE id"), ids)
-                .await?
-                .iter()
-                .map(read)
-                .collect();
+            let rows = select_in(db, &format!("SELECT {COLUMNS} FROM writers WHERE id"), ids).await?;
+            return rows.iter().map(read).collect();
         }
-        Lookup::Callers { process, host } => {
-            select("id >= $1 AND id < $1 || '/' AND host = $2").bind(process).bind(host)
-        }
+        Lookup::Process(id) => select("id >= $1 AND id < $1 || '/'").bind(id),
         Lookup::StartedBy(parent) => select("parent = $1").bind(i64::from(*parent)),
         Lookup::Showing(catalog) => select("closed_at IS NULL AND catalog = $1").bind(catalog),
         Lookup::ListsOf(server) => {

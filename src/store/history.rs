@@ -1,6 +1,5 @@
 //! What a new language model needs to know of the stored turns, and how it is kept from a long history.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
@@ -25,17 +24,17 @@ impl Store {
 
     /// The imported turns from before a time stop waiting for any shadow. It returns the time of the oldest, or `before`.
     pub async fn shelve_imports(&self, before: Millis) -> Result<Millis> {
-        let oldest = Cell::new(before);
+        let mut oldest = before;
         let is_due = |turn: &TurnRecord| {
             let waits = turn.pairs.iter().any(|pair| pair.state == State::Waiting);
             let is_due = waits && turn.at < before && turn.identity.source.traits().is_history;
             if is_due {
-                oldest.set(oldest.get().min(turn.at));
+                oldest = oldest.min(turn.at);
             }
             is_due
         };
         let keys = self.keys_where(Millis::MIN, 0..Key::MAX, usize::MAX, is_due).await?;
         self.amend_turns(&keys, |draft, keys| judging::end_waits(draft, keys, &[])).await?;
-        Ok(oldest.get())
+        Ok(oldest)
     }
 }

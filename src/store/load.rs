@@ -123,9 +123,8 @@ impl Reader for Loader<'_> {
     fn turns(&mut self, keys: &[Key]) -> Vec<Arc<TurnRecord>> {
         let unread: Vec<Key> = keys.iter().copied().filter(|key| !self.turns.0.contains_key(key)).collect();
         for keys in unread.chunks(AT_ONCE) {
-            let select = format!("SELECT {}, version FROM turns WHERE key IN ({})", codec::TURN_COLUMNS, listed(keys));
             wait(async {
-                for row in sqlx::query(AssertSqlSafe(select)).persistent(false).fetch_all(&mut *self.db).await? {
+                for row in codec::select_keys(keys).fetch_all(&mut *self.db).await? {
                     let turn = codec::turn_from(&row)?;
                     self.turns.0.insert(turn.key, (row.try_get("version")?, turn.into()));
                 }

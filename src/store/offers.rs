@@ -68,16 +68,15 @@ impl Store {
     }
 
     async fn uses(&self, filter: &Filter) -> Result<BTreeMap<String, Uses>> {
-        let (mut rollups, mut uses) = (self.rollups(filter.since).await?, BTreeMap::<String, Uses>::new());
-        while let Some(rollup) = rollups.next().await? {
-            rollup.each_group(filter, |pair, turns| {
-                let Some(hash) = pair.catalog.filter(|_| pair.is_first) else { return };
-                let (count, span) =
-                    uses.entry(pair.server).or_default().entry(hash).or_insert((0, (Millis::MAX, Millis::MIN)));
-                *count += turns.len() as u64;
-                turns.iter().for_each(|turn| *span = (span.0.min(turn.at), span.1.max(turn.at)));
-            });
-        }
+        let mut uses = BTreeMap::<String, Uses>::new();
+        self.each_group(filter, |pair, turns| {
+            let Some(hash) = pair.catalog.filter(|_| pair.is_first) else { return };
+            let (count, span) =
+                uses.entry(pair.server).or_default().entry(hash).or_insert((0, (Millis::MAX, Millis::MIN)));
+            *count += turns.len() as u64;
+            turns.iter().for_each(|turn| *span = (span.0.min(turn.at), span.1.max(turn.at)));
+        })
+        .await?;
         Ok(uses)
     }
 }

@@ -9,7 +9,6 @@ use sqlx::AssertSqlSafe;
 use super::rows::listed;
 use super::{Filter, Store, codec};
 use crate::routing::judge::conversation::Thread;
-use crate::routing::judge::neighbours::Neighbours;
 use crate::routing::judge::threads::Threads;
 use crate::routing::model::records::{Draft, Key, TurnRecord};
 use crate::routing::stats::counted::{CountedPair, Member};
@@ -19,11 +18,7 @@ const AT_ONCE: usize = 1000;
 impl Store {
     /// Streams groups of turns from the rollups, each once for every shadow that has replayed it.
     pub async fn each_group(&self, filter: &Filter, mut each: impl FnMut(CountedPair, &[Member])) -> Result<()> {
-        let mut rollups = self.rollups(filter.since).await?;
-        while let Some(rollup) = rollups.next().await? {
-            rollup.each_group(filter, &mut each);
-        }
-        Ok(())
+        self.each_rollup(filter.since, |rollup| rollup.each_group(filter, &mut each)).await
     }
 
     /// Streams pairs, oldest first, each once for every shadow that has replayed it.
@@ -54,8 +49,7 @@ impl Store {
     }
 
     pub(super) async fn turns(&self, keys: &[Key]) -> Result<HashMap<Key, TurnRecord>> {
-        let select = format!("SELECT {} FROM turns WHERE key IN ({})", codec::TURN_COLUMNS, listed(keys));
-        let rows = sqlx::query(AssertSqlSafe(select)).persistent(false).fetch_all(&self.pool).await?;
+        let rows = codec::select_keys(keys).fetch_all(&self.pool).await?;
         rows.iter().map(|row| codec::turn_from(row).map(|turn| (turn.key, turn))).collect()
     }
 
@@ -89,12 +83,7 @@ impl Store {
         let work = move |draft: &mut Draft| {
             let turns = draft.turns(&keys);
             let mut threads = Threads::load(draft, &turns);
-            let thread = |turn: Arc<TurnRecord>| {
-                let neighbours = Neighbours::find(draft, &turn);
-                let thread = threads.thread(draft, &turn, &neighbours);
-                (turn.key, (turn, thread))
-            };
-            turns.into_iter().map(thread).collect()
+            turns.iter().map(|turn| (turn.key, (turn.clone(), threads.thread(draft, turn)))).collect()
         };
         Ok(self.read(work).await?.0)
     }

@@ -175,11 +175,11 @@ impl Store {
         let unlisted = "SELECT hash FROM catalogs EXCEPT SELECT catalog FROM servers EXCEPT SELECT catalog FROM writers WHERE closed_at IS NULL";
         let mut unused: HashSet<String> =
             sqlx::query_scalar(unlisted).fetch_all(&self.pool).await?.into_iter().collect();
-        let mut rollups = self.rollups(Millis::MIN).await?;
+        let mut blocks = self.blocks("last_at >= $1", Millis::MIN).await?;
         while !unused.is_empty()
-            && let Some(rollup) = rollups.next().await?
+            && let Some(block) = blocks.pop()
         {
-            rollup.catalogs().for_each(|hash| _ = unused.remove(hash));
+            self.rollup(block).await?.catalogs().for_each(|hash| _ = unused.remove(hash));
         }
         if !unused.is_empty() {
             let mut change = self.change(Role::Alone).await?;

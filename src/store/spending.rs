@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
+use sqlx::Row;
 
 use super::backend::Role;
-use super::rows::row;
+use super::rows::{row, select_in};
 use super::{Filter, Store};
 use crate::routing::judge::budget::{Demand, Spend, Usage};
 use crate::routing::model::question::Answer;
 use crate::routing::model::records::Key;
+use crate::routing::stats::rollup::Rollup;
 use crate::routing::stats::totals::{Counter, Total, Totals};
 use crate::routing::{DAY, Millis};
 use crate::system;
@@ -19,23 +21,16 @@ const SPEND: &str = "INSERT INTO budgets VALUES {rows} ON CONFLICT (day, shadow)
 
 impl Store {
     pub async fn answers(&self, questions: &[String]) -> Result<HashMap<String, Answer>> {
-        let mut answers = HashMap::new();
-        for question in questions {
-            let answer = sqlx::query_scalar("SELECT answer FROM answers WHERE question = $1").bind(question);
-            if let Some(answer) = answer.fetch_optional(&self.pool).await? as Option<String> {
-                answers.insert(question.clone(), serde_json::from_str(&answer)?);
-            }
-        }
-        Ok(answers)
+        let select = "SELECT question, answer FROM answers WHERE question";
+        let rows = select_in(&mut *self.pool.acquire().await?, select, questions).await?;
+        rows.iter().map(|row| Ok((row.try_get(0)?, serde_json::from_str(row.try_get(1)?)?))).collect()
     }
 
     pub async fn note_spending(&self, shadow: &str, usage: Usage, answers: &HashMap<String, Answer>) -> Result<()> {
         let (mut change, now) = (self.change(Role::Upkeep).await?, system::now());
-        for (question, answer) in answers {
-            let insert =
-                sqlx::query("INSERT INTO answers VALUES ($1, $2, $3) ON CONFLICT DO NOTHING").bind(question).bind(now);
-            insert.bind(serde_json::to_string(answer)?).execute(&mut *change.db).await?;
-        }
+        let rows = answers.iter().map(|(question, answer)| Ok(row![question, now, serde_json::to_string(answer)?]));
+        let rows = rows.collect::<Result<_>>()?;
+        change.write("INSERT INTO answers VALUES {rows} ON CONFLICT DO NOTHING", rows).await?;
         let [requests, tokens_in, tokens_out] =
             [usage.requests, usage.tokens_in, usage.tokens_out].map(|count| count.min(1 << 40).cast_signed());
         change.write(SPEND, vec![row![now / DAY, shadow, requests, tokens_in + tokens_out]]).await?;
@@ -63,8 +58,8 @@ impl Store {
 
     /// The turns of the last day that could be judged. With `servers`, only theirs count.
     pub async fn demand(&self, servers: &[String], now: Millis) -> Result<Demand> {
-        let (mut rollups, mut demand) = (self.rollups(now - DAY).await?, Demand::default());
-        while let Some(rollup) = rollups.next().await? {
+        let mut demand = Demand::default();
+        let add = |rollup: &Rollup| {
             let mut has_call = HashMap::<Key, bool>::new();
             rollup.each_group(&Filter { since: now - DAY, ..Filter::default() }, |pair, members| {
                 if pair.is_judgeable() && (servers.is_empty() || servers.contains(&pair.server)) {
@@ -74,7 +69,8 @@ impl Store {
             let called = has_call.values().filter(|has_call| **has_call).count() as u64;
             demand.called += called;
             demand.silent += has_call.len() as u64 - called;
-        }
+        };
+        self.each_rollup(now - DAY, add).await?;
         Ok(demand)
     }
 

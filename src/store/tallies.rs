@@ -9,7 +9,7 @@ use super::rows::row;
 use super::{Filter, Store};
 use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::records::TurnRecord;
-use crate::routing::model::turn::Source;
+use crate::routing::model::source::Source;
 use crate::routing::stats::rates::Class;
 use crate::routing::stats::tally::{Amount, Series, Tally, is_local};
 use crate::routing::{HOUR, Millis};
@@ -72,10 +72,9 @@ impl Store {
             tally.add(class, Amount { turns: turns.unsigned_abs(), weight, correction_weight });
         }
 
-        let mut rollups =
-            self.rollups_where(&format!("last_at >= $1 AND first_at / {HOUR} <= $1 / {HOUR}"), since.max(0)).await?;
-        while let Some(rollup) = rollups.next().await? {
-            rollup.each_group(&Filter { since, ..Filter::default() }, |pair, members| {
+        let is_in_hour = format!("last_at >= $1 AND first_at / {HOUR} <= $1 / {HOUR}");
+        for block in self.blocks(&is_in_hour, since.max(0)).await?.into_iter().rev() {
+            self.rollup(block).await?.each_group(&Filter { since, ..Filter::default() }, |pair, members| {
                 let turns = members.iter().filter(|turn| turn.at / HOUR <= hour).count();
                 if turns > 0
                     && let (Some((class, amount)), Some(shadow)) = (pair.observation(), pair.shadow)

@@ -58,7 +58,7 @@ impl Store {
         since: Millis,
         range: Range<Key>,
         most: usize,
-        is_wanted: impl Fn(&TurnRecord) -> bool,
+        mut is_wanted: impl FnMut(&TurnRecord) -> bool,
     ) -> Result<Vec<Key>> {
         let mut keys = Vec::new();
         for block in self.blocks("last_at >= $1", since).await? {
@@ -144,10 +144,8 @@ impl Store {
 
     /// The turns since a time that a shadow is still to judge, and until when turns without a call are lost to it.
     pub async fn unread(&self, newcomer: &Newcomer, since: Millis) -> Result<Unread> {
-        let (mut rollups, mut unread) = (self.rollups(since).await?, Unread::default());
-        while let Some(rollup) = rollups.next().await? {
-            rollup.add_unread(newcomer, since, &mut unread);
-        }
+        let mut unread = Unread::default();
+        self.each_rollup(since, |rollup| rollup.add_unread(newcomer, since, &mut unread)).await?;
         unread.keys.sort_unstable();
         unread.keys.dedup();
         Ok(unread)

@@ -16,7 +16,7 @@ use serde_json::Value;
 use self::gather::Sightings;
 use self::known::{Known, TO_DECIDE};
 use self::request::{Expectation, Request};
-use super::file::{Addition, IntentsFile};
+use super::file::IntentsFile;
 use super::suite::{IN_CONTEXT, NONE};
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::text::split_name;
@@ -189,19 +189,13 @@ impl Harvest {
             Ok(own) if request.history.is_empty() && request.look_ups(own.tool).is_empty() => "intents",
             Ok(_) => IN_CONTEXT,
         };
-        let entries = |list: &'static str| {
-            chosen.iter().filter(move |own| list_of(own) == list).map(|(request, expected)| request.entry(expected))
-        };
-        file.append_all(vec![
-            Addition { key: "intents", comment: "", items: &mut entries("intents") },
-            Addition { key: IN_CONTEXT, comment: CONTEXT_COMMENT, items: &mut entries(IN_CONTEXT) },
-            Addition { key: "unreviewed", comment: UNREVIEWED_COMMENT, items: &mut entries("unreviewed") },
-            Addition {
-                key: "harvested",
-                comment: HARVESTED_COMMENT,
-                items: &mut marks.chunks(8).map(|row| Value::from(row.join(" "))),
-            },
-        ])?;
+        for (list, comment) in [("intents", ""), (IN_CONTEXT, CONTEXT_COMMENT), ("unreviewed", UNREVIEWED_COMMENT)] {
+            let own = chosen.iter().filter(|own| list_of(own) == list);
+            let entries: Vec<Value> = own.map(|(request, expected)| request.entry(expected)).collect();
+            file.append(list, comment, &entries)?;
+        }
+        let rows: Vec<Value> = marks.chunks(8).map(|row| row.join(" ").into()).collect();
+        file.append("harvested", HARVESTED_COMMENT, &rows)?;
         let unreviewed = chosen.iter().filter(|(_, expected)| expected.is_err());
         summary.waiting = unreviewed.clone().filter(|(request, _)| request.is_waiting()).count();
         summary.unreviewed = unreviewed.count();

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::routing::model::catalog::Catalog;
-use crate::routing::model::turn::Source;
+use crate::routing::model::source::Source;
 
 #[derive(Default)]
 struct Told {

@@ -2,8 +2,9 @@
 
 use crate::json::{Node, Object};
 use crate::routing::model::catalog::REQUEST_ARGUMENT;
+use crate::routing::model::source::Source;
 use crate::routing::model::text::{bounded_name, for_storage};
-use crate::routing::model::turn::{Source, Words};
+use crate::routing::model::turn::Words;
 
 const TURN_KEY: &str = "routewatch/turn";
 

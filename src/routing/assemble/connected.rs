@@ -127,8 +127,7 @@ impl Assembler<'_, '_> {
         let mut connections = Vec::new();
         for process in &reported.writers {
             // A proxy stands for those of its callers that it had at the time.
-            let lookup = Lookup::Callers { process: process.clone(), host: host_id.to_string() };
-            let mut own = self.draft.connections(lookup, |other| {
+            let mut own = self.draft.connections(Lookup::Process(process.clone()), |other| {
                 process_of(&other.id) == process
                     && other.host.as_deref() == Some(host_id)
                     && (!other.is_caller() || other.was_open(reported.at, reported.last_at))

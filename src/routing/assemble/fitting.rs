@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::lists::{Clues, Lists, Sightings};
+use crate::routing::model::records::connection::ConnectionRecord;
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{Draft, Lookup, Scan, TurnRecord};
 
@@ -14,14 +15,17 @@ const MOST_CATALOGS: usize = 20;
 const MOST_CONNECTIONS: usize = 100;
 const EARLIER_TURNS: usize = 20;
 
+/// At least the latest of the server's connections that have listed its tools.
+pub(super) fn listers(draft: &mut Draft, server: &str) -> Vec<Arc<ConnectionRecord>> {
+    draft.connections(Lookup::ListsOf(server.into()), |other| other.server == server && other.catalog.is_some())
+}
+
 /// The lists of the server's latest connections.
 pub(super) fn lists(draft: &mut Draft, server: &str) -> Arc<Lists> {
     if let Some(lists) = draft.lists.get(server) {
         return lists.clone();
     }
-    let mut connections = draft.connections(Lookup::ListsOf(server.into()), |connection| {
-        connection.server == server && connection.catalog.is_some()
-    });
+    let mut connections = listers(draft, server);
     connections.sort_by_key(|connection| Reverse(connection.opened_at));
     let (latest, mut listings, mut hashes) = (draft.server(server), Vec::new(), BTreeSet::new());
     for connection in connections.into_iter().take(MOST_CONNECTIONS) {

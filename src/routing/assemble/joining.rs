@@ -1,7 +1,8 @@
 //! Which calls make one turn, and when two sources have the same one.
 
+use crate::routing::model::source::Source;
 use crate::routing::model::text::normalize;
-use crate::routing::model::turn::{Source, Words};
+use crate::routing::model::turn::Words;
 use crate::routing::{MINUTE, Millis, stored};
 
 /// A turn wire only on the wire ends after this long without a call.

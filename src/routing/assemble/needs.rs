@@ -7,6 +7,7 @@ use super::joining::TurnIdentity;
 use super::wire::Edge;
 use super::{Assembler, Delivery, SLACK, hooks};
 use crate::routing::Millis;
+use crate::routing::judge::neighbours;
 use crate::routing::model::event::{Call, Event, What};
 use crate::routing::model::hook::{HookAction, HookEvent, HostCall, WholeTurn};
 use crate::routing::model::records::tags::Tag;
@@ -125,14 +126,11 @@ impl Assembler<'_, '_> {
 
 /// Where a server has several lists and a turn does not say which it had, the conversation tells.
 pub(super) fn load_for_endings(draft: &mut Draft, keys: &[Key]) {
-    let mut needs = Needs::default();
-    for turn in draft.turns(keys) {
-        let Some(name) = &turn.conversation else { continue };
-        if turn.pairs.iter().any(|pair| pair.catalog.is_none() && draft.server(&pair.server).catalog_version > 1) {
-            needs.near(Tag::Conversation(name), (turn.at, turn.key));
-        }
-    }
-    draft.load(needs);
+    let mut turns = draft.turns(keys);
+    turns.retain(|turn| {
+        turn.pairs.iter().any(|pair| pair.catalog.is_none() && draft.server(&pair.server).catalog_version > 1)
+    });
+    neighbours::load(draft, &turns);
 }
 
 fn wire_call(needs: &mut Needs, edge: &Edge, at: Millis, call: &Call) {

@@ -2,11 +2,9 @@
 //! not versions of its catalogue, and a turn from before the last of them did not have all the tools.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use super::{Assembler, fitting};
 use crate::routing::model::catalog::Catalog;
-use crate::routing::model::records::Lookup;
 use crate::routing::model::records::connection::ConnectionRecord;
 use crate::routing::{Millis, SECOND};
 
@@ -69,7 +67,7 @@ impl Assembler<'_, '_> {
         let Some(record) = self.draft.connection(writer).filter(|record| record.progress.is_list_in_doubt) else {
             return;
         };
-        let starts_slowly = self.listers(&record.server).iter().any(|other| other.progress.has_grown);
+        let starts_slowly = fitting::listers(self.draft, &record.server).iter().any(|other| other.progress.has_grown);
         if !(starts_slowly && is_young(&record, at)) {
             self.accept_list(writer, at);
         }
@@ -106,13 +104,8 @@ impl Assembler<'_, '_> {
         let Some((latest, whole)) = self.draft.catalog_for(server, None, None).zip(self.draft.catalog(hash)) else {
             return false;
         };
-        let mut holders = self.listers(server);
+        let mut holders = fitting::listers(self.draft, server);
         holders.retain(|other| other.catalog.as_deref() == Some(latest.hash()));
         is_part_of(&latest, &whole) && !holders.is_empty() && holders.iter().all(|other| is_starting(other, at))
-    }
-
-    fn listers(&mut self, server: &str) -> Vec<Arc<ConnectionRecord>> {
-        self.draft
-            .connections(Lookup::ListsOf(server.into()), |other| other.server == server && other.catalog.is_some())
     }
 }

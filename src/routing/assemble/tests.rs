@@ -9,7 +9,8 @@ use crate::routing::model::catalog::{Listing, Tool};
 use crate::routing::model::event::{Call, Caller, Ending, What};
 use crate::routing::model::hook::{HookAction, HookEvent, HostCall, WholeTurn};
 use crate::routing::model::records::memory::Memory;
-use crate::routing::model::turn::{Outcome, Source, Words};
+use crate::routing::model::source::Source;
+use crate::routing::model::turn::{Outcome, Words};
 use crate::routing::stats::totals::Counter;
 use crate::routing::{HOUR, SECOND};
 

@@ -9,7 +9,8 @@ use crate::routing::judge::conversation::{CallFailure, Step, is_unique_name};
 use crate::routing::model::event::{Call, Caller, Connection, Ending};
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{CallRecord, Key, PairRecord, Scan, TurnRecord};
-use crate::routing::model::turn::{Source, Words};
+use crate::routing::model::source::Source;
+use crate::routing::model::turn::Words;
 use crate::routing::stats::trial::Arm;
 use crate::routing::{Millis, short_hash};
 

@@ -1,8 +1,11 @@
 //! A turn among its neighbours: all that a verdict may know of what the host did.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::routing::model::operation::Choice;
+use crate::routing::model::records::TurnRecord;
 use crate::routing::model::text::{Phrases, split_name};
 use crate::routing::model::turn::Outcome;
 use crate::routing::{named, stored};
@@ -108,6 +111,7 @@ pub struct Reply {
 pub struct JudgedTurn {
     /// The turn's key in the store.
     pub key: i64,
+    pub records: Vec<Arc<TurnRecord>>,
     pub text: Option<String>,
     pub steps: Vec<Step>,
     pub reply: Option<Reply>,
@@ -118,6 +122,20 @@ pub struct JudgedTurn {
 }
 
 impl JudgedTurn {
+    /// `records` must not be empty.
+    pub fn of(records: &[Arc<TurnRecord>]) -> Self {
+        let first = &records[0];
+        Self {
+            key: first.key,
+            records: records.to_vec(),
+            text: records.iter().find_map(|record| record.identity.text.clone()),
+            steps: records.iter().flat_map(|record| &record.steps).cloned().collect(),
+            reply: first.reply.clone().map(|reply| Reply { end: first.reply_end.clone(), ..reply }),
+            is_complete: first.is_complete,
+            is_cut_off: !first.is_complete && first.identity.source.traits().sees_silent_turns,
+        }
+    }
+
     pub fn calls(&self, server: &str) -> bool {
         self.steps.iter().any(|step| step.is_on(server))
     }
@@ -159,6 +177,6 @@ impl JudgedTurn {
             Step { failure, operation: operation.map(Into::into), ..Step::new(server, tool) }
         };
         let steps = steps.split_whitespace().map(step).collect();
-        Self { key: 0, text: None, steps, reply: None, is_complete: true, is_cut_off: false }
+        Self { key: 0, records: Vec::new(), text: None, steps, reply: None, is_complete: true, is_cut_off: false }
     }
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::Assignment;
 use super::batching::Sight;
 use super::conversation::{JudgedTurn, Step, Thread};
-use super::neighbours::{Link, Neighbours};
 use super::threads::{Threads, Wraps};
 use crate::routing::Millis;
 use crate::routing::model::catalog::Tool;
@@ -50,8 +49,7 @@ pub fn jobs(draft: &mut Draft, work: &Assignment, keys: &[Key]) -> Vec<Job> {
 }
 
 fn job(draft: &mut Draft, work: &Assignment, threads: &mut Threads, turn: &Arc<TurnRecord>) -> Job {
-    let neighbours = &Neighbours::find(draft, turn);
-    let (thread, wraps) = (threads.thread(draft, turn, neighbours), threads.wraps(draft, turn));
+    let (thread, wraps) = (threads.thread(draft, turn), threads.wraps(draft, turn));
     let name = [turn.caller.as_deref(), turn.session(), turn.identity.id.as_deref(), turn.text()]
         .map(Option::unwrap_or_default);
     Job {
@@ -62,7 +60,7 @@ fn job(draft: &mut Draft, work: &Assignment, threads: &mut Threads, turn: &Arc<T
         host: turn.host.clone(),
         conversation: turn.conversation.clone(),
         person: person(turn),
-        sight: sight(neighbours),
+        sight: sight(&thread),
         was_passed_over: work.has_passed_over(turn),
         servers: visible_servers(draft, turn, &thread.turn, &wraps),
         builtin: turn.builtin.clone().unwrap_or_else(|| known_builtins(draft, turn)),
@@ -81,15 +79,15 @@ fn person(turn: &TurnRecord) -> String {
     }
 }
 
-fn sight(neighbours: &Neighbours) -> Sight {
-    let numbers = |link: &Link| {
+fn sight(thread: &Thread) -> Sight {
+    let numbers = |turn: &JudgedTurn| {
         // On the wire, one request can be a turn of its own at each server, and only its words tell so.
-        let words = link.records().filter(|record| record.writer.is_some()).filter_map(|record| record.text());
-        link.records().map(|record| record.key).chain(words.map(|text| -Phrasing::of(text).0)).collect::<Vec<_>>()
+        let words = turn.records.iter().filter(|record| record.writer.is_some()).filter_map(|record| record.text());
+        turn.records.iter().map(|record| record.key).chain(words.map(|text| -Phrasing::of(text).0)).collect::<Vec<_>>()
     };
     Sight {
-        own: numbers(&neighbours.own),
-        earlier: neighbours.earlier.iter().take(EARLIER_TURNS).flat_map(numbers).collect(),
+        own: numbers(&thread.turn),
+        earlier: thread.earlier.iter().rev().take(EARLIER_TURNS).flat_map(numbers).collect(),
     }
 }
 

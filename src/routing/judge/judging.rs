@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::assessment::{Assessment, Reading, assess};
 use super::conversation::Thread;
 use super::jobs::Ticket;
-use super::neighbours::Neighbours;
+use super::neighbours;
 use super::threads::Threads;
 use super::verdict::{Skip, Verdict};
 use super::{Assignment, Scope};
@@ -44,7 +44,7 @@ impl Occasion {
 }
 
 /// The turns that are to be judged, each with its neighbours.
-type JudgeQueue = BTreeMap<Key, (Occasion, Neighbours)>;
+type JudgeQueue = BTreeMap<Key, (Occasion, Thread)>;
 
 /// Stores a shadow's readings of the turns that are still as it saw them, and gives the verdicts that follow.
 pub fn record(draft: &mut Draft, work: &Assignment, done: &[(Ticket, Reading)]) {
@@ -92,11 +92,11 @@ pub fn settle(draft: &mut Draft, time: Millis) {
     let mut queues: BTreeMap<String, JudgeQueue> = BTreeMap::new();
     let keys = draft.keys(Scan::until(Tag::Unsettled, time).limit(TURNS_AT_ONCE), |_| true);
     let turns = draft.turns(&keys);
-    Neighbours::load(draft, &turns);
+    neighbours::load(draft, &turns);
     for turn in turns {
         for replay in turn.replays().filter(|replay| replay.due_at.is_some_and(|due_at| due_at <= time)) {
             let queue = queues.entry(replay.shadow.clone()).or_default();
-            queue.entry(turn.key).or_insert_with(|| (occasion, Neighbours::find(draft, &turn)));
+            queue.entry(turn.key).or_insert_with(|| (occasion, neighbours::find(draft, &turn)));
         }
     }
     for (shadow, queue) in queues {
@@ -114,12 +114,12 @@ fn save_reading(draft: &mut Draft, key: Key, new: StoredReading) {
 /// Some turns, and the earlier turns that they may correct or excuse.
 fn with_earlier(draft: &mut Draft, keys: &[Key], shadow: &str, occasion: Occasion) -> JudgeQueue {
     let turns = draft.turns(keys);
-    Neighbours::load(draft, &turns);
+    neighbours::load(draft, &turns);
     let mut queue: JudgeQueue =
-        turns.iter().map(|turn| (turn.key, (occasion, Neighbours::find(draft, turn)))).collect();
+        turns.iter().map(|turn| (turn.key, (occasion, neighbours::find(draft, turn)))).collect();
     let mut earlier: BTreeMap<Key, (Occasion, Arc<TurnRecord>)> = BTreeMap::new();
-    for (distance, link) in queue.values().flat_map(|(_, neighbours)| neighbours.earlier.iter().enumerate()) {
-        for turn in link.records().filter(|turn| !queue.contains_key(&turn.key)) {
+    for (distance, before) in queue.values().flat_map(|(_, thread)| thread.earlier.iter().rev().enumerate()) {
+        for turn in before.records.iter().filter(|turn| !queue.contains_key(&turn.key)) {
             let (occasion, _) = earlier.entry(turn.key).or_insert((Occasion::Recalled, turn.clone()));
             if distance == 0 {
                 *occasion = Occasion::Revisited;
@@ -128,7 +128,7 @@ fn with_earlier(draft: &mut Draft, keys: &[Key], shadow: &str, occasion: Occasio
     }
     for (key, (occasion, turn)) in earlier {
         if turn.pairs.iter().any(|pair| occasion.bears_on(pair, shadow)) {
-            queue.insert(key, (occasion, Neighbours::find(draft, &turn)));
+            queue.insert(key, (occasion, neighbours::find(draft, &turn)));
         }
     }
     queue
@@ -149,12 +149,13 @@ fn judge(draft: &mut Draft, queue: JudgeQueue, shadow: &str) {
     let turns = draft.turns(&Vec::from_iter(queue.keys().copied()));
     let mut threads = Threads::load(draft, &turns);
     drop(turns);
-    for (key, (occasion, neighbours)) in queue {
+    for (key, (occasion, mut thread)) in queue {
         let Some(turn) = draft.turn(key) else { continue };
-        let thread = threads.thread(draft, &turn, &neighbours);
+        threads.add_peers_steps(draft, &turn, &mut thread.turn);
         let next = thread.later.first().and_then(|next| draft.turn(next.key));
         let is_next_unread = next.as_ref().is_some_and(|next| next.reading(shadow).is_none() && !next.is_done());
-        let settles_at = if is_next_unread { draft.context.now + SESSION_BREAK } else { neighbours.settles_at() };
+        let settles_at =
+            if is_next_unread { draft.context.now + SESSION_BREAK } else { neighbours::settles_at(&thread) };
         let replays = VerdictInputs { turn, thread, next, shadow, occasion, settles_at }.new_replays(draft);
         for (place, replay) in replays {
             if let Some(turn) = draft.turn_mut(key) {

@@ -2,106 +2,73 @@
 
 use std::sync::Arc;
 
-use super::conversation::{JudgedTurn, LATER_TURNS};
+use super::conversation::{JudgedTurn, LATER_TURNS, Thread};
 use crate::routing::Millis;
 use crate::routing::assemble::joining::SESSION_BREAK;
 use crate::routing::model::records::tags::Tag;
-use crate::routing::model::records::{Draft, Needs, Scan, TurnRecord};
+use crate::routing::model::records::{Draft, Needs, Position, Scan, TurnRecord};
 
 /// More records than turns are read on each side of one, since some are commands and some are one turn on several servers.
 pub const RECORDS_AROUND: usize = 8;
 
-/// One turn of a conversation. On the wire, each server that a turn called has a record of its own.
-pub struct Link {
-    first: Arc<TurnRecord>,
-    others: Vec<Arc<TurnRecord>>,
-}
-
-impl Link {
-    pub fn records(&self) -> impl Iterator<Item = &Arc<TurnRecord>> {
-        std::iter::once(&self.first).chain(&self.others)
-    }
-
-    fn is_last(&self) -> bool {
-        self.records().any(|record| record.is_last || record.conversation.is_none())
-    }
-
-    fn takes(&self, record: &TurnRecord) -> bool {
-        let are_on_wire = self.first.writer.is_some() && record.writer.is_some();
-        are_on_wire && record.identity.id.is_some() && record.identity.id == self.first.identity.id
-    }
-
-    pub fn judged(&self) -> JudgedTurn {
-        self.others.iter().fold(self.first.judged(), |mut turn, other| {
-            turn.text = turn.text.or_else(|| other.identity.text.clone());
-            turn.steps.extend_from_slice(&other.steps);
-            turn
-        })
-    }
-}
-
-pub struct Neighbours {
-    /// The latest comes first.
-    pub earlier: Vec<Link>,
-    pub own: Link,
-    pub later: Vec<Link>,
-}
-
-impl Neighbours {
-    /// Loads the records around some turns in bulk.
-    pub fn load(draft: &mut Draft, turns: &[Arc<TurnRecord>]) {
-        let mut needs = Needs::default();
-        for turn in turns {
-            if let Some(name) = &turn.conversation {
-                needs.near(Tag::Conversation(name), (turn.at, turn.key));
-            }
+/// Loads the records around some turns in bulk.
+pub fn load(draft: &mut Draft, turns: &[Arc<TurnRecord>]) {
+    let mut needs = Needs::default();
+    for turn in turns {
+        if let Some(name) = &turn.conversation {
+            needs.near(Tag::Conversation(name), (turn.at, turn.key));
         }
-        draft.load(needs);
     }
+    draft.load(needs);
+}
 
-    pub fn find(draft: &mut Draft, turn: &Arc<TurnRecord>) -> Self {
-        let mut side = |end| {
-            let Some(name) = &turn.conversation else { return Vec::new() };
-            let is_neighbour = |other: &TurnRecord, _| other.key != turn.key && other.conversation == turn.conversation;
-            draft.scan(Scan::between(Tag::Conversation(name), (turn.at, turn.key), end), RECORDS_AROUND, is_neighbour)
-        };
-        let (before, after) = (side(Scan::FIRST), side(Scan::LAST));
-        let place = before.len();
-        Self::of(
-            before.into_iter().rev().chain([(turn.clone(), turn.at)]).chain(after).map(|(record, _)| record),
-            place,
-        )
-    }
+/// A turn's thread, as far as its conversation shows it.
+pub fn find(draft: &mut Draft, turn: &Arc<TurnRecord>) -> Thread {
+    let mut records = towards(draft, turn, Scan::FIRST, RECORDS_AROUND);
+    records.reverse();
+    records.push(turn.clone());
+    records.extend(towards(draft, turn, Scan::LAST, RECORDS_AROUND));
+    thread_among(records, turn)
+}
 
-    /// `records` are in order of time, and `place` is the turn's own among them.
-    fn of(records: impl Iterator<Item = Arc<TurnRecord>>, place: usize) -> Self {
-        let (mut links, mut own): (Vec<Link>, _) = (Vec::with_capacity(2 * RECORDS_AROUND + 1), 0);
-        for (at, record) in records.enumerate() {
-            // A slash command stands between two turns without parting them.
-            if at != place && !record.had_text() && !record.is_last && record.steps.is_empty() {
-                continue;
-            }
-            match links.last_mut().filter(|last| last.takes(&record)) {
-                Some(last) => last.others.push(record),
-                None => links.push(Link { first: record, others: Vec::new() }),
-            }
-            if at == place {
-                own = links.len() - 1;
-            }
-        }
-        let mut later = links.split_off(own + 1);
-        let own = links.remove(own);
-        let reach = std::iter::once(&own).chain(&later).take_while(|link| !link.is_last()).count();
-        later.truncate(reach.min(LATER_TURNS));
-        let earlier = links.into_iter().rev().take_while(|link| !link.is_last()).take(LATER_TURNS).collect();
-        Self { earlier, own, later }
-    }
+/// Up to `most` records between a turn and one end of its conversation, the nearest first.
+pub fn towards(draft: &mut Draft, turn: &TurnRecord, end: Position, most: usize) -> Vec<Arc<TurnRecord>> {
+    let Some(name) = &turn.conversation else { return Vec::new() };
+    let is_neighbour = |other: &TurnRecord, _| other.key != turn.key && other.conversation == turn.conversation;
+    let found = draft.scan(Scan::between(Tag::Conversation(name), (turn.at, turn.key), end), most, is_neighbour);
+    found.into_iter().map(|(record, _)| record).collect()
+}
 
-    /// The time from which no further turn is expected to change the turn's verdicts.
-    pub fn settles_at(&self) -> Millis {
-        let last = self.later.last().unwrap_or(&self.own);
-        if last.is_last() || self.later.len() == LATER_TURNS { 0 } else { last.first.at + SESSION_BREAK }
+/// `records` are in order of time, and `own` is one of them.
+fn thread_among(mut records: Vec<Arc<TurnRecord>>, own: &TurnRecord) -> Thread {
+    // A slash command stands between two turns without parting them.
+    records.retain(|record| record.key == own.key || record.had_text() || record.is_last || !record.steps.is_empty());
+    let turns: Vec<_> = records.chunk_by(|one, next| are_one_turn(one, next)).collect();
+    let place = turns.iter().take_while(|turn| turn.iter().all(|record| record.key != own.key)).count();
+    let before = turns[..place].iter().rev().take(LATER_TURNS).take_while(|turn| !is_last(turn)).count();
+    let after = turns[place..].iter().take(LATER_TURNS).take_while(|turn| !is_last(turn)).count();
+    Thread {
+        earlier: turns[place - before..place].iter().copied().map(JudgedTurn::of).collect(),
+        turn: JudgedTurn { key: own.key, text: own.identity.text.clone(), ..JudgedTurn::of(turns[place]) },
+        later: turns[place + 1..].iter().take(after).copied().map(JudgedTurn::of).collect(),
+        servers: own.pairs.iter().map(|pair| pair.server.clone()).collect(),
     }
+}
+
+/// On the wire, each server that a turn called has a record of its own.
+fn are_one_turn(one: &TurnRecord, other: &TurnRecord) -> bool {
+    let are_on_wire = one.writer.is_some() && other.writer.is_some();
+    are_on_wire && one.identity.id.is_some() && one.identity.id == other.identity.id
+}
+
+fn is_last(turn: &[Arc<TurnRecord>]) -> bool {
+    turn.iter().any(|record| record.is_last || record.conversation.is_none())
+}
+
+/// The time from which no further turn is expected to change a turn's verdicts.
+pub fn settles_at(thread: &Thread) -> Millis {
+    let last = &thread.later.last().unwrap_or(&thread.turn).records;
+    if is_last(last) || thread.later.len() == LATER_TURNS { 0 } else { last[0].at + SESSION_BREAK }
 }
 
 #[cfg(test)]
@@ -123,10 +90,11 @@ mod tests {
             is_last: sign == '.',
             ..TurnRecord::default()
         };
-        let found = Neighbours::of((0..).zip(signs.chars()).map(record).map(Arc::new), place);
-        let keys = |link: &Link| link.records().map(|record| record.key).collect();
-        let all = |links: &[Link]| links.iter().map(keys).collect();
-        (all(&found.earlier), keys(&found.own), all(&found.later), found.settles_at() == 0)
+        let records: Vec<_> = (0..).zip(signs.chars()).map(record).map(Arc::new).collect();
+        let found = thread_among(records.clone(), &records[place]);
+        let keys = |turn: &JudgedTurn| turn.records.iter().map(|record| record.key).collect();
+        let all = |turns: &[JudgedTurn]| turns.iter().map(keys).collect();
+        (all(&found.earlier), keys(&found.turn), all(&found.later), settles_at(&found) == 0)
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::conversation::{JudgedTurn, Step, Thread};
-use super::neighbours::Neighbours;
+use super::neighbours;
 use crate::routing::assemble::joining::IDLE;
 use crate::routing::model::records::connection::ConnectionRecord;
 use crate::routing::model::records::tags::Tag;
@@ -29,7 +29,7 @@ pub struct Threads(HashMap<String, Vec<Arc<ConnectionRecord>>>);
 impl Threads {
     /// Loads in bulk what the threads of some turns are made of: their neighbours, their wraps, and those wraps' peers' calls.
     pub fn load(draft: &mut Draft, turns: &[Arc<TurnRecord>]) -> Self {
-        Neighbours::load(draft, turns);
+        neighbours::load(draft, turns);
         let mut needs = Needs::default();
         needs
             .connections
@@ -57,18 +57,17 @@ impl Threads {
         Wraps { own: Some(own), peers }
     }
 
-    pub fn thread(&mut self, draft: &mut Draft, record: &TurnRecord, neighbours: &Neighbours) -> Thread {
-        let mut turn = JudgedTurn { key: record.key, text: record.identity.text.clone(), ..neighbours.own.judged() };
+    pub fn thread(&mut self, draft: &mut Draft, record: &Arc<TurnRecord>) -> Thread {
+        let mut thread = neighbours::find(draft, record);
+        self.add_peers_steps(draft, record, &mut thread.turn);
+        thread
+    }
+
+    pub fn add_peers_steps(&mut self, draft: &mut Draft, record: &TurnRecord, turn: &mut JudgedTurn) {
         for peer in self.wraps(draft, record).peers {
             if !turn.calls(&peer.server) {
                 turn.steps.extend(steps_on(draft, &peer, record));
             }
-        }
-        Thread {
-            earlier: neighbours.earlier.iter().rev().map(|link| link.judged()).collect(),
-            turn,
-            later: neighbours.later.iter().map(|link| link.judged()).collect(),
-            servers: record.pairs.iter().map(|pair| pair.server.clone()).collect(),
         }
     }
 }

@@ -1,11 +1,11 @@
 //! What every form of a turn speaks of: where its words came from, where the host took it, and how its calls ended.
 //!
 //! A turn has three forms. It is stored as a `TurnRecord`, judged as a `JudgedTurn`, and counted as a `CountedPair`
-//! for each server and shadow. `TurnRecord::judged` and `TurnRecord::counted` make the other two.
+//! for each server and shadow. `JudgedTurn::of` and `TurnRecord::counted` make the other two.
 
 use serde::{Deserialize, Serialize};
 
-pub use super::source::Source;
+use super::source::Source;
 use crate::routing::named;
 
 named! {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::routing::judge::neighbours::Neighbours;
+use crate::routing::judge::neighbours;
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{Draft, Key, Scan, TurnRecord};
 use crate::routing::{HOUR, Millis};
@@ -38,9 +38,9 @@ pub fn drop_unrelated_texts(draft: &mut Draft, until: Millis) {
 /// Drops the words of those turns that have been judged, unless the turn that follows needs them to be judged itself.
 pub fn drop_spent_texts(draft: &mut Draft, keys: &[Key]) {
     let turns = load_families(draft, keys);
-    Neighbours::load(draft, &turns);
+    neighbours::load(draft, &turns);
     for turn in turns.iter().filter(|turn| turn.has_spent_text()) {
-        if neighbour(draft, turn, false).and_then(|next| draft.turn(next)).is_none_or(|next| next.is_done()) {
+        if neighbours::towards(draft, turn, Scan::LAST, 1).iter().all(|next| next.is_done()) {
             drop_text(draft, turn.key);
         }
     }
@@ -69,10 +69,4 @@ fn family(draft: &mut Draft, key: Key) -> Vec<Key> {
 
 pub fn delete(draft: &mut Draft, key: Key) {
     family(draft, key).into_iter().for_each(|key| draft.remove_turn(key));
-}
-
-pub(super) fn neighbour(draft: &mut Draft, turn: &TurnRecord, is_before: bool) -> Option<Key> {
-    let end = if is_before { Scan::FIRST } else { Scan::LAST };
-    let onwards = Scan::between(Tag::Conversation(turn.conversation.as_ref()?), (turn.at, turn.key), end);
-    draft.find(onwards, |other| other.key != turn.key && other.conversation == turn.conversation).map(|other| other.key)
 }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::forgetting::{delete, drop_text, load_families, neighbour};
+use super::forgetting::{delete, drop_text, load_families};
 use super::redact::{MARK, redact};
 use crate::routing::judge::conversation::Step;
-use crate::routing::judge::neighbours::Neighbours;
+use crate::routing::judge::neighbours;
 use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::hook::HostCall;
-use crate::routing::model::records::{Draft, Key, PairRecord, TurnRecord};
+use crate::routing::model::records::{Draft, Key, PairRecord, Scan, TurnRecord};
 use crate::routing::model::text::{folded, spaced};
 use crate::routing::model::turn::Route;
 use crate::routing::{HOUR, Millis, short_hash, stored};
@@ -139,7 +139,7 @@ pub fn purge_late(draft: &mut Draft, keys: impl Iterator<Item = Key> + Clone) {
 
 pub fn purge(draft: &mut Draft, keys: &[Key], scope: &PurgeScope) {
     let turns = load_families(draft, keys);
-    Neighbours::load(draft, &turns);
+    neighbours::load(draft, &turns);
     for &key in keys {
         // The turn that this one was merged into stands for both, unless it was lost with a damaged page.
         let Some(turn) = draft.turn(key) else { continue };
@@ -150,7 +150,8 @@ pub fn purge(draft: &mut Draft, keys: &[Key], scope: &PurgeScope) {
             continue;
         }
         // The turns on either side would otherwise pass for neighbours.
-        if let Some(before) = neighbour(draft, &turn, true).and_then(|key| draft.turn_mut(key)) {
+        let before = neighbours::towards(draft, &turn, Scan::FIRST, 1).pop();
+        if let Some(before) = before.and_then(|before| draft.turn_mut(before.key)) {
             before.is_last = true;
         }
         delete(draft, turn.key);

@@ -11,8 +11,9 @@ use crate::routing::judge::conversation::CallFailure;
 use crate::routing::judge::verdict::{Skip, Verdict};
 use crate::routing::model::records::tags::number_for;
 use crate::routing::model::records::{Key, Label, PairRecord, Replay, State, TurnRecord};
+use crate::routing::model::source::Source;
 use crate::routing::model::text::Phrasing;
-use crate::routing::model::turn::{Route, Source};
+use crate::routing::model::turn::Route;
 use crate::routing::{Millis, stored};
 
 stored! {

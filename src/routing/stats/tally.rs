@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::rates::{Class, Rate};
 use crate::routing::judge::verdict::Verdict::{self, Unsure};
 use crate::routing::model::local::Local;
-use crate::routing::model::turn::Source;
+use crate::routing::model::source::Source;
 
 /// A server that the host has not been seen to call needs this many turns before it is said to be passed over.
 const FEWEST_WITHOUT_A_CALL: u64 = 3;

@@ -7,7 +7,8 @@ use crate::routing::model::catalog::Tool;
 use crate::routing::model::event::{Call, Connection, What};
 use crate::routing::model::hook::{HookAction, HookEvent, HostCall};
 use crate::routing::model::records::TurnRecord;
-use crate::routing::model::turn::{Route, Source, Words};
+use crate::routing::model::source::Source;
+use crate::routing::model::turn::{Route, Words};
 use crate::routing::stats::counted::CountedPair;
 use crate::spool::SpoolWriter;
 use crate::system::locks;
@@ -152,6 +153,17 @@ proptest! {
     }
 }
 
+/// Writes a turn with one call: its hooks in the home `mine`, and its call by an edge.
+#[cfg(unix)]
+fn write_turn(site: &Site, host: &str, edge: &mut SpoolWriter, times: impl Iterator<Item = i64>) {
+    for (at, event) in times.zip(conversation(host, 0, &[1], false)) {
+        let mut hook = SpoolWriter::new(&site.home("mine"), None);
+        let writer = if matches!(event, What::Hook(_)) { &mut hook } else { &mut *edge };
+        writer.append(at, event);
+        writer.flush().unwrap();
+    }
+}
+
 #[cfg(unix)]
 #[test]
 #[ignore = "needs PostgreSQL; scripts/test runs it"]
@@ -159,13 +171,8 @@ fn a_hook_takes_another_homes_call_only_by_its_id() {
     for (host, turns) in [("gemini", 2), ("claude-code", 1)] {
         run(async {
             let site = Site::new(Kind::Postgres);
-            let (mut edge, at) = (site.edge("theirs", "files"), crate::system::now());
-            for (at, event) in (at..).zip(conversation(host, 0, &[1], false)) {
-                let mut hook = SpoolWriter::new(&site.home("mine"), None);
-                let writer = if matches!(event, What::Hook(_)) { &mut hook } else { &mut edge };
-                writer.append(at, event);
-                writer.flush().unwrap();
-            }
+            let mut edge = site.edge("theirs", "files");
+            write_turn(&site, host, &mut edge, crate::system::now()..);
             site.open("mine").await.take_in().await.unwrap();
             let store = site.open("theirs").await;
             store.take_in().await.unwrap();
@@ -182,23 +189,11 @@ fn a_hook_finds_its_own_homes_call_among_thousands_of_another_homes() {
     run(async {
         let (site, start) = (Site::new(Kind::Postgres), crate::system::now());
         let (mut theirs, mut mine) = (site.edge("theirs", "files"), site.edge("mine", "files"));
-        let call = |number| Call {
-            number,
-            tool: "c0t0_0".into(),
-            catalog: None,
-            words: None,
-            host_id: None,
-            ..Call::default()
-        };
+        let call = |number| Call { number, tool: "c0t0_0".into(), ..Call::default() };
         (0..6000).for_each(|number| theirs.append(start, What::Call(call(number))));
         theirs.flush().unwrap();
         site.open("theirs").await.take_in().await.unwrap();
-        for (at, event) in (start - 1..).step_by(2).zip(conversation("gemini", 0, &[1], false)) {
-            let mut hook = SpoolWriter::new(&site.home("mine"), None);
-            let writer = if matches!(event, What::Hook(_)) { &mut hook } else { &mut mine };
-            writer.append(at, event);
-            writer.flush().unwrap();
-        }
+        write_turn(&site, "gemini", &mut mine, (start - 1..).step_by(2));
         let store = site.open("mine").await;
         store.take_in().await.unwrap();
         assert_eq!(super::pairs(&store).await.len(), 6001);

@@ -109,10 +109,9 @@ fn a_stored_rollup_is_that_of_its_turns_after_every_change() {
                     11
                 ),
             }
-            let mut rollups = store.rollups(0).await.unwrap();
             for block in [1, 0] {
                 assert_eq!(
-                    groups(&rollups.next().await.unwrap().unwrap()),
+                    groups(&store.rollup(block).await.unwrap()),
                     groups(&Rollup::of(&store.turns_in(block).await.unwrap()))
                 );
             }

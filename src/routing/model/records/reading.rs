@@ -43,15 +43,12 @@ impl Needs {
     }
 }
 
-/// A way to find connections.
+/// A key, and perhaps a time, by which the store narrows down its connections. The rule then decides among them.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Lookup {
     Ids(Vec<String>),
-    /// An edge and its callers, as far as they are one host's.
-    Callers {
-        process: String,
-        host: String,
-    },
+    /// An edge and its callers.
+    Process(String),
     /// The connections that one process started.
     StartedBy(u32),
     /// The open connections that have listed a catalogue.

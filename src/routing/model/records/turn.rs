@@ -3,7 +3,7 @@
 use crate::routing::assemble::joining::TurnIdentity;
 use crate::routing::assemble::reported::ReportedTurn;
 use crate::routing::judge::assessment::{Assessment, Reading};
-use crate::routing::judge::conversation::{CallFailure, JudgedTurn, Reply, Step};
+use crate::routing::judge::conversation::{CallFailure, Reply, Step};
 use crate::routing::judge::verdict::{Skip, Verdict};
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::operation::Chosen;
@@ -265,18 +265,6 @@ impl TurnRecord {
             && self.replays().all(|replay| replay.assessment.pick.is_none() && !replay.assessment.is_corrected)
             && self.pairs.iter().all(|pair| pair.label.is_none() && self.route(&pair.server) != Route::Called)
             && self.has_spent_text()
-    }
-
-    /// The turn as verdicts see it.
-    pub fn judged(&self) -> JudgedTurn {
-        JudgedTurn {
-            key: self.key,
-            text: self.identity.text.clone(),
-            steps: self.steps.clone(),
-            reply: self.reply.clone().map(|reply| Reply { end: self.reply_end.clone(), ..reply }),
-            is_complete: self.is_complete,
-            is_cut_off: !self.is_complete && self.identity.source.traits().sees_silent_turns,
-        }
     }
 
     /// Takes the verdicts of some pairs away, so that they are judged afresh when the turn next ends.
