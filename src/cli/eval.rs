@@ -71,12 +71,8 @@ struct Pinning {
     /// How much confidence a passing intent may lose
     #[arg(long, value_name = "SHARE", default_value = "0.2", value_parser = parse::share)]
     drift_tolerance: f64,
-    /// Also fail when a pinned intent has been removed
-    #[arg(long)]
-    fail_on_coverage_drop: bool,
-    /// Also fail when any intent reaches a tool of a higher tier
-    #[arg(long)]
-    fail_on_escalation: bool,
+    #[command(flatten)]
+    gates: Gates,
 }
 
 fn parse_mode(name: &str) -> Result<Mode, String> {
@@ -185,10 +181,9 @@ impl Eval {
 
     /// Writes and prints the results. Returns whether the run has passed, whether or not anyone reads on.
     fn conclude(&self, reports: &[Report], baseline: Option<Baseline>) -> Result<bool> {
-        let Pinning { save_baseline, drift_tolerance, fail_on_coverage_drop, fail_on_escalation, .. } = &self.pinning;
+        let Pinning { save_baseline, drift_tolerance, gates, .. } = &self.pinning;
         let first = &reports[0];
-        let gates = Gates { coverage_drop: *fail_on_coverage_drop, escalation: *fail_on_escalation };
-        let comparison = baseline.map(|baseline| baseline.compare(first, *drift_tolerance, gates));
+        let comparison = baseline.map(|baseline| baseline.compare(first, *drift_tolerance, *gates));
         let text = match (&comparison, self.offline.json, reports) {
             (Some(comparison), true, _) => pretty(&json!({"report": first, "comparison": comparison.to_json()}))?,
             (Some(comparison), false, _) => markdown::drift(first, comparison),

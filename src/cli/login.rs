@@ -1,6 +1,6 @@
 use std::io::{IsTerminal, stdout};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use hyper::header::AUTHORIZATION;
 
@@ -12,7 +12,7 @@ use crate::proxy::login::{LEFT_OUT, Login};
 use crate::proxy::remote::Remote;
 use crate::routing::model::text::{counted, printable};
 use crate::routing::privacy::redact::MARK;
-use crate::system::{notice, variable};
+use crate::system::notice;
 
 /// The entry that a login belongs to.
 #[derive(Args)]
@@ -32,27 +32,8 @@ struct Entry {
 pub struct LogIn {
     #[command(flatten)]
     entry: Entry,
-    /// A client that is registered with the server [default: routewatch registers itself]
-    #[arg(long, value_name = "ID")]
-    client_id: Option<String>,
-    /// The variable that holds that client's secret
-    #[arg(long, value_name = "VARIABLE", requires = "client_id")]
-    client_secret_env: Option<String>,
-    /// The https address of a client id metadata document, which is the client if the server reads such documents
-    #[arg(long, value_name = "URL", conflicts_with = "client_id", value_parser = document_address)]
-    client_metadata_url: Option<String>,
-    /// A right to ask for, besides those of the last login. May be repeated [default: those that the server asks for]
-    #[arg(long)]
-    scope: Vec<String>,
-    /// The port in http://127.0.0.1:PORT/callback, to which the browser comes back [default: a free one]
-    #[arg(long)]
-    port: Option<u16>,
-    /// The whole address to which the browser comes back, such as http://localhost:8976/callback
-    #[arg(long, value_name = "URL", conflicts_with = "port")]
-    redirect_uri: Option<String>,
-    /// Allow the server to name a login at a private address
-    #[arg(long)]
-    allow_private: bool,
+    #[command(flatten)]
+    wishes: Wishes,
     /// Only print the login page's address
     #[arg(long)]
     no_browser: bool,
@@ -66,15 +47,6 @@ pub struct LogOut {
     /// Forget the logins of all entries of this server, whatever their query, headers and account
     #[arg(long)]
     all: bool,
-}
-
-fn document_address(address: &str) -> Result<String, &'static str> {
-    match Remote::parse(address) {
-        Ok(Remote(url)) if url.scheme() == "https" && url.path() != "/" && url.fragment().is_none() => {
-            Ok(address.into())
-        }
-        _ => Err("give an https address with a path, such as https://example.com/client.json"),
-    }
 }
 
 impl Entry {
@@ -96,16 +68,6 @@ impl Entry {
 impl LogIn {
     pub async fn run(self) -> Result<()> {
         let (login, shown) = self.entry.login()?;
-        let secret = |name: String| variable(&name).context("the variable that --client-secret-env names is not set");
-        let on_port = self.port.filter(|&port| port != 0).map(|port| format!("http://127.0.0.1:{port}/callback"));
-        let wishes = Wishes {
-            client_id: self.client_id,
-            client_secret: self.client_secret_env.map(secret).transpose()?,
-            client_document: self.client_metadata_url,
-            scopes: self.scope,
-            redirect: self.redirect_uri.or(on_port),
-            allows_private_addresses: self.allow_private,
-        };
         let show = |address: &str, scopes: &[String]| {
             print(format!("Log in on this page:\n\n  {address}\n\n"))?;
             if !scopes.is_empty() {
@@ -119,7 +81,7 @@ impl LogIn {
             }
             Ok(())
         };
-        login.begin(wishes, show).await?;
+        login.begin(self.wishes, show).await?;
         print(format!("Logged in to {shown}. `routewatch init` can now wrap it.\n"))?;
         match login.end()? {
             Some(end) => print(format!(

@@ -64,9 +64,13 @@ pub struct Comparison {
 }
 
 /// What fails a run besides a regression.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, clap::Args)]
 pub struct Gates {
+    /// Also fail when a pinned intent has been removed
+    #[arg(long = "fail-on-coverage-drop")]
     pub coverage_drop: bool,
+    /// Also fail when any intent reaches a tool of a higher tier
+    #[arg(long = "fail-on-escalation")]
     pub escalation: bool,
 }
 

@@ -11,35 +11,62 @@ use super::authority::{Authority, OFFLINE, provoke_challenge};
 use super::callback::Callback;
 use super::keychain::{Kept, Keychain, Terms};
 use super::transport::ensure_encrypted;
+use crate::proxy::remote::Remote;
 use crate::routing::model::text::printable;
-use crate::system::notice;
+use crate::system::{notice, variable};
 
 const PATIENCE: Duration = Duration::from_secs(300);
 
+/// Without a client's id, the last login's is taken, or else the document, or else routewatch registers itself.
+#[derive(clap::Args)]
 pub struct Wishes {
-    /// Without one, the last login's is taken, or else the document, or else routewatch registers itself.
-    pub client_id: Option<String>,
-    pub client_secret: Option<String>,
-    /// The address of a client id metadata document.
-    pub client_document: Option<String>,
-    /// If there are none, those that the server asks for.
-    pub scopes: Vec<String>,
-    pub redirect: Option<String>,
-    pub allows_private_addresses: bool,
+    /// A client that is registered with the server [default: routewatch registers itself]
+    #[arg(long, value_name = "ID")]
+    client_id: Option<String>,
+    /// The variable that holds that client's secret
+    #[arg(long, value_name = "VARIABLE", requires = "client_id")]
+    client_secret_env: Option<String>,
+    /// The https address of a client id metadata document, which is the client if the server reads such documents
+    #[arg(long, value_name = "URL", conflicts_with = "client_id", value_parser = document_address)]
+    client_metadata_url: Option<String>,
+    /// A right to ask for, besides those of the last login. May be repeated [default: those that the server asks for]
+    #[arg(long)]
+    scope: Vec<String>,
+    /// The port in http://127.0.0.1:PORT/callback, to which the browser comes back [default: a free one]
+    #[arg(long)]
+    port: Option<u16>,
+    /// The whole address to which the browser comes back, such as http://localhost:8976/callback
+    #[arg(long, value_name = "URL", conflicts_with = "port")]
+    redirect_uri: Option<String>,
+    /// Allow the server to name a login at a private address
+    #[arg(long)]
+    allow_private: bool,
+}
+
+fn document_address(address: &str) -> Result<String, &'static str> {
+    match Remote::parse(address) {
+        Ok(Remote(url)) if url.scheme() == "https" && url.path() != "/" && url.fragment().is_none() => {
+            Ok(address.into())
+        }
+        _ => Err("give an https address with a path, such as https://example.com/client.json"),
+    }
 }
 
 impl Login {
     /// `show` is given the address at which the user agrees, and the scopes that are asked for there.
     pub async fn begin(&self, wishes: Wishes, show: impl FnOnce(&str, &[String]) -> Result<()>) -> Result<()> {
+        let secret = |name: String| variable(&name).context("the variable that --client-secret-env names is not set");
+        let client_secret = wishes.client_secret_env.map(secret).transpose()?;
+        let on_port = wishes.port.filter(|&port| port != 0).map(|port| format!("http://127.0.0.1:{port}/callback"));
         // A new login takes the place of a damaged file.
         let earlier = self.keychain().read().ok().flatten();
         let mut terms = Terms {
-            allows_private_addresses: wishes.allows_private_addresses
+            allows_private_addresses: wishes.allow_private
                 || self.remote.is_local()
                 || earlier.as_ref().is_some_and(|kept| kept.terms.allows_private_addresses),
             challenge: provoke_challenge(self).await?.or_else(|| self.noted_challenge()),
-            client_secret: wishes.client_secret,
-            redirect: wishes.redirect,
+            client_secret,
+            redirect: wishes.redirect_uri.or(on_port),
             ..Terms::default()
         };
         let mut authority = Authority::find(self, &terms).await.context("cannot find the server's login")?;
@@ -50,11 +77,11 @@ impl Login {
             );
         }
         let earlier = earlier.filter(|kept| authority.has_issued(kept));
-        terms.scopes = scopes(&authority, wishes.scopes, earlier.as_ref()).await;
+        terms.scopes = scopes(&authority, wishes.scope, earlier.as_ref()).await;
 
         let mut client_id = wishes.client_id;
         if client_id.is_none() && authority.reads_client_documents() {
-            client_id = wishes.client_document;
+            client_id = wishes.client_metadata_url;
         }
         if let Some(kept) = earlier.filter(|kept| client_id.is_none() && kept.terms.is_users_client) {
             client_id = Some(kept.credentials.client_id);
