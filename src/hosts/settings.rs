@@ -9,16 +9,11 @@ use super::ConfigFile;
 use super::places::Places;
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::text::bounded_name;
-use crate::system::files::TextFile;
+use crate::system::files;
 
 /// A settings file in TOML, or in JSON with comments. One that is missing or broken is null.
 pub fn read(path: &Path) -> Value {
-    let text = TextFile::read(path).ok().flatten().unwrap_or_default().text;
-    if path.extension().is_some_and(|ending| ending == "toml") {
-        return toml_edit::de::from_str(&text).unwrap_or_default();
-    }
-    let document = jsonc_parser::cst::CstRootNode::parse(&text, &Default::default());
-    document.ok().and_then(|document| document.to_serde_value()).unwrap_or_default()
+    files::settings(path).ok().flatten().unwrap_or_default()
 }
 
 /// The value at a JSON pointer in the first of some files that has one, and that file.

@@ -8,8 +8,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstNode, CstRootNode};
 use regex::Regex;
+use serde::Serialize;
 use serde_json::Value;
-use toml_edit::{DocumentMut, InlineTable, Item};
+use toml_edit::ser::ValueSerializer;
+use toml_edit::{DocumentMut, Item};
 
 use crate::system::files::{TextFile, line_ending, line_of, with_endings_of};
 
@@ -191,25 +193,13 @@ fn edit_json(text: &str, keys: &[String], edit: Edit) -> Option<String> {
     Some(root.to_string())
 }
 
-/// Only texts, and lists and tables of them, are ever written to TOML.
-fn toml_input(value: Value) -> Option<toml_edit::Value> {
-    match value {
-        Value::String(text) => Some(text.into()),
-        Value::Array(items) => items.into_iter().map(toml_input).collect(),
-        Value::Object(members) => {
-            let members = members.into_iter().map(|(key, value)| Some((key, toml_input(value)?)));
-            members.collect::<Option<InlineTable>>().map(Into::into)
-        }
-        _ => None,
-    }
-}
-
 /// The space and comments before an item.
 fn prefix(item: &toml_edit::Value) -> &str {
     item.decor().prefix().and_then(|raw| raw.as_str()).unwrap_or_default()
 }
 
 fn edit_toml(text: &str, keys: &[String], edit: Edit) -> Option<String> {
+    let toml_input = |value: Value| value.serialize(ValueSerializer::new()).ok();
     let mut document: DocumentMut = text.parse().ok()?;
     let (last, parent) = keys.split_last()?;
     let parent = parent.iter().try_fold(document.as_item_mut(), |item, key| item.get_mut(key))?.as_table_like_mut()?;

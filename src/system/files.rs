@@ -93,6 +93,17 @@ impl TextFile {
     }
 }
 
+/// A settings file in TOML, or in JSON with comments. A missing file sets nothing, and a malformed one gives `None`:
+/// a parser's own message would quote a line, which may hold a key.
+pub fn settings(path: &Path) -> io::Result<Option<serde_json::Value>> {
+    let text = TextFile::read(path)?.unwrap_or_default().text;
+    if path.extension().is_some_and(|ending| ending == "toml") {
+        return Ok(toml_edit::de::from_str(&text).ok());
+    }
+    let document = jsonc_parser::cst::CstRootNode::parse(&text, &Default::default()).ok();
+    Ok(document.map(|document| document.to_serde_value().unwrap_or_default()))
+}
+
 /// The line ending that a text uses.
 pub fn line_ending(text: &str) -> &'static str {
     match text.find(['\r', '\n']).map(|at| &text[at..]) {

@@ -16,7 +16,7 @@ use serde_json::Value;
 
 pub use self::folder::Folder;
 use super::dialect::{NO_SUCH_TOOL, Reply, Request};
-use crate::system::files::TextFile;
+use crate::system::files;
 use crate::system::process::{Ending, Process};
 
 pub type Variables = BTreeMap<String, String>;
@@ -80,13 +80,7 @@ pub struct Login {
 /// A file of the user's in TOML or JSON. One that cannot be read may name a gateway, so that is an error.
 pub fn settings(path: &Path) -> Result<Value> {
     let problem = || format!("{} cannot be read, so it is not known where the words should go", path.display());
-    let text = TextFile::read(path).with_context(problem)?.unwrap_or_default().text;
-    // A parser's own message would quote a line, which may hold a key.
-    if path.extension().is_some_and(|ending| ending == "toml") {
-        return toml_edit::de::from_str(&text).ok().with_context(problem);
-    }
-    let document = jsonc_parser::cst::CstRootNode::parse(&text, &Default::default()).ok().with_context(problem)?;
-    Ok(document.to_serde_value().unwrap_or_default())
+    files::settings(path).with_context(problem)?.with_context(problem)
 }
 
 /// An object with those of the `keys` that the settings have.
