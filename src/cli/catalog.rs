@@ -63,10 +63,10 @@ impl StoreCatalog {
         let (command, catalog) = match (self.url, self.file) {
             (Some(url), _) => {
                 let remote = Remote::parse(&url).map_err(|problem| anyhow!("--url: {problem}"))?;
-                (Some(remote.command()), listing::list(&listing::for_url(&url, &self.header), &[]).await?)
+                (Some(remote.command()), listing::list(&listing::for_url(&url, &self.header), |_| {}).await?)
             }
             (_, Some(file)) => (None, read(&file)?),
-            _ => (Some(self.command.clone()), listing::list(&listing::for_command(self.command)?, &[]).await?),
+            _ => (Some(self.command.clone()), listing::list(&listing::for_command(self.command)?, |_| {}).await?),
         };
         let command = command.map(|words| settings.privacy.scrubbed(&redact_command(&words)));
         let (tools, store) = (counted(catalog.tools().len(), "tool"), Store::current(&home, &settings.store).await?);

@@ -61,13 +61,9 @@ pub fn has_history(places: &Places) -> bool {
 
 /// Adds the hosts' histories, and returns the time of the oldest new turn.
 pub fn import() -> Result<Option<Millis>> {
-    block_on(async {
-        let (home, settings) = home_and_settings()?;
-        print("\n")?;
-        let store = Store::current(&home, &settings.store).await?;
-        let (turns, _) = import::add(import::Import::default(), &home, settings, &store).await?;
-        print(import::missing_catalogs(&store).await?).map(|()| turns.oldest)
-    })
+    print("\n")?;
+    let (turns, _) = block_on(import::add(import::Import::default()))?;
+    Ok(turns.oldest)
 }
 
 /// Shows the report, after having the shadows judge the stored turns if `judges`. It reaches back as far as a language
@@ -78,8 +74,7 @@ pub fn show(judges: bool, oldest: Option<Millis>) -> Result<()> {
         print("\n")?;
         let (store, window) = (Store::current(&home, &store).await?, system::before(monitor.window));
         let oldest = oldest.map_or(window, |oldest| oldest.min(window));
-        let look = Look { home: &home, store: &store, shadows: &shadow, window, oldest };
-        let outcome = if judges { look.judge().await } else { Ok((oldest, None)) };
+        let outcome = if judges { judge(&home, &store, &shadow, window, oldest).await } else { Ok((oldest, None)) };
         let outcome = outcome.inspect_err(|error| notice(format!("not all turns have been judged: {error:#}")));
         let (since, rest) = outcome.unwrap_or((oldest, None));
         print(monitor::report(&home, &store, &shadow, Filter { since, ..Filter::default() }).await?.0)?;
@@ -87,72 +82,73 @@ pub fn show(judges: bool, oldest: Option<Millis>) -> Result<()> {
     })
 }
 
-struct Look<'a> {
-    home: &'a Home,
-    store: &'a Store,
-    shadows: &'a ShadowSettings,
-    /// When the window and the period that local shadows judge begin.
+/// Local shadows judge the turns since `oldest`, and `window` is when the window begins. Returns when the report should
+/// begin, and what to say of the turns before that.
+async fn judge(
+    home: &Home,
+    store: &Store,
+    shadows: &ShadowSettings,
     window: Millis,
     oldest: Millis,
+) -> Result<(Millis, Option<String>)> {
+    let Some(language) = shadows.each().find(|shadow| shadow.model.provider().is_some()) else {
+        return replay::work_off(home, store, shadows, oldest).await.map(|_| (oldest, None));
+    };
+    store.take_in().await?;
+    store.settle(Millis::MAX).await?;
+    let turns = store.hosts_and_times().await?;
+    let seen = turns.iter().filter(|(host, _)| language.may_see(host.as_deref()));
+    let times: Vec<Millis> = seen.map(|(_, at)| *at).collect();
+    let since = start_of(home, store, &language, window, &times).await?;
+    let oldest = oldest.min(store.shelve_imports(since).await?);
+
+    let mut team = Worker::team(home, store, shadows, since).await?;
+    let work = team.iter_mut().zip(shadows.each()).map(|(worker, shadow)| drain(worker, shadow));
+    let mut outcomes = join_all(work).await;
+    drop(team);
+    for local in shadows.models().filter(|model| model.provider().is_none() && oldest < since) {
+        let filter = Filter { since: oldest, ..Filter::default() };
+        outcomes.push(Worker::for_stored(home, store, shadows, local.clone(), filter)?.drain(drop).await.map(drop));
+    }
+    store.settle_verdicts(Millis::MAX).await?;
+    store.roll_up(0).await?;
+    for error in outcomes.into_iter().filter_map(Result::err) {
+        notice(format!("not all turns have been judged: {error:#}"));
+    }
+    if store.shadow_problem(&language.model.to_string()).await? != Some(None) {
+        return Ok((oldest, None));
+    }
+    let older = turns.iter().filter(|(_, at)| *at < since).count();
+    let Some((_, first)) = turns.last().filter(|(_, at)| *at < since) else { return Ok((oldest, None)) };
+    let (older, day) = (counted(older, "older turn"), &timestamp(*first)[..10]);
+    let mut rest = format!("This report leaves out {older}. To take them in:\n");
+    if times.last().is_some_and(|at| *at < since) {
+        rest += &format!("  routewatch replay --since {day} --model {}\n", language.model);
+    }
+    Ok((since, Some(format!("{rest}  routewatch report --since {day}\n"))))
 }
 
-impl Look<'_> {
-    /// Returns when the report should begin, and what to say of the turns before that.
-    async fn judge(&self) -> Result<(Millis, Option<String>)> {
-        let Self { home, store, shadows, oldest, .. } = *self;
-        let Some(language) = shadows.each().find(|shadow| shadow.model.provider().is_some()) else {
-            return replay::work_off(home, store, shadows, oldest).await.map(|_| (oldest, None));
-        };
-        store.take_in().await?;
-        store.settle(Millis::MAX).await?;
-        let turns = store.hosts_and_times().await?;
-        let seen = turns.iter().filter(|(host, _)| language.may_see(host.as_deref()));
-        let times: Vec<Millis> = seen.map(|(_, at)| *at).collect();
-        let since = self.start_of(&language, &times).await?;
-        let oldest = oldest.min(store.shelve_imports(since).await?);
-
-        let mut team = Worker::team(home, store, shadows, since).await?;
-        let work = team.iter_mut().zip(shadows.each()).map(|(worker, shadow)| drain(worker, shadow));
-        let mut outcomes = join_all(work).await;
-        drop(team);
-        for local in shadows.models().filter(|model| model.provider().is_none() && oldest < since) {
-            let filter = Filter { since: oldest, ..Filter::default() };
-            outcomes.push(Worker::for_stored(home, store, shadows, local.clone(), filter)?.drain(drop).await.map(drop));
+/// Where a language model starts, among the `times` of the turns that it may see, which are the latest first.
+async fn start_of(
+    home: &Home,
+    store: &Store,
+    language: &ShadowSettings,
+    window: Millis,
+    times: &[Millis],
+) -> Result<Millis> {
+    let in_window = times.partition_point(|at| *at >= window);
+    let mut count = in_window.max(FEWEST_TURNS).min(times.len());
+    while count > 0 {
+        let since = if count == in_window { window } else { times[count - 1] };
+        let filter = Filter { since, ..Filter::default() };
+        let mut worker = Worker::for_stored(home, store, language, language.model.clone(), filter)?;
+        let requests = worker.estimate(None).await?.requests;
+        if requests <= MOST_REQUESTS || count == 1 {
+            return Ok(since);
         }
-        store.settle_verdicts(Millis::MAX).await?;
-        store.roll_up(0).await?;
-        for error in outcomes.into_iter().filter_map(Result::err) {
-            notice(format!("not all turns have been judged: {error:#}"));
-        }
-        if store.shadow_problem(&language.model.to_string()).await? != Some(None) {
-            return Ok((oldest, None));
-        }
-        let older = turns.iter().filter(|(_, at)| *at < since).count();
-        let Some((_, first)) = turns.last().filter(|(_, at)| *at < since) else { return Ok((oldest, None)) };
-        let (older, day) = (counted(older, "older turn"), &timestamp(*first)[..10]);
-        let mut rest = format!("This report leaves out {older}. To take them in:\n");
-        if times.last().is_some_and(|at| *at < since) {
-            rest += &format!("  routewatch replay --since {day} --model {}\n", language.model);
-        }
-        Ok((since, Some(format!("{rest}  routewatch report --since {day}\n"))))
+        count = (count * MOST_REQUESTS as usize / requests as usize).max(1);
     }
-
-    /// Where a language model starts, among the `times` of the turns that it may see, which are the latest first.
-    async fn start_of(&self, language: &ShadowSettings, times: &[Millis]) -> Result<Millis> {
-        let in_window = times.partition_point(|at| *at >= self.window);
-        let mut count = in_window.max(FEWEST_TURNS).min(times.len());
-        while count > 0 {
-            let since = if count == in_window { self.window } else { times[count - 1] };
-            let filter = Filter { since, ..Filter::default() };
-            let mut worker = Worker::for_stored(self.home, self.store, language, language.model.clone(), filter)?;
-            let requests = worker.estimate(None).await?.requests;
-            if requests <= MOST_REQUESTS || count == 1 {
-                return Ok(since);
-            }
-            count = (count * MOST_REQUESTS as usize / requests as usize).max(1);
-        }
-        Ok(self.window)
-    }
+    Ok(window)
 }
 
 /// For a language model, this says what will be sent and shows how far it is.

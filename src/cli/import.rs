@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tokio::sync::mpsc;
 
 use super::{home_and_settings, print};
-use crate::config::{Home, Settings};
+use crate::config::Settings;
 use crate::hosts::Host;
 use crate::hosts::places::Places;
 use crate::hosts::transcripts::{self, Reader};
@@ -48,10 +48,7 @@ struct Files {
 
 impl Import {
     pub async fn run(self) -> Result<()> {
-        let (home, settings) = home_and_settings()?;
-        let store = Store::current(&home, &settings.store).await?;
-        let (turns, failures) = add(self, &home, settings, &store).await?;
-        print(missing_catalogs(&store).await?)?;
+        let (turns, failures) = add(self).await?;
         if let Some(oldest) = turns.oldest {
             let day = &timestamp(oldest)[..10];
             print(format!("\nFor the report: routewatch serve --once && routewatch report --since {day}\n"))?;
@@ -62,7 +59,9 @@ impl Import {
 }
 
 /// Imports files and folders, or else the hosts' own, and says how it went. It also returns how many files failed.
-pub async fn add(import: Import, home: &Home, settings: Settings, store: &Store) -> Result<(Receipt, usize)> {
+pub async fn add(import: Import) -> Result<(Receipt, usize)> {
+    let (home, settings) = home_and_settings()?;
+    let store = Store::current(&home, &settings.store).await?;
     let Import { paths, include_purged } = import;
     let mut left_out = Vec::new();
     if !include_purged {
@@ -94,7 +93,9 @@ pub async fn add(import: Import, home: &Home, settings: Settings, store: &Store)
     if files.read == 0 {
         bail!("nothing was imported; name {}", formats());
     }
-    print(summary(&files, &turns)).map(|()| (turns, files.failures.len()))
+    print(summary(&files, &turns))?;
+    print(missing_catalogs(&store).await?)?;
+    Ok((turns, files.failures.len()))
 }
 
 /// Each file comes with whether the user named it, in which case it must be a transcript.
@@ -121,16 +122,7 @@ fn read(
         excluded += usize::from(turn.is_withheld && !is_unwanted);
         sender.blocking_send(turn).map_err(|_| io::Error::other("the store has stopped"))
     };
-    let mut reader = Reader {
-        key,
-        privacy,
-        keeps_replies: settings.store.keep_replies,
-        excluded: 0,
-        sink: &mut sink,
-        progress: bar.clone(),
-        broken: 0,
-        subagents: HashMap::new(),
-    };
+    let mut reader = Reader::new(key, settings, &mut sink, bar.clone());
     let mut tally = Files::default();
     for (file, is_named) in files.iter().take_while(|_| !sender.is_closed()) {
         match reader.read(file) {
@@ -169,7 +161,7 @@ fn summary(files: &Files, turns: &Receipt) -> String {
     )
 }
 
-pub async fn missing_catalogs(store: &Store) -> Result<String> {
+async fn missing_catalogs(store: &Store) -> Result<String> {
     let servers = store.servers().await?;
     let bare: Vec<String> =
         servers.iter().filter(|server| server.catalog.is_none()).map(|server| printable(&server.name, 80)).collect();

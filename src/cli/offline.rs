@@ -174,6 +174,7 @@ impl Offline {
         // The models' keys are not the server's business.
         let providers = bench.models.iter().chain(writer).filter_map(Model::provider);
         let keys: Vec<&str> = providers.flat_map(|provider| provider.key_variables).copied().collect();
+        let withhold_keys = |wrap: &mut tokio::process::Command| keys.iter().for_each(|key| _ = wrap.env_remove(key));
         let (label, name, own) = match (&self.name, &self.url, self.server.as_deref().or(in_file)) {
             (Some(name), ..) => {
                 let catalog = block_on(async {
@@ -186,7 +187,7 @@ impl Offline {
             }
             (_, Some(url), _) => {
                 let remote = Remote::parse(url).map_err(|problem| anyhow!("--url: {problem}"))?;
-                (remote.shown(), remote.name(), block_on(listing::list(&listing::for_url(url, &self.header), &[]))?)
+                (remote.shown(), remote.name(), block_on(listing::list(&listing::for_url(url, &self.header), |_| {}))?)
             }
             (.., Some(line)) => {
                 let words = crate::system::words::split(line)
@@ -195,7 +196,7 @@ impl Offline {
                 let label = if redacted.contains(MARK) { redacted } else { line.into() };
                 let arguments = listing::for_command(words)?;
                 let name = crate::proxy::name::derive(&arguments[1..], std::env::current_dir().ok().as_deref());
-                (label, name, block_on(listing::list(&arguments, &keys))?)
+                (label, name, block_on(listing::list(&arguments, withhold_keys))?)
             }
             _ => bail!("name the server: --server \"CMD\", --url URL, --name NAME, or `server:` in the file"),
         };

@@ -49,13 +49,8 @@ pub fn for_url(url: &str, headers: &[String]) -> Vec<String> {
     std::iter::once(format!("--url={url}")).chain(headers.iter().map(|header| format!("--header={header}"))).collect()
 }
 
-/// The server gets the environment without the `withheld` variables.
-pub async fn list(wrap_arguments: &[String], withheld: &[&str]) -> Result<Catalog> {
-    list_with(wrap_arguments, |wrap| withheld.iter().for_each(|variable| _ = wrap.env_remove(variable))).await
-}
-
 /// `prepare` sets the server's environment and folder.
-pub async fn list_with(wrap_arguments: &[String], prepare: impl Fn(&mut Command)) -> Result<Catalog> {
+pub async fn list(wrap_arguments: &[String], prepare: impl Fn(&mut Command)) -> Result<Catalog> {
     let mut log = tempfile::tempfile()?;
     let attempt = async |lifecycle| {
         let mut wrap = Command::new(system::own_program()?);

@@ -127,7 +127,7 @@ impl Probe {
         // `wrap` fills headers in itself, so that no list of processes shows their secrets.
         let argument = |two: &[String]| if two[0] == "--header" { Ok(two[1].clone()) } else { fill(&two[1]) };
         let arguments = words[start..].windows(2).map(argument).collect::<Result<Vec<_>>>()?;
-        let catalog = listing::list_with(&arguments, prepare).await.map_err(|error| {
+        let catalog = listing::list(&arguments, prepare).await.map_err(|error| {
             let secrets = variables.values().filter(|value| value.len() >= SHORTEST_SECRET);
             anyhow!(secrets.fold(error.to_string(), |told, secret| told.replace(secret, MARK)))
         })?;

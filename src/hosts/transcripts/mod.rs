@@ -18,7 +18,7 @@ use indicatif::ProgressBar;
 
 use super::places::{Places, children};
 use super::{Host, arguments, payload};
-use crate::config::Privacy;
+use crate::config::Settings;
 use crate::json::{self, Node, Object};
 use crate::routing::judge::conversation::Reply;
 use crate::routing::model::hook::{ArgumentKey, HostCall, WholeTurn};
@@ -32,19 +32,20 @@ const LONGEST_LINE: u64 = 64 << 20;
 const LINES_TO_RECOGNISE: usize = 200;
 
 pub struct Reader<'a> {
-    pub key: ArgumentKey,
+    key: ArgumentKey,
+    settings: &'a Settings,
     /// An error stops the reading.
-    pub sink: &'a mut dyn FnMut(&'static Host, WholeTurn) -> io::Result<()>,
+    sink: Sink<'a>,
     /// The bar counts the bytes that have been read from disk.
-    pub progress: ProgressBar,
+    progress: ProgressBar,
     pub broken: usize,
-    pub privacy: &'a Privacy,
-    pub keeps_replies: bool,
     /// Sessions that were left at their first step in an excluded folder.
     pub excluded: usize,
     /// For each folder that has been looked through, the files of each session's subagents.
-    pub subagents: HashMap<PathBuf, Subagents>,
+    subagents: HashMap<PathBuf, Subagents>,
 }
+
+type Sink<'a> = &'a mut dyn FnMut(&'static Host, WholeTurn) -> io::Result<()>;
 
 /// The files of subagents, by the session that started them.
 type Subagents = HashMap<String, Vec<PathBuf>>;
@@ -119,7 +120,11 @@ fn ending(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    pub fn new(key: ArgumentKey, settings: &'a Settings, sink: Sink<'a>, progress: ProgressBar) -> Self {
+        Self { key, settings, sink, progress, broken: 0, excluded: 0, subagents: HashMap::new() }
+    }
+
     /// The result is false if the file is in no known format.
     pub fn read(&mut self, path: &Path) -> io::Result<bool> {
         if let Some(read) = own_reader(path) {
@@ -178,7 +183,8 @@ impl Reader<'_> {
 
     /// Gemini CLI names its project by a hash, and in a file beside the chats.
     fn is_excluded(&self, record: &Object, path: &Path) -> bool {
-        if self.privacy.folders().is_empty() {
+        let privacy = &self.settings.privacy;
+        if privacy.folders().is_empty() {
             return false;
         }
         let hash = record.text("projectHash");
@@ -194,8 +200,8 @@ impl Reader<'_> {
             hash.as_ref().and_then(|_| std::fs::read_to_string(path.ancestors().nth(2)?.join(".project_root")).ok());
         let within = record.child("payload").text("cwd").or(record.child("data").child("context").text("cwd"));
         let named = record.text("cwd").or(within).or(root.map(Into::into));
-        named.is_some_and(|folder| self.privacy.excludes_folder(Path::new(folder.trim())))
-            || self.privacy.folders().iter().any(is_hashed)
+        named.is_some_and(|folder| privacy.excludes_folder(Path::new(folder.trim())))
+            || privacy.folders().iter().any(is_hashed)
     }
 
     /// Hands on a turn that has all of its calls.
@@ -205,12 +211,12 @@ impl Reader<'_> {
     }
 
     pub(super) fn reply(&self, text: &str) -> Option<Reply> {
-        Reply::read(text, self.keeps_replies)
+        Reply::read(text, self.settings.store.keep_replies)
     }
 
     pub(super) fn call(&self, name: &str, id: Option<&str>, arguments: Option<Node>) -> Option<HostCall> {
-        let call =
-            payload::excluded_resource_call(name, arguments, self.privacy).or_else(|| payload::named_call(name))?;
+        let call = payload::excluded_resource_call(name, arguments, &self.settings.privacy)
+            .or_else(|| payload::named_call(name))?;
         Some(HostCall {
             id: id.map(bounded_name),
             fingerprint: arguments::fingerprint(&self.key, arguments),

@@ -28,17 +28,8 @@ fn read_at(text: impl AsRef<[u8]>, path: &Path) -> io::Result<(Vec<String>, usiz
         ));
         Ok(())
     };
-    let (key, privacy) = (ArgumentKey("k".into()), &Privacy::default());
-    let mut reader = Reader {
-        key,
-        sink: &mut sink,
-        progress: ProgressBar::hidden(),
-        broken: 0,
-        privacy,
-        keeps_replies: false,
-        excluded: 0,
-        subagents: HashMap::new(),
-    };
+    let settings = Settings::default();
+    let mut reader = Reader::new(ArgumentKey("k".into()), &settings, &mut sink, ProgressBar::hidden());
     reader.stream(text.as_ref(), path)?;
     let broken = reader.broken;
     Ok((turns, broken))
