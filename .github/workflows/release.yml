@@ -31,10 +31,10 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --target "$TARGET" --no-self-update
-      - run: cargo build --locked --release --target "$TARGET"
+      - run: cargo build --locked --profile dist --target "$TARGET"
       - name: Try the binary, and archive it
         run: |
-          program=target/$TARGET/release/routewatch
+          program=target/$TARGET/dist/routewatch
           [ "$RUNNER_OS" != Windows ] || program=$program.exe
           [ "$("$program" --version)" = "routewatch ${GITHUB_REF_NAME#v}" ]
           "$program" demo
