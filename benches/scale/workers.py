@@ -54,7 +54,7 @@ def seconds(routewatch: Path, settings: dict[str, str], workers: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--routewatch", type=Path, default=Path("target/release/routewatch"))
+    parser.add_argument("--routewatch", type=Path, default=Path("target/dist/routewatch"))
     parser.add_argument("--store", required=True, help="a PostgreSQL database that holds nothing of value")
     arguments = parser.parse_args()
     model = ThreadingHTTPServer(("127.0.0.1", 0), SlowModel)
