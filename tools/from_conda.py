@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 from pathlib import Path
 
 import rattler
@@ -28,6 +29,8 @@ def main() -> None:
     parser.add_argument("--alone", action="store_true", help="leave out what the package depends on")
     arguments = parser.parse_args()
     asyncio.run(install(arguments.package, arguments.folder, arguments.platform, arguments.alone))
+    # One of rattler's threads may still be calling into Python, and can crash it if it shuts down in the usual way.
+    os._exit(0)
 
 
 if __name__ == "__main__":
