@@ -10,16 +10,8 @@ use crate::kernels::unit;
 use crate::linear::Linear;
 use crate::weights::{Tensor, Weights};
 
-/// Which tokens' states make up a text's vector.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Pooling {
-    #[default]
-    Mean,
-    First,
-}
-
 /// A model's `config.json`.
-#[derive(Deserialize, Default)]
+#[derive(Clone, Deserialize, Default)]
 #[serde(default)]
 pub struct Config {
     pub model_type: String,
@@ -30,8 +22,9 @@ pub struct Config {
     pub num_hidden_layers: usize,
     pub layer_norm_eps: f32,
     pub position_embedding_type: Option<String>,
+    /// Whether a text's vector is its first token's state, and not the mean of all.
     #[serde(skip)]
-    pub pooling: Pooling,
+    pub pools_first: bool,
 }
 
 impl Config {
@@ -108,15 +101,12 @@ impl Layer {
 }
 
 pub(crate) struct Bert {
-    words: Tensor,
+    config: Config,
+    pub words: Tensor,
     /// With the token type added, which is the same for every token.
-    positions: Vec<Vec<f32>>,
+    pub positions: Vec<Vec<f32>>,
     norm: Norm,
     layers: Vec<Layer>,
-    width: usize,
-    inner_width: usize,
-    heads: usize,
-    pooling: Pooling,
 }
 
 impl Bert {
@@ -127,57 +117,48 @@ impl Bert {
         ensure!(positions.rows >= first + 16, "the model reads too few tokens");
         let places = (first..positions.rows).take(crate::MAX_TOKENS);
         Ok(Self {
+            config: config.clone(),
             words: table("word")?.clone(),
             positions: places.map(|place| sum(positions.row(place), &kind)).collect(),
             norm: Norm::load(config, weights, "embeddings")?,
             layers: (0..config.num_hidden_layers).map(|at| Layer::load(config, weights, at)).collect::<Result<_>>()?,
-            width: config.hidden_size,
-            inner_width: config.intermediate_size,
-            heads: config.num_attention_heads,
-            pooling: config.pooling,
         })
     }
 
-    pub fn longest(&self) -> usize {
-        self.positions.len()
-    }
-
-    pub fn vocabulary_size(&self) -> usize {
-        self.words.rows
-    }
-
     pub fn encode(&self, texts: &[&[u32]]) -> Vec<Vec<f32>> {
+        let Config { hidden_size: width, intermediate_size, num_attention_heads: heads, pools_first, .. } = self.config;
         let (mut states, mut spans) = (Vec::new(), Vec::new());
         for text in texts {
-            spans.push(states.len()..states.len() + text.len() * self.width);
+            spans.push(states.len()..states.len() + text.len() * width);
             for (&id, position) in text.iter().zip(&self.positions) {
                 states.extend(sum(self.words.row(id as usize), position));
             }
         }
         self.norm.apply(&mut states);
         // The views are done with when the inner layer begins, so one buffer serves both.
-        let (width, inner_length) = (self.width, states.len() / self.width * self.inner_width);
+        let inner_length = states.len() / width * intermediate_size;
         let (mut attended, mut room) = (vec![0.0; states.len()], vec![0.0; inner_length.max(3 * states.len())]);
         for layer in &self.layers {
-            layer.query_key_value.apply(&states, &mut room[..3 * states.len()]);
+            room[..3 * states.len()].fill(0.0);
+            layer.query_key_value.add(&states, &mut room[..3 * states.len()]);
             for span in &spans {
                 let (views, out) = (&room[3 * span.start..3 * span.end], &mut attended[span.clone()]);
-                Attend { views, out, width, heads: self.heads }.dispatch();
+                Attend { views, out, width, heads }.dispatch();
             }
             layer.attended.add(&attended, &mut states);
             layer.attended_norm.apply(&mut states);
             let inner = &mut room[..inner_length];
-            layer.up.apply(&states, inner);
+            inner.fill(0.0);
+            layer.up.add(&states, inner);
             Gelu {}.map_mut(inner);
             layer.down.add(inner, &mut states);
             layer.down_norm.apply(&mut states);
         }
-        spans.into_iter().map(|span| self.pool(&states[span])).collect()
-    }
-
-    fn pool(&self, states: &[f32]) -> Vec<f32> {
-        let counted = if self.pooling == Pooling::First { &states[..self.width] } else { states };
-        unit(counted.chunks(self.width).fold(vec![0.0; self.width], sum))
+        let counted = if pools_first { 1 } else { usize::MAX };
+        spans
+            .into_iter()
+            .map(|span| unit(states[span].chunks(width).take(counted).fold(vec![0.0; width], sum)))
+            .collect()
     }
 }
 

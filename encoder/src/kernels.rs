@@ -1,7 +1,8 @@
 //! Loops over rows, in the widest vector instructions that the processor has.
 
 use rten_simd::ops::{BitOps, FloatOps, NarrowSaturate, NumOps};
-use rten_simd::{Isa, Simd, SimdOp};
+use rten_simd::{Isa, SimdOp};
+use rten_vecmath::MinMax;
 
 struct Dot<'a>(&'a [f32], &'a [f32]);
 
@@ -45,16 +46,8 @@ impl SimdOp for Quantize<'_> {
     fn eval<I: Isa>(self, isa: I) -> (f32, u8) {
         let (floats, integers) = (isa.f32(), isa.i32());
         let width = floats.len();
-        let (mut least, mut most) = (floats.zero(), floats.zero());
-        for block in self.row.chunks_exact(4 * width) {
-            let [a, b, c, d] = floats.load_many::<4>(block);
-            least = floats.min(least, floats.min(floats.min(a, b), floats.min(c, d)));
-            most = floats.max(most, floats.max(floats.max(a, b), floats.max(c, d)));
-        }
-        let whole = self.row.len() - self.row.len() % (4 * width);
-        let rest = self.row[whole..].iter().copied();
-        let least = least.to_array().into_iter().chain(rest.clone()).fold(0.0, f32::min);
-        let most = most.to_array().into_iter().chain(rest).fold(0.0, f32::max);
+        let (least, most) = MinMax::new(self.row).eval(isa);
+        let (least, most) = (least.min(0.0), most.max(0.0));
         let scale = ((most - least) / 255.0).max(f32::MIN_POSITIVE);
         let zero = (0.5 - least / scale) as u8;
 
@@ -69,6 +62,7 @@ impl SimdOp for Quantize<'_> {
             let bytes = isa.i16().narrow_saturate(integers.narrow_saturate(a, b), integers.narrow_saturate(c, d));
             isa.u8().store(bytes, out);
         }
+        let whole = self.row.len() - self.row.len() % (4 * width);
         for (value, out) in self.row[whole..].iter().zip(&mut self.out[whole..]) {
             *out = (value / scale + f32::from(zero)).round() as u8;
         }

@@ -18,12 +18,12 @@ use thread_priority::{ThreadPriority, set_current_thread_priority};
 use tokenizers::{Tokenizer, TruncationParams};
 
 use self::bert::Bert;
-pub use self::bert::{Config, Pooling};
+pub use self::bert::Config;
 pub use self::kernels::{dot, unit};
 pub use self::weights::Weights;
 
 /// The most tokens that are read of a text.
-pub const MAX_TOKENS: usize = 256;
+const MAX_TOKENS: usize = 256;
 /// Enough rows to fill the matrix kernels, and few enough to stay in the processor's cache.
 const BATCH_TOKENS: usize = 96;
 
@@ -50,13 +50,13 @@ impl Encoder {
             .build()?;
         let model = threads.install(|| Bert::load(config, weights))?;
         let mut tokenizer = Tokenizer::from_bytes(tokenizer).map_err(|error| anyhow!("tokenizer.json: {error}"))?;
-        let truncation = TruncationParams { max_length: model.longest().min(MAX_TOKENS), ..Default::default() };
+        let truncation = TruncationParams { max_length: model.positions.len(), ..Default::default() };
         tokenizer.with_padding(None).with_truncation(Some(truncation)).map_err(|error| anyhow!(error))?;
         Ok(Self { model, tokenizer, threads })
     }
 
     pub fn vocabulary_size(&self) -> usize {
-        self.model.vocabulary_size()
+        self.model.words.rows
     }
 
     /// Whether the word is one token.
@@ -83,16 +83,12 @@ impl Encoder {
         if texts.is_empty() {
             return Vec::new();
         }
-        let (mut batches, mut room) = (Vec::<Vec<&[u32]>>::new(), 0);
+        let mut batches: Vec<Vec<&[u32]>> = Vec::new();
         for Tokens { ids, .. } in texts {
             match batches.last_mut() {
-                Some(batch) if ids.len() <= room => batch.push(ids),
-                _ => {
-                    batches.push(vec![ids]);
-                    room = BATCH_TOKENS;
-                }
+                Some(batch) if batch.concat().len() + ids.len() <= BATCH_TOKENS => batch.push(ids),
+                _ => batches.push(vec![ids]),
             }
-            room = room.saturating_sub(ids.len());
         }
         self.threads.install(|| batches.par_iter().flat_map_iter(|batch| self.model.encode(batch)).collect())
     }

@@ -7,7 +7,7 @@ use rten_tensor::NdTensorView;
 use rten_vecmath::MinMax;
 
 use crate::kernels::Quantize;
-use crate::weights::Weights;
+use crate::weights::{Form, Weights};
 
 /// AVX2 adds two products in 16 bits, which larger weights would overflow.
 const LARGEST_WEIGHT: f32 = 64.0;
@@ -28,8 +28,10 @@ impl Linear {
         let (mut by_output, mut bias) = (vec![0.0; names.len() * outputs * inputs], Vec::new());
         for (name, part) in names.iter().zip(by_output.chunks_mut(outputs * inputs)) {
             let tensor = weights.get(&format!("{name}.weight"))?;
-            let (shape, (down, across)) =
-                if tensor.is_transposed { ((inputs, outputs), (1, inputs)) } else { ((outputs, inputs), (inputs, 1)) };
+            let (shape, (down, across)) = match tensor.form {
+                Form::I8(_) => ((inputs, outputs), (1, inputs)),
+                _ => ((outputs, inputs), (inputs, 1)),
+            };
             ensure!((tensor.rows, tensor.columns) == shape, "`{name}` does not have the size that config.json implies");
             for row in 0..tensor.rows {
                 part[row * down..].iter_mut().step_by(across).zip(tensor.row(row)).for_each(|(to, from)| *to = from);
@@ -50,12 +52,6 @@ impl Linear {
         }
         let weights = NdTensorView::from_data([bias.len(), inputs], rounded.as_slice());
         Self { inputs, matrix: Multiplier::new().prepack_b(weights.transposed()), scales, bias }
-    }
-
-    /// Puts the result into `out`.
-    pub fn apply(&self, rows: &[f32], out: &mut [f32]) {
-        out.fill(0.0);
-        self.add(rows, out);
     }
 
     /// Adds the result to `out`. Each row is rounded by a scale of its own, so no token affects another's.
@@ -121,18 +117,17 @@ mod tests {
         ) {
             let inputs = matrix.len() / bias.len();
             let layer = Linear::new(&matrix, bias.clone());
-            let result = |rows: &[f32], adds: bool| {
+            let result = |rows: &[f32]| {
                 let mut out = vec![0.5; rows.len() / inputs * bias.len()];
-                if adds { layer.add(rows, &mut out) } else { layer.apply(rows, &mut out) };
+                layer.add(rows, &mut out);
                 out
             };
-            for ((row, got), added) in rows.chunks(inputs).zip(result(&rows, false).chunks(bias.len())).zip(result(&rows, true).chunks(bias.len())) {
-                prop_assert_eq!(got, result(row, false));
-                prop_assert!((added[0] - got[0] - 0.5).abs() < 1e-4);
+            for (row, got) in rows.chunks(inputs).zip(result(&rows).chunks(bias.len())) {
+                prop_assert_eq!(got, result(row));
                 for ((weights, bias), got) in matrix.chunks(inputs).zip(&bias).zip(got) {
                     let exact: f32 = weights.iter().zip(row).map(|(weight, input)| weight * input).sum();
                     prop_assert!((dot(weights, row) - exact).abs() < 1e-4);
-                    prop_assert!((got - exact - bias).abs() <= inputs as f32 * (1.0 / 128.0 + 1.0 / 127.0));
+                    prop_assert!((got - 0.5 - exact - bias).abs() <= inputs as f32 * (1.0 / 128.0 + 1.0 / 127.0));
                 }
             }
         }

@@ -9,13 +9,13 @@ use rten_onnx::onnx::{DataType, ModelProto, TensorProto};
 use safetensors::{Dtype, SafeTensors};
 
 #[derive(Clone)]
-enum Form {
+pub(crate) enum Form {
     F32,
     F16,
     Bf16,
     /// With one scale and one zero for the whole tensor.
     U8(f32, f32),
-    /// With a scale for each column.
+    /// A layer's matrix in ONNX, which has a column and a scale for each output. In safetensors it has a row for each.
     I8(Vec<f32>),
 }
 
@@ -24,9 +24,7 @@ enum Form {
 pub(crate) struct Tensor {
     pub rows: usize,
     pub columns: usize,
-    /// A layer's matrix has a row for each output in safetensors, and a column for each in ONNX.
-    pub is_transposed: bool,
-    form: Form,
+    pub form: Form,
     bytes: Bytes,
 }
 
@@ -37,13 +35,7 @@ impl Tensor {
             [rows, columns] => (rows, columns),
             _ => return None,
         };
-        (rows > 0 && columns > 0).then(|| Self {
-            rows,
-            columns,
-            is_transposed: matches!(form, Form::I8(_)),
-            form,
-            bytes,
-        })
+        (rows > 0 && columns > 0).then_some(Self { rows, columns, form, bytes })
     }
 
     pub fn row(&self, row: usize) -> Vec<f32> {

@@ -28,8 +28,7 @@ const PAGE_HINT: &str = "`routewatch demo --html demo.html` writes this as a web
 /// Watch the whole job on scripted traffic: wrap, replay, report, metrics, harvest
 #[derive(Args)]
 pub struct Demo {
-    /// The shadow: embedded, lexical, an id such as claude-haiku-4-5, or PROVIDER:ID
-    #[arg(long, value_parser = Model::parse)]
+    #[arg(long, value_parser = Model::parse, help = Model::help())]
     model: Option<Model>,
     /// Also write the report as a web page
     #[arg(long, value_name = "FILE")]

@@ -37,8 +37,7 @@ pub struct Offline {
     /// A file that replaces tools' descriptions, or hides tools
     #[arg(long, value_name = "FILE", value_parser = parse::path)]
     pub overlay: Option<PathBuf>,
-    /// The shadow: embedded, lexical, an id such as claude-haiku-4-5, or PROVIDER:ID [default: the configured one]
-    #[arg(long, value_parser = Model::parse, value_delimiter = ',')]
+    #[arg(long, value_parser = Model::parse, value_delimiter = ',', help = Model::help() + " [default: the configured one]")]
     pub model: Vec<Model>,
     /// How often each intent is asked
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=1000))]

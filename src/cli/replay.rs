@@ -14,8 +14,7 @@ use crate::system;
 /// Put stored turns to another model, and show which verdicts moved
 #[derive(Args)]
 pub struct Replay {
-    /// The shadow: embedded, lexical, an id such as claude-haiku-4-5, PROVIDER:ID, or command:PROGRAM ARGS [default: the configured one]
-    #[arg(long, value_parser = Model::parse)]
+    #[arg(long, value_parser = Model::parse, help = Model::help() + " [default: the configured one]")]
     model: Option<Model>,
     /// Say what would be sent, and send nothing. It needs no key
     #[arg(long)]

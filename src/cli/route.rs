@@ -12,6 +12,7 @@ use crate::routing::model::catalog::{Catalog, MAX_TOOLS, Tool};
 use crate::routing::model::local::Local;
 use crate::routing::model::text::printable;
 use crate::shadow::embedded::Embedded;
+use crate::shadow::local::Ranker;
 use crate::shadow::{Pick, Sample, Shadow, ShadowError};
 use crate::store::Store;
 
@@ -33,8 +34,7 @@ pub struct Route {
     /// Answer as --batch does
     #[arg(long)]
     json: bool,
-    /// The shadow: embedded, lexical, an id such as claude-haiku-4-5, or PROVIDER:ID
-    #[arg(long, value_parser = Model::parse)]
+    #[arg(long, value_parser = Model::parse, help = Model::help())]
     model: Option<Model>,
     /// Print what the embedded screen is told in place of its answer, for fitting it.
     #[arg(long, hide = true, requires = "batch")]

@@ -20,8 +20,7 @@ pub struct Serve {
     /// End the open turns, replay all that wait, and exit. Works beside a running monitor
     #[arg(long)]
     once: bool,
-    /// The shadow: embedded, lexical, an id such as claude-haiku-4-5, PROVIDER:ID, or command:PROGRAM ARGS
-    #[arg(long, value_parser = Model::parse)]
+    #[arg(long, value_parser = Model::parse, help = Model::help())]
     model: Option<Model>,
     /// How an edge starts it.
     #[arg(long, hide = true)]

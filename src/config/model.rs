@@ -4,7 +4,7 @@ use std::fmt;
 
 use strum::VariantNames;
 
-use crate::providers::{self, Api, Operator, Provider};
+use crate::providers::{self, Provider};
 use crate::routing::model::local::Local;
 use crate::routing::model::text::either;
 use crate::routing::short_hash;
@@ -32,6 +32,12 @@ pub enum Model {
 impl Model {
     pub const DEFAULT: Self = Self::Local(Local::Embedded);
 
+    /// The help of `--model`.
+    pub fn help() -> String {
+        let local = Local::VARIANTS.join(", ");
+        format!("The shadow: {local}, an id such as claude-haiku-4-5, PROVIDER:ID, or command:PROGRAM ARGS")
+    }
+
     /// No shadow stands in for another, so an id that is not known is an error.
     pub fn parse(name: &str) -> Result<Self, String> {
         let lower = name.to_lowercase();
@@ -46,13 +52,12 @@ impl Model {
                 encoder => Ok(Self::Encoder(encoder.into())),
             };
         }
-        let is_of_family = |provider: &&Provider| matches!(provider.api(), Some(Api { operator: Operator::Maker { family, .. }, .. }) if lower.starts_with(family));
         // An id may hold colons of its own.
         let (provider, id) = match name.split_once(':') {
             Some((provider, id)) => (providers::find(provider), id.trim()),
             None if let Ok(local) = lower.parse() => return Ok(Self::Local(local)),
             None if providers::find(name).is_some() => (None, name),
-            None => (providers::ALL.iter().copied().find(is_of_family), name),
+            None => (providers::ALL.iter().copied().find(|provider| provider.has_in_family(&lower)), name),
         };
         match provider {
             Some(provider) if !id.is_empty() => Ok(Self::Language { provider, id: id.into(), name: name.into() }),

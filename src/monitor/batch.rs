@@ -189,7 +189,9 @@ impl Batch {
             return Ok(());
         }
         let shadow = models.shadow(&self.settings)?;
-        shadow.allow(allowance);
+        if let Some(model) = shadow.language_model() {
+            model.allowance = allowance;
+        }
         let outcome =
             if self.settings.model.provider().is_some() { self.ask_together(shadow) } else { self.ask_each(shadow) };
         self.usage = shadow.take_usage();

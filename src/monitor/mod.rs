@@ -311,7 +311,7 @@ async fn repeat<T>(home: &Home, mut step: impl AsyncFnMut() -> Result<T>, mut re
                 };
                 failure = Some((message, pause));
                 let asked = match error.downcast_ref() {
-                    Some(ShadowError::Unavailable { cause, .. }) => cause.retry_after().unwrap_or(pause),
+                    Some(ShadowError::Unavailable { retry_after: Some(asked), .. }) => *asked,
                     _ => pause,
                 };
                 sleep(asked.min(LONGEST_ASKED_PAUSE).max(pause)).await;

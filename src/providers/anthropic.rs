@@ -20,9 +20,9 @@ pub static PROVIDER: Provider = Provider {
     key_variables: KEYS,
     gateway_variables: &["ANTHROPIC_BASE_URL"],
     access: Access::Api(Api {
-        operator: Operator::Maker { family: "claude-", small_model: "claude-haiku-4-5" },
+        operator: Operator::Maker { family: Some("claude-"), small_model: "claude-haiku-4-5" },
         address: "https://api.anthropic.com",
-        path: |base, _| format!("{}/v1/messages", base.path),
+        path: |base| format!("{}/v1/messages", base.path),
         headers: &[("anthropic-version", "2023-06-01")],
         header_variables: &[],
         other_keys: |_| None,

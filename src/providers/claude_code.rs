@@ -25,7 +25,6 @@ pub static PROVIDER: Provider = Provider {
         "CLAUDE_CODE_USE_VERTEX",
     ],
     access: Access::Login(Program {
-        host: "claude-code",
         title: "Claude Code",
         maker: "Anthropic",
         small_model: "haiku",

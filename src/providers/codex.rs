@@ -19,7 +19,6 @@ pub static PROVIDER: Provider = Provider {
     // Its gateway is named in its config.
     gateway_variables: &[],
     access: Access::Login(Program {
-        host: "codex",
         title: "Codex",
         maker: "OpenAI",
         small_model: "gpt-6-luna",

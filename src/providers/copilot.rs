@@ -23,7 +23,6 @@ pub static PROVIDER: Provider = Provider {
         "COPILOT_GH_HOST",
     ],
     access: Access::Login(Program {
-        host: "copilot",
         title: "Copilot CLI",
         maker: "GitHub",
         small_model: "gpt-6-luna",

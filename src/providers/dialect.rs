@@ -1,6 +1,5 @@
 //! What is asked of a language model and what it replies, in no provider's form, and the pieces that their forms share.
 
-use std::cell::Cell;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -121,15 +120,17 @@ pub struct Dialect {
     pub cures: &'static [Cure],
 }
 
-/// The model that a request is for.
+/// The model that a request is for, and the address in use.
 #[derive(Clone)]
 pub struct Target {
     pub model: String,
+    pub host: String,
+    /// The path has no slash at its end.
+    pub path: String,
     /// Whether the server is the provider's own, and not one that only speaks its protocol.
     pub is_own: bool,
 }
 
-#[derive(Clone)]
 pub struct Request<'a> {
     pub offer: &'a Offer,
     pub system: Option<&'a str>,
@@ -142,14 +143,11 @@ pub struct Request<'a> {
     pub answers: u32,
     /// Its calls so far, each of which was answered with [`NO_SUCH_TOOL`].
     pub refused: &'a [Reply],
-    /// Counts requests that were sent and got no whole reply. They may be billed all the same.
-    pub unanswered: Cell<u64>,
 }
 
 impl<'a> Request<'a> {
     pub fn new(text: &'a str, offer: &'a Offer) -> Self {
-        let unanswered = Cell::new(0);
-        Self { offer, system: None, text, must_pick: false, schema: None, answers: 0, refused: &[], unanswered }
+        Self { offer, system: None, text, must_pick: false, schema: None, answers: 0, refused: &[] }
     }
 
     pub fn output_cap(&self, quirks: &[Quirk]) -> u32 {

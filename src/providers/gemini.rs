@@ -16,10 +16,10 @@ pub static PROVIDER: Provider = Provider {
     key_variables: &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
     gateway_variables: &["GOOGLE_GEMINI_BASE_URL"],
     access: Access::Api(Api {
-        operator: Operator::Maker { family: "gemini-", small_model: "gemini-flash-latest" },
+        operator: Operator::Maker { family: Some("gemini-"), small_model: "gemini-flash-latest" },
         address: "https://generativelanguage.googleapis.com",
-        path: |base, model| {
-            format!("{}/v1beta/models/{}:generateContent", base.path, model.trim_start_matches("models/"))
+        path: |base| {
+            format!("{}/v1beta/models/{}:generateContent", base.path, base.model.trim_start_matches("models/"))
         },
         headers: &[],
         header_variables: &[],

@@ -8,9 +8,9 @@ pub static PROVIDER: Provider = Provider {
     key_variables: &["MISTRAL_API_KEY"],
     gateway_variables: &[],
     access: Access::Api(Api {
-        operator: Operator::Maker { family: "mistral-", small_model: "mistral-small-latest" },
+        operator: Operator::Maker { family: Some("mistral-"), small_model: "mistral-small-latest" },
         address: "https://api.mistral.ai",
-        path: |base, _| format!("{}/v1/chat/completions", base.path.trim_end_matches("/v1")),
+        path: |base| format!("{}/v1/chat/completions", base.path.trim_end_matches("/v1")),
         headers: &[],
         header_variables: &[],
         other_keys: |_| None,

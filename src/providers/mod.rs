@@ -17,7 +17,7 @@ mod openai;
 
 use reqwest::Url;
 
-use self::dialect::Dialect;
+use self::dialect::{Dialect, Target};
 
 pub static ALL: &[&Provider] = &[
     &anthropic::PROVIDER,
@@ -35,7 +35,7 @@ pub static ALL: &[&Provider] = &[
 pub const WITHHELD: &str = "WITHHELD_FROM_ROUTEWATCH";
 
 pub struct Provider {
-    /// What users write before a model's id.
+    /// What users write before a model's id. A login has the id of its host.
     pub name: &'static str,
     /// The variables that may hold its key.
     pub key_variables: &'static [&'static str],
@@ -53,7 +53,7 @@ pub enum Access {
 /// Who runs an API's models.
 pub enum Operator {
     /// The ids that begin with `family` need no provider's name. `init` offers `small_model` to a user with a key.
-    Maker { family: &'static str, small_model: &'static str },
+    Maker { family: Option<&'static str>, small_model: &'static str },
     /// The user's own models cost nothing, and their address may lack its scheme and port. `init` offers the one
     /// that `find_model` finds at that address.
     User { title: &'static str, usual_port: u16, find_model: fn(&Url) -> Option<String> },
@@ -63,21 +63,15 @@ pub enum Operator {
 pub struct Api {
     pub operator: Operator,
     pub address: &'static str,
-    pub path: fn(&Base, model: &str) -> String,
+    pub path: fn(&Target) -> String,
     pub headers: &'static [(&'static str, &'static str)],
     /// The variables that the provider's SDK sends as headers, each with its header's name.
     pub header_variables: &'static [(&'static str, &'static str)],
     /// The variables that hold the key for another service that speaks this API, if the address is such a one's.
-    pub other_keys: fn(&Base) -> Option<&'static [&'static str]>,
+    pub other_keys: fn(&Target) -> Option<&'static [&'static str]>,
     /// The header for a key that a variable has given. Without one the key is sent as a bearer token.
-    pub key_header: fn(&Base, variable: &str) -> Option<&'static str>,
+    pub key_header: fn(&Target, variable: &str) -> Option<&'static str>,
     pub dialect: Dialect,
-}
-
-/// The address in use. Its path has no slash at its end.
-pub struct Base<'a> {
-    pub host: &'a str,
-    pub path: &'a str,
 }
 
 pub fn find(name: &str) -> Option<&'static Provider> {
@@ -87,6 +81,10 @@ pub fn find(name: &str) -> Option<&'static Provider> {
 impl Provider {
     pub fn api(&self) -> Option<&Api> {
         if let Access::Api(api) = &self.access { Some(api) } else { None }
+    }
+
+    pub fn has_in_family(&self, id: &str) -> bool {
+        matches!(self.api(), Some(Api { operator: Operator::Maker { family: Some(family), .. }, .. }) if id.starts_with(family))
     }
 
     pub fn is_free(&self) -> bool {

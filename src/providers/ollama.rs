@@ -24,7 +24,7 @@ pub static PROVIDER: Provider = Provider {
     access: Access::Api(Api {
         operator: Operator::User { title: "Ollama", usual_port: 11434, find_model },
         address: "http://127.0.0.1:11434",
-        path: |base, _| format!("{}/api/chat", base.path),
+        path: |base| format!("{}/api/chat", base.path),
         headers: &[],
         header_variables: &[],
         other_keys: |_| None,

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::dialect::{
     Cure, Dialect, NO_SUCH_TOOL, Quirk, Reply, Request, Target, items, leave_out, sum, trouble, words,
 };
-use super::{Access, Api, Base, Operator, Provider, responses};
+use super::{Access, Api, Operator, Provider, responses};
 
 const CURES: &[Cure] = &[
     (&["reasoning_effort"], Quirk::NoReasoning),
@@ -33,10 +33,10 @@ pub static PROVIDER: Provider = Provider {
     key_variables: &["OPENAI_API_KEY"],
     gateway_variables: &["OPENAI_BASE_URL"],
     access: Access::Api(Api {
-        operator: Operator::Maker { family: "gpt-", small_model: "gpt-5.4-mini" },
+        operator: Operator::Maker { family: Some("gpt-"), small_model: "gpt-5.4-mini" },
         address: "https://api.openai.com/v1",
-        path: |base, _| {
-            let path = if is_azure(base) && base.path.is_empty() { "/openai/v1" } else { base.path };
+        path: |base| {
+            let path = if is_azure(base) && base.path.is_empty() { "/openai/v1" } else { &base.path };
             format!("{path}/chat/completions")
         },
         headers: &[],
@@ -64,7 +64,7 @@ pub const DIALECT: Dialect = Dialect {
     cures: CURES,
 };
 
-fn is_azure(base: &Base) -> bool {
+fn is_azure(base: &Target) -> bool {
     base.host.ends_with(".azure.com")
 }
 

@@ -83,7 +83,7 @@ fn logged_in(provider: &'static Provider) -> Option<Available> {
     Some(Available {
         model: format!("{}:{}", provider.name, printable(model, 200)),
         terms,
-        host: hosts::find(program.host),
+        host: hosts::find(provider.name),
         base_url: None,
         keys: Keys::ForLogin(provider, variables),
     })
@@ -96,7 +96,11 @@ fn with_key(provider: &'static Provider) -> Option<Available> {
     let names = endpoint::header_variables(provider).into_iter().chain([(*key).to_owned()]);
     let origin = address.origin().ascii_serialization();
     Some(Available {
-        model: small_model.into(),
+        model: if provider.has_in_family(small_model) {
+            small_model.into()
+        } else {
+            format!("{}:{small_model}", provider.name)
+        },
         terms: format!("to {origin}, billed to {key}, which is copied into {KEY_FILE}"),
         base_url,
         keys: Keys::ForKeyFile(names.filter_map(|name| variable(&name).map(|value| (name, value))).collect()),

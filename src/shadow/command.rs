@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use super::Shadow;
 use super::ShadowError::{self, Failed};
-use super::{Cause, Shadow};
 use crate::config::UNRECORDED;
 use crate::routing::model::question::{Answer, Question};
 use crate::system::process::{Ending, Process};
@@ -57,7 +57,7 @@ impl Router {
             return Failed(cause);
         }
         let cure = "Check `model` under [shadow]; `routewatch doctor` in a terminal shows the router's own errors.";
-        Cause::Unusable(format!("{cause}. {cure}")).of(format!("the router {}", self.words[0]))
+        ShadowError::unavailable(&format!("the router {}", self.words[0]), format!("{cause}. {cure}"))
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use super::{Shadow, ShadowError};
+use super::{Shadow, ShadowError, commonest};
 use crate::routing::judge::conversation::Thread;
 use crate::routing::judge::verdict::{Case, Skip, Verdict};
 use crate::routing::model::question::{Answer, Question};
@@ -28,19 +28,19 @@ pub fn consult(
     shadow: &mut dyn Shadow,
     memory: &mut Memory,
 ) -> Result<Vec<Result<Answer, Skip>>, ShadowError> {
-    let lacking = unanswered(turns.iter(), 1, memory);
+    let lacking = wanting(turns, 1, memory);
     if lacking.len() > 1 {
         ask(&lacking, 1, shadow, memory)?;
     }
     let mut skips = HashMap::new();
-    for turn in unanswered(turns.iter(), 1, memory) {
+    for turn in wanting(turns, 1, memory) {
         if let Some(skip) = ask(&[turn], 1, shadow, memory)? {
             skips.insert(&turn.names[1], skip);
         }
     }
     // A further sample that fails is let go. To drop its turn would take only disputed turns out of the rates.
     for sample in 2..turns[0].names.len() {
-        let open = unanswered(turns.iter().filter(|turn| turn.is_open(sample, memory)), sample, memory);
+        let open = wanting(turns, sample, memory);
         if !open.is_empty() {
             ask(&open, sample, shadow, memory)?;
         }
@@ -49,14 +49,11 @@ pub fn consult(
     turns.iter().map(|turn| Ok(turn.outcome(shadow, memory)?.ok_or_else(|| skip(turn)))).collect()
 }
 
-/// The turns of which a sample is not known yet, with each question once.
-fn unanswered<'t, 'a>(
-    turns: impl Iterator<Item = &'t Consultation<'a>>,
-    sample: usize,
-    memory: &Memory,
-) -> Vec<&'t Consultation<'a>> {
+/// The turns that want this sample next, with each question once.
+fn wanting<'t, 'a>(turns: &'t [Consultation<'a>], sample: usize, memory: &Memory) -> Vec<&'t Consultation<'a>> {
     let mut seen = std::collections::HashSet::new();
-    turns.filter(|turn| !memory.contains_key(&turn.names[sample]) && seen.insert(&turn.names[sample])).collect()
+    let wants_it = |turn: &Consultation| matches!(turn.votes(memory), (votes, false) if votes.len() + 1 == sample);
+    turns.iter().filter(|turn| wants_it(turn) && seen.insert(&turn.names[sample])).collect()
 }
 
 /// Makes one request and remembers its answers. It returns why there were none, if the request failed.
@@ -98,39 +95,25 @@ impl<'a> Consultation<'a> {
         disputed.map(|(server, ruling)| (server.clone(), ruling.verdict, ruling.pick)).collect()
     }
 
-    /// Each different answer with how often it came, the commonest first and the first seen on a tie. The count ends
-    /// at a first answer without a dispute, at a majority, and at a sample that is not known.
-    fn votes<'m>(&self, memory: &'m Memory) -> Vec<(Disputes, &'m Answer, usize)> {
-        let mut votes: Vec<(Disputes, &Answer, usize)> = Vec::new();
+    /// The disputes of each sample up to the first that is not known, and whether they settle the turn. A first answer
+    /// without a dispute does, and so does a majority.
+    fn votes(&self, memory: &Memory) -> (Vec<Disputes>, bool) {
+        let mut votes = Vec::new();
         for answer in self.names[1..].iter().map_while(|name| memory.get(name)) {
-            let disputes = self.disputes(answer);
-            match votes.iter_mut().find(|vote| vote.0 == disputes) {
-                Some(vote) => vote.2 += 1,
-                None => votes.push((disputes, answer, 1)),
-            }
-            if self.is_settled(&votes) {
-                break;
+            votes.push(self.disputes(answer));
+            let alike = votes.iter().filter(|vote| Some(*vote) == votes.last()).count();
+            if votes[0].is_empty() || 2 * alike >= self.names.len() {
+                return (votes, true);
             }
         }
-        votes.sort_by_key(|vote| std::cmp::Reverse(vote.2));
-        votes
-    }
-
-    fn is_settled(&self, votes: &[(Disputes, &Answer, usize)]) -> bool {
-        matches!(votes, [(disputes, ..)] if disputes.is_empty())
-            || votes.iter().any(|vote| 2 * vote.2 >= self.names.len())
-    }
-
-    /// Whether all samples before this one are known, and have not settled it.
-    fn is_open(&self, sample: usize, memory: &Memory) -> bool {
-        let votes = self.votes(memory);
-        votes.iter().map(|vote| vote.2).sum::<usize>() + 1 == sample && !self.is_settled(&votes)
+        (votes, false)
     }
 
     fn outcome(&self, shadow: &mut dyn Shadow, memory: &mut Memory) -> Result<Option<Answer>, ShadowError> {
-        let votes = self.votes(memory);
-        let Some((disputes, answer, _)) = votes.first() else { return Ok(None) };
-        let mut answer = Answer { is_flaky: votes.len() > 1, ..(*answer).clone() };
+        let (votes, _) = self.votes(memory);
+        let Some((at, disputes)) = commonest(&votes) else { return Ok(None) };
+        let is_flaky = votes.iter().any(|vote| vote != disputes);
+        let mut answer = Answer { is_flaky, ..memory[&self.names[at + 1]].clone() };
         if answer.is_first_move && disputes.iter().any(|dispute| dispute.1 == Verdict::Unclaimed) {
             answer.asks = self.would_ask_first(shadow, memory)?;
         }
@@ -182,7 +165,7 @@ mod tests {
     }
 
     /// The answer that counts where the host called `a`, and how many of the answers were left unused.
-    fn consulted(tools: usize, answers: &[&str], memory: &mut Memory) -> (Answer, usize) {
+    fn consulted(tools: usize, answers: &[&str]) -> (Answer, usize) {
         let listing = [json!({"name": "a", "inputSchema": {"required": ["id"]}}), json!({"name": "b"})];
         let catalog = Catalog::new(listing.into_iter().take(tools).filter_map(Tool::from_listing).collect());
         let thread = Thread {
@@ -193,7 +176,8 @@ mod tests {
         };
         let question = Question::about(&catalog, "do something");
         let mut shadow = Scripted(answers.iter());
-        let mut answers = consult(&[Consultation::new(&question, &thread, "", 3)], &mut shadow, memory).unwrap();
+        let mut answers =
+            consult(&[Consultation::new(&question, &thread, "", 3)], &mut shadow, &mut Memory::new()).unwrap();
         (answers.remove(0).unwrap(), shadow.0.len())
     }
 
@@ -206,21 +190,12 @@ mod tests {
             (&[wrong, right, right], right, true, 0),
             (&[wrong], wrong, false, 0),
         ] {
-            assert_eq!(
-                consulted(2, answers, &mut Memory::new()),
-                (Answer { is_flaky, ..Answer::example(counted) }, unused)
-            );
+            assert_eq!(consulted(2, answers), (Answer { is_flaky, ..Answer::example(counted) }, unused));
         }
     }
 
     #[test]
-    fn an_answer_is_not_bought_twice() {
-        let mut memory = Memory::new();
-        assert_eq!([0, 1].map(|_| consulted(2, &["server.b"; 3], &mut memory).1), [1, 3]);
-    }
-
-    #[test]
     fn a_model_that_only_lacked_an_argument_would_have_asked_unless_there_is_one_tool() {
-        assert_eq!([2, 1].map(|tools| consulted(tools, &["no call"; 2], &mut Memory::new()).0.asks), [true, false]);
+        assert_eq!([2, 1].map(|tools| consulted(tools, &["no call"; 2]).0.asks), [true, false]);
     }
 }

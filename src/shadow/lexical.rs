@@ -4,6 +4,7 @@ use super::local::{Confidence, Fit, Ranker, Toolset};
 use super::profile::Profile;
 use super::words::{Bm25, stems, terms};
 use super::{PerCatalog, ShadowError, ranking};
+use crate::config::ShadowSettings;
 
 /// A pick needs this many times the runner-up's score, and this share of the request's words in its description.
 const LEAD: f32 = 1.25;
@@ -13,10 +14,13 @@ const FIRM_COVERAGE: f32 = 0.2;
 /// A need that does not rest on the request's verb takes this share of its words.
 const COVERAGE_WITHOUT_VERB: f32 = 0.6;
 
-#[derive(Default)]
 pub struct Lexical(PerCatalog<Bm25>);
 
 impl Ranker for Lexical {
+    fn load(_: &ShadowSettings) -> Result<Self, ShadowError> {
+        Ok(Self(PerCatalog::default()))
+    }
+
     fn fit(&mut self, toolset: &Toolset, text: &str) -> Result<Fit, ShadowError> {
         let summaries = || Ok(Bm25::new(toolset.tools.iter().map(|tool| Profile::of(tool).summary())));
         let (index, terms) = (self.0.get(&toolset.hash, summaries)?, terms(text));

@@ -10,12 +10,13 @@ pub mod local;
 pub mod profile;
 pub mod words;
 
-pub use self::error::{Cause, ShadowError};
+pub use self::error::ShadowError;
 use self::language::LanguageModel;
+use self::local::Ranker;
 use crate::config::{Model, ShadowSettings};
 use crate::routing::judge::budget::Usage;
 use crate::routing::model::catalog::Catalog;
-use crate::routing::model::local::Local;
+use crate::routing::model::local::{Local, local_shadows};
 use crate::routing::model::question::{Answer, Question, ToolId};
 
 /// The one tool for a lone text. A shadow's failure is an error, never a pick, and so cannot be scored.
@@ -64,13 +65,17 @@ pub struct Allowance {
 pub fn load(model: &Model, settings: &ShadowSettings) -> Result<Box<dyn Shadow>, ShadowError> {
     // A login's folder may hold words, and the user may have chosen another shadow since.
     crate::providers::login::folder::remove_abandoned_folders();
-    Ok(match model {
-        Model::Local(Local::Embedded) => Box::new(embedded::Embedded::load(settings)?),
-        Model::Local(Local::Lexical) => Box::new(lexical::Lexical::default()),
-        Model::Encoder(name) => Box::new(embedded::Embedded::load_other(name, settings)?),
-        Model::Command(words) => Box::new(command::Router::new(words.clone())),
-        Model::Language { provider, id, .. } => Box::new(LanguageModel::new(provider, id, settings)?),
-    })
+    macro_rules! load {
+        ($($module:ident::$ranker:ident,)*) => {
+            Ok(match model {
+                $(Model::Local(Local::$ranker) => Box::new($module::$ranker::load(settings)?),)*
+                Model::Encoder(name) => Box::new(embedded::Embedded::load_other(name, settings)?),
+                Model::Command(words) => Box::new(command::Router::new(words.clone())),
+                Model::Language { provider, id, .. } => Box::new(LanguageModel::new(provider, id, settings)?),
+            })
+        };
+    }
+    local_shadows!(load)
 }
 
 pub trait Shadow: Send {
@@ -100,7 +105,7 @@ pub trait Shadow: Send {
     }
 
     /// Itself, if it can only rank tools.
-    fn ranker(&mut self) -> Option<&mut dyn local::Ranker> {
+    fn ranker(&mut self) -> Option<&mut dyn Ranker> {
         None
     }
 
@@ -124,11 +129,8 @@ pub trait Shadow: Send {
 
     /// What it has used since it was last asked this.
     fn take_usage(&mut self) -> Usage {
-        Usage::default()
+        self.language_model().map(|model| std::mem::take(&mut model.usage)).unwrap_or_default()
     }
-
-    /// Limits the requests until the usage is next taken.
-    fn allow(&mut self, _allowance: Allowance) {}
 }
 
 /// An answer's first tool, from one server's side.
@@ -152,9 +154,9 @@ fn of_server(server: &str, tool: &str) -> String {
     format!("{server}'s {tool}")
 }
 
-/// The most frequent item, and the first seen on a tie.
-fn commonest<T: PartialEq>(items: &[T]) -> Option<&T> {
-    items.iter().rev().max_by_key(|item| items.iter().filter(|other| other == item).count())
+/// The most frequent item with its first place, and the first seen on a tie.
+fn commonest<T: PartialEq>(items: &[T]) -> Option<(usize, &T)> {
+    items.iter().enumerate().rev().max_by_key(|(_, item)| items.iter().filter(|other| other == item).count())
 }
 
 /// The places of scores, highest first; the earlier of two equal ones first.
@@ -165,14 +167,8 @@ fn ranking(scores: &[f32]) -> Vec<usize> {
 }
 
 /// What a shadow has worked out for the catalogues that it has lately been shown.
-#[derive(Clone)]
+#[derive(Default)]
 struct PerCatalog<T>(std::collections::HashMap<String, T>);
-
-impl<T> Default for PerCatalog<T> {
-    fn default() -> Self {
-        Self(Default::default())
-    }
-}
 
 impl<T> PerCatalog<T> {
     const KEPT: usize = 32;

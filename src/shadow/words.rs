@@ -25,6 +25,7 @@ pub fn terms(text: &str) -> BTreeSet<String> {
     stems(text).into_iter().collect()
 }
 
+#[derive(Default)]
 pub struct Bm25 {
     /// For each stem, the documents that hold it and what it adds to their scores.
     postings: HashMap<String, Vec<(usize, f32)>>,

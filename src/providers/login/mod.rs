@@ -27,8 +27,6 @@ pub const PATIENCE_FOR_SETUP: Duration = Duration::from_secs(60);
 const HOW_TO_CALL: &str = r#"To call one, reply with {"name": "TOOL_NAME", "arguments": {…}} and nothing else. If none is needed, reply in words."#;
 
 pub struct Program {
-    /// The id of the host whose login this is.
-    pub host: &'static str,
     pub title: &'static str,
     /// Who gets the words, unless the user has a gateway.
     pub maker: &'static str,

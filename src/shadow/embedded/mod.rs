@@ -38,23 +38,15 @@ pub struct Embedded {
     /// Another encoder may be reading a language whose words no description has.
     compares_words: bool,
     screen: Screen,
-    indexes: PerCatalog<Prepared>,
+    indexes: PerCatalog<Index>,
     cache: Option<Cache>,
 }
-
-/// A catalogue's index, with its tools' adapted gists.
-type Prepared = (Index, Vec<Vec<f32>>);
 
 fn failed(error: anyhow::Error) -> ShadowError {
     ShadowError::Failed(format!("{error:#}"))
 }
 
 impl Embedded {
-    pub fn load(settings: &ShadowSettings) -> Result<Self, ShadowError> {
-        let vectors = Vectors::new(source::default_encoder(settings)?);
-        Self::with(vectors, Screen::for_default_encoder(), settings).map_err(failed)
-    }
-
     /// With an encoder from a folder or the hub in place of the default one.
     pub fn load_other(name: &str, settings: &ShadowSettings) -> Result<Self, ShadowError> {
         let load = || {
@@ -66,7 +58,7 @@ impl Embedded {
                 ..Self::with(vectors, Screen::for_any_encoder(), settings)?
             })
         };
-        load().map_err(|problem| ShadowError::NoEncoder { name: name.into(), problem })
+        load().map_err(|problem: anyhow::Error| ShadowError::unavailable(&format!("the encoder {name}"), problem))
     }
 
     fn with(mut vectors: Vectors, screen: Screen, settings: &ShadowSettings) -> anyhow::Result<Self> {
@@ -74,13 +66,12 @@ impl Embedded {
         Ok(Self { vectors, cosine_scale: 1.0, compares_words: true, screen, indexes: PerCatalog::default(), cache })
     }
 
-    fn evidence(&mut self, toolset: &Toolset, text: &str) -> Result<(Evidence, &Prepared, &Screen), ShadowError> {
+    fn evidence(&mut self, toolset: &Toolset, text: &str) -> Result<(Evidence, &Index, &Screen), ShadowError> {
         let text = generalize(text);
         let request = self.vectors.of(&[&text]).map_err(failed)?.remove(0);
-        let prepared @ (index, _) = self.indexes.get(&toolset.hash, || {
-            let index = Index::new(&mut self.vectors, &toolset.tools, self.cache.as_ref()).map_err(failed)?;
-            let adapted = index.gists.iter().map(|gist| self.screen.tool_adapter.apply(gist)).collect();
-            Ok((index, adapted))
+        let index = self.indexes.get(&toolset.hash, || {
+            Index::new(&mut self.vectors, &toolset.tools, self.cache.as_ref(), &self.screen.tool_adapter)
+                .map_err(failed)
         })?;
         // The request itself may be in the part that was not read.
         let (is_whole, encoder) = (!request.is_cut, &self.vectors.encoder);
@@ -94,24 +85,29 @@ impl Embedded {
             may_pick: is_whole && is_legible && !may_be_turned(&text),
             may_decline: is_whole && index.is_legible && is_clearly_legible(encoder, &text),
         };
-        Ok((evidence, prepared, &self.screen))
+        Ok((evidence, index, &self.screen))
     }
 
     /// What fitting the screen needs.
     pub fn explain(&mut self, catalog: &Catalog, text: &str, with_tools: bool) -> Result<Value, ShadowError> {
         let cosine_scale = self.cosine_scale;
-        let (evidence, (index, _), _) = self.evidence(&catalog.into(), text)?;
+        let (evidence, index, _) = self.evidence(&catalog.into(), text)?;
         Ok(json!({"evidence": evidence, "cosine_scale": cosine_scale, "gists": with_tools.then_some(&index.gists)}))
     }
 }
 
 impl Ranker for Embedded {
+    fn load(settings: &ShadowSettings) -> Result<Self, ShadowError> {
+        let vectors = Vectors::new(source::default_encoder(settings)?);
+        Self::with(vectors, Screen::for_default_encoder(), settings).map_err(failed)
+    }
+
     fn fit(&mut self, toolset: &Toolset, text: &str) -> Result<Fit, ShadowError> {
         let (cosine_scale, compares_words) = (self.cosine_scale, self.compares_words);
-        let (evidence, (index, tools), screen) = self.evidence(toolset, text)?;
-        let ranked = screen.rank(&evidence, tools, cosine_scale);
+        let (evidence, index, screen) = self.evidence(toolset, text)?;
+        let ranked = screen.rank(&evidence, &index.adapted, cosine_scale);
         let has_words = || !compares_words || index.shared_words(ranked.top, &generalize(text)) >= SHARED_WORDS;
-        let (pick, firm, decline) = match tools.len() {
+        let (pick, firm, decline) = match toolset.tools.len() {
             1 => (screen.alone, screen.alone, screen.alone),
             _ => (screen.pick, if compares_words { FIRM_WITH_WORDS } else { screen.firm }, screen.decline),
         };

@@ -7,6 +7,7 @@ use routewatch_encoder::unit;
 
 use super::cache::Cache;
 use super::legibility::is_legible;
+use super::screen::Adapter;
 use super::vectors::{Vector, Vectors, mean};
 use crate::routing::model::catalog::Tool;
 use crate::shadow::profile::Profile;
@@ -16,24 +17,28 @@ use crate::shadow::words::{Bm25, terms};
 /// parameter; then ln(1 + BM25), and the share of the name's words that are in the request.
 pub type Signals = [f32; 5];
 
+/// How many of a tool's texts are on the whole of it.
+const WHOLE: usize = 4;
+
 struct Entry {
-    summary: Vector,
-    outline: Vector,
-    parameters: Vec<Vector>,
+    /// The vectors of [`texts_of`] the tool.
+    vectors: Vec<Vector>,
     name_terms: BTreeSet<String>,
     headline_terms: BTreeSet<String>,
 }
 
+#[derive(Default)]
 pub struct Index {
     tools: Vec<Entry>,
     words: Bm25,
-    /// Each tool as one vector.
+    /// Each tool as one vector, before and after adapting.
     pub gists: Vec<Vec<f32>>,
+    pub adapted: Vec<Vec<f32>>,
     /// Whether every tool has a description that the encoder can read.
     pub is_legible: bool,
 }
 
-/// Four texts on the whole tool, and then one for each parameter.
+/// The texts on the whole tool, and then one for each parameter.
 fn texts_of(tool: &Profile) -> Vec<String> {
     let outline = format!("{}: {} {}", tool.name, tool.first_sentence(), tool.parameters.join(" "));
     let whole = [tool.summary(), outline, tool.name.clone(), tool.first_sentence().to_owned()];
@@ -41,7 +46,7 @@ fn texts_of(tool: &Profile) -> Vec<String> {
 }
 
 impl Index {
-    pub fn new(vectors: &mut Vectors, tools: &[&Tool], cache: Option<&Cache>) -> Result<Self> {
+    pub fn new(vectors: &mut Vectors, tools: &[&Tool], cache: Option<&Cache>, adapter: &Adapter) -> Result<Self> {
         let profiles: Vec<Profile> = tools.iter().copied().map(Profile::of).collect();
         let texts: Vec<Vec<String>> = profiles.iter().map(texts_of).collect();
         let stored: Vec<Option<Vec<Vector>>> = texts.iter().map(|texts| cache?.read(texts)).collect();
@@ -49,24 +54,18 @@ impl Index {
         let mut encoded = vectors.of(&lacking.collect::<Vec<_>>())?.into_iter();
         let (mut tools, mut gists) = (Vec::new(), Vec::new());
         for ((profile, texts), stored) in profiles.iter().zip(&texts).zip(stored) {
-            let mut whole = stored.unwrap_or_else(|| {
+            let vectors = stored.unwrap_or_else(|| {
                 let own: Vec<Vector> = encoded.by_ref().take(texts.len()).collect();
                 cache.inspect(|cache| cache.write(texts, &own));
                 own
             });
-            let parameters = whole.split_off(whole.len() - profile.parameters.len());
-            gists.push(unit(mean(&whole)));
-            tools.push(Entry {
-                summary: whole[0].clone(),
-                outline: whole[1].clone(),
-                parameters,
-                name_terms: terms(&profile.name),
-                headline_terms: profile.headline(),
-            });
+            gists.push(unit(mean(&vectors[..WHOLE])));
+            tools.push(Entry { vectors, name_terms: terms(&profile.name), headline_terms: profile.headline() });
         }
+        let adapted = gists.iter().map(|gist| adapter.apply(gist)).collect();
         let words = Bm25::new(profiles.iter().map(|tool| format!("{} {}", tool.summary(), tool.parameters.join(" "))));
         let is_legible = profiles.iter().all(|tool| is_legible(&vectors.encoder, &tool.description));
-        Ok(Self { tools, words, gists, is_legible })
+        Ok(Self { tools, words, gists, adapted, is_legible })
     }
 
     /// How many of a text's words a tool's name and first sentence have too.
@@ -78,9 +77,9 @@ impl Index {
         let terms = terms(text);
         let cosine = |vector: &Vector| vector.cosine(request) * cosine_scale;
         let signals = |(tool, words): (&Entry, f32)| {
-            let parameter = tool.parameters.iter().map(cosine).fold(0.0, f32::max);
+            let parameter = tool.vectors[WHOLE..].iter().map(cosine).fold(0.0, f32::max);
             let named = tool.name_terms.intersection(&terms).count() as f32 / tool.name_terms.len().max(1) as f32;
-            [cosine(&tool.summary), cosine(&tool.outline), parameter, words.ln_1p(), named]
+            [cosine(&tool.vectors[0]), cosine(&tool.vectors[1]), parameter, words.ln_1p(), named]
         };
         self.tools.iter().zip(self.words.scores(&terms)).map(signals).collect()
     }

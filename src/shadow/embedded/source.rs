@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use routewatch_encoder::{Config, Encoder, Pooling, Weights};
+use routewatch_encoder::{Config, Encoder, Weights};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::hub::{HUB, Snapshot, sha256};
 use crate::config::{Home, ShadowSettings, parse};
@@ -41,30 +41,30 @@ pub fn default_encoder(settings: &ShadowSettings) -> Result<Encoder, ShadowError
         let weights = Weights::from_quantized_onnx(pinned(&snapshot, &folder, DEFAULT_WEIGHTS)?)?;
         Encoder::new(&config, &weights, &tokenizer, settings.threads)
     };
-    let addresses = [DEFAULT_WEIGHTS[0], TOKENIZER].map(|file| snapshot.address(HUB, file));
-    load().map_err(|problem| ShadowError::NoDefaultEncoder { problem, addresses })
+    let [weights, tokenizer] = [DEFAULT_WEIGHTS[0], TOKENIZER].map(|file| snapshot.address(HUB, file));
+    load().map_err(|problem| {
+        let cause = format!(
+            "it has no model: {problem:#}\n\
+             Connect to the internet once, or set `model = \"lexical\"` under [shadow] (`--model lexical`), which needs no \
+             download,\nor put these files in a folder and name it as `model_dir` under [shadow]:\n  {weights}\n  {tokenizer}"
+        );
+        ShadowError::unavailable("the embedded shadow", cause)
+    })
 }
 
 fn pinned(snapshot: &Snapshot, folder: &Path, [file, hash]: [&str; 2]) -> Result<Vec<u8>> {
     // A file that was downloaded by hand lies directly in the folder.
     let places = [folder.join(file), folder.join(file.trim_start_matches("onnx/"))];
-    let mut other = None;
-    for place in &places {
-        match std::fs::read(place) {
-            Ok(bytes) if sha256(bytes.as_slice())? == hash => return Ok(bytes),
-            Ok(_) => other = Some(place),
-            Err(_) => {}
-        }
-    }
-    if let Some(place) = other {
-        bail!(
-            "{} does not have the SHA-256 {hash}. Delete it to have it fetched again, or, if it is another encoder's, \
-             set `model = \"embedded:FOLDER\"`",
-            place.display()
-        );
-    }
-    ensure!(snapshot.download(file, folder, Some(hash))?, "the hub refuses {file}");
-    Ok(std::fs::read(&places[0])?)
+    let place = places.iter().find(|place| place.is_file()).unwrap_or(&places[0]);
+    ensure!(place.is_file() || snapshot.download(file, folder, Some(hash))?, "the hub refuses {file}");
+    let bytes = std::fs::read(place).context(place.display().to_string())?;
+    ensure!(
+        sha256(bytes.as_slice())? == hash,
+        "{} does not have the SHA-256 {hash}. Delete it to have it fetched again, or, if it is another encoder's, set \
+         `model = \"embedded:FOLDER\"`",
+        place.display()
+    );
+    Ok(bytes)
 }
 
 pub fn named_encoder(name: &str, settings: &ShadowSettings) -> Result<Encoder> {
@@ -76,17 +76,15 @@ pub fn named_encoder(name: &str, settings: &ShadowSettings) -> Result<Encoder> {
             folder.display()
         );
     }
-    let pooling: Value = read_json(&folder, POOLING)?.unwrap_or_default();
-    let is_other = |(mode, is_on): (&String, &Value)| {
-        is_on == true
-            && mode.strip_prefix("pooling_mode_").is_some_and(|mode| !["cls_token", "mean_tokens"].contains(&mode))
-    };
-    ensure!(
-        !pooling.as_object().into_iter().flatten().any(is_other),
-        "it pools neither by the mean nor by the first token; choose a model that does"
-    );
-    let pooling = if pooling["pooling_mode_cls_token"] == true { Pooling::First } else { Pooling::Mean };
-    let config = Config { pooling, ..read_json(&folder, CONFIG)?.unwrap_or_default() };
+    let pooling: Map<String, Value> = read_json(&folder, POOLING)?;
+    let mut config: Config = read_json(&folder, CONFIG)?;
+    for (mode, _) in pooling.iter().filter(|(key, is_on)| key.starts_with("pooling_mode_") && **is_on == true) {
+        match mode.as_str() {
+            "pooling_mode_cls_token" => config.pools_first = true,
+            "pooling_mode_mean_tokens" => {}
+            _ => bail!("it pools neither by the mean nor by the first token; choose a model that does"),
+        }
+    }
     let tokenizer = TextFile::read(&folder.join(TOKENIZER)).context(TOKENIZER)?.unwrap_or_default().text;
     let file = std::fs::File::open(folder.join(WEIGHTS)).context(WEIGHTS)?;
     // SAFETY: models' files are replaced by renaming, and not written in place.
@@ -118,13 +116,13 @@ fn fetch(repository: &str) -> Result<PathBuf> {
         let is_there = snapshot.obtain(file)?;
         ensure!(is_there || file == POOLING, "the hub has no {file} for it; choose a sentence-transformers model");
         if file == CONFIG {
-            read_json::<Config>(&folder, CONFIG)?.unwrap_or_default().first_position()?;
+            read_json::<Config>(&folder, CONFIG)?.first_position()?;
         }
     }
     Ok(folder)
 }
 
-fn read_json<T: DeserializeOwned>(folder: &Path, file: &'static str) -> Result<Option<T>> {
-    let content = TextFile::read(&folder.join(file)).context(file)?;
-    content.map(|content| serde_json::from_str(&content.text).context(file)).transpose()
+fn read_json<T: DeserializeOwned + Default>(folder: &Path, file: &'static str) -> Result<T> {
+    let Some(content) = TextFile::read(&folder.join(file)).context(file)? else { return Ok(T::default()) };
+    serde_json::from_str(&content.text).context(file)
 }

@@ -1,73 +1,149 @@
-//! The way to a language model: a provider's API, or a host's program on the user's own login.
+//! The way to a language model, by a provider's API or a host's program: what is tried again, what is adapted, and what
+//! pauses the shadow.
 
-use super::{endpoint, http, login, variables};
+use std::time::Duration;
+
+use super::endpoint::{self, Endpoint};
+use super::{login, variables};
 use crate::config::ShadowSettings;
-use crate::providers::dialect::{Reply, Request};
+use crate::providers::dialect::{Quirk, Reply, Request};
+use crate::providers::login::Login;
 use crate::providers::offer::Offer;
 use crate::providers::{Access, Provider};
-use crate::shadow::{Cause, ShadowError};
+use crate::shadow::ShadowError;
 
-type Replied = Result<Reply, ShadowError>;
+pub const CHECK_MODEL: &str = "Check `model` under [shadow]";
+const RETRIES: u32 = 3;
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+type Replied = Result<Reply, Setback>;
+
+/// Why a request got no reply. No text in it holds any of the user's words.
+#[derive(Debug, thiserror::Error)]
+pub enum Setback {
+    #[error("the provider refused a parameter, and may take the request if {0}")]
+    Curable(Quirk),
+    /// This one question failed, and others may not.
+    #[error("{0}")]
+    Failed(String),
+    #[error("the provider refused it ({status}), and refuses even \"hello\". {advice}")]
+    Refused { status: String, advice: String },
+    #[error("it took too long to answer.")]
+    TooSlow,
+    /// The same request may well succeed in a moment, or after the time that the provider has asked for.
+    #[error("{0}")]
+    Passing(String, Option<Duration>),
+    /// Nothing can be asked until the user has cured the cause.
+    #[error("{0}")]
+    Lasting(String),
+}
 
 #[derive(Clone)]
-enum Client {
-    Api(http::Client),
-    Login(login::Client),
+enum Way {
+    Api(Endpoint),
+    Login(Login),
 }
 
 #[derive(Clone)]
 pub struct Backend {
-    client: Client,
-    provider: &'static Provider,
-    id: String,
-    pub settings: ShadowSettings,
-    withheld: Vec<&'static str>,
+    way: Way,
+    /// What errors and the log call it.
+    name: String,
+    quirks: Vec<Quirk>,
     has_answered: bool,
+    /// The variables for a gateway that had been kept from this monitor when it was opened.
+    pub withheld: Vec<&'static str>,
 }
 
 impl Backend {
     pub fn open(provider: &'static Provider, id: &str, settings: &ShadowSettings) -> Result<Self, ShadowError> {
-        let withheld = variables::withheld(provider);
-        let client = match &provider.access {
+        let (withheld, mut quirks) = (variables::withheld(provider), Vec::new());
+        let (name, way) = match &provider.access {
             Access::Api(api) => {
-                Client::Api(http::Client::new(&api.dialect, endpoint::resolve(provider, api, id, settings)?)?)
+                let endpoint = endpoint::resolve(provider, api, id, settings);
+                let endpoint = endpoint.map_err(|error| ShadowError::unavailable(id, error))?;
+                if endpoint::is_this_machine(&endpoint.target.host) {
+                    quirks.push(Quirk::Brief);
+                }
+                (format!("{id} at {}", endpoint.url.origin().ascii_serialization()), Way::Api(endpoint))
             }
-            Access::Login(program) => Client::Login(login::Client::new(provider, program, id)?),
+            Access::Login(program) => {
+                let login = login::with_saved_variables(provider, program, id);
+                let login = login.map_err(|error| ShadowError::unavailable(program.title, error))?;
+                (program.title.into(), Way::Login(login))
+            }
         };
-        Ok(Self { client, provider, id: id.into(), settings: settings.clone(), withheld, has_answered: false })
+        Ok(Self { way, name, quirks, has_answered: false, withheld })
     }
 
-    pub fn reply(&mut self, asked: &Request) -> Replied {
-        // A host with a gateway may turn up while the monitor runs, and then the words may have to go elsewhere.
-        if variables::withheld(self.provider) != self.withheld {
-            *self = Self::open(self.provider, &self.id, &self.settings)?;
+    pub fn most_tools(&self) -> usize {
+        match &self.way {
+            Way::Api(endpoint) if endpoint.target.is_own => endpoint.dialect.most_tools,
+            _ => usize::MAX,
         }
-        probing(asked, &mut self.has_answered, |asked| match &mut self.client {
-            Client::Api(client) => client.reply(asked),
-            Client::Login(client) => client.reply(asked),
+    }
+
+    /// The attempts that got no whole reply, and may be billed all the same, are added to `requests`.
+    pub fn reply(&mut self, asked: &Request, requests: &mut u64) -> Result<Reply, ShadowError> {
+        let (tools, most) = (asked.offer.tools.len(), self.most_tools());
+        if tools > most {
+            let cause =
+                format!("the provider takes {most} tools and there are {tools}; fewer would be another question");
+            return Err(ShadowError::Failed(cause));
+        }
+        probing(asked, self.has_answered, |asked| self.insist(asked, requests)).map_err(|setback| match setback {
+            Setback::Failed(cause) => ShadowError::Failed(cause),
+            Setback::Passing(cause, retry_after) => {
+                ShadowError::Unavailable { shadow: self.name.clone(), cause, retry_after }
+            }
+            _ => ShadowError::unavailable(&self.name, setback),
         })
     }
 
-    pub fn takes(&self, tools: usize) -> bool {
-        !matches!(&self.client, Client::Api(client) if tools > client.most_tools())
+    /// Asks again for as long as waiting or a change to the request may help.
+    fn insist(&mut self, asked: &Request, requests: &mut u64) -> Replied {
+        let (mut retries, mut quirks) = (0, self.quirks.clone());
+        loop {
+            let attempt = match &self.way {
+                Way::Api(endpoint) => endpoint.attempt(asked, &quirks, requests),
+                Way::Login(login) => login::attempt(login, asked, &quirks, requests),
+            };
+            match attempt {
+                Ok(reply) if reply.is_cut_off_thinking() && asked.brief_cap(&quirks) < asked.output_cap(&quirks) => {
+                    quirks.retain(|quirk| *quirk != Quirk::Brief);
+                    self.quirks.retain(|quirk| *quirk != Quirk::Brief);
+                    *requests += 1;
+                }
+                Ok(reply) => {
+                    // Only a change that has helped is kept.
+                    quirks[self.quirks.len()..].iter().for_each(|quirk| tracing::info!("{}: {quirk}", self.name));
+                    (self.quirks, self.has_answered) = (quirks, true);
+                    return Ok(reply);
+                }
+                Err(Setback::Curable(quirk)) => quirks.push(quirk),
+                Err(Setback::Passing(_, wait)) if retries < RETRIES && wait <= Some(LONGEST_WAIT) => {
+                    let jitter = 0.75 + f64::from(getrandom::u32().unwrap_or(0) % 250) / 1000.0;
+                    std::thread::sleep(wait.unwrap_or(Duration::from_millis(500 << retries).mul_f64(jitter)));
+                    retries += 1;
+                }
+                Err(setback) => return Err(setback),
+            }
+        }
     }
 }
 
 /// Tells whether a refusal or a time-out is the fault of one request, by saying "hello". If that is answered, the request
 /// fails alone and holds up no other. If not, the shadow is paused, and no turn is lost to a fault in the settings.
-fn probing(asked: &Request, has_answered: &mut bool, mut send: impl FnMut(&Request) -> Replied) -> Replied {
+fn probing(asked: &Request, has_answered: bool, mut send: impl FnMut(&Request) -> Replied) -> Replied {
     let (failure, needs_probe) = match send(asked) {
-        Err(ShadowError::Unavailable { cause: Cause::Refused { status, .. }, .. }) => {
-            (format!("the provider refused it ({status})"), !*has_answered)
-        }
-        Err(ShadowError::Unavailable { cause: Cause::TooSlow, .. }) => ("the model took too long over it".into(), true),
-        replied => return replied.inspect(|_| *has_answered = true),
+        Err(Setback::Refused { status, .. }) => (format!("the provider refused it ({status})"), !has_answered),
+        Err(Setback::TooSlow) => ("the model took too long over it".into(), true),
+        replied => return replied,
     };
     if needs_probe {
         send(&Request::new("hello", &Offer::default()))?;
-        *has_answered = true;
     }
-    Err(ShadowError::Failed(failure))
+    Err(Setback::Failed(failure))
 }
 
 #[cfg(test)]
@@ -77,11 +153,11 @@ mod tests {
     #[test]
     fn a_slow_text_fails_alone_and_a_model_that_hangs_is_paused() {
         let slow_for = |letters| {
-            probing(&Request::new("a riddle", &Offer::default()), &mut true, |asked| {
-                if asked.text.contains(letters) { Err(Cause::TooSlow.of("it")) } else { Ok(Reply::default()) }
+            probing(&Request::new("a riddle", &Offer::default()), true, |asked| {
+                if asked.text.contains(letters) { Err(Setback::TooSlow) } else { Ok(Reply::default()) }
             })
         };
-        assert!(matches!(slow_for("riddle"), Err(ShadowError::Failed(_))));
-        assert!(matches!(slow_for(""), Err(ShadowError::Unavailable { .. })));
+        assert!(matches!(slow_for("riddle"), Err(Setback::Failed(_))));
+        assert!(matches!(slow_for(""), Err(Setback::TooSlow)));
     }
 }

@@ -1,18 +1,24 @@
 //! Where a provider is, and the key for it.
 
+use std::net::IpAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
 use reqwest::Url;
+use reqwest::blocking::Client;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
 use super::variables;
 use crate::config::ShadowSettings;
-use crate::providers::dialect::{Target, header_lines};
-use crate::providers::{Api, Base, Operator, Provider};
-use crate::shadow::{Cause, ShadowError};
+use crate::providers::dialect::{Dialect, Target, header_lines};
+use crate::providers::{Api, Operator, Provider};
 use crate::system::files::TextFile;
 use crate::system::variable;
 
 #[derive(Clone)]
 pub struct Endpoint {
+    pub dialect: &'static Dialect,
+    pub http: Client,
     pub target: Target,
     pub url: Url,
     pub headers: HeaderMap,
@@ -27,41 +33,34 @@ pub fn in_environment(provider: &Provider) -> Option<(Option<String>, Url)> {
     Some((moved, address))
 }
 
-pub fn resolve(
-    provider: &Provider,
-    api: &Api,
-    model: &str,
-    settings: &ShadowSettings,
-) -> Result<Endpoint, ShadowError> {
-    let unavailable = |problem: String| Cause::Unusable(problem).of(model);
+pub fn resolve(provider: &Provider, api: &'static Api, model: &str, settings: &ShadowSettings) -> Result<Endpoint> {
     let address = settings.base_url.clone().or_else(|| variable(provider.gateway_variables.first()?));
     // A free provider's own address is this machine, so no words leave it by mistake.
     if address.is_none()
         && !provider.is_free()
         && let Some(name) = variables::withheld(provider).pop()
     {
-        return Err(unavailable(format!(
+        bail!(
             "{name} was set in a host's environment, but may be a server's own, so nothing is sent. Set `base_url` \
              under [shadow] to your gateway, or to {}",
             api.address
-        )));
+        );
     }
-    let address = parse_base(address.as_deref().unwrap_or(api.address), api).ok_or_else(|| {
-        unavailable("its base URL is no http or https address; correct `base_url` under [shadow]".into())
-    })?;
-    let is_own = Url::parse(api.address).is_ok_and(|own| own.origin() == address.origin());
-    let base = Base { host: address.host_str().unwrap_or_default(), path: address.path().trim_end_matches('/') };
+    let mut url = parse_base(address.as_deref().unwrap_or(api.address), api)
+        .context("its base URL is no http or https address; correct `base_url` under [shadow]")?;
+    let is_own = Url::parse(api.address).is_ok_and(|own| own.origin() == url.origin());
+    let (host, path) = (url.host_str().unwrap_or_default().into(), url.path().trim_end_matches('/').into());
+    let target = Target { model: model.into(), host, path, is_own };
     // OpenRouter speaks several providers' protocols.
-    let gateway_keys = (base.host == "openrouter.ai").then_some(&["OPENROUTER_API_KEY"][..]);
-    let key_variables = (api.other_keys)(&base).or(gateway_keys).unwrap_or(provider.key_variables);
-    let mut url = address.clone();
-    url.set_path(&(api.path)(&base, model));
+    let gateway_keys = (target.host == "openrouter.ai").then_some(&["OPENROUTER_API_KEY"][..]);
+    let key_variables = (api.other_keys)(&target).or(gateway_keys).unwrap_or(provider.key_variables);
+    url.set_path(&(api.path)(&target));
 
     let mut headers = HeaderMap::new();
     for (name, value) in api.headers {
         headers.insert(*name, HeaderValue::from_static(value));
     }
-    let mut in_file = read_key_file(key_variables, settings).map_err(unavailable)?;
+    let mut in_file = read_key_file(key_variables, settings)?;
     for name in header_variables(provider) {
         let written = in_file.iter_mut().flat_map(|lines| lines.extract_if(.., |(written, _)| *written == name));
         let written: Vec<String> = written.map(|(_, value)| value).collect();
@@ -74,28 +73,38 @@ pub fn resolve(
         };
         for (header, value) in pairs {
             let (Ok(header), Ok(mut value)) = (HeaderName::try_from(header), HeaderValue::try_from(value)) else {
-                return Err(unavailable(format!("{name} holds no valid header; write `Name: value`, one on a line")));
+                bail!("{name} holds no valid header; write `Name: value`, one on a line");
             };
             value.set_sensitive(true);
             headers.insert(header, value);
         }
     }
-    match (find_key(key_variables, in_file, settings).map_err(unavailable)?, key_variables.first()) {
+    match (find_key(key_variables, in_file, settings)?, key_variables.first()) {
         (Some((source, key)), _) => {
-            let (name, value) = match (api.key_header)(&base, source) {
+            let (name, value) = match (api.key_header)(&target, source) {
                 Some(name) => (name, key),
                 None => ("authorization", format!("Bearer {key}")),
             };
-            let mut value = HeaderValue::try_from(value)
-                .map_err(|_| unavailable("its key holds characters that no key has".into()))?;
+            let mut value = HeaderValue::try_from(value).ok().context("its key holds characters that no key has")?;
             value.set_sensitive(true);
             headers.entry(name).or_insert(value);
         }
-        (None, Some(variable)) if is_own => return Err(Cause::NoKey { variable }.of(model)),
+        (None, Some(variable)) if is_own => bail!(
+            "{variable} is not set.\nPut the key in a file and name it as `key_file` under [shadow], since a monitor that a \
+             host starts gets none of your variables. Or use `embedded`, which needs no key."
+        ),
         (None, _) => {}
     }
-    let target = Target { model: model.into(), is_own };
-    Ok(Endpoint { target, url, headers, headers_variable: headers_variable(provider) })
+    // A redirect would carry the words, and the key's header, to an address that the user never named.
+    let http = Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(Duration::from_secs(10));
+    let http = if is_this_machine(&target.host) { http.no_proxy() } else { http };
+    let http = http.build().context("HTTPS cannot be set up")?;
+    Ok(Endpoint { dialect: &api.dialect, http, target, url, headers, headers_variable: headers_variable(provider) })
+}
+
+pub fn is_this_machine(host: &str) -> bool {
+    let is_own = |address: IpAddr| address.is_loopback() || address.is_unspecified();
+    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(is_own)
 }
 
 fn parse_base(base: &str, api: &Api) -> Option<Url> {
@@ -124,13 +133,13 @@ fn headers_variable(provider: &Provider) -> String {
 
 type Lines = Vec<(String, String)>;
 
-fn read_key_file(key_variables: &[&str], settings: &ShadowSettings) -> Result<Option<Lines>, String> {
+fn read_key_file(key_variables: &[&str], settings: &ShadowSettings) -> Result<Option<Lines>> {
     let Some(path) = &settings.key_file else { return Ok(None) };
     if settings.shares_key_file && key_variables.is_empty() {
         return Ok(None);
     }
     let file = TextFile::read(path).ok().flatten();
-    Ok(Some(variables::parse(&file.ok_or_else(|| format!("the key file {} cannot be read", path.display()))?.text)))
+    Ok(Some(variables::parse(&file.with_context(|| format!("the key file {} cannot be read", path.display()))?.text)))
 }
 
 /// The key, and the variable that it goes by. A key file holds the key alone, or lines of `VARIABLE=key`.
@@ -138,7 +147,7 @@ fn find_key(
     names: &[&'static str],
     in_file: Option<Lines>,
     settings: &ShadowSettings,
-) -> Result<Option<(&'static str, String)>, String> {
+) -> Result<Option<(&'static str, String)>> {
     let Some(lines) = in_file else {
         return Ok(names.iter().find_map(|&name| Some((name, variable(name)?.trim().to_owned()))));
     };
@@ -149,7 +158,7 @@ fn find_key(
         (None, [(name, key)]) if name.is_empty() && !settings.shares_key_file => Ok(Some(("", key.clone()))),
         // A gateway may want only its headers.
         (None, []) if settings.base_url.is_some() => Ok(None),
-        (None, _) => Err(format!(
+        (None, _) => Err(anyhow!(
             "{} holds no key for it; put the key there as `VARIABLE=key`",
             settings.key_file.clone().unwrap_or_default().display()
         )),
@@ -160,7 +169,7 @@ fn find_key(
 mod tests {
     use super::*;
 
-    fn resolved(provider: &str, base: &str, keys: &str) -> Result<String, ShadowError> {
+    fn resolved(provider: &str, base: &str, keys: &str) -> Result<String> {
         let provider = crate::providers::find(provider).unwrap();
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, keys).unwrap();

@@ -1,23 +1,19 @@
-//! Asking a provider over HTTP: what is tried again, what is adapted, and what pauses the shadow.
+//! Asking a provider over HTTP: one request, and what its refusal means.
 //!
 //! An error's body can quote the user's words or the key, so only its codes are ever repeated.
 
 use std::io::Read;
-use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
-use reqwest::StatusCode;
-use reqwest::blocking::Response;
+use reqwest::header::HeaderMap;
 use serde_json::Value;
 
+use super::backend::{CHECK_MODEL, Setback};
 use super::endpoint::Endpoint;
-use crate::providers::dialect::{COMMON_CURES, Dialect, Quirk, Reply, Request, TOO_LONG, code, has_phrase, items};
-use crate::shadow::Cause;
-use crate::shadow::ShadowError::{self, Failed};
+use crate::providers::dialect::{COMMON_CURES, Quirk, Reply, Request, TOO_LONG, code, has_phrase, items};
 
-const RETRIES: u32 = 3;
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const LARGEST_REPLY: u64 = 8 << 20;
+const NOT_FOUND: &str = "it has no such model or address for you. Check `model` and `base_url` under [shadow]";
 const NO_TOOL_CALLS: &[&str] = &[
     "does not support tools",
     "support tool use",
@@ -37,47 +33,14 @@ const NO_SUCH_MODEL: &[&str] = &[
 const STREAM_ONLY: &[&str] =
     &["only support stream", "only supports stream", "enable the stream", "stream must be", "must have stream=true"];
 
-#[derive(Clone)]
-pub struct Client {
-    dialect: &'static Dialect,
-    endpoint: Endpoint,
-    http: reqwest::blocking::Client,
-    quirks: Vec<Quirk>,
-}
-
-enum Setback {
-    Unavailable(Cause),
-    /// The provider refused a parameter, and may take the request without it.
-    Refused(Quirk),
-    /// The provider refused this one question, with this status.
-    Failed(String),
-}
-
-impl Client {
-    pub fn new(dialect: &'static Dialect, endpoint: Endpoint) -> Result<Self, ShadowError> {
-        // A redirect would carry the words, and the key's header, to an address that the user never named.
-        let mut http = reqwest::blocking::Client::builder().redirect(reqwest::redirect::Policy::none());
-        let host = endpoint.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let mut quirks = Vec::new();
-        if host == "localhost"
-            || host.parse().is_ok_and(|address: IpAddr| address.is_loopback() || address.is_unspecified())
-        {
-            http = http.no_proxy();
-            quirks.push(Quirk::Brief);
-        }
-        let http = http.connect_timeout(Duration::from_secs(10)).build();
-        let http = http
-            .map_err(|error| Cause::Unusable(format!("HTTPS cannot be set up: {error}")).of(&endpoint.target.model))?;
-        Ok(Self { dialect, endpoint, http, quirks })
-    }
-
+impl Endpoint {
     fn body(&self, asked: &Request, quirks: &[Quirk]) -> Value {
         let mut body = match asked.system {
             Some(system) if quirks.contains(&Quirk::NoSystem) => {
                 let text = &format!("{system}\n\n{}", asked.text);
-                (self.dialect.request)(&Request { system: None, text, ..asked.clone() }, &self.endpoint.target, quirks)
+                (self.dialect.request)(&Request { system: None, text, ..*asked }, &self.target, quirks)
             }
-            _ => (self.dialect.request)(asked, &self.endpoint.target, quirks),
+            _ => (self.dialect.request)(asked, &self.target, quirks),
         };
         if asked.offer.tools.is_empty()
             && let Some(members) = body.as_object_mut()
@@ -88,134 +51,81 @@ impl Client {
         body
     }
 
-    fn attempt(&self, asked: &Request) -> Result<Reply, Setback> {
-        let mut url = self.endpoint.url.clone();
-        if self.quirks.contains(&Quirk::Responses) {
+    /// A request that was sent and got no whole reply may be billed all the same, and is added to `requests`.
+    pub fn attempt(&self, asked: &Request, quirks: &[Quirk], requests: &mut u64) -> Result<Reply, Setback> {
+        let mut url = self.url.clone();
+        if quirks.contains(&Quirk::Responses) {
             url.set_path(&url.path().replace("/chat/completions", "/responses"));
         }
-        let request = self.http.post(url).timeout(asked.time_limit()).headers(self.endpoint.headers.clone());
+        let request = self.http.post(url).timeout(asked.time_limit()).headers(self.headers.clone());
+        let request = request.header("content-type", "application/json").body(self.body(asked, quirks).to_string());
         let started = Instant::now();
-        let unreachable = |was_sent: bool| {
-            asked.unanswered.set(asked.unanswered.get() + u64::from(was_sent));
-            let is_late = started.elapsed() >= asked.time_limit();
-            Setback::Unavailable(if is_late { Cause::TooSlow } else { Cause::Unreachable })
+        let mut unreachable = |was_sent: bool| {
+            *requests += u64::from(was_sent);
+            if started.elapsed() >= asked.time_limit() {
+                return Setback::TooSlow;
+            }
+            Setback::Passing("it does not answer. Check that it runs, and `base_url` under [shadow].".into(), None)
         };
-        let response = request
-            .header("content-type", "application/json")
-            .body(self.body(asked, &self.quirks).to_string())
-            .send()
-            .map_err(|error| unreachable(!error.is_connect()))?;
-        let (status, wait) = (response.status(), asked_wait(&response));
-        let should_retry = response.headers().get("x-should-retry").map(|value| value == "true");
-        let mut bytes = Vec::new();
+        let response = request.send().map_err(|error| unreachable(!error.is_connect()))?;
+        let (mut status, headers, mut bytes) = (response.status().as_u16(), response.headers().clone(), Vec::new());
         response.take(LARGEST_REPLY).read_to_end(&mut bytes).map_err(|_| unreachable(true))?;
         let body: Value = serde_json::from_slice(&bytes).unwrap_or_default();
-        if status.is_success() && body.is_object() && body["error"].is_null() {
-            return Ok((self.dialect.reply)(&body));
+        match (status, body["error"]["code"].as_u64()) {
+            (200..300, _) if body.is_object() && body["error"].is_null() => return Ok((self.dialect.reply)(&body)),
+            // OpenRouter can answer 200 with an error inside.
+            (200..300, Some(inner @ 100..1000)) => status = inner as u16,
+            _ => {}
         }
-        // OpenRouter can answer 200 with an error inside.
-        let inner = body["error"]["code"].as_u64().and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok());
-        let status = if status.is_success() { inner.unwrap_or(status) } else { status };
-        Err(match (self.setback(status, &body, wait, asked), should_retry) {
-            (Setback::Unavailable(Cause::Refused { status, .. }), Some(true)) => {
-                Setback::Unavailable(Cause::Outage { status, retry_after: wait })
-            }
-            (Setback::Unavailable(Cause::Outage { status, .. }), Some(false)) => Setback::Failed(status),
-            (setback, _) => setback,
-        })
+        Err(self.setback(status, &headers, &body, asked, quirks))
     }
 
-    fn setback(&self, status: StatusCode, body: &Value, wait: Option<Duration>, asked: &Request) -> Setback {
-        let error = &body["error"];
-        let named = ["code", "status", "type"].iter().find_map(|key| code(&error[key]));
-        let seen = format!("{}{}", status.as_u16(), named.map(|name| format!(" {name}")).unwrap_or_default());
+    fn setback(&self, number: u16, headers: &HeaderMap, body: &Value, asked: &Request, quirks: &[Quirk]) -> Setback {
+        let named = ["code", "status", "type"].iter().find_map(|key| code(&body["error"][key]));
+        let status = format!("{number}{}", named.map(|name| format!(" {name}")).unwrap_or_default());
         let said = body.to_string();
         let says = |phrases: &[&str]| has_phrase(asked, &said, phrases);
-        let is_spent = says(&["insufficient_quota", "spend_limit", "usage limits", "credit balance", "perday"]);
-        let in_body = items(&error["details"])
-            .iter()
-            .find_map(|detail| seconds(detail["retryDelay"].as_str()?.trim_end_matches('s')));
-        let (code, status) = (status.as_u16(), seen);
-        if matches!(code, 400 | 402 | 404 | 413 | 422 | 500 | 501) || (code == 429 && says(&["request too large"])) {
-            let sent = self.body(asked, &self.quirks);
+        if matches!(number, 400 | 402 | 404 | 413 | 422 | 500 | 501) || (number == 429 && says(&["request too large"]))
+        {
+            let sent = self.body(asked, quirks);
             for &(phrases, quirk) in COMMON_CURES.iter().chain(self.dialect.cures) {
-                if says(phrases) && self.body(asked, &[&self.quirks[..], &[quirk]].concat()) != sent {
-                    return Setback::Refused(quirk);
+                if says(phrases) && self.body(asked, &[quirks, &[quirk]].concat()) != sent {
+                    return Setback::Curable(quirk);
                 }
             }
         }
-        Setback::Unavailable(match code {
-            _ if code == 413 || says(TOO_LONG) => return Setback::Failed(format!("{status}, as too long")),
+        let is_spent = says(&["insufficient_quota", "spend_limit", "usage limits", "credit balance", "perday"]);
+        let should_retry = headers.get("x-should-retry").map(|value| value == "true");
+        let failed = |how: &str| Setback::Failed(format!("the provider refused it ({status}{how})"));
+        let lasting = |cause: &str| Setback::Lasting(format!("{cause} ({status})"));
+        let passing = Setback::Passing(format!("it is busy or down ({status})."), asked_wait(headers, body));
+        match number {
+            _ if number == 413 || says(TOO_LONG) => failed(", as too long"),
             // Ollama could not read what its model wrote for this one question.
-            500 if says(&["parsing tool call", "parse tool call", "xml syntax error"]) => {
-                return Setback::Failed(status);
+            500 if says(&["parsing tool call", "parse tool call", "xml syntax error"]) => failed(""),
+            400 | 403 if says(&["flagged", "moderation", "content_filter"]) => failed(""),
+            400 | 402 | 403 | 429 if is_spent || number == 402 => {
+                lasting("the quota is spent. Add credit, or wait for it to renew")
             }
-            400 | 403 if says(&["flagged", "moderation", "content_filter"]) => return Setback::Failed(status),
-            400 | 402 | 403 | 429 if is_spent || code == 402 => Cause::QuotaSpent { status },
-            401 | 403 => Cause::KeyRefused { status },
-            400 if says(&["api_key_invalid"]) => Cause::KeyRefused { status },
-            400 if says(NO_SUCH_MODEL) => Cause::NoSuchModel { status },
-            400 | 404 | 500 if says(NO_TOOL_CALLS) => Cause::NoToolCalls { status },
-            400 | 422 if says(STREAM_ONLY) => Cause::StreamOnly { status },
-            200..=399 | 404 | 405 => Cause::NoSuchModel { status },
-            408 | 409 | 429 | 500.. => Cause::Outage { status, retry_after: wait.or(in_body) },
+            400 | 401 | 403 if number != 400 || says(&["api_key_invalid"]) => {
+                lasting("the key was refused. Check `key_file` under [shadow], or the key's variable")
+            }
+            400 if says(NO_SUCH_MODEL) => lasting(NOT_FOUND),
+            400 | 404 | 500 if says(NO_TOOL_CALLS) => lasting("this model cannot call tools. Choose another"),
+            400 | 422 if says(STREAM_ONLY) => {
+                lasting("this model answers only in a stream, which routewatch does not read. Choose another")
+            }
+            200..=399 | 404 | 405 => lasting(NOT_FOUND),
+            408 | 409 | 429 | 500.. if should_retry == Some(false) => failed(""),
+            408 | 409 | 429 | 500.. => passing,
+            _ if should_retry == Some(true) => passing,
             _ if says(&["header", "workspace"]) => {
-                let name = &self.endpoint.headers_variable;
+                let name = &self.headers_variable;
                 let advice = format!("It asks for a header. Put that in the key file, as `{name}=Name: value`");
-                Cause::Refused { status, advice: Some(advice) }
+                Setback::Refused { status, advice }
             }
-            _ => Cause::Refused { status, advice: None },
-        })
-    }
-
-    pub fn most_tools(&self) -> usize {
-        if self.endpoint.target.is_own { self.dialect.most_tools } else { usize::MAX }
-    }
-
-    pub fn reply(&mut self, asked: &Request) -> Result<Reply, ShadowError> {
-        let (tools, most) = (asked.offer.tools.len(), self.most_tools());
-        if tools > most {
-            return Err(Failed(format!(
-                "the provider takes {most} tools and there are {tools}; fewer would be another question"
-            )));
+            _ => Setback::Refused { status, advice: CHECK_MODEL.into() },
         }
-        let (mut retries, mut known_quirks) = (0, self.quirks.len());
-        let error = loop {
-            match self.attempt(asked) {
-                Ok(reply)
-                    if reply.is_cut_off_thinking()
-                        && asked.brief_cap(&self.quirks) < asked.output_cap(&self.quirks) =>
-                {
-                    self.quirks.retain(|quirk| *quirk != Quirk::Brief);
-                    known_quirks -= 1;
-                    asked.unanswered.set(asked.unanswered.get() + 1);
-                }
-                Ok(reply) => {
-                    self.quirks[known_quirks..]
-                        .iter()
-                        .for_each(|quirk| tracing::info!("{}: {quirk}", self.endpoint.target.model));
-                    return Ok(reply);
-                }
-                Err(Setback::Refused(quirk)) => self.quirks.push(quirk),
-                Err(Setback::Unavailable(cause))
-                    if cause.is_passing() && retries < RETRIES && cause.retry_after() <= Some(LONGEST_WAIT) =>
-                {
-                    let jitter = 0.75 + f64::from(getrandom::u32().unwrap_or(0) % 250) / 1000.0;
-                    std::thread::sleep(
-                        cause.retry_after().unwrap_or(Duration::from_millis(500 << retries).mul_f64(jitter)),
-                    );
-                    retries += 1;
-                }
-                Err(Setback::Unavailable(cause)) => {
-                    let Endpoint { target, url, .. } = &self.endpoint;
-                    break cause.of(format!("{} at {}", target.model, url.origin().ascii_serialization()));
-                }
-                Err(Setback::Failed(status)) => break Failed(format!("the provider refused it ({status})")),
-            }
-        };
-        // A change that did not help is not kept.
-        self.quirks.truncate(known_quirks);
-        Err(error)
     }
 }
 
@@ -223,12 +133,14 @@ fn seconds(text: &str) -> Option<Duration> {
     Duration::try_from_secs_f64(text.trim().parse().ok()?).ok()
 }
 
-fn asked_wait(response: &Response) -> Option<Duration> {
-    let header = |name| response.headers().get(name)?.to_str().ok();
+fn asked_wait(headers: &HeaderMap, body: &Value) -> Option<Duration> {
+    let header = |name| headers.get(name)?.to_str().ok();
     let until = |date| {
         let time = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok()?;
         time.duration_since(jiff::Timestamp::now()).try_into().ok()
     };
     let in_millis = header("retry-after-ms").and_then(seconds).map(|wait| wait / 1000);
-    in_millis.or_else(|| header("retry-after").and_then(|value| seconds(value).or_else(|| until(value))))
+    let in_header = header("retry-after").and_then(|value| seconds(value).or_else(|| until(value)));
+    let delay = |detail: &Value| seconds(detail["retryDelay"].as_str()?.trim_end_matches('s'));
+    in_millis.or(in_header).or_else(|| items(&body["error"]["details"]).iter().find_map(delay))
 }

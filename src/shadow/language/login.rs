@@ -1,23 +1,18 @@
-//! Asking a host's program: with which variables it runs, what is tried again, and what pauses the shadow.
+//! Asking a host's program: with which variables it runs, and what its refusals mean.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 
+use super::backend::{CHECK_MODEL, Setback};
 use super::variables;
 use crate::config::home::user_folder;
 use crate::config::{Home, UNRECORDED};
 use crate::providers::Provider;
 use crate::providers::dialect::{Quirk, Reply, Request, SCHEMA_REFUSED, TOO_LONG, has_phrase};
 use crate::providers::login::{Login, Outcome, Program, Variables, system_with_tools};
-use crate::shadow::{Cause, ShadowError};
-
-#[derive(Clone)]
-pub struct Client {
-    login: Login,
-    takes_schema: bool,
-}
+use crate::system::files::TextFile;
 
 /// The file that keeps the shell's variables for a monitor.
 pub fn saved_variables(provider: &Provider, home: &Home) -> PathBuf {
@@ -39,13 +34,14 @@ fn own_variables() -> Variables {
     set.chain([(UNRECORDED.into(), "1".into())]).collect()
 }
 
-fn with_saved_variables(provider: &Provider, program: &'static Program, model: &str) -> Result<Login> {
+pub fn with_saved_variables(provider: &Provider, program: &'static Program, model: &str) -> Result<Login> {
     let (mut own, file) = (own_variables(), saved_variables(provider, &Home::locate()?));
     // One gateway's key must not be sent to another.
     if provider.gateway_variables.iter().any(|name| own.contains_key(*name)) {
         return in_shell(program, Some(model));
     }
-    let mut saved = variables::read(&file).with_context(|| format!("{} cannot be read", file.display()))?;
+    let saved = TextFile::read(&file).with_context(|| format!("{} cannot be read", file.display()))?;
+    let mut saved = Variables::from_iter(variables::parse(&saved.unwrap_or_default().text));
     let unsaved = variables::withheld(provider).into_iter().find(|name| !saved.contains_key(*name));
     saved.retain(|name, value| !name.is_empty() && !value.is_empty());
     if let (Some(own), Some(saved)) = (own.get("PATH"), saved.get_mut("PATH")) {
@@ -64,56 +60,38 @@ fn with_saved_variables(provider: &Provider, program: &'static Program, model: &
     }
 }
 
-impl Client {
-    pub fn new(provider: &Provider, program: &'static Program, model: &str) -> Result<Self, ShadowError> {
-        match with_saved_variables(provider, program, model) {
-            Ok(login) => Ok(Self { login, takes_schema: true }),
-            Err(error) => Err(Cause::Unusable(format!("{error:#}")).of(program.title)),
+/// Runs the program once. A run that gets no reply but may have been billed is added to `requests`.
+pub fn attempt(login: &Login, asked: &Request, quirks: &[Quirk], requests: &mut u64) -> Result<Reply, Setback> {
+    let asked = &Request { schema: asked.schema_for(quirks), ..*asked };
+    let setback = match login.ask(asked) {
+        Ok(Outcome::Replied(mut reply)) => {
+            // The daily budget must hold even if a program or its gateway counts no tokens.
+            if reply.tokens_in == 0 {
+                reply.tokens_in = (system_with_tools(asked).len() + asked.text.len()).div_ceil(3) as u64;
+                reply.tokens_out = reply.text.len().div_ceil(3) as u64;
+            }
+            return Ok(reply);
         }
-    }
-
-    pub fn reply(&mut self, asked: &Request) -> Result<Reply, ShadowError> {
-        let Program { title, command, .. } = *self.login.program;
-        let plain = Request { schema: None, ..asked.clone() };
-        let mut outcome = self.login.ask(if self.takes_schema { asked } else { &plain });
-        if let Ok(Outcome::Refused(_, said)) = &outcome
-            && self.takes_schema
-            && asked.schema.is_some()
-            && has_phrase(asked, said, SCHEMA_REFUSED)
-        {
-            outcome = self.login.ask(&plain);
-            if let Ok(Outcome::Replied(_)) = outcome {
-                self.takes_schema = false;
-                tracing::info!("{title}: {}", Quirk::NoSchema);
-            }
+        Ok(Outcome::Refused(_, said)) if asked.schema.is_some() && has_phrase(asked, &said, SCHEMA_REFUSED) => {
+            return Err(Setback::Curable(Quirk::NoSchema));
         }
-        let cause = match outcome {
-            Ok(Outcome::Replied(mut reply)) => {
-                // The daily budget must hold even if a program or its gateway counts no tokens.
-                if reply.tokens_in == 0 {
-                    reply.tokens_in = (system_with_tools(asked).len() + asked.text.len()).div_ceil(3) as u64;
-                    reply.tokens_out = reply.text.len().div_ceil(3) as u64;
-                }
-                return Ok(reply);
-            }
-            Ok(Outcome::Refused(status, said)) if status == Some(413) || has_phrase(asked, &said, TOO_LONG) => {
-                return Err(ShadowError::Failed("it is too long for the model".into()));
-            }
-            Ok(Outcome::Refused(Some(status @ (400 | 422)), _)) => {
-                return Err(Cause::Refused { status: status.to_string(), advice: None }.of(title));
-            }
-            Ok(Outcome::Refused(status, _)) => Cause::Unusable(format!(
-                "it gave no answer{}. Run `{command}` to check its login, your quota and that it has the model {}.",
-                status.map(|status| format!(" ({status})")).unwrap_or_default(),
-                self.login.model()
-            )),
-            Err(error) => match error.downcast_ref::<std::io::Error>().map(std::io::Error::kind) {
-                Some(std::io::ErrorKind::TimedOut) => Cause::TooSlow,
-                _ => Cause::Unusable(format!("{error:#}")),
-            },
-        };
-        // The request may have been billed.
-        asked.unanswered.set(asked.unanswered.get() + 1);
-        Err(cause.of(title))
-    }
+        Ok(Outcome::Refused(status, said)) if status == Some(413) || has_phrase(asked, &said, TOO_LONG) => {
+            return Err(Setback::Failed("it is too long for the model".into()));
+        }
+        Ok(Outcome::Refused(Some(status @ (400 | 422)), _)) => {
+            return Err(Setback::Refused { status: status.to_string(), advice: CHECK_MODEL.into() });
+        }
+        Ok(Outcome::Refused(status, _)) => Setback::Lasting(format!(
+            "it gave no answer{}. Run `{}` to check its login, your quota and that it has the model {}.",
+            status.map(|status| format!(" ({status})")).unwrap_or_default(),
+            login.program.command,
+            login.model()
+        )),
+        Err(error) => match error.downcast_ref::<std::io::Error>().map(std::io::Error::kind) {
+            Some(std::io::ErrorKind::TimedOut) => Setback::TooSlow,
+            _ => Setback::Lasting(format!("{error:#}")),
+        },
+    };
+    *requests += 1;
+    Err(setback)
 }

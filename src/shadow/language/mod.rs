@@ -9,13 +9,12 @@ mod prompt;
 pub mod reading;
 pub mod variables;
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::{Value, json};
 
 use self::backend::Backend;
-use super::{Allowance, PerCatalog, Pick, Sample, Shadow, ShadowError, commonest, of_server};
+use super::{Allowance, Pick, Sample, Shadow, ShadowError, commonest, of_server};
 use crate::config::{QuestionKind, ShadowSettings};
 use crate::providers::Provider;
 use crate::providers::dialect::{Reply, Request};
@@ -31,15 +30,19 @@ const NOT_OFFERED: &str = "it called a tool that it was not offered";
 #[derive(Clone)]
 pub struct LanguageModel {
     backend: Backend,
-    offers: PerCatalog<Arc<Offer>>,
-    usage: Usage,
-    allowance: Allowance,
+    provider: &'static Provider,
+    id: String,
+    settings: ShadowSettings,
+    pub(super) usage: Usage,
+    /// The allowance limits the requests until the usage is next taken.
+    pub allowance: Allowance,
 }
 
 impl LanguageModel {
     pub fn new(provider: &'static Provider, id: &str, settings: &ShadowSettings) -> Result<Self, ShadowError> {
-        let backend = Backend::open(provider, id, settings)?;
-        Ok(Self { backend, offers: PerCatalog::default(), usage: Usage::default(), allowance: Allowance::default() })
+        let (backend, usage, allowance) =
+            (Backend::open(provider, id, settings)?, Usage::default(), Allowance::default());
+        Ok(Self { backend, provider, id: id.into(), settings: settings.clone(), usage, allowance })
     }
 
     /// Its answer to a prompt, with no tools.
@@ -58,10 +61,6 @@ impl LanguageModel {
         Ok(picks)
     }
 
-    fn offer(&mut self, question: &Question) -> Result<Arc<Offer>, ShadowError> {
-        self.offers.get(&question.tools_hash(), || Ok(Offer::new(question).into())).cloned()
-    }
-
     /// One request. A reply without a call needs a clean end and some words.
     fn send(&mut self, request: Request) -> Result<Reply, ShadowError> {
         if self.allowance.spend.is_some_and(|spend| self.usage.reaches(spend)) {
@@ -70,9 +69,12 @@ impl LanguageModel {
         if self.usage.requests > 0 && self.allowance.deadline.is_some_and(|deadline| Instant::now() > deadline) {
             return Err(ShadowError::OutOfTime);
         }
-        let replied = self.backend.reply(&request);
-        self.usage.requests +=
-            request.unanswered.get() + u64::from(matches!(replied, Ok(_) | Err(ShadowError::Failed(_))));
+        // A host with a gateway may turn up while the monitor runs, and then the words may have to go elsewhere.
+        if variables::withheld(self.provider) != self.backend.withheld {
+            self.backend = Backend::open(self.provider, &self.id, &self.settings)?;
+        }
+        let replied = self.backend.reply(&request, &mut self.usage.requests);
+        self.usage.requests += u64::from(matches!(replied, Ok(_) | Err(ShadowError::Failed(_))));
         let reply = replied?;
         self.usage.tokens_in += reply.tokens_in;
         self.usage.tokens_out += reply.tokens_out;
@@ -89,8 +91,8 @@ impl LanguageModel {
         question: &Question,
         must_pick: bool,
         refused: &[Reply],
-    ) -> Result<(Arc<Offer>, Reply), ShadowError> {
-        let offer = self.offer(question)?;
+    ) -> Result<(Offer, Reply), ShadowError> {
+        let offer = Offer::new(question);
         let (system, text) = (prompt::system(question), prompt::message(question, &offer));
         let reply =
             self.send(Request { system: system.as_deref(), must_pick, refused, ..Request::new(&text, &offer) })?;
@@ -146,10 +148,9 @@ impl LanguageModel {
         if let Some(answer) = needs::read(&reply.text, &[question]).remove(0) {
             return Ok(answer);
         }
-        let offer = self.offer(question)?;
+        let offer = Offer::new(question);
         let call = first_call(&reply, &offer).ok().flatten();
-        let id =
-            call.and_then(|(name, _)| needs::Names::of(question).find(&name, question).or_else(|| offer.id_of(&name)));
+        let id = call.and_then(|(name, _)| needs::find(&name, question).or_else(|| offer.id_of(&name)));
         let cause = "its answer is not the JSON that was asked for, or names a tool that it was not offered; \
                      `question = \"call\"` under [shadow] needs no JSON";
         Ok(Answer::first_move(Some(id.ok_or_else(|| failed(cause))?)))
@@ -196,7 +197,7 @@ fn first_call(reply: &Reply, offer: &Offer) -> Result<Option<(String, Value)>, S
 
 impl Shadow for LanguageModel {
     fn answer(&mut self, question: &Question) -> Result<Answer, ShadowError> {
-        match self.backend.settings.question {
+        match self.settings.question {
             _ if question.tools().next().is_none() => Ok(Answer::default()),
             QuestionKind::Needs => self.needs_alone(question),
             QuestionKind::Call => self.first_move(question, false),
@@ -211,7 +212,7 @@ impl Shadow for LanguageModel {
     }
 
     fn force(&mut self, question: &Question) -> Result<Answer, ShadowError> {
-        if self.backend.takes(question.tools().count()) {
+        if question.tools().count() <= self.backend.most_tools() {
             self.first_move(question, true)
         } else {
             Ok(Answer::default())
@@ -223,7 +224,7 @@ impl Shadow for LanguageModel {
             return Ok(Sample::default());
         }
         let mut picks = Vec::new();
-        for _ in 0..self.backend.settings.samples {
+        for _ in 0..self.settings.samples {
             let pick = self.sample(&Question::about(catalog, text), &[], false)?.pick;
             // A name that the model made up is a misroute in a test, but no answer to `route`.
             if pick.tool().is_some_and(|name| catalog.tool(name).is_none()) {
@@ -231,8 +232,8 @@ impl Shadow for LanguageModel {
             }
             picks.push(pick);
         }
-        let best = commonest(&Vec::from_iter(picks.iter().filter_map(Pick::tool))).map(|&tool| tool.into());
-        Ok(Sample { pick: commonest(&picks).cloned().unwrap_or_default(), best, ..Sample::default() })
+        let best = commonest(&Vec::from_iter(picks.iter().filter_map(Pick::tool))).map(|(_, &tool)| tool.into());
+        Ok(Sample { pick: commonest(&picks).map_or(Pick::None, |(_, pick)| pick.clone()), best, ..Sample::default() })
     }
 
     fn sample(&mut self, question: &Question, done: &[String], must_pick: bool) -> Result<Sample, ShadowError> {
@@ -242,13 +243,5 @@ impl Shadow for LanguageModel {
 
     fn language_model(&mut self) -> Option<&mut LanguageModel> {
         Some(self)
-    }
-
-    fn allow(&mut self, allowance: Allowance) {
-        self.allowance = allowance;
-    }
-
-    fn take_usage(&mut self) -> Usage {
-        std::mem::take(&mut self.usage)
     }
 }

@@ -1,6 +1,5 @@
 //! The question what some turns need, in words, and the reading of its answer. The tools are listed once, as text.
 
-use std::collections::HashMap;
 use std::fmt::Write;
 use std::sync::LazyLock;
 
@@ -144,42 +143,33 @@ pub fn message(questions: &[&Question]) -> String {
     preface(questions) + &cases.join("\n")
 }
 
-/// The tools by the names under which a model may write them.
-pub struct Names(HashMap<String, Option<ToolId>>);
-
-impl Names {
-    pub fn of(question: &Question) -> Self {
-        let mut names = HashMap::new();
-        for (server, tool) in question.tools() {
-            let id = ToolId::new(server, &tool.name);
-            for name in [tool.name.clone(), format!("{server}__{}", tool.name), format!("mcp__{server}__{}", tool.name)]
-            {
-                // A name that two tools have means neither.
-                names.entry(name).and_modify(|known| *known = None).or_insert_with(|| Some(id.clone()));
+/// The tool that a model means by its full name, or by another name that no second tool has.
+fn listed(written: &str, question: &Question) -> Option<ToolId> {
+    let mut namesakes = Vec::new();
+    for (server, Tool { name, .. }) in question.tools() {
+        match written.strip_suffix(name) {
+            Some(prefix) if prefix == format!("{server}.") => return Some(ToolId::new(server, name)),
+            Some(prefix) if ["", &format!("{server}__"), &format!("mcp__{server}__")].contains(&prefix) => {
+                namesakes.push(ToolId::new(server, name));
             }
+            _ => {}
         }
-        for (server, tool) in question.tools() {
-            let id = ToolId::new(server, &tool.name);
-            names.insert(name_of(&id), Some(id));
-        }
-        Self(names)
     }
+    namesakes.pop().filter(|_| namesakes.is_empty())
+}
 
-    pub fn find(&self, written: &str, question: &Question) -> Option<ToolId> {
-        let listed = |name: &str| self.0.get(name).cloned().flatten();
-        let Choice { tool, operation } = Choice::parse(written.trim());
-        let mut earlier_calls = question.history.iter().flat_map(|turn| &turn.calls);
-        let is_builtin = tool == BUILTIN
-            || question.builtin.iter().any(|name| name == tool)
-            || earlier_calls.any(|id| id.server.is_none() && id.tool.as_deref() == Some(tool));
-        let with_operation = || Some(ToolId { operation: operation.map(Into::into), ..listed(tool)? });
-        listed(written).or_else(with_operation).or_else(|| is_builtin.then(ToolId::default))
-    }
+pub fn find(written: &str, question: &Question) -> Option<ToolId> {
+    let Choice { tool, operation } = Choice::parse(written.trim());
+    let mut earlier_calls = question.history.iter().flat_map(|turn| &turn.calls);
+    let is_builtin = tool == BUILTIN
+        || question.builtin.iter().any(|name| name == tool)
+        || earlier_calls.any(|id| id.server.is_none() && id.tool.as_deref() == Some(tool));
+    let with_operation = || Some(ToolId { operation: operation.map(Into::into), ..listed(tool, question)? });
+    listed(written, question).or_else(with_operation).or_else(|| is_builtin.then(ToolId::default))
 }
 
 /// The answer on each question, where the reply has exactly one that names only tools which were offered.
 pub fn read(reply: &str, questions: &[&Question]) -> Vec<Option<Answer>> {
-    let names = Names::of(questions[0]);
     // The entries are looked for one by one, so that those before a cut or a slip still count.
     let entries: Vec<Value> = values_in::<Value>(reply).filter(|value| value["needs"].is_array()).collect();
     let is_for = |entry: &Value, id: usize| {
@@ -190,14 +180,14 @@ pub fn read(reply: &str, questions: &[&Question]) -> Vec<Option<Answer>> {
     let answer = |(id, question): (usize, &&Question)| {
         let mut own = entries.iter().filter(|entry| is_for(entry, id));
         let entry = own.next()?;
-        own.all(|other| other == entry).then(|| answer_from(entry, question, &names))?
+        own.all(|other| other == entry).then(|| answer_from(entry, question))?
     };
     (1..).zip(questions).map(answer).collect()
 }
 
-fn answer_from(entry: &Value, question: &Question, names: &Names) -> Option<Answer> {
+fn answer_from(entry: &Value, question: &Question) -> Option<Answer> {
     let tool = |value: &Value| match value {
-        Value::String(name) => names.find(name, question),
+        Value::String(name) => find(name, question),
         Value::Object(_) => serde_json::from_value::<ToolId>(value.clone()).ok(),
         _ => None,
     };

@@ -4,9 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::providers::login::Variables;
 use crate::providers::{Provider, WITHHELD};
-use crate::system::files::TextFile;
 
 /// Lines of `VARIABLE=value`, as a shell takes them. A line with no name, such as a key alone, has the empty name.
 pub fn parse(text: &str) -> Vec<(String, String)> {
@@ -23,10 +21,6 @@ pub fn parse(text: &str) -> Vec<(String, String)> {
         Some((name.to_owned(), unquoted))
     };
     lines.map(|line| named(line).unwrap_or_else(|| (String::new(), line.to_owned()))).collect()
-}
-
-pub fn read(path: &Path) -> std::io::Result<Variables> {
-    Ok(parse(&TextFile::read(path)?.unwrap_or_default().text).into_iter().collect())
 }
 
 pub fn line(name: &str, value: &str) -> String {

@@ -6,6 +6,7 @@
 pub mod clauses;
 
 use super::{Pick, Sample, Shadow, ShadowError};
+use crate::config::ShadowSettings;
 use crate::routing::model::catalog::{Catalog, Tool};
 use crate::routing::model::operation::Choice;
 use crate::routing::model::question::{Answer, Need, Question, ToolId};
@@ -53,6 +54,10 @@ pub struct Fit {
 
 /// All that a local shadow has to do.
 pub trait Ranker: Send {
+    fn load(settings: &ShadowSettings) -> Result<Self, ShadowError>
+    where
+        Self: Sized;
+
     /// The toolset is not empty.
     fn fit(&mut self, tools: &Toolset, text: &str) -> Result<Fit, ShadowError>;
 
@@ -74,7 +79,7 @@ impl<R: Ranker> Shadow for R {
     }
 
     fn ask(&mut self, catalog: &Catalog, text: &str) -> Result<Sample, ShadowError> {
-        pick(self, catalog, text)
+        sample(self, catalog, text)
     }
 
     fn ranker(&mut self) -> Option<&mut dyn Ranker> {
@@ -82,27 +87,19 @@ impl<R: Ranker> Shadow for R {
     }
 }
 
-fn pick(ranker: &mut dyn Ranker, catalog: &Catalog, text: &str) -> Result<Sample, ShadowError> {
+/// The pick for a lone text, with its operation.
+pub fn sample(ranker: &mut dyn Ranker, catalog: &Catalog, text: &str) -> Result<Sample, ShadowError> {
     if catalog.tools().is_empty() {
         return Ok(Sample::default());
     }
     let fit = ranker.fit(&catalog.into(), text)?;
-    let best = catalog.tools()[fit.best].name.clone();
-    let pick = match fit {
-        Fit { is_pick: true, .. } => Pick::Tool(best.clone()),
-        Fit { confidence: Confidence::NoTool, .. } => Pick::None,
-        _ => Pick::Unsure,
+    let best = &catalog.tools()[fit.best];
+    let (pick, operation) = match fit {
+        Fit { is_pick: true, .. } => (Pick::Tool(best.name.clone()), operation(ranker, best, text)?),
+        Fit { confidence: Confidence::NoTool, .. } => (Pick::None, None),
+        _ => (Pick::Unsure, None),
     };
-    Ok(Sample { pick, best: Some(best), ..Sample::default() })
-}
-
-/// The pick for a lone text, with its operation.
-pub fn sample(ranker: &mut dyn Ranker, catalog: &Catalog, text: &str) -> Result<Sample, ShadowError> {
-    let mut sample = pick(ranker, catalog, text)?;
-    if let Some(tool) = sample.pick.tool().and_then(|name| catalog.tool(name)) {
-        sample.operation = operation(ranker, tool, text)?.map(Into::into);
-    }
-    Ok(sample)
+    Ok(Sample { pick, best: Some(best.name.clone()), operation: operation.map(Into::into), ..Sample::default() })
 }
 
 fn answer(ranker: &mut dyn Ranker, question: &Question) -> Result<Answer, ShadowError> {
