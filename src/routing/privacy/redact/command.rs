@@ -1,7 +1,9 @@
 //! Keeps of a server's command only what is known to be harmless. A password can be any word, so no pattern finds it.
 
-use super::text::{entries, is_among};
-use super::value::{FILE_ENDINGS, has_digit};
+use regex::regex;
+
+use super::text::{entries, group, is_among, starts_with_any};
+use super::value::{has_digit, is_file};
 use super::{MARK, redact};
 
 /// The first plain argument of these programs names a package, an image, a script or another program.
@@ -83,7 +85,7 @@ pub fn harmless_words(words: &[String]) -> Vec<String> {
         } else if word.starts_with("--") || (word.starts_with('-') && !is_secret_flag(previous)) {
             let is_switch = is_among(word, SWITCHES)
                 || (is_among(word, "-m -u") && !is_container)
-                || entries("--no- --allow- --experimental-").any(|start| word.starts_with(start));
+                || starts_with_any(word, "--no- --allow- --experimental-");
             let harmless = harmless_flag(word);
             if !(word.contains('=') || harmless != *word || (is_launching && is_switch)) {
                 flag = word;
@@ -144,16 +146,10 @@ fn is_listed(flag: &str) -> bool {
 /// A flag's name is harmless. What is joined to it, as in `-pVALUE` and `--name=VALUE`, is a value.
 fn harmless_flag(word: &str) -> String {
     let (name, joined) = word.split_once('=').map_or((word, None), |(name, joined)| (name, Some(joined)));
-    let is_long = name.strip_prefix("--").is_some_and(|name| {
-        name.split(['-', '_', '.'])
-            .all(|piece| piece.len() < 20 && piece.chars().all(|sign| sign.is_ascii_alphanumeric()))
-    });
+    let is_long = regex!("^--[[:alnum:]]{0,19}(?:[-_.][[:alnum:]]{0,19})*$").is_match(name);
     match joined {
         _ if !is_long && !is_listed(name) && name.chars().count() > 2 => {
-            match name.get(..2).filter(|start| *start != "--") {
-                Some(start) => format!("{start}{MARK}"),
-                None => MARK.into(),
-            }
+            format!("{}{MARK}", name.get(..2).filter(|start| *start != "--").unwrap_or_default())
         }
         Some(joined) if name == "--env" => format!("{name}={}", assignment(joined).unwrap_or(MARK.into())),
         Some(joined) => format!("{name}={}", value(name, joined)),
@@ -189,21 +185,17 @@ fn url(scheme: &str, rest: &str) -> Option<String> {
     let name = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
     let is_host = name.trim_matches(['[', ']']).parse::<std::net::Ipv6Addr>().is_ok()
         || name.replace(MARK, "").chars().all(|sign| sign.is_alphanumeric() || ".-_".contains(sign));
-    let is_scheme = scheme.len() <= 24
-        && scheme.chars().all(|sign| sign.is_ascii_lowercase() || sign.is_ascii_digit() || "+:".contains(sign));
     // A later `@` may end a password that has a slash in it, and then what looks like the host is a part of the login.
-    if !is_host || !is_scheme || tail.contains('@') {
+    if !is_host || !regex!("^[a-z0-9+:]{0,24}$").is_match(scheme) || tail.contains('@') {
         return None;
     }
     let host: Vec<&str> = host.split('.').map(|label| if is_opaque(label) { MARK } else { label }).collect();
     let (path, query) = tail.split_at(tail.find(['?', '#', ';']).unwrap_or(tail.len()));
-    let is_plain = |segment: &&str| {
-        let is_version = segment.strip_prefix('v').is_some_and(|number| number.parse::<u8>().is_ok());
-        segment.is_empty() || is_version || is_among(segment, PATH_WORDS)
-    };
+    let is_version = |segment: &str| segment.strip_prefix('v').is_some_and(|number| number.parse::<u8>().is_ok());
+    let is_plain = |segment: &str| segment.is_empty() || is_version(segment) || is_among(segment, PATH_WORDS);
     let is_local_file = authority.is_empty() && is_path(path);
     let segments: Vec<&str> =
-        path.split('/').map(|segment| if is_local_file || is_plain(&segment) { segment } else { MARK }).collect();
+        path.split('/').map(|segment| if is_local_file || is_plain(segment) { segment } else { MARK }).collect();
     let query = if query.is_empty() { String::new() } else { format!("?{MARK}") };
     Some(format!("{scheme}://{login}{}{}{query}", host.join("."), segments.join("/")))
 }
@@ -217,8 +209,7 @@ fn assignment(word: &str) -> Option<String> {
 }
 
 fn is_variable(name: &str) -> bool {
-    let is_allowed = |sign: char| sign.is_ascii_uppercase() || sign.is_ascii_digit() || sign == '_';
-    !name.is_empty() && name.chars().all(is_allowed) && !is_opaque(name)
+    regex!("^[A-Z0-9_]+$").is_match(name) && !is_opaque(name)
 }
 
 /// Whether the word has the shape of a package, an image, a module or a relative path, perhaps with a version.
@@ -235,29 +226,11 @@ fn is_servers_name(word: &str) -> bool {
     is_name(word) && word.split(['-', '_', '/', '@', ':']).any(|piece| piece == "mcp")
 }
 
-fn is_file(word: &str) -> bool {
-    word.rsplit_once('.').is_some_and(|(_, ending)| is_among(ending, FILE_ENDINGS))
-}
-
 /// Whether the word is a path that starts at a root, a drive, the home folder or the current one.
 fn is_path(word: &str) -> bool {
-    let on_drive = word.strip_prefix(|sign: char| sign.is_ascii_alphabetic()).and_then(|rest| rest.strip_prefix(':'));
-    let in_variable = word
-        .strip_prefix("${")
-        .and_then(|rest| rest.split_once('}'))
-        .filter(|(name, _)| name.chars().all(char::is_alphabetic));
-    let rest = on_drive.or(in_variable.map(|(_, rest)| rest)).unwrap_or_else(|| word.trim_start_matches(['.', '~']));
-    let is_plain = rest
-        .replace("/@", "/")
-        .replace("\\@", "/")
-        .chars()
-        .all(|sign| !sign.is_ascii() || sign.is_ascii_alphanumeric() || " ._-/\\()~',".contains(sign));
-    let is_folder = rest.is_empty() && !word.is_empty() && on_drive.is_none();
-    (is_folder || rest.starts_with(['/', '\\']))
-        && is_plain
-        && !rest.contains(" -")
-        && !is_opaque(word)
-        && redact(word) == word
+    let rest = group(word, regex!(r"(?s)^(?:[a-zA-Z]:([/\\].*)|(?:\$\{[a-zA-Z[:^ascii:]]*\}|[.~]*)([/\\].*|))$"));
+    let is_plain = |rest| regex!(r"^(?:[[:^ascii:][:alnum:] ._()~',-]|[/\\]@?)*$").is_match(rest);
+    !word.is_empty() && rest.is_some_and(is_plain) && !word.contains(" -") && !is_opaque(word) && redact(word) == word
 }
 
 /// Whether the word holds a UUID, or a long unbroken mix of letters and digits.

@@ -1,7 +1,7 @@
 //! Takes secrets out of text before it is written anywhere.
 //!
-//! The hook is a new process for each prompt, so no rule compiles anything. Each one searches for its own words and
-//! looks a bounded way around them, which keeps the time linear.
+//! The hook is a new process for each prompt, so a rule compiles a pattern only once it has found its own words. It
+//! looks a bounded way around them, or reads the text once, which keeps the time linear.
 
 mod command;
 mod named;

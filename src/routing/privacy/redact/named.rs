@@ -1,12 +1,14 @@
 //! Secrets that a name announces: in code and configs, in a field beside the name's own, and in sentences.
 
+use regex::regex;
+
 use super::text::{
-    MARKED, Text, entries, first, is_among, is_quote, is_unspaced, last, leading, line, skip_blanks, skip_space,
+    MARKED, Text, entries, first, group, is_among, is_quote, is_unspaced, last, leading, line, skip_blanks, skip_space,
 };
 use super::value::{
     bare, has_digit, is_code, is_homemade, is_odd, is_opaque, is_place, is_placeholder, quoted, starts_field,
 };
-use super::vocabulary::{CONJUNCTIONS, COPULAS, Kind, LINKS, Name, SETTINGS, TERMS, is_common, is_in_identifier};
+use super::vocabulary::{CONJUNCTIONS, COPULAS, Kind, LINKS, SETTINGS, TERMS, is_common, is_in_identifier};
 
 /// How firmly a value is tied to its name.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -61,14 +63,9 @@ fn is_ticket(value: &str) -> bool {
 }
 
 pub fn assignments<'a>(text: &'a Text) -> Vec<&'a str> {
-    let found = text.names().iter().flat_map(|name| {
-        let whole = &text.plain[name.place.clone()];
-        let declared = typed(text, name.kind, text.after(whole));
-        [
-            declared.or_else(|| assigned(text, name.kind, whole)),
-            enclosed(text, name.kind, whole),
-            spaced(text, name.kind, whole),
-        ]
+    let found = text.names().flat_map(|(kind, name)| {
+        let declared = typed(text, kind, text.after(name));
+        [declared.or_else(|| assigned(text, kind, name)), enclosed(text, kind, name), spaced(text, kind, name)]
     });
     found.flatten().collect()
 }
@@ -80,11 +77,8 @@ fn enclosed<'a>(text: &'a Text, kind: Kind, name: &'a str) -> Option<&'a str> {
         return None;
     }
     let attributes = leading(line(text.after(name)), |sign| sign != '>');
-    let content = skip_space(first(text.after(attributes).strip_prefix('>')?, 4096));
-    let inside = match content.strip_prefix("<![CDATA[") {
-        Some(data) => data.split("]]>").next()?,
-        None => content.split_once('<')?.0,
-    };
+    let content = first(text.after(attributes).strip_prefix('>')?, 4096);
+    let inside = group(content, regex!(r"^\s*(?:<!\[CDATA\[((?s:.*?))\]\]>|([^<]*)<)"))?;
     let tag = leading(&text.plain[text.start(opening)..text.end(name)], |sign| sign != ' ');
     let closes = text.after(inside).trim_start_matches("]]>").strip_prefix("</")?.starts_with(tag);
     Some(inside.trim_end()).filter(|value| closes && is_secret(kind, Tie::Literal, value))
@@ -115,14 +109,11 @@ fn assigned<'a>(text: &'a Text, mut kind: Kind, name: &'a str) -> Option<&'a str
     }
     if operator == "=" && after.starts_with('=') && !rest.starts_with(|sign: char| is_quote(sign) || sign == ' ') {
         // A connection string's password may hold spaces, and within braces a semicolon too.
-        if kind == Kind::Password && before.ends_with(';') {
-            let value = match rest.strip_prefix('{') {
-                Some(inside) => line(inside).split_once('}'),
-                None => line(rest).split_once(';').filter(|(value, _)| value.contains(' ')),
-            };
-            if let Some((value, _)) = value {
-                return Some(value);
-            }
+        if kind == Kind::Password
+            && before.ends_with(';')
+            && let Some(value) = group(line(rest), regex!(r"^(?:\{([^}]*)\}|([^;{][^;]* [^;]*);)"))
+        {
+            return Some(value);
         }
         let value = bare(text, rest);
         if value == name && text.after(value).starts_with([',', ')']) {
@@ -272,8 +263,8 @@ pub fn sibling_values<'a>(text: &'a Text) -> Vec<&'a str> {
     let mut fields = text.find_any("value default parametervalue stringvalue secretstring content <string");
     fields.sort_by_key(|field| text.start(field));
     let mut found = Vec::new();
-    for Name { kind, place } in text.names() {
-        let (before, after) = (last(&text.plain[..place.start], 80), &text.plain[place.end..]);
+    for (kind, name) in text.names() {
+        let (before, after) = (last(text.before(name), 80), text.after(name));
         let label = text.lower(before).trim_end_matches(|sign| is_in_identifier(sign) || "./".contains(sign));
         let word = label.trim_end_matches(|sign| is_quote(sign) || " :=>".contains(sign));
         let is_value = word.len() < label.trim_end().len() || word.ends_with("--name");
@@ -282,27 +273,22 @@ pub fn sibling_values<'a>(text: &'a Text) -> Vec<&'a str> {
         if !is_named && !opens {
             continue;
         }
-        let next = fields.partition_point(|field| text.start(field) < place.end);
-        let is_one_record = |between: &str| {
-            between.len() < 240
-                && !between.contains('}')
-                && !["/>", "\n\n", "><p", "<key"].iter().any(|end| between.contains(end))
-                && !between.split('\n').skip(1).any(|line| line.trim_start().starts_with("- "))
+        let next = fields.partition_point(|field| text.start(field) < text.end(name));
+        let within_record = |one, other| {
+            let between = text.plain.get(text.end(one)..text.start(other))?;
+            (between.len() < 240 && !regex!(r"\}|/>|\n\n|><p|<key|\n\s*- ").is_match(between)).then_some(between)
         };
-        let later =
-            fields[next..].iter().take(3).filter(|field| is_one_record(&text.plain[place.end..text.start(field)]));
-        let earlier = fields[..next].last().filter(|field| {
-            let between = text.plain.get(text.end(field)..place.start);
-            is_named && between.is_some_and(|between| is_one_record(between) && !between.contains('<'))
-        });
+        let later = fields[next..].iter().take(3).filter(|field| within_record(name, field).is_some());
+        let is_earlier = |field| is_named && within_record(field, name).is_some_and(|between| !between.contains('<'));
+        let earlier = fields[..next].last().filter(|field| is_earlier(field));
         found.extend(later.chain(earlier).find_map(|label| {
             let rest = text.after(label);
             if let Some(inside) = rest.strip_prefix('>') {
                 let value = leading(line(inside), |sign| sign != '<');
-                return Some(value).filter(|value| is_secret(*kind, Tie::Literal, value));
+                return Some(value).filter(|value| is_secret(kind, Tie::Literal, value));
             }
             let operator = leading(first(rest, 20), |sign| " :=>".contains(sign));
-            let kind = if *kind == Kind::Key && is_named { Kind::Password } else { *kind };
+            let kind = if kind == Kind::Key && is_named { Kind::Password } else { kind };
             match text.before(label).ends_with("--") {
                 true => field(text, kind, text.after(operator)),
                 false => assigned(text, kind, label),
@@ -314,10 +300,7 @@ pub fn sibling_values<'a>(text: &'a Text) -> Vec<&'a str> {
 
 /// Values in prose, as in "the password for the router is …" and "use … as the token".
 pub fn sentences<'a>(text: &'a Text) -> Vec<&'a str> {
-    let found = text.names().iter().flat_map(|name| {
-        let whole = &text.plain[name.place.clone()];
-        [stated_after(text, name.kind, whole), stated_before(text, name.kind, whole)]
-    });
+    let found = text.names().flat_map(|(kind, name)| [stated_after(text, kind, name), stated_before(text, kind, name)]);
     found.flatten().collect()
 }
 

@@ -1,6 +1,8 @@
 //! Card numbers and e-mail addresses.
 
-use super::text::{Text, first, is_unspaced, last, leading, trailing};
+use regex::regex;
+
+use super::text::{Text, first, group, is_unspaced, last, leading, trailing};
 
 /// Card numbers, whole or in groups. An expiry date or a second number may follow at once.
 pub fn cards<'a>(text: &'a Text) -> Vec<&'a str> {
@@ -52,21 +54,17 @@ pub fn addresses<'a>(text: &'a Text) -> Vec<&'a str> {
     let address = |at: &'a str| {
         let user = trailing(last(text.before(at), 128), |sign| is_letter(sign) || "._%+-'".contains(sign));
         let user = user.trim_start_matches('\'');
-        let mut domain = leading(first(text.after(at), 255), |sign| is_letter(sign) || ".-".contains(sign));
-        loop {
-            let (name, top) = domain.rsplit_once('.')?;
-            let letters = leading(top, char::is_alphabetic);
-            if letters.len() >= 2 && !top[letters.len()..].starts_with(char::is_numeric) {
-                domain = &domain[..name.len() + 1 + letters.len()];
-                break;
-            }
-            domain = name;
+        let domain = leading(first(text.after(at), 255), |sign| is_letter(sign) || ".-".contains(sign));
+        if user.is_empty() || !domain.contains('.') {
+            return None;
         }
+        let domain =
+            group(domain, regex!(r"^(.*\.(?:[a-zA-Z]{2}|[a-zA-Z]?[[:^ascii:]])[a-zA-Z[:^ascii:]]*)(?:[.-]|$)"))?;
         // A Git remote's user is no address, and neither is an image such as `logo@2x.png`.
         let is_image = matches!(domain.as_bytes(), [b'1'..=b'4', b'x', b'.', ..]);
         let is_password =
             text.before(user).ends_with(':') && last(text.before(user), 80).rsplit(' ').next()?.contains("://");
-        let is_address = !user.is_empty() && user != "git" && !is_image && !is_password;
+        let is_address = user != "git" && !is_image && !is_password;
         is_address.then(|| &text.plain[text.start(user)..text.end(domain)])
     };
     text.find("@").into_iter().filter_map(address).collect()

@@ -1,6 +1,8 @@
 //! Secrets that are known by their own shape.
 
-use super::text::{LONG, Text, entries, first, is_among, is_quote, last, leading, line, trailing};
+use regex::regex;
+
+use super::text::{LONG, Text, entries, first, group, is_among, is_quote, last, leading, starts_with_any};
 use super::value::{changes, has_digit};
 use super::vocabulary::is_in_identifier;
 
@@ -34,11 +36,7 @@ pub fn known_tokens<'a>(text: &'a Text) -> Vec<&'a str> {
     let mut found = Vec::new();
     for (shortest, prefixes) in PREFIXES {
         for prefix in entries(prefixes) {
-            for start in text.find(&prefix.to_ascii_lowercase()).into_iter().filter(|start| *start == prefix) {
-                let before = text.before(start);
-                if before.ends_with(|sign: char| sign.is_ascii_alphanumeric()) {
-                    continue;
-                }
+            for start in text.find_any(&prefix.to_ascii_lowercase()).into_iter().filter(|start| *start == prefix) {
                 let rest = first(text.after(start), LONG);
                 let head =
                     leading(rest, |sign| is_in_identifier(sign) || (sign == '.' && prefix.ends_with(['J', '.'])));
@@ -61,65 +59,36 @@ pub fn known_tokens<'a>(text: &'a Text) -> Vec<&'a str> {
         }
     }
     // A Telegram bot's token starts with its number, and Azure and Terraform put their marks in the middle.
-    for mark in [":aa", "q~", ".atlasv1."].into_iter().flat_map(|mark| text.find(mark)) {
-        let is_in_token = |sign: char| is_in_identifier(sign) || "~.".contains(sign);
-        let head = trailing(last(text.before(mark), 20), |sign| sign.is_ascii_alphanumeric() || "_~.".contains(sign));
-        let body = leading(first(text.after(mark), LONG), is_in_token).trim_end_matches('.');
-        let is_marked =
-            mark == ".atlasv1." || (matches!(mark, ":AA" | "Q~") && head.ends_with(|sign: char| sign.is_ascii_digit()));
-        if is_marked && body.len() >= 30 {
-            found.push(&text.plain[text.start(head)..text.end(body)]);
-        }
-    }
-    found
+    let marked = || regex!(r"(?-u)[\w~.]{0,20}(?:\d:AA|\dQ~|\.atlasv1\.)[\w~.-]{29,}[\w~-]");
+    [found, text.search(&[":aa", "q~", ".atlasv1."], marked)].concat()
 }
 
 /// The blocks of PEM, OpenSSH, PGP and PuTTY. One that is cut short takes the rest of the text.
 pub fn private_keys<'a>(text: &'a Text) -> Vec<&'a str> {
-    let mut found: Vec<&str> = Vec::new();
-    for (opening, closing) in [("begin ", "-END "), ("private-lines:", "Private-MAC:")] {
-        let mut done = 0;
-        for start in text.find(opening) {
-            let dashes = trailing(last(text.before(start), 6), |sign| sign == '-' || sign == ' ').trim_start();
-            let title = leading(line(text.after(start)), |sign| sign != '-');
-            let is_key = !dashes.is_empty() && (title.contains("PRIVATE KEY") || title.contains("Static key"));
-            if text.start(start) >= done && (is_key || start == "Private-Lines:") {
-                let rest = text.after(start);
-                done = rest.find(closing).map_or(text.plain.len(), |at| {
-                    let title = leading(line(&rest[at + closing.len()..]), |sign| sign != '-');
-                    text.end(leading(text.after(title), |sign| sign == '-'))
-                });
-                found.push(&text.plain[text.start(dashes)..done]);
-            }
-        }
-    }
-    found
+    let pem = || regex!(r"(?s)-[- ]{0,5}(?i:begin) [^-\n]*(?:PRIVATE KEY|Static key).*?(?:-END [^-\n]*-*|$)");
+    let putty = || regex!(r"(?s)Private-Lines:.*?(?:Private-MAC:[^-\n]*-*|$)");
+    [text.search(&["-begin ", "- begin ", "  begin "], pem), text.search(&["private-lines:"], putty)].concat()
 }
 
 /// A hexadecimal number of 32 digits or more that stands alone is a key, unless it is called a hash or an id, or is as
 /// long as a commit's.
 pub fn hexadecimal_keys<'a>(text: &'a Text) -> Vec<&'a str> {
-    const OTHER_THINGS: &str = "sha md5 hash digest sum commit rev etag fingerprint id trace span container image tx";
+    const OTHER_THINGS: &str = "digest sum commit rev etag fingerprint id trace span container image tx";
     let is_key = |run: &&str| {
         let (before, after) = (last(text.before(run), 40), first(text.after(run), 30));
         // Some services take their key in the path, after the API's version.
-        let is_in_path = before.ends_with('/') && !before.trim_end_matches(['/', '1', '2', '3', '4']).ends_with("/v");
-        let is_alone = !is_in_path && !before.ends_with('@') && !after.starts_with('/') && !after.starts_with("  ");
+        let is_alone = !before.ends_with(['/', '@']) || regex!("/v[/1-4]*/$").is_match(before);
+        let goes_on = regex!(r"^(?:/|  |\.[a-zA-Z[:^ascii:]])").is_match(after);
         let mut words =
             [before, after].into_iter().flat_map(|part| text.lower(part).split(|sign: char| !sign.is_alphanumeric()));
-        let is_other_thing = |word: &str| {
-            is_among(word, OTHER_THINGS) || entries("sha hash checksum md5").any(|start| word.starts_with(start))
-        };
-        is_alone && !is_file_ending(after) && !words.any(is_other_thing)
+        is_alone
+            && !goes_on
+            && !words.any(|word| is_among(word, OTHER_THINGS) || starts_with_any(word, "sha hash checksum md5"))
     };
     let runs = text.plain.split(|sign: char| !sign.is_ascii_alphanumeric());
     runs.filter(|run| run.len() >= 32 && run.len() != 40 && run.bytes().all(|byte| byte.is_ascii_hexdigit()))
         .filter(is_key)
         .collect()
-}
-
-fn is_file_ending(rest: &str) -> bool {
-    rest.strip_prefix('.').is_some_and(|ending| ending.starts_with(char::is_alphabetic))
 }
 
 /// Random base64 keeps changing between capitals, small letters and digits. Names, paths, hashes and UUIDs do not.
@@ -173,8 +142,6 @@ pub fn strong_passwords<'a>(text: &'a Text) -> Vec<&'a str> {
 pub fn password_hashes<'a>(text: &'a Text) -> Vec<&'a str> {
     let starts =
         text.find_any("$1$ $2a$ $2b$ $2y$ $5$ $6$ $y$ $apr1$ $argon2 $scrypt$ $pbkdf2 pbkdf2_sha256$ {sha} {ssha}");
-    let is_in_hash = |sign: char| sign.is_ascii_alphanumeric() || "$./+=,-".contains(sign);
-    let hashes = starts.into_iter().map(|start| (start, leading(first(text.after(start), LONG), is_in_hash)));
-    let long = hashes.filter(|(_, body)| body.len() >= 20);
-    long.map(|(start, body)| &text.plain[text.start(start)..text.end(body.trim_end_matches([',', '.']))]).collect()
+    let body = |start| group(first(text.after(start), LONG), regex!("^[[:alnum:]$./+=,-]{19,}[[:alnum:]$/+=-]"));
+    starts.into_iter().filter_map(|start| Some(&text.plain[text.start(start)..text.end(body(start)?)])).collect()
 }

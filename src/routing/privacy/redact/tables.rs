@@ -1,16 +1,17 @@
 //! Secrets in rows, whose name stands in a heading or nowhere.
 
+use regex::regex;
+
 use super::named::{Tie, is_secret};
-use super::text::{Text, first, is_quote, last, leading, line, skip_space, trailing};
+use super::text::{Text, first, group, is_quote, last, leading, line, skip_space, trailing};
 use super::value::{is_placeholder, quoted};
-use super::vocabulary::Name;
 
 /// The cells under a secret's name, in CSV, a Markdown table or SQL's `INSERT`.
 pub fn columns<'a>(text: &'a Text) -> Vec<&'a str> {
     let (mut found, mut read_until, mut readings) = (Vec::new(), 0, 0);
-    for Name { kind, place } in text.names() {
-        let before = trailing(last(&text.plain[..place.start], 400), |sign| sign != '\n' && sign != '(');
-        let after = leading(line(&text.plain[place.end..]), |sign| sign != ')');
+    for (kind, name) in text.names() {
+        let before = trailing(last(text.before(name), 400), |sign| sign != '\n' && sign != '(');
+        let after = leading(line(text.after(name)), |sign| sign != ')');
         let is_padding = |sign| sign == ' ' || is_quote(sign);
         let edges = [
             before.trim_end_matches(is_padding).chars().next_back(),
@@ -22,7 +23,7 @@ pub fn columns<'a>(text: &'a Text) -> Vec<&'a str> {
         let above = last(text.before(before), 400).strip_suffix('\n').and_then(|above| above.rsplit('\n').next());
         let is_row = above.is_some_and(|above| above.matches(gap).count() == gaps);
         // The same rows are read for only a few names, which bounds the time.
-        readings = if place.start < read_until { readings + 1 } else { 0 };
+        readings = if text.start(name) < read_until { readings + 1 } else { 0 };
         if edges[1].is_some_and(|sign| sign != gap) || is_row || readings > 4 {
             continue;
         }
@@ -37,7 +38,7 @@ pub fn columns<'a>(text: &'a Text) -> Vec<&'a str> {
             let is_value = inside.is_some() || (!is_sql && !cell.contains([' ', '(']));
             // A list of names in code has one on each line, and a comma after it.
             let is_list = gaps == 1 && row.trim_end().ends_with(gap);
-            if is_value && !is_list && is_secret(*kind, Tie::Field, inside.unwrap_or(cell)) {
+            if is_value && !is_list && is_secret(kind, Tie::Field, inside.unwrap_or(cell)) {
                 found.push(inside.unwrap_or(cell));
             }
             rest = text.after(row);
@@ -70,12 +71,8 @@ pub fn secret_manifests<'a>(text: &'a Text) -> Vec<&'a str> {
 /// The lines of PostgreSQL's `.pgpass`, which are `host:port:database:user:password`.
 pub fn password_files<'a>(text: &'a Text) -> Vec<&'a str> {
     let password = |word: &'a str| {
-        let mut fields = word.splitn(5, ':');
-        let (_, port, database, user) = (fields.next()?, fields.next()?, fields.next()?, fields.next()?);
-        let is_port = port == "*" || (port.len() >= 4 && port.parse::<u16>().is_ok());
-        let is_name = |name: &str| name == "*" || (name.starts_with(char::is_alphabetic) && !name.contains(['/', '"']));
-        let is_address = word.chars().all(|sign| sign.is_ascii_hexdigit() || sign == ':');
-        fields.next().filter(|_| is_port && is_name(database) && is_name(user) && !is_address)
+        let row = regex!(r#"^[^:]*:(?:\*|[0-9]{4,5}):(?:(?:\*|[a-zA-Z[:^ascii:]][^:/"]*):){2}(.*)"#);
+        group(word, row).filter(|_| !word.chars().all(|sign| sign.is_ascii_hexdigit() || sign == ':'))
     };
-    text.plain.split_whitespace().filter_map(password).collect()
+    text.plain.split_whitespace().filter(|word| word.matches(':').count() >= 4).filter_map(password).collect()
 }

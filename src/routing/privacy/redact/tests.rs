@@ -246,8 +246,8 @@ fn shapes_numbers_and_phrases_go_whole() {
 }
 
 #[test]
-fn talk_and_code_about_secrets_stay_readable() {
-    let changed: Vec<String> = [
+fn ordinary_requests_and_talk_about_secrets_stay_readable() {
+    for text in [
         "reset my password",
         "fix the login and run mkdir -p build",
         "return Some(Token::op(head));",
@@ -276,12 +276,24 @@ fn talk_and_code_about_secrets_stay_readable() {
         "the key is PROJ-1234, pin version 1.2.3",
         "pull node@sha256:0123456789abcdef and use actions/checkout@v4",
         "https://example.test/search?q=token&code=US",
-    ]
-    .into_iter()
-    .filter(|text| redact(text) != *text)
-    .map(redact)
-    .collect();
-    assert!(changed.is_empty(), "{changed:#?}");
+        "my password is wrong, reset the token counter",
+        "read secret notes2024.txt, open signature img_001.png and sort by primary_key customer_id2",
+        "open sk-learn-tutorial-notebook.ipynb and reset my password: step by step",
+        "open /Users/Robin/Documents/Projects/Reports1",
+        "<task>send Bearer <token> and list my issues</task>",
+        "set `API_KEY=` in .env and then run `npm start`",
+        r#"open "http://localhost:3000" or http://localhost:3000/a@b"#,
+        "set TOKEN_LIMIT=100000 and API_KEY_FILE=/run/key1, then explain the --client-secret option",
+        "explain basic authentication and bearer tokens",
+        "clone git@github.com:a/b.git, install left-pad@1.3.0 and @scope/pkg@latest, open logo@2x.png",
+        "order 4111 1111 1111 1112 of 2026-01-31 12:00, at 1767225600000 or 0.4111111111111111",
+        "show commit 9fceb02d0ae598e95dc970b74767f19372d61af8",
+        "open 123e4567-e89b-12d3-a456-426614174000 in https://example.test:8080/a@b",
+        "rename AbstractSingletonProxyFactoryBean2Impl to Quarterly_Report_2026_Final_Version_3",
+        "ask-the-task-force-about-risk-management ファイルを表示",
+    ] {
+        assert_eq!(redact(text), text);
+    }
 }
 
 #[test]
@@ -379,29 +391,6 @@ fn secrets_go_as_they_are_pasted_from_code_logs_and_configs() {
     assert_eq!(redact(&format!(r"keys:\n{key}")), r"keys:\n[redacted]");
     assert_eq!(redact("open /u?mail=bob%40corp.example&x=1"), "open /u?mail=[redacted]&x=1");
     assert_eq!(redact("card 4111 - 1111 - 1111 - 1111 - thanks"), "card [redacted] - thanks");
-}
-
-#[test]
-fn ordinary_requests_are_untouched() {
-    for text in [
-        "my password is wrong, reset the token counter",
-        "read secret notes2024.txt, open signature img_001.png and sort by primary_key customer_id2",
-        "open sk-learn-tutorial-notebook.ipynb and reset my password: step by step",
-        "open /Users/Robin/Documents/Projects/Reports1",
-        "<task>send Bearer <token> and list my issues</task>",
-        "set `API_KEY=` in .env and then run `npm start`",
-        r#"open "http://localhost:3000" or http://localhost:3000/a@b"#,
-        "set TOKEN_LIMIT=100000 and API_KEY_FILE=/run/key1, then explain the --client-secret option",
-        "explain basic authentication and bearer tokens",
-        "clone git@github.com:a/b.git, install left-pad@1.3.0 and @scope/pkg@latest, open logo@2x.png",
-        "order 4111 1111 1111 1112 of 2026-01-31 12:00, at 1767225600000 or 0.4111111111111111",
-        "show commit 9fceb02d0ae598e95dc970b74767f19372d61af8",
-        "open 123e4567-e89b-12d3-a456-426614174000 in https://example.test:8080/a@b",
-        "rename AbstractSingletonProxyFactoryBean2Impl to Quarterly_Report_2026_Final_Version_3",
-        "ask-the-task-force-about-risk-management ファイルを表示",
-    ] {
-        assert_eq!(redact(text), text);
-    }
 }
 
 #[test]

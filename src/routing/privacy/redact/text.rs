@@ -1,11 +1,10 @@
 //! The one spelling of a text that the rules read, and the way back to what was written.
 
-use std::cell::OnceCell;
-
 use memchr::memmem;
+use regex::Regex;
 
 use super::MARK;
-use super::vocabulary::{self, Name};
+use super::vocabulary::{self, Kind, Name};
 
 /// This sign stands for a `MARK` that the text holds already.
 pub const MARKED: char = '\u{1a}';
@@ -20,7 +19,7 @@ pub struct Text<'a> {
     lower: String,
     /// For each byte of the plain text, and for its end, the place in the source.
     places: Vec<usize>,
-    names: OnceCell<Vec<Name>>,
+    names: Vec<Name>,
 }
 
 impl<'a> Text<'a> {
@@ -36,7 +35,8 @@ impl<'a> Text<'a> {
             at += length;
         }
         places.push(at);
-        Self { source, plain, lower, places, names: OnceCell::new() }
+        let text = Self { source, plain, lower, places, names: Vec::new() };
+        Self { names: vocabulary::names(&text), ..text }
     }
 
     /// Where a part starts. Every method takes its parts from `plain`.
@@ -77,8 +77,16 @@ impl<'a> Text<'a> {
     }
 
     /// The words that announce a secret.
-    pub fn names(&self) -> &[Name] {
-        self.names.get_or_init(|| vocabulary::names(self))
+    pub fn names(&self) -> impl Iterator<Item = (Kind, &str)> {
+        self.names.iter().map(|(kind, place)| (*kind, &self.plain[place.clone()]))
+    }
+
+    /// The [`group`] of each match. The pattern is compiled only for a text that has one of the cues.
+    pub fn search(&self, cues: &[&str], pattern: fn() -> &'static Regex) -> Vec<&str> {
+        if !cues.iter().any(|cue| self.lower.contains(cue)) {
+            return Vec::new();
+        }
+        pattern().captures_iter(&self.plain).filter_map(|found| Some(found.iter().flatten().last()?.as_str())).collect()
     }
 
     /// The source with a mark in the place of each secret. Secrets that overlap get one mark.
@@ -162,6 +170,10 @@ pub fn is_among(word: &str, list: &str) -> bool {
         && found.any(|at| is_gap(bytes[..at].last()) && is_gap(bytes.get(at + word.len())))
 }
 
+pub fn starts_with_any(part: &str, list: &str) -> bool {
+    entries(list).any(|start| part.starts_with(start))
+}
+
 pub fn is_quote(sign: char) -> bool {
     matches!(sign, '"' | '\'' | '`')
 }
@@ -169,6 +181,11 @@ pub fn is_quote(sign: char) -> bool {
 /// Thai, Lao, Burmese, Khmer, Chinese and Japanese put no spaces between words, and Korean none before a particle.
 pub fn is_unspaced(sign: char) -> bool {
     matches!(sign, '\u{e00}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3040}'..='\u{d7af}')
+}
+
+/// The last group that takes part in the first match, or else the whole match.
+pub fn group<'a>(part: &'a str, pattern: &Regex) -> Option<&'a str> {
+    Some(pattern.captures(part)?.iter().flatten().last()?.as_str())
 }
 
 /// At most so many bytes from the start.

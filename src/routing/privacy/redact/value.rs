@@ -1,9 +1,9 @@
 //! Where a value ends, and what it looks like.
 
-use super::text::{LONG, MARKED, Text, entries, first, is_among, is_quote, is_unspaced, leading};
+use super::text::{LONG, MARKED, Text, entries, first, is_among, is_quote, is_unspaced, leading, starts_with_any};
 use super::vocabulary::{KEYWORDS, is_in_identifier};
 
-pub const FILE_ENDINGS: &str = "txt md json yaml yml toml xml ini conf cfg env csv log pdf png jpg svg html css js mjs \
+const FILE_ENDINGS: &str = "txt md json yaml yml toml xml ini conf cfg env csv log pdf png jpg svg html css js mjs \
     cjs jsx ts tsx py rb rs go java kt php cs sh ps1 bat cmd exe jar dll sql db sqlite pem crt key docx xlsx zip";
 
 /// What stands between the quotes at the start. The closing quote is the one that is escaped as the opening one is.
@@ -66,7 +66,7 @@ pub fn is_placeholder(value: &str) -> bool {
     };
     !value.contains(char::is_alphanumeric)
         || value.starts_with(MARKED)
-        || ["${", "$(", "{{", "#{", "<%", "%(", "&'"].iter().any(|start| value.starts_with(start))
+        || starts_with_any(value, "${ $( {{ #{ <% %( &'")
         || value.strip_prefix(['$', '%']).is_some_and(|name| is_variable(name.trim_end_matches('%')))
         || (value.starts_with(['<', '{', '[']) && (!has_digit(value) || value.contains(['_', '.'])))
         || value.chars().all(|sign| matches!(sign, 'x' | 'X' | '.'))
@@ -78,9 +78,13 @@ pub fn is_place(value: &str) -> bool {
     let is_path =
         value.strip_prefix('/').is_some_and(|path| path.contains('/') && path.starts_with(char::is_alphabetic));
     (is_path && !value.contains(['+', '=']))
-        || ["./", "../", "~/", "http://", "https://"].iter().any(|start| value.starts_with(start))
+        || starts_with_any(value, "./ ../ ~/ http:// https://")
         || value.get(1..3) == Some(":\\")
-        || value.rsplit_once('.').is_some_and(|(_, ending)| is_among(ending, FILE_ENDINGS))
+        || is_file(value)
+}
+
+pub fn is_file(value: &str) -> bool {
+    value.rsplit_once('.').is_some_and(|(_, ending)| is_among(ending, FILE_ENDINGS))
 }
 
 /// Whether an unquoted value is a call, an index, a generic type or a member, as in `settings.db.password`.

@@ -109,12 +109,8 @@ pub fn is_common(lower: &str) -> bool {
     is_among(lower, COMMON) || lower.contains(|sign| "忘怎吗呢不没请請如何错錯了的をがはですま요까다".contains(sign))
 }
 
-#[derive(Debug)]
-pub struct Name {
-    pub kind: Kind,
-    /// The whole identifier that holds the word, as in `DB_PASSWORD_PROD`.
-    pub place: Range<usize>,
-}
+/// What a word announces, and the whole identifier that holds it, as in `DB_PASSWORD_PROD`.
+pub type Name = (Kind, Range<usize>);
 
 pub fn is_in_identifier(sign: char) -> bool {
     sign.is_ascii_alphanumeric() || matches!(sign, '_' | '-')
@@ -133,8 +129,8 @@ pub fn names(text: &Text) -> Vec<Name> {
             names.extend(text.find(start).into_iter().filter_map(|found| name(text, found, entry, kind)));
         }
     }
-    names.sort_by_key(|name| (name.place.end, name.kind));
-    names.dedup_by_key(|name| name.place.end);
+    names.sort_by_key(|(kind, place)| (place.end, *kind));
+    names.dedup_by_key(|(_, place)| place.end);
     names
 }
 
@@ -181,7 +177,7 @@ fn name(text: &Text, found: &str, entry: &str, mut kind: Kind) -> Option<Name> {
     } else if is_verb && !is_variable {
         kind = Kind::Vague;
     }
-    Some(Name { kind, place })
+    Some((kind, place))
 }
 
 fn is_same_word(one: u8, next: u8) -> bool {

@@ -1,6 +1,8 @@
 //! Secrets in addresses and in HTTP's headers.
 
-use super::text::{LONG, Text, first, is_among, is_quote, is_unspaced, last, leading, skip_blanks, trailing};
+use regex::regex;
+
+use super::text::{LONG, Text, first, group, is_among, is_quote, is_unspaced, last, leading, skip_blanks, trailing};
 use super::value::{bare, has_digit, is_odd, is_opaque, is_placeholder};
 use super::vocabulary::is_in_identifier;
 
@@ -10,39 +12,30 @@ fn is_in_url(sign: char) -> bool {
 
 /// The password before a host: in a URL, in Go's `user:…@tcp(db)`, and in Oracle's `user/…@db:1521`.
 pub fn logins<'a>(text: &'a Text) -> Vec<&'a str> {
+    const ORACLE: &str = "sqlplus expdp impdp rman sqlldr connect conn";
     let mut found = Vec::new();
     for at in text.find("@") {
         let word = trailing(last(text.before(at), 2 * LONG), |sign| !sign.is_whitespace() && sign != '"');
-        let host = leading(first(text.after(at), LONG), is_in_url);
         if let Some((scheme, login)) = word.rsplit_once("://") {
             let (user, password) = login.split_once(':').unwrap_or((login, &login[login.len()..]));
-            let after_digits = password.trim_start_matches(|sign: char| sign.is_ascii_digit());
-            let is_port = after_digits.len() < password.len() && after_digits.starts_with(['/', '?']);
-            let is_web = scheme.trim_end_matches('s').ends_with("http");
-            let is_in_path = user.contains(['/', '?']) || (is_port && is_web);
-            if !is_in_path && !password.ends_with('/') {
+            let is_port = scheme.trim_end_matches('s').ends_with("http") && regex!("^[0-9]+[/?]").is_match(password);
+            if !user.contains(['/', '?']) && !is_port && !password.ends_with('/') {
                 found.push(password);
                 found.extend(Some(user).filter(|user| is_opaque(user)));
             }
-            continue;
-        }
-        let login = word.rsplit_once("thin:").map_or(word, |(_, login)| login);
-        let login = &login[leading(login, |sign| is_in_identifier(sign) || is_quote(sign)).len()..];
-        let login = login
-            .strip_prefix('=')
-            .map_or(login, |value| value.trim_start_matches(|sign| is_in_identifier(sign) || is_quote(sign)));
-        let name = leading(host, |sign| is_in_identifier(sign) || sign == '.');
-        let is_service = host[name.len()..].starts_with([':', '/', '(']) && !name.starts_with("sha");
-        let is_oracle = last(text.before(word), 40)
-            .split_whitespace()
-            .any(|word| is_among(word, "sqlplus expdp impdp rman sqlldr connect conn"));
-        let is_login = match login.chars().next() {
-            Some(':') => (is_service || is_odd(login)) && !name.starts_with("sha") && !login.contains('/'),
-            Some('/') => (is_service || is_oracle) && !login[1..].contains('/') && !word.starts_with(['@', '/']),
-            _ => false,
-        };
-        if is_login && !login.contains(['[', '(']) {
-            found.push(&login[1..]);
+        } else if word.contains([':', '/'])
+            && let Some(login) = group(word, regex!(r"^(?:.*thin:)?[[:word:]'`-]*(?:=[[:word:]'`-]*)?([:/][^/\[(]*)$"))
+        {
+            let host = first(text.after(at), LONG);
+            let is_service = regex!("^[[:word:].-]*[:/(]").is_match(host) && !host.starts_with("sha");
+            let is_oracle = last(text.before(word), 40).split_whitespace().any(|word| is_among(word, ORACLE));
+            let is_login = match login.starts_with(':') {
+                true => is_service || (is_odd(login) && !host.starts_with("sha")),
+                false => (is_service || is_oracle) && !word.starts_with('/'),
+            };
+            if is_login {
+                found.push(&login[1..]);
+            }
         }
     }
     found.retain(|secret| !is_placeholder(secret));
@@ -82,6 +75,7 @@ pub fn webhooks<'a>(text: &'a Text) -> Vec<&'a str> {
 }
 
 pub fn authorizations<'a>(text: &'a Text) -> Vec<&'a str> {
+    const SCHEMES: &str = "bearer basic token bot apikey api-key key ssws splunk ntlm negotiate oauth";
     let mut found = Vec::new();
     for scheme in text.find_any("bearer basic") {
         let value = bare(text, skip_blanks(text.after(scheme)));
@@ -97,10 +91,7 @@ pub fn authorizations<'a>(text: &'a Text) -> Vec<&'a str> {
         let word = bare(text, text.after(operator));
         if !operator.contains([':', '=', '"', '\'']) {
             continue;
-        } else if is_among(
-            text.lower(word),
-            "bearer basic token bot apikey api-key key ssws splunk ntlm negotiate oauth",
-        ) {
+        } else if is_among(text.lower(word), SCHEMES) {
             found.push(bare(text, skip_blanks(text.after(word))));
         } else if word.len() >= 8 && is_odd(word) {
             found.push(word);
