@@ -73,13 +73,14 @@ pub struct SpoolWriter {
     lines: Vec<u8>,
     /// The callers in those lines, with their JSON, which is half of an event.
     callers: foldhash::HashMap<u64, (Caller, String)>,
-    losses: Losses,
+    pub losses: Losses,
     seq: i64,
     has_news: bool,
     /// The time in a file's name: its latest event's. It never steps back, since names must sort in order.
     named_at: Millis,
     size: Option<Size>,
-    is_failing: bool,
+    /// The last events were not written. The store may then lack the catalogue, so the next file begins with it.
+    pub is_failing: bool,
 }
 
 impl SpoolWriter {
@@ -148,17 +149,8 @@ impl SpoolWriter {
         self.has_news = true;
     }
 
-    /// The losses since this was last called.
-    pub fn take_losses(&mut self) -> Losses {
-        std::mem::take(&mut self.losses)
-    }
-
     pub fn unwritten(&self) -> usize {
         self.lines.len()
-    }
-
-    pub fn is_failing(&self) -> bool {
-        self.is_failing
     }
 
     /// Writes what was appended, or drops it.
@@ -194,11 +186,6 @@ impl SpoolWriter {
             self.has_news = false;
         }
         written
-    }
-
-    /// The store may lack the catalogue, so the next file begins with it.
-    pub fn doubt_catalog(&mut self) {
-        self.is_failing = true;
     }
 
     /// Leaves a count of lost events, and nothing about whose they were.

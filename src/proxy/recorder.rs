@@ -189,7 +189,7 @@ impl Recorder {
     }
 
     pub fn take_losses(&mut self) -> Losses {
-        self.spool.take_losses()
+        std::mem::take(&mut self.spool.losses)
     }
 
     pub fn unwritten(&self) -> usize {
@@ -199,11 +199,11 @@ impl Recorder {
     /// False if the events were lost.
     pub fn write(&mut self, catalog: Option<&Listed>) -> bool {
         if !matches!(self.policy, RecordingPolicy::Allowed(_)) {
-            self.spool.doubt_catalog();
+            self.spool.is_failing = true;
         } else if let Err(error) = self.spool.flush_with(catalog) {
             self.complain(format!("cannot write to {}: {error}", self.home.spool().display()));
         }
-        !self.spool.is_failing()
+        !self.spool.is_failing
     }
 
     pub fn finish(self) {
@@ -218,7 +218,7 @@ impl Recorder {
         let Some((_, start)) = self.monitor_check.filter(|(due, _)| Instant::now() >= *due) else { return };
         self.monitor_check = Some((Instant::now() + MONITOR_CHECK, start));
         // A spool that is full needs the monitor most. One that cannot be written has been complained of.
-        if let (Err(error), false) = (start(&self.home), self.spool.is_failing()) {
+        if let (Err(error), false) = (start(&self.home), self.spool.is_failing) {
             self.monitor_check = None;
             notice(format!("cannot start the monitor: {error}. Calls are still recorded; run `routewatch serve`."));
         }

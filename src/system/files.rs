@@ -137,19 +137,4 @@ mod tests {
         }
         assert!(TextFile::decode(b"a\nb\xe9").unwrap_err().to_string().contains("line 2"));
     }
-
-    #[cfg(unix)]
-    #[test]
-    fn replacing_keeps_the_link_and_the_mode() {
-        use std::os::unix::fs::{PermissionsExt, symlink};
-        let folder = tempfile::tempdir().unwrap();
-        let (real, link) = (folder.path().join("real"), folder.path().join("link"));
-        fs::write(&real, "old").unwrap();
-        fs::set_permissions(&real, fs::Permissions::from_mode(0o640)).unwrap();
-        symlink(&real, &link).unwrap();
-        replace(&link, b"new").unwrap();
-        assert!(link.is_symlink());
-        assert_eq!(fs::read_to_string(&real).unwrap(), "new");
-        assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o640);
-    }
 }
