@@ -20,7 +20,7 @@ use crate::routing::model::local::Local;
 use crate::routing::model::records::Key;
 use crate::routing::{MINUTE, Millis, SECOND};
 use crate::shadow::{Allowance, ShadowError};
-use crate::store::work::{LEASE, Lease};
+use crate::store::work::LEASE;
 use crate::store::{Filter, Store};
 use crate::system::locks::Presence;
 use crate::system::{self, unique_id};
@@ -182,14 +182,14 @@ impl Worker {
             Model::Local(_) | Model::Encoder(_) => 128,
             _ => 32,
         };
-        let mut lease = self.store.lease_next(&self.work, self.cursor, most).await?;
-        if lease.jobs.is_empty() && self.cursor > 0 {
+        let mut jobs = self.store.lease_next(&self.work, self.cursor, most).await?;
+        if jobs.is_empty() && self.cursor > 0 {
             self.cursor = 0;
-            lease = self.store.lease_next(&self.work, 0, most).await?;
+            jobs = self.store.lease_next(&self.work, 0, most).await?;
         }
-        let keys: Vec<Key> = lease.jobs.iter().map(|job| job.ticket.key).collect();
+        let keys: Vec<Key> = jobs.iter().map(|job| job.ticket.key).collect();
         let (Some(&first), Some(&last)) = (keys.first(), keys.last()) else { return Ok(0) };
-        let is_answered = self.replay(lease, Draw::SURE, None).await.inspect_err(|_| self.cursor = first)?;
+        let is_answered = self.replay(jobs, Draw::SURE, None).await.inspect_err(|_| self.cursor = first)?;
         if is_answered && !self.is_live() {
             self.cursor = last;
             self.end_sampling_before(last).await?;
@@ -208,17 +208,17 @@ impl Worker {
             self.queue.plan(size, due, outlook.as_ref());
         }
         while let Some(lot) = self.queue.next() {
-            let lease = self.store.lease(&self.work, &lot.keys).await?;
-            if !lease.jobs.is_empty() {
-                return self.replay_lot(lot, lease).await;
+            let jobs = self.store.lease(&self.work, &lot.keys).await?;
+            if !jobs.is_empty() {
+                return self.replay_lot(lot, jobs).await;
             }
         }
         Ok(0)
     }
 
-    async fn replay_lot(&mut self, lot: Lot, lease: Lease) -> Result<usize> {
-        let (count, outlook) = (lease.jobs.len(), self.outlook().await?);
-        let is_answered = match self.replay(lease, lot.draw, outlook).await {
+    async fn replay_lot(&mut self, lot: Lot, jobs: Vec<Job>) -> Result<usize> {
+        let (count, outlook) = (jobs.len(), self.outlook().await?);
+        let is_answered = match self.replay(jobs, lot.draw, outlook).await {
             Ok(is_answered) => is_answered,
             Err(error) => {
                 self.queue.note_setback(lot);
@@ -247,9 +247,8 @@ impl Worker {
             }
             if !batch.done.is_empty() {
                 let keys: Vec<Key> = batch.done.iter().map(|(ticket, _)| ticket.key).collect();
-                let lease = self.store.lease(&self.work, &keys).await?;
-                left_out += lease.jobs.len();
-                self.store.finish(&self.work, lease, &batch.done).await?;
+                left_out += self.store.lease(&self.work, &keys).await?.len();
+                self.store.finish(&self.work, &batch.done).await?;
             }
         }
         Ok(left_out)
@@ -273,8 +272,8 @@ impl Worker {
     }
 
     /// Stores the shadow's readings of the leased turns, and returns whether it answered on any.
-    async fn replay(&mut self, mut lease: Lease, draw: Draw, outlook: Option<Outlook>) -> Result<bool> {
-        let mut batch = self.batch(std::mem::take(&mut lease.jobs)).await?;
+    async fn replay(&mut self, jobs: Vec<Job>, draw: Draw, outlook: Option<Outlook>) -> Result<bool> {
+        let mut batch = self.batch(jobs).await?;
         let name = &self.work.shadow.clone();
         batch.apply(draw);
         if self.is_live() && self.is_language_model() {
@@ -295,7 +294,7 @@ impl Worker {
         if let Some(Outlook { now, samples, .. }) = deposit {
             self.store.hold_requests(name, now, -i64::from(samples)).await?;
         }
-        self.store.finish(&self.work, lease, &batch.done).await?;
+        self.store.finish(&self.work, &batch.done).await?;
         if let Err(problem) = outcome {
             if !matches!(problem, ShadowError::OutOfTime) {
                 self.store.note_shadow(name, Some(&problem.to_string())).await?;

@@ -7,7 +7,6 @@ use anyhow::Result;
 use super::{Filter, Store};
 use crate::routing::Millis;
 use crate::routing::judge::verdict::Skip;
-use crate::routing::model::records::connection::ASKED;
 use crate::routing::model::turn::Route;
 use crate::routing::stats::counted::{CountedPair, Member};
 
@@ -76,9 +75,8 @@ impl Store {
             }
         };
         self.each_group(&Filter { since: Millis::MIN, ..Filter::default() }, add).await?;
-        let connections =
-            sqlx::query_as("SELECT host, server, MAX(seen_at) FROM writers WHERE server <> '' AND id NOT LIKE $1 || '%' GROUP BY host, server").bind(ASKED);
-        for (host, server, at) in connections.fetch_all(&self.pool).await? {
+        let latest = "SELECT host, server, MAX(traffic_at) FROM writers WHERE traffic_at IS NOT NULL GROUP BY 1, 2";
+        for (host, server, at) in sqlx::query_as(latest).fetch_all(&self.pool).await? {
             activity.traffic.entry((host, server)).or_default().last_at = Some(at);
         }
         Ok(activity)

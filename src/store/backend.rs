@@ -13,7 +13,7 @@ use sqlx::any::AnyPoolOptions;
 use sqlx::{Any, AnyConnection, AnyPool, AssertSqlSafe, Connection, Row, Transaction};
 
 use super::fault::Fault;
-use super::{Store, pooler};
+use super::{Store, migrate, pooler};
 use crate::config::{Home, StoreSettings};
 use crate::routing::Millis;
 use crate::system::{self, files, locks, notice};
@@ -27,32 +27,6 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// One process at a time migrates a schema. The release of format 7 takes this lock for every change, so it waits too.
 const MIGRATION_LOCK: &str = "SELECT pg_advisory_xact_lock(19464, hashtext(COALESCE(current_schema(), '')))::TEXT";
 pub const IN_USE: &str = "store.lock";
-pub const TABLES: [&str; 24] = [
-    "aliases",
-    "answers",
-    "blocks",
-    "budgets",
-    "builtins",
-    "catalogs",
-    "dismissals",
-    "exporters",
-    "homes",
-    "hosts",
-    "leases",
-    "locks",
-    "marks",
-    "notes",
-    "origin",
-    "purges",
-    "rollups",
-    "servers",
-    "shadows",
-    "tags",
-    "tallies",
-    "totals",
-    "turns",
-    "writers",
-];
 
 /// What a change does, which on PostgreSQL decides what it may run beside. On SQLite there is one change at a time.
 #[derive(Debug, Clone, Copy)]
@@ -298,7 +272,7 @@ impl Store {
                 "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size".into()
             }
             Backend::Postgres(_) => {
-                format!("SELECT SUM(pg_total_relation_size(name))::BIGINT FROM unnest('{{{}}}'::regclass[]) AS name", TABLES.join(","))
+                format!("SELECT SUM(pg_total_relation_size(name))::BIGINT FROM unnest('{{{}}}'::regclass[]) AS name", migrate::tables())
             }
         };
         let size: i64 = sqlx::query_scalar(AssertSqlSafe(size)).fetch_one(&self.pool).await?;
@@ -323,10 +297,6 @@ impl Store {
 
     /// Writes the files afresh, so that they hold nothing that has been deleted. Without room for that, SQLite's is wiped.
     pub(super) async fn compact(&self) -> Result<()> {
-        let statements = match self.backend {
-            Backend::Sqlite(_) => vec!["VACUUM".to_owned()],
-            Backend::Postgres(_) => TABLES.iter().map(|table| format!("VACUUM (FULL, ANALYZE) {table}")).collect(),
-        };
         let unfinished = |cause: String| {
             anyhow!("the rows are deleted, but the store's files may still hold them: {cause}. Run `purge` again")
         };
@@ -336,8 +306,9 @@ impl Store {
         if self.is_shared() && sqlx::query(may_rewrite).fetch_optional(&self.pool).await?.is_none() {
             return Err(unfinished("only the role that owns the tables can rewrite them".into()));
         }
-        for statement in statements {
-            let Err(error) = sqlx::raw_sql(AssertSqlSafe(statement)).execute(&self.pool).await else { continue };
+        let vacuum =
+            if self.is_shared() { format!("VACUUM (FULL, ANALYZE) {}", migrate::tables()) } else { "VACUUM".into() };
+        if let Err(error) = sqlx::raw_sql(AssertSqlSafe(vacuum)).execute(&self.pool).await {
             let error = anyhow::Error::from(error);
             if self.is_shared() || Fault::of(&error) != Some(Fault::DiskFull) {
                 return Err(unfinished(error.to_string()));

@@ -29,7 +29,8 @@ struct Summary {
     first_at: Millis,
     last_at: Millis,
     kept_from: Millis,
-    has_spent_text: bool,
+    /// It is 1 if any turn has spent text, and otherwise 0.
+    has_spent_text: i64,
 }
 
 #[derive(Default)]
@@ -37,13 +38,12 @@ pub(super) struct Summaries(BTreeMap<i64, Summary>);
 
 impl Summaries {
     pub fn add(&mut self, turn: &TurnRecord) {
-        let empty =
-            Summary { first_at: Millis::MAX, last_at: Millis::MIN, kept_from: Millis::MAX, has_spent_text: false };
+        let empty = Summary { first_at: Millis::MAX, last_at: Millis::MIN, kept_from: Millis::MAX, has_spent_text: 0 };
         let block = self.0.entry(turn.key / BLOCK).or_insert(empty);
         block.first_at = block.first_at.min(turn.at);
         block.last_at = turn.calls.iter().map(|call| call.at).fold(block.last_at.max(turn.at), Millis::max);
         block.kept_from = block.kept_from.min(turn.kept_from());
-        block.has_spent_text |= turn.has_spent_text();
+        block.has_spent_text |= i64::from(turn.has_spent_text());
     }
 }
 
@@ -61,7 +61,16 @@ impl Change {
             widened.join(", ")
         );
         let rows = blocks.iter().map(|(&number, block)| {
-            row![number, 1, system::now(), true, block.first_at, block.last_at, block.kept_from, block.has_spent_text]
+            row![
+                number,
+                1_i64,
+                system::now(),
+                1_i64,
+                block.first_at,
+                block.last_at,
+                block.kept_from,
+                block.has_spent_text
+            ]
         });
         self.write(&upsert, rows.collect()).await?;
         self.run(format!("DELETE FROM rollups WHERE block IN ({})", listed(&blocks.into_keys().collect::<Vec<_>>())))
@@ -149,7 +158,7 @@ impl Change {
              WHERE number = $1 AND version = $2 AND is_stale = 1",
         );
         let update = update.bind(number).bind(version).bind(block.first_at).bind(block.last_at).bind(block.kept_from);
-        if update.bind(i64::from(block.has_spent_text)).execute(&mut *self.db).await?.rows_affected() > 0 {
+        if update.bind(block.has_spent_text).execute(&mut *self.db).await?.rows_affected() > 0 {
             self.write("INSERT INTO rollups VALUES {rows}", vec![row![number, body]]).await?;
         }
         Ok(())

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use dashmap::DashMap;
 use sqlx::AnyConnection;
 
 use super::Store;
 use super::change::Change;
+use super::connections::OPEN;
 use super::rows::row;
 use crate::routing::Millis;
 use crate::routing::model::catalog::Catalog;
@@ -26,55 +26,43 @@ pub struct ServerRecord {
     pub connections: i64,
 }
 
-#[derive(Debug, Clone, Default)]
-pub(super) struct CatalogCache(Arc<DashMap<String, Arc<Catalog>>>);
-
-impl CatalogCache {
-    pub fn clear(&self) {
-        self.0.clear();
-    }
-
-    pub async fn get(&self, db: &mut AnyConnection, hash: &str) -> Result<Option<Arc<Catalog>>> {
-        if let Some(catalog) = self.0.get(hash) {
+impl Store {
+    pub(super) async fn read_catalog(&self, db: &mut AnyConnection, hash: &str) -> Result<Option<Arc<Catalog>>> {
+        if let Some(catalog) = self.catalogs.get(hash) {
             return Ok(Some(catalog.clone()));
         }
         let tools: Option<String> =
             sqlx::query_scalar("SELECT tools FROM catalogs WHERE hash = $1").bind(hash).fetch_optional(db).await?;
         let Some(tools) = tools else { return Ok(None) };
         let catalog = Arc::new(Catalog::stored(hash, serde_json::from_str(&tools)?));
-        if self.0.len() >= CACHED {
-            self.0.clear();
+        if self.catalogs.len() >= CACHED {
+            self.catalogs.clear();
         }
-        self.0.insert(hash.to_owned(), catalog.clone());
+        self.catalogs.insert(hash.to_owned(), catalog.clone());
         Ok(Some(catalog))
     }
-}
 
-impl Store {
     /// Every server that has been wrapped or named in a turn, by name.
     pub async fn servers(&self) -> Result<Vec<ServerRecord>> {
         let present_since = self.clock().await? - super::team::ABSENCE;
         let mut db = self.pool.acquire().await?;
         let rows: Vec<(_, _, Option<String>, _, _, _)> = sqlx::query_as(
             "SELECT name, command, catalog, catalog_at, catalog_version,
-                    (SELECT COUNT(*) FROM writers WHERE server = name AND closed_at IS NULL
+                    (SELECT COUNT(*) FROM writers WHERE server = name AND open_until = $3
                        AND (home = $1 OR home IN (SELECT id FROM homes WHERE seen_at > $2)))
              FROM servers ORDER BY name",
         )
         .bind(self.home_id())
         .bind(present_since)
+        .bind(OPEN)
         .fetch_all(&mut *db)
         .await?;
         let mut servers = Vec::new();
         for (name, command, hash, catalog_at, catalog_version, connections) in rows {
-            let catalog = if let Some(hash) = hash { self.catalogs.get(&mut db, &hash).await? } else { None };
+            let catalog = if let Some(hash) = hash { self.read_catalog(&mut db, &hash).await? } else { None };
             servers.push(ServerRecord { name, command, catalog, catalog_at, catalog_version, connections });
         }
         Ok(servers)
-    }
-
-    pub async fn catalog(&self, hash: &str) -> Result<Option<Arc<Catalog>>> {
-        self.catalogs.get(&mut *self.pool.acquire().await?, hash).await
     }
 }
 
@@ -87,7 +75,7 @@ impl Change {
         self.write("INSERT INTO catalogs VALUES {rows} ON CONFLICT DO NOTHING", catalogs).await?;
         let upsert = "INSERT INTO servers (name, command) VALUES {rows}
                       ON CONFLICT (name) DO UPDATE SET command = COALESCE(excluded.command, servers.command)";
-        self.write(upsert, changes.servers.iter().map(|(name, command)| row![name, command.clone()]).collect()).await?;
+        self.write(upsert, changes.servers.iter().map(|(name, command)| row![name, command]).collect()).await?;
         for (server, listings) in &changes.listings {
             for (hash, at, is_new) in listings {
                 // Another home may have seen the same change.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use sqlx::{Any, AssertSqlSafe, Transaction};
 
 use super::backend::{Backend, Role};
-use super::load::{Loaded, Loader, on_blocking_thread};
+use super::load::{Loader, on_blocking_thread};
 use super::{Store, fault, migrate};
 use crate::routing::Millis;
 use crate::routing::model::records::tags::Tag;
@@ -48,7 +48,14 @@ impl Store {
 
     /// Runs a rule on a draft, and writes what it has changed in one transaction.
     pub(super) async fn amend<T: Send + 'static>(&self, role: Role, rule: impl Rule<T>) -> Result<T> {
-        self.amend_with(&Loaded::default(), role, rule).await
+        let rule = Arc::new(rule);
+        for _ in 0..RETRIES {
+            match self.amend_once(role, rule.clone()).await {
+                Err(error) if fault::is_deadlock(&error) => {}
+                amended => return amended,
+            }
+        }
+        self.amend_once(role, rule).await
     }
 
     /// Runs a rule on some turns, in as many changes as they take. Each change begins with its turns loaded.
@@ -69,39 +76,16 @@ impl Store {
         Ok(outcomes)
     }
 
-    /// As [`Store::amend`], for a rule that is likely to need some turns that were read earlier.
-    pub(super) async fn amend_with<T: Send + 'static>(
-        &self,
-        earlier: &Loaded,
-        role: Role,
-        rule: impl Rule<T>,
-    ) -> Result<T> {
-        let rule = Arc::new(rule);
-        for _ in 0..RETRIES {
-            match self.amend_once(earlier.clone(), role, rule.clone()).await {
-                Err(error) if fault::is_deadlock(&error) => {}
-                amended => return amended,
-            }
-        }
-        self.amend_once(earlier.clone(), role, rule).await
-    }
-
     /// The rule's thread only reads, so a change that is given up meanwhile is never committed.
-    async fn amend_once<T: Send + 'static>(
-        &self,
-        mut earlier: Loaded,
-        role: Role,
-        rule: Arc<impl Rule<T>>,
-    ) -> Result<T> {
+    async fn amend_once<T: Send + 'static>(&self, role: Role, rule: Arc<impl Rule<T>>) -> Result<T> {
         let (store, mut change) = (self.clone(), self.change(role).await?);
         let decided = on_blocking_thread(move || {
             loop {
-                let mut loader = Loader::new(&store, &mut change.db, earlier);
+                let mut loader = Loader::new(&store, &mut change.db);
                 let (outcome, changes) = loader.run(&*rule);
                 if !loader.has_conflict(&changes) {
                     return (outcome, changes, change);
                 }
-                earlier = loader.turns;
             }
         });
         let (outcome, changes, mut change) = decided.await?;
@@ -109,14 +93,10 @@ impl Store {
         change.commit().await.map(|()| outcome)
     }
 
-    /// Runs a rule that changes nothing, and so takes no lock. It also returns the turns that were read.
-    pub(super) async fn read<T: Send + 'static>(&self, rule: impl Rule<T>) -> Result<(T, Loaded)> {
+    /// Runs a rule that changes nothing, and so takes no lock.
+    pub(super) async fn read<T: Send + 'static>(&self, rule: impl Rule<T>) -> Result<T> {
         let (store, mut db) = (self.clone(), self.pool.acquire().await?);
-        on_blocking_thread(move || {
-            let mut loader = Loader::new(&store, &mut db, Loaded::default());
-            (loader.run(rule).0, loader.turns)
-        })
-        .await
+        on_blocking_thread(move || Loader::new(&store, &mut db).run(rule).0).await
     }
 
     /// The earliest time under a tag.

@@ -20,33 +20,23 @@ use crate::routing::stats::rollup::Rollup;
 const DICTIONARY: &[u8] = include_bytes!("turn.dictionary");
 const LEVEL: i32 = 3;
 
-struct Codec {
-    compressor: Compressor<'static>,
-    decompressor: Decompressor<'static>,
-}
-
-fn with_codec<T>(work: impl FnOnce(&mut Codec) -> Result<T>) -> Result<T> {
-    thread_local!(static CODEC: RefCell<Option<Codec>> = const { RefCell::new(None) });
-    CODEC.with_borrow_mut(|codec| match codec {
-        Some(codec) => work(codec),
-        None => work(codec.insert(Codec {
-            compressor: Compressor::with_dictionary(LEVEL, DICTIONARY)?,
-            decompressor: Decompressor::with_dictionary(DICTIONARY)?,
-        })),
-    })
+thread_local! {
+    static COMPRESSOR: RefCell<Compressor<'static>> = Compressor::with_dictionary(LEVEL, DICTIONARY).expect("it is valid").into();
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = Decompressor::with_dictionary(DICTIONARY).expect("it is valid").into();
 }
 
 pub fn body_of(turn: &TurnRecord) -> Result<Vec<u8>> {
     let mut json = Vec::with_capacity(1024);
     serde_json::to_writer(&mut json, turn)?;
-    with_codec(|codec| Ok(codec.compressor.compress(&json)?))
+    Ok(COMPRESSOR.with_borrow_mut(|zstd| zstd.compress(&json))?)
 }
 
 /// Reads a row's body, as a turn or as a part of one.
 pub fn body_from<T: DeserializeOwned>(row: &AnyRow) -> Result<T> {
     let body: Vec<u8> = row.try_get(3)?;
     let size = zstd::zstd_safe::get_frame_content_size(&body).ok().flatten().context("it has no size")?;
-    let json = with_codec(|codec| Ok(codec.decompressor.decompress(&body, u32::try_from(size)? as usize)?))?;
+    let size = u32::try_from(size)? as usize;
+    let json = DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(&body, size))?;
     Ok(serde_json::from_str(str::from_utf8(&json)?)?)
 }
 

@@ -1,5 +1,7 @@
 //! The `writers` table, which has a row for each connection of a host to a wrapped server.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use serde::de::DeserializeOwned;
 use sqlx::any::AnyRow;
@@ -11,9 +13,11 @@ use super::rows::{row, select_in};
 use crate::routing::Millis;
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::records::Lookup;
-use crate::routing::model::records::connection::ConnectionRecord;
+use crate::routing::model::records::connection::{ConnectionRecord, MOST_LISTERS};
 
-const COLUMNS: &str = "id, server, host, home, last_seq, dropped, opened_at, seen_at, closed_at, catalog, parent, parent_runs_hooks, hidden, arm, progress";
+const COLUMNS: &str = "id, server, host, home, last_seq, dropped, opened_at, seen_at, closed_at, catalog, parent, parent_runs_hooks, hidden, arm, progress, open_until, showing, lister_of, traffic_at";
+/// The `open_until` of a connection that has not been closed.
+pub(super) const OPEN: Millis = Millis::MAX;
 
 /// A column that holds JSON or nothing.
 pub(super) fn json_in<T: DeserializeOwned + Default>(row: &AnyRow, column: &str) -> Result<T> {
@@ -48,38 +52,48 @@ pub(super) async fn find(db: &mut AnyConnection, lookup: &Lookup) -> Result<Vec<
             let rows = select_in(db, &format!("SELECT {COLUMNS} FROM writers WHERE id"), ids).await?;
             return rows.iter().map(read).collect();
         }
-        Lookup::Process(id) => select("id >= $1 AND id < $1 || '/'").bind(id),
+        Lookup::Process(id) => select("id >= $1 AND id < $2").bind(id).bind(format!("{id}/")),
         Lookup::StartedBy(parent) => select("parent = $1").bind(i64::from(*parent)),
-        Lookup::Showing(catalog) => select("closed_at IS NULL AND catalog = $1").bind(catalog),
+        Lookup::Showing(catalog) => select("showing = $1").bind(catalog),
         Lookup::ListsOf(server) => {
-            select("server = $1 AND catalog IS NOT NULL ORDER BY opened_at DESC LIMIT 100").bind(server)
+            select(&format!("lister_of = $1 ORDER BY opened_at DESC LIMIT {MOST_LISTERS}")).bind(server)
         }
-        Lookup::OpenAfter { home, time } => select("home = $1 AND COALESCE(closed_at, $2) >= $2").bind(home).bind(time),
+        Lookup::OpenAfter(home, time) => select("home = $1 AND open_until >= $2").bind(home).bind(time),
     };
     query.fetch_all(db).await?.iter().map(read).collect()
 }
 
 impl Change {
-    pub(super) async fn save_connections(&mut self, connections: Vec<&ConnectionRecord>) -> Result<()> {
+    /// Derives every connection's keys afresh. A store that was damaged may have rows that cannot be read.
+    pub(super) async fn rebuild_connections(&mut self) -> Result<()> {
+        let rows = sqlx::query("SELECT * FROM writers").fetch_all(&mut *self.db).await?;
+        self.save_connections(&Vec::from_iter(rows.iter().flat_map(read).map(Arc::new))).await
+    }
+
+    pub(super) async fn save_connections(&mut self, connections: &[Arc<ConnectionRecord>]) -> Result<()> {
         let mut rows = Vec::new();
         for saved in connections {
             let hidden = (!saved.hidden.is_empty()).then(|| serde_json::to_string(&saved.hidden)).transpose()?;
             rows.push(row![
                 &saved.id,
                 &saved.server,
-                saved.host.clone(),
+                &saved.host,
                 &saved.home,
                 saved.last_seq,
                 saved.dropped,
                 saved.opened_at,
                 saved.seen_at,
                 saved.closed_at,
-                saved.catalog.clone(),
+                &saved.catalog,
                 saved.parent.map(i64::from),
-                saved.parent_runs_hooks,
+                i64::from(saved.parent_runs_hooks),
                 hidden,
                 saved.arm.as_ref().map(serde_json::to_string).transpose()?,
                 serde_json::to_string(&saved.progress)?,
+                saved.open_until(),
+                saved.showing(),
+                saved.lister_of(),
+                saved.traffic_at(),
             ]);
         }
         let updates: Vec<String> =
@@ -95,13 +109,13 @@ impl Change {
 impl Store {
     /// The ids of this home's connections that have not been closed.
     pub(super) async fn open_connections(&self) -> Result<Vec<String>> {
-        let open = sqlx::query_scalar("SELECT id FROM writers WHERE closed_at IS NULL AND home = $1");
-        Ok(open.bind(self.home_id()).fetch_all(&self.pool).await?)
+        let open = sqlx::query_scalar("SELECT id FROM writers WHERE open_until = $1 AND home = $2");
+        Ok(open.bind(OPEN).bind(self.home_id()).fetch_all(&self.pool).await?)
     }
 
     pub async fn has_connections(&self) -> Result<bool> {
-        let open = sqlx::query("SELECT server FROM writers WHERE closed_at IS NULL AND home = $1 LIMIT 1");
-        Ok(open.bind(self.home_id()).fetch_optional(&self.pool).await?.is_some())
+        let open = sqlx::query("SELECT server FROM writers WHERE open_until = $1 AND home = $2 LIMIT 1");
+        Ok(open.bind(OPEN).bind(self.home_id()).fetch_optional(&self.pool).await?.is_some())
     }
 
     /// When the first of the stored connections in any trial began, if one was in use since a time.

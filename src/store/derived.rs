@@ -1,4 +1,4 @@
-//! What is derived from the turns: their tags, the hourly tallies, and the blocks with their rollups.
+//! What is derived: the turns' tags, the hourly tallies, the blocks with their rollups, and the connections' keys.
 //!
 //! Every migration ends by making all of it afresh. So a release that changes what any of it holds adds a file to
 //! `migrations`, even an empty one. The counters are not derived, since they outlive their turns.
@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::blocks::Summaries;
 use super::change::Change;
 use super::codec;
-use super::rows::Cell;
+use super::rows::row;
 use super::tallies::Tallies;
 use crate::routing::model::records::TurnRecord;
 
@@ -17,14 +17,15 @@ pub const TABLES: [&str; 4] = ["tags", "blocks", "rollups", "tallies"];
 /// A turn as it was and as it is. A new turn lacks the first, and a deleted one the second.
 pub type Edit<'a> = (Option<&'a TurnRecord>, Option<&'a TurnRecord>);
 
-pub fn as_new(turns: &[TurnRecord]) -> Vec<Edit<'_>> {
-    turns.iter().map(|turn| (None, Some(turn))).collect()
+pub fn as_new<'a>(turns: impl IntoIterator<Item = &'a TurnRecord>) -> Vec<Edit<'a>> {
+    turns.into_iter().map(|turn| (None, Some(turn))).collect()
 }
 
 impl Change {
     /// Leaves every block stale, so the rollups follow as they do after any other change.
     pub(super) async fn rebuild(&mut self) -> Result<()> {
         self.run(TABLES.map(|table| format!("DELETE FROM {table};")).concat()).await?;
+        self.rebuild_connections().await?;
         let mut last_key = 0;
         while let Some(rows) = codec::next_rows(&mut self.db, &mut last_key).await? {
             // A damaged store is migrated before its unreadable turns are deleted.
@@ -45,7 +46,7 @@ impl Change {
         }
         let [gone, added] = [gone, added].map(|mut tags: Vec<[i64; 3]>| {
             tags.sort_unstable();
-            tags.into_iter().map(|tag| tag.map(Cell::from)).collect()
+            tags.into_iter().map(|[tag, at, turn]| row![tag, at, turn]).collect()
         });
         self.write("DELETE FROM tags WHERE (tag, at, turn) IN (SELECT * FROM (VALUES {rows}) AS gone)", gone).await?;
         self.write("INSERT INTO tags VALUES {rows} ON CONFLICT DO NOTHING", added).await

@@ -30,10 +30,6 @@ impl Store {
         self.catch_up(true).await
     }
 
-    pub(super) async fn take_in_whatever_the_size(&self) -> Result<bool> {
-        self.catch_up(false).await
-    }
-
     /// Stores all of the turns or none.
     pub async fn add_turns(&self, turns: &[WholeTurn]) -> Result<Receipt> {
         self.check_room().await?;
@@ -62,7 +58,8 @@ impl Store {
         Ok(turn.into_iter().chain(self.first_time(Tag::Unsettled).await?).min().unwrap_or(Millis::MAX))
     }
 
-    async fn catch_up(&self, is_limited: bool) -> Result<bool> {
+    /// A purge is not limited by the size of the store.
+    pub(super) async fn catch_up(&self, is_limited: bool) -> Result<bool> {
         let lock = self.home.run("intake.lock");
         let _turn = tokio::task::spawn_blocking(move || locks::wait_for(&lock)).await??;
         if self.foreign_spool().await?.is_some() {

@@ -7,7 +7,6 @@ use std::panic::resume_unwind;
 use std::sync::Arc;
 
 use anyhow::{Error, Result};
-use foldhash::HashMap;
 use sqlx::{AnyConnection, AssertSqlSafe, Row};
 
 use super::rows::{listed, numbers, parse_numbers, select_in};
@@ -25,10 +24,6 @@ compile_error!("a read that fails ends its rule by unwinding");
 
 const AT_ONCE: usize = 2000;
 
-/// Turns that have been read, each with its version.
-#[derive(Default, Clone)]
-pub struct Loaded(HashMap<Key, (i64, Arc<TurnRecord>)>);
-
 /// Runs work that uses a [`Loader`]. The first read that fails ends the work, and gives the error.
 pub(super) async fn on_blocking_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
     match tokio::task::spawn_blocking(work).await {
@@ -45,7 +40,8 @@ fn wait<T>(read: impl Future<Output = Result<T>>) -> T {
 pub(super) struct Loader<'a> {
     store: &'a Store,
     db: &'a mut AnyConnection,
-    pub turns: Loaded,
+    /// The version of each turn that has been read.
+    versions: BTreeMap<Key, i64>,
     last_key: Option<Key>,
     /// The servers as the rule was given them.
     servers: Option<BTreeMap<String, ServerEntry>>,
@@ -53,11 +49,8 @@ pub(super) struct Loader<'a> {
 }
 
 impl<'a> Loader<'a> {
-    /// Those of the `earlier` turns that have stayed the same are not read again.
-    pub fn new(store: &'a Store, db: &'a mut AnyConnection, earlier: Loaded) -> Self {
-        let mut loader = Self { store, db, turns: earlier, last_key: None, servers: None, have_servers_changed: false };
-        loader.drop_changed_turns("");
-        loader
+    pub fn new(store: &'a Store, db: &'a mut AnyConnection) -> Self {
+        Self { store, db, versions: BTreeMap::new(), last_key: None, servers: None, have_servers_changed: false }
     }
 
     pub fn run<T>(&mut self, rule: impl FnOnce(&mut Draft) -> T) -> (T, Changes) {
@@ -70,21 +63,14 @@ impl<'a> Loader<'a> {
 
     /// Whether another change has overtaken what the rule read. If not, the turns that it read stay locked.
     pub fn has_conflict(&mut self, changes: &Changes) -> bool {
-        let must_lock = self.store.is_shared() && !changes.turns.is_empty();
-        self.have_servers_changed || (must_lock && self.drop_changed_turns("ORDER BY key FOR UPDATE"))
-    }
-
-    /// Returns whether there were any.
-    fn drop_changed_turns(&mut self, locking: &str) -> bool {
-        let keys: Vec<Key> = self.turns.0.keys().copied().collect();
-        if keys.is_empty() {
-            return false;
+        if self.have_servers_changed || !self.store.is_shared() || changes.turns.is_empty() || self.versions.is_empty()
+        {
+            return self.have_servers_changed;
         }
-        let select = format!("SELECT key, version FROM turns WHERE key IN ({}) {locking}", listed(&keys));
+        let keys = listed(&Vec::from_iter(self.versions.keys().copied()));
+        let select = format!("SELECT key, version FROM turns WHERE key IN ({keys}) ORDER BY key FOR UPDATE");
         let found = self.numbers("key || ' ' || version", &select);
-        let versions: HashMap<Key, i64> = found.as_chunks().0.iter().map(|&[key, version]| (key, version)).collect();
-        self.turns.0.retain(|key, (version, _)| versions.get(key) == Some(version));
-        self.turns.0.len() < keys.len()
+        BTreeMap::from_iter(found.as_chunks().0.iter().map(|&[key, version]| (key, version))) != self.versions
     }
 
     fn numbers(&mut self, expression: &str, rows: &str) -> Vec<i64> {
@@ -121,17 +107,17 @@ impl Reader for Loader<'_> {
     }
 
     fn turns(&mut self, keys: &[Key]) -> Vec<Arc<TurnRecord>> {
-        let unread: Vec<Key> = keys.iter().copied().filter(|key| !self.turns.0.contains_key(key)).collect();
-        for keys in unread.chunks(AT_ONCE) {
-            wait(async {
+        wait(async {
+            let mut turns = Vec::new();
+            for keys in keys.chunks(AT_ONCE) {
                 for row in codec::select_keys(keys).fetch_all(&mut *self.db).await? {
                     let turn = codec::turn_from(&row)?;
-                    self.turns.0.insert(turn.key, (row.try_get("version")?, turn.into()));
+                    self.versions.insert(turn.key, row.try_get("version")?);
+                    turns.push(turn.into());
                 }
-                Ok(())
-            });
-        }
-        keys.iter().filter_map(|key| self.turns.0.get(key)).map(|(_, turn)| turn.clone()).collect()
+            }
+            Ok(turns)
+        })
     }
 
     /// One query serves all the scans that differ only in their tags and their starts.
@@ -177,7 +163,7 @@ impl Reader for Loader<'_> {
     }
 
     fn catalog(&mut self, hash: &str) -> Option<Arc<Catalog>> {
-        wait(self.store.catalogs.get(self.db, hash))
+        wait(self.store.read_catalog(self.db, hash))
     }
 
     fn aliases(&mut self) -> BTreeMap<(String, String), String> {

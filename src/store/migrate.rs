@@ -1,11 +1,14 @@
 //! The store's format version, and the steps that bring an older store up to it.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail};
 use sqlx::AnyConnection;
 
 use super::Store;
 use super::change::Change;
 use super::rows::row;
+use super::upgrade::OLD_TABLES;
 use crate::routing::privacy::redact::redact_command_line;
 use crate::system;
 
@@ -21,6 +24,13 @@ pub const STEPS: &[Step] = &[
 
 /// The format that this release migrates a store to.
 pub const FORMAT: usize = STEPS[STEPS.len() - 1].0;
+
+/// The tables that the steps leave, with commas between them.
+pub fn tables() -> String {
+    let statements = STEPS.iter().flat_map(|(_, step)| step.split("CREATE TABLE ").skip(1));
+    let names: BTreeSet<&str> = statements.filter_map(|rest| rest.split(' ').next()).collect();
+    Vec::from_iter(names.into_iter().filter(|name| !OLD_TABLES.contains(name))).join(",")
+}
 
 /// The steps that the store has yet to take. A store that has taken unknown ones is refused.
 pub async fn missing_steps<'a>(db: &mut AnyConnection, steps: &'a [Step]) -> Result<&'a [Step]> {

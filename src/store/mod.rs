@@ -40,13 +40,14 @@ pub mod work;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
+use dashmap::DashMap;
 use sqlx::AnyPool;
 
 use self::backend::Backend;
-use self::catalogs::CatalogCache;
 pub use self::catalogs::ServerRecord;
 pub use self::migrate::FORMAT;
 use crate::config::{Home, StoreSettings, reserve};
+use crate::routing::model::catalog::Catalog;
 use crate::routing::model::hook::ArgumentKey;
 pub use crate::routing::stats::rollup::{Filter, Judge};
 use crate::system::notice;
@@ -57,7 +58,7 @@ pub struct Store {
     backend: Backend,
     home: Home,
     settings: StoreSettings,
-    catalogs: CatalogCache,
+    catalogs: Arc<DashMap<String, Arc<Catalog>>>,
     key: Arc<OnceLock<ArgumentKey>>,
 }
 
@@ -141,7 +142,7 @@ impl Store {
 
     fn new(home: &Home, settings: &StoreSettings, (backend, pool): (Backend, AnyPool)) -> Self {
         let (home, settings) = (home.clone(), settings.clone());
-        Self { pool, backend, home, settings, catalogs: CatalogCache::default(), key: Arc::default() }
+        Self { pool, backend, home, settings, catalogs: Arc::default(), key: Arc::default() }
     }
 
     /// The home's key, which is read once.

@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Filter, ServerRecord, Store, connections};
+use super::{Filter, ServerRecord, Store};
 use crate::routing::Millis;
+use crate::routing::assemble::fitting;
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::lists::{Lists, Sightings};
-use crate::routing::model::records::Lookup;
+use crate::routing::model::records::Draft;
 
 /// Only this many of a server's catalogues are compared, those of its latest turns.
 const MOST_CATALOGS: usize = 1000;
@@ -36,7 +37,7 @@ impl Store {
         let mut lists = BTreeMap::new();
         for server in servers {
             let mut sightings = match has_several(server) {
-                true => self.sightings(&server.name, uses.remove(&server.name).unwrap_or_default()).await?,
+                true => self.sightings(server.name.clone(), uses.remove(&server.name).unwrap_or_default()).await?,
                 false => Sightings::default(),
             };
             if let Some(latest) = &server.catalog {
@@ -47,24 +48,19 @@ impl Store {
         Ok(lists)
     }
 
-    async fn sightings(&self, server: &str, uses: Uses) -> Result<Sightings> {
-        let found = connections::find(&mut *self.pool.acquire().await?, &Lookup::ListsOf(server.into())).await?;
-        let mut listings = Vec::new();
-        for connection in found.into_iter().map(Arc::new) {
-            for (hash, at) in connection.listings() {
-                if let Some(catalog) = self.catalog(&hash).await? {
-                    listings.push((catalog, at, connection.clone()));
+    async fn sightings(&self, server: String, uses: Uses) -> Result<Sightings> {
+        let mut uses = Vec::from_iter(uses);
+        uses.sort_by_key(|(_, (_, (_, last)))| Reverse(*last));
+        let rule = move |draft: &mut Draft| {
+            let mut sightings = fitting::sightings(draft, &server, usize::MAX);
+            for (hash, (turns, span)) in uses.iter().take(MOST_CATALOGS) {
+                if let Some(catalog) = draft.catalog(hash) {
+                    sightings.add_turns(&catalog, *turns, *span);
                 }
             }
-        }
-        let (mut sightings, mut uses) = (Sightings::of(listings), Vec::from_iter(uses));
-        uses.sort_by_key(|(_, (_, (_, last)))| Reverse(*last));
-        for (hash, (turns, span)) in uses.into_iter().take(MOST_CATALOGS) {
-            if let Some(catalog) = self.catalog(&hash).await? {
-                sightings.add_turns(&catalog, turns, span);
-            }
-        }
-        Ok(sightings)
+            sightings
+        };
+        self.read(rule).await
     }
 
     async fn uses(&self, filter: &Filter) -> Result<BTreeMap<String, Uses>> {

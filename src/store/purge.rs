@@ -9,6 +9,7 @@ use sqlx::AssertSqlSafe;
 use super::Store;
 use super::backend::Role;
 use super::change::Change;
+use super::connections::OPEN;
 use super::fault::Fault;
 pub use super::rescue::kept_aside;
 use super::rows::row;
@@ -32,7 +33,7 @@ const MOST_UNDER_WAY: usize = 100;
 impl Store {
     /// The turns in the scope, the spool's among them. Each has a key for every record of it.
     pub async fn to_purge(&self, scope: &PurgeScope) -> Result<Vec<Vec<Key>>> {
-        self.take_in_whatever_the_size().await?;
+        self.catch_up(false).await?;
         let (matches, mut keys) = (scope.matcher(), BTreeMap::new());
         for block in self.blocks("first_at < $1", scope.before.unwrap_or(Millis::MAX)).await? {
             let turns = self.turns_in(block).await?;
@@ -173,11 +174,11 @@ impl Change {
     /// and so does one that has had a turn meanwhile.
     async fn forget_servers(&mut self, server: Option<&str>, in_use: &[String]) -> Result<()> {
         for sql in [
-            "DELETE FROM writers WHERE ($1 IS NULL OR server = $1) AND closed_at IS NOT NULL",
+            &format!("DELETE FROM writers WHERE ($1 IS NULL OR server = $1) AND open_until < {OPEN}"),
             "DELETE FROM dismissals WHERE $1 IS NULL OR server = $1",
             "DELETE FROM aliases WHERE $1 IS NULL OR server = $1",
         ] {
-            sqlx::query(sql).bind(server).execute(&mut *self.db).await?;
+            sqlx::query(AssertSqlSafe(sql)).bind(server).execute(&mut *self.db).await?;
         }
         let unconnected =
             "SELECT name FROM servers WHERE ($1 IS NULL OR name = $1) AND name NOT IN (SELECT server FROM writers)";

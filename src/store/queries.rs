@@ -85,6 +85,6 @@ impl Store {
             let mut threads = Threads::load(draft, &turns);
             turns.iter().map(|turn| (turn.key, (turn.clone(), threads.thread(draft, turn)))).collect()
         };
-        Ok(self.read(work).await?.0)
+        self.read(work).await
     }
 }

@@ -8,6 +8,7 @@ use anyhow::Result;
 use sqlx::{AnyConnection, AssertSqlSafe};
 
 use super::backend::Role;
+use super::connections::OPEN;
 use super::rows::row;
 use super::{Store, rescue};
 use crate::config::{StoreSettings, excluded_turns};
@@ -155,7 +156,7 @@ impl Store {
             format!("FROM purges WHERE at < {}", now - purging::NOTICE_LIFE),
             format!("FROM marks WHERE at < {}", now - DAY),
             format!(
-                "FROM writers WHERE seen_at < {gone} AND (closed_at IS NOT NULL OR (home <> '' AND home NOT IN (SELECT id FROM homes WHERE seen_at >= {gone})))"
+                "FROM writers WHERE seen_at < {gone} AND (open_until < {OPEN} OR (home <> '' AND home NOT IN (SELECT id FROM homes WHERE seen_at >= {gone})))"
             ),
         ];
         let any =
@@ -172,7 +173,7 @@ impl Store {
 
     /// It may read every rollup, so it is for a monitor's idle moments and for `purge`.
     pub async fn forget_unused_catalogs(&self) -> Result<()> {
-        let unlisted = "SELECT hash FROM catalogs EXCEPT SELECT catalog FROM servers EXCEPT SELECT catalog FROM writers WHERE closed_at IS NULL";
+        let unlisted = "SELECT hash FROM catalogs EXCEPT SELECT catalog FROM servers EXCEPT SELECT showing FROM writers WHERE showing IS NOT NULL";
         let mut unused: HashSet<String> =
             sqlx::query_scalar(unlisted).fetch_all(&self.pool).await?.into_iter().collect();
         let mut blocks = self.blocks("last_at >= $1", Millis::MIN).await?;

@@ -1,72 +1,40 @@
 //! Statements over many rows at once.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use sqlx::any::AnyArguments;
 use sqlx::query::QueryScalar;
-use sqlx::{Any, AnyConnection, AssertSqlSafe};
+use sqlx::{Any, AnyConnection, Arguments, AssertSqlSafe};
 
-use super::backend::Backend;
+use super::change::Change;
 
 /// A statement is prepared once for each of these sizes, and no others.
 const SIZES: [usize; 3] = [64, 8, 1];
 
-pub enum Cell {
-    Number(Option<i64>),
-    Fraction(f64),
-    Text(Option<String>),
-    Bytes(Vec<u8>),
-}
-
-macro_rules! cells {
-    ($($kind:ty => $make:expr),* $(,)?) => {
-        $(impl From<$kind> for Cell {
-            fn from(value: $kind) -> Self {
-                ($make)(value)
-            }
-        })*
-    };
-}
-
-cells! {
-    i64 => |number| Self::Number(Some(number)),
-    Option<i64> => Self::Number,
-    bool => |flag| Self::Number(Some(i64::from(flag))),
-    f64 => Self::Fraction,
-    &str => |text: &str| Self::Text(Some(text.into())),
-    &String => |text: &String| Self::Text(Some(text.clone())),
-    String => |text| Self::Text(Some(text)),
-    Option<String> => Self::Text,
-    Vec<u8> => Self::Bytes,
-}
-
-/// One row for [`Backend::write`], from values of any of the kinds above.
+/// One row for [`Change::write`]. PostgreSQL wants every whole number and every flag as an `i64`.
 macro_rules! row {
-    ($($value:expr),* $(,)?) => { [$($crate::store::rows::Cell::from($value)),*] };
+    ($($value:expr),* $(,)?) => {{
+        let mut row = sqlx::any::AnyArguments::default();
+        $(sqlx::Arguments::add(&mut row, $value).expect("this driver only keeps a value");)*
+        row
+    }};
 }
 pub(super) use row;
 
-impl Backend {
+impl Change {
     /// Runs a statement for some rows, which take the place of `{rows}` in it.
-    pub async fn write<const N: usize>(
-        &self,
-        db: &mut AnyConnection,
-        statement: &str,
-        rows: Vec<[Cell; N]>,
-    ) -> Result<()> {
-        let mut rows = rows.into_iter();
+    pub async fn write(&mut self, statement: &str, rows: Vec<AnyArguments>) -> Result<()> {
+        let (columns, mut rows) = (rows.first().map_or(0, Arguments::len), rows.into_iter());
         for size in SIZES {
-            let times = rows.len() / size;
-            let sql: std::sync::Arc<str> =
-                if times > 0 { statement.replace("{rows}", &self.places(size, N)).into() } else { continue };
-            for _ in 0..times {
-                let cells = rows.by_ref().take(size).flatten();
-                let query = cells.fold(sqlx::query(AssertSqlSafe(sql.clone())), |query, cell| match cell {
-                    Cell::Number(number) => query.bind(number),
-                    Cell::Fraction(fraction) => query.bind(fraction),
-                    Cell::Text(text) => query.bind(text),
-                    Cell::Bytes(bytes) => query.bind(bytes),
-                });
-                query.execute(&mut *db).await?;
+            if rows.len() < size {
+                continue;
+            }
+            let sql: Arc<str> = statement.replace("{rows}", &self.backend.places(size, columns)).into();
+            while rows.len() >= size {
+                let mut arguments = AnyArguments::default();
+                arguments.values.0.extend(rows.by_ref().take(size).flat_map(|row| row.values.0));
+                sqlx::query_with(AssertSqlSafe(sql.clone()), arguments).execute(&mut *self.db).await?;
             }
         }
         Ok(())

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::change::Change;
 use super::codec;
 use super::derived::Edit;
-use super::rows::{Cell, listed, row};
+use super::rows::{listed, row};
 use crate::routing::model::records::Changes;
 use crate::system;
 
@@ -17,16 +17,12 @@ const UPSERT_TURNS: &str =
     SET version = turns.version + 1, text = excluded.text, reply = excluded.reply, body = excluded.body";
 
 impl Change {
-    pub(super) async fn write<const N: usize>(&mut self, statement: &str, rows: Vec<[Cell; N]>) -> Result<()> {
-        self.backend.write(&mut self.db, statement, rows).await
-    }
-
     pub(super) async fn save(&mut self, changes: &Changes) -> Result<()> {
         let edits: Vec<Edit> =
             changes.turns.iter().map(|(before, after)| (before.as_deref(), after.as_deref())).collect();
         self.save_turns(&edits).await?;
         self.save_tags(&edits).await?;
-        self.save_connections(changes.connections.values().map(AsRef::as_ref).collect()).await?;
+        self.save_connections(&Vec::from_iter(changes.connections.values().cloned())).await?;
         self.save_servers(changes).await?;
         self.save_names(changes).await?;
         // A built-in tool's name goes with the turn that first told of it.
@@ -38,7 +34,7 @@ impl Change {
     pub(super) async fn save_turns(&mut self, edits: &[Edit<'_>]) -> Result<()> {
         let mut rows = Vec::with_capacity(edits.len());
         for turn in edits.iter().filter_map(|(_, after)| *after) {
-            rows.push(row![turn.key, 1, turn.identity.text.clone(), turn.reply_end.clone(), codec::body_of(turn)?]);
+            rows.push(row![turn.key, 1_i64, &turn.identity.text, &turn.reply_end, codec::body_of(turn)?]);
         }
         self.write(UPSERT_TURNS, rows).await?;
         self.delete_for(edits, "turns WHERE key").await

@@ -44,7 +44,9 @@ impl Store {
 
     /// Counts requests against the budget before they are made; a negative number gives them back.
     pub async fn hold_requests(&self, shadow: &str, now: Millis, requests: i64) -> Result<()> {
-        self.backend.write(&mut *self.pool.acquire().await?, SPEND, vec![row![now / DAY, shadow, requests, 0]]).await
+        let mut change = self.change(Role::Upkeep).await?;
+        change.write(SPEND, vec![row![now / DAY, shadow, requests, 0_i64]]).await?;
+        change.commit().await
     }
 
     /// On the day of `now`, by UTC.

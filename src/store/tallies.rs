@@ -72,10 +72,11 @@ impl Store {
             tally.add(class, Amount { turns: turns.unsigned_abs(), weight, correction_weight });
         }
 
-        let is_in_hour = format!("last_at >= $1 AND first_at / {HOUR} <= $1 / {HOUR}");
-        for block in self.blocks(&is_in_hour, since.max(0)).await?.into_iter().rev() {
+        let end = (hour + 1).saturating_mul(HOUR);
+        for block in self.blocks(&format!("last_at >= $1 AND first_at < {end}"), since.max(0)).await?.into_iter().rev()
+        {
             self.rollup(block).await?.each_group(&Filter { since, ..Filter::default() }, |pair, members| {
-                let turns = members.iter().filter(|turn| turn.at / HOUR <= hour).count();
+                let turns = members.iter().filter(|turn| turn.at < end).count();
                 if turns > 0
                     && let (Some((class, amount)), Some(shadow)) = (pair.observation(), pair.shadow)
                 {

@@ -7,21 +7,19 @@ use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row};
 
 use super::change::Change;
-use super::connections::{self, json_in};
-use super::derived::Edit;
+use super::connections::json_in;
 use super::rows::listed;
-use super::{old_verdicts, parsed};
+use super::{derived, old_verdicts, parsed};
 use crate::routing::assemble::host_conversation_in;
 use crate::routing::assemble::joining::TurnIdentity;
 use crate::routing::assemble::reported::ReportedTurn;
 use crate::routing::judge::assessment::Assessment;
 use crate::routing::judge::conversation::Step;
-use crate::routing::model::records::Lookup;
-use crate::routing::model::records::connection::ConnectionRecord;
+use crate::routing::model::records::connection::Progress;
 use crate::routing::model::records::{CallRecord, Key, Label, PairRecord, Replay, State, TurnRecord};
 
 const AT_ONCE: i64 = 2000;
-const OLD_TABLES: [&str; 6] = ["old_turns", "calls", "pairs", "replays", "labels", "host_turns"];
+pub(super) const OLD_TABLES: [&str; 6] = ["old_turns", "calls", "pairs", "replays", "labels", "host_turns"];
 
 type Turns = BTreeMap<Key, TurnRecord>;
 
@@ -37,19 +35,19 @@ impl Change {
     pub(super) async fn convert_turns(&mut self) -> Result<()> {
         let open: Vec<String> =
             sqlx::query_scalar("SELECT id FROM writers WHERE closed_at IS NULL").fetch_all(&mut *self.db).await?;
-        let open = connections::find(&mut self.db, &Lookup::Ids(open)).await?;
-        let mut open: BTreeMap<String, ConnectionRecord> =
-            open.into_iter().map(|found| (found.id.clone(), found)).collect();
+        let mut open: BTreeMap<String, Progress> = open.into_iter().map(|id| (id, Progress::default())).collect();
         let mut after = 0;
         loop {
             let turns = self.old_turns(after).await?;
             let Some(&last) = turns.keys().last() else { break };
             turns.values().for_each(|turn| note_progress(&mut open, turn));
-            let edits: Vec<Edit> = turns.values().map(|turn| (None, Some(turn))).collect();
-            self.save_turns(&edits).await?;
+            self.save_turns(&derived::as_new(turns.values())).await?;
             after = last;
         }
-        self.save_connections(open.values().collect()).await?;
+        for (id, progress) in open {
+            let update = sqlx::query("UPDATE writers SET progress = $1 WHERE id = $2");
+            update.bind(serde_json::to_string(&progress)?).bind(id).execute(&mut *self.db).await?;
+        }
         self.run(self.backend.carry_keys_over().into()).await?;
         self.run(OLD_TABLES.map(|table| format!("DROP TABLE {table};")).concat()).await
     }
@@ -167,7 +165,7 @@ fn add_pair(turn: &mut TurnRecord, row: &AnyRow) -> Result<()> {
     let pair = PairRecord {
         server: row.try_get("server")?,
         catalog: row.try_get("catalog")?,
-        state: serde_json::from_value(row.try_get::<&str, _>("state")?.into())?,
+        state: parsed(row.try_get("state")?)?,
         skipped: name(row, "skipped")?,
         is_watched: flag(row, "watched")?,
         is_unfinished: flag(row, "unfinished")?,
@@ -232,14 +230,14 @@ fn finish(turn: &mut TurnRecord) {
 }
 
 /// An edge may go on running while the store is upgraded.
-fn note_progress(open: &mut BTreeMap<String, ConnectionRecord>, turn: &TurnRecord) {
+fn note_progress(open: &mut BTreeMap<String, Progress>, turn: &TurnRecord) {
     let Some(writer) = &turn.writer else { return };
-    if let Some(connection) = open.get_mut(writer).filter(|_| turn.session().is_some()) {
-        connection.progress.begin_turn(turn.identity.session.as_deref(), turn.key);
+    if let Some(progress) = open.get_mut(writer).filter(|_| turn.session().is_some()) {
+        progress.begin_turn(turn.identity.session.as_deref(), turn.key);
     }
     for (place, call) in turn.calls.iter().enumerate().filter(|(_, call)| call.outcome.is_none()) {
-        if let Some(connection) = open.get_mut(call.writer.as_ref().unwrap_or(writer)) {
-            connection.progress.begin_call(call.number, turn.key, place);
+        if let Some(progress) = open.get_mut(call.writer.as_ref().unwrap_or(writer)) {
+            progress.begin_call(call.number, turn.key, place);
         }
     }
 }

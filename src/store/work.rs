@@ -8,7 +8,6 @@ use sqlx::AssertSqlSafe;
 
 use super::backend::Role;
 use super::blocks::{BLOCK, turns_between};
-use super::load::Loaded;
 use super::rows::{listed, numbers, parse_numbers};
 use super::{Store, derived};
 use crate::config::ShadowSettings;
@@ -22,13 +21,6 @@ use crate::routing::{Millis, SECOND};
 
 /// A worker renews its leases while it works. One that has died loses them after this long, and to its own home at once.
 pub const LEASE: Millis = 20 * SECOND;
-
-/// The turns that a worker has leased.
-#[derive(Default)]
-pub struct Lease {
-    pub jobs: Vec<Job>,
-    loaded: Loaded,
-}
 
 impl Store {
     /// How many turns wait for a shadow.
@@ -73,20 +65,20 @@ impl Store {
     }
 
     /// Leases up to `most` of the assignment's oldest turns, of those that came `after` a given one.
-    pub async fn lease_next(&self, work: &Assignment, mut after: Key, most: usize) -> Result<Lease> {
+    pub async fn lease_next(&self, work: &Assignment, mut after: Key, most: usize) -> Result<Vec<Job>> {
         loop {
             let wanted = self.wanted(work, after, most).await?;
-            let Some(&last) = wanted.iter().max() else { return Ok(Lease::default()) };
-            let lease = self.lease(work, &wanted).await?;
-            if !lease.jobs.is_empty() {
-                return Ok(lease);
+            let Some(&last) = wanted.iter().max() else { return Ok(Vec::new()) };
+            let jobs = self.lease(work, &wanted).await?;
+            if !jobs.is_empty() {
+                return Ok(jobs);
             }
             after = last;
         }
     }
 
     /// Leases those of some turns that the assignment still wants and no other living worker holds.
-    pub async fn lease(&self, work: &Assignment, keys: &[Key]) -> Result<Lease> {
+    pub async fn lease(&self, work: &Assignment, keys: &[Key]) -> Result<Vec<Job>> {
         let owners = sqlx::query_scalar("SELECT DISTINCT owner FROM leases WHERE home = $1").bind(self.home_id());
         for dead in self.gone(owners.fetch_all(&self.pool).await?) {
             self.release(&dead).await?;
@@ -105,22 +97,18 @@ impl Store {
         let held = self.held_by(work).await?;
         let mut leased: Vec<Key> = keys.iter().copied().filter(|key| held.contains(key)).collect();
         leased.sort_unstable();
-        let lease = self.jobs(work, &leased).await?;
+        let jobs = self.peek(work, &leased).await?;
         // Another worker may have finished the turns just before they were leased.
-        if lease.jobs.is_empty() && !leased.is_empty() {
+        if jobs.is_empty() && !leased.is_empty() {
             self.release(&work.owner).await?;
         }
-        Ok(lease)
+        Ok(jobs)
     }
 
-    /// The jobs for some turns, to be looked at and not done.
+    /// The jobs for some turns, which this does not lease.
     pub async fn peek(&self, work: &Assignment, keys: &[Key]) -> Result<Vec<Job>> {
-        Ok(self.jobs(work, keys).await?.jobs)
-    }
-
-    async fn jobs(&self, work: &Assignment, keys: &[Key]) -> Result<Lease> {
         let (assignment, wanted) = (work.clone(), keys.to_vec());
-        let (jobs, loaded) = self.read(move |draft| jobs::jobs(draft, &assignment, &wanted)).await?;
+        let jobs = self.read(move |draft| jobs::jobs(draft, &assignment, &wanted)).await?;
         if jobs.len() < keys.len() && matches!(work.scope, Scope::Waiting) {
             let given: HashSet<Key> = jobs.iter().map(|job| job.ticket.key).collect();
             let still_wanted = self.wanted(work, keys.iter().min().map_or(0, |first| first - 1), keys.len()).await?;
@@ -128,7 +116,7 @@ impl Store {
                 self.mend_waiting_tag(key).await?;
             }
         }
-        Ok(Lease { jobs, loaded })
+        Ok(jobs)
     }
 
     /// A turn that is tagged as waiting, and does not wait, would be waited for without end.
@@ -173,11 +161,11 @@ impl Store {
     }
 
     /// Stores the readings of the turns that the worker still holds, and ends all of its leases.
-    pub async fn finish(&self, work: &Assignment, lease: Lease, done: &[(Ticket, Reading)]) -> Result<()> {
+    pub async fn finish(&self, work: &Assignment, done: &[(Ticket, Reading)]) -> Result<()> {
         let held = self.held_by(work).await?;
         let done: Vec<_> = done.iter().filter(|(ticket, _)| held.contains(&ticket.key)).cloned().collect();
         let assignment = work.clone();
-        self.amend_with(&lease.loaded, Role::Upkeep, move |draft| judging::record(draft, &assignment, &done)).await?;
+        self.amend(Role::Upkeep, move |draft| judging::record(draft, &assignment, &done)).await?;
         self.release(&work.owner).await
     }
 

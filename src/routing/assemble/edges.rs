@@ -15,7 +15,7 @@ use crate::routing::stats::totals::Counter;
 
 /// A proxy that stops closes thousands of callers at once. Past this many in one change, their turns end once they have
 /// been idle, so that they are not all loaded together.
-pub(super) const MOST_CALLERS_ENDED: usize = 50;
+pub const MOST_CALLERS_ENDED: usize = 50;
 
 impl Assembler<'_, '_> {
     pub(super) fn edge_file(&mut self, writer: &str, connection: &Connection, events: &[Event]) {

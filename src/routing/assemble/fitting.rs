@@ -6,31 +6,27 @@ use std::sync::Arc;
 
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::lists::{Clues, Lists, Sightings};
-use crate::routing::model::records::connection::ConnectionRecord;
+use crate::routing::model::records::connection::{ConnectionRecord, MOST_LISTERS};
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{Draft, Lookup, Scan, TurnRecord};
 
 /// A server that fills in a date has another catalogue at each start, so only the latest ones are loaded.
 const MOST_CATALOGS: usize = 20;
-const MOST_CONNECTIONS: usize = 100;
 const EARLIER_TURNS: usize = 20;
 
 /// At least the latest of the server's connections that have listed its tools.
 pub(super) fn listers(draft: &mut Draft, server: &str) -> Vec<Arc<ConnectionRecord>> {
-    draft.connections(Lookup::ListsOf(server.into()), |other| other.server == server && other.catalog.is_some())
+    draft.connections(Lookup::ListsOf(server.into()), |other| other.lister_of() == Some(server))
 }
 
-/// The lists of the server's latest connections.
-pub(super) fn lists(draft: &mut Draft, server: &str) -> Arc<Lists> {
-    if let Some(lists) = draft.lists.get(server) {
-        return lists.clone();
-    }
+/// What the server's latest connections have listed, as far as that is one of their latest `most` catalogues.
+pub fn sightings(draft: &mut Draft, server: &str, most: usize) -> Sightings {
     let mut connections = listers(draft, server);
     connections.sort_by_key(|connection| Reverse(connection.opened_at));
-    let (latest, mut listings, mut hashes) = (draft.server(server), Vec::new(), BTreeSet::new());
-    for connection in connections.into_iter().take(MOST_CONNECTIONS) {
+    let (mut listings, mut hashes) = (Vec::new(), BTreeSet::new());
+    for connection in connections.into_iter().take(MOST_LISTERS) {
         for (hash, at) in connection.listings() {
-            if hashes.len() < MOST_CATALOGS {
+            if hashes.len() < most {
                 hashes.insert(hash.clone());
             }
             if let Some(catalog) = hashes.get(&hash).and_then(|hash| draft.catalog(hash)) {
@@ -38,7 +34,15 @@ pub(super) fn lists(draft: &mut Draft, server: &str) -> Arc<Lists> {
             }
         }
     }
-    let mut sightings = Sightings::of(listings);
+    Sightings::of(listings)
+}
+
+/// The lists of the server's latest connections.
+pub(super) fn lists(draft: &mut Draft, server: &str) -> Arc<Lists> {
+    if let Some(lists) = draft.lists.get(server) {
+        return lists.clone();
+    }
+    let (latest, mut sightings) = (draft.server(server), sightings(draft, server, MOST_CATALOGS));
     if let Some(catalog) = latest.catalog.and_then(|hash| draft.catalog(&hash)) {
         sightings.add_listing(&catalog, latest.catalog_at, None);
     }

@@ -7,6 +7,7 @@ use super::joining::TurnIdentity;
 use super::reported::{ABANDONED, ReportedTurn};
 use crate::routing::model::event::{Event, What};
 use crate::routing::model::hook::{HookAction, HookEvent};
+use crate::routing::model::records::connection::ConnectionRecord;
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{Key, Lookup, Scan, TurnRecord};
 use crate::routing::model::source::Source;
@@ -189,9 +190,8 @@ impl Assembler<'_, '_> {
         let recent = Scan::during(Tag::ReportedIn(home), at - ABANDONED + 1..=Millis::MAX);
         let mut keys = self.draft.keys(recent, |turn| turn.identity.source.traits().is_stepwise);
         let time = at - DAY;
-        let open = self.draft.connections(Lookup::OpenAfter { home: home.into(), time }, |connection| {
-            connection.home == home && connection.was_open(time, Millis::MAX)
-        });
+        let is_recent = |connection: &ConnectionRecord| connection.home == home && connection.open_until() >= time;
+        let open = self.draft.connections(Lookup::OpenAfter(home.into(), time), is_recent);
         keys.extend(open.iter().flat_map(|connection| connection.progress.latest.values()));
         for turn in self.draft.turns(&keys) {
             if is_reported(&turn, |own| own.ended_at.is_none() && (own.at..own.ends_at()).contains(&at)) {

@@ -55,10 +55,8 @@ impl Assembler<'_, '_> {
         } else if process_of(writer) == writer {
             return true;
         }
-        let showing = self.draft.connections(Lookup::Showing(hash.into()), |other| {
-            other.closed_at.is_none() && other.server == server && other.catalog.as_deref() == Some(hash)
-        });
-        showing.iter().all(|other| other.progress.is_list_in_doubt)
+        let showing = self.draft.connections(Lookup::Showing(hash.into()), |other| other.showing() == Some(hash));
+        showing.iter().all(|other| other.server != server || other.progress.is_list_in_doubt)
     }
 
     pub(super) fn is_new_wording(&mut self, server: &str, hash: &str) -> bool {

@@ -7,9 +7,9 @@
 mod balance;
 mod choices;
 mod connected;
-mod edges;
+pub mod edges;
 pub mod ending;
-mod fitting;
+pub mod fitting;
 mod hooks;
 pub mod joining;
 mod listings;
@@ -21,8 +21,6 @@ mod needs;
 mod reconcile;
 pub mod reported;
 mod starting;
-#[cfg(test)]
-mod tests;
 mod whole;
 mod wire;
 mod wire_calls;

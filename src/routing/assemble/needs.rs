@@ -85,13 +85,12 @@ impl Assembler<'_, '_> {
         turn_id(needs, &whole.id, if traits.serves_many { whole.session.as_deref() } else { None });
         // The host's hooks may have reported the turn already.
         let former_id = context.host(whole.host.as_deref()).and_then(|host| host.former_id);
-        for host in whole.host.as_deref().into_iter().chain(former_id) {
+        if whole.host.is_some() {
             needs.latest(Tag::AnyTurnId(&whole.id));
-            needs.latest(Tag::Hooked {
-                home: context.home,
-                host,
-                session: whole.session.as_deref().unwrap_or_default(),
-            });
+        }
+        let session = whole.session.as_deref().unwrap_or_default();
+        for host in whole.host.as_deref().into_iter().chain(former_id) {
+            needs.latest(Tag::Hooked { home: context.home, host, session });
             let identity =
                 TurnIdentity { source: whole.source, session: whole.session.clone(), ..TurnIdentity::default() };
             if let Some(name) = &self.new_report(identity, Some(host), whole.user.as_deref()).conversation {

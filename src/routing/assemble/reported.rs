@@ -1,5 +1,7 @@
 //! A host's report of one turn, as it is stored. It is built up from hooks' events or from a whole turn.
 
+use std::collections::BTreeSet;
+
 use super::joining::TurnIdentity;
 use super::{Assembler, conversation};
 use crate::routing::judge::conversation::is_unique_name;
@@ -42,8 +44,8 @@ stored! {
         /// Subagents that have started and whose instructions are yet to pass for a prompt.
         pending_prompts: u32,
         lineage: Vec<u32>,
-        writers: Vec<String>,
-        offered: Vec<String>,
+        writers: BTreeSet<String>,
+        offered: BTreeSet<String>,
         /// See [`HookEvent::configured`].
         configured: Option<Vec<String>>,
         /// Whether recording was paused during the turn, so that some of its calls may be missing.
@@ -109,9 +111,7 @@ impl ReportedTurn {
             self.lineage = event.lineage.clone();
         }
         self.configured = self.configured.take().or_else(|| event.configured.clone());
-        self.writers.extend_from_slice(&event.writers);
-        self.writers.sort();
-        self.writers.dedup();
+        self.writers.extend(event.writers.iter().cloned());
         match &event.step {
             HookAction::Prompt(words) if !self.is_prompted && event.agent.is_none() => {
                 self.is_prompted = true;
@@ -142,9 +142,7 @@ impl ReportedTurn {
         self.ended_at = Some(self.last_at);
         self.is_prompted = true;
         self.is_stopped |= whole.is_answered;
-        self.offered.extend_from_slice(&whole.offered);
-        self.offered.sort();
-        self.offered.dedup();
+        self.offered.extend(whole.offered.iter().cloned());
         for (at, call) in &whole.calls {
             self.add_call(*at, HostCall { stamp: Some(at.to_string()), ..call.clone() });
         }

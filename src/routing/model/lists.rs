@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::catalog::Catalog;
-use super::records::connection::{ASKED, ConnectionRecord};
+use super::records::connection::ConnectionRecord;
 use super::restless::Restless;
 use crate::routing::{DAY, Millis};
 
@@ -38,7 +38,7 @@ impl List {
 
     /// How often a host has started the server and got this list.
     fn starts(&self) -> usize {
-        self.connections.iter().filter(|connection| !connection.id.starts_with(ASKED)).count()
+        self.connections.iter().filter(|connection| !connection.is_asked()).count()
     }
 
     fn places(&self, place: Place) -> BTreeSet<&String> {

@@ -18,3 +18,13 @@ CREATE TABLE notes (
     name TEXT PRIMARY KEY,
     body TEXT NOT NULL
 );
+
+-- The keys by which connections are found. `ConnectionRecord` has a method for each, from which it is derived.
+ALTER TABLE writers ADD COLUMN open_until BIGINT;
+ALTER TABLE writers ADD COLUMN showing TEXT;
+ALTER TABLE writers ADD COLUMN lister_of TEXT;
+ALTER TABLE writers ADD COLUMN traffic_at BIGINT;
+DROP INDEX IF EXISTS writers_open;
+CREATE INDEX writers_by_end ON writers (open_until, server);
+CREATE INDEX writers_showing ON writers (showing) WHERE showing IS NOT NULL;
+CREATE INDEX writers_listing ON writers (lister_of, opened_at) WHERE lister_of IS NOT NULL;

@@ -4,8 +4,6 @@ use super::*;
 use crate::routing::judge;
 use crate::routing::model::records::Draft;
 use crate::routing::{DAY, HOUR};
-use crate::store::backend::Role;
-use crate::store::purge::PurgeScope;
 
 #[test]
 fn turns_last_thirty_days_and_unrelated_words_one() {
@@ -45,7 +43,7 @@ fn a_text_can_go_with_its_verdict_but_not_before_the_next_turn_has_used_it() {
         assert_eq!(store.add_turns(&[told("first", now(), Some("files"))]).await.unwrap().added, 0);
         let stored =
             Assignment { shadow: "t".into(), scope: judge::Scope::Stored(Filter::default()), ..worker(&store).0 };
-        assert!(store.lease_next(&stored, 0, 9).await.unwrap().jobs.is_empty());
+        assert!(store.lease_next(&stored, 0, 9).await.unwrap().is_empty());
     });
 }
 
@@ -58,7 +56,7 @@ fn a_purge_takes_what_meets_its_scope_and_nothing_else() {
             "files b Zoë  agree_none, mail b Zoë  agree",
         ),
         (PurgeScope { session: text("b"), ..PurgeScope::default() }, "files a agree, mail a agree_none"),
-        (PurgeScope { text: text("ZOË"), ..PurgeScope::default() }, "files a agree, mail a agree_none"),
+        (with_text("ZOË"), "files a agree, mail a agree_none"),
         (PurgeScope { server: text("mail"), ..PurgeScope::default() }, "files a agree, files - agree_none"),
         (
             PurgeScope { session: text("a"), text: text("zoë"), ..PurgeScope::default() },
@@ -75,8 +73,7 @@ fn a_purge_takes_what_meets_its_scope_and_nothing_else() {
             judge_all(&store).await;
             store.purge(&scope).await.unwrap();
             assert_eq!(shown(&store).await.join(", "), left);
-            let catalogs: i64 =
-                sqlx::query_scalar("SELECT COUNT(*) FROM catalogs").fetch_one(&store.pool).await.unwrap();
+            let catalogs = number(&store, "SELECT COUNT(*) FROM catalogs").await;
             let servers = ["files", "mail"].iter().filter(|server| left.contains(*server)).count();
             assert_eq!((store.servers().await.unwrap().len(), catalogs as usize), (servers, servers));
         });
@@ -115,10 +112,8 @@ fn wiping_takes_the_copies_that_sqlite_leaves_of_rows_that_have_moved() {
         let store = site.with_servers().await;
         let text = |n: usize| format!("{} {n} {}", ["harp", "oboe", "tuba"][n % 3], "la".repeat(n * 37 % 100));
         store.add_turns(&Vec::from_iter((0..1500).map(|n| told(&text(n), now(), Some("files"))))).await.unwrap();
-        let change = |sql: &'static str| sqlx::raw_sql(sql).execute(&store.pool);
-        change("UPDATE turns SET reply = hex(zeroblob(key * 53 % 150)); DELETE FROM turns WHERE text LIKE 'oboe%'")
-            .await
-            .unwrap();
+        sql(&store, "UPDATE turns SET reply = hex(zeroblob(key * 53 % 150))").await;
+        sql(&store, "DELETE FROM turns WHERE text LIKE 'oboe%'").await;
         store.empty_log(1000).await.unwrap();
         let traces = || memchr::memmem::find_iter(&std::fs::read(site.home("a").store()).unwrap(), "oboe ").count();
         assert!(traces() > 0);

@@ -1,5 +1,6 @@
 //! One suite, on SQLite and on a real PostgreSQL.
 
+mod assembling;
 mod forgetting;
 mod joining;
 #[cfg(unix)]
@@ -14,17 +15,20 @@ mod working;
 
 use std::collections::BTreeMap;
 
-use super::{Filter, Store};
+use super::backend::Role;
+use super::purge::PurgeScope;
+use super::{Filter, Store, migrate};
 use crate::config::{Home, StoreSettings};
 use crate::routing::Millis;
 use crate::routing::judge::assessment::Reading;
 use crate::routing::judge::{Assignment, Scope};
 use crate::routing::model::catalog::{Listing, Tool};
-use crate::routing::model::event::{Connection, What};
+use crate::routing::model::event::{Call, Caller, Connection, What};
 use crate::routing::model::hook::{HostCall, WholeTurn};
 use crate::routing::model::question::Answer;
 use crate::routing::model::records::TurnRecord;
 use crate::routing::model::source::Source;
+use crate::routing::model::turn::Words;
 use crate::routing::privacy::retention::Periods;
 use crate::routing::stats::counted::CountedPair;
 use crate::routing::stats::rates::Rate;
@@ -95,6 +99,13 @@ impl Site {
         Store::open(&self.home(name), &self.settings).await.unwrap()
     }
 
+    /// A store that has taken only the first steps of the migrations.
+    async fn of_old(&self, steps: usize) -> Store {
+        let store = Store::unmigrated(&self.home("a"), &self.settings).await.unwrap();
+        store.migrate_to(&migrate::STEPS[..steps]).await.unwrap();
+        store
+    }
+
     /// An edge that has listed the tools `a` and `b`.
     fn edge(&self, home: &str, server: &str) -> SpoolWriter {
         let connection = Connection { server: server.into(), ..Connection::default() };
@@ -145,6 +156,28 @@ fn told(text: &str, at: Millis, called: Option<&str>) -> WholeTurn {
     }
 }
 
+fn quoting(number: i64, tool: &str, quote: Option<&str>) -> Call {
+    let words = quote.map(|text| Words { source: Source::Argument, text: Some(text.into()), id: None, session: None });
+    Call { number, tool: tool.into(), words, ..Call::default() }
+}
+
+/// A proxy's caller, whom every replica knows by its number.
+fn caller(number: u32) -> Caller {
+    Caller { number: number.into(), host: None, is_anonymous: false, tag: Some(number), arm: None }
+}
+
+fn with_text(text: &str) -> PurgeScope {
+    PurgeScope { text: Some(text.into()), ..PurgeScope::default() }
+}
+
+async fn sql(store: &Store, statements: &str) {
+    sqlx::raw_sql(sqlx::AssertSqlSafe(statements)).execute(&store.pool).await.unwrap();
+}
+
+async fn number(store: &Store, query: &'static str) -> i64 {
+    sqlx::query_scalar(query).fetch_one(&store.pool).await.unwrap()
+}
+
 fn worker(store: &Store) -> (Assignment, Presence) {
     let work = Assignment {
         owner: unique_id(),
@@ -160,7 +193,7 @@ fn worker(store: &Store) -> (Assignment, Presence) {
 async fn judge_all(store: &Store) {
     let (work, _alive) = worker(store);
     store.settle(Millis::MAX).await.unwrap();
-    let judged = store.lease_next(&work, 0, 10_000).await.unwrap().jobs.into_iter().map(|job| {
+    let judged = store.lease_next(&work, 0, 10_000).await.unwrap().into_iter().map(|job| {
         let called =
             job.thread.turn.steps.iter().filter_map(|step| Some(format!("{}.{}", step.server.as_ref()?, step.tool)));
         let answer = match job.thread.turn.text.as_ref().unwrap().contains('?') {
@@ -169,7 +202,7 @@ async fn judge_all(store: &Store) {
         };
         (job.ticket, Reading::new(0.5, Ok(answer)))
     });
-    store.finish(&work, Default::default(), &judged.collect::<Vec<_>>()).await.unwrap();
+    store.finish(&work, &judged.collect::<Vec<_>>()).await.unwrap();
 }
 
 async fn pairs(store: &Store) -> Vec<CountedPair> {

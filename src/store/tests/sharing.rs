@@ -3,21 +3,14 @@
 use futures_util::future::join_all;
 
 use super::*;
-use crate::routing::model::event::{Call, Caller};
-use crate::routing::model::turn::Words;
 use crate::routing::stats::rollup::Rollup;
-#[cfg(unix)]
-use crate::store::backend::Role;
 use crate::store::blocks::BLOCK;
 
 /// Makes so many turns of two calls each, and sends each turn's calls to both edges.
-fn call_both(edges: &mut [SpoolWriter; 2], turns: std::ops::Range<i64>) {
+fn call_both(edges: &mut [SpoolWriter; 2], turns: std::ops::Range<u32>) {
     for (turn, (replica, tool)) in turns.flat_map(|turn| [(turn, (0, "a")), (turn, (1, "b"))]) {
-        let caller = Caller { number: turn as u64, host: None, is_anonymous: false, tag: Some(turn as u32), arm: None };
-        let words =
-            Some(Words { source: Source::Argument, text: Some(format!("turn {turn}")), id: None, session: None });
-        let call = Call { number: 1, tool: tool.into(), words, ..Call::default() };
-        edges[replica].append_for(Some(&caller), now(), &What::Call(call));
+        let call = quoting(1, tool, Some(&format!("turn {turn}")));
+        edges[replica].append_for(Some(&caller(turn)), now(), &What::Call(call));
     }
     edges.iter_mut().for_each(|edge| edge.flush().unwrap());
 }
@@ -68,9 +61,9 @@ fn two_workers_that_finish_neighbours_at_the_same_moment_lose_no_correction() {
             stores[0].add_turns(&[("move it", "files"), ("no, mail it", "mail")].map(turn)).await.unwrap();
             let mut finishes = Vec::new();
             for (corrects, (store, (work, _))) in [false, true].into_iter().zip(stores.iter().zip(&workers)) {
-                let lease = store.lease_next(work, 0, 1).await.unwrap();
-                let done = [(lease.jobs[0].ticket, Reading::new(1.0, Ok(Answer { corrects, ..Answer::default() })))];
-                finishes.push(async move { store.finish(work, lease, &done).await.unwrap() });
+                let jobs = store.lease_next(work, 0, 1).await.unwrap();
+                let done = [(jobs[0].ticket, Reading::new(1.0, Ok(Answer { corrects, ..Answer::default() })))];
+                finishes.push(async move { store.finish(work, &done).await.unwrap() });
             }
             join_all(finishes).await;
         }
@@ -93,21 +86,11 @@ fn a_stored_rollup_is_that_of_its_turns_after_every_change() {
         };
         for step in 0..3 {
             store.roll_up(0).await.unwrap();
-            let stored: i64 = sqlx::query_scalar("SELECT COUNT(*) FROM rollups WHERE block = 0")
-                .fetch_one(&store.pool)
-                .await
-                .unwrap();
-            assert_eq!(stored, 1);
+            assert_eq!(number(&store, "SELECT COUNT(*) FROM rollups WHERE block = 0").await, 1);
             match step {
                 0 => judge_all(&store).await,
                 1 => assert_eq!(store.label(&[5], "files", Some(None)).await.unwrap(), 1),
-                _ => assert_eq!(
-                    store
-                        .purge(&crate::store::purge::PurgeScope { text: Some("turn 77".into()), ..Default::default() })
-                        .await
-                        .unwrap(),
-                    11
-                ),
+                _ => assert_eq!(store.purge(&with_text("turn 77")).await.unwrap(), 11),
             }
             for block in [1, 0] {
                 assert_eq!(

@@ -1,7 +1,6 @@
 //! Stores of earlier formats.
 
 use super::*;
-use crate::store::backend::TABLES;
 use crate::store::migrate::STEPS;
 use crate::store::rows::row;
 
@@ -13,10 +12,12 @@ const FIRST_ROWS: &str = "INSERT INTO turns (id, source, text, at, last_at, kept
 fn a_store_of_each_released_format_opens_whole() {
     for steps in 1..STEPS.len() {
         on_both(async |site| {
-            let old = Store::unmigrated(&site.home("a"), &site.settings).await.unwrap();
-            old.migrate_to(&STEPS[..1]).await.unwrap();
-            sqlx::raw_sql(FIRST_ROWS).execute(&old.pool).await.unwrap();
+            let old = site.of_old(1).await;
+            sql(&old, FIRST_ROWS).await;
             old.migrate_to(&STEPS[..steps]).await.unwrap();
+            // A migration that fails half way leaves the store as it was.
+            let broken = [STEPS[0], STEPS[1], (10, "SELECT * FROM nowhere;")];
+            assert!(old.migrate_to(&broken).await.unwrap_err().to_string().contains("nowhere"));
             old.close().await;
 
             let store = site.open("a").await;
@@ -24,39 +25,6 @@ fn a_store_of_each_released_format_opens_whole() {
             assert!(store.tallies(0).await.unwrap().values().all(|tally| tally.counts().is_empty()));
         });
     }
-}
-
-#[test]
-fn the_dump_of_a_released_store_opens_with_its_turns_verdicts_labels_and_counters() {
-    on_both(async |site| {
-        let old = Store::unmigrated(&site.home("a"), &site.settings).await.unwrap();
-        old.migrate_to(&STEPS[..1]).await.unwrap();
-        let is_own = |line: &&str| {
-            ["format", "origin", "sqlite_sequence", "tallies"]
-                .iter()
-                .all(|table| !line.contains(&format!("\"{table}\"")))
-        };
-        let rows = include_str!("../../../tests/fixtures/store.v7.sql")
-            .lines()
-            .filter(|line| line.starts_with("INSERT"))
-            .filter(is_own);
-        sqlx::raw_sql(sqlx::AssertSqlSafe(rows.collect::<String>())).execute(&old.pool).await.unwrap();
-        // A migration that fails half way leaves the store as it was.
-        let broken = [STEPS[0], STEPS[1], (10, "SELECT * FROM nowhere;")];
-        assert!(old.migrate_to(&broken).await.unwrap_err().to_string().contains("nowhere"));
-        old.close().await;
-
-        let store = site.open("a").await;
-        let verdicts = [
-            "rename the lease missed",
-            "the signed one follow_up",
-            "rename the budget disagree",
-            "list the folder bypassed",
-        ];
-        assert_eq!(shown(&store).await, verdicts.map(|turn| format!("files {turn}")));
-        assert_eq!(pairs(&store).await[2].labelled(), Some(Some("move_file")));
-        assert_eq!([total(&store, Counter::Turns).await, total(&store, Counter::Replays).await], [4, 4]);
-    });
 }
 
 #[test]
@@ -75,8 +43,8 @@ fn several_may_migrate_together_and_a_newer_format_is_left_alone() {
         };
         let mut tables: Vec<String> = sqlx::query_scalar(names).fetch_all(&store.pool).await.unwrap();
         tables.retain(|name| name != "format");
-        assert!(tables == TABLES && store.size().await.unwrap().0 > 0, "{tables:?}");
-        sqlx::raw_sql("INSERT INTO format VALUES (99)").execute(&store.pool).await.unwrap();
+        assert!(tables.join(",") == migrate::tables() && store.size().await.unwrap().0 > 0, "{tables:?}");
+        sql(&store, "INSERT INTO format VALUES (99)").await;
         let refusals = [
             Store::open(&site.home("b"), &site.settings).await.map(drop),
             store.add_turns(&[told("x", now(), None)]).await.map(drop),
@@ -84,7 +52,7 @@ fn several_may_migrate_together_and_a_newer_format_is_left_alone() {
         assert!(
             refusals.iter().all(|refused| format!("{:#}", refused.as_ref().unwrap_err()).contains("has format 99"))
         );
-        sqlx::raw_sql("DELETE FROM format; INSERT INTO format VALUES (8)").execute(&store.pool).await.unwrap();
+        sql(&store, "DELETE FROM format; INSERT INTO format VALUES (8)").await;
         let refused = Store::open(&site.home("b"), &site.settings).await.unwrap_err();
         assert!(format!("{refused:#}").contains("format 8, which no release has had"));
     });
@@ -96,14 +64,12 @@ fn a_damaged_store_is_saved_if_it_is_older_and_left_alone_if_it_is_newer() {
         run(async {
             let site = Site::new(Kind::Sqlite);
             let home = site.home("a");
-            let old = Store::unmigrated(&home, &site.settings).await.unwrap();
-            old.migrate_to(&STEPS[..1]).await.unwrap();
-            sqlx::raw_sql(FIRST_ROWS).execute(&old.pool).await.unwrap();
+            let old = site.of_old(1).await;
+            sql(&old, FIRST_ROWS).await;
             if is_newer {
-                sqlx::raw_sql("INSERT INTO format VALUES (99)").execute(&old.pool).await.unwrap();
+                sql(&old, "INSERT INTO format VALUES (99)").await;
             }
-            let page = sqlx::query_scalar::<_, i64>("SELECT rootpage FROM sqlite_master WHERE name = 'shadows'");
-            let page = usize::try_from(page.fetch_one(&old.pool).await.unwrap()).unwrap();
+            let page = number(&old, "SELECT rootpage FROM sqlite_master WHERE name = 'shadows'").await as usize;
             assert!(old.empty_log(10_000).await.unwrap());
             old.close().await;
             let mut bytes = std::fs::read(home.store()).unwrap();
@@ -140,11 +106,10 @@ fn a_turn_of_a_newer_shape_is_refused_and_not_taken_for_damage() {
 #[test]
 fn the_commands_of_format_9_lose_what_is_not_known_to_be_harmless() {
     on_both(async |site| {
-        let old = Store::unmigrated(&site.home("a"), &site.settings).await.unwrap();
-        old.migrate_to(&STEPS[..2]).await.unwrap();
+        let old = site.of_old(2).await;
         let insert =
             "INSERT INTO servers (name, command) VALUES ('db', 'npx -y db /srv -phush scott/hush@db:1521/orcl')";
-        sqlx::query(insert).execute(&old.pool).await.unwrap();
+        sql(&old, insert).await;
         old.close().await;
 
         let servers = site.open("a").await.servers().await.unwrap();
@@ -157,6 +122,7 @@ async fn derived_rows(store: &Store) -> Vec<String> {
     let rows = "SELECT tag || ' ' || at || ' ' || turn FROM tags
         UNION ALL SELECT hour || kind || turns || ' ' || weight || ' ' || correction_weight FROM tallies
         UNION ALL SELECT number || ' ' || first_at || ' ' || last_at || ' ' || kept_from FROM blocks
+        UNION ALL SELECT id || open_until || lister_of || traffic_at FROM writers
         UNION ALL SELECT counter || labels || value FROM totals ORDER BY 1";
     sqlx::query_scalar(rows).fetch_all(&store.pool).await.unwrap()
 }
@@ -170,14 +136,15 @@ fn what_another_format_derived_is_made_afresh_and_the_counters_stay() {
         judge_all(&old).await;
         old.add_turns(&[told("waits", now(), Some("mail"))]).await.unwrap();
         // The counters go on holding these turns.
-        old.purge(&crate::store::purge::PurgeScope { text: Some("turn 77".into()), ..Default::default() })
-            .await
-            .unwrap();
+        old.purge(&with_text("turn 77")).await.unwrap();
         let before = (derived_rows(&old).await, pairs(&old).await, old.backlog().await.unwrap());
         let back = "UPDATE tags SET tag = -tag; UPDATE tallies SET turns = 7; UPDATE blocks SET last_at = -1;
             ALTER TABLE turns ADD COLUMN waiting TEXT; CREATE INDEX turns_waiting ON turns (waiting);
+            DROP INDEX writers_by_end; DROP INDEX writers_showing; DROP INDEX writers_listing;
+            ALTER TABLE writers DROP open_until; ALTER TABLE writers DROP showing;
+            ALTER TABLE writers DROP lister_of; ALTER TABLE writers DROP traffic_at;
             DROP TABLE notes; DELETE FROM format WHERE version = 10";
-        sqlx::raw_sql(back).execute(&old.pool).await.unwrap();
+        sql(&old, back).await;
         let empty = crate::store::codec::pack(&Default::default()).unwrap();
         sqlx::query("UPDATE rollups SET body = $1").bind(empty).execute(&old.pool).await.unwrap();
         old.close().await;
@@ -191,21 +158,22 @@ fn what_another_format_derived_is_made_afresh_and_the_counters_stay() {
 #[test]
 fn only_the_old_verdicts_of_format_9_leave_the_rates_and_they_keep_their_words() {
     on_both(async |site| {
-        let old = Store::unmigrated(&site.home("a"), &site.settings).await.unwrap();
-        old.migrate_to(&STEPS[..2]).await.unwrap();
+        let old = site.of_old(2).await;
         let mut turns = Vec::new();
         let shadows = [("lexical", false), ("embedded:own", false), ("command:x", true), ("command:x", false)];
-        for (key, (shadow, is_legacy)) in (1..).zip(shadows) {
+        for (key, (shadow, is_legacy)) in (1_i64..).zip(shadows) {
             let assessment = serde_json::json!({"result": {"Ok": "missed"}, "pick": "a", "correction_weight": 1.0});
             let turn = serde_json::json!({
                 "at": now() - 2 * crate::routing::DAY + key,
                 "pairs": [{"server": "files", "replays": [{"shadow": shadow, "assessment": assessment, "is_legacy": is_legacy}]}],
                 "readings": [{"shadow": shadow, "at": 1, "reading": Reading::new(1.0, Ok(Answer::example("files.a")))}],
             });
-            turns.push(row![key, 1, "words", zstd::bulk::compress(turn.to_string().as_bytes(), 3).unwrap()]);
+            turns.push(row![key, 1_i64, "words", zstd::bulk::compress(turn.to_string().as_bytes(), 3).unwrap()]);
         }
         let insert = "INSERT INTO turns (key, version, text, body) VALUES {rows}";
-        old.backend.write(&mut old.pool.acquire().await.unwrap(), insert, turns).await.unwrap();
+        let mut change = old.change(Role::Alone).await.unwrap();
+        change.write(insert, turns).await.unwrap();
+        change.commit().await.unwrap();
         old.close().await;
 
         let store = site.open("a").await;

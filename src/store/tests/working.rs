@@ -1,18 +1,16 @@
 //! Leases, replicas and the readers' queries.
 
-use futures_util::future::join_all;
-
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::*;
 use crate::routing::judge::budget::Usage;
-use crate::routing::model::event::{Call, Caller, Ending};
+use crate::routing::judge::conversation::JudgedTurn;
+use crate::routing::model::event::Ending;
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{Draft, Scan};
-use crate::routing::model::turn::{Outcome, Words};
+use crate::routing::model::turn::Outcome;
 use crate::routing::{DAY, HOUR};
-use crate::store::backend::Role;
 
 #[test]
 fn a_long_conversation_gives_each_turn_its_own_neighbours_in_batches_of_any_size() {
@@ -22,18 +20,11 @@ fn a_long_conversation_gives_each_turn_its_own_neighbours_in_batches_of_any_size
         store.add_turns(&turns).await.unwrap();
         let (work, _alive) = worker(&store);
         for (after, most) in [(0, 60), (0, 1), (19, 1), (23, 14), (57, 9)] {
-            for job in store.lease_next(&work, after, most).await.unwrap().jobs {
-                let keys = |turns: &[crate::routing::judge::conversation::JudgedTurn]| {
-                    turns.iter().map(|turn| turn.key).collect::<Vec<_>>()
-                };
-                assert_eq!(
-                    keys(&job.thread.earlier),
-                    ((job.ticket.key - 3).max(1)..job.ticket.key).collect::<Vec<_>>()
-                );
-                assert_eq!(
-                    keys(&job.thread.later),
-                    (job.ticket.key + 1..=(job.ticket.key + 3).min(60)).collect::<Vec<_>>()
-                );
+            for job in store.lease_next(&work, after, most).await.unwrap() {
+                let (own, keys) =
+                    (job.ticket.key, |turns: &[JudgedTurn]| Vec::from_iter(turns.iter().map(|turn| turn.key)));
+                assert_eq!(keys(&job.thread.earlier), Vec::from_iter((own - 3).max(1)..own));
+                assert_eq!(keys(&job.thread.later), Vec::from_iter(own + 1..=(own + 3).min(60)));
             }
         }
     });
@@ -44,42 +35,21 @@ fn each_verdict_is_stored_once_whoever_works_on_it() {
     on_both(async |site| {
         let (one, other) = (site.with_servers().await, site.open("b").await);
         let turns: Vec<_> = (0..20).map(|n| told(&format!("turn {n}"), now() - n * HOUR, Some("files"))).collect();
-        assert_eq!(
-            join_all([one.add_turns(&turns), other.add_turns(&turns)])
-                .await
-                .into_iter()
-                .flatten()
-                .map(|receipt| receipt.added)
-                .sum::<usize>(),
-            20
-        );
+        let (first, second) = tokio::join!(one.add_turns(&turns), other.add_turns(&turns));
+        assert_eq!(first.unwrap().added + second.unwrap().added, 20);
 
         let ((slow, _slow), (fast, _fast)) = (worker(&one), worker(&other));
         let (held, rest) = tokio::join!(one.lease_next(&slow, 0, 8), other.lease_next(&fast, 0, 8));
-        let (held, mut rest) = (held.unwrap().jobs, rest.unwrap().jobs);
-        assert_eq!(other.lease_next(&fast, 0, 99).await.unwrap().jobs.len(), 12, "all but the other's");
+        let (held, mut rest) = (held.unwrap(), rest.unwrap());
+        assert_eq!(other.lease_next(&fast, 0, 99).await.unwrap().len(), 12, "all but the other's");
         for until in [now() - 1, now() + DAY] {
-            sqlx::query("UPDATE leases SET until = $1, owner = $2")
-                .bind(until)
-                .bind(&slow.owner)
-                .execute(&one.pool)
-                .await
-                .unwrap();
-            rest = other.lease_next(&fast, 0, 99).await.unwrap().jobs;
+            sql(&one, &format!("UPDATE leases SET until = {until}, owner = '{}'", slow.owner)).await;
+            rest = other.lease_next(&fast, 0, 99).await.unwrap();
             assert_eq!(rest.len(), 20, "a lease has run out, or is from before the clock stepped back");
         }
         for (store, work, jobs) in [(&one, &slow, held), (&other, &fast, rest)] {
-            store
-                .finish(
-                    work,
-                    Default::default(),
-                    &jobs
-                        .into_iter()
-                        .map(|job| (job.ticket, Reading::new(0.5, Ok(Answer::example("files.a")))))
-                        .collect::<Vec<_>>(),
-                )
-                .await
-                .unwrap();
+            let done = jobs.into_iter().map(|job| (job.ticket, Reading::new(0.5, Ok(Answer::example("files.a")))));
+            store.finish(work, &Vec::from_iter(done)).await.unwrap();
         }
         assert_eq!(
             (pairs(&one).await.len(), total(&one, Counter::Replays).await, total(&one, Counter::Turns).await),
@@ -102,16 +72,12 @@ fn one_callers_calls_make_one_turn_across_replicas_in_either_order() {
                 (0, 7, "read it", "a"),
             ];
             for (number, (replica, tag, text, tool)) in (1..).zip(calls) {
-                let caller = Caller {
-                    number: u64::from(tag) + replica as u64,
-                    host: None,
-                    is_anonymous,
-                    tag: Some(tag),
-                    arm: None,
-                };
-                let words = Some(Words { source: Source::Argument, text: Some(text.into()), id: None, session: None });
-                let call = Call { number, tool: tool.into(), words, ..Call::default() };
-                edges[replica].append_for(Some(&caller), start + number, &What::Call(call));
+                let caller = Caller { number: u64::from(tag) + replica as u64, is_anonymous, ..caller(tag) };
+                edges[replica].append_for(
+                    Some(&caller),
+                    start + number,
+                    &What::Call(quoting(number, tool, Some(text))),
+                );
                 edges[replica].flush().unwrap();
             }
             for home in order {
@@ -134,9 +100,8 @@ fn one_callers_calls_make_one_turn_across_replicas_in_either_order() {
 fn another_homes_call_is_never_taken_for_lost() {
     on_both(async |site| {
         let (mut edge, own, other) = (site.edge("a", "files"), site.open("a").await, site.open("b").await);
-        let call = Call { number: 1, tool: "a".into(), ..Call::default() };
         for what in [
-            What::Call(call),
+            What::Call(quoting(1, "a", None)),
             What::Ended(Ending { number: 1, outcome: Outcome::ToolError, micros: Some(5), is_refused: false }),
         ] {
             edge.append(now(), what);

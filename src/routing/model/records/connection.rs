@@ -12,6 +12,8 @@ use crate::routing::{Millis, stored};
 const MOST_RUNNING: usize = 8192;
 const MOST_SESSIONS: usize = 1000;
 const MOST_LISTINGS: usize = 8;
+/// Only this many of a server's latest connections are compared.
+pub const MOST_LISTERS: usize = 100;
 /// The id begins so where it was no host that asked for the list, but the `catalog` command.
 pub const ASKED: &str = "catalog-";
 
@@ -100,7 +102,33 @@ impl ConnectionRecord {
     }
 
     pub fn was_open(&self, from: Millis, to: Millis) -> bool {
-        self.opened_at <= to && self.closed_at.is_none_or(|closed| closed >= from)
+        self.opened_at <= to && self.open_until() >= from
+    }
+
+    pub fn is_asked(&self) -> bool {
+        self.id.starts_with(ASKED)
+    }
+}
+
+/// The store keeps each of these in a column, and only compares it with a key. A change to one needs a migration.
+impl ConnectionRecord {
+    pub fn open_until(&self) -> Millis {
+        self.closed_at.unwrap_or(Millis::MAX)
+    }
+
+    /// The connection's catalogue, while it is open.
+    pub fn showing(&self) -> Option<&str> {
+        if self.closed_at.is_none() { self.catalog.as_deref() } else { None }
+    }
+
+    /// The connection's server, once that has listed its tools.
+    pub fn lister_of(&self) -> Option<&str> {
+        self.catalog.is_some().then_some(&self.server)
+    }
+
+    /// When an edge last wrote. The record of a lost file has no server.
+    pub fn traffic_at(&self) -> Option<Millis> {
+        (!self.server.is_empty() && !self.is_asked()).then_some(self.seen_at)
     }
 }
 

@@ -5,8 +5,6 @@
 
 pub mod connection;
 mod draft;
-#[cfg(test)]
-pub mod memory;
 mod reading;
 mod scan;
 pub mod tags;

@@ -51,15 +51,12 @@ pub enum Lookup {
     Process(String),
     /// The connections that one process started.
     StartedBy(u32),
-    /// The open connections that have listed a catalogue.
+    /// The connections that are [`ConnectionRecord::showing`] a catalogue.
     Showing(String),
-    /// A server's latest connections that have listed any.
+    /// The latest connections that are a [`ConnectionRecord::lister_of`] a server.
     ListsOf(String),
-    /// A home's connections that were open after a time.
-    OpenAfter {
-        home: String,
-        time: Millis,
-    },
+    /// A home's connections that were [`ConnectionRecord::open_until`] a time or later.
+    OpenAfter(String, Millis),
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -94,15 +94,10 @@ stored! {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum State {
-    /// The turn goes on.
-    Open,
-    /// The turn has ended, and a shadow has yet to read it.
-    Waiting,
-    #[default]
-    Done,
+named! {
+    /// A turn is open while it goes on, and then waits until shadows have read it.
+    #[derive(Default)]
+    State { Open, Waiting, #[default] Done }
 }
 
 named! {
