@@ -207,11 +207,13 @@ impl Backend {
         }
     }
 
-    /// Has the keys of `turns` go on from where those of `old_turns` have come to.
-    pub fn carry_keys_over(&self) -> &'static str {
+    /// Has the keys of `turns` go on from where those of `old_turns` have come to. It also switches off PostgreSQL's
+    /// statistics for the planner, which would keep samples of users' words.
+    pub fn set_up_turns(&self) -> &'static str {
         match self {
             Self::Postgres(_) => {
                 "ALTER TABLE turns ALTER key DROP IDENTITY; CREATE SEQUENCE turn_keys OWNED BY turns.key;
+                 ALTER TABLE turns ALTER text SET STATISTICS 0, ALTER reply SET STATISTICS 0, ALTER body SET STATISTICS 0;
                  GRANT USAGE ON SEQUENCE turn_keys TO PUBLIC;
                  SELECT setval('turn_keys', GREATEST(nextval(pg_get_serial_sequence('old_turns', 'key')),
                                                      (SELECT MAX(key) + 1 FROM old_turns)), false)"

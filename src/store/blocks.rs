@@ -10,6 +10,7 @@ use sqlx::{AnyConnection, AssertSqlSafe};
 
 use super::backend::Role;
 use super::change::Change;
+use super::derived::Edit;
 use super::rows::{listed, row};
 use super::{Store, codec};
 use crate::routing::model::records::{Key, TurnRecord};
@@ -33,22 +34,22 @@ struct Summary {
     has_spent_text: i64,
 }
 
-#[derive(Default)]
-pub(super) struct Summaries(BTreeMap<i64, Summary>);
-
-impl Summaries {
-    pub fn add(&mut self, turn: &TurnRecord) {
+fn summaries<'a>(turns: impl IntoIterator<Item = &'a TurnRecord>) -> BTreeMap<i64, Summary> {
+    let mut blocks = BTreeMap::new();
+    for turn in turns {
         let empty = Summary { first_at: Millis::MAX, last_at: Millis::MIN, kept_from: Millis::MAX, has_spent_text: 0 };
-        let block = self.0.entry(turn.key / BLOCK).or_insert(empty);
+        let block = blocks.entry(turn.key / BLOCK).or_insert(empty);
         block.first_at = block.first_at.min(turn.at);
         block.last_at = turn.calls.iter().map(|call| call.at).fold(block.last_at.max(turn.at), Millis::max);
         block.kept_from = block.kept_from.min(turn.kept_from());
         block.has_spent_text |= i64::from(turn.has_spent_text());
     }
+    blocks
 }
 
 impl Change {
-    pub(super) async fn mark_stale(&mut self, Summaries(blocks): Summaries) -> Result<()> {
+    pub(super) async fn mark_stale(&mut self, edits: &[Edit<'_>]) -> Result<()> {
+        let blocks = summaries(edits.iter().filter_map(|&(before, after)| after.or(before)));
         if blocks.is_empty() {
             return Ok(());
         }
@@ -60,17 +61,9 @@ impl Change {
              SET version = blocks.version + 1, changed_at = excluded.changed_at, is_stale = 1, {}",
             widened.join(", ")
         );
+        let now = system::now();
         let rows = blocks.iter().map(|(&number, block)| {
-            row![
-                number,
-                1_i64,
-                system::now(),
-                1_i64,
-                block.first_at,
-                block.last_at,
-                block.kept_from,
-                block.has_spent_text
-            ]
+            row![number, 1_i64, now, 1_i64, block.first_at, block.last_at, block.kept_from, block.has_spent_text]
         });
         self.write(&upsert, rows.collect()).await?;
         self.run(format!("DELETE FROM rollups WHERE block IN ({})", listed(&blocks.into_keys().collect::<Vec<_>>())))
@@ -135,9 +128,8 @@ impl Store {
         }
         let mut made = Vec::new();
         for (number, version) in stale {
-            let (turns, mut summaries) = (self.turns_in(number).await?, Summaries::default());
-            turns.iter().for_each(|turn| summaries.add(turn));
-            made.push((number, version, summaries.0.remove(&number), codec::pack(&Rollup::of(&turns))?));
+            let turns = self.turns_in(number).await?;
+            made.push((number, version, summaries(&turns).remove(&number), codec::pack(&Rollup::of(&turns))?));
         }
         let mut change = self.change(Role::Upkeep).await?;
         for (number, version, summary, body) in made {

@@ -5,11 +5,9 @@
 
 use anyhow::Result;
 
-use super::blocks::Summaries;
 use super::change::Change;
 use super::codec;
 use super::rows::row;
-use super::tallies::Tallies;
 use crate::routing::model::records::TurnRecord;
 
 pub const TABLES: [&str; 4] = ["tags", "blocks", "rollups", "tallies"];
@@ -32,7 +30,8 @@ impl Change {
             let turns: Vec<TurnRecord> = rows.iter().flat_map(codec::turn_from).collect();
             let edits = as_new(&turns);
             self.save_tags(&edits).await?;
-            self.save_sums(&edits).await?;
+            self.mark_stale(&edits).await?;
+            self.add_tallies(&edits).await?;
         }
         Ok(())
     }
@@ -50,23 +49,6 @@ impl Change {
         });
         self.write("DELETE FROM tags WHERE (tag, at, turn) IN (SELECT * FROM (VALUES {rows}) AS gone)", gone).await?;
         self.write("INSERT INTO tags VALUES {rows} ON CONFLICT DO NOTHING", added).await
-    }
-
-    pub(super) async fn save_sums(&mut self, edits: &[Edit<'_>]) -> Result<()> {
-        let (mut blocks, mut tallies) = (Summaries::default(), Tallies::default());
-        for &(before, after) in edits {
-            if let Some(turn) = before {
-                tallies.add(turn, -1);
-            }
-            if let Some(turn) = after {
-                tallies.add(turn, 1);
-            }
-            if let Some(turn) = after.or(before) {
-                blocks.add(turn);
-            }
-        }
-        self.mark_stale(blocks).await?;
-        self.add_tallies(tallies).await
     }
 }
 

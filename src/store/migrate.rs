@@ -71,11 +71,6 @@ impl Store {
                 }
                 _ => {}
             }
-            // The planner's statistics would keep samples of users' words.
-            if version == 9 && self.is_shared() {
-                let columns = ["text", "reply", "body"].map(|column| format!("ALTER {column} SET STATISTICS 0"));
-                change.run(format!("ALTER TABLE turns {}", columns.join(", "))).await?;
-            }
         }
         if !missing.is_empty() && steps == STEPS {
             change.rebuild().await?;

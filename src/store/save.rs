@@ -27,7 +27,8 @@ impl Change {
         self.save_names(changes).await?;
         // A built-in tool's name goes with the turn that first told of it.
         self.delete_for(&edits, "builtins WHERE turn").await?;
-        self.save_sums(&edits).await?;
+        self.mark_stale(&edits).await?;
+        self.add_tallies(&edits).await?;
         self.add_totals(&changes.totals).await
     }
 

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::change::Change;
+use super::derived::Edit;
 use super::rows::row;
 use super::{Filter, Store};
 use crate::routing::judge::verdict::Verdict;
-use crate::routing::model::records::TurnRecord;
 use crate::routing::model::source::Source;
 use crate::routing::stats::rates::Class;
 use crate::routing::stats::tally::{Amount, Series, Tally, is_local};
@@ -17,32 +17,28 @@ use crate::routing::{HOUR, Millis};
 /// The column `kind`: a series, a class, and whether the turns had no chance of being sampled.
 type Kind = ((String, String, Source), (Option<Verdict>, bool, bool, Option<bool>), bool);
 
-/// What one change adds to each hour and kind: turns, their weight, and their weight in the correction rate.
-#[derive(Default)]
-pub(super) struct Tallies(BTreeMap<(i64, Kind), (i64, f64, f64)>);
-
-impl Tallies {
-    /// A `sign` of 1 adds the turn's replays, and one of -1 takes them out.
-    pub fn add(&mut self, turn: &TurnRecord, sign: i32) {
-        if turn.replays().next().is_none() {
-            return;
-        }
+/// What some edits add to each hour and kind: turns, their weight, and their weight in the correction rate.
+fn differences(edits: &[Edit]) -> BTreeMap<(i64, Kind), (i64, f64, f64)> {
+    let mut tallies = BTreeMap::new();
+    for (turn, sign) in edits.iter().flat_map(|&(before, after)| [(before, -1), (after, 1)]) {
+        let Some(turn) = turn.filter(|turn| turn.replays().next().is_some()) else { continue };
         for pair in turn.counted(&Filter::default()) {
             let (Some((class, amount)), Some(shadow)) = (pair.observation(), pair.shadow) else { continue };
             let class = (class.verdict, class.is_called, class.is_watched, class.correction);
             let kind = ((pair.server, shadow, pair.source), class, amount.weight <= 0.0);
-            let (turns, weight, correction_weight) = self.0.entry((turn.at / HOUR, kind)).or_default();
+            let (turns, weight, correction_weight) = tallies.entry((turn.at / HOUR, kind)).or_default();
             *turns += i64::from(sign);
             *weight += f64::from(sign) * amount.weight;
             *correction_weight += f64::from(sign) * amount.correction_weight;
         }
     }
+    tallies
 }
 
 impl Change {
-    pub(super) async fn add_tallies(&mut self, Tallies(tallies): Tallies) -> Result<()> {
+    pub(super) async fn add_tallies(&mut self, edits: &[Edit<'_>]) -> Result<()> {
         let (mut rows, mut lowered_hours) = (Vec::new(), Vec::new());
-        for ((hour, kind), (turns, weight, correction_weight)) in tallies {
+        for ((hour, kind), (turns, weight, correction_weight)) in differences(edits) {
             if (turns, weight, correction_weight) != (0, 0.0, 0.0) {
                 rows.push(row![hour, serde_json::to_string(&kind)?, turns, weight, correction_weight]);
             }

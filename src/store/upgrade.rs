@@ -48,7 +48,7 @@ impl Change {
             let update = sqlx::query("UPDATE writers SET progress = $1 WHERE id = $2");
             update.bind(serde_json::to_string(&progress)?).bind(id).execute(&mut *self.db).await?;
         }
-        self.run(self.backend.carry_keys_over().into()).await?;
+        self.run(self.backend.set_up_turns().into()).await?;
         self.run(OLD_TABLES.map(|table| format!("DROP TABLE {table};")).concat()).await
     }
 

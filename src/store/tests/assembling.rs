@@ -128,26 +128,24 @@ async fn story(store: &Store) -> Vec<String> {
 }
 
 #[test]
-fn calls_with_the_same_quote_are_one_turn_until_it_changes_or_idles() {
-    let mut edge = Edge::new("files", "own");
-    for (at, tool, quote) in [
-        (10, "a", Some("move it")),
-        (20, "b", None),
-        (30, "b", Some("Move it.")),
-        (40, "c", Some("read it")),
-        (HOUR, "c", Some("read it")),
-    ] {
-        edge.call(at, tool, quote, Some(Outcome::Ok));
+fn one_callers_calls_make_one_turn_across_replicas_in_either_order() {
+    for (order, is_anonymous) in [([0, 1], false), ([1, 0], false), ([1, 0], true)] {
+        on_both(async |site| {
+            let mut replicas = ["files1", "files2"].map(|name| Edge::new(name, "own"));
+            let calls =
+                [(0, 7, "move"), (1, 7, "move"), (1, 8, "move"), (0, 7, "move"), (1, 7, "read"), (0, 7, "read")];
+            for (at, (replica, tag, text)) in (1..).zip(calls) {
+                replicas[replica].caller =
+                    Some(Caller { number: u64::from(tag) + replica as u64, is_anonymous, ..caller(tag) });
+                replicas[replica].call(at, TOOLS[replica], Some(text), None);
+            }
+            for replica in order.map(|place| &replicas[place]) {
+                take(&site.open(replica.name).await, 0, replica.files.clone()).await;
+            }
+            let turns = ["move: files.a files.b files.a", "move: files.b", "read: files.b files.a"];
+            assert_eq!(story(&site.open("c").await).await, turns.map(|turn| format!("argument {turn} [files]")));
+        });
     }
-    let read = "argument read it: files.c [files]";
-    on_both(async |site| {
-        let store = site.open("a").await;
-        take(&store, 0, edge.files.clone()).await;
-        assert_eq!(
-            story(&store).await,
-            ["argument move it: files.a files.b [files]", "wire -: files.b [files]", read, read]
-        );
-    });
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Leases, replicas and the readers' queries.
+//! Leases and the readers' queries.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -56,44 +56,6 @@ fn each_verdict_is_stored_once_whoever_works_on_it() {
             (40, 40, 40)
         );
     });
-}
-
-#[test]
-fn one_callers_calls_make_one_turn_across_replicas_in_either_order() {
-    for (order, is_anonymous) in [(["a", "b"], false), (["b", "a"], false), (["b", "a"], true)] {
-        on_both(async |site| {
-            let (mut edges, start) = ([site.edge("a", "files"), site.edge("b", "files")], now());
-            let calls = [
-                (0, 7, "move it", "a"),
-                (1, 7, "move it", "b"),
-                (1, 8, "move it", "b"),
-                (0, 7, "move it", "a"),
-                (1, 7, "read it", "b"),
-                (0, 7, "read it", "a"),
-            ];
-            for (number, (replica, tag, text, tool)) in (1..).zip(calls) {
-                let caller = Caller { number: u64::from(tag) + replica as u64, is_anonymous, ..caller(tag) };
-                edges[replica].append_for(
-                    Some(&caller),
-                    start + number,
-                    &What::Call(quoting(number, tool, Some(text))),
-                );
-                edges[replica].flush().unwrap();
-            }
-            for home in order {
-                site.open(home).await.take_in().await.unwrap();
-            }
-            let store = site.open("c").await;
-            judge_all(&store).await;
-            let mut turns: Vec<String> = super::listed(&store)
-                .await
-                .into_iter()
-                .map(|(turn, pair)| format!("{} {}", turn.text().unwrap(), pair.calls.concat()))
-                .collect();
-            turns.sort();
-            assert_eq!(turns, ["move it aba", "move it b", "read it ba"]);
-        });
-    }
 }
 
 #[test]
