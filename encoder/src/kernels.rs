@@ -34,38 +34,29 @@ pub fn unit(mut values: Vec<f32>) -> Vec<f32> {
 }
 
 /// Rounds a row to bytes that span its range, and returns their scale and the byte that stands for zero.
-pub(crate) struct Quantize<'a> {
-    pub row: &'a [f32],
-    pub out: &'a mut [u8],
-}
+#[inline(always)]
+pub(crate) fn quantize<I: Isa>(isa: I, row: &[f32], out: &mut [u8]) -> (f32, u8) {
+    let (floats, integers) = (isa.f32(), isa.i32());
+    let width = floats.len();
+    let (least, most) = MinMax::new(row).eval(isa);
+    let (least, most) = (least.min(0.0), most.max(0.0));
+    let scale = ((most - least) / 255.0).max(f32::MIN_POSITIVE);
+    let zero = (0.5 - least / scale) as u8;
 
-impl SimdOp for Quantize<'_> {
-    type Output = (f32, u8);
-
-    #[inline(always)]
-    fn eval<I: Isa>(self, isa: I) -> (f32, u8) {
-        let (floats, integers) = (isa.f32(), isa.i32());
-        let width = floats.len();
-        let (least, most) = MinMax::new(self.row).eval(isa);
-        let (least, most) = (least.min(0.0), most.max(0.0));
-        let scale = ((most - least) / 255.0).max(f32::MIN_POSITIVE);
-        let zero = (0.5 - least / scale) as u8;
-
-        let (factor, shift) = (floats.splat(scale.recip()), floats.splat(zero.into()));
-        for (block, out) in self.row.chunks_exact(4 * width).zip(self.out.chunks_exact_mut(4 * width)) {
-            // A closure here would be compiled without the vector instructions.
-            let mut rounded = [integers.zero(); 4];
-            for (rounded, values) in rounded.iter_mut().zip(block.chunks_exact(width)) {
-                *rounded = floats.to_int_round(floats.mul_add(floats.load(values), factor, shift));
-            }
-            let [a, b, c, d] = rounded;
-            let bytes = isa.i16().narrow_saturate(integers.narrow_saturate(a, b), integers.narrow_saturate(c, d));
-            isa.u8().store(bytes, out);
+    let (factor, shift) = (floats.splat(scale.recip()), floats.splat(zero.into()));
+    for (block, out) in row.chunks_exact(4 * width).zip(out.chunks_exact_mut(4 * width)) {
+        // A closure here would be compiled without the vector instructions.
+        let mut rounded = [integers.zero(); 4];
+        for (rounded, values) in rounded.iter_mut().zip(block.chunks_exact(width)) {
+            *rounded = floats.to_int_round(floats.mul_add(floats.load(values), factor, shift));
         }
-        let whole = self.row.len() - self.row.len() % (4 * width);
-        for (value, out) in self.row[whole..].iter().zip(&mut self.out[whole..]) {
-            *out = (value / scale + f32::from(zero)).round() as u8;
-        }
-        (scale, zero)
+        let [a, b, c, d] = rounded;
+        let bytes = isa.i16().narrow_saturate(integers.narrow_saturate(a, b), integers.narrow_saturate(c, d));
+        isa.u8().store(bytes, out);
     }
+    let whole = row.len() - row.len() % (4 * width);
+    for (value, out) in row[whole..].iter().zip(&mut out[whole..]) {
+        *out = (value / scale + f32::from(zero)).round() as u8;
+    }
+    (scale, zero)
 }

@@ -6,7 +6,7 @@ use rten_simd::{Isa, SimdOp};
 use rten_tensor::NdTensorView;
 use rten_vecmath::MinMax;
 
-use crate::kernels::Quantize;
+use crate::kernels::quantize;
 use crate::weights::{Form, Weights};
 
 /// AVX2 adds two products in 16 bits, which larger weights would overflow.
@@ -56,36 +56,34 @@ impl Linear {
 
     /// Adds the result to `out`. Each row is rounded by a scale of its own, so no token affects another's.
     pub fn add(&self, rows: &[f32], out: &mut [f32]) {
-        let mut bytes = vec![0; rows.len()];
-        let quantize = |(row, out)| Quantize { row, out }.dispatch();
-        let (row_scales, zeros): (Vec<f32>, Vec<u8>) =
-            rows.chunks(self.inputs).zip(bytes.chunks_mut(self.inputs)).map(quantize).unzip();
-        let bytes = GemmInputA::Unpacked(NdTensorView::from_data([zeros.len(), self.inputs], bytes.as_slice()));
-        let options = GemmUninitOptions { a_quant: Some(QuantParams { zero_point: &zeros }), ..Default::default() };
-        let mut room = Vec::with_capacity(out.len());
-        let room = &mut room.spare_capacity_mut()[..out.len()];
-        let sums = Multiplier::new().gemm_uninit(room, bytes, GemmInputB::Packed(&self.matrix), options);
-        let sums = sums.expect("the sizes were checked at loading");
-        AddScaled { layer: self, sums, row_scales: &row_scales, out }.dispatch();
+        Add { layer: self, rows, out }.dispatch();
     }
 }
 
-/// Turns a layer's integer sums into its results. The compiler makes vector instructions of the loop.
-struct AddScaled<'a> {
+struct Add<'a> {
     layer: &'a Linear,
-    sums: &'a [i32],
-    row_scales: &'a [f32],
+    rows: &'a [f32],
     out: &'a mut [f32],
 }
 
-impl SimdOp for AddScaled<'_> {
+impl SimdOp for Add<'_> {
     type Output = ();
 
     #[inline(always)]
-    fn eval<I: Isa>(self, _: I) {
-        let Linear { scales, bias, .. } = self.layer;
-        let rows = self.out.chunks_mut(bias.len()).zip(self.sums.chunks(bias.len()));
-        for ((out, sums), row_scale) in rows.zip(self.row_scales) {
+    fn eval<I: Isa>(self, isa: I) {
+        let Self { layer: Linear { inputs, matrix, scales, bias }, rows, out } = self;
+        let count = rows.len() / inputs;
+        let (mut bytes, mut row_scales, mut zeros) = (vec![0; rows.len()], vec![0.0; count], vec![0; count]);
+        for (at, (row, bytes)) in rows.chunks(*inputs).zip(bytes.chunks_mut(*inputs)).enumerate() {
+            (row_scales[at], zeros[at]) = quantize(isa, row, bytes);
+        }
+        let bytes = GemmInputA::Unpacked(NdTensorView::from_data([count, *inputs], bytes.as_slice()));
+        let options = GemmUninitOptions { a_quant: Some(QuantParams { zero_point: &zeros }), ..Default::default() };
+        let mut room = Box::new_uninit_slice(out.len());
+        let sums = Multiplier::new().gemm_uninit(&mut room, bytes, GemmInputB::Packed(matrix), options);
+        let sums = sums.expect("the sizes were checked at loading");
+        // The compiler makes vector instructions of this loop, which turns the integer sums into results.
+        for ((out, sums), row_scale) in out.chunks_mut(bias.len()).zip(sums.chunks(bias.len())).zip(row_scales) {
             for (((out, &sum), scale), bias) in out.iter_mut().zip(sums).zip(scales).zip(bias) {
                 *out = (sum as f32).mul_add(scale * row_scale, *out + bias);
             }

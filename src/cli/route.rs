@@ -60,14 +60,14 @@ impl Route {
             });
         }
         let Some(text) = self.text else {
-            let mut shadow = crate::shadow::load(&settings.model, &settings)?;
+            let mut shadow = crate::shadow::load(&settings)?;
             return batch(shadow.as_mut(), |shadow, catalog, query| Ok(as_json(&shadow.ask(catalog, query)?)));
         };
         let servers = block_on(async { Store::current(&home, &store).await?.servers().await })?;
         let catalog = choose_server(servers, self.server.as_deref(), "--server")?.catalog;
         let catalog = catalog
             .context("that server has no stored catalogue; one is stored when a host lists its tools through `wrap`")?;
-        let answer = crate::shadow::load(&settings.model, &settings)?.ask(&catalog, &text)?;
+        let answer = crate::shadow::load(&settings)?.ask(&catalog, &text)?;
         print(match (&answer.pick, &answer.best) {
             _ if self.json => format!("{}\n", as_json(&answer)),
             (Pick::Tool(tool), _) => format!("{}\n", printable(tool, 200)),

@@ -20,13 +20,8 @@ pub enum Model {
     Encoder(String),
     /// The user's own router: its program and arguments.
     Command(Vec<String>),
-    Language {
-        provider: &'static Provider,
-        /// The provider's own id for the model.
-        id: String,
-        /// As the user wrote it, which is how its series are labelled.
-        name: String,
-    },
+    /// A language model, as the user wrote it, which is how its series are labelled.
+    Language(String),
 }
 
 impl Model {
@@ -52,16 +47,10 @@ impl Model {
                 encoder => Ok(Self::Encoder(encoder.into())),
             };
         }
-        // An id may hold colons of its own.
-        let (provider, id) = match name.split_once(':') {
-            Some((provider, id)) => (providers::find(provider), id.trim()),
-            None if let Ok(local) = lower.parse() => return Ok(Self::Local(local)),
-            None if providers::find(name).is_some() => (None, name),
-            None => (providers::ALL.iter().copied().find(|provider| provider.has_in_family(&lower)), name),
-        };
-        match provider {
-            Some(provider) if !id.is_empty() => Ok(Self::Language { provider, id: id.into(), name: name.into() }),
-            _ => Err(format!(
+        match lower.parse() {
+            Ok(local) => Ok(Self::Local(local)),
+            Err(_) if providers::of_model(name).is_some() => Ok(Self::Language(name.into())),
+            Err(_) => Err(format!(
                 "use `{}`, an id such as claude-haiku-4-5, PROVIDER:ID with {}, or command:PROGRAM",
                 Local::VARIANTS.join("`, `"),
                 either(&Vec::from_iter(providers::ALL.iter().map(|provider| provider.name)))
@@ -87,7 +76,7 @@ impl Model {
     }
 
     pub fn provider(&self) -> Option<&'static Provider> {
-        if let Self::Language { provider, .. } = self { Some(*provider) } else { None }
+        if let Self::Language(name) = self { Some(providers::of_model(name)?.0) } else { None }
     }
 
     /// Whether the shadow can only rank tools, and so overlooks most faults.
@@ -106,7 +95,7 @@ impl fmt::Display for Model {
                 // Arguments may hold a key. Their hash keeps two scripts of one interpreter apart.
                 if words.len() > 1 { write!(out, "-{}", &short_hash(words[1..].join("\0"))[..4]) } else { Ok(()) }
             }
-            Self::Language { name, .. } => write!(out, "{name}"),
+            Self::Language(name) => write!(out, "{name}"),
         }
     }
 }
@@ -118,7 +107,9 @@ mod tests {
     #[test]
     fn an_id_names_its_provider() {
         let parsed = |name| match Model::parse(name) {
-            Ok(Model::Language { provider, id, .. }) => format!("{provider:?} {id}"),
+            Ok(Model::Language(_)) if let Some((provider, id)) = providers::of_model(name) => {
+                format!("{} {id}", provider.name)
+            }
             other => format!("{:?}", other.ok()),
         };
         assert_eq!(parsed("claude-haiku-4-5"), "anthropic claude-haiku-4-5");

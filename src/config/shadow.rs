@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::{Home, Layers, Model, parse};
-use crate::providers::Provider;
 use crate::routing::judge::budget::Spend;
 use crate::routing::judge::sampling::Sampling;
 use crate::routing::{HOUR, Millis};
@@ -52,15 +51,15 @@ pub struct ShadowSettings {
 }
 
 /// The providers that `base_url` and `key_file` could be meant for.
-fn providers<'a>(models: impl IntoIterator<Item = &'a Model>) -> Vec<&'static Provider> {
-    let mut providers: Vec<_> =
-        models.into_iter().filter_map(Model::provider).filter(|provider| provider.api().is_some()).collect();
+fn providers<'a>(models: impl IntoIterator<Item = &'a Model>) -> Vec<&'static str> {
+    let apis = models.into_iter().filter_map(Model::provider).filter(|provider| provider.api().is_some());
+    let mut providers: Vec<_> = apis.map(|provider| provider.name).collect();
     providers.dedup();
     providers
 }
 
 /// An address and a key that were named beside some providers must not reach another.
-fn suits(named_beside: &[&Provider], used_for: &[&Provider]) -> bool {
+fn suits(named_beside: &[&str], used_for: &[&str]) -> bool {
     named_beside.is_empty() || used_for.iter().all(|provider| named_beside.contains(provider))
 }
 

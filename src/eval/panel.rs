@@ -20,7 +20,7 @@ pub struct Panel {
 
 impl Panel {
     pub fn new(model: Model, settings: &ShadowSettings, concurrency: usize) -> Result<Self> {
-        let shadow = crate::shadow::load(&model, &settings.clone().with_model(Some(model.clone())))
+        let shadow = crate::shadow::load(&settings.clone().with_model(Some(model.clone())))
             .map_err(|error| anyhow!("{error}"))?;
         Ok(Self { model, shadow, concurrency, usage: Usage::default() })
     }

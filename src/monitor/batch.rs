@@ -41,7 +41,7 @@ impl Models {
     fn shadow(&mut self, settings: &ShadowSettings) -> Result<&mut dyn Shadow, ShadowError> {
         Ok(match &mut self.shadow {
             Some(shadow) => shadow.as_mut(),
-            unloaded => unloaded.insert(crate::shadow::load(&settings.model, settings)?).as_mut(),
+            unloaded => unloaded.insert(crate::shadow::load(settings)?).as_mut(),
         })
     }
 }

@@ -2,9 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::dialect::{
-    Cure, Dialect, NO_SUCH_TOOL, Quirk, Reply, Request, Target, items, leave_out, sum, trouble, words,
-};
+use super::dialect::{Cure, Dialect, NO_SUCH_TOOL, Quirk, Reply, Request, Target, items, sum, trouble, words};
 use super::{Access, Api, Operator, Provider};
 
 pub const KEYS: &[&str] = &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
@@ -51,7 +49,7 @@ fn request(asked: &Request, target: &Target, quirks: &[Quirk]) -> Value {
         "model": target.model,
         "max_tokens": asked.output_cap(quirks),
         "tools": tools,
-        "tool_choice": {"type": if forces { "any" } else { "auto" }, "disable_parallel_tool_use": true},
+        "tool_choice": {"type": if forces { "any" } else { "auto" }},
         "messages": std::iter::once(request).chain(asked.refused.iter().flat_map(refusal)).collect::<Value>(),
     });
     if asked.must_pick && !forces {
@@ -63,7 +61,9 @@ fn request(asked: &Request, target: &Target, quirks: &[Quirk]) -> Value {
     if let Some(schema) = asked.schema_for(quirks) {
         body["output_config"] = json!({"format": {"type": "json_schema", "schema": schema}});
     }
-    leave_out(&mut body["tool_choice"], &["disable_parallel_tool_use"], quirks);
+    if !quirks.contains(&Quirk::Without("disable_parallel_tool_use")) {
+        body["tool_choice"]["disable_parallel_tool_use"] = true.into();
+    }
     body
 }
 

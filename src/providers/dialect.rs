@@ -64,8 +64,11 @@ pub enum Quirk {
     OtherCap,
     #[strum(to_string = "its output cap is lowered")]
     SmallCap,
+    /// A member at the top of a request is taken out for every dialect, and one further down is the dialect's to leave out.
     #[strum(to_string = "`{0}` is left out")]
     Without(&'static str),
+    #[strum(to_string = "`store` is left out")]
+    NoStore,
     #[strum(to_string = "it is asked through the Responses API, since it answers only there")]
     Responses,
     #[strum(to_string = "it is asked for JSON in words alone, since it refuses the schema")]
@@ -201,13 +204,6 @@ impl Reply {
         let shown = self.message["content"].as_str().unwrap_or(&self.text);
         self.trouble.as_deref() == Some("length")
             && (shown.len() as u64 <= self.tokens_out || shown.contains("<think>"))
-    }
-}
-
-/// Takes out of an object those of its `optional` members that the provider has refused.
-pub fn leave_out(object: &mut Value, optional: &[&'static str], quirks: &[Quirk]) {
-    if let Some(members) = object.as_object_mut() {
-        members.retain(|key, _| !optional.iter().any(|name| name == key && quirks.contains(&Quirk::Without(name))));
     }
 }
 

@@ -74,8 +74,15 @@ pub struct Api {
     pub dialect: Dialect,
 }
 
-pub fn find(name: &str) -> Option<&'static Provider> {
-    ALL.iter().copied().find(|provider| provider.name.eq_ignore_ascii_case(name))
+/// The provider that a model's name stands for, and that provider's own id for the model, which may hold colons too.
+pub fn of_model(name: &str) -> Option<(&'static Provider, &str)> {
+    let find = |name: &str| ALL.iter().copied().find(|provider| provider.name.eq_ignore_ascii_case(name));
+    let (provider, id) = match name.split_once(':') {
+        Some((provider, id)) => (find(provider)?, id.trim()),
+        None if find(name).is_some() => return None,
+        None => (*ALL.iter().find(|provider| provider.has_in_family(&name.to_lowercase()))?, name),
+    };
+    (!id.is_empty()).then_some((provider, id))
 }
 
 impl Provider {
@@ -89,17 +96,5 @@ impl Provider {
 
     pub fn is_free(&self) -> bool {
         matches!(self.api(), Some(Api { operator: Operator::User { .. }, .. }))
-    }
-}
-
-impl PartialEq for Provider {
-    fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
-    }
-}
-
-impl std::fmt::Debug for Provider {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        out.write_str(self.name)
     }
 }

@@ -6,7 +6,7 @@ use reqwest::Url;
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::{Value, json};
 
-use super::dialect::{Cure, Dialect, Quirk, Reply, Request, Target, leave_out, sum, trouble};
+use super::dialect::{Cure, Dialect, Quirk, Reply, Request, Target, sum, trouble};
 use super::{Access, Api, Operator, Provider, openai};
 
 /// The cap is part of the context, which takes the machine's memory, and none of it goes on thinking.
@@ -67,7 +67,6 @@ fn request(asked: &Request, target: &Target, quirks: &[Quirk]) -> Value {
     if let Some(schema) = asked.schema_for(quirks) {
         body["format"] = schema.clone();
     }
-    leave_out(&mut body, &["think"], quirks);
     body
 }
 

@@ -2,9 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::dialect::{
-    Cure, Dialect, NO_SUCH_TOOL, Quirk, Reply, Request, Target, items, leave_out, sum, trouble, words,
-};
+use super::dialect::{Cure, Dialect, NO_SUCH_TOOL, Quirk, Reply, Request, Target, items, sum, trouble, words};
 use super::{Access, Api, Operator, Provider, responses};
 
 const CURES: &[Cure] = &[
@@ -21,7 +19,7 @@ const CURES: &[Cure] = &[
     (&["parallel_tool_calls", "parallel tool"], Quirk::Without("parallel_tool_calls")),
     (&["tool_choice"], Quirk::NoForcing),
     (&["tool_choice"], Quirk::Without("tool_choice")),
-    (&["store"], Quirk::Without("store")),
+    (&["store"], Quirk::NoStore),
     (&["prompt_cache_key"], Quirk::Without("prompt_cache_key")),
     (&["enable_thinking"], Quirk::NoThinking),
     // OpenRouter says this when none of a model's providers has structured output.
@@ -55,7 +53,7 @@ pub const DIALECT: Dialect = Dialect {
         }
         let mut body = request(asked, target, quirks, target.is_own);
         // An account can be set to keep its requests, and with them the user's words.
-        if !quirks.contains(&Quirk::Without("store")) {
+        if !quirks.contains(&Quirk::NoStore) {
             body["store"] = false.into();
         }
         body
@@ -123,7 +121,6 @@ pub fn request(asked: &Request, target: &Target, quirks: &[Quirk], has_new_cap: 
     if target.is_own {
         body["prompt_cache_key"] = asked.cache_key().into();
     }
-    leave_out(&mut body, &["max_tokens", "parallel_tool_calls", "tool_choice", "prompt_cache_key"], quirks);
     body
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::dialect::{NO_SUCH_TOOL, Quirk, Reply, Request, Target, items, leave_out, sum, trouble, words};
+use super::dialect::{NO_SUCH_TOOL, Quirk, Reply, Request, Target, items, sum, trouble, words};
 use super::offer::Offered;
 
 pub fn request(asked: &Request, target: &Target, quirks: &[Quirk]) -> Value {
@@ -37,7 +37,6 @@ pub fn request(asked: &Request, target: &Target, quirks: &[Quirk]) -> Value {
     if target.is_own {
         body["prompt_cache_key"] = asked.cache_key().into();
     }
-    leave_out(&mut body, &["parallel_tool_calls", "tool_choice", "prompt_cache_key"], quirks);
     body
 }
 

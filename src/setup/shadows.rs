@@ -111,7 +111,7 @@ fn with_key(provider: &'static Provider) -> Option<Available> {
 /// Loads a shadow, downloading it if need be, and puts a question to it that holds nothing of the user's. This blocks.
 pub fn try_out(settings: &ShadowSettings) -> Result<()> {
     let tool = Tool { name: "get_time".into(), description: Some("Get the current time.".into()), ..Tool::default() };
-    let mut shadow = crate::shadow::load(&settings.model, &ShadowSettings { samples: 1, ..settings.clone() })?;
+    let mut shadow = crate::shadow::load(&ShadowSettings { samples: 1, ..settings.clone() })?;
     Ok(shadow.ask(&Catalog::new(vec![tool]), "what time is it?").map(drop)?)
 }
 
@@ -163,7 +163,7 @@ impl Available {
         let provider_of = |model: &str| Model::parse(model).ok()?.provider();
         let Some(provider) = provider_of(&self.model) else { return Vec::new() };
         let old_model = old.get("model").and_then(|model| model.as_str().or_else(|| model.get(0)?.as_str()));
-        if old_model.and_then(provider_of).is_none_or(|old| old == provider)
+        if old_model.and_then(provider_of).is_none_or(|old| old.name == provider.name)
             && old.contains_key("key_file")
             && old.get("base_url").and_then(|address| address.as_str()) == self.base_url.as_deref()
         {

@@ -62,16 +62,16 @@ pub struct Allowance {
 }
 
 /// Loading may take minutes, since it may download a model.
-pub fn load(model: &Model, settings: &ShadowSettings) -> Result<Box<dyn Shadow>, ShadowError> {
+pub fn load(settings: &ShadowSettings) -> Result<Box<dyn Shadow>, ShadowError> {
     // A login's folder may hold words, and the user may have chosen another shadow since.
     crate::providers::login::folder::remove_abandoned_folders();
     macro_rules! load {
         ($($module:ident::$ranker:ident,)*) => {
-            Ok(match model {
+            Ok(match &settings.model {
                 $(Model::Local(Local::$ranker) => Box::new($module::$ranker::load(settings)?),)*
                 Model::Encoder(name) => Box::new(embedded::Embedded::load_other(name, settings)?),
                 Model::Command(words) => Box::new(command::Router::new(words.clone())),
-                Model::Language { provider, id, .. } => Box::new(LanguageModel::new(provider, id, settings)?),
+                Model::Language(_) => Box::new(LanguageModel::new(settings)?),
             })
         };
     }

@@ -23,11 +23,12 @@ const PAIRS: [[&str; 2]; 16] = [
     ["shrink this photo to 800 pixels", "resize image: Change an image's width and height."],
 ];
 
-/// Centres the vectors, after which unrelated texts are near 0, and returns the factor for their cosines.
-pub fn calibrate(vectors: &mut Vectors) -> Result<f32> {
+/// Centres the vectors, after which unrelated texts are near 0, and sets the factor for their cosines.
+pub fn calibrate(vectors: &mut Vectors) -> Result<()> {
     vectors.centre_on(PAIRS.as_flattened())?;
     let pairs = vectors.of(PAIRS.as_flattened())?;
     let related = pairs.chunks(2).map(|pair| pair[0].cosine(&pair[1])).sum::<f32>() / PAIRS.len() as f32;
     ensure!(related > 0.1, "it does not put requests near their tools; choose a model made for sentence similarity");
-    Ok(related.recip())
+    vectors.cosine_scale = related.recip();
+    Ok(())
 }

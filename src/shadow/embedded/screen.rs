@@ -7,11 +7,19 @@ use std::collections::{BTreeSet, HashMap};
 use routewatch_encoder::{dot, unit};
 use serde::{Deserialize, Serialize};
 
-use super::signals::Signals;
+use super::kinds::generalize;
+use super::signals::{Index, Signals};
+use crate::shadow::local::{Confidence, Fit};
 use crate::shadow::ranking;
 
 /// In a catalogue of more tools than it was fitted on, some tool fits by luck more often, so picks are held back.
 const LARGEST_FITTED: f32 = 40.0;
+/// With the default encoder, a need is firm from this chance on if the clause also has so many of the tool's own words.
+/// The chance alone is too often high for a clause that only shares the tool's topic.
+const FIRM_WITH_WORDS: f32 = 0.87;
+const SHARED_WORDS: usize = 2;
+/// A tool is plausible while the chance that none is right stays under this.
+const PLAUSIBLE: f32 = 0.5;
 
 /// A low-rank change to a vector, which brings terse requests and their tools together.
 #[derive(Deserialize, Default)]
@@ -62,22 +70,20 @@ pub struct Screen {
     #[serde(default)]
     cues: HashMap<String, Odds>,
     /// The probabilities from which it picks a tool, from which that pick is firm, and from which it says none.
-    pub pick: f32,
-    pub firm: f32,
-    pub decline: f32,
+    pick: f32,
+    firm: f32,
+    decline: f32,
     /// In place of `pick` and `decline` for a lone tool, which cannot be compared with another.
-    pub alone: f32,
-}
-
-pub struct Ranked {
-    pub top: usize,
-    pub is_right: f32,
-    pub none_is_right: f32,
+    alone: f32,
+    /// Another encoder than the default may be reading a language whose words no description has.
+    #[serde(skip)]
+    compares_words: bool,
 }
 
 impl Screen {
     pub fn for_default_encoder() -> Self {
-        serde_json::from_str(include_str!("screen.json")).expect("the tests load it")
+        let fitted = serde_json::from_str(include_str!("screen.json")).expect("the tests load it");
+        Self { firm: FIRM_WITH_WORDS, compares_words: true, ..fitted }
     }
 
     /// It reads cosines alone, so it is the same in every language.
@@ -85,12 +91,12 @@ impl Screen {
         serde_json::from_str(include_str!("screen-any.json")).expect("the tests load it")
     }
 
-    /// `tools` are the adapted gists of one tool or more.
-    pub fn rank(&self, evidence: &Evidence, tools: &[Vec<f32>], cosine_scale: f32) -> Ranked {
+    /// The index has one tool or more.
+    pub fn fit(&self, evidence: &Evidence, index: &Index, text: &str) -> Fit {
         let request = self.request_adapter.apply(&evidence.request);
         let with_cosine =
-            |(&[a, b, c, d, e], tool): (&Signals, &Vec<f32>)| [a, b, c, d, e, dot(&request, tool) * cosine_scale];
-        let signals: Vec<[f32; 6]> = evidence.signals.iter().zip(tools).map(with_cosine).collect();
+            |(&[a, b, c, d, e], tool): (&Signals, &Vec<f32>)| [a, b, c, d, e, dot(&request, tool) * index.cosine_scale];
+        let signals: Vec<[f32; 6]> = evidence.signals.iter().zip(&index.adapted).map(with_cosine).collect();
         let scores: Vec<f32> = signals.iter().map(|signals| dot(&self.fusion, signals)).collect();
         let order = ranking(&scores);
         let top = order[0];
@@ -107,7 +113,20 @@ impl Screen {
             odds.iter_mut().zip(weights).for_each(|(odds, weight)| *odds += weight * input);
         }
         let chance = |case: usize| odds.iter().map(|other| (other - odds[case]).exp()).sum::<f32>().recip();
-        Ranked { top, is_right: chance(0), none_is_right: chance(1) }
+        let (is_right, none_is_right) = (chance(0), chance(1));
+
+        let has_words = || !self.compares_words || index.shared_words(top, &generalize(text)) >= SHARED_WORDS;
+        let [pick, firm, decline] = if size == 1.0 { [self.alone; 3] } else { [self.pick, self.firm, self.decline] };
+        let confidence = if evidence.may_pick && is_right >= firm && has_words() {
+            Confidence::Firm
+        } else if evidence.may_decline && none_is_right >= decline {
+            Confidence::NoTool
+        } else if evidence.is_legible && none_is_right < PLAUSIBLE {
+            Confidence::Plausible
+        } else {
+            Confidence::Unknown
+        };
+        Fit { confidence, best: top, is_pick: evidence.may_pick && is_right >= pick }
     }
 }
 

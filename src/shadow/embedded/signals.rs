@@ -34,6 +34,7 @@ pub struct Index {
     /// Each tool as one vector, before and after adapting.
     pub gists: Vec<Vec<f32>>,
     pub adapted: Vec<Vec<f32>>,
+    pub cosine_scale: f32,
     /// Whether every tool has a description that the encoder can read.
     pub is_legible: bool,
 }
@@ -65,7 +66,7 @@ impl Index {
         let adapted = gists.iter().map(|gist| adapter.apply(gist)).collect();
         let words = Bm25::new(profiles.iter().map(|tool| format!("{} {}", tool.summary(), tool.parameters.join(" "))));
         let is_legible = profiles.iter().all(|tool| is_legible(&vectors.encoder, &tool.description));
-        Ok(Self { tools, words, gists, adapted, is_legible })
+        Ok(Self { tools, words, gists, adapted, cosine_scale: vectors.cosine_scale, is_legible })
     }
 
     /// How many of a text's words a tool's name and first sentence have too.
@@ -73,9 +74,9 @@ impl Index {
         self.tools[tool].headline_terms.intersection(&terms(text)).count()
     }
 
-    pub fn signals(&self, text: &str, request: &Vector, cosine_scale: f32) -> Vec<Signals> {
+    pub fn signals(&self, text: &str, request: &Vector) -> Vec<Signals> {
         let terms = terms(text);
-        let cosine = |vector: &Vector| vector.cosine(request) * cosine_scale;
+        let cosine = |vector: &Vector| vector.cosine(request) * self.cosine_scale;
         let signals = |(tool, words): (&Entry, f32)| {
             let parameter = tool.vectors[WHOLE..].iter().map(cosine).fold(0.0, f32::max);
             let named = tool.name_terms.intersection(&terms).count() as f32 / tool.name_terms.len().max(1) as f32;

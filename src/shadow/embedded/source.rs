@@ -68,7 +68,10 @@ fn pinned(snapshot: &Snapshot, folder: &Path, [file, hash]: [&str; 2]) -> Result
 }
 
 pub fn named_encoder(name: &str, settings: &ShadowSettings) -> Result<Encoder> {
-    let folder = local(name).or_else(|error| if is_hub_name(name) { fetch(name) } else { Err(error) })?;
+    let path = parse::path(name).map_err(anyhow::Error::msg)?;
+    // A monitor has no working folder of the user's, so a relative path is also looked for beside `config.toml`.
+    let places = [Home::locate()?.path().join(&path), path];
+    let folder = places.into_iter().find(|place| place.is_dir()).map_or_else(|| fetch(name), Ok)?;
     for file in [CONFIG, TOKENIZER, WEIGHTS] {
         ensure!(
             folder.join(file).is_file(),
@@ -93,22 +96,9 @@ pub fn named_encoder(name: &str, settings: &ShadowSettings) -> Result<Encoder> {
     Encoder::new(&config, &weights, tokenizer.as_bytes(), settings.threads)
 }
 
-fn is_hub_name(name: &str) -> bool {
-    let is_part = |part: &str| {
-        part.starts_with(|first: char| first.is_ascii_alphanumeric())
-            && part.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
-    };
-    name.split_once('/').is_some_and(|(owner, model)| is_part(owner) && is_part(model))
-}
-
-/// A monitor has no working folder of the user's, so a relative path is also looked for beside `config.toml`.
-fn local(name: &str) -> Result<PathBuf> {
-    let path = parse::path(name).map_err(anyhow::Error::msg)?;
-    let places = [Home::locate()?.path().join(&path), path];
-    places.into_iter().find(|place| place.is_dir()).context("it is neither a folder nor a hub name such as OWNER/MODEL")
-}
-
 fn fetch(repository: &str) -> Result<PathBuf> {
+    let hub_name = regex::Regex::new("^[[:alnum:]][[:word:].-]*/[[:alnum:]][[:word:].-]*$")?;
+    ensure!(hub_name.is_match(repository), "it is neither a folder nor a hub name such as OWNER/MODEL");
     let snapshot = Snapshot::of(repository)?;
     let folder = snapshot.folder()?;
 

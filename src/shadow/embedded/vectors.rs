@@ -36,13 +36,15 @@ pub struct Vectors {
     pub encoder: Encoder,
     /// What is taken from every vector, for an encoder that crowds all texts into one corner.
     centre: Vec<f32>,
+    /// What cosines are multiplied by, for an encoder other than the default.
+    pub cosine_scale: f32,
     recent: HashMap<String, Vector>,
     older: HashMap<String, Vector>,
 }
 
 impl Vectors {
     pub fn new(encoder: Encoder) -> Self {
-        Self { encoder, centre: Vec::new(), recent: HashMap::new(), older: HashMap::new() }
+        Self { encoder, centre: Vec::new(), cosine_scale: 1.0, recent: HashMap::new(), older: HashMap::new() }
     }
 
     pub fn centre_on(&mut self, texts: &[&str]) -> Result<()> {

@@ -1,16 +1,17 @@
 //! The way to a language model, by a provider's API or a host's program: what is tried again, what is adapted, and what
 //! pauses the shadow.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::endpoint::{self, Endpoint};
-use super::{login, variables};
+use super::{failed, login, variables};
 use crate::config::ShadowSettings;
 use crate::providers::dialect::{Quirk, Reply, Request};
 use crate::providers::login::Login;
 use crate::providers::offer::Offer;
-use crate::providers::{Access, Provider};
-use crate::shadow::ShadowError;
+use crate::providers::{self, Access, Provider};
+use crate::routing::judge::budget::Usage;
+use crate::shadow::{Allowance, ShadowError};
 
 pub const CHECK_MODEL: &str = "Check `model` under [shadow]";
 const RETRIES: u32 = 3;
@@ -44,19 +45,27 @@ enum Way {
     Login(Login),
 }
 
+/// A clone knows what this one has learnt of its provider.
 #[derive(Clone)]
-pub struct Backend {
+pub struct LanguageModel {
+    pub settings: ShadowSettings,
+    pub usage: Usage,
+    /// The allowance limits the requests until the usage is next taken.
+    pub allowance: Allowance,
+    provider: &'static Provider,
+    /// The variables for a gateway that had been kept from this monitor when the way was found.
+    withheld: Vec<&'static str>,
     way: Way,
     /// What errors and the log call it.
     name: String,
     quirks: Vec<Quirk>,
     has_answered: bool,
-    /// The variables for a gateway that had been kept from this monitor when it was opened.
-    pub withheld: Vec<&'static str>,
 }
 
-impl Backend {
-    pub fn open(provider: &'static Provider, id: &str, settings: &ShadowSettings) -> Result<Self, ShadowError> {
+impl LanguageModel {
+    pub fn new(settings: &ShadowSettings) -> Result<Self, ShadowError> {
+        let model = settings.model.to_string();
+        let (provider, id) = providers::of_model(&model).expect("a model's name has been parsed");
         let (withheld, mut quirks) = (variables::withheld(provider), Vec::new());
         let (name, way) = match &provider.access {
             Access::Api(api) => {
@@ -73,7 +82,8 @@ impl Backend {
                 (program.title.into(), Way::Login(login))
             }
         };
-        Ok(Self { way, name, quirks, has_answered: false, withheld })
+        let (settings, usage, allowance) = (settings.clone(), Usage::default(), Allowance::default());
+        Ok(Self { settings, usage, allowance, provider, withheld, way, name, quirks, has_answered: false })
     }
 
     pub fn most_tools(&self) -> usize {
@@ -83,36 +93,55 @@ impl Backend {
         }
     }
 
-    /// The attempts that got no whole reply, and may be billed all the same, are added to `requests`.
-    pub fn reply(&mut self, asked: &Request, requests: &mut u64) -> Result<Reply, ShadowError> {
-        let (tools, most) = (asked.offer.tools.len(), self.most_tools());
-        if tools > most {
-            let cause =
-                format!("the provider takes {most} tools and there are {tools}; fewer would be another question");
-            return Err(ShadowError::Failed(cause));
+    /// One request. A reply without a call needs a clean end and some words.
+    pub(super) fn send(&mut self, asked: &Request) -> Result<Reply, ShadowError> {
+        if self.allowance.spend.is_some_and(|spend| self.usage.reaches(spend)) {
+            return Err(ShadowError::OverBudget);
         }
-        probing(asked, self.has_answered, |asked| self.insist(asked, requests)).map_err(|setback| match setback {
+        if self.usage.requests > 0 && self.allowance.deadline.is_some_and(|deadline| Instant::now() > deadline) {
+            return Err(ShadowError::OutOfTime);
+        }
+        // A host with a gateway may turn up while the monitor runs, and then the words may have to go elsewhere.
+        if variables::withheld(self.provider) != self.withheld {
+            *self = Self { usage: self.usage, allowance: self.allowance, ..Self::new(&self.settings)? };
+        }
+        let replied = probing(asked, self.has_answered, |asked| self.insist(asked));
+        self.usage.requests += u64::from(matches!(replied, Ok(_) | Err(Setback::Failed(_))));
+        let reply = replied.map_err(|setback| match setback {
             Setback::Failed(cause) => ShadowError::Failed(cause),
             Setback::Passing(cause, retry_after) => {
                 ShadowError::Unavailable { shadow: self.name.clone(), cause, retry_after }
             }
             _ => ShadowError::unavailable(&self.name, setback),
-        })
+        })?;
+        self.usage.tokens_in += reply.tokens_in;
+        self.usage.tokens_out += reply.tokens_out;
+        match (&reply.call, &reply.trouble) {
+            (None, Some(trouble)) => Err(failed(&format!("it stopped with {trouble}"))),
+            (None, None) if reply.text.is_empty() && asked.refused.is_empty() => Err(failed("its reply was empty")),
+            _ => Ok(reply),
+        }
     }
 
     /// Asks again for as long as waiting or a change to the request may help.
-    fn insist(&mut self, asked: &Request, requests: &mut u64) -> Replied {
+    fn insist(&mut self, asked: &Request) -> Replied {
+        let (tools, most) = (asked.offer.tools.len(), self.most_tools());
+        if tools > most {
+            let cause =
+                format!("the provider takes {most} tools and there are {tools}; fewer would be another question");
+            return Err(Setback::Failed(cause));
+        }
         let (mut retries, mut quirks) = (0, self.quirks.clone());
         loop {
             let attempt = match &self.way {
-                Way::Api(endpoint) => endpoint.attempt(asked, &quirks, requests),
-                Way::Login(login) => login::attempt(login, asked, &quirks, requests),
+                Way::Api(endpoint) => endpoint.attempt(asked, &quirks, &mut self.usage.requests),
+                Way::Login(login) => login::attempt(login, asked, &quirks, &mut self.usage.requests),
             };
             match attempt {
                 Ok(reply) if reply.is_cut_off_thinking() && asked.brief_cap(&quirks) < asked.output_cap(&quirks) => {
                     quirks.retain(|quirk| *quirk != Quirk::Brief);
                     self.quirks.retain(|quirk| *quirk != Quirk::Brief);
-                    *requests += 1;
+                    self.usage.requests += 1;
                 }
                 Ok(reply) => {
                     // Only a change that has helped is kept.

@@ -63,19 +63,16 @@ pub fn resolve(provider: &Provider, api: &'static Api, model: &str, settings: &S
     let mut in_file = read_key_file(key_variables, settings)?;
     for name in header_variables(provider) {
         let written = in_file.iter_mut().flat_map(|lines| lines.extract_if(.., |(written, _)| *written == name));
-        let written: Vec<String> = written.map(|(_, value)| value).collect();
-        let Some(text) = (if written.is_empty() { variable(&name) } else { Some(written.join("\n")) }) else {
-            continue;
-        };
+        let written = written.map(|(_, value)| value).reduce(|all, line| format!("{all}\n{line}"));
+        let Some(text) = written.or_else(|| variable(&name)) else { continue };
         let pairs = match api.header_variables.iter().find(|(variable, _)| *variable == name) {
             Some((_, header)) => vec![((*header).to_owned(), text)],
             None => header_lines(&text),
         };
         for (header, value) in pairs {
-            let (Ok(header), Ok(mut value)) = (HeaderName::try_from(header), HeaderValue::try_from(value)) else {
+            let (Ok(header), Ok(value)) = (HeaderName::try_from(header), HeaderValue::try_from(value)) else {
                 bail!("{name} holds no valid header; write `Name: value`, one on a line");
             };
-            value.set_sensitive(true);
             headers.insert(header, value);
         }
     }
@@ -85,9 +82,7 @@ pub fn resolve(provider: &Provider, api: &'static Api, model: &str, settings: &S
                 Some(name) => (name, key),
                 None => ("authorization", format!("Bearer {key}")),
             };
-            let mut value = HeaderValue::try_from(value).ok().context("its key holds characters that no key has")?;
-            value.set_sensitive(true);
-            headers.entry(name).or_insert(value);
+            headers.entry(name).or_insert(value.parse().ok().context("its key holds characters that no key has")?);
         }
         (None, Some(variable)) if is_own => bail!(
             "{variable} is not set.\nPut the key in a file and name it as `key_file` under [shadow], since a monitor that a \
@@ -95,6 +90,7 @@ pub fn resolve(provider: &Provider, api: &'static Api, model: &str, settings: &S
         ),
         (None, _) => {}
     }
+    headers.values_mut().for_each(|value| value.set_sensitive(true));
     // A redirect would carry the words, and the key's header, to an address that the user never named.
     let http = Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(Duration::from_secs(10));
     let http = if is_this_machine(&target.host) { http.no_proxy() } else { http };
@@ -170,7 +166,7 @@ mod tests {
     use super::*;
 
     fn resolved(provider: &str, base: &str, keys: &str) -> Result<String> {
-        let provider = crate::providers::find(provider).unwrap();
+        let provider = crate::providers::of_model(&format!("{provider}:m")).unwrap().0;
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, keys).unwrap();
         let default = crate::config::Settings::default().shadow;

@@ -42,11 +42,10 @@ impl Endpoint {
             }
             _ => (self.dialect.request)(asked, &self.target, quirks),
         };
-        if asked.offer.tools.is_empty()
-            && let Some(members) = body.as_object_mut()
-        {
+        if let Some(members) = body.as_object_mut() {
+            members.retain(|key, _| !quirks.iter().any(|quirk| matches!(quirk, Quirk::Without(name) if name == key)));
             // Providers refuse an empty list of tools, and a choice among none.
-            members.retain(|key, _| !key.contains("tool"));
+            members.retain(|key, _| !asked.offer.tools.is_empty() || !key.contains("tool"));
         }
         body
     }

@@ -9,45 +9,23 @@ mod prompt;
 pub mod reading;
 pub mod variables;
 
-use std::time::Instant;
-
 use serde_json::{Value, json};
 
-use self::backend::Backend;
-use super::{Allowance, Pick, Sample, Shadow, ShadowError, commonest, of_server};
-use crate::config::{QuestionKind, ShadowSettings};
-use crate::providers::Provider;
+pub use self::backend::LanguageModel;
+use super::{Pick, Sample, Shadow, ShadowError, commonest, of_server};
+use crate::config::QuestionKind;
 use crate::providers::dialect::{Reply, Request};
 use crate::providers::offer::{Offer, true_arguments};
-use crate::routing::judge::budget::Usage;
 use crate::routing::model::catalog::{Catalog, Tool};
 use crate::routing::model::question::{Answer, Question, ToolId};
 use crate::routing::model::text::head;
 
 const NOT_OFFERED: &str = "it called a tool that it was not offered";
 
-/// A clone knows what this one has learnt of its provider.
-#[derive(Clone)]
-pub struct LanguageModel {
-    backend: Backend,
-    provider: &'static Provider,
-    id: String,
-    settings: ShadowSettings,
-    pub(super) usage: Usage,
-    /// The allowance limits the requests until the usage is next taken.
-    pub allowance: Allowance,
-}
-
 impl LanguageModel {
-    pub fn new(provider: &'static Provider, id: &str, settings: &ShadowSettings) -> Result<Self, ShadowError> {
-        let (backend, usage, allowance) =
-            (Backend::open(provider, id, settings)?, Usage::default(), Allowance::default());
-        Ok(Self { backend, provider, id: id.into(), settings: settings.clone(), usage, allowance })
-    }
-
     /// Its answer to a prompt, with no tools.
     pub fn write(&mut self, prompt: &str) -> Result<String, ShadowError> {
-        Ok(self.ask_with_tools(&Question::about(&Catalog::new(Vec::new()), prompt), false, &[])?.1.text)
+        Ok(self.send(&Request::new(prompt, &Offer::default()))?.text)
     }
 
     /// Its picks, up to `tries`, when every tool but `real` answers that there is no such tool.
@@ -61,30 +39,6 @@ impl LanguageModel {
         Ok(picks)
     }
 
-    /// One request. A reply without a call needs a clean end and some words.
-    fn send(&mut self, request: Request) -> Result<Reply, ShadowError> {
-        if self.allowance.spend.is_some_and(|spend| self.usage.reaches(spend)) {
-            return Err(ShadowError::OverBudget);
-        }
-        if self.usage.requests > 0 && self.allowance.deadline.is_some_and(|deadline| Instant::now() > deadline) {
-            return Err(ShadowError::OutOfTime);
-        }
-        // A host with a gateway may turn up while the monitor runs, and then the words may have to go elsewhere.
-        if variables::withheld(self.provider) != self.backend.withheld {
-            self.backend = Backend::open(self.provider, &self.id, &self.settings)?;
-        }
-        let replied = self.backend.reply(&request, &mut self.usage.requests);
-        self.usage.requests += u64::from(matches!(replied, Ok(_) | Err(ShadowError::Failed(_))));
-        let reply = replied?;
-        self.usage.tokens_in += reply.tokens_in;
-        self.usage.tokens_out += reply.tokens_out;
-        match (&reply.call, &reply.trouble) {
-            (None, Some(trouble)) => Err(failed(&format!("it stopped with {trouble}"))),
-            (None, None) if reply.text.is_empty() && request.refused.is_empty() => Err(failed("its reply was empty")),
-            _ => Ok(reply),
-        }
-    }
-
     /// One request in which the tools are offered natively.
     fn ask_with_tools(
         &mut self,
@@ -95,7 +49,7 @@ impl LanguageModel {
         let offer = Offer::new(question);
         let (system, text) = (prompt::system(question), prompt::message(question, &offer));
         let reply =
-            self.send(Request { system: system.as_deref(), must_pick, refused, ..Request::new(&text, &offer) })?;
+            self.send(&Request { system: system.as_deref(), must_pick, refused, ..Request::new(&text, &offer) })?;
         Ok((offer, reply))
     }
 
@@ -134,7 +88,7 @@ impl LanguageModel {
     }
 
     fn ask_needs(&mut self, questions: &[&Question]) -> Result<Reply, ShadowError> {
-        self.send(Request {
+        self.send(&Request {
             system: Some(&needs::system(questions[0])),
             schema: Some(&needs::SCHEMA),
             answers: questions.len() as u32,
@@ -212,7 +166,7 @@ impl Shadow for LanguageModel {
     }
 
     fn force(&mut self, question: &Question) -> Result<Answer, ShadowError> {
-        if question.tools().count() <= self.backend.most_tools() {
+        if question.tools().count() <= self.most_tools() {
             self.first_move(question, true)
         } else {
             Ok(Answer::default())
