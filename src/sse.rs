@@ -2,16 +2,15 @@
 
 use std::time::Duration;
 
-/// The rest of a longer field name, event name or id is ignored.
-const LONGEST_NAME: usize = 16;
-const LONGEST_VALUE: usize = 4096;
+use crate::json::BYTE_ORDER_MARK;
+
+const DATA: &[u8] = b"data:";
+/// The rest of a longer line is ignored, unless it is data.
+const LONGEST_LINE: usize = 4100;
 
 #[derive(Debug, PartialEq)]
 pub enum Piece<'a> {
-    /// A data line begins. Lines after an event's first stand for a newline.
-    Line {
-        is_first: bool,
-    },
+    /// Each data line begins with a piece that is not from the input: an empty one for the first, and else a newline.
     Data(&'a [u8]),
     /// The end of an event that had data.
     End(Kind),
@@ -28,23 +27,14 @@ pub enum Kind {
 
 pub type Event = (Kind, Vec<u8>);
 
-#[derive(Clone, Copy, Default, PartialEq)]
-enum State {
-    #[default]
-    Name,
-    /// One space may come before the value.
-    AfterColon,
-    Value,
-}
-
 #[derive(Default)]
 pub struct Lexer {
-    state: State,
-    name: Vec<u8>,
-    value: Vec<u8>,
+    /// The line so far, without any data.
+    line: Vec<u8>,
     is_after_return: bool,
     has_data: bool,
-    kind: Kind,
+    /// The kind that the current event has so far.
+    pub kind: Kind,
     pending_id: Option<Vec<u8>>,
     /// The id of the last whole event that had one, after which a stream can be resumed.
     pub id: Option<Vec<u8>>,
@@ -54,12 +44,7 @@ pub struct Lexer {
 impl Lexer {
     /// For a stream of which a part was lost, most likely within a long event's data.
     pub fn in_mid_event() -> Self {
-        Self { state: State::Value, has_data: true, ..Self::default() }
-    }
-
-    /// The kind that the current event has so far.
-    pub fn kind(&self) -> Kind {
-        self.kind
+        Self { line: b":".into(), has_data: true, ..Self::default() }
     }
 
     /// Takes bytes off `input` up to the next piece; all of them if there is none.
@@ -69,23 +54,28 @@ impl Lexer {
             let is_after_return = std::mem::replace(&mut self.is_after_return, byte == b'\r');
             let mut used = 1;
             let mut piece = None;
-            match (self.state, byte) {
-                (_, b'\n') if is_after_return => {}
-                (_, b'\r' | b'\n') => piece = self.end_line(),
-                (State::Name, b':') => {
-                    self.state = State::AfterColon;
-                    piece = self.begin_data();
+            match byte {
+                b'\n' if is_after_return => {}
+                b'\r' | b'\n' => piece = self.end_line(),
+                _ if self.line.len() < DATA.len() => {
+                    self.line.push(byte);
+                    if self.line == DATA {
+                        piece = Some(self.begin_data());
+                    } else if self.line == BYTE_ORDER_MARK {
+                        self.line.clear();
+                    }
                 }
-                (State::Name, _) if self.name.len() < LONGEST_NAME => self.name.push(byte),
-                (State::Name, _) => {}
-                (State::AfterColon, b' ') => self.state = State::Value,
-                (State::AfterColon | State::Value, _) => {
-                    self.state = State::Value;
+                // One space may come before the data.
+                _ if self.line == DATA => {
+                    self.line.push(b' ');
+                    used = usize::from(byte == b' ');
+                }
+                _ => {
                     used = memchr::memchr2(b'\r', b'\n', input).unwrap_or(input.len());
-                    if self.field() == b"data" {
+                    if self.line.starts_with(DATA) {
                         piece = Some(Piece::Data(&input[..used]));
                     } else {
-                        self.value.extend(input[..used].iter().take(LONGEST_VALUE - self.value.len()));
+                        self.line.extend(input[..used].iter().take(LONGEST_LINE - self.line.len()));
                     }
                 }
             }
@@ -100,43 +90,35 @@ impl Lexer {
     pub fn next_event(&mut self, input: &mut &[u8], data: &mut Vec<u8>) -> Option<Event> {
         loop {
             match self.next(input)? {
-                Piece::Line { is_first: true } => {}
-                Piece::Line { is_first: false } => data.push(b'\n'),
                 Piece::Data(more) => data.extend_from_slice(more),
                 Piece::End(kind) => return Some((kind, std::mem::take(data))),
             }
         }
     }
 
-    fn field(&self) -> &[u8] {
-        self.name.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.name)
-    }
-
-    fn begin_data(&mut self) -> Option<Piece<'static>> {
-        (self.field() == b"data").then(|| Piece::Line { is_first: !std::mem::replace(&mut self.has_data, true) })
+    fn begin_data(&mut self) -> Piece<'static> {
+        Piece::Data(if std::mem::replace(&mut self.has_data, true) { b"\n" } else { b"" })
     }
 
     fn end_line(&mut self) -> Option<Piece<'static>> {
-        let mut piece = None;
-        match (self.state, self.field(), self.value.as_slice()) {
-            (State::Name, b"", _) => {
+        let (mut parts, mut piece) = (self.line.splitn(2, |&byte| byte == b':'), None);
+        match (parts.next()?, parts.next().map(|value| value.strip_prefix(b" ").unwrap_or(value))) {
+            (b"", None) => {
                 self.id = self.pending_id.take().or(self.id.take());
                 let kind = std::mem::take(&mut self.kind);
                 piece = std::mem::take(&mut self.has_data).then_some(Piece::End(kind));
             }
-            (State::Name, b"data", _) => piece = self.begin_data(),
-            (_, b"event", b"" | b"message") => self.kind = Kind::Message,
-            (_, b"event", b"endpoint") => self.kind = Kind::Endpoint,
-            (_, b"event", _) => self.kind = Kind::Other,
-            (_, b"id", id) => self.pending_id = Some(id.to_vec()),
-            (_, b"retry", millis) => {
+            (b"data", None) => piece = Some(self.begin_data()),
+            (b"event", None | Some(b"" | b"message")) => self.kind = Kind::Message,
+            (b"event", Some(b"endpoint")) => self.kind = Kind::Endpoint,
+            (b"event", _) => self.kind = Kind::Other,
+            (b"id", id) => self.pending_id = Some(id.unwrap_or_default().to_vec()),
+            (b"retry", Some(millis)) => {
                 self.retry = String::from_utf8_lossy(millis).parse().ok().map(Duration::from_millis).or(self.retry);
             }
             _ => {}
         }
-        self.state = State::Name;
-        self.name.clear();
-        self.value.clear();
+        self.line.clear();
         piece
     }
 }
@@ -161,11 +143,8 @@ mod tests {
     fn only_whole_events_with_data_count() {
         let stream =
             "\u{feff}data:a\n\n: ping\n\nevent: endpoint\nid: 1\n\ndata\ndata:  b\nevent:x\n\nid: 2\ndata: cut";
-        assert_eq!(read_all(stream.as_bytes(), 3).0, [(Kind::Message, b"a".to_vec()), (Kind::Other, b"\n b".to_vec())]);
-        let mut lexer = Lexer::default();
-        let mut input = stream.as_bytes();
-        while lexer.next(&mut input).is_some() {}
-        assert_eq!(lexer.id, Some(b"1".to_vec()));
+        let events = vec![(Kind::Message, b"a".to_vec()), (Kind::Other, b"\n b".to_vec())];
+        assert_eq!(read_all(stream.as_bytes(), 3), (events, Some(b"1".to_vec())));
     }
 
     proptest! {

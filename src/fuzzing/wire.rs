@@ -12,7 +12,7 @@ use crate::proxy::Side;
 use crate::proxy::capture::Capture;
 use crate::proxy::http::rewrite::Events;
 use crate::proxy::line_reader::LineReader;
-use crate::proxy::rewriter::{Lines, Rewriter};
+use crate::proxy::rewriter::Rewriter;
 use crate::proxy::stdio::filter::Filter;
 use crate::proxy::tap::listed::Listed;
 use crate::proxy::tap::{Sink, Tap};
@@ -40,24 +40,20 @@ impl Sink for Spool {
     fn host(&mut self, _: &str) {}
 }
 
-fn rewriter() -> Arc<Lines> {
+fn rewriter() -> Rewriter {
     let described = Entry { description: Some("New.".into()), ..Entry::default() };
     let tools = [("a".into(), described), ("b".into(), Entry { is_hidden: true, ..Entry::default() })];
     let overlay = Overlay { instructions: Some("New.".into()), tools: tools.into() };
     let capture = Capture::new(&CaptureSettings { description: "D".into(), required: true });
-    Arc::new(Lines::new(Rewriter {
-        capture: Some(capture),
-        overlay: Some(Arc::new(OverlayFile::unchecked(overlay))),
-        trial: None,
-    }))
+    Rewriter { capture: Some(capture), overlay: Some(Arc::new(OverlayFile::unchecked(overlay))), trial: None }
 }
 
 /// Lines come in turn from the host and the server. The first byte says how they are cut, and whether they are padded
 /// past the length at which they are skimmed.
 pub fn line(input: &[u8]) {
     let Some((&plan, input)) = input.split_first() else { return };
-    let (mut tap, mut reader, rewriter) = (Tap::new(true, None, None), LineReader::default(), rewriter());
-    let mut filters = [Side::Host, Side::Server].map(|side| Filter::new(rewriter.clone(), side));
+    let (mut tap, mut reader) = (Tap::new(true, None, None), LineReader::default());
+    let mut filters = Filter::pair(rewriter());
     for (line, side) in input.split_inclusive(|&byte| byte == b'\n').zip([Side::Host, Side::Server].into_iter().cycle())
     {
         let (filter, mut relayed) = (&mut filters[side as usize], Vec::new());

@@ -14,54 +14,48 @@ const LONGEST_KEY: usize = 512;
 /// A line with a longer key, or a longer run of blanks before one, passes as it is from there on.
 const LONGEST_HELD: usize = 64 << 10;
 
-/// An object within a message, and what becomes of each of its members.
-pub trait Place: Copy {
-    fn member(self, key: &str) -> Action<Self>;
-}
+/// An object within a message. It says what becomes of each of its members, by the key.
+pub type Place = fn(&str) -> Action;
 
 #[derive(Debug, Clone, Copy)]
-pub enum Action<P> {
+pub enum Action {
     Keep,
     Cut,
     /// Keep the member, and filter it too if it is an object.
-    Enter(P),
+    Enter(Place),
     /// The same, but any other value becomes `null` if it is longer than a key may be.
-    Peek(P),
+    Peek(Place),
 }
 
 #[derive(Debug, Clone, Copy)]
-enum State<P> {
+enum State {
     BetweenMessages,
     BeforeKey,
     InKey {
         start: usize,
         escaped: bool,
     },
-    BeforeValue(Action<P>),
-    InValue(Action<P>, Scan),
+    BeforeValue(Action),
+    InValue(Action, Scan),
     /// The line is not JSON: the rest passes.
     Opaque,
 }
 
-#[derive(Debug)]
-struct Frame<P> {
-    place: P,
-    kept_any: bool,
-}
-
 /// Filters one line. Make a new one for the next.
 #[derive(Debug)]
-pub struct JsonFilter<P> {
-    root: P,
-    state: State<P>,
-    frames: Vec<Frame<P>>,
+pub struct JsonFilter {
+    root: Place,
+    state: State,
+    /// The objects that are open, and whether a member of the innermost has been kept.
+    places: Vec<Place>,
+    has_kept_any: bool,
     /// The comma and key of a member whose fate is not known yet, or a value that may still be too long.
     held: Vec<u8>,
 }
 
-impl<P: Place> JsonFilter<P> {
-    pub fn new(root: P) -> Self {
-        Self { root, state: State::BetweenMessages, frames: Vec::new(), held: Vec::new() }
+impl JsonFilter {
+    pub fn new(root: Place) -> Self {
+        Self { root, state: State::BetweenMessages, places: Vec::new(), has_kept_any: false, held: Vec::new() }
     }
 
     pub fn held(&self) -> usize {
@@ -74,8 +68,8 @@ impl<P: Place> JsonFilter<P> {
         }
     }
 
-    pub fn finish(self, output: &mut Vec<u8>) {
-        output.extend(self.held);
+    pub fn finish(&mut self, output: &mut Vec<u8>) {
+        output.append(&mut self.held);
     }
 
     /// Returns how many bytes it used; none where it only changes its state.
@@ -119,7 +113,8 @@ impl<P: Place> JsonFilter<P> {
                 b'}' => {
                     output.append(&mut self.held);
                     output.push(byte);
-                    self.frames.pop();
+                    self.places.pop();
+                    self.has_kept_any = true;
                     self.state = self.after_value();
                 }
                 b'"' => {
@@ -146,35 +141,36 @@ impl<P: Place> JsonFilter<P> {
         1
     }
 
-    fn switch(&mut self, state: State<P>) -> usize {
+    fn switch(&mut self, state: State) -> usize {
         self.state = state;
         0
     }
 
-    fn open(&mut self, place: P, output: &mut Vec<u8>) {
+    fn open(&mut self, place: Place, output: &mut Vec<u8>) {
         output.push(b'{');
-        self.frames.push(Frame { place, kept_any: false });
+        self.places.push(place);
+        self.has_kept_any = false;
         self.state = State::BeforeKey;
     }
 
-    fn after_value(&self) -> State<P> {
-        if self.frames.is_empty() { State::BetweenMessages } else { State::BeforeKey }
+    fn after_value(&self) -> State {
+        if self.places.is_empty() { State::BetweenMessages } else { State::BeforeKey }
     }
 
     fn decide(&mut self, key_start: usize, output: &mut Vec<u8>) {
-        let Some(frame) = self.frames.last_mut() else { return };
+        let Some(place) = self.places.last() else { return };
         let (separator, quoted) = self.held.split_at(key_start);
         let key = match quoted {
             _ if quoted.len() > LONGEST_KEY => None,
             [_, plain @ .., _] if !plain.contains(&b'\\') => str::from_utf8(plain).ok().map(Cow::from),
             _ => serde_json::from_slice::<String>(quoted).ok().map(Cow::from),
         };
-        let action = frame.place.member(&key.unwrap_or_default());
+        let action = place(&key.unwrap_or_default());
         if !matches!(action, Action::Cut) {
             // The comma before the first member that stays followed one that went.
-            let stray_comma = !frame.kept_any && separator.contains(&b',');
+            let stray_comma = !self.has_kept_any && separator.contains(&b',');
             output.extend_from_slice(if stray_comma { quoted } else { &self.held });
-            frame.kept_any = true;
+            self.has_kept_any = true;
         }
         self.held.clear();
         self.state = State::BeforeValue(action);
@@ -223,21 +219,16 @@ mod tests {
     use super::*;
 
     /// Cuts `x` wherever a chain of `in` members leads.
-    #[derive(Clone, Copy)]
-    struct CutX;
-
-    impl Place for CutX {
-        fn member(self, key: &str) -> Action<Self> {
-            match key {
-                "x" => Action::Cut,
-                "in" => Action::Enter(Self),
-                _ => Action::Keep,
-            }
+    fn without_x(key: &str) -> Action {
+        match key {
+            "x" => Action::Cut,
+            "in" => Action::Enter(without_x),
+            _ => Action::Keep,
         }
     }
 
     fn filtered(line: &[u8], chunk: usize) -> Vec<u8> {
-        let (mut filter, mut output) = (JsonFilter::new(CutX), Vec::new());
+        let (mut filter, mut output) = (JsonFilter::new(without_x), Vec::new());
         line.chunks(chunk).for_each(|chunk| filter.feed(chunk, &mut output));
         filter.finish(&mut output);
         output

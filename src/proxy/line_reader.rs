@@ -10,39 +10,39 @@ const WHOLE: usize = 64 << 10;
 /// The most that may be left of a line after skimming, which makes it the limit on one page of tools.
 const SKIMMED: usize = 16 << 20;
 
-#[derive(Debug, Clone, Copy)]
-enum Part {
-    Message,
-    /// Params, or a result.
-    Body,
-    /// The result within a task.
-    Inner,
-    Arguments,
-    /// The arguments that a dispatcher passes on.
-    Forwarded,
-    /// An object of which only the presence matters.
-    Hollow,
+/// An object of which only the presence matters.
+const HOLLOW: Place = |_| Action::Cut;
+
+fn in_message(key: &str) -> Action {
+    match key {
+        "jsonrpc" | "id" | "method" => Action::Keep,
+        "params" | "result" => Action::Enter(in_params_or_result),
+        "error" | "inputResponses" => Action::Enter(HOLLOW),
+        _ => Action::Cut,
+    }
 }
 
-impl Place for Part {
-    fn member(self, key: &str) -> Action<Self> {
-        match (self, key) {
-            (Self::Message, "jsonrpc" | "id" | "method") => Action::Keep,
-            (Self::Message, "params" | "result") => Action::Enter(Self::Body),
-            (Self::Body, "result") => Action::Enter(Self::Inner),
-            (Self::Inner, "isError") => Action::Keep,
-            (Self::Message | Self::Body, "error" | "inputResponses") => Action::Enter(Self::Hollow),
-            (Self::Body, "arguments") => Action::Enter(Self::Arguments),
-            (Self::Body, "name" | "_meta" | "clientInfo" | "cursor" | "requestId" | "requestState") => Action::Keep,
-            (
-                Self::Body,
-                "tools" | "nextCursor" | "isError" | "resultType" | "task" | "taskId" | "status" | "instructions",
-            ) => Action::Keep,
-            (Self::Arguments, REQUEST_ARGUMENT) => Action::Keep,
-            (Self::Arguments | Self::Forwarded, _) if may_hold_choice(key) => Action::Peek(Self::Hollow),
-            (Self::Arguments, _) if may_be_forwarded(key) => Action::Peek(Self::Forwarded),
-            _ => Action::Cut,
+fn in_params_or_result(key: &str) -> Action {
+    match key {
+        "name" | "_meta" | "clientInfo" | "cursor" | "requestId" | "requestState" => Action::Keep,
+        "tools" | "nextCursor" | "isError" | "resultType" | "task" | "taskId" | "status" | "instructions" => {
+            Action::Keep
         }
+        // This is the result within a task.
+        "result" => Action::Enter(|key| if key == "isError" { Action::Keep } else { Action::Cut }),
+        "error" | "inputResponses" => Action::Enter(HOLLOW),
+        "arguments" => Action::Enter(in_arguments),
+        _ => Action::Cut,
+    }
+}
+
+fn in_arguments(key: &str) -> Action {
+    let in_forwarded: Place = |key| if may_hold_choice(key) { Action::Peek(HOLLOW) } else { Action::Cut };
+    match key {
+        REQUEST_ARGUMENT => Action::Keep,
+        _ if may_hold_choice(key) => Action::Peek(HOLLOW),
+        _ if may_be_forwarded(key) => Action::Peek(in_forwarded),
+        _ => Action::Cut,
     }
 }
 
@@ -50,7 +50,7 @@ impl Place for Part {
 enum Mode {
     #[default]
     Whole,
-    Skimming(Box<JsonFilter<Part>>),
+    Skimming(Box<JsonFilter>),
     /// The line is no JSON: a progress bar, say.
     Noise,
     TooLong,
@@ -107,7 +107,7 @@ impl LineReader {
                     .chain(bytes)
                     .find(|byte| !byte.is_ascii_whitespace() && !BYTE_ORDER_MARK.contains(byte));
                 let is_json = matches!(first, Some(b'{' | b'['));
-                self.mode = if is_json { Mode::Skimming(JsonFilter::new(Part::Message).into()) } else { Mode::Noise };
+                self.mode = if is_json { Mode::Skimming(JsonFilter::new(in_message).into()) } else { Mode::Noise };
                 self.extend(&start);
                 self.extend(bytes);
             }

@@ -15,6 +15,7 @@ pub mod process;
 mod queue;
 pub mod recorder;
 pub mod remote;
+mod reply;
 pub mod rewriter;
 pub mod stdio;
 pub mod tap;

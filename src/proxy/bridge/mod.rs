@@ -4,9 +4,7 @@
 //! Messages pass as they were written. rmcp's client transport would drop the fields that it does not know, end at the
 //! first failed request, and not speak HTTP+SSE.
 
-mod body;
 mod client;
-mod connections;
 pub mod headers;
 mod replies;
 mod session;
@@ -81,7 +79,7 @@ async fn serve(session: Rc<Session>, mut lines: mpsc::Receiver<Vec<u8>>, mut sig
     };
     let was_signalled = tokio::select! {
         () = relay => false,
-        () = session.replies.host_is_gone() => false,
+        () = session.replies.to_host.closed() => false,
         () = signals.next() => true,
     };
     drop(under_way);

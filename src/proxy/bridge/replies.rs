@@ -2,17 +2,14 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::rc::Rc;
 
 use tokio::sync::{mpsc, watch};
 
+use super::client::Problem;
 use super::headers::Mirrors;
 use crate::json::{self, Id, Object};
 use crate::proxy::remote::rpc_error;
 use crate::system::notice;
-
-/// Where the reply to `tools/list` says that the list goes on, as JSON.
-type NextCursor = Rc<Cell<Option<String>>>;
 
 struct Pending {
     /// As the host wrote it.
@@ -20,30 +17,29 @@ struct Pending {
     method: String,
     /// The bridge asked this for itself.
     is_own: bool,
-    next_cursor: NextCursor,
     /// Whoever waits for the request wakes when this is dropped.
-    _waited_for: watch::Receiver<()>,
+    next_cursor: watch::Sender<Option<String>>,
 }
 
 /// The requests of one line.
 pub struct Ticket {
     pub ids: Vec<Id>,
-    pub next_cursor: NextCursor,
-    waiting: watch::Sender<()>,
+    /// Where the reply to `tools/list` says that the list goes on, as JSON. It closes when no request is left.
+    pub next_cursor: watch::Receiver<Option<String>>,
 }
 
 impl Ticket {
     pub fn is_settled(&self) -> bool {
-        self.waiting.is_closed()
+        self.next_cursor.has_changed().is_err()
     }
 
     pub async fn settled(&self) {
-        self.waiting.closed().await;
+        let _ = self.next_cursor.clone().wait_for(|_| false).await;
     }
 }
 
 pub struct Replies {
-    to_host: mpsc::Sender<Vec<u8>>,
+    pub to_host: mpsc::Sender<Vec<u8>>,
     pending: RefCell<HashMap<Id, Pending>>,
     pub mirrors: RefCell<Mirrors>,
     /// The version that the latest `initialize` agreed on.
@@ -57,25 +53,15 @@ impl Replies {
         Self { to_host, pending, mirrors, version, last_complaint }
     }
 
-    pub async fn host_is_gone(&self) {
-        self.to_host.closed().await;
-    }
-
     pub fn expect<'a>(&self, messages: impl IntoIterator<Item = Object<'a>>, is_own: bool) -> Ticket {
-        let mut ticket = Ticket { ids: Vec::new(), next_cursor: Rc::default(), waiting: watch::Sender::new(()) };
+        let (mut ids, (sender, next_cursor)) = (Vec::new(), watch::channel(None));
         for (node, method) in messages.into_iter().filter_map(|message| message.get("id").zip(message.text("method"))) {
             let Some(id) = node.id() else { continue };
-            let pending = Pending {
-                id: node.raw().into(),
-                method: method.into(),
-                is_own,
-                next_cursor: ticket.next_cursor.clone(),
-                _waited_for: ticket.waiting.subscribe(),
-            };
+            let pending = Pending { id: node.raw().into(), method: method.into(), is_own, next_cursor: sender.clone() };
             self.pending.borrow_mut().insert(id.clone(), pending);
-            ticket.ids.push(id);
+            ids.push(id);
         }
-        ticket
+        Ticket { ids, next_cursor }
     }
 
     /// Makes a request of the bridge's own, whose reply the host does not get. `params` is JSON.
@@ -107,16 +93,12 @@ impl Replies {
             let Some(pending) = message.answers().and_then(|id| self.pending.borrow_mut().remove(&id)) else {
                 continue;
             };
-            match pending.method.as_str() {
-                "initialize" => {
-                    _ = self.version.replace(message.child("result").text("protocolVersion").map(Into::into))
-                }
-                "tools/list" => {
-                    let result = message.child("result");
-                    self.mirrors.borrow_mut().learn(&result);
-                    pending.next_cursor.set(result.given("nextCursor").map(|cursor| cursor.raw().into()));
-                }
-                _ => {}
+            if pending.method == "initialize" {
+                self.version.replace(message.child("result").text("protocolVersion").map(Into::into));
+            } else if pending.method == "tools/list" {
+                let result = message.child("result");
+                self.mirrors.borrow_mut().learn(&result);
+                pending.next_cursor.send_replace(result.given("nextCursor").map(|cursor| cursor.raw().into()));
             }
             settled.push(pending);
         }
@@ -133,15 +115,15 @@ impl Replies {
         let _ = self.to_host.send(line).await;
     }
 
-    /// Answers what is left of a ticket with the server's own `error` if there is one, and else with the problem.
-    pub async fn fail(&self, ticket: &Ticket, problem: &str, error: Option<&str>) {
-        if error.is_none() && self.last_complaint.replace(problem.into()) != problem {
-            notice(problem);
+    /// Answers what is left of a ticket with the server's own error if there is one, and else with the problem's words.
+    pub async fn fail(&self, ticket: &Ticket, Problem { words, error, .. }: Problem) {
+        if error.is_none() && self.last_complaint.replace(words.clone()) != words {
+            notice(&words);
         }
         for id in &ticket.ids {
             let Some(id) = self.pending.borrow().get(id).map(|pending| pending.id.clone()) else { continue };
             let own = |error| format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#);
-            self.deliver(error.map_or_else(|| rpc_error(&id, problem), own).into()).await;
+            self.deliver(error.as_ref().map_or_else(|| rpc_error(&id, &words), own).into()).await;
         }
     }
 }

@@ -2,24 +2,26 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures_util::future::select;
 use hyper::body::Bytes;
 use hyper::header::{HeaderName, HeaderValue};
 use hyper::{HeaderMap, Method, StatusCode};
 use reqwest::{Response, Url};
 use tokio::sync::{Mutex, mpsc, watch};
-use tokio::task::{AbortHandle, spawn_local};
+use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
-use super::body::{self, Events};
-use super::client::Client;
+use super::client::{Client, Problem};
 use super::headers::VERSION;
 use super::replies::{Replies, Ticket};
 use crate::json::{self, Object};
 use crate::proxy::listing::MOST_PAGES;
 use crate::proxy::remote::{EVENT_STREAM, SESSION, has_type};
+use crate::proxy::reply::Body;
 use crate::sse::Kind;
 
 const INITIALIZED: &[u8] = br#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
@@ -37,30 +39,24 @@ const LONGEST_HANDSHAKE: Duration = Duration::from_secs(30);
 #[derive(Default)]
 struct Link {
     id: Option<HeaderValue>,
-    /// On the HTTP+SSE transport: where to post, and a channel that closes with the stream that carries the replies.
-    endpoint: Option<(Url, watch::Sender<()>)>,
-    /// The task that reads what the server sends unasked.
-    listener: RefCell<Option<AbortHandle>>,
+    /// On the HTTP+SSE transport, this is where to post.
+    endpoint: Option<Url>,
+    /// The channel is open while a task reads the server's own stream. A message on it, or its end, stops that task.
+    listener: watch::Sender<()>,
 }
 
 impl Link {
     fn is_listening(&self) -> bool {
-        self.listener.borrow().as_ref().is_some_and(|listener| !listener.is_finished())
+        !self.listener.is_closed()
     }
-}
 
-impl Drop for Link {
-    fn drop(&mut self) {
-        self.listener.take().inspect(AbortHandle::abort);
-    }
-}
-
-/// Why requests get no reply: in routewatch's words, and as the server's JSON-RPC error if it sent one.
-struct Problem(String, Option<String>);
-
-impl From<String> for Problem {
-    fn from(words: String) -> Self {
-        Self(words, None)
+    /// Runs a task in the place of the one that has listened so far.
+    fn listen(&self, task: impl Future<Output = ()> + 'static) {
+        self.listener.send_replace(());
+        let mut stop = self.listener.subscribe();
+        spawn_local(async move {
+            select(pin!(stop.changed()), pin!(task)).await;
+        });
     }
 }
 
@@ -88,8 +84,8 @@ impl Session {
         let Some(first) = &messages.next() else { return };
         let ticket = self.replies.expect(std::iter::once(first.clone()).chain(messages), false);
         let work = async {
-            if let Err(Problem(words, error)) = self.dispatch(first, &line, &ticket).await {
-                self.replies.fail(&ticket, &words, error.as_deref()).await;
+            if let Err(problem) = self.dispatch(first, &line, &ticket).await {
+                self.replies.fail(&ticket, problem).await;
             }
         };
         // Dropping the work closes its stream, which is how the newer protocol cancels.
@@ -129,7 +125,7 @@ impl Session {
         };
         match self.post_alone(&method, headers, line, ticket).await {
             // The bridge has not seen the current list, and so did not know which arguments to mirror. The call has not run.
-            Err(Problem(_, Some(error))) if method == "tools/call" && is_header_mismatch(&error) => {
+            Err(Problem { error: Some(error), .. }) if method == "tools/call" && is_header_mismatch(&error) => {
                 self.learn_mirrors(message.child("params").get("_meta").map_or("{}", json::Node::raw)).await;
                 self.post_alone(&method, self.derived_headers(message), line, ticket).await
             }
@@ -150,9 +146,8 @@ impl Session {
             if self.post_alone("tools/list", headers, &request.into(), &ticket).await.is_err() {
                 ticket.ids.iter().for_each(|id| self.replies.cancel(id));
             }
-            let Some(cursor) = ticket.next_cursor.take().filter(|cursor| cursors.insert(cursor.clone())) else {
-                return;
-            };
+            let cursor = ticket.next_cursor.borrow().clone();
+            let Some(cursor) = cursor.filter(|cursor| cursors.insert(cursor.clone())) else { return };
             params = format!(r#"{{"cursor":{cursor},"_meta":{meta}}}"#);
         }
     }
@@ -173,8 +168,8 @@ impl Session {
         let (link, standing) = (self.link.borrow().clone(), self.standing.borrow().clone());
         for ((method, _), params) in standing {
             let (request, ticket) = self.replies.own_request(method, &params);
-            if let Err(Problem(words, _)) = self.ask_on(&link, &request.into(), &ticket).await {
-                self.replies.fail(&ticket, &format!("{method} could not be renewed: {words}"), None).await;
+            if let Err(Problem { words, .. }) = self.ask_on(&link, &request.into(), &ticket).await {
+                self.replies.fail(&ticket, format!("{method} could not be renewed: {words}").into()).await;
             }
         }
     }
@@ -182,8 +177,8 @@ impl Session {
     /// In the newer protocol, which has no session.
     async fn post_alone(&self, method: &str, headers: HeaderMap, line: &Bytes, ticket: &Ticket) -> Result<(), Problem> {
         let reply = match method {
-            "server/discover" | "tools/list" => self.client.post_patiently(headers, line).await?,
-            _ => self.client.post(&self.client.remote.0, headers, line).await?,
+            "server/discover" | "tools/list" => self.client.post_patiently(&headers, line).await?,
+            _ => self.client.post(&headers, line).await?,
         };
         self.read(reply, None, ticket).await
     }
@@ -194,9 +189,9 @@ impl Session {
         headers.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }
 
-    async fn post_on(&self, link: &Link, line: &Bytes) -> Result<Response, String> {
-        let url = link.endpoint.as_ref().map_or(&self.client.remote.0, |(url, _)| url);
-        self.client.post(url, self.headers(link.id.as_ref()), line).await
+    async fn post_on(&self, link: &Link, line: &Bytes) -> Result<Response, Problem> {
+        let url = link.endpoint.as_ref().unwrap_or(&self.client.remote.0);
+        self.client.send(Method::POST, url, &self.headers(link.id.as_ref()), Some(line)).await
     }
 
     async fn ask_on(&self, link: &Link, line: &Bytes, ticket: &Ticket) -> Result<(), Problem> {
@@ -207,7 +202,7 @@ impl Session {
     async fn post(self: &Rc<Self>, line: &Bytes, ticket: &Ticket, may_renew: bool) -> Result<(), Problem> {
         let link = self.link.borrow().clone();
         let may_renew = may_renew && !ticket.ids.is_empty() && (link.id.is_some() || link.endpoint.is_some());
-        if !may_renew || !link.endpoint.as_ref().is_some_and(|(_, stream)| stream.is_closed()) {
+        if !may_renew || link.endpoint.is_none() || link.is_listening() {
             let reply = self.post_on(&link, line).await?;
             let status = reply.status();
             if status.is_success()
@@ -218,9 +213,9 @@ impl Session {
             if !may_renew || !matches!(status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST) {
                 return self.read(reply, Some(&link), ticket).await;
             }
-            let body = body::text(reply).await;
+            let body = Body::new(reply).text().await;
             if status == StatusCode::BAD_REQUEST && !is_about_session(&body) {
-                return Err(self.refused(status, &body));
+                return Err(self.client.refusal(status, &body));
             }
         }
         // As a task of its own, it is not left half done if this request is cancelled.
@@ -232,9 +227,11 @@ impl Session {
     /// A server may name another session in any reply, and the official clients go on with that one.
     fn take_over(self: &Rc<Self>, old: &Rc<Link>, id: &HeaderValue) {
         if old.endpoint.is_none() && old.id.as_ref() != Some(id) && Rc::ptr_eq(old, &self.link.borrow()) {
-            let listener =
-                old.is_listening().then(|| spawn_local(self.clone().listen(Some(id.clone()))).abort_handle());
-            self.link.replace(Rc::new(Link { id: Some(id.clone()), endpoint: None, listener: listener.into() }));
+            let link = Link { id: Some(id.clone()), ..Link::default() };
+            if old.is_listening() {
+                link.listen(self.clone().listen(link.id.clone()));
+            }
+            self.link.replace(link.into());
         }
     }
 
@@ -260,22 +257,22 @@ impl Session {
 
     async fn initialize(&self, hello: &Bytes, ticket: &Ticket) -> Result<(), Problem> {
         self.replies.version.take();
-        let reply = self.client.post_patiently(HeaderMap::new(), hello).await?;
+        let reply = self.client.post_patiently(&HeaderMap::new(), hello).await?;
         let (status, id) = (reply.status(), reply.headers().get(SESSION).cloned());
-        let link = Rc::new(Link { id, endpoint: None, listener: None.into() });
+        let link = Rc::new(Link { id, ..Link::default() });
         self.link.replace(link.clone());
         let refused = if status.is_success() && has_type(reply.headers(), EVENT_STREAM) {
-            let mut events = Events::new(reply);
-            let first = events.next().await;
+            let mut events = Body::new(reply);
+            let first = events.next_event().await;
             if !matches!(first, Some((Kind::Endpoint, _))) {
                 if let Some((Kind::Message, data)) = first {
                     self.replies.deliver(data).await;
                 }
                 return self.follow(events, Some(&link), ticket).await;
             }
-            self.client.refusal(status).into()
+            self.client.refusal(status, "")
         } else if matches!(status.as_u16(), 400 | 404 | 405) {
-            self.refused(status, &body::text(reply).await)
+            self.client.refusal(status, &Body::new(reply).text().await)
         } else {
             return self.read(reply, Some(&link), ticket).await;
         };
@@ -287,37 +284,34 @@ impl Session {
     async fn open_old_transport(&self) -> Option<Link> {
         let url = &self.client.remote.0;
         let mut events = self.open_stream(None, None).await.ok()??;
-        let (_, address) = events.next().await.filter(|(kind, _)| *kind == Kind::Endpoint)?;
+        let (_, address) = events.next_event().await.filter(|(kind, _)| *kind == Kind::Endpoint)?;
         let endpoint =
             url.join(String::from_utf8_lossy(&address).trim()).ok().filter(|to| to.origin() == url.origin())?;
-        let ((stream, is_open), replies) = (watch::channel(()), self.replies.clone());
-        let listener = spawn_local(async move {
-            let _is_open = is_open;
-            relay(&mut events, &replies, || false).await
-        });
-        Some(Link { id: None, endpoint: Some((endpoint, stream)), listener: Some(listener.abort_handle()).into() })
+        let (link, replies) = (Link { endpoint: Some(endpoint), ..Link::default() }, self.replies.clone());
+        link.listen(async move { relay(&mut events, &replies, || false).await });
+        Some(link)
     }
 
     async fn confirm(self: &Rc<Self>, initialized: &Bytes) -> Result<(), Problem> {
         let link = self.link.borrow().clone();
-        timeout(LONGEST_HANDSHAKE, self.post_on(&link, initialized)).await.map_err(|_| self.client.broke_off(""))??;
+        let posted = timeout(LONGEST_HANDSHAKE, self.post_on(&link, initialized)).await;
+        posted.map_err(|_| self.client.broke_off("in time"))??;
         if link.endpoint.is_none() {
-            let listener = spawn_local(self.clone().listen(link.id.clone()));
-            link.listener.replace(Some(listener.abort_handle())).inspect(AbortHandle::abort);
+            link.listen(self.clone().listen(link.id.clone()));
         }
         Ok(())
     }
 
     /// Gives `None` if the server offers no such stream.
-    async fn open_stream(&self, id: Option<&HeaderValue>, after: Option<&[u8]>) -> Result<Option<Events>, String> {
+    async fn open_stream(&self, id: Option<&HeaderValue>, after: Option<&[u8]>) -> Result<Option<Body>, Problem> {
         let mut headers = self.headers(id);
         if let Some(Ok(last_event)) = after.map(HeaderValue::from_bytes) {
             headers.insert("last-event-id", last_event);
         }
-        let reply = self.client.ask(Method::GET, headers).await?;
+        let reply = self.client.send(Method::GET, &self.client.remote.0, &headers, None).await?;
         match reply.status().as_u16() {
-            200 if has_type(reply.headers(), EVENT_STREAM) => Ok(Some(Events::new(reply))),
-            409 | 429 | 502..=504 => Err(self.client.refusal(reply.status())),
+            200 if has_type(reply.headers(), EVENT_STREAM) => Ok(Some(Body::new(reply))),
+            409 | 429 | 502..=504 => Err(self.client.refusal(reply.status(), "")),
             _ => Ok(None),
         }
     }
@@ -338,42 +332,35 @@ impl Session {
     async fn read(&self, reply: Response, link: Option<&Link>, ticket: &Ticket) -> Result<(), Problem> {
         let status = reply.status();
         if !status.is_success() {
-            return Err(self.refused(status, &body::text(reply).await));
+            return Err(self.client.refusal(status, &Body::new(reply).text().await));
         }
-        match link.and_then(|link| link.endpoint.as_ref()) {
-            _ if ticket.ids.is_empty() => {}
-            Some((_, stream)) => tokio::select! {
-                () = ticket.settled() => {}
-                () = stream.closed() => {}
-            },
-            None if has_type(reply.headers(), EVENT_STREAM) => {
-                return self.follow(Events::new(reply), link, ticket).await;
-            }
+        if ticket.ids.is_empty() {
+            return Ok(());
+        }
+        let is_stream = has_type(reply.headers(), EVENT_STREAM);
+        let is_put_off = status == StatusCode::ACCEPTED && !is_stream;
+        match link {
             // The answer then comes on the server's own stream.
-            None if status == StatusCode::ACCEPTED && link.is_some_and(Link::is_listening) => {
-                while link.is_some_and(Link::is_listening) && timeout(LONGEST_PAUSE, ticket.settled()).await.is_err() {}
+            Some(link) if link.endpoint.is_some() || (is_put_off && link.is_listening()) => {
+                select(pin!(ticket.settled()), pin!(link.listener.closed())).await;
+                self.outcome(ticket)
             }
-            None => {
-                self.replies.deliver(self.client.read_whole(reply).await?).await;
-                return if ticket.is_settled() { Ok(()) } else { Err(self.client.refusal(status).into()) };
+            _ if is_stream => self.follow(Body::new(reply), link, ticket).await,
+            _ => {
+                let message = Body::new(reply).whole().await.map_err(|detail| self.client.broke_off(&detail))?;
+                self.replies.deliver(message).await;
+                if ticket.is_settled() { Ok(()) } else { Err(self.client.refusal(status, "")) }
             }
         }
-        self.outcome(ticket)
     }
 
     /// What has come of some requests once their stream has ended.
     fn outcome(&self, ticket: &Ticket) -> Result<(), Problem> {
-        if ticket.is_settled() { Ok(()) } else { Err(self.client.broke_off(" before its stream ended").into()) }
-    }
-
-    fn refused(&self, status: StatusCode, body: &str) -> Problem {
-        let error =
-            json::messages(body).next().and_then(|message| message.given("error")).map(|error| error.raw().into());
-        Problem(self.client.refusal(status), if status == StatusCode::UNAUTHORIZED { None } else { error })
+        if ticket.is_settled() { Ok(()) } else { Err(self.client.broke_off("before its stream ended")) }
     }
 
     /// Reads a request's stream, and takes it up again if it breaks and the server numbers its events.
-    async fn follow(&self, events: Events, link: Option<&Link>, ticket: &Ticket) -> Result<(), Problem> {
+    async fn follow(&self, events: Body, link: Option<&Link>, ticket: &Ticket) -> Result<(), Problem> {
         let (mut opened, mut last_event, mut pause, mut tries) = (Ok(events), None, RESUME_AFTER, 0);
         loop {
             if let Ok(mut events) = opened {
@@ -384,7 +371,7 @@ impl Session {
                     tries = 0;
                 }
                 // A stream that is read to its end leaves its connection fit for the next request.
-                spawn_local(timeout(RESUME_AFTER, async move { while events.next().await.is_some() {} }));
+                spawn_local(timeout(RESUME_AFTER, async move { while events.next_event().await.is_some() {} }));
             }
             let Some(link) = link else { break };
             if ticket.is_settled() || last_event.is_none() || tries >= RESUMES {
@@ -403,7 +390,7 @@ impl Session {
     pub async fn end(&self) {
         let link = self.link.take();
         if let Some(id) = &link.id {
-            let _ = self.client.ask(Method::DELETE, self.headers(Some(id))).await;
+            let _ = self.client.send(Method::DELETE, &self.client.remote.0, &self.headers(Some(id)), None).await;
         }
     }
 }
@@ -423,9 +410,9 @@ fn is_about_session(body: &str) -> bool {
     !has_answered && ["session", "not initialized"].iter().any(|words| body.to_lowercase().contains(words))
 }
 
-async fn relay(events: &mut Events, replies: &Replies, is_done: impl Fn() -> bool) {
+async fn relay(events: &mut Body, replies: &Replies, is_done: impl Fn() -> bool) {
     while !is_done()
-        && let Some((kind, data)) = events.next().await
+        && let Some((kind, data)) = events.next_event().await
     {
         if kind == Kind::Message {
             replies.deliver(data).await;

@@ -36,20 +36,15 @@ impl Effort {
     }
 }
 
-/// Text to put just inside the opening bracket of a node.
-pub struct Insertion<'a> {
-    pub into: Node<'a>,
-    pub text: String,
-}
-
-/// What to insert, or why the tool must stay as it is.
+/// Each node into which something is to be inserted, with that text, or why the tool must stay as it is.
 pub fn insertions<'a>(
-    schema: Node<'a>,
+    tool: &Object<'a>,
     property: &str,
     required: bool,
     effort: &mut Effort,
-) -> Result<Vec<Insertion<'a>>, &'static str> {
-    let root = schema.object().ok_or("it has no input schema")?;
+) -> Result<Vec<(Node<'a>, String)>, &'static str> {
+    let root = tool.get("inputSchema").and_then(Node::object).ok_or("it has no input schema")?;
+    let schema = root.node();
     if root.get("type").is_some_and(|kind| !kind.raw().contains("\"object\"")) {
         return Err("its input is not an object");
     }
@@ -63,8 +58,8 @@ pub fn insertions<'a>(
     let mut insertions = Vec::new();
     if required && !root.child("properties").keys().any(|key| key == REQUEST_ARGUMENT) {
         insertions.push(match root.get("required").filter(|names| names.raw().starts_with('[')) {
-            Some(names) => Insertion { into: names, text: format!("\"{REQUEST_ARGUMENT}\"") },
-            None => Insertion { into: schema, text: format!("\"required\":[\"{REQUEST_ARGUMENT}\"]") },
+            Some(names) => (names, format!("\"{REQUEST_ARGUMENT}\"")),
+            None => (schema, format!("\"required\":[\"{REQUEST_ARGUMENT}\"]")),
         });
     }
     for &node in &applying.found {
@@ -86,9 +81,9 @@ pub fn insertions<'a>(
         }
         let member = format!("\"{REQUEST_ARGUMENT}\":{property}");
         insertions.push(match object.get("properties") {
-            Some(properties) if properties.object().is_some() => Insertion { into: properties, text: member },
+            Some(properties) if properties.object().is_some() => (properties, member),
             Some(_) => return Err("its `properties` is not an object"),
-            None => Insertion { into: node, text: format!("\"properties\":{{{member}}}") },
+            None => (node, format!("\"properties\":{{{member}}}")),
         });
     }
     Ok(insertions)

@@ -1,22 +1,20 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::proxy::rewriter::{Lines, Rewriter};
+use crate::proxy::rewriter::{Awaited, Rewriter, Wanted};
 
-const LIST: &[u8] = br#"{"jsonrpc":"2.0","id":1,"method":"tools\/list"}"#;
+const ALL: Wanted = Wanted { capture: true, overlay: true };
 
-fn capture(required: bool) -> Lines {
+fn capture(required: bool) -> Rewriter {
     let capture = Some(Capture::new(&CaptureSettings { description: "D".into(), required }));
-    Lines::new(Rewriter { capture, overlay: None, trial: None })
+    Rewriter { capture, overlay: None, trial: None }
 }
 
 fn listed(schema: &Value, required: bool) -> Value {
-    let capture = capture(required);
-    capture.host_line(LIST);
     let reply =
         json!({"jsonrpc": "2.0", "id": 1, "result": {"tools": [{"name": "t", "inputSchema": schema}]}}).to_string();
-    let reply: Value = serde_json::from_slice(&capture.server_line(reply.as_bytes()).unwrap_or(reply.into())).unwrap();
-    reply["result"]["tools"][0]["inputSchema"].clone()
+    let reply = capture(required).reply(reply.as_bytes(), ALL, |_| true).unwrap_or(reply.into());
+    serde_json::from_slice::<Value>(&reply).unwrap()["result"]["tools"][0]["inputSchema"].clone()
 }
 
 fn closed(name: &str) -> Value {
@@ -75,7 +73,8 @@ fn a_schema_that_cannot_take_the_argument_is_left_alone() {
 
 #[test]
 fn a_list_changes_only_where_the_argument_goes() {
-    let capture = capture(false);
+    let (capture, awaited) = (capture(false), Awaited::default());
+    let rewritten = |line: Vec<u8>| capture.reply(&line, ALL, |id| awaited.take(id));
     let reply = |added: &str| {
         let schema = format!(r#"{{"properties": {{{added} "n": {{"maximum": 18446744073709551617}}}}}}"#);
         [
@@ -86,13 +85,10 @@ fn a_list_changes_only_where_the_argument_goes() {
         ]
         .concat()
     };
-    assert_eq!(capture.server_line(&reply("")), None, "nobody asked for this list");
-    capture.host_line(LIST);
-    assert_eq!(
-        capture.server_line(&reply("")).unwrap(),
-        reply(r#""routewatch_request":{"type":"string","description":"D"},"#)
-    );
-    assert!(!capture.awaits_list());
+    assert_eq!(rewritten(reply("")), None, "nobody asked for this list");
+    capture.request(br#"{"jsonrpc":"2.0","id":1,"method":"tools\/list"}"#, &awaited);
+    assert_eq!(rewritten(reply("")).unwrap(), reply(r#""routewatch_request":{"type":"string","description":"D"},"#));
+    assert!(!awaited.has_any());
 }
 
 #[test]
@@ -112,7 +108,7 @@ fn only_a_tool_call_loses_the_argument() {
         "",
     ] {
         assert_eq!(
-            str::from_utf8(&capture(false).host_line(batch(argument).as_bytes()).unwrap()),
+            str::from_utf8(&capture(false).request(batch(argument).as_bytes(), &Awaited::default()).unwrap()),
             Ok(batch("").as_str())
         );
     }

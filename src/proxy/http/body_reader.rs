@@ -55,7 +55,6 @@ impl BodyReader {
         let Some(lexer) = &mut self.lexer else { return self.reader.extend(bytes) };
         while let Some(piece) = lexer.next(&mut bytes) {
             match piece {
-                Piece::Line { is_first } => self.reader.extend(if is_first { b"" } else { b"\n" }),
                 Piece::Data(data) => self.reader.extend(data),
                 Piece::End(kind) => {
                     let mut reader = std::mem::take(&mut self.reader);

@@ -1,8 +1,7 @@
 //! Undoes a body's `Content-Encoding` as it streams by.
 
-use std::cell::RefCell;
 use std::io::{self, Write};
-use std::rc::Rc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use hyper::HeaderMap;
 use hyper::header::CONTENT_ENCODING;
@@ -14,10 +13,10 @@ pub const PIECE: usize = 128;
 /// The largest window that HTTP allows zstd, as a power of two.
 const ZSTD_WINDOW: u32 = 23;
 
-#[derive(Debug, Clone, Copy, PartialEq, strum::EnumString)]
+#[derive(Debug, Clone, Copy, PartialEq, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Coding {
-    #[strum(serialize = "gzip", serialize = "x-gzip")]
+    #[strum(to_string = "gzip", serialize = "x-gzip")]
     Gzip,
     Deflate,
     Br,
@@ -53,13 +52,19 @@ impl Coding {
 
 #[derive(Clone)]
 struct Output {
-    bytes: Rc<RefCell<Vec<u8>>>,
+    bytes: Arc<Mutex<Vec<u8>>>,
     largest: usize,
+}
+
+impl Output {
+    fn bytes(&self) -> MutexGuard<'_, Vec<u8>> {
+        self.bytes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let mut output = self.bytes.borrow_mut();
+        let mut output = self.bytes();
         if output.len() + bytes.len() > self.largest {
             return Err(io::Error::other("a compressed body is too large to unpack"));
         }
@@ -73,9 +78,9 @@ impl Write for Output {
 
 pub struct Decoder {
     /// The input is opened at the first byte, if the coding can be read.
-    input: Option<Box<dyn Write>>,
+    input: Option<Box<dyn Write + Send>>,
     output: Output,
-    coding: Coding,
+    pub coding: Coding,
     unpacked: usize,
 }
 
@@ -86,10 +91,10 @@ impl Decoder {
 
     /// `largest` is the most that one piece of input may grow to.
     pub fn with_limit(coding: Coding, largest: usize) -> Self {
-        Self { input: None, output: Output { bytes: Rc::default(), largest }, coding, unpacked: 0 }
+        Self { input: None, output: Output { bytes: Arc::default(), largest }, coding, unpacked: 0 }
     }
 
-    fn open(&self, first_byte: u8) -> Option<Box<dyn Write>> {
+    fn open(&self, first_byte: u8) -> Option<Box<dyn Write + Send>> {
         match (self.coding, self.output.clone()) {
             (Coding::Gzip, output) => Some(Box::new(flate2::write::MultiGzDecoder::new(output))),
             // Some servers leave out zlib's header, which begins with the method 8.
@@ -124,11 +129,11 @@ impl Decoder {
         input.write_all(bytes).and_then(|()| input.flush())?;
         // Brotli's writer gives out one buffer for each write, and keeps the rest even when it is flushed.
         let mut given = 0;
-        while self.coding == Coding::Br && self.output.bytes.borrow().len() > given {
-            given = self.output.bytes.borrow().len();
+        while self.coding == Coding::Br && self.output.bytes().len() > given {
+            given = self.output.bytes().len();
             let _ = input.write(&[])?;
         }
-        let output = self.output.bytes.take();
+        let output = std::mem::take(&mut *self.output.bytes());
         self.unpacked = self.unpacked.saturating_add(output.len());
         Ok(output)
     }

@@ -13,9 +13,9 @@ use super::body::{Failure, Layer, Padded, Polled, Prefix, Stream, add_layer, who
 use super::budget::{Budget, NoRoom, Reservation};
 use super::coding::{Coding, Decoder, PIECE};
 use super::message;
-use crate::proxy::capture::{Capture, ToArgument};
+use crate::proxy::capture::Capture;
 use crate::proxy::json_filter::JsonFilter;
-use crate::proxy::rewriter::{Asked, Rewriter};
+use crate::proxy::rewriter::{Awaited, Rewriter};
 use crate::sse::{Kind, Lexer, Piece};
 
 /// A longer call is rewritten as it streams; a longer tool list passes as it is.
@@ -109,7 +109,7 @@ impl Message<'_> {
         let length = self.body.size_hint().exact();
         self.forget_old_body();
         let (decoder, budget, reserved) = (coding.map(Decoder::new), self.budget.clone(), Reservation::default());
-        add_layer(self.body, Filter { decoder, stage: Some(stage), unread: Bytes::new(), budget, reserved });
+        add_layer(self.body, Filter { decoder, stage, unread: Bytes::new(), has_ended: false, budget, reserved });
         if is_plain_call && let Some(length) = length {
             self.headers.insert(CONTENT_LENGTH, length.into());
             add_layer(self.body, Padded(length));
@@ -119,12 +119,12 @@ impl Message<'_> {
 
 /// Returns whether the request asks for a tool list.
 pub async fn request(rewriter: &Rewriter, mut request: Message<'_>) -> Result<bool, Failure> {
-    let mut asks_for_list = false;
-    let remove = |_, message: &[u8]| rewriter.request(message, |asked| asks_for_list |= matches!(asked, Asked::For(_)));
+    let awaited = Awaited::default();
+    let remove = |_, message: &[u8]| rewriter.request(message, &awaited);
     if request.edit_whole(LONGEST_CALL_HELD, remove).await?.is_some() && rewriter.capture.is_some() {
         request.edit_streaming(Stage::Call(Capture::streaming_remover()));
     }
-    Ok(asks_for_list)
+    Ok(awaited.has_any())
 }
 
 pub async fn json_reply(mut reply: Message<'_>, edit: impl Edit) -> Result<(), Failure> {
@@ -140,16 +140,16 @@ pub fn events(reply: Message, kinds: &'static [Kind], edit: Box<dyn Edit>) {
 }
 
 enum Stage {
-    Call(JsonFilter<ToArgument>),
+    Call(JsonFilter),
     Events(Events),
 }
 
 /// Rewrites a body as it streams by.
 struct Filter {
     decoder: Option<Decoder>,
-    /// The stage is dropped when the body ends.
-    stage: Option<Stage>,
+    stage: Stage,
     unread: Bytes,
+    has_ended: bool,
     budget: Budget,
     /// For an unfinished event, and what the decoder remembers.
     reserved: Reservation,
@@ -162,44 +162,31 @@ impl Filter {
         let plain = self.decoder.as_mut().map(|decoder| decoder.feed(&input)).transpose()?;
         let (input, mut output) = (plain.as_deref().unwrap_or(&input), Vec::new());
         match &mut self.stage {
-            Some(Stage::Call(filter)) => filter.feed(input, &mut output),
-            Some(Stage::Events(events)) => events.feed(input, false, &mut output),
-            None => {}
+            Stage::Call(filter) if self.has_ended => filter.finish(&mut output),
+            Stage::Call(filter) => filter.feed(input, &mut output),
+            Stage::Events(events) => events.feed(input, self.has_ended, &mut output),
         }
-        let event = if let Some(Stage::Events(events)) = &self.stage { events.held.len() } else { 0 };
+        let event = if let Stage::Events(events) = &self.stage { events.held.len() } else { 0 };
         self.reserved.cover(event + self.decoder.as_ref().map_or(0, Decoder::held), &self.budget)?;
         let mut reserved = Reservation::default();
         reserved.cover(output.len().saturating_sub(PASSING), &self.budget)?;
         Ok(reserved.until_written(output))
     }
-
-    fn finish(&mut self) -> Bytes {
-        let mut output = Vec::new();
-        match self.stage.take() {
-            Some(Stage::Call(filter)) => filter.finish(&mut output),
-            Some(Stage::Events(mut events)) => events.feed(&[], true, &mut output),
-            None => {}
-        }
-        std::mem::take(&mut self.reserved).until_written(output)
-    }
 }
 
 impl Layer for Filter {
     fn poll(&mut self, inner: &mut Stream, context: &mut Context) -> Polled {
-        while self.stage.is_some() {
-            let output = if self.unread.is_empty() {
+        while !self.has_ended {
+            // Other callers get their turn during a long unpacking.
+            let turn = ready!(tokio::task::coop::poll_proceed(context));
+            if self.unread.is_empty() {
                 match ready!(inner.as_mut().poll_frame(context)) {
-                    Some(frame) => {
-                        self.unread = frame?.into_data().unwrap_or_default();
-                        continue;
-                    }
-                    None => self.finish(),
+                    Some(frame) => self.unread = frame?.into_data().unwrap_or_default(),
+                    None => self.has_ended = true,
                 }
-            } else {
-                // Other callers get their turn during a long unpacking.
-                ready!(tokio::task::coop::poll_proceed(context)).made_progress();
-                self.advance()?
-            };
+            }
+            turn.made_progress();
+            let output = self.advance()?;
             if !output.is_empty() {
                 return Poll::Ready(Some(Ok(Frame::data(output))));
             }
@@ -208,7 +195,7 @@ impl Layer for Filter {
     }
 
     fn adds(&self) -> Option<u64> {
-        self.stage.is_none().then_some(0)
+        self.has_ended.then_some(0)
     }
 }
 
@@ -234,8 +221,8 @@ impl Events {
             self.held.extend_from_slice(&before[..before.len() - input.len()]);
             let end = self.held.len();
             match (piece, self.lines.last_mut()) {
-                (Some(Piece::Line { is_first }), _) => {
-                    self.is_passing |= is_first && !self.kinds.contains(&self.lexer.kind());
+                (Some(Piece::Data(start @ (b"" | b"\n"))), _) => {
+                    self.is_passing |= start.is_empty() && !self.kinds.contains(&self.lexer.kind);
                     if !self.is_passing {
                         self.lines.push(end..end);
                     }

@@ -8,7 +8,8 @@ use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use hyper::{Request, StatusCode};
 use reqwest::Url;
 use rmcp::transport::auth::{
-    AuthError, AuthorizationManager, AuthorizationMetadata, OAuthClientConfig, OAuthHttpClient,
+    AuthError, AuthorizationManager, AuthorizationMetadata, CredentialStore, InMemoryCredentialStore,
+    OAuthClientConfig, OAuthHttpClient,
 };
 use serde_json::{Value, json};
 
@@ -26,7 +27,7 @@ const SECRET_IN_FORM: &str = "client_secret_post";
 
 /// Asks the server what a host asks first, without a token. Many servers challenge only a POST, and some not the first.
 pub async fn provoke_challenge(login: &Login) -> Result<Option<String>> {
-    let (transport, address) = (Transport::new(&login.remote, &login.headers, false), login.remote.public());
+    let (transport, address) = (Transport::new(login, false), login.remote.public());
     let client = json!({"name": "routewatch", "version": env!("CARGO_PKG_VERSION")});
     let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
     let (mut session, mut found) = (None, None);
@@ -54,15 +55,24 @@ pub async fn provoke_challenge(login: &Login) -> Result<Option<String>> {
 pub struct Authority {
     pub manager: AuthorizationManager,
     pub metadata: AuthorizationMetadata,
+    /// The manager takes its tokens from here, and puts new ones here.
+    pub tokens: InMemoryCredentialStore,
     transport: Arc<Transport>,
 }
 
 impl Authority {
     pub async fn find(login: &Login, terms: &Terms) -> Result<Self> {
-        let transport = Arc::new(Transport::new(&login.remote, &login.headers, terms.allows_private_addresses));
+        let transport = Arc::new(Transport::new(login, terms.allows_private_addresses));
         let (mut manager, metadata) = discover(&login.remote, terms, transport.clone()).await?;
         manager.set_metadata(metadata.clone());
-        Ok(Self { manager, metadata, transport })
+        let tokens = InMemoryCredentialStore::new();
+        manager.set_credential_store(tokens.clone());
+        Ok(Self { manager, metadata, tokens, transport })
+    }
+
+    /// The login with the tokens that were given last.
+    pub async fn login(&self, terms: Terms) -> Result<Kept> {
+        Ok(Kept { terms, credentials: self.tokens.load().await?.context("the server gave no token")? })
     }
 
     /// Whether a login's tokens and client are this authority's. No other may see them.
@@ -95,18 +105,17 @@ impl Authority {
     pub async fn register(&self, redirect: &str, terms: &mut Terms) -> Result<String> {
         let endpoint = self.metadata.registration_endpoint.as_ref().context("it offers no registration")?;
         let method = ["none", "client_secret_basic", SECRET_IN_FORM].into_iter().find(|method| self.takes(method));
-        let wish = json!({
-            "client_name": "routewatch",
-            "application_type": "native",
-            "redirect_uris": [redirect],
-            "response_types": ["code"],
-            "token_endpoint_auth_method": method.unwrap_or("none"),
-        });
         let mut grants = vec!["authorization_code", "refresh_token"];
         // An authority may refuse either way of asking for a refresh token, whatever its metadata says.
         let reply = loop {
-            let mut wish = wish.clone();
-            wish["grant_types"] = json!(grants);
+            let mut wish = json!({
+                "client_name": "routewatch",
+                "application_type": "native",
+                "redirect_uris": [redirect],
+                "response_types": ["code"],
+                "token_endpoint_auth_method": method.unwrap_or("none"),
+                "grant_types": grants,
+            });
             if !terms.scopes.is_empty() {
                 wish["scope"] = terms.scopes.join(" ").into();
             }

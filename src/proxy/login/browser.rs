@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use super::Login;
 use super::authority::{Authority, OFFLINE, provoke_challenge};
 use super::callback::Callback;
-use super::keychain::{Kept, Keychain, Terms};
+use super::keychain::{self, Kept, Terms};
 use super::transport::ensure_encrypted;
 use crate::proxy::remote::Remote;
 use crate::routing::model::text::printable;
@@ -59,12 +59,12 @@ impl Login {
         let client_secret = wishes.client_secret_env.map(secret).transpose()?;
         let on_port = wishes.port.filter(|&port| port != 0).map(|port| format!("http://127.0.0.1:{port}/callback"));
         // A new login takes the place of a damaged file.
-        let earlier = self.keychain().read().ok().flatten();
+        let earlier = Kept::read(&self.file_in_use()).ok().flatten();
         let mut terms = Terms {
             allows_private_addresses: wishes.allow_private
                 || self.remote.is_local()
                 || earlier.as_ref().is_some_and(|kept| kept.terms.allows_private_addresses),
-            challenge: provoke_challenge(self).await?.or_else(|| self.noted_challenge()),
+            challenge: provoke_challenge(self).await?.or_else(|| std::fs::read_to_string(self.challenge_file()).ok()),
             client_secret,
             redirect: wishes.redirect_uri.or(on_port),
             ..Terms::default()
@@ -98,9 +98,9 @@ impl Login {
             })?,
         };
         authority.use_client(&client_id, &callback.address, &terms)?;
-        let keychain = Keychain { path: self.own_file(), terms };
-        authority.manager.set_credential_store(keychain.clone());
-        agree(&authority, callback, &keychain, show).await?;
+        agree(&authority, callback, &terms.scopes, show).await?;
+        let _lock = keychain::lock(&self.own_file()).await?;
+        authority.login(terms).await?.write(&self.own_file())?;
         self.give_up_shared_file();
         Ok(())
     }
@@ -140,10 +140,10 @@ fn without_offline(page: &Url, scopes: &[&str]) -> Option<Url> {
 async fn agree(
     authority: &Authority,
     callback: Callback,
-    keychain: &Keychain,
+    wanted: &[String],
     show: impl FnOnce(&str, &[String]) -> Result<()>,
 ) -> Result<()> {
-    let scopes: Vec<&str> = keychain.terms.scopes.iter().map(String::as_str).collect();
+    let scopes: Vec<&str> = wanted.iter().map(String::as_str).collect();
     let page: Url = authority.manager.get_authorization_url(&scopes).await?.parse()?;
     ensure_encrypted(&page)?;
     ensure_encrypted(&authority.metadata.token_endpoint.parse()?)?;
@@ -151,7 +151,7 @@ async fn agree(
         notice("the server does not say that it checks PKCE, which protects the login's code. It is sent all the same");
     }
     let (_, state) = page.query_pairs().filter(|(key, _)| key == "state").last().context("the login has no state")?;
-    show(page.as_str(), &keychain.terms.scopes)?;
+    show(page.as_str(), wanted)?;
 
     let answer = timeout(PATIENCE, callback.answer(state.to_string(), without_offline(&page, &scopes))).await;
     let answer = answer.ok().flatten().context("no answer came from the browser in five minutes")?;
@@ -164,7 +164,6 @@ async fn agree(
         bail!("the login was refused: {}", printable(answer.get("error_description").unwrap_or(error), 300));
     }
     let code = answer.get("code").context("the answer in the browser has no code")?;
-    let _lock = keychain.lock().await?;
     let exchanged =
         authority.manager.exchange_code_for_token_with_issuer(code, &state, issuer.map(String::as_str)).await;
     if let Err(error) = exchanged {

@@ -1,11 +1,11 @@
 //! One login's tokens, in a file that only the user can read. Format 1: add fields, never rename one.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::time::Duration;
 use std::{fs, io, thread};
 
 use anyhow::{Context, Result, anyhow};
-use rmcp::transport::auth::{AuthError, CredentialStore, StoredCredentials};
+use rmcp::transport::auth::StoredCredentials;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -16,7 +16,7 @@ use crate::system::{self, files, locks};
 const MARGIN: i64 = 30;
 
 /// What a refresh and the next login need besides the tokens.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Terms {
     pub client_secret: Option<String>,
@@ -58,39 +58,31 @@ impl Kept {
         let age = self.credentials.token_received_at.map(|at| system::now() / SECOND - at as i64);
         self.life().zip(age).is_some_and(|(life, age)| age >= life - MARGIN.min(life / 2))
     }
-}
 
-#[derive(Clone)]
-pub struct Keychain {
-    pub path: PathBuf,
-    pub terms: Terms,
-}
-
-impl Keychain {
     /// No error quotes the file.
-    pub fn read(&self) -> Result<Option<Kept>> {
-        let bytes = match patiently(|| fs::read(&self.path)) {
+    pub fn read(path: &Path) -> Result<Option<Self>> {
+        let bytes = match patiently(|| fs::read(path)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            read => read.with_context(|| format!("cannot read {}", self.path.display()))?,
+            read => read.with_context(|| format!("cannot read {}", path.display()))?,
         };
-        serde_json::from_slice(&bytes).map(Some).map_err(|_| anyhow!("{} is damaged", self.path.display()))
+        serde_json::from_slice(&bytes).map(Some).map_err(|_| anyhow!("{} is damaged", path.display()))
     }
 
-    fn write(&self, credentials: StoredCredentials) -> Result<()> {
-        self.path.parent().map(files::create_private_dir).transpose()?;
-        let kept = serde_json::to_vec(&Kept { terms: self.terms.clone(), credentials })?;
-        patiently(|| files::replace(&self.path, &kept)).with_context(|| format!("cannot write {}", self.path.display()))
+    /// The caller holds the file's lock, whose taking has made the private folder.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let kept = serde_json::to_vec(self)?;
+        patiently(|| files::replace(path, &kept)).with_context(|| format!("cannot write {}", path.display()))
     }
+}
 
-    pub fn delete(&self) -> Result<()> {
-        patiently(|| fs::remove_file(&self.path)).with_context(|| format!("cannot delete {}", self.path.display()))
-    }
+pub fn delete(path: &Path) -> Result<()> {
+    patiently(|| fs::remove_file(path)).with_context(|| format!("cannot delete {}", path.display()))
+}
 
-    /// The lock is on a file of its own, since on Windows it would keep others from reading the tokens.
-    pub async fn lock(&self) -> io::Result<fs::File> {
-        let path = self.path.with_extension("lock");
-        tokio::task::spawn_blocking(move || locks::wait_for(&path)).await?
-    }
+/// The lock is on a file of its own, since on Windows it would keep others from reading the tokens.
+pub async fn lock(path: &Path) -> io::Result<fs::File> {
+    let path = path.with_extension("lock");
+    tokio::task::spawn_blocking(move || locks::wait_for(&path)).await?
 }
 
 /// Windows refuses to replace a file while another copy of the server, or a virus scanner, reads it, and the other way
@@ -107,24 +99,4 @@ fn patiently<T>(access: impl Fn() -> io::Result<T>) -> io::Result<T> {
         }
     }
     access()
-}
-
-fn for_rmcp(error: anyhow::Error) -> AuthError {
-    AuthError::CredentialStoreError(format!("{error:#}"))
-}
-
-#[async_trait::async_trait]
-impl CredentialStore for Keychain {
-    async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
-        Ok(self.read().map_err(for_rmcp)?.map(|kept| kept.credentials))
-    }
-
-    async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
-        self.write(credentials).map_err(for_rmcp)
-    }
-
-    /// Only `logout` forgets a login.
-    async fn clear(&self) -> Result<(), AuthError> {
-        Ok(())
-    }
 }

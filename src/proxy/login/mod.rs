@@ -8,33 +8,23 @@ mod entry;
 mod keychain;
 mod transport;
 
-use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use hyper::{HeaderMap, StatusCode};
-use rmcp::transport::auth::{AuthError, WWWAuthenticateParams};
+use rmcp::transport::auth::{AuthError, CredentialStore, WWWAuthenticateParams};
 use tokio::time::timeout;
 
 use self::authority::Authority;
 pub use self::dialects::challenge;
 pub use self::entry::{LEFT_OUT, Login, command};
-use self::keychain::{Kept, Keychain, Terms};
+use self::keychain::Kept;
 use crate::system::files;
 
 const LONGEST_REVOCATION: Duration = Duration::from_secs(10);
 
 impl Login {
-    /// The command that makes this login, for a message.
-    pub fn command(&self) -> String {
-        command(&self.remote, &self.headers, "")
-    }
-
-    fn keychain(&self) -> Keychain {
-        Keychain { path: self.file_in_use(), terms: Terms::default() }
-    }
-
     /// The file of this entry's login, if it has one.
     pub fn file(&self) -> Option<PathBuf> {
         Some(self.file_in_use()).filter(|file| file.exists())
@@ -42,10 +32,9 @@ impl Login {
 
     /// Deletes the file of one of this server's logins. The inner result says whether its tokens were revoked too.
     pub async fn forget(&self, path: PathBuf) -> Result<Result<()>> {
-        let keychain = Keychain { path, terms: Terms::default() };
-        let lock = keychain.lock().await?;
-        let kept = keychain.read();
-        keychain.delete()?;
+        let lock = keychain::lock(&path).await?;
+        let kept = Kept::read(&path);
+        keychain::delete(&path)?;
         drop(lock);
         let revoke = async {
             let kept = kept?.context("they were gone already")?;
@@ -56,8 +45,8 @@ impl Login {
 
     /// When the login ends, in words, if it cannot be renewed.
     pub fn end(&self) -> Result<Option<String>> {
-        let Some(kept) = self.keychain().read()?.filter(|kept| kept.refresh_token().is_none()) else { return Ok(None) };
-        Ok(Some(match kept.life() {
+        let kept = Kept::read(&self.file_in_use())?.filter(|kept| kept.refresh_token().is_none());
+        Ok(kept.map(|kept| match kept.life() {
             Some(seconds) => format!("in {}", humantime::format_duration(Duration::from_secs(seconds.unsigned_abs()))),
             None => "when its token does".into(),
         }))
@@ -65,31 +54,33 @@ impl Login {
 
     /// The token to send, which is another than the one that the server has `refused`. There is none without a login.
     pub async fn token(&self, refused: Option<String>) -> Result<Option<String>> {
-        let keychain = self.keychain();
-        let Some(kept) = keychain.read()? else { return Ok(None) };
+        let path = self.file_in_use();
+        let Some(kept) = Kept::read(&path)? else { return Ok(None) };
         if !is_due(&kept, refused.as_deref()) {
             return Ok(kept.token());
         }
         let still_good = if refused.is_none() { kept.token() } else { None };
         // A refresh token may be good only once, so its exchange goes on even if the request is given up.
-        let renewed = tokio::spawn(self.clone().renew(keychain, refused)).await?;
+        let renewed = tokio::spawn(self.clone().renew(path, refused)).await?;
         // Until the server refuses the old token, a failed renewal need not fail a call.
         renewed.or_else(|error| still_good.map(Some).ok_or(error))
     }
 
     /// Hosts run several copies of a server. One of them renews the token, and the others find it renewed.
-    async fn renew(self, keychain: Keychain, refused: Option<String>) -> Result<Option<String>> {
-        let _lock = keychain.lock().await?;
-        let Some(kept) = keychain.read()? else { return Ok(None) };
+    async fn renew(self, path: PathBuf, refused: Option<String>) -> Result<Option<String>> {
+        let _lock = keychain::lock(&path).await?;
+        let Some(mut kept) = Kept::read(&path)? else { return Ok(None) };
         if is_due(&kept, refused.as_deref()) {
             ensure!(kept.refresh_token().is_some(), "it has ended, and the server gave no refresh token");
             let mut authority = Authority::find(&self, &kept.terms).await?;
             ensure!(authority.has_issued(&kept), "the server now names another authority");
             authority.use_client(&kept.credentials.client_id, &self.remote.public(), &kept.terms)?;
-            authority.manager.set_credential_store(Keychain { terms: kept.terms, ..keychain.clone() });
+            authority.tokens.save(kept.credentials).await?;
             authority.manager.refresh_token().await?;
+            kept = authority.login(kept.terms).await?;
+            kept.write(&path).map_err(|error| AuthError::CredentialStoreError(format!("{error:#}")))?;
         }
-        Ok(keychain.read()?.and_then(|kept| kept.token()))
+        Ok(kept.token())
     }
 
     /// Reads a reply's challenge. If it asks for further rights, this returns the message that says how to get them.
@@ -118,10 +109,6 @@ impl Login {
 
     fn challenge_file(&self) -> PathBuf {
         self.own_file().with_extension("challenge")
-    }
-
-    fn noted_challenge(&self) -> Option<String> {
-        fs::read_to_string(self.challenge_file()).ok()
     }
 }
 

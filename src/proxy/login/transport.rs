@@ -1,89 +1,72 @@
 //! A login's own HTTP requests. They trust what calls trust, and reach only the addresses that a server may name.
 
-use std::collections::HashMap;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use dashmap::DashMap;
 use hyper::header::AUTHORIZATION;
-use hyper::{HeaderMap, Method, Request, Response};
+use hyper::{Method, Request, Response};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Client, Url};
 use rmcp::transport::auth::{OAuthAddressPolicy, OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest};
 
-use super::dialects;
-use crate::proxy::http::coding::Coding;
+use super::{Login, dialects};
 use crate::proxy::remote::{Remote, cause};
+use crate::proxy::reply::Body;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const LARGEST_REPLY: usize = 1 << 20;
 
 pub struct Transport {
-    remote: Remote,
-    /// The entry's headers, which go only to the server's own origin.
-    headers: HeaderMap,
+    /// The entry's headers go only to the server's own origin.
+    login: Login,
     policy: OAuthAddressPolicy,
     /// By origin, since a server on this machine may have its login behind a proxy.
-    clients: Mutex<HashMap<String, Client>>,
+    clients: DashMap<String, Client>,
 }
 
 impl Transport {
-    pub fn new(remote: &Remote, headers: &HeaderMap, allows_private_addresses: bool) -> Self {
-        let mut policy = OAuthAddressPolicy::new(&remote.0);
+    pub fn new(login: &Login, allows_private_addresses: bool) -> Self {
+        let mut policy = OAuthAddressPolicy::new(&login.remote.0);
         if allows_private_addresses {
             policy = policy.allowing_private_addresses();
         }
-        Self { remote: remote.clone(), headers: headers.clone(), policy, clients: Mutex::default() }
+        Self { login: login.clone(), policy, clients: DashMap::new() }
     }
 
-    fn client(&self, to: &Remote) -> Result<Client> {
-        let mut clients = self.clients.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        if let Some(client) = clients.get(&to.origin()) {
-            return Ok(client.clone());
-        }
+    fn new_client(&self, to: &Remote) -> Result<Client> {
         let mut client = to.client().timeout(PATIENCE).redirect(to.redirects());
-        if to.origin() == self.remote.origin() {
-            client = client.default_headers(self.headers.clone());
+        if to.origin() == self.login.remote.origin() {
+            client = client.default_headers(self.login.headers.clone());
         } else {
             ensure!(self.policy.allows_url(&to.0), "{} is {NOT_ALLOWED}", to.origin());
             client =
                 client.dns_resolver(Guard { host: to.0.host_str().unwrap_or_default().into(), policy: self.policy });
         }
-        let client = client.build().context("cannot set up HTTPS")?;
-        clients.insert(to.origin(), client.clone());
-        Ok(client)
+        client.build().context("cannot set up HTTPS")
     }
 
     /// A request for the server's address without its query gets the query here, so that no error can quote it.
     /// Of that reply only the head is read, since its body may be a stream without end.
     async fn send_once(&self, request: Request<Vec<u8>>) -> Result<Response<Vec<u8>>> {
         let mut request = reqwest::Request::try_from(request).context("the server names a malformed address")?;
-        let is_for_server = request.url().as_str() == self.remote.public();
+        let is_for_server = request.url().as_str() == self.login.remote.public();
         if is_for_server {
-            request.url_mut().set_query(self.remote.0.query());
+            request.url_mut().set_query(self.login.remote.0.query());
         }
         let to = Remote(request.url().clone());
         ensure_encrypted(&to.0)?;
         let failure = |error: reqwest::Error| anyhow!("cannot reach {}: {}", to.origin(), cause(&error.without_url()));
-        let mut reply = self.client(&to)?.execute(request).await.map_err(failure)?;
-        let mut body = Vec::new();
-        let check_size = |body: &[u8]| {
-            ensure!(body.len() <= LARGEST_REPLY, "{} answers with more than 1 MiB", to.origin());
-            Ok(())
-        };
-        while !is_for_server && let Some(chunk) = reply.chunk().await.map_err(failure)? {
-            body.extend(chunk);
-            check_size(&body)?;
-        }
-        for coding in Coding::all_of(reply.headers()) {
-            let garbled = |error| anyhow!("the answer of {} cannot be unpacked: {error}", to.origin());
-            body = coding.decode(&body, LARGEST_REPLY).map_err(garbled)?;
-            check_size(&body)?;
-        }
-        let mut whole = Response::new(body);
+        let client = self.clients.entry(to.origin()).or_try_insert_with(|| self.new_client(&to))?.clone();
+        let reply = client.execute(request).await.map_err(failure)?;
+        let mut whole = Response::new(Vec::new());
         *whole.status_mut() = reply.status();
         *whole.headers_mut() = reply.headers().clone();
+        if !is_for_server {
+            let body = Body::with_limit(reply, LARGEST_REPLY).whole().await;
+            *whole.body_mut() = body.map_err(|detail| anyhow!("{} gave no answer {detail}", to.origin()))?;
+        }
         Ok(whole)
     }
 

@@ -3,6 +3,7 @@
 //! Messages are spliced, never re-serialised, so every other byte stays as it was sent. Each function gives a line's
 //! new bytes, or `None` if the line passes as it is.
 
+mod edits;
 mod overlay;
 
 use std::collections::HashMap;
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use memchr::memmem::Finder;
 
+pub use self::edits::Edits;
 use super::capture::{Capture, Effort};
 use crate::json::{self, Id, Node};
 use crate::overlay::OverlayFile;
@@ -25,15 +27,6 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10 * 60);
 /// A request that needs a look has one of these. The first is for those that are spelt with escapes.
 static HINTS: LazyLock<[Finder; 6]> =
     LazyLock::new(|| ["\\u00", REQUEST_ARGUMENT, "/list", "/discover", "/cancelled", "initialize"].map(Finder::new));
-
-/// What a host's message says about a reply that is to be rewritten.
-pub enum Asked {
-    For(Id),
-    NoLongerFor(Id),
-}
-
-/// Bytes to put in the place of a range.
-pub type Edit = (std::ops::Range<usize>, Vec<u8>);
 
 pub struct Rewriter {
     pub capture: Option<Capture>,
@@ -54,36 +47,36 @@ impl Rewriter {
         self.trial.is_some() || self.overlay.as_ref().is_some_and(|file| file.overlay.instructions.is_some())
     }
 
-    /// Rewrites a host's calls, and reports the requests whose replies are to be rewritten.
-    pub fn request(&self, line: &[u8], mut on_asked: impl FnMut(Asked)) -> Option<Vec<u8>> {
+    /// Rewrites a host's calls, and notes the requests whose replies are to be rewritten.
+    pub fn request(&self, line: &[u8], awaited: &Awaited) -> Option<Vec<u8>> {
         if !HINTS.iter().any(|hint| hint.find(line).is_some()) {
             return None;
         }
         let text = json::readable(line);
-        let mut edits = Vec::new();
+        let mut edits = Edits::of(&text);
         for message in json::messages(&text) {
             let cancelled = || message.child("params").id("requestId");
             match (message.text("method").unwrap_or_default().as_ref(), message.id("id")) {
-                ("tools/list", Some(id)) => on_asked(Asked::For(id)),
-                ("initialize" | "server/discover", Some(id)) if self.rewrites_greeting() => on_asked(Asked::For(id)),
-                ("notifications/cancelled", _) if let Some(id) = cancelled() => on_asked(Asked::NoLongerFor(id)),
+                ("tools/list", Some(id)) => awaited.add(id),
+                ("initialize" | "server/discover", Some(id)) if self.rewrites_greeting() => awaited.add(id),
+                ("notifications/cancelled", _) if let Some(id) = cancelled() => _ = awaited.take(&id),
                 ("tools/call", _) if self.capture.is_some() => {
                     let span = message.node().span_in(&text);
-                    edits.push((span.clone(), Capture::remove(&line[span])));
+                    edits.list.push((span.clone(), Capture::remove(&line[span])));
                 }
                 _ => {}
             }
         }
-        splice(line, edits)
+        edits.splice(line)
     }
 
     /// Rewrites those of a server's replies that list its tools or give its instructions.
     pub fn reply(&self, line: &[u8], wanted: Wanted, mut is_awaited: impl FnMut(&Id) -> bool) -> Option<Vec<u8>> {
         let text = json::readable(line);
-        let (mut edits, mut effort) = (Vec::new(), Effort::default());
+        let (mut edits, mut effort) = (Edits::of(&text), Effort::default());
         let capture = if wanted.capture { self.capture.as_ref() } else { None };
         for message in json::messages(&text) {
-            if !message.answers().is_some_and(|id| is_awaited(&id)) || edits.len() > MOST_EDITS {
+            if !message.answers().is_some_and(|id| is_awaited(&id)) || edits.list.len() > MOST_EDITS {
                 continue;
             }
             let result = message.child("result");
@@ -97,84 +90,55 @@ impl Rewriter {
             let is_rewritten =
                 if is_greeting { self.rewrites_greeting() } else { rewrites_list && result.get("tools").is_some() };
             // A cache would show this reply to another caller, or in a later session, where it may not hold.
-            if is_rewritten {
-                for (hint, uncached) in [("ttlMs", "0"), ("cacheScope", "\"private\"")] {
-                    edits.extend(result.get(hint).map(|old| overlay::replace(&text, old.span_in(&text), uncached)));
+            for (hint, uncached) in [("ttlMs", "0"), ("cacheScope", "\"private\"")] {
+                if is_rewritten && let Some(old) = result.get(hint) {
+                    edits.replace(old.span_in(&text), uncached);
                 }
             }
             if wanted.overlay
                 && let Some(file) = &self.overlay
             {
-                tools = overlay::apply(&file.overlay, &tools, &text, &mut edits);
+                tools = overlay::apply(&file.overlay, &tools, &mut edits);
                 if is_greeting && let Some(new) = &file.overlay.instructions {
-                    edits.push(overlay::set(&result, "instructions", new, &text));
+                    edits.set(&result, "instructions", new);
                 }
             }
             let Some(capture) = capture else { continue };
             for tool in tools {
-                if edits.len() <= MOST_EDITS {
-                    capture.add(tool, &text, &mut edits, &mut effort);
+                if edits.list.len() <= MOST_EDITS {
+                    capture.add(tool, &mut edits, &mut effort);
                 }
             }
         }
-        splice(line, edits)
+        edits.splice(line)
     }
 }
 
-/// Rewriting on a connection where any line may answer any earlier one.
-pub struct Lines {
-    rewriter: Rewriter,
-    /// The host's requests whose replies are to be rewritten and have not come yet, with their times.
-    lists: Mutex<HashMap<Id, Instant>>,
-}
+/// A host's requests whose replies are to be rewritten and have not come yet, with their times.
+#[derive(Default)]
+pub struct Awaited(Mutex<HashMap<Id, Instant>>);
 
-impl Lines {
-    pub fn new(rewriter: Rewriter) -> Self {
-        Self { rewriter, lists: Mutex::default() }
+impl Awaited {
+    fn requests(&self) -> MutexGuard<'_, HashMap<Id, Instant>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn captures(&self) -> bool {
-        self.rewriter.capture.is_some()
+    fn add(&self, id: Id) {
+        self.requests().insert(id, Instant::now());
+    }
+
+    pub fn take(&self, id: &Id) -> bool {
+        self.requests().remove(id).is_some()
     }
 
     /// While this is false, nothing that the server sends needs a look.
-    pub fn awaits_list(&self) -> bool {
-        let mut lists = self.lists();
-        if lists.values().all(|asked| asked.elapsed() > LONGEST_WAIT) {
-            lists.clear();
+    pub fn has_any(&self) -> bool {
+        let mut requests = self.requests();
+        if requests.values().all(|asked| asked.elapsed() > LONGEST_WAIT) {
+            requests.clear();
         }
-        !lists.is_empty()
+        !requests.is_empty()
     }
-
-    fn lists(&self) -> MutexGuard<'_, HashMap<Id, Instant>> {
-        self.lists.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn host_line(&self, line: &[u8]) -> Option<Vec<u8>> {
-        self.rewriter.request(line, |asked| match asked {
-            Asked::For(id) => _ = self.lists().insert(id, Instant::now()),
-            Asked::NoLongerFor(id) => _ = self.lists().remove(&id),
-        })
-    }
-
-    pub fn server_line(&self, line: &[u8]) -> Option<Vec<u8>> {
-        self.rewriter.reply(line, Wanted { capture: true, overlay: true }, |id| self.lists().remove(id).is_some())
-    }
-}
-
-fn splice(line: &[u8], mut edits: Vec<Edit>) -> Option<Vec<u8>> {
-    if edits.is_empty() {
-        return None;
-    }
-    edits.sort_by_key(|(range, _)| range.start);
-    let (mut spliced, mut done) = (Vec::with_capacity(line.len()), 0);
-    for (range, replacement) in edits {
-        spliced.extend_from_slice(&line[done..range.start]);
-        spliced.extend(replacement);
-        done = range.end;
-    }
-    spliced.extend_from_slice(&line[done..]);
-    Some(spliced)
 }
 
 #[cfg(test)]
@@ -183,13 +147,13 @@ mod tests {
 
     #[test]
     fn a_cancelled_list_is_no_longer_looked_for() {
-        let lines = Lines::new(Rewriter { capture: None, overlay: None, trial: None });
+        let (rewriter, awaited) = (Rewriter { capture: None, overlay: None, trial: None }, Awaited::default());
         let cancel =
             |id| format!(r#"{{"jsonrpc":"2.0","method":"notifications/cancelled","params":{{"requestId":{id}}}}}"#);
-        lines.host_line(br#"{"jsonrpc":"2.0","id":7,"method":"tools/list"}"#);
-        lines.host_line(cancel(8).as_bytes());
-        assert!(lines.awaits_list());
-        lines.host_line(cancel(7).as_bytes());
-        assert!(!lines.awaits_list());
+        rewriter.request(br#"{"jsonrpc":"2.0","id":7,"method":"tools/list"}"#, &awaited);
+        rewriter.request(cancel(8).as_bytes(), &awaited);
+        assert!(awaited.has_any());
+        rewriter.request(cancel(7).as_bytes(), &awaited);
+        assert!(!awaited.has_any());
     }
 }

@@ -1,31 +1,12 @@
-//! An overlay as edits of a tool list, and of the reply that has a server's instructions.
+//! An overlay as edits of a tool list.
 
-use std::ops::Range;
-
-use super::Edit;
-use crate::json::{Node, Object};
+use super::Edits;
+use crate::json::Node;
 use crate::routing::model::overlay::Overlay;
 
-/// An event's data must keep its number of lines.
-pub fn replace(text: &str, range: Range<usize>, new: &str) -> Edit {
-    let newlines = "\n".repeat(text[range.clone()].matches('\n').count());
-    (range, format!("{new}{newlines}").into_bytes())
-}
-
-/// Gives an object's member a text, and adds the member if it is missing.
-pub fn set(object: &Object, key: &str, new: &str, text: &str) -> Edit {
-    let new = serde_json::Value::from(new).to_string();
-    if let Some(old) = object.get(key) {
-        return replace(text, old.span_in(text), &new);
-    }
-    let start = object.node().span_in(text).start + 1;
-    let comma = if object.values().next().is_some() { "," } else { "" };
-    replace(text, start..start, &format!("\"{key}\":{new}{comma}"))
-}
-
-/// Returns the tools that stay. All were read from `text`.
-pub fn apply<'a>(overlay: &Overlay, tools: &[Node<'a>], text: &str, edits: &mut Vec<Edit>) -> Vec<Node<'a>> {
-    let mut kept = Vec::new();
+/// Returns the tools that stay.
+pub fn apply<'a>(overlay: &Overlay, tools: &[Node<'a>], edits: &mut Edits) -> Vec<Node<'a>> {
+    let (mut kept, text) = (Vec::new(), edits.text);
     for (place, &node) in tools.iter().enumerate() {
         let (tool, span) = (node.object().unwrap_or_default(), node.span_in(text));
         match tool.text("name").and_then(|name| overlay.tools.get(&*name)) {
@@ -36,15 +17,18 @@ pub fn apply<'a>(overlay: &Overlay, tools: &[Node<'a>], text: &str, edits: &mut 
                 } else {
                     tools[place - 1].span_in(text).end..span.end
                 };
-                edits.push(replace(text, range, ""));
+                edits.replace(range, "");
                 continue;
             }
             Some(entry) => {
-                edits.extend(entry.description.as_ref().map(|new| set(&tool, "description", new, text)));
+                if let Some(new) = &entry.description {
+                    edits.set(&tool, "description", new);
+                }
                 let properties = tool.child("inputSchema").child("properties");
                 for (name, new) in &entry.parameters {
-                    let parameter = properties.get(name).and_then(Node::object);
-                    edits.extend(parameter.map(|parameter| set(&parameter, "description", new, text)));
+                    if let Some(parameter) = properties.get(name).and_then(Node::object) {
+                        edits.set(&parameter, "description", new);
+                    }
                 }
             }
             None => {}
@@ -87,9 +71,10 @@ mod tests {
                 overlay.tools.extend((fate > 0).then_some((name, entry)));
             }
             let list = json!({"tools": listed});
-            let (text, mut edits) = (if is_pretty { format!("{list:#}") } else { list.to_string() }, Vec::new());
-            apply(&overlay, &json::object(&text).unwrap().get("tools").unwrap().items().collect::<Vec<_>>(), &text, &mut edits);
-            let sent = super::super::splice(text.as_bytes(), edits).unwrap_or(text.clone().into());
+            let text = if is_pretty { format!("{list:#}") } else { list.to_string() };
+            let mut edits = Edits::of(&text);
+            apply(&overlay, &json::object(&text).unwrap().get("tools").unwrap().items().collect::<Vec<_>>(), &mut edits);
+            let sent = edits.splice(text.as_bytes()).unwrap_or(text.clone().into());
             prop_assert_eq!(catalog(&sent), overlay.apply(&catalog(text.as_bytes())));
             prop_assert_eq!(sent.split(|&byte| byte == b'\n').count(), text.split('\n').count());
         }

@@ -4,35 +4,37 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use crate::proxy::Side;
-use crate::proxy::capture::{Capture, ToArgument};
+use crate::proxy::capture::Capture;
 use crate::proxy::json_filter::JsonFilter;
-use crate::proxy::rewriter::Lines;
+use crate::proxy::rewriter::{Awaited, Rewriter, Wanted};
 
-/// The longest line that is held whole. A longer call is rewritten as it streams; a longer tool list passes as it is.
-const fn longest_held(side: Side) -> usize {
-    match side {
-        Side::Host => 1 << 20,
-        Side::Server => 16 << 20,
-    }
-}
+/// The longest lines that are held whole. A longer call is rewritten as it streams; a longer tool list passes as it is.
+const LONGEST_CALL_HELD: usize = 1 << 20;
+const LONGEST_LIST_HELD: usize = 16 << 20;
 
 enum Line {
     NotBegun,
     Held(Vec<u8>),
-    Filtered(JsonFilter<ToArgument>),
+    Filtered(JsonFilter),
     Passing,
 }
 
 pub struct Filter {
-    rewriter: Arc<Lines>,
+    rewriter: Arc<Rewriter>,
+    awaited: Arc<Awaited>,
     side: Side,
     line: Line,
     output: Vec<u8>,
 }
 
 impl Filter {
-    pub fn new(rewriter: Arc<Lines>, side: Side) -> Self {
-        Self { rewriter, side, line: Line::NotBegun, output: Vec::new() }
+    /// The filters of what the host sends, and of what the server sends.
+    pub fn pair(rewriter: Rewriter) -> [Self; 2] {
+        let shared = (Arc::new(rewriter), Arc::default());
+        [Side::Host, Side::Server].map(|side| {
+            let (rewriter, awaited) = shared.clone();
+            Self { rewriter, awaited, side, line: Line::NotBegun, output: Vec::new() }
+        })
     }
 
     /// The bytes to forward now that `input` has come.
@@ -62,19 +64,20 @@ impl Filter {
     }
 
     fn wants_lines(&self) -> bool {
-        self.side == Side::Host || self.rewriter.awaits_list()
+        self.side == Side::Host || self.awaited.has_any()
     }
 
     fn extend(&mut self, bytes: &[u8]) {
         if matches!(self.line, Line::NotBegun) && !bytes.is_empty() {
             self.line = if self.wants_lines() { Line::Held(Vec::new()) } else { Line::Passing };
         }
+        let longest = if self.side == Side::Host { LONGEST_CALL_HELD } else { LONGEST_LIST_HELD };
         match &mut self.line {
-            Line::Held(held) if held.len() + bytes.len() <= longest_held(self.side) => held.extend_from_slice(bytes),
+            Line::Held(held) if held.len() + bytes.len() <= longest => held.extend_from_slice(bytes),
             Line::Held(held) => {
                 let held = std::mem::take(held);
                 self.line = match self.side {
-                    Side::Host if self.rewriter.captures() => Line::Filtered(Capture::streaming_remover()),
+                    Side::Host if self.rewriter.capture.is_some() => Line::Filtered(Capture::streaming_remover()),
                     Side::Host | Side::Server => Line::Passing,
                 };
                 self.extend(&held);
@@ -88,13 +91,14 @@ impl Filter {
     fn end_line(&mut self) {
         match std::mem::replace(&mut self.line, Line::NotBegun) {
             Line::Held(line) => {
+                let wanted = Wanted { capture: true, overlay: true };
                 let rewritten = catch_unwind(AssertUnwindSafe(|| match self.side {
-                    Side::Host => self.rewriter.host_line(&line),
-                    Side::Server => self.rewriter.server_line(&line),
+                    Side::Host => self.rewriter.request(&line, &self.awaited),
+                    Side::Server => self.rewriter.reply(&line, wanted, |id| self.awaited.take(id)),
                 }));
                 self.output.extend_from_slice(&rewritten.unwrap_or_default().unwrap_or(line));
             }
-            Line::Filtered(filter) => filter.finish(&mut self.output),
+            Line::Filtered(mut filter) => filter.finish(&mut self.output),
             Line::NotBegun | Line::Passing => {}
         }
     }

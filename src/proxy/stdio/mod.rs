@@ -21,7 +21,7 @@ use super::observer;
 use super::process::{self, Server};
 use super::queue::{Consumer, Queue};
 use super::recorder::Recording;
-use super::rewriter::{self, Rewriter};
+use super::rewriter::Rewriter;
 use crate::system::{notice, signals};
 
 /// After the server has gone, a child of it may still hold its output open. The relay waits this long for it in all.
@@ -94,51 +94,43 @@ impl Relays {
         rewriter: Option<Rewriter>,
         recording: Recording,
     ) -> Self {
-        let queue = Arc::new(Queue::default());
-        let rewriter = rewriter.map(|rewriter| Arc::new(rewriter::Lines::new(rewriter)));
-        let relay = |side, from, to| {
-            let (filter, copier) = (rewriter.clone().map(|rewriter| Filter::new(rewriter, side)), Copier::new(side));
-            let relay = Relay { copier, from, to, filter, queue: queue.clone(), is_reading: Arc::default() };
-            (relay.is_reading.clone(), thread::spawn(move || relay.run()))
-        };
-        let (_, input) = relay(Side::Host, host.0, server.1);
-        let (is_reading, output) = relay(Side::Server, server.0, Arc::new(host.1));
-        Self { input, output, is_reading, observer: observer::start(queue.clone(), recording, Lines::new) }
+        let (queue, is_reading) = (Arc::new(Queue::default()), Arc::<AtomicBool>::default());
+        let [of_host, of_server] = rewriter.map_or([None, None], |rewriter| Filter::pair(rewriter).map(Some));
+        let input = relay(Side::Host, (host.0, server.1), of_host, queue.clone(), Arc::default());
+        let output = relay(Side::Server, (server.0, host.1.into()), of_server, queue.clone(), is_reading.clone());
+        Self { input, output, is_reading, observer: observer::start(queue, recording, Lines::new) }
     }
 }
 
-struct Relay {
-    copier: Copier,
-    from: File,
-    to: Arc<File>,
-    filter: Option<Filter>,
+/// The thread ends when either peer closes, and closes both pipes, so that the other peer learns of it as it would unwrapped.
+fn relay(
+    side: Side,
+    (from, to): (File, Arc<File>),
+    mut filter: Option<Filter>,
     queue: Arc<Queue<Piece>>,
     is_reading: Arc<AtomicBool>,
-}
-
-impl Relay {
-    /// Ends when either peer closes, and closes both pipes, so that the other peer learns of it as it would unwrapped.
-    fn run(mut self) -> io::Result<()> {
-        let mut buffer = vec![0; 1 << 16];
+) -> JoinHandle<io::Result<()>> {
+    thread::spawn(move || {
+        let (mut buffer, mut copier) = (vec![0; 1 << 16], Copier::new(side));
         loop {
-            self.is_reading.store(true, Ordering::Relaxed);
-            let length = patiently(&self.from, false, |mut from| from.read(&mut buffer)).unwrap_or(0);
-            self.is_reading.store(false, Ordering::Relaxed);
+            is_reading.store(true, Ordering::Relaxed);
+            let length = patiently(&from, false, |mut from| from.read(&mut buffer)).unwrap_or(0);
+            is_reading.store(false, Ordering::Relaxed);
             let bytes = &buffer[..length];
             // A last line needs no newline, and its reply may still come.
-            self.queue.push(|batch| self.copier.copy(if length == 0 { b"\n" } else { bytes }, batch));
-            let forwarded = match &mut self.filter {
+            queue.push(|batch| copier.copy(if length == 0 { b"\n" } else { bytes }, batch));
+            let forwarded = match &mut filter {
                 Some(filter) if length == 0 => filter.finish(),
                 Some(filter) => filter.feed(bytes),
                 None => bytes,
             };
-            let written = write_all(&self.to, forwarded);
-            self.queue.deliver();
+            let written = write_all(&to, forwarded);
+            queue.deliver();
             if length == 0 || written.is_err() {
                 return written;
             }
         }
-    }
+    })
 }
 
 fn write_all(to: &File, mut bytes: &[u8]) -> io::Result<()> {
