@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Selection, home_and_settings, print};
 use crate::config::Model;
 use crate::report::text::table;
-use crate::routing::judge::verdict::{Skip, Verdict};
+use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::operation::Choice;
 use crate::routing::model::records::TurnRecord;
 use crate::routing::model::text::printable;
@@ -39,7 +39,7 @@ impl Turns {
             let mut out = BufWriter::new(std::io::stdout());
             let write = |turn: &TurnRecord, pair: CountedPair| {
                 if pair.is_first {
-                    writeln!(out, "{}", as_json(turn, &pair))?;
+                    writeln!(out, "{}", as_json(turn, &pair.with_given_verdict(turn)))?;
                 }
                 Ok(())
             };
@@ -49,7 +49,7 @@ impl Turns {
         let mut rows = vec![header()];
         let add = |turn: &TurnRecord, pair: CountedPair| {
             if pair.is_first {
-                rows.push(as_row(turn, &pair, filter.first_shadow.as_ref()));
+                rows.push(as_row(turn, &pair.with_given_verdict(turn), filter.first_shadow.as_ref()));
             }
             Ok(())
         };
@@ -62,13 +62,7 @@ impl Turns {
     }
 }
 
-/// The verdict and the reason for having none. What an earlier release made of the turn stands until it is judged again.
-fn result(pair: &CountedPair) -> (Option<Verdict>, Option<Skip>) {
-    pair.detail.earlier_result.map_or((pair.verdict, pair.skipped), |earlier| (earlier.ok(), earlier.err()))
-}
-
 fn as_json(turn: &TurnRecord, pair: &CountedPair) -> serde_json::Value {
-    let (verdict, skipped) = result(pair);
     let calls = pair.calls.iter().map(|call| Choice::parse(call));
     let (tools, operations): (Vec<_>, Vec<_>) = calls.map(|call| (call.tool, call.operation)).unzip();
     let [pick, corrected_to] =
@@ -87,12 +81,12 @@ fn as_json(turn: &TurnRecord, pair: &CountedPair) -> serde_json::Value {
         "shadow": pair.shadow,
         "shadow_pick": pick.map(|pick| pick.tool),
         "shadow_operation": pick.and_then(|pick| pick.operation),
-        "verdict": verdict,
-        "skipped": skipped,
+        "verdict": pair.verdict,
+        "skipped": pair.skipped,
         "corrected": pair.is_corrected,
         "corrected_to": corrected_to.map(|right| right.tool),
         "corrected_to_operation": corrected_to.and_then(|right| right.operation),
-        "flaky": verdict.map(|_| pair.is_flaky),
+        "flaky": pair.verdict.map(|_| pair.is_flaky),
     })
 }
 
@@ -108,7 +102,7 @@ pub fn as_row(turn: &TurnRecord, pair: &CountedPair, wanted_shadow: Option<&Stri
         }
         None => "-".into(),
     };
-    let (pick, verdict) = match result(pair) {
+    let (pick, verdict) = match (pair.verdict, pair.skipped) {
         (Some(Verdict::Unsure), _) => ("-", Verdict::Unsure.to_string()),
         (Some(verdict), _) => (pair.shadow_pick.as_deref().unwrap_or("(none)"), verdict.to_string()),
         (None, Some(skip)) => ("-", format!("({skip})")),

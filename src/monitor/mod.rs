@@ -10,7 +10,6 @@ mod pulse;
 mod queue;
 pub mod replay;
 mod routes;
-mod triage;
 
 use std::cell::Cell;
 use std::io::ErrorKind;

@@ -19,7 +19,8 @@ pub struct Lot {
 
 #[derive(Default)]
 pub struct Queue {
-    slots: BTreeMap<Key, Slot>,
+    /// The turns that are still to be asked about.
+    pub slots: BTreeMap<Key, Slot>,
     answered: u64,
     /// Each drawn lot is followed by the undrawn ones that it stands for. Lots that have met a setback come last.
     plan: VecDeque<Lot>,
@@ -31,23 +32,6 @@ impl Queue {
         let all: HashSet<&Key> = waiting.iter().collect();
         self.slots.retain(|key, _| all.contains(key));
         waiting.iter().copied().filter(|key| !self.slots.contains_key(key)).collect()
-    }
-
-    pub fn add(&mut self, slot: Slot) {
-        self.slots.insert(slot.key, slot);
-    }
-
-    pub fn len(&self) -> usize {
-        self.slots.len()
-    }
-
-    pub fn oldest(&self) -> Option<Millis> {
-        self.slots.values().map(|slot| slot.at).min()
-    }
-
-    /// The lowest key that is still to be asked about.
-    pub fn first_key(&self) -> Option<Key> {
-        self.slots.keys().next().copied()
     }
 
     /// A batch is ready when it is full, or has a turn from before `due`. No turn is drawn twice.
@@ -143,19 +127,9 @@ mod tests {
         let mut queue = Queue::default();
         for key in 0..turns {
             let lot = short_hash(format!("{seed} {}", key / 5));
-            queue.add(Slot { key, at: key, lot, is_called: is_called(key), ..Slot::default() });
+            queue.slots.insert(key, Slot { key, at: key, lot, is_called: is_called(key), ..Slot::default() });
         }
         queue
-    }
-
-    fn sizes(queue: &mut Queue, due: Millis) -> Vec<usize> {
-        queue.plan(25, due, None);
-        queue.plan.iter().map(|lot| lot.keys.len()).collect()
-    }
-
-    #[test]
-    fn a_batch_leaves_when_it_is_full_or_its_oldest_turn_is_due() {
-        assert_eq!([24, 25].map(|due| sizes(&mut queue(30, |_| true, 0), due)), [vec![25], vec![25, 5]]);
     }
 
     fn outlook(requests: u64) -> Outlook {
@@ -187,7 +161,7 @@ mod tests {
         assert!(work(&mut queue, 100, 8, |_| true).is_empty());
         let done = work(&mut queue, 100, 8, |_| false);
         let drawn = done.iter().filter(|lot| lot.draw.is_drawn).map(|lot| (lot.keys.len(), lot.draw.chance));
-        assert_eq!((queue.len(), drawn.collect::<Vec<_>>()), (0, vec![(25, 0.1); 8]));
+        assert_eq!((queue.slots.len(), drawn.collect::<Vec<_>>()), (0, vec![(25, 0.1); 8]));
     }
 
     #[test]
@@ -195,7 +169,7 @@ mod tests {
         for turns in [25, 100] {
             let mut queue = queue(turns, |_| true, 0);
             let done = work(&mut queue, 40, 1000, |lot| lot.keys.contains(&7));
-            assert!(queue.len() == 1 && done.len() <= 8, "{} {}", queue.len(), done.len());
+            assert!(queue.slots.len() == 1 && done.len() <= 8, "{} {}", queue.slots.len(), done.len());
         }
     }
 

@@ -1,5 +1,6 @@
 //! The worker that puts waiting turns to the shadow.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -9,17 +10,17 @@ use futures_util::future::join_all;
 use super::batch::{Batch, Models};
 use super::queue::{Lot, Queue};
 use crate::config::{Home, Model, Settings, ShadowSettings};
-use crate::routing::judge::batching::{Estimate, Slot, pack};
+use crate::routing::judge::batching::{Estimate, pack};
 use crate::routing::judge::budget::{Demand, Draw, Outlook};
-use crate::routing::judge::catching_up::{Gaps, Newcomer, Unread};
 use crate::routing::judge::jobs::Job;
 use crate::routing::judge::judging::TURNS_AT_ONCE;
 use crate::routing::judge::sampling::Sampling;
 use crate::routing::judge::{Assignment, Scope};
 use crate::routing::model::local::Local;
 use crate::routing::model::records::Key;
+use crate::routing::stats::rollup::Unread;
 use crate::routing::{MINUTE, Millis, SECOND};
-use crate::shadow::{Allowance, ShadowError};
+use crate::shadow::{Allowance, ShadowError, language};
 use crate::store::work::LEASE;
 use crate::store::{Filter, Store};
 use crate::system::locks::Presence;
@@ -44,8 +45,8 @@ pub struct Worker {
     settings: ShadowSettings,
     /// The start of the period in which the worker looks for turns that are stored already.
     since: Millis,
-    /// The gaps in the stored turns are known from the first step on.
-    gaps: Option<Gaps>,
+    /// What the shadow lacked of the stored turns is known from the first step on.
+    unread: Option<Unread>,
     /// Whether batches go without waiting to fill.
     is_hurried: bool,
     is_past_first_requests: bool,
@@ -86,7 +87,7 @@ impl Worker {
             work,
             settings: ShadowSettings { vectors_dir: Some(home.path().join("vectors")), ..settings },
             since,
-            gaps: None,
+            unread: None,
             is_hurried: false,
             is_past_first_requests: false,
             queue: Queue::default(),
@@ -127,25 +128,27 @@ impl Worker {
     }
 
     /// Has the stored turns that the shadow has not judged wait for it, once, and returns the gaps in them.
-    pub async fn catch_up(&mut self) -> Result<Gaps> {
-        if let Some(gaps) = self.gaps {
-            return Ok(gaps);
+    pub async fn catch_up(&mut self) -> Result<&Unread> {
+        if self.unread.is_none() {
+            let (shadow, since, mut unread) = (&self.work.shadow, self.since, Unread::default());
+            let may_see = |host: Option<&str>| self.settings.may_see(host);
+            self.store.each_rollup(since, |rollup| rollup.add_unread(shadow, may_see, since, &mut unread)).await?;
+            let mut keys = std::mem::take(&mut unread.keys);
+            if self.is_live() {
+                keys.sort_unstable();
+                keys.dedup();
+                self.store.call_back(shadow, &keys).await?;
+            }
+            self.unread = Some(unread);
         }
-        let settings = self.settings.clone();
-        let may_see = std::sync::Arc::new(move |host: Option<&str>| settings.may_see(host));
-        let newcomer = Newcomer { shadow: self.work.shadow.clone(), may_see };
-        let Unread { keys, gaps } = self.store.unread(&newcomer, self.since).await?;
-        if self.is_live() {
-            self.store.call_back(&newcomer, &keys).await?;
-        }
-        self.gaps = Some(gaps);
-        Ok(gaps)
+        Ok(self.unread.get_or_insert_default())
     }
 
     async fn batch(&mut self, jobs: Vec<Job>) -> Result<Batch> {
         // An exclusion holds from now on, and not only once the monitor has been restarted.
         let current = Settings::load(&self.home).context("turns wait until the settings can be read")?;
-        let batch = Batch::new(self.settings.clone(), &current, jobs, self.catch_up().await?.unseen);
+        let silent_gap = self.catch_up().await?.unseen_until;
+        let batch = Batch::new(self.settings.clone(), &current, &self.work, jobs, silent_gap);
         if self.settings.servers.is_empty() {
             return Ok(batch);
         }
@@ -159,19 +162,30 @@ impl Worker {
     ) -> Result<(Batch, T)> {
         self.last_used = Some(Instant::now());
         let models = self.models.clone();
-        let work = move || {
+        let mut working = tokio::task::spawn_blocking(move || {
             let outcome = work(&mut batch, &mut models.lock().unwrap_or_else(PoisonError::into_inner));
             (batch, outcome)
-        };
-        Ok(self.with_leases_renewed(tokio::task::spawn_blocking(work)).await?)
+        });
+        // A worker that hangs stops renewing its leases, and so loses its turns to the others.
+        for _ in 0..LONGEST_STEP / RENEWAL {
+            match tokio::time::timeout(Duration::from_millis(RENEWAL.unsigned_abs()), &mut working).await {
+                Ok(done) => return Ok(done?),
+                // If the store is away for long, the answer is asked for again. It is still stored once.
+                Err(_) => drop(self.store.renew(&self.work.owner).await),
+            }
+        }
+        Ok(working.await?)
     }
 
     /// Puts a few turns to the shadow and returns how many. If the shadow is unavailable they go on waiting.
     pub async fn step(&mut self) -> Result<usize> {
         self.catch_up().await?;
         let done = if self.is_language_model() { self.step_in_queue().await? } else { self.step_in_order().await? };
-        if done == 0 {
-            self.unload_if_idle();
+        if done == 0
+            && let Ok(mut models) = self.models.try_lock()
+            && self.last_used.take_if(|used| used.elapsed() > KEPT_LOADED).is_some()
+        {
+            models.unload_encoders(&self.settings.model);
         }
         Ok(done)
     }
@@ -230,7 +244,7 @@ impl Worker {
         if let Some(outlook) = self.outlook().await? {
             self.queue.drop_plan_unless_within(&outlook);
         }
-        if is_answered && let Some(first_unread) = self.queue.first_key().or(lot.keys.iter().max().copied()) {
+        if is_answered && let Some(&first_unread) = self.queue.slots.keys().next().or(lot.keys.iter().max()) {
             self.end_sampling_before(first_unread).await?;
         }
         Ok(count)
@@ -242,9 +256,7 @@ impl Worker {
         let (new, mut left_out) = (self.queue.keep_only(&waiting), 0);
         for keys in new.chunks(TURNS_AT_ONCE) {
             let batch = self.batch(self.store.peek(&self.work, keys).await?).await?;
-            for turn in &batch.turns {
-                self.queue.add(turn.slot());
-            }
+            self.queue.slots.extend(batch.turns.iter().map(|turn| (turn.ticket.key, turn.slot())));
             if !batch.done.is_empty() {
                 let keys: Vec<Key> = batch.done.iter().map(|(ticket, _)| ticket.key).collect();
                 left_out += self.store.lease(&self.work, &keys).await?.len();
@@ -256,7 +268,7 @@ impl Worker {
 
     /// The turns from this time or before go now, whether or not their batches are full.
     async fn due(&mut self) -> Result<Millis> {
-        let waiting = self.queue.len();
+        let waiting = self.queue.slots.len();
         if waiting > 0 && !self.is_past_first_requests {
             self.is_past_first_requests = self.store.requests_of(&self.work.shadow).await? >= FIRST_REQUESTS;
         }
@@ -266,7 +278,7 @@ impl Worker {
 
     /// How long it is until a batch that is not full goes.
     pub fn time_to_next_batch(&self) -> Duration {
-        let Some(oldest) = self.queue.oldest() else { return Duration::MAX };
+        let Some(oldest) = self.queue.slots.values().map(|slot| slot.at).min() else { return Duration::MAX };
         let left = oldest.saturating_add(self.settings.batch_wait) - system::now();
         Duration::from_millis(left.max(SECOND).unsigned_abs())
     }
@@ -315,44 +327,27 @@ impl Worker {
         if !self.is_language_model() {
             return Ok(Estimate { turns: keys.len() as u64, ..Estimate::default() });
         }
-        let mut slots = Vec::new();
+        let (mut slots, mut shared_bytes, mut bytes) = (Vec::new(), HashMap::new(), 0);
         for keys in keys.chunks(TURNS_AT_ONCE) {
-            let batch = self.batch(self.store.peek(&self.work, keys).await?).await?;
-            slots.extend(batch.turns.iter().map(|turn| turn.sized_slot(&self.settings)));
+            for turn in self.batch(self.store.peek(&self.work, keys).await?).await?.turns {
+                let (shared, own) = language::request_size(self.settings.question, &turn.question);
+                shared_bytes.insert(turn.ticket.key, shared);
+                bytes += own;
+                slots.push(turn.slot());
+            }
         }
-        let period = |slot: &Slot| wait.map(|wait| slot.at / wait.max(1));
-        Ok(Estimate::of(&pack(&slots, self.settings.batch_size(), period)))
-    }
-
-    fn unload_if_idle(&mut self) {
-        if self.last_used.is_some_and(|used| used.elapsed() > KEPT_LOADED)
-            && let Ok(mut models) = self.models.try_lock()
-        {
-            self.last_used = None;
-            models.unload_encoders(&self.settings.model);
-        }
+        let batches = pack(&slots, self.settings.batch_size(), |slot| wait.map(|wait| slot.at / wait.max(1)));
+        bytes += batches.iter().map(|batch| shared_bytes[&batch[0].key]).sum::<u64>();
+        Ok(Estimate { turns: slots.len() as u64, requests: batches.len() as u64, bytes })
     }
 
     async fn end_sampling_before(&mut self, turn: Key) -> Result<()> {
         if !self.is_live() && turn > self.unweighted_until {
-            let sample_kept = self.catch_up().await?.sampled;
+            let sample_kept = self.catch_up().await?.sampled_until;
             self.store.end_sampling(&self.work, self.unweighted_until..turn, sample_kept).await?;
             self.unweighted_until = turn;
         }
         Ok(())
-    }
-
-    /// A worker that hangs stops renewing, and so loses its turns to the others.
-    async fn with_leases_renewed<T>(&self, work: impl Future<Output = T>) -> T {
-        let mut work = std::pin::pin!(work);
-        for _ in 0..LONGEST_STEP / RENEWAL {
-            match tokio::time::timeout(Duration::from_millis(RENEWAL.unsigned_abs()), &mut work).await {
-                Ok(done) => return done,
-                // If the store is away for long, the answer is asked for again. It is still stored once.
-                Err(_) => drop(self.store.renew(&self.work.owner).await),
-            }
-        }
-        work.await
     }
 
     async fn outlook(&mut self) -> Result<Option<Outlook>> {
@@ -363,7 +358,7 @@ impl Worker {
             _ => self.demand.insert((Instant::now(), self.store.demand(&self.settings.servers, now).await?)).1,
         };
         let spent = self.store.spent(&self.work.shadow, now).await?;
-        let queued = self.queue.len();
+        let queued = self.queue.slots.len();
         let unqueued = if queued < LONGEST_QUEUE { 0 } else { self.backlog().await?.saturating_sub(queued as u64) };
         Ok(Some(Outlook { limit, spent, samples: self.settings.samples, last_day, unqueued, now }))
     }

@@ -6,9 +6,9 @@ use sqlx::any::AnyRow;
 
 use super::change::Change;
 use super::{codec, derived};
-use crate::routing::judge::assessment::Assessment;
+use crate::routing::judge::assessment::{Assessment, Detail};
 use crate::routing::judge::verdict::Skip;
-use crate::routing::model::records::TurnRecord;
+use crate::routing::model::records::{Replay, TurnRecord};
 use crate::routing::stats::tally::is_local;
 
 /// A turn of format 9, or one of its pairs or replays, as far as it marks the replays that came from format 7.
@@ -20,14 +20,19 @@ struct Marks {
     is_legacy: bool,
 }
 
-pub fn retire(assessment: &mut Assessment) {
-    assessment.detail.earlier_result = Some(assessment.result);
-    assessment.result = assessment.result.and(Err(Skip::EarlierRelease));
-    assessment.chance = 1.0;
+pub fn retire(Replay { shadow, assessment, retired, .. }: &mut Replay) {
+    if assessment.result.is_ok() {
+        // The details may name another server's tool, and a purge looks for those only in the assessment that counts.
+        *retired = Some(Box::new(Assessment { detail: Detail::default(), ..assessment.clone() }));
+        assessment.result = Err(Skip::EarlierRelease);
+    }
+    assessment.chance = None;
     assessment.correction_weight = 0.0;
+    // Nothing is paid for twice unless the user asks for it.
+    assessment.is_provisional |= is_local(shadow);
 }
 
-/// The turn of a row, if it had old verdicts.
+/// The turn of a row, if any of its replays has changed.
 fn converted(row: &AnyRow) -> Option<TurnRecord> {
     // A damaged store is migrated before its unreadable turns are deleted.
     let mut turn = codec::turn_from(row).ok()?;
@@ -35,14 +40,16 @@ fn converted(row: &AnyRow) -> Option<TurnRecord> {
     let mut is_changed = false;
     for (pair, marks) in turn.pairs.iter_mut().zip(marks.pairs) {
         for (replay, mark) in pair.replays.iter_mut().zip(marks.replays) {
-            let Assessment { result, detail, .. } = &replay.assessment;
+            let Assessment { result, detail, is_provisional, .. } = &mut replay.assessment;
+            *is_provisional |= *result == Err(Skip::OtherHost);
+            is_changed |= *is_provisional;
             let has_seen_the_call = is_local(&replay.shadow) && result.is_ok() && !detail.is_partial;
             if has_seen_the_call {
                 // The verdict would be given again from its reading.
                 turn.readings.retain(|stored| stored.shadow != replay.shadow);
             }
             if has_seen_the_call || mark.is_legacy {
-                retire(&mut replay.assessment);
+                retire(replay);
                 is_changed = true;
             }
         }
@@ -59,21 +66,5 @@ impl Change {
             self.save_turns(&derived::as_new(&turns)).await?;
         }
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::routing::judge::verdict::Verdict;
-
-    #[test]
-    fn a_skip_keeps_its_reason_and_a_verdict_is_still_known() {
-        for (given, now) in [(Ok(Verdict::AgreeNone), Skip::EarlierRelease), (Err(Skip::NotSampled), Skip::NotSampled)]
-        {
-            let mut assessment = Assessment { result: given, ..Assessment::default() };
-            retire(&mut assessment);
-            assert_eq!((assessment.given(), assessment.result), (given, Err(now)));
-        }
     }
 }

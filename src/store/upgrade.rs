@@ -188,7 +188,7 @@ fn add_pair(turn: &mut TurnRecord, row: &AnyRow) -> Result<()> {
 }
 
 fn add_replay(turn: &mut TurnRecord, row: &AnyRow) -> Result<()> {
-    let mut assessment = Assessment {
+    let assessment = Assessment {
         result: match name(row, "verdict")? {
             Some(verdict) => Ok(verdict),
             None => Err(parsed(row.try_get("skipped")?)?),
@@ -197,9 +197,10 @@ fn add_replay(turn: &mut TurnRecord, row: &AnyRow) -> Result<()> {
         is_flaky: flag(row, "flaky")?,
         ..Assessment::default()
     };
-    old_verdicts::retire(&mut assessment);
+    let mut replay = Replay { shadow: row.try_get("shadow")?, assessment, ..Replay::default() };
+    old_verdicts::retire(&mut replay);
     if let Some(pair) = turn.pair_mut(row.try_get("server")?) {
-        pair.replays.push(Replay { shadow: row.try_get("shadow")?, assessment, due_at: None });
+        pair.replays.push(replay);
     }
     Ok(())
 }

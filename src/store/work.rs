@@ -12,7 +12,6 @@ use super::rows::{listed, numbers, parse_numbers};
 use super::{Store, derived};
 use crate::config::ShadowSettings;
 use crate::routing::judge::assessment::Reading;
-use crate::routing::judge::catching_up::{Newcomer, Unread};
 use crate::routing::judge::jobs::{self, Job, Ticket};
 use crate::routing::judge::{Assignment, Scope, judging};
 use crate::routing::model::records::tags::Tag;
@@ -130,18 +129,9 @@ impl Store {
         change.commit().await
     }
 
-    /// The turns since a time that a shadow is still to judge, and until when turns without a call are lost to it.
-    pub async fn unread(&self, newcomer: &Newcomer, since: Millis) -> Result<Unread> {
-        let mut unread = Unread::default();
-        self.each_rollup(since, |rollup| rollup.add_unread(newcomer, since, &mut unread)).await?;
-        unread.keys.sort_unstable();
-        unread.keys.dedup();
-        Ok(unread)
-    }
-
-    pub async fn call_back(&self, newcomer: &Newcomer, keys: &[Key]) -> Result<()> {
-        let newcomer = newcomer.clone();
-        self.amend_turns(keys, move |draft, keys| newcomer.call_back(draft, keys)).await.map(drop)
+    pub async fn call_back(&self, shadow: &str, keys: &[Key]) -> Result<()> {
+        let shadow = shadow.to_owned();
+        self.amend_turns(keys, move |draft, keys| judging::call_back(draft, keys, &shadow)).await.map(drop)
     }
 
     async fn held_by(&self, work: &Assignment) -> Result<HashSet<Key>> {

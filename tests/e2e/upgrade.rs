@@ -142,6 +142,27 @@ fn a_newly_named_model_judges_the_old_turns() {
 }
 
 #[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn a_models_old_verdicts_are_not_bought_again_unasked_and_outlast_its_failure() {
+    const MODEL: &str = "claude-haiku-4-5";
+    let provider = Provider::start();
+    let laptop = provider.serve(Laptop::new()).with("ROUTEWATCH_SHADOW_MODEL", MODEL);
+    let dump = fs::read_to_string(project_file("tests/fixtures/store.v7.sql")).unwrap();
+    run_sql(&laptop, None, &dump.replace("lexical", MODEL));
+    let given = laptop.turn_fields(&["verdict", "shadow_pick", "skipped"]);
+    laptop.run("serve --once");
+    assert!(provider.take_requests().is_empty());
+
+    for _ in 0..20 {
+        provider.will_reply(200, json!({"content": [{"type": "text", "text": "?"}], "stop_reason": "end_turn"}));
+    }
+    laptop.run("replay");
+    assert_eq!(laptop.report()["servers"][0]["skipped"], json!({"error": 4}));
+    assert_eq!(laptop.turn_fields(&["verdict"]), RELEASED);
+    assert_eq!(laptop.turn_fields(&["verdict", "shadow_pick", "skipped"]), given);
+}
+
+#[test]
 fn what_the_released_init_did_is_undone_and_a_later_edit_stays() {
     undo_released_init(|_| {});
 }

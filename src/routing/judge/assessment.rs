@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::conversation::{Step, Thread};
-use super::correction::{Sequel, correction};
+use super::correction::correction;
 use super::verdict::{Case, Skip, Verdict};
 use super::wording::Wording;
 use crate::routing::model::operation::Choice;
 use crate::routing::model::question::Answer;
+use crate::routing::model::text::bounded_name;
 use crate::routing::{is_default, stored};
 
 /// What came of putting one turn to one shadow. It is stored as JSON: add fields, never rename one.
@@ -53,8 +54,11 @@ impl Reading {
 #[serde(default)]
 pub struct Assessment {
     pub result: Result<Verdict, Skip>,
-    /// The chance that the pair had of getting a verdict.
-    pub chance: f64,
+    /// The chance that the pair had of getting a verdict. Without one it is part of no sample, and so of no rate.
+    pub chance: Option<f64>,
+    /// Whether the shadow is to judge the pair again as soon as it may see it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_provisional: bool,
     pub pick: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub is_flaky: bool,
@@ -70,7 +74,8 @@ impl Default for Assessment {
     fn default() -> Self {
         Self {
             result: Err(Skip::Error),
-            chance: 1.0,
+            chance: Some(1.0),
+            is_provisional: false,
             pick: None,
             is_flaky: false,
             is_corrected: false,
@@ -97,27 +102,12 @@ stored! {
         follows_up: bool,
         /// Whether the shadow named other tools than its pick, as equally good or as needed too, or thought it optional.
         has_alternatives: bool,
-        /// What an earlier release made of the pair by other rules. It counts in no rate and no finding.
-        earlier_result: Option<Result<Verdict, Skip>>,
-    }
-}
-
-impl Assessment {
-    /// The result as it was given, by today's rules or by earlier ones.
-    pub fn given(&self) -> Result<Verdict, Skip> {
-        self.detail.earlier_result.unwrap_or(self.result)
     }
 }
 
 /// `next` is the same shadow's reading of the turn that follows.
 pub fn assess(thread: &Thread, reading: &Reading, next: Option<&Reading>, server: &str) -> Assessment {
-    let unread = Wording::default();
-    let sequel = thread.later.first().map(|turn| Sequel {
-        turn,
-        answer: next.and_then(|next| next.answer.as_ref().ok()),
-        wording: next.map_or(&unread, |next| &next.wording),
-    });
-    let correction = correction(thread, reading.answer.as_ref().ok(), sequel)
+    let correction = correction(thread, reading.answer.as_ref().ok(), next)
         .filter(|correction| correction.servers.iter().any(|name| name == server));
     let is_plain_correction = correction.as_ref().is_some_and(|correction| correction.is_plain);
     let is_covered = reading.only_for.is_empty() || reading.only_for.iter().any(|name| name == server);
@@ -147,7 +137,8 @@ pub fn assess(thread: &Thread, reading: &Reading, next: Option<&Reading>, server
     let read_next = next.filter(|next| is_covered && next.was_read());
     Assessment {
         result,
-        chance: if is_covered { reading.chance } else { 0.0 },
+        chance: Some(if is_covered { reading.chance } else { 0.0 }),
+        is_provisional: result == Err(Skip::OtherHost),
         is_flaky: answer.is_ok_and(|answer| answer.is_flaky),
         is_corrected,
         correction_weight: read_next.map_or(0.0, |next| own_weight / next.chance),
@@ -162,9 +153,8 @@ pub fn assess(thread: &Thread, reading: &Reading, next: Option<&Reading>, server
                 .ok()
                 .zip(pick.as_ref())
                 .is_some_and(|(answer, pick)| !answer.names_alone(server, Choice::parse(pick))),
-            earlier_result: None,
         },
-        pick,
+        pick: pick.map(|tool| bounded_name(&tool)),
     }
 }
 
@@ -199,6 +189,6 @@ mod tests {
     fn a_shadow_that_is_limited_to_other_servers_says_nothing_of_this_one() {
         let reading = Reading { only_for: vec!["t".into()], ..Reading::new(1.0, Ok(Answer::example("s.a"))) };
         let found = assessed("s.b", reading, "", false);
-        assert_eq!((found.result, found.chance, found.correction_weight), (Err(Skip::Unrelated), 0.0, 0.0));
+        assert_eq!((found.result, found.chance, found.correction_weight), (Err(Skip::Unrelated), Some(0.0), 0.0));
     }
 }

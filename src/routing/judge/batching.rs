@@ -10,19 +10,6 @@ use serde::Serialize;
 use crate::routing::Millis;
 use crate::routing::model::records::Key;
 
-/// What a turn's question is about and what else it shows, each as a number that stands for a turn.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Sight {
-    pub own: Vec<i64>,
-    pub earlier: Vec<i64>,
-}
-
-impl Sight {
-    fn shows(&self, other: &Self) -> bool {
-        self.earlier.iter().any(|turn| other.own.contains(turn))
-    }
-}
-
 /// A turn that is to be asked about. It holds none of the user's words.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Slot {
@@ -32,12 +19,11 @@ pub struct Slot {
     pub group: String,
     /// It is equal for the turns of a conversation, and as good as random otherwise.
     pub lot: String,
-    pub sight: Sight,
+    /// What the turn's question is about and what else it shows, each as numbers that stand for turns.
+    pub own: Vec<i64>,
+    pub earlier: Vec<i64>,
     /// Whether the host called a measured server.
     pub is_called: bool,
-    /// What the turn adds to a request, and what a request for its group has before any turn. Only an estimate has these.
-    pub bytes: u64,
-    pub shared_bytes: u64,
 }
 
 /// Puts each turn into the first batch that can take it. Turns with different `kinds` stay apart too.
@@ -47,9 +33,10 @@ pub fn pack<'a, K: Ord>(
     kind: impl Fn(&Slot) -> K,
 ) -> Vec<Vec<&'a Slot>> {
     let (mut batches, mut open) = (Vec::<Vec<&Slot>>::new(), BTreeMap::<_, Vec<usize>>::new());
+    let shows = |one: &Slot, other: &Slot| one.earlier.iter().any(|turn| other.own.contains(turn));
     for slot in slots {
         let open = open.entry((&slot.group, kind(slot))).or_default();
-        let is_blind = |other: &&Slot| !other.sight.shows(&slot.sight) && !slot.sight.shows(&other.sight);
+        let is_blind = |other: &&Slot| !shows(other, slot) && !shows(slot, other);
         let place = open.iter().copied().find(|&place| batches[place].iter().all(is_blind)).unwrap_or_else(|| {
             open.push(batches.len());
             batches.push(Vec::new());
@@ -76,16 +63,6 @@ impl Estimate {
     pub const BYTES_A_TOKEN: u64 = 4;
     const TOKENS_AN_ANSWER: u64 = 40;
 
-    pub fn of(batches: &[Vec<&Slot>]) -> Self {
-        let mut estimate = Self::default();
-        for batch in batches {
-            estimate.turns += batch.len() as u64;
-            estimate.requests += 1;
-            estimate.bytes += batch[0].shared_bytes + batch.iter().map(|slot| slot.bytes).sum::<u64>();
-        }
-        estimate
-    }
-
     pub fn tokens(&self) -> u64 {
         self.bytes / Self::BYTES_A_TOKEN + self.turns * Self::TOKENS_AN_ANSWER
     }
@@ -103,7 +80,8 @@ mod tests {
             (number * 1000..number * 1000 + length).map(move |key| Slot {
                 key,
                 group: group.to_string(),
-                sight: Sight { own: vec![key], earlier: vec![key - 2, key - 1] },
+                own: vec![key],
+                earlier: vec![key - 2, key - 1],
                 ..Slot::default()
             })
         });
@@ -125,7 +103,7 @@ mod tests {
             size in 1..30usize,
         ) {
             let batches = pack(&slots, size, |_| ());
-            prop_assert_eq!(Estimate::of(&batches).turns as usize, slots.len());
+            prop_assert_eq!(batches.concat().len(), slots.len());
             for batch in batches {
                 prop_assert!(batch.len() <= size);
                 for (at, one) in batch.iter().enumerate() {

@@ -1,5 +1,6 @@
 //! The one sign that the host was wrong: the user would not have its choice, and it called something else.
 
+use super::assessment::Reading;
 use super::conversation::{CallFailure, JudgedTurn, Step, Thread};
 use super::wording::Wording;
 use crate::routing::model::question::{Answer, Need, ToolId};
@@ -16,23 +17,15 @@ pub struct Correction {
     pub is_plain: bool,
 }
 
-/// What is known of the message that follows a turn.
-#[derive(Debug, Clone, Copy)]
-pub struct Sequel<'a> {
-    pub turn: &'a JudgedTurn,
-    pub answer: Option<&'a Answer>,
-    pub wording: &'a Wording,
-}
-
-/// `answer` is a shadow's about the turn itself, if it has read that.
-pub fn correction(thread: &Thread, answer: Option<&Answer>, next: Option<Sequel>) -> Option<Correction> {
-    let turn = &thread.turn;
+/// `answer` is a shadow's about the turn itself, and `reading` its reading of the next, as far as it has read them.
+pub fn correction(thread: &Thread, answer: Option<&Answer>, reading: Option<&Reading>) -> Option<Correction> {
+    let (turn, next) = (&thread.turn, thread.later.first());
     // A user who sends the host elsewhere after a server has refused its credentials says nothing about routing.
     if turn.steps.iter().any(|step| step.failure == Some(CallFailure::Refused)) {
         return None;
     }
-    let by_call = by_stopped_call(turn, answer, next.map(|next| next.turn), next.and_then(|next| next.answer));
-    match (next.and_then(|next| by_next_message(turn, answer, next)), by_call) {
+    let by_call = by_stopped_call(turn, answer, next, reading.and_then(|reading| reading.answer.as_ref().ok()));
+    match (next.zip(reading).and_then(|(next, reading)| by_next_message(turn, answer, next, reading)), by_call) {
         (Some(by_message), Some(by_call)) if by_message.right.is_some() => Some(Correction {
             right: by_message.right,
             servers: [by_message.servers, by_call.servers].concat(),
@@ -46,15 +39,19 @@ fn needs(answer: Option<&Answer>, step: &Step) -> bool {
     answer.iter().flat_map(|answer| &answer.needs).flat_map(|need| &need.tools).any(|id| id.names(step))
 }
 
-fn by_next_message(turn: &JudgedTurn, answer: Option<&Answer>, next: Sequel) -> Option<Correction> {
-    let new_steps =
-        next.turn.steps.iter().filter(|step| !turn.repeats(step) && step.failure != Some(CallFailure::Stopped));
+fn by_next_message(
+    turn: &JudgedTurn,
+    answer: Option<&Answer>,
+    next: &JudgedTurn,
+    reading: &Reading,
+) -> Option<Correction> {
+    let new_steps = next.steps.iter().filter(|step| !turn.repeats(step) && step.failure != Some(CallFailure::Stopped));
     let is_named = |step: &&Step| {
-        next.wording.turns_to.iter().any(|id| id.names(step) || (id.tool.is_none() && id.server == step.server))
+        reading.wording.turns_to.iter().any(|id| id.names(step) || (id.tool.is_none() && id.server == step.server))
     };
     // The host may look something up before it comes to the tool that was meant.
     let named = new_steps.clone().filter(is_named).min_by_key(|step| step.is_look_up());
-    let (right, wanted) = match next.answer.filter(|answer| !answer.is_partial) {
+    let (right, wanted) = match reading.answer.as_ref().ok().filter(|answer| !answer.is_partial) {
         Some(read) if read.corrects => {
             let listed = || read.needs.iter().flat_map(|need| &need.tools);
             let may_be_meant = |step: &&Step| read.needs.is_empty() || listed().any(|id| id.server == step.server);
@@ -72,8 +69,8 @@ fn by_next_message(turn: &JudgedTurn, answer: Option<&Answer>, next: Sequel) -> 
     let turned_to = right.and_then(|step| step.server.clone()).or_else(|| wanted?.server.clone());
     let wrongly_called = match &turned_to {
         Some(server) if turn.calls(server) => None,
-        Some(_) => given_up(turn, next.turn).cloned(),
-        None => given_up(turn, next.turn).filter(|server| is_about(server, turn, answer, next.wording)).cloned(),
+        Some(_) => given_up(turn, next).cloned(),
+        None => given_up(turn, next).filter(|server| is_about(server, turn, answer, &reading.wording)).cloned(),
     };
     let servers = turned_to.into_iter().chain(wrongly_called).collect();
     Some(Correction { wrong: None, right: right.cloned(), servers, is_plain: named.is_some() })
@@ -134,13 +131,15 @@ fn by_stopped_call(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::routing::judge::verdict::Skip;
 
     fn found(steps: &str, next_steps: &str, answer: Option<Answer>, turns_to: &str) -> Option<Correction> {
-        let thread =
-            Thread { earlier: Vec::new(), turn: JudgedTurn::example(steps), later: Vec::new(), servers: Vec::new() };
+        let (turn, later) = (JudgedTurn::example(steps), vec![JudgedTurn::example(next_steps)]);
+        let thread = Thread { earlier: Vec::new(), turn, later, servers: Vec::new() };
         let turns_to = Answer::example(turns_to).needs.into_iter().flat_map(|need| need.tools).collect();
-        let (turn, wording) = (&JudgedTurn::example(next_steps), &Wording { turns_to, named: Vec::new() });
-        correction(&thread, Some(&Answer::example("s.wanted")), Some(Sequel { turn, answer: answer.as_ref(), wording }))
+        let wording = Wording { turns_to, named: Vec::new() };
+        let reading = Reading { wording, ..Reading::new(1.0, answer.ok_or(Skip::NotSampled)) };
+        correction(&thread, Some(&Answer::example("s.wanted")), Some(&reading))
     }
 
     /// The right tool, `?` if there is none, and nothing if the turn was not corrected.

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use super::Assignment;
-use super::batching::Sight;
+use super::assessment::Reading;
+use super::batching::Slot;
 use super::conversation::{JudgedTurn, Step, Thread};
 use super::threads::{Threads, Wraps};
-use crate::routing::Millis;
+use super::verdict::Skip;
 use crate::routing::model::catalog::Tool;
 use crate::routing::model::hiding::Hiding;
-use crate::routing::model::question::{EARLIER_TURNS, Server};
+use crate::routing::model::question::{Answer, EARLIER_TURNS, Question, Server};
 use crate::routing::model::records::{Draft, Key, TurnRecord};
 use crate::routing::model::text::Phrasing;
+use crate::routing::short_hash;
 
 const MOST_BUILTINS: usize = 100;
 
@@ -25,19 +27,12 @@ pub struct Ticket {
 #[derive(Debug, Clone)]
 pub struct Job {
     pub ticket: Ticket,
-    /// What decides whether the turn is sampled. Many sessions have a turn "1", and many callers a session "main".
-    pub name: String,
-    pub at: Millis,
-    pub host: Option<String>,
-    pub conversation: Option<String>,
-    /// Two turns have the same person only if they are known to be one person's.
-    pub person: String,
-    pub sight: Sight,
-    /// Whether this shadow's sample has left the turn out before, and so stands for it.
-    pub was_passed_over: bool,
+    pub turn: Arc<TurnRecord>,
     pub thread: Thread,
-    pub servers: Vec<Server>,
-    pub builtin: Vec<String>,
+    /// The worker adds the history, since its settings say how much of that may be shown.
+    pub question: Question,
+    /// All of the reading but the answer, once the worker has filled it in.
+    pub reading: Reading,
 }
 
 /// The jobs for those of some turns that the assignment still wants.
@@ -45,50 +40,77 @@ pub fn jobs(draft: &mut Draft, work: &Assignment, keys: &[Key]) -> Vec<Job> {
     let mut turns = draft.turns(keys);
     turns.retain(|turn| work.wants(turn));
     let mut threads = Threads::load(draft, &turns);
-    turns.iter().map(|turn| job(draft, work, &mut threads, turn)).collect()
-}
-
-fn job(draft: &mut Draft, work: &Assignment, threads: &mut Threads, turn: &Arc<TurnRecord>) -> Job {
-    let (thread, wraps) = (threads.thread(draft, turn), threads.wraps(draft, turn));
-    let name = [turn.caller.as_deref(), turn.session(), turn.identity.id.as_deref(), turn.text()]
-        .map(Option::unwrap_or_default);
-    Job {
-        ticket: Ticket { key: turn.key, revision: turn.revision },
-        // A turn that its host did not name is told from its twins by its place in the store.
-        name: format!("{} {}", name.join(" "), if turn.identity.id.is_some() { 0 } else { turn.key }),
-        at: turn.at,
-        host: turn.host.clone(),
-        conversation: turn.conversation.clone(),
-        person: person(turn),
-        sight: sight(&thread),
-        was_passed_over: work.has_passed_over(turn),
-        servers: visible_servers(draft, turn, &thread.turn, &wraps),
-        builtin: turn.builtin.clone().unwrap_or_else(|| known_builtins(draft, turn)),
-        thread,
-    }
-}
-
-/// A home's hooks, imports and `wrap`s are one person. The API and a proxy serve many.
-fn person(turn: &TurnRecord) -> String {
-    match (&turn.user, &turn.conversation) {
-        (Some(user), _) => format!("user {} {user}", turn.home),
-        _ if !turn.identity.source.traits().serves_many && turn.caller.is_none() => format!("home {}", turn.home),
-        (None, None) => format!("turn {}", turn.key),
-        (None, Some(_)) if turn.caller.is_some() => format!("caller {}", turn.writer.as_deref().unwrap_or_default()),
-        (None, Some(conversation)) => format!("session {conversation}"),
-    }
-}
-
-fn sight(thread: &Thread) -> Sight {
-    let numbers = |turn: &JudgedTurn| {
-        // On the wire, one request can be a turn of its own at each server, and only its words tell so.
-        let words = turn.records.iter().filter(|record| record.writer.is_some()).filter_map(|record| record.text());
-        turn.records.iter().map(|record| record.key).chain(words.map(|text| -Phrasing::of(text).0)).collect::<Vec<_>>()
+    let job = |turn: Arc<TurnRecord>| {
+        let (thread, wraps) = (threads.thread(draft, &turn), threads.wraps(draft, &turn));
+        let question = Question {
+            text: turn.text().unwrap_or_default().into(),
+            history: Vec::new(),
+            servers: visible_servers(draft, &turn, &thread.turn, &wraps),
+            builtin: turn.builtin.clone().unwrap_or_else(|| known_builtins(draft, &turn)),
+        };
+        let (ticket, reading) =
+            (Ticket { key: turn.key, revision: turn.revision }, Reading::new(1.0, Err(Skip::NoText)));
+        Job { ticket, turn, thread, question, reading }
     };
-    Sight {
-        own: numbers(&thread.turn),
-        earlier: thread.earlier.iter().rev().take(EARLIER_TURNS).flat_map(numbers).collect(),
+    turns.into_iter().map(job).collect()
+}
+
+impl Job {
+    /// What decides whether the turn is sampled. Many sessions have a turn "1", and many callers a session "main".
+    pub fn name(&self) -> String {
+        let turn = &self.turn;
+        let parts = [turn.caller.as_deref(), turn.session(), turn.identity.id.as_deref(), turn.text()];
+        // A turn that its host did not name is told from its twins by its place in the store.
+        let place = if turn.identity.id.is_some() { 0 } else { turn.key };
+        format!("{} {place}", parts.map(Option::unwrap_or_default).join(" "))
     }
+
+    /// Two turns have the same person only if they are known to be one person's. A home's hooks, imports and `wrap`s
+    /// are one person. The API and a proxy serve many.
+    pub fn person(&self) -> String {
+        let turn = &self.turn;
+        match (&turn.user, &turn.conversation) {
+            (Some(user), _) => format!("user {} {user}", turn.home),
+            _ if !turn.identity.source.traits().serves_many && turn.caller.is_none() => format!("home {}", turn.home),
+            (None, None) => format!("turn {}", turn.key),
+            (None, Some(_)) if turn.caller.is_some() => {
+                format!("caller {}", turn.writer.as_deref().unwrap_or_default())
+            }
+            (None, Some(conversation)) => format!("session {conversation}"),
+        }
+    }
+
+    /// Whether the turn called any server that it is measured for.
+    pub fn is_called(&self) -> bool {
+        self.thread.servers.iter().any(|server| self.thread.turn.calls(server))
+    }
+
+    pub fn slot(&self) -> Slot {
+        let mut group = self.person();
+        // A count or a date in a server's texts must not part each of its starts from the others.
+        for Server { name, catalog } in &self.question.servers {
+            group += &format!(" {name} {}", catalog.wording_hash());
+        }
+        Slot {
+            key: self.turn.key,
+            at: self.turn.at,
+            group,
+            lot: short_hash(self.turn.conversation.clone().unwrap_or_else(|| self.name())),
+            own: numbers(&self.thread.turn),
+            earlier: self.thread.earlier.iter().rev().take(EARLIER_TURNS).flat_map(numbers).collect(),
+            is_called: self.is_called(),
+        }
+    }
+
+    pub fn with(&self, answer: Result<Answer, Skip>) -> (Ticket, Reading) {
+        (self.ticket, Reading { answer, ..self.reading.clone() })
+    }
+}
+
+/// On the wire, one request can be a turn of its own at each server, and only its words tell so.
+fn numbers(turn: &JudgedTurn) -> Vec<i64> {
+    let words = turn.records.iter().filter(|record| record.writer.is_some()).filter_map(|record| record.text());
+    turn.records.iter().map(|record| record.key).chain(words.map(|text| -Phrasing::of(text).0)).collect()
 }
 
 fn visible_servers(draft: &mut Draft, record: &TurnRecord, turn: &JudgedTurn, wraps: &Wraps) -> Vec<Server> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::assessment::{Assessment, Reading, assess};
+use super::assessment::{Reading, assess};
 use super::conversation::Thread;
 use super::jobs::Ticket;
 use super::neighbours;
@@ -14,7 +14,6 @@ use crate::routing::Millis;
 use crate::routing::assemble::joining::SESSION_BREAK;
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{Draft, Key, PairRecord, Replay, Scan, State, StoredReading, TurnRecord};
-use crate::routing::model::text::bounded_name;
 use crate::routing::stats::totals::Counter;
 
 pub const TURNS_AT_ONCE: usize = 500;
@@ -69,6 +68,20 @@ pub fn end_waits(draft: &mut Draft, keys: &[Key], shadows: &[String]) {
         for pair in draft.turn_mut(key).into_iter().flat_map(|turn| &mut turn.pairs) {
             if pair.state == State::Waiting && shadows.iter().all(|shadow| pair.replay(shadow).is_some()) {
                 pair.state = State::Done;
+            }
+        }
+    }
+}
+
+/// Has some stored turns wait for a shadow. Their new verdicts stay out of the counters, which hold them already.
+pub fn call_back(draft: &mut Draft, keys: &[Key], shadow: &str) {
+    for &key in keys {
+        let Some(turn) = draft.turn_mut(key).filter(|turn| turn.text().is_some()) else { continue };
+        for pair in turn.pairs.iter_mut().filter(|pair| pair.is_judgeable()) {
+            if pair.replay(shadow).is_none_or(|replay| replay.assessment.is_provisional) {
+                pair.is_replay_counted |= pair.state == State::Done;
+                pair.replays.retain(|replay| replay.shadow != shadow);
+                pair.state = State::Waiting;
             }
         }
     }
@@ -134,17 +147,6 @@ fn with_earlier(draft: &mut Draft, keys: &[Key], shadow: &str, occasion: Occasio
     queue
 }
 
-/// What one turn's verdicts rest on.
-struct VerdictInputs<'a> {
-    turn: Arc<TurnRecord>,
-    thread: Thread,
-    next: Option<Arc<TurnRecord>>,
-    shadow: &'a str,
-    occasion: Occasion,
-    /// When no further turn is expected to change the verdicts.
-    settles_at: Millis,
-}
-
 fn judge(draft: &mut Draft, queue: JudgeQueue, shadow: &str) {
     let turns = draft.turns(&Vec::from_iter(queue.keys().copied()));
     let mut threads = Threads::load(draft, &turns);
@@ -152,12 +154,7 @@ fn judge(draft: &mut Draft, queue: JudgeQueue, shadow: &str) {
     for (key, (occasion, mut thread)) in queue {
         let Some(turn) = draft.turn(key) else { continue };
         threads.add_peers_steps(draft, &turn, &mut thread.turn);
-        let next = thread.later.first().and_then(|next| draft.turn(next.key));
-        let is_next_unread = next.as_ref().is_some_and(|next| next.reading(shadow).is_none() && !next.is_done());
-        let settles_at =
-            if is_next_unread { draft.context.now + SESSION_BREAK } else { neighbours::settles_at(&thread) };
-        let replays = VerdictInputs { turn, thread, next, shadow, occasion, settles_at }.new_replays(draft);
-        for (place, replay) in replays {
+        for (place, replay) in new_replays(draft, turn, thread, shadow, occasion) {
             if let Some(turn) = draft.turn_mut(key) {
                 turn.pairs[place].replays.retain(|old| old.shadow != shadow);
                 turn.pairs[place].replays.push(replay);
@@ -166,65 +163,58 @@ fn judge(draft: &mut Draft, queue: JudgeQueue, shadow: &str) {
     }
 }
 
-impl VerdictInputs<'_> {
-    /// Counts the verdicts that have settled, and returns the replays that have changed, each with its pair's place.
-    fn new_replays(self, draft: &mut Draft) -> Vec<(usize, Replay)> {
-        let due = self.turn.pairs.iter().enumerate().filter(|(_, pair)| self.occasion.bears_on(pair, self.shadow));
-        due.filter_map(|(place, pair)| Some((place, self.new_replay(draft, pair)?))).collect()
-    }
-
-    fn new_replay(&self, draft: &mut Draft, pair: &PairRecord) -> Option<Replay> {
-        let (old, assessment) = (pair.replay(self.shadow), self.assessment(pair)?);
-        let is_pending = old.is_some_and(|old| old.due_at.is_some());
-        let is_first_count =
-            self.occasion == Occasion::Read { is_live: true } && old.is_none() && !pair.is_replay_counted;
-        let is_settled = self.occasion == Occasion::Closed
-            || self.settles_at <= draft.context.now
-            || !assessment.result.is_ok_and(Verdict::may_change);
-        let is_to_count = is_pending || is_first_count;
-        if is_to_count && is_settled {
-            self.count(draft, &pair.server, &assessment);
+/// Counts a turn's verdicts that have settled, and returns the replays that have changed, each with its pair's place.
+fn new_replays(
+    draft: &mut Draft,
+    turn: Arc<TurnRecord>,
+    thread: Thread,
+    shadow: &str,
+    occasion: Occasion,
+) -> Vec<(usize, Replay)> {
+    let (next, now) = (thread.later.first().and_then(|next| draft.turn(next.key)), draft.context.now);
+    let [own_reading, next_reading] = [Some(&turn), next.as_ref()].map(|turn| Some(&turn?.reading(shadow)?.reading));
+    let is_next_unread = next_reading.is_none() && next.as_ref().is_some_and(|next| !next.is_done());
+    let settles_at = if is_next_unread { now + SESSION_BREAK } else { neighbours::settles_at(&thread) };
+    let (unread, mut changed) = (Reading::new(1.0, Err(Skip::Interrupted)), Vec::new());
+    for (place, pair) in turn.pairs.iter().enumerate().filter(|(_, pair)| occasion.bears_on(pair, shadow)) {
+        let (old, is_interrupted) = (pair.replay(shadow), pair.skipped == Some(Skip::Interrupted));
+        let reading = if is_interrupted { Some(&unread) } else { own_reading };
+        let mut new = old.cloned().unwrap_or_else(|| Replay { shadow: shadow.into(), ..Replay::default() });
+        // A verdict whose reading has been purged stands as it is.
+        if let Some(reading) = reading {
+            new.assessment = assess(&thread, reading, next_reading, &pair.server);
         }
-        let due_at = (is_to_count && !is_settled).then_some(self.settles_at);
-        Some(Replay { shadow: self.shadow.into(), assessment, due_at }).filter(|new| old != Some(new))
-    }
-
-    /// A verdict whose reading has been purged stands as it is.
-    fn assessment(&self, pair: &PairRecord) -> Option<Assessment> {
-        let is_interrupted = pair.skipped == Some(Skip::Interrupted);
-        let unread = Reading::new(1.0, Err(Skip::Interrupted));
-        let reading =
-            if is_interrupted { Some(&unread) } else { self.turn.reading(self.shadow).map(|own| &own.reading) };
-        let next = self.next.as_ref().and_then(|next| next.reading(self.shadow)).map(|next| &next.reading);
-        let old = pair.replay(self.shadow).map(|old| &old.assessment);
-        let Some(reading) = reading else { return old.cloned() };
-        let mut new = assess(&self.thread, reading, next, &pair.server);
-        new.pick = new.pick.map(|tool| bounded_name(&tool));
-        match old {
-            // An interrupted turn is of interest only if it was corrected.
-            None if is_interrupted && !new.is_corrected => None,
-            // A failure must not lose what `turns` shows.
-            Some(old) if new.result.is_err() && old.detail.earlier_result.is_some() => Some(old.clone()),
-            _ => Some(new),
+        // An interrupted turn is of interest only if it was corrected.
+        if old.is_none() && (reading.is_none() || (is_interrupted && !new.assessment.is_corrected)) {
+            continue;
+        }
+        let is_first_count = occasion == Occasion::Read { is_live: true } && old.is_none() && !pair.is_replay_counted;
+        if new.due_at.take().is_some() || is_first_count {
+            if occasion != Occasion::Closed && settles_at > now && new.assessment.result.is_ok_and(Verdict::may_change)
+            {
+                new.due_at = Some(settles_at);
+            } else {
+                count(draft, &turn, &pair.server, &new);
+            }
+        }
+        if old != Some(&new) {
+            changed.push((place, new));
         }
     }
+    changed
+}
 
-    fn count(&self, draft: &mut Draft, server: &str, assessment: &Assessment) {
-        let (turn, totals) = (&self.turn, &mut draft.changes.totals);
-        let verdict = match assessment.given() {
-            Ok(verdict) => verdict,
-            Err(skip) => return totals.add(Counter::Skips, &[server, skip.into()], 1),
-        };
-        let (host, source) = (draft.context.host_label(turn.host.as_deref()), turn.identity.source.into());
-        totals.add(
-            Counter::Replays,
-            &[server, host, source, self.shadow, turn.route(server).into(), verdict.into()],
-            1,
-        );
-        if let (Verdict::Disagree | Verdict::Detour, Some(chosen), Some(picked)) =
-            (verdict, &assessment.detail.instead, &assessment.pick)
-        {
-            totals.add(Counter::Confusions, &[server, self.shadow, &chosen.choice().to_string(), picked], 1);
-        }
+fn count(draft: &mut Draft, turn: &TurnRecord, server: &str, replay: &Replay) {
+    let (shadow, totals) = (replay.shadow.as_str(), &mut draft.changes.totals);
+    let verdict = match replay.given().result {
+        Ok(verdict) => verdict,
+        Err(skip) => return totals.add(Counter::Skips, &[server, skip.into()], 1),
+    };
+    let (host, source) = (draft.context.host_label(turn.host.as_deref()), turn.identity.source.into());
+    totals.add(Counter::Replays, &[server, host, source, shadow, turn.route(server).into(), verdict.into()], 1);
+    if let (Verdict::Disagree | Verdict::Detour, Some(chosen), Some(picked)) =
+        (verdict, &replay.assessment.detail.instead, &replay.assessment.pick)
+    {
+        totals.add(Counter::Confusions, &[server, shadow, &chosen.choice().to_string(), picked], 1);
     }
 }

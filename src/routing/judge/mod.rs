@@ -3,7 +3,6 @@
 pub mod assessment;
 pub mod batching;
 pub mod budget;
-pub mod catching_up;
 pub mod conversation;
 pub mod correction;
 pub mod jobs;
@@ -70,15 +69,15 @@ impl Assignment {
     }
 
     fn assessments<'a>(&self, turn: &'a TurnRecord) -> impl Iterator<Item = &'a Assessment> {
-        let replays =
-            turn.pairs.iter().filter(|pair| self.covers(turn, pair)).filter_map(|pair| pair.replay(&self.shadow));
-        replays.map(|replay| &replay.assessment).filter(|found| found.detail.earlier_result.is_none())
+        let covered = turn.pairs.iter().filter(|pair| self.covers(turn, pair));
+        covered.filter_map(|pair| Some(&pair.replay(&self.shadow)?.assessment))
     }
 
     /// Whether a stored turn had a chance to be in the shadow's sample, and is not.
     pub fn has_passed_over(&self, turn: &TurnRecord) -> bool {
-        let is_left_out =
-            |found: &Assessment| found.chance > 0.0 && matches!(found.result, Err(Skip::NotSampled | Skip::Budget));
+        let is_left_out = |found: &Assessment| {
+            found.chance > Some(0.0) && matches!(found.result, Err(Skip::NotSampled | Skip::Budget))
+        };
         matches!(self.scope, Scope::Stored(_)) && self.assessments(turn).any(is_left_out)
     }
 
@@ -86,6 +85,7 @@ impl Assignment {
     /// without a call can no longer be read, so the sample of those stays.
     pub fn is_weighted(&self, turn: &TurnRecord, sample_kept: Millis) -> bool {
         let is_called = turn.pairs.iter().any(|pair| turn.route(&pair.server) == Route::Called);
-        (is_called || turn.at > sample_kept) && self.assessments(turn).any(|found| found.chance != 1.0)
+        (is_called || turn.at > sample_kept)
+            && self.assessments(turn).any(|found| found.chance.is_some_and(|chance| chance != 1.0))
     }
 }

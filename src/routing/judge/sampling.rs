@@ -12,12 +12,6 @@ pub struct Sampling {
     pub silent: f64,
 }
 
-impl Sampling {
-    pub fn chance(self, is_called: bool) -> f64 {
-        if is_called { self.called } else { self.silent }
-    }
-}
-
 /// A number from 0 to just under 1, which is as good as random and always the same for one name.
 pub fn draw(name: &str) -> f64 {
     let digest = Sha256::digest(name);

@@ -161,8 +161,8 @@ pub fn purge(draft: &mut Draft, keys: &[Key], scope: &PurgeScope) {
 /// Whether a turn went to a server, or nothing shows that it was not meant for it.
 fn may_be_for(turn: &TurnRecord, server: &str) -> bool {
     let is_meant = |pair: &PairRecord| {
-        let mut found = pair.replays.iter().map(|replay| &replay.assessment);
-        let mut verdicts = found.clone().filter_map(|found| found.given().ok());
+        let mut found = pair.replays.iter().map(|replay| replay.given());
+        let mut verdicts = found.clone().filter_map(|found| found.result.ok());
         let is_judged = verdicts.any(|verdict| verdict != Verdict::Unsure || turn.route(server) == Route::Elsewhere);
         !is_judged || pair.label.is_some() || found.any(|found| found.pick.is_some() || found.is_corrected)
     };

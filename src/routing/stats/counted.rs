@@ -6,7 +6,7 @@ use super::rates::Class;
 use super::rollup::{Filter, Judge};
 use super::tally::{Amount, is_local};
 use super::trial::Arm;
-use crate::routing::judge::assessment::Detail;
+use crate::routing::judge::assessment::{Assessment, Detail};
 use crate::routing::judge::conversation::CallFailure;
 use crate::routing::judge::verdict::{Skip, Verdict};
 use crate::routing::model::records::tags::number_for;
@@ -111,7 +111,7 @@ impl CountedPair {
             verdict: assessment.result.ok(),
             is_flaky: assessment.is_flaky,
             is_corrected: assessment.is_corrected,
-            chance: Some(assessment.chance),
+            chance: assessment.chance,
             correction_weight: assessment.correction_weight,
             detail: assessment.detail.clone(),
             ..self.clone()
@@ -137,11 +137,19 @@ impl CountedPair {
         pairs
     }
 
+    /// The pair as `turns` lists it, with the verdict that its shadow has given.
+    pub fn with_given_verdict(self, turn: &TurnRecord) -> Self {
+        let replay = turn.pair(&self.server).and_then(|pair| pair.replay(self.shadow.as_ref()?));
+        match replay.map(Replay::given) {
+            Some(&Assessment { result: Ok(verdict), ref pick, is_flaky, .. }) if self.verdict.is_none() => {
+                Self { verdict: Some(verdict), skipped: None, shadow_pick: pick.clone(), is_flaky, ..self }
+            }
+            _ => self,
+        }
+    }
+
     /// How the pair counts in the rates, if it does.
     pub fn observation(&self) -> Option<(Class, Amount)> {
-        if self.detail.earlier_result.is_some() {
-            return None;
-        }
         let class = Class {
             verdict: self.verdict,
             is_called: !self.calls.is_empty(),
@@ -153,7 +161,7 @@ impl CountedPair {
 
     /// Whether a shadow could be given the pair. One that a sample has left out could.
     pub fn is_judgeable(&self) -> bool {
-        self.chance.is_some() || self.skipped.is_none()
+        self.shadow.is_some() || self.skipped.is_none()
     }
 
     /// A correction is a dispute once the host has called this server, before it or after.

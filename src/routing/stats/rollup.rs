@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use super::counted::{CountedPair, Member};
 use crate::routing::Millis;
-use crate::routing::judge::catching_up::{Newcomer, Unread};
 use crate::routing::judge::conversation::CallFailure;
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::records::{Key, Replay, TurnRecord};
@@ -41,6 +40,16 @@ impl Filter {
     pub fn admits(&self, server: &str) -> bool {
         self.server.as_ref().is_none_or(|wanted| wanted == server)
     }
+}
+
+/// The stored turns that a shadow is still to judge, and those that it never can because their words are gone.
+#[derive(Debug, Default)]
+pub struct Unread {
+    pub keys: Vec<Key>,
+    /// The time of the last turn without a call that lost its words before it was put to the shadow.
+    pub unseen_until: Millis,
+    /// The time of the last such turn that the shadow's sample took or left by chance before it lost them.
+    pub sampled_until: Millis,
 }
 
 /// What the wire calls of one group have in common.
@@ -116,20 +125,20 @@ impl Rollup {
         }
     }
 
-    /// Adds what a shadow has not judged since a time.
-    pub fn add_unread(&self, newcomer: &Newcomer, since: Millis, Unread { keys, gaps }: &mut Unread) {
+    /// Adds what a shadow has not judged since a time. `may_see` says whether it may be sent a host's turns.
+    pub fn add_unread(&self, shadow: &str, may_see: impl Fn(Option<&str>) -> bool, since: Millis, unread: &mut Unread) {
         for (pair, replays, places) in self.pairs.iter().filter(|(pair, ..)| pair.skipped.is_none()) {
-            let replay = replays.iter().find(|replay| replay.shadow == newcomer.shadow);
-            let (turns, host) = (self.members(places, since), pair.host.as_deref());
+            let found = replays.iter().find(|replay| replay.shadow == shadow).map(|replay| &replay.assessment);
+            let (turns, is_allowed) = (self.members(places, since), may_see(pair.host.as_deref()));
             if pair.is_text_dropped && pair.calls.is_empty() {
-                let gap = match replay.map(|replay| replay.assessment.chance) {
-                    None if (newcomer.may_see)(host) => &mut gaps.unseen,
-                    Some(chance) if chance > 0.0 && chance < 1.0 => &mut gaps.sampled,
+                let gap = match found.map(|found| found.chance) {
+                    None if is_allowed => &mut unread.unseen_until,
+                    Some(Some(chance)) if chance > 0.0 && chance < 1.0 => &mut unread.sampled_until,
                     _ => continue,
                 };
                 *gap = turns.map(|turn| turn.at).fold(*gap, Millis::max);
-            } else if pair.has_text && (replay.is_some() || !pair.is_queued) && newcomer.wants(host, replay) {
-                keys.extend(turns.map(|turn| turn.key));
+            } else if pair.has_text && is_allowed && found.map_or(!pair.is_queued, |found| found.is_provisional) {
+                unread.keys.extend(turns.map(|turn| turn.key));
             }
         }
     }

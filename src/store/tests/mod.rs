@@ -238,7 +238,7 @@ async fn listed(store: &Store) -> Vec<(TurnRecord, CountedPair)> {
 /// Each pair as "server text verdict".
 async fn shown(store: &Store) -> Vec<String> {
     let line = |(turn, pair): (TurnRecord, CountedPair)| {
-        let verdict = pair.verdict.or(pair.detail.earlier_result.and_then(Result::ok));
+        let verdict = pair.clone().with_given_verdict(&turn).verdict;
         let status = verdict.map(|verdict| verdict.to_string()).or(pair.skipped.map(|skip| skip.to_string()));
         format!("{} {} {}", pair.server, turn.text().unwrap_or("-"), status.as_deref().unwrap_or("waiting"))
     };
