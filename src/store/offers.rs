@@ -10,7 +10,7 @@ use super::{Filter, ServerRecord, Store};
 use crate::routing::Millis;
 use crate::routing::assemble::fitting;
 use crate::routing::model::catalog::Catalog;
-use crate::routing::model::lists::{Lists, Sightings};
+use crate::routing::model::lists::{Lists, Sighting, Use};
 use crate::routing::model::records::Draft;
 
 /// Only this many of a server's catalogues are compared, those of its latest turns.
@@ -36,29 +36,23 @@ impl Store {
         let mut uses = if servers.iter().any(has_several) { self.uses(filter).await? } else { BTreeMap::new() };
         let mut lists = BTreeMap::new();
         for server in servers {
-            let mut sightings = match has_several(server) {
+            let (listings, uses) = match has_several(server) {
                 true => self.sightings(server.name.clone(), uses.remove(&server.name).unwrap_or_default()).await?,
-                false => Sightings::default(),
+                false => Default::default(),
             };
-            if let Some(latest) = &server.catalog {
-                sightings.add_listing(latest, server.catalog_at, None);
-            }
-            lists.insert(server.name.clone(), sightings.sorted());
+            let latest = server.catalog.clone().map(|catalog| (catalog, server.catalog_at));
+            lists.insert(server.name.clone(), Lists::of(listings, uses, latest));
         }
         Ok(lists)
     }
 
-    async fn sightings(&self, server: String, uses: Uses) -> Result<Sightings> {
+    async fn sightings(&self, server: String, uses: Uses) -> Result<(Vec<Sighting>, Vec<Use>)> {
         let mut uses = Vec::from_iter(uses);
         uses.sort_by_key(|(_, (_, (_, last)))| Reverse(*last));
         let rule = move |draft: &mut Draft| {
-            let mut sightings = fitting::sightings(draft, &server, usize::MAX);
-            for (hash, (turns, span)) in uses.iter().take(MOST_CATALOGS) {
-                if let Some(catalog) = draft.catalog(hash) {
-                    sightings.add_turns(&catalog, *turns, *span);
-                }
-            }
-            sightings
+            let listings = fitting::sightings(draft, &server, usize::MAX);
+            let latest = uses.iter().take(MOST_CATALOGS);
+            (listings, latest.filter_map(|(hash, (turns, span))| Some((draft.catalog(hash)?, *turns, *span))).collect())
         };
         self.read(rule).await
     }

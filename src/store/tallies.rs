@@ -8,14 +8,13 @@ use super::change::Change;
 use super::derived::Edit;
 use super::rows::row;
 use super::{Filter, Store};
-use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::source::Source;
 use crate::routing::stats::rates::Class;
 use crate::routing::stats::tally::{Amount, Series, Tally, is_local};
 use crate::routing::{HOUR, Millis};
 
-/// The column `kind`: a series, a class, and whether the turns had no chance of being sampled.
-type Kind = ((String, String, Source), (Option<Verdict>, bool, bool, Option<bool>), bool);
+/// The column `kind`: a series and a class.
+type Kind = ((String, String, Source), Class);
 
 /// What some edits add to each hour and kind: turns, their weight, and their weight in the correction rate.
 fn differences(edits: &[Edit]) -> BTreeMap<(i64, Kind), (i64, f64, f64)> {
@@ -24,8 +23,7 @@ fn differences(edits: &[Edit]) -> BTreeMap<(i64, Kind), (i64, f64, f64)> {
         let Some(turn) = turn.filter(|turn| turn.replays().next().is_some()) else { continue };
         for pair in turn.counted(&Filter::default()) {
             let (Some((class, amount)), Some(shadow)) = (pair.observation(), pair.shadow) else { continue };
-            let class = (class.verdict, class.is_called, class.is_watched, class.correction);
-            let kind = ((pair.server, shadow, pair.source), class, amount.weight <= 0.0);
+            let kind = ((pair.server, shadow, pair.source), class);
             let (turns, weight, correction_weight) = tallies.entry((turn.at / HOUR, kind)).or_default();
             *turns += i64::from(sign);
             *weight += f64::from(sign) * amount.weight;
@@ -61,9 +59,7 @@ impl Store {
         let sums = "SELECT kind, CAST(SUM(turns) AS BIGINT), SUM(weight), SUM(correction_weight) FROM tallies WHERE hour > $1 GROUP BY kind";
         let rows: Vec<(String, i64, f64, f64)> = sqlx::query_as(sums).bind(hour).fetch_all(&self.pool).await?;
         for (kind, turns, weight, correction_weight) in rows {
-            let ((server, shadow, source), (verdict, is_called, is_watched, correction), _): Kind =
-                serde_json::from_str(&kind)?;
-            let class = Class { verdict, is_called, is_watched, correction };
+            let ((server, shadow, source), class): Kind = serde_json::from_str(&kind)?;
             let tally = tallies.entry(Series { server, shadow, source }).or_default();
             tally.add(class, Amount { turns: turns.unsigned_abs(), weight, correction_weight });
         }

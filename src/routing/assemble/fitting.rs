@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::routing::model::catalog::Catalog;
-use crate::routing::model::lists::{Clues, Lists, Sightings};
+use crate::routing::model::lists::{Clues, Lists, Sighting};
 use crate::routing::model::records::connection::{ConnectionRecord, MOST_LISTERS};
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{Draft, Lookup, Scan, TurnRecord};
@@ -20,7 +20,7 @@ pub(super) fn listers(draft: &mut Draft, server: &str) -> Vec<Arc<ConnectionReco
 }
 
 /// What the server's latest connections have listed, as far as that is one of their latest `most` catalogues.
-pub fn sightings(draft: &mut Draft, server: &str, most: usize) -> Sightings {
+pub fn sightings(draft: &mut Draft, server: &str, most: usize) -> Vec<Sighting> {
     let mut connections = listers(draft, server);
     connections.sort_by_key(|connection| Reverse(connection.opened_at));
     let (mut listings, mut hashes) = (Vec::new(), BTreeSet::new());
@@ -34,7 +34,7 @@ pub fn sightings(draft: &mut Draft, server: &str, most: usize) -> Sightings {
             }
         }
     }
-    Sightings::of(listings)
+    listings
 }
 
 /// The lists of the server's latest connections.
@@ -42,11 +42,9 @@ pub(super) fn lists(draft: &mut Draft, server: &str) -> Arc<Lists> {
     if let Some(lists) = draft.lists.get(server) {
         return lists.clone();
     }
-    let (latest, mut sightings) = (draft.server(server), sightings(draft, server, MOST_CATALOGS));
-    if let Some(catalog) = latest.catalog.and_then(|hash| draft.catalog(&hash)) {
-        sightings.add_listing(&catalog, latest.catalog_at, None);
-    }
-    let lists = Arc::new(sightings.sorted());
+    let (latest, listings) = (draft.server(server), sightings(draft, server, MOST_CATALOGS));
+    let catalog = latest.catalog.and_then(|hash| draft.catalog(&hash));
+    let lists = Arc::new(Lists::of(listings, Vec::new(), catalog.map(|catalog| (catalog, latest.catalog_at))));
     draft.lists.insert(server.into(), lists.clone());
     lists
 }

@@ -148,7 +148,7 @@ impl From<Listing> for Catalog {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Catalog {
     hash: String,
     tools: Vec<Tool>,

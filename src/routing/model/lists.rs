@@ -13,7 +13,7 @@ use crate::routing::{DAY, Millis};
 const DISUSE: Millis = 3 * DAY;
 
 /// All the catalogues that have one wording.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct List {
     /// The one that was listed last.
     catalog: Arc<Catalog>,
@@ -24,6 +24,7 @@ struct List {
     turns: u64,
     /// The times of its first turn and of its last.
     in_use: Option<(Millis, Millis)>,
+    hashes: Vec<String>,
 }
 
 impl List {
@@ -87,89 +88,20 @@ pub fn are_related(one: &Catalog, other: &Catalog) -> bool {
     2 * same_texts.count() >= sizes.0.min(sizes.1) || 2 * same_names > sizes.0.max(sizes.1)
 }
 
-/// What is known of one server's lists. An empty list is none: a gateway gives one while it starts.
-#[derive(Debug, Default)]
-pub struct Sightings {
-    lists: Vec<List>,
-    restless: Restless,
-    /// For each catalogue's hash, that of its wording, and for each wording, the place of its list.
-    wordings: HashMap<String, String>,
-    places: HashMap<String, usize>,
-}
-
 /// A catalogue, when it was listed, and on which connection.
 pub type Sighting = (Arc<Catalog>, Millis, Arc<ConnectionRecord>);
+/// A catalogue, how many turns had it, and the times of the first and the last.
+pub type Use = (Arc<Catalog>, u64, (Millis, Millis));
 
-impl Sightings {
-    /// Begins with some listings, and learns from them which sentences are restless.
-    pub fn of(mut listings: Vec<Sighting>) -> Self {
-        listings.retain(|(catalog, ..)| !catalog.tools().is_empty());
-        listings.sort_by_key(|(_, at, _)| *at);
-        let (mut latest, mut restarts) = (HashMap::new(), Vec::new());
-        for (catalog, _, connection) in &listings {
-            if let Some(earlier) = latest.insert((HOST(connection), FOLDER(connection)), &**catalog) {
-                restarts.push((earlier, &**catalog));
-            }
+/// The sentences that differ from one start to the next. `listings` are in order of time.
+fn restless_in(listings: &[Sighting]) -> Restless {
+    let (mut latest, mut restarts) = (HashMap::new(), Vec::new());
+    for (catalog, _, connection) in listings {
+        if let Some(earlier) = latest.insert((HOST(connection), FOLDER(connection)), &**catalog) {
+            restarts.push((earlier, &**catalog));
         }
-        let mut sightings = Self { restless: Restless::among(&restarts), ..Self::default() };
-        for (catalog, at, connection) in listings {
-            sightings.add_listing(&catalog, at, Some(connection));
-        }
-        sightings
     }
-
-    fn list(&mut self, catalog: &Arc<Catalog>) -> Option<&mut List> {
-        if catalog.tools().is_empty() {
-            return None;
-        }
-        let wording = self.wordings.entry(catalog.hash().into()).or_insert_with(|| {
-            let calm = self.restless.left_out_of(catalog);
-            let wording = calm.wording_hash().to_owned();
-            self.places.entry(wording.clone()).or_insert_with(|| {
-                let (listed_at, connections) = Default::default();
-                self.lists.push(List {
-                    catalog: catalog.clone(),
-                    calm,
-                    listed_at,
-                    connections,
-                    turns: 0,
-                    in_use: None,
-                });
-                self.lists.len() - 1
-            });
-            wording
-        });
-        Some(&mut self.lists[self.places[wording]])
-    }
-
-    pub fn add_listing(&mut self, catalog: &Arc<Catalog>, at: Millis, connection: Option<Arc<ConnectionRecord>>) {
-        let Some(list) = self.list(catalog) else { return };
-        if list.listed_at.last().is_none_or(|&last| at >= last) {
-            list.catalog = catalog.clone();
-        }
-        list.listed_at.insert(at);
-        list.connections.extend(connection);
-    }
-
-    pub fn add_turns(&mut self, catalog: &Arc<Catalog>, turns: u64, (first, last): (Millis, Millis)) {
-        let Some(list) = self.list(catalog) else { return };
-        list.turns += turns;
-        list.in_use = Some(list.in_use.map_or((first, last), |known| (known.0.min(first), known.1.max(last))));
-    }
-
-    pub fn sorted(self) -> Lists {
-        let Self { mut lists, restless, wordings, .. } = self;
-        lists.sort_by_key(List::last_listed);
-        let by_wording: HashMap<_, _> = lists.iter().map(|list| list.calm.wording_hash()).zip(0..).collect();
-        let places = wordings.into_iter().map(|(hash, wording)| (hash, by_wording[wording.as_str()])).collect();
-        let mut successors: Vec<usize> = (0..lists.len()).collect();
-        for place in (0..lists.len()).rev() {
-            if let Some(newer) = (place + 1..lists.len()).find(|&newer| lists[place].is_replaced_by(&lists[newer])) {
-                successors[place] = successors[newer];
-            }
-        }
-        Lists { lists, successors, places, restless }
-    }
+    Restless::among(&restarts)
 }
 
 /// What a turn shows of the list that its host had, where no connection says so.
@@ -193,6 +125,58 @@ pub struct Lists {
 }
 
 impl Lists {
+    /// `latest` is the server's latest catalogue with its time. An empty list is none: a gateway gives one while it starts.
+    pub fn of(mut listings: Vec<Sighting>, uses: Vec<Use>, latest: Option<(Arc<Catalog>, Millis)>) -> Self {
+        listings.retain(|(catalog, ..)| !catalog.tools().is_empty());
+        listings.sort_by_key(|(_, at, _)| *at);
+        let mut all = Self { restless: restless_in(&listings), ..Self::default() };
+        for (catalog, at, connection) in listings {
+            all.add_listing(catalog, at, Some(connection));
+        }
+        for (catalog, turns, (first, last)) in uses {
+            let Some(list) = all.list(&catalog) else { continue };
+            list.turns += turns;
+            list.in_use = Some(list.in_use.map_or((first, last), |known| (known.0.min(first), known.1.max(last))));
+        }
+        if let Some((catalog, at)) = latest {
+            all.add_listing(catalog, at, None);
+        }
+        all.lists.sort_by_key(List::last_listed);
+        all.successors = (0..all.lists.len()).collect();
+        for (place, list) in all.lists.iter().enumerate().rev() {
+            all.places.extend(list.hashes.iter().map(|hash| (hash.clone(), place)));
+            if let Some(newer) = (place + 1..all.lists.len()).find(|&newer| list.is_replaced_by(&all.lists[newer])) {
+                all.successors[place] = all.successors[newer];
+            }
+        }
+        all
+    }
+
+    fn list(&mut self, catalog: &Arc<Catalog>) -> Option<&mut List> {
+        if catalog.tools().is_empty() {
+            return None;
+        }
+        let place = *self.places.entry(catalog.hash().into()).or_insert_with(|| {
+            let calm = self.restless.left_out_of(catalog);
+            let place = self.lists.iter().position(|list| list.calm.has_same_wording(&calm)).unwrap_or_else(|| {
+                self.lists.push(List { catalog: catalog.clone(), calm, ..List::default() });
+                self.lists.len() - 1
+            });
+            self.lists[place].hashes.push(catalog.hash().into());
+            place
+        });
+        Some(&mut self.lists[place])
+    }
+
+    fn add_listing(&mut self, catalog: Arc<Catalog>, at: Millis, connection: Option<Arc<ConnectionRecord>>) {
+        let Some(list) = self.list(&catalog) else { return };
+        if list.listed_at.last().is_none_or(|&last| at >= last) {
+            list.catalog = catalog;
+        }
+        list.listed_at.insert(at);
+        list.connections.extend(connection);
+    }
+
     pub fn has_wording_of(&self, catalog: &Arc<Catalog>) -> bool {
         let calm = self.restless.left_out_of(catalog);
         self.lists.iter().any(|list| list.calm.has_same_wording(&calm))
@@ -286,14 +270,14 @@ mod tests {
 
     /// Each start is a list, with its host after an `@`.
     fn lists(starts: &[&str], pause: Millis) -> Lists {
-        let mut sightings = Sightings::default();
+        let mut listings = Vec::new();
         for (number, start) in (0..).zip(starts) {
             let (tools, host) =
                 start.split_once('@').map_or((*start, None), |(tools, host)| (tools, Some(host.into())));
             let connection = ConnectionRecord { host, closed_at: Some(-1), ..ConnectionRecord::default() };
-            sightings.add_listing(&catalog(tools), number * pause, Some(connection.into()));
+            listings.push((catalog(tools), number * pause, connection.into()));
         }
-        sightings.sorted()
+        Lists::of(listings, Vec::new(), None)
     }
 
     fn current(starts: &[&str], pause: Millis) -> Vec<String> {

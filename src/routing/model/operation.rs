@@ -203,7 +203,8 @@ impl Tool {
 }
 
 /// Whose argument a value is: the called tool's, or that of the tool to which a dispatcher forwards it.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Level {
     Own,
     Forwarded,
@@ -224,17 +225,9 @@ stored! {
     }
 }
 
-fn hash(key: &ArgumentKey, level: Level, argument: &str, value: &str) -> String {
-    let level = match level {
-        Level::Own => "own",
-        Level::Forwarded => "forwarded",
-    };
-    key.hash(&[level, argument, value])
-}
-
 impl Chosen {
     pub fn add(&mut self, key: &ArgumentKey, level: Level, argument: &str, value: &str) {
-        self.hashes.push(hash(key, level, argument, value));
+        self.hashes.push(key.hash(&[level.into(), argument, value]));
     }
 
     pub fn is_pending(&self) -> bool {
@@ -253,8 +246,8 @@ impl Chosen {
     pub fn resolve(&mut self, key: &ArgumentKey, catalog: &Catalog, called: &str) {
         let Some(mut tool) = catalog.tool(called).filter(|_| self.is_pending()) else { return };
         let hashes = std::mem::take(&mut self.hashes);
-        let holds = |level, argument: &str, value: &str| {
-            [argument, ANY_ARGUMENT].iter().any(|argument| hashes.contains(&hash(key, level, argument, value)))
+        let holds = |level: Level, argument: &str, value: &str| {
+            [argument, ANY_ARGUMENT].iter().any(|argument| hashes.contains(&key.hash(&[level.into(), argument, value])))
         };
         let mut level = Level::Own;
         if let Some((argument, _)) = tool.dispatch_argument() {

@@ -168,13 +168,7 @@ pub fn is_control(character: char) -> bool {
 
 /// One line of at most `width` characters that cannot steer a terminal.
 pub fn printable(text: &str, width: usize) -> String {
-    let line: String = text
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ")
-        .chars()
-        .map(|character| if is_control(character) { '\u{fffd}' } else { character })
-        .collect();
+    let line = spaced(text).replace(is_control, "\u{fffd}");
     if head(&line, width).len() == line.len() { line } else { format!("{}…", head(&line, width - 1)) }
 }
 

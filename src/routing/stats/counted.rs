@@ -152,7 +152,8 @@ impl CountedPair {
     pub fn observation(&self) -> Option<(Class, Amount)> {
         let class = Class {
             verdict: self.verdict,
-            is_called: !self.calls.is_empty(),
+            route: self.route.unwrap_or(Route::None),
+            is_blind_spot: self.chance == Some(0.0),
             is_watched: self.is_watched && !self.detail.lacks_silent_turns,
             correction: (self.correction_weight > 0.0).then_some(self.is_corrected),
         };

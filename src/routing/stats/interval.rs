@@ -14,26 +14,25 @@ const UNSEEN_CORRELATION: f64 = 0.6;
 /// With no more turns than this in the part, the normal curve puts the lower bound too high.
 const FEW: f64 = 3.0;
 
-#[derive(Debug, Default)]
 pub struct Sample {
-    /// Each session's sums, at its number. A session with no turn in this rate has none.
-    sessions: Vec<Cluster>,
-    squared_weights: Cluster,
+    /// Each session's sums. A session with no turn in this rate does not count.
+    pub sessions: Vec<Cluster>,
+    pub squared_weights: Cluster,
 }
 
 /// Sums over the turns that are in the rate's part, and over the others.
 #[derive(Debug, Default, Clone, Copy)]
-struct Cluster {
+pub struct Cluster {
     part: f64,
     rest: f64,
 }
 
 impl Cluster {
-    fn add(&mut self, value: f64, is_part: bool) {
+    pub fn add(&mut self, value: f64, is_part: bool) {
         *(if is_part { &mut self.part } else { &mut self.rest }) += value;
     }
 
-    fn merge(&mut self, other: &Self) {
+    pub fn merge(&mut self, other: &Self) {
         (self.part, self.rest) = (self.part + other.part, self.rest + other.rest);
     }
 
@@ -43,25 +42,6 @@ impl Cluster {
 }
 
 impl Sample {
-    /// Adds some turns of one weight. The caller numbers the sessions from 0.
-    pub fn add(&mut self, session: usize, turns: usize, weight: f64, is_part: bool) {
-        self.session(session).add(turns as f64 * weight, is_part);
-        self.squared_weights.add(turns as f64 * weight * weight, is_part);
-    }
-
-    /// `sessions` gives this sample's number for each of the other's.
-    pub fn merge(&mut self, other: &Self, sessions: &[usize]) {
-        for (cluster, &session) in other.sessions.iter().zip(sessions) {
-            self.session(session).merge(cluster);
-        }
-        self.squared_weights.merge(&other.squared_weights);
-    }
-
-    fn session(&mut self, number: usize) -> &mut Cluster {
-        self.sessions.resize(self.sessions.len().max(number + 1), Cluster::default());
-        &mut self.sessions[number]
-    }
-
     fn sum(&self, term: impl Fn(&Cluster) -> f64) -> f64 {
         self.sessions.iter().filter(|cluster| cluster.whole() > 0.0).map(term).sum()
     }
@@ -145,11 +125,13 @@ mod tests {
     use super::*;
 
     fn interval(turns: impl Iterator<Item = (Option<usize>, f64, bool)>) -> (f64, f64) {
-        let (mut sample, mut heaviest) = (Sample::default(), 1.0);
-        turns.enumerate().for_each(|(place, (session, weight, counts))| {
+        let mut sample = Sample { sessions: vec![Cluster::default(); 2000], squared_weights: Cluster::default() };
+        let mut heaviest = 1.0;
+        for (place, (session, weight, counts)) in turns.enumerate() {
             heaviest = weight.max(heaviest);
-            sample.add(session.unwrap_or(1000 + place), 1, weight, counts)
-        });
+            sample.sessions[session.unwrap_or(1000 + place)].add(weight, counts);
+            sample.squared_weights.add(weight * weight, counts);
+        }
         sample.interval(heaviest).unwrap()
     }
 
@@ -170,8 +152,8 @@ mod tests {
     fn a_thinly_sampled_part_is_as_unsure_as_its_few_turns() {
         let (low, high) = interval((0..910).map(|n| (Some(n), if n < 10 { 10.0 } else { 1.0 }, n < 10)));
         assert!((0.05..0.06).contains(&low) && (0.16..0.18).contains(&high), "{low} {high}");
-        let mut none_seen = Sample::default();
-        (0..900).for_each(|session| none_seen.add(session, 1, 1.0, false));
+        let rest = |rest| Cluster { part: 0.0, rest };
+        let none_seen = Sample { sessions: vec![rest(1.0); 900], squared_weights: rest(900.0) };
         assert!(none_seen.interval(10.0).unwrap().1 > 0.035);
     }
 

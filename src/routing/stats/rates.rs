@@ -121,7 +121,7 @@ impl Rate {
                 metric: "unsure_ratio",
                 help: "Of the scored and unsure turns that called the server, the share that is unsure.",
                 part: |turn| turn.is(&[Unsure]),
-                whole: |turn| turn.is_scored() || (turn.is_called && turn.is(&[Unsure])),
+                whole: |turn| turn.is_scored() || (turn.route == Route::Called && turn.is(&[Unsure])),
                 is_in_trials: false,
                 ..USUAL
             },
@@ -145,10 +145,12 @@ impl Rate {
 }
 
 /// Turns of one class count alike in every rate.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct Class {
     pub verdict: Option<Verdict>,
-    pub is_called: bool,
+    pub route: Route,
+    /// Whether they had no chance of being sampled.
+    pub is_blind_spot: bool,
     /// Whether a turn without a call would have been seen in their place.
     pub is_watched: bool,
     /// Whether the user corrected them, if they count in the correction rate.

@@ -109,7 +109,7 @@ impl Dice {
 
 fn class((verdict, route, is_corrected, _): Kind) -> Class {
     let correction = (verdict != AgreeNone).then_some(is_corrected);
-    Class { verdict: Some(verdict), is_called: route == Route::Called, is_watched: true, correction }
+    Class { verdict: Some(verdict), route, is_blind_spot: false, is_watched: true, correction }
 }
 
 impl Scenario {
@@ -138,7 +138,7 @@ impl Scenario {
                     correction: whole.correction.filter(|_| correction_weight > 0.0),
                     ..whole
                 };
-                evidence.add(&[session], route, seen, Amount::of_one(chance, correction_weight));
+                evidence.add(&[session], seen, Amount::of_one(chance, correction_weight));
             }
         }
         evidence

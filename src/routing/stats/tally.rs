@@ -6,6 +6,7 @@ use super::rates::{Class, Rate};
 use crate::routing::judge::verdict::Verdict::{self, Unsure};
 use crate::routing::model::local::Local;
 use crate::routing::model::source::Source;
+use crate::routing::model::turn::Route;
 
 /// A server that the host has not been seen to call needs this many turns before it is said to be passed over.
 const FEWEST_WITHOUT_A_CALL: u64 = 3;
@@ -61,19 +62,16 @@ impl Amount {
 #[derive(Debug, Clone, Default)]
 pub struct Tally {
     classes: BTreeMap<Class, Amount>,
-    has_blind_spot: bool,
     /// Whether the shadow can only rank tools.
     pub is_local: bool,
 }
 
 impl Tally {
     pub fn add(&mut self, class: Class, amount: Amount) {
-        self.has_blind_spot |= amount.weight <= 0.0;
         self.classes.entry(class).or_default().add(amount);
     }
 
     pub fn merge(&mut self, other: &Self) {
-        self.has_blind_spot |= other.has_blind_spot;
         self.is_local |= other.is_local;
         other.classes.iter().for_each(|(&class, &amount)| self.add(class, amount));
     }
@@ -90,17 +88,21 @@ impl Tally {
         self.fraction(Rate::Disagreement).1
     }
 
+    fn sum(&self, is_wanted: impl Fn(Class) -> bool) -> Amount {
+        let mut sum = Amount::default();
+        self.classes.iter().filter(|(class, _)| is_wanted(**class)).for_each(|(_, &amount)| sum.add(amount));
+        sum
+    }
+
     /// The amounts in a rate's part and in its whole.
     fn terms(&self, rate: Rate) -> [Amount; 2] {
-        let [mut part, mut whole] = [Amount::default(); 2];
-        for (&class, &amount) in &self.classes {
-            let Some(is_part) = rate.counts(class) else { continue };
-            whole.add(amount);
-            if is_part {
-                part.add(amount);
-            }
-        }
-        [part, whole]
+        [self.sum(|class| rate.counts(class) == Some(true)), self.sum(|class| rate.counts(class).is_some())]
+    }
+
+    /// The weight that one more turn in the rate's part would be expected to have, sampled or not.
+    pub fn weight_of_part(&self, rate: Rate) -> f64 {
+        let Amount { turns, weight, .. } = self.sum(|class| class.route == rate.definition().route_of_part);
+        (weight / turns.max(1) as f64).max(1.0)
     }
 
     /// The plain counts of a rate's part and whole.
@@ -118,10 +120,11 @@ impl Tally {
         let terms = self.terms(rate);
         let ([part, whole], turns) = (terms.map(|amount| amount.weight_in(rate)), terms[1].turns);
         // These rates set turns with a call against turns without. No weight makes up for a kind that had no chance.
-        let is_blind = self.has_blind_spot && (rate.needs_silent_turns() || rate.definition().needs_next_turn);
+        let is_blind = self.classes.keys().any(|class| class.is_blind_spot)
+            && (rate.needs_silent_turns() || rate.definition().needs_next_turn);
         let is_too_thin = rate.needs_silent_turns()
             && turns < FEWEST_WITHOUT_A_CALL
-            && !self.classes.keys().any(|&class| class.is_called && rate.counts(class).is_some());
+            && !self.classes.keys().any(|&class| class.route == Route::Called && rate.counts(class).is_some());
         let unsure = 1.0 - self.share_read();
         let is_unread = rate != Rate::Unsure
             && (unsure > MOST_UNSURE + 1e-9 || (unsure > 0.5 && part == 0.0 && turns < FEWEST_FOR_ZERO));
@@ -131,13 +134,9 @@ impl Tally {
 
     /// The share of the turns that called the server of which the shadow was not unsure. It is 1 if there are none.
     pub fn share_read(&self) -> f64 {
-        let (mut read, mut all) = (0.0, 0.0);
-        for (class, amount) in self.classes.iter().filter(|(class, _)| class.is_called && class.verdict.is_some()) {
-            all += amount.weight;
-            if class.verdict != Some(Unsure) {
-                read += amount.weight;
-            }
-        }
+        let is_judged = |class: Class| class.route == Route::Called && class.verdict.is_some();
+        let all = self.sum(is_judged).weight;
+        let read = self.sum(|class| is_judged(class) && class.verdict != Some(Unsure)).weight;
         if all > 0.0 { read / all } else { 1.0 }
     }
 }
@@ -152,8 +151,8 @@ mod tests {
     const SCORED: &[Verdict] = &[Agree, Detour, Disagree, Incomplete, Deferred, Unclaimed];
 
     fn class(verdict: Verdict) -> Class {
-        let is_called = ![Missed, Bypassed, AgreeNone].contains(&verdict);
-        Class { verdict: Some(verdict), is_called, is_watched: true, correction: None }
+        let route = if [Missed, Bypassed, AgreeNone].contains(&verdict) { Route::None } else { Route::Called };
+        Class { verdict: Some(verdict), route, is_blind_spot: false, is_watched: true, correction: None }
     }
 
     fn tally(rows: &[(Verdict, f64, u64)]) -> Tally {
@@ -170,7 +169,7 @@ mod tests {
         let others = [(Missed, 6), (Bypassed, 9), (Unsure, 5), (Waited, 50), (Supporting, 70)];
         let rows: Vec<_> = scored.iter().chain(&others).map(|&(verdict, count)| (verdict, 1.0, count)).collect();
         let mut tally = tally(&rows);
-        tally.add(Class { is_called: false, ..class(Unsure) }, Amount::of_one(1.0, 0.0));
+        tally.add(Class { route: Route::None, ..class(Unsure) }, Amount::of_one(1.0, 0.0));
         for (is_corrected, weight) in [(true, 1.0), (false, 3.0)] {
             tally.add(
                 Class { verdict: None, correction: Some(is_corrected), ..class(Agree) },
@@ -196,7 +195,7 @@ mod tests {
         assert_eq!(agreed.ratio(Rate::Bypass), None);
         agreed.add(class(Agree), Amount::of_one(1.0, 0.0));
         assert_eq!(agreed.ratio(Rate::Bypass), Some(0.0));
-        agreed.add(Class { verdict: None, ..class(Missed) }, Amount::of_one(0.0, 0.0));
+        agreed.add(Class { verdict: None, is_blind_spot: true, ..class(Missed) }, Amount::of_one(0.0, 0.0));
         assert_eq!([Rate::HostToNone, Rate::Bypass].map(|rate| agreed.ratio(rate)), [None; 2]);
     }
 

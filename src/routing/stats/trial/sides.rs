@@ -57,7 +57,7 @@ impl Side {
             }
         }
         if is_in_reach {
-            self.called.add(unit, amount.weight, class.is_called);
+            self.called.add(unit, amount.weight, !pair.calls.is_empty());
             self.rightly_called.add(unit, amount.weight, class.verdict == Some(Verdict::Agree));
             self.needlessly_called.add(unit, amount.weight, class.verdict == Some(Verdict::Unclaimed));
         }
