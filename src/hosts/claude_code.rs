@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::limits::{self, Limit};
-use super::payload::{Dialect, Likeness};
+use super::payload::Likeness;
 use super::places::{Places, children};
 use super::{ConfigFile, Hooks, Host, PluginServer, Reason, Sight, cleaned, settings};
 use crate::routing::model::hiding::Hiding;
@@ -48,13 +48,10 @@ pub static HOST: Host = Host {
         switched_off,
         ..Hooks::new(|places| folder(places).join("settings.json"), EVENTS)
     }),
-    dialect: Dialect {
-        likeness: |payload| payload.has("prompt_id").then_some(Likeness::Likely),
-        is_borrowed: true,
-        hidden_now: |_, _| {
-            lineage::ancestors().into_iter().flat_map(|pid| hidden_by_flag(&command_line::of(pid))).collect()
-        },
-        ..Dialect::COMMON
+    likeness: |payload| payload.has("prompt_id").then_some(Likeness::Likely),
+    is_borrowed: true,
+    hidden_now: |_, _| {
+        lineage::ancestors().into_iter().flat_map(|pid| hidden_by_flag(&command_line::of(pid))).collect()
     },
     history: Some(&super::transcripts::claude_code::HISTORY),
     after_init: "Restart Claude Code.",

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::limits::Limit;
-use super::payload::{Dialect, Likeness};
+use super::payload::Likeness;
 use super::places::Places;
 use super::{ConfigFile, Hooks, Host, Reason, Sight, cleaned, settings};
 use crate::routing::assemble::matching::without_hash;
@@ -40,12 +40,9 @@ pub static HOST: Host = Host {
     // An administrator's list of servers gives each one's command or address.
     lists_commands: |places| settings::read(&managed(places).join("requirements.toml"))["mcp_servers"].is_object(),
     hooks: Some(Hooks { switched_off, ..Hooks::new(|places| folder(places).join("hooks.json"), EVENTS) }),
-    dialect: Dialect {
-        likeness: |payload| payload.has("turn_id").then_some(Likeness::Likely),
-        unhooked_calls: super::transcripts::codex::hosted_calls,
-        configured,
-        ..Dialect::COMMON
-    },
+    likeness: |payload| payload.has("turn_id").then_some(Likeness::Likely),
+    unhooked_calls: super::transcripts::codex::hosted_calls,
+    configured,
     history: Some(&super::transcripts::codex::HISTORY),
     after_init: "Restart Codex, type /hooks and trust routewatch's hooks. Codex skips them until you do.",
     ..Host::COMMON

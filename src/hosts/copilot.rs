@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::payload::{Dialect, Likeness, Payload};
+use super::payload::{Likeness, Payload};
 use super::places::Places;
 use super::{ConfigFile, Hooks, Host, limits, settings};
 use crate::routing::model::records::{HostTraits, ToolCache};
@@ -24,15 +24,12 @@ pub static HOST: Host = Host {
     hidden: |places| settings::hidden_in(&configs(places)[..1], None, Some("tools")),
     configs,
     hooks: Some(HOOKS),
-    dialect: Dialect {
-        likeness,
-        is_borrowed: true,
-        prompts_subagents: true,
-        amend_call: |payload, call| {
-            call.is_mcp |= call.name.contains('-');
-            call.stamp = Some(short_hash(payload.raw));
-        },
-        ..Dialect::COMMON
+    likeness,
+    is_borrowed: true,
+    prompts_subagents: true,
+    amend_call: |payload, call| {
+        call.is_mcp |= call.name.contains('-');
+        call.stamp = Some(short_hash(payload.raw));
     },
     history: Some(&super::transcripts::copilot::HISTORY),
     after_init: "Restart Copilot CLI.",

@@ -1,6 +1,6 @@
 //! Cursor. Its hooks name a tool and its server apart.
 
-use super::payload::{Dialect, Kind, Likeness, Payload, ToldCall};
+use super::payload::{Kind, Likeness, Payload, ToldCall};
 use super::places::Places;
 use super::{ConfigFile, Hooks, Host, Sight, editor_state, settings};
 use crate::json::Node;
@@ -31,22 +31,17 @@ pub static HOST: Host = Host {
         may_get_here_document: true,
         ..Hooks::new(|places| places.home.join(".cursor").join("hooks.json"), EVENTS)
     }),
-    dialect: Dialect {
-        likeness: |payload| {
-            (payload.has("cursor_version") || payload.has("conversation_id")).then_some(Likeness::Certain)
-        },
-        own_events: &[
-            ("beforesubmitprompt", Kind::Prompt),
-            ("beforemcpexecution", Kind::Call(HostCall::BEFORE_MCP)),
-            ("aftermcpexecution", Kind::Call(HostCall::AFTER_MCP)),
-        ],
-        turn_keys: &["generation_id"],
-        configured,
-        hidden_now,
-        neutral_reply,
-        amend_call,
-        ..Dialect::COMMON
-    },
+    likeness: |payload| (payload.has("cursor_version") || payload.has("conversation_id")).then_some(Likeness::Certain),
+    own_events: &[
+        ("beforesubmitprompt", Kind::Prompt),
+        ("beforemcpexecution", Kind::Call(HostCall::BEFORE_MCP)),
+        ("aftermcpexecution", Kind::Call(HostCall::AFTER_MCP)),
+    ],
+    turn_keys: &["generation_id"],
+    configured,
+    hidden_now,
+    neutral_reply,
+    amend_call,
     after_init: "Restart Cursor.",
     ..Host::COMMON
 };

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::payload::{Dialect, Kind, Likeness, Payload, ToldCall};
+use super::payload::{Kind, Likeness, Payload, ToldCall};
 use super::places::Places;
 use super::{ConfigFile, Hooks, Host, Reason, cleaned, limits, settings};
 use crate::routing::model::hiding::Hiding;
@@ -35,14 +35,11 @@ pub static HOST: Host = Host {
         switched_off,
         ..Hooks::new(|places| folder(places).join("settings.json"), &["BeforeAgent", "BeforeTool", "AfterAgent"])
     }),
-    dialect: Dialect {
-        likeness: |payload| EVENTS.iter().any(|(name, _)| *name == payload.event).then_some(Likeness::Certain),
-        own_events: EVENTS,
-        reply_key: "prompt_response",
-        neutral_reply: |_| "{}\n",
-        amend_call,
-        ..Dialect::COMMON
-    },
+    likeness: |payload| EVENTS.iter().any(|(name, _)| *name == payload.event).then_some(Likeness::Certain),
+    own_events: EVENTS,
+    reply_key: "prompt_response",
+    neutral_reply: |_| "{}\n",
+    amend_call,
     history: Some(&super::transcripts::gemini::HISTORY),
     after_init: "Restart Gemini CLI. It starts servers only in a folder that you trust.",
     ..Host::COMMON

@@ -23,13 +23,14 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use self::limits::Limit;
-use self::payload::Dialect;
+use self::payload::{Kind, Likeness, Payload, ToldCall};
 use self::places::Places;
 use crate::config::Privacy;
 use crate::routing::model::hiding::Hiding;
+use crate::routing::model::hook::HostCall;
 use crate::routing::model::records::HostTraits;
 use crate::routing::model::text::bounded_name;
-use crate::routing::short_hash;
+use crate::routing::{Millis, short_hash};
 
 pub static ALL: &[&Host] = &[
     &claude_desktop::HOST,
@@ -72,7 +73,25 @@ pub struct Host {
     /// The servers that are in no config and cannot be listed from here.
     pub unwatched: fn(&Places) -> Vec<(String, Reason)>,
     pub hooks: Option<Hooks>,
-    dialect: Dialect,
+    /// How surely a hook's payload is this host's.
+    likeness: fn(&Payload) -> Option<Likeness>,
+    /// Whether other hosts run this host's hook file too.
+    is_borrowed: bool,
+    /// Where processes do not tell projects apart, this reads the names of the servers that one of them has, if it can.
+    configured: fn(&Places) -> Option<Vec<String>>,
+    /// Reads which tools are hidden for one prompt in ways that no file of settings shows.
+    hidden_now: fn(&Payload, &Places) -> Vec<Hiding>,
+    /// Reads a stopping turn's calls that fire no hook from the transcript at a path.
+    unhooked_calls: fn(&Path) -> Vec<(Millis, HostCall)>,
+    own_events: &'static [(&'static str, Kind)],
+    /// The keys that may hold the turn's id, and the key of the host's reply in a stop.
+    turn_keys: &'static [&'static str],
+    reply_key: &'static str,
+    /// Whether a subagent's instructions come as if the user had typed them.
+    prompts_subagents: bool,
+    /// What to print so that nothing changes.
+    neutral_reply: fn(&Payload) -> &'static str,
+    amend_call: for<'a> fn(&Payload<'a>, &mut ToldCall<'a>),
     pub history: Option<&'static transcripts::History>,
     /// What the user must do before `init` writes, and after.
     pub before_init: Option<&'static str>,
@@ -99,7 +118,18 @@ impl Host {
         plugin_servers: |_| Vec::new(),
         unwatched: |_| Vec::new(),
         hooks: None,
-        dialect: Dialect::COMMON,
+        likeness: |_| None,
+        is_borrowed: false,
+        configured: |_| None,
+        hidden_now: |_, _| Vec::new(),
+        unhooked_calls: |_| Vec::new(),
+        own_events: &[],
+        turn_keys: &["prompt_id", "turn_id"],
+        reply_key: "last_assistant_message",
+        prompts_subagents: false,
+        // Some hosts would hand any text to the model.
+        neutral_reply: |_| "",
+        amend_call: |_, _| {},
         history: None,
         before_init: None,
         after_init: "",
@@ -133,7 +163,7 @@ impl Host {
     pub fn configured_in(&self, projects: &[PathBuf], privacy: &Privacy) -> Option<Vec<String>> {
         let mut hashes = Vec::new();
         for project in projects {
-            let names = (self.dialect.configured)(&places_in(Some(project.clone()))?)?;
+            let names = (self.configured)(&places_in(Some(project.clone()))?)?;
             hashes.extend(names.iter().filter(|name| !privacy.excludes_server(name)).map(short_hash));
             hashes.push(crate::system::path_hash(project));
         }

@@ -1,9 +1,8 @@
 //! What hosts send to a hook. The payload names its host, since several also run Claude Code's hook file.
 
 use std::borrow::Cow;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::places::Places;
 use super::prompt::users_words;
 use super::{Host, arguments};
 use crate::config::Privacy;
@@ -52,46 +51,6 @@ const COMMON_EVENTS: &[(&str, Kind)] = &[
     ("sessionend", Kind::Abort),
 ];
 
-/// Where one host's payloads differ from the common form.
-#[derive(Debug)]
-pub struct Dialect {
-    pub likeness: fn(&Payload) -> Option<Likeness>,
-    /// Whether other hosts run this host's hook file too.
-    pub is_borrowed: bool,
-    /// Where processes do not tell projects apart, this reads the names of the servers that one of them has, if it can.
-    pub configured: fn(&Places) -> Option<Vec<String>>,
-    /// Reads which tools are hidden for one prompt in ways that no file of settings shows.
-    pub hidden_now: fn(&Payload, &Places) -> Vec<Hiding>,
-    /// Reads a stopping turn's calls that fire no hook from the transcript at a path.
-    pub unhooked_calls: fn(&Path) -> Vec<(Millis, HostCall)>,
-    pub own_events: &'static [(&'static str, Kind)],
-    /// The keys that may hold the turn's id, and the key of the host's reply in a stop.
-    pub turn_keys: &'static [&'static str],
-    pub reply_key: &'static str,
-    /// Whether a subagent's instructions come as if the user had typed them.
-    pub prompts_subagents: bool,
-    /// What to print so that nothing changes.
-    pub neutral_reply: fn(&Payload) -> &'static str,
-    pub amend_call: for<'a> fn(&Payload<'a>, &mut ToldCall<'a>),
-}
-
-impl Dialect {
-    pub const COMMON: Self = Self {
-        likeness: |_| None,
-        is_borrowed: false,
-        configured: |_| None,
-        hidden_now: |_, _| Vec::new(),
-        unhooked_calls: |_| Vec::new(),
-        own_events: &[],
-        turn_keys: &["prompt_id", "turn_id"],
-        reply_key: "last_assistant_message",
-        prompts_subagents: false,
-        // Some hosts would hand any text to the model.
-        neutral_reply: |_| "",
-        amend_call: |_, _| {},
-    };
-}
-
 /// A call as the payload gives it, before its names are bounded and its arguments hashed.
 pub struct ToldCall<'a> {
     pub name: Cow<'a, str>,
@@ -106,11 +65,8 @@ pub struct Payload<'a> {
     pub members: Object<'a>,
     /// The event's name in lower case, since hosts differ in little else.
     pub event: String,
-    host: Option<&'static Host>,
-}
-
-fn dialect(host: Option<&'static Host>) -> &'static Dialect {
-    host.map_or(&Dialect::COMMON, |host| &host.dialect)
+    /// If neither the payload nor the command line names a host, this one has no id.
+    host: &'static Host,
 }
 
 impl<'a> Payload<'a> {
@@ -119,11 +75,11 @@ impl<'a> Payload<'a> {
         let members = json::object(raw.trim_start_matches('\u{feff}')).unwrap_or_default();
         let event =
             members.text("hook_event_name").or(members.text("hookEventName")).unwrap_or_default().to_lowercase();
-        let payload = Self { raw, members, event, host: claimed };
-        let least = if claimed.is_none() || dialect(claimed).is_borrowed { Likeness::Faint } else { Likeness::Likely };
-        let likenesses = super::all().filter_map(|host| Some(((host.dialect.likeness)(&payload)?, host)));
+        let payload = Self { raw, members, event, host: claimed.unwrap_or(&Host::COMMON) };
+        let least = if claimed.is_none_or(|host| host.is_borrowed) { Likeness::Faint } else { Likeness::Likely };
+        let likenesses = super::all().filter_map(|host| Some(((host.likeness)(&payload)?, host)));
         let likeliest = likenesses.filter(|(likeness, _)| *likeness >= least).max_by_key(|(likeness, _)| *likeness);
-        Self { host: likeliest.map(|(_, host)| host).or(claimed), ..payload }
+        Self { host: likeliest.map_or(payload.host, |(_, host)| host), ..payload }
     }
 
     pub fn has(&self, key: &str) -> bool {
@@ -131,12 +87,12 @@ impl<'a> Payload<'a> {
     }
 
     pub fn kind(&self) -> Option<Kind> {
-        let mut events = dialect(self.host).own_events.iter().chain(COMMON_EVENTS);
+        let mut events = self.host.own_events.iter().chain(COMMON_EVENTS);
         events.find(|(name, _)| *name == self.event).map(|(_, kind)| *kind)
     }
 
     pub fn neutral_reply(&self) -> &'static str {
-        (dialect(self.host).neutral_reply)(self)
+        (self.host.neutral_reply)(self)
     }
 
     fn name(&self, keys: &[&str]) -> Option<String> {
@@ -158,7 +114,7 @@ impl<'a> Payload<'a> {
         let step = match self.kind()? {
             Kind::Prompt => HookAction::Prompt(if is_persons { words() } else { None }),
             Kind::Call(channel) => HookAction::Call(self.call(channel, key)?),
-            Kind::Subagent => HookAction::Subagent { will_prompt: dialect(self.host).prompts_subagents },
+            Kind::Subagent => HookAction::Subagent { will_prompt: self.host.prompts_subagents },
             Kind::Stop if self.members.text("status").is_none_or(|status| status == "completed") => {
                 HookAction::Stop(words())
             }
@@ -178,9 +134,9 @@ impl<'a> Payload<'a> {
         let by_transcript = || self.members.text("transcript_path").map(|path| short_hash(path.as_bytes()));
         let session = self.name(&["conversation_id", "session_id", "sessionId"]).or_else(by_transcript);
         Some(HookEvent {
-            host: self.host?.id.to_owned(),
+            host: super::find(self.host.id)?.id.to_owned(),
             session: session.unwrap_or_default(),
-            turn: self.name(dialect(self.host).turn_keys),
+            turn: self.name(self.host.turn_keys),
             agent: self.name(&["agent_id"]),
             lineage: Vec::new(),
             configured: None,
@@ -204,18 +160,18 @@ impl<'a> Payload<'a> {
 
     /// Which tools the host keeps from its model at this prompt, in a project's folder or else the current one.
     pub fn hidden(&self, project: Option<PathBuf>) -> Vec<Hiding> {
-        let Some((host, places)) = self.host.zip(super::places_in(project)) else { return Vec::new() };
-        [(host.hidden)(&places), (host.dialect.hidden_now)(self, &places)].concat()
+        let Some(places) = super::places_in(project) else { return Vec::new() };
+        [(self.host.hidden)(&places), (self.host.hidden_now)(self, &places)].concat()
     }
 
     /// The calls of a turn that has stopped, of which no hook has told.
     pub fn unhooked_calls(&self) -> Vec<(Millis, HostCall)> {
-        self.transcript().map(|path| (dialect(self.host).unhooked_calls)(&path)).unwrap_or_default()
+        self.transcript().map(|path| (self.host.unhooked_calls)(&path)).unwrap_or_default()
     }
 
     /// The host's reply, which a stop may quote.
     pub fn reply(&self, keeps_end: bool) -> Option<Reply> {
-        Reply::read(&self.members.text(dialect(self.host).reply_key)?, keeps_end)
+        Reply::read(&self.members.text(self.host.reply_key)?, keeps_end)
     }
 
     fn failure(&self) -> Option<CallFailure> {
@@ -230,7 +186,7 @@ impl<'a> Payload<'a> {
         let by_name = named_call(&name)?;
         let (server, arguments) = (self.members.child("mcp_server").text("name"), self.members.get("tool_input"));
         let mut told = ToldCall { name, is_mcp: by_name.is_mcp, server, arguments, stamp: None };
-        (dialect(self.host).amend_call)(self, &mut told);
+        (self.host.amend_call)(self, &mut told);
         let is_mcp = told.is_mcp || told.server.is_some();
         let key = if is_mcp { key() } else { None };
         Some(HostCall {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::limits::{self, Limit};
-use super::payload::{Dialect, Likeness, Payload};
+use super::payload::{Likeness, Payload};
 use super::places::{Places, children};
 use super::{ConfigFile, Hooks, Host, Reason, cleaned, copilot, editor_state, settings};
 use crate::routing::model::hiding::Hiding;
@@ -34,13 +34,10 @@ pub static HOST: Host = Host {
     is_installed,
     starts_elsewhere,
     hooks: Some(Hooks { switched_off, ..copilot::HOOKS }),
-    dialect: Dialect {
-        likeness,
-        prompts_subagents: true,
-        hidden_now,
-        amend_call: |payload, call| call.stamp = Some(short_hash(payload.raw)),
-        ..Dialect::COMMON
-    },
+    likeness,
+    prompts_subagents: true,
+    hidden_now,
+    amend_call: |payload, call| call.stamp = Some(short_hash(payload.raw)),
     after_init: "Reload VS Code's window.",
     ..Host::COMMON
 };

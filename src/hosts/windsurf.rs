@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::limits::Limit;
-use super::payload::{Dialect, Likeness};
+use super::payload::Likeness;
 use super::places::Places;
 use super::{ConfigFile, Hooks, Host, settings};
 use crate::routing::model::records::HostTraits;
@@ -30,13 +30,10 @@ pub static HOST: Host = Host {
         is_partial: true,
         ..Hooks::new(|places| devin(places).join("config.json"), &["UserPromptSubmit", "PostToolUse", "Stop"])
     }),
-    dialect: Dialect {
-        // Devin also runs Claude Code's hook file, with payloads of the same form.
-        likeness: |_| crate::system::variable("DEVIN_PROJECT_DIR").map(|_| Likeness::Certain),
-        // A call has no id, so only its payload shows that both files have told of it.
-        amend_call: |payload, call| call.stamp = Some(crate::routing::short_hash(payload.raw)),
-        ..Dialect::COMMON
-    },
+    // Devin also runs Claude Code's hook file, with payloads of the same form.
+    likeness: |_| crate::system::variable("DEVIN_PROJECT_DIR").map(|_| Likeness::Certain),
+    // A call has no id, so only its payload shows that both files have told of it.
+    amend_call: |payload, call| call.stamp = Some(crate::routing::short_hash(payload.raw)),
     after_init: "Restart Windsurf.",
     ..Host::COMMON
 };

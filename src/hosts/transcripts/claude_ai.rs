@@ -1,6 +1,5 @@
 //! The claude.ai export's `conversations.json`, which is Claude Desktop's only history: one array, read an item at a time.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, Read};
 use std::path::Path;
@@ -8,7 +7,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Format, History, Reader, begin, ending, objects, text_of, time};
+use super::{Format, History, Reader, Session, ending, objects, text_of, time, to_server};
 use crate::hosts::claude_desktop::HOST;
 use crate::json::{self, Object};
 use crate::routing::Millis;
@@ -56,7 +55,7 @@ pub fn read(mut input: impl BufRead, reader: &mut Reader) -> io::Result<bool> {
         match json::object(item.get()).filter(|item| item.get("chat_messages").is_some()) {
             Some(conversation) => {
                 is_known = true;
-                turns(&conversation, reader).into_iter().try_for_each(|turn| reader.send(&HOST, turn))?;
+                reader.send(&HOST, turns(&conversation, reader))?;
             }
             None => reader.broken += usize::from(is_known),
         }
@@ -65,54 +64,43 @@ pub fn read(mut input: impl BufRead, reader: &mut Reader) -> io::Result<bool> {
 }
 
 fn turns(conversation: &Object, reader: &Reader) -> Vec<WholeTurn> {
-    let session = conversation.text("uuid").unwrap_or_default();
-    let mut turns: Vec<WholeTurn> = Vec::new();
-    let mut places = HashMap::new();
+    let mut session = Session { id: conversation.text("uuid").unwrap_or_default().into(), ..Session::default() };
     for message in objects(conversation.get("chat_messages")) {
         let (Some(id), Some(at)) = (message.text("uuid"), time(&message, "created_at")) else { continue };
         if message.is("sender", "human") {
             let text = Some(text_of(message.get("content"))).filter(|text| !text.is_empty());
-            places.insert(id.to_string(), turns.len());
-            turns.push(begin(&session, &id, at, &text.unwrap_or_else(|| text_of(message.get("text")))));
+            session.seen.insert(id.to_string(), session.turns.len());
+            session.turns.push(session.begin(&id, at, &text.unwrap_or_else(|| text_of(message.get("text")))));
             continue;
         }
         // After an edit or a retry, a reply need not follow its prompt. The first reply is the one that counts.
-        let parent = message.text("parent_message_uuid").and_then(|parent| places.get(parent.as_ref()).copied());
-        let is_retry = |turn: &&mut WholeTurn| parent.is_some() && turn.is_answered;
-        let place = parent.or(turns.len().checked_sub(1));
-        let Some(turn) = place.and_then(|place| turns.get_mut(place)).filter(|turn| !is_retry(turn)) else { continue };
+        let parent = message.text("parent_message_uuid").and_then(|parent| session.seen.get(parent.as_ref()));
+        let turn = match parent {
+            Some(&place) => session.turns.get_mut(place).filter(|turn| !turn.is_answered),
+            None => session.turns.last_mut(),
+        };
+        let Some(turn) = turn else { continue };
         let blocks = objects(message.get("content"));
-        turn.calls.extend(
-            blocks.iter().filter(|block| block.is("type", "tool_use")).filter_map(|block| call(block, at, reader)),
-        );
+        turn.calls.extend(blocks.iter().filter_map(|block| call(block, at, reader)));
         turn.last_at = at;
         turn.is_answered = true;
         let last_words = blocks.last().map_or_else(|| message.text("text"), |block| block.text("text"));
         turn.reply = last_words.and_then(|text| reader.reply(&text));
     }
-    turns
+    session.turns
 }
 
 /// How a local server's tool is spelt here is not documented. Built-in tools can have an integration's name too, so
 /// that counts only beside a URL or once a catalogue confirms it.
 fn call(block: &Object, sent_at: Millis, reader: &Reader) -> Option<(Millis, HostCall)> {
-    let name = block.text("name")?;
+    let name = block.text("name").filter(|_| block.is("type", "tool_use"))?;
     let call = reader.call(&name, block.text("id").as_deref(), block.get("input"))?;
     let integration = block.text("integration_name").map(|name| bounded_name(&name));
-    let call = match name.rsplit_once(':') {
-        Some((server, tool)) => {
-            HostCall { name: bounded_name(tool), server: Some(bounded_name(server)), is_mcp: true, ..call }
-        }
-        None if block.given("mcp_server_url").is_some() => {
-            HostCall { server: integration.or(call.server), is_mcp: true, ..call }
-        }
-        None if call.is_mcp => call,
-        None => match integration {
-            Some(integration) => {
-                HostCall { name: bounded_name(&format!("{integration}:{name}")), is_mcp: true, ..call }
-            }
-            None => HostCall { is_mcp: true, ..call },
-        },
+    let call = match (name.rsplit_once(':'), integration) {
+        (Some((server, tool)), _) => to_server(call, server, tool),
+        (None, Some(server)) if block.given("mcp_server_url").is_some() => HostCall { server: Some(server), ..call },
+        (None, Some(prefix)) if !call.is_mcp => HostCall { name: bounded_name(&format!("{prefix}:{name}")), ..call },
+        _ => call,
     };
-    Some((time(block, "start_timestamp").unwrap_or(sent_at), call))
+    Some((time(block, "start_timestamp").unwrap_or(sent_at), HostCall { is_mcp: true, ..call }))
 }

@@ -3,42 +3,24 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::{Format, History, Lines, Reader, begin, by_parent, each_record_in, files_in, has, text_of, time};
-use crate::hosts::codex::{HOST, folder};
+use super::{Format, History, Reader, Session, by_parent, each_record_in, files_in, has, text_of, time, to_server};
+use crate::hosts::codex::folder;
 use crate::json::{self, Node, Object};
 use crate::routing::judge::conversation::CallFailure;
 use crate::routing::model::hook::{HostCall, WholeTurn};
-use crate::routing::model::text::bounded_name;
 use crate::routing::{Millis, short_hash};
 
 pub static HISTORY: History = History {
     folders: |places| ["sessions", "archived_sessions"].map(|name| folder(places).join(name)).into(),
-    format: Format::Lines {
-        is_own: |record| has(record, "payload") && has(record, "type"),
-        open: |path, _| Ok(Box::new(Rollout { path: path.into(), ..Rollout::default() })),
-    },
+    format: Format::Lines { is_own: |record| has(record, "payload") && has(record, "type"), add, finish },
 };
 
 /// The start of the latest turn is looked for in this many of a rollout's last bytes, and then in the next size.
 const TAILS: [u64; 3] = [128 << 10, 4 << 20, 64 << 20];
 /// The tools that run at OpenAI, and so fire no hook.
 const HOSTED: [&str; 2] = ["web_search", "image_generation"];
-
-#[derive(Default)]
-struct Rollout {
-    path: PathBuf,
-    session: String,
-    is_subagent: bool,
-    /// The id of the task that has started, until its first prompt takes it.
-    task: Option<String>,
-    turn: Option<WholeTurn>,
-    /// The calls in its subagents' rollouts. Each belongs to the turn that was under way.
-    delegated: Vec<(Millis, HostCall)>,
-    /// A subagent's rollout may begin with a copy of its parent's.
-    call_ids: HashSet<String>,
-}
 
 /// The session at the root of a subagent's, if this is a subagent's `session_meta`.
 fn root_session(record: &Object) -> Option<String> {
@@ -60,14 +42,9 @@ fn call_in(record: &Object, reader: &Reader) -> Option<(Millis, HostCall)> {
         _ => return None,
     };
     let is_stopped = |error: &str| error.starts_with("user rejected") || error.starts_with("user cancelled");
-    let reported = HostCall {
-        name: bounded_name(&call.text("tool")?),
-        is_mcp: true,
-        server: Some(bounded_name(&call.text("server")?)),
-        failure: error.map(|error| if is_stopped(&error) { CallFailure::Stopped } else { CallFailure::Failed }),
-        ..reader.call("", id.as_deref(), call.get("arguments")).unwrap_or_default()
-    };
-    Some((time(record, "timestamp")?, reported))
+    let mut made = reader.call("", id.as_deref(), call.get("arguments"))?;
+    made.failure = error.map(|error| if is_stopped(&error) { CallFailure::Stopped } else { CallFailure::Failed });
+    Some((time(record, "timestamp")?, to_server(made, &call.text("server")?, &call.text("tool")?)))
 }
 
 /// The lines of a rollout's latest turn.
@@ -108,84 +85,59 @@ pub fn hosted_calls(path: &Path) -> Vec<(Millis, HostCall)> {
         .collect()
 }
 
-impl Rollout {
-    fn prompt(&mut self, at: Millis, content: Option<Node>, reader: &mut Reader) -> io::Result<()> {
-        self.end_turn(at, reader)?;
+fn prompt(session: &mut Session, at: Millis, content: Option<Node>, reader: &Reader) {
+    let text = text_of(content);
+    let id = match session.turns.last() {
+        Some(task) if task.session.is_none() && task.id.len() > 8 => task.id.clone(),
         // A forked session repeats its parent's lines, so the id leaves the session out.
-        let text = text_of(content);
-        let id = self
-            .task
-            .take()
-            .unwrap_or_else(|| short_hash(format!("{at} {}", reader.key.fingerprint(Some(text.as_str().into())))));
-        self.turn = Some(begin(&self.session, &id, at, &text));
-        Ok(())
-    }
+        _ => short_hash(format!("{at} {}", reader.key.fingerprint(Some(text.as_str().into())))),
+    };
+    session.turns.push(session.begin(&id, at, &text));
+}
 
-    fn read_subagents(&mut self, reader: &mut Reader) -> io::Result<()> {
-        // Rollouts lie in a folder for each day, and a session may go on for several.
-        let is_dated =
-            |folder: &&Path| folder.file_name().and_then(|name| name.to_str()?.parse::<u16>().ok()).is_some();
-        let Some(root) = self.path.ancestors().skip(1).find(|folder| !is_dated(folder)) else { return Ok(()) };
-        let below = reader
-            .subagents
-            .entry(root.into())
-            .or_insert_with(|| by_parent(files_in(root), "rollout-", |_| true, root_session));
-        for file in below.get(&self.session).cloned().unwrap_or_default() {
-            let note = |record: &Object| {
-                self.delegated.extend(call_in(record, reader));
-                Ok(true)
-            };
-            each_record_in(&file, note)?;
+fn add(session: &mut Session, record: &Object, reader: &Reader) {
+    let payload = record.child("payload");
+    if record.is("type", "session_meta") && session.id.is_empty() {
+        session.id = payload.text("session_id").or(payload.text("id")).unwrap_or_default().into_owned();
+        session.is_subagent = payload.child("source").get("subagent").is_some();
+    }
+    // Other lines mix the user's words with injected context.
+    let is_own_event = record.is("type", "event_msg") && !session.is_subagent;
+    let (Some(at), true) = (time(record, "timestamp"), is_own_event) else { return };
+    let item = payload.child("item");
+    match (payload.text("type").unwrap_or_default().as_ref(), session.turns.last_mut()) {
+        // The note of a task ends the turn before it, and keeps the task's id for its first prompt.
+        ("task_started", _) => {
+            let id = payload.text("turn_id").unwrap_or_default().into();
+            session.turns.push(WholeTurn { id, at, ..WholeTurn::default() });
         }
-        Ok(())
-    }
-
-    fn end_turn(&mut self, next_at: Millis, reader: &mut Reader) -> io::Result<()> {
-        let Some(mut turn) = self.turn.take() else { return Ok(()) };
-        self.call_ids.extend(turn.calls.iter().filter_map(|(_, call)| call.id.clone()));
-        let during = self.delegated.extract_if(.., |(at, _)| (turn.at..next_at).contains(at));
-        turn.calls.extend(during.filter(|(_, call)| call.id.clone().is_none_or(|id| self.call_ids.insert(id))));
-        turn.calls.sort_by_key(|(at, _)| *at);
-        reader.send(&HOST, turn)
+        ("user_message", _) => prompt(session, at, payload.get("message"), reader),
+        ("item_completed", _) if item.is("type", "UserMessage") => prompt(session, at, item.get("content"), reader),
+        ("task_complete", Some(turn)) => {
+            (turn.is_answered, turn.last_at) = (true, at);
+            turn.reply = payload.text("last_agent_message").and_then(|text| reader.reply(&text));
+        }
+        (_, Some(turn)) if let Some(call) = call_in(record, reader) => {
+            turn.calls.push(call);
+            turn.last_at = at;
+        }
+        _ => {}
     }
 }
 
-impl Lines for Rollout {
-    fn line(&mut self, record: &Object, reader: &mut Reader) -> io::Result<()> {
-        let payload = record.child("payload");
-        if record.is("type", "session_meta") && self.session.is_empty() {
-            self.session = payload.text("session_id").or(payload.text("id")).unwrap_or_default().into_owned();
-            self.is_subagent = payload.child("source").get("subagent").is_some();
-            if !self.is_subagent {
-                self.read_subagents(reader)?;
-            }
-        }
-        // Other lines mix the user's words with injected context.
-        let Some(at) = time(record, "timestamp").filter(|_| record.is("type", "event_msg") && !self.is_subagent) else {
-            return Ok(());
-        };
-        let item = payload.child("item");
-        match (payload.text("type").unwrap_or_default().as_ref(), item.text("type").as_deref()) {
-            ("task_started", _) => {
-                self.end_turn(at, reader)?;
-                self.task = payload.text("turn_id").map(String::from).filter(|id| id.len() > 8);
-            }
-            ("user_message", _) => self.prompt(at, payload.get("message"), reader)?,
-            ("item_completed", Some("UserMessage")) => self.prompt(at, item.get("content"), reader)?,
-            ("task_complete", _) => {
-                let reply = payload.text("last_agent_message").and_then(|text| reader.reply(&text));
-                self.turn.iter_mut().for_each(|turn| (turn.is_answered, turn.reply) = (true, reply.clone()));
-            }
-            _ => match call_in(record, reader).zip(self.turn.as_mut()) {
-                Some((call, turn)) => turn.calls.push(call),
-                None => return Ok(()),
-            },
-        }
-        self.turn.iter_mut().for_each(|turn| turn.last_at = at);
-        Ok(())
+fn finish(session: &mut Session, path: &Path, reader: &mut Reader) -> io::Result<()> {
+    // Rollouts lie in a folder for each day, and a session may go on for several.
+    let is_dated = |folder: &&Path| folder.file_name().and_then(|name| name.to_str()?.parse::<u16>().ok()).is_some();
+    let Some(root) = path.ancestors().skip(1).find(|folder| !is_dated(folder)) else { return Ok(()) };
+    let look = || by_parent(files_in(root), "rollout-", |_| true, root_session);
+    let files = reader.subagents.entry(root.into()).or_insert_with(look).get(&session.id).cloned();
+    // A subagent's rollout may begin with a copy of its parent's.
+    let own = session.turns.iter().flat_map(|turn| &turn.calls);
+    let mut ids: HashSet<String> = own.filter_map(|(_, call)| call.id.clone()).collect();
+    let mut is_new = |(_, call): &(Millis, HostCall)| call.id.clone().is_none_or(|id| ids.insert(id));
+    for file in files.filter(|_| !session.is_subagent).unwrap_or_default() {
+        each_record_in(&file, |record| session.adopt(call_in(record, reader).filter(&mut is_new)))?;
     }
-
-    fn finish(&mut self, reader: &mut Reader) -> io::Result<()> {
-        self.end_turn(Millis::MAX, reader)
-    }
+    session.turns.iter_mut().for_each(|turn| turn.calls.sort_by_key(|(at, _)| *at));
+    Ok(())
 }

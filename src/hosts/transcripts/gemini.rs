@@ -1,142 +1,93 @@
 //! Gemini CLI's `tmp/<project>/chats/session-*.jsonl`. It does not show which servers were connected.
 
-use std::collections::HashMap;
 use std::io;
-use std::path::PathBuf;
+use std::path::Path;
 
-use super::{Format, History, Lines, Reader, begin, each_record_in, has, objects, subagents_in, text_of, time};
-use crate::hosts::gemini::{HOST, folder};
+use super::{Format, History, Reader, Session, each_record_in, has, objects, subagents_in, text_of, time, to_server};
+use crate::hosts::gemini::folder;
 use crate::hosts::places::children;
 use crate::json::Object;
-use crate::routing::Millis;
-use crate::routing::judge::conversation::{CallFailure, Reply};
+use crate::routing::judge::conversation::CallFailure;
 use crate::routing::model::hook::{HostCall, WholeTurn};
-use crate::routing::model::text::bounded_name;
-
-enum Message {
-    Prompt(Box<WholeTurn>),
-    Reply(Millis, Vec<(Millis, HostCall)>, Option<Reply>),
-}
 
 pub static HISTORY: History = History {
     folders: |places| children(&folder(places).join("tmp")).iter().map(|project| project.join("chats")).collect(),
     format: Format::Lines {
         is_own: |record| has(record, "sessionId") && (has(record, "projectHash") || !has(record, "type")),
-        open: |path, _| Ok(Box::new(Chat { path: path.into(), ..Chat::default() })),
+        add,
+        finish,
     },
 };
 
-/// A message is written again whenever it changes, so turns are put together only at the end. What was rewound stays:
-/// it was routed all the same.
-#[derive(Default)]
-struct Chat {
-    path: PathBuf,
-    session: String,
-    is_subagent: bool,
-    messages: Vec<Message>,
-    places: HashMap<String, usize>,
-}
-
-impl Chat {
-    fn message(&self, record: &Object, id: &str, reader: &Reader) -> Option<Message> {
-        let at = time(record, "timestamp")?;
-        if record.is("type", "gemini") {
-            let call = |made: &Object| Some((time(made, "timestamp").unwrap_or(at), call(made, reader)?));
-            let calls = objects(record.get("toolCalls")).iter().filter_map(call).collect();
-            return Some(Message::Reply(at, calls, reader.reply(&text_of(record.get("content")))));
-        }
-        let is_result = objects(record.get("content")).iter().any(|part| part.get("functionResponse").is_some());
-        let text = text_of(record.given("displayContent").or(record.get("content")));
-        let is_prompt = record.is("type", "user") && !is_result && !text.is_empty();
-        is_prompt.then(|| {
-            Message::Prompt(begin(&self.session, id, at, if text.starts_with('?') { "" } else { &text }).into())
-        })
+/// A prompt as the start of a turn, or a reply as a note.
+fn message(session: &Session, record: &Object, id: &str, reader: &Reader) -> Option<WholeTurn> {
+    let at = time(record, "timestamp")?;
+    if record.is("type", "gemini") {
+        let call = |made: &Object| Some((time(made, "timestamp").unwrap_or(at), call(made, reader)?));
+        let calls = objects(record.get("toolCalls")).iter().filter_map(call).collect();
+        let reply = reader.reply(&text_of(record.get("content")));
+        return Some(WholeTurn { at, calls, reply, ..WholeTurn::default() });
     }
+    let is_result = objects(record.get("content")).iter().any(|part| has(part, "functionResponse"));
+    let text = text_of(record.given("displayContent").or(record.get("content")));
+    let is_prompt = record.is("type", "user") && !is_result && !text.is_empty();
+    is_prompt.then(|| session.begin(id, at, if text.starts_with('?') { "" } else { &text }))
 }
 
 /// The name that is shown, "move_file (files MCP Server)", is the one place where tool and server stand apart.
 fn call(made: &Object, reader: &Reader) -> Option<HostCall> {
-    let call = reader.call(&made.text("name")?, made.text("id").as_deref(), made.get("args"))?;
-    let failure = match made.text("status").as_deref() {
+    let mut call = reader.call(&made.text("name")?, made.text("id").as_deref(), made.get("args"))?;
+    call.failure = match made.text("status").as_deref() {
         Some("cancelled") => Some(CallFailure::Stopped),
         Some("error") => Some(CallFailure::Failed),
         _ => None,
     };
-    let call = HostCall { failure, ..call };
     let shown = made.text("displayName").unwrap_or_default();
-    Some(match shown.strip_suffix(" MCP Server)").and_then(|both| both.split_once(" (")) {
-        Some((tool, server)) => {
-            HostCall { name: bounded_name(tool), is_mcp: true, server: Some(bounded_name(server)), ..call }
-        }
-        None => call,
-    })
+    let both = shown.strip_suffix(" MCP Server)").and_then(|both| both.split_once(" ("));
+    let Some((tool, server)) = both else { return Some(call) };
+    Some(to_server(call, server, tool))
 }
 
-impl Chat {
-    /// The calls of the session's subagents, whose files lie in a folder of its name.
-    fn delegated(&self, reader: &mut Reader) -> io::Result<Vec<(Millis, HostCall)>> {
-        let mut delegated = Vec::new();
-        let is_name = !self.session.is_empty() && !self.session.contains(['/', '\\', '.', ':']);
-        if self.is_subagent || !is_name {
-            return Ok(delegated);
-        }
-        for file in subagents_in(&self.path.with_file_name(&self.session)) {
-            let mut chat = Self::default();
-            each_record_in(&file, |record| chat.line(record, reader).map(|()| true))?;
-            for message in chat.messages {
-                if let Message::Reply(_, calls, _) = message {
-                    delegated.extend(calls);
-                }
-            }
-        }
-        Ok(delegated)
-    }
-
-    fn add(&mut self, record: &Object, reader: &mut Reader) {
-        let Some((message, id)) = record.text("id").and_then(|id| Some((self.message(record, &id, reader)?, id)))
-        else {
-            return;
-        };
-        match self.places.get(id.as_ref()) {
-            Some(&place) => self.messages[place] = message,
-            None => {
-                self.places.insert(id.into_owned(), self.messages.len());
-                self.messages.push(message);
-            }
-        }
+/// A message is written again whenever it changes, so replies join their turns only at the end. What was rewound stays:
+/// it was routed all the same.
+fn add(session: &mut Session, record: &Object, reader: &Reader) {
+    if let Some(id) = record.text("sessionId") {
+        (session.id, session.is_subagent) = (id.into_owned(), record.is("kind", "subagent"));
+        objects(record.get("messages")).iter().for_each(|message| add_message(session, message, reader));
+    } else {
+        add_message(session, record, reader);
     }
 }
 
-impl Lines for Chat {
-    fn line(&mut self, record: &Object, reader: &mut Reader) -> io::Result<()> {
-        if let Some(session) = record.text("sessionId") {
-            (self.session, self.is_subagent) = (session.into_owned(), record.is("kind", "subagent"));
-            objects(record.get("messages")).iter().for_each(|message| self.add(message, reader));
-        } else {
-            self.add(record, reader);
-        }
-        Ok(())
+fn add_message(session: &mut Session, record: &Object, reader: &Reader) {
+    let Some(id) = record.text("id") else { return };
+    let Some(message) = message(session, record, &id, reader) else { return };
+    let place = *session.seen.entry(id.into_owned()).or_insert(session.turns.len());
+    match session.turns.get_mut(place) {
+        Some(earlier) => *earlier = message,
+        None => session.turns.push(message),
     }
+}
 
-    fn finish(&mut self, reader: &mut Reader) -> io::Result<()> {
-        let mut turns: Vec<WholeTurn> = Vec::new();
-        for message in self.messages.drain(..).filter(|_| !self.is_subagent) {
-            match (message, turns.last_mut()) {
-                (Message::Prompt(turn), _) => turns.push(*turn),
-                (Message::Reply(at, calls, reply), Some(turn)) => {
-                    turn.is_answered = calls.is_empty();
-                    turn.reply = reply.filter(|_| turn.is_answered);
-                    turn.last_at = at;
-                    turn.calls.extend(calls);
-                }
-                (Message::Reply(..), None) => {}
-            }
+fn finish(session: &mut Session, path: &Path, reader: &mut Reader) -> io::Result<()> {
+    for message in std::mem::take(&mut session.turns).into_iter().filter(|_| !session.is_subagent) {
+        if message.session.is_some() {
+            session.turns.push(message);
+        } else if let Some(turn) = session.turns.last_mut() {
+            turn.is_answered = message.calls.is_empty();
+            turn.reply = message.reply.filter(|_| turn.is_answered);
+            turn.last_at = message.at;
+            turn.calls.extend(message.calls);
         }
-        for (at, call) in self.delegated(reader)? {
-            if let Some(turn) = turns.iter_mut().rfind(|turn| turn.at <= at) {
-                turn.calls.push((at, call));
-            }
-        }
-        turns.into_iter().try_for_each(|turn| reader.send(&HOST, turn))
     }
+    // The files of the session's subagents lie in a folder of its name.
+    if session.turns.is_empty() || session.id.is_empty() || session.id.contains(['/', '\\', '.', ':']) {
+        return Ok(());
+    }
+    for file in subagents_in(&path.with_file_name(&session.id)) {
+        let mut subagent = Session::default();
+        each_record_in(&file, |record| add(&mut subagent, record, reader))?;
+        session.adopt(subagent.turns.into_iter().flat_map(|message| message.calls));
+    }
+    Ok(())
 }

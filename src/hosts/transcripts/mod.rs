@@ -9,7 +9,7 @@ pub(super) mod gemini;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -20,7 +20,7 @@ use super::places::{Places, children};
 use super::{Host, arguments, payload};
 use crate::config::Settings;
 use crate::json::{self, Node, Object};
-use crate::routing::judge::conversation::Reply;
+use crate::routing::judge::conversation::{CallFailure, Reply};
 use crate::routing::model::hook::{ArgumentKey, HostCall, WholeTurn};
 use crate::routing::model::source::Source;
 use crate::routing::model::text::{bounded_name, either};
@@ -41,19 +41,23 @@ pub struct Reader<'a> {
     pub broken: usize,
     /// Sessions that were left at their first step in an excluded folder.
     pub excluded: usize,
-    /// For each folder that has been looked through, the files of each session's subagents.
-    subagents: HashMap<PathBuf, Subagents>,
+    /// For each folder that has been looked through, the files of subagents by the session that started them.
+    subagents: HashMap<PathBuf, HashMap<String, Vec<PathBuf>>>,
 }
 
 type Sink<'a> = &'a mut dyn FnMut(&'static Host, WholeTurn) -> io::Result<()>;
 
-/// The files of subagents, by the session that started them.
-type Subagents = HashMap<String, Vec<PathBuf>>;
-
-/// A format of one JSON object a line.
-pub trait Lines {
-    fn line(&mut self, record: &Object, reader: &mut Reader) -> io::Result<()>;
-    fn finish(&mut self, reader: &mut Reader) -> io::Result<()>;
+/// What has been read of one file.
+#[derive(Default)]
+pub struct Session {
+    id: String,
+    is_subagent: bool,
+    /// One that names no session is a format's own note between the turns, and is not handed on.
+    turns: Vec<WholeTurn>,
+    /// The ids that have been met, since hosts write records again. Each has the number of turns that came before it.
+    seen: HashMap<String, usize>,
+    /// The MCP tools that the transcript shows to be on offer.
+    offered: HashSet<String>,
 }
 
 /// How a host keeps its transcripts.
@@ -65,12 +69,14 @@ pub struct History {
 
 #[derive(Debug)]
 pub enum Format {
-    /// One JSON object a line. `is_own` says whether a line shows that its file is this host's.
-    Lines { is_own: fn(&Object) -> bool, open: fn(&Path, &mut Reader) -> io::Result<Box<dyn Lines>> },
+    /// One JSON object a line. `is_own` says whether a line shows that its file is this host's, and `add` takes in each
+    /// from there on. `finish` adds the calls of the session's subagents.
+    Lines { is_own: fn(&Object) -> bool, add: fn(&mut Session, &Object, &Reader), finish: Finish },
     /// A file of another kind, known by its ending. `read` gives its turns to [`Reader::send`], or says that it has none.
     File { ending: &'static str, read: ReadFile },
 }
 
+type Finish = fn(&mut Session, &Path, &mut Reader) -> io::Result<()>;
 type ReadFile = fn(&Path, &mut Reader) -> io::Result<bool>;
 
 fn histories() -> impl Iterator<Item = &'static History> {
@@ -153,32 +159,34 @@ impl<'a> Reader<'a> {
     }
 
     fn lines(&mut self, input: impl BufRead, path: &Path) -> io::Result<bool> {
-        let mut format: Option<Box<dyn Lines>> = None;
-        let (mut unrecognised, mut is_excluded) = (0, false);
+        let (mut session, mut format) = (Session::default(), None);
+        let (mut lines, mut is_excluded) = (0, false);
         let broken = each_record(input, |record| {
+            lines += 1;
             is_excluded = self.is_excluded(record, path);
-            if is_excluded {
-                return Ok(false);
-            }
-            if format.is_none() {
-                unrecognised += 1;
-                let open = histories().find_map(|history| match history.format {
-                    Format::Lines { is_own, open } if is_own(record) => Some(open),
+            format = format.or_else(|| {
+                super::all().find_map(|host| match host.history?.format {
+                    Format::Lines { is_own, add, finish } if is_own(record) => Some((host, add, finish)),
                     _ => None,
-                });
-                format = open.map(|open| open(path, self)).transpose()?;
+                })
+            });
+            match format {
+                _ if is_excluded => return false,
+                Some((_, add, _)) => add(&mut session, record, self),
+                None => return lines < LINES_TO_RECOGNISE,
             }
-            format
-                .as_mut()
-                .map_or(Ok(unrecognised < LINES_TO_RECOGNISE), |format| format.line(record, self).map(|()| true))
-        })?;
-        if is_excluded {
-            self.excluded += 1;
-            return Ok(true);
+            true
+        });
+        self.excluded += usize::from(is_excluded);
+        let Some((host, _, finish)) = format else { return broken.map(|_| is_excluded) };
+        finish(&mut session, path, self)?;
+        // The turn that was under way has not been read to its end.
+        if is_excluded || broken.is_err() {
+            session.turns.pop();
         }
-        let Some(mut format) = format else { return Ok(false) };
-        self.broken += broken;
-        format.finish(self).map(|()| true)
+        self.send(host, session.turns)?;
+        self.broken += if is_excluded { 0 } else { broken? };
+        Ok(true)
     }
 
     /// Gemini CLI names its project by a hash, and in a file beside the chats.
@@ -204,17 +212,20 @@ impl<'a> Reader<'a> {
             || privacy.folders().iter().any(is_hashed)
     }
 
-    /// Hands on a turn that has all of its calls.
-    pub(super) fn send(&mut self, host: &'static Host, turn: WholeTurn) -> io::Result<()> {
-        let last_at = turn.calls.iter().map(|(at, _)| *at).fold(turn.last_at, Millis::max);
-        (self.sink)(host, WholeTurn { host: Some(host.id.into()), last_at, ..turn })
+    /// Hands on turns that have all of their calls.
+    fn send(&mut self, host: &'static Host, turns: Vec<WholeTurn>) -> io::Result<()> {
+        for turn in turns.into_iter().filter(|turn| turn.session.is_some()) {
+            let last_at = turn.calls.iter().map(|(at, _)| *at).fold(turn.last_at, Millis::max);
+            (self.sink)(host, WholeTurn { host: Some(host.id.into()), last_at, ..turn })?;
+        }
+        Ok(())
     }
 
-    pub(super) fn reply(&self, text: &str) -> Option<Reply> {
+    fn reply(&self, text: &str) -> Option<Reply> {
         Reply::read(text, self.settings.store.keep_replies)
     }
 
-    pub(super) fn call(&self, name: &str, id: Option<&str>, arguments: Option<Node>) -> Option<HostCall> {
+    fn call(&self, name: &str, id: Option<&str>, arguments: Option<Node>) -> Option<HostCall> {
         let call = payload::excluded_resource_call(name, arguments, &self.settings.privacy)
             .or_else(|| payload::named_call(name))?;
         Some(HostCall {
@@ -227,8 +238,47 @@ impl<'a> Reader<'a> {
     }
 }
 
+impl Session {
+    fn begin(&self, id: &str, at: Millis, prompt: &str) -> WholeTurn {
+        let text = super::prompt::users_words(prompt);
+        let (session, id) = (Some(bounded_name(&self.id)), bounded_name(id));
+        WholeTurn { source: Source::Import, session, id, at, last_at: at, text, ..WholeTurn::default() }
+    }
+
+    fn is_repeated(&mut self, id: String) -> bool {
+        self.seen.insert(id, self.turns.len()).is_some()
+    }
+
+    /// The turn that was under way at a time.
+    fn turn_at(&mut self, at: Millis) -> Option<&mut WholeTurn> {
+        self.turns.iter_mut().filter(|turn| turn.at <= at).max_by_key(|turn| turn.at)
+    }
+
+    /// Gives each of a subagent's calls to the turn that was under way.
+    fn adopt(&mut self, calls: impl IntoIterator<Item = (Millis, HostCall)>) {
+        for (at, call) in calls {
+            if let Some(turn) = self.turn_at(at) {
+                turn.calls.push((at, call));
+            }
+        }
+    }
+
+    /// Notes that a call of the latest turn has failed.
+    fn fail(&mut self, id: Option<&str>, is_stopped: bool) {
+        let calls = self.turns.last_mut().into_iter().flat_map(|turn| &mut turn.calls);
+        if let Some((_, call)) = calls.rev().find(|(_, call)| id.is_some() && call.id.as_deref() == id) {
+            call.failure = Some(if is_stopped { CallFailure::Stopped } else { CallFailure::Failed });
+        }
+    }
+}
+
+/// A call whose transcript names its server and its tool apart.
+fn to_server(call: HostCall, server: &str, tool: &str) -> HostCall {
+    HostCall { name: bounded_name(tool), is_mcp: true, server: Some(bounded_name(server)), ..call }
+}
+
 /// Calls `each` until it says no more. Returns how many lines were no JSON object.
-fn each_record(mut input: impl BufRead, mut each: impl FnMut(&Object) -> io::Result<bool>) -> io::Result<usize> {
+fn each_record(mut input: impl BufRead, mut each: impl FnMut(&Object) -> bool) -> io::Result<usize> {
     let (mut line, mut broken) = (Vec::new(), 0);
     loop {
         line.clear();
@@ -239,7 +289,7 @@ fn each_record(mut input: impl BufRead, mut each: impl FnMut(&Object) -> io::Res
         }
         let text = json::readable(&line);
         match json::object(&text) {
-            Some(record) if !each(&record)? => return Ok(broken),
+            Some(record) if !each(&record) => return Ok(broken),
             None if !text.trim().is_empty() => broken += 1,
             _ => {}
         }
@@ -252,39 +302,43 @@ fn by_parent(
     start: &str,
     is_head: fn(&Object) -> bool,
     parent: fn(&Object) -> Option<String>,
-) -> Subagents {
-    let mut found = Subagents::new();
+) -> HashMap<String, Vec<PathBuf>> {
+    let mut found: HashMap<_, Vec<_>> = HashMap::new();
     for file in files.iter().filter(|file| file.file_name().unwrap_or_default().to_string_lossy().starts_with(start)) {
         // A file that cannot be read is named when its own turn comes.
-        let _ = each_record_in(file, |record| {
+        let Ok(input) = File::open(file) else { continue };
+        let _ = each_record(BufReader::new(input), |record| {
             if let Some(session) = parent(record) {
                 found.entry(session).or_default().push(file.clone());
             }
-            Ok(!is_head(record))
+            !is_head(record)
         });
     }
     found
 }
 
-fn each_record_in(file: &Path, each: impl FnMut(&Object) -> io::Result<bool>) -> io::Result<usize> {
-    each_record(BufReader::new(File::open(file)?), each)
+fn each_record_in(file: &Path, mut each: impl FnMut(&Object)) -> io::Result<usize> {
+    each_record(BufReader::new(File::open(file)?), |record| {
+        each(record);
+        true
+    })
 }
 
-pub(super) fn time(record: &Object, key: &str) -> Option<Millis> {
+fn time(record: &Object, key: &str) -> Option<Millis> {
     let time: jiff::Timestamp = record.text(key)?.parse().ok()?;
     Some(time.as_millisecond())
 }
 
-pub(super) fn has(record: &Object, key: &str) -> bool {
+fn has(record: &Object, key: &str) -> bool {
     record.get(key).is_some()
 }
 
-pub(super) fn objects<'a>(list: Option<Node<'a>>) -> Vec<Object<'a>> {
+fn objects<'a>(list: Option<Node<'a>>) -> Vec<Object<'a>> {
     list.into_iter().flat_map(Node::items).filter_map(Node::object).collect()
 }
 
 /// A message's text, be it a string or blocks. Blocks that the host added beside the user's own are left out.
-pub(super) fn text_of(content: Option<Node>) -> String {
+fn text_of(content: Option<Node>) -> String {
     if let Some(text) = content.and_then(Node::text) {
         return text.into_owned();
     }
@@ -292,10 +346,4 @@ pub(super) fn text_of(content: Option<Node>) -> String {
     let texts =
         blocks.iter().filter_map(|block| block.text("text")).filter(|text| !super::prompt::is_hosts_block(text));
     texts.collect::<Vec<_>>().join("\n")
-}
-
-pub(super) fn begin(session: &str, id: &str, at: Millis, prompt: &str) -> WholeTurn {
-    let text = super::prompt::users_words(prompt);
-    let (session, id) = (Some(bounded_name(session)), bounded_name(id));
-    WholeTurn { source: Source::Import, session, id, at, last_at: at, text, ..WholeTurn::default() }
 }
