@@ -27,7 +27,7 @@ pub static HOST: Host = Host {
     likeness,
     is_borrowed: true,
     prompts_subagents: true,
-    amend_call: |payload, call| {
+    amend_call: |payload, call, _| {
         call.is_mcp |= call.name.contains('-');
         call.stamp = Some(short_hash(payload.raw));
     },

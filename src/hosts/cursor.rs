@@ -1,6 +1,6 @@
 //! Cursor. Its hooks name a tool and its server apart.
 
-use super::payload::{Kind, Likeness, Payload, ToldCall};
+use super::payload::{Kind, Likeness, Payload};
 use super::places::Places;
 use super::{ConfigFile, Hooks, Host, Sight, editor_state, settings};
 use crate::json::Node;
@@ -75,16 +75,16 @@ fn neutral_reply(payload: &Payload) -> &'static str {
 }
 
 /// Cursor may call a server's tool through a tool of its own, whose arguments name it.
-fn amend_call<'a>(payload: &Payload<'a>, call: &mut ToldCall<'a>) {
-    let input = call.arguments.and_then(Node::object).unwrap_or_default();
+fn amend_call<'a>(payload: &Payload<'a>, call: &mut HostCall, arguments: &mut Option<Node<'a>>) {
+    let input = arguments.and_then(Node::object).unwrap_or_default();
     call.is_mcp |= payload.event.contains("mcp") || call.name.starts_with("MCP:");
-    call.server = payload.members.text("mcp_server_name");
-    match (call.name.as_ref(), input.text("toolName")) {
+    let mut server = payload.members.text("mcp_server_name");
+    match (call.name.as_str(), input.text("toolName")) {
         ("CallMcpTool" | "CallDynamicTool", Some(tool)) => {
-            call.server = input.text("server").or(input.text("namespace")).filter(|server| server != "cursor");
-            (call.name, call.arguments) = (tool, input.get("arguments"));
+            server = input.text("server").or(input.text("namespace")).filter(|server| server != "cursor");
+            (call.name, *arguments) = (tool.into(), input.get("arguments"));
         }
-        (name, _) => call.name = name.trim_start_matches("MCP:").to_owned().into(),
+        (name, _) => call.name = name.trim_start_matches("MCP:").into(),
     }
-    call.server = call.server.take().map(|server| server.strip_prefix("user-").unwrap_or(&server).to_owned().into());
+    call.server = server.map(|server| server.strip_prefix("user-").unwrap_or(&server).into());
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::payload::{Kind, Likeness, Payload, ToldCall};
+use super::payload::{Kind, Likeness};
 use super::places::Places;
 use super::{ConfigFile, Hooks, Host, Reason, cleaned, limits, settings};
 use crate::routing::model::hiding::Hiding;
@@ -39,7 +39,13 @@ pub static HOST: Host = Host {
     own_events: EVENTS,
     reply_key: "prompt_response",
     neutral_reply: |_| "{}\n",
-    amend_call,
+    amend_call: |payload, call, _| {
+        let context = payload.members.child("mcp_context");
+        call.server = context.text("server_name").map(Into::into);
+        if let Some(tool) = context.text("tool_name") {
+            call.name = tool.into();
+        }
+    },
     history: Some(&super::transcripts::gemini::HISTORY),
     after_init: "Restart Gemini CLI. It starts servers only in a folder that you trust.",
     ..Host::COMMON
@@ -142,11 +148,3 @@ const EVENTS: &[(&str, Kind)] = &[
     ("aftertool", Kind::Call(HostCall::AFTER)),
     ("afteragent", Kind::Stop),
 ];
-
-fn amend_call<'a>(payload: &Payload<'a>, call: &mut ToldCall<'a>) {
-    let context = payload.members.child("mcp_context");
-    call.server = context.text("server_name");
-    if let Some(tool) = context.text("tool_name") {
-        call.name = tool;
-    }
-}

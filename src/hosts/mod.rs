@@ -23,9 +23,10 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use self::limits::Limit;
-use self::payload::{Kind, Likeness, Payload, ToldCall};
+use self::payload::{Kind, Likeness, Payload};
 use self::places::Places;
 use crate::config::Privacy;
+use crate::json::Node;
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::hook::HostCall;
 use crate::routing::model::records::HostTraits;
@@ -91,7 +92,8 @@ pub struct Host {
     prompts_subagents: bool,
     /// What to print so that nothing changes.
     neutral_reply: fn(&Payload) -> &'static str,
-    amend_call: for<'a> fn(&Payload<'a>, &mut ToldCall<'a>),
+    /// Mends a call and its arguments, before its names are bounded and its arguments hashed.
+    amend_call: for<'a> fn(&Payload<'a>, &mut HostCall, &mut Option<Node<'a>>),
     pub history: Option<&'static transcripts::History>,
     /// What the user must do before `init` writes, and after.
     pub before_init: Option<&'static str>,
@@ -129,7 +131,7 @@ impl Host {
         prompts_subagents: false,
         // Some hosts would hand any text to the model.
         neutral_reply: |_| "",
-        amend_call: |_, _| {},
+        amend_call: |_, _, _| {},
         history: None,
         before_init: None,
         after_init: "",

@@ -1,6 +1,5 @@
 //! What hosts send to a hook. The payload names its host, since several also run Claude Code's hook file.
 
-use std::borrow::Cow;
 use std::path::PathBuf;
 
 use super::prompt::users_words;
@@ -50,15 +49,6 @@ const COMMON_EVENTS: &[(&str, Kind)] = &[
     ("interrupt", Kind::Abort),
     ("sessionend", Kind::Abort),
 ];
-
-/// A call as the payload gives it, before its names are bounded and its arguments hashed.
-pub struct ToldCall<'a> {
-    pub name: Cow<'a, str>,
-    pub is_mcp: bool,
-    pub server: Option<Cow<'a, str>>,
-    pub arguments: Option<Node<'a>>,
-    pub stamp: Option<String>,
-}
 
 pub struct Payload<'a> {
     pub raw: &'a str,
@@ -181,26 +171,20 @@ impl<'a> Payload<'a> {
         (self.event == "posttoolusefailure").then_some(failure)
     }
 
-    fn call(&self, channel: u8, key: impl FnOnce() -> Option<ArgumentKey>) -> Option<HostCall> {
+    fn call(&self, channels: u8, key: impl FnOnce() -> Option<ArgumentKey>) -> Option<HostCall> {
         let name = self.members.text("tool_name")?;
         let by_name = named_call(&name)?;
-        let (server, arguments) = (self.members.child("mcp_server").text("name"), self.members.get("tool_input"));
-        let mut told = ToldCall { name, is_mcp: by_name.is_mcp, server, arguments, stamp: None };
-        (self.host.amend_call)(self, &mut told);
-        let is_mcp = told.is_mcp || told.server.is_some();
-        let key = if is_mcp { key() } else { None };
-        Some(HostCall {
-            name: bounded_name(&told.name),
-            is_mcp,
-            server: told.server.map(|server| bounded_name(&server)).or(by_name.server),
-            id: self.name(&["tool_use_id"]),
-            fingerprint: key.as_ref().and_then(|key| arguments::fingerprint(key, told.arguments)),
-            chosen: key.map(|key| arguments::chosen(&key, told.arguments)).unwrap_or_default(),
-            channels: channel,
-            stamp: told.stamp,
-            is_excluded: false,
-            failure: self.failure(),
-        })
+        let server = self.members.child("mcp_server").text("name").map(Into::into);
+        let mut call = HostCall { name: name.into(), is_mcp: by_name.is_mcp, server, ..HostCall::default() };
+        let mut arguments = self.members.get("tool_input");
+        (self.host.amend_call)(self, &mut call, &mut arguments);
+        call.is_mcp |= call.server.is_some();
+        if let Some(key) = call.is_mcp.then(key).flatten() {
+            call.fingerprint = arguments::fingerprint(&key, arguments);
+            call.chosen = arguments::chosen(&key, arguments);
+        }
+        let (name, server) = (bounded_name(&call.name), call.server.as_deref().map(bounded_name).or(by_name.server));
+        Some(HostCall { name, server, id: self.name(&["tool_use_id"]), channels, failure: self.failure(), ..call })
     }
 }
 

@@ -37,7 +37,7 @@ pub static HOST: Host = Host {
     likeness,
     prompts_subagents: true,
     hidden_now,
-    amend_call: |payload, call| call.stamp = Some(short_hash(payload.raw)),
+    amend_call: |payload, call, _| call.stamp = Some(short_hash(payload.raw)),
     after_init: "Reload VS Code's window.",
     ..Host::COMMON
 };

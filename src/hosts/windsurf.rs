@@ -33,7 +33,7 @@ pub static HOST: Host = Host {
     // Devin also runs Claude Code's hook file, with payloads of the same form.
     likeness: |_| crate::system::variable("DEVIN_PROJECT_DIR").map(|_| Likeness::Certain),
     // A call has no id, so only its payload shows that both files have told of it.
-    amend_call: |payload, call| call.stamp = Some(crate::routing::short_hash(payload.raw)),
+    amend_call: |payload, call, _| call.stamp = Some(crate::routing::short_hash(payload.raw)),
     after_init: "Restart Windsurf.",
     ..Host::COMMON
 };

@@ -1,6 +1,7 @@
-//! `doctor`'s view of one host: what its files say, against what the store has seen of it.
+//! `doctor`'s view of the hosts: what their files say, against what the store has seen of them.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
@@ -9,13 +10,12 @@ use anyhow::Result;
 use super::document::Document;
 use super::journal::Journal;
 use super::probe::{Probe, Role};
-use super::remote::{self, Logins};
 use super::servers::{Entry, Wrapped};
-use super::{Target, hooks, plugins, shell};
+use super::{Target, hooks, plugins, remote, shell};
 use crate::config::Home;
 use crate::config::home::{HOME_VARIABLE, expand_tilde};
 use crate::hosts::places::Places;
-use crate::hosts::{self, Hooks, Host};
+use crate::hosts::{self, Host};
 use crate::overlay::OverlayFile;
 use crate::routing::assemble::reported::ABANDONED;
 use crate::routing::model::text::{counted, printable};
@@ -26,111 +26,103 @@ use crate::system::{ago, folders};
 /// All the PATH that a host with a window may have.
 const BARE_PATH: &str = "/usr/bin:/bin";
 
-/// One line of findings, with a cure if it is a problem.
-#[derive(Debug)]
-pub struct Check {
-    pub finding: String,
-    pub cure: Option<String>,
-}
-
-impl Check {
-    pub fn fine(finding: impl Into<String>) -> Self {
-        Self { finding: finding.into(), cure: None }
-    }
-
-    pub fn problem(finding: impl Into<String>, cure: impl Into<String>) -> Self {
-        Self { finding: finding.into(), cure: Some(cure.into()) }
-    }
-}
-
-type Section = (&'static str, Vec<Check>);
-
-pub struct Checkup {
-    home: Home,
-    pub places: Places,
-    pub activity: Activity,
-    logins: Logins,
-    /// The problems that have been named so far, each with its file.
+/// What `doctor` has found so far.
+#[derive(Default)]
+pub struct Findings {
+    pub text: String,
+    pub problems: usize,
+    /// A section's title is written only with its first finding.
+    title: Option<&'static str>,
+    /// The problems that have been named, each with the host's file that it is in.
     named: HashSet<(PathBuf, String)>,
-    /// The measured servers that the configs have shown so far, by host and name.
+    /// The measured servers that the configs have shown, by host and name.
     pub measured: Vec<(&'static str, String)>,
     /// Those of them that are not wrapped, and that the user has allowed to be listed.
     pub listed: Vec<Probe>,
 }
 
-impl Checkup {
-    pub fn new(home: Home, places: Places, activity: Activity) -> Self {
-        Self {
-            home,
-            places,
-            activity,
-            logins: Logins::default(),
-            named: HashSet::new(),
-            measured: Vec::new(),
-            listed: Vec::new(),
-        }
+impl Findings {
+    pub fn section(&mut self, title: &'static str) {
+        self.title = Some(title);
     }
 
+    fn write(&mut self, lines: String) {
+        self.text.extend(self.title.take().map(|title| format!("\n{title}\n")));
+        self.text += &lines;
+    }
+
+    pub fn fine(&mut self, finding: impl Display) {
+        self.write(format!("    {finding}\n"));
+    }
+
+    pub fn problem(&mut self, finding: impl Display, cure: impl Display) {
+        self.problems += 1;
+        self.write(format!("  ! {finding}\n    {}\n", format!("{cure:#}").replace('\n', "\n    ")));
+    }
+
+    /// A problem in a file that several hosts read is named under the first of them.
+    fn problem_in(&mut self, target: &Target, finding: impl Display, cure: impl Display) {
+        if self.named.insert((target.path.clone(), finding.to_string())) {
+            self.problem(finding, cure);
+        }
+    }
+}
+
+pub struct Checkup {
+    pub home: Home,
+    pub places: Places,
+    pub activity: Activity,
+}
+
+impl Checkup {
     /// Checks each host, under its title. This may block, to ask a remote server.
-    pub fn of_hosts(mut self) -> Result<(Self, Vec<Section>)> {
+    pub fn hosts(&self) -> Result<Findings> {
         Journal::replace_copies(&self.home)?;
-        let targets = Target::all(&self.places, &[]);
-        let sections = hosts::all().map(|host| Ok((host.title, self.host(host, &targets)?))).collect::<Result<_>>()?;
-        Ok((self, sections))
+        let (targets, mut found) = (Target::all(&self.places, &[]), Findings::default());
+        for host in hosts::all() {
+            found.section(host.title);
+            for probe in plugins(host, &self.places) {
+                self.by_hooks(&mut found, host, probe);
+            }
+            for (name, why) in (host.unwatched)(&self.places) {
+                found.fine(format!("{}: not wrapped: {why}", printable(&name, 200)));
+            }
+            targets.iter().filter(|target| target.host == host).try_for_each(|target| self.file(&mut found, target))?;
+        }
+        Ok(found)
     }
 
     /// The traffic that no config explains.
-    pub fn other_traffic(&self) -> Vec<Check> {
-        let mut checks = Vec::new();
+    pub fn other_traffic(&self, found: &mut Findings) {
+        found.section("Seen, but wrapped in no config that routewatch knows");
         for ((host, server), traffic) in &self.activity.traffic {
             let is_measured =
-                self.measured.iter().any(|(id, name)| host.as_ref().is_none_or(|host| host == id) && name == server);
+                found.measured.iter().any(|(id, name)| host.as_ref().is_none_or(|host| host == id) && name == server);
             // A proxy has a record of its own beside those of its callers, and that one names no host.
             let has_callers = self.activity.traffic.keys().any(|(host, name)| host.is_some() && name == server);
             let is_proxy_itself = host.is_none() && traffic.turns == 0 && has_callers;
             if !is_measured && !is_proxy_itself {
-                let (server, host) =
-                    (printable(server, 80), printable(host.as_deref().unwrap_or("an unnamed host"), 80));
-                checks.push(Check::fine(format!("{server} from {host}: {}", describe(Some(traffic)))));
+                let host = printable(host.as_deref().unwrap_or("an unnamed host"), 80);
+                found.fine(format!("{} from {host}: {}", printable(server, 80), describe(Some(traffic))));
             }
         }
-        checks
     }
 
-    fn host(&mut self, host: &'static Host, targets: &[Target]) -> Result<Vec<Check>> {
-        let mut checks = Vec::new();
-        for probe in plugins(host, &self.places) {
-            checks.push(self.by_hooks(host, probe));
-        }
-        for (name, why) in (host.unwatched)(&self.places) {
-            checks.push(Check::fine(format!("{}: not wrapped: {why}", printable(&name, 200))));
-        }
-        for target in targets.iter().filter(|target| target.host == host) {
-            let mut found = self.file(target)?;
-            // A problem in a file that several hosts read is named under the first of them.
-            found.retain(|check| {
-                check.cure.is_none() || self.named.insert((target.path.clone(), check.finding.clone()))
-            });
-            checks.extend(found);
-        }
-        Ok(checks)
-    }
-
-    fn file(&mut self, target: &Target) -> Result<Vec<Check>> {
-        let document = match Document::read(&target.path) {
-            Ok(document) => document,
+    fn file(&self, found: &mut Findings, target: &Target) -> Result<()> {
+        match Document::read(&target.path) {
+            Ok(document) => {
+                let journal = Journal::of(&self.home, target)?;
+                for entry in target.entries(&document, &journal) {
+                    self.server(found, target, &entry, journal.servers().any(|at| *at == entry.keys));
+                }
+                self.hooks(found, target, &document, &journal);
+            }
             Err(error) => {
                 let finding = format!("{} cannot be read: {error:#}", self.places.show(&target.path));
-                return Ok(vec![Check::problem(finding, "Correct that file.")]);
+                found.problem_in(target, finding, "Correct that file.");
             }
-        };
-        let (journal, mut checks) = (Journal::of(&self.home, target)?, Vec::new());
-        for entry in target.entries(&document, &journal) {
-            let was_wrapped = journal.servers().any(|at| *at == entry.keys);
-            checks.extend(self.server(target, &entry, was_wrapped));
         }
-        checks.extend(target.hooks.map(|hooks| self.hooks(target.host, hooks, &document, &journal)));
-        Ok(checks)
+        Ok(())
     }
 
     fn traffic(&self, host: &Host, server: &str) -> Option<&Traffic> {
@@ -138,69 +130,67 @@ impl Checkup {
     }
 
     /// A server that hooks can tell of as it is.
-    fn by_hooks(&mut self, host: &'static Host, probe: Probe) -> Check {
+    fn by_hooks(&self, found: &mut Findings, host: &'static Host, probe: Probe) {
         let (name, init) = (probe.title(), format!("routewatch init --host {} --check", host.id));
         let Some(probe) = probe.with_consent(&self.home) else {
-            return Check::fine(format!("{name}: not wrapped, and not listed as it is now; `{init}` lists it"));
+            return found.fine(format!("{name}: not wrapped, and not listed as it is now; `{init}` lists it"));
         };
-        let traffic = describe(self.traffic(host, probe.name()));
-        self.measured.push((host.id, probe.name().into()));
+        found.fine(format!("{name}: measured by hooks; {}", describe(self.traffic(host, probe.name()))));
+        found.measured.push((host.id, probe.name().into()));
         // Several hosts may read one project's file.
-        if self.listed.iter().all(|known| known.origin != probe.origin) {
-            self.listed.push(probe);
+        if found.listed.iter().all(|known| known.origin != probe.origin) {
+            found.listed.push(probe);
         }
-        Check::fine(format!("{name}: measured by hooks; {traffic}"))
     }
 
-    fn server(&mut self, target: &Target, entry: &Entry, was_wrapped: bool) -> Vec<Check> {
+    fn server(&self, found: &mut Findings, target: &Target, entry: &Entry, was_wrapped: bool) {
         let (host, name) = (target.host, entry.title());
         let init = format!("routewatch init --host {}{}", host.id, if target.is_shared() { " --project" } else { "" });
-        let check = match (entry.wrapped(), target.elsewhere(entry, &self.places)) {
+        match (entry.wrapped(), target.elsewhere(entry, &self.places)) {
             (Some(wrapped), None) => {
-                self.measured.push((host.id, wrapped.name.clone()));
-                let mut checks = self.wrapped(target, entry, &wrapped, &init);
+                self.wrapped(found, target, entry, &wrapped, &init);
                 // A project may name any address, so a server is asked only where `init` has asked it before.
-                if was_wrapped && self.logins.is_lacking(&self.home, entry, target.is_shared()) == Some(true) {
-                    checks.push(Check::problem(
-                        format!("{name}: its server wants a login, and a host runs none for a wrapped entry"),
-                        "Run `routewatch login URL` with a `--header` for each of its headers, or `routewatch init --undo`.",
-                    ));
+                if was_wrapped && remote::lacks_login(&self.home, entry, target.is_shared()) == Some(true) {
+                    let finding = format!("{name}: its server wants a login, and a host runs none for a wrapped entry");
+                    let cure = "Run `routewatch login URL` with a `--header` for each of its headers, or `routewatch init --undo`.";
+                    found.problem_in(target, finding, cure);
                 }
-                return checks;
             }
             (Some(_), Some(reason)) if was_wrapped => {
-                Check::problem(format!("{name}: wrapped, but {reason}"), format!("Run `{init}`, which unwraps it."))
+                let cure = format!("Run `{init}`, which unwraps it.");
+                found.problem_in(target, format!("{name}: wrapped, but {reason}"), cure);
             }
-            (Some(_), Some(reason)) => Check::fine(format!("{name}: wrapped, but not by this routewatch: {reason}")),
+            (Some(_), Some(reason)) => found.fine(format!("{name}: wrapped, but not by this routewatch: {reason}")),
             (None, reason) if let Some(reason) = reason.or(entry.obstacle()) => {
-                Check::fine(format!("{name}: not wrapped: {reason}"))
+                found.fine(format!("{name}: not wrapped: {reason}"))
             }
-            _ if was_wrapped => Check::problem(
-                format!("{name}: no longer wrapped; something has rewritten {}", self.places.show(&target.path)),
-                format!("Quit {}, then run `{init}`.", host.title),
-            ),
+            _ if was_wrapped => {
+                let finding =
+                    format!("{name}: no longer wrapped; something has rewritten {}", self.places.show(&target.path));
+                found.problem_in(target, finding, format!("Quit {}, then run `{init}`.", host.title));
+            }
             _ if !host.needs_capture()
                 && target.why_left(entry, &self.places, false).is_some()
                 && let Some(probe) = Probe::of(Role::Unwrapped, &target.path, target.is_shared(), entry) =>
             {
-                self.by_hooks(host, probe)
+                self.by_hooks(found, host, probe)
             }
             _ if remote::address(entry).is_some() => {
-                Check::fine(format!("{name}: not wrapped; `{init}` wraps it, unless that would break its login"))
+                found.fine(format!("{name}: not wrapped; `{init}` wraps it, unless that would break its login"))
             }
-            _ => Check::fine(format!("{name}: not wrapped; `{init}` wraps it")),
-        };
-        vec![check]
+            _ => found.fine(format!("{name}: not wrapped; `{init}` wraps it")),
+        }
     }
 
-    fn wrapped(&self, target: &Target, entry: &Entry, wrapped: &Wrapped, init: &str) -> Vec<Check> {
+    fn wrapped(&self, found: &mut Findings, target: &Target, entry: &Entry, wrapped: &Wrapped, init: &str) {
         let (host, name) = (target.host, entry.title());
         let traffic = self.traffic(host, &wrapped.name);
         // The user may use only one of the hosts that read the file.
         let of_readers = Vec::from_iter(target.readers.iter().filter_map(|host| self.traffic(host, &wrapped.name)));
         let has_served = of_readers.iter().any(|traffic| traffic.last_at.is_some());
-        let mut checks = vec![Check::fine(format!("{name}: wrapped; {}", describe(traffic)))];
-        let mut problem = |finding: &str, cure: &str| checks.push(Check::problem(format!("{name}: {finding}"), cure));
+        found.measured.push((host.id, wrapped.name.clone()));
+        found.fine(format!("{name}: wrapped; {}", describe(traffic)));
+        let mut problem = |finding: &str, cure: &str| found.problem_in(target, format!("{name}: {finding}"), cure);
         if is_missing(&wrapped.program, entry, host) {
             let finding = format!("{} is not there, so the server cannot start", printable(&wrapped.program, 200));
             problem(&finding, &format!("Run `{init}`, or give routewatch's absolute path."));
@@ -235,10 +225,10 @@ impl Checkup {
         } else if wrapped.captures && traffic.is_some_and(|traffic| traffic.turns >= 5 && traffic.with_text == 0) {
             problem("the host's model never quotes the request", "Set `required = true` under [capture].");
         }
-        checks
     }
 
-    fn hooks(&self, host: &Host, hooks: &Hooks, document: &Document, journal: &Journal) -> Check {
+    fn hooks(&self, found: &mut Findings, target: &Target, document: &Document, journal: &Journal) {
+        let (host, Some(hooks)) = (target.host, target.hooks) else { return };
         let commands = hooks::commands(&document.value, hooks);
         let command = commands.iter().find_map(|command| *command).unwrap_or_default();
         let program = commands.iter().flatten().find_map(|command| shell::program_of(command));
@@ -247,51 +237,51 @@ impl Checkup {
         let unheard = own.filter_map(|(_, traffic)| traffic.last_unheard_at).max();
         let fired = self.activity.hooks.get(host.id).copied();
         let init = format!("Run `routewatch init --host {}`.", host.id);
-        if command.is_empty() && !self.measured.iter().any(|(id, _)| *id == host.id) {
-            Check::fine("hooks: not registered")
+        if command.is_empty() && !found.measured.iter().any(|(id, _)| *id == host.id) {
+            found.fine("hooks: not registered")
         } else if commands.contains(&None) {
-            Check::problem("hooks: not all registered, so turns without a call cannot be seen", init)
+            found.problem_in(target, "hooks: not all registered, so turns without a call cannot be seen", init)
         } else if program.is_some_and(|program| Path::new(&program).is_absolute() && !Path::new(&program).exists()) {
-            Check::problem("hooks: they run a routewatch that is not there", init)
+            found.problem_in(target, "hooks: they run a routewatch that is not there", init)
         } else if is_ours && shell::is_outdated(command, hooks, self.places.system == "windows") {
-            Check::problem("hooks: an earlier release wrote them in a form that some shells cannot run", init)
+            found.problem_in(target, "hooks: an earlier release wrote them in a form that some shells cannot run", init)
         } else if let Some(cure) = (hooks.switched_off)(&self.places, command) {
-            Check::problem("hooks: switched off", cure)
+            found.problem_in(target, "hooks: switched off", cure)
         } else if unheard.is_some_and(|call| fired.is_none_or(|fired| call > fired + ABANDONED)) {
-            Check::problem("hooks: registered, but calls come without them", host.after_init)
+            found.problem_in(target, "hooks: registered, but calls come without them", host.after_init)
         } else if let Some(fired) = fired {
-            Check::fine(format!("hooks: fire; the last was {}", ago(fired)))
+            found.fine(format!("hooks: fire; the last was {}", ago(fired)))
         } else {
-            Check::fine(format!("hooks: registered, but none has fired yet. {}", host.after_init))
+            found.fine(format!("hooks: registered, but none has fired yet. {}", host.after_init))
         }
     }
 }
 
-/// A problem if a host's calls keep naming tools that the server's catalogue lacks. One slip of its model is none.
-pub fn unlisted_calls(server: &str, Traffic { unlisted, listed, .. }: &Traffic) -> Option<Check> {
-    let (at, tool) = unlisted.latest.as_ref()?;
-    let is_mended = listed.latest.as_ref().is_some_and(|(later, _)| later > at) && listed.turns >= unlisted.turns;
-    if is_mended || (unlisted.turns == 1 && listed.turns > 1) {
-        return None;
+/// Names the calls to a server with a catalogue that got no verdict.
+pub fn unjudged_calls(found: &mut Findings, server: &str, Traffic { unlisted, listed, namesakes, .. }: &Traffic) {
+    let server = printable(server, 80);
+    if let Some((at, tool)) = &unlisted.latest {
+        let is_mended = listed.latest.as_ref().is_some_and(|(later, _)| later > at) && listed.turns >= unlisted.turns;
+        // One slip of a host's model is no problem.
+        let is_slip = unlisted.turns == 1 && listed.turns > 1;
+        if !is_mended && !is_slip {
+            let (turns, tool) = (counted(unlisted.turns, "turn"), printable(tool, 80));
+            found.problem(
+                format!(
+                    "{server}: {turns} called a tool that its catalogue lacks, such as `{tool}`, and got no verdict"
+                ),
+                "Send each tool's name as the server lists it, without a prefix. If the tool is new, run \
+                 `routewatch catalog` or restart the wrapped server.",
+            );
+        }
     }
-    let (server, turns, tool) = (printable(server, 80), counted(unlisted.turns, "turn"), printable(tool, 80));
-    Some(Check::problem(
-        format!("{server}: {turns} called a tool that its catalogue lacks, such as `{tool}`, and got no verdict"),
-        "Send each tool's name as the server lists it, without a prefix. If the tool is new, run `routewatch catalog` \
-         or restart the wrapped server.",
-    ))
-}
-
-/// Posted calls that may or may not have been the server's.
-pub fn namesake_calls(server: &str, traffic: &Traffic) -> Option<Check> {
-    if traffic.namesakes == 0 {
-        return None;
+    if *namesakes > 0 {
+        let turns = counted(namesakes, "posted turn");
+        found.fine(format!(
+            "{server}: {turns} got no verdict, since a call elsewhere had the name of one of its tools. \
+             Give such a call its `server`, or name the host's own tool in `builtin`"
+        ));
     }
-    let (server, turns) = (printable(server, 80), counted(traffic.namesakes, "posted turn"));
-    Some(Check::fine(format!(
-        "{server}: {turns} got no verdict, since a call elsewhere had the name of one of its tools. \
-         Give such a call its `server`, or name the host's own tool in `builtin`"
-    )))
 }
 
 /// When traffic last came, how many turns have words, and which rates that gives.

@@ -8,9 +8,8 @@ use super::document::{Document, Keys};
 use super::journal::Journal;
 use super::layout::Layout;
 use super::probe::{Probe, Role};
-use super::remote::{self, Logins};
 use super::servers::Entry;
-use super::{Program, Target, hooks, names, shell};
+use super::{Program, Target, hooks, names, remote, shell};
 use crate::config::Home;
 use crate::hosts::Reason;
 use crate::hosts::places::Places;
@@ -24,7 +23,6 @@ pub struct Init<'a> {
     changes_shared: bool,
     /// The entries of every host that start on this machine, with those that `init` has wrapped in other projects.
     known: Vec<Entry>,
-    logins: Logins,
     /// The entries that did not list their tools when they were tried.
     pub failed: Vec<(PathBuf, Keys)>,
 }
@@ -51,7 +49,7 @@ impl<'a> Init<'a> {
             known.extend(entries.into_iter().filter(|entry| target.elsewhere(entry, places).is_none()));
         }
         let program = Program::this(home)?;
-        Ok(Self { home, places, program, changes_shared, known, logins: Logins::default(), failed: Vec::new() })
+        Ok(Self { home, places, program, changes_shared, known, failed: Vec::new() })
     }
 
     pub fn plan(&self, target: &Target) -> Result<Plan> {
@@ -108,7 +106,9 @@ impl<'a> Init<'a> {
             return Ok((None, Some(reason)));
         } else if let Some(reason) = target.why_left(entry, self.places, self.changes_shared) {
             return Ok((if captures { None } else { Some(Role::Unwrapped) }, Some(reason)));
-        } else if let Some(reason) = self.what_would_break(target, entry) {
+        } else if self.failed.contains(&(target.path.clone(), entry.keys.clone())) {
+            return Ok((None, Some("it did not list its tools")));
+        } else if let Some(reason) = remote::login_obstacle(self.home, entry, &self.known, target.is_shared()) {
             return Ok((None, Some(reason)));
         } else {
             new.wrap(journal, captures);
@@ -118,14 +118,6 @@ impl<'a> Init<'a> {
         new.point_to(journal, &self.program, apart);
         changes.push(entry.replace(document, "wrap", &new)?);
         Ok((Some(role), None))
-    }
-
-    fn what_would_break(&self, target: &Target, entry: &Entry) -> Option<Reason> {
-        if self.failed.contains(&(target.path.clone(), entry.keys.clone())) {
-            return Some("it did not list its tools");
-        }
-        let shared = remote::shared_login(self.home, entry, &self.known);
-        shared.or_else(|| self.logins.obstacle(self.home, entry, target.is_shared()))
     }
 
     /// Plans afresh, since a host may have rewritten the file while the user read the first plan.

@@ -1,7 +1,7 @@
 //! The entries of remote servers. Wrapped, they become stdio servers, for which no host runs a login.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use reqwest::StatusCode;
@@ -117,48 +117,43 @@ fn login_of(home: &Home, entry: &Entry) -> Option<Login> {
     Some(Login::of(home, &remote, &headers)).filter(Login::exists)
 }
 
-/// A host keeps a login for each name, so two names among the `known` entries may be two accounts.
-pub fn shared_login(home: &Home, entry: &Entry, known: &[Entry]) -> Option<Reason> {
-    let login = login_of(home, entry)?;
+/// How wrapping an entry would break its login, if it would.
+pub fn login_obstacle(home: &Home, entry: &Entry, known: &[Entry], is_shared: bool) -> Option<Reason> {
+    // A host keeps a login for each name, so two names among the `known` entries may be two accounts.
     let others = known.iter().filter(|other| other.name() != entry.name());
-    others.filter_map(|other| login_of(home, other)).any(|other| other.id == login.id).then_some(NEEDS_OWN_LOGIN)
+    let mut logins = others.filter_map(|other| login_of(home, other));
+    if login_of(home, entry).is_some_and(|own| logins.any(|other| other.id == own.id)) {
+        return Some(NEEDS_OWN_LOGIN);
+    }
+    match lacks_login(home, entry, is_shared) {
+        Some(true) if written_headers(entry).is_empty() => Some(NEEDS_LOGIN),
+        Some(true) => Some(NEEDS_LOGIN_WITH_HEADERS),
+        Some(false) => None,
+        None => Some(NOT_ASKED),
+    }
 }
 
-/// Asks each server once whether an entry with these headers needs a login.
-#[derive(Default)]
-pub struct Logins(RefCell<HashMap<String, Option<bool>>>);
-
-impl Logins {
-    /// What the server says against wrapping an entry.
-    pub fn obstacle(&self, home: &Home, entry: &Entry, is_shared: bool) -> Option<Reason> {
-        match self.is_lacking(home, entry, is_shared) {
-            Some(true) if written_headers(entry).is_empty() => Some(NEEDS_LOGIN),
-            Some(true) => Some(NEEDS_LOGIN_WITH_HEADERS),
-            Some(false) => None,
-            None => Some(NOT_ASKED),
+/// Whether an entry's server wants a login that routewatch does not have, unless the server cannot be asked.
+pub fn lacks_login(home: &Home, entry: &Entry, is_shared: bool) -> Option<bool> {
+    // A server is asked once, though `init` plans twice and several hosts may have it.
+    static ANSWERS: Mutex<BTreeMap<String, Option<bool>>> = Mutex::new(BTreeMap::new());
+    let Some(address) = address_without_token(entry) else { return Some(false) };
+    if address.contains('$') {
+        return None;
+    } else if login_of(home, entry).is_some() {
+        return Some(false);
+    }
+    let (remote, written) = (Remote::parse(&address).ok()?, written_headers(entry));
+    let (mut sent, mut lacks_key) = (HeaderMap::new(), false);
+    for header @ (name, value) in &written {
+        // A project's file may name any address and any variable, so its server gets none of the user's.
+        match filled(header, |name| variable(entry, name)) {
+            Some(header) if !(is_shared && value.contains('$')) => sent.extend(header),
+            _ => lacks_key |= is_credential(name),
         }
     }
-
-    /// Whether an entry's server wants a login that routewatch does not have, unless the server cannot be asked.
-    pub fn is_lacking(&self, home: &Home, entry: &Entry, is_shared: bool) -> Option<bool> {
-        let Some(address) = address_without_token(entry) else { return Some(false) };
-        if address.contains('$') {
-            return None;
-        } else if login_of(home, entry).is_some() {
-            return Some(false);
-        }
-        let (remote, written) = (Remote::parse(&address).ok()?, written_headers(entry));
-        let (mut sent, mut lacks_key) = (HeaderMap::new(), false);
-        for header @ (name, value) in &written {
-            // A project's file may name any address and any variable, so its server gets none of the user's.
-            match filled(header, |name| variable(entry, name)) {
-                Some(header) if !(is_shared && value.contains('$')) => sent.extend(header),
-                _ => lacks_key |= is_credential(name),
-            }
-        }
-        let question = format!("{address} {written:?} {is_shared}");
-        *self.0.borrow_mut().entry(question).or_insert_with(|| needs_login(&remote, &sent, lacks_key))
-    }
+    let question = format!("{address} {written:?} {is_shared}");
+    *ANSWERS.lock().ok()?.entry(question).or_insert_with(|| needs_login(&remote, &sent, lacks_key))
 }
 
 /// A header's name does not tell whether it takes the place of a login, or only opens a gateway in front of one.

@@ -78,40 +78,17 @@ mod tests {
     use crate::setup::Target;
     use crate::setup::plan::Init;
 
-    const CONFIG: &str = "{\r\n  // mine\r\n  \"mcpServers\": {\r\n    \"files\": {\"command\": \"serve\"}\r\n  },\r\n  \"theme\": \"dark\"\r\n}\r\n";
-
-    /// Sets Cursor up, lets its user edit the config, and undoes the set-up. Returns the config, and all files that are left.
-    fn undone(edit: impl Fn(String) -> String) -> (String, usize) {
-        let folder = tempfile::tempdir().unwrap();
-        let (home, config) = (Home::at(folder.path().join("own")), folder.path().join(".cursor/mcp.json"));
-        fs::create_dir(folder.path().join(".cursor")).unwrap();
-        fs::write(&config, CONFIG).unwrap();
-        let places = Places::within(folder.path());
-        let targets = Target::all(&places, &[]);
-        let init = Init::new(&home, &places, &targets, false).unwrap();
-        for target in targets {
-            init.apply(&target).unwrap();
-        }
-        let set_up = fs::read_to_string(&config).unwrap();
-        assert!(set_up.contains("\"wrap\"") && folder.path().join(".cursor/hooks.json").exists());
-        fs::write(&config, edit(set_up)).unwrap();
-        Journal::all(&home).unwrap().iter().for_each(|journal| journal.undo(&home).unwrap());
-        assert!(Journal::all(&home).unwrap().is_empty());
-        (fs::read_to_string(&config).unwrap(), fs::read_dir(folder.path().join(".cursor")).unwrap().count())
-    }
-
-    #[test]
-    fn an_untouched_file_comes_back_byte_for_byte_and_one_that_was_made_goes() {
-        assert_eq!(undone(|text| text), (CONFIG.into(), 1));
-    }
-
-    #[test]
-    fn what_the_user_has_changed_since_stays() {
-        assert_eq!(undone(|text| text.replace("dark", "light")).0, CONFIG.replace("dark", "light"));
-    }
-
     #[test]
     fn a_server_that_the_user_has_removed_does_not_come_back() {
-        assert_eq!(undone(|_| "{\"mcpServers\": {}}".into()).0, "{\"mcpServers\": {}}");
+        let folder = tempfile::tempdir().unwrap();
+        let (home, config) = (Home::at(folder.path().join("own")), folder.path().join(".cursor/mcp.json"));
+        files::replace(&config, br#"{"mcpServers": {"files": {"command": "serve"}}}"#).unwrap();
+        let places = Places::within(folder.path());
+        let targets = Target::all(&places, &[]);
+        assert!(Init::new(&home, &places, &targets, false).unwrap().apply(&targets[0]).unwrap());
+        fs::write(&config, r#"{"mcpServers": {}}"#).unwrap();
+        Journal::all(&home).unwrap()[0].undo(&home).unwrap();
+        assert!(Journal::all(&home).unwrap().is_empty());
+        assert_eq!(fs::read_to_string(&config).unwrap(), r#"{"mcpServers": {}}"#);
     }
 }

@@ -135,7 +135,7 @@ fn finish(session: &mut Session, path: &Path, reader: &mut Reader) -> io::Result
     let own = session.turns.iter().flat_map(|turn| &turn.calls);
     let mut ids: HashSet<String> = own.filter_map(|(_, call)| call.id.clone()).collect();
     let mut is_new = |(_, call): &(Millis, HostCall)| call.id.clone().is_none_or(|id| ids.insert(id));
-    for file in files.filter(|_| !session.is_subagent).unwrap_or_default() {
+    for file in files.unwrap_or_default() {
         each_record_in(&file, |record| session.adopt(call_in(record, reader).filter(&mut is_new)))?;
     }
     session.turns.iter_mut().for_each(|turn| turn.calls.sort_by_key(|(at, _)| *at));

@@ -179,7 +179,9 @@ impl<'a> Reader<'a> {
         });
         self.excluded += usize::from(is_excluded);
         let Some((host, _, finish)) = format else { return broken.map(|_| is_excluded) };
-        finish(&mut session, path, self)?;
+        if !session.turns.is_empty() {
+            finish(&mut session, path, self)?;
+        }
         // The turn that was under way has not been read to its end.
         if is_excluded || broken.is_err() {
             session.turns.pop();
