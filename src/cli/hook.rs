@@ -52,8 +52,8 @@ pub fn run(arguments: &[OsString]) {
 
 fn record(home: &Home, at: crate::routing::Millis, payload: &Payload) -> anyhow::Result<()> {
     let (settings, is_paused) = (Settings::load(home), pause::is_paused(home));
-    let excluded = settings.as_ref().ok().and_then(|settings| payload.excluded_event(&settings.privacy));
-    let Some(mut event) = excluded.or_else(|| payload.event(|| home.argument_key().ok())) else { return Ok(()) };
+    let privacy = settings.as_ref().ok().map(|settings| &settings.privacy);
+    let Some(mut event) = payload.event(privacy, || home.argument_key().ok()) else { return Ok(()) };
     let mut spool = SpoolWriter::new(home, None);
     // Settings that cannot be read may hold an exclusion.
     let Ok(settings) = settings else {
@@ -82,12 +82,9 @@ fn record(home: &Home, at: crate::routing::Millis, payload: &Payload) -> anyhow:
         event.lineage = lineage::ancestors();
         event.writers = locks::present(&home.presences()).into_iter().collect();
     }
-    match (&event.step, hosts::find(&event.host)) {
-        (HookAction::Prompt(_), Some(host)) => {
-            event.hidden = payload.hidden(folders.first().cloned());
-            event.configured = host.configured_in(&folders, &settings.privacy);
-        }
-        (HookAction::Stop(_), _) => {
+    match event.step {
+        HookAction::Prompt(_) => payload.add_settings(&mut event, &folders, &settings.privacy),
+        HookAction::Stop(_) => {
             for (at, call) in payload.unhooked_calls() {
                 spool.append(at, What::Hook(HookEvent { step: HookAction::Call(call), ..event.clone() }));
             }

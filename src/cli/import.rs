@@ -115,7 +115,7 @@ fn read(
     let mut blacked_out = 0;
     let mut sink = |host: &'static Host, mut turn: WholeTurn| {
         // A transcript does not say what was hidden then, so today's settings stand in.
-        turn.hidden = hidden.entry(host.id).or_insert_with(|| host.hidden_in(None)).clone();
+        turn.hidden = hidden.entry(host.id).or_insert_with(|| host.hidden_here()).clone();
         let is_unwanted = blackouts.iter().any(|(key, blackouts)| is_blacked_out(&turn, blackouts, key));
         turn.is_withheld = is_unwanted || !privacy.admits(&mut turn);
         blacked_out += usize::from(is_unwanted);

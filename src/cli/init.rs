@@ -3,7 +3,7 @@ use std::collections::HashSet;
 use std::io::{IsTerminal, stdin};
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use super::offer::{self, Answerer};
@@ -13,7 +13,7 @@ use crate::hosts::places::Places;
 use crate::hosts::{self, Host};
 use crate::routing::model::text::{counted, printable};
 use crate::setup::probe::{Probe, Role};
-use crate::setup::shadows::Available;
+use crate::setup::shadows::{self, Available};
 use crate::setup::{Journal, Target, plan, plugins};
 use crate::system::notice;
 
@@ -173,7 +173,9 @@ impl Run {
         if self.flags.dry_run {
             return print(format!("{model} would be tried out, and become the shadow.\n\n")).map(|()| None);
         }
-        offer::try_named(&self.home, model).map(Some)
+        let settings = Settings::load(&self.home)?.shadow.with_model(Some(model.clone()));
+        shadows::try_out(&settings).with_context(|| format!("{model} does not work, so nothing was changed"))?;
+        Ok(Some(shadows::named(&settings)))
     }
 
     /// The history comes before the choice of a model, whose cost is worked out from it.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::dialogue::{self, paragraph};
 use super::{block_on, print};
@@ -62,13 +62,6 @@ pub fn language_model(home: &Home, set_up: &[&'static Host], answerer: Answerer)
         return Ok(false);
     }
     save(home, chosen, &hosts).map(|()| true)
-}
-
-/// Tries out the model that `--shadow` names, with the settings that it will have. This blocks.
-pub fn try_named(home: &Home, model: &Model) -> Result<Available> {
-    let settings = Settings::load(home)?.shadow.with_model(Some(model.clone()));
-    shadows::try_out(&settings).with_context(|| format!("{model} does not work, so nothing was changed"))?;
-    Ok(shadows::named(&settings))
 }
 
 /// Makes a model the shadow for the turns of some hosts, or of all if none is given.

@@ -21,7 +21,7 @@ pub fn hook(input: &[u8]) {
     let payload = Payload::read(&text, hosts::ALL.get(usize::from(claimed) % (hosts::ALL.len() + 1)).copied());
     assert!(["", "{}\n", "{\"continue\":true}\n"].contains(&payload.neutral_reply()));
     payload.folders();
-    let Some(event) = payload.event(|| Some(ArgumentKey("k".into()))) else { return };
+    let Some(event) = payload.event(None, || Some(ArgumentKey("k".into()))) else { return };
     let line = serde_json::to_string(&event).expect("an event can be written");
     assert_eq!(serde_json::from_str::<HookEvent>(&line).expect("and read"), event);
     assert!(!line.replace(r"\\", "").contains(r"\u0000"), "PostgreSQL takes no NUL");

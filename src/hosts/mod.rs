@@ -13,7 +13,7 @@ pub mod limits;
 pub mod payload;
 pub mod places;
 mod prompt;
-mod settings;
+pub mod settings;
 pub mod transcripts;
 mod vscode;
 mod windsurf;
@@ -25,13 +25,12 @@ use serde_json::Value;
 use self::limits::Limit;
 use self::payload::{Kind, Likeness, Payload};
 use self::places::Places;
-use crate::config::Privacy;
 use crate::json::Node;
+use crate::routing::Millis;
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::hook::HostCall;
 use crate::routing::model::records::HostTraits;
 use crate::routing::model::text::bounded_name;
-use crate::routing::{Millis, short_hash};
 
 pub static ALL: &[&Host] = &[
     &claude_desktop::HOST,
@@ -156,20 +155,9 @@ impl Host {
         self.own_files(places).iter().any(|own| own == file) || (self.configs)(places).iter().any(is_like)
     }
 
-    /// What the settings on this machine hide, for a project's folder or else the current one.
-    pub fn hidden_in(&self, project: Option<PathBuf>) -> Vec<Hiding> {
-        places_in(project).map(|places| (self.hidden)(&places)).unwrap_or_default()
-    }
-
-    /// The hashes that a prompt's event has as `configured`.
-    pub fn configured_in(&self, projects: &[PathBuf], privacy: &Privacy) -> Option<Vec<String>> {
-        let mut hashes = Vec::new();
-        for project in projects {
-            let names = (self.configured)(&places_in(Some(project.clone()))?)?;
-            hashes.extend(names.iter().filter(|name| !privacy.excludes_server(name)).map(short_hash));
-            hashes.push(crate::system::path_hash(project));
-        }
-        Some(hashes)
+    /// What the settings on this machine hide in the current folder.
+    pub fn hidden_here(&self) -> Vec<Hiding> {
+        Places::here().map(|places| (self.hidden)(&places)).unwrap_or_default()
     }
 }
 
@@ -177,12 +165,6 @@ impl PartialEq for Host {
     fn eq(&self, other: &Self) -> bool {
         self.id == other.id
     }
-}
-
-fn places_in(project: Option<PathBuf>) -> Option<Places> {
-    let mut places = Places::here().ok()?;
-    places.project = project.unwrap_or(places.project);
-    Some(places)
 }
 
 /// What a host's model sees of a server before it searches for a tool.

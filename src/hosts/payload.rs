@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
+use super::places::Places;
 use super::prompt::users_words;
 use super::{Host, arguments};
 use crate::config::Privacy;
 use crate::json::{self, Node, Object};
 use crate::routing::judge::conversation::{CallFailure, Reply};
-use crate::routing::model::hiding::Hiding;
 use crate::routing::model::hook::{ArgumentKey, HookAction, HookEvent, HostCall};
 use crate::routing::model::text::bounded_name;
 use crate::routing::{Millis, short_hash};
@@ -98,29 +98,20 @@ impl<'a> Payload<'a> {
     }
 
     /// Returns `None` for an event that says nothing of routing.
-    pub fn event(&self, key: impl FnOnce() -> Option<ArgumentKey>) -> Option<HookEvent> {
+    pub fn event(&self, privacy: Option<&Privacy>, key: impl FnOnce() -> Option<ArgumentKey>) -> Option<HookEvent> {
+        let excluded =
+            || excluded_resource_call(&self.members.text("tool_name")?, self.members.get("tool_input"), privacy?);
         let words = || self.members.text("prompt").and_then(|prompt| users_words(&prompt));
         let is_persons = self.members.text("source").is_none_or(|source| ["user", "sdk"].contains(&source.as_ref()));
         let step = match self.kind()? {
             Kind::Prompt => HookAction::Prompt(if is_persons { words() } else { None }),
-            Kind::Call(channel) => HookAction::Call(self.call(channel, key)?),
+            Kind::Call(channel) => HookAction::Call(excluded().or_else(|| self.call(channel, key))?),
             Kind::Subagent => HookAction::Subagent { will_prompt: self.host.prompts_subagents },
             Kind::Stop if self.members.text("status").is_none_or(|status| status == "completed") => {
                 HookAction::Stop(words())
             }
             Kind::Stop | Kind::Abort => HookAction::Abort,
         };
-        self.event_of(step)
-    }
-
-    /// The event of a turn that reaches an excluded server's resources through one of the host's own tools.
-    pub fn excluded_event(&self, privacy: &Privacy) -> Option<HookEvent> {
-        let Kind::Call(_) = self.kind()? else { return None };
-        let call = excluded_resource_call(&self.members.text("tool_name")?, self.members.get("tool_input"), privacy)?;
-        self.event_of(HookAction::Call(call))
-    }
-
-    fn event_of(&self, step: HookAction) -> Option<HookEvent> {
         let by_transcript = || self.members.text("transcript_path").map(|path| short_hash(path.as_bytes()));
         let session = self.name(&["conversation_id", "session_id", "sessionId"]).or_else(by_transcript);
         Some(HookEvent {
@@ -148,10 +139,19 @@ impl<'a> Payload<'a> {
             .is_some_and(|path| path.iter().any(|name| name == "workspaceStorage" || name == "globalStorage"))
     }
 
-    /// Which tools the host keeps from its model at this prompt, in a project's folder or else the current one.
-    pub fn hidden(&self, project: Option<PathBuf>) -> Vec<Hiding> {
-        let Some(places) = super::places_in(project) else { return Vec::new() };
-        [(self.host.hidden)(&places), (self.host.hidden_now)(self, &places)].concat()
+    /// Adds to a prompt's event what the host's settings hide in the first of its projects, and enable in each.
+    pub fn add_settings(&self, event: &mut HookEvent, projects: &[PathBuf], privacy: &Privacy) {
+        let (Ok(mut places), Some(first)) = (Places::here(), projects.first()) else { return };
+        places.project = first.clone();
+        event.hidden = [(self.host.hidden)(&places), (self.host.hidden_now)(self, &places)].concat();
+        let mut hashes = Vec::new();
+        for project in projects {
+            places.project = project.clone();
+            let Some(names) = (self.host.configured)(&places) else { return };
+            hashes.extend(names.iter().filter(|name| !privacy.excludes_server(name)).map(short_hash));
+            hashes.push(crate::system::path_hash(project));
+        }
+        event.configured = Some(hashes);
     }
 
     /// The calls of a turn that has stopped, of which no hook has told.
@@ -229,7 +229,7 @@ mod tests {
     use super::*;
 
     fn event(claimed: &str, payload: Value) -> Option<HookEvent> {
-        Payload::read(&payload.to_string(), crate::hosts::find(claimed)).event(|| None)
+        Payload::read(&payload.to_string(), crate::hosts::find(claimed)).event(None, || None)
     }
 
     fn call(claimed: &str, payload: Value) -> Option<HostCall> {

@@ -36,10 +36,10 @@ pub fn strings(list: &Value) -> impl Iterator<Item = &str> {
     list.as_array().into_iter().flatten().filter_map(Value::as_str)
 }
 
-/// The `--name` that an entry gives to `wrap`.
-fn wrapped_name(entry: &Value) -> Option<&str> {
+/// The value that an entry gives to a flag of `wrap`.
+pub fn wrap_flag<'a>(entry: &'a Value, flag: &str) -> Option<&'a str> {
     let mut words = strings(&entry["args"]).skip_while(|word| *word != "wrap").take_while(|word| *word != "--");
-    match words.find_map(|word| word.strip_prefix("--name"))? {
+    match words.find_map(|word| word.strip_prefix(flag).filter(|rest| rest.is_empty() || rest.starts_with('=')))? {
         "" => words.next(),
         joined => joined.strip_prefix('='),
     }
@@ -56,7 +56,7 @@ pub fn enabled(files: &[PathBuf], table: &str) -> Option<Vec<String>> {
     let mut names = Vec::new();
     for (alias, entry) in entries {
         let entry = Value::Object(entry);
-        let name = wrapped_name(&entry);
+        let name = wrap_flag(&entry, "--name");
         // A `wrap` that is given no name makes one up.
         if name.is_none() && entry["args"].to_string().contains("wrap") {
             return None;
@@ -76,7 +76,7 @@ pub fn hidden_in(configs: &[ConfigFile], deny: Option<&str>, allow: Option<&str>
 pub fn hidden(servers: &Value, deny: Option<&str>, allow: Option<&str>) -> Vec<Hiding> {
     let mut rules = Vec::new();
     for (alias, entry) in members(servers) {
-        let server = bounded_name(wrapped_name(entry).unwrap_or(alias));
+        let server = bounded_name(wrap_flag(entry, "--name").unwrap_or(alias));
         for (key, is_allow_list) in [(deny, false), (allow, true)] {
             let Some(list) = key.map(|key| &entry[key]).filter(|list| list.is_array()) else { continue };
             // Gemini CLI lets a name have arguments after it.

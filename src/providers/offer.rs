@@ -29,10 +29,8 @@ pub struct Offered {
 
 /// A call's arguments under the tool's own names, of which some may have been offered under others.
 pub fn true_arguments(tool: &Tool, arguments: &Value) -> Value {
-    let own: Vec<&str> =
-        tool.input_schema["properties"].as_object().into_iter().flatten().map(|(name, _)| &**name).collect();
-    let offered = legal_names(&own);
-    let restore = |name: &str| offered.iter().position(|legal| legal == name).map_or(name, |at| own[at]).to_owned();
+    let names = parameter_names(&tool.input_schema);
+    let restore = |name| names.iter().find(|(_, legal)| legal == name).map_or(name, |(own, _)| own).clone();
     arguments.as_object().into_iter().flatten().map(|(name, value)| (restore(name), value.clone())).collect()
 }
 
@@ -49,12 +47,11 @@ impl Offer {
             1 => tool.name.clone(),
             _ => format!("{}__{}", head(server, LONGEST_PREFIX), tool.name),
         };
-        let names: Vec<String> = question.tools().map(full_name).collect();
-        let names = legal_names(&names.iter().map(String::as_str).collect::<Vec<_>>());
+        let names = legal_names(&Vec::from_iter(question.tools().map(full_name)));
         let offered = |((server, tool), name): ((&str, &Tool), String)| Offered {
             name,
             description: tool.description.clone().unwrap_or_default(),
-            schema: Simplifier { root: &tool.input_schema, references: 0 }.arguments(),
+            schema: arguments(&tool.input_schema),
             server: server.into(),
             true_name: tool.name.clone(),
         };
@@ -86,69 +83,65 @@ impl Offer {
 }
 
 /// One to one. A name that is legal keeps itself.
-fn legal_names(names: &[&str]) -> Vec<String> {
+fn legal_names(names: &[String]) -> Vec<String> {
     let legal = |name: &str| {
         let lead = (!name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')).then_some('_');
         let rest = name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' });
         lead.into_iter().chain(rest).take(LONGEST_NAME).collect::<String>()
     };
     let mut given: Vec<String> = Vec::new();
-    for &name in names {
+    for name in names {
         let plain = legal(name);
         let numbered = (2..).map(|number| format!("{}_{number}", &plain[..plain.len().min(LONGEST_NAME - 6)]));
-        let is_free = |new: &String| !given.contains(new) && (new == name || !names.contains(&new.as_str()));
+        let is_free = |new: &String| !given.contains(new) && (new == name || !names.contains(new));
         given.extend(std::iter::once(plain.clone()).chain(numbered).find(is_free));
     }
     given
 }
 
-struct Simplifier<'a> {
-    root: &'a Value,
-    references: usize,
+/// The name of each of a schema's properties, with the one under which it is offered.
+fn parameter_names(schema: &Value) -> Vec<(String, String)> {
+    let own: Vec<String> = schema["properties"].as_object().into_iter().flat_map(Map::keys).cloned().collect();
+    own.iter().cloned().zip(legal_names(&own)).collect()
 }
 
-impl Simplifier<'_> {
-    /// The root as a plain object: its unions merged, requiring only what every branch does.
-    fn arguments(mut self) -> Value {
-        let (properties, required) = flatten(&self.simplify(self.root, 0));
-        let required: Vec<Value> = required
-            .into_iter()
-            .filter(|name| name.as_str().is_some_and(|name| properties.contains_key(name)))
-            .collect();
-        json!({"type": "object", "properties": properties, "required": required})
-    }
+/// A schema as a plain object: its unions merged, requiring only what every branch does.
+fn arguments(root: &Value) -> Value {
+    let (properties, mut required) = flatten(&simplify(root, root, 0, &mut 0));
+    required.retain(|name| name.as_str().is_some_and(|name| properties.contains_key(name)));
+    json!({"type": "object", "properties": properties, "required": required})
+}
 
-    fn simplify(&mut self, schema: &Value, depth: usize) -> Value {
-        let Some(members) = schema.as_object().filter(|_| depth <= DEEPEST) else { return json!({}) };
-        // Only local references are followed; nothing is fetched.
-        let target = schema["$ref"].as_str().and_then(|reference| self.root.pointer(reference.strip_prefix('#')?));
-        self.references += usize::from(target.is_some());
-        let mut simple = target
-            .filter(|_| self.references <= MOST_REFERENCES)
-            .map_or_else(|| json!({}), |target| self.simplify(target, depth + 3));
-        for (key, value) in members.iter().filter(|(key, _)| KEPT.contains(&key.as_str())) {
-            simple[key] = value.clone();
-        }
-        for key in UNIONS.into_iter().filter(|key| schema[key].is_array()) {
-            simple[key] = items(&schema[key]).iter().map(|branch| self.simplify(branch, depth + 1)).collect();
-        }
-        let properties: Vec<(&String, &Value)> = schema["properties"].as_object().into_iter().flatten().collect();
-        let names = legal_names(&properties.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>());
-        for (name, (_, property)) in names.iter().zip(&properties) {
-            simple["properties"][name] = self.simplify(property, depth + 1);
-        }
-        if let Some(required) = schema["required"].as_array() {
-            let renamed = |name: &Value| {
-                properties.iter().position(|(own, _)| name == *own).map_or(name.clone(), |at| names[at].as_str().into())
-            };
-            simple["required"] = required.iter().map(renamed).collect();
-        }
-        let is_array = simple["type"] == "array" || items(&simple["type"]).contains(&"array".into());
-        if is_array && (schema["items"].is_object() || simple["items"].is_null()) {
-            simple["items"] = self.simplify(&schema["items"], depth + 1);
-        }
-        simple
+/// `references` counts the `$ref`s that have been met below the `root`.
+fn simplify(root: &Value, schema: &Value, depth: usize, references: &mut usize) -> Value {
+    let Some(members) = schema.as_object().filter(|_| depth <= DEEPEST) else { return json!({}) };
+    // Only local references are followed; nothing is fetched.
+    let target = schema["$ref"].as_str().and_then(|reference| root.pointer(reference.strip_prefix('#')?));
+    *references += usize::from(target.is_some());
+    let mut simple = match target {
+        Some(target) if *references <= MOST_REFERENCES => simplify(root, target, depth + 3, references),
+        _ => json!({}),
+    };
+    let mut inner = |schema| simplify(root, schema, depth + 1, references);
+    for (key, value) in members.iter().filter(|(key, _)| KEPT.contains(&key.as_str())) {
+        simple[key] = value.clone();
     }
+    for key in UNIONS.into_iter().filter(|key| schema[key].is_array()) {
+        simple[key] = items(&schema[key]).iter().map(&mut inner).collect();
+    }
+    let names = parameter_names(schema);
+    for (own, legal) in &names {
+        simple["properties"][legal] = inner(&schema["properties"][own]);
+    }
+    if let Some(required) = schema["required"].as_array() {
+        let legal = |name: &Value| names.iter().find(|(own, _)| name == own).map(|(_, legal)| json!(legal));
+        simple["required"] = required.iter().map(|name| legal(name).unwrap_or(name.clone())).collect();
+    }
+    let is_array = simple["type"] == "array" || items(&simple["type"]).contains(&"array".into());
+    if is_array && (schema["items"].is_object() || simple["items"].is_null()) {
+        simple["items"] = inner(&schema["items"]);
+    }
+    simple
 }
 
 fn flatten(schema: &Value) -> (Map<String, Value>, Vec<Value>) {
@@ -176,10 +169,6 @@ mod tests {
 
     use super::*;
 
-    fn arguments(schema: Value) -> Value {
-        Simplifier { root: &schema, references: 0 }.arguments()
-    }
-
     #[test]
     fn a_root_union_requires_only_what_every_branch_does() {
         let branch = |name: &str| json!({"properties": {"id": {"type": "string", "pattern": "x"}, name: {"type": "array"}}, "required": ["id", name]});
@@ -187,7 +176,7 @@ mod tests {
             json!({"$schema": "x", "oneOf": [branch("a b"), {"$ref": "#/$defs/B"}], "$defs": {"B": branch("b")}});
         let list = json!({"type": "array", "items": {}});
         assert_eq!(
-            arguments(schema),
+            arguments(&schema),
             json!({"type": "object", "properties": {"id": {"type": "string"}, "a_b": list, "b": list}, "required": ["id"]})
         );
     }
@@ -195,7 +184,7 @@ mod tests {
     #[test]
     fn a_schema_that_refers_to_itself_stays_small() {
         let properties: Map<String, Value> = (0..20).map(|n| (format!("p{n}"), json!({"$ref": "#"}))).collect();
-        let simple = arguments(json!({"properties": properties})).to_string();
+        let simple = arguments(&json!({"properties": properties})).to_string();
         assert!(simple.len() < 20_000 && !simple.contains("$ref"), "{}", simple.len());
     }
 
@@ -204,7 +193,7 @@ mod tests {
 
         #[test]
         fn names_become_legal_and_stay_distinct(names in prop::collection::btree_set("a[._]b(_2)?|[9é]?x{0,2}|y{54,70}", 1..12)) {
-            let given = legal_names(&names.iter().map(String::as_str).collect::<Vec<_>>());
+            let given = legal_names(&Vec::from_iter(names.clone()));
             let legal = regex::Regex::new("^[A-Za-z_][A-Za-z0-9_-]{0,55}$").unwrap();
             prop_assert!(given.iter().all(|name| legal.is_match(name)), "{given:?}");
             prop_assert!(names.iter().zip(&given).all(|(name, new)| name == new || !legal.is_match(name)));

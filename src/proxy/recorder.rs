@@ -255,7 +255,7 @@ impl Sink for Recorder {
         if self.spool.host() != Some(&id)
             && let Some(host) = crate::hosts::find(&id)
         {
-            let mut hidden = host.hidden_in(None);
+            let mut hidden = host.hidden_here();
             hidden.retain(|rule| rule.is_for(&self.server));
             self.spool.set_hidden(hidden);
         }

@@ -33,7 +33,9 @@ pub struct Findings {
     pub problems: usize,
     /// A section's title is written only with its first finding.
     title: Option<&'static str>,
-    /// The problems that have been named, each with the host's file that it is in.
+    /// The host's file that is being checked, if one is.
+    file: Option<PathBuf>,
+    /// The problems in such files. One in a file that several hosts read is named under the first of them.
     named: HashSet<(PathBuf, String)>,
     /// The measured servers that the configs have shown, by host and name.
     pub measured: Vec<(&'static str, String)>,
@@ -43,7 +45,7 @@ pub struct Findings {
 
 impl Findings {
     pub fn section(&mut self, title: &'static str) {
-        self.title = Some(title);
+        (self.title, self.file) = (Some(title), None);
     }
 
     fn write(&mut self, lines: String) {
@@ -56,14 +58,9 @@ impl Findings {
     }
 
     pub fn problem(&mut self, finding: impl Display, cure: impl Display) {
-        self.problems += 1;
-        self.write(format!("  ! {finding}\n    {}\n", format!("{cure:#}").replace('\n', "\n    ")));
-    }
-
-    /// A problem in a file that several hosts read is named under the first of them.
-    fn problem_in(&mut self, target: &Target, finding: impl Display, cure: impl Display) {
-        if self.named.insert((target.path.clone(), finding.to_string())) {
-            self.problem(finding, cure);
+        if self.file.clone().is_none_or(|file| self.named.insert((file, finding.to_string()))) {
+            self.problems += 1;
+            self.write(format!("  ! {finding}\n    {}\n", format!("{cure:#}").replace('\n', "\n    ")));
         }
     }
 }
@@ -109,6 +106,7 @@ impl Checkup {
     }
 
     fn file(&self, found: &mut Findings, target: &Target) -> Result<()> {
+        found.file = Some(target.path.clone());
         match Document::read(&target.path) {
             Ok(document) => {
                 let journal = Journal::of(&self.home, target)?;
@@ -119,7 +117,7 @@ impl Checkup {
             }
             Err(error) => {
                 let finding = format!("{} cannot be read: {error:#}", self.places.show(&target.path));
-                found.problem_in(target, finding, "Correct that file.");
+                found.problem(finding, "Correct that file.");
             }
         }
         Ok(())
@@ -153,12 +151,11 @@ impl Checkup {
                 if was_wrapped && remote::lacks_login(&self.home, entry, target.is_shared()) == Some(true) {
                     let finding = format!("{name}: its server wants a login, and a host runs none for a wrapped entry");
                     let cure = "Run `routewatch login URL` with a `--header` for each of its headers, or `routewatch init --undo`.";
-                    found.problem_in(target, finding, cure);
+                    found.problem(finding, cure);
                 }
             }
             (Some(_), Some(reason)) if was_wrapped => {
-                let cure = format!("Run `{init}`, which unwraps it.");
-                found.problem_in(target, format!("{name}: wrapped, but {reason}"), cure);
+                found.problem(format!("{name}: wrapped, but {reason}"), format!("Run `{init}`, which unwraps it."))
             }
             (Some(_), Some(reason)) => found.fine(format!("{name}: wrapped, but not by this routewatch: {reason}")),
             (None, reason) if let Some(reason) = reason.or(entry.obstacle()) => {
@@ -167,7 +164,7 @@ impl Checkup {
             _ if was_wrapped => {
                 let finding =
                     format!("{name}: no longer wrapped; something has rewritten {}", self.places.show(&target.path));
-                found.problem_in(target, finding, format!("Quit {}, then run `{init}`.", host.title));
+                found.problem(finding, format!("Quit {}, then run `{init}`.", host.title));
             }
             _ if !host.needs_capture()
                 && target.why_left(entry, &self.places, false).is_some()
@@ -190,7 +187,7 @@ impl Checkup {
         let has_served = of_readers.iter().any(|traffic| traffic.last_at.is_some());
         found.measured.push((host.id, wrapped.name.clone()));
         found.fine(format!("{name}: wrapped; {}", describe(traffic)));
-        let mut problem = |finding: &str, cure: &str| found.problem_in(target, format!("{name}: {finding}"), cure);
+        let mut problem = |finding: &str, cure: &str| found.problem(format!("{name}: {finding}"), cure);
         if is_missing(&wrapped.program, entry, host) {
             let finding = format!("{} is not there, so the server cannot start", printable(&wrapped.program, 200));
             problem(&finding, &format!("Run `{init}`, or give routewatch's absolute path."));
@@ -240,15 +237,15 @@ impl Checkup {
         if command.is_empty() && !found.measured.iter().any(|(id, _)| *id == host.id) {
             found.fine("hooks: not registered")
         } else if commands.contains(&None) {
-            found.problem_in(target, "hooks: not all registered, so turns without a call cannot be seen", init)
+            found.problem("hooks: not all registered, so turns without a call cannot be seen", init)
         } else if program.is_some_and(|program| Path::new(&program).is_absolute() && !Path::new(&program).exists()) {
-            found.problem_in(target, "hooks: they run a routewatch that is not there", init)
+            found.problem("hooks: they run a routewatch that is not there", init)
         } else if is_ours && shell::is_outdated(command, hooks, self.places.system == "windows") {
-            found.problem_in(target, "hooks: an earlier release wrote them in a form that some shells cannot run", init)
+            found.problem("hooks: an earlier release wrote them in a form that some shells cannot run", init)
         } else if let Some(cure) = (hooks.switched_off)(&self.places, command) {
-            found.problem_in(target, "hooks: switched off", cure)
+            found.problem("hooks: switched off", cure)
         } else if unheard.is_some_and(|call| fired.is_none_or(|fired| call > fired + ABANDONED)) {
-            found.problem_in(target, "hooks: registered, but calls come without them", host.after_init)
+            found.problem("hooks: registered, but calls come without them", host.after_init)
         } else if let Some(fired) = fired {
             found.fine(format!("hooks: fire; the last was {}", ago(fired)))
         } else {

@@ -29,7 +29,7 @@ enum Edit {
     Splice(Range<usize>, Vec<Value>),
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Document {
     pub file: TextFile,
     pub is_toml: bool,

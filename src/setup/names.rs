@@ -12,7 +12,8 @@ fn program(entry: &Entry) -> Option<String> {
 /// The name for an entry whose own is another program's. Of the `known` entries, one that is recorded under a name
 /// already keeps it, and otherwise the first one does.
 pub fn apart(entry: &Entry, known: &[Entry]) -> Option<String> {
-    if entry.is_wrapped() && !entry.has_own_name() {
+    // A wrapped entry is renamed only if it has its own name, in the place where `init` writes that.
+    if entry.is_wrapped() && (entry.value["args"][1] != "--name" || entry.value["args"][2] != entry.name()) {
         return None;
     }
     let recorded = known.iter().find(|other| other.wrapped().is_some_and(|wrapped| wrapped.name == entry.name()));

@@ -27,6 +27,7 @@ pub struct Init<'a> {
     pub failed: Vec<(PathBuf, Keys)>,
 }
 
+#[derive(Default)]
 pub struct Plan {
     /// What would change, and what is left alone, a line each.
     pub changes: Vec<String>,
@@ -34,7 +35,8 @@ pub struct Plan {
     pub captures: bool,
     /// The servers that can be started and listed.
     pub probes: Vec<Probe>,
-    /// The file and its journal as they would be.
+    /// The file as it is, and then the file and its journal as they would be.
+    before: Document,
     document: Document,
     journal: Journal,
 }
@@ -53,12 +55,8 @@ impl<'a> Init<'a> {
     }
 
     pub fn plan(&self, target: &Target) -> Result<Plan> {
-        self.plan_from(target, Document::read(&target.path)?, Journal::of(self.home, target)?)
-    }
-
-    fn plan_from(&self, target: &Target, document: Document, journal: Journal) -> Result<Plan> {
-        let mut plan =
-            Plan { changes: Vec::new(), remarks: Vec::new(), captures: false, probes: Vec::new(), document, journal };
+        let (document, journal) = (Document::read(&target.path)?, Journal::of(self.home, target)?);
+        let mut plan = Plan { before: document.clone(), document, journal, ..Plan::default() };
         for entry in target.entries(&plan.document, &plan.journal) {
             let (role, reason) = self.plan_server(&mut plan, target, &entry)?;
             // Of another project's file, only a change is worth a word.
@@ -123,12 +121,11 @@ impl<'a> Init<'a> {
     /// Plans afresh, since a host may have rewritten the file while the user read the first plan.
     /// Returns whether the file has changed.
     pub fn apply(&self, target: &Target) -> Result<bool> {
-        let (before, old_journal) = (Document::read(&target.path)?, Journal::of(self.home, target)?);
-        let Plan { changes, document, mut journal, .. } =
-            self.plan_from(target, before.clone(), old_journal.clone())?;
+        let Plan { changes, before, document, mut journal, .. } = self.plan(target)?;
         if changes.is_empty() {
             return Ok(false);
         }
+        let old_journal = Journal::of(self.home, target)?;
         let (original, _) = old_journal.without_additions(before)?;
         journal.layout = Layout::of(&original.file.text, &document.file.text);
         journal.save(self.home).context("cannot write the record for its undo")?;

@@ -13,6 +13,7 @@ use super::journal::{Addition, Journal};
 use super::servers::Entry;
 use crate::config::Home;
 use crate::hosts::Reason;
+use crate::hosts::settings::{members, strings};
 use crate::proxy::bridge::headers;
 use crate::proxy::login::{Login, challenge};
 use crate::proxy::remote::{METADATA_PATH, Remote, is_credential};
@@ -37,21 +38,16 @@ pub fn address(entry: &Entry) -> Option<&str> {
     ADDRESS_KEYS.iter().find_map(|key| entry.value[key].as_str())
 }
 
-fn members<'a>(entry: &'a Entry, key: &str) -> impl Iterator<Item = (&'a String, &'a Value)> + use<'a> {
-    entry.value[key].as_object().into_iter().flatten()
-}
-
 /// Each header's name, and its value as `wrap` would be given it, whether the entry is wrapped or not.
 fn written_headers(entry: &Entry) -> Vec<(String, String)> {
     let mut written = Vec::new();
-    for (name, value) in HEADER_KEYS.iter().flat_map(|key| members(entry, key)) {
+    for (name, value) in HEADER_KEYS.iter().flat_map(|key| members(&entry.value[key])) {
         written.push((name.clone(), value.as_str().unwrap_or_default().into()));
     }
-    for (name, variable) in members(entry, NAMED_HEADERS) {
+    for (name, variable) in members(&entry.value[NAMED_HEADERS]) {
         written.push((name.clone(), format!("${{{}:-}}", variable.as_str().unwrap_or_default())));
     }
-    let arguments = entry.value["args"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    for flag in arguments.collect::<Vec<_>>().windows(2) {
+    for flag in Vec::from_iter(strings(&entry.value["args"])).windows(2) {
         match (flag[0], flag[1].split_once([':', '='])) {
             ("--header", Some((name, value))) => written.push((name.trim().into(), value.trim().into())),
             ("--header-env", Some((name, variable))) => {
@@ -86,7 +82,7 @@ fn has_own_token(entry: &Entry) -> bool {
 pub fn obstacle(entry: &Entry, address: &str) -> Option<Reason> {
     let is_of_login =
         |key: &String| ["auth", "helper", "scopes", "audience"].iter().any(|sign| key.to_lowercase().contains(sign));
-    let mut headers = HEADER_KEYS.iter().chain([&NAMED_HEADERS]).flat_map(|key| members(entry, key));
+    let mut headers = HEADER_KEYS.iter().chain([&NAMED_HEADERS]).flat_map(|key| members(&entry.value[key]));
     if entry.value.as_object()?.keys().any(is_of_login) {
         Some(HOST_SIGNS_IN)
     } else if entry.value.get("command").or(entry.value.get("args")).is_some() {

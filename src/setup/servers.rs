@@ -11,7 +11,7 @@ use super::journal::{Addition, Journal};
 use super::program::{Program, is_routewatch};
 use super::remote;
 use crate::config::home::HOME_VARIABLE;
-use crate::hosts::{ConfigFile, PluginServer, Reason};
+use crate::hosts::{ConfigFile, PluginServer, Reason, settings};
 use crate::routing::model::text::{bounded_name, printable};
 use crate::routing::privacy::redact::redact_command;
 
@@ -111,10 +111,7 @@ impl Entry {
         words[..start].iter().find(|word| is_routewatch(word))?;
         let end = words.iter().skip(start).position(|word| word == "--").map_or(words.len(), |at| start + at);
         let (flags, command) = (&words[start..end], words.get(end + 1..).unwrap_or_default());
-        let value = |flag: &str| {
-            let apart = flags.windows(2).find(|two| two[0] == flag).map(|two| two[1].as_str());
-            apart.or_else(|| flags.iter().find_map(|word| word.strip_prefix(flag)?.strip_prefix('=')))
-        };
+        let value = |flag| settings::wrap_flag(&self.value, flag);
         let url = value("--url");
         let server = url.map_or_else(|| command.to_vec(), |url| vec![url.to_owned()]);
         Some(Wrapped {
@@ -167,11 +164,6 @@ impl Entry {
             journal.member(&mut self.value, &keys(&self.keys, &["args"]), json!([]));
         }
         self.value["args"] = words.into();
-    }
-
-    /// Whether the entry is wrapped under its own name, in the way that `wrap` writes that.
-    pub fn has_own_name(&self) -> bool {
-        self.value["args"][1] == "--name" && self.value["args"][2] == self.name()
     }
 
     /// Makes a wrapped entry run this routewatch, with this home, and under another name if one is given.

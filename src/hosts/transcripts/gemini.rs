@@ -53,19 +53,15 @@ fn call(made: &Object, reader: &Reader) -> Option<HostCall> {
 fn add(session: &mut Session, record: &Object, reader: &Reader) {
     if let Some(id) = record.text("sessionId") {
         (session.id, session.is_subagent) = (id.into_owned(), record.is("kind", "subagent"));
-        objects(record.get("messages")).iter().for_each(|message| add_message(session, message, reader));
-    } else {
-        add_message(session, record, reader);
     }
-}
-
-fn add_message(session: &mut Session, record: &Object, reader: &Reader) {
-    let Some(id) = record.text("id") else { return };
-    let Some(message) = message(session, record, &id, reader) else { return };
-    let place = *session.seen.entry(id.into_owned()).or_insert(session.turns.len());
-    match session.turns.get_mut(place) {
-        Some(earlier) => *earlier = message,
-        None => session.turns.push(message),
+    for record in objects(record.get("messages")).iter().chain([record]) {
+        let Some(id) = record.text("id") else { continue };
+        let Some(message) = message(session, record, &id, reader) else { continue };
+        let place = *session.seen.entry(id.into_owned()).or_insert(session.turns.len());
+        match session.turns.get_mut(place) {
+            Some(earlier) => *earlier = message,
+            None => session.turns.push(message),
+        }
     }
 }
 

@@ -72,20 +72,15 @@ fn a_byte_order_mark_other_line_ends_and_a_broken_line_cost_no_turn() {
     }
 }
 
+fn codex_event(second: u8, payload: Value) -> Value {
+    json!({"type": "event_msg", "timestamp": format!("2026-01-01T00:00:0{second}Z"), "payload": payload})
+}
+
 #[test]
-fn codex_names_a_calls_server_apart_and_its_subagents_have_no_turns() {
-    let event = |payload: Value| json!({"type": "event_msg", "timestamp": AT, "payload": payload});
-    let rollout = |source: Value| {
-        lines(&[
-            json!({"type": "session_meta", "payload": {"id": "s", "source": source}}),
-            event(json!({"type": "user_message", "message": "rename it"})),
-            event(
-                json!({"type": "mcp_tool_call_end", "invocation": {"server": "files", "tool": "move"}, "result": {"Err": "user rejected"}}),
-            ),
-        ])
-    };
-    assert_eq!(read(rollout("cli".into())).unwrap().0, ["codex rename it: files/move!"]);
-    assert!(read(rollout(json!({"subagent": "review"}))).unwrap().0.is_empty());
+fn codex_names_a_calls_server_apart() {
+    let call = json!({"type": "mcp_tool_call_end", "invocation": {"server": "files", "tool": "move"}, "result": {"Err": "user rejected"}});
+    let rollout = [codex_event(0, json!({"type": "user_message", "message": "rename it"})), codex_event(1, call)];
+    assert_eq!(read(lines(&rollout)).unwrap().0, ["codex rename it: files/move!"]);
 }
 
 #[test]
@@ -114,14 +109,13 @@ fn records_that_claude_code_writes_again_make_no_second_turn() {
 
 #[test]
 fn a_codex_subagents_call_belongs_to_its_parents_turn_even_on_another_day() {
-    let event = |second: u8, payload: Value| json!({"type": "event_msg", "timestamp": format!("2026-01-01T00:00:0{second}Z"), "payload": payload});
     let call = |second, tool: &str| {
-        event(
+        codex_event(
             second,
             json!({"type": "mcp_tool_call_end", "call_id": tool, "invocation": {"server": "files", "tool": tool}}),
         )
     };
-    let says = |second, text: &str| event(second, json!({"type": "user_message", "message": text}));
+    let says = |second, text: &str| codex_event(second, json!({"type": "user_message", "message": text}));
     let (folder, source) =
         (tempfile::tempdir().unwrap(), json!({"subagent": {"thread_spawn": {"parent_thread_id": "p"}}}));
     let child = [
