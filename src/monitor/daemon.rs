@@ -80,7 +80,10 @@ pub fn is_running(home: &Home) -> bool {
 
 /// There is no state if no monitor runs, or if it has only just started.
 pub fn state(home: &Home) -> Option<State> {
-    is_running(home).then(|| serde_json::from_slice(&fs::read(home.run(STATE)).ok()?).ok())?
+    if !is_running(home) {
+        return None;
+    }
+    serde_json::from_slice(&files::patiently(|| fs::read(home.run(STATE))).ok()?).ok()
 }
 
 /// The right to be this home's monitor.
@@ -94,8 +97,8 @@ impl MonitorLock {
         let lock = home.run(LOCK);
         let taken = locks::try_take(&lock).with_context(|| format!("cannot lock {}", lock.display()))?;
         Ok(taken.map(|lock| {
-            let _ = fs::remove_file(home.run(STATE));
-            let _ = fs::remove_file(home.run(STOP));
+            let _ = files::patiently(|| fs::remove_file(home.run(STATE)));
+            let _ = files::patiently(|| fs::remove_file(home.run(STOP)));
             Self { home: home.clone(), _lock: lock }
         }))
     }
@@ -103,12 +106,16 @@ impl MonitorLock {
     pub fn publish(&self, address: Result<SocketAddr, String>) -> Result<()> {
         let state =
             State { pid: std::process::id(), address: address.clone().ok(), problem: address.err(), format: FORMAT };
-        Ok(files::replace(&self.home.run(STATE), &serde_json::to_vec(&state)?)?)
+        let file = self.home.run(STATE);
+        files::replace(&file, &serde_json::to_vec(&state)?).with_context(|| format!("cannot write {}", file.display()))
     }
 
     /// True after `stop`, and once the home has been deleted: the lock then keeps out no second monitor.
+    /// A lock that only cannot be opened just now is still this monitor's.
     pub fn is_revoked(&self) -> bool {
-        self.home.run(STOP).exists() || !is_running(&self.home)
+        let lock = self.home.run(LOCK);
+        let is_free = File::open(&lock).is_ok_and(|file| file.try_lock_shared().is_ok());
+        is_free || !lock.exists() || self.home.run(STOP).exists()
     }
 }
 
@@ -120,7 +127,7 @@ pub fn stop(home: &Home) -> Result<bool> {
             let pid = state(home).map_or_else(String::new, |state| format!(" {}", state.pid));
             bail!("the monitor does not stop; end its process{pid}, which loses nothing");
         }
-        files::private().open(home.run(STOP))?;
+        files::patiently(|| files::private().open(home.run(STOP)))?;
         std::thread::sleep(Duration::from_millis(20));
     }
     Ok(was_running)

@@ -130,7 +130,7 @@ async fn replace_if_damaged(home: &Home, aside: &Path) -> Result<bool> {
     store.close().await;
     let saved = saved?;
     beside(&home.store(), aside, |damaged, _| if damaged == home.store() { Ok(()) } else { fs::remove_file(damaged) })?;
-    fs::rename(draft.store(), home.store())?;
+    files::patiently(|| fs::rename(draft.store(), home.store()))?;
     notice(format!(
         "the store was damaged, and is kept as {}. A new one has the {saved} turns that could be read.",
         aside.display()

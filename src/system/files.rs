@@ -3,6 +3,7 @@
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Read, Write};
 use std::path::Path;
+use std::time::Duration;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 
@@ -42,9 +43,24 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
         draft.as_file().set_permissions(existing.permissions())?;
     }
     draft.as_file().sync_all()?;
-    // Unlike `persist`, `rename` replaces a file on Windows even while another program is reading it.
+    // Unlike `persist`, `rename` can replace a file on Windows while another program is reading it, though not always.
     let (_, draft) = draft.keep()?;
-    fs::rename(&draft, &target).inspect_err(|_| drop(fs::remove_file(&draft)))
+    patiently(|| fs::rename(&draft, &target)).inspect_err(|_| drop(fs::remove_file(&draft)))
+}
+
+/// Windows may refuse to replace or remove a file while another process reads it, and the other way round.
+pub fn patiently<T>(access: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    const ACCESS_DENIED: i32 = 5;
+    const SHARING_VIOLATION: i32 = 32;
+    for _ in 0..100 {
+        match access() {
+            Err(error) if cfg!(windows) && matches!(error.raw_os_error(), Some(ACCESS_DENIED | SHARING_VIOLATION)) => {
+                std::thread::sleep(Duration::from_millis(20));
+            }
+            outcome => return outcome,
+        }
+    }
+    access()
 }
 
 /// A text file's content, and how to write it back the way it was saved.

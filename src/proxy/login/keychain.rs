@@ -1,8 +1,7 @@
 //! One login's tokens, in a file that only the user can read. Format 1: add fields, never rename one.
 
 use std::path::Path;
-use std::time::Duration;
-use std::{fs, io, thread};
+use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow};
 use rmcp::transport::auth::StoredCredentials;
@@ -61,7 +60,7 @@ impl Kept {
 
     /// No error quotes the file.
     pub fn read(path: &Path) -> Result<Option<Self>> {
-        let bytes = match patiently(|| fs::read(path)) {
+        let bytes = match files::patiently(|| fs::read(path)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             read => read.with_context(|| format!("cannot read {}", path.display()))?,
         };
@@ -71,32 +70,16 @@ impl Kept {
     /// The caller holds the file's lock, whose taking has made the private folder.
     pub fn write(&self, path: &Path) -> Result<()> {
         let kept = serde_json::to_vec(self)?;
-        patiently(|| files::replace(path, &kept)).with_context(|| format!("cannot write {}", path.display()))
+        files::replace(path, &kept).with_context(|| format!("cannot write {}", path.display()))
     }
 }
 
 pub fn delete(path: &Path) -> Result<()> {
-    patiently(|| fs::remove_file(path)).with_context(|| format!("cannot delete {}", path.display()))
+    files::patiently(|| fs::remove_file(path)).with_context(|| format!("cannot delete {}", path.display()))
 }
 
 /// The lock is on a file of its own, since on Windows it would keep others from reading the tokens.
 pub async fn lock(path: &Path) -> io::Result<fs::File> {
     let path = path.with_extension("lock");
     tokio::task::spawn_blocking(move || locks::wait_for(&path)).await?
-}
-
-/// Windows refuses to replace a file while another copy of the server, or a virus scanner, reads it, and the other way
-/// round. A renewed token that is not written is lost, and the login with it.
-fn patiently<T>(access: impl Fn() -> io::Result<T>) -> io::Result<T> {
-    const ACCESS_DENIED: i32 = 5;
-    const SHARING_VIOLATION: i32 = 32;
-    for _ in 0..100 {
-        match access() {
-            Err(error) if cfg!(windows) && matches!(error.raw_os_error(), Some(ACCESS_DENIED | SHARING_VIOLATION)) => {
-                thread::sleep(Duration::from_millis(20));
-            }
-            outcome => return outcome,
-        }
-    }
-    access()
 }
