@@ -5,42 +5,38 @@ use hyper::http::uri::Authority;
 use hyper::{HeaderMap, StatusCode, Uri, header};
 use subtle::ConstantTimeEq;
 
+use super::routes::Failure;
 use crate::config::MonitorSettings;
 use crate::proxy::remote::is_local;
 
-pub type Refusal = (StatusCode, String);
-
 const OPEN_PATHS: [&str; 2] = ["/metrics", "/healthz"];
 
-pub fn check(settings: &MonitorSettings, path: &str, headers: &HeaderMap) -> Result<(), Refusal> {
-    let value = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
-    if settings.listen.ip().is_loopback() {
-        check_names(&settings.allowed_hosts, value(header::HOST), value(header::ORIGIN))?;
+pub fn check(settings: &MonitorSettings, path: &str, headers: &HeaderMap) -> Result<(), Failure> {
+    let is_loopback = settings.listen.ip().is_loopback();
+    if is_loopback && let Some(name) = foreign_header(&settings.allowed_hosts, headers) {
+        let cure = "To allow it, add its name to `allowed_hosts` under [monitor].";
+        return Err(Failure(StatusCode::FORBIDDEN, format!("the {name} header names another site. {cure}")));
     }
-    let needs_token = settings.token.is_some() || !settings.listen.ip().is_loopback();
-    if needs_token && !OPEN_PATHS.contains(&path) {
-        check_token(settings.token.as_deref(), offered_token(headers))?;
-    }
-    Ok(())
+    let problem = match (&settings.token, offered_token(headers)) {
+        _ if OPEN_PATHS.contains(&path) => return Ok(()),
+        (None, _) if is_loopback => return Ok(()),
+        (None, _) => "beyond loopback this route needs a token; set `token` under [monitor]",
+        (Some(token), Some(offered)) if token.as_bytes().ct_eq(&offered).into() => return Ok(()),
+        _ => "send `Authorization: Bearer TOKEN`, with the `token` under [monitor]. In a browser it is the password",
+    };
+    Err(Failure(StatusCode::UNAUTHORIZED, problem.into()))
 }
 
-fn check_names(allowed: &[String], host: Option<&str>, origin: Option<&str>) -> Result<(), Refusal> {
+/// The header that names another site, if one does.
+fn foreign_header(allowed: &[String], headers: &HeaderMap) -> Option<&'static str> {
     let is_listed = |authority: &Authority| {
         allowed.iter().any(|name| name.eq_ignore_ascii_case(authority.host()) || *authority == name.as_str())
     };
-
-    let host =
-        host.and_then(|host| host.parse::<Authority>().ok()).filter(|host| is_local(host.host()) || is_listed(host));
+    let host = headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let Some(host) = host.filter(|host| is_local(host.host()) || is_listed(host)) else { return Some("Host") };
+    let origin = Uri::try_from(headers.get(header::ORIGIN)?.as_bytes()).ok().and_then(|uri| uri.into_parts().authority);
     // A page that some other program serves on localhost is as foreign as any.
-    let is_own = |origin: &str| {
-        let origin = origin.parse::<Uri>().ok().and_then(|origin| origin.authority().cloned());
-        origin.is_some_and(|origin| Some(&origin) == host.as_ref() || is_listed(&origin))
-    };
-    let foreign = if host.is_none() { Some("Host") } else { origin.filter(|origin| !is_own(origin)).map(|_| "Origin") };
-    foreign.map_or(Ok(()), |name| {
-        let cure = "To allow it, add its name to `allowed_hosts` under [monitor].";
-        Err((StatusCode::FORBIDDEN, format!("the {name} header names another site. {cure}")))
-    })
+    if origin.is_some_and(|origin| origin == host || is_listed(&origin)) { None } else { Some("Origin") }
 }
 
 /// A browser sends the token as a password, and does so for any site's request. So that form counts only from a page
@@ -58,17 +54,6 @@ fn offered_token(headers: &HeaderMap) -> Option<Vec<u8>> {
     }
 }
 
-fn check_token(token: Option<&str>, offered: Option<Vec<u8>>) -> Result<(), Refusal> {
-    let problem = match (token, offered) {
-        (Some(token), Some(offered)) if token.as_bytes().ct_eq(&offered).into() => return Ok(()),
-        (Some(_), _) => {
-            "send `Authorization: Bearer TOKEN`, with the `token` under [monitor]. In a browser it is the password"
-        }
-        (None, _) => "beyond loopback this route needs a token; set `token` under [monitor]",
-    };
-    Err((StatusCode::UNAUTHORIZED, problem.into()))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -76,7 +61,7 @@ mod tests {
 
     fn status(settings: &MonitorSettings, path: &str, headers: &[(&'static str, &str)]) -> u16 {
         let headers = headers.iter().map(|&(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-        check(settings, path, &headers).map_or_else(|(status, _)| status.as_u16(), |()| 200)
+        check(settings, path, &headers).map_or_else(|Failure(status, _)| status.as_u16(), |()| 200)
     }
 
     #[test]

@@ -11,20 +11,20 @@ mod queue;
 pub mod replay;
 mod routes;
 
-use std::cell::Cell;
+use std::future::pending;
 use std::io::ErrorKind;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use tokio::net::TcpListener;
+use tokio::sync::{Mutex, Notify};
 use tokio::time::{sleep, timeout};
 
 use self::daemon::MonitorLock;
-use self::pulse::{Pulse, tick};
+use self::pulse::Pulse;
 use self::replay::Worker;
-use crate::config::pause;
-use crate::config::{Home, Settings, ShadowSettings};
+use crate::config::{Home, Settings, ShadowSettings, pause};
 use crate::report::Report;
 use crate::shadow::ShadowError;
 use crate::store::fault::{self, Fault};
@@ -90,12 +90,13 @@ pub struct Monitor {
     home: Home,
     store: Store,
     settings: Settings,
-    last_needed: Mutex<Instant>,
+    /// Told of each sign that somebody needs the monitor.
+    needs: Notify,
     /// Held while the spool is taken in for a reader.
-    freshening: Arc<tokio::sync::Mutex<()>>,
+    freshening: Arc<Mutex<()>>,
     /// Held while posted turns are stored, so that a post waits its turn however long the one before it takes.
-    posting: tokio::sync::Mutex<()>,
-    pulse: Pulse,
+    posting: Mutex<()>,
+    pulse: Arc<Pulse>,
 }
 
 /// Runs until it is stopped. A `detached` monitor has nobody to fail to, so it works on without its port.
@@ -109,15 +110,10 @@ pub async fn run(home: &Home, lock: &MonitorLock, settings: Settings, detached: 
     if let Err(error) = setup::Journal::replace_copies(home) {
         tracing::warn!("{} may still hold copies of hosts' configs: {error:#}", home.setup().display());
     }
-    let mut signals = system::signals::StopSignals::listen()?;
+    let (mut signals, pulse) = (system::signals::StopSignals::listen()?, Arc::new(Pulse::default()));
     let mut stopped = std::pin::pin!(async {
-        let revoked = async {
-            while !lock.is_revoked() {
-                tick().await;
-            }
-        };
         tokio::select! {
-            () = revoked => {}
+            () = pulse.beat(home, lock, settings.store.url.is_some()) => {}
             () = signals.next() => {}
         }
     });
@@ -130,16 +126,17 @@ pub async fn run(home: &Home, lock: &MonitorLock, settings: Settings, detached: 
             home: home.clone(),
             store,
             settings: settings.clone(),
-            last_needed: Instant::now().into(),
+            needs: Notify::new(),
             freshening: Arc::default(),
             posting: Default::default(),
-            pulse: Pulse::default(),
+            pulse: pulse.clone(),
         });
+        let idle = async { while timeout(IDLE_EXIT, monitor.needs.notified()).await.is_ok() {} };
         let goes_on = tokio::select! {
-            failed = serve(monitor.clone(), lock, detached) => failed.map(|()| false)?,
+            failed = serve(&monitor, lock, detached) => failed.map(|()| false)?,
             () = monitor.work(team, detached) => false,
-            () = monitor.until_connections_are_dead() => true,
-            is_suspect = monitor.until_idle_or_suspect(detached) => is_suspect,
+            () = monitor.until_store_is_doubted() => true,
+            () = idle, if detached => false,
             () = &mut stopped => false,
         };
         if !goes_on {
@@ -178,10 +175,6 @@ async fn open(home: &Home, settings: &Settings) -> Result<(Store, Vec<Worker>)> 
 }
 
 impl Monitor {
-    fn note_need(&self) {
-        *self.last_needed.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
-    }
-
     async fn work(&self, team: Vec<Worker>, detached: bool) {
         let Self { home, store, settings, .. } = self;
         let replaying = team.into_iter().map(async |mut worker| {
@@ -199,37 +192,31 @@ impl Monitor {
         });
         let every = |period| async move |()| sleep(period).await;
         let push_interval = Duration::from_millis(settings.otlp.interval.unsigned_abs());
-        // The last monitor may have ended before it had wiped what it deleted.
-        let has_traces = Cell::new(true);
+        let deletions = Notify::new();
         let expire = async || {
             if store.expire(!detached).await? {
-                has_traces.set(true);
+                deletions.notify_one();
             }
             Ok(())
         };
+        // The first wipe waits for no deletion, since the last monitor may have ended before it had wiped its own.
+        let wipe = async || Ok((Instant::now(), store.wipe().await?));
+        // Wiping reads the whole store, so a rest follows that is much longer than it took.
+        let rest_from_wiping = async |(began, is_wiped): (Instant, bool)| {
+            sleep((began.elapsed() * WIPING_REST).clamp(EXPIRE_EVERY, LONGEST_STEP / 2)).await;
+            if is_wiped {
+                deletions.notified().await;
+            }
+        };
         tokio::join!(
-            self.pulse.beat(home, store.is_shared()),
             futures_util::future::join_all(replaying),
             repeat(home, || self.take_in(), self.next_beat(Duration::ZERO)),
             repeat(home, expire, self.next_beat(EXPIRE_EVERY)),
-            repeat(home, || self.wipe(&has_traces), self.next_beat(EXPIRE_EVERY)),
+            repeat(home, wipe, rest_from_wiping),
             repeat(home, || store.roll_up(blocks::REST), self.next_beat(EXPIRE_EVERY)),
             repeat(home, || store.forget_unused_catalogs(), every(SWEEP_EVERY)),
             repeat(home, || otlp::push(store, settings), every(push_interval)),
         );
-    }
-
-    /// Wiping reads the whole store, so a rest follows that is much longer than it took.
-    async fn wipe(&self, has_traces: &Cell<bool>) -> Result<()> {
-        if has_traces.take() {
-            let (began, wiped) = (Instant::now(), self.store.wipe().await);
-            if !matches!(wiped, Ok(true)) {
-                has_traces.set(true);
-            }
-            wiped?;
-            sleep((began.elapsed() * WIPING_REST).min(LONGEST_STEP / 2)).await;
-        }
-        Ok(())
     }
 
     /// A rest that lasts until there may be work, and at least for a time.
@@ -243,8 +230,9 @@ impl Monitor {
         }
     }
 
-    /// Shows this home's presence to its team. Returns once that gets no answer though a new connection does.
-    async fn until_connections_are_dead(&self) {
+    /// Returns once the store must be opened afresh. A home's own store is let go of so that it can be examined.
+    /// A team's is shown this home's presence, until that gets no answer though a new connection does.
+    async fn until_store_is_doubted(&self) {
         while self.store.is_shared() {
             let is_heard = timeout(SILENCE, self.store.show_presence())
                 .await
@@ -255,12 +243,13 @@ impl Monitor {
             }
             sleep(Duration::from_millis(team::HEARTBEAT.unsigned_abs())).await;
         }
-        std::future::pending().await
+        let mut beats = self.pulse.listen();
+        while beats.changed().await.is_ok() && !fault::is_suspect(&self.home) {}
     }
 
     async fn take_in(&self) -> Result<()> {
         if self.store.take_in().await? || self.store.has_connections().await? {
-            self.note_need();
+            self.needs.notify_one();
         }
         self.store.next_due().await.map(|due_at| self.pulse.expect_at(due_at))
     }
@@ -272,17 +261,6 @@ impl Monitor {
             tokio::spawn(async move { (timeout(LONGEST_STEP, store.take_in()).await.is_ok(), turn) }).await
         };
         let _ = timeout(FRESHEN, freshened).await;
-    }
-
-    /// True if the store must be let go of, so that it can be examined.
-    async fn until_idle_or_suspect(&self, detached: bool) -> bool {
-        loop {
-            tick().await;
-            let is_suspect = !self.store.is_shared() && fault::is_suspect(&self.home);
-            if is_suspect || (detached && self.last_needed.lock().is_ok_and(|last| last.elapsed() > IDLE_EXIT)) {
-                return is_suspect;
-            }
-        }
     }
 }
 
@@ -319,9 +297,10 @@ async fn repeat<T>(home: &Home, mut step: impl AsyncFnMut() -> Result<T>, mut re
     }
 }
 
-async fn serve(monitor: Arc<Monitor>, lock: &MonitorLock, detached: bool) -> Result<()> {
+/// Others learn of the monitor's address from a file. The monitor goes on while that cannot be written, and tries again.
+async fn serve(monitor: &Arc<Monitor>, lock: &MonitorLock, detached: bool) -> Result<()> {
     let wanted = monitor.settings.monitor.listen;
-    let mut has_complained = false;
+    let (mut has_complained, mut is_published) = (false, false);
     let listener = loop {
         let error = match TcpListener::bind(wanted).await {
             Ok(listener) => break listener,
@@ -334,17 +313,18 @@ async fn serve(monitor: Arc<Monitor>, lock: &MonitorLock, detached: bool) -> Res
             return Err(anyhow!(problem));
         } else if !std::mem::replace(&mut has_complained, true) {
             tracing::error!("{problem}");
-            lock.publish(Err(problem))?;
         }
+        is_published = is_published || lock.publish(Err(problem)).is_ok();
         sleep(2 * FIRST_PAUSE).await;
     };
     let address = listener.local_addr()?;
-    lock.publish(Ok(address))?;
     tracing::info!(
         "serving http://{address}/metrics, replaying with {}",
         monitor.settings.shadow.models().map(ToString::to_string).collect::<Vec<_>>().join(", ")
     );
-    Ok(axum::serve(listener, routes::router(monitor)).await?)
+    let publishing = repeat(&monitor.home, async || lock.publish(Ok(address)), |()| pending());
+    let (served, ()) = tokio::join!(axum::serve(listener, routes::router(monitor.clone())), publishing);
+    Ok(served?)
 }
 
 #[cfg(test)]
@@ -359,7 +339,7 @@ mod tests {
             std::future::pending().await
         };
         let home = super::Home::at(folder.path());
-        let _ = super::timeout(super::LONGEST_STEP * 3 / 2, super::repeat(&home, hang, |()| super::tick())).await;
+        let _ = super::timeout(super::LONGEST_STEP * 3 / 2, super::repeat(&home, hang, async |()| {})).await;
         assert_eq!(begun.get(), 2);
     }
 }

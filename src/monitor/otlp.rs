@@ -8,15 +8,14 @@ use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, Key
 use opentelemetry_proto::tonic::metrics::v1::metric::Data;
 use opentelemetry_proto::tonic::metrics::v1::{self as otlp, AggregationTemporality, number_data_point};
 use opentelemetry_proto::tonic::resource::v1::Resource;
-use prometheus::proto::{MetricFamily, MetricType};
 use prost::Message;
 
-use super::metrics::{LATENCY_HELP, Metrics, latencies};
+use super::metrics::{Family, LATENCY_HELP, Labels, Metrics};
 use crate::config::Settings;
 use crate::proxy::remote::{Remote, cause};
 use crate::routing::Millis;
 use crate::routing::model::text::printable;
-use crate::routing::stats::totals::{Counter, LATENCY_BOUNDS, Total};
+use crate::routing::stats::totals::{Counter, latency_seconds};
 use crate::store::Store;
 use crate::system;
 
@@ -81,10 +80,10 @@ fn attribute(key: &str, value: &str) -> KeyValue {
 fn request(all: &Metrics, (store, since): (String, Millis)) -> ExportMetricsServiceRequest {
     let nanos = |time: Millis| time.unsigned_abs().saturating_mul(1_000_000);
     let (period, version) = ((nanos(since), nanos(system::now().max(since))), env!("CARGO_PKG_VERSION"));
-    let own = all.families().into_iter().filter_map(|family| own_metric(&family, period));
+    let own = all.families.iter().map(|(name, family)| own_metric(name, family, period));
     let scope = otlp::ScopeMetrics {
         scope: Some(InstrumentationScope { name: "routewatch".into(), version: version.into(), ..Default::default() }),
-        metrics: own.chain(durations(&all.totals, period)).collect(),
+        metrics: own.chain(durations(all, period)).collect(),
         ..Default::default()
     };
     let attributes = [("service.name", "routewatch"), ("service.version", version), ("service.instance.id", &store)];
@@ -95,33 +94,29 @@ fn request(all: &Metrics, (store, since): (String, Millis)) -> ExportMetricsServ
 }
 
 /// Named so that a Prometheus that receives it calls it what a scrape would.
-fn own_metric(family: &MetricFamily, (start, now): Period) -> Option<otlp::Metric> {
-    let points = |value: fn(&prometheus::proto::Metric) -> f64| {
-        let point = |series: &prometheus::proto::Metric| otlp::NumberDataPoint {
-            attributes: series.get_label().iter().map(|label| attribute(label.name(), label.value())).collect(),
-            start_time_unix_nano: start,
-            time_unix_nano: now,
-            value: Some(number_data_point::Value::AsDouble(value(series))),
-            ..Default::default()
-        };
-        family.get_metric().iter().map(point).collect()
+fn own_metric(name: &str, family: &Family, (start, now): Period) -> otlp::Metric {
+    let point = |(labels, value): (&Labels, &f64)| otlp::NumberDataPoint {
+        attributes: labels.iter().map(|(key, value)| attribute(key, value)).collect(),
+        start_time_unix_nano: start,
+        time_unix_nano: now,
+        value: Some(number_data_point::Value::AsDouble(*value)),
+        ..Default::default()
     };
-    let data = match family.get_field_type() {
-        MetricType::GAUGE => Data::Gauge(otlp::Gauge { data_points: points(|series| series.get_gauge().get_value()) }),
-        MetricType::COUNTER => {
-            let data_points = points(|series| series.get_counter().get_value());
-            Data::Sum(otlp::Sum { data_points, aggregation_temporality: CUMULATIVE, is_monotonic: true })
+    let data_points = family.series.iter().map(point).collect();
+    let (name, data) = match name.strip_suffix("_total") {
+        Some(name) => {
+            (name, Data::Sum(otlp::Sum { data_points, aggregation_temporality: CUMULATIVE, is_monotonic: true }))
         }
-        _ => return None,
+        None => (name, Data::Gauge(otlp::Gauge { data_points })),
     };
-    let name = family.name().trim_end_matches("_total").replacen('_', ".", 1);
-    Some(otlp::Metric { name, description: family.help().into(), data: Some(data), ..Default::default() })
+    let name = format!("routewatch.{name}");
+    otlp::Metric { name, description: family.help.into(), data: Some(data), ..Default::default() }
 }
 
 /// Call latency, as OpenTelemetry's conventions for MCP name it.
-fn durations(totals: &[Total], (start, now): Period) -> Option<otlp::Metric> {
+fn durations(all: &Metrics, (start, now): Period) -> Option<otlp::Metric> {
     let mut data_points = Vec::new();
-    for (labels, latencies) in latencies(totals, Counter::ToolLatencyBucket, Counter::ToolLatencyMicros) {
+    for (labels, latencies) in all.latencies(Counter::ToolLatencyBucket, Counter::ToolLatencyMicros) {
         let [server, tool, outcome] = labels else { continue };
         let mut attributes = vec![
             attribute("mcp.method.name", "tools/call"),
@@ -137,9 +132,9 @@ fn durations(totals: &[Total], (start, now): Period) -> Option<otlp::Metric> {
             start_time_unix_nano: start,
             time_unix_nano: now,
             count: latencies.calls.iter().sum(),
-            sum: Some(latencies.micros as f64 / 1e6),
+            sum: Some(latencies.seconds),
             bucket_counts: latencies.calls.into(),
-            explicit_bounds: LATENCY_BOUNDS.map(|micros| micros as f64 / 1e6).into(),
+            explicit_bounds: latency_seconds(),
             ..Default::default()
         });
     }

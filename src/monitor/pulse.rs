@@ -1,15 +1,16 @@
 //! Wakes the monitor's loops when there may be work, so that an idle monitor asks nothing of its store.
 
 use std::collections::HashSet;
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep};
 
+use super::daemon::MonitorLock;
 use crate::config::Home;
 use crate::routing::Millis;
+use crate::store::fault;
 use crate::system::{self, locks};
 
 const TICK: Duration = Duration::from_millis(250);
@@ -20,16 +21,6 @@ const ALERT_FOR: Duration = Duration::from_secs(10);
 const LONGEST_REST: Duration = Duration::from_secs(30);
 /// A file system's clock is coarse, so a file that changed this lately may change again and keep its time.
 const COARSENESS: Duration = Duration::from_secs(2);
-
-static IS_QUIET: AtomicBool = AtomicBool::new(false);
-
-/// Sleeps until the next tick. All ticks fall together, so more loops cost no more wake-ups.
-pub async fn tick() {
-    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    let period = if IS_QUIET.load(Ordering::Relaxed) { SLOW_TICK } else { TICK };
-    let ticks = START.elapsed().as_millis() / period.as_millis() + 1;
-    sleep_until(*START + Duration::from_millis((ticks * period.as_millis()) as u64)).await;
-}
 
 /// What can be seen of a home without opening its store.
 #[derive(PartialEq)]
@@ -67,23 +58,22 @@ impl Pulse {
         self.due_at.store(due_at, Ordering::Relaxed);
     }
 
-    /// Other homes change a shared store unseen, so with one every tick is a beat.
-    pub async fn beat(&self, home: &Home, is_shared: bool) {
+    /// Beats until the lock is revoked. Other homes change a shared store unseen, so with one every tick is a beat.
+    pub async fn beat(&self, home: &Home, lock: &MonitorLock, is_shared: bool) {
         let (mut before, mut last_beat, mut last_stir) = (Glance::at(home), Instant::now(), Instant::now());
-        loop {
-            tick().await;
+        while !lock.is_revoked() {
             let now = Glance::at(home);
             let is_due = self.due_at.load(Ordering::Relaxed) <= system::now();
-            let is_astir = is_shared || is_due || now != before || now.is_fresh();
+            let is_astir = is_shared || is_due || now != before || now.is_fresh() || fault::is_suspect(home);
             if is_astir {
                 last_stir = Instant::now();
             }
-            IS_QUIET.store(last_stir.elapsed() > ALERT_FOR, Ordering::Relaxed);
             if is_astir || last_beat.elapsed() > LONGEST_REST {
                 last_beat = Instant::now();
                 self.beats.send_replace(());
             }
             before = now;
+            sleep(if last_stir.elapsed() > ALERT_FOR { SLOW_TICK } else { TICK }).await;
         }
     }
 }

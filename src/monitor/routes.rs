@@ -30,7 +30,7 @@ const INDEX: &str = "routewatch\n\n\
     POST /v1/turns  finished turns, from a host of your own\n";
 
 #[derive(Clone)]
-struct Failure(StatusCode, String);
+pub struct Failure(pub StatusCode, pub String);
 
 impl From<anyhow::Error> for Failure {
     fn from(error: anyhow::Error) -> Self {
@@ -65,7 +65,7 @@ pub fn router(monitor: Arc<Monitor>) -> Router {
         .route("/v1/dismissals", post(dismiss))
         .route("/healthz", get(health))
         .route("/metrics", get(scrape))
-        .route("/v1/turns", post(|monitor, body| add_turns(api::parse, monitor, body)))
+        .route("/v1/turns", post(add_turns))
         .fallback((StatusCode::NOT_FOUND, INDEX))
         .layer(DefaultBodyLimit::max(api::MAX_BODY))
         .layer(middleware::from_fn_with_state(monitor.clone(), admit))
@@ -76,9 +76,9 @@ pub fn router(monitor: Arc<Monitor>) -> Router {
 async fn admit(State(monitor): State<Arc<Monitor>>, request: Request, next: Next) -> Response {
     let wants_page = request.uri().path() == "/" && wants_html(request.headers());
     let reply = match guard::check(&monitor.settings.monitor, request.uri().path(), request.headers()) {
-        Err((status, reason)) => Failure(status, reason).into_response(),
+        Err(refusal) => refusal.into_response(),
         Ok(()) => {
-            monitor.note_need();
+            monitor.needs.notify_one();
             next.run(request).await
         }
     };
@@ -199,7 +199,6 @@ async fn scrape(State(monitor): State<Arc<Monitor>>) -> Result<Response, Failure
 }
 
 async fn add_turns(
-    parse: api::Parser,
     State(monitor): State<Arc<Monitor>>,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<Response, Failure> {
@@ -209,7 +208,8 @@ async fn add_turns(
     let unreadable = "the monitor's settings cannot be read, so nothing is recorded; `routewatch doctor` says why";
     let settings =
         Settings::load(&monitor.home).map_err(|_| Failure(StatusCode::SERVICE_UNAVAILABLE, unreadable.into()))?;
-    let turns = parse(&body, system::now(), settings.store.keep_replies, monitor.home.argument_key().ok().as_ref());
+    let turns =
+        api::parse(&body, system::now(), settings.store.keep_replies, monitor.home.argument_key().ok().as_ref());
     let (mut turns, is_paused) =
         (turns.map_err(|reason| Failure(StatusCode::BAD_REQUEST, reason))?, pause::is_paused(&monitor.home));
     for turn in &mut turns {

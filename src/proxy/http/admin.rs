@@ -63,16 +63,15 @@ impl Admin {
 
     async fn metrics(&self) -> anyhow::Result<String> {
         let Shared { metrics, gate, .. } = &*self.shared;
-        metrics.upstream_up.set(self.upstream_is_up().await.into());
-        if let Some(folder) = self.spool.clone() {
-            metrics
-                .spool_bytes
-                .set(tokio::task::spawn_blocking(move || spool::size_on_disk(&folder)).await?.try_into()?);
-        }
-        metrics.spool_limit_bytes.set(spool::CAPACITY.try_into()?);
-        metrics.open_connections.set(gate.open().try_into()?);
-        metrics.max_connections.set(gate.limits.connections.try_into()?);
-        Ok(metrics.render()?)
+        let folder = self.spool.clone();
+        let spooled = tokio::task::spawn_blocking(move || folder.map_or(0, |folder| spool::size_on_disk(&folder)));
+        Ok(metrics.render(&[
+            ("upstream_up", "1 if the upstream takes a connection, else 0.", self.upstream_is_up().await.into()),
+            ("spool_bytes", "The size of the events that wait for the monitor.", spooled.await?),
+            ("spool_limit_bytes", "The size past which the spool takes no more.", spool::CAPACITY),
+            ("open_connections", "Callers' connections and HTTP/2 streams.", gate.open() as u64),
+            ("max_connections", "The limit on callers' connections.", gate.limits.connections as u64),
+        ])?)
     }
 }
 

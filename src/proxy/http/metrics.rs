@@ -9,7 +9,7 @@ use strum::{IntoStaticStr, VariantArray};
 
 use super::gate::TurnedAway;
 use crate::routing::model::text::label;
-use crate::routing::stats::totals::LATENCY_BOUNDS;
+use crate::routing::stats::totals::latency_seconds;
 
 const METHODS: [&str; 7] = ["POST", "GET", "DELETE", "OPTIONS", "HEAD", "PUT", "PATCH"];
 /// As nginx has it, for a caller that went before its reply began.
@@ -40,13 +40,8 @@ pub struct Metrics {
     requests: IntCounterVec,
     pub upstream_seconds: Histogram,
     upstream_failures: IntCounterVec,
-    pub upstream_up: IntGauge,
     pub open_streams: IntGauge,
-    pub open_connections: IntGauge,
-    pub max_connections: IntGauge,
     pub turned_away: IntCounterVec,
-    pub spool_bytes: IntGauge,
-    pub spool_limit_bytes: IntGauge,
     dropped: IntCounterVec,
     pub log_lines_dropped: IntCounter,
     pub tool_seconds: HistogramVec,
@@ -61,7 +56,7 @@ fn named(name: &str, help: &str) -> Opts {
 }
 
 fn timing(name: &str, help: &str) -> HistogramOpts {
-    HistogramOpts::from(named(name, help)).buckets(LATENCY_BOUNDS.map(|micros| micros as f64 / 1e6).into())
+    HistogramOpts::from(named(name, help)).buckets(latency_seconds())
 }
 
 fn added<C: Collector + Clone + 'static>(registry: &Registry, collector: Result<C>) -> Result<C> {
@@ -79,7 +74,6 @@ fn by_reason<R: VariantArray + Copy + Into<&'static str>>(name: &str, help: &str
 impl Metrics {
     pub fn new(server: &str) -> Result<Self> {
         let registry = &Registry::new();
-        let gauge = |name, help| added(registry, IntGauge::with_opts(named(name, help)));
         let info =
             named("info", "The name of the server that this proxy stands before.").const_label("server", label(server));
         added(registry, IntGauge::with_opts(info))?.set(1);
@@ -99,13 +93,11 @@ impl Metrics {
             requests,
             upstream_seconds: added(registry, Histogram::with_opts(upstream))?,
             upstream_failures: added(registry, failures)?,
-            upstream_up: gauge("upstream_up", "1 if the upstream takes a connection, else 0.")?,
-            open_streams: gauge("open_streams", "Event streams that are being relayed.")?,
-            open_connections: gauge("open_connections", "Callers' connections and HTTP/2 streams.")?,
-            max_connections: gauge("max_connections", "The limit on callers' connections.")?,
+            open_streams: added(
+                registry,
+                IntGauge::with_opts(named("open_streams", "Event streams that are being relayed.")),
+            )?,
             turned_away: added(registry, turned_away)?,
-            spool_bytes: gauge("spool_bytes", "The size of the events that wait for the monitor.")?,
-            spool_limit_bytes: gauge("spool_limit_bytes", "The size past which the spool takes no more.")?,
             dropped: added(registry, dropped)?,
             log_lines_dropped: added(registry, IntCounter::with_opts(log_lines))?,
             tool_seconds: added(registry, HistogramVec::new(tools, &["tool"]))?,
@@ -132,7 +124,12 @@ impl Metrics {
         self.dropped.with_label_values(&[<&str>::from(reason)])
     }
 
-    pub fn render(&self) -> Result<String> {
-        TextEncoder::new().encode_to_string(&self.registry.gather())
+    /// The `readings` are the gauges that are read for each scrape: each a name, its help and its value.
+    pub fn render(&self, readings: &[(&str, &str, u64)]) -> Result<String> {
+        let fresh = Registry::new();
+        for (name, help, value) in readings {
+            added(&fresh, IntGauge::with_opts(named(name, help)))?.set(value.cast_signed());
+        }
+        TextEncoder::new().encode_to_string(&[self.registry.gather(), fresh.gather()].concat())
     }
 }

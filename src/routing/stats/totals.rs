@@ -15,6 +15,10 @@ pub const MOST_TOOL_LABELS: usize = 1000;
 pub const LATENCY_BOUNDS: [i64; 10] =
     [1_000, 5_000, 25_000, 100_000, 250_000, 1_000_000, 2_500_000, 10_000_000, 30_000_000, 120_000_000];
 
+pub fn latency_seconds() -> Vec<f64> {
+    LATENCY_BOUNDS.map(|micros| micros as f64 / 1e6).into()
+}
+
 named! {
     Counter { Turns, Replays, ToolCalls, Confusions, Skips, EventsDropped, LatencyBucket, LatencyMicros, ToolLatencyBucket, ToolLatencyMicros, ShadowRequests, ShadowTokens }
 }
