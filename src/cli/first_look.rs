@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::dialogue::paragraph;
 use super::offer::{daily_limit, roughly};
-use super::{block_on, home_and_settings, import, print};
+use super::{block_on, import, open, print};
 use crate::config::{Home, Settings, ShadowSettings};
 use crate::hosts::places::Places;
 use crate::hosts::transcripts;
@@ -70,9 +70,9 @@ pub fn import() -> Result<Option<Millis>> {
 /// model has judged, or else to the `oldest` turn of an import.
 pub fn show(judges: bool, oldest: Option<Millis>) -> Result<()> {
     block_on(async {
-        let (home, Settings { shadow, monitor, store, .. }) = home_and_settings()?;
         print("\n")?;
-        let (store, window) = (Store::current(&home, &store).await?, system::before(monitor.window));
+        let (home, Settings { shadow, monitor, .. }, store) = open().await?;
+        let window = system::before(monitor.window);
         let oldest = oldest.map_or(window, |oldest| oldest.min(window));
         let outcome = if judges { judge(&home, &store, &shadow, window, oldest).await } else { Ok((oldest, None)) };
         let outcome = outcome.inspect_err(|error| notice(format!("not all turns have been judged: {error:#}")));

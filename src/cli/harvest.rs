@@ -3,15 +3,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use clap::Args;
-use clap::builder::RangedU64ValueParser;
 
-use super::{Selection, file_name, home_and_settings, names, print};
+use super::{Selection, file_name, names, open, print};
 use crate::config::{Home, Settings};
 use crate::intents::file::IntentsFile;
-use crate::intents::harvest::{DEFAULT_LIMIT, Harvest, Options, Summary};
+use crate::intents::harvest::{Harvest, Options, Summary};
 use crate::monitor::{daemon, replay};
-use crate::routing::model::text::counted;
-use crate::routing::model::text::printable;
+use crate::routing::model::text::{counted, printable};
 use crate::routing::privacy::redact;
 use crate::store::Store;
 use crate::system::files::TextFile;
@@ -27,21 +25,13 @@ pub struct HarvestIntents {
     /// The YAML or JSON file to add to, or - for stdout [default: SERVER.intents.yaml, for each server]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Also label the phrasings that no shadow confirms or disputes, with the host's pick
-    #[arg(long)]
-    trust_host: bool,
-    /// Leave out the near misses, which expect none of the server's tools
-    #[arg(long)]
-    tools_only: bool,
-    /// The most intents that the file holds for one tool. It holds three times as many in all to review
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_LIMIT, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
-    limit: usize,
+    #[command(flatten)]
+    options: Options,
 }
 
 impl HarvestIntents {
     pub async fn run(self) -> Result<()> {
-        let (home, settings) = home_and_settings()?;
-        let store = Store::current(&home, &settings.store).await?;
+        let (home, settings, store) = open().await?;
         await_verdicts(&home, &store, &settings).await?;
         let filter = self.selection.filter(&store, 0).await?;
         let harvests = Harvest::gather(&store, &filter).await?;
@@ -51,7 +41,6 @@ impl HarvestIntents {
             let servers = names(harvests.iter().map(|(server, _)| server));
             bail!("an intents file is for one server; choose with --server from {servers}");
         }
-        let options = Options { trust_host: self.trust_host, tools_only: self.tools_only, limit: self.limit };
         for (server, harvest) in harvests {
             let path = self.output.clone().unwrap_or_else(|| file_name(&server.name, "intents.yaml"));
             let command = server.command.as_deref().filter(|command| !command.contains(redact::MARK));
@@ -61,7 +50,7 @@ impl HarvestIntents {
             } else {
                 IntentsFile::open(&path, command)
             }?;
-            let summary = harvest.write(&mut file, options)?;
+            let summary = harvest.write(&mut file, self.options)?;
             if let Some(stored) = server.command.as_ref().filter(|_| command.is_none() && !file.names_server()) {
                 notice(format!(
                     "the file has no `server`, since parts of the command could be secret and were not kept: {}\n\

@@ -2,12 +2,12 @@ use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::sync::mpsc;
 
-use super::{home_and_settings, print};
+use super::{open, print};
 use crate::config::Settings;
 use crate::hosts::Host;
 use crate::hosts::places::Places;
@@ -35,14 +35,11 @@ pub struct Import {
     include_purged: bool,
 }
 
-#[derive(Default)]
-struct Files {
+/// What came of reading the files.
+struct Outcome {
     read: usize,
-    other: usize,
-    broken_lines: usize,
-    excluded_sessions: usize,
-    excluded_turns: usize,
-    blacked_out: usize,
+    /// What was left out: how many, of what, and why.
+    left_out: [(usize, &'static str, &'static str); 5],
     failures: Vec<String>,
 }
 
@@ -60,15 +57,13 @@ impl Import {
 
 /// Imports files and folders, or else the hosts' own, and says how it went. It also returns how many files failed.
 pub async fn add(import: Import) -> Result<(Receipt, usize)> {
-    let (home, settings) = home_and_settings()?;
-    let store = Store::current(&home, &settings.store).await?;
-    let Import { paths, include_purged } = import;
+    let (home, settings, store) = open().await?;
     let mut left_out = Vec::new();
-    if !include_purged {
+    if !import.include_purged {
         left_out = store.blackouts().await.context("cannot tell which turns were purged")?;
     }
     // Neither cmd nor Windows PowerShell expands `~` for a program.
-    let paths = paths.iter().map(|path| crate::config::home::expand_tilde(path)).collect::<Result<Vec<_>>>()?;
+    let paths = import.paths.iter().map(|path| crate::config::home::expand_tilde(path)).collect::<Result<Vec<_>>>()?;
     let roots = if paths.is_empty() { transcripts::default_folders(&Places::here()?) } else { paths };
     ensure!(!roots.is_empty(), "found no host's history here; name {}", formats());
     let mut files = Vec::new();
@@ -88,12 +83,17 @@ pub async fn add(import: Import) -> Result<(Receipt, usize)> {
         turns.unrelated += receipt.unrelated;
         turns.oldest = turns.oldest.into_iter().chain(receipt.oldest).min();
     }
-    let files = reading.await?;
+    let files = reading.await??;
     files.failures.iter().for_each(notice);
-    if files.read == 0 {
-        bail!("nothing was imported; name {}", formats());
+    ensure!(files.read > 0, "nothing was imported; name {}", formats());
+    print(format!("Imported {} from {}.\n", counted(turns.added, "turn"), counted(files.read, "file")))?;
+    let not_added = [
+        (turns.repeated, "turn", "had been imported or seen live before"),
+        (turns.unrelated, "turn", "had no MCP call, and no server is shown to have been connected"),
+    ];
+    for (count, noun, reason) in not_added.into_iter().chain(files.left_out).filter(|line| line.0 > 0) {
+        print(format!("  {} {reason}\n", counted(count, noun)))?;
     }
-    print(summary(&files, &turns))?;
     print(missing_catalogs(&store).await?)?;
     Ok((turns, files.failures.len()))
 }
@@ -105,12 +105,9 @@ fn read(
     settings: &Settings,
     blackouts: &[(ArgumentKey, Vec<Blackout>)],
     sender: &mpsc::Sender<WholeTurn>,
-) -> Files {
+) -> Result<Outcome> {
     let bar = ProgressBar::new(files.iter().filter_map(|(file, _)| file.metadata().ok()).map(|file| file.len()).sum());
-    bar.set_style(
-        ProgressStyle::with_template("{bar:30} {bytes} of {total_bytes}, {eta} left")
-            .unwrap_or_else(|_| ProgressStyle::default_bar()),
-    );
+    bar.set_style(ProgressStyle::with_template("{bar:30} {bytes} of {total_bytes}, {eta} left")?);
     let (privacy, mut excluded, mut hidden) = (&settings.privacy, 0, HashMap::new());
     let mut blacked_out = 0;
     let mut sink = |host: &'static Host, mut turn: WholeTurn| {
@@ -123,42 +120,27 @@ fn read(
         sender.blocking_send(turn).map_err(|_| io::Error::other("the store has stopped"))
     };
     let mut reader = Reader::new(key, settings, &mut sink, bar.clone());
-    let mut tally = Files::default();
+    let (mut read, mut other, mut failures) = (0, 0, Vec::new());
     for (file, is_named) in files.iter().take_while(|_| !sender.is_closed()) {
         match reader.read(file) {
-            Ok(true) => tally.read += 1,
+            Ok(true) => read += 1,
             Ok(false) if *is_named => {
-                tally.failures.push(format!("{} is in no format that routewatch knows", file.display()))
+                failures.push(format!("{} is in no format that routewatch knows", file.display()))
             }
-            Ok(false) => tally.other += 1,
-            Err(error) => tally.failures.push(format!("cannot read {}: {error}", file.display())),
+            Ok(false) => other += 1,
+            Err(error) => failures.push(format!("cannot read {}: {error}", file.display())),
         }
     }
     bar.finish_and_clear();
     let (broken_lines, excluded_sessions) = (reader.broken, reader.excluded);
-    Files { broken_lines, excluded_sessions, excluded_turns: excluded, blacked_out, ..tally }
-}
-
-fn summary(files: &Files, turns: &Receipt) -> String {
-    let lines = [
-        (turns.repeated, "turn", "had been imported or seen live before"),
-        (turns.unrelated, "turn", "had no MCP call, and no server is shown to have been connected"),
-        (files.excluded_turns, "turn", "went to an excluded server"),
-        (files.blacked_out, "turn", "fell under a purge or a pause; `--include-purged` adds them"),
-        (files.excluded_sessions, "session", "worked in an excluded folder"),
-        (files.broken_lines, "broken line", "skipped"),
-        (files.other, "other file", "passed over"),
+    let left_out = [
+        (excluded, "turn", "went to an excluded server"),
+        (blacked_out, "turn", "fell under a purge or a pause; `--include-purged` adds them"),
+        (excluded_sessions, "session", "worked in an excluded folder"),
+        (broken_lines, "broken line", "skipped"),
+        (other, "other file", "passed over"),
     ];
-    let details = lines
-        .iter()
-        .filter(|line| line.0 > 0)
-        .map(|(count, noun, rest)| format!("  {} {rest}\n", counted(count, noun)));
-    format!(
-        "Imported {} from {}.\n{}",
-        counted(turns.added, "turn"),
-        counted(files.read, "file"),
-        details.collect::<String>()
-    )
+    Ok(Outcome { read, left_out, failures })
 }
 
 async fn missing_catalogs(store: &Store) -> Result<String> {

@@ -5,7 +5,6 @@ mod demo;
 mod dialogue;
 mod doctor;
 mod edge;
-mod estimate;
 mod eval;
 mod first_look;
 mod fix;
@@ -26,7 +25,6 @@ mod report;
 mod review;
 mod route;
 mod serve;
-mod stop;
 mod sweep;
 mod turns;
 mod wrap;
@@ -34,9 +32,10 @@ mod wrap;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::{Args, Parser, Subcommand};
 
+use self::dialogue::confirm;
 use crate::config::{Home, Settings, parse};
 use crate::routing::Millis;
 use crate::routing::model::text::printable;
@@ -127,7 +126,7 @@ impl Cli {
             Command::Replay(replay) => block_on(replay.run()),
             Command::Route(route) => route.run(),
             Command::Serve(serve) => serve.run(),
-            Command::Stop => stop::run(),
+            Command::Stop => serve::stop(),
             Command::Pause(pause) => pause.run(),
             Command::Resume => pause::resume(),
             Command::Purge(purge) => block_on(purge.run()),
@@ -172,16 +171,17 @@ fn print(text: impl std::fmt::Display) -> Result<()> {
     Ok(io::stdout().write_all(text.to_string().as_bytes())?)
 }
 
-fn confirm(question: &str) -> Result<bool> {
-    let answer = dialogue::answer(&format!("{question} [y/N]"))?;
-    let answer = answer.context("no answer came, so nothing was changed; --yes does it without asking")?;
-    Ok(["y", "yes"].contains(&answer.as_str()))
-}
-
 fn home_and_settings() -> Result<(Home, Settings)> {
     let home = Home::locate()?;
     let settings = Settings::load(&home)?;
     Ok((home, settings))
+}
+
+/// With the store up to date, as far as it can be written.
+async fn open() -> Result<(Home, Settings, Store)> {
+    let (home, settings) = home_and_settings()?;
+    let store = Store::current(&home, &settings.store).await?;
+    Ok((home, settings, store))
 }
 
 #[derive(Args)]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 
-use super::{block_on, estimate, find_server, home_and_settings, start_logging};
+use super::{block_on, dialogue, find_server, home_and_settings, start_logging};
 use crate::config::{Home, Model, Settings, parse};
 use crate::document::Document;
 use crate::eval::panel::Panel;
@@ -160,7 +160,7 @@ impl Offline {
             if runs[..place].iter().all(|(earlier, _)| *earlier != model) {
                 let requests: u64 = runs.iter().filter(|(own, _)| *own == model).map(|(_, count)| *count as u64).sum();
                 ensure!(
-                    estimate::agrees(requests, requests * bytes as u64, model, self.yes)?,
+                    dialogue::agrees_to_send(requests, requests * bytes as u64, model, self.yes)?,
                     "stopped, with no model asked"
                 );
             }

@@ -2,13 +2,12 @@ use anyhow::Result;
 use clap::Args;
 use indicatif::ProgressBar;
 
-use super::{Selection, estimate, home_and_settings, print};
+use super::{Selection, dialogue, open, print};
 use crate::config::Model;
 use crate::monitor::replay::Worker;
 use crate::report::moves::Moves;
 use crate::routing::judge::batching::Estimate;
 use crate::routing::model::text::counted;
-use crate::store::Store;
 use crate::system;
 
 /// Put stored turns to another model, and show which verdicts moved
@@ -45,9 +44,8 @@ fn describe(estimate: &Estimate, model: &Model) -> String {
 
 impl Replay {
     pub async fn run(self) -> Result<()> {
-        let (home, settings) = home_and_settings()?;
+        let (home, settings, store) = open().await?;
         let model = self.model.unwrap_or_else(|| settings.shadow.model.clone());
-        let (store, name) = (Store::current(&home, &settings.store).await?, model.to_string());
         let filter = self.selection.filter(&store, system::before(settings.monitor.window)).await?;
         let mut worker = Worker::for_stored(&home, &store, &settings.shadow, model.clone(), filter.clone())?;
         let estimate = worker.estimate(None).await?;
@@ -55,14 +53,13 @@ impl Replay {
             return print(serde_json::to_string(&estimate)? + "\n");
         } else if self.dry_run {
             return print(describe(&estimate, &model));
-        } else if !estimate::agrees(estimate.requests, estimate.bytes, &model, self.yes)? {
+        } else if !dialogue::agrees_to_send(estimate.requests, estimate.bytes, &model, self.yes)? {
             return print("Nothing was sent.\n");
         }
         let bar = ProgressBar::new(estimate.turns);
         let replayed = worker.drain(|turns| bar.inc(turns as u64)).await;
         bar.finish_and_clear();
-        print(format!("Replayed {} with {name}.\n", counted(replayed?, "turn")))?;
-
-        print(Moves::gather(&store, filter, &name).await?)
+        print(format!("Replayed {} with {model}.\n", counted(replayed?, "turn")))?;
+        print(Moves::gather(&store, filter, &model.to_string()).await?)
     }
 }

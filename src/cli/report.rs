@@ -1,11 +1,11 @@
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 
-use super::{Selection, home_and_settings, print};
+use super::{Selection, open, print};
 use crate::config::Model;
 use crate::report::html::{self, View};
 use crate::report::markdown;
-use crate::store::{Judge, Store};
+use crate::store::Judge;
 use crate::system;
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -32,9 +32,7 @@ pub struct ShowReport {
 
 impl ShowReport {
     pub async fn run(self) -> Result<()> {
-        let (home, settings) = home_and_settings()?;
-
-        let store = Store::current(&home, &settings.store).await?;
+        let (home, settings, store) = open().await?;
         let mut filter = self.selection.filter(&store, system::before(settings.monitor.window)).await?;
         if let Some(name) = self.model.as_ref().map(Model::to_string) {
             ensure!(

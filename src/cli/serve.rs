@@ -4,12 +4,12 @@ use anyhow::{Result, bail};
 use clap::Args;
 
 use super::{block_on, home_and_settings, print, start_logging};
-use crate::config::Model;
-use crate::config::parse;
+use crate::config::{Home, Model, Settings, parse};
 use crate::monitor::daemon::{self, MonitorLock};
 use crate::monitor::{otlp, replay};
 use crate::routing::model::text::counted;
 use crate::store::Store;
+use crate::system;
 
 /// Run the monitor in the foreground: replay turns and serve /metrics
 #[derive(Args)]
@@ -32,26 +32,9 @@ impl Serve {
         start_logging(!self.once);
         let (home, mut settings) = home_and_settings()?;
         settings.shadow = settings.shadow.with_model(self.model);
-        settings.otlp = settings.otlp.or_standard(crate::system::variable)?;
+        settings.otlp = settings.otlp.or_standard(system::variable)?;
         if self.once {
-            let work_off = async {
-                let store = Store::open(&home, &settings.store).await?;
-                let stands_in = !daemon::is_running(&home);
-                if stands_in {
-                    store.adopt_spool().await?;
-                }
-                store.mention_foreign_spool().await?;
-                let replayed =
-                    replay::work_off(&home, &store, &settings.shadow, crate::system::before(settings.monitor.window))
-                        .await;
-                if stands_in {
-                    store.expire(false).await?;
-                    store.wipe().await?;
-                }
-                print(format!("Worked off {}.\n", counted(replayed?, "waiting turn")))?;
-                otlp::push(&store, &settings).await
-            };
-            return block_on(work_off);
+            return block_on(work_off(&home, &settings));
         }
         settings.monitor.listen = self.listen.unwrap_or(settings.monitor.listen);
         match MonitorLock::take(&home)? {
@@ -64,4 +47,24 @@ impl Serve {
             }
         }
     }
+}
+
+async fn work_off(home: &Home, settings: &Settings) -> Result<()> {
+    let store = Store::open(home, &settings.store).await?;
+    let stands_in = !daemon::is_running(home);
+    if stands_in {
+        store.adopt_spool().await?;
+    }
+    store.mention_foreign_spool().await?;
+    let replayed = replay::work_off(home, &store, &settings.shadow, system::before(settings.monitor.window)).await;
+    if stands_in {
+        store.expire(false).await?;
+        store.wipe().await?;
+    }
+    print(format!("Worked off {}.\n", counted(replayed?, "waiting turn")))?;
+    otlp::push(&store, settings).await
+}
+
+pub fn stop() -> Result<()> {
+    print(if daemon::stop(&Home::locate()?)? { "The monitor has stopped.\n" } else { "No monitor was running.\n" })
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
-use super::{Selection, home_and_settings, print};
+use super::{Selection, open};
 use crate::config::Model;
 use crate::report::text::table;
 use crate::routing::judge::verdict::Verdict;
@@ -13,7 +13,7 @@ use crate::routing::model::records::TurnRecord;
 use crate::routing::model::text::printable;
 use crate::routing::model::turn::Route;
 use crate::routing::stats::counted::CountedPair;
-use crate::store::{Filter, Judge, Store};
+use crate::store::{Filter, Judge};
 use crate::system::{notice, timestamp, to_the_minute};
 
 /// List the recorded turns, oldest first
@@ -31,34 +31,25 @@ pub struct Turns {
 
 impl Turns {
     pub async fn run(self) -> Result<()> {
-        let (home, settings) = home_and_settings()?;
-        let store = Store::current(&home, &settings.store).await?;
+        let (_, settings, store) = open().await?;
         let first_shadow = Some(self.model.unwrap_or(settings.shadow.model).to_string());
         let filter = Filter { first_shadow, judge: Judge::First, ..self.selection.filter(&store, 0).await? };
-        if self.json {
-            let mut out = BufWriter::new(std::io::stdout());
-            let write = |turn: &TurnRecord, pair: CountedPair| {
-                if pair.is_first {
-                    writeln!(out, "{}", as_json(turn, &pair.with_given_verdict(turn)))?;
-                }
-                Ok(())
-            };
-            store.each_pair(&filter, write).await?;
-            return Ok(out.flush()?);
-        }
-        let mut rows = vec![header()];
-        let add = |turn: &TurnRecord, pair: CountedPair| {
-            if pair.is_first {
+        let (mut out, mut rows) = (BufWriter::new(std::io::stdout()), vec![header()]);
+        let show = |turn: &TurnRecord, pair: CountedPair| {
+            if pair.is_first && self.json {
+                writeln!(out, "{}", as_json(turn, &pair.with_given_verdict(turn)))?;
+            } else if pair.is_first {
                 rows.push(as_row(turn, &pair.with_given_verdict(turn), filter.first_shadow.as_ref()));
             }
             Ok(())
         };
-        store.each_pair(&filter, add).await?;
-        if rows.len() == 1 {
+        store.each_pair(&filter, show).await?;
+        if rows.len() > 1 {
+            write!(out, "{}", table("", rows))?;
+        } else if !self.json {
             notice("no turns; `routewatch report` says what is missing");
-            return Ok(());
         }
-        print(table("", rows))
+        Ok(out.flush()?)
     }
 }
 

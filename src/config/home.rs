@@ -47,11 +47,6 @@ impl Home {
         self.0.join("store.db")
     }
 
-    /// The tokens of servers that the user has logged in to.
-    pub fn logins(&self) -> PathBuf {
-        self.0.join("logins")
-    }
-
     /// A mark for each server that the user has allowed routewatch to start and list.
     pub fn consents(&self) -> PathBuf {
         self.0.join("consents")
@@ -64,11 +59,6 @@ impl Home {
     /// Records of what `init` changed.
     pub fn setup(&self) -> PathBuf {
         self.0.join("setup")
-    }
-
-    /// The servers' own descriptions, as overlays first replaced them.
-    pub fn overlays(&self) -> PathBuf {
-        self.0.join("overlays")
     }
 
     /// The id and address of the team's store that the spool goes into, if it goes into one.

@@ -1,7 +1,8 @@
 //! A pause in recording. It is a file, so that every edge and hook sees it at once and it outlasts a restart.
 
-use std::io;
 use std::time::{SystemTime, UNIX_EPOCH};
+
+use anyhow::Result;
 
 use crate::config::{Home, blackouts};
 use crate::routing::Millis;
@@ -36,27 +37,23 @@ pub fn note(home: &Home) -> Option<String> {
     })
 }
 
-pub fn begin(home: &Home, until: Millis) -> io::Result<()> {
+pub fn begin(home: &Home, until: Millis) -> Result<()> {
     files::create_private_dir(home.path())?;
-    match remember(home).and_then(|()| files::replace(&home.pause(), until.to_string().as_bytes())) {
+    if let Err(error) = remember(home).and_then(|()| Ok(files::replace(&home.pause(), until.to_string().as_bytes())?)) {
         // An empty file takes no room on a full disk. It pauses until `resume`, and stands for the last pause too.
-        Err(error) => {
-            system::notice(format!("the pause cannot be given an end: {error}"));
-            let from = start(home).unwrap_or_else(SystemTime::now);
-            let file = files::private().open(home.pause())?;
-            file.set_len(0)?;
-            file.set_modified(from)
-        }
-        Ok(()) => Ok(()),
+        system::notice(format!("the pause cannot be given an end: {error:#}"));
+        let from = start(home).unwrap_or_else(SystemTime::now);
+        files::private().truncate(true).open(home.pause())?.set_modified(from)?;
     }
+    Ok(())
 }
 
-pub fn end(home: &Home) -> io::Result<()> {
+pub fn end(home: &Home) -> Result<()> {
     remember(home)?;
-    if home.pause().exists() { std::fs::remove_file(home.pause()) } else { Ok(()) }
+    if home.pause().exists() { Ok(files::patiently(|| std::fs::remove_file(home.pause()))?) } else { Ok(()) }
 }
 
-fn remember(home: &Home) -> io::Result<()> {
+fn remember(home: &Home) -> Result<()> {
     let ended = last(home).map(|pause| Blackout::of_all(pause.from, pause.until.min(system::now())));
     blackouts::add(home, ended.into_iter().collect())
 }

@@ -80,7 +80,7 @@ impl OverlayFile {
 
     /// For an entry without `was`: the text that it first replaced on this machine.
     fn first_seen(&self, name: &str, new: Option<&str>, own: &str) -> Option<String> {
-        let folder = self.home.as_ref()?.overlays();
+        let folder = self.home.as_ref()?.path().join("overlays");
         let note = folder.join(short_hash(serde_json::json!([self.path.to_string_lossy(), name, new]).to_string()));
         if !note.exists() {
             files::create_private_dir(&folder).and_then(|()| files::replace(&note, own.as_bytes())).ok()?;

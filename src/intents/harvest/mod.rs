@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
+use clap::builder::RangedU64ValueParser;
 use serde_json::Value;
 
 use self::gather::Sightings;
@@ -24,7 +25,7 @@ use crate::routing::stats::counted::{CountedPair, Member};
 use crate::shadow::words::{Bm25, terms};
 use crate::store::{Filter, ServerRecord, Store};
 
-pub const DEFAULT_LIMIT: usize = 10;
+const DEFAULT_LIMIT: usize = 10;
 /// The file takes this many requests to review for each that it takes for a tool.
 const TO_REVIEW: usize = 3;
 const NEAR_MISSES: usize = 3;
@@ -37,13 +38,16 @@ const UNREVIEWED_COMMENT: &str = "\
 const HARVESTED_COMMENT: &str =
     "# What has been harvested, so that an entry that you delete or reword does not come back.";
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, clap::Args)]
 pub struct Options {
-    /// Take the host's pick where no shadow disputes it.
+    /// Also label the phrasings that no shadow confirms or disputes, with the host's pick
+    #[arg(long)]
     pub trust_host: bool,
-    /// Leave out the near misses.
+    /// Leave out the near misses, which expect none of the server's tools
+    #[arg(long)]
     pub tools_only: bool,
-    /// The most intents for one tool.
+    /// The most intents that the file holds for one tool. It holds three times as many in all to review
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_LIMIT, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     pub limit: usize,
 }
 

@@ -33,7 +33,7 @@ impl Login {
         lines.sort();
         lines.push(remote.0.as_str().into());
         let (server, id) = (short_hash(remote.public()), short_hash(lines.join(&b'\n')));
-        Self { remote: remote.clone(), headers: headers.clone(), folder: home.logins(), server, id }
+        Self { remote: remote.clone(), headers: headers.clone(), folder: home.path().join("logins"), server, id }
     }
 
     fn is_plain(&self) -> bool {

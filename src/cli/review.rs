@@ -1,23 +1,27 @@
-mod keys;
-
 use std::collections::BTreeMap;
+use std::io::{IsTerminal, Read, stdin};
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use clap::Args;
+use console::{Key, Term};
 
-use self::keys::QUIT;
-use super::{Selection, home_and_settings, print};
-use crate::report::Report;
+use super::{Selection, dialogue, open, print};
 use crate::report::findings::Finding;
-use crate::report::review;
 use crate::report::scene::{self, Alike, Scene};
 use crate::report::text::wrapped;
+use crate::report::{Report, review};
 use crate::routing::judge::conversation::JudgedTurn;
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::text::{counted, printable};
 use crate::store::{Filter, Store};
-use crate::system::{self};
+use crate::system;
+
+/// It also stands for the end of the input, Escape and Ctrl-C.
+const QUIT: char = 'q';
+const UNDO: char = 'u';
+/// It also stands for an answer of which nothing could be stored. Any key but these three has stored something.
+const SKIP: char = ' ';
 
 /// Go through the findings and the disputed turns, and say who was right
 #[derive(Args)]
@@ -35,13 +39,6 @@ enum Item {
     Case(Alike),
 }
 
-enum Decision {
-    /// It is true if something was stored, which an undo must take back.
-    Next(bool),
-    Undo,
-    Quit,
-}
-
 struct Session {
     store: Store,
     filter: Filter,
@@ -55,8 +52,7 @@ struct Session {
 
 impl Review {
     pub async fn run(self) -> Result<()> {
-        let (home, settings) = home_and_settings()?;
-        let store = Store::current(&home, &settings.store).await?;
+        let (home, settings, store) = open().await?;
         let filter = self.selection.filter(&store, system::before(settings.monitor.window)).await?;
         let (report, filter) = crate::monitor::report(&home, &store, &settings.shadow, filter).await?;
         let findings = if self.dismissed { report.dismissed } else { report.findings };
@@ -78,7 +74,7 @@ impl Session {
                 self.items.extend(review::cases(&self.store, &self.filter, &report).await?.into_iter().map(Item::Case));
             }
             let place = self.done.len();
-            let decision = match self.items.get(place) {
+            let key = match self.items.get(place) {
                 Some(Item::Finding(finding)) => self.ask_about_finding(finding, place + 1, findings).await?,
                 Some(Item::Case(case)) => {
                     self.ask_about_case(case, place + 1 - findings, self.items.len() - findings).await?
@@ -86,14 +82,14 @@ impl Session {
                 // The last answer can be taken back too.
                 None if self.done.last() == Some(&true) => {
                     print("That was the last.\n")?;
-                    self.ask(Vec::new(), "finish")?.map_or_else(|decision| decision, |_| Decision::Quit)
+                    self.ask(Vec::new(), "finish")?
                 }
-                None => Decision::Quit,
+                None => QUIT,
             };
-            match decision {
-                Decision::Next(is_stored) if place < self.items.len() => self.done.push(is_stored),
-                Decision::Undo => self.undo(findings).await?,
-                Decision::Next(_) | Decision::Quit => return Ok(()),
+            match key {
+                UNDO => self.undo(findings).await?,
+                _ if key == QUIT || place == self.items.len() => return Ok(()),
+                _ => self.done.push(key != SKIP),
             }
         }
     }
@@ -111,36 +107,42 @@ impl Session {
         print("  Undone.\n\n")
     }
 
-    /// One of the `own` keys, or else the decision that one of the common keys stands for.
-    fn ask(&self, mut own: Vec<(char, String)>, skip: &str) -> Result<Result<char, Decision>> {
-        own.push((' ', skip.into()));
+    /// Waits for one of an item's own `choices`, or for a key that every item has.
+    fn ask(&self, mut choices: Vec<(char, String)>, skip: &str) -> Result<char> {
+        choices.push((SKIP, skip.into()));
         if !self.done.is_empty() {
-            own.push(('u', "undo".into()));
+            choices.push((UNDO, "undo".into()));
         }
-        Ok(match keys::choose(&own)? {
-            ' ' => print("\n").map(|()| Err(Decision::Next(false)))?,
-            'u' => Err(Decision::Undo),
-            QUIT => Err(Decision::Quit),
-            key => Ok(key),
-        })
+        choices.push((QUIT, "quit".into()));
+        let name = |key: char| if key == SKIP { "space".into() } else { key.to_string() };
+        let offered: String = choices.iter().map(|(key, meaning)| format!("  [{}] {meaning}", name(*key))).collect();
+        print(offered + "\n")?;
+        loop {
+            match next_key()?.to_ascii_lowercase() {
+                SKIP => return print("\n").map(|()| SKIP),
+                key if choices.iter().any(|(own, _)| *own == key) => return Ok(key),
+                _ => {}
+            }
+        }
     }
 
-    async fn ask_about_finding(&self, finding: &Finding, number: usize, count: usize) -> Result<Decision> {
+    async fn ask_about_finding(&self, finding: &Finding, number: usize, count: usize) -> Result<char> {
         print(format!("Finding {number} of {count}: {finding}"))?;
         let (key, meaning, skip, result) = match self.were_dismissed {
             true => ('b', "bring it back", "leave it", "It is back."),
             false => ('d', "dismiss it", "keep it", "Dismissed, until its evidence has doubled or the tool changes."),
         };
-        if let Err(decision) = self.ask(vec![(key, meaning.into())], skip)? {
-            return Ok(decision);
+        let pressed = self.ask(vec![(key, meaning.into())], skip)?;
+        if pressed == key {
+            self.store.set_dismissed(&finding.dismissal(), !self.were_dismissed).await?;
+            print(format!("  {result}\n\n"))?;
         }
-        self.store.set_dismissed(&finding.dismissal(), !self.were_dismissed).await?;
-        print(format!("  {result}\n\n")).map(|()| Decision::Next(true))
+        Ok(pressed)
     }
 
-    async fn ask_about_case(&self, case: &Alike, number: usize, count: usize) -> Result<Decision> {
+    async fn ask_about_case(&self, case: &Alike, number: usize, count: usize) -> Result<char> {
         let Some(scene) = Scene::gather(&self.store, &self.filter, std::slice::from_ref(case)).await?.pop() else {
-            return Ok(Decision::Next(false));
+            return Ok(SKIP);
         };
         print(format!("Turn {number} of {count}: {}", describe(&scene)))?;
         let mut own = match scene.pair.host_choice() {
@@ -153,28 +155,28 @@ impl Session {
             own.push(('s', "the shadow was".into()));
         }
         own.extend([('t', "another tool".into()), ('n', "none".into())]);
-        let label = loop {
-            match self.ask(own.clone(), "skip")? {
-                Err(decision) => return Ok(decision),
-                Ok('h') => break scene.pair.host_choice().map(String::from),
-                Ok('s') => break scene.pair.shadow_pick.clone(),
-                Ok('n') => break None,
-                Ok(_) => match self.another_tool(&case.server)? {
-                    None if keys::is_piped() => {
-                        bail!("no tool has that number or name; the answers before it are kept")
-                    }
-                    None => print("  No tool has that number or name.\n")?,
-                    tool => break tool,
-                },
+        loop {
+            let key = self.ask(own.clone(), "skip")?;
+            let label = match key {
+                'h' => scene.pair.host_choice().map(String::from),
+                's' => scene.pair.shadow_pick.clone(),
+                'n' => None,
+                't' => self.another_tool(&case.server)?,
+                _ => return Ok(key),
+            };
+            if key == 't' && label.is_none() {
+                ensure!(stdin().is_terminal(), "no tool has that number or name; the answers before it are kept");
+                print("  No tool has that number or name.\n")?;
+                continue;
             }
-        };
-        let name = printable(label.as_deref().unwrap_or("none"), 200);
-        let labelled = self.store.label(&case.turns, &case.server, Some(label.as_deref())).await?;
-        print(match labelled {
-            0 => format!("  Not labelled: the server does not list {name}, or the turn is gone.\n\n"),
-            _ => format!("  Labelled {}: {name}.\n\n", counted(labelled, "turn")),
-        })?;
-        Ok(Decision::Next(labelled > 0))
+            let name = printable(label.as_deref().unwrap_or("none"), 200);
+            let labelled = self.store.label(&case.turns, &case.server, Some(label.as_deref())).await?;
+            if labelled == 0 {
+                print(format!("  Not labelled: the server does not list {name}, or the turn is gone.\n\n"))?;
+                return Ok(SKIP);
+            }
+            return print(format!("  Labelled {}: {name}.\n\n", counted(labelled, "turn"))).map(|()| key);
+        }
     }
 
     /// The third tool has the number 3, and its operations 3.1, 3.2 and so on.
@@ -191,8 +193,13 @@ impl Session {
                 choices.push((number, name));
             }
         }
-        let answer = keys::line("  Its number or name, then Enter: ")?;
-        let named = choices.iter().find(|(_, name)| name.eq_ignore_ascii_case(&answer));
+        let mut answer = dialogue::answer("  Its number or name, then Enter:")?.unwrap_or_default();
+        // Piped keys may each have a line of their own.
+        if answer.is_empty() && !stdin().is_terminal() {
+            stdin().read_line(&mut answer)?;
+        }
+        let answer = answer.trim().to_lowercase();
+        let named = choices.iter().find(|(_, name)| name.to_lowercase() == answer);
         Ok(named.or_else(|| choices.iter().find(|(number, _)| *number == answer)).map(|(_, name)| name.clone()))
     }
 
@@ -214,6 +221,20 @@ impl Session {
             }
         }
     }
+}
+
+/// A single key in a terminal, or the same character from a pipe.
+fn next_key() -> Result<char> {
+    if !stdin().is_terminal() {
+        let mut byte = [0];
+        return Ok(if stdin().read(&mut byte)? == 0 { QUIT } else { byte[0].into() });
+    }
+    let terminal = [Term::stdout(), Term::stderr()].into_iter().find(Term::is_term);
+    Ok(match terminal.map(|terminal| terminal.read_key_raw()).transpose()? {
+        Some(Key::Char('\u{4}') | Key::Escape | Key::CtrlC) | None => QUIT,
+        Some(Key::Char(key)) => key,
+        Some(_) => '\0',
+    })
 }
 
 fn describe(scene: &Scene) -> String {
