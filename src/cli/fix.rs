@@ -9,21 +9,16 @@ use super::offline::{self, Bench, Offline, pretty, save};
 use super::{block_on, choose_server, file_name};
 use crate::config::{Model, parse};
 use crate::document::Document;
-use crate::eval::fix::traffic::{self, Traffic};
-use crate::eval::fix::{Repair, Workshop, render};
+use crate::eval::fix::{Repair, Workshop, render, traffic};
 use crate::eval::markdown::verbatim;
 use crate::eval::score::Rules;
 use crate::eval::stage::Stage;
 use crate::intents::suite::Mode;
 use crate::overlay::format;
-use crate::report::Report;
-use crate::report::findings::Remedy;
 use crate::report::markdown::plain;
 use crate::routing::Millis;
-use crate::routing::model::catalog::Catalog;
 use crate::routing::model::overlay::Overlay;
-use crate::routing::model::text::counted;
-use crate::store::{Filter, Store};
+use crate::store::Filter;
 use crate::system::{self, files::TextFile};
 
 /// Have a language model propose descriptions, and keep those that prove better
@@ -71,10 +66,14 @@ impl Fix {
         let catalog = overlay.for_models(&subject.own);
         let mut stage = Stage::alone(&catalog);
         if self.file.is_none() {
-            let Traffic { intents, others, .. } = block_on(self.traffic(&bench, &writer.model, &catalog, &mut notes))?;
-            suite.intents = intents;
+            let since = self.since.unwrap_or_else(|| system::before(bench.settings.monitor.window));
+            let first_shadow = Some(bench.settings.shadow.model.to_string());
+            let filter = Filter { server: self.offline.name.clone(), since, first_shadow, ..Filter::default() };
+            let limits = bench.settings.shadow.clone().with_model(Some(writer.model.clone()));
             stage.0[0].name = subject.name.clone();
-            stage.0.extend(others);
+            suite.intents = block_on(async {
+                traffic::gather(&bench.store().await?, &filter, &limits, self.top.into(), &mut stage, &mut notes).await
+            })?;
         }
         let mode = suite.mode.unwrap_or(Mode::Host);
         offline::check(&suite.intents, mode, &catalog, &subject.own)?;
@@ -132,65 +131,12 @@ impl Fix {
             self.offline.url.is_none(),
             "--url needs a file of intents; for findings, name the wrapped server with --name"
         );
-        let servers = Store::current(&bench.home, &bench.settings.store).await?.servers().await?;
+        let servers = bench.store().await?.servers().await?;
         ensure!(
             !servers.is_empty(),
             "no server has been recorded yet; name a file of intents, or run `routewatch init`"
         );
         Ok(choose_server(servers, self.offline.name.as_deref().or(self.offline.server.as_deref()), "--name")?.name)
-    }
-
-    async fn traffic(
-        &self,
-        bench: &Bench,
-        writer: &Model,
-        catalog: &Catalog,
-        notes: &mut Vec<String>,
-    ) -> Result<Traffic> {
-        let store = Store::current(&bench.home, &bench.settings.store).await?;
-        let since = self.since.unwrap_or_else(|| system::before(bench.settings.monitor.window));
-        let filter = Filter {
-            server: self.offline.name.clone(),
-            since,
-            first_shadow: Some(bench.settings.shadow.model.to_string()),
-            ..Filter::default()
-        };
-        let report = Report::build(&store, &filter).await?;
-        let mendable = report.findings.iter().filter(|finding| finding.remedy == Remedy::Rewording);
-        let findings: Vec<_> = mendable.take(self.top.into()).collect();
-        ensure!(
-            !findings.is_empty(),
-            "`routewatch report` has no finding that other words could mend; name a file of intents"
-        );
-        let limits = bench.settings.shadow.clone().with_model(Some(writer.clone()));
-        let traffic = traffic::gather(&store, &filter, catalog, &findings, &limits).await?;
-        ensure!(
-            limits.hosts.is_empty() || traffic.counts.iter().any(|counts| *counts != (0, 0)),
-            "no usable turn behind the top findings is from a host in `hosts` under [shadow], and no other's words \
-             may go to a language model. Add their host there, or name a file of intents"
-        );
-        ensure!(
-            traffic.counts.iter().any(|(settled, _)| *settled > 0),
-            "no turn behind the top findings has a known right tool, and a repair must not guess it. \
-             Run `routewatch review` to say who was right, and then this again"
-        );
-        for (finding, &(settled, open)) in findings.iter().zip(&traffic.counts) {
-            let (title, turns) = (&finding.title, counted(open, "turn"));
-            notes.push(match (settled, open) {
-                (_, 0) => format!("From the finding: {title}."),
-                (0, _) => {
-                    format!("Left alone, since its {turns} have no right tool yet: {title}. Run routewatch review.")
-                }
-                _ => format!(
-                    "From the finding: {title}. {turns} of it had no right tool; routewatch review gives them one."
-                ),
-            });
-        }
-        let others: Vec<&str> = traffic.others.iter().map(|server| server.name.as_str()).collect();
-        if !others.is_empty() {
-            notes.push(format!("The judge was also offered the tools of: {}.", others.join(", ")));
-        }
-        Ok(traffic)
     }
 }
 

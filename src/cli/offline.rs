@@ -177,7 +177,7 @@ impl Offline {
         let (label, name, own) = match (&self.name, &self.url, self.server.as_deref().or(in_file)) {
             (Some(name), ..) => {
                 let catalog = block_on(async {
-                    let store = Store::current(&bench.home, &bench.settings.store).await?;
+                    let store = bench.store().await?;
                     let server = find_server(store.servers().await?, name)?;
                     Ok(store.offers(&[server], &Filter::default()).await?.remove(name))
                 })?;
@@ -211,6 +211,10 @@ impl Offline {
 }
 
 impl Bench {
+    pub async fn store(&self) -> Result<Store> {
+        Store::current(&self.home, &self.settings.store).await
+    }
+
     fn panel(&self, model: &Model) -> Result<Panel> {
         Panel::new(model.clone(), &self.settings.shadow, self.concurrency)
     }

@@ -5,7 +5,7 @@ use indicatif::ProgressBar;
 use super::{Selection, dialogue, open, print};
 use crate::config::Model;
 use crate::monitor::replay::Worker;
-use crate::report::moves::Moves;
+use crate::report::moves;
 use crate::routing::judge::batching::Estimate;
 use crate::routing::model::text::counted;
 use crate::system;
@@ -60,6 +60,6 @@ impl Replay {
         let replayed = worker.drain(|turns| bar.inc(turns as u64)).await;
         bar.finish_and_clear();
         print(format!("Replayed {} with {model}.\n", counted(replayed?, "turn")))?;
-        print(Moves::gather(&store, filter, &model.to_string()).await?)
+        print(moves::describe(&store, filter, &model.to_string()).await?)
     }
 }

@@ -5,9 +5,10 @@ use clap::Args;
 
 use super::offline::{self, Bench, Offline, Subject, pretty, save};
 use super::{block_on, find_server};
-use crate::eval::sweep::{MOST_DECOYS, Neighbour, Plan, Sweep, render};
+use crate::eval::sweep::{MOST_DECOYS, Plan, Sweep, render};
 use crate::intents::suite::Mode;
-use crate::routing::model::text::{counted, printable};
+use crate::routing::model::catalog::Tool;
+use crate::routing::model::text::counted;
 use crate::store::{ServerRecord, Store};
 
 /// Measure how routing holds up as decoy tools are added
@@ -42,10 +43,8 @@ impl RunSweep {
             known.filter_map(|intent| Some((intent, subject.catalog.tool(intent.tool()?)?))).collect();
         ensure!(!intents.is_empty(), "no intent expects a tool that the server lists, so there is nothing to sweep");
         let others = block_on(self.other_servers(&bench, &subject))?;
-        let neighbours: Vec<Neighbour> = others.iter().flat_map(tools_of).collect();
-        let mut counts: Vec<usize> = self.decoys.iter().map(|&count| count.into()).collect();
-        counts.sort_unstable();
-        counts.dedup();
+        let neighbours: Vec<_> =
+            others.iter().flat_map(|server| tools_of(server).iter().map(|tool| (&*server.name, tool))).collect();
 
         let left_out = suite.intents.len() - intents.len();
         let mut notes = vec![match neighbours.len() {
@@ -55,7 +54,8 @@ impl RunSweep {
         if left_out > 0 {
             notes.push(format!("Left out: {} with no listed tool to expect.", counted(left_out, "intent")));
         }
-        let plan = Plan { intents, counts: &counts, neighbours: &neighbours, samples: self.offline.samples };
+        let counts = self.decoys.iter().map(|&count| count.into()).collect();
+        let plan = Plan { intents, counts, neighbours, samples: self.offline.samples };
         let mut panels = self.offline.panels(&bench)?;
         let (steps, (intent, real)) = (plan.steps(), plan.intents[0]);
         let requests = steps.len() * plan.intents.len() * plan.samples as usize;
@@ -81,20 +81,18 @@ impl RunSweep {
         if self.against.is_empty() && !Store::has_anything(&bench.home, &bench.settings.store) {
             return Ok(Vec::new());
         }
-        let mut servers = Store::current(&bench.home, &bench.settings.store).await?.servers().await?;
+        let mut servers = bench.store().await?.servers().await?;
         if !self.against.is_empty() {
             return self.against.iter().map(|name| find_server(servers.clone(), name)).collect();
         }
         servers.retain(|server| {
-            let tools = server.catalog.as_ref().map_or(&[][..], |catalog| catalog.tools());
-            let shared = tools.iter().filter(|tool| subject.own.tool(&tool.name).is_some()).count();
-            !tools.is_empty() && 2 * shared <= tools.len()
+            let shared = tools_of(server).iter().filter(|tool| subject.own.tool(&tool.name).is_some()).count();
+            !tools_of(server).is_empty() && 2 * shared <= tools_of(server).len()
         });
         Ok(servers)
     }
 }
 
-fn tools_of(server: &ServerRecord) -> Vec<Neighbour> {
-    let tools = server.catalog.iter().flat_map(|catalog| catalog.tools());
-    tools.map(|tool| Neighbour { server: printable(&server.name, 40), tool: tool.clone() }).collect()
+fn tools_of(server: &ServerRecord) -> &[Tool] {
+    server.catalog.as_ref().map_or(&[], |catalog| catalog.tools())
 }

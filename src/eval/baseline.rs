@@ -267,12 +267,8 @@ impl Comparison {
 
     /// How many of the intents that are in both runs passed in the baseline, and so could break.
     pub fn guarded(&self) -> Score {
-        Score::of(
-            self.drifts
-                .iter()
-                .filter_map(|drift| drift.after.as_ref().and(drift.before.as_ref()))
-                .map(|before| before.pass),
-        )
+        let in_both = self.drifts.iter().filter(|drift| drift.after.is_some());
+        Score::of(in_both.filter_map(|drift| Some(drift.before.as_ref()?.pass)))
     }
 
     /// Each cause for which the run fails, with its count.
@@ -351,24 +347,15 @@ mod tests {
 
     #[test]
     fn an_intent_without_an_id_is_followed_when_its_number_shifts() {
-        let run = |intents: &[(&str, &str, &str)]| {
-            let mut report = scored(&Vec::from_iter(intents.iter().map(|&(_, entry, picks)| (entry, picks))));
-            report
-                .results
-                .iter_mut()
-                .zip(intents)
-                .for_each(|(result, (query, ..))| result.intent.query = (*query).into());
-            report
-        };
         let kinds = |baseline: &Baseline, new| {
-            let report = run(&[("one", "expect: a", "a"), new, ("two", "expect: b", "a")]);
+            let report = scored(&[("query: one, expect: a", "a"), new, ("query: two, expect: b", "a")]);
             Vec::from_iter(baseline.compare(&report, 0.2, Gates::default()).drifts.iter().map(|drift| drift.kind))
         };
-        let mut baseline = Baseline::of(&run(&[("one", "expect: a", "a"), ("two", "expect: b", "b")]));
-        assert_eq!(kinds(&baseline, ("new", "expect: b", "b")), [Kind::Unchanged, Kind::Added, Kind::Broke]);
+        let mut baseline = Baseline::of(&scored(&[("query: one, expect: a", "a"), ("query: two, expect: b", "b")]));
+        assert_eq!(kinds(&baseline, ("expect: b", "b")), [Kind::Unchanged, Kind::Added, Kind::Broke]);
         // Earlier releases and routeproof write no hash.
         baseline.intents.iter_mut().for_each(|(_, entry)| entry.query_hash = None);
-        assert_eq!(kinds(&baseline, ("new", "expect: w", "w")), [Kind::Unchanged, Kind::Added, Kind::Broke]);
+        assert_eq!(kinds(&baseline, ("expect: w", "w")), [Kind::Unchanged, Kind::Added, Kind::Broke]);
     }
 
     #[test]

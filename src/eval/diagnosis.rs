@@ -4,10 +4,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::panel::Panel;
+use super::panel::{Panel, shown_tools};
 use super::score::Outcome;
 use super::stage::Stage;
-use super::writing;
 use crate::intents::suite::NONE;
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::operation::Choice;
@@ -59,7 +58,8 @@ fn fill(
     open.iter_mut().zip(found).for_each(|(result, diagnosis)| result.diagnosis = diagnosis);
     open.retain(|result| result.diagnosis.is_none());
     let Some(writer) = writer else { return Ok("that needs a generative model. Name one with --writer or --model.") };
-    let replies = writer.write("diagnosing", &Vec::from_iter(open.iter().map(|result| prompt(result, catalog))))?;
+    let materials = Vec::from_iter(open.iter().map(|result| material(result, catalog)));
+    let replies = writer.write("diagnosing", TASK, &materials, r#"{"why": TEXT, "suggestedFix": TEXT}"#)?;
     for (result, reply) in open.iter_mut().zip(replies) {
         let written_by = Some(writer.model.to_string());
         result.diagnosis = values_in(&reply).next().map(|diagnosis| Diagnosis { written_by, ..diagnosis });
@@ -131,17 +131,16 @@ fn is_in(value: &Value, query: &str) -> bool {
     }
 }
 
-fn prompt(result: &Outcome, catalog: &Catalog) -> String {
+fn material(result: &Outcome, catalog: &Catalog) -> Value {
     let concerned = [Some(&result.intent.expect), result.pick.as_ref(), result.nearest.as_ref()];
     let sample = result.samples.iter().find(|sample| sample.picked == result.pick);
-    let material = json!({
-        "tools": writing::tools(catalog, &concerned.into_iter().flatten().map(String::as_str).collect::<Vec<_>>()),
+    json!({
+        "tools": shown_tools(catalog, &concerned.into_iter().flatten().map(String::as_str).collect::<Vec<_>>()),
         "request": result.intent.query,
         "expected": result.intent.choice().to_string(),
         "expected_arguments": json!(result.intent)["args"],
         "picked": result.answer(),
         "picked_arguments": sample.map(|sample| &sample.arguments),
         "assistant_said": sample.map(|sample| head(&sample.reason, 600)),
-    });
-    writing::prompt(TASK, &material, r#"{"why": TEXT, "suggestedFix": TEXT}"#)
+    })
 }

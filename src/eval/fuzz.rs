@@ -5,8 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use anyhow::Result;
 use serde_json::json;
 
-use super::panel::Panel;
-use super::writing;
+use super::panel::{Panel, shown_tools};
 use crate::intents::suite::Intent;
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::operation::Choice;
@@ -40,11 +39,10 @@ pub fn write(writer: &mut Panel, catalog: &Catalog, targets: &[Choice], each: us
          Give a value for every required parameter.",
         2 * each
     );
-    let prompt = |target: &Choice| {
-        let material = json!({"tools": writing::tools(catalog, &[target.tool]), "target": target.to_string()});
-        writing::prompt(&task, &material, "[TEXT, ...]")
-    };
-    let replies = writer.write("writing phrasings", &Vec::from_iter(targets.iter().map(prompt)))?;
+    let material =
+        |target: &Choice| json!({"tools": shown_tools(catalog, &[target.tool]), "target": target.to_string()});
+    let materials = Vec::from_iter(targets.iter().map(material));
+    let replies = writer.write("writing phrasings", &task, &materials, "[TEXT, ...]")?;
     let mut intents = Vec::new();
     for (target, reply) in targets.iter().zip(replies) {
         let own = catalog.tool(target.tool).map(|tool| terms(&Profile::of(tool).summary())).unwrap_or_default();

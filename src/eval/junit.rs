@@ -16,21 +16,14 @@ struct Case {
     details: String,
 }
 
-struct Suite {
-    name: String,
-    cases: Vec<Case>,
-}
-
-impl Suite {
-    fn count(&self, element: &str) -> usize {
-        self.cases.iter().filter(|case| case.problem.as_ref().is_some_and(|problem| problem.0 == element)).count()
-    }
-}
-
 #[derive(Template)]
 #[template(path = "junit.xml")]
 struct Suites {
-    suites: Vec<Suite>,
+    suites: Vec<(String, Vec<Case>)>,
+}
+
+fn count(cases: &[Case], element: &str) -> usize {
+    cases.iter().filter(|case| case.problem.is_some_and(|problem| problem.0 == element)).count()
 }
 
 /// XML cannot hold some characters at all.
@@ -67,6 +60,6 @@ pub fn render(reports: &[Report], comparison: Option<&Comparison>) -> Result<Str
         }
         None => results.iter().map(case).collect(),
     };
-    let suites = reports.iter().map(|report| Suite { name: line(&report.model), cases: cases(&report.results) });
+    let suites = reports.iter().map(|report| (line(&report.model), cases(&report.results)));
     Ok(Suites { suites: suites.collect() }.render()? + "\n")
 }

@@ -10,4 +10,3 @@ pub mod panel;
 pub mod score;
 pub mod stage;
 pub mod sweep;
-mod writing;

@@ -157,11 +157,6 @@ impl Outcome {
         }
     }
 
-    /// Whether it picked a tool that the intent accepts, but not for the operation that it expects.
-    fn has_wrong_operation(&self) -> bool {
-        !self.is_routed && self.pick.as_ref().is_some_and(|tool| self.intent.accepts_tool(tool))
-    }
-
     pub fn status(&self) -> &'static str {
         match self {
             Self { flaky: true, .. } => "flaky",
@@ -170,7 +165,7 @@ impl Outcome {
             Self { unsure: true, .. } => "unsure",
             Self { wrong_args: Some(_), .. } => "wrong arguments",
             Self { escalation: Some(_), .. } => "escalation",
-            _ if self.has_wrong_operation() => "wrong operation",
+            Self { pick: Some(tool), is_routed: false, .. } if self.intent.accepts_tool(tool) => "wrong operation",
             _ => "misrouted",
         }
     }
@@ -288,7 +283,7 @@ pub mod tests {
 
     /// Each intent is its YAML and its samples' picks: `-` for none, `?` for unsure, `a=1` for a call with `n`.
     pub fn scored(intents: &[(&str, &str)]) -> Report {
-        let entries: String = intents.iter().map(|(entry, _)| format!("- {{query: q, {entry}}}\n")).collect();
+        let entries: String = intents.iter().map(|(entry, _)| format!("- {{<<: {{query: q}}, {entry}}}\n")).collect();
         let text = format!("tiers: {{w: write, d: destructive}}\nintents:\n{entries}");
         let suite = Suite::read(&Document::parse("f".as_ref(), &text).unwrap()).unwrap();
         let catalog = Catalog::new(

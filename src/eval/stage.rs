@@ -62,16 +62,13 @@ impl Stage {
     /// The server as a host that holds tools back first shows it.
     fn at_first_sight(&self, sight: Sight) -> Self {
         let (catalog, input_schema) = (self.catalog(), json!({"type": "object"}));
-        let bare = |name: &str, description: Option<&str>| Tool {
-            name: name.into(),
-            description: description.map(Into::into),
-            input_schema: input_schema.clone(),
-            is_app_only: false,
-        };
+        let bare = |name: &str| Tool { name: name.into(), input_schema: input_schema.clone(), ..Tool::default() };
         let tools = match sight {
             Sight::Everything => return self.clone(),
-            Sight::NamesAndInstructions => catalog.tools().iter().map(|tool| bare(&tool.name, None)).collect(),
-            Sight::Instructions => vec![bare("load_tools", catalog.instructions())],
+            Sight::NamesAndInstructions => catalog.tools().iter().map(|tool| bare(&tool.name)).collect(),
+            Sight::Instructions => {
+                vec![Tool { description: catalog.instructions().map(Into::into), ..bare("load_tools") }]
+            }
         };
         self.with_catalog(Catalog::with_instructions(tools, catalog.instructions().map(Into::into)))
     }

@@ -70,11 +70,14 @@ impl Offer {
     }
 
     /// The tool that a model means in its own words, where it may add its provider's prefix or drop the server's.
-    pub fn id_of(&self, written: &str) -> Option<ToolId> {
+    pub fn meant_by(&self, written: &str) -> Option<&Offered> {
         let name = written.trim_start_matches(stub::PREFIX).trim_start_matches("functions.");
         let mut namesakes = self.tools.iter().filter(|tool| tool.true_name == name);
-        let tool = self.tool(name).or_else(|| namesakes.next().filter(|_| namesakes.next().is_none()))?;
-        Some(ToolId::new(&tool.server, &tool.true_name))
+        self.tool(written).or(self.tool(name)).or_else(|| namesakes.next().filter(|_| namesakes.next().is_none()))
+    }
+
+    pub fn id_of(&self, written: &str) -> Option<ToolId> {
+        self.meant_by(written).map(|tool| ToolId::new(&tool.server, &tool.true_name))
     }
 
     pub fn name_of(&self, id: &ToolId) -> Option<&str> {

@@ -208,23 +208,18 @@ fn edits(whole: [&Arc<Catalog>; 2], lists: &Lists, is_side_by_side: bool) -> Vec
     let [old, new] = &whole.map(|catalog| lists.restless.left_out_of(catalog));
     let gone = old.tools().iter().filter(|tool| new.tool(&tool.name).is_none());
     let is_changed = |tool: &&Tool| old.tool(&tool.name).is_none_or(|before| !before.has_same_wording(tool));
-    let changed = new.tools().iter().filter(is_changed).chain(gone);
-    let edit = |name: &String| {
-        let [before, after] = [old, new].map(|catalog| catalog.tool(name));
-        let schema_changed =
-            before.zip(after).is_some_and(|(before, after)| before.steady_schema() != after.steady_schema());
+    let mut edits = Vec::new();
+    if !old.has_same_instructions(new) {
+        let [before, after] = whole.map(|catalog| catalog.instructions().map(String::from));
+        edits.push(ToolEdit { tool: INSTRUCTIONS.into(), before, after, schema_changed: false, is_side_by_side });
+    }
+    for Tool { name, .. } in new.tools().iter().filter(is_changed).chain(gone) {
+        let both = old.tool(name).zip(new.tool(name));
+        let schema_changed = both.is_some_and(|(before, after)| before.steady_schema() != after.steady_schema());
         let [before, after] = whole.map(|catalog| Some(catalog.tool(name)?.description.clone().unwrap_or_default()));
-        ToolEdit { tool: name.clone(), before, after, schema_changed, is_side_by_side }
-    };
-    let [before, after] = whole.map(|catalog| catalog.instructions().map(String::from));
-    let instructions = (!old.has_same_instructions(new)).then(|| ToolEdit {
-        tool: INSTRUCTIONS.into(),
-        before,
-        after,
-        schema_changed: false,
-        is_side_by_side,
-    });
-    instructions.into_iter().chain(changed.map(|tool| edit(&tool.name))).collect()
+        edits.push(ToolEdit { tool: name.clone(), before, after, schema_changed, is_side_by_side });
+    }
+    edits
 }
 
 impl Comparison {

@@ -15,17 +15,18 @@ mod tool_lists;
 pub mod trials;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use anyhow::Result;
 use serde::Serialize;
 
 use self::changes::{Comparison, Slices};
-use self::findings::{Finding, Findings, Remedy};
+use self::findings::{Finding, Findings, Kind};
 use self::series::{Gathered, SeriesReport};
-use self::tool_lists::{Remark, ToolList};
+use self::tool_lists::Remark;
 use self::trials::TrialReport;
 use crate::routing::judge::verdict::{Skip, Verdict};
-use crate::routing::model::hiding::Hiding;
+use crate::routing::model::catalog::Catalog;
 use crate::routing::model::lists::Lists;
 use crate::routing::model::source::Source;
 use crate::routing::model::text::{counted, printable};
@@ -79,6 +80,11 @@ pub struct ServerReport {
     pub skipped: BTreeMap<Skip, u64>,
     pub calls: BTreeMap<Outcome, u64>,
     pub series: Vec<SeriesReport>,
+    #[serde(skip)]
+    offered: Option<Arc<Catalog>>,
+    /// The hosts that its turns came from.
+    #[serde(skip)]
+    hosts: BTreeSet<String>,
 }
 
 impl ServerReport {
@@ -139,14 +145,13 @@ struct Digest {
     findings: Findings,
     lists: Lists,
     slices: Slices,
-    hosts: BTreeSet<String>,
 }
 
 impl Digest {
     fn add(&mut self, pair: &CountedPair, turns: &[Member], filter: &Filter) {
         if pair.is_first {
             self.report.add(pair, turns.len() as u64);
-            self.hosts.extend(pair.host.clone());
+            self.report.hosts.extend(pair.host.clone());
             self.findings.add(pair, turns, &self.lists);
         }
         let is_compared =
@@ -158,60 +163,56 @@ impl Digest {
     }
 }
 
-/// Reads the rollups into a digest for each server, and gathers the rules by which hosts hid tools.
-async fn digests(store: &Store, filter: &Filter) -> Result<(BTreeMap<String, Digest>, Vec<Hiding>)> {
-    let mut digests = BTreeMap::<String, Digest>::new();
-    let (servers, mut hidden) = (store.servers().await?, store.hidden_on_connections(filter.since).await?);
-    let mut lists = store.lists(&servers, filter).await?;
-    for record in servers.into_iter().filter(|record| filter.admits(&record.name)) {
-        let digest = digests.entry(record.name.clone()).or_default();
-        digest.lists = lists.remove(&record.name).unwrap_or_default();
-        digest.findings.offered = digest.lists.offered().or(record.catalog);
-    }
-    let add = |rollup: &Rollup| {
-        rollup.each_group(filter, |pair, turns| {
-            digests.entry(pair.server.clone()).or_default().add(&pair, turns, filter)
-        });
-        for (calls, turns) in rollup.calls(filter) {
-            let digest = digests.entry(calls.server.clone()).or_default();
-            *digest.report.calls.entry(calls.outcome).or_default() += turns.len() as u64;
-            digest.findings.add_calls(calls, &turns);
-        }
-        for rule in rollup.hidden(filter.since) {
-            if !hidden.contains(rule) {
-                hidden.push(rule.clone());
-            }
-        }
-    };
-    store.each_rollup(filter.since, add).await?;
-    Ok((digests, hidden))
-}
-
 impl Report {
     pub async fn build(store: &Store, filter: &Filter) -> Result<Self> {
-        let (digests, hidden) = digests(store, filter).await?;
-        let (mut all, mut tool_lists) = (Self { since: timestamp(filter.since), ..Self::default() }, Vec::new());
-        for (server, Digest { mut report, series, findings, lists, slices, hosts }) in digests {
-            let has_enough_turns = findings.has_enough_turns();
-            if let Some(catalog) = findings.offered.clone() {
+        let mut digests = BTreeMap::<String, Digest>::new();
+        let (servers, mut hidden) = (store.servers().await?, store.hidden_on_connections(filter.since).await?);
+        let mut lists = store.lists(&servers, filter).await?;
+        for record in servers.into_iter().filter(|record| filter.admits(&record.name)) {
+            let digest = digests.entry(record.name.clone()).or_default();
+            digest.lists = lists.remove(&record.name).unwrap_or_default();
+            digest.findings.offered = digest.lists.offered().or(record.catalog);
+        }
+        let add = |rollup: &Rollup| {
+            rollup.each_group(filter, |pair, turns| {
+                digests.entry(pair.server.clone()).or_default().add(&pair, turns, filter)
+            });
+            for (calls, turns) in rollup.calls(filter) {
+                let digest = digests.entry(calls.server.clone()).or_default();
+                *digest.report.calls.entry(calls.outcome).or_default() += turns.len() as u64;
+                digest.findings.failing.add(calls, &turns);
+            }
+            for rule in rollup.hidden(filter.since) {
+                if !hidden.contains(rule) {
+                    hidden.push(rule.clone());
+                }
+            }
+        };
+        store.each_rollup(filter.since, add).await?;
+
+        let mut all = Self { since: timestamp(filter.since), ..Self::default() };
+        for (server, Digest { mut report, series, findings, lists, slices }) in digests {
+            if let Some(catalog) = &findings.offered {
                 let at_risk = catalog.tools().iter().filter(|tool| tool.is_at_risk());
                 report.tools_at_risk = at_risk.map(|tool| tool.name.clone()).collect();
                 report.tools = Some(catalog.tools().len());
-                tool_lists.push(ToolList { server: server.clone(), catalog, hosts, has_enough_turns });
+                report.offered = Some(catalog.clone());
             }
+            report.has_enough_turns = findings.has_enough_turns();
             report.outdated_turns = findings.outdated;
             report.series =
                 series.into_iter().map(|((shadow, source), series)| series.report(shadow, source)).collect();
             all.findings.extend(findings.finish(store, &server, &lists, &hidden).await?);
             all.changes.extend(slices.compare(&server, &lists));
-            all.servers.push(ServerReport { server, has_enough_turns, ..report });
+            all.servers.push(ServerReport { server, ..report });
         }
         let dismissals = store.dismissals().await?;
         let is_dismissed = |finding: &mut Finding| dismissals.iter().any(|one| finding.is_dismissed_by(one));
         all.findings.sort_by_key(Finding::rank);
         all.dismissed = all.findings.extract_if(.., is_dismissed).collect();
-        all.set_apart = all.findings.extract_if(.., |finding| finding.remedy == Remedy::NoneNeeded).collect();
-        all.tool_lists = tool_lists::remarks(&tool_lists);
+        all.set_apart =
+            all.findings.extract_if(.., |finding| matches!(finding.kind, Kind::Deferred | Kind::FirstStep)).collect();
+        all.tool_lists = tool_lists::remarks(&all.servers);
         all.trials = trials::gather(store, filter).await?;
         all.events_dropped = store.events_dropped().await?;
         all.notes = notes::about(&all);
@@ -220,11 +221,6 @@ impl Report {
 
     pub fn title(&self) -> String {
         format!("Routing since {} UTC", to_the_minute(&self.since))
-    }
-
-    /// The dismissed ones and those that are set apart too.
-    pub fn all_findings(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().chain(&self.set_apart).chain(&self.dismissed)
     }
 
     /// What stands in the place of findings when there are none.

@@ -1,7 +1,6 @@
 //! The verdicts that moved when stored turns were put to another shadow.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Display, Formatter};
 
 use anyhow::Result;
 
@@ -22,13 +21,6 @@ struct Against {
     moved: BTreeMap<[String; 3], (u64, String)>,
 }
 
-pub struct Moves {
-    shadow: String,
-    /// How many turns the new shadow was given and has no verdict on.
-    undecided: u64,
-    earlier: BTreeMap<String, Against>,
-}
-
 fn outcome(pair: &CountedPair) -> Option<String> {
     Some(match (pair.verdict?, &pair.shadow_pick) {
         (verdict, Some(tool)) if verdict != Verdict::Agree => format!("{verdict} ({})", printable(tool, 40)),
@@ -36,48 +28,43 @@ fn outcome(pair: &CountedPair) -> Option<String> {
     })
 }
 
-impl Moves {
-    pub async fn gather(store: &Store, filter: Filter, shadow: &str) -> Result<Self> {
-        let (mut moves, mut new) = (Self { shadow: shadow.into(), undecided: 0, earlier: BTreeMap::new() }, None);
-        let add = |turn: &TurnRecord, pair: CountedPair| {
-            if pair.is_first {
-                let is_own = pair.shadow.as_deref() == Some(shadow);
-                moves.undecided += u64::from(is_own && pair.verdict.is_none());
-                new = if is_own { outcome(&pair) } else { None };
-            } else if let (Some(new), Some(old), Some(earlier)) = (&new, outcome(&pair), &pair.shadow) {
-                let against = moves.earlier.entry(earlier.clone()).or_default();
-                against.judged_by_both += 1;
-                if old != *new {
-                    let example = || (0, printable(turn.text().unwrap_or_default(), 60));
-                    against.moved.entry([printable(&pair.server, 20), old, new.clone()]).or_insert_with(example).0 += 1;
-                }
-            }
-            Ok(())
-        };
-        store.each_pair(&Filter { first_shadow: Some(shadow.into()), judge: Judge::First, ..filter }, add).await?;
-        Ok(moves)
-    }
-}
-
-impl Display for Moves {
-    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        if self.undecided > 0 {
-            let turns = counted(self.undecided, "turn");
-            writeln!(out, "It has no verdict on {turns}: `routewatch turns --model {}` says why.", self.shadow)?;
-        }
-        for (earlier, against) in &self.earlier {
-            let moved: u64 = against.moved.values().map(|(turns, _)| turns).sum();
-            writeln!(out, "\nAgainst {earlier}: {moved} of {} moved.", counted(against.judged_by_both, "turn"))?;
-            let mut groups: Vec<_> = against.moved.iter().collect();
-            groups.sort_by_key(|(_, (turns, _))| std::cmp::Reverse(*turns));
-            let header = ["TURNS", "SERVER", "WAS", "IS", "FOR EXAMPLE"].map(String::from).to_vec();
-            let rows = groups.into_iter().take(GROUPS_SHOWN);
-            let rows =
-                rows.map(|(key, (turns, text))| [vec![turns.to_string()], key.to_vec(), vec![text.clone()]].concat());
-            if moved > 0 {
-                write!(out, "{}", table("  ", std::iter::once(header).chain(rows)))?;
+/// What to tell the user once `shadow` has been given the turns.
+pub async fn describe(store: &Store, filter: Filter, shadow: &str) -> Result<String> {
+    let (mut undecided, mut new, mut by_shadow) = (0, None, BTreeMap::<String, Against>::new());
+    let add = |turn: &TurnRecord, pair: CountedPair| {
+        if pair.is_first {
+            let is_own = pair.shadow.as_deref() == Some(shadow);
+            undecided += u64::from(is_own && pair.verdict.is_none());
+            new = if is_own { outcome(&pair) } else { None };
+        } else if let (Some(new), Some(old), Some(earlier)) = (&new, outcome(&pair), &pair.shadow) {
+            let against = by_shadow.entry(earlier.clone()).or_default();
+            against.judged_by_both += 1;
+            if old != *new {
+                let example = || (0, printable(turn.text().unwrap_or_default(), 60));
+                against.moved.entry([printable(&pair.server, 20), old, new.clone()]).or_insert_with(example).0 += 1;
             }
         }
         Ok(())
+    };
+    store.each_pair(&Filter { first_shadow: Some(shadow.into()), judge: Judge::First, ..filter }, add).await?;
+
+    let mut text = String::new();
+    if undecided > 0 {
+        let turns = counted(undecided, "turn");
+        text += &format!("It has no verdict on {turns}: `routewatch turns --model {shadow}` says why.\n");
     }
+    for (earlier, against) in by_shadow {
+        let moved: u64 = against.moved.values().map(|(turns, _)| turns).sum();
+        text += &format!("\nAgainst {earlier}: {moved} of {} moved.\n", counted(against.judged_by_both, "turn"));
+        let mut groups = Vec::from_iter(against.moved);
+        groups.sort_by_key(|(_, (turns, _))| std::cmp::Reverse(*turns));
+        let header = ["TURNS", "SERVER", "WAS", "IS", "FOR EXAMPLE"].map(String::from).to_vec();
+        let row = |([server, old, new], (turns, words)): ([String; 3], (u64, String))| {
+            vec![turns.to_string(), server, old, new, words]
+        };
+        if moved > 0 {
+            text += &table("  ", std::iter::once(header).chain(groups.into_iter().take(GROUPS_SHOWN).map(row)));
+        }
+    }
+    Ok(text)
 }

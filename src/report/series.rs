@@ -57,13 +57,10 @@ impl SeriesReport {
         is_local(&self.shadow)
     }
 
-    pub fn decided(&self) -> u64 {
-        self.replayed - self.verdicts.get(&Verdict::Unsure).copied().unwrap_or(0)
-    }
-
     pub fn summary(&self) -> String {
         let (source, shadow, replayed) = (self.source, &self.shadow, counted(self.replayed, "turn"));
-        let summary = format!("Words from {source}; the {shadow} shadow decided {} of {replayed}", self.decided());
+        let decided = self.replayed - self.verdicts.get(&Verdict::Unsure).unwrap_or(&0);
+        let summary = format!("Words from {source}; the {shadow} shadow decided {decided} of {replayed}");
         match self.share_read {
             1.0 => summary,
             share => format!("{summary}, and could read {} of those with a call", percent(share)),

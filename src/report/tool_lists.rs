@@ -1,13 +1,13 @@
 //! What the servers' tool lists show by themselves. It is told of servers that have too few turns to go by.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::json;
 
+use super::ServerReport;
 use crate::hosts::{self, Sight};
-use crate::routing::model::catalog::{Catalog, Tool};
+use crate::routing::model::catalog::Tool;
 use crate::routing::model::text::{counted, printable};
 use crate::routing::named;
 use crate::shadow::words::terms;
@@ -31,17 +31,9 @@ pub struct Remark {
     pub text: String,
 }
 
-pub struct ToolList {
-    pub server: String,
-    pub catalog: Arc<Catalog>,
-    /// The hosts that its turns came from.
-    pub hosts: BTreeSet<String>,
-    pub has_enough_turns: bool,
-}
-
-impl ToolList {
-    fn tools(&self) -> impl Iterator<Item = &Tool> {
-        self.catalog.tools().iter().filter(|tool| !tool.is_app_only)
+impl ServerReport {
+    fn shown_tools(&self) -> impl Iterator<Item = &Tool> {
+        self.offered.iter().flat_map(|catalog| catalog.tools()).filter(|tool| !tool.is_app_only)
     }
 
     fn name(&self) -> String {
@@ -49,24 +41,27 @@ impl ToolList {
     }
 
     fn tokens(&self) -> usize {
-        self.tools().map(|tool| json!(tool).to_string().len()).sum::<usize>().div_ceil(BYTES_PER_TOKEN)
+        self.shown_tools().map(|tool| json!(tool).to_string().len()).sum::<usize>().div_ceil(BYTES_PER_TOKEN)
     }
 
-    fn own_remarks(&self) -> impl Iterator<Item = Remark> {
+    fn remark_on_own_list(&self, remarks: &mut Vec<Remark>) {
+        let mut remark =
+            |kind, tools, text| remarks.push(Remark { kind, servers: vec![self.server.clone()], tools, text });
         let is_bare = |tool: &&Tool| tool.description.as_deref().is_none_or(|text| text.trim().is_empty());
-        let bare: Vec<String> = self.tools().filter(is_bare).map(|tool| tool.name.clone()).collect();
-        let (name, servers) = (self.name(), vec![self.server.clone()]);
-        let text = format!("{name} has no description for {}, so a model goes by the name alone.", some_of(&bare));
-        let undescribed = Remark { kind: Kind::NoDescription, servers: servers.clone(), tools: bare, text };
+        let (name, bare) =
+            (self.name(), Vec::from_iter(self.shown_tools().filter(is_bare).map(|tool| tool.name.clone())));
+        if !bare.is_empty() {
+            let text = format!("{name} has no description for {}, so a model goes by the name alone.", some_of(&bare));
+            remark(Kind::NoDescription, bare, text);
+        }
         let defers = |id: &String| hosts::find(id).is_some_and(|host| host.first_sight != Sight::Everything);
-        let lacks_instructions =
-            self.catalog.instructions().is_none() && (self.hosts.is_empty() || self.hosts.iter().any(defers));
-        let text = format!(
-            "{name} sends no instructions. Hosts such as Claude Code and Codex load tools on demand, and go by the instructions in deciding to look."
-        );
-        let uninstructed =
-            lacks_instructions.then_some(Remark { kind: Kind::NoInstructions, servers, tools: Vec::new(), text });
-        Some(undescribed).filter(|remark| !remark.tools.is_empty()).into_iter().chain(uninstructed)
+        let instructions = self.offered.as_ref().and_then(|catalog| catalog.instructions());
+        if instructions.is_none() && (self.hosts.is_empty() || self.hosts.iter().any(defers)) {
+            let text = format!(
+                "{name} sends no instructions. Hosts such as Claude Code and Codex load tools on demand, and go by the instructions in deciding to look."
+            );
+            remark(Kind::NoInstructions, Vec::new(), text);
+        }
     }
 }
 
@@ -78,11 +73,11 @@ fn some_of(names: &[String]) -> String {
 }
 
 /// For each kind of likeness and each two lists, the tools that are alike. Only tools with a word in common are compared.
-fn twins(lists: &[ToolList]) -> BTreeMap<(Kind, usize, usize), Vec<[&str; 2]>> {
+fn twins<'a>(lists: &[&'a ServerReport]) -> BTreeMap<(Kind, usize, usize), Vec<[&'a str; 2]>> {
     let mut twins: BTreeMap<_, Vec<[&str; 2]>> = BTreeMap::new();
     let (mut earlier, mut by_word) = (Vec::<(usize, &str, usize)>::new(), HashMap::<String, Vec<usize>>::new());
     let mut by_name = HashMap::<&str, Vec<usize>>::new();
-    for (list, tool) in lists.iter().enumerate().flat_map(|(at, list)| list.tools().map(move |tool| (at, tool))) {
+    for (list, tool) in lists.iter().enumerate().flat_map(|(at, list)| list.shown_tools().map(move |tool| (at, tool))) {
         let namesakes = by_name.entry(&tool.name).or_default();
         namesakes.iter().for_each(|&other| {
             twins.entry((Kind::SameName, other, list)).or_default().push([&tool.name; 2].map(String::as_str))
@@ -97,7 +92,7 @@ fn twins(lists: &[ToolList]) -> BTreeMap<(Kind, usize, usize), Vec<[&str; 2]>> {
         for (&(other, name, length), shared) in earlier.iter().zip(shared) {
             let is_alike = shared >= FEWEST_WORDS && shared as f64 >= LIKENESS * (length + words.len() - shared) as f64;
             // A tool that both servers have is named as a namesake.
-            if is_alike && other != list && lists[list].catalog.tool(name).is_none() {
+            if is_alike && other != list && lists[list].offered.iter().all(|own| own.tool(name).is_none()) {
                 twins.entry((Kind::LikeDescription, other, list)).or_default().push([name, &tool.name]);
             }
         }
@@ -106,13 +101,14 @@ fn twins(lists: &[ToolList]) -> BTreeMap<(Kind, usize, usize), Vec<[&str; 2]>> {
     twins
 }
 
-pub fn remarks(lists: &[ToolList]) -> Vec<Remark> {
+pub fn remarks(servers: &[ServerReport]) -> Vec<Remark> {
+    let lists = Vec::from_iter(servers.iter().filter(|server| server.offered.is_some()));
     if lists.iter().all(|list| list.has_enough_turns) {
         return Vec::new();
     }
-    let mut remarks: Vec<Remark> =
-        lists.iter().filter(|list| !list.has_enough_turns).flat_map(ToolList::own_remarks).collect();
-    for ((kind, one, other), pairs) in twins(lists) {
+    let mut remarks = Vec::new();
+    lists.iter().filter(|list| !list.has_enough_turns).for_each(|list| list.remark_on_own_list(&mut remarks));
+    for ((kind, one, other), pairs) in twins(&lists) {
         let (one, other) = (&lists[one], &lists[other]);
         let shown = |[own, twin]: &[&str; 2]| if own == twin { own.to_string() } else { format!("{own} and {twin}") };
         let what = if kind == Kind::SameName { "both have" } else { "have nearly the same description for" };
@@ -143,11 +139,12 @@ pub fn remarks(lists: &[ToolList]) -> Vec<Remark> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::routing::model::catalog::Catalog;
 
-    fn list(server: &str, host: &str, tools: &[(&str, &str)]) -> ToolList {
+    fn list(server: &str, host: &str, tools: &[(&str, &str)]) -> ServerReport {
         let tool = |(name, text): &(&str, &str)| Tool::from_listing(json!({"name": name, "description": text}));
-        let catalog = Catalog::new(tools.iter().filter_map(tool).collect()).into();
-        ToolList { server: server.into(), catalog, hosts: [host.into()].into(), has_enough_turns: false }
+        let offered = Some(Catalog::new(tools.iter().filter_map(tool).collect()).into());
+        ServerReport { server: server.into(), offered, hosts: [host.into()].into(), ..ServerReport::default() }
     }
 
     #[test]

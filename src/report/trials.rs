@@ -21,10 +21,11 @@ use crate::system::{timestamp, to_the_minute};
 
 named! {
     /// What the overlay has been shown to do. `Mixed` is better in one rate and worse in another.
-    Effect { Better, Worse, Mixed, Undecided }
+    #[derive(Default)]
+    Effect { Better, Worse, Mixed, #[default] Undecided }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct TrialReport {
     pub server: String,
     /// A hash of the overlay, and the percentage that gets it.
@@ -74,8 +75,7 @@ struct Arms {
     span: Option<(Millis, Millis)>,
     /// How many of the turns have this shadow as their best judge.
     best_judged: usize,
-    left_out: usize,
-    to_review: usize,
+    report: TrialReport,
 }
 
 impl Arms {
@@ -89,11 +89,11 @@ impl Arms {
             self.best_judged += turns.len();
         }
         if arm.is_in_doubt {
-            self.left_out += turns.len();
+            self.report.left_out += turns.len();
             return;
         }
         if !arm.has_overlay && pair.is_disputed() && pair.awaits_review() {
-            self.to_review += turns.len();
+            self.report.to_review += turns.len();
         }
         let side = if arm.has_overlay { &mut self.sides.overlay } else { &mut self.sides.control };
         side.add(pair, turns, arm.unit);
@@ -113,10 +113,10 @@ impl Arms {
         Some(Contrast { control, overlay, difference, result, more_conversations, needs_review, doubt })
     }
 
-    fn report(mut self, server: String, trial: String, shadow: String, source: Source) -> TrialReport {
+    fn report(mut self) -> TrialReport {
         // Only a hook's turn has an arm when it makes no call, so no other source can show the calls that were not made.
-        self.sides.has_silent_turns = source.traits().is_stepwise;
-        self.sides.share = Trial::share_in(&trial).unwrap_or(0.5);
+        self.sides.has_silent_turns = self.report.source.traits().is_stepwise;
+        self.sides.share = Trial::share_in(&self.report.trial).unwrap_or(0.5);
         let shown = Rate::in_trials().filter(|rate| self.sides.has_silent_turns || !rate.needs_silent_turns());
         let rates: BTreeMap<Rate, Contrast> = shown.filter_map(|rate| Some((rate, self.contrast(rate)?))).collect();
         let has_lost_turns = self.sides.has_lost_turns();
@@ -147,7 +147,7 @@ impl Arms {
                     .into()
             }
             (Effect::Undecided, _) if has_lost_turns || rates.values().any(is_in_doubt) => {
-                let turns = match self.to_review {
+                let turns = match self.report.to_review {
                     0 => "the overlay's turns".into(),
                     count => counted(count, "disputed turn"),
                 };
@@ -169,19 +169,14 @@ impl Arms {
         };
         let (began, conversations) = (timestamp(self.span.unwrap_or_default().0), self.conversations());
         TrialReport {
-            server,
-            trial,
-            shadow,
-            source,
             began,
             conversations,
-            left_out: self.left_out,
-            to_review: self.to_review,
             has_lost_turns,
             rates,
             result,
             more_conversations,
             conclusion,
+            ..self.report
         }
     }
 }
@@ -210,7 +205,11 @@ async fn read(store: &Store, filter: &Filter, known: &Labels) -> Result<(Trials,
     let add = |pair: CountedPair, turns: &[Member]| {
         let (Some(arm), Some(shadow)) = (&pair.arm, &pair.shadow) else { return };
         let series = trials.entry((pair.server.clone(), arm.trial.clone())).or_default();
-        let arms = series.entry((shadow.clone(), pair.source)).or_default();
+        let arms = series.entry((shadow.clone(), pair.source)).or_insert_with(|| {
+            let (server, trial, shadow) = (pair.server.clone(), arm.trial.clone(), shadow.clone());
+            let report = TrialReport { server, trial, shadow, source: pair.source, ..TrialReport::default() };
+            Arms { report, ..Arms::default() }
+        });
         if !pair.is_follow_up()
             && let Some(label) = &pair.label
         {
@@ -242,11 +241,9 @@ pub async fn gather(store: &Store, filter: &Filter) -> Result<Vec<TrialReport>> 
     if !labels.is_empty() {
         (trials, _) = read(store, &whole, &labels).await?;
     }
-    let report = |((server, trial), series): ((String, String), BTreeMap<(String, Source), Arms>)| {
-        let ((shadow, source), arms) = series.into_iter().max_by_key(|(_, arms)| arms.best_judged)?;
-        (arms.span?.1 >= filter.since).then(|| arms.report(server, trial, shadow, source))
-    };
-    let mut reports: Vec<TrialReport> = trials.into_iter().filter_map(report).collect();
+    let best = trials.into_values().filter_map(|series| series.into_values().max_by_key(|arms| arms.best_judged));
+    let recent = best.filter(|arms| arms.span.is_some_and(|(_, last)| last >= filter.since));
+    let mut reports: Vec<TrialReport> = recent.map(Arms::report).collect();
     reports.sort_by(|one, other| other.began.cmp(&one.began));
     Ok(reports)
 }

@@ -425,6 +425,15 @@ fn a_reader_that_leaves_does_not_turn_a_failure_into_a_pass() {
 }
 
 #[test]
+fn a_call_with_its_providers_prefix_is_a_call_to_that_tool() {
+    let model = Provider::scripted(|_| Said::Call("functions.read_file".into(), json!({"path": "a"})));
+    let laptop = model.serve(Laptop::new());
+    laptop.suite(files_tools(), "intents: [{query: show a, expect: read_file, args: {path: {exact: a}}}]");
+    let result = &laptop.json(HAIKU, 0)["results"][0];
+    assert_eq!(json!([result["pick"], result["wrongArgs"]]), json!(["read_file", []]));
+}
+
+#[test]
 fn an_odd_reply_costs_no_run_and_no_input_is_written_over() {
     let mut replies = 0;
     let model = Provider::scripted(move |asked| {

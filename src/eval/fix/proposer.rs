@@ -6,9 +6,9 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{Edit, Repair};
-use crate::eval::panel::Panel;
+use crate::eval::fuzz;
+use crate::eval::panel::{Panel, shown_tools};
 use crate::eval::score::Outcome;
-use crate::eval::{fuzz, writing};
 use crate::intents::suite::Intent;
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::overlay::INSTRUCTIONS;
@@ -35,8 +35,7 @@ const REWORD: &str = "Write 8 other requests with which different users would as
 
 /// The same wish in other words. The writer sees no description.
 pub fn reword(writer: &mut Panel, intent: &Intent, tool: &str) -> Result<Vec<Intent>> {
-    let prompt = writing::prompt(REWORD, &json!({"request": intent.query}), "[TEXT, ...]");
-    let reply = writer.write("rewording", &[prompt])?.concat();
+    let reply = writer.write("rewording", REWORD, &[json!({"request": intent.query})], "[TEXT, ...]")?.concat();
     let reworded = |(number, query)| Intent {
         id: format!("reworded-{tool}-{number}"),
         query,
@@ -70,14 +69,13 @@ pub fn propose(
         shown.iter().any(|result| result.intent.tool().is_some() && catalog.tool_of(&got(result)).is_none());
     let material = json!({
         "instructions": catalog.instructions(),
-        "tools": writing::tools(catalog, &editable),
+        "tools": shown_tools(catalog, &editable),
         "editable": editable,
         "requests": shown.iter().map(case).collect::<Value>(),
         "rejected_proposals": repair.attempts.iter().map(|attempt| json!({"edits": attempt.edits, "why": attempt.rejected})).collect::<Value>(),
     });
     let task = format!("{PROPOSE}{}", if is_passed_over { INSTRUCT } else { "" });
-    let prompt = writing::prompt(&task, &material, "{TOOL_NAME: NEW_DESCRIPTION, ...}");
-    let reply = writer.write("proposing", &[prompt])?.concat();
+    let reply = writer.write("proposing", &task, &[material], "{TOOL_NAME: NEW_DESCRIPTION, ...}")?.concat();
     let Some(proposed) = values_in::<BTreeMap<String, String>>(&reply).next() else {
         return Ok(Err("the answer was not the JSON that was asked for"));
     };

@@ -1,13 +1,16 @@
 //! Live turns as intents: those behind the top findings, the server's others as controls, and other servers' as guards.
 //! Only a turn that has a right tool becomes one.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use serde_json::json;
 
 use crate::config::ShadowSettings;
+use crate::eval::stage::Stage;
 use crate::hosts::{self, Sight};
 use crate::intents::suite::{Intent, NONE};
+use crate::report::Report;
 use crate::report::findings::Finding;
 use crate::routing::judge::right::{Ground, Right};
 use crate::routing::model::catalog::{Catalog, Tool};
@@ -15,7 +18,7 @@ use crate::routing::model::gist::is_pasted;
 use crate::routing::model::operation::Choice;
 use crate::routing::model::question::Server;
 use crate::routing::model::records::TurnRecord;
-use crate::routing::model::text::{is_bare_reply, normalize};
+use crate::routing::model::text::{counted, is_bare_reply, normalize};
 use crate::routing::stats::counted::CountedPair;
 use crate::store::{Filter, Store};
 
@@ -23,15 +26,6 @@ use crate::store::{Filter, Store};
 const MOST_FOR_A_FINDING: usize = 24;
 const MOST_FOR_A_TOOL: usize = 8;
 const MOST_FOR_ANOTHER_SERVER: usize = 12;
-
-#[derive(Default)]
-pub struct Traffic {
-    pub intents: Vec<Intent>,
-    /// For each finding, how many of its turns have a right tool, and how many have none.
-    pub counts: Vec<(usize, usize)>,
-    /// The other servers that were in use, and the built-in tools that took requests from this one.
-    pub others: Vec<Server>,
-}
 
 /// The intents of a group, such as a finding or a tool, by their words. A stronger ground replaces a weaker one.
 #[derive(Default)]
@@ -92,27 +86,33 @@ fn intent(turn: &TurnRecord, pair: &CountedPair, text: &str, Right { tool, groun
 /// The host's own tools, as a server of theirs. Only their names are known.
 fn built_in(findings: &[&Finding]) -> Option<Server> {
     let steps = findings.iter().flat_map(|finding| &finding.instead).filter(|step| step.server.is_none());
-    let tool = |name: &String| Tool {
-        name: name.clone(),
-        description: Some(format!("The assistant's own {name} tool.")),
-        input_schema: serde_json::json!({"type": "object"}),
-        is_app_only: false,
+    let tool = |name: &String| {
+        let description = format!("The assistant's own {name} tool.");
+        Tool::from_listing(json!({"name": name, "description": description, "inputSchema": {"type": "object"}}))
     };
-    let tools: Vec<Tool> = steps.map(|step| tool(&step.tool)).collect();
+    let tools: Vec<Tool> = steps.filter_map(|step| tool(&step.tool)).collect();
     (!tools.is_empty()).then(|| Server { name: "builtin".into(), catalog: Catalog::new(tools).into() })
 }
 
 /// `filter` names the server. `limits` are a language model's, and say which hosts' and which other servers' turns it
-/// may be shown.
+/// may be shown. The other servers that were in use, and the built-in tools that took requests, join the `stage`.
 pub async fn gather(
     store: &Store,
     filter: &Filter,
-    catalog: &Catalog,
-    findings: &[&Finding],
     limits: &ShadowSettings,
-) -> Result<Traffic> {
+    top: usize,
+    stage: &mut Stage,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Intent>> {
+    let (report, catalog) = (Report::build(store, filter).await?, stage.catalog());
+    let findings = Vec::from_iter(report.findings.iter().filter(|finding| finding.is_about_wording()).take(top));
+    ensure!(
+        !findings.is_empty(),
+        "`routewatch report` has no finding that other words could mend; name a file of intents"
+    );
     let may_show = |server: &String| limits.servers.is_empty() || limits.servers.contains(server);
     let (mut own, mut guards, mut in_use) = (Pool::default(), Pool::default(), BTreeSet::new());
+    // For each finding, how many of its turns have a right tool, and how many have none.
     let (mut counts, all) = (vec![(0, 0); findings.len()], Filter { server: None, ..filter.clone() });
     let add = |turn: &TurnRecord, pair: CountedPair| {
         if !limits.may_see(pair.host.as_deref()) {
@@ -151,9 +151,35 @@ pub async fn gather(
         Ok(())
     };
     store.each_pair(&all, add).await?;
+    ensure!(
+        limits.hosts.is_empty() || counts.iter().any(|counts| *counts != (0, 0)),
+        "no usable turn behind the top findings is from a host in `hosts` under [shadow], and no other's words \
+             may go to a language model. Add their host there, or name a file of intents"
+    );
+    ensure!(
+        counts.iter().any(|(settled, _)| *settled > 0),
+        "no turn behind the top findings has a known right tool, and a repair must not guess it. \
+             Run `routewatch review` to say who was right, and then this again"
+    );
+    for (finding, &(settled, open)) in findings.iter().zip(&counts) {
+        let (title, turns) = (&finding.title, counted(open, "turn"));
+        notes.push(match (settled, open) {
+            (_, 0) => format!("From the finding: {title}."),
+            (0, _) => {
+                format!("Left alone, since its {turns} have no right tool yet: {title}. Run routewatch review.")
+            }
+            _ => {
+                format!("From the finding: {title}. {turns} of it had no right tool; routewatch review gives them one.")
+            }
+        });
+    }
     own.intents.extend(guards.intents.into_iter().filter(|guard| !own.by_words.contains_key(&normalize(&guard.query))));
-    let offers: BTreeMap<_, _> = store.offers(&store.servers().await?, &all).await?;
     let others =
-        offers.into_iter().filter(|(name, _)| in_use.contains(name)).map(|(name, catalog)| Server { name, catalog });
-    Ok(Traffic { intents: own.intents, counts, others: others.chain(built_in(findings)).collect() })
+        store.offers(&store.servers().await?, &all).await?.into_iter().filter(|(name, _)| in_use.contains(name));
+    stage.0.extend(others.map(|(name, catalog)| Server { name, catalog }).chain(built_in(&findings)));
+    let others: Vec<&str> = stage.0[1..].iter().map(|server| server.name.as_str()).collect();
+    if !others.is_empty() {
+        notes.push(format!("The judge was also offered the tools of: {}.", others.join(", ")));
+    }
+    Ok(own.intents)
 }

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use serde_json::json;
 
 use crate::routing::model::catalog::Tool;
+use crate::routing::model::text::printable;
 use crate::routing::short_hash;
 use crate::shadow::profile::Profile;
 use crate::shadow::words::terms;
@@ -12,12 +13,6 @@ use crate::shadow::words::terms;
 pub const MOST_DECOYS: usize = 30;
 /// A tool a line: its name, its one argument and its description.
 const UNRELATED: &str = include_str!("unrelated.txt");
-
-/// Another wrapped server's tool.
-pub struct Neighbour {
-    pub server: String,
-    pub tool: Tool,
-}
 
 /// These decoys differ from the real tool in name alone.
 pub fn near_duplicates(real: &Tool) -> Vec<Tool> {
@@ -51,11 +46,12 @@ pub fn unrelated(real: &Tool, request: &str) -> Vec<Tool> {
 }
 
 /// Shuffled. A name that is taken gets its server's in front, as in a host.
-pub fn wrapped(real: &Tool, neighbours: &[Neighbour]) -> Vec<Tool> {
-    let named = |Neighbour { server, tool }: &Neighbour| {
+pub fn wrapped(real: &Tool, neighbours: &[(&str, &Tool)]) -> Vec<Tool> {
+    let named = |&(server, tool): &(&str, &Tool)| {
         let is_taken =
-            tool.name == real.name || neighbours.iter().filter(|other| other.tool.name == tool.name).count() > 1;
-        Tool { name: if is_taken { format!("{server}__{}", tool.name) } else { tool.name.clone() }, ..tool.clone() }
+            tool.name == real.name || neighbours.iter().filter(|(_, other)| other.name == tool.name).count() > 1;
+        let name = if is_taken { format!("{}__{}", printable(server, 40), tool.name) } else { tool.name.clone() };
+        Tool { name, ..tool.clone() }
     };
     let mut tools: Vec<Tool> = neighbours.iter().map(named).collect();
     tools.sort_by_cached_key(|tool| short_hash(&tool.name));

@@ -3,12 +3,12 @@
 mod decoys;
 pub mod render;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use serde::Serialize;
 
-pub use self::decoys::{MOST_DECOYS, Neighbour};
+pub use self::decoys::MOST_DECOYS;
 use super::panel::Panel;
 use super::score::Score;
 use crate::intents::suite::Intent;
@@ -56,8 +56,9 @@ pub struct Point {
 pub struct Plan<'a> {
     /// Each with the tool that it expects.
     pub intents: Vec<(&'a Intent, &'a Tool)>,
-    pub counts: &'a [usize],
-    pub neighbours: &'a [Neighbour],
+    pub counts: BTreeSet<usize>,
+    /// The other wrapped servers' tools, each with its server.
+    pub neighbours: Vec<(&'a str, &'a Tool)>,
     pub samples: u32,
 }
 
@@ -104,7 +105,7 @@ impl Plan<'_> {
         let decoys = match kind {
             Kind::NearDuplicate => decoys::near_duplicates(real),
             Kind::Unrelated => decoys::unrelated(real, &intent.query),
-            Kind::Wrapped => decoys::wrapped(real, self.neighbours),
+            Kind::Wrapped => decoys::wrapped(real, &self.neighbours),
         };
         Catalog::new(decoys.into_iter().take(count).chain([real.clone()]).collect())
     }
@@ -124,12 +125,10 @@ impl Plan<'_> {
     /// `answers` has, for each intent and each sample, the picks in order.
     fn point(&self, model: String, (kind, decoys): (Kind, usize), answers: &[Vec<Vec<Pick>>]) -> Point {
         let by_intent = || self.intents.iter().map(|(_, real)| real.name.as_str()).zip(answers);
-        let score =
-            |holds: fn(&[Pick], &str) -> bool| {
-                Score::of(by_intent().map(|(real, samples)| {
-                    2 * samples.iter().filter(|picks| holds(picks, real)).count() > samples.len()
-                }))
-            };
+        let score = |holds: fn(&[Pick], &str) -> bool| {
+            let count = |real, samples: &[Vec<Pick>]| samples.iter().filter(|picks| holds(picks, real)).count();
+            Score::of(by_intent().map(|(real, samples)| 2 * count(real, samples) > samples.len()))
+        };
         let strict = score(|picks, real| picks[0].tool() == Some(real));
         let lenient = score(|picks, real| picks.iter().any(|pick| pick.tool() == Some(real)));
         let mut taken_by = BTreeMap::new();

@@ -15,8 +15,8 @@ const BAR: f64 = 40.0;
 const PLOT: (f64, f64) = (240.0, 150.0);
 const CELL: (usize, usize) = (320, 240);
 
-fn title(kind: Kind) -> &'static str {
-    match kind {
+fn title(point: &Point) -> &'static str {
+    match point.kind {
         Kind::NearDuplicate => "near-duplicates",
         Kind::Unrelated => "unrelated tools",
         Kind::Wrapped => "other servers' tools",
@@ -38,7 +38,7 @@ fn bars(points: &[Point]) -> String {
         format!("    {:>5} {bar} {:>4}\n", point.decoys, percent(point.strict.share()))
     };
     let kinds = by_kind(points)
-        .map(|points| format!("    {}\n{}", title(points[0].kind), points.iter().map(bar).collect::<String>()));
+        .map(|points| format!("    {}\n{}", title(&points[0]), points.iter().map(bar).collect::<String>()));
     format!("{}          █ strict  ░ lenient only", kinds.collect::<String>())
 }
 
@@ -46,7 +46,7 @@ pub fn markdown(sweep: &Sweep) -> String {
     let line = |point: &Point| {
         let taker = point.taken_by.iter().max_by_key(|(_, calls)| **calls);
         row([
-            title(point.kind),
+            title(point),
             &point.decoys.to_string(),
             &format!("{} (≥ {})", point.strict, at_least(point.strict_lower_bound)),
             &format!("{} (≥ {})", point.lenient, at_least(point.lenient_lower_bound)),
@@ -71,41 +71,24 @@ pub fn markdown(sweep: &Sweep) -> String {
     document(["# Routing among decoys".into(), method].into_iter().chain(sections).chain([bullets(&sweep.notes)]))
 }
 
-struct Mark<'a> {
-    x: f64,
-    strict: f64,
-    lenient: f64,
-    point: &'a Point,
-}
-
-struct Chart<'a> {
-    corner: (usize, usize),
-    model: String,
-    title: &'static str,
-    marks: Vec<Mark<'a>>,
-}
-
+/// A row of charts for each model, and a column for each kind.
 #[derive(Template)]
 #[template(path = "sweep.svg")]
 struct Plot<'a> {
+    sweep: &'a Sweep,
     size: (usize, usize),
-    charts: Vec<Chart<'a>>,
 }
 
-/// A row for each model, a column for each kind. The counts are evenly spaced.
-pub fn svg<'a>(sweep: &'a Sweep) -> Result<String> {
-    let mut charts = Vec::new();
-    for (line, points) in by_model(sweep).enumerate() {
-        for (column, points) in by_kind(points).enumerate() {
-            let mark = |(place, point): (usize, &'a Point)| {
-                let height = |score: Score| (PLOT.1 * (1.0 - score.share())).round();
-                let x = (PLOT.0 * (place as f64 + 0.5) / points.len() as f64).round();
-                Mark { x, strict: height(point.strict), lenient: height(point.lenient), point }
-            };
-            let (model, marks) = (printable(&points[0].model, 40), points.iter().enumerate().map(mark).collect());
-            charts.push(Chart { corner: (column * CELL.0, line * CELL.1), model, title: title(points[0].kind), marks });
-        }
-    }
-    let (right, bottom) = charts.last().map_or((0, 0), |last| last.corner);
-    Ok(Plot { size: (right + CELL.0, bottom + CELL.1 + 36), charts }.render()? + "\n")
+/// Each point with its place along a chart. The counts are evenly spaced.
+fn along(points: &[Point]) -> impl Iterator<Item = (f64, &Point)> {
+    (0..points.len()).map(|place| (PLOT.0 * (place as f64 + 0.5) / points.len() as f64).round()).zip(points)
+}
+
+fn height(score: &Score) -> f64 {
+    (PLOT.1 * (1.0 - score.share())).round()
+}
+
+pub fn svg(sweep: &Sweep) -> Result<String> {
+    let columns = by_model(sweep).take(1).flat_map(by_kind).count();
+    Ok(Plot { sweep, size: (columns * CELL.0, by_model(sweep).count() * CELL.1 + 36) }.render()? + "\n")
 }

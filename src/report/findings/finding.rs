@@ -22,16 +22,6 @@ const LONGEST_QUOTE: usize = 500;
 /// The phrasings of a finding about calls come from this many of its latest turns.
 const QUOTED_CALLS: usize = 50;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Remedy {
-    /// Other words could mend it, so `fix` tries some.
-    Rewording,
-    #[default]
-    Other,
-    /// The pattern is no wording problem, and the report sets it apart.
-    NoneNeeded,
-}
-
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Finding {
     /// The id stays the same while the finding is about the same tools, or about the same whole server.
@@ -59,17 +49,12 @@ pub struct Finding {
     /// Confirmed phrasings come first, and then the commonest.
     pub phrasings: Vec<String>,
     pub descriptions: BTreeMap<String, Option<String>>,
-    #[serde(skip)]
-    pub remedy: Remedy,
     /// Whether a person's word could still settle some of its turns.
     #[serde(skip)]
     pub awaits_review: bool,
-    /// The finding's turns, in order.
+    /// The finding's turns, in order. A failing tool's are on the wire, and may since have been merged into others.
     #[serde(skip)]
     pub keys: Vec<Key>,
-    /// Whether `keys` are of turns on the wire, which may since have been merged into their hosts' accounts.
-    #[serde(skip)]
-    pub is_about_calls: bool,
     /// The turns whose words become `phrasings`.
     #[serde(skip)]
     pub(super) quoted: Vec<Key>,
@@ -124,7 +109,7 @@ impl Server<'_> {
 
 impl Finding {
     pub(super) async fn quote(&mut self, store: &Store) -> Result<()> {
-        if self.is_about_calls {
+        if self.kind == Kind::Failing {
             let (latest, mut turns) = (&self.keys[self.keys.len().saturating_sub(QUOTED_CALLS)..], Turns::default());
             for (key, text) in store.texts(&store.counted_as(latest).await?).await? {
                 turns.add_phrasing(Phrasing::of(&text), key, 1);
@@ -141,6 +126,12 @@ impl Finding {
     pub fn rank(&self) -> impl Ord + use<> {
         let affected = if self.host_was_right { 0 } else { self.turns + self.confirmed };
         (Reverse(affected), self.kind, Reverse(self.turns))
+    }
+
+    /// Whether other words could mend it. Unclaimed requests that the host spreads over several tools want a new one.
+    pub fn is_about_wording(&self) -> bool {
+        matches!(self.kind, Kind::Grabs | Kind::Confused | Kind::Missed | Kind::Bypassed | Kind::Abandoned)
+            || (self.kind == Kind::Unclaimed && self.tools.len() == 1)
     }
 
     pub fn has_turn(&self, server: &str, key: Key) -> bool {

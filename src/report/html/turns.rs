@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::View;
-use crate::report::findings::Finding;
+use crate::report::findings::{Finding, Kind};
 use crate::report::scene::{self, Alike, Scene};
 use crate::report::{Report, review};
 use crate::routing::model::records::{Key, TurnRecord};
@@ -53,9 +53,10 @@ impl TurnList {
         servers: &[ServerRecord],
     ) -> Result<Self> {
         let mut list = Self::default();
-        for finding in report.all_findings().filter(|finding| !view.is_live() || finding.id == view.finding) {
+        let findings = report.findings.iter().chain(&report.set_apart).chain(&report.dismissed);
+        for finding in findings.filter(|finding| !view.is_live() || finding.id == view.finding) {
             let mut finding = finding.clone();
-            if finding.is_about_calls {
+            if finding.kind == Kind::Failing {
                 finding.keys = store.counted_as(&finding.keys).await?;
                 finding.keys.sort_unstable();
             }

@@ -64,7 +64,7 @@ impl LanguageModel {
         let mut sample = Sample { words: reply.text.clone(), ..Sample::default() };
         let Some((name, arguments)) = first_call(&reply, &offer)? else { return Ok((sample, reply)) };
         let own = &question.servers[0];
-        match offer.tool(&name) {
+        match offer.meant_by(&name) {
             Some(tool) if tool.server != own.name => sample.elsewhere = Some(of_server(&tool.server, &tool.true_name)),
             Some(offered) if let Some(tool) = own.catalog.tool(&offered.true_name) => {
                 let arguments = true_arguments(tool, &arguments);

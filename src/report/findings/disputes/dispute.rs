@@ -5,7 +5,7 @@ use crate::hosts::Sight;
 use crate::report::findings::choices::narrowed;
 use crate::report::findings::turns::Turns;
 use crate::report::findings::words::{hosts_with, joined, listed, name_first, with_operations};
-use crate::report::findings::{Finding, Kind, Remedy, Server};
+use crate::report::findings::{Finding, Kind, Server};
 use crate::routing::judge::misrouting::Instead;
 use crate::routing::model::text::printable;
 
@@ -75,8 +75,6 @@ impl Dispute {
             confirmed: confirmed.count(),
             title,
             advice,
-            // Unclaimed requests that the host spreads over several tools want a new one.
-            remedy: if kind == Kind::Unclaimed && self.tools.len() > 1 { Remedy::Other } else { Remedy::Rewording },
             awaits_review: !is_host_right && confirmed.count() < turns.count(),
             quoted: turns.quoted(confirmed),
             ..server.finding(self.kind, &chief, &self.tools, turns)
