@@ -55,23 +55,16 @@ pub struct Eval {
     /// Also write the results as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
-    #[command(flatten)]
-    pinning: Pinning,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Baselines")]
-struct Pinning {
     /// Pin this run and exit 0, unless it would guard nothing or an expected tool is not listed
-    #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
+    #[arg(long, value_name = "FILE", conflicts_with = "baseline", help_heading = "Baselines")]
     save_baseline: Option<PathBuf>,
     /// Fail only on what broke or destabilized since that run, or expects a tool that is not listed
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = "Baselines")]
     baseline: Option<PathBuf>,
     /// How much confidence a passing intent may lose
-    #[arg(long, value_name = "SHARE", default_value = "0.2", value_parser = parse::share)]
+    #[arg(long, value_name = "SHARE", default_value = "0.2", value_parser = parse::share, help_heading = "Baselines")]
     drift_tolerance: f64,
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = "Baselines")]
     gates: Gates,
 }
 
@@ -81,15 +74,15 @@ fn parse_mode(name: &str) -> Result<Mode, String> {
 
 impl Eval {
     pub fn run(self) -> Result<ExitCode> {
-        let inputs = [&self.file, &self.offline.overlay, &self.pinning.baseline].map(Option::as_deref);
-        offline::keep_apart(&inputs, &[self.junit.as_deref(), self.pinning.save_baseline.as_deref()])?;
+        let inputs = [&self.file, &self.offline.overlay, &self.baseline].map(Option::as_deref);
+        offline::keep_apart(&inputs, &[self.junit.as_deref(), self.save_baseline.as_deref()])?;
         let bench = self.offline.bench()?;
         let mut suite = self.file.as_deref().map(offline::read_suite).transpose()?.unwrap_or_default();
         if self.fuzz {
             suite.intents.clear();
         }
         let mode = if self.select { Mode::Select } else { self.mode.or(suite.mode).unwrap_or(Mode::Host) };
-        let baseline = self.pinning.read(&bench.models, mode, &suite.intents)?;
+        let baseline = self.read_baseline(&bench.models, mode, &suite.intents)?;
         let subject = self.offline.subject(&bench, suite.server.as_deref(), self.writer.as_ref())?;
         offline::check(&suite.intents, mode, &subject.catalog, &subject.own)?;
         if self.dry_run {
@@ -97,7 +90,7 @@ impl Eval {
         }
 
         let unknown = suite.intents.iter().find(|intent| intent.is_unknown_to(&subject.catalog));
-        if let (Some(intent), Some(_)) = (unknown, &self.pinning.save_baseline) {
+        if let (Some(intent), Some(_)) = (unknown, &self.save_baseline) {
             let id = printable(&intent.id, 80);
             bail!("nothing was pinned, since `{id}` expects what is not listed; correct the file or the server");
         }
@@ -129,7 +122,7 @@ impl Eval {
             let results = score::run(panel, &Stage::alone(&subject.catalog), &suite.intents, &rules)?;
             let mut report = Report::new(&subject.label, panel.model.to_string(), &subject.catalog, &rules, results);
             report.notes = [notes.clone(), unchecked(panel, &report.results)].concat();
-            if !(self.no_diagnose || self.pinning.is_in_play()) {
+            if !(self.no_diagnose || self.has_baseline()) {
                 report.notes.extend(diagnosis::diagnose(&mut report.results, &subject.catalog, panel, writer.as_mut()));
             }
             Ok(report)
@@ -174,7 +167,7 @@ impl Eval {
 
     /// Writes and prints the results. Returns whether the run has passed, whether or not anyone reads on.
     fn conclude(&self, reports: &[Report], baseline: Option<Baseline>) -> Result<bool> {
-        let Pinning { save_baseline, drift_tolerance, gates, .. } = &self.pinning;
+        let Self { save_baseline, drift_tolerance, gates, .. } = self;
         let first = &reports[0];
         let comparison = baseline.map(|baseline| baseline.compare(first, *drift_tolerance, *gates));
         let text = match (&comparison, self.offline.json, reports) {
@@ -199,6 +192,25 @@ impl Eval {
             Some(comparison) => comparison.failures(first).is_empty(),
             None => save_baseline.is_some() || reports.iter().all(|report| report.score.passed == report.score.total),
         })
+    }
+
+    fn has_baseline(&self) -> bool {
+        self.baseline.is_some() || self.save_baseline.is_some()
+    }
+
+    /// Refuses before a model is asked what could not be compared afterwards.
+    fn read_baseline(&self, models: &[Model], mode: Mode, intents: &[Intent]) -> Result<Option<Baseline>> {
+        ensure!(
+            models.len() == 1 || !self.has_baseline(),
+            "a baseline pins one model; give --model once, and each model a file"
+        );
+        let Some(path) = &self.baseline else { return Ok(None) };
+        ensure!(path.exists(), "there is no baseline {0}; pin one with `--save-baseline {0}`", path.display());
+        let baseline = Baseline::read(&Document::read(path)?)?;
+        match baseline.obstacle(&models[0].to_string(), mode, intents) {
+            Some(obstacle) => bail!("{} {obstacle}", path.display()),
+            None => Ok(Some(baseline)),
+        }
     }
 }
 
@@ -231,25 +243,4 @@ fn unchecked(panel: &Panel, results: &[Outcome]) -> Vec<String> {
         notes.push(format!("The operation of {intents} was not checked: the shadow named only the tool."));
     }
     notes
-}
-
-impl Pinning {
-    fn is_in_play(&self) -> bool {
-        self.baseline.is_some() || self.save_baseline.is_some()
-    }
-
-    /// Refuses before a model is asked what could not be compared afterwards.
-    fn read(&self, models: &[Model], mode: Mode, intents: &[Intent]) -> Result<Option<Baseline>> {
-        ensure!(
-            models.len() == 1 || !self.is_in_play(),
-            "a baseline pins one model; give --model once, and each model a file"
-        );
-        let Some(path) = &self.baseline else { return Ok(None) };
-        ensure!(path.exists(), "there is no baseline {0}; pin one with `--save-baseline {0}`", path.display());
-        let baseline = Baseline::read(&Document::read(path)?)?;
-        match baseline.obstacle(&models[0].to_string(), mode, intents) {
-            Some(obstacle) => bail!("{} {obstacle}", path.display()),
-            None => Ok(Some(baseline)),
-        }
-    }
 }

@@ -6,15 +6,10 @@ use crate::routing::model::text::is_control;
 
 /// On one line, as JSON, which is YAML too.
 pub fn flow(value: &Value) -> String {
-    let joined = |parts: Vec<String>| parts.join(", ");
+    let member = |(key, value)| format!("\"{key}\": {}", flow(value));
     match value {
-        Value::Array(items) => format!("[{}]", joined(items.iter().map(flow).collect())),
-        Value::Object(members) => {
-            format!(
-                "{{{}}}",
-                joined(members.iter().map(|(key, value)| format!("\"{key}\": {}", flow(value))).collect())
-            )
-        }
+        Value::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(flow)).join(", ")),
+        Value::Object(members) => format!("{{{}}}", Vec::from_iter(members.iter().map(member)).join(", ")),
         // JSON leaves some characters bare that YAML refuses or takes for line breaks.
         scalar => scalar.to_string().chars().map(escaped).collect(),
     }

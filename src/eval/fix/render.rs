@@ -4,13 +4,11 @@ use super::{Attempt, Edit, Repair};
 use crate::eval::markdown::bullets;
 use crate::eval::score::Score;
 use crate::report::markdown::{document, plain, row, table};
+use crate::report::text::wrapped;
 use crate::routing::model::text::printable;
 
 fn diff(edits: &[Edit]) -> String {
-    let side = |mark: &str, text: &str| {
-        let text = printable(text, usize::MAX);
-        textwrap::fill(&text, textwrap::Options::new(110).initial_indent(mark).subsequent_indent(mark))
-    };
+    let side = |mark: &str, text: &str| wrapped(mark, &printable(text, usize::MAX));
     let edit = |edit: &Edit| {
         format!("@@ {} @@\n{}\n{}\n", printable(&edit.place(), 200), side("- ", &edit.before), side("+ ", &edit.after))
     };

@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::request::{Expectation, Request};
+use super::request::Request;
 use crate::intents::file::IntentsFile;
 use crate::intents::suite::{IN_CONTEXT, NONE};
+use crate::routing::judge::right::Right;
 use crate::routing::model::gist::Gist;
 use crate::routing::model::operation::Choice;
 use crate::routing::model::text::{Phrasing, printable};
@@ -75,12 +76,13 @@ impl<'a> Known<'a> {
     }
 
     /// A like phrasing stands for a request that a person has `settled` only if it expects the same tool.
-    pub fn has(&self, request: &Request, settled: Option<&Expectation>) -> bool {
+    pub fn has(&self, request: &Request, settled: Option<&Right>) -> bool {
         let is_known = |print: String| {
             self.recorded.contains(&*print) || self.tested.contains_key(&print) || self.awaited_review(&print)
         };
-        let stands_for =
-            |tools: &Vec<Choice>| settled.is_none_or(|own| tools.iter().any(|tool| tool.matches(own.choice())));
+        let stands_for = |tools: &Vec<Choice>| {
+            settled.is_none_or(|own| tools.iter().any(|tool| tool.matches(Choice::parse(own.name()))))
+        };
         Self::prints(request).any(is_known)
             || (request.history.is_empty() && self.gists.get(&Gist::of(&request.query)).is_some_and(stands_for))
     }
@@ -100,14 +102,14 @@ impl<'a> Known<'a> {
     }
 
     /// Says so if the file expects something else of a request than a person has since said.
-    pub fn conflict(&self, request: &Request, wanted: &Expectation) -> Option<String> {
+    pub fn conflict(&self, request: &Request, wanted: &Right) -> Option<String> {
         let entry = Self::prints(request).find_map(|print| self.tested.get(&print))?;
         let also = entry["also"].as_array().map_or(std::slice::from_ref(&entry["also"]), Vec::as_slice);
         let mut accepted = also.iter().filter_map(Value::as_str).map(Choice::parse).chain([expected(entry)]);
-        if accepted.any(|choice| choice.matches(wanted.choice())) {
+        if accepted.any(|choice| choice.matches(Choice::parse(wanted.name()))) {
             return None;
         }
-        let why = wanted.ground?.in_words();
+        let why = wanted.ground.in_words();
         let [query, old, own, new] =
             [entry["query"].as_str()?, &expected(entry).to_string(), &request.query, wanted.name()]
                 .map(|text| printable(text, 80));

@@ -16,9 +16,10 @@ use serde_json::Value;
 
 use self::gather::Sightings;
 use self::known::{Known, TO_DECIDE};
-use self::request::{Expectation, Request};
+use self::request::Request;
 use super::file::IntentsFile;
 use super::suite::{IN_CONTEXT, NONE};
+use crate::routing::judge::right::Right;
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::text::split_name;
 use crate::routing::stats::counted::{CountedPair, Member};
@@ -79,7 +80,7 @@ pub struct Harvest {
 }
 
 /// A request with what the file should expect of it, or why a person must decide.
-type Decided<'a> = (&'a Request, Result<Expectation<'a>, &'static str>);
+type Decided<'a> = (&'a Request, Result<Right<'a>, &'static str>);
 
 impl Harvest {
     /// One for each server whose turns have the user's words.
@@ -135,7 +136,7 @@ impl Harvest {
         let concerned = self.requests.iter().filter(|request| request.concerns_server());
         let mut all: Vec<Decided> = concerned.map(|request| self.decide(request, options, must_pick)).collect();
         all.sort_by_cached_key(|(request, expected)| {
-            let ground = expected.as_ref().ok().and_then(|expected| expected.ground);
+            let ground = expected.as_ref().ok().map(|expected| expected.ground);
             (Reverse((ground, request.is_disputed(), request.history.is_empty(), request.turns)), request.first)
         });
         let near_misses = if options.tools_only || must_pick { Vec::new() } else { self.near_misses() };

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::intents::suite::{Exchange, NONE};
 use crate::routing::Millis;
-use crate::routing::judge::right::{Ground, may_be_same};
+use crate::routing::judge::right::{Ground, Right, may_be_same};
 use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::operation::Choice;
 use crate::routing::model::records::Key;
@@ -28,25 +28,14 @@ pub struct Request {
     pub pairs: Vec<Rc<CountedPair>>,
 }
 
-#[derive(Debug, PartialEq)]
-pub struct Expectation<'a> {
-    pub tool: Option<&'a str>,
-    /// The host's own choice alone has no ground.
-    pub ground: Option<Ground>,
-}
-
-impl<'a> Expectation<'a> {
+impl<'a> Right<'a> {
     pub fn name(&self) -> &'a str {
         self.tool.unwrap_or(NONE)
     }
 
-    pub fn choice(&self) -> Choice<'_> {
-        Choice::parse(self.name())
-    }
-
     /// Whether a person has said so.
     pub fn is_confirmed(&self) -> bool {
-        self.ground > Some(Ground::Agreement)
+        self.ground > Ground::Agreement
     }
 }
 
@@ -99,36 +88,31 @@ impl Request {
     }
 
     /// What it should reach, or why a person must decide. The latest label counts.
-    pub fn expectation(&self, trust_host: bool) -> Result<Expectation<'_>, &'static str> {
+    pub fn expectation(&self, trust_host: bool) -> Result<Right<'_>, &'static str> {
         let rights =
             self.pairs.iter().filter_map(|pair| Some((pair.right()?, pair.label.as_ref().map(|label| label.at))));
         let best = rights.clone().max_by_key(|(right, at)| (right.ground, *at, has_operation(right.tool)));
         let best = best.map(|(right, _)| right);
-        let has_rival = |ground| {
-            rights
-                .clone()
-                .any(|(right, _)| right.ground == ground && !may_be_same(right.tool, best.and_then(|best| best.tool)))
-        };
+        let has_rival =
+            |best: Right| rights.clone().any(|(own, _)| own.ground == best.ground && !may_be_same(own.tool, best.tool));
         let host = self.host_picks().max_by_key(|pick| has_operation(*pick));
         let is_plain = |pair: &CountedPair| {
             pair.has_one_tool() && matches!(pair.verdict, None | Some(Verdict::Unsure | Verdict::Agree))
         };
-        match best.map(|best| (best.tool, best.ground)) {
-            Some((_, Ground::Correction)) if has_rival(Ground::Correction) => {
+        match best {
+            Some(best) if best.ground == Ground::Correction && has_rival(best) => {
                 Err("users corrected it to different tools")
             }
-            Some((tool, ground @ (Ground::Label | Ground::Correction))) => {
-                Ok(Expectation { tool, ground: Some(ground) })
-            }
+            Some(best) if best.is_confirmed() => Ok(best),
             _ if self.any(|pair| pair.is_corrected) => Err("disputed: the user corrected the host"),
             _ if self.is_disputed() => Err("disputed: the host and the shadow differ"),
             _ if self.host_picks().any(|pick| !may_be_same(pick, host.flatten())) => {
                 Err("disputed: the host did not always choose alike")
             }
-            Some((tool, ground)) => Ok(Expectation { tool, ground: Some(ground) }),
+            Some(best) => Ok(best),
             None if host.is_none() => Err("interrupted before the host chose"),
             None if self.any(|pair| !is_plain(pair)) => Err("it took several tools, or the host had a reason to wait"),
-            None if trust_host => Ok(Expectation { tool: host.flatten(), ground: None }),
+            None if trust_host => Ok(Right { tool: host.flatten(), ground: Ground::Host }),
             None if self.any(CountedPair::has_text_on_trial) => {
                 Err("host and shadow read an overlay that is still on trial")
             }
@@ -142,7 +126,7 @@ impl Request {
 
     /// The name of the tool that a person has said was right, if one has.
     pub fn confirmed(&self) -> Option<&str> {
-        self.expectation(false).ok().filter(Expectation::is_confirmed).map(|expected| expected.name())
+        self.expectation(false).ok().filter(Right::is_confirmed).map(|expected| expected.name())
     }
 
     /// The look-ups that came before the tool, unless the host has also gone straight to it.
@@ -153,17 +137,18 @@ impl Request {
         if is_direct { BTreeSet::new() } else { reaching.flat_map(|pair| pair.look_ups_before(tool)).collect() }
     }
 
-    pub fn entry(&self, expectation: &Result<Expectation, &str>) -> Value {
+    pub fn entry(&self, expectation: &Result<Right, &str>) -> Value {
         let is_quoted = !self.any(|pair| !pair.source.traits().is_quoted);
         let origin = counted(self.turns, "turn") + if is_quoted { ", as the host's model quoted it" } else { "" };
         let mut entry =
             json!({"id": format!("rw-{}", self.phrasings[0]), "history": self.history, "query": self.query});
         let why = match expectation {
             Ok(expected) => {
-                entry["expect"] = json!(expected.choice().tool);
-                entry["operation"] = json!(expected.choice().operation);
+                let Choice { tool, operation } = Choice::parse(expected.name());
+                entry["expect"] = json!(tool);
+                entry["operation"] = json!(operation);
                 entry["after"] = json!(self.look_ups(expected.tool));
-                expected.ground.map_or("the host's pick, which no shadow confirmed", Ground::in_words)
+                expected.ground.in_words()
             }
             Err(why) => {
                 let decided = self.pairs.iter().filter(|pair| pair.is_decided());

@@ -8,6 +8,8 @@ use crate::routing::stats::counted::CountedPair;
 /// What a right tool rests on, the weakest first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ground {
+    /// Only `harvest --trust-host` goes by the host's choice alone.
+    Host,
     Agreement,
     Correction,
     Label,
@@ -16,6 +18,7 @@ pub enum Ground {
 impl Ground {
     pub fn in_words(self) -> &'static str {
         match self {
+            Self::Host => "the host's pick, which no shadow confirmed",
             Self::Agreement => "host and shadow agree",
             Self::Correction => "the user corrected the host to it",
             Self::Label => "labelled in a review",
