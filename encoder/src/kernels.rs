@@ -1,8 +1,7 @@
 //! Loops over rows, in the widest vector instructions that the processor has.
 
 use rten_simd::ops::{BitOps, FloatOps, NarrowSaturate, NumOps};
-use rten_simd::{Isa, SimdOp};
-use rten_vecmath::MinMax;
+use rten_simd::{Isa, Simd, SimdOp};
 
 struct Dot<'a>(&'a [f32], &'a [f32]);
 
@@ -38,8 +37,16 @@ pub fn unit(mut values: Vec<f32>) -> Vec<f32> {
 pub(crate) fn quantize<I: Isa>(isa: I, row: &[f32], out: &mut [u8]) -> (f32, u8) {
     let (floats, integers) = (isa.f32(), isa.i32());
     let width = floats.len();
-    let (least, most) = MinMax::new(row).eval(isa);
-    let (least, most) = (least.min(0.0), most.max(0.0));
+    let (mut least, mut most) = (floats.zero(), floats.zero());
+    for block in row.chunks_exact(4 * width) {
+        let [a, b, c, d] = floats.load_many::<4>(block);
+        least = floats.min(least, floats.min(floats.min(a, b), floats.min(c, d)));
+        most = floats.max(most, floats.max(floats.max(a, b), floats.max(c, d)));
+    }
+    let whole = row.len() - row.len() % (4 * width);
+    let rest = row[whole..].iter().copied();
+    let least = least.to_array().into_iter().chain(rest.clone()).fold(0.0, f32::min);
+    let most = most.to_array().into_iter().chain(rest).fold(0.0, f32::max);
     let scale = ((most - least) / 255.0).max(f32::MIN_POSITIVE);
     let zero = (0.5 - least / scale) as u8;
 
@@ -54,7 +61,6 @@ pub(crate) fn quantize<I: Isa>(isa: I, row: &[f32], out: &mut [u8]) -> (f32, u8)
         let bytes = isa.i16().narrow_saturate(integers.narrow_saturate(a, b), integers.narrow_saturate(c, d));
         isa.u8().store(bytes, out);
     }
-    let whole = row.len() - row.len() % (4 * width);
     for (value, out) in row[whole..].iter().zip(&mut out[whole..]) {
         *out = (value / scale + f32::from(zero)).round() as u8;
     }
