@@ -1,6 +1,6 @@
 //! Looks into JSON without building it, so that every value keeps its bytes and its place.
 //!
-//! serde_json skips a `RawValue` without recursion, with a byte for each level, and takes any number and any `\u` escape.
+//! serde_json skips a value without recursion, with a byte for each level, and takes any number and any `\u` escape.
 
 mod object;
 mod size;
@@ -8,8 +8,7 @@ mod size;
 use std::borrow::Cow;
 use std::ops::Range;
 
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 
 pub use self::object::Object;
 pub use self::size::count_values;
@@ -56,10 +55,15 @@ pub fn messages(line: &str) -> impl Iterator<Item = Object<'_>> {
     array(root.0).chain([root]).filter_map(Node::object).filter(|object| object.get("jsonrpc").is_some())
 }
 
-/// The value with which a text begins, and what follows it.
+/// The value with which a text begins, and what follows it, less the blanks around the value.
+///
+/// serde_json's `RawValue` would do, but it reads each value twice.
 fn first(text: &str) -> Option<(Node<'_>, &str)> {
-    let value = Node(<&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(text)).ok()?.get());
-    Some((value, &text[value.span_in(text).end..]))
+    let text = text.trim_ascii_start();
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    values.next()?.ok()?;
+    let (value, rest) = text.split_at(values.byte_offset());
+    Some((Node(value), rest.trim_ascii_start()))
 }
 
 impl<'a> Node<'a> {
@@ -79,7 +83,7 @@ impl<'a> Node<'a> {
 
     /// There are none unless this is an array.
     pub fn items(self) -> impl Iterator<Item = Node<'a>> {
-        let next = |&(_, rest): &(Node<'a>, &'a str)| first(rest.trim_start().strip_prefix(',')?);
+        let next = |&(_, rest): &(Node<'a>, &'a str)| first(rest.strip_prefix(',')?);
         std::iter::successors(self.0.strip_prefix('[').and_then(first), next).map(|(item, _)| item)
     }
 
@@ -153,7 +157,23 @@ fn without_lone_surrogates(json: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn an_object_is_read_exactly_if_serde_json_reads_it(
+            members in r#"( ?("a"|"\\u0062"|1) ?:{0,2} ?(1|"\}"|\[2, \{\}\]|null|nul)? ?,{0,2}){0,3}\}{0,2}"#
+        ) {
+            let text = format!("{{{members}");
+            let read = object(&text).map(|object| ["a", "b"].map(|key| object.get(key)?.value()));
+            let built = parse(&text).ok().map(|value| ["a", "b"].map(|key| value.get(key).cloned()));
+            prop_assert_eq!(read, built);
+        }
+    }
 
     #[test]
     fn ids_keep_their_type_and_their_digits() {

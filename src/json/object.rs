@@ -1,14 +1,10 @@
 //! An object's members, found without building their values.
 
 use std::borrow::Cow;
-use std::fmt;
 
-use serde::Deserializer as _;
-use serde::de::{MapAccess, Visitor};
-use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
-use super::{Id, Node};
+use super::{Id, Node, first};
 
 #[derive(Debug, Clone, Default)]
 pub struct Object<'a> {
@@ -26,34 +22,23 @@ struct Member {
 
 type Span = [u32; 2];
 
-impl<'a> Visitor<'a> for &mut Object<'a> {
-    type Value = ();
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut members: A) -> Result<(), A::Error> {
-        let span_of = |part: &RawValue| {
-            let span = Node(part.get()).span_in(self.text);
-            [span.start as u32, span.end as u32]
-        };
-        while let Some((key, value)) = members.next_entry::<&RawValue, &RawValue>()? {
-            self.has_escaped_keys |= key.get().bytes().any(|byte| byte == b'\\');
-            self.members.push(Member { key: span_of(key), value: span_of(value) });
-        }
-        Ok(())
-    }
-}
-
 impl<'a> Object<'a> {
+    /// serde_json reads each key and each value. Its own walk through an object would not tell their places.
     pub(super) fn read(text: &'a str) -> Option<Self> {
-        if !text.starts_with('{') || u32::try_from(text.len()).is_err() {
-            return None;
+        u32::try_from(text.len()).ok()?;
+        let span_of = |part: Node| [part.span_in(text).start as u32, part.span_in(text).end as u32];
+        let mut object = Self { text, ..Self::default() };
+        let mut rest = text.strip_prefix('{')?.trim_ascii_start();
+        while rest != "}" {
+            if !object.members.is_empty() {
+                rest = rest.strip_prefix(',')?;
+            }
+            let (key, after_key) = first(rest).filter(|(key, _)| key.0.starts_with('"'))?;
+            let (value, after_value) = first(after_key.strip_prefix(':')?)?;
+            object.has_escaped_keys |= key.0.bytes().any(|byte| byte == b'\\');
+            object.members.push(Member { key: span_of(key), value: span_of(value) });
+            rest = after_value;
         }
-        let (mut object, mut reader) = (Self { text, ..Self::default() }, serde_json::Deserializer::from_str(text));
-        reader.deserialize_map(&mut object).ok()?;
-        reader.end().ok()?;
         Some(object)
     }
 
