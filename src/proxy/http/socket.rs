@@ -162,7 +162,8 @@ impl Socket {
         loop {
             ready!(self.stream().poll_write_ready(context))?;
             // `writev` would take the longer way through the kernel that files need.
-            let written = self.stream().try_io(Interest::WRITABLE, || SockRef::from(self.stream()).send_vectored(parts));
+            let written =
+                self.stream().try_io(Interest::WRITABLE, || SockRef::from(self.stream()).send_vectored(parts));
             if !written.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
                 return Poll::Ready(written);
             }

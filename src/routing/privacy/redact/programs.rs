@@ -157,19 +157,24 @@ pub fn login_calls<'a>(text: &'a Text) -> Vec<&'a str> {
         found.extend(values.get(place).copied().flatten());
     }
     for label in text
-        .find_any("login creds credentials zugangsdaten логин доступ доступы 账号 账户")
+        .find_any("login creds credentials u/p zugangsdaten логин доступ доступы 账号 账户")
         .into_iter()
-        .chain(text.find("log in"))
+        .chain(["log in", "sign in"].into_iter().flat_map(|words| text.find(words)))
     {
         // In a pasted chat, the answer to a question about a login is on the next line.
         let said = first(text.after(label), 100);
         let said = &said[..said.match_indices('\n').nth(1).map_or(said.len(), |(at, _)| at)];
         let is_apart = !last(text.before(label), 1).contains('/')
             && !said.starts_with(|sign: char| sign.is_ascii_alphanumeric() || sign == '/');
-        let pair = said.match_indices(['/', ':']).filter(|(at, _)| *at > 2 && is_apart).find_map(|(at, sign)| {
+        let mut gaps = said.match_indices(['/', ':', '|', '\\', '-']).filter(|(at, _)| *at > 2 && is_apart);
+        let pair = gaps.find_map(|(at, sign)| {
             let (user, rest) = (said[..at].split_whitespace().next_back()?, &said[at + 1..]);
-            let value = quoted_or_bare(text, if sign == "/" { skip_blanks(rest) } else { rest });
-            let is_pair = !user.contains(['/', ':']) && !value.contains('/') && !is_quote(user.chars().next_back()?);
+            let value = quoted_or_bare(text, if sign == ":" { rest } else { skip_blanks(rest) });
+            let is_spaced = rest.starts_with(' ');
+            // Prose has dashes and bars too, so what follows one must have a sign that passwords are made with.
+            let is_prose = !"/:".contains(sign) && !(is_spaced && value.contains(['@', '#', '$', '%', '!', '+', '=']));
+            let is_path = user.contains(['/', ':']) || (value.contains('/') && !is_spaced);
+            let is_pair = !is_prose && !is_path && !is_quote(user.chars().next_back()?);
             (is_pair && value.len() >= 6 && is_odd(value) && value.contains(char::is_alphabetic) && !is_place(value))
                 .then_some(value)
         });

@@ -225,6 +225,14 @@ fn shapes_numbers_and_phrases_go_whole() {
     }
     for (form, secret) in [
         ("my PIN is §, thanks", "4921"),
+        ("OTEL_EXPORTER_OTLP_HEADERS=Authorization=Bearer%20§", "hush"),
+        ("headers=Authorization%3ABasic+§&next=1", "hush"),
+        ("OTLP_HEADERS=x-team=§,x-dataset=checkout", "m4d3Up0Ab1Cd2Ef3"),
+        ("/back?next=%2Fget%3Fheader%3DAuthorization%253DBearer%2520§ hangs", "hush"),
+        ("login: ann / §", "M@de/up9+="),
+        ("sign in with ann / § and look", "M@de/up9+="),
+        ("Credentials - ann | §", "m|de|Up+88"),
+        ("u/p for the router: root - §, thanks", "made-/4-up="),
         ("暗証番号は§です", "４９２１"),
         (r#"passwords = ["§"]"#, r#"one", "two"#),
         ("User ID=sa;Password=§;Encrypt=1", "made up"),

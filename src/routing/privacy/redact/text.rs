@@ -115,7 +115,11 @@ fn unescaped(rest: &str) -> Option<(char, usize)> {
     let code = |digits: Option<&str>| char::from_u32(u32::from_str_radix(digits?, 16).ok()?);
     match rest.as_bytes()[0] {
         b'[' => rest.starts_with(MARK).then_some((MARKED, MARK.len())),
-        b'%' => Some((code(rest.get(1..3)).filter(|sign| " \"&+,/:=?@{}".contains(*sign))?, 3)),
+        b'%' => {
+            // An address within an address is encoded twice.
+            let end = if rest.starts_with("%25") { 5 } else { 3 };
+            Some((code(rest.get(end - 2..end)).filter(|sign| " \"&+,/:=?@{}".contains(*sign))?, end))
+        }
         b'&' => [("&quot;", '"'), ("&#34;", '"'), ("&#39;", '\''), ("&amp;", '&'), ("&lt;", '<'), ("&gt;", '>')]
             .into_iter()
             .find_map(|(entity, sign)| rest.starts_with(entity).then_some((sign, entity.len()))),

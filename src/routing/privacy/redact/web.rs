@@ -76,7 +76,9 @@ pub fn webhooks<'a>(text: &'a Text) -> Vec<&'a str> {
 
 pub fn authorizations<'a>(text: &'a Text) -> Vec<&'a str> {
     const SCHEMES: &str = "bearer basic token bot apikey api-key key ssws splunk ntlm negotiate oauth";
-    let mut found = Vec::new();
+    // In a variable such as OTEL_EXPORTER_OTLP_HEADERS, each service has its own name for the header with its key.
+    let mut found = text.search(&["_headers="], || regex!(r#"[=,"'][[:word:]-]+=([^\s,"']+)"#));
+    found.retain(|value| is_opaque(value));
     for scheme in text.find_any("bearer basic") {
         let value = bare(text, skip_blanks(text.after(scheme)));
         // "Basic authentication" is prose, and "Basic dXNlcjpwdw==" is not.
@@ -89,10 +91,13 @@ pub fn authorizations<'a>(text: &'a Text) -> Vec<&'a str> {
     for header in text.find("authorization") {
         let operator = leading(first(text.after(header), 8), |sign| is_quote(sign) || " :=>,]".contains(sign));
         let word = bare(text, text.after(operator));
+        // Where the header is encoded as in a URL, the scheme and its secret are one word.
+        let scheme = leading(word, |sign| sign != ' ' && sign != '+');
         if !operator.contains([':', '=', '"', '\'']) {
             continue;
-        } else if is_among(text.lower(word), SCHEMES) {
-            found.push(bare(text, skip_blanks(text.after(word))));
+        } else if is_among(text.lower(scheme), SCHEMES) {
+            let rest = text.after(scheme);
+            found.push(bare(text, skip_blanks(rest.strip_prefix('+').unwrap_or(rest))));
         } else if word.len() >= 8 && is_odd(word) {
             found.push(word);
         }
