@@ -67,7 +67,7 @@ pub fn known_tokens<'a>(text: &'a Text) -> Vec<&'a str> {
 pub fn private_keys<'a>(text: &'a Text) -> Vec<&'a str> {
     let pem = || regex!(r"(?s)-[- ]{0,5}(?i:begin) [^-\n]*(?:PRIVATE KEY|Static key).*?(?:-END [^-\n]*-*|$)");
     let putty = || regex!(r"(?s)Private-Lines:.*?(?:Private-MAC:[^-\n]*-*|$)");
-    [text.search(&["-begin ", "- begin ", "  begin "], pem), text.search(&["private-lines:"], putty)].concat()
+    [text.search(&["private key", "static key"], pem), text.search(&["private-lines:"], putty)].concat()
 }
 
 /// A hexadecimal number of 32 digits or more that stands alone is a key, unless it is called a hash or an id, or is as
@@ -78,7 +78,8 @@ pub fn hexadecimal_keys<'a>(text: &'a Text) -> Vec<&'a str> {
         let (before, after) = (last(text.before(run), 40), first(text.after(run), 30));
         // Some services take their key in the path, after the API's version.
         let is_alone = !before.ends_with(['/', '@']) || regex!("/v[/1-4]*/$").is_match(before);
-        let goes_on = regex!(r"^(?:/|  |\.[a-zA-Z[:^ascii:]])").is_match(after);
+        let has_ending = after.strip_prefix('.').is_some_and(|ending| ending.starts_with(char::is_alphabetic));
+        let goes_on = has_ending || after.starts_with('/') || after.starts_with("  ");
         let mut words =
             [before, after].into_iter().flat_map(|part| text.lower(part).split(|sign: char| !sign.is_alphanumeric()));
         is_alone

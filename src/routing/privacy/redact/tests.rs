@@ -246,6 +246,8 @@ fn shapes_numbers_and_phrases_go_whole() {
         ("Client.new(account, '§') fails", "0123456789abcdef0123456789abcdef"),
         ("https://rpc.example.test/v3/§ is slow", "0123456789abcdef0123456789abcdef"),
         ("it refuses APP-12-§-34", "0123456789abcdef0123456789abcdef"),
+        ("use §.✅", "0123456789abcdef0123456789abcdef"),
+        ("jdbc:oracle:thin:@localhost:1521:orcl refuses token=§", "hush"),
         ("key: § ok", "0123456789abcdef0123456789abcdef"),
         ("token=§ ok", &"madeup".repeat(200)),
     ] {

@@ -23,8 +23,9 @@ pub fn logins<'a>(text: &'a Text) -> Vec<&'a str> {
                 found.push(password);
                 found.extend(Some(user).filter(|user| is_opaque(user)));
             }
-        } else if word.contains([':', '/'])
-            && let Some(login) = group(word, regex!(r"^(?:.*thin:)?[[:word:]'`-]*(?:=[[:word:]'`-]*)?([:/][^/\[(]*)$"))
+        } else if let word = word.rsplit_once("thin:").map_or(word, |(_, login)| login)
+            && word.contains([':', '/'])
+            && let Some(login) = group(word, regex!(r"^[[:word:]'`-]*(?:=[[:word:]'`-]*)?([:/][^/\[(]*)$"))
         {
             let host = first(text.after(at), LONG);
             let is_service = regex!("^[[:word:].-]*[:/(]").is_match(host) && !host.starts_with("sha");
