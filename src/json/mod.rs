@@ -59,11 +59,15 @@ pub fn messages(line: &str) -> impl Iterator<Item = Object<'_>> {
 ///
 /// serde_json's `RawValue` would do, but it reads each value twice.
 fn first(text: &str) -> Option<(Node<'_>, &str)> {
-    let text = text.trim_ascii_start();
+    let text = after_blanks(text);
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
     values.next()?.ok()?;
     let (value, rest) = text.split_at(values.byte_offset());
-    Some((Node(value), rest.trim_ascii_start()))
+    Some((Node(value), after_blanks(rest)))
+}
+
+fn after_blanks(text: &str) -> &str {
+    &text[text.bytes().take_while(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r')).count()..]
 }
 
 impl<'a> Node<'a> {
@@ -166,7 +170,7 @@ mod tests {
 
         #[test]
         fn an_object_is_read_exactly_if_serde_json_reads_it(
-            members in r#"( ?("a"|"\\u0062"|1) ?:{0,2} ?(1|"\}"|\[2, \{\}\]|null|nul)? ?,{0,2}){0,3}\}{0,2}"#
+            members in r#"([ \x0c]?("a"|"\\u0062"|1) ?:{0,2} ?(1|"\}"|\[2, \{\}\]|null|nul)? ?,{0,2}){0,3}\}{0,2}"#
         ) {
             let text = format!("{{{members}");
             let read = object(&text).map(|object| ["a", "b"].map(|key| object.get(key)?.value()));

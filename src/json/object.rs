@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
-use super::{Id, Node, first};
+use super::{Id, Node, after_blanks, first};
 
 #[derive(Debug, Clone, Default)]
 pub struct Object<'a> {
@@ -28,7 +28,7 @@ impl<'a> Object<'a> {
         u32::try_from(text.len()).ok()?;
         let span_of = |part: Node| [part.span_in(text).start as u32, part.span_in(text).end as u32];
         let mut object = Self { text, ..Self::default() };
-        let mut rest = text.strip_prefix('{')?.trim_ascii_start();
+        let mut rest = after_blanks(text.strip_prefix('{')?);
         while rest != "}" {
             if !object.members.is_empty() {
                 rest = rest.strip_prefix(',')?;

@@ -10,7 +10,7 @@ use hyper::body::Bytes;
 use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use hyper::{HeaderMap, Method, StatusCode, Version};
 use reqwest::cookie::Jar;
-use reqwest::{Response, Url};
+use reqwest::{Request, RequestBuilder, Response, Url};
 
 use crate::config::Home;
 use crate::json;
@@ -82,13 +82,15 @@ impl Client {
         message: Option<&Bytes>,
     ) -> Result<Response, Problem> {
         let send_with = async |token: Option<&str>| {
-            let mut request = self.pool()?.request(method.clone(), url.clone()).headers(headers.clone());
+            // reqwest's usual way would make an `Authorization` header of a login in an address that the server named.
+            let request = Request::new(method.clone(), url.clone());
+            let mut request = RequestBuilder::from_parts(self.pool()?, request).headers(headers.clone());
             if let Some(message) = message {
                 request = request.header(CONTENT_TYPE, "application/json").body(message.clone());
             }
             request = request
                 .header(ACCEPT, if message.is_some() { "application/json, text/event-stream" } else { EVENT_STREAM });
-            let reply = token.into_iter().fold(request, reqwest::RequestBuilder::bearer_auth).send().await?;
+            let reply = token.into_iter().fold(request, RequestBuilder::bearer_auth).send().await?;
             self.safe_idle.set(match reply.version() {
                 // A server that closes such a connection says which requests it has not run, and reqwest sends those again.
                 Version::HTTP_2 => LONGEST_IDLE,

@@ -33,6 +33,7 @@ impl Ticket {
         self.next_cursor.has_changed().is_err()
     }
 
+    /// Waits for the channel to close.
     pub async fn settled(&self) {
         let _ = self.next_cursor.clone().wait_for(|_| false).await;
     }

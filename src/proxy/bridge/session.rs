@@ -200,7 +200,7 @@ impl Session {
 
     /// A 404, or a 400 about the session, says that it is unknown. The message has then not run, and may be sent once more.
     async fn post(self: &Rc<Self>, line: &Bytes, ticket: &Ticket, may_renew: bool) -> Result<(), Problem> {
-        let link = self.link.borrow().clone();
+        let mut link = self.link.borrow().clone();
         let may_renew = may_renew && !ticket.ids.is_empty() && (link.id.is_some() || link.endpoint.is_some());
         if !may_renew || link.endpoint.is_none() || link.is_listening() {
             let reply = self.post_on(&link, line).await?;
@@ -208,7 +208,7 @@ impl Session {
             if status.is_success()
                 && let Some(id) = reply.headers().get(SESSION)
             {
-                self.take_over(&link, id);
+                self.take_over(&mut link, id);
             }
             if !may_renew || !matches!(status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST) {
                 return self.read(reply, Some(&link), ticket).await;
@@ -224,14 +224,15 @@ impl Session {
         self.ask_on(&link, line, ticket).await
     }
 
-    /// A server may name another session in any reply, and the official clients go on with that one.
-    fn take_over(self: &Rc<Self>, old: &Rc<Link>, id: &HeaderValue) {
+    /// A server may name another session in any reply, and the official clients go on with that one. So does `old`.
+    fn take_over(self: &Rc<Self>, old: &mut Rc<Link>, id: &HeaderValue) {
         if old.endpoint.is_none() && old.id.as_ref() != Some(id) && Rc::ptr_eq(old, &self.link.borrow()) {
             let link = Link { id: Some(id.clone()), ..Link::default() };
             if old.is_listening() {
                 link.listen(self.clone().listen(link.id.clone()));
             }
-            self.link.replace(link.into());
+            *old = link.into();
+            self.link.replace(old.clone());
         }
     }
 

@@ -221,6 +221,7 @@ impl Events {
             self.held.extend_from_slice(&before[..before.len() - input.len()]);
             let end = self.held.len();
             match (piece, self.lines.last_mut()) {
+                // With such a piece the lexer begins each data line.
                 (Some(Piece::Data(start @ (b"" | b"\n"))), _) => {
                     self.is_passing |= start.is_empty() && !self.kinds.contains(&self.lexer.kind);
                     if !self.is_passing {

@@ -98,6 +98,8 @@ impl Login {
             })?,
         };
         authority.use_client(&client_id, &callback.address, &terms)?;
+        // No token is asked for that could not be kept.
+        drop(keychain::lock(&self.own_file()).await?);
         agree(&authority, callback, &terms.scopes, show).await?;
         let _lock = keychain::lock(&self.own_file()).await?;
         authority.login(terms).await?.write(&self.own_file())?;
