@@ -1,5 +1,7 @@
 //! A question's tools in a form that every provider takes. One tool that a provider refuses fails the whole request.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value, json};
 
 use super::dialect::items;
@@ -92,12 +94,13 @@ fn legal_names(names: &[String]) -> Vec<String> {
         let rest = name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' });
         lead.into_iter().chain(rest).take(LONGEST_NAME).collect::<String>()
     };
-    let mut given: Vec<String> = Vec::new();
+    let (own, mut taken): (HashSet<&String>, HashSet<String>) = (names.iter().collect(), HashSet::new());
+    let mut given = Vec::new();
     for name in names {
         let plain = legal(name);
         let numbered = (2..).map(|number| format!("{}_{number}", &plain[..plain.len().min(LONGEST_NAME - 6)]));
-        let is_free = |new: &String| !given.contains(new) && (new == name || !names.contains(new));
-        given.extend(std::iter::once(plain.clone()).chain(numbered).find(is_free));
+        let takes = |new: &String| (new == name || !own.contains(new)) && taken.insert(new.clone());
+        given.extend(std::iter::once(plain.clone()).chain(numbered).find(takes));
     }
     given
 }
