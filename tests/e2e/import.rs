@@ -188,6 +188,21 @@ fn a_path_that_is_no_transcript_is_refused_with_the_formats() {
 }
 
 #[test]
+fn a_session_is_left_from_the_turn_in_which_a_subagent_enters_an_excluded_folder() {
+    let laptop = Laptop::new();
+    laptop.write(".routewatch/config.toml", "[privacy]\nexclude_folders = ['~/secret']");
+    let turn = |id, prompt: &str| [user(id, prompt.into()), reply(Some("mcp__files__move_file")), reply(None)];
+    let turns = [turn("1", "rename the harp"), turn("2", "rename the lute"), turn("3", "rename the drum")];
+    laptop.write("old/s.jsonl", lines(turns.concat()));
+    let mut call = reply(Some("mcp__files__read_file"));
+    (call["cwd"], call["timestamp"]) = (json!(laptop.path("secret/x")), json!("2026-01-01T00:00:04Z"));
+    laptop.write("old/s/subagents/agent-a.jsonl", lines([call]));
+    laptop.connect("").close();
+    assert!(laptop.run("import old").contains("1 session worked in an excluded folder"));
+    assert_eq!(laptop.turn_fields(&FIELDS), ["files | rename the harp | called | [move_file]"]);
+}
+
+#[test]
 fn subagents_calls_are_found_in_nested_folders_and_a_hosts_tags_leave_the_prompt() {
     let laptop = Laptop::new();
     let at = |mut record: Value, minute: u8| {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Format, History, Reader, Session, by_parent, each_record_in, has, objects, subagents_in, text_of, time};
+use super::{Format, History, Reader, Session, by_parent, has, objects, subagents_in, text_of, time};
 use crate::hosts::claude_code::folder;
 use crate::hosts::payload::named_call;
 use crate::hosts::places::children;
@@ -104,7 +104,7 @@ fn finish(session: &mut Session, path: &Path, reader: &mut Reader) -> io::Result
         // A workflow's agents share a folder. They may start long after the turn that began the workflow.
         let group = file.parent().filter(|parent| parent.starts_with(&folder) && !parent.ends_with("subagents"));
         let (start, made) = groups.entry(group.unwrap_or(&file).into()).or_insert((Millis::MAX, Vec::new()));
-        reader.broken += each_record_in(&file, |record| {
+        reader.broken += reader.subagent(session, &file, |_, record| {
             *start = time(record, "timestamp").map_or(*start, |at| at.min(*start));
             made.extend(calls(record, reader));
         })?;

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use super::{Format, History, Reader, Session, by_parent, each_record_in, files_in, has, text_of, time, to_server};
+use super::{Format, History, Reader, Session, by_parent, files_in, has, text_of, time, to_server};
 use crate::hosts::codex::folder;
 use crate::json::{self, Node, Object};
 use crate::routing::judge::conversation::CallFailure;
@@ -136,7 +136,8 @@ fn finish(session: &mut Session, path: &Path, reader: &mut Reader) -> io::Result
     let mut ids: HashSet<String> = own.filter_map(|(_, call)| call.id.clone()).collect();
     let mut is_new = |(_, call): &(Millis, HostCall)| call.id.clone().is_none_or(|id| ids.insert(id));
     for file in files.unwrap_or_default() {
-        each_record_in(&file, |record| session.adopt(call_in(record, reader).filter(&mut is_new)))?;
+        reader
+            .subagent(session, &file, |session, record| session.adopt(call_in(record, reader).filter(&mut is_new)))?;
     }
     session.turns.iter_mut().for_each(|turn| turn.calls.sort_by_key(|(at, _)| *at));
     Ok(())

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use super::{Format, History, Reader, Session, each_record_in, has, objects, subagents_in, text_of, time, to_server};
+use super::{Format, History, Reader, Session, has, objects, subagents_in, text_of, time, to_server};
 use crate::hosts::gemini::folder;
 use crate::hosts::places::children;
 use crate::json::Object;
@@ -82,7 +82,7 @@ fn finish(session: &mut Session, path: &Path, reader: &mut Reader) -> io::Result
     }
     for file in subagents_in(&path.with_file_name(&session.id)) {
         let mut subagent = Session::default();
-        each_record_in(&file, |record| add(&mut subagent, record, reader))?;
+        reader.subagent(session, &file, |_, record| add(&mut subagent, record, reader))?;
         session.adopt(subagent.turns.into_iter().flat_map(|message| message.calls));
     }
     Ok(())

@@ -58,6 +58,8 @@ pub struct Session {
     seen: HashMap<String, usize>,
     /// The MCP tools that the transcript shows to be on offer.
     offered: HashSet<String>,
+    /// When one of its subagents first worked in an excluded folder.
+    excluded_at: Option<Millis>,
 }
 
 /// How a host keeps its transcripts.
@@ -177,18 +179,40 @@ impl<'a> Reader<'a> {
             }
             true
         });
-        self.excluded += usize::from(is_excluded);
-        let Some((host, _, finish)) = format else { return broken.map(|_| is_excluded) };
+        let Some((host, _, finish)) = format else {
+            self.excluded += usize::from(is_excluded);
+            return broken.map(|_| is_excluded);
+        };
         if !session.turns.is_empty() {
             finish(&mut session, path, self)?;
         }
-        // The turn that was under way has not been read to its end.
-        if is_excluded || broken.is_err() {
+        self.excluded += usize::from(is_excluded || session.excluded_at.is_some());
+        // The turn that was under way goes too. Where a format has put a note after that turn, it was whole.
+        if let Some(at) = session.excluded_at {
+            session.turns.truncate(session.turns.iter().rposition(|turn| turn.at <= at).unwrap_or(0));
+        } else if is_excluded || broken.is_err() {
             session.turns.pop();
         }
         self.send(host, session.turns)?;
         self.broken += if is_excluded { 0 } else { broken? };
         Ok(true)
+    }
+
+    /// Reads the file of one of a session's subagents. Returns how many lines were no JSON object.
+    fn subagent(
+        &self,
+        session: &mut Session,
+        file: &Path,
+        mut each: impl FnMut(&mut Session, &Object),
+    ) -> io::Result<usize> {
+        each_record(BufReader::new(File::open(file)?), |record| {
+            if self.is_excluded(record, file) {
+                let at = time(record, "timestamp").unwrap_or(Millis::MIN);
+                session.excluded_at = Some(at.min(session.excluded_at.unwrap_or(at)));
+            }
+            each(session, record);
+            true
+        })
     }
 
     /// Gemini CLI names its project by a hash, and in a file beside the chats.
@@ -317,13 +341,6 @@ fn by_parent(
         });
     }
     found
-}
-
-fn each_record_in(file: &Path, mut each: impl FnMut(&Object)) -> io::Result<usize> {
-    each_record(BufReader::new(File::open(file)?), |record| {
-        each(record);
-        true
-    })
 }
 
 fn time(record: &Object, key: &str) -> Option<Millis> {
