@@ -172,9 +172,9 @@ pub fn login_calls<'a>(text: &'a Text) -> Vec<&'a str> {
             let value = quoted_or_bare(text, if sign == ":" { rest } else { skip_blanks(rest) });
             let is_spaced = rest.starts_with(' ');
             // Prose has dashes and bars too, so what follows one must have a sign that passwords are made with.
-            let is_prose = !"/:".contains(sign) && !(is_spaced && value.contains(['@', '#', '$', '%', '!', '+', '=']));
+            let is_parted = "/:".contains(sign) || (is_spaced && value.contains(['@', '#', '$', '%', '!', '+', '=']));
             let is_path = user.contains(['/', ':']) || (value.contains('/') && !is_spaced);
-            let is_pair = !is_prose && !is_path && !is_quote(user.chars().next_back()?);
+            let is_pair = is_parted && !is_path && !is_quote(user.chars().next_back()?);
             (is_pair && value.len() >= 6 && is_odd(value) && value.contains(char::is_alphabetic) && !is_place(value))
                 .then_some(value)
         });
