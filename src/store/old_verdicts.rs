@@ -22,8 +22,10 @@ struct Marks {
 
 pub fn retire(Replay { shadow, assessment, retired, .. }: &mut Replay) {
     if assessment.result.is_ok() {
-        // The details may name another server's tool, and a purge looks for those only in the assessment that counts.
-        *retired = Some(Box::new(Assessment { detail: Detail::default(), ..assessment.clone() }));
+        // A correction would make a finding. The other details may name another server's tool, and a purge looks for
+        // those only in the assessment that counts.
+        let detail = Detail { corrected_to: assessment.detail.corrected_to.take(), ..Detail::default() };
+        *retired = Some(Box::new(Assessment { detail, ..assessment.clone() }));
         assessment.result = Err(Skip::EarlierRelease);
     }
     assessment.chance = None;
@@ -66,5 +68,24 @@ impl Change {
             self.save_turns(&derived::as_new(&turns)).await?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::routing::judge::verdict::Verdict;
+
+    #[test]
+    fn an_old_correction_is_only_shown_and_an_old_skip_keeps_its_reason() {
+        let mut replays = [Ok(Verdict::Disagree), Err(Skip::Budget)].map(|result| {
+            let detail = Detail { corrected_to: Some("move_file".into()), ..Detail::default() };
+            Replay { assessment: Assessment { result, detail, ..Assessment::default() }, ..Replay::default() }
+        });
+        replays.iter_mut().for_each(retire);
+        let [judged, skipped] = &replays;
+        assert_eq!(judged.assessment.detail.corrected_to, None);
+        assert_eq!(judged.given().detail.corrected_to.as_deref(), Some("move_file"));
+        assert_eq!([judged.given().result, skipped.given().result], [Ok(Verdict::Disagree), Err(Skip::Budget)]);
     }
 }

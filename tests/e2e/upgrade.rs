@@ -157,7 +157,7 @@ fn a_models_old_verdicts_are_not_bought_again_unasked_and_outlast_its_failure() 
         provider.will_reply(200, json!({"content": [{"type": "text", "text": "?"}], "stop_reason": "end_turn"}));
     }
     laptop.run("replay");
-    assert_eq!(laptop.report()["servers"][0]["skipped"], json!({"error": 4}));
+    assert_eq!(laptop.report()["servers"][0]["skipped"], json!({"earlier_release": 4}));
     assert_eq!(laptop.turn_fields(&["verdict"]), RELEASED);
     assert_eq!(laptop.turn_fields(&["verdict", "shadow_pick", "skipped"]), given);
 }

@@ -182,7 +182,7 @@ fn new_replays(
         let mut new = old.cloned().unwrap_or_else(|| Replay { shadow: shadow.into(), ..Replay::default() });
         // A verdict whose reading has been purged stands as it is.
         if let Some(reading) = reading {
-            new.assessment = assess(&thread, reading, next_reading, &pair.server);
+            new.renew(assess(&thread, reading, next_reading, &pair.server));
         }
         // An interrupted turn is of interest only if it was corrected.
         if old.is_none() && (reading.is_none() || (is_interrupted && !new.assessment.is_corrected)) {

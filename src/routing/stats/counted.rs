@@ -141,8 +141,9 @@ impl CountedPair {
     pub fn with_given_verdict(self, turn: &TurnRecord) -> Self {
         let replay = turn.pair(&self.server).and_then(|pair| pair.replay(self.shadow.as_ref()?));
         match replay.map(Replay::given) {
-            Some(&Assessment { result: Ok(verdict), ref pick, is_flaky, .. }) if self.verdict.is_none() => {
-                Self { verdict: Some(verdict), skipped: None, shadow_pick: pick.clone(), is_flaky, ..self }
+            Some(&Assessment { result: Ok(verdict), ref pick, ref detail, is_flaky, .. }) if self.verdict.is_none() => {
+                let detail = Detail { corrected_to: detail.corrected_to.clone(), ..self.detail };
+                Self { verdict: Some(verdict), skipped: None, shadow_pick: pick.clone(), is_flaky, detail, ..self }
             }
             _ => self,
         }

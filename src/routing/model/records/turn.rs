@@ -141,15 +141,22 @@ stored! {
         assessment: Assessment,
         /// While the counters wait for the verdict to settle, this is when to look at it again.
         due_at: Option<Millis>,
-        /// A verdict that was given by other rules than today's. Only [`Replay::given`] reads it.
+        /// A verdict that was given by other rules than today's.
         retired: Option<Box<Assessment>>,
     }
 }
 
 impl Replay {
-    /// What is shown and counted as the shadow's word. A retired verdict stands until the shadow gives another.
+    /// What is shown and counted as the shadow's word.
     pub fn given(&self) -> &Assessment {
-        self.retired.as_deref().filter(|_| self.assessment.result.is_err()).unwrap_or(&self.assessment)
+        self.retired.as_deref().unwrap_or(&self.assessment)
+    }
+
+    /// A retired verdict stands until the shadow gives another.
+    pub fn renew(&mut self, assessment: Assessment) {
+        if assessment.result.is_ok() || self.retired.is_none() {
+            (self.assessment, self.retired) = (assessment, None);
+        }
     }
 }
 
