@@ -7,11 +7,11 @@ use sqlx::AnyConnection;
 
 use super::Store;
 use super::change::Change;
-use super::connections::OPEN;
 use super::rows::row;
 use crate::routing::Millis;
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::records::Changes;
+use crate::routing::model::records::connection::OPEN;
 
 const CACHED: usize = 64;
 

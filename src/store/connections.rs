@@ -13,11 +13,9 @@ use super::rows::{row, select_in};
 use crate::routing::Millis;
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::records::Lookup;
-use crate::routing::model::records::connection::{ConnectionRecord, MOST_LISTERS};
+use crate::routing::model::records::connection::{ConnectionRecord, MOST_LISTERS, OPEN};
 
 const COLUMNS: &str = "id, server, host, home, last_seq, dropped, opened_at, seen_at, closed_at, catalog, parent, parent_runs_hooks, hidden, arm, progress, open_until, showing, lister_of, traffic_at";
-/// The `open_until` of a connection that has not been closed.
-pub(super) const OPEN: Millis = Millis::MAX;
 
 /// A column that holds JSON or nothing.
 pub(super) fn json_in<T: DeserializeOwned + Default>(row: &AnyRow, column: &str) -> Result<T> {
@@ -64,10 +62,11 @@ pub(super) async fn find(db: &mut AnyConnection, lookup: &Lookup) -> Result<Vec<
 }
 
 impl Change {
-    /// Derives every connection's keys afresh. A store that was damaged may have rows that cannot be read.
+    /// Derives every connection's keys afresh. A store that was damaged may have rows that cannot be read, which go.
     pub(super) async fn rebuild_connections(&mut self) -> Result<()> {
         let rows = sqlx::query("SELECT * FROM writers").fetch_all(&mut *self.db).await?;
-        self.save_connections(&Vec::from_iter(rows.iter().flat_map(read).map(Arc::new))).await
+        self.save_connections(&Vec::from_iter(rows.iter().flat_map(read).map(Arc::new))).await?;
+        self.run("DELETE FROM writers WHERE open_until IS NULL").await
     }
 
     pub(super) async fn save_connections(&mut self, connections: &[Arc<ConnectionRecord>]) -> Result<()> {

@@ -63,9 +63,10 @@ impl<'a> Loader<'a> {
 
     /// Whether another change has overtaken what the rule read. If not, the turns that it read stay locked.
     pub fn has_conflict(&mut self, changes: &Changes) -> bool {
-        if self.have_servers_changed || !self.store.is_shared() || changes.turns.is_empty() || self.versions.is_empty()
-        {
-            return self.have_servers_changed;
+        if self.have_servers_changed {
+            return true;
+        } else if !self.store.is_shared() || changes.turns.is_empty() || self.versions.is_empty() {
+            return false;
         }
         let keys = listed(&Vec::from_iter(self.versions.keys().copied()));
         let select = format!("SELECT key, version FROM turns WHERE key IN ({keys}) ORDER BY key FOR UPDATE");

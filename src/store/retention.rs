@@ -8,10 +8,10 @@ use anyhow::Result;
 use sqlx::{AnyConnection, AssertSqlSafe};
 
 use super::backend::Role;
-use super::connections::OPEN;
 use super::rows::row;
 use super::{Store, rescue};
 use crate::config::{StoreSettings, excluded_turns};
+use crate::routing::model::records::connection::OPEN;
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{Draft, Key, TurnRecord};
 use crate::routing::privacy::forgetting::{self, UNPAIRED};

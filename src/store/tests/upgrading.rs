@@ -37,7 +37,13 @@ fn several_may_migrate_together_and_a_newer_format_is_left_alone() {
         assert!(origins.iter().all(|origin| *origin == origins[0]));
 
         let store = site.open("a").await;
-        assert!(store.size().await.unwrap().0 > 0);
+        let names = match store.is_shared() {
+            true => "SELECT tablename::TEXT FROM pg_tables WHERE schemaname = current_schema() ORDER BY 1",
+            false => "SELECT name FROM sqlite_master WHERE type = 'table' AND name <> 'sqlite_sequence' ORDER BY 1",
+        };
+        let mut tables: Vec<String> = sqlx::query_scalar(names).fetch_all(&store.pool).await.unwrap();
+        tables.retain(|name| name != "format");
+        assert!(tables.join(",") == migrate::tables() && store.size().await.unwrap().0 > 0, "{tables:?}");
         sql(&store, "INSERT INTO format VALUES (99)").await;
         let refusals = [
             Store::open(&site.home("b"), &site.settings).await.map(drop),

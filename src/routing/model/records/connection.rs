@@ -16,6 +16,8 @@ const MOST_LISTINGS: usize = 8;
 pub const MOST_LISTERS: usize = 100;
 /// The id begins so where it was no host that asked for the list, but the `catalog` command.
 pub const ASKED: &str = "catalog-";
+/// The `open_until` of a connection that has not been closed.
+pub const OPEN: Millis = Millis::MAX;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct ConnectionRecord {
@@ -113,7 +115,7 @@ impl ConnectionRecord {
 /// The store keeps each of these in a column, and only compares it with a key. A change to one needs a migration.
 impl ConnectionRecord {
     pub fn open_until(&self) -> Millis {
-        self.closed_at.unwrap_or(Millis::MAX)
+        self.closed_at.unwrap_or(OPEN)
     }
 
     /// The connection's catalogue, while it is open.
