@@ -29,6 +29,10 @@ pub struct Part<'a> {
 }
 
 pub fn parse(text: &str) -> Result<Value> {
+    // JSON writes an emoji as two escapes, which YAML need not take.
+    if let Some(json) = as_json(text) {
+        return Ok(jsonc_parser::parse_to_serde_value(&json, &Default::default())?);
+    }
     // The file's size is limited already. The default budget would refuse a few thousand intents.
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false, budget: serde_saphyr::budget! { max_events: 50_000_000, max_nodes: 20_000_000 } };
     Ok(serde_saphyr::from_str_with_options(text, options)?)
@@ -60,12 +64,8 @@ impl Document {
 
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        // JSON writes an emoji as two escapes, which YAML need not take.
-        let (value, text) = match as_json(&text) {
-            Some(json) => (jsonc_parser::parse_to_serde_value(&json, &Default::default()).map_err(Error::from), json),
-            None => (parse(&text), text),
-        };
-        let value = value.map_err(|error| anyhow!("{}: {}", path.display(), printable(&error.to_string(), 300)))?;
+        let value =
+            parse(&text).map_err(|error| anyhow!("{}: {}", path.display(), printable(&error.to_string(), 300)))?;
         Ok(Self { path: path.into(), text, value })
     }
 

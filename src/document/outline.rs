@@ -26,7 +26,7 @@ pub fn outline(text: &str) -> Result<(Node, usize)> {
     let node = |shape, span| Node { shape, scalar: String::new(), span, children: Vec::new() };
     let mut open = vec![node(Shape::Block, 0..0)];
     let mut end = text.len();
-    for event in Parser::new_from_str(text) {
+    for event in Parser::new_from_str(&super::as_json(text).unwrap_or_else(|| text.into())) {
         let (event, span) = event?;
         let span = span.byte_range().context("the parser gave no position")?;
         let finished = match event {

@@ -128,6 +128,15 @@ mod tests {
     }
 
     #[test]
+    fn comments_in_json_stay() {
+        let text = "// é\r\n{\"intents\": [ /* first: é */ {\"query\": \"a // b\"} // last\r\n]}";
+        let mut file = opened("a.json", text).unwrap();
+        file.append("intents", "", &[json!({"query": "c"})]).unwrap();
+        assert_eq!(file.list("intents"), [json!({"query": "a // b"}), json!({"query": "c"})]);
+        assert!(["// é\r\n", "/* first: é */", "// last\r\n"].iter().all(|comment| file.text().contains(comment)));
+    }
+
+    #[test]
     fn an_edit_that_would_change_other_content_is_refused() {
         let mut file = opened("a.yaml", "intents: &all\n  - query: a\ncopy: *all\n").unwrap();
         assert!(file.append("intents", "", &[json!({"query": "b"})]).is_err());
