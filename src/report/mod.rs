@@ -180,7 +180,7 @@ impl Report {
             for (calls, turns) in rollup.calls(filter) {
                 let digest = digests.entry(calls.server.clone()).or_default();
                 *digest.report.calls.entry(calls.outcome).or_default() += turns.len() as u64;
-                digest.findings.failing.add(calls, &turns);
+                digest.findings.add_calls(calls, &turns);
             }
             for rule in rollup.hidden(filter.since) {
                 if !hidden.contains(rule) {

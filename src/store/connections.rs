@@ -66,7 +66,7 @@ impl Change {
     pub(super) async fn rebuild_connections(&mut self) -> Result<()> {
         let rows = sqlx::query("SELECT * FROM writers").fetch_all(&mut *self.db).await?;
         self.save_connections(&Vec::from_iter(rows.iter().flat_map(read).map(Arc::new))).await?;
-        self.run("DELETE FROM writers WHERE open_until IS NULL").await
+        self.run("DELETE FROM writers WHERE open_until IS NULL".into()).await
     }
 
     pub(super) async fn save_connections(&mut self, connections: &[Arc<ConnectionRecord>]) -> Result<()> {

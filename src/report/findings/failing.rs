@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::turns::Turns;
 use super::words::listed;
-use super::{Finding, Kind, Server};
+use super::{Finder, Finding, Kind, Server};
 use crate::routing::model::records::Key;
 use crate::routing::model::turn::Outcome;
 use crate::routing::stats::interval::wilson;
@@ -25,9 +25,9 @@ struct Calls {
 #[derive(Default)]
 pub struct Failing(BTreeMap<String, Calls>);
 
-impl Failing {
+impl Finder for Failing {
     /// `turns` has the turn of each call. One that was cancelled, or refused for its credentials, says nothing of the tool.
-    pub fn add(&mut self, group: &CallGroup, turns: &[Key]) {
+    fn add_calls(&mut self, group: &CallGroup, turns: &[Key]) {
         if group.outcome == Outcome::Cancelled || group.is_refused {
             return;
         }
@@ -39,7 +39,7 @@ impl Failing {
         }
     }
 
-    pub(super) fn findings(&self, server: &Server) -> Vec<Finding> {
+    fn findings(&mut self, server: &Server) -> Vec<Finding> {
         let is_clear = |(name, calls): &(&String, &Calls)| {
             server.has_enough_turns
                 && server.shown.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool.name == **name))

@@ -6,10 +6,9 @@ use std::collections::BTreeMap;
 use super::choices::{by_count, contrast, groups_of, tool_in};
 use super::turns::Turns;
 use super::words::{listed, name_first, with_operations};
-use super::{Finding, Kind, Server};
+use super::{Finder, Finding, Group, Kind, Server};
 use crate::routing::judge::right::may_be_same;
 use crate::routing::judge::verdict::Verdict;
-use crate::routing::stats::counted::{CountedPair, Member};
 
 /// A host recovers from a failed call now and then, so only a habit counts.
 const ABANDONED_SHARE: f64 = 0.2;
@@ -21,15 +20,15 @@ pub struct Habits {
     seen: BTreeMap<(Kind, String), (Turns, BTreeMap<String, u64>)>,
 }
 
-impl Habits {
+impl Finder for Habits {
     /// Misrouted turns belong to a dispute, so they count only among those that began with their tool.
-    pub fn add(&mut self, pair: &CountedPair, turns: &[Member], is_misrouted: bool) {
+    fn add(&mut self, Group { pair, turns, misrouting, .. }: &Group) {
         let (Some(first), Some(last)) = (pair.calls.first(), pair.calls.last()) else { return };
         for tool in groups_of([first]) {
             *self.began_with.entry(tool).or_default() += turns.len() as f64;
         }
         let kind = match pair.verdict {
-            _ if is_misrouted => return,
+            _ if misrouting.is_some() => return,
             Some(Verdict::Deferred) => {
                 return self.seen.entry((Kind::Deferred, tool_in(first))).or_default().0.add(pair, turns, 1.0);
             }
@@ -44,7 +43,7 @@ impl Habits {
         *ends.entry(last).or_default() += turns.len() as u64;
     }
 
-    pub fn findings(&self, server: &Server) -> Vec<Finding> {
+    fn findings(&mut self, server: &Server) -> Vec<Finding> {
         let mut findings = Vec::new();
         for ((kind, tool), (turns, ends)) in self.seen.iter().filter(|(_, (turns, _))| turns.are_a_pattern()) {
             let tools = [vec![tool.clone()], by_count(ends.clone())].concat();

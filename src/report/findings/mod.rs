@@ -15,21 +15,59 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use self::finding::Finding;
-use crate::routing::judge::misrouting::Misrouting;
+use crate::routing::judge::misrouting::{Basis, Misrouting};
 use crate::routing::model::catalog::{Catalog, Tool};
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::lists::Lists;
+use crate::routing::model::records::Key;
 use crate::routing::named;
 use crate::routing::stats::counted::{CountedPair, Member};
+use crate::routing::stats::rollup::CallGroup;
 use crate::store::Store;
 
 /// With fewer turns that concern a server, a lack of findings says little.
 pub const FEWEST_TURNS: u64 = 20;
 
-named! {
-    /// Among findings that affect as many turns, the earlier kind comes first.
-    #[derive(Default)]
-    Kind { #[default] Grabs, Confused, Unclaimed, Missed, Bypassed, Abandoned, Failing, Cut, NeverChosen, Deferred, FirstStep }
+macro_rules! kinds {
+    ($($($kind:ident)|+ => $finder:ty,)*) => {
+        named! { #[derive(Default)] Kind { #[default] $($($kind,)+)* } }
+
+        fn finders() -> Vec<Box<dyn Finder>> {
+            vec![$(Box::<$finder>::default()),*]
+        }
+    };
+}
+
+// Among findings that affect as many turns, the earlier kind comes first.
+kinds! {
+    Grabs | Confused | Unclaimed | Missed | Bypassed => disputes::Disputes,
+    Abandoned | Deferred | FirstStep => habits::Habits,
+    Failing => failing::Failing,
+    Cut | NeverChosen => unreached::Unreached,
+}
+
+/// Gathers the evidence for some kinds of finding from one server's traffic, weighs it, and puts it into words.
+trait Finder: Send {
+    fn add(&mut self, _group: &Group) {}
+
+    /// Takes turns whose tools have been reworded or removed since, or by a trial.
+    fn add_outdated(&mut self, _pair: &CountedPair, _turns: &[Member]) {}
+
+    /// Takes calls on the wire, as the turn of each.
+    fn add_calls(&mut self, _calls: &CallGroup, _turns: &[Key]) {}
+
+    fn findings(&mut self, server: &Server) -> Vec<Finding>;
+}
+
+/// Turns that went the same way, in which the host called the server or should have.
+struct Group<'a> {
+    pair: &'a CountedPair,
+    turns: &'a [Member],
+    misrouting: Option<(Misrouting, Basis)>,
+    /// Whether no tool fitted the requests then, but a tool has been added since.
+    may_fit_new_tool: bool,
+    /// Whether the host had every tool that is offered now.
+    had_every_tool: bool,
 }
 
 /// What is known of a server once all of its traffic has been read.
@@ -45,7 +83,6 @@ struct Server<'a> {
 }
 
 /// One server's traffic, boiled down to the evidence for each kind of finding.
-#[derive(Default)]
 pub struct Findings {
     /// All that the server offers now.
     pub offered: Option<Arc<Catalog>>,
@@ -55,10 +92,13 @@ pub struct Findings {
     turns: u64,
     /// The turns that are left out of `turns` because their tools have been reworded or removed since.
     pub outdated: u64,
-    disputes: disputes::Disputes,
-    habits: habits::Habits,
-    unreached: unreached::Unreached,
-    pub failing: failing::Failing,
+    finders: Vec<Box<dyn Finder>>,
+}
+
+impl Default for Findings {
+    fn default() -> Self {
+        Self { offered: None, lacks_tools: HashMap::new(), turns: 0, outdated: 0, finders: finders() }
+    }
 }
 
 impl Findings {
@@ -75,7 +115,6 @@ impl Findings {
         if tools.is_empty() || !pair.is_evidence() {
             return;
         }
-        self.unreached.add(pair, turns);
         let then_and_now = pair.catalog.as_ref().and_then(|hash| lists.calm_then_and_now(hash));
         let replaced = then_and_now.filter(|(then, now)| then.hash() != now.hash());
         let is_outdated = replaced.is_some_and(|(then, now)| {
@@ -87,21 +126,22 @@ impl Findings {
         });
         if is_outdated || pair.is_control() {
             self.outdated += turns.len() as u64;
-            return;
+            return self.finders.iter_mut().for_each(|finder| finder.add_outdated(pair, turns));
         }
         let lacks_tools =
             |then: &Catalog, now: &Catalog| now.tools().iter().any(|tool| then.tool(&tool.name).is_none());
         let had_every_tool = then_and_now.zip(self.offered.as_ref()).is_none_or(|((then, _), offered)| {
             !*self.lacks_tools.entry(then.hash().into()).or_insert_with(|| lacks_tools(then, offered))
         });
-        if had_every_tool && !pair.calls.is_empty() {
-            self.unreached.chances += turns.len();
-        }
         let may_fit_new_tool = matches!(misrouting, Some((Misrouting::Unclaimed(_), _)))
             && replaced.is_some_and(|(then, now)| lacks_tools(then, now));
         self.turns += turns.len() as u64;
-        self.habits.add(pair, turns, misrouting.is_some());
-        self.disputes.add(pair, turns, misrouting, may_fit_new_tool);
+        let group = Group { pair, turns, misrouting, may_fit_new_tool, had_every_tool };
+        self.finders.iter_mut().for_each(|finder| finder.add(&group));
+    }
+
+    pub fn add_calls(&mut self, calls: &CallGroup, turns: &[Key]) {
+        self.finders.iter_mut().for_each(|finder| finder.add_calls(calls, turns));
     }
 
     pub async fn finish(mut self, store: &Store, name: &str, lists: &Lists, hidden: &[Hiding]) -> Result<Vec<Finding>> {
@@ -114,10 +154,7 @@ impl Findings {
             shown: offered.map(|catalog| catalog.tools().iter().filter(is_shown).collect()),
             has_enough_turns: self.has_enough_turns(),
         };
-        let mut findings = Vec::from_iter(self.disputes.take_all().into_iter().map(|dispute| dispute.finding(&server)));
-        findings.extend(self.habits.findings(&server));
-        findings.extend(self.unreached.findings(&server));
-        findings.extend(self.failing.findings(&server));
+        let mut findings: Vec<Finding> = self.finders.iter_mut().flat_map(|finder| finder.findings(&server)).collect();
         for finding in &mut findings {
             finding.quote(store).await?;
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::choices::{groups_of, tool_in};
 use super::turns::Turns;
 use super::words::listed;
-use super::{Finding, Kind, Server};
+use super::{Finder, Finding, Group, Kind, Server};
 use crate::hosts::limits::{self, Limit};
 use crate::routing::stats::counted::{CountedPair, Member};
 
@@ -19,12 +19,19 @@ pub struct Unreached {
     wanted: BTreeMap<(String, String), Turns>,
     called: BTreeSet<String>,
     /// The turns with a call in which the host had every tool that is offered now.
-    pub chances: usize,
+    chances: usize,
 }
 
-impl Unreached {
+impl Finder for Unreached {
+    fn add(&mut self, group: &Group) {
+        self.add_outdated(group.pair, group.turns);
+        if group.had_every_tool && !group.pair.calls.is_empty() {
+            self.chances += group.turns.len();
+        }
+    }
+
     /// A limit and a call hold for any wording, so outdated turns count as others do.
-    pub fn add(&mut self, pair: &CountedPair, turns: &[Member]) {
+    fn add_outdated(&mut self, pair: &CountedPair, turns: &[Member]) {
         self.called.extend(groups_of(&pair.calls));
         let host = pair.host.as_ref().filter(|host| crate::hosts::find(host).is_some());
         let wanted = match pair.right() {
@@ -36,7 +43,7 @@ impl Unreached {
         }
     }
 
-    pub fn findings(&self, server: &Server) -> Vec<Finding> {
+    fn findings(&mut self, server: &Server) -> Vec<Finding> {
         let (tools, mut findings) = (server.shown.as_deref().unwrap_or_default(), Vec::new());
         for (&Limit { is_passed, what, cure }, hosts) in limits::all() {
             let cut =

@@ -9,11 +9,10 @@ use std::collections::BTreeMap;
 
 use self::dispute::{Culprit, Dispute};
 use self::faults::Faults;
-use super::Kind;
 use super::choices::{by_count, contrast, groups_of, tool_in};
+use super::{Finder, Finding, Group, Kind, Server};
 use crate::routing::judge::misrouting::{Basis, Instead, Misrouting};
 use crate::routing::judge::verdict::Verdict;
-use crate::routing::stats::counted::{CountedPair, Member};
 
 /// So many findings of one kind may be one about the server.
 const FEWEST_TOOLS: usize = 3;
@@ -48,15 +47,8 @@ fn kind_of(instead: &Instead) -> Kind {
     }
 }
 
-impl Disputes {
-    /// Requests that no tool fitted then are no fault if they `may_fit` one that has been added since.
-    pub fn add(
-        &mut self,
-        pair: &CountedPair,
-        turns: &[Member],
-        misrouting: Option<(Misrouting, Basis)>,
-        may_fit: bool,
-    ) {
+impl Finder for Disputes {
+    fn add(&mut self, &Group { pair, turns, ref misrouting, may_fit_new_tool, .. }: &Group) {
         let count = turns.len() as f64;
         for tool in groups_of(&pair.calls) {
             *self.calls.entry(tool.clone()).or_default() += count;
@@ -69,7 +61,7 @@ impl Disputes {
         if misrouting.is_none() && pair.verdict == Some(Verdict::Supporting) {
             self.supporting += count * sampled_weight;
         }
-        let (Some((misrouting, basis)), false) = (misrouting, may_fit) else { return };
+        let (Some((misrouting, basis)), false) = (misrouting.clone(), may_fit_new_tool) else { return };
         let weight = match basis {
             Basis::Shadow | Basis::Misled => sampled_weight,
             Basis::Correction => pair.correction_weight.max(1.0),
@@ -99,8 +91,14 @@ impl Disputes {
         faults.add(pair, turns, weight, basis);
     }
 
+    fn findings(&mut self, server: &Server) -> Vec<Finding> {
+        self.take_all().into_iter().map(|dispute| dispute.finding(server)).collect()
+    }
+}
+
+impl Disputes {
     /// What no single tool accounts for is tried for the whole server.
-    pub fn take_all(&mut self) -> Vec<Dispute> {
+    fn take_all(&mut self) -> Vec<Dispute> {
         let mut found: Vec<Dispute> = std::iter::from_fn(|| self.take_grabber()).collect();
         for kind in [Kind::Bypassed, Kind::Missed] {
             if self.is_widespread(kind) {
@@ -248,6 +246,7 @@ impl Disputes {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::routing::stats::counted::{CountedPair, Member};
 
     /// Each row is so many turns, each in a conversation of its own, that need one tool and call another or none.
     fn found(rows: &[(usize, &str, &str)]) -> Vec<String> {
@@ -261,7 +260,8 @@ mod tests {
             };
             let calls: Vec<&str> = called.split_whitespace().collect();
             let pair = CountedPair::example(&calls, Some(needed), Some(verdict));
-            disputes.add(&pair, &[Member::example(key, &format!("request {key}"))], pair.misrouting(), false);
+            let (turns, misrouting) = (&[Member::example(key, &format!("request {key}"))], pair.misrouting());
+            disputes.add(&Group { pair: &pair, turns, misrouting, may_fit_new_tool: false, had_every_tool: true });
         }
         disputes.take_all().iter().map(|dispute| format!("{} {}", dispute.kind, dispute.tools.join(" "))).collect()
     }
