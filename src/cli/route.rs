@@ -95,7 +95,7 @@ fn batch<S: Shadow + ?Sized>(
         }
         let read = question(&line, &mut last).map(|question| questions.extend(question));
         if read.is_err() || questions.len() >= TOGETHER || !input.buffer().contains(&b'\n') {
-            shadow.expect(&questions.iter().map(|(_, query)| query.as_str()).collect::<Vec<_>>());
+            shadow.expect(&mut questions.iter().map(|(_, query)| query.as_str()));
             for (catalog, query) in questions.drain(..) {
                 print(format!("{}\n", answer(shadow, &catalog, &query)?))?;
             }

@@ -177,8 +177,7 @@ impl Batch {
     /// A shadow that costs nothing is asked once, and its answers are not remembered.
     fn ask_each(&mut self, shadow: &mut dyn Shadow) -> Result<(), ShadowError> {
         let clauses = self.turns.iter().flat_map(|turn| clauses::split(&turn.question.text));
-        let _ =
-            catch_unwind(AssertUnwindSafe(|| shadow.expect(&clauses.map(|clause| clause.text).collect::<Vec<_>>())));
+        let _ = catch_unwind(AssertUnwindSafe(|| shadow.expect(&mut clauses.map(|clause| clause.text))));
         for turn in &self.turns {
             // One text that a model cannot digest must not hold up all that wait behind it.
             let answered = catch_unwind(AssertUnwindSafe(|| shadow.answer(&turn.question)));

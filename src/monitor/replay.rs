@@ -391,9 +391,13 @@ impl Worker {
 
 /// Ends every open turn, and has each shadow replay all that wait. Returns the most that one of them replayed.
 pub async fn work_off(home: &Home, store: &Store, settings: &ShadowSettings, since: Millis) -> Result<usize> {
+    let mut team = Worker::team(home, store, settings, since).await?;
+    // New turns wait for every shadow anyway, so the workers look through the store before those are in it.
+    for worker in &mut team {
+        worker.catch_up().await?;
+    }
     store.take_in().await?;
     store.settle(Millis::MAX).await?;
-    let mut team = Worker::team(home, store, settings, since).await?;
     let shares = join_all(team.iter_mut().map(|worker| worker.drain(drop))).await;
     let most = shares.into_iter().try_fold(0, |most, replayed| anyhow::Ok(most.max(replayed?)))?;
     store.settle_verdicts(Millis::MAX).await?;

@@ -80,7 +80,7 @@ pub fn load(settings: &ShadowSettings) -> Result<Box<dyn Shadow>, ShadowError> {
 
 pub trait Shadow: Send {
     /// Names texts that it is about to be asked about, which a local model reads faster together.
-    fn expect(&mut self, _texts: &[&str]) {}
+    fn expect(&mut self, _texts: &mut dyn Iterator<Item = &str>) {}
 
     /// What a live turn needs. A model that varies is asked once.
     fn answer(&mut self, question: &Question) -> Result<Answer, ShadowError>;

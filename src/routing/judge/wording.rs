@@ -2,6 +2,7 @@
 //!
 //! People complain about the work far more often than about the tool, so a complaint alone says nothing here.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use super::conversation::is_look_up;
@@ -151,22 +152,22 @@ impl Message<'_> {
     }
 
     /// Whether one of some words comes soon after a negation. An opening "no" stands by itself.
-    fn negates(&self, said: &BTreeSet<String>) -> bool {
-        let words: Vec<&str> = self.words.words().collect();
+    fn negates(&self, said: impl FnOnce() -> BTreeSet<String>) -> bool {
+        let (words, said) = (Vec::from_iter(self.words.words()), LazyCell::new(said));
         let is_negation = |at: usize| NEGATIONS.contains(&words[at]) && (at > 0 || words[at] != "no");
-        let follows = |at: usize| words[at + 1..].iter().take(3).any(|word| !telling_words(word).is_disjoint(said));
+        let follows = |at: usize| words[at + 1..].iter().take(3).any(|word| !telling_words(word).is_disjoint(&said));
         (0..words.len()).any(|at| is_negation(at) && follows(at))
     }
 
     /// As in "not as a comment" or "don't fetch it". A turn with many tools has words for nearly everything.
     fn negates_last_tool(&self) -> bool {
-        self.before.calls.len() <= 2 && self.negates(&self.last_words())
+        self.before.calls.len() <= 2 && self.negates(|| self.last_words())
     }
 
     /// As in "skip the tracker, just use grep".
     fn negates_last_server(&self) -> bool {
         let servers = self.before.calls.iter().filter_map(|call| call.server.as_deref());
-        self.used_only_servers() && self.negates(&servers.flat_map(telling_words).collect())
+        self.used_only_servers() && self.negates(|| servers.flat_map(telling_words).collect())
     }
 
     /// People also end a new request with "use the docs server", so the name needs an objection or must stand alone.

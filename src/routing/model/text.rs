@@ -2,8 +2,10 @@
 
 use std::sync::LazyLock;
 
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use dashmap::DashMap;
 use foldhash::HashSet;
+use foldhash::fast::RandomState;
 
 /// The most characters of a turn that are kept.
 pub const MAX_TEXT: usize = 8000;
@@ -68,23 +70,31 @@ pub struct Phrases(String);
 impl Phrases {
     pub fn of(text: &str) -> Self {
         let bare = text.to_lowercase().replace(['\'', '’'], "");
-        let words: Vec<&str> =
-            bare.split(|sign: char| !sign.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-        Self(format!(" {} ", words.join(" ")))
+        let mut spaced = String::with_capacity(bare.len() + 2);
+        for word in bare.split(|sign: char| !sign.is_alphanumeric()).filter(|word| !word.is_empty()) {
+            spaced.extend([" ", word]);
+        }
+        Self(spaced + " ")
     }
 
-    /// Whether one of a list's phrases passes a test. Each list is put into its plain form only once.
-    fn any_of(list: &'static str, test: impl Fn(&str) -> bool) -> bool {
-        static LISTS: LazyLock<DashMap<&str, Vec<String>>> = LazyLock::new(DashMap::new);
+    /// Where the first of a list's phrases begins. Each list's searcher is made once, and found by the list's address.
+    fn find(&self, list: &'static str) -> Option<usize> {
+        static LISTS: LazyLock<DashMap<(usize, usize), AhoCorasick, RandomState>> = LazyLock::new(DashMap::default);
         // Chinese and Japanese put no spaces around a word.
         let plain = |phrase: &str| {
             if phrase.starts_with(|letter| letter >= '\u{3040}') { phrase.into() } else { Self::of(phrase).0 }
         };
-        LISTS.entry(list).or_insert_with(|| list.split(", ").map(plain).collect()).iter().any(|phrase| test(phrase))
+        let searcher = LISTS.entry((list.as_ptr().addr(), list.len())).or_insert_with(|| {
+            // This kind is the quickest to make, which matters to the hook.
+            let mut builder = AhoCorasick::builder();
+            builder.kind(Some(AhoCorasickKind::NoncontiguousNFA)).prefilter(false).match_kind(MatchKind::LeftmostFirst);
+            builder.build(list.split(", ").map(plain)).expect("the list is short")
+        });
+        searcher.find(&self.0).map(|found| found.start())
     }
 
     pub fn has(&self, list: &'static str) -> bool {
-        Self::any_of(list, |phrase| self.0.contains(phrase))
+        self.find(list).is_some()
     }
 
     pub fn words(&self) -> impl Iterator<Item = &str> {
@@ -96,7 +106,7 @@ impl Phrases {
     }
 
     pub fn begins_with(&self, list: &'static str) -> bool {
-        Self::any_of(list, |phrase| self.0.starts_with(phrase))
+        self.find(list) == Some(0)
     }
 }
 

@@ -94,8 +94,8 @@ impl Ranker for Embedded {
         Ok(screen.fit(&evidence, index, text))
     }
 
-    fn read_ahead(&mut self, texts: &[&str]) {
+    fn read_ahead(&mut self, texts: &mut dyn Iterator<Item = &str>) {
         // A text that fails here fails again when it is asked about, and is reported then.
-        let _ = self.vectors.of(&texts.iter().map(|text| generalize(text)).collect::<Vec<_>>());
+        let _ = self.vectors.of(&texts.map(generalize).collect::<Vec<_>>());
     }
 }

@@ -72,17 +72,17 @@ fn at_plain_ands(text: &str) -> Vec<&str> {
 }
 
 /// Whether a message is one clause of a few words.
-pub fn is_short(message: &str) -> bool {
-    split(message).len() == 1 && message.split_whitespace().count() <= LONGEST_ERRAND
+pub fn is_short(message: &str, clauses: &[Clause]) -> bool {
+    clauses.len() == 1 && message.split_whitespace().count() <= LONGEST_ERRAND
 }
 
-/// Whether a message is one short request that is no part of a coding task. To a host with tools of its own, only
+/// Whether a short message is a request that is no part of a coding task. To a host with tools of its own, only
 /// such a message can be known to need a server.
 pub fn is_errand(message: &str) -> bool {
     let words = Phrases::of(message);
     // A word such as "merged" tells what the user has done.
     let is_report = words.words().next().is_some_and(|first| first.ends_with("ed"));
-    is_short(message) && !is_report && !words.begins_with(CONTINUATIONS) && !words.has(OWN_WORK)
+    !is_report && !words.begins_with(CONTINUATIONS) && !words.has(OWN_WORK)
 }
 
 /// Whether a message that has a history may mean nothing without it.
@@ -123,7 +123,7 @@ mod tests {
     fn a_step_of_a_coding_task_is_no_errand() {
         assert!(is_errand("create a note for the quarterly review"));
         for message in ["ok, open the page", "push the branch", "Read the logs. Then tell me why it fails."] {
-            assert!(!is_errand(message), "{message}");
+            assert!(!(is_short(message, &split(message)) && is_errand(message)), "{message}");
         }
     }
 

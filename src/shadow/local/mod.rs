@@ -66,11 +66,11 @@ pub trait Ranker: Send {
         true
     }
 
-    fn read_ahead(&mut self, _texts: &[&str]) {}
+    fn read_ahead(&mut self, _texts: &mut dyn Iterator<Item = &str>) {}
 }
 
 impl<R: Ranker> Shadow for R {
-    fn expect(&mut self, texts: &[&str]) {
+    fn expect(&mut self, texts: &mut dyn Iterator<Item = &str>) {
         self.read_ahead(texts);
     }
 
@@ -111,9 +111,10 @@ fn answer(ranker: &mut dyn Ranker, question: &Question) -> Result<Answer, Shadow
     answer.follows_up = !question.history.is_empty() && clauses::may_follow_up(text);
     let (mut has_doubt, mut has_request) = (answer.follows_up, false);
     let is_alone = question.builtin.is_empty();
-    let may_decide =
-        if is_alone { ranker.knows_synonyms() || clauses::is_short(text) } else { clauses::is_errand(text) };
     let parts = if is_bare_reply(text) { Vec::new() } else { clauses::split(text) };
+    let is_short = clauses::is_short(text, &parts);
+    let is_errand = || is_short && clauses::is_errand(text);
+    let may_decide = if is_alone { ranker.knows_synonyms() || is_short } else { is_errand() };
     for clause in parts {
         let fit = ranker.fit(&toolset, clause.text)?;
         has_request |= clause.is_plain_request;
@@ -135,7 +136,7 @@ fn answer(ranker: &mut dyn Ranker, question: &Question) -> Result<Answer, Shadow
     }
     answer.follows_up &= answer.needs.is_empty();
     // Only a plain request, to a host with no tools of its own, can be known to want what nothing offers.
-    let wants_tool = has_request && ranker.knows_synonyms() && is_alone && clauses::is_errand(text);
+    let wants_tool = has_request && ranker.knows_synonyms() && is_alone && is_errand();
     answer.needs_no_tool = answer.needs.is_empty() && !wants_tool;
     Ok(answer)
 }
