@@ -170,6 +170,9 @@ async fn monitor(found: &mut Findings, home: &Home, settings: &Settings, backlog
         Some(_) => {
             found.problem("monitor: does not answer", format!("Run `routewatch stop`, and read {}.", log.display()))
         }
+        None if daemon::is_running(home) => {
+            found.fine(format!("monitor: is starting; if that lasts, read {}", log.display()))
+        }
         None if backlog > 0 => found.problem(
             format!("monitor: not running, with {waiting} waiting"),
             "Run `routewatch serve`, or `routewatch serve --once`.",

@@ -39,7 +39,8 @@ pub fn note(home: &Home) -> Option<String> {
 
 pub fn begin(home: &Home, until: Millis) -> Result<()> {
     files::create_private_dir(home.path())?;
-    if let Err(error) = remember(home).and_then(|()| Ok(files::replace(&home.pause(), until.to_string().as_bytes())?)) {
+    let written = remember(home).and_then(|()| Ok(files::replace(&home.pause(), until.to_string().as_bytes())?));
+    if let Err(error) = written {
         // An empty file takes no room on a full disk. It pauses until `resume`, and stands for the last pause too.
         system::notice(format!("the pause cannot be given an end: {error:#}"));
         let from = start(home).unwrap_or_else(SystemTime::now);

@@ -20,7 +20,11 @@ const MAX_CALLS: usize = 1000;
 const MAX_VALUES: usize = 200_000;
 const MAX_BUILTIN: usize = 200;
 
-/// Without the home's `key`, users and operations are left out, since only their hashes may be stored.
+/// Reads a request's body in one format. Without the home's `key`, users and operations are left out, since only their
+/// hashes may be stored.
+pub type Parser =
+    fn(&[u8], at: Millis, keeps_replies: bool, key: Option<&ArgumentKey>) -> Result<Vec<WholeTurn>, String>;
+
 pub fn parse(
     body: &[u8],
     at: Millis,

@@ -83,7 +83,7 @@ pub fn state(home: &Home) -> Option<State> {
     if !is_running(home) {
         return None;
     }
-    serde_json::from_slice(&files::patiently(|| fs::read(home.run(STATE))).ok()?).ok()
+    serde_json::from_slice(&fs::read(home.run(STATE)).ok()?).ok()
 }
 
 /// The right to be this home's monitor.

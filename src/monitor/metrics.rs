@@ -38,7 +38,9 @@ fn counter(counter: Counter) -> Option<(&'static str, &'static str)> {
         Counter::EventsDropped => {
             ("events_dropped_total", "Messages and events that the proxy relayed but could not record.")
         }
-        _ => return None,
+        Counter::LatencyBucket | Counter::LatencyMicros | Counter::ToolLatencyBucket | Counter::ToolLatencyMicros => {
+            return None;
+        }
     })
 }
 

@@ -65,7 +65,7 @@ pub fn router(monitor: Arc<Monitor>) -> Router {
         .route("/v1/dismissals", post(dismiss))
         .route("/healthz", get(health))
         .route("/metrics", get(scrape))
-        .route("/v1/turns", post(add_turns))
+        .route("/v1/turns", post(|monitor, body| add_turns(api::parse, monitor, body)))
         .fallback((StatusCode::NOT_FOUND, INDEX))
         .layer(DefaultBodyLimit::max(api::MAX_BODY))
         .layer(middleware::from_fn_with_state(monitor.clone(), admit))
@@ -199,6 +199,7 @@ async fn scrape(State(monitor): State<Arc<Monitor>>) -> Result<Response, Failure
 }
 
 async fn add_turns(
+    parse: api::Parser,
     State(monitor): State<Arc<Monitor>>,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<Response, Failure> {
@@ -208,8 +209,7 @@ async fn add_turns(
     let unreadable = "the monitor's settings cannot be read, so nothing is recorded; `routewatch doctor` says why";
     let settings =
         Settings::load(&monitor.home).map_err(|_| Failure(StatusCode::SERVICE_UNAVAILABLE, unreadable.into()))?;
-    let turns =
-        api::parse(&body, system::now(), settings.store.keep_replies, monitor.home.argument_key().ok().as_ref());
+    let turns = parse(&body, system::now(), settings.store.keep_replies, monitor.home.argument_key().ok().as_ref());
     let (mut turns, is_paused) =
         (turns.map_err(|reason| Failure(StatusCode::BAD_REQUEST, reason))?, pause::is_paused(&monitor.home));
     for turn in &mut turns {

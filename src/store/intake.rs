@@ -18,7 +18,7 @@ use crate::routing::model::records::Draft;
 use crate::routing::model::records::connection::process_of;
 use crate::routing::model::records::tags::Tag;
 use crate::spool::{self, Header};
-use crate::system::{self, locks};
+use crate::system::{self, files, locks};
 
 /// A change takes no further file once it has this many events, which bounds its memory and lets other writers have a turn.
 const EVENTS_PER_CHANGE: usize = 4000;
@@ -181,5 +181,5 @@ impl Store {
 
 fn set_aside(path: &Path) -> Result<()> {
     tracing::warn!("{} cannot be taken in, and was set aside", path.display());
-    Ok(fs::rename(path, path.with_extension(spool::BROKEN))?)
+    Ok(files::patiently(|| fs::rename(path, path.with_extension(spool::BROKEN)))?)
 }

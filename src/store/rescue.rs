@@ -129,7 +129,9 @@ async fn replace_if_damaged(home: &Home, aside: &Path) -> Result<bool> {
     let saved = salvage(&store, &home.store()).await;
     store.close().await;
     let saved = saved?;
-    beside(&home.store(), aside, |damaged, _| if damaged == home.store() { Ok(()) } else { fs::remove_file(damaged) })?;
+    beside(&home.store(), aside, |damaged, _| {
+        if damaged == home.store() { Ok(()) } else { files::patiently(|| fs::remove_file(damaged)) }
+    })?;
     files::patiently(|| fs::rename(draft.store(), home.store()))?;
     notice(format!(
         "the store was damaged, and is kept as {}. A new one has the {saved} turns that could be read.",
