@@ -9,6 +9,7 @@ use crate::config::{Home, Settings};
 use crate::intents::file::IntentsFile;
 use crate::intents::harvest::{Harvest, Options, Summary};
 use crate::monitor::{daemon, replay};
+use crate::routing::assemble::joining::IDLE;
 use crate::routing::model::text::{counted, printable};
 use crate::routing::privacy::redact;
 use crate::store::Store;
@@ -75,7 +76,7 @@ impl HarvestIntents {
 async fn await_verdicts(home: &Home, store: &Store, settings: &Settings) -> Result<()> {
     let shadows = &settings.shadow;
     if daemon::is_running(home) {
-        store.settle_wire_turns().await?;
+        store.settle(system::now() + IDLE).await?;
     }
     if let Err(error) = replay::send_batches(home, store, shadows, system::before(settings.monitor.window)).await {
         notice(format!("not all turns have been judged: {error:#}"));

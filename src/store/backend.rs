@@ -158,12 +158,6 @@ impl Backend {
         Ok((Self::Sqlite(File::open(path)?.into()), pool))
     }
 
-    pub fn release(&self) {
-        if let Self::Sqlite(in_use) = self {
-            let _ = in_use.unlock();
-        }
-    }
-
     /// The modes in which a table can be locked happen to exclude each other just as the roles must.
     pub async fn begin(&self, pool: &AnyPool, role: Role) -> Result<Transaction<'static, Any>> {
         let mode = match role {
@@ -255,6 +249,14 @@ impl Store {
 
     pub fn shown(&self) -> String {
         shown(&self.home, &self.settings)
+    }
+
+    /// Lets go of the files, which Windows needs before they can be deleted.
+    pub async fn close(&self) {
+        self.pool.close().await;
+        if let Backend::Sqlite(in_use) = &self.backend {
+            let _ = in_use.unlock();
+        }
     }
 
     pub(super) fn home_id(&self) -> &str {

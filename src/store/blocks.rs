@@ -133,26 +133,19 @@ impl Store {
         }
         let mut change = self.change(Role::Upkeep).await?;
         for (number, version, summary, body) in made {
-            change.save_rollup(number, version, summary, body).await?;
+            // A block without a summary has lost all of its turns.
+            let Some(block) = summary else {
+                change.run(format!("DELETE FROM blocks WHERE number = {number} AND version = {version}")).await?;
+                continue;
+            };
+            let update =
+                "UPDATE blocks SET is_stale = 0, first_at = $3, last_at = $4, kept_from = $5, has_spent_text = $6
+                          WHERE number = $1 AND version = $2 AND is_stale = 1";
+            let values = row![number, version, block.first_at, block.last_at, block.kept_from, block.has_spent_text];
+            if sqlx::query_with(update, values).execute(&mut *change.db).await?.rows_affected() > 0 {
+                change.write("INSERT INTO rollups VALUES {rows}", vec![row![number, body]]).await?;
+            }
         }
         change.commit().await
-    }
-}
-
-impl Change {
-    /// A block without a summary has lost all of its turns.
-    async fn save_rollup(&mut self, number: i64, version: i64, summary: Option<Summary>, body: Vec<u8>) -> Result<()> {
-        let Some(block) = summary else {
-            return self.run(format!("DELETE FROM blocks WHERE number = {number} AND version = {version}")).await;
-        };
-        let update = sqlx::query(
-            "UPDATE blocks SET is_stale = 0, first_at = $3, last_at = $4, kept_from = $5, has_spent_text = $6
-             WHERE number = $1 AND version = $2 AND is_stale = 1",
-        );
-        let update = update.bind(number).bind(version).bind(block.first_at).bind(block.last_at).bind(block.kept_from);
-        if update.bind(block.has_spent_text).execute(&mut *self.db).await?.rows_affected() > 0 {
-            self.write("INSERT INTO rollups VALUES {rows}", vec![row![number, body]]).await?;
-        }
-        Ok(())
     }
 }

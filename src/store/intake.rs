@@ -11,7 +11,6 @@ use super::Store;
 use super::backend::{self, Role};
 use super::fault::Fault;
 use crate::routing::Millis;
-use crate::routing::assemble::joining::IDLE;
 use crate::routing::assemble::{self, Delivery, Listed, Receipt, ending};
 use crate::routing::model::hook::WholeTurn;
 use crate::routing::model::records::Draft;
@@ -45,11 +44,6 @@ impl Store {
     /// Ends the turns that are due by `time`.
     pub async fn settle(&self, time: Millis) -> Result<()> {
         self.work_off(Tag::Open, time, ending::end_due_turns).await.map(drop)
-    }
-
-    /// Ends the turns that only wait to have been idle for long enough.
-    pub async fn settle_wire_turns(&self) -> Result<()> {
-        self.settle(system::now() + IDLE).await
     }
 
     /// When the next open turn ends or the next verdict settles, if nothing else happens.

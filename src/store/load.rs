@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Error, Result};
 use sqlx::{AnyConnection, AssertSqlSafe, Row};
 
-use super::rows::{listed, numbers, parse_numbers, select_in};
+use super::rows::{listed, numbers, select_in};
 use super::{Store, codec, connections};
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::records::connection::ConnectionRecord;
@@ -70,12 +70,8 @@ impl<'a> Loader<'a> {
         }
         let keys = listed(&Vec::from_iter(self.versions.keys().copied()));
         let select = format!("SELECT key, version FROM turns WHERE key IN ({keys}) ORDER BY key FOR UPDATE");
-        let found = self.numbers("key || ' ' || version", &select);
+        let found = wait(numbers(self.db, "key || ' ' || version", &select, Default::default()));
         BTreeMap::from_iter(found.as_chunks().0.iter().map(|&[key, version]| (key, version))) != self.versions
-    }
-
-    fn numbers(&mut self, expression: &str, rows: &str) -> Vec<i64> {
-        wait(async { parse_numbers(numbers(expression, rows).persistent(false).fetch_one(&mut *self.db).await?) })
     }
 
     fn rows<T: for<'r> sqlx::FromRow<'r, sqlx::any::AnyRow> + Send + Unpin>(&mut self, select: &'static str) -> Vec<T> {
@@ -137,7 +133,8 @@ impl Reader for Loader<'_> {
                     AND (at, turn) {from} (column3, column4) AND (at, turn) {to} ({at}, {key})
                     ORDER BY at {order}, turn {order} LIMIT {limit}) AS page)"
             );
-            for &[number, at, key] in self.numbers(&page, &format!("VALUES {}", starts.join(", "))).as_chunks().0 {
+            let found = wait(numbers(self.db, &page, &format!("VALUES {}", starts.join(", ")), Default::default()));
+            for &[number, at, key] in found.as_chunks().0 {
                 pages[number as usize].push((at, key));
             }
         }

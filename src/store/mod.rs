@@ -153,12 +153,6 @@ impl Store {
         let key = self.home.argument_key().context("cannot write to routewatch's home")?;
         Ok(self.key.get_or_init(|| key))
     }
-
-    /// Lets go of the files, which Windows needs before they can be deleted.
-    pub async fn close(&self) {
-        self.pool.close().await;
-        self.backend.release();
-    }
 }
 
 /// A name from a column as its enum.

@@ -57,16 +57,13 @@ impl Store {
 
     /// Turns that came in while the clock was years ahead would otherwise stay for good.
     async fn bring_back_from_future(&self, now: Millis) -> Result<()> {
-        for block in self.blocks("last_at > $1", now + LONGEST_REPRIEVE).await? {
-            let is_due = |turn: &TurnRecord| turn.kept_from() > now + LONGEST_REPRIEVE;
-            let date = move |draft: &mut Draft, keys: &[Key]| {
-                for &key in keys {
-                    draft.turn_mut(key).into_iter().for_each(|turn| turn.kept_from = Some(now));
-                }
-            };
-            self.forget_in(block, is_due, date).await?;
-        }
-        Ok(())
+        let is_due = |turn: &TurnRecord| turn.kept_from() > now + LONGEST_REPRIEVE;
+        let date = move |draft: &mut Draft, keys: &[Key]| {
+            for &key in keys {
+                draft.turn_mut(key).into_iter().for_each(|turn| turn.kept_from = Some(now));
+            }
+        };
+        self.forget_in(self.blocks("last_at > $1", now + LONGEST_REPRIEVE).await?, is_due, date).await.map(drop)
     }
 
     pub(super) async fn retention(&self) -> Result<Option<Retention>> {
@@ -115,18 +112,13 @@ impl Store {
     pub(super) async fn expire_at(&self, now: Millis, periods: &Periods) -> Result<bool> {
         let [old, unrelated, unpaired] =
             [periods.turns, periods.unrelated, UNPAIRED].map(|span| now.saturating_sub(span).max(0));
-        let mut has_forgotten = false;
-        for block in self.blocks("kept_from < $1", old).await? {
-            let is_due = |turn: &TurnRecord| forgetting::is_expired(turn, old);
-            has_forgotten |=
-                self.forget_in(block, is_due, move |draft, keys| forgetting::expire(draft, keys, old)).await?;
-        }
+        let is_due = |turn: &TurnRecord| forgetting::is_expired(turn, old);
+        let expire = move |draft: &mut Draft, keys: &[Key]| forgetting::expire(draft, keys, old);
+        let mut has_forgotten = self.forget_in(self.blocks("kept_from < $1", old).await?, is_due, expire).await?;
         has_forgotten |= self.work_off(Tag::Unrelated, unrelated, forgetting::drop_unrelated_texts).await?;
         if !periods.keeps_text {
-            for block in self.blocks("has_spent_text = $1", 1).await? {
-                has_forgotten |=
-                    self.forget_in(block, TurnRecord::has_spent_text, forgetting::drop_spent_texts).await?;
-            }
+            let blocks = self.blocks("has_spent_text = $1", 1).await?;
+            has_forgotten |= self.forget_in(blocks, TurnRecord::has_spent_text, forgetting::drop_spent_texts).await?;
         }
         has_forgotten |= self.work_off(Tag::Unpaired, unpaired, forgetting::forget_unpaired).await?;
         self.expire_the_rest(now, old).await?;
@@ -134,18 +126,21 @@ impl Store {
         Ok(has_forgotten)
     }
 
-    /// The block is then summed up afresh, so that it is not read again until more in it is due.
+    /// Each block is then summed up afresh, so that it is not read again until more in it is due.
     async fn forget_in(
         &self,
-        block: i64,
+        blocks: Vec<i64>,
         is_due: impl Fn(&TurnRecord) -> bool,
-        forget: impl Fn(&mut Draft, &[Key]) + Send + Sync + 'static,
+        forget: impl Fn(&mut Draft, &[Key]) + Copy + Send + Sync + 'static,
     ) -> Result<bool> {
-        let keys: Vec<Key> =
-            self.turns_in(block).await?.iter().filter(|turn| is_due(turn)).map(|turn| turn.key).collect();
-        self.amend_turns(&keys, forget).await?;
-        self.roll_up_blocks(&[block]).await?;
-        Ok(!keys.is_empty())
+        let mut has_forgotten = false;
+        for block in blocks {
+            let keys = Vec::from_iter(self.turns_in(block).await?.into_iter().filter(&is_due).map(|turn| turn.key));
+            self.amend_turns(&keys, forget).await?;
+            self.roll_up_blocks(&[block]).await?;
+            has_forgotten |= !keys.is_empty();
+        }
+        Ok(has_forgotten)
     }
 
     /// A connection's row and a hook's mark are how a spool file is known to have been taken in, so they stay for a day at least.

@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use sqlx::any::AnyArguments;
-use sqlx::query::QueryScalar;
-use sqlx::{Any, AnyConnection, Arguments, AssertSqlSafe};
+use sqlx::{AnyConnection, Arguments, AssertSqlSafe};
 
 use super::change::Change;
 
 /// A statement is prepared once for each of these sizes, and no others.
 const SIZES: [usize; 3] = [64, 8, 1];
 
-/// One row for [`Change::write`]. PostgreSQL wants every whole number and every flag as an `i64`.
+/// One row for [`Change::write`], or the values for [`numbers`]. PostgreSQL wants every whole number and every flag as an `i64`.
 macro_rules! row {
     ($($value:expr),* $(,)?) => {{
         let mut row = sqlx::any::AnyArguments::default();
@@ -59,14 +58,11 @@ pub async fn select_in(db: &mut AnyConnection, query: &str, values: &[String]) -
 }
 
 /// The numbers that an expression gives for some rows, in no order. They come as one text, since the driver's cost for each
-/// row is several times the database's. `rows` is a query, which may take values from `$1` on.
-pub fn numbers(expression: &str, rows: &str) -> QueryScalar<'static, Any, Option<String>, AnyArguments> {
-    sqlx::query_scalar(AssertSqlSafe(format!(
-        "SELECT string_agg(CAST({expression} AS TEXT), ' ') FROM ({rows}) AS found"
-    )))
-}
-
-/// Reads what [`numbers`] has given.
-pub fn parse_numbers(text: Option<String>) -> Result<Vec<i64>> {
+/// row is several times the database's. `rows` is a query, which is kept prepared only if it takes `values`.
+pub async fn numbers(db: &mut AnyConnection, expression: &str, rows: &str, values: AnyArguments) -> Result<Vec<i64>> {
+    let select = format!("SELECT string_agg(CAST({expression} AS TEXT), ' ') FROM ({rows}) AS found");
+    let is_reused = values.len() > 0;
+    let select = sqlx::query_scalar_with(AssertSqlSafe(select), values).persistent(is_reused);
+    let text: Option<String> = select.fetch_one(db).await?;
     Ok(text.unwrap_or_default().split_ascii_whitespace().map(str::parse).collect::<Result<_, _>>()?)
 }

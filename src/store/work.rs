@@ -8,7 +8,7 @@ use sqlx::AssertSqlSafe;
 
 use super::backend::Role;
 use super::blocks::{BLOCK, turns_between};
-use super::rows::{listed, numbers, parse_numbers};
+use super::rows::{listed, numbers, row};
 use super::{Store, derived};
 use crate::config::ShadowSettings;
 use crate::routing::judge::assessment::Reading;
@@ -39,8 +39,9 @@ impl Store {
     async fn waiting_for(&self, shadow: &str, after: Key, most: usize) -> Result<Vec<Key>> {
         let select = "SELECT turn FROM tags AS own WHERE tag = $1 AND at = 0 AND turn > $3
             AND NOT EXISTS (SELECT 1 FROM tags WHERE tag = $2 AND at = 0 AND turn = own.turn) ORDER BY turn LIMIT $4";
-        let select = numbers("turn", select).bind(Tag::Waiting.number()).bind(Tag::ReadBy(shadow).number());
-        parse_numbers(select.bind(after).bind(i64::try_from(most).unwrap_or(i64::MAX)).fetch_one(&self.pool).await?)
+        let most = i64::try_from(most).unwrap_or(i64::MAX);
+        let values = row![Tag::Waiting.number(), Tag::ReadBy(shadow).number(), after, most];
+        numbers(&mut *self.pool.acquire().await?, "turn", select, values).await
     }
 
     /// The first `most` wanted turns in a range of keys. Every turn on the way is read, in the blocks that have any since a time.
@@ -135,8 +136,8 @@ impl Store {
     }
 
     async fn held_by(&self, work: &Assignment) -> Result<HashSet<Key>> {
-        let held = numbers("turn", "SELECT turn FROM leases WHERE owner = $1").bind(&work.owner);
-        Ok(parse_numbers(held.fetch_one(&self.pool).await?)?.into_iter().collect())
+        let held = "SELECT turn FROM leases WHERE owner = $1";
+        Ok(numbers(&mut *self.pool.acquire().await?, "turn", held, row![&work.owner]).await?.into_iter().collect())
     }
 
     pub async fn renew(&self, owner: &str) -> Result<()> {
@@ -161,8 +162,8 @@ impl Store {
 
     /// Ends the wait of the turns that each of `shadows` has replayed, as after a shadow was taken off the list.
     pub async fn end_waits(&self, shadows: &[String]) -> Result<()> {
-        let waiting = numbers("turn", "SELECT turn FROM tags WHERE tag = $1").bind(Tag::Waiting.number());
-        let mut read_by_all = parse_numbers(waiting.fetch_one(&self.pool).await?)?;
+        let (waiting, tag) = ("SELECT turn FROM tags WHERE tag = $1", row![Tag::Waiting.number()]);
+        let mut read_by_all = numbers(&mut *self.pool.acquire().await?, "turn", waiting, tag).await?;
         for shadow in shadows {
             let unread: HashSet<Key> = self.waiting_for(shadow, 0, usize::MAX).await?.into_iter().collect();
             read_by_all.retain(|key| !unread.contains(key));

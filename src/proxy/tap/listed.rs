@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use crate::json::Node;
 use crate::overlay::OverlayFile;
-use crate::routing::model::catalog::{Catalog, Tool, hash_of};
+use crate::routing::model::catalog::{Catalog, Listing, Tool, hash_of};
 
 /// One entry of a tool list. A schema that is too large to build loses the ends of its longest lists.
 pub fn read_tool(entry: Node) -> Option<Tool> {
@@ -91,17 +91,7 @@ impl Listed {
 
 impl Serialize for Listed {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
-        #[serde(untagged)]
-        enum Listing<'a> {
-            Tools(Vec<&'a RawValue>),
-            WithInstructions { tools: Vec<&'a RawValue>, instructions: &'a str },
-        }
-        let tools = self.tools.iter().map(|tool| &*tool.json).collect();
-        let listing = match &self.instructions {
-            Some(instructions) => Listing::WithInstructions { tools, instructions },
-            None => Listing::Tools(tools),
-        };
+        let listing = Listing::of(self.tools.iter().map(|tool| &*tool.json).collect(), self.instructions.clone());
         serializer.serialize_newtype_variant("What", 1, "catalog", &listing)
     }
 }

@@ -36,7 +36,8 @@ impl Assembler<'_, '_> {
             match what {
                 What::Alive | What::Hook(_) | What::Paused => {}
                 What::Catalog(listing) => {
-                    let catalog = Arc::new(Catalog::from(listing.clone()));
+                    let (tools, instructions) = listing.clone().parts();
+                    let catalog = Arc::new(Catalog::with_instructions(tools, instructions));
                     self.draft.changes.catalogs.insert(catalog.hash().into(), catalog.clone());
                     self.listed(&edge.writer, catalog.hash(), *at);
                 }

@@ -19,21 +19,19 @@ pub fn end_due_turns(draft: &mut Draft, time: Millis) {
 
 pub(super) fn end_those_due(draft: &mut Draft, keys: &[Key], time: Millis) {
     super::needs::load_for_endings(draft, keys);
-    keys.iter().for_each(|&key| end_if_due(draft, key, time));
-}
-
-fn end_if_due(draft: &mut Draft, key: Key, time: Millis) {
-    let Some(turn) = draft.turn(key).filter(|turn| turn.is_open() && turn.ends_at <= time) else { return };
-    let ended = |pair: &PairRecord| if pair.state == State::Open { end_pair(draft, &turn, pair) } else { pair.clone() };
-    let pairs = turn.pairs.iter().map(ended).collect();
-    drop(turn);
-    if let Some(turn) = draft.turn_mut(key) {
-        (turn.pairs, turn.ends_at) = (pairs, 0);
+    for &key in keys {
+        let Some(turn) = draft.turn(key).filter(|turn| turn.is_open() && turn.ends_at <= time) else { continue };
+        let ended = |own: &PairRecord| if own.state == State::Open { end_pair(draft, &turn, own) } else { own.clone() };
+        let pairs = turn.pairs.iter().map(ended).collect();
+        drop(turn);
+        if let Some(turn) = draft.turn_mut(key) {
+            (turn.pairs, turn.ends_at) = (pairs, 0);
+        }
     }
 }
 
 /// Why no shadow can judge the pair, if none can.
-fn skip(turn: &TurnRecord, pair: &PairRecord, catalog: Option<&Catalog>) -> Option<Skip> {
+fn skip(draft: &mut Draft, turn: &TurnRecord, pair: &PairRecord, catalog: Option<&Catalog>) -> Option<Skip> {
     let here: Vec<&Step> = turn.steps.iter().filter(|step| step.is_on(&pair.server)).collect();
     if turn.text().is_none_or(str::is_empty) {
         return Some(Skip::NoText);
@@ -43,10 +41,13 @@ fn skip(turn: &TurnRecord, pair: &PairRecord, catalog: Option<&Catalog>) -> Opti
         return Some(Skip::Refused);
     }
     let Some(catalog) = catalog else { return Some(Skip::NoCatalog) };
+    let Some(choice) = here.first() else {
+        return loose_names::may_have_called(draft, turn, catalog).then_some(Skip::NoCatalog);
+    };
     // A shadow could never agree with the choice of a tool that it is not shown. But where a trial's overlay hides
     // the tool, that choice is the very fault that the trial is about.
     let is_control = pair.arm.as_ref().is_some_and(|arm| !arm.has_overlay);
-    if !is_control && here.first().is_some_and(|choice| catalog.tool(&choice.tool).is_none()) {
+    if !is_control && catalog.tool(&choice.tool).is_none() {
         return Some(Skip::NoCatalog);
     }
     // A dispatcher that ran a listed tool has become that tool's step, so this one ran a tool that no shadow is shown.
@@ -58,13 +59,7 @@ fn end_pair(draft: &mut Draft, turn: &TurnRecord, pair: &PairRecord) -> PairReco
     let PairRecord { server, is_unfinished, .. } = pair;
     let choice = turn.steps.iter().find(|step| step.is_on(server)).map(|step| step.tool.as_str());
     let catalog = super::fitting::catalog(draft, turn, server, choice);
-    let mut skipped = skip(turn, pair, catalog.as_deref());
-    if skipped.is_none()
-        && choice.is_none()
-        && catalog.as_ref().is_some_and(|own| loose_names::may_have_called(draft, turn, own))
-    {
-        skipped = Some(Skip::NoCatalog);
-    }
+    let skipped = skip(draft, turn, pair, catalog.as_deref());
     if skipped == Some(Skip::NoCatalog) {
         // Another monitor may be storing that catalogue just now.
         draft.lock(Tag::Uncatalogued(server));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::routing::model::catalog::Catalog;
-use crate::routing::model::lists::{Clues, Lists, Sighting};
+use crate::routing::model::lists::{Lists, Sighting};
 use crate::routing::model::records::connection::{ConnectionRecord, MOST_LISTERS};
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{Draft, Lookup, Scan, TurnRecord};
@@ -81,11 +81,6 @@ pub(super) fn catalog(
     }
     let own = turn.steps.iter().filter(|step| step.is_on(server)).map(|step| step.tool.as_str());
     let others = earlier.iter().flat_map(|other| &other.steps).filter(|step| step.is_on(server));
-    let clues = Clues {
-        at: turn.at,
-        host: turn.host.as_ref(),
-        calls: choice.into_iter().chain(own).collect(),
-        other_calls: others.map(|step| step.tool.as_str()).collect(),
-    };
-    lists.fitting(&clues).cloned()
+    let calls: Vec<&str> = choice.into_iter().chain(own).collect();
+    lists.fitting(turn, &calls, &Vec::from_iter(others.map(|step| step.tool.as_str()))).cloned()
 }

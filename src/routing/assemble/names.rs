@@ -23,10 +23,6 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn listed_hash(&self) -> Option<String> {
-        if self.is_listed { Some(self.catalog.as_ref()?.hash().into()) } else { None }
-    }
-
     /// The turn has no arm if its connections are in different ones.
     pub fn arm(&self) -> Option<&Arm> {
         let agreed = self.arms.first().filter(|first| self.arms.iter().all(|arm| arm == *first));

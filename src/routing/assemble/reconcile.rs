@@ -30,15 +30,15 @@ impl Assembler<'_, '_> {
         };
         let mut report = Report { turn: &turn, host_id, host, reported };
 
-        let matches = self.match_wire_calls(&mut report);
+        let (matched, strays) = self.match_wire_calls(&mut report);
         for own in std::mem::take(&mut report.reported.calls) {
             match own.on_wire.as_ref().and_then(|wire| self.turn_before(&turn, wire.at)) {
                 Some(earlier) => self.amend_report(earlier, |earlier| earlier.calls.push(own)),
                 None => report.reported.calls.push(own),
             }
         }
-        self.put_pairs(&mut report, &matches.strays);
-        for wire in matches.new {
+        self.put_pairs(&mut report, &strays);
+        for wire in matched {
             let owner = self.turn_before(&turn, wire.at).unwrap_or(key);
             if let Some(call) = self.call_mut(wire.key, wire.place) {
                 call.is_joined = true;
@@ -97,7 +97,8 @@ impl Assembler<'_, '_> {
             let is_counted = traits.is_history;
             let new = || PairRecord { is_counted, is_replay_counted: is_counted, ..PairRecord::open(name) };
             let (pair, server) = (turn.pair(name).cloned().unwrap_or_else(new), names.servers.get(name));
-            let catalog = pair.catalog.clone().or_else(|| server?.listed_hash());
+            let listed = server.filter(|server| server.is_listed).and_then(|server| server.catalog.as_ref());
+            let catalog = pair.catalog.clone().or_else(|| Some(listed?.hash().into()));
             // The wire knows best, and gave the pair its arm when the two were merged.
             let is_on_wire = reported.calls.iter().flat_map(|own| &own.on_wire).any(|wire| wire.server == *name);
             let arm = match (&pair.arm, server.and_then(Server::arm)) {

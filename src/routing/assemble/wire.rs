@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::joining::{self, IDLE, SESSION_BREAK, TurnIdentity};
 use super::reported::MAX_CALLS;
 use super::{Assembler, choices, conversation};
-use crate::routing::judge::conversation::{CallFailure, Step, is_unique_name};
+use crate::routing::judge::conversation::{CallFailure, is_unique_name};
 use crate::routing::model::event::{Call, Caller, Connection, Ending};
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{CallRecord, Key, PairRecord, Scan, TurnRecord};
@@ -83,8 +83,14 @@ impl Assembler<'_, '_> {
             Place::Continues(key) if self.extend_turn(key, at, call.words.as_ref()) => (key, true),
             Place::Begins(previous) if is_choice => {
                 let catalog = catalog.as_ref().map(|catalog| catalog.hash().into());
-                let step = choices::step(Some(edge.server), &call.tool, &chosen, None);
-                (self.begin_turn(edge, at, call, step, catalog, previous), true)
+                let arm = edge.arm.map(|arm| arm.of_turn(call.catalog.is_some()));
+                let turn = TurnRecord {
+                    steps: vec![choices::step(Some(edge.server), &call.tool, &chosen, None)],
+                    pairs: vec![PairRecord { catalog, arm, ..PairRecord::open(edge.server) }],
+                    ends_at: at + IDLE,
+                    ..self.wire_turn(edge, at)
+                };
+                (self.begin_turn(edge, call, turn, previous), true)
             }
             // Such a call, like one that its turn has no room for, is counted and no more.
             _ => (self.draft.add_turn(self.wire_turn(edge, at)), false),
@@ -170,22 +176,8 @@ impl Assembler<'_, '_> {
         }
     }
 
-    fn begin_turn(
-        &mut self,
-        edge: &Edge,
-        at: Millis,
-        call: &Call,
-        step: Step,
-        catalog: Option<String>,
-        previous: Option<Arc<TurnRecord>>,
-    ) -> Key {
-        let arm = edge.arm.map(|arm| arm.of_turn(call.catalog.is_some()));
-        let mut turn = TurnRecord {
-            steps: vec![step],
-            pairs: vec![PairRecord { catalog, arm, ..PairRecord::open(edge.server) }],
-            ends_at: at + IDLE,
-            ..self.wire_turn(edge, at)
-        };
+    fn begin_turn(&mut self, edge: &Edge, call: &Call, mut turn: TurnRecord, previous: Option<Arc<TurnRecord>>) -> Key {
+        let at = turn.at;
         if let Some(Words { source, text, id, session }) = call.words.clone() {
             turn.identity = TurnIdentity { source, id, session, text, last_at: at };
             self.name_conversation(&mut turn, edge, call.number, previous.as_deref());

@@ -33,14 +33,6 @@ impl StoredCall {
     }
 }
 
-#[derive(Default)]
-pub(super) struct Matches {
-    /// The wire calls that have become the turn's.
-    pub new: Vec<WireCall>,
-    /// The servers that had other unmatched calls during the turn.
-    pub strays: Vec<String>,
-}
-
 impl Assembler<'_, '_> {
     pub(super) fn call_at(&mut self, wire: &WireCall) -> Option<StoredCall> {
         let turn = self.draft.turn(wire.key).filter(|turn| wire.place < turn.calls.len())?;
@@ -51,7 +43,8 @@ impl Assembler<'_, '_> {
         self.draft.turn_mut(key)?.calls.get_mut(place)
     }
 
-    pub(super) fn match_wire_calls(&mut self, report: &mut Report) -> Matches {
+    /// Gives the wire calls that have become the turn's, and the servers that had other unmatched calls during it.
+    pub(super) fn match_wire_calls(&mut self, report: &mut Report) -> (Vec<WireCall>, Vec<String>) {
         let mut candidates = self.unmatched_around(report);
         let Report { turn, host_id, host, reported } = report;
         candidates.extend(self.take_back_quoted(reported));
@@ -60,7 +53,7 @@ impl Assembler<'_, '_> {
         let wire: Vec<&CallRecord> = candidates.iter().map(StoredCall::call).collect();
         let places = matching::match_calls(host.spelling, &reported.calls, &wire, span.clone());
 
-        let mut matches = Matches::default();
+        let (mut matched, mut strays) = (Vec::new(), Vec::new());
         for (candidate, place) in candidates.iter().zip(places) {
             let (call, on_wire) = (candidate.call(), candidate.as_wire_call());
             let quotes = || span.contains(&call.at) && words.is_some() && candidate.turn.text().map(normalize) == words;
@@ -76,15 +69,15 @@ impl Assembler<'_, '_> {
                 reported.calls.push(ReportedCall { at: call.at, call: quoted, on_wire: Some(on_wire.clone()) });
             } else {
                 if span.contains(&call.at) {
-                    matches.strays.push(on_wire.server);
+                    strays.push(on_wire.server);
                 }
                 continue;
             }
             if !call.is_joined {
-                matches.new.push(on_wire);
+                matched.push(on_wire);
             }
         }
-        matches
+        (matched, strays)
     }
 
     /// The hook of a call that the turn took for its quote alone may come after all, and must not add it again.

@@ -127,24 +127,24 @@ pub fn hash_of<'a>(tools: impl Iterator<Item = &'a str>, instructions: Option<&'
 /// A catalogue as the spool and the store write it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
-pub enum Listing {
-    Tools(Vec<Tool>),
-    WithInstructions { tools: Vec<Tool>, instructions: String },
+pub enum Listing<T = Tool> {
+    Tools(Vec<T>),
+    WithInstructions { tools: Vec<T>, instructions: String },
 }
 
-impl Listing {
-    fn parts(self) -> (Vec<Tool>, Option<String>) {
+impl<T> Listing<T> {
+    pub fn of(tools: Vec<T>, instructions: Option<String>) -> Self {
+        match instructions {
+            Some(instructions) => Self::WithInstructions { tools, instructions },
+            None => Self::Tools(tools),
+        }
+    }
+
+    pub fn parts(self) -> (Vec<T>, Option<String>) {
         match self {
             Self::Tools(tools) => (tools, None),
             Self::WithInstructions { tools, instructions } => (tools, Some(instructions)),
         }
-    }
-}
-
-impl From<Listing> for Catalog {
-    fn from(listing: Listing) -> Self {
-        let (tools, instructions) = listing.parts();
-        Self::with_instructions(tools, instructions)
     }
 }
 
@@ -188,10 +188,7 @@ impl Catalog {
     }
 
     pub fn listing(&self) -> Listing {
-        match (self.tools.clone(), self.instructions.clone()) {
-            (tools, Some(instructions)) => Listing::WithInstructions { tools, instructions },
-            (tools, None) => Listing::Tools(tools),
-        }
+        Listing::of(self.tools.clone(), self.instructions.clone())
     }
 
     /// The catalogue less some tools, or `None` if it has none of them.

@@ -9,6 +9,7 @@ use super::operation::Chosen;
 use super::source::Source;
 use super::text::{folded, head};
 use crate::routing::Millis;
+use crate::routing::assemble::matching::config_name;
 use crate::routing::judge::conversation::{CallFailure, Reply};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -113,16 +114,10 @@ impl HostCall {
             format!("mcp_{server}_"),
             format!("mcp__{server}_"),
         ];
-        let is_alias =
-            |alias: String| alias == server || (alias.starts_with("plugin_") && alias.ends_with(&format!("_{server}")));
-        let is_in_name = || starts.iter().any(|start| name.starts_with(start));
-        self.is_mcp
-            && self
-                .server
-                .as_deref()
-                .map(crate::routing::assemble::matching::config_name)
-                .map(folded)
-                .map_or_else(is_in_name, is_alias)
+        let Some(alias) = self.server.as_deref().map(config_name).map(folded) else {
+            return self.is_mcp && starts.iter().any(|start| name.starts_with(start));
+        };
+        self.is_mcp && (alias == server || (alias.starts_with("plugin_") && alias.ends_with(&format!("_{server}"))))
     }
 
     pub fn absorb(&mut self, other: Self) {

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::catalog::Catalog;
+use super::records::TurnRecord;
 use super::records::connection::ConnectionRecord;
 use super::restless::Restless;
 use crate::routing::{DAY, Millis};
@@ -102,15 +103,6 @@ fn restless_in(listings: &[Sighting]) -> Restless {
         }
     }
     Restless::among(&restarts)
-}
-
-/// What a turn shows of the list that its host had, where no connection says so.
-pub struct Clues<'a> {
-    pub at: Millis,
-    pub host: Option<&'a String>,
-    /// The server's tools that the turn called, and those that the last turns before it in its conversation did.
-    pub calls: Vec<&'a str>,
-    pub other_calls: Vec<&'a str>,
 }
 
 #[derive(Debug, Default)]
@@ -216,18 +208,19 @@ impl Lists {
         Some(joined(&self.lists.last()?.catalog, self.lists.iter().rev().map(|list| &list.catalog)))
     }
 
-    /// The list that a turn's host most likely had. It has the first tool that the turn called.
-    pub fn fitting(&self, clues: &Clues) -> Option<&Arc<Catalog>> {
+    /// The list that a turn's host most likely had. It has the first tool that the turn called. `calls` are the server's
+    /// tools that the turn called, and `earlier_calls` those that the last turns before it in its conversation did.
+    pub fn fitting(&self, turn: &TurnRecord, calls: &[&str], earlier_calls: &[&str]) -> Option<&Arc<Catalog>> {
         let fit = |place: usize| {
             let list = &self.lists[place];
             let listed = |calls: &[&str]| calls.iter().filter(|tool| list.catalog.tool(tool).is_some()).count();
             let hosts = list.places(HOST);
             (
-                listed(&clues.calls),
+                listed(calls),
                 self.successors[place] == place,
-                listed(&clues.other_calls),
-                hosts.is_empty() || clues.host.is_some_and(|host| hosts.contains(host)),
-                list.connections.iter().any(|connection| connection.was_open(clues.at, clues.at)),
+                listed(earlier_calls),
+                hosts.is_empty() || turn.host.as_ref().is_some_and(|host| hosts.contains(host)),
+                list.connections.iter().any(|connection| connection.was_open(turn.at, turn.at)),
             )
         };
         // Of two lists that fit alike the newer counts, unless it is another program's and has been started no more often.
@@ -237,7 +230,7 @@ impl Lists {
             if (fit(older), is_stray) > (fit(newer), false) { older } else { newer }
         };
         let has_choice =
-            |place: &usize| clues.calls.first().is_none_or(|tool| self.lists[*place].catalog.tool(tool).is_some());
+            |place: &usize| calls.first().is_none_or(|tool| self.lists[*place].catalog.tool(tool).is_some());
         (0..self.lists.len()).filter(has_choice).reduce(better).map(|place| &self.lists[place].catalog)
     }
 }
@@ -304,9 +297,9 @@ mod tests {
     #[test]
     fn a_turn_fits_a_list_by_its_calls_then_its_conversations_and_then_its_host() {
         let (lists, codex) = (lists(&["a b@cursor", "ax b@cursor", "c d@codex"], 1), "codex".to_owned());
-        let fitting = |calls: &[&str], other_calls: &[&str], host| {
-            let clues = Clues { at: 9, host, calls: calls.into(), other_calls: other_calls.into() };
-            lists.fitting(&clues).map(|catalog| words(catalog)).unwrap_or_default()
+        let fitting = |calls: &[&str], other_calls: &[&str], host: Option<&String>| {
+            let turn = TurnRecord { at: 9, host: host.cloned(), ..TurnRecord::default() };
+            lists.fitting(&turn, calls, other_calls).map(|catalog| words(catalog)).unwrap_or_default()
         };
         assert_eq!(fitting(&["a"], &["c"], Some(&codex)), "ax b");
         assert_eq!(fitting(&[], &["b"], Some(&codex)), "ax b");

@@ -2,9 +2,9 @@
 //! by their history, where `steady` knows values by their form.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use regex::Regex;
+use regex::regex;
 use serde_json::Value;
 
 use super::catalog::{Catalog, Tool};
@@ -15,23 +15,18 @@ const FEWEST_FORMS: usize = 4;
 /// The keys of a schema whose values a server may take from its data.
 const FILLED_IN: [&str; 8] = ["enum", "const", "default", "example", "examples", "minimum", "maximum", "maxItems"];
 
-/// A sentence that tells a model what to do has an author, however often it changes.
-static DIRECTION: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)\b(?:use|call|prefer|when|if|never|not|always|instead|must|should)\b")
-        .expect("the pattern is fixed")
-});
-static SENTENCE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?s).+?(?:[.!?;]\s|\s\(|[\n。]|$)").expect("the pattern is fixed"));
-
 /// Where a text or a value stands, which is empty for the instructions, and the words with which a sentence opens.
 type Spot = (String, String);
 type Forms = BTreeMap<Spot, String>;
 
 /// Each sentence of a text, with its spot if it may be restless. A description's first says what the thing is for.
 fn sentences<'a>(place: &'a str, text: &'a str) -> impl Iterator<Item = (Option<Spot>, &'a str)> {
-    SENTENCE.find_iter(text).enumerate().map(move |(number, found)| {
+    regex!(r"(?s).+?(?:[.!?;]\s|\s\(|[\n。]|$)").find_iter(text).enumerate().map(move |(number, found)| {
         let sentence = found.as_str();
-        if (number == 0 && !place.is_empty()) || DIRECTION.is_match(sentence) {
+        // A sentence that tells a model what to do has an author, however often it changes.
+        let directs =
+            || regex!(r"(?i)\b(?:use|call|prefer|when|if|never|not|always|instead|must|should)\b").is_match(sentence);
+        if (number == 0 && !place.is_empty()) || directs() {
             return (None, sentence);
         }
         let label = steady(sentence.split([':', '：']).next().unwrap_or_default());

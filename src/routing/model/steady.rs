@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::{Captures, Regex, regex};
 use serde_json::Value;
 
 /// It stands for any such value.
@@ -50,8 +50,6 @@ static PATH: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-/// A run of letters and digits, which may be a number or an id.
-static TOKEN: LazyLock<Regex> = LazyLock::new(|| compiled(r"[0-9]+(?:[.,][0-9]+)+|[A-Za-z0-9]+(?:[-_][A-Za-z0-9]+)*"));
 static BEFORE_LIMIT: LazyLock<Regex> = LazyLock::new(|| {
     compiled(
         r"(?i)(?:\b(?:max(?:imum)?|min(?:imum)?|limit(?:s|ed)?|cap(?:s|ped)?|defaults?|timeout|times out|truncat\w+|exceed\w*)(?:[ _]\w+){0,3}|\b(?:up to|at most|at least|than|under|below|above|first|last|latest|newest|top|next|past|only|exactly|within|between|every|after|returns?|shows?|costs?|(?:pages|batches|chunks) of)|\d ?(?:and|to|-|–)|[<>≤≥])[\s:=.($]*$",
@@ -62,11 +60,7 @@ static AFTER_LIMIT: LazyLock<Regex> = LazyLock::new(|| {
         r"(?i)^(?: ?(?:-|–|to) ?\d|[ -]?(?:results?|char(?:acter)?s?|ms|seconds?|minutes?|hours?|days?|weeks?|months?|years?)\b|(?: \w+)? \(?(?:max(?:imum)?|at most|at a time|at once|or (?:more|fewer|less)|per|each|by default)\b)",
     )
 });
-static AFTER_COUNT: LazyLock<Regex> = LazyLock::new(|| compiled(r"(?i)^(?: \w+)? (?:remaining|left|so far)\b"));
 static UNIT: LazyLock<Regex> = LazyLock::new(|| compiled(&format!(r"{MARK} ?(?:[kKMGT]i?B|[kKMB]|bytes?)\b")));
-/// A server that keeps some words in a set lists them in any order.
-static SERIES: LazyLock<Regex> =
-    LazyLock::new(|| compiled(r"\w[\w-]*(?:,(?: and| or)? \w[\w-]*){2,}(?: (?:and|or) \w[\w-]*)?"));
 /// Several values in a row are a list, whose length may change too.
 static RUN: LazyLock<Regex> =
     LazyLock::new(|| compiled(&format!(r#"{MARK}(?:(?:[\s,;"'`*-]|\band\b|\bat\b)*{MARK})*"#)));
@@ -89,7 +83,8 @@ fn is_id(token: &str) -> bool {
 /// A number counts as wording only where the words around it make it a limit, a default or a range.
 fn is_limit(before: &str, after: &str) -> bool {
     let before = &before[before.ceil_char_boundary(before.len().saturating_sub(60))..];
-    (BEFORE_LIMIT.is_match(before) || AFTER_LIMIT.is_match(after)) && !AFTER_COUNT.is_match(after)
+    (BEFORE_LIMIT.is_match(before) || AFTER_LIMIT.is_match(after))
+        && !regex!(r"(?i)^(?: \w+)? (?:remaining|left|so far)\b").is_match(after)
 }
 
 /// The text with a mark in the place of each value. Two texts have the same wording if this makes them equal.
@@ -103,7 +98,9 @@ pub fn steady(text: &str) -> String {
             true => found[0].to_owned(),
             false => format!("{}{MARK}", &found[1]),
         });
-    let text = TOKEN.replace_all(&text, |found: &Captures| {
+    // A run of letters and digits may be a number or an id.
+    let token = regex!(r"[0-9]+(?:[.,][0-9]+)+|[A-Za-z0-9]+(?:[-_][A-Za-z0-9]+)*");
+    let text = token.replace_all(&text, |found: &Captures| {
         let token = found.get_match();
         let number =
             token.as_str().strip_suffix(['k', 'K', 'M']).filter(|rest| !rest.is_empty()).unwrap_or(token.as_str());
@@ -113,7 +110,9 @@ pub fn steady(text: &str) -> String {
         };
         if is_value { MARK } else { token.as_str() }.to_owned()
     });
-    let text = SERIES.replace_all(&text, |found: &Captures| {
+    // A server that keeps some words in a set lists them in any order.
+    let series = regex!(r"\w[\w-]*(?:,(?: and| or)? \w[\w-]*){2,}(?: (?:and|or) \w[\w-]*)?");
+    let text = series.replace_all(&text, |found: &Captures| {
         let mut words: Vec<&str> = found[0].split([',', ' ']).collect();
         words.sort_unstable();
         words.join(" ")

@@ -33,12 +33,8 @@ impl Blackout {
         let hash = |name: &str| key.hash(&[name]);
         let session = turn.session().filter(|_| turn.writer.is_none()).map(hash);
         let (from, until) = (turn.at, turn.identity.last_at.max(turn.at));
-        (!turn.identity.source.traits().serves_many).then(|| Self {
-            from,
-            until,
-            session,
-            turn: turn.identity.id.as_deref().map(hash),
-        })
+        let blackout = Self { from, until, session, turn: turn.identity.id.as_deref().map(hash) };
+        (!turn.identity.source.traits().serves_many).then_some(blackout)
     }
 
     pub fn contains(&self, other: &Self) -> bool {
