@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::dialogue::paragraph;
 use super::offer::{daily_limit, roughly};
-use super::{block_on, import, open, print};
+use super::{block_on, open, print};
 use crate::config::{Home, Settings, ShadowSettings};
 use crate::hosts::places::Places;
 use crate::hosts::transcripts;
@@ -57,13 +57,6 @@ pub fn list(home: &Home, places: &Places, mut probes: Vec<Probe>) -> Result<Vec<
 
 pub fn has_history(places: &Places) -> bool {
     transcripts::default_folders(places).iter().any(|folder| !transcripts::files_in(folder).is_empty())
-}
-
-/// Adds the hosts' histories, and returns the time of the oldest new turn.
-pub fn import() -> Result<Option<Millis>> {
-    print("\n")?;
-    let (turns, _) = block_on(import::add(import::Import::default()))?;
-    Ok(turns.oldest)
 }
 
 /// Shows the report, after having the shadows judge the stored turns if `judges`. It reaches back as far as a language

@@ -7,16 +7,16 @@ use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::sync::mpsc;
 
-use super::{open, print};
+use super::{names, open, print};
 use crate::config::Settings;
 use crate::hosts::Host;
 use crate::hosts::places::Places;
 use crate::hosts::transcripts::{self, Reader};
+use crate::routing::Millis;
 use crate::routing::assemble::Receipt;
 use crate::routing::model::hook::{ArgumentKey, WholeTurn};
-use crate::routing::model::text::{counted, printable};
+use crate::routing::model::text::counted;
 use crate::routing::privacy::blackout::{Blackout, is_blacked_out};
-use crate::store::Store;
 use crate::system::{notice, timestamp};
 
 const TURNS_PER_CHANGE: usize = 500;
@@ -45,57 +45,66 @@ struct Outcome {
 
 impl Import {
     pub async fn run(self) -> Result<()> {
-        let (turns, failures) = add(self).await?;
-        if let Some(oldest) = turns.oldest {
+        let (oldest, failures) = self.add().await?;
+        if let Some(oldest) = oldest {
             let day = &timestamp(oldest)[..10];
             print(format!("\nFor the report: routewatch serve --once && routewatch report --since {day}\n"))?;
         }
         ensure!(failures == 0, "{} could not be imported", counted(failures, "file"));
         Ok(())
     }
-}
 
-/// Imports files and folders, or else the hosts' own, and says how it went. It also returns how many files failed.
-pub async fn add(import: Import) -> Result<(Receipt, usize)> {
-    let (home, settings, store) = open().await?;
-    let mut left_out = Vec::new();
-    if !import.include_purged {
-        left_out = store.blackouts().await.context("cannot tell which turns were purged")?;
+    /// Imports the files, and says how it went. It returns the time of the oldest new turn, and how many files failed.
+    pub async fn add(self) -> Result<(Option<Millis>, usize)> {
+        let (home, settings, store) = open().await?;
+        let mut left_out = Vec::new();
+        if !self.include_purged {
+            left_out = store.blackouts().await.context("cannot tell which turns were purged")?;
+        }
+        // Neither cmd nor Windows PowerShell expands `~` for a program.
+        let paths =
+            self.paths.iter().map(|path| crate::config::home::expand_tilde(path)).collect::<Result<Vec<_>>>()?;
+        let roots = if paths.is_empty() { transcripts::default_folders(&Places::here()?) } else { paths };
+        ensure!(!roots.is_empty(), "found no host's history here; name {}", formats());
+        let mut files = Vec::new();
+        for root in roots {
+            let is_folder = root.metadata().with_context(|| format!("cannot read {}", root.display()))?.is_dir();
+            let found = if is_folder { transcripts::files_in(&root) } else { vec![root] };
+            files.extend(found.into_iter().map(|file| (file, !is_folder)));
+        }
+        let key = home.argument_key().context("cannot write to routewatch's home")?;
+        let (sender, mut receiver) = mpsc::channel(TURNS_PER_CHANGE);
+        let reading = tokio::task::spawn_blocking(move || read(&files, key, &settings, &left_out, &sender));
+        let (mut turns, mut batch) = (Receipt::default(), Vec::new());
+        while receiver.recv_many(&mut batch, TURNS_PER_CHANGE).await > 0 {
+            let receipt = store.add_turns(&std::mem::take(&mut batch)).await?;
+            turns.added += receipt.added;
+            turns.repeated += receipt.repeated;
+            turns.unrelated += receipt.unrelated;
+            turns.oldest = turns.oldest.into_iter().chain(receipt.oldest).min();
+        }
+        let files = reading.await??;
+        files.failures.iter().for_each(notice);
+        ensure!(files.read > 0, "nothing was imported; name {}", formats());
+        print(format!("Imported {} from {}.\n", counted(turns.added, "turn"), counted(files.read, "file")))?;
+        let not_added = [
+            (turns.repeated, "turn", "had been imported or seen live before"),
+            (turns.unrelated, "turn", "had no MCP call, and no server is shown to have been connected"),
+        ];
+        for (count, noun, reason) in not_added.into_iter().chain(files.left_out).filter(|line| line.0 > 0) {
+            print(format!("  {} {reason}\n", counted(count, noun)))?;
+        }
+        let mut bare = store.servers().await?;
+        bare.retain(|server| server.catalog.is_none());
+        if !bare.is_empty() {
+            print(format!(
+                "\nTranscripts hold no tool descriptions, and no catalogue is stored for: {}.\n\
+                 `routewatch init --check` or `routewatch catalog NAME` stores one. Its turns wait until then.\n",
+                names(&bare)
+            ))?;
+        }
+        Ok((turns.oldest, files.failures.len()))
     }
-    // Neither cmd nor Windows PowerShell expands `~` for a program.
-    let paths = import.paths.iter().map(|path| crate::config::home::expand_tilde(path)).collect::<Result<Vec<_>>>()?;
-    let roots = if paths.is_empty() { transcripts::default_folders(&Places::here()?) } else { paths };
-    ensure!(!roots.is_empty(), "found no host's history here; name {}", formats());
-    let mut files = Vec::new();
-    for root in roots {
-        let is_folder = root.metadata().with_context(|| format!("cannot read {}", root.display()))?.is_dir();
-        let found = if is_folder { transcripts::files_in(&root) } else { vec![root] };
-        files.extend(found.into_iter().map(|file| (file, !is_folder)));
-    }
-    let key = home.argument_key().context("cannot write to routewatch's home")?;
-    let (sender, mut receiver) = mpsc::channel(TURNS_PER_CHANGE);
-    let reading = tokio::task::spawn_blocking(move || read(&files, key, &settings, &left_out, &sender));
-    let (mut turns, mut batch) = (Receipt::default(), Vec::new());
-    while receiver.recv_many(&mut batch, TURNS_PER_CHANGE).await > 0 {
-        let receipt = store.add_turns(&std::mem::take(&mut batch)).await?;
-        turns.added += receipt.added;
-        turns.repeated += receipt.repeated;
-        turns.unrelated += receipt.unrelated;
-        turns.oldest = turns.oldest.into_iter().chain(receipt.oldest).min();
-    }
-    let files = reading.await??;
-    files.failures.iter().for_each(notice);
-    ensure!(files.read > 0, "nothing was imported; name {}", formats());
-    print(format!("Imported {} from {}.\n", counted(turns.added, "turn"), counted(files.read, "file")))?;
-    let not_added = [
-        (turns.repeated, "turn", "had been imported or seen live before"),
-        (turns.unrelated, "turn", "had no MCP call, and no server is shown to have been connected"),
-    ];
-    for (count, noun, reason) in not_added.into_iter().chain(files.left_out).filter(|line| line.0 > 0) {
-        print(format!("  {} {reason}\n", counted(count, noun)))?;
-    }
-    print(missing_catalogs(&store).await?)?;
-    Ok((turns, files.failures.len()))
 }
 
 /// Each file comes with whether the user named it, in which case it must be a transcript.
@@ -141,18 +150,4 @@ fn read(
         (other, "other file", "passed over"),
     ];
     Ok(Outcome { read, left_out, failures })
-}
-
-async fn missing_catalogs(store: &Store) -> Result<String> {
-    let servers = store.servers().await?;
-    let bare: Vec<String> =
-        servers.iter().filter(|server| server.catalog.is_none()).map(|server| printable(&server.name, 80)).collect();
-    if bare.is_empty() {
-        return Ok(String::new());
-    }
-    Ok(format!(
-        "\nTranscripts hold no tool descriptions, and no catalogue is stored for: {}.\n\
-         `routewatch init --check` or `routewatch catalog NAME` stores one. Its turns wait until then.\n",
-        bare.join(", ")
-    ))
 }

@@ -6,8 +6,9 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
+use super::import::Import;
 use super::offer::{self, Answerer};
-use super::{dialogue, first_look, print};
+use super::{block_on, dialogue, first_look, print};
 use crate::config::{Home, Model, Settings};
 use crate::hosts::places::Places;
 use crate::hosts::{self, Host};
@@ -184,9 +185,9 @@ impl Run {
         let imports = first_look::has_history(places) && self.may_import()?;
         let mut oldest = None;
         if imports {
-            match first_look::import() {
+            match print("\n").and_then(|()| block_on(Import::default().add())) {
                 Err(error) if !flags.import => notice(format!("{error:#}")),
-                imported => oldest = imported?,
+                imported => (oldest, _) = imported?,
             }
         }
         let is_chosen = match named {

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use indicatif::HumanCount;
 
 use super::dialogue::{self, paragraph};
 use super::{block_on, print};
@@ -13,7 +14,7 @@ use crate::hosts::{self, Host, transcripts};
 use crate::monitor::daemon;
 use crate::monitor::replay::Worker;
 use crate::routing::judge::budget::Spend;
-use crate::routing::model::text::{counted, printable};
+use crate::routing::model::text::{counted, printable, series};
 use crate::routing::{DAY, Millis};
 use crate::setup::shadows::{self, Available};
 use crate::store::{Filter, Store};
@@ -98,11 +99,7 @@ pub fn whose_turns(hosts: &[String]) -> String {
 
 fn titles(hosts: &[String]) -> String {
     let title = |id: &String| hosts::find(id).map_or_else(|| printable(id, 40), |host| host.title.into());
-    let titles: Vec<String> = hosts.iter().map(title).collect();
-    match titles.split_last() {
-        Some((last, others @ [_, ..])) => format!("{} and {last}", others.join(", ")),
-        _ => titles.concat(),
-    }
+    series(&Vec::from_iter(hosts.iter().map(title)), "and")
 }
 
 /// The offer can be made without the store, so it makes none, and one that fails is only named.
@@ -117,18 +114,14 @@ fn from_store<T: Default>(home: &Home, settings: &Settings, read: impl AsyncFnOn
 pub fn daily_limit(settings: &ShadowSettings) -> String {
     let limits = settings.budget().map(|Spend { requests, tokens }| [(requests, "request"), (tokens, "token")]);
     let limits = limits.into_iter().flatten().filter(|(most, _)| *most < u64::MAX);
-    let limits: Vec<String> = limits.map(|(most, unit)| counted(grouped(most), unit)).collect();
+    let limits: Vec<String> = limits.map(|(most, unit)| counted(HumanCount(most), unit)).collect();
     if limits.is_empty() { "any number of requests".into() } else { format!("at most {} a day", limits.join(" and ")) }
 }
 
 /// With two significant digits, since it is an estimate.
-pub fn roughly(number: u64) -> String {
+pub fn roughly(number: u64) -> HumanCount {
     let unit = 10_u64.pow(number.max(1).ilog10().saturating_sub(1));
-    grouped((number + unit / 2) / unit * unit)
-}
-
-fn grouped(number: u64) -> String {
-    indicatif::HumanCount(number).to_string()
+    HumanCount((number + unit / 2) / unit * unit)
 }
 
 struct Offer<'a> {

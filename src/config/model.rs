@@ -6,7 +6,7 @@ use strum::VariantNames;
 
 use crate::providers::{self, Provider};
 use crate::routing::model::local::Local;
-use crate::routing::model::text::either;
+use crate::routing::model::text::series;
 use crate::routing::short_hash;
 use crate::system::words;
 
@@ -53,7 +53,7 @@ impl Model {
             Err(_) => Err(format!(
                 "use `{}`, an id such as claude-haiku-4-5, PROVIDER:ID with {}, or command:PROGRAM",
                 Local::VARIANTS.join("`, `"),
-                either(&Vec::from_iter(providers::ALL.iter().map(|provider| provider.name)))
+                series(&Vec::from_iter(providers::ALL.iter().map(|provider| provider.name)), "or")
             )),
         }
     }

@@ -11,7 +11,7 @@ use jsonc_parser::tokens::Token;
 use serde_json::Value;
 
 use self::outline::{Node, outline};
-use crate::routing::model::text::{either, printable};
+use crate::routing::model::text::{printable, series};
 use crate::system::files::TextFile;
 
 pub struct Document {
@@ -126,7 +126,7 @@ impl<'a> Part<'a> {
     pub fn refuse_others(&self, keys: &[&str]) -> Result<()> {
         let is_known = |name: &str| keys.iter().any(|key| name.trim().eq_ignore_ascii_case(key));
         self.members()?.into_iter().find(|(name, _)| !is_known(name)).map_or(Ok(()), |(name, part)| {
-            Err(part.error(format!("there is no key `{}` here; use {}", printable(name, 80), either(keys))))
+            Err(part.error(format!("there is no key `{}` here; use {}", printable(name, 80), series(keys, "or"))))
         })
     }
 
@@ -152,6 +152,6 @@ impl<'a> Part<'a> {
         self.value
             .as_str()
             .and_then(|name| name.trim().to_lowercase().parse().ok())
-            .ok_or_else(|| self.must(either(names)))
+            .ok_or_else(|| self.must(series(names, "or")))
     }
 }

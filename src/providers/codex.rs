@@ -1,10 +1,9 @@
 //! Codex as a model. It gets a home of its own, since no setting keeps out the `AGENTS.md` in the user's.
 
 use std::process::Command;
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
-use regex::Regex;
+use regex::regex;
 use serde_json::{Value, json};
 
 use super::dialect::{Reply, Request, items, sum, words};
@@ -77,10 +76,6 @@ incremental_tools_legacy = false
 # With this, it waits for ever for a provider that is down.
 unbounded_connection_retries = false
 "#;
-
-/// Codex sends a skill's whole file for `$name`, even with skills left out of the prompt.
-static SKILL_MENTION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$([0-9_:-]*[A-Za-z])").unwrap());
-static STATUS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"status:? (\d{3})").unwrap());
 
 fn prepare(login: &Login) -> Result<Route> {
     let mut own = settings(&login.folder.join("config.toml"))?;
@@ -187,8 +182,9 @@ fn run(login: &Login, asked: &Request, folder: &Folder) -> Result<Outcome> {
     if let Some(schema) = asked.schema {
         codex.arg("--output-schema").arg(folder.write("schema.json", schema)?);
     }
+    // Codex sends a skill's whole file for `$name`, even with skills left out of the prompt.
     // A word joiner is invisible, and parts the sign from the name.
-    let text = SKILL_MENTION.replace_all(&message(asked, ""), "$$\u{2060}$1").into_owned();
+    let text = regex!(r"\$([0-9_:-]*[A-Za-z])").replace_all(&message(asked, ""), "$$\u{2060}$1").into_owned();
     outcome(&start(codex.arg("-"), asked.time_limit())?.finish(text)?)
 }
 
@@ -205,7 +201,7 @@ fn outcome(events: &[Value]) -> Result<Outcome> {
         let status = if said.starts_with('{') {
             Some(400)
         } else {
-            STATUS.captures(said).and_then(|found| found[1].parse().ok())
+            regex!(r"status:? (\d{3})").captures(said).and_then(|found| found[1].parse().ok())
         };
         return Ok(Outcome::Refused(status, said.into()));
     }

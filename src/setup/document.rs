@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstNode, CstRootNode};
-use regex::Regex;
+use regex::regex;
 use serde::Serialize;
 use serde_json::Value;
 use toml_edit::ser::ValueSerializer;
@@ -95,12 +94,12 @@ fn edits(at: &[String], old: &Value, new: &Value) -> Vec<(Keys, Edit)> {
 
 fn comments(text: &str, is_toml: bool) -> impl Iterator<Item = &str> {
     // Strings are matched too, so that nothing within one passes for a comment.
-    const JSON: &str = r#"(?s)"(?:\\.|[^"\\])*"|//[^\r\n]*|/\*.*?\*/"#;
-    const TOML: &str = r#"(?s)"""(?:\\.|[^\\])*?"{3,5}|'''.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|#[^\r\n]*"#;
-    static TOKENS: LazyLock<[Regex; 2]> =
-        LazyLock::new(|| [JSON, TOML].map(|form| Regex::new(form).expect("it is valid")));
-    let tokens = TOKENS[usize::from(is_toml)].find_iter(text).map(|token| token.as_str());
-    tokens.filter(|token| token.starts_with(['/', '#']))
+    let tokens = if is_toml {
+        regex!(r#"(?s)"""(?:\\.|[^\\])*?"{3,5}|'''.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|#[^\r\n]*"#)
+    } else {
+        regex!(r#"(?s)"(?:\\.|[^"\\])*"|//[^\r\n]*|/\*.*?\*/"#)
+    };
+    tokens.find_iter(text).map(|token| token.as_str()).filter(|token| token.starts_with(['/', '#']))
 }
 
 /// Puts the comments that went with a value back, above the first changed line. A comment may hold an old secret, so

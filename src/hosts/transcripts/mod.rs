@@ -23,7 +23,7 @@ use crate::json::{self, Node, Object};
 use crate::routing::judge::conversation::{CallFailure, Reply};
 use crate::routing::model::hook::{ArgumentKey, HostCall, WholeTurn};
 use crate::routing::model::source::Source;
-use crate::routing::model::text::{bounded_name, either};
+use crate::routing::model::text::{bounded_name, series};
 use crate::routing::{Millis, short_hash};
 use crate::system::folders;
 
@@ -95,7 +95,7 @@ fn own_reader(path: &Path) -> Option<ReadFile> {
 /// The hosts that keep transcripts on the user's machine, in words. Claude Desktop's history is only an export.
 pub fn titles() -> String {
     let hosts = super::all().filter(|host| host.history.is_some() && host.id != super::claude_desktop::HOST.id);
-    either(&Vec::from_iter(hosts.map(|host| host.title)))
+    series(&Vec::from_iter(hosts.map(|host| host.title)), "or")
 }
 
 /// Where the hosts on this machine keep their transcripts.

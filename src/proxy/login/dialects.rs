@@ -1,23 +1,19 @@
 //! What real servers answer in a login, put into the one form that rmcp reads rightly.
 
-use std::sync::LazyLock;
-
 use anyhow::Result;
 use hyper::header::{CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
 use hyper::{HeaderMap, Response, StatusCode};
-use regex::Regex;
+use regex::regex;
 use serde_json::{Value, json};
 
 type Reply = Response<Vec<u8>>;
 
 /// What a refusal says of the login that it wants. rmcp would take the first scope of any scheme, or one in a description.
 pub fn challenge(headers: &HeaderMap) -> Option<String> {
-    static PART: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(^|,)?\s*([\w-]+)(?:\s*=\s*("(?:[^"\\]|\\.)*"|[^,;\s]*))?"#).expect("the pattern is valid")
-    });
+    let parts = regex!(r#"(^|,)?\s*([\w-]+)(?:\s*=\s*("(?:[^"\\]|\\.)*"|[^,;\s]*))?"#);
     let values: Vec<_> = headers.get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok()).collect();
     let (mut is_bearer, mut kept) = (true, Vec::new());
-    for part in PART.captures_iter(&values.join(", ")) {
+    for part in parts.captures_iter(&values.join(", ")) {
         let name = part[2].to_ascii_lowercase();
         match (name.as_str(), part.get(3)) {
             (scheme, None) if part.get(1).is_some() => is_bearer = scheme == "bearer",

@@ -4,7 +4,7 @@ use super::Server;
 use super::choices::tool_in;
 use super::turns::Turns;
 use crate::hosts::{self, Sight};
-use crate::routing::model::text::printable;
+use crate::routing::model::text::{printable, series};
 
 pub fn listed(names: &[String]) -> String {
     joined(names, "and")
@@ -12,11 +12,10 @@ pub fn listed(names: &[String]) -> String {
 
 pub fn joined(names: &[String], conjunction: &str) -> String {
     let shown: Vec<String> = names.iter().take(3).map(|name| printable(name, 70)).collect();
-    match shown.split_last() {
-        None => "other tools".into(),
-        Some(_) if names.len() > 3 => format!("{} {conjunction} {} more", shown.join(", "), names.len() - 3),
-        Some((only, [])) => only.clone(),
-        Some((last, others)) => format!("{} {conjunction} {last}", others.join(", ")),
+    match names.len() {
+        0 => "other tools".into(),
+        1..=3 => series(&shown, conjunction),
+        all => format!("{} {conjunction} {} more", shown.join(", "), all - 3),
     }
 }
 

@@ -197,10 +197,10 @@ pub fn counted(count: impl std::fmt::Display, noun: &str) -> String {
     format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
 
-/// "a, b or c".
-pub fn either(names: &[&str]) -> String {
+/// "a, b or c", with that conjunction.
+pub fn series(names: &[impl std::borrow::Borrow<str>], conjunction: &str) -> String {
     match names {
-        [others @ .., last] if !others.is_empty() => format!("{} or {last}", others.join(", ")),
+        [others @ .., last] if !others.is_empty() => format!("{} {conjunction} {}", others.join(", "), last.borrow()),
         _ => names.concat(),
     }
 }
