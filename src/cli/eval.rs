@@ -136,6 +136,13 @@ impl Eval {
         if !self.offline.json {
             return print(markdown::dry_run(&subject.label, mode, &subject.catalog, &suite.intents, &suite.tiers));
         }
+        let intents = suite.intents.iter().map(|intent| {
+            let mut shown = json!({"id": intent.id, "query": intent.query, "expect": intent.expect});
+            if let Some(operation) = &intent.operation {
+                shown["operation"] = operation.as_str().into();
+            }
+            shown
+        });
         let unknown = offline::unknown(&suite.intents, &subject.catalog)
             .map(|(intent, tool)| json!({"id": intent.id, "expect": tool}));
         let mut view = json!({
@@ -144,7 +151,7 @@ impl Eval {
             "mode": mode,
             "suite": self.file.as_ref().map(|path| path.to_string_lossy()),
             "fuzz": self.fuzz,
-            "intents": suite.intents,
+            "intents": intents.collect::<Value>(),
             "tools": score::listed(&subject.catalog),
             "tiers": (!suite.tiers.is_empty()).then_some(&suite.tiers),
             "unknownExpectations": unknown.collect::<Value>(),

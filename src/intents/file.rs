@@ -68,9 +68,7 @@ impl IntentsFile {
         let mut expected = self.content.clone();
         expected[key] = [self.list(key), items].concat().into();
         let edited = append::append(&self.file.text, key, comment, items).and_then(|text| Ok((parse(&text)?, text)));
-        let Some((content, text)) =
-            edited.ok().filter(|(content, _)| substance(content.clone()) == substance(expected))
-        else {
+        let Some((content, text)) = edited.ok().filter(|(content, _)| is_same(content, &expected)) else {
             bail!(
                 "cannot add to `{key}` in {} without changing what is there; write it as a plain list",
                 self.path.display()
@@ -101,10 +99,18 @@ fn skeleton(is_json: bool, command: Option<&str>) -> String {
     )
 }
 
-/// What a file holds, without newlines, since a block of text gains one when it no longer ends the file.
-fn substance(mut content: Value) -> String {
-    content.sort_all_objects();
-    content.to_string().replace("\\n", "")
+/// Equal, but for the newline that a block of text gains when it no longer ends the file.
+fn is_same(one: &Value, other: &Value) -> bool {
+    match (one, other) {
+        (Value::String(one), Value::String(other)) => one.trim_end_matches('\n') == other.trim_end_matches('\n'),
+        (Value::Array(one), Value::Array(other)) => {
+            one.len() == other.len() && one.iter().zip(other).all(|(a, b)| is_same(a, b))
+        }
+        (Value::Object(one), Value::Object(other)) => {
+            one.len() == other.len() && one.iter().all(|(key, a)| other.get(key).is_some_and(|b| is_same(a, b)))
+        }
+        _ => one == other,
+    }
 }
 
 #[cfg(test)]

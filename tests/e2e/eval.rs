@@ -135,6 +135,7 @@ fn the_tools_come_from_a_command_an_address_or_the_store() {
     }
     let view = laptop.json(&format!("eval intents.yaml --dry-run --url {url}"), 0);
     assert_eq!(view["unknownExpectations"], json!([{"id": "intent-1", "expect": "move_file"}]));
+    assert_eq!(Vec::from_iter(view["intents"][0].as_object().unwrap().keys()), ["id", "query", "expect"]);
     assert!(!laptop.path(".routewatch").exists());
 
     laptop.connect("--capture").close();

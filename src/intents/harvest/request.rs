@@ -32,11 +32,6 @@ impl<'a> Right<'a> {
     pub fn name(&self) -> &'a str {
         self.tool.unwrap_or(NONE)
     }
-
-    /// Whether a person has said so.
-    pub fn is_confirmed(&self) -> bool {
-        self.ground > Ground::Agreement
-    }
 }
 
 /// One pick as its name, and several as a list.

@@ -57,7 +57,7 @@ impl Finder for Habits {
                     format!("{first} is a step on the way to {others}"),
                     "The host went on to the right tool, and nobody corrected it.".into(),
                 ),
-                _ if turns.exceed(ABANDONED_SHARE, self.began_with[tool]) => {
+                Kind::Abandoned if turns.exceed(ABANDONED_SHARE, self.began_with[tool]) => {
                     let advice = format!("Say in {first}'s description what it cannot do, and which tool can.{names}");
                     let title = format!("{first} is tried first, fails, and is left for {others}");
                     (title, with_operations(advice, server, &tools, false))

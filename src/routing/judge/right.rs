@@ -33,6 +33,13 @@ pub struct Right<'a> {
     pub ground: Ground,
 }
 
+impl Right<'_> {
+    /// Whether a person has said so.
+    pub fn is_confirmed(&self) -> bool {
+        self.ground > Ground::Agreement
+    }
+}
+
 /// Whether two picks, each a tool or none, may be the same. An operation that is not known may be any.
 pub fn may_be_same(one: Option<&str>, other: Option<&str>) -> bool {
     one.zip(other).map_or(one == other, |(one, other)| Choice::parse(one).matches(Choice::parse(other)))
