@@ -1,7 +1,6 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::routing::model::catalog::Catalog;
 use crate::routing::model::source::Source;
 
 #[derive(Default)]
@@ -66,7 +65,7 @@ impl Wire {
         let steps = self.told.events.iter().filter_map(|what| match what {
             What::Catalog(listing) => Some(format!(
                 "[{}]",
-                Catalog::from(listing.clone()).tools().iter().map(|tool| tool.name.as_str()).collect::<String>()
+                listing.clone().parts().0.iter().map(|tool| tool.name.as_str()).collect::<String>()
             )),
             What::Call(call) => Some(format!("{}:{}", call.number, call.tool)),
             What::Ended(ending) => Some(format!("{}={}", ending.number, ending.outcome)),
