@@ -33,6 +33,7 @@ use crate::routing::model::text::{counted, printable};
 use crate::routing::model::turn::{Outcome, Route};
 use crate::routing::stats::counted::{CountedPair, Member};
 use crate::routing::stats::rollup::Rollup;
+use crate::routing::stats::usage::{Usage, UsageSum};
 use crate::store::{Filter, Store};
 use crate::system::{timestamp, to_the_minute};
 
@@ -80,6 +81,8 @@ pub struct ServerReport {
     pub skipped: BTreeMap<Skip, u64>,
     pub calls: BTreeMap<Outcome, u64>,
     pub series: Vec<SeriesReport>,
+    #[serde(rename = "use")]
+    pub usage: Usage,
     #[serde(skip)]
     offered: Option<Arc<Catalog>>,
     /// The hosts that its turns came from.
@@ -145,6 +148,7 @@ struct Digest {
     findings: Findings,
     lists: Lists,
     slices: Slices,
+    usage: UsageSum,
 }
 
 impl Digest {
@@ -152,6 +156,7 @@ impl Digest {
         if pair.is_first {
             self.report.add(pair, turns.len() as u64);
             self.report.hosts.extend(pair.host.clone());
+            self.usage.add(pair, turns);
             self.findings.add(pair, turns, &self.lists);
         }
         let is_compared =
@@ -191,13 +196,14 @@ impl Report {
         store.each_rollup(filter.since, add).await?;
 
         let mut all = Self { since: timestamp(filter.since), ..Self::default() };
-        for (server, Digest { mut report, series, findings, lists, slices }) in digests {
+        for (server, Digest { mut report, series, findings, lists, slices, usage }) in digests {
             if let Some(catalog) = &findings.offered {
                 let at_risk = catalog.tools().iter().filter(|tool| tool.is_at_risk());
                 report.tools_at_risk = at_risk.map(|tool| tool.name.clone()).collect();
                 report.tools = Some(catalog.tools().len());
                 report.offered = Some(catalog.clone());
             }
+            report.usage = usage.finish();
             report.has_enough_turns = findings.has_enough_turns();
             report.outdated_turns = findings.outdated;
             report.series =

@@ -46,6 +46,12 @@ pub struct Finding {
     pub confirmed: u64,
     pub title: String,
     pub advice: String,
+    /// The one command that acts on it.
+    pub command: String,
+    /// The hosts that it is about, of those that routewatch knows.
+    pub hosts: Vec<String>,
+    /// The command-line twin that does the server's work.
+    pub twin: Option<String>,
     /// Confirmed phrasings come first, and then the commonest.
     pub phrasings: Vec<String>,
     pub descriptions: BTreeMap<String, Option<String>>,
@@ -99,6 +105,7 @@ impl Server<'_> {
             tools,
             operations,
             turns: turns.count(),
+            hosts: turns.hosts.iter().cloned().collect(),
             keys,
             quoted: turns.quoted(&Turns::default()),
             wordings: [short_hash_of_parts(wording), short_hash(json!(whole).to_string())],

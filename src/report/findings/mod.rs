@@ -5,6 +5,8 @@ mod disputes;
 mod failing;
 mod finding;
 mod habits;
+mod idle;
+mod naming;
 mod turns;
 mod unreached;
 mod words;
@@ -41,6 +43,8 @@ macro_rules! kinds {
 // Among findings that affect as many turns, the earlier kind comes first.
 kinds! {
     Grabs | Confused | Unclaimed | Missed | Bypassed => disputes::Disputes,
+    NeedsNaming | Ignored => naming::Naming,
+    Replaced | Unused => idle::Idle,
     Abandoned | Deferred | FirstStep => habits::Habits,
     Failing => failing::Failing,
     Cut | NeverChosen => unreached::Unreached,
@@ -49,6 +53,9 @@ kinds! {
 /// Gathers the evidence for some kinds of finding from one server's traffic, weighs it, and puts it into words.
 trait Finder: Send {
     fn add(&mut self, _group: &Group) {}
+
+    /// Takes every turn that had the server, whatever became of it.
+    fn add_any(&mut self, _pair: &CountedPair, _turns: &[Member]) {}
 
     /// Takes turns whose tools have been reworded or removed since, or by a trial.
     fn add_outdated(&mut self, _pair: &CountedPair, _turns: &[Member]) {}
@@ -107,6 +114,7 @@ impl Findings {
     }
 
     pub fn add(&mut self, pair: &CountedPair, turns: &[Member], lists: &Lists) {
+        self.finders.iter_mut().for_each(|finder| finder.add_any(pair, turns));
         let misrouting = pair.misrouting();
         let mut tools: Vec<&String> = pair.calls.iter().collect();
         if let Some((Misrouting::Displaced { right, .. }, _)) = &misrouting {

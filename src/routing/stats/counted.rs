@@ -2,6 +2,8 @@
 //!
 //! Many turns come to the same [`CountedPair`], so figures are made of each such pair with its [`Member`]s.
 
+use std::collections::BTreeMap;
+
 use super::rates::Class;
 use super::rollup::{Filter, Judge};
 use super::tally::{Amount, is_local};
@@ -10,7 +12,7 @@ use crate::routing::judge::assessment::{Assessment, Detail};
 use crate::routing::judge::conversation::CallFailure;
 use crate::routing::judge::verdict::{Skip, Verdict};
 use crate::routing::model::records::tags::number_for;
-use crate::routing::model::records::{Key, Label, PairRecord, Replay, State, TurnRecord};
+use crate::routing::model::records::{Key, Label, PairRecord, Replay, Search, State, TurnRecord};
 use crate::routing::model::source::Source;
 use crate::routing::model::text::Phrasing;
 use crate::routing::model::turn::Route;
@@ -38,6 +40,10 @@ stored! {
         is_queued: bool,
         skipped: Option<Skip>,
         label: Option<Label>,
+        /// These three are as in a `PairRecord`.
+        is_named: bool,
+        commands: BTreeMap<String, u32>,
+        search: Option<Search>,
 
         /// False where the pair comes again, with another shadow.
         is_first: bool,
@@ -99,6 +105,9 @@ impl CountedPair {
             is_queued: pair.state == State::Waiting,
             skipped: pair.skipped.or((!turn.had_text()).then_some(Skip::NoText)),
             label: pair.label.clone(),
+            is_named: pair.is_named,
+            commands: pair.commands.clone(),
+            search: pair.search,
             ..Self::default()
         }
     }

@@ -10,3 +10,4 @@ mod simulation;
 pub mod tally;
 pub mod totals;
 pub mod trial;
+pub mod usage;

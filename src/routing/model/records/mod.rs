@@ -13,4 +13,4 @@ mod turn;
 pub use self::draft::{Changes, Context, Draft, HostTraits, ToolCache};
 pub use self::reading::{Lookup, Needs, Reader, ServerEntry};
 pub use self::scan::{Position, Scan};
-pub use self::turn::{CallRecord, Key, Label, LastCall, PairRecord, Replay, State, StoredReading, TurnRecord};
+pub use self::turn::{CallRecord, Key, Label, LastCall, PairRecord, Replay, Search, State, StoredReading, TurnRecord};

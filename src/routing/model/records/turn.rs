@@ -1,5 +1,7 @@
 //! One turn as it is stored: its words, its calls, its pair for each server, and what shadows have made of it.
 
+use std::collections::BTreeMap;
+
 use crate::routing::assemble::joining::TurnIdentity;
 use crate::routing::assemble::reported::ReportedTurn;
 use crate::routing::judge::assessment::{Assessment, Reading};
@@ -106,6 +108,11 @@ named! {
     LastCall { #[default] Scored, Unscored, NoneYet }
 }
 
+named! {
+    /// What came of a host's search for tools, in a turn that did not call the server.
+    Search { NeverSearched, NotFound, PassedOver }
+}
+
 stored! {
     /// The turn from one server's side.
     PairRecord {
@@ -124,6 +131,12 @@ stored! {
         /// Whether the counters hold the pair, and a replay of it. A pair that is opened again is not counted again.
         is_counted: bool,
         is_replay_counted: bool,
+        /// Whether the message tells the host to use the server.
+        is_named: bool,
+        /// How often the turn ran each of the server's command-line twins.
+        commands: BTreeMap<String, u32>,
+        /// Absent where the turn called the server, or its source or host would not show a search.
+        search: Option<Search>,
         label: Option<Label>,
         /// There is one for each shadow, and the latest comes last.
         replays: Vec<Replay>,
