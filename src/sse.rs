@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::json::BYTE_ORDER_MARK;
+use crate::routing::model::text::BYTE_ORDER_MARK;
 
 const DATA: &[u8] = b"data:";
 /// The rest of a longer line is ignored, unless it is data.

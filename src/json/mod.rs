@@ -12,7 +12,7 @@ use serde::de::IgnoredAny;
 
 pub use self::object::Object;
 pub use self::size::count_values;
-use crate::routing::model::text::bounded_name;
+use crate::routing::model::text::{BYTE_ORDER_MARK, bounded_name};
 
 /// One value, as the text that it was sent in.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -25,8 +25,6 @@ pub enum Id {
     Number(String),
     Text(String),
 }
-
-pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// The bytes as text of the same length, with `?` for each byte that is not UTF-8 and blanks for a byte order mark.
 pub fn readable(bytes: &[u8]) -> Cow<'_, str> {

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 
 use memchr::memchr2;
 
-use crate::json::BYTE_ORDER_MARK;
+use crate::routing::model::text::BYTE_ORDER_MARK;
 
 /// A key longer than this is none that a [`Place`] asks for, however it is escaped.
 const LONGEST_KEY: usize = 512;

@@ -1,9 +1,9 @@
 //! Gathers one side's bytes into lines. A long line is boiled down to the members that the tap reads.
 
 use super::json_filter::{Action, JsonFilter, Place};
-use crate::json::BYTE_ORDER_MARK;
 use crate::routing::model::catalog::REQUEST_ARGUMENT;
 use crate::routing::model::operation::{may_be_forwarded, may_hold_choice};
+use crate::routing::model::text::BYTE_ORDER_MARK;
 
 /// A line up to this long is read whole.
 const WHOLE: usize = 64 << 10;

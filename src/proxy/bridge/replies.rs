@@ -9,6 +9,7 @@ use super::client::Problem;
 use super::headers::Mirrors;
 use crate::json::{self, Id, Object};
 use crate::proxy::remote::rpc_error;
+use crate::routing::model::text::BYTE_ORDER_MARK;
 use crate::system::notice;
 
 struct Pending {
@@ -84,8 +85,8 @@ impl Replies {
 
     /// Passes a server's message on. What is no JSON-RPC is left out: the host could not read it.
     pub async fn deliver(&self, mut line: Vec<u8>) {
-        if line.starts_with(json::BYTE_ORDER_MARK) {
-            line.drain(..json::BYTE_ORDER_MARK.len());
+        if line.starts_with(BYTE_ORDER_MARK) {
+            line.drain(..BYTE_ORDER_MARK.len());
         }
         let text = json::readable(&line);
         let (mut has_messages, mut settled) = (false, Vec::new());

@@ -11,6 +11,7 @@ use foldhash::fast::RandomState;
 pub const MAX_TEXT: usize = 8000;
 /// The most characters of a name or an id.
 pub const MAX_NAME: usize = 200;
+pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Common English words that other languages' speakers seldom use.
 pub const ENGLISH: &str = "about and any are be by can could did does for from get has have how is it its me my of one or please \
