@@ -7,6 +7,7 @@ pub mod html;
 pub mod markdown;
 pub mod moves;
 mod notes;
+pub mod overview;
 pub mod review;
 pub mod scene;
 mod series;
@@ -22,6 +23,7 @@ use serde::Serialize;
 
 use self::changes::{Comparison, Slices};
 use self::findings::{Finding, Findings, Kind};
+use self::overview::Alarm;
 use self::series::{Gathered, SeriesReport};
 use self::tool_lists::Remark;
 use self::trials::TrialReport;
@@ -40,6 +42,7 @@ use crate::system::{timestamp, to_the_minute};
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
     pub since: String,
+    /// The worst comes first.
     pub servers: Vec<ServerReport>,
     pub findings: Vec<Finding>,
     /// Patterns that are no wording problem.
@@ -59,6 +62,10 @@ pub struct Report {
 #[derive(Debug, Default, Serialize)]
 pub struct ServerReport {
     pub server: String,
+    /// What needs attention most, in a few words.
+    pub problem: Option<String>,
+    #[serde(skip)]
+    alarm: Option<Alarm>,
     /// How many it offers now, to any caller.
     pub tools: Option<usize>,
     /// Those that real hosts may drop, though a shadow is offered them.
@@ -219,6 +226,7 @@ impl Report {
         all.set_apart =
             all.findings.extract_if(.., |finding| matches!(finding.kind, Kind::Deferred | Kind::FirstStep)).collect();
         all.tool_lists = tool_lists::remarks(&all.servers);
+        all.rank_servers();
         all.trials = trials::gather(store, filter).await?;
         all.events_dropped = store.events_dropped().await?;
         all.notes = notes::about(&all);

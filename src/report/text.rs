@@ -28,7 +28,9 @@ pub fn wrapped(indent: &str, text: &str) -> String {
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         if !self.servers.is_empty() {
-            writeln!(out, "{}\n\nWhat to fix\n", self.title())?;
+            let overview = self.overview();
+            let (rows, legend) = (table("  ", overview.table()), wrapped("  ", &overview.legend()));
+            writeln!(out, "{}\n\n{rows}\n{legend}\n\nWhat to fix\n", self.title())?;
             self.why_no_findings().map_or(Ok(()), |why| writeln!(out, "{}\n", wrapped("  ", &why)))?;
         }
         for (rank, finding) in self.findings.iter().take(FINDINGS_SHOWN).enumerate() {
