@@ -194,6 +194,7 @@ impl Report {
                 *digest.report.calls.entry(calls.outcome).or_default() += turns.len() as u64;
                 digest.findings.add_calls(calls, &turns);
             }
+            rollup.each_call_sum(filter, |server, sum| digests.entry(server.into()).or_default().usage.add_calls(sum));
             for rule in rollup.hidden(filter.since) {
                 if !hidden.contains(rule) {
                     hidden.push(rule.clone());

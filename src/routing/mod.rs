@@ -6,6 +6,8 @@ pub mod model;
 pub mod privacy;
 pub mod stats;
 
+use std::time::{Duration, UNIX_EPOCH};
+
 /// Milliseconds since the Unix epoch, or a span of them.
 pub type Millis = i64;
 
@@ -13,6 +15,13 @@ pub const SECOND: Millis = 1000;
 pub const MINUTE: Millis = 60 * SECOND;
 pub const HOUR: Millis = 60 * MINUTE;
 pub const DAY: Millis = 24 * HOUR;
+
+/// RFC 3339, in UTC.
+pub fn timestamp(at: Millis) -> String {
+    const END_OF_9999: Millis = 253_402_300_799_999;
+    let since_epoch = Duration::from_millis(at.clamp(0, END_OF_9999).unsigned_abs());
+    humantime::format_rfc3339_millis(UNIX_EPOCH + since_epoch).to_string()
+}
 
 /// Declares a fieldless enum whose variants have one snake-case spelling in JSON, SQL and labels.
 macro_rules! named {

@@ -41,6 +41,7 @@ fn summaries<'a>(turns: impl IntoIterator<Item = &'a TurnRecord>) -> BTreeMap<i6
         let block = blocks.entry(turn.key / BLOCK).or_insert(empty);
         block.first_at = block.first_at.min(turn.at);
         block.last_at = turn.calls.iter().map(|call| call.at).fold(block.last_at.max(turn.at), Millis::max);
+        block.last_at = turn.reported.iter().map(|reported| reported.last_at).fold(block.last_at, Millis::max);
         block.kept_from = block.kept_from.min(turn.kept_from());
         block.has_spent_text |= i64::from(turn.has_spent_text());
     }

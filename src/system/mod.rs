@@ -16,6 +16,7 @@ use std::io::Write;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use crate::routing::Millis;
+pub use crate::routing::timestamp;
 
 /// Tells the current folder from others without naming it.
 pub fn folder_hash() -> Option<String> {
@@ -72,13 +73,6 @@ pub fn before(span: Millis) -> Millis {
 
 pub fn millis(span: Duration) -> Millis {
     span.as_millis().try_into().unwrap_or(Millis::MAX)
-}
-
-/// RFC 3339, in UTC.
-pub fn timestamp(at: Millis) -> String {
-    const END_OF_9999: Millis = 253_402_300_799_999;
-    let since_epoch = Duration::from_millis(at.clamp(0, END_OF_9999).unsigned_abs());
-    humantime::format_rfc3339_millis(UNIX_EPOCH + since_epoch).to_string()
 }
 
 /// A timestamp as people read it: "2026-01-02 15:04".

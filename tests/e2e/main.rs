@@ -84,5 +84,6 @@ mod tutorial;
 mod unwrapped;
 #[cfg(unix)]
 mod upgrade;
+mod usage;
 #[cfg(windows)]
 mod windows;

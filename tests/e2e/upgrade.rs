@@ -65,6 +65,11 @@ impl Released {
             let fields: serde_json::Map<String, Value> = serde_json::from_str(line).unwrap();
             fields.iter().for_each(|(name, value)| assert_eq!(&turn[name], value, "{name} in {turn}"));
         }
+        for server in self.laptop.report()["servers"].as_array().unwrap() {
+            let its_turns = turns.iter().filter(|turn| turn["server"] == server["server"]);
+            let calls: usize = its_turns.map(|turn| turn["calls"].as_array().unwrap().len()).sum();
+            assert_eq!(server["use"]["calls"], calls);
+        }
         let harvest = self.laptop.run("harvest --server files --output -");
         assert!(harvest.contains("\"rename the map\"\n    expect: move_file\n    note: \"labelled"), "{harvest}");
         added.len()

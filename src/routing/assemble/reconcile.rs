@@ -116,7 +116,7 @@ impl Assembler<'_, '_> {
 
     fn steps(&mut self, Report { turn, reported, .. }: &mut Report, names: &Names) -> Vec<Step> {
         let mut calls: Vec<_> = reported.calls.iter_mut().collect();
-        calls.sort_by_key(|own| own.on_wire.as_ref().map_or((own.at, 0, 0), |wire| (wire.at, wire.key, wire.place)));
+        calls.sort_by_key(|own| own.order());
         let mut steps = Vec::new();
         for own in calls {
             let Some((server, tool)) = names.resolve(own) else {

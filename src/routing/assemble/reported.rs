@@ -88,6 +88,11 @@ impl ReportedCall {
     pub fn awaits_wire(&self) -> bool {
         self.call.is_mcp && self.on_wire.is_none()
     }
+
+    /// A turn has a step for each of its reported calls, in this order.
+    pub fn order(&self) -> (Millis, Key, usize) {
+        self.on_wire.as_ref().map_or((self.at, 0, 0), |wire| (wire.at, wire.key, wire.place))
+    }
 }
 
 impl ReportedTurn {

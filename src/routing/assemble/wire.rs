@@ -107,6 +107,7 @@ impl Assembler<'_, '_> {
             host_id: call.host_id.clone(),
             fingerprint: call.fingerprint.clone(),
             chosen,
+            is_continued: call.is_continued,
             is_joined: !is_measured,
             ..CallRecord::default()
         });

@@ -33,6 +33,11 @@ impl CallFailure {
             Outcome::ToolError | Outcome::RpcError | Outcome::Lost => Some(Self::Failed),
         }
     }
+
+    /// A call that the user stopped says nothing of its server.
+    pub fn is_error(self) -> bool {
+        self != Self::Stopped
+    }
 }
 
 stored! {

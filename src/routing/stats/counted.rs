@@ -27,6 +27,8 @@ stored! {
         /// The hash of the catalogue that the host had.
         catalog: Option<String>,
         arm: Option<Arm>,
+        /// Whether the host named the conversation. On the wire one is otherwise only guessed from the breaks between calls.
+        is_conversation_known: bool,
         has_text: bool,
         is_text_dropped: bool,
         /// A turn that has had neither a call nor a stop has no route yet.
@@ -96,6 +98,7 @@ impl CountedPair {
             source: turn.identity.source,
             catalog: pair.catalog.clone(),
             arm: pair.arm.clone(),
+            is_conversation_known: turn.conversation.is_some() && turn.identity.session.is_some(),
             has_text: turn.text().is_some(),
             is_text_dropped: turn.text().is_none() && turn.is_text_dropped,
             route: (!pair.is_unfinished).then(|| turn.route(&pair.server)),

@@ -3,6 +3,7 @@
 pub mod counted;
 pub mod estimate;
 pub mod interval;
+pub mod made_calls;
 pub mod rates;
 pub mod rollup;
 #[cfg(test)]

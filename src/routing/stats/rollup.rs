@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::counted::{CountedPair, Member};
+use super::made_calls::CallSum;
 use crate::routing::Millis;
 use crate::routing::judge::conversation::CallFailure;
 use crate::routing::model::hiding::Hiding;
@@ -60,7 +61,12 @@ pub struct CallGroup {
     pub outcome: Outcome,
     /// Whether the server would not accept the caller's credentials.
     pub is_refused: bool,
+    /// Whether they are the later parts of calls that began on another connection.
+    pub is_continued: bool,
 }
+
+/// Each call is its turn's place in a rollup, and how long after the turn's start it came.
+type Calls = Vec<(usize, Millis)>;
 
 /// A rollup is stored as JSON. A release that changes what it holds adds a migration, after which all are made afresh.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -69,8 +75,10 @@ pub struct Rollup {
     turns: Vec<Member>,
     /// Each group is what the host did, what the shadows made of it, and the places in `turns` of those that went so.
     pairs: Vec<(CountedPair, Vec<Replay>, Vec<usize>)>,
-    /// Each call is its turn's place, and how long after the turn's start it came.
-    calls: Vec<(CallGroup, Vec<(usize, Millis)>)>,
+    /// The calls that have ended on the wire.
+    calls: Vec<(CallGroup, Calls)>,
+    /// All other calls, by their server and whether they failed.
+    other_calls: Vec<(String, bool, Calls)>,
     /// Each rule by which a host hid tools, with the time of the last turn that had it.
     hidden: Vec<(Hiding, Millis)>,
 }
@@ -79,6 +87,7 @@ impl Rollup {
     pub fn of(turns: &[TurnRecord]) -> Self {
         let mut rollup = Self { turns: turns.iter().map(Member::of).collect(), ..Self::default() };
         let (mut groups, mut calls) = (HashMap::<Vec<u8>, usize>::default(), HashMap::<_, Vec<_>>::default());
+        let mut other_calls = HashMap::<_, Calls>::default();
         for (place, turn) in turns.iter().enumerate() {
             for pair in &turn.pairs {
                 let replays = pair.replays.iter().map(|replay| Replay { due_at: None, ..replay.clone() });
@@ -92,14 +101,22 @@ impl Rollup {
             }
             for call in &turn.calls {
                 if let Some((server, outcome)) = call.server.as_ref().zip(call.outcome) {
-                    let shape = (server, &call.tool, outcome, call.failure == Some(CallFailure::Refused));
+                    let is_refused = call.failure == Some(CallFailure::Refused);
+                    let shape = (server, &call.tool, outcome, is_refused, call.is_continued);
                     calls.entry(shape).or_default().push((place, call.at - turn.at));
                 }
             }
+            for call in turn.other_calls() {
+                other_calls.entry((call.server, call.has_failed)).or_default().push((place, call.at - turn.at));
+            }
             turn.hidden.iter().for_each(|rule| rollup.note_hidden(rule, turn.at));
         }
-        for ((server, tool, outcome, is_refused), calls) in calls {
-            rollup.calls.push((CallGroup { server: server.clone(), tool: tool.clone(), outcome, is_refused }, calls));
+        for ((server, tool, outcome, is_refused, is_continued), calls) in calls {
+            let group = CallGroup { server: server.clone(), tool: tool.clone(), outcome, is_refused, is_continued };
+            rollup.calls.push((group, calls));
+        }
+        for ((server, has_failed), calls) in other_calls {
+            rollup.other_calls.push((server.into(), has_failed, calls));
         }
         rollup
     }
@@ -152,6 +169,29 @@ impl Rollup {
         groups
             .map(move |(shape, calls)| (shape, calls.iter().filter_map(key).collect::<Vec<_>>()))
             .filter(|group| !group.1.is_empty())
+    }
+
+    /// Sums of the calls that the filter admits, from every source. Each comes with its server, which may have several.
+    pub fn each_call_sum(&self, filter: &Filter, mut each: impl FnMut(&str, CallSum)) {
+        let mut sum_up = |server: &str, calls: &Calls, is_continued: bool, has_failed: bool| {
+            let times = calls.iter().filter_map(|&(place, delay)| Some(self.turns.get(place)?.at + delay));
+            let (mut count, mut last_at) = (0, Millis::MIN);
+            for at in times.filter(|&at| at >= filter.since) {
+                count += 1;
+                last_at = last_at.max(at);
+            }
+            if count > 0 && filter.admits(server) {
+                let (calls, failed) = (count * u64::from(!is_continued), count * u64::from(has_failed));
+                each(server, CallSum { calls, failed, last_at });
+            }
+        };
+        for (group, calls) in &self.calls {
+            let has_failed = CallFailure::of(group.outcome, group.is_refused).is_some_and(CallFailure::is_error);
+            sum_up(&group.server, calls, group.is_continued, has_failed);
+        }
+        for (server, has_failed, calls) in &self.other_calls {
+            sum_up(server, calls, false, *has_failed);
+        }
     }
 
     pub fn catalogs(&self) -> impl Iterator<Item = &String> {

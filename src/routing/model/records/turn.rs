@@ -88,6 +88,8 @@ stored! {
         outcome: Option<Outcome>,
         #[serde(rename = "mishap")]
         failure: Option<CallFailure>,
+        /// Whether it only brings the input for a call that began on another connection.
+        is_continued: bool,
         /// Whether the call has been matched with its counterpart on the wire or in the host's report, or needs none.
         is_joined: bool,
         /// The turn whose hooks or transcript reported this call.
