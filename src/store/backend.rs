@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 use std::sync::{Arc, Once};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -294,9 +294,16 @@ impl Store {
         }
         let mut db = self.pool.acquire().await?.detach();
         sqlx::raw_sql(AssertSqlSafe(format!("PRAGMA busy_timeout = {patience}"))).execute(&mut db).await?;
-        let busy: i64 = sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(&mut db).await?;
-        db.close().await?;
-        Ok(busy == 0)
+        let deadline = Instant::now() + Duration::from_millis(patience.into());
+        // SQLite waits for readers and writers, but gives up at once while another process is emptying the log too.
+        loop {
+            let busy: i64 = sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(&mut db).await?;
+            if busy == 0 || Instant::now() >= deadline {
+                db.close().await?;
+                return Ok(busy == 0);
+            }
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
     }
 
     /// Writes the files afresh, so that they hold nothing that has been deleted. Without room for that, SQLite's is wiped.
