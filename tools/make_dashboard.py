@@ -4,6 +4,8 @@
 Every query sums over monitors before it divides. Rates are never pooled across servers, shadows or sources.
 """
 
+from string import ascii_uppercase
+
 from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, table, timeseries
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import common as styles
@@ -63,6 +65,45 @@ def choice(name: str, metric: str) -> dashboard.QueryVariable:
     return variable.multi(True).include_all(True).all_value(".+").current(everything)
 
 
+def listing(title: str, about: str, span: int, first: str, columns: dict[str, str]) -> table.Panel:
+    """A row for each set of labels, and a column for each query. The highest values in `first` come first."""
+    panel = table.Panel().title(title).description(about).datasource(SOURCE).span(span).height(8)
+    names = {}
+    for (column, expression), letter in zip(columns.items(), ascii_uppercase, strict=False):
+        panel.with_target(query(expression, "", letter).instant().format(PromQueryFormat.TABLE))
+        names[f"Value #{letter}" if len(columns) > 1 else "Value"] = column
+    if len(columns) > 1:
+        panel.with_transformation(models.DataTransformerConfig(id_val="merge", options={}))
+    layout = {"excludeByName": {"Time": True}, "renameByName": names}
+    panel.with_transformation(models.DataTransformerConfig(id_val="organize", options=layout))
+    return panel.sort_by([common.TableSortByFieldState().display_name(first).desc(True)])
+
+
+def use(fact: str) -> str:
+    return f"routewatch_use_{fact}{{{SERVER}}}"
+
+
+def add_use(board: dashboard.Dashboard) -> None:
+    board.with_row(dashboard.Row("Findings and use, over the monitor's window"))
+    findings = f"sum by (server, kind) (routewatch_findings{{{SERVER}}})"
+    about = "Those that are neither dismissed nor set apart. `routewatch report` gives each one's command."
+    board.with_panel(listing("Findings", about, 8, "findings", {"findings": findings}).no_value("none"))
+
+    had, used = use("conversations"), use("conversations_used")
+    columns = {
+        "conversations": f"sum by (server) ({had})",
+        # Beside the column before it, this one counts only the monitors that know both.
+        "used in": f"sum by (server) ({used} and {had}) or sum by (server) ({used})",
+        "calls": f"sum by (server) ({use('calls')})",
+        "failed": f"sum by (server) ({use('failed_calls')})",
+        "named": f"sum by (server) ({use('named_turns')})",
+        "last call": f"max by (server) ({use('last_timestamp_seconds')}) * 1000",
+    }
+    about = "What each server does for its users. A cell is empty where the sources cannot show its number."
+    as_time = [models.DynamicConfigValue(id_val="unit", value="dateTimeFromNow")]
+    board.with_panel(listing("Use", about, 16, "calls", columns).override_by_name("last call", as_time))
+
+
 def add_rates(board: dashboard.Dashboard) -> None:
     board.with_row(dashboard.Row("Rates, over the monitor's window"))
     for rates in (list(RATES)[:4], list(RATES)[4:]):
@@ -83,11 +124,7 @@ def add_traffic(board: dashboard.Dashboard) -> None:
     board.with_row(dashboard.Row("Tools and traffic"))
     pairs = f"sum by (server, shadow, host_tool, shadow_tool) (routewatch_confusions_total{{{SERVER}, {SHADOW}}})"
     about = f"Turns since recording began. {AMBIGUITY} `routewatch report` has the requests."
-    confusions = table.Panel().title("Confusions").description(about).datasource(SOURCE).span(16).height(8)
-    confusions.with_target(query(f"topk(20, {pairs})", "").instant().format(PromQueryFormat.TABLE))
-    columns = {"excludeByName": {"Time": True}, "renameByName": {"Value": "turns"}}
-    confusions.with_transformation(models.DataTransformerConfig(id_val="organize", options=columns))
-    board.with_panel(confusions.sort_by([common.TableSortByFieldState().display_name("turns").desc(True)]))
+    board.with_panel(listing("Confusions", about, 16, "turns", {"turns": f"topk(20, {pairs})"}))
 
     turns = f"sum by (server) (routewatch_turns_total{{{SERVER}}})"
     worded = f'sum by (server) (routewatch_turns_total{{{SERVER}, source!="wire"}})'
@@ -155,7 +192,7 @@ def main() -> None:
     board.with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
     board.with_variable(choice("server", "routewatch_connected_servers"))
     board.with_variable(choice("shadow", "routewatch_shadow_up"))
-    for add in (add_rates, add_traffic, add_health, add_proxy):
+    for add in (add_use, add_rates, add_traffic, add_health, add_proxy):
         add(board)
     built = board.build()
     for at, panel in enumerate(built.panels or [], 1):

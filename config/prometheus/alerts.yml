@@ -53,6 +53,19 @@ groups:
           summary: "{{ $labels.server }}: {{ $labels.rate }} is at {{ $value | humanizePercentage }}"
           description: "`routewatch report` shows which tools, and which text to change."
 
+      # A monitor shows no findings until it has surveyed its store, so a short gap does not begin the wait again.
+      # A server that no host has had for a day is no reason to tell anyone.
+      - alert: RoutewatchFindingWaiting
+        expr: |
+          max by (server, kind) (max_over_time(routewatch_findings[15m])) > 0
+            and on (server) (increase(routewatch_turns_total[1d]) > 0 or max_over_time(routewatch_connected_servers[1d]) > 0)
+        for: 2h
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $labels.server }}: a finding of the kind {{ $labels.kind }} is waiting"
+          description: "`routewatch report` gives the command that acts on it, and `routewatch review` dismisses it."
+
       - alert: RoutewatchShadowDown
         expr: routewatch_shadow_up == 0 and on (job, instance) routewatch_backlog_turns > 0
         for: 15m

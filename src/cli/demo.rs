@@ -67,7 +67,7 @@ impl Demo {
             examples(&store, &filter).await?,
         )?;
 
-        let page = metrics::render(&store, window, &shadow).await?;
+        let page = metrics::render(&store, window, &shadow, || None).await?;
         let is_headline = |line: &&str| {
             !line.starts_with('#') && ["_ratio", "scored", "confusions"].iter().any(|name| line.contains(name))
         };

@@ -8,6 +8,7 @@ use super::offer::{self, Answerer};
 use super::{dialogue, first_look, print};
 use crate::config::{Home, Settings, outage, pause};
 use crate::hosts::{self, places::Places};
+use crate::monitor::survey::Survey;
 use crate::monitor::{daemon, otlp};
 use crate::routing::model::text::{counted, printable};
 use crate::setup::checkup::{Checkup, Findings, unjudged_calls};
@@ -65,6 +66,7 @@ async fn own_checks(found: &mut Findings, checkup: &Checkup, settings: &Settings
     }
     monitor(found, home, settings, store.backlog().await?).await;
     storage(found, home, store).await?;
+    waiting_findings(found, home, settings, store).await?;
     for name in Settings::unknown_variables() {
         let finding = format!("{} is set, but is no setting's variable, so it does nothing", printable(&name, 100));
         found.problem(finding, "Correct its name. `retention` under [store] is ROUTEWATCH_STORE_RETENTION, and so on.");
@@ -94,6 +96,15 @@ async fn own_checks(found: &mut Findings, checkup: &Checkup, settings: &Settings
     if let dropped @ 1.. = store.events_dropped().await? {
         let events = counted(dropped, "event");
         found.fine(format!("{events} could not be recorded; the host's log or the monitor's has the cause"));
+    }
+    Ok(())
+}
+
+/// A finding is about a server, and no problem with the setup.
+async fn waiting_findings(found: &mut Findings, home: &Home, settings: &Settings, store: &Store) -> Result<()> {
+    match Survey::make(home, store, settings).await?.findings.len() {
+        0 => found.fine("findings: none waiting"),
+        count => found.fine(format!("findings: {count} waiting; run `routewatch report`")),
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Whatever happens here, the host must notice nothing: exit code 0, a silent stderr, and the reply that changes nothing.
+//! Whatever happens here, the host must notice nothing: exit code 0, a silent stderr, and a reply that changes nothing.
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Read, Write};
@@ -9,7 +9,8 @@ use clap::Args;
 
 use crate::config::{Home, Settings, UNRECORDED, excluded_turns, pause};
 use crate::hosts::{self, payload::Payload};
-use crate::monitor::daemon;
+use crate::monitor::{daemon, notice};
+use crate::routing::Millis;
 use crate::routing::model::event::What;
 use crate::routing::model::hook::{HookAction, HookEvent};
 use crate::spool::SpoolWriter;
@@ -41,16 +42,24 @@ pub fn run(arguments: &[OsString]) {
     let _ = catch_unwind(|| {
         let text = hosts::input::decode(&bytes, &std::env::temp_dir());
         let payload = Payload::read(&text, claimed);
-        let _ = io::stdout().write_all(payload.neutral_reply().as_bytes());
         let home = match arguments.windows(2).find(|two| two[0] == "--home") {
-            Some(flag) => Home::at(Path::new(&flag[1]).components().collect::<PathBuf>()),
-            None => Home::locate()?,
+            Some(flag) => Some(Home::at(Path::new(&flag[1]).components().collect::<PathBuf>())),
+            None => Home::locate().ok(),
         };
-        if system::variable(UNRECORDED).is_some() { Ok(()) } else { record(&home, at, &payload) }
+        let home = home.filter(|_| system::variable(UNRECORDED).is_none());
+        let reply = home.as_ref().and_then(|home| reply_with_notice(home, at, &payload));
+        let _ = io::stdout().write_all(reply.as_deref().unwrap_or(payload.neutral_reply()).as_bytes());
+        home.map(|home| record(&home, at, &payload))
     });
 }
 
-fn record(home: &Home, at: crate::routing::Millis, payload: &Payload) -> anyhow::Result<()> {
+fn reply_with_notice(home: &Home, at: Millis, payload: &Payload) -> Option<String> {
+    let notices = payload.notices()?;
+    let line = notice::take(home, at, notices.is_attended)?;
+    Some(format!("{}\n", (notices.reply)(line)))
+}
+
+fn record(home: &Home, at: Millis, payload: &Payload) -> anyhow::Result<()> {
     let (settings, is_paused) = (Settings::load(home), pause::is_paused(home));
     let privacy = settings.as_ref().ok().map(|settings| &settings.privacy);
     let Some(mut event) = payload.event(privacy, || home.argument_key().ok()) else { return Ok(()) };

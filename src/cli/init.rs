@@ -136,6 +136,12 @@ impl Run {
                 .map(|host| host.after_init)
                 .chain([last])
                 .try_for_each(|step| print(format!("  - {step}\n")))?;
+            if readers(&due).any(|host| host.notices.is_some()) && !Settings::load(home)?.monitor.notice {
+                let config = places.show(&home.config());
+                print(format!(
+                    "\nTo hear of new findings in your host, set `notice = true` under [monitor] in {config}.\n"
+                ))?;
+            }
         }
         self.finish(&set_up, named, is_checked)
     }

@@ -6,6 +6,7 @@ use clap::Args;
 use super::{block_on, home_and_settings, print, start_logging};
 use crate::config::{Home, Model, Settings, parse};
 use crate::monitor::daemon::{self, MonitorLock};
+use crate::monitor::survey::Survey;
 use crate::monitor::{otlp, replay};
 use crate::routing::model::text::counted;
 use crate::store::Store;
@@ -62,7 +63,11 @@ async fn work_off(home: &Home, settings: &Settings) -> Result<()> {
         store.wipe().await?;
     }
     print(format!("Worked off {}.\n", counted(replayed?, "waiting turn")))?;
-    otlp::push(&store, settings).await
+    let mut survey = None;
+    if settings.monitor.notice || settings.otlp.endpoint.is_some() {
+        survey = Some(Survey::make(home, &store, settings).await?.into());
+    }
+    otlp::push(&store, settings, || survey).await
 }
 
 pub fn stop() -> Result<()> {

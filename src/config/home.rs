@@ -75,6 +75,11 @@ impl Home {
         self.0.join("blackouts.json")
     }
 
+    /// The findings that a hook is to tell of, and those that one has.
+    pub fn notices(&self) -> PathBuf {
+        self.0.join("notices.json")
+    }
+
     pub fn argument_key(&self) -> std::io::Result<ArgumentKey> {
         self.random("key").map(ArgumentKey)
     }

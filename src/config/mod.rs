@@ -48,6 +48,7 @@ pub struct MonitorSettings {
     pub listen: SocketAddr,
     pub autostart: bool,
     pub window: Millis,
+    pub notice: bool,
     pub allowed_hosts: Vec<String>,
     pub token: Option<String>,
 }
@@ -94,6 +95,7 @@ impl Settings {
                 listen: layers.get("monitor.listen", parse::address)?.unwrap_or((Ipv4Addr::LOCALHOST, 19464).into()),
                 autostart: layers.get("monitor.autostart", parse::switch)?.unwrap_or(true),
                 window: layers.get("monitor.window", parse::span)?.unwrap_or(7 * DAY),
+                notice: layers.get("monitor.notice", parse::switch)?.unwrap_or(false),
                 allowed_hosts: layers.get("monitor.allowed_hosts", parse::list)?.unwrap_or_default(),
                 token: layers.get("monitor.token", parse::text)?,
             },

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::limits::{self, Limit};
+use super::notices::Notices;
 use super::payload::Likeness;
 use super::places::{Places, children};
 use super::{ConfigFile, Hooks, Host, PluginServer, Reason, Sight, cleaned, settings};
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::records::HostTraits;
 use crate::routing::model::text::bounded_name;
-use crate::system::{command_line, folders, lineage};
+use crate::system::{command_line, folders, lineage, variable};
 
 const EVENTS: &[&str] = &["UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure", "Stop"];
 const SHORT_DESCRIPTION: Limit = Limit {
@@ -54,9 +55,15 @@ pub static HOST: Host = Host {
         lineage::ancestors().into_iter().flat_map(|pid| hidden_by_flag(&command_line::of(pid))).collect()
     },
     history: Some(&super::transcripts::claude_code::HISTORY),
+    notices: Some(Notices::by_system_message(is_attended)),
     after_init: "Restart Claude Code.",
     ..Host::COMMON
 };
+
+/// `claude -p` and the SDKs have entry points that begin with `sdk`. A host that only borrows the hook file sets none.
+fn is_attended() -> bool {
+    variable("CLAUDE_CODE_ENTRYPOINT").is_some_and(|entry| !entry.starts_with("sdk"))
+}
 
 fn state_file(places: &Places) -> PathBuf {
     places.moved_by("CLAUDE_CONFIG_DIR", "").join(".claude.json")

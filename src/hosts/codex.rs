@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::limits::Limit;
+use super::notices::{Notices, runs_with};
 use super::payload::Likeness;
 use super::places::Places;
 use super::{ConfigFile, Hooks, Host, Reason, Sight, cleaned, settings};
@@ -44,6 +45,7 @@ pub static HOST: Host = Host {
     unhooked_calls: super::transcripts::codex::hosted_calls,
     configured,
     history: Some(&super::transcripts::codex::HISTORY),
+    notices: Some(Notices::by_system_message(|| !runs_with("codex", &["exec", "e"]))),
     after_init: "Restart Codex, type /hooks and trust routewatch's hooks. Codex skips them until you do.",
     ..Host::COMMON
 };

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::notices::{Notices, runs_with};
 use super::payload::{Likeness, Payload};
 use super::places::Places;
 use super::{ConfigFile, Hooks, Host, limits, settings};
@@ -32,6 +33,11 @@ pub static HOST: Host = Host {
         call.stamp = Some(short_hash(payload.raw));
     },
     history: Some(&super::transcripts::copilot::HISTORY),
+    // It ignores `systemMessage`.
+    notices: Some(Notices {
+        reply: |line| serde_json::json!({"type": "progress", "message": line}),
+        is_attended: || !runs_with("copilot", &["-p", "--prompt", "--acp", "--headless"]),
+    }),
     after_init: "Restart Copilot CLI.",
     ..Host::COMMON
 };

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use super::notices::{Notices, runs_with};
 use super::payload::{Kind, Likeness};
 use super::places::Places;
 use super::{ConfigFile, Hooks, Host, Reason, cleaned, limits, settings};
@@ -47,6 +48,7 @@ pub static HOST: Host = Host {
         }
     },
     history: Some(&super::transcripts::gemini::HISTORY),
+    notices: Some(Notices::by_system_message(|| !runs_with("gemini", &["-p", "--prompt", "--acp"]))),
     after_init: "Restart Gemini CLI. It starts servers only in a folder that you trust.",
     ..Host::COMMON
 };

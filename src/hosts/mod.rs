@@ -10,6 +10,7 @@ mod editor_state;
 mod gemini;
 pub mod input;
 pub mod limits;
+mod notices;
 pub mod payload;
 pub mod places;
 mod prompt;
@@ -23,6 +24,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use self::limits::Limit;
+use self::notices::Notices;
 use self::payload::{Kind, Likeness, Payload};
 use self::places::Places;
 use crate::json::Node;
@@ -91,6 +93,7 @@ pub struct Host {
     prompts_subagents: bool,
     /// What to print so that nothing changes.
     neutral_reply: fn(&Payload) -> &'static str,
+    pub notices: Option<Notices>,
     /// Mends a call and its arguments, before its names are bounded and its arguments hashed.
     amend_call: for<'a> fn(&Payload<'a>, &mut HostCall, &mut Option<Node<'a>>),
     pub history: Option<&'static transcripts::History>,
@@ -130,6 +133,7 @@ impl Host {
         prompts_subagents: false,
         // Some hosts would hand any text to the model.
         neutral_reply: |_| "",
+        notices: None,
         amend_call: |_, _, _| {},
         history: None,
         before_init: None,

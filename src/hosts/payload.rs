@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::notices::Notices;
 use super::places::Places;
 use super::prompt::users_words;
 use super::{Host, arguments};
@@ -83,6 +84,11 @@ impl<'a> Payload<'a> {
 
     pub fn neutral_reply(&self) -> &'static str {
         (self.host.neutral_reply)(self)
+    }
+
+    /// How the reply to this event can show the user a line, if it can.
+    pub fn notices(&self) -> Option<&'static Notices> {
+        self.host.notices.as_ref().filter(|_| self.kind() == Some(Kind::Stop))
     }
 
     fn name(&self, keys: &[&str]) -> Option<String> {

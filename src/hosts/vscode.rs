@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::limits::{self, Limit};
+use super::notices::Notices;
 use super::payload::{Likeness, Payload};
 use super::places::{Places, children};
 use super::{ConfigFile, Hooks, Host, Reason, cleaned, copilot, editor_state, settings};
@@ -38,6 +39,7 @@ pub static HOST: Host = Host {
     prompts_subagents: true,
     hidden_now,
     amend_call: |payload, call, _| call.stamp = Some(short_hash(payload.raw)),
+    notices: Some(Notices::by_system_message(|| true)),
     after_init: "Reload VS Code's window.",
     ..Host::COMMON
 };

@@ -1,9 +1,11 @@
 //! `/metrics`, made afresh from the store for each scrape, so that a rate that is not known is not there.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::survey::Survey;
 use crate::config::ShadowSettings;
 use crate::report::trials::{self, Contrast, TrialReport};
 use crate::routing::model::text;
@@ -11,6 +13,7 @@ use crate::routing::stats::rates::{Definition, Rate};
 use crate::routing::stats::tally::{Series, Tally};
 use crate::routing::stats::totals::{Counter, LATENCY_BOUNDS, MOST_TOOL_LABELS, OTHER, Total, latency_seconds};
 use crate::routing::stats::trial::Arm;
+use crate::routing::stats::usage::Usage;
 use crate::routing::{Millis, SECOND};
 use crate::store::{Filter, ServerRecord, Store};
 use crate::system;
@@ -61,10 +64,19 @@ pub struct Metrics {
     totals: Vec<Total>,
 }
 
-/// Of a shared store's monitors, only one shows its figures.
-pub async fn render(store: &Store, window: Millis, shadows: &ShadowSettings) -> Result<String> {
+/// Of a shared store's monitors, only one shows its figures, and only that one asks for a survey.
+pub async fn render(
+    store: &Store,
+    window: Millis,
+    shadows: &ShadowSettings,
+    survey: impl FnOnce() -> Option<Arc<Survey>>,
+) -> Result<String> {
     let handovers = store.claim_export("scrape", UNSCRAPED).await?;
-    let mut all = if handovers.is_some() { Metrics::of(store, window, shadows).await? } else { Metrics::default() };
+    let mut all = if handovers.is_some() {
+        Metrics::of(store, window, shadows, survey().as_deref()).await?
+    } else {
+        Metrics::default()
+    };
     let help = "1 if this monitor shows the store's figures, 0 if another monitor of the same store does.";
     all.add("exports_store", help, &[], f64::from(handovers.is_some()));
     // A monitor that takes over again must begin new series, or `increase` would count the time between twice.
@@ -135,7 +147,7 @@ impl Names {
 }
 
 impl Metrics {
-    pub async fn of(store: &Store, window: Millis, shadows: &ShadowSettings) -> Result<Self> {
+    pub async fn of(store: &Store, window: Millis, shadows: &ShadowSettings, survey: Option<&Survey>) -> Result<Self> {
         let (mut all, since) = (Self::default(), system::before(window));
         all.add_total(Total { counter: Counter::EventsDropped, labels: Vec::new(), value: 0 });
         store.totals().await?.into_iter().for_each(|total| all.add_total(total));
@@ -152,6 +164,9 @@ impl Metrics {
             if all.names.admit_server(&server.name) {
                 all.add_server(&server);
             }
+        }
+        if let Some(survey) = survey {
+            all.add_survey(survey);
         }
         all.add("backlog_turns", "Turns that wait for the shadow.", &[], store.backlog().await? as f64);
         let (size, most) = store.size().await?;
@@ -227,6 +242,47 @@ impl Metrics {
         if server.catalog.is_some() {
             let help = "1 for a server's first catalogue, and one more for each with a new wording.";
             self.add("catalog_version", help, &[("server", &server.name)], server.catalog_version as f64);
+        }
+    }
+
+    fn add_survey(&mut self, survey: &Survey) {
+        for (server, usage) in &survey.usage {
+            if self.names.admit_server(server) {
+                self.add_usage(server, usage);
+            }
+        }
+        let mut counts = BTreeMap::<_, f64>::new();
+        for found in survey.findings.iter().filter(|found| self.names.admit_server(&found.server)) {
+            *counts.entry((&found.server, found.kind)).or_default() += 1.0;
+        }
+        for ((server, kind), count) in counts {
+            let help = "Findings in the window that are neither dismissed nor set apart.";
+            self.add("findings", help, &[("server", server), ("kind", kind.into())], count);
+        }
+    }
+
+    fn add_usage(&mut self, server: &str, usage: &Usage) {
+        let last_used = usage.last_used.map(|at| (at / SECOND).unsigned_abs());
+        for (name, help, value) in [
+            ("use_conversations", "Conversations in the window that had the server.", usage.conversations),
+            ("use_conversations_used", "Conversations in the window that called it.", usage.conversations_used),
+            ("use_calls", "Calls to the server in the window, from every source.", Some(usage.calls)),
+            ("use_failed_calls", "Calls in the window that ended in an error or got no reply.", Some(usage.failed)),
+            ("use_last_timestamp_seconds", "When the server was last called in the window.", last_used),
+            ("use_named_turns", "Turns in the window whose message tells the host to use the server.", usage.named),
+            ("use_tokens", "What the server's tools and instructions cost a host in each request.", usage.tokens),
+        ] {
+            if let Some(value) = value {
+                self.add(name, help, &[("server", server)], value as f64);
+            }
+        }
+        for (command, &runs) in usage.commands.iter().take(MOST_TOOL_LABELS) {
+            let help = "Runs of the server's command-line twin in the window.";
+            self.add("use_command_runs", help, &[("server", server), ("command", command)], runs as f64);
+        }
+        for (search, &turns) in &usage.searches {
+            let help = "Turns in the window that missed or bypassed the server, by what came of the host's search.";
+            self.add("use_search_turns", help, &[("server", server), ("search", search.into())], turns as f64);
         }
     }
 

@@ -5,11 +5,13 @@ mod batch;
 pub mod daemon;
 mod guard;
 pub mod metrics;
+pub mod notice;
 pub mod otlp;
 mod pulse;
 mod queue;
 pub mod replay;
 mod routes;
+pub mod survey;
 
 use std::future::pending;
 use std::io::ErrorKind;
@@ -24,6 +26,7 @@ use tokio::time::{sleep, timeout};
 use self::daemon::MonitorLock;
 use self::pulse::Pulse;
 use self::replay::Worker;
+use self::survey::Surveys;
 use crate::config::{Home, Settings, ShadowSettings, pause};
 use crate::report::Report;
 use crate::shadow::ShadowError;
@@ -97,6 +100,7 @@ pub struct Monitor {
     /// Held while posted turns are stored, so that a post waits its turn however long the one before it takes.
     posting: Mutex<()>,
     pulse: Arc<Pulse>,
+    surveys: Surveys,
 }
 
 /// Runs until it is stopped. A `detached` monitor has nobody to fail to, so it works on without its port.
@@ -130,6 +134,7 @@ pub async fn run(home: &Home, lock: &MonitorLock, settings: Settings, detached: 
             freshening: Arc::default(),
             posting: Default::default(),
             pulse: pulse.clone(),
+            surveys: Surveys::default(),
         });
         let idle = async { while timeout(IDLE_EXIT, monitor.needs.notified()).await.is_ok() {} };
         let goes_on = tokio::select! {
@@ -140,7 +145,7 @@ pub async fn run(home: &Home, lock: &MonitorLock, settings: Settings, detached: 
             () = &mut stopped => false,
         };
         if !goes_on {
-            let _ = timeout(FRESHEN, otlp::push(&monitor.store, &monitor.settings)).await;
+            let _ = timeout(FRESHEN, monitor.push()).await;
             let _ = timeout(FRESHEN, monitor.store.leave()).await;
             return Ok(());
         }
@@ -176,7 +181,7 @@ async fn open(home: &Home, settings: &Settings) -> Result<(Store, Vec<Worker>)> 
 
 impl Monitor {
     async fn work(&self, team: Vec<Worker>, detached: bool) {
-        let Self { home, store, settings, .. } = self;
+        let Self { home, store, .. } = self;
         let replaying = team.into_iter().map(async |mut worker| {
             let mut beats = self.pulse.listen();
             let step = async || {
@@ -191,7 +196,6 @@ impl Monitor {
             repeat(home, step, rest).await
         });
         let every = |period| async move |()| sleep(period).await;
-        let push_interval = Duration::from_millis(settings.otlp.interval.unsigned_abs());
         let deletions = Notify::new();
         let expire = async || {
             if store.expire(!detached).await? {
@@ -215,8 +219,23 @@ impl Monitor {
             repeat(home, wipe, rest_from_wiping),
             repeat(home, || store.roll_up(blocks::REST), self.next_beat(EXPIRE_EVERY)),
             repeat(home, || store.forget_unused_catalogs(), every(SWEEP_EVERY)),
-            repeat(home, || otlp::push(store, settings), every(push_interval)),
+            repeat(home, || self.push(), every(self.push_interval())),
+            self.keep_surveying(),
         );
+    }
+
+    fn push_interval(&self) -> Duration {
+        Duration::from_millis(self.settings.otlp.interval.unsigned_abs())
+    }
+
+    async fn push(&self) -> Result<()> {
+        otlp::push(&self.store, &self.settings, || self.surveys.latest(self.push_interval())).await
+    }
+
+    /// The page for a scrape.
+    async fn metrics(&self) -> Result<String> {
+        let Settings { monitor, shadow, .. } = &self.settings;
+        metrics::render(&self.store, monitor.window, shadow, || self.surveys.latest(Duration::ZERO)).await
     }
 
     /// A rest that lasts until there may be work, and at least for a time.

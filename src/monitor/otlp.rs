@@ -1,5 +1,6 @@
 //! The metrics, pushed by OTLP over HTTP. They are cumulative, so a push that fails loses nothing.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -11,6 +12,7 @@ use opentelemetry_proto::tonic::resource::v1::Resource;
 use prost::Message;
 
 use super::metrics::{Family, LATENCY_HELP, Labels, Metrics};
+use super::survey::Survey;
 use crate::config::Settings;
 use crate::proxy::remote::{Remote, cause};
 use crate::routing::Millis;
@@ -25,13 +27,13 @@ const CUMULATIVE: i32 = AggregationTemporality::Cumulative as i32;
 type Period = (u64, u64);
 
 /// Does nothing without an endpoint, or while another monitor pushes the same store's figures.
-pub async fn push(store: &Store, settings: &Settings) -> Result<()> {
+pub async fn push(store: &Store, settings: &Settings, survey: impl FnOnce() -> Option<Arc<Survey>>) -> Result<()> {
     if settings.otlp.endpoint.is_none()
         || store.claim_export("otlp", settings.otlp.interval.saturating_mul(3)).await?.is_none()
     {
         return Ok(());
     }
-    let metrics = Metrics::of(store, settings.monitor.window, &settings.shadow).await?;
+    let metrics = Metrics::of(store, settings.monitor.window, &settings.shadow, survey().as_deref()).await?;
     send(settings, request(&metrics, store.origin().await?)).await
 }
 

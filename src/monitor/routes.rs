@@ -13,7 +13,7 @@ use axum::{Json, Router};
 use hyper::{HeaderMap, StatusCode, header};
 use serde_json::json;
 
-use super::{Monitor, api, guard, metrics};
+use super::{Monitor, api, guard};
 use crate::config::{Settings, parse, pause};
 use crate::report::html::{self, View};
 use crate::routing::DAY;
@@ -194,7 +194,7 @@ async fn health(State(monitor): State<Arc<Monitor>>) -> Result<&'static str, Fai
 
 async fn scrape(State(monitor): State<Arc<Monitor>>) -> Result<Response, Failure> {
     monitor.freshen().await;
-    let page = metrics::render(&monitor.store, monitor.settings.monitor.window, &monitor.settings.shadow).await?;
+    let page = monitor.metrics().await?;
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page).into_response())
 }
 

@@ -49,7 +49,7 @@ macro_rules! stored {
 }
 pub(crate) use stored;
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

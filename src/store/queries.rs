@@ -21,6 +21,15 @@ impl Store {
         self.each_rollup(filter.since, |rollup| rollup.each_group(filter, &mut each)).await
     }
 
+    /// Numbers that differ after any change to the turns, to the servers' catalogues or to the dismissals.
+    pub async fn change_marks(&self) -> Result<Vec<i64>> {
+        let marks = "SELECT 1, COUNT(*), CAST(COALESCE(SUM(version + changed_at), 0) AS BIGINT) FROM blocks
+            UNION ALL SELECT 2, COUNT(*), CAST(COALESCE(SUM(catalog_at), 0) AS BIGINT) FROM servers
+            UNION ALL SELECT 3, COUNT(*), CAST(COALESCE(SUM(turns + last_turn), 0) AS BIGINT) FROM dismissals ORDER BY 1";
+        let rows: Vec<(i32, i64, i64)> = sqlx::query_as(marks).fetch_all(&self.pool).await?;
+        Ok(rows.into_iter().flat_map(|(_, count, sum)| [count, sum]).collect())
+    }
+
     /// Streams pairs, oldest first, each once for every shadow that has replayed it.
     pub async fn each_pair(
         &self,

@@ -107,6 +107,10 @@ fn every_query_has_data_and_the_headlines_equal_the_reports() {
         }
     }
     assert_eq!(compared, 27);
+    let findings: usize =
+        monitors.iter().map(|(_, laptop)| laptop.report()["findings"].as_array().unwrap().len()).sum();
+    wait_until("the reports' findings", || ask("sum(routewatch_findings)") == Some(findings as f64));
+    wait_until("the alert", || ask("ALERTS{alertname='RoutewatchFindingWaiting', server='files'}").is_some());
     for variable in board["templating"]["list"].as_array().unwrap().iter().skip(1) {
         let (metric, label) = variable["query"].as_str().unwrap()["label_values(".len()..]
             .trim_end_matches(')')

@@ -75,6 +75,7 @@ mod shadow_logins;
 #[cfg(target_os = "linux")]
 mod shapes;
 mod spool;
+mod survey;
 mod sweep;
 #[cfg(unix)]
 mod team;

@@ -21,8 +21,13 @@ fn a_receiver_gets_what_a_scrape_shows_and_latency_under_the_mcp_name() {
     host.call("move_file").call("move_file").ask("tools/call", json!({"name": "read_file"}));
     host.answer(json!({"isError": true}));
     host.close();
-    Traffic::seeded(1).ordinary(40, 30, None).send(&laptop);
+    Traffic::seeded(1).ordinary(40, 50, Some("read_file")).send(&laptop);
 
+    let report = laptop.report();
+    let (findings, calls) =
+        (report["findings"].as_array().unwrap().len() as f64, &report["servers"][0]["use"]["calls"]);
+    wait_until("the findings", || receiver.value("sum(routewatch_findings{server='files'})") == Some(findings));
+    wait_until("the use", || receiver.value("routewatch_use_calls{server='files'}") == Some(calls.as_f64().unwrap()));
     let scraped = laptop.metrics();
     for name in ["turns_total", "replays_total", "disagreement_ratio", "rate_weight", "tool_calls_total"] {
         let expected = scraped.sum(name, "server=files");
@@ -53,6 +58,7 @@ fn a_push_carries_its_headers_and_no_words_and_a_refusal_is_told() {
         assert!(
             push.header("authorization") == "Bearer hush"
                 && text(&push.body).contains("move_file")
+                && text(&push.body).contains("routewatch.use_calls")
                 && !text(&push.body).contains("xylophone")
         );
         let refusal = refusal.join().unwrap();

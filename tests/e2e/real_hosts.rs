@@ -18,8 +18,12 @@ pub fn run_apart(laptop: &Laptop, script: &str, arguments: &[&str]) -> String {
 /// `imported` is how many of the three turns the host's transcripts can show.
 fn check(host: &str, imported: usize) {
     let laptop = Laptop::plain();
-    laptop.write(".routewatch/config.toml", "[monitor]\nautostart = false\n");
+    laptop.write(".routewatch/config.toml", crate::survey::NOTICES_ON);
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis();
+    let due = format!(r#"{{"new": {{"0": "failing"}}, "found_at": {now}}}"#);
+    laptop.write(".routewatch/notices.json", &due);
     run_apart(&laptop, "run_host.py", &[host, ROUTEWATCH]);
+    assert_eq!(laptop.read(".routewatch/notices.json"), due, "a run without a user has spent a notice");
 
     let expected = |source| {
         [
@@ -59,6 +63,15 @@ fn each_host_still_reaches_a_remote_server_with_its_token_after_init() {
 #[ignore = "needs Python and namespaces; scripts/test runs it"]
 fn claude_code() {
     check("claude-code", 3);
+}
+
+#[test]
+#[ignore = "needs Python and namespaces; scripts/test runs it"]
+fn claude_code_shows_a_notice_to_its_user_and_not_to_its_model() {
+    let laptop = Laptop::plain();
+    laptop.write(".routewatch/config.toml", crate::survey::NOTICES_ON);
+    crate::survey::fail_often(&laptop, "files");
+    run_apart(&laptop, "notice.py", &[ROUTEWATCH]);
 }
 
 #[test]

@@ -232,3 +232,32 @@ tests:
             exp_annotations:
               summary: "a relays calls that it cannot record"
               description: "Check the disk, and that the monitor keeps up."
+
+  - name: a finding fires once it has stood for two hours, for a server that is in use, and ends when it goes
+    interval: 5m
+    input_series:
+      # One of a team's monitors hands over to another, which shows nothing for a while.
+      - {series: 'routewatch_findings{instance="a",server="github",kind="replaced"}', values: 1x11 stale}
+      - {series: 'routewatch_findings{instance="b",server="github",kind="replaced"}', values: _x13 1x22 stale}
+      - {series: 'routewatch_turns_total{instance="a",server="github"}', values: 0+1x11 stale}
+      # It is connected, and on the wire alone it has no turns.
+      - {series: 'routewatch_findings{server="idle",kind="unused"}', values: 1x60}
+      - {series: 'routewatch_connected_servers{server="idle"}', values: 1x60}
+      - {series: 'routewatch_findings{server="brief",kind="failing"}', values: 1x12 stale}
+      - {series: 'routewatch_turns_total{server="brief"}', values: 0+1x60}
+      - {series: 'routewatch_findings{server="removed",kind="failing"}', values: 1x60}
+      - {series: 'routewatch_turns_total{server="removed"}', values: 90x60}
+      - {series: 'routewatch_connected_servers{server="removed"}', values: 0x60}
+    alert_rule_test:
+      - {eval_time: 115m, alertname: RoutewatchFindingWaiting, exp_alerts: []}
+      - eval_time: 130m
+        alertname: RoutewatchFindingWaiting
+        exp_alerts:
+          - exp_labels: {severity: info, server: github, kind: replaced}
+            exp_annotations:
+              summary: "github: a finding of the kind replaced is waiting"
+              description: &cure "`routewatch report` gives the command that acts on it, and `routewatch review` dismisses it."
+          - &idle
+            exp_labels: {severity: info, server: idle, kind: unused}
+            exp_annotations: {summary: "idle: a finding of the kind unused is waiting", description: *cure}
+      - {eval_time: 200m, alertname: RoutewatchFindingWaiting, exp_alerts: [*idle]}
