@@ -74,6 +74,36 @@ fn a_proposal_is_kept_only_if_it_wins_on_unseen_phrasings_and_breaks_no_control(
 }
 
 #[test]
+fn a_long_description_keeps_its_facts_and_has_room_to_grow() {
+    let facts =
+        "A batch holds 250 at most.\nWrite `a -> b`, or mode=force. ".to_owned() + &"Backups stay. ".repeat(105);
+    let mut tools = files_tools();
+    let tool = tools.as_array_mut().unwrap().iter_mut().find(|tool| tool["name"] == "move_file").unwrap();
+    tool["description"] = format!("Move or rename files and directories. {facts}").into();
+    let whole = format!("{GOOD} {}", facts.trim());
+    let lossy = ["250", "`a -> b`", "mode=force"].map(|fact| whole.replace(fact, "that"));
+    let texts = [GOOD, &lossy[0], &lossy[1], &lossy[2], &whole.repeat(2), &whole];
+    let model = proposing(texts.iter().map(|text| json!({"move_file": text})).collect());
+    let laptop = model.serve(Laptop::new());
+    laptop.suite(tools, &format!("{SUITE}{}", failing(&["alpha"])));
+    let fixed = laptop.json(&format!("{FIX} --attempts 6 intents.yaml"), 0);
+    assert_eq!(
+        json!([0, 1, 2, 3, 4, 5].map(|at| &fixed["repairs"][0]["attempts"][at]["rejected"])),
+        json!([
+            "it cut move_file from 1566 characters to 60",
+            "it left \"250\" out of move_file",
+            "it left \"a -> b\" out of move_file",
+            "it left \"mode=force\" out of move_file",
+            "a description was too long for hosts to show whole",
+            null
+        ])
+    );
+    assert!(
+        laptop.read("o.yaml").contains("mode=force") && !json!(model.take_requests()).to_string().contains("under 600")
+    );
+}
+
+#[test]
 fn a_lone_failure_is_judged_on_model_written_phrasings() {
     let model = proposing(vec![json!({"move_file": GOOD})]);
     let laptop = model.serve(Laptop::new());

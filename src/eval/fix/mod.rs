@@ -213,7 +213,7 @@ impl Workshop<'_> {
         while (can_win || needs_trial) && repair.attempts.len() < self.attempts && repair.kept().is_none() {
             let attempt = match proposer::propose(self.writer, self.stage.catalog(), &repair, &shown)? {
                 Ok(edits) => self.try_out(edits, &repair, results)?,
-                Err(reason) => Attempt { rejected: Some(reason.into()), ..Attempt::default() },
+                Err(reason) => Attempt { rejected: Some(reason), ..Attempt::default() },
             };
             repair.attempts.push(attempt);
         }

@@ -16,15 +16,17 @@ use crate::routing::model::text::{head, normalize};
 use crate::routing::privacy::redact::{MARK, redact};
 use crate::shadow::language::reading::values_in;
 
-/// Hosts cut longer descriptions short.
-const LONGEST: usize = 1024;
+/// A text may grow by this many characters, or to twice as many, but not past where hosts cut it short.
+const ROOM: usize = 512;
+const LONGEST: usize = 4096;
 const MOST_SHOWN: usize = 12;
 
 const PROPOSE: &str = "The requests below did not reach the tool that they should. Rewrite the descriptions of as few of \
     the editable tools as will mend that, for these requests and for others like them. Say what a tool does and when to \
     use it, in the words that users use, and what sets it apart from the tools that it is confused with. Keep every fact \
-    and warning of the old description. Claim nothing that the tool does not do, quote no request, and keep each \
-    description under 600 characters. Where a parameter's description misleads, rewrite it under the name TOOL.PARAMETER. \
+    and warning of the old text, and its syntax, numbers and examples word for word: change what misleads, and shorten \
+    nothing else. Claim nothing that the tool does not do, quote no request, and add at most 400 characters. \
+    Where a parameter's description misleads, rewrite it under the name TOOL.PARAMETER. \
     TOOL(OPERATION) stands for a tool with that value in the parameter that chooses what it does. \
     If no honest description would mend it, answer {}.";
 const INSTRUCT: &str = " Some of these requests did not reach the server at all, so you may also rewrite the server's \
@@ -46,13 +48,31 @@ pub fn reword(writer: &mut Panel, intent: &Intent, tool: &str) -> Result<Vec<Int
     Ok((1..).zip(fuzz::phrasings(&reply)).map(reworded).collect())
 }
 
+/// Why an edit cannot stand in for the old text. No judge of routing would miss what a host needs to make the call.
+fn flaw(edit: &Edit, catalog: &Catalog) -> Option<String> {
+    let [before, after] = [&edit.before, &edit.after].map(|text| text.chars().count());
+    // These are code, quotations, and words with a digit or with the signs of some syntax.
+    let literals =
+        regex::regex!(r#"`[^`]+`|"[^"]+"|[^\s`"]*(\d|\w[_:=]\w|[{<]\w|--\w)[^\s`"]*"#).find_iter(&edit.before);
+    let mut facts = literals.map(|found| found.as_str().trim_matches(|sign: char| !sign.is_alphanumeric()));
+    let kept = normalize(&edit.after);
+    if after > (before + ROOM).clamp(2 * ROOM, LONGEST).max(before) {
+        Some("a description was too long for hosts to show whole".into())
+    } else if before > ROOM && after < before.min(LONGEST) * 3 / 4 {
+        Some(format!("it cut {} from {before} characters to {after}", edit.place()))
+    } else {
+        let lost = facts.find(|fact| catalog.tool(fact).is_none() && !kept.contains(&normalize(fact)))?;
+        Some(format!("it left \"{}\" out of {}", head(lost, 100), edit.place()))
+    }
+}
+
 /// The edits, or why the answer is none that could be tried.
 pub fn propose(
     writer: &mut Panel,
     catalog: &Catalog,
     repair: &Repair,
     shown: &[Outcome],
-) -> Result<Result<Vec<Edit>, &'static str>> {
+) -> Result<Result<Vec<Edit>, String>> {
     let shown = &shown[..shown.len().min(MOST_SHOWN)];
     let rivals = shown.iter().filter_map(|result| result.pick.as_deref().or(result.nearest.as_deref()));
     let mut editable: Vec<&str> = rivals.chain([repair.tool.as_str()]).collect();
@@ -77,7 +97,7 @@ pub fn propose(
     let task = format!("{PROPOSE}{}", if is_passed_over { INSTRUCT } else { "" });
     let reply = writer.write("proposing", &task, &[material], "{TOOL_NAME: NEW_DESCRIPTION, ...}")?.concat();
     let Some(proposed) = values_in::<BTreeMap<String, String>>(&reply).next() else {
-        return Ok(Err("the answer was not the JSON that was asked for"));
+        return Ok(Err("the answer was not the JSON that was asked for".into()));
     };
     let edit = |(place, after): (String, String)| {
         let tool = |name: &str| catalog.tool(name).filter(|_| editable.contains(&name));
@@ -101,11 +121,11 @@ pub fn propose(
             || (redact(&edit.after).contains(MARK) && !redact(&edit.before).contains(MARK))
     };
     Ok(if edits.is_empty() {
-        Err("no change was proposed")
-    } else if edits.iter().any(|edit| edit.after.chars().count() > LONGEST.max(edit.before.chars().count())) {
-        Err("a description was too long for hosts to show whole")
+        Err("no change was proposed".into())
     } else if edits.iter().any(quotes) {
-        Err("a description quoted a user's request")
+        Err("a description quoted a user's request".into())
+    } else if let Some(flaw) = edits.iter().find_map(|edit| flaw(edit, catalog)) {
+        Err(flaw)
     } else {
         Ok(edits)
     })
