@@ -148,6 +148,10 @@ impl Slices {
 
     pub fn compare(mut self, server: &str, lists: &Lists) -> Vec<Comparison> {
         let mut changes = self.changes(server, lists);
+        if self.has_trial {
+            let caveat = " This leaves out the trial's turns. For what its overlay does, go by the trial.";
+            changes.iter_mut().for_each(|change| change.conclusion += caveat);
+        }
         let size = |slice: &Slice| slice.by_source.keys().map(|&source| slice.scored(source)).max().unwrap_or(0);
         let name = |id: &str| crate::hosts::find(id).map_or_else(|| printable(id, 40), |host| host.title.into());
         let mut hosts = Vec::from_iter(self.hosts.iter().filter(|(_, slice)| size(slice) >= FEWEST_TURNS));
@@ -174,8 +178,11 @@ fn compare(of: Axis, server: &str, heading: String, slices: [(&str, &Slice); 2])
     let clear: Vec<String> =
         clear.map(|(&rate, direction)| format!("{} is {direction}", rate.definition().title)).collect();
     let mut conclusion = match of {
-        _ if directions.is_empty() => "No clear change: one side has no scored turns.".into(),
-        _ if clear.is_empty() => "No clear change.".into(),
+        _ if figures.iter().all(|(_, first, second)| first.of.min(second.of) < FEWEST_TURNS) => {
+            format!("Too few turns to compare: each side needs {FEWEST_TURNS} that are scored.")
+        }
+        Axis::Host if clear.is_empty() => "No clear difference between the hosts.".into(),
+        Axis::Catalog if clear.is_empty() => "No clear change.".into(),
         Axis::Catalog if sides[1].name == "after" => format!("After the change, {}.", clear.join(" and ")),
         Axis::Catalog | Axis::Host => format!("In {}, {}.", sides[1].name, clear.join(" and ")),
     };

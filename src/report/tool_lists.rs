@@ -54,11 +54,13 @@ impl ServerReport {
             let text = format!("{name} has no description for {}, so a model goes by the name alone.", some_of(&bare));
             remark(Kind::NoDescription, bare, text);
         }
-        let defers = |id: &String| hosts::find(id).is_some_and(|host| host.first_sight != Sight::Everything);
+        let deferring =
+            self.hosts.iter().filter_map(|id| hosts::find(id)).find(|host| host.first_sight != Sight::Everything);
         let instructions = self.offered.as_ref().and_then(|catalog| catalog.instructions());
-        if instructions.is_none() && (self.hosts.is_empty() || self.hosts.iter().any(defers)) {
+        if instructions.is_none() && (self.hosts.is_empty() || deferring.is_some()) {
+            let host = deferring.map_or("A host", |host| host.title);
             let text = format!(
-                "{name} sends no instructions. Hosts such as Claude Code and Codex load tools on demand, and go by the instructions in deciding to look."
+                "{name} sends no instructions. {host} may load tools on demand, and then goes by the instructions to find them."
             );
             remark(Kind::NoInstructions, Vec::new(), text);
         }

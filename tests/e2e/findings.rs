@@ -185,6 +185,33 @@ fn a_rewording_is_shown_beside_the_rates_and_retires_its_finding() {
 }
 
 #[test]
+fn a_user_is_told_only_of_the_hosts_in_use() {
+    let (laptop, mut tools) = (Laptop::new(), files_tools());
+    tools[0]["inputSchema"]["description"] = "long ".repeat(1100).into();
+    let report_after = |host: &str, turns: usize| {
+        let mut session = Session::start(&laptop, "wrap --name files --");
+        session.ask("initialize", json!({"clientInfo": {"name": host}}));
+        session.answer(json!({}));
+        session.list(tools.clone());
+        for id in 0..turns {
+            session
+                .tell(json!({"id": id, "session": format!("{host} {turns} {id}"), "text": "rename it"}), "move_file");
+        }
+        session.close();
+        laptop.run("serve --once");
+        laptop.run("report")
+    };
+    let early = report_after("cursor", 2);
+    assert!(early.contains("Cursor may load tools on demand") && !early.contains("Codex"), "{early}");
+    assert!(!report_after("cursor", 25).contains("Codex"));
+    let both = report_after("codex-mcp-client", 12);
+    assert!(
+        both.contains("Codex drops the parameters") && both.contains("No clear difference between the hosts."),
+        "{both}"
+    );
+}
+
+#[test]
 fn two_hosts_are_compared() {
     let laptop = Laptop::new();
     for (host, tool) in [("claude-ai", "move_file"), ("cursor", "read_file")] {

@@ -18,6 +18,8 @@ pub struct Unreached {
     /// The turns of each known host, by the right tool or else the one that the shadow or the host chose.
     wanted: BTreeMap<(String, String), Turns>,
     called: BTreeSet<String>,
+    /// Whether some turn's host is unknown, and so may have any limit.
+    has_unknown_host: bool,
     /// The turns with a call in which the host had every tool that is offered now.
     chances: usize,
 }
@@ -34,6 +36,7 @@ impl Finder for Unreached {
     fn add_outdated(&mut self, pair: &CountedPair, turns: &[Member]) {
         self.called.extend(groups_of(&pair.calls));
         let host = pair.host.as_ref().filter(|host| crate::hosts::find(host).is_some());
+        self.has_unknown_host |= host.is_none();
         let wanted = match pair.right() {
             Some(right) => right.tool,
             None => pair.shadow_pick.as_deref().or(pair.calls.first().map(String::as_str)),
@@ -50,7 +53,8 @@ impl Finder for Unreached {
                 Vec::from_iter(tools.iter().filter(|tool| is_passed(tool, tools.len())).map(|tool| tool.name.clone()));
             let affected =
                 self.wanted.iter().filter(|((host, tool), _)| hosts.contains(&host.as_str()) && cut.contains(tool));
-            if server.has_enough_turns && !cut.is_empty() {
+            let is_in_use = self.has_unknown_host || self.wanted.keys().any(|(host, _)| hosts.contains(&host.as_str()));
+            if server.has_enough_turns && is_in_use && !cut.is_empty() {
                 findings.push(Finding {
                     id: server.finding_id(Kind::Cut, &cut, Some(&format!("{what}\n{cure}"))),
                     title: format!("{what}: {}", listed(&cut)),
