@@ -60,31 +60,33 @@ pub async fn report(home: &Home, store: &Store, shadows: &ShadowSettings, filter
                 .into();
     }
     if report.servers.iter().any(|server| server.waiting > 0) || store.backlog().await? > 0 {
-        report.notes.push(match store.any_shadow_problem(shadows).await? {
-            Some(problem) => format!("A shadow is paused, so turns wait: {problem}"),
-            None if daemon::is_running(home) && shadows.each().any(|shadow| shadow.batch_size() > 1) => format!(
+        match store.any_shadow_problem(shadows).await? {
+            Some(problem) => report.warn(format!("A shadow is paused, so turns wait: {problem}")),
+            None if daemon::is_running(home) && shadows.each().any(|shadow| shadow.batch_size() > 1) => report.notes.push(format!(
                 "Turns go to a language model in batches, and wait up to {} for one to fill. `routewatch serve --once` sends them now.",
                 humantime::format_duration(Duration::from_millis(shadows.batch_wait.unsigned_abs()))
-            ),
-            None if daemon::is_running(home) => {
+            )),
+            None if daemon::is_running(home) => report.notes.push(
                 "A turn is replayed once it has ended, which can take three minutes. `routewatch serve --once` does it now.".into()
-            }
-            None => "No monitor is running. `routewatch serve --once` replays the turns that wait.".into(),
-        });
+            ),
+            None => report.warn("No monitor is running. `routewatch serve --once` replays the turns that wait.".into()),
+        }
     }
     if let Some(problem) = daemon::state(home).and_then(|state| state.problem) {
-        report.notes.push(format!("The monitor {problem}"));
+        report.warn(format!("The monitor {problem}"));
     }
-    report.notes.extend(pause::note(home));
+    if let Some(pause) = pause::note(home) {
+        report.warn(pause);
+    }
     if store.is_retention_disputed().await? {
-        report.notes.push(
+        report.warn(
             "Monitors have had different retention settings in the last week, so the longest hold. \
             Give each the same; `routewatch serve` in a terminal then settles it for this machine."
                 .into(),
         );
     }
     if let Err(full) = store.check_room().await {
-        report.notes.push(format!("Nothing new is taken in: {}", fault::explain(&full)));
+        report.warn(format!("Nothing new is taken in: {}", fault::explain(&full)));
     }
     Ok((report, filter))
 }

@@ -70,6 +70,9 @@ fn finding(number: &str, finding: &Finding) -> Vec<String> {
 
 pub fn render(report: &Report) -> String {
     let mut blocks = vec![format!("# {}", report.title())];
+    // Notes put commands between backticks, and may quote a server's name.
+    let note = |text: &str| plain(&text.replace('`', "\""));
+    blocks.extend(report.warnings.iter().map(|text| format!("> **Warning:** {}", note(text))));
     if !report.servers.is_empty() {
         blocks.extend(std::iter::once("## What to fix".into()).chain(report.why_no_findings()));
     }
@@ -105,10 +108,9 @@ pub fn render(report: &Report) -> String {
         });
         blocks.extend([edits.collect(), table(change.rows()), plain(&change.conclusion)]);
     }
-    // Notes put commands between backticks, and may quote a server's name.
-    let note = |note: &String| format!("- {}\n", plain(&note.replace('`', "\"")));
-    if !report.notes.is_empty() {
-        blocks.extend(["## Notes".into(), report.notes.iter().map(note).collect()]);
+    let notes: String = report.other_notes().iter().map(|text| format!("- {}\n", note(text))).collect();
+    if !notes.is_empty() {
+        blocks.extend(["## Notes".into(), notes]);
     }
     document(blocks)
 }

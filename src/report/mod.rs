@@ -57,6 +57,9 @@ pub struct Report {
     pub events_dropped: i64,
     /// What a reader must know to read the numbers rightly, and what to do about missing ones.
     pub notes: Vec<String>,
+    /// The notes that say that something is amiss now, which a reader is shown first.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -109,11 +112,17 @@ impl ServerReport {
         if self.waiting > 0 {
             turns.push(format!("{} not replayed yet", self.waiting));
         }
-        turns.extend(self.skipped.iter().map(|(reason, turns)| format!("{turns} skipped ({reason})")));
+        turns.extend(self.skipped.iter().map(|(&skip, turns)| format!("{turns} skipped ({})", notes::reason(skip))));
         let mut lines = vec![turns.join(", ")];
         if !self.calls.is_empty() {
-            let failed = self.calls.iter().filter(|(outcome, _)| **outcome != Outcome::Ok);
-            let failed: String = failed.map(|(outcome, calls)| format!(", {calls} {outcome}")).collect();
+            let failure = |(outcome, calls): (&Outcome, &u64)| match outcome {
+                Outcome::Ok => String::new(),
+                Outcome::ToolError => format!(", {calls} failed in the tool"),
+                Outcome::RpcError => format!(", {calls} with a protocol error"),
+                Outcome::Cancelled => format!(", {calls} cancelled"),
+                Outcome::Lost => format!(", {calls} without a reply"),
+            };
+            let failed: String = self.calls.iter().map(failure).collect();
             lines.push(format!("{} relayed{failed}", counted(self.calls.values().sum::<u64>(), "call")));
         }
         if self.reviewed_disputes > 0 {
@@ -236,6 +245,15 @@ impl Report {
 
     pub fn title(&self) -> String {
         format!("Routing since {} UTC", to_the_minute(&self.since))
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        self.notes.push(warning.clone());
+        self.warnings.push(warning);
+    }
+
+    fn other_notes(&self) -> Vec<&String> {
+        self.notes.iter().filter(|note| !self.warnings.contains(note)).collect()
     }
 
     /// What stands in the place of findings when there are none.

@@ -114,6 +114,20 @@ pub fn about(report: &Report) -> Vec<String> {
     notes
 }
 
+pub fn reason(skip: Skip) -> &'static str {
+    match skip {
+        Skip::NoText => "no words from the user",
+        Skip::NoCatalog | Skip::Dispatched => "a tool that no stored list has",
+        Skip::NotSampled => "not in the sample",
+        Skip::Budget => "over the daily budget",
+        Skip::Interrupted => "interrupted",
+        Skip::Error => "the shadow failed",
+        Skip::Refused => "credentials refused",
+        Skip::Unrelated | Skip::OtherHost => "kept from the shadow by its settings",
+        Skip::EarlierRelease => "judged by an earlier release",
+    }
+}
+
 fn about_server(server: &ServerReport) -> Vec<String> {
     let some = |turns: u64| (turns > 0).then(|| counted(turns, "turn"));
     let skipped = |skip| server.skipped.get(&skip).copied().and_then(some);

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::figures::percent;
 use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::source::Source;
 use crate::routing::model::text::counted;
@@ -49,6 +48,8 @@ pub struct Cell {
     pub host: Option<String>,
     pub shadow: Option<String>,
     pub turns: u64,
+    #[serde(skip)]
+    verdicts: BTreeMap<Verdict, u64>,
 }
 
 impl SeriesReport {
@@ -59,11 +60,22 @@ impl SeriesReport {
 
     pub fn summary(&self) -> String {
         let (source, shadow, replayed) = (self.source, &self.shadow, counted(self.replayed, "turn"));
-        let decided = self.replayed - self.verdicts.get(&Verdict::Unsure).unwrap_or(&0);
-        let summary = format!("Words from {source}; the {shadow} shadow decided {decided} of {replayed}");
-        match self.share_read {
-            1.0 => summary,
-            share => format!("{summary}, and could read {} of those with a call", percent(share)),
+        let origin = match source {
+            Source::Hook => "reported by the host's hooks",
+            Source::Api => "posted to the monitor",
+            Source::Import => "from the host's history",
+            Source::Meta => "whose words the host sent with a call",
+            Source::Argument => "whose words the model quoted in a call",
+            Source::Wire => "seen only as calls",
+        };
+        let unsure = self.verdicts.get(&Verdict::Unsure).copied().unwrap_or(0);
+        let decided = self.replayed - unsure;
+        let summary = format!("The {shadow} shadow decided {decided} of {replayed} {origin} (source: {source}).");
+        match unsure - self.rates[&Rate::Unsure].map_or(0, |figure| figure.count) {
+            0 => summary,
+            silent => format!(
+                "{summary} Of the {unsure} left, the unsure rate leaves out {silent} without a call to this server."
+            ),
         }
     }
 
@@ -87,10 +99,13 @@ impl SeriesReport {
     }
 
     /// The ways in which host and shadow differed, the commonest first.
-    pub fn confusions(&self) -> Vec<&Cell> {
-        let mut cells: Vec<&Cell> = self.matrix.iter().filter(|cell| cell.host != cell.shadow).collect();
-        cells.sort_by_key(|cell| std::cmp::Reverse(cell.turns));
-        cells
+    pub fn confusions(&self) -> Vec<(&Cell, Verdict, u64)> {
+        let mut ways = Vec::new();
+        for cell in self.matrix.iter().filter(|cell| cell.host != cell.shadow) {
+            ways.extend(cell.verdicts.iter().map(|(&verdict, &turns)| (cell, verdict, turns)));
+        }
+        ways.sort_by_key(|&(_, _, turns)| std::cmp::Reverse(turns));
+        ways
     }
 }
 
@@ -99,7 +114,7 @@ pub struct Gathered {
     first_at: Option<Millis>,
     /// The periods' length is known only at the end, so the turns are first gathered by the shortest.
     spans: BTreeMap<i64, Evidence>,
-    matrix: BTreeMap<[Option<String>; 2], u64>,
+    matrix: BTreeMap<[Option<String>; 2], BTreeMap<Verdict, u64>>,
 }
 
 fn period_from(first_at: Millis) -> Millis {
@@ -117,14 +132,16 @@ impl Gathered {
         let stray =
             pair.detail.instead.as_ref().filter(|step| step.is_on(&pair.server)).map(|step| step.choice().to_string());
         // A need is met by any of its tools at any point in the turn, and the matrix shows that as one agreement.
-        let host = match pair.verdict {
-            Some(Verdict::Agree | Verdict::Detour) => pair.shadow_pick.as_ref(),
-            Some(Verdict::Disagree) => stray.as_ref(),
-            Some(Verdict::Unclaimed | Verdict::Deferred) => pair.calls.first(),
-            Some(Verdict::Missed | Verdict::Bypassed | Verdict::Incomplete) => None,
+        let Some(verdict) = pair.verdict else { return };
+        let host = match verdict {
+            Verdict::Agree | Verdict::Detour => pair.shadow_pick.as_ref(),
+            Verdict::Disagree => stray.as_ref(),
+            Verdict::Unclaimed | Verdict::Deferred => pair.calls.first(),
+            Verdict::Missed | Verdict::Bypassed | Verdict::Incomplete => None,
             _ => return,
         };
-        *self.matrix.entry([host.cloned(), pair.shadow_pick.clone()]).or_default() += turns.len() as u64;
+        let cell = self.matrix.entry([host.cloned(), pair.shadow_pick.clone()]).or_default();
+        *cell.entry(verdict).or_default() += turns.len() as u64;
     }
 
     pub fn report(self, shadow: String, source: Source) -> SeriesReport {
@@ -140,6 +157,12 @@ impl Gathered {
             number,
             rates: evidence.figures(),
         };
+        let cell = |([host, shadow], verdicts): ([_; 2], BTreeMap<_, u64>)| Cell {
+            host,
+            shadow,
+            turns: verdicts.values().sum(),
+            verdicts,
+        };
         SeriesReport {
             share_read: all.tally.share_read(),
             shadow,
@@ -150,7 +173,7 @@ impl Gathered {
             rates: all.figures(),
             period_seconds: length / 1000,
             timeline: periods.iter().map(period).collect(),
-            matrix: self.matrix.into_iter().map(|([host, shadow], turns)| Cell { host, shadow, turns }).collect(),
+            matrix: self.matrix.into_iter().map(cell).collect(),
         }
     }
 }

@@ -27,6 +27,7 @@ pub fn wrapped(indent: &str, text: &str) -> String {
 
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        self.warnings.iter().try_for_each(|warning| writeln!(out, "Warning: {warning}\n"))?;
         if !self.servers.is_empty() {
             let overview = self.overview();
             let (rows, legend) = (table("  ", overview.table()), wrapped("  ", &overview.legend()));
@@ -51,16 +52,16 @@ impl Display for Report {
         self.trials.iter().try_for_each(|trial| writeln!(out, "{trial}"))?;
         self.servers.iter().try_for_each(|server| writeln!(out, "{server}"))?;
         self.changes.iter().try_for_each(|change| writeln!(out, "{change}"))?;
-        self.notes.iter().try_for_each(|note| writeln!(out, "{note}"))
+        self.other_notes().iter().try_for_each(|note| writeln!(out, "{note}"))
     }
 }
 
 impl Display for ServerReport {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         writeln!(out, "{}\n  {}", self.title(), self.summary().join("\n  "))?;
-        self.series
-            .iter()
-            .try_for_each(|series| write!(out, "\n  {}\n{}", series.summary(), table("    ", series.table())))
+        self.series.iter().try_for_each(|series| {
+            write!(out, "\n{}\n{}", wrapped("  ", &series.summary()), table("    ", series.table()))
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::traffic::{Traffic, monitored};
+use crate::harness::traffic::{Traffic, days_before, monitored};
 use crate::harness::*;
 use crate::harvest::loaded;
 
@@ -71,6 +71,92 @@ fn an_empty_store_shows_what_to_do_next() {
     let laptop = Laptop::plain();
     let _monitor = laptop.serve();
     assert!(sound(&visit(&laptop, &address(&laptop), &[])).contains("Run routewatch init."));
+}
+
+#[test]
+#[ignore = "needs Node.js and Chromium; scripts/test runs it"]
+fn a_warning_comes_first_and_once_whether_or_not_there_are_turns() {
+    let laptop = Laptop::plain();
+    let _monitor = laptop.serve();
+    for heading in ["Nothing has been recorded", "Nothing stands out"] {
+        laptop.run("pause");
+        let page = sound(&visit(&laptop, &address(&laptop), &["narrow"])).to_owned();
+        for shown in [page, laptop.run("report"), laptop.run("report --format markdown")] {
+            let (_, rest) = shown.split_once("Recording is paused").expect(&shown);
+            assert!(rest.contains(heading) && !rest.contains("Recording is paused"), "{shown}");
+        }
+        assert!(laptop.report()["notes"].to_string().contains("Recording is paused"));
+        laptop.run("resume");
+        laptop.connect("").close();
+        Traffic::seeded(1).ordinary(30, 0, None).send(&laptop);
+    }
+}
+
+#[test]
+#[ignore = "needs Node.js and Chromium; scripts/test runs it"]
+fn a_chart_has_a_scale_dates_and_values_and_a_period_is_one_click_away() {
+    let (_monitor, laptop) = monitored(Laptop::plain());
+    let mut traffic = Traffic::seeded(3);
+    for (ago, wrong) in [(5, 3), (4, 1), (2, 2)] {
+        traffic.ordinary(20 - wrong, 0, None).repeat(wrong, &["rename my {}"], &[&["read_file"]]);
+        traffic.write_history(&laptop, ago);
+    }
+    laptop.run("import past");
+    laptop.run("serve --once");
+    let day = |ago| days_before(ago)[..10].to_owned();
+    let seen = visit(&laptop, &address(&laptop), &["narrow", "values"]);
+    for part in ["20%\n10%\n0%", &format!("{}: 15% (3 of 20; ", day(5)), &format!("{}\n", day(2))] {
+        assert!(sound(&seen).contains(part), "{part}: {seen}");
+    }
+    let recent = visit(&laptop, &format!("{}?server=files&q=lease", address(&laptop)), &["link=24 hours"]);
+    assert_eq!(recent["query"], "?server=files&since=24h&q=lease");
+    assert!(sound(&recent).contains("no turns in this period"), "{recent}");
+}
+
+#[test]
+#[ignore = "needs Node.js and Chromium; scripts/test runs it"]
+fn the_reports_say_what_the_host_did_and_explain_their_counts() {
+    let (_monitor, laptop) = monitored(Laptop::plain());
+    let mut traffic = Traffic::seeded(2);
+    traffic.say("rename my {}", &[]).say("rename my {}", &["!mv"]).say("rename my {}", &["move_file"]);
+    traffic.say("", &["move_file"]).send(&laptop);
+    let seen = visit(&laptop, &format!("{}?finding=settled", address(&laptop)), &[]);
+    for part in [
+        "The host called no tool, and the shadow needs move_file.",
+        "The host used a built-in tool or another server, and the shadow needs move_file.",
+        "That finding is not in this report",
+    ] {
+        assert!(sound(&seen).contains(part), "{part}: {seen}");
+    }
+    for shown in [sound(&seen), &laptop.run("report"), &laptop.run("report --format markdown")] {
+        for part in ["decided 3 of 3 turns posted to the monitor", "1 skipped (no words from the user)"] {
+            assert!(shown.contains(part), "{part}: {shown}");
+        }
+    }
+    let passed_over = json!({"host": null, "shadow": "move_file", "turns": 2});
+    assert_eq!(laptop.report()["servers"][0]["series"][0]["matrix"][0], passed_over);
+}
+
+#[test]
+#[ignore = "needs Node.js and Chromium; scripts/test runs it"]
+fn a_trials_result_is_in_sight_on_a_narrow_phone_and_nothing_beside_it_says_otherwise() {
+    let laptop = Laptop::plain();
+    laptop.write("o.yaml", "tools: {move_file: 'Relabel, move or rename files.'}");
+    let ask = |flags: &str| {
+        let mut session = laptop.connect(flags);
+        session.tell(json!({"text": "rename it"}), "move_file");
+        session.close();
+    };
+    ask("");
+    laptop.write("other.yaml", "tools: {read_file: Read a text file.}");
+    ask("--overlay other.yaml");
+    (0..16).for_each(|_| ask("--overlay o.yaml --trial 50"));
+    laptop.run("serve --once");
+    laptop.write("report.html", laptop.run("report --format html"));
+    let seen = visit(&laptop, &format!("file://{}", laptop.path("report.html").display()), &["narrow"]);
+    for part in ["the trial", "Too few turns to compare", "For what its overlay does, go by the trial."] {
+        assert!(sound(&seen).contains(part), "{part}: {seen}");
+    }
 }
 
 #[test]

@@ -46,7 +46,7 @@ const steps = {
   show: (which) => loading(() => page.getByLabel("Which turns").selectOption(which)),
   link: (text) => loading(() => page.getByRole("link", { name: text }).first().click()),
   submit: (name) => loading(() => button(name).click()),
-  unfold: () => page.locator("summary").click(),
+  unfold: () => page.locator("#dismissed > summary").click(),
   reload: () => page.reload(),
   back: () => page.goBack(),
   press: (name) => tabTo(name).then(() => page.keyboard.press("Enter")).then(saved),
@@ -56,6 +56,17 @@ const steps = {
   fumble: () => page.getByLabel("Another tool").first().dblclick().then(() => page.keyboard.press("Escape")),
   // The next request to save something gets no answer.
   hang: () => page.route("**/v1/**", () => {}, { times: 1 }),
+  // On the narrowest phone, no chart may be squashed and no figure may need scrolling sideways.
+  narrow: async () => {
+    await page.setViewportSize({ ...PHONE, width: 320 });
+    for (const part of await page.locator(".chart, .chart text, .dates span, .periods a, .result, .plain td:visible").all()) {
+      const { x, width } = await part.boundingBox();
+      if (x < 0 || x + width > 320) faults.push(`out of sight: ${await part.textContent()}`);
+    }
+    for (const chart of await page.locator(".chart").all()) if ((await chart.boundingBox()).height < 80) faults.push("a low chart");
+    if (await page.evaluate("document.documentElement.scrollWidth > innerWidth")) faults.push("it is wider than 320 pixels");
+  },
+  values: () => page.locator(".values summary").first().click(),
   picture: (path) => page.screenshot({ path, fullPage: true }),
 };
 

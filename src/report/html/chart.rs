@@ -1,13 +1,8 @@
-//! A rate's course, as the coordinates of a small chart.
+//! A rate's course, as the coordinates of a small chart. They are percentages of its width and height.
 
-use crate::report::figures::percent;
-use crate::report::series::SeriesReport;
-use crate::routing::model::text::counted;
+use crate::report::series::{Period, SeriesReport};
+use crate::routing::stats::estimate::Figure;
 use crate::routing::stats::rates::Rate;
-
-const WIDTH: f64 = 200.0;
-const HEIGHT: f64 = 56.0;
-const MARGIN: f64 = 5.0;
 
 pub struct Point {
     pub x: f64,
@@ -15,40 +10,36 @@ pub struct Point {
     /// The ends of its interval.
     pub low: f64,
     pub high: f64,
-    pub label: String,
+    pub when: String,
+    pub figure: Figure,
 }
 
-fn when(series: &SeriesReport, from: &str) -> String {
-    if series.period_seconds < 86_400 { crate::system::to_the_minute(from) } else { from[..10].into() }
+pub fn when(series: &SeriesReport, period: &Period) -> String {
+    if series.period_seconds < 86_400 { crate::system::to_the_minute(&period.from) } else { period.from[..10].into() }
 }
 
-pub fn span(series: &SeriesReport) -> String {
-    let ends = series.timeline.first().zip(series.timeline.last());
-    let (unit, name) = [(86_400, "day"), (3600, "hour")]
-        .into_iter()
-        .find(|(unit, _)| series.period_seconds >= *unit)
-        .unwrap_or((60, "minute"));
-    let length = if series.period_seconds == unit { name.into() } else { counted(series.period_seconds / unit, name) };
-    let span = ends.map(|(first, last)| {
-        let end = crate::system::timestamp((last.number + 1) * series.period_seconds * 1000 - 1);
-        format!("{} to {} UTC", when(series, &first.from), when(series, &end))
-    });
-    format!(
-        "Charts run from 0 to 100%, over {}, with a point and its 95% interval for each {length}.",
-        span.unwrap_or_default()
-    )
+/// The percentage at the top of a rate's chart, which is low enough for a small rate's course to show.
+pub fn top(series: &SeriesReport, rate: &Rate) -> f64 {
+    let highest = series.timeline.iter().filter_map(|period| Some(period.rates[rate]?.ratio)).fold(0.0, f64::max);
+    [10.0, 20.0, 50.0].into_iter().find(|&top| top > 100.0 * highest).unwrap_or(100.0)
 }
 
 pub fn points(series: &SeriesReport, rate: &Rate) -> Vec<Point> {
     let ends = series.timeline.first().zip(series.timeline.last());
     let (first, last) = ends.map_or((0, 0), |(first, last)| (first.number, last.number));
     let along = |number: i64| if last > first { (number - first) as f64 / (last - first) as f64 } else { 0.5 };
-    let y = |share: f64| (HEIGHT - MARGIN - share * (HEIGHT - 2.0 * MARGIN)).round();
+    let top = top(series, rate) / 100.0;
+    let y = |share: f64| (100.0 - 100.0 * share.min(top) / top).round();
     let points = series.timeline.iter().filter_map(|period| {
-        let figure = period.rates[rate]?;
-        let x = (MARGIN + along(period.number) * (WIDTH - 2.0 * MARGIN)).round();
-        let label = format!("{}: {}, {}", when(series, &period.from), percent(figure.ratio), figure.counts());
-        Some(Point { x, y: y(figure.ratio), low: y(figure.low), high: y(figure.high), label })
+        let (figure, x) = (period.rates[rate]?, (100.0 * along(period.number)).round());
+        Some(Point {
+            x,
+            y: y(figure.ratio),
+            low: y(figure.low),
+            high: y(figure.high),
+            when: when(series, period),
+            figure,
+        })
     });
     points.collect()
 }

@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use self::turns::TurnList;
 pub use self::view::View;
 use super::Report;
+use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::text::is_control;
 use crate::store::{Filter, Store};
 

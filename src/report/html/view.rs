@@ -46,6 +46,14 @@ impl View {
         Self { page: page.to_string(), ..self.clone() }.address()
     }
 
+    pub fn has_period(&self, since: &str) -> bool {
+        if self.since.is_empty() { self.window.as_deref() == Some(since) } else { self.since == since }
+    }
+
+    pub fn of_period(&self, since: &str) -> String {
+        Self { since: since.into(), page: String::new(), ..self.clone() }.address().replace("#turns", "")
+    }
+
     /// All the turns of a finding, or with no id all turns.
     pub fn of_finding(&self, id: &str, show: &str) -> String {
         let (server, since) = (self.server.clone(), self.since.clone());

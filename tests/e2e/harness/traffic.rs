@@ -58,12 +58,42 @@ impl Traffic {
         self
     }
 
+    /// Writes the turns into the folder `past`, as Claude Code's conversations of some days ago.
+    pub fn write_history(&mut self, laptop: &Laptop, days_ago: u64) {
+        for turn in self.turns.drain(..) {
+            let (id, time) = (turn["id"].as_str().unwrap(), days_before(days_ago));
+            let name = |server: &Value, tool: &str| format!("mcp__{}__{tool}", server.as_str().unwrap());
+            let call = |call: &Value| json!({"type": "tool_use", "name": name(&call["server"], call["tool"].as_str().unwrap()), "input": {}});
+            let offered = turn["servers"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .flat_map(|server| REQUESTS.map(|(tool, _)| name(server, tool)));
+            let records = [
+                json!({"type": "attachment", "attachment": {"type": "deferred_tools_delta", "addedNames": Value::from_iter(offered)}}),
+                json!({"type": "user", "uuid": id, "message": {"content": turn["text"]}}),
+                json!({"type": "assistant", "message": {"content": Value::from_iter(turn["calls"].as_array().unwrap().iter().map(call))}}),
+                json!({"type": "assistant", "message": {"content": [{"type": "text", "text": "Done."}]}}),
+            ];
+            let lines = records.map(|mut record| {
+                (record["sessionId"], record["timestamp"]) = (json!(id), json!(time));
+                format!("{record}\n")
+            });
+            laptop.write(&format!("past/{id}.jsonl"), lines.concat());
+        }
+    }
+
     /// Returns the report once all is replayed.
     pub fn send(&mut self, laptop: &Laptop) -> Value {
         assert_eq!(laptop.post_turns(json!(std::mem::take(&mut self.turns))).0, 200);
         laptop.run("serve --once");
         laptop.report()
     }
+}
+
+pub fn days_before(days: u64) -> String {
+    let time = std::time::SystemTime::now() - std::time::Duration::from_secs(days * 86_400);
+    humantime::format_rfc3339_seconds(time).to_string()
 }
 
 /// With the server's catalogue stored.
