@@ -95,7 +95,9 @@ fn record(home: &Home, at: Millis, payload: &Payload) -> anyhow::Result<()> {
         HookAction::Prompt(_) => payload.add_settings(&mut event, &folders, &settings.privacy),
         HookAction::Stop(_) => {
             for (at, call) in payload.unhooked_calls() {
-                spool.append(at, What::Hook(HookEvent { step: HookAction::Call(call), ..event.clone() }));
+                let mut event = HookEvent { step: HookAction::Call(call), ..event.clone() };
+                settings.privacy.filter_event(&mut event);
+                spool.append(at, What::Hook(event));
             }
             event.reply = payload.reply(settings.store.keep_replies && !is_withheld);
         }

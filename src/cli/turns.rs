@@ -69,6 +69,8 @@ fn as_json(turn: &TurnRecord, pair: &CountedPair) -> serde_json::Value {
         "route": pair.route,
         "calls": tools,
         "operations": operations,
+        "commands": pair.commands,
+        "search": pair.search,
         "shadow": pair.shadow,
         "shadow_pick": pick.map(|pick| pick.tool),
         "shadow_operation": pick.and_then(|pick| pick.operation),

@@ -10,6 +10,7 @@ use crate::routing::assemble::matching::config_name;
 use crate::routing::judge::conversation::Reply;
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::hook::{HookAction, HookEvent, HostCall, WholeTurn};
+use crate::routing::model::searches::Searches;
 use crate::routing::model::text::{MAX_TEXT, folded, head};
 use crate::routing::privacy::redact::MARK;
 use crate::system::folders;
@@ -101,11 +102,24 @@ impl Privacy {
         rules.retain(|rule| !self.excludes_server(&rule.server));
     }
 
+    /// A search has found a server by its name, or by that of a tool.
+    fn filter_searches(&self, searches: &mut Searches) {
+        if self.servers.is_empty() {
+            return;
+        }
+        searches.rename(|name| {
+            let as_tool = HostCall { name: name.into(), is_mcp: true, ..HostCall::default() };
+            let as_server = HostCall { server: Some(name.into()), ..as_tool.clone() };
+            (!self.excludes_call(&as_tool) && !self.excludes_call(&as_server)).then(|| name.into())
+        });
+    }
+
     pub fn filter_event(&self, event: &mut HookEvent) {
         self.scrub_reply(&mut event.reply);
         self.filter_rules(&mut event.hidden);
         match &mut event.step {
             HookAction::Prompt(text) | HookAction::Stop(text) => self.scrub(text),
+            HookAction::Call(HostCall { searches: Some(searches), .. }) => self.filter_searches(searches),
             HookAction::Call(call) if self.excludes_call(call) => {
                 *call = HostCall { is_excluded: true, ..HostCall::default() }
             }

@@ -41,7 +41,7 @@ fn add_candidates(chosen: &mut Chosen, key: &ArgumentKey, level: Level, argument
 }
 
 /// Models and hosts may give an object as a string that holds JSON.
-fn with_object(node: Option<Node>, read: impl FnOnce(&Object)) {
+pub(super) fn with_object(node: Option<Node>, read: impl FnOnce(&Object)) {
     let Some(node) = node else { return };
     let text = node.text().unwrap_or(node.raw().into());
     if let Some(object) = json::object(&text) {

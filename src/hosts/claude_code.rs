@@ -8,7 +8,7 @@ use super::limits::{self, Limit};
 use super::notices::Notices;
 use super::payload::Likeness;
 use super::places::{Places, children};
-use super::{ConfigFile, Hooks, Host, PluginServer, Reason, Sight, cleaned, settings};
+use super::{ConfigFile, Hooks, Host, PluginServer, Reason, Sight, cleaned, searches, settings};
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::records::HostTraits;
 use crate::routing::model::text::bounded_name;
@@ -41,6 +41,8 @@ pub static HOST: Host = Host {
     declined,
     plugin_servers,
     unwatched: connectors,
+    own_servers: "ide claude-vscode computer-use claude-in-chrome Claude_in_Chrome Claude_Preview Claude_Browser \
+        ccd_directory ccd_session ccd_session_mgmt mcp-registry scheduled-tasks acp conductor",
     hooks: Some(Hooks {
         // Only the event before a call shows one that the user denies. Other hosts borrow this file and treat that
         // event as a question, so it is kept to MCP tools.
@@ -54,6 +56,7 @@ pub static HOST: Host = Host {
     hidden_now: |_, _| {
         lineage::ancestors().into_iter().flat_map(|pid| hidden_by_flag(&command_line::of(pid))).collect()
     },
+    unhooked_calls: |path| Vec::from_iter(searches::deferred_in(path).map(|news| (crate::system::now(), news))),
     history: Some(&super::transcripts::claude_code::HISTORY),
     notices: Some(Notices::by_system_message(is_attended)),
     after_init: "Restart Claude Code.",

@@ -44,6 +44,7 @@ pub static HOST: Host = Host {
     likeness: |payload| payload.has("turn_id").then_some(Likeness::Likely),
     unhooked_calls: super::transcripts::codex::hosted_calls,
     configured,
+    own_servers: "codex_apps node_repl",
     history: Some(&super::transcripts::codex::HISTORY),
     notices: Some(Notices::by_system_message(|| !runs_with("codex", &["exec", "e"]))),
     after_init: "Restart Codex, type /hooks and trust routewatch's hooks. Codex skips them until you do.",

@@ -39,6 +39,7 @@ pub static HOST: Host = Host {
     ],
     turn_keys: &["generation_id"],
     configured,
+    own_servers: "cursor-ide-browser cursor-app-control",
     hidden_now,
     neutral_reply,
     amend_call,

@@ -4,6 +4,7 @@ pub mod arguments;
 mod claude_code;
 mod claude_desktop;
 mod codex;
+pub mod commands;
 mod copilot;
 mod cursor;
 mod editor_state;
@@ -14,7 +15,9 @@ mod notices;
 pub mod payload;
 pub mod places;
 mod prompt;
+mod searches;
 pub mod settings;
+mod shell;
 pub mod transcripts;
 mod vscode;
 mod windsurf;
@@ -32,7 +35,7 @@ use crate::routing::Millis;
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::hook::HostCall;
 use crate::routing::model::records::HostTraits;
-use crate::routing::model::text::bounded_name;
+use crate::routing::model::text::{bounded_name, folded};
 
 pub static ALL: &[&Host] = &[
     &claude_desktop::HOST,
@@ -74,6 +77,8 @@ pub struct Host {
     pub plugin_servers: fn(&Places) -> Vec<PluginServer>,
     /// The servers that are in no config and cannot be listed from here.
     pub unwatched: fn(&Places) -> Vec<(String, Reason)>,
+    /// The servers that come with the host, or with a program that runs it, and that its user did not add.
+    own_servers: &'static str,
     pub hooks: Option<Hooks>,
     /// How surely a hook's payload is this host's.
     likeness: fn(&Payload) -> Option<Likeness>,
@@ -83,7 +88,7 @@ pub struct Host {
     configured: fn(&Places) -> Option<Vec<String>>,
     /// Reads which tools are hidden for one prompt in ways that no file of settings shows.
     hidden_now: fn(&Payload, &Places) -> Vec<Hiding>,
-    /// Reads a stopping turn's calls that fire no hook from the transcript at a path.
+    /// Reads a stopping turn's calls and searches that fire no hook from the transcript at a path.
     unhooked_calls: fn(&Path) -> Vec<(Millis, HostCall)>,
     own_events: &'static [(&'static str, Kind)],
     /// The keys that may hold the turn's id, and the key of the host's reply in a stop.
@@ -121,6 +126,7 @@ impl Host {
         declined: |_| Vec::new(),
         plugin_servers: |_| Vec::new(),
         unwatched: |_| Vec::new(),
+        own_servers: "",
         hooks: None,
         likeness: |_| None,
         is_borrowed: false,
@@ -143,6 +149,10 @@ impl Host {
     /// Whether the host's turns get their words only if the model quotes them.
     pub fn needs_capture(&self) -> bool {
         self.hooks.as_ref().is_none_or(|hooks| hooks.is_partial)
+    }
+
+    pub fn brings(&self, server: &str) -> bool {
+        self.own_servers.split_whitespace().any(|own| folded(own) == folded(server))
     }
 
     /// The user's own configs, and the hook file.

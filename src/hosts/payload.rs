@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use super::notices::Notices;
 use super::places::Places;
 use super::prompt::users_words;
-use super::{Host, arguments};
+use super::{Host, arguments, commands, searches};
 use crate::config::Privacy;
 use crate::json::{self, Node, Object};
 use crate::routing::judge::conversation::{CallFailure, Reply};
 use crate::routing::model::hook::{ArgumentKey, HookAction, HookEvent, HostCall};
 use crate::routing::model::text::bounded_name;
+use crate::routing::model::twins;
 use crate::routing::{Millis, short_hash};
 use crate::system::folders;
 
@@ -111,6 +112,9 @@ impl<'a> Payload<'a> {
         let is_persons = self.members.text("source").is_none_or(|source| ["user", "sdk"].contains(&source.as_ref()));
         let step = match self.kind()? {
             Kind::Prompt => HookAction::Prompt(if is_persons { words() } else { None }),
+            Kind::Call(HostCall::AFTER) if let Some(search) = searches::in_payload(&self.members) => {
+                HookAction::Call(search)
+            }
             Kind::Call(channel) => HookAction::Call(excluded().or_else(|| self.call(channel, key))?),
             Kind::Subagent => HookAction::Subagent { will_prompt: self.host.prompts_subagents },
             Kind::Stop if self.members.text("status").is_none_or(|status| status == "completed") => {
@@ -185,9 +189,13 @@ impl<'a> Payload<'a> {
         let mut arguments = self.members.get("tool_input");
         (self.host.amend_call)(self, &mut call, &mut arguments);
         call.is_mcp |= call.server.is_some();
-        if let Some(key) = call.is_mcp.then(key).flatten() {
-            call.fingerprint = arguments::fingerprint(&key, arguments);
-            call.chosen = arguments::chosen(&key, arguments);
+        let runs = commands::of_call(&call, arguments);
+        if let Some(key) = (call.is_mcp || !runs.is_empty()).then(key).flatten() {
+            call.commands = runs.into_iter().map(|(twin, count)| (twins::hashed(&key, &twin), count)).collect();
+            if call.is_mcp {
+                call.fingerprint = arguments::fingerprint(&key, arguments);
+                call.chosen = arguments::chosen(&key, arguments);
+            }
         }
         let (name, server) = (bounded_name(&call.name), call.server.as_deref().map(bounded_name).or(by_name.server));
         Some(HostCall { name, server, id: self.name(&["tool_use_id"]), channels, failure: self.failure(), ..call })
@@ -284,7 +292,7 @@ mod tests {
     #[test]
     fn housekeeping_is_no_call_and_a_failure_says_whether_the_user_stopped_it() {
         let failed = |tool, is_interrupt| json!({"hook_event_name": "PostToolUseFailure", "tool_name": tool, "is_interrupt": is_interrupt});
-        assert_eq!(call("claude-code", failed("ToolSearch", false)), None);
+        assert_eq!(call("claude-code", failed("TodoWrite", false)), None);
         let failures =
             [true, false].map(|is_interrupt| call("claude-code", failed("Bash", is_interrupt)).unwrap().failure);
         assert_eq!(failures, [Some(CallFailure::Stopped), Some(CallFailure::Failed)]);

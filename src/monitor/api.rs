@@ -3,6 +3,7 @@
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::hosts::commands;
 use crate::hosts::payload::is_housekeeping;
 use crate::json;
 use crate::routing::Millis;
@@ -68,7 +69,8 @@ fn turn(value: &Value, at: Millis, keeps_replies: bool, key: Option<&ArgumentKey
             given => Some(given.as_str().ok_or("a call's `operation` must be a string")?),
         };
         let chosen = key.zip(operation).map(|(key, operation)| chosen(key, operation)).unwrap_or_default();
-        Ok((at, HostCall { name: tool, is_mcp: true, server, failure: failure(call), chosen, ..HostCall::default() }))
+        let (failure, commands) = (failure(call), commands::of_value(&call["command"]));
+        Ok((at, HostCall { name: tool, is_mcp: true, server, failure, chosen, commands, ..HostCall::default() }))
     };
     let id = name(&value["id"], "`id`")?;
     let text = value["text"].as_str().ok_or("`text` must be the user's message, as a string")?;

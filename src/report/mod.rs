@@ -22,7 +22,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use self::changes::{Comparison, Slices};
-use self::findings::{Finding, Findings, Kind};
+use self::findings::{Finding, Findings, Kind, Presence};
 use self::overview::Alarm;
 use self::series::{Gathered, SeriesReport};
 use self::tool_lists::Remark;
@@ -194,7 +194,9 @@ impl Report {
             digest.lists = lists.remove(&record.name).unwrap_or_default();
             digest.findings.offered = digest.lists.offered().or(record.catalog);
         }
+        let mut presence = Presence::since(filter.since);
         let add = |rollup: &Rollup| {
+            presence.add(rollup);
             rollup.each_group(filter, |pair, turns| {
                 digests.entry(pair.server.clone()).or_default().add(&pair, turns, filter)
             });
@@ -211,6 +213,7 @@ impl Report {
             }
         };
         store.each_rollup(filter.since, add).await?;
+        presence.finish(store, filter).await?;
 
         let mut all = Self { since: timestamp(filter.since), ..Self::default() };
         for (server, Digest { mut report, series, findings, lists, slices, usage }) in digests {
@@ -225,7 +228,7 @@ impl Report {
             report.outdated_turns = findings.outdated;
             report.series =
                 series.into_iter().map(|((shadow, source), series)| series.report(shadow, source)).collect();
-            all.findings.extend(findings.finish(store, &server, &lists, &hidden).await?);
+            all.findings.extend(findings.finish(store, &server, &lists, &hidden, &presence).await?);
             all.changes.extend(slices.compare(&server, &lists));
             all.servers.push(ServerReport { server, ..report });
         }

@@ -66,9 +66,13 @@ impl Traffic {
 }
 
 impl Store {
+    /// When each host's hooks last fired.
+    pub async fn last_hooks(&self) -> Result<BTreeMap<String, Millis>> {
+        Ok(sqlx::query_as("SELECT name, hook_at FROM hosts").fetch_all(&self.pool).await?.into_iter().collect())
+    }
+
     pub async fn activity(&self) -> Result<Activity> {
-        let hooks = sqlx::query_as("SELECT name, hook_at FROM hosts").fetch_all(&self.pool).await?;
-        let mut activity = Activity { hooks: hooks.into_iter().collect(), ..Activity::default() };
+        let mut activity = Activity { hooks: self.last_hooks().await?, ..Activity::default() };
         let add = |pair: CountedPair, members: &[Member]| {
             if pair.is_first {
                 activity.traffic.entry((pair.host.clone(), pair.server.clone())).or_default().add(&pair, members);

@@ -106,6 +106,14 @@ impl Store {
         Ok(())
     }
 
+    /// Streams the rollups that [`Self::each_rollup`] leaves out, as far as a span before `since`.
+    pub async fn each_rollup_before(&self, since: Millis, span: Millis, mut each: impl FnMut(&Rollup)) -> Result<()> {
+        for block in self.blocks(&format!("last_at >= $1 AND last_at < {since}"), since.saturating_sub(span)).await? {
+            each(&self.rollup(block).await?);
+        }
+        Ok(())
+    }
+
     /// Makes the rollups of the blocks that have not changed for a time. The last block is left, since it is still filling.
     pub async fn roll_up(&self, rest: Millis) -> Result<()> {
         let has_rested =

@@ -32,6 +32,7 @@ mod hooks;
 mod host_servers;
 mod host_settings;
 mod host_turns;
+mod idle;
 mod import;
 mod init;
 #[cfg(unix)]
@@ -69,6 +70,7 @@ mod retention;
 mod review;
 mod screen;
 mod sdk_clients;
+mod searches;
 mod server_commands;
 #[cfg(target_os = "linux")]
 mod shadow_logins;
@@ -82,6 +84,7 @@ mod team;
 mod trials;
 #[cfg(unix)]
 mod tutorial;
+mod twins;
 mod unwrapped;
 #[cfg(unix)]
 mod upgrade;

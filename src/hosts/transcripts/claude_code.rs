@@ -8,6 +8,7 @@ use super::{Format, History, Reader, Session, by_parent, has, objects, subagents
 use crate::hosts::claude_code::folder;
 use crate::hosts::payload::named_call;
 use crate::hosts::places::children;
+use crate::hosts::searches;
 use crate::json::{Node, Object};
 use crate::routing::model::hook::HostCall;
 use crate::routing::{Millis, SECOND};
@@ -34,10 +35,18 @@ fn calls(record: &Object, reader: &Reader) -> Vec<(Millis, HostCall)> {
     blocks.iter().filter_map(call).map(|call| (at, call)).collect()
 }
 
+fn search(record: &Object) -> Option<(Millis, HostCall)> {
+    let search = searches::in_claude_codes_record(record)?;
+    Some((time(record, "timestamp")?, search))
+}
+
 fn add(session: &mut Session, record: &Object, reader: &Reader) {
     // After a compaction or a resume, old records are written again under their old ids.
     if record.text("uuid").is_some_and(|id| session.is_repeated(id.into())) {
         return;
+    }
+    if let Some(turn) = session.turns.last_mut() {
+        turn.calls.extend(search(record));
     }
     let attachment = record.child("attachment");
     match (record.text("type").as_deref(), attachment.text("type").as_deref()) {
@@ -87,6 +96,7 @@ fn reply(session: &mut Session, record: &Object, reader: &Reader) {
     turn.calls.extend(calls(record, reader));
     turn.last_at = time(record, "timestamp").unwrap_or(turn.last_at);
     let servers: BTreeSet<String> = session.offered.iter().filter_map(|name| named_call(name)?.server).collect();
+    turn.searches.deferred = Some(servers.clone());
     turn.offered = servers.into_iter().collect();
 }
 
@@ -106,6 +116,7 @@ fn finish(session: &mut Session, path: &Path, reader: &mut Reader) -> io::Result
         let (start, made) = groups.entry(group.unwrap_or(&file).into()).or_insert((Millis::MAX, Vec::new()));
         reader.broken += reader.subagent(session, &file, |_, record| {
             *start = time(record, "timestamp").map_or(*start, |at| at.min(*start));
+            made.extend(search(record));
             made.extend(calls(record, reader));
         })?;
     }

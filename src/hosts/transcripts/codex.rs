@@ -7,6 +7,7 @@ use std::path::Path;
 
 use super::{Format, History, Reader, Session, by_parent, files_in, has, text_of, time, to_server};
 use crate::hosts::codex::folder;
+use crate::hosts::searches;
 use crate::json::{self, Node, Object};
 use crate::routing::judge::conversation::CallFailure;
 use crate::routing::model::hook::{HostCall, WholeTurn};
@@ -21,6 +22,8 @@ pub static HISTORY: History = History {
 const TAILS: [u64; 3] = [128 << 10, 4 << 20, 64 << 20];
 /// The tools that run at OpenAI, and so fire no hook.
 const HOSTED: [&str; 2] = ["web_search", "image_generation"];
+/// Nor does a search for tools.
+const SEARCH: &str = "tool_search_output";
 
 /// The session at the root of a subagent's, if this is a subagent's `session_meta`.
 fn root_session(record: &Object) -> Option<String> {
@@ -30,8 +33,36 @@ fn root_session(record: &Object) -> Option<String> {
     root.or(meta.text("parent_thread_id")).or(spawned.text("parent_thread_id")).map(Into::into)
 }
 
-/// The MCP call that a record tells of, in the older form or the newer.
 fn call_in(record: &Object, reader: &Reader) -> Option<(Millis, HostCall)> {
+    mcp_call(record, reader).or_else(|| command_call(record, reader)).or_else(|| search(record))
+}
+
+fn search(record: &Object) -> Option<(Millis, HostCall)> {
+    let search = searches::in_codexs_item(&record.child("payload"))?;
+    Some((time(record, "timestamp")?, search))
+}
+
+/// A command that runs a server's twin, under the name that hooks have for it. Two records may tell of one, by its id.
+fn command_call(record: &Object, reader: &Reader) -> Option<(Millis, HostCall)> {
+    let payload = record.child("payload");
+    let item = payload.child("item");
+    let (name, id, arguments) = match payload.text("type")?.as_ref() {
+        "function_call" if !has(&payload, "namespace") => {
+            (payload.text("name")?, payload.text("call_id"), payload.get("arguments"))
+        }
+        "local_shell_call" => ("shell".into(), payload.text("call_id"), payload.get("action")),
+        "item_completed" if item.is("type", "CommandExecution") && !item.is("source", "user_shell") => {
+            ("shell".into(), item.text("id"), Some(item.node()))
+        }
+        _ => return None,
+    };
+    let call = reader.call(&name, id.as_deref(), arguments).filter(|call| !call.commands.is_empty())?;
+    let failure = item.is("status", "declined").then_some(CallFailure::Stopped);
+    Some((time(record, "timestamp")?, HostCall { name: "Bash".into(), failure, ..call }))
+}
+
+/// The MCP call that a record tells of, in the older form or the newer.
+fn mcp_call(record: &Object, reader: &Reader) -> Option<(Millis, HostCall)> {
     let payload = Some(record.child("payload")).filter(|_| record.is("type", "event_msg"))?;
     let (item, result) = (payload.child("item"), payload.child("result"));
     let (id, error, call) = match payload.text("type")?.as_ref() {
@@ -64,11 +95,14 @@ fn latest_turn(path: &Path) -> io::Result<Vec<u8>> {
     Ok(Vec::new())
 }
 
-/// The calls to hosted tools in a rollout's latest turn.
+/// The calls to hosted tools, and the searches for tools, in a rollout's latest turn.
 pub fn hosted_calls(path: &Path) -> Vec<(Millis, HostCall)> {
     let hosted = |line: &str| {
         let record = json::object(line).filter(|record| record.is("type", "response_item"))?;
         let kind = record.child("payload").text("type")?;
+        if kind == SEARCH {
+            return search(&record);
+        }
         let name = kind.strip_suffix("_call").filter(|name| HOSTED.contains(name))?;
         // A turn that is made to go on stops twice, and the stamp shows that the call is the same.
         let stamp = Some(short_hash(line));
@@ -80,7 +114,7 @@ pub fn hosted_calls(path: &Path) -> Vec<(Millis, HostCall)> {
     let turn = latest_turn(path).unwrap_or_default();
     json::readable(&turn)
         .lines()
-        .filter(|line| HOSTED.iter().any(|name| line.contains(name)))
+        .filter(|line| HOSTED.iter().chain(&[SEARCH]).any(|name| line.contains(name)))
         .filter_map(hosted)
         .collect()
 }
@@ -101,8 +135,8 @@ fn add(session: &mut Session, record: &Object, reader: &Reader) {
         session.id = payload.text("session_id").or(payload.text("id")).unwrap_or_default().into_owned();
         session.is_subagent = payload.child("source").get("subagent").is_some();
     }
-    // Other lines mix the user's words with injected context.
-    let is_own_event = record.is("type", "event_msg") && !session.is_subagent;
+    // Other messages mix the user's words with injected context.
+    let is_own_event = (record.is("type", "event_msg") || record.is("type", "response_item")) && !session.is_subagent;
     let (Some(at), true) = (time(record, "timestamp"), is_own_event) else { return };
     let item = payload.child("item");
     match (payload.text("type").unwrap_or_default().as_ref(), session.turns.last_mut()) {

@@ -2,6 +2,7 @@
 
 use super::{Format, History, Reader, Session, objects, time, to_server};
 use crate::hosts::copilot::folder;
+use crate::hosts::searches;
 use crate::json::Object;
 use crate::routing::model::hook::HostCall;
 
@@ -40,6 +41,9 @@ fn add(session: &mut Session, record: &Object, reader: &Reader) {
         ("tool.execution_complete", _) if data.flag("success") == Some(false) => {
             let is_stopped = ["denied", "rejected"].iter().any(|code| data.child("error").is("code", code));
             session.fail(data.text("toolCallId").as_deref(), is_stopped);
+        }
+        ("tool.execution_complete", Some(turn)) => {
+            turn.calls.extend(searches::in_copilots_event(&data).map(|search| (at, search)));
         }
         ("assistant.message", Some(turn)) if !is_subagents && objects(data.get("toolRequests")).is_empty() => {
             (turn.is_answered, turn.last_at) = (true, at);

@@ -17,11 +17,12 @@ use std::path::{Path, PathBuf};
 use indicatif::ProgressBar;
 
 use super::places::{Places, children};
-use super::{Host, arguments, payload};
+use super::{Host, arguments, commands, payload};
 use crate::config::Settings;
 use crate::json::{self, Node, Object};
 use crate::routing::judge::conversation::{CallFailure, Reply};
 use crate::routing::model::hook::{ArgumentKey, HostCall, WholeTurn};
+use crate::routing::model::searches::Searches;
 use crate::routing::model::source::Source;
 use crate::routing::model::text::{bounded_name, series};
 use crate::routing::{Millis, short_hash};
@@ -240,7 +241,13 @@ impl<'a> Reader<'a> {
 
     /// Hands on turns that have all of their calls.
     fn send(&mut self, host: &'static Host, turns: Vec<WholeTurn>) -> io::Result<()> {
-        for turn in turns.into_iter().filter(|turn| turn.session.is_some()) {
+        let mut earlier = Searches::default();
+        for mut turn in turns.into_iter().filter(|turn| turn.session.is_some()) {
+            turn.searches.absorb(earlier);
+            for (_, news) in turn.calls.extract_if(.., |(_, call)| call.searches.is_some()) {
+                turn.searches.absorb(*news.searches.unwrap_or_default());
+            }
+            earlier = turn.searches.handed_on();
             let last_at = turn.calls.iter().map(|(at, _)| *at).fold(turn.last_at, Millis::max);
             (self.sink)(host, WholeTurn { host: Some(host.id.into()), last_at, ..turn })?;
         }
@@ -258,6 +265,7 @@ impl<'a> Reader<'a> {
             id: id.map(bounded_name),
             fingerprint: arguments::fingerprint(&self.key, arguments),
             chosen: arguments::chosen(&self.key, arguments),
+            commands: commands::of_call(&call, arguments),
             channels: HostCall::AFTER,
             ..call
         })

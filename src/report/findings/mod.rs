@@ -7,6 +7,7 @@ mod finding;
 mod habits;
 mod idle;
 mod naming;
+mod presence;
 mod turns;
 mod unreached;
 mod words;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use self::finding::Finding;
+pub use self::presence::Presence;
 use crate::routing::judge::misrouting::{Basis, Misrouting};
 use crate::routing::model::catalog::{Catalog, Tool};
 use crate::routing::model::hiding::Hiding;
@@ -44,10 +46,10 @@ macro_rules! kinds {
 kinds! {
     Grabs | Confused | Unclaimed | Missed | Bypassed => disputes::Disputes,
     NeedsNaming | Ignored => naming::Naming,
-    Replaced | Unused => idle::Idle,
     Abandoned | Deferred | FirstStep => habits::Habits,
     Failing => failing::Failing,
     Cut | NeverChosen => unreached::Unreached,
+    Replaced | Unused => idle::Idle,
 }
 
 /// Gathers the evidence for some kinds of finding from one server's traffic, weighs it, and puts it into words.
@@ -87,6 +89,7 @@ struct Server<'a> {
     /// The offered tools that a model can see, if it is known what is offered.
     shown: Option<Vec<&'a Tool>>,
     has_enough_turns: bool,
+    presence: &'a Presence,
 }
 
 /// One server's traffic, boiled down to the evidence for each kind of finding.
@@ -152,7 +155,14 @@ impl Findings {
         self.finders.iter_mut().for_each(|finder| finder.add_calls(calls, turns));
     }
 
-    pub async fn finish(mut self, store: &Store, name: &str, lists: &Lists, hidden: &[Hiding]) -> Result<Vec<Finding>> {
+    pub async fn finish(
+        mut self,
+        store: &Store,
+        name: &str,
+        lists: &Lists,
+        hidden: &[Hiding],
+        presence: &Presence,
+    ) -> Result<Vec<Finding>> {
         let (offered, every_tool) = (self.offered.as_deref(), lists.every_tool());
         let is_shown = |tool: &&Tool| !tool.is_app_only && !hidden.iter().any(|rule| rule.hides(name, &tool.name));
         let server = Server {
@@ -161,6 +171,7 @@ impl Findings {
             calm: self.offered.as_ref().or(every_tool.as_ref()).map(|first| lists.restless.left_out_of(first)),
             shown: offered.map(|catalog| catalog.tools().iter().filter(is_shown).collect()),
             has_enough_turns: self.has_enough_turns(),
+            presence,
         };
         let mut findings: Vec<Finding> = self.finders.iter_mut().flat_map(|finder| finder.findings(&server)).collect();
         for finding in &mut findings {

@@ -36,6 +36,10 @@ impl Turns {
         self.keys.len() as u64
     }
 
+    pub fn conversations(&self) -> usize {
+        self.conversations.len()
+    }
+
     /// Each of the turns has `weight`.
     pub fn add(&mut self, pair: &CountedPair, turns: &[Member], weight: f64) {
         if !pair.calls.is_empty() {

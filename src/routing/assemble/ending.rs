@@ -1,6 +1,6 @@
 //! The end of a turn: its pairs are counted, and then wait for a shadow or are skipped.
 
-use super::{balance, loose_names};
+use super::{balance, commands, loose_names};
 use crate::routing::Millis;
 use crate::routing::judge::conversation::{CallFailure, Step};
 use crate::routing::judge::verdict::Skip;
@@ -26,6 +26,7 @@ pub(super) fn end_those_due(draft: &mut Draft, keys: &[Key], time: Millis) {
         drop(turn);
         if let Some(turn) = draft.turn_mut(key) {
             (turn.pairs, turn.ends_at) = (pairs, 0);
+            turn.reported.iter_mut().for_each(|reported| commands::forget_others(reported, &turn.pairs));
         }
     }
 }

@@ -147,7 +147,7 @@ impl Assembler<'_, '_> {
     fn turn_of(&mut self, writer: &str, at: Millis, event: &mut HookEvent) -> Option<Key> {
         let (id, session) = (event.turn.clone(), Some(event.session.clone()));
         let identity = TurnIdentity { source: Source::Hook, id, session, text: None, last_at: at };
-        let new = self.new_report(identity, Some(&event.host), None);
+        let mut new = self.new_report(identity, Some(&event.host), None);
         let thread = thread_of(event);
         let starter = thread.as_ref().and_then(|thread| self.draft.mark(thread)?).and_then(|key| self.draft.turn(key));
         let named = event.turn.as_ref().and_then(|id| {
@@ -158,6 +158,11 @@ impl Assembler<'_, '_> {
         let key = match continued(event, at, [&starter, &named, &latest].map(Option::as_deref)) {
             Some(key) => key,
             None if may_begin_turn(event) => {
+                if let Some((own, earlier)) =
+                    new.reported.as_mut().zip(latest.as_ref().and_then(|turn| turn.reported.as_ref()))
+                {
+                    own.searches = earlier.searches.handed_on();
+                }
                 self.end_at_prompt(latest, at, event);
                 self.draft.add_turn(TurnRecord { made_id: event.turn.is_none().then(|| short_hash(writer)), ..new })
             }

@@ -83,7 +83,7 @@ pub(super) fn may_have_called(draft: &mut Draft, turn: &TurnRecord, catalog: &Ca
 }
 
 /// Whether a name that came without a server has this server's in it, or begins with its initials.
-pub(super) fn may_be_of(name: &str, server: &str) -> bool {
+pub fn may_be_of(name: &str, server: &str) -> bool {
     stem(name).contains(&stem(server))
         || split_name(name).split_once(' ').is_some_and(|(first, _)| is_initials(first, server))
 }

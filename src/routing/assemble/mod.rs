@@ -6,6 +6,7 @@
 
 mod balance;
 mod choices;
+pub mod commands;
 mod connected;
 pub mod edges;
 pub mod ending;
@@ -13,13 +14,14 @@ pub mod fitting;
 mod hooks;
 pub mod joining;
 mod listings;
-mod loose_names;
+pub mod loose_names;
 pub mod matching;
 mod merging;
 mod names;
 mod needs;
 mod reconcile;
 pub mod reported;
+mod searches;
 mod starting;
 mod whole;
 mod wire;

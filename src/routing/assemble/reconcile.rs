@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::names::{Names, Server};
 use super::reported::{GRACE, ReportedTurn};
-use super::{Assembler, choices};
+use super::{Assembler, choices, searches};
 use crate::routing::Millis;
 use crate::routing::judge::conversation::{CallFailure, Step};
 use crate::routing::judge::verdict::Skip;
@@ -38,6 +38,7 @@ impl Assembler<'_, '_> {
             }
         }
         self.put_pairs(&mut report, &strays);
+        self.count_commands(&mut report);
         for wire in matched {
             let owner = self.turn_before(&turn, wire.at).unwrap_or(key);
             if let Some(call) = self.call_mut(wire.key, wire.place) {
@@ -111,6 +112,7 @@ impl Assembler<'_, '_> {
         let pairs: Vec<PairRecord> = servers.iter().map(pair).collect();
         turn.revision += u32::from(!turn.pairs.iter().map(|pair| &pair.server).eq(&servers));
         turn.pairs = pairs;
+        searches::settle(turn, reported, &names, &watched);
         turn.ends_at = if traits.is_whole || !turn.is_open() { 0 } else { reported.ends_at() + GRACE };
     }
 

@@ -8,6 +8,7 @@ use crate::routing::judge::conversation::is_unique_name;
 use crate::routing::model::hook::{HookAction, HookEvent, HostCall, WholeTurn};
 use crate::routing::model::operation::Chosen;
 use crate::routing::model::records::{Key, TurnRecord};
+use crate::routing::model::searches::Searches;
 use crate::routing::model::text::normalize;
 use crate::routing::{MINUTE, Millis, SECOND, short_hash, stored};
 
@@ -50,6 +51,7 @@ stored! {
         configured: Option<Vec<String>>,
         /// Whether recording was paused during the turn, so that some of its calls may be missing.
         has_gap: bool,
+        searches: Searches,
     }
 }
 
@@ -147,6 +149,7 @@ impl ReportedTurn {
         self.ended_at = Some(self.last_at);
         self.is_prompted = true;
         self.is_stopped |= whole.is_answered;
+        self.searches.absorb(whole.searches.clone());
         self.offered.extend(whole.offered.iter().cloned());
         for (at, call) in &whole.calls {
             self.add_call(*at, HostCall { stamp: Some(at.to_string()), ..call.clone() });
@@ -154,8 +157,12 @@ impl ReportedTurn {
     }
 
     fn add_call(&mut self, at: Millis, mut call: HostCall) {
+        if let Some(searches) = call.searches {
+            return self.searches.absorb(*searches);
+        }
         if !call.is_mcp && call.server.is_none() {
             call.chosen = Chosen::default();
+            call.fingerprint = None;
         }
         let has_room = self.calls.len() < MAX_CALLS;
         // A call with the same id goes before one that only looks alike.

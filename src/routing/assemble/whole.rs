@@ -2,7 +2,7 @@
 
 use super::joining::{self, TurnIdentity};
 use super::loose_names::may_be_of;
-use super::{Assembler, SLACK};
+use super::{Assembler, SLACK, commands};
 use crate::routing::SECOND;
 use crate::routing::model::hook::{HostCall, WholeTurn};
 use crate::routing::model::records::tags::Tag;
@@ -120,7 +120,10 @@ impl Assembler<'_, '_> {
             let HostCall { server, name: tool, failure, chosen, .. } = call;
             turn.calls.push(CallRecord { server, tool, at, failure, chosen, ..CallRecord::default() });
         }
-        let pair = |server: &String| PairRecord { is_watched: true, ..PairRecord::open(server) };
+        let pair = |server: &String| {
+            let commands = commands::runs_for(server, whole.calls.iter().map(|(_, call)| call));
+            PairRecord { is_watched: true, commands, ..PairRecord::open(server) }
+        };
         turn.pairs = whole.offered.iter().map(pair).collect();
         turn.is_complete = whole.is_answered;
 

@@ -6,8 +6,10 @@ use serde_json::Value;
 use super::catalog::REQUEST_ARGUMENT;
 use super::hiding::Hiding;
 use super::operation::Chosen;
+use super::searches::Searches;
 use super::source::Source;
 use super::text::{folded, head};
+use super::twins::Runs;
 use crate::routing::Millis;
 use crate::routing::assemble::matching::config_name;
 use crate::routing::judge::conversation::{CallFailure, Reply};
@@ -42,6 +44,7 @@ pub struct HookEvent {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "most events are calls")]
 pub enum HookAction {
     /// Without a text for a slash command or something that the host injected.
     Prompt(Option<String>),
@@ -78,6 +81,12 @@ pub struct HostCall {
     pub failure: Option<CallFailure>,
     #[serde(default, skip_serializing_if = "Chosen::is_empty")]
     pub chosen: Chosen,
+    /// The servers' twins that a shell command ran.
+    #[serde(default, skip_serializing_if = "Runs::is_empty")]
+    pub commands: Runs,
+    /// Set for what is no call, but news of the host's search for tools.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub searches: Option<Box<Searches>>,
 }
 
 impl HostCall {
@@ -128,6 +137,9 @@ impl HostCall {
         if self.chosen.is_empty() {
             self.chosen = other.chosen;
         }
+        if !other.commands.is_empty() {
+            self.commands = other.commands;
+        }
     }
 }
 
@@ -150,6 +162,7 @@ pub struct WholeTurn {
     /// The names of the servers whose tools were on offer, in order.
     pub offered: Vec<String>,
     pub reply: Option<Reply>,
+    pub searches: Searches,
     pub hidden: Vec<Hiding>,
     /// The names of the host's own tools, if it gave them.
     pub builtin: Option<Vec<String>>,

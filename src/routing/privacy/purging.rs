@@ -192,6 +192,8 @@ fn forget_server(draft: &mut Draft, turn: &TurnRecord, server: &str) {
     }
     let Some(reported) = &mut turn.reported else { return };
     reported.offered.retain(|alias| folded(alias) != folded(server));
+    reported.searches.rename(|name| (folded(name) != folded(server)).then(|| name.into()));
+    crate::routing::assemble::commands::forget_others(reported, &turn.pairs);
     for own in &mut reported.calls {
         if own.on_wire.as_ref().map_or_else(|| own.call.is_of(server), |wire| wire.server == server) {
             (own.call, own.on_wire) = (HostCall::default(), None);

@@ -8,6 +8,7 @@ use super::rates::Class;
 use super::rollup::{Filter, Judge};
 use super::tally::{Amount, is_local};
 use super::trial::Arm;
+use crate::routing::assemble::loose_names::may_be_of;
 use crate::routing::judge::assessment::{Assessment, Detail};
 use crate::routing::judge::conversation::CallFailure;
 use crate::routing::judge::verdict::{Skip, Verdict};
@@ -38,6 +39,8 @@ stored! {
         /// This server's tools, in the order in which the host called them. Here and below, a tool is written as a `Choice` is.
         calls: Vec<String>,
         failed_calls: Vec<String>,
+        /// Whether a loose call that counts as one elsewhere may have gone to this server, by its name.
+        may_have_called: bool,
         /// Whether the turn has ended, and some shadow has yet to read it.
         is_queued: bool,
         skipped: Option<Skip>,
@@ -87,6 +90,14 @@ impl TurnRecord {
     }
 }
 
+/// With a catalogue, such a turn has been skipped. Without one, only the server's name in a call's can show it.
+fn has_namesake(turn: &TurnRecord, pair: &PairRecord) -> bool {
+    if pair.catalog.is_some() {
+        return pair.skipped == Some(Skip::NoCatalog);
+    }
+    turn.steps.iter().any(|step| step.server.is_none() && may_be_of(&step.tool, &pair.server))
+}
+
 impl CountedPair {
     /// What the host did, as yet without a shadow's verdict.
     pub(super) fn of(turn: &TurnRecord, pair: &PairRecord) -> Self {
@@ -105,6 +116,7 @@ impl CountedPair {
             is_watched: pair.is_watched,
             calls: here.map(|step| step.choice().to_string()).collect(),
             failed_calls: failed.map(|step| step.choice().to_string()).collect(),
+            may_have_called: turn.identity.source.traits().has_loose_calls && has_namesake(turn, pair),
             is_queued: pair.state == State::Waiting,
             skipped: pair.skipped.or((!turn.had_text()).then_some(Skip::NoText)),
             label: pair.label.clone(),

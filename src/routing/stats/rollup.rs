@@ -142,6 +142,11 @@ impl Rollup {
         }
     }
 
+    /// What the host did in each group, with the times of its turns.
+    pub fn routes(&self, since: Millis) -> impl Iterator<Item = (&CountedPair, impl Iterator<Item = Millis>)> {
+        self.pairs.iter().map(move |(pair, _, places)| (pair, self.members(places, since).map(|turn| turn.at)))
+    }
+
     /// Adds what a shadow has not judged since a time. `may_see` says whether it may be sent a host's turns.
     pub fn add_unread(&self, shadow: &str, may_see: impl Fn(Option<&str>) -> bool, since: Millis, unread: &mut Unread) {
         for (pair, replays, places) in self.pairs.iter().filter(|(pair, ..)| pair.skipped.is_none()) {

@@ -1,0 +1,115 @@
+//! On which days each host had each server, and which servers were called. It reaches beyond a report's period and
+//! its filter, since those do not show whether a server has been removed, or was in use until lately.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+
+use crate::routing::model::source::Source;
+use crate::routing::stats::counted::CountedPair;
+use crate::routing::stats::rollup::Rollup;
+use crate::routing::{DAY, Millis};
+use crate::store::{Filter, Store};
+
+/// A server that was called this shortly before the period is in use.
+const LATELY: Millis = 30 * DAY;
+/// What happened on fewer of the period's days may be one piece of work.
+const FEWEST_DAYS: usize = 3;
+
+/// Days are counted from the epoch.
+type Days = BTreeSet<i64>;
+/// A host, as one source shows it. Hooks do not show the unwrapped servers that its transcripts do.
+type Sighting = (Option<String>, Source);
+
+#[derive(Default)]
+pub struct Presence {
+    since: Millis,
+    /// The days on which each host had any server, or ran its hooks.
+    active: BTreeMap<Sighting, Days>,
+    servers: BTreeMap<String, ServerDays>,
+}
+
+#[derive(Default)]
+struct ServerDays {
+    offered: BTreeMap<Sighting, Days>,
+    is_called: bool,
+}
+
+/// Whether the host had the server, and a turn without a call would have been seen in the pair's place.
+pub fn is_offered(pair: &CountedPair) -> bool {
+    pair.is_watched && pair.source.traits().sees_silent_turns
+}
+
+impl Presence {
+    pub fn since(since: Millis) -> Self {
+        Self { since, ..Self::default() }
+    }
+
+    pub fn add(&mut self, rollup: &Rollup) {
+        let mut days = Vec::new();
+        for (pair, times) in rollup.routes(self.since.saturating_sub(LATELY)) {
+            days.clear();
+            days.extend(times.map(|at| at / DAY));
+            days.dedup();
+            if days.is_empty() {
+                continue;
+            }
+            let server = self.servers.entry(pair.server.clone()).or_default();
+            server.is_called |= !pair.calls.is_empty() || pair.may_have_called;
+            if is_offered(pair) {
+                server.offered.entry((pair.host.clone(), pair.source)).or_default().extend(&days);
+            }
+        }
+    }
+
+    /// Follows the period's rollups. The time before it is read only if a server may otherwise pass for unused.
+    pub async fn finish(&mut self, store: &Store, filter: &Filter) -> Result<()> {
+        let is_idle = |name: &String| filter.admits(name) && !self.is_called(name) && self.has_enough_days(name);
+        if self.servers.keys().any(is_idle) {
+            store.each_rollup_before(self.since, LATELY, |rollup| self.add(rollup)).await?;
+        }
+        for (sighting, days) in self.servers.values().flat_map(|server| &server.offered) {
+            self.active.entry(sighting.clone()).or_default().extend(days);
+        }
+        // A turn with no server is not stored, so only this shows that a host has gone on without its last one.
+        for (host, at) in store.last_hooks().await? {
+            self.active.entry((Some(host), Source::Hook)).or_default().insert(at / DAY);
+        }
+        Ok(())
+    }
+
+    fn days(&self, server: &str) -> Days {
+        self.servers.get(server).iter().flat_map(|server| server.offered.values().flatten()).copied().collect()
+    }
+
+    pub fn is_called(&self, server: &str) -> bool {
+        self.servers.get(server).is_some_and(|server| server.is_called)
+    }
+
+    pub fn has_enough_days(&self, server: &str) -> bool {
+        self.days(server).range(self.since / DAY..).count() >= FEWEST_DAYS
+    }
+
+    /// How many days lie between the first and the last on which a host had the server.
+    pub fn span(&self, server: &str) -> i64 {
+        let days = self.days(server);
+        days.last().zip(days.first()).map_or(0, |(last, first)| last - first)
+    }
+
+    /// A project's server comes and goes, so it is taken to be gone only once its host has worked without it on over
+    /// twice as many days in a row as ever before.
+    pub fn still_has(&self, host: Option<&String>, server: &str) -> bool {
+        let offered = self.servers.get(server).into_iter().flat_map(|server| &server.offered);
+        offered.filter(|(sighting, _)| sighting.0.as_ref() == host).any(|(sighting, days)| {
+            let (mut without, mut longest) = (0, 0);
+            for day in self.active[sighting].iter().skip_while(|day| !days.contains(day)) {
+                if days.contains(day) {
+                    longest = longest.max(std::mem::take(&mut without));
+                } else {
+                    without += 1;
+                }
+            }
+            without <= 2 * longest
+        })
+    }
+}

@@ -1,0 +1,119 @@
+//! The findings `replaced` and `unused`, and the servers that are neither.
+
+use std::ops::Range;
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+/// Writes a Claude Code conversation of four turns for each of some days of March. `action` is what each turn does.
+fn converse(laptop: &Laptop, days: impl IntoIterator<Item = u32>, servers: &[&str], action: &str) {
+    let call = match action.split_once("__") {
+        Some(_) => json!({"type": "tool_use", "name": action, "input": {}}),
+        None => json!({"type": "tool_use", "name": "Bash", "input": {"command": action}}),
+    };
+    let tools: Vec<String> = servers.iter().map(|server| format!("mcp__{server}__get")).collect();
+    for day in days {
+        let number = laptop.all_in("past").len();
+        let offer = json!({"type": "deferred_tools_delta", "addedNames": tools});
+        let mut lines =
+            format!("{}\n", json!({"type": "attachment", "sessionId": number.to_string(), "attachment": offer}));
+        for turn in 0..4 {
+            let request = json!(format!("look at number {number}{turn}"));
+            let done = json!([{"type": "text", "text": "Done."}]);
+            for (step, (kind, content)) in
+                [("user", request), ("assistant", json!([call])), ("assistant", done)].iter().enumerate()
+            {
+                let (id, time) = (format!("{number} {turn} {step}"), format!("2026-03-{day:02}T12:0{turn}:0{step}Z"));
+                let record = json!({"type": kind, "sessionId": number.to_string(), "uuid": id, "timestamp": time, "message": {"content": content}});
+                lines += &format!("{record}\n");
+            }
+        }
+        laptop.write(&format!("past/{number}.jsonl"), lines);
+    }
+}
+
+fn findings(laptop: &Laptop, flags: &str) -> Vec<Value> {
+    laptop.run("import past");
+    let report: Value = serde_json::from_str(&laptop.run(&format!("report --format json {flags}"))).unwrap();
+    report["findings"].as_array().unwrap().clone()
+}
+
+fn kinds(laptop: &Laptop, flags: &str) -> Vec<String> {
+    let line = |finding: &Value| format!("{} {}", finding["kind"], finding["server"]).replace('"', "");
+    findings(laptop, flags).iter().map(line).collect()
+}
+
+const ALL: &str = "--since 2026-01-01";
+const TEN_DAYS: Range<u32> = 1..11;
+
+#[test]
+fn servers_whose_twins_do_the_work_rank_by_their_turns_and_above_those_never_called() {
+    let laptop = Laptop::new();
+    let servers = ["archive", "git", "github", "ide", "notes"];
+    converse(&laptop, TEN_DAYS, &servers, "gh pr list");
+    converse(&laptop, 1..4, &servers, "git status && git diff && git log && git show");
+    converse(&laptop, [5], &servers, "mcp__github__get");
+    converse(&laptop, [5], &servers, "mcp__notes__get");
+    assert_eq!(kinds(&laptop, ALL), ["replaced github", "replaced git", "unused archive"]);
+
+    let found = findings(&laptop, ALL);
+    assert_eq!(found[0]["title"], "The host ran gh in place of github in 40 turns, and called it in 4");
+    assert_eq!((&found[0]["twin"], &found[0]["turns"]), (&json!("gh"), &json!(40)));
+    assert_eq!(found[2]["title"], "archive was connected in 60 turns, and never called");
+    assert!(found.iter().all(|finding| finding["hosts"] == json!(["claude-code"])));
+
+    converse(&laptop, [6, 7], &servers, "mcp__github__get");
+    assert_eq!(kinds(&laptop, ALL), ["replaced git", "unused archive"]);
+}
+
+#[test]
+fn a_short_time_or_few_conversations_show_nothing() {
+    for (days, expected) in [
+        (vec![1; 10], vec![]),
+        (vec![1, 20], vec![]),
+        (vec![1, 10, 20], vec!["replaced github"]),
+        (vec![1, 2, 3, 4, 5, 6], vec!["replaced github"]),
+    ] {
+        let laptop = Laptop::new();
+        converse(&laptop, days.clone(), &["archive", "github"], "gh pr list");
+        assert_eq!(kinds(&laptop, ALL), expected, "{days:?}");
+    }
+}
+
+#[test]
+fn a_server_that_is_gone_is_no_finding_but_one_that_comes_and_goes_with_a_project_is() {
+    let laptop = Laptop::new();
+    converse(&laptop, [1, 2, 3, 6, 7, 9], &["project"], "ls");
+    converse(&laptop, TEN_DAYS, &["archive", "github"], "gh pr list");
+    converse(&laptop, [11], &["new"], "gh pr list");
+    assert_eq!(kinds(&laptop, ALL), ["unused project"]);
+    assert!(kinds(&laptop, &format!("{ALL} --server archive")).is_empty());
+}
+
+#[test]
+fn a_server_that_was_called_just_before_the_period_is_in_use() {
+    let laptop = Laptop::new();
+    converse(&laptop, [2], &["archive", "notes"], "mcp__notes__get");
+    // So many turns fill a block of the store, which the report's period then leaves out.
+    converse(&laptop, [3; 256], &["archive", "notes"], "ls");
+    laptop.run("import past");
+    converse(&laptop, 20..25, &["archive", "notes"], "ls");
+    assert_eq!(kinds(&laptop, "--since 2026-03-20"), ["unused archive"]);
+}
+
+#[test]
+fn a_server_that_another_host_calls_or_that_has_no_tools_is_not_unused() {
+    let laptop = Laptop::new();
+    converse(&laptop, TEN_DAYS, &["archive", "files", "handbook", "tracker"], "ls");
+    let mut desktop = laptop.connect_from("claude-desktop", "--name files");
+    desktop.call("read_file");
+    desktop.close();
+    let mut handbook = Session::start(&laptop, "wrap --name handbook --");
+    handbook.list(json!([]));
+    handbook.close();
+    let _monitor = laptop.serve();
+    laptop.post_turns(json!({"id": "1", "text": "hm", "servers": ["tracker"], "calls": [{"tool": "tracker_get"}]}));
+    laptop.run("serve --once");
+    assert_eq!(kinds(&laptop, ALL), ["unused archive"]);
+}
