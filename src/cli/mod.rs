@@ -37,6 +37,7 @@ use clap::{Args, Parser, Subcommand};
 
 use self::dialogue::confirm;
 use crate::config::{Home, Settings, parse};
+use crate::report::commands;
 use crate::routing::Millis;
 use crate::routing::model::text::printable;
 use crate::store::{Filter, ServerRecord, Store};
@@ -196,15 +197,18 @@ struct Selection {
 
 impl Selection {
     async fn filter(&self, store: &Store, default_since: Millis) -> Result<Filter> {
-        if let Some(name) = &self.server {
-            find_server(store.servers().await?, name)?;
-        }
-        Ok(Filter { server: self.server.clone(), since: self.since.unwrap_or(default_since), ..Filter::default() })
+        let server = match &self.server {
+            Some(name) => Some(find_server(store.servers().await?, name)?.name),
+            None => None,
+        };
+        Ok(Filter { server, since: self.since.unwrap_or(default_since), ..Filter::default() })
     }
 }
 
+/// By its name, or by the word that stands for it in a report's commands.
 fn find_server(mut servers: Vec<ServerRecord>, name: &str) -> Result<ServerRecord> {
-    match servers.iter().position(|server| server.name == name) {
+    let named = servers.iter().position(|server| server.name == name);
+    match named.or_else(|| servers.iter().position(|server| commands::handle(&server.name) == name)) {
         Some(place) => Ok(servers.swap_remove(place)),
         None if servers.is_empty() => {
             bail!("no server has been recorded yet; `routewatch doctor` says what is still to do")

@@ -179,10 +179,11 @@ impl Offline {
                 let catalog = block_on(async {
                     let store = bench.store().await?;
                     let server = find_server(store.servers().await?, name)?;
-                    Ok(store.offers(&[server], &Filter::default()).await?.remove(name))
+                    Ok(store.offers(&[server], &Filter::default()).await?.pop_first())
                 })?;
-                let catalog = catalog.context("that server has no stored catalogue; give its command with --server")?;
-                (name.clone(), name.clone(), Catalog::clone(&catalog))
+                let (name, catalog) =
+                    catalog.context("that server has no stored catalogue; give its command with --server")?;
+                (name.clone(), name, Catalog::clone(&catalog))
             }
             (_, Some(url), _) => {
                 let remote = Remote::parse(url).map_err(|problem| anyhow!("--url: {problem}"))?;

@@ -4,7 +4,7 @@ use clap::{Args, ValueEnum};
 use super::{Selection, open, print};
 use crate::config::Model;
 use crate::report::html::{self, View};
-use crate::report::markdown;
+use crate::report::{markdown, text};
 use crate::store::Judge;
 use crate::system;
 
@@ -16,13 +16,17 @@ enum Format {
     Html,
 }
 
-/// Show what to fix, each server's routing rates, and what changed
+/// Show what each server does for you, and what to fix
 #[derive(Args)]
 #[command(mut_arg("since", |since| since.help("Only turns since then: a span such as 24h, or a date (UTC) [default: the window, 7d]")))]
+#[command(mut_arg("server", |server| server.help("Open this server in full")))]
 pub struct ShowReport {
     /// The form of the report. html is one file that loads nothing
     #[arg(long, value_enum, default_value = "text", ignore_case = true)]
     format: Format,
+    /// Show every server, finding and rate. The text and the Markdown are otherwise brief
+    #[arg(long)]
+    all: bool,
     /// Go by this shadow alone [default: for each turn, a language model or a router before a local shadow]
     #[arg(long, value_parser = Model::parse)]
     model: Option<Model>,
@@ -43,10 +47,11 @@ impl ShowReport {
             filter.judge = Judge::Only;
         }
         let (report, filter) = crate::monitor::report(&home, &store, &settings.shadow, filter).await?;
+        let blocks = || if self.all || filter.server.is_some() { report.in_full() } else { report.in_brief() };
         match self.format {
-            Format::Text => print(report),
+            Format::Text => print(text::render(&blocks())),
             Format::Json => print(serde_json::to_string_pretty(&report)? + "\n"),
-            Format::Markdown => print(markdown::render(&report)),
+            Format::Markdown => print(markdown::render(&blocks())),
             Format::Html => print(html::render(&report, &store, &filter, &View::default()).await?),
         }
     }

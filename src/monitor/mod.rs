@@ -29,6 +29,7 @@ use self::replay::Worker;
 use self::survey::Surveys;
 use crate::config::{Home, Settings, ShadowSettings, pause};
 use crate::report::Report;
+use crate::report::commands::Commands;
 use crate::shadow::ShadowError;
 use crate::store::fault::{self, Fault};
 use crate::store::{Filter, Store, blocks, team};
@@ -52,7 +53,9 @@ const FRESHEN: Duration = Duration::from_secs(2);
 /// The report, with what the monitor's state adds to it, and the filter that it was made with.
 pub async fn report(home: &Home, store: &Store, shadows: &ShadowSettings, filter: Filter) -> Result<(Report, Filter)> {
     let filter = Filter { first_shadow: filter.first_shadow.or_else(|| Some(shadows.model.to_string())), ..filter };
-    let mut report = Report::build(store, &filter).await?;
+    // A command that the reader types goes by the window in the settings, whatever flags a monitor has had.
+    let window = Settings::load(home).map_or(0, |settings| settings.monitor.window);
+    let mut report = Report::with_commands(store, &filter, Commands::new(filter.since, Some(window))).await?;
     if report.servers.is_empty() && home.setup().read_dir().is_ok_and(|mut records| records.next().is_some()) {
         report.notes[0] =
             "Your hosts are set up, and nothing has come from them yet. Restart one and ask it for something, \

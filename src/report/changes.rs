@@ -189,8 +189,8 @@ fn compare(of: Axis, server: &str, heading: String, slices: [(&str, &Slice); 2])
     if let [Some(one), Some(other)] = [sides[0].source, sides[1].source]
         && one != other
     {
-        conclusion +=
-            &format!(" The words come from {one} on one side and {other} on the other, which alone can move a rate.");
+        let [one, other] = [one, other].map(super::notes::origin);
+        conclusion += &format!(" One side has turns {one}, and the other turns {other}. That alone can move a rate.");
     }
     Comparison { of, server: server.into(), title: heading, sides, directions, conclusion, edits: Vec::new() }
 }

@@ -1,7 +1,7 @@
 //! The report in Markdown, for an issue or a job's summary.
 
-use super::Report;
-use super::findings::Finding;
+use super::changes::ToolEdit;
+use super::outline::{Block, Entry};
 use crate::routing::model::text::printable;
 
 const WIDEST: usize = 72;
@@ -55,62 +55,54 @@ pub fn document(blocks: impl IntoIterator<Item = String>) -> String {
     blocks.iter().map(|block| block.trim_end()).collect::<Vec<_>>().join("\n\n") + "\n"
 }
 
-fn finding(number: &str, finding: &Finding) -> Vec<String> {
-    let mut blocks = vec![
-        format!("### {number}{}", plain(&finding.title)),
-        plain(&format!("{}. {}", finding.subtitle(), finding.advice)),
-    ];
-    blocks.push(finding.phrasings.iter().map(|text| format!("- “{}”\n", plain(text))).collect());
-    if !finding.descriptions.is_empty() {
-        let described = finding.shown_descriptions().into_iter().map(|(name, description)| row([name, description]));
-        blocks.push(table(std::iter::once(row(["tool", "description"])).chain(described)));
+/// Prose has commands between backticks, and may quote a server's text. Only what looks like a command becomes code.
+fn prose(text: &str) -> String {
+    let (mut shown, mut from) = (String::new(), 0);
+    for code in regex::regex!("`[a-z-][[:alnum:] _.:+-]*`").find_iter(text) {
+        shown += &(with_spaces(&text[from..code.start()]) + code.as_str());
+        from = code.end();
     }
-    blocks
+    shown + &with_spaces(&text[from..])
 }
 
-pub fn render(report: &Report) -> String {
-    let mut blocks = vec![format!("# {}", report.title())];
-    // Notes put commands between backticks, and may quote a server's name.
-    let note = |text: &str| plain(&text.replace('`', "\""));
-    blocks.extend(report.warnings.iter().map(|text| format!("> **Warning:** {}", note(text))));
-    if !report.servers.is_empty() {
-        blocks.extend(std::iter::once("## What to fix".into()).chain(report.why_no_findings()));
+fn with_spaces(text: &str) -> String {
+    let space = |is_there: bool| if is_there { " " } else { "" };
+    format!("{}{}{}", space(text.starts_with(' ')), plain(text), space(text.ends_with(' ') && text.len() > 1))
+}
+
+fn entry(number: Option<usize>, entry: &Entry) -> String {
+    let number = number.map(|number| format!("{number}. ")).unwrap_or_default();
+    let mut blocks =
+        vec![format!("### {number}{}", plain(&format!("{} ({})", entry.title, entry.subtitle))), prose(&entry.advice)];
+    blocks.push(entry.phrasings.iter().map(|text| format!("- “{}”\n", plain(text))).collect());
+    if !entry.descriptions.is_empty() {
+        blocks.push(table(std::iter::once(row(["tool", "description"])).chain(entry.descriptions.iter().map(row))));
     }
-    blocks.extend(report.findings.iter().enumerate().flat_map(|(at, one)| finding(&format!("{}. ", at + 1), one)));
-    if !report.set_apart.is_empty() {
-        blocks.push("## No wording problem".into());
-    }
-    blocks.extend(report.set_apart.iter().flat_map(|one| finding("", one)));
-    if !report.tool_lists.is_empty() {
-        let remarks = report.tool_lists.iter().map(|remark| format!("- {}\n", plain(&remark.text)));
-        blocks.extend(["## What the tool lists show".into(), remarks.collect()]);
-    }
-    for trial in &report.trials {
-        let title = format!("## {}", plain(&trial.title()));
-        blocks.extend([title, plain(&trial.summary()), table(trial.rows()), plain(&trial.conclusion)]);
-    }
-    for server in &report.servers {
-        blocks.extend([format!("## {}", plain(&server.title())), plain(&server.summary().join("; "))]);
-        for series in &server.series {
-            blocks.extend([plain(&series.summary()), table(series.table())]);
-        }
-    }
-    for change in &report.changes {
-        blocks.push(format!("## {}", plain(&format!("{}: {}", change.server, change.title))));
-        let run = |(mark, words): (char, String)| match mark {
-            '-' => format!(" <del>{}</del>", plain(&words)),
-            '+' => format!(" <ins>{}</ins>", plain(&words)),
-            _ => format!(" {}", plain(&words)),
-        };
-        let edits = change.edits.iter().map(|edit| {
-            let words: String = edit.words().into_iter().map(run).collect();
-            format!("- {} ({}){words}\n", plain(&edit.tool), edit.summary())
-        });
-        blocks.extend([edits.collect(), table(change.rows()), plain(&change.conclusion)]);
-    }
-    let notes: String = report.other_notes().iter().map(|text| format!("- {}\n", note(text))).collect();
-    if !notes.is_empty() {
-        blocks.extend(["## Notes".into(), notes]);
-    }
+    blocks.push(format!("```sh\n{}\n```", entry.command));
     document(blocks)
+}
+
+fn edit(edit: &ToolEdit) -> String {
+    let run = |(mark, words): (char, String)| match mark {
+        '-' => format!(" <del>{}</del>", plain(&words)),
+        '+' => format!(" <ins>{}</ins>", plain(&words)),
+        _ => format!(" {}", plain(&words)),
+    };
+    format!("- {} ({}){}", plain(&edit.tool), edit.summary(), edit.words().into_iter().map(run).collect::<String>())
+}
+
+pub fn render(blocks: &[Block]) -> String {
+    let render = |block: &Block| match block {
+        Block::Warning(text) => format!("> **Warning:** {}", prose(text)),
+        Block::Title(text) => format!("# {}", plain(text)),
+        Block::Heading(text) => format!("## {}", plain(text)),
+        Block::Text(text) | Block::Aside(text) => prose(text),
+        Block::Item(text) => format!("- {}", prose(text)),
+        Block::Table(rows) => table(rows.clone()),
+        Block::Entry(number, shown) => entry(*number, shown),
+        Block::Edit(change) => edit(change),
+    };
+    let lists =
+        blocks.chunk_by(|one, next| [one, next].iter().all(|block| matches!(block, Block::Item(_) | Block::Edit(_))));
+    document(lists.map(|list| Vec::from_iter(list.iter().map(render)).join("\n")))
 }

@@ -1,13 +1,17 @@
 //! What happened and what to fix. These types are `report --format json`: add fields, never change one.
 
+mod brief;
 mod changes;
+pub mod commands;
 pub mod figures;
 pub mod findings;
 pub mod html;
 pub mod markdown;
 pub mod moves;
 mod notes;
+mod outline;
 pub mod overview;
+mod ownership;
 pub mod review;
 pub mod scene;
 mod series;
@@ -22,6 +26,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use self::changes::{Comparison, Slices};
+use self::commands::Commands;
 use self::findings::{Finding, Findings, Kind, Presence};
 use self::overview::Alarm;
 use self::series::{Gathered, SeriesReport};
@@ -60,6 +65,11 @@ pub struct Report {
     /// The notes that say that something is amiss now, which a reader is shown first.
     #[serde(skip)]
     pub warnings: Vec<String>,
+    /// The notes that ask for nothing, which the brief report leaves out.
+    #[serde(skip)]
+    background: Vec<String>,
+    #[serde(skip)]
+    pub commands: Commands,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -69,6 +79,8 @@ pub struct ServerReport {
     pub problem: Option<String>,
     #[serde(skip)]
     alarm: Option<Alarm>,
+    /// Whether the reader seems able to change its source.
+    pub is_own: bool,
     /// How many it offers now, to any caller.
     pub tools: Option<usize>,
     /// Those that real hosts may drop, though a shadow is offered them.
@@ -102,11 +114,11 @@ pub struct ServerReport {
 
 impl ServerReport {
     pub fn title(&self) -> String {
-        let tools = self.tools.map_or_else(|| "no catalogue".into(), |tools| counted(tools, "tool"));
+        let tools = self.tools.map_or_else(|| "its tools are not known".into(), |tools| counted(tools, "tool"));
         format!("{} ({tools})", printable(&self.server, 100))
     }
 
-    /// A line on its turns, and one each on its calls and its reviews if it had any.
+    /// A line on its turns, and one each on its calls, the host's searches and its reviews if it had any.
     pub fn summary(&self) -> Vec<String> {
         let mut turns = vec![counted(self.turns, "turn"), format!("{} with the user's words", self.turns_with_text)];
         if self.waiting > 0 {
@@ -125,6 +137,14 @@ impl ServerReport {
             let failed: String = self.calls.iter().map(failure).collect();
             lines.push(format!("{} relayed{failed}", counted(self.calls.values().sum::<u64>(), "call")));
         }
+        if let Some(at) = self.usage.last_used {
+            lines.push(format!("Last called {} UTC", to_the_minute(&timestamp(at))));
+        }
+        if !self.usage.searches.is_empty() {
+            let searches =
+                self.usage.searches.iter().map(|(&search, turns)| format!("{} in {turns}", notes::search(search)));
+            lines.push(format!("Of the turns that passed it over, the host {}", Vec::from_iter(searches).join("; ")));
+        }
         if self.reviewed_disputes > 0 {
             let share = figures::percent(self.real_disputes as f64 / self.reviewed_disputes as f64);
             let reviewed = counted(self.reviewed_disputes, "dispute");
@@ -136,6 +156,7 @@ impl ServerReport {
     fn add(&mut self, pair: &CountedPair, turns: u64) {
         let count_if = |is_so: bool| if is_so { turns } else { 0 };
         self.turns += turns;
+        self.is_own |= pair.source.traits().serves_many;
         self.turns_with_text += count_if(pair.has_text || pair.is_text_dropped);
         let is_decided = pair.verdict.is_some_and(|verdict| ![Verdict::Unsure, Verdict::AgreeNone].contains(&verdict));
         self.judged += count_if(is_decided);
@@ -186,11 +207,16 @@ impl Digest {
 
 impl Report {
     pub async fn build(store: &Store, filter: &Filter) -> Result<Self> {
+        Self::with_commands(store, filter, Commands::new(filter.since, None)).await
+    }
+
+    pub async fn with_commands(store: &Store, filter: &Filter, commands: Commands) -> Result<Self> {
         let mut digests = BTreeMap::<String, Digest>::new();
         let (servers, mut hidden) = (store.servers().await?, store.hidden_on_connections(filter.since).await?);
         let mut lists = store.lists(&servers, filter).await?;
         for record in servers.into_iter().filter(|record| filter.admits(&record.name)) {
             let digest = digests.entry(record.name.clone()).or_default();
+            digest.report.is_own = ownership::is_own(store, &record).await?;
             digest.lists = lists.remove(&record.name).unwrap_or_default();
             digest.findings.offered = digest.lists.offered().or(record.catalog);
         }
@@ -215,7 +241,7 @@ impl Report {
         store.each_rollup(filter.since, add).await?;
         presence.finish(store, filter).await?;
 
-        let mut all = Self { since: timestamp(filter.since), ..Self::default() };
+        let mut all = Self { since: timestamp(filter.since), commands, ..Self::default() };
         for (server, Digest { mut report, series, findings, lists, slices, usage }) in digests {
             if let Some(catalog) = &findings.offered {
                 let at_risk = catalog.tools().iter().filter(|tool| tool.is_at_risk());
@@ -228,7 +254,10 @@ impl Report {
             report.outdated_turns = findings.outdated;
             report.series =
                 series.into_iter().map(|((shadow, source), series)| series.report(shadow, source)).collect();
-            all.findings.extend(findings.finish(store, &server, &lists, &hidden, &presence).await?);
+            for mut finding in findings.finish(store, &server, &lists, &hidden, &presence, report.is_own).await? {
+                all.commands.complete(&mut finding, report.is_own);
+                all.findings.push(finding);
+            }
             all.changes.extend(slices.compare(&server, &lists));
             all.servers.push(ServerReport { server, ..report });
         }
@@ -242,7 +271,12 @@ impl Report {
         all.rank_servers();
         all.trials = trials::gather(store, filter).await?;
         all.events_dropped = store.events_dropped().await?;
-        all.notes = notes::about(&all);
+        for trial in &mut all.trials {
+            let review = format!("`{}`", all.commands.about("review", &trial.server));
+            trial.conclusion = trial.conclusion.replace("routewatch review", &review);
+        }
+        all.background = notes::background(&all);
+        all.notes = [notes::pressing(&all), all.background.clone()].concat();
         Ok(all)
     }
 

@@ -6,6 +6,8 @@ use super::findings::FEWEST_TURNS;
 use super::series::SeriesReport;
 use super::{Report, ServerReport};
 use crate::routing::judge::verdict::Skip;
+use crate::routing::model::records::Search;
+use crate::routing::model::source::Source;
 use crate::routing::model::text::{counted, printable};
 
 fn all_series(report: &Report) -> impl Iterator<Item = &SeriesReport> {
@@ -14,6 +16,12 @@ fn all_series(report: &Report) -> impl Iterator<Item = &SeriesReport> {
 
 /// A lack of findings is only as good as the turns that were judged, and the shadow that judged them.
 pub fn why_no_findings(report: &Report) -> String {
+    if let Some(server) = report.servers.iter().find(|server| server.problem.is_some()) {
+        return format!(
+            "No pattern is clear enough for a finding, but {} needs attention.",
+            printable(&server.server, 80)
+        );
+    }
     let judged: u64 = report.servers.iter().map(|server| server.judged).sum();
     let turns = counted(judged, "judged turn");
     let unread: Vec<&ServerReport> = report.servers.iter().filter(|server| server.unsure > server.judged).collect();
@@ -52,15 +60,12 @@ pub fn why_no_findings(report: &Report) -> String {
     };
     let judges: HashSet<&String> =
         all_series(report).filter(|series| !series.is_screened()).map(|series| &series.shadow).collect();
-    let others = if judges.len() > 1 {
-        " Findings go by one model, and `routewatch report --model M` shows another's."
-    } else {
-        ""
-    };
+    let others = if judges.len() > 1 { " Findings go by one model, and `--model` shows another's." } else { "" };
     format!("{opening} {unseen}{silent}{others}")
 }
 
-pub fn about(report: &Report) -> Vec<String> {
+/// The notes that ask something of the reader, the most urgent first.
+pub fn pressing(report: &Report) -> Vec<String> {
     let mut notes = Vec::new();
     if report.servers.is_empty() {
         notes.push(
@@ -69,22 +74,37 @@ pub fn about(report: &Report) -> Vec<String> {
                 .to_owned(),
         );
     }
-    for server in &report.servers {
-        let name = printable(&server.server, 80);
-        notes.extend(about_server(server).into_iter().map(|note| format!("{name}: {note}")));
+    if report.events_dropped > 0 {
+        notes
+            .push(format!("{} could not be recorded since this store began.", counted(report.events_dropped, "event")));
     }
-    if report.findings.iter().any(|finding| finding.awaits_review) {
-        notes.push("`routewatch review` asks you who was right, which is what `harvest` and `fix` go by.".into());
-    }
-    if !report.dismissed.is_empty() {
-        let dismissed = counted(report.dismissed.len(), "dismissed finding");
-        notes.push(format!("The report leaves out {dismissed}. `routewatch review --dismissed` goes through them."));
-    }
-    if all_series(report).next().is_some() {
+    if !report.servers.is_empty() && report.servers.iter().all(|server| server.turns == 0) {
         notes.push(
-            "Disagreement says that descriptions are ambiguous. Only a correction or a label says that the host was wrong.".into(),
+            "There are no turns in this period. Ask your host for something that a server does, or choose a longer \
+             period, as with `routewatch report --since 90d`."
+                .into(),
         );
     }
+    let replay = report.commands.line("replay");
+    notes.extend(about(
+        report,
+        |server| server.waiting * u64::from(server.judged == 0),
+        |turns| {
+            format!("no shadow has yet answered for {turns}. `routewatch doctor` checks the monitor and the shadow.")
+        },
+    ));
+    notes.extend(about(report, skipped(Skip::Error), |turns| {
+        format!("the shadow failed on {turns}. `{replay}` tries them again, and says why if it fails.")
+    }));
+    notes.extend(about(report, skipped(Skip::EarlierRelease), |turns| {
+        format!("the rates and findings leave out {turns} that an earlier release judged by other rules. `{replay}` judges again those that still have their words.")
+    }));
+    notes.extend(about(report, skipped(Skip::NoText), |turns| {
+        format!("{turns} came without the user's words. `routewatch doctor` says how to get them.")
+    }));
+    notes.extend(about(report, skipped(Skip::NoCatalog), |turns| {
+        format!("the shadow left out {turns}, since it has no description of the host's tool. `routewatch init` or `routewatch catalog` gets the descriptions.")
+    }));
     if all_series(report).next().is_some() && all_series(report).all(SeriesReport::is_screened) {
         notes.push(
             "A local shadow reads only short, plain requests, and its rates are about those. A language model reads whole \
@@ -95,6 +115,51 @@ pub fn about(report: &Report) -> Vec<String> {
     if all_series(report).any(|series| series.shadow == "lexical") {
         notes.push("`lexical` only matches words, so it raises more false alarms than `embedded`.".into());
     }
+    for server in report.servers.iter().filter(|server| !server.tools_at_risk.is_empty()) {
+        let (name, tools) = (printable(&server.server, 80), printable(&server.tools_at_risk.join(", "), 200));
+        notes.push(match server.is_own {
+            true => format!("{name}: real hosts may drop {tools}. Give each a plain object schema, and a name of at most 64 characters."),
+            false => format!("{name}: real hosts may drop {tools}, for an unusual schema or a long name. Tell the server's author."),
+        });
+    }
+    if !report.dismissed.is_empty() {
+        let dismissed = counted(report.dismissed.len(), "dismissed finding");
+        let review = report.commands.line("review --dismissed");
+        notes.push(format!("The report leaves out {dismissed}. `{review}` goes through them."));
+    }
+    notes
+}
+
+/// The notes that only help to read the numbers.
+pub fn background(report: &Report) -> Vec<String> {
+    let mut notes = Vec::new();
+    notes.extend(about(
+        report,
+        |server| server.outdated_turns,
+        |turns| {
+            format!("the findings leave out {turns} whose tools have been reworded or removed since, or by a trial.")
+        },
+    ));
+    notes.extend(about(report, skipped(Skip::Refused), |turns| {
+        format!("in {turns} the server refused the caller's credentials. They say nothing about routing.")
+    }));
+    notes.extend(about(report, skipped(Skip::OtherHost), |turns| {
+        format!("`hosts` under `[shadow]` kept {turns} from the shadow.")
+    }));
+    notes.extend(about(report, skipped(Skip::Unrelated), |turns| {
+        format!(
+            "`servers` under `[shadow]` kept {turns} from the shadow. A miss or a bypass among them is not counted."
+        )
+    }));
+    if report.findings.iter().any(|finding| finding.awaits_review) {
+        let review = report.commands.line("review");
+        notes.push(format!("`{review}` asks you who was right, which is what `harvest` and `fix` go by."));
+    }
+    if all_series(report).next().is_some() {
+        notes.push(
+            "Disagreement says that descriptions are ambiguous. Only a correction or a label says that the host was wrong.".into(),
+        );
+    }
     if all_series(report).flat_map(|series| series.rates.values().flatten()).any(|figure| figure.weighted) {
         notes.push(
             "Where turns are marked as sampled, each stands for others that were not, so the rate is weighted and need \
@@ -104,14 +169,25 @@ pub fn about(report: &Report) -> Vec<String> {
     }
     if all_series(report).any(|series| series.source.traits().is_quoted) {
         notes.push(
-            "Words from `argument` were quoted by the model that chose the tool, which flatters agreement.".into(),
+            "Where the model that chose a tool also quoted the user's words, agreement looks better than it is.".into(),
         );
     }
-    if report.events_dropped > 0 {
-        notes
-            .push(format!("{} could not be recorded since this store began.", counted(report.events_dropped, "event")));
-    }
     notes
+}
+
+fn skipped(skip: Skip) -> impl Fn(&ServerReport) -> u64 {
+    move |server| server.skipped.get(&skip).copied().unwrap_or(0)
+}
+
+/// One note for all the servers that have some turns. Servers share turns, so their sum would not be true.
+fn about(report: &Report, count: impl Fn(&ServerReport) -> u64, words: impl Fn(String) -> String) -> Option<String> {
+    let concerned = Vec::from_iter(report.servers.iter().filter(|server| count(server) > 0));
+    let most = concerned.iter().rev().max_by_key(|server| count(server))?;
+    let (name, turns) = (printable(&most.server, 80), counted(count(most), "turn"));
+    Some(match concerned.len() - 1 {
+        0 => format!("{name}: {}", words(turns)),
+        others => format!("{name} and {}: {}", counted(others, "other server"), words(format!("up to {turns} each"))),
+    })
 }
 
 pub fn reason(skip: Skip) -> &'static str {
@@ -128,24 +204,22 @@ pub fn reason(skip: Skip) -> &'static str {
     }
 }
 
-fn about_server(server: &ServerReport) -> Vec<String> {
-    let some = |turns: u64| (turns > 0).then(|| counted(turns, "turn"));
-    let skipped = |skip| server.skipped.get(&skip).copied().and_then(some);
-    let at_risk = printable(&server.tools_at_risk.join(", "), 200);
-    let notes = [
-        (server.turns == 0).then(|| "no turns in this period. Ask your host for something that it does, or choose a longer period.".into()),
-        some(server.outdated_turns).map(|turns| format!("the findings leave out {turns} whose tools have been reworded or removed since, or by a trial.")),
-        skipped(Skip::EarlierRelease).map(|turns| format!(
-            "the rates and findings leave out {turns} that an earlier release judged by other rules. `routewatch replay` judges again those that still have their words."
-        )),
-        (!at_risk.is_empty()).then(|| format!("real hosts may drop {at_risk}. Give each a plain object schema, and a name of at most 64 characters.")),
-        some(server.waiting).filter(|_| server.judged == 0).map(|turns| format!("no shadow has answered for {turns} yet. `routewatch doctor` checks the monitor and the shadow.")),
-        skipped(Skip::Error).map(|turns| format!("the shadow failed on {turns}. `routewatch replay` tries them again, and says why if it fails.")),
-        skipped(Skip::NoText).map(|turns| format!("{turns} came without the user's words. `routewatch doctor` says how to get them.")),
-        skipped(Skip::NoCatalog).map(|turns| format!("for {turns} no stored catalogue has the host's tool. One is stored when a host lists the tools through `wrap`, or by `routewatch catalog`.")),
-        skipped(Skip::Refused).map(|turns| format!("in {turns} the server refused the caller's credentials. They say nothing about routing.")),
-        skipped(Skip::OtherHost).map(|turns| format!("`hosts` under `[shadow]` kept {turns} from the shadow.")),
-        skipped(Skip::Unrelated).map(|turns| format!("`servers` under `[shadow]` kept {turns} from the shadow. A miss or a bypass among them is not counted.")),
-    ];
-    notes.into_iter().flatten().collect()
+pub fn search(search: Search) -> &'static str {
+    match search {
+        Search::NeverSearched => "never searched for a tool",
+        Search::NotFound => "searched and did not find it",
+        Search::PassedOver => "found it and did not call it",
+    }
+}
+
+/// Where a source's turns come from. It follows the word "turns".
+pub fn origin(source: Source) -> &'static str {
+    match source {
+        Source::Hook => "reported by the host's hooks",
+        Source::Api => "posted to the monitor",
+        Source::Import => "from the host's history",
+        Source::Meta => "whose words the host sent with a call",
+        Source::Argument => "whose words the model quoted in a call",
+        Source::Wire => "seen only as calls",
+    }
 }

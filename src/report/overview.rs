@@ -13,6 +13,7 @@ use crate::routing::stats::rates::Rate;
 
 /// It stands where a number is not known, or where there is nothing to count.
 const UNKNOWN: &str = "-";
+const UNUSED: &str = "unused";
 /// A share of faults needs attention if it is clearly above this, among at least so many turns or calls.
 const HIGH_SHARE: f64 = 0.15;
 const FEWEST: u64 = 10;
@@ -42,7 +43,7 @@ static COLUMNS: [Column; 7] = [
         meaning: "conversations that called it, of those that had it",
         cell: |server| {
             let had = known(server.usage.conversations).filter(|&had| had > 0)?;
-            Some(format!("{} of {had}", known(server.usage.conversations_used)?))
+            Some(format!("{} of {}", number(server.usage.conversations_used)?, number(had)?))
         },
     },
     Column { title: "calls", meaning: "", cell: |server| number(server.usage.calls) },
@@ -53,11 +54,11 @@ static COLUMNS: [Column; 7] = [
         cell: |server| number(server.usage.named),
     },
     Column {
-        title: "twin's runs",
+        title: "twin",
         meaning: "runs of a shell command that does the same work",
         cell: |server| {
             let (command, runs) = server.usage.commands.iter().max_by_key(|(_, runs)| **runs)?;
-            Some(format!("{} {runs}", printable(command, 10)))
+            Some(format!("{} {}", printable(command, 10), number(*runs)?))
         },
     },
     Column {
@@ -70,7 +71,7 @@ static COLUMNS: [Column; 7] = [
         meaning: "turns in which a second model, the shadow, would have called another of its tools",
         cell: |server| {
             let figure = server.figure(Rate::Disagreement)?;
-            Some(format!("{} of {}", percent(figure.ratio), figure.of))
+            Some(format!("{} of {}", percent(figure.ratio), number(figure.of)?))
         },
     },
 ];
@@ -80,7 +81,11 @@ fn known(count: impl Into<Option<u64>>) -> Option<u64> {
 }
 
 fn number(count: impl Into<Option<u64>>) -> Option<String> {
-    Some(known(count)?.to_string())
+    Some(match known(count)? {
+        count @ ..10_000 => count.to_string(),
+        count @ ..9_500_000 => format!("{:.0}k", count as f64 / 1e3),
+        count => format!("{:.0}M", count as f64 / 1e6),
+    })
 }
 
 /// A figure that needs attention, whether or not a finding accounts for it.
@@ -91,7 +96,15 @@ pub enum Alarm {
 }
 
 impl Alarm {
-    fn in_brief(self) -> &'static str {
+    /// Whether one of the server's findings says more of the same trouble.
+    pub(super) fn is_explained(self, server: &ServerReport, findings: &[Finding]) -> bool {
+        findings.iter().filter(|finding| finding.server == server.server).any(|finding| match self {
+            Self::Rate(..) => !matches!(finding.kind, Kind::Failing | Kind::Cut | Kind::NeverChosen),
+            Self::Failures { .. } => matches!(finding.kind, Kind::Failing | Kind::Abandoned),
+        })
+    }
+
+    pub(super) fn in_brief(self) -> &'static str {
         match self {
             Self::Rate(Rate::HostToNone, _) => "often missed",
             Self::Rate(Rate::Bypass, _) => "often bypassed",
@@ -115,7 +128,7 @@ impl Finding {
             Kind::NeedsNaming => "needs naming",
             Kind::Ignored => "ignored when named",
             Kind::Replaced => return format!("replaced by {}", printable(self.twin.as_deref().unwrap_or("a twin"), 8)),
-            Kind::Unused => "unused",
+            Kind::Unused => UNUSED,
             Kind::Abandoned => "wrong tool first",
             Kind::Failing => "a tool fails",
             Kind::Cut => "cut by a host",
@@ -131,6 +144,11 @@ fn is_high(figure: &Figure) -> bool {
 }
 
 impl ServerReport {
+    /// Whether it has had no call, and no request that should have led to one.
+    pub(super) fn is_idle(&self) -> bool {
+        known(self.usage.calls).unwrap_or(0) == 0 && self.problem.as_deref().is_none_or(|problem| problem == UNUSED)
+    }
+
     /// A rate by the best judge that has seen enough turns. No source's high rate hides behind another's low one.
     fn figure(&self, rate: Rate) -> Option<Figure> {
         let figure = |series: &SeriesReport| Some((series.is_screened(), series.rates[&rate]?));
@@ -161,7 +179,12 @@ impl Report {
             let dismissed = self.dismissed.iter().filter(|finding| finding.server == server.server);
             server.alarm = server.alarm(server.outdated_turns + dismissed.map(|finding| finding.turns).sum::<u64>());
             let top = self.findings.iter().find(|finding| finding.server == server.server);
-            server.problem = top.map(Finding::in_brief).or(server.alarm.map(|alarm| alarm.in_brief().into()));
+            server.problem = match server.alarm {
+                Some(alarm @ Alarm::Rate(..)) if !alarm.is_explained(server, &self.findings) => {
+                    Some(alarm.in_brief().into())
+                }
+                alarm => top.map(Finding::in_brief).or(alarm.map(|alarm| alarm.in_brief().into())),
+            };
         }
         self.servers.sort_by_cached_key(|server| {
             let top = self.findings.iter().position(|finding| finding.server == server.server);

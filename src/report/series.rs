@@ -60,14 +60,7 @@ impl SeriesReport {
 
     pub fn summary(&self) -> String {
         let (source, shadow, replayed) = (self.source, &self.shadow, counted(self.replayed, "turn"));
-        let origin = match source {
-            Source::Hook => "reported by the host's hooks",
-            Source::Api => "posted to the monitor",
-            Source::Import => "from the host's history",
-            Source::Meta => "whose words the host sent with a call",
-            Source::Argument => "whose words the model quoted in a call",
-            Source::Wire => "seen only as calls",
-        };
+        let origin = super::notes::origin(source);
         let unsure = self.verdicts.get(&Verdict::Unsure).copied().unwrap_or(0);
         let decided = self.replayed - unsure;
         let summary = format!("The {shadow} shadow decided {decided} of {replayed} {origin} (source: {source}).");

@@ -3,15 +3,16 @@
 use std::fmt::{self, Display, Formatter};
 
 use comfy_table::{Table, presets};
+use textwrap::core::display_width;
 
-use super::changes::Comparison;
+use super::Report;
+use super::changes::ToolEdit;
 use super::findings::Finding;
-use super::trials::TrialReport;
-use super::{Report, ServerReport};
+use super::outline::{Block, Entry};
 use crate::routing::model::text::printable;
 
-const FINDINGS_SHOWN: usize = 10;
-const WIDTH: usize = 100;
+const WIDTH: usize = 110;
+const IN_ENTRY: &str = "     ";
 
 /// Rows in columns without borders, each line after `indent`.
 pub fn table(indent: &str, rows: impl IntoIterator<Item = Vec<String>>) -> String {
@@ -22,78 +23,88 @@ pub fn table(indent: &str, rows: impl IntoIterator<Item = Vec<String>>) -> Strin
 }
 
 pub fn wrapped(indent: &str, text: &str) -> String {
-    textwrap::fill(text, textwrap::Options::new(WIDTH + 10).initial_indent(indent).subsequent_indent(indent))
+    hanging(indent, indent, text)
+}
+
+/// A command between backticks stays on one line, so that it can be copied.
+fn hanging(first: &str, indent: &str, text: &str) -> String {
+    let unbroken = |part: &str| if part.starts_with("routewatch ") { part.replace(' ', "\u{a0}") } else { part.into() };
+    let text = Vec::from_iter(text.split('`').map(unbroken)).join("`");
+    let options = textwrap::Options::new(WIDTH).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(&text, options.initial_indent(first).subsequent_indent(indent)).replace('\u{a0}', " ")
+}
+
+/// One line of at most so many columns, of which some characters take two.
+fn clipped(text: &str, columns: usize) -> String {
+    let mut lines = (1..=columns).rev().map(|characters| printable(text, characters));
+    lines.find(|line| display_width(line) <= columns).unwrap_or_default()
+}
+
+/// The first column gives way where the table is too wide.
+fn narrow_table(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| rows.iter().map(|row| display_width(&row[column]) + 2).max().unwrap_or(0);
+    let free = (WIDTH - 2).saturating_sub((1..rows[0].len()).map(width).sum()).max(8);
+    table("  ", rows.iter().map(|row| [&[clipped(&row[0], free)][..], &row[1..]].concat()))
+}
+
+/// All of an entry but its command, after `mark`.
+fn evidence(mark: &str, entry: &Entry) -> String {
+    let mut lines = vec![hanging(mark, IN_ENTRY, &format!("{} ({})", entry.title, entry.subtitle))];
+    if !entry.advice.is_empty() {
+        lines.push(wrapped(IN_ENTRY, &entry.advice));
+    }
+    lines.extend(entry.phrasings.iter().map(|text| format!("{IN_ENTRY}  \"{}\"", clipped(text, WIDTH - 9))));
+    for [tool, description] in &entry.descriptions {
+        lines.push(format!("{IN_ENTRY}  {}", clipped(&format!("{tool}: {description}"), WIDTH - 7)));
+    }
+    lines.join("\n") + "\n"
+}
+
+fn edit(edit: &ToolEdit) -> String {
+    let mut lines = format!("  {} ({})\n", clipped(&edit.tool, 70), edit.summary());
+    for (indent, text) in [("    - ", &edit.before), ("    + ", &edit.after)] {
+        if edit.has_diff()
+            && let Some(text) = text
+        {
+            lines += &(wrapped(indent, &printable(text, 2000)) + "\n");
+        }
+    }
+    lines
+}
+
+/// A block's lines, with the empty one that parts it from the block before.
+fn lines(block: &Block) -> String {
+    match block {
+        Block::Warning(text) => hanging("Warning: ", "  ", text) + "\n",
+        Block::Title(text) | Block::Heading(text) | Block::Aside(text) => format!("\n{}\n", wrapped("", text)),
+        Block::Text(text) if text.is_empty() => String::new(),
+        Block::Text(text) => format!("\n{}\n", wrapped("  ", text)),
+        Block::Item(text) => hanging("  - ", "    ", text) + "\n",
+        Block::Table(rows) => format!("\n{}", narrow_table(rows)),
+        Block::Entry(number, entry) => {
+            let mark = number.map_or("   - ".into(), |number| format!("{number:>3}. "));
+            format!("\n{}{IN_ENTRY}{}\n", evidence(&mark, entry), entry.command)
+        }
+        Block::Edit(change) => edit(change),
+    }
+}
+
+pub fn height(block: &Block) -> usize {
+    lines(block).lines().count()
+}
+
+pub fn render(blocks: &[Block]) -> String {
+    blocks.iter().map(lines).collect::<String>().trim_start_matches('\n').into()
 }
 
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        self.warnings.iter().try_for_each(|warning| writeln!(out, "Warning: {warning}\n"))?;
-        if !self.servers.is_empty() {
-            let overview = self.overview();
-            let (rows, legend) = (table("  ", overview.table()), wrapped("  ", &overview.legend()));
-            writeln!(out, "{}\n\n{rows}\n{legend}\n\nWhat to fix\n", self.title())?;
-            self.why_no_findings().map_or(Ok(()), |why| writeln!(out, "{}\n", wrapped("  ", &why)))?;
-        }
-        for (rank, finding) in self.findings.iter().take(FINDINGS_SHOWN).enumerate() {
-            writeln!(out, "{:>3}. {finding}", rank + 1)?;
-        }
-        if self.findings.len() > FINDINGS_SHOWN {
-            writeln!(out, "     {} more in the other formats\n", self.findings.len() - FINDINGS_SHOWN)?;
-        }
-        if !self.set_apart.is_empty() {
-            writeln!(out, "No wording problem\n")?;
-        }
-        self.set_apart.iter().take(FINDINGS_SHOWN).try_for_each(|finding| writeln!(out, "   - {finding}"))?;
-        if !self.tool_lists.is_empty() {
-            let remark = |text: &str| wrapped("     ", text).replacen("     ", "   - ", 1) + "\n";
-            let remarks: String = self.tool_lists.iter().map(|one| remark(&one.text)).collect();
-            writeln!(out, "What the tool lists show\n\n{remarks}")?;
-        }
-        self.trials.iter().try_for_each(|trial| writeln!(out, "{trial}"))?;
-        self.servers.iter().try_for_each(|server| writeln!(out, "{server}"))?;
-        self.changes.iter().try_for_each(|change| writeln!(out, "{change}"))?;
-        self.other_notes().iter().try_for_each(|note| writeln!(out, "{note}"))
-    }
-}
-
-impl Display for ServerReport {
-    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        writeln!(out, "{}\n  {}", self.title(), self.summary().join("\n  "))?;
-        self.series.iter().try_for_each(|series| {
-            write!(out, "\n{}\n{}", wrapped("  ", &series.summary()), table("    ", series.table()))
-        })
+        out.write_str(&render(&self.in_brief()))
     }
 }
 
 impl Display for Finding {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        writeln!(out, "{} ({})\n{}", self.title, self.subtitle(), wrapped("     ", &self.advice))?;
-        self.phrasings.iter().try_for_each(|text| writeln!(out, "       \"{}\"", printable(text, WIDTH)))?;
-        let line = |(name, description)| printable(&format!("{name}: {description}"), WIDTH);
-        self.shown_descriptions().into_iter().try_for_each(|tool| writeln!(out, "     {}", line(tool)))
-    }
-}
-
-impl Display for TrialReport {
-    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        let (rows, conclusion) = (table("    ", self.rows()), wrapped("  ", &self.conclusion));
-        writeln!(out, "{}\n{}\n{rows}{conclusion}", self.title(), wrapped("  ", &self.summary()))
-    }
-}
-
-impl Display for Comparison {
-    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        writeln!(out, "{}: {}", printable(&self.server, WIDTH), self.title)?;
-        for edit in &self.edits {
-            writeln!(out, "  {} ({})", printable(&edit.tool, WIDTH), edit.summary())?;
-            for (indent, text) in [("    - ", &edit.before), ("    + ", &edit.after)] {
-                if edit.has_diff()
-                    && let Some(text) = text
-                {
-                    writeln!(out, "{}", wrapped(indent, &printable(text, 2000)))?;
-                }
-            }
-        }
-        writeln!(out, "{}{}", table("    ", self.rows()), wrapped("  ", &self.conclusion))
+        out.write_str(&evidence("", &Entry::of(self)))
     }
 }

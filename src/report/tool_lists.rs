@@ -44,27 +44,39 @@ impl ServerReport {
         self.shown_tools().map(|tool| json!(tool).to_string().len()).sum::<usize>().div_ceil(BYTES_PER_TOKEN)
     }
 
-    fn remark_on_own_list(&self, remarks: &mut Vec<Remark>) {
-        let mut remark =
-            |kind, tools, text| remarks.push(Remark { kind, servers: vec![self.server.clone()], tools, text });
+    fn remark_on_bare_tools(&self) -> Option<Remark> {
         let is_bare = |tool: &&Tool| tool.description.as_deref().is_none_or(|text| text.trim().is_empty());
         let (name, bare) =
             (self.name(), Vec::from_iter(self.shown_tools().filter(is_bare).map(|tool| tool.name.clone())));
-        if !bare.is_empty() {
-            let text = format!("{name} has no description for {}, so a model goes by the name alone.", some_of(&bare));
-            remark(Kind::NoDescription, bare, text);
-        }
-        let deferring =
-            self.hosts.iter().filter_map(|id| hosts::find(id)).find(|host| host.first_sight != Sight::Everything);
-        let instructions = self.offered.as_ref().and_then(|catalog| catalog.instructions());
-        if instructions.is_none() && (self.hosts.is_empty() || deferring.is_some()) {
-            let host = deferring.map_or("A host", |host| host.title);
-            let text = format!(
-                "{name} sends no instructions. {host} may load tools on demand, and then goes by the instructions to find them."
-            );
-            remark(Kind::NoInstructions, Vec::new(), text);
-        }
+        let text = format!("{name} has no description for {}, so a model goes by the name alone.", some_of(&bare));
+        (!bare.is_empty()).then(|| Remark {
+            kind: Kind::NoDescription,
+            servers: vec![self.server.clone()],
+            tools: bare,
+            text,
+        })
     }
+
+    /// One of its hosts that may load tools on demand.
+    fn deferring_host(&self) -> Option<&'static str> {
+        let mut known = self.hosts.iter().filter_map(|id| hosts::find(id));
+        known.find(|host| host.first_sight != Sight::Everything).map(|host| host.title)
+    }
+}
+
+fn remark_on_instructions(lists: &[&ServerReport]) -> Option<Remark> {
+    let has_none = |list: &&&ServerReport| {
+        list.offered.iter().all(|catalog| catalog.instructions().is_none())
+            && (list.hosts.is_empty() || list.deferring_host().is_some())
+    };
+    let servers = Vec::from_iter(lists.iter().filter(has_none).map(|list| list.server.clone()));
+    let host = lists.iter().filter(has_none).find_map(|list| list.deferring_host()).unwrap_or("A host");
+    let text = format!(
+        "{} {} no instructions. {host} may load tools on demand, and then goes by the instructions to find them.",
+        some_of(&servers),
+        if servers.len() == 1 { "sends" } else { "send" }
+    );
+    (!servers.is_empty()).then_some(Remark { kind: Kind::NoInstructions, servers, tools: Vec::new(), text })
 }
 
 fn some_of(names: &[String]) -> String {
@@ -108,22 +120,23 @@ pub fn remarks(servers: &[ServerReport]) -> Vec<Remark> {
     if lists.iter().all(|list| list.has_enough_turns) {
         return Vec::new();
     }
-    let mut remarks = Vec::new();
-    lists.iter().filter(|list| !list.has_enough_turns).for_each(|list| list.remark_on_own_list(&mut remarks));
+    let new = Vec::from_iter(lists.iter().copied().filter(|list| !list.has_enough_turns));
+    let mut remarks = Vec::from_iter(new.iter().filter_map(|list| list.remark_on_bare_tools()));
+    remarks.extend(remark_on_instructions(&new));
     for ((kind, one, other), pairs) in twins(&lists) {
         let (one, other) = (&lists[one], &lists[other]);
         let shown = |[own, twin]: &[&str; 2]| if own == twin { own.to_string() } else { format!("{own} and {twin}") };
         let what = if kind == Kind::SameName { "both have" } else { "have nearly the same description for" };
         let (names, tools) = (some_of(&Vec::from_iter(pairs.iter().map(shown))), BTreeSet::from_iter(pairs.concat()));
+        let advice = match one.is_own || other.is_own {
+            true => "say in each description what sets it apart",
+            false => "it may take one for the other",
+        };
         remarks.extend((!one.has_enough_turns || !other.has_enough_turns).then(|| Remark {
             kind,
             servers: vec![one.server.clone(), other.server.clone()],
             tools: tools.into_iter().map(Into::into).collect(),
-            text: format!(
-                "{} and {} {what} {names}. If one host has both, say in each description what sets it apart.",
-                one.name(),
-                other.name()
-            ),
+            text: format!("{} and {} {what} {names}. If one host has both, {advice}.", one.name(), other.name()),
         }));
     }
     remarks.sort_by_key(|remark| remark.kind);

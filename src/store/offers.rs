@@ -46,6 +46,12 @@ impl Store {
         Ok(lists)
     }
 
+    /// Whether one of the server's latest connections came through a proxy.
+    pub async fn has_callers(&self, server: &str) -> Result<bool> {
+        let server = server.to_owned();
+        self.read(move |draft: &mut Draft| fitting::listers(draft, &server).iter().any(|one| one.is_caller())).await
+    }
+
     async fn sightings(&self, server: String, uses: Uses) -> Result<(Vec<Sighting>, Vec<Use>)> {
         let mut uses = Vec::from_iter(uses);
         uses.sort_by_key(|(_, (_, (_, last)))| Reverse(*last));

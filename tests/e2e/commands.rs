@@ -14,7 +14,6 @@ fn the_demo_finds_the_badly_worded_tool_and_leaves_nothing_behind() {
         "This traffic is scripted",
         "1. query grabs requests that fit",
         "The host used Write for requests that fit create_note",
-        "list_notes is a step on the way to delete_note",
         "disagree, corrected",
         "waited",
         "routewatch_bypass_ratio{",
@@ -24,6 +23,7 @@ fn the_demo_finds_the_badly_worded_tool_and_leaves_nothing_behind() {
         assert!(shown.contains(part), "{part} is not in\n{shown}");
     }
     assert!(!laptop.path(".routewatch").exists() && laptop.read("demo.html").contains("query grabs"));
+    assert!(!shown.contains("is a step on the way") && laptop.read("demo.html").contains("is a step on the way"));
     assert_eq!(laptop.path("tmp").read_dir().unwrap().count(), 1);
 }
 
@@ -88,7 +88,7 @@ fn rates_cover_the_window_and_counters_all_time() {
     let metrics = laptop.scrape_once();
     assert_eq!([metrics.sum("replays_total", ""), metrics.sum("scored_turns", "")], [Some(1.0), None]);
     assert_eq!(laptop.report()["servers"][0]["turns"], 0);
-    assert!(laptop.run("report --since 2020-09-13").contains("decided 1 of 1 turn"));
+    assert!(laptop.run("report --all --since 2020-09-13").contains("decided 1 of 1 turn"));
     assert_eq!(laptop.run("turns --json --since 2020-09-14"), "");
 }
 

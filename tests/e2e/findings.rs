@@ -131,7 +131,7 @@ fn without_any_verdict_a_tool_that_fails_first_and_an_unused_one_are_found_and_a
 }
 
 #[test]
-fn failing_calls_cut_descriptions_and_a_host_that_searches_are_named() {
+fn failing_calls_and_cut_descriptions_are_named() {
     let laptop = Laptop::new();
     let mut session = Session::start(&laptop, "wrap --name files --capture --");
     session.ask("initialize", json!({"clientInfo": {"name": "claude-code"}}));
@@ -154,7 +154,6 @@ fn failing_calls_cut_descriptions_and_a_host_that_searches_are_named() {
     laptop.run("serve --once");
     let report = laptop.report();
     assert_eq!(ranked(&report), ["confused read_file", "cut list_directory", "failing list_directory"]);
-    assert!(report["findings"][0]["advice"].to_string().contains("In Claude Code, the model chooses by name"));
     assert_eq!(report["findings"][2]["title"], "5 of 12 calls to list_directory fail");
     assert!(report["findings"][2]["phrasings"][0].as_str().unwrap().starts_with("list folder"));
 }
@@ -171,13 +170,13 @@ fn a_rewording_is_shown_beside_the_rates_and_retires_its_finding() {
     let mut traffic = Traffic::seeded(4);
     assert_eq!(ranked(&traffic.ordinary(100, 50, Some("search_files")).send(&laptop))[0], "grabs search_files");
     reword("Search for files by a glob pattern, and *nothing* <else>.");
-    assert!(laptop.run("report").contains("has had no turn since"));
+    assert!(laptop.run("report --all").contains("has had no turn since"));
     let report = traffic.ordinary(100, 0, None).send(&laptop);
     assert_eq!(
         (ranked(&report), &report["changes"][0]["conclusion"]),
         (Vec::new(), &json!("After the change, disagreement is lower."))
     );
-    let markdown = laptop.run("report --format markdown");
+    let markdown = laptop.run("report --all --format markdown");
     assert!(markdown.contains(r"glob <del>pattern.</del> <ins>pattern, and \*nothing\* \<else\>.</ins>"), "{markdown}");
 
     reword("Search for files by a glob pattern, only.");
@@ -199,7 +198,7 @@ fn a_user_is_told_only_of_the_hosts_in_use() {
         }
         session.close();
         laptop.run("serve --once");
-        laptop.run("report")
+        laptop.run("report --all")
     };
     let early = report_after("cursor", 2);
     assert!(early.contains("Cursor may load tools on demand") && !early.contains("Codex"), "{early}");
@@ -241,7 +240,7 @@ fn a_tool_that_only_some_plans_have_is_not_taken_for_removed() {
         small.close();
     }
     laptop.run("serve --once");
-    let (report, shown) = (laptop.report(), laptop.run("report"));
+    let (report, shown) = (laptop.report(), laptop.run("report --all"));
     assert_eq!(json!([report["findings"][0]["turns"], report["servers"][0]["tools"]]), json!([12, 4]));
     assert!(shown.contains("search_files (only in the first)") && !shown.contains("removed"), "{shown}");
     crate::review::review(&laptop, " s");

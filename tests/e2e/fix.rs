@@ -104,6 +104,19 @@ fn a_long_description_keeps_its_facts_and_has_room_to_grow() {
 }
 
 #[test]
+fn a_deprecated_tool_that_takes_requests_is_hidden_and_nothing_is_reworded() {
+    let (model, mut tools) = (proposing(Vec::new()), files_tools());
+    tools[0]["description"] = "Move or rename files and directories, or relabel one of them for good.".into();
+    let old = json!({"name": "relabel", "description": "Relabel. Deprecated.", "inputSchema": {"type": "object"}});
+    tools.as_array_mut().unwrap().push(old);
+    let laptop = model.serve(Laptop::new());
+    laptop.suite(tools, &format!("{SUITE}{}", failing(&["alpha", "bravo", "charlie", "delta", "echo", "foxtrot"])));
+    let fixed = laptop.run(&format!("{FIX} intents.yaml"));
+    assert!(laptop.read("o.yaml").ends_with("tools:\n  relabel:\n    hide: true\n"), "{fixed}");
+    laptop.run("eval intents.yaml --overlay o.yaml");
+}
+
+#[test]
 fn a_lone_failure_is_judged_on_model_written_phrasings() {
     let model = proposing(vec![json!({"move_file": GOOD})]);
     let laptop = model.serve(Laptop::new());

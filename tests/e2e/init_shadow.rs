@@ -66,7 +66,7 @@ fn the_recommended_answers_end_in_a_report_that_claude_codes_own_model_has_judge
     let shown = crate::real_hosts::run_apart(&laptop, "first_run.py", &[ROUTEWATCH]);
     let (dialogue, report) = shown.split_once("Sending 3 turns to claude-code:haiku").expect(&shown);
     assert!(dialogue.contains("Recommended. By your history, a day of "), "{shown}");
-    assert!(report.contains("claude-code:haiku") && report.contains("0 of 1"), "{shown}");
+    assert!(report.contains("disagreement") && report.contains("0% of 1"), "{shown}");
     assert_eq!(
         laptop.turn_fields(&["host", "shadow", "verdict"])[..3],
         ["agree", "agree_none", "agree_none"].map(|verdict| format!("claude-code | claude-code:haiku | {verdict}"))

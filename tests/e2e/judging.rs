@@ -26,7 +26,7 @@ fn findings_go_by_the_best_judge_in_whichever_order_the_shadows_came() {
 
         assert_eq!(kinds(&laptop.report()), ["confused"]);
         assert!(!laptop.run("report").contains("A language model reads"));
-        let local = laptop.run("report --model lexical");
+        let local = laptop.run("report --all --model lexical");
         assert!(local.contains("could read only 0 of 24 turns") && !local.contains("Nothing stands out"), "{local}");
         assert!(laptop.fail("report --model gpt-6", 2).contains("has judged no turn"));
     }

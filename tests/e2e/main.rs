@@ -8,6 +8,7 @@
 mod api;
 mod batches;
 mod bridge;
+mod brief;
 mod capture;
 mod catalog_changes;
 mod commands;

@@ -128,7 +128,7 @@ fn the_reports_say_what_the_host_did_and_explain_their_counts() {
     ] {
         assert!(sound(&seen).contains(part), "{part}: {seen}");
     }
-    for shown in [sound(&seen), &laptop.run("report"), &laptop.run("report --format markdown")] {
+    for shown in [sound(&seen), &laptop.run("report --all"), &laptop.run("report --all --format markdown")] {
         for part in ["decided 3 of 3 turns posted to the monitor", "1 skipped (no words from the user)"] {
             assert!(shown.contains(part), "{part}: {shown}");
         }

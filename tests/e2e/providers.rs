@@ -93,7 +93,7 @@ fn every_provider_is_offered_every_tool_and_its_picks_map_back() {
                 && !metrics.0.contains(KEY)
         );
         if (model, question) == (MODELS[0], "call") {
-            assert!(laptop.run("report").contains("real hosts may drop a.b, lll"));
+            assert!(laptop.report()["notes"].to_string().contains("real hosts may drop a.b, lll"));
             assert_eq!(
                 (&requests[0]["messages"], &requests[0]["system"]),
                 (&json!([{"role": "user", "content": "dotted"}]), &Value::Null)

@@ -48,7 +48,7 @@ fn one_question_holds_the_conversation_and_every_server_and_nothing_of_the_turn_
     assert_eq!((questions.len(), last, &questions[1]["builtin"]), (4, expected, &json!([])));
     assert_eq!(laptop.turn_fields(&["server", "verdict"])[6..], ["files | agree_none", "mail | agree"]);
     let stored: String = laptop.stored().iter().map(|path| text(&std::fs::read(path).unwrap_or_default())).collect();
-    let all = stored + &laptop.metrics().0 + &laptop.run("report") + &laptop.read("serve.log");
+    let all = stored + &laptop.metrics().0 + &laptop.run("report --all") + &laptop.read("serve.log");
     assert!(all.contains("command:python3") && !all.contains("xylophone") && !all.contains("hush"));
 }
 
@@ -209,5 +209,5 @@ fn under_a_tight_budget_the_rate_is_weighted_and_its_interval_holds_the_truth() 
     let [ratio, count, of, low, high] = ["ratio", "count", "of", "low", "high"].map(|key| rate[key].as_f64().unwrap());
     assert!(provider.take_requests().len() <= 110 && of > 40.0, "{rate}");
     assert!((0.02..0.2).contains(&ratio) && (low..high).contains(&0.1), "{rate}");
-    assert!(laptop.run("report").contains(&format!("{count} of {of} sampled")));
+    assert!(laptop.run("report --all").contains(&format!("{count} of {of} sampled")));
 }

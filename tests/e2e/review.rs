@@ -54,7 +54,7 @@ fn labels_that_side_with_the_host_show_that_the_description_misleads() {
     assert_eq!(finding["title"], "The description of move_file claims requests that belong to read_file");
     assert_eq!(json!([finding["right_tool"], finding["turns"], finding["confirmed"]]), json!(["read_file", 8, 0]));
     assert_eq!(json!([server["reviewed_disputes"], server["real_disputes"]]), json!([9, 1]));
-    assert!(laptop.run("report").contains("9 disputes reviewed: the host was wrong in 1 (11%)"));
+    assert!(laptop.run("report --all").contains("9 disputes reviewed: the host was wrong in 1 (11%)"));
 }
 
 #[test]

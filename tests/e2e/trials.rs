@@ -408,5 +408,5 @@ fn callers_that_are_known_only_by_addresses_which_they_share_are_in_neither_arm(
     laptop.run("serve --once");
     let trial = laptop.report()["trials"][0].take();
     assert!(trial["conversations"] == json!([0, 0]) && trial["left_out"] == 10, "{trial}");
-    assert!(laptop.run("report").contains("credentials"));
+    assert!(laptop.run("report --all").contains("credentials"));
 }

@@ -95,7 +95,7 @@ fn init_alone_leads_from_a_months_history_to_rates() {
     laptop.run("init --yes");
     assert!(laptop.run("report").contains("Your hosts are set up") && laptop.turns().is_empty());
     let shown = laptop.run("init --yes --check --import");
-    assert!(shown.contains("Imported 28 turns") && shown.contains("0 of 28"), "{shown}");
+    assert!(shown.contains("Imported 28 turns") && shown.contains("0% of 28"), "{shown}");
 }
 
 #[test]

@@ -60,6 +60,9 @@ pub struct Edit {
     pub parameter: Option<String>,
     pub before: String,
     pub after: String,
+    /// Whether the tool is hidden rather than reworded.
+    #[serde(rename = "hide", skip_serializing_if = "std::ops::Not::not")]
+    pub is_hidden: bool,
 }
 
 pub struct Workshop<'a> {
@@ -210,7 +213,12 @@ impl Workshop<'_> {
         let can_win = before.passed < before.total;
         let needs_trial = !can_win && is_hosts_fault;
         let mut repair = Repair { tool, shown: intents(&shown), held_out, before, needs_trial, attempts: Vec::new() };
-        while (can_win || needs_trial) && repair.attempts.len() < self.attempts && repair.kept().is_none() {
+        let hidden = proposer::hide_deprecated(self.stage.catalog(), &repair, &shown);
+        if (can_win || needs_trial) && !hidden.is_empty() {
+            repair.attempts.push(self.try_out(hidden, &repair, results)?);
+        }
+        let most = repair.attempts.len() + self.attempts;
+        while (can_win || needs_trial) && repair.attempts.len() < most && repair.kept().is_none() {
             let attempt = match proposer::propose(self.writer, self.stage.catalog(), &repair, &shown)? {
                 Ok(edits) => self.try_out(edits, &repair, results)?,
                 Err(reason) => Attempt { rejected: Some(reason), ..Attempt::default() },
@@ -272,6 +280,10 @@ impl Edit {
             return;
         }
         let entry = overlay.tools.entry(self.tool.clone()).or_default();
+        if self.is_hidden {
+            entry.is_hidden = true;
+            return;
+        }
         if let Some(parameter) = &self.parameter {
             entry.parameters.insert(parameter.clone(), self.after.clone());
             return;

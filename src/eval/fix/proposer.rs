@@ -10,7 +10,8 @@ use crate::eval::fuzz;
 use crate::eval::panel::{Panel, shown_tools};
 use crate::eval::score::Outcome;
 use crate::intents::suite::Intent;
-use crate::routing::model::catalog::Catalog;
+use crate::routing::model::catalog::{Catalog, Tool, says_deprecated};
+use crate::routing::model::operation::Choice;
 use crate::routing::model::overlay::INSTRUCTIONS;
 use crate::routing::model::text::{head, normalize};
 use crate::routing::privacy::redact::{MARK, redact};
@@ -46,6 +47,18 @@ pub fn reword(writer: &mut Panel, intent: &Intent, tool: &str) -> Result<Vec<Int
         ..intent.clone()
     };
     Ok((1..).zip(fuzz::phrasings(&reply)).map(reworded).collect())
+}
+
+/// Hides the deprecated tools that took the requests, since no wording should win them any.
+pub fn hide_deprecated(catalog: &Catalog, repair: &Repair, shown: &[Outcome]) -> Vec<Edit> {
+    let picks = || shown.iter().flat_map(|result| [&result.pick, &result.intent.host_did]).flatten();
+    let hide = |tool: &Tool| {
+        let before = tool.description.clone().filter(|text| says_deprecated(text))?;
+        let is_rival = tool.name != repair.tool && picks().any(|pick| Choice::parse(pick).tool == tool.name);
+        let after = "(hidden, since it is deprecated)".into();
+        is_rival.then(|| Edit { tool: tool.name.clone(), parameter: None, before, after, is_hidden: true })
+    };
+    catalog.tools().iter().filter_map(hide).collect()
 }
 
 /// Why an edit cannot stand in for the old text. No judge of routing would miss what a host needs to make the call.
@@ -109,7 +122,7 @@ pub fn propose(
             (None, Some((name, parameter))) => (name, Some(parameter.into()), tool(name)?.parameter(parameter)?),
             (None, None) => return None,
         };
-        Some(Edit { tool: tool.into(), parameter, before: before.into(), after: after.trim().into() })
+        Some(Edit { tool: tool.into(), parameter, before: before.into(), after: after.trim().into(), is_hidden: false })
             .filter(|edit| !edit.after.is_empty() && edit.after != edit.before)
     };
     let edits: Vec<Edit> = proposed.into_iter().filter_map(edit).collect();

@@ -17,6 +17,7 @@ fn diff(edits: &[Edit]) -> String {
 
 fn section(repair: &Repair) -> Vec<String> {
     let result = match repair.kept() {
+        Some(kept) if repair.needs_trial && kept.edits[0].is_hidden => "its rival hidden, and not proven",
         Some(_) if repair.needs_trial => "reworded, and not proven",
         Some(_) => "mended",
         None => "not mended",

@@ -1,5 +1,6 @@
 //! What to fix, ranked by the turns that it affects. A finding costs its reader time, so a false one is worse than none.
 
+mod advice;
 mod choices;
 mod disputes;
 mod failing;
@@ -162,6 +163,7 @@ impl Findings {
         lists: &Lists,
         hidden: &[Hiding],
         presence: &Presence,
+        is_own: bool,
     ) -> Result<Vec<Finding>> {
         let (offered, every_tool) = (self.offered.as_deref(), lists.every_tool());
         let is_shown = |tool: &&Tool| !tool.is_app_only && !hidden.iter().any(|rule| rule.hides(name, &tool.name));
@@ -176,6 +178,7 @@ impl Findings {
         let mut findings: Vec<Finding> = self.finders.iter_mut().flat_map(|finder| finder.findings(&server)).collect();
         for finding in &mut findings {
             finding.quote(store).await?;
+            finding.fit_advice(&server, is_own);
         }
         Ok(findings)
     }

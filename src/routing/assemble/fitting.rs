@@ -15,7 +15,7 @@ const MOST_CATALOGS: usize = 20;
 const EARLIER_TURNS: usize = 20;
 
 /// At least the latest of the server's connections that have listed its tools.
-pub(super) fn listers(draft: &mut Draft, server: &str) -> Vec<Arc<ConnectionRecord>> {
+pub fn listers(draft: &mut Draft, server: &str) -> Vec<Arc<ConnectionRecord>> {
     draft.connections(Lookup::ListsOf(server.into()), |other| other.lister_of() == Some(server))
 }
 

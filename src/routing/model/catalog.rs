@@ -94,6 +94,14 @@ impl Tool {
     }
 }
 
+/// Whether a description says that its own tool is deprecated, and not one of its parameters or what it lists.
+pub fn says_deprecated(description: &str) -> bool {
+    regex::regex!(
+        r"(?i)(^|[.!\n\[(*])\W*deprecated(\s*([:.,;!\])*—–-]|$)|\s+(use|in favou?r|since)\b)|\b(this|the) (tool|function|method|endpoint) (is|has been) (now )?deprecated"
+    )
+    .is_match(description)
+}
+
 /// Undoes what a `--capture` proxy further along has added.
 fn forget_request_argument(schema: &mut Value) {
     let mut waiting = vec![schema];

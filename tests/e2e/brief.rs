@@ -1,0 +1,242 @@
+//! The text report: what it shows first, what it leaves out, and the commands that it gives.
+
+use serde_json::{Value, json};
+
+use crate::harness::http::{Proxy, Upstream, listing, request};
+use crate::harness::traffic::{Traffic, monitored};
+use crate::harness::*;
+
+const ODD_NAMES: [&str; 4] = ["my \"files\" $HOME `id` %PATH% it's", "--all", "ファイルの倉庫", "7;&|<>^!@#(x)"];
+
+/// The report, which must fit the screen.
+fn brief(laptop: &Laptop, flags: &str) -> String {
+    let report = laptop.run(&format!("report {flags}"));
+    let columns = |line: &str| line.chars().map(|sign| if sign >= '\u{3000}' { 2 } else { 1 }).sum::<usize>();
+    assert!(report.lines().count() <= 80 && report.lines().all(|line| columns(line) <= 110), "{report}");
+    report
+}
+
+fn store_catalog(laptop: &Laptop, name: &str, tools: Value) {
+    laptop.write("tools.json", tools.to_string());
+    let command = &mut laptop.command("catalog --file tools.json");
+    // A name that looks like a flag can only come from a host.
+    if name.starts_with('-') {
+        let mut session = Session::start(laptop, &format!("wrap --name={name} --"));
+        session.list(tools);
+        session.close();
+    } else {
+        succeed(command.arg(name), b"");
+    }
+}
+
+/// Posts requests to rename, each in a conversation of its own, for which the host called `tool`.
+fn renames(laptop: &Laptop, server: &str, tool: &str, requests: impl Iterator<Item = String>) {
+    let turn = |(number, text)| {
+        let (id, calls) = (format!("{server} {tool} {number}"), json!([{"server": server, "tool": tool}]));
+        json!({"id": id, "session": id, "text": text, "servers": [server], "calls": calls})
+    };
+    assert_eq!(laptop.post_turns(requests.enumerate().map(turn).collect::<Value>()).0, 200);
+}
+
+fn varied(count: usize) -> impl Iterator<Item = String> {
+    (0..count).map(|number| format!("rename draft {number}"))
+}
+
+/// The same through `wrap`, as somebody who only uses the server would have them.
+fn as_user(tools: Value, called: &str) -> Laptop {
+    let laptop = Laptop::new();
+    let mut session = Session::start(&laptop, "wrap --name files --");
+    session.ask("initialize", json!({"clientInfo": {"name": "claude-code"}}));
+    session.answer(json!({}));
+    session.list(tools);
+    varied(25).for_each(|text| _ = session.tell(json!({"id": text, "session": text, "text": text}), called));
+    session.close();
+    laptop.run("serve --once");
+    laptop
+}
+
+fn top_finding(laptop: &Laptop, key: &str) -> String {
+    laptop.report()["findings"][0][key].as_str().unwrap().into()
+}
+
+fn with_description(place: usize, description: &str) -> Value {
+    let mut tools = files_tools();
+    tools[place]["description"] = description.into();
+    tools
+}
+
+#[test]
+fn among_41_servers_the_one_at_odds_comes_first_even_without_a_finding() {
+    let laptop = Laptop::new();
+    let _monitor = laptop.serve();
+    for number in 1..=41 {
+        let name = format!("server-{number:02}");
+        store_catalog(&laptop, &name, files_tools());
+        renames(&laptop, &name, "move_file", varied(if number == 38 { 18 } else { 20 }));
+    }
+    // One phrasing is no pattern, however often it comes.
+    renames(&laptop, "server-38", "read_file", std::iter::repeat_n("rename it".into(), 12));
+    laptop.run("serve --once");
+
+    let (report, shown) = (laptop.report(), brief(&laptop, ""));
+    assert_eq!(json!([report["findings"], report["servers"][0]["server"]]), json!([[], "server-38"]));
+    let rows =
+        Vec::from_iter(shown.lines().skip(2).take(3).map(|line| Vec::from_iter(line.split_whitespace()).join(" ")));
+    assert!(rows[0].starts_with("server used in calls") && !rows[0].contains("twin") && !rows[0].contains("failed"));
+    assert!(
+        rows[1].starts_with("server-38 30 of 30 30 ") && rows[1].ends_with("40% of 30 high disagreement"),
+        "{shown}"
+    );
+    assert!(rows[2].starts_with("server-01") && rows[2].ends_with("0% of 20"), "{shown}");
+    assert!(
+        shown.contains("26 more servers") && shown.contains("\n     routewatch review --server server-38\n"),
+        "{shown}"
+    );
+    assert!(!shown.contains("Nothing stands out") && !shown.contains("server-41"), "{shown}");
+
+    let (all, one) = (laptop.run("report --all"), laptop.run("report --server server-41"));
+    assert_eq!([&all, &one].map(|report| report.matches("\nserver-").count()), [41, 1]);
+    assert!(one.contains("decided 20 of 20 turns") && !one.contains("server-38"), "{one}");
+    let markdown = laptop.run("report --format markdown");
+    assert!(markdown.lines().nth(4).unwrap().starts_with("| server-38 ") && markdown.contains("26 more servers"));
+    assert!(markdown.contains("```sh\nroutewatch review --server server-38\n```"), "{markdown}");
+}
+
+#[test]
+fn like_findings_do_not_crowd_out_the_others_and_the_rest_is_counted() {
+    let laptop = Laptop::new();
+    let _monitor = laptop.serve();
+    for number in 1..=12 {
+        let name = format!("{number} {}", "とても長い名前 ".repeat(12));
+        store_catalog(&laptop, name.trim(), with_description(1, &format!("Read a text file. {}", "読む".repeat(90))));
+        renames(&laptop, name.trim(), "read_file", varied(20));
+    }
+    store_catalog(&laptop, "files", files_tools());
+    Traffic::seeded(1).repeat(9, &["rename the {}"], &[&[]]).send(&laptop);
+    laptop.run("pause");
+
+    let (count, shown) = (laptop.report()["findings"].as_array().unwrap().len(), brief(&laptop, ""));
+    assert!(count == 13 && shown.starts_with("Warning: Recording is paused"), "{count}: {shown}");
+    assert!(shown.contains("The host did not call move_file"), "{shown}");
+    let left_out = 12 - shown.matches("is confused with").count();
+    assert!(
+        left_out >= 9 && shown.contains(&format!("Left out: {left_out} findings ({left_out} tools confused)")),
+        "{shown}"
+    );
+    assert_eq!(laptop.run("report --all").matches("is confused with").count(), 12);
+}
+
+#[test]
+fn a_command_needs_no_quotes_whatever_the_name_and_keeps_the_period() {
+    let laptop = Laptop::new();
+    let _monitor = laptop.serve();
+    for name in ODD_NAMES {
+        store_catalog(&laptop, name, files_tools());
+        renames(&laptop, name, "read_file", varied(10));
+    }
+    laptop.run("serve --once");
+    let findings = laptop.report()["findings"].take();
+    assert_eq!(findings.as_array().unwrap().len(), ODD_NAMES.len());
+    for finding in findings.as_array().unwrap() {
+        let command = finding["command"].as_str().unwrap();
+        let handle = command.strip_prefix("routewatch review --server ").unwrap();
+        assert!(regex::regex!("^[a-zA-Z][a-zA-Z0-9-]*$").is_match(handle), "{command}");
+        assert!(laptop.run(&command["routewatch ".len()..]).contains("Finding 1 of 1"));
+        let opened: Value =
+            serde_json::from_str(&laptop.run(&format!("report --format json --server {handle}"))).unwrap();
+        assert_eq!(opened["servers"][0]["server"], finding["server"]);
+    }
+    for period in ["2020-01-31", "30d", "36h", "2020-01-31T08:30:00Z"] {
+        let shown = brief(&laptop, &format!("--since {period}"));
+        let commands = Vec::from_iter(regex::regex!("routewatch (review|report)[^`\n]*").find_iter(&shown));
+        let keeps = |command: &regex::Match| command.as_str().ends_with(&format!(" --since {period}"));
+        assert!(commands.len() >= 5 && commands.iter().all(keeps), "{shown}");
+    }
+}
+
+#[test]
+fn a_user_gets_the_command_and_an_author_the_text_to_change() {
+    let user = as_user(files_tools(), "read_file");
+    assert_eq!(top_finding(&user, "command"), format!("routewatch apply {}", top_finding(&user, "id")));
+    let shown = user.run("report --all");
+    assert!(["Say in", "name before", "Give "].iter().all(|advice| !shown.contains(advice)), "{shown}");
+
+    let upstream = Upstream::start();
+    let proxy = Proxy::start(&user, &upstream.url(), "");
+    proxy.ask(&upstream, "authorization: Bearer one", &request(1, "tools/list"), &listing(1));
+    wait_until("the proxy's caller", || user.report()["servers"][0]["is_own"] == true);
+    assert!(top_finding(&user, "advice").contains("Say in each description what sets it apart. In Claude Code"));
+    assert_eq!(top_finding(&user, "command"), "routewatch review --server files");
+    crate::review::review(&user, " sss");
+    assert_eq!(top_finding(&user, "command"), "routewatch fix --name files");
+}
+
+#[test]
+fn an_author_is_not_told_to_say_what_the_description_says() {
+    let advice = |tools: Value, request: &str, called: &[&str]| {
+        let laptop = Laptop::new();
+        let _monitor = laptop.serve();
+        store_catalog(&laptop, "files", tools);
+        Traffic::seeded(1).repeat(20, &[request], &[called]).send(&laptop);
+        top_finding(&laptop, "advice")
+    };
+    let pointer = with_description(1, "Read the contents of a text file. It is not move_file.");
+    assert!(
+        advice(pointer, "rename {}", &["read_file"]).starts_with("read_file's description already points to move_file")
+    );
+    assert!(advice(files_tools(), "rename {}", &[]).starts_with("move_file's description already says when to use it"));
+    assert!(
+        advice(files_tools(), "rename or relabel {}", &[]).starts_with("Say in move_file's description when to use it")
+    );
+    let preferred = with_description(0, "Move or rename files. Prefer it to the shell.");
+    assert!(advice(preferred, "rename {}", &["!mv"]).contains("already says"));
+    assert!(advice(files_tools(), "rename {}", &["!mv"]).contains("when to prefer it"));
+}
+
+#[test]
+fn a_deprecated_tool_is_to_be_hidden() {
+    for (description, is_deprecated) in [
+        ("Read a text file. DEPRECATED: Use read_text instead.", true),
+        ("[Deprecated] Read a text file.", true),
+        ("Read a text file. This tool is deprecated.", true),
+        ("Read a text file. Deprecated encodings fail, and `head` is deprecated.", false),
+    ] {
+        let advice = top_finding(&as_user(with_description(1, description), "read_file"), "advice");
+        assert_eq!(
+            advice.starts_with("read_file is deprecated") && advice.contains("Hide it"),
+            is_deprecated,
+            "{advice}"
+        );
+    }
+}
+
+#[test]
+fn the_full_report_says_things_in_words_and_explains_its_own() {
+    let (_monitor, laptop) = monitored(Laptop::new());
+    let mut session = laptop.connect("--capture");
+    session.call("move_file").quote("rename it", "move_file");
+    session.ask("tools/call", json!({"name": "read_file"}));
+    session.answer(json!({"isError": true}));
+    session.close();
+    let mut traffic = Traffic::seeded(2);
+    traffic.say("rename my {}", &["move_file"]).say("hm", &["move_file"]).say("hm", &[]).send(&laptop);
+    for format in ["text", "markdown"] {
+        let shown = laptop.run(&format!("report --all --format {format}"));
+        let shown = Vec::from_iter(shown.split_whitespace()).join(" ");
+        for said in [
+            "3 calls relayed, 1 failed in the tool",
+            "1 skipped (no words from the user)",
+            "turns posted to the monitor",
+            "whose words the model quoted in a call",
+            "A rate is not visible if",
+            "route to none (host): The request needed a tool",
+        ] {
+            assert!(shown.contains(said), "{said}: {shown}");
+        }
+        for jargon in
+            ["no_text", "tool_error", "Words from", "through the proxy", "loors", "called nothing here", "Codex"]
+        {
+            assert!(!shown.contains(jargon), "{jargon}: {shown}");
+        }
+    }
+}
