@@ -59,8 +59,8 @@ pub fn has_history(places: &Places) -> bool {
     transcripts::default_folders(places).iter().any(|folder| !transcripts::files_in(folder).is_empty())
 }
 
-/// Shows the report, after having the shadows judge the stored turns if `judges`. It reaches back as far as a language
-/// model has judged, or else to the `oldest` turn of an import.
+/// Shows the report, after having the shadows judge the stored turns if `judges`. It reaches back to the `oldest`
+/// turn of an import, since what each server is used for needs no verdict.
 pub fn show(judges: bool, oldest: Option<Millis>) -> Result<()> {
     block_on(async {
         print("\n")?;
@@ -76,7 +76,7 @@ pub fn show(judges: bool, oldest: Option<Millis>) -> Result<()> {
 }
 
 /// Local shadows judge the turns since `oldest`, and `window` is when the window begins. Returns when the report should
-/// begin, and what to say of the turns before that.
+/// begin, and what to say of the turns that a language model has not read.
 async fn judge(
     home: &Home,
     store: &Store,
@@ -111,14 +111,14 @@ async fn judge(
     if store.shadow_problem(&language.model.to_string()).await? != Some(None) {
         return Ok((oldest, None));
     }
-    let older = turns.iter().filter(|(_, at)| *at < since).count();
-    let Some((_, first)) = turns.last().filter(|(_, at)| *at < since) else { return Ok((oldest, None)) };
+    let older = times.iter().filter(|at| **at < since).count();
+    let Some(first) = times.last().filter(|at| **at < since) else { return Ok((oldest.min(since), None)) };
     let (older, day) = (counted(older, "older turn"), &timestamp(*first)[..10]);
-    let mut rest = format!("This report leaves out {older}. To take them in:\n");
-    if times.last().is_some_and(|at| *at < since) {
-        rest += &format!("  routewatch replay --since {day} --model {}\n", language.model);
-    }
-    Ok((since, Some(format!("{rest}  routewatch report --since {day}\n"))))
+    let rest = format!(
+        "{0} has not read {older}. To have them judged too:\n  routewatch replay --since {day} --model {0}\n",
+        language.model
+    );
+    Ok((oldest.min(*first), Some(rest)))
 }
 
 /// Where a language model starts, among the `times` of the turns that it may see, which are the latest first.

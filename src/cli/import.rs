@@ -7,7 +7,7 @@ use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::sync::mpsc;
 
-use super::{names, open, print};
+use super::{open, print};
 use crate::config::Settings;
 use crate::hosts::Host;
 use crate::hosts::places::Places;
@@ -48,13 +48,13 @@ impl Import {
         let (oldest, failures) = self.add().await?;
         if let Some(oldest) = oldest {
             let day = &timestamp(oldest)[..10];
-            print(format!("\nFor the report: routewatch serve --once && routewatch report --since {day}\n"))?;
+            print(format!("\nFor the report: routewatch report --since {day}\n"))?;
         }
         ensure!(failures == 0, "{} could not be imported", counted(failures, "file"));
         Ok(())
     }
 
-    /// Imports the files, and says how it went. It returns the time of the oldest new turn, and how many files failed.
+    /// Imports the files, and says how it went. It returns the time of the oldest turn in them, and how many files failed.
     pub async fn add(self) -> Result<(Option<Millis>, usize)> {
         let (home, settings, store) = open().await?;
         let mut left_out = Vec::new();
@@ -81,7 +81,7 @@ impl Import {
             turns.added += receipt.added;
             turns.repeated += receipt.repeated;
             turns.unrelated += receipt.unrelated;
-            turns.oldest = turns.oldest.into_iter().chain(receipt.oldest).min();
+            receipt.oldest.into_iter().for_each(|at| turns.note_time(at));
         }
         let files = reading.await??;
         files.failures.iter().for_each(notice);
@@ -93,15 +93,6 @@ impl Import {
         ];
         for (count, noun, reason) in not_added.into_iter().chain(files.left_out).filter(|line| line.0 > 0) {
             print(format!("  {} {reason}\n", counted(count, noun)))?;
-        }
-        let mut bare = store.servers().await?;
-        bare.retain(|server| server.catalog.is_none());
-        if !bare.is_empty() {
-            print(format!(
-                "\nTranscripts hold no tool descriptions, and no catalogue is stored for: {}.\n\
-                 `routewatch init --check` or `routewatch catalog NAME` stores one. Its turns wait until then.\n",
-                names(&bare)
-            ))?;
         }
         Ok((turns.oldest, files.failures.len()))
     }

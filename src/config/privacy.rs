@@ -6,7 +6,7 @@ use anyhow::Result;
 use regex::{Captures, Regex};
 
 use super::{Layers, parse};
-use crate::routing::assemble::matching::config_name;
+use crate::routing::assemble::matching::{config_name, is_alias_of};
 use crate::routing::judge::conversation::Reply;
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::hook::{HookAction, HookEvent, HostCall, WholeTurn};
@@ -132,7 +132,12 @@ impl Privacy {
         self.scrub(&mut turn.text);
         self.scrub_reply(&mut turn.reply);
         self.filter_rules(&mut turn.hidden);
-        turn.offered.retain(|server| !self.excludes_server(server));
-        !turn.calls.iter().any(|(_, call)| self.excludes_call(call))
+        let is_excluded = |alias: &String| {
+            self.servers.iter().any(|server| is_alias_of(alias, server))
+                || turn.titles.get(alias).is_some_and(|title| self.excludes_server(title))
+        };
+        turn.offered.retain(|alias| !is_excluded(alias));
+        turn.name_lists.retain(|alias, _| !is_excluded(alias));
+        !turn.calls.iter().any(|(_, call)| self.excludes_call(call) || call.server.as_ref().is_some_and(is_excluded))
     }
 }

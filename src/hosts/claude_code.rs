@@ -159,8 +159,17 @@ fn lists_commands(places: &Places) -> bool {
     })
 }
 
+/// A server's name as it is in its tools' names.
+pub fn prefix_of(server: &str) -> String {
+    let prefix = cleaned(server, "-");
+    if !server.starts_with("claude.ai ") {
+        return prefix;
+    }
+    Vec::from_iter(prefix.split('_').filter(|word| !word.is_empty())).join("_")
+}
+
 fn spelling(name: &str, server: &str, tool: &str) -> bool {
-    let ending = cleaned(&format!("_{server}__{tool}"), "-");
+    let ending = format!("_{}__{}", prefix_of(server), cleaned(tool, "-"));
     name.strip_suffix(&ending).is_some_and(|start| start == "mcp_" || start.starts_with("mcp__plugin_"))
 }
 

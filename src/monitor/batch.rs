@@ -95,6 +95,13 @@ impl Batch {
                 continue;
             }
             job.question.servers.retain(|server| !current.privacy.excludes_server(&server.name));
+            if settings.model.is_screen() {
+                let named = job.question.servers.extract_if(.., |server| server.catalog.has_only_names()).count();
+                if named > 0 && job.question.servers.is_empty() {
+                    done.push(job.with(Err(Skip::NamesOnly)));
+                    continue;
+                }
+            }
             job.question.history = history(&job.thread, may_show);
             if !current.store.keep_replies {
                 job.question.history.iter_mut().for_each(|turn| turn.reply = None);

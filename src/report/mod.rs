@@ -16,6 +16,7 @@ pub mod review;
 pub mod scene;
 mod series;
 pub mod text;
+mod tokens;
 mod tool_lists;
 pub mod trials;
 
@@ -83,6 +84,8 @@ pub struct ServerReport {
     pub is_own: bool,
     /// How many it offers now, to any caller.
     pub tools: Option<usize>,
+    /// Whether only their names are known, from a transcript.
+    pub names_only: bool,
     /// Those that real hosts may drop, though a shadow is offered them.
     pub tools_at_risk: Vec<String>,
     pub turns: u64,
@@ -186,6 +189,7 @@ struct Digest {
     lists: Lists,
     slices: Slices,
     usage: UsageSum,
+    latest: tokens::Latest,
 }
 
 impl Digest {
@@ -194,6 +198,7 @@ impl Digest {
             self.report.add(pair, turns.len() as u64);
             self.report.hosts.extend(pair.host.clone());
             self.usage.add(pair, turns);
+            self.latest.add(pair, turns);
             self.findings.add(pair, turns, &self.lists);
         }
         let is_compared =
@@ -242,14 +247,21 @@ impl Report {
         presence.finish(store, filter).await?;
 
         let mut all = Self { since: timestamp(filter.since), commands, ..Self::default() };
-        for (server, Digest { mut report, series, findings, lists, slices, usage }) in digests {
+        for (server, Digest { mut report, series, mut findings, lists, slices, usage, latest }) in digests {
             if let Some(catalog) = &findings.offered {
                 let at_risk = catalog.tools().iter().filter(|tool| tool.is_at_risk());
                 report.tools_at_risk = at_risk.map(|tool| tool.name.clone()).collect();
-                report.tools = Some(catalog.tools().len());
                 report.offered = Some(catalog.clone());
             }
             report.usage = usage.finish();
+            if let (None, Some(hash)) = (&findings.offered, latest.name_list()) {
+                findings.name_list = store.catalog(hash).await?;
+            }
+            if let Some(catalog) = findings.offered.as_ref().or(findings.name_list.as_ref()) {
+                report.tools = Some(catalog.tools().len());
+                report.names_only = catalog.has_only_names();
+                report.usage.tokens = latest.tokens(&server, catalog, &hidden);
+            }
             report.has_enough_turns = findings.has_enough_turns();
             report.outdated_turns = findings.outdated;
             report.series =

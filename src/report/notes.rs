@@ -201,6 +201,7 @@ pub fn reason(skip: Skip) -> &'static str {
         Skip::Refused => "credentials refused",
         Skip::Unrelated | Skip::OtherHost => "kept from the shadow by its settings",
         Skip::EarlierRelease => "judged by an earlier release",
+        Skip::NamesOnly => "only the tools' names are known",
     }
 }
 

@@ -125,7 +125,7 @@ impl Gathered {
         let stray =
             pair.detail.instead.as_ref().filter(|step| step.is_on(&pair.server)).map(|step| step.choice().to_string());
         // A need is met by any of its tools at any point in the turn, and the matrix shows that as one agreement.
-        let Some(verdict) = pair.verdict else { return };
+        let Some(verdict) = pair.verdict.filter(|_| !pair.is_by_names()) else { return };
         let host = match verdict {
             Verdict::Agree | Verdict::Detour => pair.shadow_pick.as_ref(),
             Verdict::Disagree => stray.as_ref(),

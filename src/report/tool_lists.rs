@@ -3,17 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Serialize;
-use serde_json::json;
 
-use super::ServerReport;
+use super::{ServerReport, tokens};
 use crate::hosts::{self, Sight};
 use crate::routing::model::catalog::Tool;
 use crate::routing::model::text::{counted, printable};
 use crate::routing::named;
 use crate::shadow::words::terms;
 
-/// A rule of thumb for JSON. Each model counts in its own way.
-const BYTES_PER_TOKEN: usize = 4;
 /// Two descriptions are nearly the same if they share this much of their words.
 const LIKENESS: f64 = 0.8;
 const FEWEST_WORDS: usize = 3;
@@ -40,8 +37,8 @@ impl ServerReport {
         printable(&self.server, 80)
     }
 
-    fn tokens(&self) -> usize {
-        self.shown_tools().map(|tool| json!(tool).to_string().len()).sum::<usize>().div_ceil(BYTES_PER_TOKEN)
+    fn tokens(&self) -> u64 {
+        self.offered.as_ref().map_or(0, |catalog| tokens::estimate(&self.server, catalog, Sight::Everything, &[]))
     }
 
     fn remark_on_bare_tools(&self) -> Option<Remark> {
@@ -140,9 +137,9 @@ pub fn remarks(servers: &[ServerReport]) -> Vec<Remark> {
         }));
     }
     remarks.sort_by_key(|remark| remark.kind);
-    let mut costs: Vec<(usize, String)> = lists.iter().map(|list| (list.tokens(), list.name())).collect();
+    let mut costs: Vec<(u64, String)> = lists.iter().map(|list| (list.tokens(), list.name())).collect();
     costs.sort_by(|one, other| other.cmp(one));
-    let total = counted(costs.iter().map(|(tokens, _)| tokens).sum::<usize>(), "token");
+    let total = counted(costs.iter().map(|(tokens, _)| tokens).sum::<u64>(), "token");
     let shares = some_of(&Vec::from_iter(costs.iter().map(|(tokens, name)| format!("{name} {tokens}"))));
     let text =
         format!("In a host that loads all tools at once, the lists cost roughly {total} with each request: {shares}.");
@@ -153,6 +150,8 @@ pub fn remarks(servers: &[ServerReport]) -> Vec<Remark> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::routing::model::catalog::Catalog;
 

@@ -173,6 +173,7 @@ mod tests {
             turn: JudgedTurn::example("server.a"),
             later: vec![],
             servers: vec!["server".into()],
+            by_names: vec![],
         };
         let question = Question::about(&catalog, "do something");
         let mut shadow = Scripted(answers.iter());

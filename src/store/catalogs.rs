@@ -42,6 +42,10 @@ impl Store {
         Ok(Some(catalog))
     }
 
+    pub async fn catalog(&self, hash: &str) -> Result<Option<Arc<Catalog>>> {
+        self.read_catalog(&mut *self.pool.acquire().await?, hash).await
+    }
+
     /// Every server that has been wrapped or named in a turn, by name.
     pub async fn servers(&self) -> Result<Vec<ServerRecord>> {
         let present_since = self.clock().await? - super::team::ABSENCE;
@@ -76,6 +80,8 @@ impl Change {
         let upsert = "INSERT INTO servers (name, command) VALUES {rows}
                       ON CONFLICT (name) DO UPDATE SET command = COALESCE(excluded.command, servers.command)";
         self.write(upsert, changes.servers.iter().map(|(name, command)| row![name, command]).collect()).await?;
+        let delete = "DELETE FROM servers WHERE name IN (VALUES {rows}) AND catalog IS NULL AND command IS NULL";
+        self.write(delete, changes.renamed_servers.iter().map(|name| row![name]).collect()).await?;
         for (server, listings) in &changes.listings {
             for (hash, at, is_new) in listings {
                 // Another home may have seen the same change.

@@ -78,7 +78,7 @@ fn history_waits_for_a_catalogue_counts_once_and_stays_out_of_the_counters() {
     assert!(
         first.starts_with("Imported 1 turn from 1 file.")
             && first.contains("1 broken line skipped")
-            && first.contains("routewatch init"),
+            && first.contains("routewatch report --since 2026-01-01"),
         "{first}"
     );
 
@@ -117,7 +117,7 @@ fn older_and_compressed_formats_are_read_and_show_no_rate_that_they_cannot() {
                 json!({"type": "mcp_tool_call_end", "call_id": "1", "invocation": {"server": "files", "tool": "move_file"}}),
             ),
             event(json!({"type": "task_complete"})),
-            event(json!({"type": "user_message", "message": "rename with no call"})),
+            event(json!({"type": "user_message", "message": "rename it"})),
             event(json!({"type": "task_complete"})),
         ])
     };
@@ -133,8 +133,9 @@ fn older_and_compressed_formats_are_read_and_show_no_rate_that_they_cannot() {
     laptop.run("serve --once");
     assert_eq!(
         laptop.turn_fields(&["host", "text", "verdict"]),
-        ["codex | rename in codex | agree", "gemini | rename in gemini | agree"]
+        ["codex | rename in codex | agree", "codex | rename it | missed", "gemini | rename in gemini | agree"]
     );
+    // Only a turn after the first call would have been seen without one.
     assert_eq!(laptop.scrape_once().sum("route_to_none_ratio", "side=host"), None);
 }
 

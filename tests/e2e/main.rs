@@ -46,6 +46,7 @@ mod llama;
 mod login;
 mod login_accounts;
 mod monitor;
+mod name_lists;
 mod operations;
 mod operations_offline;
 mod otlp;

@@ -42,8 +42,9 @@ fn check(host: &str, imported: usize) {
     assert_eq!(laptop.turn_fields(&FIELDS), expected("hook"));
 
     std::fs::remove_dir_all(laptop.path(".routewatch")).unwrap();
-    assert!(laptop.run("import").contains("no catalogue is stored for: my-files."));
     laptop.run("import");
+    laptop.run("import");
+    assert_eq!(laptop.report()["servers"][0]["names_only"], host == "claude-code");
     assert_eq!(laptop.turn_fields(&FIELDS), expected("import")[..imported]);
 }
 

@@ -1,12 +1,11 @@
 //! Claude Code's `projects/<project>/<session>.jsonl`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Format, History, Reader, Session, by_parent, has, objects, subagents_in, text_of, time};
+use super::{Format, History, Reader, Session, by_parent, fail, has, objects, subagents_in, text_of, time};
 use crate::hosts::claude_code::folder;
-use crate::hosts::payload::named_call;
 use crate::hosts::places::children;
 use crate::hosts::searches;
 use crate::json::{Node, Object};
@@ -53,20 +52,29 @@ fn add(session: &mut Session, record: &Object, reader: &Reader) {
         (Some("user"), _) => prompt(session, record, record.child("message").get("content")),
         (Some("assistant"), _) => reply(session, record, reader),
         (_, Some("queued_command")) => prompt(session, record, attachment.get("prompt")),
-        (_, Some("deferred_tools_delta")) if !flag(record, "isSidechain") => {
-            let names = |key| attachment.get(key).into_iter().flat_map(Node::items).filter_map(Node::text);
-            names("removedNames").for_each(|name| _ = session.offered.remove(name.as_ref()));
-            session.offered.extend(names("addedNames").chain(names("readdedNames")).map(String::from));
-        }
+        _ if flag(record, "isSidechain") => {}
+        (_, Some("deferred_tools_delta")) => session.offers.change_tools(&attachment),
+        (_, Some("mcp_instructions_delta")) => session.offers.change_instructions(&attachment, reader.settings),
+        (Some("system"), _) if record.is("subtype", "compact_boundary") => session.offers.note_compaction(),
         _ => {}
     }
 }
 
-fn prompt(session: &mut Session, record: &Object, content: Option<Node>) {
-    let results: Vec<Object> = objects(content).into_iter().filter(|block| block.is("type", "tool_result")).collect();
+fn results(content: Option<Node>) -> Vec<Object> {
+    objects(content).into_iter().filter(|block| block.is("type", "tool_result")).collect()
+}
+
+fn note_failures(results: &[Object], calls: &mut [(Millis, HostCall)]) {
     for result in results.iter().filter(|result| flag(result, "is_error")) {
         let text = text_of(result.get("content"));
-        session.fail(result.text("tool_use_id").as_deref(), STOPPED.iter().any(|start| text.starts_with(start)));
+        fail(calls, result.text("tool_use_id").as_deref(), STOPPED.iter().any(|start| text.starts_with(start)));
+    }
+}
+
+fn prompt(session: &mut Session, record: &Object, content: Option<Node>) {
+    let results = results(content);
+    if let Some(turn) = session.turns.last_mut() {
+        note_failures(&results, &mut turn.calls);
     }
     let asides = ["isMeta", "isCompactSummary", "isSidechain", "isVisibleInTranscriptOnly"];
     let is_prompt = results.is_empty() && !asides.iter().any(|key| flag(record, key));
@@ -95,9 +103,11 @@ fn reply(session: &mut Session, record: &Object, reader: &Reader) {
     }
     turn.calls.extend(calls(record, reader));
     turn.last_at = time(record, "timestamp").unwrap_or(turn.last_at);
-    let servers: BTreeSet<String> = session.offered.iter().filter_map(|name| named_call(name)?.server).collect();
-    turn.searches.deferred = Some(servers.clone());
-    turn.offered = servers.into_iter().collect();
+    session.offers.show_to(turn);
+    turn.searches.deferred = Some(turn.name_lists.keys().cloned().collect());
+    if let Some(name) = record.text("attributionMcpServer") {
+        session.offers.note_title(&name);
+    }
 }
 
 /// A subagent's calls belong to the turn that started it.
@@ -118,6 +128,9 @@ fn finish(session: &mut Session, path: &Path, reader: &mut Reader) -> io::Result
             *start = time(record, "timestamp").map_or(*start, |at| at.min(*start));
             made.extend(search(record));
             made.extend(calls(record, reader));
+            if record.is("type", "user") {
+                note_failures(&results(record.child("message").get("content")), made);
+            }
         })?;
     }
     let mut subagents: Vec<_> = groups.into_values().collect();
@@ -128,6 +141,9 @@ fn finish(session: &mut Session, path: &Path, reader: &mut Reader) -> io::Result
             turn.last_at = calls.iter().map(|(at, _)| *at).fold(turn.last_at, Millis::max);
             turn.calls.extend(calls);
         }
+    }
+    for turn in &mut session.turns {
+        session.offers.name_servers_of(turn);
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Codex's `sessions/**/rollout-*.jsonl`. It does not show which servers were connected.
+//! Codex's `sessions/**/rollout-*.jsonl`. Only its calls show which servers were connected.
 
 use std::collections::HashSet;
 use std::fs::File;

@@ -6,16 +6,18 @@ pub(super) mod claude_code;
 pub(super) mod codex;
 pub(super) mod copilot;
 pub(super) mod gemini;
+mod offers;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
 
+use self::offers::Offers;
 use super::places::{Places, children};
 use super::{Host, arguments, commands, payload};
 use crate::config::Settings;
@@ -57,8 +59,7 @@ pub struct Session {
     turns: Vec<WholeTurn>,
     /// The ids that have been met, since hosts write records again. Each has the number of turns that came before it.
     seen: HashMap<String, usize>,
-    /// The MCP tools that the transcript shows to be on offer.
-    offered: HashSet<String>,
+    offers: Offers,
     /// When one of its subagents first worked in an excluded folder.
     excluded_at: Option<Millis>,
 }
@@ -185,6 +186,7 @@ impl<'a> Reader<'a> {
             return broken.map(|_| is_excluded);
         };
         if !session.turns.is_empty() {
+            session.keep_called_servers();
             finish(&mut session, path, self)?;
         }
         self.excluded += usize::from(is_excluded || session.excluded_at.is_some());
@@ -283,6 +285,19 @@ impl Session {
         self.seen.insert(id, self.turns.len()).is_some()
     }
 
+    /// Where a transcript does not list a server, a call that went through shows it to be there for the turns that follow.
+    /// A subagent may have servers of its own, so this comes before their calls are added.
+    fn keep_called_servers(&mut self) {
+        let mut called = BTreeSet::<String>::new();
+        for turn in &mut self.turns {
+            let missing = Vec::from_iter(called.iter().filter(|server| !turn.offered.contains(server)).cloned());
+            turn.offered.extend(missing);
+            let served = turn.calls.iter().filter(|(_, call)| call.failure.is_none());
+            let servers = served.filter_map(|(_, call)| call.server.clone());
+            called.extend(servers.filter(|server| !self.offers.tells_of(server)));
+        }
+    }
+
     /// The turn that was under way at a time.
     fn turn_at(&mut self, at: Millis) -> Option<&mut WholeTurn> {
         self.turns.iter_mut().filter(|turn| turn.at <= at).max_by_key(|turn| turn.at)
@@ -299,10 +314,15 @@ impl Session {
 
     /// Notes that a call of the latest turn has failed.
     fn fail(&mut self, id: Option<&str>, is_stopped: bool) {
-        let calls = self.turns.last_mut().into_iter().flat_map(|turn| &mut turn.calls);
-        if let Some((_, call)) = calls.rev().find(|(_, call)| id.is_some() && call.id.as_deref() == id) {
-            call.failure = Some(if is_stopped { CallFailure::Stopped } else { CallFailure::Failed });
+        if let Some(turn) = self.turns.last_mut() {
+            fail(&mut turn.calls, id, is_stopped);
         }
+    }
+}
+
+fn fail(calls: &mut [(Millis, HostCall)], id: Option<&str>, is_stopped: bool) {
+    if let Some((_, call)) = calls.iter_mut().rfind(|(_, call)| id.is_some() && call.id.as_deref() == id) {
+        call.failure = Some(if is_stopped { CallFailure::Stopped } else { CallFailure::Failed });
     }
 }
 

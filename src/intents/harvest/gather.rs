@@ -39,7 +39,7 @@ impl Sightings {
         if pair.is_first {
             self.has_better_judge = !is_screen && pair.is_decided();
         }
-        if !pair.is_evidence() || (is_screen && self.has_better_judge) {
+        if !pair.is_evidence() || pair.is_by_names() || (is_screen && self.has_better_judge) {
             return;
         }
         // How a turn was sampled, and which catalogue and connection it had, make no difference here.

@@ -85,6 +85,8 @@ struct Server<'a> {
     name: &'a str,
     /// What the server offers now, and then every tool that it has offered.
     catalogs: Vec<&'a Catalog>,
+    /// The tools' names and the instructions, where a transcript shows them and there is no catalogue.
+    name_list: Option<&'a Catalog>,
     /// The first of `catalogs`, without its restless sentences.
     calm: Option<Arc<Catalog>>,
     /// The offered tools that a model can see, if it is known what is offered.
@@ -97,6 +99,8 @@ struct Server<'a> {
 pub struct Findings {
     /// All that the server offers now.
     pub offered: Option<Arc<Catalog>>,
+    /// What stands in for that where only a transcript tells of the server.
+    pub name_list: Option<Arc<Catalog>>,
     /// For each catalogue, whether it lacks a tool that is offered now.
     lacks_tools: HashMap<String, bool>,
     /// The turns in which the host or the shadow chose this server.
@@ -108,7 +112,7 @@ pub struct Findings {
 
 impl Default for Findings {
     fn default() -> Self {
-        Self { offered: None, lacks_tools: HashMap::new(), turns: 0, outdated: 0, finders: finders() }
+        Self { offered: None, name_list: None, lacks_tools: HashMap::new(), turns: 0, outdated: 0, finders: finders() }
     }
 }
 
@@ -170,6 +174,7 @@ impl Findings {
         let server = Server {
             name,
             catalogs: offered.into_iter().chain(every_tool.as_deref()).collect(),
+            name_list: self.name_list.as_deref(),
             calm: self.offered.as_ref().or(every_tool.as_ref()).map(|first| lists.restless.left_out_of(first)),
             shown: offered.map(|catalog| catalog.tools().iter().filter(is_shown).collect()),
             has_enough_turns: self.has_enough_turns(),

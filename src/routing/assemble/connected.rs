@@ -36,6 +36,7 @@ impl Assembler<'_, '_> {
         } else {
             self.add_wrapped(report, &mut names);
             self.add_unwrapped(report, &mut names);
+            self.add_called_from_history(report, &mut names);
         }
         names
     }

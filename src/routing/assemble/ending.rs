@@ -41,7 +41,7 @@ fn skip(draft: &mut Draft, turn: &TurnRecord, pair: &PairRecord, catalog: Option
     } else if here.iter().any(|step| step.failure == Some(CallFailure::Refused)) {
         return Some(Skip::Refused);
     }
-    let Some(catalog) = catalog else { return Some(Skip::NoCatalog) };
+    let Some(catalog) = catalog else { return pair.name_list.is_none().then_some(Skip::NoCatalog) };
     let Some(choice) = here.first() else {
         return loose_names::may_have_called(draft, turn, catalog).then_some(Skip::NoCatalog);
     };
@@ -61,7 +61,7 @@ fn end_pair(draft: &mut Draft, turn: &TurnRecord, pair: &PairRecord) -> PairReco
     let choice = turn.steps.iter().find(|step| step.is_on(server)).map(|step| step.tool.as_str());
     let catalog = super::fitting::catalog(draft, turn, server, choice);
     let skipped = skip(draft, turn, pair, catalog.as_deref());
-    if skipped == Some(Skip::NoCatalog) {
+    if skipped == Some(Skip::NoCatalog) || pair.name_list.is_some() {
         // Another monitor may be storing that catalogue just now.
         draft.lock(Tag::Uncatalogued(server));
     }

@@ -7,7 +7,7 @@ use super::{Assembler, fitting};
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::records::connection::{ASKED, process_of};
 use crate::routing::model::records::tags::Tag;
-use crate::routing::model::records::{Lookup, PairRecord, Scan};
+use crate::routing::model::records::{Lookup, Scan};
 use crate::routing::privacy::forgetting::UNPAIRED;
 use crate::routing::{Millis, short_hash};
 
@@ -72,7 +72,8 @@ impl Assembler<'_, '_> {
     pub(super) fn put_listing(&mut self, server: &str, hash: &str, at: Millis, may_be_version: bool) {
         // A gateway may list nothing for a moment, which changes nothing.
         let is_empty = self.draft.catalog(hash).is_some_and(|new| new.tools().is_empty());
-        if is_empty && self.draft.latest_listing(server).is_some() {
+        let is_first = self.draft.latest_listing(server).is_none();
+        if is_empty && !is_first {
             return;
         }
         let is_new = may_be_version && self.is_new_wording(server, hash);
@@ -82,12 +83,15 @@ impl Assembler<'_, '_> {
         self.draft.lock(Tag::Uncatalogued(server));
         for key in self.draft.keys(Scan::all(Tag::Uncatalogued(server)).limit(usize::MAX), |_| true) {
             let Some(turn) = self.draft.turn_mut(key) else { continue };
-            turn.reopen(|pair: &PairRecord| pair.server == server && pair.awaits_catalog());
+            turn.take_catalog(server, hash);
             // Its calls are read again too, unless an earlier release stored it without them all.
             if !turn.has_partial_steps {
                 self.stale.insert(key);
             }
             self.touched.insert(key);
+        }
+        if is_first {
+            self.gather_spellings(server);
         }
     }
 }

@@ -4,6 +4,7 @@ use super::reported::ReportedCall;
 use crate::routing::Millis;
 use crate::routing::model::hook::HostCall;
 use crate::routing::model::records::CallRecord;
+use crate::routing::model::text::folded;
 
 /// How a host spells tools' names. Names are matched by spelling the catalogue, since splitting them is ambiguous.
 pub type Spelling = fn(name: &str, server: &str, tool: &str) -> bool;
@@ -44,6 +45,22 @@ pub fn config_name(server: &str) -> &str {
         .rsplit_once('+')
         .filter(|(name, program)| !name.is_empty() && !program.is_empty())
         .map_or(server, |(name, _)| name)
+}
+
+/// The first digits of a name that is a UUID, as some connectors' are.
+pub fn connector_id(name: &str) -> Option<&str> {
+    let is_uuid = name.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+        && name.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit());
+    is_uuid.then(|| &name[..8])
+}
+
+/// Whether a host's name for a server may stand for `server`. Hosts replace signs, Claude Code puts a plugin's name
+/// first, and a connector that has only an id is named after that.
+pub fn is_alias_of(alias: &str, server: &str) -> bool {
+    let words = |name| Vec::from_iter(folded(name).split('_').filter(|word| !word.is_empty()).map(String::from));
+    let (own, wanted) = (words(config_name(alias)), words(server));
+    let is_plugins = own.len() > wanted.len() && own[0] == "plugin" && !wanted.is_empty() && own.ends_with(&wanted);
+    own == wanted || is_plugins || connector_id(alias).is_some_and(|_| wanted.contains(&own[0]))
 }
 
 /// Whether the host's own name for the call says that it is `server`'s `tool`.

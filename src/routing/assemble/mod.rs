@@ -11,6 +11,7 @@ mod connected;
 pub mod edges;
 pub mod ending;
 pub mod fitting;
+mod history;
 mod hooks;
 pub mod joining;
 mod listings;
@@ -68,10 +69,16 @@ pub struct Receipt {
     pub repeated: usize,
     /// The turns with no MCP call, for which no server is shown to have been connected.
     pub unrelated: usize,
-    /// The time of the oldest turn that was added.
+    /// The time of the oldest turn that was added, or had been before.
     pub oldest: Option<Millis>,
     /// Whether a catalogue's wording is another than that of its server's latest.
     pub is_reworded: bool,
+}
+
+impl Receipt {
+    pub fn note_time(&mut self, at: Millis) {
+        self.oldest = Some(self.oldest.map_or(at, |oldest| oldest.min(at)));
+    }
 }
 
 /// A time in which something happened on a home's wire that may bear on the turns that hosts reported.

@@ -47,10 +47,17 @@ impl Names {
             Some(one) if named.any(|other| config_name(other) == config_name(one)) => None,
             Some(one) => Some(one.clone()),
             None => {
-                let learnt = self.aliases.get(alias).filter(|server| self.servers.contains_key(*server));
+                let is_known = |server: &&String| self.trusts_unknown || self.servers.contains_key(*server);
+                let learnt = self.aliases.get(alias).filter(is_known);
                 learnt.cloned().or_else(|| self.trusts_unknown.then(|| alias.into()))
             }
         }
+    }
+
+    /// Those of a host's lists of names whose servers have no catalogue, by the servers' own names.
+    pub fn uncatalogued(&self, name_lists: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+        let named = name_lists.iter().filter_map(|(alias, hash)| Some((self.server(alias)?, hash.clone())));
+        named.filter(|(server, _)| !self.servers.contains_key(server)).collect()
     }
 
     /// The server and tool of a call, unless it went elsewhere. A call that the user denied never reached the wire, and

@@ -83,7 +83,9 @@ impl Assembler<'_, '_> {
         let is_in_doubt = |server: &String| {
             host.misses_failed_calls && (strays.contains(server) || (steps.is_empty() && !strays.is_empty()))
         };
-        let uncalled = watched.iter().filter(|server| turn.had_text() && !is_in_doubt(server));
+        // In history a slash command's work counts too, since its calls do.
+        let is_request = turn.had_text() || (turn.identity.source.traits().is_history && !steps.is_empty());
+        let uncalled = watched.iter().filter(|server| is_request && !is_in_doubt(server));
         let servers: BTreeSet<String> = steps.iter().flat_map(|step| &step.server).chain(uncalled).cloned().collect();
         servers.iter().for_each(|server| self.draft.note_server(server, None));
 
@@ -92,6 +94,8 @@ impl Assembler<'_, '_> {
         let (traits, has_text, had_text) = (turn.identity.source.traits(), turn.text().is_some(), turn.had_text());
         let has_other_text = |pair: &PairRecord| if pair.skipped == Some(Skip::NoText) { has_text } else { !had_text };
         turn.reopen(|pair| pair.is_unfinished != is_unfinished || has_other_text(pair));
+        let name_lists = names.uncatalogued(&reported.name_lists);
+        turn.reopen(|pair| has_text && pair.name_list.as_ref() != name_lists.get(&pair.server));
         turn.set_steps(steps, reported.is_stopped);
         let pair = |name: &String| {
             // History stays out of the counters, which tell what is happening now.
@@ -107,7 +111,9 @@ impl Assembler<'_, '_> {
                 (_, connected) => connected.cloned(),
             };
             let is_watched = watched.contains(name) && pair.last_call != LastCall::Unscored;
-            PairRecord { catalog, arm, is_watched, is_unfinished, ..pair }
+            let name_list =
+                if pair.replays.is_empty() { name_lists.get(name) } else { pair.name_list.as_ref() }.cloned();
+            PairRecord { catalog, name_list, arm, is_watched, is_unfinished, ..pair }
         };
         let pairs: Vec<PairRecord> = servers.iter().map(pair).collect();
         turn.revision += u32::from(!turn.pairs.iter().map(|pair| &pair.server).eq(&servers));

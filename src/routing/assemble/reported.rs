@@ -1,6 +1,6 @@
 //! A host's report of one turn, as it is stored. It is built up from hooks' events or from a whole turn.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::joining::TurnIdentity;
 use super::{Assembler, conversation};
@@ -47,6 +47,8 @@ stored! {
         lineage: Vec<u32>,
         writers: BTreeSet<String>,
         offered: BTreeSet<String>,
+        /// The hash of each of their lists that has only names.
+        name_lists: BTreeMap<String, String>,
         /// See [`HookEvent::configured`].
         configured: Option<Vec<String>>,
         /// Whether recording was paused during the turn, so that some of its calls may be missing.
@@ -151,6 +153,7 @@ impl ReportedTurn {
         self.is_stopped |= whole.is_answered;
         self.searches.absorb(whole.searches.clone());
         self.offered.extend(whole.offered.iter().cloned());
+        self.name_lists.extend(whole.name_lists.iter().map(|(alias, list)| (alias.clone(), list.hash().into())));
         for (at, call) in &whole.calls {
             self.add_call(*at, HostCall { stamp: Some(at.to_string()), ..call.clone() });
         }

@@ -25,16 +25,17 @@ impl Assembler<'_, '_> {
             builtin: whole.builtin.clone(),
             ..self.new_report(identity, whole.host.as_deref(), whole.user.as_deref())
         };
-        let was_offered = whole.text.is_some() && !whole.offered.is_empty();
+        let is_command = whole.text.is_none() && whole.calls.is_empty();
+        let was_offered = !is_command && !whole.offered.is_empty();
         let may_concern_server = was_offered || whole.calls.iter().any(|(_, call)| call.is_mcp);
         if whole.is_withheld || (traits.is_history && !may_concern_server) {
-            return self.leave_out(whole, &turn);
+            return self.leave_out(whole, &turn, is_command);
         }
         let turn = self.under_former_host(&turn).unwrap_or(turn);
         let earlier = self.earlier_copy(&turn);
         if self.came_stepwise(&turn) || (earlier.is_some() && traits.has_loose_calls) {
             self.receipt.repeated += 1;
-            return;
+            return self.receipt.note_time(whole.at);
         }
 
         let key = earlier.unwrap_or_else(|| self.draft.add_turn(turn));
@@ -46,6 +47,7 @@ impl Assembler<'_, '_> {
         if traits.has_loose_calls {
             self.add_loose_calls(key, whole);
         } else {
+            self.note_servers_of(whole);
             self.amend_report(key, |reported| reported.catch_up(whole));
             self.reconcile(key);
         }
@@ -54,19 +56,20 @@ impl Assembler<'_, '_> {
         if self.draft.turn(key).is_none_or(|turn| turn.pairs.is_empty()) {
             forgetting::delete(self.draft, key);
             self.receipt.unrelated += 1;
-        } else if earlier.is_some() {
+            return;
+        }
+        self.receipt.note_time(whole.at);
+        if earlier.is_some() {
             self.receipt.repeated += 1;
         } else {
             self.receipt.added += 1;
-            self.receipt.oldest = Some(self.receipt.oldest.map_or(whole.at, |oldest| oldest.min(whole.at)));
         }
     }
 
     /// The turns on either side of one that is not kept are no neighbours. Hooks that heard it have kept it, though.
-    fn leave_out(&mut self, whole: &WholeTurn, turn: &TurnRecord) {
+    fn leave_out(&mut self, whole: &WholeTurn, turn: &TurnRecord, is_command: bool) {
         self.receipt.unrelated += usize::from(!whole.is_withheld);
-        let is_command = !whole.is_withheld && whole.text.is_none() && whole.calls.is_empty();
-        if !is_command && self.latest_in_session(turn, |_| true).is_none() {
+        if (whole.is_withheld || !is_command) && self.latest_in_session(turn, |_| true).is_none() {
             self.end_conversation(turn.conversation.as_deref(), turn.at);
         }
     }

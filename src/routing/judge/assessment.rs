@@ -105,6 +105,13 @@ stored! {
     }
 }
 
+impl Assessment {
+    /// A local shadow goes by descriptions, so it has no word on a server of which only the names are known.
+    pub fn without_descriptions() -> Self {
+        Self { result: Err(Skip::NamesOnly), chance: None, ..Self::default() }
+    }
+}
+
 /// `next` is the same shadow's reading of the turn that follows.
 pub fn assess(thread: &Thread, reading: &Reading, next: Option<&Reading>, server: &str) -> Assessment {
     let correction = correction(thread, reading.answer.as_ref().ok(), next)
@@ -165,7 +172,7 @@ mod tests {
 
     fn assessed(steps: &str, reading: Reading, next_steps: &str, corrects: bool) -> Assessment {
         let (turn, later) = (JudgedTurn::example(steps), vec![JudgedTurn::example(next_steps)]);
-        let thread = Thread { earlier: Vec::new(), turn, later, servers: vec!["s".into()] };
+        let thread = Thread { earlier: Vec::new(), turn, later, servers: vec!["s".into()], by_names: Vec::new() };
         assess(&thread, &reading, Some(&Reading::new(0.25, Ok(Answer { corrects, ..Answer::default() }))), "s")
     }
 

@@ -163,6 +163,8 @@ pub struct Thread {
     pub later: Vec<JudgedTurn>,
     /// The servers that the turn is measured for. A call to any other counts as a built-in tool's.
     pub servers: Vec<String>,
+    /// Those of them of which a shadow is shown only the tools' names. It can say that one was needed, but not which tool.
+    pub by_names: Vec<String>,
 }
 
 /// A session's name that is this long is taken to be an id that nobody else has. Anyone may call a session `main`.

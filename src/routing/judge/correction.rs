@@ -135,7 +135,7 @@ mod tests {
 
     fn found(steps: &str, next_steps: &str, answer: Option<Answer>, turns_to: &str) -> Option<Correction> {
         let (turn, later) = (JudgedTurn::example(steps), vec![JudgedTurn::example(next_steps)]);
-        let thread = Thread { earlier: Vec::new(), turn, later, servers: Vec::new() };
+        let thread = Thread { earlier: Vec::new(), turn, later, servers: Vec::new(), by_names: Vec::new() };
         let turns_to = Answer::example(turns_to).needs.into_iter().flat_map(|need| need.tools).collect();
         let wording = Wording { turns_to, named: Vec::new() };
         let reading = Reading { wording, ..Reading::new(1.0, answer.ok_or(Skip::NotSampled)) };

@@ -119,7 +119,8 @@ fn visible_servers(draft: &mut Draft, record: &TurnRecord, turn: &JudgedTurn, wr
     let peers = wraps.peers.iter().map(|peer| (&peer.server, &peer.catalog));
     let mut servers = Vec::new();
     for (name, hash) in record.pairs.iter().map(|pair| (&pair.server, &pair.catalog)).chain(peers) {
-        let Some(listed) = draft.catalog_for(name, hash.as_deref(), None) else { continue };
+        let name_list = record.pair(name).and_then(|pair| pair.name_list.as_deref());
+        let Some(listed) = draft.catalog_for(name, name_list.or(hash.as_deref()), None) else { continue };
         let is_hidden = |tool: &Tool| {
             let is_kept_back =
                 (tool.is_app_only && !shows_app_tools) || rules.iter().any(|rule| rule.hides(name, &tool.name));

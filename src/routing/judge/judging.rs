@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::assessment::{Reading, assess};
+use super::assessment::{Assessment, Reading, assess};
 use super::conversation::Thread;
 use super::jobs::Ticket;
 use super::neighbours;
@@ -14,6 +14,7 @@ use crate::routing::Millis;
 use crate::routing::assemble::joining::SESSION_BREAK;
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{Draft, Key, PairRecord, Replay, Scan, State, StoredReading, TurnRecord};
+use crate::routing::stats::tally::is_local;
 use crate::routing::stats::totals::Counter;
 
 pub const TURNS_AT_ONCE: usize = 500;
@@ -181,8 +182,10 @@ fn new_replays(
         let reading = if is_interrupted { Some(&unread) } else { own_reading };
         let mut new = old.cloned().unwrap_or_else(|| Replay { shadow: shadow.into(), ..Replay::default() });
         // A verdict whose reading has been purged stands as it is.
-        if let Some(reading) = reading {
-            new.renew(assess(&thread, reading, next_reading, &pair.server));
+        match reading {
+            Some(_) if pair.name_list.is_some() && is_local(shadow) => new.renew(Assessment::without_descriptions()),
+            Some(reading) => new.renew(assess(&thread, reading, next_reading, &pair.server)),
+            None => {}
         }
         // An interrupted turn is of interest only if it was corrected.
         if old.is_none() && (reading.is_none() || (is_interrupted && !new.assessment.is_corrected)) {

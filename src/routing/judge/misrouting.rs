@@ -41,6 +41,10 @@ impl CountedPair {
 
     /// What went wrong in the turn, if anything did, and who says so.
     pub fn misrouting(&self) -> Option<(Misrouting, Basis)> {
+        // Names alone do not tell one of a server's tools from another.
+        if self.is_by_names() && !self.calls.is_empty() {
+            return None;
+        }
         let displaced = |right: &str| Misrouting::Displaced { right: right.into(), instead: self.instead(right) };
         let unclaimed = || self.calls.first().cloned().map(Misrouting::Unclaimed);
         let by_shadow = || match self.verdict? {

@@ -52,6 +52,7 @@ fn thread_among(mut records: Vec<Arc<TurnRecord>>, own: &TurnRecord) -> Thread {
         turn: JudgedTurn { key: own.key, text: own.identity.text.clone(), ..JudgedTurn::of(turns[place]) },
         later: turns[place + 1..].iter().take(after).copied().map(JudgedTurn::of).collect(),
         servers: own.pairs.iter().map(|pair| pair.server.clone()).collect(),
+        by_names: own.pairs.iter().filter(|pair| pair.name_list.is_some()).map(|pair| pair.server.clone()).collect(),
     }
 }
 

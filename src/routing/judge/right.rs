@@ -50,7 +50,7 @@ impl CountedPair {
         match (self.labelled(), &self.detail.corrected_to) {
             (Some(tool), _) => Some(Right { tool, ground: Ground::Label }),
             (None, Some(tool)) => Some(Right { tool: Some(tool), ground: Ground::Correction }),
-            (None, None) if self.has_text_on_trial() => None,
+            (None, None) if self.has_text_on_trial() || self.is_by_names() => None,
             (None, None) => self.agreed().map(|tool| Right { tool, ground: Ground::Agreement }),
         }
     }
@@ -115,7 +115,7 @@ impl CountedPair {
         let is_open = self.is_disputed()
             || (is_plausible && !self.calls.is_empty() && self.has_one_tool())
             || (self.has_text_on_trial() && self.agreed().flatten().is_some());
-        is_open && self.has_text && self.is_evidence() && self.right().is_none()
+        is_open && !self.is_by_names() && self.has_text && self.is_evidence() && self.right().is_none()
     }
 }
 

@@ -30,7 +30,7 @@ impl Verdict {
 
 named! {
     /// Why a pair has no verdict.
-    Skip { NoText, NoCatalog, NotSampled, Budget, Interrupted, Error, Refused, Unrelated, Dispatched, OtherHost, EarlierRelease }
+    Skip { NoText, NoCatalog, NotSampled, Budget, Interrupted, Error, Refused, Unrelated, Dispatched, OtherHost, EarlierRelease, NamesOnly }
 }
 
 /// A judged turn beside a shadow's answer: all that a verdict rests on.
@@ -54,7 +54,8 @@ pub struct Ruling {
 
 impl Case<'_> {
     fn is_call_to(&self, id: &ToolId, step: &Step) -> bool {
-        match id.server {
+        match &id.server {
+            Some(server) if self.thread.by_names.contains(server) => step.is_on(server),
             Some(_) => id.names(step),
             None => step.server.as_ref().is_none_or(|server| !self.thread.servers.contains(server)),
         }
@@ -136,7 +137,7 @@ impl Case<'_> {
             return self.ruling_on_unmet(need, server, &here);
         }
         if let Some(met_by) = here.iter().find(|step| self.explains(step)) {
-            let meets = |need: &&Need, step: &Step| need.tools.iter().any(|id| id.names(step));
+            let meets = |need: &&Need, step: &Step| need.tools.iter().any(|id| self.is_call_to(id, step));
             let met = here.iter().find_map(|step| answer.needs.iter().find(|need| meets(need, step)));
             let pick = met.and_then(|need| need.first_on(server)).unwrap_or(met_by.choice());
             let instead = Some(here[0]).filter(|first| !self.explains(first)).cloned();
@@ -150,6 +151,8 @@ impl Case<'_> {
             () if self.lacks_context && answer.needs.is_empty() => Verdict::FollowUp,
             () if is_own_idea && answer.is_partial => Verdict::Unsure,
             () if is_own_idea => Verdict::Supporting,
+            // A description that the shadow was not shown may claim the request.
+            () if self.thread.by_names.iter().any(|name| name == server) => Verdict::Unsure,
             () if answer.asks => Verdict::Deferred,
             () => Verdict::Unclaimed,
         };
@@ -194,7 +197,13 @@ mod tests {
 
     fn scene(needs: &str, steps: &str) -> Scene {
         let servers = vec!["s".into(), "t".into()];
-        let thread = Thread { earlier: Vec::new(), turn: JudgedTurn::example(steps), later: Vec::new(), servers };
+        let thread = Thread {
+            earlier: Vec::new(),
+            turn: JudgedTurn::example(steps),
+            later: Vec::new(),
+            servers,
+            by_names: Vec::new(),
+        };
         Scene { thread, answer: Answer::example(needs), is_corrected: false, lacks_context: false }
     }
 

@@ -15,6 +15,8 @@ pub const REQUEST_ARGUMENT: &str = "routewatch_request";
 pub const MAX_TOOLS: usize = 5000;
 /// The most characters of a server's instructions that are recorded.
 pub const MAX_INSTRUCTIONS: usize = 16_000;
+/// The hash of a list that has only names begins so, which keeps it apart from every whole catalogue.
+const ONLY_NAMES: &str = "names-";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tool {
@@ -190,6 +192,17 @@ impl Catalog {
         Self::with_instructions(tools, instructions.and_then(kept_instructions))
     }
 
+    /// For the tools' names that a transcript shows, without their descriptions and parameters.
+    pub fn of_names(names: impl Iterator<Item = String>, instructions: Option<String>) -> Self {
+        let tool = |name| Tool { name, input_schema: serde_json::json!({"type": "object"}), ..Tool::default() };
+        let list = Self::with_instructions(names.map(tool).collect(), instructions);
+        Self { hash: format!("{ONLY_NAMES}{}", list.hash), ..list }
+    }
+
+    pub fn has_only_names(&self) -> bool {
+        self.hash.starts_with(ONLY_NAMES)
+    }
+
     pub fn stored(hash: &str, listing: Listing) -> Self {
         let (tools, instructions) = listing.parts();
         Self { hash: hash.to_owned(), tools, instructions, wording_hash: OnceLock::new() }
@@ -203,8 +216,9 @@ impl Catalog {
     pub fn without(&self, is_hidden: impl Fn(&Tool) -> bool) -> Option<Self> {
         let (hidden, shown): (Vec<&Tool>, Vec<&Tool>) = self.tools.iter().partition(|tool| is_hidden(tool));
         let names: Vec<&str> = hidden.iter().map(|tool| tool.name.as_str()).collect();
+        let mark = if self.has_only_names() { ONLY_NAMES } else { "" };
         (!names.is_empty()).then(|| Self {
-            hash: crate::routing::short_hash(format!("{} {names:?}", self.hash)),
+            hash: format!("{mark}{}", crate::routing::short_hash(format!("{} {names:?}", self.hash))),
             tools: shown.into_iter().cloned().collect(),
             instructions: self.instructions.clone(),
             wording_hash: OnceLock::new(),

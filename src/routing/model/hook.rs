@@ -1,9 +1,12 @@
 //! What a host reports of its turns, step by step or whole. The steps are part of the spool's format.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::catalog::REQUEST_ARGUMENT;
+use super::catalog::{Catalog, REQUEST_ARGUMENT};
 use super::hiding::Hiding;
 use super::operation::Chosen;
 use super::searches::Searches;
@@ -11,7 +14,7 @@ use super::source::Source;
 use super::text::{folded, head};
 use super::twins::Runs;
 use crate::routing::Millis;
-use crate::routing::assemble::matching::config_name;
+use crate::routing::assemble::matching::is_alias_of;
 use crate::routing::judge::conversation::{CallFailure, Reply};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -115,18 +118,18 @@ impl HostCall {
 
     /// Where a host does not say whose tool it is, the tool's name may.
     pub fn is_of(&self, server: &str) -> bool {
+        if let Some(alias) = &self.server {
+            return self.is_mcp && is_alias_of(alias, server);
+        }
         let (server, name) = (folded(server), folded(&self.name));
-        // VS Code keeps 13 characters of a server's name, and Claude Code puts a plugin's name before it.
+        // VS Code keeps 13 characters of a server's name.
         let starts = [
             format!("{server}_"),
             format!("mcp_{}_", head(&server, 13)),
             format!("mcp_{server}_"),
             format!("mcp__{server}_"),
         ];
-        let Some(alias) = self.server.as_deref().map(config_name).map(folded) else {
-            return self.is_mcp && starts.iter().any(|start| name.starts_with(start));
-        };
-        self.is_mcp && (alias == server || (alias.starts_with("plugin_") && alias.ends_with(&format!("_{server}"))))
+        self.is_mcp && starts.iter().any(|start| name.starts_with(start))
     }
 
     pub fn absorb(&mut self, other: Self) {
@@ -161,6 +164,10 @@ pub struct WholeTurn {
     pub calls: Vec<(Millis, HostCall)>,
     /// The names of the servers whose tools were on offer, in order.
     pub offered: Vec<String>,
+    /// For those of them whose tools' names a transcript shows, that list.
+    pub name_lists: BTreeMap<String, Arc<Catalog>>,
+    /// The names by which people know the turn's servers, where a host spells them otherwise in its calls.
+    pub titles: BTreeMap<String, String>,
     pub reply: Option<Reply>,
     pub searches: Searches,
     pub hidden: Vec<Hiding>,
@@ -168,6 +175,13 @@ pub struct WholeTurn {
     pub builtin: Option<Vec<String>>,
     /// Whether the turn is not to be recorded. Such a turn only parts the turns before it from those after.
     pub is_withheld: bool,
+}
+
+impl WholeTurn {
+    /// The host's names for the servers that the turn had or called. One may come several times.
+    pub fn servers(&self) -> impl Iterator<Item = &String> {
+        self.offered.iter().chain(self.calls.iter().filter_map(|(_, call)| call.server.as_ref()))
+    }
 }
 
 /// The secret with which arguments are hashed, so that a stored hash confirms no guess at them.

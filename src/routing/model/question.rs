@@ -85,7 +85,11 @@ impl Question {
             |tool: &Tool| json!({"name": tool.name, "description": tool.description, "inputSchema": tool.input_schema});
         let server = |Server { name, catalog }: &Server| {
             let tools: Value = catalog.tools().iter().map(tool).collect();
-            json!({"name": name, "instructions": catalog.instructions(), "tools": tools})
+            let mut server = json!({"name": name, "instructions": catalog.instructions(), "tools": tools});
+            if catalog.has_only_names() {
+                server["names_only"] = true.into();
+            }
+            server
         };
         let servers: Value = self.servers.iter().map(server).collect();
         json!({"text": self.text, "history": self.history, "servers": servers, "builtin": self.builtin})
@@ -245,8 +249,13 @@ mod tests {
         let said = |turns: [(Option<&str>, &str); 3]| {
             let earlier =
                 turns.map(|(text, steps)| JudgedTurn { text: text.map(Into::into), ..JudgedTurn::example(steps) });
-            let thread =
-                Thread { earlier: earlier.into(), turn: JudgedTurn::example(""), later: vec![], servers: vec![] };
+            let thread = Thread {
+                earlier: earlier.into(),
+                turn: JudgedTurn::example(""),
+                later: vec![],
+                servers: vec![],
+                by_names: vec![],
+            };
             let shown = history(&thread, |step| !step.is_on("payroll"));
             shown.iter().map(|turn| format!("{} {}", turn.text, turn.calls.len())).collect::<Vec<_>>()
         };

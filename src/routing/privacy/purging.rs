@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use super::forgetting::{delete, drop_text, load_families};
 use super::redact::{MARK, redact};
+use crate::routing::assemble::matching::is_alias_of;
 use crate::routing::judge::conversation::Step;
 use crate::routing::judge::neighbours;
 use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::hook::HostCall;
 use crate::routing::model::records::{Draft, Key, PairRecord, Scan, TurnRecord};
-use crate::routing::model::text::{folded, spaced};
+use crate::routing::model::text::spaced;
 use crate::routing::model::turn::Route;
 use crate::routing::{HOUR, Millis, short_hash, stored};
 
@@ -191,8 +192,9 @@ fn forget_server(draft: &mut Draft, turn: &TurnRecord, server: &str) {
         replay.assessment.detail.instead.take_if(|step| step.is_on(server));
     }
     let Some(reported) = &mut turn.reported else { return };
-    reported.offered.retain(|alias| folded(alias) != folded(server));
-    reported.searches.rename(|name| (folded(name) != folded(server)).then(|| name.into()));
+    reported.offered.retain(|alias| !is_alias_of(alias, server));
+    reported.name_lists.retain(|alias, _| !is_alias_of(alias, server));
+    reported.searches.rename(|name| (!is_alias_of(name, server)).then(|| name.into()));
     crate::routing::assemble::commands::forget_others(reported, &turn.pairs);
     for own in &mut reported.calls {
         if own.on_wire.as_ref().map_or_else(|| own.call.is_of(server), |wire| wire.server == server) {

@@ -27,6 +27,8 @@ stored! {
         source: Source,
         /// The hash of the catalogue that the host had.
         catalog: Option<String>,
+        /// The hash of the list of names that stands in for a catalogue.
+        name_list: Option<String>,
         arm: Option<Arm>,
         /// Whether the host named the conversation. On the wire one is otherwise only guessed from the breaks between calls.
         is_conversation_known: bool,
@@ -108,6 +110,7 @@ impl CountedPair {
             host: turn.host.clone(),
             source: turn.identity.source,
             catalog: pair.catalog.clone(),
+            name_list: pair.name_list.clone(),
             arm: pair.arm.clone(),
             is_conversation_known: turn.conversation.is_some() && turn.identity.session.is_some(),
             has_text: turn.text().is_some(),
@@ -180,9 +183,15 @@ impl CountedPair {
             route: self.route.unwrap_or(Route::None),
             is_blind_spot: self.chance == Some(0.0),
             is_watched: self.is_watched && !self.detail.lacks_silent_turns,
+            is_by_names: self.is_by_names(),
             correction: (self.correction_weight > 0.0).then_some(self.is_corrected),
         };
         self.chance.map(|chance| (class, Amount::of_one(chance, self.correction_weight)))
+    }
+
+    /// Whether a shadow is shown only the names of the server's tools.
+    pub fn is_by_names(&self) -> bool {
+        self.name_list.is_some()
     }
 
     /// Whether a shadow could be given the pair. One that a sample has left out could.

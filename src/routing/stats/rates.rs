@@ -121,7 +121,9 @@ impl Rate {
                 metric: "unsure_ratio",
                 help: "Of the scored and unsure turns that called the server, the share that is unsure.",
                 part: |turn| turn.is(&[Unsure]),
-                whole: |turn| turn.is_scored() || (turn.route == Route::Called && turn.is(&[Unsure])),
+                whole: |turn| {
+                    turn.is_scored() || (turn.route == Route::Called && turn.is(&[Unsure]) && !turn.is_by_names)
+                },
                 is_in_trials: false,
                 ..USUAL
             },
@@ -153,6 +155,9 @@ pub struct Class {
     pub is_blind_spot: bool,
     /// Whether a turn without a call would have been seen in their place.
     pub is_watched: bool,
+    /// Whether the shadow knew only the tools' names, so that it says nothing of the choice among them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_by_names: bool,
     /// Whether the user corrected them, if they count in the correction rate.
     pub correction: Option<bool>,
 }
@@ -162,9 +167,9 @@ impl Class {
         self.verdict.is_some_and(|verdict| verdicts.contains(&verdict))
     }
 
-    /// Whether the host called the server and the shadow was sure.
+    /// Whether the host called the server and the shadow was sure of the tool.
     fn is_scored(self) -> bool {
-        self.is(&[Agree, Detour, Disagree, Incomplete, Deferred, Unclaimed])
+        !self.is_by_names && self.is(&[Agree, Detour, Disagree, Incomplete, Deferred, Unclaimed])
     }
 
     /// Whether the turns needed the server by the shadow's answer, and would have been seen without a call.

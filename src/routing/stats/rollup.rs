@@ -200,7 +200,7 @@ impl Rollup {
     }
 
     pub fn catalogs(&self) -> impl Iterator<Item = &String> {
-        self.pairs.iter().filter_map(|(pair, ..)| pair.catalog.as_ref())
+        self.pairs.iter().flat_map(|(pair, ..)| pair.catalog.iter().chain(&pair.name_list))
     }
 
     pub fn hidden(&self, since: Millis) -> impl Iterator<Item = &Hiding> {

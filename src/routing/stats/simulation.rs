@@ -109,7 +109,7 @@ impl Dice {
 
 fn class((verdict, route, is_corrected, _): Kind) -> Class {
     let correction = (verdict != AgreeNone).then_some(is_corrected);
-    Class { verdict: Some(verdict), route, is_blind_spot: false, is_watched: true, correction }
+    Class { verdict: Some(verdict), route, is_blind_spot: false, is_watched: true, is_by_names: false, correction }
 }
 
 impl Scenario {

@@ -152,7 +152,14 @@ mod tests {
 
     fn class(verdict: Verdict) -> Class {
         let route = if [Missed, Bypassed, AgreeNone].contains(&verdict) { Route::None } else { Route::Called };
-        Class { verdict: Some(verdict), route, is_blind_spot: false, is_watched: true, correction: None }
+        Class {
+            verdict: Some(verdict),
+            route,
+            is_blind_spot: false,
+            is_watched: true,
+            is_by_names: false,
+            correction: None,
+        }
     }
 
     fn tally(rows: &[(Verdict, f64, u64)]) -> Tally {

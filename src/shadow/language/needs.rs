@@ -92,6 +92,11 @@ pub fn system(question: &Question) -> String {
         if let Some(instructions) = server.catalog.instructions() {
             let _ = writeln!(text, "{}", json!({"server": server.name, "instructions": instructions}));
         }
+        if server.catalog.has_only_names() {
+            let names = Vec::from_iter(server.catalog.tools().iter().map(|tool| &tool.name));
+            let _ = writeln!(text, "{}", json!({"server": server.name, "tools_known_only_by_name": names}));
+            continue;
+        }
         for tool in server.catalog.tools() {
             let _ = writeln!(text, "{}", describe(&server.name, tool));
         }

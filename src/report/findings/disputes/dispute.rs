@@ -81,6 +81,11 @@ impl Dispute {
         }
     }
 
+    /// A shadow that knows only the tools' names can say that the server was needed, and nobody can label its turns.
+    pub fn finding_without_tools(self, server: &Server) -> Finding {
+        Finding { awaits_review: false, ..Self { tools: Vec::new(), right: None, ..self }.finding(server) }
+    }
+
     fn in_its_place(&self) -> String {
         let name = |instead: &Instead| match instead {
             Instead::Sibling(tool) => Some(tool.clone()),
@@ -157,6 +162,9 @@ impl Dispute {
                 format!("{say} when to prefer its tools, and what they do better."),
             ),
         };
+        if self.tools.is_empty() {
+            return (title, cure);
+        }
         (title, format!("No one tool accounts for these turns, which concern {}. {cure}", listed(&self.tools)))
     }
 
@@ -216,7 +224,7 @@ impl Dispute {
 }
 
 fn say_in_instructions(server: &Server) -> &'static str {
-    match server.catalogs.first().and_then(|catalog| catalog.instructions()) {
+    match server.catalogs.first().copied().or(server.name_list).and_then(|catalog| catalog.instructions()) {
         Some(_) => "Say in the server's instructions",
         None => "The server has no instructions. Add some that say",
     }

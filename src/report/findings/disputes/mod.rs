@@ -92,6 +92,10 @@ impl Finder for Disputes {
     }
 
     fn findings(&mut self, server: &Server) -> Vec<Finding> {
+        if server.name_list.is_some() {
+            let disputes = SPREAD.into_iter().find_map(|kinds| self.take_spread(kinds));
+            return disputes.into_iter().map(|dispute| dispute.finding_without_tools(server)).collect();
+        }
         self.take_all().into_iter().map(|dispute| dispute.finding(server)).collect()
     }
 }

@@ -95,6 +95,8 @@ pub struct Changes {
     pub connections: BTreeMap<String, Arc<ConnectionRecord>>,
     /// The servers that are new or have a new command.
     pub servers: BTreeMap<String, Option<String>>,
+    /// The servers whose turns have all gone to another name.
+    pub renamed_servers: BTreeSet<String>,
     pub catalogs: BTreeMap<String, Arc<Catalog>>,
     /// For each server, the catalogues that became its latest, when, and whether their wording was new.
     pub listings: BTreeMap<String, Vec<(String, Millis, bool)>>,

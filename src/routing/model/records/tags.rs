@@ -162,7 +162,9 @@ impl TurnRecord {
             add(Tag::Unsettled, due_at);
         }
         for pair in &self.pairs {
-            if pair.awaits_catalog() || (pair.catalog.is_none() && self.has_pending_choice()) {
+            // History may have the server under another spelling than its catalogue will.
+            let may_change = || self.identity.source.traits().is_history || self.has_pending_choice();
+            if pair.awaits_catalog() || (pair.catalog.is_none() && may_change()) {
                 add(Tag::Uncatalogued(&pair.server), 0);
             }
             if self.identity.source.traits().has_loose_calls && pair.last_call == LastCall::NoneYet {

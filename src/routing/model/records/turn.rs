@@ -120,6 +120,8 @@ stored! {
     PairRecord {
         server: String,
         catalog: Option<String>,
+        /// The hash of the list of names that the pair is judged by, for want of a catalogue.
+        name_list: Option<String>,
         /// In a trial, `catalog` has the overlay in both arms.
         arm: Option<Arm>,
         state: State,
@@ -201,7 +203,7 @@ impl PairRecord {
     }
 
     pub fn awaits_catalog(&self) -> bool {
-        self.skipped == Some(Skip::NoCatalog) && self.catalog.is_none()
+        (self.skipped == Some(Skip::NoCatalog) || self.name_list.is_some()) && self.catalog.is_none()
     }
 }
 
@@ -280,7 +282,8 @@ impl TurnRecord {
 
     /// Whether the turn has words that no shadow still needs. Only a turn with no verdict at all waits for a catalogue.
     pub fn has_spent_text(&self) -> bool {
-        let awaits_catalog = || self.pairs.iter().any(PairRecord::awaits_catalog) && self.replays().next().is_none();
+        let is_unread = || self.replays().all(|replay| replay.assessment.result == Err(Skip::NamesOnly));
+        let awaits_catalog = || self.pairs.iter().any(PairRecord::awaits_catalog) && is_unread();
         self.text().is_some() && !self.pairs.is_empty() && self.is_done() && !awaits_catalog()
     }
 
@@ -299,6 +302,15 @@ impl TurnRecord {
             pair.is_replay_counted = pair.has_counted_replay();
             (pair.state, pair.skipped, pair.replays) = (State::Open, None, Vec::new());
             self.revision += 1;
+        }
+    }
+
+    /// Has a server's pair judged afresh if it waited for a catalogue. History that cannot be judged again only notes it.
+    pub fn take_catalog(&mut self, server: &str, hash: &str) {
+        let (has_text, is_history) = (self.text().is_some(), self.identity.source.traits().is_history);
+        self.reopen(|pair| pair.server == server && pair.awaits_catalog() && (has_text || pair.replays.is_empty()));
+        if is_history && let Some(pair) = self.pair_mut(server).filter(|pair| pair.state != State::Open) {
+            pair.catalog.get_or_insert_with(|| hash.into());
         }
     }
 
