@@ -178,9 +178,9 @@ async fn dismiss(
 ) -> Result<StatusCode, Failure> {
     let shape = "send a finding as the page gives it, as application/json";
     let Json(Dismiss { dismissal, remove }) = asked.map_err(|refused| Failure(refused.status(), shape.into()))?;
-    let is_hash = |text: &str| text.len() <= 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_hash = |text: &String| text.len() <= 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
     let is_known = monitor.store.servers().await?.iter().any(|server| server.name == dismissal.server);
-    if !(is_known && is_hash(&dismissal.finding) && is_hash(&dismissal.wording)) {
+    if !(is_known && dismissal.parts.iter().flatten().chain([&dismissal.finding, &dismissal.wording]).all(is_hash)) {
         return Err(Failure(StatusCode::NOT_FOUND, "that finding is not there any more; reload the page".into()));
     }
     monitor.store.set_dismissed(&dismissal, !remove).await?;

@@ -274,7 +274,7 @@ impl Report {
             all.servers.push(ServerReport { server, ..report });
         }
         let dismissals = store.dismissals().await?;
-        let is_dismissed = |finding: &mut Finding| dismissals.iter().any(|one| finding.is_dismissed_by(one));
+        let is_dismissed = |finding: &mut Finding| finding.is_dismissed_by(&dismissals);
         all.findings.sort_by_key(Finding::rank);
         all.dismissed = all.findings.extract_if(.., is_dismissed).collect();
         all.set_apart =

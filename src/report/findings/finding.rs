@@ -67,6 +67,12 @@ pub struct Finding {
     /// Hashes of the chief tools' wording, and of those tools whole, which is what a released store's dismissals hold.
     #[serde(skip)]
     pub(super) wordings: [String; 2],
+    /// Where it lists tools that stand each for itself, their ids and wordings, so that a dismissal holds as the list shrinks.
+    #[serde(skip)]
+    pub(super) parts: Vec<[String; 2]>,
+    /// The `phrasings`, uncut.
+    #[serde(skip)]
+    pub requests: Vec<String>,
 }
 
 impl Server<'_> {
@@ -88,10 +94,18 @@ impl Server<'_> {
         short_hash(json!([self.name, kind, chief_tools, variety]).to_string())[..12].into()
     }
 
+    /// The id and the wording that a finding would have for each of its tools alone.
+    pub fn parts(&self, kind: Kind, tools: &[String], variety: Option<&str>) -> Vec<[String; 2]> {
+        tools.chunks(1).map(|tool| [self.finding_id(kind, tool, variety), self.wording(tool)]).collect()
+    }
+
+    fn wording(&self, tools: &[String]) -> String {
+        short_hash_of_parts(tools.iter().filter_map(|name| Some(self.calm.as_ref()?.tool_of(name)?.wording())))
+    }
+
     /// A finding as yet without words. Without its `chief` tools it would be another finding, while the rest of its
     /// `tools` come and go with the evidence. Both are written as a `Choice` is.
     pub fn finding(&self, kind: Kind, chief: &[String], tools: &[String], turns: &Turns) -> Finding {
-        let wording = chief.iter().filter_map(|name| Some(self.calm.as_ref()?.tool_of(name)?.wording()));
         let whole: Vec<Option<&Tool>> = chief.iter().map(|name| self.catalogs.first()?.tool_of(name)).collect();
         let (tools, operations): (Vec<String>, _) = tools.iter().map(|choice| self.split(choice)).unzip();
         let description = |name: &String| Some((name.clone(), self.tool(name)?.description.clone()));
@@ -108,7 +122,7 @@ impl Server<'_> {
             hosts: turns.hosts.iter().cloned().collect(),
             keys,
             quoted: turns.quoted(&Turns::default()),
-            wordings: [short_hash_of_parts(wording), short_hash(json!(whole).to_string())],
+            wordings: [self.wording(chief), short_hash(json!(whole).to_string())],
             ..Finding::default()
         }
     }
@@ -124,8 +138,8 @@ impl Finding {
             self.quoted = turns.quoted(&Turns::default());
         }
         let texts = store.texts(&self.quoted).await?;
-        self.phrasings =
-            self.quoted.iter().filter_map(|key| Some(head(texts.get(key)?, LONGEST_QUOTE).into())).collect();
+        self.requests = self.quoted.iter().filter_map(|key| texts.get(key).cloned()).collect();
+        self.phrasings = self.requests.iter().map(|text| head(text, LONGEST_QUOTE).into()).collect();
         Ok(())
     }
 
@@ -146,15 +160,21 @@ impl Finding {
     }
 
     pub fn dismissal(&self) -> Dismissal {
-        let Self { id, server, wordings: [wording, _], keys, .. } = self;
+        let Self { id, server, wordings: [wording, _], keys, parts, .. } = self;
         let (turns, last_turn) = (keys.len() as i64, keys.last().copied().unwrap_or(0));
-        Dismissal { finding: id.clone(), server: server.clone(), wording: wording.clone(), turns, last_turn }
+        let (finding, server, wording, parts) = (id.clone(), server.clone(), wording.clone(), parts.clone());
+        Dismissal { finding, server, wording, turns, last_turn, parts }
     }
 
     /// A dismissal holds until the tools change, or as many turns have come again as the finding had then.
-    pub fn is_dismissed_by(&self, dismissal: &Dismissal) -> bool {
-        let new_turns = self.keys.iter().filter(|&&key| key > dismissal.last_turn).count() as i64;
-        self.id == dismissal.finding && self.wordings.contains(&dismissal.wording) && new_turns < dismissal.turns.max(1)
+    pub fn is_dismissed_by(&self, dismissals: &[Dismissal]) -> bool {
+        let holds = |id: &String, wordings: &[String]| {
+            let Some(dismissal) = dismissals.iter().find(|one| one.finding == *id) else { return false };
+            let new_turns = self.keys.len() - self.keys.partition_point(|&key| key <= dismissal.last_turn);
+            wordings.contains(&dismissal.wording) && (new_turns as i64) < dismissal.turns.max(1)
+        };
+        let has_all_parts = !self.parts.is_empty() && self.parts.iter().all(|[id, wording @ ..]| holds(id, wording));
+        has_all_parts || holds(&self.id, &self.wordings)
     }
 
     /// The descriptions of the finding's first tools.

@@ -55,8 +55,10 @@ impl Finder for Unreached {
                 self.wanted.iter().filter(|((host, tool), _)| hosts.contains(&host.as_str()) && cut.contains(tool));
             let is_in_use = self.has_unknown_host || self.wanted.keys().any(|(host, _)| hosts.contains(&host.as_str()));
             if server.has_enough_turns && is_in_use && !cut.is_empty() {
+                let variety = format!("{what}\n{cure}");
                 findings.push(Finding {
-                    id: server.finding_id(Kind::Cut, &cut, Some(&format!("{what}\n{cure}"))),
+                    id: server.finding_id(Kind::Cut, &cut, Some(&variety)),
+                    parts: server.parts(Kind::Cut, &cut, Some(&variety)),
                     title: format!("{what}: {}", listed(&cut)),
                     advice: cure.into(),
                     ..server.finding(Kind::Cut, &cut, &cut, &Turns::merged(affected.map(|(_, turns)| turns)))
@@ -71,6 +73,7 @@ impl Finder for Unreached {
             findings.push(Finding {
                 title: format!("Never chosen in {} turns: {}", self.chances, listed(&unused)),
                 advice: "Reword what users should reach. Remove the rest, since every tool is a distraction.".into(),
+                parts: server.parts(Kind::NeverChosen, &unused, None),
                 ..server.finding(Kind::NeverChosen, &unused, &unused, &Turns::default())
             });
         }
