@@ -406,6 +406,7 @@ fn a_whole_servers_title_says_what_the_host_did() {
     for (turns, title) in [
         (left_out, "The host called files, but left out a step"),
         (mixed, "The host used Bash, or called nothing, for requests that fit files"),
+        ([mixed[0], mixed[1], left_out[2]], "The host used Bash, or left the call out, for requests that fit files"),
     ] {
         let (_monitor, laptop) = monitored(Laptop::new().with_router());
         assert_eq!(judged(&laptop, "a", &turns)["findings"][0]["title"], title);

@@ -99,7 +99,11 @@ impl Dispute {
         if names.len() > 3 {
             names.splice(2.., ["other tools".into()]);
         }
-        let nothing = if self.instead.contains(&Instead::Nothing) { ", or called nothing," } else { "" };
+        let nothing = match self.instead.contains(&Instead::Nothing) {
+            true if self.faults.turns().with_calls > 0 => ", or left the call out,",
+            true => ", or called nothing,",
+            false => "",
+        };
         joined(&names, "or") + nothing
     }
 
