@@ -11,7 +11,6 @@ use crate::report::findings::Finding;
 use crate::report::scene::{self, Alike, Scene};
 use crate::report::text::wrapped;
 use crate::report::{Report, review};
-use crate::routing::judge::conversation::JudgedTurn;
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::text::{counted, printable};
 use crate::store::{Filter, Store};
@@ -22,16 +21,34 @@ const QUIT: char = 'q';
 const UNDO: char = 'u';
 /// It also stands for an answer of which nothing could be stored. Any key but these three has stored something.
 const SKIP: char = ' ';
+const MORE: char = 'm';
+/// Of a longer text in a turn, the rest is shown on request.
+const LONGEST_TEXT: usize = 600;
 
 /// Go through the findings and the disputed turns, and say who was right
 #[derive(Args)]
 #[command(mut_arg("since", |since| since.help("Only turns since then: a span such as 24h, or a date (UTC) [default: the window, 7d]")))]
 pub struct Review {
     /// Go through the dismissed findings instead, to bring some back
-    #[arg(long)]
+    #[arg(long, group = "subject")]
     dismissed: bool,
+    /// Go through the labelled turns instead, to change a label or take it back
+    #[arg(long, group = "subject")]
+    labelled: bool,
+    /// Go through the turns in which the host did not call a server and the shadow was unsure, to find misses
+    #[arg(long, group = "subject", requires = "server")]
+    unsure: bool,
     #[command(flatten)]
     selection: Selection,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Subject {
+    /// The findings, and then the turns that wait for a review.
+    Open,
+    Dismissed,
+    Labelled,
+    Unsure,
 }
 
 enum Item {
@@ -43,8 +60,7 @@ struct Session {
     store: Store,
     filter: Filter,
     offers: BTreeMap<String, Arc<Catalog>>,
-    /// Whether the findings that are gone through are dismissed ones.
-    were_dismissed: bool,
+    subject: Subject,
     items: Vec<Item>,
     /// For each item that has been answered, whether something was stored.
     done: Vec<bool>,
@@ -55,10 +71,19 @@ impl Review {
         let (home, settings, store) = open().await?;
         let filter = self.selection.filter(&store, system::before(settings.monitor.window)).await?;
         let (report, filter) = crate::monitor::report(&home, &store, &settings.shadow, filter).await?;
-        let findings = if self.dismissed { report.dismissed } else { report.findings };
-        let items = findings.into_iter().map(|finding| Item::Finding(finding.into())).collect();
+        let findings = |all: Vec<Finding>| all.into_iter().map(|finding| Item::Finding(finding.into())).collect();
+        let cases = |all: Vec<Alike>| all.into_iter().map(Item::Case).collect();
+        let (subject, items) = if self.dismissed {
+            (Subject::Dismissed, findings(report.dismissed))
+        } else if self.labelled {
+            (Subject::Labelled, cases(review::labelled(&store, &filter).await?))
+        } else if self.unsure {
+            (Subject::Unsure, cases(review::possible_misses(&store, &filter, &report).await?))
+        } else {
+            (Subject::Open, findings(report.findings))
+        };
         let offers = store.offers(&store.servers().await?, &filter).await?;
-        let mut session = Session { store, filter, offers, were_dismissed: self.dismissed, items, done: Vec::new() };
+        let mut session = Session { store, filter, offers, subject, items, done: Vec::new() };
         session.go_through().await?;
         print(session.summary())
     }
@@ -66,10 +91,10 @@ impl Review {
 
 impl Session {
     async fn go_through(&mut self) -> Result<()> {
-        let findings = self.items.len();
+        let findings = self.items.iter().filter(|item| matches!(item, Item::Finding(_))).count();
         loop {
             // Which turns are worth a look depends on which findings have been dismissed.
-            if self.items.len() == findings && self.done.len() == findings && !self.were_dismissed {
+            if self.items.len() == findings && self.done.len() == findings && self.subject == Subject::Open {
                 let report = Report::build(&self.store, &self.filter).await?;
                 self.items.extend(review::cases(&self.store, &self.filter, &report).await?.into_iter().map(Item::Case));
             }
@@ -97,8 +122,12 @@ impl Session {
     async fn undo(&mut self, findings: usize) -> Result<()> {
         if self.done.pop() == Some(true) {
             match &self.items[self.done.len()] {
-                Item::Finding(finding) => self.store.set_dismissed(&finding.dismissal(), self.were_dismissed).await?,
-                Item::Case(case) => _ = self.store.label(&case.turns, &case.server, None).await?,
+                Item::Finding(finding) => {
+                    self.store.set_dismissed(&finding.dismissal(), self.subject == Subject::Dismissed).await?;
+                }
+                Item::Case(Alike { turns, server, label }) => {
+                    self.store.label(turns, server, label.as_ref().map(Option::as_deref)).await?;
+                }
             }
         }
         if self.done.len() < findings {
@@ -126,25 +155,53 @@ impl Session {
         }
     }
 
+    /// Asks about something that has been `shown`. If that lacks any of the `whole` texts, a key prints those.
+    fn ask_about(&self, shown: &str, whole: &[String], mut choices: Vec<(char, String)>, skip: &str) -> Result<char> {
+        let squeezed = |text: &str| text.split_whitespace().collect::<String>();
+        let whole = whole.iter().map(|text| printable(text, usize::MAX));
+        let cut = Vec::from_iter(whole.filter(|text| !squeezed(shown).contains(&squeezed(text))));
+        if !cut.is_empty() {
+            choices.push((MORE, "show what is cut".into()));
+        }
+        loop {
+            match self.ask(choices.clone(), skip)? {
+                MORE => print(cut.iter().map(|text| format!("\n{}\n", wrapped("     ", text))).collect::<String>())?,
+                key => return Ok(key),
+            }
+        }
+    }
+
     async fn ask_about_finding(&self, finding: &Finding, number: usize, count: usize) -> Result<char> {
-        print(format!("Finding {number} of {count}: {finding}"))?;
-        let (key, meaning, skip, result) = match self.were_dismissed {
+        let shown = format!("Finding {number} of {count}: {finding}");
+        print(&shown)?;
+        let described =
+            finding.descriptions.iter().filter_map(|(name, text)| Some(format!("{name}: {}", text.as_ref()?)));
+        let whole = Vec::from_iter(finding.requests.iter().cloned().chain(described));
+        let was_dismissed = self.subject == Subject::Dismissed;
+        let (key, meaning, skip, result) = match was_dismissed {
             true => ('b', "bring it back", "leave it", "It is back."),
             false => ('d', "dismiss it", "keep it", "Dismissed, until its evidence has doubled or the tool changes."),
         };
-        let pressed = self.ask(vec![(key, meaning.into())], skip)?;
+        let pressed = self.ask_about(&shown, &whole, vec![(key, meaning.into())], skip)?;
         if pressed == key {
-            self.store.set_dismissed(&finding.dismissal(), !self.were_dismissed).await?;
+            self.store.set_dismissed(&finding.dismissal(), !was_dismissed).await?;
             print(format!("  {result}\n\n"))?;
         }
         Ok(pressed)
     }
 
     async fn ask_about_case(&self, case: &Alike, number: usize, count: usize) -> Result<char> {
-        let Some(scene) = Scene::gather(&self.store, &self.filter, std::slice::from_ref(case)).await?.pop() else {
+        let scenes = Scene::gather(&self.store, &self.filter, &case.turns[..1], |_, pair| pair.server == case.server);
+        let Some(scene) = scenes.await?.pop() else {
             return Ok(SKIP);
         };
-        print(format!("Turn {number} of {count}: {}", describe(&scene)))?;
+        let mut shown = format!("Turn {number} of {count}: {}\n", heading(&scene, case.turns.len() - 1));
+        let mut whole = Vec::new();
+        for (name, text) in lines_of(&scene) {
+            shown += &(wrapped("     ", &format!("{name} {}", printable(&text, LONGEST_TEXT))) + "\n");
+            whole.push(text);
+        }
+        print(&shown)?;
         let mut own = match scene.pair.host_choice() {
             Some(last) if !scene.pair.has_one_tool() => {
                 vec![('h', format!("the host's {} was right", printable(last, 200)))]
@@ -155,13 +212,20 @@ impl Session {
             own.push(('s', "the shadow was".into()));
         }
         own.extend([('t', "another tool".into()), ('n', "none".into())]);
+        if case.label.is_some() {
+            own.push(('r', "take the label back".into()));
+        }
         loop {
-            let key = self.ask(own.clone(), "skip")?;
+            let key = self.ask_about(&shown, &whole, own.clone(), "skip")?;
             let label = match key {
                 'h' => scene.pair.host_choice().map(String::from),
                 's' => scene.pair.shadow_pick.clone(),
                 'n' => None,
                 't' => self.another_tool(&case.server)?,
+                'r' => {
+                    let turns = self.store.label(&case.turns, &case.server, None).await?;
+                    return print(format!("  Took back the label of {}.\n\n", counted(turns, "turn"))).map(|()| key);
+                }
                 _ => return Ok(key),
             };
             if key == 't' && label.is_none() {
@@ -212,11 +276,13 @@ impl Session {
             }
         }
         let (findings, turns) = (counted(findings, "finding"), counted(turns, "turn"));
-        match (self.were_dismissed, self.items.is_empty()) {
-            (true, true) => "No finding has been dismissed.\n".into(),
-            (true, false) => format!("Brought {findings} back.\n"),
-            (false, true) => "Nothing waits for a review. `routewatch report` says what has been judged.\n".into(),
-            (false, false) => {
+        match (self.subject, self.items.is_empty()) {
+            (Subject::Dismissed, true) => "No finding has been dismissed.\n".into(),
+            (Subject::Dismissed, false) => format!("Brought {findings} back.\n"),
+            (Subject::Labelled, true) => "No turn of this period has a label.\n".into(),
+            (Subject::Labelled, false) => format!("Changed the label of {turns}.\n"),
+            (_, true) => "Nothing waits for a review. `routewatch report` says what has been judged.\n".into(),
+            (_, false) => {
                 format!("Labelled {turns} and dismissed {findings}. `harvest` and `fix` go by your labels.\n")
             }
         }
@@ -237,15 +303,20 @@ fn next_key() -> Result<char> {
     })
 }
 
-fn describe(scene: &Scene) -> String {
-    let (server, others) = (printable(&scene.pair.server, 80), scene.alike.len() - 1);
+fn heading(scene: &Scene, others: usize) -> String {
+    let (status, server) = (scene::status(&scene.pair).join(", "), printable(&scene.pair.server, 80));
     let alike = if others > 0 { format!(", and {others} like it") } else { String::new() };
-    let neighbour = |when, turn: &JudgedTurn| format!("{when}: \"{}\" ({})", scene.text_of(turn), scene.steps_of(turn));
-    let mut lines: Vec<String> = scene.earlier().iter().map(|turn| neighbour("Before", turn)).collect();
-    lines.push(format!("The user said:    \"{}\"", scene.text()));
-    lines.push(format!("The host called:  {}", scene.steps()));
-    lines.push(format!("The shadow needs: {}", scene.needs()));
-    lines.extend(scene.next().map(|turn| neighbour("Next", turn)));
-    let lines: String = lines.iter().map(|line| wrapped("     ", line) + "\n").collect();
-    format!("{} ({server}, {} UTC{alike})\n{lines}", scene::status(&scene.pair).join(", "), scene.time())
+    format!("{status} ({server}, {} UTC{alike})", scene.time())
+}
+
+/// Each line's name, and its text in full.
+fn lines_of(scene: &Scene) -> Vec<(&'static str, String)> {
+    let neighbour = |when, turn| (when, format!("\"{}\" ({})", scene.text_of(turn), scene.steps_of(turn)));
+    let mut lines = Vec::from_iter(scene.earlier().iter().map(|turn| neighbour("Before:", turn)));
+    lines.push(("The user said:   ", format!("\"{}\"", scene.text())));
+    lines.push(("The host called: ", scene.steps()));
+    lines.push(("The shadow needs:", scene.needs()));
+    lines.extend(scene.pair.labelled().map(|tool| ("Your label:      ", tool.unwrap_or("none").into())));
+    lines.extend(scene.next().map(|turn| neighbour("Next:", turn)));
+    lines
 }

@@ -48,11 +48,14 @@ impl Store {
         filter: &Filter,
         mut each: impl FnMut(&TurnRecord, CountedPair) -> Result<()>,
     ) -> Result<()> {
+        self.each_turn_of(keys, |turn| turn.counted(filter).into_iter().try_for_each(|pair| each(turn, pair))).await
+    }
+
+    /// Streams some turns, in the order in which their keys are given.
+    pub async fn each_turn_of(&self, keys: &[Key], mut each: impl FnMut(&TurnRecord) -> Result<()>) -> Result<()> {
         for keys in keys.chunks(AT_ONCE) {
             let turns = self.turns(keys).await?;
-            for turn in keys.iter().filter_map(|key| turns.get(key)) {
-                turn.counted(filter).into_iter().try_for_each(|pair| each(turn, pair))?;
-            }
+            keys.iter().filter_map(|key| turns.get(key)).try_for_each(&mut each)?;
         }
         Ok(())
     }

@@ -52,6 +52,7 @@ mod operations_offline;
 mod otlp;
 mod overlay;
 mod page;
+mod page_turns;
 mod privacy;
 mod provider_quirks;
 mod providers;

@@ -8,17 +8,17 @@ use crate::harvest::loaded;
 
 const MARKUP: &str = "<img src=x onerror=alert(1)></q></script><b id=planted>\"'&amp;";
 
-fn visit(laptop: &Laptop, url: &str, steps: &[&str]) -> Value {
+pub fn visit(laptop: &Laptop, url: &str, steps: &[&str]) -> Value {
     let mut browser = laptop.program("node");
     serde_json::from_str(&succeed(browser.arg(node_file("browser.js")).arg(url).args(steps), b"")).unwrap()
 }
 
-fn address(laptop: &Laptop) -> String {
+pub fn address(laptop: &Laptop) -> String {
     format!("http://{}/", laptop.monitor_state().unwrap()["address"].as_str().unwrap())
 }
 
 /// The page's text, once it is known to be sound in both schemes and at a phone's width.
-fn sound(seen: &Value) -> &str {
+pub fn sound(seen: &Value) -> &str {
     assert_eq!(seen["faults"], json!([]));
     assert_ne!(seen["backgrounds"][0], seen["backgrounds"][1]);
     seen["text"].as_str().unwrap()

@@ -28,7 +28,7 @@ async function tabTo(name) {
 }
 
 const loading = (action) => Promise.all([page.waitForEvent("load"), action()]);
-const saved = () => page.locator("[aria-busy=true]").waitFor({ state: "detached" });
+const saved = () => page.locator("[aria-busy=true]").first().waitFor({ state: "detached" });
 const button = (name, place = 0) => page.getByRole("button", { name, exact: true }).nth(place);
 
 async function enter(field, words) {
@@ -37,7 +37,26 @@ async function enter(field, words) {
   await loading(() => page.keyboard.press("Enter"));
 }
 
+const looks = [];
+const shown = (selector) => page.locator(`${selector}:visible`).allTextContents();
+const pressed = () => page.locator(".label [aria-pressed=true], .label option:checked:not([value=''])").allTextContents();
+
 const steps = {
+  // Notes what the list of turns shows now, so that one visit can tell a whole story.
+  look: async () => {
+    const [text, count] = await Promise.all(["body", "#count"].map((part) => page.locator(part).innerText()));
+    looks.push({ text, count, said: await shown(".said"), servers: await shown(".pair > small:first-child"), pressed: await pressed() });
+    if (await page.evaluate("document.documentElement.scrollWidth > innerWidth")) faults.push("it is wider than its window");
+  },
+  width: (width) => page.setViewportSize({ ...PHONE, width: Number(width) }),
+  key: (name) => page.keyboard.press(name).then(saved),
+  keys: (letters) => page.keyboard.type(letters).then(saved),
+  find: (words) => steps.type(words).then(() => loading(() => page.keyboard.press("Enter"))),
+  tools: () => page.getByLabel("Another tool").first().click(),
+  others: () => page.locator(".turns summary:visible").first().click(),
+  more: async () => {
+    for (const more of await page.locator(".long > button:visible").all()) await more.click();
+  },
   password: () => {},
   phone: () => page.setViewportSize(PHONE),
   search: (words) => enter("Search turns", words),
@@ -77,7 +96,8 @@ const seen = {
   query: new URL(page.url()).search,
   fields: await page.evaluate("Object.fromEntries(new FormData(document.forms.view))"),
   turns: await page.locator(".turns > li:visible").count(),
-  pressed: await page.locator(".label [aria-pressed=true], .label option:checked:not([value=''])").allTextContents(),
+  pressed: await pressed(),
+  looks,
   problems: await page.locator(".turns > li:has(.problem) .said q").allTextContents(),
   backgrounds: [],
 };

@@ -1,6 +1,8 @@
 //! The report as one page that needs nothing else. The monitor serves the same page, with labelling.
 
 mod chart;
+mod folded;
+mod search;
 mod turns;
 mod view;
 
@@ -9,6 +11,7 @@ use askama::Template;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sha2::{Digest, Sha256};
 
+use self::folded::folded;
 use self::turns::TurnList;
 pub use self::view::View;
 use super::Report;
@@ -24,6 +27,7 @@ const SCRIPT: &str = include_str!("../../../templates/page.js");
 #[template(path = "page.html")]
 struct Page<'a> {
     report: &'a Report,
+    filter: &'a Filter,
     view: &'a View,
     server_names: Vec<String>,
     turns: TurnList,
@@ -53,16 +57,17 @@ pub async fn render(report: &Report, store: &Store, filter: &Filter, view: &View
     let servers = store.servers().await?;
     let turns = TurnList::gather(store, filter, view, report, &servers).await?;
     let server_names = servers.into_iter().map(|server| server.name).collect();
-    let page = Page { report, view, server_names, turns }.render()?;
+    let page = Page { report, filter, view, server_names, turns }.render()?;
     // The page may be printed to a terminal.
-    let escaped = |character: char| {
+    let mut escaped = String::with_capacity(page.len());
+    for character in page.chars() {
         if is_control(character) && !character.is_ascii_whitespace() {
-            format!("&#{};", u32::from(character))
+            escaped += &format!("&#{};", u32::from(character));
         } else {
-            character.into()
+            escaped.push(character);
         }
-    };
-    Ok(page.chars().map(escaped).collect())
+    }
+    Ok(escaped)
 }
 
 /// A note's parts, each with whether it stood between backticks.

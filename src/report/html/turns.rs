@@ -1,15 +1,20 @@
 //! The page's list of turns.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 use anyhow::Result;
 
 use super::View;
+use super::search::Search;
 use crate::report::findings::{Finding, Kind};
-use crate::report::scene::{self, Alike, Scene};
+use crate::report::scene::{Alike, Scene, is_unsure};
 use crate::report::{Report, review};
-use crate::routing::model::records::{Key, TurnRecord};
-use crate::routing::stats::counted::{CountedPair, Member};
+use crate::routing::Millis;
+use crate::routing::model::records::Key;
+use crate::routing::model::text::counted;
+use crate::routing::stats::counted::CountedPair;
+use crate::routing::stats::rollup::Rollup;
 use crate::store::{Filter, ServerRecord, Store};
 
 const ON_A_PAGE: usize = 50;
@@ -19,29 +24,43 @@ const IN_A_FILE: usize = 2000;
 #[derive(Default)]
 pub struct TurnList {
     pub scenes: Vec<Scene>,
-    pub matching: usize,
+    /// The rows of all pages.
+    matching: usize,
     pub page: usize,
     pub pages: usize,
+    /// The next page's `View::after`.
+    pub after: Vec<i64>,
     /// On the monitor's page, the finding whose turns these are.
     pub finding: Option<Finding>,
     /// In a file, which is searched in the browser, every finding.
     findings: Vec<Finding>,
     /// Each server's tools, for labelling with one that neither side chose.
-    tools: BTreeMap<String, Vec<String>>,
+    pub tools: BTreeMap<String, Vec<String>>,
+    /// In a list of groups, the turns that one label settles, by the first of them and its server.
+    groups: BTreeMap<Key, BTreeMap<String, Vec<Key>>>,
 }
 
-/// All that a search looks in: a turn's words, server, tools and verdict, in lower case.
-pub fn searched(turn: &TurnRecord, pair: &CountedPair) -> String {
-    let tools = pair.calls.iter().chain(&pair.shadow_pick).chain(pair.detail.instead.as_ref().map(|step| &step.tool));
-    let parts = turn.identity.text.iter().chain([&pair.server]).chain(tools).cloned().chain(scene::status(pair));
-    parts.collect::<Vec<_>>().join(" ").to_lowercase()
+/// Counts turns, and keeps the `most` latest of those that come after the `last_seen`.
+#[derive(Default)]
+struct Latest {
+    most: usize,
+    last_seen: Option<(Millis, Key)>,
+    all: usize,
+    passed: usize,
+    kept: BinaryHeap<Reverse<(Millis, Key)>>,
 }
 
-/// Each word of the search must begin a word, so that "agree" does not find "disagree". `page.js` does the same.
-fn has_words(searched: &str, search: &str) -> bool {
-    let is_in_word = |at: usize| searched[..at].ends_with(|sign: char| sign.is_ascii_alphabetic());
-    let begins = |word: &str| searched.match_indices(word).any(|(at, _)| !is_in_word(at));
-    search.to_lowercase().split_whitespace().all(begins)
+impl Latest {
+    fn add(&mut self, turn: (Millis, Key)) {
+        self.all += 1;
+        if self.last_seen.is_some_and(|last| turn >= last) {
+            self.passed += 1;
+        } else if self.kept.len() < self.most {
+            self.kept.push(Reverse(turn));
+        } else if let Some(mut oldest) = self.kept.peek_mut().filter(|oldest| oldest.0 < turn) {
+            *oldest = Reverse(turn);
+        }
+    }
 }
 
 impl TurnList {
@@ -69,114 +88,146 @@ impl TurnList {
             }
         }
 
-        let size = if view.is_live() { ON_A_PAGE } else { IN_A_FILE };
-        let chosen = match view.show.as_str() {
-            "review" => list.reviewable(store, filter, view, report).await?,
-            _ => list.latest(store, filter, view, size.saturating_mul(view.page_number())).await?,
+        let mut shown = match view.show.as_str() {
+            "review" => list.page_of_groups(store, filter, view, review::cases(store, filter, report).await?).await?,
+            "labelled" => list.page_of_groups(store, filter, view, review::labelled(store, filter).await?).await?,
+            _ => list.page_of_turns(store, filter, view).await?,
         };
-        list.pages = if view.is_live() { list.matching.div_ceil(size).max(1) } else { 1 };
-        list.page = view.page_number().min(list.pages);
-        let mut shown: Vec<Alike> = chosen.into_iter().skip((list.page - 1) * size).take(size).collect();
-
-        let latest: BTreeSet<&Alike> = shown.iter().collect();
-        let behind_findings = list.findings.iter().flat_map(|finding| {
-            finding.keys.iter().rev().map(|&key| Alike { turns: vec![key], server: finding.server.clone() })
-        });
-        let older: BTreeSet<Alike> = behind_findings.filter(|turn| !latest.contains(turn)).take(IN_A_FILE).collect();
+        let latest: BTreeSet<&Key> = shown.iter().collect();
+        let behind_findings = list.findings.iter().flat_map(|finding| finding.keys.iter().rev());
+        let older: BTreeSet<&Key> = behind_findings.filter(|key| !latest.contains(key)).take(IN_A_FILE).collect();
         shown.extend(older.into_iter().rev());
-        list.scenes = Scene::gather(store, filter, &shown).await?;
+        list.scenes = Scene::gather(store, filter, &shown, |key, pair| list.admits(view, pair, key)).await?;
         Ok(list)
     }
 
     fn admits(&self, view: &View, pair: &CountedPair, key: Key) -> bool {
-        pair.is_first
-            && (view.show != "disputed" || pair.is_disputed())
-            && self.finding.as_ref().is_none_or(|finding| finding.has_turn(&pair.server, key))
+        let is_shown = match view.show.as_str() {
+            "disputed" => pair.is_disputed(),
+            "unsure" => is_unsure(pair),
+            _ => self.groups.get(&key).is_none_or(|groups| groups.contains_key(&pair.server)),
+        };
+        is_shown && self.is_in_finding(&pair.server, key)
     }
 
-    /// Counts the pairs that the reader has chosen, and returns the `most` latest of them.
-    async fn latest(&mut self, store: &Store, filter: &Filter, view: &View, most: usize) -> Result<Vec<Alike>> {
-        let (mut kept, mut matching) = (BTreeSet::new(), 0);
-        let mut add = |at, key, pair: &CountedPair| {
-            matching += 1;
-            if kept.len() < most || kept.first().is_some_and(|&(first_at, first, _)| (first_at, first) < (at, key)) {
-                kept.insert((at, key, pair.server.clone()));
-            }
-            if kept.len() > most {
-                kept.pop_first();
+    fn is_in_finding(&self, server: &str, key: Key) -> bool {
+        self.finding.as_ref().is_none_or(|finding| finding.has_turn(server, key))
+    }
+
+    /// Returns the page's first row: the one after those that the reader has `passed`, or else by the page's number.
+    fn turn_to(&mut self, view: &View, rows: usize, passed: Option<usize>) -> usize {
+        let number = view.page_number().min(rows.div_ceil(ON_A_PAGE).max(1));
+        let start = passed.unwrap_or((number - 1) * ON_A_PAGE);
+        self.matching = rows;
+        self.page = start.div_ceil(ON_A_PAGE) + 1;
+        self.pages = self.page + rows.saturating_sub(start + ON_A_PAGE).div_ceil(ON_A_PAGE);
+        start
+    }
+
+    /// The latest come first. The next page begins after the time and the key of this one's last turn.
+    async fn page_of_turns(&mut self, store: &Store, filter: &Filter, view: &View) -> Result<Vec<Key>> {
+        let size = if view.is_live() { ON_A_PAGE } else { IN_A_FILE };
+        let mut latest = match view.after()[..] {
+            [at, key] => Latest { most: size, last_seen: Some((at, key)), ..Latest::default() },
+            _ => Latest { most: size.saturating_mul(view.page_number()), ..Latest::default() },
+        };
+        let (search, mut to_search) = (Search::of(&view.search)?, Vec::new());
+        let add_block = |rollup: &Rollup| {
+            for turn in rollup.turns_with(filter, |pair, key| self.admits(view, pair, key)) {
+                match search {
+                    Some(_) => to_search.push(turn.key),
+                    None => latest.add((turn.at, turn.key)),
+                }
             }
         };
-        if view.search.trim().is_empty() {
-            let add_group = |pair: CountedPair, turns: &[Member]| {
-                for turn in turns.iter().filter(|turn| self.admits(view, &pair, turn.key)) {
-                    add(turn.at, turn.key, &pair);
-                }
-            };
-            store.each_group(filter, add_group).await?;
-        } else {
-            let add_found = |turn: &TurnRecord, pair: CountedPair| {
-                if self.admits(view, &pair, turn.key) && has_words(&searched(turn, &pair), &view.search) {
-                    add(turn.at, turn.key, &pair);
-                }
-                Ok(())
-            };
-            store.each_pair(filter, add_found).await?;
+        store.each_rollup(filter.since, add_block).await?;
+        if let Some(search) = search {
+            search.each_found(store, filter, &to_search, |turn| latest.add((turn.at, turn.key))).await?;
         }
-        self.matching = matching;
-        Ok(kept.into_iter().rev().map(|(_, key, server)| Alike { turns: vec![key], server }).collect())
+        let start = self.turn_to(view, latest.all, latest.last_seen.map(|_| latest.passed));
+        let page = &latest.kept.into_sorted_vec()[start - latest.passed..];
+        self.after = page.last().map_or(Vec::new(), |&Reverse((at, key))| vec![at, key]);
+        Ok(page.iter().map(|&Reverse((_, key))| key).collect())
     }
 
-    /// Counts and returns the cases for review that the reader has chosen.
-    async fn reviewable(&mut self, store: &Store, filter: &Filter, view: &View, report: &Report) -> Result<Vec<Alike>> {
-        let (mut cases, mut found) = (review::cases(store, filter, report).await?, BTreeSet::new());
-        let note = |turn: &TurnRecord, pair: CountedPair| {
-            if self.admits(view, &pair, turn.key) && has_words(&searched(turn, &pair), &view.search) {
-                found.insert((turn.key, pair.server));
+    /// Labels remove groups and change their order, so the next page is told a turn of every group that has been passed.
+    async fn page_of_groups(
+        &mut self,
+        store: &Store,
+        filter: &Filter,
+        view: &View,
+        groups: Vec<Alike>,
+    ) -> Result<Vec<Key>> {
+        let (search, mut found) = (Search::of(&view.search)?, BTreeSet::new());
+        if let Some(search) = &search {
+            let all = Vec::from_iter(groups.iter().flat_map(|group| &group.turns).copied());
+            search.each_found(store, filter, &all, |turn| _ = found.insert(turn.key)).await?;
+        }
+        let (seen, mut rows) = (BTreeSet::from_iter(view.after()), Vec::new());
+        for Alike { mut turns, server, .. } in groups {
+            let is_wanted = |key: &Key| (search.is_none() || found.contains(key)) && self.is_in_finding(&server, *key);
+            let Some(first) = turns.iter().position(is_wanted) else { continue };
+            let first = turns.iter().position(|key| seen.contains(key)).unwrap_or(first);
+            turns.swap(0, first);
+            if !self.groups.contains_key(&turns[0]) {
+                rows.push(turns[0]);
             }
-            Ok(())
-        };
-        store.each_pair_of(&Vec::from_iter(cases.iter().map(|case| case.turns[0])), filter, note).await?;
-        cases.retain(|case| found.contains(&(case.turns[0], case.server.clone())));
-        self.matching = cases.len();
-        Ok(cases)
+            self.groups.entry(turns[0]).or_default().insert(server, turns);
+        }
+        rows.sort_by_key(|key| !seen.contains(key));
+        let passed = (!seen.is_empty()).then(|| rows.partition_point(|key| seen.contains(key)));
+        let start = self.turn_to(view, rows.len(), passed);
+        rows.truncate(start + ON_A_PAGE);
+        self.after = rows;
+        Ok(self.after[start..].to_vec())
+    }
+
+    /// What the heading counts.
+    pub fn count(&self, view: &View) -> String {
+        match view.show.as_str() {
+            "review" => format!("{} to review", self.matching),
+            "labelled" => {
+                counted(self.groups.values().flat_map(BTreeMap::values).map(Vec::len).sum::<usize>(), "label")
+            }
+            _ if !view.is_live() && self.scenes.len() < self.matching => {
+                format!("{} of {}", self.scenes.len(), self.matching)
+            }
+            _ => self.matching.to_string(),
+        }
+    }
+
+    /// The turns that a label on one of a scene's pairs is for.
+    pub fn alike(&self, scene: &Scene, pair: &CountedPair) -> Vec<Key> {
+        let group = self.groups.get(&scene.record.key).and_then(|groups| groups.get(&pair.server));
+        group.cloned().unwrap_or(vec![scene.record.key])
     }
 
     /// The ids of the findings that a turn is behind.
     pub fn findings_of(&self, scene: &Scene) -> String {
-        let own = self.findings.iter().filter(|finding| finding.has_turn(&scene.pair.server, scene.record.key));
-        own.map(|finding| format!("{} ", finding.id)).collect()
-    }
-
-    /// The tools of a pair's server that have no button.
-    pub fn other_tools(&self, pair: &CountedPair) -> Vec<&String> {
-        let (tools, buttons) = (self.tools.get(&pair.server).into_iter().flatten(), buttons(pair));
-        tools.filter(|tool| buttons.iter().all(|(own, _)| *own != Some(tool.as_str()))).collect()
+        let has_turn = |finding: &&Finding| finding.has_turn(&finding.server, scene.record.key);
+        self.findings.iter().filter(has_turn).map(|finding| format!("{} ", finding.id)).collect()
     }
 }
 
-/// Each button's tool and whose choice that is: the host's, the shadow's, the user's own correction, and none.
-pub fn buttons(pair: &CountedPair) -> Vec<(Option<&str>, &'static str)> {
-    let shadows = pair.is_decided().then_some((pair.shadow_pick.as_deref(), "shadow: "));
-    let users = pair.detail.corrected_to.as_deref().map(|tool| (Some(tool), "user: "));
-    let mut buttons = vec![(pair.host_choice(), "host: ")];
-    for (tool, who) in [shadows, users, Some((None, ""))].into_iter().flatten() {
-        if buttons.iter().all(|(known, _)| *known != tool) {
-            buttons.push((tool, who));
+/// A choice of label.
+pub struct Button<'a> {
+    pub tool: Option<&'a str>,
+    pub whose: &'static str,
+    /// The keys that press it, which are the terminal's.
+    pub keys: String,
+}
+
+/// The host's choice, the shadow's, the user's own correction, and none. Those that are the same share a button.
+pub fn buttons(pair: &CountedPair) -> Vec<Button<'_>> {
+    let hosts = Some((pair.host_choice(), "host: ", "h"));
+    let shadows = pair.is_decided().then_some((pair.shadow_pick.as_deref(), "shadow: ", "s"));
+    let users = pair.detail.corrected_to.as_deref().map(|tool| (Some(tool), "user: ", ""));
+    let mut buttons: Vec<Button> = Vec::new();
+    for (tool, whose, key) in [hosts, shadows, users, Some((None, "", "n"))].into_iter().flatten() {
+        match buttons.iter_mut().find(|button| button.tool == tool) {
+            Some(button) => button.keys += key,
+            None => buttons.push(Button { tool, whose, keys: key.into() }),
         }
     }
     buttons
-}
-
-/// A turn that concerned no tool of its server is not worth a row of buttons.
-pub fn can_be_labelled(pair: &CountedPair) -> bool {
-    pair.has_text && (pair.is_disputed() || !pair.calls.is_empty() || pair.label.is_some())
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_search_finds_the_beginnings_of_words_in_any_order() {
-        let finds = |search| super::has_words("删除笔记 rename it move_file disagree", search);
-        assert!(finds("FILE ren") && finds("笔记") && finds(" ") && !finds("agree") && !finds("rename notes"));
-    }
 }

@@ -147,6 +147,20 @@ impl Rollup {
         self.pairs.iter().map(move |(pair, _, places)| (pair, self.members(places, since).map(|turn| turn.at)))
     }
 
+    /// Each turn that has a wanted pair, once however many it has, the last first. A pair comes with its first shadow.
+    pub fn turns_with(&self, filter: &Filter, is_wanted: impl Fn(&CountedPair, Key) -> bool) -> Vec<&Member> {
+        let mut wanted = vec![None; self.turns.len()];
+        for (pair, replays, places) in self.pairs.iter().filter(|(pair, ..)| filter.admits(&pair.server)) {
+            let pair = &pair.with_each(replays, filter)[0];
+            for &place in places {
+                if wanted.get(place) == Some(&None) && is_wanted(pair, self.turns[place].key) {
+                    wanted[place] = Some(&self.turns[place]);
+                }
+            }
+        }
+        wanted.into_iter().rev().flatten().filter(|turn| turn.at >= filter.since).collect()
+    }
+
     /// Adds what a shadow has not judged since a time. `may_see` says whether it may be sent a host's turns.
     pub fn add_unread(&self, shadow: &str, may_see: impl Fn(Option<&str>) -> bool, since: Millis, unread: &mut Unread) {
         for (pair, replays, places) in self.pairs.iter().filter(|(pair, ..)| pair.skipped.is_none()) {
