@@ -248,7 +248,7 @@ fn a_tool_that_only_some_plans_have_is_not_taken_for_removed() {
 }
 
 /// Posts a turn for each need, with the calls beside it, each in a conversation of its own. Returns the report.
-fn judged(laptop: &Laptop, batch: &str, turns: &[(usize, &str, &str)]) -> Value {
+pub fn judged(laptop: &Laptop, batch: &str, turns: &[(usize, &str, &str)]) -> Value {
     let turns = turns.iter().flat_map(|&(count, needs, calls)| std::iter::repeat_n((needs, calls), count));
     let told = |(number, (needs, calls))| {
         let session = format!("{batch} {number}");

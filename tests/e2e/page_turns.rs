@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use crate::findings::judged;
 use crate::harness::traffic::{Traffic, monitored};
 use crate::harness::*;
 use crate::harvest::field;
@@ -273,4 +274,19 @@ fn whatever_is_cut_can_be_opened() {
     }
     let count = |keys| ends.map(|end| review(&laptop, keys).matches(end).count());
     assert_eq!([count(" q"), count("m mq")], [[0, 0, 0], [1, 2, 0]]);
+}
+
+#[test]
+#[ignore = "needs Python, Node.js and Chromium; scripts/test runs it"]
+fn a_host_that_went_elsewhere_or_left_out_a_step_is_not_said_to_have_called_nothing() {
+    let (_monitor, laptop) = monitored(Laptop::new().with_router());
+    judged(&laptop, "a", &[(1, "move_file files.search_files", "files.search_files"), (1, "read_file", "Bash")]);
+    let terminal = review(&laptop, "  ");
+    let page = laptop.run("report --format html");
+    assert!(terminal.contains("The host called:  Bash") && terminal.contains("The host called:  search_files"));
+    assert!(page.contains("left a step out") && page.contains("used a built-in tool or another server"));
+    for seen in [live(&laptop, &[]), in_the_file(&laptop, &[])] {
+        assert!(shows(&seen[0], "bypassed") && shows(&seen[0], "incomplete"), "{}", seen[0]);
+        assert!(!shows(&seen[0], "called nothing") && !shows(&seen[0], "called no tool"), "{}", seen[0]);
+    }
 }
