@@ -2,19 +2,21 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::Args;
+use clap::{Args, FromArgMatches};
 use serde_json::json;
 
 use super::offline::{self, Bench, Offline, pretty, save};
 use super::{block_on, choose_server, file_name};
 use crate::config::{Model, parse};
 use crate::document::Document;
+use crate::eval::fix::traffic::Chosen;
 use crate::eval::fix::{Repair, Workshop, render, traffic};
 use crate::eval::markdown::verbatim;
 use crate::eval::score::Rules;
 use crate::eval::stage::Stage;
 use crate::intents::suite::Mode;
 use crate::overlay::format;
+use crate::report::findings::Finding;
 use crate::report::markdown::plain;
 use crate::routing::Millis;
 use crate::routing::model::overlay::Overlay;
@@ -44,9 +46,33 @@ pub struct Fix {
     /// Only turns since then: a span such as 24h, or a date (UTC) [default: the window, 7d]
     #[arg(long, value_name = "WHEN", value_parser = parse::since, conflicts_with = "file")]
     since: Option<Millis>,
+    /// The one finding to work on, for `apply`.
+    #[arg(skip)]
+    finding: Option<String>,
 }
 
 impl Fix {
+    /// A run for one finding, with every other flag at its default.
+    pub fn of_finding(
+        finding: &Finding,
+        since: Millis,
+        writer: &Model,
+        output: &Path,
+        is_agreed: bool,
+    ) -> Result<Self> {
+        let defaults = Self::augment_args(clap::Command::new("fix")).try_get_matches_from(["fix"])?;
+        let mut fix = Self {
+            writer: Some(writer.clone()),
+            output: Some(output.into()),
+            since: Some(since),
+            finding: Some(finding.id.clone()),
+            ..Self::from_arg_matches(&defaults)?
+        };
+        fix.offline.name = Some(finding.server.clone());
+        fix.offline.yes = is_agreed;
+        Ok(fix)
+    }
+
     pub fn run(mut self) -> Result<ExitCode> {
         let bench = self.offline.bench()?;
         ensure!(bench.models.len() == 1, "one model judges the proposals; give --model once");
@@ -72,7 +98,8 @@ impl Fix {
             let limits = bench.settings.shadow.clone().with_model(Some(writer.model.clone()));
             stage.0[0].name = subject.name.clone();
             suite.intents = block_on(async {
-                traffic::gather(&bench.store().await?, &filter, &limits, self.top.into(), &mut stage, &mut notes).await
+                let chosen = self.finding.as_deref().map_or(Chosen::Top(self.top.into()), Chosen::Only);
+                traffic::gather(&bench.store().await?, &filter, &limits, chosen, &mut stage, &mut notes).await
             })?;
         }
         let mode = suite.mode.unwrap_or(Mode::Host);
@@ -93,11 +120,12 @@ impl Fix {
         // A stored catalogue is the host's view, so its text may be an overlay's.
         let own = if self.offline.name.is_none() { Some(&subject.own) } else { None };
         edits.iter().for_each(|edit| edit.add_to(&mut overlay, own));
-        if own.is_none() && self.offline.overlay.is_none() && !edits.is_empty() {
+        if own.is_none() && self.offline.overlay.is_none() && self.finding.is_none() && !edits.is_empty() {
             notes.push("If the server runs with another overlay, pass it as --overlay to keep its entries.".into());
         }
         let written = (!edits.is_empty()).then(|| std::path::absolute(&output)).transpose()?;
         let next_step = |show: fn(&str) -> String| match &written {
+            Some(_) if self.finding.is_some() => "Check that the new text is true before it goes on trial.".into(),
             Some(path) => format!(
                 "Check that the new text is true, then try it on half of your traffic with wrap or proxy: {}",
                 show(&format!("--overlay {} --trial 50", path.display()))

@@ -1,21 +1,19 @@
-use std::cell::Cell;
 use std::collections::HashSet;
 use std::io::{IsTerminal, stdin};
-use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::Args;
 
+use super::changing::{Changing, show};
 use super::import::Import;
 use super::offer::{self, Answerer};
 use super::{block_on, dialogue, first_look, print};
-use crate::config::{Home, Model, Settings};
-use crate::hosts::places::Places;
+use crate::config::{Model, Settings};
 use crate::hosts::{self, Host};
 use crate::routing::model::text::{counted, printable};
 use crate::setup::probe::{Probe, Role};
 use crate::setup::shadows::{self, Available};
-use crate::setup::{Journal, Target, plan, plugins};
+use crate::setup::{Journal, Target, Undo, plan, plugins};
 use crate::system::notice;
 
 const CAPTURE: &str = "has no hook that routewatch can rely on, so its servers get --capture. That adds the optional \
@@ -53,20 +51,15 @@ pub struct Init {
 
 impl Init {
     pub fn run(self) -> Result<()> {
-        let run = Run { flags: self, home: Home::locate()?, places: Places::here()?, failures: Cell::new(0) };
+        let run = Run { changing: Changing::new(self.dry_run, self.yes)?, flags: self };
         if run.flags.undo { run.take_out() } else { run.put_in() }?;
-        let files = counted(run.failures.get(), "file");
-        ensure!(run.failures.get() == 0, "{files} could not be changed; make the corrections and run this again");
-        Ok(())
+        run.changing.finish()
     }
 }
 
-/// Goes through files one by one. One that fails is named and left, and holds up no other.
 struct Run {
     flags: Init,
-    home: Home,
-    places: Places,
-    failures: Cell<usize>,
+    changing: Changing,
 }
 
 fn readers(targets: &[&Target]) -> impl Iterator<Item = &'static Host> {
@@ -74,20 +67,12 @@ fn readers(targets: &[&Target]) -> impl Iterator<Item = &'static Host> {
 }
 
 impl Run {
-    fn attempt<T>(&self, path: &Path, result: Result<T>) -> Option<T> {
-        if let Err(error) = &result {
-            self.failures.update(|failures| failures + 1);
-            notice(format!("{} was not touched: {error:#}", self.places.show(path)));
-        }
-        result.ok()
-    }
-
     fn covers(&self, host: &Host) -> bool {
         self.flags.host.is_empty() || self.flags.host.contains(&host)
     }
 
     fn put_in(&self) -> Result<()> {
-        let Self { flags, home, places, .. } = self;
+        let Self { flags, changing: Changing { home, places, .. } } = self;
         let mut targets =
             [Target::all(places, &flags.host), Target::changed_before(home, places, &flags.host)?].concat();
         let mut init = plan::Init::new(home, places, &targets, flags.project)?;
@@ -102,7 +87,7 @@ impl Run {
         }
         let (mut due, mut notes, mut probes) = (Vec::new(), Vec::new(), Vec::new());
         for target in &targets {
-            let Some(plan) = self.attempt(&target.path, init.plan(target)) else { continue };
+            let Some(plan) = self.changing.attempt(&target.path, init.plan(target)) else { continue };
             show(target.host.title, &places.show(&target.path), &[plan.changes.clone(), plan.remarks].concat())?;
             if plan.captures {
                 notes.push(format!("{} {CAPTURE}\n", target.host.title));
@@ -119,7 +104,7 @@ impl Run {
             notes.dedup();
             notes.push(self.what_is_recorded()?);
             dialogue::paragraph(&notes.join("\n"))?;
-            if !self.confirm(readers(&due), due.len())? {
+            if !self.changing.confirm(readers(&due), due.len())? {
                 return Ok(());
             }
         }
@@ -127,7 +112,7 @@ impl Run {
         if is_checked {
             init.failed = first_look::list(home, places, probes)?;
         }
-        due.retain(|target| self.attempt(&target.path, init.apply(target)) == Some(true));
+        due.retain(|target| self.changing.attempt(&target.path, init.apply(target)) == Some(true));
         if !due.is_empty() {
             let files = counted(due.len(), "file");
             print(format!("Changed {files}. `routewatch init --undo` takes the change out.\n\nStill to do:\n"))?;
@@ -150,17 +135,22 @@ impl Run {
     fn add_ons(&self) -> Result<Vec<Probe>> {
         let mut probes = Vec::new();
         for host in hosts::all().filter(|host| self.covers(host)) {
-            let plugins = plugins(host, &self.places);
+            let plugins = plugins(host, &self.changing.places);
             let listed = plugins.iter().map(|probe| (probe.title(), "it is a plugin's; --check measures it as it is"));
             let line = |(name, why): (String, &str)| format!("leave {}: {why}", printable(&name, 200));
-            show(host.title, "add-ons", &Vec::from_iter(listed.chain((host.unwatched)(&self.places)).map(line)))?;
+            show(
+                host.title,
+                "add-ons",
+                &Vec::from_iter(listed.chain((host.unwatched)(&self.changing.places)).map(line)),
+            )?;
             probes.extend(plugins);
         }
         Ok(probes)
     }
 
     fn what_is_recorded(&self) -> Result<String> {
-        let (settings, place) = (Settings::load(&self.home)?, self.places.show(self.home.path()));
+        let (settings, place) =
+            (Settings::load(&self.changing.home)?, self.changing.places.show(self.changing.home.path()));
         let shadow = settings.shadow.with_model(self.flags.shadow.clone());
         let shadows = shadow.models().filter(|model| model.provider().is_some());
         let mut elsewhere: String = shadows.map(|model| format!(" Sampled prompts are sent to {model}.")).collect();
@@ -180,14 +170,14 @@ impl Run {
         if self.flags.dry_run {
             return print(format!("{model} would be tried out, and become the shadow.\n\n")).map(|()| None);
         }
-        let settings = Settings::load(&self.home)?.shadow.with_model(Some(model.clone()));
+        let settings = Settings::load(&self.changing.home)?.shadow.with_model(Some(model.clone()));
         shadows::try_out(&settings).with_context(|| format!("{model} does not work, so nothing was changed"))?;
         Ok(Some(shadows::named(&settings)))
     }
 
     /// The history comes before the choice of a model, whose cost is worked out from it.
     fn finish(&self, set_up: &[&'static Host], named: Option<Available>, is_checked: bool) -> Result<()> {
-        let Self { flags, home, places, .. } = self;
+        let Self { flags, changing: Changing { home, places, .. } } = self;
         let imports = first_look::has_history(places) && self.may_import()?;
         let mut oldest = None;
         if imports {
@@ -217,7 +207,7 @@ impl Run {
 
     /// Enter says yes only where the history stays on this machine.
     fn may_import(&self) -> Result<bool> {
-        let stays_here = Settings::load(&self.home).is_ok_and(|Settings { shadow, store, .. }| {
+        let stays_here = Settings::load(&self.changing.home).is_ok_and(|Settings { shadow, store, .. }| {
             store.url.is_none() && shadow.models().chain(&self.flags.shadow).all(Model::is_screen)
         });
         self.wants(self.flags.import, "\nAdd your hosts' histories, and show what they say about routing?", stays_here)
@@ -247,44 +237,21 @@ impl Run {
     }
 
     fn take_out(&self) -> Result<()> {
-        let mut due = Journal::all(&self.home)?;
+        let mut due = Journal::of_init(&self.changing.home)?;
         // A file that several hosts read has its journal under one of them.
-        let is_of = |journal: &Journal, host: &Host| host.id == journal.host || host.reads(&journal.path, &self.places);
+        let is_of = |journal: &Journal, host: &Host| {
+            host.id == journal.host || host.reads(&journal.path, &self.changing.places)
+        };
         due.retain(|journal| self.flags.host.is_empty() || self.flags.host.iter().any(|host| is_of(journal, host)));
         if due.is_empty() {
             return print("Nothing to undo.\n");
         }
-        let mut readable = Vec::new();
-        for journal in &due {
-            let Some(changes) = self.attempt(&journal.path, journal.preview_undo()) else { continue };
-            let title = hosts::find(&journal.host).map_or(journal.host.as_str(), |host| host.title);
-            show(title, &self.places.show(&journal.path), &changes)?;
-            readable.push(journal);
+        let Some(files) = self.changing.take_out(&due, Undo::Init)? else { return Ok(()) };
+        let (files, home) = (counted(files, "file"), self.changing.places.show(self.changing.home.path()));
+        print(format!("Restored {files}. Restart those hosts. What was recorded stays in {home}.\n"))?;
+        if Journal::all(&self.changing.home)?.iter().any(|journal| journal.findings().next().is_some()) {
+            print("What `apply` has changed stays too; `routewatch apply --undo` takes that out.\n")?;
         }
-        let hosts = hosts::all().filter(|host| readable.iter().any(|journal| journal.host == host.id));
-        if readable.is_empty() || !self.confirm(hosts, readable.len())? {
-            return Ok(());
-        }
-        readable.retain(|journal| self.attempt(&journal.path, journal.undo(&self.home)).is_some());
-        let (files, home) = (counted(readable.len(), "file"), self.places.show(self.home.path()));
-        print(format!("Restored {files}. Restart those hosts. What was recorded stays in {home}.\n"))
+        Ok(())
     }
-
-    fn confirm(&self, hosts: impl Iterator<Item = &'static Host>, files: usize) -> Result<bool> {
-        for warning in hosts.filter_map(|host| host.before_init) {
-            print(format!("{warning}\n\n"))?;
-        }
-        if self.flags.dry_run {
-            return print("This was a dry run: nothing was changed.\n").map(|()| false);
-        } else if self.flags.yes {
-            return Ok(true);
-        }
-        let agrees = super::confirm(&format!("Change {}?", counted(files, "file")))?;
-        print(if agrees { "\n" } else { "Nothing was changed.\n" }).map(|()| agrees)
-    }
-}
-
-fn show(host: &str, place: &str, texts: &[String]) -> Result<()> {
-    let body: String = texts.iter().flat_map(|text| text.lines()).map(|line| format!("  {line}\n")).collect();
-    if body.is_empty() { Ok(()) } else { print(format!("{host}: {place}\n{body}\n")) }
 }

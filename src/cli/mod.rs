@@ -1,6 +1,8 @@
 //! The command line: a file for each command, with flags in and printing out.
 
+mod apply;
 mod catalog;
+mod changing;
 mod demo;
 mod dialogue;
 mod doctor;
@@ -62,6 +64,7 @@ enum Command {
     Wrap(wrap::Wrap),
     Proxy(proxy::Proxy),
     Report(report::ShowReport),
+    Apply(apply::Apply),
     Turns(turns::Turns),
     Review(review::Review),
     Harvest(harvest::HarvestIntents),
@@ -114,6 +117,7 @@ impl Cli {
             Command::Doctor => return block_on(doctor::run()),
             Command::Eval(eval) => return eval.run(),
             Command::Fix(fix) => return fix.run(),
+            Command::Apply(apply) => return apply.run(),
             Command::Sweep(sweep) => sweep.run(),
             Command::Init(init) => init.run(),
             Command::Import(import) => block_on(import.run()),

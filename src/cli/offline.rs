@@ -50,7 +50,7 @@ pub struct Offline {
     pub json: bool,
     /// Do not ask before a large run with a language model
     #[arg(long, short)]
-    yes: bool,
+    pub yes: bool,
 }
 
 /// The settings, and the models that they and the flags come to.

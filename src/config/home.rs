@@ -56,9 +56,19 @@ impl Home {
         self.0.join("monitor.log")
     }
 
-    /// Records of what `init` changed.
+    /// Records of what `init` and `apply` changed.
     pub fn setup(&self) -> PathBuf {
         self.0.join("setup")
+    }
+
+    /// The findings that `apply` has acted on.
+    pub fn applied(&self) -> PathBuf {
+        self.0.join("applied.json")
+    }
+
+    /// The overlays of the trials that `apply` has started.
+    pub fn trials(&self) -> PathBuf {
+        self.0.join("trials")
     }
 
     /// The id and address of the team's store that the spool goes into, if it goes into one.

@@ -1,5 +1,6 @@
 //! Settings: a flag, then the environment, then `config.toml`, then the default.
 
+pub mod applied;
 pub mod blackouts;
 pub mod excluded_turns;
 pub mod home;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::controls::{Controls, RuleFile, Switch};
 use super::limits::{self, Limit};
 use super::notices::Notices;
 use super::payload::Likeness;
@@ -60,6 +61,18 @@ pub static HOST: Host = Host {
     history: Some(&super::transcripts::claude_code::HISTORY),
     notices: Some(Notices::by_system_message(is_attended)),
     after_init: "Restart Claude Code.",
+    controls: Controls {
+        rule_files: |places| vec![RuleFile::plain(folder(places).join("CLAUDE.md"))],
+        rule_by_hand: "to ~/.claude/CLAUDE.md",
+        // What /mcp switches off stays on in every other project.
+        switch: Switch::List {
+            file: |places| folder(places).join("settings.json"),
+            keys: &["deniedMcpServers"],
+            item: |name| serde_json::json!({"serverName": name}),
+        },
+        project_configs,
+        switch_by_hand: "Type /mcp, choose it and disable it. Disconnect a connector at claude.ai/settings/connectors.",
+    },
     ..Host::COMMON
 };
 
@@ -182,6 +195,12 @@ fn declined(places: &Places) -> Vec<String> {
         }
     }
     layers.iter().flat_map(|layer| settings::strings(&layer["disabledMcpjsonServers"])).map(Into::into).collect()
+}
+
+fn project_configs(places: &Places) -> Vec<ConfigFile> {
+    let config =
+        |folder: &String| ConfigFile::shared(folders::native(folder).join(".mcp.json"), ConfigFile::MCP_SERVERS);
+    settings::members(&settings::read(&state_file(places))["projects"]).map(|(folder, _)| config(folder)).collect()
 }
 
 fn connectors(places: &Places) -> Vec<(String, Reason)> {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::controls::Controls;
 use super::places::{Places, children};
 use super::{ConfigFile, Host, Reason, limits, settings};
 use crate::routing::model::records::HostTraits;
@@ -20,6 +21,11 @@ pub static HOST: Host = Host {
     history: Some(&super::transcripts::claude_ai::HISTORY),
     before_init: Some("Quit Claude Desktop first. While it runs, it overwrites changes to its config."),
     after_init: "Start Claude Desktop again. If it ran during the change, `routewatch doctor` shows whether the change held.",
+    controls: Controls {
+        rule_by_hand: "to your personal preferences, in the settings",
+        switch_by_hand: "In a chat, open the + menu and switch it off under Connectors.",
+        ..Controls::BY_HAND
+    },
     ..Host::COMMON
 };
 

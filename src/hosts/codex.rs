@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use super::controls::{Controls, RuleFile, Switch};
 use super::limits::Limit;
 use super::notices::{Notices, runs_with};
 use super::payload::Likeness;
@@ -48,6 +49,13 @@ pub static HOST: Host = Host {
     history: Some(&super::transcripts::codex::HISTORY),
     notices: Some(Notices::by_system_message(|| !runs_with("codex", &["exec", "e"]))),
     after_init: "Restart Codex, type /hooks and trust routewatch's hooks. Codex skips them until you do.",
+    controls: Controls {
+        rule_files,
+        rule_by_hand: "to ~/.codex/AGENTS.md",
+        switch: Switch::Key("enabled", false),
+        switch_by_hand: "Set `enabled = false` in its entry. For a plugin's server type /plugins, and for a connector /apps.",
+        ..Controls::BY_HAND
+    },
     ..Host::COMMON
 };
 
@@ -79,7 +87,7 @@ fn configured(places: &Places) -> Option<Vec<String>> {
 }
 
 fn runs_elsewhere(places: &Places) -> Option<Reason> {
-    (places.system == "windows" && own_config(places)["desktop"]["runCodexInWindowsSubsystemForLinux"] == true)
+    (places.system == "windows" && own_config(places)["desktop"]["runCodexByHandsSubsystemForLinux"] == true)
         .then_some("Codex's app runs it in WSL, where this routewatch is not")
 }
 
@@ -123,4 +131,11 @@ fn command_at(key: &str) -> Option<Value> {
     let mut events = content["hooks"].as_object()?.iter();
     let (_, groups) = events.find(|(name, _)| name.eq_ignore_ascii_case(&event.replace('_', "")))?;
     groups.pointer(&format!("/{group}/hooks/{place}/command")).cloned()
+}
+
+/// Codex reads only the first of these files that has any text.
+fn rule_files(places: &Places) -> Vec<RuleFile> {
+    let overriding = folder(places).join("AGENTS.override.md");
+    let overrides = std::fs::read(&overriding).is_ok_and(|text| !text.trim_ascii().is_empty());
+    vec![RuleFile::plain(if overrides { overriding } else { folder(places).join("AGENTS.md") })]
 }

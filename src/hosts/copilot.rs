@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::controls::{Controls, RuleFile, Switch};
 use super::notices::{Notices, runs_with};
 use super::payload::{Likeness, Payload};
 use super::places::Places;
@@ -39,6 +40,17 @@ pub static HOST: Host = Host {
         is_attended: || !runs_with("copilot", &["-p", "--prompt", "--acp", "--headless"]),
     }),
     after_init: "Restart Copilot CLI.",
+    controls: Controls {
+        rule_files: |places| vec![RuleFile::plain(folder(places).join("copilot-instructions.md"))],
+        rule_by_hand: "to ~/.copilot/copilot-instructions.md",
+        switch: Switch::List {
+            file: |places| folder(places).join("settings.json"),
+            keys: &["disabledMcpServers"],
+            item: |name| name.into(),
+        },
+        switch_by_hand: "Type /mcp disable and its name.",
+        ..Controls::BY_HAND
+    },
     ..Host::COMMON
 };
 

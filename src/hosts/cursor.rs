@@ -1,5 +1,6 @@
 //! Cursor. Its hooks name a tool and its server apart.
 
+use super::controls::Controls;
 use super::payload::{Kind, Likeness, Payload};
 use super::places::Places;
 use super::{ConfigFile, Hooks, Host, Sight, editor_state, settings};
@@ -44,6 +45,11 @@ pub static HOST: Host = Host {
     neutral_reply,
     amend_call,
     after_init: "Restart Cursor.",
+    controls: Controls {
+        rule_by_hand: "to your User Rules, under Rules in Cursor's settings",
+        switch_by_hand: "Switch it off in the list of MCP servers in Cursor's settings.",
+        ..Controls::BY_HAND
+    },
     ..Host::COMMON
 };
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use super::controls::{Controls, RuleFile, Switch};
 use super::notices::{Notices, runs_with};
 use super::payload::{Kind, Likeness};
 use super::places::Places;
@@ -50,6 +51,18 @@ pub static HOST: Host = Host {
     history: Some(&super::transcripts::gemini::HISTORY),
     notices: Some(Notices::by_system_message(|| !runs_with("gemini", &["-p", "--prompt", "--acp"]))),
     after_init: "Restart Gemini CLI. It starts servers only in a folder that you trust.",
+    controls: Controls {
+        // `context.fileName` adds other names, and this one is read all the same.
+        rule_files: |places| vec![RuleFile::plain(folder(places).join("GEMINI.md"))],
+        rule_by_hand: "to ~/.gemini/GEMINI.md",
+        switch: Switch::List {
+            file: |places| folder(places).join("settings.json"),
+            keys: &["mcp", "excluded"],
+            item: |name| name.into(),
+        },
+        switch_by_hand: "Type /mcp disable and its name.",
+        ..Controls::BY_HAND
+    },
     ..Host::COMMON
 };
 

@@ -5,6 +5,7 @@ mod claude_code;
 mod claude_desktop;
 mod codex;
 pub mod commands;
+pub mod controls;
 mod copilot;
 mod cursor;
 mod editor_state;
@@ -26,6 +27,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use self::controls::Controls;
 use self::limits::Limit;
 use self::notices::Notices;
 use self::payload::{Kind, Likeness, Payload};
@@ -79,6 +81,7 @@ pub struct Host {
     pub unwatched: fn(&Places) -> Vec<(String, Reason)>,
     /// The servers that come with the host, or with a program that runs it, and that its user did not add.
     own_servers: &'static str,
+    pub controls: Controls,
     pub hooks: Option<Hooks>,
     /// How surely a hook's payload is this host's.
     likeness: fn(&Payload) -> Option<Likeness>,
@@ -127,6 +130,7 @@ impl Host {
         plugin_servers: |_| Vec::new(),
         unwatched: |_| Vec::new(),
         own_servers: "",
+        controls: Controls::BY_HAND,
         hooks: None,
         likeness: |_| None,
         is_borrowed: false,

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use super::controls::{Controls, RuleFile};
 use super::limits::{self, Limit};
 use super::notices::Notices;
 use super::payload::{Likeness, Payload};
@@ -41,6 +42,12 @@ pub static HOST: Host = Host {
     amend_call: |payload, call, _| call.stamp = Some(short_hash(payload.raw)),
     notices: Some(Notices::by_system_message(|| true)),
     after_init: "Reload VS Code's window.",
+    controls: Controls {
+        rule_files,
+        rule_by_hand: "to your user instructions, which the command Chat: Open Customizations opens",
+        switch_by_hand: "Run the command MCP: List Servers, choose it and disable it.",
+        ..Controls::BY_HAND
+    },
     ..Host::COMMON
 };
 
@@ -142,4 +149,13 @@ fn picked_out(state: &Value) -> Vec<Hiding> {
         Hiding { server: bounded_name(server), tools, is_allow_list: false }
     };
     servers.iter().map(rule).collect()
+}
+
+/// Each profile has instructions of its own, and takes a file into every request only if its header says so.
+fn rule_files(places: &Places) -> Vec<RuleFile> {
+    let file = |profile: PathBuf| RuleFile {
+        path: profile.join("prompts").join("routewatch.instructions.md"),
+        header: "---\napplyTo: \"**\"\n---\n",
+    };
+    profiles(places).into_iter().filter(|profile| profile.is_dir()).map(file).collect()
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::controls::{Controls, RuleFile, Switch};
 use super::limits::Limit;
 use super::payload::Likeness;
 use super::places::Places;
@@ -35,9 +36,28 @@ pub static HOST: Host = Host {
     // A call has no id, so only its payload shows that both files have told of it.
     amend_call: |payload, call, _| call.stamp = Some(crate::routing::short_hash(payload.raw)),
     after_init: "Restart Windsurf.",
+    controls: Controls {
+        rule_files,
+        rule_by_hand: "to your global rules, under Customizations. They may have 6,000 characters in all",
+        switch: Switch::Key("disabled", true),
+        switch_by_hand: "Switch it off in the list of MCP servers, or run `devin mcp disable` with its name.",
+        ..Controls::BY_HAND
+    },
     ..Host::COMMON
 };
 
 fn devin(places: &Places) -> PathBuf {
     if places.system == "windows" { places.applications() } else { places.home.join(".config") }.join("devin")
+}
+
+/// Cascade reads only the start of its file, so a rule must still fit there.
+fn rule_files(places: &Places) -> Vec<RuleFile> {
+    const FULL: usize = 5700;
+    let (cascade, devin) = (places.home.join(".codeium").join("windsurf"), devin(places));
+    let rules = cascade.join("memories").join("global_rules.md");
+    if std::fs::read_to_string(&rules).is_ok_and(|text| text.chars().count() > FULL) {
+        return Vec::new();
+    }
+    let files = [(cascade.is_dir(), rules), (devin.is_dir(), devin.join("AGENTS.md"))];
+    files.into_iter().filter(|(is_installed, _)| *is_installed).map(|(_, path)| RuleFile::plain(path)).collect()
 }

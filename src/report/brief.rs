@@ -97,9 +97,9 @@ impl Report {
         blocks
     }
 
-    /// The trials, and the comparisons that show a clear difference.
+    /// What `apply` has done, the trials, and the comparisons that show a clear difference.
     fn news(&self) -> Vec<Block<'_>> {
-        let mut news = Vec::new();
+        let mut news = self.applied_lines();
         for trial in &self.trials {
             news.push(format!("{}, in a trial of new wording. {}", printable(&trial.server, 40), trial.conclusion));
         }

@@ -1,5 +1,6 @@
 //! What happened and what to fix. These types are `report --format json`: add fields, never change one.
 
+pub mod applied;
 mod brief;
 mod changes;
 pub mod commands;
@@ -55,6 +56,11 @@ pub struct Report {
     pub set_apart: Vec<Finding>,
     /// Findings that a person has dismissed.
     pub dismissed: Vec<Finding>,
+    /// What `apply` has done, and whether it helped.
+    pub applied: Vec<applied::Applied>,
+    /// The findings that `apply` has acted on, as the whole period gives them.
+    #[serde(skip)]
+    pub acted_on: Vec<Finding>,
     /// What the tool lists alone show of the servers with few turns.
     pub tool_lists: Vec<Remark>,
     pub trials: Vec<TrialReport>,
@@ -226,6 +232,12 @@ impl Report {
             digest.findings.offered = digest.lists.offered().or(record.catalog);
         }
         let mut presence = Presence::since(filter.since);
+        let applications = crate::config::applied::load(store.home())?;
+        for application in &applications {
+            if let Some(digest) = digests.get_mut(&application.server) {
+                digest.findings.note_applied(application);
+            }
+        }
         let add = |rollup: &Rollup| {
             presence.add(rollup);
             rollup.each_group(filter, |pair, turns| {
@@ -273,6 +285,7 @@ impl Report {
             all.changes.extend(slices.compare(&server, &lists));
             all.servers.push(ServerReport { server, ..report });
         }
+        all.acted_on = all.findings.extract_if(.., |finding| finding.is_acted_on).collect();
         let dismissals = store.dismissals().await?;
         let is_dismissed = |finding: &mut Finding| finding.is_dismissed_by(&dismissals);
         all.findings.sort_by_key(Finding::rank);
@@ -282,6 +295,7 @@ impl Report {
         all.tool_lists = tool_lists::remarks(&all.servers);
         all.rank_servers();
         all.trials = trials::gather(store, filter).await?;
+        all.applied = applied::gather(store, filter, &applications, &all.trials).await?;
         all.events_dropped = store.events_dropped().await?;
         for trial in &mut all.trials {
             let review = format!("`{}`", all.commands.about("review", &trial.server));

@@ -126,6 +126,7 @@ impl Report {
         let set_apart = self.set_apart.iter().map(|finding| Block::Entry(None, Entry::of(finding)));
         blocks.extend(section("No wording problem", set_apart));
         blocks.extend(section(TOOL_LISTS, self.tool_lists.iter().map(|remark| Block::Item(remark.text.clone()))));
+        blocks.extend(section("What you have applied", self.applied_lines().into_iter().map(Block::Item)));
         for trial in &self.trials {
             blocks.extend([Block::Heading(trial.title()), Block::Text(trial.summary())]);
             blocks.extend([Block::Table(trial.rows()), Block::Text(trial.conclusion.clone())]);

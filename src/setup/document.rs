@@ -1,4 +1,6 @@
 //! A host's config, as JSON with comments or as TOML. A change of its value touches only the text of what differs.
+//!
+//! A file of instructions is a document too. Its value is the list of its lines that are not blank.
 
 use std::ops::Range;
 use std::path::Path;
@@ -42,12 +44,21 @@ impl Document {
     }
 
     pub fn parse(path: &Path, file: TextFile) -> Result<Self> {
+        if path.extension().is_some_and(|ending| ending == "md") {
+            return Ok(Self { value: lines_of(&file.text), file, is_toml: false });
+        }
         let is_toml = path.extension().is_some_and(|ending| ending == "toml");
         Ok(Self { value: value_of(&file.text, is_toml)?, file, is_toml })
     }
 
     pub fn get(&self, keys: &[String]) -> Option<&Value> {
         self.value.pointer(&pointer(keys))
+    }
+
+    /// Replaces the text of a file of instructions.
+    pub fn set_text(&mut self, text: String) {
+        self.value = lines_of(&text);
+        self.file.text = text;
     }
 
     /// Replaces a value that is there. Fails, and changes nothing, unless the text then reads back as just this change.
@@ -65,6 +76,10 @@ impl Document {
         self.value = value;
         Ok(())
     }
+}
+
+fn lines_of(text: &str) -> Value {
+    text.lines().filter(|line| !line.trim().is_empty()).collect()
 }
 
 /// The edits that make the `old` value at some keys the `new` one.

@@ -1,4 +1,4 @@
-//! What `init` has put into one file, and how to take it out again. Format 1: add fields, never rename one.
+//! What `init` and `apply` have put into one file, and how to take it out again. Format 1: add fields, never rename one.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Target;
-use super::document::Keys;
+use super::change::Change;
+use super::document::{Document, Keys};
 use super::layout::Layout;
 use super::remote::ADDRESS_KEYS;
 use super::servers::Entry;
@@ -16,6 +17,7 @@ use crate::config::Home;
 use crate::hosts::places::children;
 use crate::routing::short_hash;
 use crate::system::files::{self, TextFile};
+use crate::system::folders;
 
 const ENDING: &str = ".v1.json";
 /// Released versions kept the whole file beside its record, secrets and all, as it was before and after.
@@ -34,16 +36,30 @@ pub enum Addition {
     Key(Keys, Value),
 }
 
+/// A change that `apply` has made for a finding.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Applied {
+    pub finding: String,
+    pub change: Change,
+}
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Journal {
     pub path: PathBuf,
     pub host: String,
+    /// What `init` has put in.
     pub additions: Vec<Addition>,
-    /// Whether `init` made the file, and which folders it made for it.
+    /// Whether routewatch made the file, and which folders it made for it.
     pub is_new: bool,
     pub folders: Vec<PathBuf>,
+    /// Leads back to the file without any of routewatch's changes.
     #[serde(default)]
     pub layout: Layout,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) applied: Vec<Applied>,
+    /// While some changes are `apply`'s, each of these leads back over one writing of the file. The latest is last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) steps: Vec<Layout>,
 }
 
 impl Journal {
@@ -53,6 +69,11 @@ impl Journal {
         }
         let records = children(&home.setup()).into_iter().filter(|file| file.to_string_lossy().ends_with(ENDING));
         records.map(|file| Self::read(&file).with_context(|| format!("cannot read {}", file.display()))).collect()
+    }
+
+    /// The journals of the files that `init` has changed.
+    pub fn of_init(home: &Home) -> Result<Vec<Self>> {
+        Ok(Self::all(home)?.into_iter().filter(|journal| !journal.additions.is_empty()).collect())
     }
 
     /// The copies are read first: if another process removes one meanwhile, it has saved their layout in the record.
@@ -72,16 +93,58 @@ impl Journal {
         Self::all(home)?.into_iter().filter(has_copy).try_for_each(|journal| journal.save(home))
     }
 
-    /// A file's journal, which is empty if `init` has not changed the file.
+    /// A file's journal, which is empty if routewatch has not changed the file.
     pub(super) fn of(home: &Home, Target { path, host, .. }: &Target) -> Result<Self> {
-        let new = || Self {
+        let all = Self::all(home)?;
+        if let Some(journal) = all.iter().find(|journal| journal.path == *path) {
+            return Ok(journal.clone());
+        }
+        // A folder that was made for another file goes with whichever of the two goes last.
+        let is_ours =
+            |folder: &&Path| !folder.exists() || all.iter().flat_map(|other| &other.folders).any(|own| own == folder);
+        Ok(Self {
             path: path.clone(),
             host: host.id.into(),
             is_new: !path.exists(),
-            folders: path.ancestors().skip(1).take_while(|folder| !folder.exists()).map(Into::into).collect(),
+            folders: path.ancestors().skip(1).take_while(is_ours).map(Into::into).collect(),
             ..Self::default()
-        };
-        Ok(Self::all(home)?.into_iter().find(|journal| journal.path == *path).unwrap_or_else(new))
+        })
+    }
+
+    /// The same, or the journal that the file has under another path. People link their hosts' instructions together.
+    pub(super) fn through_links(home: &Home, target: &Target) -> Result<Self> {
+        let own = Self::of(home, target)?;
+        if !own.is_empty() {
+            return Ok(own);
+        }
+        Ok(Self::all(home)?.into_iter().find(|other| folders::is_same(&other.path, &own.path)).unwrap_or(own))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.additions.is_empty() && self.applied.is_empty()
+    }
+
+    /// The findings for which `apply` has changed the file.
+    pub fn findings(&self) -> impl Iterator<Item = &str> {
+        self.applied.iter().map(|applied| applied.finding.as_str())
+    }
+
+    /// Changes the file from `before` to `after`, and its journal from `old` to this one.
+    pub(super) fn write(mut self, home: &Home, old: &Self, before: Document, after: &Document) -> Result<()> {
+        if self.applied.is_empty() {
+            self.steps.clear();
+        } else if self.steps.len() == old.steps.len() {
+            self.steps.push(Layout::of(&before.file.text, &after.file.text));
+        }
+        self.layout = Layout::of(&old.original(before)?.file.text, &after.file.text);
+        self.save(home).context("cannot write the record for its undo")?;
+        Ok(files::replace(&self.path, &after.file.encode()).inspect_err(|_| {
+            if old.is_empty() {
+                let _ = self.delete(home);
+            } else {
+                let _ = old.save(home);
+            }
+        })?)
     }
 
     /// The places of the entries that `init` has wrapped.
@@ -155,7 +218,7 @@ impl Journal {
         })
     }
 
-    /// The folders that `init` made go too, if they are empty.
+    /// The folders that were made for the file go too, if they are empty.
     pub fn delete(&self, home: &Home) -> io::Result<()> {
         for folder in &self.folders {
             let _ = fs::remove_dir(folder);

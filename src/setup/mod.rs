@@ -1,5 +1,6 @@
 //! Putting routewatch into hosts' configs, taking it out again, and checking what is there.
 
+mod change;
 pub mod checkup;
 mod document;
 mod hooks;
@@ -9,6 +10,7 @@ mod names;
 pub mod plan;
 pub mod probe;
 mod program;
+pub mod remedy;
 mod remote;
 mod servers;
 pub mod shadows;
@@ -19,3 +21,4 @@ mod undo;
 pub use self::journal::Journal;
 use self::program::Program;
 pub use self::target::{Target, plugins};
+pub use self::undo::Undo;

@@ -2,18 +2,16 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::document::{Document, Keys};
 use super::journal::Journal;
-use super::layout::Layout;
 use super::probe::{Probe, Role};
 use super::servers::Entry;
 use super::{Program, Target, hooks, names, remote, shell};
 use crate::config::Home;
 use crate::hosts::Reason;
 use crate::hosts::places::Places;
-use crate::system::files;
 
 pub struct Init<'a> {
     home: &'a Home,
@@ -121,19 +119,11 @@ impl<'a> Init<'a> {
     /// Plans afresh, since a host may have rewritten the file while the user read the first plan.
     /// Returns whether the file has changed.
     pub fn apply(&self, target: &Target) -> Result<bool> {
-        let Plan { changes, before, document, mut journal, .. } = self.plan(target)?;
+        let Plan { changes, before, document, journal, .. } = self.plan(target)?;
         if changes.is_empty() {
             return Ok(false);
         }
-        let old_journal = Journal::of(self.home, target)?;
-        let (original, _) = old_journal.without_additions(before)?;
-        journal.layout = Layout::of(&original.file.text, &document.file.text);
-        journal.save(self.home).context("cannot write the record for its undo")?;
-        files::replace(&target.path, &document.file.encode()).inspect_err(|_| {
-            if old_journal.additions.is_empty() {
-                let _ = journal.delete(self.home);
-            }
-        })?;
+        journal.write(self.home, &Journal::of(self.home, target)?, before, &document)?;
         Ok(true)
     }
 }

@@ -25,7 +25,7 @@ pub struct Target {
 }
 
 impl Target {
-    fn new(host: &'static Host, path: PathBuf) -> Self {
+    pub(super) fn new(host: &'static Host, path: PathBuf) -> Self {
         Self { host, path, readers: vec![host], config: None, hooks: None }
     }
 
@@ -67,12 +67,17 @@ impl Target {
             let reader = wanted.iter().copied().find(|host| host.reads(&path, places));
             Some(Self::new(reader.or(hosts::find(&host))?, path))
         };
-        let journals = Journal::all(home)?.into_iter().filter(|journal| journal.path.exists());
+        let journals = Journal::of_init(home)?.into_iter().filter(|journal| journal.path.exists());
         Ok(journals.filter_map(target).collect())
     }
 
     pub(super) fn is_shared(&self) -> bool {
         self.config.as_ref().is_some_and(|config| config.is_shared)
+    }
+
+    /// False for another project's file too.
+    pub(super) fn is_users_own(&self) -> bool {
+        self.config.as_ref().is_some_and(|config| !config.is_shared)
     }
 
     /// Of another project's file, these are only the entries that `init` has wrapped, and that still are.

@@ -1,27 +1,44 @@
-//! `init --undo`: takes out what the journals say was put in, and nothing else.
+//! `init --undo` and `apply --undo`: each takes out what the journals say was put in, and nothing else.
 
 use std::fs;
 
 use anyhow::Result;
 use serde_json::Value;
 
+use super::change::Change;
 use super::document::{Document, Keys, pointer};
 use super::hooks;
 use super::journal::{Addition, Journal};
+use super::layout::Layout;
 use super::servers::Entry;
 use crate::config::Home;
 use crate::system::files;
 
+/// Whose changes to take out.
+#[derive(Clone, Copy)]
+pub enum Undo<'a> {
+    Init,
+    /// Those for one finding, or for all.
+    Apply(Option<&'a str>),
+}
+
+impl Undo<'_> {
+    pub fn covers(self, finding: &str) -> bool {
+        matches!(self, Self::Apply(wanted) if wanted.is_none_or(|wanted| wanted == finding))
+    }
+}
+
 impl Journal {
-    /// The document without the additions, and a line for each change.
-    ///
-    /// Where nobody has touched the file since, that is the file as it was, byte for byte.
-    pub(super) fn without_additions(&self, mut document: Document) -> Result<(Document, Vec<String>)> {
-        let (file, mut changes) = (document.file.clone(), Vec::new());
+    /// Takes out what `init` put in, and returns a line for each change.
+    fn take_out_additions(&self, document: &mut Document) -> Result<Vec<String>> {
+        let mut changes = Vec::new();
+        if self.additions.is_empty() {
+            return Ok(changes);
+        }
         for at in self.servers() {
-            for entry in Entry::within(&document, &at[..at.len() - 1]) {
+            for entry in Entry::within(document, &at[..at.len() - 1]) {
                 if let Some(unwrapped) = entry.unwrapped(self, document.is_toml) {
-                    changes.push(entry.replace(&mut document, "unwrap", &unwrapped)?);
+                    changes.push(entry.replace(document, "unwrap", &unwrapped)?);
                 }
             }
         }
@@ -44,28 +61,84 @@ impl Journal {
             }
         }
         document.set(&[], root)?;
-        // After later edits, the old lines count only if they come to the same content.
-        if let Some(text) = self.layout.restore(&file.text)
-            && let Ok(restored) = Document::parse(&self.path, file.with_text(text))
-            && (self.layout.is_untouched(&file.text) || restored.value == document.value)
-        {
-            document = restored;
+        Ok(changes)
+    }
+
+    /// Takes out some changes. It returns the journal of the rest, and a line for each change.
+    fn take_out(&self, undo: Undo, document: &mut Document) -> Result<(Self, Vec<String>)> {
+        let (mut rest, mut changes) = (self.clone(), Vec::new());
+        rest.applied.clear();
+        if let Undo::Init = undo {
+            changes = self.take_out_additions(document)?;
+            rest.additions.clear();
         }
-        Ok((document, changes))
+        for applied in self.applied.iter().rev() {
+            if undo.covers(&applied.finding) {
+                changes.extend(applied.change.take_back(document)?);
+                continue;
+            }
+            // A trial ends when its entry is unwrapped.
+            let is_trial = matches!(applied.change, Change::WrapFlags { .. });
+            if !is_trial || applied.change.take_back(&mut document.clone())?.is_some() {
+                rest.applied.insert(0, applied.clone());
+            }
+        }
+        Ok((rest, changes))
+    }
+
+    fn restored(&self, layout: &Layout, document: &Document) -> Option<Document> {
+        Document::parse(&self.path, document.file.with_text(layout.restore(&document.file.text)?)).ok()
+    }
+
+    /// The document without any of routewatch's changes.
+    ///
+    /// Where nobody has touched the file since, that is the file as it was, byte for byte.
+    pub(super) fn original(&self, now: Document) -> Result<Document> {
+        let mut edited = now.clone();
+        self.take_out(Undo::Apply(None), &mut edited)?;
+        self.take_out_additions(&mut edited)?;
+        // After later edits, the old lines count only if they come to the same content.
+        Ok(match self.restored(&self.layout, &now) {
+            Some(restored) if self.layout.is_untouched(&now.file.text) || restored.value == edited.value => restored,
+            _ => edited,
+        })
+    }
+
+    /// The file as it once was with this content, if its latest writings can be taken back, and how many came before.
+    fn earlier_with(&self, content: &Value, now: &Document) -> Option<(Document, usize)> {
+        let mut document = now.clone();
+        for (place, step) in self.steps.iter().enumerate().rev() {
+            document = self.restored(step, &document)?;
+            if document.value == *content {
+                return Some((document, place));
+            }
+        }
+        None
     }
 
     /// What an undo would change, a line each.
-    pub fn preview_undo(&self) -> Result<Vec<String>> {
-        Ok(self.without_additions(Document::read(&self.path)?)?.1)
+    pub fn preview_undo(&self, undo: Undo) -> Result<Vec<String>> {
+        Ok(self.take_out(undo, &mut Document::read(&self.path)?)?.1)
     }
 
-    pub fn undo(&self, home: &Home) -> Result<()> {
+    pub fn undo(&self, home: &Home, undo: Undo) -> Result<()> {
         let before = Document::read(&self.path)?;
-        let after = self.without_additions(before.clone())?.0.file.encode();
-        if self.is_new && after.iter().all(|byte| b"{} \t\r\n".contains(byte)) && self.path.exists() {
+        let mut after = before.clone();
+        let (mut rest, _) = self.take_out(undo, &mut after)?;
+        if !rest.is_empty() && !self.path.exists() {
+            return rest.save(home);
+        } else if !rest.is_empty() {
+            if let Some((earlier, steps)) = self.earlier_with(&after.value, &before) {
+                after = earlier;
+                rest.steps.truncate(steps);
+            }
+            return rest.write(home, self, before, &after);
+        }
+        let original = self.original(before.clone())?.file.encode();
+        if self.is_new && original.iter().all(|byte| b"{} \t\r\n".contains(byte)) && self.path.exists() {
             fs::remove_file(self.path.canonicalize()?)?;
-        } else if after != before.file.encode() {
-            files::replace(&self.path, &after)?;
+        } else if original != before.file.encode() {
+            files::replace(&self.path, &original)?;
         }
         Ok(self.delete(home)?)
     }
@@ -87,7 +160,7 @@ mod tests {
         let targets = Target::all(&places, &[]);
         assert!(Init::new(&home, &places, &targets, false).unwrap().apply(&targets[0]).unwrap());
         fs::write(&config, r#"{"mcpServers": {}}"#).unwrap();
-        Journal::all(&home).unwrap()[0].undo(&home).unwrap();
+        Journal::all(&home).unwrap()[0].undo(&home, Undo::Init).unwrap();
         assert!(Journal::all(&home).unwrap().is_empty());
         assert_eq!(fs::read_to_string(&config).unwrap(), r#"{"mcpServers": {}}"#);
     }

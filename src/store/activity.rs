@@ -1,6 +1,6 @@
 //! What the store has seen of each host and server.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
@@ -69,6 +69,27 @@ impl Store {
     /// When each host's hooks last fired.
     pub async fn last_hooks(&self) -> Result<BTreeMap<String, Millis>> {
         Ok(sqlx::query_as("SELECT name, hook_at FROM hosts").fetch_all(&self.pool).await?.into_iter().collect())
+    }
+
+    /// The hosts of this home's owner that have had a server. Anybody may post a turn or call a proxy under a host's name.
+    pub async fn own_hosts(&self, server: &str) -> Result<BTreeSet<String>> {
+        let mut turns = BTreeMap::<String, Vec<_>>::new();
+        let add = |pair: CountedPair, members: &[Member]| {
+            if let Some(host) = pair.host.filter(|_| pair.is_first && !pair.source.traits().serves_many) {
+                turns.entry(host).or_default().extend(members.iter().map(|turn| turn.key));
+            }
+        };
+        self.each_group(&Filter { server: Some(server.into()), ..Filter::default() }, add).await?;
+        let mut own = BTreeSet::new();
+        for (host, keys) in turns {
+            for keys in keys.chunks(super::queries::AT_ONCE) {
+                if self.turns(keys).await?.values().any(|turn| turn.home == self.home_id() && turn.caller.is_none()) {
+                    own.insert(host);
+                    break;
+                }
+            }
+        }
+        Ok(own)
     }
 
     pub async fn activity(&self) -> Result<Activity> {

@@ -259,6 +259,10 @@ impl Store {
         }
     }
 
+    pub fn home(&self) -> &Home {
+        &self.home
+    }
+
     pub(super) fn home_id(&self) -> &str {
         if let Backend::Postgres(id) = &self.backend { id } else { "" }
     }

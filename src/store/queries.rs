@@ -13,7 +13,7 @@ use crate::routing::judge::threads::Threads;
 use crate::routing::model::records::{Draft, Key, TurnRecord};
 use crate::routing::stats::counted::{CountedPair, Member};
 
-const AT_ONCE: usize = 1000;
+pub(super) const AT_ONCE: usize = 1000;
 
 impl Store {
     /// Streams groups of turns from the rollups, each once for every shadow that has replayed it.

@@ -60,7 +60,7 @@ fn parsed(laptop: &Laptop, file: &str) -> Value {
 }
 
 /// Every file and folder outside routewatch's own.
-fn snapshot(folder: &Path) -> BTreeMap<PathBuf, String> {
+pub fn snapshot(folder: &Path) -> BTreeMap<PathBuf, String> {
     let paths = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
     let own = paths.filter(|path| !path.file_name().unwrap().to_str().unwrap().starts_with(".routewatch"));
     own.flat_map(|path| snapshot(&path).into_iter().chain([(path.clone(), text(&fs::read(&path).unwrap_or_default()))]))

@@ -6,6 +6,7 @@
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports, reason = "the tests for Linux use them"))]
 
 mod api;
+mod apply;
 mod batches;
 mod bridge;
 mod brief;

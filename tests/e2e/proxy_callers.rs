@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::harness::http::*;
 use crate::harness::*;
 
-fn started() -> (Laptop, Upstream, Proxy) {
+pub fn started() -> (Laptop, Upstream, Proxy) {
     let (laptop, upstream) = (Laptop::new(), Upstream::start());
     let proxy = Proxy::start(&laptop, &upstream.url(), "--capture");
     (laptop, upstream, proxy)
@@ -15,7 +15,7 @@ fn done() -> Value {
     result(1, json!({}))
 }
 
-fn open_session(proxy: &Proxy, upstream: &Upstream, id: &str) -> String {
+pub fn open_session(proxy: &Proxy, upstream: &Upstream, id: &str) -> String {
     let (header, mut caller) = (format!("mcp-session-id: {id}"), proxy.post("", &request(0, "initialize")));
     upstream.next().1.reply(&header, &result(0, json!({})));
     assert_eq!(caller.read().header("mcp-session-id"), id);

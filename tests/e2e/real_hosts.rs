@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::apply;
 use crate::harness::*;
 
 const FIELDS: [&str; 6] = ["server", "host", "source", "text", "route", "calls"];
@@ -142,4 +143,46 @@ fn a_plugins_server_a_shared_one_and_one_behind_a_login_get_verdicts_in_claude_c
             "twin | hook | [create_directory] | unsure",
         ]
     );
+}
+
+#[test]
+#[ignore = "needs Python and namespaces; scripts/test runs it"]
+fn naming_a_server_in_claude_code_leads_through_apply_to_a_rule_in_the_prompt() {
+    let (laptop, mine) = (Laptop::plain(), "\u{feff}# Mine\r\n\r\nAnswer briefly.");
+    laptop.write(".routewatch/config.toml", "[monitor]\nautostart = false\n");
+    laptop.write(".claude/CLAUDE.md", mine);
+    let ask = |prompts: &[&str]| run_apart(&laptop, "ask_host.py", &[&["claude-code"], prompts].concat());
+    ask(&[]);
+    laptop.run("init --yes");
+    let prompts = Vec::from_iter((0..10).map(|number| format!("use the my-files mcp server to check draft {number}")));
+    let rule = apply::RULE.replace("files", "my-files");
+    assert!(!ask(&Vec::from_iter(prompts.iter().map(String::as_str))).contains(&rule));
+
+    laptop.run(&format!("apply {} --yes", apply::id_of(&laptop, "needs_naming", "my-files")));
+    let sent = ask(&["hello"]);
+    assert!(sent.contains(&rule) && sent.contains("Answer briefly."));
+    laptop.run("apply --undo --yes");
+    assert_eq!(std::fs::read(laptop.path(".claude/CLAUDE.md")).unwrap(), mine.as_bytes());
+}
+
+#[test]
+#[ignore = "needs Python and namespaces; scripts/test runs it"]
+fn after_apply_each_host_sends_the_rule_and_no_longer_offers_the_server() {
+    for host in ["claude-code", "codex", "gemini", "copilot"] {
+        let laptop = apply::laptop_of(host, Laptop::plain());
+        run_apart(&laptop, "ask_host.py", &[host]);
+        laptop.write(".codex/AGENTS.override.md", "Answer briefly.\n");
+        apply::leave_idle(&laptop, host, &["my-files"], "ls");
+        apply::keep_naming(&laptop, host, "files");
+        for id in [apply::id_of(&laptop, "unused", "my-files"), apply::id_of(&laptop, "needs_naming", "files")] {
+            laptop.run(&format!("apply {id} --yes"));
+        }
+        let is_sent = || {
+            let sent = run_apart(&laptop, "ask_host.py", &[host, "hello"]);
+            [apply::RULE, "move_file"].map(|text| sent.contains(text))
+        };
+        assert_eq!(is_sent(), [true, false], "{host}");
+        laptop.run("apply --undo --yes");
+        assert_eq!(is_sent(), [false, true], "{host}");
+    }
 }

@@ -94,18 +94,30 @@ fn built_in(findings: &[&Finding]) -> Option<Server> {
     (!tools.is_empty()).then(|| Server { name: "builtin".into(), catalog: Catalog::new(tools).into() })
 }
 
+/// Which findings to work on.
+pub enum Chosen<'a> {
+    Top(usize),
+    Only(&'a str),
+}
+
 /// `filter` names the server. `limits` are a language model's, and say which hosts' and which other servers' turns it
 /// may be shown. The other servers that were in use, and the built-in tools that took requests, join the `stage`.
 pub async fn gather(
     store: &Store,
     filter: &Filter,
     limits: &ShadowSettings,
-    top: usize,
+    chosen: Chosen<'_>,
     stage: &mut Stage,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Intent>> {
     let (report, catalog) = (Report::build(store, filter).await?, stage.catalog());
-    let findings = Vec::from_iter(report.findings.iter().filter(|finding| finding.is_about_wording()).take(top));
+    let findings: Vec<&Finding> = match chosen {
+        Chosen::Top(top) => report.findings.iter().filter(|finding| finding.is_about_wording()).take(top).collect(),
+        Chosen::Only(id) => {
+            let mut all = report.findings.iter().chain(&report.dismissed).chain(&report.acted_on);
+            Vec::from_iter(all.find(|finding| finding.id == id))
+        }
+    };
     ensure!(
         !findings.is_empty(),
         "`routewatch report` has no finding that other words could mend; name a file of intents"

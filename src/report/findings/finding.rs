@@ -58,6 +58,9 @@ pub struct Finding {
     /// Whether a person's word could still settle some of its turns.
     #[serde(skip)]
     pub awaits_review: bool,
+    /// Whether it rests on turns from before `apply` acted on it.
+    #[serde(skip)]
+    pub is_acted_on: bool,
     /// The finding's turns, in order. A failing tool's are on the wire, and may since have been merged into others.
     #[serde(skip)]
     pub keys: Vec<Key>,

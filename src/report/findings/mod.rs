@@ -1,6 +1,7 @@
 //! What to fix, ranked by the turns that it affects. A finding costs its reader time, so a false one is worse than none.
 
 mod advice;
+mod afresh;
 mod choices;
 mod disputes;
 mod failing;
@@ -108,11 +109,20 @@ pub struct Findings {
     /// The turns that are left out of `turns` because their tools have been reworded or removed since.
     pub outdated: u64,
     finders: Vec<Box<dyn Finder>>,
+    afresh: Vec<afresh::Afresh>,
 }
 
 impl Default for Findings {
     fn default() -> Self {
-        Self { offered: None, name_list: None, lacks_tools: HashMap::new(), turns: 0, outdated: 0, finders: finders() }
+        Self {
+            offered: None,
+            name_list: None,
+            lacks_tools: HashMap::new(),
+            turns: 0,
+            outdated: 0,
+            finders: finders(),
+            afresh: Vec::new(),
+        }
     }
 }
 
@@ -122,6 +132,7 @@ impl Findings {
     }
 
     pub fn add(&mut self, pair: &CountedPair, turns: &[Member], lists: &Lists) {
+        self.afresh.iter_mut().for_each(|afresh| afresh.add(pair, turns, lists));
         self.finders.iter_mut().for_each(|finder| finder.add_any(pair, turns));
         let misrouting = pair.misrouting();
         let mut tools: Vec<&String> = pair.calls.iter().collect();
@@ -181,6 +192,7 @@ impl Findings {
             presence,
         };
         let mut findings: Vec<Finding> = self.finders.iter_mut().flat_map(|finder| finder.findings(&server)).collect();
+        self.afresh.iter_mut().for_each(|afresh| afresh.revise(&mut findings, &server));
         for finding in &mut findings {
             finding.quote(store).await?;
             finding.fit_advice(&server, is_own);

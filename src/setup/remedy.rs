@@ -1,0 +1,235 @@
+//! What `apply` would do about a server in each host: changes to files, or else steps for the user.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::Target;
+use super::change::Change;
+use super::document::{Document, keys};
+use super::journal::{Applied, Journal};
+use super::servers::Entry;
+use crate::config::Home;
+use crate::hosts::Host;
+use crate::hosts::controls::Switch;
+use crate::hosts::places::Places;
+use crate::routing::assemble::matching::config_name;
+use crate::routing::model::text::{folded, printable};
+use crate::system::folders;
+
+/// Room for a connector's UUID, and little for a sentence.
+const LONGEST_NAME: usize = 40;
+const TRIAL_PERCENT: &str = "50";
+
+/// A standing rule. It has no word from a server or a caller but these names.
+pub enum Rule {
+    UseUnasked,
+    UseWhenNamed,
+    Prefer { twin: String },
+}
+
+impl Rule {
+    pub fn text(&self, server: &str) -> String {
+        let server = format!("the `{}` MCP server", printable(server, 100));
+        match self {
+            Self::UseUnasked => format!("Use {server} whenever its tools fit the task, without waiting to be told."),
+            Self::UseWhenNamed => {
+                format!(
+                    "When I tell you to use {server}, call its tools and no others in their place. Say so if you cannot."
+                )
+            }
+            Self::Prefer { twin } => {
+                format!("Prefer {server} to the `{}` command wherever its tools can do the job.", printable(twin, 100))
+            }
+        }
+    }
+}
+
+/// Whether a name is too plain to carry an instruction into a model's prompt.
+fn is_plain(name: &str) -> bool {
+    let is_allowed = |sign: char| sign.is_ascii_alphanumeric() || "_.-".contains(sign);
+    (1..=LONGEST_NAME).contains(&name.len()) && name.chars().all(is_allowed)
+}
+
+pub enum Step {
+    Edit(Box<Edit>),
+    /// What the user must do in the host.
+    ByHand(String),
+}
+
+/// One change to one file.
+pub struct Edit {
+    pub target: Target,
+    finding: String,
+    change: Change,
+}
+
+impl Edit {
+    /// Two hosts may read one file, or two files of which one is a link to the other.
+    pub fn repeats(&self, other: &Self) -> bool {
+        let is_rule = |edit: &Self| matches!(edit.change, Change::Rule { .. });
+        (self.change == other.change || (is_rule(self) && is_rule(other)))
+            && folders::is_same(&self.target.path, &other.target.path)
+    }
+
+    /// What would change, or nothing if the file has the change already.
+    pub fn preview(&self) -> Result<Option<String>> {
+        let path = &self.target.path;
+        ensure!(path.exists() || !path.is_symlink(), "it is a link to a file that is not there; make that file");
+        self.change.clone().make(&mut Document::read(path)?, &[])
+    }
+
+    /// Reads the file afresh, since a host may have rewritten it while the user read the preview.
+    pub fn make(&self, home: &Home) -> Result<()> {
+        let old = Journal::through_links(home, &self.target)?;
+        let (before, mut change) = (Document::read(&old.path)?, self.change.clone());
+        let (mut after, earlier) = (before.clone(), Vec::from_iter(old.applied.iter().map(|one| &one.change)));
+        if change.make(&mut after, &earlier)?.is_none() {
+            return Ok(());
+        }
+        let (mut new, applied) = (old.clone(), Applied { finding: self.finding.clone(), change });
+        new.applied.retain(|other| *other != applied);
+        new.applied.push(applied);
+        new.write(home, &old, before, &after)
+    }
+}
+
+/// A finding's server, as this machine's hosts have it.
+pub struct Remedies<'a> {
+    pub home: &'a Home,
+    pub places: &'a Places,
+    pub finding: &'a str,
+    pub server: &'a str,
+    /// Whether files that a project shares may be changed.
+    pub changes_shared: bool,
+}
+
+/// A server that a host has. A plugin's is in no file of the user's.
+struct Known {
+    file: Option<Target>,
+    entry: Entry,
+}
+
+impl Known {
+    fn recorded_name(&self) -> String {
+        self.entry.wrapped().map_or_else(|| self.entry.name().into(), |wrapped| wrapped.name)
+    }
+}
+
+impl Remedies<'_> {
+    fn edit(&self, target: Target, change: Change) -> Step {
+        Step::Edit(Box::new(Edit { target, finding: self.finding.into(), change }))
+    }
+
+    /// The host's entries for the server, and those for its other servers.
+    fn entries(&self, host: &'static Host) -> Result<(Vec<Known>, Vec<Known>)> {
+        let mut targets = Target::all(self.places, &[host]);
+        targets.retain(|target| target.config.is_some());
+        for config in (host.controls.project_configs)(self.places) {
+            // A broken file of some other project is no reason to stop.
+            if Document::read(&config.path).is_ok() {
+                targets.push(Target { config: Some(config.clone()), ..Target::new(host, config.path) });
+            }
+        }
+        targets.extend(Target::changed_before(self.home, self.places, &[host])?);
+        let (mut known, mut paths) = (Vec::new(), Vec::new());
+        for target in targets.into_iter().filter(|target| target.host == host) {
+            if paths.contains(&target.path) {
+                continue;
+            }
+            paths.push(target.path.clone());
+            let document = Document::read(&target.path)
+                .with_context(|| format!("cannot read {}", self.places.show(&target.path)))?;
+            let entries = target.entries(&document, &Journal::of(self.home, &target)?);
+            known.extend(entries.into_iter().map(|entry| Known { file: Some(target.clone()), entry }));
+        }
+        let plugins = (host.plugin_servers)(self.places);
+        known.extend(plugins.iter().map(|server| Known { file: None, entry: server.into() }));
+        // A transcript has a name as the model saw it, with other signs.
+        let is_spelt = known.iter().any(|one| one.recorded_name() == self.server);
+        let is_it = |name: String| if is_spelt { name == self.server } else { folded(&name) == folded(self.server) };
+        Ok(known.into_iter().partition(|one| is_it(one.recorded_name())))
+    }
+
+    /// `is_own` says whether this user's host has had the server.
+    pub fn rule(&self, host: &'static Host, rule: &Rule, is_own: bool) -> Result<Vec<Step>> {
+        let name = match self.entries(host)?.0.first() {
+            // This is how the names of a plugin's tools have it.
+            Some(Known { file: None, entry }) => entry.name().replace(':', "_"),
+            Some(Known { entry, .. }) => entry.name().into(),
+            None => config_name(self.server).into(),
+        };
+        let (text, files) = (rule.text(&name), (host.controls.rule_files)(self.places));
+        let has_plain_twin = if let Rule::Prefer { twin } = rule { is_plain(twin) } else { true };
+        let why = if !is_own {
+            "This machine's host has not had the server, so nothing is written. "
+        } else if !is_plain(&name) || !has_plain_twin {
+            "The name is not short and plain, so nothing is written. Read the rule before you use it. "
+        } else {
+            ""
+        };
+        if files.is_empty() || !why.is_empty() {
+            return Ok(vec![Step::ByHand(format!("{why}Add this {}:\n  {text}", host.controls.rule_by_hand))]);
+        }
+        let mark = format!("<!-- routewatch {} -->", self.finding);
+        let change = |header: &str| Change::Rule { text: text.clone(), mark: mark.clone(), header: header.into() };
+        Ok(files.into_iter().map(|file| self.edit(Target::new(host, file.path), change(file.header))).collect())
+    }
+
+    pub fn switch_off(&self, host: &'static Host, is_own: bool) -> Result<Vec<Step>> {
+        let (own, others) = self.entries(host)?;
+        let by_hand = |why: &str| {
+            let server = printable(config_name(self.server), 100);
+            Step::ByHand(format!("{server} {why}.\n{}", host.controls.switch_by_hand))
+        };
+        let mut steps = Vec::new();
+        match host.controls.switch {
+            Switch::ByHand => steps.push(by_hand("can be switched off only in the host's window")),
+            _ if !is_own => steps.push(by_hand("was not connected to this machine's host, so nothing is written")),
+            _ if own.is_empty() => steps.push(by_hand(
+                "is in no config that is read in this folder. If it is a project's, run this in that project's folder",
+            )),
+            Switch::Key(key, value) => {
+                for Known { file, entry } in own {
+                    steps.push(match file.filter(|file| self.changes_shared || file.is_users_own()) {
+                        Some(file) => {
+                            self.edit(file, Change::Flag { entry: entry.keys, key: key.into(), value, was: None })
+                        }
+                        None => by_hand("is in a file that a project shares; --project changes that too"),
+                    });
+                }
+            }
+            Switch::List { file, keys: list, item } => {
+                for name in own.iter().map(|one| one.entry.name()) {
+                    let change = Change::Item { list: keys(&[], list), item: item(name), made: 0 };
+                    steps.push(if others.iter().any(|other| other.entry.name() == name) {
+                        by_hand("shares its name with another server, which a setting would switch off too")
+                    } else {
+                        self.edit(Target::new(host, file(self.places)), change)
+                    });
+                }
+            }
+        }
+        Ok(steps)
+    }
+
+    /// The overlay that each of the host's wrapped entries for the server has, if it has one.
+    pub fn overlays(&self, host: &'static Host) -> Result<Vec<Option<PathBuf>>> {
+        let wrapped = self.entries(host)?.0.into_iter().filter_map(|one| one.file.and(one.entry.wrapped()));
+        Ok(wrapped.map(|wrapped| wrapped.overlay.map(Into::into)).collect())
+    }
+
+    pub fn trial(&self, host: &'static Host, overlay: &Path) -> Result<Vec<Step>> {
+        let overlay = overlay.to_str().context("the path of routewatch's home is not UTF-8")?;
+        let flags = keys(&[], &["--overlay", overlay, "--trial", TRIAL_PERCENT]);
+        let mut steps = Vec::new();
+        for Known { file, entry } in self.entries(host)?.0 {
+            if let Some(file) = file
+                && entry.wrapped().is_some_and(|wrapped| wrapped.overlay.is_none())
+            {
+                steps.push(self.edit(file, Change::WrapFlags { entry: entry.keys, flags: flags.clone() }));
+            }
+        }
+        Ok(steps)
+    }
+}
