@@ -58,6 +58,7 @@ fn as_json(turn: &TurnRecord, pair: &CountedPair) -> serde_json::Value {
     let (tools, operations): (Vec<_>, Vec<_>) = calls.map(|call| (call.tool, call.operation)).unzip();
     let [pick, corrected_to] =
         [&pair.shadow_pick, &pair.detail.corrected_to].map(|name| name.as_deref().map(Choice::parse));
+    let is_read = pair.is_named || (turn.had_text() && !turn.is_open());
     json!({
         "id": turn.id(),
         "time": timestamp(turn.at),
@@ -66,6 +67,7 @@ fn as_json(turn: &TurnRecord, pair: &CountedPair) -> serde_json::Value {
         "session": turn.session(),
         "source": pair.source,
         "text": turn.text(),
+        "named": is_read.then_some(pair.is_named),
         "route": pair.route,
         "calls": tools,
         "operations": operations,

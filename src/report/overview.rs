@@ -127,6 +127,7 @@ impl Finding {
             Kind::Bypassed => "bypassed",
             Kind::NeedsNaming => "needs naming",
             Kind::Ignored => "ignored when named",
+            Kind::Corrected => "corrected by its user",
             Kind::Replaced => return format!("replaced by {}", printable(self.twin.as_deref().unwrap_or("a twin"), 8)),
             Kind::Unused => UNUSED,
             Kind::Abandoned => "wrong tool first",

@@ -3,6 +3,7 @@
 pub mod assemble;
 pub mod judge;
 pub mod model;
+pub mod naming;
 pub mod privacy;
 pub mod stats;
 

@@ -68,6 +68,7 @@ impl Store {
                 10 => {
                     change.clean_commands().await?;
                     change.retire_old_verdicts().await?;
+                    change.mark_named_servers().await?;
                 }
                 _ => {}
             }

@@ -18,6 +18,7 @@ mod intake;
 mod load;
 mod migrate;
 mod offers;
+mod old_names;
 mod old_verdicts;
 mod pooler;
 pub mod purge;

@@ -48,6 +48,7 @@ mod login;
 mod login_accounts;
 mod monitor;
 mod name_lists;
+mod naming;
 mod operations;
 mod operations_offline;
 mod otlp;

@@ -117,6 +117,15 @@ fn a_migration_that_is_killed_half_way_loses_nothing() {
 
 #[test]
 #[ignore = "needs Python; scripts/test runs it"]
+fn old_turns_that_still_have_words_show_which_servers_they_named() {
+    let laptop = with_store_of_format_7(Laptop::new());
+    run_sql(&laptop, None, "UPDATE turns SET text = 'use the files server to list the folder' WHERE key = 4");
+    assert_eq!(laptop.turn_fields(&["named"]), ["false", "false", "false", "true"]);
+    assert_eq!(laptop.report()["servers"][0]["use"]["named"], 1);
+}
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
 fn old_verdicts_stand_outside_the_rates_until_a_local_shadow_has_judged_the_turns_again() {
     let laptop = with_store_of_format_7(Laptop::new());
     assert_eq!(laptop.turn_fields(&["verdict"]), RELEASED);

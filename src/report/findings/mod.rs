@@ -3,6 +3,7 @@
 mod advice;
 mod afresh;
 mod choices;
+mod corrected;
 mod disputes;
 mod failing;
 mod finding;
@@ -48,6 +49,7 @@ macro_rules! kinds {
 kinds! {
     Grabs | Confused | Unclaimed | Missed | Bypassed => disputes::Disputes,
     NeedsNaming | Ignored => naming::Naming,
+    Corrected => corrected::Corrected,
     Abandoned | Deferred | FirstStep => habits::Habits,
     Failing => failing::Failing,
     Cut | NeverChosen => unreached::Unreached,
@@ -94,6 +96,8 @@ struct Server<'a> {
     shown: Option<Vec<&'a Tool>>,
     has_enough_turns: bool,
     presence: &'a Presence,
+    /// The findings of the kinds that come earlier.
+    found: Vec<Finding>,
 }
 
 /// One server's traffic, boiled down to the evidence for each kind of finding.
@@ -182,7 +186,7 @@ impl Findings {
     ) -> Result<Vec<Finding>> {
         let (offered, every_tool) = (self.offered.as_deref(), lists.every_tool());
         let is_shown = |tool: &&Tool| !tool.is_app_only && !hidden.iter().any(|rule| rule.hides(name, &tool.name));
-        let server = Server {
+        let mut server = Server {
             name,
             catalogs: offered.into_iter().chain(every_tool.as_deref()).collect(),
             name_list: self.name_list.as_deref(),
@@ -190,8 +194,13 @@ impl Findings {
             shown: offered.map(|catalog| catalog.tools().iter().filter(is_shown).collect()),
             has_enough_turns: self.has_enough_turns(),
             presence,
+            found: Vec::new(),
         };
-        let mut findings: Vec<Finding> = self.finders.iter_mut().flat_map(|finder| finder.findings(&server)).collect();
+        for finder in &mut self.finders {
+            let found = finder.findings(&server);
+            server.found.extend(found);
+        }
+        let mut findings = std::mem::take(&mut server.found);
         self.afresh.iter_mut().for_each(|afresh| afresh.revise(&mut findings, &server));
         for finding in &mut findings {
             finding.quote(store).await?;

@@ -97,11 +97,15 @@ impl Turns {
         self.phrasings.len() >= 3 && self.conversations.len() >= 2
     }
 
-    /// Whether they are a pattern whose share of `among` turns is clearly above `floor`. The turns of one
-    /// conversation give no more certainty than one.
+    /// Whether they are a pattern whose share of `among` turns is clearly above `floor`.
     pub fn exceed(&self, floor: f64, among: f64) -> bool {
+        self.are_a_pattern() && self.have_share_over(floor, among)
+    }
+
+    /// The turns of one conversation give no more certainty than one.
+    pub fn have_share_over(&self, floor: f64, among: f64) -> bool {
         let share = self.weight / among.max(self.weight);
-        self.are_a_pattern() && wilson(share, self.conversations.len() as f64 / share).0 > floor
+        wilson(share, self.conversations.len() as f64 / share).0 > floor
     }
 }
 

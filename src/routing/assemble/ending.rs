@@ -7,6 +7,7 @@ use crate::routing::judge::verdict::Skip;
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{Draft, Key, PairRecord, Scan, State, TurnRecord};
+use crate::routing::naming;
 use crate::routing::stats::totals::Counter;
 
 const TURNS_AT_ONCE: usize = 2000;
@@ -22,7 +23,8 @@ pub(super) fn end_those_due(draft: &mut Draft, keys: &[Key], time: Millis) {
     for &key in keys {
         let Some(turn) = draft.turn(key).filter(|turn| turn.is_open() && turn.ends_at <= time) else { continue };
         let ended = |own: &PairRecord| if own.state == State::Open { end_pair(draft, &turn, own) } else { own.clone() };
-        let pairs = turn.pairs.iter().map(ended).collect();
+        let mut pairs: Vec<PairRecord> = turn.pairs.iter().map(ended).collect();
+        naming::mark(&turn, &mut pairs, |hash| draft.catalog(hash));
         drop(turn);
         if let Some(turn) = draft.turn_mut(key) {
             (turn.pairs, turn.ends_at) = (pairs, 0);

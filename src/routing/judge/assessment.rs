@@ -94,6 +94,8 @@ stored! {
         corrected_to: Option<String>,
         /// Whether a denied call or the message's own words show the correction.
         is_plain_correction: bool,
+        /// Whether the correction led to another server that the turn is measured for.
+        is_corrected_elsewhere: bool,
         /// Whether the shadow could not have read a turn without a call in this one's place.
         lacks_silent_turns: bool,
         /// Whether the shadow listed only the needs that it was sure of.
@@ -125,6 +127,8 @@ pub fn assess(thread: &Thread, reading: &Reading, next: Option<&Reading>, server
     let (pick, unexplained) = ruling.map_or((None, None), |ruling| (ruling.pick, ruling.instead));
 
     let (wrong, right) = correction.map_or((None, None), |correction| (correction.wrong, correction.right));
+    let turned_to = right.as_ref().and_then(|step| step.server.as_ref());
+    let is_corrected_elsewhere = turned_to.is_some_and(|other| other != server && thread.servers.contains(other));
     let corrected_to = right.filter(|step| step.is_on(server)).map(|step| step.choice().to_string());
     let instead = match corrected_to {
         Some(_) => {
@@ -153,6 +157,7 @@ pub fn assess(thread: &Thread, reading: &Reading, next: Option<&Reading>, server
             instead,
             corrected_to,
             is_plain_correction,
+            is_corrected_elsewhere,
             lacks_silent_turns: reading.lacks_silent_turns,
             is_partial: answer.is_ok_and(|answer| answer.is_partial),
             follows_up: answer.is_ok_and(|answer| answer.follows_up),

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::conversation::is_look_up;
 use crate::routing::model::question::{EarlierTurn, Question, ToolId};
 use crate::routing::model::text::{Phrases, split_name};
-use crate::routing::stored;
+use crate::routing::{naming, stored};
 
 /// A longer message is about the work, whatever words it holds.
 const LONGEST_MESSAGE: usize = 30;
@@ -35,11 +35,7 @@ const MOVES_ON: &str = "also, second thought, second thoughts, never mind, never
     as well, sorry, oh and, that's it, that's all";
 const ONWARD_OPENINGS: &str =
     "actually, yes, yeah, yep, sure, good, great, nice, cool, perfect, thanks, now, and, then, next";
-/// A clause that sends the host to a server has one of the first words, and beside its name only the others.
-const DIRECTIONS: &str = "use, using, try, with, via, through, check, ask, instead, you have";
-const FILLER: &str = "use using try with via through check ask instead you have should could can the your a an my mcp server \
-    tool tools please pls just for that this it again ok okay no why not dont didnt did";
-/// Beside such a clause, a correction has only remarks on what the host has just done.
+/// Beside a clause that only sends the host to a server, a correction has only remarks on what the host has just done.
 const REMARKS: &str = "that, that's, it, it's, this, those, these, they, look there, no, nope, hm, hmm, ok, okay, wait, \
     please, come on, wrong, not, don't, stop";
 const NEGATIONS: [&str; 7] = ["not", "dont", "no", "without", "stop", "skip", "quit"];
@@ -63,22 +59,10 @@ fn telling_words(text: &str) -> BTreeSet<String> {
     telling.map(|word| word.strip_suffix('s').unwrap_or(word).to_owned()).filter(|word| !word.is_empty()).collect()
 }
 
-/// Whether a clause such as "just use the docs server" holds nothing but a name and the wish that it be used.
-fn is_bare_direction(clause: &str, name: &str) -> bool {
-    let (words, own) = (Phrases::of(clause), Phrases::of(name));
-    let is_allowed = |word| FILLER.split_whitespace().chain(own.words()).any(|allowed| allowed == word);
-    is_named(clause, name) && words.has(DIRECTIONS) && words.words().all(is_allowed)
-}
-
-fn is_named(text: &str, name: &str) -> bool {
-    let (words, own) = (Phrases::of(text), Phrases::of(name));
-    let mut parts = own.words().filter(|part| !["mcp", "server"].contains(part)).peekable();
-    parts.peek().is_some() && parts.all(|part| words.holds(part))
-}
-
 struct Message<'a> {
     text: &'a str,
     words: Phrases,
+    names: naming::Message<'a>,
     before: &'a EarlierTurn,
     /// Whether the host's last reply asked something, which the message may only be answering.
     is_answer: bool,
@@ -87,9 +71,10 @@ struct Message<'a> {
 impl Wording {
     pub fn of(question: &Question, is_answer: bool) -> Self {
         let Some(before) = question.history.last() else { return Self::default() };
-        let message = Message { text: &question.text, words: Phrases::of(&question.text), before, is_answer };
+        let text = &question.text;
+        let message = Message { text, words: Phrases::of(text), names: naming::Message::of(text), before, is_answer };
         let names = question.servers.iter().map(|server| &server.name);
-        let named = names.filter(|name| is_named(message.text, name)).cloned().collect();
+        let named = names.filter(|name| message.names.holds(name)).cloned().collect();
         Self { turns_to: message.turns_to(question), named }
     }
 }
@@ -172,14 +157,17 @@ impl Message<'_> {
 
     /// People also end a new request with "use the docs server", so the name needs an objection or must stand alone.
     fn sends_to(&self, name: &str) -> bool {
+        if !self.names.holds(name) {
+            return false;
+        }
         let clauses = self.text.split([',', ';', '!', '?', '\n']).flat_map(|part| part.split(". "));
         let (directions, others): (Vec<&str>, Vec<&str>) = clauses
             .filter(|clause| clause.contains(char::is_alphanumeric))
-            .partition(|clause| is_bare_direction(clause, name));
+            .partition(|clause| naming::Message::of(clause).is_bare_direction(name));
         let stands_alone = !directions.is_empty() && others.iter().all(|other| Phrases::of(other).begins_with(REMARKS));
         let is_again = self.before.calls.is_empty() && self.words.has(SAME_JOB);
         let is_in_place = self.objects() || self.words.has(CONTRASTS) || (is_again && !self.is_answer);
-        (stands_alone && !self.is_answer) || (is_in_place && is_named(self.text, name))
+        (stands_alone && !self.is_answer) || is_in_place
     }
 
     /// Whether a mere word of a tool's name, such as "comments", is enough to name a tool of this server.

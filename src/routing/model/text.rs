@@ -98,12 +98,13 @@ impl Phrases {
         self.find(list).is_some()
     }
 
-    pub fn words(&self) -> impl Iterator<Item = &str> {
-        self.0.split_whitespace()
+    /// Whether the text is a single word of the list.
+    pub fn is_one_of(&self, list: &'static str) -> bool {
+        self.words().count() == 1 && self.has(list)
     }
 
-    pub fn holds(&self, phrase: &str) -> bool {
-        self.0.contains(&Self::of(phrase).0)
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.0.split_whitespace()
     }
 
     pub fn begins_with(&self, list: &'static str) -> bool {

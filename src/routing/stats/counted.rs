@@ -17,7 +17,7 @@ use crate::routing::model::records::{Key, Label, PairRecord, Replay, Search, Sta
 use crate::routing::model::source::Source;
 use crate::routing::model::text::Phrasing;
 use crate::routing::model::turn::Route;
-use crate::routing::{Millis, stored};
+use crate::routing::{Millis, naming, stored};
 
 stored! {
     /// The unit of measurement: what the host did with a turn from one server's side, and what one shadow made of it.
@@ -51,6 +51,8 @@ stored! {
         is_named: bool,
         commands: BTreeMap<String, u32>,
         search: Option<Search>,
+        /// Whether the host was ordered to use the server, and finished the turn without it or an excuse.
+        is_ignored: bool,
 
         /// False where the pair comes again, with another shadow.
         is_first: bool,
@@ -126,6 +128,7 @@ impl CountedPair {
             is_named: pair.is_named,
             commands: pair.commands.clone(),
             search: pair.search,
+            is_ignored: naming::is_ignored(turn, pair),
             ..Self::default()
         }
     }

@@ -137,6 +137,8 @@ stored! {
         is_replay_counted: bool,
         /// Whether the message tells the host to use the server.
         is_named: bool,
+        /// Whether it does so in words that leave the host no choice.
+        is_ordered: bool,
         /// How often the turn ran each of the server's command-line twins.
         commands: BTreeMap<String, u32>,
         /// Absent where the turn called the server, or its source or host would not show a search.
