@@ -5,6 +5,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use memchr::memmem;
+
 use crate::json::{self, Node, Object};
 use crate::routing::model::hook::HostCall;
 use crate::routing::model::searches::Searches;
@@ -32,10 +34,8 @@ pub fn in_payload(payload: &Object) -> Option<HostCall> {
 /// The searches, or the results of searches, that a record of Claude Code's transcript holds.
 pub fn in_claude_codes_record(record: &Object) -> Option<HostCall> {
     // Few records hold either, and the others can be long.
-    let raw = record.get("message")?.raw();
-    if !raw.contains(r#"Search""#) && !raw.contains(r#""tool_reference""#) {
-        return None;
-    }
+    let raw = record.get("message")?.raw().as_bytes();
+    memmem::find(raw, br#"Search""#).or_else(|| memmem::find(raw, br#""tool_reference""#))?;
     let blocks: Vec<Object> = items(&record.child("message"), "content").filter_map(Node::object).collect();
     let searches: Vec<_> =
         blocks.iter().filter(|block| CLAUDE_CODES.iter().any(|name| block.is("name", name))).collect();
@@ -78,7 +78,7 @@ pub fn deferred_in(transcript: &Path) -> Option<HostCall> {
     File::open(transcript).ok()?.take(TRANSCRIPTS_START).read_to_end(&mut start).ok()?;
     let mut deferred: Option<BTreeSet<String>> = None;
     // Within a JSON string these quotes would be escaped.
-    for at in memchr::memmem::find_iter(&start, br#""deferred_tools_delta""#) {
+    for at in memmem::find_iter(&start, br#""deferred_tools_delta""#) {
         let from = memchr::memrchr(b'\n', &start[..at]).unwrap_or(0);
         let until = memchr::memchr(b'\n', &start[at..]).map_or(start.len(), |length| at + length);
         if let Some(record) = json::object(&json::readable(&start[from..until])) {

@@ -58,7 +58,7 @@ fn servers_whose_twins_do_the_work_rank_by_their_turns_and_above_those_never_cal
     assert_eq!(kinds(&laptop, ALL), ["replaced github", "replaced git", "unused archive"]);
 
     let found = findings(&laptop, ALL);
-    assert_eq!(found[0]["title"], "The host ran gh in place of github in 40 turns, and called it in 4");
+    assert_eq!(found[0]["title"], "The host ran gh 40 times, and called github 4 times");
     assert_eq!((&found[0]["twin"], &found[0]["turns"]), (&json!("gh"), &json!(40)));
     assert_eq!(found[2]["title"], "archive was connected in 60 turns, and never called");
     assert!(found.iter().all(|finding| finding["hosts"] == json!(["claude-code"])));

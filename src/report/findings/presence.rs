@@ -15,6 +15,8 @@ use crate::store::{Filter, Store};
 const LATELY: Millis = 30 * DAY;
 /// What happened on fewer of the period's days may be one piece of work.
 const FEWEST_DAYS: usize = 3;
+/// A server that its host has done without on more days in a row than this is gone, whatever came before.
+const LONGEST_ABSENCE: usize = 10;
 
 /// Days are counted from the epoch.
 type Days = BTreeSet<i64>;
@@ -109,7 +111,7 @@ impl Presence {
                     without += 1;
                 }
             }
-            without <= 2 * longest
+            without <= LONGEST_ABSENCE.min(2 * longest)
         })
     }
 }
