@@ -12,12 +12,15 @@ fn converse(laptop: &Laptop, days: impl IntoIterator<Item = u32>, servers: &[&st
         Some(_) => json!({"type": "tool_use", "name": action, "input": {}}),
         None => json!({"type": "tool_use", "name": "Bash", "input": {"command": action}}),
     };
+    // Every conversation also has a server that shows only by its instructions, and that may have no tools.
+    let guide = json!({"type": "mcp_instructions_delta", "addedNames": ["guide"], "addedBlocks": ["Read the pages."]});
     let tools: Vec<String> = servers.iter().map(|server| format!("mcp__{server}__get")).collect();
     for day in days {
         let number = laptop.all_in("past").len();
         let offer = json!({"type": "deferred_tools_delta", "addedNames": tools});
-        let mut lines =
-            format!("{}\n", json!({"type": "attachment", "sessionId": number.to_string(), "attachment": offer}));
+        let attached =
+            |attachment| json!({"type": "attachment", "sessionId": number.to_string(), "attachment": attachment});
+        let mut lines = format!("{}\n{}\n", attached(&offer), attached(&guide));
         for turn in 0..4 {
             let request = json!(format!("look at number {number}{turn}"));
             let done = json!([{"type": "text", "text": "Done."}]);

@@ -28,6 +28,8 @@ pub struct Idle(BTreeMap<Option<String>, HostTurns>);
 struct HostTurns {
     /// The calls to the server, from any source.
     called: Work,
+    /// A transcript may show a server by its instructions alone, and then does not say that it has tools.
+    had_tools: bool,
     /// The turns that could have called it, and a few of their conversations.
     chances: usize,
     conversations: BTreeSet<i64>,
@@ -61,6 +63,7 @@ impl Finder for Idle {
         if calls > 0 {
             host.called.add(Work { times: count * calls, turns: count });
         }
+        host.had_tools |= calls > 0 || pair.name_list.is_some() || !pair.source.traits().is_history;
         if !is_offered(pair) || pair.route.is_none() {
             return;
         }
@@ -81,7 +84,9 @@ impl Finder for Idle {
 
     fn findings(&mut self, server: &Server) -> Vec<Finding> {
         // A server that shows its model no tool is there for its resources or its prompts.
-        if server.shown.as_ref().is_some_and(Vec::is_empty) || !server.presence.has_enough_days(server.name) {
+        let has_tools =
+            server.shown.as_ref().map_or(self.0.values().any(|host| host.had_tools), |tools| !tools.is_empty());
+        if !has_tools || !server.presence.has_enough_days(server.name) {
             return Vec::new();
         }
         let mut called = Work::default();
