@@ -33,7 +33,7 @@ struct HostTurns {
     /// The turns that could have called it, and a few of their conversations.
     chances: usize,
     conversations: BTreeSet<i64>,
-    /// Those of them that ran a twin.
+    /// The turns that ran a twin. Only the sources that see turns without calls show commands.
     with_twin: Turns,
     twins: BTreeMap<String, Work>,
 }
@@ -64,6 +64,12 @@ impl Finder for Idle {
             host.called.add(Work { times: count * calls, turns: count });
         }
         host.had_tools |= calls > 0 || pair.name_list.is_some() || !pair.source.traits().is_history;
+        if !pair.commands.is_empty() {
+            host.with_twin.add(pair, turns, 1.0);
+        }
+        for (twin, &runs) in &pair.commands {
+            host.twins.entry(twin.clone()).or_default().add(Work { times: count * u64::from(runs), turns: count });
+        }
         if !is_offered(pair) || pair.route.is_none() {
             return;
         }
@@ -73,12 +79,6 @@ impl Finder for Idle {
                 break;
             }
             host.conversations.insert(turn.conversation);
-        }
-        if !pair.commands.is_empty() {
-            host.with_twin.add(pair, turns, 1.0);
-        }
-        for (twin, &runs) in &pair.commands {
-            host.twins.entry(twin.clone()).or_default().add(Work { times: count * u64::from(runs), turns: count });
         }
     }
 
