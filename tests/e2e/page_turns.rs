@@ -279,7 +279,7 @@ fn whatever_is_cut_can_be_opened() {
 #[test]
 #[ignore = "needs Python, Node.js and Chromium; scripts/test runs it"]
 fn a_host_that_went_elsewhere_or_left_out_a_step_is_not_said_to_have_called_nothing() {
-    let (_monitor, laptop) = monitored(Laptop::new().with_router());
+    let (_monitor, laptop) = monitored(Laptop::plain().with_router());
     judged(&laptop, "a", &[(1, "move_file files.search_files", "files.search_files"), (1, "read_file", "Bash")]);
     let terminal = review(&laptop, "  ");
     let page = laptop.run("report --format html");
