@@ -9,7 +9,6 @@ use super::trials::{Effect, TrialReport};
 use crate::config::applied::{Action, Application, Share};
 use crate::hosts;
 use crate::routing::model::text::{counted, printable, series};
-use crate::routing::model::turn::Route;
 use crate::routing::stats::counted::{CountedPair, Member};
 use crate::routing::stats::interval::wilson;
 use crate::routing::{DAY, Millis, named};
@@ -51,7 +50,7 @@ struct Conversation {
     has_words: bool,
     called: bool,
     named: bool,
-    /// Whether a turn named the server and did not call it.
+    /// Whether a turn named the server, and the host went on without it.
     ignored: bool,
     ran_twin: bool,
 }
@@ -99,7 +98,7 @@ impl Conversations<'_> {
                 own.has_words |= pair.has_text || pair.is_text_dropped;
                 own.called |= !pair.calls.is_empty();
                 own.named |= pair.is_named;
-                own.ignored |= pair.is_named && pair.route.is_some_and(|route| route != Route::Called);
+                own.ignored |= pair.is_ignored;
                 own.ran_twin |= !pair.commands.is_empty();
             }
         }
