@@ -187,7 +187,7 @@ impl Remedies<'_> {
             Switch::ByHand => steps.push(by_hand("can be switched off only in the host's window")),
             _ if !is_own => steps.push(by_hand("was not connected to this machine's host, so nothing is written")),
             _ if own.is_empty() => steps.push(by_hand(
-                "is in no config that is read in this folder. If it is a project's, run this in that project's folder",
+                "is in no config here, so it may be a connector. For a project's server, run this in its folder",
             )),
             Switch::Key(key, value) => {
                 for Known { file, entry } in own {

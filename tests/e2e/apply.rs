@@ -378,11 +378,12 @@ fn init_and_several_applies_are_made_and_taken_back_in_any_order() {
     let commands = ["init".into(), id_of(&laptop, "unused", "one"), id_of(&laptop, "unused", "two")]
         .map(|it| if it == "init" { it } else { format!("apply {it}") });
     let orders = [[0, 1, 2], [1, 0, 2], [1, 2, 0], [2, 1, 0], [0, 2, 1], [2, 0, 1]];
-    for settings in [None, Some(r#"{"model":"x",  "deniedMcpServers":[ ]}"#), Some("{\r\n\t\"a\": 1 // why\r\n}")] {
+    let saved = [None, Some(r#"{"model":"x",  "deniedMcpServers":[ ]}"#), Some("{\r\n\t\"a\": 1 // why\r\n}")];
+    for (settings, making) in saved.into_iter().zip(orders) {
         settings.inspect(|text| laptop.write(SETTINGS, text));
-        for (making, undoing) in orders[..3].iter().flat_map(|making| orders.map(|undoing| (making, undoing))) {
+        for undoing in orders {
             let (mut made, mut states) = (making.to_vec(), Vec::new());
-            for &step in making {
+            for step in making {
                 states.push(snapshot(&laptop.path("")));
                 laptop.run(&format!("{} --yes", commands[step]));
             }

@@ -16,6 +16,7 @@ use crate::system;
 /// A search for an unknown id reads about this many turns' pairs, and then gives up.
 const MOST_READ: usize = 5_000_000;
 const FEWEST_PERIODS: usize = 4;
+const MOST_PERIODS: usize = 60;
 
 pub struct Found {
     pub finding: Finding,
@@ -51,7 +52,7 @@ impl Search<'_> {
             pairs += turns.len();
         };
         self.store.each_group(&Filter::default(), add).await?;
-        let step = days.len().div_ceil((MOST_READ / pairs).max(FEWEST_PERIODS)).max(1);
+        let step = days.len().div_ceil((MOST_READ / pairs).clamp(FEWEST_PERIODS, MOST_PERIODS)).max(1);
         for day in days.into_iter().skip(1).rev().step_by(step) {
             if let Some(found) = self.only(self.in_period(day * DAY).await?)? {
                 return Ok(Some(found));
