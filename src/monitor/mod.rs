@@ -63,6 +63,9 @@ pub async fn report(home: &Home, store: &Store, shadows: &ShadowSettings, filter
                 .into();
     }
     if report.servers.iter().any(|server| server.waiting > 0) || store.backlog().await? > 0 {
+        let waiting = || report.servers.iter().filter(|server| server.waiting > 0);
+        let is_all_imported =
+            waiting().count() > 0 && waiting().all(|server| server.waiting == server.imported_waiting);
         match store.any_shadow_problem(shadows).await? {
             Some(problem) => report.warn(format!("A shadow is paused, so turns wait: {problem}")),
             None if daemon::is_running(home) && shadows.each().any(|shadow| shadow.batch_size() > 1) => report.notes.push(format!(
@@ -71,6 +74,9 @@ pub async fn report(home: &Home, store: &Store, shadows: &ShadowSettings, filter
             )),
             None if daemon::is_running(home) => report.notes.push(
                 "A turn is replayed once it has ended, which can take three minutes. `routewatch serve --once` does it now.".into()
+            ),
+            None if is_all_imported => report.notes.push(
+                "No shadow has read the imported turns yet, which the servers' use does not need. `routewatch serve --once` has them judged.".into()
             ),
             None => report.warn("No monitor is running. `routewatch serve --once` replays the turns that wait.".into()),
         }

@@ -68,6 +68,7 @@ impl Commands {
         let needs_review = finding.awaits_review && finding.confirmed == 0;
         let command = match finding.kind {
             Kind::NeedsNaming | Kind::Ignored | Kind::Replaced | Kind::Unused => "apply",
+            _ if finding.is_by_names() => "apply",
             _ if finding.is_about_wording() && !is_own => {
                 if needs_review {
                     finding.advice +=

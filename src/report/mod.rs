@@ -105,6 +105,11 @@ pub struct ServerReport {
     pub unsure: u64,
     pub turns_with_text: u64,
     pub waiting: u64,
+    /// The imported turns that wait, and those without words. Neither is a sign that something is out of order.
+    #[serde(skip)]
+    pub imported_waiting: u64,
+    #[serde(skip)]
+    imported_without_text: u64,
     /// The disputed turns that a person has labelled, and those of them in which the host was wrong indeed.
     pub reviewed_disputes: u64,
     pub real_disputes: u64,
@@ -171,6 +176,10 @@ impl ServerReport {
         self.judged += count_if(is_decided);
         self.unsure += count_if(pair.verdict == Some(Verdict::Unsure) && !pair.calls.is_empty());
         self.waiting += count_if(pair.is_waiting());
+        if pair.source.traits().is_history {
+            self.imported_waiting += count_if(pair.is_waiting());
+            self.imported_without_text += count_if(pair.skipped == Some(Skip::NoText));
+        }
         if pair.is_disputed()
             && let Some(label) = pair.labelled()
         {

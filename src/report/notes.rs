@@ -88,7 +88,7 @@ pub fn pressing(report: &Report) -> Vec<String> {
     let replay = report.commands.line("replay");
     notes.extend(about(
         report,
-        |server| server.waiting * u64::from(server.judged == 0),
+        |server| (server.waiting - server.imported_waiting) * u64::from(server.judged == 0),
         |turns| {
             format!("no shadow has yet answered for {turns}. `routewatch doctor` checks the monitor and the shadow.")
         },
@@ -99,11 +99,15 @@ pub fn pressing(report: &Report) -> Vec<String> {
     notes.extend(about(report, skipped(Skip::EarlierRelease), |turns| {
         format!("the rates and findings leave out {turns} that an earlier release judged by other rules. `{replay}` judges again those that still have their words.")
     }));
-    notes.extend(about(report, skipped(Skip::NoText), |turns| {
+    let without_text = |server: &ServerReport| skipped(Skip::NoText)(server) - server.imported_without_text;
+    notes.extend(about(report, without_text, |turns| {
         format!("{turns} came without the user's words. `routewatch doctor` says how to get them.")
     }));
     notes.extend(about(report, skipped(Skip::NoCatalog), |turns| {
         format!("the shadow left out {turns}, since it has no description of the host's tool. `routewatch init` or `routewatch catalog` gets the descriptions.")
+    }));
+    notes.extend(about(report, skipped(Skip::NamesOnly), |turns| {
+        format!("a local shadow left out {turns}, since only the tools' names are known. `routewatch doctor` offers a language model, which can go by those.")
     }));
     if all_series(report).next().is_some() && all_series(report).all(SeriesReport::is_screened) {
         notes.push(
@@ -140,6 +144,9 @@ pub fn background(report: &Report) -> Vec<String> {
             format!("the findings leave out {turns} whose tools have been reworded or removed since, or by a trial.")
         },
     ));
+    notes.extend(about(report, |server| server.judged * u64::from(server.names_only), |turns| {
+        format!("the shadow judged {turns} by the tools' names alone, which says nothing of the choice among them. `routewatch catalog` gets the descriptions.")
+    }));
     notes.extend(about(report, skipped(Skip::Refused), |turns| {
         format!("in {turns} the server refused the caller's credentials. They say nothing about routing.")
     }));

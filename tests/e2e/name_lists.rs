@@ -104,7 +104,11 @@ fn import_alone_tells_of_every_server_under_one_name_that_people_know() {
     for _ in 0..2 {
         let shown = laptop.run("import");
         let command = shown.lines().last().unwrap().strip_prefix("For the report: routewatch ").unwrap();
-        assert!(laptop.run(command).contains("notion (0a1b2c3d)"));
+        let shown = laptop.run(command);
+        assert!(
+            shown.contains("notion (0a1b2c3d)") && !shown.contains("Warning") && !shown.contains("doctor"),
+            "{shown}"
+        );
         assert_eq!(
             facts(&laptop),
             [

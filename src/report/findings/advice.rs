@@ -43,6 +43,9 @@ impl Finding {
     /// Somebody who only uses a server can change neither its source nor its tools' names.
     fn for_user(&self) -> Option<String> {
         let advice = match self.kind {
+            _ if self.is_by_names() => {
+                "If you want the server used for such requests, give the host a rule that says so."
+            }
             _ if self.is_about_wording() => {
                 "The server's wording is the likely cause. This command has a language model write other words, and \
                  tries them in your host without changing the server."

@@ -152,10 +152,19 @@ impl Finding {
         (Reverse(affected), self.kind, Reverse(self.turns))
     }
 
+    /// Whether the server was passed over, and only its tools' names are known.
+    pub fn is_by_names(&self) -> bool {
+        matches!(self.kind, Kind::Missed | Kind::Bypassed) && self.tools.is_empty()
+    }
+
     /// Whether other words could mend it. Unclaimed requests that the host spreads over several tools want a new one.
     pub fn is_about_wording(&self) -> bool {
-        matches!(self.kind, Kind::Grabs | Kind::Confused | Kind::Missed | Kind::Bypassed | Kind::Abandoned)
-            || (self.kind == Kind::Unclaimed && self.tools.len() == 1)
+        match self.kind {
+            Kind::Grabs | Kind::Confused | Kind::Abandoned => true,
+            Kind::Missed | Kind::Bypassed => !self.is_by_names(),
+            Kind::Unclaimed => self.tools.len() == 1,
+            _ => false,
+        }
     }
 
     pub fn has_turn(&self, server: &str, key: Key) -> bool {
