@@ -75,9 +75,8 @@ pub async fn report(home: &Home, store: &Store, shadows: &ShadowSettings, filter
             None if daemon::is_running(home) => report.notes.push(
                 "A turn is replayed once it has ended, which can take three minutes. `routewatch serve --once` does it now.".into()
             ),
-            None if is_all_imported => report.notes.push(
-                "No shadow has read the imported turns yet, which the servers' use does not need. `routewatch serve --once` has them judged.".into()
-            ),
+            // History waits for no monitor, and the notes say how to have it judged.
+            None if is_all_imported => {}
             None => report.warn("No monitor is running. `routewatch serve --once` replays the turns that wait.".into()),
         }
     }

@@ -1,6 +1,6 @@
 //! The verdicts that moved when stored turns were put to another shadow.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
@@ -30,11 +30,13 @@ fn outcome(pair: &CountedPair) -> Option<String> {
 
 /// What to tell the user once `shadow` has been given the turns.
 pub async fn describe(store: &Store, filter: Filter, shadow: &str) -> Result<String> {
-    let (mut undecided, mut new, mut by_shadow) = (0, None, BTreeMap::<String, Against>::new());
+    let (mut undecided, mut new, mut by_shadow) = (BTreeSet::new(), None, BTreeMap::<String, Against>::new());
     let add = |turn: &TurnRecord, pair: CountedPair| {
         if pair.is_first {
             let is_own = pair.shadow.as_deref() == Some(shadow);
-            undecided += u64::from(is_own && pair.verdict.is_none());
+            if is_own && pair.verdict.is_none() {
+                undecided.insert(turn.key);
+            }
             new = if is_own { outcome(&pair) } else { None };
         } else if let (Some(new), Some(old), Some(earlier)) = (&new, outcome(&pair), &pair.shadow) {
             let against = by_shadow.entry(earlier.clone()).or_default();
@@ -49,8 +51,8 @@ pub async fn describe(store: &Store, filter: Filter, shadow: &str) -> Result<Str
     store.each_pair(&Filter { first_shadow: Some(shadow.into()), judge: Judge::First, ..filter }, add).await?;
 
     let mut text = String::new();
-    if undecided > 0 {
-        let turns = counted(undecided, "turn");
+    if !undecided.is_empty() {
+        let turns = counted(undecided.len(), "turn");
         text += &format!("It has no verdict on {turns}: `routewatch turns --model {shadow}` says why.\n");
     }
     for (earlier, against) in by_shadow {

@@ -93,6 +93,11 @@ pub fn pressing(report: &Report) -> Vec<String> {
             format!("no shadow has yet answered for {turns}. `routewatch doctor` checks the monitor and the shadow.")
         },
     ));
+    if report.servers.iter().any(|server| server.imported_waiting > 0) {
+        notes.push(format!(
+            "Some imported turns have not been judged, which the servers' use does not need. `{replay}` judges them."
+        ));
+    }
     notes.extend(about(report, skipped(Skip::Error), |turns| {
         format!("the shadow failed on {turns}. `{replay}` tries them again, and says why if it fails.")
     }));

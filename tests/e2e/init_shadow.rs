@@ -116,7 +116,7 @@ fn a_named_model_takes_the_latest_turns_of_a_long_history_and_leaves_the_rest_to
     let mut init = laptop.command("init --yes --import --shadow claude-sonnet-5");
     let shown = succeed(init.env("ANTHROPIC_API_KEY", KEY).env("ANTHROPIC_BASE_URL", &provider.url), b"");
     assert!(shown.contains("Sending 200 turns to claude-sonnet-5: about 8 requests"), "{shown}");
-    assert!(shown.contains("0 of 200") && shown.contains("has not read 60 older turns"), "{shown}");
+    assert!(shown.contains("0% of 200") && shown.contains("has not read 60 older turns"), "{shown}");
     assert_eq!(provider.take_requests().len(), 1 + 8);
     laptop.run("serve --once");
     assert!(provider.take_requests().is_empty());

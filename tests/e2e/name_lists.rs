@@ -174,6 +174,9 @@ fn by_names_alone_a_shadow_says_which_server_was_needed_and_not_which_tool() {
     }
     let finding = &report["findings"][0];
     assert_eq!([&finding["kind"], &finding["tools"]], [&json!("bypassed"), &json!([])]);
+    let command = finding["command"].as_str().unwrap().strip_prefix("routewatch ").unwrap();
+    laptop.run(&format!("{command} --yes"));
+    assert!(laptop.read(".claude/CLAUDE.md").contains("files"));
     let harvested = feed(&mut laptop.command("harvest --trust-host"), b"");
     assert!(!text(&harvested.stdout).contains("_file"), "{}", text(&harvested.stdout));
     laptop.write("intents.yaml", "intents: [{query: read it, expect: read_file}]");

@@ -155,6 +155,7 @@ impl Run<'_> {
                 self.write_rule(Action::Prefer, &Rule::Prefer { twin })
             }
             Kind::Replaced | Kind::Unused => self.switch_off(),
+            _ if finding.is_by_names() => self.write_rule(Action::UseUnasked, &Rule::UseUnasked),
             _ if finding.is_about_wording() => return self.start_trial(),
             _ => bail!("no rule, switch or description mends this, so `apply` changes nothing.\n{}", instead(finding)),
         }?;
