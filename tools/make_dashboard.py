@@ -97,6 +97,8 @@ def add_use(board: dashboard.Dashboard) -> None:
         "calls": f"sum by (server) ({use('calls')})",
         "failed": f"sum by (server) ({use('failed_calls')})",
         "named": f"sum by (server) ({use('named_turns')})",
+        "twin's runs": f"sum by (server) ({use('command_runs')})",
+        "tokens": f"max by (server) ({use('tokens')})",
         "last call": f"max by (server) ({use('last_timestamp_seconds')}) * 1000",
     }
     about = "What each server does for its users. A cell is empty where the sources cannot show its number."

@@ -49,7 +49,7 @@ fn every_query_has_data_and_the_headlines_equal_the_reports() {
     let monitors = [Laptop::plain(), Laptop::plain()].map(Laptop::with_encoder).map(monitored);
     let mut reports = Vec::new();
     for ((_, laptop), (turns, wrong)) in monitors.iter().zip([(200, 30), (30, 80)]) {
-        let mut session = laptop.connect("");
+        let mut session = laptop.connect_from("claude-code", "--name files");
         session.call("move_file");
         session.close();
         let mut traffic = Traffic::seeded(turns as u64);
@@ -65,6 +65,8 @@ fn every_query_has_data_and_the_headlines_equal_the_reports() {
         );
     }
     let laptop = &monitors[0].1;
+    let twin = json!([{"tool": "Bash", "command": "gh pr list"}]);
+    laptop.post_turns(json!({"id": "twin", "text": "what is open?", "servers": ["github"], "calls": twin}));
     let (elsewhere, upstream, proxy) = crate::proxy::started("--admin 0");
     let call_through_proxy = || proxy.ask(&upstream, "", &call(1, "move_file", ""), &result(1, json!({})));
     let prometheus = prometheus(
@@ -73,7 +75,8 @@ fn every_query_has_data_and_the_headlines_equal_the_reports() {
         &Proxy::admin(&elsewhere),
     );
     let ask = |query: &str| -> Option<f64> {
-        let query = query.replace("$server", "files").replace("$shadow", ".+").replace("$__rate_interval", "1m");
+        let server = if query.contains("command_runs") { "github" } else { "files" };
+        let query = query.replace("$server", server).replace("$shadow", ".+").replace("$__rate_interval", "1m");
         prometheus.value(&query).filter(|value| value.is_finite())
     };
     let mut session = laptop.connect("");
