@@ -66,7 +66,7 @@ async fn own_checks(found: &mut Findings, checkup: &Checkup, settings: &Settings
     }
     monitor(found, home, settings, store.backlog().await?).await;
     storage(found, home, store).await?;
-    waiting_findings(found, home, settings, store).await?;
+    waiting_findings(found, home, settings, store).await;
     for name in Settings::unknown_variables() {
         let finding = format!("{} is set, but is no setting's variable, so it does nothing", printable(&name, 100));
         found.problem(finding, "Correct its name. `retention` under [store] is ROUTEWATCH_STORE_RETENTION, and so on.");
@@ -101,12 +101,12 @@ async fn own_checks(found: &mut Findings, checkup: &Checkup, settings: &Settings
 }
 
 /// A finding is about a server, and no problem with the setup.
-async fn waiting_findings(found: &mut Findings, home: &Home, settings: &Settings, store: &Store) -> Result<()> {
-    match Survey::make(home, store, settings).await?.findings.len() {
-        0 => found.fine("findings: none waiting"),
-        count => found.fine(format!("findings: {count} waiting; run `routewatch report`")),
+async fn waiting_findings(found: &mut Findings, home: &Home, settings: &Settings, store: &Store) {
+    match Survey::make(home, store, settings).await.map(|survey| survey.findings.len()) {
+        Ok(0) => found.fine("findings: none waiting"),
+        Ok(count) => found.fine(format!("findings: {count} waiting; run `routewatch report`")),
+        Err(error) => found.problem("findings: the report cannot be made", error),
     }
-    Ok(())
 }
 
 fn offer_a_model(home: &Home, places: &Places) -> Result<()> {
