@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use tokio::sync::{Notify, oneshot};
@@ -66,13 +66,19 @@ pub struct Surveys {
 
 #[derive(Default)]
 struct State {
-    /// It comes with the marks of the store and of the window that it was made from.
     latest: Option<(Marks, Arc<Survey>)>,
     wanted_until: Option<Instant>,
     allowance: Allowance,
 }
 
-type Marks = (Vec<i64>, Millis);
+/// While these stay the same, so does a survey.
+#[derive(PartialEq)]
+struct Marks {
+    store: Vec<i64>,
+    window_step: Millis,
+    /// When `apply` last acted on a finding, or took that back.
+    applied_at: Option<SystemTime>,
+}
 
 impl Surveys {
     fn state(&self) -> MutexGuard<'_, State> {
@@ -130,8 +136,11 @@ impl Monitor {
 
     /// Gives the time at which to look again.
     async fn survey_if_changed(&self) -> Result<Instant> {
-        let window_step = (self.settings.monitor.window / WINDOW_STEPS).max(SECOND);
-        let marks = (self.store.change_marks().await?, system::now() / window_step);
+        let marks = Marks {
+            store: self.store.change_marks().await?,
+            window_step: system::now() / (self.settings.monitor.window / WINDOW_STEPS).max(SECOND),
+            applied_at: self.home.applied().metadata().and_then(|file| file.modified()).ok(),
+        };
         if self.surveys.state().latest.as_ref().is_some_and(|(known, _)| *known == marks) {
             return Ok(Instant::now() + LEAST_REST);
         }

@@ -86,6 +86,19 @@ fn a_finding_leaves_the_metrics_with_its_turns_though_nothing_is_written() {
 }
 
 #[test]
+fn a_finding_leaves_the_metrics_once_apply_has_acted_on_it() {
+    let laptop = Laptop::new().with("ROUTEWATCH_MONITOR_WINDOW", "30d");
+    laptop.write(".claude.json", json!({"mcpServers": {"github": {"command": "github-mcp"}}}).to_string());
+    crate::apply::leave_idle(&laptop, "claude-code", &["github"], "gh pr list");
+    let id = crate::apply::id_of(&laptop, "replaced", "github");
+    let _monitor = laptop.serve();
+    wait_for_metric(&laptop, "findings", "kind=replaced", Some(1.0));
+    assert_eq!(laptop.metrics().sum("use_command_runs", "server=github command=gh"), Some(20.0));
+    laptop.run(&format!("apply {id} --yes"));
+    wait_for_metric(&laptop, "findings", "kind=replaced", None);
+}
+
+#[test]
 fn a_hook_tells_of_each_finding_once_and_at_most_once_a_day() {
     let laptop = with_notices();
     fail_often(&laptop, "files");
