@@ -52,7 +52,9 @@ impl Report {
         opening.extend(section(WHAT_TO_FIX, why_none.map(Block::Text)));
         blocks.extend(room.take(&mut opening, LINES));
 
-        let (mut news, mut notes, mut remarks) = (self.news(), self.pressing_notes(), Vec::new());
+        let [mut news, mut notes] =
+            [self.news(), self.pressing_notes()].map(|lines| Vec::from_iter(lines.into_iter().map(Block::Item)));
+        let mut remarks = Vec::new();
         if entries.is_empty() {
             let flaws = self.tool_lists.iter().filter(|remark| remark.kind != tool_lists::Kind::Cost);
             remarks.extend(flaws.map(|remark| Block::Item(remark.text.clone())));
@@ -77,28 +79,31 @@ impl Report {
         blocks
     }
 
-    fn worst_servers(&self) -> Vec<Block<'_>> {
+    /// The `most` servers that get a row at first sight, and the others. Both keep their order.
+    pub(super) fn split_servers(&self, most: usize) -> [Vec<&ServerReport>; 2] {
         let mut places = Vec::from_iter(0..self.servers.len());
         let idle = Vec::from_iter(places.iter().copied().filter(|&place| self.servers[place].is_idle()).skip(ALIKE));
         places.sort_by_key(|place| idle.binary_search(place).is_ok());
-        let others = places.split_off(places.len().min(SERVERS));
-        places.sort_unstable();
-        let overview = Overview::of(places.iter().map(|&place| &self.servers[place]).collect());
+        let others = places.split_off(places.len().min(most));
+        [places, others].map(|mut places| {
+            places.sort_unstable();
+            places.into_iter().map(|place| &self.servers[place]).collect()
+        })
+    }
+
+    fn worst_servers(&self) -> Vec<Block<'_>> {
+        let [shown, others] = self.split_servers(SERVERS);
+        let overview = Overview::of(shown);
         let mut blocks = Vec::from(self.table_of_servers(&overview));
         if !others.is_empty() {
-            let problems = tally(others.iter().map(|&place| match &self.servers[place] {
-                ServerReport { problem: Some(problem), .. } => problem.as_str(),
-                server if server.is_idle() => "without a call",
-                _ => "with no known problem",
-            }));
-            blocks.push(Block::Item(format!("{}: {problems}.", counted(others.len(), "more server"))));
+            blocks.push(Block::Item(format!("{}.", more_servers(&others))));
         }
         blocks.push(Block::Text(overview.legend()));
         blocks
     }
 
     /// What `apply` has done, the trials, and the comparisons that show a clear difference.
-    fn news(&self) -> Vec<Block<'_>> {
+    pub(super) fn news(&self) -> Vec<String> {
         let mut news = self.applied_lines();
         for trial in &self.trials {
             news.push(format!("{}, in a trial of new wording. {}", printable(&trial.server, 40), trial.conclusion));
@@ -108,12 +113,12 @@ impl Report {
                 news.push(format!("{}: {}. {}", printable(&change.server, 40), change.title, change.conclusion));
             }
         }
-        news.into_iter().map(Block::Item).collect()
+        news
     }
 
-    fn pressing_notes(&self) -> Vec<Block<'_>> {
+    pub(super) fn pressing_notes(&self) -> Vec<String> {
         let notes = self.other_notes().into_iter().filter(|note| !self.background.contains(note));
-        notes.cloned().map(Block::Item).collect()
+        notes.cloned().collect()
     }
 
     fn last_paragraph(&self, left_out: &[String]) -> Block<'_> {
@@ -139,7 +144,7 @@ fn choose<'a>(entries: Vec<Entry>, room: &mut Room) -> (Vec<Block<'a>>, Vec<Entr
                     descriptions: entry.descriptions.iter().take(2).cloned().collect(),
                     ..entry.clone()
                 };
-                if room.takes(&Block::Entry(None, short.clone())) {
+                if room.takes(&Block::Entry(None, Box::new(short.clone()))) {
                     shown[place] = Some(short);
                 }
             }
@@ -152,9 +157,18 @@ fn choose<'a>(entries: Vec<Entry>, room: &mut Room) -> (Vec<Block<'a>>, Vec<Entr
         if !given.insert(entry.advice.clone()) {
             entry.advice.clear();
         }
-        blocks.push(Block::Entry(Some(number), entry));
+        blocks.push(Block::Entry(Some(number), Box::new(entry)));
     }
     (blocks, others)
+}
+
+pub(super) fn more_servers(others: &[&ServerReport]) -> String {
+    let problems = tally(others.iter().map(|server| match &server.problem {
+        Some(problem) => problem.as_str(),
+        None if server.is_idle() => "without a call",
+        None => "with no known problem",
+    }));
+    format!("{}: {problems}", counted(others.len(), "more server"))
 }
 
 /// "9 unused, 2 missed". Only the first few problems are named.

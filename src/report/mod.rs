@@ -154,10 +154,10 @@ impl ServerReport {
         if let Some(at) = self.usage.last_used {
             lines.push(format!("Last called {} UTC", to_the_minute(&timestamp(at))));
         }
-        if !self.usage.searches.is_empty() {
-            let searches =
-                self.usage.searches.iter().map(|(&search, turns)| format!("{} in {turns}", notes::search(search)));
-            lines.push(format!("Of the turns that passed it over, the host {}", Vec::from_iter(searches).join("; ")));
+        let searches = self.usage.searches.iter().filter(|(_, turns)| **turns > 0);
+        let searches = Vec::from_iter(searches.map(|(&search, turns)| format!("{} in {turns}", notes::search(search))));
+        if !searches.is_empty() {
+            lines.push(format!("Of the turns that passed it over, the host {}", searches.join("; ")));
         }
         if self.reviewed_disputes > 0 {
             let share = figures::percent(self.real_disputes as f64 / self.reviewed_disputes as f64);

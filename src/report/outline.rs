@@ -19,7 +19,7 @@ const WORDS: [&str; 3] = [
     "A rate is not visible if it needs turns without a call, which only hooks, an import or the API show, or a language \
      model as the shadow. Too few read means that the shadow was unsure of most turns.",
 ];
-const TRIALS_WORDS: &str = "In a trial, the overlay is the new wording and the control is the server without it. Points \
+pub const TRIALS_WORDS: &str = "In a trial, the overlay is the new wording and the control is the server without it. Points \
     are the overlay's percentage less the control's.";
 
 pub enum Block<'a> {
@@ -33,13 +33,16 @@ pub enum Block<'a> {
     /// The first row is the header.
     Table(Vec<Vec<String>>),
     /// Findings are numbered, and those that are set apart are not.
-    Entry(Option<usize>, Entry),
+    Entry(Option<usize>, Box<Entry>),
     Edit(&'a ToolEdit),
 }
 
 /// Something to fix.
 #[derive(Clone, Default)]
 pub struct Entry {
+    pub server: String,
+    /// The id of its finding. An alarm has none.
+    pub finding: Option<String>,
     /// The problem in a few words, which like entries share.
     pub problem: String,
     pub title: String,
@@ -54,6 +57,8 @@ impl Entry {
     pub fn of(finding: &Finding) -> Self {
         let descriptions = finding.shown_descriptions().into_iter().map(|(tool, text)| [tool.into(), text.into()]);
         Self {
+            server: finding.server.clone(),
+            finding: Some(finding.id.clone()),
             problem: finding.in_brief(),
             title: finding.title.clone(),
             subtitle: finding.subtitle(),
@@ -98,6 +103,7 @@ impl Report {
             ),
         };
         Entry {
+            server: server.server.clone(),
             problem: alarm.in_brief().into(),
             title,
             subtitle: printable(&server.server, 100),
@@ -122,8 +128,8 @@ impl Report {
         blocks.extend(self.table_of_servers(&overview));
         blocks.extend([Block::Text(overview.legend()), Block::Heading(WHAT_TO_FIX.into())]);
         blocks.extend(self.why_no_findings().map(Block::Text));
-        blocks.extend((1..).zip(self.entries()).map(|(number, entry)| Block::Entry(Some(number), entry)));
-        let set_apart = self.set_apart.iter().map(|finding| Block::Entry(None, Entry::of(finding)));
+        blocks.extend((1..).zip(self.entries()).map(|(number, entry)| Block::Entry(Some(number), Box::new(entry))));
+        let set_apart = self.set_apart.iter().map(|finding| Block::Entry(None, Box::new(Entry::of(finding))));
         blocks.extend(section("No wording problem", set_apart));
         blocks.extend(section(TOOL_LISTS, self.tool_lists.iter().map(|remark| Block::Item(remark.text.clone()))));
         blocks.extend(section("What you have applied", self.applied_lines().into_iter().map(Block::Item)));
@@ -147,7 +153,7 @@ impl Report {
         blocks
     }
 
-    fn words(&self) -> Vec<String> {
+    pub(super) fn words(&self) -> Vec<String> {
         let mut words = Vec::new();
         if self.servers.iter().any(|server| !server.series.is_empty()) {
             let meaning = |rate: Rate| format!("{}: {}", rate.definition().title, rate.definition().meaning);

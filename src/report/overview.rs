@@ -12,7 +12,7 @@ use crate::routing::stats::interval::wilson;
 use crate::routing::stats::rates::Rate;
 
 /// It stands where a number is not known, or where there is nothing to count.
-const UNKNOWN: &str = "-";
+pub const UNKNOWN: &str = "-";
 const UNUSED: &str = "unused";
 /// A share of faults needs attention if it is clearly above this, among at least so many turns or calls.
 const HIGH_SHARE: f64 = 0.15;

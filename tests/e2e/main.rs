@@ -54,6 +54,7 @@ mod operations_offline;
 mod otlp;
 mod overlay;
 mod page;
+mod page_servers;
 mod page_turns;
 mod privacy;
 mod provider_quirks;

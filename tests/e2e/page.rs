@@ -6,6 +6,7 @@ use crate::harness::traffic::{Traffic, days_before, monitored};
 use crate::harness::*;
 use crate::harvest::loaded;
 
+pub const SCREENS: [&str; 2] = ["desktop", "narrow"];
 const MARKUP: &str = "<img src=x onerror=alert(1)></q></script><b id=planted>\"'&amp;";
 
 pub fn visit(laptop: &Laptop, url: &str, steps: &[&str]) -> Value {
@@ -15,6 +16,17 @@ pub fn visit(laptop: &Laptop, url: &str, steps: &[&str]) -> Value {
 
 pub fn address(laptop: &Laptop) -> String {
     format!("http://{}/", laptop.monitor_state().unwrap()["address"].as_str().unwrap())
+}
+
+/// The address that also lists the latest turns.
+fn with_turns(laptop: &Laptop) -> String {
+    address(laptop) + "#turns"
+}
+
+/// Saves the report as a page, and returns that file's address.
+pub fn saved(laptop: &Laptop, flags: &str) -> String {
+    laptop.write("report.html", laptop.run(format!("report --format html {flags}").trim_end()));
+    reqwest::Url::from_file_path(laptop.path("report.html")).unwrap().into()
 }
 
 /// The page's text, once it is known to be sound in both schemes and at a phone's width.
@@ -40,12 +52,12 @@ fn markup_stays_text_and_a_label_given_by_keyboard_reaches_the_harvest() {
     traffic.say(&disputed, &["list_directory"]).ordinary(110, 0, None).send(&laptop);
     laptop.run("harvest --output early.yaml");
 
-    let seen = visit(&laptop, &address(&laptop), &["search=onerror", "other=search_files", "reload"]);
+    let seen = visit(&laptop, &address(&laptop), &["search=onerror", "other=search_files", "reload", "everything"]);
     let text = sound(&seen);
     for part in [
         "read_file is confused with move_file",
         "Where host and shadow differ",
-        "What changed",
+        "The catalogue changed",
         &disputed,
         &format!("text file. {MARKUP}"),
     ] {
@@ -60,8 +72,7 @@ fn markup_stays_text_and_a_label_given_by_keyboard_reaches_the_harvest() {
         assert!(labelled.len() == 1 && labelled[0]["expect"] == "search_files", "{file}: {labelled:?}");
     }
 
-    laptop.write("report.html", laptop.run("report --format html"));
-    let seen = visit(&laptop, &format!("file://{}", laptop.path("report.html").display()), &["search=zebra"]);
+    let seen = visit(&laptop, &saved(&laptop, ""), &["search=zebra"]);
     assert!(sound(&seen).contains(MARKUP) && seen["turns"] == 1, "{seen}");
 }
 
@@ -80,8 +91,10 @@ fn a_warning_comes_first_and_once_whether_or_not_there_are_turns() {
     let _monitor = laptop.serve();
     for heading in ["Nothing has been recorded", "Nothing stands out"] {
         laptop.run("pause");
-        let page = sound(&visit(&laptop, &address(&laptop), &["narrow"])).to_owned();
-        for shown in [page, laptop.run("report"), laptop.run("report --format markdown")] {
+        let live = SCREENS.map(|screen| visit(&laptop, &address(&laptop), &[screen]));
+        let file = visit(&laptop, &saved(&laptop, ""), &["narrow"]);
+        let pages = live.iter().chain([&file]).map(|seen| sound(seen).to_owned());
+        for shown in pages.chain([laptop.run("report"), laptop.run("report --format markdown")]) {
             let (_, rest) = shown.split_once("Recording is paused").expect(&shown);
             assert!(rest.contains(heading) && !rest.contains("Recording is paused"), "{shown}");
         }
@@ -104,13 +117,15 @@ fn a_chart_has_a_scale_dates_and_values_and_a_period_is_one_click_away() {
     laptop.run("import past");
     laptop.run("serve --once");
     let day = |ago| days_before(ago)[..10].to_owned();
-    let seen = visit(&laptop, &address(&laptop), &["narrow", "values"]);
-    for part in ["20%\n10%\n0%", &format!("{}: 15% (3 of 20; ", day(5)), &format!("{}\n", day(2))] {
-        assert!(sound(&seen).contains(part), "{part}: {seen}");
+    for screen in SCREENS {
+        let seen = visit(&laptop, &address(&laptop), &[screen, "press=files", "press=Values"]);
+        for part in ["20%\n10%\n0%", &format!("{}: 15% (3 of 20; ", day(5)), &format!("{}\n", day(2))] {
+            assert!(sound(&seen).contains(part), "{part}: {seen}");
+        }
+        let recent = visit(&laptop, &format!("{}?server=files&q=lease", address(&laptop)), &[screen, "link=24 hours"]);
+        assert_eq!(recent["query"], "?server=files&since=24h&q=lease");
+        assert!(sound(&recent).contains("no turns in this period"), "{recent}");
     }
-    let recent = visit(&laptop, &format!("{}?server=files&q=lease", address(&laptop)), &["link=24 hours"]);
-    assert_eq!(recent["query"], "?server=files&since=24h&q=lease");
-    assert!(sound(&recent).contains("no turns in this period"), "{recent}");
 }
 
 #[test]
@@ -120,7 +135,7 @@ fn the_reports_say_what_the_host_did_and_explain_their_counts() {
     let mut traffic = Traffic::seeded(2);
     traffic.say("rename my {}", &[]).say("rename my {}", &["!mv"]).say("rename my {}", &["move_file"]);
     traffic.say("", &["move_file"]).send(&laptop);
-    let seen = visit(&laptop, &format!("{}?finding=settled", address(&laptop)), &[]);
+    let seen = visit(&laptop, &format!("{}?finding=settled", address(&laptop)), &["narrow"]);
     for part in [
         "The host called no tool, and the shadow needs move_file.",
         "The host used a built-in tool or another server, and the shadow needs move_file.",
@@ -152,10 +167,11 @@ fn a_trials_result_is_in_sight_on_a_narrow_phone_and_nothing_beside_it_says_othe
     ask("--overlay other.yaml");
     (0..16).for_each(|_| ask("--overlay o.yaml --trial 50"));
     laptop.run("serve --once");
-    laptop.write("report.html", laptop.run("report --format html"));
-    let seen = visit(&laptop, &format!("file://{}", laptop.path("report.html").display()), &["narrow"]);
-    for part in ["the trial", "Too few turns to compare", "For what its overlay does, go by the trial."] {
-        assert!(sound(&seen).contains(part), "{part}: {seen}");
+    for screen in SCREENS {
+        let seen = visit(&laptop, &saved(&laptop, ""), &[screen, "everything"]);
+        for part in ["the trial", "Too few turns to compare", "For what its overlay does, go by the trial."] {
+            assert!(sound(&seen).contains(part), "{part}: {seen}");
+        }
     }
 }
 
@@ -185,7 +201,7 @@ fn the_page_and_the_label_are_guarded() {
         sound(&refused).contains("In a browser it is the password") && !sound(&refused).contains("error"),
         "{refused}"
     );
-    let seen = visit(&laptop, &address(&laptop), &["password=sesame", "press=none", "reload"]);
+    let seen = visit(&laptop, &with_turns(&laptop), &["password=sesame", "press=none", "reload"]);
     assert!(sound(&seen).contains("rename it") && seen["pressed"] == json!(["none"]), "{seen}");
     assert!(laptop.run("harvest --output -").contains("expect: none"));
 }
@@ -203,7 +219,7 @@ fn with_a_large_finding() -> (Running, Laptop) {
 #[ignore = "needs Node.js and Chromium; scripts/test runs it"]
 fn every_turn_of_a_finding_can_be_reached_and_the_address_keeps_each_choice() {
     let (_monitor, laptop) = with_a_large_finding();
-    let after = |steps: &[&str]| visit(&laptop, &address(&laptop), &[&["phone"], steps].concat());
+    let after = |steps: &[&str]| visit(&laptop, &with_turns(&laptop), &[&["phone"], steps].concat());
     let last = after(&["link=Open its 131 turns", "link=Next", "link=Next", "reload"]);
     assert!(sound(&last).contains("Page 3 of 3") && sound(&last).contains("okapi") && last["turns"] == 31, "{last}");
 
@@ -217,9 +233,7 @@ fn every_turn_of_a_finding_can_be_reached_and_the_address_keeps_each_choice() {
     let back = after(&["search=okapi", "type=zebra", "submit=Search", "back"]);
     assert_eq!((&back["fields"]["q"], &back["turns"]), (&json!("okapi"), &json!(1)));
 
-    laptop.write("report.html", laptop.run("report --format html"));
-    let file =
-        visit(&laptop, &format!("file://{}", laptop.path("report.html").display()), &["link=Open its 131 turns"]);
+    let file = visit(&laptop, &saved(&laptop, ""), &["link=Open its 131 turns"]);
     assert!(sound(&file).contains("Only the turns of “read_file is confused") && file["turns"] == 131, "{file}");
 }
 
@@ -227,7 +241,7 @@ fn every_turn_of_a_finding_can_be_reached_and_the_address_keeps_each_choice() {
 #[ignore = "needs Node.js and Chromium; scripts/test runs it"]
 fn a_period_that_is_not_understood_is_said_on_the_page_which_explains_its_words() {
     let (_monitor, laptop) = with_a_large_finding();
-    let seen = visit(&laptop, &address(&laptop), &["since=yesterday"]);
+    let seen = visit(&laptop, &address(&laptop), &["since=yesterday", "everything"]);
     for part in [
         "The period was not understood",
         "the last 7d",
@@ -238,7 +252,8 @@ fn a_period_that_is_not_understood_is_said_on_the_page_which_explains_its_words(
         assert!(sound(&seen).contains(part), "{part}: {seen}");
     }
     let page = laptop.request("GET", "/").send().unwrap().text().unwrap();
-    assert!(page.contains("placeholder=\"since: 7d\"") && !page.contains("--since"));
+    let problem = sound(&seen).lines().find(|line| line.contains("not understood")).unwrap();
+    assert!(page.contains("placeholder=\"since: 7d\"") && !problem.contains("--since"));
     assert_eq!(laptop.request("GET", "/?since=yesterday").send().unwrap().status(), 400);
 }
 
@@ -247,7 +262,7 @@ fn a_period_that_is_not_understood_is_said_on_the_page_which_explains_its_words(
 fn a_label_is_saved_once_and_a_failure_stays_beside_its_turn() {
     let (_monitor, laptop) = monitored(Laptop::plain());
     Traffic::seeded(8).say("rename the okapi", &["read_file"]).say("rename the zebra", &["read_file"]).send(&laptop);
-    let after = |steps: &[&str]| visit(&laptop, &address(&laptop), steps);
+    let after = |steps: &[&str]| visit(&laptop, &with_turns(&laptop), steps);
     assert_eq!(after(&["fumble", "reload"])["pressed"], json!([]));
 
     let hung = after(&["phone", "hang", "press=host: read_file", "second=shadow: move_file"]);
@@ -268,7 +283,7 @@ fn the_page_settles_like_phrasings_together_and_dismisses_a_finding() {
     traffic.say("rename the okapi", &["read_file"]).ordinary(20, 0, None).send(&laptop);
     let after = |steps: &[&str]| visit(&laptop, &address(&laptop), steps);
     assert!(sound(&after(&["link=Review them"])).contains("and 11 like it"));
-    let reviewed = after(&["link=Review them", "press=shadow: move_file", "reload"]);
+    let reviewed = after(&["link=Review them", "press=shadow: move_file", "reload", "everything"]);
     assert!(
         sound(&reviewed).contains("12 disputes reviewed: the host was wrong in 12") && reviewed["turns"] == 1,
         "{reviewed}"
@@ -300,7 +315,7 @@ fn a_turn_is_shown_in_its_conversation_and_long_names_stay_whole() {
         turn(3, "flag a remark", "flag")
     ]));
     laptop.run("serve --once");
-    let seen = visit(&laptop, &address(&laptop), &["phone", "show=disputed"]);
+    let seen = visit(&laptop, &address(&laptop), &["phone", "show=disputed", "everything"]);
     for part in [
         format!("The host called {}, and the shadow needs {}.", name("create"), name("delete")),
         format!("Before: pin a remark Bash → {}", name("pin")),

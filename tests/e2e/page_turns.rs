@@ -8,12 +8,12 @@ use crate::findings::judged;
 use crate::harness::traffic::{Traffic, monitored};
 use crate::harness::*;
 use crate::harvest::field;
-use crate::page::{address, sound, visit};
+use crate::page::{address, saved, sound, visit};
 use crate::review::review;
 
 /// What the narrowest phone shows at each `look` among the steps, and at the end.
 fn looks(laptop: &Laptop, url: &str, steps: &[&str]) -> Vec<Value> {
-    let seen = visit(laptop, url, &[&["width=320"], steps, &["look"]].concat());
+    let seen = visit(laptop, &format!("{url}#turns"), &[&["width=320"], steps, &["look"]].concat());
     sound(&seen);
     seen["looks"].as_array().unwrap().clone()
 }
@@ -23,8 +23,7 @@ fn live(laptop: &Laptop, steps: &[&str]) -> Vec<Value> {
 }
 
 fn in_the_file(laptop: &Laptop, steps: &[&str]) -> Vec<Value> {
-    laptop.write("report.html", laptop.run("report --format html"));
-    looks(laptop, &format!("file://{}", laptop.path("report.html").display()), steps)
+    looks(laptop, &saved(laptop, ""), steps)
 }
 
 fn said(look: &Value) -> Vec<&str> {
@@ -266,8 +265,9 @@ fn whatever_is_cut_can_be_opened() {
     traffic.repeat(5, &[&request], &[&["read_file"]]);
     let steps = [["!tick", "!tock"].repeat(40), vec!["!Narwhal"; 2]].concat();
     traffic.say("go on", &steps).send(&laptop);
+    let steps = ["unfold=Evidence", "look", "more"];
     let ends = ["Aardvark", "Quokka", "!Narwhal ×2"];
-    for seen in [live(&laptop, &["look", "more"]), in_the_file(&laptop, &["look", "more"])] {
+    for seen in [live(&laptop, &steps), in_the_file(&laptop, &steps)] {
         assert!(ends.iter().all(|end| !shows(&seen[0], end) && shows(&seen[1], end)), "{seen:?}");
         // It is in the finding, and in its five turns.
         assert_eq!(seen[1]["text"].as_str().unwrap().matches("Quokka").count(), 6);

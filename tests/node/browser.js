@@ -17,7 +17,7 @@ const faults = [];
 page.on("dialog", (dialog) => faults.push("a dialog") && dialog.dismiss());
 page.on("pageerror", (error) => faults.push(error.message));
 page.on("console", (message) => message.text().startsWith("Failed to load resource") || faults.push(message.text()));
-page.on("request", (request) => request.url().startsWith(url.split("?")[0]) || faults.push(request.url()));
+page.on("request", (request) => request.url().startsWith(url.split(/[?#]/)[0]) || faults.push(request.url()));
 
 async function tabTo(name) {
   for (let presses = 0; presses < 500; presses++) {
@@ -65,7 +65,13 @@ const steps = {
   show: (which) => loading(() => page.getByLabel("Which turns").selectOption(which)),
   link: (text) => loading(() => page.getByRole("link", { name: text }).first().click()),
   submit: (name) => loading(() => button(name).click()),
-  unfold: () => page.locator("#dismissed > summary").click(),
+  unfold: (words = "dismissed") => page.locator("summary", { hasText: words }).first().click(),
+  // A link to a part of the same page.
+  jump: (text) => page.getByRole("link", { name: text }).first().click(),
+  row: (server) => page.locator(".row", { hasText: server }).locator("td:visible").last().click(),
+  everything: () => page.evaluate("document.querySelectorAll('details:not(#turns *)').forEach((fold) => (fold.open = true))"),
+  paste: () => page.getByLabel("Search turns").press("ControlOrMeta+v"),
+  noClipboard: () => page.evaluate("delete Navigator.prototype.clipboard"),
   reload: () => page.reload(),
   back: () => page.goBack(),
   press: (name) => tabTo(name).then(() => page.keyboard.press("Enter")).then(saved),
@@ -75,22 +81,32 @@ const steps = {
   fumble: () => page.getByLabel("Another tool").first().dblclick().then(() => page.keyboard.press("Escape")),
   // The next request to save something gets no answer.
   hang: () => page.route("**/v1/**", () => {}, { times: 1 }),
-  // On the narrowest phone, no chart may be squashed and no figure may need scrolling sideways.
-  narrow: async () => {
-    await page.setViewportSize({ ...PHONE, width: 320 });
-    for (const part of await page.locator(".chart, .chart text, .dates span, .periods a, .result, .plain td:visible").all()) {
-      const { x, width } = await part.boundingBox();
-      if (x < 0 || x + width > 320) faults.push(`out of sight: ${await part.textContent()}`);
-    }
-    for (const chart of await page.locator(".chart").all()) if ((await chart.boundingBox()).height < 80) faults.push("a low chart");
-    if (await page.evaluate("document.documentElement.scrollWidth > innerWidth")) faults.push("it is wider than 320 pixels");
-  },
-  values: () => page.locator(".values summary").first().click(),
+  desktop: () => page.setViewportSize({ width: 1280, height: 800 }),
+  narrow: () => page.setViewportSize({ width: 320, height: 640 }),
   picture: (path) => page.screenshot({ path, fullPage: true }),
 };
 
+// No chart may be squashed, and no figure may need scrolling sideways.
+async function checkLayout() {
+  const { width } = page.viewportSize();
+  const parts = page.locator(":is(.chart, .chart text, .dates span, .periods a, .result, .plain td, .row > *, .command *):visible");
+  const boxes = await parts.evaluateAll((all) => all.map((part) => [part.textContent, part.matches(".chart"), part.getBoundingClientRect()]));
+  for (const [text, isChart, { left, right, height }] of boxes) {
+    if (left < 0 || right > width) faults.push(`out of sight: ${text}`);
+    if (isChart && height < 80) faults.push("a low chart");
+  }
+  if (await page.evaluate("document.documentElement.scrollWidth > innerWidth")) faults.push(`it is wider than ${width} pixels`);
+}
+
+// The servers whose rows are wholly on the first screen, and have a mark.
+const MARKED = `[...document.querySelectorAll(".row")]
+  .filter((row) => row.checkVisibility() && row.getBoundingClientRect().bottom + scrollY <= innerHeight)
+  .filter((row) => getComputedStyle(row).boxShadow !== "none" && row.querySelector(".badge"))
+  .map((row) => row.querySelector("th").textContent)`;
+
 await page.goto(url);
 for (const [name, value] of wanted) await steps[name](value);
+await checkLayout();
 const seen = {
   text: await page.locator("body").innerText(),
   query: new URL(page.url()).search,
@@ -99,6 +115,9 @@ const seen = {
   pressed: await pressed(),
   looks,
   problems: await page.locator(".turns > li:has(.problem) .said q").allTextContents(),
+  marked: await page.evaluate(MARKED),
+  height: await page.evaluate("document.documentElement.scrollHeight"),
+  selected: await page.evaluate("getSelection().toString().trim()"),
   backgrounds: [],
 };
 await page.setViewportSize(PHONE);
@@ -106,7 +125,7 @@ for (const colorScheme of ["light", "dark"]) {
   await page.emulateMedia({ colorScheme });
   seen.backgrounds.push(await page.evaluate("getComputedStyle(document.body).backgroundColor"));
 }
-if (await page.evaluate("document.documentElement.scrollWidth > innerWidth")) faults.push("it is wider than a phone");
+await checkLayout();
 if (await page.locator("#planted, img").count()) faults.push("text became markup");
 await browser.close();
 console.log(JSON.stringify({ ...seen, faults }));

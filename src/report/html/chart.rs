@@ -1,6 +1,7 @@
 //! A rate's course, as the coordinates of a small chart. They are percentages of its width and height.
 
 use crate::report::series::{Period, SeriesReport};
+use crate::routing::model::text::counted;
 use crate::routing::stats::estimate::Figure;
 use crate::routing::stats::rates::Rate;
 
@@ -16,6 +17,13 @@ pub struct Point {
 
 pub fn when(series: &SeriesReport, period: &Period) -> String {
     if series.period_seconds < 86_400 { crate::system::to_the_minute(&period.from) } else { period.from[..10].into() }
+}
+
+/// The length of time that one point stands for.
+pub fn period(series: &SeriesReport) -> String {
+    let mut units = [(86_400, "day"), (3600, "hour")].into_iter();
+    let (unit, name) = units.find(|(unit, _)| series.period_seconds >= *unit).unwrap_or((60, "minute"));
+    if series.period_seconds == unit { name.into() } else { counted(series.period_seconds / unit, name) }
 }
 
 /// The percentage at the top of a rate's chart, which is low enough for a small rate's course to show.

@@ -2,6 +2,7 @@
 
 mod chart;
 mod folded;
+mod layout;
 mod search;
 mod turns;
 mod view;
@@ -12,16 +13,21 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use sha2::{Digest, Sha256};
 
 use self::folded::folded;
+use self::layout::Layout;
 use self::turns::TurnList;
 pub use self::view::View;
 use super::Report;
+use super::outline::Entry;
 use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::text::is_control;
 use crate::store::{Filter, Store};
 
 const CONFUSIONS_SHOWN: usize = 15;
-const STYLE: &str = include_str!("../../../templates/page.css");
-const SCRIPT: &str = include_str!("../../../templates/page.js");
+const PERIODS: [(&str, &str); 4] = [("1h", "1 hour"), ("24h", "24 hours"), ("7d", "7 days"), ("30d", "30 days")];
+const STYLE: &str =
+    concat!(include_str!("../../../templates/page.css"), include_str!("../../../templates/overview.css"));
+const SCRIPT: &str =
+    concat!(include_str!("../../../templates/page.js"), include_str!("../../../templates/overview.js"));
 
 #[derive(Template)]
 #[template(path = "page.html")]
@@ -29,6 +35,7 @@ struct Page<'a> {
     report: &'a Report,
     filter: &'a Filter,
     view: &'a View,
+    layout: Layout<'a>,
     server_names: Vec<String>,
     turns: TurnList,
 }
@@ -57,7 +64,7 @@ pub async fn render(report: &Report, store: &Store, filter: &Filter, view: &View
     let servers = store.servers().await?;
     let turns = TurnList::gather(store, filter, view, report, &servers).await?;
     let server_names = servers.into_iter().map(|server| server.name).collect();
-    let page = Page { report, filter, view, server_names, turns }.render()?;
+    let page = Page { report, filter, view, layout: Layout::of(report), server_names, turns }.render()?;
     // The page may be printed to a terminal.
     let mut escaped = String::with_capacity(page.len());
     for character in page.chars() {
@@ -70,7 +77,13 @@ pub async fn render(report: &Report, store: &Store, filter: &Filter, view: &View
     Ok(escaped)
 }
 
-/// A note's parts, each with whether it stood between backticks.
-fn spans(note: &str) -> impl Iterator<Item = (bool, &str)> {
-    note.split('`').enumerate().map(|(at, part)| (at % 2 == 1, part))
+/// A text with code between backticks.
+#[derive(Template)]
+#[template(path = "prose.html")]
+struct Prose<'a> {
+    text: &'a str,
+}
+
+fn prose(text: &str) -> Prose<'_> {
+    Prose { text }
 }

@@ -65,6 +65,10 @@ impl View {
             .replace("#turns", "")
     }
 
+    pub fn of_server(&self, server: &str) -> String {
+        Self { server: server.into(), since: self.since.clone(), ..Self::default() }.address()
+    }
+
     /// All the turns of a finding, or with no id all turns.
     pub fn of_finding(&self, id: &str, show: &str) -> String {
         let (server, since) = (self.server.clone(), self.since.clone());
