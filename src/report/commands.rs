@@ -1,4 +1,4 @@
-//! The commands that a report gives its reader to copy. They keep its period, and need no quotes in any shell.
+//! The commands that a report gives its reader to copy. They keep its period, and mean the same in any shell.
 
 use super::findings::{Finding, Kind};
 use crate::routing::model::text::head;
@@ -7,13 +7,12 @@ use crate::system::{now, timestamp};
 
 const LONGEST_NAME: usize = 40;
 
-/// A word that stands for a server on a command line. It is the name itself if that is plain.
+/// What stands for a server on a command line. It is the name itself if that is plain.
 ///
-/// No way of quoting means the same in sh, PowerShell and cmd, so any other name is known by its hash.
+/// Most signs cannot be quoted alike in sh, PowerShell and cmd, so a name that has them is known by its hash.
 pub fn handle(server: &str) -> String {
-    let is_plain = |sign: char| sign.is_ascii_alphanumeric() || "_-.+".contains(sign);
-    if server.starts_with(char::is_alphabetic) && server.chars().all(is_plain) && server.len() <= LONGEST_NAME {
-        return server.into();
+    if server.len() <= LONGEST_NAME && regex::regex!("^[a-zA-Z]( ?[[:alnum:]_.:+()-])*$").is_match(server) {
+        return if server.contains([' ', '(', ')']) { format!("\"{server}\"") } else { server.into() };
     }
     let words = server.split(|sign: char| !sign.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let start = Vec::from_iter(words.skip_while(|word| word.starts_with(char::is_numeric))).join("-");

@@ -5,8 +5,16 @@ use serde_json::{Value, json};
 use crate::harness::http::{Proxy, Upstream, listing, request};
 use crate::harness::traffic::{Traffic, monitored};
 use crate::harness::*;
+use crate::idle::converse;
 
-const ODD_NAMES: [&str; 4] = ["my \"files\" $HOME `id` %PATH% it's", "--all", "ファイルの倉庫", "7;&|<>^!@#(x)"];
+const ODD_NAMES: [&str; 6] = [
+    "claude.ai Files (2)",
+    "plugin:a:b+c",
+    "my \"files\" $HOME `id` %PATH% it's",
+    "--all",
+    "ファイルの倉庫",
+    "7;&|<>^!@#(x)",
+];
 
 /// The report, which must fit the screen.
 fn brief(laptop: &Laptop, flags: &str) -> String {
@@ -126,10 +134,10 @@ fn like_findings_do_not_crowd_out_the_others_and_the_rest_is_counted() {
     assert_eq!(laptop.run("report --all").matches("is confused with").count(), 12);
 }
 
-#[test]
-fn a_command_needs_no_quotes_whatever_the_name_and_keeps_the_period() {
-    let laptop = Laptop::new();
-    let _monitor = laptop.serve();
+/// Gives each odd name a finding, and runs its command as printed.
+fn run_commands_in(shell: &[&str], script: &str) -> (Running, Laptop) {
+    let laptop = Laptop::plain();
+    let monitor = laptop.serve();
     for name in ODD_NAMES {
         store_catalog(&laptop, name, files_tools());
         renames(&laptop, name, "read_file", varied(10));
@@ -137,21 +145,82 @@ fn a_command_needs_no_quotes_whatever_the_name_and_keeps_the_period() {
     laptop.run("serve --once");
     let findings = laptop.report()["findings"].take();
     assert_eq!(findings.as_array().unwrap().len(), ODD_NAMES.len());
+    let mut path = vec![std::path::Path::new(ROUTEWATCH).parent().unwrap().to_owned()];
+    path.extend(std::env::split_paths(&std::env::var_os("PATH").unwrap()));
     for finding in findings.as_array().unwrap() {
-        let command = finding["command"].as_str().unwrap();
-        let handle = command.strip_prefix("routewatch review --server ").unwrap();
-        assert!(regex::regex!("^[a-zA-Z][a-zA-Z0-9-]*$").is_match(handle), "{command}");
-        assert!(laptop.run(&command["routewatch ".len()..]).contains("Finding 1 of 1"));
-        let opened: Value =
-            serde_json::from_str(&laptop.run(&format!("report --format json --server {handle}"))).unwrap();
-        assert_eq!(opened["servers"][0]["server"], finding["server"]);
+        laptop.write(script, finding["command"].as_str().unwrap());
+        let mut command = laptop.program(shell[0]);
+        command.args(&shell[1..]).arg(script).env("PATH", std::env::join_paths(&path).unwrap());
+        let shown = succeed(command.env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1"), b"");
+        assert!(shown.contains(&format!("({}, 10 turns)", finding["server"].as_str().unwrap())), "{shown}");
     }
+    (monitor, laptop)
+}
+
+#[test]
+#[ignore = "needs PowerShell; scripts/test runs it"]
+#[cfg(unix)]
+fn a_command_works_in_powershell_whatever_the_name() {
+    run_commands_in(&["pwsh", "-NoProfile", "-File"], "next.ps1");
+}
+
+#[test]
+fn a_command_works_as_printed_whatever_the_name_and_keeps_the_period() {
+    let (_monitor, laptop) = run_commands_in(if cfg!(windows) { &["cmd", "/c"] } else { &["sh"] }, "next.cmd");
+    assert!(laptop.run("report --all").contains("\n     routewatch review --server \"claude.ai Files (2)\"\n"));
     for period in ["2020-01-31", "30d", "36h", "2020-01-31T08:30:00Z"] {
         let shown = brief(&laptop, &format!("--since {period}"));
         let commands = Vec::from_iter(regex::regex!("routewatch (review|report)[^`\n]*").find_iter(&shown));
         let keeps = |command: &regex::Match| command.as_str().ends_with(&format!(" --since {period}"));
         assert!(commands.len() >= 5 && commands.iter().all(keeps), "{shown}");
     }
+}
+
+#[test]
+fn twelve_unused_servers_leave_room_for_the_others_in_the_table_and_among_the_findings() {
+    let laptop = Laptop::new();
+    let names = Vec::from_iter((1..=12).flat_map(|number| [format!("idle{number}"), format!("used{number}")]));
+    let mut servers = Vec::from_iter(names.iter().map(String::as_str));
+    servers.push("github");
+    converse(&laptop, 1..11, &servers, "gh pr list");
+    (1..=12).for_each(|number| converse(&laptop, [5], &servers, &format!("mcp__used{number}__get")));
+    laptop.run("import past");
+
+    let shown = brief(&laptop, "--since 2026-01-01");
+    let rows = |name: &str| shown.lines().filter(|line| line.starts_with(&format!("  {name}"))).count();
+    assert_eq!([rows("github"), rows("idle"), rows("used")], [1, 3, 11], "{shown}");
+    assert!(shown.contains("10 more servers: 1 with no known problem, 9 unused."), "{shown}");
+    assert!(shown.contains("  1. The host ran gh") && shown.contains("Left out: 9 findings (9 unused)"), "{shown}");
+    assert_eq!(regex::regex!(r"\n     routewatch apply \w{12} --since 2026-01-01\n").find_iter(&shown).count(), 4);
+    assert_eq!(shown.matches("Switch it off").count(), 1);
+}
+
+#[test]
+fn many_changes_and_trials_get_a_line_each_while_there_is_room() {
+    let laptop = Laptop::new();
+    laptop.write("o.yaml", "tools: {list_directory: Show a folder.}");
+    for number in 1..=14 {
+        for (host, tool) in [("claude-ai", "move_file"), ("cursor", "read_file")] {
+            let mut session = Session::start(&laptop, &format!("wrap --name files{number} --"));
+            session.ask("initialize", json!({"clientInfo": {"name": host}}));
+            session.answer(json!({}));
+            session.list(files_tools());
+            for text in varied(12) {
+                session.tell(json!({"id": text, "session": format!("{number} {host} {text}"), "text": text}), tool);
+            }
+            session.close();
+        }
+        let mut session = Session::start(&laptop, &format!("wrap --name files{number} --overlay o.yaml --trial 50 --"));
+        session.list(files_tools());
+        session.tell(json!({"text": "rename it"}), "move_file");
+        session.close();
+    }
+    laptop.run("serve --once");
+    let (report, shown) = (laptop.report(), brief(&laptop, ""));
+    let count = |key: &str| report[key].as_array().unwrap().len();
+    assert_eq!([count("trials"), count("findings")], [14, 14]);
+    let left_out = 28 - shown.matches(", in a trial of").count() - shown.matches("Cursor beside").count();
+    assert!(shown.contains("  3. read_file is confused") && shown.contains(&format!(" {left_out} changes")), "{shown}");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::harness::*;
 
 /// Writes a Claude Code conversation of four turns for each of some days of March. `action` is what each turn does.
-fn converse(laptop: &Laptop, days: impl IntoIterator<Item = u32>, servers: &[&str], action: &str) {
+pub fn converse(laptop: &Laptop, days: impl IntoIterator<Item = u32>, servers: &[&str], action: &str) {
     let call = match action.split_once("__") {
         Some(_) => json!({"type": "tool_use", "name": action, "input": {}}),
         None => json!({"type": "tool_use", "name": "Bash", "input": {"command": action}}),
