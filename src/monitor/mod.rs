@@ -76,7 +76,7 @@ pub async fn report(home: &Home, store: &Store, shadows: &ShadowSettings, filter
                 "A turn is replayed once it has ended, which can take three minutes. `routewatch serve --once` does it now.".into()
             ),
             // History waits for no monitor, and the notes say how to have it judged.
-            None if is_all_imported => {}
+            None if is_all_imported || report.servers.iter().all(|server| server.turns == 0) => {}
             None => report.warn("No monitor is running. `routewatch serve --once` replays the turns that wait.".into()),
         }
     }

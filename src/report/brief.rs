@@ -94,6 +94,9 @@ impl Report {
     fn worst_servers(&self) -> Vec<Block<'_>> {
         let [shown, others] = self.split_servers(SERVERS);
         let overview = Overview::of(shown);
+        if overview.columns.len() == 1 && self.servers.iter().all(|server| server.turns == 0) {
+            return vec![Block::Title(self.title())];
+        }
         let mut blocks = Vec::from(self.table_of_servers(&overview));
         if !others.is_empty() {
             blocks.push(Block::Item(format!("{}.", more_servers(&others))));

@@ -72,8 +72,7 @@ fn with_spaces(text: &str) -> String {
 
 fn entry(number: Option<usize>, entry: &Entry) -> String {
     let number = number.map(|number| format!("{number}. ")).unwrap_or_default();
-    let mut blocks =
-        vec![format!("### {number}{}", plain(&format!("{} ({})", entry.title, entry.subtitle))), prose(&entry.advice)];
+    let mut blocks = vec![format!("### {number}{}", plain(&entry.heading())), prose(&entry.advice)];
     blocks.push(entry.phrasings.iter().map(|text| format!("- “{}”\n", plain(text))).collect());
     if !entry.descriptions.is_empty() {
         blocks.push(table(std::iter::once(row(["tool", "description"])).chain(entry.descriptions.iter().map(row))));

@@ -21,6 +21,7 @@ mod tokens;
 mod tool_lists;
 pub mod trials;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -297,7 +298,10 @@ impl Report {
         all.acted_on = all.findings.extract_if(.., |finding| finding.is_acted_on).collect();
         let dismissals = store.dismissals().await?;
         let is_dismissed = |finding: &mut Finding| finding.is_dismissed_by(&dismissals);
-        all.findings.sort_by_key(Finding::rank);
+        // Of two unused servers, the one that costs more comes first.
+        let cost = |name: &str| all.servers.iter().find(|server| server.server == name)?.usage.tokens;
+        let waste = |finding: &Finding| if finding.kind == Kind::Unused { cost(&finding.server) } else { None };
+        all.findings.sort_by_cached_key(|finding| (finding.rank(), Reverse(waste(finding))));
         all.dismissed = all.findings.extract_if(.., is_dismissed).collect();
         all.set_apart =
             all.findings.extract_if(.., |finding| matches!(finding.kind, Kind::Deferred | Kind::FirstStep)).collect();

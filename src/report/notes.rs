@@ -16,6 +16,11 @@ fn all_series(report: &Report) -> impl Iterator<Item = &SeriesReport> {
 
 /// A lack of findings is only as good as the turns that were judged, and the shadow that judged them.
 pub fn why_no_findings(report: &Report) -> String {
+    if report.servers.iter().all(|server| server.turns == 0) {
+        return "There are no turns in this period. Ask your host for something that a server does, or choose a longer \
+                period, such as --since 365d."
+            .into();
+    }
     if let Some(server) = report.servers.iter().find(|server| server.problem.is_some()) {
         return format!(
             "No pattern is clear enough for a finding, but {} needs attention.",
@@ -33,8 +38,7 @@ pub fn why_no_findings(report: &Report) -> String {
         return format!("The shadow could read only {read} of {all} that concern {servers}, so this is no all-clear.");
     }
     if judged == 0 {
-        return "No turn that concerns a server has been judged, so this is no all-clear. The notes below say why."
-            .into();
+        return "No turn that concerns a server has been judged, so this is no all-clear. The notes say why.".into();
     }
     if !report.dismissed.is_empty() {
         return format!("Every finding in {turns} has been dismissed.");
@@ -78,13 +82,6 @@ pub fn pressing(report: &Report) -> Vec<String> {
         notes
             .push(format!("{} could not be recorded since this store began.", counted(report.events_dropped, "event")));
     }
-    if !report.servers.is_empty() && report.servers.iter().all(|server| server.turns == 0) {
-        notes.push(
-            "There are no turns in this period. Ask your host for something that a server does, or choose a longer \
-             period, as with `routewatch report --since 90d`."
-                .into(),
-        );
-    }
     let replay = report.commands.line("replay");
     notes.extend(about(
         report,
@@ -109,7 +106,7 @@ pub fn pressing(report: &Report) -> Vec<String> {
         format!("{turns} came without the user's words. `routewatch doctor` says how to get them.")
     }));
     notes.extend(about(report, skipped(Skip::NoCatalog), |turns| {
-        format!("the shadow left out {turns}, since it has no description of the host's tool. `routewatch init` or `routewatch catalog` gets the descriptions.")
+        format!("{turns} cannot be judged without the tools' descriptions. `routewatch init` or `routewatch catalog` gets those.")
     }));
     notes.extend(about(report, skipped(Skip::NamesOnly), |turns| {
         format!("a local shadow left out {turns}, since only the tools' names are known. `routewatch doctor` offers a language model, which can go by those.")

@@ -2,7 +2,7 @@
 
 use super::changes::ToolEdit;
 use super::figures::percent;
-use super::findings::Finding;
+use super::findings::{Finding, Kind};
 use super::overview::{Alarm, Overview};
 use super::{Report, ServerReport};
 use crate::routing::model::text::printable;
@@ -54,6 +54,15 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// The title, with the subtitle unless that adds nothing.
+    pub fn heading(&self) -> String {
+        let words = format!(" {} ", self.title.replace(',', ""));
+        if self.subtitle.split(", ").all(|part| words.contains(&format!(" {part} "))) {
+            return self.title.clone();
+        }
+        format!("{} ({})", self.title, self.subtitle)
+    }
+
     pub fn of(finding: &Finding) -> Self {
         let descriptions = finding.shown_descriptions().into_iter().map(|(tool, text)| [tool.into(), text.into()]);
         Self {
@@ -63,7 +72,8 @@ impl Entry {
             title: finding.title.clone(),
             subtitle: finding.subtitle(),
             advice: finding.advice.clone(),
-            phrasings: finding.phrasings.clone(),
+            // The host runs a twin in the middle of any task, so the requests say little.
+            phrasings: if finding.kind == Kind::Replaced { Vec::new() } else { finding.phrasings.clone() },
             descriptions: descriptions.collect(),
             command: finding.command.clone(),
         }

@@ -42,8 +42,9 @@ static COLUMNS: [Column; 7] = [
         title: "used in",
         meaning: "conversations that called it, of those that had it",
         cell: |server| {
-            let had = known(server.usage.conversations).filter(|&had| had > 0)?;
-            Some(format!("{} of {}", number(server.usage.conversations_used)?, number(had)?))
+            let (used, had) = (server.usage.conversations_used?, server.usage.conversations);
+            let of = number(had).unwrap_or_else(|| "?".into());
+            (had.unwrap_or(used) > 0).then_some(format!("{} of {of}", number(used)?))
         },
     },
     Column { title: "calls", meaning: "", cell: |server| number(server.usage.calls) },
@@ -76,12 +77,8 @@ static COLUMNS: [Column; 7] = [
     },
 ];
 
-fn known(count: impl Into<Option<u64>>) -> Option<u64> {
-    count.into()
-}
-
 fn number(count: impl Into<Option<u64>>) -> Option<String> {
-    Some(match known(count)? {
+    Some(match count.into()? {
         count @ ..10_000 => count.to_string(),
         count @ ..9_500_000 => format!("{:.0}k", count as f64 / 1e3),
         count => format!("{:.0}M", count as f64 / 1e6),
@@ -147,7 +144,7 @@ fn is_high(figure: &Figure) -> bool {
 impl ServerReport {
     /// Whether it has had no call, and no request that should have led to one.
     pub(super) fn is_idle(&self) -> bool {
-        known(self.usage.calls).unwrap_or(0) == 0 && self.problem.as_deref().is_none_or(|problem| problem == UNUSED)
+        self.usage.calls == 0 && self.problem.as_deref().is_none_or(|problem| problem == UNUSED)
     }
 
     /// A rate by the best judge that has seen enough turns. No source's high rate hides behind another's low one.
@@ -157,7 +154,7 @@ impl ServerReport {
         self.series.iter().filter_map(figure).max_by_key(worth).map(|(_, figure)| figure)
     }
 
-    /// `settled` is how many of its turns are under an earlier wording, or in findings that a person has dismissed.
+    /// `settled` is how many of its turns are under an earlier wording, or in findings that a person has dismissed or acted on.
     fn alarm(&self, settled: u64) -> Option<Alarm> {
         for rate in [Rate::Disagreement, Rate::HostToNone, Rate::Bypass, Rate::Correction] {
             if let Some(figure) = self.figure(rate)
@@ -167,7 +164,7 @@ impl ServerReport {
                 return Some(Alarm::Rate(rate, figure));
             }
         }
-        let (failed, calls) = (known(self.usage.failed)?, known(self.usage.calls)?);
+        let (failed, calls) = (self.usage.failed, self.usage.calls);
         let is_high = failed >= FEWEST && wilson(failed as f64 / calls as f64, calls as f64).0 > HIGH_SHARE;
         (is_high && failed > 2 * settled).then_some(Alarm::Failures { failed, calls })
     }
@@ -177,8 +174,8 @@ impl Report {
     /// Gives each server its problem, and puts the worst first. The findings are in order already.
     pub(super) fn rank_servers(&mut self) {
         for server in &mut self.servers {
-            let dismissed = self.dismissed.iter().filter(|finding| finding.server == server.server);
-            server.alarm = server.alarm(server.outdated_turns + dismissed.map(|finding| finding.turns).sum::<u64>());
+            let settled = self.dismissed.iter().chain(&self.acted_on).filter(|finding| finding.server == server.server);
+            server.alarm = server.alarm(server.outdated_turns + settled.map(|finding| finding.turns).sum::<u64>());
             let top = self.findings.iter().find(|finding| finding.server == server.server);
             server.problem = match server.alarm {
                 Some(alarm @ Alarm::Rate(..)) if !alarm.is_explained(server, &self.findings) => {

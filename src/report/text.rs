@@ -49,7 +49,7 @@ fn narrow_table(rows: &[Vec<String>]) -> String {
 
 /// All of an entry but its command, after `mark`.
 fn evidence(mark: &str, entry: &Entry) -> String {
-    let mut lines = vec![hanging(mark, IN_ENTRY, &format!("{} ({})", entry.title, entry.subtitle))];
+    let mut lines = vec![hanging(mark, IN_ENTRY, &entry.heading())];
     if !entry.advice.is_empty() {
         lines.push(wrapped(IN_ENTRY, &entry.advice));
     }

@@ -193,6 +193,9 @@ fn twelve_unused_servers_leave_room_for_the_others_in_the_table_and_among_the_fi
     assert!(shown.contains("  1. The host ran gh") && shown.contains("Left out: 9 findings (9 unused)"), "{shown}");
     assert_eq!(regex::regex!(r"\n     routewatch apply \w{12} --since 2026-01-01\n").find_iter(&shown).count(), 4);
     assert_eq!(shown.matches("Switch it off").count(), 1);
+    assert!(!shown.contains("Warning") && !shown.contains("doctor"), "a history needs no monitor: {shown}");
+    let lately = brief(&laptop, "");
+    assert!(lately.contains("no turns in this period") && !lately.contains("idle2"), "{lately}");
 }
 
 #[test]
