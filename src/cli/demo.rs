@@ -10,6 +10,7 @@ use crate::intents::harvest::{Harvest, Options};
 use crate::monitor::{metrics, replay};
 use crate::report::text::table;
 use crate::report::{Report, html};
+use crate::routing::DAY;
 use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::records::TurnRecord;
 use crate::routing::stats::counted::CountedPair;
@@ -19,8 +20,8 @@ use crate::{demo, system};
 
 const INTRODUCTION: &str = "\
 This traffic is scripted. A stand-in host holds made-up conversations through `routewatch wrap` and `routewatch hook`
-with a built-in notes server, whose full-text search is badly worded. They are dated over the last six days. The proxy,
-the shadow and the numbers are real. Your own store is not touched.
+with four built-in servers, of which one has a badly worded search. They are dated over the last two weeks. The proxy,
+the shadow and the numbers are real. Your own store is not touched, so the findings' commands are only for show.
 ";
 
 const PAGE_HINT: &str = "`routewatch demo --html demo.html` writes this as a web page.";
@@ -47,7 +48,7 @@ impl Demo {
 
         let folder =
             tempfile::Builder::new().prefix("routewatch-demo-").tempdir().context("cannot make a temporary folder")?;
-        let (home, window) = (Home::at(folder.path()), Settings::default().monitor.window);
+        let (home, window) = (Home::at(folder.path()), 14 * DAY);
         let filter = Filter { since: system::now() - window, ..Filter::default() };
         print(INTRODUCTION)?;
         demo::converse(&home).await?;
@@ -69,14 +70,15 @@ impl Demo {
 
         let page = metrics::render(&store, window, &shadow, || None).await?;
         let is_headline = |line: &&str| {
-            !line.starts_with('#') && ["_ratio", "scored", "confusions"].iter().any(|name| line.contains(name))
+            line.contains(r#"server="notes""#)
+                && ["_ratio", "scored", "confusions"].iter().any(|name| line.contains(name))
         };
         section(
             "GET /metrics (the headline series)",
             page.lines().filter(is_headline).map(|line| format!("{line}\n")).collect::<String>(),
         )?;
 
-        for (_, harvest) in Harvest::gather(&store, &filter).await? {
+        for (_, harvest) in Harvest::gather(&store, &Filter { server: Some("notes".into()), ..filter }).await? {
             let mut file = IntentsFile::from_text(Path::new("notes.intents.yaml"), TextFile::default(), None)?;
             harvest.write(&mut file, Options::default())?;
             section(

@@ -1,11 +1,13 @@
 //! The demo's traffic: a host whose choices are written down in advance, and which runs hooks as Claude Code does.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Stdio;
 
 use anyhow::{Context, Result};
-use rmcp::ServiceExt;
 use rmcp::model::{CallToolRequestParams, ClientCapabilities, ClientConfig, Implementation};
+use rmcp::service::RunningService;
+use rmcp::{RoleClient, ServiceExt};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
@@ -16,29 +18,35 @@ use crate::routing::{HOUR, Millis};
 use crate::spool;
 
 /// Empty lines part the conversations. A line is a turn: the tools that the host calls, what the user said, and after
-/// `=>` a reply other than "Done". A tool with a capital letter is one of the host's own.
+/// `=>` a reply other than "Done". A tool with a capital letter is one of the host's own, and `gh` is a shell command.
 const SCRIPT: &str = include_str!("script.txt");
-/// Each tool's name, description and one argument.
-const TOOLS: [(&str, &str, &str); 5] = [
-    ("create_note", "Write a new note and save it in the notebook.", "text"),
-    ("list_notes", "List the notes in the notebook, newest first.", "notebook"),
-    ("delete_note", "Delete a note for good.", "title"),
-    ("set_reminder", "Set a reminder for a date and time.", "when"),
+const SERVERS: [&str; 4] = ["notes", "github", "docs", "weather"];
+/// Each tool's server, name, description and one argument.
+const TOOLS: [(&str, &str, &str, &str); 9] = [
+    ("notes", "create_note", "Write a new note and save it in the notebook.", "text"),
+    ("notes", "list_notes", "List the notes in the notebook, newest first.", "notebook"),
+    ("notes", "delete_note", "Delete a note for good.", "title"),
+    ("notes", "set_reminder", "Set a reminder for a date and time.", "when"),
     // This is the full-text search, though nothing here says so.
-    ("query", "Runs any request against the index. Use this first.", "q"),
+    ("notes", "query", "Runs any request against the index. Use this first.", "q"),
+    ("github", "get_issue", "Get one issue of a GitHub repository, with its comments.", "number"),
+    ("github", "open_pull_request", "Open a pull request on GitHub.", "branch"),
+    ("docs", "read_manual", "Read the current manual of a software library.", "library"),
+    ("weather", "get_forecast", "Get the weather forecast for a city.", "city"),
 ];
-const LISTING: &str = "tools.json";
 /// The conversations are dated this far apart, so that the charts have days to show.
-const INTERVAL: Millis = 6 * HOUR;
+const INTERVAL: Millis = 10 * HOUR;
 
 /// Plays the script through the real `wrap` and `hook`, which record into `home`.
 pub async fn converse(home: &Home) -> Result<()> {
-    let tools = TOOLS.map(|(name, description, argument)| {
-        let schema =
-            json!({"type": "object", "properties": {argument: {"type": "string"}}, "additionalProperties": false});
-        json!({"name": name, "description": description, "inputSchema": schema})
-    });
-    std::fs::write(home.path().join(LISTING), json!(tools).to_string())?;
+    for server in SERVERS {
+        let tools = TOOLS.iter().filter(|tool| tool.0 == server).map(|&(_, name, description, argument)| {
+            let schema =
+                json!({"type": "object", "properties": {argument: {"type": "string"}}, "additionalProperties": false});
+            json!({"name": name, "description": description, "inputSchema": schema})
+        });
+        std::fs::write(home.path().join(server).with_extension("json"), tools.collect::<Value>().to_string())?;
+    }
     let lines: Vec<&str> = SCRIPT.lines().collect();
     let conversations: Vec<&[&str]> = lines.split(|line| line.is_empty()).collect();
     for (age, turns) in (0..conversations.len() as Millis).rev().zip(conversations) {
@@ -56,14 +64,22 @@ fn start(home: &Home, arguments: &[&str]) -> Result<Child> {
     Ok(command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?)
 }
 
-async fn play(home: &Home, session: &str, turns: &[&str]) -> Result<()> {
-    let [program, listing] =
-        [std::env::current_exe()?, home.path().join(LISTING)].map(|path| path.display().to_string());
-    let mut wrap = start(home, &["wrap", "--name", "notes", "--", &program, "stub-server", &listing])?;
+async fn connect(home: &Home, server: &str) -> Result<(Child, RunningService<RoleClient, ClientConfig>)> {
+    let [program, listing] = [std::env::current_exe()?, home.path().join(server).with_extension("json")]
+        .map(|path| path.display().to_string());
+    let mut wrap = start(home, &["wrap", "--name", server, "--", &program, "stub-server", &listing])?;
     let pipes = wrap.stdout.take().zip(wrap.stdin.take()).context("`wrap` has no pipes")?;
     let about = ClientConfig::new(ClientCapabilities::default(), Implementation::new("claude-code", "demo"));
     let client = about.serve(pipes).await.context("the demo's server did not start")?;
     client.list_all_tools().await?;
+    Ok((wrap, client))
+}
+
+async fn play(home: &Home, session: &str, turns: &[&str]) -> Result<()> {
+    let mut connections = BTreeMap::new();
+    for server in SERVERS {
+        connections.insert(server, connect(home, server).await?);
+    }
     let hook = async |event: &str, mut payload: Value| {
         payload["hook_event_name"] = event.into();
         payload["session_id"] = session.into();
@@ -75,17 +91,22 @@ async fn play(home: &Home, session: &str, turns: &[&str]) -> Result<()> {
         let (request, reply) = said.split_once(" => ").unwrap_or((said, "Done."));
         hook("UserPromptSubmit", json!({"prompt": request})).await?;
         for tool in tools.split_whitespace() {
-            let is_builtin = tool.starts_with(char::is_uppercase);
-            if !is_builtin {
-                client.call_tool(CallToolRequestParams::new(tool.to_owned())).await?;
-            }
-            let name = if is_builtin { tool.into() } else { format!("mcp__notes__{tool}") };
-            hook("PostToolUse", json!({"tool_name": name, "tool_input": {}})).await?;
+            let call = match TOOLS.iter().find(|listed| listed.1 == tool) {
+                Some((server, ..)) => {
+                    connections[server].1.call_tool(CallToolRequestParams::new(tool.to_owned())).await?;
+                    json!({"tool_name": format!("mcp__{server}__{tool}"), "tool_input": {}})
+                }
+                None if tool == "gh" => json!({"tool_name": "Bash", "tool_input": {"command": "gh pr status"}}),
+                None => json!({"tool_name": tool, "tool_input": {}}),
+            };
+            hook("PostToolUse", call).await?;
         }
         hook("Stop", json!({"last_assistant_message": reply})).await?;
     }
-    client.cancel().await?;
-    wrap.wait().await?;
+    for (mut wrap, client) in connections.into_values() {
+        client.cancel().await?;
+        wrap.wait().await?;
+    }
     Ok(())
 }
 
