@@ -27,9 +27,6 @@ const VARIABLES: &[&str] = &[
     "HOME",
     "PATH",
     "USER",
-    "CLAUDE_CONFIG_DIR",
-    "CODEX_HOME",
-    "COPILOT_HOME",
     // A host's program finds its keychain and its caches by these.
     "DBUS_SESSION_BUS_ADDRESS",
     "XDG_RUNTIME_DIR",
@@ -149,7 +146,13 @@ pub fn ensure_running(home: &Home) -> io::Result<()> {
     if log.metadata()?.len() > LONGEST_LOG {
         files::private().truncate(true).open(home.monitor_log())?;
     }
-    let is_needed = |name: &str| name.starts_with("ROUTEWATCH_") || VARIABLES.contains(&name.to_uppercase().as_str());
+    let of_logins = providers::ALL.iter().filter_map(|provider| match &provider.access {
+        providers::Access::Login(program) => Some(&program.folder.0),
+        providers::Access::Api(_) => None,
+    });
+    let needed = Vec::from_iter(VARIABLES.iter().chain(of_logins));
+    let is_needed =
+        |name: &str| name.starts_with("ROUTEWATCH_") || needed.iter().any(|own| own.eq_ignore_ascii_case(name));
     let mut monitor = Command::new(own_program()?);
     monitor.args(["serve", "--detached"]).current_dir(home.path().ancestors().last().unwrap_or(home.path()));
     monitor.env_clear().envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_needed)));

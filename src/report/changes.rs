@@ -189,7 +189,7 @@ fn compare(of: Axis, server: &str, heading: String, slices: [(&str, &Slice); 2])
     if let [Some(one), Some(other)] = [sides[0].source, sides[1].source]
         && one != other
     {
-        let [one, other] = [one, other].map(super::notes::origin);
+        let [one, other] = [one, other].map(Source::origin);
         conclusion += &format!(" One side has turns {one}, and the other turns {other}. That alone can move a rate.");
     }
     Comparison { of, server: server.into(), title: heading, sides, directions, conclusion, edits: Vec::new() }

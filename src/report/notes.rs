@@ -7,7 +7,6 @@ use super::series::SeriesReport;
 use super::{Report, ServerReport};
 use crate::routing::judge::verdict::Skip;
 use crate::routing::model::records::Search;
-use crate::routing::model::source::Source;
 use crate::routing::model::text::{counted, printable};
 
 fn all_series(report: &Report) -> impl Iterator<Item = &SeriesReport> {
@@ -219,17 +218,5 @@ pub fn search(search: Search) -> &'static str {
         Search::NeverSearched => "never searched for a tool",
         Search::NotFound => "searched and did not find it",
         Search::PassedOver => "found it and did not call it",
-    }
-}
-
-/// Where a source's turns come from. It follows the word "turns".
-pub fn origin(source: Source) -> &'static str {
-    match source {
-        Source::Hook => "reported by the host's hooks",
-        Source::Api => "posted to the monitor",
-        Source::Import => "from the host's history",
-        Source::Meta => "whose words the host sent with a call",
-        Source::Argument => "whose words the model quoted in a call",
-        Source::Wire => "seen only as calls",
     }
 }

@@ -120,9 +120,6 @@ impl Finding {
             Kind::Grabs => "one tool grabs",
             Kind::Confused => "tools confused",
             Kind::Unclaimed => "unclaimed requests",
-            Kind::Missed => "missed",
-            Kind::Bypassed => "bypassed",
-            Kind::NeedsNaming => "needs naming",
             Kind::Ignored => "ignored when named",
             Kind::Corrected => "corrected by its user",
             Kind::Replaced => return format!("replaced by {}", printable(self.twin.as_deref().unwrap_or("a twin"), 8)),
@@ -132,6 +129,7 @@ impl Finding {
             Kind::Cut => "cut by a host",
             Kind::NeverChosen => "tools never chosen",
             Kind::Deferred | Kind::FirstStep => "no problem",
+            kind => return kind.to_string().replace('_', " "),
         };
         words.into()
     }

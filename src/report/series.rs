@@ -60,7 +60,7 @@ impl SeriesReport {
 
     pub fn summary(&self) -> String {
         let (source, shadow, replayed) = (self.source, &self.shadow, counted(self.replayed, "turn"));
-        let origin = super::notes::origin(source);
+        let origin = source.origin();
         let unsure = self.verdicts.get(&Verdict::Unsure).copied().unwrap_or(0);
         let decided = self.replayed - unsure;
         let summary = format!("The {shadow} shadow decided {decided} of {replayed} {origin} (source: {source}).");

@@ -29,6 +29,18 @@ pub struct SourceTraits {
 }
 
 impl Source {
+    /// Where its turns come from, in words that follow "turns".
+    pub fn origin(self) -> &'static str {
+        match self {
+            Self::Hook => "reported by the host's hooks",
+            Self::Api => "posted to the monitor",
+            Self::Import => "from the host's history",
+            Self::Meta => "whose words the host sent with a call",
+            Self::Argument => "whose words the model quoted in a call",
+            Self::Wire => "seen only as calls",
+        }
+    }
+
     pub fn traits(self) -> SourceTraits {
         let on_wire = SourceTraits::default();
         let reported = SourceTraits { sees_silent_turns: true, ..on_wire };

@@ -183,7 +183,9 @@ mod tests {
                 Amount::of_one(1.0, weight),
             );
         }
-        let ratios = Rate::ALL.map(|rate| tally.ratio(rate).unwrap());
+        use Rate as R;
+        let rates = [R::Disagreement, R::Detour, R::ShadowToNone, R::HostToNone, R::Bypass, R::Correction, R::Unsure];
+        let ratios = rates.map(|rate| tally.ratio(rate).unwrap());
         assert_eq!(ratios, [4.0 / 20.0, 1.0 / 20.0, 5.0 / 20.0, 6.0 / 30.0, 9.0 / 30.0, 1.0 / 4.0, 5.0 / 25.0]);
     }
 
