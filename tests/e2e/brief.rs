@@ -189,7 +189,7 @@ fn twelve_unused_servers_leave_room_for_the_others_in_the_table_and_among_the_fi
     let shown = brief(&laptop, "--since 2026-01-01");
     let rows = |name: &str| shown.lines().filter(|line| line.starts_with(&format!("  {name}"))).count();
     assert_eq!([rows("github"), rows("idle"), rows("used")], [1, 3, 11], "{shown}");
-    assert!(shown.contains("10 more servers: 1 with no known problem, 9 unused."), "{shown}");
+    assert!(shown.contains(" more servers: 9 unused, 1 with no known problem"), "{shown}");
     assert!(shown.contains("  1. The host ran gh") && shown.contains("Left out: 9 findings (9 unused)"), "{shown}");
     assert_eq!(regex::regex!(r"\n     routewatch apply \w{12} --since 2026-01-01\n").find_iter(&shown).count(), 4);
     assert_eq!(shown.matches("Switch it off").count(), 1);

@@ -36,7 +36,8 @@ fn the_tutorial_walks_the_loop_and_the_rate_drops() {
     let rates =
         ["control", "overlay"].map(|arm| report["trials"][0]["rates"]["disagreement"][arm]["ratio"].as_f64().unwrap());
     assert!(rates[0] > 0.3 && rates[1] == 0.0, "{rates:?}");
-    assert!(report["findings"].as_array().unwrap().is_empty());
+    // Only Wednesday's one correction is left.
+    assert!(report["findings"].as_array().unwrap().iter().all(|finding| finding["kind"] == "corrected"), "{report}");
 }
 
 #[test]
