@@ -8,6 +8,10 @@ use crate::harness::*;
 
 /// Writes a Claude Code conversation of four turns for each of some days of March. `action` is what each turn does.
 pub fn converse(laptop: &Laptop, days: impl IntoIterator<Item = u32>, servers: &[&str], action: &str) {
+    converse_about(laptop, days, servers, "look at", action);
+}
+
+fn converse_about(laptop: &Laptop, days: impl IntoIterator<Item = u32>, servers: &[&str], wish: &str, action: &str) {
     let call = match action.split_once("__") {
         Some(_) => json!({"type": "tool_use", "name": action, "input": {}}),
         None => json!({"type": "tool_use", "name": "Bash", "input": {"command": action}}),
@@ -22,7 +26,7 @@ pub fn converse(laptop: &Laptop, days: impl IntoIterator<Item = u32>, servers: &
             |attachment| json!({"type": "attachment", "sessionId": number.to_string(), "attachment": attachment});
         let mut lines = format!("{}\n{}\n", attached(&offer), attached(&guide));
         for turn in 0..4 {
-            let request = json!(format!("look at number {number}{turn}"));
+            let request = json!(format!("{wish} number {number}{turn}"));
             let done = json!([{"type": "text", "text": "Done."}]);
             for (step, (kind, content)) in
                 [("user", request), ("assistant", json!([call])), ("assistant", done)].iter().enumerate()
@@ -119,4 +123,15 @@ fn a_server_that_another_host_calls_or_that_has_no_tools_is_not_unused() {
     laptop.post_turns(json!({"id": "1", "text": "hm", "servers": ["tracker"], "calls": [{"tool": "tracker_get"}]}));
     laptop.run("serve --once");
     assert_eq!(kinds(&laptop, ALL), ["unused archive"]);
+}
+
+#[test]
+fn a_server_that_is_gone_neither_needs_naming_nor_is_ignored() {
+    for (action, kind) in [("mcp__files__get", "needs_naming files"), ("ls", "ignored files")] {
+        let laptop = Laptop::new();
+        converse_about(&laptop, 1..5, &["files"], "use the files mcp to find", action);
+        assert_eq!(kinds(&laptop, ALL), [kind]);
+        converse(&laptop, [5], &["new"], "ls");
+        assert_eq!(kinds(&laptop, ALL), [""; 0]);
+    }
 }

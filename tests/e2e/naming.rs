@@ -6,18 +6,20 @@ use crate::harness::router::{turn, with};
 use crate::harness::traffic::monitored;
 use crate::harness::*;
 
-const SERVERS: [&str; 11] = [
+const SERVERS: [&str; 13] = [
     "chrome-devtools",
     "claude_ai_Linear",
     "context7",
     "gemini-cli",
     "github-mcp-server",
     "memory",
+    "notion",
     "playwright",
     "plugin_design_figma",
     "postgres",
     "sequential-thinking",
     "serena",
+    "slack",
 ];
 
 #[test]
@@ -144,6 +146,7 @@ fn a_lone_correction_is_listed_until_it_is_part_of_another_finding() {
     laptop.post_turns(denies("lease"));
     assert_eq!(findings(&laptop), ["corrected 1 []"]);
     let finding = laptop.report()["findings"][0].take();
+    assert!(finding["advice"].as_str().unwrap().starts_with("Read what was asked"), "{finding}");
     assert_eq!(
         json!([finding["tools"], finding["right_tool"], finding["confirmed"], finding["phrasings"]]),
         json!([["read_file", "move_file"], "read_file", 1, ["open the lease"]])
@@ -163,4 +166,17 @@ fn a_correction_from_one_server_to_another_is_listed_once() {
     laptop.post_turns(with(denies, "servers", json!(["attic", "files"])));
     assert_eq!(findings(&laptop), ["corrected 1 []"]);
     assert_eq!(laptop.report()["findings"][0]["server"], "files");
+}
+
+#[test]
+fn a_server_needs_naming_in_a_host_that_only_its_quotes_show() {
+    let laptop = Laptop::new();
+    for chat in 0..3 {
+        let mut session = laptop.connect_from("claude-desktop", "--name files --capture");
+        for page in 0..4 {
+            session.quote(&format!("use the files server to find page {chat}{page}"), "search_files");
+        }
+        session.close();
+    }
+    assert_eq!(findings(&laptop), ["needs_naming 12 [claude-desktop]"]);
 }

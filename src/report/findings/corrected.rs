@@ -59,8 +59,7 @@ impl Finder for Corrected {
             instead,
             confirmed: turns.count(),
             title,
-            advice: "That is no pattern yet. Read what was asked, and see whether a description or a rule could have told the host."
-                .into(),
+            advice: "Read what was asked, and see whether a description or a rule could have told the host.".into(),
             ..server.finding(Kind::Corrected, &[], &tools, &turns)
         }]
     }

@@ -1,6 +1,6 @@
 //! A server that the host uses only when it is told to, or not even then.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::turns::Turns;
 use super::words::listed;
@@ -35,7 +35,7 @@ struct Calling {
 pub struct Naming {
     calling: BTreeMap<&'static str, Calling>,
     /// The turns that obeyed an order to use the server, where one that did not would have been seen too.
-    obeyed: u64,
+    obeyed: BTreeMap<&'static str, u64>,
     ignored: Vec<(CountedPair, Vec<Member>)>,
     calls: Vec<Place>,
 }
@@ -56,7 +56,7 @@ impl Finder for Naming {
         }
         if pair.source.traits().sees_silent_turns {
             self.calls.extend(turns.iter().map(place_of));
-            self.obeyed += turns.len() as u64 * u64::from(pair.is_named);
+            *self.obeyed.entry(host.id).or_default() += turns.len() as u64 * u64::from(pair.is_named);
         }
         if pair.has_text || pair.is_text_dropped {
             let calling = self.calling.entry(host.id).or_default();
@@ -68,6 +68,12 @@ impl Finder for Naming {
     }
 
     fn findings(&mut self, server: &Server) -> Vec<Finding> {
+        let is_kept = |host: &str| !server.presence.has_dropped(host, server.name);
+        self.calling.retain(|host, _| is_kept(host));
+        self.obeyed.retain(|host, _| is_kept(host));
+        let hosts: BTreeSet<&str> = self.ignored.iter().filter_map(|(pair, _)| pair.host.as_deref()).collect();
+        let kept: Vec<String> = hosts.into_iter().filter(|host| is_kept(host)).map(String::from).collect();
+        self.ignored.retain(|(pair, _)| pair.host.as_ref().is_some_and(|host| kept.contains(host)));
         self.needs_naming(server).into_iter().chain(self.ignored(server)).collect()
     }
 }
@@ -117,7 +123,7 @@ impl Naming {
                 ignored.add(&pair, &turns, 1.0);
             }
         }
-        let among = (self.obeyed + put_off + ignored.count()) as f64;
+        let among = (self.obeyed.values().sum::<u64>() + put_off + ignored.count()) as f64;
         if ignored.count() < FEWEST_IGNORED
             || ignored.conversations() < 2
             || !ignored.have_share_over(RULES_ERROR, among)

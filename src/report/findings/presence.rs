@@ -98,6 +98,13 @@ impl Presence {
         days.last().zip(days.first()).map_or(0, |(last, first)| last - first)
     }
 
+    /// The wire alone does not show what a host has gone on without, so a host seen only there has dropped nothing.
+    pub fn has_dropped(&self, host: &str, server: &str) -> bool {
+        let mut sightings = self.servers.get(server).into_iter().flat_map(|server| server.offered.keys());
+        let seen = sightings.find(|(own, _)| own.as_deref() == Some(host));
+        seen.is_some_and(|(host, _)| !self.still_has(host.as_ref(), server))
+    }
+
     /// A project's server comes and goes, so it is taken to be gone only once its host has worked without it on over
     /// twice as many days in a row as ever before.
     pub fn still_has(&self, host: Option<&String>, server: &str) -> bool {

@@ -47,6 +47,17 @@ pub fn config_name(server: &str) -> &str {
         .map_or(server, |(name, _)| name)
 }
 
+/// A name in lower case without the plugin or the publisher that comes first, and that may be for another product.
+pub fn own_name(name: &str) -> &str {
+    // Some hosts put underscores for the signs in an address.
+    const REGISTRIES: [&str; 6] =
+        ["github.com/", "github_com_", "gitlab.com/", "gitlab_com_", "io.github.", "io_github_"];
+    let in_plugin = name.strip_prefix("plugin_").or(name.strip_prefix("plugin:"));
+    let name = in_plugin.map_or(name, |rest| rest.split_once(['_', ':']).map_or(rest, |(_, own)| own));
+    let published = REGISTRIES.iter().find_map(|registry| name.split_once(registry));
+    published.and_then(|(_, rest)| rest.split_once(['/', '_'])).map_or(name, |(_, own)| own)
+}
+
 /// The first digits of a name that is a UUID, as some connectors' are.
 pub fn connector_id(name: &str) -> Option<&str> {
     let is_uuid = name.split('-').map(str::len).eq([8, 4, 4, 4, 12])

@@ -15,6 +15,10 @@ pub const BY_MEANS_OF: &str = "with, via, through, thru, con, com, mediante, tra
     przez, pomocą, через, помощью, допомогою, dengan, bằng";
 pub const PLACES: &str = "in, on, to, from, at, against, en, em, no, na, dans, sur, su, nel, bei, im, w, в, из, у";
 pub const ADDRESSES: &str = "can you, could you, are you able, you have";
+pub const QUESTIONS: &str = "what, who, which, where, why, how, whether, about";
+/// Unlike "with", these say that a service is the way to something, and not a party to it.
+pub const BY_WAY_OF: &str = "via, through, thru, mediante, tramite, przez, через";
+pub const SIGNING_IN: &str = "login, log in, signin, sign in, signup, sign up, auth, oauth, sso";
 pub const OFFERS: &str = "lets you, can help, gives you";
 /// What people want of a tool, and seldom of the things with which they build.
 pub const LOOKING: &str = "check, look, lookup, see, find, search, research, query, inspect, verify, validate, confirm, \
@@ -22,7 +26,7 @@ pub const LOOKING: &str = "check, look, lookup, see, find, search, research, que
     screenshot, capture, extract, scrape, crawl, reproduce, analyze, analyse, examine, refer, grab, according, \
     busca, buscar, busque, revisa, revisar, comprueba, verifica, verificar, verifique, consultar, pesquise, pesquisar, \
     procure, ver, veja, mira, teste, testar, prueba, cherche, chercher, vérifie, vérifier, regarde, cerca, controlla, \
-    prüfe, prüfen, suche, such, suchen, schau, nachschauen, testen, zoek, sprawdź, \
+    prüfe, prüfen, suche, such, suchen, schau, nachschauen, testen, zoek, sprawdź, sprawdzić, \
     проверь, проверить, найди, найти, поищи, посмотри, посмотреть, открой, перевір, \
     查, 看, 搜, 检, 檢, 测试, 測試, 调试, 验证, 打开, 获取, 確認, 調べ, 調査, 検索, 検証, 取得, 見て, 확인, 조회, 검색, 찾아, 조사, 테스트";
 
@@ -38,7 +42,7 @@ pub const SERVERS: &str = "server, servers, tool, tools, connector, connectors, 
 pub const CONJUNCTIONS: &str = "and, or, then, plus, y, e, ou, et, und, oder, и, или";
 /// After these a name is whole, and no part of a longer term such as "linear interpolation".
 pub const CONNECTIVES: &str = "to, for, and, or, if, when, so, instead, rather, not, first, again, here, now, too, please, \
-    pls, para, pra, y, e, pour, et, per, um, für, und, om, aby, чтобы, для, и";
+    pls, para, pra, y, e, pour, et, per, um, für, und, om, aby, żeby, zeby, чтобы, щоб, для, и";
 /// After a name, these show that something other than the server's tools is meant.
 pub const OTHER_THINGS: &str = "cli, sdk, api, client, library, lib, package, module, repo, repository, source, readme, \
     config, configuration, settings, setup, entry, connection, status, logs, token, key, version, auth, actions, tests, report, \
@@ -59,6 +63,7 @@ pub const REPROACHES: &str = "why not, why dont, why didnt, why arent, you didnt
     youre not, cant you, not sure, not working, not work, dont know, dont guess, forget, hesitate, pourquoi, warum, почему, забудь, olvides, esqueça, 为什么, 為什麼";
 /// Before a cue, these tell or ask how things are.
 pub const STATEMENTS: &str = "how to, how do, how can, how does, do you, why did you, why are you, why would you, tried, \
+    decided to, chose to, agreed to, opted to, used to, plan to, planning to, \
     when i, if i, can i, should i, cómo, comment, wie, как, 怎么, 怎麼, 如何, 我们在, 我在";
 pub const SUBJECTS: &str = "i, we, they, ill, im, ive, weve, am, is, are, was, were, been, already, currently, who, which, \
     users, people, je, ich, wir, я, мы";

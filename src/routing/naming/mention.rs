@@ -53,7 +53,10 @@ fn is_for_host(words: &[Word]) -> bool {
         false => phrases(&clause[clause.len().saturating_sub(REACH + 1)..]),
     };
     let follows = |list| clause.len() > 1 && before.last().is_some_and(|word| word.is_in(list));
-    let is_about_another = follows("should, must, will") && clause.len() > 2 && !near.has("you, u, we");
+    let asks_about_another = matches!(clause, [verb, subject, ..]
+        if cue.is_in("use") && verb.is_in("can, could, does, did, should, will, would") && subject.is_in("the, a, my, our, this, it, they"));
+    let is_about_another =
+        (asks_about_another || (follows("should, must, will") && clause.len() > 2)) && !near.has("you, u, we");
     let has_subject = follows(SUBJECTS) || (!is_using(cue) && clause[0].is_in("i"));
     let is_statement = near.has(STATEMENTS) || is_about_another || (has_subject && !phrases(clause).has(PROPOSALS));
     let is_setting = follows("to, always") && phrases(clause).has(SETTING_UP);
@@ -120,9 +123,17 @@ impl<'m> Mention<'m> {
             (Meaning::Server, Some(_)) => true,
             (Meaning::Server, None) => self.stands_as_request(&words),
             (_, Some(Cue::Use | Cue::With)) if self.is_called_server => true,
+            _ if self.is_called_server && self.is_pointed_out() => true,
             (Meaning::Service, Some(Cue::Use | Cue::UseToo)) => is_whole,
+            (Meaning::Service, Some(Cue::Ask)) if self.follows("ask, consult") => {
+                is_whole || self.next_in_clause().is_some_and(|word| word.is_in(QUESTIONS))
+            }
+            (Meaning::Service, Some(Cue::With)) if self.follows(BY_WAY_OF) && self.is_for_looking() => {
+                is_whole && !words.has(SIGNING_IN)
+            }
+            (Meaning::Service | Meaning::Technology, Some(Cue::LookIn)) if is_whole && self.is_to_be_queried() => true,
             (Meaning::Technology, Some(Cue::Use | Cue::With)) => is_whole && self.is_for_looking(),
-            (Meaning::Technology, Some(Cue::Ask)) => self.before.last().is_none_or(|word| !word.is_in("have, let")),
+            (Meaning::Technology, Some(Cue::Ask)) => !self.follows("have, let"),
             (Meaning::Service | Meaning::Technology, _) => self.is_through_mcp(),
             (Meaning::Ordinary, _) => false,
         };
@@ -160,6 +171,29 @@ impl<'m> Mention<'m> {
     fn is_for_looking(&self) -> bool {
         let clause = &self.before[self.before.iter().rposition(|word| word.begins_clause).unwrap_or(0)..];
         phrases(clause).has(LOOKING) || self.clause_after().has(LOOKING)
+    }
+
+    fn follows(&self, list: &'static str) -> bool {
+        self.before.last().is_some_and(|word| word.is_in(list))
+    }
+
+    /// As in "please query Redis", and not in "write a function to query Redis".
+    fn is_to_be_queried(&self) -> bool {
+        let clause = &self.before[self.before.iter().rposition(|word| word.begins_clause).unwrap_or(0)..];
+        self.follows("query")
+            && clause.iter().all(|word| word.is_in("query, please, can, could, you, u, now, just, then"))
+    }
+
+    /// As in "you have a Redis tool, use it".
+    fn is_pointed_out(&self) -> bool {
+        phrases(self.before).has("you have, u have, youve got")
+            && self.next_in_clause().is_none_or(|word| word.is_in("so"))
+            && self.says_use_it()
+    }
+
+    fn says_use_it(&self) -> bool {
+        let verb = self.after.windows(2).position(|pair| is_using(&pair[0]) && pair[1].is_in("it, them"));
+        verb.is_some_and(|at| is_for_host(&self.after[..=at]))
     }
 
     fn next_in_clause(&self) -> Option<&Word<'m>> {
@@ -227,9 +261,8 @@ impl<'m> Mention<'m> {
         }
         let has_at_sign = self.name[0].has_at_sign;
         let is_heading = self.has_mcp && self.after.first().is_some_and(|word| word.begins_clause);
-        let use_it = self.after.windows(2).position(|pair| is_using(&pair[0]) && pair[1].is_in("it, them"));
         if (self.before.is_empty() && (has_at_sign || is_heading))
-            || use_it.is_some_and(|at| is_for_host(&self.after[..=at]))
+            || self.says_use_it()
             || phrases(self.after).begins_with(OFFERS)
         {
             return true;

@@ -36,7 +36,11 @@ pub struct Message<'t> {
 
 impl<'t> Message<'t> {
     pub fn of(text: &'t str) -> Self {
-        Self { sentences: words::sentences(text) }
+        Self::among(text, &[])
+    }
+
+    fn among(text: &'t str, servers: &[Name]) -> Self {
+        Self { sentences: words::sentences(text, servers) }
     }
 
     /// Whether the message has a server's or a tool's whole name, whatever it says of it.
@@ -53,13 +57,16 @@ impl<'t> Message<'t> {
 
     /// Words that are the whole name of one of `rivals` are no short or mistyped form of this one.
     fn mentions<'m>(&'m self, name: &'m Name, rivals: &'m [Name]) -> impl Iterator<Item = (Mention<'m>, Spelling)> {
-        let places = self.sentences.iter().flat_map(|sentence| (0..sentence.len()).map(move |at| (sentence, at)));
-        let mentions = places.filter_map(|(sentence, at)| {
+        let places = self.sentences.iter().flat_map(|sentence| {
+            let has_mcp = sentence.iter().any(|word| word.has_mcp);
+            (0..sentence.len()).map(move |at| (sentence, at, has_mcp))
+        });
+        let mentions = places.filter_map(|(sentence, at, has_mcp)| {
             let (spelling, length) = name.spelt_by(&sentence[at..])?;
             let is_rivals = |rival: &Name| {
                 matches!(rival.spelt_by(&sentence[at..]), Some((Spelling::Whole, own)) if own > length || (own == length && spelling != Spelling::Whole))
             };
-            let is_lost = spelling == Spelling::Letters && !sentence.iter().any(|word| word.has_mcp);
+            let is_lost = spelling == Spelling::Letters && !has_mcp;
             (!is_lost && !rivals.iter().any(is_rivals)).then(|| (mention_in(sentence, at, length), spelling))
         });
         mentions.take(MOST_MENTIONS)
@@ -102,8 +109,9 @@ fn is_models_own(quote: &str) -> bool {
 /// Notes in each of a turn's `pairs` whether the message names its server. Without the words, they stay as they are.
 pub fn mark(turn: &TurnRecord, pairs: &mut [PairRecord], mut catalog: impl FnMut(&str) -> Option<Arc<Catalog>>) {
     let Some(text) = turn.text() else { return };
-    let message = Message::of(if turn.identity.source.traits().is_quoted && is_models_own(text) { "" } else { text });
     let names: Vec<Name> = pairs.iter().map(|pair| Name::of(&pair.server)).collect();
+    let text = if turn.identity.source.traits().is_quoted && is_models_own(text) { "" } else { text };
+    let message = Message::among(text, &names);
     let is_short = message.sentences.iter().map(Vec::len).sum::<usize>() <= LONGEST_ORDER;
     let tools = message.wanted_tools();
     for (pair, name) in pairs.iter_mut().zip(&names) {
@@ -141,12 +149,25 @@ mod tests {
 
     use super::*;
 
+    #[test]
+    fn a_repeated_word_is_read_no_further_than_the_name_is_long() {
+        let text = "brave ".repeat(1300);
+        assert_eq!(Name::of("brave-s1").spelt_by(&Message::of(&text).sentences[0]), Some((Spelling::Part, 2)));
+    }
+
+    #[test]
+    fn a_name_is_without_the_place_where_it_is_published() {
+        for name in ["github.com/upstash/context7-mcp", "github_com_upstash_context7-mcp"] {
+            assert_eq!(Name::of(name).key, "context7");
+        }
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 
         #[test]
         fn an_order_on_a_line_of_its_own_is_found_whatever_follows(
-            rest in r#"(\PC{0,3}|use|mcp|atlas|[ \n"@:,.用でを]){0,40}"#,
+            rest in r#"(\PC{0,3}|use|mcp|atlas|노션|[ \n"@:,./用でを]){0,40}"#,
             other in r"\PC{0,8}",
         ) {
             let text = format!("use the atlas mcp\n{rest}");

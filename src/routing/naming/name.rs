@@ -1,7 +1,7 @@
 //! A server's name, the ways in which people spell it, and what else it may mean.
 
 use super::words::Word;
-use crate::routing::assemble::matching::config_name;
+use crate::routing::assemble::matching::{config_name, own_name};
 use crate::routing::model::text::Phrases;
 
 const PACKAGING: [&str; 5] = ["mcp", "mcps", "server", "official", "remote"];
@@ -24,6 +24,19 @@ const SERVICES: &str = "github, gitlab, bitbucket, gitea, linear, jira, atlassia
     clickup, monday, todoist, airtable, obsidian, slack, discord, telegram, teams, whatsapp, gmail, outlook, drive, \
     gdrive, googledrive, googlecalendar, googlesheets, dropbox, box, figma, canva, miro, blender, sentry, datadog, \
     grafana, posthog, pagerduty, salesforce, hubspot, zendesk, intercom, zapier, n8n, youtube, reddit, spotify";
+
+/// The best-known names in Korean, Japanese and Russian letters.
+pub const IN_OTHER_SCRIPTS: [(&str, &[&str]); 9] = [
+    ("github", &["깃허브", "깃헙", "ギットハブ", "гитхаб"]),
+    ("notion", &["노션", "ノーション", "ноушен", "ноушн"]),
+    ("slack", &["슬랙", "スラック", "слак", "слэк"]),
+    ("figma", &["피그마", "フィグマ", "фигм"]),
+    ("jira", &["джир"]),
+    ("playwright", &["플레이라이트", "プレイライト", "плейрайт"]),
+    ("serena", &["세레나", "セレナ", "серен"]),
+    ("supabase", &["수파베이스", "슈파베이스", "スーパーベース", "супабейс"]),
+    ("postgres", &["포스트그레스", "ポスグレ", "постгрес"]),
+];
 
 /// What a name means to people who do not think of MCP. The more it means, the more a message must say.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,9 +76,7 @@ pub fn parts_of(name: &str) -> Vec<String> {
     if let Some(rest) = own.strip_prefix("mcp__") {
         own = rest.split("__").next().unwrap_or(rest);
     }
-    if let Some(rest) = own.strip_prefix("plugin_").or_else(|| own.strip_prefix("plugin:")) {
-        own = rest.split_once(['_', ':']).map_or(rest, |(_, server)| server);
-    }
+    own = own_name(own);
     own = ["claude_ai_", "claude.ai ", "user-"].iter().find_map(|prefix| own.strip_prefix(prefix)).unwrap_or(own);
     let parts = own.split(|sign: char| !sign.is_alphanumeric()).map(|part| part.strip_suffix("mcp").unwrap_or(part));
     parts.filter(|part| !part.is_empty() && !PACKAGING.contains(part)).map(String::from).collect()
@@ -104,7 +115,7 @@ impl Name {
         if near.is_some() {
             near
         } else if *first == self.parts[0] || (self.parts.contains(first) && Meaning::of(first) != Meaning::Ordinary) {
-            let run = words.iter().take_while(|word| self.parts.contains(&word.key));
+            let run = words.iter().take(self.parts.len()).take_while(|word| self.parts.contains(&word.key));
             Some((Spelling::Part, run.count()))
         } else if self.is_abbreviated_as(first) {
             // No word ends in a digit, so "c7" can mean nothing else.

@@ -1,11 +1,13 @@
 //! Splits a message into the sentences and words that its user wrote, without what they pasted.
 
-use super::name::parts_of;
+use super::name::{IN_OTHER_SCRIPTS, Name, parts_of};
 use crate::routing::model::text::Phrases;
 
 /// How the lines begin that were copied from a terminal, a file or a host's window.
-const PASTED_SIGNS: [char; 12] = ['>', '$', '{', '}', '<', '|', '│', '⎿', '●', '⏺', '✔', '✘'];
-const PASTED_OPENINGS: [&str; 5] = ["//", "error:", "warning:", "hint:", "npm "];
+const PASTED_SIGNS: [char; 11] = ['>', '{', '}', '<', '|', '│', '⎿', '●', '⏺', '✔', '✘'];
+const PASTED_OPENINGS: [&str; 6] = ["//", "$ ", "hint:", "npm err", "npm warn", "npm notice"];
+/// People often paste one of these, and go on in their own words on the same line.
+const COMPLAINTS: [&str; 2] = ["error:", "warning:"];
 const LEVELS: [&str; 6] = ["ERROR", "WARN", "WARNING", "INFO", "DEBUG", "FATAL"];
 const QUOTES: [char; 7] = ['"', '“', '”', '「', '」', '«', '»'];
 
@@ -47,48 +49,89 @@ fn is_in_word(sign: char) -> bool {
     }
 }
 
+fn opens_with(line: &str, openings: &[&str]) -> bool {
+    openings.iter().any(|opening| line.get(..opening.len()).is_some_and(|own| own.eq_ignore_ascii_case(opening)))
+}
+
+/// The part of a line that its user wrote.
+fn own_part(line: &str) -> Option<&str> {
+    if opens_with(line, &COMPLAINTS) {
+        let end = [". ", ", ", "! ", "? "].iter().filter_map(|stop| line.find(stop)).min()?;
+        return Some(&line[end + 2..]);
+    }
+    (!is_pasted(line)).then_some(line)
+}
+
+/// The name that some text begins with in another script, and its length there.
+fn transliterated(text: &str) -> Option<(&'static str, usize)> {
+    IN_OTHER_SCRIPTS.iter().find_map(|(name, spellings)| {
+        spellings.iter().find(|spelling| text.starts_with(**spelling)).map(|spelling| (*name, spelling.len()))
+    })
+}
+
+/// How many bytes of some text belong with its first letter.
+fn run_length(text: &str, first: char) -> usize {
+    if !is_east_asian(first) {
+        return text.find(|sign| !is_in_word(sign)).unwrap_or(text.len()).max(first.len_utf8());
+    }
+    if let Some((_, length)) = transliterated(text) {
+        return length;
+    }
+    let end = text.char_indices().find(|&(at, sign)| !is_east_asian(sign) || transliterated(&text[at..]).is_some());
+    end.map_or(text.len(), |(at, _)| at)
+}
+
 fn is_pasted(line: &str) -> bool {
-    let opens_with = |opening: &&str| line.get(..opening.len()).is_some_and(|own| own.eq_ignore_ascii_case(opening));
     let is_logged = |field: &str| {
         let field = field.trim_matches(['[', ']', ':']);
         LEVELS.contains(&field) || (field.starts_with(char::is_numeric) && field.matches(':').count() >= 2)
     };
     line.starts_with(PASTED_SIGNS)
-        || PASTED_OPENINGS.iter().any(opens_with)
+        || opens_with(line, &PASTED_OPENINGS)
         || (line.starts_with('"') && (line.contains("\":") || line.ends_with("\",")))
         || line.split_whitespace().take(2).any(is_logged)
 }
 
-pub fn sentences(text: &str) -> Vec<Vec<Word<'_>>> {
+/// A slash between two of `servers` makes no path.
+pub fn sentences<'t>(text: &'t str, servers: &[Name]) -> Vec<Vec<Word<'t>>> {
     let text = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(text);
     let (mut sentences, mut is_in_list) = (Vec::new(), false);
-    for line in text.split("```").step_by(2).flat_map(str::lines).map(str::trim).filter(|line| !is_pasted(line)) {
+    for line in text.split("```").step_by(2).flat_map(str::lines).map(str::trim).filter_map(own_part) {
         // The items under a colon go on with its sentence.
         is_in_list &= line.starts_with(['-', '*', '•']);
-        add_line(line, is_in_list, &mut sentences);
+        add_line(line, is_in_list, servers, &mut sentences);
         is_in_list |= line.ends_with(':');
     }
     sentences
 }
 
-fn add_line<'t>(line: &'t str, is_item: bool, sentences: &mut Vec<Vec<Word<'t>>>) {
+fn add_line<'t>(line: &'t str, is_item: bool, servers: &[Name], sentences: &mut Vec<Vec<Word<'t>>>) {
     let (mut at, mut gap_start, mut is_quoted) = (0, 0, false);
     while let Some(first) = line[at..].chars().next() {
-        let belongs = if is_east_asian(first) { is_east_asian } else { is_in_word };
-        let length = line[at..].find(|sign| !belongs(sign)).unwrap_or(line.len() - at).max(first.len_utf8());
+        let length = run_length(&line[at..], first);
         let run = &line[at..at + length];
         let text = run.trim_matches(|sign: char| !sign.is_alphanumeric());
         if let Some(start) = run.find(char::is_alphanumeric) {
             let gap = &line[gap_start..at + start];
             is_quoted ^= gap.matches(QUOTES).count() % 2 == 1;
-            let mut word = read_word(&run[..start], text, &run[start + text.len()..]);
+            let is_server = |part: &str| {
+                let key = read_word("", part, "").key;
+                !key.is_empty() && servers.iter().any(|server| server.key == key)
+            };
+            let choices = text.split_once('/').filter(|_| text.split('/').all(is_server));
+            let mut word =
+                read_word(&run[..start], choices.map_or(text, |(first, _)| first), &run[start + text.len()..]);
+            let others = choices.filter(|_| !word.key.is_empty()).into_iter().flat_map(|(_, rest)| rest.split('/'));
+            let others =
+                others.flat_map(|other| ["or", other]).map(|text| Word { is_quoted, ..read_word("", text, "") });
             word.is_quoted = is_quoted;
             word.begins_clause =
                 gap_start == 0 || gap.contains([',', ':', '(', ')', '—', '，', '、', '：']) || gap.contains(" - ");
             let ends_sentence = line[gap_start..at].contains(['.', '!', '?', ';', '。', '！', '？', '；']);
+            let words = std::iter::once(word).chain(others);
             match sentences.last_mut() {
-                Some(sentence) if (gap_start > 0 || is_item) && !ends_sentence => sentence.push(word),
-                _ => sentences.push(vec![word]),
+                Some(sentence) if (gap_start > 0 || is_item) && !ends_sentence => sentence.extend(words),
+                _ => sentences.push(words.collect()),
             }
             gap_start = at + start + text.len();
         }
@@ -107,6 +150,13 @@ fn read_word<'t>(signs_before: &str, text: &'t str, signs_after: &str) -> Word<'
         return word;
     }
     let stem = text.split(['\'', '’']).next().unwrap_or(text).to_lowercase();
+    // A Russian name takes an ending of up to two letters.
+    if !stem.is_ascii()
+        && let Some((name, length)) = transliterated(&stem)
+        && stem[length..].chars().count() <= 2
+    {
+        return Word { text: name, key: name.into(), ..word };
+    }
     let has_mcp = stem.contains("mcp");
     let key = if has_mcp || stem.contains(['-', '_', ':']) { parts_of(&stem).concat() } else { stem };
     Word { key, has_mcp, ..word }
