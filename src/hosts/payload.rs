@@ -166,7 +166,11 @@ impl<'a> Payload<'a> {
 
     /// The calls of a turn that has stopped, of which no hook has told.
     pub fn unhooked_calls(&self) -> Vec<(Millis, HostCall)> {
-        self.transcript().map(|path| (self.host.unhooked_calls)(&path)).unwrap_or_default()
+        // To open a pipe would hold the hook until something writes to it.
+        self.transcript()
+            .filter(|path| path.is_file())
+            .map(|path| (self.host.unhooked_calls)(&path))
+            .unwrap_or_default()
     }
 
     /// The host's reply, which a stop may quote.

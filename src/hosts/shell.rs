@@ -129,6 +129,10 @@ impl<'t> Script<'t, '_> {
 
     fn skip_documents(&mut self) {
         for last in std::mem::take(&mut self.documents) {
+            // No line equals several, and to compare each line with them all would take quadratic time.
+            if last.contains('\n') {
+                self.at = self.text.len();
+            }
             while !self.rest().is_empty() {
                 self.skip_while(|byte| byte == b'\t');
                 if let Some([] | [b'\n' | b'\r' | b')', ..]) = self.rest().strip_prefix(last.as_bytes()) {
@@ -309,6 +313,11 @@ mod tests {
             lines.iter().for_each(|line| assert_eq!(runs_of_gh(line), runs, "{line}"));
         }
         assert_eq!(runs_of_gh(&[RUN_NEVER, RUN_ONCE].concat().join("\n")), RUN_ONCE.len());
+    }
+
+    #[test]
+    fn a_document_ends_only_at_one_line() {
+        assert_eq!(runs_of_gh("gh; cat <<'a\nb'\na\nb\ngh"), 1);
     }
 
     #[test]

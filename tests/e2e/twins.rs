@@ -85,10 +85,14 @@ fn each_hosts_transcripts_count_them_once_however_often_they_are_imported() {
     let call = |id, name, command| json!({"type": "tool_use", "id": id, "name": name, "input": {"command": command}});
     let denial =
         json!({"type": "tool_result", "tool_use_id": "b", "is_error": true, "content": "The user doesn't want to"});
+    let failure =
+        json!({"type": "tool_result", "tool_use_id": "d", "is_error": true, "content": "gh: command not found"});
     let claude_code = vec![
         claude("user", "1", json!("what does the review say?")),
         claude("assistant", "2", json!([call("a", "Bash", COMMAND), call("b", "Bash", "gh repo delete")])),
         claude("user", "3", json!([denial])),
+        claude("assistant", "5", json!([call("d", "Bash", "gh pr list")])),
+        claude("user", "6", json!([failure])),
         claude("assistant", "4", json!([call("c", "mcp__github__get", "gh")])),
     ];
     let event = |payload| json!({"type": "event_msg", "payload": payload});
@@ -100,6 +104,10 @@ fn each_hosts_transcripts_count_them_once_however_often_they_are_imported() {
         json!({"type": "response_item", "payload": {"type": "function_call", "name": "exec_command", "call_id": "a", "arguments": arguments}}),
         item(json!({"type": "CommandExecution", "id": "a", "command": ["/bin/bash", "-lc", COMMAND]})),
         item(json!({"type": "CommandExecution", "id": "b", "command": ["gh", "status"], "source": "user_shell"})),
+        json!({"type": "response_item", "payload": {"type": "function_call", "name": "exec_command", "call_id": "d", "arguments": arguments}}),
+        item(
+            json!({"type": "CommandExecution", "id": "d", "command": ["/bin/bash", "-lc", COMMAND], "status": "failed"}),
+        ),
         item(json!({"type": "McpToolCall", "id": "c", "server": "github", "tool": "get"})),
     ];
     let copilot = vec![
@@ -149,4 +157,20 @@ fn a_command_is_read_to_its_end_however_long_it_is() {
     github.close();
     laptop.run("serve --once");
     assert_eq!(commands(&laptop, "github"), json!({"gh": 1}));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_transcript_that_is_a_pipe_does_not_hold_up_the_hook() {
+    for host in ["claude-code", "codex"] {
+        let laptop = Laptop::new();
+        let (github, pipe) = (laptop.connect_from(host, "--name github"), laptop.path("pipe.jsonl"));
+        assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        let mut chat = laptop.conversation(host, "a");
+        chat.user_says("open it").uses("Bash", json!({"command": "gh pr create"}));
+        chat.send("Stop", json!({"transcript_path": pipe}));
+        github.close();
+        laptop.run("serve --once");
+        assert_eq!(commands(&laptop, "github"), json!({"gh": 1}), "{host}");
+    }
 }

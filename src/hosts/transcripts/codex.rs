@@ -57,7 +57,11 @@ fn command_call(record: &Object, reader: &Reader) -> Option<(Millis, HostCall)> 
         _ => return None,
     };
     let call = reader.call(&name, id.as_deref(), arguments).filter(|call| !call.commands.is_empty())?;
-    let failure = item.is("status", "declined").then_some(CallFailure::Stopped);
+    let failure = match item.text("status").as_deref() {
+        Some("declined") => Some(CallFailure::Stopped),
+        Some("failed") => Some(CallFailure::Failed),
+        _ => None,
+    };
     Some((time(record, "timestamp")?, HostCall { name: "Bash".into(), failure, ..call }))
 }
 

@@ -3,7 +3,6 @@
 use super::Assembler;
 use super::reconcile::Report;
 use super::reported::ReportedTurn;
-use crate::routing::judge::conversation::CallFailure;
 use crate::routing::model::hook::HostCall;
 use crate::routing::model::records::{PairRecord, State};
 use crate::routing::model::twins::{self, Runs};
@@ -34,11 +33,10 @@ impl Assembler<'_, '_> {
     }
 }
 
-/// The runs of a server's twins in some calls. A command that the user stopped did none of its work.
+/// The runs of a server's twins in some calls. A command that failed or was stopped did not do its work.
 pub(super) fn runs_for<'c>(server: &str, calls: impl Iterator<Item = &'c HostCall>) -> Runs {
     let (mut runs, mut own) = (Runs::new(), None);
-    for (name, count) in calls.filter(|call| call.failure != Some(CallFailure::Stopped)).flat_map(|call| &call.commands)
-    {
+    for (name, count) in calls.filter(|call| call.failure.is_none()).flat_map(|call| &call.commands) {
         if own.get_or_insert_with(|| twins::of(server)).contains(&name.as_str()) {
             *runs.entry(name.clone()).or_default() += count;
         }

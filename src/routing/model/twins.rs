@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::hook::ArgumentKey;
-use crate::routing::assemble::matching::config_name;
+use crate::routing::assemble::matching::{config_name, own_name};
 
 /// The words that name a product in a server's name, and that product's programs. Terraform is not among them, since
 /// its server looks up the registry's documentation, which its program cannot.
@@ -41,15 +41,36 @@ const OTHER_WORK: [&str; 10] =
 /// Docker's gateway to other servers has this name in every host.
 const DOCKERS_GATEWAY: &str = "MCP_DOCKER";
 
+/// The subcommands that look after a program itself.
+const UPKEEP: [&str; 10] =
+    ["login", "logout", "auth", "sso", "config", "configure", "help", "version", "completion", "install"];
+/// These programs also build and run a project on the user's machine, where their servers do not reach.
+const PLATFORMS: [&str; 8] = ["wrangler", "firebase", "heroku", "netlify", "railway", "supabase", "vercel", "stripe"];
+const LOCAL_WORK: [&str; 16] = [
+    "dev",
+    "start",
+    "stop",
+    "status",
+    "serve",
+    "run",
+    "local",
+    "emulators",
+    "listen",
+    "build",
+    "test",
+    "types",
+    "reset",
+    "init",
+    "link",
+    "pull",
+];
+/// These take a database's name where others take a subcommand.
+const DATABASE_CLIENTS: [&str; 5] = ["psql", "mysql", "mariadb", "sqlite3", "mongosh"];
+
 /// The twins of a server, under any name that a host gives it.
 pub fn of(server: &str) -> &'static [&'static str] {
     let name = config_name(server).to_lowercase();
-    // A plugin's name comes before that of its server, which may be for another product.
-    let in_plugin = name.strip_prefix("plugin_").or(name.strip_prefix("plugin:"));
-    let own = in_plugin.and_then(|rest| rest.split_once(['_', ':'])).map_or(name.as_str(), |(_, own)| own);
-    // A name from the registry begins with its publisher's, as in `io.github.ann/notes`.
-    let own = own.strip_prefix("io.github.").unwrap_or(own);
-    let words = own.split(|sign: char| !sign.is_alphanumeric());
+    let words = own_name(&name).split(|sign: char| !sign.is_alphanumeric());
     if server == DOCKERS_GATEWAY || words.clone().any(|word| OTHER_WORK.contains(&word)) {
         return &[];
     }
@@ -58,13 +79,27 @@ pub fn of(server: &str) -> &'static [&'static str] {
     product.map_or(&[], |(_, programs)| programs)
 }
 
-/// The twin that a program is, if it is one.
+/// The twin that a program is, if it is one and this run does work that its server could do.
 pub fn named(program: &str, arguments: &[&str]) -> Option<&'static str> {
-    // Most runs of this one upload a build's files, which is no work of its server's.
-    if program == "sentry-cli" && !matches!(arguments.first(), Some(&("issues" | "events" | "logs"))) {
-        return None;
+    let twin = TWINS.iter().flat_map(|(_, programs)| *programs).copied().find(|twin| *twin == program)?;
+    is_servers_work(twin, arguments).then_some(twin)
+}
+
+fn is_servers_work(twin: &str, arguments: &[&str]) -> bool {
+    let has = |flag| arguments.contains(&flag);
+    if has("--help") || has("--version") || matches!(arguments, ["-v" | "-V" | "-version"] | [.., "-h"]) {
+        return false;
     }
-    TWINS.iter().flat_map(|(_, programs)| *programs).copied().find(|twin| *twin == program)
+    // Some are of two words, as `pages dev` and `emulators:start` are.
+    let words = arguments.iter().filter(|word| !word.starts_with('-')).flat_map(|word| word.split(':')).take(2);
+    let is_among = |subcommands: &[&str]| words.clone().any(|word| subcommands.contains(&word));
+    match twin {
+        // Most runs of this one upload a build's files.
+        "sentry-cli" => is_among(&["issues", "events", "logs"]),
+        _ if DATABASE_CLIENTS.contains(&twin) => true,
+        _ if PLATFORMS.contains(&twin) => !is_among(&UPKEEP) && !is_among(&LOCAL_WORK) && !has("--local"),
+        _ => !is_among(&UPKEEP),
+    }
 }
 
 /// How often a command ran each twin. A hook does not know which servers are connected, so it writes each name as a
@@ -86,5 +121,29 @@ mod tests {
         assert_eq!(["mcp-server-git", "aws-postgres"].map(super::of), [["git"], ["psql"]]);
         let others = "digit gitmcp aws-docs MCP_DOCKER plugin_vercel_browser io.github.ann/notes";
         others.split(' ').for_each(|server| assert!(super::of(server).is_empty(), "{server}"));
+    }
+
+    #[test]
+    fn the_place_where_a_server_is_published_gives_it_no_twin() {
+        for server in ["github.com/upstash/context7-mcp", "github_com_upstash_context7-mcp", "io_github_ann_notes"] {
+            assert!(super::of(server).is_empty(), "{server}");
+        }
+        for server in ["github.com/github/github-mcp-server", "github_com_github_github-mcp-server", "github.com"] {
+            assert_eq!(super::of(server), ["gh"], "{server}");
+        }
+    }
+
+    #[test]
+    fn only_work_that_the_server_could_do_is_a_run() {
+        let counts = |line: &str| {
+            let words: Vec<&str> = line.split(' ').collect();
+            super::named(words[0], &words[1..]).is_some()
+        };
+        let work = "gh run list, supabase db push, wrangler d1 list, docker start web, psql auth, psql -h db, \
+            kubectl -n dev get pods, sentry-cli issues list";
+        work.split(", ").for_each(|line| assert!(counts(line), "{line}"));
+        let other = "supabase start, wrangler dev, wrangler pages dev, wrangler d1 execute db --local, gh auth status, \
+            firebase emulators:start, aws sso login, psql --version, gh pr --help, docker -v, sentry-cli releases new";
+        other.split(", ").for_each(|line| assert!(!counts(line), "{line}"));
     }
 }
