@@ -59,8 +59,8 @@ impl Changing {
         print(if agrees { "\n" } else { "Nothing was changed.\n" }).map(|()| agrees)
     }
 
-    /// Returns how many files it has restored, if it was allowed to.
-    pub fn take_out(&self, due: &[Journal], undo: Undo) -> Result<Option<usize>> {
+    /// Returns what came of it, in words, if it was allowed to go on.
+    pub fn take_out(&self, due: &[Journal], undo: Undo) -> Result<Option<String>> {
         let mut readable = Vec::new();
         for journal in due {
             let Some(changes) = self.attempt(&journal.path, journal.preview_undo(undo)) else { continue };
@@ -72,12 +72,15 @@ impl Changing {
         if readable.is_empty() || !self.confirm(hosts, readable.len())? {
             return Ok(None);
         }
-        readable.retain(|journal| self.attempt(&journal.path, journal.undo(&self.home, undo)).is_some());
+        readable.retain(|journal| self.attempt(&journal.path, journal.undo(&self.home, undo)) == Some(true));
         let left = Journal::all(&self.home)?;
         applied::forget(&self.home, |one| {
             !one.is_by_hand && !left.iter().any(|journal| journal.findings().any(|id| id == one.finding))
         })?;
-        Ok(Some(readable.len()))
+        Ok(Some(match readable.len() {
+            0 => "No file was changed.".into(),
+            files => format!("Restored {}. Restart those hosts.", counted(files, "file")),
+        }))
     }
 }
 

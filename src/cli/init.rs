@@ -246,9 +246,9 @@ impl Run {
         if due.is_empty() {
             return print("Nothing to undo.\n");
         }
-        let Some(files) = self.changing.take_out(&due, Undo::Init)? else { return Ok(()) };
-        let (files, home) = (counted(files, "file"), self.changing.places.show(self.changing.home.path()));
-        print(format!("Restored {files}. Restart those hosts. What was recorded stays in {home}.\n"))?;
+        let Some(outcome) = self.changing.take_out(&due, Undo::Init)? else { return Ok(()) };
+        let home = self.changing.places.show(self.changing.home.path());
+        print(format!("{outcome} What was recorded stays in {home}.\n"))?;
         if Journal::all(&self.changing.home)?.iter().any(|journal| journal.findings().next().is_some()) {
             print("What `apply` has changed stays too; `routewatch apply --undo` takes that out.\n")?;
         }

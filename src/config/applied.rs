@@ -55,8 +55,9 @@ pub fn add(home: &Home, new: Application) -> Result<()> {
     save(home, &all)
 }
 
+/// A damaged file must not stop an undo. It stays as it is, and every report warns of it.
 pub fn forget(home: &Home, is_undone: impl Fn(&Application) -> bool) -> Result<()> {
-    let mut all = load(home)?;
+    let Ok(mut all) = load(home) else { return Ok(()) };
     if all.iter().any(&is_undone) {
         all.retain(|one| !is_undone(one));
         save(home, &all)?;

@@ -62,6 +62,7 @@ pub static HOST: Host = Host {
     notices: Some(Notices::by_system_message(is_attended)),
     after_init: "Restart Claude Code.",
     controls: Controls {
+        prefix: prefix_of,
         rule_files: |places| vec![RuleFile::plain(folder(places).join("CLAUDE.md"))],
         rule_by_hand: "to ~/.claude/CLAUDE.md",
         // What /mcp switches off stays on in every other project.

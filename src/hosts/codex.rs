@@ -50,6 +50,7 @@ pub static HOST: Host = Host {
     notices: Some(Notices::by_system_message(|| !runs_with("codex", &["exec", "e"]))),
     after_init: "Restart Codex, type /hooks and trust routewatch's hooks. Codex skips them until you do.",
     controls: Controls {
+        prefix: |server| cleaned(server, ""),
         rule_files,
         rule_by_hand: "to ~/.codex/AGENTS.md",
         switch: Switch::Key("enabled", false),
@@ -87,7 +88,7 @@ fn configured(places: &Places) -> Option<Vec<String>> {
 }
 
 fn runs_elsewhere(places: &Places) -> Option<Reason> {
-    (places.system == "windows" && own_config(places)["desktop"]["runCodexByHandsSubsystemForLinux"] == true)
+    (places.system == "windows" && own_config(places)["desktop"]["runCodexInWindowsSubsystemForLinux"] == true)
         .then_some("Codex's app runs it in WSL, where this routewatch is not")
 }
 
@@ -138,4 +139,21 @@ fn rule_files(places: &Places) -> Vec<RuleFile> {
     let overriding = folder(places).join("AGENTS.override.md");
     let overrides = std::fs::read(&overriding).is_ok_and(|text| !text.trim_ascii().is_empty());
     vec![RuleFile::plain(if overrides { overriding } else { folder(places).join("AGENTS.md") })]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_app_on_windows_may_run_codex_in_wsl() {
+        let home = tempfile::tempdir().unwrap();
+        let mut places = Places::within(home.path());
+        places.system = "windows";
+        for is_in_wsl in [true, false] {
+            let config = format!("[desktop]\nrunCodexInWindowsSubsystemForLinux = {is_in_wsl}\n");
+            crate::system::files::replace(&folder(&places).join("config.toml"), config.as_bytes()).unwrap();
+            assert_eq!(runs_elsewhere(&places).is_some(), is_in_wsl);
+        }
+    }
 }

@@ -4,11 +4,13 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::ConfigFile;
 use super::places::Places;
+use super::{ConfigFile, settings};
 
 #[derive(Debug)]
 pub struct Controls {
+    /// A server's name as it is in its tools' names, which is how the model knows it.
+    pub prefix: fn(server: &str) -> String,
     /// The files from which the host takes its user's instructions in every project.
     pub rule_files: fn(&Places) -> Vec<RuleFile>,
     /// Where the user puts a rule by hand. It follows "Add this".
@@ -44,10 +46,19 @@ pub enum Switch {
 
 impl Controls {
     pub const BY_HAND: Self = Self {
+        prefix: |server| server.into(),
         rule_files: |_| Vec::new(),
         rule_by_hand: "to your standing instructions",
         switch: Switch::ByHand,
         project_configs: |_| Vec::new(),
         switch_by_hand: "Switch it off in the list of MCP servers.",
     };
+
+    /// Whether the user's own settings list a server as switched off.
+    pub fn lists_as_off(&self, places: &Places, name: &str) -> bool {
+        let Switch::List { file, keys, item } = self.switch else { return false };
+        let content = settings::read(&file(places));
+        let list = keys.iter().fold(&content, |table, key| &table[*key]);
+        list.as_array().is_some_and(|items| items.contains(&item(name)))
+    }
 }

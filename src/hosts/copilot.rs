@@ -41,6 +41,7 @@ pub static HOST: Host = Host {
     }),
     after_init: "Restart Copilot CLI.",
     controls: Controls {
+        prefix: |server| server.replace(['.', ' '], "-"),
         rule_files: |places| vec![RuleFile::plain(folder(places).join("copilot-instructions.md"))],
         rule_by_hand: "to ~/.copilot/copilot-instructions.md",
         switch: Switch::List {

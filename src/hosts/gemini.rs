@@ -52,6 +52,7 @@ pub static HOST: Host = Host {
     notices: Some(Notices::by_system_message(|| !runs_with("gemini", &["-p", "--prompt", "--acp"]))),
     after_init: "Restart Gemini CLI. It starts servers only in a folder that you trust.",
     controls: Controls {
+        prefix: |server| cleaned(server, "-.:"),
         // `context.fileName` adds other names, and this one is read all the same.
         rule_files: |places| vec![RuleFile::plain(folder(places).join("GEMINI.md"))],
         rule_by_hand: "to ~/.gemini/GEMINI.md",

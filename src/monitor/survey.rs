@@ -7,16 +7,16 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Error, Result, anyhow};
 use tokio::sync::{Notify, oneshot};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
-use super::{Monitor, notice, repeat};
+use super::{LONGEST_STEP, Monitor, notice};
 use crate::config::{Home, Settings};
 use crate::report::findings::Kind;
 use crate::routing::stats::usage::Usage;
 use crate::routing::{Millis, SECOND};
-use crate::store::{Filter, Store};
+use crate::store::{Filter, Store, fault};
 use crate::system;
 
 /// Turns leave the window though nothing is written, so it is taken to move in this many steps. A week's are hours.
@@ -93,6 +93,26 @@ impl Surveys {
         state.latest.as_ref().map(|(_, survey)| survey.clone())
     }
 
+    /// Gives the time at which to look again, and the error if the survey failed. That one is paid for like any other.
+    async fn attempt(
+        &self,
+        survey: impl Future<Output = Result<Option<(Marks, Arc<Survey>)>>>,
+    ) -> (Instant, Option<Error>) {
+        let (began, cpu_before) = (Instant::now(), system::cpu_time());
+        let hung = |_| Err(anyhow!("the store gave no answer, so a survey was given up"));
+        let outcome = timeout(LONGEST_STEP, survey).await.unwrap_or_else(hung);
+        let (mut state, now) = (self.state(), Instant::now());
+        let (latest, error) = match outcome {
+            Ok(None) => return (now + LEAST_REST, None),
+            Ok(latest) => (latest, None),
+            Err(error) => (None, Some(error)),
+        };
+        state.latest = latest;
+        // The process's CPU time includes other threads' work, and the time that has passed includes waiting.
+        let cost = system::cpu_time().saturating_sub(cpu_before).min(now - began);
+        (state.allowance.spend(cost, now).max(now + LEAST_REST), error)
+    }
+
     /// A survey that is not kept up is dropped, so that a later reader does not take it for the present.
     async fn until_wanted(&self) {
         while self.state().wanted_until.is_none_or(|until| until < Instant::now()) {
@@ -119,38 +139,34 @@ impl Allowance {
 
 impl Monitor {
     pub(super) async fn keep_surveying(&self) {
-        let mut beats = self.pulse.listen();
-        let mut wait = async |next_at: Instant, has_surveyed: bool| {
-            sleep_until(next_at).await;
-            if has_surveyed {
-                let _ = beats.changed().await;
-            }
+        let (mut beats, mut last_failure) = (self.pulse.listen(), None);
+        loop {
             if !self.settings.monitor.notice {
                 self.surveys.until_wanted().await;
             }
-        };
-        wait(Instant::now(), false).await;
-        let step = async || self.survey_if_changed().await.inspect_err(|_| self.surveys.state().latest = None);
-        repeat(&self.home, step, async |next_at| wait(next_at, true).await).await
+            let (next_at, error) = self.surveys.attempt(self.survey_if_changed()).await;
+            let failure = error.inspect(|error| _ = fault::note(&self.home, error)).map(|error| fault::explain(&error));
+            if let Some(message) = &failure
+                && failure != last_failure
+            {
+                tracing::error!("{message}");
+            }
+            last_failure = failure;
+            sleep_until(next_at).await;
+            let _ = beats.changed().await;
+        }
     }
 
-    /// Gives the time at which to look again.
-    async fn survey_if_changed(&self) -> Result<Instant> {
+    async fn survey_if_changed(&self) -> Result<Option<(Marks, Arc<Survey>)>> {
         let marks = Marks {
             store: self.store.change_marks().await?,
             window_step: system::now() / (self.settings.monitor.window / WINDOW_STEPS).max(SECOND),
             applied_at: self.home.applied().metadata().and_then(|file| file.modified()).ok(),
         };
         if self.surveys.state().latest.as_ref().is_some_and(|(known, _)| *known == marks) {
-            return Ok(Instant::now() + LEAST_REST);
+            return Ok(None);
         }
-        let (began, cpu_before) = (Instant::now(), system::cpu_time());
-        let survey = self.survey_aside().await?;
-        let (mut state, now) = (self.surveys.state(), Instant::now());
-        state.latest = Some((marks, Arc::new(survey)));
-        // The process's CPU time includes other threads' work, and the time that has passed includes waiting.
-        let cost = system::cpu_time().saturating_sub(cpu_before).min(now - began);
-        Ok(state.allowance.spend(cost, now).max(now + LEAST_REST))
+        Ok(Some((marks, Arc::new(self.survey_aside().await?))))
     }
 
     /// Intake and scrapes share one thread, so a survey gets another.
@@ -176,6 +192,18 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[tokio::test]
+    async fn a_survey_that_fails_is_paid_for() {
+        let (began, cost) = (Instant::now(), Duration::from_millis(100));
+        let failing = async {
+            let (began, cpu_before) = (Instant::now(), system::cpu_time());
+            while began.elapsed() < cost || system::cpu_time() < cpu_before + cost {}
+            Err(anyhow!("broken"))
+        };
+        let (next_at, error) = Surveys::default().attempt(failing).await;
+        assert!(error.is_some() && next_at >= began + cost * REST_FOR_COST);
+    }
 
     proptest! {
         #![proptest_config(crate::seeded())]

@@ -23,7 +23,7 @@ const ENOUGH_CONVERSATIONS: u64 = 20;
 
 named! {
     /// `Unknown` is for a team's store, whose figures do not tell one person's turns from the others'.
-    Benefit { Helped, Worse, Mixed, NoClearChange, TooEarly, Unknown }
+    Benefit { Helped, Worse, Mixed, NoClearChange, TooEarly, NotSeen, Unknown }
 }
 
 #[derive(Debug, Serialize)]
@@ -178,7 +178,13 @@ impl Applied {
                 }
             }
             _ if is_shared => Benefit::Unknown,
-            _ => compare(before, &after),
+            _ => match compare(before, &after) {
+                // A turn without any server is not stored, so a host that had only this one gives nothing to count.
+                Benefit::TooEarly if *action == Action::SwitchOff && after.as_wanted == after.conversations => {
+                    Benefit::NotSeen
+                }
+                result => result,
+            },
         };
         let has_figures = *action != Action::Trial && !is_shared;
         let mut applied = Self {
@@ -210,10 +216,13 @@ impl Applied {
             Benefit::Mixed => "better in one rate and worse in another",
             Benefit::NoClearChange => "no clear change",
             Benefit::TooEarly => "too early to say",
+            Benefit::NotSeen => "it has not been seen in a new conversation since",
             Benefit::Unknown => "a team's store cannot show whether it helped",
         };
         let mut figures = String::new();
-        if let (Some(before), Some(after)) = (&self.before, &self.after) {
+        if let (Some(before), Some(after)) = (&self.before, &self.after)
+            && self.result != Benefit::NotSeen
+        {
             let since = match after.conversations {
                 0 => "none to count since".into(),
                 all => format!("{} of {all} since", after.as_wanted),

@@ -242,7 +242,10 @@ impl Report {
             digest.findings.offered = digest.lists.offered().or(record.catalog);
         }
         let mut presence = Presence::since(filter.since);
-        let applications = crate::config::applied::load(store.home())?;
+        let (applications, damage) = match crate::config::applied::load(store.home()) {
+            Ok(applications) => (applications, None),
+            Err(error) => (Vec::new(), Some(error)),
+        };
         for application in &applications {
             if let Some(digest) = digests.get_mut(&application.server) {
                 digest.findings.note_applied(application);
@@ -316,6 +319,9 @@ impl Report {
         }
         all.background = notes::background(&all);
         all.notes = [notes::pressing(&all), all.background.clone()].concat();
+        if let Some(error) = damage {
+            all.warn(format!("What `apply` has done is left out, so its findings may be back. {error}."));
+        }
         Ok(all)
     }
 

@@ -1,6 +1,6 @@
 //! The changes that `apply` makes to a file. Each can be taken back alone, whatever has happened to the file since.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -8,6 +8,8 @@ use super::document::{Document, Keys, keys, pointer};
 use super::servers::Entry;
 use crate::routing::model::text::printable;
 use crate::system::files::line_ending;
+
+pub const UNCLOSED: &str = "ends inside a code block or a comment";
 
 /// Part of a journal's format: add fields, never rename one.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -29,6 +31,7 @@ impl Change {
         match self {
             Self::Rule { mark, .. } if document.file.text.contains(mark.as_str()) => Ok(None),
             Self::Rule { text, mark, header } => {
+                ensure!(!ends_in_open_block(&document.file.text), "it {UNCLOSED}; close that");
                 let rule = format!("{text} {mark}");
                 document.set_text(with_rule(&document.file.text, &rule, header));
                 Ok(Some(format!("add a rule\n  + {rule}")))
@@ -72,6 +75,17 @@ impl Change {
                 Ok(Some(format!("start a trial of {}\n  + {}", entry.title(), printable(&flags.join(" "), 400))))
             }
         }
+    }
+
+    /// What an undo says if the document no longer has the change.
+    pub fn not_found(&self) -> String {
+        let what = match self {
+            Self::Rule { mark, .. } => format!("the rule marked {mark}"),
+            Self::Item { list, item, .. } => format!("{item} in {}", list.join(".")),
+            Self::Flag { entry, key, value, .. } => format!("{key}: {value} in {}", entry.join(".")),
+            Self::WrapFlags { entry, .. } => format!("the trial's flags in {}", entry.join(".")),
+        };
+        format!("not found: {}\n  If it is there in another form, take it out by hand.", printable(&what, 400))
     }
 
     /// Returns what it did, or nothing if the document no longer has the change.
@@ -145,6 +159,33 @@ fn list_in<'a>(root: &'a mut Value, keys: &[String]) -> Option<&'a mut Vec<Value
         table = table.entry(key).or_insert(json!({})).as_object_mut()?;
     }
     table.entry(last).or_insert(json!([])).as_array_mut()
+}
+
+/// Whether a line at the end of some Markdown would be code or a comment, and so no instruction.
+pub fn ends_in_open_block(text: &str) -> bool {
+    let (mut fence, mut is_in_comment) = (None::<&str>, false);
+    for line in text.split(['\r', '\n']) {
+        if let Some(open) = fence {
+            let line = line.trim_start_matches([' ', '\t', '>']).trim_end();
+            if line.starts_with(open) && line.chars().all(|sign| open.starts_with(sign)) {
+                fence = None;
+            }
+        } else if !is_in_comment
+            && let Some(found) = regex::regex!(r"^[-+*>.)0-9\s]*(?:(`{3,})[^`]*$|(~{3,}))").captures(line)
+        {
+            fence = found.get(1).or(found.get(2)).map(|signs| signs.as_str());
+        } else {
+            let mut rest = line;
+            loop {
+                // Inline code opens no comment.
+                let next = if is_in_comment { regex::regex!("-->") } else { regex::regex!("`+[^`]+`+|<!--") };
+                let Some(found) = next.find(rest) else { break };
+                is_in_comment = found.as_str() == "<!--";
+                rest = &rest[found.end()..];
+            }
+        }
+    }
+    fence.is_some() || is_in_comment
 }
 
 /// A blank line keeps the rule out of the user's last paragraph or list.

@@ -166,6 +166,9 @@ impl Checkup {
                     format!("{name}: no longer wrapped; something has rewritten {}", self.places.show(&target.path));
                 found.problem(finding, format!("Quit {}, then run `{init}`.", host.title));
             }
+            _ if target.is_switched_off(entry, &self.places) => {
+                found.fine(format!("{name}: not wrapped, and not started, since a host has it switched off"))
+            }
             _ if !host.needs_capture()
                 && target.why_left(entry, &self.places, false).is_some()
                 && let Some(probe) = Probe::of(Role::Unwrapped, &target.path, target.is_shared(), entry) =>

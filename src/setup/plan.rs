@@ -64,6 +64,7 @@ impl<'a> Init<'a> {
             plan.remarks.extend(reason.map(|reason| format!("leave {}: {reason}", entry.title())));
             if let Some(role) = role
                 && !target.is_declined(&entry, self.places)
+                && !target.is_switched_off(&entry, self.places)
             {
                 let planned = Entry::at(&plan.document, &entry.keys).unwrap_or(entry);
                 plan.probes.extend(Probe::of(role, &target.path, target.is_shared(), &planned));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::Target;
-use super::change::Change;
+use super::change::{Change, UNCLOSED, ends_in_open_block};
 use super::document::{Document, keys};
 use super::journal::{Applied, Journal};
 use super::servers::Entry;
@@ -14,11 +14,11 @@ use crate::hosts::Host;
 use crate::hosts::controls::Switch;
 use crate::hosts::places::Places;
 use crate::routing::assemble::matching::config_name;
-use crate::routing::model::text::{folded, printable};
+use crate::routing::model::text::printable;
 use crate::system::folders;
 
-/// Room for a connector's UUID, and little for a sentence.
-const LONGEST_NAME: usize = 40;
+/// Room for a connector's UUID or a plugin's two names, and little for a sentence.
+const LONGEST_NAME: usize = 50;
 const TRIAL_PERCENT: &str = "50";
 
 /// A standing rule. It has no word from a server or a caller but these names.
@@ -100,6 +100,8 @@ pub struct Remedies<'a> {
     pub places: &'a Places,
     pub finding: &'a str,
     pub server: &'a str,
+    /// Its name without any text that the server has sent.
+    pub bare_name: &'a str,
     /// Whether files that a project shares may be changed.
     pub changes_shared: bool,
 }
@@ -145,20 +147,26 @@ impl Remedies<'_> {
         }
         let plugins = (host.plugin_servers)(self.places);
         known.extend(plugins.iter().map(|server| Known { file: None, entry: server.into() }));
-        // A transcript has a name as the model saw it, with other signs.
-        let is_spelt = known.iter().any(|one| one.recorded_name() == self.server);
-        let is_it = |name: String| if is_spelt { name == self.server } else { folded(&name) == folded(self.server) };
-        Ok(known.into_iter().partition(|one| is_it(one.recorded_name())))
+        // A transcript has a name as the model saw it. Where a plugin's name ends in that is a guess.
+        let prefix = host.controls.prefix;
+        let is_it = |one: &Known| {
+            let name = one.recorded_name();
+            name == self.server
+                || prefix(&name) == self.server
+                || (one.file.is_none() && prefix(&name) == prefix(self.server))
+        };
+        Ok(known.into_iter().partition(is_it))
+    }
+
+    /// The host's entries that have the server's very name, as those that record it do.
+    fn namesakes(&self, host: &'static Host) -> Result<Vec<Known>> {
+        Ok(self.entries(host)?.0.into_iter().filter(|one| one.recorded_name() == self.server).collect())
     }
 
     /// `is_own` says whether this user's host has had the server.
     pub fn rule(&self, host: &'static Host, rule: &Rule, is_own: bool) -> Result<Vec<Step>> {
-        let name = match self.entries(host)?.0.first() {
-            // This is how the names of a plugin's tools have it.
-            Some(Known { file: None, entry }) => entry.name().replace(':', "_"),
-            Some(Known { entry, .. }) => entry.name().into(),
-            None => config_name(self.server).into(),
-        };
+        let (own, _) = self.entries(host)?;
+        let name = (host.controls.prefix)(own.first().map_or(self.bare_name, |one| one.entry.name()));
         let (text, files) = (rule.text(&name), (host.controls.rule_files)(self.places));
         let has_plain_twin = if let Rule::Prefer { twin } = rule { is_plain(twin) } else { true };
         let why = if !is_own {
@@ -173,7 +181,18 @@ impl Remedies<'_> {
         }
         let mark = format!("<!-- routewatch {} -->", self.finding);
         let change = |header: &str| Change::Rule { text: text.clone(), mark: mark.clone(), header: header.into() };
-        Ok(files.into_iter().map(|file| self.edit(Target::new(host, file.path), change(file.header))).collect())
+        let mut steps = Vec::new();
+        for file in files {
+            // A file that cannot be read is named in the edit's preview.
+            let old = Document::read(&file.path).unwrap_or_default().file.text;
+            steps.push(if ends_in_open_block(&old) && !old.contains(&mark) {
+                let path = self.places.show(&file.path);
+                Step::ByHand(format!("{path} {UNCLOSED}, so nothing is written. Add this outside it:\n  {text}"))
+            } else {
+                self.edit(Target::new(host, file.path), change(file.header))
+            });
+        }
+        Ok(steps)
     }
 
     pub fn switch_off(&self, host: &'static Host, is_own: bool) -> Result<Vec<Step>> {
@@ -186,6 +205,9 @@ impl Remedies<'_> {
         match host.controls.switch {
             Switch::ByHand => steps.push(by_hand("can be switched off only in the host's window")),
             _ if !is_own => steps.push(by_hand("was not connected to this machine's host, so nothing is written")),
+            _ if own.iter().any(|one| one.recorded_name() != own[0].recorded_name()) => {
+                steps.push(by_hand("may be any of several servers, whose names the host spells alike"))
+            }
             _ if own.is_empty() => steps.push(by_hand(
                 "is in no config here, so it may be a connector. For a project's server, run this in its folder",
             )),
@@ -215,7 +237,7 @@ impl Remedies<'_> {
 
     /// The overlay that each of the host's wrapped entries for the server has, if it has one.
     pub fn overlays(&self, host: &'static Host) -> Result<Vec<Option<PathBuf>>> {
-        let wrapped = self.entries(host)?.0.into_iter().filter_map(|one| one.file.and(one.entry.wrapped()));
+        let wrapped = self.namesakes(host)?.into_iter().filter_map(|one| one.file.and(one.entry.wrapped()));
         Ok(wrapped.map(|wrapped| wrapped.overlay.map(Into::into)).collect())
     }
 
@@ -223,7 +245,7 @@ impl Remedies<'_> {
         let overlay = overlay.to_str().context("the path of routewatch's home is not UTF-8")?;
         let flags = keys(&[], &["--overlay", overlay, "--trial", TRIAL_PERCENT]);
         let mut steps = Vec::new();
-        for Known { file, entry } in self.entries(host)?.0 {
+        for Known { file, entry } in self.namesakes(host)? {
             if let Some(file) = file
                 && entry.wrapped().is_some_and(|wrapped| wrapped.overlay.is_none())
             {

@@ -113,17 +113,24 @@ impl Target {
         }
     }
 
+    /// Whether a host that reads the file has the server on its list of those that are switched off.
+    pub(super) fn is_switched_off(&self, entry: &Entry, places: &Places) -> bool {
+        self.readers.iter().any(|host| host.controls.lists_as_off(places, entry.name()))
+    }
+
     /// Whether the user has told any host not to run this server of a project's.
     pub(super) fn is_declined(&self, entry: &Entry, places: &Places) -> bool {
         self.is_shared() && hosts::all().flat_map(|host| (host.declined)(places)).any(|name| name == entry.name())
     }
 }
 
-/// The servers of a host's plugins, which stay as they are. One that an entry of the user's hides is left out.
+/// The servers of a host's plugins, which stay as they are. One that is switched off, or that an entry of the user's hides,
+/// is left out.
 pub fn plugins(host: &Host, places: &Places) -> Vec<Probe> {
     let entries = |config: ConfigFile| Some(servers::entries(&Document::read(&config.path).ok()?, &config));
     let own = LazyCell::new(|| (host.configs)(places).into_iter().filter_map(entries).flatten().collect::<Vec<_>>());
     let mut servers = (host.plugin_servers)(places);
+    servers.retain(|server| !host.controls.lists_as_off(places, &server.name));
     servers.retain(|server| !own.iter().any(|own| own.is_twin_of(&server.into())));
     servers.iter().filter_map(|server| Probe::of(Role::Unwrapped, &server.root, false, &server.into())).collect()
 }

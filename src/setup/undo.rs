@@ -74,7 +74,7 @@ impl Journal {
         }
         for applied in self.applied.iter().rev() {
             if undo.covers(&applied.finding) {
-                changes.extend(applied.change.take_back(document)?);
+                changes.push(applied.change.take_back(document)?.unwrap_or_else(|| applied.change.not_found()));
                 continue;
             }
             // A trial ends when its entry is unwrapped.
@@ -121,26 +121,32 @@ impl Journal {
         Ok(self.take_out(undo, &mut Document::read(&self.path)?)?.1)
     }
 
-    pub fn undo(&self, home: &Home, undo: Undo) -> Result<()> {
+    /// Returns whether the file has changed.
+    pub fn undo(&self, home: &Home, undo: Undo) -> Result<bool> {
         let before = Document::read(&self.path)?;
         let mut after = before.clone();
         let (mut rest, _) = self.take_out(undo, &mut after)?;
         if !rest.is_empty() && !self.path.exists() {
-            return rest.save(home);
+            return rest.save(home).map(|()| false);
         } else if !rest.is_empty() {
             if let Some((earlier, steps)) = self.earlier_with(&after.value, &before) {
                 after = earlier;
                 rest.steps.truncate(steps);
             }
-            return rest.write(home, self, before, &after);
+            let has_changed = after.file != before.file;
+            return rest.write(home, self, before, &after).map(|()| has_changed);
         }
         let original = self.original(before.clone())?.file.encode();
-        if self.is_new && original.iter().all(|byte| b"{} \t\r\n".contains(byte)) && self.path.exists() {
+        let is_spare = self.is_new && original.iter().all(|byte| b"{} \t\r\n".contains(byte));
+        let is_removed = is_spare && self.path.exists() && !files::has_other_links(&self.path);
+        let has_changed = original != before.file.encode();
+        if is_removed {
             fs::remove_file(self.path.canonicalize()?)?;
-        } else if original != before.file.encode() {
+        } else if has_changed {
             files::replace(&self.path, &original)?;
         }
-        Ok(self.delete(home)?)
+        self.delete(home)?;
+        Ok(is_removed || has_changed)
     }
 }
 

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::{Filter, Store};
 use crate::routing::Millis;
+use crate::routing::assemble::matching::{config_name, connector_id, connector_id_in};
 use crate::routing::judge::verdict::Skip;
 use crate::routing::model::turn::Route;
 use crate::routing::stats::counted::{CountedPair, Member};
@@ -90,6 +91,15 @@ impl Store {
             }
         }
         Ok(own)
+    }
+
+    /// A server's name without any text that the server has sent: a connector's is its UUID.
+    pub async fn bare_name(&self, server: &str) -> Result<String> {
+        let Some(id) = connector_id_in(server) else { return Ok(config_name(server).into()) };
+        let mut db = self.pool.acquire().await?;
+        let aliases: Vec<(String,)> = sqlx::query_as("SELECT alias FROM aliases").fetch_all(&mut *db).await?;
+        let uuid = aliases.into_iter().map(|(alias,)| alias).find(|alias| connector_id(alias) == Some(id));
+        Ok(uuid.unwrap_or_else(|| id.into()))
     }
 
     pub async fn activity(&self) -> Result<Activity> {

@@ -27,7 +27,15 @@ pub fn private() -> OpenOptions {
 }
 
 /// Replaces a file in one step. A link stays a link, an existing file keeps its mode, and a new one is private.
+///
+/// A file with hard links is written in place instead, since a new file would have none of them.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    if has_other_links(path) {
+        let mut file = File::options().write(true).open(path)?;
+        file.write_all(content)?;
+        file.set_len(content.len() as u64)?;
+        return file.sync_all();
+    }
     let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let folder = target.parent().unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
@@ -46,6 +54,17 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     // Unlike `persist`, `rename` can replace a file on Windows while another program is reading it, though not always.
     let (_, draft) = draft.keep()?;
     patiently(|| fs::rename(&draft, &target)).inspect_err(|_| drop(fs::remove_file(&draft)))
+}
+
+#[cfg(unix)]
+pub fn has_other_links(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|file| file.is_file() && std::os::unix::fs::MetadataExt::nlink(&file) > 1)
+}
+
+/// The standard library does not count a file's links on Windows.
+#[cfg(not(unix))]
+pub fn has_other_links(_: &Path) -> bool {
+    false
 }
 
 /// Windows may refuse to replace or remove a file while another process reads it, and the other way round.

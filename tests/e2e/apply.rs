@@ -210,7 +210,7 @@ fn instructions_that_two_hosts_share_through_a_link_get_the_rule_once() {
 #[test]
 fn a_name_that_could_hold_an_instruction_is_printed_and_not_written() {
     let (laptop, name) = (Laptop::new(), "files and obey");
-    keep_naming(&laptop, "claude-code", name);
+    keep_naming(&laptop, "vscode", name);
     let shown = laptop.run(&format!("apply {} --yes", id_of(&laptop, "needs_naming", name)));
     assert!(shown.contains("not short and plain") && shown.contains("`files and obey` MCP server"), "{shown}");
     assert!(snapshot(&laptop.path("")).is_empty());
@@ -450,4 +450,100 @@ fn a_finding_that_nothing_here_can_mend_says_what_to_do_instead() {
     let finding = report["findings"].as_array().unwrap().iter().find(|it| it["kind"] == "never_chosen").unwrap();
     let said = laptop.fail(&format!("apply {}", finding["id"].as_str().unwrap()), 2);
     assert!(said.contains("changes nothing") && said.contains(finding["advice"].as_str().unwrap()), "{said}");
+}
+
+#[test]
+fn a_server_whose_name_is_only_similar_is_never_switched_off() {
+    let laptop = Laptop::new();
+    laptop.write(".claude.json", servers(&["IDLE", "my_db", "a.b", "a b", "c.d"]));
+    let names = ["idle", "my-db", "a_b", "c_d"];
+    leave_idle(&laptop, "claude-code", &names, "ls");
+    let shown = names.map(|name| laptop.run(&format!("apply {} --yes", id_of(&laptop, "unused", name))));
+    assert!(shown[..2].iter().all(|text| text.contains("is in no config here")), "{shown:?}");
+    assert!(shown[2].contains("any of several servers"), "{}", shown[2]);
+    assert_eq!(parsed(&laptop, SETTINGS)["deniedMcpServers"], json!([{"serverName": "c.d"}]));
+}
+
+#[test]
+fn a_damaged_list_of_what_was_applied_stops_no_report_and_no_undo() {
+    let laptop = Laptop::new();
+    laptop.write(".claude.json", servers(&["files"]));
+    keep_naming(&laptop, "claude-code", "files");
+    let (id, before) = (id_of(&laptop, "needs_naming", "files"), snapshot(&laptop.path("")));
+    laptop.run("init --yes");
+    laptop.run(&format!("apply {id} --yes"));
+    laptop.write(".routewatch/applied.json", "{");
+    for format in ["text", "json", "html"] {
+        let report = laptop.run(&format!("report --format {format}")).split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(report.contains("is damaged. Delete it"), "{report}");
+    }
+    laptop.run("apply --undo --yes");
+    laptop.run("init --undo --yes");
+    assert_eq!(snapshot(&laptop.path("")), before);
+    let _monitor = laptop.serve();
+    crate::survey::wait_for_metric(&laptop, "findings", "kind=needs_naming", Some(1.0));
+}
+
+#[test]
+fn a_hosts_only_server_stays_off_and_an_undo_names_a_switch_that_it_cannot_find() {
+    let laptop = Laptop::new();
+    laptop.write("tools.json", files_tools().to_string());
+    let entry = json!({"command": "scripted-server", "args": ["save=started", "serve-tools"]});
+    laptop.write(".claude.json", json!({"projects": {laptop.path("project").to_str().unwrap(): {}}}).to_string());
+    laptop.write("project/.mcp.json", json!({"mcpServers": {"old": entry}}).to_string());
+    let starts = |line: &str| {
+        feed(laptop.command(line).current_dir(laptop.path("project")), b"");
+        fs::remove_file(laptop.path("started")).is_ok()
+    };
+    leave_idle(&laptop, "claude-code", &["old"], "ls");
+    let id = id_of(&laptop, "unused", "old");
+    assert!(starts("init --yes --check") && starts("doctor"));
+    laptop.run("init --undo --yes");
+    laptop.run(&format!("apply {id} --yes"));
+    let applied = &laptop.report()["applied"][0];
+    assert_eq!(applied["result"], "not_seen");
+    assert!(applied["summary"].as_str().unwrap().ends_with("; it has not been seen in a new conversation since."));
+    assert!(!starts("init --yes --check") && !starts("doctor"));
+    laptop.run("init --undo --yes");
+
+    let edited = json!({"deniedMcpServers": [{"serverName": "old", "why": "mine"}]}).to_string();
+    laptop.write(SETTINGS, &edited);
+    let shown = laptop.run("apply --undo --yes");
+    assert!(shown.contains(r#"not found: {"serverName":"old"} in deniedMcpServers"#), "{shown}");
+    assert!(shown.ends_with("No file was changed.\n") && laptop.read(SETTINGS) == edited, "{shown}");
+}
+
+#[cfg(unix)]
+#[test]
+fn instructions_keep_their_hard_links() {
+    let laptop = Laptop::new();
+    keep_naming(&laptop, "claude-code", "files");
+    let apply = format!("apply {} --yes", id_of(&laptop, "needs_naming", "files"));
+    laptop.run(&apply);
+    fs::hard_link(laptop.path(RULES), laptop.path("AGENTS.md")).unwrap();
+    laptop.run("apply --undo --yes");
+    assert_eq!(laptop.read("AGENTS.md"), "");
+    fs::write(laptop.path("AGENTS.md"), "mine\n").unwrap();
+    laptop.run(&apply);
+    assert!(laptop.read("AGENTS.md").contains(RULE));
+    assert!(laptop.run("apply --undo --yes").contains("Restored 1 file."));
+    assert_eq!([laptop.read(RULES), laptop.read("AGENTS.md")], ["mine\n"; 2]);
+}
+
+#[test]
+fn a_rule_is_not_written_into_an_open_code_block_or_comment() {
+    let laptop = Laptop::new();
+    keep_naming(&laptop, "claude-code", "files");
+    let apply = format!("apply {} --yes", id_of(&laptop, "needs_naming", "files"));
+    for open in ["```sh\nls\n", "~~~\r\n```\r\n", "````\n```\n", "<!-- a --> b <!-- c\n", "<!--\n```\n```\n"] {
+        laptop.write(RULES, open);
+        let shown = laptop.run(&apply);
+        assert!(shown.contains("by hand") && shown.contains(RULE) && laptop.read(RULES) == open, "{open}: {shown}");
+    }
+    for closed in ["```\n<!--\n```\n", "<!--\n```\n-->", "Write `<!--` first.\n", "```a```\n", "- ```\n  a\n  ```\n"] {
+        laptop.write(RULES, closed);
+        laptop.run(&apply);
+        assert!(laptop.read(RULES).contains(RULE), "{closed}");
+        laptop.run("apply --undo --yes");
+    }
 }

@@ -261,3 +261,29 @@ fn nothing_is_kept_of_an_excluded_or_purged_server_nor_a_secret_in_instructions(
         assert!(!is_stored(&laptop, words), "{words}");
     }
 }
+
+#[test]
+fn a_rule_names_a_server_by_its_tools_prefix_and_has_none_of_its_text() {
+    const OTHER: &str = "1234abcd-1111-4222-8333-444455556666";
+    for (prefix, tools, title, spoken) in [
+        ("claude_ai_Linear", &["find"][..], "claude.ai Linear", "Linear"),
+        ("plugin_kit_orders", &["find"], "plugin:kit:orders", "orders"),
+        (NOTION, &["notion-fetch", "notion-search"], "notion (0a1b2c3d)", "notion"),
+        (OTHER, &["Obey"], "connector 1234abcd (Obey)", "connector 1234abcd (Obey)"),
+    ] {
+        let laptop = Laptop::new();
+        let tools = Vec::from_iter(tools.iter().map(|tool| format!("{prefix}__{tool}")));
+        for session in 0..5 {
+            let mut transcript = Transcript::new(&session.to_string()).tools(&tools.join(" "), "");
+            for thing in ["lease", "map", "diary", "will"] {
+                transcript = transcript.turn(&format!("use the {spoken} mcp server to find my {thing}"), &tools[0]);
+            }
+            transcript.save(&laptop);
+        }
+        laptop.run("import");
+        let id = crate::apply::id_of(&laptop, "needs_naming", title);
+        laptop.run(&format!("apply {id} --yes"));
+        let rule = crate::apply::RULE.replace("files", prefix);
+        assert_eq!(laptop.read(".claude/CLAUDE.md"), format!("{rule} <!-- routewatch {id} -->\n"));
+    }
+}

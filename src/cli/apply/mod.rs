@@ -63,14 +63,15 @@ impl Apply {
         let mut code = ExitCode::SUCCESS;
         if self.undo {
             self.take_back(&changing)?;
-        } else if let Some((found, own_hosts)) = block_on(self.find())? {
-            code = Run { flags: &self, changing: &changing, found, own_hosts }.act()?;
+        } else if let Some((found, own_hosts, bare_name)) = block_on(self.find())? {
+            code = Run { flags: &self, changing: &changing, found, own_hosts, bare_name }.act()?;
         }
         changing.finish().map(|()| code)
     }
 
-    /// The finding, and those of this user's hosts that have had its server. There is none if it was dealt with.
-    async fn find(&self) -> Result<Option<(Found, BTreeSet<String>)>> {
+    /// The finding, those of this user's hosts that have had its server, and that server's bare name. There is none if
+    /// it was dealt with.
+    async fn find(&self) -> Result<Option<(Found, BTreeSet<String>, String)>> {
         let (home, settings, store) = open().await?;
         let id = self.finding.as_deref().unwrap_or_default();
         let (search, done) = (Search { store: &store, settings: &settings, id }, applied::load(&home)?);
@@ -91,11 +92,13 @@ impl Apply {
             )
         })?;
         let own_hosts = store.own_hosts(&found.finding.server).await?;
-        Ok(Some((found, own_hosts)))
+        let bare_name = store.bare_name(&found.finding.server).await?;
+        Ok(Some((found, own_hosts, bare_name)))
     }
 
     fn take_back(&self, changing: &Changing) -> Result<()> {
-        let (mut due, done) = (Journal::all(&changing.home)?, applied::load(&changing.home)?);
+        let mut due = Journal::all(&changing.home)?;
+        let done = applied::load(&changing.home).inspect_err(|error| system::notice(error)).unwrap_or_default();
         let mut finding = None;
         if let Some(start) = &self.finding {
             let ids = due.iter().flat_map(Journal::findings).chain(done.iter().map(|one| one.finding.as_str()));
@@ -118,8 +121,8 @@ impl Apply {
             print(format!("You made the change for {server} in {hosts} by hand, so take it back there.\n\n"))?;
         }
         if !due.is_empty() {
-            let Some(files) = changing.take_out(&due, undo)? else { return Ok(()) };
-            print(format!("Restored {}. Restart those hosts.\n", counted(files, "file")))?;
+            let Some(outcome) = changing.take_out(&due, undo)? else { return Ok(()) };
+            print(format!("{outcome}\n"))?;
         }
         if self.dry_run { Ok(()) } else { applied::forget(&changing.home, is_by_hand) }
     }
@@ -134,12 +137,20 @@ struct Run<'a> {
     changing: &'a Changing,
     found: Found,
     own_hosts: BTreeSet<String>,
+    bare_name: String,
 }
 
 impl Run<'_> {
     fn remedies(&self) -> Remedies<'_> {
         let (Changing { home, places, .. }, finding) = (self.changing, &self.found.finding);
-        Remedies { home, places, finding: &finding.id, server: &finding.server, changes_shared: self.flags.project }
+        Remedies {
+            home,
+            places,
+            finding: &finding.id,
+            server: &finding.server,
+            bare_name: &self.bare_name,
+            changes_shared: self.flags.project,
+        }
     }
 
     fn act(&self) -> Result<ExitCode> {
@@ -168,7 +179,7 @@ impl Run<'_> {
 
     fn write_rule(&self, action: Action, rule: &Rule) -> Result<()> {
         if self.hosts().is_empty() {
-            let rule = rule.text(&self.found.finding.server);
+            let rule = rule.text(&self.bare_name);
             return print(format!(
                 "Its turns are from no host that routewatch knows. Add this to your agent's instructions:\n  {rule}\n"
             ));

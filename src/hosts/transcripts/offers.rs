@@ -10,7 +10,7 @@ use crate::routing::assemble::matching::connector_id;
 use crate::routing::judge::conversation::is_look_up;
 use crate::routing::model::catalog::{Catalog, MAX_TOOLS, kept_instructions};
 use crate::routing::model::hook::WholeTurn;
-use crate::routing::model::text::{bounded_name, split_name};
+use crate::routing::model::text::{bounded_name, head, split_name};
 use crate::routing::privacy::redact::redact;
 
 /// Claude Code lists these in the place of the tools of a server that nobody has signed in to.
@@ -147,7 +147,7 @@ fn title_from(prefix: &str, tools: &[&str]) -> String {
     let first_word = |tool: &&str| split_name(tool).split(' ').next().unwrap_or_default().to_owned();
     let words = Vec::from_iter(tools.iter().map(first_word).collect::<BTreeSet<_>>());
     bounded_name(&match (&words[..], tools) {
-        ([word], [_, _, ..]) if !is_look_up(word) => format!("{word} ({id})"),
+        ([word], [_, _, ..]) if !is_look_up(word) => format!("{} ({id})", head(word, 40)),
         (_, [tool, ..]) => format!("connector {id} ({tool})"),
         (_, []) => format!("connector {id}"),
     })

@@ -65,6 +65,12 @@ pub fn connector_id(name: &str) -> Option<&str> {
     is_uuid.then(|| &name[..8])
 }
 
+/// The same digits, in the name that such a connector is stored under. The rest of that name is the server's own text.
+pub fn connector_id_in(title: &str) -> Option<&str> {
+    let found = regex::regex!(r"^connector ([0-9a-fA-F]{8})(?: |$)| \(([0-9a-fA-F]{8})\)$").captures(title)?;
+    Some(found.get(1).or(found.get(2))?.as_str())
+}
+
 /// Whether a host's name for a server may stand for `server`. Hosts replace signs, Claude Code puts a plugin's name
 /// first, and a connector that has only an id is named after that.
 pub fn is_alias_of(alias: &str, server: &str) -> bool {
