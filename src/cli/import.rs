@@ -89,7 +89,7 @@ impl Import {
         print(format!("Imported {} from {}.\n", counted(turns.added, "turn"), counted(files.read, "file")))?;
         let not_added = [
             (turns.repeated, "turn", "had been imported or seen live before"),
-            (turns.unrelated, "turn", "had no MCP call, and no server is shown to have been connected"),
+            (turns.unrelated, "turn", "stayed out, with no MCP call and no server shown to have been connected"),
         ];
         for (count, noun, reason) in not_added.into_iter().chain(files.left_out).filter(|line| line.0 > 0) {
             print(format!("  {} {reason}\n", counted(count, noun)))?;

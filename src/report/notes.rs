@@ -16,8 +16,8 @@ fn all_series(report: &Report) -> impl Iterator<Item = &SeriesReport> {
 /// A lack of findings is only as good as the turns that were judged, and the shadow that judged them.
 pub fn why_no_findings(report: &Report) -> String {
     if report.servers.iter().all(|server| server.turns == 0) {
-        return "There are no turns in this period. Ask your host for something that a server does, or choose a longer \
-                period, such as --since 365d."
+        return "There are no turns in this period. Ask your host for something that a server does, or choose an earlier \
+                start with --since."
             .into();
     }
     if let Some(server) = report.servers.iter().find(|server| server.problem.is_some()) {
@@ -91,7 +91,7 @@ pub fn pressing(report: &Report) -> Vec<String> {
     ));
     if report.servers.iter().any(|server| server.imported_waiting > 0) {
         notes.push(format!(
-            "Some imported turns have not been judged, which the servers' use does not need. `{replay}` judges them."
+            "Some imported turns have not been judged, which the servers' use does not need. `{replay}` puts them to the shadow. Where only the tools' names are known, that must be a language model, which `routewatch doctor` offers."
         ));
     }
     notes.extend(about(report, skipped(Skip::Error), |turns| {
@@ -105,7 +105,7 @@ pub fn pressing(report: &Report) -> Vec<String> {
         format!("{turns} came without the user's words. `routewatch doctor` says how to get them.")
     }));
     notes.extend(about(report, skipped(Skip::NoCatalog), |turns| {
-        format!("{turns} cannot be judged without the tools' descriptions. `routewatch init` or `routewatch catalog` gets those.")
+        format!("{turns} cannot be judged without the tools' descriptions. `routewatch init` gets those.")
     }));
     notes.extend(about(report, skipped(Skip::NamesOnly), |turns| {
         format!("a local shadow left out {turns}, since only the tools' names are known. `routewatch doctor` offers a language model, which can go by those.")

@@ -6,7 +6,7 @@ use super::presence::is_offered;
 use super::turns::Turns;
 use super::{Finder, Finding, Kind, Server};
 use crate::hosts;
-use crate::routing::model::text::{counted, printable};
+use crate::routing::model::text::printable;
 use crate::routing::stats::counted::{CountedPair, Member};
 
 const FEWEST_CONVERSATIONS: usize = 5;
@@ -117,7 +117,8 @@ impl Idle {
         let name = printable(server.name, 70);
         let calls = match called.times {
             0 => format!("never called {name}"),
-            times => format!("called {name} {}", counted(times, "time")),
+            1 => format!("called {name} once"),
+            times => format!("called {name} {times} times"),
         };
         Some(Finding {
             whole_server: true,

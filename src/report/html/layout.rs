@@ -1,6 +1,5 @@
 //! What the page shows at once, and what it folds away.
 
-use crate::report::commands::handle;
 use crate::report::findings::Finding;
 use crate::report::outline::Entry;
 use crate::report::overview::{Overview, UNKNOWN};
@@ -97,7 +96,8 @@ pub fn is_blank(cell: &str) -> bool {
 }
 
 pub fn server_anchor(server: &str) -> String {
-    format!("server-{}", handle(server))
+    let is_plain = server.chars().all(|sign| sign.is_ascii_alphanumeric() || "_-.".contains(sign));
+    format!("server-{}", if is_plain { server.into() } else { short_hash(server) })
 }
 
 pub fn entry_anchor(entry: &Entry) -> String {
