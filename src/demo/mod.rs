@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Stdio;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rmcp::model::{CallToolRequestParams, ClientCapabilities, ClientConfig, Implementation};
@@ -16,6 +17,7 @@ use crate::config::Home;
 use crate::config::home::HOME_VARIABLE;
 use crate::routing::{HOUR, Millis};
 use crate::spool;
+use crate::system::locks;
 
 /// Empty lines part the conversations. A line is a turn: the tools that the host calls, what the user said, and after
 /// `=>` a reply other than "Done". A tool with a capital letter is one of the host's own, and `gh` is a shell command.
@@ -80,6 +82,13 @@ async fn play(home: &Home, session: &str, turns: &[&str]) -> Result<()> {
     for server in SERVERS {
         connections.insert(server, connect(home, server).await?);
     }
+    // A scripted user is quicker than any person, and must not speak before each `wrap` has shown itself to the hooks.
+    let shown = async {
+        while locks::present(&home.presences()).len() < SERVERS.len() {
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(30), shown).await.context("the demo's servers are not being recorded")?;
     let hook = async |event: &str, mut payload: Value| {
         payload["hook_event_name"] = event.into();
         payload["session_id"] = session.into();

@@ -88,10 +88,10 @@ impl Conversations<'_> {
         if !pair.is_first || !is_of_use || !self.application.covers(pair) {
             return;
         }
-        for turn in turns {
-            let new = Conversation { began: turn.at, ..Conversation::default() };
-            let own = self.seen.entry(turn.conversation).or_insert(new);
-            own.began = own.began.min(turn.at);
+        for run in turns.chunk_by(|one, next| one.conversation == next.conversation) {
+            let began = run.iter().map(|turn| turn.at).fold(Millis::MAX, Millis::min);
+            let own = self.seen.entry(run[0].conversation).or_insert(Conversation { began, ..Conversation::default() });
+            own.began = own.began.min(began);
             own.shows_servers |= pair.is_watched;
             if is_own {
                 own.had_server = true;

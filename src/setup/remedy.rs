@@ -209,7 +209,7 @@ impl Remedies<'_> {
                 steps.push(by_hand("may be any of several servers, whose names the host spells alike"))
             }
             _ if own.is_empty() => steps.push(by_hand(
-                "is in no config here, so it may be a connector. For a project's server, run this in its folder",
+                "is in no config here, as with a connector or a plugin that has gone. For a project's server, run this in its folder",
             )),
             Switch::Key(key, value) => {
                 for Known { file, entry } in own {

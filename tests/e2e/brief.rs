@@ -193,7 +193,7 @@ fn twelve_unused_servers_leave_room_for_the_others_in_the_table_and_among_the_fi
     assert!(shown.contains("  1. The host ran gh") && shown.contains("Left out: 9 findings (9 unused)"), "{shown}");
     assert_eq!(regex::regex!(r"\n     routewatch apply \w{12} --since 2026-01-01\n").find_iter(&shown).count(), 4);
     assert_eq!(shown.matches("Switch it off").count(), 1);
-    assert!(!shown.contains("Warning") && !shown.contains("doctor"), "a history needs no monitor: {shown}");
+    assert!(!shown.contains("Warning") && !shown.contains("monitor"), "a history needs no monitor: {shown}");
     let lately = brief(&laptop, "");
     assert!(lately.contains("no turns in this period") && !lately.contains("idle2"), "{lately}");
 }
@@ -226,6 +226,14 @@ fn many_changes_and_trials_get_a_line_each_while_there_is_room() {
     assert!(shown.contains("  3. read_file is confused") && shown.contains(&format!(" {left_out} changes")), "{shown}");
 }
 
+/// Whoever runs a proxy for `files` is taken for its author.
+pub fn become_author(user: &Laptop) {
+    let upstream = Upstream::start();
+    let proxy = Proxy::start(user, &upstream.url(), "");
+    proxy.ask(&upstream, "authorization: Bearer one", &request(1, "tools/list"), &listing(1));
+    wait_until("the proxy's caller", || user.report()["servers"][0]["is_own"] == true);
+}
+
 #[test]
 fn a_user_gets_the_command_and_an_author_the_text_to_change() {
     let user = as_user(files_tools(), "read_file");
@@ -233,10 +241,7 @@ fn a_user_gets_the_command_and_an_author_the_text_to_change() {
     let shown = user.run("report --all");
     assert!(["Say in", "name before", "Give "].iter().all(|advice| !shown.contains(advice)), "{shown}");
 
-    let upstream = Upstream::start();
-    let proxy = Proxy::start(&user, &upstream.url(), "");
-    proxy.ask(&upstream, "authorization: Bearer one", &request(1, "tools/list"), &listing(1));
-    wait_until("the proxy's caller", || user.report()["servers"][0]["is_own"] == true);
+    become_author(&user);
     assert!(top_finding(&user, "advice").contains("Say in each description what sets it apart. In Claude Code"));
     assert_eq!(top_finding(&user, "command"), "routewatch review --server files");
     crate::review::review(&user, " sss");

@@ -157,5 +157,6 @@ fn a_cut_name_and_a_flattened_schema_count_copilots_turns_and_many_tools_do_not(
         let mut findings = report["findings"].as_array().unwrap().iter();
         findings.find(|finding| finding["title"].as_str().unwrap().contains(title)).unwrap()["turns"].clone()
     };
-    assert_eq!(["refuse the name", "drop the schema", "takes 128 tools"].map(turns), [20, 20, 0], "{report}");
+    assert_eq!(["refuse the name", "drop the schema"].map(turns), [20, 20], "{report}");
+    assert!(!report.to_string().contains("takes 128 tools"), "that limit is another host's: {report}");
 }

@@ -134,7 +134,9 @@ fn a_bypass_names_what_took_the_tools_place_and_the_text_that_this_host_reads() 
             json!([finding["title"], finding["instead"]]),
             json!(["The host used Bash for requests that fit move_file", [{"tool": "Bash"}]])
         );
-        assert!(finding["advice"].to_string().contains(advice), "{finding}");
         assert_eq!(laptop.scrape_once().sum("bypass_ratio", ""), Some(1.0));
+        crate::brief::become_author(&laptop);
+        let finding = laptop.report()["findings"][0].take();
+        assert!(finding["advice"].to_string().contains(advice), "{finding}");
     }
 }

@@ -176,7 +176,7 @@ fn a_closed_store_can_be_read_on_a_full_or_read_only_disk_and_what_an_edge_lost_
     let mut host = laptop.connect("");
     calls(&mut host, 0..50);
     host.close();
-    assert!(laptop.run("turns").contains("rename file early") && laptop.run("report").contains("1 turn"));
+    assert!(laptop.run("turns").contains("rename file early") && laptop.run("report --all").contains("1 turn"));
     assert!(laptop.exit_with("doctor", 1).0.contains("nothing can be recorded"));
 
     fs::remove_file(laptop.path(".routewatch/filler")).unwrap();
