@@ -388,7 +388,7 @@ fn an_overlay_that_only_draws_needless_calls_is_worse() {
 fn a_review_of_the_control_arm_alone_asks_for_one_of_the_overlays() {
     let laptop = swapped(Some("list_directory"));
     answer(&laptop, "h");
-    assert!(conclusion(&laptop).ends_with("review, for the overlay's turns."), "{}", conclusion(&laptop));
+    assert!(conclusion(&laptop).ends_with("files`, for the overlay's turns."), "{}", conclusion(&laptop));
 }
 
 #[test]
