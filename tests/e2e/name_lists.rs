@@ -106,7 +106,7 @@ fn import_alone_tells_of_every_server_under_one_name_that_people_know() {
         let command = shown.lines().last().unwrap().strip_prefix("For the report: routewatch ").unwrap();
         let shown = laptop.run(command);
         assert!(
-            shown.contains("notion (0a1b2c3d)") && !shown.contains("Warning") && !shown.contains("doctor"),
+            shown.contains("notion (0a1b2c3d)") && !shown.contains("Warning") && !shown.contains("monitor"),
             "{shown}"
         );
         assert_eq!(
