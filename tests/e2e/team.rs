@@ -66,10 +66,14 @@ fn replicas_share_turns_and_their_monitors_show_each_total_once() {
 fn a_monitor_leaves_connections_that_have_gone_silent() {
     let (database, front) = (Postgres::start(), TcpListener::bind("127.0.0.1:0").unwrap());
     let real = database.url().split(['@', '/']).nth(3).unwrap().to_owned();
-    let url = database.url().replace(&real, &front.local_addr().unwrap().to_string());
+    let url = database.url().replace(&real, &front.local_addr().unwrap().to_string()) + "?sslmode=disable";
     // The connections that were made before the count went up stay open for the monitor, and carry nothing any more.
     // The database loses them, as a new primary has none of the old one's locks.
     static FAILOVERS: AtomicUsize = AtomicUsize::new(0);
+    static SILENCED: AtomicUsize = AtomicUsize::new(0);
+    // The pool sends this as it takes a connection back, and again as it gives it out, so the second of two ends a rest.
+    // A connection goes silent only then: a query that is under way is given up only after a quarter of an hour.
+    const PING: &[u8] = b"S\0\0\0\x04";
     std::thread::spawn(move || {
         for client in front.incoming().flatten() {
             let Ok(server) = TcpStream::connect(&real) else { return };
@@ -78,9 +82,12 @@ fn a_monitor_leaves_connections_that_have_gone_silent() {
             for (mut from, mut to) in [(copy(&client), copy(&server)), (copy(&server), copy(&client))] {
                 let server = copy(&server);
                 std::thread::spawn(move || {
-                    let mut buffer = [0; 8192];
+                    let (mut buffer, mut pings, mut is_silent) = ([0; 8192], 0, false);
                     while let Ok(length @ 1..) = from.read(&mut buffer) {
-                        if made != FAILOVERS.load(Ordering::Relaxed) {
+                        pings = if buffer[..length] == *PING { pings + 1 } else { 0 };
+                        is_silent |= pings == 2 && made != FAILOVERS.load(Ordering::Relaxed);
+                        if is_silent {
+                            SILENCED.fetch_add(1, Ordering::Relaxed);
                             let _ = server.shutdown(std::net::Shutdown::Both);
                         } else if to.write_all(&buffer[..length]).is_err() {
                             break;
@@ -94,6 +101,7 @@ fn a_monitor_leaves_connections_that_have_gone_silent() {
     let (_monitor, mut session) = (home.serve(), home.connect("--capture"));
     home.metrics();
     FAILOVERS.fetch_add(1, Ordering::Relaxed);
+    wait_until("a connection to go silent", || SILENCED.load(Ordering::Relaxed) > 0);
     session.quote("rename it", "move_file");
     session.close();
     wait_until("the verdict", || reader.turn_fields(&["verdict"]) == ["agree"]);
