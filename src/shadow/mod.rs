@@ -10,12 +10,15 @@ pub mod local;
 pub mod profile;
 pub mod words;
 
+use std::sync::Arc;
+
 pub use self::error::ShadowError;
 use self::language::LanguageModel;
 use self::local::Ranker;
 use crate::config::{Model, ShadowSettings};
 use crate::routing::judge::budget::Usage;
 use crate::routing::model::catalog::Catalog;
+use crate::routing::model::examples::Examples;
 use crate::routing::model::local::{Local, local_shadows};
 use crate::routing::model::question::{Answer, Question, ToolId};
 
@@ -81,6 +84,10 @@ pub fn load(settings: &ShadowSettings) -> Result<Box<dyn Shadow>, ShadowError> {
 pub trait Shadow: Send {
     /// Names texts that it is about to be asked about, which a local model reads faster together.
     fn expect(&mut self, _texts: &mut dyn Iterator<Item = &str>) {}
+
+    /// Gives it the examples to learn from, in place of those that it had. Only `embedded` learns.
+    #[allow(dead_code)]
+    fn teach(&mut self, _examples: Arc<Examples>) {}
 
     /// What a live turn needs. A model that varies is asked once.
     fn answer(&mut self, question: &Question) -> Result<Answer, ShadowError>;

@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod event;
+pub mod examples;
 pub mod gist;
 pub mod hiding;
 pub mod hook;

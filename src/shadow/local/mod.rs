@@ -5,9 +5,12 @@
 
 pub mod clauses;
 
+use std::sync::Arc;
+
 use super::{Pick, Sample, Shadow, ShadowError};
 use crate::config::ShadowSettings;
 use crate::routing::model::catalog::{Catalog, Tool};
+use crate::routing::model::examples::Examples;
 use crate::routing::model::operation::Choice;
 use crate::routing::model::question::{Answer, Need, Question, ToolId};
 use crate::routing::model::text::{is_bare_reply, sentences};
@@ -67,11 +70,18 @@ pub trait Ranker: Send {
     }
 
     fn read_ahead(&mut self, _texts: &mut dyn Iterator<Item = &str>) {}
+
+    #[allow(dead_code)]
+    fn learn(&mut self, _examples: Arc<Examples>) {}
 }
 
 impl<R: Ranker> Shadow for R {
     fn expect(&mut self, texts: &mut dyn Iterator<Item = &str>) {
         self.read_ahead(texts);
+    }
+
+    fn teach(&mut self, examples: Arc<Examples>) {
+        self.learn(examples);
     }
 
     fn answer(&mut self, question: &Question) -> Result<Answer, ShadowError> {

@@ -1,0 +1,51 @@
+//! Requests that show what each tool is for, from which `embedded` learns.
+
+#![allow(dead_code)]
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::catalog::Tool;
+use super::records::Key;
+use crate::routing::short_hash;
+
+/// What a request needs, as seen from the tool that it is an example for.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Expects {
+    Tool,
+    Operation(String),
+    /// The request is a near miss: it is on the tool's topic, and needs no tool of that server.
+    Nothing,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Example {
+    pub text: String,
+    pub expects: Expects,
+    /// The turn whose words these are, if a user's label or correction gave it. A model wrote the others.
+    pub turn: Option<Key>,
+}
+
+/// An example belongs to a tool's wording, so a tool that has been reworded has none.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Examples(BTreeMap<String, Vec<Example>>);
+
+impl Examples {
+    /// The name under which a tool's examples are kept. It takes regular expressions to make.
+    pub fn key_of(tool: &Tool) -> String {
+        short_hash(tool.wording())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn of(&self, tool: &Tool) -> &[Example] {
+        self.0.get(&Self::key_of(tool)).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn add(&mut self, key: String, examples: impl IntoIterator<Item = Example>) {
+        self.0.entry(key).or_default().extend(examples);
+    }
+}
