@@ -3,6 +3,7 @@
 mod apply;
 mod catalog;
 mod changing;
+mod check;
 mod demo;
 mod dialogue;
 mod doctor;
@@ -17,6 +18,7 @@ mod init;
 mod login;
 mod offer;
 mod offline;
+mod origin;
 mod pause;
 mod proxy;
 mod purge;
@@ -68,6 +70,7 @@ enum Command {
     Turns(turns::Turns),
     Review(review::Review),
     Harvest(harvest::HarvestIntents),
+    Check(Box<check::Check>),
     Eval(Box<eval::Eval>),
     Sweep(Box<sweep::RunSweep>),
     Fix(Box<fix::Fix>),
@@ -115,6 +118,7 @@ impl Cli {
             Command::Proxy(proxy) => proxy.run(),
             Command::Hook(_) => unreachable!("`run` takes a hook before its arguments can be refused"),
             Command::Doctor => return block_on(doctor::run()),
+            Command::Check(check) => return check.run(),
             Command::Eval(eval) => return eval.run(),
             Command::Fix(fix) => return fix.run(),
             Command::Apply(apply) => return apply.run(),

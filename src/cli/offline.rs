@@ -2,22 +2,21 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
-use super::{block_on, dialogue, find_server, home_and_settings, start_logging};
+use super::origin::{Found, Origin};
+use super::{block_on, dialogue, home_and_settings, start_logging};
 use crate::config::{Home, Model, Settings, parse};
-use crate::document::Document;
+use crate::document::{Document, render};
 use crate::eval::panel::Panel;
 use crate::intents::suite::{Intent, Mode, Suite};
 use crate::overlay::OverlayFile;
-use crate::proxy::listing;
-use crate::proxy::remote::Remote;
 use crate::routing::model::catalog::{Catalog, Tool};
 use crate::routing::model::overlay::Overlay;
 use crate::routing::model::text::{counted, printable};
-use crate::routing::privacy::redact::{MARK, redact_command};
-use crate::store::{Filter, Store};
+use crate::routing::privacy::redact::MARK;
+use crate::store::Store;
 use crate::system::{files, notice};
 
 #[derive(Args)]
@@ -126,7 +125,8 @@ pub fn save(path: &Path, content: &str) -> Result<()> {
 }
 
 pub fn pretty(value: &impl serde::Serialize) -> Result<String> {
-    Ok(serde_json::to_string_pretty(value)? + "\n")
+    // JSON leaves some characters bare that a terminal obeys.
+    Ok(serde_json::to_string_pretty(value)?.split('\n').map(|line| render::escaped(line) + "\n").collect())
 }
 
 impl Offline {
@@ -173,41 +173,39 @@ impl Offline {
         // The models' keys are not the server's business.
         let providers = bench.models.iter().chain(writer).filter_map(Model::provider);
         let keys: Vec<&str> = providers.flat_map(|provider| provider.key_variables).copied().collect();
-        let withhold_keys = |wrap: &mut tokio::process::Command| keys.iter().for_each(|key| _ = wrap.env_remove(key));
-        let (label, name, own) = match (&self.name, &self.url, self.server.as_deref().or(in_file)) {
-            (Some(name), ..) => {
-                let catalog = block_on(async {
-                    let store = bench.store().await?;
-                    let server = find_server(store.servers().await?, name)?;
-                    Ok(store.offers(&[server], &Filter::default()).await?.pop_first())
-                })?;
-                let (name, catalog) =
-                    catalog.context("that server has no stored catalogue; give its command with --server")?;
-                (name.clone(), name, Catalog::clone(&catalog))
-            }
-            (_, Some(url), _) => {
-                let remote = Remote::parse(url).map_err(|problem| anyhow!("--url: {problem}"))?;
-                (remote.shown(), remote.name(), block_on(listing::list(&listing::for_url(url, &self.header), |_| {}))?)
-            }
-            (.., Some(line)) => {
-                let words = crate::system::words::split(line)
-                    .context("the server's command has a quote that is never closed")?;
-                let redacted = redact_command(&words);
-                let label = if redacted.contains(MARK) { redacted } else { line.into() };
-                let arguments = listing::for_command(words)?;
-                let name = crate::proxy::name::derive(&arguments[1..], std::env::current_dir().ok().as_deref());
-                (label, name, block_on(listing::list(&arguments, withhold_keys))?)
-            }
+        let line = self.server.as_deref().or(in_file);
+        let origin = match (&self.name, &self.url, line) {
+            (Some(name), ..) => Origin::Stored(name.clone()),
+            (_, Some(url), _) => Origin::Remote { url: url.clone(), headers: self.header.clone() },
+            (.., Some(line)) => Origin::Command(
+                crate::system::words::split(line).context("the server's command has a quote that is never closed")?,
+            ),
             _ => bail!("name the server: --server \"CMD\", --url URL, --name NAME, or `server:` in the file"),
         };
+        let mut subject = Subject::of(&origin, file, &keys)?;
+        if let (Origin::Command(_), Some(line)) = (&origin, line)
+            && !subject.label.contains(MARK)
+        {
+            subject.label = line.into();
+        }
+        Ok(subject)
+    }
+}
+
+impl Subject {
+    /// A server that this starts does not get the variables in `withheld`.
+    pub fn of(origin: &Origin, overlay: Option<OverlayFile>, withheld: &[&str]) -> Result<Self> {
+        let Found { label, name, catalog: own, .. } = block_on(origin.find(withheld))?;
         // A stored catalogue may have been seen through an overlay already.
-        if let (Some(file), None) = (&file, &self.name) {
+        if let Some(file) = &overlay
+            && !matches!(origin, Origin::Stored(_))
+        {
             file.warn_once(&own, true);
         }
-        let overlay = file.map(|file| file.overlay).unwrap_or_default();
+        let overlay = overlay.map(|file| file.overlay).unwrap_or_default();
         let catalog = overlay.for_models(&own);
         ensure!(!catalog.tools().is_empty(), "the server has no tool that is not hidden, so there is nothing to test");
-        Ok(Subject { label, name, own, overlay, catalog })
+        Ok(Self { label, name, own, overlay, catalog })
     }
 }
 

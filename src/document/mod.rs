@@ -52,7 +52,7 @@ fn as_json(text: &str) -> Option<String> {
             _ => {}
         }
     }
-    String::from_utf8(plain).ok().filter(|plain| plain.trim_start().starts_with('{'))
+    String::from_utf8(plain).ok().filter(|plain| plain.trim_start().starts_with(['{', '[']))
 }
 
 impl Document {

@@ -11,16 +11,21 @@ pub fn flow(value: &Value) -> String {
         Value::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(flow)).join(", ")),
         Value::Object(members) => format!("{{{}}}", Vec::from_iter(members.iter().map(member)).join(", ")),
         // JSON leaves some characters bare that YAML refuses or takes for line breaks.
-        scalar => scalar.to_string().chars().map(escaped).collect(),
+        scalar => escaped(&scalar.to_string()),
     }
 }
 
-fn escaped(character: char) -> String {
-    if is_control(character) || matches!(character, '\u{fffe}' | '\u{ffff}') {
-        format!("\\u{:04x}", u32::from(character))
-    } else {
-        character.into()
+/// A line of JSON that means the same, with an escape for each character that is obeyed instead of shown.
+pub fn escaped(json: &str) -> String {
+    let mut line = String::with_capacity(json.len());
+    for character in json.chars() {
+        if is_control(character) || matches!(character, '\u{fffe}' | '\u{ffff}') {
+            line += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            line.push(character);
+        }
     }
+    line
 }
 
 /// On one line, without quotes where no version of YAML needs them.

@@ -1,6 +1,7 @@
 //! Offline tests and repairs, on the same shadows and catalogues as the live path. No tool is ever called.
 
 pub mod baseline;
+pub mod check;
 pub mod diagnosis;
 pub mod fix;
 pub mod fuzz;

@@ -17,7 +17,7 @@ pub mod review;
 pub mod scene;
 mod series;
 pub mod text;
-mod tokens;
+pub mod tokens;
 mod tool_lists;
 pub mod trials;
 

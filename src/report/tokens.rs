@@ -11,11 +11,20 @@ use crate::routing::stats::counted::{CountedPair, Member};
 /// A rule of thumb. Each model counts in its own way.
 const BYTES_PER_TOKEN: usize = 4;
 
+fn bytes_of(tool: &Tool) -> usize {
+    json!(tool).to_string().len()
+}
+
+/// The tokens of a tool's name, description and schema.
+pub fn of_tool(tool: &Tool) -> u64 {
+    bytes_of(tool).div_ceil(BYTES_PER_TOKEN) as u64
+}
+
 /// The tokens of what a model sees of a server before it searches.
 pub fn estimate(server: &str, catalog: &Catalog, sight: Sight, hidden: &[Hiding]) -> u64 {
     let is_shown = |tool: &&Tool| !tool.is_app_only && !hidden.iter().any(|rule| rule.hides(server, &tool.name));
     let bytes = |tool: &Tool| match sight {
-        Sight::Everything => json!(tool).to_string().len(),
+        Sight::Everything => bytes_of(tool),
         Sight::NamesAndInstructions => format!("mcp__{server}__{}\n", tool.name).len(),
         Sight::Instructions => 0,
     };

@@ -7,14 +7,13 @@ use serde::Serialize;
 use super::{ServerReport, tokens};
 use crate::hosts::{self, Sight};
 use crate::routing::model::catalog::Tool;
-use crate::routing::model::text::{counted, printable};
+use crate::routing::model::text::{counted, printable, some_of};
 use crate::routing::named;
 use crate::shadow::words::terms;
 
 /// Two descriptions are nearly the same if they share this much of their words.
 const LIKENESS: f64 = 0.8;
 const FEWEST_WORDS: usize = 3;
-const TOOLS_NAMED: usize = 5;
 
 named! {
     Kind { NoDescription, NoInstructions, SameName, LikeDescription, Cost }
@@ -42,7 +41,7 @@ impl ServerReport {
     }
 
     fn remark_on_bare_tools(&self) -> Option<Remark> {
-        let is_bare = |tool: &&Tool| tool.description.as_deref().is_none_or(|text| text.trim().is_empty());
+        let is_bare = |tool: &&Tool| !tool.is_described();
         let (name, bare) =
             (self.name(), Vec::from_iter(self.shown_tools().filter(is_bare).map(|tool| tool.name.clone())));
         let text = format!("{name} has no description for {}, so a model goes by the name alone.", some_of(&bare));
@@ -74,13 +73,6 @@ fn remark_on_instructions(lists: &[&ServerReport]) -> Option<Remark> {
         if servers.len() == 1 { "sends" } else { "send" }
     );
     (!servers.is_empty()).then_some(Remark { kind: Kind::NoInstructions, servers, tools: Vec::new(), text })
-}
-
-fn some_of(names: &[String]) -> String {
-    let shown: Vec<String> = names.iter().take(TOOLS_NAMED).map(|name| printable(name, 140)).collect();
-    let rest =
-        if names.len() > TOOLS_NAMED { format!(" and {} more", names.len() - TOOLS_NAMED) } else { String::new() };
-    shown.join(", ") + &rest
 }
 
 /// For each kind of likeness and each two lists, the tools that are alike. Only tools with a word in common are compared.

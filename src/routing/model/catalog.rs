@@ -55,6 +55,16 @@ impl Tool {
         !self.has_plain_schema() || self.name.chars().count() > 64
     }
 
+    /// Its description, which is empty if it has none.
+    pub fn text(&self) -> &str {
+        self.description.as_deref().unwrap_or_default()
+    }
+
+    /// Spaces, dots and dashes are no description.
+    pub fn is_described(&self) -> bool {
+        self.text().contains(char::is_alphanumeric)
+    }
+
     pub fn has_plain_schema(&self) -> bool {
         self.input_schema["type"] == "object"
             && ["anyOf", "oneOf", "allOf", "$ref"].iter().all(|key| self.input_schema[key].is_null())

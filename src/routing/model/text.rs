@@ -207,6 +207,14 @@ pub fn series(names: &[impl std::borrow::Borrow<str>], conjunction: &str) -> Str
     }
 }
 
+/// The first few of some names, and how many more there are.
+pub fn some_of(names: &[String]) -> String {
+    const NAMED: usize = 5;
+    let shown: Vec<String> = names.iter().take(NAMED).map(|name| printable(name, 140)).collect();
+    let rest = if names.len() > NAMED { format!(" and {} more", names.len() - NAMED) } else { String::new() };
+    shown.join(", ") + &rest
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

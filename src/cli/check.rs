@@ -1,0 +1,40 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{ArgGroup, Args};
+
+use super::offline::{Subject, pretty, print_result};
+use super::origin::{Origin, OriginFlags};
+use crate::config::parse;
+use crate::eval::check::Checked;
+use crate::overlay::OverlayFile;
+
+/// Say what is wrong with a server's tool list, and how to mend it. No tool is called
+#[derive(Args)]
+#[command(group(ArgGroup::new("source").required(true).args(["name", "url", "file", "command"])))]
+#[command(override_usage = "routewatch check [OPTIONS] <-- COMMAND... | --url URL | --file FILE | NAME>")]
+pub struct Check {
+    /// A recorded server whose stored catalogue to check, in place of starting it
+    #[arg(conflicts_with = "header")]
+    name: Option<String>,
+    #[command(flatten)]
+    server: OriginFlags,
+    /// A file that replaces tools' descriptions, or hides tools
+    #[arg(long, value_name = "FILE", value_parser = parse::path)]
+    overlay: Option<PathBuf>,
+    /// Print JSON in place of Markdown
+    #[arg(long)]
+    json: bool,
+}
+
+impl Check {
+    pub fn run(self) -> Result<ExitCode> {
+        let origin = self.name.clone().map(Origin::Stored).or(self.server.origin()).context("name the server")?;
+        let overlay = self.overlay.as_ref().map(|path| OverlayFile::read(path, None)).transpose()?;
+        let subject = Subject::of(&origin, overlay, &[])?;
+        let checked = Checked::of(&subject.label, &subject.catalog);
+        print_result(&if self.json { pretty(&checked)? } else { checked.markdown() })?;
+        Ok(ExitCode::from(u8::from(!checked.passed)))
+    }
+}
