@@ -13,7 +13,7 @@ use crate::eval::baseline::{Baseline, Gates};
 use crate::eval::panel::Panel;
 use crate::eval::score::{self, Outcome, Report, Rules};
 use crate::eval::stage::Stage;
-use crate::eval::{diagnosis, fuzz, junit, markdown};
+use crate::eval::{diagnosis, junit, markdown, writing};
 use crate::intents::suite::{Intent, Mode, Suite};
 use crate::routing::model::text::{counted, printable};
 use crate::system::notice;
@@ -97,14 +97,15 @@ impl Eval {
 
         let mut writer = bench.writer(self.writer.as_ref())?;
         let mut panels = self.offline.panels(&bench)?;
-        let tools = subject.catalog.tools().len();
-        let intents = if self.fuzz { tools * self.fuzz_per_tool as usize } else { suite.intents.len() };
+        let (targets, each) = (Vec::from_iter(writing::targets(&subject.catalog)), self.fuzz_per_tool as usize);
+        let intents = if self.fuzz { targets.len() * each } else { suite.intents.len() };
         let mut runs: Vec<_> =
             bench.models.iter().map(|model| (model, intents * self.offline.samples as usize)).collect();
         if self.fuzz
             && let Some(writer) = &writer
         {
-            runs.push((&writer.model, tools));
+            let orders = writing::fuzz_orders(&subject.catalog, &targets, each);
+            runs.push((&writer.model, writing::forecast(&subject.catalog, &orders).0));
         }
         self.offline.agree_on(&runs, offline::bytes_of(subject.catalog.tools()))?;
         let mut notes = Vec::new();
@@ -161,8 +162,8 @@ impl Eval {
     }
 
     fn write_intents(&self, writer: &mut Panel, subject: &Subject, notes: &mut Vec<String>) -> Result<Vec<Intent>> {
-        let (tools, each) = (Vec::from_iter(fuzz::targets(&subject.catalog)), self.fuzz_per_tool as usize);
-        let intents = fuzz::write(writer, &subject.catalog, &tools, each)?;
+        let (tools, each) = (Vec::from_iter(writing::targets(&subject.catalog)), self.fuzz_per_tool as usize);
+        let intents = writing::fuzz(writer, &subject.catalog, &tools, each)?;
         ensure!(!intents.is_empty(), "{} wrote no usable phrasing; try another --writer", writer.model);
         notes.push(format!("These phrasings are model-written, by {}. Read one before you keep it.", writer.model));
         let wanted = each * tools.len();

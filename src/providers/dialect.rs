@@ -239,6 +239,12 @@ pub fn words<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
     values.into_iter().filter_map(Value::as_str).collect::<String>().trim().into()
 }
 
+/// The schema of an object. The strictest providers want every property required, and no other allowed.
+pub fn strict_object(properties: Value) -> Value {
+    let required: Vec<&String> = properties.as_object().into_iter().flatten().map(|(name, _)| name).collect();
+    serde_json::json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+}
+
 pub fn sum(usage: &Value, keys: &[&str]) -> u64 {
     keys.iter().filter_map(|key| usage[key].as_u64()).sum()
 }

@@ -394,13 +394,13 @@ fn a_missing_argument_needs_no_fix_and_a_given_one_does() {
 fn fuzzed_phrasings_avoid_the_description_and_are_marked() {
     let model = Provider::scripted(|asked| match asked.tools.is_empty() {
         true => Said::Text(
-            json!([
+            json!({"examples": [{"target": "move_file", "requests": [
                 "move or rename files",
                 "call it b from now on",
                 "Call it b from now on.",
                 "put this elsewhere",
                 "tuck it away"
-            ])
+            ]}]})
             .to_string(),
         ),
         false => Said::call("move_file"),

@@ -106,7 +106,9 @@ fn a_repair_that_sends_every_request_to_one_operation_is_dropped() {
                 assert!(asked.text.contains(r#""should_reach": "ticket_read(get_comments)""#));
                 written(json!({"ticket_read": proposals.next()}))
             }
-            None if asked.text.contains(r#""target": "ticket_read(get)""#) => written(json!(["show number five"])),
+            None if asked.text.contains(r#""target":"ticket_read(get)""#) => {
+                written(json!({"target": "ticket_read(get)", "requests": ["show number five"]}))
+            }
             None => written(json!([])),
             Some(_) if asked.text.starts_with("whoami") => Said::call("whoami"),
             Some(text) => {

@@ -11,10 +11,10 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::diagnosis::missing_arguments;
-use super::fuzz;
 use super::panel::Panel;
 use super::score::{self, Outcome, Rules, Score};
 use super::stage::Stage;
+use super::writing;
 use crate::intents::suite::Intent;
 use crate::routing::model::catalog::{Catalog, Tool};
 use crate::routing::model::operation::Choice;
@@ -156,8 +156,8 @@ impl Workshop<'_> {
         }
         let catalog = self.stage.catalog().clone();
         let others: Vec<Choice> =
-            fuzz::targets(&catalog).filter(|other| other.tool != tool).take(MOST_WRITTEN_FOR).collect();
-        let written = fuzz::write(self.writer, &catalog, &others, 2)?;
+            writing::targets(&catalog).filter(|other| other.tool != tool).take(MOST_WRITTEN_FOR).collect();
+        let written = writing::fuzz(self.writer, &catalog, &others, 2)?;
         results.extend(self.run(&written)?);
         let count = counted(written.len(), "model-written one");
         self.notes.push(format!(
@@ -176,7 +176,7 @@ impl Workshop<'_> {
         let is_tested = |choice: &Choice| results.iter().any(|result| result.intent.choice() == *choice);
         let all = operations.names.iter().map(|&name| Choice { tool, operation: Some(name) });
         let untested: Vec<Choice> = all.filter(|choice| !is_tested(choice)).take(MOST_WRITTEN_FOR).collect();
-        let written = fuzz::write(self.writer, &catalog, &untested, 1)?;
+        let written = writing::fuzz(self.writer, &catalog, &untested, 1)?;
         if !written.is_empty() {
             let count = counted(written.len(), "model-written phrasing");
             self.notes.push(format!("Other operations of {tool} were guarded by {count}."));

@@ -6,9 +6,9 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{Edit, Repair};
-use crate::eval::fuzz;
 use crate::eval::panel::{Panel, shown_tools};
 use crate::eval::score::Outcome;
+use crate::eval::writing;
 use crate::intents::suite::Intent;
 use crate::routing::model::catalog::{Catalog, Tool, says_deprecated};
 use crate::routing::model::operation::Choice;
@@ -42,11 +42,13 @@ pub fn reword(writer: &mut Panel, intent: &Intent, tool: &str) -> Result<Vec<Int
     let reworded = |(number, query)| Intent {
         id: format!("reworded-{tool}-{number}"),
         query,
-        note: fuzz::note(writer),
+        note: writing::note(writer),
         args: Vec::new(),
         ..intent.clone()
     };
-    Ok((1..).zip(fuzz::phrasings(&reply)).map(reworded).collect())
+    let (mut queries, list) = (Vec::new(), values_in::<Vec<String>>(&reply).next());
+    writing::add_distinct(&mut queries, &json!(list), usize::MAX);
+    Ok((1..).zip(queries).map(reworded).collect())
 }
 
 /// Hides the deprecated tools that took the requests, since no wording should win them any.

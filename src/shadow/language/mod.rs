@@ -28,6 +28,20 @@ impl LanguageModel {
         Ok(self.send(&Request::new(prompt, &Offer::default()))?.text)
     }
 
+    /// Its answer in JSON of this schema, which has room for as much as `answers` answers about turns.
+    pub fn write_json(
+        &mut self,
+        system: &str,
+        text: &str,
+        schema: &Value,
+        answers: u32,
+    ) -> Result<String, ShadowError> {
+        let offer = Offer::default();
+        Ok(self
+            .send(&Request { system: Some(system), schema: Some(schema), answers, ..Request::new(text, &offer) })?
+            .text)
+    }
+
     /// Its picks, up to `tries`, when every tool but `real` answers that there is no such tool.
     pub fn persist(&mut self, question: &Question, real: &str, tries: usize) -> Result<Vec<Pick>, ShadowError> {
         let (mut picks, mut refused) = (Vec::<Pick>::new(), Vec::new());
