@@ -7,12 +7,13 @@ use clap::Args;
 
 use super::origin::{Found, Origin};
 use super::{block_on, dialogue, home_and_settings, start_logging};
-use crate::config::{Home, Model, Settings, parse};
+use crate::config::{Home, Model, Settings, StoreSettings, parse};
 use crate::document::{Document, render};
 use crate::eval::panel::Panel;
 use crate::intents::suite::{Intent, Mode, Suite};
 use crate::overlay::OverlayFile;
 use crate::routing::model::catalog::{Catalog, Tool};
+use crate::routing::model::examples::Examples;
 use crate::routing::model::overlay::Overlay;
 use crate::routing::model::text::{counted, printable};
 use crate::routing::privacy::redact::MARK;
@@ -73,6 +74,14 @@ pub struct Subject {
 
 pub fn read_suite(path: &Path) -> Result<Suite> {
     Suite::read(&Document::read(path)?)
+}
+
+/// The written examples, if the model learns from any. No store is made for this.
+pub fn stored_examples(home: &Home, settings: &StoreSettings, model: &Model) -> Result<Examples> {
+    if !model.learns() {
+        return Ok(Examples::default());
+    }
+    block_on(Store::examples_if_any(home, settings)).context("cannot read the examples from which `embedded` learns")
 }
 
 /// Refuses what cannot pass in this mode, and warns of tools that the server does not list.

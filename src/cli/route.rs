@@ -1,10 +1,12 @@
 use std::io::{BufRead, BufReader, Read};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use serde_json::{Value, json};
 
+use super::offline::stored_examples;
 use super::{block_on, choose_server, home_and_settings, print, start_logging};
 use crate::config::Model;
 use crate::json;
@@ -47,12 +49,14 @@ impl Route {
         let (home, settings) = home_and_settings()?;
         let (store, settings) =
             (settings.store, settings.shadow.clone().with_model(self.model.or(Some(settings.shadow.model))));
+        let examples = || stored_examples(&home, &store, &settings.model).map(Arc::new);
         if self.evidence {
             let mut embedded = match &settings.model {
                 Model::Encoder(name) => Embedded::load_other(name, &settings)?,
                 Model::Local(Local::Embedded) => Embedded::load(&settings)?,
                 _ => bail!("only `embedded` gives evidence; add `--model embedded`"),
             };
+            embedded.teach(examples()?);
             let mut last = String::new();
             return batch(&mut embedded, |embedded, catalog, query| {
                 let is_new = std::mem::replace(&mut last, catalog.hash().into()) != catalog.hash();
@@ -61,13 +65,16 @@ impl Route {
         }
         let Some(text) = self.text else {
             let mut shadow = crate::shadow::load(&settings)?;
+            shadow.teach(examples()?);
             return batch(shadow.as_mut(), |shadow, catalog, query| Ok(as_json(&shadow.ask(catalog, query)?)));
         };
         let servers = block_on(async { Store::current(&home, &store).await?.servers().await })?;
         let catalog = choose_server(servers, self.server.as_deref(), "--server")?.catalog;
         let catalog = catalog
             .context("that server has no stored catalogue; one is stored when a host lists its tools through `wrap`")?;
-        let answer = crate::shadow::load(&settings)?.ask(&catalog, &text)?;
+        let mut shadow = crate::shadow::load(&settings)?;
+        shadow.teach(examples()?);
+        let answer = shadow.ask(&catalog, &text)?;
         print(match (&answer.pick, &answer.best) {
             _ if self.json => format!("{}\n", as_json(&answer)),
             (Pick::Tool(tool), _) => format!("{}\n", printable(tool, 200)),

@@ -79,6 +79,11 @@ impl Model {
         if let Self::Language(name) = self { Some(providers::of_model(name)?.0) } else { None }
     }
 
+    /// Whether the shadow learns from examples.
+    pub fn learns(&self) -> bool {
+        matches!(self, Self::Local(Local::Embedded) | Self::Encoder(_))
+    }
+
     /// Whether the shadow can only rank tools, and so overlooks most faults.
     pub fn is_screen(&self) -> bool {
         matches!(self, Self::Local(_) | Self::Encoder(_))

@@ -100,6 +100,7 @@ impl Store {
         self.forget_unused_catalogs().await?;
         spool::delete_unreadable(&self.home.spool())?;
         if *scope == PurgeScope::default() {
+            self.delete_piecemeal("examples", "wording", "1 = 1").await?;
             super::rescue::files_aside(&self.home).into_iter().try_for_each(std::fs::remove_file)?;
         }
         let compacted = self.compact().await;

@@ -184,6 +184,6 @@ impl Store {
             change.commit().await?;
             self.catalogs.clear();
         }
-        Ok(())
+        self.forget_unused_examples().await
     }
 }

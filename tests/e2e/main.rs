@@ -22,6 +22,7 @@ mod encoder;
 mod eval;
 mod evidence;
 #[cfg(target_os = "linux")]
+mod examples;
 mod faults;
 mod filesystem;
 mod findings;

@@ -45,6 +45,14 @@ impl Examples {
         self.0.get(&Self::key_of(tool)).map_or(&[], Vec::as_slice)
     }
 
+    pub fn count(&self) -> usize {
+        self.0.values().map(Vec::len).sum()
+    }
+
+    pub fn by_key(&self) -> impl Iterator<Item = (&String, &Vec<Example>)> {
+        self.0.iter()
+    }
+
     pub fn add(&mut self, key: String, examples: impl IntoIterator<Item = Example>) {
         self.0.entry(key).or_default().extend(examples);
     }

@@ -28,3 +28,10 @@ DROP INDEX IF EXISTS writers_open;
 CREATE INDEX writers_by_end ON writers (open_until, server);
 CREATE INDEX writers_showing ON writers (showing) WHERE showing IS NOT NULL;
 CREATE INDEX writers_listing ON writers (lister_of, opened_at) WHERE lister_of IS NOT NULL;
+
+-- The example requests that were written for a tool. Those from users' turns are derived, and never get here.
+CREATE TABLE examples (
+    wording TEXT PRIMARY KEY, -- `Examples::key_of` the tool
+    at      BIGINT NOT NULL,  -- when they last changed
+    body    TEXT NOT NULL     -- JSON
+);
