@@ -1,6 +1,6 @@
 //! Tools' vectors on disk, so that an encoder that is loaded again need not read the tools again.
 //!
-//! A file holds one tool's vectors, and is named after its texts and the encoder. No user's words come here.
+//! A file holds the vectors of one tool or of its written examples, and is named after its texts and the encoder. No user's words come here.
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
@@ -27,6 +27,25 @@ fn bytes_of(vectors: &[Vector]) -> Vec<u8> {
     vectors.iter().flat_map(|vector| vector.values.iter()).flat_map(|value| value.to_le_bytes()).collect()
 }
 
+/// The vectors of each group of texts. The groups that are not on disk are encoded together.
+pub fn read_or_encode(
+    cache: Option<&Cache>,
+    vectors: &mut Vectors,
+    groups: &[Vec<String>],
+) -> Result<Vec<Vec<Vector>>> {
+    let stored: Vec<Option<Vec<Vector>>> = groups.iter().map(|texts| cache?.read(texts)).collect();
+    let lacking = groups.iter().zip(&stored).filter(|(_, stored)| stored.is_none()).flat_map(|(texts, _)| texts);
+    let mut encoded = vectors.of(&lacking.collect::<Vec<_>>())?.into_iter();
+    let complete = |(texts, stored): (&Vec<String>, Option<Vec<Vector>>)| {
+        stored.unwrap_or_else(|| {
+            let own: Vec<Vector> = encoded.by_ref().take(texts.len()).collect();
+            cache.inspect(|cache| cache.write(texts, &own));
+            own
+        })
+    };
+    Ok(groups.iter().zip(stored).map(complete).collect())
+}
+
 impl Cache {
     pub fn open(folder: PathBuf, vectors: &mut Vectors) -> Result<Self> {
         for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
@@ -44,7 +63,7 @@ impl Cache {
     }
 
     /// A file that is cut short or damaged counts as absent.
-    pub fn read(&self, texts: &[String]) -> Option<Vec<Vector>> {
+    fn read(&self, texts: &[String]) -> Option<Vec<Vector>> {
         let (mut file, mut bytes) = (File::options().read(true).write(true).open(self.path(texts)).ok()?, Vec::new());
         file.read_to_end(&mut bytes).ok()?;
         let _ = file.set_modified(SystemTime::now());
@@ -56,7 +75,7 @@ impl Cache {
     }
 
     /// On a full disk the tool is only encoded again next time.
-    pub fn write(&self, texts: &[String], vectors: &[Vector]) {
+    fn write(&self, texts: &[String], vectors: &[Vector]) {
         let create = files::create_private_dir(&self.folder).and_then(|()| File::create(self.path(texts)));
         let _ = create.and_then(|mut file| file.write_all(&bytes_of(vectors)));
     }

@@ -53,6 +53,14 @@ pub struct Evidence {
     pub may_decline: bool,
 }
 
+/// What the descriptions alone say of a request.
+pub struct Screened {
+    pub fit: Fit,
+    /// Each tool has its log odds.
+    pub scores: Vec<f32>,
+    pub none_is_right: f32,
+}
+
 /// For three cases: the top tool is right, none is, another is.
 type Odds = [f32; 3];
 
@@ -92,7 +100,7 @@ impl Screen {
     }
 
     /// The index has one tool or more.
-    pub fn fit(&self, evidence: &Evidence, index: &Index, text: &str) -> Fit {
+    pub fn fit(&self, evidence: &Evidence, index: &Index, text: &str) -> Screened {
         let request = self.request_adapter.apply(&evidence.request);
         let with_cosine =
             |(&[a, b, c, d, e], tool): (&Signals, &Vec<f32>)| [a, b, c, d, e, dot(&request, tool) * index.cosine_scale];
@@ -126,7 +134,8 @@ impl Screen {
         } else {
             Confidence::Unknown
         };
-        Fit { confidence, best: top, is_pick: evidence.may_pick && is_right >= pick }
+        let fit = Fit { confidence, best: top, is_pick: evidence.may_pick && is_right >= pick };
+        Screened { fit, scores, none_is_right }
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use routewatch_encoder::unit;
 
-use super::cache::Cache;
+use super::cache::{self, Cache};
 use super::legibility::is_legible;
 use super::screen::Adapter;
 use super::vectors::{Vector, Vectors, mean};
@@ -50,16 +50,8 @@ impl Index {
     pub fn new(vectors: &mut Vectors, tools: &[&Tool], cache: Option<&Cache>, adapter: &Adapter) -> Result<Self> {
         let profiles: Vec<Profile> = tools.iter().copied().map(Profile::of).collect();
         let texts: Vec<Vec<String>> = profiles.iter().map(texts_of).collect();
-        let stored: Vec<Option<Vec<Vector>>> = texts.iter().map(|texts| cache?.read(texts)).collect();
-        let lacking = texts.iter().zip(&stored).filter(|(_, stored)| stored.is_none()).flat_map(|(texts, _)| texts);
-        let mut encoded = vectors.of(&lacking.collect::<Vec<_>>())?.into_iter();
         let (mut tools, mut gists) = (Vec::new(), Vec::new());
-        for ((profile, texts), stored) in profiles.iter().zip(&texts).zip(stored) {
-            let vectors = stored.unwrap_or_else(|| {
-                let own: Vec<Vector> = encoded.by_ref().take(texts.len()).collect();
-                cache.inspect(|cache| cache.write(texts, &own));
-                own
-            });
+        for (profile, vectors) in profiles.iter().zip(cache::read_or_encode(cache, vectors, &texts)?) {
             gists.push(unit(mean(&vectors[..WHOLE])));
             tools.push(Entry { vectors, name_terms: terms(&profile.name), headline_terms: profile.headline() });
         }
@@ -67,6 +59,10 @@ impl Index {
         let words = Bm25::new(profiles.iter().map(|tool| format!("{} {}", tool.summary(), tool.parameters.join(" "))));
         let is_legible = profiles.iter().all(|tool| is_legible(&vectors.encoder, &tool.description));
         Ok(Self { tools, words, gists, adapted, cosine_scale: vectors.cosine_scale, is_legible })
+    }
+
+    pub fn first_sentence(&self, tool: usize) -> &Vector {
+        &self.tools[tool].vectors[WHOLE - 1]
     }
 
     /// How many of a text's words a tool's name and first sentence have too.

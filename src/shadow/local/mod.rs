@@ -20,11 +20,21 @@ use crate::routing::short_hash;
 pub struct Toolset<'a> {
     pub hash: String,
     pub tools: Vec<&'a Tool>,
+    /// Each tool has a name that it shares with the others of its server.
+    pub servers: Vec<&'a str>,
+    /// The tool whose operations these are, in their order, if they only stand in for tools.
+    pub operations_of: Option<&'a Tool>,
+}
+
+impl<'a> Toolset<'a> {
+    fn of_one_server(hash: String, tools: &'a [Tool]) -> Self {
+        Self { hash, tools: tools.iter().collect(), servers: vec![""; tools.len()], operations_of: None }
+    }
 }
 
 impl<'a> From<&'a Catalog> for Toolset<'a> {
     fn from(catalog: &'a Catalog) -> Self {
-        Self { hash: catalog.hash().into(), tools: catalog.tools().iter().collect() }
+        Self::of_one_server(catalog.hash().into(), catalog.tools())
     }
 }
 
@@ -32,8 +42,9 @@ impl<'a> From<&'a Question> for Toolset<'a> {
     /// Two copies of a server have the same tools, and nothing in a request tells those apart.
     fn from(question: &'a Question) -> Self {
         let mut names = std::collections::HashSet::new();
-        let tools = question.tools().map(|(_, tool)| tool).filter(|tool| names.insert((&tool.name, &tool.description)));
-        Self { hash: question.tools_hash(), tools: tools.collect() }
+        let (servers, tools) =
+            question.tools().filter(|(_, tool)| names.insert((&tool.name, &tool.description))).unzip();
+        Self { hash: question.tools_hash(), tools, servers, operations_of: None }
     }
 }
 
@@ -71,7 +82,6 @@ pub trait Ranker: Send {
 
     fn read_ahead(&mut self, _texts: &mut dyn Iterator<Item = &str>) {}
 
-    #[allow(dead_code)]
     fn learn(&mut self, _examples: Arc<Examples>) {}
 }
 
@@ -179,7 +189,10 @@ fn operation<'a>(ranker: &mut dyn Ranker, tool: &'a Tool, text: &str) -> Result<
         Tool { name: format!("{name} {}", tool.name), description, ..Tool::default() }
     };
     let variants: Vec<Tool> = operations.names.iter().map(variant).collect();
-    let toolset = Toolset { hash: short_hash(tool.clone().canonical()), tools: variants.iter().collect() };
+    let toolset = Toolset {
+        operations_of: Some(tool),
+        ..Toolset::of_one_server(short_hash(tool.clone().canonical()), &variants)
+    };
     let fit = ranker.fit(&toolset, text)?;
     Ok((fit.confidence == Confidence::Firm).then(|| operations.names[fit.best]))
 }

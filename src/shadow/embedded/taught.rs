@@ -1,0 +1,115 @@
+//! Decides by examples where tools have them, and leaves the rest to the screen.
+
+use super::lessons::{Lesson, Origin};
+use super::likeness::{Point, explain};
+use super::screen::{Evidence, Screened};
+use crate::shadow::local::{Confidence, Fit, Toolset};
+use crate::shadow::ranking;
+
+/// With this many examples a tool is known by them. With fewer, its description counts for more.
+const ENOUGH: usize = 8;
+const SURE: f32 = 0.8;
+/// A tool with no examples would need this much more certainty, which is more than there is.
+const DOUBT_OF_FEW: f32 = 0.3;
+const SURE_OF_NONE: f32 = 0.95;
+/// Examples often have no near misses, so the screen must not give "no tool" a higher chance than this.
+const MAY_BE_TALK: f32 = 0.4;
+/// By descriptions alone, a tool must lead every rival that lacks examples by this much.
+const LEAD: f32 = 1.0;
+/// A request is as good as one that a user labelled from this likeness on.
+const SAME_REQUEST: f32 = 0.8;
+
+/// What the examples of a tool, or those of no tool, say of a request.
+#[derive(Clone)]
+struct Standing {
+    examples: usize,
+    weight: f32,
+    nearest: f32,
+    is_labelled: bool,
+}
+
+/// The factors are those of a logistic regression, which is the same for every server.
+impl Standing {
+    /// It runs from 0, for a tool with enough examples, to 1.
+    fn lack(&self) -> f32 {
+        1.0 - self.examples.min(ENOUGH) as f32 / ENOUGH as f32
+    }
+
+    fn log_odds_of_tool(&self, described: f32) -> f32 {
+        16.5 * self.weight + 5.8 * self.nearest + 0.3 * described + self.lack() * (0.55 * described + 2.8)
+    }
+
+    fn log_odds_of_none(&self, screened: f32) -> f32 {
+        let chance = screened.clamp(0.001, 0.999);
+        7.5 * self.weight + 11.8 * self.nearest + 2.3 * (chance / (1.0 - chance)).ln() + 0.2
+    }
+}
+
+/// There is one for each tool, and last one for no tool.
+fn standings(lessons: &[Lesson], tools: usize, request: &Point) -> Vec<Standing> {
+    let (mut examples, mut owners) = (Vec::new(), Vec::new());
+    for lesson in lessons {
+        examples.extend(lesson.requests.iter());
+        owners.resize(examples.len(), lesson);
+    }
+    let neighbours = explain(request, &examples);
+    let nearest = neighbours.last().map_or(0.0, |farthest| farthest.likeness);
+    let mut standings = vec![Standing { examples: 0, weight: 0.0, nearest, is_labelled: false }; tools + 1];
+    for lesson in lessons.iter().filter(|lesson| lesson.origin != Origin::Description) {
+        standings[lesson.tool.unwrap_or(tools)].examples += lesson.requests.len();
+    }
+    for neighbour in neighbours {
+        let lesson = owners[neighbour.place];
+        let standing = &mut standings[lesson.tool.unwrap_or(tools)];
+        standing.weight += neighbour.weight;
+        standing.nearest = standing.nearest.max(neighbour.likeness);
+        standing.is_labelled |= lesson.origin == Origin::User && neighbour.likeness >= SAME_REQUEST;
+    }
+    standings
+}
+
+pub fn fit(lessons: &[Lesson], toolset: &Toolset, request: &Point, evidence: &Evidence, screened: Screened) -> Fit {
+    let Screened { fit: described, scores, none_is_right } = screened;
+    let standings = standings(lessons, scores.len(), request);
+    let (tools, no_tool) = (&standings[..scores.len()], &standings[scores.len()]);
+    let odds: Vec<f32> = tools.iter().zip(&scores).map(|(tool, &score)| tool.log_odds_of_tool(score)).collect();
+    let odds_of_none = no_tool.log_odds_of_none(none_is_right);
+    let chance = |own: f32| odds.iter().chain([&odds_of_none]).map(|other| (other - own).exp()).sum::<f32>().recip();
+    let best = ranking(&odds)[0];
+    let (is_right, needs_none) = (chance(odds[best]), chance(odds_of_none));
+
+    // Examples say little against a tool that has far fewer, so only its description can rule it out.
+    let is_ruled_out = |rival: usize| {
+        2 * tools[rival].examples >= tools[best].examples.min(ENOUGH)
+            || toolset.tools[rival].name == toolset.tools[best].name
+            || scores[rival] + LEAD <= scores[best]
+    };
+    let is_sure = if tools[best].is_labelled {
+        is_right >= SURE
+    } else {
+        is_right >= SURE + DOUBT_OF_FEW * tools[best].lack()
+            && none_is_right <= MAY_BE_TALK
+            && (0..tools.len()).all(is_ruled_out)
+    };
+    if evidence.may_pick && is_sure && !no_tool.is_labelled {
+        return Fit { confidence: Confidence::Firm, best, is_pick: true };
+    }
+    if best == described.best && tools[best].lack() > 0.0 && !tools[best].is_labelled && !no_tool.is_labelled {
+        return described;
+    }
+    // A near miss of one server may be a request for another, so the descriptions must agree that no tool fits.
+    let is_none = if described.confidence == Confidence::NoTool {
+        needs_none >= 0.5
+    } else {
+        let is_all_taught = tools.iter().all(|tool| tool.lack() == 0.0);
+        evidence.may_decline && is_all_taught && needs_none >= SURE_OF_NONE && none_is_right >= 0.5
+    };
+    let confidence = if is_none {
+        Confidence::NoTool
+    } else if evidence.is_legible && needs_none < 0.5 {
+        Confidence::Plausible
+    } else {
+        Confidence::Unknown
+    };
+    Fit { confidence, best, is_pick: false }
+}
