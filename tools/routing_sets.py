@@ -2,6 +2,7 @@
 
 A folder holds sets. A set is NAME.catalogs.json, {catalog: [tool, ...]}, and NAME.jsonl, one
 {"query", "catalog", "expect", "also"?} a line, where `expect` is a tool's name or null.
+A file of examples is {catalog: examples}, each as `routewatch catalog --examples` takes them.
 """
 
 import json
@@ -20,6 +21,7 @@ MOST_WRONG = 0.10
 MOST_NULLS_GIVEN_A_TOOL = {"bfcl": 0.06}
 MOST_NULLS_GIVEN_A_TOOL_ELSEWHERE = 0.02
 LEAST_DECIDED = {"bfcl": 0.45, "metatool": 0.45}
+WITH_EXAMPLES = {"first": 0.85, "decided": 0.5, "wrong": 0.03}
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,18 @@ def load_own() -> list[Case]:
             cases += [Case(OWN, file.stem, query, tools, frozenset([tool["name"]])) for query in tool["requests"]]
         cases += [Case(OWN, file.stem, query, tools, frozenset()) for query in server["none"]]
     return cases
+
+
+def teach(routewatch: str, examples: Json, cases: list[Case]) -> None:
+    """Stores the examples of the cases' catalogues in routewatch's home."""
+    with tempfile.TemporaryDirectory() as folder:
+        tools_file, examples_file = Path(folder, "tools.json"), Path(folder, "examples.json")
+        for name, tools in {case.catalog: case.tools for case in cases}.items():
+            tools_file.write_text(json.dumps(tools))
+            examples_file.write_text(json.dumps(examples[name]))
+            command = [routewatch, "catalog", name, "--file", str(tools_file), "--examples", str(examples_file)]
+            if code := subprocess.run(command, stdout=subprocess.DEVNULL).returncode:
+                sys.exit(code)
 
 
 def as_lines(cases: list[Case]) -> bytes:
@@ -103,12 +117,14 @@ def table(cases: list[Case], answers: list[Json]) -> str:
     return "\n".join(rows)
 
 
-def outside_limits(cases: list[Case], answers: list[Json]) -> list[str]:
+def outside_limits(cases: list[Case], answers: list[Json], has_examples: bool) -> list[str]:
     """The sets on which the answers miss the limits that `embedded` is held to."""
+    limits = WITH_EXAMPLES if has_examples else {}
     return [
         name
-        for name, (_, decided, wrong, given, _) in figures(cases, answers).items()
-        if sum(wrong) > MOST_WRONG * len(wrong)
+        for name, (first, decided, wrong, given, _) in figures(cases, answers).items()
+        if sum(first) < limits.get("first", 0) * len(first)
+        or sum(wrong) > limits.get("wrong", MOST_WRONG) * len(wrong)
         or sum(given) > MOST_NULLS_GIVEN_A_TOOL.get(name, MOST_NULLS_GIVEN_A_TOOL_ELSEWHERE) * len(given)
-        or sum(decided) < LEAST_DECIDED.get(name, 0) * len(decided)
+        or sum(decided) < limits.get("decided", LEAST_DECIDED.get(name, 0)) * len(decided)
     ]
