@@ -1,15 +1,16 @@
-name: routewatch eval
-description: Test that requests reach the right MCP tools, against a baseline, and write the job summary.
+name: routewatch
+description: Check an MCP server's tool list, or test that requests reach the right tools, and write the job summary.
 branding:
   icon: git-branch
   color: blue
 
 inputs:
   intents:
-    description: The intents file.
-    required: true
+    description: The intents file for `eval`. Without one, `check` is run, which takes only a server and `overlay`.
   server:
     description: The command that starts the server. By default it is the file's `server`.
+  url:
+    description: A remote server's address, in place of `server`.
   baseline:
     description: A file from `routewatch eval --save-baseline`. Without one, every intent must pass.
   model:
@@ -63,6 +64,7 @@ runs:
         INPUT_PROGRAM: ${{ inputs.program || format('{0}/routewatch/bin/routewatch', runner.temp) }}
         INPUT_INTENTS: ${{ inputs.intents }}
         INPUT_SERVER: ${{ inputs.server }}
+        INPUT_URL: ${{ inputs.url }}
         INPUT_BASELINE: ${{ inputs.baseline }}
         INPUT_MODEL: ${{ inputs.model }}
         INPUT_MODE: ${{ inputs.mode }}

@@ -12,7 +12,7 @@ use crate::overlay::OverlayFile;
 
 /// Say what is wrong with a server's tool list, and how to mend it. No tool is called
 #[derive(Args)]
-#[command(group(ArgGroup::new("source").required(true).args(["name", "url", "file", "command"])))]
+#[command(group(ArgGroup::new("source").required(true).args(["name", "line", "url", "file", "command"])))]
 #[command(override_usage = "routewatch check [OPTIONS] <-- COMMAND... | --url URL | --file FILE | NAME>")]
 pub struct Check {
     /// A recorded server whose stored catalogue to check, in place of starting it
@@ -20,6 +20,9 @@ pub struct Check {
     name: Option<String>,
     #[command(flatten)]
     server: OriginFlags,
+    /// The server's command as one text, as `eval` takes it
+    #[arg(long = "server", value_name = "\"CMD\"", conflicts_with = "header")]
+    line: Option<String>,
     /// A file that replaces tools' descriptions, or hides tools
     #[arg(long, value_name = "FILE", value_parser = parse::path)]
     overlay: Option<PathBuf>,
@@ -30,7 +33,11 @@ pub struct Check {
 
 impl Check {
     pub fn run(self) -> Result<ExitCode> {
-        let origin = self.name.clone().map(Origin::Stored).or(self.server.origin()).context("name the server")?;
+        let origin = match (&self.name, &self.line) {
+            (Some(name), _) => Origin::Stored(name.clone()),
+            (_, Some(line)) => Origin::of_line(line)?,
+            _ => self.server.origin().context("name the server")?,
+        };
         let overlay = self.overlay.as_ref().map(|path| OverlayFile::read(path, None)).transpose()?;
         let subject = Subject::of(&origin, overlay, &[])?;
         let checked = Checked::of(&subject.label, &subject.catalog);

@@ -186,9 +186,7 @@ impl Offline {
         let origin = match (&self.name, &self.url, line) {
             (Some(name), ..) => Origin::Stored(name.clone()),
             (_, Some(url), _) => Origin::Remote { url: url.clone(), headers: self.header.clone() },
-            (.., Some(line)) => Origin::Command(
-                crate::system::words::split(line).context("the server's command has a quote that is never closed")?,
-            ),
+            (.., Some(line)) => Origin::of_line(line)?,
             _ => bail!("name the server: --server \"CMD\", --url URL, --name NAME, or `server:` in the file"),
         };
         let mut subject = Subject::of(&origin, file, &keys)?;

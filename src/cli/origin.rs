@@ -61,6 +61,11 @@ impl OriginFlags {
 }
 
 impl Origin {
+    pub fn of_line(command: &str) -> Result<Self> {
+        let words = crate::system::words::split(command);
+        words.map(Self::Command).context("the server's command has a quote that is never closed")
+    }
+
     /// A server that this starts does not get the variables in `withheld`.
     pub async fn find(&self, withheld: &[&str]) -> Result<Found> {
         match self {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::controls::{Controls, RuleFile, Switch};
-use super::limits::Limit;
+use super::limits::{self, Limit};
 use super::notices::{Notices, runs_with};
 use super::payload::Likeness;
 use super::places::Places;
@@ -17,6 +17,12 @@ use crate::system::folders;
 const SERVERS: &[&[&str]] = &[&["mcp_servers"]];
 /// A call that fails has no event after it.
 const EVENTS: &[&str] = &["UserPromptSubmit", "PreToolUse", "Stop"];
+const SMALL_SCHEMA: Limit = Limit {
+    is_passed: |tool, _| kept_bytes(&tool.input_schema) > 5000,
+    what: "Codex drops the parameters' descriptions",
+    cure: "Keep the input schema under 5,000 bytes.",
+    fails_check: false,
+};
 
 pub static HOST: Host = Host {
     id: "codex",
@@ -24,11 +30,7 @@ pub static HOST: Host = Host {
     client_names: &["codex"],
     is_terminal: true,
     first_sight: Sight::Instructions,
-    limits: &[Limit {
-        is_passed: |tool, _| tool.input_schema.to_string().len() > 5000,
-        what: "Codex drops the parameters' descriptions",
-        cure: "Keep the input schema under 5,000 bytes.",
-    }],
+    limits: &[SMALL_SCHEMA, limits::PLAIN_NAME],
     traits: HostTraits { spelling, tool_cache: ToolCache::InProcess, ..HostTraits::COMMON },
     hidden: |places| settings::hidden_in(&(HOST.configs)(places), Some("disabled_tools"), Some("enabled_tools")),
     configs: |places| {
@@ -139,6 +141,42 @@ fn rule_files(places: &Places) -> Vec<RuleFile> {
     let overriding = folder(places).join("AGENTS.override.md");
     let overrides = std::fs::read(&overriding).is_ok_and(|text| !text.trim_ascii().is_empty());
     vec![RuleFile::plain(if overrides { overriding } else { folder(places).join("AGENTS.md") })]
+}
+
+/// Codex measures a schema without the keywords that it does not know, and the definitions that nothing refers to.
+fn kept_bytes(schema: &Value) -> usize {
+    let (mut bytes, mut waiting, mut referred) = (0, vec![schema], Vec::new());
+    while let Some(part) = waiting.pop() {
+        let known = referred.len();
+        bytes += kept(part, &mut referred).to_string().len();
+        waiting.extend(referred[known..].iter().filter_map(|place| schema.pointer(place)));
+    }
+    bytes
+}
+
+/// Adds to `referred` the place of each definition that is not there yet.
+fn kept<'a>(schema: &'a Value, referred: &mut Vec<&'a str>) -> Value {
+    let members = match schema {
+        Value::Object(members) => members,
+        Value::Array(items) => return items.iter().map(|item| kept(item, referred)).collect(),
+        _ => return schema.clone(),
+    };
+    if let Some(place) = schema["$ref"].as_str().and_then(|target| target.strip_prefix('#'))
+        && (place.starts_with("/$defs/") || place.starts_with("/definitions/"))
+        && !referred.contains(&place)
+    {
+        referred.push(place);
+    }
+    let member = |(key, value): (&String, &'a Value)| {
+        let value = match key.as_str() {
+            "type" | "description" | "enum" | "const" | "required" | "$ref" => value.clone(),
+            "items" | "additionalProperties" | "anyOf" | "oneOf" | "allOf" => kept(value, referred),
+            "properties" => value.as_object()?.iter().map(|(name, own)| (name, kept(own, referred))).collect(),
+            _ => return None,
+        };
+        Some((key.clone(), value))
+    };
+    members.iter().filter_map(member).collect()
 }
 
 #[cfg(test)]

@@ -21,7 +21,7 @@ pub static HOST: Host = Host {
     title: "Gemini CLI",
     client_names: &["gemini-cli"],
     is_terminal: true,
-    limits: &[limits::SHORT_NAME],
+    limits: &[limits::SHORT_NAME, limits::PLAIN_NAME],
     traits: HostTraits { spelling, shows_app_tools: true, ..HostTraits::COMMON },
     hidden,
     configs: |places| {

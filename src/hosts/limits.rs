@@ -9,18 +9,29 @@ pub struct Limit {
     /// What happens. Hosts whose limits say the same here share that limit.
     pub what: &'static str,
     pub cure: &'static str,
+    /// Whether `check` fails for it. It only warns of what a server's author may have chosen to put up with.
+    pub fails_check: bool,
 }
 
 pub(super) const PLAIN_SCHEMA: Limit = Limit {
     is_passed: |tool, _| !tool.has_plain_schema(),
     what: "Claude Code and VS Code flatten or drop the schema",
     cure: "Make its root `type: object`, without anyOf, oneOf, allOf or $ref.",
+    fails_check: true,
 };
 
 pub(super) const SHORT_NAME: Limit = Limit {
-    is_passed: |tool, _| tool.name.chars().count() > 64,
+    is_passed: |tool, _| tool.has_long_name(),
     what: "Hosts cut or refuse the name",
     cure: "Keep it well under 64 characters, since they put the server's name in front.",
+    fails_check: true,
+};
+
+pub(super) const PLAIN_NAME: Limit = Limit {
+    is_passed: |tool, _| tool.name.contains(|sign: char| !sign.is_ascii_alphanumeric() && !"_-./:".contains(sign)),
+    what: "Hosts show an underscore for each unusual character of the name",
+    cure: "Use only ASCII letters, digits, `_` and `-`.",
+    fails_check: false,
 };
 
 /// Each limit once, with the ids of the hosts that have it.

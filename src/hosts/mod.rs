@@ -63,6 +63,8 @@ pub struct Host {
     pub is_terminal: bool,
     pub first_sight: Sight,
     pub limits: &'static [Limit],
+    /// How many characters of a server's instructions reach the model, if the host is known to cut them.
+    pub longest_instructions: Option<usize>,
     traits: HostTraits,
     /// Reads which tools the user's settings keep from the model.
     hidden: fn(&Places) -> Vec<Hiding>,
@@ -119,6 +121,7 @@ impl Host {
         is_terminal: false,
         first_sight: Sight::Everything,
         limits: &[],
+        longest_instructions: None,
         traits: HostTraits::COMMON,
         hidden: |_| Vec::new(),
         configs: |_| Vec::new(),

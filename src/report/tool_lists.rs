@@ -9,11 +9,7 @@ use crate::hosts::{self, Sight};
 use crate::routing::model::catalog::Tool;
 use crate::routing::model::text::{counted, printable, some_of};
 use crate::routing::named;
-use crate::shadow::words::terms;
-
-/// Two descriptions are nearly the same if they share this much of their words.
-const LIKENESS: f64 = 0.8;
-const FEWEST_WORDS: usize = 3;
+use crate::shadow::words::{is_alike, terms};
 
 named! {
     Kind { NoDescription, NoInstructions, SameName, LikeDescription, Cost }
@@ -93,9 +89,8 @@ fn twins<'a>(lists: &[&'a ServerReport]) -> BTreeMap<(Kind, usize, usize), Vec<[
             holders.push(earlier.len());
         }
         for (&(other, name, length), shared) in earlier.iter().zip(shared) {
-            let is_alike = shared >= FEWEST_WORDS && shared as f64 >= LIKENESS * (length + words.len() - shared) as f64;
             // A tool that both servers have is named as a namesake.
-            if is_alike && other != list && lists[list].offered.iter().all(|own| own.tool(name).is_none()) {
+            if is_alike(shared, length, words.len()) && other != list && lists[list].offered.iter().all(|own| own.tool(name).is_none()) {
                 twins.entry((Kind::LikeDescription, other, list)).or_default().push([name, &tool.name]);
             }
         }

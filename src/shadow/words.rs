@@ -11,13 +11,28 @@ const STOP_WORDS: &str = "a about am an and any are as at be been but by can cou
     he her here him his how i if in into is it its just ll m me my need no not of ok on or our please re s she should \
     so some t than that the their them then there these they this those to us ve want was we were what when where which \
     who why will with would yes you your";
+/// Two texts are nearly the same if they share this much of their terms, and at least so many.
+const LIKENESS: f64 = 0.8;
+const FEWEST_SHARED: usize = 3;
+
+pub fn is_stop_word(word: &str) -> bool {
+    static STOPS: LazyLock<HashSet<&str>> = LazyLock::new(|| STOP_WORDS.split(' ').collect());
+    STOPS.contains(word)
+}
+
+pub fn stem(word: &str) -> String {
+    Stemmer::create(Algorithm::English).stem(word).into_owned()
+}
 
 pub fn stems(text: &str) -> Vec<String> {
-    static STOPS: LazyLock<HashSet<&str>> = LazyLock::new(|| STOP_WORDS.split(' ').collect());
-    let stemmer = Stemmer::create(Algorithm::English);
     let lower = text.to_lowercase();
     let words = lower.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty());
-    words.filter(|word| !STOPS.contains(word)).map(|word| stemmer.stem(word).into_owned()).collect()
+    words.filter(|word| !is_stop_word(word)).map(stem).collect()
+}
+
+/// Whether two texts are nearly the same, given how many terms they share and how many each has.
+pub fn is_alike(shared: usize, one: usize, other: usize) -> bool {
+    shared >= FEWEST_SHARED && shared as f64 >= LIKENESS * (one + other - shared) as f64
 }
 
 /// The distinct stems of a request.

@@ -12,6 +12,7 @@ mod bridge;
 mod brief;
 mod capture;
 mod catalog_changes;
+mod check;
 mod commands;
 mod conformance;
 mod copilot;

@@ -1,7 +1,12 @@
 //! What a tool list shows by itself, with no request and no model. A rule says only what the list's author would agree with.
 
+mod cuts;
 mod descriptions;
+mod references;
 mod render;
+mod swaps;
+mod twins;
+mod words;
 
 use std::cmp::Reverse;
 
@@ -20,7 +25,7 @@ named! {
 
 named! {
     /// In order of harm.
-    Kind { NoDescription, Deprecated }
+    Kind { SameName, NoDescription, Placeholder, Swapped, Twins, Deprecated, Thin, Cut, UnlistedTool }
 }
 
 #[derive(Debug, Serialize)]
@@ -29,21 +34,27 @@ pub struct Item {
     pub kind: Kind,
     pub tools: Vec<String>,
     pub text: String,
-    pub cure: String,
+    /// It holds no word of the server's, so it is printed as it is.
+    pub cure: &'static str,
 }
 
 impl Item {
     /// Its text is `what`, and then the first few of the tools.
-    fn new(level: Level, kind: Kind, what: &str, tools: &[&Tool], cure: &str) -> Self {
+    fn new(level: Level, kind: Kind, what: &str, tools: &[&Tool], cure: &'static str) -> Self {
         let tools = Vec::from_iter(tools.iter().map(|tool| tool.name.clone()));
         let text = if tools.is_empty() { format!("{what}.") } else { format!("{what}: {}.", some_of(&tools)) };
-        Self { level, kind, tools, text, cure: cure.into() }
+        Self { level, kind, tools, text, cure }
     }
 }
 
 /// The worst comes first.
 pub fn items(catalog: &Catalog) -> Vec<Item> {
-    let mut items = descriptions::items(catalog);
+    let (mut items, sound) = descriptions::items(catalog);
+    // A description that is to be written afresh is not compared with others.
+    items.extend(twins::items(&sound));
+    items.extend(swaps::items(&sound));
+    items.extend(references::items(catalog));
+    items.extend(cuts::items(catalog));
     items.sort_by_key(|item| (item.level, item.kind, Reverse(item.tools.len())));
     items
 }

@@ -32,7 +32,7 @@ impl Checked {
         for (place, item) in shown.iter().enumerate() {
             let mark = format!("{}. ", place + 1);
             let indent = " ".repeat(mark.len());
-            list += &format!("{mark}**{}** {}\n{indent}{}\n", item.level, plain(&item.text), plain(&item.cure));
+            list += &format!("{mark}**{}** {}\n{indent}{}\n", item.level, plain(&item.text), item.cure);
         }
         if let left @ 1.. = self.items.len() - shown.len() {
             list += &format!("\n`--json` lists {left} more of the same kinds.");

@@ -6,6 +6,8 @@ use crate::routing::model::catalog::says_deprecated;
 use crate::routing::model::text::Phrases;
 use crate::shadow::words::terms;
 
+pub const HIDE_OWN_TOOL: &str = "Hide it: leave it out of the server's list, or give it `hide: true` in an overlay.";
+
 impl Finding {
     pub(super) fn fit_advice(&mut self, server: &Server, is_own: bool) {
         let for_reader = || if is_own { self.beyond_what_is_said(server) } else { self.for_user() };
@@ -31,7 +33,7 @@ impl Finding {
         };
         let deprecated = concerned.iter().find(|tool| says_deprecated(self.description(tool)))?;
         let cure = match is_own {
-            true => "Hide it: leave it out of the server's list, or give it `hide: true` in an overlay.",
+            true => HIDE_OWN_TOOL,
             false => "Hide it, in your host's settings or with `hide: true` in an overlay.",
         };
         Some(format!(

@@ -20,6 +20,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+pub use self::advice::HIDE_OWN_TOOL;
 pub use self::finding::Finding;
 pub use self::presence::Presence;
 use crate::routing::judge::misrouting::{Basis, Misrouting};

@@ -48,7 +48,7 @@ impl Finder for Unreached {
 
     fn findings(&mut self, server: &Server) -> Vec<Finding> {
         let (tools, mut findings) = (server.shown.as_deref().unwrap_or_default(), Vec::new());
-        for (&Limit { is_passed, what, cure }, hosts) in limits::all() {
+        for (&Limit { is_passed, what, cure, .. }, hosts) in limits::all() {
             let cut =
                 Vec::from_iter(tools.iter().filter(|tool| is_passed(tool, tools.len())).map(|tool| tool.name.clone()));
             let affected =

@@ -1,6 +1,6 @@
 //! A server's tools, as its host was told of them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
@@ -52,7 +52,11 @@ impl Tool {
 
     /// Whether hosts are known to drop or mangle such a tool: for a root that is no plain object, or for a long name.
     pub fn is_at_risk(&self) -> bool {
-        !self.has_plain_schema() || self.name.chars().count() > 64
+        !self.has_plain_schema() || self.has_long_name()
+    }
+
+    pub fn has_long_name(&self) -> bool {
+        self.name.chars().count() > 64
     }
 
     /// Its description, which is empty if it has none.
@@ -109,7 +113,11 @@ impl Tool {
 /// Whether a description says that its own tool is deprecated, and not one of its parameters or what it lists.
 pub fn says_deprecated(description: &str) -> bool {
     regex::regex!(
-        r"(?i)(^|[.!\n\[(*])\W*deprecated(\s*([:.,;!\])*—–-]|$)|\s+(use|in favou?r|since)\b)|\b(this|the) (tool|function|method|endpoint) (is|has been) (now )?deprecated"
+        r"(?xi)
+        (^|[.!。\n]|^[^.\n]*[\[(*]) \W*
+            (deprecated|已弃用|已废弃|非推奨|veraltet|obsolet[oa]|obsolète|устарело)
+            (\s*([:.,;!\])*—–：，。】）-]|$) | \s+(use|in\ favou?r|since|alias)\b)
+        | \b(this|the)\ (tool|function|method|endpoint)\ (is|has\ been)\ (now\ )?deprecated"
     )
     .is_match(description)
 }
@@ -173,6 +181,8 @@ pub struct Catalog {
     hash: String,
     tools: Vec<Tool>,
     instructions: Option<String>,
+    /// The names that the server gave to two different tools. They are not stored.
+    repeated_names: BTreeSet<String>,
     /// It takes many regular expressions to make, so it is made once.
     wording_hash: OnceLock<String>,
 }
@@ -190,11 +200,26 @@ impl Catalog {
 
     /// Of two tools with one name the first counts.
     pub fn with_instructions(mut tools: Vec<Tool>, instructions: Option<String>) -> Self {
-        let mut names = HashSet::new();
-        tools.retain(|tool| names.insert(tool.name.clone()));
+        let (mut firsts, mut repeated_names) = (HashMap::new(), BTreeSet::new());
+        for tool in &tools {
+            if *firsts.entry(tool.name.clone()).or_insert(tool) != tool {
+                repeated_names.insert(tool.name.clone());
+            }
+        }
+        let mut names: HashSet<String> = firsts.into_keys().collect();
+        tools.retain(|tool| names.remove(&tool.name));
         let canonical: Vec<String> = tools.iter().cloned().map(Tool::canonical).collect();
         let hash = hash_of(canonical.iter().map(String::as_str), instructions.as_deref());
-        Self { hash, tools, instructions, wording_hash: OnceLock::new() }
+        Self { hash, tools, instructions, repeated_names, wording_hash: OnceLock::new() }
+    }
+
+    /// The same server's list, with other tools and instructions.
+    pub fn changed_to(&self, tools: Vec<Tool>, instructions: Option<String>) -> Self {
+        Self { repeated_names: self.repeated_names.clone(), ..Self::with_instructions(tools, instructions) }
+    }
+
+    pub fn repeated_names(&self) -> &BTreeSet<String> {
+        &self.repeated_names
     }
 
     /// For a list that routewatch has asked for itself.
@@ -215,7 +240,7 @@ impl Catalog {
 
     pub fn stored(hash: &str, listing: Listing) -> Self {
         let (tools, instructions) = listing.parts();
-        Self { hash: hash.to_owned(), tools, instructions, wording_hash: OnceLock::new() }
+        Self { hash: hash.to_owned(), tools, instructions, ..Self::default() }
     }
 
     pub fn listing(&self) -> Listing {
@@ -231,7 +256,7 @@ impl Catalog {
             hash: format!("{mark}{}", crate::routing::short_hash(format!("{} {names:?}", self.hash))),
             tools: shown.into_iter().cloned().collect(),
             instructions: self.instructions.clone(),
-            wording_hash: OnceLock::new(),
+            ..Self::default()
         })
     }
 

@@ -41,14 +41,14 @@ impl Overlay {
         let changed =
             |tool: &Tool| self.tools.get(&tool.name).map_or_else(|| Some(tool.clone()), |entry| entry.apply(tool));
         let tools = catalog.tools().iter().filter_map(changed).collect();
-        Catalog::with_instructions(tools, self.instructions.clone().or(catalog.instructions().map(Into::into)))
+        catalog.changed_to(tools, self.instructions.clone().or(catalog.instructions().map(Into::into)))
     }
 
     /// The same without the tools that are for an app's own interface alone.
     pub fn for_models(&self, catalog: &Catalog) -> Catalog {
         let catalog = self.apply(catalog);
         let tools = catalog.tools().iter().filter(|tool| !tool.is_app_only).cloned().collect();
-        Catalog::with_instructions(tools, catalog.instructions().map(Into::into))
+        catalog.changed_to(tools, catalog.instructions().map(Into::into))
     }
 
     /// Where both have an entry for a tool, that of `other` counts.

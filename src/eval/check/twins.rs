@@ -1,0 +1,61 @@
+//! Tools that a model cannot tell apart. Likeness alone is no sign of that, since one word may be all the difference needed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::words::meaning;
+use super::{Item, Kind, Level};
+use crate::routing::model::catalog::Tool;
+use crate::routing::model::text::{normalize, split_name};
+use crate::shadow::words::{is_alike, terms};
+
+const FILLERS: [&str; 7] = ["a", "an", "the", "given", "specified", "provided", "please"];
+const CURE: &str = "Say in each description what sets the tool apart, or merge them.";
+
+pub fn items(tools: &[&Tool]) -> Vec<Item> {
+    let (mut items, mut others) = (Vec::new(), Vec::new());
+    for group in grouped(tools, |tool| normalize(tool.text())) {
+        if group.len() > 1 {
+            items.push(Item::new(Level::Error, Kind::Twins, "The same description", &group, CURE));
+        }
+        others.push(group[0]);
+    }
+    let mut singles = Vec::new();
+    for group in grouped(&others, |tool| gist(&normalize(tool.text()))) {
+        if group.len() > 1 {
+            items.push(Item::new(Level::Warning, Kind::Twins, "The same description in other words", &group, CURE));
+        }
+        singles.push(group[0]);
+    }
+    for namesakes in grouped(&singles, |tool| gist_of_name(&tool.name)).into_iter().filter(|group| group.len() > 1) {
+        let first = terms(namesakes[0].text());
+        let group = Vec::from_iter(namesakes.into_iter().filter(|tool| is_like(&first, &terms(tool.text()))));
+        if group.len() > 1 {
+            items.push(Item::new(Level::Warning, Kind::Twins, "Nearly the same name and description", &group, CURE));
+        }
+    }
+    items
+}
+
+fn is_like(one: &BTreeSet<String>, other: &BTreeSet<String>) -> bool {
+    is_alike(one.intersection(other).count(), one.len(), other.len())
+}
+
+fn grouped<'a>(tools: &[&'a Tool], key: impl Fn(&Tool) -> String) -> Vec<Vec<&'a Tool>> {
+    let mut groups: BTreeMap<String, Vec<&Tool>> = BTreeMap::new();
+    for tool in tools {
+        groups.entry(key(tool)).or_default().push(tool);
+    }
+    groups.into_values().collect()
+}
+
+/// Only the opening verb loses its form, because a plural tells one user from many.
+fn gist(text: &str) -> String {
+    let mut words = text.split(' ').map(|word| word.trim_end_matches([',', '.'])).filter(|word| !FILLERS.contains(word));
+    let verb = meaning(words.next().unwrap_or_default());
+    words.fold(verb, |gist, word| gist + " " + word)
+}
+
+/// Equal for `search_docs`, `findDocs` and `search_docs_v2`.
+fn gist_of_name(name: &str) -> String {
+    gist(&regex::regex!(r" (v[0-9]+|new|old|alt|copy|legacy)$").replace(&split_name(name), ""))
+}
