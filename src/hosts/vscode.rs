@@ -23,7 +23,7 @@ const FEW_TOOLS: Limit = Limit {
     is_passed: |_, tools| tools > 128,
     what: "VS Code takes 128 tools, so some are dropped",
     cure: "Offer fewer tools, or split the server.",
-fails_check: false,
+    fails_check: false,
 };
 
 pub static HOST: Host = Host {

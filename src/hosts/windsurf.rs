@@ -17,7 +17,7 @@ pub static HOST: Host = Host {
         is_passed: |_, tools| tools > 100,
         what: "Windsurf takes 100 tools, so some are dropped",
         cure: "Offer fewer tools, or split the server.",
-fails_check: false,
+        fails_check: false,
     }],
     traits: HostTraits { has_helpers: true, ..HostTraits::COMMON },
     hidden: |places| settings::hidden_in(&(HOST.configs)(places), Some("disabledTools"), None),

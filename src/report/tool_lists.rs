@@ -90,7 +90,10 @@ fn twins<'a>(lists: &[&'a ServerReport]) -> BTreeMap<(Kind, usize, usize), Vec<[
         }
         for (&(other, name, length), shared) in earlier.iter().zip(shared) {
             // A tool that both servers have is named as a namesake.
-            if is_alike(shared, length, words.len()) && other != list && lists[list].offered.iter().all(|own| own.tool(name).is_none()) {
+            if is_alike(shared, length, words.len())
+                && other != list
+                && lists[list].offered.iter().all(|own| own.tool(name).is_none())
+            {
                 twins.entry((Kind::LikeDescription, other, list)).or_default().push([name, &tool.name]);
             }
         }

@@ -47,7 +47,13 @@ fn terse_templated_and_foreign_descriptions_pass() {
         ("todo_list", "Todo: list what is still open."),
         ("filler", "Lorem ipsum generator for mock-ups."),
         ("list_packages", "List deprecated packages. The `scope` argument (deprecated) is ignored."),
-        ("list_pages", "List a site's pages. Use next_cursor or use get_user, and use read-only keys. Use list_mode=all."),
+        ("list_versions", "List a package's versions.\n  deprecated: whether to show withdrawn ones too"),
+        ("write_file", "Create a file, or replace one."),
+        ("create_file", "Write a file that is not there yet."),
+        (
+            "list_pages",
+            "List a site's pages. Use next_cursor or use get_user, and use read-only keys. Use list_mode=all.",
+        ),
         ("weather", "查询城市的天气"),
         ("members", "获取用户列表"),
         ("groups", "获取用户组列表"),
@@ -66,7 +72,10 @@ fn a_description_that_says_nothing_is_named() {
         ("error no_description", &["", " \n", "...", "\u{200b}"]),
         ("error placeholder", &["TODO", "TODO: say what it sends", "Description goes here", "N/A", "{{description}}"]),
         ("error placeholder", &["No description provided.", "Lorem ipsum dolor sit amet.", "暂无描述"]),
-        ("error thin", &["Mail", "Does stuff.", "A tool", "send_mail", "The send_mail tool", "发送", "メール", "Отправка"]),
+        (
+            "error thin",
+            &["Mail", "Does stuff.", "A tool", "send_mail", "The send_mail tool", "发送", "メール", "Отправка"],
+        ),
         ("warning thin", &["Send mail", "Sends mail."]),
     ];
     for (item, descriptions) in cases {
@@ -82,8 +91,8 @@ fn copies_and_swaps_are_named_in_pairs() {
     let tools = [
         ("search_docs", search),
         ("export_docs", "search the team's  documents by keyword"),
-        ("list_notes", delete),
-        ("delete_note", "List the notes, newest first."),
+        ("list_folders", delete),
+        ("delete_note", "List the folders, newest first."),
         ("weather", "查询城市的天气"),
         ("news", "查询城市的天气。"),
         ("get_order", "Gets an order by its number."),
@@ -92,7 +101,7 @@ fn copies_and_swaps_are_named_in_pairs() {
         ("search_city_v2", "Look a city up quickly by name, country, region and postal code."),
     ];
     let expected = [
-        "error swapped [list_notes,delete_note]",
+        "error swapped [list_folders,delete_note]",
         "error twins [search_docs,export_docs]",
         "error twins [weather,news]",
         "warning twins [get_order,order_details]",
@@ -117,9 +126,7 @@ fn deprecated_tools_and_advice_to_use_a_missing_one_are_warnings() {
 #[test]
 fn what_hosts_cut_or_drop_is_named() {
     let (long_name, long_text) = ("n".repeat(65), "很长的说明 ".repeat(700));
-    let with_schema = |name: &str, schema: Value| {
-        json!({"name": name, "description": format!("Ship a parcel, {name}."), "inputSchema": schema})
-    };
+    let with_schema = |name: &str, schema: Value| json!({"name": name, "description": format!("Ship a parcel, {name}."), "inputSchema": schema});
     let large = json!({"Address": {"description": "a".repeat(5000), "items": {"$ref": "#/$defs/Address"}}});
     let tools = [
         tool("wordy", &long_text),
@@ -127,7 +134,10 @@ fn what_hosts_cut_or_drop_is_named() {
         tool("track parcel", "Say where a parcel is."),
         tool("track parcel", "Say when a parcel comes."),
         with_schema("either", json!({"anyOf": []})),
-        with_schema("large", json!({"type": "object", "properties": {"to": {"$ref": "#/$defs/Address"}}, "$defs": large})),
+        with_schema(
+            "large",
+            json!({"type": "object", "properties": {"to": {"$ref": "#/$defs/Address"}}, "$defs": large}),
+        ),
         with_schema("unused", json!({"type": "object", "$defs": large})),
     ];
     let mut found = items_of(json!({"tools": tools, "instructions": long_text}));
@@ -150,7 +160,10 @@ fn five_thousand_tools_give_a_short_list() {
     let copy = |number: usize| tool(&format!("tool_{number}"), &format!("Ship parcel number {}.", number / 2));
     laptop.write("tools.json", (0..5000).map(copy).collect::<Value>().to_string());
     let (shown, _) = laptop.exit_with("check --file tools.json", 1);
-    assert!(shown.lines().count() < 25 && shown.contains("2500 errors") && shown.contains("takes 128 tools"), "{shown}");
+    assert!(
+        shown.lines().count() < 25 && shown.contains("2500 errors") && shown.contains("takes 128 tools"),
+        "{shown}"
+    );
 }
 
 #[test]
@@ -158,7 +171,8 @@ fn a_servers_text_stays_text() {
     let laptop = Laptop::new();
     let name = "<img src=x>\n# [a](b)\x1b[2J\u{9b}\u{202e}";
     laptop.write("tools.json", json!([tool(name, "")]).to_string());
-    let (markdown, json) = (laptop.exit_with("check --file tools.json", 1).0, laptop.exit_with("check --file tools.json --json", 1).0);
+    let (markdown, json) =
+        (laptop.exit_with("check --file tools.json", 1).0, laptop.exit_with("check --file tools.json --json", 1).0);
     assert!(markdown.contains(r"\<img src=x\> \# \[a\](b)") && !markdown.contains(" <img"), "{markdown}");
     assert!(!format!("{markdown}{json}").contains(['\x1b', '\u{9b}', '\u{202e}']));
     assert_eq!(serde_json::from_str::<Value>(&json).unwrap()["tools"][0]["name"], name);

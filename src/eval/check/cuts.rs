@@ -18,7 +18,13 @@ pub fn items(catalog: &Catalog) -> Vec<Item> {
     for host in hosts::all() {
         if let Some(most) = host.longest_instructions.filter(|most| length > *most) {
             let what = format!("{} cuts the server's instructions at {most} characters", host.title);
-            items.push(Item::new(Level::Error, Kind::Cut, &what, &[], "Shorten them, and say first what the server is for."));
+            items.push(Item::new(
+                Level::Error,
+                Kind::Cut,
+                &what,
+                &[],
+                "Shorten them, and say first what the server is for.",
+            ));
         }
     }
     let repeated = Vec::from_iter(tools.iter().filter(|tool| catalog.repeated_names().contains(&tool.name)));

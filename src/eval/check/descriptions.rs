@@ -10,7 +10,8 @@ use crate::routing::model::text::{head, split_name};
 
 /// These words fit any tool.
 const VAGUE: &str = "a an the this that is it for of to some tool function helper utility mcp do does stuff thing things \
-    something various misc handles performs runs gets action operation operations data useful use used general";
+    something various misc handle handles perform performs processes runs get gets action operation operations \
+    data useful use used general with";
 /// These words stand where a description is still to be written.
 const STAND_INS: &str = "todo tbd fixme wip placeholder description desc describe here goes your my insert add enter write \
     fill in me no none null undefined n available provided yet coming soon later test sample example dummy foo bar baz \

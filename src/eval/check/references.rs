@@ -99,7 +99,7 @@ pub fn items(catalog: &Catalog) -> Vec<Item> {
     }
     let item = |(name, mut tools): (&str, Vec<String>)| {
         tools.dedup();
-        let text = format!("A model is sent to {}, which is not listed, by: {}.", printable(name, 140), some_of(&tools));
+        let text = format!("{} is not listed, but is recommended by {}.", printable(name, 140), some_of(&tools));
         let cure = "Name a tool that is listed, or take the advice out.";
         Item { level: Level::Warning, kind: Kind::UnlistedTool, tools, text, cure }
     };

@@ -20,7 +20,7 @@ impl Checked {
                 counts.push(counted(count, level.into()));
             }
         }
-        let found = if counts.is_empty() { "nothing to mend".into() } else { series(&counts, "and") };
+        let found = if counts.is_empty() { "no error or warning".into() } else { series(&counts, "and") };
         let (verdict, tools) = (if self.passed { "Passed" } else { "Failed" }, counted(self.tools.len(), "tool"));
         format!("**{verdict}**, with {found}. Server: {} ({tools}).", verbatim(&self.server))
     }

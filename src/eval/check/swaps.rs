@@ -17,10 +17,17 @@ struct Wording {
     opening: BTreeSet<String>,
 }
 
+/// Authors who name a tool with one of these verbs often describe it with the other.
+fn loosely(word: String) -> String {
+    match word.as_str() {
+        "list" | "search" => "get".into(),
+        "write" | "save" => "create".into(),
+        _ => word,
+    }
+}
+
 impl Wording {
     fn of(tool: &Tool) -> Self {
-        // Authors write "get" for "list", and the other way round.
-        let loosely = |word: String| if word == "list" { "get".into() } else { word };
         let sentence = sentences(head(tool.text().trim(), 300)).first().copied().unwrap_or_default();
         Self {
             name: meanings_of_name(&tool.name).into_iter().filter(|word| !is_stop_word(word)).map(loosely).collect(),
@@ -45,7 +52,8 @@ impl Wording {
         if !does_each_fit_better || !is_mostly_astray || all_astray < 2 * all_in_place + 2 {
             return None;
         }
-        let is_sure = all_in_place == 0 && all_astray == marks + other_marks;
+        // A single word each way may be a pair of synonyms.
+        let is_sure = all_in_place == 0 && all_astray > 2;
         Some((all_astray - all_in_place, if is_sure { Level::Error } else { Level::Warning }))
     }
 }
@@ -61,7 +69,8 @@ pub fn items(tools: &[&Tool]) -> Vec<Item> {
     }
     let mut swaps = Vec::new();
     for (place, wording) in wordings.iter().enumerate() {
-        let mut holders = Vec::from_iter(wording.name.difference(&wording.opening).filter_map(|word| misfits.get(word)));
+        let mut holders =
+            Vec::from_iter(wording.name.difference(&wording.opening).filter_map(|word| misfits.get(word)));
         holders.sort_by_key(|holders| holders.len());
         for &other in holders.into_iter().flatten().take(MOST_COMPARED) {
             if let Some((gain, level)) = wording.gain(&wordings[other]) {

@@ -1,6 +1,6 @@
 //! Tools that a model cannot tell apart. Likeness alone is no sign of that, since one word may be all the difference needed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 
 use super::words::meaning;
 use super::{Item, Kind, Level};
@@ -40,17 +40,23 @@ fn is_like(one: &BTreeSet<String>, other: &BTreeSet<String>) -> bool {
     is_alike(one.intersection(other).count(), one.len(), other.len())
 }
 
+/// In the order of the list.
 fn grouped<'a>(tools: &[&'a Tool], key: impl Fn(&Tool) -> String) -> Vec<Vec<&'a Tool>> {
-    let mut groups: BTreeMap<String, Vec<&Tool>> = BTreeMap::new();
+    let (mut groups, mut places) = (Vec::<Vec<&Tool>>::new(), HashMap::new());
     for tool in tools {
-        groups.entry(key(tool)).or_default().push(tool);
+        let place = *places.entry(key(tool)).or_insert(groups.len());
+        match groups.get_mut(place) {
+            Some(group) => group.push(tool),
+            None => groups.push(vec![tool]),
+        }
     }
-    groups.into_values().collect()
+    groups
 }
 
 /// Only the opening verb loses its form, because a plural tells one user from many.
 fn gist(text: &str) -> String {
-    let mut words = text.split(' ').map(|word| word.trim_end_matches([',', '.'])).filter(|word| !FILLERS.contains(word));
+    let mut words =
+        text.split(' ').map(|word| word.trim_end_matches([',', '.'])).filter(|word| !FILLERS.contains(word));
     let verb = meaning(words.next().unwrap_or_default());
     words.fold(verb, |gist, word| gist + " " + word)
 }

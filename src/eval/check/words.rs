@@ -4,12 +4,13 @@ use crate::routing::model::text::split_name;
 use crate::shadow::words::stem;
 
 /// Each row holds verbs between which a model has no reason to choose.
-const SYNONYMS: [&[&str]; 5] = [
+const SYNONYMS: [&[&str]; 6] = [
     &["get", "fetch", "retrieve", "read", "return", "show", "obtain"],
     &["search", "find", "lookup"],
     &["create", "add", "make"],
     &["update", "edit", "modify", "change"],
     &["delete", "remove"],
+    &["run", "execute"],
 ];
 
 /// In lower case. In a script without spaces, a word is as many letters as one usually has.

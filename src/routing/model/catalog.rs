@@ -119,7 +119,9 @@ pub fn says_deprecated(description: &str) -> bool {
             (\s*([:.,;!\])*—–：，。】）-]|$) | \s+(use|in\ favou?r|since|alias)\b)
         | \b(this|the)\ (tool|function|method|endpoint)\ (is|has\ been)\ (now\ )?deprecated"
     )
-    .is_match(description)
+    .find_iter(description)
+    // A line that begins so is about a parameter or a field of that name.
+    .any(|found| !(found.as_str().contains('\n') && found.as_str().ends_with("deprecated:")))
 }
 
 /// Undoes what a `--capture` proxy further along has added.
