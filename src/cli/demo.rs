@@ -4,10 +4,12 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::{home_and_settings, print, turns};
+use crate::config::parse::Period;
 use crate::config::{Home, Model, Settings, ShadowSettings};
 use crate::intents::file::IntentsFile;
 use crate::intents::harvest::{Harvest, Options};
 use crate::monitor::{metrics, replay};
+use crate::report::commands::Commands;
 use crate::report::text::table;
 use crate::report::{Report, html};
 use crate::routing::DAY;
@@ -56,7 +58,7 @@ impl Demo {
         let store = Store::open(&home, &Settings::default().store).await?;
 
         replay::work_off(&home, &store, &shadow, filter.since).await?;
-        let report = Report::build(&store, &filter).await?;
+        let report = Report::with_commands(&store, &filter, Commands::new(&filter, Period::Last(window), None)).await?;
         section("routewatch report", &report)?;
         if let Some(path) = &self.html {
             let page = html::render(&report, &store, &filter, &html::View::default()).await?;

@@ -10,6 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::dialogue::paragraph;
 use super::offer::{daily_limit, roughly};
 use super::{block_on, open, print};
+use crate::config::parse::Period;
 use crate::config::{Home, Settings, ShadowSettings};
 use crate::hosts::places::Places;
 use crate::hosts::transcripts;
@@ -70,7 +71,8 @@ pub fn show(judges: bool, oldest: Option<Millis>) -> Result<()> {
         let outcome = if judges { judge(&home, &store, &shadow, window, oldest).await } else { Ok((oldest, None)) };
         let outcome = outcome.inspect_err(|error| notice(format!("not all turns have been judged: {error:#}")));
         let (since, rest) = outcome.unwrap_or((oldest, None));
-        print(monitor::report(&home, &store, &shadow, Filter { since, ..Filter::default() }).await?.0)?;
+        let period = if since == window { Period::Last(monitor.window) } else { Period::From(since) };
+        print(monitor::report(&home, &store, &shadow, Filter { since, ..Filter::default() }, period).await?.0)?;
         rest.map_or(Ok(()), |rest| print(format!("\n{rest}")))
     })
 }

@@ -199,8 +199,8 @@ struct Selection {
     #[arg(long, value_name = "NAME")]
     server: Option<String>,
     /// Only turns since then: a span such as 24h or 30d, or a date (UTC)
-    #[arg(long, value_name = "WHEN", value_parser = parse::since)]
-    since: Option<Millis>,
+    #[arg(long, value_name = "WHEN", value_parser = parse::period)]
+    since: Option<parse::Period>,
 }
 
 impl Selection {
@@ -209,7 +209,7 @@ impl Selection {
             Some(name) => Some(find_server(store.servers().await?, name)?.name),
             None => None,
         };
-        Ok(Filter { server, since: self.since.unwrap_or(default_since), ..Filter::default() })
+        Ok(Filter { server, since: self.since.map_or(default_since, parse::Period::start), ..Filter::default() })
     }
 }
 

@@ -3,6 +3,7 @@ use clap::{Args, ValueEnum};
 
 use super::{Selection, open, print};
 use crate::config::Model;
+use crate::config::parse::Period;
 use crate::report::html::{self, View};
 use crate::report::{markdown, text};
 use crate::store::Judge;
@@ -46,7 +47,8 @@ impl ShowReport {
             filter.first_shadow = Some(name);
             filter.judge = Judge::Only;
         }
-        let (report, filter) = crate::monitor::report(&home, &store, &settings.shadow, filter).await?;
+        let period = self.selection.since.unwrap_or(Period::Last(settings.monitor.window));
+        let (report, filter) = crate::monitor::report(&home, &store, &settings.shadow, filter, period).await?;
         let blocks = || if self.all || filter.server.is_some() { report.in_full() } else { report.in_brief() };
         match self.format {
             Format::Text => print(text::render(&blocks())),

@@ -7,6 +7,7 @@ use clap::Args;
 use console::{Key, Term};
 
 use super::{Selection, dialogue, open, print};
+use crate::config::parse::Period;
 use crate::report::findings::Finding;
 use crate::report::scene::{self, Alike, Scene};
 use crate::report::text::wrapped;
@@ -70,7 +71,8 @@ impl Review {
     pub async fn run(self) -> Result<()> {
         let (home, settings, store) = open().await?;
         let filter = self.selection.filter(&store, system::before(settings.monitor.window)).await?;
-        let (report, filter) = crate::monitor::report(&home, &store, &settings.shadow, filter).await?;
+        let period = self.selection.since.unwrap_or(Period::Last(settings.monitor.window));
+        let (report, filter) = crate::monitor::report(&home, &store, &settings.shadow, filter, period).await?;
         let findings = |all: Vec<Finding>| all.into_iter().map(|finding| Item::Finding(finding.into())).collect();
         let cases = |all: Vec<Alike>| all.into_iter().map(Item::Case).collect();
         let (subject, items) = if self.dismissed {

@@ -75,16 +75,36 @@ pub fn no_bare_m(value: &str) -> Result<&str, String> {
     }
 }
 
-/// The start of a period: a span back from now, a date or a time.
+/// The time until now.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Period {
+    Last(Millis),
+    From(Millis),
+}
+
+impl Period {
+    pub fn start(self) -> Millis {
+        match self {
+            Self::Last(span) => crate::system::before(span),
+            Self::From(time) => time,
+        }
+    }
+}
+
 pub fn since(value: &str) -> Result<Millis, String> {
+    period(value).map(Period::start)
+}
+
+/// A span back from now, a date or a time.
+pub fn period(value: &str) -> Result<Period, String> {
     if let Ok(span) = span(value) {
-        return Ok(crate::system::before(span));
+        return Ok(Period::Last(span));
     }
     let time =
         humantime::parse_rfc3339_weak(value).or_else(|_| humantime::parse_rfc3339(&format!("{value}T00:00:00Z")));
     let since_epoch = time.ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
     since_epoch
-        .map(crate::system::millis)
+        .map(|time| Period::From(crate::system::millis(time)))
         .ok_or_else(|| "use a span such as 24h or 7d, or a date such as 2026-01-31".into())
 }
 

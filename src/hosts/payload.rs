@@ -10,7 +10,7 @@ use crate::config::Privacy;
 use crate::json::{self, Node, Object};
 use crate::routing::judge::conversation::{CallFailure, Reply};
 use crate::routing::model::hook::{ArgumentKey, HookAction, HookEvent, HostCall};
-use crate::routing::model::text::bounded_name;
+use crate::routing::model::text::{bounded_name, is_plain};
 use crate::routing::model::twins;
 use crate::routing::{Millis, short_hash};
 use crate::system::folders;
@@ -193,6 +193,7 @@ impl<'a> Payload<'a> {
         let mut arguments = self.members.get("tool_input");
         (self.host.amend_call)(self, &mut call, &mut arguments);
         call.is_mcp |= call.server.is_some();
+        call.resource_of = resource_server(&call.name, arguments).filter(|_| !call.is_mcp);
         let runs = commands::of_call(&call, arguments);
         if let Some(key) = (call.is_mcp || !runs.is_empty()).then(key).flatten() {
             call.commands = runs.into_iter().map(|(twin, count)| (twins::hashed(&key, &twin), count)).collect();
@@ -212,14 +213,23 @@ pub fn is_housekeeping(name: &str) -> bool {
         || (name.starts_with("activate_") && name.ends_with("_tools"))
 }
 
-/// A host's own tool that lists or reads resources, such as `ReadMcpResourceTool`, as a call to the excluded server that it names.
+/// What a host's own tool for resources, such as `ReadMcpResourceTool`, has under the first of some keys.
+fn resource_argument(name: &str, arguments: Option<Node>, keys: &[&str]) -> Option<String> {
+    let input = arguments.filter(|_| name.to_lowercase().replace('_', "").contains("mcpresource"))?.object()?;
+    keys.iter().find_map(|key| input.text(key)).map(Into::into)
+}
+
+/// The server whose resource such a tool reads. Of a URI, only a plain word before its first colon is kept.
+pub fn resource_server(name: &str, arguments: Option<Node>) -> Option<String> {
+    let before_uri = || Some(resource_argument(name, arguments, &["uri"])?.split_once(':')?.0.to_owned());
+    let named = resource_argument(name, arguments, &["server", "serverName", "server_name"]);
+    named.map(|name| bounded_name(&name)).or_else(|| before_uri().filter(|start| is_plain(start)))
+}
+
+/// Such a tool's call as one to the excluded server that it names.
 pub fn excluded_resource_call(name: &str, arguments: Option<Node>, privacy: &Privacy) -> Option<HostCall> {
-    if !name.to_lowercase().replace('_', "").contains("mcpresource") {
-        return None;
-    }
-    let input = arguments?.object()?;
     // Gemini CLI may have the server's name before the URI, and Cursor has `user-` before the name.
-    let named = ["server", "serverName", "server_name", "uri"].into_iter().find_map(|key| input.text(key))?;
+    let named = resource_argument(name, arguments, &["server", "serverName", "server_name", "uri"])?;
     let before_uri = named.split(':').next()?;
     let calls = [&named, before_uri, named.trim_start_matches("user-")].map(|server| HostCall {
         is_mcp: true,

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::survey::Survey;
 use crate::config::ShadowSettings;
+use crate::report::commands::Commands;
 use crate::report::trials::{self, Contrast, TrialReport};
 use crate::routing::model::text;
 use crate::routing::stats::rates::{Definition, Rate};
@@ -157,7 +158,7 @@ impl Metrics {
             }
         }
         let filter = Filter { since, first_shadow: Some(shadows.model.to_string()), ..Filter::default() };
-        let mut trials = trials::gather(store, &filter).await?;
+        let mut trials = trials::gather(store, &filter, &Commands::default()).await?;
         trials.retain(|trial| all.names.admit_server(&trial.server));
         trials.iter().take(MAX_SERVERS).for_each(|trial| all.add_trial(trial));
         for server in store.servers().await? {

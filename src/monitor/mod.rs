@@ -27,9 +27,10 @@ use self::daemon::MonitorLock;
 use self::pulse::Pulse;
 use self::replay::Worker;
 use self::survey::Surveys;
+use crate::config::parse::Period;
 use crate::config::{Home, Settings, ShadowSettings, pause};
-use crate::report::Report;
 use crate::report::commands::Commands;
+use crate::report::{Report, Urgency};
 use crate::shadow::ShadowError;
 use crate::store::fault::{self, Fault};
 use crate::store::{Filter, Store, blocks, team};
@@ -51,13 +52,19 @@ const LONGEST_STEP: Duration = Duration::from_secs(15 * 60);
 const FRESHEN: Duration = Duration::from_secs(2);
 
 /// The report, with what the monitor's state adds to it, and the filter that it was made with.
-pub async fn report(home: &Home, store: &Store, shadows: &ShadowSettings, filter: Filter) -> Result<(Report, Filter)> {
+pub async fn report(
+    home: &Home,
+    store: &Store,
+    shadows: &ShadowSettings,
+    filter: Filter,
+    period: Period,
+) -> Result<(Report, Filter)> {
     let filter = Filter { first_shadow: filter.first_shadow.or_else(|| Some(shadows.model.to_string())), ..filter };
     // A command that the reader types goes by the window in the settings, whatever flags a monitor has had.
     let window = Settings::load(home).map_or(0, |settings| settings.monitor.window);
-    let mut report = Report::with_commands(store, &filter, Commands::new(filter.since, Some(window))).await?;
+    let mut report = Report::with_commands(store, &filter, Commands::new(&filter, period, Some(window))).await?;
     if report.servers.is_empty() && home.setup().read_dir().is_ok_and(|mut records| records.next().is_some()) {
-        report.notes[0] =
+        report.notes[0].text =
             "Your hosts are set up, and nothing has come from them yet. Restart one and ask it for something, \
             or run `routewatch init --check --import` for a report on your servers and history."
                 .into();
@@ -68,11 +75,12 @@ pub async fn report(home: &Home, store: &Store, shadows: &ShadowSettings, filter
             waiting().count() > 0 && waiting().all(|server| server.waiting == server.imported_waiting);
         match store.any_shadow_problem(shadows).await? {
             Some(problem) => report.warn(format!("A shadow is paused, so turns wait: {problem}")),
-            None if daemon::is_running(home) && shadows.each().any(|shadow| shadow.batch_size() > 1) => report.notes.push(format!(
+            None if daemon::is_running(home) && shadows.each().any(|shadow| shadow.batch_size() > 1) => report.note(Urgency::Pressing, format!(
                 "Turns go to a language model in batches, and wait up to {} for one to fill. `routewatch serve --once` sends them now.",
                 humantime::format_duration(Duration::from_millis(shadows.batch_wait.unsigned_abs()))
             )),
-            None if daemon::is_running(home) => report.notes.push(
+            None if daemon::is_running(home) => report.note(
+                Urgency::Pressing,
                 "A turn is replayed once it has ended, which can take three minutes. `routewatch serve --once` does it now.".into()
             ),
             // History waits for no monitor, and the notes say how to have it judged.

@@ -114,7 +114,7 @@ async fn page(
     headers: HeaderMap,
 ) -> Result<Response, Failure> {
     let Monitor { home, store, settings, .. } = &*monitor;
-    let chosen = Some(view.since.trim()).filter(|since| !since.is_empty()).map(parse::since).transpose();
+    let chosen = Some(view.since.trim()).filter(|since| !since.is_empty()).map(parse::period).transpose();
     if !wants_html(&headers)
         && let Err(cure) = &chosen
     {
@@ -130,11 +130,11 @@ async fn page(
         .err()
         .map(|cure| format!("The period was not understood: {cure}. This shows the last {window}."));
     let status = if problem.is_some() { StatusCode::BAD_REQUEST } else { StatusCode::OK };
-    let since = chosen.ok().flatten().unwrap_or_else(|| system::before(settings.monitor.window));
+    let period = chosen.ok().flatten().unwrap_or(parse::Period::Last(settings.monitor.window));
     monitor.freshen().await;
-    let filter =
-        Filter { server: Some(view.server.clone()).filter(|name| !name.is_empty()), since, ..Filter::default() };
-    let (report, filter) = super::report(home, store, &settings.shadow, filter).await?;
+    let server = Some(view.server.clone()).filter(|name| !name.is_empty());
+    let filter = Filter { server, since: period.start(), ..Filter::default() };
+    let (report, filter) = super::report(home, store, &settings.shadow, filter, period).await?;
     let view = View { window: Some(window), problem, ..view };
     Ok((status, as_page(html::render(&report, store, &filter, &view).await?)).into_response())
 }

@@ -12,6 +12,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::{LONGEST_STEP, Monitor, notice};
+use crate::config::parse::Period;
 use crate::config::{Home, Settings};
 use crate::report::findings::Kind;
 use crate::routing::stats::usage::Usage;
@@ -44,7 +45,8 @@ impl Survey {
     /// Surveys the window, and leaves the new findings for a hook to tell of.
     pub async fn make(home: &Home, store: &Store, settings: &Settings) -> Result<Self> {
         let filter = Filter { since: system::before(settings.monitor.window), ..Filter::default() };
-        let (report, _) = super::report(home, store, &settings.shadow, filter).await?;
+        let (report, _) =
+            super::report(home, store, &settings.shadow, filter, Period::Last(settings.monitor.window)).await?;
         let usage = report.servers.into_iter().map(|server| (server.server, server.usage)).collect();
         let findings: Vec<Found> =
             report.findings.into_iter().map(|one| Found { id: one.id, server: one.server, kind: one.kind }).collect();

@@ -95,7 +95,7 @@ impl Conversations<'_> {
             own.shows_servers |= pair.is_watched;
             if is_own {
                 own.had_server = true;
-                own.has_words |= pair.has_text || pair.is_text_dropped;
+                own.has_words |= pair.had_text();
                 own.called |= !pair.calls.is_empty();
                 own.named |= pair.is_named;
                 own.ignored |= pair.is_ignored;

@@ -1,11 +1,12 @@
 //! The report that is shown unless more is asked for. It keeps what matters most, and says what it has left out.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::changes::Direction;
+use super::commands::Command;
 use super::outline::{Block, Entry, NOTES, TOOL_LISTS, WHAT_TO_FIX, section};
 use super::overview::Overview;
-use super::{Report, ServerReport, text, tool_lists};
+use super::{Report, ServerReport, Urgency, text, tool_lists};
 use crate::routing::model::text::{counted, printable, series};
 
 const LINES: usize = 80;
@@ -44,7 +45,8 @@ impl Report {
             return self.in_full();
         }
         let mut room = Room(LINES - KEPT);
-        let mut warnings = Vec::from_iter(self.warnings.iter().map(|text| Block::Warning(printable(text, 600))));
+        let mut warnings =
+            Vec::from_iter(self.notes_of(Urgency::Warning).iter().map(|text| Block::Warning(printable(text, 600))));
         let mut blocks = room.take(&mut warnings, FOR_WARNINGS);
         let mut opening = self.worst_servers();
         let entries = self.entries();
@@ -52,8 +54,8 @@ impl Report {
         opening.extend(section(WHAT_TO_FIX, why_none.map(Block::Text)));
         blocks.extend(room.take(&mut opening, LINES));
 
-        let [mut news, mut notes] =
-            [self.news(), self.pressing_notes()].map(|lines| Vec::from_iter(lines.into_iter().map(Block::Item)));
+        let [mut news, mut notes] = [self.news(), self.notes_of(Urgency::Pressing)]
+            .map(|lines| Vec::from_iter(lines.into_iter().map(Block::Item)));
         let mut remarks = Vec::new();
         if entries.is_empty() {
             let flaws = self.tool_lists.iter().filter(|remark| remark.kind != tool_lists::Kind::Cost);
@@ -119,13 +121,9 @@ impl Report {
         news
     }
 
-    pub(super) fn pressing_notes(&self) -> Vec<String> {
-        let notes = self.other_notes().into_iter().filter(|note| !self.background.contains(note));
-        notes.cloned().collect()
-    }
-
     fn last_paragraph(&self, left_out: &[String]) -> Block<'_> {
-        let (one, all) = (self.commands.about("report", &self.servers[0].server), self.commands.line("report --all"));
+        let one = self.commands.about(Command::Report, &self.servers[0].server);
+        let all = self.commands.line(Command::Report, "--all");
         let more = format!("`{one}` opens one server, and `{all}` shows everything.");
         Block::Aside(if left_out.is_empty() { more } else { format!("Left out: {}. {more}", series(left_out, "and")) })
     }
@@ -133,36 +131,40 @@ impl Report {
 
 /// The entries that fit, in their order, and the others. Each kind of problem has its first before any has a second.
 fn choose<'a>(entries: Vec<Entry>, room: &mut Room) -> (Vec<Block<'a>>, Vec<Entry>) {
-    let mut shown: Vec<Option<Entry>> = vec![None; entries.len()];
+    let height = |shown: &BTreeSet<usize>| shortened(&entries, shown).iter().map(text::height).sum::<usize>();
+    let mut shown = BTreeSet::new();
     for round in 0..ALIKE {
         let mut seen = HashMap::<&str, Vec<usize>>::new();
         for (place, entry) in entries.iter().enumerate() {
             let earlier = seen.entry(&entry.problem).or_default();
-            // One that comes after a like one is shown only if that is, and does not repeat its advice.
-            if earlier.len() == round && earlier.iter().all(|&other| shown[other].is_some()) {
-                let is_repeat = earlier.iter().any(|&other| entries[other].advice == entry.advice);
-                let short = Entry {
-                    advice: if is_repeat { String::new() } else { entry.advice.clone() },
-                    phrasings: entry.phrasings.iter().take(1).cloned().collect(),
-                    descriptions: entry.descriptions.iter().take(2).cloned().collect(),
-                    ..entry.clone()
-                };
-                if room.takes(&Block::Entry(None, Box::new(short.clone()))) {
-                    shown[place] = Some(short);
+            // One that comes after a like one is shown only if that is.
+            if earlier.len() == round && earlier.iter().all(|other| shown.contains(other)) {
+                shown.insert(place);
+                if height(&shown) > room.0 {
+                    shown.remove(&place);
                 }
             }
             earlier.push(place);
         }
     }
-    let others = entries.into_iter().zip(&shown).filter(|(_, short)| short.is_none()).map(|(entry, _)| entry).collect();
+    room.0 -= height(&shown);
+    let blocks = shortened(&entries, &shown);
+    (blocks, entries.into_iter().enumerate().filter(|(place, _)| !shown.contains(place)).map(|(_, it)| it).collect())
+}
+
+/// The entries at some places, with less evidence and no advice given twice.
+fn shortened<'a>(entries: &[Entry], places: &BTreeSet<usize>) -> Vec<Block<'a>> {
     let (mut blocks, mut given) = (Vec::new(), HashSet::new());
-    for (number, mut entry) in (1..).zip(shown.into_iter().flatten()) {
-        if !given.insert(entry.advice.clone()) {
+    for (number, &place) in (1..).zip(places) {
+        let mut entry = entries[place].clone();
+        entry.phrasings.truncate(1);
+        entry.descriptions.truncate(2);
+        if !given.insert(&entries[place].advice) {
             entry.advice.clear();
         }
         blocks.push(Block::Entry(Some(number), Box::new(entry)));
     }
-    (blocks, others)
+    blocks
 }
 
 pub(super) fn more_servers(others: &[&ServerReport]) -> String {

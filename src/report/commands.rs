@@ -1,9 +1,12 @@
-//! The commands that a report gives its reader to copy. They keep its period, and mean the same in any shell.
+//! The commands that a report gives its reader to copy. They keep its period and shadow, and mean the same in any shell.
 
 use super::findings::{Finding, Kind};
+use crate::config::Model;
+use crate::config::parse::Period;
 use crate::routing::model::text::head;
-use crate::routing::{DAY, HOUR, MINUTE, Millis, short_hash};
-use crate::system::{now, timestamp};
+use crate::routing::{DAY, HOUR, Millis, named, short_hash};
+use crate::store::{Filter, Judge};
+use crate::system::timestamp;
 
 const LONGEST_NAME: usize = 40;
 
@@ -20,45 +23,52 @@ pub fn handle(server: &str) -> String {
     format!("{start}-{}", &short_hash(server)[..6])
 }
 
+named! { Command { Apply, Fix, Harvest, Replay, Report, Review, Turns } }
+
 #[derive(Debug, Default)]
 pub struct Commands {
     /// The report's period, as `--since` takes it.
     period: String,
     /// Whether that is the window, which most commands go by unless they are told otherwise.
     is_window: bool,
+    /// The shadow, if the report goes by one alone.
+    model: Option<Model>,
 }
 
 impl Commands {
     /// Without a `window`, the period is taken to be the window.
-    pub fn new(since: Millis, window: Option<Millis>) -> Self {
-        let (span, time) = (now() - since, timestamp(since));
-        // A span was turned into a time a moment ago.
-        let is_whole = |unit: Millis| since % MINUTE != 0 && span >= unit && span % unit < 10_000;
-        let period = if since % DAY == 0 {
-            time[..10].into()
-        } else if is_whole(DAY) {
-            format!("{}d", span / DAY)
-        } else if is_whole(HOUR) {
-            format!("{}h", span / HOUR)
-        } else {
-            format!("{}Z", &time[..19])
+    pub fn new(filter: &Filter, period: Period, window: Option<Millis>) -> Self {
+        let is_window = window.is_none_or(|window| period == Period::Last(window));
+        let period = match period {
+            Period::Last(span) if span % DAY == 0 => format!("{}d", span / DAY),
+            Period::Last(span) if span % HOUR == 0 => format!("{}h", span / HOUR),
+            _ if filter.since % DAY == 0 => timestamp(filter.since)[..10].into(),
+            _ => format!("{}Z", &timestamp(filter.since)[..19]),
         };
-        Self { period, is_window: window.is_none_or(|window| (0..MINUTE).contains(&(span - window))) }
+        let only = filter.first_shadow.as_deref().filter(|_| filter.judge == Judge::Only);
+        Self { period, is_window, model: only.and_then(|name| Model::parse(name).ok()) }
     }
 
-    /// `words` follow the program's name.
-    pub fn line(&self, words: &str) -> String {
-        let reads_all_time = ["turns", "harvest"].iter().any(|command| words.starts_with(command));
-        if self.is_window && !reads_all_time {
-            format!("routewatch {words}")
-        } else {
-            format!("routewatch {words} --since {}", self.period)
+    pub fn line(&self, command: Command, arguments: &str) -> String {
+        let mut line = format!("routewatch {command} {arguments}").trim_end().to_owned();
+        if !self.is_window || matches!(command, Command::Turns | Command::Harvest) {
+            line += &format!(" --since {}", self.period);
         }
+        let model = match (command, &self.model) {
+            // A router's name leaves out its arguments, so nothing can start it by that.
+            (Command::Replay, Some(Model::Command(_))) => return line,
+            // The model of `fix` also writes, which only a language model can.
+            (Command::Report | Command::Turns | Command::Replay, Some(model))
+            | (Command::Fix, Some(model @ Model::Language(_))) => model.to_string(),
+            _ => return line,
+        };
+        let quote = if regex::regex!("^[[:alnum:]_.:/@+-]+$").is_match(&model) { "" } else { "\"" };
+        format!("{line} --model {quote}{model}{quote}")
     }
 
-    pub fn about(&self, command: &str, server: &str) -> String {
-        let flag = if command == "fix" { "--name" } else { "--server" };
-        self.line(&format!("{command} {flag} {}", handle(server)))
+    pub fn about(&self, command: Command, server: &str) -> String {
+        let flag = if command == Command::Fix { "--name" } else { "--server" };
+        self.line(command, &format!("{flag} {}", handle(server)))
     }
 
     /// Gives a finding its command. `is_own` says whether the reader can change the server's source.
@@ -66,23 +76,23 @@ impl Commands {
         // A repair goes only by turns whose right tool is known.
         let needs_review = finding.awaits_review && finding.confirmed == 0;
         let command = match finding.kind {
-            Kind::NeedsNaming | Kind::Ignored | Kind::Replaced | Kind::Unused => "apply",
-            _ if finding.is_by_names() => "apply",
+            Kind::NeedsNaming | Kind::Ignored | Kind::Replaced | Kind::Unused => Command::Apply,
+            _ if finding.is_by_names() => Command::Apply,
             _ if finding.is_about_wording() && !is_own => {
                 if needs_review {
-                    finding.advice +=
-                        &format!(" First say who was right, with `{}`.", self.about("review", &finding.server));
+                    let review = self.about(Command::Review, &finding.server);
+                    finding.advice += &format!(" First say who was right, with `{review}`.");
                 }
-                "apply"
+                Command::Apply
             }
-            _ if needs_review => "review",
-            _ if finding.is_about_wording() => "fix",
-            Kind::Cut | Kind::NeverChosen if is_own => "harvest",
-            Kind::Cut | Kind::NeverChosen => "review",
-            _ => "turns",
+            _ if needs_review => Command::Review,
+            _ if finding.is_about_wording() => Command::Fix,
+            Kind::Cut | Kind::NeverChosen if is_own => Command::Harvest,
+            Kind::Cut | Kind::NeverChosen => Command::Review,
+            _ => Command::Turns,
         };
         finding.command = match command {
-            "apply" => self.line(&format!("apply {}", finding.id)),
+            Command::Apply => self.line(command, &finding.id),
             _ => self.about(command, &finding.server),
         };
     }

@@ -58,7 +58,7 @@ pub fn document(blocks: impl IntoIterator<Item = String>) -> String {
 /// Prose has commands between backticks, and may quote a server's text. Only what looks like a command becomes code.
 fn prose(text: &str) -> String {
     let (mut shown, mut from) = (String::new(), 0);
-    for code in regex::regex!(r#"`[a-z-][[:alnum:] _.:+()"-]*`"#).find_iter(text) {
+    for code in regex::regex!(r#"`[a-z-][[:alnum:] _.:+()"-]*( --model [[:alnum:]_.:/+-]+)?`"#).find_iter(text) {
         shown += &(with_spaces(&text[from..code.start()]) + code.as_str());
         from = code.end();
     }

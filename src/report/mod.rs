@@ -31,10 +31,13 @@ use serde::Serialize;
 use self::changes::{Comparison, Slices};
 use self::commands::Commands;
 use self::findings::{Finding, Findings, Kind, Presence};
+use self::notes::Note;
+pub use self::notes::Urgency;
 use self::overview::Alarm;
 use self::series::{Gathered, SeriesReport};
 use self::tool_lists::Remark;
 use self::trials::TrialReport;
+use crate::config::parse::Period;
 use crate::routing::judge::verdict::{Skip, Verdict};
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::lists::Lists;
@@ -69,13 +72,7 @@ pub struct Report {
     /// Since the store began.
     pub events_dropped: i64,
     /// What a reader must know to read the numbers rightly, and what to do about missing ones.
-    pub notes: Vec<String>,
-    /// The notes that say that something is amiss now, which a reader is shown first.
-    #[serde(skip)]
-    pub warnings: Vec<String>,
-    /// The notes that ask for nothing, which the brief report leaves out.
-    #[serde(skip)]
-    background: Vec<String>,
+    pub notes: Vec<Note>,
     #[serde(skip)]
     pub commands: Commands,
 }
@@ -172,9 +169,8 @@ impl ServerReport {
         let count_if = |is_so: bool| if is_so { turns } else { 0 };
         self.turns += turns;
         self.is_own |= pair.source.traits().serves_many;
-        self.turns_with_text += count_if(pair.has_text || pair.is_text_dropped);
-        let is_decided = pair.verdict.is_some_and(|verdict| ![Verdict::Unsure, Verdict::AgreeNone].contains(&verdict));
-        self.judged += count_if(is_decided);
+        self.turns_with_text += count_if(pair.had_text());
+        self.judged += count_if(pair.is_decided() && pair.verdict != Some(Verdict::AgreeNone));
         self.unsure += count_if(pair.verdict == Some(Verdict::Unsure) && !pair.calls.is_empty());
         self.waiting += count_if(pair.is_waiting());
         if pair.source.traits().is_history {
@@ -228,7 +224,7 @@ impl Digest {
 
 impl Report {
     pub async fn build(store: &Store, filter: &Filter) -> Result<Self> {
-        Self::with_commands(store, filter, Commands::new(filter.since, None)).await
+        Self::with_commands(store, filter, Commands::new(filter, Period::From(filter.since), None)).await
     }
 
     pub async fn with_commands(store: &Store, filter: &Filter, commands: Commands) -> Result<Self> {
@@ -310,15 +306,11 @@ impl Report {
             all.findings.extract_if(.., |finding| matches!(finding.kind, Kind::Deferred | Kind::FirstStep)).collect();
         all.tool_lists = tool_lists::remarks(&all.servers);
         all.rank_servers();
-        all.trials = trials::gather(store, filter).await?;
+        all.trials = trials::gather(store, filter, &all.commands).await?;
         all.applied = applied::gather(store, filter, &applications, &all.trials).await?;
         all.events_dropped = store.events_dropped().await?;
-        for trial in &mut all.trials {
-            let review = format!("`{}`", all.commands.about("review", &trial.server));
-            trial.conclusion = trial.conclusion.replace("routewatch review", &review);
-        }
-        all.background = notes::background(&all);
-        all.notes = [notes::pressing(&all), all.background.clone()].concat();
+        notes::pressing(&all).into_iter().for_each(|text| all.note(Urgency::Pressing, text));
+        notes::background(&all).into_iter().for_each(|text| all.note(Urgency::Background, text));
         if let Some(error) = damage {
             all.warn(format!("What `apply` has done is left out, so its findings may be back. {error}."));
         }
@@ -329,13 +321,16 @@ impl Report {
         format!("Routing since {} UTC", to_the_minute(&self.since))
     }
 
-    pub fn warn(&mut self, warning: String) {
-        self.notes.push(warning.clone());
-        self.warnings.push(warning);
+    pub fn note(&mut self, urgency: Urgency, text: String) {
+        self.notes.push(Note { urgency, text });
     }
 
-    fn other_notes(&self) -> Vec<&String> {
-        self.notes.iter().filter(|note| !self.warnings.contains(note)).collect()
+    pub fn warn(&mut self, text: String) {
+        self.note(Urgency::Warning, text);
+    }
+
+    fn notes_of(&self, urgency: Urgency) -> Vec<String> {
+        self.notes.iter().filter(|note| note.urgency == urgency).map(|note| note.text.clone()).collect()
     }
 
     /// What stands in the place of findings when there are none.

@@ -2,12 +2,29 @@
 
 use std::collections::HashSet;
 
+use super::commands::Command;
 use super::findings::FEWEST_TURNS;
 use super::series::SeriesReport;
 use super::{Report, ServerReport};
 use crate::routing::judge::verdict::Skip;
 use crate::routing::model::records::Search;
 use crate::routing::model::text::{counted, printable};
+
+#[derive(Debug, serde::Serialize)]
+#[serde(transparent)]
+pub struct Note {
+    pub text: String,
+    #[serde(skip)]
+    pub urgency: Urgency,
+}
+
+/// A warning says that something is amiss now, and is shown first. The brief report leaves out the background.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Urgency {
+    Warning,
+    Pressing,
+    Background,
+}
 
 fn all_series(report: &Report) -> impl Iterator<Item = &SeriesReport> {
     report.servers.iter().flat_map(|server| &server.series)
@@ -81,7 +98,7 @@ pub fn pressing(report: &Report) -> Vec<String> {
         notes
             .push(format!("{} could not be recorded since this store began.", counted(report.events_dropped, "event")));
     }
-    let replay = report.commands.line("replay");
+    let replay = report.commands.line(Command::Replay, "");
     notes.extend(about(
         report,
         |server| (server.waiting - server.imported_waiting) * u64::from(server.judged == 0),
@@ -129,7 +146,7 @@ pub fn pressing(report: &Report) -> Vec<String> {
     }
     if !report.dismissed.is_empty() {
         let dismissed = counted(report.dismissed.len(), "dismissed finding");
-        let review = report.commands.line("review --dismissed");
+        let review = report.commands.line(Command::Review, "--dismissed");
         notes.push(format!("The report leaves out {dismissed}. `{review}` goes through them."));
     }
     notes
@@ -160,7 +177,7 @@ pub fn background(report: &Report) -> Vec<String> {
         )
     }));
     if report.findings.iter().any(|finding| finding.awaits_review) {
-        let review = report.commands.line("review");
+        let review = report.commands.line(Command::Review, "");
         notes.push(format!("`{review}` asks you who was right, which is what `harvest` and `fix` go by."));
     }
     if all_series(report).next().is_some() {

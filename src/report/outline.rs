@@ -1,10 +1,11 @@
 //! A whole report as a series of blocks, which the text and the Markdown each lay out in their own way.
 
 use super::changes::ToolEdit;
+use super::commands::Command;
 use super::figures::percent;
 use super::findings::{Finding, Kind};
 use super::overview::{Alarm, Overview};
-use super::{Report, ServerReport};
+use super::{Report, ServerReport, Urgency};
 use crate::routing::model::text::printable;
 use crate::routing::stats::rates::Rate;
 
@@ -104,12 +105,12 @@ impl Report {
                     figure.counts()
                 ),
                 format!("{} No pattern is clear yet, so say who was right.", rate.definition().meaning),
-                "review",
+                Command::Review,
             ),
             Alarm::Failures { failed, calls } => (
                 format!("{failed} of {calls} calls failed"),
                 "Check the server's settings and login. The command lists its turns.".into(),
-                "turns",
+                Command::Turns,
             ),
         };
         Entry {
@@ -129,12 +130,12 @@ impl Report {
 
     /// Everything that the report holds.
     pub fn in_full(&self) -> Vec<Block<'_>> {
-        let mut blocks = Vec::from_iter(self.warnings.iter().cloned().map(Block::Warning));
-        let notes = self.other_notes().into_iter().cloned();
+        let mut blocks = Vec::from_iter(self.notes_of(Urgency::Warning).into_iter().map(Block::Warning));
+        let notes = self.notes.iter().filter(|note| note.urgency != Urgency::Warning).map(|note| note.text.clone());
         if self.servers.is_empty() {
             return blocks.into_iter().chain(notes.map(Block::Aside)).collect();
         }
-        let overview = self.overview();
+        let overview = Overview::of(self.servers.iter().collect());
         blocks.extend(self.table_of_servers(&overview));
         blocks.extend([Block::Text(overview.legend()), Block::Heading(WHAT_TO_FIX.into())]);
         blocks.extend(self.why_no_findings().map(Block::Text));

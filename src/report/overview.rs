@@ -195,10 +195,6 @@ impl Report {
             (urgency, top, Reverse(server.usage.calls), Reverse(server.turns))
         });
     }
-
-    pub fn overview(&self) -> Overview<'_> {
-        Overview::of(self.servers.iter().collect())
-    }
 }
 
 impl<'a> Overview<'a> {

@@ -22,13 +22,12 @@ pub fn of_tool(tool: &Tool) -> u64 {
 
 /// The tokens of what a model sees of a server before it searches.
 pub fn estimate(server: &str, catalog: &Catalog, sight: Sight, hidden: &[Hiding]) -> u64 {
-    let is_shown = |tool: &&Tool| !tool.is_app_only && !hidden.iter().any(|rule| rule.hides(server, &tool.name));
     let bytes = |tool: &Tool| match sight {
         Sight::Everything => bytes_of(tool),
         Sight::NamesAndInstructions => format!("mcp__{server}__{}\n", tool.name).len(),
         Sight::Instructions => 0,
     };
-    let tools: usize = catalog.tools().iter().filter(is_shown).map(bytes).sum();
+    let tools: usize = catalog.tools().iter().filter(|tool| tool.is_shown(server, hidden, false)).map(bytes).sum();
     let heading = if sight == Sight::Instructions { server.len() } else { 0 };
     (heading + tools + catalog.instructions().map_or(0, str::len)).div_ceil(BYTES_PER_TOKEN) as u64
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::commands::{Command, Commands};
 use super::figures::percent;
 use crate::routing::model::records::Label;
 use crate::routing::model::source::Source;
@@ -113,7 +114,7 @@ impl Arms {
         Some(Contrast { control, overlay, difference, result, more_conversations, needs_review, doubt })
     }
 
-    fn report(mut self) -> TrialReport {
+    fn report(mut self, commands: &Commands) -> TrialReport {
         // Only a hook's turn has an arm when it makes no call, so no other source can show the calls that were not made.
         self.sides.has_silent_turns = self.report.source.traits().is_stepwise;
         self.sides.share = Trial::share_in(&self.report.trial).unwrap_or(0.5);
@@ -151,9 +152,8 @@ impl Arms {
                     0 => "the overlay's turns".into(),
                     count => counted(count, "disputed turn"),
                 };
-                format!(
-                    "Undecided: only a person can say which text routes rightly. Run routewatch review, for {turns}."
-                )
+                let review = commands.about(Command::Review, &self.report.server);
+                format!("Undecided: only a person can say which text routes rightly. Run `{review}`, for {turns}.")
             }
             (Effect::Undecided, None) if self.conversations().contains(&0) => {
                 "Undecided: an arm has no judged turn yet.".into()
@@ -233,7 +233,7 @@ async fn read(store: &Store, filter: &Filter, known: &Labels) -> Result<(Trials,
 }
 
 /// The trials that have had a turn in the filter's period, each from its own start. The latest comes first.
-pub async fn gather(store: &Store, filter: &Filter) -> Result<Vec<TrialReport>> {
+pub async fn gather(store: &Store, filter: &Filter, commands: &Commands) -> Result<Vec<TrialReport>> {
     let Some(since) = store.trials_began(filter.since).await? else { return Ok(Vec::new()) };
     let whole = Filter { since, ..filter.clone() };
     let (mut trials, labels) = read(store, &whole, &Labels::new()).await?;
@@ -243,7 +243,7 @@ pub async fn gather(store: &Store, filter: &Filter) -> Result<Vec<TrialReport>> 
     }
     let best = trials.into_values().filter_map(|series| series.into_values().max_by_key(|arms| arms.best_judged));
     let recent = best.filter(|arms| arms.span.is_some_and(|(_, last)| last >= filter.since));
-    let mut reports: Vec<TrialReport> = recent.map(Arms::report).collect();
+    let mut reports: Vec<TrialReport> = recent.map(|arms| arms.report(commands)).collect();
     reports.sort_by(|one, other| other.began.cmp(&one.began));
     Ok(reports)
 }

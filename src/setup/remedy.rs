@@ -14,11 +14,9 @@ use crate::hosts::Host;
 use crate::hosts::controls::Switch;
 use crate::hosts::places::Places;
 use crate::routing::assemble::matching::config_name;
-use crate::routing::model::text::printable;
+use crate::routing::model::text::{is_plain, printable};
 use crate::system::folders;
 
-/// Room for a connector's UUID or a plugin's two names, and little for a sentence.
-const LONGEST_NAME: usize = 50;
 const TRIAL_PERCENT: &str = "50";
 
 /// A standing rule. It has no word from a server or a caller but these names.
@@ -43,12 +41,6 @@ impl Rule {
             }
         }
     }
-}
-
-/// Whether a name is too plain to carry an instruction into a model's prompt.
-fn is_plain(name: &str) -> bool {
-    let is_allowed = |sign: char| sign.is_ascii_alphanumeric() || "_.-".contains(sign);
-    (1..=LONGEST_NAME).contains(&name.len()) && name.chars().all(is_allowed)
 }
 
 pub enum Step {

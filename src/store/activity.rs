@@ -47,7 +47,7 @@ impl Traffic {
     fn add(&mut self, pair: &CountedPair, members: &[Member]) {
         let count_if = |is_so: bool| if is_so { members.len() as i64 } else { 0 };
         self.turns += count_if(true);
-        self.with_text += count_if(pair.has_text || pair.is_text_dropped);
+        self.with_text += count_if(pair.had_text());
         self.with_catalog += count_if(pair.catalog.is_some());
         self.watched += count_if(pair.is_watched);
         if !pair.source.traits().is_history

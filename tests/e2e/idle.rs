@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-/// Writes a Claude Code conversation of four turns for each of some days of March. `action` is what each turn does.
+/// Writes a Claude Code conversation of four turns for each of some days of March. `action` is what each turn does:
+/// it calls a tool, reads a resource of `@SERVER`, or runs a command.
 pub fn converse(laptop: &Laptop, days: impl IntoIterator<Item = u32>, servers: &[&str], action: &str) {
     converse_about(laptop, days, servers, "look at", action);
 }
@@ -14,6 +15,9 @@ pub fn converse(laptop: &Laptop, days: impl IntoIterator<Item = u32>, servers: &
 fn converse_about(laptop: &Laptop, days: impl IntoIterator<Item = u32>, servers: &[&str], wish: &str, action: &str) {
     let call = match action.split_once("__") {
         Some(_) => json!({"type": "tool_use", "name": action, "input": {}}),
+        None if let Some(server) = action.strip_prefix('@') => {
+            json!({"type": "tool_use", "name": "ReadMcpResourceTool", "input": {"server": server, "uri": "x://a"}})
+        }
         None => json!({"type": "tool_use", "name": "Bash", "input": {"command": action}}),
     };
     // Every conversation also has a server that shows only by its instructions, and that may have no tools.
@@ -72,6 +76,43 @@ fn servers_whose_twins_do_the_work_rank_by_their_turns_and_above_those_never_cal
 
     converse(&laptop, [6, 7], &servers, "mcp__github__get");
     assert_eq!(kinds(&laptop, ALL), ["replaced git", "unused archive"]);
+}
+
+#[test]
+fn the_same_runs_of_a_twin_replace_one_server_at_most() {
+    let laptop = Laptop::new();
+    let servers = ["github", "github-home", "github-work"];
+    converse(&laptop, TEN_DAYS, &servers, "gh pr list");
+    converse(&laptop, [5], &servers, "mcp__github__get");
+    assert_eq!(kinds(&laptop, ALL), ["replaced github-home", "unused github-work"]);
+    assert!(kinds(&laptop, &format!("{ALL} --server github")).is_empty());
+
+    converse(&laptop, [6, 7], &servers, "mcp__github__get");
+    assert_eq!(kinds(&laptop, ALL), ["unused github-home", "unused github-work"]);
+}
+
+#[test]
+fn servers_of_different_projects_are_each_replaced_by_their_own_runs() {
+    let laptop = Laptop::new();
+    converse(&laptop, [1, 3, 5, 7], &["github-home"], "gh pr list");
+    converse(&laptop, [2, 4, 6, 8], &["github-work"], "gh pr list");
+    assert_eq!(kinds(&laptop, ALL), ["replaced github-home", "replaced github-work"]);
+}
+
+#[test]
+fn a_server_whose_resources_are_read_is_in_use() {
+    let laptop = Laptop::new();
+    let servers = ["archive", "files", "plugin_kit_wiki"];
+    converse(&laptop, TEN_DAYS, &servers, "ls");
+    converse(&laptop, [5], &servers, "@plugin:kit:wiki");
+    assert_eq!(kinds(&laptop, ALL), ["unused archive", "unused files"]);
+
+    let files = laptop.connect_from("claude-code", "--name files");
+    let resource = json!({"server": "files", "uri": "x://a"});
+    laptop.conversation("claude-code", "s").user_says("open it").uses("ReadMcpResourceTool", resource).stops();
+    files.close();
+    laptop.run("serve --once");
+    assert_eq!(kinds(&laptop, ALL), ["unused archive"]);
 }
 
 #[test]

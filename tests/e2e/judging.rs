@@ -28,6 +28,11 @@ fn findings_go_by_the_best_judge_in_whichever_order_the_shadows_came() {
         assert!(!laptop.run("report").contains("A language model reads"));
         let local = laptop.run("report --all --model lexical");
         assert!(local.contains("could read only 0 of 24 turns") && !local.contains("Nothing stands out"), "{local}");
+        let brief = laptop.run("report --model lexical");
+        assert!(brief.contains("`routewatch report --all --model lexical`"), "{brief}");
+        let routed = laptop.run(&format!("report --model '{router}'"));
+        let name = &regex::regex!(r"report --all (--model command:python3-\w{4})`").captures(&routed).unwrap()[1];
+        assert!(laptop.run(&format!("report {name}")).contains("routewatch review --server files\n"), "{routed}");
         assert!(laptop.fail("report --model gpt-6", 2).contains("has judged no turn"));
     }
 }

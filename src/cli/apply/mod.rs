@@ -14,7 +14,6 @@ use crate::config::applied::{self, Action, Application};
 use crate::config::{Model, Settings, parse};
 use crate::hosts::{self, Host};
 use crate::report::findings::{Finding, Kind};
-use crate::routing::Millis;
 use crate::routing::model::text::{counted, printable, series};
 use crate::setup::remedy::{Edit, Remedies, Rule, Step};
 use crate::setup::{Journal, Undo};
@@ -42,8 +41,8 @@ pub struct Apply {
     #[arg(long, value_name = "MODEL", value_parser = Model::parse)]
     writer: Option<Model>,
     /// The period of the report that has the finding [default: any]
-    #[arg(long, value_name = "WHEN", value_parser = parse::since)]
-    since: Option<Millis>,
+    #[arg(long, value_name = "WHEN", value_parser = parse::period)]
+    since: Option<parse::Period>,
     /// Show the change and stop
     #[arg(long)]
     dry_run: bool,
@@ -154,7 +153,7 @@ impl Run<'_> {
     }
 
     fn act(&self) -> Result<ExitCode> {
-        let finding = &self.found.finding;
+        let finding @ Finding { advice, command, .. } = &self.found.finding;
         let is_replaced = finding.kind == Kind::Replaced;
         ensure!(!self.flags.prefer || is_replaced, "--prefer is for a server whose work a command does; leave it out");
         print(format!("{} ({})\n\n", finding.title, finding.subtitle()))?;
@@ -168,7 +167,7 @@ impl Run<'_> {
             Kind::Replaced | Kind::Unused => self.switch_off(),
             _ if finding.is_by_names() => self.write_rule(Action::UseUnasked, &Rule::UseUnasked),
             _ if finding.is_about_wording() => return self.start_trial(),
-            _ => bail!("no rule, switch or description mends this, so `apply` changes nothing.\n{}", instead(finding)),
+            _ => bail!("no rule, switch or description mends this, so `apply` changes nothing.\n{advice}\n  {command}"),
         }?;
         Ok(ExitCode::SUCCESS)
     }
@@ -347,14 +346,5 @@ impl Run<'_> {
         application.before =
             block_on(async { crate::report::applied::before(&open().await?.2, &application, *since).await })?;
         applied::add(&self.changing.home, application)
-    }
-}
-
-/// What to do about a finding that `apply` cannot act on.
-fn instead(finding: &Finding) -> String {
-    if finding.command.is_empty() || finding.command.starts_with("routewatch apply") {
-        finding.advice.clone()
-    } else {
-        format!("{}\n  {}", finding.advice, finding.command)
     }
 }

@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 
 use crate::config::Settings;
+use crate::config::parse::Period;
 use crate::report::Report;
+use crate::report::commands::Commands;
 use crate::report::findings::Finding;
 use crate::routing::model::text::printable;
 use crate::routing::stats::counted::Member;
 use crate::routing::{DAY, Millis};
 use crate::store::{Filter, Store};
-use crate::system;
 
 /// A search for an unknown id reads about this many turns' pairs, and then gives up.
 const MOST_READ: usize = 5_000_000;
@@ -33,10 +34,10 @@ pub struct Search<'a> {
 
 impl Search<'_> {
     /// Looks in the period that the user names, in the window, and in all that is stored.
-    pub async fn in_usual_periods(&self, since: Option<Millis>) -> Result<Option<Found>> {
+    pub async fn in_usual_periods(&self, period: Option<Period>) -> Result<Option<Found>> {
         let mut found = Vec::new();
-        for since in since.into_iter().chain([system::before(self.settings.monitor.window), 0]) {
-            found.extend(self.in_period(since).await?);
+        for period in period.into_iter().chain([Period::Last(self.settings.monitor.window), Period::From(0)]) {
+            found.extend(self.in_period(period).await?);
             if found.iter().any(|one| one.finding.id == self.id) {
                 break;
             }
@@ -54,17 +55,18 @@ impl Search<'_> {
         self.store.each_group(&Filter::default(), add).await?;
         let step = days.len().div_ceil((MOST_READ / pairs).clamp(FEWEST_PERIODS, MOST_PERIODS)).max(1);
         for day in days.into_iter().skip(1).rev().step_by(step) {
-            if let Some(found) = self.only(self.in_period(day * DAY).await?)? {
+            if let Some(found) = self.only(self.in_period(Period::From(day * DAY)).await?)? {
                 return Ok(Some(found));
             }
         }
         Ok(None)
     }
 
-    async fn in_period(&self, since: Millis) -> Result<Vec<Found>> {
+    async fn in_period(&self, period: Period) -> Result<Vec<Found>> {
+        let since = period.start();
         let filter = Filter { since, first_shadow: Some(self.settings.shadow.model.to_string()), ..Filter::default() };
-        let Report { acted_on, findings, set_apart, dismissed, .. } = Report::build(self.store, &filter).await?;
-        let all = acted_on.into_iter().chain(findings).chain(set_apart).chain(dismissed);
+        let report = Report::with_commands(self.store, &filter, Commands::new(&filter, period, None)).await?;
+        let all = report.acted_on.into_iter().chain(report.findings).chain(report.set_apart).chain(report.dismissed);
         Ok(all.filter(|finding| finding.id.starts_with(self.id)).map(|finding| Found { finding, since }).collect())
     }
 

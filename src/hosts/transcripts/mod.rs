@@ -268,6 +268,7 @@ impl<'a> Reader<'a> {
             fingerprint: arguments::fingerprint(&self.key, arguments),
             chosen: arguments::chosen(&self.key, arguments),
             commands: commands::of_call(&call, arguments),
+            resource_of: payload::resource_server(name, arguments).filter(|_| !call.is_mcp),
             channels: HostCall::AFTER,
             ..call
         })

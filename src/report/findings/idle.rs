@@ -40,13 +40,18 @@ struct HostTurns {
 
 /// How often a server was called or a twin was run, and in how many turns.
 #[derive(Default, Clone, Copy)]
-struct Work {
+pub struct Work {
     times: u64,
     turns: u64,
 }
 
 impl Work {
-    fn add(&mut self, other: Self) {
+    pub fn of_calls(pair: &CountedPair, turns: u64) -> Self {
+        let calls = (pair.calls.len() as u64).max(pair.may_have_called.into());
+        Self { times: turns * calls, turns: turns * calls.min(1) }
+    }
+
+    pub fn add(&mut self, other: Self) {
         self.times += other.times;
         self.turns += other.turns;
     }
@@ -59,11 +64,9 @@ impl Work {
 impl Finder for Idle {
     fn add_any(&mut self, pair: &CountedPair, turns: &[Member]) {
         let (host, count) = (self.0.entry(pair.host.clone()).or_default(), turns.len() as u64);
-        let calls = (pair.calls.len() as u64).max(pair.may_have_called.into());
-        if calls > 0 {
-            host.called.add(Work { times: count * calls, turns: count });
-        }
-        host.had_tools |= calls > 0 || pair.name_list.is_some() || !pair.source.traits().is_history;
+        let called = Work::of_calls(pair, count);
+        host.called.add(called);
+        host.had_tools |= called.times > 0 || pair.name_list.is_some() || !pair.source.traits().is_history;
         if !pair.commands.is_empty() {
             host.with_twin.add(pair, turns, 1.0);
         }
@@ -108,7 +111,15 @@ impl Idle {
         }
         let (twin, ran) = twins.into_iter().max_by_key(|(_, ran)| ran.turns)?;
         let turns = Turns::merged(hosts.map(|host| &host.with_twin));
-        if !ran.replaces(called)
+        // One run replaces one server at most: the least called of those that share it, if it outweighs them all.
+        let mut together = called;
+        for (other, name) in server.presence.sharing_twin(server.name, twin) {
+            if (other.times, name) < (called.times, server.name) {
+                return None;
+            }
+            together.add(other);
+        }
+        if !ran.replaces(together)
             || ran.turns < FEWEST_WITH_TWIN
             || turns.conversations() < FEWEST_CONVERSATIONS_WITH_TWIN
         {

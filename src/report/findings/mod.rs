@@ -186,7 +186,7 @@ impl Findings {
         is_own: bool,
     ) -> Result<Vec<Finding>> {
         let (offered, every_tool) = (self.offered.as_deref(), lists.every_tool());
-        let is_shown = |tool: &&Tool| !tool.is_app_only && !hidden.iter().any(|rule| rule.hides(name, &tool.name));
+        let is_shown = |tool: &&Tool| tool.is_shown(name, hidden, false);
         let mut server = Server {
             name,
             catalogs: offered.into_iter().chain(every_tool.as_deref()).collect(),

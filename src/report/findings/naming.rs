@@ -58,7 +58,7 @@ impl Finder for Naming {
             self.calls.extend(turns.iter().map(place_of));
             *self.obeyed.entry(host.id).or_default() += turns.len() as u64 * u64::from(pair.is_named);
         }
-        if pair.has_text || pair.is_text_dropped {
+        if pair.had_text() {
             let calling = self.calling.entry(host.id).or_default();
             calling.all += turns.len() as u64;
             if pair.is_named {

@@ -1,10 +1,11 @@
 //! On which days each host had each server, and which servers were called. It reaches beyond a report's period and
 //! its filter, since those do not show whether a server has been removed, or was in use until lately.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use anyhow::Result;
 
+use super::idle::Work;
 use crate::routing::model::source::Source;
 use crate::routing::stats::counted::CountedPair;
 use crate::routing::stats::rollup::Rollup;
@@ -35,6 +36,9 @@ pub struct Presence {
 struct ServerDays {
     offered: BTreeMap<Sighting, Days>,
     is_called: bool,
+    /// The period's calls, and the times of its turns that ran each twin.
+    called: Work,
+    twins: BTreeMap<String, Vec<Millis>>,
 }
 
 /// Whether the host had the server, and a turn without a call would have been seen in the pair's place.
@@ -48,18 +52,27 @@ impl Presence {
     }
 
     pub fn add(&mut self, rollup: &Rollup) {
-        let mut days = Vec::new();
-        for (pair, times) in rollup.routes(self.since.saturating_sub(LATELY)) {
-            days.clear();
-            days.extend(times.map(|at| at / DAY));
-            days.dedup();
-            if days.is_empty() {
+        let mut times = Vec::new();
+        for (pair, all) in rollup.routes(self.since.saturating_sub(LATELY)) {
+            times.clear();
+            times.extend(all);
+            if times.is_empty() {
                 continue;
             }
             let server = self.servers.entry(pair.server.clone()).or_default();
             server.is_called |= !pair.calls.is_empty() || pair.may_have_called;
+            let in_period = times.iter().filter(|at| **at >= self.since);
+            server.called.add(Work::of_calls(pair, in_period.clone().count() as u64));
+            for twin in pair.commands.keys() {
+                server.twins.entry(twin.clone()).or_default().extend(in_period.clone());
+            }
             if is_offered(pair) {
-                server.offered.entry((pair.host.clone(), pair.source)).or_default().extend(&days);
+                times.dedup_by_key(|at| *at / DAY);
+                server
+                    .offered
+                    .entry((pair.host.clone(), pair.source))
+                    .or_default()
+                    .extend(times.iter().map(|at| at / DAY));
             }
         }
     }
@@ -86,6 +99,19 @@ impl Presence {
 
     pub fn is_called(&self, server: &str) -> bool {
         self.servers.get(server).is_some_and(|server| server.is_called)
+    }
+
+    /// The other servers that count most of the runs of this one's twin as their own too, each with its calls.
+    pub(super) fn sharing_twin(&self, server: &str, twin: &str) -> Vec<(Work, &str)> {
+        let own = self.servers.get(server).and_then(|own| own.twins.get(twin));
+        let (own, mut others) = (HashSet::<&Millis>::from_iter(own.into_iter().flatten()), Vec::new());
+        for (name, other) in self.servers.iter().filter(|(name, _)| *name != server) {
+            let shared = other.twins.get(twin).into_iter().flatten().filter(|at| own.contains(at)).count();
+            if 2 * shared > own.len() && other.offered.keys().any(|(host, _)| self.still_has(host.as_ref(), name)) {
+                others.push((other.called, name.as_str()));
+            }
+        }
+        others
     }
 
     pub fn has_enough_days(&self, server: &str) -> bool {

@@ -4,7 +4,7 @@ use crate::report::findings::Finding;
 use crate::report::outline::Entry;
 use crate::report::overview::{Overview, UNKNOWN};
 use crate::report::{Report, ServerReport, brief};
-use crate::routing::model::text::{counted, printable, series};
+use crate::routing::model::text::{counted, is_plain, printable, series};
 use crate::routing::short_hash;
 use crate::store::Filter;
 
@@ -96,8 +96,7 @@ pub fn is_blank(cell: &str) -> bool {
 }
 
 pub fn server_anchor(server: &str) -> String {
-    let is_plain = server.chars().all(|sign| sign.is_ascii_alphanumeric() || "_-.".contains(sign));
-    format!("server-{}", if is_plain { server.into() } else { short_hash(server) })
+    format!("server-{}", if is_plain(server) { server.into() } else { short_hash(server) })
 }
 
 pub fn entry_anchor(entry: &Entry) -> String {

@@ -121,11 +121,9 @@ fn visible_servers(draft: &mut Draft, record: &TurnRecord, turn: &JudgedTurn, wr
     for (name, hash) in record.pairs.iter().map(|pair| (&pair.server, &pair.catalog)).chain(peers) {
         let name_list = record.pair(name).and_then(|pair| pair.name_list.as_deref());
         let Some(listed) = draft.catalog_for(name, name_list.or(hash.as_deref()), None) else { continue };
+        // A model that called a tool had it, whatever the settings seem to say.
         let is_hidden = |tool: &Tool| {
-            let is_kept_back =
-                (tool.is_app_only && !shows_app_tools) || rules.iter().any(|rule| rule.hides(name, &tool.name));
-            // A model that called a tool had it, whatever the settings seem to say.
-            is_kept_back && !turn.repeats(&Step::new(Some(name), &tool.name))
+            !tool.is_shown(name, &rules, shows_app_tools) && !turn.repeats(&Step::new(Some(name), &tool.name))
         };
         let catalog = listed.without(is_hidden).map_or(listed, Into::into);
         if !catalog.tools().is_empty() {

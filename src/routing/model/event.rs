@@ -57,6 +57,7 @@ pub struct Caller {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[allow(clippy::large_enum_variant, reason = "a box would cost the proxy an allocation for each call")]
 pub enum What {
     /// Says nothing but that the writer is there and how far it has counted.
     Alive,

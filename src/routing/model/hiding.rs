@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::catalog::Tool;
 use super::text::folded;
 
 /// One setting. It is part of the spool's and the store's formats.
@@ -22,6 +23,12 @@ impl Hiding {
 
     pub fn hides(&self, server: &str, tool: &str) -> bool {
         self.is_for(server) && self.tools.iter().any(|pattern| fits(pattern, tool)) != self.is_allow_list
+    }
+}
+
+impl Tool {
+    pub fn is_shown(&self, server: &str, hidden: &[Hiding], shows_app_tools: bool) -> bool {
+        (shows_app_tools || !self.is_app_only) && !hidden.iter().any(|rule| rule.hides(server, &self.name))
     }
 }
 

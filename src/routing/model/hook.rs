@@ -14,7 +14,7 @@ use super::source::Source;
 use super::text::{folded, head};
 use super::twins::Runs;
 use crate::routing::Millis;
-use crate::routing::assemble::matching::is_alias_of;
+use crate::routing::assemble::matching::{config_name, is_alias_of};
 use crate::routing::judge::conversation::{CallFailure, Reply};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -87,6 +87,9 @@ pub struct HostCall {
     /// The servers' twins that a shell command ran.
     #[serde(default, skip_serializing_if = "Runs::is_empty")]
     pub commands: Runs,
+    /// The host's name for the server whose resource a built-in tool read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resource_of: Option<String>,
     /// Set for what is no call, but news of the host's search for tools.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub searches: Option<Box<Searches>>,
@@ -132,7 +135,14 @@ impl HostCall {
         self.is_mcp && starts.iter().any(|start| name.starts_with(start))
     }
 
+    /// Cursor has `user-` before a server's name.
+    pub fn reads_resource_of(&self, server: &str) -> bool {
+        let is_meant = |alias: &str| is_alias_of(alias, config_name(server));
+        self.resource_of.as_ref().is_some_and(|alias| is_meant(alias) || is_meant(alias.trim_start_matches("user-")))
+    }
+
     pub fn absorb(&mut self, other: Self) {
+        self.resource_of = self.resource_of.take().or(other.resource_of);
         self.server = self.server.take().or(other.server);
         self.id = self.id.take().or(other.id);
         self.failure = self.failure.or(other.failure);

@@ -173,6 +173,12 @@ pub fn is_bare_reply(query: &str) -> bool {
     words.all(|word| BARE.contains(word))
 }
 
+/// Whether a name is too plain to carry markup, or an instruction into a model's prompt.
+pub fn is_plain(name: &str) -> bool {
+    // That is room for a connector's UUID or a plugin's two names, and little for a sentence.
+    (1..=50).contains(&name.len()) && name.chars().all(|sign| sign.is_ascii_alphanumeric() || "_.-".contains(sign))
+}
+
 /// Whether a terminal or an editor would obey the character instead of showing it.
 pub fn is_control(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')

@@ -197,6 +197,9 @@ fn forget_server(draft: &mut Draft, turn: &TurnRecord, server: &str) {
     reported.searches.rename(|name| (!is_alias_of(name, server)).then(|| name.into()));
     crate::routing::assemble::commands::forget_others(reported, &turn.pairs);
     for own in &mut reported.calls {
+        if own.call.reads_resource_of(server) {
+            own.call.resource_of = None;
+        }
         if own.on_wire.as_ref().map_or_else(|| own.call.is_of(server), |wire| wire.server == server) {
             (own.call, own.on_wire) = (HostCall::default(), None);
         }

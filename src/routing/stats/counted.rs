@@ -41,7 +41,7 @@ stored! {
         /// This server's tools, in the order in which the host called them. Here and below, a tool is written as a `Choice` is.
         calls: Vec<String>,
         failed_calls: Vec<String>,
-        /// Whether a loose call that counts as one elsewhere may have gone to this server, by its name.
+        /// Whether a call that counts as one elsewhere read a resource of this server, or by its name may have gone to it.
         may_have_called: bool,
         /// Whether the turn has ended, and some shadow has yet to read it.
         is_queued: bool,
@@ -107,6 +107,8 @@ impl CountedPair {
     pub(super) fn of(turn: &TurnRecord, pair: &PairRecord) -> Self {
         let here = turn.steps.iter().filter(|step| step.is_on(&pair.server));
         let failed = here.clone().filter(|step| step.failure == Some(CallFailure::Failed));
+        let has_read =
+            turn.reported.iter().flat_map(|it| &it.calls).any(|own| own.call.reads_resource_of(&pair.server));
         Self {
             server: pair.server.clone(),
             host: turn.host.clone(),
@@ -121,7 +123,7 @@ impl CountedPair {
             is_watched: pair.is_watched,
             calls: here.map(|step| step.choice().to_string()).collect(),
             failed_calls: failed.map(|step| step.choice().to_string()).collect(),
-            may_have_called: turn.identity.source.traits().has_loose_calls && has_namesake(turn, pair),
+            may_have_called: has_read || (turn.identity.source.traits().has_loose_calls && has_namesake(turn, pair)),
             is_queued: pair.state == State::Waiting,
             skipped: pair.skipped.or((!turn.had_text()).then_some(Skip::NoText)),
             label: pair.label.clone(),
@@ -211,6 +213,10 @@ impl CountedPair {
     /// In a trial's control arm, or with a cached list, the host may not have seen the catalogue that the turn is judged against.
     pub fn is_control(&self) -> bool {
         self.arm.as_ref().is_some_and(|arm| !arm.has_overlay || arm.is_in_doubt)
+    }
+
+    pub fn had_text(&self) -> bool {
+        self.has_text || self.is_text_dropped
     }
 
     pub fn is_waiting(&self) -> bool {

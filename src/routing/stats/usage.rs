@@ -79,7 +79,7 @@ impl Strays {
 impl UsageSum {
     pub fn add(&mut self, pair: &CountedPair, members: &[Member]) {
         let (usage, turns) = (&mut self.usage, members.len() as u64);
-        if pair.has_text || pair.is_text_dropped {
+        if pair.had_text() {
             *usage.named.get_or_insert(0) += turns * u64::from(pair.is_named);
         }
         for (command, &runs) in &pair.commands {
