@@ -32,6 +32,8 @@ inputs:
     default: "false"
   overlay:
     description: An overlay file to apply first.
+  examples:
+    description: A file from `routewatch catalog NAME --save-examples`, from which `embedded` learns.
   junit:
     description: Where to write JUnit XML.
   program:
@@ -74,4 +76,5 @@ runs:
         INPUT_FAIL_ON_COVERAGE_DROP: ${{ inputs.fail-on-coverage-drop }}
         INPUT_FAIL_ON_ESCALATION: ${{ inputs.fail-on-escalation }}
         INPUT_OVERLAY: ${{ inputs.overlay }}
+        INPUT_EXAMPLES: ${{ inputs.examples }}
         INPUT_JUNIT: ${{ inputs.junit }}

@@ -10,10 +10,12 @@ use super::print;
 use crate::config::{Model, parse};
 use crate::document::Document;
 use crate::eval::baseline::{Baseline, Gates};
+use crate::eval::examples::Teaching;
 use crate::eval::panel::Panel;
 use crate::eval::score::{self, Outcome, Report, Rules};
 use crate::eval::stage::Stage;
 use crate::eval::{diagnosis, junit, markdown, writing};
+use crate::intents::examples::Loaded;
 use crate::intents::suite::{Intent, Mode, Suite};
 use crate::routing::model::text::{counted, printable};
 use crate::system::notice;
@@ -37,6 +39,9 @@ pub struct Eval {
     /// A pass with a smaller share of the samples is flaky
     #[arg(long, value_name = "SHARE", default_value = "0.8", value_parser = parse::share)]
     min_confidence: f64,
+    /// Example requests for `embedded` to learn from [default: the stored ones]
+    #[arg(long, value_name = "FILE", value_parser = parse::path)]
+    examples: Option<PathBuf>,
     /// Check the file and print the tools as a host sees them. No model is asked
     #[arg(long, visible_alias = "validate")]
     dry_run: bool,
@@ -74,7 +79,7 @@ fn parse_mode(name: &str) -> Result<Mode, String> {
 
 impl Eval {
     pub fn run(self) -> Result<ExitCode> {
-        let inputs = [&self.file, &self.offline.overlay, &self.baseline].map(Option::as_deref);
+        let inputs = [&self.file, &self.offline.overlay, &self.baseline, &self.examples].map(Option::as_deref);
         offline::keep_apart(&inputs, &[self.junit.as_deref(), self.save_baseline.as_deref()])?;
         let bench = self.offline.bench()?;
         let mut suite = self.file.as_deref().map(offline::read_suite).transpose()?.unwrap_or_default();
@@ -85,7 +90,15 @@ impl Eval {
         let baseline = self.read_baseline(&bench.models, mode, &suite.intents)?;
         let subject = self.offline.subject(&bench, suite.server.as_deref(), self.writer.as_ref())?;
         offline::check(&suite.intents, mode, &subject.catalog, &subject.own)?;
+        let examples = match &self.examples {
+            Some(path) => crate::intents::examples::read(path, &subject.catalog)?,
+            None => Loaded { examples: bench.examples()?, notes: Vec::new() },
+        };
+        if self.examples.is_some() && !bench.models.iter().any(Model::learns) {
+            notice("only `embedded` learns from examples, so --examples has no effect");
+        }
         if self.dry_run {
+            examples.notes.iter().for_each(notice);
             return self.show(&subject, &suite, mode).map(|()| ExitCode::SUCCESS);
         }
 
@@ -120,9 +133,15 @@ impl Eval {
             tiers: suite.tiers,
         };
         let test = |panel: &mut Panel| {
-            let results = score::run(panel, &Stage::alone(&subject.catalog), &suite.intents, &rules)?;
+            let (mut notes, mut teaching) = (notes.clone(), Teaching::default());
+            if panel.model.learns() {
+                teaching = Teaching::give(panel, &examples.examples, &subject.catalog, &suite.intents)?;
+                notes.extend(teaching.notes.iter().chain(&examples.notes).cloned());
+            }
+            let mut results = score::run(panel, &Stage::alone(&subject.catalog), &suite.intents, &rules)?;
+            teaching.doubt_undescribed(&mut results);
             let mut report = Report::new(&subject.label, panel.model.to_string(), &subject.catalog, &rules, results);
-            report.notes = [notes.clone(), unchecked(panel, &report.results)].concat();
+            report.notes = [notes, unchecked(panel, &report.results)].concat();
             if !(self.no_diagnose || self.has_baseline()) {
                 report.notes.extend(diagnosis::diagnose(&mut report.results, &subject.catalog, panel, writer.as_mut()));
             }

@@ -90,6 +90,7 @@ impl Fix {
         }
         let mut overlay = earlier.under(subject.overlay);
         let catalog = overlay.for_models(&subject.own);
+        notes.extend(bench.note_on_unused_examples(&subject.own, "the proposed texts")?);
         let mut stage = Stage::alone(&catalog);
         if self.file.is_none() {
             let since = self.since.unwrap_or_else(|| system::before(bench.settings.monitor.window));

@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::origin::{Found, Origin};
 use super::{block_on, dialogue, home_and_settings, start_logging};
-use crate::config::{Home, Model, Settings, StoreSettings, parse};
+use crate::config::{Home, Model, Settings, parse};
 use crate::document::{Document, render};
 use crate::eval::panel::Panel;
 use crate::intents::suite::{Intent, Mode, Suite};
@@ -74,14 +74,6 @@ pub struct Subject {
 
 pub fn read_suite(path: &Path) -> Result<Suite> {
     Suite::read(&Document::read(path)?)
-}
-
-/// The written examples, if the model learns from any. No store is made for this.
-pub fn stored_examples(home: &Home, settings: &StoreSettings, model: &Model) -> Result<Examples> {
-    if !model.learns() {
-        return Ok(Examples::default());
-    }
-    block_on(Store::examples_if_any(home, settings)).context("cannot read the examples from which `embedded` learns")
 }
 
 /// Refuses what cannot pass in this mode, and warns of tools that the server does not list.
@@ -219,6 +211,21 @@ impl Subject {
 impl Bench {
     pub async fn store(&self) -> Result<Store> {
         Store::current(&self.home, &self.settings.store).await
+    }
+
+    /// The written examples in the store, if any of the models learns. A user's own never teach a test.
+    pub fn examples(&self) -> Result<Examples> {
+        if !self.models.iter().any(Model::learns) {
+            return Ok(Examples::default());
+        }
+        block_on(async { Ok(Store::examples_if_any(&self.home, &self.settings.store, Store::examples).await) })
+    }
+
+    /// For a test that sets tools with examples against decoys or new texts, which have none.
+    pub fn note_on_unused_examples(&self, catalog: &Catalog, rivals: &str) -> Result<Option<String>> {
+        let examples = self.examples()?;
+        let has_any = catalog.tools().iter().any(|tool| !examples.of(tool).is_empty());
+        Ok(has_any.then(|| format!("The server's examples were not used, since {rivals} have none.")))
     }
 
     fn panel(&self, model: &Model) -> Result<Panel> {

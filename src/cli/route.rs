@@ -6,11 +6,12 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::offline::stored_examples;
 use super::{block_on, choose_server, home_and_settings, print, start_logging};
-use crate::config::Model;
+use crate::config::{Home, Model, StoreSettings};
 use crate::json;
+use crate::monitor::lessons::Lessons;
 use crate::routing::model::catalog::{Catalog, MAX_TOOLS, Tool};
+use crate::routing::model::examples::Examples;
 use crate::routing::model::local::Local;
 use crate::routing::model::text::printable;
 use crate::shadow::embedded::Embedded;
@@ -49,7 +50,7 @@ impl Route {
         let (home, settings) = home_and_settings()?;
         let (store, settings) =
             (settings.store, settings.shadow.clone().with_model(self.model.or(Some(settings.shadow.model))));
-        let examples = || stored_examples(&home, &store, &settings.model).map(Arc::new);
+        let examples = || examples_for(&settings.model, &home, &store);
         if self.evidence {
             let mut embedded = match &settings.model {
                 Model::Encoder(name) => Embedded::load_other(name, &settings)?,
@@ -82,6 +83,15 @@ impl Route {
             (pick, None) => format!("{}\n", <&str>::from(pick)),
         })
     }
+}
+
+/// The same examples as the monitor has.
+fn examples_for(model: &Model, home: &Home, store: &StoreSettings) -> Result<Arc<Examples>> {
+    if !model.learns() {
+        return Ok(Arc::default());
+    }
+    let read = async |store: &Store| Ok(Arc::unwrap_or_clone(Lessons::read(store).await?.all));
+    block_on(async { Ok(Store::examples_if_any(home, store, read).await.into()) })
 }
 
 fn as_json(answer: &Sample) -> Value {

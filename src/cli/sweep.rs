@@ -54,6 +54,7 @@ impl RunSweep {
         if left_out > 0 {
             notes.push(format!("Left out: {} with no listed tool to expect.", counted(left_out, "intent")));
         }
+        notes.extend(bench.note_on_unused_examples(&subject.catalog, "the decoys")?);
         let counts = self.decoys.iter().map(|&count| count.into()).collect();
         let plan = Plan { intents, counts, neighbours, samples: self.offline.samples };
         let mut panels = self.offline.panels(&bench)?;

@@ -3,6 +3,7 @@
 pub mod baseline;
 pub mod check;
 pub mod diagnosis;
+pub mod examples;
 pub mod fix;
 pub mod junit;
 pub mod markdown;

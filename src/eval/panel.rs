@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::config::{Model, ShadowSettings};
 use crate::routing::judge::budget::Usage;
 use crate::routing::model::catalog::{Catalog, Tool};
+use crate::routing::model::examples::Examples;
 use crate::routing::model::text::head;
 use crate::shadow::{Shadow, ShadowError};
 
@@ -26,6 +27,10 @@ impl Panel {
         let shadow = crate::shadow::load(&settings.clone().with_model(Some(model.clone())))
             .map_err(|error| anyhow!("{error}"))?;
         Ok(Self { model, shadow, concurrency, usage: Usage::default() })
+    }
+
+    pub fn teach(&mut self, examples: Examples) {
+        self.shadow.teach(examples.into());
     }
 
     pub fn is_generative(&self) -> bool {

@@ -157,6 +157,17 @@ impl Outcome {
         }
     }
 
+    /// Takes a right pick back, and leaves its tool as the nearest.
+    pub fn make_unsure(&mut self) {
+        self.nearest = self.pick.take();
+        self.operation = None;
+        self.confidence = 0.0;
+        self.is_routed = false;
+        self.pass = false;
+        self.flaky = false;
+        self.unsure = true;
+    }
+
     pub fn status(&self) -> &'static str {
         match self {
             Self { flaky: true, .. } => "flaky",

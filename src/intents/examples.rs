@@ -156,7 +156,7 @@ impl<'a> Entries<'a> {
             (&self.empty, "for which the file has no request"),
         ] {
             if !names.is_empty() {
-                loaded.notes.push(format!("Left out {}, {cause}.", listed(names)));
+                loaded.notes.push(format!("Left out the examples for {}, {cause}.", listed(names)));
             }
         }
         let count = self.tools.len();

@@ -1,9 +1,10 @@
 //! One step's turns, sampled and put to the shadow. It blocks, so it runs off the runtime's thread.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
+use super::lessons::Lessons;
 use crate::config::{Model, Settings, ShadowSettings};
-use crate::routing::Millis;
 use crate::routing::judge::Assignment;
 use crate::routing::judge::assessment::Reading;
 use crate::routing::judge::batching::{Slot, pack};
@@ -15,6 +16,7 @@ use crate::routing::judge::verdict::Skip;
 use crate::routing::judge::wording::Wording;
 use crate::routing::model::local::Local;
 use crate::routing::model::question::{Question, history};
+use crate::routing::stats::rollup::Unread;
 use crate::shadow::consult::{Consultation, Memory, consult};
 use crate::shadow::local::{self, clauses};
 use crate::shadow::{self, Allowance, Shadow, ShadowError};
@@ -25,9 +27,18 @@ pub struct Models {
     shadow: Option<Box<dyn Shadow>>,
     /// The encoder that says whether a turn may concern the servers to which a language model is limited.
     triage: Option<Box<dyn Shadow>>,
+    lessons: Lessons,
 }
 
 impl Models {
+    /// A shadow that is loaded lets go of its old examples at once, since their turns may have been purged.
+    pub fn take_lessons(&mut self, lessons: Lessons) {
+        if let Some(shadow) = &mut self.shadow {
+            shadow.teach(lessons.all.clone());
+        }
+        self.lessons = lessons;
+    }
+
     /// A router stays, since it is promised one long life, and a language model, which has learnt what its provider takes.
     pub fn unload_encoders(&mut self, model: &Model) {
         self.triage = None;
@@ -77,14 +88,13 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// The turns that the settings keep from the shadow are done at once. Turns without a call have lost their words up
-    /// to `silent_gap`.
+    /// The turns that the settings keep from the shadow are done at once.
     pub fn new(
         settings: ShadowSettings,
         current: &Settings,
         work: &Assignment,
         jobs: Vec<Job>,
-        silent_gap: Millis,
+        unread: &Unread,
     ) -> Self {
         let (mut turns, mut done) = (Vec::new(), Vec::new());
         let may_show = |step: &Step| step.server.as_ref().is_none_or(|server| !current.privacy.excludes_server(server));
@@ -109,12 +119,15 @@ impl Batch {
             let chance = if job.is_called() { settings.sampling.called } else { settings.sampling.silent };
             let is_answer =
                 job.thread.earlier.last().and_then(|turn| turn.reply.as_ref()).is_some_and(|reply| reply.asks);
+            // Where turns without a call can no longer be settled, to settle only the others would lower the miss rate.
+            let was_read = job.turn.reading(&work.shadow).is_some_and(|stored| stored.reading.answer.is_ok());
+            let is_half_settled = was_read && work.taught_at > 0 && job.turn.at <= unread.unsure_until;
             job.reading = Reading {
                 chance: if work.has_passed_over(&job.turn) { STOOD_FOR } else { chance },
                 lacks_context: job.question.lacks_context(),
                 only_for: if settings.model.provider().is_some() { settings.servers.clone() } else { Vec::new() },
                 wording: Wording::of(&job.question, is_answer),
-                lacks_silent_turns: job.turn.at <= silent_gap,
+                lacks_silent_turns: job.turn.at <= unread.unseen_until || is_half_settled,
                 ..job.reading
             };
             if !settings.may_see(job.turn.host.as_deref()) {
@@ -158,7 +171,7 @@ impl Batch {
                 model.allowance = allowance;
                 self.ask_together(model)
             }
-            None => self.ask_each(shadow.as_mut()),
+            None => self.ask_each(shadow.as_mut(), &mut models.lessons),
         };
         self.usage = shadow.take_usage();
         // After a failure it is loaded afresh, and so finds a key that has been corrected since.
@@ -182,10 +195,16 @@ impl Batch {
     }
 
     /// A shadow that costs nothing is asked once, and its answers are not remembered.
-    fn ask_each(&mut self, shadow: &mut dyn Shadow) -> Result<(), ShadowError> {
+    fn ask_each(&mut self, shadow: &mut dyn Shadow, lessons: &mut Lessons) -> Result<(), ShadowError> {
         let clauses = self.turns.iter().flat_map(|turn| clauses::split(&turn.question.text));
         let _ = catch_unwind(AssertUnwindSafe(|| shadow.expect(&mut clauses.map(|clause| clause.text))));
-        for turn in &self.turns {
+        // It takes a moment to learn, so the turns that have the same examples come together.
+        let mut turns: Vec<_> = self.turns.iter().map(|turn| (lessons.for_turn(turn), turn)).collect();
+        turns.sort_by_key(|(examples, _)| Arc::as_ptr(examples));
+        for (place, (examples, turn)) in turns.iter().enumerate() {
+            if place == 0 || !Arc::ptr_eq(examples, &turns[place - 1].0) {
+                shadow.teach(examples.clone());
+            }
             // One text that a model cannot digest must not hold up all that wait behind it.
             let answered = catch_unwind(AssertUnwindSafe(|| shadow.answer(&turn.question)));
             let answer = match answered.unwrap_or_else(|_| Err(ShadowError::Failed("it panicked".into()))) {

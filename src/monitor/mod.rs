@@ -4,6 +4,7 @@ mod api;
 mod batch;
 pub mod daemon;
 mod guard;
+pub mod lessons;
 pub mod metrics;
 pub mod notice;
 pub mod otlp;

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use futures_util::future::join_all;
 
 use super::batch::{Batch, Models};
+use super::lessons::Lessons;
 use super::queue::{Lot, Queue};
 use crate::config::{Home, Model, Settings, ShadowSettings};
 use crate::routing::judge::batching::{Estimate, pack};
@@ -21,6 +22,7 @@ use crate::routing::model::records::Key;
 use crate::routing::stats::rollup::Unread;
 use crate::routing::{MINUTE, Millis, SECOND};
 use crate::shadow::{Allowance, ShadowError, language};
+use crate::store::examples::Stamp;
 use crate::store::work::LEASE;
 use crate::store::{Filter, Store};
 use crate::system::locks::Presence;
@@ -59,6 +61,8 @@ pub struct Worker {
     unweighted_until: Key,
     demand: Option<(Instant, Demand)>,
     models: Arc<Mutex<Models>>,
+    /// The examples that the models have.
+    taught: Stamp,
     /// When the models were last given a turn, while they are loaded.
     last_used: Option<Instant>,
 }
@@ -79,6 +83,7 @@ impl Worker {
             all_shadows,
             scope,
             begun: system::now(),
+            taught_at: 0,
         };
         Ok(Self {
             home: home.clone(),
@@ -95,6 +100,7 @@ impl Worker {
             unweighted_until: 0,
             demand: None,
             models: Arc::default(),
+            taught: Stamp::default(),
             last_used: None,
         })
     }
@@ -144,11 +150,35 @@ impl Worker {
         Ok(self.unread.get_or_insert_default())
     }
 
+    /// Reads the examples if they have changed. With new written ones, a turn that was unsure may be settled.
+    async fn study(&mut self) -> Result<()> {
+        if !self.settings.model.learns() {
+            return Ok(());
+        }
+        let stamp = self.store.examples_stamp().await?;
+        if stamp == self.taught {
+            return Ok(());
+        }
+        let lessons = Lessons::read(&self.store).await?;
+        self.models.clear_poison();
+        // The models are busy only with a step that was given up, and then the next one tries again.
+        let Ok(()) = self.models.try_lock().map(|mut models| models.take_lessons(lessons)) else { return Ok(()) };
+        if stamp.written_at > self.taught.written_at {
+            if self.is_live() {
+                self.store.call_back_unsure(&self.work.shadow, self.since).await?;
+            }
+            // More turns may have lost their words since the gaps were found.
+            self.unread = None;
+        }
+        (self.taught, self.work.taught_at) = (stamp, stamp.written_at);
+        Ok(())
+    }
+
     async fn batch(&mut self, jobs: Vec<Job>) -> Result<Batch> {
         // An exclusion holds from now on, and not only once the monitor has been restarted.
         let current = Settings::load(&self.home).context("turns wait until the settings can be read")?;
-        let silent_gap = self.catch_up().await?.unseen_until;
-        let batch = Batch::new(self.settings.clone(), &current, &self.work, jobs, silent_gap);
+        self.catch_up().await?;
+        let batch = Batch::new(self.settings.clone(), &current, &self.work, jobs, self.unread.get_or_insert_default());
         if self.settings.servers.is_empty() {
             return Ok(batch);
         }
@@ -179,6 +209,7 @@ impl Worker {
 
     /// Puts a few turns to the shadow and returns how many. If the shadow is unavailable they go on waiting.
     pub async fn step(&mut self) -> Result<usize> {
+        self.study().await?;
         self.catch_up().await?;
         let done = if self.is_language_model() { self.step_in_queue().await? } else { self.step_in_order().await? };
         if done == 0
@@ -323,6 +354,7 @@ impl Worker {
     /// What the worker's turns would take, with each asked about once. Where `wait` is given, turns that are further apart than
     /// that share no request, as in live traffic. It needs no key, and changes nothing.
     pub async fn estimate(&mut self, wait: Option<Millis>) -> Result<Estimate> {
+        self.study().await?;
         let keys = self.store.wanted(&self.work, 0, usize::MAX).await?;
         if !self.is_language_model() {
             return Ok(Estimate { turns: keys.len() as u64, ..Estimate::default() });
@@ -394,6 +426,7 @@ pub async fn work_off(home: &Home, store: &Store, settings: &ShadowSettings, sin
     let mut team = Worker::team(home, store, settings, since).await?;
     // New turns wait for every shadow anyway, so the workers look through the store before those are in it.
     for worker in &mut team {
+        worker.study().await?;
         worker.catch_up().await?;
     }
     store.take_in().await?;

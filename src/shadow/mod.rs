@@ -86,7 +86,6 @@ pub trait Shadow: Send {
     fn expect(&mut self, _texts: &mut dyn Iterator<Item = &str>) {}
 
     /// Gives it the examples to learn from, in place of those that it had. Only `embedded` learns.
-    #[allow(dead_code)]
     fn teach(&mut self, _examples: Arc<Examples>) {}
 
     /// What a live turn needs. A model that varies is asked once.

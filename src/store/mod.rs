@@ -12,7 +12,7 @@ mod change;
 mod codec;
 mod connections;
 mod derived;
-mod examples;
+pub mod examples;
 pub mod fault;
 mod history;
 mod intake;

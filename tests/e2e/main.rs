@@ -87,6 +87,7 @@ mod shapes;
 mod spool;
 mod survey;
 mod sweep;
+mod taught;
 #[cfg(unix)]
 mod team;
 mod trials;

@@ -74,13 +74,17 @@ pub fn end_waits(draft: &mut Draft, keys: &[Key], shadows: &[String]) {
     }
 }
 
-/// Has some stored turns wait for a shadow. Their new verdicts stay out of the counters, which hold them already.
+/// Has some stored turns wait for a shadow, also where it was unsure. Their new verdicts stay out of the counters, which hold them already.
 pub fn call_back(draft: &mut Draft, keys: &[Key], shadow: &str) {
     for &key in keys {
         let Some(turn) = draft.turn_mut(key).filter(|turn| turn.text().is_some()) else { continue };
         for pair in turn.pairs.iter_mut().filter(|pair| pair.is_judgeable()) {
-            if pair.replay(shadow).is_none_or(|replay| replay.assessment.is_provisional) {
-                pair.is_replay_counted |= pair.state == State::Done;
+            let is_done = pair.state == State::Done;
+            let is_open = |Replay { assessment, .. }: &Replay| {
+                assessment.is_provisional || (is_done && assessment.result == Ok(Verdict::Unsure))
+            };
+            if pair.replay(shadow).is_none_or(is_open) {
+                pair.is_replay_counted |= is_done;
                 pair.replays.retain(|replay| replay.shadow != shadow);
                 pair.state = State::Waiting;
             }

@@ -13,12 +13,13 @@ pub mod neighbours;
 pub mod reply;
 pub mod right;
 pub mod sampling;
+pub mod teachers;
 pub mod threads;
 pub mod verdict;
 pub mod wording;
 
 use self::assessment::Assessment;
-use self::verdict::Skip;
+use self::verdict::{Skip, Verdict};
 use crate::routing::Millis;
 use crate::routing::model::records::{PairRecord, TurnRecord};
 use crate::routing::model::turn::Route;
@@ -42,6 +43,8 @@ pub struct Assignment {
     pub scope: Scope,
     /// A stored turn that the shadow failed on or left out before this time is put to it again.
     pub begun: Millis,
+    /// So is one that it was unsure of up to this time, when its examples last changed.
+    pub taught_at: Millis,
 }
 
 impl Assignment {
@@ -63,8 +66,11 @@ impl Assignment {
             return turn.read_by().is_some_and(|shadows| !shadows.contains(&self.shadow.as_str()));
         }
         let is_untried = turn.reading(&self.shadow).is_none_or(|stored| stored.at < self.begun);
-        let lacks_verdict =
-            |pair: &PairRecord| pair.replay(&self.shadow).is_none_or(|replay| replay.assessment.result.is_err());
+        let has_learnt = turn.reading(&self.shadow).is_some_and(|stored| stored.at <= self.taught_at);
+        let lacks_verdict = |pair: &PairRecord| match pair.replay(&self.shadow).map(|replay| replay.assessment.result) {
+            Some(Ok(verdict)) => verdict == Verdict::Unsure && has_learnt,
+            Some(Err(_)) | None => true,
+        };
         is_untried && !turn.is_open() && turn.pairs.iter().any(|pair| self.covers(turn, pair) && lacks_verdict(pair))
     }
 

@@ -1,7 +1,5 @@
 //! Requests that show what each tool is for, from which `embedded` learns.
 
-#![allow(dead_code)]
-
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -51,6 +49,10 @@ impl Examples {
 
     pub fn by_key(&self) -> impl Iterator<Item = (&String, &Vec<Example>)> {
         self.0.iter()
+    }
+
+    pub fn remove(&mut self, tool: &Tool) {
+        self.0.remove(&Self::key_of(tool));
     }
 
     pub fn add(&mut self, key: String, examples: impl IntoIterator<Item = Example>) {

@@ -10,6 +10,7 @@ use super::counted::{CountedPair, Member};
 use super::made_calls::CallSum;
 use crate::routing::Millis;
 use crate::routing::judge::conversation::CallFailure;
+use crate::routing::judge::verdict::Verdict;
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::records::{Key, Replay, TurnRecord};
 use crate::routing::model::text::Phrasing;
@@ -51,6 +52,8 @@ pub struct Unread {
     pub unseen_until: Millis,
     /// The time of the last such turn that the shadow's sample took or left by chance before it lost them.
     pub sampled_until: Millis,
+    /// The time of the last such turn that the shadow was unsure of, which no example can settle any more.
+    pub unsure_until: Millis,
 }
 
 /// What the wire calls of one group have in common.
@@ -167,6 +170,10 @@ impl Rollup {
             let found = replays.iter().find(|replay| replay.shadow == shadow).map(|replay| &replay.assessment);
             let (turns, is_allowed) = (self.members(places, since), may_see(pair.host.as_deref()));
             if pair.is_text_dropped && pair.calls.is_empty() {
+                if found.is_some_and(|found| found.result == Ok(Verdict::Unsure)) {
+                    let times = self.members(places, since).map(|turn| turn.at);
+                    unread.unsure_until = times.fold(unread.unsure_until, Millis::max);
+                }
                 let gap = match found.map(|found| found.chance) {
                     None if is_allowed => &mut unread.unseen_until,
                     Some(Some(chance)) if chance > 0.0 && chance < 1.0 => &mut unread.sampled_until,
@@ -177,6 +184,18 @@ impl Rollup {
                 unread.keys.extend(turns.map(|turn| turn.key));
             }
         }
+    }
+
+    /// Each group that a shadow was unsure of and could read again, with its turns' keys.
+    pub fn unsure(
+        &self,
+        shadow: &str,
+        since: Millis,
+    ) -> impl Iterator<Item = (&CountedPair, impl Iterator<Item = Key>)> {
+        let is_unsure =
+            move |replay: &Replay| replay.shadow == shadow && replay.assessment.result == Ok(Verdict::Unsure);
+        let groups = self.pairs.iter().filter(move |(pair, replays, _)| pair.has_text && replays.iter().any(is_unsure));
+        groups.map(move |(pair, _, places)| (pair, self.members(places, since).map(|turn| turn.key)))
     }
 
     /// Each group of wire calls that the filter admits, with the key of each call's turn.

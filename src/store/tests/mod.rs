@@ -185,6 +185,7 @@ fn worker(store: &Store) -> (Assignment, Presence) {
         all_shadows: vec!["s".into()],
         scope: Scope::Waiting,
         begun: 0,
+        taught_at: 0,
     };
     (work.clone(), Presence::announce(&store.home.presences(), &work.owner).unwrap())
 }

@@ -59,6 +59,8 @@ pub enum Tag<'a> {
     BeforeCalls(&'a str),
     /// The turns whose words concern no server, at the start of their retention.
     Unrelated,
+    /// The turns that may be examples, at the times when they became so.
+    Teacher,
 }
 
 /// A stable hash of 47 bits, which SQLite stores in six bytes. Two names may share one, so whoever finds a turn checks it.
@@ -95,6 +97,7 @@ impl Tag<'_> {
             Self::Unsettled => 3,
             Self::Unrelated => 4,
             Self::Waiting => 5,
+            Self::Teacher => 6,
         }
     }
 }
@@ -106,6 +109,9 @@ impl TurnRecord {
         let mut add = |tag: Tag, at: Millis| tags.push((tag.number(), at));
         self.joining_tags(&mut add);
         self.waiting_tags(&mut add);
+        if let Some(since) = self.teaches_since() {
+            add(Tag::Teacher, since);
+        }
         tags.sort_unstable();
         tags.dedup();
         tags
