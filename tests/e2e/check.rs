@@ -71,10 +71,13 @@ fn a_description_that_says_nothing_is_named() {
     let cases: [(&str, &[&str]); 5] = [
         ("error no_description", &["", " \n", "...", "\u{200b}"]),
         ("error placeholder", &["TODO", "TODO: say what it sends", "Description goes here", "N/A", "{{description}}"]),
-        ("error placeholder", &["No description provided.", "Lorem ipsum dolor sit amet.", "暂无描述"]),
+        (
+            "error placeholder",
+            &["No description provided.", "Lorem ipsum dolor sit amet.", "暂无描述", "[object Object]"],
+        ),
         (
             "error thin",
-            &["Mail", "Does stuff.", "A tool", "send_mail", "The send_mail tool", "发送", "メール", "Отправка"],
+            &["Mail", "Does stuff.", "Tool 12", "send_mail", "The send_mail tool", "发送", "メール", "Отправка"],
         ),
         ("warning thin", &["Send mail", "Sends mail."]),
     ];
@@ -114,12 +117,17 @@ fn copies_and_swaps_are_named_in_pairs() {
 fn deprecated_tools_and_advice_to_use_a_missing_one_are_warnings() {
     let tools = [
         tool("read", "Read a page (deprecated)."),
+        tool("peek", "Deprecated tool. Reads a page."),
         tool("du", "【已弃用】读取页面"),
         tool("read_page", "Read one page. For many, use read_pages instead."),
     ];
     assert_eq!(
         items_of(json!({"tools": tools, "instructions": "Call `read_index` first."})),
-        ["warning deprecated [read,du]", "warning unlisted_tool [(instructions)]", "warning unlisted_tool [read_page]"]
+        [
+            "warning deprecated [read,peek,du]",
+            "warning unlisted_tool [(instructions)]",
+            "warning unlisted_tool [read_page]"
+        ]
     );
 }
 

@@ -50,7 +50,8 @@ impl Flaw {
         let is_in_name = |word: &String| name.contains(&meaning(word));
         // A name such as `read_file` says nothing new where it is quoted, while `read` may be an ordinary word.
         let said = words(&if name.len() > 1 { tool.text().replace(&tool.name, " ") } else { tool.text().into() });
-        let telling = Vec::from_iter(said.iter().filter(|word| !is_in(VAGUE, word) || is_in_name(word)));
+        let is_vague = |word: &String| is_in(VAGUE, word) && !is_in_name(word);
+        let telling = Vec::from_iter(said.iter().filter(|word| !is_vague(word) && word.contains(char::is_alphabetic)));
         if !telling.is_empty() && telling.iter().all(|word| is_in(STAND_INS, word) && !is_in_name(word)) {
             Some(Self::Placeholder)
         } else if telling.is_empty() || words(tool.text()).len() == 1 {
@@ -85,7 +86,7 @@ fn begins_as_placeholder(tool: &Tool) -> bool {
     let opening = regex::regex!(
         r"(?xi) ^\W*(
             (todo|fixme|tbd) (\s*[:(—–]|\s+-|\s+(add|write|fill|describe|document)\b)
-            | lorem\ ipsum\ dolor
+            | lorem\ ipsum\ dolor | object\ object\]
             | (待补充|待完善|暂无描述|暂无说明|説明なし|설명\ 없음|нет\ описания|keine\ beschreibung|sin\ descripción
                 |sem\ descrição|pas\ de\ description|à\ compléter) \W*$
         )"

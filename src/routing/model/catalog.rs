@@ -116,7 +116,7 @@ pub fn says_deprecated(description: &str) -> bool {
         r"(?xi)
         (^|[.!。\n]|^[^.\n]*[\[(*]) \W*
             (deprecated|已弃用|已废弃|非推奨|veraltet|obsolet[oa]|obsolète|устарело)
-            (\s*([:.,;!\])*—–：，。】）-]|$) | \s+(use|in\ favou?r|since|alias)\b)
+            (\s*([:.,;!\])*—–：，。】）-]|$) | \s+(use|in\ favou?r|since|alias)\b | \ tool[.:,;])
         | \b(this|the)\ (tool|function|method|endpoint)\ (is|has\ been)\ (now\ )?deprecated"
     )
     .find_iter(description)
