@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{ArgGroup, Args};
 
+use super::check_writer::{Target, WriterFlags};
 use super::offline::{Subject, pretty, print_result};
 use super::origin::{Origin, OriginFlags};
 use crate::config::parse;
@@ -29,6 +30,8 @@ pub struct Check {
     /// Print JSON in place of Markdown
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    writer: WriterFlags,
 }
 
 impl Check {
@@ -39,8 +42,12 @@ impl Check {
             _ => self.server.origin().context("name the server")?,
         };
         let overlay = self.overlay.as_ref().map(|path| OverlayFile::read(path, None)).transpose()?;
-        let subject = Subject::of(&origin, overlay, &[])?;
-        let checked = Checked::of(&subject.label, &subject.catalog);
+        let subject = Subject::of(&origin, overlay, &self.writer.keys())?;
+        let mut checked = Checked::of(&subject.label, &subject.catalog);
+        let target = Target { subject: &subject, origin: &origin, overlay: self.overlay.as_deref() };
+        if let Some(routing) = self.writer.run(&target)? {
+            checked.add(routing);
+        }
         print_result(&if self.json { pretty(&checked)? } else { checked.markdown() })?;
         Ok(ExitCode::from(u8::from(!checked.passed)))
     }

@@ -79,7 +79,8 @@ fn parse_mode(name: &str) -> Result<Mode, String> {
 
 impl Eval {
     pub fn run(self) -> Result<ExitCode> {
-        let inputs = [&self.file, &self.offline.overlay, &self.baseline, &self.examples].map(Option::as_deref);
+        let inputs = [&self.file, &self.offline.list, &self.offline.overlay, &self.baseline, &self.examples]
+            .map(Option::as_deref);
         offline::keep_apart(&inputs, &[self.junit.as_deref(), self.save_baseline.as_deref()])?;
         let bench = self.offline.bench()?;
         let mut suite = self.file.as_deref().map(offline::read_suite).transpose()?.unwrap_or_default();
@@ -183,7 +184,7 @@ impl Eval {
     fn write_intents(&self, writer: &mut Panel, subject: &Subject, notes: &mut Vec<String>) -> Result<Vec<Intent>> {
         let (tools, each) = (Vec::from_iter(writing::targets(&subject.catalog)), self.fuzz_per_tool as usize);
         let intents = writing::fuzz(writer, &subject.catalog, &tools, each)?;
-        ensure!(!intents.is_empty(), "{} wrote no usable phrasing; try another --writer", writer.model);
+        ensure!(!intents.is_empty(), writing::wrote_nothing(writer));
         notes.push(format!("These phrasings are model-written, by {}. Read one before you keep it.", writer.model));
         let wanted = each * tools.len();
         if let lacking @ 1.. = wanted - intents.len() {

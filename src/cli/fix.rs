@@ -157,8 +157,8 @@ impl Fix {
     /// As in `report`, --server may name it too.
     async fn wrapped_server(&self, bench: &Bench) -> Result<String> {
         ensure!(
-            self.offline.url.is_none(),
-            "--url needs a file of intents; for findings, name the wrapped server with --name"
+            self.offline.url.is_none() && self.offline.list.is_none(),
+            "--url and --file need a file of intents; for findings, name the wrapped server with --name"
         );
         let servers = bench.store().await?.servers().await?;
         ensure!(

@@ -4,6 +4,7 @@ mod apply;
 mod catalog;
 mod changing;
 mod check;
+mod check_writer;
 mod demo;
 mod dialogue;
 mod doctor;

@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::origin::{Found, Origin};
 use super::{block_on, dialogue, home_and_settings, start_logging};
-use crate::config::{Home, Model, Settings, parse};
+use crate::config::{Home, Model, Settings, ShadowSettings, parse};
 use crate::document::{Document, render};
 use crate::eval::panel::Panel;
 use crate::intents::suite::{Intent, Mode, Suite};
@@ -34,6 +34,9 @@ pub struct Offline {
     /// A wrapped server whose stored catalogue to use, in place of starting it
     #[arg(long)]
     pub name: Option<String>,
+    /// A saved result of tools/list, in place of a server
+    #[arg(long = "file", value_name = "FILE", value_parser = parse::path, conflicts_with_all = ["server", "url", "name"])]
+    pub list: Option<PathBuf>,
     /// A file that replaces tools' descriptions, or hides tools
     #[arg(long, value_name = "FILE", value_parser = parse::path)]
     pub overlay: Option<PathBuf>,
@@ -132,15 +135,7 @@ pub fn pretty(value: &impl serde::Serialize) -> Result<String> {
 
 impl Offline {
     pub fn bench(&self) -> Result<Bench> {
-        start_logging(false);
-        let (home, settings) = home_and_settings()?;
-        let mut models = Vec::new();
-        for model in if self.model.is_empty() { std::slice::from_ref(&settings.shadow.model) } else { &self.model } {
-            if !models.contains(model) {
-                models.push(model.clone());
-            }
-        }
-        Ok(Bench { home, settings, models, concurrency: self.concurrency as usize })
+        Bench::new(&self.model, self.concurrency as usize)
     }
 
     /// Loads each model, and says which it is if the user named none.
@@ -176,10 +171,13 @@ impl Offline {
         let keys: Vec<&str> = providers.flat_map(|provider| provider.key_variables).copied().collect();
         let line = self.server.as_deref().or(in_file);
         let origin = match (&self.name, &self.url, line) {
+            _ if let Some(path) = &self.list => Origin::File(path.clone()),
             (Some(name), ..) => Origin::Stored(name.clone()),
             (_, Some(url), _) => Origin::Remote { url: url.clone(), headers: self.header.clone() },
             (.., Some(line)) => Origin::of_line(line)?,
-            _ => bail!("name the server: --server \"CMD\", --url URL, --name NAME, or `server:` in the file"),
+            _ => bail!(
+                "name the server: --server \"CMD\", --url URL, --name NAME, --file FILE, or `server:` in the file"
+            ),
         };
         let mut subject = Subject::of(&origin, file, &keys)?;
         if let (Origin::Command(_), Some(line)) = (&origin, line)
@@ -209,6 +207,24 @@ impl Subject {
 }
 
 impl Bench {
+    /// Without a model that is `named`, it has the configured one.
+    pub fn new(named: &[Model], concurrency: usize) -> Result<Self> {
+        start_logging(false);
+        let (home, settings) = home_and_settings()?;
+        let mut models = Vec::new();
+        for model in if named.is_empty() { std::slice::from_ref(&settings.shadow.model) } else { named } {
+            if !models.contains(model) {
+                models.push(model.clone());
+            }
+        }
+        Ok(Self { home, settings, models, concurrency })
+    }
+
+    /// The settings for its first model.
+    pub fn shadow_settings(&self) -> ShadowSettings {
+        self.settings.shadow.clone().with_model(Some(self.models[0].clone()))
+    }
+
     pub async fn store(&self) -> Result<Store> {
         Store::current(&self.home, &self.settings.store).await
     }
@@ -228,7 +244,7 @@ impl Bench {
         Ok(has_any.then(|| format!("The server's examples were not used, since {rivals} have none.")))
     }
 
-    fn panel(&self, model: &Model) -> Result<Panel> {
+    pub fn panel(&self, model: &Model) -> Result<Panel> {
         Panel::new(model.clone(), &self.settings.shadow, self.concurrency)
     }
 

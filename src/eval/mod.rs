@@ -2,6 +2,7 @@
 
 pub mod baseline;
 pub mod check;
+pub mod confusions;
 pub mod diagnosis;
 pub mod examples;
 pub mod fix;

@@ -37,6 +37,10 @@ impl Panel {
         self.model.provider().is_some()
     }
 
+    pub fn only_ranks(&mut self) -> bool {
+        self.shadow.ranker().is_some()
+    }
+
     /// Its reply to a task, for each of the `materials`. `shape` is that of the JSON which it is to answer with.
     pub fn write(&mut self, doing: &str, task: &str, materials: &[Value], shape: &str) -> Result<Vec<String>> {
         self.map(doing, materials, |shadow, material| {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
 use serde_json::{Map, Value, json};
 
 use super::panel::Panel;
@@ -16,6 +16,7 @@ use crate::routing::model::catalog::{Catalog, Tool, says_deprecated};
 use crate::routing::model::examples::{Example, Examples, Expects};
 use crate::routing::model::operation::Choice;
 use crate::routing::model::text::{head, normalize, spaced};
+use crate::routing::short_hash;
 use crate::shadow::ShadowError;
 use crate::shadow::language::LanguageModel;
 use crate::shadow::language::reading::values_in;
@@ -83,7 +84,6 @@ pub fn takes_examples(tool: &Tool) -> bool {
 }
 
 /// The usual orders for those of these tools that take examples.
-#[allow(dead_code)]
 pub fn orders<'a>(tools: impl IntoIterator<Item = &'a Tool>) -> Vec<Order<'a>> {
     let mut orders = Vec::new();
     for tool in tools.into_iter().filter(|tool| takes_examples(tool)) {
@@ -256,20 +256,18 @@ impl<'a> Order<'a> {
 }
 
 impl Part<'_> {
+    /// An id follows its text, so that no baseline takes a newly written request for an old one.
     fn intents(&self, prefix: &str, note: &Option<String>) -> Vec<Intent> {
-        let (Order { tool, operation, .. }, mut intents) = (self.order, Vec::new());
-        let intent = |id, query: &String| Intent { id, query: query.clone(), note: note.clone(), ..Intent::default() };
-        for (number, query) in (1..).zip(&self.requests) {
-            let id = format!("{prefix}{}-{number}", self.order.choice());
-            intents.push(Intent {
-                expect: tool.name.clone(),
-                operation: operation.map(Into::into),
-                ..intent(id, query)
-            });
-        }
-        for (number, query) in (1..).zip(&self.near_misses) {
-            let id = format!("{prefix}{}-near-miss-{number}", tool.name);
-            intents.push(Intent { expect: NONE.into(), ..intent(id, query) });
+        let (own, mut intents) = (self.order.choice(), Vec::new());
+        for (queries, expect) in [(&self.requests, own), (&self.near_misses, Choice::parse(NONE))] {
+            intents.extend(queries.iter().map(|query| Intent {
+                id: format!("{prefix}{own}-{}", &short_hash(format!("{expect} {query}"))[..8]),
+                query: query.clone(),
+                expect: expect.tool.into(),
+                operation: expect.operation.map(Into::into),
+                note: note.clone(),
+                ..Intent::default()
+            }));
         }
         intents
     }
@@ -281,8 +279,16 @@ impl Written<'_> {
         self.failure = self.failure.take().or(more.failure);
     }
 
+    pub fn intents(&self) -> Vec<Intent> {
+        self.parts.iter().flat_map(|part| part.intents("", &None)).collect()
+    }
+
+    /// The tools and operations that were asked for in vain.
+    pub fn lacking(&self) -> Vec<String> {
+        self.parts.iter().filter(|part| part.requests.is_empty()).map(|part| part.order.choice().to_string()).collect()
+    }
+
     /// A tool for which no request was written has no examples.
-    #[allow(dead_code)]
     pub fn examples(&self) -> Examples {
         let mut examples = Examples::default();
         for Part { order, requests, near_misses } in self.parts.iter().filter(|part| !part.requests.is_empty()) {
@@ -294,6 +300,18 @@ impl Written<'_> {
         }
         examples
     }
+}
+
+/// The error is no longer a shadow's: here it means that the command could not be run.
+pub fn explain(error: &ShadowError, writer: &Panel) -> anyhow::Error {
+    match error {
+        ShadowError::Failed(cause) => anyhow!("{} failed while writing: {cause}; try another --writer", writer.model),
+        error => anyhow!("{error}"),
+    }
+}
+
+pub fn wrote_nothing(writer: &Panel) -> anyhow::Error {
+    anyhow!("{} wrote no usable phrasing; try another --writer", writer.model)
 }
 
 pub fn note(writer: &Panel) -> Option<String> {
@@ -323,8 +341,8 @@ pub fn fuzz_orders<'a>(catalog: &'a Catalog, targets: &[Choice<'a>], each: usize
 /// Up to `each` intents for every target: those that echo its description least.
 pub fn fuzz(writer: &mut Panel, catalog: &Catalog, targets: &[Choice], each: usize) -> Result<Vec<Intent>> {
     let written = write_at_once(writer, catalog, &fuzz_orders(catalog, targets, each))?;
-    if let Some(error @ ShadowError::Unavailable { .. }) = written.failure {
-        bail!("{error}");
+    if let Some(error @ ShadowError::Unavailable { .. }) = &written.failure {
+        return Err(explain(error, writer));
     }
     let mut intents = Vec::new();
     for mut part in written.parts {

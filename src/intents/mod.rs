@@ -5,3 +5,4 @@ pub mod examples;
 pub mod file;
 pub mod harvest;
 pub mod suite;
+pub mod written;

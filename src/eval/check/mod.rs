@@ -12,6 +12,7 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
+use super::confusions::Routing;
 use crate::hosts::Sight;
 use crate::report::tokens;
 use crate::routing::model::catalog::{Catalog, Tool};
@@ -75,6 +76,8 @@ pub struct Checked {
     pub tokens: u64,
     /// The costliest comes first.
     pub tools: Vec<Cost>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub routing: Option<Routing>,
 }
 
 impl Checked {
@@ -85,6 +88,11 @@ impl Checked {
         tools.sort_by_key(|tool| Reverse(tool.tokens));
         let passed = items.iter().all(|item| item.level != Level::Error);
         let tokens = tokens::estimate(server, catalog, Sight::Everything, &[]);
-        Self { server: server.into(), passed, items, tokens, tools }
+        Self { server: server.into(), passed, items, tokens, tools, routing: None }
+    }
+
+    pub fn add(&mut self, routing: Routing) {
+        self.passed &= routing.confusions.iter().all(|confusion| confusion.level != Level::Error);
+        self.routing = Some(routing);
     }
 }

@@ -1,6 +1,7 @@
 //! A check in Markdown, for a terminal or a job's summary.
 
 use super::{Checked, Level};
+use crate::eval::confusions::Routing;
 use crate::eval::markdown::verbatim;
 use crate::report::markdown::{document, plain};
 use crate::routing::model::text::{counted, printable, series};
@@ -10,13 +11,17 @@ const COSTS_SHOWN: usize = 50;
 
 impl Checked {
     pub fn markdown(&self) -> String {
-        document([self.verdict(), self.list(), self.costs()])
+        let routing = self.routing.as_ref().map(Routing::markdown).unwrap_or_default();
+        document([self.verdict(), self.list(), self.costs(), routing])
     }
 
     fn verdict(&self) -> String {
+        let confusions = self.routing.iter().flat_map(|routing| &routing.confusions);
+        let levels =
+            Vec::from_iter(self.items.iter().map(|item| item.level).chain(confusions.map(|found| found.level)));
         let mut counts = Vec::new();
         for level in [Level::Error, Level::Warning] {
-            if let count @ 1.. = self.items.iter().filter(|item| item.level == level).count() {
+            if let count @ 1.. = levels.iter().filter(|own| **own == level).count() {
                 counts.push(counted(count, level.into()));
             }
         }
