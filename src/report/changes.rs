@@ -8,7 +8,9 @@ use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, Normal};
 
 use crate::routing::model::catalog::{Catalog, Tool};
+use crate::routing::model::examples::Examples;
 use crate::routing::model::lists::{Lists, are_related};
+use crate::routing::model::local::Local;
 use crate::routing::model::overlay::INSTRUCTIONS;
 use crate::routing::model::source::Source;
 use crate::routing::model::text::printable;
@@ -67,6 +69,8 @@ struct Slice {
     first_at: Millis,
     last_at: Millis,
     by_source: BTreeMap<Source, Evidence>,
+    /// Whether a shadow that learns from examples judged any of the turns.
+    has_learner: bool,
 }
 
 impl Slice {
@@ -105,13 +109,15 @@ impl Slices {
                 slice.last_at = slice.last_at.max(turn.at);
             }
             if is_of_shadow {
+                slice.has_learner |=
+                    pair.shadow.as_ref().is_some_and(|name| name.starts_with(<&str>::from(Local::Embedded)));
                 slice.by_source.entry(pair.source).or_default().add_group(&pair.as_people_say(), turns);
             }
         }
     }
 
     /// The latest change first. Two programs that merely share a name are not compared.
-    fn changes(&mut self, server: &str, lists: &Lists) -> Vec<Comparison> {
+    fn changes(&mut self, server: &str, lists: &Lists, examples: &Examples) -> Vec<Comparison> {
         for (current, _) in lists.current().into_iter().filter(|_| !self.has_trial) {
             let unused = || Slice { first_at: Millis::MAX, last_at: Millis::MAX, ..Slice::default() };
             self.catalogs.entry(current.hash().into()).or_insert_with(unused);
@@ -135,10 +141,15 @@ impl Slices {
                 at => format!("The catalogue changed by {} UTC", to_the_minute(&timestamp(at))),
             };
             let names = if is_side_by_side { ["the first", "the second"] } else { ["before", "after"] };
-            changes.push(Comparison {
-                edits: edits([old, new], lists, is_side_by_side),
-                ..compare(Axis::Catalog, server, title, [(names[0], before), (names[1], after)])
-            });
+            let mut change = compare(Axis::Catalog, server, title, [(names[0], before), (names[1], after)]);
+            change.edits = edits([old, new], lists, is_side_by_side);
+            if before.has_learner && after.has_learner && is_taught_unevenly([old, new], examples) {
+                change.directions.clear();
+                change.conclusion =
+                    "The rates cannot be compared, since `embedded` has examples for only one wording of a tool."
+                        .into();
+            }
+            changes.push(change);
             if changes.len() == MOST_SHOWN {
                 break;
             }
@@ -146,8 +157,8 @@ impl Slices {
         changes
     }
 
-    pub fn compare(mut self, server: &str, lists: &Lists) -> Vec<Comparison> {
-        let mut changes = self.changes(server, lists);
+    pub fn compare(mut self, server: &str, lists: &Lists, examples: &Examples) -> Vec<Comparison> {
+        let mut changes = self.changes(server, lists, examples);
         if self.has_trial {
             let caveat = " This leaves out the trial's turns. For what its overlay does, go by the trial.";
             changes.iter_mut().for_each(|change| change.conclusion += caveat);
@@ -163,6 +174,14 @@ impl Slices {
         }
         changes
     }
+}
+
+/// A tool's misroutes are seldom seen while it has no examples, which would pass for a gain.
+fn is_taught_unevenly([old, new]: [&Arc<Catalog>; 2], examples: &Examples) -> bool {
+    let differs = |tool: &Tool| {
+        old.tool(&tool.name).is_some_and(|before| examples.of(before).is_empty() != examples.of(tool).is_empty())
+    };
+    !examples.is_empty() && new.tools().iter().any(differs)
 }
 
 /// On a source that both have, if there is one.

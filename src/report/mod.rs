@@ -267,6 +267,7 @@ impl Report {
         store.each_rollup(filter.since, add).await?;
         presence.finish(store, filter).await?;
 
+        let examples = store.examples().await?;
         let mut all = Self { since: timestamp(filter.since), commands, ..Self::default() };
         for (server, Digest { mut report, series, mut findings, lists, slices, usage, latest }) in digests {
             if let Some(catalog) = &findings.offered {
@@ -291,7 +292,7 @@ impl Report {
                 all.commands.complete(&mut finding, report.is_own);
                 all.findings.push(finding);
             }
-            all.changes.extend(slices.compare(&server, &lists));
+            all.changes.extend(slices.compare(&server, &lists, &examples));
             all.servers.push(ServerReport { server, ..report });
         }
         all.acted_on = all.findings.extract_if(.., |finding| finding.is_acted_on).collect();

@@ -127,6 +127,27 @@ fn a_label_teaches_other_turns_only_and_goes_with_its_turn() {
     wait_for_verdicts(&laptop, &["agree", "agree", "unsure"]);
 }
 
+#[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
+fn a_rewording_is_no_gain_for_having_cost_a_tool_its_examples() {
+    let (_monitor, laptop) = monitored(with_files());
+    laptop.run("catalog files --examples plain.json");
+    post(&laptop, json!([turn("a", TERSE, "files.move_file")]));
+    laptop.run("serve --once");
+    let (mut session, mut tools) = (Session::start(&laptop, "wrap --name files --"), files_tools());
+    tools[1]["description"] = json!("Read a text file.");
+    session.list(tools);
+    session.close();
+    post(&laptop, json!([turn("b", TERSE, "files.move_file")]));
+    let conclusion = || {
+        laptop.run("serve --once");
+        laptop.report()["changes"][0]["conclusion"].to_string()
+    };
+    assert!(conclusion().contains("cannot be compared"), "{}", conclusion());
+    laptop.run("catalog files --examples plain.json");
+    assert!(conclusion().contains("Too few turns"), "{}", conclusion());
+}
+
 fn a_correction_teaches(laptop: Laptop) {
     let (_monitor, laptop) = monitored(laptop);
     post(
