@@ -43,6 +43,7 @@ mod init;
 #[cfg(unix)]
 mod init_shadow;
 mod judging;
+mod learning;
 #[cfg(target_os = "linux")]
 mod lifetime;
 mod limits;

@@ -9,7 +9,7 @@ use crate::harness::*;
 const MULTILINGUAL: &str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";
 
 /// Each answer as its outcome and its best tool.
-fn answers(laptop: &Laptop, model: &str, tools: &Value, queries: &[&str]) -> Vec<String> {
+pub fn answers(laptop: &Laptop, model: &str, tools: &Value, queries: &[&str]) -> Vec<String> {
     let lines: String = queries.iter().map(|query| format!("{}\n", json!({"query": query, "tools": tools}))).collect();
     let answers = succeed(laptop.command("route --batch --model").arg(model), lines.as_bytes());
     let answers = answers.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());

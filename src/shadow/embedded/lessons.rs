@@ -22,7 +22,7 @@ const NONE: &str = include_str!("none.txt");
 const MOST: usize = 20_000;
 const MOST_FOR_A_TOOL: usize = 200;
 /// Two tools' descriptions are swapped if their examples' cosines would gain this much by swapping them back.
-const SWAPPED: f32 = 0.1;
+const SWAPPED: f32 = 0.15;
 /// Every pair is compared, so larger servers are not.
 const MOST_COMPARED: usize = 300;
 

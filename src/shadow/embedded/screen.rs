@@ -58,7 +58,8 @@ pub struct Screened {
     pub fit: Fit,
     /// Each tool has its log odds.
     pub scores: Vec<f32>,
-    pub none_is_right: f32,
+    /// It is absent with another encoder than the default, whose screen cannot tell a request from talk.
+    pub none_is_right: Option<f32>,
 }
 
 /// For three cases: the top tool is right, none is, another is.
@@ -135,7 +136,7 @@ impl Screen {
             Confidence::Unknown
         };
         let fit = Fit { confidence, best: top, is_pick: evidence.may_pick && is_right >= pick };
-        Screened { fit, scores, none_is_right }
+        Screened { fit, scores, none_is_right: self.compares_words.then_some(none_is_right) }
     }
 }
 

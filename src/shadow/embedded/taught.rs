@@ -3,6 +3,7 @@
 use super::lessons::{Lesson, Origin};
 use super::likeness::{Point, explain};
 use super::screen::{Evidence, Screened};
+use crate::routing::model::catalog::says_deprecated;
 use crate::shadow::local::{Confidence, Fit, Toolset};
 use crate::shadow::ranking;
 
@@ -16,7 +17,8 @@ const SURE_OF_NONE: f32 = 0.95;
 const MAY_BE_TALK: f32 = 0.4;
 /// By descriptions alone, a tool must lead every rival that lacks examples by this much.
 const LEAD: f32 = 1.0;
-/// A request is as good as one that a user labelled from this likeness on.
+/// Below this likeness an example is only the least unlike, and from the next it is as good as the request itself.
+const RELATED: f32 = 0.3;
 const SAME_REQUEST: f32 = 0.8;
 
 /// What the examples of a tool, or those of no tool, say of a request.
@@ -70,6 +72,8 @@ fn standings(lessons: &[Lesson], tools: usize, request: &Point) -> Vec<Standing>
 
 pub fn fit(lessons: &[Lesson], toolset: &Toolset, request: &Point, evidence: &Evidence, screened: Screened) -> Fit {
     let Screened { fit: described, scores, none_is_right } = screened;
+    // An operation is chosen only for a request that needs its tool.
+    let none_is_right = if toolset.operations_of.is_some() { 0.0 } else { none_is_right.unwrap_or(MAY_BE_TALK) };
     let standings = standings(lessons, scores.len(), request);
     let (tools, no_tool) = (&standings[..scores.len()], &standings[scores.len()]);
     let odds: Vec<f32> = tools.iter().zip(&scores).map(|(tool, &score)| tool.log_odds_of_tool(score)).collect();
@@ -80,19 +84,25 @@ pub fn fit(lessons: &[Lesson], toolset: &Toolset, request: &Point, evidence: &Ev
 
     // Examples say little against a tool that has far fewer, so only its description can rule it out.
     let is_ruled_out = |rival: usize| {
+        let tool = toolset.tools[rival];
         2 * tools[rival].examples >= tools[best].examples.min(ENOUGH)
-            || toolset.tools[rival].name == toolset.tools[best].name
+            || tool.name == toolset.tools[best].name
             || scores[rival] + LEAD <= scores[best]
+            || tool.is_app_only
+            || tool.description.as_deref().is_some_and(says_deprecated)
     };
     let is_sure = if tools[best].is_labelled {
         is_right >= SURE
     } else {
         is_right >= SURE + DOUBT_OF_FEW * tools[best].lack()
+            && tools[best].nearest >= RELATED
             && none_is_right <= MAY_BE_TALK
             && (0..tools.len()).all(is_ruled_out)
     };
     if evidence.may_pick && is_sure && !no_tool.is_labelled {
-        return Fit { confidence: Confidence::Firm, best, is_pick: true };
+        let is_described = best == described.best && described.confidence == Confidence::Firm;
+        let is_firm = is_described || tools[best].nearest >= SAME_REQUEST;
+        return Fit { confidence: if is_firm { Confidence::Firm } else { Confidence::Likely }, best, is_pick: true };
     }
     if best == described.best && tools[best].lack() > 0.0 && !tools[best].is_labelled && !no_tool.is_labelled {
         return described;

@@ -73,7 +73,11 @@ fn at_plain_ands(text: &str) -> Vec<&str> {
 
 /// Whether a message is one clause of a few words.
 pub fn is_short(message: &str, clauses: &[Clause]) -> bool {
-    clauses.len() == 1 && message.split_whitespace().count() <= LONGEST_ERRAND
+    clauses.len() == 1 && has_few_words(message)
+}
+
+pub fn has_few_words(message: &str) -> bool {
+    message.split_whitespace().count() <= LONGEST_ERRAND
 }
 
 /// Whether a short message is a request that is no part of a coding task. To a host with tools of its own, only

@@ -54,6 +54,8 @@ pub enum Confidence {
     NoTool,
     Unknown,
     Plausible,
+    /// The shadow is sure if the text is a request for some tool, which a step of a coding task only resembles.
+    Likely,
     /// The shadow is sure enough to say that a host which called another tool was wrong.
     Firm,
 }
@@ -135,12 +137,13 @@ fn answer(ranker: &mut dyn Ranker, question: &Question) -> Result<Answer, Shadow
     let is_short = clauses::is_short(text, &parts);
     let is_errand = || is_short && clauses::is_errand(text);
     let may_decide = if is_alone { ranker.knows_synonyms() || is_short } else { is_errand() };
+    let enough = if is_alone && clauses::has_few_words(text) { Confidence::Likely } else { Confidence::Firm };
     for clause in parts {
         let fit = ranker.fit(&toolset, clause.text)?;
         has_request |= clause.is_plain_request;
         let need = match fit.confidence {
             Confidence::NoTool => continue,
-            Confidence::Firm if may_decide && clause.is_plain_request => {
+            confidence if confidence >= enough && may_decide && clause.is_plain_request => {
                 need_for(ranker, question, toolset.tools[fit.best], clause.text)?
             }
             _ => None,
@@ -194,7 +197,7 @@ fn operation<'a>(ranker: &mut dyn Ranker, tool: &'a Tool, text: &str) -> Result<
         ..Toolset::of_one_server(short_hash(tool.clone().canonical()), &variants)
     };
     let fit = ranker.fit(&toolset, text)?;
-    Ok((fit.confidence == Confidence::Firm).then(|| operations.names[fit.best]))
+    Ok((fit.confidence >= Confidence::Likely).then(|| operations.names[fit.best]))
 }
 
 /// The servers that a message may be about, as far as its wording shows.
