@@ -89,7 +89,7 @@ fn examples_teach_operations() {
     });
     let (_monitor, laptop) = monitored(taught(&tools, &examples));
     let turn = |id: &str, text: &str| {
-        let call = json!({"server": "daybook", "tool": "event", "arguments": {"action": "drop"}});
+        let call = json!({"server": "daybook", "tool": "event", "operation": "drop"});
         json!({"id": id, "text": text, "servers": ["daybook"], "calls": [call]})
     };
     assert_eq!(laptop.post_turns(json!([turn("a", "push my 2pm back an hour"), turn("b", "scrap my 2pm")])).0, 200);
@@ -117,10 +117,12 @@ fn a_users_example_leaves_no_vector_on_disk() {
         let correction = turn(session, "that's not what I asked for", "files.read_file");
         assert_eq!(laptop.post_turns(json!([turn(session, text, "files.move_file"), correction])).0, 200);
         laptop.run("serve --once");
-        assert_eq!(laptop.run(&format!("route '{text}'")), "read_file\n");
+        assert_eq!(laptop.post_turns(turn(&format!("after {session}"), text, "files.read_file")).0, 200);
+        laptop.run("serve --once");
+        assert_eq!(laptop.turn_fields(&["verdict"]).last().unwrap(), "agree");
         laptop.all_in(".routewatch/vectors").len()
     };
     let files = correct("a", "yoink the zebra dossier");
-    assert!(files > 0);
+    assert!(files > 1);
     assert_eq!(correct("b", "gimme the walrus memo"), files);
 }
