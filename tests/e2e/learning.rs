@@ -94,7 +94,7 @@ fn examples_teach_operations() {
     };
     assert_eq!(laptop.post_turns(json!([turn("a", "push my 2pm back an hour"), turn("b", "scrap my 2pm")])).0, 200);
     laptop.run("serve --once");
-    assert_eq!(laptop.turn_fields(&["verdict", "shadow_pick"]), ["disagree | event(amend)", "agree | event(drop)"]);
+    assert_eq!(laptop.turn_fields(&["verdict", "shadow_operation"]), ["disagree | amend", "agree | drop"]);
 }
 
 #[test]

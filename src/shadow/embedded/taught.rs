@@ -17,6 +17,8 @@ const SURE_OF_NONE: f32 = 0.95;
 const MAY_BE_TALK: f32 = 0.4;
 /// By descriptions alone, a tool must lead every rival that lacks examples by this much.
 const LEAD: f32 = 1.0;
+/// Two servers often do the same thing, so the lead over another server's tool must be 20 to 1.
+const LEAD_OVER_STRANGER: f32 = 3.0;
 /// Below this likeness an example is only the least unlike, and from the next it is as good as the request itself.
 const RELATED: f32 = 0.3;
 const SAME_REQUEST: f32 = 0.8;
@@ -85,9 +87,10 @@ pub fn fit(lessons: &[Lesson], toolset: &Toolset, request: &Point, evidence: &Ev
     // Examples say little against a tool that has far fewer, so only its description can rule it out.
     let is_ruled_out = |rival: usize| {
         let tool = toolset.tools[rival];
+        let lead = if toolset.servers[rival] == toolset.servers[best] { LEAD } else { LEAD_OVER_STRANGER };
         2 * tools[rival].examples >= tools[best].examples.min(ENOUGH)
             || tool.name == toolset.tools[best].name
-            || scores[rival] + LEAD <= scores[best]
+            || scores[rival] + lead <= scores[best]
             || tool.is_app_only
             || tool.description.as_deref().is_some_and(says_deprecated)
     };
