@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use tokio::task::spawn_blocking;
 
 use super::offer::{self, Answerer};
-use super::{dialogue, first_look, print};
+use super::{dialogue, first_look, print, writer};
 use crate::config::{Home, Settings, outage, pause};
 use crate::hosts::{self, places::Places};
 use crate::monitor::survey::Survey;
@@ -45,6 +45,7 @@ pub async fn run() -> Result<ExitCode> {
             unjudged_calls(&mut found, name, traffic);
         }
     }
+    writer::check(&mut found, &home, &settings, &store).await?;
     own_checks(&mut found, &checkup, &settings, &store).await?;
 
     let total = if found.problems == 0 { "No problems".into() } else { counted(found.problems, "problem") };

@@ -9,13 +9,14 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::dialogue::paragraph;
 use super::offer::{daily_limit, roughly};
-use super::{block_on, open, print};
+use super::{block_on, open, print, writer};
 use crate::config::parse::Period;
 use crate::config::{Home, Settings, ShadowSettings};
 use crate::hosts::places::Places;
 use crate::hosts::transcripts;
 use crate::monitor;
 use crate::monitor::replay::{self, Worker};
+use crate::monitor::teaching::Teacher;
 use crate::routing::Millis;
 use crate::routing::model::text::counted;
 use crate::setup::probe::{self, Probe, Role};
@@ -65,7 +66,11 @@ pub fn has_history(places: &Places) -> bool {
 pub fn show(judges: bool, oldest: Option<Millis>) -> Result<()> {
     block_on(async {
         print("\n")?;
-        let (home, Settings { shadow, monitor, .. }, store) = open().await?;
+        let (home, settings, store) = open().await?;
+        if judges && let Err(error) = teach(&home, &store, &settings).await {
+            notice(format!("{error:#}"));
+        }
+        let Settings { shadow, monitor, .. } = settings;
         let window = system::before(monitor.window);
         let oldest = oldest.map_or(window, |oldest| oldest.min(window));
         let outcome = if judges { judge(&home, &store, &shadow, window, oldest).await } else { Ok((oldest, None)) };
@@ -75,6 +80,15 @@ pub fn show(judges: bool, oldest: Option<Millis>) -> Result<()> {
         print(monitor::report(&home, &store, &shadow, Filter { since, ..Filter::default() }, period).await?.0)?;
         rest.map_or(Ok(()), |rest| print(format!("\n{rest}")))
     })
+}
+
+/// The examples come before the judging, so that the first report has the good of them.
+async fn teach(home: &Home, store: &Store, settings: &Settings) -> Result<()> {
+    let Some(mut teacher) = Teacher::new(home, store, &settings.shadow) else { return Ok(()) };
+    let Some(cost) = writer::cost(store, &teacher.writer, settings).await? else { return Ok(()) };
+    paragraph(&format!("{} is writing examples: {cost}.", teacher.writer.model))?;
+    teacher.teach().await?;
+    print(format!("It wrote them for {}.\n\n", counted(teacher.taught, "tool")))
 }
 
 /// Local shadows judge the turns since `oldest`, and `window` is when the window begins. Returns when the report should

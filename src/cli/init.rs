@@ -7,9 +7,10 @@ use clap::Args;
 use super::changing::{Changing, show};
 use super::import::Import;
 use super::offer::{self, Answerer};
-use super::{block_on, dialogue, first_look, print};
+use super::{block_on, dialogue, first_look, print, writer};
 use crate::config::{Model, Settings};
 use crate::hosts::{self, Host};
+use crate::monitor::daemon;
 use crate::routing::model::text::{counted, printable};
 use crate::setup::probe::{Probe, Role};
 use crate::setup::shadows::{self, Available};
@@ -44,7 +45,10 @@ pub struct Init {
     /// Try this model out, make it the shadow and show its report. With --host, it gets only those hosts' turns
     #[arg(long, value_name = "MODEL", value_parser = Model::parse, conflicts_with = "undo")]
     shadow: Option<Model>,
-    /// Do not ask. Without --check, --import and --shadow, no server is started, nothing is imported and no model is chosen
+    /// Keep your words here: this model only writes examples for `embedded`, from the tool lists. With --host, from those hosts' lists
+    #[arg(long, value_name = "MODEL", value_parser = Model::parse_writer, conflicts_with_all = ["undo", "shadow"])]
+    writer: Option<Model>,
+    /// Do not ask. Without --check, --import, --shadow and --writer, no server is started, nothing is imported and no model is chosen
     #[arg(long, short)]
     yes: bool,
 }
@@ -54,6 +58,10 @@ impl Init {
         let run = Run { changing: Changing::new(self.dry_run, self.yes)?, flags: self };
         if run.flags.undo { run.take_out() } else { run.put_in() }?;
         run.changing.finish()
+    }
+
+    fn model(&self) -> Option<&Model> {
+        self.shadow.as_ref().or(self.writer.as_ref())
     }
 }
 
@@ -152,8 +160,11 @@ impl Run {
         let (settings, place) =
             (Settings::load(&self.changing.home)?, self.changing.places.show(self.changing.home.path()));
         let shadow = settings.shadow.with_model(self.flags.shadow.clone());
-        let shadows = shadow.models().filter(|model| model.provider().is_some());
+        let shadows = shadow.models().filter(|model| model.provider().is_some() && self.flags.writer.is_none());
         let mut elsewhere: String = shadows.map(|model| format!(" Sampled prompts are sent to {model}.")).collect();
+        if let Some(model) = self.flags.writer.as_ref().or(shadow.writer.as_ref().filter(|_| self.flags.shadow.is_none())) {
+            elsewhere += &format!(" The {} are sent to {model}.", writer::WHAT_IS_SENT);
+        }
         if settings.store.url.is_some() {
             elsewhere += " What is recorded moves on to your team's database.";
         }
@@ -166,9 +177,10 @@ impl Run {
 
     /// A model that does not work stops the run before anything is changed.
     fn try_shadow(&self) -> Result<Option<Available>> {
-        let Some(model) = &self.flags.shadow else { return Ok(None) };
+        let Some(model) = self.flags.model() else { return Ok(None) };
         if self.flags.dry_run {
-            return print(format!("{model} would be tried out, and become the shadow.\n\n")).map(|()| None);
+            let role = if self.flags.writer.is_some() { "writer of examples" } else { "shadow" };
+            return print(format!("{model} would be tried out, and become the {role}.\n\n")).map(|()| None);
         }
         let settings = Settings::load(&self.changing.home)?.shadow.with_model(Some(model.clone()));
         shadows::try_out(&settings).with_context(|| format!("{model} does not work, so nothing was changed"))?;
@@ -189,13 +201,14 @@ impl Run {
         let is_chosen = match named {
             Some(named) => {
                 let mut hosts: Vec<String> = flags.host.iter().map(|host| host.id.into()).collect();
-                if hosts.is_empty() || flags.shadow.as_ref().and_then(Model::provider).is_none() {
+                if hosts.is_empty() || flags.model().and_then(Model::provider).is_none() {
                     hosts = Settings::load(home)?.shadow.hosts;
                 }
                 print("\n")?;
-                offer::save(home, &named, &hosts).map(|()| true)?
+                let save = if flags.writer.is_some() { writer::save } else { offer::save };
+                save(home, &named, &hosts).map(|()| true)?
             }
-            None if flags.shadow.is_some() => false,
+            None if flags.model().is_some() => false,
             None if flags.yes || flags.dry_run => offer::language_model(home, set_up, Answerer::Nobody)?,
             None if dialogue::has_person() => offer::language_model(home, set_up, Answerer::Person)?,
             // A script gets no report that it has not asked for.
@@ -243,10 +256,23 @@ impl Run {
             host.id == journal.host || host.reads(&journal.path, &self.changing.places)
         };
         due.retain(|journal| self.flags.host.is_empty() || self.flags.host.iter().any(|host| is_of(journal, host)));
-        if due.is_empty() {
+        let writer = shadows::writer_of_init(&self.changing.home).filter(|_| self.flags.host.is_empty());
+        if let Some(writer) = &writer {
+            let config = self.changing.places.show(&self.changing.home.config());
+            show("routewatch", &config, &[format!("remove the writer {writer}")])?;
+        } else if due.is_empty() {
             return print("Nothing to undo.\n");
         }
-        let Some(outcome) = self.changing.take_out(&due, Undo::Init)? else { return Ok(()) };
+        let outcome = if due.is_empty() {
+            self.changing.confirm(std::iter::empty(), 1)?.then(|| "Restored 1 file.".into())
+        } else {
+            self.changing.take_out(&due, Undo::Init)?
+        };
+        let Some(outcome) = outcome else { return Ok(()) };
+        if writer.is_some() {
+            shadows::remove_writer(&self.changing.home)?;
+            daemon::stop(&self.changing.home)?;
+        }
         let home = self.changing.places.show(self.changing.home.path());
         print(format!("{outcome} What was recorded stays in {home}.\n"))?;
         if Journal::all(&self.changing.home)?.iter().any(|journal| journal.findings().next().is_some()) {

@@ -33,6 +33,7 @@ mod serve;
 mod sweep;
 mod turns;
 mod wrap;
+mod writer;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -1,4 +1,4 @@
-//! How `init` and `doctor` offer the language models that the user has, and how one becomes the shadow.
+//! How `init` and `doctor` offer the language models that the user has, and how one becomes the shadow or the writer.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -7,7 +7,7 @@ use anyhow::Result;
 use indicatif::HumanCount;
 
 use super::dialogue::{self, paragraph};
-use super::{block_on, print};
+use super::{block_on, print, writer};
 use crate::config::{Home, Model, Settings, ShadowSettings};
 use crate::hosts::places::Places;
 use crate::hosts::{self, Host, transcripts};
@@ -24,6 +24,14 @@ use crate::system::notice;
 const TURNS_FOR_COST: usize = 500;
 /// This is about the average of ten people's transcripts, batched as live traffic is.
 const TYPICAL_COST: &str = "A typical day of 20 turns takes about 15 requests and 40,000 tokens.";
+const TYPICAL_COST_OF_EXAMPLES: &str = "about 2 requests and 6,000 tokens for a dozen tools";
+
+/// What a language model is chosen for.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Shadow,
+    Writer,
+}
 
 /// Who answers the offer.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,7 +42,7 @@ pub enum Answerer {
     Person,
 }
 
-/// Offers the models unless one is in use, and returns whether one became the shadow. This blocks.
+/// Offers the models unless one is in use, and returns whether one was chosen. This blocks.
 pub fn language_model(home: &Home, set_up: &[&'static Host], answerer: Answerer) -> Result<bool> {
     let Ok(settings) = Settings::load(home) else { return Ok(false) };
     if settings.shadow.models().any(|model| model.provider().is_some()) {
@@ -42,6 +50,12 @@ pub fn language_model(home: &Home, set_up: &[&'static Host], answerer: Answerer)
     }
     let found = shadows::find();
     if found.is_empty() {
+        return Ok(false);
+    }
+    // A user who has made the private choice is not asked again, since Enter would then give their words away.
+    if settings.shadow.for_writer().is_some() {
+        let command = format!("routewatch init --shadow {}", found[0].model);
+        paragraph(&format!("\nA language model could judge whole conversations, and would get your words: `{command}`."))?;
         return Ok(false);
     }
     let turns = from_store(home, &settings, async |store| store.hosts_and_times().await);
@@ -52,17 +66,21 @@ pub fn language_model(home: &Home, set_up: &[&'static Host], answerer: Answerer)
         print("To use one, run `routewatch init --shadow MODEL`, or `routewatch doctor` in a terminal.\n")?;
         return Ok(false);
     }
-    let Some(chosen) = offer.ask(recommended)? else {
+    let Some((chosen, role)) = offer.ask(recommended)? else {
         print("\nNo language model gets your words. `routewatch doctor` offers one again.\n")?;
         return Ok(false);
     };
-    let hosts = offer.ask_for_hosts(chosen)?;
+    let hosts = offer.ask_for_hosts(chosen, role)?;
     print(format!("\nTrying {} with a question that holds nothing of yours.\n", chosen.model))?;
     if let Err(error) = shadows::try_out(&Settings::default().shadow.with_model(Model::parse(&chosen.model).ok())) {
         print(format!("{} does not work, so the shadow stays as it is: {error:#}\n", chosen.model))?;
         return Ok(false);
     }
-    save(home, chosen, &hosts).map(|()| true)
+    match role {
+        Role::Shadow => save(home, chosen, &hosts)?,
+        Role::Writer => writer::save(home, chosen, &hosts)?,
+    }
+    Ok(true)
 }
 
 /// Makes a model the shadow for the turns of some hosts, or of all if none is given.
@@ -85,6 +103,9 @@ pub fn save(home: &Home, chosen: &Available, hosts: &[String]) -> Result<()> {
     if let ([local, ..], [_, ..]) = (&kept[..], hosts) {
         said += &format!("; {local} judges the others on this machine");
     }
+    if let Some(writer) = &old.writer {
+        said += &format!(". {writer} writes no more examples");
+    }
     paragraph(&format!("{said}. That is saved in {}.", Places::here()?.show(&home.config())))?;
     let new = Settings::load(home)?.shadow;
     if new.model != model || new.hosts != hosts {
@@ -97,7 +118,7 @@ pub fn whose_turns(hosts: &[String]) -> String {
     if hosts.is_empty() { "every host's turns".into() } else { format!("the turns of {}", titles(hosts)) }
 }
 
-fn titles(hosts: &[String]) -> String {
+pub fn titles(hosts: &[String]) -> String {
     let title = |id: &String| hosts::find(id).map_or_else(|| printable(id, 40), |host| host.title.into());
     series(&Vec::from_iter(hosts.iter().map(title)), "and")
 }
@@ -208,31 +229,60 @@ impl Offer<'_> {
         paragraph(
             "It is sent your redacted prompts, also those that concern no server, with the names of called tools \
              and the servers' tool lists. It gets the ends of the replies only if you set `keep_replies`.",
-        )
+        )?;
+        if !self.has_private_choice() {
+            return Ok(());
+        }
+        let one = recommended.unwrap_or(&self.found[0]);
+        let own = ShadowSettings { hosts: self.hosts_for(one), ..self.settings.shadow.clone() };
+        let own = own.with_model(Model::parse(&one.model).ok());
+        let cost = from_store(self.home, &self.settings, async |store| writer::cost(store, &own, &self.settings).await);
+        let how = match (self.answerer, self.found.len()) {
+            (Answerer::Person, 1) => "p".into(),
+            (Answerer::Person, _) => format!("p for {}, or p and a number", one.model),
+            _ => "`routewatch init --writer MODEL`".into(),
+        };
+        paragraph(&format!(
+            "\nThe private choice ({how}): the model never sees a turn. It is sent only the {}, and writes examples for \
+             {local} once: {}. {local} then judges more short, plain requests, but still little of a coding conversation.",
+            writer::WHAT_IS_SENT,
+            cost.as_deref().unwrap_or(TYPICAL_COST_OF_EXAMPLES)
+        ))
     }
 
-    fn ask<'a>(&'a self, recommended: Option<&'a Available>) -> Result<Option<&'a Available>> {
+    fn has_private_choice(&self) -> bool {
+        self.settings.shadow.model.learns()
+    }
+
+    fn ask<'a>(&'a self, recommended: Option<&'a Available>) -> Result<Option<(&'a Available, Role)>> {
         let by_enter = if self.answerer == Answerer::Person { recommended } else { None };
+        let takes_p = self.answerer == Answerer::Person && self.has_private_choice();
+        let or_p = if takes_p { ", p for private" } else { "" };
         let question = match by_enter {
-            Some(one) if self.found.len() == 1 => format!("Use {}? [Y/n]", one.model),
-            Some(one) => format!("Use {}? [Y/n, or another's number]", one.model),
-            None => "Type its number to use one, or Enter for none:".into(),
+            Some(one) if self.found.len() == 1 => format!("Use {}? [Y/n{or_p}]", one.model),
+            Some(one) => format!("Use {}? [Y/n{or_p}, or another's number]", one.model),
+            None => format!("Type its number to use one{or_p}, or Enter for none:"),
         };
+        let numbered = |text: &str| self.found.get(text.trim().parse::<usize>().ok()?.checked_sub(1)?);
+        let as_shadow = |one: Option<&'a Available>| Ok(one.map(|one| (one, Role::Shadow)));
         while let Some(answer) = dialogue::answer(&question)? {
-            let numbered = answer.parse::<usize>().ok().and_then(|number| self.found.get(number.checked_sub(1)?));
             match answer.as_str() {
-                _ if numbered.is_some() || self.answerer == Answerer::Script => return Ok(numbered),
+                _ if numbered(&answer).is_some() || self.answerer == Answerer::Script => return as_shadow(numbered(&answer)),
                 "n" | "no" | "none" => break,
-                "" => return Ok(by_enter),
-                "y" | "yes" if by_enter.is_some() => return Ok(by_enter),
+                "" => return as_shadow(by_enter),
+                "y" | "yes" if by_enter.is_some() => return as_shadow(by_enter),
+                "p" | "private" if takes_p => return Ok(Some((recommended.unwrap_or(&self.found[0]), Role::Writer))),
+                _ if takes_p && let Some(one) = answer.strip_prefix('p').and_then(numbered) => {
+                    return Ok(Some((one, Role::Writer)));
+                }
                 _ => {}
             }
         }
         Ok(None)
     }
 
-    /// A host's own login gets other hosts' turns only after a question that names them.
-    fn ask_for_hosts(&self, chosen: &Available) -> Result<Vec<String>> {
+    /// A host's own login gets other hosts' turns or tool lists only after a question that names them.
+    fn ask_for_hosts(&self, chosen: &Available, role: Role) -> Result<Vec<String>> {
         let own = self.hosts_for(chosen);
         if self.answerer != Answerer::Person || self.own_host(chosen).is_none() {
             return Ok(own);
@@ -245,7 +295,10 @@ impl Offer<'_> {
             return Ok(own);
         }
         let named = if others.is_empty() { String::new() } else { format!("of {}, ", titles(&others)) };
-        let question = format!("Also send it the turns {named}of the API and of any host that comes later?");
+        let question = match role {
+            Role::Shadow => format!("Also send it the turns {named}of the API and of any host that comes later?"),
+            Role::Writer => format!("Also send it the tool lists {named}of a proxy's callers and of any host that comes later?"),
+        };
         Ok(if dialogue::agrees(&question, false)? { Vec::new() } else { own })
     }
 }

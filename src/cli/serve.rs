@@ -7,6 +7,7 @@ use super::{block_on, home_and_settings, print, start_logging};
 use crate::config::{Home, Model, Settings, parse};
 use crate::monitor::daemon::{self, MonitorLock};
 use crate::monitor::survey::Survey;
+use crate::monitor::teaching::Teacher;
 use crate::monitor::{otlp, replay};
 use crate::routing::model::text::counted;
 use crate::store::Store;
@@ -58,6 +59,7 @@ async fn work_off(home: &Home, settings: &Settings) -> Result<()> {
     }
     store.mention_foreign_spool().await?;
     let replayed = replay::work_off(home, &store, &settings.shadow, system::before(settings.monitor.window)).await;
+    let taught = teach(home, &store, settings).await;
     if stands_in {
         store.expire(false).await?;
         store.wipe().await?;
@@ -67,7 +69,18 @@ async fn work_off(home: &Home, settings: &Settings) -> Result<()> {
     if settings.monitor.notice || settings.otlp.endpoint.is_some() {
         survey = Some(Survey::make(home, &store, settings).await?.into());
     }
-    otlp::push(&store, settings, || survey).await
+    otlp::push(&store, settings, || survey).await.and(taught)
+}
+
+/// The turns have been judged first, so that a slow writer holds none up. Those that were `unsure` are judged again.
+async fn teach(home: &Home, store: &Store, settings: &Settings) -> Result<()> {
+    let Some(mut teacher) = Teacher::new(home, store, &settings.shadow) else { return Ok(()) };
+    let outcome = teacher.teach().await;
+    if teacher.taught > 0 {
+        print(format!("{} wrote examples for {}.\n", teacher.writer.model, counted(teacher.taught, "tool")))?;
+        replay::work_off(home, store, &settings.shadow, system::before(settings.monitor.window)).await?;
+    }
+    outcome.map(drop)
 }
 
 pub fn stop() -> Result<()> {

@@ -58,6 +58,11 @@ impl Model {
         }
     }
 
+    pub fn parse_writer(name: &str) -> Result<Self, String> {
+        let cure = "use a language model, such as claude-code:haiku, claude-haiku-4-5 or ollama:qwen3:8b";
+        Self::parse(name).ok().filter(|model| model.provider().is_some()).ok_or_else(|| cure.into())
+    }
+
     /// Commas and lines part the names. A router's command takes the rest of its line, commas and all.
     pub fn parse_list(names: &str) -> Result<Vec<Self>, String> {
         let mut models = Vec::new();

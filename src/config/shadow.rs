@@ -29,6 +29,8 @@ pub struct ShadowSettings {
     /// The first of the list, whose verdicts `turns` and the findings show.
     pub model: Model,
     pub further_models: Vec<Model>,
+    /// The language model that writes examples for `embedded`. It gets tool lists, and no turn.
+    pub writer: Option<Model>,
     /// Whether the key file serves several providers, so that a key without a name could reach the wrong one.
     pub shares_key_file: bool,
     pub sampling: Sampling,
@@ -54,6 +56,7 @@ pub struct ShadowSettings {
 fn providers<'a>(models: impl IntoIterator<Item = &'a Model>) -> Vec<&'static str> {
     let apis = models.into_iter().filter_map(Model::provider).filter(|provider| provider.api().is_some());
     let mut providers: Vec<_> = apis.map(|provider| provider.name).collect();
+    providers.sort_unstable();
     providers.dedup();
     providers
 }
@@ -65,9 +68,11 @@ fn suits(named_beside: &[&str], used_for: &[&str]) -> bool {
 
 impl ShadowSettings {
     pub(super) fn read(layers: &mut Layers, home: &Home) -> Result<Self> {
-        let in_file = layers.unread.get("shadow.model").and_then(|(names, _)| Model::parse_list(names).ok());
+        let in_file = |name| layers.unread.get(name).and_then(|(names, _)| Model::parse_list(names).ok());
+        let in_file = ["shadow.model", "shadow.writer"].map(in_file);
         let models = layers.get("shadow.model", Model::parse_list)?.unwrap_or_default();
-        if !suits(&providers(in_file.iter().flatten()), &providers(&models)) {
+        let writer = layers.get("shadow.writer", Model::parse_writer)?;
+        if !suits(&providers(in_file.iter().flatten().flatten()), &providers(models.iter().chain(&writer))) {
             layers.unread.remove("shadow.base_url");
             layers.unread.remove("shadow.key_file");
         }
@@ -76,6 +81,7 @@ impl ShadowSettings {
         let settings = Self {
             model: models.next().unwrap_or(Model::DEFAULT),
             further_models: models.collect(),
+            writer,
             shares_key_file: false,
             sampling: Sampling {
                 called: layers.get("shadow.sample_rate", parse::share)?.unwrap_or(1.0),
@@ -96,8 +102,8 @@ impl ShadowSettings {
             daily_tokens: layers.get("shadow.daily_tokens", parse::count)?,
         };
         ensure!(
-            settings.base_url.is_none() || providers(settings.models()).len() < 2,
-            "`base_url` under [shadow] is for one provider, and `model` names several; keep one of them"
+            settings.base_url.is_none() || providers(settings.models().chain(&settings.writer)).len() < 2,
+            "`base_url` under [shadow] is for one provider, and `model` names several, or `writer` another; keep one of them"
         );
         Ok(settings)
     }
@@ -109,7 +115,7 @@ impl ShadowSettings {
     /// For that model alone, if one is given.
     pub fn with_model(self, model: Option<Model>) -> Self {
         let Some(model) = model else { return self };
-        let configured = providers(self.models());
+        let configured = providers(self.models().chain(&self.writer));
         let is_foreign = !suits(&configured, &providers([&model]));
         let (base_url, key_file) = if is_foreign { (None, None) } else { (self.base_url, self.key_file) };
         Self {
@@ -120,6 +126,12 @@ impl ShadowSettings {
             key_file,
             ..self
         }
+    }
+
+    /// The writer's own settings, if there is one and some shadow learns from it.
+    pub fn for_writer(&self) -> Option<Self> {
+        let writer = self.writer.clone().filter(|_| self.models().any(Model::learns))?;
+        Some(self.clone().with_model(Some(writer)))
     }
 
     /// The settings of each shadow by itself.

@@ -5,6 +5,7 @@ mod batch;
 pub mod daemon;
 mod guard;
 pub mod lessons;
+pub mod lacking;
 pub mod metrics;
 pub mod notice;
 pub mod otlp;
@@ -13,6 +14,7 @@ mod queue;
 pub mod replay;
 mod routes;
 pub mod survey;
+pub mod teaching;
 
 use std::future::pending;
 use std::io::ErrorKind;
@@ -240,6 +242,7 @@ impl Monitor {
             repeat(home, || store.forget_unused_catalogs(), every(SWEEP_EVERY)),
             repeat(home, || self.push(), every(self.push_interval())),
             self.keep_surveying(),
+            self.keep_teaching(),
         );
     }
 

@@ -130,7 +130,7 @@ pub fn pressing(report: &Report) -> Vec<String> {
     if all_series(report).next().is_some() && all_series(report).all(SeriesReport::is_screened) {
         notes.push(
             "A local shadow reads only short, plain requests, and its rates are about those. A language model reads whole \
-             conversations; `routewatch doctor` offers one that you have."
+             conversations; `routewatch doctor` offers one that you have, also as a writer of examples that sees no turn."
                 .into(),
         );
     }

@@ -1,9 +1,9 @@
-//! The language models that a user already has, and making one the shadow.
+//! The language models that a user already has, and making one the shadow or the writer.
 
 use anyhow::{Context, Result};
-use toml_edit::Array;
+use toml_edit::{Array, Item, TableLike, Value};
 
-use crate::config::{Home, Model, ShadowSettings};
+use crate::config::{Home, Model, Settings, ShadowSettings};
 use crate::hosts::{self, Host};
 use crate::providers::login::Variables;
 use crate::providers::{self, Access, Operator, Provider};
@@ -14,6 +14,8 @@ use crate::system::files::{self, TextFile, with_endings_of};
 use crate::system::variable;
 
 const KEY_FILE: &str = "shadow.key";
+/// By this comment `init --undo` tells a writer that `init` has named from one that the user has.
+const BY_INIT: &str = " # set by routewatch init";
 
 #[derive(Default)]
 pub struct Available {
@@ -124,45 +126,93 @@ fn installed(provider: &'static Provider) -> Option<Available> {
     Some(Available { model, terms, base_url, ..Available::default() })
 }
 
+/// Changes the settings under `[shadow]`, and keeps the rest of the file as it is.
+fn edit(home: &Home, change: impl FnOnce(&mut dyn TableLike) -> Result<()>) -> Result<()> {
+    let file = TextFile::read(&home.config())?.unwrap_or_default();
+    let mut config: toml_edit::DocumentMut = file.text.parse().ok().context("config.toml cannot be read")?;
+    // A table in braces can hold no comment.
+    if let Some(inline) = config.get("shadow").and_then(Item::as_inline_table).cloned() {
+        config.remove("shadow");
+        config["shadow"] = inline.into_table().into();
+    }
+    change(config.entry("shadow").or_insert(toml_edit::table()).as_table_like_mut().context("[shadow] is no table")?)?;
+    let text = with_endings_of(&file.text, &config.to_string());
+    Ok(files::replace(&home.config(), &file.with_text(text).encode())?)
+}
+
+fn set(shadow: &mut dyn TableLike, key: &str, value: Option<Value>) {
+    match value {
+        Some(value) => *shadow.entry(key).or_insert(Item::None) = Item::Value(value),
+        None => drop(shadow.remove(key)),
+    }
+}
+
+fn one_or_list(models: Vec<String>) -> Value {
+    if let [only] = &models[..] { only.into() } else { Array::from_iter(models).into() }
+}
+
+/// The writer in the settings, if it was `init` that named it.
+pub fn writer_of_init(home: &Home) -> Option<Model> {
+    let config: toml_edit::DocumentMut = TextFile::read(&home.config()).ok()??.text.parse().ok()?;
+    let writer = config.get("shadow")?.get("writer")?.as_value()?;
+    let is_marked = writer.decor().suffix()?.as_str()?.contains(BY_INIT.trim());
+    Model::parse(writer.as_str()?).ok().filter(|_| is_marked)
+}
+
+/// Its address and its key go too, unless a shadow uses them, since they must not reach a model that is named later.
+pub fn remove_writer(home: &Home) -> Result<()> {
+    let settings = Settings::load(home)?.shadow;
+    let has_api = settings.models().filter_map(Model::provider).any(|provider| provider.api().is_some());
+    edit(home, |shadow| {
+        let keys: &[&str] = if has_api { &["writer"] } else { &["writer", "base_url", "key_file"] };
+        keys.iter().for_each(|key| set(shadow, key, None));
+        Ok(())
+    })
+}
+
 impl Available {
     /// Makes this model the first shadow, before those that are `kept`. With `hosts`, it gets only their turns.
+    /// A writer goes, since the address, the key and the hosts are now this model's.
     pub fn choose(&self, home: &Home, kept: &[Model], hosts: &[String]) -> Result<()> {
-        let models: Array = std::iter::once(self.model.clone()).chain(kept.iter().map(spelt)).collect();
-        let file = TextFile::read(&home.config())?.unwrap_or_default();
-        let mut config: toml_edit::DocumentMut = file.text.parse().ok().context("config.toml cannot be read")?;
-        let shadow =
-            config.entry("shadow").or_insert(toml_edit::table()).as_table_like_mut().context("[shadow] is no table")?;
-        let stale = self.stale_variables(shadow);
-        let mut set = |key: &str, value: Option<toml_edit::Value>| match value {
-            Some(value) => *shadow.entry(key).or_insert(toml_edit::Item::None) = toml_edit::value(value),
-            None => drop(shadow.remove(key)),
-        };
-        set("model", Some(if kept.is_empty() { self.model.as_str().into() } else { models.into() }));
-        set("hosts", (!hosts.is_empty()).then(|| Array::from_iter(hosts).into()));
-        set("base_url", self.base_url.as_deref().map(Into::into));
+        self.save(home, std::iter::once(self.model.clone()).chain(kept.iter().map(spelt)).collect(), None, hosts)
+    }
+
+    /// Makes this model the writer for some shadows. With `hosts`, it gets only their tool lists.
+    pub fn choose_as_writer(&self, home: &Home, shadows: &[Model], hosts: &[String]) -> Result<()> {
+        self.save(home, shadows.iter().map(spelt).collect(), Some(self.model.as_str().into()), hosts)
+    }
+
+    fn save(&self, home: &Home, shadows: Vec<String>, writer: Option<Value>, hosts: &[String]) -> Result<()> {
         files::create_private_dir(home.path())?;
-        match &self.keys {
-            Keys::Kept => {}
-            Keys::Unneeded => set("key_file", None),
-            Keys::ForKeyFile(variables) => {
-                set("key_file", Some(KEY_FILE.into()));
-                let path = home.path().join(KEY_FILE);
-                write_variables(&path, &TextFile::read(&path)?.unwrap_or_default().text, &stale, variables)?;
+        edit(home, |shadow| {
+            let stale = self.stale_variables(shadow);
+            set(shadow, "model", Some(one_or_list(shadows)));
+            set(shadow, "writer", writer.map(|writer| writer.decorated(" ", BY_INIT)));
+            set(shadow, "hosts", (!hosts.is_empty()).then(|| Array::from_iter(hosts).into()));
+            set(shadow, "base_url", self.base_url.as_deref().map(Into::into));
+            match &self.keys {
+                Keys::Kept => {}
+                Keys::Unneeded => set(shadow, "key_file", None),
+                Keys::ForKeyFile(variables) => {
+                    set(shadow, "key_file", Some(KEY_FILE.into()));
+                    let path = home.path().join(KEY_FILE);
+                    write_variables(&path, &TextFile::read(&path)?.unwrap_or_default().text, &stale, variables)?;
+                }
+                Keys::ForLogin(provider, variables) => {
+                    set(shadow, "key_file", None);
+                    write_variables(&login::saved_variables(provider, home), "", &[], variables)?;
+                }
             }
-            Keys::ForLogin(provider, variables) => {
-                set("key_file", None);
-                write_variables(&login::saved_variables(provider, home), "", &[], variables)?;
-            }
-        }
-        let text = with_endings_of(&file.text, &config.to_string());
-        Ok(files::replace(&home.config(), &file.with_text(text).encode())?)
+            Ok(())
+        })
     }
 
     /// The provider's keys and headers, unless the `old` settings sent them to the same address.
-    fn stale_variables(&self, old: &dyn toml_edit::TableLike) -> Vec<String> {
+    fn stale_variables(&self, old: &dyn TableLike) -> Vec<String> {
         let provider_of = |model: &str| Model::parse(model).ok()?.provider();
         let Some(provider) = provider_of(&self.model) else { return Vec::new() };
-        let old_model = old.get("model").and_then(|model| model.as_str().or_else(|| model.get(0)?.as_str()));
+        let old_model = old.get("writer").or(old.get("model"));
+        let old_model = old_model.and_then(|model| model.as_str().or_else(|| model.get(0)?.as_str()));
         if old_model.and_then(provider_of).is_none_or(|old| old.name == provider.name)
             && old.contains_key("key_file")
             && old.get("base_url").and_then(|address| address.as_str()) == self.base_url.as_deref()

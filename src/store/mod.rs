@@ -5,6 +5,7 @@
 //! SQL that both databases share. What differs is in `backend`.
 
 pub mod activity;
+pub mod attempts;
 mod backend;
 pub mod blocks;
 mod catalogs;

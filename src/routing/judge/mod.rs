@@ -1,6 +1,7 @@
 //! Putting stored turns to shadows: which turns, what a shadow is shown, and the verdicts that follow from its answers.
 
 pub mod assessment;
+pub mod attempts;
 pub mod batching;
 pub mod budget;
 pub mod conversation;
