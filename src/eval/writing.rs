@@ -100,7 +100,6 @@ pub fn orders<'a>(tools: impl IntoIterator<Item = &'a Tool>) -> Vec<Order<'a>> {
 }
 
 /// Has the orders written, one request after another and within the model's allowance. It prints nothing.
-#[allow(dead_code)]
 pub fn write<'a>(model: &mut LanguageModel, catalog: &Catalog, orders: &[Order<'a>]) -> Written<'a> {
     let (system, mut written) = (system(catalog), Written::default());
     for batch in batches(orders) {

@@ -16,7 +16,7 @@ fn laptop() -> Laptop {
 }
 
 /// With programs of these names that pass for hosts. Only `claude` answers, and always in words.
-fn with_logins(laptop: Laptop, programs: &[&str]) -> Laptop {
+pub fn with_logins(laptop: Laptop, programs: &[&str]) -> Laptop {
     let script = r#"#!/bin/sh
 [ "$1" = --version ] && echo 9.0.0 && exit
 echo '{"subtype": "init", "tools": ["mcp__s__get_time"]}'
@@ -32,7 +32,7 @@ echo '{"type": "result", "is_error": false, "stop_reason": "end_turn"}'
 }
 
 /// The dialogue is a list of a part of each question, with its answer.
-fn in_terminal(laptop: &Laptop, command: &str, dialogue: Value) -> String {
+pub fn in_terminal(laptop: &Laptop, command: &str, dialogue: Value) -> String {
     let mut python = laptop.program("python3");
     python.arg(project_file("tests/hosts/in_terminal.py")).args([&dialogue.to_string(), ROUTEWATCH, command]);
     succeed(&mut python, b"")

@@ -42,6 +42,7 @@ mod import;
 mod init;
 #[cfg(unix)]
 mod init_shadow;
+mod init_writer;
 mod judging;
 mod learning;
 #[cfg(target_os = "linux")]

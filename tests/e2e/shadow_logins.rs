@@ -63,6 +63,12 @@ fn a_hook_that_an_administrator_forces_never_gets_the_words() {
     }
 }
 
+#[test]
+#[ignore = "needs Python and namespaces; scripts/test runs it"]
+fn a_login_that_is_the_writer_gets_the_tools_and_no_turn() {
+    check("claude-code", "writing");
+}
+
 /// A `claude` that writes its variables to `seen`, and replies in words with no count of tokens.
 fn with_fake_claude(laptop: Laptop) -> Laptop {
     let script = r#"#!/bin/sh

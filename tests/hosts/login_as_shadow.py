@@ -166,6 +166,14 @@ def judging() -> None:
     assert schemas[0] and not schemas[-1] and not seen[0].get("tools"), (printed, seen)
 
 
+def writing() -> None:
+    """The turn waits for `embedded`, which cannot be downloaded here, and is not put to the writer in its place."""
+    settings = {"ROUTEWATCH_SHADOW_MODEL": "embedded", "ROUTEWATCH_SHADOW_WRITER": f"{HOST}:{MODEL}"}
+    subprocess.run([ROUTEWATCH, "serve", "--once"], env=environment | settings, timeout=300, check=False)
+    sent = json.dumps(seen)
+    assert "Move or rename" in sent and "draft.txt" not in sent and "hush" not in sent, sent
+
+
 def errors() -> None:
     refusals["lengthy"] = (400, "prompt is too long: 300000 tokens > 200000 maximum. It exceeds the context window.")
     printed = routewatch("route", "a lengthy one")
@@ -230,6 +238,6 @@ model = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
 threading.Thread(target=model.serve_forever, daemon=True).start()
 URL = f"http://127.0.0.1:{model.server_port}"
 set_up()
-{check.__name__: check for check in (isolation, judging, errors, own_login, forced_hook)}[CHECK]()
+{check.__name__: check for check in (isolation, judging, writing, errors, own_login, forced_hook)}[CHECK]()
 assert not (HOME / "fired").exists(), "a hook or a server ran"
 assert not list(HOME.glob("tmp/routewatch*")), "a folder was left"
