@@ -162,7 +162,9 @@ impl Run {
         let shadow = settings.shadow.with_model(self.flags.shadow.clone());
         let shadows = shadow.models().filter(|model| model.provider().is_some() && self.flags.writer.is_none());
         let mut elsewhere: String = shadows.map(|model| format!(" Sampled prompts are sent to {model}.")).collect();
-        if let Some(model) = self.flags.writer.as_ref().or(shadow.writer.as_ref().filter(|_| self.flags.shadow.is_none())) {
+        if let Some(model) =
+            self.flags.writer.as_ref().or(shadow.writer.as_ref().filter(|_| self.flags.shadow.is_none()))
+        {
             elsewhere += &format!(" The {} are sent to {model}.", writer::WHAT_IS_SENT);
         }
         if settings.store.url.is_some() {

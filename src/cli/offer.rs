@@ -55,7 +55,9 @@ pub fn language_model(home: &Home, set_up: &[&'static Host], answerer: Answerer)
     // A user who has made the private choice is not asked again, since Enter would then give their words away.
     if settings.shadow.for_writer().is_some() {
         let command = format!("routewatch init --shadow {}", found[0].model);
-        paragraph(&format!("\nA language model could judge whole conversations, and would get your words: `{command}`."))?;
+        paragraph(&format!(
+            "\nA language model could judge whole conversations, and would get your words: `{command}`."
+        ))?;
         return Ok(false);
     }
     let turns = from_store(home, &settings, async |store| store.hosts_and_times().await);
@@ -267,7 +269,9 @@ impl Offer<'_> {
         let as_shadow = |one: Option<&'a Available>| Ok(one.map(|one| (one, Role::Shadow)));
         while let Some(answer) = dialogue::answer(&question)? {
             match answer.as_str() {
-                _ if numbered(&answer).is_some() || self.answerer == Answerer::Script => return as_shadow(numbered(&answer)),
+                _ if numbered(&answer).is_some() || self.answerer == Answerer::Script => {
+                    return as_shadow(numbered(&answer));
+                }
                 "n" | "no" | "none" => break,
                 "" => return as_shadow(by_enter),
                 "y" | "yes" if by_enter.is_some() => return as_shadow(by_enter),
@@ -297,7 +301,9 @@ impl Offer<'_> {
         let named = if others.is_empty() { String::new() } else { format!("of {}, ", titles(&others)) };
         let question = match role {
             Role::Shadow => format!("Also send it the turns {named}of the API and of any host that comes later?"),
-            Role::Writer => format!("Also send it the tool lists {named}of a proxy's callers and of any host that comes later?"),
+            Role::Writer => {
+                format!("Also send it the tool lists {named}of a proxy's callers and of any host that comes later?")
+            }
         };
         Ok(if dialogue::agrees(&question, false)? { Vec::new() } else { own })
     }

@@ -28,7 +28,8 @@ pub fn whose_lists(hosts: &[String]) -> String {
 /// What the examples that are lacking would take, if there are any.
 pub async fn cost(store: &Store, writer: &ShadowSettings, settings: &Settings) -> Result<Option<String>> {
     let (mut tools, mut requests, mut tokens) = (0, 0, 0);
-    for (catalog, wanted) in lacking::find(store, writer, &settings.privacy).await?.iter().flat_map(|lack| &lack.wanted) {
+    for (catalog, wanted) in lacking::find(store, writer, &settings.privacy).await?.iter().flat_map(|lack| &lack.wanted)
+    {
         let orders = writing::orders(wanted.values());
         let (own_requests, bytes) = writing::forecast(catalog, &orders);
         tools += wanted.len();
@@ -89,7 +90,9 @@ pub async fn check(found: &mut Findings, home: &Home, settings: &Settings, store
             format!("writer: {name} answers now, but the last attempt failed: {}", outage.cause),
             "`routewatch serve --once` tries again at once.",
         ),
-        (Ok(()), None) => found.fine(format!("writer: {name} answers; it gets {}, and no turn", whose_lists(&writer.hosts))),
+        (Ok(()), None) => {
+            found.fine(format!("writer: {name} answers; it gets {}, and no turn", whose_lists(&writer.hosts)))
+        }
     }
     let (limit, spent) = (writer.budget().unwrap_or_default(), store.spent(&name, now).await?);
     let wait = if pause::is_paused(home) {
@@ -125,7 +128,8 @@ fn why_lacking(lack: &Lack, rounds: &Rounds, wait: &str, now: Millis) -> Vec<Str
         (lack.restless, "left out for text that is new at each start"),
         (lack.withheld, "not sent, as `hosts` or `servers` under [shadow] says"),
     ];
-    let mut reasons = Vec::from_iter(counts.iter().filter(|(count, _)| *count > 0).map(|(count, why)| format!("{count} {why}")));
+    let mut reasons =
+        Vec::from_iter(counts.iter().filter(|(count, _)| *count > 0).map(|(count, why)| format!("{count} {why}")));
     if let Some(cause) = &rounds.failure
         && lack.wordings().any(|wording| rounds.tries.contains_key(wording))
     {

@@ -137,7 +137,9 @@ impl<'a> Teacher<'a> {
                 self.taught += written;
                 match lot.failure {
                     Some(ShadowError::OverBudget) => return Ok(Some((now / DAY + 1) * DAY)),
-                    Some(error @ ShadowError::Unavailable { .. }) => Err(error).context("no examples can be written")?,
+                    Some(error @ ShadowError::Unavailable { .. }) => {
+                        Err(error).context("no examples can be written")?
+                    }
                     // A model that gives nothing for a whole lot is not asked about the rest of this server now.
                     _ if written == 0 => return Ok(None),
                     _ => {}
@@ -149,7 +151,8 @@ impl<'a> Teacher<'a> {
 
     async fn budget_left(&self, now: Millis) -> Result<Option<Spend>> {
         let (limit, spent) = (self.writer.budget().unwrap_or_default(), self.store.spent(&self.name, now).await?);
-        let (requests, tokens) = (limit.requests.saturating_sub(spent.requests), limit.tokens.saturating_sub(spent.tokens));
+        let (requests, tokens) =
+            (limit.requests.saturating_sub(spent.requests), limit.tokens.saturating_sub(spent.tokens));
         Ok((requests > 0 && tokens > 0).then_some(Spend { requests, tokens }))
     }
 
