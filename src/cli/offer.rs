@@ -55,9 +55,7 @@ pub fn language_model(home: &Home, set_up: &[&'static Host], answerer: Answerer)
     // A user who has made the private choice is not asked again, since Enter would then give their words away.
     if settings.shadow.for_writer().is_some() {
         let command = format!("routewatch init --shadow {}", found[0].model);
-        paragraph(&format!(
-            "\nA language model could judge whole conversations, and would get your words: `{command}`."
-        ))?;
+        print(format!("\nA language model could judge whole conversations, and would get your words:\n  {command}\n"))?;
         return Ok(false);
     }
     let turns = from_store(home, &settings, async |store| store.hosts_and_times().await);
@@ -240,8 +238,8 @@ impl Offer<'_> {
         let own = own.with_model(Model::parse(&one.model).ok());
         let cost = from_store(self.home, &self.settings, async |store| writer::cost(store, &own, &self.settings).await);
         let how = match (self.answerer, self.found.len()) {
-            (Answerer::Person, 1) => "p".into(),
-            (Answerer::Person, _) => format!("p for {}, or p and a number", one.model),
+            (Answerer::Person, 1) => "type p".into(),
+            (Answerer::Person, _) => format!("type p for {}, or p and a number", one.model),
             _ => "`routewatch init --writer MODEL`".into(),
         };
         paragraph(&format!(
@@ -259,11 +257,10 @@ impl Offer<'_> {
     fn ask<'a>(&'a self, recommended: Option<&'a Available>) -> Result<Option<(&'a Available, Role)>> {
         let by_enter = if self.answerer == Answerer::Person { recommended } else { None };
         let takes_p = self.answerer == Answerer::Person && self.has_private_choice();
-        let or_p = if takes_p { ", p for private" } else { "" };
         let question = match by_enter {
-            Some(one) if self.found.len() == 1 => format!("Use {}? [Y/n{or_p}]", one.model),
-            Some(one) => format!("Use {}? [Y/n{or_p}, or another's number]", one.model),
-            None => format!("Type its number to use one{or_p}, or Enter for none:"),
+            Some(one) if self.found.len() == 1 => format!("Use {}? [Y/n]", one.model),
+            Some(one) => format!("Use {}? [Y/n, or another's number]", one.model),
+            None => "Type its number to use one, or Enter for none:".into(),
         };
         let numbered = |text: &str| self.found.get(text.trim().parse::<usize>().ok()?.checked_sub(1)?);
         let as_shadow = |one: Option<&'a Available>| Ok(one.map(|one| (one, Role::Shadow)));

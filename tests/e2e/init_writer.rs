@@ -18,6 +18,9 @@ fn targets_in(text: &str) -> Vec<String> {
 
 /// It writes nothing for a tool named `mute`.
 fn write(asked: &Asked) -> Said {
+    if targets_in(&asked.text).is_empty() {
+        return Said::Text("Noon.".into());
+    }
     let entry = |target: &String| {
         let topic = match target.as_str() {
             "move_file" => "stash the report in the attic",
@@ -53,7 +56,7 @@ fn list(laptop: &Laptop, server: &str, tools: &[(&str, &str)]) {
 
 /// The tools that the writer has been asked about since the last look.
 fn asked(provider: &Provider) -> Vec<String> {
-    let targets = |request: &Value| targets_in(request["messages"][0]["content"].as_str().unwrap());
+    let targets = |request: &Value| targets_in(request["messages"][0]["content"].as_str().unwrap_or_default());
     provider.take_requests().iter().flat_map(targets).collect()
 }
 
@@ -249,9 +252,9 @@ fn a_person_types_p_and_is_not_asked_for_their_turns_again() {
     let laptop = with_logins(laptop(), &["claude"]);
     laptop.write(".claude.json", "{}");
     laptop.write(".cursor/mcp.json", "{}");
-    let dialogue = json!([["[y/N]", "y"], ["[Y/n, p for private]", "p"], ["tool lists of Cursor", ""]]);
+    let dialogue = json!([["[y/N]", "y"], ["[Y/n]", "p"], ["tool lists of Cursor", ""]]);
     let shown = in_terminal(&laptop, "init", dialogue);
-    println!("{shown}");
+    assert!(shown.contains("never sees a turn"), "{shown}");
     assert_eq!(
         laptop.read(CONFIG),
         "[shadow]\nmodel = \"embedded\"\nwriter = \"claude-code:haiku\" # set by routewatch init\nhosts = [\"claude-code\"]\n"
