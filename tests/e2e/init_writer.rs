@@ -130,7 +130,7 @@ fn a_writer_that_is_limited_to_a_host_gets_no_other_hosts_list() {
     let sent = json!(provider.take_requests()).to_string();
     assert!(sent.contains("Move or rename") && !sent.contains("quokka"), "{sent}");
     let shown = doctor(&laptop);
-    assert!(shown.contains("clients: examples for 0 of 1 tool; 1 not sent"), "{shown}");
+    assert!(shown.contains("clients: examples for 4 of 5 tools; 1 not sent"), "{shown}");
 }
 
 #[test]
