@@ -21,6 +21,8 @@ impl Assembler<'_, '_> {
         };
         let turn = TurnRecord {
             kept_from: traits.is_history.then_some(self.draft.context.now),
+            agent: whole.agent.clone(),
+            model: whole.model.clone(),
             hidden: whole.hidden.clone(),
             builtin: whole.builtin.clone(),
             ..self.new_report(identity, whole.host.as_deref(), whole.user.as_deref())

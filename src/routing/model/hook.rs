@@ -165,6 +165,9 @@ pub struct WholeTurn {
     pub session: Option<String>,
     /// A keyed hash of the host's name for the person.
     pub user: Option<String>,
+    /// The source's names for the agent that took the turn and for its language model. They are bounded when taken in.
+    pub agent: Option<String>,
+    pub model: Option<String>,
     pub id: String,
     pub at: Millis,
     pub last_at: Millis,

@@ -24,6 +24,9 @@ stored! {
         #[serde(rename = "known")]
         identity: TurnIdentity,
         host: Option<String>,
+        /// The agent that took the turn and its language model, where the source names them. Neither is a subagent's.
+        agent: Option<String>,
+        model: Option<String>,
         /// The home that recorded the turn. It is empty in a store that is not shared.
         home: String,
         /// An id and a session that routewatch made up, because the host gave none.
