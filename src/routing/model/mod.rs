@@ -15,6 +15,7 @@ pub mod records;
 pub mod restless;
 pub mod searches;
 pub mod source;
+pub mod span;
 pub mod steady;
 pub mod text;
 pub mod turn;
