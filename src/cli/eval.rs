@@ -140,7 +140,7 @@ impl Eval {
                 notes.extend(teaching.notes.iter().chain(&examples.notes).cloned());
             }
             let mut results = score::run(panel, &Stage::alone(&subject.catalog), &suite.intents, &rules)?;
-            teaching.doubt_undescribed(&mut results);
+            teaching.doubt_spoilt(&mut results);
             let mut report = Report::new(&subject.label, panel.model.to_string(), &subject.catalog, &rules, results);
             report.notes = [notes, unchecked(panel, &report.results)].concat();
             if !(self.no_diagnose || self.has_baseline()) {

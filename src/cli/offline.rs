@@ -210,7 +210,8 @@ impl Bench {
     /// Without a model that is `named`, it has the configured one.
     pub fn new(named: &[Model], concurrency: usize) -> Result<Self> {
         start_logging(false);
-        let (home, settings) = home_and_settings()?;
+        let (home, mut settings) = home_and_settings()?;
+        settings.shadow = settings.shadow.with_vectors_in(&home);
         let mut models = Vec::new();
         for model in if named.is_empty() { std::slice::from_ref(&settings.shadow.model) } else { named } {
             if !models.contains(model) {

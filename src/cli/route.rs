@@ -50,6 +50,7 @@ impl Route {
         let (home, settings) = home_and_settings()?;
         let (store, settings) =
             (settings.store, settings.shadow.clone().with_model(self.model.or(Some(settings.shadow.model))));
+        let settings = settings.with_vectors_in(&home);
         let examples = || examples_for(&settings.model, &home, &store);
         if self.evidence {
             let mut embedded = match &settings.model {
@@ -57,7 +58,6 @@ impl Route {
                 Model::Local(Local::Embedded) => Embedded::load(&settings)?,
                 _ => bail!("only `embedded` gives evidence; add `--model embedded`"),
             };
-            embedded.teach(examples()?);
             let mut last = String::new();
             return batch(&mut embedded, |embedded, catalog, query| {
                 let is_new = std::mem::replace(&mut last, catalog.hash().into()) != catalog.hash();

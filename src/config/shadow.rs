@@ -35,7 +35,7 @@ pub struct ShadowSettings {
     pub shares_key_file: bool,
     pub sampling: Sampling,
     pub model_dir: Option<PathBuf>,
-    /// Where an encoder keeps tools' vectors. Only the judging of stored turns sets it.
+    /// Where an encoder keeps tools' vectors.
     pub vectors_dir: Option<PathBuf>,
     pub threads: usize,
     pub base_url: Option<String>,
@@ -67,6 +67,11 @@ fn suits(named_beside: &[&str], used_for: &[&str]) -> bool {
 }
 
 impl ShadowSettings {
+    /// No home is made for the sake of the vectors.
+    pub fn with_vectors_in(self, home: &super::Home) -> Self {
+        Self { vectors_dir: home.path().is_dir().then(|| home.path().join("vectors")), ..self }
+    }
+
     pub(super) fn read(layers: &mut Layers, home: &Home) -> Result<Self> {
         let in_file = |name| layers.unread.get(name).and_then(|(names, _)| Model::parse_list(names).ok());
         let in_file = ["shadow.model", "shadow.writer"].map(in_file);

@@ -9,22 +9,23 @@ use super::score::Outcome;
 use crate::intents::examples::listed;
 use crate::intents::suite::Intent;
 use crate::routing::model::catalog::{Catalog, Tool};
-use crate::routing::model::examples::{Example, Examples, Expects};
+use crate::routing::model::examples::{Examples, Expects};
 use crate::routing::model::text::{counted, normalize};
+use crate::shadow::local::Toolset;
 
 /// Two descriptions are compared by this many of each tool's examples.
 const MOST_COMPARED: usize = 12;
+/// A smaller gain from swapping two descriptions is noise.
+const LEAST_GAIN: f32 = 0.1;
+/// Names alone give sound pairs of tools a gain of up to about 1.
+const PLAINLY_SWAPPED: f32 = 1.5;
 
 #[derive(Default)]
 pub struct Teaching {
     /// What was used, and what was left out.
     pub notes: Vec<String>,
-    /// The tools that have no description, on a server whose others have.
-    undescribed: Vec<String>,
-}
-
-fn is_described(tool: &Tool) -> bool {
-    tool.description.as_ref().is_some_and(|text| !text.trim().is_empty())
+    /// The tools that cannot pass: their descriptions are plainly swapped, or missing on a server that has others.
+    spoilt: Vec<String>,
 }
 
 impl Teaching {
@@ -35,18 +36,22 @@ impl Teaching {
             return Ok(teaching);
         }
         let queries: HashSet<String> = intents.iter().map(|intent| normalize(&intent.query)).collect();
-        let (swapped, has_descriptions) = (swapped(panel, all, tools)?, tools.iter().any(is_described));
-        let (mut used, mut lacking, mut crossed, mut left_out) = (Examples::default(), Vec::new(), Vec::new(), 0);
+        let (gains, has_descriptions) = (gains_of_swapping(panel, all, catalog)?, tools.iter().any(Tool::is_described));
+        let (mut used, mut left_out) = (Examples::default(), 0);
+        let [mut lacking, mut crossed, mut swapped, mut undescribed] = [const { Vec::new() }; 4];
         for (place, tool) in tools.iter().enumerate() {
             let (same, others): (Vec<_>, Vec<_>) =
                 all.of(tool).iter().cloned().partition(|example| queries.contains(&normalize(&example.text)));
             left_out += same.len();
-            if has_descriptions && !is_described(tool) {
-                teaching.undescribed.push(tool.name.clone());
-            } else if swapped.contains(&place) {
-                crossed.push(tool.name.clone());
+            let gain = gains.get(&place);
+            if has_descriptions && !tool.is_described() {
+                undescribed.push(tool.name.clone());
+            } else if gain.is_some_and(|&gain| gain >= PLAINLY_SWAPPED) {
+                swapped.push(tool.name.clone());
             } else if others.is_empty() {
                 lacking.push(tool.name.clone());
+            } else if gain.is_some() {
+                crossed.push(tool.name.clone());
             } else {
                 used.add(Examples::key_of(tool), others);
             }
@@ -61,48 +66,68 @@ impl Teaching {
         for (names, cause) in [
             (&lacking, "A tool loses its examples when it is reworded, until new ones are loaded."),
             (&crossed, "They fit one another's descriptions better than their own, so check those."),
-            (&teaching.undescribed, "A tool without a description cannot pass, so write one."),
+            (&swapped, "Their descriptions look swapped, so they cannot pass."),
+            (&undescribed, "A tool without a description cannot pass, so write one."),
         ] {
             if !names.is_empty() {
                 teaching.notes.push(format!("It had no examples for {}. {cause}", listed(names)));
             }
         }
+        teaching.spoilt = [swapped, undescribed].concat();
         panel.teach(used);
         Ok(teaching)
     }
 
     /// Once examples have ruled the other tools out, a bare name would pass as if it were well described.
-    pub fn doubt_undescribed(&self, results: &mut [Outcome]) {
+    pub fn doubt_spoilt(&self, results: &mut [Outcome]) {
         for result in results {
-            if result.is_routed && result.pick.as_ref().is_some_and(|tool| self.undescribed.contains(tool)) {
+            if result.is_routed && result.pick.as_ref().is_some_and(|tool| self.spoilt.contains(tool)) {
                 result.make_unsure();
             }
         }
     }
 }
 
-/// The places of the tools whose examples would reach them more often if two of them traded descriptions. The
-/// untaught encoder is shown nothing but the descriptions for this.
-fn swapped(panel: &mut Panel, all: &Examples, tools: &[Tool]) -> Result<HashSet<usize>> {
-    let (mut nameless, mut requests) = (Vec::new(), Vec::new());
-    for (place, tool) in tools.iter().enumerate().filter(|(_, tool)| is_described(tool)) {
-        nameless.push(Tool { name: place.to_string(), description: tool.description.clone(), ..Tool::default() });
+/// By their places, the tools whose names and examples would fit better if two of them traded descriptions, each
+/// with the gain in log odds. The encoder is shown nothing of the tools but their descriptions for this.
+fn gains_of_swapping(panel: &mut Panel, all: &Examples, catalog: &Catalog) -> Result<HashMap<usize, f32>> {
+    let described = Vec::from_iter(catalog.tools().iter().enumerate().filter(|(_, tool)| tool.is_described()));
+    let nameless = Vec::from_iter(described.iter().map(|(place, tool)| Tool {
+        name: place.to_string(),
+        description: tool.description.clone(),
+        ..Tool::default()
+    }));
+    let nameless = Toolset::of_one_server(format!("nameless {}", catalog.hash()), &nameless);
+    let fits = panel.map("reading examples", &described, |shadow, (_, tool)| {
+        let ranker = shadow.ranker().expect("a shadow that learns is a ranker");
         let own = all.of(tool).iter().filter(|example| example.expects != Expects::Nothing);
-        requests.extend(own.take(MOST_COMPARED).map(|Example { text, .. }| (place, text)));
-    }
-    let nameless = Catalog::new(nameless);
-    let nearest =
-        panel.map("reading examples", &requests, |shadow, (_, text)| Ok(shadow.ask(&nameless, text)?.best))?;
-    let mut reached = HashMap::<(usize, usize), usize>::new();
-    for ((own, _), nearest) in requests.iter().zip(nearest) {
-        if let Some(nearest) = nearest {
-            *reached.entry((*own, nearest.parse()?)).or_default() += 1;
+        let requests = Vec::from_iter(own.take(MOST_COMPARED).map(|example| example.text.as_str()));
+        ranker.read_ahead(&mut requests.iter().copied());
+        // The name counts for as much as all of the examples.
+        let mut fits = ranker.fit(&nameless, &tool.name)?.scores;
+        for request in &requests {
+            for (fit, score) in fits.iter_mut().zip(ranker.fit(&nameless, request)?.scores) {
+                *fit += score / requests.len() as f32;
+            }
+        }
+        Ok(fits)
+    })?;
+    let mut swaps = Vec::new();
+    for one in 0..fits.len() {
+        for other in 0..one {
+            let gain = fits[one][other] + fits[other][one] - fits[one][one] - fits[other][other];
+            if gain > LEAST_GAIN {
+                swaps.push((gain, described[one].0, described[other].0));
+            }
         }
     }
-    let count = |from, to| reached.get(&(from, to)).copied().unwrap_or(0);
-    let has_requests: HashSet<usize> = requests.iter().map(|(own, _)| *own).collect();
-    let is_swapped = |&&(one, other): &&(usize, usize)| {
-        has_requests.contains(&other) && count(one, other) + count(other, one) > count(one, one) + count(other, other)
-    };
-    Ok(reached.keys().filter(is_swapped).flat_map(|&(one, other)| [one, other]).collect())
+    // A misplaced description would fit many tools better, so only the best trade of each is taken.
+    swaps.sort_by(|one, other| other.0.total_cmp(&one.0));
+    let mut gains = HashMap::new();
+    for (gain, one, other) in swaps {
+        if !gains.contains_key(&one) && !gains.contains_key(&other) {
+            gains.extend([(one, gain), (other, gain)]);
+        }
+    }
+    Ok(gains)
 }

@@ -90,7 +90,7 @@ impl Worker {
             store: store.clone(),
             _presence: Presence::announce(&home.presences(), &work.owner)?,
             work,
-            settings: ShadowSettings { vectors_dir: Some(home.path().join("vectors")), ..settings },
+            settings: settings.with_vectors_in(home),
             since,
             unread: None,
             is_hurried: false,

@@ -48,7 +48,7 @@ impl Ranker for Lexical {
         } else {
             Confidence::Unknown
         };
-        Ok(Fit { confidence, best, is_pick: lead >= LEAD && coverage >= COVERAGE })
+        Ok(Fit { confidence, best, is_pick: lead >= LEAD && coverage >= COVERAGE, scores })
     }
 
     fn knows_synonyms(&self) -> bool {

@@ -59,20 +59,67 @@ fn a_tool_without_examples_keeps_its_requests_from_a_taught_twin() {
 
 #[test]
 #[ignore = "needs the encoder's model; scripts/test runs it"]
-fn examples_that_the_descriptions_contradict_are_not_believed() {
-    let (tools, examples) = calendar();
-    let place = |name: &str| tools.as_array().unwrap().iter().position(|tool| tool["name"] == name).unwrap();
-    let (update, rooms) = (place("update_event"), place("list_rooms"));
-    let (mut swapped, mut emptied) = (tools.clone(), tools.clone());
-    swapped[update]["description"] = tools[rooms]["description"].clone();
-    swapped[rooms]["description"] = tools[update]["description"].clone();
-    emptied[update]["description"] = json!(" ");
-    for spoilt in [swapped, emptied] {
-        assert_ne!(answers(&taught(&spoilt, &examples), "embedded", &spoilt, &[TERSE]), ["tool update_event"]);
+fn eval_fails_on_a_swap_of_near_twins_and_on_one_that_their_names_would_hide() {
+    let tool = |name: &str, description: &str| json!({"name": name, "description": description, "inputSchema": {"type": "object"}});
+    let tools = json!([
+        tool("git_commit", "Records changes to the repository"),
+        tool("git_diff_staged", "Shows changes that are staged for commit"),
+        tool("git_log", "Shows the commit logs"),
+    ]);
+    let list = |texts: &str| json!(texts.split("; ").collect::<Vec<_>>());
+    let examples = json!({
+        "git_commit": list("commit this as fix typo; commit with message wip; save my work as a commit; record these changes; \
+            check it in as cleanup; make a commit called bump deps; commit what is staged; git commit -m tidy"),
+        "git_diff_staged": list("what is staged; diff of the index; show the staged changes; git diff --cached; \
+            what am I about to commit; review what I added; staged diff please; what is in the staging area"),
+        "git_log": list("last five commits; show the history; git log; who committed lately; recent commits; \
+            what happened this week; list the commits; history of this repo"),
+    });
+    let mut swapped = tools.clone();
+    swapped[0]["description"] = tools[1]["description"].clone();
+    swapped[1]["description"] = tools[0]["description"].clone();
+    let intents = "intents: [{query: git commit with the message done, expect: git_commit}]";
+    let laptop = taught(&tools, &examples);
+    for line in ["eval intents.yaml", "eval intents.yaml --examples examples.json"] {
+        laptop.suite(tools.clone(), intents);
+        laptop.run(line);
+        laptop.suite(swapped.clone(), intents);
+        let (failed, _) = laptop.exit_with(line, 1);
+        assert!(failed.contains("look swapped"), "{failed}");
     }
-    // A server that describes no tool contradicts nothing.
-    let bare: Value = tools.as_array().unwrap().iter().map(|tool| json!({"name": tool["name"]})).collect();
-    assert_eq!(answers(&taught(&bare, &examples), "embedded", &bare, &["bump my 1:1 to 4"]), ["tool update_event"]);
+}
+
+#[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
+fn a_deprecated_twin_without_examples_takes_no_requests() {
+    let (mut tools, examples) = calendar();
+    let laptop = taught(&tools, &examples);
+    let description = "List the conference rooms, and how many people fit in each. DEPRECATED: Use list_rooms instead.";
+    tools.as_array_mut().unwrap().push(json!({"name": "conference_rooms", "description": description}));
+    assert_eq!(answers(&laptop, "embedded", &tools, &["which conference rooms fit 10 people"]), ["tool list_rooms"]);
+}
+
+#[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
+fn a_request_does_not_go_to_a_tool_for_naming_the_same_file_as_its_example() {
+    let (tools, mut examples) = (read("sloppy.catalogs")["filedock"].take(), read("examples/filedock"));
+    let file = "~/projects/atlas/quarterly-forecast-northwind.xlsx";
+    examples["move_file"].as_array_mut().unwrap().push(json!(format!("archive {file}")));
+    let answers = answers(&taught(&tools, &examples), "embedded", &tools, &[&format!("make a copy of {file}")]);
+    assert_eq!(answers, ["tool copy_file"]);
+}
+
+#[test]
+#[ignore = "needs the encoder's model; scripts/test runs it"]
+fn route_and_eval_keep_vectors_in_a_home_that_exists() {
+    let (tools, examples) = calendar();
+    for line in [&format!("route '{TERSE}'"), "eval intents.yaml"] {
+        let laptop = taught(&tools, &examples);
+        laptop.suite(tools.clone(), &format!("intents: [{{query: {TERSE}, expect: update_event}}]"));
+        let cold = laptop.run(line);
+        assert!(laptop.all_in(".routewatch/vectors").len() > 2 * tools.as_array().unwrap().len());
+        assert_eq!(laptop.run(line), cold);
+    }
 }
 
 #[test]

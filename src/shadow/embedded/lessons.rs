@@ -1,16 +1,16 @@
-//! The examples of a toolset that are to be believed, as the encoder reads them.
+//! The examples of a toolset, as the encoder reads them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use routewatch_encoder::{dot, unit};
 
 use super::cache::{self, Cache};
 use super::kinds::generalize;
 use super::likeness::Point;
 use super::signals::Index;
-use super::vectors::{Vector, Vectors, mean};
+use super::vectors::{Vector, Vectors};
+use crate::routing::model::catalog::says_deprecated;
 use crate::routing::model::examples::{Example, Examples, Expects};
 use crate::routing::short_hash;
 use crate::shadow::local::Toolset;
@@ -21,10 +21,6 @@ const NONE: &str = include_str!("none.txt");
 /// A toolset's tools share this many examples of each kind, and none has more than `MOST_FOR_A_TOOL`.
 const MOST: usize = 20_000;
 const MOST_FOR_A_TOOL: usize = 200;
-/// Two tools' descriptions are swapped if their examples' cosines would gain this much by swapping them back.
-const SWAPPED: f32 = 0.15;
-/// Every pair is compared, so larger servers are not.
-const MOST_COMPARED: usize = 300;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Origin {
@@ -78,15 +74,17 @@ impl Reader {
                 }
             }
         }
-        let doubted = contradicted(&lessons, toolset, index);
-        lessons
-            .retain(|lesson| lesson.origin == Origin::User || lesson.tool.is_none_or(|tool| !doubted.contains(&tool)));
         if lessons.is_empty() {
             return Ok(lessons);
         }
         let requests = self.points(&NONE.lines().collect::<Vec<_>>(), vectors, cache)?;
         lessons.push(Lesson { tool: None, origin: Origin::Model, requests });
         for (place, (tool, gist)) in toolset.tools.iter().zip(&index.adapted).enumerate() {
+            // The writer passes over such a tool, and its text would take the requests of the one that has replaced it.
+            let is_retired = tool.is_app_only || says_deprecated(tool.text());
+            if is_retired && lessons.iter().all(|lesson| lesson.tool != Some(place)) {
+                continue;
+            }
             let (profile, vector) = (Profile::of(tool), Vector { values: gist[..].into(), is_cut: false });
             let point = Point::new(&format!("{} {}", profile.name, profile.first_sentence()), vector);
             lessons.push(Lesson { tool: Some(place), origin: Origin::Description, requests: Arc::new([point]) });
@@ -105,8 +103,8 @@ impl Reader {
             return Ok(known.clone());
         }
         let general: Vec<String> = texts.iter().map(|text| generalize(text)).collect();
-        let encoded = cache::read_or_encode(cache, vectors, &[general])?.remove(0);
-        let points = texts.iter().zip(encoded).map(|(text, vector)| Point::new(text, vector)).collect();
+        let encoded = cache::read_or_encode(cache, vectors, std::slice::from_ref(&general))?.remove(0);
+        let points = general.iter().zip(encoded).map(|(text, vector)| Point::new(text, vector)).collect();
         Ok(self.read.entry(key).or_insert(points).clone())
     }
 }
@@ -115,40 +113,4 @@ fn examples_of<'a>(examples: &'a Examples, toolset: &Toolset, place: usize) -> V
     let Some(tool) = toolset.operations_of else { return examples.of(toolset.tools[place]).iter().collect() };
     let own = tool.operations().map(|operations| Expects::Operation(operations.names[place].into()));
     examples.of(tool).iter().filter(|example| Some(&example.expects) == own.as_ref()).collect()
-}
-
-/// The tools whose written examples cannot have come from their descriptions. To believe those would hide the
-/// very fault that a host's model, which sees only descriptions, runs into.
-fn contradicted(lessons: &[Lesson], toolset: &Toolset, index: &Index) -> HashSet<usize> {
-    let mut doubted = HashSet::new();
-    if toolset.operations_of.is_some() {
-        return doubted;
-    }
-    let is_described =
-        |tool: usize| toolset.tools[tool].description.as_ref().is_some_and(|text| !text.trim().is_empty());
-    let described_servers: HashSet<&str> =
-        (0..toolset.tools.len()).filter(|&tool| is_described(tool)).map(|tool| toolset.servers[tool]).collect();
-    let mut gists: HashMap<&str, Vec<(usize, Vec<f32>)>> = HashMap::new();
-    for lesson in lessons {
-        let Lesson { tool: Some(tool), origin: Origin::Model, .. } = *lesson else { continue };
-        let server = toolset.servers[tool];
-        if is_described(tool) {
-            let vectors: Vec<Vector> = lesson.requests.iter().map(|request| request.vector.clone()).collect();
-            gists.entry(server).or_default().push((tool, unit(mean(&vectors))));
-        } else if described_servers.contains(server) {
-            doubted.insert(tool);
-        }
-    }
-    let cosine = |gist: &[f32], tool: usize| dot(gist, &index.first_sentence(tool).values);
-    for gists in gists.values().filter(|gists| gists.len() <= MOST_COMPARED) {
-        for (at, (one, one_gist)) in gists.iter().enumerate() {
-            for (other, other_gist) in &gists[..at] {
-                let as_written = cosine(one_gist, *one) + cosine(other_gist, *other);
-                if cosine(one_gist, *other) + cosine(other_gist, *one) > as_written + SWAPPED {
-                    doubted.extend([one, other]);
-                }
-            }
-        }
-    }
-    doubted
 }

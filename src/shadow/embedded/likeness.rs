@@ -22,6 +22,7 @@ pub struct Point {
 }
 
 impl Point {
+    /// The text is generalized, or else two requests would be alike for naming the same file.
     pub fn new(text: &str, vector: Vector) -> Self {
         let mut letters = vec!['^', ' '];
         for word in text.to_lowercase().split(|letter: char| !letter.is_alphanumeric()) {

@@ -127,7 +127,7 @@ impl Ranker for Embedded {
         if lessons.is_empty() {
             return Ok(screened.fit);
         }
-        Ok(taught::fit(lessons, toolset, &Point::new(text, request), &evidence, screened))
+        Ok(taught::fit(lessons, toolset, &Point::new(&generalize(text), request), &evidence, screened))
     }
 
     fn learn(&mut self, examples: Arc<Examples>) {

@@ -56,8 +56,6 @@ pub struct Evidence {
 /// What the descriptions alone say of a request.
 pub struct Screened {
     pub fit: Fit,
-    /// Each tool has its log odds.
-    pub scores: Vec<f32>,
     /// It is absent with another encoder than the default, whose screen cannot tell a request from talk.
     pub none_is_right: Option<f32>,
 }
@@ -135,8 +133,8 @@ impl Screen {
         } else {
             Confidence::Unknown
         };
-        let fit = Fit { confidence, best: top, is_pick: evidence.may_pick && is_right >= pick };
-        Screened { fit, scores, none_is_right: self.compares_words.then_some(none_is_right) }
+        let fit = Fit { confidence, best: top, is_pick: evidence.may_pick && is_right >= pick, scores };
+        Screened { fit, none_is_right: self.compares_words.then_some(none_is_right) }
     }
 }
 

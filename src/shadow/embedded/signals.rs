@@ -61,10 +61,6 @@ impl Index {
         Ok(Self { tools, words, gists, adapted, cosine_scale: vectors.cosine_scale, is_legible })
     }
 
-    pub fn first_sentence(&self, tool: usize) -> &Vector {
-        &self.tools[tool].vectors[WHOLE - 1]
-    }
-
     /// How many of a text's words a tool's name and first sentence have too.
     pub fn shared_words(&self, tool: usize, text: &str) -> usize {
         self.tools[tool].headline_terms.intersection(&terms(text)).count()

@@ -27,7 +27,7 @@ pub struct Toolset<'a> {
 }
 
 impl<'a> Toolset<'a> {
-    fn of_one_server(hash: String, tools: &'a [Tool]) -> Self {
+    pub fn of_one_server(hash: String, tools: &'a [Tool]) -> Self {
         Self { hash, tools: tools.iter().collect(), servers: vec![""; tools.len()], operations_of: None }
     }
 }
@@ -66,6 +66,8 @@ pub struct Fit {
     pub best: usize,
     /// Whether that tool is the answer to a lone text. Nothing is held against a host by it, so the bar is another.
     pub is_pick: bool,
+    /// How well each tool's own text fits, whatever its examples say.
+    pub scores: Vec<f32>,
 }
 
 /// All that a local shadow has to do.
