@@ -66,7 +66,7 @@ impl Teaching {
         for (names, cause) in [
             (&lacking, "A tool loses its examples when it is reworded, until new ones are loaded."),
             (&crossed, "They fit one another's descriptions better than their own, so check those."),
-            (&swapped, "Their descriptions look swapped, so they cannot pass."),
+            (&swapped, "Some of their descriptions look swapped, so they cannot pass."),
             (&undescribed, "A tool without a description cannot pass, so write one."),
         ] {
             if !names.is_empty() {
@@ -89,7 +89,7 @@ impl Teaching {
 }
 
 /// By their places, the tools whose names and examples would fit better if two of them traded descriptions, each
-/// with the gain in log odds. The encoder is shown nothing of the tools but their descriptions for this.
+/// with its best gain in log odds. The encoder is shown nothing of the tools but their descriptions for this.
 fn gains_of_swapping(panel: &mut Panel, all: &Examples, catalog: &Catalog) -> Result<HashMap<usize, f32>> {
     let described = Vec::from_iter(catalog.tools().iter().enumerate().filter(|(_, tool)| tool.is_described()));
     let nameless = Vec::from_iter(described.iter().map(|(place, tool)| Tool {
@@ -112,21 +112,12 @@ fn gains_of_swapping(panel: &mut Panel, all: &Examples, catalog: &Catalog) -> Re
         }
         Ok(fits)
     })?;
-    let mut swaps = Vec::new();
-    for one in 0..fits.len() {
-        for other in 0..one {
-            let gain = fits[one][other] + fits[other][one] - fits[one][one] - fits[other][other];
-            if gain > LEAST_GAIN {
-                swaps.push((gain, described[one].0, described[other].0));
-            }
-        }
-    }
-    // A misplaced description would fit many tools better, so only the best trade of each is taken.
-    swaps.sort_by(|one, other| other.0.total_cmp(&one.0));
     let mut gains = HashMap::new();
-    for (gain, one, other) in swaps {
-        if !gains.contains_key(&one) && !gains.contains_key(&other) {
-            gains.extend([(one, gain), (other, gain)]);
+    for (one, (place, _)) in described.iter().enumerate() {
+        let gain = |other: usize| fits[one][other] + fits[other][one] - fits[one][one] - fits[other][other];
+        let most = (0..fits.len()).map(gain).fold(0.0, f32::max);
+        if most > LEAST_GAIN {
+            gains.insert(*place, most);
         }
     }
     Ok(gains)
