@@ -91,7 +91,7 @@ impl Origin {
 }
 
 async fn stored(name: &str) -> Result<Found> {
-    const CURE: &str = "give its command or its address in place of the name";
+    const CURE: &str = "give its command, --url or --file in place of the name";
     let (home, settings) = home_and_settings()?;
     ensure!(Store::has_anything(&home, &settings.store), "no server has been recorded yet; {CURE}");
     let store = Store::current(&home, &settings.store).await?;

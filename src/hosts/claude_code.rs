@@ -16,12 +16,13 @@ use crate::routing::model::text::bounded_name;
 use crate::system::{command_line, folders, lineage, variable};
 
 const EVENTS: &[&str] = &["UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure", "Stop"];
+/// Version 2.1.358 sends its model so many characters of a description or of a server's instructions.
 const LONGEST_TEXT: usize = 4096;
 const SHORT_DESCRIPTION: Limit = Limit {
     is_passed: |tool, _| tool.text().chars().count() > LONGEST_TEXT,
     what: "Claude Code cuts the description at 4,096 characters",
     cure: "It does so when it loads all tools at once. Shorten it, and say first what the tool is for.",
-    fails_check: true,
+    fails_check: false,
 };
 
 pub static HOST: Host = Host {
@@ -30,7 +31,7 @@ pub static HOST: Host = Host {
     client_names: &["claude-code"],
     is_terminal: true,
     first_sight: Sight::NamesAndInstructions,
-    limits: &[SHORT_DESCRIPTION, limits::PLAIN_SCHEMA, limits::PLAIN_NAME],
+    limits: &[SHORT_DESCRIPTION, limits::OBJECT_SCHEMA, limits::PLAIN_SCHEMA, limits::PLAIN_NAME],
     longest_instructions: Some(LONGEST_TEXT),
     // Claude Desktop's Code tab is Claude Code.
     traits: HostTraits { spelling, runs_inside: Some("claude-desktop"), ..HostTraits::COMMON },

@@ -21,7 +21,7 @@ pub static HOST: Host = Host {
     title: "Copilot CLI",
     client_names: &["copilot-cli", "github-copilot-developer"],
     is_terminal: true,
-    limits: &[limits::PLAIN_SCHEMA, limits::SHORT_NAME],
+    limits: &[limits::OBJECT_SCHEMA, limits::PLAIN_SCHEMA, limits::SHORT_NAME],
     traits: HostTraits { spelling, tool_cache: ToolCache::OnDisk, former_id: Some("vscode"), ..HostTraits::COMMON },
     hidden: |places| settings::hidden_in(&configs(places)[..1], None, Some("tools")),
     configs,

@@ -13,11 +13,18 @@ pub struct Limit {
     pub fails_check: bool,
 }
 
+pub(super) const OBJECT_SCHEMA: Limit = Limit {
+    is_passed: |tool, _| tool.input_schema["type"] != "object",
+    what: "Hosts drop the tool or its schema",
+    cure: "Give it an `inputSchema` whose root has `type: object`.",
+    fails_check: true,
+};
+
 pub(super) const PLAIN_SCHEMA: Limit = Limit {
-    is_passed: |tool, _| !tool.has_plain_schema(),
+    is_passed: |tool, _| tool.input_schema["type"] == "object" && !tool.has_plain_schema(),
     what: "Claude Code and VS Code flatten or drop the schema",
     cure: "Make its root `type: object`, without anyOf, oneOf, allOf or $ref.",
-    fails_check: true,
+    fails_check: false,
 };
 
 pub(super) const SHORT_NAME: Limit = Limit {

@@ -30,7 +30,7 @@ pub static HOST: Host = Host {
     id: "vscode",
     title: "VS Code",
     client_names: &["visual studio code"],
-    limits: &[limits::PLAIN_SCHEMA, limits::SHORT_NAME, FEW_TOOLS],
+    limits: &[limits::OBJECT_SCHEMA, limits::PLAIN_SCHEMA, limits::SHORT_NAME, FEW_TOOLS],
     traits: HostTraits { spelling, tool_cache: ToolCache::OnDisk, misses_failed_calls: true, ..HostTraits::COMMON },
     hidden: copilot::HOST.hidden,
     configs,

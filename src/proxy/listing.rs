@@ -88,7 +88,13 @@ pub async fn list(wrap_arguments: &[String], prepare: impl Fn(&mut Command)) -> 
             }
             _ => printable(&redact_output(&error.to_string(), wrap_arguments), 400),
         };
-        anyhow!("cannot list the server's tools: {cause}. {cure}")
+        // `wrap` both answers with its own error and writes it, cure and all.
+        match cause.split_once("routewatch: ") {
+            Some((_, own)) if lines.iter().all(|line| cause.contains(line.trim())) => {
+                anyhow!("cannot list the server's tools: {own}")
+            }
+            _ => anyhow!("cannot list the server's tools: {}. {cure}", cause.trim_end_matches('.')),
+        }
     })
 }
 

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::harness::http::*;
 use crate::harness::*;
 
 fn tool(name: &str, description: &str) -> Value {
@@ -43,7 +44,13 @@ fn terse_templated_and_foreign_descriptions_pass() {
         ("minus", "Compute x - y."),
         ("open_issue", "Bring a closed issue back."),
         ("close_issue", "Mark an open issue as done."),
-        ("create_task", "Add a todo"),
+        ("create_task", "Add a todo for today"),
+        ("task_new", "Add a todo."),
+        (
+            "orders",
+            "Find orders.\nArgs:\n    limit (int): How many. Deprecated, use size.\n- `by` - Sorts. Deprecated.",
+        ),
+        ("sweep", "Obsolete files are removed from the cache."),
         ("todo_list", "Todo: list what is still open."),
         ("filler", "Lorem ipsum generator for mock-ups."),
         ("list_packages", "List deprecated packages. The `scope` argument (deprecated) is ignored."),
@@ -77,9 +84,19 @@ fn a_description_that_says_nothing_is_named() {
         ),
         (
             "error thin",
-            &["Mail", "Does stuff.", "Tool 12", "send_mail", "The send_mail tool", "发送", "メール", "Отправка"],
+            &[
+                "Mail",
+                "Does stuff.",
+                "Hace cosas",
+                "Tool 12",
+                "send_mail",
+                "The send_mail tool",
+                "发送",
+                "メール",
+                "Отправка",
+            ],
         ),
-        ("warning thin", &["Send mail", "Sends mail."]),
+        ("warning thin", &["Send mail", "Sends mail.", "Execute send_mail"]),
     ];
     for (item, descriptions) in cases {
         for description in descriptions {
@@ -114,6 +131,36 @@ fn copies_and_swaps_are_named_in_pairs() {
 }
 
 #[test]
+fn aliases_are_one_warning_and_a_copy_under_a_longer_name_is_an_error() {
+    let (search, page, user) = ("Search the wiki by keyword.", "Get a page's text.", "Get a user by id.");
+    let mut tools = Vec::from(
+        [("wiki_search", search), ("search", search), ("get_page", page), ("getPage", page), ("get_user", user)]
+            .map(|(name, description)| tool(name, description)),
+    );
+    assert_eq!(items_of(json!(tools)), ["warning twins [wiki_search,get_page]"]);
+    tools.push(tool("get_user_roles", user));
+    tools[0]["inputSchema"]["properties"] = json!({"space": {}});
+    assert_eq!(
+        items_of(json!(tools)),
+        ["error twins [wiki_search,search]", "error twins [get_user,get_user_roles]", "warning twins [get_page]"]
+    );
+}
+
+#[test]
+fn a_tool_says_in_many_ways_that_it_is_deprecated() {
+    let descriptions = [
+        "Obsolete: finds orders by customer.",
+        "Finds orders by customer. This tool will be removed in version 3.",
+        "Finds orders.\nArgs:\n    limit: How many.\n\nDeprecated: search instead.",
+        "Déprécié : recherche les commandes.",
+        "더 이상 사용되지 않음: 고객별 주문 검색",
+    ];
+    for description in descriptions {
+        assert_eq!(items(&[("orders", description)]), ["warning deprecated [orders]"], "{description}");
+    }
+}
+
+#[test]
 fn deprecated_tools_and_advice_to_use_a_missing_one_are_warnings() {
     let tools = [
         tool("read", "Read a page (deprecated)."),
@@ -141,7 +188,9 @@ fn what_hosts_cut_or_drop_is_named() {
         tool(&long_name, "Count the parcels."),
         tool("track parcel", "Say where a parcel is."),
         tool("track parcel", "Say when a parcel comes."),
-        with_schema("either", json!({"anyOf": []})),
+        with_schema("rootless", json!({"anyOf": []})),
+        with_schema("either", json!({"type": "object", "anyOf": []})),
+        json!({"name": "from_python", "description": "Weigh a parcel.", "input_schema": {"type": "object"}}),
         with_schema(
             "large",
             json!({"type": "object", "properties": {"to": {"$ref": "#/$defs/Address"}}, "$defs": large}),
@@ -152,12 +201,13 @@ fn what_hosts_cut_or_drop_is_named() {
     found.sort();
     let expected = [
         "error cut []",
-        "error cut [either]",
         &format!("error cut [{long_name}]"),
-        "error cut [wordy]",
+        "error cut [rootless]",
         "error same_name [track parcel]",
+        "warning cut [either]",
         "warning cut [large]",
         "warning cut [track parcel]",
+        "warning cut [wordy]",
     ];
     assert_eq!(found, expected);
 }
@@ -202,6 +252,31 @@ fn a_server_is_started_or_read_from_the_store_and_only_catalog_stores_it() {
 
     laptop.run("catalog notes --file tools.json");
     assert_eq!(laptop.json("check notes", 1)["items"][0]["tools"], json!(["purge"]));
+}
+
+#[test]
+fn a_remote_server_is_checked_with_its_key_and_its_refusal_is_told_once() {
+    let upstream = Upstream::start();
+    let url = upstream.url();
+    std::thread::spawn(move || {
+        for (asked, mut wire) in upstream.requests() {
+            let message: Value = serde_json::from_slice(&asked.body).unwrap_or_default();
+            let answer = |value| result(message["id"].clone(), value);
+            let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "notes"}});
+            match message["method"].as_str() {
+                _ if asked.header("x-key") != "sesame" => wire.send("HTTP/1.1 401 No", ""),
+                Some("initialize") => wire.reply("", &answer(hello)),
+                Some("tools/list") => wire.reply("", &answer(json!({"tools": [tool("purge", "")]}))),
+                Some(_) => wire.send("HTTP/1.1 202 Accepted", ""),
+                None => wire.send("HTTP/1.1 405 No", ""),
+            };
+        }
+    });
+    let laptop = Laptop::new().with("KEY", "sesame");
+    let checked = laptop.json(&format!("check --url {url}?token=hush --header x-key:${{KEY}}"), 1);
+    assert_eq!((&checked["server"], &checked["items"][0]["tools"]), (&json!(url), &json!(["purge"])));
+    let told = laptop.fail(&format!("check --url {url}"), 2);
+    assert!(told.matches("wants a login").count() == 1 && !told.contains("JSON-RPC"), "{told}");
 }
 
 #[test]

@@ -11,9 +11,9 @@ use crate::routing::model::text::{head, split_name};
 /// These words fit any tool.
 const VAGUE: &str = "a an the this that is it for of to some tool function helper utility mcp do does stuff thing things \
     something various misc handle handles perform performs processes runs get gets action operation operations \
-    data useful use used general with";
+    data useful use used general with hace cosas faz coisas fait des choses macht sachen dinge делает что то";
 /// These words stand where a description is still to be written.
-const STAND_INS: &str = "todo tbd fixme wip placeholder description desc describe here goes your my insert add enter write \
+const STAND_INS: &str = "tbd fixme wip placeholder description desc describe here goes your my insert add enter write \
     fill in me no none null undefined n available provided yet coming soon later test sample example dummy foo bar baz \
     xxx be written determined done documented lorem ipsum";
 /// A longer description says something, whatever its words.
@@ -49,7 +49,8 @@ impl Flaw {
         let name = meanings_of_name(&tool.name);
         let is_in_name = |word: &String| name.contains(&meaning(word));
         // A name such as `read_file` says nothing new where it is quoted, while `read` may be an ordinary word.
-        let said = words(&if name.len() > 1 { tool.text().replace(&tool.name, " ") } else { tool.text().into() });
+        let quotes_name = name.len() > 1 && tool.text().contains(&tool.name);
+        let said = words(&if quotes_name { tool.text().replace(&tool.name, " ") } else { tool.text().into() });
         let is_vague = |word: &String| is_in(VAGUE, word) && !is_in_name(word);
         let telling = Vec::from_iter(said.iter().filter(|word| !is_vague(word) && word.contains(char::is_alphabetic)));
         if !telling.is_empty() && telling.iter().all(|word| is_in(STAND_INS, word) && !is_in_name(word)) {
@@ -57,6 +58,7 @@ impl Flaw {
         } else if telling.is_empty() || words(tool.text()).len() == 1 {
             Some(Self::Empty)
         } else if split_name(tool.text()) == split_name(&tool.name)
+            || (quotes_name && telling.len() == 1)
             || (said.len() <= 2 && telling.into_iter().all(is_in_name))
         {
             Some(Self::RepeatsName)
@@ -85,7 +87,7 @@ impl Flaw {
 fn begins_as_placeholder(tool: &Tool) -> bool {
     let opening = regex::regex!(
         r"(?xi) ^\W*(
-            (todo|fixme|tbd) (\s*[:(—–]|\s+-|\s+(add|write|fill|describe|document)\b)
+            (todo|fixme|tbd) (\W*$|\s*[:(—–]|\s+-|\s+(add|write|fill|describe|document)\b)
             | lorem\ ipsum\ dolor | object\ object\]
             | (待补充|待完善|暂无描述|暂无说明|説明なし|설명\ 없음|нет\ описания|keine\ beschreibung|sin\ descripción
                 |sem\ descrição|pas\ de\ description|à\ compléter) \W*$

@@ -12,12 +12,19 @@ const FILLERS: [&str; 7] = ["a", "an", "the", "given", "specified", "provided", 
 const CURE: &str = "Say in each description what sets the tool apart, or merge them.";
 
 pub fn items(tools: &[&Tool]) -> Vec<Item> {
-    let (mut items, mut others) = (Vec::new(), Vec::new());
+    let (mut items, mut others, mut aliases) = (Vec::new(), Vec::new(), Vec::new());
     for group in grouped(tools, |tool| normalize(tool.text())) {
-        if group.len() > 1 {
+        let original = group.iter().copied().min_by_key(|tool| tool.name.len()).unwrap_or(group[0]);
+        if group.iter().all(|tool| is_alias(tool, original)) {
+            aliases.extend(group.iter().filter(|tool| tool.name != original.name));
+        } else {
             items.push(Item::new(Level::Error, Kind::Twins, "The same description", &group, CURE));
         }
-        others.push(group[0]);
+        others.push(original);
+    }
+    if !aliases.is_empty() {
+        let cure = "Either name works, but each costs tokens. List only one of them.";
+        items.push(Item::new(Level::Warning, Kind::Twins, "A second name for a listed tool", &aliases, cure));
     }
     let mut singles = Vec::new();
     for group in grouped(&others, |tool| gist(&normalize(tool.text()))) {
@@ -34,6 +41,13 @@ pub fn items(tools: &[&Tool]) -> Vec<Item> {
         }
     }
     items
+}
+
+/// The same tool in another spelling or behind a prefix. Words after a name make another tool, as in `get_user_roles`.
+fn is_alias(tool: &Tool, original: &Tool) -> bool {
+    let [name, ending] = [tool, original].map(|tool| format!(" {}", split_name(&tool.name)));
+    // A schema's title is often made from its tool's name.
+    name.ends_with(&ending) && tool.input_schema["properties"] == original.input_schema["properties"]
 }
 
 fn is_like(one: &BTreeSet<String>, other: &BTreeSet<String>) -> bool {

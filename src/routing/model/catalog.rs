@@ -33,7 +33,9 @@ pub struct Tool {
 impl Tool {
     /// Reads one entry of a `tools/list` result. Only a missing name makes it no tool.
     pub fn from_listing(mut entry: Value) -> Option<Self> {
-        let mut input_schema = entry.get_mut("inputSchema").map(Value::take).unwrap_or_default();
+        // Python's SDK saves a list with the second spelling.
+        let key = if entry.get("inputSchema").is_some() { "inputSchema" } else { "input_schema" };
+        let mut input_schema = entry.get_mut(key).map(Value::take).unwrap_or_default();
         forget_request_argument(&mut input_schema);
         Some(Self {
             name: entry.get("name")?.as_str()?.to_owned(),
@@ -112,16 +114,16 @@ impl Tool {
 
 /// Whether a description says that its own tool is deprecated, and not one of its parameters or what it lists.
 pub fn says_deprecated(description: &str) -> bool {
+    let parameters = regex::regex!(r"\n[\W--\n]*(param )?[a-z]\w*[`* ]*(\(.*\))?[`* ]*(:| - ).*");
     regex::regex!(
         r"(?xi)
         (^|[.!。\n]|^[^.\n]*[\[(*]) \W*
-            (deprecated|已弃用|已废弃|非推奨|veraltet|obsolet[oa]|obsolète|устарело)
+            (deprecated|已?弃用|已棄用|已?废弃|非推奨|廃止予定|veraltet|obsol[eè]t[eoa]|déprécié|устарело|더\ 이상\ 사용되지\ 않음)
             (\s*([:.,;!\])*—–：，。】）-]|$) | \s+(use|in\ favou?r|since|alias)\b | \ tool[.:,;])
-        | \b(this|the)\ (tool|function|method|endpoint)\ (is|has\ been)\ (now\ )?deprecated"
+        | \b(this|the)\ (tool|function|method|endpoint)\ (is|has\ been)\ (now\ )?deprecated
+        | \bthis\ tool\ (is\ (obsolete|no\ longer\ supported)|will\ be\ removed|(is|has\ been)\ superseded)"
     )
-    .find_iter(description)
-    // A line that begins so is about a parameter or a field of that name.
-    .any(|found| !(found.as_str().contains('\n') && found.as_str().ends_with("deprecated:")))
+    .is_match(&parameters.replace_all(description, ""))
 }
 
 /// Undoes what a `--capture` proxy further along has added.
