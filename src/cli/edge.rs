@@ -11,6 +11,7 @@ use crate::overlay::{OverlayFile, format};
 use crate::proxy::capture::Capture;
 use crate::proxy::recorder::{Recording, StartMonitor};
 use crate::proxy::rewriter::Rewriter;
+use crate::routing::model::skills::name_apart;
 use crate::routing::model::text::bounded_name;
 use crate::routing::stats::trial::Trial;
 use crate::system::{self, notice};
@@ -69,7 +70,7 @@ impl Edge {
         let sent = if arm.as_ref().is_none_or(|arm| arm.has_overlay) { overlay.clone() } else { None };
         let rewriter = (capture.is_some() || overlay.is_some()).then(|| Rewriter { capture, overlay: sent, trial });
         let home = if system::variable(UNRECORDED).is_some() { None } else { home };
-        let server = bounded_name(&server);
+        let server = name_apart(&bounded_name(&server));
         (rewriter, Recording { home, server, command, capture: self.capture, overlay, arm, start_monitor })
     }
 }

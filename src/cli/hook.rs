@@ -103,6 +103,9 @@ fn record(home: &Home, at: Millis, payload: &Payload) -> anyhow::Result<()> {
         }
         _ => {}
     }
+    if !is_withheld {
+        event.skills = payload.skills();
+    }
     settings.privacy.filter_event(&mut event);
     spool.append(at, What::Hook(event));
     let written = spool.flush();

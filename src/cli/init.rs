@@ -171,8 +171,8 @@ impl Run {
             elsewhere += " What is recorded moves on to your team's database.";
         }
         Ok(format!(
-            "What is recorded, in {place}{}: your prompts with secrets redacted, the servers' commands and tool lists, and \
-             which tools were called; never arguments or results.{elsewhere}\n",
+            "What is recorded, in {place}{}: your prompts with secrets redacted, the servers' commands, the lists of tools and skills, and \
+             which were called; never arguments or results.{elsewhere}\n",
             if elsewhere.is_empty() { " and nowhere else" } else { "" }
         ))
     }

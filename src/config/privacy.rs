@@ -11,6 +11,7 @@ use crate::routing::judge::conversation::Reply;
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::hook::{HookAction, HookEvent, HostCall, WholeTurn};
 use crate::routing::model::searches::Searches;
+use crate::routing::model::skills::{self, PastSkills, SkillListing};
 use crate::routing::model::text::{MAX_TEXT, folded, head};
 use crate::routing::privacy::redact::MARK;
 use crate::system::folders;
@@ -77,6 +78,7 @@ impl Privacy {
 
     pub fn excludes_call(&self, call: &HostCall) -> bool {
         self.servers.iter().any(|server| call.is_of(server))
+            || (call.skill.is_some() && self.excludes_server(skills::SERVER))
     }
 
     pub fn scrubbed(&self, text: &str) -> String {
@@ -91,6 +93,10 @@ impl Privacy {
         {
             *text = self.scrubbed(text);
         }
+    }
+
+    pub fn scrub_skills(&self, listing: &mut SkillListing) {
+        listing.skills.iter_mut().for_each(|skill| self.scrub(&mut skill.description));
     }
 
     fn scrub_reply(&self, reply: &mut Option<Reply>) {
@@ -117,6 +123,8 @@ impl Privacy {
     pub fn filter_event(&self, event: &mut HookEvent) {
         self.scrub_reply(&mut event.reply);
         self.filter_rules(&mut event.hidden);
+        event.skills.take_if(|_| self.excludes_server(skills::SERVER));
+        event.skills.iter_mut().flat_map(|news| &mut news.listings).for_each(|listing| self.scrub_skills(listing));
         match &mut event.step {
             HookAction::Prompt(text) | HookAction::Stop(text) => self.scrub(text),
             HookAction::Call(HostCall { searches: Some(searches), .. }) => self.filter_searches(searches),
@@ -132,6 +140,9 @@ impl Privacy {
         self.scrub(&mut turn.text);
         self.scrub_reply(&mut turn.reply);
         self.filter_rules(&mut turn.hidden);
+        if self.excludes_server(skills::SERVER) {
+            turn.skills = PastSkills::default();
+        }
         let is_excluded = |alias: &String| {
             self.servers.iter().any(|server| is_alias_of(alias, server))
                 || turn.titles.get(alias).is_some_and(|title| self.excludes_server(title))

@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::controls::{Controls, RuleFile, Switch};
 use super::limits::{self, Limit};
 use super::notices::Notices;
-use super::payload::Likeness;
+use super::payload::{Kind, Likeness};
 use super::places::{Places, children};
-use super::{ConfigFile, Hooks, Host, PluginServer, Reason, Sight, cleaned, searches, settings};
+use super::{ConfigFile, Hooks, Host, PluginServer, Reason, Sight, cleaned, searches, settings, skills};
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::records::HostTraits;
 use crate::routing::model::text::bounded_name;
@@ -50,8 +50,8 @@ pub static HOST: Host = Host {
         ccd_directory ccd_session ccd_session_mgmt mcp-registry scheduled-tasks acp conductor",
     hooks: Some(Hooks {
         // Only the event before a call shows one that the user denies. Other hosts borrow this file and treat that
-        // event as a question, so it is kept to MCP tools.
-        matchers: &[("PreToolUse", "mcp__.*")],
+        // event as a question, so it is kept to MCP tools and skills.
+        matchers: &[("PreToolUse", "mcp__.*|^Skill$")],
         may_get_here_document: true,
         switched_off,
         ..Hooks::new(|places| folder(places).join("settings.json"), EVENTS)
@@ -62,6 +62,11 @@ pub static HOST: Host = Host {
         lineage::ancestors().into_iter().flat_map(|pid| hidden_by_flag(&command_line::of(pid))).collect()
     },
     unhooked_calls: |path| Vec::from_iter(searches::deferred_in(path).map(|news| (crate::system::now(), news))),
+    // The first listing is written only after the prompt's hook, and a turn that is interrupted has no stop.
+    skills: |payload| {
+        let is_due = payload.kind() == Some(Kind::Stop) || payload.members.is("tool_name", "Skill");
+        skills::in_transcript(&payload.transcript().filter(|path| is_due && path.is_file())?)
+    },
     history: Some(&super::transcripts::claude_code::HISTORY),
     notices: Some(Notices::by_system_message(is_attended)),
     after_init: "Restart Claude Code.",

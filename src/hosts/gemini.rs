@@ -6,12 +6,13 @@ use serde_json::Value;
 
 use super::controls::{Controls, RuleFile, Switch};
 use super::notices::{Notices, runs_with};
-use super::payload::{Kind, Likeness};
+use super::payload::{Kind, Likeness, Payload};
 use super::places::Places;
-use super::{ConfigFile, Hooks, Host, Reason, cleaned, limits, settings};
+use super::{ConfigFile, Hooks, Host, Reason, cleaned, limits, settings, skills};
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::hook::HostCall;
 use crate::routing::model::records::HostTraits;
+use crate::routing::model::skills::{SkillListing, SkillNews};
 use crate::routing::model::text::bounded_name;
 use crate::system::files::TextFile;
 use crate::system::{folders, words};
@@ -48,6 +49,7 @@ pub static HOST: Host = Host {
             call.name = tool.into();
         }
     },
+    skills: listed_skills,
     history: Some(&super::transcripts::gemini::HISTORY),
     notices: Some(Notices::by_system_message(|| !runs_with("gemini", &["-p", "--prompt", "--acp"]))),
     after_init: "Restart Gemini CLI. It starts servers only in a folder that you trust.",
@@ -141,6 +143,27 @@ fn hidden(places: &Places) -> Vec<Hiding> {
         }
     }
     rules
+}
+
+/// Only the system prompt has the list, which no hook is shown. It holds these files' descriptions whole. Hooks run only in
+/// a trusted folder, so the project's skills count.
+fn listed_skills(payload: &Payload) -> Option<SkillNews> {
+    if payload.kind() != Some(Kind::Prompt) {
+        return None;
+    }
+    let mut places = Places::here().ok()?;
+    places.project = payload.folders().pop()?;
+    let roots = [places.project.clone(), places.moved_by("GEMINI_CLI_HOME", "")];
+    let folders = roots.map(|root| [root.join(".agents/skills"), root.join(".gemini/skills")]);
+    let (mut listed, files) = (skills::in_folders(folders.as_flattened()), layers(&places));
+    if !listed.is_empty() {
+        let layers = files.map(|file| settings::read(&file));
+        let is_on = layers.iter().find_map(|layer| layer["skills"]["enabled"].as_bool()) != Some(false);
+        let disabled = Vec::from_iter(layers.iter().flat_map(|layer| settings::strings(&layer["skills"]["disabled"])));
+        listed.retain(|skill| is_on && !disabled.iter().any(|name| name.eq_ignore_ascii_case(&skill.name)));
+    }
+    let listing = SkillListing { at: crate::system::now(), is_whole: true, skills: listed };
+    Some(SkillNews { listings: vec![listing], ..SkillNews::default() })
 }
 
 fn switched_off(places: &Places, command: &str) -> Option<String> {

@@ -19,6 +19,7 @@ mod prompt;
 mod searches;
 pub mod settings;
 mod shell;
+mod skills;
 pub mod transcripts;
 mod vscode;
 mod windsurf;
@@ -37,6 +38,7 @@ use crate::routing::Millis;
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::hook::HostCall;
 use crate::routing::model::records::HostTraits;
+use crate::routing::model::skills::SkillNews;
 use crate::routing::model::text::{bounded_name, folded};
 
 pub static ALL: &[&Host] = &[
@@ -95,6 +97,8 @@ pub struct Host {
     hidden_now: fn(&Payload, &Places) -> Vec<Hiding>,
     /// Reads a stopping turn's calls and searches that fire no hook from the transcript at a path.
     unhooked_calls: fn(&Path) -> Vec<(Millis, HostCall)>,
+    /// Reads the conversation's skills, if the event is one at which they may have changed.
+    skills: fn(&Payload) -> Option<SkillNews>,
     own_events: &'static [(&'static str, Kind)],
     /// The keys that may hold the turn's id, and the key of the host's reply in a stop.
     turn_keys: &'static [&'static str],
@@ -140,6 +144,7 @@ impl Host {
         configured: |_| None,
         hidden_now: |_, _| Vec::new(),
         unhooked_calls: |_| Vec::new(),
+        skills: |_| None,
         own_events: &[],
         turn_keys: &["prompt_id", "turn_id"],
         reply_key: "last_assistant_message",

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use super::notices::Notices;
 use super::places::Places;
 use super::prompt::users_words;
-use super::{Host, arguments, commands, searches};
+use super::{Host, arguments, commands, searches, skills};
 use crate::config::Privacy;
 use crate::json::{self, Node, Object};
 use crate::routing::judge::conversation::{CallFailure, Reply};
 use crate::routing::model::hook::{ArgumentKey, HookAction, HookEvent, HostCall};
+use crate::routing::model::skills::SkillNews;
 use crate::routing::model::text::{bounded_name, is_plain};
 use crate::routing::model::twins;
 use crate::routing::{Millis, short_hash};
@@ -136,6 +137,7 @@ impl<'a> Payload<'a> {
             reply: None,
             hidden: Vec::new(),
             is_continued: self.members.flag("stop_hook_active") == Some(true),
+            skills: None,
         })
     }
 
@@ -173,6 +175,10 @@ impl<'a> Payload<'a> {
             .unwrap_or_default()
     }
 
+    pub fn skills(&self) -> Option<SkillNews> {
+        (self.host.skills)(self)
+    }
+
     /// The host's reply, which a stop may quote.
     pub fn reply(&self, keeps_end: bool) -> Option<Reply> {
         Reply::read(&self.members.text(self.host.reply_key)?, keeps_end)
@@ -194,6 +200,7 @@ impl<'a> Payload<'a> {
         (self.host.amend_call)(self, &mut call, &mut arguments);
         call.is_mcp |= call.server.is_some();
         call.resource_of = resource_server(&call.name, arguments).filter(|_| !call.is_mcp);
+        call.skill = skills::called(&call.name, arguments).filter(|_| !call.is_mcp);
         let runs = commands::of_call(&call, arguments);
         if let Some(key) = (call.is_mcp || !runs.is_empty()).then(key).flatten() {
             call.commands = runs.into_iter().map(|(twin, count)| (twins::hashed(&key, &twin), count)).collect();

@@ -78,10 +78,8 @@ pub fn deferred_in(transcript: &Path) -> Option<HostCall> {
     File::open(transcript).ok()?.take(TRANSCRIPTS_START).read_to_end(&mut start).ok()?;
     let mut deferred: Option<BTreeSet<String>> = None;
     // Within a JSON string these quotes would be escaped.
-    for at in memmem::find_iter(&start, br#""deferred_tools_delta""#) {
-        let from = memchr::memrchr(b'\n', &start[..at]).unwrap_or(0);
-        let until = memchr::memchr(b'\n', &start[at..]).map_or(start.len(), |length| at + length);
-        if let Some(record) = json::object(&json::readable(&start[from..until])) {
+    for line in super::skills::lines_with(&start, br#""deferred_tools_delta""#) {
+        if let Some(record) = json::object(&json::readable(line)) {
             deferred.get_or_insert_default().extend(servers_of(items(&record.child("attachment"), "addedNames")));
         }
     }

@@ -12,6 +12,7 @@ use crate::routing::Millis;
 use crate::routing::judge::attempts::Rounds;
 use crate::routing::model::catalog::{Catalog, Tool};
 use crate::routing::model::examples::Examples;
+use crate::routing::model::skills;
 use crate::store::Store;
 use crate::store::attempts::ServerInUse;
 
@@ -49,6 +50,8 @@ impl Lack {
 pub async fn find(store: &Store, writer: &ShadowSettings, privacy: &Privacy) -> Result<Vec<Lack>> {
     let (examples, mut servers) = (store.examples().await?, Vec::from_iter(store.servers_in_use().await?));
     servers.retain(|(name, _)| !privacy.excludes_server(name));
+    // Skills are many, and each cut of a description is another wording to pay for.
+    servers.retain(|(name, _)| name != skills::SERVER || writer.servers.contains(name));
     servers.sort_by_key(|(_, server)| Reverse(server.turns));
     let mut lacks = Vec::new();
     for (name, server) in servers {

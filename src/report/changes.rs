@@ -12,6 +12,7 @@ use crate::routing::model::examples::Examples;
 use crate::routing::model::lists::{Lists, are_related};
 use crate::routing::model::local::Local;
 use crate::routing::model::overlay::INSTRUCTIONS;
+use crate::routing::model::skills;
 use crate::routing::model::source::Source;
 use crate::routing::model::text::printable;
 use crate::routing::stats::counted::{CountedPair, Member};
@@ -143,6 +144,16 @@ impl Slices {
             let names = if is_side_by_side { ["the first", "the second"] } else { ["before", "after"] };
             let mut change = compare(Axis::Catalog, server, title, [(names[0], before), (names[1], after)]);
             change.edits = edits([old, new], lists, is_side_by_side);
+            if server == skills::SERVER {
+                // Skills come and go with the project, and the host shortens their descriptions as it sees fit.
+                let is_whole = |list: &Catalog, name: &str| {
+                    list.tool(name).is_some_and(|skill| skill.is_described() && !skills::is_cut(skill))
+                };
+                change.edits.retain(|edit| is_whole(old, &edit.tool) && is_whole(new, &edit.tool));
+                if change.edits.is_empty() || is_side_by_side {
+                    continue;
+                }
+            }
             if before.has_learner && after.has_learner && is_taught_unevenly([old, new], examples) {
                 change.directions.clear();
                 change.conclusion =

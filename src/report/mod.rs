@@ -41,6 +41,7 @@ use crate::config::parse::Period;
 use crate::routing::judge::verdict::{Skip, Verdict};
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::lists::Lists;
+use crate::routing::model::skills;
 use crate::routing::model::source::Source;
 use crate::routing::model::text::{counted, printable};
 use crate::routing::model::turn::{Outcome, Route};
@@ -271,7 +272,7 @@ impl Report {
         let mut all = Self { since: timestamp(filter.since), commands, ..Self::default() };
         for (server, Digest { mut report, series, mut findings, lists, slices, usage, latest }) in digests {
             if let Some(catalog) = &findings.offered {
-                let at_risk = catalog.tools().iter().filter(|tool| tool.is_at_risk());
+                let at_risk = catalog.tools().iter().filter(|tool| tool.is_at_risk() && server != skills::SERVER);
                 report.tools_at_risk = at_risk.map(|tool| tool.name.clone()).collect();
                 report.offered = Some(catalog.clone());
             }

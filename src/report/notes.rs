@@ -6,8 +6,10 @@ use super::commands::Command;
 use super::findings::FEWEST_TURNS;
 use super::series::SeriesReport;
 use super::{Report, ServerReport};
+use crate::config::Model;
 use crate::routing::judge::verdict::Skip;
 use crate::routing::model::records::Search;
+use crate::routing::model::skills;
 use crate::routing::model::text::{counted, printable};
 
 #[derive(Debug, serde::Serialize)]
@@ -117,7 +119,11 @@ pub fn pressing(report: &Report) -> Vec<String> {
     notes.extend(about(report, skipped(Skip::EarlierRelease), |turns| {
         format!("the rates and findings leave out {turns} that an earlier release judged by other rules. `{replay}` judges again those that still have their words.")
     }));
-    let without_text = |server: &ServerReport| skipped(Skip::NoText)(server) - server.imported_without_text;
+    // Hooks report every turn with skills, so one without words was a command.
+    let without_text = |server: &ServerReport| match server.server.as_str() {
+        skills::SERVER => 0,
+        _ => skipped(Skip::NoText)(server) - server.imported_without_text,
+    };
     notes.extend(about(report, without_text, |turns| {
         format!("{turns} came without the user's words. `routewatch doctor` says how to get them.")
     }));
@@ -143,6 +149,12 @@ pub fn pressing(report: &Report) -> Vec<String> {
             true => format!("{name}: real hosts may drop {tools}. Give each a plain object schema, and a name of at most 64 characters."),
             false => format!("{name}: real hosts may drop {tools}, for an unusual schema or a long name. Tell the server's author."),
         });
+    }
+    if let Some(skills) = report.servers.iter().find(|server| server.server == skills::SERVER)
+        && let Some(tokens) = skills.usage.tokens
+        && skills.series.iter().any(|series| Model::parse(&series.shadow).is_ok_and(|model| model.provider().is_some()))
+    {
+        notes.push(format!("Skills add about {} to each request to the language model.", counted(tokens, "token")));
     }
     if !report.dismissed.is_empty() {
         let dismissed = counted(report.dismissed.len(), "dismissed finding");
@@ -227,6 +239,8 @@ pub fn reason(skip: Skip) -> &'static str {
         Skip::Unrelated | Skip::OtherHost => "kept from the shadow by its settings",
         Skip::EarlierRelease => "judged by an earlier release",
         Skip::NamesOnly => "only the tools' names are known",
+        Skip::Typed => "the user typed the skill as a command",
+        Skip::Unlisted => "the transcript does not list the skills",
     }
 }
 

@@ -6,6 +6,7 @@ use crate::hosts::{self, Sight};
 use crate::routing::Millis;
 use crate::routing::model::catalog::{Catalog, Tool};
 use crate::routing::model::hiding::Hiding;
+use crate::routing::model::skills;
 use crate::routing::stats::counted::{CountedPair, Member};
 
 /// A rule of thumb. Each model counts in its own way.
@@ -23,6 +24,7 @@ pub fn of_tool(tool: &Tool) -> u64 {
 /// The tokens of what a model sees of a server before it searches.
 pub fn estimate(server: &str, catalog: &Catalog, sight: Sight, hidden: &[Hiding]) -> u64 {
     let bytes = |tool: &Tool| match sight {
+        _ if server == skills::SERVER => format!("- {}: {}\n", tool.name, tool.text()).len(),
         Sight::Everything => bytes_of(tool),
         Sight::NamesAndInstructions => format!("mcp__{server}__{}\n", tool.name).len(),
         Sight::Instructions => 0,

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::{ServerReport, tokens};
 use crate::hosts::{self, Sight};
 use crate::routing::model::catalog::Tool;
+use crate::routing::model::skills;
 use crate::routing::model::text::{counted, printable, some_of};
 use crate::routing::named;
 use crate::shadow::words::{is_alike, terms};
@@ -103,7 +104,7 @@ fn twins<'a>(lists: &[&'a ServerReport]) -> BTreeMap<(Kind, usize, usize), Vec<[
 }
 
 pub fn remarks(servers: &[ServerReport]) -> Vec<Remark> {
-    let lists = Vec::from_iter(servers.iter().filter(|server| server.offered.is_some()));
+    let lists = Vec::from_iter(servers.iter().filter(|list| list.offered.is_some() && list.server != skills::SERVER));
     if lists.iter().all(|list| list.has_enough_turns) {
         return Vec::new();
     }

@@ -18,6 +18,7 @@ use crate::hosts::places::Places;
 use crate::hosts::{self, Host};
 use crate::overlay::OverlayFile;
 use crate::routing::assemble::reported::ABANDONED;
+use crate::routing::model::skills;
 use crate::routing::model::text::{counted, printable};
 use crate::routing::privacy::redact::harmless_words;
 use crate::store::activity::{Activity, Traffic};
@@ -98,7 +99,7 @@ impl Checkup {
             // A proxy has a record of its own beside those of its callers, and that one names no host.
             let has_callers = self.activity.traffic.keys().any(|(host, name)| host.is_some() && name == server);
             let is_proxy_itself = host.is_none() && traffic.turns == 0 && has_callers;
-            if !is_measured && !is_proxy_itself {
+            if !is_measured && !is_proxy_itself && server != skills::SERVER {
                 let host = printable(host.as_deref().unwrap_or("an unnamed host"), 80);
                 found.fine(format!("{} from {host}: {}", printable(server, 80), describe(Some(traffic))));
             }

@@ -12,6 +12,7 @@ use super::program::{Program, is_routewatch};
 use super::remote;
 use crate::config::home::HOME_VARIABLE;
 use crate::hosts::{ConfigFile, PluginServer, Reason, settings};
+use crate::routing::model::skills::name_apart;
 use crate::routing::model::text::{bounded_name, printable};
 use crate::routing::privacy::redact::redact_command;
 
@@ -116,7 +117,9 @@ impl Entry {
         let server = url.map_or_else(|| command.to_vec(), |url| vec![url.to_owned()]);
         Some(Wrapped {
             program: words[0].clone(),
-            name: value("--name").map_or_else(|| crate::proxy::name::derive(&server, self.folder()), bounded_name),
+            name: name_apart(
+                &value("--name").map_or_else(|| crate::proxy::name::derive(&server, self.folder()), bounded_name),
+            ),
             captures: flags.iter().any(|flag| flag == "--capture"),
             overlay: value("--overlay").map(str::to_owned),
             server,

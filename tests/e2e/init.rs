@@ -190,7 +190,8 @@ fn the_users_own_hooks_wraps_link_and_mode_stay() {
     settings["hooks"]["PreToolUse"][0]["hooks"].as_array_mut().unwrap().push(theirs["hooks"][0].clone());
     laptop.write(".claude/settings.json", settings.to_string());
     laptop.run("init --undo --yes");
-    let left = json!({"hooks": {"Stop": [theirs], "PreToolUse": [{"matcher": "mcp__.*", "hooks": theirs["hooks"]}]}});
+    let left =
+        json!({"hooks": {"Stop": [theirs], "PreToolUse": [{"matcher": "mcp__.*|^Skill$", "hooks": theirs["hooks"]}]}});
     assert_eq!(parsed(&laptop, "dotfiles/settings.json"), left);
     assert_eq!(parsed(&laptop, ".claude.json")["mcpServers"]["own"], by_hand);
     assert!(laptop.path(".claude/settings.json").is_symlink());

@@ -87,6 +87,7 @@ mod server_commands;
 mod shadow_logins;
 #[cfg(target_os = "linux")]
 mod shapes;
+mod skills;
 mod spool;
 mod survey;
 mod sweep;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::{Format, History, Reader, Session, by_parent, fail, has, objects, subagents_in, text_of, time};
 use crate::hosts::claude_code::folder;
 use crate::hosts::places::children;
-use crate::hosts::searches;
+use crate::hosts::{searches, skills};
 use crate::json::{Node, Object};
 use crate::routing::model::hook::HostCall;
 use crate::routing::{Millis, SECOND};
@@ -55,6 +55,10 @@ fn add(session: &mut Session, record: &Object, reader: &Reader) {
         _ if flag(record, "isSidechain") => {}
         (_, Some("deferred_tools_delta")) => session.offers.change_tools(&attachment),
         (_, Some("mcp_instructions_delta")) => session.offers.change_instructions(&attachment, reader.settings),
+        (_, Some("skill_listing")) if let Some(mut listing) = skills::listing(record) => {
+            reader.settings.privacy.scrub_skills(&mut listing);
+            session.skills.list = Some(listing.applied_to(session.skills.list.as_deref()));
+        }
         (Some("system"), _) if record.is("subtype", "compact_boundary") => session.offers.note_compaction(),
         _ => {}
     }
@@ -82,6 +86,7 @@ fn prompt(session: &mut Session, record: &Object, content: Option<Node>) {
 
     let is_persons = record.child("origin").text("kind").is_none_or(|kind| kind == "human");
     let text = if is_persons { text_of(content) } else { String::new() };
+    session.skills.loaded.extend(skills::typed(&text));
     // What comes during a turn is queued, or carries that turn's prompt id.
     let prompt_id = record.text("promptId");
     let is_repeated = prompt_id.as_ref().is_some_and(|id| session.is_repeated(format!("prompt {id}")));
@@ -104,6 +109,7 @@ fn reply(session: &mut Session, record: &Object, reader: &Reader) {
     turn.calls.extend(calls(record, reader));
     turn.last_at = time(record, "timestamp").unwrap_or(turn.last_at);
     session.offers.show_to(turn);
+    turn.skills = session.skills.clone();
     turn.searches.deferred = Some(turn.name_lists.keys().cloned().collect());
     if let Some(name) = record.text("attributionMcpServer") {
         session.offers.note_title(&name);

@@ -19,12 +19,13 @@ use indicatif::ProgressBar;
 
 use self::offers::Offers;
 use super::places::{Places, children};
-use super::{Host, arguments, commands, payload};
+use super::{Host, arguments, commands, payload, skills};
 use crate::config::Settings;
 use crate::json::{self, Node, Object};
 use crate::routing::judge::conversation::{CallFailure, Reply};
 use crate::routing::model::hook::{ArgumentKey, HostCall, WholeTurn};
 use crate::routing::model::searches::Searches;
+use crate::routing::model::skills::{PastSkills, find};
 use crate::routing::model::source::Source;
 use crate::routing::model::text::{bounded_name, series};
 use crate::routing::{Millis, short_hash};
@@ -60,6 +61,8 @@ pub struct Session {
     /// The ids that have been met, since hosts write records again. Each has the number of turns that came before it.
     seen: HashMap<String, usize>,
     offers: Offers,
+    /// The skills that have been listed, and the commands that have been typed.
+    skills: PastSkills,
     /// When one of its subagents first worked in an excluded folder.
     excluded_at: Option<Millis>,
 }
@@ -243,13 +246,16 @@ impl<'a> Reader<'a> {
 
     /// Hands on turns that have all of their calls.
     fn send(&mut self, host: &'static Host, turns: Vec<WholeTurn>) -> io::Result<()> {
-        let mut earlier = Searches::default();
+        let (mut earlier, mut loaded) = (Searches::default(), BTreeSet::new());
         for mut turn in turns.into_iter().filter(|turn| turn.session.is_some()) {
             turn.searches.absorb(earlier);
             for (_, news) in turn.calls.extract_if(.., |(_, call)| call.searches.is_some()) {
                 turn.searches.absorb(*news.searches.unwrap_or_default());
             }
             earlier = turn.searches.handed_on();
+            keep_real_skills(&mut turn);
+            loaded.extend(turn.calls.iter().filter_map(|(_, call)| call.skill.clone()));
+            turn.skills.loaded.extend(loaded.iter().cloned());
             let last_at = turn.calls.iter().map(|(at, _)| *at).fold(turn.last_at, Millis::max);
             (self.sink)(host, WholeTurn { host: Some(host.id.into()), last_at, ..turn })?;
         }
@@ -269,6 +275,7 @@ impl<'a> Reader<'a> {
             chosen: arguments::chosen(&self.key, arguments),
             commands: commands::of_call(&call, arguments),
             resource_of: payload::resource_server(name, arguments).filter(|_| !call.is_mcp),
+            skill: skills::called(name, arguments),
             channels: HostCall::AFTER,
             ..call
         })
@@ -318,6 +325,17 @@ impl Session {
         if let Some(turn) = self.turns.last_mut() {
             fail(&mut turn.calls, id, is_stopped);
         }
+    }
+}
+
+/// A skill's name is the model's own text unless the host has listed it, or has no list and accepted it.
+fn keep_real_skills(turn: &mut WholeTurn) {
+    for (_, call) in &mut turn.calls {
+        let is_real = |name: &String| match &turn.skills.list {
+            Some(list) => find(list, name).is_some(),
+            None => call.failure.is_none() && !skills::is_built_in(name, None),
+        };
+        call.skill = call.skill.take().filter(is_real);
     }
 }
 

@@ -10,6 +10,9 @@ pub const HIDE_OWN_TOOL: &str = "Hide it: leave it out of the server's list, or 
 
 impl Finding {
     pub(super) fn fit_advice(&mut self, server: &Server, is_own: bool) {
+        if self.is_about_skills() {
+            return self.advice_on_skills().into_iter().for_each(|advice| self.advice = advice);
+        }
         let for_reader = || if is_own { self.beyond_what_is_said(server) } else { self.for_user() };
         if let Some(advice) = self.on_deprecated_tools(is_own).or_else(for_reader) {
             self.advice = advice;

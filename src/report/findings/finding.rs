@@ -154,12 +154,13 @@ impl Finding {
 
     /// Whether the server was passed over, and only its tools' names are known.
     pub fn is_by_names(&self) -> bool {
-        matches!(self.kind, Kind::Missed | Kind::Bypassed) && self.tools.is_empty()
+        matches!(self.kind, Kind::Missed | Kind::Bypassed) && self.tools.is_empty() && !self.is_about_skills()
     }
 
-    /// Whether other words could mend it. Unclaimed requests that the host spreads over several tools want a new one.
+    /// Whether other words in an overlay could mend it. Unclaimed requests that the host spreads over several tools want a new one.
     pub fn is_about_wording(&self) -> bool {
         match self.kind {
+            _ if self.is_about_skills() => false,
             Kind::Grabs | Kind::Confused | Kind::Abandoned => true,
             Kind::Missed | Kind::Bypassed => !self.is_by_names(),
             Kind::Unclaimed => self.tools.len() == 1,

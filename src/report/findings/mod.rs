@@ -11,6 +11,7 @@ mod habits;
 mod idle;
 mod naming;
 mod presence;
+mod skills;
 mod turns;
 mod unreached;
 mod words;
@@ -28,6 +29,7 @@ use crate::routing::model::catalog::{Catalog, Tool};
 use crate::routing::model::hiding::Hiding;
 use crate::routing::model::lists::Lists;
 use crate::routing::model::records::Key;
+use crate::routing::model::skills::SERVER;
 use crate::routing::named;
 use crate::routing::stats::counted::{CountedPair, Member};
 use crate::routing::stats::rollup::CallGroup;
@@ -151,7 +153,12 @@ impl Findings {
         let replaced = then_and_now.filter(|(then, now)| then.hash() != now.hash());
         let is_outdated = replaced.is_some_and(|(then, now)| {
             let has_changed = |name: &&String| {
-                then.tool_of(name).is_some_and(|old| now.tool_of(name).is_none_or(|new| new.is_reworded_from(old)))
+                match (then.tool_of(name), now.tool_of(name)) {
+                    (Some(old), Some(new)) => new.is_reworded_from(old),
+                    // A skill that a later list lacks is most likely another project's.
+                    (Some(_), None) => pair.server != SERVER,
+                    (None, _) => false,
+                }
             };
             // New instructions are a cure for a server that was passed over.
             tools.iter().any(has_changed) || (pair.calls.is_empty() && !then.has_same_instructions(now))
@@ -203,6 +210,9 @@ impl Findings {
         }
         let mut findings = std::mem::take(&mut server.found);
         self.afresh.iter_mut().for_each(|afresh| afresh.revise(&mut findings, &server));
+        if name == SERVER {
+            skills::revise(&mut findings, &server);
+        }
         for finding in &mut findings {
             finding.quote(store).await?;
             finding.fit_advice(&server, is_own);

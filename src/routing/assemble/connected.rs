@@ -10,6 +10,7 @@ use super::{Assembler, fitting};
 use crate::routing::model::lists::are_related;
 use crate::routing::model::records::connection::{ConnectionRecord, process_of};
 use crate::routing::model::records::{Lookup, ToolCache, TurnRecord};
+use crate::routing::model::skills;
 use crate::routing::{DAY, Millis, SECOND};
 
 /// An edge and a hook read the clock apart, so a list that came just before a prompt can seem this much later.
@@ -32,7 +33,7 @@ impl Assembler<'_, '_> {
                 let catalog = fitting::every_tool(self.draft, &name);
                 names.servers.insert(name, Server { catalog, ..Server::default() });
             }
-            names.servers.retain(|_, server| server.catalog.is_some());
+            names.servers.retain(|name, server| server.catalog.is_some() && name != skills::SERVER);
         } else {
             self.add_wrapped(report, &mut names);
             self.add_unwrapped(report, &mut names);

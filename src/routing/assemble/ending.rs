@@ -7,6 +7,7 @@ use crate::routing::judge::verdict::Skip;
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{Draft, Key, PairRecord, Scan, State, TurnRecord};
+use crate::routing::model::skills;
 use crate::routing::naming;
 use crate::routing::stats::totals::Counter;
 
@@ -42,6 +43,9 @@ fn skip(draft: &mut Draft, turn: &TurnRecord, pair: &PairRecord, catalog: Option
         return Some(Skip::Interrupted);
     } else if here.iter().any(|step| step.failure == Some(CallFailure::Refused)) {
         return Some(Skip::Refused);
+    } else if pair.server == skills::SERVER {
+        let Some(list) = catalog else { return Some(Skip::Unlisted) };
+        return skills::is_typed_in(list, turn.text()?).then_some(Skip::Typed);
     }
     let Some(catalog) = catalog else { return pair.name_list.is_none().then_some(Skip::NoCatalog) };
     let Some(choice) = here.first() else {

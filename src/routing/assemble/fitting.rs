@@ -9,6 +9,7 @@ use crate::routing::model::lists::{Lists, Sighting};
 use crate::routing::model::records::connection::{ConnectionRecord, MOST_LISTERS};
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{Draft, Lookup, Scan, TurnRecord};
+use crate::routing::model::skills;
 
 /// A server that fills in a date has another catalogue at each start, so only the latest ones are loaded.
 const MOST_CATALOGS: usize = 20;
@@ -68,6 +69,9 @@ pub(super) fn catalog(
     // A host that makes a call has gone by something other than an empty list.
     if let Some(listed) = listed.filter(|listed| choice.is_none() || !listed.tools().is_empty()) {
         return Some(listed);
+    } else if server == skills::SERVER {
+        // Each conversation has skills of its own.
+        return None;
     } else if draft.server(server).catalog_version <= 1 {
         return draft.catalog_for(server, None, choice);
     }

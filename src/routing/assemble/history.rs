@@ -10,6 +10,7 @@ use super::reconcile::Report;
 use crate::routing::model::hook::WholeTurn;
 use crate::routing::model::records::Scan;
 use crate::routing::model::records::tags::Tag;
+use crate::routing::model::skills::name_apart;
 
 impl Assembler<'_, '_> {
     /// A server keeps the first name that it was stored under, whatever later conversations show.
@@ -19,7 +20,7 @@ impl Assembler<'_, '_> {
         for alias in whole.servers().filter(|alias| !aliases.contains_key(*alias)) {
             let is_stored = self.draft.server_names().contains(alias);
             let name = whole.titles.get(alias).filter(|_| !is_stored).unwrap_or(alias);
-            self.draft.changes.aliases.insert((host.clone(), alias.clone()), name.clone());
+            self.draft.changes.aliases.insert((host.clone(), alias.clone()), name_apart(name));
         }
         for list in whole.name_lists.values() {
             self.draft.changes.catalogs.entry(list.hash().into()).or_insert_with(|| list.clone());

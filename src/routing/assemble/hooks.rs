@@ -94,6 +94,9 @@ impl Assembler<'_, '_> {
     fn hook_event(&mut self, writer: &str, at: Millis, mut event: HookEvent) {
         self.draft.changes.hooks.insert(event.host.clone(), at);
         let Some(key) = self.turn_of(writer, at, &mut event) else { return };
+        if let Some(news) = event.skills.take() {
+            self.hear_of_skills(key, news);
+        }
         let Some(turn) = self.draft.turn_mut(key) else { return };
         let Some(reported) = &mut turn.reported else { return };
         // What cancels a turn that has ended is the end of its session, which does not make the turn longer.
@@ -162,6 +165,7 @@ impl Assembler<'_, '_> {
                     new.reported.as_mut().zip(latest.as_ref().and_then(|turn| turn.reported.as_ref()))
                 {
                     own.searches = earlier.searches.handed_on();
+                    own.skills = earlier.skills.clone();
                 }
                 self.end_at_prompt(latest, at, event);
                 self.draft.add_turn(TurnRecord { made_id: event.turn.is_none().then(|| short_hash(writer)), ..new })

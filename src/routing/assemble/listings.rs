@@ -8,6 +8,7 @@ use crate::routing::model::catalog::Catalog;
 use crate::routing::model::records::connection::{ASKED, process_of};
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{Lookup, Scan};
+use crate::routing::model::skills::name_apart;
 use crate::routing::privacy::forgetting::UNPAIRED;
 use crate::routing::{Millis, short_hash};
 
@@ -26,6 +27,7 @@ pub struct Listed {
 
 impl Assembler<'_, '_> {
     pub(super) fn asked_catalog(&mut self, Listed { server, command, catalog, is_unwrapped, folder }: &Listed) {
+        let server = &name_apart(server);
         let (now, latest) = (self.draft.context.now, self.draft.catalog_for(server, None, None));
         self.receipt.is_reworded |= latest.is_none_or(|latest| !latest.has_same_wording(catalog));
         self.draft.note_server(server, command.as_deref());

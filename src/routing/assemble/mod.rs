@@ -23,6 +23,7 @@ mod needs;
 mod reconcile;
 pub mod reported;
 mod searches;
+mod skills;
 mod starting;
 mod whole;
 mod wire;

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use super::matching::{self, Spelling, config_name};
 use super::reported::ReportedCall;
 use crate::routing::model::catalog::Catalog;
+use crate::routing::model::skills::name_apart;
 use crate::routing::stats::trial::Arm;
 
 /// A server that a host had in a turn.
@@ -49,7 +50,7 @@ impl Names {
             None => {
                 let is_known = |server: &&String| self.trusts_unknown || self.servers.contains_key(*server);
                 let learnt = self.aliases.get(alias).filter(is_known);
-                learnt.cloned().or_else(|| self.trusts_unknown.then(|| alias.into()))
+                learnt.map(String::as_str).or(self.trusts_unknown.then_some(alias)).map(name_apart)
             }
         }
     }

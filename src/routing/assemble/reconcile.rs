@@ -10,6 +10,7 @@ use crate::routing::Millis;
 use crate::routing::judge::conversation::{CallFailure, Step};
 use crate::routing::judge::verdict::Skip;
 use crate::routing::model::records::{HostTraits, Key, LastCall, PairRecord, TurnRecord};
+use crate::routing::model::skills;
 use crate::routing::privacy::forgetting;
 
 /// A turn as it was stored, its host, and the copy of its report that is being brought up to date.
@@ -37,6 +38,7 @@ impl Assembler<'_, '_> {
                 None => report.reported.calls.push(own),
             }
         }
+        self.match_skills(&mut report);
         self.put_pairs(&mut report, &strays);
         self.count_commands(&mut report);
         for wire in matched {
@@ -79,6 +81,9 @@ impl Assembler<'_, '_> {
 
         let mut watched: BTreeSet<String> = reported.offered.iter().filter_map(|alias| names.server(alias)).collect();
         watched.extend(names.servers.iter().filter(|(_, server)| server.is_offered).map(|(name, _)| name.clone()));
+        if reported.skills.list.is_some() {
+            watched.insert(skills::SERVER.into());
+        }
         // Where a failed call reaches no hook, an unmatched one during the turn may be the turn's own.
         let is_in_doubt = |server: &String| {
             host.misses_failed_calls && (strays.contains(server) || (steps.is_empty() && !strays.is_empty()))
@@ -103,7 +108,10 @@ impl Assembler<'_, '_> {
             let new = || PairRecord { is_counted, is_replay_counted: is_counted, ..PairRecord::open(name) };
             let (pair, server) = (turn.pair(name).cloned().unwrap_or_else(new), names.servers.get(name));
             let listed = server.filter(|server| server.is_listed).and_then(|server| server.catalog.as_ref());
-            let catalog = pair.catalog.clone().or_else(|| Some(listed?.hash().into()));
+            let catalog = match name.as_str() {
+                skills::SERVER => reported.skills.list.clone(),
+                _ => pair.catalog.clone().or_else(|| Some(listed?.hash().into())),
+            };
             // The wire knows best, and gave the pair its arm when the two were merged.
             let is_on_wire = reported.calls.iter().flat_map(|own| &own.on_wire).any(|wire| wire.server == *name);
             let arm = match (&pair.arm, server.and_then(Server::arm)) {
@@ -123,10 +131,17 @@ impl Assembler<'_, '_> {
     }
 
     fn steps(&mut self, Report { turn, reported, .. }: &mut Report, names: &Names) -> Vec<Step> {
+        let list = reported.skills.list.as_ref().and_then(|hash| self.draft.catalog(hash));
+        // Where a transcript has no list, its reader has kept only the names that the host accepted.
+        let is_skill = |name: &&String| list.as_ref().map_or(names.trusts_unknown, |list| list.tool(name).is_some());
         let mut calls: Vec<_> = reported.calls.iter_mut().collect();
         calls.sort_by_key(|own| own.order());
         let mut steps = Vec::new();
         for own in calls {
+            if let Some(skill) = own.call.skill.as_ref().filter(is_skill) {
+                steps.push(Step { failure: own.call.failure, ..Step::new(Some(skills::SERVER), skill) });
+                continue;
+            }
             let Some((server, tool)) = names.resolve(own) else {
                 steps.push(Step { failure: own.call.failure, ..Step::new(None, &own.call.name) });
                 continue;

@@ -9,6 +9,7 @@ use crate::routing::model::hook::{HookAction, HookEvent, HostCall, WholeTurn};
 use crate::routing::model::operation::Chosen;
 use crate::routing::model::records::{Key, TurnRecord};
 use crate::routing::model::searches::Searches;
+use crate::routing::model::skills::TurnSkills;
 use crate::routing::model::text::normalize;
 use crate::routing::{MINUTE, Millis, SECOND, short_hash, stored};
 
@@ -54,6 +55,7 @@ stored! {
         /// Whether recording was paused during the turn, so that some of its calls may be missing.
         has_gap: bool,
         searches: Searches,
+        skills: TurnSkills,
     }
 }
 
@@ -167,6 +169,7 @@ impl ReportedTurn {
             call.chosen = Chosen::default();
             call.fingerprint = None;
         }
+        self.skills.loaded.extend(call.skill.clone());
         let has_room = self.calls.len() < MAX_CALLS;
         // A call with the same id goes before one that only looks alike.
         let same = self.calls.iter_mut().filter(|own| own.call.is_repeated_by(&call));

@@ -7,6 +7,7 @@ use crate::routing::SECOND;
 use crate::routing::model::hook::{HostCall, WholeTurn};
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{CallRecord, Key, PairRecord, Scan, TurnRecord};
+use crate::routing::model::skills::name_apart;
 use crate::routing::privacy::forgetting;
 
 impl Assembler<'_, '_> {
@@ -28,8 +29,9 @@ impl Assembler<'_, '_> {
             ..self.new_report(identity, whole.host.as_deref(), whole.user.as_deref())
         };
         let is_command = whole.text.is_none() && whole.calls.is_empty();
-        let was_offered = !is_command && !whole.offered.is_empty();
-        let may_concern_server = was_offered || whole.calls.iter().any(|(_, call)| call.is_mcp);
+        let has_skills = whole.skills.list.as_ref().is_some_and(|list| !list.tools().is_empty());
+        let was_offered = !is_command && (!whole.offered.is_empty() || has_skills);
+        let may_concern_server = was_offered || whole.calls.iter().any(|(_, call)| call.is_mcp || call.skill.is_some());
         if whole.is_withheld || (traits.is_history && !may_concern_server) {
             return self.leave_out(whole, &turn, is_command);
         }
@@ -50,6 +52,7 @@ impl Assembler<'_, '_> {
             self.add_loose_calls(key, whole);
         } else {
             self.note_servers_of(whole);
+            self.note_past_skills(key, whole);
             self.amend_report(key, |reported| reported.catch_up(whole));
             self.reconcile(key);
         }
@@ -123,11 +126,12 @@ impl Assembler<'_, '_> {
         let Some(turn) = self.draft.turn_mut(key) else { return };
         for (at, call) in whole.calls.iter().cloned() {
             let HostCall { server, name: tool, failure, chosen, .. } = call;
+            let server = server.as_deref().map(name_apart);
             turn.calls.push(CallRecord { server, tool, at, failure, chosen, ..CallRecord::default() });
         }
         let pair = |server: &String| {
             let commands = commands::runs_for(server, whole.calls.iter().map(|(_, call)| call));
-            PairRecord { is_watched: true, commands, ..PairRecord::open(server) }
+            PairRecord { is_watched: true, commands, ..PairRecord::open(&name_apart(server)) }
         };
         turn.pairs = whole.offered.iter().map(pair).collect();
         turn.is_complete = whole.is_answered;

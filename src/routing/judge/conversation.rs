@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::routing::model::operation::Choice;
+use crate::routing::model::question::ToolId;
 use crate::routing::model::records::TurnRecord;
+use crate::routing::model::skills;
 use crate::routing::model::text::{Phrases, split_name};
 use crate::routing::model::turn::Outcome;
 use crate::routing::{named, stored};
@@ -70,7 +72,7 @@ impl Step {
     }
 
     pub fn is_look_up(&self) -> bool {
-        is_look_up(&self.choice().to_string())
+        self.is_on(skills::SERVER) || is_look_up(&self.choice().to_string())
     }
 
     /// Whether it is a tool of the host's with which any job can be done, such as a shell or a subagent.
@@ -143,6 +145,12 @@ impl JudgedTurn {
 
     pub fn calls(&self, server: &str) -> bool {
         self.steps.iter().any(|step| step.is_on(server))
+    }
+
+    /// Whether the tool is a skill whose instructions the model has had since this turn or an earlier one.
+    pub fn has_loaded(&self, id: &ToolId) -> bool {
+        let mut reports = self.records.iter().flat_map(|record| &record.reported);
+        id.on(skills::SERVER).is_some_and(|skill| reports.any(|reported| reported.skills.loaded.contains(skill)))
     }
 
     pub fn refusal(&self) -> Option<Refusal> {

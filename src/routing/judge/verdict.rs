@@ -30,7 +30,7 @@ impl Verdict {
 
 named! {
     /// Why a pair has no verdict.
-    Skip { NoText, NoCatalog, NotSampled, Budget, Interrupted, Error, Refused, Unrelated, Dispatched, OtherHost, EarlierRelease, NamesOnly }
+    Skip { NoText, NoCatalog, NotSampled, Budget, Interrupted, Error, Refused, Unrelated, Dispatched, OtherHost, EarlierRelease, NamesOnly, Typed, Unlisted }
 }
 
 /// A judged turn beside a shadow's answer: all that a verdict rests on.
@@ -131,8 +131,10 @@ impl Case<'_> {
         let is_own = |need: &&Need| {
             need.first_on(server).is_some() && (need.is_binding() || (!need.optional && !here.is_empty()))
         };
-        let unmet: Vec<&Need> =
-            answer.needs.iter().filter(is_own).filter(|need| !self.any_called(&need.tools, steps)).collect();
+        let is_met = |need: &Need| {
+            self.any_called(&need.tools, steps) || need.tools.iter().any(|id| self.thread.turn.has_loaded(id))
+        };
+        let unmet: Vec<&Need> = answer.needs.iter().filter(is_own).filter(|need| !is_met(need)).collect();
         if let Some(need) = unmet.iter().find(|need| !self.has_waited(need)).or(unmet.first()) {
             return self.ruling_on_unmet(need, server, &here);
         }

@@ -10,6 +10,7 @@ use super::catalog::{Catalog, REQUEST_ARGUMENT};
 use super::hiding::Hiding;
 use super::operation::Chosen;
 use super::searches::Searches;
+use super::skills::{PastSkills, SkillNews};
 use super::source::Source;
 use super::text::{folded, head};
 use super::twins::Runs;
@@ -43,6 +44,8 @@ pub struct HookEvent {
     /// Whether this is a turn's second or later stop, after another hook has made the host go on.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_continued: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skills: Option<SkillNews>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -90,6 +93,9 @@ pub struct HostCall {
     /// The host's name for the server whose resource a built-in tool read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resource_of: Option<String>,
+    /// The skill that a built-in tool loaded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skill: Option<String>,
     /// Set for what is no call, but news of the host's search for tools.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub searches: Option<Box<Searches>>,
@@ -183,6 +189,7 @@ pub struct WholeTurn {
     pub titles: BTreeMap<String, String>,
     pub reply: Option<Reply>,
     pub searches: Searches,
+    pub skills: PastSkills,
     pub hidden: Vec<Hiding>,
     /// The names of the host's own tools, if it gave them.
     pub builtin: Option<Vec<String>>,

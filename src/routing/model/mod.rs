@@ -14,6 +14,7 @@ pub mod question;
 pub mod records;
 pub mod restless;
 pub mod searches;
+pub mod skills;
 pub mod source;
 pub mod span;
 pub mod steady;

@@ -55,6 +55,7 @@ impl Edge {
 /// Only Claude Code gives ids to its turns.
 pub fn hook(host: &str, session: &str, turn: &str, at: Millis, step: HookAction) -> Delivery {
     let event = HookEvent {
+        skills: None,
         host: host.into(),
         session: session.into(),
         turn: (host == "claude-code").then(|| turn.into()),

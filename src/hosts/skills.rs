@@ -1,0 +1,151 @@
+//! Where Claude Code and Gemini CLI show their skills. Those that come with a host count as its built-in tools, since
+//! nobody can reword them.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use memchr::memmem;
+
+use super::places::children;
+use crate::json::{self, Node, Object};
+use crate::routing::model::catalog::Tool;
+use crate::routing::model::skills::{self, SkillListing, SkillNews};
+use crate::routing::model::text::bounded_name;
+use crate::system::files::TextFile;
+
+/// A hook reads this much of a transcript's start, which has the first listing, and of its end, which has the news.
+const START: u64 = 256 << 10;
+const END: u64 = 1 << 20;
+const TYPED: &str = "<command-name>/";
+/// Where a user may well give a skill the same name, the start of the description tells the two apart.
+const BUILT_IN: [(&str, &str); 24] = [
+    ("artifact-capabilities", ""),
+    ("artifact-design", ""),
+    ("antigravity-support", ""),
+    ("batch", "Research and plan a large-scale change"),
+    ("claude-api", ""),
+    ("claude-in-chrome", ""),
+    ("code-review", "Review the current diff"),
+    ("dataviz", "Use this skill whenever you are about to"),
+    ("deep-research", "Deep research harness"),
+    ("fewer-permission-prompts", ""),
+    ("init", "Initialize a new CLAUDE.md"),
+    ("keybindings-help", ""),
+    ("less-permission-prompts", ""),
+    ("loop", "Run a prompt or slash command"),
+    ("plugin-authoring", "Make a mod"),
+    ("review", "Review a pull request"),
+    ("review", "Review a GitHub pull request"),
+    ("run", "Launch and drive this project"),
+    ("schedule", "Create, update, list, or run"),
+    ("security-review", "Complete a security review"),
+    ("simplify", "Review "),
+    ("update-config", ""),
+    ("verify", "Verify that a code change"),
+    ("workflow-authoring", "Reference for writing a Workflow"),
+];
+
+/// Without a description, the name decides.
+pub fn is_built_in(name: &str, description: Option<&str>) -> bool {
+    let begins = |start: &str| {
+        description.is_none_or(|text| text.starts_with(start) || start.starts_with(text.trim_end_matches('…')))
+    };
+    BUILT_IN.iter().any(|(own, start)| *own == name && begins(start))
+}
+
+/// The skill that a call loads. Both hosts refuse an unknown name before any hook hears of the call.
+pub fn called(tool: &str, arguments: Option<Node>) -> Option<String> {
+    let key = match tool {
+        "Skill" => "skill",
+        "activate_skill" => "name",
+        _ => return None,
+    };
+    Some(bounded_name(arguments?.object()?.text(key)?.trim().trim_start_matches('/')))
+}
+
+/// The command that a text of Claude Code's says was typed.
+pub fn typed(text: &str) -> Option<String> {
+    let (name, _) = text.split_once(TYPED)?.1.split_once("</command-name>")?;
+    Some(bounded_name(name))
+}
+
+/// The listing that a record of Claude Code's transcript is. A skill's first line is `- name: description`, or
+/// `- name` if its description was dropped. Only later versions say which names there are.
+pub fn listing(record: &Object) -> Option<SkillListing> {
+    let attachment = record.child("attachment");
+    if !attachment.is("type", "skill_listing") || record.flag("isSidechain") == Some(true) {
+        return None;
+    }
+    let names = Vec::from_iter(attachment.get("names").into_iter().flat_map(Node::items).filter_map(Node::text));
+    let is_name = |name: &str| match names.is_empty() {
+        true => !name.is_empty() && name.chars().all(|sign| sign.is_alphanumeric() || "-_:.".contains(sign)),
+        false => names.iter().any(|listed| listed == name),
+    };
+    let mut listed: Vec<Tool> = Vec::new();
+    for line in attachment.text("content")?.lines() {
+        let entry = line.strip_prefix("- ").map(|entry| entry.split_once(": ").unwrap_or((entry, "")));
+        if let Some((name, text)) = entry.filter(|(name, _)| is_name(name)) {
+            listed.push(skills::tool(name, Some(text).filter(|text| !text.is_empty())));
+        } else if let Some(description) = listed.last_mut().and_then(|skill| skill.description.as_mut()) {
+            *description += &format!("\n{}", line.replace('\0', " "));
+        }
+    }
+    listed.retain(|skill| !is_built_in(&skill.name, skill.description.as_deref()));
+    let at = record.text("timestamp")?.parse::<jiff::Timestamp>().ok()?.as_millisecond();
+    Some(SkillListing { at, is_whole: attachment.flag("isInitial") != Some(false), skills: listed })
+}
+
+/// What both ends of Claude Code's transcript show. Earlier hooks have told of what lies between them.
+pub fn in_transcript(path: &Path) -> Option<SkillNews> {
+    let (mut file, mut news) = (File::open(path).ok()?, SkillNews::default());
+    let length = file.metadata().ok()?.len();
+    let parts = if length <= START + END { [(0, length), (0, 0)] } else { [(0, START), (length - END, END)] };
+    for (from, size) in parts {
+        let mut part = Vec::with_capacity(size as usize);
+        file.seek(SeekFrom::Start(from)).ok()?;
+        file.by_ref().take(size).read_to_end(&mut part).ok()?;
+        // Within a JSON string these quotes would be escaped.
+        for line in lines_with(&part, br#""skill_listing""#) {
+            let Some(listing) = json::object(&json::readable(line)).as_ref().and_then(listing) else { continue };
+            if listing.is_whole {
+                news.listings.clear();
+            }
+            news.listings.push(listing);
+        }
+        for line in lines_with(&part, TYPED.as_bytes()) {
+            let line = json::readable(line);
+            let prompt = json::object(&line).and_then(|record| record.child("message").text("content"));
+            news.typed.extend(prompt.filter(|text| text.starts_with("<command-")).and_then(|text| typed(&text)));
+        }
+    }
+    Some(news)
+}
+
+/// Each line is searched only as far as its first match.
+pub fn lines_with<'t>(text: &'t [u8], word: &[u8]) -> Vec<&'t [u8]> {
+    let (mut lines, mut rest) = (Vec::new(), text);
+    while let Some(at) = memmem::find(rest, word) {
+        let from = memchr::memrchr(b'\n', &rest[..at]).unwrap_or(0);
+        let until = memchr::memchr(b'\n', &rest[at..]).map_or(rest.len(), |length| at + length);
+        lines.push(&rest[from..until]);
+        rest = &rest[until..];
+    }
+    lines
+}
+
+/// The skills in some folders, each of which has a folder for each skill. Of two with one name, the first counts.
+pub fn in_folders(folders: &[PathBuf]) -> Vec<Tool> {
+    let homes = folders.iter().flat_map(|folder| children(folder));
+    homes.filter_map(|home| in_file(&home.join("SKILL.md"))).collect()
+}
+
+fn in_file(path: &Path) -> Option<Tool> {
+    let text = path.is_file().then(|| TextFile::read(path))?.ok()??.text;
+    let (front, _) = text.strip_prefix("---")?.split_once("\n---")?;
+    let parsed = crate::document::parse(front).unwrap_or_default();
+    // A colon in a plain description is no YAML, and hosts take it all the same.
+    let on_line = |key: &str| front.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'));
+    let field = |key: &str| parsed[key].as_str().or_else(|| on_line(key)).map(str::trim);
+    Some(skills::tool(field("name")?, Some(field("description")?)))
+}
