@@ -1,5 +1,4 @@
-//! Where Claude Code and Gemini CLI show their skills. Those that come with a host count as its built-in tools, since
-//! nobody can reword them.
+//! Where Claude Code and Gemini CLI show their skills.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
@@ -18,50 +17,17 @@ use crate::system::files::TextFile;
 const START: u64 = 256 << 10;
 const END: u64 = 1 << 20;
 const TYPED: &str = "<command-name>/";
-/// Where a user may well give a skill the same name, the start of the description tells the two apart.
-const BUILT_IN: [(&str, &str); 24] = [
-    ("artifact-capabilities", ""),
-    ("artifact-design", ""),
-    ("antigravity-support", ""),
-    ("batch", "Research and plan a large-scale change"),
-    ("claude-api", ""),
-    ("claude-in-chrome", ""),
-    ("code-review", "Review the current diff"),
-    ("dataviz", "Use this skill whenever you are about to"),
-    ("deep-research", "Deep research harness"),
-    ("fewer-permission-prompts", ""),
-    ("init", "Initialize a new CLAUDE.md"),
-    ("keybindings-help", ""),
-    ("less-permission-prompts", ""),
-    ("loop", "Run a prompt or slash command"),
-    ("plugin-authoring", "Make a mod"),
-    ("review", "Review a pull request"),
-    ("review", "Review a GitHub pull request"),
-    ("run", "Launch and drive this project"),
-    ("schedule", "Create, update, list, or run"),
-    ("security-review", "Complete a security review"),
-    ("simplify", "Review "),
-    ("update-config", ""),
-    ("verify", "Verify that a code change"),
-    ("workflow-authoring", "Reference for writing a Workflow"),
-];
-
-/// Without a description, the name decides.
-pub fn is_built_in(name: &str, description: Option<&str>) -> bool {
-    let begins = |start: &str| {
-        description.is_none_or(|text| text.starts_with(start) || start.starts_with(text.trim_end_matches('…')))
-    };
-    BUILT_IN.iter().any(|(own, start)| *own == name && begins(start))
-}
 
 /// The skill that a call loads. Both hosts refuse an unknown name before any hook hears of the call.
 pub fn called(tool: &str, arguments: Option<Node>) -> Option<String> {
-    let key = match tool {
-        "Skill" => "skill",
-        "activate_skill" => "name",
+    let keys: &[&str] = match tool {
+        // Early versions of Claude Code have `command`.
+        "Skill" => &["skill", "command"],
+        "activate_skill" => &["name"],
         _ => return None,
     };
-    Some(bounded_name(arguments?.object()?.text(key)?.trim().trim_start_matches('/')))
+    let arguments = arguments?.object()?;
+    Some(bounded_name(keys.iter().find_map(|key| arguments.text(key))?.trim().trim_start_matches('/')))
 }
 
 /// The command that a text of Claude Code's says was typed.
@@ -91,7 +57,7 @@ pub fn listing(record: &Object) -> Option<SkillListing> {
             *description += &format!("\n{}", line.replace('\0', " "));
         }
     }
-    listed.retain(|skill| !is_built_in(&skill.name, skill.description.as_deref()));
+    listed.retain(|skill| !skills::is_built_in(&skill.name, skill.description.as_deref()));
     let at = record.text("timestamp")?.parse::<jiff::Timestamp>().ok()?.as_millisecond();
     Some(SkillListing { at, is_whole: attachment.flag("isInitial") != Some(false), skills: listed })
 }

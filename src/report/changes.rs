@@ -150,7 +150,8 @@ impl Slices {
                     list.tool(name).is_some_and(|skill| skill.is_described() && !skills::is_cut(skill))
                 };
                 change.edits.retain(|edit| is_whole(old, &edit.tool) && is_whole(new, &edit.tool));
-                if change.edits.is_empty() || is_side_by_side {
+                let has_turns = |slice: &Slice| slice.by_source.keys().any(|&own| slice.scored(own) >= FEWEST_TURNS);
+                if change.edits.is_empty() || is_side_by_side || !has_turns(before) || !has_turns(after) {
                     continue;
                 }
             }

@@ -6,7 +6,8 @@ use crate::harness::*;
 use crate::real_hosts::run_apart;
 
 const FIELDS: [&str; 4] = ["server", "text", "calls", "verdict"];
-const LISTED: &str = "- pdf: Fill in forms.\n- kit:notes: Write notes.\n- init: Initialize a new CLAUDE.md file";
+const LISTED: &str =
+    "- pdf: Fill in forms.\n- kit:notes: Write notes.\n- kit:init: Start.\n- init: Initialize a new CLAUDE.md file";
 
 /// A conversation in Claude Code, told both by its hooks and by its transcript.
 struct Chat<'a> {
@@ -82,7 +83,7 @@ fn in_claude_code_a_called_a_missed_and_a_typed_skill_get_their_verdicts() {
         "write the release notes",
         "/translation into German",
         "translate the manual into French",
-        "fill in the other PDF form",
+        "fill in a PDF form",
     ];
     run_apart(&laptop, "with_skills.py", &[&["claude-code", ROUTEWATCH], &prompts[..]].concat());
     assert!(!stores(&laptop, "tangerine"));
@@ -93,7 +94,7 @@ fn in_claude_code_a_called_a_missed_and_a_typed_skill_get_their_verdicts() {
                 "skills | fill in the PDF form | [pdf-forms] | agree",
                 "skills | write the release notes | [] | missed",
                 "skills | translate the manual into French | [] | agree_none",
-                "skills | fill in the other PDF form | [] | agree_none",
+                "skills | fill in a PDF form | [] | agree_none",
             ]
         );
         assert_eq!(laptop.report()["servers"][0]["tools"], 3, "a skill of Claude Code's own is not known as such");
@@ -143,7 +144,7 @@ fn a_conversation_keeps_its_listed_and_loaded_skills_however_long_it_grows() {
         let tools = question["servers"][0]["tools"].as_array().unwrap();
         assert_eq!(
             Value::from_iter(tools.iter().map(|tool| tool["name"].clone())),
-            json!(["deploy", "draw", "pdf", "kit:notes"])
+            json!(["deploy", "draw", "pdf", "kit:notes", "kit:init"])
         );
         assert_eq!(tools[0]["description"], "Ship it.\n- to staging first");
     });

@@ -2,7 +2,8 @@
 
     with_skills.py claude-code|gemini ROUTEWATCH PROMPT...
 
-Claude Code has them in one conversation. Like run_host.py, it needs a throwaway HOME and a network namespace of its own.
+Claude Code has them in one conversation.
+Like run_host.py, it needs a throwaway HOME and a network namespace of its own.
 """
 
 import json

@@ -25,7 +25,7 @@ use crate::json::{self, Node, Object};
 use crate::routing::judge::conversation::{CallFailure, Reply};
 use crate::routing::model::hook::{ArgumentKey, HostCall, WholeTurn};
 use crate::routing::model::searches::Searches;
-use crate::routing::model::skills::{PastSkills, find};
+use crate::routing::model::skills::{PastSkills, find, is_built_in};
 use crate::routing::model::source::Source;
 use crate::routing::model::text::{bounded_name, series};
 use crate::routing::{Millis, short_hash};
@@ -333,7 +333,7 @@ fn keep_real_skills(turn: &mut WholeTurn) {
     for (_, call) in &mut turn.calls {
         let is_real = |name: &String| match &turn.skills.list {
             Some(list) => find(list, name).is_some(),
-            None => call.failure.is_none() && !skills::is_built_in(name, None),
+            None => call.failure.is_none() && !is_built_in(name, None),
         };
         call.skill = call.skill.take().filter(is_real);
     }

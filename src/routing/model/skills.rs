@@ -8,6 +8,42 @@ use super::text::bounded_name;
 use crate::routing::{Millis, stored};
 
 pub const SERVER: &str = "skills";
+/// The skills that come with a host count as its built-in tools, since nobody can reword them.
+/// Where a user may well give a skill the same name, the start of the description tells the two apart.
+const BUILT_IN: [(&str, &str); 24] = [
+    ("artifact-capabilities", ""),
+    ("artifact-design", ""),
+    ("antigravity-support", ""),
+    ("batch", "Research and plan a large-scale change"),
+    ("claude-api", ""),
+    ("claude-in-chrome", ""),
+    ("code-review", "Review the current diff"),
+    ("dataviz", "Use this skill whenever you are about to"),
+    ("deep-research", "Deep research harness"),
+    ("fewer-permission-prompts", ""),
+    ("init", "Initialize a new CLAUDE.md"),
+    ("keybindings-help", ""),
+    ("less-permission-prompts", ""),
+    ("loop", "Run a prompt or slash command"),
+    ("plugin-authoring", "Make a mod"),
+    ("review", "Review a pull request"),
+    ("review", "Review a GitHub pull request"),
+    ("run", "Launch and drive this project"),
+    ("schedule", "Create, update, list, or run"),
+    ("security-review", "Complete a security review"),
+    ("simplify", "Review "),
+    ("update-config", ""),
+    ("verify", "Verify that a code change"),
+    ("workflow-authoring", "Reference for writing a Workflow"),
+];
+
+/// Without a description, the name decides.
+pub fn is_built_in(name: &str, description: Option<&str>) -> bool {
+    let begins = |start: &str| {
+        description.is_none_or(|text| text.starts_with(start) || start.starts_with(text.trim_end_matches('…')))
+    };
+    BUILT_IN.iter().any(|(own, start)| *own == name && begins(start))
+}
 
 /// The name under which an MCP server is recorded. Hosts' names for it still match, as they do for `db+sqlite`.
 pub fn name_apart(server: &str) -> String {
@@ -24,10 +60,11 @@ pub fn is_cut(skill: &Tool) -> bool {
     skill.text().ends_with('…')
 }
 
-/// The listed skill that a call or a command means. A plugin's skill also answers to its name without the plugin's.
+/// The listed skill that a call or a command means. A plugin's skill also answers to its name without the plugin's,
+/// unless a built-in one has that.
 pub fn find<'c>(list: &'c Catalog, name: &str) -> Option<&'c Tool> {
     let is_plugins = |skill: &&Tool| skill.name.split_once(':').is_some_and(|(_, own)| own == name);
-    list.tool(name).or_else(|| list.tools().iter().find(is_plugins))
+    list.tool(name).or_else(|| list.tools().iter().find(is_plugins).filter(|_| !is_built_in(name, None)))
 }
 
 /// Whether a message has one of the skills as a command, as in "fix it, and then /commit".
