@@ -41,6 +41,7 @@ pub static HOST: Host = Host {
     turn_keys: &["generation_id"],
     configured,
     own_servers: "cursor-ide-browser cursor-app-control",
+    history: Some(&super::transcripts::cursor::HISTORY),
     hidden_now,
     neutral_reply,
     amend_call,

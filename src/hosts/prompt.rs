@@ -4,8 +4,10 @@ use crate::routing::model::text::{MAX_TEXT, for_storage, head};
 
 /// Gemini CLI puts the files that a prompt mentions after this line.
 const ATTACHMENTS: &str = "--- Content from referenced files ---";
+/// Cursor may put the plan's title before this.
+const CURSORS_PLAN: &str = "Implement the plan as specified, it is attached";
 /// How the texts begin that hosts send in their users' place.
-const INJECTED: [&str; 16] = [
+const INJECTED: [&str; 19] = [
     "[Request interrupted",
     "System: Please continue",
     "This session is being continued from",
@@ -17,7 +19,10 @@ const INJECTED: [&str; 16] = [
     // The plan that follows is the model's own.
     "Implement the following plan:\n",
     "PLEASE IMPLEMENT THIS PLAN:",
-    "Implement the plan as specified, it is attached",
+    CURSORS_PLAN,
+    "Briefly inform the user about the task result",
+    "Perform any necessary follow-up actions",
+    "Execute the selected diff-tab",
     "Caveat: The messages below were generated",
     "# AGENTS.md instructions for",
     "This is an app-generated request",
@@ -79,6 +84,7 @@ pub fn users_words(prompt: &str) -> Option<String> {
         || is_tagged(text)
         || is_from_another(prompt)
         || asks_for_suggestions(text)
+        || text.lines().nth(2).is_some_and(|line| line.starts_with(CURSORS_PLAN))
         || STOCK.contains(&text)
         || INJECTED.iter().any(|start| text.starts_with(start));
     if is_injected && !is_pasted { None } else { for_storage(text) }

@@ -39,6 +39,7 @@ mod host_settings;
 mod host_turns;
 mod idle;
 mod import;
+mod import_cursor;
 mod init;
 #[cfg(unix)]
 mod init_shadow;

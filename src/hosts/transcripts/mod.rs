@@ -5,6 +5,7 @@ pub(super) mod claude_ai;
 pub(super) mod claude_code;
 pub(super) mod codex;
 pub(super) mod copilot;
+pub(super) mod cursor;
 pub(super) mod gemini;
 mod offers;
 #[cfg(test)]
@@ -63,6 +64,7 @@ pub struct Session {
     offers: Offers,
     /// The skills that have been listed, and the commands that have been typed.
     skills: PastSkills,
+    chat: cursor::Chat,
     /// When one of its subagents first worked in an excluded folder.
     excluded_at: Option<Millis>,
 }
@@ -118,6 +120,7 @@ fn files_below(folder: &Path, enters: &dyn Fn(&Path) -> bool) -> Vec<PathBuf> {
     let found = |path: PathBuf| match ending(&path).as_str() {
         _ if path.is_dir() && !path.is_symlink() && enters(&path) => files_below(&path, enters),
         "jsonl" | "json" | "zst" if path.is_file() => vec![path],
+        "txt" if cursor::text::is_transcript(&path) => vec![path],
         _ if path.is_file() && own_reader(&path).is_some() => vec![path],
         _ => Vec::new(),
     };
@@ -155,6 +158,11 @@ impl<'a> Reader<'a> {
         let start = input.fill_buf()?.trim_ascii_start();
         if start.starts_with(b"[") {
             return claude_ai::read(input, self);
+        } else if ending(path) == "txt" && start.starts_with(b"use") {
+            // Cursor's older text begins with `user:`, of which the decoder may have given only three bytes so far.
+            let mut whole = Vec::new();
+            input.take(4 * LONGEST_LINE).read_to_end(&mut whole)?;
+            return self.lines(cursor::text::as_lines(&whole).as_slice(), path);
         } else if start.strip_prefix(b"{").is_some_and(|rest| rest.starts_with(b"\n") || rest.starts_with(b"\r")) {
             // Gemini CLI once saved a session as one indented document.
             let mut whole = Vec::new();
@@ -188,7 +196,7 @@ impl<'a> Reader<'a> {
             self.excluded += usize::from(is_excluded);
             return broken.map(|_| is_excluded);
         };
-        if !session.turns.is_empty() {
+        if !session.turns.is_empty() || !session.chat.is_empty() {
             session.keep_called_servers();
             finish(&mut session, path, self)?;
         }

@@ -135,7 +135,9 @@ impl Assembler<'_, '_> {
         // Where a transcript has no list, its reader has kept only the names that the host accepted.
         let is_skill = |name: &&String| list.as_ref().map_or(names.trusts_unknown, |list| list.tool(name).is_some());
         let mut calls: Vec<_> = reported.calls.iter_mut().collect();
-        calls.sort_by_key(|own| own.order());
+        // A history has its calls in order, while their times may not be comparable with the wire's.
+        let is_history = turn.identity.source.traits().is_history;
+        calls.sort_by_key(|own| if is_history { (own.at, 0, 0) } else { own.order() });
         let mut steps = Vec::new();
         for own in calls {
             if let Some(skill) = own.call.skill.as_ref().filter(is_skill) {

@@ -3,12 +3,16 @@
 use super::joining::{self, TurnIdentity};
 use super::loose_names::may_be_of;
 use super::{Assembler, SLACK, commands};
-use crate::routing::SECOND;
 use crate::routing::model::hook::{HostCall, WholeTurn};
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{CallRecord, Key, PairRecord, Scan, TurnRecord};
 use crate::routing::model::skills::name_apart;
 use crate::routing::privacy::forgetting;
+use crate::routing::{HOUR, SECOND};
+
+fn is_measured_stepwise(other: &TurnRecord, turn: &TurnRecord) -> bool {
+    other.identity.source.traits().is_stepwise && other.host == turn.host && !other.pairs.is_empty()
+}
 
 impl Assembler<'_, '_> {
     pub(super) fn whole_turn(&mut self, whole: &WholeTurn) {
@@ -37,7 +41,8 @@ impl Assembler<'_, '_> {
         }
         let turn = self.under_former_host(&turn).unwrap_or(turn);
         let earlier = self.earlier_copy(&turn);
-        if self.came_stepwise(&turn) || (earlier.is_some() && traits.has_loose_calls) {
+        let came_stepwise = self.came_stepwise(&turn) || self.came_stepwise_within(&turn, whole);
+        if came_stepwise || (earlier.is_some() && traits.has_loose_calls) {
             self.receipt.repeated += 1;
             return self.receipt.note_time(whole.at);
         }
@@ -107,9 +112,7 @@ impl Assembler<'_, '_> {
     /// another form.
     fn came_stepwise(&mut self, turn: &TurnRecord) -> bool {
         let (Some(_), Some(id)) = (&turn.host, &turn.identity.id) else { return false };
-        let is_measured = |other: &TurnRecord| {
-            other.identity.source.traits().is_stepwise && other.host == turn.host && !other.pairs.is_empty()
-        };
+        let is_measured = |other: &TurnRecord| is_measured_stepwise(other, turn);
         let is_alike = |other: &TurnRecord| {
             let is_simultaneous = other.identity.id.is_none() && (other.at - turn.at).abs() < SECOND;
             is_measured(other) && (other.text() == turn.text() || other.is_text_dropped || is_simultaneous)
@@ -119,6 +122,17 @@ impl Assembler<'_, '_> {
             self.draft.find(Scan::during(Tag::Conversation(name), turn.at - SLACK..=turn.at + SLACK), is_alike)
         });
         by_id.or(by_time).is_some()
+    }
+
+    /// Where a turn's time is a guess, hooks that reported its conversation at any time when it may have begun have
+    /// reported it. Its words show it in another conversation too, from which this one was copied.
+    fn came_stepwise_within(&mut self, turn: &TurnRecord, whole: &WholeTurn) -> bool {
+        let (Some(began), Some(name)) = (&whole.began_within, &turn.conversation) else { return false };
+        let is_then = |other: &TurnRecord| is_measured_stepwise(other, turn) && began.contains(&other.at);
+        let is_original = |other: &TurnRecord| is_then(other) && other.text() == turn.text();
+        let ended_soon = Scan::during(Tag::ReportedIn(&turn.home), turn.at..=turn.at + HOUR);
+        self.draft.find(Scan::during(Tag::Conversation(name), began.clone()), is_then).is_some()
+            || self.draft.find(ended_soon, is_original).is_some()
     }
 
     /// With loose calls the turn is measured for just the servers that it names.

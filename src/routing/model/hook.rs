@@ -177,6 +177,8 @@ pub struct WholeTurn {
     pub id: String,
     pub at: Millis,
     pub last_at: Millis,
+    /// Where `at` is only a guess, the times at which the turn may have begun.
+    pub began_within: Option<std::ops::RangeInclusive<Millis>>,
     /// The text is redacted, and absent where the user did not write it.
     pub text: Option<String>,
     pub is_answered: bool,

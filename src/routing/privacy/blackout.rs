@@ -44,8 +44,9 @@ impl Blackout {
 
 pub fn is_blacked_out(turn: &WholeTurn, blackouts: &[Blackout], key: &ArgumentKey) -> bool {
     let (session, id) = (key.hash(&[turn.session.as_deref().unwrap_or_default()]), key.hash(&[&turn.id]));
+    let began = turn.began_within.clone().unwrap_or(turn.at..=turn.at);
     let covers = |blackout: &Blackout| {
-        let overlaps = turn.at <= blackout.until && blackout.from <= turn.last_at.max(turn.at);
+        let overlaps = *began.start() <= blackout.until && blackout.from <= turn.last_at.max(*began.end());
         blackout.turn.as_ref() == Some(&id) || (overlaps && blackout.session.as_ref().is_none_or(|own| *own == session))
     };
     blackouts.iter().any(covers)
