@@ -34,7 +34,7 @@ pub struct Offline {
     /// A wrapped server whose stored catalogue to use, in place of starting it
     #[arg(long)]
     pub name: Option<String>,
-    /// A saved result of tools/list, in place of a server
+    /// A saved result of tools/list or a folder of skills, in place of a server
     #[arg(long = "file", value_name = "FILE", value_parser = parse::path, conflicts_with_all = ["server", "url", "name"])]
     pub list: Option<PathBuf>,
     /// A file that replaces tools' descriptions, or hides tools

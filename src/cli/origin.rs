@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::{find_server, home_and_settings};
 use crate::config::parse;
 use crate::document::Document;
+use crate::eval::skill_files;
 use crate::proxy::listing;
 use crate::proxy::remote::Remote;
 use crate::routing::model::catalog::{Catalog, MAX_TOOLS, Tool};
@@ -33,7 +34,11 @@ pub struct OriginFlags {
 
 pub enum Origin {
     Command(Vec<String>),
-    Remote { url: String, headers: Vec<String> },
+    Remote {
+        url: String,
+        headers: Vec<String>,
+    },
+    /// A saved list of tools, or a folder of skills.
     File(PathBuf),
     Stored(String),
 }
@@ -80,6 +85,10 @@ impl Origin {
                 let remote = Remote::parse(url).map_err(|problem| anyhow!("--url: {problem}"))?;
                 let catalog = listing::list(&listing::for_url(url, headers), |_| {}).await?;
                 Ok(Found { label: remote.shown(), name: remote.name(), command: Some(remote.command()), catalog })
+            }
+            Self::File(path) if skill_files::may_be_at(path) => {
+                let catalog = skill_files::catalog(&skill_files::read(path)?);
+                Ok(Found { label: path.display().to_string(), name: "skills".into(), command: None, catalog })
             }
             Self::File(path) => {
                 let name = path.file_stem().unwrap_or_default().to_string_lossy().into();

@@ -10,6 +10,7 @@ pub mod junit;
 pub mod markdown;
 pub mod panel;
 pub mod score;
+pub mod skill_files;
 pub mod stage;
 pub mod sweep;
 pub mod writing;

@@ -16,6 +16,10 @@ fn bytes_of(tool: &Tool) -> usize {
     json!(tool).to_string().len()
 }
 
+pub fn of_text(text: &str) -> u64 {
+    text.len().div_ceil(BYTES_PER_TOKEN) as u64
+}
+
 /// The tokens of a tool's name, description and schema.
 pub fn of_tool(tool: &Tool) -> u64 {
     bytes_of(tool).div_ceil(BYTES_PER_TOKEN) as u64

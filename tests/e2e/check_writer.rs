@@ -286,3 +286,15 @@ fn fuzzing_needs_no_file() {
         assert_eq!(report["score"]["passed"], 2 * report["tools"].as_array().unwrap().len());
     }
 }
+
+#[test]
+fn skills_that_get_confused_are_named_and_the_next_command_reads_their_folder() {
+    let model = routing(|_, target| pick(if target == "publish" { "release" } else { target }));
+    let laptop = model.serve(Laptop::new());
+    crate::check_skills::write_skill(&laptop, "kit/release", "description: Cuts a release, and tags it.");
+    crate::check_skills::write_skill(&laptop, "kit/publish", "description: Sends the package to its registry.");
+    let checked = check(&laptop, "kit", 1);
+    assert_eq!(confusions(&checked), ["error publish release 12/12"]);
+    assert!(checked["routing"]["next"].as_str().unwrap().ends_with("--file kit"), "{checked}");
+    laptop.run("eval skills.intents.yaml --file kit --dry-run");
+}

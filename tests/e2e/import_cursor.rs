@@ -91,7 +91,7 @@ fn a_chat_counts_once_however_it_grows_or_is_copied() {
         ]
     );
     assert_eq!(laptop.turns()[0]["time"], "2026-05-03T18:32:00.000Z");
-    let report = laptop.json("report --since 2026-01-01 --format json", 0);
+    let report = serde_json::from_str::<Value>(&laptop.run("report --since 2026-01-01 --format json")).unwrap();
     assert_eq!(report["servers"].as_array().unwrap().len(), 1);
     assert_eq!(report["servers"][0]["use"]["calls"], 3, "{report}");
 }

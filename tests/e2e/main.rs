@@ -13,6 +13,7 @@ mod brief;
 mod capture;
 mod catalog_changes;
 mod check;
+mod check_skills;
 mod check_writer;
 mod commands;
 mod conformance;

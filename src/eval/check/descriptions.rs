@@ -9,7 +9,7 @@ use crate::routing::model::catalog::{Catalog, Tool, says_deprecated};
 use crate::routing::model::text::{head, split_name};
 
 /// These words fit any tool.
-const VAGUE: &str = "a an the this that is it for of to some tool function helper utility mcp do does stuff thing things \
+const VAGUE: &str = "a an the this that is it for of to some tool skill function helper utility mcp do does stuff thing things \
     something various misc handle handles perform performs processes runs get gets action operation operations \
     data useful use used general with hace cosas faz coisas fait des choses macht sachen dinge делает что то";
 /// These words stand where a description is still to be written.

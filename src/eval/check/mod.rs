@@ -4,6 +4,7 @@ mod cuts;
 mod descriptions;
 mod references;
 mod render;
+mod skills;
 mod swaps;
 mod twins;
 mod words;
@@ -13,6 +14,7 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use super::confusions::Routing;
+use super::skill_files::Skill;
 use crate::hosts::Sight;
 use crate::report::tokens;
 use crate::routing::model::catalog::{Catalog, Tool};
@@ -26,7 +28,7 @@ named! {
 
 named! {
     /// In order of harm.
-    Kind { SameName, NoDescription, Placeholder, Swapped, Twins, Deprecated, Thin, Cut, UnlistedTool }
+    Kind { FrontMatter, SameName, NoDescription, Placeholder, Swapped, Twins, Deprecated, Thin, Cut, UnlistedTool, Specification }
 }
 
 #[derive(Debug, Serialize)]
@@ -36,7 +38,7 @@ pub struct Item {
     pub tools: Vec<String>,
     pub text: String,
     /// It holds no word of the server's, so it is printed as it is.
-    pub cure: &'static str,
+    pub cure: String,
 }
 
 impl Item {
@@ -44,18 +46,27 @@ impl Item {
     fn new(level: Level, kind: Kind, what: &str, tools: &[&Tool], cure: &'static str) -> Self {
         let tools = Vec::from_iter(tools.iter().map(|tool| tool.name.clone()));
         let text = if tools.is_empty() { format!("{what}.") } else { format!("{what}: {}.", some_of(&tools)) };
-        Self { level, kind, tools, text, cure }
+        Self { level, kind, tools, text, cure: cure.into() }
     }
 }
 
-/// The worst comes first.
-pub fn items(catalog: &Catalog) -> Vec<Item> {
+fn of_descriptions(catalog: &Catalog) -> Vec<Item> {
     let (mut items, sound) = descriptions::items(catalog);
     // A description that is to be written afresh is not compared with others.
     items.extend(twins::items(&sound));
     items.extend(swaps::items(&sound));
+    items
+}
+
+/// The worst comes first.
+pub fn items(catalog: &Catalog) -> Vec<Item> {
+    let mut items = of_descriptions(catalog);
     items.extend(references::items(catalog));
     items.extend(cuts::items(catalog));
+    worst_first(items)
+}
+
+fn worst_first(mut items: Vec<Item>) -> Vec<Item> {
     items.sort_by_key(|item| (item.level, item.kind, Reverse(item.tools.len())));
     items
 }
@@ -78,17 +89,29 @@ pub struct Checked {
     pub tools: Vec<Cost>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub routing: Option<Routing>,
+    #[serde(skip)]
+    is_of_skills: bool,
 }
 
 impl Checked {
     pub fn of(server: &str, catalog: &Catalog) -> Self {
-        let items = items(catalog);
-        let cost = |tool: &Tool| Cost { name: tool.name.clone(), tokens: tokens::of_tool(tool) };
-        let mut tools = Vec::from_iter(catalog.tools().iter().map(cost));
+        let tokens = tokens::estimate(server, catalog, Sight::Everything, &[]);
+        Self { tokens, ..Self::new(server, items(catalog), catalog, tokens::of_tool) }
+    }
+
+    /// `catalog` has those of the skills that a model sees.
+    pub fn of_skills(folder: &str, skills: &[Skill], catalog: &Catalog) -> Self {
+        let cost = |tool: &Tool| tokens::of_text(&skills::line(&tool.name, tool.text()));
+        Self { is_of_skills: true, ..Self::new(folder, worst_first(skills::items(skills, catalog)), catalog, cost) }
+    }
+
+    fn new(server: &str, items: Vec<Item>, catalog: &Catalog, cost: fn(&Tool) -> u64) -> Self {
+        let mut tools =
+            Vec::from_iter(catalog.tools().iter().map(|tool| Cost { name: tool.name.clone(), tokens: cost(tool) }));
         tools.sort_by_key(|tool| Reverse(tool.tokens));
         let passed = items.iter().all(|item| item.level != Level::Error);
-        let tokens = tokens::estimate(server, catalog, Sight::Everything, &[]);
-        Self { server: server.into(), passed, items, tokens, tools, routing: None }
+        let tokens = tools.iter().map(|tool| tool.tokens).sum();
+        Self { server: server.into(), passed, items, tokens, tools, routing: None, is_of_skills: false }
     }
 
     pub fn add(&mut self, routing: Routing) {

@@ -101,7 +101,7 @@ pub fn items(catalog: &Catalog) -> Vec<Item> {
         tools.dedup();
         let text = format!("{} is not listed, but is recommended by {}.", printable(name, 140), some_of(&tools));
         let cure = "Name a tool that is listed, or take the advice out.";
-        Item { level: Level::Warning, kind: Kind::UnlistedTool, tools, text, cure }
+        Item { level: Level::Warning, kind: Kind::UnlistedTool, tools, text, cure: cure.into() }
     };
     citing.into_iter().map(item).collect()
 }

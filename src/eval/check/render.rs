@@ -26,8 +26,9 @@ impl Checked {
             }
         }
         let found = if counts.is_empty() { "no error or warning".into() } else { series(&counts, "and") };
-        let (verdict, tools) = (if self.passed { "Passed" } else { "Failed" }, counted(self.tools.len(), "tool"));
-        format!("**{verdict}**, with {found}. Server: {} ({tools}).", verbatim(&self.server))
+        let (title, noun) = if self.is_of_skills { ("Folder", "skill") } else { ("Server", "tool") };
+        let (verdict, tools) = (if self.passed { "Passed" } else { "Failed" }, counted(self.tools.len(), noun));
+        format!("**{verdict}**, with {found}. {title}: {} ({tools}).", verbatim(&self.server))
     }
 
     fn list(&self) -> String {
@@ -46,6 +47,10 @@ impl Checked {
     }
 
     fn costs(&self) -> String {
+        if self.tools.is_empty() {
+            return "None of these skills is offered to a model.".into();
+        }
+        let list = if self.is_of_skills { "The list" } else { "In a host that loads all tools at once, the list" };
         let shown = self.tools.iter().take(COSTS_SHOWN);
         let mut costs =
             Vec::from_iter(shown.map(|tool| format!("{} {}", plain(&printable(&tool.name, 70)), tool.tokens)));
@@ -53,9 +58,6 @@ impl Checked {
             costs.push(format!("and {left} more that `--json` lists"));
         }
         let total = counted(self.tokens, "token");
-        format!(
-            "In a host that loads all tools at once, the list costs roughly {total} with each request: {}.",
-            costs.join(", ")
-        )
+        format!("{list} costs roughly {total} with each request: {}.", costs.join(", "))
     }
 }
