@@ -185,8 +185,9 @@ fn excluded_folders_and_servers_stay_out() {
     write_chat(&laptop, "b", turn("b", uses("Shell", json!({"working_directory": diary}))));
     write_chat(&laptop, "c", turn("c", calls("project-1-another-root-bank", "pay")));
     write_chat(&laptop, "d", turn("d", calls("user-bank", "pay")));
+    write_chat(&laptop, "f", turn("f", uses("FetchMcpResource", json!({"server": "project-0-my-shop-bank"}))));
     write_chat(&laptop, "e", turn("rename e", done()));
     let output = laptop.run("import");
-    assert!(output.contains("2 sessions worked in an excluded") && output.contains("2 turns went to an"), "{output}");
+    assert!(output.contains("2 sessions worked in an excluded") && output.contains("3 turns went to an"), "{output}");
     assert_eq!(laptop.turn_fields(&["text"]), ["rename e"]);
 }

@@ -92,7 +92,12 @@ impl Project {
             return;
         }
         if let Some(id) = &call.resource_of {
-            call.resource_of = Some(self.name_of(id).into());
+            let name = self.name_of(id).to_owned();
+            if privacy.excludes_server(&name) {
+                (call.server, call.is_mcp) = (Some(name), true);
+                return;
+            }
+            call.resource_of = Some(name);
         }
         if let Some(id) = call.server.take() {
             let name = self.name_of(&id);
