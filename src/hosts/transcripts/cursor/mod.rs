@@ -101,7 +101,7 @@ impl Chat {
         };
         let is_under_way = self.exchanges.last().is_none_or(|last| !last.is_answered);
         let is_context = opening.is_none() && query.trim().is_empty();
-        if !text.trim().is_empty() && !(is_context && is_under_way) {
+        if !(text.trim().is_empty() || (is_context && is_under_way)) {
             self.exchanges.push(Exchange {
                 minute: minute(context),
                 query: query.trim().into(),
