@@ -13,6 +13,7 @@ use crate::eval::skill_files;
 use crate::proxy::listing;
 use crate::proxy::remote::Remote;
 use crate::routing::model::catalog::{Catalog, MAX_TOOLS, Tool};
+use crate::routing::model::skills;
 use crate::routing::privacy::redact::redact_command;
 use crate::store::{Filter, Store};
 
@@ -88,7 +89,7 @@ impl Origin {
             }
             Self::File(path) if skill_files::may_be_at(path) => {
                 let catalog = skill_files::catalog(&skill_files::read(path)?);
-                Ok(Found { label: path.display().to_string(), name: "skills".into(), command: None, catalog })
+                Ok(Found { label: path.display().to_string(), name: skills::SERVER.into(), command: None, catalog })
             }
             Self::File(path) => {
                 let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
