@@ -25,6 +25,12 @@ pub struct Turns {
     /// The shadow whose verdict to show, where a turn has several [default: the first that is configured]
     #[arg(long, value_parser = Model::parse)]
     model: Option<Model>,
+    /// Only the turns of this agent
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// Only the turns that this model of the host or the agent took
+    #[arg(long, value_name = "NAME")]
+    host_model: Option<String>,
     #[command(flatten)]
     selection: Selection,
 }
@@ -36,9 +42,11 @@ impl Turns {
         let filter = Filter { first_shadow, judge: Judge::First, ..self.selection.filter(&store, 0).await? };
         let (mut out, mut rows) = (BufWriter::new(std::io::stdout()), vec![header()]);
         let show = |turn: &TurnRecord, pair: CountedPair| {
-            if pair.is_first && self.json {
+            let admits = |wanted: &Option<String>, name: &Option<String>| wanted.is_none() || wanted == name;
+            let is_shown = pair.is_first && admits(&self.agent, &turn.agent) && admits(&self.host_model, &turn.model);
+            if is_shown && self.json {
                 writeln!(out, "{}", as_json(turn, &pair.with_given_verdict(turn)))?;
-            } else if pair.is_first {
+            } else if is_shown {
                 rows.push(as_row(turn, &pair.with_given_verdict(turn), filter.first_shadow.as_ref()));
             }
             Ok(())
@@ -46,6 +54,8 @@ impl Turns {
         store.each_pair(&filter, show).await?;
         if rows.len() > 1 {
             write!(out, "{}", table("", rows))?;
+        } else if !self.json && self.agent.or(self.host_model).is_some() {
+            notice("no turn has that agent or model; `routewatch turns --json` shows each turn's");
         } else if !self.json {
             notice("no turns; `routewatch report` says what is missing");
         }
@@ -64,6 +74,8 @@ fn as_json(turn: &TurnRecord, pair: &CountedPair) -> serde_json::Value {
         "time": timestamp(turn.at),
         "server": pair.server,
         "host": pair.host,
+        "agent": pair.agent,
+        "model": pair.model,
         "session": turn.session(),
         "source": pair.source,
         "text": turn.text(),

@@ -125,11 +125,17 @@ impl<'a> Payload<'a> {
         };
         let by_transcript = || self.members.text("transcript_path").map(|path| short_hash(path.as_bytes()));
         let session = self.name(&["conversation_id", "session_id", "sessionId"]).or_else(by_transcript);
+        let agent = self.name(&["agent_id"]);
+        let is_own = agent.is_none() && !matches!(step, HookAction::Subagent { .. });
+        let (agent_name, model) =
+            if is_own { (self.name(&["agent_type"]), model_in(&self.members)) } else { (None, None) };
         Some(HookEvent {
             host: super::find(self.host.id)?.id.to_owned(),
             session: session.unwrap_or_default(),
             turn: self.name(self.host.turn_keys),
-            agent: self.name(&["agent_id"]),
+            agent,
+            agent_name,
+            model,
             lineage: Vec::new(),
             configured: None,
             writers: Vec::new(),
@@ -212,6 +218,14 @@ impl<'a> Payload<'a> {
         let (name, server) = (bounded_name(&call.name), call.server.as_deref().map(bounded_name).or(by_name.server));
         Some(HostCall { name, server, id: self.name(&["tool_use_id"]), channels, failure: self.failure(), ..call })
     }
+}
+
+/// The `model` of a payload or a transcript's record, unless that is a host's word for none in particular.
+pub fn model_in(object: &Object) -> Option<String> {
+    let model = object.text("model")?;
+    // Claude Code's hooks add the size of the context, which its transcripts leave out.
+    let model = model.trim_end_matches("[1m]");
+    (!["", "<synthetic>", "auto", "default", "unknown"].contains(&model)).then(|| bounded_name(model))
 }
 
 pub fn is_housekeeping(name: &str) -> bool {

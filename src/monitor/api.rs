@@ -6,12 +6,14 @@ use serde_json::value::RawValue;
 use crate::hosts::commands;
 use crate::hosts::payload::is_housekeeping;
 use crate::json;
-use crate::routing::Millis;
+use crate::routing::assemble::joining::REPORTING_DELAY;
 use crate::routing::judge::conversation::{CallFailure, Reply};
 use crate::routing::model::hook::{ArgumentKey, HostCall, WholeTurn};
 use crate::routing::model::operation::{ANY_ARGUMENT, Choice, Chosen, Level};
 use crate::routing::model::source::Source;
 use crate::routing::model::text::{MAX_NAME, for_storage, head};
+use crate::routing::privacy::retention::LONGEST_REPRIEVE;
+use crate::routing::{HOUR, MINUTE, Millis, SECOND};
 use crate::system::files::TextFile;
 
 pub const MAX_BODY: usize = 8 << 20;
@@ -20,6 +22,10 @@ const MAX_SERVERS: usize = 100;
 const MAX_CALLS: usize = 1000;
 const MAX_VALUES: usize = 200_000;
 const MAX_BUILTIN: usize = 200;
+/// How far a caller's clock may be ahead.
+const CLOCK_SKEW: Millis = 5 * MINUTE;
+/// A turn that comes later than this is history, and stays out of the counters.
+const LATE: Millis = HOUR;
 
 /// Reads a request's body in one format. Without the home's `key`, users and operations are left out, since only their
 /// hashes may be stored.
@@ -49,10 +55,10 @@ pub fn parse(
     (1..).zip(turns).map(|(number, json)| read(json.get()).map_err(|error| format!("turn {number}: {error}"))).collect()
 }
 
-fn turn(value: &Value, at: Millis, keeps_replies: bool, key: Option<&ArgumentKey>) -> Result<WholeTurn, String> {
+fn turn(value: &Value, now: Millis, keeps_replies: bool, key: Option<&ArgumentKey>) -> Result<WholeTurn, String> {
     if !value.is_object() {
         return Err(
-            r#"send {"id", "text", "servers", "calls"?, "session"?, "user"?, "reply"?, "builtin"?}, or an array of those"#
+            r#"send {"id", "text", "servers", "calls"?, "session"?, "user"?, "reply"?, "builtin"?, "agent"?, "model"?, "time"?}, or an array of those"#
                 .into(),
         );
     }
@@ -60,6 +66,9 @@ fn turn(value: &Value, at: Millis, keeps_replies: bool, key: Option<&ArgumentKey
         member.is_array() && !key.to_lowercase().contains("server") && key != "builtin"
     })?;
     refuse_misspelt(value, "session", |key, _| key.to_lowercase().contains("session"))?;
+    let at = time(&value["time"], now)?;
+    // Nothing says when the calls were made, so they are dated as late as they can still be joined with the wire's.
+    let last_at = now.min(at + REPORTING_DELAY);
     let call = |call: &Value| {
         refuse_misspelt(call, "server", |key, _| key.to_lowercase().contains("serv"))?;
         let server = optional_name(&call["server"], "a call's `server`")?;
@@ -70,7 +79,7 @@ fn turn(value: &Value, at: Millis, keeps_replies: bool, key: Option<&ArgumentKey
         };
         let chosen = key.zip(operation).map(|(key, operation)| chosen(key, operation)).unwrap_or_default();
         let (failure, commands) = (failure(call), commands::of_value(&call["command"]));
-        Ok((at, HostCall { name: tool, is_mcp: true, server, failure, chosen, commands, ..HostCall::default() }))
+        Ok((last_at, HostCall { name: tool, is_mcp: true, server, failure, chosen, commands, ..HostCall::default() }))
     };
     let id = name(&value["id"], "`id`")?;
     let text = value["text"].as_str().ok_or("`text` must be the user's message, as a string")?;
@@ -87,7 +96,10 @@ fn turn(value: &Value, at: Millis, keeps_replies: bool, key: Option<&ArgumentKey
         source: Source::Api,
         id,
         at,
-        last_at: at,
+        last_at,
+        is_late: now - at > LATE,
+        agent: optional_name(&value["agent"], "`agent`")?,
+        model: optional_name(&value["model"], "`model`")?,
         session: optional_name(&value["session"], "`session`")?,
         user: optional_name(&value["user"], "`user`")?.and_then(|user| Some(key?.hash(&["user", &user]))),
         text: for_storage(text),
@@ -98,6 +110,25 @@ fn turn(value: &Value, at: Millis, keeps_replies: bool, key: Option<&ArgumentKey
         builtin: value["builtin"].is_array().then_some(builtin).transpose()?,
         ..WholeTurn::default()
     })
+}
+
+/// When the user sent the message.
+fn time(given: &Value, now: Millis) -> Result<Millis, String> {
+    let at = match given {
+        Value::Null => Some(now),
+        Value::String(text) => text.parse().ok().map(jiff::Timestamp::as_millisecond),
+        _ => given.as_f64().map(|seconds| (seconds * SECOND as f64) as Millis),
+    };
+    let forms = r#"RFC 3339 with its offset, such as "2026-05-01T09:30:00Z", or seconds since 1970"#;
+    match at {
+        None => Err(format!("`time` must be {forms}")),
+        Some(at) if at > now + CLOCK_SKEW => Err(format!("`time` is in the future; check the clock, and send {forms}")),
+        // Retention would delete such a turn at once.
+        Some(at) if at <= now - LONGEST_REPRIEVE => {
+            Err(format!("`time` is over a year ago; leave the turn out, or send {forms}"))
+        }
+        Some(at) => Ok(at.min(now)),
+    }
 }
 
 /// A dispatcher's `operation` is the tool that it ran, which may have an operation of its own, as in `issue_read(get)`.

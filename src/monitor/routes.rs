@@ -18,6 +18,7 @@ use crate::config::{Settings, parse, pause};
 use crate::report::html::{self, View};
 use crate::routing::DAY;
 use crate::routing::model::records::Key;
+use crate::routing::privacy::blackout::is_blacked_out;
 use crate::store::Filter;
 use crate::store::fault::{self, Fault};
 use crate::store::reviews::Dismissal;
@@ -209,11 +210,15 @@ async fn add_turns(
     let unreadable = "the monitor's settings cannot be read, so nothing is recorded; `routewatch doctor` says why";
     let settings =
         Settings::load(&monitor.home).map_err(|_| Failure(StatusCode::SERVICE_UNAVAILABLE, unreadable.into()))?;
-    let turns = parse(&body, system::now(), settings.store.keep_replies, monitor.home.argument_key().ok().as_ref());
+    let now = system::now();
+    let turns = parse(&body, now, settings.store.keep_replies, monitor.home.argument_key().ok().as_ref());
     let (mut turns, is_paused) =
         (turns.map_err(|reason| Failure(StatusCode::BAD_REQUEST, reason))?, pause::is_paused(&monitor.home));
+    let has_past = turns.iter().any(|turn| turn.at < now);
+    let blackouts = if has_past { monitor.store.blackouts().await? } else { Vec::new() };
     for turn in &mut turns {
-        turn.is_withheld = is_paused || !settings.privacy.admits(turn) || turn.offered.is_empty();
+        let is_unwanted = turn.at < now && blackouts.iter().any(|(key, all)| is_blacked_out(turn, all, key));
+        turn.is_withheld = is_paused || is_unwanted || !settings.privacy.admits(turn) || turn.offered.is_empty();
     }
     let excluded = turns.iter().filter(|turn| turn.is_withheld).count();
     let _turn = monitor.posting.lock().await;

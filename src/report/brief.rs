@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::changes::Direction;
+use super::changes::Axis;
 use super::commands::Command;
 use super::outline::{Block, Entry, NOTES, TOOL_LISTS, WHAT_TO_FIX, section};
 use super::overview::Overview;
@@ -113,10 +113,10 @@ impl Report {
         for trial in &self.trials {
             news.push(format!("{}, in a trial of new wording. {}", printable(&trial.server, 40), trial.conclusion));
         }
-        for change in &self.changes {
-            if change.directions.values().any(|direction| *direction != Direction::NoClearChange) {
-                news.push(format!("{}: {}. {}", printable(&change.server, 40), change.title, change.conclusion));
-            }
+        let mut changes = Vec::from_iter(self.changes.iter().filter(|change| change.is_clear()));
+        changes.sort_by_key(|change| change.of != Axis::Model);
+        for change in changes {
+            news.push(format!("{}: {}. {}", printable(&change.server, 40), change.title, change.conclusion));
         }
         news
     }

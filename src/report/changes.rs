@@ -1,4 +1,4 @@
-//! Rates side by side: before and after a catalogue changed, and for two hosts.
+//! Rates side by side: before and after a catalogue changed, and for two hosts, agents or models.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -7,26 +7,31 @@ use std::sync::Arc;
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, Normal};
 
+use super::models;
+use super::slices::{Setting, Slice, Slices};
 use crate::routing::model::catalog::{Catalog, Tool};
 use crate::routing::model::examples::Examples;
 use crate::routing::model::lists::{Lists, are_related};
-use crate::routing::model::local::Local;
 use crate::routing::model::overlay::INSTRUCTIONS;
 use crate::routing::model::skills;
 use crate::routing::model::source::Source;
 use crate::routing::model::text::printable;
-use crate::routing::stats::counted::{CountedPair, Member};
-use crate::routing::stats::estimate::{Evidence, Figure, Figures};
+use crate::routing::stats::estimate::{Figure, Figures};
 use crate::routing::stats::rates::Rate;
+use crate::routing::stats::totals::OTHER;
 use crate::routing::{Millis, named};
 use crate::system::{timestamp, to_the_minute};
 
-const MOST_SHOWN: usize = 3;
+pub(super) const MOST_SHOWN: usize = 3;
 /// A side needs this many turns in a rate before a difference is called clear.
-const FEWEST_TURNS: u64 = 10;
+pub(super) const FEWEST_TURNS: u64 = 10;
+/// The rates of one comparison share this risk of standing out by chance.
+const RISK: f64 = 0.05;
+/// A comparison is narrowed to one model or agent only if that leaves one in so many of its smaller side's turns.
+const MOST_NARROWING: u64 = 5;
 
 named! {
-    Axis { Catalog, Host }
+    Axis { Catalog, Host, Agent, Model }
 }
 
 named! {
@@ -38,7 +43,7 @@ pub struct Comparison {
     pub of: Axis,
     pub server: String,
     pub title: String,
-    /// Before and after, or the two hosts.
+    /// Before and after, or the two hosts, agents or models.
     pub sides: [Side; 2],
     /// The second side against the first, for the rates that both have.
     pub directions: BTreeMap<Rate, Direction>,
@@ -46,7 +51,7 @@ pub struct Comparison {
     pub edits: Vec<ToolEdit>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Side {
     pub name: String,
     pub source: Option<Source>,
@@ -65,127 +70,84 @@ pub struct ToolEdit {
     is_side_by_side: bool,
 }
 
-#[derive(Default)]
-struct Slice {
-    first_at: Millis,
-    last_at: Millis,
-    by_source: BTreeMap<Source, Evidence>,
-    /// Whether a shadow that learns from examples judged any of the turns.
-    has_learner: bool,
-}
-
-impl Slice {
-    fn scored(&self, source: Source) -> u64 {
-        self.by_source.get(&source).map_or(0, |evidence| evidence.tally.scored())
-    }
-
-    fn side(&self, name: &str, source: Option<Source>) -> Side {
-        let source = source.or_else(|| self.by_source.keys().copied().max_by_key(|&source| self.scored(source)));
-        let rates = source.and_then(|source| self.by_source.get(&source)).map(Evidence::figures).unwrap_or_default();
-        Side { name: name.into(), source, rates }
-    }
-}
-
-/// One server's turns, as one shadow judged them.
-#[derive(Default)]
-pub struct Slices {
-    catalogs: BTreeMap<String, Slice>,
-    hosts: BTreeMap<String, Slice>,
-    has_trial: bool,
-}
-
-impl Slices {
-    pub fn add(&mut self, pair: &CountedPair, turns: &[Member], lists: &Lists, is_of_shadow: bool) {
-        // A trial has its own comparison, and its control arm did not have the catalogue that it is judged against.
-        if pair.arm.is_some() {
-            self.has_trial = true;
-            return;
+pub fn of_server(slices: &Slices, server: &str, lists: &Lists, examples: &Examples) -> Vec<Comparison> {
+    let all = slices.all();
+    let mut changes = models::compare(&all, server, lists);
+    for mut change in of_catalogs(slices, server, lists, examples) {
+        if slices.has_trial {
+            change.conclusion += " This leaves out the trial's turns. For what its overlay does, go by the trial.";
         }
-        let wording = pair.catalog.as_ref().and_then(|hash| lists.then_and_now(hash)).map(|(then, _)| then.hash());
-        for (slices, key) in [(&mut self.catalogs, wording), (&mut self.hosts, pair.host.as_deref())] {
-            let Some(key) = key else { continue };
-            let slice = slices.entry(key.into()).or_insert_with(|| Slice { first_at: Millis::MAX, ..Slice::default() });
-            for turn in turns {
-                slice.first_at = slice.first_at.min(turn.at);
-                slice.last_at = slice.last_at.max(turn.at);
-            }
-            if is_of_shadow {
-                slice.has_learner |=
-                    pair.shadow.as_ref().is_some_and(|name| name.starts_with(<&str>::from(Local::Embedded)));
-                slice.by_source.entry(pair.source).or_default().add_group(&pair.as_people_say(), turns);
-            }
+        changes.push(change);
+    }
+    for axis in [Axis::Host, Axis::Agent] {
+        let size = |slice: &Slice| slice.busiest(|setting| setting.source).map_or(0, |(_, part)| part.size());
+        let mut named = Vec::from_iter(all.named(axis));
+        named.retain(|(name, slice)| *name != OTHER && size(slice) >= FEWEST_TURNS);
+        named.sort_by_cached_key(|(_, slice)| Reverse(size(slice)));
+        for (name, slice) in named.iter().skip(1).take(MOST_SHOWN) {
+            let (busiest, other) = (name_on(axis, named[0].0), name_on(axis, name));
+            let title = format!("{}{other} beside {busiest}", if axis == Axis::Agent { "The agent " } else { "" });
+            changes.push(compare(axis, server, title, [&busiest, &other], [named[0].1.clone(), slice.clone()]));
         }
     }
+    changes
+}
 
-    /// The latest change first. Two programs that merely share a name are not compared.
-    fn changes(&mut self, server: &str, lists: &Lists, examples: &Examples) -> Vec<Comparison> {
-        for (current, _) in lists.current().into_iter().filter(|_| !self.has_trial) {
-            let unused = || Slice { first_at: Millis::MAX, last_at: Millis::MAX, ..Slice::default() };
-            self.catalogs.entry(current.hash().into()).or_insert_with(unused);
-        }
-        let mut versions: Vec<_> =
-            self.catalogs.iter().filter_map(|(hash, slice)| Some((lists.then_and_now(hash)?, slice))).collect();
-        versions.sort_by_key(|((then, now), slice)| Reverse((then.hash() == now.hash(), slice.last_at)));
-        let mut changes = Vec::new();
-        for (place, &((new, now), after)) in versions.iter().enumerate() {
-            let older = &versions[place + 1..];
-            let replaced = older.iter().find(|((_, successor), _)| successor.hash() == now.hash());
-            let beside = || {
-                let mut current = older.iter().filter(|((then, now), _)| then.hash() == now.hash());
-                current.find(|((other, _), _)| after.first_at != Millis::MAX && are_related(other, new))
+pub(super) fn name_on(axis: Axis, name: &str) -> String {
+    match crate::hosts::find(name) {
+        Some(host) if axis == Axis::Host => host.title.into(),
+        _ => printable(name, 60),
+    }
+}
+
+/// The latest change first. Two programs that merely share a name are not compared.
+fn of_catalogs(slices: &Slices, server: &str, lists: &Lists, examples: &Examples) -> Vec<Comparison> {
+    let mut catalogs = slices.all().named(Axis::Catalog);
+    for (current, _) in lists.current().into_iter().filter(|_| !slices.has_trial) {
+        catalogs.entry(current.hash()).or_default();
+    }
+    let mut versions: Vec<_> =
+        catalogs.iter().filter_map(|(hash, slice)| Some((lists.then_and_now(hash)?, slice))).collect();
+    versions.sort_by_cached_key(|((then, now), slice)| Reverse((then.hash() == now.hash(), slice.last_at())));
+    let mut changes = Vec::new();
+    for (place, &((new, now), after)) in versions.iter().enumerate() {
+        let (older, began) = (&versions[place + 1..], after.first_at());
+        let replaced = older.iter().find(|((_, successor), _)| successor.hash() == now.hash());
+        let beside = || {
+            let mut current = older.iter().filter(|((then, now), _)| then.hash() == now.hash());
+            current.find(|((other, _), _)| began != Millis::MAX && are_related(other, new))
+        };
+        let Some(&((old, _), before)) = replaced.or_else(beside) else { continue };
+        let is_side_by_side = replaced.is_none() || began < before.last_at();
+        let title = match began {
+            Millis::MAX => "The catalogue has changed, and has had no turn since".into(),
+            _ if is_side_by_side => "Two catalogues were in use in the same period".into(),
+            at => format!("The catalogue changed by {} UTC", to_the_minute(&timestamp(at))),
+        };
+        let names = if is_side_by_side { ["the first", "the second"] } else { ["before", "after"] };
+        let mut change = compare(Axis::Catalog, server, title, names, [before.clone(), after.clone()]);
+        change.edits = edits([old, new], lists, is_side_by_side);
+        if server == skills::SERVER {
+            // Skills come and go with the project, and the host shortens their descriptions as it sees fit.
+            let is_whole = |list: &Catalog, name: &str| {
+                list.tool(name).is_some_and(|skill| skill.is_described() && !skills::is_cut(skill))
             };
-            let Some(&((old, _), before)) = replaced.or_else(beside) else { continue };
-            let is_side_by_side = replaced.is_none() || after.first_at < before.last_at;
-            let title = match after.first_at {
-                Millis::MAX => "The catalogue has changed, and has had no turn since".into(),
-                _ if is_side_by_side => "Two catalogues were in use in the same period".into(),
-                at => format!("The catalogue changed by {} UTC", to_the_minute(&timestamp(at))),
-            };
-            let names = if is_side_by_side { ["the first", "the second"] } else { ["before", "after"] };
-            let mut change = compare(Axis::Catalog, server, title, [(names[0], before), (names[1], after)]);
-            change.edits = edits([old, new], lists, is_side_by_side);
-            if server == skills::SERVER {
-                // Skills come and go with the project, and the host shortens their descriptions as it sees fit.
-                let is_whole = |list: &Catalog, name: &str| {
-                    list.tool(name).is_some_and(|skill| skill.is_described() && !skills::is_cut(skill))
-                };
-                change.edits.retain(|edit| is_whole(old, &edit.tool) && is_whole(new, &edit.tool));
-                let has_turns = |slice: &Slice| slice.by_source.keys().any(|&own| slice.scored(own) >= FEWEST_TURNS);
-                if change.edits.is_empty() || is_side_by_side || !has_turns(before) || !has_turns(after) {
-                    continue;
-                }
-            }
-            if before.has_learner && after.has_learner && is_taught_unevenly([old, new], examples) {
-                change.directions.clear();
-                change.conclusion =
-                    "The rates cannot be compared, since `embedded` has examples for only one wording of a tool."
-                        .into();
-            }
-            changes.push(change);
-            if changes.len() == MOST_SHOWN {
-                break;
+            change.edits.retain(|edit| is_whole(old, &edit.tool) && is_whole(new, &edit.tool));
+            if change.edits.is_empty() || is_side_by_side || before.size().min(after.size()) < FEWEST_TURNS {
+                continue;
             }
         }
-        changes
+        if before.has_learner() && after.has_learner() && is_taught_unevenly([old, new], examples) {
+            change.directions.clear();
+            change.conclusion =
+                "The rates cannot be compared, since `embedded` has examples for only one wording of a tool.".into();
+        }
+        changes.push(change);
+        if changes.len() == MOST_SHOWN {
+            break;
+        }
     }
-
-    pub fn compare(mut self, server: &str, lists: &Lists, examples: &Examples) -> Vec<Comparison> {
-        let mut changes = self.changes(server, lists, examples);
-        if self.has_trial {
-            let caveat = " This leaves out the trial's turns. For what its overlay does, go by the trial.";
-            changes.iter_mut().for_each(|change| change.conclusion += caveat);
-        }
-        let size = |slice: &Slice| slice.by_source.keys().map(|&source| slice.scored(source)).max().unwrap_or(0);
-        let name = |id: &str| crate::hosts::find(id).map_or_else(|| printable(id, 40), |host| host.title.into());
-        let mut hosts = Vec::from_iter(self.hosts.iter().filter(|(_, slice)| size(slice) >= FEWEST_TURNS));
-        hosts.sort_by_key(|(_, slice)| Reverse(size(slice)));
-        for &(id, slice) in hosts.iter().skip(1).take(MOST_SHOWN) {
-            let (busiest, other) = (name(hosts[0].0), name(id));
-            let title = format!("{other} beside {busiest}");
-            changes.push(compare(Axis::Host, server, title, [(&busiest, hosts[0].1), (&other, slice)]));
-        }
-        changes
-    }
+    changes
 }
 
 /// A tool's misroutes are seldom seen while it has no examples, which would pass for a gain.
@@ -196,41 +158,89 @@ fn is_taught_unevenly([old, new]: [&Arc<Catalog>; 2], examples: &Examples) -> bo
     !examples.is_empty() && new.tools().iter().any(differs)
 }
 
-/// On a source that both have, if there is one.
-fn compare(of: Axis, server: &str, heading: String, slices: [(&str, &Slice); 2]) -> Comparison {
-    let shared = |&source: &Source| slices[0].1.scored(source).min(slices[1].1.scored(source));
-    let source = slices[0].1.by_source.keys().copied().max_by_key(shared).filter(|source| shared(source) > 0);
-    let sides = slices.map(|(name, slice)| slice.side(name, source));
-    let both = |rate: Rate| Some((rate, (*sides[0].rates.get(&rate)?)?, (*sides[1].rates.get(&rate)?)?));
-    let figures: Vec<_> = Rate::ALL.into_iter().filter_map(both).collect();
-    let directions: BTreeMap<Rate, Direction> =
-        figures.iter().map(|&(rate, first, second)| (rate, direction(first, second, figures.len()))).collect();
-    let clear = directions.iter().filter(|(_, direction)| **direction != Direction::NoClearChange);
-    let clear: Vec<String> =
-        clear.map(|(&rate, direction)| format!("{} is {direction}", rate.definition().title)).collect();
-    let mut conclusion = match of {
-        _ if figures.iter().all(|(_, first, second)| first.of.min(second.of) < FEWEST_TURNS) => {
-            format!("Too few turns to compare: each side needs {FEWEST_TURNS} that are scored.")
-        }
-        Axis::Host if clear.is_empty() => "No clear difference between the hosts.".into(),
-        Axis::Catalog if clear.is_empty() => "No clear change.".into(),
-        Axis::Catalog if sides[1].name == "after" => format!("After the change, {}.", clear.join(" and ")),
-        Axis::Catalog | Axis::Host => format!("In {}, {}.", sides[1].name, clear.join(" and ")),
-    };
-    if let [Some(one), Some(other)] = [sides[0].source, sides[1].source]
+/// On a source, a model and an agent that both have, as far as there are such. The conclusion says what else differs.
+fn compare(of: Axis, server: &str, title: String, names: [&str; 2], slices: [Slice; 2]) -> Comparison {
+    let source = |setting: &Setting| setting.source;
+    let apart = || slices.each_ref().map(|slice| slice.busiest(source).map(|(_, part)| part).unwrap_or_default());
+    let mut slices = Slice::shared(&slices, source).unwrap_or_else(apart);
+    let mut remarks = Vec::new();
+    for axis in [Axis::Model, Axis::Agent].into_iter().filter(|axis| *axis != of) {
+        remarks.extend(hold(axis, &mut slices));
+    }
+    let mut comparison = Comparison::new(of, server, title, [0, 1].map(|side| slices[side].side(names[side])), RISK);
+    if let [Some(one), Some(other)] = comparison.sides.each_ref().map(|side| side.source)
         && one != other
     {
         let [one, other] = [one, other].map(Source::origin);
-        conclusion += &format!(" One side has turns {one}, and the other turns {other}. That alone can move a rate.");
+        remarks.push(format!(" One side has turns {one}, and the other turns {other}. That alone can move a rate."));
     }
-    Comparison { of, server: server.into(), title: heading, sides, directions, conclusion, edits: Vec::new() }
+    comparison.conclusion.extend(remarks);
+    comparison
 }
 
-/// By Newcombe's 95% interval for a difference, which is made of the two sides' own. It is widened so that all the `rates`
-/// that are compared share one 5% risk.
-fn direction(first: Figure, second: Figure, rates: usize) -> Direction {
+/// Narrows two slices to one model or agent if they have several. It gives the sentence that says so, or that it cannot.
+fn hold(axis: Axis, slices: &mut [Slice; 2]) -> Option<String> {
+    let mut names = slices[0].named(axis);
+    names.extend(slices[1].named(axis));
+    let size = Slice::smaller(slices);
+    if names.len() < 2 || size < FEWEST_TURNS {
+        return None;
+    }
+    let usual = |slice: &Slice| slice.busiest(|setting| setting.on(axis))?.0.map(|name| name_on(axis, name));
+    let is_enough = |parts: &[Slice; 2]| Slice::smaller(parts) >= FEWEST_TURNS.max(size / MOST_NARROWING);
+    if let Some(parts) = Slice::shared(slices, |setting| setting.on(axis)).filter(is_enough) {
+        *slices = parts;
+        let held = usual(&slices[0]).map_or_else(|| format!("no known {axis}"), |name| format!("the {axis} {name}"));
+        return Some(format!(" This counts only the turns with {held}."));
+    }
+    Some(match slices.each_ref().map(usual) {
+        [Some(first), Some(second)] if first != second => {
+            format!(" The {axis} differs too ({second} against {first}), and that alone can move a rate.")
+        }
+        _ => format!(" The turns are of several {axis}s, and their mix alone can move a rate."),
+    })
+}
+
+impl Comparison {
+    /// All of its rates share the `risk` of standing out by chance.
+    pub(super) fn new(of: Axis, server: &str, title: String, sides: [Side; 2], risk: f64) -> Self {
+        let both = |rate: Rate| Some((rate, (*sides[0].rates.get(&rate)?)?, (*sides[1].rates.get(&rate)?)?));
+        // How often the shadow is unsure says nothing of how a model routes.
+        let rates = Rate::ALL.into_iter().filter(|rate| of != Axis::Model || *rate != Rate::Unsure);
+        let figures: Vec<_> = rates.filter_map(both).collect();
+        let risk = risk / figures.len() as f64;
+        let directions = figures.iter().map(|&(rate, first, second)| (rate, direction(first, second, risk))).collect();
+        let (conclusion, edits) = Default::default();
+        let mut new = Self { of, server: server.into(), title, sides, directions, conclusion, edits };
+        let in_words = |(rate, direction): (Rate, Direction)| format!("{} is {direction}", rate.definition().title);
+        let (clear, second) = (Vec::from_iter(new.clear_rates().map(in_words)).join(" and "), &new.sides[1].name);
+        new.conclusion = match of {
+            _ if figures.iter().all(|(_, first, second)| first.of.min(second.of) < FEWEST_TURNS) => {
+                format!("Too few turns to compare: each side needs {FEWEST_TURNS} that are scored.")
+            }
+            Axis::Catalog if clear.is_empty() => "No clear change.".into(),
+            _ if clear.is_empty() => format!("No clear difference between the {of}s."),
+            Axis::Catalog if second == "after" => format!("After the change, {clear}."),
+            Axis::Model => format!("With {second}, {clear}."),
+            _ => format!("In {second}, {clear}."),
+        };
+        new
+    }
+
+    pub(super) fn clear_rates(&self) -> impl Iterator<Item = (Rate, Direction)> {
+        let all = self.directions.iter().map(|(&rate, &direction)| (rate, direction));
+        all.filter(|(_, direction)| *direction != Direction::NoClearChange)
+    }
+
+    pub fn is_clear(&self) -> bool {
+        self.clear_rates().next().is_some()
+    }
+}
+
+/// By Newcombe's interval for a difference, which is made of the two sides' own 95% intervals, and widened to the `risk`.
+fn direction(first: Figure, second: Figure, risk: f64) -> Direction {
     let z = |risk: f64| Normal::standard().inverse_cdf(1.0 - risk / 2.0);
-    let widening = z(0.05 / rates as f64) / z(0.05);
+    let widening = z(risk) / z(0.05);
     let is_above = |high: Figure, low: Figure| {
         high.ratio - low.ratio > widening * (high.ratio - high.low).hypot(low.high - low.ratio)
     };
@@ -341,14 +351,14 @@ mod tests {
             let chance = |count| Binomial::new(share, size).unwrap().pmf(count);
             let outcomes = (0..=size).flat_map(|one| (0..=size).map(move |other| (one, other)));
             let clear = outcomes.filter(|&(one, other)| {
-                direction(figure(one, size), figure(other, size), rates) != Direction::NoClearChange
+                direction(figure(one, size), figure(other, size), RISK / f64::from(rates)) != Direction::NoClearChange
             });
             let false_alarms: f64 = clear.map(|(one, other)| chance(one) * chance(other)).sum();
-            let false_alarms = 1.0 - (1.0 - false_alarms).powi(rates as i32);
+            let false_alarms = 1.0 - (1.0 - false_alarms).powi(rates);
             assert!((0.03..0.065).contains(&false_alarms), "{share} {size}: {false_alarms}");
         }
         assert_eq!(
-            [direction(figure(30, 100), figure(5, 100), 7), direction(figure(0, 9), figure(9, 9), 1)],
+            [direction(figure(30, 100), figure(5, 100), RISK / 7.0), direction(figure(0, 9), figure(9, 9), RISK)],
             [Direction::Lower, Direction::NoClearChange]
         );
     }

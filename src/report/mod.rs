@@ -8,6 +8,7 @@ pub mod figures;
 pub mod findings;
 pub mod html;
 pub mod markdown;
+mod models;
 pub mod moves;
 mod notes;
 mod outline;
@@ -16,6 +17,7 @@ mod ownership;
 pub mod review;
 pub mod scene;
 mod series;
+mod slices;
 pub mod text;
 pub mod tokens;
 mod tool_lists;
@@ -28,13 +30,14 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::Serialize;
 
-use self::changes::{Comparison, Slices};
+use self::changes::Comparison;
 use self::commands::Commands;
 use self::findings::{Finding, Findings, Kind, Presence};
 use self::notes::Note;
 pub use self::notes::Urgency;
 use self::overview::Alarm;
 use self::series::{Gathered, SeriesReport};
+use self::slices::Slices;
 use self::tool_lists::Remark;
 use self::trials::TrialReport;
 use crate::config::parse::Period;
@@ -293,7 +296,7 @@ impl Report {
                 all.commands.complete(&mut finding, report.is_own);
                 all.findings.push(finding);
             }
-            all.changes.extend(slices.compare(&server, &lists, &examples));
+            all.changes.extend(changes::of_server(&slices, &server, &lists, &examples));
             all.servers.push(ServerReport { server, ..report });
         }
         all.acted_on = all.findings.extract_if(.., |finding| finding.is_acted_on).collect();

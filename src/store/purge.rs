@@ -142,7 +142,7 @@ impl Store {
         }
     }
 
-    /// What `import` leaves out: this home's pauses and purges, and a team's purges. Each comes with the key of its hashes.
+    /// What `import` and late posts leave out: this home's pauses and purges, and a team's purges. Each comes with the key of its hashes.
     pub async fn blackouts(&self) -> Result<Vec<(ArgumentKey, Vec<Blackout>)>> {
         let mut own = blackouts::load(&self.home)?;
         own.extend(pause::last(&self.home));

@@ -16,6 +16,7 @@ mod check;
 mod check_skills;
 mod check_writer;
 mod commands;
+mod compare;
 mod conformance;
 mod copilot;
 mod corrections;

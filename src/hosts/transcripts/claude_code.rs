@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Format, History, Reader, Session, by_parent, fail, has, objects, subagents_in, text_of, time};
 use crate::hosts::claude_code::folder;
+use crate::hosts::payload::model_in;
 use crate::hosts::places::children;
 use crate::hosts::{searches, skills};
 use crate::json::{Node, Object};
@@ -59,6 +60,7 @@ fn add(session: &mut Session, record: &Object, reader: &Reader) {
             reader.settings.privacy.scrub_skills(&mut listing);
             session.skills.list = Some(listing.applied_to(session.skills.list.as_deref()));
         }
+        (Some("agent-setting"), _) => session.agent = record.text("agentSetting").map(Into::into),
         (Some("system"), _) if record.is("subtype", "compact_boundary") => session.offers.note_compaction(),
         _ => {}
     }
@@ -101,6 +103,7 @@ fn reply(session: &mut Session, record: &Object, reader: &Reader) {
     let Some(turn) = session.turns.last_mut() else { return };
     if !flag(record, "isSidechain") {
         let message = record.child("message");
+        turn.model = turn.model.take().or_else(|| model_in(&message));
         let is_final = message.text("stop_reason").is_none_or(|reason| reason != "tool_use");
         let is_own = !flag(record, "isApiErrorMessage") && !message.is("model", "<synthetic>");
         turn.reply = (is_final && is_own).then(|| reader.reply(&text_of(message.get("content")))).flatten();

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use super::{Format, History, Reader, Session, by_parent, files_in, has, text_of, time, to_server};
 use crate::hosts::codex::folder;
+use crate::hosts::payload::model_in;
 use crate::hosts::searches;
 use crate::json::{self, Node, Object};
 use crate::routing::judge::conversation::CallFailure;
@@ -138,6 +139,8 @@ fn add(session: &mut Session, record: &Object, reader: &Reader) {
     if record.is("type", "session_meta") && session.id.is_empty() {
         session.id = payload.text("session_id").or(payload.text("id")).unwrap_or_default().into_owned();
         session.is_subagent = payload.child("source").get("subagent").is_some();
+    } else if record.is("type", "turn_context") {
+        session.model = model_in(&payload);
     }
     // Other messages mix the user's words with injected context.
     let is_own_event = (record.is("type", "event_msg") || record.is("type", "response_item")) && !session.is_subagent;
@@ -153,10 +156,12 @@ fn add(session: &mut Session, record: &Object, reader: &Reader) {
         ("item_completed", _) if item.is("type", "UserMessage") => prompt(session, at, item.get("content"), reader),
         ("task_complete", Some(turn)) => {
             (turn.is_answered, turn.last_at) = (true, at);
+            turn.model = turn.model.take().or_else(|| session.model.clone());
             turn.reply = payload.text("last_agent_message").and_then(|text| reader.reply(&text));
         }
         (_, Some(turn)) if let Some(call) = call_in(record, reader) => {
             turn.calls.push(call);
+            turn.model = turn.model.take().or_else(|| session.model.clone());
             turn.last_at = at;
         }
         _ => {}

@@ -2,6 +2,7 @@
 
 use super::{Format, History, Reader, Session, objects, time, to_server};
 use crate::hosts::copilot::folder;
+use crate::hosts::payload::model_in;
 use crate::hosts::searches;
 use crate::json::Object;
 use crate::routing::model::hook::HostCall;
@@ -45,9 +46,12 @@ fn add(session: &mut Session, record: &Object, reader: &Reader) {
         ("tool.execution_complete", Some(turn)) => {
             turn.calls.extend(searches::in_copilots_event(&data).map(|search| (at, search)));
         }
-        ("assistant.message", Some(turn)) if !is_subagents && objects(data.get("toolRequests")).is_empty() => {
-            (turn.is_answered, turn.last_at) = (true, at);
-            turn.reply = data.text("content").and_then(|text| reader.reply(&text));
+        ("assistant.message", Some(turn)) if !is_subagents => {
+            turn.model = turn.model.take().or_else(|| model_in(&data));
+            if objects(data.get("toolRequests")).is_empty() {
+                (turn.is_answered, turn.last_at) = (true, at);
+                turn.reply = data.text("content").and_then(|text| reader.reply(&text));
+            }
         }
         _ => {}
     }

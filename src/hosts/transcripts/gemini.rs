@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::{Format, History, Reader, Session, has, objects, subagents_in, text_of, time, to_server};
 use crate::hosts::gemini::folder;
+use crate::hosts::payload::model_in;
 use crate::hosts::places::children;
 use crate::json::Object;
 use crate::routing::judge::conversation::CallFailure;
@@ -26,7 +27,7 @@ fn message(session: &Session, record: &Object, id: &str, reader: &Reader) -> Opt
         let call = |made: &Object| Some((time(made, "timestamp").unwrap_or(at), call(made, reader)?));
         let calls = objects(record.get("toolCalls")).iter().filter_map(call).collect();
         let reply = reader.reply(&text_of(record.get("content")));
-        return Some(WholeTurn { at, calls, reply, ..WholeTurn::default() });
+        return Some(WholeTurn { at, calls, reply, model: model_in(record), ..WholeTurn::default() });
     }
     let is_result = objects(record.get("content")).iter().any(|part| has(part, "functionResponse"));
     let text = text_of(record.given("displayContent").or(record.get("content")));
@@ -73,6 +74,7 @@ fn finish(session: &mut Session, path: &Path, reader: &mut Reader) -> io::Result
             turn.is_answered = message.calls.is_empty();
             turn.reply = message.reply.filter(|_| turn.is_answered);
             turn.last_at = message.at;
+            turn.model = turn.model.take().or(message.model);
             turn.calls.extend(message.calls);
         }
     }

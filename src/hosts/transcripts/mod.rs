@@ -65,6 +65,9 @@ pub struct Session {
     /// The skills that have been listed, and the commands that have been typed.
     skills: PastSkills,
     chat: cursor::Chat,
+    /// The agent and the model that were last named, where a format names them apart from the replies.
+    agent: Option<String>,
+    model: Option<String>,
     /// When one of its subagents first worked in an excluded folder.
     excluded_at: Option<Millis>,
 }
@@ -294,7 +297,8 @@ impl Session {
     fn begin(&self, id: &str, at: Millis, prompt: &str) -> WholeTurn {
         let text = super::prompt::users_words(prompt);
         let (session, id) = (Some(bounded_name(&self.id)), bounded_name(id));
-        WholeTurn { source: Source::Import, session, id, at, last_at: at, text, ..WholeTurn::default() }
+        let agent = self.agent.clone();
+        WholeTurn { source: Source::Import, session, agent, id, at, last_at: at, text, ..WholeTurn::default() }
     }
 
     fn is_repeated(&mut self, id: String) -> bool {

@@ -105,6 +105,8 @@ impl Assembler<'_, '_> {
             reported.hear(&event, at, &mut turn.identity.text);
         }
         turn.at = reported.at;
+        turn.agent = turn.agent.take().or(event.agent_name);
+        turn.model = turn.model.take().or(event.model);
         if !event.hidden.is_empty() {
             turn.hidden = event.hidden;
         }

@@ -33,12 +33,18 @@ impl Assembler<'_, '_> {
             } else {
                 Scan::during(Tag::UnmatchedWireCall { server, tool }, at - REPORTING_DELAY..=at).backwards()
             };
-            let mut found = self.draft.scan(nearest_first.limit(NEAREST_CALLS), 1, |other, other_at| {
+            // A report's call is dated as late as it can have been, and is likeliest to be the first since its turn began.
+            let mut scans = vec![nearest_first];
+            if !is_on_wire && own.at < at {
+                scans.insert(0, Scan::during(Tag::UnmatchedWireCall { server, tool }, own.at..=at));
+            }
+            let is_same = |other: &TurnRecord, other_at| {
                 let (report, wire) = sides(&own, other);
                 let is_host_known = context.host(wire.host.as_deref()).is_some();
                 joining::is_same_call(&report.identity, &wire.identity, at.min(other_at), is_host_known)
-            });
-            let Some((other, other_at)) = found.pop() else { continue };
+            };
+            let found = scans.into_iter().find_map(|scan| self.draft.scan(scan.limit(NEAREST_CALLS), 1, is_same).pop());
+            let Some((other, other_at)) = found else { continue };
             let is_counterpart =
                 |it: &CallRecord| !it.is_joined && (it.at, &it.server, &it.tool) == (other_at, &call.server, tool);
             let Some(other_place) = other.calls.iter().position(is_counterpart) else { continue };

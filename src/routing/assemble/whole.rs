@@ -7,6 +7,7 @@ use crate::routing::model::hook::{HostCall, WholeTurn};
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{CallRecord, Key, PairRecord, Scan, TurnRecord};
 use crate::routing::model::skills::name_apart;
+use crate::routing::model::text::bounded_name;
 use crate::routing::privacy::forgetting;
 use crate::routing::{HOUR, SECOND};
 
@@ -26,8 +27,6 @@ impl Assembler<'_, '_> {
         };
         let turn = TurnRecord {
             kept_from: traits.is_history.then_some(self.draft.context.now),
-            agent: whole.agent.clone(),
-            model: whole.model.clone(),
             hidden: whole.hidden.clone(),
             builtin: whole.builtin.clone(),
             ..self.new_report(identity, whole.host.as_deref(), whole.user.as_deref())
@@ -48,10 +47,12 @@ impl Assembler<'_, '_> {
         }
 
         let key = earlier.unwrap_or_else(|| self.draft.add_turn(turn));
-        if let Some(reply) = &whole.reply
-            && let Some(turn) = self.draft.turn_mut(key)
-        {
-            turn.set_reply(reply);
+        if let Some(turn) = self.draft.turn_mut(key) {
+            turn.agent = turn.agent.take().or_else(|| whole.agent.as_deref().map(bounded_name));
+            turn.model = turn.model.take().or_else(|| whole.model.as_deref().map(bounded_name));
+            if let Some(reply) = &whole.reply {
+                turn.set_reply(reply);
+            }
         }
         if traits.has_loose_calls {
             self.add_loose_calls(key, whole);
@@ -145,10 +146,18 @@ impl Assembler<'_, '_> {
         }
         let pair = |server: &String| {
             let commands = commands::runs_for(server, whole.calls.iter().map(|(_, call)| call));
-            PairRecord { is_watched: true, commands, ..PairRecord::open(&name_apart(server)) }
+            let is_counted = whole.is_late;
+            PairRecord {
+                is_watched: true,
+                commands,
+                is_counted,
+                is_replay_counted: is_counted,
+                ..PairRecord::open(&name_apart(server))
+            }
         };
         turn.pairs = whole.offered.iter().map(pair).collect();
         turn.is_complete = whole.is_answered;
+        turn.identity.last_at = whole.last_at.max(whole.at);
 
         let unplaced = whole.calls.iter().filter(|(_, call)| call.server.is_none()).map(|(_, call)| &call.name);
         let builtins = unplaced.filter(|name| !whole.offered.iter().any(|server| may_be_of(name, server)));

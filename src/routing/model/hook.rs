@@ -26,6 +26,11 @@ pub struct HookEvent {
     pub turn: Option<String>,
     /// Set for what a subagent does.
     pub agent: Option<String>,
+    /// The name of the agent that the conversation runs as, and its model. A subagent's events have neither.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_name: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
     /// The hook's ancestors by process id, nearest first. One of them is the host.
     pub lineage: Vec<u32>,
     /// The edges that were running, for any host.
@@ -182,6 +187,8 @@ pub struct WholeTurn {
     /// The text is redacted, and absent where the user did not write it.
     pub text: Option<String>,
     pub is_answered: bool,
+    /// Whether it was posted so long after its time that it says nothing of what is happening now.
+    pub is_late: bool,
     pub calls: Vec<(Millis, HostCall)>,
     /// The names of the servers whose tools were on offer, in order.
     pub offered: Vec<String>,

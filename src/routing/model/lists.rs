@@ -1,6 +1,7 @@
 //! The lists of tools that have gone by one server's name: which have been replaced, and which are in use side by side,
 //! as in two projects, two hosts or two accounts.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use super::catalog::Catalog;
 use super::records::TurnRecord;
 use super::records::connection::ConnectionRecord;
 use super::restless::Restless;
-use crate::routing::{DAY, Millis};
+use crate::routing::{DAY, MINUTE, Millis};
 
 /// A list that nobody has had for this long, while another was in use, is taken to be gone.
 const DISUSE: Millis = 3 * DAY;
@@ -215,8 +216,11 @@ impl Lists {
             let list = &self.lists[place];
             let listed = |calls: &[&str]| calls.iter().filter(|tool| list.catalog.tool(tool).is_some()).count();
             let hosts = list.places(HOST);
+            // A turn that is posted late cannot have had a list that came after it.
+            let first_listed = list.listed_at.first().filter(|_| turn.identity.source.traits().serves_many);
             (
                 listed(calls),
+                Reverse(first_listed.map_or(0, |first| (first - turn.at - MINUTE).max(0))),
                 self.successors[place] == place,
                 listed(earlier_calls),
                 hosts.is_empty() || turn.host.as_ref().is_some_and(|host| hosts.contains(host)),

@@ -24,6 +24,8 @@ stored! {
     CountedPair {
         server: String,
         host: Option<String>,
+        agent: Option<String>,
+        model: Option<String>,
         source: Source,
         /// The hash of the catalogue that the host had.
         catalog: Option<String>,
@@ -112,6 +114,8 @@ impl CountedPair {
         Self {
             server: pair.server.clone(),
             host: turn.host.clone(),
+            agent: turn.agent.clone(),
+            model: turn.model.clone(),
             source: turn.identity.source,
             catalog: pair.catalog.clone(),
             name_list: pair.name_list.clone(),

@@ -7,7 +7,7 @@ pub mod made_calls;
 pub mod rates;
 pub mod rollup;
 #[cfg(test)]
-mod simulation;
+pub mod simulation;
 pub mod tally;
 pub mod totals;
 pub mod trial;

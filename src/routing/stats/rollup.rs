@@ -3,11 +3,14 @@
 //! It keeps which turns are in each group, because an interval needs to know their conversations, a finding their
 //! phrasings, and a period can begin at any moment.
 
+use std::cmp::Reverse;
+
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::counted::{CountedPair, Member};
 use super::made_calls::CallSum;
+use super::totals::OTHER;
 use crate::routing::Millis;
 use crate::routing::judge::conversation::CallFailure;
 use crate::routing::judge::verdict::Verdict;
@@ -15,6 +18,9 @@ use crate::routing::model::hiding::Hiding;
 use crate::routing::model::records::{Key, Replay, TurnRecord};
 use crate::routing::model::text::Phrasing;
 use crate::routing::model::turn::Outcome;
+
+/// A block tells apart this many agents, and as many models, so that a new name in each turn makes no group of each.
+const MOST_NAMES: usize = 50;
 
 /// Which pairs a reader wants.
 #[derive(Debug, Clone, Default)]
@@ -86,15 +92,32 @@ pub struct Rollup {
     hidden: Vec<(Hiding, Millis)>,
 }
 
+/// The commonest of some names.
+fn commonest<'a>(names: impl Iterator<Item = &'a String>) -> Vec<&'a String> {
+    let mut counts = HashMap::<_, usize>::default();
+    names.for_each(|name| *counts.entry(name).or_default() += 1);
+    let mut names = Vec::from_iter(counts);
+    names.sort_by_key(|&(name, count)| (Reverse(count), name));
+    names.into_iter().take(MOST_NAMES).map(|(name, _)| name).collect()
+}
+
 impl Rollup {
     pub fn of(turns: &[TurnRecord]) -> Self {
         let mut rollup = Self { turns: turns.iter().map(Member::of).collect(), ..Self::default() };
         let (mut groups, mut calls) = (HashMap::<Vec<u8>, usize>::default(), HashMap::<_, Vec<_>>::default());
         let mut other_calls = HashMap::<_, Calls>::default();
+        let agents = commonest(turns.iter().flat_map(|turn| &turn.agent));
+        let models = commonest(turns.iter().flat_map(|turn| &turn.model));
         for (place, turn) in turns.iter().enumerate() {
             for pair in &turn.pairs {
                 let replays = pair.replays.iter().map(|replay| Replay { due_at: None, ..replay.clone() });
-                let new = (CountedPair::of(turn, pair), replays.collect(), Vec::new());
+                let mut counted = CountedPair::of(turn, pair);
+                for (name, kept) in [(&mut counted.agent, &agents), (&mut counted.model, &models)] {
+                    if name.as_ref().is_some_and(|name| !kept.contains(&name)) {
+                        *name = Some(OTHER.into());
+                    }
+                }
+                let new = (counted, replays.collect(), Vec::new());
                 // A replay holds fractions, so a group is told from others by how it is written.
                 let group = *groups.entry(serde_json::to_vec(&new).unwrap_or_default()).or_insert_with(|| {
                     rollup.pairs.push(new);

@@ -7,7 +7,7 @@ use crate::routing::named;
 
 /// The label of a tool that no catalogue has: a model can make up any name.
 pub const UNLISTED: &str = "(unlisted)";
-/// The label of the tools and servers that come after the limit on labels is reached.
+/// The label of the tools, servers, agents and models that come after the limit on labels is reached.
 pub const OTHER: &str = "(other)";
 /// For each server.
 pub const MOST_TOOL_LABELS: usize = 1000;

@@ -60,6 +60,8 @@ pub fn hook(host: &str, session: &str, turn: &str, at: Millis, step: HookAction)
         session: session.into(),
         turn: (host == "claude-code").then(|| turn.into()),
         agent: None,
+        agent_name: None,
+        model: None,
         lineage: Vec::new(),
         is_continued: false,
         configured: None,
