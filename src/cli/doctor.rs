@@ -38,6 +38,10 @@ pub async fn run() -> Result<ExitCode> {
     let (mut found, checkup) = spawn_blocking(|| anyhow::Ok((checkup.hosts()?, checkup))).await??;
     refresh(&mut found, &checkup.places, &settings, &store).await?;
     checkup.other_traffic(&mut found);
+    found.section("Traces");
+    for (problem, cure) in store.lacks_of_traces().await? {
+        found.problem(problem, cure);
+    }
     found.section("Calls");
     let servers = store.servers().await?;
     for ((_, name), traffic) in &checkup.activity.traffic {

@@ -12,6 +12,7 @@ use crate::routing::model::hiding::Hiding;
 use crate::routing::model::hook::{HookAction, HookEvent, HostCall, WholeTurn};
 use crate::routing::model::searches::Searches;
 use crate::routing::model::skills::{self, PastSkills, SkillListing};
+use crate::routing::model::span::{Offer, Span, SpanKind, Words};
 use crate::routing::model::text::{MAX_TEXT, folded, head};
 use crate::routing::privacy::redact::MARK;
 use crate::system::folders;
@@ -133,6 +134,38 @@ impl Privacy {
             }
             HookAction::Call(_) | HookAction::Subagent { .. } | HookAction::Abort => {}
         }
+    }
+
+    /// Scrubs a span's words. The result is false if it shows a call to an excluded server, or is an excluded agent's.
+    pub fn admits_span(&self, span: &mut Span) -> bool {
+        let mut is_excluded = span.agent.iter().chain(&span.service).any(|name| self.excludes_server(name));
+        match &mut span.kind {
+            SpanKind::Model(call) => {
+                if let Words::Said(words) = &mut call.words {
+                    *words = self.scrubbed(words);
+                }
+                self.scrub_reply(&mut call.reply);
+                let server = |tool: &str| call.tools.as_ref()?.servers.get(tool);
+                is_excluded |= call.picks.iter().any(|pick| self.excludes_tool(&pick.name, server(&pick.name)));
+            }
+            SpanKind::Tool(run) | SpanKind::Mcp(run) => {
+                is_excluded |= self.excludes_tool(&run.name, run.server.as_ref())
+            }
+            SpanKind::Run | SpanKind::Other => {}
+        }
+        !is_excluded
+    }
+
+    pub fn admitted_tools(&self, offer: &Offer) -> Offer {
+        let mut admitted = offer.clone();
+        admitted.tools.retain(|tool| !self.excludes_tool(&tool.name, offer.servers.get(&tool.name)));
+        admitted.servers.retain(|tool, server| !self.excludes_tool(tool, Some(server)));
+        admitted
+    }
+
+    fn excludes_tool(&self, name: &str, server: Option<&String>) -> bool {
+        let call = HostCall { name: name.into(), is_mcp: true, ..HostCall::default() };
+        self.excludes_call(&call) || self.excludes_call(&HostCall { server: server.cloned(), ..call })
     }
 
     /// Takes out what is not to be recorded. The result is false for a turn that went to an excluded server.

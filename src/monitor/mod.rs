@@ -72,6 +72,9 @@ pub async fn report(
             or run `routewatch init --check --import` for a report on your servers and history."
                 .into();
     }
+    for (problem, cure) in store.lacks_of_traces().await? {
+        report.warn(format!("{problem} {cure}"));
+    }
     if report.servers.iter().any(|server| server.waiting > 0) || store.backlog().await? > 0 {
         let waiting = || report.servers.iter().filter(|server| server.waiting > 0);
         let is_all_imported =

@@ -238,6 +238,7 @@ pub fn reason(skip: Skip) -> &'static str {
         Skip::Refused => "credentials refused",
         Skip::Unrelated | Skip::OtherHost => "kept from the shadow by its settings",
         Skip::EarlierRelease => "judged by an earlier release",
+        Skip::CutList => "a trace whose list of tools was cut short",
         Skip::NamesOnly => "only the tools' names are known",
         Skip::Typed => "the user typed the skill as a command",
         Skip::Unlisted => "the transcript does not list the skills",

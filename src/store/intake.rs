@@ -41,15 +41,17 @@ impl Store {
         Ok(self.deliver(Role::Direct, vec![Delivery::Catalog(listed.clone())], Millis::MAX).await?.is_reworded)
     }
 
-    /// Ends the turns that are due by `time`.
+    /// Ends the turns that are due by `time`, those of traces among them.
     pub async fn settle(&self, time: Millis) -> Result<()> {
+        self.take_traces(time).await?;
         self.work_off(Tag::Open, time, ending::end_due_turns).await.map(drop)
     }
 
     /// When the next open turn ends or the next verdict settles, if nothing else happens.
     pub async fn next_due(&self) -> Result<Millis> {
-        let turn = self.first_time(Tag::Open).await?;
-        Ok(turn.into_iter().chain(self.first_time(Tag::Unsettled).await?).min().unwrap_or(Millis::MAX))
+        let times =
+            [self.first_time(Tag::Open).await?, self.first_time(Tag::Unsettled).await?, self.spans_due().await?];
+        Ok(times.into_iter().flatten().min().unwrap_or(Millis::MAX))
     }
 
     /// A purge is not limited by the size of the store.

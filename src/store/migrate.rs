@@ -66,6 +66,10 @@ impl Store {
                 }
                 9 => change.convert_turns().await?,
                 10 => {
+                    if self.is_shared() {
+                        // PostgreSQL's statistics for its planner would keep samples of users' words.
+                        change.run("ALTER TABLE spans ALTER body SET STATISTICS 0".into()).await?;
+                    }
                     change.clean_commands().await?;
                     change.retire_old_verdicts().await?;
                     change.mark_named_servers().await?;

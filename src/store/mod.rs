@@ -30,6 +30,7 @@ mod retention;
 pub mod reviews;
 mod rows;
 mod save;
+mod spans;
 mod spending;
 mod tallies;
 pub mod team;

@@ -7,7 +7,7 @@ use anyhow::{Context, Error, Result};
 use sqlx::AssertSqlSafe;
 
 use super::Store;
-use super::backend::Role;
+use super::backend::{self, Role};
 use super::change::Change;
 use super::fault::Fault;
 pub use super::rescue::kept_aside;
@@ -55,6 +55,12 @@ impl Store {
             change.write("INSERT INTO purges VALUES {rows}", vec![row![system::now(), notice]]).await?;
             change.commit().await?;
         }
+        // The waiting turns that are whole are counted among the deleted, and the others never become turns.
+        self.catch_up(false).await?;
+        if self.is_shared() || backend::has_room(&self.home) {
+            self.take_traces(Millis::MAX).await?;
+        }
+        self.purge_spans(scope).await?;
         let turns = self.to_purge(scope).await?;
         let keys = turns.concat();
         self.silence(scope, &keys).await?;
@@ -126,7 +132,7 @@ impl Store {
     }
 
     /// Deletes a table's rows in changes that fit into the room that a full disk has in reserve.
-    async fn delete_piecemeal(&self, table: &str, key: &str, condition: &str) -> Result<()> {
+    pub(super) async fn delete_piecemeal(&self, table: &str, key: &str, condition: &str) -> Result<()> {
         let some = format!("SELECT {key} FROM {table} WHERE {condition} LIMIT $1");
         let delete: Arc<str> = format!("DELETE FROM {table} WHERE {key} IN ({some})").into();
         let mut most = i64::MAX;
@@ -154,7 +160,7 @@ impl Store {
         Ok(vec![(self.key()?.clone(), own), (self.team_key().await?, shared)])
     }
 
-    async fn team_key(&self) -> Result<ArgumentKey> {
+    pub(super) async fn team_key(&self) -> Result<ArgumentKey> {
         Ok(ArgumentKey(self.origin().await?.0))
     }
 

@@ -279,6 +279,7 @@ impl Tap {
             catalog: self.catalog().map(|catalog| catalog.hash().to_owned()),
             words: if self.carrier.withholds_words { None } else { words::of_call(params, meta, self.capture) },
             host_id: CALL_IDS.iter().find_map(|key| meta.text(key)).map(|id| bounded_name(&id)),
+            trace: words::trace_of(meta),
             is_continued: self.carrier.is_sessionless && brings_input(params),
             ..Call::default()
         };

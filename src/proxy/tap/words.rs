@@ -23,3 +23,10 @@ pub fn of_call(params: &Object, meta: &Object, capture: bool) -> Option<Words> {
     }
     (text.is_some() || id.is_some()).then_some(Words { source: Source::Meta, text, id, session })
 }
+
+/// The trace's id in a W3C `traceparent`, which some MCP clients send with each call.
+pub fn trace_of(meta: &Object) -> Option<String> {
+    let parent = meta.text("traceparent")?;
+    let id = parent.split('-').nth(1)?;
+    (id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| id.to_ascii_lowercase())
+}

@@ -39,6 +39,8 @@ fn skip(draft: &mut Draft, turn: &TurnRecord, pair: &PairRecord, catalog: Option
     let here: Vec<&Step> = turn.steps.iter().filter(|step| step.is_on(&pair.server)).collect();
     if turn.text().is_none_or(str::is_empty) {
         return Some(Skip::NoText);
+    } else if turn.is_offer_cut {
+        return Some(Skip::CutList);
     } else if pair.is_unfinished {
         return Some(Skip::Interrupted);
     } else if here.iter().any(|step| step.failure == Some(CallFailure::Refused)) {

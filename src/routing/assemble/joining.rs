@@ -1,9 +1,10 @@
 //! Which calls make one turn, and when two sources have the same one.
 
+use crate::routing::model::records::{CallRecord, TurnRecord};
 use crate::routing::model::source::Source;
 use crate::routing::model::text::normalize;
 use crate::routing::model::turn::Words;
-use crate::routing::{MINUTE, Millis, stored};
+use crate::routing::{MINUTE, Millis, SECOND, stored};
 
 /// A turn wire only on the wire ends after this long without a call.
 pub const IDLE: Millis = 3 * MINUTE;
@@ -11,6 +12,8 @@ pub const IDLE: Millis = 3 * MINUTE;
 pub const SESSION_BREAK: Millis = 30 * MINUTE;
 /// How long after a call its host may still report it.
 pub const REPORTING_DELAY: Millis = 10 * MINUTE;
+/// How far an agent's clock may be from the edge's, where no trace id shows that two calls are one.
+const SKEW: Millis = 5 * SECOND;
 
 stored! {
     /// A stored turn, as far as joining needs it.
@@ -72,6 +75,12 @@ pub fn is_same_call(report: &TurnIdentity, wire: &TurnIdentity, wire_at: Millis,
         && if wire.text.is_some() && report.text.is_some() { overlap(report, wire) } else { !host_is_known }
 }
 
+/// Whether a call in a timed `report` is one that was on the `wire` while its turn went on, by clocks that may differ a little.
+pub fn is_during(report: &TurnRecord, call: &CallRecord, wire: &TurnIdentity, wire_at: Millis) -> bool {
+    (report.at - SKEW..=call.at + SKEW).contains(&wire_at)
+        && (wire.text.is_none() || report.text().is_none() || overlap(&report.identity, wire))
+}
+
 /// Whether both have words and one's are part of the other's, as when a model quotes without the "please".
 fn overlap(one: &TurnIdentity, other: &TurnIdentity) -> bool {
     let texts = one.text.as_deref().map(normalize).zip(other.text.as_deref().map(normalize));
@@ -85,7 +94,6 @@ fn agree(one: Option<&str>, other: Option<&str>) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::routing::SECOND;
 
     fn identity(source: Source, text: &str, session: Option<&str>) -> TurnIdentity {
         TurnIdentity { source, id: None, session: session.map(Into::into), text: Some(text.into()), last_at: 0 }

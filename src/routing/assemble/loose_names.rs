@@ -103,7 +103,7 @@ fn stem(name: &str) -> String {
 }
 
 /// The longest listed name that the call's name has at either end, beside something that stands for the server.
-fn tool_named<'c>(catalog: &'c Catalog, server: &str, call: &CallRecord) -> Option<&'c str> {
+pub(super) fn tool_named<'c>(catalog: &'c Catalog, server: &str, call: &CallRecord) -> Option<&'c str> {
     let (is_given, own) = (call.server.is_some(), stem(server));
     // A bare name without a server is the host's own tool, even if a server has one of that name.
     if let Some(tool) = catalog.tool(&call.tool) {

@@ -1,6 +1,8 @@
 //! Merges a turn on the wire into its host's report of it, so that it counts once. A report whose calls are loose is
 //! found here too, by its id or its words.
 
+use std::sync::Arc;
+
 use super::joining::{self, REPORTING_DELAY};
 use super::{Assembler, choices};
 use crate::routing::judge::conversation::Step;
@@ -24,36 +26,59 @@ impl Assembler<'_, '_> {
         if self.join_by_id(&own, server) || (is_on_wire && own.identity.id.is_some()) {
             return;
         }
-        let context = self.draft.context;
         let calls = own.calls.iter().enumerate().skip(first);
-        for (place, call) in calls.filter(|(_, call)| call.server.as_deref() == Some(server)) {
-            let (tool, at) = (&call.tool, call.at);
-            let nearest_first = if is_on_wire {
-                Scan::during(Tag::UnmatchedLooseCall { server, tool }, at..=at + REPORTING_DELAY)
-            } else {
-                Scan::during(Tag::UnmatchedWireCall { server, tool }, at - REPORTING_DELAY..=at).backwards()
-            };
-            // A report's call is dated as late as it can have been, and is likeliest to be the first since its turn began.
-            let mut scans = vec![nearest_first];
-            if !is_on_wire && own.at < at {
-                scans.insert(0, Scan::during(Tag::UnmatchedWireCall { server, tool }, own.at..=at));
-            }
-            let is_same = |other: &TurnRecord, other_at| {
-                let (report, wire) = sides(&own, other);
-                let is_host_known = context.host(wire.host.as_deref()).is_some();
-                joining::is_same_call(&report.identity, &wire.identity, at.min(other_at), is_host_known)
-            };
-            let found = scans.into_iter().find_map(|scan| self.draft.scan(scan.limit(NEAREST_CALLS), 1, is_same).pop());
-            let Some((other, other_at)) = found else { continue };
-            let is_counterpart =
-                |it: &CallRecord| !it.is_joined && (it.at, &it.server, &it.tool) == (other_at, &call.server, tool);
-            let Some(other_place) = other.calls.iter().position(is_counterpart) else { continue };
+        for (place, call) in calls.filter(|(_, call)| call.server.as_deref() == Some(server) && !call.is_joined) {
+            let Some((other, other_place)) = self.counterpart(&own, server, call) else { continue };
             for (key, place) in [(key, place), (other.key, other_place)] {
                 self.call_mut(key, place).into_iter().for_each(|call| call.is_joined = true);
             }
             let (report, wire) = sides(&own, &other);
             self.merge(wire.key, report.key);
         }
+    }
+
+    /// The other side's turn for a call, and the call's place in it. One in the same trace goes before any other.
+    fn counterpart(&mut self, own: &TurnRecord, server: &str, call: &CallRecord) -> Option<(Arc<TurnRecord>, usize)> {
+        let (tool, at, context, is_on_wire) = (&call.tool, call.at, self.draft.context, own.writer.is_some());
+        let tag =
+            if is_on_wire { Tag::UnmatchedLooseCall { server, tool } } else { Tag::UnmatchedWireCall { server, tool } };
+        let later = Scan::during(tag, at..=at + REPORTING_DELAY);
+        let earlier = Scan::during(tag, at - REPORTING_DELAY..=at).backwards();
+        // A report comes after its calls, unless their clocks differ. Only a call in a trace is looked for on that side too.
+        let mut scans = if is_on_wire { vec![later, earlier] } else { vec![earlier, later] };
+        scans.truncate(if call.trace.is_some() { 2 } else { 1 });
+        // A report's call is dated as late as it can have been, and is likeliest to be the first since its turn began.
+        if !is_on_wire && own.at < at {
+            scans.insert(0, Scan::during(tag, own.at..=at));
+        }
+        for needs_trace in [true, false].into_iter().filter(|needs_trace| !needs_trace || call.trace.is_some()) {
+            let is_same = |other: &TurnRecord, its: &CallRecord| {
+                let ((report, wire), (reported, on_wire)) =
+                    (sides(own, other), if is_on_wire { (its, call) } else { (call, its) });
+                let is_host_known = context.host(wire.host.as_deref()).is_some();
+                if needs_trace {
+                    its.trace == call.trace
+                } else if report.identity.source.traits().is_timed {
+                    !is_host_known && joining::is_during(report, reported, &wire.identity, on_wire.at)
+                } else {
+                    joining::is_same_call(&report.identity, &wire.identity, on_wire.at, is_host_known)
+                }
+            };
+            let place_in = |other: &TurnRecord, other_at| {
+                let is_alike = |its: &CallRecord| {
+                    !its.is_joined && (its.at, &its.server, &its.tool) == (other_at, &call.server, tool)
+                };
+                other.calls.iter().position(|its| is_alike(its) && is_same(other, its))
+            };
+            for scan in &scans {
+                let mut found =
+                    self.draft.scan(scan.limit(NEAREST_CALLS), 1, |other, at| place_in(other, at).is_some());
+                if let Some((other, other_at)) = found.pop() {
+                    return place_in(&other, other_at).map(|place| (other, place));
+                }
+            }
+        }
+        None
     }
 
     /// Where the two turns have the same id, their calls to `server` need no other counterpart.

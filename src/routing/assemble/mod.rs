@@ -25,6 +25,7 @@ pub mod reported;
 mod searches;
 mod skills;
 mod starting;
+pub mod traces;
 mod whole;
 mod wire;
 mod wire_calls;
@@ -38,6 +39,7 @@ pub use self::reported::host_conversation_in;
 use super::privacy::purging;
 use super::{MINUTE, Millis, short_hash};
 use crate::routing::judge::neighbours::RECORDS_AROUND;
+use crate::routing::model::catalog::Catalog;
 use crate::routing::model::event::{Connection, Event};
 use crate::routing::model::hook::WholeTurn;
 use crate::routing::model::records::tags::Tag;
@@ -98,12 +100,14 @@ struct Assembler<'d, 'a> {
     /// The turns that may have become ready to end.
     touched: BTreeSet<Key>,
     callers_closed: usize,
+    /// For a server and the hash of a list that a trace shows, the catalogue that holds the list.
+    traced_catalogs: BTreeMap<(String, String), Arc<Catalog>>,
 }
 
 /// Takes deliveries in, and ends those of their turns that are due by `horizon`.
 pub fn take_in(draft: &mut Draft, deliveries: &[Delivery], horizon: Millis) -> Receipt {
-    let (receipt, stale, rechecks, touched, callers_closed) = Default::default();
-    let mut assembler = Assembler { draft, receipt, stale, rechecks, touched, callers_closed };
+    let (receipt, stale, rechecks, touched, callers_closed, traced_catalogs) = Default::default();
+    let mut assembler = Assembler { draft, receipt, stale, rechecks, touched, callers_closed, traced_catalogs };
     assembler.load_for(deliveries);
     for delivery in deliveries {
         match delivery {

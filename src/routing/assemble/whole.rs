@@ -41,7 +41,12 @@ impl Assembler<'_, '_> {
         let turn = self.under_former_host(&turn).unwrap_or(turn);
         let earlier = self.earlier_copy(&turn);
         let came_stepwise = self.came_stepwise(&turn) || self.came_stepwise_within(&turn, whole);
-        if came_stepwise || (earlier.is_some() && traits.has_loose_calls) {
+        let is_repeat = match earlier {
+            Some(key) => traits.has_loose_calls && !self.is_amended_by(key, whole),
+            // The turn that it would amend was left out, or has been deleted.
+            None => whole.traced.as_ref().is_some_and(|traced| traced.is_sequel),
+        };
+        if came_stepwise || is_repeat {
             self.receipt.repeated += 1;
             return self.receipt.note_time(whole.at);
         }
@@ -75,6 +80,27 @@ impl Assembler<'_, '_> {
         } else {
             self.receipt.added += 1;
         }
+    }
+
+    /// Whether late spans tell more of a turn than is stored. If so, it is made ready to take that in.
+    fn is_amended_by(&mut self, key: Key, whole: &WholeTurn) -> bool {
+        let tells_more = |turn: &TurnRecord| {
+            let has_more = whole.calls.len() > turn.calls.len()
+                || (whole.is_answered && !turn.is_complete)
+                || (whole.text.is_some() && !turn.had_text())
+                || whole.offered.iter().any(|server| turn.pair(server).is_none());
+            whole.traced.is_some() && whole.calls.len() >= turn.calls.len() && has_more
+        };
+        if !self.draft.turn(key).is_some_and(|turn| tells_more(&turn)) {
+            return false;
+        }
+        let Some(turn) = self.draft.turn_mut(key) else { return false };
+        if !turn.had_text() {
+            turn.identity.text = whole.text.clone();
+        }
+        let has_text = turn.text().is_some();
+        turn.reopen(|pair| has_text || pair.is_unfinished);
+        true
     }
 
     /// The turns on either side of one that is not kept are no neighbours. Hooks that heard it have kept it, though.
@@ -139,10 +165,24 @@ impl Assembler<'_, '_> {
     /// With loose calls the turn is measured for just the servers that it names.
     fn add_loose_calls(&mut self, key: Key, whole: &WholeTurn) {
         let Some(turn) = self.draft.turn_mut(key) else { return };
+        let mut joined = std::mem::take(&mut turn.calls);
+        joined.retain(|call| call.is_joined);
         for (at, call) in whole.calls.iter().cloned() {
             let HostCall { server, name: tool, failure, chosen, .. } = call;
             let server = server.as_deref().map(name_apart);
-            turn.calls.push(CallRecord { server, tool, at, failure, chosen, ..CallRecord::default() });
+            let same = joined.iter().position(|known| (&known.server, &known.tool) == (&server, &tool));
+            let is_joined = same.map(|place| joined.remove(place)).is_some();
+            let trace = whole.traced.as_ref().map(|traced| traced.trace.clone());
+            turn.calls.push(CallRecord {
+                server,
+                tool,
+                at,
+                failure,
+                chosen,
+                trace,
+                is_joined,
+                ..CallRecord::default()
+            });
         }
         let pair = |server: &String| {
             let commands = commands::runs_for(server, whole.calls.iter().map(|(_, call)| call));
@@ -155,9 +195,14 @@ impl Assembler<'_, '_> {
                 ..PairRecord::open(&name_apart(server))
             }
         };
-        turn.pairs = whole.offered.iter().map(pair).collect();
+        let new = Vec::from_iter(whole.offered.iter().map(pair).filter(|new| turn.pair(&new.server).is_none()));
+        turn.pairs.extend(new);
+        turn.pairs.sort_by(|one, other| one.server.cmp(&other.server));
         turn.is_complete = whole.is_answered;
         turn.identity.last_at = whole.last_at.max(whole.at);
+        if let Some(traced) = &whole.traced {
+            self.note_offers(key, traced);
+        }
 
         let unplaced = whole.calls.iter().filter(|(_, call)| call.server.is_none()).map(|(_, call)| &call.name);
         let builtins = unplaced.filter(|name| !whole.offered.iter().any(|server| may_be_of(name, server)));

@@ -105,6 +105,7 @@ impl Assembler<'_, '_> {
             number: call.number,
             is_listed: tool.is_some(),
             host_id: call.host_id.clone(),
+            trace: call.trace.clone(),
             fingerprint: call.fingerprint.clone(),
             chosen,
             is_continued: call.is_continued,

@@ -122,8 +122,11 @@ fn visible_servers(draft: &mut Draft, record: &TurnRecord, turn: &JudgedTurn, wr
         let name_list = record.pair(name).and_then(|pair| pair.name_list.as_deref());
         let Some(listed) = draft.catalog_for(name, name_list.or(hash.as_deref()), None) else { continue };
         // A model that called a tool had it, whatever the settings seem to say.
+        let offered = record.pair(name).map(|pair| &pair.offered_tools).filter(|tools| !tools.is_empty());
         let is_hidden = |tool: &Tool| {
-            !tool.is_shown(name, &rules, shows_app_tools) && !turn.repeats(&Step::new(Some(name), &tool.name))
+            let is_offered = offered.is_none_or(|tools| tools.contains(&tool.name));
+            !(is_offered && tool.is_shown(name, &rules, shows_app_tools))
+                && !turn.repeats(&Step::new(Some(name), &tool.name))
         };
         let catalog = listed.without(is_hidden).map_or(listed, Into::into);
         if !catalog.tools().is_empty() {

@@ -30,7 +30,7 @@ impl Verdict {
 
 named! {
     /// Why a pair has no verdict.
-    Skip { NoText, NoCatalog, NotSampled, Budget, Interrupted, Error, Refused, Unrelated, Dispatched, OtherHost, EarlierRelease, NamesOnly, Typed, Unlisted }
+    Skip { NoText, NoCatalog, NotSampled, Budget, Interrupted, Error, Refused, Unrelated, Dispatched, OtherHost, EarlierRelease, NamesOnly, Typed, Unlisted, CutList }
 }
 
 /// A judged turn beside a shadow's answer: all that a verdict rests on.

@@ -85,6 +85,9 @@ pub struct Call {
     /// The host's own id for the call, where it sends one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host_id: Option<String>,
+    /// The id of the trace that the call says it is in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace: Option<String>,
     /// A keyed hash of the arguments, unless they were too large.
     pub fingerprint: Option<String>,
     #[serde(default, skip_serializing_if = "Chosen::is_empty")]

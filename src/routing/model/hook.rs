@@ -204,6 +204,28 @@ pub struct WholeTurn {
     pub builtin: Option<Vec<String>>,
     /// Whether the turn is not to be recorded. Such a turn only parts the turns before it from those after.
     pub is_withheld: bool,
+    pub traced: Option<Traced>,
+}
+
+/// What only a trace tells of a turn.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Traced {
+    pub trace: String,
+    pub offers: BTreeMap<String, ServerOffer>,
+    /// Whether the list of the tools on offer was cut short.
+    pub is_cut: bool,
+    /// Whether the turn has been delivered before, so that this may only amend it.
+    pub is_sequel: bool,
+}
+
+/// The tools of one server that a model was shown.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ServerOffer {
+    pub list: Option<Arc<Catalog>>,
+    /// Whether the server has a catalogue that no trace has made.
+    pub is_wired: bool,
+    /// Whether the turn would have had the server without calling it.
+    pub is_watched: bool,
 }
 
 impl WholeTurn {

@@ -5,7 +5,7 @@ use crate::routing::named;
 named! {
     /// Where a turn's words came from, the better sources first.
     #[derive(Default)]
-    Source { Hook, Api, Import, Meta, Argument, #[default] Wire }
+    Source { Hook, Api, Trace, Import, Meta, Argument, #[default] Wire }
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -22,6 +22,8 @@ pub struct SourceTraits {
     pub serves_many: bool,
     /// Whether a call has only a name, spelt as some agent likes, and no id or arguments by which to find it on the wire.
     pub has_loose_calls: bool,
+    /// Whether a turn with loose calls says when it began and when each call ended, and may have waited since.
+    pub is_timed: bool,
     /// Whether the words were quoted by the model that chose the tool.
     pub is_quoted: bool,
     /// Whether the source has neither words nor ids, so that each call is a turn of its own.
@@ -34,6 +36,7 @@ impl Source {
         match self {
             Self::Hook => "reported by the host's hooks",
             Self::Api => "posted to the monitor",
+            Self::Trace => "from agents' traces",
             Self::Import => "from the host's history",
             Self::Meta => "whose words the host sent with a call",
             Self::Argument => "whose words the model quoted in a call",
@@ -47,6 +50,7 @@ impl Source {
         match self {
             Self::Hook => SourceTraits { is_stepwise: true, ..reported },
             Self::Api => SourceTraits { is_whole: true, serves_many: true, has_loose_calls: true, ..reported },
+            Self::Trace => SourceTraits { is_timed: true, ..Self::Api.traits() },
             Self::Import => SourceTraits { is_whole: true, is_history: true, ..reported },
             Self::Meta => on_wire,
             Self::Argument => SourceTraits { is_quoted: true, ..on_wire },

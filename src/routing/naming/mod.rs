@@ -139,6 +139,7 @@ pub fn is_ignored(turn: &TurnRecord, pair: &PairRecord) -> bool {
     };
     let has_answered_back = |reply: &Reply| reply.asks || reply.refusal.is_some();
     !turn.steps.iter().any(is_excuse)
+        && pair.offered_tools.is_empty()
         && !turn.hidden.iter().any(|rule| rule.is_for(&pair.server))
         && !turn.reply.as_ref().is_some_and(has_answered_back)
 }

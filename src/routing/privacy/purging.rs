@@ -124,12 +124,15 @@ impl Notice {
     }
 }
 
-/// Purges those of some turns that have come from a spool only after a purge that was meant for them. What is imported
+/// Purges those of some turns that have come from a spool or a trace only after a purge that was meant for them. What is imported
 /// or posted after a purge is wanted.
 pub fn purge_late(draft: &mut Draft, keys: impl Iterator<Item = Key> + Clone) {
     for notice in draft.purges() {
         for key in keys.clone() {
-            let is_spooled = |turn: &Arc<TurnRecord>| !turn.identity.source.traits().is_whole;
+            let is_spooled = |turn: &Arc<TurnRecord>| {
+                let traits = turn.identity.source.traits();
+                !traits.is_whole || traits.is_timed
+            };
             let Some(turn) = draft.turn(key).filter(is_spooled) else { continue };
             if let Some(scope) = notice.scope_for(&turn) {
                 purge(draft, &[key], &scope);

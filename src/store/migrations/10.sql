@@ -35,3 +35,22 @@ CREATE TABLE examples (
     at      BIGINT NOT NULL,  -- when they last changed
     body    TEXT NOT NULL     -- JSON
 );
+
+-- Spans of agents' traces. Those that wait for the rest of their turn hold the user's words.
+CREATE TABLE spans (
+    key        INTEGER PRIMARY KEY AUTOINCREMENT,
+    trace      TEXT NOT NULL,
+    is_waiting BIGINT NOT NULL,
+    due_at     BIGINT NOT NULL, -- when to look at a row that waits, or to delete another
+    body       TEXT NOT NULL    -- JSON
+);
+CREATE INDEX spans_by_trace ON spans (trace);
+CREATE INDEX spans_by_time ON spans (is_waiting, due_at);
+
+-- The lists of tools that those spans name.
+CREATE TABLE tool_lists (
+    hash   TEXT PRIMARY KEY,
+    due_at BIGINT NOT NULL, -- when to delete it
+    body   TEXT NOT NULL    -- JSON
+);
+CREATE INDEX tool_lists_by_time ON tool_lists (due_at);

@@ -65,6 +65,8 @@ stored! {
         /// The names of the host's own tools, if it gave them.
         builtin: Option<Vec<String>>,
         hidden: Vec<Hiding>,
+        /// Whether its source listed only a part of the tools that were on offer.
+        is_offer_cut: bool,
         /// When the turn ends if nothing more is heard of it. It matters only while a pair is open.
         ends_at: Millis,
         /// It grows whenever an answer that a shadow is working on would no longer be about this turn.
@@ -86,6 +88,7 @@ stored! {
         /// Whether the server's catalogue had the tool.
         is_listed: bool,
         host_id: Option<String>,
+        trace: Option<String>,
         fingerprint: Option<String>,
         chosen: Chosen,
         outcome: Option<Outcome>,
@@ -125,6 +128,8 @@ stored! {
         catalog: Option<String>,
         /// The hash of the list of names that the pair is judged by, for want of a catalogue.
         name_list: Option<String>,
+        /// The tools that the model was shown, if the source tells and they are not all of the catalogue's.
+        offered_tools: Vec<String>,
         /// In a trial, `catalog` has the overlay in both arms.
         arm: Option<Arm>,
         state: State,
