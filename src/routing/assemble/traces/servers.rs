@@ -15,7 +15,7 @@ use crate::routing::model::catalog::{Catalog, Tool};
 use crate::routing::model::hook::{ServerOffer, WholeTurn};
 use crate::routing::model::records::{CallRecord, Draft};
 use crate::routing::model::span::Offer;
-use crate::routing::model::steady;
+use crate::routing::model::{skills, steady};
 
 /// Some lists, sorted by server.
 #[derive(Default)]
@@ -37,7 +37,7 @@ struct Sorter<'o> {
 /// Gives each turn its servers. `offers` are the lists that the turns name, by their hashes.
 pub fn place(draft: &mut Draft, turns: &[TracedTurn], offers: &HashMap<String, Arc<Offer>>) -> Vec<WholeTurn> {
     let mut names = Vec::from_iter(draft.server_names());
-    names.retain(|name| !listing::is_from_traces(draft, name));
+    names.retain(|name| name != skills::SERVER && !listing::is_from_traces(draft, name));
     names.sort_by_cached_key(|name| draft.server(name).catalog_at);
     let wired = names.into_iter().filter_map(|name| Some((name.clone(), fitting::every_tool(draft, &name)?))).collect();
     let mut sorter = Sorter { offers, wired, sorted: HashMap::default(), unlisted: HashMap::default() };
@@ -78,7 +78,7 @@ impl Sorter<'_> {
 
     /// An agent may have the name of a server that it uses.
     fn own_name(&self, agent: &str) -> String {
-        if self.is_wired(agent) { format!("{agent}-agent") } else { agent.into() }
+        if self.is_wired(agent) { format!("{agent}-agent") } else { skills::name_apart(agent) }
     }
 
     fn is_wired(&self, server: &str) -> bool {
@@ -94,7 +94,12 @@ impl Sorter<'_> {
             let Some(offer) = list.offer.as_ref().and_then(|hash| self.offers.get(hash)) else { continue };
             for (tool, holder) in offer.tools.iter().zip(self.holders(offer)).filter(|(tool, _)| !is_answer(&tool.name))
             {
-                let named = || offer.servers.get(&tool.name).cloned().unwrap_or_else(|| self.own_name(&list.agent));
+                let named = || {
+                    offer
+                        .servers
+                        .get(&tool.name)
+                        .map_or_else(|| self.own_name(&list.agent), |name| skills::name_apart(name))
+                };
                 let (server, name) = holder.unwrap_or_else(|| (named(), tool.name.clone()));
                 tools.entry(server.clone()).or_default().push(Tool { name: name.clone(), ..tool.clone() });
                 sorted.names.insert((list.agent.clone(), tool.name.clone()), (server, name));
