@@ -182,6 +182,7 @@ impl Store {
             for turn in &mut turns {
                 let is_blacked_out = blackouts.iter().any(|(key, blackouts)| is_blacked_out(turn, blackouts, key));
                 turn.is_withheld |= is_blacked_out || !privacy.admits(turn);
+                turn.is_late = draft.context.now - turn.last_at > LIFE;
             }
             turns.sort_by_key(|turn| turn.at);
             assemble::take_in(draft, &[Delivery::Turns(turns)], Millis::MAX);
