@@ -6,6 +6,7 @@ use clap::{ArgGroup, Args};
 use super::origin::{Found, Origin, OriginFlags};
 use super::{home_and_settings, offline, print};
 use crate::config::parse;
+use crate::eval::writing::takes_examples;
 use crate::intents::examples;
 use crate::routing::assemble::Listed;
 use crate::routing::model::catalog::Catalog;
@@ -43,8 +44,8 @@ impl StoreCatalog {
             "{shown} is in `exclude_servers`, so nothing of it is stored"
         );
         let origin = self.server.origin().unwrap_or_else(|| Origin::Stored(server.clone()));
-        let list = if let Origin::File(path) = &origin { Some(path.as_path()) } else { None };
-        offline::keep_apart(&[list, self.examples.as_deref()], &[self.save_examples.as_deref()])?;
+        offline::keep_apart(&[self.examples.as_deref()], &[self.save_examples.as_deref()])?;
+        self.save_examples.as_deref().map(examples::ensure_replaceable).transpose()?;
         let Found { command, catalog, .. } = origin.find(&[]).await?;
         let examples = self.read_examples(&catalog)?;
         let command = command.map(|words| settings.privacy.scrubbed(&redact_command(&words)));
@@ -82,7 +83,7 @@ impl StoreCatalog {
             store.replace_examples(&new).await?;
             print(format!("Stored {} of {shown}. `embedded` learns from them.\n", extent(&new, catalog)))?;
             let all = store.examples().await?;
-            let lacking = catalog.tools().iter().filter(|tool| !tool.is_app_only && all.of(tool).is_empty());
+            let lacking = catalog.tools().iter().filter(|tool| takes_examples(tool) && all.of(tool).is_empty());
             let lacking: Vec<&str> = lacking.map(|tool| tool.name.as_str()).collect();
             if !lacking.is_empty() {
                 print(format!("There are none yet for {}.\n", examples::listed(&lacking)))?;

@@ -1,6 +1,6 @@
 //! The part of `check` that takes a language model: it has requests written, routes them, and keeps them.
 
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, absolute};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
@@ -62,7 +62,7 @@ impl WriterFlags {
         let bench = Bench::new(&[self.model.as_ref().unwrap_or(named).clone()], CONCURRENCY)?;
         let mut writer = bench.writer(Some(named))?.expect("a writer is named");
         let mut router = bench.panel(&bench.models[0])?;
-        self.refuse_to_lose_files(target)?;
+        self.refuse_to_lose_files(target.subject)?;
         let orders = writing::orders(target.subject.catalog.tools());
         ensure!(!orders.is_empty(), "every tool is deprecated, so there is nothing to write requests for");
         self.agree(&bench, named, target.subject, &orders)?;
@@ -71,12 +71,11 @@ impl WriterFlags {
         routing.map(Some)
     }
 
-    fn refuse_to_lose_files(&self, target: &Target) -> Result<()> {
-        let list = if let Origin::File(path) = target.origin { Some(path.as_path()) } else { None };
-        offline::keep_apart(&[list, target.overlay], &[self.save_examples.as_deref()])?;
-        let path = self.intents_path(target.subject)?;
-        ensure!(self.save_examples.as_ref() != Some(&path), "the intents and the examples need a file each");
-        Ok(())
+    fn refuse_to_lose_files(&self, subject: &Subject) -> Result<()> {
+        let intents = self.intents_path(subject)?;
+        let Some(path) = &self.save_examples else { return Ok(()) };
+        ensure!(absolute(path)? != absolute(intents)?, "the intents and the examples need a file each");
+        examples::ensure_replaceable(path)
     }
 
     fn intents_path(&self, subject: &Subject) -> Result<PathBuf> {
@@ -163,6 +162,8 @@ impl WriterFlags {
         offline::save(&path, &written::render(&kept, &writer.model.to_string(), &label, is_command))?;
         let saved = format!("{} of the requests are saved as intents in {}", kept.len(), path.display());
         if let (Some(path), Some(text)) = (&self.save_examples, examples::render(&examples, catalog)) {
+            // The run may have taken minutes.
+            examples::ensure_replaceable(path)?;
             offline::save(path, &text)?;
             notes.push(format!("The examples are in {}.", path.display()));
         }

@@ -24,6 +24,7 @@ use crate::system::notice;
 const TURNS_FOR_COST: usize = 500;
 /// This is about the average of ten people's transcripts, batched as live traffic is.
 const TYPICAL_COST: &str = "A typical day of 20 turns takes about 15 requests and 40,000 tokens.";
+/// The filesystem server's 13 tools took 2 requests, with 16 KB in them and 10 KB in a model's replies.
 const TYPICAL_COST_OF_EXAMPLES: &str = "about 2 requests and 6,000 tokens for a dozen tools";
 
 /// What a language model is chosen for.
@@ -244,7 +245,8 @@ impl Offer<'_> {
         };
         paragraph(&format!(
             "\nThe private choice ({how}): the model never sees a turn. It is sent only the {}, and writes examples for \
-             {local} once: {}. {local} then judges more short, plain requests, but still little of a coding conversation.",
+             {local} once: {}. {local} then judges more short, plain requests. In a coding host, which has tools of \
+             its own, that adds almost nothing.",
             writer::WHAT_IS_SENT,
             cost.as_deref().unwrap_or(TYPICAL_COST_OF_EXAMPLES)
         ))

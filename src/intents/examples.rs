@@ -12,7 +12,11 @@ use crate::routing::model::catalog::{Catalog, Tool};
 use crate::routing::model::examples::{Example, Examples, Expects};
 use crate::routing::model::operation::Choice;
 use crate::routing::model::text::{counted, normalize, printable, series, spaced};
+use crate::routing::short_hash;
+use crate::system::files::TextFile;
 
+/// It shows whether a tool's entry has been edited since it was saved.
+const CHECKSUM: &str = "checksum";
 const MOST_IN_LIST: usize = 1000;
 const MOST_IN_FILE: usize = 20_000;
 const LONGEST_REQUEST: usize = 1000;
@@ -64,7 +68,31 @@ pub fn render(examples: &Examples, catalog: &Catalog) -> Option<String> {
             }
         }
     }
+    for entry in file.values_mut() {
+        entry[CHECKSUM] = checksum_of(entry.clone());
+    }
     (!file.is_empty()).then(|| format!("{:#}\n", Value::Object(file)))
+}
+
+fn checksum_of(mut entry: Value) -> Value {
+    entry.sort_all_objects();
+    short_hash(entry.to_string()).into()
+}
+
+/// Refuses a file in which saving would lose somebody's work.
+pub fn ensure_replaceable(path: &Path) -> Result<()> {
+    let text = TextFile::read(path)?.unwrap_or_default().text;
+    let is_unedited = |mut entry: Value| {
+        let checksum = entry.as_object_mut().and_then(|entry| entry.remove(CHECKSUM));
+        checksum == Some(checksum_of(entry))
+    };
+    let entries = serde_json::from_str::<Map<String, Value>>(&text);
+    ensure!(
+        text.trim().is_empty() || entries.is_ok_and(|entries| entries.into_values().all(is_unedited)),
+        "{} is not as routewatch saved it, so it is not written over; delete it, or give --save-examples another file",
+        path.display()
+    );
+    Ok(())
 }
 
 fn requests(list: &Part, expects: Expects) -> Result<Vec<Example>> {
@@ -112,7 +140,7 @@ impl<'a> Entries<'a> {
     }
 
     fn read_in_full(&mut self, name: &str, entry: &Part, catalog: &'a Catalog) -> Result<()> {
-        entry.refuse_others(&["requests", "operations", NONE, "wording"])?;
+        entry.refuse_others(&["requests", "operations", NONE, "wording", CHECKSUM])?;
         let Some(tool) = catalog.tool(name) else {
             self.unknown.push(name.into());
             return Ok(());

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use crate::eval::writing::takes_examples;
 use crate::routing::judge::jobs::Job;
 use crate::routing::model::catalog::Catalog;
 use crate::routing::model::examples::Examples;
@@ -55,7 +56,7 @@ impl Lessons {
             let mut examples = Examples::clone(whole);
             // A tool that the overlay rewords has no examples at first, and must not lose to its neighbours for that.
             for catalog in on_trial {
-                if catalog.tools().iter().any(|tool| self.written.of(tool).is_empty()) {
+                if catalog.tools().iter().any(|tool| takes_examples(tool) && self.written.of(tool).is_empty()) {
                     catalog.tools().iter().for_each(|tool| examples.remove(tool));
                 }
             }

@@ -26,6 +26,7 @@ const TOOLS_A_LOT: usize = 7;
 const LEAST_REST: Duration = Duration::from_secs(1);
 /// A look at the store is followed by a rest of this many times its length.
 const REST_FOR_LOOK: u32 = 200;
+const LEFT_OUT: &str = "its answers left them out";
 
 pub struct Teacher<'a> {
     home: &'a Home,
@@ -118,10 +119,14 @@ impl<'a> Teacher<'a> {
                 let written = lot.examples.by_key().count();
                 match &lot.failure {
                     Some(ShadowError::Failed(cause)) => rounds.failure = Some(cause.clone()),
+                    // Otherwise a small budget would go on the same tools every day.
+                    Some(ShadowError::OverBudget) if written == 0 && lot.usage.requests > 0 => {
+                        rounds.failure = Some(LEFT_OUT.into())
+                    }
                     // The tools are not to blame, so this was no try.
                     Some(_) if written == 0 => rounds = before,
                     Some(_) => rounds.tries = before.tries,
-                    None if written < tools.len() => rounds.failure = Some("its answers left them out".into()),
+                    None if written < tools.len() => rounds.failure = Some(LEFT_OUT.into()),
                     None => {}
                 }
                 lot.examples.by_key().for_each(|(wording, _)| _ = rounds.tries.remove(wording));

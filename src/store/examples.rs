@@ -9,18 +9,20 @@ use super::backend::Role;
 use super::rows::{numbers, row};
 use super::{Store, fault};
 use crate::config::{Home, StoreSettings};
-use crate::routing::Millis;
 use crate::routing::judge::teachers;
 use crate::routing::model::catalog::Tool;
 use crate::routing::model::examples::{Example, Examples};
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{Draft, Key};
+use crate::routing::{DAY, Millis};
 use crate::system::notice;
 
 /// Only the latest of the labelled and corrected turns are examples.
 const TEACHERS: &str = "SELECT at, turn FROM tags WHERE tag = $1 ORDER BY at DESC, turn DESC LIMIT 500";
 /// New turns wait behind those that are judged again, so only this many of the latest are.
 const MOST_JUDGED_AGAIN: usize = 20_000;
+/// `check` stores examples for a server that may be wrapped only later.
+const WAIT_FOR_CATALOG: Millis = 30 * DAY;
 
 /// It differs whenever the examples do.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -139,13 +141,24 @@ impl Store {
         change.commit().await
     }
 
-    /// Deletes the examples of each wording that no stored catalogue has. The servers' latest catalogues are read first,
-    /// and seldom leave any in doubt.
-    pub(super) async fn forget_unused_examples(&self) -> Result<()> {
-        let wordings = sqlx::query_scalar("SELECT wording FROM examples").fetch_all(&self.pool).await?;
-        let mut unused: HashSet<String> = wordings.into_iter().collect();
+    /// Deletes the examples that only the catalogues in `going` have a use for, and the old ones that none has. The servers'
+    /// latest catalogues are read first, and seldom leave any in doubt.
+    pub(super) async fn forget_unused_examples(&self, going: &HashSet<String>) -> Result<()> {
+        let all = sqlx::query_as("SELECT wording, at FROM examples").fetch_all(&self.pool).await?;
+        let all: HashMap<String, Millis> = all.into_iter().collect();
+        if all.is_empty() {
+            return Ok(());
+        }
+        let old = self.clock().await? - WAIT_FOR_CATALOG;
+        let mut unused: HashSet<String> =
+            all.iter().filter(|(_, at)| **at < old).map(|(wording, _)| wording.clone()).collect();
+        for hash in going {
+            let Some(catalog) = self.catalog(hash).await? else { continue };
+            unused.extend(catalog.tools().iter().map(Examples::key_of).filter(|wording| all.contains_key(wording)));
+        }
         let latest_last = "SELECT hash FROM catalogs ORDER BY EXISTS (SELECT 1 FROM servers WHERE catalog = hash)";
         let mut hashes: Vec<String> = sqlx::query_scalar(latest_last).fetch_all(&self.pool).await?;
+        hashes.retain(|hash| !going.contains(hash));
         while !unused.is_empty()
             && let Some(hash) = hashes.pop()
         {

@@ -177,6 +177,7 @@ impl Store {
         {
             self.rollup(block).await?.catalogs().for_each(|hash| _ = unused.remove(hash));
         }
+        self.forget_unused_examples(&unused).await?;
         if !unused.is_empty() {
             let mut change = self.change(Role::Alone).await?;
             let delete = format!("DELETE FROM catalogs WHERE hash IN (VALUES {{rows}}) AND hash IN ({unlisted})");
@@ -184,6 +185,6 @@ impl Store {
             change.commit().await?;
             self.catalogs.clear();
         }
-        self.forget_unused_examples().await
+        Ok(())
     }
 }

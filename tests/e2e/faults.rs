@@ -311,6 +311,8 @@ fn a_damaged_page_costs_only_its_neighbours_even_under_a_running_monitor() {
     laptop.post_turns((0..1000).map(turn).collect::<Value>());
     laptop.run("serve --once");
     drop(monitor);
+    laptop.write("examples.json", r#"{"read_file": ["cat the diary"]}"#);
+    laptop.run("catalog files --examples examples.json");
     succeed(&mut sqlite(&laptop, "db.execute('VACUUM')\ndb.close()"), b"");
     let mut bytes = fs::read(laptop.path(".routewatch/store.db")).unwrap();
     let page = memchr::memmem::find(&bytes, b"rename file 500").unwrap() / 4096 * 4096;
@@ -330,6 +332,8 @@ fn a_damaged_page_costs_only_its_neighbours_even_under_a_running_monitor() {
     );
     let gap = succeed(&mut sqlite(&laptop, "print(db.execute('SELECT MAX(key) > 1e6 FROM turns').fetchone())"), b"");
     assert_eq!(gap.trim(), "(1,)", "a new turn may have a lost one's key");
+    laptop.run("catalog files --save-examples saved.json");
+    assert!(laptop.read("saved.json").contains("cat the diary"));
 }
 
 #[test]

@@ -4,10 +4,12 @@ use std::sync::mpsc;
 
 use serde_json::{Value, json};
 
+use crate::faults::sqlite;
 use crate::harness::postgres::Postgres;
 use crate::harness::provider::{Asked, KEY, Provider, Said, json_lines};
 use crate::harness::*;
 use crate::init_shadow::{in_terminal, with_logins};
+use crate::review::review;
 
 const CONFIG: &str = ".routewatch/config.toml";
 const WRITER: &str = "[shadow]\nwriter = 'claude-haiku-4-5'\n";
@@ -83,6 +85,12 @@ fn the_writer_sees_no_turn_and_a_turn_that_came_before_its_examples_is_judged_by
 
     // The examples that a tool has, a user's among them, are not shown when another is written for.
     let mut session = laptop.connect("--capture");
+    session.quote("yoink the quokka dossier", "read_file");
+    session.close();
+    laptop.run("serve --once");
+    assert!(review(&laptop, "h").contains("Labelled 1 turn"));
+    assert_eq!(laptop.run("route 'yoink the quokka dossier please'"), "read_file\n");
+    let mut session = laptop.connect("--capture");
     let mut tools = files_tools();
     tools[1]["description"] = "Print a file.".into();
     session.list(tools);
@@ -91,6 +99,12 @@ fn the_writer_sees_no_turn_and_a_turn_that_came_before_its_examples_is_judged_by
     laptop.run("serve --once");
     let sent = json!(provider.take_requests()).to_string();
     assert!(sent.contains("Print a file") && !sent.contains("quokka") && !sent.contains("attic"), "{sent}");
+
+    laptop.write("tools.json", files_tools().to_string());
+    laptop
+        .run("check --writer claude-haiku-4-5 --model embedded --file tools.json --out a.yaml --save-examples a.json");
+    let sent = json!([provider.take_requests(), laptop.read("a.yaml"), laptop.read("a.json")]).to_string();
+    assert!(sent.contains("Move or rename") && !sent.contains("quokka"), "{sent}");
 }
 
 #[test]
@@ -160,6 +174,55 @@ fn neither_a_tool_that_gets_nothing_nor_a_server_that_keeps_changing_is_asked_ab
     assert_eq!(asked(&provider), ["feed"; 3]);
     let shown = doctor(&laptop);
     assert!(shown.contains("since its tools change often") && shown.contains("gave nothing for some"), "{shown}");
+}
+
+#[test]
+fn a_request_that_takes_the_last_of_the_budget_and_gives_nothing_is_a_try() {
+    let (provider, laptop) = with_writer("daily_requests = 1\n");
+    list(&laptop, "odd", &[("mute", "Nothing can be said of it.")]);
+    laptop.run("serve --once");
+    assert_eq!(asked(&provider), ["mute"]);
+    laptop.write(CONFIG, WRITER);
+    laptop.run("serve --once");
+    assert!(asked(&provider).is_empty());
+}
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn examples_from_check_wait_a_month_for_their_server() {
+    let provider = Provider::scripted(write);
+    let laptop = provider.serve(laptop());
+    laptop.write("files.json", files_tools().to_string());
+    for (days, is_kept) in [(29, true), (31, false)] {
+        laptop.run("check --writer claude-haiku-4-5 --model lexical --file files.json --out a.yaml");
+        succeed(&mut sqlite(&laptop, &format!("db.execute('UPDATE examples SET at = at - {days} * 86400000')")), b"");
+        list(&laptop, "notes", &[("add", "Add a note.")]);
+        laptop.run("purge --server notes --yes");
+        let saving = feed(&mut laptop.command("catalog files --file files.json --save-examples a.json"), b"");
+        assert_eq!(saving.status.success(), is_kept, "{}", text(&saving.stderr));
+        laptop.run("purge --server files --yes");
+    }
+}
+
+#[test]
+fn a_file_that_somebody_has_worked_on_is_not_replaced_by_examples() {
+    let provider = Provider::scripted(write);
+    let laptop = provider.serve(laptop());
+    laptop.write("tools.json", files_tools().to_string());
+    let check = "check --writer claude-haiku-4-5 --model lexical --file tools.json --out a.yaml --save-examples";
+    assert!(laptop.fail(&format!("{check} ./a.yaml"), 2).contains("a file each"));
+    laptop.run(&format!("{check} a.json"));
+    let saved = laptop.read("a.json");
+    provider.take_requests();
+    for command in ["catalog files --file tools.json --save-examples", check] {
+        for own in ["my notes", r#"{"read_file": ["cat x"]}"#, &saved.replace("diary", "journal")] {
+            laptop.write("a.json", own);
+            assert!(laptop.fail(&format!("{command} a.json"), 2).contains("not written over"));
+            assert!(laptop.read("a.json") == own && provider.take_requests().is_empty());
+        }
+        laptop.write("a.json", saved.replace('\n', "\r\n"));
+        laptop.run(&format!("{command} a.json"));
+    }
 }
 
 #[test]
