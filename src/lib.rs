@@ -13,6 +13,7 @@ mod hosts;
 mod intents;
 mod json;
 mod monitor;
+mod otlp;
 mod overlay;
 mod providers;
 mod proxy;

@@ -11,7 +11,7 @@ const LAYERS: [&[&str]; 12] = [
     &["config"],
     &["spool", "document"],
     &["overlay", "hosts"],
-    &["proxy", "store", "shadow"],
+    &["proxy", "store", "shadow", "otlp"],
     &["report", "intents"],
     &["eval", "setup"],
     &["monitor", "demo"],

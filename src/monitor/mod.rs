@@ -15,6 +15,7 @@ pub mod replay;
 mod routes;
 pub mod survey;
 pub mod teaching;
+mod traces;
 
 use std::future::pending;
 use std::io::ErrorKind;
@@ -123,6 +124,7 @@ pub struct Monitor {
     freshening: Arc<Mutex<()>>,
     /// Held while posted turns are stored, so that a post waits its turn however long the one before it takes.
     posting: Mutex<()>,
+    otlp_limits: traces::Limits,
     pulse: Arc<Pulse>,
     surveys: Surveys,
 }
@@ -157,6 +159,7 @@ pub async fn run(home: &Home, lock: &MonitorLock, settings: Settings, detached: 
             needs: Notify::new(),
             freshening: Arc::default(),
             posting: Default::default(),
+            otlp_limits: Default::default(),
             pulse: pulse.clone(),
             surveys: Surveys::default(),
         });

@@ -13,7 +13,7 @@ use axum::{Json, Router};
 use hyper::{HeaderMap, StatusCode, header};
 use serde_json::json;
 
-use super::{Monitor, api, guard};
+use super::{Monitor, api, guard, traces};
 use crate::config::{Settings, parse, pause};
 use crate::report::html::{self, View};
 use crate::routing::DAY;
@@ -25,10 +25,12 @@ use crate::store::reviews::Dismissal;
 use crate::system;
 
 const INDEX: &str = "routewatch\n\n\
-    GET  /          what to fix, the rates and the turns\n\
-    GET  /metrics   routing rates, for Prometheus\n\
-    GET  /healthz   whether the monitor can reach its store\n\
-    POST /v1/turns  finished turns, from a host of your own\n";
+    GET  /           what to fix, the rates and the turns\n\
+    GET  /metrics    routing rates, for Prometheus\n\
+    GET  /healthz    whether the monitor can reach its store\n\
+    POST /v1/turns   finished turns, from a host of your own\n\
+    POST /v1/traces  an agent's OpenTelemetry traces, over OTLP\n\
+    POST /v1/logs    the log records that hold those traces' words\n";
 
 #[derive(Clone)]
 pub struct Failure(pub StatusCode, pub String);
@@ -67,15 +69,19 @@ pub fn router(monitor: Arc<Monitor>) -> Router {
         .route("/healthz", get(health))
         .route("/metrics", get(scrape))
         .route("/v1/turns", post(|monitor, body| add_turns(api::parse, monitor, body)))
+        .route("/v1/traces", post(traces::add))
+        .route("/v1/logs", post(traces::add))
+        .route("/v1/metrics", post(traces::refuse_metrics))
         .fallback((StatusCode::NOT_FOUND, INDEX))
         .layer(DefaultBodyLimit::max(api::MAX_BODY))
         .layer(middleware::from_fn_with_state(monitor.clone(), admit))
         .with_state(monitor)
 }
 
-/// A person who opens the page gets its failures as a page, and a program gets them as JSON.
+/// A person who opens the page gets its failures as a page, an exporter gets them as OTLP has them, and any other program as JSON.
 async fn admit(State(monitor): State<Arc<Monitor>>, request: Request, next: Next) -> Response {
     let wants_page = request.uri().path() == "/" && wants_html(request.headers());
+    let (is_otlp, encoding) = (traces::PATHS.contains(&request.uri().path()), traces::encoding(request.headers()));
     let reply = match guard::check(&monitor.settings.monitor, request.uri().path(), request.headers()) {
         Err(refusal) => refusal.into_response(),
         Ok(()) => {
@@ -83,6 +89,9 @@ async fn admit(State(monitor): State<Arc<Monitor>>, request: Request, next: Next
             next.run(request).await
         }
     };
+    if is_otlp && let Some(failure) = reply.extensions().get() {
+        return traces::status(failure, encoding);
+    }
     if wants_page
         && let Some(Failure(_, reason)) = reply.extensions().get()
         && let Ok(page) = html::problem(reason)
@@ -199,6 +208,12 @@ async fn scrape(State(monitor): State<Arc<Monitor>>) -> Result<Response, Failure
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page).into_response())
 }
 
+/// An exclusion holds from now on, and not only once the monitor has been restarted.
+pub fn current_settings(monitor: &Monitor) -> Result<Settings, Failure> {
+    let unreadable = "the monitor's settings cannot be read, so nothing is recorded; `routewatch doctor` says why";
+    Settings::load(&monitor.home).map_err(|_| Failure(StatusCode::SERVICE_UNAVAILABLE, unreadable.into()))
+}
+
 async fn add_turns(
     parse: api::Parser,
     State(monitor): State<Arc<Monitor>>,
@@ -206,10 +221,7 @@ async fn add_turns(
 ) -> Result<Response, Failure> {
     let body = body
         .map_err(|refused| Failure(refused.status(), format!("send a body of at most {} MiB", api::MAX_BODY >> 20)))?;
-    // An exclusion holds from now on, and not only once the monitor has been restarted.
-    let unreadable = "the monitor's settings cannot be read, so nothing is recorded; `routewatch doctor` says why";
-    let settings =
-        Settings::load(&monitor.home).map_err(|_| Failure(StatusCode::SERVICE_UNAVAILABLE, unreadable.into()))?;
+    let settings = current_settings(&monitor)?;
     let now = system::now();
     let turns = parse(&body, now, settings.store.keep_replies, monitor.home.argument_key().ok().as_ref());
     let (mut turns, is_paused) =
