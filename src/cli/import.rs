@@ -7,11 +7,12 @@ use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::sync::mpsc;
 
-use super::{open, print};
+use super::{import_traces, open, print};
 use crate::config::Settings;
 use crate::hosts::Host;
 use crate::hosts::places::Places;
 use crate::hosts::transcripts::{self, Reader};
+use crate::otlp::Decoder;
 use crate::routing::Millis;
 use crate::routing::assemble::Receipt;
 use crate::routing::model::hook::{ArgumentKey, WholeTurn};
@@ -22,15 +23,18 @@ use crate::system::{notice, timestamp};
 const TURNS_PER_CHANGE: usize = 500;
 
 fn formats() -> String {
-    format!("a {} transcript, or a claude.ai export (its conversations.json or zip)", transcripts::titles())
+    format!(
+        "a {} transcript, a claude.ai export (its conversations.json or zip), or an OpenTelemetry Collector's file",
+        transcripts::titles()
+    )
 }
 
 #[derive(Args, Default)]
-#[command(about = format!("Add past turns from {} transcripts, or from a claude.ai export", transcripts::titles()))]
+#[command(about = format!("Add past turns from {} transcripts, a claude.ai export, or files of traces", transcripts::titles()))]
 pub struct Import {
     /// Files or folders [default: those hosts' own folders]
     paths: Vec<PathBuf>,
-    /// Also add the turns that you have purged, and those from while recording was paused
+    /// Also add the turns that you have purged, and those from while recording was paused, except from traces
     #[arg(long)]
     include_purged: bool,
 }
@@ -73,6 +77,12 @@ impl Import {
             files.extend(found.into_iter().map(|file| (file, !is_folder)));
         }
         let key = home.argument_key().context("cannot write to routewatch's home")?;
+        let decoder = Decoder { key: key.clone(), keeps_replies: settings.store.keep_replies };
+        let traces = import_traces::add(&mut files, &decoder, &store).await?;
+        traces.failures.iter().for_each(notice);
+        if traces.files > 0 && files.is_empty() {
+            return Ok((traces.oldest, traces.failures.len()));
+        }
         let (sender, mut receiver) = mpsc::channel(TURNS_PER_CHANGE);
         let reading = tokio::task::spawn_blocking(move || read(&files, key, &settings, &left_out, &sender));
         let (mut turns, mut batch) = (Receipt::default(), Vec::new());
@@ -85,7 +95,7 @@ impl Import {
         }
         let files = reading.await??;
         files.failures.iter().for_each(notice);
-        ensure!(files.read > 0, "nothing was imported; name {}", formats());
+        ensure!(files.read + traces.files > 0, "nothing was imported; name {}", formats());
         print(format!("Imported {} from {}.\n", counted(turns.added, "turn"), counted(files.read, "file")))?;
         let not_added = [
             (turns.repeated, "turn", "had been imported or seen live before"),
@@ -94,7 +104,7 @@ impl Import {
         for (count, noun, reason) in not_added.into_iter().chain(files.left_out).filter(|line| line.0 > 0) {
             print(format!("  {} {reason}\n", counted(count, noun)))?;
         }
-        Ok((turns.oldest, files.failures.len()))
+        Ok((turns.oldest.into_iter().chain(traces.oldest).min(), files.failures.len() + traces.failures.len()))
     }
 }
 

@@ -15,6 +15,7 @@ mod fix;
 mod harvest;
 pub mod hook;
 mod import;
+mod import_traces;
 mod init;
 mod login;
 mod offer;

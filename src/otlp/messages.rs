@@ -172,7 +172,8 @@ impl Input {
 pub fn output_of_json(value: Option<Value>) -> Option<Message> {
     let text = value?.text()?;
     // OpenTelemetry's first instrumentor for OpenAI's agents writes a pick, with its arguments, as a text.
-    joined(json::array(text.trim()).map(Message::of_json)).filter(|all| !all.text.contains("ResponseFunctionToolCall("))
+    let is_printed_pick = |text: &str| text.contains("ResponseFunctionToolCall(") || text.contains("'tool_calls': [{");
+    joined(json::array(text.trim()).map(Message::of_json)).filter(|all| !is_printed_pick(&all.text))
 }
 
 /// The same, from numbered attributes.

@@ -178,3 +178,32 @@ pub fn read_bounded(reader: impl std::io::Read) -> Result<Vec<u8>, Refusal> {
     read.map_err(|error| Refusal::Malformed(format!("it does not decompress ({error})")))?;
     if body.len() > MAX_BODY { Err(Refusal::too_long()) } else { Ok(body) }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_damaged_request_is_refused_or_read_without_a_panic(
+            is_json: bool,
+            damage in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 0..20),
+        ) {
+            let read = |file: &[u8]| zstd::decode_all(file).unwrap();
+            let (mut body, encoding) = if is_json {
+                (read(include_bytes!("../../tests/fixtures/otlp/vercel-legacy.zst")), Encoding::Json)
+            } else {
+                (read(include_bytes!("../../tests/fixtures/otlp/pydantic-off.zst")).split_off(4), Encoding::Protobuf)
+            };
+            for (place, byte) in &damage {
+                *place.get_mut(&mut body) = *byte;
+            }
+            let batch = Decoder { key: ArgumentKey("k".into()), keeps_replies: true }.decode(&body, encoding);
+            prop_assert!(!damage.is_empty() || batch.is_ok_and(|batch| batch.spans.len() >= 16));
+        }
+    }
+}

@@ -54,7 +54,6 @@ fn row_of(trace: &str, spans: &[HeldSpan], due_at: Option<Millis>) -> Result<Any
 
 impl Store {
     /// Stores all of the spans or none, less what the settings or a pause keep out. Their turns follow when they are whole.
-    #[allow(dead_code)]
     pub async fn add_spans(&self, spans: &[Span]) -> Result<()> {
         self.check_room().await?;
         if self.has_too_many_spans().await? {
@@ -66,7 +65,7 @@ impl Store {
         let (mut traces, mut offers) = (BTreeMap::<&str, Vec<HeldSpan>>::new(), BTreeMap::new());
         for given in spans {
             let mut span = given.clone();
-            span.is_withheld |= is_paused || !privacy.admits_span(&mut span);
+            span.is_withheld |= (is_paused && !span.is_past) || !privacy.admits_span(&mut span);
             let held = HeldSpan::new(span, now);
             if let Some(offer) = held.call().and_then(|call| call.tools.as_ref()) {
                 offers.entry(offer.hash.clone()).or_insert_with(|| privacy.admitted_tools(offer));
@@ -106,7 +105,7 @@ impl Store {
     }
 
     /// Makes the turns of the traces that are due by `time`. A time in the future hurries them.
-    pub(super) async fn take_traces(&self, time: Millis) -> Result<()> {
+    pub async fn take_traces(&self, time: Millis) -> Result<()> {
         if self.spans_due().await?.is_none_or(|due_at| due_at > time) {
             return Ok(());
         }

@@ -60,6 +60,7 @@ mod naming;
 mod operations;
 mod operations_offline;
 mod otlp;
+mod otlp_intake;
 mod overlay;
 mod page;
 mod page_servers;

@@ -186,7 +186,7 @@ impl Assembler<'_, '_> {
         }
         let pair = |server: &String| {
             let commands = commands::runs_for(server, whole.calls.iter().map(|(_, call)| call));
-            let is_counted = whole.is_late;
+            let is_counted = whole.is_late || whole.source.traits().is_history;
             PairRecord {
                 is_watched: true,
                 commands,

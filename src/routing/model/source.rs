@@ -5,7 +5,7 @@ use crate::routing::named;
 named! {
     /// Where a turn's words came from, the better sources first.
     #[derive(Default)]
-    Source { Hook, Api, Trace, Import, Meta, Argument, #[default] Wire }
+    Source { Hook, Api, Trace, TraceFile, Import, Meta, Argument, #[default] Wire }
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -37,6 +37,7 @@ impl Source {
             Self::Hook => "reported by the host's hooks",
             Self::Api => "posted to the monitor",
             Self::Trace => "from agents' traces",
+            Self::TraceFile => "from files of agents' traces",
             Self::Import => "from the host's history",
             Self::Meta => "whose words the host sent with a call",
             Self::Argument => "whose words the model quoted in a call",
@@ -51,6 +52,7 @@ impl Source {
             Self::Hook => SourceTraits { is_stepwise: true, ..reported },
             Self::Api => SourceTraits { is_whole: true, serves_many: true, has_loose_calls: true, ..reported },
             Self::Trace => SourceTraits { is_timed: true, ..Self::Api.traits() },
+            Self::TraceFile => SourceTraits { is_history: true, ..Self::Trace.traits() },
             Self::Import => SourceTraits { is_whole: true, is_history: true, ..reported },
             Self::Meta => on_wire,
             Self::Argument => SourceTraits { is_quoted: true, ..on_wire },

@@ -1,6 +1,5 @@
 //! What routing needs of an OpenTelemetry span, whichever convention it came in. No span holds a call's arguments or
 //! result, a system prompt, a status message, an event or an earlier message.
-#![allow(dead_code)]
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -32,6 +31,8 @@ stored! {
         is_partial: bool,
         /// Whether it came during a pause, so that its turn is not to be recorded.
         is_withheld: bool,
+        /// Whether it was imported from a file, so that its turn is history.
+        is_past: bool,
         kind: SpanKind,
     }
 }

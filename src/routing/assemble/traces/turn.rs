@@ -94,7 +94,7 @@ impl Tree<'_> {
         }
         let is_sequel = held.length.is_some() && held.words().is_none();
         let whole = WholeTurn {
-            source: Source::Trace,
+            source: if held.span.is_past { Source::TraceFile } else { Source::Trace },
             id: format!("{}-{}", held.span.trace, held.span.id),
             session: above.session.map(Into::into).or_else(|| members().find_map(|span| span.session.clone())),
             user: above.user.map(Into::into).or_else(|| members().find_map(|span| span.user.clone())),
