@@ -126,7 +126,9 @@ def cost(program: Path, traces: int, calls: int = 2, earlier_turns: int = 5, kin
                     reply = connection.getresponse()
                     assert (reply.status, reply.read().strip(b"{}")) == (200, b"")
                     spans, size, waiting = spans + len(waiting), size + len(body), []
+            deadline = time.monotonic() + 300
             while stored_turns(connection) < traces:
+                assert time.monotonic() < deadline, "some traces have made no turn"
                 time.sleep(2)
             times = Path(f"/proc/{monitor.pid}/stat").read_text().rsplit(")")[-1].split()[11:13]
             peak = Path(f"/proc/{monitor.pid}/status").read_text().split("VmHWM:")[1].split()[0]

@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use super::Refusal;
 use super::record::{Attributes, Record, Value};
 use crate::json;
+use crate::routing::model::text::bounded_name;
 
 /// These bound what is built for a request, and for one structured value. A real request has a value for each 15 bytes or more.
 const MAX_VALUES: usize = 2_000_000;
@@ -94,7 +95,7 @@ pub fn read(body: &[u8], mut sink: impl FnMut(Record) -> Result<(), Refusal>) ->
     for resource in request.resource_spans.into_iter().flatten() {
         let service = Item::read(resource.resource)?.attributes().name(&["service.name"]);
         for scope in resource.scope_spans.into_iter().flatten() {
-            let library = Item::read(scope.scope)?.name();
+            let library = bounded_name(&Item::read(scope.scope)?.name());
             let spans = scope.spans.into_iter().flatten().map(|span| (span, false));
             for (item, is_log) in spans.chain(scope.log_records.into_iter().flatten().map(|log| (log, true))) {
                 let item = Item::read(Some(item))?;

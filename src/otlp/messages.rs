@@ -21,6 +21,8 @@ pub struct Message {
     pub is_withheld: bool,
     pub has_result: bool,
     pub picks: Vec<Pick>,
+    /// Set while the parts within a text are read. Their own texts are not looked into, which bounds the nesting.
+    pub is_within_text: bool,
 }
 
 pub struct Pick {
@@ -52,8 +54,10 @@ impl Message {
         };
         if text == HIDDEN {
             self.is_withheld = true;
-        } else if json::array(text).any(is_part) {
+        } else if !self.is_within_text && json::array(text).any(is_part) {
+            self.is_within_text = true;
             self.add_parts(json::array(text));
+            self.is_within_text = false;
         } else if text.starts_with(['[', '{']) && RESULTS.iter().any(|kind| head(text, 200).contains(kind)) {
             // The parts have been cut short, or are written as Python prints them.
             self.has_result = true;

@@ -17,7 +17,6 @@ use crate::routing::Millis;
 use crate::routing::judge::conversation::Reply;
 use crate::routing::model::hook::{ArgumentKey, HostCall};
 use crate::routing::model::span::{ModelCall, Span, SpanKind};
-use crate::routing::model::text::bounded_name;
 
 /// The most bytes of a request, compressed or not. It is the limit that the protocol recommends.
 pub const MAX_BODY: usize = 20 << 20;
@@ -145,7 +144,7 @@ impl Decoder {
             parent: valid(&record.parent, 8),
             start: millis(record.start),
             end: millis(record.end.max(record.start)),
-            library: bounded_name(record.library),
+            library: record.library.into(),
             service: record.service.filter(|name| !name.starts_with("unknown_service")).map(Into::into),
             agent,
             session,

@@ -6,6 +6,7 @@ use prost::encoding::decode_varint;
 
 use super::record::{Attributes, DEEPEST, Record, Value};
 use super::{MAX_ATTRIBUTES, Refusal};
+use crate::routing::model::text::bounded_name;
 
 #[derive(Clone, Copy)]
 enum Field<'a> {
@@ -84,7 +85,7 @@ pub fn read(body: &[u8], mut sink: impl FnMut(Record) -> Result<(), Refusal>) ->
         let service = resource.child(1)?.attributes(1)?.name(&["service.name"]);
         for scope in resource.each(2) {
             let scope = Message::read(scope)?;
-            let library = scope.child(1)?.text(1);
+            let library = &bounded_name(scope.child(1)?.text(1));
             for message in scope.each(2) {
                 sink(Record { library, service: service.as_deref(), ..record(Message::read(message)?)? })?;
             }

@@ -242,12 +242,15 @@ fn senders_that_hold_too_much_together_are_told_to_try_again() {
         wire.write(head(20 * MIB)).write(vec![b' '; 19 * MIB]);
         wire
     };
-    let stalled = [1, 2, 3].map(stall);
     let send =
         || laptop.request("POST", "/v1/traces").header("content-type", JSON).body(" ".repeat(8 * MIB) + "{}").send();
-    let refusal = wait_for("a refusal", || send().ok().filter(|reply| reply.status() == 503));
+    // If the request overtakes the last bytes of one that stalls, that one is refused instead.
+    let (stalled, refusal) = wait_for("a refusal", || {
+        let stalled = [1, 2, 3].map(stall);
+        laptop.metrics();
+        Some((stalled, send().ok().filter(|reply| reply.status() == 503)?))
+    });
     assert_eq!(refusal.headers()["retry-after"], "2");
-    laptop.metrics();
     drop(stalled);
     wait_until("room", || send().unwrap().status() == 200);
 }
