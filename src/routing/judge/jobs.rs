@@ -125,8 +125,8 @@ fn visible_servers(draft: &mut Draft, record: &TurnRecord, turn: &JudgedTurn, wr
         let offered = record.pair(name).map(|pair| &pair.offered_tools).filter(|tools| !tools.is_empty());
         let is_hidden = |tool: &Tool| {
             let is_offered = offered.is_none_or(|tools| tools.contains(&tool.name));
-            !(is_offered && tool.is_shown(name, &rules, shows_app_tools))
-                && !turn.repeats(&Step::new(Some(name), &tool.name))
+            let is_shown = is_offered && tool.is_shown(name, &rules, shows_app_tools);
+            !is_shown && !turn.repeats(&Step::new(Some(name), &tool.name))
         };
         let catalog = listed.without(is_hidden).map_or(listed, Into::into);
         if !catalog.tools().is_empty() {
