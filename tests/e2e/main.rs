@@ -98,6 +98,7 @@ mod sweep;
 mod taught;
 #[cfg(unix)]
 mod team;
+mod trace_turns;
 mod trials;
 #[cfg(unix)]
 mod tutorial;

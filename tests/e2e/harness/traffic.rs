@@ -28,7 +28,7 @@ impl Traffic {
         Self { state: seed, turns: Vec::new() }
     }
 
-    fn draw(&mut self, below: usize) -> usize {
+    pub fn draw(&mut self, below: usize) -> usize {
         self.state = self.state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         (self.state >> 33) as usize % below
     }
