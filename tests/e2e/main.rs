@@ -76,6 +76,8 @@ mod proxy_framing;
 mod proxy_limits;
 mod question;
 #[cfg(target_os = "linux")]
+mod real_agents;
+#[cfg(target_os = "linux")]
 mod real_hosts;
 mod relay;
 #[cfg(unix)]
