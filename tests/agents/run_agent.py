@@ -15,14 +15,12 @@ from typing import Any
 
 Json = Any
 FOLDER = Path("hush-argument")
-# Each prompt with the calls that it leads to, one after the other.
+# Each prompt with the calls that it leads to, one after the other. The last call fails.
 SCRIPT: dict[str, list[tuple[str, Json]]] = {
-    "rename draft.txt to final.txt": [
-        ("move_file", {"source": f"{FOLDER}/draft.txt", "destination": f"{FOLDER}/final.txt"})
-    ],
-    "read notes.txt and count its words": [
-        ("read_text_file", {"path": f"{FOLDER}/notes.txt"}),
-        ("count_words", {"text": "hush-result"}),
+    "find every file matching *.log": [("search_files", {"path": str(FOLDER), "pattern": "*.log"})],
+    "get the file info of result.log": [
+        ("get_file_info", {"path": f"{FOLDER}/hush-result.log"}),
+        ("count_words", {"text": "hush-argument"}),
     ],
     "show a recursive tree of the project": [],
     "create a directory called attic": [("read_text_file", {"path": f"{FOLDER}/attic"})],
@@ -99,9 +97,7 @@ class Model(BaseHTTPRequestHandler):
 
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
-    (FOLDER / "final.txt").unlink(missing_ok=True)
-    for name in ("draft.txt", "notes.txt"):
-        (FOLDER / name).write_text("hush-result")
+    (FOLDER / "hush-result.log").touch()
 
     model = ThreadingHTTPServer(("127.0.0.1", 0), Model)
     threading.Thread(target=model.serve_forever, daemon=True).start()
@@ -112,7 +108,6 @@ def main() -> None:
     runtime = ["node"] if agent.suffix == ".js" else [sys.executable, "-B"]
     command = [*runtime, str(agent), *sys.argv[2:]]
     subprocess.run(command, input="\n".join(SCRIPT), text=True, env=environment, check=True, timeout=300)
-    assert (FOLDER / "final.txt").exists(), "the server was not called"
 
 
 main()

@@ -40,12 +40,12 @@ fn check(agent: &str, wrapper: &[&str], server: &str) -> Laptop {
     let turns = laptop.turn_fields(&["server", "text", "calls", "verdict"]);
     let of = |server: &str| Vec::from_iter(turns.iter().filter_map(|turn| turn.strip_prefix(&format!("{server} | "))));
     let is_apart = server != "clerk";
-    let second = if is_apart { "[read_text_file]" } else { "[read_text_file,count_words]" };
+    let second = if is_apart { "[get_file_info]" } else { "[get_file_info,count_words]" };
     assert_eq!(
         of(server),
         [
-            "rename draft.txt to final.txt | [move_file] | agree",
-            &format!("read notes.txt and count its words | {second} | unsure"),
+            "find every file matching *.log | [search_files] | agree",
+            &format!("get the file info of result.log | {second} | agree"),
             "show a recursive tree of the project | [] | missed",
             "create a directory called attic | [read_text_file] | disagree",
         ],
