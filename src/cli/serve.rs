@@ -34,11 +34,11 @@ impl Serve {
         start_logging(!self.once);
         let (home, mut settings) = home_and_settings()?;
         settings.shadow = settings.shadow.with_model(self.model);
-        settings.otlp = settings.otlp.or_standard(system::variable)?;
+        settings.monitor.listen = self.listen.unwrap_or(settings.monitor.listen);
+        settings.otlp = settings.otlp.or_standard(system::variable, settings.monitor.listen.port())?;
         if self.once {
             return block_on(work_off(&home, &settings));
         }
-        settings.monitor.listen = self.listen.unwrap_or(settings.monitor.listen);
         match MonitorLock::take(&home)? {
             Some(lock) => block_on(crate::monitor::run(&home, &lock, settings, self.detached)),
             None if self.detached => Ok(()),

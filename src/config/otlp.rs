@@ -26,7 +26,8 @@ impl OtlpSettings {
     }
 
     /// With OpenTelemetry's own variables, if no endpoint is set. A monitor that an edge starts gets none of them.
-    pub fn or_standard(self, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+    /// Where they name this machine and `own_port`, they are there for an agent's traces, and nothing is pushed.
+    pub fn or_standard(self, variable: impl Fn(&str) -> Option<String>, own_port: u16) -> Result<Self> {
         let standard = |name: &str| variable(&format!("OTEL_EXPORTER_OTLP_{name}"));
         // The variable for metrics holds the whole address.
         let url = match (&self.endpoint, standard("METRICS_ENDPOINT"), standard("ENDPOINT")) {
@@ -34,9 +35,13 @@ impl OtlpSettings {
             (None, None, Some(start)) => endpoint(&start),
             _ => return Ok(self),
         };
+        let url = url.map_err(|cure| anyhow!("OTEL_EXPORTER_OTLP_ENDPOINT: {cure}"))?;
+        if url.port() == Some(own_port) && matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+            return Ok(self);
+        }
         let given = standard("METRICS_HEADERS").or(standard("HEADERS")).unwrap_or_default();
         Ok(Self {
-            endpoint: Some(url.map_err(|cure| anyhow!("OTEL_EXPORTER_OTLP_ENDPOINT: {cure}"))?),
+            endpoint: Some(url),
             headers: headers(&given).map_err(|cure| anyhow!("OTEL_EXPORTER_OTLP_HEADERS: {cure}"))?,
             ..self
         })
@@ -71,7 +76,14 @@ mod tests {
         let path = |set: &str| {
             let variable =
                 |name: &str| (name == format!("OTEL_EXPORTER_OTLP_{set}")).then(|| "http://a.test/in".into());
-            crate::config::Settings::default().otlp.or_standard(variable).unwrap().endpoint.unwrap().path().to_owned()
+            crate::config::Settings::default()
+                .otlp
+                .or_standard(variable, 1)
+                .unwrap()
+                .endpoint
+                .unwrap()
+                .path()
+                .to_owned()
         };
         assert_eq!([path("ENDPOINT"), path("METRICS_ENDPOINT")], ["/in/v1/metrics", "/in"]);
     }

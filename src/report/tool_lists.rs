@@ -8,6 +8,7 @@ use super::{ServerReport, tokens};
 use crate::hosts::{self, Sight};
 use crate::routing::model::catalog::Tool;
 use crate::routing::model::skills;
+use crate::routing::model::source::Source;
 use crate::routing::model::text::{counted, printable, some_of};
 use crate::routing::named;
 use crate::shadow::words::{is_alike, terms};
@@ -59,7 +60,9 @@ impl ServerReport {
 
 fn remark_on_instructions(lists: &[&ServerReport]) -> Option<Remark> {
     let has_none = |list: &&&ServerReport| {
-        list.offered.iter().all(|catalog| catalog.instructions().is_none())
+        // A trace shows a server's tools, but not whether it has instructions.
+        list.series.iter().all(|series| series.source != Source::Trace)
+            && list.offered.iter().all(|catalog| catalog.instructions().is_none())
             && (list.hosts.is_empty() || list.deferring_host().is_some())
     };
     let servers = Vec::from_iter(lists.iter().filter(has_none).map(|list| list.server.clone()));

@@ -288,7 +288,11 @@ pub fn unjudged_calls(found: &mut Findings, server: &str, Traffic { unlisted, li
 /// When traffic last came, how many turns have words, and which rates that gives.
 fn describe(traffic: Option<&Traffic>) -> String {
     let Some(traffic) = traffic else { return "no traffic yet".into() };
-    let last = traffic.last_at.map_or_else(|| "no traffic yet".into(), |at| format!("last traffic {}", ago(at)));
+    let last = match traffic.last_at {
+        Some(at) => format!("last traffic {}", ago(at)),
+        None if traffic.turns > 0 => "nothing on the wire".into(),
+        None => "no traffic yet".into(),
+    };
     let rates = match (traffic.with_text, traffic.watched) {
         (0, _) => "no rates yet",
         _ if traffic.with_catalog == 0 => {

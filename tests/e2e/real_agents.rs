@@ -11,13 +11,16 @@ const VERCEL: &str = "vercel_agent.js";
 
 /// Has the agent take its four turns, with `wrapper` before its server's command.
 fn converse(laptop: Laptop, agent: &str, wrapper: &[&str]) -> Laptop {
-    let laptop = laptop.with("ROUTEWATCH_MONITOR_TOKEN", "a-long-random-text");
+    let address = format!("127.0.0.1:{}", ports::lasting_port());
+    // The monitor has the exporter's variables too, as when both start from one shell.
+    let laptop = laptop
+        .with("ROUTEWATCH_MONITOR_LISTEN", &address)
+        .with("ROUTEWATCH_MONITOR_TOKEN", "a-long-random-text")
+        .with("OTEL_EXPORTER_OTLP_ENDPOINT", &format!("http://{address}"))
+        .with("OTEL_EXPORTER_OTLP_HEADERS", "Authorization=Bearer%20a-long-random-text");
     let _monitor = laptop.serve();
-    let address = laptop.monitor_state().unwrap()["address"].as_str().unwrap().to_owned();
     let mut command = laptop.program(project_file("target/agents/bin/python"));
     command
-        .env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{address}"))
-        .env("OTEL_EXPORTER_OTLP_HEADERS", "Authorization=Bearer%20a-long-random-text")
         .arg(project_file("tests/agents/run_agent.py"))
         .arg(agent)
         .args(wrapper)
@@ -59,7 +62,9 @@ fn check(agent: &str, wrapper: &[&str], server: &str) -> Laptop {
     let servers = report["servers"].as_array().unwrap();
     let total = |key: &str| servers.iter().map(|server| server["use"][key].as_u64().unwrap()).sum::<u64>();
     assert_eq!((total("calls"), total("failed")), (4, 1));
-    assert!(!laptop.run("doctor").contains("Traces come"));
+    assert!(!laptop.run("report").contains("no instructions"), "a trace cannot show that");
+    let checkup = laptop.run("doctor");
+    assert!(!checkup.contains("Traces come") && !checkup.contains("no traffic yet"), "{checkup}");
     laptop
 }
 

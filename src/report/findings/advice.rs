@@ -96,7 +96,7 @@ impl Finding {
                         "So do the server's instructions. What is left is a plainer name, or a rule in the host's own prompt."
                     }
                     Some(_) => "Say it in the server's instructions too, which a host reads first.",
-                    None => "The server has no instructions, which a host reads first. Add some that say it too.",
+                    None => "No instructions were seen from the server, and a host reads them first. Say it there too.",
                 };
                 is_said.then(|| format!("{name}'s description already says when to use it. {cure}"))
             }
