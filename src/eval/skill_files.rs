@@ -24,6 +24,8 @@ pub struct Skill {
     pub set: PathBuf,
     /// Absent if the file has none that can be read.
     pub front_matter: Option<Value>,
+    /// Whether its description's line has a word such as `#general`, which YAML takes for the start of a comment.
+    pub has_hash: bool,
 }
 
 impl Skill {
@@ -73,10 +75,13 @@ pub fn read(path: &Path) -> Result<Vec<Skill>> {
             continue;
         }
         let text = TextFile::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
+        let text = text.map(|file| file.text.replace("\r\n", "\n")).unwrap_or_default();
+        let line = text.lines().find(|line| line.starts_with("description:")).unwrap_or_default();
         skills.push(Skill {
             folder: folder.file_name().or(real.file_name()).unwrap_or_default().to_string_lossy().into(),
             set: folder.parent().unwrap_or(&folder).into(),
-            front_matter: text.and_then(|file| front_matter(&file.text.replace("\r\n", "\n"))),
+            front_matter: front_matter(&text),
+            has_hash: regex::regex!(r#"^description:\s+[^\s"'|>].*\s#\w"#).is_match(line),
         });
     }
     ensure!(!skills.is_empty(), "found no {FILE} in {}; name a skill's folder, or one above it", path.display());

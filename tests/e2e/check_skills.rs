@@ -47,6 +47,9 @@ fn each_flaw_is_named_in_words_that_fit_skills() {
     laptop.write("skills/other/SKILL.md", "---\nname: tea\ndescription: Brews a pot of coffee.\n---\n");
     write_skill(&laptop, "skills/tea", "description: Brews a pot of green tea.");
     write_skill(&laptop, "skills/torn", "description: Reads mail\n  when: asked\n nicely");
+    write_skill(&laptop, "skills/news", "description: Posts the week's news to #general in Slack.");
+    write_skill(&laptop, "skills/bugs", "description: 'Closes a bug such as #12.'");
+    write_skill(&laptop, "skills/pulls", "description: Merges pull requests. Use when: one such as #12 is ready.");
     write_skill(&laptop, "skills/silent", "license: MIT");
     write_skill(&laptop, "skills/vague", "description: This skill does stuff.");
     write_skill(&laptop, "skills/lint-tool", "description: Tidies the code.");
@@ -63,6 +66,7 @@ fn each_flaw_is_named_in_words_that_fit_skills() {
             "error thin [vague]",
             "error cut [cut]",
             "warning front_matter [nameless]",
+            "warning cut [news]",
             "warning specification [wordy]",
             "warning specification [other]",
         ]

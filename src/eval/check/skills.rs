@@ -19,7 +19,7 @@ struct Rule {
     cure: &'static str,
 }
 
-const RULES: [Rule; 6] = [
+const RULES: [Rule; 7] = [
     Rule {
         is_broken: |skill| skill.front_matter.is_none(),
         level: Level::Error,
@@ -38,15 +38,22 @@ const RULES: [Rule; 6] = [
         is_broken: |skill| skill.field("description").is_empty() && !skill.field("when_to_use").is_empty(),
         level: Level::Warning,
         kind: Kind::FrontMatter,
-        what: "Only `when_to_use`, so Gemini CLI leaves the skill out",
+        what: "Only when_to_use, so Gemini CLI leaves the skill out",
         cure: "Add a `description`.",
     },
     Rule {
         is_broken: |skill| skill.is_offered() && length(&skill.text()) > LONGEST_TEXT,
         level: Level::Error,
         kind: Kind::Cut,
-        what: "Claude Code cuts the description, with `when_to_use`, at 1,536 characters",
+        what: "Claude Code cuts the description, with when_to_use, at 1,536 characters",
         cure: "Shorten it, and say first when to use the skill.",
+    },
+    Rule {
+        is_broken: |skill| skill.is_offered() && skill.has_hash && !skill.field("description").contains(" #"),
+        level: Level::Warning,
+        kind: Kind::Cut,
+        what: "The description ends at a hash sign, which begins a comment in YAML",
+        cure: "Put the description in quotes.",
     },
     Rule {
         is_broken: |skill| length(&skill.field("description")) > 1024 || length(&skill.field("compatibility")) > 500,
