@@ -48,6 +48,7 @@ fn chat() -> Vec<Value> {
         asks(2, "rename a"),
         said("user", "<user_info>Linux</user_info>"),
         calls("user-files", "move_file"),
+        said("user", "[Previous conversation summary]: The user has a secret."),
         calls("user-files", "move_file"),
         done(),
         json!({"type": "turn_ended", "status": "success"}),
@@ -78,7 +79,7 @@ fn a_chat_counts_once_however_it_grows_or_is_copied() {
     let work =
         [asks(4, "look at c"), uses("CallDynamicTool", json!({"namespace": "user-files", "toolName": "read_file"}))];
     laptop.write(&format!("{PROJECT}/agent-transcripts/one/subagents/sub.jsonl"), lines(&work));
-    write_chat(&laptop, "two-forked", lines(&chat()[..12]));
+    write_chat(&laptop, "two-forked", lines(&chat()[..13]));
     assert!(laptop.run("import").starts_with("Imported 3 turns from 2 files."));
     assert!(laptop.run("import").starts_with("Imported 0 turns"));
     assert_eq!(
@@ -186,8 +187,36 @@ fn excluded_folders_and_servers_stay_out() {
     write_chat(&laptop, "c", turn("c", calls("project-1-another-root-bank", "pay")));
     write_chat(&laptop, "d", turn("d", calls("user-bank", "pay")));
     write_chat(&laptop, "f", turn("f", uses("FetchMcpResource", json!({"server": "project-0-my-shop-bank"}))));
+    write_chat(&laptop, "g", turn("g", uses("read_file", json!({"target_file": diary.join("may.md")}))));
     write_chat(&laptop, "e", turn("rename e", done()));
     let output = laptop.run("import");
-    assert!(output.contains("2 sessions worked in an excluded") && output.contains("3 turns went to an"), "{output}");
+    assert!(output.contains("3 sessions worked in an excluded") && output.contains("3 turns went to an"), "{output}");
     assert_eq!(laptop.turn_fields(&["text"]), ["rename e"]);
+}
+
+#[test]
+fn a_wrapped_call_hours_after_its_prompt_counts_once() {
+    let laptop = Laptop::new();
+    let mut session = Session::start(&laptop, "wrap --name files --");
+    session.ask("initialize", json!({"clientInfo": {"name": "cursor-vscode"}}));
+    session.answer(json!({}));
+    session.list(files_tools());
+    session.call_with(json!({"name": "move_file", "arguments": {"to": "b"}}));
+    session.close();
+    laptop.run("serve --once");
+
+    let asked = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(3);
+    let call = uses("CallMcpTool", json!({"server": "user-files", "toolName": "move_file", "arguments": {"to": "b"}}));
+    write_chat(&laptop, "slow", lines(&[stamped(&asked.to_string(), "rename a"), call, done()]));
+    laptop.run("import");
+    assert_eq!(laptop.turn_fields(&FIELDS), ["files | rename a | called | [move_file]"]);
+    assert_eq!(laptop.report()["servers"][0]["use"]["calls"], 1);
+}
+
+#[test]
+fn init_offers_a_history_that_only_cursor_has() {
+    let laptop = Laptop::new();
+    write_chat(&laptop, "one", lines(&chat()));
+    let output = laptop.run("init --yes --import");
+    assert!(output.contains("Imported 4 turns from 1 file."), "{output}");
 }

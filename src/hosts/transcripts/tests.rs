@@ -136,3 +136,46 @@ fn a_codex_subagents_call_belongs_to_its_parents_turn_even_on_another_day() {
     let (turns, _) = read_at(lines(&parent), &folder.path().join("2026/01/01/rollout-p.jsonl")).unwrap();
     assert_eq!(turns, ["codex one: files/own", "codex two: files/delegated", "codex three: "]);
 }
+
+/// A chat of Cursor's, as JSON lines or as the older text, with each turn's number of calls.
+fn cursor(ending: &str, calls: &[usize]) -> String {
+    let message = |role: &str, text: &str| match ending {
+        "txt" => format!("{role}:\n{text}\n\n"),
+        _ => lines(&[json!({"role": role, "message": {"content": text}})]),
+    };
+    let block = json!({"type": "tool_use", "name": "CallMcpTool", "input": {"server": "user-a", "toolName": "b"}});
+    let call = match ending {
+        "txt" => message("assistant", "[Tool call] CallMcpTool\n  server: user-a\n  toolName: b"),
+        _ => lines(&[json!({"role": "assistant", "message": {"content": [block]}})]),
+    };
+    let turn = |(number, count): (usize, &usize)| {
+        let prompt = format!("<timestamp>{AT}</timestamp>\n<user_query>\ncafé {number}\n</user_query>");
+        [message("user", &prompt), call.repeat(*count), message("assistant", "Done.")].concat()
+    };
+    calls.iter().enumerate().map(turn).collect()
+}
+
+proptest::proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn a_chat_of_cursors_that_is_cut_or_damaged_keeps_its_earlier_turns(
+        ending in "txt|jsonl",
+        calls in proptest::collection::vec(0..3_usize, 1..4),
+        cut: proptest::sample::Index,
+        damage in r#"(\nuser:\n|\nA:\n|</?user_query>|</?timestamp>|\[Tool call\] |  a: |[\n{}":é<]){0,12}"#,
+    ) {
+        let file = tempfile::Builder::new().suffix(&format!(".{ending}")).tempfile().unwrap();
+        let turns = |bytes: &[u8]| read_at(bytes, file.path()).unwrap().0;
+        let chat = cursor(&ending, &calls).into_bytes();
+        let (before, after) = chat.split_at(cut.index(chat.len()));
+        let (whole, early) = (turns(&chat), turns(before));
+        assert_eq!(Vec::from_iter(whole.iter().map(|turn| turn.matches("a/b").count())), calls);
+        if let Some((last, finished)) = early.split_last() {
+            assert!(whole.starts_with(finished), "{early:?}");
+            assert_eq!(last.split(':').next(), whole[finished.len()].split(':').next());
+            let damaged = turns(&[before, damage.as_bytes(), after].concat());
+            assert!(damaged.starts_with(finished), "{damaged:?}");
+        }
+    }
+}

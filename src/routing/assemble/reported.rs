@@ -42,6 +42,8 @@ stored! {
         is_prompted: bool,
         is_stopped: bool,
         ended_at: Option<Millis>,
+        /// See [`WholeTurn::over_by`].
+        over_by: Option<Millis>,
         calls: Vec<ReportedCall>,
         /// Subagents that have started and whose instructions are yet to pass for a prompt.
         pending_prompts: u32,
@@ -151,6 +153,7 @@ impl ReportedTurn {
     pub fn catch_up(&mut self, whole: &WholeTurn) {
         self.last_at = self.last_at.max(whole.last_at);
         self.ended_at = Some(self.last_at);
+        self.over_by = self.over_by.max(whole.over_by);
         self.is_prompted = true;
         self.is_stopped |= whole.is_answered;
         self.searches.absorb(whole.searches.clone());

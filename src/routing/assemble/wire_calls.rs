@@ -113,9 +113,8 @@ impl Assembler<'_, '_> {
                 }
             }
             if own.fingerprint.is_some() {
-                for side in
-                    [Scan::during(home, start - SLACK..=start).backwards(), Scan::during(home, end..=end + SLACK)]
-                {
+                let latest = reported.over_by.unwrap_or(end).max(end) + SLACK;
+                for side in [Scan::during(home, start - SLACK..=start).backwards(), Scan::during(home, end..=latest)] {
                     let is_alike = |call: &CallRecord, at| call.at == at && call.fingerprint == own.fingerprint;
                     found.extend(self.unmatched(side.limit(NEAREST_CALLS), NEAREST_ALIKE, is_alike));
                 }

@@ -184,6 +184,8 @@ pub struct WholeTurn {
     pub last_at: Millis,
     /// Where `at` is only a guess, the times at which the turn may have begun.
     pub began_within: Option<std::ops::RangeInclusive<Millis>>,
+    /// Where `last_at` is only a guess, the latest time at which the turn may have made a call.
+    pub over_by: Option<Millis>,
     /// The text is redacted, and absent where the user did not write it.
     pub text: Option<String>,
     pub is_answered: bool,

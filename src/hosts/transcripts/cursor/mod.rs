@@ -19,7 +19,9 @@ use crate::routing::{HOUR, MINUTE, Millis, short_hash};
 
 const TRANSCRIPTS: &str = "agent-transcripts";
 /// The arguments in which Cursor's own tools say where they work.
-const PLACES: [&str; 3] = ["path", "target_directory", "working_directory"];
+const PLACES: [&str; 5] = ["path", "file_path", "target_file", "target_directory", "working_directory"];
+/// What follows this is the model's own account of a chat that has grown too long.
+const SUMMARY: &str = "[Previous conversation summary]";
 
 pub static HISTORY: History = History {
     folders: |places| children(&places.home.join(".cursor/projects")).iter().map(|own| own.join(TRANSCRIPTS)).collect(),
@@ -96,7 +98,7 @@ impl Chat {
         let opening = regex::regex!(r"(?m)(?:^|>)\s*<user_query>").find_iter(text).last();
         let (context, query) = match opening {
             Some(tag) => (&text[..tag.end()], text[tag.end()..].split("</user_query>").next().unwrap_or_default()),
-            None if text.trim_start().starts_with('<') => (text, ""),
+            None if text.trim_start().starts_with('<') || text.trim_start().starts_with(SUMMARY) => (text, ""),
             None => ("", text),
         };
         let is_under_way = self.exchanges.last().is_none_or(|last| !last.is_answered);
@@ -221,10 +223,11 @@ fn turns(session: &Session, exchanges: Vec<Exchange>, path: &Path, reader: &Read
         // Turns of one minute keep their order.
         at = minute.map_or(at, |minute| if place == 0 { minute } else { minute.max(at) });
         earliest = minute.unwrap_or(earliest);
-        let over_by = minutes[place + 1..].iter().flatten().next().map_or(written, |next| next + MINUTE);
+        let over_by = minutes[place + 1..].iter().flatten().next().map_or(written, |next| next + MINUTE).max(at);
         turns.push(WholeTurn {
             began_within: Some(earliest..=minute.map_or(over_by, |minute| minute + MINUTE)),
-            last_at: over_by.clamp(at, at + HOUR),
+            last_at: over_by.min(at + HOUR),
+            over_by: Some(over_by),
             calls: numbered(calls, &id, at),
             reply,
             is_answered,
