@@ -4,11 +4,10 @@ use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use regex::Captures;
 use serde_json::{Value, json};
 
-use crate::document;
 use crate::hosts::places::children;
+use crate::hosts::skills::front_matter;
 use crate::routing::model::catalog::{Catalog, Tool};
 use crate::system::files::TextFile;
 use crate::system::folders;
@@ -86,17 +85,6 @@ pub fn read(path: &Path) -> Result<Vec<Skill>> {
     }
     ensure!(!skills.is_empty(), "found no {FILE} in {}; name a skill's folder, or one above it", path.display());
     Ok(skills)
-}
-
-/// Hosts put up with a value that YAML would want quoted, such as one with a colon in it.
-fn front_matter(text: &str) -> Option<Value> {
-    let yaml = &regex::regex!(r"(?s)\A---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\z)").captures(text)?;
-    let yaml = yaml.get(1)?.as_str();
-    let quoted = |line: &Captures| {
-        if document::parse(&line[0]).is_ok() { line[0].to_owned() } else { format!("{}{}", &line[1], json!(line[2])) }
-    };
-    let mended = || document::parse(&regex::regex!(r"(?m)^([\w-]+:[ \t]+)(\S.*)$").replace_all(yaml, quoted));
-    document::parse(yaml).or_else(|_| mended()).ok().filter(Value::is_object)
 }
 
 /// What a model chooses from. Of skills with one name it has the first.

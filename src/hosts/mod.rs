@@ -19,7 +19,7 @@ mod prompt;
 mod searches;
 pub mod settings;
 mod shell;
-mod skills;
+pub mod skills;
 pub mod transcripts;
 mod vscode;
 mod windsurf;

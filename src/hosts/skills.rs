@@ -5,8 +5,11 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
+use regex::Captures;
+use serde_json::{Value, json};
 
 use super::places::children;
+use crate::document;
 use crate::json::{self, Node, Object};
 use crate::routing::model::catalog::Tool;
 use crate::routing::model::skills::{self, SkillListing, SkillNews};
@@ -108,10 +111,17 @@ pub fn in_folders(folders: &[PathBuf]) -> Vec<Tool> {
 
 fn in_file(path: &Path) -> Option<Tool> {
     let text = path.is_file().then(|| TextFile::read(path))?.ok()??.text;
-    let (front, _) = text.strip_prefix("---")?.split_once("\n---")?;
-    let parsed = crate::document::parse(front).unwrap_or_default();
-    // A colon in a plain description is no YAML, and hosts take it all the same.
-    let on_line = |key: &str| front.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'));
-    let field = |key: &str| parsed[key].as_str().or_else(|| on_line(key)).map(str::trim);
-    Some(skills::tool(field("name")?, Some(field("description")?)))
+    let fields = front_matter(&text.replace("\r\n", "\n"))?;
+    Some(skills::tool(fields["name"].as_str()?, Some(fields["description"].as_str()?.trim())))
+}
+
+/// Hosts put up with a value that YAML would want quoted, such as one with a colon in it.
+pub fn front_matter(text: &str) -> Option<Value> {
+    let yaml = &regex::regex!(r"(?s)\A---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\z)").captures(text)?;
+    let yaml = yaml.get(1)?.as_str();
+    let quoted = |line: &Captures| {
+        if document::parse(&line[0]).is_ok() { line[0].to_owned() } else { format!("{}{}", &line[1], json!(line[2])) }
+    };
+    let mended = || document::parse(&regex::regex!(r"(?m)^([\w-]+:[ \t]+)(\S.*)$").replace_all(yaml, quoted));
+    document::parse(yaml).or_else(|_| mended()).ok().filter(Value::is_object)
 }
