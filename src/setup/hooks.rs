@@ -35,14 +35,17 @@ pub fn register(root: &mut Value, journal: &mut Journal, hooks: &Hooks, command:
         ensure!(table.is_object(), "`hooks` must be an object");
         let list = journal.member(table, &at, json!([])).as_array_mut();
         let list = list.with_context(|| format!("`hooks.{event}` must be a list"))?;
+        let matcher = hooks.matchers.iter().find(|(narrowed, _)| *narrowed == event).map(|(_, matcher)| *matcher);
+        let is_own = journal.hooks().any(|own| *own == at);
+        let is_widened = is_own && matcher.is_some_and(|matcher| widen(list, matcher));
         match list.iter_mut().find_map(|item| item.pointer_mut(&handler_in(item)?)) {
-            Some(handler) if handler["command"] == command || !journal.hooks().any(|own| *own == at) => continue,
+            Some(handler) if !is_own || (handler["command"] == command && !is_widened) => continue,
             Some(handler) => handler["command"] = command.into(),
             None => {
                 let handler = json!({"type": "command", "command": command, "timeout": hooks.timeout});
-                list.push(match hooks.matchers.iter().find(|(narrowed, _)| *narrowed == event) {
+                list.push(match matcher {
                     _ if !hooks.is_nested => handler,
-                    Some((_, matcher)) => json!({"matcher": matcher, "hooks": [handler]}),
+                    Some(matcher) => json!({"matcher": matcher, "hooks": [handler]}),
                     None => json!({"hooks": [handler]}),
                 });
                 journal.note(Addition::Hook(at));
@@ -51,6 +54,17 @@ pub fn register(root: &mut Value, journal: &mut Journal, hooks: &Hooks, command:
         changed.push(event);
     }
     Ok(changed)
+}
+
+/// Gives routewatch's group the whole matcher if it has only the start of it, unless the user has put a handler there.
+fn widen(list: &mut [Value], matcher: &str) -> bool {
+    let Some(group) = list.iter_mut().find(|item| handler_in(item).is_some()) else { return false };
+    let is_start = group["matcher"].as_str().is_some_and(|own| matcher.starts_with(&format!("{own}|")));
+    if !is_start || !group["hooks"][1].is_null() {
+        return false;
+    }
+    group["matcher"] = matcher.into();
+    true
 }
 
 /// Takes the handler out of an event's list, and its group too unless the user has put another there.

@@ -163,6 +163,31 @@ fn a_skill_competes_with_an_mcp_server_of_the_same_name() {
 }
 
 #[test]
+fn an_import_adds_the_unwrapped_servers_to_turns_that_hooks_measured_for_skills() {
+    let laptop = Laptop::new();
+    Chat::new(&laptop, "bare").lists(LISTED, true).turn("fill in forms", &["pdf", "mcp__mail__send"]);
+    laptop.run("serve --once");
+    assert_eq!(laptop.turn_fields(&["server", "calls"]), ["skills | [pdf]"]);
+    for _ in 0..2 {
+        laptop.run("import");
+        assert_eq!(laptop.turn_fields(&["server", "calls"]), ["mail | [send]", "skills | [pdf]"]);
+    }
+}
+
+#[test]
+fn init_widens_its_own_matcher_to_skills() {
+    let laptop = Laptop::plain();
+    laptop.write(".claude.json", r#"{"mcpServers": {"files": {"command": "cat"}}}"#);
+    laptop.run("init --yes");
+    let read = || std::fs::read_to_string(laptop.path(".claude/settings.json")).unwrap();
+    let whole = read();
+    assert!(whole.contains("|^Skill$"));
+    laptop.write(".claude/settings.json", whole.replace("|^Skill$", ""));
+    laptop.run("init --yes");
+    assert_eq!(read(), whole);
+}
+
+#[test]
 fn excluded_skills_and_a_hosts_own_leave_no_turn() {
     let laptop = Laptop::new().with("ROUTEWATCH_PRIVACY_EXCLUDE_SERVERS", "skills");
     Chat::new(&laptop, "excluded").lists(LISTED, true).turn("fill it in", &["pdf"]).turn("and then", &[]);

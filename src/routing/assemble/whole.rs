@@ -1,18 +1,25 @@
 //! Turns that are whole when they arrive, as those of the API and of a host's history are.
 
+use std::sync::Arc;
+
 use super::joining::{self, TurnIdentity};
 use super::loose_names::may_be_of;
 use super::{Assembler, SLACK, commands};
 use crate::routing::model::hook::{HostCall, WholeTurn};
 use crate::routing::model::records::tags::Tag;
 use crate::routing::model::records::{CallRecord, Key, PairRecord, Scan, TurnRecord};
-use crate::routing::model::skills::name_apart;
+use crate::routing::model::skills::{self, name_apart};
 use crate::routing::model::text::bounded_name;
 use crate::routing::privacy::forgetting;
 use crate::routing::{HOUR, SECOND};
 
 fn is_measured_stepwise(other: &TurnRecord, turn: &TurnRecord) -> bool {
     other.identity.source.traits().is_stepwise && other.host == turn.host && !other.pairs.is_empty()
+}
+
+/// Whether a turn that has ended is measured for skills alone, and holds no label.
+fn has_only_skills(turn: &TurnRecord) -> bool {
+    !turn.is_open() && turn.pairs.iter().all(|pair| pair.server == skills::SERVER && pair.label.is_none())
 }
 
 impl Assembler<'_, '_> {
@@ -40,7 +47,13 @@ impl Assembler<'_, '_> {
         }
         let turn = self.under_former_host(&turn).unwrap_or(turn);
         let earlier = self.earlier_copy(&turn);
-        let came_stepwise = self.came_stepwise(&turn) || self.came_stepwise_within(&turn, whole);
+        let mut hooked = self.stepwise_copy(&turn);
+        // Hooks do not see the servers that are not wrapped, while history has both them and the skills.
+        let shows_more = has_skills && whole.servers().next().is_some();
+        if let Some(hooked) = hooked.take_if(|hooked| shows_more && has_only_skills(hooked)) {
+            forgetting::delete(self.draft, hooked.key);
+        }
+        let came_stepwise = hooked.is_some() || self.came_stepwise_within(&turn, whole);
         let is_repeat = match earlier {
             Some(key) => traits.has_loose_calls && !self.is_amended_by(key, whole),
             // The turn that it would amend was left out, or has been deleted.
@@ -115,7 +128,7 @@ impl Assembler<'_, '_> {
     fn under_former_host(&mut self, turn: &TurnRecord) -> Option<TurnRecord> {
         let former_id = self.draft.context.host(turn.host.as_deref())?.former_id?;
         let former = self.new_report(turn.identity.clone(), Some(former_id), turn.user.as_deref());
-        (self.came_stepwise(&former) || self.earlier_copy(&former).is_some()).then_some(former)
+        (self.stepwise_copy(&former).is_some() || self.earlier_copy(&former).is_some()).then_some(former)
     }
 
     /// The key under which the same source has stored the turn before.
@@ -135,10 +148,10 @@ impl Assembler<'_, '_> {
         Some(copy?.key)
     }
 
-    /// Whether the host has reported the turn while it ran. Some hosts' hooks give no id, and may give the prompt in
+    /// The turn as its host reported it while it ran. Some hosts' hooks give no id, and may give the prompt in
     /// another form.
-    fn came_stepwise(&mut self, turn: &TurnRecord) -> bool {
-        let (Some(_), Some(id)) = (&turn.host, &turn.identity.id) else { return false };
+    fn stepwise_copy(&mut self, turn: &TurnRecord) -> Option<Arc<TurnRecord>> {
+        let (Some(_), Some(id)) = (&turn.host, &turn.identity.id) else { return None };
         let is_measured = |other: &TurnRecord| is_measured_stepwise(other, turn);
         let is_alike = |other: &TurnRecord| {
             let is_simultaneous = other.identity.id.is_none() && (other.at - turn.at).abs() < SECOND;
@@ -148,7 +161,7 @@ impl Assembler<'_, '_> {
         let by_time = turn.conversation.as_ref().and_then(|name| {
             self.draft.find(Scan::during(Tag::Conversation(name), turn.at - SLACK..=turn.at + SLACK), is_alike)
         });
-        by_id.or(by_time).is_some()
+        by_id.or(by_time)
     }
 
     /// Where a turn's time is a guess, hooks that reported its conversation at any time when it may have begun have
