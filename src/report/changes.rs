@@ -15,7 +15,7 @@ use crate::routing::model::lists::{Lists, are_related};
 use crate::routing::model::overlay::INSTRUCTIONS;
 use crate::routing::model::skills;
 use crate::routing::model::source::Source;
-use crate::routing::model::text::printable;
+use crate::routing::model::text::{MAX_NAME, printable};
 use crate::routing::stats::estimate::{Figure, Figures};
 use crate::routing::stats::rates::Rate;
 use crate::routing::stats::totals::OTHER;
@@ -96,7 +96,8 @@ pub fn of_server(slices: &Slices, server: &str, lists: &Lists, examples: &Exampl
 pub(super) fn name_on(axis: Axis, name: &str) -> String {
     match crate::hosts::find(name) {
         Some(host) if axis == Axis::Host => host.title.into(),
-        _ => printable(name, 60),
+        // A cloud's names for two models differ only at their ends.
+        _ => printable(name, if axis == Axis::Model { MAX_NAME } else { 60 }),
     }
 }
 

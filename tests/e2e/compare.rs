@@ -64,6 +64,17 @@ fn a_new_model_that_routes_worse_is_in_every_form_of_the_report() {
 }
 
 #[test]
+fn models_whose_long_names_differ_at_the_end_are_told_apart() {
+    let (_monitor, laptop) = monitored(Laptop::new());
+    let [old, new] = [4, 5]
+        .map(|version| format!("arn:aws:bedrock:us-east-1:123456789012:inference-profile/us.maker.model-{version}"));
+    let report = add(add(&mut Traffic::seeded(6), "desk", &old, 0), "desk", &new, 60).send(&laptop);
+    let mut names = [0, 1].map(|side| report["changes"][0]["sides"][side]["name"].as_str().unwrap());
+    names.sort();
+    assert_eq!(names, [&old, &new]);
+}
+
+#[test]
 fn a_model_that_ceases_to_call_the_server_stands_out() {
     let (_monitor, laptop) = monitored(Laptop::new());
     let mut traffic = Traffic::seeded(2);

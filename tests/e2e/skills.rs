@@ -204,8 +204,10 @@ fn excluded_skills_and_a_hosts_own_leave_no_turn() {
 fn findings_name_the_description_and_projects_lists_are_no_change() {
     let laptop = Laptop::plain().with_router();
     for (number, topic) in ('a'..='x').enumerate() {
-        let (id, listing) =
-            (topic.to_string(), format!("{LISTED}\n- bare\n- long: Does so mu…\n- own-{}: Builds.", number / 8));
+        let (id, listing) = (
+            topic.to_string(),
+            format!("{LISTED}\n- bare\n- long: Does so very very mu…\n- own-{}: Builds.", number / 8),
+        );
         Chat::new(&laptop, &id).lists(&listing, true).turn(&format!("form {topic}{topic} needs skills.pdf"), &[]);
     }
     by_hooks_and_by_import(&laptop, || {
@@ -220,5 +222,21 @@ fn findings_name_the_description_and_projects_lists_are_no_change() {
         assert_eq!((&report["changes"], &report["tool_lists"]), (&json!([]), &json!([])));
         let refusal = laptop.fail(&format!("apply {} --yes", findings[0]["id"].as_str().unwrap()), 2);
         assert!(refusal.contains("SKILL.md"), "{refusal}");
+    });
+}
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn a_loaded_or_typed_skill_is_no_test_and_an_authors_ellipsis_is_no_cut() {
+    let laptop = Laptop::plain().with_router();
+    let mut chat = Chat::new(&laptop, "loaded");
+    chat.lists(&format!("{LISTED}\n- draw: Maps, …"), true).turn("this form needs skills.pdf", &["pdf"]);
+    for prompt in ["this form needs skills.pdf", "the tax return needs skills.pdf", "then /draw needs skills.draw"] {
+        chat.turn(prompt, &[]);
+    }
+    by_hooks_and_by_import(&laptop, || {
+        let file = laptop.run("harvest --server skills --output -");
+        assert!(file.contains("expect: pdf") && file.matches("query:").count() == 1, "{file}");
+        assert_eq!(laptop.report()["findings"], json!([]));
     });
 }

@@ -42,6 +42,10 @@ impl Sightings {
         if !pair.is_evidence() || pair.is_by_names() || (is_screen && self.has_better_judge) {
             return;
         }
+        // A test starts with no skill loaded, so such a turn does not show what it should reach.
+        if pair.detail.is_skill_loaded && pair.right().is_none() {
+            return;
+        }
         // How a turn was sampled, and which catalogue and connection it had, make no difference here.
         let arm = pair.arm.clone().map(|arm| Arm { unit: 0, ..arm });
         let pair = Rc::new(CountedPair { chance: None, correction_weight: 0.0, catalog: None, arm, ..pair });

@@ -19,7 +19,19 @@ pub(super) fn revise(findings: &mut Vec<Finding>, server: &Server) {
     let dropped = "Claude Code dropped the description, so its model goes by the skill's name alone";
     findings.extend(on_listing(server, |skill| skill.description.is_none(), dropped, MORE_ROOM.into()));
     let cure = format!("Say first when the skill applies, and stay under 1,536 characters. {MORE_ROOM}");
-    findings.extend(on_listing(server, is_cut, "Claude Code cut the skill's description", cure));
+    if !has_own_ellipsis(server) {
+        findings.extend(on_listing(server, is_cut, "Claude Code cut the skill's description", cure));
+    }
+}
+
+/// A limit that had cut only one description would have left none longer, so its author ended it that way.
+fn has_own_ellipsis(server: &Server) -> bool {
+    let length = |skill: &Tool| skill.text().chars().count();
+    let skills = || server.shown.iter().flatten();
+    match Vec::from_iter(skills().filter(|skill| is_cut(skill)))[..] {
+        [only] => skills().any(|skill| length(skill) > length(only)),
+        _ => false,
+    }
 }
 
 fn on_listing(server: &Server, is_affected: fn(&Tool) -> bool, what: &str, advice: String) -> Option<Finding> {

@@ -104,6 +104,8 @@ stored! {
         follows_up: bool,
         /// Whether the shadow named other tools than its pick, as equally good or as needed too, or thought it optional.
         has_alternatives: bool,
+        /// Whether the host called no skill, since its model already had the one that the request needs.
+        is_skill_loaded: bool,
     }
 }
 
@@ -145,6 +147,9 @@ pub fn assess(thread: &Thread, reading: &Reading, next: Option<&Reading>, server
         () if pick.is_some() => reading.chance.recip(),
         () => 0.0,
     };
+    let mut needed = answer.iter().flat_map(|answer| &answer.needs).flat_map(|need| &need.tools);
+    let is_skill_loaded =
+        result == Ok(Verdict::AgreeNone) && needed.any(|id| id.on(server).is_some() && thread.turn.has_loaded(id));
     let read_next = next.filter(|next| is_covered && next.was_read());
     Assessment {
         result,
@@ -158,6 +163,7 @@ pub fn assess(thread: &Thread, reading: &Reading, next: Option<&Reading>, server
             corrected_to,
             is_plain_correction,
             is_corrected_elsewhere,
+            is_skill_loaded,
             lacks_silent_turns: reading.lacks_silent_turns,
             is_partial: answer.is_ok_and(|answer| answer.is_partial),
             follows_up: answer.is_ok_and(|answer| answer.follows_up),

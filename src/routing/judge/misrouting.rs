@@ -34,9 +34,10 @@ pub enum Misrouting {
 }
 
 impl CountedPair {
-    /// Whether the pair can say anything about routing. A call that the server refused for its credentials cannot.
+    /// Whether the pair can say anything about routing. A call that the server refused for its credentials cannot,
+    /// nor can a skill that the user typed.
     pub fn is_evidence(&self) -> bool {
-        self.skipped != Some(Skip::Refused)
+        !matches!(self.skipped, Some(Skip::Refused | Skip::Typed))
     }
 
     /// What went wrong in the turn, if anything did, and who says so.

@@ -64,7 +64,7 @@ impl CountedPair {
     /// An operation is agreed only if both name it.
     fn agreed(&self) -> Option<Option<&str>> {
         match self.verdict.filter(|_| !self.is_corrected && !self.detail.has_alternatives)? {
-            Verdict::AgreeNone => Some(None),
+            Verdict::AgreeNone if !self.detail.is_skill_loaded => Some(None),
             Verdict::Agree | Verdict::Detour => {
                 let (pick, last) = (self.shadow_pick.as_deref()?, self.host_choice()?);
                 let is_on_the_way = |tool: &String| {
