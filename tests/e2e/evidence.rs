@@ -119,9 +119,10 @@ fn a_description_is_cut_by_its_characters_and_not_by_its_bytes() {
 
 #[test]
 fn a_bypass_names_what_took_the_tools_place_and_the_text_that_this_host_reads() {
-    for (host, advice) in
-        [("claude-code", "The server has no instructions. Add some"), ("gemini", "Say in move_file's description")]
-    {
+    for (host, advice) in [
+        ("claude-code", "No instructions were seen from the server. Add some"),
+        ("gemini", "Say in move_file's description"),
+    ] {
         let laptop = Laptop::new();
         let session = laptop.connect_from(host, "--name files");
         for thing in ["lease", "thesis", "diary"] {

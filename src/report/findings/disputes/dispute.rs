@@ -230,6 +230,6 @@ impl Dispute {
 fn say_in_instructions(server: &Server) -> &'static str {
     match server.catalogs.first().copied().or(server.name_list).and_then(|catalog| catalog.instructions()) {
         Some(_) => "Say in the server's instructions",
-        None => "The server has no instructions. Add some that say",
+        None => "No instructions were seen from the server. Add some that say",
     }
 }
