@@ -143,7 +143,8 @@ fn what_another_format_derived_is_made_afresh_and_the_counters_stay() {
             DROP INDEX writers_by_end; DROP INDEX writers_showing; DROP INDEX writers_listing;
             ALTER TABLE writers DROP open_until; ALTER TABLE writers DROP showing;
             ALTER TABLE writers DROP lister_of; ALTER TABLE writers DROP traffic_at;
-            DROP TABLE notes; DROP TABLE examples; DELETE FROM format WHERE version = 10";
+            DROP TABLE notes; DROP TABLE examples; DROP TABLE spans; DROP TABLE tool_lists;
+            DELETE FROM format WHERE version = 10";
         sql(&old, back).await;
         let empty = crate::store::codec::pack(&Default::default()).unwrap();
         sqlx::query("UPDATE rollups SET body = $1").bind(empty).execute(&old.pool).await.unwrap();
