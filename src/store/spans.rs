@@ -36,6 +36,8 @@ const MOST_ROWS: i64 = 200_000;
 const PLAIN_LIFE: Millis = 10 * MINUTE;
 /// The name that strays have in place of a trace's id begins so.
 const STRAYS: &str = "words ";
+const ALL_ROWS: &str = "SELECT key, trace, body FROM spans WHERE trace";
+const WITHHELD_ROWS: &str = r#"SELECT key, trace, body FROM spans WHERE body LIKE '%"is_withheld":true%' AND trace"#;
 const INSERT: &str = "INSERT INTO spans (trace, is_waiting, due_at, body) VALUES {rows}";
 
 /// Some traces' rows, as their keys and their spans.
@@ -73,7 +75,11 @@ impl Store {
             traces.entry(&given.trace).or_default().push(held);
         }
         let (mut rows, mut lists) = (Vec::new(), Vec::new());
-        for (trace, spans) in traces {
+        let with_words = traces.iter().filter(|(_, spans)| spans.iter().any(|held| held.words().is_some()));
+        let with_words = Vec::from_iter(with_words.map(|(trace, _)| trace.to_string()));
+        let mut withheld = self.span_rows(WITHHELD_ROWS, &with_words).await?.traces;
+        for (trace, mut spans) in traces {
+            traces::drop_withheld_words(&mut spans, withheld.remove(trace).unwrap_or_default());
             let is_of_agent = spans.iter().any(|held| held.span.kind != SpanKind::Other);
             rows.push(row_of(trace, &spans, is_of_agent.then_some(now + QUIET))?);
         }
@@ -133,7 +139,7 @@ impl Store {
     }
 
     async fn take_these(&self, traces: &[String], moment: Moment, settings: &Settings) -> Result<()> {
-        let (Rows { keys, traces }, secret) = (self.span_rows(traces).await?, self.team_key().await?);
+        let (Rows { keys, traces }, secret) = (self.span_rows(ALL_ROWS, traces).await?, self.team_key().await?);
         let (mut turns, mut rows, mut signs) = (Vec::new(), Vec::new(), BTreeSet::new());
         for (trace, spans) in traces {
             let gathered = traces::gather(spans, trace.starts_with(STRAYS), moment);
@@ -190,9 +196,9 @@ impl Store {
         self.amend(Role::Direct, work).await
     }
 
-    async fn span_rows(&self, traces: &[String]) -> Result<Rows> {
+    async fn span_rows(&self, query: &str, traces: &[String]) -> Result<Rows> {
         let (mut rows, mut db) = (Rows::default(), self.pool.acquire().await?);
-        for row in select_in(&mut db, "SELECT key, trace, body FROM spans WHERE trace", traces).await? {
+        for row in select_in(&mut db, query, traces).await? {
             rows.keys.push(row.try_get(0)?);
             match serde_json::from_str::<Vec<HeldSpan>>(&row.try_get::<String, _>(2)?) {
                 Ok(spans) => rows.traces.entry(row.try_get(1)?).or_default().extend(spans),
@@ -236,7 +242,7 @@ impl Store {
     }
 
     async fn purge_traces(&self, traces: &[String], scope: &PurgeScope) -> Result<bool> {
-        let (Rows { keys, traces }, mut rows) = (self.span_rows(traces).await?, Vec::new());
+        let (Rows { keys, traces }, mut rows) = (self.span_rows(ALL_ROWS, traces).await?, Vec::new());
         for (trace, spans) in traces {
             let mut spans = held::merged(spans);
             held::purge(&mut spans, scope);

@@ -194,6 +194,24 @@ fn each_providers_shapes_are_read_and_a_result_is_never_taken_for_words() {
 }
 
 #[test]
+fn a_pick_that_is_printed_as_a_text_is_no_reply_and_no_miss() {
+    let laptop = Laptop::new();
+    laptop.write(".routewatch/config.toml", "[store]\nkeep_replies = true\n");
+    let _monitor = laptop.serve();
+    let printed = [
+        r#"{'content': None, 'tool_calls': [{'id': 'a', 'function': {'arguments': '{"to": "SECRET"}', 'name': 'move_file'}}]}"#,
+        r#"ResponseFunctionToolCall(arguments='{"to": "SECRET"}', call_id='a', name='move_file')"#,
+    ];
+    for (trace, pick) in (1..).zip(printed) {
+        let run = plain_run(trace, "move a file").to_string().replace(r#""No.""#, &json!(pick).to_string());
+        assert_eq!(post(&laptop, "/v1/traces", JSON, "", run).0, 200);
+    }
+    laptop.run("serve --once");
+    assert_not_stored(&laptop, &["SECRET"]);
+    assert_eq!(laptop.turn_fields(&["skipped"]), ["interrupted"; 2]);
+}
+
+#[test]
 fn what_cannot_be_taken_is_answered_as_the_protocol_says() {
     let laptop = Laptop::new();
     let _monitor = laptop.serve();

@@ -196,6 +196,71 @@ fn a_turn_that_may_lack_calls_has_no_miss_until_a_late_span_completes_it() {
     assert_eq!(turns(&laptop, &["server", "text", "verdict"])[1..], [format!("files | {words} | bypassed")]);
 }
 
+fn replaced(request: &Value, old: &str, new: &str) -> Value {
+    assert!(request.to_string().contains(old), "{old}");
+    serde_json::from_str(&request.to_string().replace(old, new)).unwrap()
+}
+
+#[test]
+fn a_late_span_that_names_the_agent_or_the_session_doubles_nothing() {
+    let laptop = Laptop::new();
+    let _monitor = laptop.serve();
+    let unnamed = |span: &Value| replaced(span, "gen_ai.agent.name", "other");
+    let answered = run(1, "rename my files", &files_tools(), Some("move_file"));
+    post(&laptop, &[unnamed(&answered[0]), unnamed(&answered[1])]);
+    assert_eq!(turns(&laptop, &FIELDS), ["rename my files | agent | [move_file]"]);
+    post(&laptop, &answered[2..]);
+    assert_eq!(turns(&laptop, &FIELDS), ["rename my files | agent | [move_file]"]);
+
+    // This turn's late span tells of another call too, so the turn moves to the agent's name.
+    let grown = run(2, "read my files", &files_tools(), Some("read_file"));
+    post(&laptop, &[unnamed(&grown[0]), unnamed(&grown[1])]);
+    assert_eq!(turns(&laptop, &FIELDS)[1..], ["read my files | agent | [read_file]"]);
+    let mut root = grown[2].clone();
+    let attribute = |key, value| json!({"key": key, "value": {"stringValue": value}});
+    let spans = root["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array_mut().unwrap();
+    let mut tool = grown[1]["resourceSpans"][0]["scopeSpans"][0]["spans"][0].clone();
+    (tool["spanId"], tool["attributes"]) = ("f".repeat(16).into(), json!([attribute("gen_ai.tool.name", "move_file")]));
+    spans[0]["attributes"].as_array_mut().unwrap().push(attribute("session.id", "main"));
+    spans.push(tool);
+    post(&laptop, &[root]);
+    assert_eq!(turns(&laptop, &["agent", "server", "calls"])[1..], ["clerk | clerk | [read_file,move_file]"]);
+}
+
+#[test]
+fn a_trace_that_came_live_is_not_imported_again() {
+    let laptop = Laptop::new();
+    let _monitor = laptop.serve();
+    let spans = [(1, "rename live"), (2, "rename filed")]
+        .map(|(trace, words)| run(trace, words, &files_tools(), Some("move_file")));
+    post(&laptop, &spans[0]);
+    laptop.run("serve --once");
+    laptop.write("traces.json", Vec::from_iter(spans.concat().iter().map(Value::to_string)).join("\n"));
+    for _ in 0..2 {
+        laptop.run("import traces.json");
+        assert_eq!(turns(&laptop, &["source", "calls"]), ["trace | [move_file]", "trace_file | [move_file]"]);
+        // The second import comes when the spans are no longer held, as after an hour.
+        assert!(crate::faults::sqlite(&laptop, "db.execute('DELETE FROM spans')").status().unwrap().success());
+    }
+}
+
+#[test]
+fn a_turn_from_a_clock_that_is_far_ahead_gets_the_time_when_it_came() {
+    let laptop = Laptop::new();
+    let _monitor = laptop.serve();
+    let mut spans = run(1, "rename early", &files_tools(), Some("move_file"));
+    for span in &mut spans {
+        for key in ["startTimeUnixNano", "endTimeUnixNano"] {
+            let time = &mut span["resourceSpans"][0]["scopeSpans"][0]["spans"][0][key];
+            *time = (2 * time.as_str().unwrap().parse::<u64>().unwrap()).to_string().into();
+        }
+    }
+    post(&laptop, &spans);
+    assert_eq!(turns(&laptop, &FIELDS), ["rename early | clerk | [move_file]"]);
+    let year = |turn: &Value| turn["time"].as_str().unwrap()[..4].parse::<u64>().unwrap();
+    assert!(year(&laptop.turns()[0]) <= 1970 + now() / 1_000_000_000 / (365 * 86_400));
+}
+
 #[test]
 fn a_wrapped_servers_tools_are_its_own_and_its_calls_count_once() {
     let laptop = Laptop::new();
@@ -276,11 +341,13 @@ fn waiting_spans_are_redacted_purged_paused_and_excluded_as_turns_are() {
     assert!(!is_stored(&laptop, "falcon"));
     post(&laptop, &[purged, kept].concat());
     post(&laptop, &run(4, "pay the ibis", &tools, Some("payroll_pay")));
+    assert!(!is_stored(&laptop, "falcon") && !is_stored(&laptop, "ibis"));
     assert_eq!(turns(&laptop, &["text"]), ["rename [redacted]"]);
     laptop.run("pause");
     post(&laptop, &paused[..1]);
     laptop.run("resume");
-    post(&laptop, &paused[2..]);
+    post(&laptop, &paused[1..]);
+    assert!(!is_stored(&laptop, "heron"));
     assert_eq!(turns(&laptop, &["text"]), ["rename [redacted]"]);
     laptop.run("stop");
     monitor.exit();

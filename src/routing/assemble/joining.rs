@@ -55,10 +55,10 @@ fn has_id(turn: &TurnIdentity, id: &str, session: Option<&str>) -> bool {
 /// Whether `report` is a turn that has been `stored` before.
 pub fn is_repeat(stored: &TurnIdentity, report: &TurnIdentity) -> bool {
     let has_same_id = report.id.as_deref().is_some_and(|id| has_id(stored, id, report.session.as_deref()));
-    // A trace may come both live and in a file.
-    let is_alike =
-        stored.source == report.source || (stored.source.traits().is_timed && report.source.traits().is_timed);
-    is_alike && has_same_id && (stored.session == report.session || stored.text == report.text)
+    // A trace's id is unique. It may come both live and in a file, and a late span may bring its session.
+    let is_traced = stored.source.traits().is_timed && report.source.traits().is_timed;
+    let is_alike = stored.source == report.source && (stored.session == report.session || stored.text == report.text);
+    has_same_id && (is_traced || is_alike)
 }
 
 /// Whether a turn that a host reported is one that was on the `wire` under its id.

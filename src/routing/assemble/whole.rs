@@ -98,10 +98,12 @@ impl Assembler<'_, '_> {
     /// Whether late spans tell more of a turn than is stored. If so, it is made ready to take that in.
     fn is_amended_by(&mut self, key: Key, whole: &WholeTurn) -> bool {
         let tells_more = |turn: &TurnRecord| {
+            // A late span may name the agent, which gives the same tools another server and is no more of the turn.
+            let has_same_servers = turn.pairs.iter().all(|pair| whole.offered.contains(&pair.server));
             let has_more = whole.calls.len() > turn.calls.len()
                 || (whole.is_answered && !turn.is_complete)
                 || (whole.text.is_some() && !turn.had_text())
-                || whole.offered.iter().any(|server| turn.pair(server).is_none());
+                || (has_same_servers && whole.offered.len() > turn.pairs.len());
             whole.traced.is_some() && whole.calls.len() >= turn.calls.len() && has_more
         };
         if !self.draft.turn(key).is_some_and(|turn| tells_more(&turn)) {
@@ -112,6 +114,11 @@ impl Assembler<'_, '_> {
             turn.identity.text = whole.text.clone();
         }
         let has_text = turn.text().is_some();
+        let servers = turn.pairs.len();
+        turn.pairs.retain(|pair| whole.offered.contains(&pair.server));
+        if turn.pairs.len() < servers {
+            (turn.agent, turn.revision) = (None, turn.revision + 1);
+        }
         turn.reopen(|pair| has_text || pair.is_unfinished);
         true
     }

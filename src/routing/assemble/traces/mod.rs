@@ -8,6 +8,8 @@ pub mod servers;
 mod tree;
 mod turn;
 
+use std::collections::BTreeSet;
+
 use self::held::HeldSpan;
 use self::lacks::Sign;
 use self::tree::{Branch, Tree};
@@ -104,6 +106,20 @@ pub fn gather(spans: Vec<HeldSpan>, are_strays: bool, moment: Moment) -> Gathere
     spans.retain(|held| held.heard_at + LIFE > moment.now);
     gathered.kept = spans.split_off(spans.len().saturating_sub(MOST_SPANS));
     gathered
+}
+
+/// Takes the words from those of a trace's `new` spans whose turn is left out, as they or the `known` spans show.
+pub fn drop_withheld_words(new: &mut [HeldSpan], mut known: Vec<HeldSpan>) {
+    if !known.iter().chain(&*new).any(|held| held.span.is_withheld) {
+        return;
+    }
+    known.extend_from_slice(new);
+    let spans = held::merged(known);
+    let mut branches = Tree::of(&spans).branches();
+    branches.retain(|branch| branch.members.iter().any(|&place| spans[place].span.is_withheld));
+    let ids =
+        BTreeSet::from_iter(branches.iter().flat_map(|branch| &branch.members).map(|&place| &spans[place].span.id));
+    new.iter_mut().filter(|held| ids.contains(&held.span.id)).for_each(HeldSpan::drop_words);
 }
 
 fn missing_above<'s>(tree: &Tree<'s>, branch: &Branch) -> Option<&'s str> {

@@ -6,11 +6,11 @@ use foldhash::HashMap;
 
 use super::held::{HeldSpan, is_answer};
 use super::tree::{Branch, Tree};
-use crate::routing::Millis;
 use crate::routing::assemble::reported::MAX_CALLS;
 use crate::routing::model::hook::{HostCall, Traced, WholeTurn};
 use crate::routing::model::source::Source;
 use crate::routing::model::span::{ModelCall, SpanKind, ToolRun};
+use crate::routing::{DAY, Millis};
 
 /// The name of an agent that has none, and whose service has none.
 const UNNAMED: &str = "agent";
@@ -78,7 +78,10 @@ impl Tree<'_> {
         let picks_tools = |place: &usize| self.spans[*place].call().is_some_and(|call| !call.picks.is_empty());
         let doubt = others.into_iter().filter(|&place| place > lead).find(picks_tools);
         let last = self.last_call(branch, lead).filter(|_| doubt.is_none());
-        let last_at = members().map(|span| span.end).max().unwrap_or_default().max(held.span.start);
+        // A turn from a clock that is far ahead would outlast its retention, and be in every report until then.
+        let credible = |time: Millis| if time > held.heard_at + DAY { held.heard_at } else { time };
+        let at = credible(held.span.start);
+        let last_at = members().map(|span| credible(span.end)).max().unwrap_or_default().max(at);
 
         let mut shown = Vec::from_iter(own.iter().map(|&place| self.shown(place)));
         // A list is cut ever shorter as a conversation grows, so the lead's is the best there is.
@@ -89,7 +92,7 @@ impl Tree<'_> {
         let (mut calls, mut picked_from) = (Vec::new(), Vec::new());
         let places = branch.members.iter().copied().filter(|&place| doubt.is_none_or(|doubt| place < doubt));
         for (place, ended_at, call) in self.calls(&Vec::from_iter(places)).into_iter().take(MAX_CALLS) {
-            calls.push((ended_at.unwrap_or(last_at), call));
+            calls.push((ended_at.map_or(last_at, credible), call));
             picked_from.push(self.shown(place));
         }
         let is_sequel = held.length.is_some() && held.words().is_none();
@@ -100,7 +103,7 @@ impl Tree<'_> {
             user: above.user.map(Into::into).or_else(|| members().find_map(|span| span.user.clone())),
             agent: above.agent.map(Into::into).or(held.span.service.clone()),
             model: held.call().and_then(|call| call.model.clone()),
-            at: held.span.start,
+            at,
             last_at,
             text: held.words().map(Into::into),
             is_answered: last.is_some(),
