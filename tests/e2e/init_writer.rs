@@ -5,9 +5,9 @@ use std::sync::mpsc;
 use serde_json::{Value, json};
 
 use crate::faults::sqlite;
-use crate::harness::postgres::Postgres;
 use crate::harness::provider::{Asked, KEY, Provider, Said, json_lines};
 use crate::harness::*;
+#[cfg(unix)]
 use crate::init_shadow::{in_terminal, with_logins};
 use crate::review::review;
 
@@ -267,9 +267,10 @@ fn a_monitor_writes_for_a_new_server_and_a_writer_that_hangs_holds_nothing_up() 
 }
 
 #[test]
+#[cfg(unix)]
 #[ignore = "needs PostgreSQL; scripts/test runs it"]
 fn only_one_of_a_teams_monitors_has_a_tool_written_for() {
-    let (database, provider) = (Postgres::start(), Provider::scripted(write));
+    let (database, provider) = (postgres::Postgres::start(), Provider::scripted(write));
     let homes = [(); 2].map(|()| provider.serve(laptop()).with("ROUTEWATCH_STORE_URL", &database.url()));
     homes.iter().for_each(|home| home.write(CONFIG, WRITER));
     let _monitors = homes.each_ref().map(Laptop::serve);
@@ -310,6 +311,7 @@ fn a_script_names_a_writer_and_undo_takes_it_back() {
 }
 
 #[test]
+#[cfg(unix)]
 #[ignore = "needs Python; scripts/test runs it"]
 fn a_person_types_p_and_is_not_asked_for_their_turns_again() {
     let laptop = with_logins(laptop(), &["claude"]);

@@ -25,8 +25,8 @@ mod desktop;
 mod encoder;
 mod eval;
 mod evidence;
-#[cfg(target_os = "linux")]
 mod examples;
+#[cfg(target_os = "linux")]
 mod faults;
 mod filesystem;
 mod findings;

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::harness::*;
+#[cfg(target_os = "linux")]
 use crate::real_hosts::run_apart;
 
 const FIELDS: [&str; 4] = ["server", "text", "calls", "verdict"];
@@ -74,6 +75,7 @@ fn by_hooks_and_by_import(laptop: &Laptop, check: impl Fn()) {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 #[ignore = "needs Python and namespaces; scripts/test runs it"]
 fn in_claude_code_a_called_a_missed_and_a_typed_skill_get_their_verdicts() {
     let laptop = Laptop::plain();
@@ -102,6 +104,7 @@ fn in_claude_code_a_called_a_missed_and_a_typed_skill_get_their_verdicts() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 #[ignore = "needs Python and namespaces; scripts/test runs it"]
 fn gemini_clis_hooks_give_verdicts_and_its_transcripts_only_calls() {
     let laptop = Laptop::plain();

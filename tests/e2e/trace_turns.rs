@@ -4,7 +4,6 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
-use crate::harness::postgres::Postgres;
 use crate::harness::traffic::Traffic;
 use crate::harness::*;
 
@@ -370,9 +369,10 @@ fn acknowledged_spans_survive_a_kill() {
 }
 
 #[test]
+#[cfg(unix)]
 #[ignore = "needs PostgreSQL; scripts/test runs it"]
 fn spans_that_come_to_several_monitors_make_each_turn_once() {
-    let database = Postgres::start();
+    let database = postgres::Postgres::start();
     let homes = [crate::team::member(&database), crate::team::member(&database)];
     let _monitors = homes.each_ref().map(Laptop::serve);
     for (number, some) in jumbled(capture("langgraph-llmetry-sub"), 7).chunks(5).enumerate() {
