@@ -4,6 +4,7 @@ use std::sync::mpsc;
 
 use serde_json::{Value, json};
 
+#[cfg(target_os = "linux")]
 use crate::faults::sqlite;
 use crate::harness::provider::{Asked, KEY, Provider, Said, json_lines};
 use crate::harness::*;
@@ -188,6 +189,7 @@ fn a_request_that_takes_the_last_of_the_budget_and_gives_nothing_is_a_try() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 #[ignore = "needs Python; scripts/test runs it"]
 fn examples_from_check_wait_a_month_for_their_server() {
     let provider = Provider::scripted(write);

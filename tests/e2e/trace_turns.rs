@@ -227,6 +227,8 @@ fn a_late_span_that_names_the_agent_or_the_session_doubles_nothing() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs Python; scripts/test runs it"]
 fn a_trace_that_came_live_is_not_imported_again() {
     let laptop = Laptop::new();
     let _monitor = laptop.serve();
