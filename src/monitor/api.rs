@@ -122,6 +122,9 @@ fn time(given: &Value, now: Millis) -> Result<Millis, String> {
     let forms = r#"RFC 3339 with its offset, such as "2026-05-01T09:30:00Z", or seconds since 1970"#;
     match at {
         None => Err(format!("`time` must be {forms}")),
+        Some(at) if given.is_number() && (at / SECOND - now).abs() < LONGEST_REPRIEVE => {
+            Err(format!("`time` seems to be in milliseconds; send {forms}"))
+        }
         Some(at) if at > now + CLOCK_SKEW => Err(format!("`time` is in the future; check the clock, and send {forms}")),
         // Retention would delete such a turn at once.
         Some(at) if at <= now - LONGEST_REPRIEVE => {

@@ -219,7 +219,7 @@ fn a_time_that_cannot_be_right_is_refused_with_its_cure() {
         (json!(days_before(1).trim_end_matches('Z')), "with its offset"),
         (json!(true), "RFC 3339"),
         (json!(now.as_secs() + 3600), "in the future"),
-        (json!(now.as_millis() as u64), "in the future"),
+        (json!(now.as_millis() as u64), "in milliseconds"),
         (json!(1e300), "in the future"),
         (json!(1.5), "over a year ago"),
     ] {

@@ -227,6 +227,21 @@ fn a_late_span_that_names_the_agent_or_the_session_doubles_nothing() {
 }
 
 #[test]
+fn a_turn_whose_session_came_late_is_purged_with_that_session() {
+    let laptop = Laptop::new();
+    let _monitor = laptop.serve();
+    let mut spans = run(1, "rename my files", &files_tools(), Some("move_file"));
+    post(&laptop, &spans[..2]);
+    assert_eq!(turns(&laptop, &["calls"]), ["[move_file]"]);
+    let attributes = spans[2]["resourceSpans"][0]["scopeSpans"][0]["spans"][0]["attributes"].as_array_mut().unwrap();
+    attributes.push(json!({"key": "session.id", "value": {"stringValue": "main"}}));
+    post(&laptop, &spans[2..]);
+    assert_eq!(turns(&laptop, &["session", "calls"]), ["main | [move_file]"]);
+    laptop.run("purge --session main --yes");
+    assert!(laptop.turns().is_empty());
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 #[ignore = "needs Python; scripts/test runs it"]
 fn a_trace_that_came_live_is_not_imported_again() {

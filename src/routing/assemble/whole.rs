@@ -103,6 +103,7 @@ impl Assembler<'_, '_> {
             let has_more = whole.calls.len() > turn.calls.len()
                 || (whole.is_answered && !turn.is_complete)
                 || (whole.text.is_some() && !turn.had_text())
+                || (whole.session.is_some() && turn.identity.session.is_none())
                 || (has_same_servers && whole.offered.len() > turn.pairs.len());
             whole.traced.is_some() && whole.calls.len() >= turn.calls.len() && has_more
         };
@@ -113,6 +114,7 @@ impl Assembler<'_, '_> {
         if !turn.had_text() {
             turn.identity.text = whole.text.clone();
         }
+        turn.identity.session = turn.identity.session.take().or_else(|| whole.session.clone());
         let has_text = turn.text().is_some();
         let servers = turn.pairs.len();
         turn.pairs.retain(|pair| whole.offered.contains(&pair.server));
