@@ -241,7 +241,7 @@ pub fn reason(skip: Skip) -> &'static str {
         Skip::CutList => "a trace whose list of tools was cut short",
         Skip::NamesOnly => "only the tools' names are known",
         Skip::Typed => "the user typed the skill as a command",
-        Skip::Unlisted => "the transcript does not list the skills",
+        Skip::Unlisted => "a skill of the host's own, or a transcript that lists none",
     }
 }
 

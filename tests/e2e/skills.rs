@@ -126,7 +126,7 @@ fn a_conversation_keeps_its_listed_and_loaded_skills_however_long_it_grows() {
     let laptop = Laptop::plain().with_router();
     let mut chat = Chat::new(&laptop, "long");
     let padding = json!({"type": "progress", "data": "x".repeat(1 << 21)});
-    chat.lists(LISTED, true).turn("one needs skills.kit:notes", &["notes", "init", "kumquat"]);
+    chat.lists(LISTED, true).turn("one needs skills.kit:notes", &["notes", "kumquat"]);
     chat.write(padding.clone()).lists("- deploy: Ship it.\n- to staging first\n- draw", false);
     chat.turn("/draw", &[]).write(padding);
     for prompt in ["needs skills.kit:notes", "needs skills.draw", "needs skills.deploy", "then /pdf needs skills.pdf"] {
@@ -175,6 +175,16 @@ fn an_import_adds_the_unwrapped_servers_to_turns_that_hooks_measured_for_skills(
         laptop.run("import");
         assert_eq!(laptop.turn_fields(&["server", "calls"]), ["mail | [send]", "skills | [pdf]"]);
     }
+}
+
+#[test]
+fn a_call_to_a_hosts_own_skill_counts_and_is_not_judged() {
+    let laptop = Laptop::new();
+    Chat::new(&laptop, "own").lists(LISTED, true).turn("set it up", &["init", "kumquat"]);
+    by_hooks_and_by_import(&laptop, || {
+        assert_eq!(laptop.turn_fields(&["server", "calls", "skipped"]), ["skills | [init] | unlisted"]);
+        assert_eq!(laptop.report()["servers"][0]["use"]["calls"], 1);
+    });
 }
 
 #[test]

@@ -26,7 +26,7 @@ use crate::json::{self, Node, Object};
 use crate::routing::judge::conversation::{CallFailure, Reply};
 use crate::routing::model::hook::{ArgumentKey, HostCall, WholeTurn};
 use crate::routing::model::searches::Searches;
-use crate::routing::model::skills::{PastSkills, find, is_built_in};
+use crate::routing::model::skills::{PastSkills, is_known};
 use crate::routing::model::source::Source;
 use crate::routing::model::text::{bounded_name, series};
 use crate::routing::{Millis, short_hash};
@@ -344,8 +344,8 @@ impl Session {
 fn keep_real_skills(turn: &mut WholeTurn) {
     for (_, call) in &mut turn.calls {
         let is_real = |name: &String| match &turn.skills.list {
-            Some(list) => find(list, name).is_some(),
-            None => call.failure.is_none() && !is_built_in(name, None),
+            Some(list) => is_known(list, name),
+            None => call.failure.is_none(),
         };
         call.skill = call.skill.take().filter(is_real);
     }

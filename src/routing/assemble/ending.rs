@@ -46,7 +46,8 @@ fn skip(draft: &mut Draft, turn: &TurnRecord, pair: &PairRecord, catalog: Option
     } else if here.iter().any(|step| step.failure == Some(CallFailure::Refused)) {
         return Some(Skip::Refused);
     } else if pair.server == skills::SERVER {
-        let Some(list) = catalog else { return Some(Skip::Unlisted) };
+        let has_calls = |list: &&Catalog| here.iter().all(|step| list.tool(&step.tool).is_some());
+        let Some(list) = catalog.filter(has_calls) else { return Some(Skip::Unlisted) };
         return skills::is_typed_in(list, turn.text()?).then_some(Skip::Typed);
     }
     let Some(catalog) = catalog else { return pair.name_list.is_none().then_some(Skip::NoCatalog) };

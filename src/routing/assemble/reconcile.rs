@@ -133,7 +133,7 @@ impl Assembler<'_, '_> {
     fn steps(&mut self, Report { turn, reported, .. }: &mut Report, names: &Names) -> Vec<Step> {
         let list = reported.skills.list.as_ref().and_then(|hash| self.draft.catalog(hash));
         // Where a transcript has no list, its reader has kept only the names that the host accepted.
-        let is_skill = |name: &&String| list.as_ref().map_or(names.trusts_unknown, |list| list.tool(name).is_some());
+        let is_skill = |name: &&String| list.as_ref().map_or(names.trusts_unknown, |list| skills::is_known(list, name));
         let mut calls: Vec<_> = reported.calls.iter_mut().collect();
         // A history has its calls in order, while their times may not be comparable with the wire's.
         let is_history = turn.identity.source.traits().is_history;

@@ -58,7 +58,7 @@ impl Assembler<'_, '_> {
         let is_stopped = reported.is_stopped;
         let listed = |name: String| match skills::find(&list, &name) {
             Some(skill) => Some(skill.name.clone()),
-            None => (!is_stopped).then_some(name),
+            None => (!is_stopped || skills::is_known(&list, &name)).then_some(name),
         };
         reported.skills.loaded = std::mem::take(&mut reported.skills.loaded).into_iter().filter_map(listed).collect();
         for own in &mut reported.calls {

@@ -8,7 +8,7 @@ use super::text::bounded_name;
 use crate::routing::{Millis, stored};
 
 pub const SERVER: &str = "skills";
-/// The skills that come with a host count as its built-in tools, since nobody can reword them.
+/// The skills that come with a host are left out of its list, since nobody can reword them. Their calls still count.
 /// Where a user may well give a skill the same name, the start of the description tells the two apart.
 const BUILT_IN: [(&str, &str); 24] = [
     ("artifact-capabilities", ""),
@@ -65,6 +65,11 @@ pub fn is_cut(skill: &Tool) -> bool {
 pub fn find<'c>(list: &'c Catalog, name: &str) -> Option<&'c Tool> {
     let is_plugins = |skill: &&Tool| skill.name.split_once(':').is_some_and(|(_, own)| own == name);
     list.tool(name).or_else(|| list.tools().iter().find(is_plugins).filter(|_| !is_built_in(name, None)))
+}
+
+/// Whether a call is to a listed skill, or to one that comes with a host which lists others.
+pub fn is_known(list: &Catalog, name: &str) -> bool {
+    find(list, name).is_some() || (!list.tools().is_empty() && is_built_in(name, None))
 }
 
 /// Whether a message has one of the skills as a command, as in "fix it, and then /commit".
